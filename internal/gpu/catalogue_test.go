@@ -1,0 +1,90 @@
+package gpu
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
+)
+
+type referenceModel struct {
+	ID                string
+	Balanced          Geometry `json:"all_balanced"`
+	MemoryGB          int      `json:"memory_gb"`
+	ComputeCapability string   `json:"compute_capability"`
+	ComputeSlices     int      `json:"compute_slices"`
+	MemorySlices      int      `json:"memory_slices"`
+	MPSReplicas       int      `json:"mps_max_replicas"`
+	Products          []struct {
+		Name         string `json:"product_name"`
+		Label        string `json:"product_label"`
+		DeviceFilter string `json:"device_filter"`
+	}
+	Profiles []struct {
+		Name          string
+		ComputeSlices int `json:"compute_slices"`
+		MemorySlices  int `json:"memory_slices"`
+		Max           int `json:"max_instances"`
+		Starts        []int
+	}
+	Source struct{ Placements string }
+}
+
+func (r referenceModel) model() *Model {
+	m := &Model{
+		ID: r.ID, MemoryGB: r.MemoryGB, ComputeCapability: r.ComputeCapability,
+		ComputeSlices: r.ComputeSlices, MemorySlices: r.MemorySlices,
+		Balanced: r.Balanced, PlacementsAssumed: r.Source.Placements == "inferred",
+	}
+	for _, p := range r.Products {
+		m.Products = append(m.Products, Product{Name: p.Name, DeviceFilter: p.DeviceFilter})
+	}
+	for _, p := range r.Profiles {
+		m.Profiles = append(m.Profiles, Profile(p))
+	}
+	return m
+}
+
+func TestCatalogueMatchesTheReferenceTable(t *testing.T) {
+	dir := os.Getenv("GPUFLEET_SHARED")
+	if dir == "" {
+		t.Skip("skipped: GPUFLEET_SHARED is unset")
+	}
+	data, err := os.ReadFile(filepath.Join(dir, "contracts", "gpus.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var table struct {
+		MIG    []referenceModel `json:"mig_gpus"`
+		Others []referenceModel `json:"non_mig_gpus"`
+	}
+	if err := yaml.Unmarshal(data, &table); err != nil {
+		t.Fatal(err)
+	}
+	var want []*Model
+	for _, r := range append(table.MIG, table.Others...) {
+		want = append(want, r.model())
+		if got := r.model().MaxMPSReplicas(); r.MPSReplicas != 0 && got != r.MPSReplicas {
+			t.Errorf("%s takes %d MPS replicas, want %d", r.ID, got, r.MPSReplicas)
+		}
+		for _, p := range r.Products {
+			if got := (Product{Name: p.Name}).Label(); got != p.Label {
+				t.Errorf("the label of %q is %q, want %q", p.Name, got, p.Label)
+			}
+		}
+	}
+	if diff := cmp.Diff(want, Models()); diff != "" {
+		t.Errorf("catalogue (-want +got):\n%s", diff)
+	}
+}
+
+func TestEveryBalancedLayoutFillsItsCard(t *testing.T) {
+	for _, id := range IDs() {
+		m := ByID(id)
+		if _, err := m.Place(m.Balanced); err != nil || len(m.Room(m.Balanced)) > 0 {
+			t.Errorf("%s: %s leaves room for %v (error: %v)", id, m.Balanced, m.Room(m.Balanced), err)
+		}
+	}
+}

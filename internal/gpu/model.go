@@ -1,0 +1,118 @@
+// Package gpu knows the hardware: which cards exist, how MIG can cut them, and
+// what NVIDIA's components call the result.
+package gpu
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Model is a family of cards that MIG cuts in the same way. The catalogue
+// shares its Models with every caller, so treat one as read-only.
+type Model struct {
+	ID       string
+	MemoryGB int
+	// ComputeCapability is "major.minor", or empty where none is published.
+	ComputeCapability string
+	// ComputeSlices and MemorySlices are the units that MIG hands out. Both are
+	// 0 on a card without MIG.
+	ComputeSlices, MemorySlices int
+	Products                    []Product
+	// Profiles are ordered from the smallest to the largest.
+	Profiles []Profile
+	// Balanced is the geometry of the stock layout all-balanced.
+	Balanced Geometry
+	// PlacementsAssumed says that the profiles' starts are taken from cards of
+	// the same shape, because no capture from this model was available.
+	PlacementsAssumed bool
+}
+
+// A Product is one board of a Model.
+type Product struct {
+	// Name is what NVML and the DRA attribute productName report, or empty
+	// where that is unknown.
+	Name string
+	// DeviceFilter is the PCI id in the form of mig-parted, such as 0x20B710DE.
+	DeviceFilter string
+}
+
+// Label returns the name as GPU Feature Discovery writes it in the label
+// nvidia.com/gpu.product.
+func (p Product) Label() string { return strings.ReplaceAll(p.Name, " ", "-") }
+
+// Models returns the catalogue, the cards with MIG first.
+func Models() []*Model { return slices.Clone(catalogue) }
+
+// IDs returns the id of every model, in the order of Models.
+func IDs() []string {
+	ids := make([]string, len(catalogue))
+	for i, m := range catalogue {
+		ids[i] = m.ID
+	}
+	return ids
+}
+
+// ByID returns the model with that id, or nil.
+func ByID(id string) *Model {
+	for _, m := range catalogue {
+		if m.ID == id {
+			return m
+		}
+	}
+	return nil
+}
+
+// ByProduct returns the model and board for an NVML name or for a value of the
+// label nvidia.com/gpu.product. The model is nil for an unknown card.
+func ByProduct(nameOrLabel string) (*Model, Product) {
+	label := strings.TrimSuffix(Product{Name: nameOrLabel}.Label(), "-SHARED")
+	label, _, _ = strings.Cut(label, "-MIG-")
+	for _, m := range catalogue {
+		for _, p := range m.Products {
+			if p.Name != "" && p.Label() == label {
+				return m, p
+			}
+		}
+	}
+	return nil, Product{}
+}
+
+// SupportsMIG reports whether the card can be cut.
+func (m *Model) SupportsMIG() bool { return len(m.Profiles) > 0 }
+
+// ProductNames returns the NVML names that are known for the model.
+func (m *Model) ProductNames() []string {
+	var names []string
+	for _, p := range m.Products {
+		if p.Name != "" {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}
+
+// MaxMPSReplicas returns how many MPS shares of one card the device plugin accepts.
+func (m *Model) MaxMPSReplicas() int {
+	var major, minor int
+	if _, err := fmt.Sscanf(m.ComputeCapability, "%d.%d", &major, &minor); err != nil {
+		// Only the newest cards have no published capability.
+		return mpsReplicas
+	}
+	return MaxMPSReplicas(major, minor)
+}
+
+const (
+	mpsReplicas             = 48
+	mpsReplicasBeforeTuring = 16
+)
+
+// MaxMPSReplicas returns how many MPS shares the device plugin accepts on a card
+// of that compute capability. The plugin draws the line at 7.5, so a V100 gets
+// the lower limit.
+func MaxMPSReplicas(computeMajor, computeMinor int) int {
+	if computeMajor < 7 || computeMajor == 7 && computeMinor < 5 {
+		return mpsReplicasBeforeTuring
+	}
+	return mpsReplicas
+}

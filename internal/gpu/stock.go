@@ -1,0 +1,40 @@
+package gpu
+
+import (
+	"maps"
+	"slices"
+)
+
+// StockLayout returns what one of the GPU Operator's own values for the label
+// nvidia.com/mig.config does to the card. ok is false where the key is not a
+// stock layout, or names one that this model cannot take.
+func (m *Model) StockLayout(key string) (g Geometry, ok bool) {
+	switch {
+	case key == "all-disabled":
+		return nil, true
+	case !m.SupportsMIG():
+		return nil, false
+	case key == "all-enabled":
+		return Geometry{}, true
+	case key == "all-balanced":
+		return maps.Clone(m.Balanced), true
+	}
+	for _, p := range m.Profiles {
+		if key == "all-"+dotted(p.Name) {
+			return Geometry{p.Name: p.Max}, true
+		}
+	}
+	return nil, false
+}
+
+// olderGB200Layouts still ship with the operator. They date from when the
+// driver reported 189 GB for that card.
+var olderGB200Layouts = []string{"all-3g.95gb", "all-4g.95gb", "all-7g.189gb"}
+
+// IsStockLayout reports whether the GPU Operator ships a layout of that name for any card.
+func IsStockLayout(key string) bool {
+	return slices.Contains(olderGB200Layouts, key) || slices.ContainsFunc(catalogue, func(m *Model) bool {
+		_, ok := m.StockLayout(key)
+		return ok
+	})
+}
