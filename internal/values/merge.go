@@ -1,0 +1,47 @@
+package values
+
+import "slices"
+
+// Merge lays each layer over those before it, as Helm does with the files
+// given to it: maps merge, and lists and scalars replace. A null is kept, so
+// that it can still remove a chart's default.
+func Merge(layers ...*Value) *Value {
+	var merged *Value
+	for _, layer := range layers {
+		merged = merge(merged, layer)
+	}
+	return merged
+}
+
+func merge(under, over *Value) *Value {
+	if over == nil {
+		return under
+	}
+	if under.Kind() != Map || over.kind != Map {
+		return over
+	}
+	m := mapBuilder{fields: slices.Clone(under.fields)}
+	for _, f := range over.fields {
+		if i := m.find(f.Key); i >= 0 {
+			f.Value = merge(m.fields[i].Value, f.Value)
+		}
+		m.set(f)
+	}
+	return m.value(over.pos)
+}
+
+// WithoutNulls returns v less every map entry that is null. Lists are values
+// in themselves, and stay as they are.
+func (v *Value) WithoutNulls() *Value {
+	if v.Kind() != Map {
+		return v
+	}
+	kept := &Value{kind: Map, pos: v.pos}
+	for _, f := range v.fields {
+		if f.Value.IsSet() {
+			f.Value = f.Value.WithoutNulls()
+			kept.fields = append(kept.fields, f)
+		}
+	}
+	return kept
+}
