@@ -21,6 +21,7 @@ const (
 	LabelDeployDriver     = LabelDeployPrefix + "driver"
 	LabelDeployMIGManager = LabelDeployPrefix + "mig-manager"
 	LabelDeployOperands   = LabelDeployPrefix + "operands"
+	LabelWorkload         = "nvidia.com/gpu.workload.config"
 	LabelMIGConfig        = "nvidia.com/mig.config"
 	LabelPluginConfig     = "nvidia.com/device-plugin.config"
 )
@@ -31,13 +32,37 @@ const (
 	LabelGPUPresent    = "nvidia.com/gpu.present"
 	LabelGPUProduct    = "nvidia.com/gpu.product"
 	LabelGPUCount      = "nvidia.com/gpu.count"
+	LabelGPUReplicas   = "nvidia.com/gpu.replicas"
+	LabelComputeMajor  = "nvidia.com/gpu.compute.major"
+	LabelComputeMinor  = "nvidia.com/gpu.compute.minor"
 	LabelMIGCapable    = "nvidia.com/mig.capable"
 	LabelMIGState      = "nvidia.com/mig.config.state"
 	LabelDriverUpgrade = "nvidia.com/gpu-driver-upgrade-state"
 )
 
-// OwnedLabels are the labels that a pool decides. One that a pool does not set
-// is removed from its nodes.
+// The labels that describe a node's operating system and platform.
+const (
+	LabelOSID           = "feature.node.kubernetes.io/system-os_release.ID"
+	LabelOSVersion      = "feature.node.kubernetes.io/system-os_release.VERSION_ID"
+	LabelGKEAccelerator = "cloud.google.com/gke-accelerator"
+	LabelGKEDriver      = "cloud.google.com/gke-gpu-driver-version"
+	// LabelGKEOptOut turns off GKE's plugin, and with it GKE's driver install.
+	LabelGKEOptOut      = "gke-no-default-nvidia-gpu-device-plugin"
+	LabelAKSAccelerator = "kubernetes.azure.com/accelerator"
+	LabelEKSCompute     = "eks.amazonaws.com/compute-type"
+)
+
+// DiscoveryLabels are the labels of Node Feature Discovery by which the
+// operator knows a GPU node.
+func DiscoveryLabels() []string {
+	return []string{
+		LabelPCIPresent,
+		"feature.node.kubernetes.io/pci-0302_10de.present",
+		"feature.node.kubernetes.io/pci-0300_10de.present",
+	}
+}
+
+// OwnedLabels are the labels that a pool can decide.
 func OwnedLabels() []string {
 	return []string{LabelPool, LabelDRA, LabelDeployPlugin, LabelMIGConfig, LabelPluginConfig}
 }

@@ -1,0 +1,60 @@
+package allocation
+
+import (
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+func (n *Node) driver(s *site.Site) Driver {
+	d := Driver{ByOperator: unmentioned(s)}
+	if op := s.Operator; op != nil {
+		d.ByOperator = n.operand(op, op.Driver.Enabled, site.LabelDeployDriver)
+	}
+	d.ByHost, d.Why = n.hostDriver(s)
+	return d
+}
+
+// hostDriver looks for a driver that the operator did not install. A host's
+// image can hold one that nothing in the cluster shows, so No is rare.
+func (n *Node) hostDriver(s *site.Site) (site.Truth, diag.Note) {
+	if n.Labels[site.LabelDeployDriver] == "pre-installed" {
+		return site.Yes, n.LabelNote(site.LabelDeployDriver)
+	}
+	installer := site.No
+	for _, d := range s.Installers {
+		if installer = installer.Or(n.Reaches(d.Placement)); installer == site.Yes {
+			return site.Yes, diag.Notef(d.Pos, "DaemonSet %s installs a driver", d.Name)
+		}
+	}
+	if n.Seen == nil {
+		return site.Unknown, diag.Note{}
+	}
+	if id, _, why := n.OS(); id == "bottlerocket" {
+		return site.Yes, why
+	}
+	if n.Labels[site.LabelGKEAccelerator] == "" {
+		return site.Unknown, diag.Note{}
+	}
+	switch managed := n.Labels[site.LabelGKEDriver]; {
+	case n.Labels[site.LabelGKEOptOut] == "true" && installer == site.No && s.Holds(site.KindDaemonSet):
+		return site.No, n.LabelNote(site.LabelGKEOptOut)
+	case n.Labels[site.LabelGKEOptOut] != "true" && (managed == "default" || managed == "latest"):
+		return site.Yes, n.LabelNote(site.LabelGKEDriver)
+	}
+	return site.Unknown, diag.Note{}
+}
+
+// DriverVersion returns the version that feature discovery reports, or "".
+func (n *Node) DriverVersion() string {
+	const prefix = "nvidia.com/cuda.driver"
+	if full := n.Labels[prefix+"-version.full"]; full != "" {
+		return full
+	}
+	version := n.Labels[prefix+".major"]
+	for _, part := range []string{".minor", ".rev"} {
+		if text := n.Labels[prefix+part]; version != "" && text != "" {
+			version += "." + text
+		}
+	}
+	return version
+}

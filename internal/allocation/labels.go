@@ -1,0 +1,65 @@
+package allocation
+
+import (
+	"cmp"
+	"strconv"
+
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// AllocationLabels returns the labels that steer the node's allocation, and
+// those that feature discovery will give it as a result, as far as they can be
+// predicted.
+func (a *Allocation) AllocationLabels(n *Node) map[string]string {
+	labels := map[string]string{}
+	for _, key := range site.OwnedLabels() {
+		if value, has := n.Labels[key]; has {
+			labels[key] = value
+		}
+	}
+	if op := a.Site.Operator; op != nil && op.Strategy.Known && n.Predicted && n.cutKnown() && n.Hardware.Product.Name != "" {
+		n.addDiscoveryLabels(labels, op.Strategy.Value)
+	}
+	return labels
+}
+
+// addDiscoveryLabels follows GPU Feature Discovery, which takes its strategy
+// from the operator even where the plugin's is overridden.
+func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
+	product := n.Hardware.Product.Label()
+	inventory, empty := n.inventory()
+	sliced := inventory[""] < len(n.Cards)
+	n.describe(labels, gpu.Resource, product, len(n.Cards))
+	switch {
+	case strategy == site.StrategySingle && sliced && (empty > 0 || len(inventory) != 1):
+		labels[site.LabelGPUProduct], labels[site.LabelGPUCount] = product+"-MIG-INVALID", "0"
+		labels[site.LabelGPUReplicas], labels[gpu.Resource+".sharing-strategy"] = "0", ""
+		return
+	case inventory[""] == 0:
+		labels[site.LabelGPUProduct], labels[site.LabelGPUReplicas] = product, "0"
+		labels[gpu.Resource+".sharing-strategy"] = "none"
+	}
+	for profile, count := range inventory {
+		if profile != "" && (strategy == site.StrategySingle || strategy == site.StrategyMixed) {
+			resource := PluginResource(strategy, profile)
+			n.describe(labels, resource, product+"-MIG-"+gpu.MIGResource(profile)[len(gpu.MIGResource("")):], count)
+		}
+	}
+}
+
+func (n *Node) describe(labels map[string]string, resource, product string, count int) {
+	replicas, strategy := 1, site.SharingStrategy("")
+	for _, d := range n.Devices {
+		if d.Sharing == "" || d.Resources[0] != resource && d.Resources[0] != gpu.SharedResource(resource) {
+			continue
+		}
+		if replicas, strategy = d.Replicas, d.Sharing; d.Resources[0] == resource {
+			product += "-SHARED"
+		}
+	}
+	labels[resource+".product"] = product
+	labels[resource+".count"] = strconv.Itoa(count)
+	labels[resource+".replicas"] = strconv.Itoa(replicas)
+	labels[resource+".sharing-strategy"] = cmp.Or(string(strategy), "none")
+}

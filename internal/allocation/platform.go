@@ -1,0 +1,75 @@
+package allocation
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// osImages maps the start of a kubelet's osImage to the ID of /etc/os-release.
+var osImages = []struct{ prefix, id string }{
+	{"Ubuntu", "ubuntu"},
+	{"Debian", "debian"},
+	{"Bottlerocket", "bottlerocket"},
+	{"Talos", "talos"},
+	{"Container-Optimized OS", "cos"},
+	{"Amazon Linux", "amzn"},
+}
+
+var versionInText = regexp.MustCompile(`[0-9]+(\.[0-9]+)*`)
+
+// OS returns the ID and VERSION_ID of the node's operating system, as far as
+// they are known, and the evidence for them.
+func (n *Node) OS() (id, version string, why diag.Note) {
+	if id := n.Labels[site.LabelOSID]; id != "" {
+		return id, n.Labels[site.LabelOSVersion], n.LabelNote(site.LabelOSID)
+	}
+	if n.Seen != nil {
+		image := n.Seen.Status.NodeInfo.OSImage
+		for _, os := range osImages {
+			if strings.HasPrefix(image, os.prefix) {
+				return os.id, "", diag.Notef(n.Seen.Pos, "osImage: %s", image)
+			}
+		}
+	}
+	return "", "", diag.Note{}
+}
+
+// platformPlugin finds a plugin that the platform runs and no DaemonSet in the input shows.
+func (n *Node) platformPlugin(s *site.Site) Claim {
+	c := Claim{Advertiser: site.External, Runs: site.No}
+	id, _, why := n.OS()
+	switch {
+	case n.Pool != nil && n.Pool.Advertiser == site.External:
+		c.Runs, c.Why = site.Yes, diag.Notef(n.Pool.Pos, "pool %s has the platform's advertiser", n.Pool.Name)
+	case n.Labels[site.LabelEKSCompute] == "auto":
+		c.Runs, c.Why = site.Yes, diag.Notef(n.Seen.Pos, "EKS Auto Mode runs a device plugin on the host")
+	case id == "bottlerocket" && n.Seen != nil:
+		c.Runs, c.Why = n.bottlerocketPlugin(s), diag.Notef(why.Pos, "Bottlerocket has a device plugin built in")
+	case n.Labels[site.LabelGKEAccelerator] != "" && n.Labels[site.LabelGKEOptOut] != "true" && n.Seen != nil && !s.Holds(site.KindDaemonSet):
+		c.Runs, c.Why = site.Yes, diag.Notef(n.Seen.Pos, "GKE runs its own device plugin on a node without %s=true", site.LabelGKEOptOut)
+	}
+	return c
+}
+
+// bottlerocketPlugin allows for the setting that turns the plugin off from
+// release 1.63 on, which no Node object shows.
+func (n *Node) bottlerocketPlugin(s *site.Site) site.Truth {
+	v, err := semver.NewVersion(versionInText.FindString(n.Seen.Status.NodeInfo.OSImage))
+	if err == nil && v.LessThan(semver.New(1, 63, 0, "", "")) {
+		return site.Yes
+	}
+	if len(n.Published.Plugin) == 0 {
+		return site.Unknown
+	}
+	for _, p := range s.Plugins {
+		if site.On(p.Enabled) != site.No {
+			return site.Unknown
+		}
+	}
+	return site.Yes
+}

@@ -1,0 +1,222 @@
+package allocation
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// pluginDevices predicts what the device plugin publishes. A plugin that
+// refuses to start publishes nothing, and that too is a prediction.
+func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) {
+	starts := n.chooseConfig(p)
+	if starts != site.Yes {
+		return nil, starts == site.No
+	}
+	n.Strategy = Flag(p, n.Config, site.FlagMIGStrategy, site.StrategyNone)
+	var sharing *site.Sharing
+	if n.Config != nil {
+		sharing = n.Config.Sharing
+	}
+	if !n.acceptsMPS(p, sharing) || !n.acceptsStrategy() {
+		return nil, true
+	}
+	if !n.cutKnown() {
+		return nil, false
+	}
+	inventory, empty := n.inventory()
+	if !n.Strategy.Known && inventory[""] != len(n.Cards) || n.Config != nil && n.Config.Opaque {
+		return nil, false
+	}
+	if n.Strategy.Value == site.StrategyNone && inventory[""] != len(n.Cards) {
+		n.obstruct(SlicesHidden, n.strategyNotes(), "cards in MIG mode are published as whole ones under the strategy none")
+		inventory = map[string]int{"": len(n.Cards)}
+	} else if empty > 0 {
+		n.obstruct(CardEmpty, n.layoutNotes(), "%s in MIG mode with no instance", diag.Count(empty, "card"))
+	}
+	for _, profile := range slices.Sorted(maps.Keys(inventory)) {
+		devices = append(devices, Device{
+			Profile: profile, Count: inventory[profile], Replicas: 1,
+			Resources: []string{PluginResource(n.Strategy.Value, profile)},
+		})
+	}
+	return n.share(devices, sharing), true
+}
+
+// PluginResource returns the plugin's name for an unshared device.
+func PluginResource(strategy, profile string) string {
+	if profile == "" || strategy != site.StrategyMixed {
+		return gpu.Resource
+	}
+	return gpu.MIGResource(profile)
+}
+
+// Flag returns one of the plugin's flags under a config file, which may be nil.
+// The environment beats the file.
+func Flag(p *site.Plugin, config *site.PluginConfig, name, fallback string) site.Fact[string] {
+	if f, set := p.Flags[name]; set {
+		return f
+	}
+	if !p.FlagsKnown {
+		return site.Fact[string]{Path: name, Pos: p.Pos}
+	}
+	if config != nil {
+		if f, set := config.Flags[name]; set {
+			return f
+		}
+	}
+	return site.Given(fallback, name, diag.Pos{})
+}
+
+// chooseConfig picks the file as the plugin's config manager does, and reports
+// whether the plugin gets past reading it.
+func (n *Node) chooseConfig(p *site.Plugin) site.Truth {
+	if named := site.Is(p.ConfigMap.Name, "").Not(); named != site.Yes {
+		return named.Not()
+	}
+	if p.ConfigMap.Found != site.Yes {
+		return p.ConfigMap.Found
+	}
+	key, asked := n.Labels[site.LabelPluginConfig], n.LabelNote(site.LabelPluginConfig)
+	if key == "" {
+		if !p.Default.Known {
+			return site.Unknown
+		}
+		key, asked = DefaultKey(p), p.Default.Note()
+	}
+	if key == "" {
+		if slices.Contains(p.Fallbacks, "empty") {
+			return site.Yes
+		}
+		if n.Seen == nil {
+			return site.Unknown // real nodes may all be labelled
+		}
+		n.obstruct(ConfigKeyMissing, notes(asked), "no label and no default picks one of the configs %s", diag.List(slices.Sorted(maps.Keys(p.Configs))))
+		return site.No
+	}
+	if n.Config = p.Configs[key]; n.Config == nil {
+		n.obstruct(ConfigKeyMissing, notes(asked), "config %s is not in ConfigMap %s, which has %s",
+			key, p.ConfigMap.Name.Value, diag.List(slices.Sorted(maps.Keys(p.Configs))))
+		return site.No
+	}
+	return site.TruthOf(len(n.Config.Faults) == 0)
+}
+
+// DefaultKey returns the config of a node without the label, or "".
+func DefaultKey(p *site.Plugin) string {
+	if p.Default.Value != "" {
+		return p.Default.Value
+	}
+	for _, fallback := range p.Fallbacks {
+		switch {
+		case fallback == "named" && p.Configs["default"] != nil:
+			return "default"
+		case fallback == "single" && len(p.Configs) == 1:
+			return slices.Collect(maps.Keys(p.Configs))[0]
+		case fallback == "empty":
+			return ""
+		}
+	}
+	return ""
+}
+
+// acceptsStrategy holds the cards against the strategy "single".
+func (n *Node) acceptsStrategy() bool {
+	if site.Is(n.Strategy, site.StrategySingle) != site.Yes {
+		return true
+	}
+	devices, empty := n.inventory()
+	profiles := slices.Sorted(maps.Keys(devices))
+	var fault string
+	switch {
+	case empty > 0:
+		fault = "leaves a card in MIG mode with no instance"
+	case devices[""] > 0 && len(profiles) > 1:
+		fault = "has both whole and sliced cards"
+	case len(profiles) > 1:
+		fault = "mixes " + diag.List(profiles)
+	default:
+		return true
+	}
+	layout := "the node"
+	if n.Layout != "" {
+		layout = "layout " + n.Layout
+	}
+	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every card, and %s %s", layout, fault)
+	return false
+}
+
+func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
+	if sharing == nil || sharing.Strategy != site.MPS {
+		return true
+	}
+	before := len(n.Obstacles)
+	asked := diag.Notef(sharing.Pos, "config %s shares by MPS", n.Config.Key)
+	if site.Is(n.Strategy, site.StrategyMixed) == site.Yes {
+		n.obstruct(MPSWithMixed, notes(asked, n.Strategy.Note()), "config %s uses MPS under the MIG strategy mixed", n.Config.Key)
+	}
+	if site.Is(Flag(p, n.Config, site.FlagMPSRoot, ""), "") == site.Yes {
+		n.obstruct(MPSWithoutRoot, notes(asked, diag.Notef(p.Pos, "%s has no MPS_ROOT", p.Name)), "config %s uses MPS, and the plugin has no MPS root", n.Config.Key)
+	}
+	if slices.ContainsFunc(n.Cards, func(c Card) bool { return c.Geometry != nil }) {
+		n.obstruct(MPSOnSlices, append(notes(asked), n.layoutNotes()...), "config %s uses MPS on cards in MIG mode", n.Config.Key)
+	}
+	limit, card := n.mpsLimit()
+	for _, r := range sharing.Resources {
+		if r.Name == gpu.Resource && r.Replicas.Value > limit {
+			n.obstruct(TooManyShares, notes(r.Replicas.Note()), "config %s asks for %d MPS replicas, and %s takes at most %d", n.Config.Key, r.Replicas.Value, card, limit)
+		}
+	}
+	return len(n.Obstacles) == before
+}
+
+func (n *Node) mpsLimit() (limit int, card string) {
+	if model := n.Hardware.Model; model != nil {
+		return model.MaxMPSReplicas(), "a " + model.ID
+	}
+	major, err := strconv.Atoi(n.Labels[site.LabelComputeMajor])
+	if err != nil {
+		const newest = 99
+		return gpu.MaxMPSReplicas(newest, 0), "any card"
+	}
+	minor, _ := strconv.Atoi(n.Labels[site.LabelComputeMinor])
+	return gpu.MaxMPSReplicas(major, minor), "this card"
+}
+
+// share replicates the devices that the sharing block names.
+func (n *Node) share(devices []Device, sharing *site.Sharing) []Device {
+	if sharing == nil {
+		return devices
+	}
+	matched := false
+	for i, d := range devices {
+		for _, r := range sharing.Resources {
+			// Entries for one resource make the same replica ids, so the largest wins.
+			if r.Name == d.Resources[0] {
+				devices[i].Replicas, devices[i].Sharing, matched = max(devices[i].Replicas, r.Replicas.Value), sharing.Strategy, true
+			}
+		}
+		if devices[i].Sharing != "" && sharing.Rename {
+			devices[i].Resources = []string{gpu.SharedResource(d.Resources[0])}
+		}
+	}
+	if !matched && len(devices) > 0 {
+		r := sharing.Resources[0]
+		n.obstruct(SharingUnmatched, notes(diag.Notef(r.Pos, "name: %s", r.Name)),
+			"config %s shares %s, and the node has only %s", n.Config.Key, r.Name, devices[0].Resources[0])
+	}
+	return devices
+}
+
+func (n *Node) strategyNotes() []diag.Note { return append(notes(n.Strategy.Note()), n.layoutNotes()...) }
+
+func (n *Node) layoutNotes() []diag.Note {
+	if n.Labels[site.LabelMIGConfig] == "" {
+		return nil
+	}
+	return notes(n.LabelNote(site.LabelMIGConfig))
+}

@@ -1,0 +1,66 @@
+package allocation
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// publish predicts the devices that the node's advertiser offers.
+func (n *Node) publish(s *site.Site, classes *classMatcher) {
+	switch n.Advertiser {
+	case site.DevicePlugin:
+		if p := n.Plugin(); p != nil {
+			n.Devices, n.Predicted = n.pluginDevices(p)
+		}
+	case site.DRA:
+		devices, _ := n.inventory()
+		n.Predicted = n.cutKnown() && (s.DRA == nil || site.On(s.DRA.Gates["DynamicMIG"]) != site.Yes)
+		if !n.Predicted {
+			devices = n.Published.DRA
+		}
+		for _, profile := range slices.Sorted(maps.Keys(devices)) {
+			n.Devices = append(n.Devices, classes.classify(n.Hardware, profile, devices[profile]))
+		}
+	case site.External:
+		// A platform cuts and shares cards by its own settings, which no Site holds.
+		if len(n.Published.Plugin) == 0 && n.Hardware.Cards > 0 {
+			n.Devices = []Device{{Count: n.Hardware.Cards, Replicas: 1, Resources: []string{gpu.Resource}}}
+		}
+	case site.NoAdvertiser:
+		n.Predicted = len(n.Claims) == 0
+	}
+	if !n.Predicted && n.Devices == nil {
+		n.Devices = n.publishedDevices()
+	}
+	for i, d := range n.Devices {
+		n.Devices[i].Class = n.class(s.Fleet, d)
+	}
+}
+
+func (n *Node) publishedDevices() []Device {
+	var devices []Device
+	for _, name := range slices.Sorted(maps.Keys(n.Published.Plugin)) {
+		d := Device{Count: n.Published.Plugin[name], Replicas: 1, Resources: []string{name}}
+		if profile, sliced := strings.CutPrefix(name, gpu.MIGResource("")); sliced {
+			d.Profile = strings.TrimSuffix(profile, gpu.SharedResource(""))
+		}
+		devices = append(devices, d)
+	}
+	return devices
+}
+
+func (n *Node) class(fleet *site.Fleet, d Device) string {
+	if fleet == nil || n.Pool == nil {
+		return ""
+	}
+	for _, c := range fleet.Classes {
+		if c.Profile == d.Profile && c.Sharing == d.Sharing && slices.Contains(c.Pools, n.Pool.Name) {
+			return c.Name
+		}
+	}
+	return ""
+}

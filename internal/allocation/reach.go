@@ -1,0 +1,101 @@
+package allocation
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// managed decides whether the operator will see a GPU on the node, which it
+// learns from Node Feature Discovery alone.
+func (n *Node) managed(s *site.Site) site.Truth {
+	if s.Operator == nil {
+		return unmentioned(s)
+	}
+	if n.Seen == nil || n.Discovered() {
+		return site.Yes
+	}
+	labelled := site.No
+	if !s.Holds(site.KindDaemonSet) && site.On(s.Operator.Discovery) != site.Yes {
+		labelled = site.Unknown
+	}
+	for _, worker := range s.Discovery {
+		labelled = labelled.Or(worker.Selects(n.Group.Label).And(n.tolerated(worker.Placement)))
+	}
+	return labelled
+}
+
+// Discovered reports whether the node already has the labels by which the operator knows a GPU.
+func (n *Node) Discovered() bool {
+	return slices.ContainsFunc(append(site.DiscoveryLabels(), site.LabelGPUPresent), func(key string) bool {
+		return n.Labels[key] == "true"
+	})
+}
+
+// unmentioned is whether a component exists that the input does not mention.
+func unmentioned(s *site.Site) site.Truth {
+	if s.Holds(site.KindDaemonSet) {
+		return site.No
+	}
+	return site.Unknown
+}
+
+// Label returns a label as it is once discovery and the operator have done
+// their work and no component is paused.
+func (n *Node) Label(key string) (string, site.Truth) {
+	value, has := n.Group.Label(key)
+	switch {
+	case strings.HasPrefix(key, site.LabelDeployPrefix) && key != site.LabelDeployOperands:
+		return n.deployLabel(value)
+	case has != site.Yes && (key == site.LabelGPUPresent || key == site.LabelPCIPresent):
+		if n.Seen == nil {
+			return "true", site.Yes
+		}
+		return "true", n.Managed
+	case has == site.Unknown && key == corev1.LabelOSStable:
+		return "linux", site.Yes
+	}
+	return value, has
+}
+
+func (n *Node) deployLabel(value string) (string, site.Truth) {
+	switch {
+	case n.Labels[site.LabelDeployOperands] == "false":
+		return "", site.No
+	case value == "":
+		return "true", n.Managed
+	case strings.HasPrefix(value, "paused-for-"):
+		return "true", site.Yes
+	}
+	return value, site.Yes
+}
+
+// Reaches reports whether a DaemonSet has a pod on the node.
+func (n *Node) Reaches(p site.Placement) site.Truth {
+	return p.Selects(n.Label).And(n.tolerated(p))
+}
+
+func (n *Node) tolerated(p site.Placement) site.Truth {
+	blocking := p.Untolerated(n.Taints)
+	switch {
+	case len(blocking) == 0:
+		return site.Yes
+	case !p.Tolerations.Known:
+		return site.Unknown
+	case n.Serving() && !slices.ContainsFunc(blocking, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute }):
+		// NoSchedule removes no pod that was there before the taint.
+		return site.Yes
+	}
+	return site.No
+}
+
+// Serving reports whether the node publishes any GPU today.
+func (n *Node) Serving() bool { return len(n.Published.Plugin)+len(n.Published.DRA) > 0 }
+
+// operand reports whether one of the operator's DaemonSets runs on the node.
+func (n *Node) operand(op *site.Operator, enabled site.Fact[bool], deployLabel string) site.Truth {
+	return site.On(enabled).And(n.Reaches(op.Operands.Selecting(deployLabel, "true")))
+}

@@ -1,0 +1,113 @@
+// Package site is the model in the middle of gpufleet: one cluster's GPU
+// set-up, whether it was read from a fleet, from Helm values or from the
+// cluster itself. Every value remembers where it came from.
+package site
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+)
+
+// A Site is one cluster's GPU set-up. It is not changed once it is built.
+type Site struct {
+	// Name is the fleet's name for the cluster, if there is one.
+	Name string
+
+	// Operator and DRA are nil where the input does not mention them. They are
+	// then absent if Holds(KindDaemonSet), and otherwise unknown.
+	Operator *Operator
+	DRA      *DRADriver
+	// Plugins are the device plugins, whoever runs them.
+	Plugins []*Plugin
+	// Installers put a driver on nodes, apart from the operator.
+	Installers []Daemon
+	// Discovery holds the workers of Node Feature Discovery.
+	Discovery []Daemon
+	// Rivals are pairs of installs that cannot share a cluster.
+	Rivals []Rivalry
+	// Releases are the charts that the input installs.
+	Releases []*Release
+
+	// MIGConfigs and PluginConfigs hold every config in the input, used or not.
+	MIGConfigs    []*MIGConfig
+	PluginConfigs []*PluginConfig
+	DeviceClasses []DeviceClass
+
+	// Fleet is what a fleet, or the files rendered from one, declare.
+	Fleet *Fleet
+
+	// Nodes are all the nodes that were seen, with or without GPUs, sorted by
+	// name. Under a Fleet they carry the labels and taints that it gives them.
+	Nodes []*Node
+	// Groups are the GPU nodes, like nodes together.
+	Groups []*Group
+
+	Cluster Cluster
+}
+
+// The kinds whose absence from a dump tells something.
+const (
+	KindNode          = "Node"
+	KindPod           = "Pod"
+	KindDaemonSet     = "DaemonSet"
+	KindConfigMap     = "ConfigMap"
+	KindClusterPolicy = "ClusterPolicy"
+	KindDeviceClass   = "DeviceClass"
+	KindResourceSlice = "ResourceSlice"
+)
+
+// Holds reports whether the input has every object of that kind, so that what
+// it lacks does not exist.
+func (s *Site) Holds(kind string) bool { return s.Cluster.Kinds[kind] }
+
+// Cluster is what a dump or a live cluster holds, apart from the GPU set-up.
+// It is the same in the observed and the proposed Site.
+type Cluster struct {
+	// UID is that of the namespace kube-system, and Version that of the API
+	// server. Either is empty where it was not read.
+	UID, Version string
+	// Kinds are the kinds that were read whole.
+	Kinds map[string]bool
+
+	Pods           []*corev1.Pod
+	Workloads      []Workload
+	Budgets        []*policyv1.PodDisruptionBudget
+	Claims         []*resourcev1.ResourceClaim
+	ClaimTemplates []*resourcev1.ResourceClaimTemplate
+	DaemonSets     []*appsv1.DaemonSet
+	// NodeTemplates are what an autoscaler makes nodes from.
+	NodeTemplates []NodeTemplate
+}
+
+// A Workload is a Deployment, StatefulSet, Job or CronJob.
+type Workload struct {
+	Kind, Namespace, Name string
+	Pos                   diag.Pos
+	Template              corev1.PodTemplateSpec
+}
+
+// A NodeTemplate is a Karpenter NodePool: the labels that new nodes are born with.
+type NodeTemplate struct {
+	Name   string
+	Pos    diag.Pos
+	Labels map[string]string
+}
+
+// A DeviceClass selects DRA devices, and may give them an extended resource name.
+type DeviceClass struct {
+	Name string
+	Pos  diag.Pos
+	// Selectors are CEL expressions that must all hold.
+	Selectors []string
+	Resource  Fact[string]
+}
+
+// A Rivalry is two installs of a component that a cluster can have only once.
+type Rivalry struct {
+	Chart         Chart
+	First, Second diag.Note
+}

@@ -1,0 +1,49 @@
+package site
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// SetPoolTaints gives n a pool's taints in place of an earlier pool's, and
+// records them. Other taints stay, and so does the order of those already there.
+func SetPoolTaints(n *corev1.Node, taints []corev1.Taint) {
+	earlier := strings.Split(n.Annotations[AnnotationTaints], ",")
+	keys := make([]string, len(taints))
+	for i, t := range taints {
+		keys[i] = taintKey(t)
+	}
+	n.Spec.Taints = slices.DeleteFunc(slices.Clone(n.Spec.Taints), func(t corev1.Taint) bool {
+		return slices.Contains(earlier, taintKey(t)) && !slices.Contains(keys, taintKey(t))
+	})
+	for _, want := range taints {
+		if i := slices.IndexFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&want) }); i >= 0 {
+			n.Spec.Taints[i].Value = want.Value
+		} else {
+			n.Spec.Taints = append(n.Spec.Taints, want)
+		}
+	}
+	if len(keys) == 0 {
+		delete(n.Annotations, AnnotationTaints)
+		return
+	}
+	metav1.SetMetaDataAnnotation(&n.ObjectMeta, AnnotationTaints, strings.Join(keys, ","))
+}
+
+// taintKey is a taint's entry in AnnotationTaints. Key and effect identify a taint.
+func taintKey(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
+
+// IsTransient reports whether a taint comes and goes with a node's condition,
+// its start-up or its removal, and so says nothing of where the node settles.
+func IsTransient(t corev1.Taint) bool {
+	domain, name, _ := strings.Cut(t.Key, "/")
+	switch domain {
+	case "node.kubernetes.io", "node.cloudprovider.kubernetes.io", "karpenter.sh",
+		"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler":
+		return true
+	}
+	return name == "agent-not-ready" || strings.HasSuffix(domain, "-taint.cluster-autoscaler.kubernetes.io")
+}
