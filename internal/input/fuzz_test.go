@@ -1,0 +1,175 @@
+package input
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v4"
+)
+
+var splitAlways = limits{document: 1 << 20, stream: 1 << 20}
+
+func addSeeds(f *testing.F) {
+	for _, tc := range streams {
+		f.Add(tc.text)
+	}
+}
+
+// plainText reports whether decoding leaves s as it is, and the YAML parser sees the same lines in it.
+func plainText(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsAny(s, "\x00\r\ufeff\u0085\u2028\u2029")
+}
+
+// Whatever the bytes, each piece is text, and stands in the file where it says.
+func FuzzPositions(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		lines := strings.Split(text, "\n")
+		for d, err := range documents("f", strings.NewReader(text), limits{document: 64, stream: 1 << 20}) {
+			if err != nil {
+				return
+			}
+			if !utf8.Valid(d.Data) || bytes.ContainsAny(d.Data, "\x00\r") || d.JSON && !json.Valid(d.Data) {
+				t.Fatalf("yielded %q", d.Data)
+			}
+			if d.Item && plainText(text) {
+				first, _, _ := strings.Cut(string(d.Data), "\n")
+				there := string([]rune(lines[d.Line-1])[d.Column-1:])
+				if !d.JSON {
+					there = strings.Replace(there, "-", " ", 1)
+				}
+				if !strings.HasPrefix(there, first) {
+					t.Fatalf("%q is not at %d:%d", first, d.Line, d.Column)
+				}
+			}
+		}
+	})
+}
+
+func FuzzJSONSyntax(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		w := &window{text: []byte(text), end: io.EOF}
+		end, err := w.value(w.skipSpace(0), 0)
+		if valid := err == nil && w.skipSpace(end) == len(text); plainText(text) && !errors.Is(err, errDepth) && valid != json.Valid([]byte(text)) {
+			t.Fatalf("valid = %t, but encoding/json disagrees", valid)
+		}
+	})
+}
+
+func FuzzSplitJSON(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		var want map[string]any
+		if !plainText(text) || json.Unmarshal([]byte(text), &want) != nil || want == nil || strings.Count(text, "[")+strings.Count(text, "{") > maxDepth {
+			return
+		}
+		got, items := map[string]any{}, []any{}
+		for d, err := range documents("f", strings.NewReader(text), splitAlways) {
+			var v any
+			if err := errors.Join(err, json.Unmarshal(d.Data, &v)); err != nil {
+				t.Fatal(err)
+			}
+			if d.Item {
+				items = append(items, v)
+			} else {
+				got = v.(map[string]any)
+			}
+		}
+		switch {
+		case strings.Count(text, `"items"`)+strings.Count(text, `"objects"`) > 1:
+			return
+		case len(items) > 0 && got["items"] != nil:
+			got["items"] = items
+		case len(items) > 0:
+			got["objects"] = items
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Fatalf("(-whole +split):\n%s", diff)
+		}
+	})
+}
+
+// The parser finds the same values in the pieces as in the whole, and each item's at the same place.
+func FuzzSplitYAML(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		var want, got outline
+		if !plainText(text) || want.add([]byte(text), Document{Line: 1, Column: 1}) != nil {
+			return
+		}
+		for d, err := range documents("f", strings.NewReader(text), splitAlways) {
+			if d.JSON || err != nil && strings.Contains(err.Error(), "nesting") {
+				return
+			}
+			if err := errors.Join(err, got.add(d.Data, d)); err != nil {
+				if strings.Contains(err.Error(), "unknown anchor") && strings.Contains(text, "---") {
+					// The parser lets an alias reach into an earlier document, and YAML does not.
+					return
+				}
+				t.Fatalf("%q: %v", d.Data, err)
+			}
+		}
+		if diff := cmp.Diff(slices.Concat(want.items, want.rest), slices.Concat(got.items, got.rest)); diff != "" {
+			t.Fatalf("(-whole +split):\n%s", diff)
+		}
+	})
+}
+
+// An outline has a line for each YAML node, with those of list items apart.
+type outline struct{ items, rest []string }
+
+func (o *outline) add(text []byte, at Document) error {
+	for parser := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var doc yaml.Node
+		if err := parser.Decode(&doc); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		switch root := doc.Content[0]; {
+		case isEmpty(root):
+		case at.Item:
+			o.items = appendNodes(o.items, root, &at)
+		default:
+			o.addEnvelope(root, at)
+		}
+	}
+}
+
+func (o *outline) addEnvelope(root *yaml.Node, at Document) {
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		if list := root.Content[i+1]; isListKey(root.Content[i].Value) && list.Kind == yaml.SequenceNode && list.Style&yaml.FlowStyle == 0 {
+			for _, item := range slices.DeleteFunc(list.Content, isEmpty) {
+				o.items = appendNodes(o.items, item, &at)
+			}
+			list.Content = nil
+		}
+	}
+	o.rest = appendNodes(o.rest, root, nil)
+}
+
+func isEmpty(n *yaml.Node) bool {
+	return n.Kind == yaml.ScalarNode && n.Value == "" && n.Style == 0 && n.Anchor == ""
+}
+
+// appendNodes gives positions only where at is set.
+func appendNodes(lines []string, n *yaml.Node, at *Document) []string {
+	line := fmt.Sprintf("%v %s %q %d", n.Kind, n.Tag, n.Value, len(n.Content))
+	if at != nil && !isEmpty(n) {
+		line += fmt.Sprintf(" at %d:%d", at.Line+n.Line-1, n.Column)
+	}
+	lines = append(lines, line)
+	for _, child := range n.Content {
+		lines = appendNodes(lines, child, at)
+	}
+	return lines
+}

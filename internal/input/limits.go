@@ -1,0 +1,34 @@
+package input
+
+import "fmt"
+
+const (
+	// MaxDocument is the most bytes in a configuration file, a document or one item of a list.
+	MaxDocument = 16 << 20
+	// MaxStream is the most bytes in a dump.
+	MaxStream = 2 << 30
+
+	maxDepth = 200
+)
+
+// limits are sizes in bytes.
+type limits struct {
+	// whole is the size up to which a list is not worth splitting.
+	whole    int
+	document int
+	stream   int64
+}
+
+var defaultLimits = limits{whole: 256 << 10, document: MaxDocument, stream: MaxStream}
+
+// overLimit says that what has more than limit bytes.
+func overLimit(what string, limit int64) error {
+	size, unit := limit, "bytes"
+	for _, larger := range []string{"KiB", "MiB", "GiB"} {
+		if size < 1024 || size%1024 != 0 {
+			break
+		}
+		size, unit = size/1024, larger
+	}
+	return fmt.Errorf("%s is over the limit of %d %s", what, size, unit)
+}

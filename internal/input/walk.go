@@ -1,0 +1,64 @@
+package input
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// toolDirs hold the state of tools, and copies of other people's files.
+var toolDirs = []string{".git", ".hg", ".svn", ".jj", ".terraform", ".terragrunt-cache", ".venv", "node_modules"}
+
+// Walk returns the sorted paths of the YAML and JSON files under dir, and counts
+// the other entries. It follows a link to a regular file. It follows no link to a
+// directory below dir, so it cannot loop.
+func Walk(dir string) (files []string, passedOver int, err error) {
+	var w walk
+	if err := w.visit(dir); err != nil {
+		return nil, 0, err
+	}
+	slices.Sort(w.files)
+	return w.files, w.passedOver, nil
+}
+
+type walk struct {
+	files      []string
+	passedOver int
+}
+
+func (w *walk) visit(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return fileError(dir, err)
+	}
+	for _, e := range entries {
+		switch path := filepath.Join(dir, e.Name()); {
+		case isToolState(e.Name()):
+		case e.IsDir():
+			if err := w.visit(path); err != nil {
+				return err
+			}
+		case hasDocumentName(e.Name()) && leadsToRegularFile(path, e):
+			w.files = append(w.files, path)
+		default:
+			w.passedOver++
+		}
+	}
+	return nil
+}
+
+// A mounted ConfigMap keeps a second copy of each file under names that begin with two dots.
+func isToolState(name string) bool {
+	return slices.Contains(toolDirs, name) || strings.HasPrefix(name, "..")
+}
+
+// macOS archives hold a binary "._" twin of each file.
+func hasDocumentName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) && !strings.HasPrefix(name, "._")
+}
+
+func leadsToRegularFile(path string, e fs.DirEntry) bool {
+	return e.Type().IsRegular() || regular(os.Stat(path)) == nil
+}
