@@ -1,0 +1,89 @@
+package snapshot
+
+import (
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+const keyDriverInstallation = "gpu-driver-installation"
+
+var gke = Cloud{
+	Subtype: "gke-gpu-pools",
+	Keys:    []string{KeyPoolCount, KeyPools, keyDriverInstallation},
+	Command: "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
+	file:    func(f CloudFiles) string { return f.GKE },
+	project: projectGKE,
+}
+
+// The first versions in which GKE installs a driver without being asked.
+var (
+	gkeInstallsByDefault                = semver.MustParse("1.30.1-gke.1156000")
+	gkeInstallsByDefaultAutoprovisioned = semver.MustParse("1.32.2-gke.1297000")
+)
+
+type gkePool struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Config  struct {
+		Accelerators []struct {
+			Driver *gkeDriver `json:"gpuDriverInstallationConfig"`
+		} `json:"accelerators"`
+	} `json:"config"`
+	Autoscaling struct {
+		Autoprovisioned bool `json:"autoprovisioned"`
+	} `json:"autoscaling"`
+}
+
+type gkeDriver struct {
+	Version string `json:"gpuDriverVersion"`
+}
+
+func projectGKE(content []byte) (Data, error) {
+	pools, err := decodePools[gkePool](content)
+	if err != nil {
+		return nil, err
+	}
+	var r roster
+	for _, p := range pools {
+		var modes []string
+		for _, a := range p.Config.Accelerators {
+			modes = append(modes, p.driverMode(a.Driver))
+		}
+		if len(modes) > 0 {
+			r.add(p.Name, commonMode(modes))
+		}
+	}
+	return r.data(keyDriverInstallation), nil
+}
+
+func (p gkePool) driverMode(d *gkeDriver) string {
+	if d == nil {
+		return p.defaultMode("NotConfigured")
+	}
+	switch d.Version {
+	case "DEFAULT", "LATEST":
+		return "Installed"
+	case "INSTALLATION_DISABLED":
+		return "Disabled"
+	case "", "GPU_DRIVER_VERSION_UNSPECIFIED":
+		return p.defaultMode("NotInstalled")
+	}
+	return d.Version
+}
+
+// defaultMode returns what GKE does where the pool does not say, or undecided if
+// the pool's version does not tell.
+func (p gkePool) defaultMode(undecided string) string {
+	since := gkeInstallsByDefault
+	if p.Autoscaling.Autoprovisioned {
+		since = gkeInstallsByDefaultAutoprovisioned
+	}
+	switch v, err := semver.StrictNewVersion(p.Version); {
+	case err != nil || !strings.HasPrefix(v.Prerelease(), "gke."):
+		return undecided
+	case v.LessThan(since):
+		return "Disabled"
+	}
+	return "Installed"
+}

@@ -1,0 +1,141 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// TypeK8s is the type of the measurements of the control plane and of its cloud.
+const TypeK8s = "K8s"
+
+// Measurements are the readings of a snapshot. Where a type or a subtype is
+// repeated, the first counts.
+type Measurements []Measurement
+
+// A Measurement groups the readings of one type.
+type Measurement struct {
+	Type     string    `json:"type"`
+	Subtypes []Subtype `json:"subtypes"`
+}
+
+// A Subtype is what one source reported.
+type Subtype struct {
+	Name string `json:"subtype"`
+	Data Data   `json:"data,omitempty"`
+	// Context is for people. No constraint can refer to it.
+	Context Data   `json:"context,omitempty"`
+	Items   []Item `json:"items,omitempty"`
+}
+
+// An Item is one of several like things in a Subtype.
+type Item struct {
+	Context Data `json:"context,omitempty"`
+	Data    Data `json:"data,omitempty"`
+}
+
+// Data holds readings by key.
+type Data map[string]Reading
+
+// A Reading is a scalar. It keeps its spelling, so 24.10 does not become 24.1.
+type Reading struct {
+	Text string
+	// Bare says that Text is written without quotes: a number or a boolean.
+	Bare bool
+}
+
+func text(s string) Reading { return Reading{Text: s} }
+
+func integer(n int) Reading { return Reading{Text: strconv.Itoa(n), Bare: true} }
+
+// MarshalJSON writes the scalar as it was read.
+func (r Reading) MarshalJSON() ([]byte, error) {
+	if r.Bare {
+		return []byte(r.Text), nil
+	}
+	return json.Marshal(r.Text)
+}
+
+// UnmarshalJSON reads an object of scalars. A null is no reading.
+func (d *Data) UnmarshalJSON(data []byte) error {
+	var raw map[string]json.RawMessage
+	if err := json.Unmarshal(data, &raw); err != nil || raw == nil {
+		return err
+	}
+	*d = Data{}
+	for _, key := range slices.Sorted(maps.Keys(raw)) {
+		switch value := raw[key]; value[0] {
+		case 'n':
+		case '{', '[':
+			return fmt.Errorf("the reading %q must be a string, a number or a boolean", key)
+		case '"':
+			var s string
+			if err := json.Unmarshal(value, &s); err != nil {
+				return err
+			}
+			(*d)[key] = text(s)
+		default:
+			(*d)[key] = Reading{Text: string(value), Bare: true}
+		}
+	}
+	return nil
+}
+
+// Server returns the reading K8s.server.version.
+func Server(version string) Measurements {
+	return k8s(Subtype{Name: "server", Data: Data{"version": text(version)}})
+}
+
+func k8s(s Subtype) Measurements { return Measurements{{Type: TypeK8s, Subtypes: []Subtype{s}}} }
+
+// Subtype returns the subtype of that type and name.
+func (m Measurements) Subtype(measurementType, name string) (Subtype, bool) {
+	if i := m.index(measurementType); i >= 0 {
+		if j := m[i].index(name); j >= 0 {
+			return m[i].Subtypes[j], true
+		}
+	}
+	return Subtype{}, false
+}
+
+// With returns m and more together, and changes neither. A subtype of more
+// replaces the whole of its namesake, so that no stale reading survives.
+func (m Measurements) With(more Measurements) Measurements {
+	merged := slices.Clone(m)
+	for n, added := range more {
+		if more.index(added.Type) != n {
+			continue
+		}
+		if i := merged.index(added.Type); i >= 0 {
+			merged[i] = merged[i].with(added)
+		} else {
+			merged = append(merged, added)
+		}
+	}
+	return merged
+}
+
+func (m Measurement) with(more Measurement) Measurement {
+	m.Subtypes = slices.Clone(m.Subtypes)
+	for n, added := range more.Subtypes {
+		if more.index(added.Name) != n {
+			continue
+		}
+		if i := m.index(added.Name); i >= 0 {
+			m.Subtypes[i] = added
+		} else {
+			m.Subtypes = append(m.Subtypes, added)
+		}
+	}
+	return m
+}
+
+func (m Measurements) index(measurementType string) int {
+	return slices.IndexFunc(m, func(e Measurement) bool { return e.Type == measurementType })
+}
+
+func (m Measurement) index(subtype string) int {
+	return slices.IndexFunc(m.Subtypes, func(s Subtype) bool { return s.Name == subtype })
+}

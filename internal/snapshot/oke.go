@@ -1,0 +1,50 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+)
+
+const (
+	keyAddonCount = "addon-count"
+	keyGPUPlugin  = "nvidia-gpu-plugin"
+)
+
+var oke = Cloud{
+	Subtype: "oke-addons",
+	Keys:    []string{keyAddonCount, keyGPUPlugin},
+	Command: "oci ce cluster list-addons --cluster-id OCID --all --output json",
+	file:    func(f CloudFiles) string { return f.OKE },
+	project: projectOKE,
+}
+
+type okeAddon struct {
+	Name  string `json:"name"`
+	State string `json:"lifecycle-state"`
+}
+
+func projectOKE(content []byte) (Data, error) {
+	var list struct {
+		Addons []okeAddon `json:"data"`
+	}
+	if err := json.Unmarshal(content, &list); err != nil {
+		return nil, err
+	}
+	if list.Addons == nil {
+		return nil, errors.New(`expected a JSON object with a "data" array of add-ons`)
+	}
+	return Data{keyAddonCount: integer(len(list.Addons)), keyGPUPlugin: text(okePluginState(list.Addons))}, nil
+}
+
+func okePluginState(addons []okeAddon) string {
+	i := slices.IndexFunc(addons, func(a okeAddon) bool { return strings.EqualFold(a.Name, "NvidiaGpuPlugin") })
+	switch {
+	case i < 0:
+		return "absent"
+	case strings.EqualFold(addons[i].State, "ACTIVE"):
+		return "installed"
+	}
+	return "addon-" + strings.ToLower(addons[i].State)
+}
