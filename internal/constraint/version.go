@@ -1,0 +1,56 @@
+package constraint
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A version is not semver: 24.04 is one, and a suffix such as -eks-3025e55 marks
+// a vendor's build and not a prerelease.
+type version struct {
+	// numbers is filled with zeros beyond precision.
+	numbers   [3]uint64
+	precision int
+	// build is the N of a suffix -gke.N, and -1 without one.
+	build          int64
+	malformedBuild bool
+}
+
+var versionSyntax = regexp.MustCompile(`^v?(\d+(?:\.\d+){0,2})([-+].*)?$`)
+
+func parseVersion(s string) (version, error) {
+	m := versionSyntax.FindStringSubmatch(s)
+	if m == nil {
+		return version{}, fmt.Errorf("%q is not a version", s)
+	}
+	v := version{build: -1}
+	for part := range strings.SplitSeq(m[1], ".") {
+		n, err := strconv.ParseUint(part, 10, 64)
+		if err != nil {
+			return version{}, fmt.Errorf("%q is too large for a version", s)
+		}
+		v.numbers[v.precision] = n
+		v.precision++
+	}
+	if build, ok := strings.CutPrefix(m[2], "-gke."); ok {
+		n, err := strconv.ParseUint(build, 10, 63)
+		if v.malformedBuild = err != nil; err == nil {
+			v.build = int64(n)
+		}
+	}
+	return v, nil
+}
+
+// compare goes only as far as the shorter version does, so 1.34.9 is level with 1.34.
+func (v version) compare(w version) int {
+	n := min(v.precision, w.precision)
+	order := slices.Compare(v.numbers[:n], w.numbers[:n])
+	if order == 0 && n == len(v.numbers) {
+		return cmp.Compare(v.build, w.build)
+	}
+	return order
+}
