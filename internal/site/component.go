@@ -50,8 +50,10 @@ type Release struct {
 type Operator struct {
 	Install
 	Pos diag.Pos
-	// Settings are the user's values, or the spec of a ClusterPolicy.
-	Settings *values.Value
+	// Release is nil where the input has the operator's objects and not its values.
+	Release *Release
+	// Policy is the spec of a ClusterPolicy that was written by hand.
+	Policy *values.Value
 	// ClusterPolicy is off where a GPUCluster stands in its place.
 	ClusterPolicy, GPUCluster Fact[bool]
 
@@ -109,6 +111,12 @@ type Toolkit struct {
 	Socket Fact[string]
 }
 
+// StockMIGConfigMap holds the stock layouts. The operator owns it.
+const StockMIGConfigMap = "default-mig-parted-config"
+
+// MIGConfigKey is the one key of its ConfigMap that the MIG manager reads.
+const MIGConfigKey = "config.yaml"
+
 // MIGManager cuts cards as the label nvidia.com/mig.config says.
 type MIGManager struct {
 	Enabled Fact[bool]
@@ -127,6 +135,11 @@ type ConfigMapRef struct {
 	Found Truth
 	// Elsewhere is a ConfigMap of that name in another namespace, where it is of no use.
 	Elsewhere *diag.Note
+	// Create is the chart's switch for making it, and Inline the data that the values give it.
+	Create Fact[bool]
+	Inline *values.Value
+	// Data is the ConfigMap's data, where it was found.
+	Data *values.Value
 }
 
 // DRADriver is the kubelet plugin of NVIDIA's DRA driver.
@@ -141,6 +154,8 @@ type DRADriver struct {
 	Gates          map[string]Fact[bool]
 	// ByOperator is set where a GPUCluster runs it.
 	ByOperator bool
+	// Release is nil where the input has its DaemonSet and not its values.
+	Release *Release
 }
 
 // A Daemon is a DaemonSet, or the settings that will make one.
@@ -179,10 +194,14 @@ type Plugin struct {
 	Fallbacks []string
 }
 
-// The flags of the device plugin that prediction needs.
+// The flags that can keep the device plugin from starting.
 const (
-	FlagMIGStrategy = "migStrategy"
-	FlagMPSRoot     = "mpsRoot"
+	FlagMIGStrategy        = "migStrategy"
+	FlagMPSRoot            = "mpsRoot"
+	FlagDiscoveryStrategy  = "deviceDiscoveryStrategy"
+	FlagDeviceListStrategy = "plugin.deviceListStrategy"
+	FlagDeviceIDStrategy   = "plugin.deviceIDStrategy"
+	FlagAllocationPolicy   = "plugin.sharedDevicesAllocationPolicy"
 )
 
 // The MIG strategies.

@@ -18,6 +18,8 @@ type MIGConfig struct {
 	Layouts []*MIGLayout
 	// Faults are why the MIG manager rejects the file, and so every layout in it.
 	Faults []diag.Note
+	// Overwritten is set on a config in the ConfigMap that the operator owns.
+	Overwritten *diag.Note
 	// Opaque is set where a placeholder hides which layouts there are.
 	Opaque bool
 	Source *values.Value
@@ -102,10 +104,12 @@ type PluginConfig struct {
 
 // Sharing is the timeSlicing or mps block of a PluginConfig.
 type Sharing struct {
-	Strategy  SharingStrategy
-	Pos       diag.Pos
-	Rename    bool
-	Resources []SharedResource
+	Strategy SharingStrategy
+	Pos      diag.Pos
+	Rename   bool
+	// FailsOnMore is whether the kubelet refuses a container that asks for more than one share.
+	FailsOnMore bool
+	Resources   []SharedResource
 }
 
 // A SharedResource is a resource whose devices are each published Replicas times.

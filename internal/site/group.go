@@ -28,11 +28,16 @@ type Group struct {
 	Published Published
 }
 
+// MaxCards bounds the number of cards that a label or a pool can claim for one node.
+const MaxCards = 256
+
 // Hardware is the cards of one node.
 type Hardware struct {
 	// Model is nil for a card that is unknown, or not in the catalogue.
 	Model   *gpu.Model
 	Product gpu.Product
+	// Reported is the product as the node names it, or "" where it does not.
+	Reported string
 	// Cards is 0 where it is unknown.
 	Cards int
 	// Cut is the geometry that every card has today, if CutKnown.

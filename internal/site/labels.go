@@ -12,6 +12,12 @@ const (
 	AnnotationJournal = "gpufleet.dev/delivery"
 )
 
+// The objects that gpufleet renders carry LabelManagedBy with the value ManagedByUs.
+const (
+	LabelManagedBy = "app.kubernetes.io/managed-by"
+	ManagedByUs    = "gpufleet"
+)
+
 // The labels that steer NVIDIA's components.
 const (
 	// LabelDeployPrefix, with a component's suffix, is the label that the

@@ -11,9 +11,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/gpu"
 )
 
-// DRADriverName is the driver of the ResourceSlices that hold NVIDIA's GPUs.
-const DRADriverName = "gpu.nvidia.com"
-
 // A Node is a Node object, with where it was read.
 type Node struct {
 	*corev1.Node

@@ -31,6 +31,8 @@ type Site struct {
 	Rivals []Rivalry
 	// Releases are the charts that the input installs.
 	Releases []*Release
+	// Invalid are the settings whose value is not one that their component takes.
+	Invalid []diag.Note
 
 	// MIGConfigs and PluginConfigs hold every config in the input, used or not.
 	MIGConfigs    []*MIGConfig
@@ -95,15 +97,6 @@ type NodeTemplate struct {
 	Name   string
 	Pos    diag.Pos
 	Labels map[string]string
-}
-
-// A DeviceClass selects DRA devices, and may give them an extended resource name.
-type DeviceClass struct {
-	Name string
-	Pos  diag.Pos
-	// Selectors are CEL expressions that must all hold.
-	Selectors []string
-	Resource  Fact[string]
 }
 
 // A Rivalry is two installs of a component that a cluster can have only once.

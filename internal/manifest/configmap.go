@@ -1,0 +1,144 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+type configMap struct {
+	name, namespace string
+	pos             diag.Pos
+	data            *values.Value
+	// byOperatorChart is set on one that the operator's chart made from its values.
+	byOperatorChart bool
+}
+
+func readConfigMap(doc *values.Value) *configMap {
+	return &configMap{
+		name: nameOf(doc), namespace: doc.Get("metadata", "namespace").Text(), pos: doc.Locate("metadata", "name"), data: doc.Get("data"),
+		byOperatorChart: strings.HasPrefix(doc.Get("metadata", "labels", "helm.sh/chart").Text(), "gpu-operator-") &&
+			doc.Get("metadata", "annotations", "meta.helm.sh/release-name") != nil,
+	}
+}
+
+func (c *configMap) holdsConfig() bool {
+	return slices.ContainsFunc(c.data.Fields(), func(f values.Field) bool { return isMIGConfigText(f.Value) || isPluginConfigText(f.Value) })
+}
+
+// in reports whether the ConfigMap may be in the namespace. Kustomize and Flux
+// fill in the namespace of a manifest that has none.
+func (c *configMap) in(namespace string) bool {
+	open := func(name string) bool {
+		return name == "" || strings.Contains(name, "${") || strings.Contains(name, "{{")
+	}
+	return open(c.namespace) || open(namespace) || c.namespace == namespace
+}
+
+// dropChartObjects forgets what the operator's chart made, since its values replace that.
+func (b *builder) dropChartObjects() {
+	b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.byOperatorChart })
+	b.site.Discovery = slices.DeleteFunc(b.site.Discovery, func(d site.Daemon) bool {
+		return strings.HasSuffix(d.Name, "gpu-operator-node-feature-discovery-worker")
+	})
+}
+
+// configMapRef reads the settings name, create and data below path, and finds the ConfigMap.
+func (b *builder) configMapRef(s settings, path, namespace string, chart bool) (site.ConfigMapRef, *configMap) {
+	ref := site.ConfigMapRef{Name: s.text(path + ".name"), Create: site.Given(false, path+".create", diag.Pos{})}
+	if chart {
+		ref.Create = s.condition(path + ".create")
+		data, pos, known := s.lookup(path + ".data")
+		if data != nil && data.Kind() != values.Map {
+			s.reject(pos, "%s.data must be a map from a file name to its text, and is %s", path, data.Kind())
+			known = false
+		}
+		ref.Inline = data
+		if creates := site.On(ref.Create); creates == site.Unknown || creates == site.Yes && !known {
+			return ref, nil
+		}
+		if ref.Create.Value && len(data.Fields()) > 0 {
+			b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.name == ref.Name.Value && c.in(namespace) })
+			ref.Found, ref.Data = site.Yes, data
+			return ref, &configMap{name: ref.Name.Value, pos: pos, data: data}
+		}
+	}
+	return ref, b.findConfigMap(&ref, namespace)
+}
+
+func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *configMap {
+	if site.Is(ref.Name, "") != site.No {
+		return nil
+	}
+	for _, c := range b.configMaps {
+		switch {
+		case c.name != ref.Name.Value:
+		case c.in(namespace):
+			ref.Found, ref.Data, ref.Elsewhere = site.Yes, c.data, nil
+			return c
+		default:
+			ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
+		}
+	}
+	if b.site.Holds(site.KindConfigMap) {
+		ref.Found = site.No
+	}
+	return nil
+}
+
+// migConfig returns the config in a ConfigMap that the MIG manager mounts.
+func (b *builder) migConfig(c *configMap) *site.MIGConfig {
+	b.used[c] = true
+	config := readMIGConfigText(c.data.Get(site.MIGConfigKey))
+	if c.data.Get(site.MIGConfigKey) == nil {
+		config = &site.MIGConfig{Pos: c.pos, Faults: []diag.Note{
+			diag.Notef(c.pos, "ConfigMap %s has no key %s, only %s", c.name, site.MIGConfigKey, diag.List(c.data.Keys())),
+		}}
+	}
+	b.site.MIGConfigs = append(b.site.MIGConfigs, config)
+	return config
+}
+
+// pluginConfigs returns the configs in a ConfigMap that a plugin mounts.
+func (b *builder) pluginConfigs(c *configMap) map[string]*site.PluginConfig {
+	if c == nil {
+		return nil
+	}
+	configs := map[string]*site.PluginConfig{}
+	for _, f := range c.data.Fields() {
+		configs[f.Key] = readPluginConfigText(f)
+		if !b.used[c] {
+			b.site.PluginConfigs = append(b.site.PluginConfigs, configs[f.Key])
+		}
+	}
+	b.used[c] = true
+	return configs
+}
+
+// unusedConfigs adds the configs that nothing in the input refers to. Those of
+// a dump are left out where it shows that nothing does.
+func (b *builder) unusedConfigs() {
+	b.site.MIGConfigs = append(b.site.MIGConfigs, b.loose.migConfigs...)
+	b.site.PluginConfigs = append(b.site.PluginConfigs, b.loose.pluginConfigs...)
+	for _, c := range b.configMaps {
+		proposed := slices.Contains(b.loose.configMaps, c)
+		if b.used[c] || !proposed && (b.site.Operator != nil || len(b.site.Plugins) > 0 || c.name == site.StockMIGConfigMap) {
+			continue
+		}
+		for _, f := range c.data.Fields() {
+			switch {
+			case isMIGConfigText(f.Value):
+				config := readMIGConfigText(f.Value)
+				if c.name == site.StockMIGConfigMap {
+					config.Overwritten = new(diag.Notef(c.pos, "ConfigMap %s", c.name))
+				}
+				b.site.MIGConfigs = append(b.site.MIGConfigs, config)
+			case isPluginConfigText(f.Value):
+				b.site.PluginConfigs = append(b.site.PluginConfigs, readPluginConfigText(f))
+			}
+		}
+	}
+}

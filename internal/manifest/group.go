@@ -1,0 +1,150 @@
+package manifest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// group puts the Site's nodes into their pools, and like GPU nodes together.
+// observed tells how their cards are cut today.
+func group(s, observed *site.Site) []*site.Group {
+	var groups []*site.Group
+	byShape := map[string]*site.Group{}
+	selected := selectedLabels(s)
+	poolOf := poolFinder(s.Fleet)
+	for i, seen := range s.Nodes {
+		n, pool := seen, poolOf(seen)
+		if pool != nil {
+			n = seen.InPool(pool)
+		} else if s.Fleet != nil {
+			n = seen.OutOfPools()
+		}
+		s.Nodes[i] = n
+		if pool == nil && !n.HasGPU() {
+			continue
+		}
+		g := &site.Group{
+			Seen: n, Pool: pool, Hardware: hardware(seen, pool, observed), Labels: relevantLabels(n, selected),
+			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient),
+			Published: site.Published{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
+		}
+		key := shape(g)
+		if byShape[key] == nil {
+			byShape[key], groups = g, append(groups, g)
+		}
+		byShape[key].Names = append(byShape[key].Names, n.Name)
+	}
+	if s.Fleet != nil {
+		return append(groups, unseenGroups(s, groups)...)
+	}
+	if len(groups) == 0 {
+		groups = append(groups, &site.Group{})
+	}
+	return groups
+}
+
+// poolFinder returns a function that finds a node's pool. A pool that names a
+// node comes before one that selects it; being in both is a finding.
+func poolFinder(fleet *site.Fleet) func(*site.Node) *site.Pool {
+	named := map[string]*site.Pool{}
+	var selecting []*site.Pool
+	if fleet != nil {
+		for _, p := range slices.Backward(fleet.Pools) {
+			for _, name := range p.Nodes {
+				named[name] = p
+			}
+		}
+		selecting = slices.DeleteFunc(slices.Clone(fleet.Pools), func(p *site.Pool) bool { return len(p.Selector) == 0 })
+	}
+	return func(n *site.Node) *site.Pool {
+		if p := named[n.Name]; p != nil {
+			return p
+		}
+		if i := slices.IndexFunc(selecting, func(p *site.Pool) bool { return p.Claims(n) }); i >= 0 {
+			return selecting[i]
+		}
+		return nil
+	}
+}
+
+// unseenGroups returns a group for each pool that has no nodes yet, and for
+// those nodes of a pool that exist as far as the input knows, and were not given.
+func unseenGroups(s *site.Site, seen []*site.Group) []*site.Group {
+	taken := map[string]bool{}
+	for _, n := range s.Nodes {
+		taken[n.Name] = true
+	}
+	var groups []*site.Group
+	for _, p := range s.Fleet.Pools {
+		g := &site.Group{Pool: p, Hardware: poolHardware(p), Labels: map[string]string{}, Taints: p.Taints}
+		maps.Copy(g.Labels, p.Selector)
+		maps.Copy(g.Labels, p.Labels)
+		for _, name := range slices.Sorted(slices.Values(p.Nodes)) {
+			if !taken[name] && !s.Holds(site.KindNode) {
+				taken[name], g.Names = true, append(g.Names, name)
+			}
+		}
+		if len(g.Names) > 0 || !slices.ContainsFunc(seen, func(other *site.Group) bool { return other.Pool == p }) {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+// selectedLabels returns the labels that the Site's DaemonSets select on, and those that prediction reads.
+func selectedLabels(s *site.Site) map[string]bool {
+	keys := append(site.DiscoveryLabels(), site.LabelOSID, site.LabelOSVersion,
+		site.LabelGKEAccelerator, site.LabelGKEDriver, site.LabelGKEOptOut, site.LabelAKSAccelerator, site.LabelEKSCompute)
+	daemons := slices.Concat(s.Installers, s.Discovery)
+	for _, p := range s.Plugins {
+		daemons = append(daemons, p.Daemon)
+	}
+	if s.DRA != nil {
+		daemons = append(daemons, s.DRA.Daemon)
+	}
+	if s.Operator != nil {
+		for _, r := range s.Operator.Driver.Resources {
+			daemons = append(daemons, r.Daemon)
+		}
+	}
+	for _, d := range daemons {
+		keys = append(keys, d.Keys()...)
+	}
+	selected := map[string]bool{}
+	for _, key := range keys {
+		selected[key] = true
+	}
+	return selected
+}
+
+func relevantLabels(n *site.Node, selected map[string]bool) map[string]string {
+	labels := map[string]string{}
+	for key, value := range n.Labels {
+		switch name, nvidia := strings.CutPrefix(key, "nvidia.com/"); {
+		case selected[key] || strings.HasPrefix(key, "gpufleet.dev/"):
+			labels[key] = value
+		case nvidia && name != "gfd.timestamp" && name != "gpu.clique" && name != "gpu.machine":
+			labels[key] = value
+		}
+	}
+	if selected[site.NameLabel] {
+		labels[site.NameLabel] = n.Name
+	}
+	return labels
+}
+
+// shape is equal for nodes that are alike. fmt prints maps in the order of their keys.
+func shape(g *site.Group) string {
+	var taints []string
+	for _, t := range g.Taints {
+		taints = append(taints, t.ToString())
+	}
+	slices.Sort(taints)
+	hw, info := g.Hardware, g.Seen.Status.NodeInfo
+	return fmt.Sprintf("%p %q %q %v %p %q %d %t %q %q %q %q", g.Pool, g.Labels, taints, g.Published,
+		hw.Model, hw.Product.Name, hw.Cards, hw.CutKnown, hw.Cut, info.OSImage, info.KubeletVersion, info.ContainerRuntimeVersion)
+}

@@ -1,0 +1,140 @@
+// Package manifest turns documents into Sites. It recognises each document by
+// its content: chart values, the GitOps objects that carry them, NVIDIA's
+// config files and custom resources, and the objects of a cluster dump.
+package manifest
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// Input gathers the documents that describe one cluster.
+type Input struct {
+	// Walked is set for a file that was found in a directory and not named by
+	// the user. More evidence is then needed to take it for chart values.
+	Walked bool
+
+	// dump is what exists, and loose what is proposed.
+	dump, loose objects
+	fleet       *site.Fleet
+
+	// items are those of the list that is being read.
+	items    objects
+	kindless []*values.Value
+}
+
+// AddItem takes an item of a list whose envelope is still to come.
+func (in *Input) AddItem(item *values.Value) error {
+	if item.Get("kind") == nil {
+		// The API server leaves the kind off the items of a NodeList.
+		if item.Get("metadata", "name") != nil {
+			in.kindless = append(in.kindless, item)
+		}
+		return nil
+	}
+	return in.items.add(item, true)
+}
+
+// Add takes a whole document, or the envelope of the items before it.
+func (in *Input) Add(doc *values.Value) error {
+	kind := doc.Get("kind").Text()
+	switch {
+	case doc.Kind() == values.List:
+		return in.addList(doc.Items(), "List")
+	case kind == "Snapshot":
+		return in.addList(doc.Get("objects").Items(), kind)
+	case strings.HasSuffix(kind, "List") || doc.Get("items").Kind() == values.List:
+		return in.addList(doc.Get("items").Items(), kind)
+	case strings.HasPrefix(doc.Get("apiVersion").Text(), "gpufleet.dev/"):
+		return in.addDeclaration(doc)
+	case doc.Get("apiVersion") == nil && kind == "":
+		in.loose.addBare(doc, in.Walked)
+		return nil
+	case cameFromServer(doc):
+		return in.dump.add(doc, true)
+	}
+	return in.loose.add(doc, false)
+}
+
+func (in *Input) addList(items []*values.Value, kind string) error {
+	for _, item := range items {
+		if err := in.AddItem(item); err != nil {
+			return err
+		}
+	}
+	for _, item := range in.kindless {
+		if err := in.items.addAs(item, strings.TrimSuffix(kind, "List"), true); err != nil {
+			return err
+		}
+	}
+	// A repository also holds Lists that somebody wrote, which prove nothing absent.
+	if kind == "Snapshot" || !in.Walked || in.items.served {
+		in.items.cluster.Kinds = in.items.kinds
+		in.dump.append(&in.items)
+	} else {
+		in.items.cluster = site.Cluster{}
+		in.loose.append(&in.items)
+	}
+	in.items, in.kindless = objects{}, nil
+	return nil
+}
+
+// cameFromServer tells an object that exists from one that is proposed.
+func cameFromServer(doc *values.Value) bool {
+	kind := doc.Get("kind").Text()
+	return kind == site.KindNode || kind == site.KindResourceSlice ||
+		doc.Get("metadata", "uid").IsSet() || doc.Get("metadata", "resourceVersion").Text() != ""
+}
+
+// AddValues takes the values of a chart whose install is known.
+func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.Value) {
+	in.loose.releases = append(in.loose.releases, &release{
+		Release: site.Release{Chart: chart, Install: install, Pos: tree.Pos()},
+		layers:  []layer{{tree: tree}},
+	})
+}
+
+// Append adds the documents of other, which lie over those already there.
+func (in *Input) Append(other *Input) {
+	in.dump.append(&other.dump)
+	in.loose.append(&other.loose)
+	if other.fleet != nil {
+		mine := in.declared()
+		mine.Pools = append(mine.Pools, other.fleet.Pools...)
+		mine.Classes = append(mine.Classes, other.fleet.Classes...)
+	}
+}
+
+// Recognised reports whether any document had to do with GPUs or described a cluster.
+func (in *Input) Recognised() bool { return in.HasDump() || in.Proposes() }
+
+// HasDump reports whether the input says what exists in a cluster.
+func (in *Input) HasDump() bool {
+	return in.dump.concernsGPUs() || len(in.dump.nodes) > 0 || !in.Walked && len(in.dump.cluster.Kinds) > 0
+}
+
+// Proposes reports whether the input has values or manifests that are not in a cluster yet.
+func (in *Input) Proposes() bool { return in.fleet != nil || in.loose.concernsGPUs() }
+
+// Subjects names what the input describes that a cluster has only one of. Two
+// files with a subject in common describe different clusters, or one in layers.
+func (in *Input) Subjects() []string {
+	var subjects []string
+	for _, r := range in.loose.releases {
+		subjects = append(subjects, string(r.Chart))
+	}
+	if len(in.loose.policies) > 0 {
+		subjects = append(subjects, string(site.OperatorChart))
+	}
+	if in.fleet != nil && len(in.fleet.Pools) > 0 {
+		subjects = append(subjects, site.KindPools)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(in.dump.cluster.Kinds)) {
+		subjects = append(subjects, "dump of "+kind)
+	}
+	return subjects
+}

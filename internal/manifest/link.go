@@ -1,0 +1,230 @@
+package manifest
+
+import (
+	"cmp"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// A File is one of the files that were given, with what was recognised in it.
+type File struct {
+	Path string
+	*Input
+	// Used is set by Link on a file that another refers to. Its content then counts there.
+	Used bool
+}
+
+// linker resolves the references between files.
+type linker struct {
+	files  []*File
+	byBase map[string][]*File
+	read   func(path string) (*values.Value, error)
+}
+
+// Link finds what Applications, HelmReleases and kustomizations refer to among
+// the files that were given, and nowhere else. read returns a file's values.
+func Link(files []*File, read func(path string) (*values.Value, error)) error {
+	l := linker{files: files, byBase: map[string][]*File{}, read: read}
+	for _, f := range files {
+		l.byBase[filepath.Base(f.Path)] = append(l.byBase[filepath.Base(f.Path)], f)
+	}
+	for _, f := range files {
+		l.generate(f)
+	}
+	for _, f := range files {
+		for _, o := range []*objects{&f.loose, &f.dump} {
+			if err := l.link(f, o); err != nil {
+				return err
+			}
+		}
+	}
+	for _, f := range files {
+		if f.Used {
+			f.loose.releases = slices.DeleteFunc(f.loose.releases, func(r *release) bool { return r.object == "" })
+			f.loose.migConfigs, f.loose.pluginConfigs = nil, nil
+		}
+	}
+	return nil
+}
+
+// generate makes the ConfigMaps of a kustomization whose files concern GPUs or may hold values.
+func (l linker) generate(f *File) {
+	for _, g := range f.loose.generators {
+		var data []values.Field
+		for _, entry := range g.files {
+			key, name := entry[0], entry[1]
+			i := slices.IndexFunc(l.byBase[filepath.Base(name)], func(other *File) bool { return filepath.Clean(other.Path) == name })
+			if i < 0 {
+				data = append(data, values.F(key, values.NewString(g.pos, "${"+name+"}")))
+				continue
+			}
+			source := l.byBase[filepath.Base(name)][i]
+			if doc, err := l.read(source.Path); err == nil && doc != nil {
+				data = append(data, values.F(key, values.Embed(doc)))
+				source.Used = source.Used || len(source.loose.migConfigs)+len(source.loose.pluginConfigs) > 0
+			}
+		}
+		f.loose.configMaps = append(f.loose.configMaps, &configMap{name: g.name, namespace: g.namespace, pos: g.pos, data: values.NewMap(g.pos, data...)})
+	}
+}
+
+func (l linker) link(f *File, o *objects) error {
+	for _, r := range o.releases {
+		if _, err := l.fill(f, r, true); err != nil {
+			return err
+		}
+	}
+	for _, r := range o.carriers {
+		l.nameChart(f, r)
+		used, err := l.fill(f, r, false)
+		if err != nil && r.Chart != "" {
+			return err
+		}
+		found := settle(r)
+		for _, file := range used {
+			file.Used = file.Used || len(found) > 0
+		}
+		o.releases = append(o.releases, found...)
+	}
+	o.carriers = nil
+	return nil
+}
+
+// nameChart takes the chart and its version from the source that a chartRef names.
+func (l linker) nameChart(from *File, r *release) {
+	if r.source == "" {
+		return
+	}
+	for _, f := range l.nearestFirst(from, l.files) {
+		for _, s := range slices.Concat(f.loose.sources, f.dump.sources) {
+			if s.ref == r.source {
+				r.Chart, _ = chartNamed(path.Base(s.chart))
+				r.Version = s.version
+				return
+			}
+		}
+	}
+}
+
+// settle returns the releases of NVIDIA's charts that a carrier makes: those
+// under its umbrella, or else its own.
+func settle(r *release) []*release {
+	all, _, _ := r.merged(new([]diag.Note))
+	var found []*release
+	chart, own := chartOf(all, true)
+	for _, s := range subcharts(all) {
+		nested := *r
+		nested.Chart, nested.under, nested.Version = s.chart, s.key, site.Fact[string]{}
+		found = append(found, &nested)
+	}
+	if r.Chart = cmp.Or(r.Chart, chart); r.Chart != "" && (own || len(found) == 0) {
+		return []*release{r}
+	}
+	return found
+}
+
+// fill reads the layers that are in other files, and returns those files.
+func (l linker) fill(from *File, r *release, mark bool) (used []*File, err error) {
+	for i := range r.layers {
+		var file *File
+		switch layer := &r.layers[i]; {
+		case layer.file != "":
+			file, err = l.fillFromFile(from, layer)
+		case layer.configMap != "":
+			file, err = l.fillFromConfigMap(from, layer)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if file != nil {
+			used, file.Used = append(used, file), file.Used || mark
+		}
+	}
+	return used, nil
+}
+
+// fillFromFile finds a path that is relative to the root of a repository,
+// which may lie above or below the directory that was given.
+func (l linker) fillFromFile(from *File, layer *layer) (*File, error) {
+	wanted := "/" + strings.TrimLeft(layer.file, "./")
+	for _, f := range l.nearestFirst(from, l.byBase[path.Base(layer.file)]) {
+		absolute, _ := filepath.Abs(f.Path)
+		if strings.HasSuffix(filepath.ToSlash(absolute), wanted) {
+			tree, err := l.read(f.Path)
+			layer.tree, layer.missing = tree, diag.Note{}
+			return f, err
+		}
+	}
+	return nil, nil
+}
+
+func (l linker) fillFromConfigMap(from *File, layer *layer) (*File, error) {
+	for _, f := range l.nearestFirst(from, l.files) {
+		for _, c := range slices.Concat(f.loose.configMaps, f.dump.configMaps) {
+			text := c.data.Get(layer.key)
+			if c.name != layer.configMap || text == nil {
+				continue
+			}
+			if layer.set != nil {
+				layer.set = &assignment{pos: text.Pos(), path: layer.target, text: text.Text()}
+				return f, nil
+			}
+			tree, err := text.Document()
+			if text.IsPlaceholder() && (err != nil || tree.Kind() != values.Map) {
+				return f, nil
+			}
+			layer.tree, layer.missing = tree, diag.Note{}
+			return l.fileOf(tree, f), err
+		}
+	}
+	return nil, nil
+}
+
+// fileOf returns the file that a tree was read from, which for a generated
+// ConfigMap is not the kustomization.
+func (l linker) fileOf(tree *values.Value, fallback *File) *File {
+	for _, f := range l.byBase[filepath.Base(tree.Pos().File)] {
+		if f.Path == tree.Pos().File {
+			return f
+		}
+	}
+	return fallback
+}
+
+// nearestFirst orders files by how many directories they share with from, since
+// a repository of several clusters repeats its names.
+func (l linker) nearestFirst(from *File, files []*File) []*File {
+	dirs := func(f *File) []string { return strings.Split(filepath.Dir(f.Path), string(filepath.Separator)) }
+	mine := dirs(from)
+	shared := make(map[*File]int, len(files))
+	for _, f := range files {
+		for i, dir := range dirs(f) {
+			if i >= len(mine) || dir != mine[i] {
+				break
+			}
+			shared[f]++
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(files), func(a, b *File) int { return cmp.Compare(shared[b], shared[a]) })
+}
+
+// Destinations splits a file's input by the Argo CD destination of its
+// releases. All else in the file is under "".
+func (in *Input) Destinations() map[string]*Input {
+	rest := *in
+	rest.loose.releases = nil
+	parts := map[string]*Input{"": &rest}
+	for _, r := range in.loose.releases {
+		if parts[r.destination] == nil {
+			parts[r.destination] = &Input{Walked: in.Walked}
+		}
+		parts[r.destination].loose.releases = append(parts[r.destination].loose.releases, r)
+	}
+	return parts
+}

@@ -1,0 +1,228 @@
+package manifest
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// objects is one layer of the input: all that exists, or all that is proposed.
+type objects struct {
+	nodes      []*site.Node
+	slices     []*resourcev1.ResourceSlice
+	daemonSets []*daemonSet
+	configMaps []*configMap
+	classes    []site.DeviceClass
+	// policies, drivers and gpuClusters are the operator's custom resources.
+	policies, drivers, gpuClusters []*values.Value
+
+	releases []*release
+	// carriers are Applications and HelmReleases whose chart is not settled until they are linked.
+	carriers      []*release
+	sources       []chartSource
+	generators    []generator
+	migConfigs    []*site.MIGConfig
+	pluginConfigs []*site.PluginConfig
+
+	cluster site.Cluster
+	// kinds are those that were added, and served is whether an API server wrote any of them.
+	kinds  map[string]bool
+	served bool
+}
+
+func (o *objects) append(more *objects) {
+	o.nodes = append(o.nodes, more.nodes...)
+	o.slices = append(o.slices, more.slices...)
+	o.daemonSets = append(o.daemonSets, more.daemonSets...)
+	o.configMaps = append(o.configMaps, more.configMaps...)
+	o.classes = append(o.classes, more.classes...)
+	o.policies = append(o.policies, more.policies...)
+	o.drivers = append(o.drivers, more.drivers...)
+	o.gpuClusters = append(o.gpuClusters, more.gpuClusters...)
+	o.releases = append(o.releases, more.releases...)
+	o.carriers = append(o.carriers, more.carriers...)
+	o.sources = append(o.sources, more.sources...)
+	o.generators = append(o.generators, more.generators...)
+	o.migConfigs = append(o.migConfigs, more.migConfigs...)
+	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
+
+	c, m := &o.cluster, more.cluster
+	c.UID, c.Version = cmp.Or(m.UID, c.UID), cmp.Or(m.Version, c.Version)
+	c.Pods = append(c.Pods, m.Pods...)
+	c.Workloads = append(c.Workloads, m.Workloads...)
+	c.Budgets = append(c.Budgets, m.Budgets...)
+	c.Claims = append(c.Claims, m.Claims...)
+	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
+	c.DaemonSets = append(c.DaemonSets, m.DaemonSets...)
+	c.NodeTemplates = append(c.NodeTemplates, m.NodeTemplates...)
+	if c.Kinds == nil {
+		c.Kinds = map[string]bool{}
+	}
+	maps.Copy(c.Kinds, m.Kinds)
+}
+
+func (o *objects) concernsGPUs() bool {
+	return len(o.slices)+len(o.daemonSets)+len(o.classes)+len(o.policies)+len(o.drivers)+len(o.gpuClusters)+
+		len(o.releases)+len(o.migConfigs)+len(o.pluginConfigs) > 0 ||
+		slices.ContainsFunc(o.configMaps, (*configMap).holdsConfig)
+}
+
+// kinds gives the API group of each kind that is read, and the Go type of those
+// that Kubernetes defines. Other projects use the same kind names.
+var kinds = map[string]struct {
+	group string
+	typed func() runtime.Object
+	// onlyIfLive marks what matters as part of a cluster and not of a repository.
+	onlyIfLive bool
+}{
+	site.KindNode:           {},
+	site.KindConfigMap:      {},
+	"Namespace":             {"", func() runtime.Object { return &corev1.Namespace{} }, true},
+	site.KindPod:            {"", func() runtime.Object { return &corev1.Pod{} }, true},
+	site.KindDaemonSet:      {"apps", func() runtime.Object { return &appsv1.DaemonSet{} }, false},
+	"Deployment":            {"apps", func() runtime.Object { return &appsv1.Deployment{} }, true},
+	"StatefulSet":           {"apps", func() runtime.Object { return &appsv1.StatefulSet{} }, true},
+	"Job":                   {"batch", func() runtime.Object { return &batchv1.Job{} }, true},
+	"CronJob":               {"batch", func() runtime.Object { return &batchv1.CronJob{} }, true},
+	"PodDisruptionBudget":   {"policy", func() runtime.Object { return &policyv1.PodDisruptionBudget{} }, true},
+	site.KindDeviceClass:    {resourcev1.GroupName, func() runtime.Object { return &resourcev1.DeviceClass{} }, false},
+	site.KindResourceSlice:  {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceSlice{} }, false},
+	"ResourceClaim":         {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaim{} }, true},
+	"ResourceClaimTemplate": {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaimTemplate{} }, true},
+	site.KindClusterPolicy:  {group: "nvidia.com"},
+	"NVIDIADriver":          {group: "nvidia.com"},
+	"GPUCluster":            {group: "nvidia.com"},
+	"NodePool":              {group: "karpenter.sh"},
+	"Application":           {group: "argoproj.io"},
+	"HelmRelease":           {group: "helm.toolkit.fluxcd.io"},
+	"OCIRepository":         {group: "source.toolkit.fluxcd.io"},
+	"HelmChart":             {group: "source.toolkit.fluxcd.io"},
+	"Kustomization":         {group: "kustomize.config.k8s.io"},
+}
+
+func (o *objects) add(doc *values.Value, live bool) error {
+	kind := doc.Get("kind").Text()
+	group, _, grouped := strings.Cut(doc.Get("apiVersion").Text(), "/")
+	if !grouped {
+		group = ""
+	}
+	if group != kinds[kind].group {
+		return nil
+	}
+	return o.addAs(doc, kind, live)
+}
+
+func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
+	reader, read := kinds[kind]
+	if !read || reader.onlyIfLive && !live {
+		return nil
+	}
+	if o.kinds == nil {
+		o.kinds = map[string]bool{}
+	}
+	o.kinds[kind], o.served = true, o.served || kind == site.KindNode || cameFromServer(doc)
+	if reader.typed == nil {
+		return o.addTree(doc, kind)
+	}
+	object := reader.typed()
+	if err := upgrade(doc.Without("metadata", "managedFields")).Into(object); err != nil {
+		return err
+	}
+	o.addTyped(object, doc)
+	return nil
+}
+
+func (o *objects) addTree(doc *values.Value, kind string) error {
+	switch kind {
+	case site.KindNode:
+		return o.addNode(doc)
+	case site.KindConfigMap:
+		o.configMaps = append(o.configMaps, readConfigMap(doc))
+	case site.KindClusterPolicy:
+		o.policies = append(o.policies, doc)
+	case "NVIDIADriver":
+		o.drivers = append(o.drivers, doc)
+	case "GPUCluster":
+		o.gpuClusters = append(o.gpuClusters, doc)
+	case "NodePool":
+		o.cluster.NodeTemplates = append(o.cluster.NodeTemplates, site.NodeTemplate{
+			Name: nameOf(doc), Pos: doc.Pos(), Labels: textMap(doc.At("spec.template.metadata.labels")),
+		})
+	case "Application":
+		return o.addApplication(doc)
+	case "HelmRelease":
+		o.addHelmRelease(doc)
+	case "OCIRepository", "HelmChart":
+		o.addChartSource(doc)
+	case "Kustomization":
+		o.addKustomization(doc)
+	}
+	return nil
+}
+
+// addTyped takes an object with the tree that it was decoded from, which for
+// an object of a live cluster is only a position.
+func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
+	c := &o.cluster
+	workload := func(kind, namespace, name string, template corev1.PodTemplateSpec) {
+		c.Workloads = append(c.Workloads, site.Workload{Kind: kind, Namespace: namespace, Name: name, Pos: doc.Pos(), Template: template})
+	}
+	switch v := object.(type) {
+	case *corev1.Node:
+		o.nodes = append(o.nodes, site.NewNode(v, doc.Pos(), func(label string) diag.Pos { return doc.Locate("metadata", "labels", label) }))
+	case *corev1.Namespace:
+		if v.Name == "kube-system" {
+			c.UID = string(v.UID)
+		}
+	case *corev1.Pod:
+		c.Pods = append(c.Pods, v)
+	case *appsv1.DaemonSet:
+		c.DaemonSets = append(c.DaemonSets, v)
+		if ds := classify(v, doc); ds.role != unrelated {
+			o.daemonSets = append(o.daemonSets, ds)
+		}
+	case *appsv1.Deployment:
+		workload("Deployment", v.Namespace, v.Name, v.Spec.Template)
+	case *appsv1.StatefulSet:
+		workload("StatefulSet", v.Namespace, v.Name, v.Spec.Template)
+	case *batchv1.Job:
+		workload("Job", v.Namespace, v.Name, v.Spec.Template)
+	case *batchv1.CronJob:
+		workload("CronJob", v.Namespace, v.Name, v.Spec.JobTemplate.Spec.Template)
+	case *policyv1.PodDisruptionBudget:
+		c.Budgets = append(c.Budgets, v)
+	case *resourcev1.DeviceClass:
+		o.classes = append(o.classes, readDeviceClass(v, doc))
+	case *resourcev1.ResourceSlice:
+		if v.Spec.Driver == site.DRADriverName {
+			o.slices = append(o.slices, v)
+		}
+	case *resourcev1.ResourceClaim:
+		c.Claims = append(c.Claims, v)
+	case *resourcev1.ResourceClaimTemplate:
+		c.ClaimTemplates = append(c.ClaimTemplates, v)
+	}
+}
+
+func nameOf(doc *values.Value) string { return doc.Get("metadata", "name").Text() }
+
+func textMap(v *values.Value) map[string]string {
+	m := make(map[string]string, len(v.Fields()))
+	for _, f := range v.Fields() {
+		// The copies let go of the document, which for a node is mostly images.
+		m[strings.Clone(f.Key)] = strings.Clone(f.Value.Text())
+	}
+	return m
+}
