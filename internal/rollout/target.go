@@ -3,6 +3,8 @@
 package rollout
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,4 +27,52 @@ type Target struct {
 	// Drain is set where the advertiser, the geometry or the sharing changes, or
 	// a taint would evict. Otherwise the labels and taints are simply written.
 	Drain bool `json:"drain"`
+	// From is SteeringLabels of the node as it was planned. That a change needs no
+	// drain is true of that state only.
+	From map[string]string `json:"from"`
+}
+
+// SteeringLabels returns the labels that decide what a node publishes. A
+// component that NVIDIA's tools have only paused counts as on.
+func SteeringLabels(all map[string]string) map[string]string {
+	labels := map[string]string{}
+	for _, key := range slices.Concat(switchLabels, configLabels) {
+		if value, has := all[key]; has {
+			labels[key] = unpaused(value)
+		}
+	}
+	return labels
+}
+
+var (
+	// switchLabels turn the advertisers on and off.
+	switchLabels = []string{site.LabelDeployPlugin, site.LabelDRA}
+	// configLabels choose the geometry and the sharing.
+	configLabels = []string{site.LabelMIGConfig, site.LabelPluginConfig}
+)
+
+// The values that NVIDIA's tools give a deploy label while they work on a node.
+const (
+	pausedForMIG     = "paused-for-mig-change"
+	pausedForUpgrade = "paused-for-driver-upgrade"
+)
+
+func unpaused(value string) string {
+	if value == pausedForMIG || value == pausedForUpgrade {
+		return "true"
+	}
+	return value
+}
+
+// switchedOn returns the advertisers that a node with these labels runs.
+func switchedOn(labels map[string]string) []site.Advertiser {
+	var on []site.Advertiser
+	// The operator writes "true" into a deploy label that is absent.
+	if value := unpaused(labels[site.LabelDeployPlugin]); value == "true" || value == "" {
+		on = append(on, site.DevicePlugin)
+	}
+	if labels[site.LabelDRA] == "true" {
+		on = append(on, site.DRA)
+	}
+	return on
 }

@@ -1,0 +1,172 @@
+package rollout
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// guards keep autoscalers from removing a node that a drain has made look idle.
+var guards = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
+
+func (m move) guarded() bool {
+	return !slices.ContainsFunc(guards, func(key string) bool { return m.Node.Annotations[key] != "true" })
+}
+
+// An edit is one write in the making. The journal goes with it, so that no
+// crash can separate a change from its record.
+type edit struct {
+	seen    Observed
+	node    *corev1.Node
+	journal *Journal
+}
+
+func (m move) edit() *edit {
+	e := &edit{seen: m.Observed, node: m.Node.DeepCopy()}
+	if m.journal != nil {
+		e.journal = new(*m.journal)
+	}
+	return e
+}
+
+func (e *edit) write(step Step, format string, args ...any) Action {
+	if e.journal == nil {
+		delete(e.node.Annotations, site.AnnotationJournal)
+	} else {
+		e.journal.writeTo(e.node)
+	}
+	a := act(step, Write, format, args...)
+	a.Node = e.node
+	return a
+}
+
+// label gives keys the values in labels, and removes those that it lacks. A
+// paused component is left for whoever paused it to restore.
+func (e *edit) label(labels map[string]string, keys ...string) {
+	for _, key := range keys {
+		value, has := labels[key]
+		if !has {
+			delete(e.node.Labels, key)
+		} else if unpaused(e.node.Labels[key]) != unpaused(value) {
+			metav1.SetMetaDataLabel(&e.node.ObjectMeta, key, unpaused(value))
+		}
+	}
+}
+
+func (e *edit) openJournal(cordon Holder) {
+	e.journal = &Journal{Version: journalVersion, Cordon: cordon, Before: Before{
+		Advertiser: e.seen.advertiser(), Labels: SteeringLabels(e.seen.Node.Labels), Guards: map[string]string{}, Devices: e.seen.Published(),
+	}}
+}
+
+// closeJournal undoes the cordon and the guards, as far as they are ours.
+func (e *edit) closeJournal() {
+	if e.journal.Cordon == Ours {
+		e.node.Spec.Unschedulable = false
+	}
+	for _, key := range guards {
+		if !e.journal.Holds() || e.node.Annotations[key] != "true" {
+			continue
+		}
+		if earlier, had := e.journal.Before.Guards[key]; had {
+			e.node.Annotations[key] = earlier
+		} else {
+			delete(e.node.Annotations, key)
+		}
+	}
+	e.journal = nil
+}
+
+// forgetMIGState makes whatever state appears next a new one.
+func (e *edit) forgetMIGState() {
+	delete(e.node.Labels, site.LabelMIGState)
+	e.journal.Recut = true
+}
+
+// rerunManager asks for another run under the same key, which takes a restart.
+func (e *edit) rerunManager() {
+	e.forgetMIGState()
+	if p := e.seen.running(MIGComponent); p != nil {
+		e.journal.Manager = p.UID
+	}
+}
+
+// cordon takes a node, or takes it back from someone who lifted the cordon or a guard.
+func (m move) cordon() Action {
+	e := m.edit()
+	again := m.journal.Holds()
+	if !again {
+		e.openJournal(Theirs)
+	}
+	if !m.Node.Spec.Unschedulable {
+		e.node.Spec.Unschedulable, e.journal.Cordon = true, Ours
+	}
+	earlier := maps.Clone(e.journal.Before.Guards)
+	for _, key := range guards {
+		if value, has := m.Node.Annotations[key]; !has {
+			delete(earlier, key)
+		} else if !again || value != "true" {
+			earlier[key] = value
+		}
+		metav1.SetMetaDataAnnotation(&e.node.ObjectMeta, key, "true")
+	}
+	e.journal.Before.Guards = earlier
+	if again {
+		return e.write(Cordon, "the cordon or a guard was lifted midway; putting it back")
+	}
+	return e.write(Cordon, "cordoning")
+}
+
+func (m move) switchOff() Action {
+	e := m.edit()
+	e.label(map[string]string{site.LabelDeployPlugin: "false"}, switchLabels...)
+	return e.write(Withdraw, "stopping the advertiser")
+}
+
+func (m move) reshape() Action {
+	e := m.edit()
+	e.label(m.want.Labels, configLabels...)
+	e.journal.Reshaped, e.journal.Rediscover, e.journal.Restarted = true, true, false
+	switch {
+	case m.migKey() == "":
+		e.journal.Recut = false
+	case m.needsManager() || m.rekeyed() && m.managed():
+		e.forgetMIGState()
+	case m.managed() && m.cutInDoubt():
+		e.rerunManager()
+	}
+	return e.write(Reshape, "writing the config labels")
+}
+
+func (m move) advertise() Action {
+	e := m.edit()
+	e.label(m.want.Labels, switchLabels...)
+	e.journal.Rediscover = false
+	return e.write(Advertise, "starting the advertiser")
+}
+
+func (m move) release(step Step) Action {
+	e := m.edit()
+	e.label(m.want.Labels, site.LabelPool)
+	site.SetPoolTaints(e.node, m.want.Taints)
+	e.closeJournal()
+	return e.write(step, "releasing")
+}
+
+// relabel moves a node that keeps its devices. A new MIG key changes no card,
+// but its run can fail, so a journal stays until the manager has answered.
+func (m move) relabel() Action {
+	e := m.edit()
+	e.label(m.want.Labels, site.OwnedLabels()...)
+	site.SetPoolTaints(e.node, m.want.Taints)
+	if m.rekeyed() && m.managed() {
+		e.openJournal(Nobody)
+		e.journal.Reshaped = true
+		e.forgetMIGState()
+	}
+	return e.write(Relabel, "writing labels and taints")
+}

@@ -1,0 +1,117 @@
+package rollout
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+const journalVersion = 1
+
+// A Journal is what a node under way cannot show by itself: how it was, and
+// what it is still owed. It names no target, so any fleet can carry on from it.
+type Journal struct {
+	Version int    `json:"version"`
+	Cordon  Holder `json:"cordon"`
+	Before  Before `json:"before"`
+	// Reshaped is set once the config labels were written. From then on the node
+	// cannot simply be put back.
+	Reshaped bool `json:"reshaped,omitempty"`
+	// Rediscover is set until an advertiser is started on the new geometry.
+	Rediscover bool `json:"rediscover,omitempty"`
+	// Recut is set once the MIG state was deleted, so that any state is a new one.
+	Recut bool `json:"recut,omitempty"`
+	// Manager is the pod of the MIG manager that must go for a new run to start.
+	Manager types.UID `json:"manager,omitempty"`
+	// Restarted is set once the advertiser has had its second chance.
+	Restarted bool     `json:"restarted,omitempty"`
+	Failure   *Failure `json:"failure,omitempty"`
+}
+
+// Holder says whose cordon a node under way has.
+type Holder string
+
+const (
+	// Ours is lifted at the end.
+	Ours Holder = "ours"
+	// Theirs was there before, and stays.
+	Theirs Holder = "theirs"
+	// Nobody holds a node that keeps serving while its MIG key is renamed.
+	Nobody Holder = "none"
+)
+
+// Before is a node as it was when its change began.
+type Before struct {
+	Advertiser site.Advertiser   `json:"advertiser"`
+	Labels     map[string]string `json:"labels"`
+	// Guards are the autoscaler annotations that it had.
+	Guards  map[string]string `json:"guards"`
+	Devices site.Published    `json:"devices"`
+}
+
+// A Failure is why a run gave up on a node. It stays until the node is released.
+type Failure struct {
+	Step   Step   `json:"step"`
+	Reason string `json:"reason"`
+	// Retrying is set once a later run has taken the node up again.
+	Retrying bool `json:"retrying,omitempty"`
+}
+
+// ReadJournal returns the node's journal, or nil where it has none. A node
+// whose journal cannot be read must not be written to.
+func ReadJournal(n *corev1.Node) (*Journal, error) {
+	text, has := n.Annotations[site.AnnotationJournal]
+	if !has {
+		return nil, nil
+	}
+	var head struct {
+		Version int `json:"version"`
+	}
+	err := json.Unmarshal([]byte(text), &head)
+	if err == nil && head.Version > journalVersion {
+		return nil, fmt.Errorf("annotation %s has version %d, and this gpufleet reads version %d: carry on with the newer gpufleet that wrote it",
+			site.AnnotationJournal, head.Version, journalVersion)
+	}
+	var j Journal
+	if err == nil {
+		err = j.decode(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("annotation %s is corrupt (%w): check the node, remove the annotation, and apply with --include-cordoned",
+			site.AnnotationJournal, err)
+	}
+	return &j, nil
+}
+
+func (j *Journal) decode(text string) error {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	switch err := decoder.Decode(j); {
+	case err != nil:
+		return err
+	case j.Version != journalVersion:
+		return errors.New("it has no version")
+	case !slices.Contains([]Holder{Ours, Theirs, Nobody}, j.Cordon):
+		return errors.New("it does not say whose cordon this is")
+	case j.Before.Labels == nil || j.Before.Guards == nil:
+		return errors.New("it does not say how the node was")
+	}
+	return nil
+}
+
+// Holds reports whether the journal is that of a node which is kept cordoned.
+// A nil Journal holds nothing.
+func (j *Journal) Holds() bool { return j != nil && j.Cordon != Nobody }
+
+func (j *Journal) writeTo(n *corev1.Node) {
+	text, _ := json.Marshal(j) // Strings, numbers and maps of them always encode.
+	metav1.SetMetaDataAnnotation(&n.ObjectMeta, site.AnnotationJournal, string(text))
+}

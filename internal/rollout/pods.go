@@ -1,0 +1,191 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+)
+
+// Occupants are the pods that must be gone before a node changes. Each list is
+// sorted by name.
+type Occupants struct {
+	// Evict are evicted, once there is nothing in Await or Consent.
+	Evict []*corev1.Pod
+	// Consent are those of Evict that the options do not allow to be evicted.
+	Consent []Consent
+	// Await are left to finish, however long that takes.
+	Await []*corev1.Pod
+	// Leaving are terminating already.
+	Leaving []*corev1.Pod
+}
+
+// Empty reports whether the node is drained.
+func (o Occupants) Empty() bool { return len(o.Evict)+len(o.Await)+len(o.Leaving) == 0 }
+
+// A Consent is one thing that the user must allow before a pod is evicted.
+type Consent struct {
+	Pod *corev1.Pod
+	// Why completes "the pod ...", and Flag is the option that allows it.
+	Why, Flag string
+}
+
+func (c Consent) String() string {
+	return fmt.Sprintf("pod %s %s, and needs %s", PodName(c.Pod), c.Why, c.Flag)
+}
+
+// Occupants sorts the node's pods by what a drain on the way to want does with them.
+func (o Observed) Occupants(want Target, opts Options) Occupants {
+	var in Occupants
+	expelling := o.expellingTaints(want)
+	for _, p := range o.Pods {
+		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !outlasts(p, expelling)
+		switch {
+		case stays(p) || !inTheWay:
+		case p.DeletionTimestamp != nil:
+			in.Leaving = append(in.Leaving, p)
+		case opts.Evict == EvictNone || Protected(p):
+			in.Await = append(in.Await, p)
+		default:
+			in.Evict = append(in.Evict, p)
+		}
+	}
+	for _, pods := range [][]*corev1.Pod{in.Evict, in.Await, in.Leaving} {
+		slices.SortFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(PodName(a), PodName(b)) })
+	}
+	for _, p := range in.Evict {
+		in.Consent = append(in.Consent, opts.missingConsent(p)...)
+	}
+	return in
+}
+
+func (opts Options) missingConsent(p *corev1.Pod) []Consent {
+	var missing []Consent
+	if !opts.Force && metav1.GetControllerOfNoCopy(p) == nil {
+		missing = append(missing, Consent{p, "has no controller to replace it", "--force"})
+	}
+	if !opts.DeleteEmptyDirData && slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
+		missing = append(missing, Consent{p, "would lose its emptyDir data", "--delete-emptydir-data"})
+	}
+	return missing
+}
+
+// stays reports whether no drain touches the pod.
+func stays(p *corev1.Pod) bool {
+	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror || ofDaemonSet(p) || finished(p)
+}
+
+func ofDaemonSet(p *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(p)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+func finished(p *corev1.Pod) bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+}
+
+// outlasts reports whether the pod tolerates each of the taints for good. A pod
+// that does not would be deleted by the taint, past its disruption budget.
+func outlasts(p *corev1.Pod, taints []corev1.Taint) bool {
+	for _, taint := range taints {
+		if !slices.ContainsFunc(p.Spec.Tolerations, func(t corev1.Toleration) bool {
+			return t.TolerationSeconds == nil && t.ToleratesTaint(klog.Logger{}, &taint, true)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+var protections = map[string]string{
+	"gpufleet.dev/do-not-evict":                      "true",
+	"karpenter.sh/do-not-disrupt":                    "true",
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+// Protected reports whether the pod asks never to be evicted.
+func Protected(p *corev1.Pod) bool {
+	for key, value := range protections {
+		if p.Annotations[key] == value {
+			return true
+		}
+	}
+	return false
+}
+
+// DecidesDrain reports whether an annotation of a pod bears on what a drain does with it.
+func DecidesDrain(annotation string) bool {
+	return protections[annotation] != "" || annotation == corev1.MirrorPodAnnotationKey
+}
+
+// UsesGPU reports whether the pod holds a GPU, by a resource name or through a
+// claim. A claim that is not among claims is taken to be for a GPU.
+func UsesGPU(p *corev1.Pod, claims []*resourcev1.ResourceClaim) bool {
+	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
+		if namesGPU(c.Resources.Limits) || namesGPU(c.Resources.Requests) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(ClaimNames(p), func(name string) bool {
+		i := slices.IndexFunc(claims, func(c *resourcev1.ResourceClaim) bool {
+			return c.Namespace == p.Namespace && c.Name == name
+		})
+		return i < 0 || mayHoldGPU(claims[i])
+	})
+}
+
+func namesGPU(resources corev1.ResourceList) bool {
+	for name, quantity := range resources {
+		if strings.HasPrefix(string(name), "nvidia.com/") && !quantity.IsZero() {
+			return true
+		}
+	}
+	return false
+}
+
+func mayHoldGPU(c *resourcev1.ResourceClaim) bool {
+	// ComputeDomain channels count too: one kubelet plugin serves both drivers.
+	return c.Status.Allocation == nil || slices.ContainsFunc(c.Status.Allocation.Devices.Results,
+		func(r resourcev1.DeviceRequestAllocationResult) bool {
+			return strings.HasSuffix(r.Driver, ".nvidia.com")
+		})
+}
+
+// ClaimNames returns the pod's ResourceClaims, with "" for one that is yet to be made.
+func ClaimNames(p *corev1.Pod) []string {
+	var names []string
+	for _, c := range p.Spec.ResourceClaims {
+		name := c.ResourceClaimName
+		for _, made := range p.Status.ResourceClaimStatuses {
+			if name == nil && made.Name == c.Name {
+				name = made.ResourceClaimName
+			}
+		}
+		if name == nil {
+			name = new("")
+		}
+		names = append(names, *name)
+	}
+	if extended := p.Status.ExtendedResourceClaimStatus; extended != nil {
+		names = append(names, extended.ResourceClaimName)
+	}
+	return names
+}
+
+// PodName returns "namespace/name".
+func PodName(p *corev1.Pod) string { return p.Namespace + "/" + p.Name }
+
+func podList(pods []*corev1.Pod) string {
+	names := make([]string, len(pods))
+	for i, p := range pods {
+		names[i] = PodName(p)
+	}
+	return diag.List(names)
+}

@@ -1,0 +1,84 @@
+package rollout
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// A Component is a part of NVIDIA's stack that a rollout stops, starts or waits for.
+type Component string
+
+// The components. Any other pod is "".
+const (
+	PluginComponent Component = "device plugin"
+	MPSComponent    Component = "MPS control daemon"
+	DRAComponent    Component = "DRA kubelet plugin"
+	MIGComponent    Component = "MIG manager"
+)
+
+// ComponentOf recognises a pod, or a DaemonSet's template, by its labels and spec.
+func ComponentOf(labels map[string]string, spec *corev1.PodSpec) Component {
+	switch labels["app"] {
+	case "nvidia-device-plugin-daemonset":
+		return PluginComponent
+	case "nvidia-device-plugin-mps-control-daemon":
+		return MPSComponent
+	case "nvidia-mig-manager":
+		return MIGComponent
+	}
+	// The key begins with the chart's name, which users can override. An install
+	// for ComputeDomains alone has no container for GPUs.
+	for key, value := range labels {
+		if value == "kubelet-plugin" && strings.HasSuffix(key, "-component") &&
+			slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == "gpus" }) {
+			return DRAComponent
+		}
+	}
+	return ""
+}
+
+// advertiserComponents are the pods that each advertiser's label runs. The
+// first is the one that publishes.
+var advertiserComponents = map[site.Advertiser][]Component{
+	site.DevicePlugin: {PluginComponent, MPSComponent},
+	site.DRA:          {DRAComponent},
+}
+
+// podsOf returns the node's pods of those components, terminating ones included.
+func (o Observed) podsOf(components ...Component) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, p := range o.Pods {
+		if ofDaemonSet(p) && !finished(p) && slices.Contains(components, ComponentOf(p.Labels, &p.Spec)) {
+			pods = append(pods, p)
+		}
+	}
+	return pods
+}
+
+// running returns the component's pod that is not terminating, or nil.
+func (o Observed) running(c Component) *corev1.Pod {
+	for _, p := range o.podsOf(c) {
+		if p.DeletionTimestamp == nil {
+			return p
+		}
+	}
+	return nil
+}
+
+// unready says what keeps a component from being Ready on the node, or "".
+func (o Observed) unready(c Component) string {
+	p := o.running(c)
+	switch {
+	case p == nil:
+		return "a pod of the " + string(c)
+	case slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	}):
+		return ""
+	}
+	return "the " + string(c) + " " + PodName(p) + " to be Ready"
+}

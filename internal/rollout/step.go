@@ -1,0 +1,121 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A Step is one stage of a node's change.
+type Step string
+
+// The steps of a node that is drained, in order, and the one step of a node that is not.
+const (
+	Cordon    Step = "cordon"
+	Drain     Step = "drain"
+	Withdraw  Step = "withdraw"
+	Reshape   Step = "reshape"
+	Advertise Step = "advertise"
+	Verify    Step = "verify"
+	Release   Step = "release"
+
+	Relabel Step = "relabel"
+)
+
+// Path returns the steps of a node that is drained.
+func Path() []Step { return []Step{Cordon, Drain, Withdraw, Reshape, Advertise, Verify, Release} }
+
+// A Verb is what an Action asks for.
+type Verb uint8
+
+const (
+	// Finish means that the node is at its target.
+	Finish Verb = iota
+	// Write asks for the node to be changed to Action.Node.
+	Write
+	// Evict asks for Action.Pods to be evicted.
+	Evict
+	// Wait is for something that takes bounded time.
+	Wait
+	// Park is for something that may take days, and has no deadline.
+	Park
+	// Skip leaves a node that is not ours to move.
+	Skip
+	// Replan leaves a node that is no longer what the plan was made for.
+	Replan
+	// Refuse leaves a node, untouched, that only the user can let go on.
+	Refuse
+	// Fail gives up on a node under way. See Abandon.
+	Fail
+)
+
+// An Action is the one thing to do next for a node.
+type Action struct {
+	Step Step
+	Verb Verb
+	// Reason completes "waits for ..." under Wait and Park, and is otherwise a
+	// clause that says what is done, or why not.
+	Reason string
+	Node   *corev1.Node
+	Pods   []*corev1.Pod
+}
+
+func act(step Step, verb Verb, format string, args ...any) Action {
+	return Action{Step: step, Verb: verb, Reason: fmt.Sprintf(format, args...)}
+}
+
+func (a Action) String() string {
+	if a.Verb == Wait || a.Verb == Park {
+		return "waits for " + a.Reason
+	}
+	return a.Reason
+}
+
+// A Standing is where a node is on the way to its target.
+type Standing struct {
+	// Steps are those that remain. There are none for a node that is settled.
+	Steps []Step
+	// UnderWay is whether the node has a journal, and so is at Steps[0].
+	UnderWay bool
+	// Why says what holds the node up, and is "" where nothing does.
+	Why string
+	// Failure is why an earlier run gave up on it, or nil.
+	Failure *Failure
+	// Skipped is set for a node that apply would leave alone, and Refused for
+	// one that it would refuse over.
+	Skipped, Refused bool
+}
+
+// Standing says where the node stands and why it waits.
+func (o Observed) Standing(want Target, opts Options) Standing {
+	if o.Settled(want) {
+		return Standing{}
+	}
+	j, err := ReadJournal(o.Node)
+	if err != nil {
+		return Standing{Steps: Path(), UnderWay: true, Why: err.Error(), Refused: true}
+	}
+	m := move{o, want, opts, j}
+	a := m.next()
+	s := Standing{Steps: m.remaining(a.Step), UnderWay: j != nil, Skipped: a.Verb == Skip, Refused: a.Verb == Refuse}
+	if j != nil {
+		s.Failure = j.Failure
+	}
+	// What a node not yet begun would Wait for is passing, or a pod that a dump left out.
+	if a.Verb != Write && (j != nil || a.Verb != Wait) {
+		s.Why = a.String()
+	}
+	return s
+}
+
+func (m move) remaining(from Step) []Step {
+	if from == Relabel {
+		return []Step{Relabel}
+	}
+	steps := Path()[max(0, slices.Index(Path(), from)):]
+	if m.reshapeOwed() || m.journal != nil && m.journal.Reshaped {
+		return steps
+	}
+	return slices.DeleteFunc(steps, func(s Step) bool { return s == Withdraw || s == Reshape || s == Advertise })
+}
