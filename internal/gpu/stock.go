@@ -7,7 +7,8 @@ import (
 
 // StockLayout returns what one of the GPU Operator's own values for the label
 // nvidia.com/mig.config does to the card. ok is false where the key is not a
-// stock layout, or names one that this model cannot take.
+// stock layout, or names one that this model cannot take. It goes by the model, so
+// it also answers for the few boards that the operator's device filters leave out.
 func (m *Model) StockLayout(key string) (g Geometry, ok bool) {
 	switch {
 	case key == "all-disabled":

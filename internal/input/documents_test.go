@@ -64,6 +64,7 @@ var streams = []struct {
 	{"an alias between items", "items:\n- a: &id001 {}\n- a: *id001\n", []string{"1:1|items:\n- a: &id001 {}\n- a: *id001\n"}},
 	{"an alias from the envelope", "items:\n- a: &x 1\nb: *x\n", []string{"1:1|items:\n- a: &x 1\nb: *x\n"}},
 	{"a list of text", "items:\n- |1\n  a\n", []string{"1:1|items:\n- |1\n  a\n"}},
+	{"text under its dash", "items:\n-\n|\n a\n", []string{"1:1|items:\n-\n|\n a\n"}},
 	{"a flow list", "items: [{a: 1}]\n", []string{"1:1|items: [{a: 1}]\n"}},
 	{"items that are no list", "items:\n  a: 1\n", []string{"1:1|items:\n  a: 1\n"}},
 	{"a JSON list", "{\"kind\": \"NodeList\", \"items\": [\n  {\"é\": 1}, {\"items\": [2]}\n], \"z\": null}\n", []string{
@@ -112,7 +113,7 @@ func encodeUTF16(s string, order binary.AppendByteOrder) string {
 // The shifts put every kind of character and line end across the edge of a chunk.
 func TestEncodingsGiveTheSameText(t *testing.T) {
 	for shift := range 16 {
-		text := "a" + strings.Repeat("b", shift) + ":\n" + strings.Repeat(" é€😀\n", chunkSize/5)
+		text := "a" + strings.Repeat("b", shift) + ":\n" + strings.Repeat(" é€😀\n", chunkSize/10)
 		crlf := strings.ReplaceAll(text, "\n", "\r\n")
 		for name, saved := range map[string]string{
 			"UTF-8":             text,

@@ -37,7 +37,7 @@ func ReadFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	return readAll(context.Background(), path, f, MaxDocument)
 }
 
@@ -53,7 +53,7 @@ func ReadExplicit(ctx context.Context, path string, limit int64) ([]byte, error)
 	if err != nil {
 		return nil, fileError(path, err)
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	if err := regular(f.Stat()); err != nil {
 		return nil, fileError(path, err)
 	}

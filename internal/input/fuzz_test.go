@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -98,30 +99,58 @@ func FuzzSplitJSON(f *testing.F) {
 	})
 }
 
-// The parser finds the same values in the pieces as in the whole, and each item's at the same place.
 func FuzzSplitYAML(f *testing.F) {
 	addSeeds(f)
-	f.Fuzz(func(t *testing.T, text string) {
-		var want, got outline
-		if !plainText(text) || want.add([]byte(text), Document{Line: 1, Column: 1}) != nil {
-			return
+	f.Fuzz(func(t *testing.T, text string) { checkSplitYAML(t, text) })
+}
+
+// Random bytes seldom make a valid list, so this builds them from the pieces that mislead a splitter.
+func TestSplittingAwkwardYAMLChangesNothing(t *testing.T) {
+	starts := []string{"- ", "- ", "- a: ", "- a: ", "  b: ", "  b: ", "    ", "    ", "  - ", "  ", "", "c: ", "  ? ", "  : ", "objects:\n- d: "}
+	words := []string{"", "", "x", "y z", "|", ">-", "|1", `"`, `'`, `"q"`, `\`, "[", "]", "{", "}", ", ", " #", "&k ", "*k", "!t ", ": ", "- ", " "}
+	random := rand.New(rand.NewPCG(1, 2))
+	split := 0
+	for range 20000 {
+		text := []string{"items:\n", "items:\n- a: 1\n", "e: &k 1\nitems:\n  - a: 1\n"}[random.IntN(3)]
+		for range 1 + random.IntN(4) {
+			text += starts[random.IntN(len(starts))] + words[random.IntN(len(words))] + words[random.IntN(len(words))] + "\n"
 		}
-		for d, err := range documents("f", strings.NewReader(text), splitAlways) {
-			if d.JSON || err != nil && strings.Contains(err.Error(), "nesting") {
-				return
+		if checkSplitYAML(t, text) > 1 {
+			split++
+		}
+	}
+	if split < 200 {
+		t.Errorf("only %d inputs had several items", split)
+	}
+}
+
+// checkSplitYAML wants the parser to find the same values in the pieces as in the
+// whole, and each item's at the same place. It returns the number of items.
+func checkSplitYAML(t *testing.T, text string) (items int) {
+	t.Helper()
+	var want, got outline
+	if !plainText(text) || want.add([]byte(text), Document{Line: 1, Column: 1}) != nil {
+		return 0
+	}
+	for d, err := range documents("f", strings.NewReader(text), splitAlways) {
+		if d.JSON || err != nil && strings.Contains(err.Error(), "nesting") {
+			return 0
+		}
+		if err := errors.Join(err, got.add(d.Data, d)); err != nil {
+			if strings.Contains(err.Error(), "unknown anchor") && strings.Contains(text, "---") {
+				// The parser lets an alias reach into an earlier document, and YAML does not.
+				return 0
 			}
-			if err := errors.Join(err, got.add(d.Data, d)); err != nil {
-				if strings.Contains(err.Error(), "unknown anchor") && strings.Contains(text, "---") {
-					// The parser lets an alias reach into an earlier document, and YAML does not.
-					return
-				}
-				t.Fatalf("%q: %v", d.Data, err)
-			}
+			t.Fatalf("%q, of %q: %v", d.Data, text, err)
 		}
-		if diff := cmp.Diff(slices.Concat(want.items, want.rest), slices.Concat(got.items, got.rest)); diff != "" {
-			t.Fatalf("(-whole +split):\n%s", diff)
+		if d.Item {
+			items++
 		}
-	})
+	}
+	if diff := cmp.Diff(slices.Concat(want.items, want.rest), slices.Concat(got.items, got.rest)); diff != "" {
+		t.Fatalf("%q (-whole +split):\n%s", text, diff)
+	}
+	return items
 }
 
 // An outline has a line for each YAML node, with those of list items apart.
@@ -139,6 +168,8 @@ func (o *outline) add(text []byte, at Document) error {
 		case isEmpty(root):
 		case at.Item:
 			o.items = appendNodes(o.items, root, &at)
+		case root.Kind == yaml.SequenceNode && len(root.Content) == 0:
+			// An empty JSON array yields nothing.
 		default:
 			o.addEnvelope(root, at)
 		}

@@ -88,10 +88,21 @@ func (y *yamlSplitter) itemEnd(indent int) (end int, err error) {
 			// Where such a scalar's text begins is measured from the dash.
 			return 0, y.cannotSplit(0, "this item is not an object")
 		}
-		if end > y.limit || y.endsDocument(end) || !y.lexer.open() && y.indent(end) <= indent && !y.isBlankLine(end) {
+		if end > y.limit || !y.continuesItem(end, indent) {
 			return end, y.check(end, "this item")
 		}
 	}
+}
+
+// continuesItem reports whether the line at offset i belongs to the item before it.
+func (y *yamlSplitter) continuesItem(i, indent int) bool {
+	if y.endsDocument(i) {
+		return false
+	}
+	n := y.indent(i)
+	// The parser accepts the header of a block scalar in the column of its dash.
+	header := y.at(i+n) == '|' || y.at(i+n) == '>'
+	return n > indent || header || y.lexer.open() || y.isBlankLine(i)
 }
 
 // scanLine passes the line at offset i to the lexer, and returns the offset of the next.
