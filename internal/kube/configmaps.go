@@ -1,0 +1,85 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// readConfigMaps gets the ConfigMaps that the GPU stack names, one by one, so
+// that no other is ever sent to us.
+func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (reading, error) {
+	r := reading{kind: site.KindConfigMap}
+	if !slices.Contains(in.Kinds, site.KindDaemonSet) {
+		r.unknown = "the DaemonSets that name them could not be read"
+	}
+	for _, name := range namedConfigMaps(in.Objects) {
+		var found corev1.ConfigMap
+		err := patiently(func() error {
+			return c.core().Get().Namespace(name.Namespace).Resource("configmaps").Name(name.Name).Timeout(requestTimeout).Do(ctx).Into(&found)
+		})
+		switch {
+		case apierrors.IsNotFound(err):
+		case apierrors.IsForbidden(err):
+			r.unknown = err.Error()
+		case err != nil:
+			return r, fmt.Errorf("reading ConfigMap %s: %w", name, err)
+		default:
+			found.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(site.KindConfigMap))
+			r.objects = append(r.objects, trim(&found))
+		}
+	}
+	return r, nil
+}
+
+// namedConfigMaps returns those that a DaemonSet of the stack mounts, and those
+// that the ClusterPolicy names, looked for wherever the stack runs.
+func namedConfigMaps(objects []runtime.Object) []types.NamespacedName {
+	var named []types.NamespacedName
+	var namespaces, byPolicy []string
+	for _, object := range objects {
+		switch o := object.(type) {
+		case *appsv1.DaemonSet:
+			if !inGPUStack(o) {
+				continue
+			}
+			namespaces = append(namespaces, o.Namespace)
+			for _, v := range o.Spec.Template.Spec.Volumes {
+				if v.ConfigMap != nil {
+					named = append(named, types.NamespacedName{Namespace: o.Namespace, Name: v.ConfigMap.Name})
+				}
+			}
+		case *unstructured.Unstructured:
+			if o.GetKind() == site.KindClusterPolicy {
+				namespaces = append(namespaces, text(o, "status", "namespace"))
+				byPolicy = append(byPolicy, text(o, "spec", "devicePlugin", "config", "name"), text(o, "spec", "migManager", "config", "name"))
+			}
+		}
+	}
+	for _, namespace := range namespaces {
+		for _, name := range byPolicy {
+			named = append(named, types.NamespacedName{Namespace: namespace, Name: name})
+		}
+	}
+	named = slices.DeleteFunc(named, func(n types.NamespacedName) bool {
+		return n.Namespace == "" || len(validation.IsDNS1123Subdomain(n.Name)) > 0
+	})
+	slices.SortFunc(named, func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) })
+	return slices.Compact(named)
+}
+
+func text(o *unstructured.Unstructured, path ...string) string {
+	value, _, _ := unstructured.NestedString(o.Object, path...)
+	return value
+}

@@ -1,0 +1,114 @@
+// Package kube is the only door to a cluster: it reads, watches and makes the
+// few guarded writes that a rollout needs. It decides nothing.
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/dynamic"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As in kubectl.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Options choose a cluster as kubectl's flags of the same names do.
+type Options struct {
+	Kubeconfig, Context string
+}
+
+// A Cluster is a connection to one API server.
+type Cluster struct {
+	name    string
+	clients map[schema.GroupVersion]*rest.RESTClient
+	custom  dynamic.Interface
+	params  runtime.ParameterCodec
+}
+
+// builtIn are the API groups that are read as Go types.
+var builtIn = map[schema.GroupVersion]func(*runtime.Scheme) error{
+	corev1.SchemeGroupVersion:         corev1.AddToScheme,
+	appsv1.SchemeGroupVersion:         appsv1.AddToScheme,
+	batchv1.SchemeGroupVersion:        batchv1.AddToScheme,
+	policyv1.SchemeGroupVersion:       policyv1.AddToScheme,
+	resourcev1.SchemeGroupVersion:     resourcev1.AddToScheme,
+	coordinationv1.SchemeGroupVersion: coordinationv1.AddToScheme,
+}
+
+// Connect loads the kubeconfig: the file in o, or else $KUBECONFIG, or else
+// ~/.kube/config, or else the pod's service account. It sends no request.
+func Connect(o Options) (*Cluster, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = o.Kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.Context})
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig names a cluster: pass --kubeconfig, or set KUBECONFIG")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	c := &Cluster{name: cmp.Or(o.Context, raw.CurrentContext, "in-cluster")}
+	if err := c.dial(config); err != nil {
+		return nil, fmt.Errorf("context %s: %w", c.name, err)
+	}
+	return c, nil
+}
+
+// Name returns the name of the kubeconfig context.
+func (c *Cluster) Name() string { return c.name }
+
+func (c *Cluster) dial(config *rest.Config) error {
+	// Each API group has a limit of its own, so no burst of work delays the Lease.
+	config.QPS, config.Burst = 200, 400
+	config.UserAgent = "gpufleet"
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return err
+	}
+	if c.custom, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+		return err
+	}
+	scheme := runtime.NewScheme()
+	for _, register := range builtIn {
+		if err := register(scheme); err != nil {
+			return err
+		}
+	}
+	c.params, c.clients = runtime.NewParameterCodec(scheme), map[schema.GroupVersion]*rest.RESTClient{}
+	for gv := range builtIn {
+		if c.clients[gv], err = groupClient(*config, transport, scheme, gv); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func groupClient(config rest.Config, transport *http.Client, scheme *runtime.Scheme, gv schema.GroupVersion) (*rest.RESTClient, error) {
+	config.GroupVersion, config.APIPath = &gv, "/apis"
+	if gv.Group == "" {
+		config.APIPath = "/api"
+	}
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	return rest.RESTClientForConfigAndClient(&config, transport)
+}
+
+func (c *Cluster) core() *rest.RESTClient { return c.clients[corev1.SchemeGroupVersion] }

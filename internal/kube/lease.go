@@ -1,0 +1,42 @@
+package kube
+
+import (
+	"context"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+const leaseName = "gpufleet"
+
+// LeaseName names the Lease that one run at a time holds.
+const LeaseName = metav1.NamespaceSystem + "/" + leaseName
+
+// Lease returns the Lease, which is empty where no run has made it yet.
+func (c *Cluster) Lease(ctx context.Context) (*coordinationv1.Lease, error) {
+	lease, err := leaseRequest(ctx, c.leases().Get().Name(leaseName))
+	if apierrors.IsNotFound(err) {
+		return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName}}, nil
+	}
+	return lease, err
+}
+
+// WriteLease stores a changed copy of what Lease returned, unless someone else wrote first.
+func (c *Cluster) WriteLease(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	if lease.ResourceVersion == "" {
+		return leaseRequest(ctx, c.leases().Post().Body(lease))
+	}
+	return leaseRequest(ctx, c.leases().Put().Name(leaseName).Body(lease))
+}
+
+func (c *Cluster) leases() *rest.RESTClient { return c.clients[coordinationv1.SchemeGroupVersion] }
+
+func leaseRequest(ctx context.Context, r *rest.Request) (*coordinationv1.Lease, error) {
+	var lease coordinationv1.Lease
+	if err := r.Namespace(metav1.NamespaceSystem).Resource("leases").MaxRetries(0).Timeout(requestTimeout).Do(ctx).Into(&lease); err != nil {
+		return nil, err
+	}
+	return &lease, nil
+}

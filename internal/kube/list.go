@@ -1,0 +1,141 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"syscall"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// A kind is one type of object, or the part of it that a field selector picks.
+type kind struct {
+	name string
+	schema.GroupVersionResource
+	fields string
+}
+
+func (k kind) where(fields string) kind {
+	k.fields = fields
+	return k
+}
+
+func kindOf(name string, gv schema.GroupVersion, resource string) kind {
+	return kind{name: name, GroupVersionResource: gv.WithResource(resource)}
+}
+
+var (
+	nodes      = kindOf(site.KindNode, corev1.SchemeGroupVersion, "nodes")
+	pods       = kindOf(site.KindPod, corev1.SchemeGroupVersion, "pods")
+	daemonSets = kindOf(site.KindDaemonSet, appsv1.SchemeGroupVersion, "daemonsets")
+	gpuSlices  = kindOf(site.KindResourceSlice, resourcev1.SchemeGroupVersion, "resourceslices")
+	claims     = kindOf("ResourceClaim", resourcev1.SchemeGroupVersion, "resourceclaims")
+
+	// inventoryKinds are what Read lists.
+	inventoryKinds = []kind{
+		nodes,
+		kindOf("Namespace", corev1.SchemeGroupVersion, "namespaces").where("metadata.name=" + metav1.NamespaceSystem),
+		pods,
+		kindOf("Deployment", appsv1.SchemeGroupVersion, "deployments"),
+		kindOf("StatefulSet", appsv1.SchemeGroupVersion, "statefulsets"),
+		kindOf("Job", batchv1.SchemeGroupVersion, "jobs"),
+		kindOf("CronJob", batchv1.SchemeGroupVersion, "cronjobs"),
+		kindOf("PodDisruptionBudget", policyv1.SchemeGroupVersion, "poddisruptionbudgets"),
+		daemonSets,
+		kindOf(site.KindDeviceClass, resourcev1.SchemeGroupVersion, "deviceclasses"),
+		gpuSlices,
+		claims,
+		kindOf("ResourceClaimTemplate", resourcev1.SchemeGroupVersion, "resourceclaimtemplates"),
+		kindOf(site.KindClusterPolicy, schema.GroupVersion{Group: nvidiaGroup, Version: "v1"}, "clusterpolicies"),
+		kindOf("NVIDIADriver", schema.GroupVersion{Group: nvidiaGroup, Version: "v1alpha1"}, "nvidiadrivers"),
+		kindOf("GPUCluster", schema.GroupVersion{Group: nvidiaGroup, Version: "v1alpha1"}, "gpuclusters"),
+		kindOf("NodePool", schema.GroupVersion{Group: "karpenter.sh", Version: "v1"}, "nodepools"),
+	}
+)
+
+const (
+	nvidiaGroup = "nvidia.com"
+	pageSize    = 500
+	// pageTimeout keeps a server that has gone silent from holding a command for ever.
+	pageTimeout = 2 * time.Minute
+)
+
+// A filter cuts an object down to what is needed of it, or returns nil to drop it.
+type filter func(runtime.Object) runtime.Object
+
+// list reads a kind page by page, so that only one page is ever held untrimmed.
+// It returns the resource version from which a watch carries on.
+func (c *Cluster) list(ctx context.Context, k kind, keep filter) (objects []runtime.Object, version string, err error) {
+	options := metav1.ListOptions{FieldSelector: k.fields, Limit: pageSize}
+	for {
+		var page runtime.Object
+		err := patiently(func() (err error) {
+			page, err = c.page(ctx, k, options)
+			return err
+		})
+		if err != nil {
+			return nil, "", err
+		}
+		err = meta.EachListItemWithAlloc(page, func(o runtime.Object) error {
+			if o = keep(o); o != nil {
+				objects = append(objects, o)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, "", err
+		}
+		listed, err := meta.ListAccessor(page)
+		if err != nil {
+			return nil, "", err
+		}
+		if options.Continue = listed.GetContinue(); options.Continue == "" {
+			return objects, listed.GetResourceVersion(), nil
+		}
+	}
+}
+
+func (c *Cluster) page(ctx context.Context, k kind, options metav1.ListOptions) (runtime.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
+	if client, typed := c.clients[k.GroupVersion()]; typed {
+		return client.Get().Resource(k.Resource).VersionedParams(&options, c.params).Do(ctx).Get()
+	}
+	return c.custom.Resource(k.GroupVersionResource).List(ctx, options)
+}
+
+// patiently repeats a read through a few seconds of a server's trouble. A server
+// that is not there at all is reported at once.
+func patiently(read func() error) error {
+	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, func(err error) bool {
+		return Transient(err) && !errors.Is(err, syscall.ECONNREFUSED) &&
+			!errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded)
+	}, read)
+}
+
+// Transient reports whether a request may fare better when it is made again.
+// Only a server's outright refusal is final.
+func Transient(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return true
+	}
+	code := status.Status().Code
+	return code >= http.StatusInternalServerError || code == http.StatusConflict ||
+		code == http.StatusTooManyRequests || code == http.StatusRequestTimeout
+}

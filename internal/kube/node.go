@@ -1,0 +1,156 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// Observe reads one node, its pods and its slices as they are now, past any
+// cache. The node comes first, so a write guarded by it is no older than the rest.
+func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, error) {
+	var node corev1.Node
+	err := c.core().Get().Resource(nodes.Resource).Name(name).Timeout(requestTimeout).Do(ctx).Into(&node)
+	if apierrors.IsNotFound(err) {
+		return rollout.Observed{}, nil
+	} else if err != nil {
+		return rollout.Observed{}, err
+	}
+	trimNode(&node)
+	node.ManagedFields = nil
+	o, onNode := rollout.Observed{Node: &node}, "spec.nodeName="+fields.EscapeValue(name)
+	if o.Pods, err = listOf[*corev1.Pod](ctx, c, pods.where(onNode)); err != nil {
+		return o, err
+	}
+	o.Slices, err = listOf[*resourcev1.ResourceSlice](ctx, c, gpuSlices.where(onNode+","+sliceOfGPUs))
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return o, err
+}
+
+func listOf[T runtime.Object](ctx context.Context, c *Cluster, k kind) ([]T, error) {
+	objects, _, err := c.list(ctx, k, trim)
+	var typed []T
+	for _, object := range objects {
+		if o, ok := object.(T); ok {
+			typed = append(typed, o)
+		}
+	}
+	return typed, err
+}
+
+// A nodePatch is a JSON merge patch, in which null removes a key.
+type nodePatch struct {
+	Metadata struct {
+		UID             types.UID          `json:"uid"`
+		ResourceVersion string             `json:"resourceVersion"`
+		Labels          map[string]*string `json:"labels,omitempty"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		Unschedulable *bool           `json:"unschedulable,omitempty"`
+		Taints        *[]corev1.Taint `json:"taints,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+// WriteNode changes the labels, annotations, taints and cordon of from to those
+// of to, in one write that fails with a conflict unless the node is still from.
+func (c *Cluster) WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
+	var patch nodePatch
+	patch.Metadata.UID, patch.Metadata.ResourceVersion = from.UID, from.ResourceVersion
+	patch.Metadata.Labels, patch.Metadata.Annotations = changes(from.Labels, to.Labels), changes(from.Annotations, to.Annotations)
+	if from.Spec.Unschedulable != to.Spec.Unschedulable {
+		patch.Spec.Unschedulable = &to.Spec.Unschedulable
+	}
+	if !slices.EqualFunc(from.Spec.Taints, to.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) {
+		patch.Spec.Taints = &to.Spec.Taints
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	var written corev1.Node
+	// No retry is left to the client: the caller looks again first, and at its Lease.
+	err = c.core().Patch(types.MergePatchType).Resource(nodes.Resource).Name(from.Name).Param("fieldManager", "gpufleet").
+		Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Into(&written)
+	if err != nil {
+		return nil, err
+	}
+	watched(&written, nil)
+	return &written, nil
+}
+
+func changes(from, to map[string]string) map[string]*string {
+	changed := map[string]*string{}
+	for key := range from {
+		if _, kept := to[key]; !kept {
+			changed[key] = nil
+		}
+	}
+	for key, value := range to {
+		if earlier, had := from[key]; !had || earlier != value {
+			changed[key] = &value
+		}
+	}
+	return changed
+}
+
+// A BudgetError is an eviction that a PodDisruptionBudget does not allow now.
+type BudgetError struct {
+	Pod string
+	// Detail is the server's account, which names the budget.
+	Detail string
+}
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("a disruption budget allows no eviction of %s (%s)", e.Pod, e.Detail)
+}
+
+// Evict asks the Eviction API to remove exactly this pod, as it was read: not a
+// namesake, and not one that has since asked to be protected.
+func (c *Cluster) Evict(ctx context.Context, p *corev1.Pod) error {
+	body, err := json.Marshal(policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &p.UID, ResourceVersion: &p.ResourceVersion}},
+	})
+	if err != nil {
+		return err
+	}
+	err = c.core().Post().Namespace(p.Namespace).Resource(pods.Resource).Name(p.Name).SubResource("eviction").
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
+	if cause, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
+		return &BudgetError{Pod: rollout.PodName(p), Detail: cause.Message}
+	}
+	// A namespace that is being deleted takes no eviction, and removes the pod itself.
+	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil
+	}
+	return err
+}
+
+// Record leaves a Kubernetes Event on a node, for kubectl describe.
+func (c *Cluster) Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error {
+	now := metav1.Now()
+	return c.core().Post().Namespace(metav1.NamespaceDefault).Resource("events").Body(&corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: "gpufleet-"},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: nodes.name, Name: node.Name, UID: node.UID},
+		Type:           eventType, Reason: reason, Message: message,
+		Source:         corev1.EventSource{Component: "gpufleet"},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}).MaxRetries(0).Timeout(5 * time.Second).Do(ctx).Error()
+}

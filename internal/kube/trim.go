@@ -1,0 +1,140 @@
+package kube
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unique"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// trim drops what gpufleet never reads. That is most of an object's bulk, and
+// everywhere that a workload may keep a credential.
+func trim(object runtime.Object) runtime.Object {
+	if o, ok := object.(metav1.Object); ok {
+		o.SetManagedFields(nil)
+		annotations := o.GetAnnotations()
+		delete(annotations, corev1.LastAppliedConfigAnnotation)
+		o.SetAnnotations(annotations)
+	}
+	switch o := object.(type) {
+	case *corev1.Node:
+		trimNode(o)
+	case *corev1.Pod:
+		trimPod(o)
+	case *appsv1.Deployment:
+		trimWorkload(&o.ObjectMeta, &o.Spec.Template)
+	case *appsv1.StatefulSet:
+		trimWorkload(&o.ObjectMeta, &o.Spec.Template)
+	case *batchv1.Job:
+		trimWorkload(&o.ObjectMeta, &o.Spec.Template)
+	case *batchv1.CronJob:
+		trimWorkload(&o.ObjectMeta, &o.Spec.JobTemplate.Spec.Template)
+	case *appsv1.DaemonSet:
+		if !inGPUStack(o) {
+			trimWorkload(&o.ObjectMeta, &o.Spec.Template)
+		}
+	case *resourcev1.ResourceClaim:
+		o.Status.Devices = nil
+	}
+	return object
+}
+
+// inGPUStack reports whether a DaemonSet's settings may decide what GPUs are published.
+func inGPUStack(ds *appsv1.DaemonSet) bool {
+	spec := &ds.Spec.Template.Spec
+	names := []string{ds.Name}
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		names = append(names, c.Image)
+	}
+	return rollout.ComponentOf(ds.Spec.Template.Labels, spec) != "" || slices.ContainsFunc(names, func(name string) bool {
+		return strings.Contains(name, "nvidia") || strings.Contains(name, "gpu-feature-discovery")
+	})
+}
+
+func trimNode(n *corev1.Node) {
+	n.Labels = interned(n.Labels)
+	// Node Feature Discovery lists the name of each of its labels again.
+	maps.DeleteFunc(n.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "nfd.node.kubernetes.io/") })
+	n.Status = corev1.NodeStatus{
+		Capacity: n.Status.Capacity, Allocatable: n.Status.Allocatable, NodeInfo: n.Status.NodeInfo,
+		Conditions: only(n.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }),
+	}
+}
+
+func trimPod(p *corev1.Pod) {
+	p.Labels, p.Annotations = interned(p.Labels), drainAnnotations(p.Annotations)
+	trimSpec(&p.Spec)
+	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "DaemonSet" {
+		// It never moves, so where it could run is of no interest.
+		p.Spec.Affinity, p.Spec.Tolerations, p.Spec.NodeSelector = nil, nil, nil
+	}
+	p.Status = corev1.PodStatus{
+		Phase: p.Status.Phase, ResourceClaimStatuses: p.Status.ResourceClaimStatuses,
+		ExtendedResourceClaimStatus: p.Status.ExtendedResourceClaimStatus,
+		Conditions:                  only(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady }),
+	}
+}
+
+func trimWorkload(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
+	meta.Annotations, template.Annotations = nil, drainAnnotations(template.Annotations)
+	trimSpec(&template.Spec)
+}
+
+// trimSpec keeps what decides where a pod can run, and what its eviction would lose.
+func trimSpec(spec *corev1.PodSpec) {
+	spec.EphemeralContainers, spec.ImagePullSecrets, spec.SecurityContext = nil, nil, nil
+	spec.Volumes = only(spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
+	for _, containers := range []*[]corev1.Container{&spec.InitContainers, &spec.Containers} {
+		*containers = slices.Clone(*containers) // A decoder leaves spare room.
+		for i, c := range *containers {
+			(*containers)[i] = corev1.Container{Name: intern(c.Name), Image: intern(c.Image), Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+		}
+	}
+}
+
+func drainAnnotations(all map[string]string) map[string]string {
+	var kept map[string]string
+	for key, value := range all {
+		if rollout.DecidesDrain(key) {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// only returns a new slice, so that the old one can be collected.
+func only[T any](all []T, wanted func(T) bool) []T {
+	var kept []T
+	for _, v := range all {
+		if wanted(v) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}
+
+// interned shares the strings that thousands of objects repeat.
+func interned(labels map[string]string) map[string]string {
+	if labels == nil {
+		return nil
+	}
+	shared := make(map[string]string, len(labels))
+	for key, value := range labels {
+		shared[intern(key)] = intern(value)
+	}
+	return shared
+}
+
+func intern(s string) string { return unique.Make(s).Value() }
