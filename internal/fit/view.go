@@ -1,0 +1,128 @@
+package fit
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// A view is the cluster as pods see it that select on certain labels. Nodes
+// that those labels do not tell apart are one cell, and are judged once.
+type view struct {
+	nodes int
+	// known are the cells whose labels are all known, and byLabel indexes them.
+	known, open []*cell
+	byLabel     map[label][]*cell
+}
+
+type label struct{ key, value string }
+
+// A cell is nodes that differ at most in size.
+type cell struct {
+	nodes    int
+	label    site.LabelLookup
+	taints   []corev1.Taint
+	gpus     *gpus
+	sizes    map[*size]int
+	smallest *size
+}
+
+func (c *Cluster) view(keys []string) *view {
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	name := fmt.Sprintf("%q", keys)
+	if c.views[name] == nil {
+		c.views[name] = newView(c.nodes, keys)
+	}
+	return c.views[name]
+}
+
+func newView(nodes []*node, keys []string) *view {
+	v := &view{byLabel: map[label][]*cell{}}
+	cells := map[string]*cell{}
+	for _, n := range nodes {
+		name := []byte(n.shape)
+		for _, key := range keys {
+			value, has := n.label(key)
+			name = fmt.Appendf(name, " %d%q", has, value)
+		}
+		c := cells[string(name)]
+		if c == nil {
+			c = v.addCell(n, keys)
+			cells[string(name)] = c
+		}
+		count := min(len(n.name), 1)
+		c.sizes[n.size] += count
+		c.nodes += count
+		v.nodes += count
+	}
+	for _, c := range cells {
+		c.smallest = smallestOf(c.sizes)
+	}
+	return v
+}
+
+func (v *view) addCell(first *node, keys []string) *cell {
+	c := &cell{label: first.label, taints: first.taints, gpus: &gpus{}, sizes: map[*size]int{}}
+	if first.group != nil {
+		c.gpus = first.group.gpus
+	}
+	if slices.ContainsFunc(keys, func(key string) bool { _, has := first.label(key); return has == site.Unknown }) {
+		v.open = append(v.open, c)
+		return c
+	}
+	v.known = append(v.known, c)
+	for _, key := range keys {
+		if value, has := first.label(key); has == site.Yes {
+			v.byLabel[label{key, value}] = append(v.byLabel[label{key, value}], c)
+		}
+	}
+	return c
+}
+
+// candidates returns the cells that the placement may select, and perhaps more.
+// Without it, pods that are each pinned to a node would cost pods × nodes.
+func (v *view) candidates(p site.Placement) []*cell {
+	fewest := v.known
+	for key, value := range p.Selector.Value {
+		fewest = shorter(fewest, v.byLabel[label{key, value}])
+	}
+	if p.Affinity.Value != nil {
+		var union []*cell
+		for _, term := range p.Affinity.Value.NodeSelectorTerms {
+			union = append(union, v.forTerm(term)...)
+		}
+		fewest = shorter(fewest, union)
+	}
+	listed := make(map[*cell]bool, len(fewest))
+	return slices.DeleteFunc(slices.Concat(fewest, v.open), func(c *cell) bool {
+		twice := listed[c]
+		listed[c] = true
+		return twice
+	})
+}
+
+func (v *view) forTerm(term corev1.NodeSelectorTerm) []*cell {
+	fewest := v.known
+	for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+		if r.Operator != corev1.NodeSelectorOpIn {
+			continue
+		}
+		var having []*cell
+		for _, value := range r.Values {
+			having = append(having, v.byLabel[label{r.Key, value}]...)
+		}
+		fewest = shorter(fewest, having)
+	}
+	return fewest
+}
+
+func shorter(a, b []*cell) []*cell {
+	if len(b) < len(a) {
+		return b
+	}
+	return a
+}
