@@ -1,0 +1,124 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+)
+
+// A BlockingBudget is a PodDisruptionBudget that will hold up a drain.
+type BlockingBudget struct {
+	Name string `json:"name"`
+	// Why completes "the budget ...".
+	Why  string   `json:"why"`
+	Pods []string `json:"pods"`
+}
+
+// A coverage is a budget, and the evicted pods whose eviction it has a say in.
+type coverage struct {
+	budget   *policyv1.PodDisruptionBudget
+	selector labels.Selector
+	// guarded are those that count against it, and contested those that another budget selects too.
+	guarded, contested []*corev1.Pod
+}
+
+func (p *planner) findBlockingBudgets() {
+	all, index := coverages(p.observed.Site.Cluster.Budgets)
+	for _, n := range p.Nodes {
+		for _, pod := range n.occupants.Evict {
+			index.cover(pod)
+		}
+	}
+	stranded := setOf(p.Stranded)
+	for _, c := range all {
+		why, pods := c.blocks(stranded)
+		if len(pods) == 0 {
+			continue
+		}
+		b := BlockingBudget{Name: c.budget.Namespace + "/" + c.budget.Name, Why: why, Pods: slices.Sorted(slices.Values(podNames(pods)))}
+		p.Budgets = append(p.Budgets, b)
+		var nodes []string
+		for _, pod := range pods {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+		p.warn(warning("budget-blocks-drain", "loosen the budget or add replicas: apply never bypasses one",
+			"budget %s %s, and would hold up the eviction of %s", b.Name, why, diag.List(b.Pods)), nodes...)
+	}
+	slices.SortFunc(p.Budgets, func(a, b BlockingBudget) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (c *coverage) blocks(stranded map[string]bool) (why string, pods []*corev1.Pod) {
+	allowed := int(c.budget.Status.DisruptionsAllowed)
+	lost := slices.DeleteFunc(slices.Clone(c.guarded), func(pod *corev1.Pod) bool { return !stranded[PodName(pod)] })
+	switch {
+	case len(c.contested) > 0:
+		return "overlaps another, which the Eviction API refuses", c.contested
+	case allowed == 0:
+		return "allows no disruption", c.guarded
+	case len(lost) > allowed:
+		return fmt.Sprintf("allows %s, which stranded pods never give back", diag.Count(allowed, "disruption")), lost
+	}
+	return "", nil
+}
+
+// A budgetIndex files each budget under one label that it requires, or under
+// none, so that a pod is held against few of them.
+type budgetIndex map[budgetKey][]*coverage
+
+type budgetKey struct{ namespace, label, value string }
+
+func coverages(budgets []*policyv1.PodDisruptionBudget) ([]*coverage, budgetIndex) {
+	var all []*coverage
+	index := budgetIndex{}
+	for _, b := range budgets {
+		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+		if err != nil || b.Spec.Selector == nil {
+			continue // The API server takes either to select nothing.
+		}
+		key := budgetKey{namespace: b.Namespace}
+		for _, label := range slices.Sorted(maps.Keys(b.Spec.Selector.MatchLabels)) {
+			if rarer := (budgetKey{b.Namespace, label, b.Spec.Selector.MatchLabels[label]}); key.label == "" || len(index[rarer]) < len(index[key]) {
+				key = rarer
+			}
+		}
+		c := &coverage{budget: b, selector: selector}
+		all, index[key] = append(all, c), append(index[key], c)
+	}
+	return all, index
+}
+
+// cover follows the Eviction API, which asks no budget about a pod that is pending.
+func (index budgetIndex) cover(pod *corev1.Pod) {
+	if pod.Status.Phase == corev1.PodPending {
+		return
+	}
+	matching := slices.Clone(index[budgetKey{namespace: pod.Namespace}])
+	for label, value := range pod.Labels {
+		matching = append(matching, index[budgetKey{pod.Namespace, label, value}]...)
+	}
+	matching = slices.DeleteFunc(matching, func(c *coverage) bool { return !c.selector.Matches(labels.Set(pod.Labels)) })
+	for _, c := range matching {
+		if len(matching) > 1 {
+			c.contested = append(c.contested, pod)
+		} else if !c.waivesUnready(pod) {
+			c.guarded = append(c.guarded, pod)
+		}
+	}
+}
+
+// waivesUnready reports whether the pod says that it is not Ready, and the budget lets such a pod go.
+func (c *coverage) waivesUnready(pod *corev1.Pod) bool {
+	unready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
+	})
+	policy, status := c.budget.Spec.UnhealthyPodEvictionPolicy, c.budget.Status
+	return unready && (policy != nil && *policy == policyv1.AlwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy)
+}

@@ -1,0 +1,143 @@
+package rollout
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/fit"
+)
+
+// Capacity is how much of one resource the cluster has on the way.
+type Capacity struct {
+	Resource string `json:"resource"`
+	// Classes are the fleet's classes under that name.
+	Classes []string `json:"classes"`
+	// Before is what the nodes publish today.
+	Before int `json:"before"`
+	// Lowest holds if the nodes finish in the order in which they start.
+	Lowest int `json:"lowest"`
+	After  int `json:"after"`
+	// Demand is what today's pods and claims ask for, running or pending.
+	Demand int `json:"demand"`
+}
+
+// A Rename is one kind of device that pods must ask for by another name.
+type Rename struct {
+	From  string   `json:"from"`
+	To    string   `json:"to"`
+	Nodes []string `json:"nodes"`
+}
+
+// measure orders the nodes, and says what that does to each resource.
+func (p *planner) measure(after *allocation.Allocation) {
+	before, end, classes := levels{}, levels{}, map[string][]string{}
+	for _, n := range p.observed.Nodes {
+		before.add(offeredToday(n), len(n.Names))
+	}
+	for _, n := range after.Nodes {
+		devices := devicesOf(n)
+		end.add(resourcesOf(devices), len(n.Names))
+		for _, d := range devices {
+			for _, name := range d.names() {
+				if d.Class != "" && !slices.Contains(classes[name], d.Class) {
+					classes[name] = append(classes[name], d.Class)
+				}
+			}
+		}
+	}
+	lowest := p.order(before, end)
+	demand := p.demand()
+	either := maps.Clone(before)
+	either.add(end, 1)
+	for _, name := range slices.Sorted(maps.Keys(either)) {
+		if either[name] == 0 {
+			continue
+		}
+		p.Capacity = append(p.Capacity, Capacity{
+			Resource: name, Classes: append([]string{}, slices.Sorted(slices.Values(classes[name]))...),
+			Before: before[name], Lowest: min(lowest[name], end[name]), After: end[name], Demand: demand[name],
+		})
+	}
+	p.warnOfDemand()
+	p.findRenames(after)
+}
+
+func (p *planner) demand() levels {
+	s := p.observed.Site
+	demand := levels{}
+	for _, pod := range s.Cluster.Pods {
+		if finished(pod) || pod.DeletionTimestamp != nil || !UsesGPU(pod, nil) {
+			continue
+		}
+		for name, quantity := range fit.Requests(&pod.Spec) {
+			demand[string(name)] += int(quantity.Value())
+		}
+	}
+	named := map[string]string{}
+	for _, c := range s.DeviceClasses {
+		named[c.Name] = c.Resource.Value
+	}
+	for _, claim := range s.Cluster.Claims {
+		// The scheduler makes such a claim for a request that is counted above.
+		if _, generated := claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation]; generated {
+			continue
+		}
+		for _, r := range claim.Spec.Devices.Requests {
+			if e := r.Exactly; e != nil && (e.AdminAccess == nil || !*e.AdminAccess) {
+				demand[cmp.Or(named[e.DeviceClassName], resourcev1.ResourceDeviceClassPrefix+e.DeviceClassName)] += int(max(e.Count, 1))
+			}
+		}
+	}
+	return demand
+}
+
+// warnOfDemand is silent about a resource that goes altogether, whose pods are stranded.
+func (p *planner) warnOfDemand() {
+	for _, c := range p.Capacity {
+		if 0 < c.After && c.After < min(c.Before, c.Demand) {
+			p.warn(warning("demand-exceeds-capacity", "move some of these workloads to another resource first",
+				"today's pods ask for %d of %s, and only %d of %d will remain", c.Demand, c.Resource, c.After, c.Before))
+		}
+	}
+}
+
+// findRenames looks at all nodes, because a DeviceClass can rename the devices of one that is not touched.
+func (p *planner) findRenames(after *allocation.Allocation) {
+	type pair struct{ was, will *allocation.Node }
+	alike := map[pair][]string{}
+	for _, will := range after.Nodes {
+		for _, name := range will.Names {
+			if was := p.observed.Node(name); was != nil {
+				alike[pair{was, will}] = append(alike[pair{was, will}], name)
+			}
+		}
+	}
+	renamed := map[[2]string][]string{}
+	for both, names := range alike {
+		for _, r := range renamesOf(devicesOf(both.was), devicesOf(both.will)) {
+			renamed[r] = append(renamed[r], names...)
+		}
+	}
+	for r, names := range renamed {
+		slices.Sort(names)
+		p.Renames = append(p.Renames, Rename{From: r[0], To: r[1], Nodes: slices.Compact(names)})
+	}
+	slices.SortFunc(p.Renames, func(a, b Rename) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+}
+
+func renamesOf(was, will []outcomeDevice) [][2]string {
+	var renames [][2]string
+	for _, old := range was {
+		i := slices.IndexFunc(will, func(d outcomeDevice) bool { return d.Profile == old.Profile && len(d.names()) > 0 })
+		for _, name := range old.Resources {
+			if i >= 0 && !slices.Contains(will[i].Resources, name) {
+				renames = append(renames, [2]string{name, will[i].names()[0]})
+			}
+		}
+	}
+	return renames
+}

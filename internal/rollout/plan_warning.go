@@ -1,0 +1,52 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+func warning(rule, fix, format string, args ...any) diag.Finding {
+	return diag.Finding{Rule: rule, Severity: diag.Warning, Message: fmt.Sprintf(format, args...), Fix: fix, Related: []diag.Note{}}
+}
+
+func (p *planner) warn(f diag.Finding, nodes ...string) {
+	f.Cluster, f.Nodes = p.Cluster, sortedSet(nodes)
+	p.Findings = append(p.Findings, f)
+}
+
+// sortedSet never returns nil.
+func sortedSet(names []string) []string {
+	set := append([]string{}, names...)
+	slices.Sort(set)
+	return slices.Compact(set)
+}
+
+// warnOfGaps says where the plan rests on what the input does not show.
+func (p *planner) warnOfGaps() {
+	s := p.observed.Site
+	const fix = "plan against the cluster itself, or a snapshot of it"
+	if drained := p.nodesWhere(func(n NodePlan) bool { return n.Drain }); len(drained) > 0 && !s.Holds(site.KindPod) {
+		p.warn(warning("plan-incomplete", fix, "the input does not list the cluster's pods, so the drains may disturb more than is shown"), drained...)
+	}
+	unseen := p.nodesWhere(func(n NodePlan) bool { return n.Before.Advertiser == site.DRA && len(n.seen.Slices) == 0 })
+	if len(unseen) > 0 && !s.Holds(site.KindResourceSlice) {
+		p.warn(warning("plan-incomplete", fix, "the input lists no ResourceSlice, so DRA nodes are taken to publish nothing: %s", diag.List(sortedSet(unseen))), unseen...)
+	}
+	if ailing := p.nodesWhere(func(n NodePlan) bool { return n.wave() == waveAiling }); len(ailing) > 0 {
+		p.warn(warning("drained-to-repair", "look for a failed card or plugin first: a node that still lacks devices after its drain stays cordoned",
+			"%s would be drained only for not publishing the predicted devices: %s", diag.Count(len(ailing), "node"), diag.List(sortedSet(ailing))), ailing...)
+	}
+}
+
+func (p *Plan) nodesWhere(keep func(NodePlan) bool) []string {
+	var names []string
+	for _, n := range p.Nodes {
+		if keep(n) {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,179 @@
+package rollout
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// A planner fills in a Plan, whether its aims come from a fleet or from a saved plan.
+type planner struct {
+	*Plan
+	observed *allocation.Allocation
+	opts     PlanOptions
+
+	nodes  map[string]*site.Node
+	pods   map[string][]*corev1.Pod
+	claims map[string]*resourcev1.ResourceClaim
+	// refused finds a Refusal by its message.
+	refused map[string]int
+}
+
+// An aim is where a node should be, whether or not it is there.
+type aim struct {
+	Target
+	outcome *outcome
+}
+
+func newPlanner(observed *allocation.Allocation, opts PlanOptions) *planner {
+	s := observed.Site
+	p := &planner{
+		observed: observed, opts: opts, refused: map[string]int{},
+		nodes: map[string]*site.Node{}, pods: map[string][]*corev1.Pod{}, claims: map[string]*resourcev1.ResourceClaim{},
+		Plan: &Plan{
+			Nodes: []NodePlan{}, Replacements: []Replacement{}, Capacity: []Capacity{}, Renames: []Rename{},
+			Stranded: []string{}, StrandedWorkloads: []string{}, Budgets: []BlockingBudget{}, Consent: []PodConsent{},
+			Findings: diag.Findings{}, Refusals: []Refusal{}, clusterUID: s.Cluster.UID, evict: opts.Evict,
+		},
+	}
+	for _, n := range s.Nodes {
+		p.nodes[n.Name] = n
+	}
+	for _, pod := range s.Cluster.Pods {
+		p.pods[pod.Spec.NodeName] = append(p.pods[pod.Spec.NodeName], pod)
+	}
+	for _, c := range s.Cluster.Claims {
+		p.claims[c.Namespace+"/"+c.Name] = c
+	}
+	return p
+}
+
+func (p *planner) see(name string) Observed {
+	n := p.nodes[name]
+	o := Observed{Node: n.Node, Slices: n.Slices, Pods: p.pods[name]}
+	for _, pod := range o.Pods {
+		for _, claim := range ClaimNames(pod) {
+			if c := p.claims[pod.Namespace+"/"+claim]; c != nil {
+				o.Claims = append(o.Claims, c)
+			}
+		}
+	}
+	return o
+}
+
+// finish plans the nodes that are not at their aims. In end, all are.
+func (p *planner) finish(aims []aim, end *allocation.Allocation) {
+	chosen := p.opts.filter()
+	leftOut := map[string]bool{}
+	for _, a := range aims {
+		seen := p.see(a.Node)
+		causes := causesOf(seen, p.observed.Node(a.Node), a)
+		a.Drain = a.Drain || len(causes) > 0
+		switch {
+		case seen.Settled(a.Target):
+		case chosen(seen.Node, a.Pool):
+			p.Nodes = append(p.Nodes, p.nodePlan(seen, a, causes))
+		default:
+			leftOut[a.Node] = true
+		}
+	}
+	p.LeftOut = len(leftOut)
+	after := overlay(end, p.observed, leftOut)
+	p.measure(after)
+	p.disturb(after)
+	p.warnOfGaps()
+	p.preflight()
+	p.Findings.Sort()
+}
+
+func (p *planner) nodePlan(seen Observed, a aim, causes []Cause) NodePlan {
+	standing := seen.Standing(a.Target, p.opts.Options)
+	n := NodePlan{
+		Name: a.Node, Pool: a.Pool, Drain: a.Drain, Causes: causes, Steps: standing.Steps,
+		Before:   p.stateToday(seen),
+		After:    NodeState{a.Advertiser, a.outcome.resources(), a.Labels, a.Taints},
+		UnderWay: standing.UnderWay, Skipped: standing.Skipped, Why: standing.Why, Failure: standing.Failure,
+		Target: a.Target, outcome: a.outcome, seen: seen,
+	}
+	if !n.Skipped && slices.Contains(n.Steps, Drain) {
+		n.occupants = seen.Occupants(a.Target, p.opts.Options)
+	}
+	n.Evicts, n.Awaits = podNames(n.occupants.Evict), podNames(n.occupants.Await)
+	return n
+}
+
+func (p *planner) stateToday(seen Observed) NodeState {
+	state := NodeState{
+		Advertiser: site.NoAdvertiser, Resources: map[string]int{},
+		Labels: ownedLabels(seen.Node), Taints: poolTaints(seen.Node),
+	}
+	if was := p.observed.Node(seen.Node.Name); was != nil {
+		state.Advertiser, state.Resources = was.Advertiser, offeredToday(was)
+	}
+	return state
+}
+
+func ownedLabels(n *corev1.Node) map[string]string {
+	labels := SteeringLabels(n.Labels)
+	if pool, has := n.Labels[site.LabelPool]; has {
+		labels[site.LabelPool] = pool
+	}
+	return labels
+}
+
+func poolTaints(n *corev1.Node) []corev1.Taint {
+	listed := strings.Split(n.Annotations[site.AnnotationTaints], ",")
+	return slices.DeleteFunc(append([]corev1.Taint{}, n.Spec.Taints...), func(t corev1.Taint) bool {
+		return !slices.Contains(listed, t.Key+":"+string(t.Effect))
+	})
+}
+
+func podNames(pods []*corev1.Pod) []string {
+	names := make([]string, len(pods))
+	for i, pod := range pods {
+		names[i] = PodName(pod)
+	}
+	return names
+}
+
+// overlay returns base with the named nodes as they are in other. The result is
+// for what goes through all of an Allocation's nodes: it finds none by name.
+func overlay(base, other *allocation.Allocation, names map[string]bool) *allocation.Allocation {
+	s := *base.Site
+	s.Nodes = slices.Concat(
+		slices.DeleteFunc(slices.Clone(s.Nodes), func(n *site.Node) bool { return names[n.Name] }),
+		slices.DeleteFunc(slices.Clone(other.Site.Nodes), func(n *site.Node) bool { return !names[n.Name] }))
+	classes := map[string]site.DeviceClass{}
+	for _, c := range slices.Concat(other.Site.DeviceClasses, s.DeviceClasses) {
+		classes[c.Name] = c
+	}
+	if len(names) > 0 {
+		s.DeviceClasses = slices.SortedFunc(maps.Values(classes), func(a, b site.DeviceClass) int { return strings.Compare(a.Name, b.Name) })
+	}
+	mixed := &allocation.Allocation{Site: &s}
+	for _, n := range base.Nodes {
+		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || len(n.Names) == 0 {
+			mixed.Nodes = append(mixed.Nodes, part)
+		}
+	}
+	for _, n := range other.Nodes {
+		if part := without(n, func(name string) bool { return !names[name] }); len(part.Names) > 0 {
+			mixed.Nodes = append(mixed.Nodes, part)
+		}
+	}
+	return mixed
+}
+
+func without(n *allocation.Node, drop func(name string) bool) *allocation.Node {
+	part, group := *n, *n.Group
+	group.Names = slices.DeleteFunc(slices.Clone(n.Names), drop)
+	part.Group = &group
+	return &part
+}
