@@ -159,7 +159,9 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 	}
 	mixed := &allocation.Allocation{Site: &s}
 	for _, n := range base.Nodes {
-		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || len(n.Names) == 0 {
+		// A pool without nodes is somewhere for a pod to go only if an autoscaler fills it.
+		grows := n.Pool != nil && n.Pool.Rollout == site.Replace
+		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || grows {
 			mixed.Nodes = append(mixed.Nodes, part)
 		}
 	}
