@@ -101,8 +101,7 @@ func (f savedFile) validate() error {
 	if err := new(EvictMode).Set(f.Evict); err != nil {
 		return fmt.Errorf("evict: %w", err)
 	}
-	const mostCards = 1024
-	if slices.ContainsFunc(f.Outcomes, func(o *outcome) bool { return o == nil || o.Cards < 0 || o.Cards > mostCards }) {
+	if slices.ContainsFunc(f.Outcomes, func(o *outcome) bool { return o == nil || o.Cards < 0 || o.Cards > site.MaxCards }) {
 		return errors.New("an outcome has no sound number of cards")
 	}
 	listed := map[string]bool{}
