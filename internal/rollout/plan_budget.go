@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -37,34 +36,43 @@ func (p *planner) findBlockingBudgets() {
 			index.cover(pod)
 		}
 	}
-	stranded := setOf(p.Stranded)
+	stranded, nodes := setOf(p.Stranded), map[string][]string{}
 	for _, c := range all {
 		why, pods := c.blocks(stranded)
-		if len(pods) == 0 {
-			continue
+		if len(pods) > 0 {
+			p.Budgets = append(p.Budgets, BlockingBudget{Name: c.budget.Namespace + "/" + c.budget.Name, Why: why, Pods: sortedSet(podNames(pods))})
 		}
-		b := BlockingBudget{Name: c.budget.Namespace + "/" + c.budget.Name, Why: why, Pods: slices.Sorted(slices.Values(podNames(pods)))}
-		p.Budgets = append(p.Budgets, b)
-		var nodes []string
 		for _, pod := range pods {
-			nodes = append(nodes, pod.Spec.NodeName)
+			nodes[why] = append(nodes[why], pod.Spec.NodeName)
 		}
-		p.warn(warning("budget-blocks-drain", "loosen the budget or add replicas: apply never bypasses one",
-			"budget %s %s, and would hold up the eviction of %s", b.Name, why, diag.List(b.Pods)), nodes...)
 	}
 	slices.SortFunc(p.Budgets, func(a, b BlockingBudget) int { return cmp.Compare(a.Name, b.Name) })
+	for _, why := range slices.Sorted(maps.Keys(nodes)) {
+		p.warnOfBudgets(why, nodes[why])
+	}
+}
+
+func (p *planner) warnOfBudgets(why string, nodes []string) {
+	var budgets, pods []string
+	for _, b := range p.Budgets {
+		if b.Why == why {
+			budgets, pods = append(budgets, b.Name), append(pods, b.Pods...)
+		}
+	}
+	p.warn(warning("budget-blocks-drain", "loosen the budget or add replicas: apply never bypasses one",
+		"a budget that %s (%s) would hold up the eviction of %s", why, diag.List(budgets), diag.List(sortedSet(pods))), nodes...)
 }
 
 func (c *coverage) blocks(stranded map[string]bool) (why string, pods []*corev1.Pod) {
 	allowed := int(c.budget.Status.DisruptionsAllowed)
 	lost := slices.DeleteFunc(slices.Clone(c.guarded), func(pod *corev1.Pod) bool { return !stranded[PodName(pod)] })
 	switch {
-	case len(c.contested) > 0:
-		return "overlaps another, which the Eviction API refuses", c.contested
+	case len(c.contested) > 0: // The Eviction API refuses such pods outright.
+		return "overlaps another", c.contested
 	case allowed == 0:
 		return "allows no disruption", c.guarded
 	case len(lost) > allowed:
-		return fmt.Sprintf("allows %s, which stranded pods never give back", diag.Count(allowed, "disruption")), lost
+		return "is used up for good by stranded pods", lost
 	}
 	return "", nil
 }

@@ -79,7 +79,7 @@ func TestPlanFindsTheBudgetsThatWillBlock(t *testing.T) {
 	lenient.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
 	s.others = append(s.others, lenient, budget("tight", 0, app("t")), budget("loose", 1, app("l")), budget("gpu", 1, app("g")), budget("none", 0, nil), budget("one", 1, app("d")),
 		budget("two", 1, &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpIn, Values: []string{"d"}}}}))
-	s.expect("budgets", s.plan().Budgets, "[{ml/gpu allows 1 disruption, which stranded pods never give back [ml/gpu-0 ml/gpu-1]}"+
-		" {ml/one overlaps another, which the Eviction API refuses [ml/double]} {ml/tight allows no disruption [ml/tight]}"+
-		" {ml/two overlaps another, which the Eviction API refuses [ml/double]}]")
+	s.expect("budgets", s.plan().Budgets, "[{ml/gpu is used up for good by stranded pods [ml/gpu-0 ml/gpu-1]}"+
+		" {ml/one overlaps another [ml/double]} {ml/tight allows no disruption [ml/tight]}"+
+		" {ml/two overlaps another [ml/double]}]")
 }

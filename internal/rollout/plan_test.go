@@ -158,6 +158,27 @@ func TestPlanWarnsOfAnAutoscaledPoolChangedInPlace(t *testing.T) {
 	s.expect("findings once it is replaced", plannedRules(s.plan()), "[]")
 }
 
+func TestPlanWarnsOfANodePoolThatHasMadeNoNodeYet(t *testing.T) {
+	s := newScene(t, "a:whole>whole")
+	s.pool("dra").Selector = map[string]string{"karpenter.sh/nodepool": "gpu"}
+	s.installed += "\n---\n{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {template: {metadata: {labels: {team: ml}}}}}"
+	s.expect("findings", plannedRules(s.plan()), "[autoscaled-in-place]")
+}
+
+func TestPlanAdoptsThePlatformsPluginAndPredictsNoMoreOfIt(t *testing.T) {
+	s := newScene(t, "adopted:mps>whole", "handed-over:mps>whole")
+	pool := s.pool("whole")
+	pool.Advertiser, pool.Labels = site.External, map[string]string{site.LabelPool: "whole", site.LabelDeployPlugin: "false"}
+	adopted := s.nodes["adopted"].Labels
+	adopted[site.LabelEKSCompute], adopted[site.LabelDeployPlugin] = "auto", "false"
+	delete(adopted, site.LabelPluginConfig)
+	p := s.plan()
+	s.expect("drain", s.node(p, "adopted").Drain, "false")
+	if len(p.Refusals) != 1 || p.Refusals[0].Check != rollout.CheckTarget || !slices.Equal(p.Refusals[0].Nodes, []string{"handed-over"}) {
+		t.Errorf("refusals are %q", p.Refusals)
+	}
+}
+
 func TestPlanSaysWhatTheInputLacks(t *testing.T) {
 	s := newScene(t, "a:dra>dra")
 	s.kinds = slices.DeleteFunc(s.kinds, func(kind string) bool { return kind == site.KindPod || kind == site.KindResourceSlice })
