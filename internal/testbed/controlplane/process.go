@@ -1,0 +1,72 @@
+package controlplane
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+type process struct {
+	cmd    *exec.Cmd
+	log    string
+	exited chan struct{}
+}
+
+func startProcess(dir, program string, args ...string) (*process, error) {
+	log, err := os.Create(filepath.Join(dir, filepath.Base(program)+".log"))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+
+	p := &process{cmd: exec.Command(program, args...), log: log.Name(), exited: make(chan struct{})}
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log
+	p.cmd.SysProcAttr = dieWithParent()
+
+	started := make(chan error)
+	go func() {
+		// The parent-death signal comes when the starting thread ends, so that
+		// thread is kept for as long as the child lives.
+		runtime.LockOSThread()
+		defer close(p.exited)
+		err := p.cmd.Start()
+		started <- err
+		if err == nil {
+			_ = p.cmd.Wait() // err reports every exit, whatever its status.
+		}
+	}()
+	return p, <-started
+}
+
+// err is nil while the process runs, and afterwards quotes the end of its log.
+func (p *process) err() error {
+	select {
+	case <-p.exited:
+		log, _ := os.ReadFile(p.log)
+		return fmt.Errorf("%s ended (%s):\n%s", filepath.Base(p.cmd.Path), p.cmd.ProcessState, log[max(0, len(log)-2000):])
+	default:
+		return nil
+	}
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // It fails only if the process has already ended.
+	<-p.exited
+}
+
+// freePorts returns n distinct loopback ports that were free a moment ago.
+func freePorts(n int) ([]int, error) {
+	var ports []int
+	for range n {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = listener.Close() }()
+		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+	}
+	return ports, nil
+}

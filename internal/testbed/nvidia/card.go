@@ -1,0 +1,138 @@
+package nvidia
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Host is the GPU hardware of one node. Its methods never change it in place.
+type Host struct {
+	Model  *Model // nil without cards
+	Driver string
+	Cards  []Card
+}
+
+// A Card is the geometry of one GPU.
+type Card struct {
+	MIG       bool
+	Instances []Instance
+}
+
+// An Instance is one MIG slice and the memory slice at which it starts.
+type Instance struct {
+	Profile string
+	Start   int
+}
+
+// NewHost returns a host with whole cards of a model that Lookup knows.
+func NewHost(model string, cards int) (Host, error) {
+	m, err := Lookup(model)
+	if err != nil {
+		return Host{}, err
+	}
+	if cards < 1 {
+		return Host{}, fmt.Errorf("a host of model %s needs at least one card, not %d", model, cards)
+	}
+	return Host{Model: m, Driver: "580.126.09", Cards: make([]Card, cards)}, nil
+}
+
+// Geometry describes each card as Card.String does, joined by " | ".
+func (h Host) Geometry() string {
+	var cards []string
+	for _, card := range h.Cards {
+		cards = append(cards, card.String())
+	}
+	return strings.Join(cards, " | ")
+}
+
+// Rebooted returns the host after a power cycle. No instance survives one, and
+// from Hopper on neither does the MIG mode.
+func (h Host) Rebooted() Host {
+	h.Cards = slices.Clone(h.Cards)
+	for i, card := range h.Cards {
+		h.Cards[i] = Card{MIG: card.MIG && h.Model.major < 9}
+	}
+	return h
+}
+
+func (h Host) migCards() int {
+	n := 0
+	for _, card := range h.Cards {
+		if card.MIG {
+			n++
+		}
+	}
+	return n
+}
+
+// slices counts the instances of all cards by profile.
+func (h Host) slices() map[string]int {
+	counts := map[string]int{}
+	for _, card := range h.Cards {
+		for _, instance := range card.Instances {
+			counts[instance.Profile]++
+		}
+	}
+	return counts
+}
+
+// uniform reports whether the single strategy can serve a host that has a MIG card.
+func (h Host) uniform() bool {
+	return len(h.slices()) == 1 && !slices.ContainsFunc(h.Cards, func(c Card) bool { return len(c.Instances) == 0 })
+}
+
+// String is "whole", "empty" (MIG mode without instances) or like "2x1g.18gb 1x3g.72gb".
+func (c Card) String() string {
+	switch {
+	case !c.MIG:
+		return "whole"
+	case len(c.Instances) == 0:
+		return "empty"
+	}
+	counts := c.counts()
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%dx%s", counts[name], name))
+	}
+	return strings.Join(parts, " ")
+}
+
+func (c Card) counts() map[string]int { return Host{Cards: []Card{c}}.slices() }
+
+// cut places the wanted instances on an empty card.
+func (m *Model) cut(want map[string]int) ([]Instance, error) {
+	var queue []profile
+	compute := 0
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		p, ok := m.profile(name)
+		if !ok || want[name] > p.limit {
+			return nil, fmt.Errorf("%s cannot hold %d of %s", m.Product, want[name], name)
+		}
+		queue = append(queue, slices.Repeat([]profile{p}, want[name])...)
+		compute += p.compute * want[name]
+	}
+	slices.Reverse(queue) // Largest first, which seldom has to backtrack.
+	if instances, ok := place(queue, 0); ok && compute <= computeSlices {
+		return instances, nil
+	}
+	return nil, fmt.Errorf("%s has no room for %v", m.Product, want)
+}
+
+// place finds a start for each profile outside the memory slices set in taken.
+func place(queue []profile, taken uint) ([]Instance, bool) {
+	if len(queue) == 0 {
+		return nil, true
+	}
+	for _, start := range queue[0].starts {
+		span := (uint(1)<<queue[0].width - 1) << start
+		if taken&span != 0 {
+			continue
+		}
+		if rest, ok := place(queue[1:], taken|span); ok {
+			return append([]Instance{{queue[0].name, start}}, rest...), true
+		}
+	}
+	return nil, false
+}

@@ -1,0 +1,105 @@
+package nvidia
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+// selections yields each entry with each card that it selects, in the file's order.
+func (l Layout) selections(h Host) iter.Seq2[layoutEntry, int] {
+	return func(yield func(layoutEntry, int) bool) {
+		for _, entry := range l {
+			for index := range h.Cards {
+				if entry.selects(h.Model, index) && !yield(entry, index) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (e layoutEntry) matches(card Card) bool {
+	return card.MIG == *e.Enabled && maps.Equal(card.counts(), e.wanted())
+}
+
+// Matches reports whether h is cut as l says. A layout that leaves a card out never matches.
+func (l Layout) Matches(h Host) bool {
+	listed := map[int]bool{}
+	for entry, index := range l.selections(h) {
+		if !entry.matches(h.Cards[index]) {
+			return false
+		}
+		listed[index] = true
+	}
+	return len(listed) == len(h.Cards)
+}
+
+// ChangesMode reports whether l turns MIG on or off on some card of h.
+func (l Layout) ChangesMode(h Host) bool {
+	for entry, index := range l.selections(h) {
+		if h.Cards[index].MIG != *entry.Enabled {
+			return true
+		}
+	}
+	return false
+}
+
+// Apply returns h cut as l says. Cards that l does not list keep their geometry.
+// Nothing is rolled back on an error: that card stays in MIG mode, empty.
+func (l Layout) Apply(h Host) (Host, error) {
+	h.Cards = slices.Clone(h.Cards)
+	for entry, index := range l.selections(h) {
+		if entry.matches(h.Cards[index]) {
+			continue
+		}
+		if h.Model.profiles == nil {
+			return h, fmt.Errorf("%s has no MIG mode", h.Model.Product)
+		}
+		instances, err := h.Model.cut(entry.wanted())
+		h.Cards[index] = Card{MIG: *entry.Enabled, Instances: instances}
+		if err != nil {
+			return h, fmt.Errorf("card %d: %w", index, err)
+		}
+	}
+	return h, nil
+}
+
+// StockLayouts is the file that the MIG manager generates for h when it is given none.
+func StockLayouts(h Host) string {
+	if h.Model == nil {
+		return stockLayouts()
+	}
+	return stockLayouts(*h.Model)
+}
+
+// DefaultLayouts is the operator's fallback file, which covers every model.
+func DefaultLayouts() string { return stockLayouts(models...) }
+
+func stockLayouts(models ...Model) string {
+	all := &devices{all: true}
+	layouts := map[string]Layout{
+		"all-disabled": {{Devices: all, Enabled: new(false)}},
+		"all-enabled":  {{Devices: all, Enabled: new(true), Slices: map[string]int{}}},
+	}
+	for _, m := range models {
+		add := func(key string, counts map[string]int) {
+			layouts[key] = append(layouts[key], layoutEntry{filter{m.deviceFilter()}, all, new(true), counts})
+		}
+		for _, p := range m.profiles {
+			add("all-"+strings.ReplaceAll(p.name, "+", "."), map[string]int{p.name: p.limit})
+		}
+		if m.balanced != nil {
+			add("all-balanced", m.balanced)
+		}
+	}
+	text, err := yaml.Marshal(migFile{Version: "v1", Layouts: layouts})
+	if err != nil {
+		panic(err) // The file holds only strings, numbers and booleans.
+	}
+	return string(text)
+}

@@ -1,0 +1,129 @@
+package nvidia
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+type migFile struct {
+	Version string            `json:"version"`
+	Layouts map[string]Layout `json:"mig-configs"`
+}
+
+// A Layout is one named entry of the MIG manager's file.
+type Layout []layoutEntry
+
+type layoutEntry struct {
+	Filter  filter         `json:"device-filter,omitempty"`
+	Devices *devices       `json:"devices"`
+	Enabled *bool          `json:"mig-enabled"`
+	Slices  map[string]int `json:"mig-devices,omitzero"`
+}
+
+// filter is one PCI ID or a list of them.
+type filter []string
+
+func (f *filter) UnmarshalJSON(data []byte) error {
+	var one string
+	if json.Unmarshal(data, &one) == nil {
+		*f = strings.Fields(one)
+		return nil
+	}
+	return json.Unmarshal(data, (*[]string)(f))
+}
+
+// devices is "all" or a list of card indices.
+type devices struct {
+	all     bool
+	indices []int
+}
+
+func (d *devices) UnmarshalJSON(data []byte) error {
+	if d.all = string(data) == `"all"`; d.all {
+		return nil
+	}
+	return json.Unmarshal(data, &d.indices)
+}
+
+func (d *devices) MarshalJSON() ([]byte, error) {
+	if d.all {
+		return json.Marshal("all")
+	}
+	return json.Marshal(d.indices)
+}
+
+// SelectLayout reads the MIG manager's file and returns the layout under key.
+// One bad entry spoils the whole file. An empty key selects a file's only layout.
+func SelectLayout(text, key string) (Layout, error) {
+	var file migFile
+	if err := yaml.UnmarshalStrict([]byte(text), &file); err != nil {
+		return nil, err
+	}
+	if file.Version != "v1" {
+		return nil, fmt.Errorf("unknown version %q", file.Version)
+	}
+	for name, layout := range file.Layouts {
+		if err := layout.validate(); err != nil {
+			return nil, fmt.Errorf("layout %s: %w", name, err)
+		}
+		if key == "" && len(file.Layouts) == 1 {
+			key = name
+		}
+	}
+	layout, ok := file.Layouts[key]
+	if !ok {
+		return nil, fmt.Errorf("no layout %q", key)
+	}
+	return layout, nil
+}
+
+func (l Layout) validate() error {
+	if len(l) == 0 {
+		return errors.New("no entries")
+	}
+	for _, entry := range l {
+		if err := entry.validate(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var profileName = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][a-z.,]+)?$`)
+
+func (e layoutEntry) validate() error {
+	switch {
+	case e.Devices == nil || e.Enabled == nil:
+		return errors.New("devices and mig-enabled are required")
+	case *e.Enabled && e.Slices == nil:
+		return errors.New("mig-enabled needs mig-devices")
+	case !*e.Enabled && len(e.Slices) > 0:
+		return errors.New("mig-devices needs mig-enabled")
+	case len(e.Slices) > 0 && len(e.wanted()) == 0:
+		return errors.New("all counts are zero")
+	}
+	for name, count := range e.Slices {
+		if count < 0 || !profileName.MatchString(name) {
+			return fmt.Errorf("invalid mig-devices %s: %d", name, count)
+		}
+	}
+	return nil
+}
+
+func (e layoutEntry) wanted() map[string]int {
+	wanted := maps.Clone(e.Slices)
+	maps.DeleteFunc(wanted, func(_ string, count int) bool { return count == 0 })
+	return wanted
+}
+
+func (e layoutEntry) selects(m *Model, index int) bool {
+	filtered := len(e.Filter) > 0 && !slices.ContainsFunc(e.Filter, func(id string) bool { return strings.EqualFold(id, m.deviceFilter()) })
+	return !filtered && (e.Devices.all || slices.Contains(e.Devices.indices, index))
+}

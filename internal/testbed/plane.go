@@ -1,0 +1,76 @@
+// Package testbed gives tests a real Kubernetes control plane with simulated GPU
+// nodes. It shares no code with the rest of gpufleet, so that what gpufleet
+// predicts is checked against an independent account.
+package testbed
+
+import (
+	"os"
+	"sync/atomic"
+	"testing"
+
+	"gpufleet.dev/gpufleet/internal/testbed/controlplane"
+)
+
+// A Plane is a control plane that serves one Bed after another.
+type Plane struct {
+	*controlplane.Plane
+	gateOff bool
+	inUse   atomic.Bool
+	dirty   bool
+}
+
+// Start runs the pinned Kubernetes release until t ends. Without its programs
+// the test is skipped, or under CI=true fails.
+func Start(t testing.TB) *Plane {
+	t.Helper()
+	assets, err := controlplane.Assets()
+	if err != nil {
+		unavailable(t, "%v: run `make test`, or set KUBEBUILDER_ASSETS to what tools/controlplane/build.sh prints", err)
+	}
+	return start(t, controlplane.Options{Assets: assets})
+}
+
+// Gate is the state of the DRAExtendedResource feature gate.
+type Gate bool
+
+// The states of the gate.
+const (
+	GateOn  Gate = true
+	GateOff Gate = false
+)
+
+// Start134 runs Kubernetes 1.34, in which the gate can be off, from the folder
+// that GPUFLEET_KUBERNETES_1_34 names. Where that is unset the test is skipped.
+func Start134(t testing.TB, gate Gate) *Plane {
+	t.Helper()
+	assets := os.Getenv("GPUFLEET_KUBERNETES_1_34")
+	if assets == "" {
+		unavailable(t, "set GPUFLEET_KUBERNETES_1_34 to the bin folder of conda-forge's kubernetes-server=1.34 and etcd")
+	}
+	if err := controlplane.Complete(assets); err != nil {
+		t.Fatalf("GPUFLEET_KUBERNETES_1_34: %v", err)
+	}
+	return start(t, controlplane.Options{Assets: assets, GateOff: gate == GateOff})
+}
+
+func unavailable(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+func start(t testing.TB, options controlplane.Options) *Plane {
+	t.Helper()
+	plane, err := controlplane.Start(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := plane.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	return &Plane{Plane: plane, gateOff: options.GateOff}
+}

@@ -1,0 +1,89 @@
+package sim
+
+import "time"
+
+// Delays are the real parts' latencies, scaled down.
+type Delays struct {
+	PodStart     time.Duration // from binding to running
+	PodStop      time.Duration // from deletion to gone
+	Register     time.Duration // from a Ready advertiser to its devices
+	NodeStatus   time.Duration // from the device manager to allocatable; really up to 10 s
+	CapacityWipe time.Duration // from a stopped plugin to capacity 0; really 5 min
+	SliceWipe    time.Duration // from a stopped DRA plugin to no slices; really 30 s
+	MountSync    time.Duration // from a ConfigMap to a running pod's files; really about 1 min
+	Features     time.Duration // from the hardware to feature labels; really up to 1 min
+	MIGStep      time.Duration // between the steps of a MIG run
+	Reboot       time.Duration
+}
+
+// DefaultDelays are the delays of a new Sim.
+func DefaultDelays() Delays {
+	const ms = time.Millisecond
+	return Delays{
+		PodStart: 20 * ms, PodStop: 20 * ms, Register: 50 * ms, NodeStatus: 50 * ms,
+		CapacityWipe: 1000 * ms, SliceWipe: 700 * ms, MountSync: 200 * ms,
+		Features: 50 * ms, MIGStep: 30 * ms, Reboot: 500 * ms,
+	}
+}
+
+// SetDelays applies to waits under way too.
+func (s *Sim) SetDelays(delays Delays) {
+	defer s.wakeAll()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.delays = delays
+}
+
+// Faults are the switches of one node. The zero value is a healthy node.
+type Faults struct {
+	// MIGAbsent keeps the MIG manager's container from running.
+	MIGAbsent bool
+	// MIGHold stops a run before this step, until the switch is cleared.
+	MIGHold MIGStep
+	// MIGFails makes creating instances fail, which leaves those cards empty.
+	MIGFails bool
+	// MIGWrongSlices makes a run leave each sliced card one instance short and report success.
+	MIGWrongSlices bool
+	// MIGNeedsReboot makes a change of MIG mode wait for a reboot, which the
+	// manager performs only under WITH_REBOOT.
+	MIGNeedsReboot bool
+
+	// MountsLag freezes the ConfigMap files of running pods. New pods get current ones.
+	MountsLag bool
+	// NeverPublishes makes an advertiser look Ready and never register its devices.
+	NeverPublishes bool
+	// StaleSlices keeps the node's ResourceSlice as it is, whatever the DRA plugin does.
+	StaleSlices bool
+	// NoMPSBinary makes the MPS control daemon look Ready and never answer.
+	NoMPSBinary bool
+
+	// NotReady stops the kubelet. Running containers carry on.
+	NotReady bool
+	// PodsLinger keeps deleted pods, other than those of DaemonSets, terminating.
+	PodsLinger bool
+}
+
+// SetFaults replaces a node's switches. It may precede the node, and outlives it.
+func (s *Sim) SetFaults(node string, faults Faults) {
+	defer s.wake(node)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults[node] = faults
+}
+
+// Reboot power-cycles a node, and reports whether it exists. The node is
+// NotReady for a while, loses its MIG instances and starts every container afresh.
+func (s *Sim) Reboot(node string) bool {
+	m := s.machine(node)
+	if m != nil {
+		m.rebootAsked.Store(true)
+		m.loop.wake()
+	}
+	return m != nil
+}
+
+func (s *Sim) settings(node string) (Delays, Faults) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.delays, s.faults[node]
+}

@@ -1,0 +1,115 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+)
+
+// A loop runs one level-triggered sync function whenever something wakes it or
+// one of its delays runs out. All state of that function belongs to the loop's
+// goroutine.
+type loop struct {
+	woken   chan struct{}
+	probes  chan chan error
+	stopped chan struct{}
+
+	// The earliest delay that the current pass waits for.
+	due     time.Time
+	awaited string
+}
+
+const retryAfter = 50 * time.Millisecond
+
+func newLoop() *loop {
+	return &loop{woken: make(chan struct{}, 1), probes: make(chan chan error), stopped: make(chan struct{})}
+}
+
+func (l *loop) wake() {
+	select {
+	case l.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) run(ctx context.Context, sync func(context.Context) error) {
+	defer close(l.stopped)
+	var probe chan error
+	for ctx.Err() == nil {
+		l.due = time.Time{}
+		err := sync(ctx)
+		if err != nil {
+			l.elapsed("a retry", time.Now(), retryAfter)
+		}
+		var alarm <-chan time.Time
+		if !l.due.IsZero() {
+			alarm, err = time.After(time.Until(l.due)), errors.Join(fmt.Errorf("waiting for %s", l.awaited), err)
+		}
+		if probe != nil {
+			probe <- err
+			probe = nil
+		}
+		select {
+		case probe = <-l.probes:
+		case <-l.woken:
+		case <-alarm:
+		case <-ctx.Done():
+		}
+	}
+	if probe != nil {
+		probe <- ctx.Err()
+	}
+}
+
+// busy runs one more pass and returns what the loop would still do unprompted.
+func (l *loop) busy() error {
+	reply := make(chan error, 1)
+	select {
+	case l.probes <- reply:
+		return <-reply
+	case <-l.stopped:
+		return errors.New("stopped")
+	}
+}
+
+// elapsed reports whether delay has passed, and otherwise arranges a pass for then.
+func (l *loop) elapsed(what string, since time.Time, delay time.Duration) bool {
+	due := since.Add(delay)
+	if !time.Now().Before(due) {
+		return true
+	}
+	l.passAt(due, what)
+	return false
+}
+
+// again arranges another pass at once, for a change that makes no API event.
+func (l *loop) again(what string) { l.passAt(time.Now(), what) }
+
+func (l *loop) passAt(due time.Time, what string) {
+	if l.due.IsZero() || due.Before(l.due) {
+		l.due, l.awaited = due, what
+	}
+}
+
+// A lagged value follows its source late.
+type lagged[T any] struct {
+	value  T
+	behind time.Time
+}
+
+func (v *lagged[T]) follow(l *loop, what string, source T, delay time.Duration) T {
+	if equality.Semantic.DeepEqual(v.value, source) {
+		v.behind = time.Time{}
+		return v.value
+	}
+	if v.behind.IsZero() {
+		v.behind = time.Now()
+	}
+	if l.elapsed(what, v.behind, delay) {
+		v.value, v.behind = source, time.Time{}
+	}
+	return v.value
+}

@@ -1,0 +1,140 @@
+package sim
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
+)
+
+// A machine is one node: its cards, its kubelet and the programs in its pods.
+type machine struct {
+	sim         *Sim
+	name        string
+	uid         types.UID
+	loop        *loop
+	powerOff    context.CancelFunc
+	truth       atomic.Pointer[Truth]
+	rebootAsked atomic.Bool
+
+	mu       sync.Mutex
+	latest   *corev1.Node
+	relabels int // changes of the MIG label, which the manager must not miss
+
+	// The rest belongs to the loop.
+	delays      Delays
+	faults      Faults
+	host        nvidia.Host
+	pods        map[types.UID]*pod
+	migRuns     int
+	bootID      string
+	rebooting   time.Time
+	modePending bool // a change of MIG mode waits for the next boot
+	modeAllowed bool // that boot has happened
+	allocatable lagged[map[string]int]
+	endpoints   map[string]*endpoint
+	published   lagged[[]resourcev1.Device]
+}
+
+func newMachine(s *Sim, node *corev1.Node, host nvidia.Host) *machine {
+	m := &machine{
+		sim: s, name: node.Name, uid: node.UID, loop: newLoop(), latest: node, host: host,
+		pods: map[types.UID]*pod{}, endpoints: map[string]*endpoint{}, bootID: string(uuid.NewUUID()),
+	}
+	m.truth.Store(&Truth{Geometry: host.Geometry()})
+	return m
+}
+
+// observe takes in a Node from the watch or from a write's reply, unless it is old news.
+func (m *machine) observe(node *corev1.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, m.latest.ResourceVersion)
+	if err != nil || order <= 0 || node.UID != m.uid {
+		return
+	}
+	if node.Labels[labelMIGConfig] != m.latest.Labels[labelMIGConfig] {
+		m.relabels++
+	}
+	m.latest = node
+}
+
+func (m *machine) node() *corev1.Node {
+	node, _ := m.nodeAndRelabels()
+	return node
+}
+
+func (m *machine) nodeAndRelabels() (*corev1.Node, int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest, m.relabels
+}
+
+// sync changes what is true first and tells the API server afterwards, so that
+// tests hear of a change before any client can react to it.
+func (m *machine) sync(ctx context.Context) error {
+	m.delays, m.faults = m.sim.settings(m.name)
+	kubeletUp := m.power() && !m.faults.NotReady
+	if kubeletUp {
+		m.syncPods()
+	}
+	err := m.runPrograms(ctx)
+	if err := m.record(ctx); err != nil {
+		return err
+	}
+	if kubeletUp {
+		err = errors.Join(err, m.reportPods(ctx), m.reportSlices(ctx))
+	}
+	return errors.Join(err, m.reportNode(ctx, kubeletUp))
+}
+
+// power carries out reboots, and reports whether the machine is up.
+func (m *machine) power() bool {
+	if m.rebootAsked.Swap(false) {
+		m.sim.logf("%s: rebooting", m.name)
+		m.rebooting, m.host, m.modeAllowed = time.Now(), m.host.Rebooted(), m.modePending
+		for _, p := range m.pods {
+			p.halt()
+		}
+	}
+	if !m.rebooting.IsZero() && m.loop.elapsed("a reboot", m.rebooting, m.delays.Reboot) {
+		m.rebooting, m.bootID = time.Time{}, string(uuid.NewUUID())
+	}
+	return m.rebooting.IsZero()
+}
+
+// setLabels writes labels whatever they now hold, as the node's programs do. Nil removes one.
+func (m *machine) setLabels(ctx context.Context, labels map[string]*string) error {
+	return m.patch(ctx, map[string]any{"metadata": map[string]any{"uid": m.uid, "labels": labels}})
+}
+
+func (m *machine) patch(ctx context.Context, patch map[string]any, subresources ...string) error {
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	node, err := m.sim.client.CoreV1().Nodes().Patch(ctx, m.name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
+	if err == nil {
+		m.observe(node)
+	}
+	return err
+}
+
+// collectPods deletes a vanished node's pods at once. The real pod garbage
+// collector takes a minute, and catches any that this misses.
+func (m *machine) collectPods(ctx context.Context) {
+	for _, p := range m.pods {
+		_ = m.deletePod(ctx, p.object, new(int64(0)))
+	}
+}

@@ -1,0 +1,167 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
+)
+
+type migRun struct {
+	key      string
+	snapshot map[string]string
+	layout   nvidia.Layout
+	applied  bool
+	failure  error
+}
+
+// pausedApps are the pods that a run waits for.
+var pausedApps = []string{appPlugin, appFeatures, appExporter, appDCGM}
+
+// advance takes one step. After an error from the API server the step is taken again.
+func (g *migManager) advance(ctx context.Context, m *machine, p *pod) error {
+	switch g.next {
+	case MIGAssert:
+		g.assert(m, p)
+		return nil
+	case MIGPause:
+		return g.pause(ctx, m)
+	case MIGApply:
+		return g.apply(ctx, m)
+	case MIGRestore:
+		return g.restore(ctx, m)
+	default:
+		return g.report(ctx, m)
+	}
+}
+
+func (g *migManager) assert(m *machine, p *pod) {
+	r := &g.run
+	r.layout, r.failure = nvidia.SelectLayout(cmp.Or(g.stock, p.files.value["config.yaml"]), r.key)
+	switch {
+	case r.failure != nil || r.layout.Matches(m.host):
+		g.goTo(m, MIGRestore)
+	case r.snapshot[labelMIGState] == "rebooting" && r.layout.ChangesMode(m.host) && !m.modeAllowed:
+		r.failure = errors.New("the MIG mode is still wrong after a reboot")
+		g.goTo(m, MIGRestore)
+	default:
+		g.goTo(m, MIGPause)
+	}
+}
+
+func (g *migManager) pause(ctx context.Context, m *machine) error {
+	if err := m.setMIGState(ctx, "pending"); err != nil {
+		return err
+	}
+	if err := m.setLabels(ctx, g.run.deployLabels("paused-for-mig-change")); err != nil {
+		return err
+	}
+	g.goTo(m, MIGApply)
+	return nil
+}
+
+func (g *migManager) apply(ctx context.Context, m *machine) error {
+	for _, p := range m.sim.caches.pods.on(m.name) {
+		if slices.Contains(pausedApps, p.Labels["app"]) {
+			return nil
+		}
+	}
+	r := &g.run
+	if m.faults.MIGNeedsReboot && r.layout.ChangesMode(m.host) && !m.modeAllowed {
+		m.modePending = true
+		if g.env["WITH_REBOOT"] == "true" {
+			return g.reboot(ctx, m)
+		}
+		r.failure = errors.New("the MIG mode needs a reboot")
+	} else {
+		m.modePending, m.modeAllowed = false, false
+		r.failure = m.reshape(r.layout)
+	}
+	r.applied = r.failure == nil
+	g.goTo(m, MIGRestore)
+	return nil
+}
+
+func (g *migManager) reboot(ctx context.Context, m *machine) error {
+	err := m.setMIGState(ctx, "rebooting")
+	if err == nil {
+		m.rebootAsked.Store(true)
+		m.loop.again("a reboot")
+	}
+	return err
+}
+
+func (m *machine) reshape(layout nvidia.Layout) error {
+	host, err := layout.Apply(m.host)
+	for i, card := range host.Cards {
+		switch {
+		case len(card.Instances) == 0 || slices.Equal(card.Instances, m.host.Cards[i].Instances):
+		case m.faults.MIGFails:
+			host.Cards[i].Instances, err = nil, errors.New("creating instances failed")
+		case m.faults.MIGWrongSlices:
+			host.Cards[i].Instances = card.Instances[1:]
+		}
+	}
+	m.host = host
+	return err
+}
+
+func (g *migManager) restore(ctx context.Context, m *machine) error {
+	if g.run.applied {
+		if err := m.restartValidator(ctx); err != nil {
+			return err
+		}
+	}
+	if g.run.applied || !g.restoredOnce {
+		if err := m.setLabels(ctx, g.run.deployLabels("true")); err != nil {
+			return err
+		}
+	}
+	g.restoredOnce = g.restoredOnce || g.run.applied
+	g.goTo(m, MIGReport)
+	return nil
+}
+
+func (m *machine) restartValidator(ctx context.Context) error {
+	for _, p := range m.sim.caches.pods.on(m.name) {
+		if p.Labels["app"] == appValidator {
+			return m.deletePod(ctx, p, nil)
+		}
+	}
+	return nil
+}
+
+func (g *migManager) report(ctx context.Context, m *machine) error {
+	state := "success"
+	if g.run.failure != nil {
+		state = "failed"
+		m.sim.logf("%s: MIG run for %q: %v", m.name, g.run.key, g.run.failure)
+	}
+	err := m.setMIGState(ctx, state)
+	if err == nil {
+		g.end(m)
+	}
+	return err
+}
+
+func (m *machine) setMIGState(ctx context.Context, state string) error {
+	m.sim.logf("%s: MIG state %s", m.name, state)
+	return m.setLabels(ctx, map[string]*string{labelMIGState: &state})
+}
+
+// deployLabels gives value to each label that was not "false" in the snapshot,
+// and "false" to the others. What anyone wrote since is lost.
+func (r migRun) deployLabels(value string) map[string]*string {
+	labels := map[string]*string{}
+	for _, suffix := range []string{"device-plugin", "gpu-feature-discovery", "dcgm-exporter", "dcgm", "nvsm", "client"} {
+		switch old, present := r.snapshot[labelDeploy+suffix]; {
+		case old == "false":
+			labels[labelDeploy+suffix] = &old
+		case present || suffix != "client":
+			labels[labelDeploy+suffix] = &value
+		}
+	}
+	return labels
+}

@@ -1,0 +1,165 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+)
+
+// Unsettled returns something that is still going to happen by itself, or nil
+// if the simulated parts, the DaemonSets and the scheduler have come to rest. A
+// node that a fault holds is at rest. The answer does not depend on timing: it
+// comes from one pass of every loop over a state that did not change meanwhile.
+func (s *Sim) Unsettled(ctx context.Context) error {
+	// The cheap questions first.
+	if err := s.controllersBusy(); err != nil {
+		return err
+	}
+	if err := s.loopsBusy(); err != nil {
+		return err
+	}
+	before, err := s.revision(ctx)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(s.controllersBusy(), s.loopsBusy()); err != nil {
+		return err
+	}
+	after, err := s.revision(ctx)
+	if err == nil && after != before {
+		return errors.New("objects are still changing")
+	}
+	return err
+}
+
+func (s *Sim) revision(ctx context.Context) (string, error) {
+	var all strings.Builder
+	for _, m := range s.caches.mirrors() {
+		revision, err := m.revision(ctx)
+		if err != nil {
+			return "", err
+		}
+		all.WriteString(revision)
+	}
+	return all.String(), nil
+}
+
+// revision identifies the store's content, provided that it is the API server's.
+func (s store[T]) revision(ctx context.Context) (string, error) {
+	list, err := s.fetch(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	var served, cached []string
+	err = meta.EachListItem(list, func(item runtime.Object) error {
+		served = append(served, item.(T).GetResourceVersion())
+		return nil
+	})
+	for _, object := range s.all() {
+		cached = append(cached, object.GetResourceVersion())
+	}
+	slices.Sort(served)
+	slices.Sort(cached)
+	if !slices.Equal(served, cached) {
+		return "", fmt.Errorf("the cache of %T is behind", list)
+	}
+	return fmt.Sprint(served), err
+}
+
+func (s *Sim) loopsBusy() error {
+	for _, node := range s.caches.nodes.all() {
+		m := s.machine(node.Name)
+		if m == nil || m.node().ResourceVersion != node.ResourceVersion {
+			return fmt.Errorf("node %s has news", node.Name)
+		}
+		if err := m.loop.busy(); err != nil {
+			return fmt.Errorf("node %s: %w", node.Name, err)
+		}
+	}
+	if err := s.operator.loop.busy(); err != nil {
+		return fmt.Errorf("operator: %w", err)
+	}
+	return nil
+}
+
+func (s *Sim) controllersBusy() error {
+	for _, node := range s.caches.nodes.all() {
+		if tainted(node, corev1.TaintNodeNotReady) != (nodeReady(node) == corev1.ConditionFalse) ||
+			tainted(node, corev1.TaintNodeUnschedulable) != node.Spec.Unschedulable {
+			return fmt.Errorf("node %s: its taints lag its state", node.Name)
+		}
+	}
+	for _, p := range s.caches.pods.on("") {
+		if len(p.Status.Conditions) == 0 && !finished(p) {
+			return fmt.Errorf("pod %s has not been through the scheduler", p.Name)
+		}
+	}
+	for _, ds := range s.caches.daemonSets.all() {
+		if err := s.daemonSetBusy(ds); err != nil {
+			return fmt.Errorf("DaemonSet %s: %w", ds.Name, err)
+		}
+	}
+	return nil
+}
+
+func tainted(node *corev1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
+func (s *Sim) daemonSetBusy(ds *appsv1.DaemonSet) error {
+	var desired, ready int32
+	for _, node := range s.caches.nodes.all() {
+		must, may := belongs(ds, node)
+		pods := slices.DeleteFunc(s.caches.pods.on(node.Name), func(p *corev1.Pod) bool { return !metav1.IsControlledBy(p, ds) })
+		if nodeReady(node) == corev1.ConditionTrue && (must && len(pods) == 0 || !may && len(pods) > 0) {
+			return fmt.Errorf("%d pods on %s", len(pods), node.Name)
+		}
+		if must {
+			desired++
+			if slices.ContainsFunc(pods, podReady) {
+				ready++
+			}
+		}
+	}
+	status := ds.Status
+	if status.ObservedGeneration != ds.Generation || status.DesiredNumberScheduled != desired || status.NumberReady != ready {
+		return errors.New("its status is behind")
+	}
+	// A pod that is not Ready can hold a rolling update for good.
+	if ds.Spec.UpdateStrategy.RollingUpdate != nil && ready == desired && status.UpdatedNumberScheduled < desired {
+		return errors.New("it is rolling")
+	}
+	return nil
+}
+
+// belongs reports whether the DaemonSet controller puts a pod on node, and whether it leaves one there.
+func belongs(ds *appsv1.DaemonSet, node *corev1.Node) (must, may bool) {
+	pod := &corev1.Pod{Spec: ds.Spec.Template.Spec}
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
+	must, may = matches, matches
+	for _, taint := range node.Spec.Taints {
+		if taint.Key != corev1.TaintNodeUnschedulable && !scheduling.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, &taint, false) {
+			must = must && taint.Effect == corev1.TaintEffectPreferNoSchedule
+			may = may && taint.Effect != corev1.TaintEffectNoExecute
+		}
+	}
+	return must, may
+}
+
+func podReady(p *corev1.Pod) bool {
+	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
