@@ -7,8 +7,11 @@ import (
 // SecondChance returns the write that restarts the advertiser, and the MIG
 // manager before it, on a node whose devices stay wrong. It does so once.
 func SecondChance(o Observed, want Target) (Action, bool) {
-	j, err := ReadJournal(o.Node)
-	if err != nil || !j.Holds() || j.Restarted {
+	if a := Next(o, want, Options{}); a.Step != Verify || a.Verb != Wait || !Ready(o.Node) {
+		return Action{}, false
+	}
+	j, _ := ReadJournal(o.Node) // Next has read it.
+	if j.Restarted {
 		return Action{}, false
 	}
 	m := move{Observed: o, want: want, journal: j}

@@ -1,0 +1,142 @@
+// Package deliver runs a rollout: it takes live nodes to their targets, a few
+// at a time. What to do next for a node is decided by rollout.Next. This
+// package adds what that cannot know: time, budgets, errors and rival runs.
+package deliver
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// Cluster is the part of a *kube.Cluster that a rollout uses.
+type Cluster interface {
+	Watch(ctx context.Context, followed func(node string) bool, sink kube.Sink) error
+	Observe(ctx context.Context, node string) (rollout.Observed, error)
+	WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error)
+	Evict(ctx context.Context, pod *corev1.Pod) error
+	Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error
+	Lease(ctx context.Context) (*coordinationv1.Lease, error)
+	WriteLease(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
+}
+
+// Settings say how fast a rollout goes, and how long it waits.
+type Settings struct {
+	rollout.Options
+	// Parallel is how many nodes are worked on at once.
+	Parallel int
+	// MaxUnavailable bounds the GPU nodes that are cordoned or NotReady, for any reason.
+	MaxUnavailable Limit
+	// Wait stays for as long as it takes when only waiting is left.
+	Wait bool
+	// DrainTimeout bounds a node's evictions, and Timeout each of its other steps.
+	DrainTimeout, Timeout time.Duration
+}
+
+// A Rollout is one run.
+type Rollout struct {
+	Cluster Cluster
+	// Targets are in the order in which to start them.
+	Targets []rollout.Target
+	Settings
+	// Identity names this run in the Lease, and no other.
+	Identity string
+	// Report is told of progress, one Event at a time.
+	Report func(Event)
+	// Stop, once closed, starts no new node and lets those under way finish.
+	Stop <-chan struct{}
+}
+
+// Run takes the nodes as far as they can go. The end of ctx abandons them where
+// they stand, which the next run takes up. With an error, Result still says how
+// far each came.
+func (r Rollout) Run(ctx context.Context) (Result, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	run := &run{Rollout: r, mirror: newMirror(r.Targets)}
+	run.budget = newBudget(run)
+	s := newScheduler(run)
+
+	run.lease = &lease{cluster: r.Cluster, identity: r.Identity}
+	// A run with nothing to do takes the Lease only to clear a dead run's hold.
+	if len(r.Targets) == 0 && run.lease.vacant(ctx) {
+		return s.result(), nil
+	}
+	if err := run.lease.acquire(ctx, r.Stop, run.notice); err != nil {
+		return s.result(), err
+	}
+	defer run.lease.keep(ctx, cancel, r.Timeout, run.notice)()
+	if len(r.Targets) == 0 {
+		return s.result(), nil
+	}
+	if err := r.Cluster.Watch(ctx, run.mirror.follows, run.mirror); err != nil {
+		return s.result(), err
+	}
+	err := s.schedule(ctx)
+	return s.result(), err
+}
+
+// A run is what the scheduler and its workers share.
+type run struct {
+	Rollout
+	lease  *lease
+	mirror *mirror
+	budget *budget
+
+	reporting    sync.Mutex
+	eventsDenied sync.Once
+}
+
+func (r *run) report(status NodeStatus) {
+	r.reporting.Lock()
+	defer r.reporting.Unlock()
+	r.Report(Event{time.Now(), status})
+}
+
+func (r *run) notice(format string, args ...any) {
+	r.report(NodeStatus{State: Notice, Message: fmt.Sprintf(format, args...)})
+}
+
+// record leaves a Kubernetes Event. They are a courtesy, so losing one stops nothing.
+func (r *run) record(ctx context.Context, node *corev1.Node, eventType, reason, message string) {
+	if err := r.Cluster.Record(ctx, node, eventType, reason, message); err != nil && ctx.Err() == nil {
+		r.eventsDenied.Do(func() { r.notice("some Events could not be recorded on the nodes: %v", err) })
+	}
+}
+
+// sleep waits for d or for wake, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	case <-wake:
+	}
+	return ctx.Err() == nil
+}
+
+// backoff is the pause after n tries in a row. The first is repeated at once,
+// as a conflict with a kubelet's own write needs nothing more.
+func backoff(n int) time.Duration {
+	if n < 2 {
+		return 0
+	}
+	return min(125*time.Millisecond<<min(n-2, 10), 10*time.Second)
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,191 @@
+package deliver
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// A mirror is the cluster as its watches last showed it. It says when to look
+// at a node. No node is written on its word alone, as it may lag.
+type mirror struct {
+	// wakers has a channel for each target, which holds a token once the node changes.
+	wakers map[string]chan struct{}
+	// changes holds a token once anything changes.
+	changes chan struct{}
+
+	mu         sync.Mutex
+	nodes      map[string]*corev1.Node
+	pods       byNode[*corev1.Pod]
+	slices     byNode[*resourcev1.ResourceSlice]
+	claims     map[types.NamespacedName]*resourcev1.ResourceClaim
+	daemonSets map[types.NamespacedName]*appsv1.DaemonSet
+	// dirty are the targets that changed since the scheduler last asked.
+	dirty sets.Set[string]
+	// Of the gpuNodes, unavailable are cordoned or NotReady, and failed were given up on by some run.
+	gpuNodes, unavailable, failed sets.Set[string]
+}
+
+func newMirror(targets []rollout.Target) *mirror {
+	m := &mirror{
+		wakers: map[string]chan struct{}{}, changes: make(chan struct{}, 1),
+		nodes: map[string]*corev1.Node{}, pods: newByNode[*corev1.Pod](), slices: newByNode[*resourcev1.ResourceSlice](),
+		claims: map[types.NamespacedName]*resourcev1.ResourceClaim{}, daemonSets: map[types.NamespacedName]*appsv1.DaemonSet{},
+		dirty: sets.New[string](), gpuNodes: sets.New[string](), unavailable: sets.New[string](), failed: sets.New[string](),
+	}
+	for _, t := range targets {
+		m.wakers[t.Node] = make(chan struct{}, 1)
+		m.dirty.Insert(t.Node)
+	}
+	return m
+}
+
+func (m *mirror) follows(node string) bool { return m.wakers[node] != nil }
+
+// Put takes an object from a watch, or a node from the reply to our own write.
+func (m *mirror) Put(object runtime.Object) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch o := object.(type) {
+	case *corev1.Node:
+		if !newer(m.nodes[o.Name], o) {
+			m.nodes[o.Name] = o
+			m.touch(o.Name)
+		}
+	case *corev1.Pod:
+		m.touch(m.pods.remove(o), m.pods.put(o, o.Spec.NodeName))
+	case *resourcev1.ResourceSlice:
+		m.touch(m.slices.remove(o), m.slices.put(o, ptr.Deref(o.Spec.NodeName, "")))
+	case *resourcev1.ResourceClaim:
+		m.claims[nameOf(o)] = o
+	case *appsv1.DaemonSet:
+		m.daemonSets[nameOf(o)] = o
+		m.touch()
+	}
+}
+
+// Remove takes an object that was deleted.
+func (m *mirror) Remove(object runtime.Object) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch o := object.(type) {
+	case *corev1.Node:
+		delete(m.nodes, o.Name)
+		m.touch(o.Name)
+	case *corev1.Pod:
+		m.touch(m.pods.remove(o))
+	case *resourcev1.ResourceSlice:
+		m.touch(m.slices.remove(o))
+	case *resourcev1.ResourceClaim:
+		delete(m.claims, nameOf(o))
+	case *appsv1.DaemonSet:
+		delete(m.daemonSets, nameOf(o))
+		m.touch()
+	}
+}
+
+func newer(held, arrived *corev1.Node) bool {
+	if held == nil {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(held.ResourceVersion, arrived.ResourceVersion)
+	return err == nil && order > 0
+}
+
+func (m *mirror) touch(names ...string) {
+	for _, name := range slices.Compact(names) {
+		m.tally(name)
+		if m.follows(name) {
+			m.dirty.Insert(name)
+			signal(m.wakers[name])
+		}
+	}
+	signal(m.changes)
+}
+
+func (m *mirror) tally(name string) {
+	m.gpuNodes.Delete(name)
+	m.unavailable.Delete(name)
+	m.failed.Delete(name)
+	n := m.nodes[name]
+	if n == nil {
+		return
+	}
+	journal, err := rollout.ReadJournal(n)
+	if journal == nil && err == nil && !(&site.Node{Node: n, Slices: m.slices.on(name)}).HasGPU() {
+		return
+	}
+	m.gpuNodes.Insert(name)
+	if n.Spec.Unschedulable || !rollout.Ready(n) {
+		m.unavailable.Insert(name)
+	}
+	if journal != nil && journal.Failure != nil {
+		m.failed.Insert(name)
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (m *mirror) observe(name string) rollout.Observed {
+	m.mu.Lock()
+	o := rollout.Observed{Node: m.nodes[name], Pods: m.pods.on(name), Slices: m.slices.on(name)}
+	m.mu.Unlock()
+	return m.withClaims(o)
+}
+
+// withClaims serves fresh reads too: what a claim was allocated never changes.
+func (m *mirror) withClaims(o rollout.Observed) rollout.Observed {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range o.Pods {
+		for _, name := range rollout.ClaimNames(p) {
+			if c := m.claims[types.NamespacedName{Namespace: p.Namespace, Name: name}]; c != nil {
+				o.Claims = append(o.Claims, c)
+			}
+		}
+	}
+	return o
+}
+
+func (m *mirror) takeDirty() sets.Set[string] {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	dirty := m.dirty
+	m.dirty = sets.New[string]()
+	return dirty
+}
+
+// census returns the number of GPU nodes, and those that are unavailable and that failed.
+func (m *mirror) census() (gpuNodes int, unavailable, failed sets.Set[string]) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.gpuNodes), m.unavailable.Clone(), m.failed.Clone()
+}
+
+func (m *mirror) stack() []*appsv1.DaemonSet {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.daemonSets))
+}
+
+func nameOf(o metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
+}
