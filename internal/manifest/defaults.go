@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -79,4 +80,15 @@ func defaults(text string) func() *values.Value {
 		}
 		return tree
 	})
+}
+
+// Default returns a chart's own value for one of the settings that are read.
+func Default(chart site.Chart, path string) *values.Value {
+	switch chart {
+	case site.OperatorChart:
+		return operatorDefaults().At(path)
+	case site.DRAChart:
+		return draDefaults().At(path)
+	}
+	return pluginDefaults().At(path)
 }

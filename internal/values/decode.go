@@ -34,8 +34,8 @@ type Unmarshaler interface {
 
 // A Problem is a value that Decode could not place.
 type Problem struct {
-	Pos     diag.Pos
-	Message string
+	Pos           diag.Pos
+	Path, Message string
 	// Valid holds the keys that are allowed there, where the problem is an unknown Key.
 	Key   string
 	Valid []string
@@ -63,12 +63,12 @@ func (d *decoder) decode(v *Value, path string, pos diag.Pos, out reflect.Value)
 		return
 	case Unmarshaler:
 		if err := target.UnmarshalValue(v); err != nil {
-			d.problems = append(d.problems, Problem{Pos: v.pos, Message: fmt.Sprintf("%s %v", path, err)})
+			d.problems = append(d.problems, Problem{Pos: v.pos, Path: path, Message: fmt.Sprintf("%s %v", path, err)})
 		}
 		return
 	}
 	if need, ok := d.byKind(v, path, pos, out); !ok {
-		d.problems = append(d.problems, Problem{Pos: v.pos, Message: fmt.Sprintf("%s must be %s, and is %s", path, need, v)})
+		d.problems = append(d.problems, Problem{Pos: v.pos, Path: path, Message: fmt.Sprintf("%s must be %s, and is %s", path, need, v)})
 	}
 }
 
@@ -105,7 +105,7 @@ func (d *decoder) list(v *Value, path string, out reflect.Value) {
 	for i, item := range v.items {
 		at := fmt.Sprintf("%s[%d]", path, i)
 		if !item.IsSet() {
-			d.problems = append(d.problems, Problem{Pos: item.pos, Message: at + " is empty"})
+			d.problems = append(d.problems, Problem{Pos: item.pos, Path: at, Message: at + " is empty"})
 		}
 		d.decode(item, at, item.pos, out.Index(i))
 	}
@@ -136,7 +136,7 @@ func (d *decoder) fields(v *Value, path string, pos diag.Pos, out reflect.Value)
 			continue
 		}
 		d.problems = append(d.problems, Problem{
-			Pos: f.Pos, Message: "unknown key " + join(path, f.Key), Key: f.Key,
+			Pos: f.Pos, Path: path, Message: "unknown key " + join(path, f.Key), Key: f.Key,
 			Valid: slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" }),
 		})
 	}

@@ -20,11 +20,41 @@ const (
 // ParseYAML reads the first document of data, whose first byte stands at
 // origin. A document with nothing in it is absent.
 func ParseYAML(origin diag.Pos, data []byte) (*Value, error) {
-	p := yamlParser{origin: origin, data: data, anchors: map[*yaml.Node]anchor{}}
-	var doc yaml.Node
-	switch err := yaml.NewDecoder(bytes.NewReader(data)).Decode(&doc); {
-	case errors.Is(err, io.EOF):
+	v, err := newYAMLParser(origin, data).next()
+	if errors.Is(err, io.EOF) {
 		return nil, nil
+	}
+	return v, err
+}
+
+// ParseLayers reads a file of values. Like Helm it merges the file's documents,
+// each of which must be a map or empty.
+func ParseLayers(origin diag.Pos, data []byte) (*Value, error) {
+	var merged *Value
+	for p := newYAMLParser(origin, data); ; {
+		switch v, err := p.next(); {
+		case errors.Is(err, io.EOF):
+			return merged, nil
+		case err != nil:
+			return nil, err
+		case v.Kind() == Map:
+			merged = Merge(merged, v)
+		case v.IsSet():
+			return nil, diag.Errorf(v.pos, "values must be a map, and this is %s", v.kind)
+		}
+	}
+}
+
+func newYAMLParser(origin diag.Pos, data []byte) *yamlParser {
+	return &yamlParser{origin: origin, data: data, decoder: yaml.NewDecoder(bytes.NewReader(data)), anchors: map[*yaml.Node]anchor{}}
+}
+
+// next returns the next document, or io.EOF.
+func (p *yamlParser) next() (*Value, error) {
+	var doc yaml.Node
+	switch err := p.decoder.Decode(&doc); {
+	case errors.Is(err, io.EOF):
+		return nil, io.EOF
 	case err != nil:
 		return nil, p.syntaxError(err)
 	case len(doc.Content) == 0:
@@ -38,9 +68,10 @@ func ParseYAML(origin diag.Pos, data []byte) (*Value, error) {
 }
 
 type yamlParser struct {
-	origin diag.Pos
-	data   []byte
-	lines  [][]byte // split on first use
+	origin  diag.Pos
+	data    []byte
+	decoder *yaml.Decoder
+	lines   [][]byte // split on first use
 	// anchors holds the anchored nodes that have been read to their end.
 	anchors map[*yaml.Node]anchor
 	size    int // of the document so far, aliases expanded

@@ -1,0 +1,77 @@
+package fleet
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+var (
+	sha256Hex  = regexp.MustCompile(`^(sha256:)?[0-9a-f]{64}$`)
+	repository = regexp.MustCompile(`^(https?|oci)://[^\s]+$`)
+)
+
+// validate checks the values that stand alone, outside pools, classes and profiles.
+func (c *Cluster) validate() {
+	s := &c.Spec
+	if _, isInt := s.Tree().Get("format").Int(); isInt && s.Format < 1 {
+		c.problem(s.Pos("format"), "gpu.format must be %d, and is %d", Format, s.Format)
+	}
+	oneOf(c, s.Pos("migStrategy"), "gpu.migStrategy", s.MIGStrategy, site.StrategyMixed, site.StrategySingle)
+	for _, component := range []*Component{s.Components.Operator, s.Components.OperatorOCP, s.Components.DRA, s.Components.DRAOCP} {
+		if component != nil {
+			c.validateComponent(component)
+		}
+	}
+	for _, k := range s.Constraints {
+		c.validateConstraint(k)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Hosts)) {
+		h := s.Hosts[name]
+		oneOf(c, h.Driver.Pos("source"), "gpu.hosts."+name+".driver.source", h.Driver.From, "apt-package", "preinstalled-package", "local-build")
+	}
+	for _, f := range s.Tree().Get("quotas").Fields() {
+		c.name(f.Pos, "the namespace", f.Key, validation.IsDNS1123Label)
+		for _, class := range f.Value.Fields() {
+			if s.Quotas[f.Key][class.Key] < 0 {
+				c.problem(class.Value.Pos(), "gpu.quotas.%s.%s must be 0 or more", f.Key, class.Key)
+			}
+		}
+	}
+	for _, w := range s.Waivers {
+		if w.Rule == "" || strings.TrimSpace(w.Reason) == "" {
+			c.problem(w.Pos(), "a waiver needs a rule and a reason")
+		}
+	}
+}
+
+func (c *Cluster) validateComponent(component *Component) {
+	if component.Namespace != "" {
+		c.name(component.Pos("namespace"), "the namespace", component.Namespace, validation.IsDNS1123Label)
+	}
+	if component.Release != "" {
+		c.name(component.Pos("release"), "the release name", component.Release, validation.IsDNS1123Subdomain)
+	}
+	if component.Repository != "" && !repository.MatchString(component.Repository) {
+		c.problem(component.Pos("repository"), "a repository must be a URL that begins with https:// or oci://, and is %q", component.Repository)
+	}
+	if component.SHA256 != "" && !sha256Hex.MatchString(component.SHA256) {
+		c.problem(component.Pos("sha256"), "sha256 must be 64 hexadecimal digits")
+	}
+	if v := component.Values; v != nil && v.Kind() != values.Map {
+		c.problem(v.Pos(), "a component's values must be a map, and are %s", v.Kind())
+		component.Values = nil
+	}
+}
+
+func (c *Cluster) validateConstraint(k Constraint) {
+	if _, err := k.Parse(); err != nil {
+		c.problem(k.Pos(), "%v", err)
+	}
+}
