@@ -41,6 +41,8 @@ type lease struct {
 	// stored is the Lease as it was last written, and renewed when that was sent.
 	stored  *coordinationv1.Lease
 	renewed atomic.Pointer[time.Time]
+	// lapses counts the renewals that came late.
+	lapses atomic.Int64
 }
 
 func holderOf(l *coordinationv1.Lease) string { return ptr.Deref(l.Spec.HolderIdentity, "") }
@@ -93,11 +95,15 @@ func (l *lease) write(ctx context.Context, found *coordinationv1.Lease) error {
 	next.Spec.HolderIdentity, next.Spec.RenewTime = &l.identity, new(metav1.NewMicroTime(now))
 	next.Spec.LeaseDurationSeconds = new(int32(leaseDuration / time.Second))
 	stored, err := l.cluster.WriteLease(ctx, next)
-	if err == nil {
-		l.stored = stored
-		l.renewed.Store(&now)
+	if err != nil {
+		return err
 	}
-	return err
+	if l.stored != nil && l.check() != nil {
+		l.lapses.Add(1)
+	}
+	l.stored = stored
+	l.renewed.Store(&now)
+	return nil
 }
 
 // age asks both clocks, as the monotonic one stands still while a laptop sleeps.
@@ -114,6 +120,22 @@ func (l *lease) check() error {
 	return nil
 }
 
+// stopwatch waits until the Lease is sure, and returns a function that says how
+// long it has been since. Time in which the run was paused or cut off is no
+// node's fault, so a span with any counts as none.
+func (l *lease) stopwatch(ctx context.Context) (elapsed func() time.Duration) {
+	for l.check() != nil && ctx.Err() == nil {
+		sleep(ctx, time.Second/4, nil)
+	}
+	began, lapses := time.Now(), l.lapses.Load()
+	return func() time.Duration {
+		if l.check() != nil || l.lapses.Load() != lapses {
+			return 0
+		}
+		return time.Since(began)
+	}
+}
+
 // keep renews the Lease until the function that it returns gives it back. It
 // calls lost if another run takes it, or if no renewal succeeds within patience.
 func (l *lease) keep(ctx context.Context, lost context.CancelCauseFunc, patience time.Duration, notice notifier) (release func()) {
@@ -121,17 +143,8 @@ func (l *lease) keep(ctx context.Context, lost context.CancelCauseFunc, patience
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for pause := leaseRenewal; sleep(renewing, pause, nil); {
-			switch err := l.renew(renewing); {
-			case err == nil:
-				pause = leaseRenewal
-			case errors.Is(err, errLeaseTaken):
-				lost(err)
-			case renewing.Err() == nil && (!kube.Transient(err) || l.age() > max(patience, leaseDuration)):
-				lost(fmt.Errorf("renewing the Lease %s: %w", kube.LeaseName, err))
-			default:
-				pause = time.Second / 2
-			}
+		if err := l.renewAll(renewing, max(patience, leaseDuration)); err != nil {
+			lost(err)
 		}
 	}()
 	return func() {
@@ -141,6 +154,25 @@ func (l *lease) keep(ctx context.Context, lost context.CancelCauseFunc, patience
 			notice("the Lease %s could not be given back, and expires in %s: %v", kube.LeaseName, leaseDuration, err)
 		}
 	}
+}
+
+// renewAll counts its patience from the first failure, so that a machine that
+// wakes from sleep has time to find its network again.
+func (l *lease) renewAll(ctx context.Context, patience time.Duration) error {
+	var failing time.Time
+	for pause := leaseRenewal; sleep(ctx, pause, nil); {
+		switch err := l.renew(ctx); {
+		case err == nil || ctx.Err() != nil:
+			pause, failing = leaseRenewal, time.Time{}
+		case errors.Is(err, errLeaseTaken):
+			return err
+		case !kube.Transient(err) || !failing.IsZero() && time.Since(failing) > patience:
+			return fmt.Errorf("renewing the Lease %s: %w", kube.LeaseName, err)
+		case failing.IsZero():
+			pause, failing = time.Second/2, time.Now()
+		}
+	}
+	return nil
 }
 
 func (l *lease) renew(ctx context.Context) error {

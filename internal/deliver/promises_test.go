@@ -106,7 +106,11 @@ func (m *machine) checkWrite(p *process, to *corev1.Node) {
 	if strings.Contains(journalOf(from), `"reshaped"`) && step == rollout.Release {
 		m.checkRelease(to)
 	}
-	m.failed = m.failed || strings.Contains(journalOf(to), `"failure"`) && !strings.Contains(journalOf(to), `"retrying"`)
+	m.failed = m.failed || givenUp(to) && !givenUp(from)
+}
+
+func givenUp(n *corev1.Node) bool {
+	return strings.Contains(journalOf(n), `"failure"`) && !strings.Contains(journalOf(n), `"retrying"`)
 }
 
 // checkRun is promise 5, and the driver upgrade of promise 11.

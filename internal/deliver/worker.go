@@ -47,7 +47,7 @@ var errHandBack = errors.New("handed back")
 
 func (w *worker) work(ctx context.Context) {
 	for first := true; !w.ended && ctx.Err() == nil; first = false {
-		began := time.Now()
+		elapsed := w.lease.stopwatch(ctx)
 		err := w.advance(ctx, first)
 		var fatal *fatalError
 		switch {
@@ -63,7 +63,7 @@ func (w *worker) work(ctx context.Context) {
 			}
 			sleep(ctx, min(backoff(w.errs), w.left()), nil)
 		}
-		w.clock().spent += time.Since(began)
+		w.clock().spent += elapsed()
 	}
 }
 

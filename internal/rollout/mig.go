@@ -72,7 +72,8 @@ func (m move) migAnswer(step Step) (Action, bool) {
 // migRetry asks again after a failure, which the manager never does by itself.
 // A manager that has failed before can also succeed and leave components paused.
 func (m move) migRetry(step Step) (Action, bool) {
-	if !m.journal.Recut || m.migState() == migSuccess && !m.paused(pausedForMIG) {
+	ours := m.journal.Recut || m.journal.Reshaped && m.managed() && m.migState() == migFailed
+	if !ours || m.migState() == migSuccess && !m.paused(pausedForMIG) {
 		return Action{}, false
 	}
 	if m.migState() != migSuccess && m.migState() != migFailed {
@@ -84,5 +85,5 @@ func (m move) migRetry(step Step) (Action, bool) {
 	if m.migState() == migSuccess {
 		return e.write(step, "the MIG manager left components paused; running it again"), true
 	}
-	return e.write(step, "the MIG manager failed to apply %s; trying again", m.migKey()), true
+	return e.write(step, "the MIG manager failed to apply %s, and is asked again", m.migKey()), true
 }
