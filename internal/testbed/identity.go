@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"gpufleet.dev/gpufleet/internal/testbed/controlplane"
+	"gpufleet.dev/gpufleet/internal/testbed/proxy"
 )
 
 // User acts, by impersonation, as a user who has only the rights that the test binds to that name.
@@ -33,4 +34,14 @@ func (b *Bed) Kubeconfig(config *rest.Config) string {
 	path := filepath.Join(b.t.TempDir(), "kubeconfig")
 	b.must(controlplane.WriteKubeconfig(path, config))
 	return path
+}
+
+// Proxy starts a proxy in front of the API server, until the test ends. Give each
+// client its own to tell their requests apart. Only a proxy answers for the kubelets.
+func (b *Bed) Proxy() *proxy.Proxy {
+	b.t.Helper()
+	p, err := proxy.Start(b.Admin, b.plane.kubeletGate)
+	b.must(err)
+	b.t.Cleanup(p.Close)
+	return p
 }

@@ -42,7 +42,7 @@ func (b *Bed) Load(path string) {
 	}
 	b.Settle()
 	for node, want := range allocatable {
-		if got := b.Allocatable(node); !maps.Equal(got, want) {
+		if got := b.Allocatable(node); !maps.Equal(nonzero(got), nonzero(want)) {
 			b.t.Fatalf("%s: node %s has %v, but the simulated one settles at %v", path, node, want, got)
 		}
 	}
@@ -114,4 +114,9 @@ func (b *Bed) loadNode(node *corev1.Node) {
 		}
 	}
 	b.join(host, node)
+}
+
+func nonzero(counts map[string]int) map[string]int {
+	maps.DeleteFunc(counts, func(_ string, count int) bool { return count == 0 })
+	return counts
 }

@@ -9,14 +9,15 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/testbed/controlplane"
+	"gpufleet.dev/gpufleet/internal/testbed/proxy"
 )
 
 // A Plane is a control plane that serves one Bed after another.
 type Plane struct {
 	*controlplane.Plane
-	gateOff bool
-	inUse   atomic.Bool
-	dirty   bool
+	kubeletGate proxy.Gate
+	inUse       atomic.Bool
+	dirty       bool
 }
 
 // Start runs the pinned Kubernetes release until t ends. Without its programs
@@ -25,9 +26,13 @@ func Start(t testing.TB) *Plane {
 	t.Helper()
 	assets, err := controlplane.Assets()
 	if err != nil {
-		unavailable(t, "%v: run `make test`, or set KUBEBUILDER_ASSETS to what tools/controlplane/build.sh prints", err)
+		stop := t.Skipf
+		if os.Getenv("CI") == "true" {
+			stop = t.Fatalf
+		}
+		stop("%v: run `make test`, or set KUBEBUILDER_ASSETS to what tools/controlplane/build.sh prints", err)
 	}
-	return start(t, controlplane.Options{Assets: assets})
+	return start(t, controlplane.Options{Assets: assets}, proxy.GateLocked)
 }
 
 // Gate is the state of the DRAExtendedResource feature gate.
@@ -45,23 +50,18 @@ func Start134(t testing.TB, gate Gate) *Plane {
 	t.Helper()
 	assets := os.Getenv("GPUFLEET_KUBERNETES_1_34")
 	if assets == "" {
-		unavailable(t, "set GPUFLEET_KUBERNETES_1_34 to the bin folder of conda-forge's kubernetes-server=1.34 and etcd")
+		t.Skip("set GPUFLEET_KUBERNETES_1_34 to the bin folder of conda-forge's kubernetes-server=1.34 and etcd")
 	}
 	if err := controlplane.Complete(assets); err != nil {
 		t.Fatalf("GPUFLEET_KUBERNETES_1_34: %v", err)
 	}
-	return start(t, controlplane.Options{Assets: assets, GateOff: gate == GateOff})
-}
-
-func unavailable(t testing.TB, format string, args ...any) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatalf(format, args...)
+	if gate == GateOff {
+		return start(t, controlplane.Options{Assets: assets, GateOff: true}, proxy.GateOff)
 	}
-	t.Skipf(format, args...)
+	return start(t, controlplane.Options{Assets: assets}, proxy.GateOn)
 }
 
-func start(t testing.TB, options controlplane.Options) *Plane {
+func start(t testing.TB, options controlplane.Options, kubeletGate proxy.Gate) *Plane {
 	t.Helper()
 	plane, err := controlplane.Start(t.Context(), options)
 	if err != nil {
@@ -72,5 +72,5 @@ func start(t testing.TB, options controlplane.Options) *Plane {
 			t.Error(err)
 		}
 	})
-	return &Plane{Plane: plane, gateOff: options.GateOff}
+	return &Plane{Plane: plane, kubeletGate: kubeletGate}
 }

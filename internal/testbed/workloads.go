@@ -20,6 +20,8 @@ func (b *Bed) loadPods(pods []*corev1.Pod) {
 	for _, pod := range pods {
 		switch owner := metav1.GetControllerOf(pod); {
 		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		case len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil:
+			b.t.Fatalf("pod %s/%s holds claims, which only the scheduler can allocate: create it after loading", pod.Namespace, pod.Name)
 		case owner == nil:
 			b.createPod(pod, nil)
 		case owner.Kind != "DaemonSet":

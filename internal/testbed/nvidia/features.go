@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-var featureLabel = regexp.MustCompile(`^nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy|family|mode|compute\..*)|mig\.(capable|strategy)|mig-.*|mps\.capable|vgpu\.present|cuda\.driver-version\..*)$`)
+var featureLabel = regexp.MustCompile(`^nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy|family|mode|(compute|slices)\..*)|mig\.(capable|strategy)|mig-.*|mps\.capable|vgpu\.present|cuda\.driver-version\..*)$`)
 
 // IsFeatureLabel reports whether Features decides the node label key.
 func IsFeatureLabel(key string) bool { return featureLabel.MatchString(key) }

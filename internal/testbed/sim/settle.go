@@ -12,9 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 )
 
@@ -119,26 +118,23 @@ func tainted(node *corev1.Node, key string) bool {
 }
 
 func (s *Sim) daemonSetBusy(ds *appsv1.DaemonSet) error {
-	var desired, ready int32
+	foreign := func(p *corev1.Pod) bool { return !metav1.IsControlledBy(p, ds) }
 	for _, node := range s.caches.nodes.all() {
 		must, may := belongs(ds, node)
-		pods := slices.DeleteFunc(s.caches.pods.on(node.Name), func(p *corev1.Pod) bool { return !metav1.IsControlledBy(p, ds) })
-		if nodeReady(node) == corev1.ConditionTrue && (must && len(pods) == 0 || !may && len(pods) > 0) {
-			return fmt.Errorf("%d pods on %s", len(pods), node.Name)
-		}
-		if must {
-			desired++
-			if slices.ContainsFunc(pods, podReady) {
-				ready++
-			}
+		pods := len(slices.DeleteFunc(s.caches.pods.on(node.Name), foreign))
+		if nodeReady(node) == corev1.ConditionTrue && (must && pods == 0 || !may && pods > 0) {
+			return fmt.Errorf("%d pods on %s", pods, node.Name)
 		}
 	}
 	status := ds.Status
-	if status.ObservedGeneration != ds.Generation || status.DesiredNumberScheduled != desired || status.NumberReady != ready {
+	if status.ObservedGeneration != ds.Generation {
 		return errors.New("its status is behind")
 	}
-	// A pod that is not Ready can hold a rolling update for good.
-	if ds.Spec.UpdateStrategy.RollingUpdate != nil && ready == desired && status.UpdatedNumberScheduled < desired {
+	// A pod that is not Ready can hold a rolling update for good. And the counts
+	// are compared only with each other: a NoSchedule taint does not refresh them.
+	stuck := slices.ContainsFunc(s.caches.pods.all(), func(p *corev1.Pod) bool { return !foreign(p) && !podReady(p) })
+	rolling := ds.Spec.UpdateStrategy.RollingUpdate != nil && status.UpdatedNumberScheduled < status.CurrentNumberScheduled
+	if !stuck && (rolling || status.NumberReady < status.CurrentNumberScheduled) {
 		return errors.New("it is rolling")
 	}
 	return nil

@@ -14,7 +14,7 @@ func loadsTheCampusAndInstallsARenderedFolder(t *testing.T, b *testbed.Bed) {
 	b.Load("../../examples/campus/snapshots/campus.yaml")
 	equal(t, b.Allocatable("gh-21"), counts{gpu: 2})
 	equal(t, b.Sim.Truth("l40-05").Geometry, "whole | whole")
-	equal(t, policyState(t, b), "ready")
+	awaitPolicy(t, b, "ready")
 	first := b.AwaitRunning("viz", "render-0")
 	equal(t, first.Spec.NodeName, "l40-06")
 	equal(t, metav1.GetControllerOf(first).Kind, "StatefulSet")
@@ -45,4 +45,45 @@ func loadsTheCampusAndInstallsARenderedFolder(t *testing.T, b *testbed.Bed) {
 	b.Settle()
 	equal(t, b.Sim.Truth("gh-21").Geometry, "2x3g.72gb | whole")
 	equal(t, b.Allocatable("gh-21"), counts{gpu: 0})
+}
+
+// The recorded node has a single-strategy layout, a bare pod and a Deployment's pod.
+const slicedCluster = `
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: nvidia.com/v1
+    kind: ClusterPolicy
+    metadata: {name: cluster-policy}
+    spec: {mig: {strategy: single}}
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: n1
+      labels:
+        feature.node.kubernetes.io/pci-10de.present: "true"
+        nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3-MIG-1g.10gb
+        nvidia.com/gpu.count: "14"
+        nvidia.com/mig.config: all-1g.10gb
+    status: {allocatable: {pods: "110", nvidia.com/gpu: "14"}}
+  - apiVersion: v1
+    kind: Pod
+    metadata: {name: bare, namespace: work}
+    spec: {nodeName: n1, containers: [{name: main, image: example.org/work}]}
+  - apiVersion: v1
+    kind: Pod
+    metadata:
+      name: web-5d-abcde
+      namespace: work
+      ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d, uid: "1", controller: true}]
+    spec: {nodeName: n1, containers: [{name: main, image: example.org/work}]}
+`
+
+func loadsAList(t *testing.T, b *testbed.Bed) {
+	path := filepath.Join(t.TempDir(), "dump.yaml")
+	must(t, os.WriteFile(path, []byte(slicedCluster), 0o600))
+	b.Load(path)
+	equal(t, b.Sim.Truth(node).Geometry, "7x1g.10gb | 7x1g.10gb")
+	equal(t, metav1.GetControllerOf(b.AwaitRunning("work", "bare")), nil)
+	equal(t, metav1.GetControllerOf(b.AwaitRunning("work", "web-5d-abcde")).Name, "web-5d")
 }
