@@ -61,11 +61,20 @@ func (n *Node) unseenDRA(s *site.Site) Claim {
 // fleet declares all that its pools run.
 func (n *Node) unseenPlugin(s *site.Site) Claim {
 	c := Claim{Advertiser: site.DevicePlugin, Runs: unmentioned(s)}
+	serving := len(n.Published.Plugin) > 0
 	switch {
-	case n.Pool != nil:
+	case c.Runs == site.No:
+	case n.Pool != nil || n.platformPlugin(s).Runs == site.Yes:
 		c.Runs = site.No
-	case c.Runs == site.Unknown && len(s.Plugins) == 0 && len(n.Published.Plugin) > 0 && n.platformPlugin(s).Runs != site.Yes:
+	case len(s.Plugins) == 0 && serving:
 		c.Runs, c.Why = site.Yes, diag.Notef(n.Pos(), "the node has GPUs in its allocatable")
+	case s.Operator == nil:
+	case site.On(s.Operator.Driver.Enabled) == site.Yes:
+		// A platform that runs a plugin also brings the driver for it.
+		c.Runs = site.No
+	case n.Seen != nil && (!serving || slices.ContainsFunc(s.Plugins, func(p *site.Plugin) bool { return site.On(p.Enabled) == site.Yes })):
+		// Whatever the node publishes is accounted for.
+		c.Runs = site.No
 	}
 	return c
 }

@@ -110,6 +110,7 @@ func Predict(s *site.Site) *Allocation {
 		n.Advertiser = n.advertiser()
 		n.cut(s)
 		n.publish(s, classes)
+		n.Cards = n.Cards[:g.Hardware.Cards]
 		a.Nodes = append(a.Nodes, n)
 		for _, name := range g.Names {
 			a.byName[name] = n

@@ -3,11 +3,13 @@ package allocation
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/cel"
 
+	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -83,4 +85,35 @@ func (k deviceKind) device() cel.Device {
 		attributes["cudaComputeCapability"] = resourcev1.DeviceAttribute{VersionValue: new(k.capability + ".0")}
 	}
 	return cel.Device{Driver: site.DRADriverName, Attributes: attributes}
+}
+
+// SelectorFault says why a DeviceClass cannot select as its author meant, or
+// returns "". proven is false where that depends on the cluster's cards.
+func SelectorFault(class site.DeviceClass) (fault string, proven bool) {
+	whole := deviceKind{product: "NVIDIA", capability: "9.0"}.device()
+	for _, expression := range class.Selectors {
+		compiled := expressions().GetOrCompile(expression)
+		if compiled.Error != nil {
+			first, _, _ := strings.Cut(compiled.Error.Error(), "\n")
+			return "does not compile: " + first, true
+		}
+		matches, _, err := compiled.DeviceMatches(context.Background(), whole)
+		if err != nil && strings.Contains(err.Error(), "no such key: profile") {
+			return "reads the profile of a whole card, which has none, and the error stops the scheduler's search", false
+		}
+		if !matches {
+			break
+		}
+	}
+	for _, model := range gpu.Models() {
+		for _, p := range model.Products {
+			quoted := func(e string) bool {
+				return strings.Contains(e, "'"+p.Label()+"'") || strings.Contains(e, `"`+p.Label()+`"`)
+			}
+			if p.Name != "" && slices.ContainsFunc(class.Selectors, quoted) {
+				return "has the node label's spelling " + p.Label() + ", and the driver reports " + p.Name, false
+			}
+		}
+	}
+	return "", false
 }

@@ -1,8 +1,10 @@
 package allocation
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/gpu"
@@ -12,7 +14,8 @@ import (
 // cut predicts the MIG manager's work on the node.
 func (n *Node) cut(s *site.Site) {
 	hw := n.Hardware
-	n.Cards = make([]Card, hw.Cards)
+	// Where their number is unknown, one card stands for them all.
+	n.Cards = make([]Card, max(hw.Cards, 1))
 	for i := range n.Cards {
 		if hw.CutKnown {
 			n.Cards[i], _ = n.place(hw.Cut)
@@ -94,7 +97,7 @@ func (n *Node) applyStock(key string, asked diag.Note) {
 		n.setCards(site.MIGEntry{All: true}, asked)
 		return
 	}
-	if model == nil {
+	if model == nil || n.showsStockLayout(key) && !hasProfiles(model, n.Hardware.Cut) {
 		n.forgetCutUnlessApplied()
 		return
 	}
@@ -107,6 +110,22 @@ func (n *Node) applyStock(key string, asked diag.Note) {
 	default:
 		n.obstruct(LayoutMissing, notes(asked), "layout %s is not a stock layout, and no custom config is named", key)
 	}
+}
+
+// showsStockLayout reports whether the cards are already cut as the key says.
+// A driver can name profiles otherwise than the catalogue, and the node knows best.
+func (n *Node) showsStockLayout(key string) bool {
+	for profile := range n.Hardware.Cut {
+		if key == "all-balanced" || gpu.MIGResource(profile) == gpu.MIGResource(strings.TrimPrefix(key, "all-")) {
+			return true
+		}
+	}
+	return false
+}
+
+func hasProfiles(model *gpu.Model, g gpu.Geometry) bool {
+	_, err := model.Place(g)
+	return !errors.Is(err, gpu.ErrUnknownProfile)
 }
 
 func (n *Node) applyLayout(layout *site.MIGLayout) {
@@ -126,7 +145,7 @@ func (n *Node) applyLayout(layout *site.MIGLayout) {
 			listed[i] = listed[i] || e.Lists(i)
 		}
 		beyond := slices.DeleteFunc(slices.Clone(e.Devices), func(i int) bool { return i < len(n.Cards) })
-		if len(beyond) > 0 && len(n.Cards) > 0 && e.Geometry != nil {
+		if len(beyond) > 0 && n.Hardware.Cards > 0 && e.Geometry != nil {
 			n.obstruct(EntryUnmatched, notes(asked), "layout %s cuts cards %v of a node that has %s",
 				layout.Key, beyond, diag.Count(len(n.Cards), "card"))
 		}
@@ -137,7 +156,7 @@ func (n *Node) applyLayout(layout *site.MIGLayout) {
 			unlisted = append(unlisted, i)
 		}
 	}
-	if len(unlisted) > 0 {
+	if len(unlisted) > 0 && n.Hardware.Cards > 0 {
 		n.obstruct(CardUnlisted, notes(diag.Notef(layout.Pos, "layout %s", layout.Key)),
 			"layout %s has no entry for cards %v of %s", layout.Key, unlisted, n.hardwareName())
 	}
@@ -151,7 +170,7 @@ func (n *Node) setCards(e site.MIGEntry, asked diag.Note) {
 			n.Cards[i], used = card, true
 		}
 	}
-	if err != nil && (used || len(n.Cards) == 0) {
+	if err != nil && used {
 		n.obstruct(GeometryDoesNotFit, notes(asked), "layout %s cannot be made: %v", n.Layout, err)
 	}
 }
@@ -176,7 +195,7 @@ func (n *Node) hardwareName() string {
 
 // cutKnown reports whether the number of cards and the geometry of each are known.
 func (n *Node) cutKnown() bool {
-	return len(n.Cards) > 0 && !slices.ContainsFunc(n.Cards, func(c Card) bool { return !c.Known })
+	return n.Hardware.Cards > 0 && !slices.ContainsFunc(n.Cards, func(c Card) bool { return !c.Known })
 }
 
 // inventory counts the node's devices by profile, with "" for whole cards, and

@@ -32,6 +32,7 @@ const (
 // What stops the device plugin, or leaves devices unusable.
 const (
 	ConfigKeyMissing Cause = iota + LayoutNotApplied + 1
+	BadFlag
 	NotUniform
 	MPSWithMixed
 	MPSOnSlices

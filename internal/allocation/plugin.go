@@ -3,7 +3,6 @@ package allocation
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/gpu"
@@ -22,7 +21,7 @@ func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) 
 	if n.Config != nil {
 		sharing = n.Config.Sharing
 	}
-	if !n.acceptsMPS(p, sharing) || !n.acceptsStrategy() {
+	if !n.acceptsFlags(p) || !n.acceptsMPS(p, sharing) || !n.acceptsStrategy() {
 		return nil, true
 	}
 	if !n.cutKnown() {
@@ -124,69 +123,6 @@ func DefaultKey(p *site.Plugin) string {
 	return ""
 }
 
-// acceptsStrategy holds the cards against the strategy "single".
-func (n *Node) acceptsStrategy() bool {
-	if site.Is(n.Strategy, site.StrategySingle) != site.Yes {
-		return true
-	}
-	devices, empty := n.inventory()
-	profiles := slices.Sorted(maps.Keys(devices))
-	var fault string
-	switch {
-	case empty > 0:
-		fault = "leaves a card in MIG mode with no instance"
-	case devices[""] > 0 && len(profiles) > 1:
-		fault = "has both whole and sliced cards"
-	case len(profiles) > 1:
-		fault = "mixes " + diag.List(profiles)
-	default:
-		return true
-	}
-	layout := "the node"
-	if n.Layout != "" {
-		layout = "layout " + n.Layout
-	}
-	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every card, and %s %s", layout, fault)
-	return false
-}
-
-func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
-	if sharing == nil || sharing.Strategy != site.MPS {
-		return true
-	}
-	before := len(n.Obstacles)
-	asked := diag.Notef(sharing.Pos, "config %s shares by MPS", n.Config.Key)
-	if site.Is(n.Strategy, site.StrategyMixed) == site.Yes {
-		n.obstruct(MPSWithMixed, notes(asked, n.Strategy.Note()), "config %s uses MPS under the MIG strategy mixed", n.Config.Key)
-	}
-	if site.Is(Flag(p, n.Config, site.FlagMPSRoot, ""), "") == site.Yes {
-		n.obstruct(MPSWithoutRoot, notes(asked, diag.Notef(p.Pos, "%s has no MPS_ROOT", p.Name)), "config %s uses MPS, and the plugin has no MPS root", n.Config.Key)
-	}
-	if slices.ContainsFunc(n.Cards, func(c Card) bool { return c.Geometry != nil }) {
-		n.obstruct(MPSOnSlices, append(notes(asked), n.layoutNotes()...), "config %s uses MPS on cards in MIG mode", n.Config.Key)
-	}
-	limit, card := n.mpsLimit()
-	for _, r := range sharing.Resources {
-		if r.Name == gpu.Resource && r.Replicas.Value > limit {
-			n.obstruct(TooManyShares, notes(r.Replicas.Note()), "config %s asks for %d MPS replicas, and %s takes at most %d", n.Config.Key, r.Replicas.Value, card, limit)
-		}
-	}
-	return len(n.Obstacles) == before
-}
-
-func (n *Node) mpsLimit() (limit int, card string) {
-	if model := n.Hardware.Model; model != nil {
-		return model.MaxMPSReplicas(), "a " + model.ID
-	}
-	major, err := strconv.Atoi(n.Labels[site.LabelComputeMajor])
-	if err != nil {
-		const newest = 99
-		return gpu.MaxMPSReplicas(newest, 0), "any card"
-	}
-	minor, _ := strconv.Atoi(n.Labels[site.LabelComputeMinor])
-	return gpu.MaxMPSReplicas(major, minor), "this card"
-}
-
 // share replicates the devices that the sharing block names.
 func (n *Node) share(devices []Device, sharing *site.Sharing) []Device {
 	if sharing == nil {
@@ -212,7 +148,9 @@ func (n *Node) share(devices []Device, sharing *site.Sharing) []Device {
 	return devices
 }
 
-func (n *Node) strategyNotes() []diag.Note { return append(notes(n.Strategy.Note()), n.layoutNotes()...) }
+func (n *Node) strategyNotes() []diag.Note {
+	return append(notes(n.Strategy.Note()), n.layoutNotes()...)
+}
 
 func (n *Node) layoutNotes() []diag.Note {
 	if n.Labels[site.LabelMIGConfig] == "" {

@@ -1,6 +1,7 @@
 package allocation
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -8,6 +9,14 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/site"
 )
+
+// pausedPrefix begins the value that stops a component during a MIG change or a driver upgrade.
+const pausedPrefix = "paused-for-"
+
+// Paused returns the labels that hold one of the node's components back, sorted.
+func (n *Node) Paused() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(n.Labels)), func(key string) bool { return !strings.HasPrefix(n.Labels[key], pausedPrefix) })
+}
 
 // managed decides whether the operator will see a GPU on the node, which it
 // learns from Node Feature Discovery alone.
@@ -50,6 +59,8 @@ func (n *Node) Label(key string) (string, site.Truth) {
 	switch {
 	case strings.HasPrefix(key, site.LabelDeployPrefix) && key != site.LabelDeployOperands:
 		return n.deployLabel(value)
+	case strings.HasPrefix(value, pausedPrefix):
+		return "true", site.Yes
 	case has != site.Yes && (key == site.LabelGPUPresent || key == site.LabelPCIPresent):
 		if n.Seen == nil {
 			return "true", site.Yes
@@ -67,7 +78,7 @@ func (n *Node) deployLabel(value string) (string, site.Truth) {
 		return "", site.No
 	case value == "":
 		return "true", n.Managed
-	case strings.HasPrefix(value, "paused-for-"):
+	case strings.HasPrefix(value, pausedPrefix):
 		return "true", site.Yes
 	}
 	return value, site.Yes

@@ -32,6 +32,8 @@ func (c *Cluster) draValues(component *Component, keep Keep) *derivation {
 	d.own(c.Profile, allocpolicy.ComponentDRADriver)
 	d.requireBool(allocpolicy.PathDRAGPUsEnabled, gpus, why)
 	d.requireBool(allocpolicy.PathDRAGPUsEnabledOverride, gpus, why)
+	// ComputeDomains are for multi-node NVLink, and need a newer driver than GPUs do.
+	d.suggest("resources.computeDomains.enabled", values.NewBool(why.Pos, keep.computeDomains))
 	if !gpus {
 		pools = c.Pools // ComputeDomains are for every node
 	} else if selector := []string{"kubeletPlugin", "nodeSelector", site.LabelDRA}; len(keep.draTerms) == 0 {

@@ -31,7 +31,7 @@ type Keep struct {
 	// plugin is Yes where the device plugin must stay on, and No where it must stay off.
 	plugin site.Truth
 
-	dra bool
+	dra, computeDomains bool
 	// draTerms select the DRA nodes that lack gpufleet's label.
 	draTerms []corev1.NodeSelectorTerm
 	// draComponent stands in where the fleet no longer declares the DRA driver.
@@ -215,7 +215,7 @@ func (k *Keep) addPluginConfig(key string, config *site.PluginConfig, inUse bool
 
 // addDRA keeps the DRA driver, and if asked the nodes that it reaches without gpufleet's label.
 func (k *Keep) addDRA(d *site.DRADriver, withSelector bool) {
-	k.dra = true
+	k.dra, k.computeDomains = true, k.computeDomains || site.On(d.ComputeDomains) == site.Yes
 	if k.draComponent == nil && d.Version.Value != "" {
 		k.draComponent = &Component{Version: d.Version.Value, Release: d.Install.Release, Namespace: d.Namespace}
 	}

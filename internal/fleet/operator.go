@@ -29,6 +29,7 @@ func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 	c.derivePlugin(d, keep)
 	c.deriveStrategy(d, keep)
 	c.deriveMIG(d, keep)
+	c.deriveEviction(d)
 	tolerations := append(tolerationsFor(c.Pools), keep.operandTolerations...)
 	for _, path := range []string{"daemonsets.tolerations", "node-feature-discovery.worker.tolerations"} {
 		d.extend(path, manifest.Default(site.OperatorChart, path), tolerations)
@@ -148,6 +149,17 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 	if d.tree.Get(path...) != nil {
 		d.requireBool("migManager.config.create", true, cmp.Or(why, diag.Notef(at, "the values hold MIG layouts")))
 		d.suggest("migManager.config.name", values.NewString(at, "gpufleet-mig-config"))
+	}
+}
+
+// deriveEviction has the operator stop the DRA kubelet plugin for a driver
+// upgrade. It would otherwise hold the driver open.
+func (c *Cluster) deriveEviction(d *derivation) {
+	const path, name = "driver.manager.env", "NODE_LABEL_FOR_GPU_POD_EVICTION"
+	p := c.firstPool(advertisedBy(site.DRA))
+	given := slices.ContainsFunc(d.tree.At(path).Items(), func(v *values.Value) bool { return v.Get("name").Text() == name })
+	if p != nil && !given && d.tree.At("driver.enabled").Text() != "false" {
+		d.extend(path, nil, []*values.Value{textMap(p.Pos("advertiser"), "name", name, "value", site.LabelDRA)})
 	}
 }
 

@@ -15,12 +15,24 @@ import (
 // a dump the two are the same.
 func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 	if in.HasDump() {
-		observed = build(name, &in.dump, &objects{}, nil, nil)
+		observed = build(name, &in.dump, &objects{}, nil)
+		observed.Groups = group(observed, nil, observed)
 		if !in.Proposes() {
 			return observed, observed
 		}
 	}
-	return observed, build(name, &in.dump, &in.loose, in.fleet, observed)
+	proposed = build(name, &in.dump, &in.loose, in.fleet)
+	proposed.Groups = group(proposed, in.fleet, cmp.Or(observed, proposed))
+	return observed, proposed
+}
+
+// Unmoved returns the cluster once the values and manifests are installed, and
+// before any node has been given the labels of its pool. Its nodes are those
+// of before, which is a dump or an earlier render.
+func (in *Input) Unmoved(before *site.Site) *site.Site {
+	s := build(before.Name, &in.dump, &in.loose, in.fleet)
+	s.Groups = group(s, before.Fleet, before)
+	return s
 }
 
 // builder lays the proposed objects over those of the dump.
@@ -34,7 +46,7 @@ type builder struct {
 	used       map[*configMap]bool
 }
 
-func build(name string, dump, loose *objects, fleet *site.Fleet, observed *site.Site) *site.Site {
+func build(name string, dump, loose *objects, fleet *site.Fleet) *site.Site {
 	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster}
 	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, loose.cluster.NodeTemplates)
 	b := &builder{
@@ -54,7 +66,6 @@ func build(name string, dump, loose *objects, fleet *site.Fleet, observed *site.
 	b.unusedConfigs()
 	s.DeviceClasses = lastByName(append(b.classes, loose.classes...), func(c site.DeviceClass) string { return c.Name })
 	s.Nodes = b.nodes()
-	s.Groups = group(s, cmp.Or(observed, s))
 	return s
 }
 

@@ -9,18 +9,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
-// group puts the Site's nodes into their pools, and like GPU nodes together.
+// group puts the Site's nodes into the fleet's pools, and like GPU nodes together.
 // observed tells how their cards are cut today.
-func group(s, observed *site.Site) []*site.Group {
+func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	var groups []*site.Group
 	byShape := map[string]*site.Group{}
 	selected := selectedLabels(s)
-	poolOf := poolFinder(s.Fleet)
+	poolOf := poolFinder(fleet)
 	for i, seen := range s.Nodes {
 		n, pool := seen, poolOf(seen)
 		if pool != nil {
 			n = seen.InPool(pool)
-		} else if s.Fleet != nil {
+		} else if fleet != nil {
 			n = seen.OutOfPools()
 		}
 		s.Nodes[i] = n
@@ -38,8 +38,8 @@ func group(s, observed *site.Site) []*site.Group {
 		}
 		byShape[key].Names = append(byShape[key].Names, n.Name)
 	}
-	if s.Fleet != nil {
-		return append(groups, unseenGroups(s, groups)...)
+	if fleet != nil {
+		return append(groups, unseenGroups(s, fleet, groups)...)
 	}
 	if len(groups) == 0 {
 		groups = append(groups, &site.Group{})
@@ -73,13 +73,13 @@ func poolFinder(fleet *site.Fleet) func(*site.Node) *site.Pool {
 
 // unseenGroups returns a group for each pool that has no nodes yet, and for
 // those nodes of a pool that exist as far as the input knows, and were not given.
-func unseenGroups(s *site.Site, seen []*site.Group) []*site.Group {
+func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.Group {
 	taken := map[string]bool{}
 	for _, n := range s.Nodes {
 		taken[n.Name] = true
 	}
 	var groups []*site.Group
-	for _, p := range s.Fleet.Pools {
+	for _, p := range fleet.Pools {
 		g := &site.Group{Pool: p, Hardware: poolHardware(p), Labels: map[string]string{}, Taints: p.Taints}
 		maps.Copy(g.Labels, p.Selector)
 		maps.Copy(g.Labels, p.Labels)

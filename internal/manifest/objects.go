@@ -159,6 +159,7 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 	case "NodePool":
 		o.cluster.NodeTemplates = append(o.cluster.NodeTemplates, site.NodeTemplate{
 			Name: nameOf(doc), Pos: doc.Pos(), Labels: textMap(doc.At("spec.template.metadata.labels")),
+			StartupTaints: len(doc.At("spec.template.spec.startupTaints").Items()) > 0,
 		})
 	case "Application":
 		return o.addApplication(doc)

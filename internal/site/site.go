@@ -97,6 +97,8 @@ type NodeTemplate struct {
 	Name   string
 	Pos    diag.Pos
 	Labels map[string]string
+	// StartupTaints is whether a new node is held back until something lifts a taint.
+	StartupTaints bool
 }
 
 // A Rivalry is two installs of a component that a cluster can have only once.

@@ -1,0 +1,111 @@
+package allocation
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+var flagValues = map[string][]string{
+	site.FlagMIGStrategy:        {site.StrategyNone, site.StrategySingle, site.StrategyMixed},
+	site.FlagDiscoveryStrategy:  {"auto", "nvml", "tegra"},
+	site.FlagDeviceListStrategy: {"envvar", "volume-mounts", "cdi-annotations", "cdi-cri"},
+	site.FlagDeviceIDStrategy:   {"uuid", "index"},
+	site.FlagAllocationPolicy:   {"distributed", "packed"},
+}
+
+// FlagFault says why the plugin refuses the value of a flag, or returns "".
+func FlagFault(name string, f site.Fact[string]) string {
+	valid := flagValues[name]
+	words := []string{f.Value}
+	if name == site.FlagDeviceListStrategy {
+		words = strings.Split(f.Value, ",")
+	}
+	if !f.Known || valid == nil || !slices.ContainsFunc(words, func(w string) bool { return !slices.Contains(valid, w) }) {
+		return ""
+	}
+	return f.Path + " is " + strconv.Quote(f.Value) + ", and must be one of " + strings.Join(valid, ", ")
+}
+
+func (n *Node) acceptsFlags(p *site.Plugin) bool {
+	accepts := true
+	for _, name := range slices.Sorted(maps.Keys(flagValues)) {
+		f := Flag(p, n.Config, name, flagValues[name][0])
+		if fault := FlagFault(name, f); fault != "" {
+			n.obstruct(BadFlag, notes(f.Note()), "%s", fault)
+			accepts = false
+		}
+	}
+	return accepts
+}
+
+// acceptsStrategy holds the cards against the strategy "single".
+func (n *Node) acceptsStrategy() bool {
+	if site.Is(n.Strategy, site.StrategySingle) != site.Yes {
+		return true
+	}
+	devices, empty := n.inventory()
+	profiles := slices.Sorted(maps.Keys(devices))
+	var fault string
+	switch {
+	case empty > 0:
+		fault = "leaves a card in MIG mode with no instance"
+	case devices[""] > 0 && len(profiles) > 1:
+		fault = "has both whole and sliced cards"
+	case len(profiles) > 1:
+		fault = "mixes " + diag.List(profiles)
+	default:
+		return true
+	}
+	layout := "the node"
+	if n.Layout != "" {
+		layout = "layout " + n.Layout
+	}
+	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every card, and %s %s", layout, fault)
+	return false
+}
+
+func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
+	if sharing == nil || sharing.Strategy != site.MPS {
+		return true
+	}
+	before := len(n.Obstacles)
+	asked := diag.Notef(sharing.Pos, "config %s shares by MPS", n.Config.Key)
+	if site.Is(n.Strategy, site.StrategyMixed) == site.Yes {
+		n.obstruct(MPSWithMixed, notes(asked, n.Strategy.Note()), "config %s uses MPS under the MIG strategy mixed", n.Config.Key)
+	}
+	if site.Is(Flag(p, n.Config, site.FlagMPSRoot, ""), "") == site.Yes {
+		n.obstruct(MPSWithoutRoot, notes(asked, diag.Notef(p.Pos, "%s has no MPS_ROOT", p.Name)), "config %s uses MPS, and the plugin has no MPS root", n.Config.Key)
+	}
+	if slices.ContainsFunc(n.Cards, func(c Card) bool { return c.Geometry != nil }) {
+		n.obstruct(MPSOnSlices, append(notes(asked), n.layoutNotes()...), "config %s uses MPS on cards in MIG mode", n.Config.Key)
+	}
+	limit, card := n.mpsLimit()
+	for _, r := range sharing.Resources {
+		if r.Name == gpu.Resource && r.Replicas.Value > limit {
+			n.obstruct(TooManyShares, notes(r.Replicas.Note()), "config %s asks for %d MPS replicas, and %s takes at most %d", n.Config.Key, r.Replicas.Value, card, limit)
+		}
+	}
+	return len(n.Obstacles) == before
+}
+
+func (n *Node) mpsLimit() (limit int, card string) {
+	if model := n.Hardware.Model; model != nil {
+		return model.MaxMPSReplicas(), "a " + model.ID
+	}
+	major, err := strconv.Atoi(n.Labels[site.LabelComputeMajor])
+	if err != nil {
+		return MostMPSReplicas(), "any card"
+	}
+	minor, _ := strconv.Atoi(n.Labels[site.LabelComputeMinor])
+	return gpu.MaxMPSReplicas(major, minor), "this card"
+}
+
+// MostMPSReplicas returns the limit on the cards that take the most.
+func MostMPSReplicas() int { return gpu.MaxMPSReplicas(math.MaxInt8, 0) }

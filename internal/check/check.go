@@ -1,0 +1,182 @@
+// Package check holds the rules, one file for each family of faults.
+//
+// An error is a fault that the input proves. What the input cannot decide is
+// at most a warning, which says what input would decide it: a false error
+// costs more than a miss.
+package check
+
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/constraint"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+)
+
+// A Rule finds one kind of fault, and explains itself.
+type Rule struct {
+	// ID is stable: waivers and scripts name it.
+	ID string
+	// Why says what goes wrong in a cluster, and Fix the usual way out.
+	Why, Fix string
+	// Severity is the worst that the rule reports.
+	Severity diag.Severity
+	// Firm is set where the input would be misread if the rule were lifted.
+	Firm bool
+
+	check func(s *Subject, report Reporter)
+}
+
+// A Family is the rules about one part of the GPU stack.
+type Family struct {
+	Title string
+	Rules []Rule
+}
+
+// Families returns the catalogue.
+func Families() []Family {
+	return []Family{
+		{"Advertisers", advertiserRules},
+		{"Driver", driverRules},
+		{"Reaching the node", reachRules},
+		{"Host paths", pathRules},
+		{"MIG", migRules},
+		{"Device plugin and sharing", pluginRules},
+		{"Config references", referenceRules},
+		{"DRA", draRules},
+		{"Charts and their keys", chartRules},
+		{"State of the nodes", stateRules},
+		{"Fleets", fleetRules},
+		{"Pools", poolRules},
+		{"Classes and quotas", classRules},
+	}
+}
+
+// Rules returns every rule, in the order of the catalogue.
+func Rules() []Rule {
+	var rules []Rule
+	for _, f := range Families() {
+		rules = append(rules, f.Rules...)
+	}
+	return rules
+}
+
+// Lookup returns the rule with that id, or else the id that is nearest to it.
+func Lookup(id string) (rule Rule, nearest string, found bool) {
+	rules := Rules()
+	ids := make([]string, len(rules))
+	for i, r := range rules {
+		ids[i] = r.ID
+	}
+	if i := slices.Index(ids, id); i >= 0 {
+		return rules[i], id, true
+	}
+	nearest, _ = diag.Nearest(id, ids)
+	return Rule{}, nearest, false
+}
+
+// A Subject is one cluster to be checked.
+type Subject struct {
+	// Allocation is the proposed one, or the observed one where nothing is proposed.
+	*allocation.Allocation
+	// Observed is nil without a dump.
+	Observed *allocation.Allocation
+	// Readings is nil where no cluster was given.
+	Readings *constraint.Readings
+
+	// Fleet and what it compiles to are nil for other input.
+	Fleet  *fleet.Cluster
+	Output *fleet.Output
+	// Passage is nil where nothing is known of the state that the fleet starts from.
+	Passage *Passage
+}
+
+// A Passage is the way from one state to a fleet, under the widened values.
+type Passage struct {
+	// Before is the state to start from. Unmoved has the widened values
+	// installed, and Moved also has every node in its pool.
+	Before, Unmoved, Moved *allocation.Allocation
+}
+
+// Run returns every finding, less those of the ignored rules and the fleet's waivers.
+func Run(s *Subject, ignore []string) diag.Findings {
+	results := &results{subject: s, byCause: map[cause]*result{}}
+	for _, rule := range Rules() {
+		if rule.check != nil {
+			rule.check(s, Reporter{results: results, rule: rule, fix: rule.Fix})
+		}
+	}
+	results.waive()
+	findings := diag.Findings{}
+	for _, r := range results.list {
+		if r.rule.Firm || !slices.Contains(ignore, r.rule.ID) {
+			findings = append(findings, r.finding(s.Site.Name))
+		}
+	}
+	findings.Sort()
+	return findings
+}
+
+// eachNode makes a check of one that looks at a group of like nodes.
+func eachNode(check func(s *Subject, n *allocation.Node, report Reporter)) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		for _, n := range s.Nodes {
+			check(s, n, report.On(n))
+		}
+	}
+}
+
+// inFleet makes a check of one that needs a fleet's own files.
+func inFleet(check func(s *Subject, c *fleet.Cluster, report Reporter)) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		if s.Fleet != nil {
+			check(s, s.Fleet, report)
+		}
+	}
+}
+
+// obstacle makes a check that reports what the prediction ran into.
+func obstacle(severity diag.Severity, causes ...allocation.Cause) func(*Subject, Reporter) {
+	return eachNode(func(_ *Subject, n *allocation.Node, report Reporter) {
+		reportObstacles(n, report, severity, causes...)
+	})
+}
+
+func reportObstacles(n *allocation.Node, report Reporter, severity diag.Severity, causes ...allocation.Cause) {
+	for _, o := range n.Obstacles {
+		if slices.Contains(causes, o.Cause) {
+			report.Citing(o.Notes...).Reportf(severity, "%s", o.Detail)
+		}
+	}
+}
+
+// both makes one check of several.
+func both(checks ...func(*Subject, Reporter)) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		for _, check := range checks {
+			check(s, report)
+		}
+	}
+}
+
+// knowsNodes reports whether the input says which nodes there are, or will be.
+func (s *Subject) knowsNodes() bool {
+	return slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Seen != nil || n.Pool != nil })
+}
+
+// before returns the observed prediction for the nodes of n, or nil.
+func (s *Subject) before(n *allocation.Node) *allocation.Node {
+	if s.Observed == nil || n.Seen == nil {
+		return nil
+	}
+	return s.Observed.Node(n.Seen.Name)
+}
+
+// errorIf returns Error where the input proves the fault.
+func errorIf(proven bool) diag.Severity {
+	if proven {
+		return diag.Error
+	}
+	return diag.Warning
+}

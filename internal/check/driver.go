@@ -1,0 +1,235 @@
+package check
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+var driverRules = []Rule{{
+	ID: "driver-two-owners", Severity: diag.Error,
+	Why:   "Where the host or the platform has a driver, the operator's either fails to load or stands down, and driver.version means nothing.",
+	Fix:   "set driver.enabled: false, or label these nodes " + site.LabelDeployDriver + "=false",
+	check: eachNode(driverTwoOwners),
+}, {
+	ID: "driver-no-owner", Severity: diag.Error,
+	Why:   "Without a driver every other component waits for ever. On GKE the label that turns off Google's plugin turns off its driver install too.",
+	Fix:   "run a driver installer on these nodes, or set driver.enabled: true",
+	check: eachNode(driverNoOwner),
+}, {
+	ID: "driver-image-missing", Severity: diag.Error,
+	Why:   "The operator ends the driver image's tag with the node's OS, and NVIDIA publishes none for Debian, Amazon Linux 2, Bottlerocket, Talos or Container-Optimized OS.",
+	Fix:   "install the driver on the host and set driver.enabled: false, or point driver.repository at images of your own",
+	check: eachNode(driverImageMissing),
+}, {
+	ID: "driver-mixed-os", Severity: diag.Error,
+	Why:   "A ClusterPolicy has one driver image, so with two operating systems its tag flips, and every node's driver is reloaded with an image that is wrong for some.",
+	Fix:   "set driver.nvidiaDriverCRD.enabled: true, which makes a DaemonSet for each OS, or bring the nodes to one OS",
+	check: driverMixedOS,
+}, {
+	ID: "driver-version-malformed", Severity: diag.Error,
+	Why:   "The image tag is built from the version: the operator adds the OS itself, and NVIDIA's precompiled images are tagged by branch alone.",
+	Fix:   "give the bare version, or for a precompiled driver the branch, such as 580",
+	check: driverVersionMalformed,
+}, {
+	ID: "driver-selectors-overlap", Severity: diag.Error,
+	Why:   "The operator acts on neither of two NVIDIADrivers that select the same node.",
+	Fix:   "give each NVIDIADriver a nodeSelector that excludes the other's nodes",
+	check: eachNode(driverSelectorsOverlap),
+}}
+
+// hostDriver adds what the dump proves to the prediction: a driver that is
+// reported on a node where the operator installs none.
+func hostDriver(s *Subject, n *allocation.Node) (site.Truth, diag.Note) {
+	if before := s.before(n); before != nil && before.Driver.ByOperator == site.No && n.DriverVersion() != "" {
+		return site.Yes, diag.Notef(n.Seen.Pos, "the node has driver %s, which the operator did not install", n.DriverVersion())
+	}
+	return n.Driver.ByHost, n.Driver.Why
+}
+
+func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
+	op := s.Site.Operator
+	if op == nil || site.On(op.Driver.Enabled) != site.Yes {
+		return
+	}
+	byHost, why := hostDriver(s, n)
+	version := op.Driver.Image.Version
+	report = report.Citing(op.Driver.Enabled.Note(), why)
+	switch {
+	case byHost == site.Yes && n.Driver.ByOperator == site.Yes:
+		report.Errorf("would get a driver from the operator on top of the one that the host has")
+	case n.Labels[site.LabelDeployDriver] == "pre-installed":
+		pinned := version.Known && !version.Pos.IsDefault() && version.Value != "" && n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
+		report.Citing(version.Note()).Reportf(errorIf(pinned), "the operator found a driver on the host and stood down, so driver.version does nothing")
+	case byHost == site.Unknown && n.Driver.ByOperator == site.Yes && n.Labels[site.LabelAKSAccelerator] != "" && s.before(n).Driver.ByOperator != site.Yes:
+		report.Fixf("set driver.enabled: false, unless the pool was made with --gpu-driver none").
+			Warnf("may get a driver from the operator on top of the one that AKS installs by default")
+	}
+}
+
+func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
+	op := s.Site.Operator
+	if op == nil || n.Seen == nil {
+		return
+	}
+	byHost, why := hostDriver(s, n)
+	off := site.On(op.Driver.Enabled) == site.No || n.Labels[site.LabelDeployDriver] == "false"
+	if len(op.Driver.Resources) > 0 && site.On(op.Driver.ByResource) == site.Yes && len(driverResources(op, n)) == 0 {
+		off, report = true, report.Citing(diag.Notef(op.Driver.Resources[0].Pos, "no NVIDIADriver selects the node"))
+	}
+	if !off || byHost == site.Yes {
+		return
+	}
+	report = report.Citing(op.Driver.Enabled.Note(), why)
+	switch {
+	case s.before(n).Driver.ByOperator == site.Yes && site.On(op.Driver.Enabled) == site.No:
+		report.Fixf("install a driver on the hosts first, or keep driver.enabled: true").Reportf(errorIf(byHost == site.No), "would lose the driver that the operator installs today")
+	case n.DriverVersion() != "" || n.Serving():
+	case byHost == site.No:
+		report.Errorf("would have no driver, since neither the operator, the platform nor an installer brings one")
+	default:
+		report.Fixf("see that the host's image has a driver, or set driver.enabled: true").Warnf("may have no driver: the operator installs none, and none is reported")
+	}
+}
+
+// driverResources returns the NVIDIADrivers that select a node.
+func driverResources(op *site.Operator, n *allocation.Node) []site.DriverResource {
+	var selecting, defaults []site.DriverResource
+	for _, r := range op.Driver.Resources {
+		if r.Default {
+			defaults = append(defaults, r)
+		} else if r.Selects(n.Label) != site.No {
+			selecting = append(selecting, r)
+		}
+	}
+	if len(selecting) == 0 {
+		return defaults
+	}
+	return selecting
+}
+
+// driverImage returns the image that the operator would run on a node, if that is known.
+func driverImage(op *site.Operator, n *allocation.Node) (site.DriverImage, bool) {
+	if op == nil || n.Driver.ByOperator != site.Yes {
+		return site.DriverImage{}, false
+	}
+	if site.On(op.Driver.ByResource) == site.No {
+		return op.Driver.Image, true
+	}
+	if resources := driverResources(op, n); len(resources) == 1 {
+		return resources[0].Image, true
+	}
+	return site.DriverImage{}, false
+}
+
+func fromNVIDIA(image site.DriverImage) bool {
+	return site.Is(image.Repository, "nvcr.io/nvidia") == site.Yes
+}
+
+func driverImageMissing(s *Subject, n *allocation.Node, report Reporter) {
+	image, known := driverImage(s.Site.Operator, n)
+	id, version, why := nodeOS(s, n)
+	missing := slices.Contains([]string{"debian", "bottlerocket", "talos", "cos"}, id) || id == "amzn" && version == "2"
+	if !known || !missing {
+		return
+	}
+	report = report.Citing(s.Site.Operator.Driver.Enabled.Note(), why, image.Repository.Note())
+	if fromNVIDIA(image) {
+		report.Errorf("NVIDIA publishes no driver image for %s", strings.TrimSpace(id+" "+version))
+	} else if !image.Repository.Known || image.Repository.Value == "" {
+		report.Warnf("NVIDIA publishes no driver image for %s, and the repository is not known", strings.TrimSpace(id+" "+version))
+	}
+}
+
+// nodeOS returns the OS that a node reports, or else the one that its pool's host declares.
+func nodeOS(s *Subject, n *allocation.Node) (id, version string, why diag.Note) {
+	if id, version, why = n.OS(); id != "" {
+		return id, version, why
+	}
+	if host, found := s.host(n); found {
+		id, version, _ = strings.Cut(host.OS, "-")
+		return id, version, diag.Notef(host.Pos("os"), "os: %s", host.OS)
+	}
+	return "", "", diag.Note{}
+}
+
+func driverMixedOS(s *Subject, report Reporter) {
+	op := s.Site.Operator
+	if op == nil || site.On(op.Driver.ByResource).Or(site.On(op.Driver.Image.Precompiled)) != site.No {
+		return
+	}
+	systems := map[string]diag.Note{}
+	var nodes []string
+	for _, n := range s.Nodes {
+		if id, version, why := n.OS(); n.Driver.ByOperator == site.Yes && version != "" {
+			if id == "rhel" || id == "rocky" || id == "rhcos" {
+				version, _, _ = strings.Cut(version, ".")
+			}
+			why.Message = n.Names[0] + " runs " + id + " " + version
+			systems[id+" "+version], nodes = why, append(nodes, n.Names...)
+		}
+	}
+	if len(systems) < 2 {
+		return
+	}
+	names := slices.Sorted(maps.Keys(systems))
+	report = report.OnNodes(nodes...).Citing(op.Driver.Enabled.Note())
+	for _, name := range names {
+		report = report.Citing(systems[name])
+	}
+	report.Errorf("one driver DaemonSet would serve %s", strings.Join(names, " and "))
+}
+
+var (
+	osSuffix    = regexp.MustCompile(`^[0-9.]+(-.*)?-(ubuntu|rhel|rhcos|rocky|centos|amzn|sles|debian|flatcar)[0-9.]*$`)
+	fullVersion = regexp.MustCompile(`^[0-9]+\.[0-9.]+$`)
+)
+
+func driverVersionMalformed(s *Subject, report Reporter) {
+	op := s.Site.Operator
+	if op == nil || site.On(op.Driver.Enabled) == site.No {
+		return
+	}
+	var images []site.DriverImage
+	for _, r := range op.Driver.Resources {
+		images = append(images, r.Image)
+	}
+	if site.On(op.Driver.ByResource) != site.Yes {
+		images = append(images, op.Driver.Image)
+	}
+	for _, image := range images {
+		version, proven := image.Version.Value, errorIf(fromNVIDIA(image) && site.On(op.Driver.Enabled) == site.Yes)
+		if osSuffix.MatchString(version) {
+			report.Citing(image.Version.Note()).Reportf(proven, "the driver version %s ends in an OS, which the operator will add again", version)
+		}
+		if site.On(image.Precompiled) == site.Yes && fullVersion.MatchString(version) && fromNVIDIA(image) {
+			branch, _, _ := strings.Cut(version, ".")
+			report.Citing(image.Version.Note(), image.Precompiled.Note()).Fixf("set the version to %q", branch).
+				Reportf(proven, "NVIDIA has no precompiled driver image tagged %s, only its branch %s", version, branch)
+		}
+	}
+}
+
+func driverSelectorsOverlap(s *Subject, n *allocation.Node, report Reporter) {
+	if s.Site.Operator == nil {
+		return
+	}
+	resources := driverResources(s.Site.Operator, n)
+	for i, a := range resources {
+		for _, b := range resources[:i] {
+			cited := report.Citing(diag.Notef(a.Pos, "NVIDIADriver %s: %s", a.Name, selection(a.Placement)), diag.Notef(b.Pos, "NVIDIADriver %s: %s", b.Name, selection(b.Placement)))
+			if a.Selects(n.Label).And(b.Selects(n.Label)) == site.Yes {
+				cited.Errorf("the NVIDIADrivers %s and %s select the same nodes", b.Name, a.Name)
+			} else if !labels.Conflicts(a.Selector.Value, b.Selector.Value) {
+				cited.Warnf("the NVIDIADrivers %s and %s may select the same nodes; a dump of the nodes would decide it", b.Name, a.Name)
+			}
+		}
+	}
+}

@@ -1,0 +1,224 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+var poolRules = []Rule{{
+	ID: "pool-overlap", Severity: diag.Error,
+	Why:   "A node has one advertiser and one layout, so it can be in only one pool.",
+	Fix:   "take the node out of one pool, or give the selectors a label on which they differ",
+	check: poolOverlap,
+}, {
+	ID: "pool-node-missing", Severity: diag.Warning,
+	Why:   "A name that is not a node of the cluster is often a slip, and the node that was meant is then left outside every pool.",
+	Fix:   "mend the name, or remove it",
+	check: poolNodeMissing,
+}, {
+	ID: "pool-hardware-differs", Severity: diag.Error,
+	Why:   "Layouts, DeviceClasses and counts are made for the pool's model and number of cards. On other hardware they cut, select or count the wrong thing.",
+	Fix:   "mend the pool's model and gpus, or move the nodes to another pool",
+	check: eachNode(hardwareDiffers),
+}, {
+	ID: "pool-not-served", Severity: diag.Error,
+	Why:   "Chart values of your own, or a node's labels, can keep a pool from publishing what it declares without contradicting any derived value.",
+	Fix:   "remove what stands in the way from the component's values or from the nodes",
+	check: inFleet(poolNotServed),
+}, {
+	ID: "mig-device-not-allowed", Severity: diag.Error,
+	Why:   "On some machines only certain cards take a geometry, and the host's migDevices says which.",
+	Fix:   "cut only the cards in the host's migDevices",
+	check: eachPool(migDeviceNotAllowed),
+}, {
+	ID: "mps-not-on-host", Severity: diag.Error,
+	Why: "The MPS control daemon runs the host's nvidia-cuda-mps-control, which many driver packages leave out. The daemon then looks ready, and the plugin never registers.",
+	Fix: "install the MPS binaries (on Debian, nvidia-cuda-mps) and set mps: true on the host",
+	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+		if host, named := c.Spec.Hosts[p.Host]; named && !host.MPS && p.Sharing != nil && p.Sharing.Strategy == site.MPS {
+			report.Citing(diag.Notef(p.Sharing.Pos(), "pool %s shares by MPS", p.Name), diag.Notef(host.Pos("mps"), "host %s lacks mps: true", p.Host)).
+				Errorf("pool %s uses MPS on a host without the MPS binaries", p.Name)
+		}
+	}),
+}, {
+	ID: "full-geometry", Severity: diag.Error,
+	Why:   "The site's rule fullGeometry asks that a sliced card has no room left for another slice, since what is left over serves nobody.",
+	Fix:   "add slices until the card is full",
+	check: eachPool(fullGeometry),
+}, {
+	ID: "time-slicing-forbidden", Severity: diag.Error,
+	Why: "The site's rule forbidTimeSlicing is set, since time-slicing gives no isolation of memory or faults.",
+	Fix: "share by MPS, or cut the cards by MIG",
+	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+		if rules := c.Spec.Rules; rules.ForbidTimeSlicing && p.Sharing != nil && p.Sharing.Strategy == site.TimeSlicing {
+			report.Citing(diag.Notef(p.Sharing.Pos("strategy"), "strategy: time-slicing"), diag.Notef(rules.Pos("forbidTimeSlicing"), "forbidTimeSlicing: true")).
+				Errorf("pool %s uses time-slicing, which the site forbids", p.Name)
+		}
+	}),
+}}
+
+// eachPool makes a check of one that looks at a pool, and reports on its nodes.
+func eachPool(check func(c *fleet.Cluster, p *fleet.Pool, report Reporter)) func(*Subject, Reporter) {
+	return inFleet(func(s *Subject, c *fleet.Cluster, report Reporter) {
+		members := map[string][]string{}
+		for _, n := range s.Nodes {
+			if n.Pool != nil {
+				members[n.Pool.Name] = append(members[n.Pool.Name], n.Names...)
+			}
+		}
+		for _, p := range c.Pools {
+			check(c, p, report.OnNodes(members[p.Name]...))
+		}
+	})
+}
+
+// pool returns the declaration of a node's pool, or nil.
+func (s *Subject) pool(n *allocation.Node) *fleet.Pool {
+	if s.Fleet == nil || n.Pool == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(s.Fleet.Pools, func(p *fleet.Pool) bool { return p.Name == n.Pool.Name }); i >= 0 {
+		return s.Fleet.Pools[i]
+	}
+	return nil
+}
+
+// host returns what the fleet says that a node's machine runs.
+func (s *Subject) host(n *allocation.Node) (host fleet.Host, found bool) {
+	if p := s.pool(n); p != nil {
+		host, found = s.Fleet.Spec.Hosts[p.Host]
+	}
+	return host, found
+}
+
+func poolOverlap(s *Subject, report Reporter) {
+	if s.Site.Fleet == nil {
+		return
+	}
+	pools := s.Site.Fleet.Pools
+	members := make([]map[string]bool, len(pools))
+	for i, p := range pools {
+		members[i] = claimed(s, p)
+		for j, other := range pools[:i] {
+			var shared []string
+			for name := range members[i] {
+				if members[j][name] {
+					shared = append(shared, name)
+				}
+			}
+			cited := report.Citing(diag.Notef(p.Pos, "pool %s", p.Name), diag.Notef(other.Pos, "pool %s", other.Name))
+			selectors := len(p.Selector) > 0 && len(other.Selector) > 0 && !labels.Conflicts(p.Selector, other.Selector)
+			switch merged := len(labels.Merge(p.Selector, other.Selector)); {
+			case len(shared) > 0:
+				cited.OnNodes(shared...).Errorf("would be in both pool %s and pool %s", other.Name, p.Name)
+			case selectors && merged == max(len(p.Selector), len(other.Selector)):
+				cited.Errorf("one of the pools %s and %s selects every node of the other", other.Name, p.Name)
+			case selectors && s.Observed == nil:
+				cited.Warnf("a node could match the selectors of both pool %s and pool %s; a dump of the nodes would decide it", other.Name, p.Name)
+			}
+		}
+	}
+}
+
+func claimed(s *Subject, p *site.Pool) map[string]bool {
+	names := map[string]bool{}
+	for _, name := range p.Nodes {
+		names[name] = true
+	}
+	if s.Observed != nil && len(p.Selector) > 0 {
+		for _, n := range s.Observed.Site.Nodes {
+			if p.Claims(n) {
+				names[n.Name] = true
+			}
+		}
+	}
+	return names
+}
+
+func poolNodeMissing(s *Subject, report Reporter) {
+	if s.Site.Fleet == nil || !s.Site.Holds(site.KindNode) {
+		return
+	}
+	for _, p := range s.Site.Fleet.Pools {
+		if missing := slices.DeleteFunc(slices.Clone(p.Nodes), func(name string) bool { return s.Node(name) != nil }); len(missing) > 0 {
+			report.At(p.Pos).OnNodes(missing...).Warnf("pool %s names nodes that the cluster does not have", p.Name)
+		}
+	}
+}
+
+func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
+	p, hw := n.Pool, n.Hardware
+	if p == nil || n.Seen == nil {
+		return
+	}
+	declared := diag.Notef(p.Pos, "pool %s has %d × %s", p.Name, p.Cards, p.Model.ID)
+	reported := diag.Notef(n.Seen.LabelPos(site.LabelGPUProduct), "the node reports %s", hw.Reported)
+	known, _ := gpu.ByProduct(hw.Reported)
+	switch {
+	case !n.Seen.HasGPU():
+		// Discovery has been there if it has said which OS the node runs.
+		report.Citing(declared, diag.Notef(n.Seen.Pos, "nothing on the node shows a GPU")).Reportf(errorIf(n.Labels[site.LabelOSID] != ""), "pool %s has nodes without a GPU", p.Name)
+	case known != nil && known != p.Model:
+		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes have a %s", p.Name, p.Model.ID, known.ID)
+	case known == nil && hw.Reported != "" && !strings.HasPrefix(gpu.Product{Name: hw.Reported}.Label(), p.Product.Label()):
+		report.Citing(declared, reported).Fixf("if that is a %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
+			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a card that the catalogue lacks", p.Name, p.Model.ID)
+	case hw.Cards != p.Cards:
+		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.Cards, "card"))).
+			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.Cards, hw.Cards)
+	}
+}
+
+// poolNotServed is the net under the other rules: it speaks only where they have found no error.
+func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
+	if slices.ContainsFunc(report.results.list, func(r *result) bool { return r.severity == diag.Error }) {
+		return
+	}
+	for _, n := range s.Nodes {
+		p := s.pool(n)
+		if p == nil || p.Advertiser == site.External {
+			continue
+		}
+		want := site.Published{Plugin: map[string]int{}, DRA: map[string]int{}}
+		for _, d := range p.Devices {
+			if p.Advertiser == site.DRA {
+				want.DRA[d.Profile] += d.Units
+			} else {
+				want.Plugin[d.PluginName] += d.Units
+			}
+		}
+		switch {
+		case n.Predicted && !samePublished(want, n.Expected()):
+			report.On(n).Errorf("pool %s declares %s, and would publish %s", p.Name, describe(want), describe(n.Expected()))
+		case !n.Predicted:
+			report.On(n).Warnf("what pool %s would publish cannot be predicted from this input", p.Name)
+		}
+	}
+}
+
+func migDeviceNotAllowed(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+	host := c.Spec.Hosts[p.Host]
+	for card, cut := range p.Cards {
+		if cut != nil && host.MIGDevices != nil && !slices.Contains(host.MIGDevices, card) {
+			report.Citing(diag.Notef(cut.Pos("devices"), "card %d is cut", card), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).
+				Errorf("pool %s cuts card %d, which is not in the migDevices of host %s", p.Name, card, p.Host)
+		}
+	}
+}
+
+func fullGeometry(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+	for _, cut := range p.MIG {
+		if room := p.Hardware.Room(cut.Slices); c.Spec.Rules.FullGeometry && len(room) > 0 {
+			report.Citing(diag.Notef(cut.Pos("slices"), "%s", cut.Slices), diag.Notef(c.Spec.Rules.Pos("fullGeometry"), "fullGeometry: true")).
+				Fixf("add one of %s", diag.List(room)).Errorf("pool %s leaves room on a card beside %s", p.Name, cut.Slices)
+		}
+	}
+}

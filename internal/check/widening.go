@@ -1,0 +1,106 @@
+package check
+
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// noSafeWidening holds the widened values against both ends of the change: they
+// must leave a node that has not moved as it is, and give one that has its target.
+func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
+	p := s.Passage
+	if p == nil || len(c.Problems) > 0 {
+		return
+	}
+	for _, pair := range pairs(p.Before, p.Unmoved) {
+		// A node that serves nothing, or is already broken, has nothing to lose.
+		sound := pair.a.Advertiser != site.NoAdvertiser && len(claimsWhere(pair.a, certain)) == 1 && (pair.a.Seen == nil || pair.a.Serving())
+		if change := difference(pair.a, pair.b); sound && change != "" {
+			pair.cite(report).Fixf("%s", intermediate(pair.a, pair.b)).Errorf("installing the values would disturb nodes that have not been drained: %s", change)
+		}
+	}
+	for _, pair := range pairs(s.Allocation, p.Moved) {
+		if change := difference(pair.a, pair.b); pair.a.Pool != nil && change != "" {
+			pair.cite(report).Fixf("%s", intermediate(pair.a, pair.b)).Errorf("the values that the unmoved nodes need keep others from their target: %s", change)
+		}
+	}
+}
+
+// A pair is the nodes that have one prediction in each of two Allocations.
+type pair struct {
+	a, b  *allocation.Node
+	names []string
+}
+
+func (p *pair) cite(report Reporter) Reporter {
+	report = report.On(p.a).OnNodes(p.names...)
+	if p.a.Strategy.Value != p.b.Strategy.Value && p.a.Strategy.Known && p.b.Strategy.Known {
+		return report.Citing(p.b.Strategy.Note(), p.a.Strategy.Note())
+	}
+	for _, o := range p.b.Obstacles {
+		report = report.Citing(o.Notes...)
+	}
+	return report
+}
+
+func pairs(a, b *allocation.Allocation) []*pair {
+	var all []*pair
+	for _, n := range a.Nodes {
+		if n.Pool != nil && len(n.Names) == 0 {
+			if i := slices.IndexFunc(b.Nodes, func(m *allocation.Node) bool { return m.Pool != nil && m.Pool.Name == n.Pool.Name }); i >= 0 {
+				all = append(all, &pair{a: n, b: b.Nodes[i]})
+			}
+		}
+		found := map[*allocation.Node]*pair{}
+		for _, name := range n.Names {
+			other := b.Node(name)
+			if other == nil {
+				continue
+			}
+			if found[other] == nil {
+				found[other] = &pair{a: n, b: other}
+				all = append(all, found[other])
+			}
+			found[other].names = append(found[other].names, name)
+		}
+	}
+	return all
+}
+
+// difference says how b falls short of a, or returns "".
+func difference(a, b *allocation.Node) string {
+	fresh := slices.DeleteFunc(slices.Clone(b.Obstacles), func(o allocation.Obstacle) bool {
+		return slices.ContainsFunc(a.Obstacles, func(known allocation.Obstacle) bool { return known.Cause == o.Cause })
+	})
+	switch {
+	case len(claimsWhere(b, certain)) > max(1, len(claimsWhere(a, certain))):
+		return "they would have two advertisers"
+	case a.Advertiser != b.Advertiser:
+		return "their advertiser would be " + string(b.Advertiser) + " in place of " + string(a.Advertiser)
+	case len(fresh) > 0:
+		return fresh[0].Detail
+	case b.Predicted && !samePublished(a.Expected(), b.Expected()):
+		return "they would publish " + describe(b.Expected()) + " in place of " + describe(a.Expected())
+	}
+	return ""
+}
+
+// intermediate names the fleet to apply first.
+func intermediate(a, b *allocation.Node) string {
+	const then = ", then render --narrow, and then apply this one"
+	missing := slices.ContainsFunc(b.Obstacles, func(o allocation.Obstacle) bool {
+		return o.Cause == allocation.LayoutMissing || o.Cause == allocation.ConfigKeyMissing
+	})
+	switch {
+	case missing:
+		return "give a dump that holds the ConfigMaps, or --live, so that the configs in use can be kept"
+	case a.Advertiser != b.Advertiser || len(claimsWhere(b, certain)) > 1:
+		return "first apply a fleet whose pools have the advertisers that the nodes have today" + then
+	case a.Strategy.Value != b.Strategy.Value:
+		return "first apply a fleet with today's MIG strategy in which no plugin pool has mig or MPS" + then
+	}
+	return "first apply a fleet in which the nodes that use the default plugin config share as they do today, or keep only those in pools" + then
+}
