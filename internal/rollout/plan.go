@@ -36,6 +36,8 @@ type Plan struct {
 	// Refusals are the preflights that fail. With any, apply starts no node, and
 	// only carries on with the Resumable ones.
 	Refusals []Refusal `json:"refusals"`
+	// Notes are what to know of the change that no input can decide.
+	Notes []string `json:"notes"`
 
 	clusterUID string
 	evict      EvictMode

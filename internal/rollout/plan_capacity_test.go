@@ -52,6 +52,7 @@ func TestPlanOrder(t *testing.T) {
 		{"pools that trade take turns", swap, 1, "[a d b e c f]", "[6 4]"},
 		{"more at once dig deeper", swap, 6, "[a b c d e f]", "[0 0]"},
 		{"a node that comes back goes while there is slack", []string{"a:mps>whole", "b:mps>timed"}, 1, "[b a]", "[0 8]"},
+		{"a node that comes back waits for slack", []string{"a:timed>mps", "b:whole>mps", "c:whole>whole"}, 1, "[b a]", "[2 8]"},
 		{"a relabelling costs nothing and goes first", []string{"a:mps>timed", "b:mps>mps-again"}, 1, "[b a]", "[8]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

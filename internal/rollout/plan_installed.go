@@ -40,7 +40,7 @@ func wantedClasses(s *site.Site) []wantedClass {
 func (p *planner) checkInstalled() {
 	var aims []aim
 	for _, n := range p.Nodes {
-		namedOnly := !n.Drain && maps.Equal(n.Target.From, SteeringLabels(n.Target.Labels)) && slices.Equal(n.Before.Taints, n.After.Taints)
+		namedOnly := !n.Drain && maps.Equal(n.Target.From, SteeringLabels(n.Target.Labels)) && sameTaints(n.Before.Taints, n.After.Taints)
 		if n.starts() && !n.unfit && !namedOnly {
 			aims = append(aims, aim{n.Target, n.outcome})
 		}

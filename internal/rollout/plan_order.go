@@ -24,7 +24,7 @@ const (
 	waveUnderWay wave = iota
 	waveUndrained
 	waveDrained
-	// waveAwaiting may hold its cordons for days.
+	// waveAwaiting may stay cordoned for days, for pods or a driver upgrade.
 	waveAwaiting
 	// waveAiling does not publish what its labels say. Such a node is the
 	// likeliest to fail, and a failure stops the nodes after it.
@@ -41,6 +41,8 @@ func (n *NodePlan) wave() wave {
 		return waveSkipped
 	case !n.Drain:
 		return waveUndrained
+	case n.seen.upgrade() != "":
+		return waveAwaiting
 	case slices.Contains(n.Causes, CauseDevices) && n.seen.labelled(n.Target, configLabels):
 		return waveAiling
 	case len(n.Awaits) > 0:

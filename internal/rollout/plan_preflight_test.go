@@ -69,8 +69,9 @@ func TestPlanRefusesWhatANodeLacks(t *testing.T) {
 }
 
 func TestPlanReportsEveryRefusalAndNoneHoldsBackAResume(t *testing.T) {
-	s := newScene(t, "a:whole>dra", "b:whole>dra")
+	s := newScene(t, "a:whole>dra", "b:whole>dra", "c:whole>dra")
 	s.begin("b")
+	s.nodes["c"].Annotations[site.AnnotationJournal] = `{"version": 99}`
 	for _, node := range []string{"a", "b"} {
 		p := s.pod("on-"+node, node, "nvidia.com/gpu")
 		p.OwnerReferences, p.Spec.Volumes = nil, []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
@@ -83,17 +84,20 @@ func TestPlanReportsEveryRefusalAndNoneHoldsBackAResume(t *testing.T) {
 		}
 		return checks
 	}
-	s.expect("refusals", summary(), "[findings[] installed[a] stranded[a] consent[a] consent[a]]")
+	s.expect("refusals", summary(), "[findings[] journal[c] installed[a] stranded[a] consent[a] consent[a]]")
 	if resumable := s.plan().Resumable(); len(resumable) != 1 || resumable[0].Node != "b" {
 		t.Errorf("resumable: %v", resumable)
 	}
 	s.opts.AllowStranded, s.opts.Force, s.opts.DeleteEmptyDirData = true, true, true
-	s.expect("refusals with consent", summary(), "[findings[] installed[a]]")
+	s.expect("refusals with consent", summary(), "[findings[] journal[c] installed[a]]")
 }
 
 func TestPlanNamesTheNodesThatNeedTheGate(t *testing.T) {
 	s := newScene(t, "a:whole>dra", "b:whole>mps", "c:dra>dra")
 	s.expect("nodes", s.plan().GateNodes(), "[a]")
+	if notes := s.plan().Notes; len(notes) != 2 || !strings.Contains(notes[0], "DRAExtendedResource") || !strings.Contains(notes[1], "ClusterPolicy") {
+		t.Errorf("notes are %q", notes)
+	}
 	s.proposed = strings.Replace(s.proposed, "extendedResourceName: nvidia.com/gh200,", "", 1)
 	s.expect("nodes of a class without a resource", s.plan().GateNodes(), "[]")
 }

@@ -60,6 +60,8 @@ func TestPlanCauses(t *testing.T) {
 			s.publish("n", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 2}, DRA: map[string]int{"": 2}})
 		}, "[devices]"},
 		{"a new key after a failed run", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGState] = "failed" }, "[unknown-geometry]"},
+		{"a new key during a run", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGState] = "pending" }, "[unknown-geometry]"},
+		{"two advertisers", "whole>whole", func(s *scene) { s.nodes["n"].Labels[site.LabelDRA] = "true" }, "[advertiser]"},
 		{"a new key for a cut that is not shown", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGConfig] = "lost" }, "[unknown-geometry]"},
 		{"a new key for shares that are not shown", "mps>mps-again", func(s *scene) { s.nodes["n"].Labels[site.LabelPluginConfig] = "lost" }, "[sharing]"},
 	} {
@@ -94,13 +96,15 @@ func TestPlanFindsANodeThatJoinedASelectorLater(t *testing.T) {
 }
 
 func TestPlanSaysWhyANodeIsHeldUp(t *testing.T) {
-	s := newScene(t, "a-cordoned:whole>dra", "b-upgrading:whole>dra", "c-begun:whole>dra")
+	s := newScene(t, "a-cordoned:whole>dra", "b-upgrading:whole>whole", "c-begun:whole>dra")
 	s.pod("job", "c-begun", "nvidia.com/gpu").Annotations["gpufleet.dev/do-not-evict"] = "true"
 	s.pod("other", "a-cordoned", "nvidia.com/gpu")
 	s.begin("c-begun")
 	s.nodes["a-cordoned"].Spec.Unschedulable = true
 	s.nodes["b-upgrading"].Labels[site.LabelDriverUpgrade] = "drain-required"
+	s.publish("b-upgrading", site.Published{})
 	p := s.plan()
+	s.expect("findings", plannedRules(p), "[]")
 	s.expect("order", plannedNames(p), "[c-begun b-upgrading a-cordoned]")
 	s.expect("under way", []any{p.Nodes[0].UnderWay, p.Nodes[0].Steps[0], p.Nodes[0].Why, p.Nodes[0].Awaits}, "[true drain waits for ml/job to finish [ml/job]]")
 	if !strings.Contains(p.Nodes[1].Why, "driver upgrade") || !p.Nodes[2].Skipped || !strings.Contains(p.Nodes[2].Why, "--include-cordoned") {

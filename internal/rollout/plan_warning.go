@@ -41,6 +41,15 @@ func (p *planner) warnOfGaps() {
 	}
 }
 
+func (p *planner) noteDRA() {
+	if nodes := p.GateNodes(); len(nodes) > 0 {
+		p.Notes = append(p.Notes, "The gate DRAExtendedResource must be on in the control plane and on "+diag.List(sortedSet(nodes))+".")
+	}
+	if slices.ContainsFunc(p.Nodes, func(n NodePlan) bool { return n.Target.Advertiser == site.DRA }) {
+		p.Notes = append(p.Notes, "DRA nodes may keep the ClusterPolicy from being ready, as its validator looks for the plugin's GPUs. Do not wait for it.")
+	}
+}
+
 func (p *Plan) nodesWhere(keep func(NodePlan) bool) []string {
 	var names []string
 	for _, n := range p.Nodes {

@@ -40,7 +40,7 @@ func newPlanner(observed *allocation.Allocation, opts PlanOptions) *planner {
 		Plan: &Plan{
 			Nodes: []NodePlan{}, Replacements: []Replacement{}, Capacity: []Capacity{}, Renames: []Rename{},
 			Stranded: []string{}, StrandedWorkloads: []string{}, Budgets: []BlockingBudget{}, Consent: []PodConsent{},
-			Findings: diag.Findings{}, Refusals: []Refusal{}, clusterUID: s.Cluster.UID, evict: opts.Evict,
+			Findings: diag.Findings{}, Refusals: []Refusal{}, Notes: []string{}, clusterUID: s.Cluster.UID, evict: opts.Evict,
 		},
 	}
 	for _, n := range s.Nodes {
@@ -90,6 +90,7 @@ func (p *planner) finish(aims []aim, end *allocation.Allocation) {
 	p.disturb(after)
 	p.warnOfGaps()
 	p.preflight()
+	p.noteDRA()
 	p.Findings.Sort()
 }
 
@@ -132,6 +133,12 @@ func poolTaints(n *corev1.Node) []corev1.Taint {
 	listed := strings.Split(n.Annotations[site.AnnotationTaints], ",")
 	return slices.DeleteFunc(append([]corev1.Taint{}, n.Spec.Taints...), func(t corev1.Taint) bool {
 		return !slices.Contains(listed, t.Key+":"+string(t.Effect))
+	})
+}
+
+func sameTaints(a, b []corev1.Taint) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(t corev1.Taint) bool {
+		return !slices.ContainsFunc(b, func(other corev1.Taint) bool { return other.ToString() == t.ToString() })
 	})
 }
 

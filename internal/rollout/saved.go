@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -36,9 +38,10 @@ type savedNode struct {
 	Target
 	// Outcome is an index into Outcomes.
 	Outcome int `json:"outcome"`
-	// FromPool and UnderWay are, with Target.From, how the node was when planned.
-	FromPool string `json:"fromPool"`
-	UnderWay bool   `json:"underWay"`
+	// FromPool, FromTaints and UnderWay are, with Target.From, how the node was when planned.
+	FromPool   string         `json:"fromPool"`
+	FromTaints []corev1.Taint `json:"fromTaints"`
+	UnderWay   bool           `json:"underWay"`
 }
 
 // Save returns the plan as a file that ReadSaved reads.
@@ -61,7 +64,7 @@ func (p *Plan) Save() ([]byte, error) {
 		if _, has := index[n.outcome]; !has {
 			index[n.outcome], f.Outcomes = len(f.Outcomes), append(f.Outcomes, n.outcome)
 		}
-		f.Nodes = append(f.Nodes, savedNode{n.Target, index[n.outcome], n.Before.Labels[site.LabelPool], n.UnderWay})
+		f.Nodes = append(f.Nodes, savedNode{n.Target, index[n.outcome], n.Before.Labels[site.LabelPool], n.Before.Taints, n.UnderWay})
 	}
 	data, err := json.MarshalIndent(f, "", "  ")
 	return append(data, '\n'), err

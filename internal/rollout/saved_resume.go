@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/site"
 )
@@ -66,7 +68,6 @@ func (p *planner) freshAims(f savedFile) []aim {
 // changeSince says what has happened to the node that this plan did not do, or returns "".
 func (n savedNode) changeSince(seen Observed, was *allocation.Node, a aim) string {
 	journal, err := ReadJournal(seen.Node)
-	steering, pool := SteeringLabels(seen.Node.Labels), seen.Node.Labels[site.LabelPool]
 	switch {
 	case seen.Node.UID != n.UID:
 		return "a new node has taken the name of an old one"
@@ -76,12 +77,16 @@ func (n savedNode) changeSince(seen Observed, was *allocation.Node, a aim) strin
 		return "another change is under way"
 	case journal != nil:
 		return ""
-	case !seen.relabelled(n.Target) && (!maps.Equal(steering, n.From) || pool != n.FromPool):
-		return "labels have changed"
+	case !seen.relabelled(n.Target) && !n.untouched(seen.Node):
+		return "labels or taints have changed"
 	case !n.Drain && len(causesOf(seen, was, a)) > 0:
 		return "a node that needed no drain now does"
 	}
 	return ""
+}
+
+func (n savedNode) untouched(now *corev1.Node) bool {
+	return maps.Equal(SteeringLabels(now.Labels), n.From) && now.Labels[site.LabelPool] == n.FromPool && sameTaints(poolTaints(now), n.FromTaints)
 }
 
 // leadsThrough reports whether this plan can have put the node where it stands.

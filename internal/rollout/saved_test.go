@@ -71,7 +71,7 @@ func TestSavedPlanIsStaleOnlyForChangesThatMatter(t *testing.T) {
 			s.nodes["a"].Labels["nvidia.com/gfd.timestamp"] = "9"
 		}, "[c a b]", ""},
 		{"a node that joined", func(s *scene) { s.put("d", "mps") }, "[c a b]", ""},
-		{"a paused plugin", func(s *scene) { s.nodes["a"].Labels[site.LabelDeployPlugin] = "paused-for-driver-upgrade" }, "[c a b]", ""},
+		{"a paused plugin", func(s *scene) { s.nodes["a"].Labels[site.LabelDeployPlugin] = "paused-for-driver-upgrade" }, "[c b a]", ""},
 		{"its own progress", func(s *scene) {
 			s.put("a", "dra")
 			s.put("c", "plain")
@@ -82,9 +82,16 @@ func TestSavedPlanIsStaleOnlyForChangesThatMatter(t *testing.T) {
 		{"a node deleted midway", func(s *scene) { s.put("a", "dra"); delete(s.nodes, "b") }, "[c]", ""},
 		{"a node deleted before", func(s *scene) { delete(s.nodes, "b") }, "[c a]", "a node was deleted (b)"},
 		{"a new node of the same name", func(s *scene) { s.nodes["a"].UID = "new" }, "[c b]", "a new node has taken the name of an old one (a)"},
-		{"another fleet's work", func(s *scene) { s.put("a", "mps") }, "[c b]", "labels have changed (a)"},
-		{"another pool", func(s *scene) { s.nodes["a"].Labels[site.LabelPool] = "other" }, "[c b]", "labels have changed (a)"},
+		{"another fleet's work", func(s *scene) { s.put("a", "mps") }, "[c b]", "labels or taints have changed (a)"},
+		{"another pool", func(s *scene) { s.nodes["a"].Labels[site.LabelPool] = "other" }, "[c b]", "labels or taints have changed (a)"},
+		{"another fleet's taint", func(s *scene) { site.SetPoolTaints(s.nodes["a"], []corev1.Taint{{Key: "team"}}) }, "[c b]", "labels or taints have changed (a)"},
 		{"another fleet's work under way", func(s *scene) { s.begin("a"); s.nodes["a"].Labels[site.LabelMIGConfig] = "first" }, "[c b]", "another change is under way (a)"},
+		{"a journal from another state", func(s *scene) {
+			s.put("a", "mps")
+			s.begin("a")
+			delete(s.nodes["a"].Labels, site.LabelPluginConfig)
+		}, "[c b]", "another change is under way (a)"},
+		{"a cordon that the plan did not call for", func(s *scene) { s.publish("c", site.Published{}); s.begin("c") }, "[a b]", "another change is under way (c)"},
 		{"a drain that was not shown", func(s *scene) { s.publish("c", site.Published{}) }, "[a b]", "a node that needed no drain now does (c)"},
 		{"another cluster", func(s *scene) { s.uid = "other" }, "[]", "for another cluster"},
 	} {
@@ -99,6 +106,14 @@ func TestSavedPlanIsStaleOnlyForChangesThatMatter(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSavedPlanKeepsADrainThatItShowed(t *testing.T) {
+	s := newScene(t, "a:first>first-again")
+	s.nodes["a"].Labels[site.LabelMIGState] = "failed"
+	data := s.save()
+	s.nodes["a"].Labels[site.LabelMIGState] = "success"
+	s.expect("drain", s.node(s.resume(data), "a").Drain, "true")
 }
 
 func TestSavedPlanEvictsNoMoreThanItShowed(t *testing.T) {
