@@ -43,15 +43,15 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (reading, e
 	return r, nil
 }
 
-// namedConfigMaps returns those that a DaemonSet of the stack mounts, and those
-// that the ClusterPolicy names, looked for wherever the stack runs.
+// namedConfigMaps returns those that a plugin or the MIG manager mounts, and those
+// that the ClusterPolicy names, looked for wherever they run.
 func namedConfigMaps(objects []runtime.Object) []types.NamespacedName {
 	var named []types.NamespacedName
 	var namespaces, byPolicy []string
 	for _, object := range objects {
 		switch o := object.(type) {
 		case *appsv1.DaemonSet:
-			if !inGPUStack(o) {
+			if !readsConfig(o) {
 				continue
 			}
 			namespaces = append(namespaces, o.Namespace)
@@ -77,6 +77,10 @@ func namedConfigMaps(objects []runtime.Object) []types.NamespacedName {
 	})
 	slices.SortFunc(named, func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) })
 	return slices.Compact(named)
+}
+
+func readsConfig(ds *appsv1.DaemonSet) bool {
+	return inGPUStack(ds) && mentions(ds, "device-plugin", "mig-manager")
 }
 
 func text(o *unstructured.Unstructured, path ...string) string {

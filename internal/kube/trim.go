@@ -50,14 +50,16 @@ func trim(object runtime.Object) runtime.Object {
 
 // inGPUStack reports whether a DaemonSet's settings may decide what GPUs are published.
 func inGPUStack(ds *appsv1.DaemonSet) bool {
-	spec := &ds.Spec.Template.Spec
-	names := []string{ds.Name}
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		names = append(names, c.Image)
+	return rollout.ComponentOf(ds.Spec.Template.Labels, &ds.Spec.Template.Spec) != "" || mentions(ds, "nvidia", "gpu-feature-discovery")
+}
+
+// mentions reports whether a DaemonSet's name or one of its images has one of the words.
+func mentions(ds *appsv1.DaemonSet, words ...string) bool {
+	names := ds.Name
+	for _, c := range slices.Concat(ds.Spec.Template.Spec.InitContainers, ds.Spec.Template.Spec.Containers) {
+		names += " " + c.Image
 	}
-	return rollout.ComponentOf(ds.Spec.Template.Labels, spec) != "" || slices.ContainsFunc(names, func(name string) bool {
-		return strings.Contains(name, "nvidia") || strings.Contains(name, "gpu-feature-discovery")
-	})
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(names, word) })
 }
 
 func trimNode(n *corev1.Node) {

@@ -1,0 +1,164 @@
+# The least access that gpufleet needs, granted to two groups:
+#
+#   gpufleet:readers     snapshot, plan, and --live
+#   gpufleet:operators   those, and apply
+#
+# Put your users in them, or change the subjects. If the GPU Operator is not in
+# the namespace gpu-operator, change the RoleBinding gpufleet-read-config.
+# Nothing here reads a Secret or deletes a pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpufleet-read
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list]
+  # Its UID tells one cluster from another.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [list]
+  - apiGroups: [nvidia.com]
+    resources: [clusterpolicies, nvidiadrivers, gpuclusters]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpufleet-read
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-read}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:readers"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
+---
+# The MIG layouts and plugin configs. Bind it wherever the operator or a device plugin runs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpufleet-read-config
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpufleet-read-config
+  namespace: gpu-operator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-read-config}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:readers"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpufleet-apply
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, watch, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]
+  # The MIG manager is restarted by an eviction too.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims]
+    verbs: [watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpufleet-apply
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-apply}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpufleet-lease
+  namespace: kube-system
+rules:
+  # Kubernetes cannot limit a create to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpufleet]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpufleet-lease
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-lease}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
+---
+# Events about nodes live in the namespace default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpufleet-events
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpufleet-events
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-events}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
+---
+# Reads the feature gate DRAExtendedResource before nodes move to DRA.
+# "get" on nodes/proxy opens a kubelet's whole API, through which commands can be
+# run in pods. To withhold it, drop this binding and pass --assume-dra-gate.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpufleet-gate
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes/proxy]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpufleet-gate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-gate}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
