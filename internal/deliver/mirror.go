@@ -129,7 +129,8 @@ func (m *mirror) tally(name string) {
 		return
 	}
 	m.gpuNodes.Insert(name)
-	if n.Spec.Unschedulable || !rollout.Ready(n) {
+	// A node that we hold counts even if someone has lifted its cordon, which will be put back.
+	if n.Spec.Unschedulable || !rollout.Ready(n) || journal.Holds() {
 		m.unavailable.Insert(name)
 	}
 	if journal != nil && journal.Failure != nil {

@@ -36,6 +36,13 @@ func TestSomeoneElsesCordon(t *testing.T) {
 }
 
 func TestALiftedCordonOrGuardIsPutBack(t *testing.T) {
+	inWorld(t, "and makes no room for another node meanwhile", func(_ *testing.T, w *world) {
+		w.settings.MaxUnavailable = deliver.Limit{N: 1}
+		m := w.fleet(2, whole)[0]
+		w.killedAt(moment{2, true}, draSevens)
+		w.do(func() { m.uncordon(); m.label(site.LabelDriverUpgrade, "upgrade-required") })
+		w.process().expect(draSevens, "waiting: driver upgrade", "waiting: --max-unavailable 1")
+	})
 	for _, step := range writingSteps {
 		inWorld(t, "the cordon after "+string(step), func(t *testing.T, w *world) {
 			m, p := w.add("n", whole), w.process()

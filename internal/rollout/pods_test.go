@@ -93,9 +93,9 @@ func TestANewNoExecuteTaintMovesThePodsThatItWouldDelete(t *testing.T) {
 
 func TestComponentOf(t *testing.T) {
 	for pod, want := range map[string]Component{
-		"metadata: {labels: {app: nvidia-device-plugin-daemonset}}":                                                             PluginComponent,
-		"metadata: {labels: {name: nvidia-device-plugin-ds}}":                                                                   "",
-		"{metadata: {labels: {renamed-component: kubelet-plugin}}, spec: {containers: [{name: gpus}]}}":                         DRAComponent,
+		"metadata: {labels: {app: nvidia-device-plugin-daemonset}}":                                                              PluginComponent,
+		"metadata: {labels: {name: nvidia-device-plugin-ds}}":                                                                    "",
+		"{metadata: {labels: {renamed-component: kubelet-plugin}}, spec: {containers: [{name: gpus}]}}":                          DRAComponent,
 		"{metadata: {labels: {dra-driver-nvidia-gpu-component: kubelet-plugin}}, spec: {containers: [{name: compute-domains}]}}": "",
 	} {
 		if p := parsed[corev1.Pod](t, pod); ComponentOf(p.Labels, &p.Spec) != want {
