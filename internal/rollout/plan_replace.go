@@ -70,8 +70,7 @@ var makerLabels = []string{
 func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 	members := p.members(proposed)
 	for _, pool := range proposed.Site.Fleet.Pools {
-		// A new node under a platform's plugin lacks nothing but the pool's name.
-		if pool.Rollout == site.Replace || pool.Advertiser == site.External && len(pool.Taints) == 0 {
+		if pool.Rollout == site.Replace || plainPool(pool) {
 			continue
 		}
 		if evidence, nodes := p.maker(pool, members[pool.Name]); evidence != nil {
@@ -81,6 +80,12 @@ func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 			p.warn(f, nodes...)
 		}
 	}
+}
+
+// plainPool reports whether a node that is born without the pool's labels serves just as its others do.
+func plainPool(pool *site.Pool) bool {
+	layout := pool.Labels[site.LabelMIGConfig]
+	return pool.Advertiser != site.DRA && len(pool.Taints) == 0 && pool.Labels[site.LabelPluginConfig] == "" && (layout == "" || layout == site.WholeCards)
 }
 
 // maker returns what shows that an autoscaler or a cloud makes the pool's nodes, or nil.

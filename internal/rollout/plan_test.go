@@ -153,8 +153,8 @@ func TestPlanNeverRelabelsAPoolThatIsReplaced(t *testing.T) {
 }
 
 func TestPlanWarnsOfAnAutoscaledPoolChangedInPlace(t *testing.T) {
-	s := newScene(t, "a:whole>dra", "b:whole>mps")
-	s.nodes["a"].Labels["karpenter.sh/nodepool"] = "gpu"
+	s := newScene(t, "a:whole>dra", "b:whole>mps", "c:whole>whole")
+	s.nodes["a"].Labels["karpenter.sh/nodepool"], s.nodes["c"].Labels["karpenter.sh/nodepool"] = "gpu", "gpu"
 	p := s.plan()
 	s.expect("findings", plannedRules(p), "[autoscaled-in-place]")
 	s.expect("nodes", p.Findings[0].Nodes, "[a]")
