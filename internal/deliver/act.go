@@ -32,7 +32,7 @@ func (w *worker) write(ctx context.Context, seen rollout.Observed, a rollout.Act
 	}
 	w.tried(a)
 	w.note(seen)
-	w.show(w.task, Working, a.Step, a.Reason)
+	w.show(w.task, rollout.Working, a.Step, a.Reason)
 	w.record(ctx, seen.Node, corev1.EventTypeNormal, eventReason(a.Step), a.Reason)
 	if w.ended = seen.Settled(w.target); w.ended {
 		w.next = rollout.Action{Verb: rollout.Finish}
@@ -59,7 +59,7 @@ func (w *worker) writeNode(ctx context.Context, from *corev1.Node, a rollout.Act
 // evict goes on past a pod that a budget holds, so that the others leave meanwhile.
 func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 	if w.blocked == nil {
-		w.show(w.task, Working, a.Step, a.Reason)
+		w.show(w.task, rollout.Working, a.Step, a.Reason)
 	}
 	var blocked *kube.BudgetError
 	var failure error
@@ -78,7 +78,7 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 		}
 	}
 	if w.blocked = blocked; blocked != nil {
-		w.show(w.task, Working, a.Step, blocked.Error())
+		w.show(w.task, rollout.Working, a.Step, blocked.Error())
 	}
 	if failure == nil && (blocked != nil || a.Step == rollout.Drain) {
 		w.tried(a)

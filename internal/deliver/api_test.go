@@ -153,7 +153,7 @@ func TestInterrupts(t *testing.T) {
 		nodes, p := w.fleet(3, whole), w.process()
 		result := p.once(rollout.Reshape, func() { close(p.stop) }).expect(draSevens, "done", "done", "pending")
 		nodes[2].expectUntouched()
-		if result.Outcome() != deliver.Stopped || w.holder() != "" {
+		if result.Outcome() != rollout.Stopped || w.holder() != "" {
 			t.Errorf("the run is %s, and %q holds the Lease", result.Outcome(), w.holder())
 		}
 	})

@@ -42,7 +42,7 @@ type process struct {
 	// frozenUntil holds every request back, as if the process were paused.
 	frozenUntil time.Time
 	writes      int
-	progress    []deliver.Event
+	progress    []rollout.Event
 }
 
 var errKilled = errors.New("killed")
@@ -61,7 +61,7 @@ func (p *process) kill() error {
 }
 
 // apply plans for the named nodes, or for all, and runs.
-func (p *process) apply(to state, names ...string) (deliver.Result, error) {
+func (p *process) apply(to state, names ...string) (rollout.Result, error) {
 	return p.run(p.plan(to, names...))
 }
 
@@ -79,15 +79,16 @@ func (w *world) plan(to state, names ...string) (targets []rollout.Target) {
 	return targets
 }
 
-func (p *process) run(targets []rollout.Target) (deliver.Result, error) {
+func (p *process) run(targets []rollout.Target) (rollout.Result, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var settings deliver.Settings
 	p.do(func() { p.cancel, p.failed, settings = cancel, false, p.settings })
-	return deliver.Rollout{
+	result := deliver.Rollout{
 		Cluster: p, Targets: targets, Settings: settings, Identity: p.identity, Stop: p.stop,
-		Report: func(e deliver.Event) { p.progress = append(p.progress, e) },
+		Report: func(e rollout.Event) { p.progress = append(p.progress, e) },
 	}.Run(ctx)
+	return result, result.Err
 }
 
 // request carries f to the world, which takes a moment.

@@ -4,6 +4,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -49,38 +50,40 @@ type Rollout struct {
 	// Identity names this run in the Lease, and no other.
 	Identity string
 	// Report is told of progress, one Event at a time.
-	Report func(Event)
+	Report func(rollout.Event)
 	// Stop, once closed, starts no new node and lets those under way finish.
 	Stop <-chan struct{}
 }
 
 // Run takes the nodes as far as they can go. The end of ctx abandons them where
-// they stand, which the next run takes up. With an error, Result still says how
-// far each came.
-func (r Rollout) Run(ctx context.Context) (Result, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	run := &run{Rollout: r, mirror: newMirror(r.Targets)}
+// they stand, and the next run takes them up from there.
+func (r Rollout) Run(ctx context.Context) rollout.Result {
+	run := &run{Rollout: r, mirror: newMirror(r.Targets), lease: &lease{cluster: r.Cluster, identity: r.Identity}}
 	run.budget = newBudget(run)
 	s := newScheduler(run)
+	err := run.leased(ctx, s.schedule)
+	return rollout.Result{Nodes: s.statuses(), Err: err}
+}
 
-	run.lease = &lease{cluster: r.Cluster, identity: r.Identity}
+// leased calls work with the Lease held and the mirror filled.
+func (r *run) leased(ctx context.Context, work func(context.Context) error) error {
 	// A run with nothing to do takes the Lease only to clear a dead run's hold.
-	if len(r.Targets) == 0 && run.lease.vacant(ctx) {
-		return s.result(), nil
+	if len(r.Targets) == 0 && r.lease.vacant(ctx) {
+		return nil
 	}
-	if err := run.lease.acquire(ctx, r.Stop, run.notice); err != nil {
-		return s.result(), err
+	if err := r.lease.acquire(ctx, r.Stop, r.notice); err != nil {
+		return err
 	}
-	defer run.lease.keep(ctx, cancel, r.Timeout, run.notice)()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer r.lease.keep(ctx, cancel, r.Timeout, r.notice)()
 	if len(r.Targets) == 0 {
-		return s.result(), nil
+		return nil
 	}
-	if err := r.Cluster.Watch(ctx, run.mirror.follows, run.mirror); err != nil {
-		return s.result(), err
+	if err := r.Cluster.Watch(ctx, r.mirror.follows, r.mirror); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
-	err := s.schedule(ctx)
-	return s.result(), err
+	return work(ctx)
 }
 
 // A run is what the scheduler and its workers share.
@@ -94,14 +97,14 @@ type run struct {
 	eventsDenied sync.Once
 }
 
-func (r *run) report(status NodeStatus) {
+func (r *run) report(status rollout.NodeStatus) {
 	r.reporting.Lock()
 	defer r.reporting.Unlock()
-	r.Report(Event{time.Now(), status})
+	r.Report(rollout.Event{Time: time.Now(), NodeStatus: status})
 }
 
 func (r *run) notice(format string, args ...any) {
-	r.report(NodeStatus{State: Notice, Message: fmt.Sprintf(format, args...)})
+	r.report(rollout.NodeStatus{State: rollout.Notice, Message: fmt.Sprintf(format, args...)})
 }
 
 // record leaves a Kubernetes Event. They are a courtesy, so losing one stops nothing.

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"gpufleet.dev/gpufleet/internal/deliver"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
@@ -21,7 +20,7 @@ func (w *world) fleet(count int, s state) []*machine {
 }
 
 // expect runs to s, and holds each node's last status to "state: part of its message".
-func (p *process) expect(s state, statuses ...string) deliver.Result {
+func (p *process) expect(s state, statuses ...string) rollout.Result {
 	p.tb.Helper()
 	result, err := p.apply(s)
 	if err != nil || len(result.Nodes) != len(statuses) {
@@ -50,7 +49,7 @@ func (p *process) once(step rollout.Step, f func()) *process {
 }
 
 func (p *process) said(part string) bool {
-	return slices.ContainsFunc(p.progress, func(e deliver.Event) bool { return strings.Contains(e.Message, part) })
+	return slices.ContainsFunc(p.progress, func(e rollout.Event) bool { return strings.Contains(e.Message, part) })
 }
 
 func (m *machine) expectUntouched() {

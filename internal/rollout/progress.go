@@ -1,10 +1,6 @@
-package deliver
+package rollout
 
-import (
-	"time"
-
-	"gpufleet.dev/gpufleet/internal/rollout"
-)
+import "time"
 
 // A State is where a node is in a run.
 type State string
@@ -26,10 +22,10 @@ const (
 
 // NodeStatus is where one node stands. Its JSON form is part of the command line's contract.
 type NodeStatus struct {
-	Node    string       `json:"node,omitempty"`
-	State   State        `json:"state"`
-	Step    rollout.Step `json:"step,omitempty"`
-	Message string       `json:"message,omitempty"`
+	Node    string `json:"node,omitempty"`
+	State   State  `json:"state"`
+	Step    Step   `json:"step,omitempty"`
+	Message string `json:"message,omitempty"`
 	// Cordoned is whether gpufleet is keeping the node out of service.
 	Cordoned bool `json:"cordoned,omitempty"`
 }
@@ -43,6 +39,9 @@ type Event struct {
 // A Result is where each node stands when a run ends, in the order of the targets.
 type Result struct {
 	Nodes []NodeStatus
+	// Refusals are the preflights that failed, and Err is what ended the run early.
+	Refusals []Refusal
+	Err      error
 }
 
 // Count returns how many nodes are in that state.
@@ -67,12 +66,16 @@ const (
 	Unfinished Outcome = "waiting"
 	// Stopped means that a node failed, or that the run was interrupted.
 	Stopped Outcome = "stopped"
+	// Refused means that a preflight failed, so that no node was started.
+	Refused Outcome = "refused"
 )
 
 // Outcome sums up the run.
 func (r Result) Outcome() Outcome {
 	switch {
-	case r.Count(Failed)+r.Count(Pending) > 0:
+	case len(r.Refusals) > 0:
+		return Refused
+	case r.Err != nil || r.Count(Failed)+r.Count(Pending) > 0:
 		return Stopped
 	case r.Count(Waiting) > 0:
 		return Unfinished
