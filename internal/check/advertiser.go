@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -181,7 +183,27 @@ func rivalInstalls(s *Subject, report Reporter) {
 			rivals = append(rivals, twins(site.DRAChart, allocpolicy.ComponentDRADriver))
 		}
 	}
+	if s.Fleet != nil && s.Observed != nil {
+		if op := s.Observed.Site.Operator; op != nil {
+			secondInstall(s.Output.Release(site.OperatorChart), op.Install, op.Pos, report)
+		}
+		if d := s.Observed.Site.DRA; d != nil {
+			secondInstall(s.Output.Release(site.DRAChart), d.Install, d.Pos, report)
+		}
+	}
 	for _, r := range rivals {
 		report.Citing(r.Second, r.First).Errorf("%s is installed twice", r.Chart)
+	}
+}
+
+// secondInstall finds a fleet whose commands would install a chart beside the release that the cluster has.
+func secondInstall(r *fleet.Release, installed site.Install, at diag.Pos, report Reporter) {
+	if r == nil || installed.Controller != "" {
+		return
+	}
+	release, namespace := cmp.Or(installed.Release, r.Release), cmp.Or(installed.Namespace, r.Namespace)
+	if release != r.Release || namespace != r.Namespace {
+		report.Citing(diag.Notef(r.Version.Pos, "the fleet installs %s/%s", r.Namespace, r.Release), diag.Notef(at, "the cluster has %s/%s", namespace, release)).
+			Fixf("give the component release: %s and namespace: %s", release, namespace).Errorf("%s would be installed a second time", r.Chart)
 	}
 }

@@ -19,12 +19,12 @@ func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
 		// A node that serves nothing, or is already broken, has nothing to lose.
 		sound := pair.a.Advertiser != site.NoAdvertiser && len(claimsWhere(pair.a, certain)) == 1 && (pair.a.Seen == nil || pair.a.Serving())
 		if change := difference(pair.a, pair.b); sound && change != "" {
-			pair.cite(report).Fixf("%s", intermediate(pair.a, pair.b)).Errorf("installing the values would disturb nodes that have not been drained: %s", change)
+			pair.cite(report).Fixf("%s", intermediate(s, pair.a, pair.b)).Errorf("installing the values would disturb nodes that have not been drained: %s", change)
 		}
 	}
 	for _, pair := range pairs(s.Allocation, p.Moved) {
 		if change := difference(pair.a, pair.b); pair.a.Pool != nil && change != "" {
-			pair.cite(report).Fixf("%s", intermediate(pair.a, pair.b)).Errorf("the values that the unmoved nodes need keep others from their target: %s", change)
+			pair.cite(report).Fixf("%s", intermediate(s, pair.a, pair.b)).Errorf("the values that the unmoved nodes need keep others from their target: %s", change)
 		}
 	}
 }
@@ -89,12 +89,17 @@ func difference(a, b *allocation.Node) string {
 }
 
 // intermediate names the fleet to apply first.
-func intermediate(a, b *allocation.Node) string {
-	const then = ", then render --narrow, and then apply this one"
+func intermediate(s *Subject, a, b *allocation.Node) string {
+	then := ", then render --narrow, and then apply this one"
+	if s.Observed == nil {
+		then += "; or, if no node uses the earlier render, give the cluster and --narrow"
+	}
 	missing := slices.ContainsFunc(b.Obstacles, func(o allocation.Obstacle) bool {
 		return o.Cause == allocation.LayoutMissing || o.Cause == allocation.ConfigKeyMissing
 	})
 	switch {
+	case a.Advertiser == site.DRA && s.Fleet.DRA() == nil:
+		return "keep the DRA driver under gpu.components until its nodes have moved and render --narrow has dropped it"
 	case missing:
 		return "give a dump that holds the ConfigMaps, or --live, so that the configs in use can be kept"
 	case a.Advertiser != b.Advertiser || len(claimsWhere(b, certain)) > 1:

@@ -57,7 +57,7 @@ func (c *Cluster) Compile(keep Keep) *Output {
 	if component := c.Operator(); component != nil {
 		out.add(site.OperatorChart, component, c.operatorValues(component, keep))
 	}
-	if component := cmp.Or(c.DRA(), keep.draComponent); component != nil {
+	if component := c.DRA(); component != nil {
 		if d := c.draValues(component, keep); d != nil {
 			out.add(site.DRAChart, component, d)
 		}

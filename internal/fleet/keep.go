@@ -34,9 +34,7 @@ type Keep struct {
 	dra, computeDomains bool
 	// draTerms select the DRA nodes that lack gpufleet's label.
 	draTerms []corev1.NodeSelectorTerm
-	// draComponent stands in where the fleet no longer declares the DRA driver.
-	draComponent *Component
-	classes      []site.DeviceClass
+	classes  []site.DeviceClass
 
 	operandTolerations, draTolerations []*values.Value
 }
@@ -216,9 +214,6 @@ func (k *Keep) addPluginConfig(key string, config *site.PluginConfig, inUse bool
 // addDRA keeps the DRA driver, and if asked the nodes that it reaches without gpufleet's label.
 func (k *Keep) addDRA(d *site.DRADriver, withSelector bool) {
 	k.dra, k.computeDomains = true, k.computeDomains || site.On(d.ComputeDomains) == site.Yes
-	if k.draComponent == nil && d.Version.Value != "" {
-		k.draComponent = &Component{Version: d.Version.Value, Release: d.Install.Release, Namespace: d.Namespace}
-	}
 	if !withSelector || d.Selector.Value[site.LabelDRA] != "" {
 		return
 	}

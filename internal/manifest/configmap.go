@@ -14,14 +14,14 @@ type configMap struct {
 	pos             diag.Pos
 	data            *values.Value
 	// byOperatorChart is set on one that the operator's chart made from its values.
-	byOperatorChart bool
+	byOperatorChart, byHelm bool
 }
 
 func readConfigMap(doc *values.Value) *configMap {
+	byHelm := doc.Get("metadata", "annotations", "meta.helm.sh/release-name") != nil
 	return &configMap{
 		name: nameOf(doc), namespace: doc.Get("metadata", "namespace").Text(), pos: doc.Locate("metadata", "name"), data: doc.Get("data"),
-		byOperatorChart: strings.HasPrefix(doc.Get("metadata", "labels", "helm.sh/chart").Text(), "gpu-operator-") &&
-			doc.Get("metadata", "annotations", "meta.helm.sh/release-name") != nil,
+		byHelm: byHelm, byOperatorChart: byHelm && strings.HasPrefix(doc.Get("metadata", "labels", "helm.sh/chart").Text(), "gpu-operator-"),
 	}
 }
 
@@ -77,7 +77,7 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 		switch {
 		case c.name != ref.Name.Value:
 		case c.in(namespace):
-			ref.Found, ref.Data, ref.Elsewhere = site.Yes, c.data, nil
+			ref.Found, ref.Data, ref.Elsewhere, ref.ByHand = site.Yes, c.data, nil, !c.byHelm
 			return c
 		default:
 			ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))

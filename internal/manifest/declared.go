@@ -64,6 +64,7 @@ func (in *Input) addDeclaration(doc *values.Value) error {
 		}
 	}
 	fleet := in.declared()
+	fleet.Cluster = doc.Get("cluster").Text()
 	for _, record := range records.Pools {
 		pool, err := record.pool()
 		if err != nil {

@@ -4,11 +4,14 @@
 package manifest
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/snapshot"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -17,6 +20,10 @@ type Input struct {
 	// Walked is set for a file that was found in a directory and not named by
 	// the user. More evidence is then needed to take it for chart values.
 	Walked bool
+
+	// Measurements are the readings of a snapshot, a live cluster and the clouds' files.
+	Measurements snapshot.Measurements
+	isSnapshot   bool
 
 	// dump is what exists, and loose what is proposed.
 	dump, loose objects
@@ -45,8 +52,8 @@ func (in *Input) Add(doc *values.Value) error {
 	switch {
 	case doc.Kind() == values.List:
 		return in.addList(doc.Items(), "List")
-	case kind == "Snapshot":
-		return in.addList(doc.Get("objects").Items(), kind)
+	case kind == snapshot.Kind:
+		return in.addSnapshot(doc)
 	case strings.HasSuffix(kind, "List") || doc.Get("items").Kind() == values.List:
 		return in.addList(doc.Get("items").Items(), kind)
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), "gpufleet.dev/"):
@@ -58,6 +65,33 @@ func (in *Input) Add(doc *values.Value) error {
 		return in.dump.add(doc, true)
 	}
 	return in.loose.add(doc, false)
+}
+
+// Flush ends a file. The items of a JSON array have no envelope.
+func (in *Input) Flush() error { return in.addList(nil, "List") }
+
+func (in *Input) addSnapshot(doc *values.Value) error {
+	switch err := snapshot.CheckVersion(doc.Get("apiVersion").Text()); {
+	case errors.Is(err, snapshot.ErrForeign):
+		return nil
+	case err != nil:
+		return &diag.InputError{Pos: doc.Locate("apiVersion"), Err: err}
+	}
+	var measurements snapshot.Measurements
+	if err := doc.Get("measurements").Into(&measurements); err != nil {
+		return err
+	}
+	in.AddMeasurements(measurements)
+	in.isSnapshot = true
+	return in.addList(doc.Get("objects").Items(), snapshot.Kind)
+}
+
+// AddMeasurements takes readings of the cluster, in place of earlier ones of the same subtypes.
+func (in *Input) AddMeasurements(m snapshot.Measurements) {
+	in.Measurements = in.Measurements.With(m)
+	if server, found := m.Subtype(snapshot.TypeK8s, "server"); found {
+		in.dump.cluster.Version = server.Data["version"].Text
+	}
 }
 
 func (in *Input) addList(items []*values.Value, kind string) error {
@@ -72,7 +106,7 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		}
 	}
 	// A repository also holds Lists that somebody wrote, which prove nothing absent.
-	if kind == "Snapshot" || !in.Walked || in.items.served {
+	if kind == snapshot.Kind || !in.Walked || in.items.served {
 		in.items.cluster.Kinds = in.items.kinds
 		in.dump.append(&in.items)
 	} else {
@@ -102,11 +136,21 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 func (in *Input) Append(other *Input) {
 	in.dump.append(&other.dump)
 	in.loose.append(&other.loose)
+	in.Measurements, in.isSnapshot = in.Measurements.With(other.Measurements), in.isSnapshot || other.isSnapshot
 	if other.fleet != nil {
 		mine := in.declared()
+		mine.Cluster = other.fleet.Cluster
 		mine.Pools = append(mine.Pools, other.fleet.Pools...)
 		mine.Classes = append(mine.Classes, other.fleet.Classes...)
 	}
+}
+
+// ClusterName returns the name that rendered documents give their cluster, or "".
+func (in *Input) ClusterName() string {
+	if in.fleet == nil {
+		return ""
+	}
+	return in.fleet.Cluster
 }
 
 // Recognised reports whether any document had to do with GPUs or described a cluster.
@@ -114,7 +158,7 @@ func (in *Input) Recognised() bool { return in.HasDump() || in.Proposes() }
 
 // HasDump reports whether the input says what exists in a cluster.
 func (in *Input) HasDump() bool {
-	return in.dump.concernsGPUs() || len(in.dump.nodes) > 0 || !in.Walked && len(in.dump.cluster.Kinds) > 0
+	return in.isSnapshot || in.dump.concernsGPUs() || len(in.dump.nodes) > 0 || !in.Walked && len(in.dump.cluster.Kinds) > 0
 }
 
 // Proposes reports whether the input has values or manifests that are not in a cluster yet.

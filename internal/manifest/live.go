@@ -32,9 +32,6 @@ func (in *Input) AddLive(objects []runtime.Object, kinds []string) error {
 	return nil
 }
 
-// SetServerVersion records the version of the cluster's API server.
-func (in *Input) SetServerVersion(version string) { in.dump.cluster.Version = version }
-
 func (o *objects) addLive(object runtime.Object) error {
 	pos := livePos(object)
 	switch object.(type) {

@@ -140,6 +140,8 @@ type ConfigMapRef struct {
 	Inline *values.Value
 	// Data is the ConfigMap's data, where it was found.
 	Data *values.Value
+	// ByHand is set where it exists and no Helm release owns it.
+	ByHand bool
 }
 
 // DRADriver is the kubelet plugin of NVIDIA's DRA driver.

@@ -44,6 +44,7 @@ const (
 
 // Fleet is the part of a fleet that no chart carries.
 type Fleet struct {
+	Cluster string
 	Pools   []*Pool
 	Classes []Class
 }

@@ -1,0 +1,10 @@
+// Command gpufleet checks, renders and rolls out the NVIDIA GPU set-up of Kubernetes clusters.
+package main
+
+import (
+	"os"
+
+	"gpufleet.dev/gpufleet/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/view"
+)
+
+func newShow() *cobra.Command {
+	var (
+		inputs inputFlags
+		format format
+		out    string
+	)
+	cmd := &cobra.Command{
+		Use:   "show PATH...",
+		Short: "Draw each card as it will be cut and advertised, and total the capacity",
+		Long: `Show draws the cards of each kind of node to the scale of their memory. It takes
+the same input as check. Errors go to standard error and give exit status 1,
+since the picture is then of something that does not work.`,
+		Example: `  gpufleet show examples/campus --cluster campus
+  gpufleet show --live`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			result, err := inputs.load(cmd, args)
+			if err != nil {
+				return err
+			}
+			var allocations []*allocation.Allocation
+			for _, c := range result.Clusters {
+				allocations = append(allocations, c.Proposed)
+			}
+			if err := emit(cmd, out, func(w io.Writer) error { return writeLayout(w, view.NewLayout(allocations...), format.name) }); err != nil {
+				return err
+			}
+			errors := slices.DeleteFunc(result.Findings(), func(f diag.Finding) bool { return f.Severity != diag.Error })
+			return stopOnErrors(cmd, errors, "the picture is of a set-up that does not work")
+		},
+	}
+	inputs.add(cmd, engine.Offline)
+	inputs.addEach(cmd)
+	format.add(cmd, "text", "json", "yaml")
+	cmd.Flags().StringVar(&out, "out", "", "write the picture to `FILE`")
+	return cmd
+}
+
+func writeLayout(w io.Writer, layout view.Layout, format string) error {
+	switch format {
+	case "json":
+		return view.JSON(w, layout)
+	case "yaml":
+		return view.YAML(w, layout)
+	}
+	return layout.Text(w, styleFor(w))
+}

@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/check"
+	"gpufleet.dev/gpufleet/internal/constraint"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/snapshot"
+)
+
+// A Cluster is one cluster of the input, predicted and checked.
+type Cluster struct {
+	// Name is empty where the input is of one cluster and does not name it.
+	Name string
+	// Observed is nil without a dump. Proposed is the end state, which with
+	// nothing but a dump is the observed one.
+	Observed, Proposed *allocation.Allocation
+	Findings           diag.Findings
+
+	// Fleet is nil for other input.
+	Fleet *fleet.Cluster
+	// Connection is nil unless the cluster was read live.
+	Connection *kube.Cluster
+
+	// given is all the input but the fleet.
+	given   *manifest.Input
+	subject check.Subject
+	ignore  []string
+}
+
+func (c *Cluster) readLive(ctx context.Context, options kube.Options) (warnings []string, err error) {
+	if c.Fleet != nil {
+		options.Context = cmp.Or(options.Context, c.Fleet.Context)
+	}
+	if c.Connection, err = kube.Connect(options); err != nil {
+		return nil, err
+	}
+	inventory, err := c.Connection.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.given.Walked = false
+	c.given.AddMeasurements(snapshot.Server(inventory.Version))
+	return inventory.Warnings, c.given.AddLive(inventory.Objects, inventory.Kinds)
+}
+
+func (c *Cluster) evaluate() error {
+	in := c.given
+	if c.Fleet != nil {
+		c.subject.Fleet, c.subject.Output = c.Fleet, c.Fleet.Compile(fleet.Keep{})
+		var err error
+		if in, err = c.with(c.subject.Output); err != nil {
+			return err
+		}
+	}
+	observed, proposed := in.Sites(c.Name)
+	c.Proposed = allocation.Predict(proposed)
+	if observed == proposed {
+		c.Observed = c.Proposed
+	} else if observed != nil {
+		c.Observed = allocation.Predict(observed)
+	}
+	c.subject.Allocation, c.subject.Observed = c.Proposed, c.Observed
+	if observed != nil {
+		c.subject.Readings = readings(c.given.Measurements, observed)
+	}
+	if c.Fleet != nil && observed != nil {
+		_, err := c.widen(nil)
+		return err
+	}
+	c.Findings = check.Run(&c.subject, c.ignore)
+	return nil
+}
+
+// with returns the compiled fleet under the rest of the input.
+func (c *Cluster) with(out *fleet.Output) (*manifest.Input, error) {
+	in, err := out.Input()
+	if err == nil {
+		in.Append(c.given)
+	}
+	return in, err
+}
+
+func readings(measurements snapshot.Measurements, s *site.Site) *constraint.Readings {
+	r := &constraint.Readings{Measurements: measurements}
+	if len(s.Nodes) > 0 {
+		r.GPUNodes = map[string]map[string]string{}
+	}
+	for _, n := range s.Nodes {
+		if n.HasGPU() {
+			r.GPUNodes[n.Name] = n.Labels
+		}
+	}
+	return r
+}

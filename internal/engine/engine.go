@@ -1,0 +1,190 @@
+// Package engine takes paths, or a live cluster, to Sites, Allocations and
+// findings. Every command goes through it, so all give the same verdict.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/snapshot"
+)
+
+// A Request says what to read.
+type Request struct {
+	// Paths are fleets, other directories, files, or "-" for Stdin.
+	Paths []string
+	Stdin io.Reader
+	// Cluster picks one of several, and Each is a pattern whose matches are one cluster each.
+	Cluster, Each string
+	// NeedsFleet refuses input that is not a fleet, alone or with a dump.
+	NeedsFleet bool
+
+	Live  Liveness
+	Kube  kube.Options
+	Cloud snapshot.CloudFiles
+
+	// Ignore holds rules whose findings are dropped.
+	Ignore []string
+}
+
+// Liveness says when the kubeconfig's cluster is read.
+type Liveness uint8
+
+// Only the first never opens a connection.
+const (
+	Offline Liveness = iota
+	Live
+	LiveWithoutDump
+)
+
+// A Result is the clusters that the input describes.
+type Result struct {
+	Clusters []*Cluster
+	// Read counts the files that were used, and PassedOver the others in the directories given.
+	Read, PassedOver int
+	// Warnings say what could not be read of a live cluster.
+	Warnings []string
+}
+
+// Findings returns those of every cluster.
+func (r *Result) Findings() diag.Findings {
+	all := diag.Findings{}
+	for _, c := range r.Clusters {
+		all = append(all, c.Findings...)
+	}
+	return all
+}
+
+// One returns the only cluster, or an error that lists the choices.
+func (r *Result) One() (*Cluster, error) {
+	if len(r.Clusters) == 1 {
+		return r.Clusters[0], nil
+	}
+	names := make([]string, len(r.Clusters))
+	for i, c := range r.Clusters {
+		names[i] = c.Name
+	}
+	return nil, chooseOne(names)
+}
+
+func chooseOne(names []string) error {
+	return fmt.Errorf("there are %s; choose one with --cluster: %s", diag.Count(len(names), "cluster"), diag.List(names))
+}
+
+// Load reads the request's input and checks it. Any error means that the input
+// or the request is unusable: what is wrong in usable input is a finding.
+func Load(ctx context.Context, req Request) (*Result, error) {
+	// The clouds' files are explicit input, so a bad one fails before any cluster is touched.
+	cloud, err := req.Cloud.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	given, err := readPaths(req)
+	if err != nil {
+		return nil, err
+	}
+	parts, err := given.parts(req)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Read: given.read, PassedOver: given.passedOver}
+	live := req.Live == Live || req.Live == LiveWithoutDump && !given.hasDump()
+	if len(parts) > 1 && (live || len(cloud) > 0 || given.repo != nil && given.hasDump()) {
+		return nil, chooseOne(partNames(parts))
+	}
+	for _, p := range parts {
+		c := &Cluster{Name: p.name, given: p.input, ignore: req.Ignore}
+		if given.repo != nil {
+			if c.Fleet, err = given.repo.Cluster(p.name); err != nil {
+				return nil, err
+			}
+			result.Read += len(c.Fleet.Layers) + 1
+		}
+		if live {
+			if result.Warnings, err = c.readLive(ctx, req.Kube); err != nil {
+				return nil, err
+			}
+		}
+		c.given.AddMeasurements(cloud)
+		if err := c.evaluate(); err != nil {
+			return nil, err
+		}
+		result.Clusters = append(result.Clusters, c)
+	}
+	return result, nil
+}
+
+// A part is the input that describes one cluster.
+type part struct {
+	name  string
+	input *manifest.Input
+}
+
+func partNames(parts []part) []string {
+	names := make([]string, len(parts))
+	for i, p := range parts {
+		names[i] = p.name
+	}
+	return names
+}
+
+// parts divides the input among its clusters, and keeps the one that was asked for.
+func (g *given) parts(req Request) ([]part, error) {
+	if err := g.suits(req); err != nil {
+		return nil, err
+	}
+	var parts []part
+	if g.repo == nil {
+		var err error
+		if parts, err = partition(g.files, req.Each); err != nil {
+			return nil, err
+		}
+	} else {
+		for _, name := range g.repo.Clusters() {
+			parts = append(parts, part{name: name, input: join(g.files)})
+		}
+	}
+	if req.Cluster == "" {
+		return parts, nil
+	}
+	if len(parts) == 1 && g.repo == nil && parts[0].input.ClusterName() == "" {
+		parts[0].name = req.Cluster
+	}
+	if i := slices.IndexFunc(parts, func(p part) bool { return p.name == req.Cluster }); i >= 0 {
+		return parts[i : i+1], nil
+	}
+	return nil, fmt.Errorf("there is no cluster %q; there is %s", req.Cluster, diag.List(partNames(parts)))
+}
+
+// suits says why the input is not what the request needs, if it is not.
+func (g *given) suits(req Request) error {
+	proposal := slices.IndexFunc(g.files, func(f *manifest.File) bool { return f.Proposes() })
+	dump := slices.IndexFunc(g.files, func(f *manifest.File) bool { return f.HasDump() })
+	switch {
+	case req.NeedsFleet && g.repo == nil:
+		return fmt.Errorf("%s is not a fleet: it has no fleet/<cluster>.yaml", cmp.Or(append(slices.Clone(req.Paths), "the input")...))
+	case req.NeedsFleet && proposal >= 0:
+		return diag.Errorf(diag.Pos{File: g.files[proposal].Path}, "this is not a dump of a cluster, and a fleet takes no other values")
+	case req.NeedsFleet && len(req.Paths) > 1 && dump < 0:
+		return diag.Errorf(diag.Pos{File: req.Paths[len(req.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
+	case req.Live == Live && dump >= 0:
+		return diag.Errorf(diag.Pos{File: g.files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
+	case g.repo == nil && proposal < 0 && dump < 0 && (req.Live == Offline || len(req.Paths) > 0):
+		return g.nothingRecognised(req.Paths)
+	}
+	return nil
+}
+
+func (g *given) nothingRecognised(paths []string) error {
+	if len(paths) == 0 {
+		return errors.New("give a fleet, Helm values, a dump or a directory, or --live")
+	}
+	return fmt.Errorf("nothing in %s is recognised as a fleet, the values or config of NVIDIA's components, or a dump of a cluster", diag.List(paths))
+}

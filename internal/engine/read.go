@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// StdinName stands for standard input in positions.
+const StdinName = "<stdin>"
+
+// given is all that the paths of one request hold.
+type given struct {
+	repo             *fleet.Repo
+	files            []*manifest.File
+	seen             map[string]bool
+	read, passedOver int
+}
+
+func readPaths(req Request) (*given, error) {
+	g := &given{seen: map[string]bool{}}
+	for _, path := range req.Paths {
+		if err := g.add(path, req.Stdin); err != nil {
+			return nil, err
+		}
+	}
+	if err := manifest.Link(g.files, readValues); err != nil {
+		return nil, err
+	}
+	for _, f := range g.files {
+		if f.Used || f.Recognised() {
+			g.read++
+		} else {
+			g.passedOver++
+		}
+	}
+	return g, nil
+}
+
+func (g *given) hasDump() bool {
+	return slices.ContainsFunc(g.files, func(f *manifest.File) bool { return f.HasDump() })
+}
+
+func (g *given) add(path string, stdin io.Reader) error {
+	if path == "-" {
+		return g.addStream(StdinName, stdin, false)
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return g.addFile(path, false)
+	}
+	repo, err := fleet.Open(path)
+	switch {
+	case err != nil:
+		return err
+	case repo == nil:
+		return g.walk(path)
+	case g.repo != nil:
+		return fmt.Errorf("%s and %s are both fleets; give one at a time", g.repo.Dir(), path)
+	}
+	g.repo = repo
+	return nil
+}
+
+func (g *given) walk(dir string) error {
+	paths, others, err := input.Walk(dir)
+	if err != nil {
+		return err
+	}
+	g.passedOver += others
+	for _, path := range paths {
+		if err := g.addFile(path, true); err != nil && concernsGPUs(path) {
+			return err
+		} else if err != nil {
+			g.passedOver++
+		}
+	}
+	return nil
+}
+
+// concernsGPUs decides whether a file that cannot be read is worth stopping for.
+// A repository is full of templates, and of other people's files.
+func concernsGPUs(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer func() { _ = f.Close() }()
+	data, _ := io.ReadAll(io.LimitReader(f, input.MaxDocument))
+	data = bytes.ReplaceAll(data, []byte{0}, nil) // UTF-16
+	holds := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(data, []byte(word)) })
+	}
+	return !holds("{{", "%{", "\n${") && holds("nvidia.com/", "gpu-operator", "dra-driver", "nvidia-device-plugin",
+		"devicePlugin:", "migManager:", "\nmig:", "mig-configs", "timeSlicing", "gpuResourcesEnabledOverride", "nvidiaDriverRoot")
+}
+
+func (g *given) addFile(path string, walked bool) error {
+	if g.seen[filepath.Clean(path)] {
+		return nil
+	}
+	g.seen[filepath.Clean(path)] = true
+	r, err := input.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = r.Close() }()
+	return g.addStream(path, r, walked)
+}
+
+func (g *given) addStream(name string, r io.Reader, walked bool) error {
+	in := &manifest.Input{Walked: walked}
+	if err := readDocuments(in, name, r); err != nil {
+		return err
+	}
+	g.files = append(g.files, &manifest.File{Path: name, Input: in})
+	return nil
+}
+
+func readDocuments(in *manifest.Input, name string, r io.Reader) error {
+	for doc, err := range input.Documents(name, r) {
+		if err != nil {
+			return err
+		}
+		parse, add := values.ParseYAML, in.Add
+		if doc.JSON {
+			parse = values.ParseJSON
+		}
+		if doc.Item {
+			add = in.AddItem
+		}
+		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
+		if err == nil {
+			err = add(tree)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return in.Flush()
+}
+
+// readValues reads a file that is known to hold a chart's values.
+func readValues(path string) (*values.Value, error) {
+	data, err := input.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return values.ParseLayers(diag.Pos{File: path, Line: 1, Column: 1}, data)
+}
+
+// join lays the files over each other, in their order.
+func join(files []*manifest.File) *manifest.Input {
+	all := &manifest.Input{Walked: len(files) > 0}
+	for _, f := range files {
+		all.Append(f.Input)
+		all.Walked = all.Walked && f.Walked
+	}
+	return all
+}

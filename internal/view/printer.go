@@ -1,0 +1,95 @@
+// Package view presents results, to people and to programs. Text from the input
+// stays text in every format.
+package view
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// Style says how text is dressed.
+type Style struct {
+	// Colour is for a terminal, and never under NO_COLOR.
+	Colour bool
+	// Source returns the line at a position, or "". It may be nil.
+	Source func(diag.Pos) string
+}
+
+// A Tone is one of the terminal's graphic renditions.
+type Tone string
+
+// The tones that are used. None carries a meaning that the words do not.
+const (
+	Bold   Tone = "1"
+	Faint  Tone = "2"
+	Red    Tone = "1;31"
+	Green  Tone = "32"
+	Yellow Tone = "1;33"
+	Cyan   Tone = "36"
+)
+
+// Paint returns text that is already safe, in a tone.
+func (s Style) Paint(tone Tone, text string) string {
+	if !s.Colour || text == "" {
+		return text
+	}
+	return "\x1b[" + string(tone) + "m" + text + "\x1b[0m"
+}
+
+// Safe returns foreign text on one line, with whatever a terminal or a log
+// would act on spelled out.
+func Safe(text string) string {
+	unsafe := func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }
+	if !strings.ContainsFunc(text, unsafe) {
+		return text
+	}
+	var b strings.Builder
+	for _, r := range text {
+		if unsafe(r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// A page gathers output, so that a failure leaves none of it behind.
+type page struct {
+	Style
+	bytes.Buffer
+}
+
+func (p *page) linef(format string, args ...any) {
+	p.WriteString(strings.TrimRight(fmt.Sprintf(format, args...), " ") + "\n")
+}
+
+func (p *page) flush(w io.Writer) error {
+	_, err := p.WriteTo(w)
+	return err
+}
+
+// JSON writes data indented, with <, > and & as they are.
+func JSON[T any](w io.Writer, data T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(data)
+}
+
+// YAML writes what JSON would, as YAML.
+func YAML[T any](w io.Writer, data T) error {
+	tree, err := values.From(diag.Pos{}, data)
+	if err == nil {
+		_, err = w.Write(tree.YAML())
+	}
+	return err
+}
