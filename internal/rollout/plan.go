@@ -40,6 +40,7 @@ type Plan struct {
 	Notes []string `json:"notes"`
 
 	clusterUID string
+	filtered   bool
 	evict      EvictMode
 	classes    []wantedClass
 }
@@ -122,9 +123,12 @@ func NewPlan(observed, proposed *allocation.Allocation, findings diag.Findings, 
 	return p.Plan, nil
 }
 
-// HasChanges reports whether any node is not yet as the fleet says.
+// HasChanges reports whether any node is not yet as the fleet says. Unless the
+// plan is for some nodes only, so does a resource that no node offers yet, which
+// may take nothing but a DeviceClass.
 func (p *Plan) HasChanges() bool {
-	return len(p.Nodes) > 0 || slices.ContainsFunc(p.Replacements, func(r Replacement) bool { return len(r.Old) > 0 })
+	return len(p.Nodes) > 0 || slices.ContainsFunc(p.Replacements, func(r Replacement) bool { return len(r.Old) > 0 }) ||
+		!p.filtered && slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 })
 }
 
 // Targets returns where each node goes, in the order in which to start them.

@@ -37,7 +37,7 @@ func TestPlanSeesAClassRenameDevicesOfUntouchedNodes(t *testing.T) {
 	s := newScene(t, "a:dra>dra")
 	s.proposed = strings.Replace(s.proposed, "nvidia.com/gh200", "nvidia.com/big", 1)
 	p := s.plan()
-	s.expect("nodes and renames", []any{plannedNames(p), p.Renames}, "[[] [{nvidia.com/gh200 nvidia.com/big [a]}]]")
+	s.expect("nodes and renames", []any{plannedNames(p), p.Renames, p.HasChanges()}, "[[] [{nvidia.com/gh200 nvidia.com/big [a]}] true]")
 }
 
 func TestPlanOrder(t *testing.T) {

@@ -50,8 +50,7 @@ func (p *planner) strandPods(after *fit.Cluster) {
 	for _, why := range slices.Sorted(maps.Keys(pods)) {
 		slices.Sort(pods[why])
 		f := warning(ruleStranded, "change what these pods ask for, keep a node that serves them, or pass --allow-stranded to apply",
-			"%s would be evicted with nowhere to go: %s", diag.Count(len(pods[why]), "pod"), diag.List(pods[why]))
-		f.Message += ". Afterwards: " + why
+			"%s would be evicted with nowhere to go: %s. Afterwards: %s", diag.Count(len(pods[why]), "pod"), diag.List(pods[why]), why)
 		p.warn(f, nodes[why]...)
 	}
 }

@@ -40,6 +40,7 @@ func newPlanner(observed *allocation.Allocation, opts PlanOptions) *planner {
 			Nodes: []NodePlan{}, Replacements: []Replacement{}, Capacity: []Capacity{}, Renames: []Rename{},
 			Stranded: []string{}, StrandedWorkloads: []string{}, Budgets: []BlockingBudget{}, Consent: []PodConsent{},
 			Findings: diag.Findings{}, Refusals: []Refusal{}, Notes: []string{}, clusterUID: s.Cluster.UID, evict: opts.Evict,
+			filtered: len(opts.Nodes)+len(opts.Pools) > 0,
 		},
 	}
 	for _, n := range s.Nodes {
@@ -104,6 +105,9 @@ func (p *planner) nodePlan(seen Observed, a aim, causes []Cause) NodePlan {
 	}
 	if !n.Skipped && slices.Contains(n.Steps, Drain) {
 		n.occupants = seen.Occupants(a.Target, p.opts.Options)
+	}
+	if len(n.occupants.Consent) > 0 && standing.Refused {
+		n.Why = "" // The plan lists all the consent that is missing, not each node's first.
 	}
 	n.Evicts, n.Awaits = podNames(n.occupants.Evict), podNames(n.occupants.Await)
 	return n

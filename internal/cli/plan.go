@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/deliver"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/view"
+)
+
+// moveFlags say which nodes move and how. plan takes them to foresee what apply will do with them.
+type moveFlags struct {
+	options        rollout.PlanOptions
+	maxUnavailable deliver.Limit
+}
+
+func (f *moveFlags) add(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &f.options
+	f.maxUnavailable = deliver.Limit{N: 25, Percent: true}
+	flags.StringSliceVar(&o.Nodes, "nodes", nil, "only the nodes with these `NAMES`")
+	flags.StringSliceVar(&o.Pools, "pool", nil, "only the nodes that enter or leave the pool `NAME`; may be repeated")
+	flags.IntVar(&o.Parallel, "parallel", 1, "work on `N` nodes at once")
+	flags.Var(&f.maxUnavailable, "max-unavailable", "the most GPU nodes that may be cordoned or NotReady, for any reason")
+	flags.Var(&o.Evict, "evict", "which pods a drain evicts; with none it waits for those that hold a GPU")
+	flags.BoolVar(&o.Force, "force", false, "evict pods that have no controller")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have emptyDir volumes")
+	flags.BoolVar(&o.IncludeCordoned, "include-cordoned", false, "move nodes that someone else cordoned, and leave them cordoned")
+	flags.BoolVar(&o.AllowStranded, "allow-stranded", false, "evict pods that will have nowhere to go")
+}
+
+// validate also refuses an empty filter, which an unset shell variable makes and which would mean every node.
+func (f *moveFlags) validate(cmd *cobra.Command) error {
+	switch {
+	case f.options.Parallel < 1:
+		return fmt.Errorf("--parallel must be at least 1, and is %d", f.options.Parallel)
+	case cmd.Flags().Changed("nodes") && len(f.options.Nodes) == 0:
+		return errors.New("--nodes names no node")
+	case cmd.Flags().Changed("pool") && len(f.options.Pools) == 0:
+		return errors.New("--pool names no pool")
+	}
+	return nil
+}
+
+func (f *moveFlags) planOptions(c *engine.Cluster) rollout.PlanOptions {
+	options := f.options
+	options.MaxUnavailable = f.maxUnavailable.Of(c.GPUNodes())
+	return options
+}
+
+type planFlags struct {
+	inputs   inputFlags
+	move     moveFlags
+	format   format
+	out      string
+	exitCode bool
+}
+
+func newPlan() *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use:   "plan FLEET [DUMP]",
+		Short: "Say, node by node, what would change and whom it would disturb",
+		Long: `Plan compares a fleet with a dump, or with the kubeconfig's cluster where none is
+given. It lists the nodes to drain and the pods to evict, the pods and workloads
+left with nowhere to go, the capacity on the way, what apply would refuse over,
+and the commands that make the change. It writes nothing to the cluster.
+
+Give it the flags that apply will get, as they change the answer.`,
+		Example: `  gpufleet plan examples/campus examples/campus/snapshots/campus.yaml --cluster campus
+  gpufleet plan examples/campus --cluster campus --pool notebooks --out notebooks.plan`,
+		Args: paths(1, 2),
+		RunE: f.run,
+	}
+	f.inputs.add(cmd, engine.LiveWithoutDump)
+	f.inputs.request.NeedsFleet = true
+	f.move.add(cmd)
+	f.format.add(cmd, "text", "json")
+	cmd.Flags().StringVar(&f.out, "out", "", "also save the plan to `FILE`, for apply --plan")
+	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there are changes")
+	return cmd
+}
+
+func (f *planFlags) run(cmd *cobra.Command, args []string) error {
+	if err := errors.Join(f.move.validate(cmd), mayHoldPlan(f.out)); err != nil {
+		return err
+	}
+	result, err := f.inputs.load(cmd, args)
+	if err != nil {
+		return err
+	}
+	cluster, err := result.One()
+	if err != nil {
+		return err
+	}
+	plan, err := cluster.Plan(f.move.planOptions(cluster))
+	if err != nil {
+		return err
+	}
+	report := view.PlanReport{Plan: plan}
+	if report.Commands, err = planCommands(cmd, args, cluster, f.out); err != nil {
+		return err
+	}
+	if err := f.save(plan); err != nil {
+		return err
+	}
+	if stdout := cmd.OutOrStdout(); f.format.name == "json" {
+		err = view.JSON(stdout, report)
+	} else {
+		err = report.Text(stdout, styleFor(stdout))
+	}
+	if err != nil {
+		return err
+	}
+	return f.verdict(plan)
+}
+
+func (f *planFlags) save(plan *rollout.Plan) error {
+	if f.out == "" || plan.Findings.HasErrors() {
+		return nil
+	}
+	data, err := plan.Save()
+	if err != nil {
+		return err
+	}
+	return output.Write(output.File{Path: f.out, Data: data, Mode: 0o644})
+}
+
+func (f *planFlags) verdict(plan *rollout.Plan) error {
+	errorCount := diag.Count(plan.Findings.Count(diag.Error), "error")
+	switch {
+	case plan.Findings.HasErrors() && f.out != "":
+		return exitError{exitFault, fmt.Errorf("%s; the plan was not saved", errorCount)}
+	case plan.Findings.HasErrors():
+		return exitError{exitFault, fmt.Errorf("%s; apply would refuse this plan", errorCount)}
+	case f.exitCode && plan.HasChanges():
+		return exitError{status: exitFault}
+	}
+	return nil
+}
+
+// mayHoldPlan refuses a destination that holds anything but an earlier plan.
+func mayHoldPlan(path string) error {
+	if path == "-" {
+		return errors.New("--out takes a file; -o json prints the plan")
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return fmt.Errorf("--out: %w", err)
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("--out: %s is not a regular file", path)
+	case info.Size() == 0:
+		return nil
+	}
+	data, err := input.ReadFile(path)
+	if err == nil {
+		_, err = rollout.ReadSaved(data)
+	}
+	if err != nil {
+		return fmt.Errorf("--out: %s holds something other than a plan that this gpufleet can read; remove it or choose another name", path)
+	}
+	return nil
+}

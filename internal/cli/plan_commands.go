@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/view"
+)
+
+// renderedDir is where the commands that a plan prints put their files.
+const renderedDir = "rendered"
+
+// planCommands returns the commands that carry out a plan, with the flags that
+// it was made with. All read the live cluster, as a dump may be old by then.
+func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, saved string) (view.PlanCommands, error) {
+	folder, err := c.Render("", false)
+	if err != nil {
+		return view.PlanCommands{}, err
+	}
+	connecting := givenFlags(cmd, "kubeconfig", "context")
+	fleet := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting,
+		givenFlags(cmd, "aks-gpu-pools", "gke-gpu-pools", "eks-gpu-pools", "oke-addons", "ignore"))
+	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict", "force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
+	rendering := slices.Concat([]string{"gpufleet", "render"}, fleet, []string{"--live", "--out", renderedDir})
+	install := shellLine("sh", filepath.Join(renderedDir, c.Name, render.InstallFile))
+
+	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: append([]render.Command{}, folder.Commands...)}
+	if len(folder.Files) > 0 {
+		commands.Widen = []string{shellLine(rendering...), install}
+		commands.Narrow = []string{shellLine(append(rendering, "--narrow")...), install}
+	}
+	if saved != "" {
+		if c.Fleet.Context != "" && !cmd.Flags().Changed("context") {
+			connecting = append(connecting, "--context="+c.Fleet.Context)
+		}
+		fleet = append([]string{"--plan", saved}, connecting...)
+	}
+	commands.Move = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, fleet, moving)...)}
+	return commands, nil
+}
+
+// fleetPath tells the fleet from the dump, which may come in either order.
+func fleetPath(args []string) string {
+	i := slices.IndexFunc(args, func(path string) bool {
+		info, err := os.Stat(filepath.Join(path, "fleet"))
+		return err == nil && info.IsDir()
+	})
+	path := args[max(i, 0)]
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
+	}
+	return path
+}
+
+// givenFlags spells those of the named flags that the user set.
+func givenFlags(cmd *cobra.Command, names ...string) []string {
+	var words []string
+	for _, name := range names {
+		flag := cmd.Flags().Lookup(name)
+		if !flag.Changed {
+			continue
+		}
+		value := flag.Value.String()
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			value = strings.Join(list.GetSlice(), ",")
+		}
+		if value == flag.NoOptDefVal && value != "" {
+			words = append(words, "--"+name)
+		} else {
+			words = append(words, "--"+name+"="+value)
+		}
+	}
+	return words
+}
+
+func shellLine(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = render.Quote(word)
+	}
+	return strings.Join(quoted, " ")
+}
