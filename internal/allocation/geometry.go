@@ -105,7 +105,7 @@ func (n *Node) applyStock(key string, asked diag.Note) {
 	case ok:
 		n.setCards(site.MIGEntry{All: true, Geometry: g}, asked)
 	case gpu.IsStockLayout(key):
-		n.obstruct(GeometryDoesNotFit, notes(asked), "stock layout %s is not one for a %s, whose profiles are %s",
+		n.obstruct(GeometryDoesNotFit, notes(asked), "stock layout %s is not one for model %s, whose profiles are %s",
 			key, model.ID, diag.List(model.ProfileNames()))
 	default:
 		n.obstruct(LayoutMissing, notes(asked), "layout %s is not a stock layout, and no custom config is named", key)

@@ -97,7 +97,7 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 
 func (n *Node) mpsLimit() (limit int, card string) {
 	if model := n.Hardware.Model; model != nil {
-		return model.MaxMPSReplicas(), "a " + model.ID
+		return model.MaxMPSReplicas(), "model " + model.ID
 	}
 	major, err := strconv.Atoi(n.Labels[site.LabelComputeMajor])
 	if err != nil {

@@ -71,7 +71,7 @@ func deviceInTwoClasses(c *fleet.Cluster, p *fleet.Pool, d fleet.Device, report 
 		}
 	}
 	if len(names) > 1 {
-		report.Errorf("the %s of a %s are in the classes %s", d, p.Model, diag.List(names))
+		report.Errorf("the %s of model %s are in the classes %s", d, p.Model, diag.List(names))
 	}
 }
 

@@ -95,7 +95,7 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 				switch nearest, slip := diag.Nearest(f.Key, siblings); {
 				case decisive != (meant != ""):
 				case decisive:
-					report.Fixf("write it as %s", meant).Errorf("%s does not read %s, so %s keeps its default", doc.reader, name, meant)
+					report.Fixf("write it as %s", meant).Errorf("%s does not read %s, which looks meant for %s", doc.reader, name, meant)
 				case slip:
 					report.Fixf("did you mean %s?", nearest).Warnf("%s does not read %s", doc.reader, name)
 				default:

@@ -167,14 +167,20 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 		// Discovery has been there if it has said which OS the node runs.
 		report.Citing(declared, diag.Notef(n.Seen.Pos, "nothing on the node shows a GPU")).Reportf(errorIf(n.Labels[site.LabelOSID] != ""), "pool %s has nodes without a GPU", p.Name)
 	case known != nil && known != p.Model:
-		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes have a %s", p.Name, p.Model.ID, known.ID)
-	case known == nil && hw.Reported != "" && !strings.HasPrefix(gpu.Product{Name: hw.Reported}.Label(), p.Product.Label()):
-		report.Citing(declared, reported).Fixf("if that is a %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
+		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes are of %s", p.Name, p.Model.ID, known.ID)
+	case known == nil && hw.Reported != "" && !isProduct(hw.Reported, p.Product):
+		report.Citing(declared, reported).Fixf("if that is of the model %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
 			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a card that the catalogue lacks", p.Name, p.Model.ID)
 	case hw.Cards != p.Cards:
 		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.Cards, "card"))).
 			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.Cards, hw.Cards)
 	}
+}
+
+// isProduct compares a name, or a label with the suffixes of sharing and MIG, with a product.
+func isProduct(reported string, p gpu.Product) bool {
+	label, _, _ := strings.Cut(strings.TrimSuffix(gpu.Product{Name: reported}.Label(), "-SHARED"), "-MIG-")
+	return label == p.Label()
 }
 
 // poolNotServed is the net under the other rules: it speaks only where they have found no error.

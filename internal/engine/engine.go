@@ -53,11 +53,20 @@ type Result struct {
 	Warnings []string
 }
 
-// Findings returns those of every cluster.
+// Findings returns those of every cluster. A fault in a file that the clusters
+// of a walk share is given once.
 func (r *Result) Findings() diag.Findings {
-	all := diag.Findings{}
+	type fault struct {
+		rule, message string
+		pos           diag.Pos
+	}
+	all, seen := diag.Findings{}, map[fault]bool{}
 	for _, c := range r.Clusters {
-		all = append(all, c.Findings...)
+		for _, f := range c.Findings {
+			if key := (fault{f.Rule, f.Message, f.Pos}); c.Fleet != nil || !seen[key] {
+				seen[key], all = true, append(all, f)
+			}
+		}
 	}
 	return all
 }

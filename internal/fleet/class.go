@@ -109,7 +109,7 @@ func (c *Cluster) validateClass(k *Class) {
 		offered = offered || model == nil || hasProfile(model, k.MIG)
 	}
 	if !offered && len(k.Model) > 0 {
-		c.problem(k.Pos("mig"), "class %s has the MIG profile %q, and a %s has %s", k.Name, k.MIG, k.Model[0], cmp.Or(strings.Join(gpu.ByID(k.Model[0]).ProfileNames(), ", "), "none"))
+		c.problem(k.Pos("mig"), "class %s has the MIG profile %q, and model %s has %s", k.Name, k.MIG, k.Model[0], cmp.Or(strings.Join(gpu.ByID(k.Model[0]).ProfileNames(), ", "), "none"))
 	}
 	oneOf(c, k.Pos("sharing"), "a class's sharing", k.Sharing, site.TimeSlicing, site.MPS)
 	for _, name := range k.Pools {

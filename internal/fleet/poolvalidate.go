@@ -44,7 +44,7 @@ func (c *Cluster) validateMembers(p *Pool) {
 func (c *Cluster) validateHardware(p *Pool) {
 	if p.Hardware = c.model(p.Pos("model"), "pool "+p.Name, p.Model); p.Hardware != nil {
 		if other, _ := gpu.ByProduct(p.Product); other != nil && other != p.Hardware {
-			c.problem(p.Pos("product"), "the product %q is a %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
+			c.problem(p.Pos("product"), "the product %q is of the model %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
 		}
 	}
 	if p.GPUs < 1 || p.GPUs > site.MaxCards {
@@ -77,7 +77,7 @@ func (c *Cluster) validateAdvertiser(p *Pool) {
 	case external && len(p.MIG) > 0:
 		c.problem(p.Pos("mig"), "the platform cuts the cards of pool %s, so it cannot have mig", p.Name)
 	case p.Advertiser == site.DRA && p.Hardware != nil && len(p.Products()) == 0:
-		c.problem(p.Pos("model"), "a DeviceClass selects cards by product name, and none is known for a %s: give pool %s a product, as nvidia-smi -L prints it", p.Model, p.Name)
+		c.problem(p.Pos("model"), "a DeviceClass selects cards by product name, and none is known for model %s: give pool %s a product, as nvidia-smi -L prints it", p.Model, p.Name)
 	}
 	s := p.Sharing
 	if s == nil {
@@ -114,7 +114,7 @@ func (c *Cluster) validateTaints(p *Pool) {
 func (c *Cluster) assignCuts(p *Pool) {
 	p.Cards = make([]*Cut, p.GPUs)
 	if len(p.MIG) > 0 && !p.Hardware.SupportsMIG() {
-		c.problem(p.Pos("mig"), "pool %s has mig, and a %s cannot be cut by MIG", p.Name, p.Model)
+		c.problem(p.Pos("mig"), "pool %s has mig, and model %s cannot be cut by MIG", p.Name, p.Model)
 		return
 	}
 	for i := range p.MIG {
