@@ -80,6 +80,7 @@ Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
 		newExplain(),
 		newRender(),
 		newPlan(),
+		newApply(),
 		newVersion(),
 	)
 	return root

@@ -1,0 +1,124 @@
+package view
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// LiveProgress keeps a line for each node under way at the foot of a terminal.
+// A node that has ended leaves its last line above them.
+type LiveProgress struct {
+	// Summary gets the end, as it would after a log.
+	Summary  LogProgress
+	Terminal io.Writer
+	Style    Style
+	// Size returns the terminal's columns and rows.
+	Size func() (width, height int)
+	// Total is the number of nodes in the rollout.
+	Total int
+
+	rows  []liveRow
+	done  int
+	drawn int
+}
+
+type liveRow struct {
+	rollout.NodeStatus
+	since time.Time
+}
+
+func (l *LiveProgress) Event(e rollout.Event) {
+	p := l.erased()
+	row := liveRow{e.NodeStatus, e.Time}
+	i := slices.IndexFunc(l.rows, func(r liveRow) bool { return r.Node == e.Node })
+	if i >= 0 {
+		row.since = l.rows[i].since
+	}
+	switch live := e.State == rollout.Working || e.State == rollout.Waiting; {
+	case live && i >= 0:
+		l.rows[i] = row
+	case live:
+		l.rows = append(l.rows, row)
+	default:
+		l.rows = slices.DeleteFunc(l.rows, func(r liveRow) bool { return r.Node == e.Node })
+		l.leave(p, row, e.Time)
+	}
+	l.draw(p, e.Time)
+}
+
+func (l *LiveProgress) leave(p *page, row liveRow, now time.Time) {
+	switch line := statusLine(row.NodeStatus); row.State {
+	case rollout.Notice:
+		p.linef("%s", line)
+	case rollout.Done:
+		l.done++
+		p.linef("%s in %s", p.Paint(Green, line), now.Sub(row.since).Round(time.Second))
+	default:
+		p.linef("%s", p.Paint(stateTones[row.State], line))
+	}
+}
+
+func (l *LiveProgress) Tick(now time.Time) {
+	l.draw(l.erased(), now)
+}
+
+func (l *LiveProgress) End(r rollout.Result) {
+	_ = l.erased().flush(l.Terminal)
+	l.Summary.End(r)
+}
+
+// erased returns a page that begins by wiping the live lines.
+func (l *LiveProgress) erased() *page {
+	p := &page{Style: l.Style}
+	if l.drawn > 0 {
+		fmt.Fprintf(p, "\r\x1b[%dA\x1b[J", l.drawn)
+	}
+	l.drawn = 0
+	return p
+}
+
+// draw keeps within the terminal, since lines that wrap or scroll away cannot be wiped.
+func (l *LiveProgress) draw(p *page, now time.Time) {
+	width, height := l.Size()
+	rows := slices.Clone(l.rows)
+	slices.SortStableFunc(rows, func(a, b liveRow) int { return strings.Compare(string(b.State), string(a.State)) }) // Working, then waiting.
+	rows = rows[:min(len(rows), max(height-2, 0))]
+	nameWidth := 0
+	for _, row := range rows {
+		nameWidth = max(nameWidth, len(row.Node))
+	}
+	for _, row := range rows {
+		line := fmt.Sprintf("%-*s  %s  %-9s %6s  %s", nameWidth, row.Node, track(row.Step), row.Step, now.Sub(row.since).Round(time.Second), row.Message)
+		p.linef("%s", p.Paint(stateTones[row.State], clipped(Safe(line), width)))
+	}
+	footer := fmt.Sprintf("%d of %d done", l.done, l.Total)
+	if hidden := len(l.rows) - len(rows); hidden > 0 {
+		footer += fmt.Sprintf(", %d more not shown", hidden)
+	}
+	p.linef("%s", p.Paint(Bold, clipped(footer, width)))
+	l.drawn = len(rows) + 1
+	_ = p.flush(l.Terminal)
+}
+
+// track draws how far along its path a node is.
+func track(step rollout.Step) string {
+	path := rollout.Path()
+	at := slices.Index(path, step)
+	if at < 0 {
+		return strings.Repeat(" ", len(path))
+	}
+	return strings.Repeat("█", at) + "▒" + strings.Repeat("·", len(path)-at-1)
+}
+
+// clipped leaves the last column free, where some terminals wrap.
+func clipped(line string, width int) string {
+	if runes := []rune(line); len(runes) >= width {
+		return string(runes[:max(width-2, 0)]) + "…"
+	}
+	return line
+}
