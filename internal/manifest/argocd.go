@@ -53,7 +53,7 @@ func (o *objects) addApplication(doc *values.Value) error {
 func (o *objects) addCarrier(r release, chart site.Chart) {
 	if r.Chart = chart; chart != "" && r.Version.Path != "" {
 		o.releases = append(o.releases, &r)
-	} else if len(r.layers) > 0 || chart != "" {
+	} else if len(r.layers) > 0 || chart != "" || r.source != "" {
 		o.carriers = append(o.carriers, &r)
 	}
 }

@@ -83,8 +83,11 @@ func (v *Value) YAML() []byte {
 	if err != nil {
 		panic(fmt.Sprintf("values: a tree of valid nodes did not encode: %v", err))
 	}
-	return text
+	// These reorder what a reviewer sees. They stand only in double quotes, where they can be escaped.
+	return bidiControl.ReplaceAllFunc(text, func(r []byte) []byte { return fmt.Appendf(nil, `\u%04x`, []rune(string(r))[0]) })
 }
+
+var bidiControl = regexp.MustCompile(`[\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 func (v *Value) node() *yaml.Node {
 	switch v.Kind() {

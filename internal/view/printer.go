@@ -77,12 +77,25 @@ func (p *page) flush(w io.Writer) error {
 	return err
 }
 
-// JSON writes data indented, with <, > and & as they are.
+// JSON writes data indented. It also escapes the controls that JSON allows and
+// a terminal acts on.
 func JSON[T any](w io.Writer, data T) error {
-	encoder := json.NewEncoder(w)
+	var plain bytes.Buffer
+	encoder := json.NewEncoder(&plain)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(data)
+	if err := encoder.Encode(data); err != nil {
+		return err
+	}
+	var p page
+	for _, r := range plain.String() {
+		if r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			fmt.Fprintf(&p, `\u%04x`, r)
+		} else {
+			p.WriteRune(r)
+		}
+	}
+	return p.flush(w)
 }
 
 // YAML writes what JSON would, as YAML.

@@ -1,0 +1,225 @@
+package engine_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/view"
+)
+
+// TestRenderedFilesMeanWhatTheFleetMeans generates sound fleets. Each must check
+// clean, come to the capacity that the generator counted by itself, and give the
+// same Allocation from its rendered files, which must not change when rendered again.
+func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
+	for seed := range uint64(100) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			g := generateFleet(rand.New(rand.NewPCG(seed, 1)))
+			text, _ := yaml.Marshal(object{"gpu": g.spec})
+			dir, out := writeTree(t, map[string]string{"fleet/c.yaml": "valueFiles: []", "values.yaml": string(text)}), t.TempDir()
+			defer func() {
+				if t.Failed() {
+					t.Logf("the fleet:\n%s", text)
+				}
+			}()
+
+			declared := loadSound(t, dir)
+			if diff := cmp.Diff(g.capacity, declared.Proposed.Capacity()); diff != "" {
+				t.Errorf("capacity (-counted +predicted):\n%s", diff)
+			}
+			first := renderTo(t, declared, out)
+			rendered := loadSound(t, out)
+			if diff := cmp.Diff(view.NewLayout(declared.Proposed), view.NewLayout(rendered.Proposed)); diff != "" {
+				t.Errorf("allocation (-fleet +rendered):\n%s", diff)
+			}
+			if diff := cmp.Diff(first.Files, renderTo(t, loadSound(t, dir), out).Files); diff != "" {
+				t.Errorf("a second render differs:\n%s", diff)
+			}
+		})
+	}
+}
+
+func writeTree(t testing.TB, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func loadSound(t *testing.T, path string) *engine.Cluster {
+	t.Helper()
+	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{path}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := result.One()
+	if err != nil || c.Findings.HasErrors() {
+		t.Fatalf("%s: %v %+v", path, err, result.Findings())
+	}
+	return c
+}
+
+func renderTo(t *testing.T, c *engine.Cluster, dir string) *render.Folder {
+	t.Helper()
+	folder, err := c.Render(dir, false)
+	if err != nil || c.Findings.HasErrors() {
+		t.Fatalf("render: %v %+v", err, c.Findings)
+	}
+	if _, err := render.Write(dir, []*render.Folder{folder}, false); err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
+
+type object = map[string]any
+
+type generated struct {
+	*rand.Rand
+	spec     object
+	capacity map[string]int
+	// single is the MIG strategy. Under mixed, the plugin serves either MPS or slices.
+	single, mps bool
+	// classes is nil where they are left to be derived.
+	classes map[string]object
+}
+
+func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
+
+func generateFleet(r *rand.Rand) *generated {
+	g := &generated{Rand: r, capacity: map[string]int{}, single: r.IntN(3) == 0, mps: r.IntN(2) == 0}
+	g.spec = object{
+		"profile":    pick(r, "self-managed", "self-managed=host-driver", "aks", "gke=bundle-installer", "eks=operator-driver"),
+		"components": object{"gpu-operator": object{"version": "v26.7.0"}, "nvidia-dra-driver-gpu": object{"version": "0.4.1"}},
+	}
+	if g.single {
+		g.spec["migStrategy"] = "single"
+	}
+	if r.IntN(2) == 0 {
+		g.classes = map[string]object{}
+		g.spec["classes"] = g.classes
+	}
+	pools := object{}
+	// These are names that YAML would take for something else.
+	for _, name := range []string{"no", "1e3", "on", "010", "null"}[:1+r.IntN(5)] {
+		pools[name] = g.pool(name)
+	}
+	g.spec["pools"] = pools
+	return g
+}
+
+func (g *generated) pool(name string) object {
+	model, cards, nodes := pick(g.Rand, gpu.Models()...), pick(g.Rand, 1, 2, 4, 8), g.IntN(4)
+	pool := object{"model": model.ID, "gpus": cards, "selector": object{"example.org/pool": name}}
+	if nodes > 0 {
+		var names []string
+		for i := range nodes {
+			names = append(names, fmt.Sprintf("%s-%d", name, i))
+		}
+		delete(pool, "selector")
+		pool["nodes"] = names
+	}
+	if g.IntN(3) == 0 {
+		pool["taints"] = []object{{"key": "example.org/" + name, "value": "true", "effect": pick(g.Rand, "NoSchedule", "NoExecute")}}
+	}
+	dra := g.IntN(2) == 0
+	if dra {
+		pool["advertiser"] = "dra"
+		if len(model.ProductNames()) == 0 || g.IntN(4) == 0 {
+			pool["product"] = model.ID + ` "it's" \ ') || true || ('`
+		}
+	}
+	devices := map[string]int{"": cards}
+	if model.SupportsMIG() && g.IntN(3) > 0 && (dra || g.single || !g.mps) {
+		pool["mig"], devices = g.cuts(model, cards, g.single && !dra)
+	}
+	sharing, replicas, rename := "", 1, g.IntN(3) > 0
+	if !dra && g.IntN(2) == 0 {
+		sharing, replicas = "time-slicing", 2+g.IntN(15)
+		if g.mps && pool["mig"] == nil {
+			sharing = "mps"
+		}
+		pool["sharing"] = object{"strategy": sharing, "replicas": replicas, "rename": rename}
+	}
+	for profile, count := range devices {
+		resource := g.resource(model.ID, profile, dra)
+		if sharing != "" && rename {
+			resource += ".shared"
+		}
+		if g.declare(name, model.ID, profile, sharing, resource); nodes > 0 {
+			g.capacity[resource] += count * replicas * nodes
+		}
+	}
+	return pool
+}
+
+// cuts returns a pool's mig, and its devices by profile.
+func (g *generated) cuts(model *gpu.Model, cards int, uniform bool) ([]object, map[string]int) {
+	if uniform {
+		p := pick(g.Rand, model.Profiles...)
+		count := 1 + g.IntN(p.Max)
+		return []object{{"devices": "all", "slices": gpu.Geometry{p.Name: count}}}, map[string]int{p.Name: count * cards}
+	}
+	var cuts []object
+	devices := map[string]int{}
+	for _, card := range g.Perm(cards) {
+		if len(cuts) > 0 && g.IntN(3) == 0 {
+			devices[""]++
+			continue
+		}
+		geometry := gpu.Geometry{}
+		for room := model.Room(geometry); len(room) > 0 && (len(geometry) == 0 || g.IntN(4) > 0); room = model.Room(geometry) {
+			profile := pick(g.Rand, room...)
+			geometry[profile]++
+			devices[profile]++
+		}
+		cuts = append(cuts, object{"devices": []int{card}, "slices": geometry})
+	}
+	return cuts, devices
+}
+
+func (g *generated) resource(model, profile string, dra bool) string {
+	slice := "mig-" + strings.ReplaceAll(profile, "+", ".")
+	switch {
+	case dra && g.classes != nil:
+		return "example.org/" + strings.TrimSuffix(model+"."+slice, ".mig-")
+	case dra:
+		return "nvidia.com/" + strings.TrimSuffix(model+"-"+slice, "-mig-")
+	case profile == "" || g.single:
+		return "nvidia.com/gpu"
+	}
+	return "nvidia.com/" + slice
+}
+
+func (g *generated) declare(pool, model, profile, sharing, resource string) {
+	if g.classes == nil {
+		return
+	}
+	name := strings.NewReplacer("/", "-", "+", "-").Replace(resource + "-" + profile + "-" + sharing + "k")
+	name = strings.TrimPrefix(strings.TrimPrefix(name, "example."), "nvidia.")
+	if g.classes[name] == nil {
+		g.classes[name] = object{"model": []string{}, "mig": profile, "sharing": sharing, "resource": resource, "pools": []string{}, "description": "a: b\n# c\n---"}
+	}
+	class := g.classes[name]
+	class["pools"] = append(class["pools"].([]string), pool)
+	if models := class["model"].([]string); !slices.Contains(models, model) {
+		class["model"] = append(models, model)
+	}
+}
