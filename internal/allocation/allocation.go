@@ -93,6 +93,8 @@ type Device struct {
 	DeviceClasses []string
 	// Class is the fleet's class for them, if there is a fleet.
 	Class string
+
+	kind deviceKind
 }
 
 // Units returns how many of the device the node publishes.

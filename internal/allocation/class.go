@@ -2,6 +2,7 @@ package allocation
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -39,9 +40,9 @@ func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Dev
 	}
 	d, done := m.known[kind]
 	if !done {
-		d = Device{Profile: profile, Replicas: 1}
+		d = Device{Profile: profile, Replicas: 1, kind: kind}
 		for _, class := range m.classes {
-			if !selects(class, kind.device()) {
+			if d.Matches(class.Selectors) != site.Yes {
 				continue
 			}
 			d.DeviceClasses = append(d.DeviceClasses, class.Name)
@@ -55,19 +56,36 @@ func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Dev
 	return d
 }
 
-// selects is false also for a selector that needs an attribute which only the
-// real card can give, such as its UUID.
-func selects(class site.DeviceClass, d cel.Device) bool {
-	for _, expression := range class.Selectors {
-		compiled := expressions().GetOrCompile(expression)
-		if compiled.Error != nil {
-			return false
-		}
-		if matches, _, err := compiled.DeviceMatches(context.Background(), d); err != nil || !matches {
-			return false
-		}
+// unpredictable matches a selector that reads what only a real card can tell.
+var unpredictable = regexp.MustCompile(`\b(capacity|uuid|parentUUID|brand|architecture|driverVersion|cudaDriverVersion|addressingMode|resource\.kubernetes\.io)\b`)
+
+// Predictable reports whether the catalogue knows all that the CEL selectors read.
+func Predictable(selectors []string) bool {
+	return !slices.ContainsFunc(selectors, unpredictable.MatchString)
+}
+
+// Matches reports whether a DRA device meets all the CEL selectors.
+func (d Device) Matches(selectors []string) site.Truth {
+	all := site.Yes
+	for _, expression := range selectors {
+		all = all.And(d.kind.matches(expression))
 	}
-	return true
+	return all
+}
+
+func (k deviceKind) matches(expression string) site.Truth {
+	compiled := expressions().GetOrCompile(expression)
+	if compiled.Error != nil || k.product == "" && strings.Contains(expression, "productName") {
+		return site.Unknown
+	}
+	matches, _, err := compiled.DeviceMatches(context.Background(), k.device())
+	switch {
+	case err != nil && strings.Contains(err.Error(), "no such key: profile"):
+		return site.No
+	case err != nil, !matches && unpredictable.MatchString(expression):
+		return site.Unknown
+	}
+	return site.TruthOf(matches)
 }
 
 // device returns the attributes that the DRA driver will publish, as far as

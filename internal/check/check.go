@@ -22,8 +22,10 @@ type Rule struct {
 	Why, Fix string
 	// Severity is the worst that the rule reports.
 	Severity diag.Severity
-	// Firm is set where the input would be misread if the rule were lifted.
+	// Firm is set where lifting the rule would have the input misread, or hide whom a plan disturbs.
 	Firm bool
+	// OfPlan is set on a rule that plan reports, and check does not.
+	OfPlan bool
 
 	check func(s *Subject, report Reporter)
 }
@@ -50,6 +52,7 @@ func Families() []Family {
 		{"Fleets", fleetRules},
 		{"Pools", poolRules},
 		{"Classes and quotas", classRules},
+		{"Plans", planRules},
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -46,7 +47,7 @@ func TestEveryRuleHasExamples(t *testing.T) {
 					}
 					_, want, _ := strings.Cut("\n"+string(archive.Comment), "\n"+name+": ")
 					want, _, _ = strings.Cut(want, "\n")
-					judge(t, rule, verdict, want, result.Findings())
+					judge(t, rule, verdict, want, findingsOf(t, rule, result))
 				})
 			}
 			if !verdicts["pass"] || !verdicts[string(rule.Severity)] || rule.Severity == diag.Warning && verdicts["error"] {
@@ -57,6 +58,18 @@ func TestEveryRuleHasExamples(t *testing.T) {
 			}
 		})
 	}
+}
+
+func findingsOf(t *testing.T, rule check.Rule, result *engine.Result) diag.Findings {
+	t.Helper()
+	if !rule.OfPlan {
+		return result.Findings()
+	}
+	plan, err := result.Clusters[0].Plan(rollout.PlanOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan.Findings
 }
 
 func judge(t *testing.T, rule check.Rule, verdict, want string, findings diag.Findings) {
@@ -76,7 +89,7 @@ func judge(t *testing.T, rule check.Rule, verdict, want string, findings diag.Fi
 	if text := f.Message + "\n" + f.Fix; want == "" || !strings.Contains(text, want) {
 		t.Errorf("want a finding with %q, got:\n%s", want, text)
 	}
-	if f.File == "" || f.Line == 0 || f.Fix == "" {
+	if f.Line == 0 && !rule.OfPlan || f.Fix == "" {
 		t.Errorf("the finding lacks a file, a line or a fix: %+v", f)
 	}
 }

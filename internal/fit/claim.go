@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -22,6 +22,18 @@ type deviceRequest struct {
 type option struct {
 	Class string
 	Count int64
+	// Selectors are the request's own CEL, beside that of its class.
+	Selectors []string
+}
+
+func newOption(class string, count int64, selectors []resourcev1.DeviceSelector) option {
+	o := option{Class: class, Count: max(count, 1)}
+	for _, s := range selectors {
+		if s.CEL != nil {
+			o.Selectors = append(o.Selectors, s.CEL.Expression)
+		}
+	}
+	return o
 }
 
 // A catalog holds the objects that a pod refers to by name.
@@ -36,9 +48,6 @@ type catalog struct {
 	// shared is set where DRA may give one device to several claims.
 	shared bool
 }
-
-// unpredictable matches a selector that reads what only a real card can tell.
-var unpredictable = regexp.MustCompile(`\b(capacity|uuid|parentUUID|brand|architecture|driverVersion|cudaDriverVersion|addressingMode|resource\.kubernetes\.io)\b`)
 
 func newCatalog(s *site.Site) catalog {
 	c := catalog{
@@ -55,8 +64,7 @@ func newCatalog(s *site.Site) catalog {
 		c.templates[types.NamespacedName{Namespace: t.Namespace, Name: t.Name}] = &t.Spec.Spec
 	}
 	for _, class := range s.DeviceClasses {
-		selectors := strings.Join(class.Selectors, "\n")
-		c.classes[class.Name] = strings.Contains(selectors, site.DRADriverName) && !unpredictable.MatchString(selectors)
+		c.classes[class.Name] = strings.Contains(strings.Join(class.Selectors, " "), site.DRADriverName) && allocation.Predictable(class.Selectors)
 		if name := class.Resource.Value; name != "" {
 			c.served[name] = append(c.served[name], class.Name)
 		}
@@ -98,11 +106,11 @@ func (c catalog) deviceRequests(namespace string, spec *corev1.PodSpec) []device
 // default, and also the least that the mode All accepts.
 func newDeviceRequest(r resourcev1.DeviceRequest) deviceRequest {
 	if e := r.Exactly; e != nil {
-		return deviceRequest{Options: []option{{e.DeviceClassName, max(e.Count, 1)}}, Admin: e.AdminAccess != nil && *e.AdminAccess}
+		return deviceRequest{Options: []option{newOption(e.DeviceClassName, e.Count, e.Selectors)}, Admin: e.AdminAccess != nil && *e.AdminAccess}
 	}
 	var request deviceRequest
 	for _, sub := range r.FirstAvailable {
-		request.Options = append(request.Options, option{sub.DeviceClassName, max(sub.Count, 1)})
+		request.Options = append(request.Options, newOption(sub.DeviceClassName, sub.Count, sub.Selectors))
 	}
 	return request
 }
@@ -116,7 +124,7 @@ func (c catalog) byClass(r request) deviceRequest {
 	}
 	var request deviceRequest
 	for _, class := range classes {
-		request.Options = append(request.Options, option{class, r.Amount})
+		request.Options = append(request.Options, option{Class: class, Count: r.Amount})
 	}
 	return request
 }

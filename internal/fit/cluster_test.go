@@ -73,6 +73,10 @@ func exactly(class string, count int) string {
 	return fmt.Sprintf("{name: r, exactly: {deviceClassName: %s, count: %d}}", class, count)
 }
 
+func selecting(class, test string) string {
+	return fmt.Sprintf("{name: r, exactly: {deviceClassName: %s, selectors: [{cel: {expression: %q}}]}}", class, strings.ReplaceAll(test, "@", "device.attributes['gpu.nvidia.com']."))
+}
+
 func node(name, product, memory, more string) string {
 	labels, gpus := "", ""
 	if product != "" {

@@ -21,7 +21,7 @@ type gpus struct {
 }
 
 func gpusOf(s *site.Site, n *allocation.Node) *gpus {
-	g := &gpus{plugin: n.Devices, oneShare: givesOneShare(n.Config)}
+	g := &gpus{plugin: n.Devices, oneShare: n.Config != nil && n.Config.Sharing != nil && n.Config.Sharing.FailsOnMore}
 	if n.Advertiser == site.DRA {
 		g.plugin, g.dra = nil, n.Devices
 	}
@@ -33,21 +33,6 @@ func gpusOf(s *site.Site, n *allocation.Node) *gpus {
 		g.draOpen = mayUseDRA
 	}
 	return g
-}
-
-// givesOneShare follows the plugin's default, which is on for MPS alone.
-func givesOneShare(config *site.PluginConfig) bool {
-	if config == nil || config.Sharing == nil {
-		return false
-	}
-	block := "timeSlicing"
-	if config.Sharing.Strategy == site.MPS {
-		block = "mps"
-	}
-	if fails, set := config.Source.Get("sharing", block, "failRequestsGreaterThanOne").Bool(); set {
-		return fails
-	}
-	return config.Sharing.Strategy == site.MPS
 }
 
 func (c catalog) isGPU(r request) bool {
@@ -122,9 +107,9 @@ func (c catalog) addNeed(needs []need, resource string, r deviceRequest, g *gpus
 	}
 	var n need
 	for _, o := range slices.Backward(r.Options) {
-		kinds, have := g.ofClass(o.Class)
+		kinds, have := g.meeting(o)
 		if have < o.Count {
-			n.refusal = tooFew(c.subject(resource, o.Class), have, o.Count)
+			n.refusal = tooFew(c.subject(resource, o), have, o.Count)
 		} else if n.kinds = append(n.kinds, kinds...); n.count == 0 || o.Count < n.count {
 			n.count = o.Count
 		}
@@ -138,19 +123,21 @@ func (c catalog) addNeed(needs []need, resource string, r deviceRequest, g *gpus
 	return append(needs, n)
 }
 
-func (c catalog) subject(resource, class string) string {
-	if resource != "" {
+func (c catalog) subject(resource string, o option) string {
+	switch _, exists := c.classes[o.Class]; {
+	case resource != "":
 		return resource
+	case !exists:
+		return "DeviceClass " + o.Class
+	case len(o.Selectors) > 0:
+		return "devices of class " + o.Class + " that match the claim's selector"
 	}
-	if _, exists := c.classes[class]; !exists {
-		return "DeviceClass " + class
-	}
-	return "devices of class " + class
+	return "devices of class " + o.Class
 }
 
-func (g *gpus) ofClass(class string) (kinds []int, count int64) {
+func (g *gpus) meeting(o option) (kinds []int, count int64) {
 	for i, d := range g.dra {
-		if slices.Contains(d.DeviceClasses, class) {
+		if slices.Contains(d.DeviceClasses, o.Class) && d.Matches(o.Selectors) != site.No {
 			kinds, count = append(kinds, i), count+int64(d.Count)
 		}
 	}

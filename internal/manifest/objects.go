@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -199,7 +200,9 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 	case *appsv1.StatefulSet:
 		workload("StatefulSet", v.Namespace, v.Name, v.Spec.Template)
 	case *batchv1.Job:
-		workload("Job", v.Namespace, v.Name, v.Spec.Template)
+		if makesPods(v) {
+			workload("Job", v.Namespace, v.Name, v.Spec.Template)
+		}
 	case *batchv1.CronJob:
 		workload("CronJob", v.Namespace, v.Name, v.Spec.JobTemplate.Spec.Template)
 	case *policyv1.PodDisruptionBudget:
@@ -215,6 +218,14 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 	case *resourcev1.ResourceClaimTemplate:
 		c.ClaimTemplates = append(c.ClaimTemplates, v)
 	}
+}
+
+// makesPods is false for a Job that has ended, and for one that its CronJob stands for.
+func makesPods(job *batchv1.Job) bool {
+	owner := metav1.GetControllerOf(job)
+	return (owner == nil || owner.Kind != "CronJob") && !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	})
 }
 
 func nameOf(doc *values.Value) string { return doc.Get("metadata", "name").Text() }

@@ -1,0 +1,37 @@
+# make test and make demo need only Go. make lint also needs golangci-lint.
+
+GO ?= go
+GOLANGCI_LINT ?= golangci-lint
+# The race detector needs a C compiler, which a fresh machine may lack.
+RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
+# SOAK is the number of random fault schedules that make soak runs.
+SOAK ?= 2000
+
+# Builds the control plane once, and says so, unless KUBEBUILDER_ASSETS names one.
+WITH_CONTROL_PLANE = KUBEBUILDER_ASSETS="$$(sh tools/controlplane/build.sh)" && export KUBEBUILDER_ASSETS &&
+
+.PHONY: build test lint demo soak bench docs
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/gpufleet ./cmd/gpufleet
+
+test:
+	@$(WITH_CONTROL_PLANE) $(GO) test $(RACE) -timeout 30m ./...
+
+lint:
+	@unformatted="$$(gofmt -l .)"; test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	$(GO) vet ./...
+	$(GOLANGCI_LINT) run
+
+# Run from its own folder, a test has the terminal to itself.
+demo:
+	@$(WITH_CONTROL_PLANE) cd internal/e2e && $(GO) test -run '^TestDemo$$' -show
+
+soak:
+	@$(WITH_CONTROL_PLANE) GPUFLEET_SOAK=$(SOAK) $(GO) test -timeout 0 -run Random ./internal/deliver
+
+bench:
+	$(GO) test -run '^$$' -bench . -benchtime 1x ./internal/...
+
+docs:
+	$(GO) test ./internal/cli -run Docs -update

@@ -1,0 +1,6 @@
+# This file and dra-driver.yaml have faults on purpose: run gpufleet check on them.
+driver:
+  enabled: false
+migStrategy: mixed
+migManager:
+  enabled: true
