@@ -44,7 +44,7 @@ func stepOf(from, to *corev1.Node) rollout.Step {
 	switch switched := differs(site.LabelDeployPlugin) || differs(site.LabelDRA); {
 	case journalOf(to) == "" && journalOf(from) != "":
 		return rollout.Release
-	case to.Annotations[autoscalerGuard] == "":
+	case journalOf(to) == "" || strings.Contains(journalOf(to), `"cordon":"none"`):
 		return rollout.Relabel
 	case from.Annotations[autoscalerGuard] == "" || !from.Spec.Unschedulable:
 		return rollout.Cordon
@@ -202,6 +202,9 @@ func (m *machine) checkRelease(to *corev1.Node) {
 	publishes := want
 	if !dra {
 		publishes = pluginDevices(want, to.Labels[site.LabelPluginConfig])
+	}
+	if advertiser := map[bool]string{true: draDaemon, false: pluginDaemon}[dra]; !isReady(m.pods[advertiser]) {
+		m.broke(8, "it was released before %s was Ready", advertiser)
 	}
 	if !maps.Equal(m.cut, want) || !maps.Equal(m.published(dra), publishes) || m.noMPS && to.Labels[site.LabelPluginConfig] == mps.sharing {
 		m.broke(8, "it was released holding %v and publishing %v", m.cut, m.published(dra))

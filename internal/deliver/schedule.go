@@ -111,7 +111,7 @@ func (s *scheduler) resumes(t *task) bool {
 // holdBack says what every node that is not under way waits for, or is "".
 func (s *scheduler) holdBack() string {
 	_, _, failed := s.mirror.census()
-	for name := range failed {
+	for _, name := range sets.List(failed) {
 		if s.mirror.follows(name) {
 			return fmt.Sprintf("the node that failed before (%s)", name)
 		}

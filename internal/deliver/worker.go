@@ -69,7 +69,7 @@ func (w *worker) work(ctx context.Context) {
 
 // advance does the one next thing, or waits for a reason to look again.
 func (w *worker) advance(ctx context.Context, first bool) error {
-	seen := w.mirror.observe(w.target.Node)
+	step, seen := w.next.Step, w.mirror.observe(w.target.Node)
 	a := w.decide(seen, w.Options)
 	if first || w.errs > 0 || w.left() <= 0 || w.needsFreshRead(a) {
 		var err error
@@ -77,6 +77,9 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 			return err
 		}
 		a = w.decide(seen, w.Options)
+	}
+	if a.Step != step {
+		w.errs = 0 // The write whose reply was lost took effect.
 	}
 	switch pause := time.Until(w.clock().notBefore); {
 	case !w.workable():

@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"gpufleet.dev/gpufleet/internal/testbed/proxy"
+	"gpufleet.dev/gpufleet/internal/testbed/sim"
+)
+
+const (
+	journal         = "gpufleet.dev/delivery"
+	autoscalerGuard = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	karpenterGuard  = "karpenter.sh/do-not-disrupt"
+	deployPlugin    = "nvidia.com/gpu.deploy.device-plugin"
+	deployDRA       = "gpufleet.dev/dra"
+	migConfig       = "nvidia.com/mig.config"
+	migState        = "nvidia.com/mig.config.state"
+	upgradeState    = "nvidia.com/gpu-driver-upgrade-state"
+	foreignLabel    = "example.org/rack"
+)
+
+// A write is a request, with the step that it is told from its body to be.
+type write struct {
+	proxy.Request
+	// step is "" for an Event, and "note" for a change of the journal alone.
+	step  string
+	patch struct {
+		Metadata struct {
+			UID, ResourceVersion string
+			Labels, Annotations  map[string]*string
+		}
+	}
+}
+
+func writeOf(r proxy.Request) write {
+	w := write{Request: r}
+	if r.Resource != "nodes" {
+		w.step = map[string]string{"leases": "lease", "pods": "evict"}[r.Resource]
+		return w
+	}
+	_ = json.Unmarshal(r.Body, &w.patch) // A body of another form lacks its guards, which the audit reports.
+	labels, annotations := w.patch.Metadata.Labels, w.patch.Metadata.Annotations
+	is := func(m map[string]*string, key, value string) bool {
+		v, has := m[key]
+		return has && *cmp.Or(v, new("")) == value
+	}
+	switch {
+	case is(annotations, journal, ""):
+		w.step = "release"
+	case is(annotations, autoscalerGuard, "true") || strings.Contains(string(r.Body), `"unschedulable":true`):
+		w.step = "cordon"
+	case labels["gpufleet.dev/pool"] != nil || is(labels, "gpufleet.dev/pool", ""):
+		w.step = "relabel"
+	case is(labels, deployPlugin, "false") || is(labels, deployDRA, ""):
+		w.step = "withdraw"
+	case is(labels, deployPlugin, "true") || is(labels, deployDRA, "true"):
+		w.step = "advertise"
+	case len(labels) > 0:
+		w.step = "reshape"
+	default:
+		w.step = "note"
+	}
+	return w
+}
+
+// An audit holds every write that the API server accepts to the promises of
+// docs/delivery.md, against what the simulated nodes really are.
+type audit struct {
+	*rig
+	mu    sync.Mutex
+	marks map[string]bool
+}
+
+// What a test can say of a node, for the audit to judge by.
+const (
+	theirCordon = "someone else cordoned it"
+	disturbed   = "someone else uncordoned, rebooted or recut it"
+	forbidden   = "no more writes to it may be accepted"
+)
+
+func newAudit(r *rig) *audit {
+	a := &audit{rig: r, marks: map[string]bool{}}
+	r.Sim.OnChange(a.changed)
+	return a
+}
+
+func (a *audit) mark(what, node string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.marks[what+node] = true
+}
+
+func (a *audit) has(what, node string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.marks[what+node]
+}
+
+func (a *audit) broke(promise int, format string, args ...any) {
+	a.t.Errorf("promise %d is broken: %s", promise, fmt.Sprintf(format, args...))
+}
+
+func (a *audit) changed(c sim.Change) {
+	switch {
+	case a.has(disturbed, c.Node) || c.Before.Geometry == "":
+	case c.After.PluginRuns && c.After.DRARuns && !c.Cordoned:
+		a.broke(1, "%s is schedulable with two advertisers", c.Node)
+	case c.Reshaped() && (!c.Cordoned || slices.ContainsFunc(c.Pods, inTheWay)):
+		a.broke(2, "%s was recut with cordoned=%t under %v", c.Node, c.Cordoned, c.Pods)
+	}
+}
+
+// inTheWay is false of the pod that the tests of --evict leave running.
+func inTheWay(pod string) bool { return pod != "ml/bystander" }
+
+func (a *audit) written(w write, args []string) {
+	switch {
+	case w.Resource == "nodes":
+		a.nodeWritten(w, args)
+	case w.step == "evict":
+		var e policyv1.Eviction
+		if err := json.Unmarshal(w.Body, &e); err != nil || w.Subresource != "eviction" || e.DeleteOptions == nil || e.DeleteOptions.Preconditions.UID == nil {
+			a.broke(6, "%v is not an eviction with a UID", w)
+		}
+	}
+}
+
+func (a *audit) nodeWritten(w write, args []string) {
+	nodes, err := a.Client.CoreV1().Nodes().List(context.Background(), metav1.ListOptions{})
+	if err != nil {
+		a.t.Error(err)
+		return
+	}
+	i := slices.IndexFunc(nodes.Items, func(n corev1.Node) bool { return n.Name == w.Name })
+	if i < 0 {
+		return
+	}
+	n, theirs := &nodes.Items[i], a.has(theirCordon, w.Name)
+	_, switched := w.patch.Metadata.Labels[deployPlugin]
+	switch held := n.Spec.Unschedulable && n.Annotations[journal] != ""; {
+	case w.patch.Metadata.UID == "" || w.patch.Metadata.ResourceVersion == "":
+		a.broke(5, "%v is not guarded", w)
+	case a.has(forbidden, n.Name):
+		a.broke(5, "%v came from a run that had lost its Lease", w)
+	case theirs && !n.Spec.Unschedulable, !theirs && n.Spec.Unschedulable && !held:
+		a.broke(3, "%s has unschedulable=%t and the journal %q", n.Name, n.Spec.Unschedulable, n.Annotations[journal])
+	case held && (n.Annotations[autoscalerGuard] != "true" || n.Annotations[karpenterGuard] != "true"):
+		a.broke(10, "%s is held without its guards", n.Name)
+	case n.Labels[upgradeState] != "" && n.Labels[upgradeState] != "upgrade-done":
+		a.broke(11, "%s was written during a driver upgrade", n.Name)
+	case len(a.nodes) > 0 && (n.Labels[foreignLabel] == "" || !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == foreignLabel })):
+		a.broke(11, "%s lost someone else's label or taint", n.Name)
+	case w.step == "withdraw" || w.step == "reshape" || w.step == "advertise":
+		a.drained(n)
+	case w.step == "cordon":
+		a.started(nodes.Items, n, args)
+	case w.step == "release" && !switched && !a.has(disturbed, n.Name):
+		a.released(n)
+	}
+}
+
+func (a *audit) drained(n *corev1.Node) {
+	pods, err := a.Client.CoreV1().Pods("").List(context.Background(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.Name + ",status.phase=Running"})
+	if err != nil {
+		a.t.Error(err)
+		return
+	}
+	for _, p := range pods.Items {
+		if owner := metav1.GetControllerOf(&p); (owner == nil || owner.Kind != "DaemonSet") && inTheWay(p.Namespace+"/"+p.Name) {
+			a.broke(2, "%s was relabelled under pod %s", n.Name, p.Name)
+		}
+	}
+	if !n.Spec.Unschedulable {
+		a.broke(2, "%s was relabelled while schedulable", n.Name)
+	}
+}
+
+// started is promises 4 and 9.
+func (a *audit) started(nodes []corev1.Node, n *corev1.Node, args []string) {
+	limit, cordoned := len(nodes), 0
+	for _, arg := range args {
+		if value, is := strings.CutPrefix(arg, "--max-unavailable="); is && !strings.HasSuffix(value, "%") {
+			limit = int(value[0] - '0')
+		}
+	}
+	for _, other := range nodes {
+		if other.Spec.Unschedulable {
+			cordoned++
+		}
+		if other.Name != n.Name && strings.Contains(other.Annotations[journal], `"failure"`) && !a.has(disturbed, n.Name) {
+			a.broke(9, "%s was started after %s failed", n.Name, other.Name)
+		}
+	}
+	if cordoned > limit {
+		a.broke(4, "%d nodes are cordoned, and the limit is %d", cordoned, limit)
+	}
+}
+
+// released is promises 1 and 8: the scheduler is shown what the running advertiser has found.
+func (a *audit) released(n *corev1.Node) {
+	list, err := a.Client.ResourceV1().ResourceSlices().List(context.Background(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.Name})
+	if err != nil {
+		a.t.Error(err)
+		return
+	}
+	var devices []string
+	for _, slice := range list.Items {
+		for _, d := range slice.Spec.Devices {
+			devices = append(devices, d.Name)
+		}
+	}
+	slices.Sort(devices)
+	allocatable := map[string]int{}
+	for name, quantity := range n.Status.Allocatable {
+		if strings.HasPrefix(string(name), "nvidia.com/") && !quantity.IsZero() {
+			allocatable[string(name)] = int(quantity.Value())
+		}
+	}
+	truth := a.Sim.Truth(n.Name)
+	if truth.DRARuns == truth.PluginRuns && n.Labels[deployDRA] == "" || truth.DRARuns && !slices.Equal(devices, truth.Devices) || !maps.Equal(allocatable, truth.Resources) {
+		a.broke(8, "%s was released showing %v %v, and is %+v", n.Name, allocatable, devices, truth)
+	}
+}

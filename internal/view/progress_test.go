@@ -1,0 +1,114 @@
+package view
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+var progressStart = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
+
+// playRollout has gh-21 end, gh-22 wait and gh-23 work, ten seconds an event.
+func playRollout(p Progress) rollout.Result {
+	statuses := []rollout.NodeStatus{
+		{Node: "gh-21", State: rollout.Working, Step: rollout.Cordon, Message: "cordoning", Cordoned: true},
+		{State: rollout.Notice, Message: "the server says \x1b[2J<b>"},
+		{Node: "gh-21", State: rollout.Done},
+		{Node: "gh-22", State: rollout.Waiting, Step: rollout.Drain, Message: "waits for ml/a to finish", Cordoned: true},
+		{Node: "gh-23", State: rollout.Working, Step: rollout.Reshape, Message: "waits for the MIG manager to apply a key with a long name", Cordoned: true},
+	}
+	for i, s := range statuses {
+		p.Event(rollout.Event{Time: progressStart.Add(time.Duration(i) * 10 * time.Second), NodeStatus: s})
+	}
+	return rollout.Result{Nodes: statuses[2:4]}
+}
+
+func expectText(t *testing.T, got, want string) {
+	t.Helper()
+	if diff := cmp.Diff(strings.TrimPrefix(want, "\n"), got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+const progressSummary = `gh-22 waiting at drain: waits for ml/a to finish
+1 node done, 1 node waiting.
+Left cordoned, for the next run to carry on with: gh-22.
+`
+
+func TestALogHasOnePlainLineForEachEvent(t *testing.T) {
+	var out, log strings.Builder
+	p := LogProgress{Out: &out, Log: &log}
+	p.End(playRollout(p))
+	expectText(t, out.String(), progressSummary)
+	expectText(t, log.String(), `
+2026-01-02T03:04:00Z gh-21 cordon: cordoning
+2026-01-02T03:04:10Z the server says \x1b[2J<b>
+2026-01-02T03:04:20Z gh-21 done
+2026-01-02T03:04:30Z gh-22 waiting at drain: waits for ml/a to finish
+2026-01-02T03:04:40Z gh-23 reshape: waits for the MIG manager to apply a key with a long name
+`)
+}
+
+func TestJSONHasOneObjectALine(t *testing.T) {
+	var out strings.Builder
+	p := JSONProgress{Out: &out}
+	p.Event(rollout.Event{Time: progressStart, NodeStatus: rollout.NodeStatus{Node: "a", State: rollout.Working, Step: rollout.Drain, Message: "x\ny", Cordoned: true}})
+	p.End(rollout.Result{Nodes: []rollout.NodeStatus{{Node: "a", State: rollout.Done}}})
+	p.End(rollout.Result{Err: errors.New("lost")})
+	p.End(rollout.Result{Refusals: []rollout.Refusal{{Check: "gate", Message: "off", Fix: "on", Nodes: []string{"a"}}}})
+	expectText(t, out.String(), `
+{"type":"progress","time":"2026-01-02T03:04:00Z","node":"a","state":"working","step":"drain","message":"x\ny","cordoned":true}
+{"type":"result","outcome":"complete","nodes":[{"node":"a","state":"done"}],"refusals":[]}
+{"type":"result","outcome":"stopped","nodes":[],"refusals":[],"error":"lost"}
+{"type":"result","outcome":"refused","nodes":[],"refusals":[{"check":"gate","message":"off","fix":"on","nodes":["a"]}]}
+`)
+}
+
+// screenAfter plays the one escape sequence that the live view moves by.
+func screenAfter(output string) string {
+	wipe := regexp.MustCompile("\r\x1b\\[(\\d+)A\x1b\\[J")
+	for at := wipe.FindStringSubmatchIndex(output); at != nil; at = wipe.FindStringSubmatchIndex(output) {
+		up, _ := strconv.Atoi(output[at[2]:at[3]])
+		lines := strings.SplitAfter(output[:at[0]], "\n")
+		output = strings.Join(lines[:len(lines)-1-up], "") + output[at[1]:]
+	}
+	return output
+}
+
+func TestATerminalKeepsALineForEachNodeUnderWay(t *testing.T) {
+	var terminal strings.Builder
+	height := 24
+	p := &LiveProgress{Summary: LogProgress{Out: &terminal}, Terminal: &terminal, Total: 3, Size: func() (int, int) { return 70, height }}
+	result := playRollout(p)
+	p.Tick(progressStart.Add(2 * time.Minute))
+	const above = "the server says \\x1b[2J<b>\ngh-21 done in 20s\n"
+	const working = "gh-23  ███▒···  reshape    1m20s  waits for the MIG manager to apply…\n"
+	expectText(t, screenAfter(terminal.String()), above+working+"gh-22  █▒·····  drain      1m30s  waits for ml/a to finish\n1 of 3 done\n")
+
+	height = 3
+	p.Tick(progressStart.Add(2 * time.Minute))
+	expectText(t, screenAfter(terminal.String()), above+working+"1 of 3 done, 1 more not shown\n")
+
+	p.End(result)
+	expectText(t, screenAfter(terminal.String()), above+progressSummary)
+}
+
+func TestTheSummaryDoesNotGrowWithTheCluster(t *testing.T) {
+	var r rollout.Result
+	for i := range 500 {
+		r.Nodes = append(r.Nodes,
+			rollout.NodeStatus{Node: fmt.Sprint("a", i), State: rollout.Waiting, Message: fmt.Sprint("waits for pod ", i), Cordoned: true},
+			rollout.NodeStatus{Node: fmt.Sprint("b", i), State: rollout.Skipped, Message: "someone else cordoned it"})
+	}
+	if text := summarize(Style{}, r).String(); strings.Count(text, "\n") != 14 || !strings.Contains(text, "b5 and 494 more skipped: someone else") {
+		t.Errorf("the summary is:\n%s", text)
+	}
+}
