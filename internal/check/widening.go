@@ -23,7 +23,9 @@ func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
 		}
 	}
 	for _, pair := range pairs(s.Allocation, p.Moved) {
-		if change := difference(pair.a, pair.b); pair.a.Pool != nil && change != "" {
+		before := s.before(pair.a)
+		moves := pair.a.Pool != nil || before != nil && before.Labels[site.LabelPool] != ""
+		if change := difference(pair.a, pair.b); moves && change != "" {
 			pair.cite(report).Fixf("%s", intermediate(s, pair.a, pair.b)).Errorf("the values that the unmoved nodes need keep others from their target: %s", change)
 		}
 	}
@@ -103,9 +105,9 @@ func intermediate(s *Subject, a, b *allocation.Node) string {
 	case missing:
 		return "give a dump that holds the ConfigMaps, or --live, so that the configs in use can be kept"
 	case a.Advertiser != b.Advertiser || len(claimsWhere(b, certain)) > 1:
-		return "first apply a fleet whose pools have the advertisers that the nodes have today" + then
+		return "first apply a fleet whose pools have the advertisers that the nodes have today, as gpufleet import writes it" + then
 	case a.Strategy.Value != b.Strategy.Value:
-		return "first apply a fleet with today's MIG strategy in which no plugin pool has mig or MPS" + then
+		return "first apply this fleet with every GPU node in a pool, and with no mig and no MPS in a plugin pool" + then
 	}
-	return "first apply a fleet in which the nodes that use the default plugin config share as they do today, or keep only those in pools" + then
+	return "first apply a fleet whose pools share as the nodes do today, as gpufleet import writes it" + then
 }

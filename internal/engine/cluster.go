@@ -54,7 +54,11 @@ func (c *Cluster) readLive(ctx context.Context, options kube.Options) (warnings 
 func (c *Cluster) evaluate() error {
 	in := c.given
 	if c.Fleet != nil {
-		c.subject.Fleet, c.subject.Output = c.Fleet, c.Fleet.Compile(fleet.Keep{})
+		var lasting fleet.Keep
+		if observed, _ := in.Dump().Sites(c.Name); observed != nil {
+			lasting.AddOutside(c.Fleet, allocation.Predict(observed))
+		}
+		c.subject.Fleet, c.subject.Output = c.Fleet, c.Fleet.Compile(lasting)
 		var err error
 		if in, err = c.with(c.subject.Output); err != nil {
 			return err

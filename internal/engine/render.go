@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -20,6 +22,11 @@ import (
 func (c *Cluster) Render(dir string, narrow bool) (*render.Folder, error) {
 	if narrow && (c.Observed == nil || !c.Observed.Site.Holds(site.KindNode)) {
 		return nil, errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
+	}
+	if narrow {
+		if _, err := earlierLabels(c.Observed.Site); err != nil {
+			return nil, fmt.Errorf("--narrow cannot tell what is in use: %w", err)
+		}
 	}
 	var earlier *allocation.Allocation
 	if dir != "" && !narrow {
@@ -49,7 +56,8 @@ func (c *Cluster) widen(earlier *allocation.Allocation) (*fleet.Output, error) {
 		keep.AddRendered(earlier, knowsNodes)
 	}
 	if knowsNodes {
-		keep.AddInUse(c.Observed)
+		formerly, _ := earlierLabels(c.Observed.Site) // only --narrow drops what a journal may name
+		keep.AddInUse(c.Fleet, c.Observed, formerly)
 		before = c.Observed
 	}
 	out := c.Fleet.Compile(keep)
@@ -63,6 +71,21 @@ func (c *Cluster) widen(earlier *allocation.Allocation) (*fleet.Output, error) {
 	}
 	c.Findings = check.Run(&c.subject, c.ignore)
 	return out, nil
+}
+
+// earlierLabels returns, by node, the labels that a rollout under way may have
+// to put back, as far as the journals can be read.
+func earlierLabels(s *site.Site) (map[string]map[string]string, error) {
+	labels := map[string]map[string]string{}
+	var unreadable error
+	for _, n := range s.Nodes {
+		if journal, err := rollout.ReadJournal(n.Node); err != nil {
+			unreadable = errors.Join(unreadable, fmt.Errorf("node %s: %w", n.Name, err))
+		} else if journal != nil {
+			labels[n.Name] = journal.Before.Labels
+		}
+	}
+	return labels, unreadable
 }
 
 // readEarlier predicts what an earlier render of the cluster describes, or returns nil.

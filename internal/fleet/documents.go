@@ -55,8 +55,8 @@ func (c *Cluster) labels(p *Pool) map[string]string {
 	} else if p.Hardware.SupportsMIG() && c.managesMIG() {
 		labels[site.LabelMIGConfig] = site.WholeCards
 	}
-	if p.Sharing != nil {
-		labels[site.LabelPluginConfig], _ = p.pluginConfig(c.MIGStrategy())
+	if key, config := c.configOf(p); config != nil {
+		labels[site.LabelPluginConfig] = key
 	}
 	return labels
 }

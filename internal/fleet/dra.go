@@ -7,12 +7,14 @@ import (
 
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-const requiredTerms = "kubeletPlugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+const (
+	nodeSelector  = "kubeletPlugin.nodeSelector"
+	requiredTerms = "kubeletPlugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+)
 
 // draValues derives the DRA driver's values, or returns nil where the cluster has no use for it.
 func (c *Cluster) draValues(component *Component, keep Keep) *derivation {
@@ -36,17 +38,27 @@ func (c *Cluster) draValues(component *Component, keep Keep) *derivation {
 	d.suggest("resources.computeDomains.enabled", values.NewBool(why.Pos, keep.computeDomains))
 	if !gpus {
 		pools = c.Pools // ComputeDomains are for every node
-	} else if selector := []string{"kubeletPlugin", "nodeSelector", site.LabelDRA}; len(keep.draTerms) == 0 {
-		d.require(selector, values.NewString(why.Pos, "true"), why)
-	} else {
-		// A node selector can only narrow, so the two sets of nodes become terms of an affinity.
-		ours := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{has(site.LabelDRA, "true")}}
-		d.tree = d.tree.Without(selector...).With(keys(requiredTerms), mustTree(why.Pos, append([]corev1.NodeSelectorTerm{ours}, keep.draTerms...)))
-		d.keep("the DRA driver's earlier node selector")
+	} else if d.require(append(keys(nodeSelector), site.LabelDRA), values.NewString(why.Pos, "true"), why); len(keep.draTerms) > 0 {
+		d.selectAlso(keep.draTerms, why.Pos)
 	}
-	const path = "kubeletPlugin.tolerations"
-	d.extend(path, manifest.Default(site.DRAChart, path), append(tolerationsFor(pools), keep.draTolerations...))
+	d.tolerate(site.DRAChart, "kubeletPlugin.tolerations", pools, keep.draTaints)
 	return d
+}
+
+// selectAlso has the kubelet plugin run where it would, and where any of the
+// terms holds. A node selector can only narrow, so it becomes part of an affinity.
+func (d *derivation) selectAlso(kept []corev1.NodeSelectorTerm, at diag.Pos) {
+	var terms []corev1.NodeSelectorTerm
+	if d.tree.At(requiredTerms).Into(&terms) != nil || len(terms) == 0 {
+		terms = []corev1.NodeSelectorTerm{{}}
+	}
+	for i := range terms {
+		for _, f := range d.tree.At(nodeSelector).WithoutNulls().Fields() {
+			terms[i].MatchExpressions = append(terms[i].MatchExpressions, has(f.Key, f.Value.Text()))
+		}
+	}
+	d.tree = d.tree.Without(keys(nodeSelector)...).With(keys(requiredTerms), mustTree(at, append(terms, kept...)))
+	d.keep("the DRA driver's earlier node selector")
 }
 
 func has(label, value string) corev1.NodeSelectorRequirement {

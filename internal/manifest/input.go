@@ -145,6 +145,11 @@ func (in *Input) Append(other *Input) {
 	}
 }
 
+// Dump returns the input less all that it proposes.
+func (in *Input) Dump() *Input {
+	return &Input{Walked: in.Walked, Measurements: in.Measurements, isSnapshot: in.isSnapshot, dump: in.dump}
+}
+
 // ClusterName returns the name that rendered documents give their cluster, or "".
 func (in *Input) ClusterName() string {
 	if in.fleet == nil {

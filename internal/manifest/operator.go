@@ -74,7 +74,7 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 		}
 	}
 	s := b.specSettings(policy, policyDefaults())
-	op := &site.Operator{Install: b.installedOperator(), Pos: policy.Pos()}
+	op := &site.Operator{Install: b.installedOperator(), Pos: policy.Pos(), Spec: policy.Get("spec")}
 	if len(b.loose.policies) > 0 {
 		op.Policy = policy.Get("spec")
 	}

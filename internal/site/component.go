@@ -52,8 +52,9 @@ type Operator struct {
 	Pos diag.Pos
 	// Release is nil where the input has the operator's objects and not its values.
 	Release *Release
-	// Policy is the spec of a ClusterPolicy that was written by hand.
-	Policy *values.Value
+	// Spec is that of the ClusterPolicy that it was read from, if any, and
+	// Policy is the same where that was written by hand.
+	Spec, Policy *values.Value
 	// ClusterPolicy is off where a GPUCluster stands in its place.
 	ClusterPolicy, GPUCluster Fact[bool]
 
