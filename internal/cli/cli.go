@@ -79,6 +79,7 @@ Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
 		newShow(),
 		newExplain(),
 		newRender(),
+		newSnapshot(),
 		newPlan(),
 		newApply(),
 		newVersion(),

@@ -13,7 +13,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/check"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/snapshot"
 	"gpufleet.dev/gpufleet/internal/view"
 )
 
@@ -31,13 +33,19 @@ func (f *inputFlags) add(cmd *cobra.Command, live engine.Liveness) {
 	if live != engine.Live {
 		flags.BoolVar(&f.live, "live", false, "read the kubeconfig's cluster in place of a dump")
 	}
-	flags.StringVar(&r.Kube.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use")
-	flags.StringVar(&r.Kube.Context, "context", "", "the kubeconfig context `NAME`, in place of the fleet's or the current one")
-	flags.StringVar(&r.Cloud.AKS, "aks-gpu-pools", "", "a `FILE` with the output of az aks nodepool list")
-	flags.StringVar(&r.Cloud.GKE, "gke-gpu-pools", "", "a `FILE` with the JSON output of gcloud container node-pools list")
-	flags.StringVar(&r.Cloud.EKS, "eks-gpu-pools", "", "a `FILE` with the output of aws eks describe-nodegroup")
-	flags.StringVar(&r.Cloud.OKE, "oke-addons", "", "a `FILE` with the output of oci ce cluster list-addons")
+	addClusterFlags(cmd, &r.Kube, &r.Cloud)
 	flags.StringSliceVar(&r.Ignore, "ignore", nil, "drop the findings of a `RULE`; may be repeated")
+}
+
+// addClusterFlags registers the flags that name a cluster and its cloud's files.
+func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, cloud *snapshot.CloudFiles) {
+	flags := cmd.Flags()
+	flags.StringVar(&cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use")
+	flags.StringVar(&cluster.Context, "context", "", "the kubeconfig context `NAME`, in place of the fleet's or the current one")
+	flags.StringVar(&cloud.AKS, "aks-gpu-pools", "", "a `FILE` with the output of az aks nodepool list")
+	flags.StringVar(&cloud.GKE, "gke-gpu-pools", "", "a `FILE` with the JSON output of gcloud container node-pools list")
+	flags.StringVar(&cloud.EKS, "eks-gpu-pools", "", "a `FILE` with the output of aws eks describe-nodegroup")
+	flags.StringVar(&cloud.OKE, "oke-addons", "", "a `FILE` with the output of oci ce cluster list-addons")
 }
 
 // addEach registers --each, for the commands that walk directories.
@@ -59,7 +67,7 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 	if r.Paths, r.Stdin = paths, cmd.InOrStdin(); f.live {
 		r.Live = engine.Live
 	}
-	if r.Live == engine.Offline && (r.Kube.Context != "" || r.Kube.Kubeconfig != "") {
+	if r.Live == engine.Offline && (r.Kube.Context != "" || r.Kube.Kubeconfig != "") && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
 		return nil, errors.New("--kubeconfig and --context say which cluster --live reads, and --live is not given")
 	}
 	result, err := engine.Load(cmd.Context(), r)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/snapshot"
@@ -13,6 +14,7 @@ const typeSystemD = "SystemD"
 
 const (
 	fromCluster = "a snapshot from `gpufleet snapshot`, or --live"
+	fromHosts   = "a snapshot from `gpufleet snapshot --agent`, or from `gpufleet snapshot --host`"
 	fromAICR    = "a snapshot from `aicr snapshot`"
 )
 
@@ -40,8 +42,9 @@ var catalogue = map[string]map[string]subtype{
 		"percona-server-mongodb": scalars,
 		"slinky-slurm":           scalarsAndItems,
 	}),
-	"GPU": {"hardware": scalars, "smi": scalars},
-	"OS":  {"release": scalars, "sysctl": scalars, "grub": scalars, "kmod": scalars, "extensions": scalars},
+	snapshot.TypeHost: {snapshot.SubtypeNodes: {source: fromHosts, keys: snapshot.HostKeys(), itemKeys: snapshot.HostKeys()}},
+	"GPU":             {"hardware": scalars, "smi": scalars},
+	"OS":              {"release": scalars, "sysctl": scalars, "grub": scalars, "kmod": scalars, "extensions": scalars},
 	// Every unit is a subtype.
 	typeSystemD: nil,
 	"NodeTopology": {
@@ -89,10 +92,15 @@ func lookUp(p path) (subtype, error) {
 		return subtype{}, fmt.Errorf("%q has no items to select", p.subtype)
 	case len(keys) == 0:
 		return subtype{}, fmt.Errorf("%s has only items: select one, as in %[1]s[0]", p.subtype)
+	case p.measurementType == snapshot.TypeHost && isOfPackage(p.key):
 	case !slices.Equal(keys, anyKey) && !slices.Contains(keys, p.key):
 		return subtype{}, unknown("key", p.key, keys)
 	}
 	return s, nil
+}
+
+func isOfPackage(key string) bool {
+	return strings.HasPrefix(key, snapshot.PackagePrefix) || strings.HasPrefix(key, snapshot.HoldPrefix)
 }
 
 func unknown(what, name string, known []string) error {

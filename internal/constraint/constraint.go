@@ -50,7 +50,11 @@ func parse(name, value string) (Constraint, error) {
 		return Constraint{}, err
 	}
 	e, err := parseExpression(value)
-	return Constraint{source: known.source, evaluate: comparison{name, p, e}.evaluate}, err
+	c := comparison{name, p, e}
+	if p.measurementType == snapshot.TypeHost && p.item == nil {
+		return Constraint{source: known.source, evaluate: c.evaluateEachHost}, err
+	}
+	return Constraint{source: known.source, evaluate: c.evaluate}, err
 }
 
 // Evaluate returns nil if the constraint holds, and otherwise says what was observed.

@@ -18,7 +18,7 @@ import (
 
 // A Request says what to read.
 type Request struct {
-	// Paths are fleets, other directories, files, or "-" for Stdin.
+	// Paths are fleets, other directories, files, cm://namespace/name, or "-" for Stdin.
 	Paths []string
 	Stdin io.Reader
 	// Cluster picks one of several, and Each is a pattern whose matches are one cluster each.
@@ -95,7 +95,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	given, err := readPaths(req)
+	given, err := readPaths(ctx, req)
 	if err != nil {
 		return nil, err
 	}

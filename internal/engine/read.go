@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/snapshot"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -26,10 +28,10 @@ type given struct {
 	read, passedOver int
 }
 
-func readPaths(req Request) (*given, error) {
+func readPaths(ctx context.Context, req Request) (*given, error) {
 	g := &given{seen: map[string]bool{}}
 	for _, path := range req.Paths {
-		if err := g.add(path, req.Stdin); err != nil {
+		if err := g.add(ctx, path, req); err != nil {
 			return nil, err
 		}
 	}
@@ -50,9 +52,12 @@ func (g *given) hasDump() bool {
 	return slices.ContainsFunc(g.files, func(f *manifest.File) bool { return f.HasDump() })
 }
 
-func (g *given) add(path string, stdin io.Reader) error {
+func (g *given) add(ctx context.Context, path string, req Request) error {
 	if path == "-" {
-		return g.addStream(StdinName, stdin, false)
+		return g.addStream(StdinName, req.Stdin, false)
+	}
+	if snapshot.InConfigMap(path) {
+		return g.addStored(ctx, path, req.Kube)
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return g.addFile(path, false)

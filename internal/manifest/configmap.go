@@ -29,6 +29,12 @@ func (c *configMap) holdsConfig() bool {
 	return slices.ContainsFunc(c.data.Fields(), func(f values.Field) bool { return isMIGConfigText(f.Value) || isPluginConfigText(f.Value) })
 }
 
+// IsConfig reports whether an entry of a ConfigMap is a config of the MIG manager or the plugin.
+func IsConfig(text string) bool {
+	entry := values.NewString(diag.Pos{}, text)
+	return isMIGConfigText(entry) || isPluginConfigText(entry)
+}
+
 // in reports whether the ConfigMap may be in the namespace. Kustomize and Flux
 // fill in the namespace of a manifest that has none.
 func (c *configMap) in(namespace string) bool {

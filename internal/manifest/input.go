@@ -61,7 +61,7 @@ func (in *Input) Add(doc *values.Value) error {
 	case doc.Get("apiVersion") == nil && kind == "":
 		in.loose.addBare(doc, in.Walked)
 		return nil
-	case cameFromServer(doc):
+	case CameFromServer(doc):
 		return in.dump.add(doc, true)
 	}
 	return in.loose.add(doc, false)
@@ -82,9 +82,24 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 		return err
 	}
 	in.AddMeasurements(measurements)
-	in.isSnapshot = true
-	return in.addList(doc.Get("objects").Items(), snapshot.Kind)
+	in.isSnapshot = in.isSnapshot || !measurements.OnlyHosts()
+	for _, item := range doc.Get("objects").Items() {
+		if err := in.AddItem(item); err != nil {
+			return err
+		}
+	}
+	// A snapshot that says which kinds it read whole is taken at its word.
+	if whole := doc.Get("kinds"); whole.Kind() == values.List {
+		in.items.kinds = map[string]bool{}
+		for _, kind := range whole.Items() {
+			in.items.kinds[kind.Text()] = true
+		}
+	}
+	return in.addList(nil, snapshot.Kind)
 }
+
+// WholeKinds returns the kinds of which the input holds every object.
+func (in *Input) WholeKinds() map[string]bool { return in.dump.cluster.Kinds }
 
 // AddMeasurements takes readings of the cluster, in place of earlier ones of the same subtypes.
 func (in *Input) AddMeasurements(m snapshot.Measurements) {
@@ -117,8 +132,8 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 	return nil
 }
 
-// cameFromServer tells an object that exists from one that is proposed.
-func cameFromServer(doc *values.Value) bool {
+// CameFromServer tells an object that exists from one that is proposed.
+func CameFromServer(doc *values.Value) bool {
 	kind := doc.Get("kind").Text()
 	return kind == site.KindNode || kind == site.KindResourceSlice ||
 		doc.Get("metadata", "uid").IsSet() || doc.Get("metadata", "resourceVersion").Text() != ""
@@ -159,7 +174,7 @@ func (in *Input) ClusterName() string {
 }
 
 // Recognised reports whether any document had to do with GPUs or described a cluster.
-func (in *Input) Recognised() bool { return in.HasDump() || in.Proposes() }
+func (in *Input) Recognised() bool { return in.HasDump() || in.Proposes() || len(in.Measurements) > 0 }
 
 // HasDump reports whether the input says what exists in a cluster.
 func (in *Input) HasDump() bool {

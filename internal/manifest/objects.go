@@ -133,7 +133,7 @@ func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
 	if o.kinds == nil {
 		o.kinds = map[string]bool{}
 	}
-	o.kinds[kind], o.served = true, o.served || kind == site.KindNode || cameFromServer(doc)
+	o.kinds[kind], o.served = true, o.served || kind == site.KindNode || CameFromServer(doc)
 	if reader.typed == nil {
 		return o.addTree(doc, kind)
 	}

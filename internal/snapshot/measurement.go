@@ -101,7 +101,8 @@ func (m Measurements) Subtype(measurementType, name string) (Subtype, bool) {
 }
 
 // With returns m and more together, and changes neither. A subtype of more
-// replaces the whole of its namesake, so that no stale reading survives.
+// replaces the whole of its namesake, so that no stale reading survives. Of
+// hosts that holds node by node.
 func (m Measurements) With(more Measurements) Measurements {
 	merged := slices.Clone(m)
 	for n, added := range more {
@@ -124,6 +125,9 @@ func (m Measurement) with(more Measurement) Measurement {
 			continue
 		}
 		if i := m.index(added.Name); i >= 0 {
+			if m.Type == TypeHost {
+				added.Items = withNodes(m.Subtypes[i].Items, added.Items)
+			}
 			m.Subtypes[i] = added
 		} else {
 			m.Subtypes = append(m.Subtypes, added)

@@ -1,5 +1,5 @@
-// Package snapshot holds the format in which a cluster is recorded, and turns what
-// the clouds' command lines print into readings in that format.
+// Package snapshot holds the format in which a cluster is recorded, and takes readings
+// in that format from what the clouds' command lines print and from a host's files.
 package snapshot
 
 import (

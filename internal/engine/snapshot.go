@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/snapshot"
+)
+
+// A SnapshotRequest says what to record. The live cluster is read unless there is a From or a Host.
+type SnapshotRequest struct {
+	// From are dumps and earlier snapshots: files, cm://namespace/name, or "-" for Stdin.
+	From  []string
+	Stdin io.Reader
+	Kube  kube.Options
+	Cloud snapshot.CloudFiles
+	Host  *HostRequest
+	// Agent needs the live cluster.
+	Agent *AgentRequest
+}
+
+// A HostRequest names a machine whose file system is at hand.
+type HostRequest struct {
+	// Node is empty for the machine's own host name.
+	Root, Node string
+}
+
+// Collect takes a snapshot. The warnings say what it could not read.
+func Collect(ctx context.Context, req SnapshotRequest) (s *snapshot.Snapshot, warnings []string, err error) {
+	// The clouds' files are explicit input, so a bad one fails before any cluster is touched.
+	cloud, err := req.Cloud.Read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	switch {
+	case len(req.From) > 0:
+		s, warnings, err = collectDumps(ctx, req)
+	case req.Host != nil:
+		s = &snapshot.Snapshot{}
+	default:
+		s, warnings, err = collectLive(ctx, req)
+	}
+	if err != nil {
+		return nil, warnings, err
+	}
+	if req.Host != nil {
+		host, troubles, err := snapshot.ReadHost(req.Host.Root, req.Host.Node)
+		if err != nil {
+			return nil, warnings, err
+		}
+		s.Measurements, warnings = s.Measurements.With(host.Measurements()), append(warnings, troubles...)
+	}
+	s.Measurements = s.Measurements.With(cloud)
+	return s, warnings, nil
+}
+
+func collectLive(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot, []string, error) {
+	cluster, err := kube.Connect(req.Kube)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The cluster is read first, so that the agent's own Jobs and pods are not in the record.
+	inventory, err := cluster.Read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := inventory.Snapshot()
+	if req.Agent == nil {
+		return s, inventory.Warnings, nil
+	}
+	hosts, warnings, err := req.Agent.run(ctx, cluster, s)
+	s.Measurements = s.Measurements.With(hosts)
+	return s, append(inventory.Warnings, warnings...), err
+}
+
+// Store writes a snapshot to a file that only its owner can read, or to cm://namespace/name.
+func Store(ctx context.Context, document []byte, path string, options kube.Options) error {
+	if !snapshot.InConfigMap(path) {
+		return output.Write(output.File{Path: path, Data: document, Mode: 0o600})
+	}
+	cluster, at, err := connectTo(path, options)
+	if err != nil {
+		return err
+	}
+	return cluster.StoreSnapshot(ctx, at, document)
+}
+
+// openStored returns the snapshot at cm://namespace/name.
+func openStored(ctx context.Context, path string, options kube.Options) (io.Reader, error) {
+	cluster, at, err := connectTo(path, options)
+	if err != nil {
+		return nil, err
+	}
+	document, err := cluster.LoadSnapshot(ctx, at)
+	return strings.NewReader(document), err
+}
+
+func connectTo(path string, options kube.Options) (*kube.Cluster, snapshot.ConfigMap, error) {
+	at, err := snapshot.ParseConfigMap(path)
+	if err != nil {
+		return nil, at, err
+	}
+	cluster, err := kube.Connect(options)
+	if err != nil {
+		return nil, at, fmt.Errorf("%s: %w", path, err)
+	}
+	return cluster, at, nil
+}
+
+// addStored takes a snapshot that the user has named by its ConfigMap.
+func (g *given) addStored(ctx context.Context, path string, options kube.Options) error {
+	r, err := openStored(ctx, path, options)
+	if err != nil {
+		return err
+	}
+	return g.addStream(path, r, false)
+}

@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// A recorder keeps the objects of dumps. Beside it the reader of every other
+// command takes the same documents, and says what they prove.
+type recorder struct {
+	inventory kube.Inventory
+	// kindless are the items of the list that is being read, where it alone states their kind.
+	kindless []*values.Value
+}
+
+func collectDumps(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot, []string, error) {
+	var rec recorder
+	var warnings []string
+	all := &manifest.Input{}
+	for _, path := range req.From {
+		in, err := rec.readPath(ctx, path, req)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case !in.HasDump() && len(in.Measurements) == 0:
+			return nil, nil, diag.Errorf(diag.Pos{File: path}, "nothing in it is recognised as a dump of a cluster or a snapshot")
+		case in.Proposes():
+			warnings = append(warnings, path+" also has values or manifests that are not in a cluster, and they are left out")
+		}
+		all.Append(in)
+	}
+	rec.inventory.Kinds = slices.Collect(maps.Keys(all.WholeKinds()))
+	rec.inventory.DropUnrelatedConfigMaps(manifest.IsConfig)
+	s := rec.inventory.Snapshot()
+	s.Measurements = all.Measurements
+	return s, warnings, nil
+}
+
+func (rec *recorder) readPath(ctx context.Context, path string, req SnapshotRequest) (*manifest.Input, error) {
+	if path == "-" {
+		return rec.read(StdinName, req.Stdin)
+	}
+	if snapshot.InConfigMap(path) {
+		r, err := openStored(ctx, path, req.Kube)
+		if err != nil {
+			return nil, err
+		}
+		return rec.read(path, r)
+	}
+	r, err := input.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = r.Close() }()
+	return rec.read(path, r)
+}
+
+func (rec *recorder) read(name string, r io.Reader) (*manifest.Input, error) {
+	in := &manifest.Input{}
+	for doc, err := range input.Documents(name, r) {
+		if err != nil {
+			return nil, err
+		}
+		parse, prove, keep := values.ParseYAML, in.Add, rec.add
+		if doc.JSON {
+			parse = values.ParseJSON
+		}
+		if doc.Item {
+			prove, keep = in.AddItem, rec.addItem
+		}
+		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
+		if err == nil {
+			err = prove(tree)
+		}
+		if err == nil {
+			err = keep(tree)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	rec.kindless = nil
+	return in, in.Flush()
+}
+
+func (rec *recorder) add(doc *values.Value) error {
+	kind, items := doc.Get("kind").Text(), doc.Get("items")
+	switch {
+	case doc.Kind() == values.List:
+		items = doc
+	case kind == snapshot.Kind && !errors.Is(snapshot.CheckVersion(doc.Get("apiVersion").Text()), snapshot.ErrForeign):
+		items = doc.Get("objects")
+	case manifest.CameFromServer(doc) && items == nil:
+		return rec.keep(doc, kind)
+	}
+	for _, item := range items.Items() {
+		if err := rec.addItem(item); err != nil {
+			return err
+		}
+	}
+	for _, item := range rec.kindless {
+		if err := rec.keep(item, strings.TrimSuffix(kind, "List")); err != nil {
+			return err
+		}
+	}
+	rec.kindless = nil
+	return nil
+}
+
+func (rec *recorder) addItem(item *values.Value) error {
+	if item.Get("kind") == nil && item.Get("metadata", "name") != nil {
+		rec.kindless = append(rec.kindless, item)
+		return nil
+	}
+	return rec.keep(item, item.Get("kind").Text())
+}
+
+func (rec *recorder) keep(doc *values.Value, kind string) error {
+	object, err := kube.FromDump(doc, kind)
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", kind, doc.At("metadata.name").Text(), err)
+	}
+	if object != nil {
+		rec.inventory.Objects = append(rec.inventory.Objects, object)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"gpufleet.dev/gpufleet/internal/snapshot"
+)
+
+// A ConfigMap holds a snapshot as it holds one of NVIDIA AI Cluster Runtime.
+const (
+	keySnapshot       = "snapshot.yaml"
+	labelComponent    = "app.kubernetes.io/component"
+	componentSnapshot = "snapshot"
+)
+
+func emptySnapshot(at snapshot.ConfigMap) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Namespace: at.Namespace, Name: at.Name,
+		Labels: map[string]string{"app.kubernetes.io/name": "gpufleet", labelComponent: componentSnapshot},
+	}}
+}
+
+func snapshotIn(c *corev1.ConfigMap) string {
+	return cmp.Or(c.Data[keySnapshot], c.Data["snapshot.json"])
+}
+
+func (c *Cluster) configMap(ctx context.Context, at snapshot.ConfigMap) (*corev1.ConfigMap, error) {
+	var found corev1.ConfigMap
+	return &found, patiently(func() error {
+		return c.core().Get().Namespace(at.Namespace).Resource(configMaps.Resource).Name(at.Name).Timeout(requestTimeout).Do(ctx).Into(&found)
+	})
+}
+
+// LoadSnapshot returns the text of the snapshot in a ConfigMap.
+func (c *Cluster) LoadSnapshot(ctx context.Context, at snapshot.ConfigMap) (string, error) {
+	found, err := c.configMap(ctx, at)
+	if err == nil && snapshotIn(found) == "" {
+		err = errors.New("the ConfigMap has neither snapshot.yaml nor snapshot.json")
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s in context %s: %w", at, c.name, err)
+	}
+	return snapshotIn(found), nil
+}
+
+// StoreSnapshot puts a snapshot in a ConfigMap, in place of an earlier one. It
+// refuses a ConfigMap that is there for something else.
+func (c *Cluster) StoreSnapshot(ctx context.Context, at snapshot.ConfigMap, document []byte) error {
+	data := map[string]string{keySnapshot: string(document), "format": "yaml"}
+	if size := len(document) + len(data["format"]); size > corev1.MaxSecretSize {
+		return fmt.Errorf("%s: the snapshot has %d KiB, and a ConfigMap holds at most 1 MiB; write it to a file", at, size>>10)
+	}
+	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	if err := retry.OnError(retry.DefaultRetry, lostRace, func() error { return c.store(ctx, at, data) }); err != nil {
+		return fmt.Errorf("%s in context %s: %w", at, c.name, err)
+	}
+	return nil
+}
+
+func (c *Cluster) store(ctx context.Context, at snapshot.ConfigMap, data map[string]string) error {
+	request := c.core().Put().Name(at.Name)
+	target, err := c.configMap(ctx, at)
+	switch {
+	case apierrors.IsNotFound(err):
+		request, target = c.core().Post(), emptySnapshot(at)
+	case err != nil:
+		return err
+	case target.Labels[labelComponent] != componentSnapshot:
+		return errors.New("the ConfigMap exists and was not made for a snapshot; choose another name")
+	}
+	target.Data = data
+	return request.Namespace(at.Namespace).Resource(configMaps.Resource).Body(target).Timeout(requestTimeout).Do(ctx).Error()
+}

@@ -1,0 +1,81 @@
+package snapshot
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// A Snapshot is the record of a cluster, of some hosts, or of both. It holds no
+// time, so that the same cluster gives the same bytes.
+type Snapshot struct {
+	Measurements Measurements
+	// Kinds were read whole, so that what Objects lacks of them does not exist.
+	// Unknown are the other kinds that a cluster is read for.
+	Kinds, Unknown []string
+	Objects        []runtime.Object
+}
+
+// envelope is all of the document but its objects.
+type envelope struct {
+	APIVersion   string       `json:"apiVersion"`
+	Kind         string       `json:"kind"`
+	Measurements Measurements `json:"measurements"`
+	Kinds        []string     `json:"kinds"`
+	Unknown      []string     `json:"unknown,omitempty"`
+}
+
+// YAML returns the document. Objects are encoded one at a time, since the tree
+// of a large cluster would be many times the size of its text.
+func (s *Snapshot) YAML() ([]byte, error) {
+	head, err := values.From(diag.Pos{}, envelope{APIVersion, Kind, append(Measurements{}, s.Measurements...), append([]string{}, s.Kinds...), s.Unknown})
+	if err != nil {
+		return nil, err
+	}
+	text := openEnded(head)
+	if len(s.Objects) > 0 {
+		text = append(text, "objects:\n"...)
+	}
+	for _, object := range s.Objects {
+		tree, err := values.From(diag.Pos{}, object)
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, openEnded(values.NewList(diag.Pos{}, tree))...)
+	}
+	return text, nil
+}
+
+// openEnded returns YAML without the marker that ends a document, so that more can follow.
+func openEnded(v *values.Value) []byte {
+	text := v.YAML()
+	if bytes.HasSuffix(text, []byte("\n...\n")) {
+		return bytes.TrimSuffix(text, []byte("...\n"))
+	}
+	return text
+}
+
+const configMapScheme = "cm://"
+
+// A ConfigMap is the place of a snapshot that is kept in a cluster.
+type ConfigMap struct{ Namespace, Name string }
+
+func (c ConfigMap) String() string { return configMapScheme + c.Namespace + "/" + c.Name }
+
+// InConfigMap reports whether a path is meant as cm://namespace/name.
+func InConfigMap(path string) bool { return strings.HasPrefix(path, configMapScheme) }
+
+// ParseConfigMap reads cm://namespace/name.
+func ParseConfigMap(path string) (ConfigMap, error) {
+	namespace, name, _ := strings.Cut(strings.TrimPrefix(path, configMapScheme), "/")
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return ConfigMap{}, fmt.Errorf("%q is not the name of a ConfigMap; write it as cm://namespace/name", path)
+	}
+	return ConfigMap{namespace, name}, nil
+}
