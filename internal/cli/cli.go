@@ -77,6 +77,7 @@ Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
 	root.AddCommand(
 		newCheck(),
 		newShow(),
+		newImport(),
 		newExplain(),
 		newRender(),
 		newSnapshot(),

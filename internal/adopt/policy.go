@@ -1,0 +1,83 @@
+package adopt
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+	"sync"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+//go:embed defaults.txt
+var defaultsText string
+
+// chartDefaults are the values of the operator's chart that reach the ClusterPolicy and are not empty.
+var chartDefaults = sync.OnceValue(func() *values.Value {
+	var tree *values.Value
+	for line := range strings.Lines(defaultsText) {
+		if path, value, _ := strings.Cut(line, " "); path != "#" {
+			v, err := values.ParseYAML(diag.Pos{}, []byte(value))
+			if err != nil {
+				panic("adopt: built-in defaults: " + err.Error())
+			}
+			tree = with(tree, path, v)
+		}
+	}
+	return tree
+})
+
+// policyValues returns the values from which a version of the chart makes a ClusterPolicy's spec.
+func policyValues(spec *values.Value, version string) *values.Value {
+	for _, moved := range []struct{ from, to string }{
+		{"driver.useNvidiaDriverCRD", "driver.nvidiaDriverCRD.enabled"},
+		{"driver.upgradePolicy.podDeletion", "driver.upgradePolicy.gpuPodDeletion"},
+	} {
+		if v := spec.At(moved.from); v != nil {
+			spec = with(withoutPaths(spec, moved.from), moved.to, v)
+		}
+	}
+	// The chart adds these labels and versions by itself.
+	spec = without(without(spec, "daemonsets", "labels", "helm.sh/chart"), "daemonsets", "labels", "app.kubernetes.io/managed-by")
+	for _, path := range []string{"validator.version", "nodeStatusExporter.version"} {
+		if spec.At(path).Text() == version {
+			spec = withoutPaths(spec, path)
+		}
+	}
+	// Another version of the chart has other images, and turns other things on.
+	other := isExact(version) && version != knownOperator
+	return lessDefaults(withoutEmpty(spec), chartDefaults(), other)
+}
+
+func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Value {
+	var kept []values.Field
+	for _, f := range tree.Fields() {
+		usual := defaults.Get(f.Key)
+		switch {
+		case f.Value.Kind() == values.Map && usual != nil:
+			if f.Value = lessDefaults(f.Value, usual, keepVersioned); len(f.Value.Fields()) == 0 {
+				continue
+			}
+		case keepVersioned && slices.Contains([]string{"version", "enabled"}, f.Key):
+		case usual != nil && (values.Equal(f.Value, usual) || f.Value.IsScalar() && f.Value.Text() == usual.Text()):
+			continue
+		}
+		kept = append(kept, f)
+	}
+	return mapOf(kept...)
+}
+
+// withoutEmpty drops the entries that say nothing: nulls, and empty text, lists and maps.
+func withoutEmpty(tree *values.Value) *values.Value {
+	var kept []values.Field
+	for _, f := range tree.Fields() {
+		if f.Value.Kind() == values.Map && f.Key != "labels" && f.Key != "annotations" {
+			f.Value = withoutEmpty(f.Value)
+		}
+		if f.Value.Text() != "" || len(f.Value.Items())+len(f.Value.Fields()) > 0 {
+			kept = append(kept, f)
+		}
+	}
+	return mapOf(kept...)
+}

@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"errors"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/adopt"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// Import returns the fleet that describes each cluster as it is. kubeContext is
+// the one by which the user chose a live cluster, or "".
+func (r *Result) Import(kubeContext string) ([]*adopt.Adoption, error) {
+	var called []string
+	for _, c := range r.Clusters {
+		if c.Fleet != nil {
+			return nil, errors.New("the input is a fleet already; import takes Helm values, a GitOps repository, a dump or --live")
+		}
+		called = append(called, c.Name)
+	}
+	var adoptions []*adopt.Adoption
+	for i, name := range adopt.ClusterNames(called) {
+		c := r.Clusters[i]
+		source := adopt.Source{Name: name, Context: kubeContext, Settings: c.Proposed, Observed: c.Observed, Readings: c.subject.Readings, Findings: c.Findings}
+		a, err := adopt.Adopt(source, func(f *fleet.Cluster) (adopt.Verdict, error) { return c.try(f, source) })
+		if err != nil {
+			return nil, err
+		}
+		adoptions = append(adoptions, a)
+	}
+	return adoptions, nil
+}
+
+// try checks, widens and plans a fleet over the cluster's dump, as those commands would.
+func (c *Cluster) try(f *fleet.Cluster, source adopt.Source) (adopt.Verdict, error) {
+	trial := &Cluster{Name: f.Name, Fleet: f, given: c.given.Dump(), ignore: c.ignore}
+	if err := trial.evaluate(); err != nil {
+		return adopt.Verdict{}, err
+	}
+	verdict := adopt.Verdict{Findings: trial.Findings, End: trial.Proposed, Drained: map[string]string{}}
+	if trial.subject.Passage == nil {
+		return verdict, nil
+	}
+	verdict.Installed = trial.subject.Passage.Unmoved
+	plan, err := rollout.NewPlan(source.Today(), trial.Proposed, nil, rollout.PlanOptions{Parallel: 1})
+	if err != nil {
+		return adopt.Verdict{}, err
+	}
+	for _, n := range plan.Nodes {
+		if n.Drain {
+			var causes []string
+			for _, cause := range n.Causes {
+				causes = append(causes, string(cause))
+			}
+			verdict.Drained[n.Name] = strings.Join(causes, " and ")
+		}
+	}
+	return verdict, nil
+}
