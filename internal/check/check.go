@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/constraint"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/snapshot"
 )
 
 // A Rule finds one kind of fault, and explains itself.
@@ -51,6 +52,7 @@ func Families() []Family {
 		{"State of the nodes", stateRules},
 		{"Fleets", fleetRules},
 		{"Pools", poolRules},
+		{"Hosts", hostRules},
 		{"Classes and quotas", classRules},
 		{"Plans", planRules},
 	}
@@ -87,6 +89,8 @@ type Subject struct {
 	Observed *allocation.Allocation
 	// Readings is nil where no cluster was given.
 	Readings *constraint.Readings
+	// Hosts are the readings of machines, which can be given without a cluster.
+	Hosts []snapshot.Host
 
 	// Fleet and what it compiles to are nil for other input.
 	Fleet  *fleet.Cluster

@@ -135,6 +135,11 @@ func writeExamples(t *testing.T, archive *txtar.Archive) map[string][]string {
 var shorthands = template.FuncMap{
 	"list": func() string { return "apiVersion: v1\nkind: List\nitems:" },
 	"node": node,
+	// host is a whole document: the snapshot of one machine.
+	"host": func(name, readings string) string {
+		return "{apiVersion: gpufleet.dev/v1alpha1, kind: Snapshot, measurements: [{type: Host, subtypes: [{subtype: nodes, items: [{context: {node: " +
+			name + "}, data: {" + readings + "}}]}]}]}"
+	},
 	"policy": func(spec string) string {
 		return "- {apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: cluster-policy}, spec: " + spec + "}"
 	},

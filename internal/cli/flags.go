@@ -34,6 +34,7 @@ func (f *inputFlags) add(cmd *cobra.Command, live engine.Liveness) {
 		flags.BoolVar(&f.live, "live", false, "read the kubeconfig's cluster in place of a dump")
 	}
 	addClusterFlags(cmd, &r.Kube, &r.Cloud)
+	flags.StringArrayVar(&r.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
 	flags.StringSliceVar(&r.Ignore, "ignore", nil, "drop the findings of a `RULE`; may be repeated")
 }
 

@@ -72,6 +72,7 @@ func (c *Cluster) evaluate() error {
 		c.Observed = allocation.Predict(observed)
 	}
 	c.subject.Allocation, c.subject.Observed = c.Proposed, c.Observed
+	c.subject.Hosts = c.given.Measurements.Hosts()
 	if observed != nil {
 		c.subject.Readings = readings(c.given.Measurements, observed)
 	}

@@ -25,6 +25,8 @@ type Request struct {
 	Cluster, Each string
 	// NeedsFleet refuses input that is not a fleet, alone or with a dump.
 	NeedsFleet bool
+	// Set holds the arguments of --set, the strongest layer of a fleet.
+	Set []string
 
 	Live  Liveness
 	Kube  kube.Options
@@ -111,10 +113,10 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	for _, p := range parts {
 		c := &Cluster{Name: p.name, given: p.input, ignore: req.Ignore}
 		if given.repo != nil {
-			if c.Fleet, err = given.repo.Cluster(p.name); err != nil {
+			if c.Fleet, err = given.repo.Cluster(p.name, req.Set...); err != nil {
 				return nil, err
 			}
-			result.Read += len(c.Fleet.Layers) + 1
+			result.Read += c.Fleet.Files
 		}
 		if live {
 			if result.Warnings, err = c.readLive(ctx, req.Kube); err != nil {
@@ -179,6 +181,8 @@ func (g *given) suits(req Request) error {
 	switch {
 	case req.NeedsFleet && g.repo == nil:
 		return fmt.Errorf("%s is not a fleet: it has no fleet/<cluster>.yaml", cmp.Or(append(slices.Clone(req.Paths), "the input")...))
+	case len(req.Set) > 0 && g.repo == nil:
+		return errors.New("--set is a layer of a fleet, and no fleet is given")
 	case req.NeedsFleet && proposal >= 0:
 		return diag.Errorf(diag.Pos{File: g.files[proposal].Path}, "this is not a dump of a cluster, and a fleet takes no other values")
 	case req.NeedsFleet && len(req.Paths) > 1 && dump < 0:

@@ -17,8 +17,10 @@ type Cluster struct {
 	Name string
 	// Context is the kubeconfig context of the cluster, if the fleet gives one.
 	Context string
-	Layers  []*values.Value
-	Spec    Spec
+	// Files counts the files that it was read from.
+	Files  int
+	Layers []*values.Value
+	Spec   Spec
 	// Problems are the keys and values that make no sense. A pool or class that
 	// has one is left out, so that the rest can still be checked.
 	Problems []values.Problem

@@ -62,6 +62,7 @@ func (c *Cluster) Compile(keep Keep) *Output {
 			out.add(site.DRAChart, component, d)
 		}
 	}
+	c.lock(out)
 	classes, kept := c.deviceClasses(keep)
 	out.Objects, out.Kept = slices.Concat(classes, c.quotas()), append(out.Kept, kept...)
 	return out

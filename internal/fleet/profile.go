@@ -43,6 +43,8 @@ type Profile struct {
 	// Selection is "name=value", and At is where it was chosen.
 	Selection string
 	At        diag.Pos
+	// components are those that any value of the profile names.
+	components []string
 }
 
 // External reports whether the platform advertises the GPUs.
@@ -52,7 +54,7 @@ func (p Profile) External() bool { return p.Advertiser == allocpolicy.Advertiser
 func (p Profile) overrides(component string) *values.Value {
 	var merged *values.Value
 	for _, ref := range p.ComponentRefs {
-		if strings.TrimSuffix(ref.Name, "-ocp") == component {
+		if family(ref.Name) == component {
 			merged = values.Merge(merged, ref.Overrides)
 		}
 	}
@@ -73,12 +75,7 @@ var builtIn = sync.OnceValue(func() *values.Value {
 })
 
 func (c *Cluster) selectProfile() {
-	for _, f := range c.Spec.Tree().Get("profiles").Fields() {
-		if builtIn().Get(f.Key) != nil {
-			c.problem(f.Pos, "the profile %s is built in; give yours another name", f.Key)
-		}
-		c.validateProfile(f.Key, c.Spec.Profiles[f.Key])
-	}
+	c.validateProfiles()
 	at := c.Spec.Pos("profile")
 	name, value, chosen := strings.Cut(cmp.Or(c.Spec.Profile, defaultProfile), "=")
 	spec, declared := c.Spec.Profiles[name]
@@ -97,45 +94,31 @@ func (c *Cluster) selectProfile() {
 	case !found && chosen:
 		c.problem(at, "the profile %s has no value %q; it has %s", name, value, diag.List(spec.Tree().Get("values").Keys()))
 	}
-	c.Profile = Profile{ProfileValue: selected, Selection: name + "=" + value, At: at}
+	selected.ComponentRefs = c.withoutIdleTwins(selected.ComponentRefs)
+	c.Profile = Profile{ProfileValue: selected, Selection: name + "=" + value, At: at, components: spec.components()}
+	for _, k := range c.Spec.Constraints {
+		if slices.ContainsFunc(selected.Constraints, k.sameName) {
+			c.problem(k.Pos(), "the constraint %s belongs to the profile %s; remove yours", k.Name, c.Profile.Selection)
+		}
+	}
 }
 
-func (c *Cluster) validateProfile(name string, spec ProfileSpec) {
-	if _, found := spec.Values[spec.Default]; !found {
-		c.problem(spec.Pos("default"), "the default of profile %s must be one of its values", name)
-	}
-	var first []string
-	for i, key := range spec.Tree().Get("values").Keys() {
-		v := spec.Values[key]
-		if err := allocpolicy.ValidateAdvertiser(v.Advertiser); err != nil {
-			c.problem(v.Pos("advertiser"), "%v", err)
-		}
-		for _, k := range v.Constraints {
-			c.validateConstraint(k)
-		}
+// withoutIdleTwins lets a profile that names both a component and its OpenShift
+// twin speak only for the one that the fleet declares.
+func (c *Cluster) withoutIdleTwins(refs []ComponentRef) []ComponentRef {
+	return slices.DeleteFunc(slices.Clone(refs), func(ref ComponentRef) bool {
+		return c.component(ref.Name) == nil && slices.ContainsFunc(refs, func(twin ComponentRef) bool {
+			return family(twin.Name) == family(ref.Name) && c.component(twin.Name) != nil
+		})
+	})
+}
+
+func (p ProfileSpec) components() []string {
+	var names []string
+	for _, v := range p.Values {
 		for _, ref := range v.ComponentRefs {
-			oneOf(c, ref.Pos("name"), "a component", cmp.Or(ref.Name, "(none)"), allocpolicy.ComponentGPUOperator,
-				allocpolicy.ComponentGPUOperatorOCP, allocpolicy.ComponentDRADriver, allocpolicy.ComponentDRADriverOCP)
-			if ref.Overrides.Kind() != values.Map {
-				c.problem(ref.Pos("overrides"), "overrides must be a map of chart values")
-			}
-		}
-		// Otherwise choosing another value would leave a setting behind that nobody owns.
-		if owned := v.ownedPaths(); i == 0 {
-			first = owned
-		} else if !slices.Equal(owned, first) {
-			c.problem(v.Pos(), "every value of profile %s must set the same paths: %s sets %s, and the first sets %s", name, key, diag.List(owned), diag.List(first))
+			names = append(names, family(ref.Name))
 		}
 	}
-}
-
-func (v ProfileValue) ownedPaths() []string {
-	var paths []string
-	for _, ref := range v.ComponentRefs {
-		for path := range leaves(ref.Overrides) {
-			paths = append(paths, ref.Name+":"+strings.Join(path, "."))
-		}
-	}
-	slices.Sort(paths)
-	return paths
+	return names
 }

@@ -86,9 +86,9 @@ func (r *Repo) Clusters() []string {
 	return names
 }
 
-// Cluster reads one cluster's layers. An error means that they cannot be read;
-// what is wrong in them is in the Cluster's Problems.
-func (r *Repo) Cluster(name string) (*Cluster, error) {
+// Cluster reads one cluster's layers, and lays the arguments of --set over them. An
+// error means that they cannot be read; what is wrong in them is in the Cluster's Problems.
+func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	file, found := r.files[name]
 	if !found {
 		return nil, fmt.Errorf("%s has no cluster %q; it has %s", r.dir, name, diag.List(r.Clusters()))
@@ -107,10 +107,14 @@ func (r *Repo) Cluster(name string) (*Cluster, error) {
 			return nil, err
 		}
 	}
+	if layers, err = withSets(layers, sets); err != nil {
+		return nil, err
+	}
 	c, err := New(name, layers...)
 	if err != nil {
 		return nil, err
 	}
+	c.Files = len(paths) + 1
 	c.Context = entry.Get("context").Text()
 	for _, f := range entry.Fields() {
 		// Other tools keep their own keys here, so only a slip is a problem.

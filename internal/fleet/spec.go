@@ -129,31 +129,6 @@ func (n *Names) UnmarshalValue(v *values.Value) error {
 	return nil
 }
 
-// A Host is what the machines of a pool run.
-type Host struct {
-	values.Source
-	OS         string     `json:"os"`
-	Arch       string     `json:"arch"`
-	Kernel     string     `json:"kernel"`
-	PageSize   string     `json:"pageSize"`
-	Driver     HostDriver `json:"driver"`
-	Toolkit    string     `json:"toolkit"`
-	Containerd string     `json:"containerd"`
-	CDISpec    string     `json:"cdiSpec"`
-	// MPS says that the MPS binaries are on the host.
-	MPS bool `json:"mps"`
-	// MIGDevices are the only cards that can be cut. Nil is all of them.
-	MIGDevices []int `json:"migDevices"`
-}
-
-// HostDriver is a driver that the host's own provisioning installs.
-type HostDriver struct {
-	values.Source
-	Version  string            `json:"version"`
-	From     string            `json:"source"`
-	Packages map[string]string `json:"packages"`
-}
-
 // Rules are site policies, each off unless it is set.
 type Rules struct {
 	values.Source

@@ -33,8 +33,7 @@ func (c *Cluster) validate() {
 		c.validateConstraint(k)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Hosts)) {
-		h := s.Hosts[name]
-		oneOf(c, h.Driver.Pos("source"), "gpu.hosts."+name+".driver.source", h.Driver.From, "apt-package", "preinstalled-package", "local-build")
+		c.validateHost(name, s.Hosts[name])
 	}
 	for _, f := range s.Tree().Get("quotas").Fields() {
 		c.name(f.Pos, "the namespace", f.Key, validation.IsDNS1123Label)

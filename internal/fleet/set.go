@@ -1,0 +1,87 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// setPos stands for the command line in positions.
+var setPos = diag.Pos{File: "--set"}
+
+// withSets returns the layers and, stronger than those, one for each assignment
+// of the arguments, which are written as for Helm's --set.
+func withSets(layers []*values.Value, arguments []string) ([]*values.Value, error) {
+	for _, argument := range arguments {
+		for _, assignment := range splitAssignments(argument) {
+			layer, err := setLayer(cascade(layers), assignment)
+			if err != nil {
+				return nil, err
+			}
+			layers = append(layers, layer)
+		}
+	}
+	return layers, nil
+}
+
+// splitAssignments splits at each comma that is neither escaped nor in a list.
+func splitAssignments(argument string) []string {
+	var parts []string
+	start, inList := 0, false
+	for i := 0; i < len(argument); i++ {
+		switch c := argument[i]; {
+		case c == '\\':
+			i++
+		case c == '{' && i > 0 && argument[i-1] == '=', c == '}':
+			inList = c == '{'
+		case c == ',' && !inList:
+			parts, start = append(parts, argument[start:i]), i+1
+		}
+	}
+	if start < len(argument) || parts == nil {
+		parts = append(parts, argument[start:])
+	}
+	return parts
+}
+
+// setLayer returns a layer that holds only what the assignment changes in merged.
+// Lists replace, so one that is assigned to by index is held whole.
+func setLayer(merged *values.Value, assignment string) (*values.Value, error) {
+	path, text, found := strings.Cut(assignment, "=")
+	switch isList := strings.HasPrefix(text, "{"); {
+	case !found:
+		return nil, diag.Errorf(setPos, "%q has no value; write KEY=VALUE, and a comma in a value as \\,", assignment)
+	case isList && !strings.HasSuffix(text, "}"):
+		return nil, diag.Errorf(setPos, "the list in %q must end with }", assignment)
+	case !isList:
+		text = unescape(text)
+	}
+	alone, err := values.NewMap(setPos).Set(setPos, path, text, false)
+	if err != nil {
+		return nil, err
+	}
+	// Any other key would be taken for another tool's, and do nothing.
+	if top := alone.Keys()[0]; !slices.Contains([]string{"gpu", "stack"}, top) && merged.Get(top) == nil {
+		return nil, diag.Errorf(setPos, "the fleet has no key %s; its own are under gpu, and a chart's under gpu.components.<name>.values", top)
+	}
+	assigned, err := merged.Set(setPos, path, text, false)
+	for keys, leaf := range leaves(alone) {
+		if leaf.Kind() == values.List {
+			alone = alone.With(keys, assigned.Get(keys...))
+		}
+	}
+	return alone, err
+}
+
+func unescape(text string) string {
+	var plain strings.Builder
+	for i := 0; i < len(text); i++ {
+		if text[i] == '\\' && i+1 < len(text) {
+			i++
+		}
+		plain.WriteByte(text[i])
+	}
+	return plain.String()
+}
