@@ -32,10 +32,20 @@ type Source struct {
 // Today returns the best account of what the nodes do: the dump's, unless it
 // lacks the settings that other input has.
 func (s Source) Today() *allocation.Allocation {
-	if s.Observed != nil && (s.Observed.Site.Operator != nil || s.Settings.Site.Operator == nil) {
+	if s.Observed != nil && showsSettings(s.Observed.Site) {
 		return s.Observed
 	}
 	return s.Settings
+}
+
+// showsSettings reports whether a dump has all the operator's settings, or shows that there is no operator.
+func showsSettings(s *site.Site) bool {
+	op, plugin := s.Operator, operatorPlugin(s)
+	if op == nil {
+		return s.Holds(site.KindDaemonSet)
+	}
+	seen := func(ref site.ConfigMapRef) bool { return ref.Name.Value == "" || ref.Found != site.Unknown }
+	return (op.Spec != nil || op.Release != nil) && seen(op.MIG.ConfigMap) && (plugin == nil || seen(plugin.ConfigMap))
 }
 
 // A Trial judges a fleet against the source.
@@ -171,8 +181,11 @@ func (d *draft) operator() *site.Operator {
 	return cmp.Or(d.Settings.Site.Operator, d.today.Site.Operator)
 }
 
-// running returns the GPU Operator as it is today, or nil. Given values may be a change that is still to come.
-func (d *draft) running() *site.Operator { return d.today.Site.Operator }
+// running returns the GPU Operator as it is today, or failing that as it
+// will be, or nil. Given values may be a change that is still to come.
+func (d *draft) running() *site.Operator {
+	return cmp.Or(d.today.Site.Operator, d.Settings.Site.Operator)
+}
 
 // nodes returns the groups of GPU nodes that exist.
 func (d *draft) nodes() []*allocation.Node {

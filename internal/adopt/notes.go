@@ -16,7 +16,7 @@ func (d *draft) noteTheRest() {
 	case len(d.nodes()) == 0:
 		d.notes = slices.Insert(d.notes, 0, "The input has no GPU nodes, so there are no pools, and without pools nothing is rendered. Import again with a dump or --live, or write them.")
 	case d.today != d.Observed:
-		d.notef("The dump lacks the operator's objects, so the fleet was tried as if the given values were installed. Use --live with plan.")
+		d.notef("The dump lacks some of the operator's objects, so the fleet was tried as if the given values were installed. Use --live with plan.")
 	case d.Settings != d.Observed:
 		d.noteDifferences()
 	}

@@ -35,6 +35,9 @@ type page struct{ bytes.Buffer }
 func (d *draft) write(components *values.Value, outside []Exclusion) []byte {
 	var p page
 	p.comment("", "Written by gpufleet import, and yours to change.")
+	if len(d.pools) > 0 {
+		p.comment("", "Give the first render a dump or --live, so that it keeps what the nodes use.")
+	}
 	for _, e := range outside {
 		p.comment("- ", fmt.Sprintf("In no pool: %s. Reason: %s.", diag.List(e.Nodes), e.Why))
 	}

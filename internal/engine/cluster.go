@@ -56,7 +56,7 @@ func (c *Cluster) evaluate() error {
 	if c.Fleet != nil {
 		var lasting fleet.Keep
 		if observed, _ := in.Dump().Sites(c.Name); observed != nil {
-			lasting.AddOutside(c.Fleet, allocation.Predict(observed))
+			lasting.AddLasting(c.Fleet, allocation.Predict(observed))
 		}
 		c.subject.Fleet, c.subject.Output = c.Fleet, c.Fleet.Compile(lasting)
 		var err error

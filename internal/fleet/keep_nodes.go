@@ -31,10 +31,14 @@ func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map
 	}
 }
 
-// AddOutside keeps the configs that are named by the labels of nodes which no
+// AddLasting keeps the configs that are named by the labels of nodes which no
 // pool of c claims and none ever had. Nothing will move those nodes, so the
-// configs are part of the end state.
-func (k *Keep) AddOutside(c *Cluster, observed *allocation.Allocation) {
+// configs are part of the end state. So is a DRA driver that reaches nodes by a
+// selector of its own, which the fleet's then replaces even if it selects none.
+func (k *Keep) AddLasting(c *Cluster, observed *allocation.Allocation) {
+	k.dra = k.dra || observed.Site.DRA != nil && slices.ContainsFunc(observed.Nodes, func(n *allocation.Node) bool {
+		return n.Advertises(site.DRA) == site.Yes && n.Labels[site.LabelDRA] == ""
+	})
 	named := map[string]bool{}
 	for _, p := range c.Pools {
 		for _, name := range p.Nodes {

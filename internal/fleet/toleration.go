@@ -25,7 +25,7 @@ func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept
 		return strings.Compare(a.Key+":"+string(a.Effect), b.Key+":"+string(b.Effect))
 	}
 	for _, t := range slices.SortedStableFunc(slices.Values(kept), byKey) {
-		if what := "toleration of " + t.Key; d.addToleration(chart, path, d.tree.Pos(), t) && !slices.Contains(d.kept, what) {
+		if what := string(chart) + "'s toleration of " + t.Key; d.addToleration(chart, path, d.tree.Pos(), t) && !slices.Contains(d.kept, what) {
 			d.keep("%s", what)
 		}
 	}
