@@ -38,7 +38,7 @@ var chartRules = []Rule{{
 	ID: "chart-refuses", Severity: diag.Error,
 	Why:   "The charts check a few combinations themselves, and then fail to render.",
 	Fix:   "change one of the values cited",
-	check: both(operatorRefuses, draRefuses),
+	check: both(operatorRefuses, draRefuses, sectionRemoved),
 }, {
 	ID: "values-incomplete", Severity: diag.Warning,
 	Why: "A release whose values are partly elsewhere is not judged against the chart's defaults, so faults in it can go unseen.",
@@ -132,6 +132,29 @@ func draRefuses(s *Subject, report Reporter) {
 	}
 	if allowed, _ := v.Get("allowDefaultNamespace").Bool(); d.Namespace == "default" && !allowed && v.Get("namespaceOverride").Text() == "" && len(d.Release.Missing) == 0 {
 		report.At(d.Pos).Fixf("install it in a namespace of its own").Errorf("the DRA driver's chart will not install in the namespace default")
+	}
+}
+
+// sections are the maps that a chart's templates read without a test.
+var sections = map[site.Chart][]string{
+	site.OperatorChart: {
+		"cdi", "daemonsets", "dcgmExporter", "devicePlugin", "devicePlugin.config", "driver", "driver.manager", "driver.nvidiaDriverCRD",
+		"gfd", "hostPaths", "mig", "migManager", "migManager.config", "nfd", "operator", "sandboxWorkloads", "toolkit", "validator",
+	},
+	site.DRAChart: {"kubeletPlugin", "resources", "resources.computeDomains", "resources.gpus"},
+}
+
+// sectionRemoved finds a key whose lines are all commented out. That is a null,
+// which takes the chart's defaults with it. Whether one survives an API server
+// or an umbrella chart depends on their versions.
+func sectionRemoved(s *Subject, report Reporter) {
+	for _, r := range s.Site.Releases {
+		for _, path := range sections[r.Chart] {
+			if r.Values.At(path).Kind() == values.Null {
+				report.At(r.Values.Locate(strings.Split(path, ".")...)).Fixf("remove the key, or write %s: {}", path).
+					Reportf(errorIf(r.Controller == "" && !r.Subchart && len(r.Missing) == 0), "the chart %s will not render: %s is empty, which removes all its defaults", r.Chart, path)
+			}
+		}
 	}
 }
 

@@ -116,7 +116,7 @@ func (b *builder) resolveOne(r *release) (one *resolved, enabled bool) {
 		}
 		all = all.Without("enabled")
 	}
-	copied.Values, copied.Missing = all, missing
+	copied.Values, copied.Missing, copied.Subchart = all, missing, r.under != ""
 	return &resolved{Release: &copied, certain: certain}, true
 }
 

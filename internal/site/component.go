@@ -42,6 +42,8 @@ type Release struct {
 	// Missing names the files and objects of further values that were not
 	// given. With any, what Values does not set is unknown.
 	Missing []diag.Note
+	// Subchart is set where they are a part of an umbrella chart's.
+	Subchart bool
 	// AutoSync is whether a controller applies changes without being asked.
 	AutoSync Fact[bool]
 }
