@@ -29,7 +29,10 @@ fleet that has an error.
 
 The files are widened: beside what the fleet asks for, they keep what the folder
 already holds and what the nodes of a given cluster use, so that installing them
-disturbs no node. Only --narrow drops anything.`,
+disturbs no node. Only --narrow drops anything.
+
+With --target ansible it writes an inventory of the nodes whose hosts own the
+driver, and a playbook that holds them to their pool's host.`,
 		Example: `  gpufleet render examples/campus --out rendered
   gpufleet render examples/campus --cluster campus --live --out rendered --narrow`,
 		Args: paths(1, 2),
@@ -37,15 +40,18 @@ disturbs no node. Only --narrow drops anything.`,
 	}
 	f.add(cmd, engine.Offline)
 	f.request.NeedsFleet = true
-	cmd.Flags().StringVar(&f.target, "target", "helm", "the `TARGET` to render for: helm")
+	cmd.Flags().StringVar(&f.target, "target", "helm", "the `TARGET` to render for: helm or ansible")
 	cmd.Flags().StringVar(&f.out, "out", "", "write a folder for each cluster in `DIR`")
 	cmd.Flags().BoolVar(&f.narrow, "narrow", false, "drop what no node and no node template uses; needs a cluster")
 	return cmd
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
+	if f.target == "ansible" {
+		return f.ansible(cmd, args)
+	}
 	if f.target != "helm" {
-		return fmt.Errorf("--target must be helm, and is %q", f.target)
+		return fmt.Errorf("--target must be helm or ansible, and is %q", f.target)
 	}
 	result, err := f.load(cmd, args)
 	if err != nil {

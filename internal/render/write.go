@@ -50,7 +50,11 @@ func Write(dir string, folders []*Folder, narrow bool) (removed []string, err er
 		}
 		for _, f := range folder.Files {
 			path := filepath.Join(dir, folder.Cluster, f.Name)
-			if _, err := os.Lstat(path); err == nil && earlier[f.Name] == "" {
+			ours, err := isOurs(path)
+			if err != nil {
+				return nil, err
+			}
+			if _, err := os.Lstat(path); err == nil && !ours {
 				return nil, diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file, and will not overwrite it; move it, or choose another --out")
 			}
 			files = append(files, output.File{Path: path, Data: f.Data, Mode: mode(f)})

@@ -1,0 +1,121 @@
+// Package client gives a Go program two of gpufleet's commands: CollectSnapshot
+// records a cluster, and Check finds the faults in a fleet, Helm values or a snapshot.
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/snapshot"
+)
+
+// SnapshotOptions say what to record. The zero value is the current context of the default kubeconfig.
+type SnapshotOptions struct {
+	// Kubeconfig and Context are as kubectl's flags of those names.
+	Kubeconfig, Context string
+	// From are dumps or snapshots to read in place of the live cluster: files, or cm://namespace/name.
+	From []string
+	// These name files with the output of the clouds' command lines. A bad one
+	// fails the call before any cluster is touched.
+	AKSGPUPools, GKEGPUPools, EKSGPUPools, OKEAddons string
+}
+
+// A Snapshot is the record of a cluster. It has no Secret, and no environment of a workload.
+type Snapshot struct {
+	// YAML is the document, which every gpufleet command takes as a dump.
+	YAML []byte
+	// Warnings say what could not be read, and is recorded as unknown.
+	Warnings []string
+}
+
+// CollectSnapshot does what "gpufleet snapshot" does. It only reads.
+func CollectSnapshot(ctx context.Context, o SnapshotOptions) (*Snapshot, error) {
+	if slices.Contains(o.From, "-") {
+		return nil, errStdin
+	}
+	s, warnings, err := engine.Collect(ctx, engine.SnapshotRequest{
+		From: o.From, Kube: kube.Options{Kubeconfig: o.Kubeconfig, Context: o.Context},
+		Cloud: snapshot.CloudFiles{AKS: o.AKSGPUPools, GKE: o.GKEGPUPools, EKS: o.EKSGPUPools, OKE: o.OKEAddons},
+	})
+	if err != nil {
+		return nil, err
+	}
+	document, err := s.YAML()
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{YAML: document, Warnings: warnings}, nil
+}
+
+var errStdin = errors.New(`the path "-" is standard input, which only the command line reads`)
+
+// CheckOptions say what to check. They need Paths, a Snapshot or both.
+type CheckOptions struct {
+	// Paths are a fleet, other directories and files.
+	Paths []string
+	// Cluster picks one of several. Empty is all of them.
+	Cluster string
+	// Snapshot is the cluster that Paths are laid over. A finding in it has the File "<stdin>".
+	Snapshot *Snapshot
+}
+
+// Severity says how sure a finding is.
+type Severity string
+
+// An Error is a fault that the input proves. A Warning is a risk, or a fault that the input cannot decide.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// A Finding is one cause of trouble, however many nodes it touches.
+type Finding struct {
+	// Rule is stable. The wording of Message and Fix is not.
+	Rule         string
+	Severity     Severity
+	Message, Fix string
+	// File, Line and Column are the place to start mending, as far as there is one.
+	File         string
+	Line, Column int
+	// Cluster is empty where the input does not name its clusters.
+	Cluster string
+	Nodes   []string
+}
+
+// Check does what "gpufleet check" does, and opens no connection. What is wrong
+// in the input is a Finding. An error means that the input cannot be read.
+func Check(ctx context.Context, o CheckOptions) ([]Finding, error) {
+	switch {
+	case slices.Contains(o.Paths, "-"):
+		return nil, errStdin
+	case slices.ContainsFunc(o.Paths, snapshot.InConfigMap):
+		return nil, errors.New("a cm:// path is in a cluster: read it with CollectSnapshot")
+	case len(o.Paths) == 0 && o.Snapshot == nil:
+		return nil, errors.New("there is nothing to check: give Paths or a Snapshot")
+	}
+	request := engine.Request{Paths: o.Paths, Cluster: o.Cluster}
+	if o.Snapshot != nil {
+		request.Paths, request.Stdin = append(slices.Clip(o.Paths), "-"), bytes.NewReader(o.Snapshot.YAML)
+	}
+	result, err := engine.Load(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	var findings []Finding
+	for _, f := range result.Findings() {
+		findings = append(findings, exported(f))
+	}
+	return findings, nil
+}
+
+func exported(f diag.Finding) Finding {
+	return Finding{
+		Rule: f.Rule, Severity: Severity(f.Severity), Message: f.Message, Fix: f.Fix,
+		File: f.File, Line: f.Line, Column: f.Column, Cluster: f.Cluster, Nodes: f.Nodes,
+	}
+}

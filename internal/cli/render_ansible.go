@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/check"
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/view"
+)
+
+func (f *renderFlags) ansible(cmd *cobra.Command, args []string) error {
+	if f.narrow {
+		return errors.New("--narrow does not apply to --target ansible")
+	}
+	// The playbook is how such faults are mended.
+	f.request.Ignore = append(f.request.Ignore, check.HostStateRules()...)
+	result, err := f.load(cmd, args)
+	if err != nil {
+		return err
+	}
+	if _, err := result.One(); err != nil && f.out == "" {
+		return errors.Join(err, errors.New("or render them all with --out"))
+	}
+	if err := stopOnErrors(cmd, result.Findings(), "nothing was rendered"); err != nil {
+		return err
+	}
+	folders := make([]*render.Folder, len(result.Clusters))
+	for i, c := range result.Clusters {
+		if folders[i], err = render.Ansible(c.Fleet, c.Proposed); err != nil {
+			return err
+		}
+	}
+	if f.out == "" {
+		_, err := cmd.OutOrStdout().Write(folders[0].File(render.InventoryFile))
+		return err
+	}
+	if _, err := render.Write(f.out, folders, false); err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		path := func(name string) string { return view.Safe(render.Quote(filepath.Join(f.out, folder.Cluster, name))) }
+		if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: run with: ansible-playbook -i %s %s\n", view.Safe(folder.Cluster), path(render.InventoryFile), path(render.PlaybookFile)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

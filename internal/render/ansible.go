@@ -1,0 +1,93 @@
+package render
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// The files of the target ansible, in each cluster's folder.
+const (
+	InventoryFile = "inventory.yaml"
+	PlaybookFile  = "playbook.yaml"
+)
+
+// The playbook is the same for every fleet. All that a fleet says is in the
+// inventory, as data.
+//
+//go:embed ansible.yaml
+var playbook string
+
+// hostVars are what the playbook is told of one node. Every field is written, so that it needs no defaults.
+type hostVars struct {
+	Pool       string            `json:"pool"`
+	Source     string            `json:"source"`
+	Driver     string            `json:"driver"`
+	Packages   map[string]string `json:"packages"`
+	Kernel     string            `json:"kernel"`
+	Toolkit    string            `json:"toolkit"`
+	Containerd string            `json:"containerd"`
+	CDISpec    string            `json:"cdi_spec"`
+}
+
+// Ansible returns an inventory whose group gpu_host holds the nodes that own
+// their driver, and the playbook for that group. The nodes are those of proposed.
+func Ansible(c *fleet.Cluster, proposed *allocation.Allocation) (*Folder, error) {
+	hosts := map[string]map[string]hostVars{}
+	for _, p := range c.Pools {
+		if !c.OwnsDriver(p) {
+			continue
+		}
+		nodes, err := nodesOf(p, proposed)
+		if err != nil {
+			return nil, err
+		}
+		for _, node := range nodes {
+			hosts[node] = map[string]hostVars{"gpufleet": varsOf(p, c.Spec.Hosts[p.Host])}
+		}
+	}
+	group, err := values.From(diag.Pos{}, hosts)
+	if err != nil {
+		return nil, err
+	}
+	folder := &Folder{Cluster: c.Name}
+	folder.add(InventoryFile, values.Nest([]string{"gpu_host", "hosts"}, group))
+	folder.Files = append(folder.Files, File{Name: PlaybookFile, Data: []byte(header + playbook)})
+	return folder, nil
+}
+
+func nodesOf(p *fleet.Pool, proposed *allocation.Allocation) ([]string, error) {
+	if len(p.Selector) > 0 && !proposed.Site.Holds(site.KindNode) && len(proposed.Site.Nodes) == 0 {
+		return nil, diag.Errorf(p.Pos("selector"), "pool %s selects its nodes by label, so an inventory needs them: give a dump or --live", p.Name)
+	}
+	nodes := slices.Clone(p.Nodes)
+	for _, n := range proposed.Nodes {
+		if n.Pool != nil && n.Pool.Name == p.Name {
+			nodes = append(nodes, n.Names...)
+		}
+	}
+	// Ansible would read another name as a range, a port or a template.
+	if i := slices.IndexFunc(nodes, func(name string) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 }); i >= 0 {
+		return nil, fmt.Errorf("pool %s: %q is not the name of a node", p.Name, nodes[i])
+	}
+	return nodes, nil
+}
+
+func varsOf(p *fleet.Pool, h fleet.Host) hostVars {
+	packages := map[string]string{}
+	maps.Copy(packages, h.Driver.Packages)
+	return hostVars{
+		Pool: p.Name, Source: cmp.Or(h.Driver.From, "undeclared"), Driver: h.Driver.Version, Packages: packages,
+		Kernel: h.Kernel, Toolkit: h.Toolkit, Containerd: h.Containerd, CDISpec: h.CDISpec,
+	}
+}

@@ -1,0 +1,225 @@
+#
+#   ansible-playbook -i inventory.yaml playbook.yaml
+#
+# It never reboots a machine or reloads its driver. Unless asked with -e, it
+# rewrites no config of the runtime and restarts nothing:
+#
+#   gpufleet_generate_cdi=true          write a CDI spec that is missing or stale
+#   gpufleet_configure_containerd=true  add the NVIDIA runtime where it is missing
+#   gpufleet_restart_containerd=true    restart containerd after that
+#
+# gpufleet_root is for a system that is mounted elsewhere than at /.
+- name: Hold the GPU hosts to what the fleet declares
+  hosts: gpu_host
+  become: true
+  gather_facts: false
+  vars:
+    root: "{{ gpufleet_root | default('/') | regex_replace('/+$', '') }}"
+    names: "{{ gpufleet.packages | sort }}"
+    pins: "{{ gpufleet.packages | dictsort | map('join', '=') | list }}"
+    # Each line is "<wanted> <state> <name>=<version>".
+    query: [dpkg-query, "--admindir={{ root }}/var/lib/dpkg", --show, '--showformat=${db:Status-Want} ${db:Status-Status} ${Package}=${Version}\n']
+    installed: "{{ packages.stdout | regex_findall('(?m)^[a-z]+ installed (.+)$') }}"
+    held: "{{ packages.stdout | regex_findall('(?m)^hold installed (.+)$') }}"
+    # grep begins each line with the name of its file.
+    kernel: "{{ running.stdout | regex_findall('(?m)/osrelease:(.+)$') | first | default('') }}"
+    loaded: "{{ running.stdout | regex_findall('(?m)/version:(.+)$') | first | default('') }}"
+    # /var/run is a link to /run, which would lead out of a mounted system.
+    cdi_spec: "{{ root }}{{ gpufleet.cdi_spec | regex_replace('^/var/run/', '/run/') }}"
+  tasks:
+    - name: Refuse a driver that is built on the host
+      ansible.builtin.assert:
+        that: gpufleet.source != 'local-build'
+        fail_msg: >-
+          The driver of pool {{ gpufleet.pool }} is a local-build, which this playbook can neither pin nor verify.
+          Package it, or leave these hosts out with --limit.
+        quiet: true
+
+    - name: Read the running kernel and driver
+      ansible.builtin.command:
+        argv: [grep, -sH, ., "{{ root }}/proc/sys/kernel/osrelease", "{{ root }}/sys/module/nvidia/version"]
+      register: running
+      changed_when: false
+      failed_when: false
+      check_mode: false
+
+    - name: Verify the kernel
+      ansible.builtin.assert:
+        that: kernel is match((gpufleet.kernel | regex_escape) ~ '($|[.+~-])')
+        fail_msg: The fleet declares the kernel {{ gpufleet.kernel }}, and {{ kernel | default('none', true) }} runs.
+        quiet: true
+      when: gpufleet.kernel != ''
+
+    - name: Read the packages
+      ansible.builtin.command:
+        argv: "{{ query + names }}"
+      register: packages
+      changed_when: false
+      failed_when: packages.rc > 1 and names | length > 0
+      check_mode: false
+
+    - name: Install the pinned versions
+      ansible.builtin.command:
+        argv: "{{ ['apt-get'] + (elsewhere if root else []) + install + pins }}"
+      vars:
+        install: [install, --yes, --no-remove, --no-install-recommends, --allow-downgrades, --allow-change-held-packages, -o, "DPkg::Options::=--force-confold"]
+        elsewhere:
+          - --option=Dir={{ root }}
+          - --option=Dir::State::status={{ root }}/var/lib/dpkg/status
+          - --option=DPkg::Options::=--root={{ root }}
+          - --option=DPkg::Options::=--log={{ root }}/var/log/dpkg.log
+      environment:
+        DEBIAN_FRONTEND: noninteractive
+        NEEDRESTART_SUSPEND: "1"
+      register: installation
+      changed_when: true
+      when: gpufleet.source == 'apt-package' and pins | difference(installed) | length > 0
+
+    - name: Verify the versions of packages that are never installed here
+      ansible.builtin.assert:
+        that: pins | difference(installed) | length == 0
+        fail_msg: The fleet pins {{ pins | difference(installed) | join(', ') }}, and the host has {{ installed | join(', ') | default('none of them', true) }}.
+        quiet: true
+      when: gpufleet.source != 'apt-package'
+
+    - name: Verify the preinstalled module
+      when: gpufleet.source == 'preinstalled-package'
+      vars:
+        path: "/lib/modules/{{ kernel }}/{{ module.stdout_lines | first | default('') }}"
+      block:
+        - name: Find the module that the running kernel loads
+          ansible.builtin.command:
+            argv: [grep, -oP, '^([^:]*/)?nvidia(-current|-tesla(-\d+)?)?(-open)?\.ko(\.\w+)?(?=:)', "{{ root }}/lib/modules/{{ kernel }}/modules.dep"]
+          register: module
+          changed_when: false
+          failed_when: false
+          check_mode: false
+
+        - name: List the files of the pinned packages
+          ansible.builtin.command:
+            argv: "{{ query[:2] + ['--listfiles'] + names }}"
+          register: files
+          changed_when: false
+          check_mode: false
+          when: names | length > 0
+
+        - name: Verify the module's kernel release
+          ansible.builtin.assert:
+            that: module.rc == 0
+            fail_msg: The running kernel {{ kernel }} has no NVIDIA module.
+            quiet: true
+
+        - name: Verify the module's path
+          ansible.builtin.assert:
+            that: path in files.stdout_lines or '/usr' ~ path in files.stdout_lines
+            fail_msg: The kernel loads {{ path }}, which is in none of the pinned packages.
+            quiet: true
+          when: names | length > 0
+
+    - name: Hold the packages
+      ansible.builtin.command:
+        argv: [dpkg, "--root={{ root }}/", "--log={{ root }}/var/log/dpkg.log", --set-selections]
+        stdin: |
+          {% for name in names %}
+          {{ name }} hold
+          {% endfor %}
+      changed_when: true
+      when: pins | difference(held) | length > 0 or installation is changed
+
+    - name: Keep the packages out of unattended upgrades
+      ansible.builtin.copy:
+        dest: "{{ root }}/etc/apt/apt.conf.d/51gpufleet"
+        mode: "0644"
+        content: |
+          // Written by gpufleet's playbook.
+          Unattended-Upgrade::Package-Blacklist {
+          {% for name in names %}
+            "{{ name | replace('.', '[.]') | replace('+', '[+]') }}$";
+          {% endfor %}
+          };
+      when: names | length > 0
+
+    - name: Verify the loaded driver
+      ansible.builtin.assert:
+        that: loaded != '' and (gpufleet.driver == '' or loaded is match((gpufleet.driver | regex_escape) ~ '($|[.])'))
+        fail_msg: >-
+          The loaded driver is {{ loaded | default('none', true) }}, and the fleet declares {{ gpufleet.driver | default('one', true) }}.
+          Drain the node, reboot it, and run the playbook again.
+        quiet: true
+
+    - name: Read the container toolkit
+      ansible.builtin.command:
+        argv: "{{ query + ['nvidia-container-toolkit-base', 'nvidia-container-toolkit'] }}"
+      register: toolkits
+      changed_when: false
+      failed_when: toolkits.rc > 1
+      check_mode: false
+      when: gpufleet.toolkit != ''
+
+    - name: Verify the container toolkit
+      ansible.builtin.assert:
+        that: toolkit | select('match', (gpufleet.toolkit | regex_replace('^v', '') | regex_escape) ~ '($|[.+~-])') | list | length > 0
+        fail_msg: The fleet declares the toolkit {{ gpufleet.toolkit }}, and the host has {{ toolkit | first | default('none') }}.
+        quiet: true
+      vars:
+        toolkit: "{{ toolkits.stdout | regex_findall(' installed [^=]+=(?:[0-9]+:)?(.+)') }}"
+      when: gpufleet.toolkit != ''
+
+    - name: Verify the CDI spec
+      when: gpufleet.cdi_spec != ''
+      block:
+        - name: Look for the loaded driver in the CDI spec
+          ansible.builtin.command:
+            argv: [grep, -qF, "libcuda.so.{{ loaded }}", "{{ cdi_spec }}"]
+          register: cdi
+          changed_when: false
+          failed_when: false
+          check_mode: false
+
+        - name: Refuse a CDI spec that is missing or stale
+          ansible.builtin.assert:
+            that: cdi.rc == 0 or gpufleet_generate_cdi | default(false) | bool
+            fail_msg: "{{ gpufleet.cdi_spec }} is missing, or is not of driver {{ loaded }}. To write it, pass -e gpufleet_generate_cdi=true."
+            quiet: true
+
+        - name: Write the CDI spec
+          ansible.builtin.command:
+            argv: ["{{ root }}/usr/bin/nvidia-ctk", cdi, generate, "--output={{ cdi_spec }}"]
+          changed_when: true
+          when: cdi.rc != 0
+
+    - name: Verify containerd's NVIDIA runtime
+      when: gpufleet.containerd != ''
+      block:
+        - name: Look for the runtime in containerd's config
+          ansible.builtin.command:
+            argv:
+              - grep
+              - -qsrE
+              - --include=*.toml
+              - '^\s*\[.*\.runtimes\..?nvidia'
+              - "{{ root }}/etc/containerd"
+              - "{{ root }}/var/lib/rancher/k3s/agent/etc/containerd"
+              - "{{ root }}/var/lib/rancher/rke2/agent/etc/containerd"
+          register: runtime
+          changed_when: false
+          failed_when: false
+          check_mode: false
+
+        - name: Refuse a containerd without the runtime
+          ansible.builtin.assert:
+            that: runtime.rc == 0 or gpufleet_configure_containerd | default(false) | bool
+            fail_msg: containerd has no NVIDIA runtime. To add it, pass -e gpufleet_configure_containerd=true.
+            quiet: true
+
+        - name: Add the runtime
+          ansible.builtin.command:
+            argv: ["{{ root }}/usr/bin/nvidia-ctk", runtime, configure, --runtime=containerd, "--config={{ root }}/etc/containerd/config.toml"]
+          changed_when: true
+          when: runtime.rc != 0
+
+        - name: Restart containerd
+          ansible.builtin.systemd:
+            name: containerd
+            state: restarted
+          when: runtime.rc != 0 and not root and gpufleet_restart_containerd | default(false) | bool
