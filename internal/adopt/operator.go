@@ -61,6 +61,9 @@ func (d *draft) operatorValues() *values.Value {
 		tree = withoutPaths(tree, allocpolicy.PathDevicePluginEnabled)
 	}
 	if d.anyPool(func(p *pool) bool { return len(p.cuts) > 0 }) {
+		if tree.At("migManager.enabled").Text() == "false" {
+			d.notef("The MIG manager is off today, and pools with mig turn it on.")
+		}
 		tree = withoutPaths(tree, "migManager.enabled")
 	}
 	if len(d.pools) > 0 {

@@ -31,23 +31,28 @@ func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map
 	}
 }
 
-// AddLasting keeps the configs that are named by the labels of nodes which no
-// pool of c claims and none ever had. Nothing will move those nodes, so the
-// configs are part of the end state. So is a DRA driver that reaches nodes by a
-// selector of its own, which the fleet's then replaces even if it selects none.
+// AddLasting keeps what is part of the end state. Nothing moves a node that no
+// pool of c claims and none ever had, so the configs that it names stay, and so
+// does the DRA driver's selector for it. A DRA driver with a selector of its own
+// stays in any case, since the fleet's values must replace that.
 func (k *Keep) AddLasting(c *Cluster, observed *allocation.Allocation) {
-	k.dra = k.dra || observed.Site.DRA != nil && slices.ContainsFunc(observed.Nodes, func(n *allocation.Node) bool {
-		return n.Advertises(site.DRA) == site.Yes && n.Labels[site.LabelDRA] == ""
-	})
-	named := map[string]bool{}
+	s, named := observed.Site, map[string]bool{}
 	for _, p := range c.Pools {
 		for _, name := range p.Nodes {
 			named[name] = true
 		}
 	}
-	for _, n := range observed.Site.Nodes {
-		if !named[n.Name] && !c.selects(n.Labels) && n.OutOfPools() == n && observed.Node(n.Name) != nil {
-			k.addConfigs(observed.Site, observed.Node(n.Name))
+	for _, seen := range s.Nodes {
+		n := observed.Node(seen.Name)
+		if n == nil {
+			continue
+		}
+		outside := !named[seen.Name] && !c.selects(seen.Labels) && seen.OutOfPools() == seen
+		if outside {
+			k.addConfigs(s, n)
+		}
+		if s.DRA != nil && n.Advertises(site.DRA) == site.Yes && n.Labels[site.LabelDRA] == "" {
+			k.addDRA(s, outside)
 		}
 	}
 }

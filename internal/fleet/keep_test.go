@@ -2,7 +2,6 @@ package fleet_test
 
 import (
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -123,21 +123,13 @@ func TestTheImportedFleetIsAWayRoundAnUnsafeChange(t *testing.T) {
 		"one node leaves it, and the other is unshared": {sharedByDefault, "", "share as the nodes do today", map[string]string{site.LabelPluginConfig: "plain"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, out, imported := newWorld(t, tc.operator, tc.dra), t.TempDir(), t.TempDir()
+			w, out := newWorld(t, tc.operator, tc.dra), t.TempDir()
 			maps.Copy(w.nodes["a"].labels, tc.labels)
 			target := w.fleet(fleets["whole"])
 			w.wantNoSafeWidening(tc.fix, "", target, w.dump())
 
-			adoptions, err := w.result(w.dump()).Import("")
-			w.must(err)
-			if a := adoptions[0]; len(a.Outside) > 0 {
-				t.Fatalf("import left out %v", a.Outside)
-			}
-			for _, f := range adoptions[0].Files() {
-				w.file(imported, filepath.Join(filepath.Dir(f.Path), "c.yaml"), f.Data)
-			}
 			_, before := w.state()
-			w.follow(imported, out)
+			w.follow(w.imported(), out)
 			if _, after := w.state(); after != before {
 				t.Fatalf("the imported fleet changed the nodes from\n%s\nto\n%s", before, after)
 			}
@@ -193,6 +185,50 @@ func TestOnlyNarrowingDropsWhatNoNodeUses(t *testing.T) {
 			w.wantSameFiles("after the move", widened, w.mustRender(out, false, target, w.dump()))
 			if narrowed := w.mustRender(out, true, target, w.dump()); len(widened.Kept) == 0 || len(narrowed.Kept) > 0 {
 				t.Errorf("kept %q, and after narrowing %q", widened.Kept, narrowed.Kept)
+			}
+		})
+	}
+}
+
+func TestANodeOutsideEveryPoolKeepsItsDRADriver(t *testing.T) {
+	w := newWorld(t, "{}", draByHand+", kubeletPlugin: {nodeSelector: {dra: 'yes'}}}")
+	maps.Copy(w.nodes["a"].labels, map[string]string{"dra": "yes", site.LabelDeployPlugin: "false"})
+	w.follow(w.fleet("pools: {p: {nodes: [b], P}}"), t.TempDir())
+	if published, spelt := w.state(); published["a"].DRA[""] != 2 {
+		t.Errorf("the nodes are %s", spelt)
+	}
+}
+
+func TestAConfigMapOutlivesTheLastPoolThatNeededIt(t *testing.T) {
+	const named = "components: {gpu-operator: {values: {devicePlugin: {config: {create: true, name: sharing}}, migManager: {config: {create: true, name: cuts}}}}}, "
+	w, out := settled(t, named+pool(sevenths+", sharing: {strategy: time-slicing, replicas: 2}"))
+	w.follow(w.fleet(named+pool("")), out)
+	if published, spelt := w.state(); published["a"].Plugin["nvidia.com/gpu"] != 2 {
+		t.Errorf("the nodes are %s", spelt)
+	}
+}
+
+func TestAHandMadeConfigMapThatNoPoolNeedsIsLeftAlone(t *testing.T) {
+	const named = "{devicePlugin: {config: {name: sharing}}}"
+	w := newWorld(t, named, "")
+	w.nodes["a"].labels[site.LabelPluginConfig] = "plain"
+	w.installed = append(w.installed, w.parse([]byte(`{apiVersion: v1, kind: ConfigMap, metadata: {name: sharing}, data: {plain: "version: v1"}}`)))
+	folder := w.mustRender("", false, w.fleet("components: {gpu-operator: {values: "+named+"}}, "+pool("")), w.dump())
+	if values := string(folder.File(render.OperatorFile)); strings.Contains(values, "create") {
+		t.Errorf("the chart takes it over:\n%s", values)
+	}
+}
+
+func TestImportingAFleetsClusterGivesAFleetThatChangesNoNode(t *testing.T) {
+	for name, keys := range fleets {
+		if name == "none" {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			w, _ := settled(t, keys)
+			plan, err := w.load(w.imported(), w.dump()).Plan(rollout.PlanOptions{Parallel: 1})
+			if w.must(err); plan.HasChanges() {
+				t.Errorf("it changes %+v", plan.Nodes[0].After)
 			}
 		})
 	}

@@ -165,6 +165,20 @@ func (w *world) fleet(keys string) string {
 	return dir
 }
 
+// imported writes the fleet that import makes of the cluster, which must take every node.
+func (w *world) imported() string {
+	w.Helper()
+	adoptions, err := w.result(w.dump()).Import("")
+	if w.must(err); len(adoptions[0].Outside) > 0 {
+		w.Fatalf("import left out %v", adoptions[0].Outside)
+	}
+	dir := w.TempDir()
+	for _, f := range adoptions[0].Files() {
+		w.file(dir, filepath.Join(filepath.Dir(f.Path), "c.yaml"), f.Data)
+	}
+	return dir
+}
+
 // render returns the files and the errors of a render into out, which may be empty, and writes them there.
 func (w *world) render(out string, narrow bool, paths ...string) (*render.Folder, diag.Findings) {
 	w.Helper()
