@@ -227,8 +227,11 @@ func TestImportingAFleetsClusterGivesAFleetThatChangesNoNode(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, _ := settled(t, keys)
 			plan, err := w.load(w.imported(), w.dump()).Plan(rollout.PlanOptions{Parallel: 1})
-			if w.must(err); plan.HasChanges() {
-				t.Errorf("it changes %+v", plan.Nodes[0].After)
+			w.must(err)
+			for _, n := range plan.Nodes {
+				if diff := cmp.Diff(n.Before, n.After); n.Drain || diff != "" {
+					t.Errorf("%s is drained for %v, or changes:\n%s", n.Name, n.Causes, diff)
+				}
 			}
 		})
 	}

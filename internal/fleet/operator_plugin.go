@@ -63,6 +63,7 @@ func (c *Cluster) derivePluginConfigs(d *derivation, keep Keep) {
 	if derived {
 		d.requireBool(pluginConfigPath+".create", true, diag.Notef(at, "the pools have plugin configs"))
 		d.name(pluginConfigPath, values.NewString(at, "gpufleet-plugin-config"))
+		d.suggest(pluginConfigPath+".default", values.NewString(at, ""))
 	}
 }
 
