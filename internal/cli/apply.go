@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,6 +74,10 @@ func (f *applyFlags) validate(cmd *cobra.Command, args []string) error {
 func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.validate(cmd, args); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		// Most of the heap is the cluster, and it lasts. Doubling that between collections would save little time.
+		debug.SetGCPercent(25)
 	}
 	job, err := f.prepare(cmd, args)
 	if err != nil {

@@ -81,7 +81,7 @@ type filter func(runtime.Object) runtime.Object
 // list reads a kind page by page, so that only one page is ever held untrimmed.
 // It returns the resource version from which a watch carries on.
 func (c *Cluster) list(ctx context.Context, k kind, keep filter) (objects []runtime.Object, version string, err error) {
-	options := metav1.ListOptions{FieldSelector: k.fields, Limit: pageSize}
+	options, keep := metav1.ListOptions{FieldSelector: k.fields, Limit: pageSize}, lean(keep)
 	for {
 		var page runtime.Object
 		err := patiently(func() (err error) {

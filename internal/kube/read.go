@@ -22,7 +22,8 @@ type Inventory struct {
 	// Version is that of the API server.
 	Version string
 	// Objects are Go types for the kinds of Kubernetes itself, and
-	// *unstructured.Unstructured for custom resources. Each states its kind.
+	// *unstructured.Unstructured for custom resources. Each states its kind. Pods
+	// share parts with one another, and none is a rollout.Bystander.
 	Objects []runtime.Object
 	// Kinds were read whole, so that what Objects lacks of them does not exist.
 	// Of ConfigMaps that holds for those that the GPU stack names.

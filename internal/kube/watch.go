@@ -91,7 +91,7 @@ func (c *Cluster) watch(ctx context.Context, k kind, keep filter, options metav1
 	if err != nil {
 		return nil, err
 	}
-	return newFilteredWatch(w, keep), nil
+	return newFilteredWatch(w, lean(keep)), nil
 }
 
 // A filteredWatch passes on what a filter keeps. Unlike watch.Filter, it ends

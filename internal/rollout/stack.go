@@ -41,6 +41,12 @@ func ComponentOf(labels map[string]string, spec *corev1.PodSpec) Component {
 	return ""
 }
 
+// Bystander reports whether a pod can never bear on a plan or a rollout: it is a
+// DaemonSet's, holds no GPU and is none of the components.
+func Bystander(p *corev1.Pod) bool {
+	return ofDaemonSet(p) && !UsesGPU(p, nil) && ComponentOf(p.Labels, &p.Spec) == ""
+}
+
 // advertiserComponents are the pods that each advertiser's label runs. The
 // first is the one that publishes.
 var advertiserComponents = map[site.Advertiser][]Component{
