@@ -77,7 +77,7 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	if os.Getenv("GOGC") == "" {
 		// Most of the heap is the cluster, and it lasts. Doubling that between collections would save little time.
-		debug.SetGCPercent(25)
+		debug.SetGCPercent(15)
 	}
 	job, err := f.prepare(cmd, args)
 	if err != nil {

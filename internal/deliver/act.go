@@ -52,7 +52,7 @@ func (w *worker) writeNode(ctx context.Context, from *corev1.Node, a rollout.Act
 	} else if err != nil {
 		return nil, fmt.Errorf("writing the node: %w", err)
 	}
-	w.mirror.Put(written)
+	w.mirror.wrote(written)
 	return written, nil
 }
 
@@ -80,7 +80,7 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 	if w.blocked = blocked; blocked != nil {
 		w.show(w.task, rollout.Working, a.Step, blocked.Error())
 	}
-	if failure == nil && (blocked != nil || a.Step == rollout.Drain) {
+	if failure == nil {
 		w.tried(a)
 	}
 	return failure

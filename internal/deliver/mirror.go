@@ -55,7 +55,7 @@ func newMirror(targets []rollout.Target) *mirror {
 
 func (m *mirror) follows(node string) bool { return m.wakers[node] != nil }
 
-// Put takes an object from a watch, or a node from the reply to our own write.
+// Put takes an object that was added or changed.
 func (m *mirror) Put(object runtime.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -97,11 +97,23 @@ func (m *mirror) Remove(object runtime.Object) {
 	}
 }
 
-func newer(held, arrived *corev1.Node) bool {
-	if held == nil {
+// wrote takes the reply to our own write, ahead of the watch. It brings back no
+// node that the watch has meanwhile seen go.
+func (m *mirror) wrote(n *corev1.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if held := m.nodes[n.Name]; held != nil && newer(n, held) {
+		m.nodes[n.Name] = n
+		m.touch(n.Name)
+	}
+}
+
+// newer is false where the versions cannot be compared.
+func newer(a, b *corev1.Node) bool {
+	if a == nil {
 		return false
 	}
-	order, err := resourceversion.CompareResourceVersion(held.ResourceVersion, arrived.ResourceVersion)
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
 	return err == nil && order > 0
 }
 

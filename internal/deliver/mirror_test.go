@@ -9,11 +9,24 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
+func nodeAt(version string) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", ResourceVersion: version}}
+}
+
+func TestALateReplyDoesNotBringBackADeletedNode(t *testing.T) {
+	m := newMirror(nil)
+	m.Put(nodeAt("8"))
+	m.Remove(nodeAt("11"))
+	if m.wrote(nodeAt("10")); m.observe("n").Node != nil {
+		t.Error("the mirror has the node")
+	}
+}
+
 func TestALateEventDoesNotUndoOurOwnWrite(t *testing.T) {
 	m := newMirror(nil)
-	for _, version := range []string{"10", "9"} {
-		m.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", ResourceVersion: version}})
-	}
+	m.Put(nodeAt("8"))
+	m.wrote(nodeAt("10"))
+	m.Put(nodeAt("9"))
 	if got := m.observe("n").Node.ResourceVersion; got != "10" {
 		t.Errorf("the mirror has version %s", got)
 	}

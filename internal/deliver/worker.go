@@ -71,7 +71,8 @@ func (w *worker) work(ctx context.Context) {
 func (w *worker) advance(ctx context.Context, first bool) error {
 	step, seen := w.next.Step, w.mirror.observe(w.target.Node)
 	a := w.decide(seen, w.Options)
-	if first || w.errs > 0 || w.left() <= 0 || w.needsFreshRead(a) {
+	now := time.Now()
+	if first || w.errs > 0 || w.left() <= 0 || w.needsFreshRead(a, now) {
 		var err error
 		if seen, err = w.read(ctx); err != nil {
 			return err
@@ -81,7 +82,7 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 	if a.Step != step {
 		w.errs = 0 // The write whose reply was lost took effect.
 	}
-	switch pause := time.Until(w.clock().notBefore); {
+	switch pause := w.clock().notBefore.Sub(now); {
 	case !w.workable():
 		w.handBack(ctx, seen)
 		return errHandBack
@@ -106,12 +107,12 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 
 // needsFreshRead is true of all but waiting. Evictions that a budget refuses are
 // simply sent again, since their preconditions catch any pod that has changed.
-func (w *worker) needsFreshRead(a rollout.Action) bool {
+func (w *worker) needsFreshRead(a rollout.Action, now time.Time) bool {
 	switch a.Verb {
 	case rollout.Wait:
 		return false
 	case rollout.Write, rollout.Evict:
-		return !time.Now().Before(w.clock().notBefore) && (a.Verb == rollout.Write || w.blocked == nil)
+		return !now.Before(w.clock().notBefore) && (a.Verb == rollout.Write || w.blocked == nil)
 	}
 	return true
 }

@@ -10,7 +10,7 @@ func TestNodeFaults(t *testing.T) {
 	scenario := scenarios(t)
 	scenario("deleted at each step", draSevens, 5, func(_ *testing.T, r *rig) {
 		for i, step := range []string{"cordon", "withdraw", "reshape", "advertise", "release"} {
-			p := r.apply("--nodes=" + r.nodes[i]).until(before(step))
+			p := r.apply("--nodes=" + r.nodes[i]).until(breakpoint{step, i%2 == 1})
 			r.deleteNode(r.nodes[i])
 			p.expect(0, "the node was deleted")
 		}

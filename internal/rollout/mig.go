@@ -73,7 +73,7 @@ func (m move) migAnswer(step Step) (Action, bool) {
 // A manager that has failed before can also succeed and leave components paused.
 func (m move) migRetry(step Step) (Action, bool) {
 	ours := m.journal.Recut || m.journal.Reshaped && m.managed() && m.migState() == migFailed
-	if !ours || m.migState() == migSuccess && !m.paused(pausedForMIG) {
+	if !ours || m.migKey() == "" || m.migState() == migSuccess && !m.paused(pausedForMIG) {
 		return Action{}, false
 	}
 	if m.migState() != migSuccess && m.migState() != migFailed {
