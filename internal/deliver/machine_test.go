@@ -299,10 +299,10 @@ func (m *machine) published(dra bool) map[string]int {
 }
 
 // schedule puts a workload on the node. Without edits it has a controller and holds a GPU.
-func (m *machine) schedule(name string, edits ...func(*corev1.Pod)) *corev1.Pod {
+func (m *machine) schedule(name string, edits ...func(*corev1.Pod)) {
 	p := m.newPod("ml", name, "StatefulSet")
 	p.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
-	return m.putPod(p, append(edits, ready)...)
+	m.putPod(p, append(edits, ready)...)
 }
 
 // with is schedule for a test that does not hold the world.

@@ -10,7 +10,7 @@ import (
 
 func TestAPIFaults(t *testing.T) {
 	scenario := scenarios(t)
-	scenario("every write fails in every way, and then loses its reply", draSevens, 1, func(t *testing.T, r *rig) {
+	scenario("every write fails in every way, and then loses its reply", draSevens, 1, func(_ *testing.T, r *rig) {
 		r.runPod("trainer", "a", "", holdsGPU)
 		faults := []proxy.Fault{proxy.Conflict, proxy.Throttle, proxy.ServerError, proxy.Drop, proxy.LoseReply}
 		p, tries := r.apply(), map[string]int{}

@@ -34,7 +34,7 @@ func TestProcessFaults(t *testing.T) {
 		r.apply().start().expect(0, "holds the Lease")
 		r.expectIdle(r.apply())
 	})
-	scenario("paused past its Lease, with a write on its way", draSevens, 1, func(t *testing.T, r *rig) {
+	scenario("paused past its Lease, with a write on its way", draSevens, 1, func(_ *testing.T, r *rig) {
 		paused := r.apply().until(before("reshape")).signal(syscall.SIGSTOP)
 		r.want(draHalves)
 		r.apply().start().expect(0)
@@ -43,7 +43,7 @@ func TestProcessFaults(t *testing.T) {
 		paused.signal(syscall.SIGCONT).expect(1, "another run took the Lease")
 		r.expectAt(draHalves, "a")
 	})
-	scenario("the first Ctrl-C lets the node finish, and the second exits", draSevens, 2, func(t *testing.T, r *rig) {
+	scenario("the first Ctrl-C lets the node finish, and the second exits", draSevens, 2, func(_ *testing.T, r *rig) {
 		r.apply().until(after("withdraw")).signal(os.Interrupt).says("starting no new node").expect(1, "1 node done")
 		r.expectAt(draSevens, "a")
 		r.expectAt(whole, "b")

@@ -43,7 +43,7 @@ func TestPodFaults(t *testing.T) {
 		r.finishPod("trainer")
 		r.finish(draSevens)
 	})
-	scenario("a late arrival that tolerates the cordon", draSevens, 1, func(t *testing.T, r *rig) {
+	scenario("a late arrival that tolerates the cordon", draSevens, 1, func(_ *testing.T, r *rig) {
 		p := r.apply().until(after("withdraw"))
 		r.runPod("late", "a", "", "tolerations: [{operator: Exists}], "+holdsNone)
 		p.expect(0, "evicting ml/late")

@@ -32,7 +32,7 @@ func TestMIGManagerFaults(t *testing.T) {
 		r.want(whole)
 		r.finish(whole)
 	})
-	scenario("already running, unseen", draSevens, 1, func(t *testing.T, r *rig) {
+	scenario("already running, unseen", draSevens, 1, func(_ *testing.T, r *rig) {
 		// A restarted manager has noted device-plugin=true, and shows nothing yet.
 		r.Sim.SetFaults("a", sim.Faults{MIGHold: sim.MIGAssert})
 		r.Sim.Reboot("a")

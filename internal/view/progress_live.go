@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -76,7 +77,7 @@ func (l *LiveProgress) End(r rollout.Result) {
 func (l *LiveProgress) erased() *page {
 	p := &page{Style: l.Style}
 	if l.drawn > 0 {
-		fmt.Fprintf(p, "\r\x1b[%dA\x1b[J", l.drawn)
+		p.WriteString("\r\x1b[" + strconv.Itoa(l.drawn) + "A\x1b[J")
 	}
 	l.drawn = 0
 	return p
