@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -43,15 +44,24 @@ func TestRandomFaults(t *testing.T) {
 				time.Sleep(upTo(dice, time.Minute))
 			}
 			time.Sleep(time.Hour)
-			w.settings.MaxUnavailable.N = 5
-			for _, m := range w.machines {
-				if strings.Contains(journalOf(m.node), `"restarted"`) && !givenUp(m.node) {
-					_, _ = w.process().apply(to, m.node.Name) // It spent its one restart while a fault lasted, and may fail once more.
-				}
+			w.do(func() { w.settings.MaxUnavailable.N = 5 })
+			for _, name := range w.spentRestarts() {
+				_, _ = w.process().apply(to, name) // It may fail once more.
 			}
 			w.finish(to)
 		})
 	}
+}
+
+// spentRestarts returns the nodes that had their one restart while a fault lasted.
+func (w *world) spentRestarts() (names []string) {
+	w.do(func() {
+		names = slices.DeleteFunc(w.names(), func(name string) bool {
+			n := w.machines[name].node
+			return !strings.Contains(journalOf(n), `"restarted"`) || givenUp(n)
+		})
+	})
+	return names
 }
 
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
