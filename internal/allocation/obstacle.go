@@ -34,6 +34,8 @@ const (
 	ConfigKeyMissing Cause = iota + LayoutNotApplied + 1
 	BadFlag
 	NotUniform
+	ComputeInstance
+	MPSWithoutDaemon
 	MPSWithMixed
 	MPSOnSlices
 	MPSWithoutRoot

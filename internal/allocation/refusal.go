@@ -45,13 +45,17 @@ func (n *Node) acceptsFlags(p *site.Plugin) bool {
 	return accepts
 }
 
-// acceptsStrategy holds the cards against the strategy "single".
+// acceptsStrategy holds the cards against the MIG strategy.
 func (n *Node) acceptsStrategy() bool {
+	devices, empty := n.inventory()
+	profiles := slices.Sorted(maps.Keys(devices))
+	if i := slices.IndexFunc(profiles, gpu.IsComputeInstance); i >= 0 && site.Is(n.Strategy, site.StrategyMixed) == site.Yes {
+		n.obstruct(ComputeInstance, n.strategyNotes(), "the strategy mixed has no resource for the compute instance %s", profiles[i])
+		return false
+	}
 	if site.Is(n.Strategy, site.StrategySingle) != site.Yes {
 		return true
 	}
-	devices, empty := n.inventory()
-	profiles := slices.Sorted(maps.Keys(devices))
 	var fault string
 	switch {
 	case empty > 0:
@@ -85,6 +89,9 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 	}
 	if slices.ContainsFunc(n.Cards, func(c Card) bool { return c.Geometry != nil }) {
 		n.obstruct(MPSOnSlices, append(notes(asked), n.layoutNotes()...), "config %s uses MPS on cards in MIG mode", n.Config.Key)
+	}
+	if site.On(p.Labeller) == site.No && n.Labels[site.LabelMPSCapable] != "true" && (n.Seen != nil || n.Pool != nil) {
+		n.obstruct(MPSWithoutDaemon, notes(p.Labeller.Note(), asked), "config %s uses MPS, and nothing sets the label that brings the control daemon", n.Config.Key)
 	}
 	limit, card := n.mpsLimit()
 	for _, r := range sharing.Resources {

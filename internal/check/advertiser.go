@@ -130,6 +130,7 @@ func noAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
 	}
 	before := s.before(n)
 	switch {
+	case s.lacksComponent(n):
 	case before != nil && len(before.Claims) == 0 && n.Serving():
 		// Something that the input does not show advertises them, and drift says so.
 	case len(n.Claims) == 0 && (n.Seen != nil || n.Pool != nil || !s.Site.Holds(site.KindNode)):
@@ -183,6 +184,11 @@ func rivalInstalls(s *Subject, report Reporter) {
 			rivals = append(rivals, twins(site.DRAChart, allocpolicy.ComponentDRADriver))
 		}
 	}
+	if s.Fleet != nil && len(s.Output.Releases) == 2 {
+		if a, b := s.Output.Releases[0], s.Output.Releases[1]; a.Release == b.Release && a.Namespace == b.Namespace {
+			report.At(b.Version.Pos).Fixf("give one of them another release").Errorf("both charts would be the release %s/%s", a.Namespace, a.Release)
+		}
+	}
 	if s.Fleet != nil && s.Observed != nil {
 		if op := s.Observed.Site.Operator; op != nil {
 			secondInstall(s.Output.Release(site.OperatorChart), op.Install, op.Pos, report)
@@ -206,4 +212,9 @@ func secondInstall(r *fleet.Release, installed site.Install, at diag.Pos, report
 		report.Citing(diag.Notef(r.Version.Pos, "the fleet installs %s/%s", r.Namespace, r.Release), diag.Notef(at, "the cluster has %s/%s", namespace, release)).
 			Fixf("give the component release: %s and namespace: %s", release, namespace).Errorf("%s would be installed a second time", r.Chart)
 	}
+}
+
+// lacksComponent reports whether the fleet leaves out a chart that the node's pool needs, which has a rule of its own.
+func (s *Subject) lacksComponent(n *allocation.Node) bool {
+	return s.Fleet != nil && n.Pool != nil && (s.Fleet.Operator() == nil || n.Pool.Advertiser == site.DRA && s.Fleet.DRA() == nil)
 }

@@ -21,8 +21,8 @@ var chartRules = []Rule{{
 	Fix:   "remove the key, unless your version of the chart reads it",
 	check: unknownKeys(false),
 }, {
-	ID: "duplicate-key", Severity: diag.Warning,
-	Why:   "Of two equal keys Helm keeps the last one whole, and drops all that stood under the first.",
+	ID: "duplicate-key", Severity: diag.Error,
+	Why:   "Of two equal keys Helm keeps the last one whole, and drops all that stood under the first. It is an error only in a fleet's pools, where nodes would be drained for it.",
 	Fix:   "make one entry of the two",
 	check: duplicateKeys,
 }, {
@@ -84,7 +84,9 @@ func duplicateKeys(s *Subject, report Reporter) {
 		for path, f := range tree.Walk() {
 			if f.Shadowed != nil && !reported[*f.Shadowed] {
 				reported[*f.Shadowed] = true
-				report.Citing(diag.Notef(f.Pos, "this one counts"), diag.Notef(*f.Shadowed, "this one is dropped")).Warnf("%s is given twice", strings.Join(path, "."))
+				inPools := s.Fleet != nil && path[0] == "gpu" && (len(path) == 1 || path[1] == "pools")
+				report.Citing(diag.Notef(f.Pos, "this one counts"), diag.Notef(*f.Shadowed, "this one is dropped")).
+					Reportf(errorIf(inPools), "%s is given twice", strings.Join(path, "."))
 			}
 		}
 	}
@@ -160,7 +162,7 @@ func sectionRemoved(s *Subject, report Reporter) {
 
 func versionNotExact(s *Subject, report Reporter) {
 	for _, r := range s.Site.Releases {
-		if !r.Version.Known {
+		if !r.Version.Known || r.Version.Value == "" && s.Fleet != nil && !s.Fleet.Decoded("gpu.components") {
 			continue
 		}
 		if _, err := semver.StrictNewVersion(strings.TrimPrefix(r.Version.Value, "v")); err == nil {

@@ -51,6 +51,7 @@ func Families() []Family {
 		{"Charts and their keys", chartRules},
 		{"State of the nodes", stateRules},
 		{"Fleets", fleetRules},
+		{"The nodes of a pool", memberRules},
 		{"Pools", poolRules},
 		{"Hosts", hostRules},
 		{"Classes and quotas", classRules},
@@ -79,6 +80,12 @@ func Lookup(id string) (rule Rule, nearest string, found bool) {
 	}
 	nearest, _ = diag.Nearest(id, ids)
 	return Rule{}, nearest, false
+}
+
+// Misreads reports whether a finding means that the fleet, as it was read, is not what was meant for this cluster.
+func Misreads(f diag.Finding) bool {
+	rule, _, _ := Lookup(f.Rule)
+	return f.Severity == diag.Error && (rule.Firm || f.Rule == "duplicate-key" || f.Rule == "node-leaves-pools")
 }
 
 // A Subject is one cluster to be checked.

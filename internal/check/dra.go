@@ -31,6 +31,11 @@ var draRules = []Rule{{
 	Fix:   "test type == 'mig' before profile, and write productName with its spaces",
 	check: classSelector,
 }, {
+	ID: "dra-kubernetes-too-old", Severity: diag.Error,
+	Why:   "The DRA driver needs Kubernetes 1.32, and a fleet's DeviceClasses need resource.k8s.io/v1, which came with 1.34.",
+	Fix:   "upgrade Kubernetes, or use the device plugin",
+	check: kubernetesTooOld,
+}, {
 	ID: "dra-gates-conflict", Severity: diag.Error,
 	Why:   "The DRA driver refuses to start with DynamicMIG beside MPSSupport, PassthroughSupport or NVMLDeviceHealthCheck.",
 	Fix:   "turn one of the two gates off",
@@ -85,6 +90,20 @@ func classSelector(s *Subject, report Reporter) {
 		if fault, proven := allocation.SelectorFault(class); fault != "" {
 			report.At(class.Pos).Reportf(errorIf(proven), "the selector of DeviceClass %s %s", class.Name, fault)
 		}
+	}
+}
+
+func kubernetesTooOld(s *Subject, report Reporter) {
+	have, err := utilversion.ParseGeneric(s.Site.Cluster.Version)
+	if err != nil || s.Site.DRA == nil {
+		return
+	}
+	need, at := utilversion.MajorMinor(1, 32), s.Site.DRA.Pos
+	if i := slices.IndexFunc(s.Site.DeviceClasses, func(c site.DeviceClass) bool { return c.Ours }); i >= 0 {
+		need, at = utilversion.MajorMinor(1, 34), s.Site.DeviceClasses[i].Pos
+	}
+	if have.LessThan(need) {
+		report.At(at).Errorf("DRA needs Kubernetes %s here, and the cluster has %s", need, s.Site.Cluster.Version)
 	}
 }
 

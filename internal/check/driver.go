@@ -2,6 +2,7 @@ package check
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,12 +44,30 @@ var driverRules = []Rule{{
 	Why:   "The operator acts on neither of two NVIDIADrivers that select the same node.",
 	Fix:   "give each NVIDIADriver a nodeSelector that excludes the other's nodes",
 	check: eachNode(driverSelectorsOverlap),
+}, {
+	ID: "driver-restarts", Severity: diag.Warning,
+	Why:   "Any change to the driver's pod starts the operator's own upgrade on every node that it serves, which evicts their GPU pods. That begins when the values are installed, whatever a plan says of the nodes.",
+	Fix:   "install the values when the nodes can take it, or set driver.upgradePolicy.autoUpgrade: false and restart the driver's pods yourself",
+	check: eachNode(driverRestarts),
 }}
+
+// hadOperatorDriver reports whether the operator installs the node's driver today.
+func (s *Subject) hadOperatorDriver(n *allocation.Node) site.Truth {
+	if before := s.before(n); before != nil {
+		return before.Driver.ByOperator
+	}
+	return site.Unknown
+}
+
+// declaresAKS reports whether the fleet's profile has a constraint that decides who installs the driver there.
+func (s *Subject) declaresAKS() bool {
+	return s.Fleet != nil && strings.HasPrefix(s.Fleet.Profile.Selection, "aks=")
+}
 
 // hostDriver adds what the dump proves to the prediction: a driver that is
 // reported on a node where the operator installs none.
 func hostDriver(s *Subject, n *allocation.Node) (site.Truth, diag.Note) {
-	if before := s.before(n); before != nil && before.Driver.ByOperator == site.No && n.DriverVersion() != "" {
+	if s.hadOperatorDriver(n) == site.No && n.DriverVersion() != "" {
 		return site.Yes, diag.Notef(n.Seen.Pos, "the node has driver %s, which the operator did not install", n.DriverVersion())
 	}
 	return n.Driver.ByHost, n.Driver.Why
@@ -68,7 +87,7 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 	case n.Labels[site.LabelDeployDriver] == "pre-installed":
 		pinned := version.Known && !version.Pos.IsDefault() && version.Value != "" && n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
 		report.Citing(version.Note()).Reportf(errorIf(pinned), "the operator found a driver on the host and stood down, so driver.version does nothing")
-	case byHost == site.Unknown && n.Driver.ByOperator == site.Yes && n.Labels[site.LabelAKSAccelerator] != "" && s.before(n).Driver.ByOperator != site.Yes:
+	case byHost == site.Unknown && n.Driver.ByOperator == site.Yes && n.Labels[site.LabelAKSAccelerator] != "" && !s.declaresAKS() && s.hadOperatorDriver(n) != site.Yes:
 		report.Fixf("set driver.enabled: false, unless the pool was made with --gpu-driver none").
 			Warnf("may get a driver from the operator on top of the one that AKS installs by default")
 	}
@@ -76,7 +95,7 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 
 func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
 	op := s.Site.Operator
-	if op == nil || n.Seen == nil {
+	if op == nil || n.Seen == nil || !n.Seen.HasGPU() {
 		return
 	}
 	byHost, why := hostDriver(s, n)
@@ -89,7 +108,7 @@ func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
 	}
 	report = report.Citing(op.Driver.Enabled.Note(), why)
 	switch {
-	case s.before(n).Driver.ByOperator == site.Yes && site.On(op.Driver.Enabled) == site.No:
+	case s.hadOperatorDriver(n) == site.Yes && site.On(op.Driver.Enabled) == site.No:
 		report.Fixf("install a driver on the hosts first, or keep driver.enabled: true").Reportf(errorIf(byHost == site.No), "would lose the driver that the operator installs today")
 	case n.DriverVersion() != "" || n.Serving():
 	case byHost == site.No:
@@ -232,4 +251,32 @@ func driverSelectorsOverlap(s *Subject, n *allocation.Node, report Reporter) {
 			}
 		}
 	}
+}
+
+func driverRestarts(s *Subject, n *allocation.Node, report Reporter) {
+	if s.hadOperatorDriver(n).And(n.Driver.ByOperator) != site.Yes || site.On(s.Site.Operator.Driver.ByResource) != site.No {
+		return
+	}
+	was, will := s.Observed.Site.Operator, s.Site.Operator
+	if s.Passage != nil && s.Passage.Unmoved.Site.Operator != nil {
+		will = s.Passage.Unmoved.Site.Operator
+	}
+	var changed []string
+	note := func(differs bool, path string, pos diag.Pos) {
+		if differs {
+			changed, report = append(changed, path), report.Citing(diag.Notef(pos, "%s differs from the cluster's", path))
+		}
+	}
+	version, label, tolerations := will.Driver.Image.Version, will.Driver.EvictionLabel, will.Operands.Tolerations
+	// A chart of another version has another default, which is not known.
+	note(was.Driver.Image.Version.Value != "" && !version.Pos.IsDefault() && differ(was.Driver.Image.Version, version), version.Path, version.Pos)
+	note(differ(was.Driver.EvictionLabel, label), label.Path, label.Pos)
+	note(differ(was.Operands.Tolerations, tolerations), tolerations.Path, tolerations.Pos)
+	if len(changed) > 0 {
+		report.Warnf("would have the driver reloaded when the values are installed, for the change to %s", diag.List(changed))
+	}
+}
+
+func differ[T any](a, b site.Fact[T]) bool {
+	return a.Known && b.Known && !reflect.DeepEqual(a.Value, b.Value)
 }

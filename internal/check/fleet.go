@@ -2,12 +2,15 @@ package check
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/constraint"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
 )
 
 var fleetRules = []Rule{{
@@ -59,13 +62,14 @@ var fleetRules = []Rule{{
 }, unusedWaiver}
 
 func componentMissing(_ *Subject, c *fleet.Cluster, report Reporter) {
-	for _, p := range c.Pools {
-		if c.Operator() == nil {
-			report.At(c.Pools[0].Pos()).Errorf("pools need the component %s", allocpolicy.ComponentGPUOperator)
-		}
-		if p.Advertiser == site.DRA && c.DRA() == nil {
-			report.At(p.Pos("advertiser")).Errorf("pool %s needs the component %s", p.Name, allocpolicy.ComponentDRADriver)
-		}
+	if len(c.Pools) == 0 || slices.ContainsFunc(c.Problems, func(p values.Problem) bool { return len(p.Valid) > 0 && !strings.HasPrefix(p.Path, "gpu.pools") }) {
+		return // the unknown key may be the component, or the layer that has it
+	}
+	if c.Operator() == nil {
+		report.At(c.Pools[0].Pos()).Errorf("pools need the component %s", allocpolicy.ComponentGPUOperator)
+	}
+	if i := slices.IndexFunc(c.Pools, func(p *fleet.Pool) bool { return p.Advertiser == site.DRA }); i >= 0 && c.DRA() == nil {
+		report.At(c.Pools[i].Pos("advertiser")).Errorf("pool %s needs the component %s", c.Pools[i].Name, allocpolicy.ComponentDRADriver)
 	}
 }
 

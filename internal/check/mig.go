@@ -42,6 +42,11 @@ var migRules = []Rule{{
 	Fix:   "use the strategy mixed (mig.strategy, or gpu.migStrategy in a fleet), or one profile on every card",
 	check: both(obstacle(diag.Error, allocation.NotUniform), unusedUnderSingle),
 }, {
+	ID: "mig-compute-instance", Severity: diag.Error,
+	Why:   "Under the strategy mixed the device plugin names only whole GPU instances, and refuses to start on a card that has a part of one.",
+	Fix:   "use GPU instance profiles such as 1g.10gb",
+	check: obstacle(diag.Error, allocation.ComputeInstance),
+}, {
 	ID: "mig-strategy-none", Severity: diag.Error,
 	Why:   "Under the strategy none the plugin hands out a card in MIG mode as if it were whole, and its slices cannot be asked for.",
 	Fix:   "use the strategy mixed or single, or return the cards to all-disabled",

@@ -47,6 +47,11 @@ var pluginRules = []Rule{{
 	Fix:   "set MPS_ROOT to /run/nvidia/mps and run the MPS control daemon, as the plugin's chart does",
 	check: obstacle(diag.Error, allocation.MPSWithoutRoot),
 }, {
+	ID: "mps-daemon-missing", Severity: diag.Error,
+	Why:   "The MPS control daemon runs where GPU Feature Discovery has set " + site.LabelMPSCapable + ", and without it the plugin never registers.",
+	Fix:   "set gfd.enabled: true",
+	check: obstacle(diag.Error, allocation.MPSWithoutDaemon),
+}, {
 	ID: "sharing-unmatched", Severity: diag.Warning,
 	Why:   "The plugin skips a sharing entry whose resource the node lacks, without a word.",
 	Fix:   "name the resource that the node publishes",

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
@@ -14,16 +12,6 @@ import (
 )
 
 var poolRules = []Rule{{
-	ID: "pool-overlap", Severity: diag.Error,
-	Why:   "A node has one advertiser and one layout, so it can be in only one pool.",
-	Fix:   "take the node out of one pool, or give the selectors a label on which they differ",
-	check: poolOverlap,
-}, {
-	ID: "pool-node-missing", Severity: diag.Warning,
-	Why:   "A name that is not a node of the cluster is often a slip, and the node that was meant is then left outside every pool.",
-	Fix:   "mend the name, or remove it",
-	check: poolNodeMissing,
-}, {
 	ID: "pool-hardware-differs", Severity: diag.Error,
 	Why:   "Layouts, DeviceClasses and counts are made for the pool's model and number of cards. On other hardware they cut, select or count the wrong thing.",
 	Fix:   "mend the pool's model and gpus, or move the nodes to another pool",
@@ -43,7 +31,7 @@ var poolRules = []Rule{{
 	Why: "The MPS control daemon runs the host's nvidia-cuda-mps-control, which many driver packages leave out. The daemon then looks ready, and the plugin never registers.",
 	Fix: "install the MPS binaries (on Debian, nvidia-cuda-mps) and set mps: true on the host",
 	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
-		if host, named := c.Spec.Hosts[p.Host]; named && !host.MPS && p.Sharing != nil && p.Sharing.Strategy == site.MPS {
+		if host, named := c.Spec.Hosts[p.Host]; named && c.Decoded("gpu.hosts") && !host.MPS && p.Sharing != nil && p.Sharing.Strategy == site.MPS {
 			report.Citing(diag.Notef(p.Sharing.Pos(), "pool %s shares by MPS", p.Name), diag.Notef(host.Pos("mps"), "host %s lacks mps: true", p.Host)).
 				Errorf("pool %s uses MPS on a host without the MPS binaries", p.Name)
 		}
@@ -99,61 +87,6 @@ func (s *Subject) host(n *allocation.Node) (host fleet.Host, found bool) {
 	return host, found
 }
 
-func poolOverlap(s *Subject, report Reporter) {
-	if s.Site.Fleet == nil {
-		return
-	}
-	pools := s.Site.Fleet.Pools
-	members := make([]map[string]bool, len(pools))
-	for i, p := range pools {
-		members[i] = claimed(s, p)
-		for j, other := range pools[:i] {
-			var shared []string
-			for name := range members[i] {
-				if members[j][name] {
-					shared = append(shared, name)
-				}
-			}
-			cited := report.Citing(diag.Notef(p.Pos, "pool %s", p.Name), diag.Notef(other.Pos, "pool %s", other.Name))
-			selectors := len(p.Selector) > 0 && len(other.Selector) > 0 && !labels.Conflicts(p.Selector, other.Selector)
-			switch merged := len(labels.Merge(p.Selector, other.Selector)); {
-			case len(shared) > 0:
-				cited.OnNodes(shared...).Errorf("would be in both pool %s and pool %s", other.Name, p.Name)
-			case selectors && merged == max(len(p.Selector), len(other.Selector)):
-				cited.Errorf("one of the pools %s and %s selects every node of the other", other.Name, p.Name)
-			case selectors && s.Observed == nil:
-				cited.Warnf("a node could match the selectors of both pool %s and pool %s; a dump of the nodes would decide it", other.Name, p.Name)
-			}
-		}
-	}
-}
-
-func claimed(s *Subject, p *site.Pool) map[string]bool {
-	names := map[string]bool{}
-	for _, name := range p.Nodes {
-		names[name] = true
-	}
-	if s.Observed != nil && len(p.Selector) > 0 {
-		for _, n := range s.Observed.Site.Nodes {
-			if p.Claims(n) {
-				names[n.Name] = true
-			}
-		}
-	}
-	return names
-}
-
-func poolNodeMissing(s *Subject, report Reporter) {
-	if s.Site.Fleet == nil || !s.Site.Holds(site.KindNode) {
-		return
-	}
-	for _, p := range s.Site.Fleet.Pools {
-		if missing := slices.DeleteFunc(slices.Clone(p.Nodes), func(name string) bool { return s.Node(name) != nil }); len(missing) > 0 {
-			report.At(p.Pos).OnNodes(missing...).Warnf("pool %s names nodes that the cluster does not have", p.Name)
-		}
-	}
-}
-
 func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	p, hw := n.Pool, n.Hardware
 	if p == nil || n.Seen == nil {
@@ -205,7 +138,7 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 		case n.Predicted && !samePublished(want, n.Expected()):
 			report.On(n).Errorf("pool %s declares %s, and would publish %s", p.Name, describe(want), describe(n.Expected()))
 		case !n.Predicted:
-			report.On(n).Warnf("what pool %s would publish cannot be predicted from this input", p.Name)
+			report.On(n).Fixf("give a dump of the nodes, or --live, to show how their cards are cut").Warnf("what pool %s would publish cannot be predicted from this input", p.Name)
 		}
 	}
 }

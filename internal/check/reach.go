@@ -65,7 +65,8 @@ func taintNotTolerated(s *Subject, n *allocation.Node, report Reporter) {
 	for _, b := range blockedComponents(s, n) {
 		cited := report.Citing(diag.Notef(b.tolerations.Pos, "%s has none for it", b.tolerations.Path), diag.Notef(n.Pos(), "taint %s", b.taint.ToString())).
 			Fixf("add {key: %s, operator: Exists, effect: %s} to %s, beside those of the chart", b.taint.Key, b.taint.Effect, b.tolerations.Path)
-		if b.gone {
+		// To change what it publishes, a node needs new pods.
+		if before := s.before(n); b.gone || n.Pool != nil && before != nil && !samePublished(before.Expected(), n.Expected()) {
 			cited.Errorf("the taint %s keeps %s away", b.taint.ToString(), b.what)
 		} else {
 			cited.Warnf("the taint %s will keep %s away once a pod has to be replaced", b.taint.ToString(), b.what)

@@ -13,7 +13,6 @@ func newCheck() *cobra.Command {
 	var (
 		inputs inputFlags
 		format format
-		out    string
 		strict bool
 	)
 	cmd := &cobra.Command{
@@ -36,7 +35,7 @@ most a warning.`,
 				return err
 			}
 			report := newReport(result)
-			if err := emit(cmd, out, func(w io.Writer) error { return writeReport(w, report, format.name, strict) }); err != nil {
+			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeReport(w, report, format.name, strict) }); err != nil {
 				return err
 			}
 			if report.Findings.HasErrors() || strict && len(report.Findings) > 0 {
@@ -48,7 +47,7 @@ most a warning.`,
 	inputs.add(cmd, engine.Offline)
 	inputs.addEach(cmd)
 	format.add(cmd, "text", "json", "yaml", "sarif", "junit", "github")
-	cmd.Flags().StringVar(&out, "out", "", "write the report to `FILE`")
+	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the report to `FILE`")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return cmd
 }

@@ -26,7 +26,7 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, saved st
 	}
 	connecting := givenFlags(cmd, "kubeconfig", "context")
 	fleet := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting,
-		givenFlags(cmd, "aks-gpu-pools", "gke-gpu-pools", "eks-gpu-pools", "oke-addons", "ignore"))
+		givenFlags(cmd, "aks-gpu-pools", "gke-gpu-pools", "eks-gpu-pools", "oke-addons", "ignore", "set"))
 	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict", "force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
 	rendering := slices.Concat([]string{"gpufleet", "render"}, fleet, []string{"--live", "--out", renderedDir})
 	install := shellLine("sh", filepath.Join(renderedDir, c.Name, render.InstallFile))

@@ -16,7 +16,6 @@ func newShow() *cobra.Command {
 	var (
 		inputs inputFlags
 		format format
-		out    string
 	)
 	cmd := &cobra.Command{
 		Use:   "show PATH...",
@@ -35,7 +34,7 @@ since the picture is then of something that does not work.`,
 			for _, c := range result.Clusters {
 				allocations = append(allocations, c.Proposed)
 			}
-			if err := emit(cmd, out, func(w io.Writer) error { return writeLayout(w, view.NewLayout(allocations...), format.name) }); err != nil {
+			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeLayout(w, view.NewLayout(allocations...), format.name) }); err != nil {
 				return err
 			}
 			errors := slices.DeleteFunc(result.Findings(), func(f diag.Finding) bool { return f.Severity != diag.Error })
@@ -45,7 +44,7 @@ since the picture is then of something that does not work.`,
 	inputs.add(cmd, engine.Offline)
 	inputs.addEach(cmd)
 	format.add(cmd, "text", "json", "yaml")
-	cmd.Flags().StringVar(&out, "out", "", "write the picture to `FILE`")
+	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the picture to `FILE`")
 	return cmd
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/snapshot"
@@ -31,6 +32,9 @@ type Request struct {
 	Live  Liveness
 	Kube  kube.Options
 	Cloud snapshot.CloudFiles
+
+	// Out is the file that the result will go to, which may not be a part of the input.
+	Out string
 
 	// Ignore holds rules whose findings are dropped.
 	Ignore []string
@@ -112,8 +116,8 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	}
 	for _, p := range parts {
 		c := &Cluster{Name: p.name, given: p.input, ignore: req.Ignore}
-		if given.repo != nil {
-			if c.Fleet, err = given.repo.Cluster(p.name, req.Set...); err != nil {
+		if p.repo != nil {
+			if c.Fleet, err = p.repo.Cluster(p.name, req.Set...); err != nil {
 				return nil, err
 			}
 			result.Read += c.Fleet.Files
@@ -136,6 +140,8 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 type part struct {
 	name  string
 	input *manifest.Input
+	// repo is the fleet that has the cluster, if one does.
+	repo *fleet.Repo
 }
 
 func partNames(parts []part) []string {
@@ -158,20 +164,35 @@ func (g *given) parts(req Request) ([]part, error) {
 			return nil, err
 		}
 	} else {
-		for _, name := range g.repo.Clusters() {
-			parts = append(parts, part{name: name, input: join(g.files)})
+		parts = clustersOf(g.repo, g.files)
+	}
+	if len(g.nested) > 0 && g.repo == nil {
+		parts = slices.DeleteFunc(parts, func(p part) bool { return !p.input.Recognised() })
+		for i := range parts {
+			parts[i].name = cmp.Or(parts[i].name, "other files")
+		}
+		for _, repo := range g.nested {
+			parts = append(parts, clustersOf(repo, nil)...)
 		}
 	}
 	if req.Cluster == "" {
 		return parts, nil
 	}
-	if len(parts) == 1 && g.repo == nil && parts[0].input.ClusterName() == "" {
+	if len(parts) == 1 && parts[0].repo == nil && parts[0].input.ClusterName() == "" {
 		parts[0].name = req.Cluster
 	}
-	if i := slices.IndexFunc(parts, func(p part) bool { return p.name == req.Cluster }); i >= 0 {
-		return parts[i : i+1], nil
+	if chosen := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.name != req.Cluster }); len(chosen) > 0 {
+		return chosen, nil
 	}
 	return nil, fmt.Errorf("there is no cluster %q; there is %s", req.Cluster, diag.List(partNames(parts)))
+}
+
+func clustersOf(repo *fleet.Repo, files []*manifest.File) []part {
+	var parts []part
+	for _, name := range repo.Clusters() {
+		parts = append(parts, part{name: name, input: join(files), repo: repo})
+	}
+	return parts
 }
 
 // suits says why the input is not what the request needs, if it is not.
@@ -179,6 +200,8 @@ func (g *given) suits(req Request) error {
 	proposal := slices.IndexFunc(g.files, func(f *manifest.File) bool { return f.Proposes() })
 	dump := slices.IndexFunc(g.files, func(f *manifest.File) bool { return f.HasDump() })
 	switch {
+	case g.reads(req.Out):
+		return fmt.Errorf("--out: %s is a part of the input", req.Out)
 	case req.NeedsFleet && g.repo == nil:
 		return fmt.Errorf("%s is not a fleet: it has no fleet/<cluster>.yaml", cmp.Or(append(slices.Clone(req.Paths), "the input")...))
 	case len(req.Set) > 0 && g.repo == nil:
@@ -189,7 +212,7 @@ func (g *given) suits(req Request) error {
 		return diag.Errorf(diag.Pos{File: req.Paths[len(req.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 	case req.Live == Live && dump >= 0:
 		return diag.Errorf(diag.Pos{File: g.files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
-	case g.repo == nil && proposal < 0 && dump < 0 && (req.Live == Offline || len(req.Paths) > 0):
+	case g.repo == nil && len(g.nested) == 0 && proposal < 0 && dump < 0 && (req.Live == Offline || len(req.Paths) > 0):
 		return g.nothingRecognised(req.Paths)
 	}
 	return nil

@@ -1,9 +1,15 @@
 package engine
 
-import "gpufleet.dev/gpufleet/internal/rollout"
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/check"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
 
 // Plan returns what it takes to bring the observed cluster to its fleet.
 func (c *Cluster) Plan(opts rollout.PlanOptions) (*rollout.Plan, error) {
+	opts.Misread = c.Fleet != nil && slices.ContainsFunc(c.Findings, check.Misreads)
 	return rollout.NewPlan(c.Observed, c.Proposed, c.Findings, opts)
 }
 

@@ -22,7 +22,9 @@ const StdinName = "<stdin>"
 
 // given is all that the paths of one request hold.
 type given struct {
+	// repo is the fleet that was named, and nested are those that a walk found.
 	repo             *fleet.Repo
+	nested           []*fleet.Repo
 	files            []*manifest.File
 	seen             map[string]bool
 	read, passedOver int
@@ -81,7 +83,13 @@ func (g *given) walk(dir string) error {
 		return err
 	}
 	g.passedOver += others
+	if err := g.findFleets(paths); err != nil {
+		return err
+	}
 	for _, path := range paths {
+		if slices.ContainsFunc(g.nested, func(r *fleet.Repo) bool { return r.Holds(path) }) {
+			continue
+		}
 		if err := g.addFile(path, true); err != nil && concernsGPUs(path) {
 			return err
 		} else if err != nil {
@@ -89,6 +97,37 @@ func (g *given) walk(dir string) error {
 		}
 	}
 	return nil
+}
+
+func (g *given) findFleets(paths []string) error {
+	for _, path := range paths {
+		dir := filepath.Dir(path)
+		if filepath.Base(dir) != "fleet" || g.seen[dir] {
+			continue
+		}
+		g.seen[dir] = true
+		repo, err := fleet.Open(filepath.Dir(dir))
+		if err != nil {
+			return err
+		}
+		if repo != nil {
+			g.nested = append(g.nested, repo)
+		}
+	}
+	return nil
+}
+
+// reads reports whether a path is a part of the input.
+func (g *given) reads(path string) bool {
+	target, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
+	return slices.ContainsFunc(append(slices.Clone(g.nested), g.repo), func(r *fleet.Repo) bool { return r != nil && r.Holds(path) }) ||
+		slices.ContainsFunc(g.files, func(f *manifest.File) bool {
+			info, err := os.Stat(f.Path)
+			return err == nil && os.SameFile(info, target) && (f.Used || f.Recognised() || !f.Walked)
+		})
 }
 
 // concernsGPUs decides whether a file that cannot be read is worth stopping for.

@@ -72,7 +72,7 @@ func (c *Cluster) SharingName(k *Class) []*Class {
 func (c *Cluster) resolveClasses() {
 	for _, f := range c.Spec.Tree().Get("classes").Fields() {
 		k := &Class{Name: f.Key, ClassSpec: c.Spec.Classes[f.Key], At: f.Pos}
-		if before := len(c.Problems); c.decoded("gpu.classes." + f.Key) {
+		if before := len(c.Problems); c.Decoded("gpu.classes." + f.Key) {
 			if c.validateClass(k); len(c.Problems) == before {
 				c.Classes = append(c.Classes, k)
 			}

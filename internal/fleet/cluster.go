@@ -76,19 +76,6 @@ func removeNulls(tree, weaker *values.Value, path []string) *values.Value {
 	return values.NewMap(tree.Pos(), kept...)
 }
 
-// findMisplacedKeys looks beside "gpu", where other tools keep their keys. A
-// pool that is lost there would return its nodes to the device plugin.
-func (c *Cluster) findMisplacedKeys(merged *values.Value) {
-	for _, f := range merged.Fields() {
-		switch lower := strings.ToLower(f.Key); {
-		case f.Key != "gpu" && (lower == "gpu" || lower == "gpus" || lower == "gup"):
-			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"gpu"}})
-		case f.Key == "pools" && slices.ContainsFunc(f.Value.Fields(), func(p values.Field) bool { return p.Value.Get("gpus") != nil }):
-			c.problem(f.Pos, "pools must stand under gpu")
-		}
-	}
-}
-
 func (c *Cluster) problem(pos diag.Pos, format string, args ...any) {
 	c.Problems = append(c.Problems, values.Problem{Pos: pos, Message: fmt.Sprintf(format, args...)})
 }

@@ -57,7 +57,7 @@ func (p *Pool) Products() []string {
 func (c *Cluster) resolvePools() {
 	for _, f := range c.Spec.Tree().Get("pools").Fields() {
 		p := &Pool{Name: f.Key, PoolSpec: c.Spec.Pools[f.Key]}
-		if !c.decoded("gpu.pools." + f.Key) {
+		if !c.Decoded("gpu.pools." + f.Key) {
 			continue
 		}
 		before := len(c.Problems)
@@ -75,9 +75,9 @@ func (c *Cluster) resolvePools() {
 	}
 }
 
-// decoded reports whether all below path was decoded, since a misspelt key
+// Decoded reports whether all below path was decoded, since a misspelt key
 // would otherwise be reported again as a missing one.
-func (c *Cluster) decoded(path string) bool {
+func (c *Cluster) Decoded(path string) bool {
 	for _, p := range c.Problems {
 		if rest, below := strings.CutPrefix(p.Path, path); below && (rest == "" || rest[0] == '.') {
 			return false

@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
 )
 
 func (c *Cluster) validateMembers(p *Pool) {
@@ -138,12 +139,17 @@ func (c *Cluster) assignCuts(p *Pool) {
 }
 
 func (c *Cluster) validateSlices(cut *Cut) {
+	if cut.Tree().Get("devices").Kind() == values.Null {
+		c.problem(cut.Pos("devices"), "devices is empty; give card indices such as [0], or all")
+	}
 	if len(cut.Slices) == 0 {
 		c.problem(cut.Pos("slices"), "an entry of mig needs slices, such as {1g.10gb: 7}; a card that no entry lists stays whole")
 	}
 	for _, profile := range slices.Sorted(maps.Keys(cut.Slices)) {
 		if !gpu.ValidProfileName(profile) {
 			c.problem(cut.Pos("slices", profile), "%q is not the name of a MIG profile, such as 1g.10gb", profile)
+		} else if plain := gpu.PlainProfile(profile); plain != profile {
+			c.problem(cut.Pos("slices", profile), "%s is a whole instance, which the driver calls %s", profile, plain)
 		} else if cut.Slices[profile] < 1 {
 			c.problem(cut.Pos("slices", profile), "the count of %s must be 1 or more", profile)
 		}

@@ -4,7 +4,6 @@
 package fleet
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,6 +24,8 @@ type Repo struct {
 	files map[string]string
 	// layers holds each file that has been read, since clusters share them.
 	layers map[string]*values.Value
+	// ownFiles is what clusterFiles has found.
+	ownFiles []string
 }
 
 // Open returns the fleet in dir, or nil where dir is not one.
@@ -58,10 +59,9 @@ func (r *Repo) hasLayout() bool {
 	}
 	objects := 0
 	for _, file := range r.files {
-		data, _ := input.ReadFile(file)
-		if bytes.Contains(data, []byte("apiVersion")) {
+		if entry, _ := r.read(file); entry.Get("apiVersion") != nil {
 			objects++
-		} else if bytes.Contains(data, []byte("valueFiles")) {
+		} else if entry.Get("valueFiles") != nil {
 			return true
 		}
 	}
@@ -75,6 +75,15 @@ func exists(path string) bool {
 
 // Dir returns the fleet's directory as it was given.
 func (r *Repo) Dir() string { return r.dir }
+
+// Holds reports whether a path is in the part of the directory that is the fleet.
+func (r *Repo) Holds(path string) bool {
+	dir, _ := filepath.Abs(r.dir)
+	path, _ = filepath.Abs(path)
+	rel, err := filepath.Rel(dir, path)
+	top, _, _ := strings.Cut(filepath.ToSlash(rel), "/")
+	return err == nil && slices.Contains([]string{"fleet", "values", "values.yaml", "values.yml", "stack"}, top)
+}
 
 // Clusters returns the names of the fleet's clusters, sorted.
 func (r *Repo) Clusters() []string {
@@ -115,6 +124,7 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 		return nil, err
 	}
 	c.Files = len(paths) + 1
+	r.findMisnamedFile(c, paths)
 	c.Context = entry.Get("context").Text()
 	for _, f := range entry.Fields() {
 		// Other tools keep their own keys here, so only a slip is a problem.

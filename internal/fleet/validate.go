@@ -12,6 +12,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
+// longestRelease is Helm's limit on the name of a release.
+const longestRelease = 53
+
 var (
 	sha256Hex  = regexp.MustCompile(`^(sha256:)?[0-9a-f]{64}$`)
 	repository = regexp.MustCompile(`^(https?|oci)://[^\s]+$`)
@@ -47,6 +50,9 @@ func (c *Cluster) validate() {
 		if w.Rule == "" || strings.TrimSpace(w.Reason) == "" {
 			c.problem(w.Pos(), "a waiver needs a rule and a reason")
 		}
+		if w.Tree().Get("nodes").Kind() == values.Null {
+			c.problem(w.Pos("nodes"), "a waiver's nodes are empty; list them, or leave the key out to mean all")
+		}
 	}
 }
 
@@ -55,7 +61,12 @@ func (c *Cluster) validateComponent(component *Component) {
 		c.name(component.Pos("namespace"), "the namespace", component.Namespace, validation.IsDNS1123Label)
 	}
 	if component.Release != "" {
-		c.name(component.Pos("release"), "the release name", component.Release, validation.IsDNS1123Subdomain)
+		c.name(component.Pos("release"), "the release name", component.Release, func(name string) []string {
+			if len(name) > longestRelease {
+				return []string{validation.MaxLenError(longestRelease)}
+			}
+			return validation.IsDNS1123Subdomain(name)
+		})
 	}
 	if component.Repository != "" && !repository.MatchString(component.Repository) {
 		c.problem(component.Pos("repository"), "a repository must be a URL that begins with https:// or oci://, and is %q", component.Repository)

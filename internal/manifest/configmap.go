@@ -89,7 +89,7 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 			ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
 		}
 	}
-	if b.site.Holds(site.KindConfigMap) {
+	if b.site.Holds(site.KindConfigMap) && (!b.dump.onlyNamed || !b.loose.concernsGPUs() || b.dump.names(ref.Name.Value)) {
 		ref.Found = site.No
 	}
 	return nil
@@ -147,4 +147,11 @@ func (b *builder) unusedConfigs() {
 			}
 		}
 	}
+}
+
+// names reports whether a ClusterPolicy refers to the ConfigMap.
+func (o *objects) names(configMap string) bool {
+	return slices.ContainsFunc(o.policies, func(policy *values.Value) bool {
+		return policy.At("spec.devicePlugin.config.name").Text() == configMap || policy.At("spec.migManager.config.name").Text() == configMap
+	})
 }

@@ -18,6 +18,7 @@ var policyDefaults = defaults(`
 driver: {enabled: true}
 toolkit: {enabled: true}
 devicePlugin: {enabled: true}
+gfd: {enabled: true}
 migManager: {enabled: true}
 cdi: {enabled: true}
 hostPaths: {driverInstallDir: /run/nvidia/driver}

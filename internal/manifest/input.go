@@ -90,7 +90,7 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 	}
 	// A snapshot that says which kinds it read whole is taken at its word.
 	if whole := doc.Get("kinds"); whole.Kind() == values.List {
-		in.items.kinds = map[string]bool{}
+		in.items.kinds, in.items.onlyNamed = map[string]bool{}, true
 		for _, kind := range whole.Items() {
 			in.items.kinds[kind.Text()] = true
 		}

@@ -23,6 +23,7 @@ func (in *Input) AddLive(objects []runtime.Object, kinds []string) error {
 			return err
 		}
 	}
+	in.dump.onlyNamed = true
 	if in.dump.cluster.Kinds == nil {
 		in.dump.cluster.Kinds = map[string]bool{}
 	}

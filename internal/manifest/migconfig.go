@@ -133,7 +133,7 @@ func (r *migReader) geometry(counts *values.Value) gpu.Geometry {
 		case !isInt || count < 0:
 			r.fault(f.Value.Pos(), "the count of %s must be a whole number, 0 or more, and is %s", f.Key, f.Value)
 		case count > 0:
-			g[f.Key] = count
+			g[gpu.PlainProfile(f.Key)] += count
 		}
 	}
 	if len(g) == 0 && len(counts.Fields()) > 0 && len(r.Faults) == faults {

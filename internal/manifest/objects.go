@@ -41,6 +41,8 @@ type objects struct {
 	// kinds are those that were added, and served is whether an API server wrote any of them.
 	kinds  map[string]bool
 	served bool
+	// onlyNamed is set where the ConfigMaps are only those that the cluster's GPU stack names.
+	onlyNamed bool
 }
 
 func (o *objects) append(more *objects) {
@@ -58,6 +60,8 @@ func (o *objects) append(more *objects) {
 	o.generators = append(o.generators, more.generators...)
 	o.migConfigs = append(o.migConfigs, more.migConfigs...)
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
+
+	o.onlyNamed = o.onlyNamed || more.onlyNamed
 
 	c, m := &o.cluster, more.cluster
 	c.UID, c.Version = cmp.Or(m.UID, c.UID), cmp.Or(m.Version, c.Version)

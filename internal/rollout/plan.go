@@ -39,10 +39,10 @@ type Plan struct {
 	// Notes are what to know of the change that no input can decide.
 	Notes []string `json:"notes"`
 
-	clusterUID string
-	filtered   bool
-	evict      EvictMode
-	classes    []wantedClass
+	clusterUID              string
+	filtered, classesDiffer bool
+	evict                   EvictMode
+	classes                 []wantedClass
 }
 
 // A NodePlan is one node's part in a Plan.
@@ -89,6 +89,9 @@ type NodeState struct {
 
 // PlanOptions say which nodes to plan for, and how apply would be run.
 type PlanOptions struct {
+	// Misread is set where a part of the fleet could not be read. What is left is
+	// nobody's wish, so no node is planned, not even one that is under way.
+	Misread bool
 	Options
 	// Nodes and Pools each narrow the plan, unless empty.
 	Nodes, Pools []string
@@ -109,6 +112,10 @@ func NewPlan(observed, proposed *allocation.Allocation, findings diag.Findings, 
 	}
 	p := newPlanner(observed, opts)
 	p.Cluster, p.Findings = proposed.Site.Name, append(p.Findings, findings...)
+	if opts.Misread {
+		p.preflight()
+		return p.Plan, nil
+	}
 	var pools []string
 	for _, pool := range proposed.Site.Fleet.Pools {
 		pools = append(pools, pool.Name)
@@ -120,6 +127,7 @@ func NewPlan(observed, proposed *allocation.Allocation, findings diag.Findings, 
 	p.warnOfAutoscalers(proposed)
 	p.classes = wantedClasses(proposed.Site)
 	p.finish(p.aimsOf(proposed), proposed)
+	p.noteClasses()
 	return p.Plan, nil
 }
 
@@ -128,7 +136,7 @@ func NewPlan(observed, proposed *allocation.Allocation, findings diag.Findings, 
 // may take nothing but a DeviceClass.
 func (p *Plan) HasChanges() bool {
 	return len(p.Nodes) > 0 || slices.ContainsFunc(p.Replacements, func(r Replacement) bool { return len(r.Old) > 0 }) ||
-		!p.filtered && slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 })
+		!p.filtered && (p.classesDiffer || slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 }))
 }
 
 // Targets returns where each node goes, in the order in which to start them.

@@ -95,10 +95,10 @@ func (p *planner) demand() levels {
 	return demand
 }
 
-// warnOfDemand is silent about a resource that goes altogether, whose pods are stranded.
+// warnOfDemand also speaks for the pods that are not evicted, and would find their resource gone when they restart.
 func (p *planner) warnOfDemand() {
 	for _, c := range p.Capacity {
-		if 0 < c.After && c.After < min(c.Before, c.Demand) {
+		if c.After < min(c.Before, c.Demand) {
 			p.warn(warning("demand-exceeds-capacity", "move some of these workloads to another resource first",
 				"today's pods ask for %d of %s, and only %d of %d will remain", c.Demand, c.Resource, c.After, c.Before))
 		}

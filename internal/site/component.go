@@ -189,6 +189,8 @@ type Plugin struct {
 	// their names in that file. FlagsKnown is false where there may be others.
 	Flags      map[string]Fact[string]
 	FlagsKnown bool
+	// Labeller is whether GPU Feature Discovery runs beside it.
+	Labeller Fact[bool]
 
 	ConfigMap ConfigMapRef
 	// Configs are the ConfigMap's files, by key.

@@ -41,6 +41,7 @@ const (
 	LabelGPUReplicas   = "nvidia.com/gpu.replicas"
 	LabelComputeMajor  = "nvidia.com/gpu.compute.major"
 	LabelComputeMinor  = "nvidia.com/gpu.compute.minor"
+	LabelMPSCapable    = "nvidia.com/mps.capable"
 	LabelMIGCapable    = "nvidia.com/mig.capable"
 	LabelMIGState      = "nvidia.com/mig.config.state"
 	LabelDriverUpgrade = "nvidia.com/gpu-driver-upgrade-state"

@@ -84,7 +84,9 @@ func (t *planText) summary() {
 			parts = append(parts, diag.Count(part.count, part.noun)+" "+part.verb)
 		}
 	}
-	if len(parts) == 0 {
+	if len(parts) == 0 && t.Findings.HasErrors() {
+		parts = []string{"no node is planned until the errors are mended"}
+	} else if len(parts) == 0 {
 		parts = []string{"no node changes"}
 	}
 	t.page.linef("%s %s.", t.page.Paint(Bold, "Plan for "+Safe(t.Cluster)+":"), strings.Join(parts, ", "))

@@ -1,0 +1,72 @@
+package fleet
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// A pool that gets lost returns its nodes to the device plugin, and drains them
+// to do so. So it is worth looking for pools in the places that are not read.
+
+// findMisplacedKeys looks beside "gpu", where other tools keep their keys.
+func (c *Cluster) findMisplacedKeys(merged *values.Value) {
+	for _, f := range merged.Fields() {
+		_, slip := diag.Nearest(f.Key, []string{"gpu"})
+		switch {
+		case f.Key == "gpu":
+		case strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || holdsPools(f.Value.Get("pools")) || slip && f.Value.Get("components") != nil:
+			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"gpu"}})
+		case holdsPools(f.Value.At("gpu.pools")):
+			c.problem(f.Value.Locate("gpu"), "gpu must stand at the top, and is under %s", f.Key)
+		case isPool(f.Value):
+			c.problem(f.Pos, "the pool %s must stand under gpu.pools", f.Key)
+		case holdsPools(f.Value) || merged.Get("gpu") != nil && slices.Contains([]string{"classes", "quotas", "migStrategy", "waivers"}, f.Key):
+			c.problem(f.Pos, "%s must stand under gpu", f.Key)
+		}
+	}
+}
+
+func isPool(v *values.Value) bool { return v.Get("gpus") != nil && v.Get("model") != nil }
+
+func holdsPools(v *values.Value) bool {
+	return slices.ContainsFunc(v.Fields(), func(f values.Field) bool { return isPool(f.Value) })
+}
+
+// findMisnamedFile looks for a cluster's own file under a name that is not read.
+func (r *Repo) findMisnamedFile(c *Cluster, read []string) {
+	own := filepath.Join(r.dir, "values", "clusters", c.Name)
+	if len(optional(own)) > 0 {
+		return
+	}
+	for _, path := range r.clusterFiles() {
+		dir, name := filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+		_, slip := diag.Nearest(name, []string{c.Name})
+		_, another := r.files[name]
+		if !slices.Contains(read, path) && (dir != "clusters" && name == c.Name || dir == "clusters" && slip && !another) {
+			c.problem(diag.Pos{File: path, Line: 1}, "this file is not read: that of cluster %s is %s.yaml", c.Name, own)
+		}
+	}
+}
+
+// clusterFiles returns the files in values/clusters, and in directories with nearly that name.
+func (r *Repo) clusterFiles() []string {
+	if r.ownFiles != nil {
+		return r.ownFiles
+	}
+	r.ownFiles = []string{}
+	dirs, _ := os.ReadDir(filepath.Join(r.dir, "values"))
+	for _, dir := range dirs {
+		if _, slip := diag.Nearest(dir.Name(), []string{"clusters"}); slip {
+			files, _ := os.ReadDir(filepath.Join(r.dir, "values", dir.Name()))
+			for _, f := range files {
+				r.ownFiles = append(r.ownFiles, filepath.Join(r.dir, "values", dir.Name(), f.Name()))
+			}
+		}
+	}
+	return r.ownFiles
+}
