@@ -24,7 +24,7 @@ var hostStateRules = []Rule{{
 	ID: "host-differs", Severity: diag.Error,
 	Why:   "A pool's host says what its machines run, and other rules and the playbook take its word. A node that runs something else has not been checked.",
 	Fix:   "bring the machines to what the host declares, or change the host",
-	check: eachMachine(hostDiffers),
+	check: both(eachMachine(hostDiffers), hostOfNoNode),
 }, {
 	ID: "host-driver-missing", Severity: diag.Error,
 	Why:   "Where the operator installs no driver, every other component waits for the host's.",

@@ -19,6 +19,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/testbed"
 	"gpufleet.dev/gpufleet/internal/testbed/proxy"
+	"gpufleet.dev/gpufleet/internal/testbed/sim"
 )
 
 // A snapshotBed is the campus cluster, and a user with the shipped access to it.
@@ -47,7 +48,7 @@ func TestSnapshotOfALiveCluster(t *testing.T) {
 	t.Run("records a forbidden kind as unknown", bed.recordsAForbiddenKind)
 	t.Run("is kept only in a ConfigMap that it fits and owns", bed.guardsConfigMaps)
 	t.Run("has the hosts that the agent could read", bed.readsHosts)
-	t.Run("leaves nothing after a refusal", bed.cleansUpAfterARefusal)
+	t.Run("leaves nothing after a lost reply", bed.cleansUpAfterALostReply)
 	t.Run("leaves nothing after a signal", bed.cleansUpAfterASignal)
 }
 
@@ -147,8 +148,10 @@ func (b *snapshotBed) readsHosts(t *testing.T) {
 	b.expectNoAgent(t)
 
 	b.Label("gh-24", "gpufleet.dev/pool=tuning")
-	if got, want := hosts(b.run(t, 0, "^reading 3 hosts", "snapshot", "--agent", "--image", "agent", "--sample")),
-		"[kernel: 6.0.0-gh-21 kernel: 6.0.0-gh-24 kernel: 6.0.0-l40-05]"; got != want {
+	b.stopKubelet("gh-21")
+	b.stopKubelet("gh-24")
+	sampled := b.run(t, 0, "^reading 2 hosts.*\nwarning: the host of gh-24 is unknown: the node is not Ready\n$", "snapshot", "--agent", "--image", "agent", "--sample")
+	if got, want := hosts(sampled), "[kernel: 6.0.0-gh-22 kernel: 6.0.0-l40-05]"; got != want {
 		t.Errorf("sampled %s, want %s", got, want)
 	}
 	// No result of the runs before can stand in for a Job that never reports.
@@ -156,7 +159,19 @@ func (b *snapshotBed) readsHosts(t *testing.T) {
 	b.expectNoAgent(t)
 }
 
-func (b *snapshotBed) cleansUpAfterARefusal(t *testing.T) {
+func (b *snapshotBed) stopKubelet(node string) {
+	b.Sim.SetFaults(node, sim.Faults{NotReady: true})
+	b.Eventually(func() error {
+		for _, c := range b.Node(node).Status.Conditions {
+			if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
+				return errors.New(node + " is still Ready")
+			}
+		}
+		return nil
+	})
+}
+
+func (b *snapshotBed) cleansUpAfterALostReply(t *testing.T) {
 	defer b.proxy.BeforeWrite(nil)
 	var jobs atomic.Int32
 	b.proxy.BeforeWrite(func(r proxy.Request) proxy.Fault {
@@ -173,11 +188,10 @@ func (b *snapshotBed) cleansUpAfterARefusal(t *testing.T) {
 func (b *snapshotBed) cleansUpAfterASignal(t *testing.T) {
 	defer b.proxy.BeforeWrite(nil)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
-		reached, sent := make(chan struct{}), make(chan struct{})
+		sent := make(chan struct{})
 		var jobs atomic.Int32
 		b.proxy.BeforeWrite(func(r proxy.Request) proxy.Fault {
 			if r.Verb == "create" && r.Resource == "jobs" && jobs.Add(1) == 2 {
-				close(reached)
 				<-sent
 			}
 			return proxy.Pass
@@ -186,7 +200,12 @@ func (b *snapshotBed) cleansUpAfterASignal(t *testing.T) {
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
-		<-reached
+		b.Eventually(func() error {
+			if jobs.Load() < 2 {
+				return errors.New("the second Job has not been sent")
+			}
+			return nil
+		})
 		err := cmd.Process.Signal(signal)
 		close(sent)
 		if err != nil || cmd.Wait() == nil {

@@ -130,7 +130,7 @@ func TestSetIsWrittenAsForHelm(t *testing.T) {
 		`gpu.l={a,b`:                 "must end with }",
 		`gpu..s=1`:                   "is not a path",
 		`gpu.l[99999999999999999]=1`: "is not a path",
-		``:                           "has no value",
+		`gpu.l=1,,gpu.s=2`:           `{"l":1,"s":2}`,
 	} {
 		layers, err := withSets(base, []string{argument})
 		if got := fmt.Sprint(cascade(layers).Get("gpu"), err); !strings.Contains(got, want) {

@@ -40,10 +40,7 @@ func splitAssignments(argument string) []string {
 			parts, start = append(parts, argument[start:i]), i+1
 		}
 	}
-	if start < len(argument) || parts == nil {
-		parts = append(parts, argument[start:])
-	}
-	return parts
+	return slices.DeleteFunc(append(parts, argument[start:]), func(part string) bool { return part == "" })
 }
 
 // setLayer returns a layer that holds only what the assignment changes in merged.
