@@ -111,8 +111,8 @@ func (b *snapshotBed) guardsConfigMaps(t *testing.T) {
 	b.run(t, 2, "was not made for a snapshot", "snapshot", "--out", "cm://gpufleet/other")
 	b.run(t, 2, "cm://gpufleet/other .* has neither snapshot.yaml", "check", "cm://gpufleet/other")
 	b.run(t, 2, "cm://gpufleet/absent .* not found", "check", "cm://gpufleet/absent")
-	large := filepath.Join(t.TempDir(), "large.yaml")
-	if err := os.WriteFile(large, []byte("{apiVersion: v1, kind: Node, metadata: {name: n1, annotations: {a: "+strings.Repeat("x", 1<<20)+"}}}"), 0o644); err != nil {
+	large := filepath.Join(t.TempDir(), "large.json")
+	if err := os.WriteFile(large, []byte(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "annotations": {"a": "`+strings.Repeat("x", 1<<20)+`"}}}`), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	b.run(t, 2, "a ConfigMap holds at most 1 MiB; write it to a file", "snapshot", "--from", large, "--out", "cm://gpufleet/large")

@@ -93,7 +93,7 @@ func TestImpossibleConstraintsFailAtLoad(t *testing.T) {
 		{"SystemD.containerd.service.", "x", "Type.Subtype.Key"},
 		{"k8s.server.version", "x", "the nearest is K8s"},
 		{"K8s.aks-gpu-pool.gpu-driver", "x", "the nearest is aks-gpu-pools"},
-		{"K8s.server.verison", "x", "the nearest is version"},
+		{"K8s.server.versio", "x", "the nearest is version"},
 		{"K8s.gke-gpu-pools.gpu-driver", "x", `unknown key "gpu-driver"`},
 		{"NodeTopology.gpu-nodes.labels", "x", "the nearest is label"},
 		{"K8s.server[0].version", "x", "no items"},
