@@ -44,7 +44,10 @@ func (d *draft) named(label string) []string {
 func (d *draft) withPluginConfig(tree *values.Value) *values.Value {
 	const path = "devicePlugin.config"
 	plugin := operatorPlugin(d.today.Site)
-	if plugin == nil || plugin.ConfigMap.Found != site.Yes {
+	switch {
+	case plugin != nil && len(d.nodes()) > 0 && site.Is(plugin.ConfigMap.Name, "") == site.Yes:
+		return withoutPaths(tree, path) // any that is given is not in use yet
+	case plugin == nil || plugin.ConfigMap.Found != site.Yes:
 		return tree
 	}
 	fallback, data := plugin.Default.Value, plugin.ConfigMap.Data
