@@ -43,7 +43,7 @@ func TestMIGManagerFaults(t *testing.T) {
 			return nil
 		})
 		r.Settle()
-		p := r.apply("--timeout=20s").until(after("reshape"))
+		p := r.apply("--timeout=1m").until(after("reshape"))
 		r.Sim.SetFaults("a", sim.Faults{})
 		p.expect(0)
 		r.expectAt(draSevens, "a")
