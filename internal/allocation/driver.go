@@ -8,7 +8,8 @@ import (
 func (n *Node) driver(s *site.Site) Driver {
 	d := Driver{ByOperator: unmentioned(s)}
 	if op := s.Operator; op != nil {
-		d.ByOperator = n.operand(op, op.Driver.Enabled, site.LabelDeployDriver)
+		_, forGuests := n.forVirtualMachines(op)
+		d.ByOperator = n.operand(op, op.Driver.Enabled, site.LabelDeployDriver).And(site.TruthOf(!forGuests))
 	}
 	d.ByHost, d.Why = n.hostDriver(s)
 	return d

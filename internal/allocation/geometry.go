@@ -23,6 +23,9 @@ func (n *Node) cut(s *site.Site) {
 	}
 	key := n.Labels[site.LabelMIGConfig]
 	if !n.migCapable() {
+		if key != "" && key != site.WholeCards && hw.Model != nil {
+			n.obstruct(LayoutNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies layout %s to cards without MIG", key)
+		}
 		return
 	}
 	runs := n.migManagerRuns(s)

@@ -32,11 +32,20 @@ func (n *Node) OS() (id, version string, why diag.Note) {
 		image := n.Seen.Status.NodeInfo.OSImage
 		for _, os := range osImages {
 			if strings.HasPrefix(image, os.prefix) {
-				return os.id, "", diag.Notef(n.Seen.Pos, "osImage: %s", image)
+				return os.id, amazonRelease(image), diag.Notef(n.Seen.Pos, "osImage: %s", image)
 			}
 		}
 	}
 	return "", "", diag.Note{}
+}
+
+// amazonRelease tells Amazon Linux 2 from 2023. Other images do not give their VERSION_ID.
+func amazonRelease(image string) string {
+	rest, amazon := strings.CutPrefix(image, "Amazon Linux ")
+	if release, _, _ := strings.Cut(rest, "."); amazon {
+		return release
+	}
+	return ""
 }
 
 // platformPlugin finds a plugin that the platform runs and no DaemonSet in the input shows.

@@ -24,7 +24,7 @@ func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) 
 	if !n.acceptsFlags(p) || !n.acceptsMPS(p, sharing) || !n.acceptsStrategy() {
 		return nil, true
 	}
-	if !n.cutKnown() {
+	if !n.cutKnown() || p.SomeCards {
 		return nil, false
 	}
 	inventory, empty := n.inventory()
@@ -97,7 +97,9 @@ func (n *Node) chooseConfig(p *site.Plugin) site.Truth {
 		n.obstruct(ConfigKeyMissing, notes(asked), "no label and no default picks one of the configs %s", diag.List(slices.Sorted(maps.Keys(p.Configs))))
 		return site.No
 	}
-	if n.Config = p.Configs[key]; n.Config == nil {
+	if n.Config = p.Configs[key]; n.Config == nil && p.ConfigMap.Open {
+		return site.Unknown
+	} else if n.Config == nil {
 		n.obstruct(ConfigKeyMissing, notes(asked), "config %s is not in ConfigMap %s, which has %s",
 			key, p.ConfigMap.Name.Value, diag.List(slices.Sorted(maps.Keys(p.Configs))))
 		return site.No

@@ -32,6 +32,12 @@ func (n *Node) publish(s *site.Site, classes *classMatcher) {
 		}
 	case site.NoAdvertiser:
 		n.Predicted = len(n.Claims) == 0
+		// Wherever a plugin with a node selector does run, the same settings stop it.
+		for _, c := range n.Claims {
+			if n.Seen == nil && c.Advertiser == site.DevicePlugin && c.Plugin != nil && site.On(c.Plugin.Enabled) == site.Yes {
+				n.pluginDevices(c.Plugin)
+			}
+		}
 	}
 	if !n.Predicted && n.Devices == nil {
 		n.Devices = n.publishedDevices()

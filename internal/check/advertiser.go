@@ -134,7 +134,8 @@ func noAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
 	case before != nil && len(before.Claims) == 0 && n.Serving():
 		// Something that the input does not show advertises them, and drift says so.
 	case len(n.Claims) == 0 && (n.Seen != nil || n.Pool != nil || !s.Site.Holds(site.KindNode)):
-		report.Errorf("would have no advertiser for the GPUs")
+		// Whoever turns all the operands off for a node means it to stand idle.
+		report.Reportf(errorIf(n.Pool != nil || n.Labels[site.LabelDeployOperands] != "false"), "would have no advertiser for the GPUs")
 	case len(s.Site.Plugins) > 0:
 		report.Fixf("give the DRA driver's values, or a dump with the DaemonSets, to see who else advertises").Warnf("may have no advertiser for the GPUs")
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 var chartRules = []Rule{{
-	ID: "misplaced-key", Severity: diag.Error,
+	ID: "misplaced-key", Severity: diag.Error, local: true,
 	Why:   "The charts have no schema and the plugin parses leniently, so a misspelt or misplaced key vanishes, and the default that it was meant to change stays.",
 	Fix:   "move the value to the key that is read",
 	check: unknownKeys(true),
@@ -26,7 +26,7 @@ var chartRules = []Rule{{
 	Fix:   "make one entry of the two",
 	check: duplicateKeys,
 }, {
-	ID: "invalid-chart-value", Severity: diag.Error,
+	ID: "invalid-chart-value", Severity: diag.Error, local: true,
 	Why: "A value of the wrong type fails the render or the install, or is read as something else: to a template, the string \"false\" is true.",
 	Fix: "give a value of the kind that the message names",
 	check: func(s *Subject, report Reporter) {
@@ -129,7 +129,8 @@ func draRefuses(s *Subject, report Reporter) {
 	v := d.Release.Values
 	for _, key := range []string{"namespace", "nvidiaCtkPath"} {
 		if v.Get(key).Text() != "" {
-			report.At(v.Locate(key)).Fixf("remove %s", key).Errorf("the DRA driver's chart will not install: it no longer takes %s", key)
+			// The first releases took both.
+			report.At(v.Locate(key)).Fixf("remove %s", key).Reportf(errorIf(!strings.HasPrefix(strings.TrimPrefix(d.Version.Value, "v"), "25.3.0-rc")), "the DRA driver's chart will not install: it no longer takes %s", key)
 		}
 	}
 	if allowed, _ := v.Get("allowDefaultNamespace").Bool(); d.Namespace == "default" && !allowed && v.Get("namespaceOverride").Text() == "" && len(d.Release.Missing) == 0 {
@@ -168,11 +169,11 @@ func versionNotExact(s *Subject, report Reporter) {
 		if _, err := semver.StrictNewVersion(strings.TrimPrefix(r.Version.Value, "v")); err == nil {
 			continue
 		}
-		cited := report.Citing(r.Version.Note())
+		cited, declared := report.Citing(r.Version.Note()), s.Fleet != nil && s.Output.Release(r.Chart) != nil
 		if r.Version.Value == "" {
-			cited.Reportf(errorIf(s.Fleet != nil), "%s has no version, so it follows the newest", r.Chart)
+			cited.Reportf(errorIf(declared), "%s has no version, so it follows the newest", r.Chart)
 		} else {
-			cited.Reportf(errorIf(s.Fleet != nil), "the version %s of %s is not exact", r.Version.Value, r.Chart)
+			cited.Reportf(errorIf(declared), "the version %s of %s is not exact", r.Version.Value, r.Chart)
 		}
 	}
 }

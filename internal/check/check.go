@@ -28,6 +28,8 @@ type Rule struct {
 	// OfPlan is set on a rule that plan reports, and check does not.
 	OfPlan bool
 
+	// local is set where a finding holds whatever else the cluster has.
+	local bool
 	check func(s *Subject, report Reporter)
 }
 
@@ -92,6 +94,8 @@ func Misreads(f diag.Finding) bool {
 type Subject struct {
 	// Allocation is the proposed one, or the observed one where nothing is proposed.
 	*allocation.Allocation
+	// Doubt says why the input may not be what the cluster gets. With one, it proves only local faults.
+	Doubt diag.Note
 	// Observed is nil without a dump.
 	Observed *allocation.Allocation
 	// Readings is nil where no cluster was given.

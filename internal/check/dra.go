@@ -26,7 +26,7 @@ var draRules = []Rule{{
 	Fix:   "give each class its own extendedResourceName, or make one class of the two",
 	check: classNameShared,
 }, {
-	ID: "deviceclass-selector", Severity: diag.Error,
+	ID: "deviceclass-selector", Severity: diag.Error, local: true,
 	Why:   "A selector that fails on one device stops the scheduler's search, and one with the node label's hyphenated product name matches nothing.",
 	Fix:   "test type == 'mig' before profile, and write productName with its spaces",
 	check: classSelector,
@@ -36,7 +36,7 @@ var draRules = []Rule{{
 	Fix:   "upgrade Kubernetes, or use the device plugin",
 	check: kubernetesTooOld,
 }, {
-	ID: "dra-gates-conflict", Severity: diag.Error,
+	ID: "dra-gates-conflict", Severity: diag.Error, local: true,
 	Why:   "The DRA driver refuses to start with DynamicMIG beside MPSSupport, PassthroughSupport or NVMLDeviceHealthCheck.",
 	Fix:   "turn one of the two gates off",
 	check: gatesConflict,

@@ -85,7 +85,7 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 	case byHost == site.Yes && n.Driver.ByOperator == site.Yes:
 		report.Errorf("would get a driver from the operator on top of the one that the host has")
 	case n.Labels[site.LabelDeployDriver] == "pre-installed":
-		pinned := version.Known && !version.Pos.IsDefault() && version.Value != "" && n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
+		pinned := op.Release != nil && version.Known && !version.Pos.IsDefault() && version.Value != "" && n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
 		report.Citing(version.Note()).Reportf(errorIf(pinned), "the operator found a driver on the host and stood down, so driver.version does nothing")
 	case byHost == site.Unknown && n.Driver.ByOperator == site.Yes && n.Labels[site.LabelAKSAccelerator] != "" && !s.declaresAKS() && s.hadOperatorDriver(n) != site.Yes:
 		report.Fixf("set driver.enabled: false, unless the pool was made with --gpu-driver none").
@@ -187,8 +187,8 @@ func driverMixedOS(s *Subject, report Reporter) {
 	systems := map[string]diag.Note{}
 	var nodes []string
 	for _, n := range s.Nodes {
-		if id, version, why := n.OS(); n.Driver.ByOperator == site.Yes && version != "" {
-			if id == "rhel" || id == "rocky" || id == "rhcos" {
+		if id, version, why := n.OS(); n.Driver.ByOperator == site.Yes && version != "" && id != "rhcos" { // OpenShift has a DaemonSet for each of those
+			if id == "rhel" || id == "rocky" {
 				version, _, _ = strings.Cut(version, ".")
 			}
 			why.Message = n.Names[0] + " runs " + id + " " + version

@@ -91,7 +91,7 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 		for _, doc := range keyedDocuments(s) {
 			doc.walk(doc.tree, nil, func(path []string, f values.Field, siblings []string) {
 				name, report := strings.Join(path, "."), report.At(f.Pos)
-				meant := doc.keys.meant(path, f.Value)
+				meant := doc.keys.meant(doc.tree, path, f.Value)
 				switch nearest, slip := diag.Nearest(f.Key, siblings); {
 				case decisive != (meant != ""):
 				case decisive:

@@ -10,17 +10,17 @@ import (
 )
 
 // meant returns the decisive path that an unknown key, or a key below it, was
-// meant to be, or "".
-func (k keySet) meant(path []string, v *values.Value) string {
+// meant to be, or "". Nothing is lost where doc has the same value there.
+func (k keySet) meant(doc *values.Value, path []string, v *values.Value) string {
 	for _, decisive := range k.decisive {
-		if want := strings.Split(decisive, "."); misspelt(path, want) || misplaced(path, want, v) {
+		if want := strings.Split(decisive, "."); (misspelt(path, want) || misplaced(path, want, v)) && !values.Equal(doc.Get(want...), v) {
 			return decisive
 		}
 	}
 	const deepest = 6
 	for _, f := range v.Fields() {
 		if len(path) < deepest {
-			if meant := k.meant(append(slices.Clip(path), f.Key), f.Value); meant != "" {
+			if meant := k.meant(doc, append(slices.Clip(path), f.Key), f.Value); meant != "" {
 				return meant
 			}
 		}

@@ -12,12 +12,12 @@ import (
 )
 
 var migRules = []Rule{{
-	ID: "mig-config-invalid", Severity: diag.Error,
+	ID: "mig-config-invalid", Severity: diag.Error, local: true,
 	Why:   "The MIG manager rejects the whole file for one bad entry, and every node that it then looks at goes to the state failed.",
 	Fix:   "mend the entry; each needs devices and mig-enabled, and mig-devices exactly where MIG is enabled",
 	check: migConfigInvalid,
 }, {
-	ID: "mig-geometry", Severity: diag.Error,
+	ID: "mig-geometry", Severity: diag.Error, local: true,
 	Why:   "Each profile can begin only at certain places on a card. The MIG manager finds out by trying, and leaves the card in MIG mode with no instances.",
 	Fix:   "use the profiles of the card's model, and fewer or smaller ones",
 	check: both(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries),

@@ -38,12 +38,17 @@ func containerdSocket(s *Subject, n *allocation.Node, report Reporter) {
 	if op == nil || n.Seen == nil || site.On(op.Toolkit.Enabled).And(site.On(op.NRI).Not()) != site.Yes || !op.Toolkit.Socket.Known {
 		return
 	}
+	if op.Operands.Selecting(site.LabelDeployPrefix+"container-toolkit", "true").Selects(n.Label) == site.No {
+		return
+	}
 	info := n.Seen.Status.NodeInfo
 	embedded := strings.Contains(info.KubeletVersion, "+rke2") || strings.Contains(info.KubeletVersion, "+k3s")
 	containerd := info.ContainerRuntimeVersion == "" || strings.HasPrefix(info.ContainerRuntimeVersion, "containerd")
+	// The distribution can be pointed at the host's containerd, whose version lacks its suffix.
+	ownRuntime := n.Serving() && info.ContainerRuntimeVersion != "" && !strings.Contains(info.ContainerRuntimeVersion, "k3s")
 	if embedded && containerd && strings.TrimPrefix(path.Clean(op.Toolkit.Socket.Value), "/var") != k3sSocket {
 		report.Citing(op.Toolkit.Socket.Note(), diag.Notef(n.Seen.Pos, "kubeletVersion: %s", info.KubeletVersion)).
-			Errorf("the toolkit looks for containerd at %s, and this distribution has it at %s", op.Toolkit.Socket.Value, k3sSocket)
+			Reportf(errorIf(!ownRuntime), "the toolkit looks for containerd at %s, and this distribution has it at %s", op.Toolkit.Socket.Value, k3sSocket)
 	}
 }
 
@@ -72,7 +77,9 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 			wrong(diag.Error, "/usr/local", why, "on Talos it is under /usr/local")
 		}
 	case root == operatorDriverRoot && op != nil && site.On(op.Driver.Enabled) == site.No:
-		wrong(errorIf(len(s.Site.Installers) == 0), "/", op.Driver.Enabled.Note(), "the operator installs none there")
+		// Values that name that very directory are for a driver container of their own.
+		stated := op.Release != nil && !op.Driver.InstallDir.Pos.IsDefault()
+		wrong(errorIf(len(s.Site.Installers) == 0 && !stated), "/", op.Driver.Enabled.Note(), "the operator installs none there")
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 var pluginRules = []Rule{{
-	ID: "plugin-config-invalid", Severity: diag.Error,
+	ID: "plugin-config-invalid", Severity: diag.Error, local: true,
 	Why:   "The device plugin and feature discovery both refuse to start with a config that they cannot parse.",
 	Fix:   "mend the value; to share nothing, leave the sharing block out",
 	check: pluginConfigInvalid,
@@ -37,7 +37,7 @@ var pluginRules = []Rule{{
 	Fix:   "share whole cards by MPS, or the slices by time-slicing",
 	check: both(obstacle(diag.Error, allocation.MPSOnSlices), unusedMPSOnSlices),
 }, {
-	ID: "mps-too-many-replicas", Severity: diag.Error,
+	ID: "mps-too-many-replicas", Severity: diag.Error, local: true,
 	Why:   "The MPS control daemon takes at most 48 replicas of a card, and 16 below compute capability 7.5. It has no readiness probe, so it looks well while it fails.",
 	Fix:   "lower replicas",
 	check: both(obstacle(diag.Error, allocation.TooManyShares), unusedTooManyShares),
@@ -91,8 +91,11 @@ func pluginConfigInvalid(s *Subject, report Reporter) {
 				nodes = append(nodes, n.Names...)
 			}
 		}
+		// Beside a default that works, nothing shows that any node picks this one.
+		p := s.readerOf(config)
+		spare := p != nil && !s.uses(config) && p.Configs[allocation.DefaultKey(p)] != nil
 		for _, fault := range config.Faults {
-			report.OnNodes(nodes...).At(fault.Pos).Reportf(errorIf(!s.provesUnused(config)), "the device plugin rejects its %s: %s", configName(config), fault.Message)
+			report.OnNodes(nodes...).At(fault.Pos).Reportf(errorIf(!s.provesUnused(config) && !spare), "the device plugin rejects its %s: %s", configName(config), fault.Message)
 		}
 	}
 }
@@ -137,7 +140,10 @@ func unusedMPSWithMixed(s *Subject, report Reporter) {
 }
 
 func unusedMPSOnSlices(s *Subject, report Reporter) {
-	for _, config := range unusedMPS(s) {
+	for _, config := range s.Site.PluginConfigs {
+		if config.Sharing == nil || config.Sharing.Strategy != site.MPS || s.uses(config) && s.knowsNodes() {
+			continue
+		}
 		for _, r := range config.Sharing.Resources {
 			if strings.HasPrefix(r.Name, gpu.MIGResource("")) {
 				report.At(r.Pos).Reportf(errorIf(!s.provesUnused(config)), "%s shares %s by MPS", configName(config), r.Name)

@@ -19,7 +19,7 @@ var reachRules = []Rule{{
 	ID: "node-not-discovered", Severity: diag.Error,
 	Why:   "The operator knows a GPU node only by the labels of Node Feature Discovery, and deploys nothing to a node without them.",
 	Fix:   "set nfd.enabled: true, or have your own Node Feature Discovery reach these nodes",
-	check: eachNode(nodeNotDiscovered),
+	check: both(eachNode(nodeNotDiscovered), nothingDiscovered),
 }}
 
 // A blocked component is one that is meant for a node, and kept off it by a taint.
@@ -40,6 +40,11 @@ func blockedComponents(s *Subject, n *allocation.Node) []blocked {
 	}
 	if op := s.Site.Operator; op != nil {
 		add("the operator's DaemonSets", site.TruthOf(n.Labels[site.LabelDeployOperands] != "false"), op.Operands)
+		for _, r := range driverResources(op, n) {
+			if !r.Default && site.On(op.Driver.ByResource) != site.No {
+				add("the driver of NVIDIADriver "+r.Name, n.Driver.ByOperator.Or(site.TruthOf(op.Pos.IsDefault())), r.Placement)
+			}
+		}
 		if n.Seen != nil && n.Managed == site.No {
 			for _, worker := range s.Site.Discovery {
 				add(worker.Name, site.Yes, worker.Placement)
@@ -92,4 +97,17 @@ func nodeNotDiscovered(s *Subject, n *allocation.Node, report Reporter) {
 	case n.Managed != site.No && s.Observed.Site.Operator != nil && len(s.Observed.Site.Discovery) > 0:
 		report.Fixf("read the log of the Node Feature Discovery worker on these nodes").Warnf("Node Feature Discovery runs, and has not labelled the GPUs")
 	}
+}
+
+// nothingDiscovered is for a cluster in which no node shows a GPU, because nothing looks for one.
+func nothingDiscovered(s *Subject, report Reporter) {
+	labelled := func(n *site.Node) bool { return n.HasGPU() || n.Labels[site.LabelOSID] != "" }
+	op := s.Site.Operator
+	if op == nil || len(s.Site.Discovery) > 0 || !s.Site.Holds(site.KindDaemonSet) || len(s.Site.Nodes) == 0 || slices.ContainsFunc(s.Site.Nodes, labelled) {
+		return
+	}
+	if op.Discovery.Path != "" {
+		report = report.Citing(op.Discovery.Note())
+	}
+	report.Errorf("the cluster has no Node Feature Discovery, so the operator will find no GPU node")
 }

@@ -33,7 +33,7 @@ var referenceRules = []Rule{{
 }}
 
 func configMapMissing(s *Subject, report Reporter) {
-	if op := s.Site.Operator; op != nil && site.On(op.MIG.Enabled) != site.No {
+	if op := s.Site.Operator; op != nil && site.On(op.MIG.Enabled) != site.No && s.mayHaveMIG() {
 		judgeReference(op.MIG.ConfigMap, "the MIG manager", report)
 	}
 	for _, p := range s.Site.Plugins {
@@ -49,6 +49,9 @@ func judgeReference(ref site.ConfigMapRef, reader string, report Reporter) {
 	case inline && site.On(ref.Create) == site.No:
 		report.Citing(diag.Notef(ref.Inline.Pos(), "the data is given here"), ref.Create.Note()).Fixf("set %s: true", ref.Create.Path).
 			Reportf(errorIf(ref.Found != site.Yes), "the chart makes no ConfigMap from the inline config of %s", reader)
+	case site.On(ref.Create) == site.Yes && name != "" && ref.Found != site.Yes && ref.Inline == nil && strings.HasPrefix(ref.Create.Path, "migManager"):
+		report.Citing(ref.Create.Note(), ref.Name.Note()).Fixf("give the layouts under migManager.config.data").
+			Reportf(errorIf(ref.Found == site.No), "the chart makes no ConfigMap %s, since it has no data for it", name)
 	case !ref.Name.Known || name == "" || ref.Found == site.Yes || site.On(ref.Create) != site.No && ref.Create.Path != "":
 	case ref.Elsewhere != nil:
 		report.Citing(ref.Name.Note(), *ref.Elsewhere).Reportf(errorIf(ref.Found == site.No), "ConfigMap %s is not in the namespace of %s", name, reader)
@@ -91,4 +94,9 @@ func pluginConfigUnused(s *Subject, report Reporter) {
 			}
 		}
 	}
+}
+
+// mayHaveMIG is false where every node is known to have cards that cannot be cut, so that no MIG manager runs.
+func (s *Subject) mayHaveMIG() bool {
+	return slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Hardware.Model == nil || n.Hardware.Model.SupportsMIG() })
 }

@@ -65,13 +65,17 @@ func (r Reporter) Warnf(format string, args ...any) { r.Reportf(diag.Warning, fo
 // Reportf reports a finding. A message that begins with "would" or "may" gets
 // the nodes as its subject, and any other has them listed after it.
 func (r Reporter) Reportf(severity diag.Severity, format string, args ...any) {
+	place := r.place()
+	if doubt := r.results.subject.Doubt; doubt.Message != "" && severity == diag.Error && !r.rule.local {
+		r, severity = r.Citing(doubt), diag.Warning
+	}
 	key := cause{rule: r.rule.ID, severity: severity, message: fmt.Sprintf(format, args...)}
 	if len(r.nodes) == 0 && r.pool == "" {
-		key.at = r.place()
+		key.at = place
 	}
 	found := r.results.byCause[key]
 	if found == nil {
-		found = &result{cause: key, rule: r.rule, fix: r.fix, pos: r.place(), notes: r.notes}
+		found = &result{cause: key, rule: r.rule, fix: r.fix, pos: place, notes: r.notes}
 		r.results.byCause[key], r.results.list = found, append(r.results.list, found)
 	}
 	found.nodes = append(found.nodes, r.nodes...)

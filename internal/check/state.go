@@ -11,6 +11,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -43,7 +44,9 @@ func eachObserved(check func(s *Subject, n *allocation.Node, proven bool, report
 				continue
 			}
 			after := s.Node(names[0])
-			unchanged := s.Site.Fleet == nil && after != nil && after.Layout == n.Layout && len(after.Obstacles) == len(n.Obstacles) && samePublished(after.Expected(), n.Expected())
+			// Beside nothing but nodes, values are taken for those that are installed.
+			unchanged := s.Site.Fleet == nil && after != nil &&
+				(s.Observed.Site.Operator == nil || after.Layout == n.Layout && len(after.Obstacles) == len(n.Obstacles) && samePublished(after.Expected(), n.Expected()))
 			check(s, n, unchanged, report.On(n).OnNodes(names...))
 		}
 	}
@@ -96,16 +99,28 @@ func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
 		report.Reportf(errorIf(proven), "both a device plugin (%s) and the DRA driver publish the GPUs", describe(site.Published{Plugin: n.Published.Plugin}))
 		return
 	}
-	explained := busy(n) || len(n.Paused()) > 0 || n.Labels[site.LabelMIGState] == "failed" || len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Faults) > 0
+	explained := busy(n) || len(n.Paused()) > 0 || n.Labels[site.LabelMIGState] == "failed" || len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Faults) > 0 ||
+		n.Plugin() != nil && n.Plugin().ConfigMap.Found == site.No
 	unread := len(n.Seen.Status.Allocatable) == 0 || n.Advertiser == site.DRA && !s.Site.Holds(site.KindResourceSlice)
 	expected := n.Expected()
+	if after := s.Node(n.Names[0]); proven && !n.Predicted && !explained && n.Serving() && after.Predicted && len(after.Obstacles) == 0 && !samePublished(after.Expected(), n.Published) {
+		report.Fixf("if these values are installed, read the advertiser's log on these nodes; a dump with the ClusterPolicy would show whether they are").
+			Warnf("the values predict %s, and what is published is %s", describe(after.Expected()), describe(n.Published))
+	}
 	if !n.Predicted || explained || unread || len(claimsWhere(n, certain)) > 1 || samePublished(expected, n.Published) {
 		return
 	}
 	// A node that publishes nothing may have just started, and one with no known
 	// advertiser may have one on its host.
-	proven = proven && n.Serving() && n.Advertiser != site.NoAdvertiser
+	proven = proven && n.Serving() && n.Advertiser != site.NoAdvertiser && !mayMixModels(n)
 	report.Reportf(errorIf(proven), "the settings predict %s, and what is published is %s", describe(expected), describe(n.Published))
+}
+
+// mayMixModels allows for a node with cards of two models, of which feature
+// discovery counts one. A multiple of several cards is sharing that was left on.
+func mayMixModels(n *allocation.Node) bool {
+	counted, published := n.Hardware.Cards, n.Published.Plugin[gpu.Resource]
+	return n.Resources()[gpu.Resource] == counted && published > counted && (published%counted != 0 || published == 2)
 }
 
 func describe(p site.Published) string {

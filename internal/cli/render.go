@@ -29,7 +29,7 @@ fleet that has an error.
 
 The files are widened: beside what the fleet asks for, they keep what the folder
 already holds and what the nodes of a given cluster use, so that installing them
-disturbs no node. Only --narrow drops anything.
+changes no node's devices. Only --narrow drops anything.
 
 With --target ansible it writes an inventory of the nodes whose hosts own the
 driver, and a playbook that holds them to their pool's host.`,

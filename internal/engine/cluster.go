@@ -72,6 +72,9 @@ func (c *Cluster) evaluate() error {
 		c.Observed = allocation.Predict(observed)
 	}
 	c.subject.Allocation, c.subject.Observed = c.Proposed, c.Observed
+	if c.Fleet == nil {
+		c.subject.Doubt = in.Doubt
+	}
 	c.subject.Hosts = c.given.Measurements.Hosts()
 	if observed != nil {
 		c.subject.Readings = readings(c.given.Measurements, observed)

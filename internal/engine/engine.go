@@ -55,7 +55,7 @@ type Result struct {
 	Clusters []*Cluster
 	// Read counts the files that were used, and PassedOver the others in the directories given.
 	Read, PassedOver int
-	// Warnings say what could not be read of a live cluster.
+	// Warnings say what could not be read, of a directory or a live cluster.
 	Warnings []string
 }
 
@@ -109,7 +109,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Read: given.read, PassedOver: given.passedOver}
+	result := &Result{Read: given.read, PassedOver: given.passedOver, Warnings: given.warnings}
 	live := req.Live == Live || req.Live == LiveWithoutDump && !given.hasDump()
 	if len(parts) > 1 && (live || len(cloud) > 0 || given.repo != nil && given.hasDump()) {
 		return nil, chooseOne(partNames(parts))
@@ -123,9 +123,11 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 			result.Read += c.Fleet.Files
 		}
 		if live {
-			if result.Warnings, err = c.readLive(ctx, req.Kube); err != nil {
+			warnings, err := c.readLive(ctx, req.Kube)
+			if err != nil {
 				return nil, err
 			}
+			result.Warnings = append(result.Warnings, warnings...)
 		}
 		c.given.AddMeasurements(cloud)
 		if err := c.evaluate(); err != nil {

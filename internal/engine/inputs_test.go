@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
+	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/view"
@@ -71,13 +73,25 @@ func TestFindsTheValuesThatAReleaseGets(t *testing.T) {
 		files files
 		want  string
 	}{
-		"bare":                 {files{"v.yaml": mixed, "other.yaml": "driver: {enabled: true}"}, "mixed v.yaml"},
-		"in several documents": {files{"v.yaml": "---\n---\n" + none + "---\n" + mixed}, "mixed v.yaml"},
-		"under an umbrella":    {files{"v.yaml": "global: {}\ngpu-operator:\n  enabled: true\n  " + mixed}, "mixed v.yaml"},
-		"under an alias":       {files{"v.yaml": "gpus:\n  " + mixed}, "mixed v.yaml"},
-		"umbrella, turned off": {files{"v.yaml": "gpu-operator:\n  enabled: false\n  " + mixed, "d.yaml": draValues}, "no operator, dra"},
-		"beside a template":    {files{"v.yaml": mixed, "templates/x.yaml": "{{- if .Values.x }}\nnvidia.com/gpu: [\n{{- end }}"}, "mixed v.yaml"},
-		"beside Kyverno":       {files{"v.yaml": mixed, "k.yaml": "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: k}"}, "mixed v.yaml"},
+		"bare":                          {files{"v.yaml": mixed, "other.yaml": "driver: {enabled: true}"}, "mixed v.yaml"},
+		"in several documents":          {files{"v.yaml": "---\n---\n" + none + "---\n" + mixed}, "mixed v.yaml"},
+		"under an umbrella":             {files{"v.yaml": "global: {}\ngpu-operator:\n  enabled: true\n  " + mixed}, "mixed v.yaml"},
+		"under an alias":                {files{"v.yaml": "gpus:\n  " + mixed}, "mixed v.yaml"},
+		"umbrella, turned off":          {files{"v.yaml": "gpu-operator:\n  enabled: false\n  " + mixed, "d.yaml": draValues}, "no operator, dra"},
+		"in a wrapper of the same name": {files{"v.yaml": "gpu-operator:\n  gpu-operator:\n    " + mixed}, "mixed v.yaml"},
+		"in an app of apps":             {files{"v.yaml": "gpuOperator:\n  version: 1\n  values:\n    " + mixed}, "mixed v.yaml"},
+		"turned off by a condition": {files{"Chart.yaml": "apiVersion: v2\nname: stack\ndependencies: [{name: gpu-operator, condition: gpus.on}]",
+			"values.yaml": "gpus: {on: false}\ngpu-operator:\n  " + mixed, "dra/v.yaml": draValues}, "no operator, dra"},
+		"beside another chart's": {files{"v.yaml": mixed, "x/values.yaml": "toolkit: {enabled: true}\nreplicas: 1\ningress: {}\nnvidia: {migStrategy: none}"}, "mixed v.yaml"},
+		"beside an archive":      {files{"v.yaml": mixed, ".old/v.yaml": none}, "mixed v.yaml"},
+		"beside a DaemonSet with placeholders": {files{"v.yaml": mixed, "d.yaml": "apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: exporter}\nspec:\n  template:\n    spec:\n" +
+			"      nodeSelector: {nvidia.com/gpu.present: 'true'}\n      containers: [{image: x, ports: [{containerPort: '${PORT}'}]}]"}, "mixed v.yaml"},
+		"K3s":                            {files{"h.yaml": "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: g}\nspec:\n  chart: gpu-operator\n  valuesContent: |\n    " + mixed}, "mixed h.yaml"},
+		"Kustomize":                      {files{"x/kustomization.yaml": "helmCharts: [{name: gpu-operator, valuesFile: v.yaml}]", "x/v.yaml": mixed}, "mixed x/v.yaml"},
+		"Argo CD, from the root":         {files{"apps/a.yaml": operatorApp("x", "{valueFiles: [$v/values.yaml]}"), "values.yaml": mixed, "apps/web/values.yaml": "a: b", "apps/values.yaml": "a: b"}, "mixed values.yaml"},
+		"Argo CD, not a stranger's file": {files{"apps/a.yaml": operatorApp("x", "{valueFiles: [values.yaml]}"), "web/values.yaml": "a: b"}, "unknown"},
+		"beside a template":              {files{"v.yaml": mixed, "templates/x.yaml": "{{- if .Values.x }}\nnvidia.com/gpu: [\n{{- end }}"}, "mixed v.yaml"},
+		"beside Kyverno":                 {files{"v.yaml": mixed, "k.yaml": "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: k}"}, "mixed v.yaml"},
 
 		"Argo CD, no values":             {files{"a.yaml": operatorApp("x", "{}")}, "single"},
 		"Argo CD, values":                {files{"a.yaml": operatorApp("x", `{values: "mig: {strategy: mixed}"}`)}, "mixed a.yaml"},
@@ -138,6 +152,10 @@ func TestNeverMergesRivalValues(t *testing.T) {
 			files: files{"a/app.yaml": operatorApp("in-cluster", "{}"), "b/app.yaml": operatorApp("in-cluster", "{valuesObject: {mig: {strategy: none}}}")},
 			want:  map[string]string{"a": "single", "b": "none b/app.yaml"},
 		},
+		"by the name of the folders": {
+			files: files{"clusters/a/v.yaml": mixed, "clusters/b/v.yaml": draValues},
+			want:  map[string]string{"clusters/a": "mixed clusters/a/v.yaml", "clusters/b": "no operator, dra"},
+		},
 		"by pattern": {
 			files: files{"clusters/a/1.yaml": none, "clusters/a/2.yaml": mixed, "clusters/b/dra.yaml": draValues},
 			each:  "clusters/*",
@@ -147,6 +165,37 @@ func TestNeverMergesRivalValues(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(c.want, strategies(t, c.files, c.each)); diff != "" {
 				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestAFragmentProvesOnlyItsOwnFaults(t *testing.T) {
+	// Alone, these values name a config in no ConfigMap.
+	const fragment = "devicePlugin: {config: {default: shared}}"
+	release := helmRelease(operatorChart + "values: {" + fragment + "}")
+	for name, c := range map[string]struct {
+		files files
+		want  diag.Severity
+	}{
+		"whole":                  {files{"h.yaml": release, "kustomization.yaml": "resources: [h.yaml]"}, diag.Error},
+		"one of two clusters":    {files{"dev.yaml": fragment, "prod.yaml": mixed}, diag.Error},
+		"patched for a timeout":  {files{"h.yaml": release, "kustomization.yaml": "resources: [h.yaml]\npatches: [{target: {kind: HelmRelease}, patch: 'spec: {timeout: 5m}'}]"}, diag.Error},
+		"patched inline":         {files{"h.yaml": release, "kustomization.yaml": "resources: [h.yaml]\npatches: [{target: {kind: HelmRelease, name: gpus}, patch: 'spec: {values: {}}'}]"}, diag.Warning},
+		"patched by an overlay":  {files{"base/h.yaml": release, "prod/p.yaml": helmRelease("values: {}"), "prod/kustomization.yaml": "resources: [../base]\npatches: [{path: p.yaml}]"}, diag.Warning},
+		"not in a kustomization": {files{"old/h.yaml": release, "kustomization.yaml": "resources: [web]"}, diag.Warning},
+		"post-rendered":          {files{"h.yaml": release + "  postRenderers: [{kustomize: {}}]"}, diag.Warning},
+		"beside values.yaml":     {files{"values.yaml": mixed, "values-prod.yaml": fragment}, diag.Warning},
+		"the chart's defaults":   {files{"Chart.yaml": "apiVersion: v2\nname: gpu-operator", "values.yaml": fragment}, diag.Warning},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result, err := engine.Load(t.Context(), engine.Request{Paths: []string{writeTree(t, c.files)}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			findings := slices.DeleteFunc(result.Findings(), func(f diag.Finding) bool { return f.Rule != "plugin-config-unused" })
+			if len(findings) != 1 || findings[0].Severity != c.want {
+				t.Errorf("want one %s, got %+v", c.want, findings)
 			}
 		})
 	}

@@ -35,6 +35,7 @@ func partition(files []*manifest.File, each string) ([]part, error) {
 		return nil, err
 	}
 	if each == "" {
+		doubtLayers(slices.Concat(append(slices.Collect(maps.Values(destinations)), walked)...))
 		groups = byDestination(destinations, walked)
 	}
 	var parts []part
@@ -201,18 +202,4 @@ func byFile(dir string, files []*manifest.File, groups map[string][]*manifest.Fi
 			groups[f.Path] = append(groups[f.Path], f)
 		}
 	}
-}
-
-// hasRivals reports whether two of the files that were found in a walk describe the same thing.
-func hasRivals(files []*manifest.File) bool {
-	owner := map[string]string{}
-	for _, f := range files {
-		for _, subject := range f.Subjects() {
-			if other, taken := owner[subject]; taken && other != f.Path && f.Walked {
-				return true
-			}
-			owner[subject] = f.Path
-		}
-	}
-	return false
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -28,6 +29,7 @@ type given struct {
 	files            []*manifest.File
 	seen             map[string]bool
 	read, passedOver int
+	warnings         []string
 }
 
 func readPaths(ctx context.Context, req Request) (*given, error) {
@@ -90,13 +92,21 @@ func (g *given) walk(dir string) error {
 		if slices.ContainsFunc(g.nested, func(r *fleet.Repo) bool { return r.Holds(path) }) {
 			continue
 		}
-		if err := g.addFile(path, true); err != nil && concernsGPUs(path) {
-			return err
-		} else if err != nil {
+		if hidden(dir, path) {
 			g.passedOver++
+		} else if err := g.addFile(path, true); err != nil {
+			if err := g.unreadable(path, err); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// hidden reports whether a path leads through a directory such as .archive.
+func hidden(dir, path string) bool {
+	below, _ := filepath.Rel(dir, filepath.Dir(path))
+	return slices.ContainsFunc(split(below), func(name string) bool { return len(name) > 1 && name[0] == '.' })
 }
 
 func (g *given) findFleets(paths []string) error {
@@ -130,22 +140,32 @@ func (g *given) reads(path string) bool {
 		})
 }
 
-// concernsGPUs decides whether a file that cannot be read is worth stopping for.
-// A repository is full of templates, and of other people's files.
-func concernsGPUs(path string) bool {
+// unreadable decides what becomes of a file in a walk that cannot be read. A
+// repository is full of templates and of other people's files, so only one that
+// would have been recognised stops the run.
+func (g *given) unreadable(path string, cause error) error {
 	f, err := os.Open(path)
 	if err != nil {
-		return true
+		return cause
 	}
 	defer func() { _ = f.Close() }()
 	data, _ := io.ReadAll(io.LimitReader(f, input.MaxDocument))
 	data = bytes.ReplaceAll(data, []byte{0}, nil) // UTF-16
-	holds := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(data, []byte(word)) })
+	switch g.passedOver++; {
+	case template.Match(data):
+	case ours.Match(data):
+		return cause
+	case bytes.Contains(data, []byte("nvidia")):
+		g.warnings = append(g.warnings, "passed over "+cause.Error())
 	}
-	return !holds("{{", "%{", "\n${") && holds("nvidia.com/", "gpu-operator", "dra-driver", "nvidia-device-plugin",
-		"devicePlugin:", "migManager:", "\nmig:", "mig-configs", "timeSlicing", "gpuResourcesEnabledOverride", "nvidiaDriverRoot")
+	return nil
 }
+
+var (
+	template = regexp.MustCompile(`\{\{|%\{|\{%|(?m)^\$\{`)
+	ours     = regexp.MustCompile(`(?m)(devicePlugin|migManager|^mig|mig-configs|timeSlicing|gpuResourcesEnabledOverride|nvidiaDriverRoot)"?:|` +
+		`chart"?: "?(gpu-operator|\S*dra-driver|nvidia-device-plugin)|kind"?: "?(Node|Snapshot)\b|apiVersion"?: "?(nvidia\.com|gpufleet\.dev)/`)
+)
 
 func (g *given) addFile(path string, walked bool) error {
 	if g.seen[filepath.Clean(path)] {

@@ -69,24 +69,24 @@ func argoLayers(source *values.Value) ([]layer, error) {
 	helm := source.Get("helm")
 	var layers []layer
 	for _, file := range helm.Get("valueFiles").Items() {
-		name := file.Text()
-		if strings.HasPrefix(name, "$") && !file.IsPlaceholder() {
-			_, name, _ = strings.Cut(name, "/") // $ref stands for the root of another source
+		name, fromRoot := file.Text(), source.Get("path") != nil
+		if strings.HasPrefix(name, "$") && !strings.HasPrefix(name, "${") {
+			_, name, fromRoot = strings.Cut(name, "/") // $ref stands for the root of another source
 		} else if !strings.HasPrefix(name, "/") {
 			name = path.Join(source.Get("path").Text(), name)
 		}
-		layers = append(layers, fileLayer(name, file.Pos()))
+		l := fileLayer(name, file.Pos())
+		l.fromRoot = fromRoot
+		layers = append(layers, l)
 	}
-	inline, text := helm.Get("valuesObject"), helm.Get("values")
-	if !inline.IsSet() && text.IsSet() {
+	inline := inlineLayer(helm.Get("valuesObject"))
+	if inline == nil {
 		var err error
-		if inline, err = text.Document(); err != nil && !text.IsPlaceholder() {
+		if inline, err = textLayer(helm.Get("values")); err != nil {
 			return nil, err
-		} else if err != nil {
-			inline = text
 		}
 	}
-	layers = append(layers, inlineLayer(inline)...)
+	layers = append(layers, inline...)
 	for _, p := range helm.Get("parameters").Items() {
 		asString, _ := p.Get("forceString").Bool()
 		layers = append(layers, layer{set: &assignment{pos: p.Locate("value"), path: p.Get("name").Text(), text: p.Get("value").Text(), asString: asString}})
@@ -112,16 +112,31 @@ func inlineLayer(tree *values.Value) []layer {
 	return nil
 }
 
+// textLayer is inlineLayer for values that are written as a string.
+func textLayer(text *values.Value) ([]layer, error) {
+	if !text.IsSet() {
+		return nil, nil
+	}
+	tree, err := text.Document()
+	if err != nil && text.IsPlaceholder() {
+		return inlineLayer(text), nil
+	}
+	return inlineLayer(tree), err
+}
+
 func argoAutoSync(spec *values.Value) site.Fact[bool] {
 	automated := spec.At("syncPolicy.automated")
 	enabled, stated := automated.Get("enabled").Bool()
 	return site.Given(automated.IsSet() && (enabled || !stated), "syncPolicy.automated", spec.Locate("syncPolicy", "automated"))
 }
 
+// inCluster is the cluster that an Argo CD runs on, which is another one for each Argo CD.
+const inCluster = "in-cluster"
+
 func argoDestination(destination *values.Value) string {
 	name := cmp.Or(destination.Get("name").Text(), strings.TrimSuffix(destination.Get("server").Text(), "/"))
 	if strings.HasPrefix(name, "https://kubernetes.default.svc") {
-		return "in-cluster"
+		return inCluster
 	}
 	return name
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,6 +15,8 @@ import (
 type signature struct {
 	chart      site.Chart
 	own, hints []string
+	// others are the chart's remaining top-level keys.
+	others []string
 }
 
 var signatures = []signature{{
@@ -30,18 +33,37 @@ var signatures = []signature{{
 		"driver.enabled", "driver.version", "driver.repository", "devicePlugin", "dcgmExporter", "dcgm", "gfd", "gds", "nfd.enabled",
 		"cdi.enabled", "daemonsets.tolerations", "operator.runtimeClass", "operator.cleanupCRD", "node-feature-discovery", "mig",
 	},
+	others: []string{"platform", "psa", "draDriver", "kataSandboxDevicePlugin", "extraObjects"},
 }, {
 	chart: site.DRAChart,
 	own: []string{
 		"gpuResourcesEnabledOverride", "resources.gpus.enabled", "resources.computeDomains", "nvidiaCDIHookPath",
 		"featureGates.MPSSupport", "featureGates.TimeSlicingSettings", "featureGates.DynamicMIG", "featureGates.IMEXDaemonsWithDNSNames",
 	},
-	hints: []string{"kubeletPlugin", "nvidiaDriverRoot"},
+	hints:  []string{"kubeletPlugin", "nvidiaDriverRoot"},
+	others: []string{"controller", "webhook", "image", "serviceAccount", "logVerbosity", "resourceApiVersion", "allowDefaultNamespace", "altProcDevices"},
 }, {
 	chart: site.PluginChart,
 	own:   []string{"migStrategy", "deviceListStrategy", "deviceIDStrategy", "deviceDiscoveryStrategy", "failOnInitError", "compatWithCPUManager", "mps.root"},
 	hints: []string{"config.map", "config.fallbackStrategies", "config.name", "gfd", "nvidiaDriverRoot", "runtimeClassName"},
+	others: []string{
+		"image", "nodeSelector", "affinity", "tolerations", "resources", "priorityClassName", "updateStrategy", "podAnnotations", "podSecurityContext",
+		"securityContext", "devicePlugin", "nfd", "cdi", "gdsEnabled", "mofedEnabled", "gdrcopyEnabled", "allowDefaultNamespace",
+	},
 }}
+
+// covers reports whether at least half of a tree's keys are the chart's. Other
+// charts that deal with GPUs have a migStrategy or a toolkit too.
+func (s signature) covers(tree *values.Value) bool {
+	everyChart := []string{"enabled", "global", "nameOverride", "fullnameOverride", "namespaceOverride", "imagePullSecrets"}
+	known := 0
+	for _, key := range tree.Keys() {
+		if slices.ContainsFunc(slices.Concat(s.own, s.hints, s.others, everyChart), func(path string) bool { return path == key || strings.HasPrefix(path, key+".") }) {
+			known++
+		}
+	}
+	return 2*known >= len(tree.Fields())
+}
 
 // chartNamed returns the chart that a chart, release or subchart name stands for.
 func chartNamed(name string) (site.Chart, bool) {
@@ -50,7 +72,7 @@ func chartNamed(name string) (site.Chart, bool) {
 		return site.OperatorChart, true
 	case "dra-driver-nvidia-gpu", "nvidia-dra-driver-gpu":
 		return site.DRAChart, true
-	case "nvidia-device-plugin", "k8s-device-plugin":
+	case "nvidia-device-plugin":
 		return site.PluginChart, true
 	}
 	return "", false
@@ -72,7 +94,7 @@ func chartOf(tree *values.Value, strict bool) (site.Chart, bool) {
 		if s.chart == site.OperatorChart && tree.At("driver.enabled") != nil && tree.At("devicePlugin.enabled") != nil && tree.Get("kmm") == nil {
 			own++
 		}
-		if score := 2*own + count(s.hints); score > bestScore && (own > 0 || !strict) {
+		if score := 2*own + count(s.hints); score > bestScore && (!strict || own > 2 || own > 0 && s.covers(tree)) {
 			best, bestScore = s.chart, score
 		}
 	}
@@ -84,28 +106,42 @@ func chartOf(tree *values.Value, strict bool) (site.Chart, bool) {
 
 func misspellsOperatorKey(key string) bool {
 	_, slip := diag.Nearest(key, []string{"devicePlugin", "migManager"})
-	return slip
+	return slip || strings.EqualFold(key, "mig")
 }
 
 // A subchart is the part of an umbrella chart's values that one of NVIDIA's charts gets.
 type subchart struct {
 	chart site.Chart
-	key   string
+	keys  []string
 }
 
 // subcharts finds them by the chart's name, or under an alias by their content.
 func subcharts(tree *values.Value) []subchart {
 	var found []subchart
 	for _, f := range tree.Fields() {
-		chart, ok := chartNamed(f.Key)
-		if !ok {
-			chart, ok = chartOf(f.Value, true)
-		}
-		if ok && f.Value.Kind() == values.Map {
-			found = append(found, subchart{chart: chart, key: f.Key})
+		chart, named := chartNamed(f.Key)
+		guessed, recognised := chartOf(f.Value, true)
+		// Too many charts have a section with the plugin's few keys.
+		recognised = recognised && (guessed != site.PluginChart || f.Key == "nvdp" || strings.Contains(f.Key, "device-plugin") || strings.Contains(f.Key, "evicePlugin"))
+		switch {
+		case f.Value.Kind() != values.Map:
+		case named && guessed != chart:
+			found = append(found, subchart{chart, append([]string{f.Key}, wrapped(f.Value, chart)...)})
+		case named || recognised:
+			found = append(found, subchart{guessed, []string{f.Key}})
 		}
 	}
 	return found
+}
+
+// wrapped returns the keys under which a wrapper, which has the chart's name, keeps the chart's values.
+func wrapped(tree *values.Value, chart site.Chart) []string {
+	for _, f := range tree.Fields() {
+		if inner, _ := chartNamed(f.Key); f.Value.Kind() == values.Map && (inner == chart || slices.Contains([]string{"values", "valuesObject", "helm", "helmValues"}, f.Key)) {
+			return append([]string{f.Key}, wrapped(f.Value, chart)...)
+		}
+	}
+	return nil
 }
 
 // addBare takes a document that is no Kubernetes object.
@@ -115,7 +151,7 @@ func (o *objects) addBare(doc *values.Value, walked bool) {
 		o.migConfigs = append(o.migConfigs, readMIGConfig(doc))
 	case isPluginConfig(doc):
 		o.pluginConfigs = append(o.pluginConfigs, readPluginConfig("", doc))
-	case doc.Get("configMapGenerator") != nil:
+	case strings.HasPrefix(filepath.Base(doc.Pos().File), "kustomization.") || doc.Get("configMapGenerator") != nil:
 		o.addKustomization(doc)
 	default:
 		o.addBareValues(doc, walked)
@@ -123,16 +159,16 @@ func (o *objects) addBare(doc *values.Value, walked bool) {
 }
 
 func (o *objects) addBareValues(doc *values.Value, walked bool) {
-	add := func(chart site.Chart, under string) {
-		o.releases = append(o.releases, &release{Release: site.Release{Chart: chart, Pos: doc.Pos()}, under: under, layers: []layer{{tree: doc}}})
+	add := func(chart site.Chart, under ...string) {
+		o.releases = append(o.releases, &release{Release: site.Release{Chart: chart, Pos: doc.Locate(under...)}, under: under, layers: []layer{{tree: doc}}})
 	}
 	if chart, ok := chartOf(doc, true); ok {
-		add(chart, "")
+		add(chart)
 	} else if nested := subcharts(doc); len(nested) > 0 {
 		for _, s := range nested {
-			add(s.chart, s.key)
+			add(s.chart, s.keys...)
 		}
 	} else if chart, ok := chartOf(doc, walked); ok {
-		add(chart, "")
+		add(chart)
 	}
 }

@@ -67,6 +67,7 @@ func (b *builder) configMapRef(s settings, path, namespace string, chart bool) (
 			return ref, nil
 		}
 		if ref.Create.Value && len(data.Fields()) > 0 {
+			ref.Open = hasOpenKeys(data)
 			b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.name == ref.Name.Value && c.in(namespace) })
 			ref.Found, ref.Data = site.Yes, data
 			return ref, &configMap{name: ref.Name.Value, pos: pos, data: data}
@@ -81,9 +82,12 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 	}
 	for _, c := range b.configMaps {
 		switch {
+		case strings.Contains(c.name, "${") && c.holdsConfig():
+			return nil
 		case c.name != ref.Name.Value:
 		case c.in(namespace):
 			ref.Found, ref.Data, ref.Elsewhere, ref.ByHand = site.Yes, c.data, nil, !c.byHelm
+			ref.Open = hasOpenKeys(c.data)
 			return c
 		default:
 			ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
@@ -154,4 +158,20 @@ func (o *objects) names(configMap string) bool {
 	return slices.ContainsFunc(o.policies, func(policy *values.Value) bool {
 		return policy.At("spec.devicePlugin.config.name").Text() == configMap || policy.At("spec.migManager.config.name").Text() == configMap
 	})
+}
+
+func hasOpenKeys(data *values.Value) bool {
+	return slices.ContainsFunc(data.Keys(), func(key string) bool { return strings.Contains(key, "${") })
+}
+
+// addExtraObjects takes the ConfigMaps that the operator's chart makes from its value extraObjects.
+func (b *builder) addExtraObjects(tree *values.Value) {
+	for _, doc := range tree.Get("extraObjects").Items() {
+		if doc.Kind() == values.String {
+			doc, _ = doc.Document()
+		}
+		if doc.Get("kind").Text() == site.KindConfigMap {
+			b.configMaps = slices.Insert(b.configMaps, 0, readConfigMap(doc))
+		}
+	}
 }

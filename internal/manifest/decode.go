@@ -60,3 +60,27 @@ func readDeviceClass(class *resourcev1.DeviceClass, doc *values.Value) site.Devi
 	}
 	return c
 }
+
+// withoutDetails leaves of a DaemonSet's manifest only what is read. The rest may
+// hold placeholders where Kubernetes' types need numbers.
+func withoutDetails(doc *values.Value) *values.Value {
+	only := func(v *values.Value, keys ...string) *values.Value {
+		fields := make([]values.Field, len(keys))
+		for i, key := range keys {
+			fields[i] = v.Field(key)
+		}
+		return values.NewMap(v.Pos(), fields...)
+	}
+	spec := doc.At("spec.template.spec")
+	kept := only(spec, "nodeSelector", "affinity", "tolerations")
+	for key, details := range map[string][]string{
+		"containers": {"name", "image", "command", "args", "env", "envFrom"}, "initContainers": {"name", "image"}, "volumes": {"name", "configMap"},
+	} {
+		var items []*values.Value
+		for _, item := range spec.Get(key).Items() {
+			items = append(items, only(item, details...))
+		}
+		kept = kept.With([]string{key}, values.NewList(spec.Locate(key), items...))
+	}
+	return only(doc, "apiVersion", "kind", "metadata").With([]string{"spec", "template", "spec"}, kept)
+}

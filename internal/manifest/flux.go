@@ -3,7 +3,6 @@ package manifest
 import (
 	"cmp"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -38,13 +37,19 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 			Release:   cmp.Or(spec.Get("releaseName").Text(), strings.TrimPrefix(spec.Get("targetNamespace").Text()+"-"+nameOf(doc), "-")),
 			Namespace: cmp.Or(spec.Get("targetNamespace").Text(), namespace), Controller: site.Flux,
 		}},
-		layers: fluxLayers(spec), object: "HelmRelease " + nameOf(doc),
+		layers: fluxLayers(spec), object: "HelmRelease " + nameOf(doc), home: namespace,
+		destination: cmp.Or(spec.At("kubeConfig.secretRef.name").Text(), spec.At("kubeConfig.configMapRef.name").Text()),
+	}
+	if spec.Get("postRenderers").IsSet() {
+		r.doubt = diag.Notef(spec.Locate("postRenderers"), "a post-renderer changes what the chart makes")
 	}
 	name := spec.At("chart.spec.chart").Text()
 	switch ref := spec.Get("chartRef"); {
 	case name != "":
 		if _, named := chartNamed(name); named {
 			r.Version = versionFact(spec, "chart", "spec", "version")
+		} else {
+			r.foreign = !strings.Contains(name, "/") && !strings.Contains(name, "${")
 		}
 	case ref != nil:
 		name, r.source = ref.Get("name").Text(), ref.Get("kind").Text()+" "+ref.Get("name").Text()
@@ -82,24 +87,26 @@ func fluxLayers(spec *values.Value) []layer {
 	return append(append(layers, inlineLayer(spec.Get("values"))...), targeted...)
 }
 
-// A generator is a ConfigMap that Kustomize makes from files.
-type generator struct {
-	name, namespace string
-	pos             diag.Pos
-	// files maps each key to a path, which begins as the kustomization's own does.
-	files [][2]string
-}
-
-func (o *objects) addKustomization(doc *values.Value) {
-	for _, entry := range doc.Get("configMapGenerator").Items() {
-		g := generator{name: entry.Get("name").Text(), namespace: cmp.Or(doc.Get("namespace").Text(), entry.Get("namespace").Text()), pos: entry.Pos()}
-		for _, file := range entry.Get("files").Items() {
-			key, name, keyed := strings.Cut(file.Text(), "=")
-			if !keyed {
-				key, name = path.Base(key), key
-			}
-			g.files = append(g.files, [2]string{key, filepath.Join(filepath.Dir(doc.Pos().File), name)})
-		}
-		o.generators = append(o.generators, g)
+// addDistributionChart takes a HelmChart of K3s or RKE2.
+func (o *objects) addDistributionChart(doc *values.Value) error {
+	spec := doc.Get("spec")
+	chart, named := chartNamed(path.Base(spec.Get("chart").Text()))
+	if !named {
+		return nil
 	}
+	r := release{
+		Release: site.Release{Pos: spec.Locate("chart"), Install: site.Install{
+			Release: nameOf(doc), Namespace: spec.Get("targetNamespace").Text(), Version: versionFact(spec, "version"),
+		}},
+		object: "HelmChart " + nameOf(doc),
+	}
+	var err error
+	if r.layers, err = textLayer(spec.Get("valuesContent")); err != nil {
+		return err
+	}
+	for _, f := range spec.Get("set").Fields() {
+		r.layers = append(r.layers, layer{set: &assignment{pos: f.Pos, path: f.Key, text: f.Value.Text()}})
+	}
+	o.addCarrier(r, chart)
+	return nil
 }

@@ -21,6 +21,9 @@ type Input struct {
 	// the user. More evidence is then needed to take it for chart values.
 	Walked bool
 
+	// Doubt says why the input may not be what a cluster gets, if there is a reason.
+	Doubt diag.Note
+
 	// Measurements are the readings of a snapshot, a live cluster and the clouds' files.
 	Measurements snapshot.Measurements
 	isSnapshot   bool
@@ -149,6 +152,7 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 
 // Append adds the documents of other, which lie over those already there.
 func (in *Input) Append(other *Input) {
+	in.doubt(other.Doubt)
 	in.dump.append(&other.dump)
 	in.loose.append(&other.loose)
 	in.Measurements, in.isSnapshot = in.Measurements.With(other.Measurements), in.isSnapshot || other.isSnapshot
@@ -184,12 +188,30 @@ func (in *Input) HasDump() bool {
 // Proposes reports whether the input has values or manifests that are not in a cluster yet.
 func (in *Input) Proposes() bool { return in.fleet != nil || in.loose.concernsGPUs() }
 
+// HasBareValues reports whether the input has values that no Application or HelmRelease carries.
+func (in *Input) HasBareValues() bool {
+	return slices.ContainsFunc(in.loose.releases, func(r *release) bool { return r.object == "" })
+}
+
 // Subjects names what the input describes that a cluster has only one of. Two
 // files with a subject in common describe different clusters, or one in layers.
 func (in *Input) Subjects() []string {
 	var subjects []string
 	for _, r := range in.loose.releases {
-		subjects = append(subjects, string(r.Chart))
+		// Two installs on one named cluster are a fault, and no sign of two clusters.
+		if r.destination != "" && r.destination != inCluster {
+			subjects = append(subjects, string(r.Chart)+" by "+r.object)
+		} else {
+			subjects = append(subjects, string(r.Chart))
+		}
+	}
+	for _, d := range in.loose.daemonSets {
+		if d.role == ownPlugin {
+			subjects = append(subjects, string(site.PluginChart))
+		}
+	}
+	for _, driver := range in.loose.drivers {
+		subjects = append(subjects, "NVIDIADriver "+nameOf(driver))
 	}
 	if len(in.loose.policies) > 0 {
 		subjects = append(subjects, string(site.OperatorChart))

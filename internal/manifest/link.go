@@ -23,20 +23,31 @@ type File struct {
 // linker resolves the references between files.
 type linker struct {
 	files  []*File
-	byBase map[string][]*File
-	read   func(path string) (*values.Value, error)
+	byPath map[string]*File
+	// byBase is by a file's name, and byObject by the kind and name of what it holds.
+	byBase, byObject map[string][]*File
+	read             func(path string) (*values.Value, error)
 }
 
 // Link finds what Applications, HelmReleases and kustomizations refer to among
 // the files that were given, and nowhere else. read returns a file's values.
 func Link(files []*File, read func(path string) (*values.Value, error)) error {
-	l := linker{files: files, byBase: map[string][]*File{}, read: read}
+	l := linker{files: files, byPath: map[string]*File{}, byBase: map[string][]*File{}, byObject: map[string][]*File{}, read: read}
 	for _, f := range files {
 		l.byBase[filepath.Base(f.Path)] = append(l.byBase[filepath.Base(f.Path)], f)
+		l.byPath[filepath.Clean(f.Path)] = f
 	}
 	for _, f := range files {
 		l.generate(f)
+		for _, s := range slices.Concat(f.loose.sources, f.dump.sources) {
+			l.byObject[s.ref] = append(l.byObject[s.ref], f)
+		}
+		for _, c := range slices.Concat(f.loose.configMaps, f.dump.configMaps) {
+			l.byObject["ConfigMap "+c.name] = append(l.byObject["ConfigMap "+c.name], f)
+		}
 	}
+	l.overlay()
+	l.readCharts()
 	for _, f := range files {
 		for _, o := range []*objects{&f.loose, &f.dump} {
 			if err := l.link(f, o); err != nil {
@@ -45,6 +56,9 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 		}
 	}
 	for _, f := range files {
+		for _, r := range f.loose.releases {
+			f.doubt(r.doubt)
+		}
 		if f.Used {
 			f.loose.releases = slices.DeleteFunc(f.loose.releases, func(r *release) bool { return r.object == "" })
 			f.loose.migConfigs, f.loose.pluginConfigs = nil, nil
@@ -53,22 +67,23 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 	return nil
 }
 
-// generate makes the ConfigMaps of a kustomization whose files concern GPUs or may hold values.
+// generate makes the ConfigMaps of a kustomization.
 func (l linker) generate(f *File) {
 	for _, g := range f.loose.generators {
 		var data []values.Field
+		if g.open {
+			data = append(data, values.F("${literals}", values.NewString(g.pos, "${literals}")))
+		}
 		for _, entry := range g.files {
 			key, name := entry[0], entry[1]
-			i := slices.IndexFunc(l.byBase[filepath.Base(name)], func(other *File) bool { return filepath.Clean(other.Path) == name })
-			if i < 0 {
-				data = append(data, values.F(key, values.NewString(g.pos, "${"+name+"}")))
-				continue
+			text := values.NewString(g.pos, "${"+name+"}")
+			if source := l.byPath[name]; source != nil {
+				if doc, err := l.read(source.Path); err == nil {
+					text = values.Embed(cmp.Or(doc, values.NewMap(g.pos)))
+					source.Used = source.Used || len(source.loose.migConfigs)+len(source.loose.pluginConfigs) > 0
+				}
 			}
-			source := l.byBase[filepath.Base(name)][i]
-			if doc, err := l.read(source.Path); err == nil && doc != nil {
-				data = append(data, values.F(key, values.Embed(doc)))
-				source.Used = source.Used || len(source.loose.migConfigs)+len(source.loose.pluginConfigs) > 0
-			}
+			data = append(data, values.F(key, text))
 		}
 		f.loose.configMaps = append(f.loose.configMaps, &configMap{name: g.name, namespace: g.namespace, pos: g.pos, data: values.NewMap(g.pos, data...)})
 	}
@@ -101,7 +116,7 @@ func (l linker) nameChart(from *File, r *release) {
 	if r.source == "" {
 		return
 	}
-	for _, f := range l.nearestFirst(from, l.files) {
+	for _, f := range l.nearestFirst(from, l.byObject[r.source]) {
 		for _, s := range slices.Concat(f.loose.sources, f.dump.sources) {
 			if s.ref == r.source {
 				r.Chart, _ = chartNamed(path.Base(s.chart))
@@ -120,8 +135,11 @@ func settle(r *release) []*release {
 	chart, own := chartOf(all, true)
 	for _, s := range subcharts(all) {
 		nested := *r
-		nested.Chart, nested.under, nested.Version = s.chart, s.key, site.Fact[string]{}
+		nested.Chart, nested.under, nested.Version = s.chart, s.keys, site.Fact[string]{}
 		found = append(found, &nested)
+	}
+	if r.foreign {
+		chart = "" // a chart of another name has keys of its own
 	}
 	if r.Chart = cmp.Or(r.Chart, chart); r.Chart != "" && (own || len(found) == 0) {
 		return []*release{r}
@@ -137,7 +155,7 @@ func (l linker) fill(from *File, r *release, mark bool) (used []*File, err error
 		case layer.file != "":
 			file, err = l.fillFromFile(from, layer)
 		case layer.configMap != "":
-			file, err = l.fillFromConfigMap(from, layer)
+			file, err = l.fillFromConfigMap(from, layer, r.home)
 		}
 		if err != nil {
 			return nil, err
@@ -149,26 +167,39 @@ func (l linker) fill(from *File, r *release, mark bool) (used []*File, err error
 	return used, nil
 }
 
-// fillFromFile finds a path that is relative to the root of a repository,
-// which may lie above or below the directory that was given.
+// fillFromFile finds a path whose beginning is not known: the root of a
+// repository may lie above or below the directory that was given. A bare name
+// is too common to be looked for anywhere but above the file that refers to it.
 func (l linker) fillFromFile(from *File, layer *layer) (*File, error) {
-	wanted := "/" + strings.TrimLeft(layer.file, "./")
+	wanted, origin := "/"+strings.TrimLeft(layer.file, "./"), slashed(from.Path)
+	var best *File
 	for _, f := range l.nearestFirst(from, l.byBase[path.Base(layer.file)]) {
-		absolute, _ := filepath.Abs(f.Path)
-		if strings.HasSuffix(filepath.ToSlash(absolute), wanted) {
-			tree, err := l.read(f.Path)
-			layer.tree, layer.missing = tree, diag.Note{}
-			return f, err
+		root, matches := strings.CutSuffix(slashed(f.Path), wanted)
+		above := strings.HasPrefix(origin, root+"/")
+		switch {
+		case !matches || !above && f.Walked && !strings.Contains(wanted[1:], "/"):
+		case best == nil, above && layer.fromRoot && len(slashed(f.Path)) < len(slashed(best.Path)):
+			best = f
 		}
 	}
-	return nil, nil
+	if best == nil {
+		return nil, nil
+	}
+	tree, err := l.read(best.Path)
+	layer.tree, layer.missing = tree, diag.Note{}
+	return best, err
 }
 
-func (l linker) fillFromConfigMap(from *File, layer *layer) (*File, error) {
-	for _, f := range l.nearestFirst(from, l.files) {
+func slashed(name string) string {
+	absolute, _ := filepath.Abs(name)
+	return filepath.ToSlash(absolute)
+}
+
+func (l linker) fillFromConfigMap(from *File, layer *layer, namespace string) (*File, error) {
+	for _, f := range l.nearestFirst(from, l.byObject["ConfigMap "+layer.configMap]) {
 		for _, c := range slices.Concat(f.loose.configMaps, f.dump.configMaps) {
 			text := c.data.Get(layer.key)
-			if c.name != layer.configMap || text == nil {
+			if c.name != layer.configMap || text == nil || !c.in(namespace) {
 				continue
 			}
 			if layer.set != nil {
@@ -189,12 +220,7 @@ func (l linker) fillFromConfigMap(from *File, layer *layer) (*File, error) {
 // fileOf returns the file that a tree was read from, which for a generated
 // ConfigMap is not the kustomization.
 func (l linker) fileOf(tree *values.Value, fallback *File) *File {
-	for _, f := range l.byBase[filepath.Base(tree.Pos().File)] {
-		if f.Path == tree.Pos().File {
-			return f
-		}
-	}
-	return fallback
+	return cmp.Or(l.byPath[filepath.Clean(tree.Pos().File)], fallback)
 }
 
 // nearestFirst orders files by how many directories they share with from, since
@@ -222,7 +248,7 @@ func (in *Input) Destinations() map[string]*Input {
 	parts := map[string]*Input{"": &rest}
 	for _, r := range in.loose.releases {
 		if parts[r.destination] == nil {
-			parts[r.destination] = &Input{Walked: in.Walked}
+			parts[r.destination] = &Input{Walked: in.Walked, Doubt: in.Doubt}
 		}
 		parts[r.destination].loose.releases = append(parts[r.destination].loose.releases, r)
 	}

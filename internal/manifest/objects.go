@@ -33,9 +33,15 @@ type objects struct {
 	// carriers are Applications and HelmReleases whose chart is not settled until they are linked.
 	carriers      []*release
 	sources       []chartSource
-	generators    []generator
 	migConfigs    []*site.MIGConfig
 	pluginConfigs []*site.PluginConfig
+
+	// These are what a file says of other files, and are not passed on by append.
+	generators []generator
+	patches    []patch
+	included   []string
+	namespace  string
+	chartFile  *values.Value
 
 	cluster site.Cluster
 	// kinds are those that were added, and served is whether an API server wrote any of them.
@@ -57,7 +63,6 @@ func (o *objects) append(more *objects) {
 	o.releases = append(o.releases, more.releases...)
 	o.carriers = append(o.carriers, more.carriers...)
 	o.sources = append(o.sources, more.sources...)
-	o.generators = append(o.generators, more.generators...)
 	o.migConfigs = append(o.migConfigs, more.migConfigs...)
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
 
@@ -115,6 +120,8 @@ var kinds = map[string]struct {
 	"OCIRepository":         {group: "source.toolkit.fluxcd.io"},
 	"HelmChart":             {group: "source.toolkit.fluxcd.io"},
 	"Kustomization":         {group: "kustomize.config.k8s.io"},
+	"Component":             {group: "kustomize.config.k8s.io"},
+	"ApplicationSet":        {group: "argoproj.io"},
 }
 
 func (o *objects) add(doc *values.Value, live bool) error {
@@ -123,10 +130,17 @@ func (o *objects) add(doc *values.Value, live bool) error {
 	if !grouped {
 		group = ""
 	}
-	if group != kinds[kind].group {
-		return nil
+	switch {
+	case isChartFile(doc):
+		o.chartFile = doc
+	case kind == "Kustomization" && group == "kustomize.toolkit.fluxcd.io":
+		o.addPatches(doc.Get("spec"), "")
+	case kind == "HelmChart" && group == "helm.cattle.io":
+		return o.addDistributionChart(doc)
+	case group == kinds[kind].group:
+		return o.addAs(doc, kind, live)
 	}
-	return o.addAs(doc, kind, live)
+	return nil
 }
 
 func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
@@ -141,11 +155,17 @@ func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
 	if reader.typed == nil {
 		return o.addTree(doc, kind)
 	}
+	if kind == site.KindDaemonSet && !live {
+		doc = withoutDetails(doc)
+	}
 	object := reader.typed()
 	if err := upgrade(doc.Without("metadata", "managedFields")).Into(object); err != nil {
 		return err
 	}
-	o.addTyped(object, doc)
+	// A manifest without an image is a patch to another.
+	if ds, ok := object.(*appsv1.DaemonSet); !ok || live || slices.ContainsFunc(ds.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image != "" }) {
+		o.addTyped(object, doc)
+	}
 	return nil
 }
 
@@ -168,11 +188,13 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 		})
 	case "Application":
 		return o.addApplication(doc)
+	case "ApplicationSet":
+		return o.addApplication(doc.At("spec.template"))
 	case "HelmRelease":
 		o.addHelmRelease(doc)
 	case "OCIRepository", "HelmChart":
 		o.addChartSource(doc)
-	case "Kustomization":
+	case "Kustomization", "Component":
 		o.addKustomization(doc)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
 )
@@ -50,6 +51,7 @@ func (b *builder) operatorFromValues(r *resolved) {
 		s.user, s.partial = nil, true
 	}
 	b.dropChartObjects()
+	b.addExtraObjects(r.Values)
 	op.Driver.ByResource = s.condition("driver.nvidiaDriverCRD.enabled")
 	op.Discovery = s.condition("nfd.enabled")
 	b.readOperator(op, s, true)
@@ -141,7 +143,7 @@ func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 	m.ConfigMap, found = b.configMapRef(s, "migManager.config", op.Namespace, chart)
 	if m.ConfigMap.Name.Value == site.StockMIGConfigMap && site.On(m.ConfigMap.Create) != site.Yes {
 		m.ConfigMap.Name.Value, m.ConfigMap.Found, m.ConfigMap.Data = "", site.Unknown, nil
-	} else if found != nil {
+	} else if found != nil && site.On(m.Enabled) != site.No {
 		m.Config = b.migConfig(found)
 	}
 }
@@ -190,6 +192,7 @@ func (b *builder) driverResources() {
 		s := b.specSettings(doc, nil)
 		placement := anywhere(s.tolerations("tolerations"))
 		placement.Selector = s.placement("").Selector
+		placement.Tolerations.Value = append(placement.Tolerations.Value, corev1.Toleration{Key: gpu.Resource, Operator: corev1.TolerationOpExists})
 		d.Resources = append(d.Resources, site.DriverResource{
 			Daemon: site.Daemon{Name: nameOf(doc), Pos: doc.Pos(), Placement: placement},
 			Image:  driverImage(s, ""), Default: s.flag("default").Value,

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
 )
 
 // pluginFlags gives each flag's name in the environment and on the command line.
@@ -21,6 +22,9 @@ var pluginFlags = []struct{ name, variable, argument string }{
 
 // setFlags takes a plugin's flags from its environment and then its arguments.
 func setFlags(p *site.Plugin, vars map[string]site.Fact[string], args site.Fact[[]string]) {
+	if visible, set := vars["NVIDIA_VISIBLE_DEVICES"]; set {
+		p.SomeCards = visible.Value != "all" && visible.Value != "void"
+	}
 	for _, flag := range pluginFlags {
 		if v, set := vars[flag.variable]; set && site.Is(v, "") != site.Yes {
 			p.Flags[flag.name] = v
@@ -85,6 +89,9 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 		site.FlagMIGStrategy: "migStrategy", site.FlagMPSRoot: "mps.root", site.FlagDiscoveryStrategy: "deviceDiscoveryStrategy",
 		site.FlagDeviceListStrategy: "deviceListStrategy", site.FlagDeviceIDStrategy: "deviceIDStrategy",
 	} {
+		if v, _, _ := s.lookup(path); v.Kind() == values.List {
+			continue // the chart passes on only text
+		}
 		if f := s.text(path); site.Is(f, "") != site.Yes {
 			p.Flags[name] = f
 		}

@@ -59,6 +59,9 @@ func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
 	r.flags(fold(doc, "flags"))
 	if custom := fold(doc, "resources"); r.is(custom, values.Map, "resources") && len(custom.Fields()) > 0 {
 		r.Ignored = append(r.Ignored, diag.Notef(doc.Locate("resources"), "resources cannot give devices other names"))
+		for _, key := range []string{"gpus", "mig"} {
+			r.namedResources(fold(custom, key), "resources."+key)
+		}
 	}
 	if channels := fold(fold(doc, "imex"), "channelIDs"); r.is(channels, values.List, "imex.channelIDs") && !holdsPlaceholder(channels) && channels.String() != "[]" && channels.String() != "[0]" {
 		r.fault(channels.Pos(), "imex.channelIDs must be [] or [0], and is %s", channels)
@@ -72,6 +75,17 @@ func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
 		}
 	}
 	return r.PluginConfig
+}
+
+func (r pluginReader) namedResources(list *values.Value, path string) {
+	if !r.is(list, values.List, path) {
+		return
+	}
+	for _, entry := range list.Items() {
+		if r.resourceName(entry, "name"); entry.Get("pattern") == nil || entry.Get("name") == nil {
+			r.fault(entry.Pos(), "an entry of %s needs a pattern and a name", path)
+		}
+	}
 }
 
 // fold looks a key up as encoding/json does for a struct field.
@@ -112,6 +126,9 @@ func (r pluginReader) flags(flags *values.Value) {
 			text := strings.Join(append(list, v.Text()), ",")
 			r.Flags[flag.name] = site.Fact[string]{Value: strings.TrimSuffix(text, ","), Known: !v.IsPlaceholder() && !holdsPlaceholder(v), Path: "flags." + flag.name, Pos: v.Pos()}
 		}
+	}
+	if v := fold(fold(flags, "plugin"), "passDeviceSpecs"); !v.IsPlaceholder() {
+		r.is(v, values.Bool, "flags.plugin.passDeviceSpecs")
 	}
 	for _, name := range []string{"failOnInitError", "gdsEnabled", "gdrcopyEnabled", "mofedEnabled", "useNodeFeatureAPI"} {
 		if v := fold(flags, name); !v.IsPlaceholder() {

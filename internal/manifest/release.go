@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
@@ -14,14 +15,21 @@ type release struct {
 	site.Release
 	// layers go from the weakest to the strongest.
 	layers []layer
-	// under is the umbrella chart's key for this chart.
-	under string
+	// under are the keys below which an umbrella chart has this one's values, and
+	// condition the path of the switch that installs it.
+	under     []string
+	condition string
+	// home is the namespace of the HelmRelease itself.
+	home  string
+	doubt diag.Note
 	// object is the Application or HelmRelease, and "" for bare values.
 	object string
 	// destination is the cluster that Argo CD installs it on.
 	destination string
 	// source is the Flux object that names the chart and its version.
 	source string
+	// foreign is set where it names a chart of a repository, and that is not NVIDIA's.
+	foreign bool
 	// patch is set on a HelmRelease that names no chart, and so adds to another.
 	patch bool
 }
@@ -30,7 +38,9 @@ type release struct {
 type layer struct {
 	tree *values.Value
 	// A layer without a tree is in a file, or under a key of a ConfigMap.
-	file           string
+	file string
+	// fromRoot is set where the path begins at the root of a repository.
+	fromRoot       bool
 	configMap, key string
 	// target is the path that the ConfigMap's text is assigned to, if not the whole values.
 	target string
@@ -80,6 +90,7 @@ type resolved struct {
 func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 	var one *resolved
 	var object string
+	var under []string
 	isPatch := func(r *release) int { return boolToInt(r.patch) }
 	releases = slices.SortedStableFunc(slices.Values(releases), func(x, y *release) int { return cmp.Compare(isPatch(x), isPatch(y)) })
 	for _, r := range releases {
@@ -89,8 +100,11 @@ func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 		next, enabled := b.resolveOne(r)
 		switch {
 		case !enabled:
+		case one != nil && len(r.under) > 0 && len(under) > 0 && r.under[0] != under[0] && r.Pos.File == one.Pos.File && chart != site.PluginChart &&
+			strings.Contains(r.under[0], "-") && strings.Contains(under[0], "-"): // gpuOperator is the usual switch for gpu-operator
+			b.site.Rivals = append(b.site.Rivals, site.Rivalry{Chart: chart, First: diag.Notef(one.Pos, "%s", under[0]), Second: diag.Notef(r.Pos, "%s", r.under[0])})
 		case one == nil:
-			if one, object = next, r.object; r.patch {
+			if one, object, under = next, r.object, r.under; r.patch {
 				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.object))
 			}
 		case object != "" && r.object != "" && r.object != object && chart != site.PluginChart:
@@ -109,14 +123,17 @@ func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 func (b *builder) resolveOne(r *release) (one *resolved, enabled bool) {
 	copied := r.Release
 	all, certain, missing := r.merged(&b.site.Invalid)
-	if r.under != "" {
-		all, certain = all.Get(r.under), certain.Get(r.under)
+	if on, isBool := all.At(r.condition).Bool(); isBool && !on {
+		return nil, false
+	}
+	for _, key := range r.under {
+		all, certain = all.Get(key), certain.Get(key)
 		if on, isBool := all.Get("enabled").Bool(); isBool && !on {
 			return nil, false
 		}
 		all = all.Without("enabled")
 	}
-	copied.Values, copied.Missing, copied.Subchart = all, missing, r.under != ""
+	copied.Values, copied.Missing, copied.Subchart = all, missing, len(r.under) > 0
 	return &resolved{Release: &copied, certain: certain}, true
 }
 

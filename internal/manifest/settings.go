@@ -46,13 +46,18 @@ func (s settings) lookup(path string) (v *values.Value, pos diag.Pos, known bool
 			return nil, s.pos, false
 		case v == nil:
 			return s.defaults.At(path), diag.Pos{}, true
-		case v.Kind() == values.Null:
+		case v.Kind() == values.Null, isEmpty(v) && (i == len(keys)-1 && v.Kind() != s.defaults.At(path).Kind() || i < len(keys)-1 && v.Kind() == values.List):
+			// To a template an empty list and an empty map are both nothing.
 			return s.removed.At(path), pos, true
 		case v.IsPlaceholder() && !strings.Contains(v.Text(), "\n"):
 			return nil, pos, false
 		}
 	}
 	return values.Merge(s.defaults.At(path), v).WithoutNulls(), pos, true
+}
+
+func isEmpty(v *values.Value) bool {
+	return v.Kind() >= values.List && len(v.Items())+len(v.Fields()) == 0
 }
 
 func (s settings) reject(pos diag.Pos, format string, args ...any) {

@@ -143,6 +143,8 @@ type ConfigMapRef struct {
 	Inline *values.Value
 	// Data is the ConfigMap's data, where it was found.
 	Data *values.Value
+	// Open is set where a placeholder hides some of its keys.
+	Open bool
 	// ByHand is set where it exists and no Helm release owns it.
 	ByHand bool
 }
@@ -189,6 +191,8 @@ type Plugin struct {
 	// their names in that file. FlagsKnown is false where there may be others.
 	Flags      map[string]Fact[string]
 	FlagsKnown bool
+	// SomeCards is set where NVIDIA_VISIBLE_DEVICES hides cards from it.
+	SomeCards bool
 	// Labeller is whether GPU Feature Discovery runs beside it.
 	Labeller Fact[bool]
 

@@ -40,6 +40,8 @@ func (n *Node) HasGPU() bool {
 	return slices.ContainsFunc(DiscoveryLabels(), func(key string) bool { return n.Labels[key] == "true" }) ||
 		n.Labels[LabelGPUPresent] == "true" || n.Labels[LabelGPUProduct] != "" ||
 		strings.HasPrefix(n.Labels[LabelGKEAccelerator], "nvidia") || n.Labels[LabelAKSAccelerator] == "nvidia" ||
+		strings.HasPrefix(n.Labels["k8s.amazonaws.com/accelerator"], "nvidia") || n.Labels["karpenter.k8s.aws/instance-gpu-manufacturer"] == "nvidia" ||
+		slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == gpu.Resource }) ||
 		len(n.Slices) > 0 || len(PluginResources(n.Node)) > 0
 }
 

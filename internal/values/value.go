@@ -7,6 +7,7 @@ package values
 
 import (
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -105,8 +106,11 @@ func (v *Value) Int() (value int, ok bool) {
 // IsPlaceholder reports whether v is text that Flux, Terraform or a template
 // will replace, so that its real value is unknown.
 func (v *Value) IsPlaceholder() bool {
-	return v.Kind() == String && (strings.Contains(v.text, "${") || strings.Contains(v.text, "{{"))
+	return v.Kind() == String && (strings.Contains(v.text, "${") || strings.Contains(v.text, "{{") || len(v.text) > 2 && strings.IndexByte("$<E_", v.text[0]) >= 0 && placeholder.MatchString(v.text))
 }
+
+// placeholder matches the rarer forms: those of envsubst, of a manual, and of SOPS.
+var placeholder = regexp.MustCompile(`^(\$\(?[A-Z_][A-Z0-9_]*\)?$|<[^<>]+>$|__[A-Z_]+__$|ENC\[)`)
 
 // Items returns the items of a list.
 func (v *Value) Items() []*Value {
