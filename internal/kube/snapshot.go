@@ -50,6 +50,14 @@ func redact(object runtime.Object) {
 	switch o := object.(type) {
 	case *batchv1.CronJob:
 		o.Spec.JobTemplate.Annotations = nil
+	case *appsv1.StatefulSet:
+		for i := range o.Spec.VolumeClaimTemplates {
+			o.Spec.VolumeClaimTemplates[i].Annotations = nil
+		}
+	case *corev1.ConfigMap:
+		for key, content := range o.Data {
+			o.Data[key] = redactText(content)
+		}
 	case *appsv1.DaemonSet:
 		redactDaemonSet(o)
 	case *unstructured.Unstructured:
@@ -57,42 +65,42 @@ func redact(object runtime.Object) {
 	}
 }
 
-// credential matches the names of the variables that no advertiser is configured by, and that often hold a password.
-var credential = regexp.MustCompile(`(?i)proxy|token|secret|passw|credential|(api|access|license)_?key`)
-
 // redactDaemonSet keeps settings only for an advertiser. An image from NVIDIA's
 // registry may as well be somebody's inference server.
 func redactDaemonSet(ds *appsv1.DaemonSet) {
 	advertiser, template := mentions(ds, "device-plugin", "dra-driver"), &ds.Spec.Template
 	template.Annotations = drainAnnotations(template.Annotations)
-	for _, containers := range [][]corev1.Container{template.Spec.InitContainers, template.Spec.Containers} {
+	spec := &template.Spec
+	// Other volumes have options for their drivers, which may be anything.
+	spec.Volumes = only(spec.Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil || v.HostPath != nil || v.EmptyDir != nil })
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i, c := range containers {
 			containers[i] = corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, RestartPolicy: c.RestartPolicy, VolumeMounts: c.VolumeMounts}
-			if advertiser {
-				containers[i].Command, containers[i].Args, containers[i].EnvFrom = c.Command, c.Args, c.EnvFrom
-				containers[i].Env = only(c.Env, func(v corev1.EnvVar) bool { return !credential.MatchString(v.Name) })
+			if advertiser && !isSidecar(c, spec) {
+				copySettings(&containers[i], c)
 			}
 		}
 	}
 }
 
-// redactTree drops such variables from a custom resource, wherever it lists them.
-func redactTree(tree any) {
-	switch t := tree.(type) {
-	case map[string]any:
-		if env, isList := t["env"].([]any); isList {
-			t["env"] = slices.DeleteFunc(env, func(item any) bool {
-				variable, _ := item.(map[string]any)
-				name, _ := variable["name"].(string)
-				return credential.MatchString(name)
-			})
-		}
-		for _, branch := range t {
-			redactTree(branch)
-		}
-	case []any:
-		for _, item := range t {
-			redactTree(item)
+var advertiserContainer = regexp.MustCompile(`nvidia|device-plugin|dra-driver|config-manager|^(gpus|compute-domains) `)
+
+// isSidecar reports whether a container of an advertiser's pod is somebody else's, such as a log shipper.
+func isSidecar(c corev1.Container, spec *corev1.PodSpec) bool {
+	return len(spec.Containers) > 0 && c.Image != spec.Containers[0].Image && !advertiserContainer.MatchString(c.Name+" "+c.Image)
+}
+
+func copySettings(to *corev1.Container, from corev1.Container) {
+	to.EnvFrom = from.EnvFrom
+	for _, word := range from.Command {
+		to.Command = append(to.Command, withoutURLUsers(word))
+	}
+	for _, word := range from.Args {
+		to.Args = append(to.Args, withoutURLUsers(word))
+	}
+	for _, v := range from.Env {
+		if v.Value = withoutURLUsers(v.Value); !credential.MatchString(v.Name) {
+			to.Env = append(to.Env, v)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 		return nil, nil
 	}
 	if dumpKinds[i].Version == "" {
-		if doc = doc.Without("status"); !installsGPUStack(doc) {
+		if doc = doc.Without("status").Without("operation"); !installsGPUStack(doc) {
 			return nil, nil
 		}
 	}
@@ -87,34 +88,35 @@ func installsGPUStack(doc *values.Value) bool {
 }
 
 // DropUnrelatedConfigMaps keeps the ConfigMaps that the GPU stack names. Of any
-// other it keeps only the entries for which isConfig holds.
+// other it keeps only the entries that Flux reads, and those for which isConfig holds.
 func (in *Inventory) DropUnrelatedConfigMaps(isConfig func(text string) bool) {
-	named := slices.Concat(namedConfigMaps(in.Objects), valuesConfigMaps(in.Objects))
+	named, valuesKeys := namedConfigMaps(in.Objects), valuesConfigMaps(in.Objects)
 	in.Objects = slices.DeleteFunc(in.Objects, func(object runtime.Object) bool {
 		c, ok := object.(*corev1.ConfigMap)
 		if !ok || slices.Contains(named, types.NamespacedName{Namespace: c.Namespace, Name: c.Name}) {
 			return false
 		}
+		wanted := valuesKeys[types.NamespacedName{Namespace: c.Namespace, Name: c.Name}]
 		for key, content := range c.Data {
-			if !isConfig(content) {
+			if !slices.Contains(wanted, key) && !isConfig(content) {
 				delete(c.Data, key)
 			}
 		}
 		c.BinaryData = nil
-		return len(c.Data) == 0
+		return len(c.Data)+len(wanted) == 0
 	})
 }
 
-// valuesConfigMaps returns those from which Flux takes the values of a chart.
-func valuesConfigMaps(objects []runtime.Object) []types.NamespacedName {
-	var named []types.NamespacedName
+// valuesConfigMaps returns those from which Flux takes the values of a chart, with the keys that it reads.
+func valuesConfigMaps(objects []runtime.Object) map[types.NamespacedName][]string {
+	named := map[types.NamespacedName][]string{}
 	for _, object := range objects {
 		if release, ok := object.(*unstructured.Unstructured); ok && release.GetKind() == kindHelmRelease {
 			sources, _, _ := unstructured.NestedSlice(release.Object, "spec", "valuesFrom")
 			for _, item := range sources {
-				source, _ := item.(map[string]any)
-				if name, _ := source["name"].(string); source["kind"] == site.KindConfigMap {
-					named = append(named, types.NamespacedName{Namespace: release.GetNamespace(), Name: name})
+				if textAt(item, "kind") == site.KindConfigMap {
+					at := types.NamespacedName{Namespace: release.GetNamespace(), Name: textAt(item, "name")}
+					named[at] = append(named[at], cmp.Or(textAt(item, "valuesKey"), "values.yaml"))
 				}
 			}
 		}
