@@ -122,6 +122,7 @@ func TestBadFilesAreRefused(t *testing.T) {
 		write(t, "[null]"):                    "expected",
 		write(t, "[1]"):                       "expected",
 		write(t, `{"value": []}`):             "expected",
+		write(t, `{"data": [null]}`):          "expected",
 		write(t, `[{"name":`):                 "invalid JSON",
 		write(t, "[\n{},\n]\n"):               ":3: invalid JSON",
 		write(t, "[]\n\nWARNING"):             ":3: invalid JSON",

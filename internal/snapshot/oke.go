@@ -32,7 +32,8 @@ func projectOKE(content []byte) (Data, error) {
 	if err := json.Unmarshal(content, &list); err != nil {
 		return nil, err
 	}
-	if list.Addons == nil {
+	// A list of something else would read as "the plugin is absent".
+	if list.Addons == nil || slices.ContainsFunc(list.Addons, func(a okeAddon) bool { return a.Name == "" }) {
 		return nil, errors.New(`expected a JSON object with a "data" array of add-ons`)
 	}
 	return Data{keyAddonCount: integer(len(list.Addons)), keyGPUPlugin: text(okePluginState(list.Addons))}, nil
