@@ -111,6 +111,11 @@ func hostDriverContested(s *Subject, report Reporter) {
 		if host, _ := s.host(n); host.Driver.From != "" && contested(n) {
 			report.On(n).Citing(machine{declared: host}.cite("driver", "source"), op.Driver.Enabled.Note()).
 				Errorf("would get a driver from the operator and one from host %s", s.pool(n).Host)
+		} else if host.Driver.From == fleet.FromAPT && n.Driver.ByOperator == site.No && s.Fleet.Profile.OfCloud() {
+			// A cloud's cluster may also have machines that are the user's own.
+			report.On(n).Citing(machine{declared: host}.cite("driver", "source")).
+				Fixf("unless these machines are your own, remove driver.source, or the playbook installs over the platform's driver").
+				Warnf("may get a driver from the platform under %s, and one from host %s", s.Fleet.Profile.Selection, s.pool(n).Host)
 		}
 	}
 	eachMachine(func(_ *Subject, m machine, report Reporter) {

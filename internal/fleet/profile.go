@@ -50,6 +50,12 @@ type Profile struct {
 // External reports whether the platform advertises the GPUs.
 func (p Profile) External() bool { return p.Advertiser == allocpolicy.AdvertiserExternal }
 
+// OfCloud reports whether the profile is the built-in one of a cloud.
+func (p Profile) OfCloud() bool {
+	name, _, _ := strings.Cut(p.Selection, "=")
+	return name != defaultProfile && builtIn().Get(name) != nil
+}
+
 // overrides returns the values that the profile owns in a component or its OpenShift twin.
 func (p Profile) overrides(component string) *values.Value {
 	var merged *values.Value
