@@ -28,7 +28,7 @@ demo:
 	@$(WITH_CONTROL_PLANE) cd internal/e2e && $(GO) test -run '^TestDemo$$' -show
 
 soak:
-	@$(WITH_CONTROL_PLANE) GPUFLEET_SOAK=$(SOAK) $(GO) test -timeout 0 -run Random ./internal/deliver
+	@$(WITH_CONTROL_PLANE) GPUFLEET_SOAK=$(SOAK) $(GO) test -timeout 0 -run Random ./internal/deliver ./internal/e2e
 
 bench:
 	$(GO) test -run '^$$' -bench . -benchtime 1x ./internal/...

@@ -56,7 +56,7 @@ func classTakesPluginName(s *Subject, report Reporter) {
 	pluginOn := slices.ContainsFunc(s.Site.Plugins, func(p *site.Plugin) bool { return site.On(p.Enabled) != site.No })
 	for _, class := range s.Site.DeviceClasses {
 		name := class.Resource.Value
-		if name != gpu.Resource && !(pluginOn && site.IsPluginResource(name)) {
+		if name != gpu.Resource && (!pluginOn || !site.IsPluginResource(name)) {
 			continue
 		}
 		cited := report.Citing(class.Resource.Note())

@@ -20,7 +20,7 @@ var planRules = []Rule{
 		"An autoscaler makes new nodes from a template, and they serve without their pool's labels until apply runs again.",
 		"set rollout: replace, and put the labels that plan then prints into the template"),
 	ofPlan("drained-to-repair",
-		"A node that does not publish its predicted devices is drained so that its advertiser can be restarted. If a card has failed, that does not help, and the rollout stops there.",
+		"A node that does not publish its predicted devices, and is idle or named by --nodes, is drained so that its advertiser can be restarted. If a card has failed, that does not help, and the rollout stops there.",
 		"cordon a node with a failed card, so that apply skips it"),
 	ofPlan("plan-incomplete",
 		"A dump without pods or ResourceSlices cannot show whom a drain disturbs, or what DRA nodes publish.",

@@ -69,6 +69,7 @@ func (f *applyFlags) roll(cmd *cobra.Command, j job, progress view.Progress) rol
 		Stop: stop, Report: func(e rollout.Event) { events <- e },
 	}
 	r.Options, r.Parallel, r.MaxUnavailable = f.move.options.Options, f.move.options.Parallel, f.move.maxUnavailable
+	r.Named = len(f.move.options.Nodes) > 0
 	go func() { ended <- r.Run(ctx) }()
 
 	for clock := time.Tick(time.Second); ; {

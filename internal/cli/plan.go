@@ -52,6 +52,7 @@ func (f *moveFlags) validate(cmd *cobra.Command) error {
 
 func (f *moveFlags) planOptions(c *engine.Cluster) rollout.PlanOptions {
 	options := f.options
+	options.Named = len(options.Nodes) > 0
 	options.MaxUnavailable = f.maxUnavailable.Of(c.GPUNodes())
 	return options
 }

@@ -104,6 +104,15 @@ func TestEvictGPULeavesOtherPods(t *testing.T) {
 	})
 }
 
+func TestAPodThatTheCordonWouldNotKeepAway(t *testing.T) {
+	tolerant := func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}} }
+	inWorld(t, "stays unless it holds a GPU", func(_ *testing.T, w *world) {
+		m := w.add("n", whole).with("trainer", tolerant).with("agent", noGPU, tolerant).with("web", noGPU)
+		w.finish(draSevens)
+		m.expectEvicted("trainer", "web")
+	})
+}
+
 func TestWithoutEviction(t *testing.T) {
 	week := func(w *world) []*machine {
 		w.settings.Evict, w.settings.MaxUnavailable = rollout.EvictNone, deliver.Limit{N: 2}

@@ -109,10 +109,21 @@ func TestAnAdvertiserThatStartedTooEarlyIsRestartedOnce(t *testing.T) {
 	inWorld(t, "after a success that was not ours", func(t *testing.T, w *world) {
 		w.pace.migNotice = 30 * time.Second
 		m, p := w.add("n", draWhole), w.process()
-		if p.once(rollout.Reshape, func() { m.label(site.LabelMIGState, "success") }).expect(draSevens, "done"); !p.said("restarting the advertiser once") {
+		if p.once(rollout.Reshape, func() { m.label(site.LabelMIGState, "success") }).expect(draSevens, "done"); !p.said("is cutting the cards") {
 			t.Errorf("there was no restart: %+v", p.progress)
 		}
 		m.expectAt(draSevens)
+	})
+	inWorld(t, "when its devices stay wrong", func(t *testing.T, w *world) {
+		m, p := w.add("n", whole), w.process()
+		m.mute = true
+		p.after = func(write) error {
+			m.mute = !strings.Contains(journalOf(m.node), `"restarted"`)
+			return nil
+		}
+		if p.expect(draSevens, "done"); !p.said("restarting the advertiser once") {
+			t.Errorf("there was no restart: %+v", p.progress)
+		}
 	})
 }
 

@@ -123,19 +123,20 @@ func (c *Cluster) page(ctx context.Context, k kind, options metav1.ListOptions) 
 // that is not there at all is reported at once.
 func patiently(read func() error) error {
 	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, func(err error) bool {
-		return Transient(err) && !errors.Is(err, syscall.ECONNREFUSED) &&
+		return Transient(err) && !apierrors.IsUnauthorized(err) && !errors.Is(err, syscall.ECONNREFUSED) &&
 			!errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded)
 	}, read)
 }
 
 // Transient reports whether a request may fare better when it is made again.
-// Only a server's outright refusal is final.
+// Only a server's outright refusal is final, and not that of an expired token,
+// which the client renews on hearing of it.
 func Transient(err error) bool {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
 		return true
 	}
 	code := status.Status().Code
-	return code >= http.StatusInternalServerError || code == http.StatusConflict ||
+	return code >= http.StatusInternalServerError || code == http.StatusConflict || code == http.StatusUnauthorized ||
 		code == http.StatusTooManyRequests || code == http.StatusRequestTimeout
 }

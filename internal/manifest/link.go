@@ -207,7 +207,7 @@ func (l linker) fillFromConfigMap(from *File, layer *layer, namespace string) (*
 				return f, nil
 			}
 			tree, err := text.Document()
-			if text.IsPlaceholder() && (err != nil || tree.Kind() != values.Map) {
+			if text.IsPlaceholder() && tree.Kind() != values.Map {
 				return f, nil
 			}
 			layer.tree, layer.missing = tree, diag.Note{}

@@ -101,6 +101,7 @@ func (m move) cordon() Action {
 	again := m.journal.Holds()
 	if !again {
 		e.openJournal(Theirs)
+		e.journal.Reshaped, e.journal.Rediscover = m.journal.owesDrain(), m.journal.owesDrain()
 	}
 	if !m.Node.Spec.Unschedulable {
 		e.node.Spec.Unschedulable, e.journal.Cordon = true, Ours
@@ -142,9 +143,18 @@ func (m move) reshape() Action {
 	return e.write(Reshape, "writing the config labels")
 }
 
+// noteRecut records a MIG run that no advertiser has yet been restarted for.
+func (m move) noteRecut(step Step) Action {
+	e := m.edit()
+	e.journal.Rediscover = true
+	return e.write(step, "the MIG manager is cutting the cards")
+}
+
+// advertise sets the taints too, as the advertiser may not tolerate the earlier pool's.
 func (m move) advertise() Action {
 	e := m.edit()
 	e.label(m.want.Labels, switchLabels...)
+	site.SetPoolTaints(e.node, m.want.Taints)
 	e.journal.Rediscover = false
 	return e.write(Advertise, "starting the advertiser")
 }

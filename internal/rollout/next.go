@@ -23,7 +23,7 @@ func Next(o Observed, want Target, opts Options) Action {
 	if err != nil {
 		return act("", Refuse, "%v", err)
 	}
-	return move{o, want, opts, j}.next()
+	return newMove(o, want, opts, j).next()
 }
 
 // A move is a node that is not settled, with where it is going.
@@ -34,12 +34,19 @@ type move struct {
 	journal *Journal
 }
 
+func newMove(o Observed, want Target, opts Options, j *Journal) move {
+	if want.Repair && !j.owesDrain() && o.publishes(want) {
+		want.Drain = false // The devices have come back by themselves.
+	}
+	return move{o, want, opts, j}
+}
+
 func (m move) next() Action {
 	var a Action
 	switch {
 	case m.journal.Holds():
 		a = m.held()
-	case m.journal != nil && m.relabelled(m.want) && (!m.want.Drain || m.publishes(m.want)):
+	case m.journal != nil && m.relabelled(m.want) && (!m.want.Drain || m.publishes(m.want) && !m.journal.Rediscover):
 		a = m.renaming()
 	default:
 		a = m.begin()
@@ -64,12 +71,15 @@ func (m move) begin() Action {
 		return act(step, Skip, "someone else cordoned it; --include-cordoned moves it and leaves it cordoned")
 	case m.migBusy() && (m.want.Drain || !m.steered()):
 		return m.awaitMIGRun(step)
-	case step == Relabel && !m.steered() && !maps.Equal(SteeringLabels(m.Node.Labels), m.want.From):
+	case (step == Relabel || m.journal == nil) && !m.steered() && !maps.Equal(SteeringLabels(m.Node.Labels), m.want.From):
 		return act(step, Replan, "its labels changed after the plan was made")
 	case step == Relabel:
 		return m.relabel()
 	case !Ready(m.Node):
 		return act(step, Park, "the node to be Ready")
+	case m.spared():
+		return act(step, Park, "the node to publish %s (it publishes %s); name it with --nodes to drain it and restart its advertiser",
+			describe(m.want.Devices), describe(m.Published()))
 	}
 	if missing := m.Occupants(m.want, m.opts).Consent; len(missing) > 0 {
 		return act(step, Refuse, "%v", missing[0])
@@ -80,15 +90,28 @@ func (m move) begin() Action {
 	return m.cordon()
 }
 
-// renaming sees the MIG manager accept a new key for the geometry that the node has.
+// spared reports whether a busy node is left running although it lacks devices.
+// Its advertiser may only be restarting, and no drain mends a failed card.
+func (m move) spared() bool {
+	return m.want.Repair && !m.opts.Named && within(m.Published(), m.want.Devices) && !m.Occupants(m.want, m.opts).Empty()
+}
+
+// renaming sees the MIG manager accept a new key for the geometry that the node
+// has. The manager says that it is busy only where it cuts cards after all.
 func (m move) renaming() Action {
-	if m.migBusy() {
-		return m.awaitMIGRun(Relabel)
+	switch {
+	case m.journal.Rediscover:
+		return act(Relabel, Fail, "the MIG manager cut the cards anew for %s, which was to change nothing; the next run drains the node", m.migKey())
+	case m.migBusy():
+		return m.noteRecut(Relabel)
 	}
 	for _, stage := range []func(Step) (Action, bool){m.migAnswer, m.migRetry} {
 		if a, due := stage(Relabel); due {
 			return a
 		}
+	}
+	if !m.publishes(m.want) {
+		return m.awaitDevices(Relabel)
 	}
 	return m.release(Relabel)
 }
@@ -102,7 +125,10 @@ func (m move) held() Action {
 	if a, due := m.drain(); due {
 		return a
 	}
-	if m.migBusy() {
+	switch {
+	case m.migBusy() && m.journal.Reshaped && !m.journal.Rediscover:
+		return m.noteRecut(Reshape)
+	case m.migBusy():
 		return m.awaitMIGRun(Reshape)
 	}
 	if a, due := m.withdraw(); due {
@@ -210,7 +236,11 @@ func (m move) verify() Action {
 	case !Ready(m.Node):
 		return act(Verify, Wait, "the node to be Ready")
 	case !m.publishes(m.want):
-		return act(Verify, Wait, "the node to publish %s (it publishes %s)", describe(m.want.Devices), describe(m.Published()))
+		return m.awaitDevices(Verify)
 	}
 	return m.release(Release)
+}
+
+func (m move) awaitDevices(step Step) Action {
+	return act(step, Wait, "the node to publish %s (it publishes %s)", describe(m.want.Devices), describe(m.Published()))
 }

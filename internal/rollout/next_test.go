@@ -16,6 +16,7 @@ import (
 var toDRAWhole = Target{
 	Drain: true, Advertiser: site.DRA, Devices: site.Published{DRA: map[string]int{"": 2}},
 	Labels: map[string]string{site.LabelPool: "p", site.LabelDeployPlugin: "false", site.LabelDRA: "true"},
+	From:   map[string]string{site.LabelDeployPlugin: "true"},
 }
 
 func servingWhole(t *testing.T) Observed {

@@ -117,6 +117,14 @@ func (o Observed) migBusy() bool { return o.migState() == migPending || o.migSta
 
 func samePublished(a, b site.Published) bool { return describe(a) == describe(b) }
 
+// within reports whether a has no device that b lacks.
+func within(a, b site.Published) bool {
+	exceeds := func(a, b map[string]int) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(a)), func(name string) bool { return a[name] > b[name] })
+	}
+	return !exceeds(a.Plugin, b.Plugin) && !exceeds(a.DRA, b.DRA)
+}
+
 // describe spells devices in one way only, with a count of 0 left out.
 func describe(p site.Published) string {
 	var parts []string

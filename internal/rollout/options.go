@@ -12,6 +12,9 @@ type Options struct {
 	DeleteEmptyDirData bool
 	// IncludeCordoned moves nodes that someone else cordoned, and leaves them cordoned.
 	IncludeCordoned bool
+	// Named is set where the user named each node, which consents to draining a
+	// busy one only because it lacks devices.
+	Named bool
 }
 
 // EvictMode says which pods a drain evicts. It can serve as a flag's value.

@@ -76,6 +76,8 @@ type NodePlan struct {
 	occupants Occupants
 	// unfit is set for a node that cannot be moved at all.
 	unfit bool
+	// held and spared are as in its Standing.
+	held, spared bool
 }
 
 // A NodeState is a node at one end of its change.
@@ -142,9 +144,9 @@ func (p *Plan) HasChanges() bool {
 // Targets returns where each node goes, in the order in which to start them.
 func (p *Plan) Targets() []Target { return p.targets(func(NodePlan) bool { return true }) }
 
-// Resumable returns the targets of the nodes under way, which no Refusal holds back.
+// Resumable returns the targets of the nodes under way, which only a Refusal of their own target holds back.
 func (p *Plan) Resumable() []Target {
-	return p.targets(func(n NodePlan) bool { return n.UnderWay && !n.unfit })
+	return p.targets(func(n NodePlan) bool { return n.resumes() && !n.unfit })
 }
 
 func (p *Plan) targets(keep func(NodePlan) bool) []Target {
@@ -172,4 +174,7 @@ func (p *Plan) GateNodes() []string {
 }
 
 // starts reports whether the preflights decide if the node is moved.
-func (n NodePlan) starts() bool { return !n.UnderWay && !n.Skipped }
+func (n NodePlan) starts() bool { return !n.resumes() && !n.Skipped }
+
+// resumes is false for a node whose key was being renamed, and that now needs a drain.
+func (n NodePlan) resumes() bool { return n.UnderWay && (n.held || !n.Drain) }

@@ -18,9 +18,14 @@ const fixWiden = "install the widened render"
 // config keys, DaemonSets, selectors and tolerations without naming any.
 func (p *planner) checkInstalled() {
 	var aims []aim
-	for _, n := range p.Nodes {
+	// A node that is under way is not drained further for a target that it could not reach.
+	occupied := map[string]*NodePlan{}
+	for i, n := range p.Nodes {
+		if n.resumes() && len(n.Evicts) > 0 && !n.seen.labelled(n.Target, site.OwnedLabels()) {
+			occupied[n.Name] = &p.Nodes[i]
+		}
 		namedOnly := !n.Drain && maps.Equal(n.Target.From, SteeringLabels(n.Target.Labels)) && sameTaints(n.Before.Taints, n.After.Taints)
-		if n.starts() && !n.unfit && !namedOnly {
+		if !n.unfit && (n.starts() && !namedOnly || occupied[n.Name] != nil) {
 			aims = append(aims, aim{n.Target, n.outcome})
 		}
 	}
@@ -28,9 +33,15 @@ func (p *planner) checkInstalled() {
 	for i, n := range trial.Nodes {
 		for _, message := range shortfalls(trial.Site, n, aimOf[i]) {
 			p.refuse(CheckInstalled, message, fixWiden, n.Names...)
+			for _, name := range n.Names {
+				if occupied[name] != nil {
+					occupied[name].unfit = true
+				}
+			}
 		}
-		if aimOf[i].Advertiser == site.DRA {
-			p.checkClasses(aimOf[i].outcome, n.Names)
+		starting := slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return occupied[name] != nil })
+		if aimOf[i].Advertiser == site.DRA && len(starting) > 0 {
+			p.checkClasses(aimOf[i].outcome, starting)
 		}
 	}
 }

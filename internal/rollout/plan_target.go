@@ -80,6 +80,8 @@ func causesOf(seen Observed, was *allocation.Node, a aim) []Cause {
 	causes := []Cause{}
 	if j, err := ReadJournal(seen.Node); err != nil || j.Holds() {
 		return append(causes, CauseUnderWay)
+	} else if j.owesDrain() {
+		return append(causes, CauseGeometry)
 	}
 	if was == nil {
 		was = &allocation.Node{Group: &site.Group{}, Advertiser: site.NoAdvertiser}
@@ -123,7 +125,15 @@ func sharingChanges(seen Observed, was *allocation.Node, a aim) bool {
 	if !was.Predicted || len(was.Devices) == 0 {
 		return !seen.labelled(a.Target, []string{site.LabelPluginConfig})
 	}
-	return !slices.Equal(sharesOf(devicesOf(was)), sharesOf(a.outcome.Devices))
+	return !slices.Equal(sharesOf(devicesOf(was)), sharesOf(a.outcome.Devices)) || restartsMPS(seen, a)
+}
+
+// restartsMPS reports whether a new key for the same shares would restart the
+// MPS control daemon under pods that may be its clients.
+func restartsMPS(seen Observed, a aim) bool {
+	return !seen.labelled(a.Target, []string{site.LabelPluginConfig}) &&
+		slices.ContainsFunc(a.outcome.Devices, func(d outcomeDevice) bool { return d.Sharing == site.MPS }) &&
+		slices.ContainsFunc(seen.Pods, func(p *corev1.Pod) bool { return !finished(p) && UsesGPU(p, seen.Claims) })
 }
 
 // advertisersOf returns those that run on the node for certain.

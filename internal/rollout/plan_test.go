@@ -49,6 +49,8 @@ func TestPlanCauses(t *testing.T) {
 		{"another owner", "whole>dra", func(*scene) {}, "[advertiser]"},
 		{"the same slices from the other card", "first>second", func(*scene) {}, "[geometry]"},
 		{"the same shares by another strategy", "mps>timed", func(*scene) {}, "[sharing]"},
+		{"a new MPS key under its clients", "mps>mps-again", func(s *scene) { s.pod("p", "n", "nvidia.com/gpu.shared") }, "[sharing]"},
+		{"a new MPS key beside other pods", "mps>mps-again", func(s *scene) { s.pod("p", "n", "") }, "[]"},
 		{"a NoSchedule taint", "whole>whole", taint(corev1.TaintEffectNoSchedule), "[]"},
 		{"a NoExecute taint", "whole>whole", taint(corev1.TaintEffectNoExecute), "[taint]"},
 		{"adopting a node", "whole>whole", func(s *scene) {

@@ -75,7 +75,9 @@ func (p *planner) finish(aims []aim, end *allocation.Allocation) {
 	for _, a := range aims {
 		seen := p.see(a.Node)
 		causes := causesOf(seen, p.observed.Node(a.Node), a)
-		a.Drain = a.Drain || len(causes) > 0
+		if len(causes) > 0 {
+			a.Drain, a.Repair = true, slices.Equal(causes, []Cause{CauseDevices})
+		}
 		switch {
 		case seen.Settled(a.Target):
 		case chosen(seen.Node, a.Pool):
@@ -101,9 +103,9 @@ func (p *planner) nodePlan(seen Observed, a aim, causes []Cause) NodePlan {
 		Before:   p.stateToday(seen),
 		After:    NodeState{a.Advertiser, a.outcome.resources(), a.Labels, a.Taints},
 		UnderWay: standing.UnderWay, Skipped: standing.Skipped, Why: standing.Why, Failure: standing.Failure,
-		Target: a.Target, outcome: a.outcome, seen: seen,
+		Target: a.Target, held: standing.Held, spared: standing.Spared, outcome: a.outcome, seen: seen,
 	}
-	if !n.Skipped && slices.Contains(n.Steps, Drain) {
+	if !n.Skipped && !standing.Spared && slices.Contains(n.Steps, Drain) {
 		n.occupants = seen.Occupants(a.Target, p.opts.Options)
 	}
 	if len(n.occupants.Consent) > 0 && standing.Refused {

@@ -93,7 +93,7 @@ func (n savedNode) untouched(now *corev1.Node) bool {
 func (n savedNode) leadsThrough(seen Observed, j *Journal) bool {
 	setOut := n.UnderWay || maps.Equal(j.Before.Labels, n.From) || maps.Equal(j.Before.Labels, SteeringLabels(n.Labels))
 	configured := seen.labelled(n.Target, configLabels) || seen.labelled(Target{Labels: n.From}, configLabels)
-	return setOut && configured && (n.Drain || !j.Holds())
+	return setOut && configured && (n.Drain || !j.owesDrain())
 }
 
 // endOf returns the observed Allocation with the nodes at their aims.

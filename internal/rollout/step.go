@@ -85,6 +85,9 @@ type Standing struct {
 	// Skipped is set for a node that apply would leave alone, and Refused for
 	// one that it would refuse over.
 	Skipped, Refused bool
+	// Held is set for a node that an earlier run has cordoned, and Spared for a
+	// busy one that only lacks devices.
+	Held, Spared bool
 }
 
 // Standing says where the node stands and why it waits.
@@ -94,11 +97,12 @@ func (o Observed) Standing(want Target, opts Options) Standing {
 	}
 	j, err := ReadJournal(o.Node)
 	if err != nil {
-		return Standing{Steps: Path(), UnderWay: true, Why: err.Error(), Refused: true}
+		return Standing{Steps: Path(), UnderWay: true, Held: true, Why: err.Error(), Refused: true}
 	}
-	m := move{o, want, opts, j}
+	m := newMove(o, want, opts, j)
 	a := m.next()
 	s := Standing{Steps: m.remaining(a.Step), UnderWay: j != nil, Skipped: a.Verb == Skip, Refused: a.Verb == Refuse}
+	s.Held, s.Spared = j.Holds(), !j.Holds() && m.want.Drain && m.spared()
 	if j != nil {
 		s.Failure = j.Failure
 	}

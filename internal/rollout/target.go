@@ -27,8 +27,11 @@ type Target struct {
 	// Drain is set where the advertiser, the geometry or the sharing changes, or
 	// a taint would evict. Otherwise the labels and taints are simply written.
 	Drain bool `json:"drain"`
-	// From is SteeringLabels of the node as it was planned. That a change needs no
-	// drain is true of that state only.
+	// Repair is set where the only cause of the drain is that the node does not
+	// publish Devices, which may pass by itself.
+	Repair bool `json:"repair,omitempty"`
+	// From is SteeringLabels of the node as it was planned. What the plan
+	// showed, and that it needs no drain, is true of that state only.
 	From map[string]string `json:"from"`
 }
 

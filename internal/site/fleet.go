@@ -108,8 +108,11 @@ func (n *Node) InPool(p *Pool) *Node {
 
 // OutOfPools returns n as it is when no pool claims it. A node that gpufleet
 // has managed returns to the device plugin with whole cards, and any other
-// stays as it is.
+// stays as it is, or as it was before its first move began.
 func (n *Node) OutOfPools() *Node {
+	if before := n.labelsBeforeFirstMove(); before != nil {
+		return n.restored(before)
+	}
 	if n.Labels[LabelPool] == "" && n.Labels[LabelDRA] == "" && n.Annotations[AnnotationJournal] == "" {
 		return n
 	}

@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 )
 
-// Source, embedded in a struct, receives the map that the struct is decoded
+// Source is embedded in a struct to receive the map that the struct is decoded
 // from, so that a finding about any field can point at it.
 type Source struct {
 	tree *Value

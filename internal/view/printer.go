@@ -90,7 +90,7 @@ func JSON[T any](w io.Writer, data T) error {
 	var p page
 	for _, r := range plain.String() {
 		if r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			fmt.Fprintf(&p, `\u%04x`, r)
+			p.Write(fmt.Appendf(nil, `\u%04x`, r))
 		} else {
 			p.WriteRune(r)
 		}

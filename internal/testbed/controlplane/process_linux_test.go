@@ -32,7 +32,8 @@ func TestAChildDiesWithItsParent(t *testing.T) {
 	}
 	err = wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		return err != nil || strings.Contains(string(stat), ") Z "), nil
+		gone := err != nil
+		return gone || strings.Contains(string(stat), ") Z "), nil
 	})
 	if err != nil {
 		t.Errorf("process %d outlived its parent", pid)
