@@ -23,7 +23,7 @@ type Source struct {
 	Name, Context string
 	// Settings is all of the input, and Observed its dump alone, or nil.
 	Settings, Observed *allocation.Allocation
-	// Readings is nil without a dump.
+	// Readings is nil without a dump or a measurement.
 	Readings *constraint.Readings
 	// Findings are the input's own. The fleet may repeat them.
 	Findings diag.Findings

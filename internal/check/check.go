@@ -98,7 +98,7 @@ type Subject struct {
 	Doubt diag.Note
 	// Observed is nil without a dump.
 	Observed *allocation.Allocation
-	// Readings is nil where no cluster was given.
+	// Readings is nil where neither a cluster nor a measurement was given.
 	Readings *constraint.Readings
 	// Hosts are the readings of machines, which can be given without a cluster.
 	Hosts []snapshot.Host

@@ -84,7 +84,7 @@ func constraints(s *Subject, c *fleet.Cluster, report Reporter) {
 		}
 		cited := report.Citing(diag.Notef(declared.Pos(), "%s must be %s", declared.Name, declared.Value))
 		switch err := k.Evaluate(*s.Readings); {
-		case err == nil:
+		case err == nil, errors.Is(err, constraint.ErrMissing) && s.Observed == nil:
 		case errors.Is(err, constraint.ErrMissing):
 			cited.Fixf("give %s", k.Source()).Errorf("%v", err)
 		case declared.Remediation != "":

@@ -78,6 +78,8 @@ func (c *Cluster) evaluate() error {
 	c.subject.Hosts = c.given.Measurements.Hosts()
 	if observed != nil {
 		c.subject.Readings = readings(c.given.Measurements, observed)
+	} else if len(c.given.Measurements) > 0 {
+		c.subject.Readings = &constraint.Readings{Measurements: c.given.Measurements}
 	}
 	if c.Fleet != nil && observed != nil {
 		_, err := c.widen(nil)
