@@ -18,7 +18,7 @@ func TestRollingBackAFirstMoveRestoresTheNodesOwnLabels(t *testing.T) {
 		s := newScene(t, "n:"+layout+">dra", "m:whole>whole")
 		delete(s.nodes["n"].Labels, site.LabelPool)
 		s.pod("p", "n", "nvidia.com/gpu")
-		s.expect("first step", s.advance("n", s.node(s.plan(), "n").Target).Step, "cordon")
+		s.expect("first step", s.advance(s.node(s.plan(), "n").Target).Step, "cordon")
 		delete(s.pools, "dra")
 		n, want := s.node(s.plan(), "n"), sceneLabels(layout)
 		delete(want, site.LabelPool)
@@ -43,7 +43,7 @@ func TestAHeldNodeIsNotDrainedForATargetThatIsNotInstalled(t *testing.T) {
 
 func TestARenamedNodeThatNeedsADrainPassesThePreflights(t *testing.T) {
 	s := newScene(t, "n:first>first-again")
-	s.advance("n", s.plan().Nodes[0].Target)
+	s.advance(s.plan().Nodes[0].Target)
 	s.nodes["n"].Labels[site.LabelMIGState] = "success"
 	s.findings = diag.Findings{{Severity: diag.Error}}
 	s.expect("resumable as a rename", len(s.plan().Resumable()), "1")
@@ -70,7 +70,8 @@ func TestABusyNodeThatLacksDevicesIsDrainedOnlyByName(t *testing.T) {
 }
 
 // advance takes the next action on a node that has a MIG manager, and writes what that writes.
-func (s *scene) advance(name string, want rollout.Target) rollout.Action {
+func (s *scene) advance(want rollout.Target) rollout.Action {
+	name := want.Node
 	manager := &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}}
 	manager.UID, manager.Labels = "manager", map[string]string{"app": "nvidia-mig-manager"}
 	manager.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
@@ -89,18 +90,18 @@ func TestARenamedKeyThatCutsTheCardsAfterAllIsNoSuccess(t *testing.T) {
 	for _, busy := range []string{"pending", "rebooting"} {
 		s := newScene(t, "n:first>first-again")
 		want := s.plan().Nodes[0].Target
-		s.advance("n", want)
+		s.advance(want)
 		s.nodes["n"].Labels[site.LabelMIGState] = busy
-		s.advance("n", want)
+		s.advance(want)
 		// The kubelet plugin goes on publishing the slices that it found when it started.
 		s.nodes["n"].Labels[site.LabelMIGState] = "success"
-		if a := s.advance("n", want); a.Verb != rollout.Fail {
+		if a := s.advance(want); a.Verb != rollout.Fail {
 			t.Errorf("after %s: %v", busy, a)
 		}
 		next := s.plan().Nodes[0]
 		s.expect("the next plan", []any{next.Causes, next.Steps}, fmt.Sprint([]any{"[geometry]", rollout.Path()}))
-		s.advance("n", next.Target)
-		if a := s.advance("n", next.Target); a.Step != rollout.Withdraw || !s.nodes["n"].Spec.Unschedulable {
+		s.advance(next.Target)
+		if a := s.advance(next.Target); a.Step != rollout.Withdraw || !s.nodes["n"].Spec.Unschedulable {
 			t.Errorf("the next run goes on with %v", a)
 		}
 	}
@@ -109,8 +110,8 @@ func TestARenamedKeyThatCutsTheCardsAfterAllIsNoSuccess(t *testing.T) {
 func TestARenamedKeyIsNotReleasedWithoutItsDevices(t *testing.T) {
 	s := newScene(t, "n:first>first-again")
 	want := s.plan().Nodes[0].Target
-	s.advance("n", want)
+	s.advance(want)
 	s.nodes["n"].Labels[site.LabelMIGState] = "success"
 	s.publish("n", site.Published{DRA: map[string]int{"": 2}})
-	s.expect("action", s.advance("n", want), "waits for the node to publish 1 whole by DRA, 2 3g.72gb by DRA (it publishes 2 whole by DRA)")
+	s.expect("action", s.advance(want), "waits for the node to publish 1 whole by DRA, 2 3g.72gb by DRA (it publishes 2 whole by DRA)")
 }

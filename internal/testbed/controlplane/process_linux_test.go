@@ -31,9 +31,8 @@ func TestAChildDiesWithItsParent(t *testing.T) {
 		t.Fatalf("the parent said %q", out)
 	}
 	err = wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		gone := err != nil
-		return gone || strings.Contains(string(stat), ") Z "), nil
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // A process that is gone has none.
+		return len(stat) == 0 || strings.Contains(string(stat), ") Z "), nil
 	})
 	if err != nil {
 		t.Errorf("process %d outlived its parent", pid)
