@@ -25,6 +25,8 @@ type Source struct {
 	Settings, Observed *allocation.Allocation
 	// Readings is nil without a dump or a measurement.
 	Readings *constraint.Readings
+	// Redacted is set where the dump is a snapshot.
+	Redacted bool
 	// Findings are the input's own. The fleet may repeat them.
 	Findings diag.Findings
 }

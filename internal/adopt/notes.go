@@ -20,6 +20,9 @@ func (d *draft) noteTheRest() {
 	case d.Settings != d.Observed:
 		d.noteDifferences()
 	}
+	if d.Redacted && d.Settings == d.Observed {
+		d.notef("A snapshot holds no credentials, such as the driver's HTTPS_PROXY, so the fleet has none. Add them, or import your values or --live, before you install its render.")
+	}
 	d.noteOperator()
 	for _, r := range s.Releases {
 		for _, missing := range r.Missing {

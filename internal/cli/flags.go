@@ -43,10 +43,24 @@ func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, cloud *snapshot.
 	flags := cmd.Flags()
 	flags.StringVar(&cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use")
 	flags.StringVar(&cluster.Context, "context", "", "the kubeconfig context `NAME`, in place of the fleet's or the current one")
-	flags.StringVar(&cloud.AKS, "aks-gpu-pools", "", "a `FILE` with the output of az aks nodepool list")
-	flags.StringVar(&cloud.GKE, "gke-gpu-pools", "", "a `FILE` with the JSON output of gcloud container node-pools list")
-	flags.StringVar(&cloud.EKS, "eks-gpu-pools", "", "a `FILE` with the output of aws eks describe-nodegroup")
-	flags.StringVar(&cloud.OKE, "oke-addons", "", "a `FILE` with the output of oci ce cluster list-addons")
+	flags.Var((*fileName)(&cloud.AKS), "aks-gpu-pools", "a `FILE` with the output of az aks nodepool list")
+	flags.Var((*fileName)(&cloud.GKE), "gke-gpu-pools", "a `FILE` with the JSON output of gcloud container node-pools list")
+	flags.Var((*fileName)(&cloud.EKS), "eks-gpu-pools", "a `FILE` with the output of aws eks describe-nodegroup")
+	flags.Var((*fileName)(&cloud.OKE), "oke-addons", "a `FILE` with the output of oci ce cluster list-addons")
+}
+
+// A fileName is a flag's value that may not be empty, as an unset shell variable would make it.
+type fileName string
+
+func (f *fileName) String() string { return string(*f) }
+func (*fileName) Type() string     { return "string" }
+
+func (f *fileName) Set(name string) error {
+	if name == "" {
+		return errors.New("it names no file")
+	}
+	*f = fileName(name)
+	return nil
 }
 
 // addEach registers --each, for the commands that walk directories.

@@ -22,7 +22,10 @@ func (r *Result) Import(kubeContext string) ([]*adopt.Adoption, error) {
 	var adoptions []*adopt.Adoption
 	for i, name := range adopt.ClusterNames(called) {
 		c := r.Clusters[i]
-		source := adopt.Source{Name: name, Context: kubeContext, Settings: c.Proposed, Observed: c.Observed, Readings: c.subject.Readings, Findings: c.Findings}
+		source := adopt.Source{
+			Name: name, Context: kubeContext, Settings: c.Proposed, Observed: c.Observed,
+			Readings: c.subject.Readings, Redacted: c.given.Redacted, Findings: c.Findings,
+		}
 		a, err := adopt.Adopt(source, func(f *fleet.Cluster) (adopt.Verdict, error) { return c.try(f, source) })
 		if err != nil {
 			return nil, err

@@ -56,7 +56,7 @@ func namedConfigMaps(objects []runtime.Object) []types.NamespacedName {
 			}
 			namespaces = append(namespaces, o.Namespace)
 			for _, v := range o.Spec.Template.Spec.Volumes {
-				if v.ConfigMap != nil {
+				if v.ConfigMap != nil && !onlyForSidecars(v, &o.Spec.Template.Spec) {
 					named = append(named, types.NamespacedName{Namespace: o.Namespace, Name: v.ConfigMap.Name})
 				}
 			}
@@ -86,4 +86,12 @@ func readsConfig(ds *appsv1.DaemonSet) bool {
 func text(o *unstructured.Unstructured, path ...string) string {
 	value, _, _ := unstructured.NestedString(o.Object, path...)
 	return value
+}
+
+// onlyForSidecars reports whether the volume is mounted, and by no container of the GPU stack.
+func onlyForSidecars(v corev1.Volume, spec *corev1.PodSpec) bool {
+	users := only(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })
+	})
+	return len(users) > 0 && !slices.ContainsFunc(users, func(c corev1.Container) bool { return !isSidecar(c, spec) })
 }

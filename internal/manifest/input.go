@@ -27,6 +27,8 @@ type Input struct {
 	// Measurements are the readings of a snapshot, a live cluster and the clouds' files.
 	Measurements snapshot.Measurements
 	isSnapshot   bool
+	// Redacted is set where objects came from a snapshot, which holds no credentials.
+	Redacted bool
 
 	// dump is what exists, and loose what is proposed.
 	dump, loose objects
@@ -86,6 +88,7 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 	}
 	in.AddMeasurements(measurements)
 	in.isSnapshot = in.isSnapshot || !measurements.OnlyHosts()
+	in.Redacted = in.Redacted || !measurements.OnlyHosts()
 	for _, item := range doc.Get("objects").Items() {
 		if err := in.AddItem(item); err != nil {
 			return err
@@ -153,6 +156,7 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 // Append adds the documents of other, which lie over those already there.
 func (in *Input) Append(other *Input) {
 	in.doubt(other.Doubt)
+	in.Redacted = in.Redacted || other.Redacted
 	in.dump.append(&other.dump)
 	in.loose.append(&other.loose)
 	in.Measurements, in.isSnapshot = in.Measurements.With(other.Measurements), in.isSnapshot || other.isSnapshot

@@ -48,6 +48,9 @@ func Ansible(c *fleet.Cluster, proposed *allocation.Allocation) (*Folder, error)
 		if !c.OwnsDriver(p) {
 			continue
 		}
+		if driver := c.Spec.Hosts[p.Host].Driver; driver.From == fleet.FromAPT && len(driver.Packages) == 0 {
+			return nil, diag.Errorf(driver.Pos("source"), "host %s installs its driver from packages, and lists none under driver.packages", p.Host)
+		}
 		nodes, err := nodesOf(p, proposed)
 		if err != nil {
 			return nil, err
