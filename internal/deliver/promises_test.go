@@ -77,7 +77,7 @@ func (m *machine) checkDrained(what string) {
 		m.broke(2, "%s while it was schedulable", what)
 	}
 	for name, p := range m.pods {
-		inTheWay := m.settings.Evict == rollout.EvictAll && len(p.Spec.Tolerations) == 0 || len(p.Spec.Containers[0].Resources.Limits) > 0
+		inTheWay := m.settings.Evict == rollout.EvictAll || len(p.Spec.Containers[0].Resources.Limits) > 0
 		if p.Namespace == "ml" && inTheWay && p.Status.Phase == corev1.PodRunning && (m.late[name].IsZero() || what == "it was relabelled") {
 			m.broke(2, "%s under pod %s", what, name)
 		}

@@ -46,6 +46,9 @@ func (s *scheduler) schedule(ctx context.Context) error {
 			s.launch(ctx, t)
 		}
 		if s.workers == 0 && !s.stays() {
+			if s.pick() != nil {
+				continue // What held it up went while stays was looking.
+			}
 			return s.stack.failure
 		}
 		select {

@@ -45,8 +45,7 @@ func (o Observed) Occupants(want Target, opts Options) Occupants {
 	var in Occupants
 	expelling := o.expellingTaints(want)
 	for _, p := range o.Pods {
-		// The replacement of a pod that tolerates the cordon could land here again, without end.
-		inTheWay := opts.Evict == EvictAll && !outlasts(p, cordonTaint) || Protected(p) || UsesGPU(p, o.Claims) || !outlasts(p, expelling)
+		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !outlasts(p, expelling)
 		switch {
 		case stays(p) || !inTheWay:
 		case p.DeletionTimestamp != nil:
@@ -91,8 +90,6 @@ func ofDaemonSet(p *corev1.Pod) bool {
 func finished(p *corev1.Pod) bool {
 	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 }
-
-var cordonTaint = []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
 
 // outlasts reports whether the pod tolerates each of the taints for good. A pod
 // that does not would be deleted by the taint, past its disruption budget.
