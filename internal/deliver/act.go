@@ -58,6 +58,11 @@ func (w *worker) writeNode(ctx context.Context, from *corev1.Node, a rollout.Act
 
 // evict goes on past a pod that a budget holds, so that the others leave meanwhile.
 func (w *worker) evict(ctx context.Context, a rollout.Action) error {
+	if a.Step == rollout.Drain {
+		if err := w.arrivals.note(a.Pods); err != nil {
+			return err
+		}
+	}
 	if w.blocked == nil {
 		w.show(w.task, rollout.Working, a.Step, a.Reason)
 	}

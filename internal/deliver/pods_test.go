@@ -104,12 +104,18 @@ func TestEvictGPULeavesOtherPods(t *testing.T) {
 	})
 }
 
-func TestAPodThatTheCordonWouldNotKeepAway(t *testing.T) {
-	tolerant := func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}} }
-	inWorld(t, "stays unless it holds a GPU", func(_ *testing.T, w *world) {
-		m := w.add("n", whole).with("trainer", tolerant).with("agent", noGPU, tolerant).with("web", noGPU)
-		w.finish(draSevens)
-		m.expectEvicted("trainer", "web")
+func TestAPodThatComesBackPastTheCordonEndsTheDrain(t *testing.T) {
+	inWorld(t, "after three evictions", func(_ *testing.T, w *world) {
+		m, p := w.add("n", whole).with("web", noGPU), w.process()
+		p.after = func(x write) error {
+			if x.kind == "eviction" {
+				m.schedule("web", noGPU)
+			}
+			return nil
+		}
+		p.expect(draSevens, "failed: keep coming back past the cordon")
+		m.expectEvicted("web", "web", "web")
+		m.expectAt(whole)
 	})
 }
 

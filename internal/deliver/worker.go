@@ -25,7 +25,8 @@ type worker struct {
 	// errs counts the requests in a row that failed.
 	errs int
 	// blocked is the disruption budget that the last evictions met.
-	blocked *kube.BudgetError
+	blocked  *kube.BudgetError
+	arrivals *arrivals
 }
 
 // A stepClock is what has been spent on one step.
@@ -39,7 +40,7 @@ type stepClock struct {
 }
 
 func newWorker(r *run, t *task) *worker {
-	return &worker{run: r, task: t, steps: map[rollout.Step]*stepClock{}}
+	return &worker{run: r, task: t, steps: map[rollout.Step]*stepClock{}, arrivals: newArrivals()}
 }
 
 // errHandBack ends a worker whose node goes back in the queue.
