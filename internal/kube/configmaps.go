@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,7 +25,11 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (reading, e
 	if !slices.Contains(in.Kinds, site.KindDaemonSet) {
 		r.unknown = "the DaemonSets that name them could not be read"
 	}
-	for _, name := range namedConfigMaps(in.Objects) {
+	named, lost := namedConfigMaps(in.Objects)
+	if lost {
+		r.unknown = "the ClusterPolicy names some, and does not yet say in which namespace"
+	}
+	for _, name := range named {
 		var found corev1.ConfigMap
 		err := patiently(func() error {
 			return c.core().Get().Namespace(name.Namespace).Resource("configmaps").Name(name.Name).Timeout(requestTimeout).Do(ctx).Into(&found)
@@ -44,9 +49,9 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (reading, e
 }
 
 // namedConfigMaps returns those that a plugin or the MIG manager mounts, and those
-// that the ClusterPolicy names, looked for wherever they run.
-func namedConfigMaps(objects []runtime.Object) []types.NamespacedName {
-	var named []types.NamespacedName
+// that the ClusterPolicy names, looked for wherever they run or Helm installed
+// it. lost is set where there is nowhere to look, as before the operator has run.
+func namedConfigMaps(objects []runtime.Object) (named []types.NamespacedName, lost bool) {
 	var namespaces, byPolicy []string
 	for _, object := range objects {
 		switch o := object.(type) {
@@ -62,7 +67,7 @@ func namedConfigMaps(objects []runtime.Object) []types.NamespacedName {
 			}
 		case *unstructured.Unstructured:
 			if o.GetKind() == site.KindClusterPolicy {
-				namespaces = append(namespaces, text(o, "status", "namespace"))
+				namespaces = append(namespaces, cmp.Or(text(o, "status", "namespace"), o.GetAnnotations()["meta.helm.sh/release-namespace"]))
 				byPolicy = append(byPolicy, text(o, "spec", "devicePlugin", "config", "name"), text(o, "spec", "migManager", "config", "name"))
 			}
 		}
@@ -76,7 +81,7 @@ func namedConfigMaps(objects []runtime.Object) []types.NamespacedName {
 		return n.Namespace == "" || len(validation.IsDNS1123Subdomain(n.Name)) > 0
 	})
 	slices.SortFunc(named, func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) })
-	return slices.Compact(named)
+	return slices.Compact(named), cmp.Or(byPolicy...) != "" && cmp.Or(namespaces...) == ""
 }
 
 func readsConfig(ds *appsv1.DaemonSet) bool {

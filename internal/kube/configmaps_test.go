@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -21,7 +22,24 @@ func TestASidecarsConfigMapIsNotRead(t *testing.T) {
 		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{ConfigMap: source}})
 	}
-	if got := fmt.Sprint(namedConfigMaps([]runtime.Object{ds})); got != "[gpu/both gpu/config]" {
+	if got := fmt.Sprint(namedConfigMaps([]runtime.Object{ds})); got != "[gpu/both gpu/config] false" {
 		t.Errorf("read %s", got)
+	}
+}
+
+func TestAClusterPolicysConfigMapsBeforeTheOperatorHasRun(t *testing.T) {
+	for rest, want := range map[string]string{
+		`"status": {"namespace": "running"}`:                                           "[running/mig] false",
+		`"metadata": {"annotations": {"meta.helm.sh/release-namespace": "installed"}}`: "[installed/mig] false",
+		`"metadata": {}`: "[] true",
+	} {
+		var policy unstructured.Unstructured
+		text := `{"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "spec": {"migManager": {"config": {"name": "mig"}}}, ` + rest + `}`
+		if err := policy.UnmarshalJSON([]byte(text)); err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(namedConfigMaps([]runtime.Object{&policy})); got != want {
+			t.Errorf("with %s: %s, want %s", rest, got, want)
+		}
 	}
 }

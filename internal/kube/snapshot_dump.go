@@ -90,7 +90,8 @@ func installsGPUStack(doc *values.Value) bool {
 // DropUnrelatedConfigMaps keeps the ConfigMaps that the GPU stack names. Of any
 // other it keeps only the entries that Flux reads, and those for which isConfig holds.
 func (in *Inventory) DropUnrelatedConfigMaps(isConfig func(text string) bool) {
-	named, valuesKeys := namedConfigMaps(in.Objects), valuesConfigMaps(in.Objects)
+	named, _ := namedConfigMaps(in.Objects)
+	valuesKeys := valuesConfigMaps(in.Objects)
 	in.Objects = slices.DeleteFunc(in.Objects, func(object runtime.Object) bool {
 		c, ok := object.(*corev1.ConfigMap)
 		if !ok || slices.Contains(named, types.NamespacedName{Namespace: c.Namespace, Name: c.Name}) {
