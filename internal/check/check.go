@@ -57,6 +57,9 @@ func Families() []Family {
 		{"Pools", poolRules},
 		{"Hosts", hostRules},
 		{"Classes and quotas", classRules},
+		{"Workloads", workloadRules},
+		{"Admission rules", admissionRules},
+		{"Elements", elementRules},
 		{"Plans", planRules},
 	}
 }

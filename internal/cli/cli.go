@@ -77,12 +77,17 @@ Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
 	root.AddCommand(
 		newCheck(),
 		newShow(),
+		newFit(),
 		newImport(),
 		newExplain(),
 		newRender(),
 		newSnapshot(),
 		newPlan(),
 		newApply(),
+		newAccept(),
+		newVerify(),
+		newChart(),
+		newServe(),
 		newVersion(),
 	)
 	return root

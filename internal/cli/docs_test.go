@@ -37,17 +37,24 @@ func holdsDoc(t *testing.T, name, want string) {
 func TestDocsListEveryCommand(t *testing.T) {
 	root := newRoot()
 	text := generated + "# Commands\n\n" + root.Long + "\n\n`gpufleet completion SHELL` prints a completion script.\n"
-	for _, cmd := range root.Commands() {
-		if cmd.Example == "" {
-			t.Errorf("%s has no example", cmd.Name())
+	holdsDoc(t, "docs/commands.md", text+commandDocs(t, root))
+}
+
+func commandDocs(t *testing.T, parent *cobra.Command) (text string) {
+	for _, cmd := range parent.Commands() {
+		if cmd.Hidden {
+			continue
 		}
-		text += commandDoc(cmd)
+		if cmd.Example == "" {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		text += commandDoc(cmd) + commandDocs(t, cmd)
 	}
-	holdsDoc(t, "docs/commands.md", text)
+	return text
 }
 
 func commandDoc(cmd *cobra.Command) string {
-	text := fmt.Sprintf("\n## %s\n\n%s.\n\n```\n%s\n```\n", cmd.Name(), cmd.Short, cmd.UseLine())
+	text := fmt.Sprintf("\n## %s\n\n%s.\n\n```\n%s\n```\n", strings.TrimPrefix(cmd.CommandPath(), "gpufleet "), cmd.Short, cmd.UseLine())
 	if cmd.Long != "" {
 		text += "\n" + cmd.Long + "\n"
 	}

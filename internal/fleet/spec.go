@@ -46,8 +46,17 @@ type Component struct {
 	Namespace  string `json:"namespace"`
 	Repository string `json:"repository"`
 	SHA256     string `json:"sha256"`
+	// Derived is set where the cluster runs what chart derive made of the chart.
+	Derived *Derived `json:"derived"`
 	// Values are the user's own, beside those that the pools derive.
 	Values *values.Value `json:"values"`
+}
+
+// Derived says where a derived chart is kept.
+type Derived struct {
+	values.Source
+	Repository string `json:"repository"`
+	SHA256     string `json:"sha256"`
 }
 
 // A PoolSpec is a set of like nodes.
