@@ -11,6 +11,7 @@ import (
 
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/clusterpolicy"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
@@ -18,7 +19,7 @@ import (
 
 // The versions of the charts whose defaults gpufleet knows.
 const (
-	knownOperator = "v26.7.0"
+	knownOperator = clusterpolicy.ChartVersion
 	knownDRA      = "0.4.1"
 )
 

@@ -1,41 +1,17 @@
 package adopt
 
 import (
-	_ "embed"
 	"slices"
-	"strings"
-	"sync"
 
-	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/clusterpolicy"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-//go:embed defaults.txt
-var defaultsText string
-
-// chartDefaults are the values of the operator's chart that reach the ClusterPolicy and are not empty.
-var chartDefaults = sync.OnceValue(func() *values.Value {
-	var tree *values.Value
-	for line := range strings.Lines(defaultsText) {
-		if path, value, _ := strings.Cut(line, " "); path != "#" {
-			v, err := values.ParseYAML(diag.Pos{}, []byte(value))
-			if err != nil {
-				panic("adopt: built-in defaults: " + err.Error())
-			}
-			tree = with(tree, path, v)
-		}
-	}
-	return tree
-})
-
 // policyValues returns the values from which a version of the chart makes a ClusterPolicy's spec.
 func policyValues(spec *values.Value, version string) *values.Value {
-	for _, moved := range []struct{ from, to string }{
-		{"driver.useNvidiaDriverCRD", "driver.nvidiaDriverCRD.enabled"},
-		{"driver.upgradePolicy.podDeletion", "driver.upgradePolicy.gpuPodDeletion"},
-	} {
-		if v := spec.At(moved.from); v != nil {
-			spec = with(withoutPaths(spec, moved.from), moved.to, v)
+	for _, moved := range clusterpolicy.Moved {
+		if v := spec.At(moved.InSpec); v != nil {
+			spec = with(withoutPaths(spec, moved.InSpec), moved.InValues, v)
 		}
 	}
 	// The chart adds these labels and versions by itself.
@@ -47,7 +23,7 @@ func policyValues(spec *values.Value, version string) *values.Value {
 	}
 	// Another version of the chart has other images, and turns other things on.
 	other := isExact(version) && version != knownOperator
-	return lessDefaults(withoutEmpty(spec), chartDefaults(), other)
+	return lessDefaults(withoutEmpty(spec), clusterpolicy.Defaults(), other)
 }
 
 func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Value {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/clusterpolicy"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/values"
 )
@@ -46,7 +47,7 @@ func TestDefaultsAreTheChartsOwn(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if rest := lessDefaults(chartDefaults(), parse(t, string(text)), false); len(rest.Fields()) > 0 {
+	if rest := lessDefaults(clusterpolicy.Defaults(), parse(t, string(text)), false); len(rest.Fields()) > 0 {
 		t.Errorf("the chart does not have these:\n%s", rest.YAML())
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/clusterpolicy"
 	"gpufleet.dev/gpufleet/internal/constraint"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/site"
@@ -80,7 +81,7 @@ func builtIn(selection string) (profile, []fleet.Constraint) {
 
 // ownedSettings returns, by component, today's values of all that a profile can own.
 func (d *draft) ownedSettings() map[string]*values.Value {
-	operator := values.Merge(chartDefaults(), d.givenOperatorValues())
+	operator := values.Merge(clusterpolicy.Defaults(), d.givenOperatorValues())
 	dra := cmp.Or(d.today.Site.DRA, d.dra())
 	if op := d.running(); op == nil {
 		onHost := dra != nil && dra.DriverRoot.Known && dra.DriverRoot.Value != operatorDriverRoot ||
@@ -139,7 +140,7 @@ func declare(settings map[string]*values.Value) profile {
 	value, root := "host-driver", "/"
 	if today.At("driver.enabled").Text() == "true" {
 		value, root = "operator-driver", operatorDriverRoot
-	} else if dir := today.At("hostPaths.driverInstallDir"); !values.Equal(dir, chartDefaults().At("hostPaths.driverInstallDir")) {
+	} else if dir := today.At("hostPaths.driverInstallDir"); !values.Equal(dir, clusterpolicy.Defaults().At("hostPaths.driverInstallDir")) {
 		root = dir.Text()
 	}
 	p := profile{selection: ownProfile + "=" + value, overrides: map[string]*values.Value{

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpufleet.dev/gpufleet/internal/clusterpolicy"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
@@ -27,10 +28,14 @@ type keySet struct {
 }
 
 func loadKeys(name string, decisive ...string) func() keySet {
+	text, _ := keyFiles.ReadFile("keys/" + name + ".txt")
+	return parseKeys(string(text), decisive...)
+}
+
+func parseKeys(text string, decisive ...string) func() keySet {
 	return sync.OnceValue(func() keySet {
 		set := keySet{children: map[string][]string{}, decisive: decisive}
-		text, _ := keyFiles.ReadFile("keys/" + name + ".txt")
-		for path := range strings.FieldsSeq(string(text)) {
+		for path := range strings.FieldsSeq(text) {
 			parent := ""
 			for key := range strings.SplitSeq(path, ".") {
 				if !slices.Contains(set.children[parent], key) {
@@ -58,7 +63,7 @@ var (
 			"resources.gpus.enabled", "gpuResourcesEnabledOverride", "nvidiaDriverRoot", "kubeletPlugin.nodeSelector", "kubeletPlugin.tolerations", "featureGates"),
 		site.PluginChart: loadKeys("nvidia-device-plugin", "migStrategy", "config.name", "config.default", "config.map", "nodeSelector", "tolerations"),
 	}
-	policyKeys       = loadKeys("clusterpolicy", operatorDecisive...)
+	policyKeys       = parseKeys(clusterpolicy.Fields, operatorDecisive...)
 	pluginConfigKeys = loadKeys("plugin-config",
 		"sharing.timeSlicing.renameByDefault", "sharing.timeSlicing.failRequestsGreaterThanOne", "sharing.timeSlicing.resources",
 		"sharing.mps.renameByDefault", "sharing.mps.failRequestsGreaterThanOne", "sharing.mps.resources")

@@ -83,7 +83,7 @@ func TestKnownKeysAreThoseOfNVIDIAsFiles(t *testing.T) {
 	policy := schemaPaths("", crd.At("spec.versions").Items()[0].At("schema.openAPIV3Schema.properties.spec"))
 	// The chart's templates pass on many fields of the ClusterPolicy that its default values do not list.
 	for name, paths := range map[string][]string{
-		"clusterpolicy": policy,
+		"../../clusterpolicy/fields": policy,
 		"gpu-operator": slices.Concat(chart("", "gpu-operator-v26.7.0"), chart("node-feature-discovery", "node-feature-discovery-0.19.0"), policy,
 			[]string{"global.*", "nameOverride", "fullnameOverride", "dcgmExporter.config.*", "operator.labels.*", "operator.version", "operator.defaultGPUMode"}),
 		"dra-driver-nvidia-gpu": slices.Concat(chart("", "dra-driver-nvidia-gpu-0.4.1"), chart("", "dra-driver-nvidia-gpu-0.5.0-dev"),

@@ -88,6 +88,7 @@ Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
 		newVerify(),
 		newChart(),
 		newServe(),
+		newSchema(),
 		newVersion(),
 	)
 	return root

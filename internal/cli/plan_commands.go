@@ -20,7 +20,7 @@ const renderedDir = "rendered"
 // planCommands returns the commands that carry out a plan, with the flags that
 // it was made with. All read the live cluster, as a dump may be old by then.
 func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, saved string) (view.PlanCommands, error) {
-	folder, err := c.Render("", false)
+	folder, err := c.Render(engine.Rendering{Target: render.TargetHelm})
 	if err != nil {
 		return view.PlanCommands{}, err
 	}

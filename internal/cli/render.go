@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,69 +16,86 @@ import (
 
 type renderFlags struct {
 	inputFlags
-	target, out string
-	narrow      bool
+	engine.Rendering
+}
+
+var targets = []string{
+	string(render.TargetHelm), string(render.TargetArgoCD), string(render.TargetFlux), string(render.TargetACM), string(render.TargetAnsible),
 }
 
 func newRender() *cobra.Command {
 	var f renderFlags
 	cmd := &cobra.Command{
 		Use:   "render FLEET [DUMP]",
-		Short: "Write a fleet's chart values, DeviceClasses and quotas",
-		Long: `Render writes a folder for each cluster: the values of both charts, the
-DeviceClasses and quotas, the offering, the pools, and a script with the commands
-that install them. Without --out it prints one cluster's manifests. It refuses a
-fleet that has an error.
+		Short: "Write a fleet's files for Helm, Argo CD, Flux, ACM or Ansible",
+		Long: `Render writes a folder for each cluster, for one of these targets:
+
+  helm     the values of both charts, the DeviceClasses and quotas, and a script
+  argocd   an Application for each chart and for the manifests, and the namespaces
+  flux     sources, HelmReleases and the manifests, as a kustomization
+  acm      the Policies of each element, the GPU set-up among them
+  ansible  an inventory and a playbook for the hosts that own their driver
+
+Without --out it prints the manifests. It refuses a fleet that has an error.
 
 The files are widened: beside what the fleet asks for, they keep what the folder
 already holds and what the nodes of a given cluster use, so that installing them
-changes no node's devices. Only --narrow drops anything.
-
-With --target ansible it writes an inventory of the nodes whose hosts own the
-driver, and a playbook that holds them to their pool's host.`,
+changes no node's devices. Only --narrow drops anything.`,
 		Example: `  gpufleet render examples/campus --out rendered
+  gpufleet render examples/campus --target flux --out clusters
   gpufleet render examples/campus --cluster campus --live --out rendered --narrow`,
 		Args: paths(1, 2),
 		RunE: f.run,
 	}
 	f.add(cmd, engine.Offline)
 	f.request.NeedsFleet = true
-	cmd.Flags().StringVar(&f.target, "target", "helm", "the `TARGET` to render for: helm or ansible")
-	cmd.Flags().StringVar(&f.out, "out", "", "write a folder for each cluster in `DIR`")
-	cmd.Flags().BoolVar(&f.narrow, "narrow", false, "drop what no node and no node template uses; needs a cluster")
+	cmd.Flags().StringVar((*string)(&f.Target), "target", targets[0], "the `TARGET` to render for: "+strings.Join(targets, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(targets, cobra.ShellCompDirectiveNoFileComp))
+	cmd.Flags().StringVar(&f.Dir, "out", "", "write a folder for each cluster in `DIR`")
+	cmd.Flags().BoolVar(&f.Narrow, "narrow", false, "drop what no node and no node template uses; needs a cluster")
 	return cmd
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
-	if f.target == "ansible" {
+	if !slices.Contains(targets, string(f.Target)) {
+		return fmt.Errorf("--target must be one of %s, and is %q", strings.Join(targets, ", "), f.Target)
+	}
+	if f.Target == render.TargetAnsible {
 		return f.ansible(cmd, args)
 	}
-	if f.target != "helm" {
-		return fmt.Errorf("--target must be helm or ansible, and is %q", f.target)
-	}
-	result, err := f.load(cmd, args)
+	result, err := f.loadClusters(cmd, args)
 	if err != nil {
 		return err
 	}
-	if _, err := result.One(); err != nil && f.out == "" {
-		return errors.Join(err, errors.New("or render them all with --out"))
+	folders, renderErr := result.Render(f.Rendering)
+	// An error in the fleet may be why its files could not be made.
+	if findings := result.Findings(); findings.HasErrors() || renderErr == nil {
+		err = stopOnErrors(cmd, findings, "nothing was rendered")
 	}
-	folders := make([]*render.Folder, len(result.Clusters))
-	for i, c := range result.Clusters {
-		if folders[i], err = c.Render(f.out, f.narrow); err != nil {
+	if err = cmp.Or(err, renderErr); err != nil {
+		return err
+	}
+	if f.Dir == "" {
+		if _, err := cmd.OutOrStdout().Write(render.Stream(folders)); err != nil {
 			return err
 		}
+		return view.RenderNotes(cmd.ErrOrStderr(), styleFor(cmd.ErrOrStderr()), folders)
 	}
-	if err := stopOnErrors(cmd, result.Findings(), "nothing was rendered"); err != nil {
-		return err
-	}
-	if f.out == "" {
-		_, err := cmd.OutOrStdout().Write(folders[0].File(render.ManifestsFile))
-		return err
-	}
-	removed, err := render.Write(f.out, folders, f.narrow)
+	removed, err := render.Write(f.Dir, folders, f.Narrow)
 	if err != nil {
 		return err
 	}
-	return view.Rendered(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.out, folders, removed)
+	return view.Rendered(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.Dir, folders, removed)
+}
+
+// loadClusters refuses several where their manifests could not be told apart on standard output.
+func (f *renderFlags) loadClusters(cmd *cobra.Command, args []string) (*engine.Result, error) {
+	result, err := f.load(cmd, args)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := result.One(); err != nil && f.Dir == "" && !f.Target.ForHub() {
+		return nil, errors.Join(err, errors.New("or render them all with --out"))
+	}
+	return result, nil
 }

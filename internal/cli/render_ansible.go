@@ -13,17 +13,14 @@ import (
 )
 
 func (f *renderFlags) ansible(cmd *cobra.Command, args []string) error {
-	if f.narrow {
+	if f.Narrow {
 		return errors.New("--narrow does not apply to --target ansible")
 	}
 	// The playbook is how such faults are mended.
 	f.request.Ignore = append(f.request.Ignore, check.HostStateRules()...)
-	result, err := f.load(cmd, args)
+	result, err := f.loadClusters(cmd, args)
 	if err != nil {
 		return err
-	}
-	if _, err := result.One(); err != nil && f.out == "" {
-		return errors.Join(err, errors.New("or render them all with --out"))
 	}
 	if err := stopOnErrors(cmd, result.Findings(), "nothing was rendered"); err != nil {
 		return err
@@ -34,15 +31,15 @@ func (f *renderFlags) ansible(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	if f.out == "" {
-		_, err := cmd.OutOrStdout().Write(folders[0].File(render.InventoryFile))
+	if f.Dir == "" {
+		_, err := cmd.OutOrStdout().Write(render.Stream(folders))
 		return err
 	}
-	if _, err := render.Write(f.out, folders, false); err != nil {
+	if _, err := render.Write(f.Dir, folders, false); err != nil {
 		return err
 	}
 	for _, folder := range folders {
-		path := func(name string) string { return view.Safe(render.Quote(filepath.Join(f.out, folder.Cluster, name))) }
+		path := func(name string) string { return view.Safe(render.Quote(filepath.Join(f.Dir, folder.Cluster, name))) }
 		if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: run with: ansible-playbook -i %s %s\n", view.Safe(folder.Cluster), path(render.InventoryFile), path(render.PlaybookFile)); err != nil {
 			return err
 		}

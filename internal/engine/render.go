@@ -1,49 +1,85 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/check"
 	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
+// A Rendering says which files to make.
+type Rendering struct {
+	Target render.Target
+	// Dir is where an earlier render may be, and may be empty.
+	Dir string
+	// Narrow forgets the earlier render.
+	Narrow bool
+}
+
+// Render returns the folder of each cluster, in their order.
+func (r *Result) Render(how Rendering) ([]*render.Folder, error) {
+	folders, failures := make([]*render.Folder, len(r.Clusters)), make([]error, len(r.Clusters))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, c := range r.Clusters {
+		group.Go(func() error {
+			folders[i], failures[i] = c.Render(how)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return folders, cmp.Or(failures...)
+}
+
 // Render returns the files of a fleet's cluster, widened by what its nodes use
-// and, unless narrow, by what an earlier render left in dir, which may be
-// empty. It checks that widening, so the Findings may have grown.
-func (c *Cluster) Render(dir string, narrow bool) (*render.Folder, error) {
-	if narrow && (c.Observed == nil || !c.Observed.Site.Holds(site.KindNode)) {
-		return nil, errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
-	}
-	if narrow {
-		if _, err := earlierLabels(c.Observed.Site); err != nil {
-			return nil, fmt.Errorf("--narrow cannot tell what is in use: %w", err)
-		}
-	}
-	var earlier *allocation.Allocation
-	if dir != "" && !narrow {
-		var err error
-		if earlier, err = readEarlier(dir, c.Name); err != nil {
-			return nil, err
-		}
-	}
-	out, err := c.widen(earlier)
+// and by an earlier render. It checks that widening, so the Findings may have
+// grown. The files of a cluster with an error among them are not to be used.
+func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
+	out, err := c.widenFor(how)
 	if err != nil {
 		return nil, err
+	}
+	switch how.Target {
+	case render.TargetArgoCD:
+		return render.ArgoCD(out, c.Fleet.Spec.ArgoCD)
+	case render.TargetFlux:
+		return render.Flux(out), nil
 	}
 	var observed *site.Site
 	if c.Observed != nil {
 		observed = c.Observed.Site
 	}
 	return render.Helm(out, c.Fleet.Context, observed), nil
+}
+
+func (c *Cluster) widenFor(how Rendering) (*fleet.Output, error) {
+	var earlier *allocation.Allocation
+	var err error
+	switch {
+	case how.Narrow && (c.Observed == nil || !c.Observed.Site.Holds(site.KindNode)):
+		return nil, errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
+	case how.Narrow:
+		if _, err := earlierLabels(c.Observed.Site); err != nil {
+			return nil, fmt.Errorf("--narrow cannot tell what is in use: %w", err)
+		}
+	case how.Dir != "":
+		if earlier, err = readEarlier(how.Dir, c.Name, how.Target); err != nil {
+			return nil, err
+		}
+	}
+	if earlier == nil && c.Observed == nil {
+		return c.subject.Output, nil // there is nothing to keep, and this has been checked
+	}
+	return c.widen(earlier)
 }
 
 // widen compiles the fleet beside what may still be in use, and checks both
@@ -88,33 +124,3 @@ func earlierLabels(s *site.Site) (map[string]map[string]string, error) {
 	return labels, unreadable
 }
 
-// readEarlier predicts what an earlier render of the cluster describes, or returns nil.
-func readEarlier(dir, cluster string) (*allocation.Allocation, error) {
-	paths, err := render.Earlier(dir, cluster)
-	if delete(paths, render.InstallFile); err != nil || len(paths) == 0 {
-		return nil, err
-	}
-	in := &manifest.Input{}
-	charts := map[string]site.Chart{render.OperatorFile: site.OperatorChart, render.DRAFile: site.DRAChart}
-	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		if err := readRendered(in, paths[name], charts[name]); err != nil {
-			return nil, err
-		}
-	}
-	_, s := in.Sites(cluster)
-	return allocation.Predict(s), nil
-}
-
-func readRendered(in *manifest.Input, path string, chart site.Chart) error {
-	if chart != "" {
-		tree, err := readValues(path)
-		in.AddValues(chart, site.Install{}, tree)
-		return err
-	}
-	r, err := input.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = r.Close() }()
-	return readDocuments(in, path, r)
-}

@@ -20,13 +20,13 @@ import (
 
 // TestRenderedFilesMeanWhatTheFleetMeans generates sound fleets. Each must check
 // clean, come to the capacity that the generator counted by itself, and give the
-// same Allocation from its rendered files, which must not change when rendered again.
+// same Allocation from the files of each target, which must not change when rendered again.
 func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			g := generateFleet(rand.New(rand.NewPCG(seed, 1)))
 			text, _ := yaml.Marshal(object{"gpu": g.spec})
-			dir, out := writeTree(t, map[string]string{"fleet/c.yaml": "valueFiles: []", "values.yaml": string(text)}), t.TempDir()
+			dir := writeTree(t, map[string]string{"fleet/c.yaml": "valueFiles: []", "values.yaml": string(text)})
 			defer func() {
 				if t.Failed() {
 					t.Logf("the fleet:\n%s", text)
@@ -37,13 +37,16 @@ func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
 			if diff := cmp.Diff(g.capacity, declared.Proposed.Capacity()); diff != "" {
 				t.Errorf("capacity (-counted +predicted):\n%s", diff)
 			}
-			first := renderTo(t, declared, out)
-			rendered := loadSound(t, out)
-			if diff := cmp.Diff(view.NewLayout(declared.Proposed), view.NewLayout(rendered.Proposed)); diff != "" {
-				t.Errorf("allocation (-fleet +rendered):\n%s", diff)
-			}
-			if diff := cmp.Diff(first.Files, renderTo(t, loadSound(t, dir), out).Files); diff != "" {
-				t.Errorf("a second render differs:\n%s", diff)
+			for _, target := range []render.Target{render.TargetHelm, render.TargetArgoCD, render.TargetFlux} {
+				how := engine.Rendering{Target: target, Dir: t.TempDir()}
+				first := renderTo(t, declared, how)
+				rendered := loadSound(t, how.Dir)
+				if diff := cmp.Diff(view.NewLayout(declared.Proposed), view.NewLayout(rendered.Proposed)); diff != "" {
+					t.Errorf("%s: allocation (-fleet +rendered):\n%s", target, diff)
+				}
+				if diff := cmp.Diff(first.Files, renderTo(t, declared, how).Files); diff != "" {
+					t.Errorf("%s: a second render differs:\n%s", target, diff)
+				}
 			}
 		})
 	}
@@ -77,13 +80,13 @@ func loadSound(t *testing.T, path string) *engine.Cluster {
 	return c
 }
 
-func renderTo(t *testing.T, c *engine.Cluster, dir string) *render.Folder {
+func renderTo(t *testing.T, c *engine.Cluster, how engine.Rendering) *render.Folder {
 	t.Helper()
-	folder, err := c.Render(dir, false)
+	folder, err := c.Render(how)
 	if err != nil || c.Findings.HasErrors() {
 		t.Fatalf("render: %v %+v", err, c.Findings)
 	}
-	if _, err := render.Write(dir, []*render.Folder{folder}, false); err != nil {
+	if _, err := render.Write(how.Dir, []*render.Folder{folder}, false); err != nil {
 		t.Fatal(err)
 	}
 	return folder

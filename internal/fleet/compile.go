@@ -6,6 +6,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
@@ -30,10 +31,23 @@ type Output struct {
 // A Release is a chart to install.
 type Release struct {
 	Chart site.Chart
+	// Component is its key under gpu.components.
+	Component string
 	// Name is the chart's name in its Repository.
 	Name, Repository string
+	// Derived is set where the Repository holds what chart derive made of the chart.
+	Derived bool
 	site.Install
 	Values *values.Value
+	// Reasons say why the fleet requires some of the Values.
+	Reasons []Reason
+}
+
+// ClaimsPluginName reports whether the upstream chart, under these values, gives
+// its own DeviceClass the device plugin's resource name.
+func (r *Release) ClaimsPluginName() bool {
+	enabled, _ := r.Values.At(allocpolicy.PathDRAGPUsEnabled).Bool()
+	return enabled && r.Chart == site.DRAChart && manifest.ClaimsPluginName(r.Version)
 }
 
 // Release returns the release of a chart, or nil.
@@ -55,11 +69,11 @@ func (c *Cluster) Compile(keep Keep) *Output {
 		return out
 	}
 	if component := c.Operator(); component != nil {
-		out.add(site.OperatorChart, component, c.operatorValues(component, keep))
+		out.add(c.releaseOf(site.OperatorChart, component), c.operatorValues(component, keep))
 	}
 	if component := c.DRA(); component != nil {
 		if d := c.draValues(component, keep); d != nil {
-			out.add(site.DRAChart, component, d)
+			out.add(c.releaseOf(site.DRAChart, component), d)
 		}
 	}
 	c.lock(out)
@@ -68,8 +82,19 @@ func (c *Cluster) Compile(keep Keep) *Output {
 	return out
 }
 
-func (o *Output) add(chart site.Chart, component *Component, d *derivation) {
-	r := &Release{Chart: chart, Name: string(chart), Repository: "https://helm.ngc.nvidia.com/nvidia", Values: d.tree}
+func (o *Output) add(r *Release, d *derivation) {
+	r.Values, r.Reasons = d.tree, d.reasons
+	o.Releases, o.Conflicts, o.Kept = append(o.Releases, r), append(o.Conflicts, d.conflicts...), append(o.Kept, d.kept...)
+}
+
+// releaseOf says where a component's chart comes from and where it goes.
+func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
+	r := &Release{Chart: chart, Name: string(chart), Repository: "https://helm.ngc.nvidia.com/nvidia"}
+	for _, entry := range allocpolicy.Descriptor() {
+		if c.component(entry.Component) == component {
+			r.Component = entry.Component
+		}
+	}
 	r.Version = site.Given(component.Version, "version", component.Pos("version"))
 	r.Release, r.Namespace = "gpu-operator", "gpu-operator"
 	if chart == site.DRAChart {
@@ -83,7 +108,10 @@ func (o *Output) add(chart site.Chart, component *Component, d *derivation) {
 	}
 	r.Release, r.Namespace = cmp.Or(component.Release, r.Release), cmp.Or(component.Namespace, r.Namespace)
 	r.Repository = cmp.Or(component.Repository, r.Repository)
-	o.Releases, o.Conflicts, o.Kept = append(o.Releases, r), append(o.Conflicts, d.conflicts...), append(o.Kept, d.kept...)
+	if component.Derived != nil {
+		r.Repository, r.Derived = component.Derived.Repository, true
+	}
+	return r
 }
 
 // Input returns the output as documents to read, so that a fleet is judged by

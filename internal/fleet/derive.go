@@ -17,9 +17,16 @@ type Conflict struct {
 	Given, Derived diag.Note
 }
 
+// A Reason says why a chart value is as the fleet makes it.
+type Reason struct {
+	Path []string
+	Why  diag.Note
+}
+
 // A derivation builds one chart's values on top of the user's own.
 type derivation struct {
 	tree      *values.Value
+	reasons   []Reason
 	conflicts []Conflict
 	kept      []string
 }
@@ -43,6 +50,11 @@ func (d *derivation) require(path []string, v *values.Value, why diag.Note) {
 		}
 	}
 	d.tree = d.tree.With(path, v)
+	d.because(path, why)
+}
+
+func (d *derivation) because(path []string, why diag.Note) {
+	d.reasons = append(d.reasons, Reason{Path: path, Why: why})
 }
 
 // sameValue also takes two config files for the same where only their spelling differs.
@@ -69,9 +81,10 @@ func (d *derivation) requireText(path, text string, why diag.Note) {
 }
 
 // suggest sets a value unless one is there.
-func (d *derivation) suggest(path string, v *values.Value) {
+func (d *derivation) suggest(path string, v *values.Value, why string) {
 	if !d.tree.At(path).IsSet() {
 		d.tree = d.tree.With(keys(path), v)
+		d.because(keys(path), diag.Note{Pos: v.Pos(), Message: why})
 	}
 }
 
@@ -82,12 +95,9 @@ func (d *derivation) own(p Profile, component string) {
 	}
 }
 
-// extend adds to a list the items that it lacks. A list that is given replaces
+// extend adds an item to a list that lacks it. A list that is given replaces
 // the chart's, so one that is not begins as the chart's does.
-func (d *derivation) extend(path string, defaults *values.Value, items []*values.Value) {
-	if len(items) == 0 {
-		return
-	}
+func (d *derivation) extend(path string, defaults, item *values.Value, why string) {
 	list := d.tree.At(path)
 	if list.Kind() != values.List {
 		if list.IsSet() {
@@ -96,12 +106,11 @@ func (d *derivation) extend(path string, defaults *values.Value, items []*values
 		list = defaults
 	}
 	all := slices.Clone(list.Items())
-	for _, item := range items {
-		if !slices.ContainsFunc(all, func(other *values.Value) bool { return values.Equal(other, item) }) {
-			all = append(all, item)
-		}
+	if !slices.ContainsFunc(all, func(other *values.Value) bool { return values.Equal(other, item) }) {
+		all = append(all, item)
 	}
-	d.tree = d.tree.With(keys(path), values.NewList(items[0].Pos(), all...))
+	d.tree = d.tree.With(keys(path), values.NewList(item.Pos(), all...))
+	d.because(keys(path), diag.Note{Pos: item.Pos(), Message: why})
 }
 
 func (d *derivation) keep(format string, args ...any) {

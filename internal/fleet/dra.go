@@ -34,8 +34,8 @@ func (c *Cluster) draValues(component *Component, keep Keep) *derivation {
 	d.own(c.Profile, allocpolicy.ComponentDRADriver)
 	d.requireBool(allocpolicy.PathDRAGPUsEnabled, gpus, why)
 	d.requireBool(allocpolicy.PathDRAGPUsEnabledOverride, gpus, why)
-	// ComputeDomains are for multi-node NVLink, and need a newer driver than GPUs do.
-	d.suggest("resources.computeDomains.enabled", values.NewBool(why.Pos, keep.computeDomains))
+	d.suggest("resources.computeDomains.enabled", values.NewBool(why.Pos, keep.computeDomains),
+		"ComputeDomains are for multi-node NVLink, and need a newer driver than GPUs do")
 	if !gpus {
 		pools = c.Pools // ComputeDomains are for every node
 	} else if d.require(append(keys(nodeSelector), site.LabelDRA), values.NewString(why.Pos, "true"), why); len(keep.draTerms) > 0 {

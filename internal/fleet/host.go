@@ -14,26 +14,24 @@ import (
 // A Host is what the machines of a pool run.
 type Host struct {
 	values.Source
-	OS         string     `json:"os"`
-	Arch       string     `json:"arch"`
-	Kernel     string     `json:"kernel"`
-	PageSize   string     `json:"pageSize"`
-	Driver     HostDriver `json:"driver"`
-	Toolkit    string     `json:"toolkit"`
-	Containerd string     `json:"containerd"`
-	CDISpec    string     `json:"cdiSpec"`
-	// MPS says that the MPS binaries are on the host.
-	MPS bool `json:"mps"`
-	// MIGDevices are the only cards that can be cut. Nil is all of them.
-	MIGDevices []int `json:"migDevices"`
+	OS         string     `json:"os" jsonschema:"The operating system, such as debian-13"`
+	Arch       string     `json:"arch" jsonschema:"The architecture, such as amd64"`
+	Kernel     string     `json:"kernel" jsonschema:"The kernel release"`
+	PageSize   string     `json:"pageSize" jsonschema:"The kernel's page size, such as 64Ki"`
+	Driver     HostDriver `json:"driver" jsonschema:"The driver that the host's own provisioning installs"`
+	Toolkit    string     `json:"toolkit" jsonschema:"The version of the container toolkit"`
+	Containerd string     `json:"containerd" jsonschema:"The version of containerd"`
+	CDISpec    string     `json:"cdiSpec" jsonschema:"The path of the CDI specification"`
+	MPS        bool       `json:"mps" jsonschema:"The MPS binaries are on the host"`
+	MIGDevices []int      `json:"migDevices" jsonschema:"The only cards that can be cut; all unless it is set"`
 }
 
 // HostDriver is a driver that the host's own provisioning installs.
 type HostDriver struct {
 	values.Source
-	Version  string            `json:"version"`
-	From     string            `json:"source"`
-	Packages map[string]string `json:"packages"`
+	Version  string            `json:"version" jsonschema:"The driver's version"`
+	From     string            `json:"source" jsonschema:"Where it comes from"`
+	Packages map[string]string `json:"packages" jsonschema:"The exact version of each package"`
 }
 
 // Where a host's driver comes from.

@@ -60,6 +60,7 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 		d.require(file, config, why)
 	case !values.Equal(layouts, own.Get("mig-configs")):
 		d.tree = d.tree.With(file, config)
+		d.because(file, why)
 	}
 	d.requireBool(path+".create", true, why)
 	d.name(path, values.NewString(at, "gpufleet-mig-config"))
@@ -102,6 +103,7 @@ func (d *derivation) leavesAlone(path string, keep Keep) bool {
 func (d *derivation) name(path string, name *values.Value) {
 	if d.tree.At(path+".name").Text() == "" {
 		d.tree = d.tree.With(keys(path+".name"), name)
+		d.because(keys(path+".name"), diag.Notef(name.Pos(), "the ConfigMap for the pools needs a name"))
 	}
 }
 
@@ -115,7 +117,7 @@ func (c *Cluster) deriveEviction(d *derivation, keep Keep) {
 	}
 	given := slices.ContainsFunc(d.tree.At(path).Items(), func(v *values.Value) bool { return v.Get("name").Text() == name })
 	if (p != nil || keep.eviction) && !given && d.tree.At("driver.enabled").Text() != "false" {
-		d.extend(path, nil, []*values.Value{textMap(at, "name", name, "value", site.LabelDRA)})
+		d.extend(path, nil, textMap(at, "name", name, "value", site.LabelDRA), "a driver upgrade must stop the DRA kubelet plugin")
 	}
 }
 

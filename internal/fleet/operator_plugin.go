@@ -23,8 +23,7 @@ func (c *Cluster) derivePlugin(d *derivation, keep Keep) {
 	case p != nil:
 		d.requireBool(enabled, true, p.because("advertiser", "is advertised by the device plugin"))
 	default:
-		// The plugin stays on for the nodes outside every pool.
-		d.suggest(enabled, values.NewBool(pools, true))
+		d.suggest(enabled, values.NewBool(pools, true), "the plugin serves the nodes outside every pool")
 		if on := keep.plugin == site.Yes; keep.plugin != site.Unknown && d.tree.At(enabled).Text() != strconv.FormatBool(on) {
 			d.tree = d.tree.With(keys(enabled), values.NewBool(pools, on))
 			d.keep("%s: %t", enabled, on)
@@ -63,7 +62,7 @@ func (c *Cluster) derivePluginConfigs(d *derivation, keep Keep) {
 	if derived {
 		d.requireBool(pluginConfigPath+".create", true, diag.Notef(at, "the pools have plugin configs"))
 		d.name(pluginConfigPath, values.NewString(at, "gpufleet-plugin-config"))
-		d.suggest(pluginConfigPath+".default", values.NewString(at, ""))
+		d.suggest(pluginConfigPath+".default", values.NewString(at, ""), "a node without a config of its own shares nothing")
 	}
 }
 
@@ -134,6 +133,6 @@ func (d *derivation) pluginStrategy(strategy string, override bool, why diag.Not
 		env[i] = entry
 		d.tree = d.tree.With(keys("devicePlugin.env"), values.NewList(why.Pos, env...))
 	case i < 0 && override:
-		d.extend("devicePlugin.env", nil, []*values.Value{entry})
+		d.extend("devicePlugin.env", nil, entry, why.Message)
 	}
 }

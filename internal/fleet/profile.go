@@ -16,25 +16,24 @@ import (
 // A ProfileSpec declares the ways in which a platform can own the driver.
 type ProfileSpec struct {
 	values.Source
-	Description string                  `json:"description"`
-	Default     string                  `json:"default"`
-	Values      map[string]ProfileValue `json:"values"`
+	Description string                  `json:"description" jsonschema:"What the profile is for"`
+	Default     string                  `json:"default" jsonschema:"The value that NAME alone selects"`
+	Values      map[string]ProfileValue `json:"values" jsonschema:"The ways in which the platform can own the driver, by name"`
 }
 
 // A ProfileValue is one of those ways.
 type ProfileValue struct {
 	values.Source
-	// Advertiser is "external" where the platform runs the device plugin.
-	Advertiser    string         `json:"advertiser"`
-	Constraints   []Constraint   `json:"constraints"`
-	ComponentRefs []ComponentRef `json:"componentRefs"`
+	Advertiser    string         `json:"advertiser" jsonschema:"Set to external where the platform runs the device plugin"`
+	Constraints   []Constraint   `json:"constraints" jsonschema:"Conditions that a cluster with this value must satisfy"`
+	ComponentRefs []ComponentRef `json:"componentRefs" jsonschema:"The chart values that it owns"`
 }
 
 // A ComponentRef holds the chart values that a profile owns.
 type ComponentRef struct {
 	values.Source
-	Name      string        `json:"name"`
-	Overrides *values.Value `json:"overrides"`
+	Name      string        `json:"name" jsonschema:"The component"`
+	Overrides *values.Value `json:"overrides" jsonschema:"Helm values that no layer may contradict"`
 }
 
 // Profile is the value that a cluster selects.

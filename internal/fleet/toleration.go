@@ -9,7 +9,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/values"
 )
 
 // tolerate lets a DaemonSet past the pools' taints and the kept ones. It adds
@@ -42,6 +41,6 @@ func (d *derivation) addToleration(chart site.Chart, path string, at diag.Pos, t
 	if list.Into(&p.Tolerations.Value) != nil || len(p.Untolerated([]corev1.Taint{t})) == 0 {
 		return false // the reader of the values reports a list that is none
 	}
-	d.extend(path, list, []*values.Value{textMap(at, "key", t.Key, "operator", "Exists", "effect", string(t.Effect))})
+	d.extend(path, list, textMap(at, "key", t.Key, "operator", "Exists", "effect", string(t.Effect)), "a pool has the taint "+t.Key)
 	return true
 }

@@ -32,6 +32,7 @@ func (c *Cluster) validate() {
 			c.validateComponent(component)
 		}
 	}
+	c.validateArgoCD(s.ArgoCD)
 	for _, k := range s.Constraints {
 		c.validateConstraint(k)
 	}
@@ -68,15 +69,24 @@ func (c *Cluster) validateComponent(component *Component) {
 			return validation.IsDNS1123Subdomain(name)
 		})
 	}
-	if component.Repository != "" && !repository.MatchString(component.Repository) {
-		c.problem(component.Pos("repository"), "a repository must be a URL that begins with https:// or oci://, and is %q", component.Repository)
-	}
-	if component.SHA256 != "" && !sha256Hex.MatchString(component.SHA256) {
-		c.problem(component.Pos("sha256"), "sha256 must be 64 hexadecimal digits")
+	c.validateArchive(component.Source, component.Repository, component.SHA256)
+	if d := component.Derived; d != nil {
+		if c.validateArchive(d.Source, d.Repository, d.SHA256); d.Repository == "" {
+			c.problem(d.Pos(), "a derived chart needs the repository that holds it")
+		}
 	}
 	if v := component.Values; v != nil && v.Kind() != values.Map {
 		c.problem(v.Pos(), "a component's values must be a map, and are %s", v.Kind())
 		component.Values = nil
+	}
+}
+
+func (c *Cluster) validateArchive(at values.Source, url, digest string) {
+	if url != "" && !repository.MatchString(url) {
+		c.problem(at.Pos("repository"), "a repository must be a URL that begins with https:// or oci://, and is %q", url)
+	}
+	if digest != "" && !sha256Hex.MatchString(digest) {
+		c.problem(at.Pos("sha256"), "sha256 must be 64 hexadecimal digits")
 	}
 }
 

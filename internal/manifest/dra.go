@@ -65,7 +65,7 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 	}
 	whole := chartClass(site.DRADriverName, "gpu")
 	// Every target of a fleet takes the name off this class.
-	if api := s.text("resourceApiVersion"); b.site.Fleet == nil && claimsPluginName(d.Version) && (api.Value == "" || strings.HasSuffix(api.Value, "/v1")) {
+	if api := s.text("resourceApiVersion"); b.site.Fleet == nil && !r.releasesPluginName && ClaimsPluginName(d.Version) && (api.Value == "" || strings.HasSuffix(api.Value, "/v1")) {
 		whole.Resource.Value = gpu.Resource
 	}
 	b.classes = append(b.classes, whole, chartClass("mig.nvidia.com", "mig"))
@@ -79,9 +79,9 @@ func chartClass(name, kind string) site.DeviceClass {
 	}
 }
 
-// claimsPluginName reports whether that version of the chart gives its class
+// ClaimsPluginName reports whether that version of the chart gives its class
 // the name nvidia.com/gpu. Its versions went from 25.12 to 0.4.
-func claimsPluginName(version site.Fact[string]) bool {
+func ClaimsPluginName(version site.Fact[string]) bool {
 	v, err := semver.NewVersion(version.Value)
 	return err != nil || v.Major() != 25 || v.Minor() >= 12
 }

@@ -40,7 +40,7 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 		layers: fluxLayers(spec), object: "HelmRelease " + nameOf(doc), home: namespace,
 		destination: cmp.Or(spec.At("kubeConfig.secretRef.name").Text(), spec.At("kubeConfig.configMapRef.name").Text()),
 	}
-	if spec.Get("postRenderers").IsSet() {
+	if r.releasesPluginName = onlyReleasesPluginName(spec.Get("postRenderers")); !r.releasesPluginName && spec.Get("postRenderers").IsSet() {
 		r.doubt = diag.Notef(spec.Locate("postRenderers"), "a post-renderer changes what the chart makes")
 	}
 	name := spec.At("chart.spec.chart").Text()

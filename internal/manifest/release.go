@@ -32,6 +32,8 @@ type release struct {
 	foreign bool
 	// patch is set on a HelmRelease that names no chart, and so adds to another.
 	patch bool
+	// releasesPluginName is set where a post-renderer takes nvidia.com/gpu off the chart's DeviceClass.
+	releasesPluginName bool
 }
 
 // A layer is a tree of values, or says where one is.
@@ -81,7 +83,8 @@ func (r *release) merged(invalid *[]diag.Note) (all, certain *values.Value, miss
 // A resolved release has its layers merged.
 type resolved struct {
 	*site.Release
-	certain *values.Value
+	certain            *values.Value
+	releasesPluginName bool
 }
 
 // resolve merges the releases of one chart into the one that the cluster gets.
@@ -134,7 +137,7 @@ func (b *builder) resolveOne(r *release) (one *resolved, enabled bool) {
 		all = all.Without("enabled")
 	}
 	copied.Values, copied.Missing, copied.Subchart = all, missing, len(r.under) > 0
-	return &resolved{Release: &copied, certain: certain}, true
+	return &resolved{Release: &copied, certain: certain, releasesPluginName: r.releasesPluginName}, true
 }
 
 func (r *resolved) layOver(over *resolved) {
@@ -145,6 +148,7 @@ func (r *resolved) layOver(over *resolved) {
 	r.certain = values.Merge(r.certain, over.certain)
 	r.Missing = append(slices.Clip(r.Missing), over.Missing...)
 	r.Install = overlay(r.Install, over.Install)
+	r.releasesPluginName = r.releasesPluginName || over.releasesPluginName
 	if over.AutoSync.Known {
 		r.AutoSync = over.AutoSync
 	}

@@ -8,7 +8,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
+
+// writers is how many files are staged at once. Each waits for the disk, which
+// serves those that wait together with one flush.
+const writers = 32
 
 // A File is one to write.
 type File struct {
@@ -20,23 +27,31 @@ type File struct {
 // Write writes the files and makes their directories. All are written aside
 // before the first takes its place.
 func Write(files ...File) error {
-	var staged []string
+	staged, failures := make([]string, len(files)), make([]error, len(files))
 	defer func() {
 		for _, temporary := range staged {
-			_ = os.Remove(temporary) // gone already if it was renamed
+			if temporary != "" {
+				_ = os.Remove(temporary)
+			}
 		}
 	}()
-	for _, f := range files {
-		temporary, err := stage(f)
-		if err != nil {
-			return fmt.Errorf("write %s: %w", f.Path, cause(err))
-		}
-		staged = append(staged, temporary)
+	var group errgroup.Group
+	group.SetLimit(writers)
+	for i, f := range files {
+		group.Go(func() error {
+			staged[i], failures[i] = stage(f)
+			return failures[i]
+		})
+	}
+	if group.Wait() != nil {
+		i := slices.IndexFunc(failures, func(err error) bool { return err != nil })
+		return fmt.Errorf("write %s: %w", files[i].Path, cause(failures[i]))
 	}
 	for i, f := range files {
 		if err := os.Rename(staged[i], f.Path); err != nil {
 			return fmt.Errorf("write %s: %w", f.Path, cause(err))
 		}
+		staged[i] = ""
 	}
 	return nil
 }

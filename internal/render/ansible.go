@@ -63,7 +63,7 @@ func Ansible(c *fleet.Cluster, proposed *allocation.Allocation) (*Folder, error)
 	if err != nil {
 		return nil, err
 	}
-	folder := &Folder{Cluster: c.Name}
+	folder := &Folder{Cluster: c.Name, Target: TargetAnsible}
 	folder.add(InventoryFile, values.Nest([]string{"gpu_host", "hosts"}, group))
 	folder.Files = append(folder.Files, File{Name: PlaybookFile, Data: []byte(header + playbook)})
 	return folder, nil

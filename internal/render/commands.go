@@ -60,7 +60,7 @@ func (c *commandList) release(r *fleet.Release, observed *site.Site) {
 	} else {
 		c.add("", c.helm(r, file, observed))
 	}
-	if gpus, _ := r.Values.At("resources.gpus.enabled").Bool(); gpus && r.Chart == site.DRAChart {
+	if r.ClaimsPluginName() && !r.Derived {
 		c.add("The chart's DeviceClass claims nvidia.com/gpu, the device plugin's name, after every upgrade.",
 			c.kubectl("patch", "deviceclass", site.DRADriverName, "--type", "merge", "--patch", `{"spec":{"extendedResourceName":null}}`))
 	}
@@ -77,11 +77,8 @@ func controller(chart site.Chart, observed *site.Site) site.Controller {
 }
 
 func (c *commandList) helm(r *fleet.Release, file string, observed *site.Site) string {
-	args := []string{"helm", "upgrade", "--install", r.Release, r.Name, "--repo", r.Repository}
-	if strings.HasPrefix(r.Repository, "oci://") {
-		args = append(args[:4], strings.TrimSuffix(strings.TrimSuffix(r.Repository, "/"), "/"+r.Name)+"/"+r.Name)
-	}
-	args = append(args, "--version", r.Version.Value, "--namespace", r.Namespace, "--create-namespace", "--values", file)
+	args := slices.Concat([]string{"helm", "upgrade", "--install", r.Release}, chartArguments(r),
+		[]string{"--namespace", r.Namespace, "--create-namespace", "--values", file})
 	if r.Chart == site.OperatorChart && adoptsConfigMap(r.Values, observed) {
 		args = append(args, "--take-ownership")
 	}
@@ -89,6 +86,14 @@ func (c *commandList) helm(r *fleet.Release, file string, observed *site.Site) s
 		args = append(args, "--kube-context="+c.kubeContext)
 	}
 	return shell(args)
+}
+
+// chartArguments name a chart to Helm.
+func chartArguments(r *fleet.Release) []string {
+	if base, isOCI := ociBase(r); isOCI {
+		return []string{"oci://" + base + "/" + r.Name, "--version", r.Version.Value}
+	}
+	return []string{r.Name, "--repo", r.Repository, "--version", r.Version.Value}
 }
 
 // adoptsConfigMap reports whether the chart will make a ConfigMap that somebody

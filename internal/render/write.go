@@ -5,64 +5,38 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/output"
 )
 
-// Earlier returns the paths of the files that an earlier render left in a
-// cluster's folder, by name.
-func Earlier(dir, cluster string) (map[string]string, error) {
-	found := map[string]string{}
-	for _, name := range []string{OperatorFile, DRAFile, ManifestsFile, PoolsFile, OfferingFile, InstallFile} {
-		path := filepath.Join(dir, cluster, name)
-		if ours, err := isOurs(path); err != nil {
-			return nil, err
-		} else if ours {
-			found[name] = path
-		}
-	}
-	return found, nil
-}
-
-func isOurs(path string) (bool, error) {
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return false, nil //nolint:nilerr // writing there will say what is wrong
-	}
-	data, err := input.ReadFile(path)
-	return bytes.HasPrefix(bytes.TrimPrefix(data, []byte(shebang)), []byte(mark)), err
-}
-
 // Write puts the folders in dir, all or none. It overwrites only what gpufleet
 // wrote. With narrow it also removes those of its own files that are no longer
-// rendered, and returns their paths.
+// rendered, and returns their paths. The file of an element that is no longer
+// rendered goes in any case: no node's devices depend on it.
 func Write(dir string, folders []*Folder, narrow bool) (removed []string, err error) {
+	changes := make([]change, len(folders))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, folder := range folders {
+		group.Go(func() error {
+			changes[i] = changeTo(dir, folder, narrow)
+			return nil
+		})
+	}
+	_ = group.Wait() // each change has its own error, so that the first in order is told
 	var files []output.File
-	for _, folder := range folders {
-		earlier, err := Earlier(dir, folder.Cluster)
-		if err != nil {
-			return nil, err
+	for _, c := range changes {
+		if c.err != nil {
+			return nil, c.err
 		}
-		for _, f := range folder.Files {
-			path := filepath.Join(dir, folder.Cluster, f.Name)
-			ours, err := isOurs(path)
-			if err != nil {
-				return nil, err
-			}
-			if _, err := os.Lstat(path); err == nil && !ours {
-				return nil, diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file, and will not overwrite it; move it, or choose another --out")
-			}
-			files = append(files, output.File{Path: path, Data: f.Data, Mode: mode(f)})
-			delete(earlier, f.Name)
-		}
-		if narrow {
-			removed = append(removed, slices.Sorted(maps.Values(earlier))...)
-		}
+		files, removed = append(files, c.write...), append(removed, c.remove...)
 	}
 	if err := output.Write(files...); err != nil {
 		return nil, err
@@ -73,6 +47,45 @@ func Write(dir string, folders []*Folder, narrow bool) (removed []string, err er
 		}
 	}
 	return removed, nil
+}
+
+// A change is what brings one folder up to date.
+type change struct {
+	write  []output.File
+	remove []string
+	err    error
+}
+
+func changeTo(dir string, folder *Folder, narrow bool) change {
+	earlier, others, err := list(dir, folder.Cluster, folder.Target)
+	if err != nil {
+		return change{err: err}
+	}
+	var c change
+	for _, f := range folder.Files {
+		path := filepath.Join(dir, folder.Cluster, f.Name)
+		if slices.Contains(others, f.Name) {
+			return change{err: diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file for the target %s, and will not overwrite it; move it, or choose another --out", folder.Target)}
+		}
+		if !slices.Contains(earlier, f.Name) || !holds(path, f.Data) {
+			c.write = append(c.write, output.File{Path: path, Data: f.Data, Mode: mode(f)})
+		}
+	}
+	for _, name := range earlier {
+		if folder.File(name) == nil && (narrow || folder.Target == TargetACM) {
+			c.remove = append(c.remove, filepath.Join(dir, folder.Cluster, name))
+		}
+	}
+	return c
+}
+
+func holds(path string, data []byte) bool {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() != int64(len(data)) {
+		return false
+	}
+	have, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(have, data)
 }
 
 func mode(f File) fs.FileMode {

@@ -5,32 +5,22 @@ import (
 	"path/filepath"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/render"
 )
+
+// foldersShown is the most folders that are told of one by one.
+const foldersShown = 10
 
 // Rendered says what was written to dir, and how to install it.
 func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, removed []string) error {
 	p := &page{Style: style}
-	for _, folder := range folders {
-		path := filepath.Join(dir, folder.Cluster)
-		if len(folder.Files) == 0 {
-			p.linef("%s: no pools, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)))
-			continue
+	if len(folders) > foldersShown {
+		p.manyFolders(dir, folders)
+	} else {
+		for _, folder := range folders {
+			p.folder(filepath.Join(dir, folder.Cluster), folder)
 		}
-		var names []string
-		for _, f := range folder.Files {
-			names = append(names, f.Name)
-		}
-		p.linef("%s: %s", p.Paint(Bold, Safe(path)), strings.Join(names, ", "))
-		if len(folder.Kept) > 0 {
-			p.linef("  kept, as nodes may still use it: %s", Safe(strings.Join(folder.Kept, "; ")))
-		}
-		for _, c := range folder.Commands {
-			if c.Line == "" {
-				p.linef("  %s", Safe(c.Comment))
-			}
-		}
-		p.linef("  install with: sh %s", Safe(render.Quote(filepath.Join(path, render.InstallFile))))
 	}
 	for _, path := range removed {
 		p.linef("removed %s", Safe(path))
@@ -38,5 +28,85 @@ func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, re
 			p.linef("  No node uses the DRA driver, so its release can be uninstalled.")
 		}
 	}
+	p.notes(folders)
 	return p.flush(w)
+}
+
+func (p *page) folder(path string, folder *render.Folder) {
+	if len(folder.Files) == 0 {
+		p.linef("%s: no pools, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)))
+		return
+	}
+	var names []string
+	for _, f := range folder.Files {
+		names = append(names, f.Name)
+	}
+	p.linef("%s: %s", p.Paint(Bold, Safe(path)), Safe(strings.Join(names, ", ")))
+	p.kept("  ", folder)
+	for _, c := range folder.Commands {
+		if c.Line == "" {
+			p.linef("  %s", Safe(c.Comment))
+		}
+	}
+	p.howToInstall(folder.Target, func(name string) string { return Safe(render.Quote(filepath.Join(path, name))) })
+}
+
+func (p *page) manyFolders(dir string, folders []*render.Folder) {
+	written, files := 0, 0
+	for _, folder := range folders {
+		written, files = written+min(len(folder.Files), 1), files+len(folder.Files)
+	}
+	p.linef("%s: %s for %d of %s", p.Paint(Bold, Safe(dir)), diag.Count(files, "file"), written, diag.Count(len(folders), "cluster"))
+	for _, folder := range folders {
+		p.kept("  "+Safe(folder.Cluster)+": ", folder)
+	}
+	p.howToInstall(folders[0].Target, func(name string) string { return Safe(render.Quote(filepath.Join(dir, "CLUSTER", name))) })
+}
+
+func (p *page) kept(prefix string, folder *render.Folder) {
+	if len(folder.Kept) > 0 {
+		p.linef("%skept, as nodes may still use it: %s", prefix, Safe(strings.Join(folder.Kept, "; ")))
+	}
+}
+
+func (p *page) howToInstall(target render.Target, path func(name string) string) {
+	switch target {
+	case render.TargetArgoCD:
+		p.linef("  on the cluster, once: kubectl apply --server-side --filename %s", path(render.NamespacesFile))
+		p.linef("  give Argo CD %s, and sync them in their order", path(render.ApplicationsFile))
+	case render.TargetFlux:
+		p.linef("  point a Flux Kustomization at %s", path(""))
+	case render.TargetACM:
+		p.linef("  on the hub: kubectl apply --server-side --filename %s", path(""))
+	default:
+		p.linef("  install with: sh %s", path(render.InstallFile))
+	}
+}
+
+// RenderNotes says what is left for the user to do.
+func RenderNotes(w io.Writer, style Style, folders []*render.Folder) error {
+	p := &page{Style: style}
+	p.notes(folders)
+	return p.flush(w)
+}
+
+// notes gives each once, with the clusters that it is for.
+func (p *page) notes(folders []*render.Folder) {
+	var order []string
+	clusters := map[string][]string{}
+	for _, folder := range folders {
+		for _, note := range folder.Notes {
+			if clusters[note] == nil {
+				order = append(order, note)
+			}
+			clusters[note] = append(clusters[note], folder.Cluster)
+		}
+	}
+	for _, note := range order {
+		lines := strings.Split(note, "\n")
+		p.linef("%s %s: %s", p.Paint(Yellow, "note"), Safe(diag.List(clusters[note])), Safe(lines[0]))
+		for _, line := range lines[1:] {
+			p.linef("  %s", Safe(line))
+		}
+	}
 }

@@ -1,0 +1,168 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// ApplicationsFile holds the Applications of the target argocd.
+const ApplicationsFile = "applications.yaml"
+
+// What stands for a repository that the fleet does not name. No host under
+// .invalid exists, so such an Application cannot sync, and says why.
+const (
+	unsetGitRepository   = "https://set-gpu-argocd-repository.invalid"
+	unsetChartRepository = "set-the-derived-chart-repository.invalid"
+)
+
+type applicationSpec struct {
+	Project     string      `json:"project"`
+	Destination destination `json:"destination"`
+	Source      source      `json:"source"`
+	SyncPolicy  syncPolicy  `json:"syncPolicy"`
+}
+
+type destination struct {
+	Name      string `json:"name,omitempty"`
+	Server    string `json:"server,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+type source struct {
+	RepoURL        string           `json:"repoURL"`
+	Chart          string           `json:"chart,omitempty"`
+	Path           string           `json:"path,omitempty"`
+	TargetRevision string           `json:"targetRevision"`
+	Helm           *helmSource      `json:"helm,omitempty"`
+	Directory      *directorySource `json:"directory,omitempty"`
+}
+
+type helmSource struct {
+	ReleaseName string `json:"releaseName"`
+	// SkipCRDs is always written, since a tool that only adds could not take it away.
+	SkipCRDs bool `json:"skipCrds"`
+	// Values is text and not valuesObject, so that a null reaches Helm, and so that it is replaced whole.
+	Values string `json:"values"`
+}
+
+type directorySource struct {
+	Include string `json:"include"`
+}
+
+// syncPolicy has no "automated": a sync restarts components under running work, so it waits for a person.
+type syncPolicy struct {
+	SyncOptions []string `json:"syncOptions"`
+}
+
+// ArgoCD returns an Application for each chart and one for the manifests, and
+// the namespaces that must exist before the first sync.
+func ArgoCD(out *fleet.Output, settings fleet.ArgoCD) (*Folder, error) {
+	folder := &Folder{Cluster: out.Cluster, Target: TargetArgoCD, Kept: out.Kept}
+	if len(out.Releases) == 0 {
+		return folder, nil
+	}
+	a := applications{folder: folder, settings: settings, namespace: cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace)}
+	if a.destination = (destination{Name: settings.Destination.Name, Server: settings.Destination.Server}); a.destination == (destination{}) {
+		a.destination.Name = out.Cluster
+	}
+	var apps []*values.Value
+	for _, r := range out.Releases {
+		apps = append(apps, a.chart(out.Cluster+"-"+r.Release, out, r))
+	}
+	// An Application with nothing to install is what prunes the last object.
+	if len(out.Objects) > 0 || settings.Repository != "" {
+		apps = append(apps, a.manifests(out.Cluster+"-gpu-manifests", out))
+	}
+	for _, app := range apps {
+		if name := app.Get("metadata", "name").Text(); len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return nil, fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, - and .", out.Cluster, name)
+		}
+	}
+	var namespaces []*values.Value
+	ofCharts, ofUsers := namespacesOf(out)
+	for _, name := range ofCharts {
+		namespaces = append(namespaces, namespace(metadata{Name: name, Labels: privileged()}))
+	}
+	for _, name := range ofUsers {
+		namespaces = append(namespaces, namespace(metadata{Name: name}))
+	}
+	folder.add(NamespacesFile, namespaces...)
+	folder.add(ApplicationsFile, apps...)
+	folder.addCommon(out)
+	return folder, nil
+}
+
+// applications makes those of one cluster, and notes in its folder what they lack.
+type applications struct {
+	folder      *Folder
+	settings    fleet.ArgoCD
+	namespace   string
+	destination destination
+}
+
+// The sync waves.
+const (
+	operatorWave = iota
+	draWave
+	manifestsWave
+)
+
+func (a applications) chart(name string, out *fleet.Output, r *fleet.Release) *values.Value {
+	from := source{
+		RepoURL: r.Repository, Chart: r.Name, TargetRevision: r.Version.Value,
+		Helm: &helmSource{ReleaseName: r.Release, SkipCRDs: skipsCRDs(out, r), Values: string(r.Values.YAML())},
+	}
+	if base, isOCI := ociBase(r); isOCI {
+		from.RepoURL = base // Argo CD knows a Helm registry by its having no scheme
+	}
+	if r.ClaimsPluginName() && !r.Derived {
+		from.RepoURL = unsetChartRepository
+		a.folder.Notes = append(a.folder.Notes, howToDerive(r))
+	}
+	if r.Chart == site.DRAChart {
+		return a.application(name, draWave, r.Namespace, from)
+	}
+	return a.application(name, operatorWave, r.Namespace, from)
+}
+
+func howToDerive(r *fleet.Release) string {
+	pull := append([]string{"helm", "pull"}, chartArguments(r)...)
+	return fmt.Sprintf(`the DRA driver cannot sync yet. Its chart claims nvidia.com/gpu, and Argo CD cannot patch a chart, so it needs the derived one:
+%s
+%s
+Publish that archive, and set gpu.components.%s.derived.repository.`,
+		"  "+shell(pull), "  "+shell([]string{"gpufleet", "chart", "derive", r.Name + "-" + r.Version.Value + ".tgz", "--out", "derived/" + r.Name + "-" + r.Version.Value + ".tgz"}), r.Component)
+}
+
+func (a applications) manifests(name string, out *fleet.Output) *values.Value {
+	s := a.settings
+	if s.Repository == "" {
+		a.folder.Notes = append(a.folder.Notes, "the DeviceClasses and quotas cannot sync yet. Set gpu.argocd.repository to the Git repository that holds the rendered folders.")
+	}
+	return a.application(name, manifestsWave, "", source{
+		RepoURL: cmp.Or(s.Repository, unsetGitRepository), TargetRevision: cmp.Or(s.Revision, fleet.DefaultArgoRevision),
+		Path: path.Join(cmp.Or(s.Path, fleet.DefaultArgoPath), out.Cluster), Directory: &directorySource{Include: ManifestsFile},
+	})
+}
+
+func (a applications) application(name string, wave int, into string, from source) *values.Value {
+	annotations := map[string]string{fleet.AnnotationSyncWave: strconv.Itoa(wave), fleet.AnnotationCompareOptions: "ServerSideDiff=true"}
+	maps.Copy(annotations, a.settings.Annotations)
+	to := a.destination
+	to.Namespace = into
+	// It has no finalizer, so that deleting it by mistake does not take the driver from running work.
+	return manifestOf("argoproj.io/v1alpha1", "Application", metadata{Name: name, Namespace: a.namespace, Annotations: annotations}, &applicationSpec{
+		Project: cmp.Or(a.settings.Project, fleet.DefaultArgoProject), Destination: to, Source: from,
+		// The operator's CRDs are too large for the annotation of a client-side apply.
+		SyncPolicy: syncPolicy{SyncOptions: []string{"ServerSideApply=true"}},
+	})
+}

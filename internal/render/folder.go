@@ -1,0 +1,121 @@
+// Package render turns a compiled fleet into the files of a target.
+package render
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// A Target is the tool that takes the files to a cluster.
+type Target string
+
+// The targets.
+const (
+	TargetHelm    Target = "helm"
+	TargetArgoCD  Target = "argocd"
+	TargetFlux    Target = "flux"
+	TargetACM     Target = "acm"
+	TargetAnsible Target = "ansible"
+)
+
+// The files that Helm, Argo CD and Flux have in common, in each cluster's folder.
+const (
+	ManifestsFile = "manifests.yaml"
+	PoolsFile     = "pools.yaml"
+	OfferingFile  = "offering.yaml"
+)
+
+// mark begins every file that gpufleet writes, and is how it knows its own.
+// Earlier renders carry it, so it must not change.
+const mark = "# Written by gpufleet render."
+
+const header = mark + " Change the fleet, not this file.\n"
+
+// targetMark begins the second line of a file for a GitOps controller.
+const targetMark = "# Target: "
+
+func (t Target) header() string {
+	if t == TargetHelm || t == TargetAnsible {
+		return header
+	}
+	return header + targetMark + string(t) + "\n"
+}
+
+// A Folder is one cluster's files.
+type Folder struct {
+	Cluster string
+	Target  Target
+	Files   []File
+	// Commands install the files for Helm, from within the folder.
+	Commands []Command
+	// Kept says what the files hold only because it may still be in use.
+	Kept []string
+	// Notes say what is left for the user to do.
+	Notes []string
+}
+
+// A File is one of a Folder's.
+type File struct {
+	Name string
+	Data []byte
+}
+
+func (f *Folder) add(name string, docs ...*values.Value) {
+	data := []byte(f.Target.header())
+	for i, doc := range docs {
+		if i > 0 {
+			data = append(data, "---\n"...)
+		}
+		data = append(data, doc.YAML()...)
+	}
+	f.Files = append(f.Files, File{Name: name, Data: data})
+}
+
+// addCommon adds the objects that no chart makes, and what check reads the pools back from.
+func (f *Folder) addCommon(out *fleet.Output) {
+	f.add(ManifestsFile, out.Objects...)
+	f.add(OfferingFile, out.Offering)
+	f.add(PoolsFile, out.Pools)
+}
+
+// File returns the content of one file, or nil.
+func (f *Folder) File(name string) []byte {
+	if i := slices.IndexFunc(f.Files, func(file File) bool { return file.Name == name }); i >= 0 {
+		return f.Files[i].Data
+	}
+	return nil
+}
+
+// Stream returns, as one YAML stream, those of the folders' files that can be
+// applied as they are. The folders are of one target.
+func Stream(folders []*Folder) []byte {
+	var parts [][]byte
+	for _, f := range folders {
+		for _, file := range f.Files {
+			if applied, some := streamed[f.Target]; !some || slices.Contains(applied, file.Name) {
+				parts = append(parts, file.Data)
+			}
+		}
+	}
+	return bytes.Join(parts, []byte("---\n"))
+}
+
+var streamed = map[Target][]string{
+	TargetHelm:    {ManifestsFile},
+	TargetArgoCD:  {ApplicationsFile},
+	TargetFlux:    {NamespacesFile, ReleasesFile, ManifestsFile},
+	TargetAnsible: {InventoryFile},
+}
+
+// ForHub reports whether the manifests of all clusters go to one place.
+func (t Target) ForHub() bool { return t == TargetArgoCD || t == TargetACM }
+
+// ociBase returns the registry path that holds a chart, which users give with or without the chart's name.
+func ociBase(r *fleet.Release) (base string, isOCI bool) {
+	base, isOCI = strings.CutPrefix(r.Repository, "oci://")
+	return strings.TrimSuffix(strings.TrimSuffix(base, "/"), "/"+r.Name), isOCI
+}

@@ -1,0 +1,77 @@
+package render
+
+import (
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// NamespacesFile holds the namespaces that Argo CD and Flux install into.
+const NamespacesFile = "namespaces.yaml"
+
+// An object is a manifest whose spec is of type S.
+type object[S any] struct {
+	APIVersion string   `json:"apiVersion"`
+	Kind       string   `json:"kind"`
+	Metadata   metadata `json:"metadata"`
+	Spec       *S       `json:"spec,omitempty"`
+}
+
+type metadata struct {
+	Name        string            `json:"name,omitempty"`
+	Namespace   string            `json:"namespace,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+func manifestOf[S any](apiVersion, kind string, meta metadata, spec *S) *values.Value {
+	return treeOf(object[S]{APIVersion: apiVersion, Kind: kind, Metadata: meta, Spec: spec})
+}
+
+// treeOf is for this package's own types, which always encode.
+func treeOf[T any](data T) *values.Value {
+	tree, err := values.From(diag.Pos{}, data)
+	if err != nil {
+		panic(err)
+	}
+	return tree
+}
+
+func namespace(meta metadata) *values.Value {
+	return manifestOf[struct{}]("v1", "Namespace", meta, nil)
+}
+
+// privileged lets NVIDIA's pods past Pod Security admission.
+func privileged() map[string]string {
+	return map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}
+}
+
+// namespacesOf returns the namespaces of the charts, and the others that have a quota.
+func namespacesOf(out *fleet.Output) (ofCharts, ofUsers []string) {
+	for _, r := range out.Releases {
+		ofCharts = append(ofCharts, r.Namespace)
+	}
+	for _, o := range out.Objects {
+		if name := o.Get("metadata", "namespace").Text(); name != "" && !slices.Contains(ofCharts, name) {
+			ofUsers = append(ofUsers, name)
+		}
+	}
+	return slices.Compact(ofCharts), ofUsers
+}
+
+// skipsCRDs reports whether a release must leave its CRDs to the operator. From
+// v26.7 on the operator ships the two that the DRA driver has, and an object can
+// have only one owner.
+func skipsCRDs(out *fleet.Output, r *fleet.Release) bool {
+	operator := out.Release(site.OperatorChart)
+	if r.Chart != site.DRAChart || operator == nil {
+		return false
+	}
+	v, err := semver.NewVersion(operator.Version.Value)
+	return err == nil && !v.LessThan(semver.New(26, 7, 0, "0", ""))
+}
