@@ -8,6 +8,7 @@ package check
 import (
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/constraint"
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -105,6 +106,8 @@ type Subject struct {
 	Readings *constraint.Readings
 	// Hosts are the readings of machines, which can be given without a cluster.
 	Hosts []snapshot.Host
+	// Admission is nil unless admission rules were given apart from a fleet.
+	Admission *admission.Config
 
 	// Fleet and what it compiles to are nil for other input.
 	Fleet  *fleet.Cluster

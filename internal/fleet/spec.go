@@ -3,6 +3,7 @@ package fleet
 import (
 	"errors"
 
+	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
@@ -148,6 +149,14 @@ type Admission struct {
 	ResourceValidations *values.Value `json:"resource_validations"`
 	Pools               *values.Value `json:"pools"`
 	PodTemplates        *values.Value `json:"pod_templates"`
+}
+
+// Config compiles the rules. It returns nil if there are none.
+func (a Admission) Config() *admission.Config {
+	if a.ResourceValidations == nil && a.Pools == nil {
+		return nil
+	}
+	return admission.Compile(a.ResourceValidations, a.Pools, a.PodTemplates)
 }
 
 // A Constraint is a condition that a snapshot must satisfy.

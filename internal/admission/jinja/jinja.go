@@ -1,0 +1,106 @@
+// Package jinja renders the Jinja that OSMO's rules and workflows are written
+// in, within a budget of work and with no way to reach a file.
+//
+// gonja parses a template and supplies most filters. The tree is evaluated
+// here, because a verdict depends on where Python is strict and gonja is not
+// (None is not 0, 6.0 is not 6, text is not a number), and because gonja's
+// renderer cannot be stopped. What this package does not implement is refused
+// when the template is compiled.
+//
+// A value is nil, a bool, an int, a float64, a string, a []any or a map[string]any.
+package jinja
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Template is compiled once, and is safe for concurrent use.
+type Template struct {
+	body statement
+	// names are the variables that it reads: true for those that it cannot do without.
+	names map[string]bool
+}
+
+// A Lookup returns the value of a variable, and whether it is defined.
+type Lookup func(name string) (any, bool)
+
+// An UndefinedError names a variable that has no value, not even None.
+type UndefinedError struct{ Name string }
+
+func (e *UndefinedError) Error() string { return e.Name + " is undefined" }
+
+// A TypeError is an operation on values that do not take it.
+type TypeError struct {
+	Operator    string
+	Left, Right any
+}
+
+func (e *TypeError) Error() string {
+	return fmt.Sprintf("%s %s %s cannot be computed", describe(e.Left), e.Operator, describe(e.Right))
+}
+
+// ErrBudget is returned by a template that does more work than it was allowed.
+var ErrBudget = errors.New("the template does too much work")
+
+// Names returns the variables that the template reads, sorted.
+func (t *Template) Names() []string { return slices.Sorted(maps.Keys(t.names)) }
+
+// Needs reports whether the template reads the variable without asking whether it is defined.
+func (t *Template) Needs(name string) bool { return t.names[name] }
+
+// Render returns the text. Each step, and each byte that is built or compared, costs one of budget.
+func (t *Template) Render(vars Lookup, budget int) (string, error) {
+	r := run{vars: vars, left: budget}
+	if err := t.body(&r); err != nil {
+		return "", err
+	}
+	return r.out.String(), nil
+}
+
+// A run is one rendering.
+type run struct {
+	vars Lookup
+	// locals are set by loops and assignments. A later one hides an earlier.
+	locals []local
+	left   int
+	out    strings.Builder
+}
+
+type local struct {
+	name  string
+	value any
+}
+
+func (r *run) spend(work int) error {
+	if r.left -= work; r.left < 0 {
+		return ErrBudget
+	}
+	return nil
+}
+
+func (r *run) write(text string) error {
+	if err := r.spend(len(text)); err != nil {
+		return err
+	}
+	r.out.WriteString(text)
+	return nil
+}
+
+func (r *run) lookup(name string) (any, error) {
+	if err := r.spend(len(r.locals)); err != nil {
+		return nil, err
+	}
+	for _, l := range slices.Backward(r.locals) {
+		if l.name == name {
+			return l.value, nil
+		}
+	}
+	if value, defined := r.vars(name); defined {
+		return value, nil
+	}
+	return nil, &UndefinedError{Name: name}
+}

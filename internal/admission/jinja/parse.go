@@ -1,0 +1,121 @@
+package jinja
+
+import (
+	"errors"
+	"fmt"
+
+	statements "github.com/nikolalohinski/gonja/v2/builtins/control_structures"
+	"github.com/nikolalohinski/gonja/v2/config"
+	"github.com/nikolalohinski/gonja/v2/nodes"
+	"github.com/nikolalohinski/gonja/v2/parser"
+	"github.com/nikolalohinski/gonja/v2/tokens"
+)
+
+// The parser recurses, so these bound its stack.
+const (
+	maxSource    = 1 << 20
+	maxTagTokens = 1000
+	maxNesting   = 50
+)
+
+// Compile parses source, and refuses whatever Render could not do as Jinja does.
+func Compile(source string) (*Template, error) {
+	root, err := parse(source)
+	if err != nil {
+		return nil, err
+	}
+	c := compiler{names: map[string]bool{}}
+	body := c.block(root.Nodes)
+	if c.err != nil {
+		return nil, c.err
+	}
+	return &Template{body: body, names: c.names}, nil
+}
+
+func parse(source string) (root *nodes.Template, err error) {
+	defer func() {
+		// gonja panics on some malformed tags.
+		if recover() != nil {
+			err = errors.New("a tag is malformed")
+		}
+	}()
+	if len(source) > maxSource {
+		return nil, fmt.Errorf("a template is limited to %d MiB", maxSource>>20)
+	}
+	settings := config.New()
+	list, err := bounded(tokens.LexAll(source, settings))
+	if err != nil {
+		return nil, err
+	}
+	// There is no loader, and no tag that would call for one.
+	root, err = parser.NewParser("", tokens.NewStream(list), settings, nil, tags{}).Parse()
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return root, err
+}
+
+// bounded returns the tokens of a stream that is within the limits.
+func bounded(stream *tokens.Stream) ([]*tokens.Token, error) {
+	var list []*tokens.Token
+	opened, depth := 0, 0
+	for ; !stream.End(); stream.Next() {
+		t := stream.Current()
+		if t.Type == tokens.BlockBegin || t.Type == tokens.VariableBegin || t.Type == tokens.CommentBegin {
+			opened = len(list)
+		}
+		if len(list) == opened+1 && list[opened].Type == tokens.BlockBegin {
+			depth += nesting[t.Val]
+		}
+		list = append(list, t)
+		if len(list)-opened > maxTagTokens || depth > maxNesting {
+			return nil, fmt.Errorf("a tag is limited to %d words and signs, and %d levels of nesting", maxTagTokens, maxNesting)
+		}
+	}
+	if stream.IsError() {
+		return nil, errors.New(stream.Current().Val)
+	}
+	return list, nil
+}
+
+var nesting = map[string]int{"if": 1, "for": 1, "raw": 1, "endif": -1, "endfor": -1, "endraw": -1}
+
+// tags are the statements that a template may use.
+type tags struct{}
+
+func (tags) Get(name string) (parser.ControlStructureParser, bool) {
+	switch name {
+	case "if", "for", "raw":
+		return statements.All.Get(name)
+	case "set":
+		return parseAssignment, true
+	}
+	return func(_, _ *parser.Parser) (nodes.ControlStructure, error) {
+		return nil, fmt.Errorf("{%% %s %%} cannot stand here; the tags are if, for, set and raw", name)
+	}, true
+}
+
+// An assignment is {% set name = value %}, whose parts gonja's own node keeps private.
+type assignment struct {
+	*nodes.Name
+	value nodes.Output
+}
+
+func parseAssignment(_, args *parser.Parser) (nodes.ControlStructure, error) {
+	malformed := errors.New("an assignment is {% set name = value %}")
+	a := &assignment{Name: &nodes.Name{Name: args.Match(tokens.Name)}}
+	if a.Name.Name == nil || args.Match(tokens.Assign) == nil {
+		return nil, malformed
+	}
+	var err error
+	if a.value.Expression, err = args.ParseExpression(); err != nil {
+		return nil, err
+	}
+	if a.value.Condition, a.value.Alternative, err = args.ParseCondition(); err != nil {
+		return nil, err
+	}
+	if !args.End() {
+		return nil, malformed
+	}
+	return a, nil
+}
