@@ -1,0 +1,63 @@
+package chart
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+)
+
+// A derived archive is pinned by its digest, so no library may choose any of its
+// bytes: neither archive/tar nor compress/flate promises the same output from
+// one release of Go to the next.
+
+const tarBlock = 512
+
+// with returns the file of an archive in which m holds data. Every other byte of
+// the tar stream is the source's, but for the size and checksum in m's header.
+func (a *Archive) with(m member, data []byte) ([]byte, error) {
+	start, end := m.offset-tarBlock, min(m.offset+len(m.data)+padding(m.data), len(a.tar))
+	stream := slices.Concat(a.tar[:start], resized(a.tar[start:m.offset], len(data)), data, make([]byte, padding(data)), a.tar[end:])
+	// An extended header can state the size again, and then overrules the one that was changed.
+	members, err := index(stream)
+	if err != nil || !slices.ContainsFunc(members, func(n member) bool { return n.path == m.path && bytes.Equal(n.data, data) }) {
+		return nil, fmt.Errorf("the size of %s is in an extended header, which helm package does not write", m.path)
+	}
+	return store(stream), nil
+}
+
+func padding(data []byte) int { return -len(data) & (tarBlock - 1) }
+
+// resized returns a copy of a tar header that states another size.
+func resized(header []byte, size int) []byte {
+	header = slices.Clone(header)
+	sizeField, checksumField := header[124:136], header[148:156]
+	copy(sizeField, fmt.Sprintf("%011o\x00", size))
+	copy(checksumField, "        ")
+	sum := 0
+	for _, b := range header {
+		sum += int(b)
+	}
+	copy(checksumField, fmt.Sprintf("%06o\x00 ", sum))
+	return header
+}
+
+// store returns a gzip file (RFC 1952) that holds data in stored blocks (RFC
+// 1951, section 3.2.4), with no name, time or operating system.
+func store(data []byte) []byte {
+	file := []byte{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff}
+	for rest, final := data, byte(0); final == 0; {
+		n := min(len(rest), math.MaxUint16)
+		if n == len(rest) {
+			final = 1
+		}
+		file = append(file, final)
+		file = binary.LittleEndian.AppendUint16(file, uint16(n))
+		file = binary.LittleEndian.AppendUint16(file, ^uint16(n))
+		file, rest = append(file, rest[:n]...), rest[n:]
+	}
+	file = binary.LittleEndian.AppendUint32(file, crc32.ChecksumIEEE(data))
+	return binary.LittleEndian.AppendUint32(file, uint32(len(data)))
+}

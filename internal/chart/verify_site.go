@@ -1,0 +1,120 @@
+package chart
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+const (
+	whyGPUCluster   = "a GPUCluster makes the operator write an admission policy, which the derived chart does not let it"
+	whyNVIDIADriver = "the reduced rights are established only for a driver that the ClusterPolicy manages, not an NVIDIADriver"
+)
+
+// safeSettings are the switches of the operator's chart that must stay at their defaults.
+var safeSettings = []struct {
+	path string
+	on   bool
+	why  string
+}{
+	{"gpuCluster.deployCR", false, whyGPUCluster},
+	{"driver.nvidiaDriverCRD.enabled", false, whyNVIDIADriver},
+	{"clusterPolicy.deployCR", true, "the reduced rights are established only for the ClusterPolicy that the chart makes"},
+	{"operator.cleanupCRD", false, "the cleanup hook deletes CRDs as the operator, which the derived chart does not let it, so an uninstall would hang"},
+}
+
+// Proposed holds the releases that the input installs to the pinned versions,
+// and their values to what the reduction allows. The versions of a fleet are left
+// to Fleet.
+func (v *Verification) Proposed(s *site.Site, ofFleet bool) {
+	for _, r := range s.Releases {
+		if !ofFleet && r.Version.Known && r.Version.Value != "" && len(v.Pins.Of(r.Chart)) > 0 {
+			v.pinOf(r.Chart, rulePin, "this release", r.Version)
+		}
+		if r.Chart != site.OperatorChart || !v.reducesOperator() {
+			continue
+		}
+		v.operatorValues(r.Values)
+		if len(r.Missing) > 0 {
+			v.add(diag.Warning, ruleUnsafe, "not all of the operator's values were given, so they may be unsafe", "give the rest of the values too", r.Missing...)
+		}
+	}
+	if op := s.Operator; op != nil && op.Release == nil && v.reducesOperator() {
+		v.operatorObjects(op)
+	}
+}
+
+// Observed holds a cluster's own objects to what the reduction allows.
+func (v *Verification) Observed(s *site.Site, source diag.Pos) {
+	if !v.reducesOperator() {
+		return
+	}
+	if s.Operator != nil {
+		v.operatorObjects(s.Operator)
+	}
+	if !s.Holds("GPUCluster") && (s.Operator == nil || site.On(s.Operator.GPUCluster) != site.Yes) {
+		v.add(diag.Warning, ruleUnsafe, "the input does not show whether the cluster holds a GPUCluster",
+			"give a snapshot, or --live with the right to list gpuclusters.nvidia.com", diag.Note{Pos: source})
+	}
+}
+
+func (v *Verification) reducesOperator() bool { return len(v.Pins.Of(site.OperatorChart)) > 0 }
+
+func (v *Verification) operatorObjects(op *site.Operator) {
+	if site.On(op.GPUCluster) == site.Yes {
+		v.add(diag.Error, ruleUnsafe, whyGPUCluster, "remove the GPUCluster first, or keep the upstream chart", diag.Notef(op.GPUCluster.Pos, "%s", op.GPUCluster.Path))
+	} else if site.On(op.Driver.ByResource) == site.Yes {
+		v.add(diag.Error, ruleUnsafe, whyNVIDIADriver, "move the driver to the ClusterPolicy first, or keep the upstream chart", op.Driver.ByResource.Note())
+	}
+}
+
+var extraKind = regexp.MustCompile(`\bkind["']?:\s*["']?(GPUCluster|NVIDIADriver)\b`)
+
+func (v *Verification) operatorValues(tree *values.Value) {
+	for _, s := range safeSettings {
+		if given, set := setting(tree, s.path); set && truthy(given) != s.on {
+			v.add(diag.Error, ruleUnsafe, s.why, fmt.Sprintf("set %s to %t, without quotes, or keep the upstream chart", s.path, s.on),
+				diag.Notef(given.Pos(), "%s: %s", s.path, given))
+		}
+	}
+	why := map[string]string{"GPUCluster": whyGPUCluster, "NVIDIADriver": whyNVIDIADriver}
+	for _, object := range tree.Get("extraObjects").Items() {
+		kind := object.Get("kind").Text()
+		// An entry may be the text of a template.
+		if match := extraKind.FindStringSubmatch(object.Text()); match != nil {
+			kind = match[1]
+		}
+		if why[kind] != "" {
+			v.add(diag.Error, ruleUnsafe, why[kind], "take it out, or keep the upstream chart", diag.Notef(object.Pos(), "extraObjects has a %s", kind))
+		}
+	}
+}
+
+// setting returns the value at path, or the null above it that removes the chart's default.
+func setting(tree *values.Value, path string) (given *values.Value, set bool) {
+	for key := range strings.SplitSeq(path, ".") {
+		if tree = tree.Get(key); tree == nil || !tree.IsSet() {
+			break
+		}
+	}
+	return tree, tree != nil
+}
+
+// truthy is what a template's "if" makes of a value: any text is true, "false" too.
+func truthy(v *values.Value) bool {
+	switch v.Kind() {
+	case values.Bool:
+		b, _ := v.Bool()
+		return b
+	case values.Number:
+		n, whole := v.Int()
+		return !whole || n != 0
+	case values.String:
+		return v.Text() != ""
+	}
+	return len(v.Items())+len(v.Fields()) > 0
+}
