@@ -80,7 +80,7 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 			wantNoErrors(t, "the fleet over its source", adopted.Findings)
 			wantNoDrain(t, adopted)
 
-			folder, err := adopted.Render("", false)
+			folder, err := adopted.Render(engine.Rendering{Target: render.TargetHelm})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -69,6 +69,12 @@ var (
 		"sharing.mps.renameByDefault", "sharing.mps.failRequestsGreaterThanOne", "sharing.mps.resources")
 )
 
+// ChartKeys returns the keys that a chart is known to read directly below a path.
+func ChartKeys(chart site.Chart, path []string) []string {
+	known := slices.Clone(chartKeys[chart]().children[strings.Join(path, ".")])
+	return slices.DeleteFunc(known, func(key string) bool { return key == "*" })
+}
+
 // A keyedDocument is a tree whose keys are known.
 type keyedDocument struct {
 	reader string

@@ -29,13 +29,19 @@ type inputFlags struct {
 func (f *inputFlags) add(cmd *cobra.Command, live engine.Liveness) {
 	flags, r := cmd.Flags(), &f.request
 	r.Live = live
-	flags.StringVar(&r.Cluster, "cluster", "", "the `NAME` of one of several clusters")
+	f.addLayers(cmd)
 	if live != engine.Live {
 		flags.BoolVar(&f.live, "live", false, "read the kubeconfig's cluster in place of a dump")
 	}
 	addClusterFlags(cmd, &r.Kube, &r.Cloud)
-	flags.StringArrayVar(&r.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
 	flags.StringSliceVar(&r.Ignore, "ignore", nil, "drop the findings of a `RULE`; may be repeated")
+}
+
+// addLayers registers the flags that say which of a fleet's layers count.
+func (f *inputFlags) addLayers(cmd *cobra.Command) {
+	flags, r := cmd.Flags(), &f.request
+	flags.StringVar(&r.Cluster, "cluster", "", "the `NAME` of one of several clusters")
+	flags.StringArrayVar(&r.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
 }
 
 // addClusterFlags registers the flags that name a cluster and its cloud's files.

@@ -50,8 +50,23 @@ func partition(files []*manifest.File, each string) ([]part, error) {
 		fallthrough
 	case len(parts) == 1 && each == "":
 		parts[0].name = parts[0].input.ClusterName()
+	case each == "":
+		useRenderedNames(parts)
 	}
 	return parts, nil
+}
+
+// useRenderedNames calls rendered folders by their clusters' names, unless two would then have one.
+func useRenderedNames(parts []part) {
+	names := make([]string, len(parts))
+	for i, p := range parts {
+		names[i] = cmp.Or(p.input.ClusterName(), p.name)
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(names)))) == len(parts) {
+		for i := range parts {
+			parts[i].name = names[i]
+		}
+	}
 }
 
 // byPattern gives each match of the pattern the files at or below it, and

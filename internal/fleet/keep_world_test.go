@@ -183,7 +183,7 @@ func (w *world) imported() string {
 func (w *world) render(out string, narrow bool, paths ...string) (*render.Folder, diag.Findings) {
 	w.Helper()
 	c := w.load(paths...)
-	folder, err := c.Render(out, narrow)
+	folder, err := c.Render(engine.Rendering{Target: render.TargetHelm, Dir: out, Narrow: narrow})
 	w.must(err)
 	errs := slices.DeleteFunc(c.Findings, func(f diag.Finding) bool { return f.Severity != diag.Error })
 	if out != "" && len(errs) == 0 {

@@ -16,10 +16,14 @@ import (
 
 // file is what a layer or a cluster's own file can hold.
 type file struct {
-	GPU        Spec          `json:"gpu" jsonschema:"Who owns each GPU"`
-	Stack      *values.Value `json:"stack" jsonschema:"The settings of the ACM elements, by their keys"`
-	ValueFiles []string      `json:"valueFiles" jsonschema:"In a cluster's file under fleet/: its layers below values/, the weakest first"`
-	Context    string        `json:"context" jsonschema:"In a cluster's file under fleet/: its kubeconfig context"`
+	GPU             Spec          `json:"gpu" jsonschema:"Who owns each GPU"`
+	Stack           *values.Value `json:"stack" jsonschema:"The settings of the ACM elements, by their keys"`
+	PolicyNamespace string        `json:"policyNamespace" jsonschema:"The namespace of the ACM Policies on the hub"`
+	Global          *values.Value `json:"global" jsonschema:"Settings of all ACM elements: remediationAction and catalogSources"`
+	Placement       *values.Value `json:"placement" jsonschema:"What is added to the spec of each ACM Placement"`
+	ValueFiles      []string      `json:"valueFiles" jsonschema:"In a cluster's file under fleet/: its layers below values/, the weakest first"`
+	Context         string        `json:"context" jsonschema:"In a cluster's file under fleet/: its kubeconfig context"`
+	Hub             string        `json:"hub" jsonschema:"In a cluster's file under fleet/: the ACM hub that manages it"`
 }
 
 // Schema returns a JSON Schema for the files of a fleet. A file is one layer of

@@ -11,6 +11,9 @@ import (
 // setPos stands for the command line in positions.
 var setPos = diag.Pos{File: "--set"}
 
+// topKeys are those of a layer that gpufleet reads: its own, and the elements'.
+var topKeys = []string{"gpu", "stack", "global", "policyNamespace", "placement", "selector", "install"}
+
 // withSets returns the layers and, stronger than those, one for each assignment
 // of the arguments, which are written as for Helm's --set.
 func withSets(layers []*values.Value, arguments []string) ([]*values.Value, error) {
@@ -60,7 +63,7 @@ func setLayer(merged *values.Value, assignment string) (*values.Value, error) {
 		return nil, err
 	}
 	// Any other key would be taken for another tool's, and do nothing.
-	if top := alone.Keys()[0]; !slices.Contains([]string{"gpu", "stack"}, top) && merged.Get(top) == nil {
+	if top := alone.Keys()[0]; !slices.Contains(topKeys, top) && merged.Get(top) == nil {
 		return nil, diag.Errorf(setPos, "the fleet has no key %s; its own are under gpu, and a chart's under gpu.components.<name>.values", top)
 	}
 	assigned, err := merged.Set(setPos, path, text, false)

@@ -66,6 +66,8 @@ func (in *Input) Add(doc *values.Value) error {
 	case doc.Get("apiVersion") == nil && kind == "":
 		in.loose.addBare(doc, in.Walked)
 		return nil
+	case strings.HasPrefix(doc.Get("apiVersion").Text(), acmGroup) && !CameFromServer(doc):
+		return in.addWrapped(doc)
 	case CameFromServer(doc):
 		return in.dump.add(doc, true)
 	}
