@@ -17,6 +17,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/view"
 )
 
@@ -282,7 +283,7 @@ func FuzzFleet(f *testing.F) {
 		present(t, result)
 		if c := result.Clusters[0]; !c.Findings.HasErrors() && len(c.Fleet.Pools) > 0 && len(c.Fleet.Spec.Waivers) == 0 {
 			out := t.TempDir()
-			renderTo(t, c, out)
+			renderTo(t, c, engine.Rendering{Target: render.TargetHelm, Dir: out})
 			loadSound(t, out)
 		}
 	})

@@ -146,9 +146,9 @@ type Rules struct {
 
 // Admission holds OSMO's resource validation sets, in OSMO's own form.
 type Admission struct {
-	ResourceValidations *values.Value `json:"resource_validations"`
-	Pools               *values.Value `json:"pools"`
-	PodTemplates        *values.Value `json:"pod_templates"`
+	ResourceValidations *values.Value `json:"resource_validations" jsonschema:"Sets of rules, by name"`
+	Pools               *values.Value `json:"pools" jsonschema:"The pools and platforms that the sets apply to"`
+	PodTemplates        *values.Value `json:"pod_templates" jsonschema:"The pod templates that say which nodes a platform has"`
 }
 
 // Config compiles the rules. It returns nil if there are none.

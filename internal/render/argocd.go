@@ -70,7 +70,7 @@ func ArgoCD(out *fleet.Output, settings fleet.ArgoCD) (*Folder, error) {
 	if len(out.Releases) == 0 {
 		return folder, nil
 	}
-	a := applications{folder: folder, settings: settings, namespace: cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace)}
+	a := &applications{settings: settings, namespace: cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace)}
 	if a.destination = (destination{Name: settings.Destination.Name, Server: settings.Destination.Server}); a.destination == (destination{}) {
 		a.destination.Name = out.Cluster
 	}
@@ -98,12 +98,13 @@ func ArgoCD(out *fleet.Output, settings fleet.ArgoCD) (*Folder, error) {
 	folder.add(NamespacesFile, namespaces...)
 	folder.add(ApplicationsFile, apps...)
 	folder.addCommon(out)
+	folder.Notes = a.notes
 	return folder, nil
 }
 
-// applications makes those of one cluster, and notes in its folder what they lack.
+// applications makes those of one cluster, and notes what they lack.
 type applications struct {
-	folder      *Folder
+	notes       []string
 	settings    fleet.ArgoCD
 	namespace   string
 	destination destination
@@ -116,7 +117,7 @@ const (
 	manifestsWave
 )
 
-func (a applications) chart(name string, out *fleet.Output, r *fleet.Release) *values.Value {
+func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *values.Value {
 	from := source{
 		RepoURL: r.Repository, Chart: r.Name, TargetRevision: r.Version.Value,
 		Helm: &helmSource{ReleaseName: r.Release, SkipCRDs: skipsCRDs(out, r), Values: string(r.Values.YAML())},
@@ -126,7 +127,7 @@ func (a applications) chart(name string, out *fleet.Output, r *fleet.Release) *v
 	}
 	if r.ClaimsPluginName() && !r.Derived {
 		from.RepoURL = unsetChartRepository
-		a.folder.Notes = append(a.folder.Notes, howToDerive(r))
+		a.notes = append(a.notes, howToDerive(r))
 	}
 	if r.Chart == site.DRAChart {
 		return a.application(name, draWave, r.Namespace, from)
@@ -143,10 +144,10 @@ Publish that archive, and set gpu.components.%s.derived.repository.`,
 		"  "+shell(pull), "  "+shell([]string{"gpufleet", "chart", "derive", r.Name + "-" + r.Version.Value + ".tgz", "--out", "derived/" + r.Name + "-" + r.Version.Value + ".tgz"}), r.Component)
 }
 
-func (a applications) manifests(name string, out *fleet.Output) *values.Value {
+func (a *applications) manifests(name string, out *fleet.Output) *values.Value {
 	s := a.settings
 	if s.Repository == "" {
-		a.folder.Notes = append(a.folder.Notes, "the DeviceClasses and quotas cannot sync yet. Set gpu.argocd.repository to the Git repository that holds the rendered folders.")
+		a.notes = append(a.notes, "the DeviceClasses and quotas cannot sync yet. Set gpu.argocd.repository to the Git repository that holds the rendered folders.")
 	}
 	return a.application(name, manifestsWave, "", source{
 		RepoURL: cmp.Or(s.Repository, unsetGitRepository), TargetRevision: cmp.Or(s.Revision, fleet.DefaultArgoRevision),
@@ -154,7 +155,7 @@ func (a applications) manifests(name string, out *fleet.Output) *values.Value {
 	})
 }
 
-func (a applications) application(name string, wave int, into string, from source) *values.Value {
+func (a *applications) application(name string, wave int, into string, from source) *values.Value {
 	annotations := map[string]string{fleet.AnnotationSyncWave: strconv.Itoa(wave), fleet.AnnotationCompareOptions: "ServerSideDiff=true"}
 	maps.Copy(annotations, a.settings.Annotations)
 	to := a.destination
