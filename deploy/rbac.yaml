@@ -12,7 +12,7 @@ metadata:
   name: gpufleet-read
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, resourcequotas]
     verbs: [list]
   # Its UID tells one cluster from another.
   - apiGroups: [""]

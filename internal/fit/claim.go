@@ -1,130 +1,114 @@
 package fit
 
 import (
+	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
-// A deviceRequest asks for devices through DRA. Any one of its options meets it.
-type deviceRequest struct {
-	Options []option
-	// Admin access takes no device from other requests.
-	Admin bool
-}
+// Claims finds a ResourceClaim or a ResourceClaimTemplate, or returns nil.
+type Claims func(kind, namespace, name string) *resourcev1.ResourceClaimSpec
 
-type option struct {
-	Class string
-	Count int64
-	// Selectors are the request's own CEL, beside that of its class.
-	Selectors []string
-}
-
-func newOption(class string, count int64, selectors []resourcev1.DeviceSelector) option {
-	o := option{Class: class, Count: max(count, 1)}
-	for _, s := range selectors {
-		if s.CEL != nil {
-			o.Selectors = append(o.Selectors, s.CEL.Expression)
+// WithClaims returns the Cluster with more claims, which come before its own.
+// It costs nothing, so that claims can change faster than nodes.
+func (c *Cluster) WithClaims(more Claims) *Cluster {
+	with := *c
+	with.claims = func(kind, namespace, name string) *resourcev1.ResourceClaimSpec {
+		if spec := more(kind, namespace, name); spec != nil {
+			return spec
 		}
+		return c.claims(kind, namespace, name)
 	}
-	return o
+	return &with
 }
 
-// A catalog holds the objects that a pod refers to by name.
-type catalog struct {
-	claims, templates map[types.NamespacedName]*resourcev1.ResourceClaimSpec
-	// classes tells, for each DeviceClass, whether the Allocation knows which devices it selects.
-	classes map[string]bool
-	// served holds the DeviceClasses of each extended resource name.
-	served map[string][]string
-	// complete is set where a DeviceClass that is not here does not exist.
-	complete bool
-	// shared is set where DRA may give one device to several claims.
-	shared bool
+// A claimIndex is by kind, namespace and name.
+type claimIndex map[[3]string]*resourcev1.ResourceClaimSpec
+
+func (x claimIndex) find(kind, namespace, name string) *resourcev1.ResourceClaimSpec {
+	return x[[3]string{kind, namespace, name}]
 }
 
-func newCatalog(s *site.Site) catalog {
-	c := catalog{
-		claims:    map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},
-		templates: map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},
-		classes:   map[string]bool{}, served: map[string][]string{},
-		complete: s.Holds(site.KindDeviceClass),
-		shared:   s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
-	}
-	for _, claim := range s.Cluster.Claims {
-		c.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = &claim.Spec
+func claimsOf(s *site.Site) Claims {
+	index := claimIndex{}
+	for _, c := range s.Cluster.Claims {
+		index[[3]string{site.KindResourceClaim, c.Namespace, c.Name}] = &c.Spec
 	}
 	for _, t := range s.Cluster.ClaimTemplates {
-		c.templates[types.NamespacedName{Namespace: t.Namespace, Name: t.Name}] = &t.Spec.Spec
+		index[[3]string{site.KindResourceClaimTemplate, t.Namespace, t.Name}] = &t.Spec.Spec
 	}
-	for _, class := range s.DeviceClasses {
-		c.classes[class.Name] = strings.Contains(strings.Join(class.Selectors, " "), site.DRADriverName) && allocation.Predictable(class.Selectors)
-		if name := class.Resource.Value; name != "" {
-			c.served[name] = append(c.served[name], class.Name)
-		}
-	}
-	return c
+	return index.find
 }
 
-// undecided reports whether any node might have devices of the class, for all
-// that the input shows. That is so for the classes of other drivers.
-func (c catalog) undecided(o option) bool {
-	decided, exists := c.classes[o.Class]
-	return !decided && (exists || !c.complete)
+// A claim is what one ResourceClaim asks for.
+type claim struct {
+	resourcev1.DeviceClaim
+	// Standing is set on one that is not made for the pod, and so takes no more quota.
+	Standing bool
 }
 
-// deviceRequests returns what the pod's claims ask for, as far as they were given.
-func (c catalog) deviceRequests(namespace string, spec *corev1.PodSpec) []deviceRequest {
-	var requests []deviceRequest
+// claimsFor returns the pod's claims, and names those that were not given.
+func (c *Cluster) claimsFor(namespace string, spec *corev1.PodSpec) (claims []claim, missing []string) {
 	var named []string
 	for _, ref := range spec.ResourceClaims {
-		var claim *resourcev1.ResourceClaimSpec
-		switch {
-		case ref.ResourceClaimTemplateName != nil:
-			claim = c.templates[types.NamespacedName{Namespace: namespace, Name: *ref.ResourceClaimTemplateName}]
-		case ref.ResourceClaimName != nil && !slices.Contains(named, *ref.ResourceClaimName):
-			named = append(named, *ref.ResourceClaimName)
-			claim = c.claims[types.NamespacedName{Namespace: namespace, Name: *ref.ResourceClaimName}]
+		kind, name := site.KindResourceClaimTemplate, ref.ResourceClaimTemplateName
+		if name == nil {
+			if kind, name = site.KindResourceClaim, ref.ResourceClaimName; name == nil || slices.Contains(named, *name) {
+				continue
+			}
+			named = append(named, *name)
 		}
-		if claim == nil {
-			continue
-		}
-		for _, r := range claim.Devices.Requests {
-			requests = append(requests, newDeviceRequest(r))
+		if found := c.claims(kind, namespace, *name); found != nil {
+			claims = append(claims, claim{DeviceClaim: found.Devices, Standing: kind == site.KindResourceClaim})
+		} else {
+			missing = noted(missing, "what "+kind+" "+*name+" asks for, as it was not found")
 		}
 	}
-	return requests
+	return claims, missing
 }
 
-// newDeviceRequest counts one device where the count is left out: that is the
-// default, and also the least that the mode All accepts.
-func newDeviceRequest(r resourcev1.DeviceRequest) deviceRequest {
+// options returns the ways to meet a request, with the API server's defaults.
+// The mode All gets the count 1, the least that it accepts.
+func options(r resourcev1.DeviceRequest) []resourcev1.DeviceSubRequest {
+	all := slices.Clone(r.FirstAvailable)
 	if e := r.Exactly; e != nil {
-		return deviceRequest{Options: []option{newOption(e.DeviceClassName, e.Count, e.Selectors)}, Admin: e.AdminAccess != nil && *e.AdminAccess}
+		all = append(all, resourcev1.DeviceSubRequest{
+			DeviceClassName: e.DeviceClassName, Selectors: e.Selectors, AllocationMode: e.AllocationMode, Count: e.Count, Capacity: e.Capacity,
+		})
 	}
-	var request deviceRequest
-	for _, sub := range r.FirstAvailable {
-		request.Options = append(request.Options, newOption(sub.DeviceClassName, sub.Count, sub.Selectors))
+	for i := range all {
+		if all[i].Count = max(all[i].Count, 1); all[i].AllocationMode == "" {
+			all[i].AllocationMode = resourcev1.DeviceAllocationModeExactCount
+		}
 	}
-	return request
+	return all
 }
 
-// byClass returns the DRA request that an extended resource stands for. It has
-// no options where no DeviceClass serves that name.
-func (c catalog) byClass(r request) deviceRequest {
-	classes := c.served[r.Name]
-	if class, implicit := strings.CutPrefix(r.Name, resourcev1.ResourceDeviceClassPrefix); implicit {
-		classes = []string{class}
+func isAdmin(r resourcev1.DeviceRequest) bool {
+	return r.Exactly != nil && r.Exactly.AdminAccess != nil && *r.Exactly.AdminAccess
+}
+
+func expressions(o resourcev1.DeviceSubRequest) []string {
+	var all []string
+	for _, s := range o.Selectors {
+		if s.CEL != nil {
+			all = append(all, s.CEL.Expression)
+		}
 	}
-	var request deviceRequest
-	for _, class := range classes {
-		request.Options = append(request.Options, option{Class: class, Count: r.Amount})
-	}
-	return request
+	return all
+}
+
+// identity matches the attributes that tell a card from others of its kind.
+var identity = regexp.MustCompile(`\b(uuid|parentUUID|pciBusID)\b`)
+
+func (k claim) namesCards() bool {
+	return slices.ContainsFunc(k.Requests, func(r resourcev1.DeviceRequest) bool {
+		return slices.ContainsFunc(options(r), func(o resourcev1.DeviceSubRequest) bool {
+			return slices.ContainsFunc(expressions(o), identity.MatchString)
+		})
+	})
 }

@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -9,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	podresource "k8s.io/component-helpers/resource"
 
+	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -21,7 +21,15 @@ type demand struct {
 	Tolerations []corev1.Toleration
 	// Requests are the whole pod's, sorted by name.
 	Requests []request
-	Claims   []deviceRequest
+	Claims   []claim
+	// Together holds the plugin's resources of each container that asks for several.
+	Together [][]string
+	// Runtime is the warning for a node without GPUs, if the pod may get NVIDIA's runtime there.
+	Runtime string
+
+	// Quotas are the indices of those that cover the pod, and Limits count only there.
+	Quotas []int
+	Limits map[string]int64
 }
 
 // A request is an amount of one resource, in the scheduler's unit for it.
@@ -32,10 +40,10 @@ type request struct {
 	Largest int64
 }
 
-func (c catalog) demandOf(namespace string, spec *corev1.PodSpec) *demand {
+func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []claim) *demand {
 	d := &demand{
-		NodeName: spec.NodeName, Selector: spec.NodeSelector, Tolerations: spec.Tolerations,
-		Claims: c.deviceRequests(namespace, spec),
+		NodeName: spec.NodeName, Selector: spec.NodeSelector, Tolerations: slices.Clip(spec.Tolerations),
+		Claims: claims, Quotas: c.quotasOver(namespace, spec),
 	}
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		d.Affinity = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
@@ -51,8 +59,35 @@ func (c catalog) demandOf(namespace string, spec *corev1.PodSpec) *demand {
 		if r.Amount > 0 {
 			d.Requests = append(d.Requests, r)
 		}
+		if c.addsTolerations && isExtended(r.Name) {
+			d.Tolerations = append(d.Tolerations, corev1.Toleration{Key: r.Name, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+		}
+	}
+	for i := range containers {
+		if names := pluginResources(containers[i].Resources.Requests); len(names) > 1 {
+			d.Together = append(d.Together, names)
+		}
+	}
+	if len(d.Quotas) > 0 {
+		d.Limits = amounts(podresource.PodLimits(pod, podresource.PodResourcesOptions{}))
+	}
+	if none, named := total[gpu.Resource]; site.HasNVIDIARuntime(spec) {
+		d.Runtime = "may land on a node without GPUs, where the runtime " + *spec.RuntimeClassName + " cannot start it"
+	} else if named && none.IsZero() {
+		d.Runtime = "may land on a node without GPUs, and fails there if naming " + gpu.Resource + ", even as 0, gets it NVIDIA's runtime"
 	}
 	return d
+}
+
+func pluginResources(list corev1.ResourceList) []string {
+	var names []string
+	for name, q := range list {
+		if site.IsPluginResource(string(name)) && !q.IsZero() {
+			names = append(names, string(name))
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // Requests returns what the scheduler reserves for a pod with that spec.
@@ -63,65 +98,54 @@ func Requests(spec *corev1.PodSpec) corev1.ResourceList {
 // defaulted returns a pod with the spec's resources as the API server would
 // store them: a limit stands in for a missing request. Templates lack that.
 func defaulted(spec *corev1.PodSpec) *corev1.Pod {
-	return &corev1.Pod{Spec: corev1.PodSpec{
-		InitContainers: withRequests(spec.InitContainers), Containers: withRequests(spec.Containers),
-		Overhead: spec.Overhead, Resources: spec.Resources,
+	pod := &corev1.Pod{Spec: corev1.PodSpec{
+		InitContainers: withRequests(spec.InitContainers), Containers: withRequests(spec.Containers), Overhead: spec.Overhead,
 	}}
+	if spec.Resources != nil {
+		// The pod's own limit stands in only where no container asks for the resource.
+		requests := overlaid(spec.Resources.Limits, nil)
+		for name := range podresource.AggregateContainerRequests(pod, podresource.PodResourcesOptions{}) {
+			delete(requests, name)
+		}
+		pod.Spec.Resources = &corev1.ResourceRequirements{Limits: spec.Resources.Limits, Requests: overlaid(requests, spec.Resources.Requests)}
+	}
+	return pod
 }
 
 func withRequests(containers []corev1.Container) []corev1.Container {
 	filled := make([]corev1.Container, len(containers))
 	for i := range containers {
-		requests := corev1.ResourceList{}
-		maps.Copy(requests, containers[i].Resources.Limits)
-		maps.Copy(requests, containers[i].Resources.Requests)
-		filled[i].RestartPolicy, filled[i].Resources.Requests = containers[i].RestartPolicy, requests
+		given := &containers[i].Resources
+		filled[i].RestartPolicy = containers[i].RestartPolicy
+		filled[i].Resources = corev1.ResourceRequirements{Limits: given.Limits, Requests: overlaid(given.Limits, given.Requests)}
 	}
 	return filled
 }
 
+func overlaid(under, over corev1.ResourceList) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	maps.Copy(list, under)
+	maps.Copy(list, over)
+	return list
+}
+
+// mostAmount stands for any amount beyond it, so that none wraps around.
+const mostAmount = 1 << 60
+
 func amount(name corev1.ResourceName, q resource.Quantity) int64 {
-	if name == corev1.ResourceCPU {
+	switch rough := q.AsApproximateFloat64(); {
+	case rough >= mostAmount, name == corev1.ResourceCPU && rough*1000 >= mostAmount:
+		return mostAmount
+	case name == corev1.ResourceCPU:
 		return q.MilliValue()
 	}
 	return q.Value()
 }
 
-func (d *demand) key() string {
-	key, _ := json.Marshal(d) // strings and numbers always encode
-	return string(key)
-}
-
-func (d *demand) placement() site.Placement {
-	p := site.Placement{
-		Selector:    site.Fact[map[string]string]{Value: d.Selector, Known: true},
-		Affinity:    site.Fact[*corev1.NodeSelector]{Value: d.Affinity, Known: true},
-		Tolerations: site.Fact[[]corev1.Toleration]{Value: d.Tolerations, Known: true},
+func amounts(list corev1.ResourceList) map[string]int64 {
+	all := make(map[string]int64, len(list))
+	for name, q := range list {
+		all[string(name)] = amount(name, q)
 	}
-	if d.NodeName != "" {
-		return p.Selecting(site.NameLabel, d.NodeName)
-	}
-	return p
-}
-
-// mismatch is the reason of the nodes that the placement does not select.
-func (d *demand) mismatch() string {
-	if d.NodeName != "" && len(d.Selector) == 0 && d.Affinity == nil {
-		return "not the node that it names"
-	}
-	return "node selector or affinity does not match"
-}
-
-// untolerated names the first taint that keeps the pod off. A pod that names
-// its node passes by the scheduler, and so by NoSchedule.
-func (d *demand) untolerated(taints []corev1.Taint) string {
-	if len(taints) == 0 {
-		return ""
-	}
-	for _, t := range d.placement().Untolerated(taints) {
-		if d.NodeName == "" || t.Effect == corev1.TaintEffectNoExecute {
-			return "taint " + t.ToString() + " is not tolerated"
-		}
-	}
-	return ""
+	return all
 }

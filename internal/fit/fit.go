@@ -1,131 +1,100 @@
-// Package fit says whether a pod could ever run on the nodes of an Allocation.
-// It judges empty, healthy nodes: other pods, cordons and passing taints do not
-// count, and what the input leaves unknown never refuses.
+// Package fit says whether a workload could ever run on the nodes of an
+// Allocation. It judges empty, healthy nodes: other pods, cordons and passing
+// taints do not count, and what the input leaves unknown never refuses.
 package fit
 
 import (
-	"cmp"
-	"maps"
+	"crypto/sha256"
+	"encoding/json"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/lru"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
-// A Verdict says where a pod could run. Like pods share one, so it is not to be changed.
-type Verdict struct {
-	// Fits is also set where only a pool that has no nodes yet could take the pod.
-	Fits bool `json:"fits"`
-	// Nodes is how many nodes could take it.
-	Nodes int `json:"nodes"`
-	// Reasons are why the others could not, the commonest first.
-	Reasons []Reason `json:"reasons"`
-}
-
-// A Reason is the first thing that keeps a pod off some nodes.
-type Reason struct {
-	Message string `json:"message"`
-	Nodes   int    `json:"nodes"`
-}
-
-// Why joins the reasons into a clause.
-func (v Verdict) Why() string {
-	parts := make([]string, len(v.Reasons))
-	for i, r := range v.Reasons {
-		parts[i] = r.Message + " (" + diag.Count(r.Nodes, "node") + ")"
-	}
-	return strings.Join(parts, "; ")
-}
-
-// A Cluster judges pods against one Allocation. It remembers its verdicts, and
-// so is not safe for concurrent use.
+// A Cluster judges workloads against one Allocation. It is safe for concurrent use.
 type Cluster struct {
-	nodes    []*node
-	catalog  catalog
-	views    map[string]*view
-	verdicts map[string]Verdict
+	nodes   []*node
+	catalog *catalog
+	claims  Claims
 	// partial is set where there may be nodes without GPUs that the input does not show.
 	partial bool
+	// otherwise is another state of the same cluster, in which a pod may fit instead.
+	otherwise *Cluster
+
+	views, verdicts *lru.Cache
 }
+
+// The caches are bounded, since a webhook's users choose their keys.
+const (
+	keptViews    = 32
+	keptVerdicts = 4096
+)
 
 // New returns the Cluster that a's nodes make, those without GPUs included.
 func New(a *allocation.Allocation) *Cluster {
+	catalog := newCatalog(a.Site)
 	return &Cluster{
-		nodes: nodesOf(a), catalog: newCatalog(a.Site), partial: !a.Site.Holds(site.KindNode),
-		views: map[string]*view{}, verdicts: map[string]Verdict{},
+		nodes: nodesOf(a, catalog), catalog: catalog, claims: claimsOf(a.Site), partial: !a.Site.Holds(site.KindNode),
+		views: lru.New(keptViews), verdicts: lru.New(keptVerdicts),
 	}
+}
+
+// Or returns a Cluster that also passes whatever other does. During a rollout
+// both the old and the new layout take pods.
+func (c *Cluster) Or(other *Cluster) *Cluster {
+	either := *c
+	either.otherwise = other
+	return &either
 }
 
 // Judge returns the verdict on a pod with that spec in that namespace.
 func (c *Cluster) Judge(namespace string, spec *corev1.PodSpec) Verdict {
-	d := c.catalog.demandOf(namespace, spec)
-	key := d.key()
-	v, known := c.verdicts[key]
+	claims, missing := c.claimsFor(namespace, spec)
+	if fault := invalidPod(spec); fault != "" {
+		return c.refuse(Reason{Cause: Invalid, Message: fault})
+	}
+	v := c.judge(namespace, spec, claims)
+	v.Unknown = slices.Concat(missing, v.Unknown)
+	return v
+}
+
+func (c *Cluster) judge(namespace string, spec *corev1.PodSpec, claims []claim) Verdict {
+	d := c.catalog.demandOf(namespace, spec, claims)
+	text, _ := json.Marshal(d) // it holds only strings, numbers and Kubernetes' own types
+	key := sha256.Sum256(text)
+	remembered, known := c.verdicts.Get(key)
 	if !known {
-		v = c.judge(d)
-		c.verdicts[key] = v
+		remembered = c.decide(d)
+		c.verdicts.Add(key, remembered)
 	}
-	return v
-}
-
-func (c *Cluster) judge(d *demand) Verdict {
-	t := tally{refused: map[string]int{}}
-	placement := d.placement()
-	view := c.view(placement.Keys())
-	unselected := view.nodes
-	for _, cell := range view.candidates(placement) {
-		if placement.Selects(cell.label) == site.No {
-			continue
+	v := remembered.(Verdict)
+	if !v.Fits && c.otherwise != nil {
+		if instead := c.otherwise.judge(namespace, spec, claims); instead.Fits {
+			return instead
 		}
-		unselected -= cell.nodes
-		c.judgeCell(d, cell, &t)
 	}
-	t.add(d.mismatch(), unselected)
-	t.fits = t.fits || c.partial && !c.catalog.wantsGPU(d)
-	return t.verdict()
-}
-
-func (c *Cluster) judgeCell(d *demand, cell *cell, t *tally) {
-	if reason := cmp.Or(d.untolerated(cell.taints), c.catalog.lacksGPUs(d, cell.gpus)); reason != "" {
-		t.add(reason, cell.nodes)
-		return
-	}
-	needs := c.catalog.fromAllocatable(d, cell.gpus)
-	if cell.smallest.lacks(needs) == "" {
-		t.add("", cell.nodes)
-		return
-	}
-	for size, nodes := range cell.sizes {
-		t.add(size.lacks(needs), nodes)
-	}
-}
-
-// A tally counts nodes by the reason that they refuse for.
-type tally struct {
-	fits    bool
-	nodes   int
-	refused map[string]int
-}
-
-// add counts nodes that take the pod if reason is empty.
-func (t *tally) add(reason string, nodes int) {
-	switch {
-	case reason == "":
-		t.fits, t.nodes = true, t.nodes+nodes
-	case nodes > 0:
-		t.refused[reason] += nodes
-	}
-}
-
-func (t *tally) verdict() Verdict {
-	v := Verdict{Fits: t.fits, Nodes: t.nodes, Reasons: []Reason{}}
-	for _, message := range slices.Sorted(maps.Keys(t.refused)) {
-		v.Reasons = append(v.Reasons, Reason{Message: message, Nodes: t.refused[message]})
-	}
-	slices.SortStableFunc(v.Reasons, func(a, b Reason) int { return cmp.Compare(b.Nodes, a.Nodes) })
 	return v
+}
+
+func (c *Cluster) decide(d *demand) Verdict {
+	for _, claim := range d.Claims {
+		if fault := claim.invalid(); fault != "" {
+			return c.refuse(Reason{Cause: Invalid, Message: fault})
+		}
+	}
+	v := c.trial(d).run()
+	if !v.Fits {
+		v.Nearest = c.nearest(d)
+	}
+	return v
+}
+
+// refuse returns a verdict whose one reason holds for every node.
+func (c *Cluster) refuse(r Reason) Verdict {
+	r.Nodes = c.view(nil).nodes
+	return Verdict{Reasons: []Reason{r}}
 }

@@ -3,24 +3,28 @@ package fit
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
-// A node is a node at rest, or one of a pool that has none yet, which has no name.
+// A node is a node at rest, or one that is yet to be made, which has no name.
 type node struct {
 	name string
 	// seen is nil where no Node object was given, and group for a node without GPUs.
 	seen  *site.Node
 	group *group
-	// shape is the same for nodes with the same group and taints.
+	// born are the labels that an autoscaler gives a node that it makes.
+	born map[string]string
+	// changing is set on a node between two states, of which the input shows neither.
+	changing bool
+
+	// shape is the same for nodes with like devices and taints.
 	shape  string
+	gpus   *gpus
 	taints []corev1.Taint
 	size   *size
 }
@@ -28,104 +32,74 @@ type node struct {
 // A group is what the Allocation predicts for like nodes.
 type group struct {
 	*allocation.Node
-	index  int
-	labels map[string]string
-	gpus   *gpus
+	labels  map[string]string
+	asFound bool
 }
 
-func nodesOf(a *allocation.Allocation) []*node {
-	var nodes []*node
-	groups, byName := make([]*group, len(a.Nodes)), map[string]*group{}
-	for i, n := range a.Nodes {
-		groups[i] = &group{Node: n, index: i, labels: a.AllocationLabels(n), gpus: gpusOf(a.Site, n)}
-		for _, name := range n.Names {
-			byName[name] = groups[i]
+func nodesOf(a *allocation.Allocation, c *catalog) []*node {
+	var nodes, unseen []*node
+	groups := map[*allocation.Node]*group{}
+	for _, n := range a.Nodes {
+		groups[n] = &group{Node: n, labels: a.AllocationLabels(n), asFound: c.AsFound}
+		unseen = append(unseen, c.unseenNodes(groups[n])...)
+	}
+	sizes, exact := sizes{}, classesNameCards(c.DeviceClasses)
+	for _, seen := range c.Nodes {
+		n := &node{name: seen.Name, seen: seen, group: groups[a.Node(seen.Name)], size: sizes.of(seen.Status.Allocatable)}
+		n.changing, n.taints = c.Fleet == nil && changing(seen, n.group), lasting(seen.Spec.Taints)
+		switch {
+		case n.changing:
+			ofPool := strings.Split(seen.Annotations[site.AnnotationTaints], ",")
+			n.taints = slices.DeleteFunc(n.taints, func(t corev1.Taint) bool { return slices.Contains(ofPool, site.TaintKey(t)) })
+			n.gpus, n.shape = anyGPUs(), "changing"
+		case n.group == nil:
+			n.gpus = &gpus{none: true}
+		default:
+			n.gpus, n.shape = c.gpusOf(n.group.Node, seen), fmt.Sprintf("%p %s", n.group, fingerprint(newest(seen.Slices), exact))
+		}
+		nodes = append(nodes, n)
+	}
+	nodes = append(nodes, unseen...)
+	// Under a fleet, its pools stand for the templates.
+	if c.Fleet == nil {
+		for _, t := range c.Cluster.NodeTemplates {
+			nodes = append(nodes, &node{born: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)})
 		}
 	}
-	sizes, seen := sizes{}, map[string]bool{}
-	for _, n := range a.Site.Nodes {
-		seen[n.Name] = true
-		nodes = append(nodes, newNode(n.Name, n, byName[n.Name], n.Spec.Taints, sizes.of(n.Status.Allocatable)))
-	}
-	for _, g := range groups {
-		names := g.Names
-		if len(names) == 0 {
-			names = []string{""}
-		}
-		for _, name := range names {
-			if !seen[name] {
-				nodes = append(nodes, newNode(name, nil, g, g.Taints, nil))
-			}
+	for _, n := range nodes {
+		for _, t := range n.taints {
+			n.shape += fmt.Sprintf(" %q", t.ToString())
 		}
 	}
 	return nodes
 }
 
-func newNode(name string, seen *site.Node, g *group, taints []corev1.Taint, size *size) *node {
-	n := &node{name: name, seen: seen, group: g, size: size, taints: slices.DeleteFunc(slices.Clone(taints), site.IsTransient)}
-	if g != nil {
-		n.shape = strconv.Itoa(g.index)
+// unseenNodes returns those of a group that have no Node object.
+func (c *catalog) unseenNodes(g *group) []*node {
+	// The group that stands for any GPU node stands for none where the nodes are known.
+	if g.Seen != nil || g.Pool == nil && (len(c.Nodes) > 0 || c.Holds(site.KindNode)) {
+		return nil
 	}
-	for _, t := range n.taints {
-		n.shape += fmt.Sprintf(" %q", t.ToString())
+	names, devices := g.Names, c.gpusOf(g.Node, nil)
+	if len(names) == 0 {
+		names = []string{""}
 	}
-	return n
+	if g.Pool == nil {
+		devices = anyGPUs()
+	}
+	nodes := make([]*node, len(names))
+	for i, name := range names {
+		nodes[i] = &node{name: name, group: g, shape: fmt.Sprintf("%p", g), gpus: devices, taints: lasting(g.Taints)}
+	}
+	return nodes
 }
 
-// label returns a label as it will be once feature discovery has caught up.
-func (n *node) label(key string) (string, site.Truth) {
-	switch {
-	case key == site.NameLabel, key == corev1.LabelHostname && n.name == "":
-		// No pod can know the name of a node that is yet to be made.
-		return n.name, site.TruthOf(n.name != "")
-	case n.group != nil:
-		if value, has, decided := n.group.label(key); decided {
-			return value, has
-		}
-	}
-	if n.seen == nil {
-		return n.group.Label(key)
-	}
-	value, has := n.seen.Labels[key]
-	return value, site.TruthOf(has)
+func lasting(taints []corev1.Taint) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), site.IsTransient)
 }
 
-const (
-	labelMPSCapable = "nvidia.com/mps.capable"
-	labelGPUMemory  = "nvidia.com/gpu.memory"
-)
-
-// label answers for the labels that follow from the node's allocation.
-func (g *group) label(key string) (value string, has site.Truth, decided bool) {
-	if strings.HasPrefix(key, site.LabelDeployPrefix) {
-		value, has = g.Label(key)
-		return value, has, true
-	}
-	if value, predicted := g.labels[key]; predicted {
-		return value, site.Yes, true
-	}
-	product, discovered := g.labels[site.LabelGPUProduct]
-	switch {
-	case !discovered:
-		return "", site.Unknown, false
-	case key == labelMPSCapable:
-		return strconv.FormatBool(slices.ContainsFunc(g.Devices, func(d allocation.Device) bool { return d.Sharing == site.MPS })), site.Yes, true
-	case key == labelGPUMemory:
-		// Under the strategy single it is that of a slice, which the product then names.
-		today := g.Labels[site.LabelGPUProduct]
-		return "", site.Unknown, product != today && strings.Contains(product+today, "-MIG-")
-	case strings.HasPrefix(key, gpu.MIGResource("")):
-		return "", g.describesSlice(key), true
-	}
-	return "", site.Unknown, false
-}
-
-// describesSlice is No for the labels of a profile that the node will not have.
-func (g *group) describesSlice(key string) site.Truth {
-	for predicted := range g.labels {
-		if resource, ok := strings.CutSuffix(predicted, "count"); ok && strings.HasPrefix(key, resource) {
-			return site.Unknown
-		}
-	}
-	return site.No
+// changing reports whether a rollout, the MIG manager or a driver upgrade is at work on a node.
+func changing(n *site.Node, g *group) bool {
+	state := n.Labels[site.LabelMIGState]
+	return n.Annotations[site.AnnotationJournal] != "" || state == "pending" || state == "rebooting" || g != nil && len(g.Paused()) > 0
 }

@@ -22,27 +22,34 @@ type label struct{ key, value string }
 
 // A cell is nodes that differ at most in size.
 type cell struct {
-	nodes    int
-	label    site.LabelLookup
-	taints   []corev1.Taint
-	gpus     *gpus
-	sizes    map[*size]int
-	smallest *size
+	nodes  int
+	label  site.LabelLookup
+	taints []corev1.Taint
+	gpus   *gpus
+	// sizes are all that its nodes have, of which roomiest are a few.
+	sizes, roomiest []sized
+	smallest        *size
 }
 
 func (c *Cluster) view(keys []string) *view {
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
 	name := fmt.Sprintf("%q", keys)
-	if c.views[name] == nil {
-		c.views[name] = newView(c.nodes, keys)
+	if v, kept := c.views.Get(name); kept {
+		return v.(*view)
 	}
-	return c.views[name]
+	v := newView(c.nodes, keys)
+	c.views.Add(name, v)
+	return v
 }
 
 func newView(nodes []*node, keys []string) *view {
 	v := &view{byLabel: map[label][]*cell{}}
-	cells := map[string]*cell{}
+	type place struct {
+		*cell
+		sized
+	}
+	cells, places := map[string]*cell{}, map[place]int{}
 	for _, n := range nodes {
 		name := []byte(n.shape)
 		for _, key := range keys {
@@ -55,21 +62,22 @@ func newView(nodes []*node, keys []string) *view {
 			cells[string(name)] = c
 		}
 		count := min(len(n.name), 1)
-		c.sizes[n.size] += count
+		at := place{c, sized{size: n.size}}
+		if _, has := places[at]; !has {
+			places[at], c.sizes = len(c.sizes), append(c.sizes, at.sized)
+		}
+		c.sizes[places[at]].nodes += count
 		c.nodes += count
 		v.nodes += count
 	}
 	for _, c := range cells {
-		c.smallest = smallestOf(c.sizes)
+		c.smallest, c.roomiest = smallestOf(c.sizes), roomiestOf(c.sizes)
 	}
 	return v
 }
 
 func (v *view) addCell(first *node, keys []string) *cell {
-	c := &cell{label: first.label, taints: first.taints, gpus: &gpus{}, sizes: map[*size]int{}}
-	if first.group != nil {
-		c.gpus = first.group.gpus
-	}
+	c := &cell{label: first.label, taints: first.taints, gpus: first.gpus}
 	if slices.ContainsFunc(keys, func(key string) bool { _, has := first.label(key); return has == site.Unknown }) {
 		v.open = append(v.open, c)
 		return c

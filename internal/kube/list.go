@@ -61,6 +61,7 @@ var (
 		gpuSlices,
 		claims,
 		kindOf("ResourceClaimTemplate", resourcev1.SchemeGroupVersion, "resourceclaimtemplates"),
+		kindOf(site.KindResourceQuota, corev1.SchemeGroupVersion, "resourcequotas"),
 		kindOf(site.KindClusterPolicy, schema.GroupVersion{Group: nvidiaGroup, Version: "v1"}, "clusterpolicies"),
 		kindOf("NVIDIADriver", schema.GroupVersion{Group: nvidiaGroup, Version: "v1alpha1"}, "nvidiadrivers"),
 		kindOf("GPUCluster", schema.GroupVersion{Group: nvidiaGroup, Version: "v1alpha1"}, "gpuclusters"),

@@ -54,6 +54,9 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 		return nil, nil
 	}
 	object, target := emptyObject(kindName)
+	if kindName == claims.name && gvk.Version == "v1beta1" { // whose requests the Go type would lose
+		object, target = emptyObject("")
+	}
 	if err := doc.Without("metadata", "managedFields").Into(target); err != nil {
 		return nil, err
 	}
@@ -68,6 +71,7 @@ func emptyObject(kindName string) (object runtime.Object, target any) {
 		site.KindNode: &corev1.Node{}, site.KindPod: &corev1.Pod{}, site.KindConfigMap: &corev1.ConfigMap{},
 		site.KindDaemonSet: &appsv1.DaemonSet{}, "Deployment": &appsv1.Deployment{}, "StatefulSet": &appsv1.StatefulSet{},
 		"Job": &batchv1.Job{}, "CronJob": &batchv1.CronJob{}, claims.name: &resourcev1.ResourceClaim{},
+		site.KindResourceQuota: &corev1.ResourceQuota{},
 	}[kindName]
 	if object != nil {
 		return object, object

@@ -44,6 +44,8 @@ func trim(object runtime.Object) runtime.Object {
 		}
 	case *resourcev1.ResourceClaim:
 		o.Status.Devices = nil
+	case *corev1.ResourceQuota:
+		o.Status = corev1.ResourceQuotaStatus{}
 	}
 	return object
 }

@@ -18,11 +18,14 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 		observed = build(name, &in.dump, &objects{}, nil)
 		observed.Groups = group(observed, nil, observed)
 		if !in.Proposes() {
+			in.addUse(observed)
 			return observed, observed
 		}
+		observed.Quotas = in.dump.quotas
 	}
 	proposed = build(name, &in.dump, &in.loose, in.fleet)
 	proposed.Groups = group(proposed, in.fleet, cmp.Or(observed, proposed))
+	in.addUse(proposed)
 	return observed, proposed
 }
 
@@ -47,7 +50,7 @@ type builder struct {
 }
 
 func build(name string, dump, loose *objects, fleet *site.Fleet) *site.Site {
-	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster}
+	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, AsFound: fleet == nil && !loose.hasStack()}
 	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, loose.cluster.NodeTemplates)
 	b := &builder{
 		site: s, dump: dump, loose: loose, used: map[*configMap]bool{},

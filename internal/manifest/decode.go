@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,18 +34,52 @@ func (o *objects) addNode(doc *values.Value) error {
 	return nil
 }
 
-// upgrade rewrites a ResourceSlice of resource.k8s.io/v1beta1, whose devices
-// keep their attributes under "basic", in the form of the later versions.
+// addQuota passes over a quota that does not decode, as an unknown one refuses nothing.
+func (o *objects) addQuota(doc *values.Value) {
+	if quota := (&corev1.ResourceQuota{}); known(only(doc, "metadata", "spec").Without("metadata", "managedFields")).Into(quota) == nil {
+		o.addTyped(quota, doc)
+	}
+}
+
+func (o *objects) addNodePool(doc *values.Value) {
+	template := doc.At("spec.template")
+	t := site.NodeTemplate{
+		Name: nameOf(doc), Pos: doc.Pos(), Labels: textMap(template.At("metadata.labels")),
+		StartupTaints: len(template.At("spec.startupTaints").Items()) > 0,
+	}
+	for _, taint := range template.At("spec.taints").Items() {
+		t.Taints = append(t.Taints, corev1.Taint{Key: taint.Get("key").Text(), Value: taint.Get("value").Text(), Effect: corev1.TaintEffect(taint.Get("effect").Text())})
+	}
+	o.cluster.NodeTemplates = append(o.cluster.NodeTemplates, t)
+}
+
+// upgrade rewrites an object of resource.k8s.io/v1beta1 in the form of the later
+// versions, where a device has no "basic" and a request has "exactly".
 func upgrade(doc *values.Value) *values.Value {
-	devices := doc.Get("spec", "devices")
-	if doc.Get("apiVersion").Text() != resourcev1.GroupName+"/v1beta1" || devices.Kind() != values.List {
+	if version := doc.Get("apiVersion").Text(); version != resourcev1.GroupName+"/v1beta1" && version != resourcev1.GroupName+"/v1alpha3" {
 		return doc
 	}
-	var flat []*values.Value
-	for _, d := range devices.Items() {
-		flat = append(flat, values.Merge(d.Without("basic"), d.Get("basic")))
+	if spec, isClaim := claimSpecs[doc.Get("kind").Text()]; isClaim {
+		return mapItems(doc, slices.Concat(spec, []string{"devices", "requests"}), func(r *values.Value) *values.Value {
+			if r.Get("firstAvailable").IsSet() {
+				return r
+			}
+			return only(r, "name").With([]string{"exactly"}, r.Without("name"))
+		})
 	}
-	return doc.With([]string{"spec", "devices"}, values.NewList(devices.Pos(), flat...))
+	return mapItems(doc, []string{"spec", "devices"}, func(d *values.Value) *values.Value { return values.Merge(d.Without("basic"), d.Get("basic")) })
+}
+
+func mapItems(doc *values.Value, path []string, change func(*values.Value) *values.Value) *values.Value {
+	list := doc.Get(path...)
+	if list.Kind() != values.List {
+		return doc
+	}
+	var items []*values.Value
+	for _, item := range list.Items() {
+		items = append(items, change(item))
+	}
+	return doc.With(path, values.NewList(list.Pos(), items...))
 }
 
 func readDeviceClass(class *resourcev1.DeviceClass, doc *values.Value) site.DeviceClass {
@@ -64,13 +99,6 @@ func readDeviceClass(class *resourcev1.DeviceClass, doc *values.Value) site.Devi
 // withoutDetails leaves of a DaemonSet's manifest only what is read. The rest may
 // hold placeholders where Kubernetes' types need numbers.
 func withoutDetails(doc *values.Value) *values.Value {
-	only := func(v *values.Value, keys ...string) *values.Value {
-		fields := make([]values.Field, len(keys))
-		for i, key := range keys {
-			fields[i] = v.Field(key)
-		}
-		return values.NewMap(v.Pos(), fields...)
-	}
 	spec := doc.At("spec.template.spec")
 	kept := only(spec, "nodeSelector", "affinity", "tolerations")
 	for key, details := range map[string][]string{

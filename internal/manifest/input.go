@@ -71,7 +71,11 @@ func (in *Input) Add(doc *values.Value) error {
 	case CameFromServer(doc):
 		return in.dump.add(doc, true)
 	}
-	return in.loose.add(doc, false)
+	stack := len(in.loose.daemonSets)
+	if err := in.loose.add(doc, false); err != nil || len(in.loose.daemonSets) > stack {
+		return err
+	}
+	return in.loose.submit(doc, in.Walked)
 }
 
 // Flush ends a file. The items of a JSON array have no envelope.
@@ -133,6 +137,11 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		in.items.cluster.Kinds = in.items.kinds
 		in.dump.append(&in.items)
 	} else {
+		for _, w := range in.items.workloads() {
+			if w.Walked = true; w.UsesGPUs() {
+				in.items.submitted = append(in.items.submitted, w)
+			}
+		}
 		in.items.cluster = site.Cluster{}
 		in.loose.append(&in.items)
 	}
@@ -184,7 +193,9 @@ func (in *Input) ClusterName() string {
 }
 
 // Recognised reports whether any document had to do with GPUs or described a cluster.
-func (in *Input) Recognised() bool { return in.HasDump() || in.Proposes() || len(in.Measurements) > 0 }
+func (in *Input) Recognised() bool {
+	return in.HasDump() || in.Proposes() || in.Submits() || len(in.Measurements) > 0
+}
 
 // HasDump reports whether the input says what exists in a cluster.
 func (in *Input) HasDump() bool {

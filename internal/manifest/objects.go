@@ -43,6 +43,10 @@ type objects struct {
 	namespace  string
 	chartFile  *values.Value
 
+	submitted []site.Workload
+	quotas    []site.Quota
+	placed    []placed
+
 	cluster site.Cluster
 	// kinds are those that were added, and served is whether an API server wrote any of them.
 	kinds  map[string]bool
@@ -65,6 +69,9 @@ func (o *objects) append(more *objects) {
 	o.sources = append(o.sources, more.sources...)
 	o.migConfigs = append(o.migConfigs, more.migConfigs...)
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
+	o.submitted = append(o.submitted, more.submitted...)
+	o.quotas = append(o.quotas, more.quotas...)
+	o.placed = append(o.placed, more.placed...)
 
 	o.onlyNamed = o.onlyNamed || more.onlyNamed
 
@@ -72,6 +79,7 @@ func (o *objects) append(more *objects) {
 	c.UID, c.Version = cmp.Or(m.UID, c.UID), cmp.Or(m.Version, c.Version)
 	c.Pods = append(c.Pods, m.Pods...)
 	c.Workloads = append(c.Workloads, m.Workloads...)
+	c.Pending = append(c.Pending, m.Pending...)
 	c.Budgets = append(c.Budgets, m.Budgets...)
 	c.Claims = append(c.Claims, m.Claims...)
 	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
@@ -83,8 +91,11 @@ func (o *objects) append(more *objects) {
 	maps.Copy(c.Kinds, m.Kinds)
 }
 
-func (o *objects) concernsGPUs() bool {
-	return len(o.slices)+len(o.daemonSets)+len(o.classes)+len(o.policies)+len(o.drivers)+len(o.gpuClusters)+
+func (o *objects) concernsGPUs() bool { return len(o.slices)+len(o.classes) > 0 || o.hasStack() }
+
+// hasStack reports whether there is a component, or a config of one.
+func (o *objects) hasStack() bool {
+	return len(o.daemonSets)+len(o.policies)+len(o.drivers)+len(o.gpuClusters)+
 		len(o.releases)+len(o.migConfigs)+len(o.pluginConfigs) > 0 ||
 		slices.ContainsFunc(o.configMaps, (*configMap).holdsConfig)
 }
@@ -97,31 +108,32 @@ var kinds = map[string]struct {
 	// onlyIfLive marks what matters as part of a cluster and not of a repository.
 	onlyIfLive bool
 }{
-	site.KindNode:           {},
-	site.KindConfigMap:      {},
-	"Namespace":             {"", func() runtime.Object { return &corev1.Namespace{} }, true},
-	site.KindPod:            {"", func() runtime.Object { return &corev1.Pod{} }, true},
-	site.KindDaemonSet:      {"apps", func() runtime.Object { return &appsv1.DaemonSet{} }, false},
-	"Deployment":            {"apps", func() runtime.Object { return &appsv1.Deployment{} }, true},
-	"StatefulSet":           {"apps", func() runtime.Object { return &appsv1.StatefulSet{} }, true},
-	"Job":                   {"batch", func() runtime.Object { return &batchv1.Job{} }, true},
-	"CronJob":               {"batch", func() runtime.Object { return &batchv1.CronJob{} }, true},
-	"PodDisruptionBudget":   {"policy", func() runtime.Object { return &policyv1.PodDisruptionBudget{} }, true},
-	site.KindDeviceClass:    {resourcev1.GroupName, func() runtime.Object { return &resourcev1.DeviceClass{} }, false},
-	site.KindResourceSlice:  {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceSlice{} }, false},
-	"ResourceClaim":         {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaim{} }, true},
-	"ResourceClaimTemplate": {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaimTemplate{} }, true},
-	site.KindClusterPolicy:  {group: "nvidia.com"},
-	"NVIDIADriver":          {group: "nvidia.com"},
-	"GPUCluster":            {group: "nvidia.com"},
-	"NodePool":              {group: "karpenter.sh"},
-	"Application":           {group: "argoproj.io"},
-	"HelmRelease":           {group: "helm.toolkit.fluxcd.io"},
-	"OCIRepository":         {group: "source.toolkit.fluxcd.io"},
-	"HelmChart":             {group: "source.toolkit.fluxcd.io"},
-	"Kustomization":         {group: "kustomize.config.k8s.io"},
-	"Component":             {group: "kustomize.config.k8s.io"},
-	"ApplicationSet":        {group: "argoproj.io"},
+	site.KindNode:                  {},
+	site.KindConfigMap:             {},
+	"Namespace":                    {"", func() runtime.Object { return &corev1.Namespace{} }, true},
+	site.KindPod:                   {"", func() runtime.Object { return &corev1.Pod{} }, true},
+	site.KindDaemonSet:             {"apps", func() runtime.Object { return &appsv1.DaemonSet{} }, false},
+	"Deployment":                   {"apps", func() runtime.Object { return &appsv1.Deployment{} }, true},
+	"StatefulSet":                  {"apps", func() runtime.Object { return &appsv1.StatefulSet{} }, true},
+	"Job":                          {"batch", func() runtime.Object { return &batchv1.Job{} }, true},
+	"CronJob":                      {"batch", func() runtime.Object { return &batchv1.CronJob{} }, true},
+	"PodDisruptionBudget":          {"policy", func() runtime.Object { return &policyv1.PodDisruptionBudget{} }, true},
+	site.KindDeviceClass:           {resourcev1.GroupName, func() runtime.Object { return &resourcev1.DeviceClass{} }, false},
+	site.KindResourceSlice:         {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceSlice{} }, false},
+	site.KindResourceClaim:         {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaim{} }, true},
+	site.KindResourceQuota:         {},
+	site.KindResourceClaimTemplate: {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaimTemplate{} }, true},
+	site.KindClusterPolicy:         {group: "nvidia.com"},
+	"NVIDIADriver":                 {group: "nvidia.com"},
+	"GPUCluster":                   {group: "nvidia.com"},
+	"NodePool":                     {group: "karpenter.sh"},
+	"Application":                  {group: "argoproj.io"},
+	"HelmRelease":                  {group: "helm.toolkit.fluxcd.io"},
+	"OCIRepository":                {group: "source.toolkit.fluxcd.io"},
+	"HelmChart":                    {group: "source.toolkit.fluxcd.io"},
+	"Kustomization":                {group: "kustomize.config.k8s.io"},
+	"Component":                    {group: "kustomize.config.k8s.io"},
+	"ApplicationSet":               {group: "argoproj.io"},
 }
 
 func (o *objects) add(doc *values.Value, live bool) error {
@@ -130,15 +142,17 @@ func (o *objects) add(doc *values.Value, live bool) error {
 	if !grouped {
 		group = ""
 	}
-	switch {
+	switch reader, read := kinds[kind]; {
 	case isChartFile(doc):
 		o.chartFile = doc
 	case kind == "Kustomization" && group == "kustomize.toolkit.fluxcd.io":
 		o.addPatches(doc.Get("spec"), "")
 	case kind == "HelmChart" && group == "helm.cattle.io":
 		return o.addDistributionChart(doc)
-	case group == kinds[kind].group:
+	case read && group == reader.group:
 		return o.addAs(doc, kind, live)
+	case live:
+		o.ofServedObject(doc)
 	}
 	return nil
 }
@@ -181,11 +195,10 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 		o.drivers = append(o.drivers, doc)
 	case "GPUCluster":
 		o.gpuClusters = append(o.gpuClusters, doc)
+	case site.KindResourceQuota:
+		o.addQuota(doc)
 	case "NodePool":
-		o.cluster.NodeTemplates = append(o.cluster.NodeTemplates, site.NodeTemplate{
-			Name: nameOf(doc), Pos: doc.Pos(), Labels: textMap(doc.At("spec.template.metadata.labels")),
-			StartupTaints: len(doc.At("spec.template.spec.startupTaints").Items()) > 0,
-		})
+		o.addNodePool(doc)
 	case "Application":
 		return o.addApplication(doc)
 	case "ApplicationSet":
@@ -203,7 +216,7 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 // addTyped takes an object with the tree that it was decoded from, which for
 // an object of a live cluster is only a position.
 func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
-	c := &o.cluster
+	c, at := &o.cluster, placed{object, doc.Pos()}
 	workload := func(kind, namespace, name string, template corev1.PodTemplateSpec) {
 		c.Workloads = append(c.Workloads, site.Workload{Kind: kind, Namespace: namespace, Name: name, Pos: doc.Pos(), Template: template})
 	}
@@ -215,11 +228,20 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 			c.UID = string(v.UID)
 		}
 	case *corev1.Pod:
-		c.Pods = append(c.Pods, v)
+		c.Pods, o.placed = append(c.Pods, v), append(o.placed, at)
+		if v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending {
+			c.Pending = append(c.Pending, at.workload())
+		}
+	case *corev1.ResourceQuota:
+		o.quotas = append(o.quotas, site.Quota{
+			Namespace: v.Namespace, Name: v.Name, Pos: doc.Pos(), Spec: v.Spec, Ours: v.Labels[site.LabelManagedBy] == site.ManagedByUs,
+		})
 	case *appsv1.DaemonSet:
 		c.DaemonSets = append(c.DaemonSets, v)
 		if ds := classify(v, doc); ds.role != unrelated {
 			o.daemonSets = append(o.daemonSets, ds)
+		} else {
+			o.placed = append(o.placed, at)
 		}
 	case *appsv1.Deployment:
 		workload("Deployment", v.Namespace, v.Name, v.Spec.Template)
@@ -240,9 +262,9 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 			o.slices = append(o.slices, v)
 		}
 	case *resourcev1.ResourceClaim:
-		c.Claims = append(c.Claims, v)
+		c.Claims, o.placed = append(c.Claims, v), append(o.placed, at)
 	case *resourcev1.ResourceClaimTemplate:
-		c.ClaimTemplates = append(c.ClaimTemplates, v)
+		c.ClaimTemplates, o.placed = append(c.ClaimTemplates, v), append(o.placed, at)
 	}
 }
 

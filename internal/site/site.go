@@ -48,6 +48,13 @@ type Site struct {
 	// Groups are the GPU nodes, like nodes together.
 	Groups []*Group
 
+	// AsFound is set where nothing that is proposed changes the GPU stack of the dump.
+	AsFound bool
+
+	// Submitted are the workloads that the input proposes, in its order.
+	Submitted []Workload
+	Quotas    []Quota
+
 	Cluster Cluster
 }
 
@@ -60,6 +67,10 @@ const (
 	KindClusterPolicy = "ClusterPolicy"
 	KindDeviceClass   = "DeviceClass"
 	KindResourceSlice = "ResourceSlice"
+
+	KindResourceClaim         = "ResourceClaim"
+	KindResourceClaimTemplate = "ResourceClaimTemplate"
+	KindResourceQuota         = "ResourceQuota"
 )
 
 // Holds reports whether the input has every object of that kind, so that what
@@ -75,8 +86,10 @@ type Cluster struct {
 	// Kinds are the kinds that were read whole.
 	Kinds map[string]bool
 
-	Pods           []*corev1.Pod
-	Workloads      []Workload
+	Pods []*corev1.Pod
+	// Workloads are the controllers but for DaemonSets, and Pending the pods that wait for a node.
+	Workloads, Pending []Workload
+
 	Budgets        []*policyv1.PodDisruptionBudget
 	Claims         []*resourcev1.ResourceClaim
 	ClaimTemplates []*resourcev1.ResourceClaimTemplate
@@ -85,18 +98,12 @@ type Cluster struct {
 	NodeTemplates []NodeTemplate
 }
 
-// A Workload is a Deployment, StatefulSet, Job or CronJob.
-type Workload struct {
-	Kind, Namespace, Name string
-	Pos                   diag.Pos
-	Template              corev1.PodTemplateSpec
-}
-
 // A NodeTemplate is a Karpenter NodePool: the labels that new nodes are born with.
 type NodeTemplate struct {
 	Name   string
 	Pos    diag.Pos
 	Labels map[string]string
+	Taints []corev1.Taint
 	// StartupTaints is whether a new node is held back until something lifts a taint.
 	StartupTaints bool
 }

@@ -14,10 +14,10 @@ func SetPoolTaints(n *corev1.Node, taints []corev1.Taint) {
 	earlier := strings.Split(n.Annotations[AnnotationTaints], ",")
 	keys := make([]string, len(taints))
 	for i, t := range taints {
-		keys[i] = taintKey(t)
+		keys[i] = TaintKey(t)
 	}
 	n.Spec.Taints = slices.DeleteFunc(slices.Clone(n.Spec.Taints), func(t corev1.Taint) bool {
-		return slices.Contains(earlier, taintKey(t)) && !slices.Contains(keys, taintKey(t))
+		return slices.Contains(earlier, TaintKey(t)) && !slices.Contains(keys, TaintKey(t))
 	})
 	for _, want := range taints {
 		if i := slices.IndexFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&want) }); i >= 0 {
@@ -33,8 +33,8 @@ func SetPoolTaints(n *corev1.Node, taints []corev1.Taint) {
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, AnnotationTaints, strings.Join(keys, ","))
 }
 
-// taintKey is a taint's entry in AnnotationTaints. Key and effect identify a taint.
-func taintKey(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
+// TaintKey is a taint's entry in AnnotationTaints. Key and effect identify a taint.
+func TaintKey(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
 // IsTransient reports whether a taint comes and goes with a node's condition,
 // its start-up or its removal, and so says nothing of where the node settles.

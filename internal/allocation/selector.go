@@ -1,0 +1,128 @@
+package allocation
+
+import (
+	"context"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/dynamic-resource-allocation/cel"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// Expressions compiles selectors with the scheduler's own CEL environment,
+// which is too costly to set up for a Site that has no DRA node.
+var Expressions = sync.OnceValue(func() *cel.Cache {
+	const entries = 1024
+	return cel.NewCache(entries, cel.Features{EnableConsumableCapacity: true})
+})
+
+// A deviceKind is what the catalogue knows of a DRA device.
+type deviceKind struct {
+	product, capability, profile string
+	cardGB                       int
+}
+
+var (
+	// unpredictable matches a selector that reads what only a real card can tell.
+	unpredictable = regexp.MustCompile(`\b(capacity|uuid|parentUUID|brand|architecture|driverVersion|cudaDriverVersion|addressingMode|resource\.kubernetes\.io)\b`)
+	// memoryTest matches a comparison of the device's memory with a constant.
+	memoryTest = regexp.MustCompile(`device\.capacity\[['"]gpu\.nvidia\.com['"]\]\.memory\s*\.(?:compareTo|isGreaterThan|isLessThan)\(\s*quantity\(['"]([\d.]{1,20}[A-Za-z]{0,2})['"]\)\s*\)`)
+	gigabytes  = regexp.MustCompile(`\dg\.(\d+)gb`)
+)
+
+// Matches reports whether a DRA device will meet all the CEL selectors.
+func (d Device) Matches(selectors []string) site.Truth {
+	all := site.Yes
+	for _, expression := range selectors {
+		all = all.And(d.kind.matches(expression))
+	}
+	return all
+}
+
+// ProfileGB returns the memory in the MIG profile that a name holds, or 0.
+func ProfileGB(name string) int {
+	if match := gigabytes.FindStringSubmatch(name); match != nil {
+		gb, _ := strconv.Atoi(match[1])
+		return gb
+	}
+	return 0
+}
+
+// matches decides a test of memory where it comes out the same for every amount
+// that the device may really have.
+func (k deviceKind) matches(expression string) site.Truth {
+	amounts := k.memories(expression)
+	if len(amounts) == 0 {
+		return k.evaluate(expression, k.device(), expression)
+	}
+	var verdict site.Truth
+	device, rest := k.device(), memoryTest.ReplaceAllString(expression, "")
+	for i, amount := range amounts {
+		device.Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{"memory": {Value: *resource.NewQuantity(amount, resource.BinarySI)}}
+		matches := k.evaluate(expression, device, rest)
+		if i > 0 && matches != verdict {
+			return site.Unknown
+		}
+		verdict = matches
+	}
+	return verdict
+}
+
+// memories returns the amounts at which the expression's tests of memory can
+// turn. Names round memory, and the driver reserves some, so the range is wide.
+func (k deviceKind) memories(expression string) []int64 {
+	gb := int64(k.cardGB)
+	if k.profile != "" {
+		gb = int64(ProfileGB(k.profile))
+	}
+	tests := memoryTest.FindAllStringSubmatch(expression, -1)
+	if gb == 0 || len(tests) == 0 {
+		return nil
+	}
+	least, most := gb*800e6, gb<<30*11/10
+	amounts := []int64{least, most}
+	for _, test := range tests {
+		if q, err := resource.ParseQuantity(test[1]); err == nil && q.Value() >= least && q.Value() <= most {
+			amounts = append(amounts, q.Value()-1, q.Value(), q.Value()+1)
+		}
+	}
+	return amounts
+}
+
+// evaluate runs the expression, of which rest is the part that the device may not have the facts for.
+func (k deviceKind) evaluate(expression string, device cel.Device, rest string) site.Truth {
+	compiled := Expressions().GetOrCompile(expression)
+	if compiled.Error != nil || k.product == "" && strings.Contains(expression, "productName") {
+		return site.Unknown
+	}
+	matches, _, err := compiled.DeviceMatches(context.Background(), device)
+	switch {
+	case err != nil && strings.Contains(err.Error(), "no such key: profile"):
+		return site.No
+	case err != nil, !matches && unpredictable.MatchString(rest):
+		return site.Unknown
+	}
+	return site.TruthOf(matches)
+}
+
+// device returns the attributes that the DRA driver will publish, as far as
+// the catalogue knows them.
+func (k deviceKind) device() cel.Device {
+	attributes := map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{
+		"type":        {StringValue: new("gpu")},
+		"productName": {StringValue: &k.product},
+	}
+	if k.profile != "" {
+		attributes["type"] = resourcev1.DeviceAttribute{StringValue: new("mig")}
+		attributes["profile"] = resourcev1.DeviceAttribute{StringValue: &k.profile}
+	}
+	if k.capability != "" {
+		attributes["cudaComputeCapability"] = resourcev1.DeviceAttribute{VersionValue: new(k.capability + ".0")}
+	}
+	return cel.Device{Driver: site.DRADriverName, Attributes: attributes}
+}

@@ -1,0 +1,111 @@
+package fit
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/klog/v2"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+)
+
+// intricate reports whether there is more to the claims than finding each request devices of its own.
+func intricate(d *demand, asks []ask, g *gpus) bool {
+	return slices.ContainsFunc(d.Claims, func(k claim) bool { return len(k.Constraints) > 0 }) ||
+		slices.ContainsFunc(g.slices, func(s *resourcev1.ResourceSlice) bool { return len(s.Spec.SharedCounters) > 0 }) ||
+		slices.ContainsFunc(asks, func(a ask) bool {
+			all := options(a.DeviceRequest)
+			return len(all) > 1 || all[0].Capacity != nil || all[0].AllocationMode == resourcev1.DeviceAllocationModeAll
+		})
+}
+
+// consultAllocator asks the scheduler's own allocator, which needs real devices.
+func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) outcome {
+	undecided := outcome{unknown: "whether the devices meet the claim's constraints"}
+	if g.slices == nil || c.shared {
+		return undecided
+	}
+	ctx := &budget{Context: klog.NewContext(context.Background(), klog.Logger{}), steps: allocatorSteps}
+	// Without DeviceTaints a device's taints do not count, as a cordon does not.
+	features := structured.Features{AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true}
+	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, c, wholePools(g.slices), allocation.Expressions())
+	if err != nil {
+		return undecided
+	}
+	node := &corev1.Node{}
+	node.Name = *g.slices[0].Spec.NodeName
+	switch result, err := allocator.Allocate(ctx, node, asClaims(d, asks)); {
+	case err != nil:
+		return undecided
+	case result != nil:
+		return outcome{}
+	}
+	return refusal(Unschedulable, "no set of its devices meets the whole claim", func() *change {
+		if !slices.ContainsFunc(d.Claims, func(k claim) bool { return len(k.Constraints) > 0 }) {
+			return nil
+		}
+		return &change{text: "drop the claim's constraints", cost: costDrop, apply: func(d *demand) {
+			for i := range d.Claims {
+				d.Claims[i].Constraints = nil
+			}
+		}}
+	})
+}
+
+// asClaims returns the pod's claims, and one more for each of its extended resources.
+func asClaims(d *demand, asks []ask) []*resourcev1.ResourceClaim {
+	claims := make([]*resourcev1.ResourceClaim, len(d.Claims))
+	for i, k := range d.Claims {
+		claims[i] = &resourcev1.ResourceClaim{Spec: resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Constraints: k.Constraints}}}
+	}
+	for _, a := range asks {
+		if a.resource != "" {
+			a.claim, claims = len(claims), append(claims, &resourcev1.ResourceClaim{})
+		}
+		all, r := options(a.DeviceRequest), resourcev1.DeviceRequest{Name: a.Name}
+		if a.Exactly == nil {
+			r.FirstAvailable = all
+		} else {
+			r.Exactly = a.Exactly.DeepCopy()
+			r.Exactly.AllocationMode, r.Exactly.Count = all[0].AllocationMode, all[0].Count
+		}
+		devices := &claims[a.claim].Spec.Devices
+		devices.Requests = append(devices.Requests, r)
+	}
+	return claims
+}
+
+// wholePools has each pool count the slices that were seen, since the allocator
+// passes over one that is still being published.
+func wholePools(published []*resourcev1.ResourceSlice) []*resourcev1.ResourceSlice {
+	counts := map[string]int64{}
+	for _, s := range published {
+		counts[s.Spec.Pool.Name]++
+	}
+	whole := make([]*resourcev1.ResourceSlice, len(published))
+	for i, s := range published {
+		whole[i] = new(*s)
+		whole[i].Spec.Pool.ResourceSliceCount = counts[s.Spec.Pool.Name]
+	}
+	return whole
+}
+
+// allocatorSteps bounds a search that can take exponential time.
+const allocatorSteps = 5000
+
+// A budget ends after a number of steps and not of seconds, so that the same
+// input gets the same verdict. The allocator asks for Err at each step.
+type budget struct {
+	context.Context
+	steps int
+}
+
+func (b *budget) Err() error {
+	if b.steps--; b.steps < 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}

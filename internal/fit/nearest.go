@@ -1,0 +1,154 @@
+package fit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+)
+
+// A change is one edit to a pod.
+type change struct {
+	// text completes "it would fit if you ...".
+	text string
+	// subject is set where a later change of the same subject takes this one's place.
+	subject string
+	cost    float64
+	apply   func(*demand)
+}
+
+// What changes cost, against each other. Asking for less adds the share that is given up.
+const (
+	costSlip     = 0.1
+	costLess     = 0.5
+	costTolerate = 1.2
+	costOther    = 2
+	costDrop     = 2.2
+)
+
+// The search is for one hint, and so is bounded.
+const (
+	mostChanges = 4
+	mostCells   = 32
+)
+
+// nearest returns the cheapest changes after which some node takes the pod, or
+// "". Each kind of node is asked what it lacks until it takes the changed pod.
+func (c *Cluster) nearest(d *demand) string {
+	t := c.trial(d)
+	view := t.seen()
+	cells := view.candidates(t.placement)
+	if len(cells) < len(view.known)+len(view.open) {
+		cells = append(cells, view.known[:min(len(view.known), mostCells)]...)
+	}
+	best := search{cost: mostChanges * (costDrop + 2)}
+	for _, cell := range cells[:min(len(cells), 2*mostCells)] {
+		for _, s := range cell.roomiest {
+			if found, ok := t.approach(cell, s, best.cost); ok {
+				best = found
+			}
+		}
+	}
+	if best.demand == nil {
+		return ""
+	}
+	// The changed pod is judged like any other, so that the hint is never wrong.
+	v := c.trial(best.demand).run()
+	if !v.Fits {
+		return ""
+	}
+	var texts []string
+	for _, edit := range best.changes {
+		texts = append(texts, edit.text)
+	}
+	where := "in a pool that has no nodes yet"
+	if v.Nodes > 0 {
+		where = diag.Count(v.Nodes, "node")
+	}
+	return strings.Join(texts, ", and ") + " (" + where + ")"
+}
+
+// A search is a demand with the changes that led to it.
+type search struct {
+	*demand
+	changes []*change
+	cost    float64
+}
+
+// approach changes the pod until nodes of that size in the cell take it, for less than limit.
+func (t *trial) approach(cell *cell, s sized, limit float64) (search, bool) {
+	found := search{demand: t.demand}
+	for range mostChanges + 1 {
+		edit := t.reselect(cell)
+		if edit == nil {
+			o := t.on(cell)
+			if !o.refuses() {
+				o = t.within(o, cell.gpus, s.size, t.catalog.fromAllocatable(t.demand, cell.gpus))
+			}
+			if !o.refuses() {
+				return found, len(found.changes) > 0
+			}
+			if o.mend != nil {
+				edit = o.mend()
+			}
+		}
+		if edit == nil || found.cost+edit.cost >= limit {
+			break
+		}
+		if len(found.changes) == 0 {
+			found.demand = found.clone()
+		}
+		found.add(edit)
+		t = t.trial(found.demand)
+	}
+	return found, false
+}
+
+func (s *search) add(edit *change) {
+	edit.apply(s.demand)
+	s.cost += edit.cost
+	earlier := slices.IndexFunc(s.changes, func(c *change) bool { return c.subject != "" && c.subject == edit.subject })
+	if earlier < 0 {
+		s.changes = append(s.changes, edit)
+		return
+	}
+	const instead = " in place of "
+	now, _, _ := strings.Cut(edit.text, instead)
+	_, first, _ := strings.Cut(s.changes[earlier].text, instead)
+	s.changes[earlier].text = now + instead + first
+}
+
+func (d *demand) clone() *demand {
+	c := *d
+	c.Selector, c.Limits = maps.Clone(d.Selector), maps.Clone(d.Limits)
+	c.Tolerations, c.Requests, c.Claims = slices.Clone(d.Tolerations), slices.Clone(d.Requests), slices.Clone(d.Claims)
+	for i := range c.Claims {
+		c.Claims[i].DeviceClaim = *c.Claims[i].DeepCopy()
+	}
+	return &c
+}
+
+func (d *demand) amountOf(resource string) int64 {
+	if i := slices.IndexFunc(d.Requests, func(r request) bool { return r.Name == resource }); i >= 0 {
+		return d.Requests[i].Amount
+	}
+	return 0
+}
+
+// set has the pod ask for that amount of a resource, which may be 0.
+func (d *demand) set(resource string, amount int64) {
+	r := request{Name: resource, Amount: amount, Largest: amount}
+	i, has := slices.BinarySearchFunc(d.Requests, r, func(a, b request) int { return cmp.Compare(a.Name, b.Name) })
+	if has {
+		r.Largest = min(amount, d.Requests[i].Largest)
+		d.Requests = slices.Delete(d.Requests, i, i+1)
+	}
+	if amount > 0 {
+		d.Requests = slices.Insert(d.Requests, i, r)
+	}
+	if limit, limited := d.Limits[resource]; limited {
+		d.Limits[resource] = min(limit, amount)
+	}
+}

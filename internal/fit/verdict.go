@@ -1,0 +1,123 @@
+package fit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+)
+
+// A Verdict says where a pod could run. Like pods share one, so it is not to be changed.
+type Verdict struct {
+	// Fits is also set where only a pool that has no nodes yet could take the pod.
+	Fits bool `json:"fits"`
+	// Nodes is how many nodes could take it.
+	Nodes int `json:"nodes"`
+	// Reasons are why the others could not, the commonest first.
+	Reasons []Reason `json:"reasons"`
+	// Nearest is the least change that makes a refused pod fit, if one was found.
+	Nearest string `json:"nearest,omitempty"`
+	// Warnings are what may go wrong for a pod that fits.
+	Warnings []string `json:"warnings,omitempty"`
+	// Unknown is what the input does not show, and was taken in the pod's favour.
+	Unknown []string `json:"unknown,omitempty"`
+}
+
+// A Reason is the first thing that keeps a pod off some nodes.
+type Reason struct {
+	Message string `json:"message"`
+	// Nodes is 0 for a pool that has none yet.
+	Nodes int   `json:"nodes"`
+	Cause Cause `json:"cause"`
+	// Pos is that of the quota, the rule or the key, where one is the cause.
+	Pos diag.Pos `json:"-"`
+}
+
+// A Cause says who would refuse the pod.
+type Cause string
+
+// The causes, in the order in which a pod meets them.
+const (
+	Invalid       Cause = "invalid"
+	ByRule        Cause = "rule"
+	OverQuota     Cause = "quota"
+	Unschedulable Cause = "scheduler"
+	// NeverStarts is for a pod that gets a node, and not its devices.
+	NeverStarts Cause = "kubelet"
+)
+
+// Why joins the reasons into a clause.
+func (v Verdict) Why() string {
+	parts := make([]string, len(v.Reasons))
+	for i, r := range v.Reasons {
+		if parts[i] = r.Message; r.Nodes > 0 && r.Cause != Invalid {
+			parts[i] += " (" + diag.Count(r.Nodes, "node") + ")"
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+// Explain is Why with the nearest thing that would fit.
+func (v Verdict) Explain() string {
+	if v.Nearest == "" {
+		return v.Why()
+	}
+	return v.Why() + ". It would fit if you " + v.Nearest
+}
+
+// An outcome is what some nodes make of a pod. They take it if there is no Message.
+type outcome struct {
+	Reason
+	// mend returns a change to the pod that lifts the refusal. It may be nil.
+	mend func() *change
+	// unknown is set where they take it only for all that the input shows.
+	unknown string
+	warning string
+}
+
+func refusal(cause Cause, message string, mend func() *change) outcome {
+	return outcome{Reason: Reason{Cause: cause, Message: message}, mend: mend}
+}
+
+func (o outcome) refuses() bool { return o.Message != "" }
+
+// A tally counts nodes by their outcome.
+type tally struct {
+	Verdict
+	// certain is set once a node takes the pod with nothing unknown.
+	certain bool
+	refused map[Reason]int
+}
+
+func (t *tally) add(o outcome, nodes int) {
+	if o.refuses() {
+		t.refused[o.Reason] += nodes
+		return
+	}
+	t.Fits, t.Nodes, t.certain = true, t.Nodes+nodes, t.certain || o.unknown == ""
+	t.Unknown, t.Warnings = noted(t.Unknown, o.unknown), noted(t.Warnings, o.warning)
+}
+
+func noted(notes []string, note string) []string {
+	if note == "" || slices.Contains(notes, note) {
+		return notes
+	}
+	return append(notes, note)
+}
+
+func (t *tally) verdict() Verdict {
+	v := t.Verdict
+	if t.certain {
+		v.Unknown = nil
+	}
+	v.Reasons = []Reason{}
+	for r := range maps.Keys(t.refused) {
+		if r.Nodes = t.refused[r]; r.Nodes > 0 || !v.Fits {
+			v.Reasons = append(v.Reasons, r)
+		}
+	}
+	slices.SortFunc(v.Reasons, func(a, b Reason) int { return cmp.Or(cmp.Compare(b.Nodes, a.Nodes), cmp.Compare(a.Message, b.Message)) })
+	return v
+}

@@ -1,0 +1,89 @@
+package manifest
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// Submitted returns the workloads that the input proposes.
+func (in *Input) Submitted() []site.Workload { return in.loose.submitted }
+
+// Submits reports whether a file that was named has a workload that uses GPUs.
+func (in *Input) Submits() bool {
+	return slices.ContainsFunc(in.loose.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
+}
+
+// Overlay records that a kustomization may change the workloads of a walk.
+func (in *Input) Overlay() {
+	for i := range in.loose.submitted {
+		in.loose.submitted[i].Overlaid = in.Walked
+	}
+}
+
+// Resubmit takes a dump that has no nodes and no GPU stack, such as the output
+// of kubectl get deployments, for workloads that are proposed.
+func (in *Input) Resubmit() {
+	if found := in.dump.workloads(); len(found) > 0 && !in.isSnapshot && len(in.dump.nodes) == 0 && !in.dump.concernsGPUs() {
+		in.loose.submitted = append(in.loose.submitted, found...)
+		in.loose.quotas = append(in.loose.quotas, in.dump.quotas...)
+		in.dump = objects{}
+	}
+}
+
+// Running returns the workloads of the dump that use GPUs: its controllers, and
+// the pods and claims that have none.
+func (in *Input) Running() []site.Workload {
+	owned := map[diag.Pos]bool{}
+	for _, p := range in.dump.placed {
+		pod, isPod := p.object.(*corev1.Pod)
+		_, isClaim := p.object.(*resourcev1.ResourceClaim)
+		owned[p.pos] = isClaim || isPod && (len(pod.OwnerReferences) > 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed)
+	}
+	return slices.DeleteFunc(in.dump.workloads(), func(w site.Workload) bool { return !w.UsesGPUs() || owned[w.Pos] })
+}
+
+// A placed is an object of a dump that the model keeps without its position.
+type placed struct {
+	object runtime.Object
+	pos    diag.Pos
+}
+
+func (o *objects) workloads() []site.Workload {
+	all := slices.Clone(o.cluster.Workloads)
+	for _, p := range o.placed {
+		all = append(all, p.workload())
+	}
+	return all
+}
+
+func (p placed) workload() site.Workload {
+	w := site.Workload{Pos: p.pos}
+	switch v := p.object.(type) {
+	case *corev1.Pod:
+		w.Kind, w.Namespace, w.Name, w.Template.Spec = site.KindPod, v.Namespace, v.Name, v.Spec
+		if v.Status.Phase != "" {
+			w.Template.Spec.NodeName = "" // the scheduler's choice, and not the pod's
+		}
+	case *appsv1.DaemonSet:
+		w.Kind, w.Namespace, w.Name, w.Template = site.KindDaemonSet, v.Namespace, v.Name, v.Spec.Template
+	case *resourcev1.ResourceClaim:
+		w.Kind, w.Namespace, w.Name, w.Claim = site.KindResourceClaim, v.Namespace, v.Name, &v.Spec
+	case *resourcev1.ResourceClaimTemplate:
+		w.Kind, w.Namespace, w.Name, w.Claim = site.KindResourceClaimTemplate, v.Namespace, v.Name, &v.Spec.Spec
+	}
+	return w
+}
+
+// addUse gives the Site what is asked of its GPUs, and the limits on that.
+func (in *Input) addUse(s *site.Site) {
+	s.Submitted = in.loose.submitted
+	lasting := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
+	s.Quotas = lastByName(append(lasting, in.loose.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })
+}
