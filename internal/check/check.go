@@ -114,6 +114,8 @@ type Subject struct {
 	Output *fleet.Output
 	// Passage is nil where nothing is known of the state that the fleet starts from.
 	Passage *Passage
+
+	Use Use
 }
 
 // A Passage is the way from one state to a fleet, under the widened values.

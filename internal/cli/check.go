@@ -46,6 +46,7 @@ most a warning.`,
 	}
 	inputs.add(cmd, engine.Offline)
 	inputs.addEach(cmd)
+	inputs.addUse(cmd)
 	format.add(cmd, "text", "json", "yaml", "sarif", "junit", "github")
 	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the report to `FILE`")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")

@@ -33,6 +33,7 @@ type Cluster struct {
 	given   *manifest.Input
 	subject check.Subject
 	ignore  []string
+	use     Use
 }
 
 func (c *Cluster) readLive(ctx context.Context, options kube.Options) (warnings []string, err error) {
@@ -72,6 +73,9 @@ func (c *Cluster) evaluate() error {
 		c.Observed = allocation.Predict(observed)
 	}
 	c.subject.Allocation, c.subject.Observed = c.Proposed, c.Observed
+	if err := c.prepareUse(); err != nil {
+		return err
+	}
 	if c.Fleet == nil {
 		c.subject.Doubt = in.Doubt
 	}

@@ -38,6 +38,8 @@ type Request struct {
 
 	// Ignore holds rules whose findings are dropped.
 	Ignore []string
+
+	Use Use
 }
 
 // Liveness says when the kubeconfig's cluster is read.
@@ -115,7 +117,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 		return nil, chooseOne(partNames(parts))
 	}
 	for _, p := range parts {
-		c := &Cluster{Name: p.name, given: p.input, ignore: req.Ignore}
+		c := &Cluster{Name: p.name, given: p.input, ignore: req.Ignore, use: req.Use}
 		if p.repo != nil {
 			if c.Fleet, err = p.repo.Cluster(p.name, req.Set...); err != nil {
 				return nil, err
@@ -214,7 +216,7 @@ func (g *given) suits(req Request) error {
 		return diag.Errorf(diag.Pos{File: req.Paths[len(req.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 	case req.Live == Live && dump >= 0:
 		return diag.Errorf(diag.Pos{File: g.files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
-	case g.repo == nil && len(g.nested) == 0 && proposal < 0 && dump < 0 && (req.Live == Offline || len(req.Paths) > 0):
+	case g.repo == nil && len(g.nested) == 0 && proposal < 0 && dump < 0 && !g.judgesWorkloads(req) && (req.Live == Offline || len(req.Paths) > 0):
 		return g.nothingRecognised(req.Paths)
 	}
 	return nil

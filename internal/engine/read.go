@@ -42,8 +42,9 @@ func readPaths(ctx context.Context, req Request) (*given, error) {
 	if err := manifest.Link(g.files, readValues); err != nil {
 		return nil, err
 	}
+	g.settleWorkloads(req.Use)
 	for _, f := range g.files {
-		if f.Used || f.Recognised() {
+		if f.Used || f.Recognised() || len(f.Submitted()) > 0 {
 			g.read++
 		} else {
 			g.passedOver++

@@ -123,4 +123,3 @@ func earlierLabels(s *site.Site) (map[string]map[string]string, error) {
 	}
 	return labels, unreadable
 }
-

@@ -48,6 +48,17 @@ const (
 	NeverStarts Cause = "kubelet"
 )
 
+// Cause returns whose refusal to mend: a rule's or a quota's counts only on nodes
+// that would otherwise take the pod. NeverStarts is given as Unschedulable.
+func (v Verdict) Cause() Cause {
+	for _, cause := range []Cause{Invalid, ByRule, OverQuota} {
+		if slices.ContainsFunc(v.Reasons, func(r Reason) bool { return r.Cause == cause }) {
+			return cause
+		}
+	}
+	return Unschedulable
+}
+
 // Why joins the reasons into a clause.
 func (v Verdict) Why() string {
 	parts := make([]string, len(v.Reasons))
@@ -109,7 +120,7 @@ func noted(notes []string, note string) []string {
 
 func (t *tally) verdict() Verdict {
 	v := t.Verdict
-	if t.certain {
+	if t.certain || !v.Fits {
 		v.Unknown = nil
 	}
 	v.Reasons = []Reason{}

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -20,10 +21,15 @@ func (in *Input) Submits() bool {
 	return slices.ContainsFunc(in.loose.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
 }
 
-// Overlay records that a kustomization may change the workloads of a walk.
-func (in *Input) Overlay() {
+// Settle gives a namespace to the workloads and quotas that state none, and
+// records whether a kustomization may change the workloads of a walk.
+func (in *Input) Settle(namespace string, overlaid bool) {
 	for i := range in.loose.submitted {
-		in.loose.submitted[i].Overlaid = in.Walked
+		w := &in.loose.submitted[i]
+		w.Namespace, w.Overlaid = cmp.Or(w.Namespace, namespace), overlaid && w.Walked
+	}
+	for i := range in.loose.quotas {
+		in.loose.quotas[i].Namespace = cmp.Or(in.loose.quotas[i].Namespace, namespace)
 	}
 }
 
