@@ -27,6 +27,11 @@ var workloadRules = []Rule{{
 	Fix:   "ask for less, or raise the quota",
 	check: refusedBy(fit.OverQuota),
 }, {
+	ID: "workload-refused", Severity: diag.Error,
+	Why:   "OSMO refuses a workflow that breaks one of its pool's rules, and the webhook of gpufleet serve refuses such a pod.",
+	Fix:   "ask for what the rule allows, or name another pool with --pool",
+	check: both(refusedBy(fit.ByRule), rulesNotApplied),
+}, {
 	ID: "workload-at-risk", Severity: diag.Warning,
 	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, and under MPS a container usually gets only one share. Either pod is scheduled first, and fails afterwards.",
 	Fix:   "ask for one GPU, or select the nodes that it is meant for",
@@ -40,8 +45,12 @@ func OfWorkload(f diag.Finding) bool {
 
 // Use is what is asked of a Subject's GPUs.
 type Use struct {
-	// Judge may be nil where there is nothing to judge.
-	Judge *fit.Cluster
+	// Judge is for what is submitted, and Admitted, which has no rules, for the
+	// pods of the dump. Both are nil where there is nothing to judge.
+	Judge, Admitted *fit.Cluster
+	Workflows       []fit.Result
+	// Unruled says why the admission rules could not be applied, if they could not.
+	Unruled error
 
 	judged []judged
 }
@@ -59,14 +68,21 @@ func (s *Subject) workloads() []judged {
 		return s.Use.judged
 	}
 	// A DaemonSet that selects no node is nothing unusual.
-	all := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
-	submitted := len(all)
-	all = append(all, slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })...)
-	for i, r := range s.Use.Judge.JudgeAll(all) {
-		s.Use.judged = append(s.Use.judged, judged{Result: r, workload: &all[i], exists: i >= submitted})
+	submitted := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
+	pending := slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })
+	all := []judged{}
+	for i, r := range s.Use.Judge.JudgeAll(submitted) {
+		all = append(all, judged{Result: r, workload: &submitted[i]})
 	}
-	s.Use.judged = withoutRepeats(s.Use.judged)
-	return s.Use.judged
+	all = withoutRepeats(all)
+	for i, r := range s.Use.Admitted.JudgeAll(pending) {
+		all = append(all, judged{Result: r, workload: &pending[i], exists: true})
+	}
+	for _, r := range s.Use.Workflows {
+		all = append(all, judged{Result: r, workload: &site.Workload{}})
+	}
+	s.Use.judged = all
+	return all
 }
 
 // withoutRepeats leaves out a refused claim whose pod is refused with it.
@@ -76,7 +92,7 @@ func withoutRepeats(all []judged) []judged {
 	for _, j := range all {
 		for _, ref := range j.workload.Template.Spec.ResourceClaims {
 			key := name{j.Namespace, claimName(ref)}
-			used[key] = used[key] || !j.Fits && !j.exists
+			used[key] = used[key] || !j.Fits
 		}
 	}
 	return slices.DeleteFunc(all, func(j judged) bool { return j.workload.Claim != nil && used[name{j.Namespace, j.Name}] })
@@ -111,7 +127,7 @@ func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 			if j.workload.Overlaid {
 				report = report.Citing(diag.Notef(j.Pos, "a kustomization may change it; pipe kustomize build into check to have it judged in full"))
 			}
-			report.Reportf(errorIf(!j.exists && !j.workload.Overlaid), "%s can never run: %s", j, j.Why())
+			report.Reportf(errorIf(!j.exists && !j.workload.Overlaid), "%s %s: %s", j, j.Refusal(), j.Why())
 		}
 	}
 }
@@ -121,5 +137,11 @@ func workloadsAtRisk(s *Subject, report Reporter) {
 		if len(j.Warnings) > 0 {
 			report.At(j.Pos).Warnf("%s %s", j, strings.Join(j.Warnings, ", and "))
 		}
+	}
+}
+
+func rulesNotApplied(s *Subject, report Reporter) {
+	if all := s.workloads(); s.Use.Unruled != nil && len(all) > 0 {
+		report.At(all[0].Pos).Fixf("name a pool with --pool, or mend the rules").Warnf("the workloads were judged without the admission rules: %v", s.Use.Unruled)
 	}
 }

@@ -1,17 +1,15 @@
 package cli
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 )
 
 // TestSharedCases runs the acceptance cases, which hold other people's files and
-// so are kept outside the repository. Those about whether a workload fits are
-// not check's to pass.
+// so are kept outside the repository.
 func TestSharedCases(t *testing.T) {
 	shared := os.Getenv("GPUFLEET_SHARED")
 	if shared == "" {
@@ -21,17 +19,10 @@ func TestSharedCases(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cases := filepath.Join(shared, "cases")
-	out, err := exec.Command("python3", filepath.Join(cases, "run"), binary, "check", "wild").CombinedOutput()
-	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
-	if summary := lines[len(lines)-1]; !strings.Contains(summary, " passed, ") || strings.HasPrefix(summary, "0 ") {
-		t.Fatalf("the cases did not run: %v\n%s", err, out)
-	}
-	for _, line := range lines[:len(lines)-1] {
-		var c struct{ Kind, Expect string }
-		data, _ := os.ReadFile(filepath.Join(cases, "check", strings.TrimPrefix(line, "FAIL "), "case.json"))
-		if json.Unmarshal(data, &c) != nil || c.Kind != "workload" || c.Expect == "pass" {
-			t.Error(line)
-		}
+	// The race detector would otherwise wait a second at the end of every case.
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	out, err := exec.Command("python3", filepath.Join(shared, "cases", "run"), binary).CombinedOutput()
+	if err != nil || !regexp.MustCompile(`(?m)^[1-9]\d* passed, 0 failed$`).Match(out) {
+		t.Fatalf("%v\n%s", err, out)
 	}
 }

@@ -71,6 +71,8 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
 func (f *inputFlags) addUse(cmd *cobra.Command) {
 	flags, use := cmd.Flags(), &f.request.Use
 	flags.StringVarP(&use.Namespace, "namespace", "n", "", "the `NAME` of the namespace for workloads that state none")
+	flags.StringArrayVar(&use.Rules, "rules", nil, "a `FILE` of OSMO's admission rules, in place of the fleet's; may be repeated")
+	flags.StringVar(&use.Pool, "pool", "", "the `NAME` of the pool whose admission rules apply")
 }
 
 // warnOfSetUp stops where the fleet was not read as it was meant. Other errors

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/input"
@@ -44,7 +45,7 @@ func readPaths(ctx context.Context, req Request) (*given, error) {
 	}
 	g.settleWorkloads(req.Use)
 	for _, f := range g.files {
-		if f.Used || f.Recognised() || len(f.Submitted()) > 0 {
+		if f.Used || f.Recognised() || len(f.Submitted())+len(f.Workflows) > 0 {
 			g.read++
 		} else {
 			g.passedOver++
@@ -183,11 +184,32 @@ func (g *given) addFile(path string, walked bool) error {
 
 func (g *given) addStream(name string, r io.Reader, walked bool) error {
 	in := &manifest.Input{Walked: walked}
-	if err := readDocuments(in, name, r); err != nil {
+	if err := readStream(in, name, r); err != nil {
 		return err
 	}
 	g.files = append(g.files, &manifest.File{Path: name, Input: in})
 	return nil
+}
+
+// longestWorkflow is more than a workflow has, and little to read ahead in a dump.
+const longestWorkflow = 1 << 20
+
+// readStream tells a workflow by its bytes, because one that is a template is not yet YAML.
+func readStream(in *manifest.Input, name string, r io.Reader) error {
+	head, err := io.ReadAll(io.LimitReader(r, longestWorkflow))
+	if err != nil {
+		return &diag.InputError{Pos: diag.Pos{File: name}, Err: err}
+	}
+	if len(head) < longestWorkflow {
+		if text, err := input.Text(head); err == nil && admission.IsWorkflow(text) {
+			w, err := admission.ReadWorkflow(name, text, nil)
+			if err == nil {
+				in.Workflows = append(in.Workflows, w)
+			}
+			return err
+		}
+	}
+	return readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
 }
 
 func readDocuments(in *manifest.Input, name string, r io.Reader) error {

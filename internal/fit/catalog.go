@@ -105,6 +105,8 @@ func (c *catalog) classesOf(resource string) []string {
 	return c.served[resource]
 }
 
+func implicitResource(class string) string { return resourcev1.ResourceDeviceClassPrefix + class }
+
 // isGPU reports whether a node's advertiser decides that it has the resource, and not its allocatable.
 func (c *catalog) isGPU(r request) bool {
 	return site.IsPluginResource(r.Name) || len(c.classesOf(r.Name)) > 0

@@ -27,6 +27,9 @@ type demand struct {
 	// Runtime is the warning for a node without GPUs, if the pod may get NVIDIA's runtime there.
 	Runtime string
 
+	// Podless is set for a claim that is judged by itself.
+	Podless bool
+
 	// Quotas are the indices of those that cover the pod, and Limits count only there.
 	Quotas []int
 	Limits map[string]int64
@@ -43,7 +46,7 @@ type request struct {
 func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []claim) *demand {
 	d := &demand{
 		NodeName: spec.NodeName, Selector: spec.NodeSelector, Tolerations: slices.Clip(spec.Tolerations),
-		Claims: claims, Quotas: c.quotasOver(namespace, spec),
+		Podless: len(spec.Containers) == 0 && len(claims) > 0, Claims: claims, Quotas: c.quotasOver(namespace, spec),
 	}
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		d.Affinity = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution

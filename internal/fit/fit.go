@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
 
+	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/site"
 )
@@ -22,6 +23,8 @@ type Cluster struct {
 	claims  Claims
 	// partial is set where there may be nodes without GPUs that the input does not show.
 	partial bool
+	// gate is nil where no admission rules apply.
+	gate *admission.Gate
 	// otherwise is another state of the same cluster, in which a pod may fit instead.
 	otherwise *Cluster
 
@@ -86,9 +89,10 @@ func (c *Cluster) decide(d *demand) Verdict {
 			return c.refuse(Reason{Cause: Invalid, Message: fault})
 		}
 	}
-	v := c.trial(d).run()
+	t := c.trial(d)
+	v := t.run()
 	if !v.Fits {
-		v.Nearest = c.nearest(d)
+		v.Nearest = t.nearest()
 	}
 	return v
 }

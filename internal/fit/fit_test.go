@@ -79,7 +79,7 @@ func TestClaims(t *testing.T) {
 		{"a class that nobody offers", exactly("quarter", 1), "", 0, "no devices of class quarter (5 nodes)"},
 		{"a class that does not exist", exactly("gone", 1), "", 0, "no DeviceClass gone (5 nodes)"},
 		{"another driver's class is unknown", exactly("nic", 9), "", 5, ""},
-		{"a selector on the real card is unknown", exactly("roomy", 1), "", 5, ""},
+		{"a class by memory", exactly("roomy", 4), "", 1, ""},
 	} {
 		for kind, field := range map[string]string{"ResourceClaim": "resourceClaimName", "ResourceClaimTemplate": "resourceClaimTemplateName"} {
 			t.Run(c.name+"/"+kind, func(t *testing.T) {

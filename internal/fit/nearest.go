@@ -36,8 +36,7 @@ const (
 
 // nearest returns the cheapest changes after which some node takes the pod, or
 // "". Each kind of node is asked what it lacks until it takes the changed pod.
-func (c *Cluster) nearest(d *demand) string {
-	t := c.trial(d)
+func (t *trial) nearest() string {
 	view := t.seen()
 	cells := view.candidates(t.placement)
 	if len(cells) < len(view.known)+len(view.open) {
@@ -55,7 +54,7 @@ func (c *Cluster) nearest(d *demand) string {
 		return ""
 	}
 	// The changed pod is judged like any other, so that the hint is never wrong.
-	v := c.trial(best.demand).run()
+	v := t.trial(best.demand).run()
 	if !v.Fits {
 		return ""
 	}
@@ -85,7 +84,7 @@ func (t *trial) approach(cell *cell, s sized, limit float64) (search, bool) {
 		if edit == nil {
 			o := t.on(cell)
 			if !o.refuses() {
-				o = t.within(o, cell.gpus, s.size, t.catalog.fromAllocatable(t.demand, cell.gpus))
+				o = t.within(o, cell.gpus, s, t.catalog.fromAllocatable(t.demand, cell.gpus))
 			}
 			if !o.refuses() {
 				return found, len(found.changes) > 0

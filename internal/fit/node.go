@@ -38,14 +38,17 @@ type group struct {
 
 func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 	var nodes, unseen []*node
-	groups := map[*allocation.Node]*group{}
+	groups := map[string]*group{}
 	for _, n := range a.Nodes {
-		groups[n] = &group{Node: n, labels: a.AllocationLabels(n), asFound: c.AsFound}
-		unseen = append(unseen, c.unseenNodes(groups[n])...)
+		g := &group{Node: n, labels: a.AllocationLabels(n), asFound: c.AsFound}
+		for _, name := range n.Names {
+			groups[name] = g
+		}
+		unseen = append(unseen, c.unseenNodes(g)...)
 	}
 	sizes, exact := sizes{}, classesNameCards(c.DeviceClasses)
 	for _, seen := range c.Nodes {
-		n := &node{name: seen.Name, seen: seen, group: groups[a.Node(seen.Name)], size: sizes.of(seen.Status.Allocatable)}
+		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(seen.Status.Allocatable)}
 		n.changing, n.taints = c.Fleet == nil && changing(seen, n.group), lasting(seen.Spec.Taints)
 		switch {
 		case n.changing:
@@ -59,13 +62,7 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 		}
 		nodes = append(nodes, n)
 	}
-	nodes = append(nodes, unseen...)
-	// Under a fleet, its pools stand for the templates.
-	if c.Fleet == nil {
-		for _, t := range c.Cluster.NodeTemplates {
-			nodes = append(nodes, &node{born: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)})
-		}
-	}
+	nodes = slices.Concat(nodes, unseen, c.autoscaledNodes())
 	for _, n := range nodes {
 		for _, t := range n.taints {
 			n.shape += fmt.Sprintf(" %q", t.ToString())
@@ -90,6 +87,19 @@ func (c *catalog) unseenNodes(g *group) []*node {
 	nodes := make([]*node, len(names))
 	for i, name := range names {
 		nodes[i] = &node{name: name, group: g, shape: fmt.Sprintf("%p", g), gpus: devices, taints: lasting(g.Taints)}
+	}
+	return nodes
+}
+
+// autoscaledNodes returns one for each template. Under a fleet only its pools bring GPUs.
+func (c *catalog) autoscaledNodes() []*node {
+	var nodes []*node
+	for _, t := range c.Cluster.NodeTemplates {
+		n := &node{born: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)}
+		if c.Fleet != nil {
+			n.gpus = &gpus{complete: true}
+		}
+		nodes = append(nodes, n)
 	}
 	return nodes
 }

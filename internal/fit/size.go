@@ -17,6 +17,8 @@ type size struct{ amounts map[string]int64 }
 // sized is the nodes of a cell that have one size.
 type sized struct {
 	*size
+	// shape is theirs to the admission rules.
+	shape int
 	nodes int
 }
 
@@ -116,7 +118,8 @@ func smallestOf(all []sized) *size {
 
 // roomiestOf returns the few sizes that have the most of some resource.
 func roomiestOf(all []sized) []sized {
-	if len(all) == 1 {
+	// The rules may take what is smaller, so a few are all tried.
+	if len(all) <= 4 {
 		return all
 	}
 	most := map[string]int{}

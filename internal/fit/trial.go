@@ -3,6 +3,7 @@ package fit
 import (
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -11,10 +12,13 @@ type trial struct {
 	*Cluster
 	*demand
 	placement site.Placement
+	// ruling is nil without admission rules. lessened has those on the pod with fewer GPUs.
+	ruling   *admission.Ruling
+	lessened [mostTries + 1]*admission.Ruling
 }
 
 func (c *Cluster) trial(d *demand) *trial {
-	return &trial{Cluster: c, demand: d, placement: d.placement()}
+	return &trial{Cluster: c, demand: d, placement: d.placement(), ruling: c.rule(d)}
 }
 
 // seen returns the cluster as the pod sees it.
@@ -28,6 +32,9 @@ func (t *trial) seen() *view {
 
 func (t *trial) run() Verdict {
 	counted, view := tally{refused: map[Reason]int{}}, t.seen()
+	if t.ruling != nil && t.ruling.Refusal() != "" {
+		return t.refuse(Reason{Cause: ByRule, Message: t.ruling.Refusal()})
+	}
 	unselected := view.nodes
 	for _, cell := range view.candidates(t.placement) {
 		if selects := t.placement.Selects(cell.label); selects != site.No {
@@ -46,7 +53,13 @@ func (t *trial) run() Verdict {
 	case unselected > 0 || !counted.Fits && len(counted.refused) == 0:
 		counted.add(refusal(Unschedulable, t.mismatch(), nil), unselected)
 	}
-	return counted.verdict()
+	v := counted.verdict()
+	if t.ruling != nil && v.Fits {
+		for _, fault := range t.ruling.Undecided() {
+			v.Unknown = append(v.Unknown, "what a rule says: "+fault)
+		}
+	}
+	return v
 }
 
 // count adds the nodes of a cell that the pod selects.
@@ -60,29 +73,38 @@ func (t *trial) count(cell *cell, selects site.Truth, counted *tally) {
 		o.unknown = "whether the nodes have the labels that it selects"
 	}
 	needs := t.catalog.fromAllocatable(t.demand, cell.gpus)
-	if cell.smallest != nil && cell.smallest.lacks(needs) < 0 {
-		counted.add(t.within(o, cell.gpus, cell.smallest, needs), cell.nodes)
+	if t.ruling == nil && cell.smallest != nil && cell.smallest.lacks(needs) < 0 {
+		counted.add(t.within(o, cell.gpus, sized{size: cell.smallest}, needs), cell.nodes)
 		return
 	}
-	// Nodes of one make differ by a few bytes of memory, so there can be as many sizes as nodes.
-	type shortage struct {
-		request       int
+	for _, s := range t.folded(cell.sizes, needs) {
+		counted.add(t.within(o, cell.gpus, s, needs), s.nodes)
+	}
+}
+
+// folded joins the sizes that would have one outcome. Nodes of one make differ
+// by a few bytes of memory, so there can be as many sizes as nodes.
+func (t *trial) folded(sizes []sized, needs []request) []sized {
+	type fate struct {
+		lacks, shape  int
 		none, unknown bool
 	}
-	var kinds []shortage
 	var alike []sized
-	for _, s := range cell.sizes {
-		kind := shortage{request: s.lacks(needs), unknown: s.size == nil}
-		kind.none = kind.request >= 0 && s.amounts[needs[kind.request].Name] == 0
-		if i := slices.Index(kinds, kind); i >= 0 {
+	index := map[fate]int{}
+	for _, s := range sizes {
+		f := fate{lacks: s.lacks(needs), unknown: s.size == nil}
+		if f.lacks >= 0 {
+			f.none = s.amounts[needs[f.lacks].Name] == 0
+		} else {
+			f.shape = s.shape
+		}
+		if i, seen := index[f]; seen {
 			alike[i].nodes += s.nodes
 		} else {
-			kinds, alike = append(kinds, kind), append(alike, s)
+			index[f], alike = len(alike), append(alike, s)
 		}
 	}
-	for _, s := range alike {
-		counted.add(t.within(o, cell.gpus, s.size, needs), s.nodes)
-	}
+	return alike
 }
 
 // on judges what the nodes of a cell have in common.
@@ -98,15 +120,18 @@ func (t *trial) on(cell *cell) outcome {
 }
 
 // within goes on from the outcome of a cell to that of its nodes of one size.
-// The quota comes last, so that it is blamed only where nothing else is wrong.
-func (t *trial) within(o outcome, g *gpus, s *size, needs []request) outcome {
+// Rules and quotas come last, so that they are blamed only where nothing else is wrong.
+func (t *trial) within(o outcome, g *gpus, s sized, needs []request) outcome {
 	if i := s.lacks(needs); i >= 0 {
 		return s.shortOf(needs[i], g)
+	}
+	if ruled := t.ruledOut(s.shape); ruled.refuses() {
+		return ruled
 	}
 	if over := t.overQuota(g); over.refuses() {
 		return over
 	}
-	if s == nil && len(needs) > 0 && o.unknown == "" {
+	if s.size == nil && len(needs) > 0 && o.unknown == "" {
 		o.unknown = "the " + needs[0].Name + " of nodes that were not given"
 	}
 	return o

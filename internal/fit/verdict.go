@@ -17,6 +17,8 @@ type Verdict struct {
 	Nodes int `json:"nodes"`
 	// Reasons are why the others could not, the commonest first.
 	Reasons []Reason `json:"reasons"`
+	// Task is the task of a workflow that is refused.
+	Task string `json:"task,omitempty"`
 	// Nearest is the least change that makes a refused pod fit, if one was found.
 	Nearest string `json:"nearest,omitempty"`
 	// Warnings are what may go wrong for a pod that fits.
@@ -57,6 +59,14 @@ func (v Verdict) Cause() Cause {
 		}
 	}
 	return Unschedulable
+}
+
+// Refusal completes "the workload ...", for one that does not fit.
+func (v Verdict) Refusal() string {
+	if v.Task != "" {
+		return "can never run its task " + v.Task
+	}
+	return "can never run"
 }
 
 // Why joins the reasons into a clause.

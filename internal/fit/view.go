@@ -38,40 +38,43 @@ func (c *Cluster) view(keys []string) *view {
 	if v, kept := c.views.Get(name); kept {
 		return v.(*view)
 	}
-	v := newView(c.nodes, keys)
+	v := c.newView(keys)
 	c.views.Add(name, v)
 	return v
 }
 
-func newView(nodes []*node, keys []string) *view {
+func (c *Cluster) newView(keys []string) *view {
 	v := &view{byLabel: map[label][]*cell{}}
 	type place struct {
 		*cell
 		sized
 	}
 	cells, places := map[string]*cell{}, map[place]int{}
-	for _, n := range nodes {
+	for i, n := range c.nodes {
 		name := []byte(n.shape)
 		for _, key := range keys {
 			value, has := n.label(key)
 			name = fmt.Appendf(name, " %d%q", has, value)
 		}
-		c := cells[string(name)]
-		if c == nil {
-			c = v.addCell(n, keys)
-			cells[string(name)] = c
+		like := cells[string(name)]
+		if like == nil {
+			like = v.addCell(n, keys)
+			cells[string(name)] = like
 		}
 		count := min(len(n.name), 1)
-		at := place{c, sized{size: n.size}}
-		if _, has := places[at]; !has {
-			places[at], c.sizes = len(c.sizes), append(c.sizes, at.sized)
+		at := place{like, sized{size: n.size}}
+		if c.gate != nil {
+			at.shape = c.gate.Shape(i)
 		}
-		c.sizes[places[at]].nodes += count
-		c.nodes += count
+		if _, has := places[at]; !has {
+			places[at], like.sizes = len(like.sizes), append(like.sizes, at.sized)
+		}
+		like.sizes[places[at]].nodes += count
+		like.nodes += count
 		v.nodes += count
 	}
-	for _, c := range cells {
-		c.smallest, c.roomiest = smallestOf(c.sizes), roomiestOf(c.sizes)
+	for _, like := range cells {
+		like.smallest, like.roomiest = smallestOf(like.sizes), roomiestOf(like.sizes)
 	}
 	return v
 }

@@ -50,8 +50,11 @@ func (c *Cluster) judgeWorkload(w *site.Workload) Verdict {
 		return c.refuse(Reason{Cause: Invalid, Message: w.Faults[0].Message, Pos: w.Faults[0].Pos})
 	case w.Claim != nil:
 		// Taints are for the pod that uses it to tolerate.
-		anywhere := &corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}
-		return c.judge(w.Namespace, anywhere, []claim{{DeviceClaim: w.Claim.Devices}})
+		return c.judge(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
 	}
 	return c.Judge(w.Namespace, &w.Template.Spec)
+}
+
+func anyTaint() []corev1.Toleration {
+	return []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 }

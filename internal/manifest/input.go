@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/snapshot"
@@ -29,6 +30,10 @@ type Input struct {
 	isSnapshot   bool
 	// Redacted is set where objects came from a snapshot, which holds no credentials.
 	Redacted bool
+
+	// Workflows are OSMO's, and Rules the documents that hold its admission rules.
+	Workflows []*admission.Workflow
+	Rules     []*values.Value
 
 	// dump is what exists, and loose what is proposed.
 	dump, loose objects
@@ -63,6 +68,9 @@ func (in *Input) Add(doc *values.Value) error {
 		return in.addList(doc.Get("items").Items(), kind)
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), "gpufleet.dev/"):
 		return in.addDeclaration(doc)
+	case (kind == "" && doc.Get("gpu") == nil || kind == site.KindConfigMap) && admission.Holds(doc):
+		in.Rules = append(in.Rules, doc)
+		return nil
 	case doc.Get("apiVersion") == nil && kind == "":
 		in.loose.addBare(doc, in.Walked)
 		return nil
@@ -168,6 +176,7 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 func (in *Input) Append(other *Input) {
 	in.doubt(other.Doubt)
 	in.Redacted = in.Redacted || other.Redacted
+	in.Workflows, in.Rules = append(in.Workflows, other.Workflows...), append(in.Rules, other.Rules...)
 	in.dump.append(&other.dump)
 	in.loose.append(&other.loose)
 	in.Measurements, in.isSnapshot = in.Measurements.With(other.Measurements), in.isSnapshot || other.isSnapshot
@@ -229,6 +238,9 @@ func (in *Input) Subjects() []string {
 	}
 	for _, driver := range in.loose.drivers {
 		subjects = append(subjects, "NVIDIADriver "+nameOf(driver))
+	}
+	if len(in.Rules) > 0 {
+		subjects = append(subjects, "admission rules")
 	}
 	if len(in.loose.policies) > 0 {
 		subjects = append(subjects, string(site.OperatorChart))

@@ -16,9 +16,11 @@ import (
 // Submitted returns the workloads that the input proposes.
 func (in *Input) Submitted() []site.Workload { return in.loose.submitted }
 
-// Submits reports whether a file that was named has a workload that uses GPUs.
+// Submits reports whether the input has admission rules, or a file that was
+// named has a workflow or a workload that uses GPUs.
 func (in *Input) Submits() bool {
-	return slices.ContainsFunc(in.loose.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
+	return len(in.Rules) > 0 || !in.Walked && len(in.Workflows) > 0 ||
+		slices.ContainsFunc(in.loose.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
 }
 
 // Settle gives a namespace to the workloads and quotas that state none, and

@@ -39,7 +39,7 @@ func Fit(w io.Writer, style Style, report fit.Report, verbose bool) error {
 func (p *page) verdict(v fit.Verdict) string {
 	switch {
 	case !v.Fits:
-		return p.Paint(Red, "can never run")
+		return p.Paint(Red, Safe(v.Refusal()))
 	case v.Nodes == 0:
 		return p.Paint(Green, "fits") + ", though on no node that is known yet"
 	}
