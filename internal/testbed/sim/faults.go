@@ -57,6 +57,9 @@ type Faults struct {
 	// NoMPSBinary makes the MPS control daemon look Ready and never answer.
 	NoMPSBinary bool
 
+	// CUDAFails makes the CUDA sample exit with an error, and CUDAHangs keeps it running.
+	CUDAFails, CUDAHangs bool
+
 	// NotReady stops the kubelet. Running containers carry on.
 	NotReady bool
 	// PodsLinger keeps deleted pods, other than those of DaemonSets, terminating.

@@ -21,7 +21,8 @@ type pod struct {
 	stopped  bool
 	program  program // nil until the pod starts
 	health   health
-	files    lagged[map[string]string] // of the program's ConfigMap volume
+	exit     *corev1.ContainerStateTerminated // of a program that has ended by itself
+	files    lagged[map[string]string]        // of the program's ConfigMap volume
 }
 
 // health says why a pod is not Ready. The zero value is Ready.

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +24,8 @@ type operator struct {
 	loop *loop
 	// labelled is what the operator tracks of the cluster, as of its last labelling.
 	labelled map[types.UID]string
+	// runtimeClass is the last that it made, with the UID of its ClusterPolicy.
+	runtimeClass string
 }
 
 func (o *operator) sync(ctx context.Context) error {
@@ -33,7 +37,7 @@ func (o *operator) sync(ctx context.Context) error {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(policies[0].Object, &p); err != nil {
 		return fmt.Errorf("reading the ClusterPolicy: %w", err)
 	}
-	errs := []error{o.labelNodes(ctx, &p), o.publishLayouts(ctx, &p)}
+	errs := []error{o.labelNodes(ctx, &p), o.publishLayouts(ctx, &p), o.makeRuntimeClass(ctx, &p)}
 	wanted, state := map[types.NamespacedName]bool{}, "ready"
 	for _, operand := range p.Spec.operands() {
 		wanted[types.NamespacedName{Namespace: p.namespace(), Name: operand.app}] = true
@@ -89,6 +93,21 @@ func (o *operator) publishLayouts(ctx context.Context, p *policy) error {
 		Data:       map[string]string{"config.yaml": nvidia.DefaultLayouts()},
 	}, metav1.CreateOptions{})
 	return ignoreStale(err)
+}
+
+// makeRuntimeClass does so once, and leaves it to a test to delete or replace it.
+func (o *operator) makeRuntimeClass(ctx context.Context, p *policy) error {
+	name := cmp.Or(p.Spec.Operator.RuntimeClass, "nvidia")
+	made := name + " " + string(p.Metadata.UID)
+	if p.Spec.CDI.NRI || o.runtimeClass == made {
+		return nil
+	}
+	class := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: p.owner()}, Handler: name}
+	_, err := o.sim.client.NodeV1().RuntimeClasses().Create(ctx, class, metav1.CreateOptions{})
+	if err = ignoreStale(err); err == nil {
+		o.runtimeClass = made
+	}
+	return err
 }
 
 func (o *operator) report(ctx context.Context, p *policy, state string) error {

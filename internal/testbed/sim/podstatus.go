@@ -41,12 +41,14 @@ func (m *machine) reportPod(ctx context.Context, p *pod) error {
 }
 
 func (p *pod) describe(status *corev1.PodStatus) {
-	ready := p.program != nil && p.health == health{}
+	ready := p.program != nil && p.exit == nil && p.health == health{}
 	switch {
 	case p.rejected != nil:
 		status.Phase, status.Reason, status.Message = corev1.PodFailed, "UnexpectedAdmissionError", p.rejected.Error()
 		return
-	case p.stopped:
+	case p.exit != nil && p.exit.ExitCode != 0:
+		status.Phase = corev1.PodFailed
+	case p.exit != nil || p.stopped:
 		status.Phase = corev1.PodSucceeded
 	case ready || p.health.started:
 		status.Phase = corev1.PodRunning
@@ -64,6 +66,8 @@ func (p *pod) describe(status *corev1.PodStatus) {
 		switch {
 		case ready:
 			state.Running = &corev1.ContainerStateRunning{StartedAt: *status.StartTime}
+		case p.exit != nil:
+			state.Terminated = p.exit
 		case p.stopped:
 			state.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed"}
 		default:

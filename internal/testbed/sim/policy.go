@@ -31,6 +31,12 @@ type policy struct {
 }
 
 type policySpec struct {
+	Operator struct {
+		RuntimeClass string `json:"runtimeClass"`
+	} `json:"operator"`
+	CDI struct {
+		NRI bool `json:"nriPluginEnabled"`
+	} `json:"cdi"`
 	DaemonSets struct {
 		Labels         map[string]string   `json:"labels"`
 		Annotations    map[string]string   `json:"annotations"`

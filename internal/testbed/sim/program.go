@@ -24,6 +24,7 @@ const (
 	containerDriver    = "nvidia-driver-ctr"
 	containerSidecar   = "config-manager"
 	containerDRA       = "gpus"
+	containerSample    = "cuda-sample"
 
 	containerPluginValidation = "plugin-validation"
 )
@@ -46,6 +47,8 @@ func programOf(p *corev1.Pod) program {
 			return driver{}
 		case containerDRA:
 			return &draPlugin{root: env["NVIDIA_DRIVER_ROOT"]}
+		case containerSample:
+			return cudaSample{container}
 		}
 	}
 	return workload{}

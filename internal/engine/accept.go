@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpufleet.dev/gpufleet/internal/accept"
+	"gpufleet.dev/gpufleet/internal/evidence"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// An Acceptance is a live cluster that has been checked, with the Jobs still to run.
+type Acceptance struct {
+	// Record has the checks, and gains a result for each probe.
+	Record *evidence.Record
+
+	cluster *Cluster
+	probes  []accept.Probe
+	// differs is set where the cluster is not what the fleet says.
+	differs bool
+}
+
+// Accept checks a cluster that was read live against its fleet, and against a
+// baseline unless that is nil. It writes nothing.
+func (c *Cluster) Accept(ctx context.Context, options accept.Options, baseline *accept.State) (*Acceptance, error) {
+	observed := c.Observed.Site
+	if err := c.readWhole(observed); err != nil {
+		return nil, err
+	}
+	probes, err := accept.Probes(c.Fleet, observed, options)
+	if err != nil {
+		return nil, err
+	}
+	if len(probes) == 0 {
+		return nil, fmt.Errorf("cluster %s offers no class, so there is nothing to accept", c.Name)
+	}
+	plan, err := c.Plan(rollout.PlanOptions{})
+	if err != nil {
+		return nil, err
+	}
+	namespaces := accept.Namespaces(observed)
+	if baseline != nil {
+		namespaces = accept.Namespaces(baseline.Site)
+	}
+	identities, err := c.Connection.Identities(ctx, namespaces)
+	if err != nil {
+		return nil, err
+	}
+	record := &evidence.Record{
+		Format: evidence.Format, Configuration: evidence.ConfigurationOf(c.Fleet), ClusterUID: observed.Cluster.UID,
+		Versions: accept.Versions(observed), Ignored: slices.Compact(slices.Sorted(slices.Values(c.ignore))),
+		Checks: accept.Subject{Fleet: c.Fleet, Observed: c.Observed, Proposed: c.Proposed, Findings: c.Findings, Plan: plan, Identities: identities}.Checks(),
+	}
+	a := &Acceptance{Record: record, cluster: c, probes: probes, differs: record.Conclude() == evidence.SomeFailed}
+	if baseline != nil {
+		record.Checks = append(record.Checks, accept.State{Site: observed, Identities: identities}.Since(*baseline)...)
+	}
+	return a, nil
+}
+
+// readWhole refuses a reading with a gap, in which a busy device would look free and a fault absent.
+func (c *Cluster) readWhole(s *site.Site) error {
+	kinds := []string{accept.KindNamespace, site.KindNode, site.KindPod, site.KindDaemonSet, site.KindConfigMap, site.KindClusterPolicy}
+	if slices.ContainsFunc(c.Fleet.Pools, func(p *fleet.Pool) bool { return p.Advertiser == site.DRA }) {
+		kinds = append(kinds, site.KindDeviceClass, site.KindResourceSlice, "ResourceClaim")
+	}
+	if unread := slices.DeleteFunc(kinds, s.Holds); len(unread) > 0 {
+		return fmt.Errorf("accept could not read every %s; deploy/rbac.yaml and deploy/accept.yaml grant what it needs", strings.Join(unread, ", "))
+	}
+	return nil
+}
+
+// Progress is told how a run goes.
+type Progress struct {
+	// Opening is given the name of the namespace and the PriorityClass.
+	Opening  func(name string)
+	Starting func(accept.Probe)
+	Warning  func(string)
+}
+
+// Run tries each probe in turn, and removes what it has made, also when ctx has
+// ended. The Record is finished if it has an Outcome, which an error in removing leaves it.
+func (a *Acceptance) Run(ctx context.Context, progress Progress) error {
+	t := &trial{cluster: a.cluster, seen: a.cluster.Observed.Site, progress: progress}
+	var err error
+	for _, p := range a.probes {
+		result := p.Result(accept.NotTested("the cluster is not as the fleet says"))
+		if !a.differs {
+			if result, err = t.try(ctx, p); err != nil {
+				break
+			}
+		}
+		a.Record.Results = append(a.Record.Results, result)
+	}
+	if err == nil {
+		a.Record.Time, a.Record.Outcome = time.Now().UTC().Truncate(time.Second), a.Record.Conclude()
+	} else if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return errors.Join(err, t.close(ctx))
+}

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gpufleet.dev/gpufleet/internal/accept"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// ReadBaseline reads snapshots or dumps of one cluster: files, or cm://namespace/name.
+func ReadBaseline(ctx context.Context, paths []string, options kube.Options) (*accept.State, error) {
+	all, identities := &manifest.Input{}, accept.Identities{}
+	for _, path := range paths {
+		r, err := openBaseline(ctx, path, options)
+		if err != nil {
+			return nil, err
+		}
+		in, known := &manifest.Input{}, len(identities)
+		if err := errors.Join(readIdentified(in, identities, path, r), r.Close()); err != nil {
+			return nil, err
+		}
+		if !in.HasDump() && len(identities) == known {
+			return nil, diag.Errorf(diag.Pos{File: path}, "nothing in it is recognised as a dump of a cluster or a snapshot")
+		}
+		all.Append(in.Dump())
+	}
+	_, s := all.Sites("")
+	return &accept.State{Site: s, Identities: identities}, nil
+}
+
+func openBaseline(ctx context.Context, path string, options kube.Options) (io.ReadCloser, error) {
+	if !snapshot.InConfigMap(path) {
+		return input.Open(path)
+	}
+	r, err := openStored(ctx, path, options)
+	return io.NopCloser(r), err
+}
+
+// readIdentified is readDocuments that also notes UIDs, which a Site does not keep.
+func readIdentified(in *manifest.Input, identities accept.Identities, name string, r io.Reader) error {
+	for doc, err := range input.Documents(name, r) {
+		if err != nil {
+			return err
+		}
+		parse, add := values.ParseYAML, in.Add
+		if doc.JSON {
+			parse = values.ParseJSON
+		}
+		if doc.Item {
+			add = in.AddItem
+		}
+		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
+		if err == nil {
+			err = add(tree)
+		}
+		if err != nil {
+			return err
+		}
+		identify(identities, tree)
+	}
+	return in.Flush()
+}
+
+func identify(identities accept.Identities, doc *values.Value) {
+	for _, item := range slices.Concat(doc.Items(), doc.Get("items").Items(), doc.Get("objects").Items()) {
+		identify(identities, item)
+	}
+	switch kind := doc.Get("kind").Text(); kind + " " + doc.Get("apiVersion").Text() {
+	case accept.KindNamespace + " v1", accept.KindRuntimeClass + " node.k8s.io/v1", site.KindClusterPolicy + " nvidia.com/v1":
+		identities[accept.Object{Kind: kind, Name: doc.At("metadata.name").Text()}] = types.UID(doc.At("metadata.uid").Text())
+	}
+}
