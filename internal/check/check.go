@@ -8,6 +8,7 @@ package check
 import (
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/acm"
 	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/constraint"
@@ -112,6 +113,8 @@ type Subject struct {
 	// Fleet and what it compiles to are nil for other input.
 	Fleet  *fleet.Cluster
 	Output *fleet.Output
+	// Elements is what is wrong with the fleet's ACM elements on this cluster.
+	Elements acm.Problems
 	// Passage is nil where nothing is known of the state that the fleet starts from.
 	Passage *Passage
 

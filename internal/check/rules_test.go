@@ -28,7 +28,8 @@ import (
 // with text that the finding must hold. An input that passes has no error at all.
 //
 // A file fleet.yaml stands for a fleet of one cluster that declares both
-// charts. Files are templates with the delimiters «», and the functions below.
+// charts, and the files in folders beside it are that fleet's. An element there
+// needs no Chart.yaml. Files are templates with the delimiters «», and the functions below.
 func TestEveryRuleHasExamples(t *testing.T) {
 	for _, rule := range check.Rules() {
 		t.Run(rule.ID, func(t *testing.T) {
@@ -119,7 +120,14 @@ func writeExamples(t *testing.T, archive *txtar.Archive) map[string][]string {
 		if err := template.Must(template.New(f.Name).Delims("«", "»").Funcs(shorthands).Parse(string(f.Data))).Execute(&text, nil); err != nil {
 			t.Fatal(err)
 		}
-		name := path.Dir(f.Name)
+		name, below, _ := strings.Cut(f.Name, "/")
+		if strings.Contains(below, "/") {
+			write(text.Bytes(), name, "f", below)
+			if isElement, _ := path.Match("stack/*/values.yaml", below); isElement {
+				write([]byte(chart(path.Base(path.Dir(below)), "3.4.0")), name, "f", path.Dir(below), "Chart.yaml")
+			}
+			continue
+		}
 		if path.Base(f.Name) != "fleet.yaml" {
 			examples[name] = append(examples[name], write(text.Bytes(), f.Name))
 			continue
@@ -133,8 +141,9 @@ func writeExamples(t *testing.T, archive *txtar.Archive) map[string][]string {
 
 // The shorthands write the items of a dump, which "list" begins.
 var shorthands = template.FuncMap{
-	"list": func() string { return "apiVersion: v1\nkind: List\nitems:" },
-	"node": node,
+	"list":  func() string { return "apiVersion: v1\nkind: List\nitems:" },
+	"node":  node,
+	"chart": chart,
 	// host is a whole document: the snapshot of one machine.
 	"host": func(name, readings string) string {
 		return "{apiVersion: gpufleet.dev/v1alpha1, kind: Snapshot, measurements: [{type: Host, subtypes: [{subtype: nodes, items: [{context: {node: " +
@@ -146,6 +155,11 @@ var shorthands = template.FuncMap{
 	"daemonset": func(name, podSpec string) string {
 		return "- {apiVersion: apps/v1, kind: DaemonSet, metadata: {name: " + name + ", namespace: kube-system}, spec: {template: {spec: " + podSpec + "}}}"
 	},
+}
+
+// chart returns the Chart.yaml of an element.
+func chart(name, library string) string {
+	return "{name: " + name + ", dependencies: [{name: policy-library, version: " + library + "}]}"
 }
 
 // node returns a discovered node that publishes its cards whole. Each change is

@@ -30,10 +30,37 @@ type Cluster struct {
 	Connection *kube.Cluster
 
 	// given is all the input but the fleet.
-	given   *manifest.Input
-	subject check.Subject
-	ignore  []string
-	use     Use
+	given    *manifest.Input
+	elements elements
+	subject  check.Subject
+	ignore   []string
+	use      Use
+}
+
+func (p part) load(ctx context.Context, req Request, live bool, cloud snapshot.Measurements) (c *Cluster, warnings []string, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	c = &Cluster{Name: p.name, given: p.input, elements: p.elements, ignore: req.Ignore, use: req.Use}
+	if p.repo != nil {
+		if c.Fleet, err = p.repo.Cluster(p.name, req.Set...); err != nil {
+			return nil, nil, err
+		}
+	}
+	if live {
+		if warnings, err = c.readLive(ctx, req.Kube); err != nil {
+			return nil, nil, err
+		}
+	}
+	c.given.AddMeasurements(cloud)
+	if err := c.evaluate(); err != nil {
+		return nil, nil, err
+	}
+	// A waiver cannot make an element render.
+	if req.ACM && !c.Findings.HasErrors() {
+		err = c.subject.Elements.Err()
+	}
+	return c, warnings, err
 }
 
 func (c *Cluster) readLive(ctx context.Context, options kube.Options) (warnings []string, err error) {
@@ -60,6 +87,7 @@ func (c *Cluster) evaluate() error {
 			lasting.AddLasting(c.Fleet, allocation.Predict(observed))
 		}
 		c.subject.Fleet, c.subject.Output = c.Fleet, c.Fleet.Compile(lasting)
+		c.subject.Elements = c.checkElements()
 		var err error
 		if in, err = c.with(c.subject.Output); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/check"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/kube"
@@ -28,6 +29,8 @@ type Request struct {
 	NeedsFleet bool
 	// Set holds the arguments of --set, the strongest layer of a fleet.
 	Set []string
+	// ACM says that a fleet is to be rendered as elements, whether or not it has any of its own.
+	ACM bool
 
 	Live  Liveness
 	Kube  kube.Options
@@ -62,19 +65,26 @@ type Result struct {
 }
 
 // Findings returns those of every cluster. A fault in a file that the clusters
-// of a walk share is given once.
+// of a walk share is given once, and so is one in a fleet's elements.
 func (r *Result) Findings() diag.Findings {
 	type fault struct {
 		rule, message string
 		pos           diag.Pos
 	}
-	all, seen := diag.Findings{}, map[fault]bool{}
+	all, first, others := diag.Findings{}, map[fault]int{}, map[int][]string{}
 	for _, c := range r.Clusters {
 		for _, f := range c.Findings {
-			if key := (fault{f.Rule, f.Message, f.Pos}); c.Fleet != nil || !seen[key] {
-				seen[key], all = true, append(all, f)
+			key := fault{f.Rule, f.Message, f.Pos}
+			switch i, seen := first[key]; {
+			case seen && check.IsOfElements(f):
+				others[i] = append(others[i], c.Name)
+			case !seen || c.Fleet != nil:
+				first[key], all = len(all), append(all, f)
 			}
 		}
+	}
+	for i, names := range others {
+		all[i].Message += "; also on " + diag.List(names)
 	}
 	return all
 }
@@ -116,26 +126,23 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	if len(parts) > 1 && (live || len(cloud) > 0 || given.repo != nil && given.hasDump()) {
 		return nil, chooseOne(partNames(parts))
 	}
-	for _, p := range parts {
-		c := &Cluster{Name: p.name, given: p.input, ignore: req.Ignore, use: req.Use}
-		if p.repo != nil {
-			if c.Fleet, err = p.repo.Cluster(p.name, req.Set...); err != nil {
-				return nil, err
-			}
+	if err := openStacks(parts, req); err != nil {
+		return nil, err
+	}
+	result.Clusters = make([]*Cluster, len(parts))
+	warnings := make([][]string, len(parts))
+	// The clusters of a fleet share only what is immutable. Those of a walk may share files.
+	err = inParallel(len(parts), len(given.files) == 0, func(i int) (err error) {
+		result.Clusters[i], warnings[i], err = parts[i].load(ctx, req, live, cloud)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range result.Clusters {
+		if result.Warnings = append(result.Warnings, warnings[i]...); c.Fleet != nil {
 			result.Read += c.Fleet.Files
 		}
-		if live {
-			warnings, err := c.readLive(ctx, req.Kube)
-			if err != nil {
-				return nil, err
-			}
-			result.Warnings = append(result.Warnings, warnings...)
-		}
-		c.given.AddMeasurements(cloud)
-		if err := c.evaluate(); err != nil {
-			return nil, err
-		}
-		result.Clusters = append(result.Clusters, c)
 	}
 	return result, nil
 }
@@ -145,7 +152,8 @@ type part struct {
 	name  string
 	input *manifest.Input
 	// repo is the fleet that has the cluster, if one does.
-	repo *fleet.Repo
+	repo     *fleet.Repo
+	elements elements
 }
 
 func partNames(parts []part) []string {

@@ -17,6 +17,9 @@ type Cluster struct {
 	Name string
 	// Context is the kubeconfig context of the cluster, if the fleet gives one.
 	Context string
+	// Entry is the content of File, which is the cluster's under fleet/.
+	Entry *values.Value
+	File  string
 	// Files counts the files that it was read from.
 	Files  int
 	Layers []*values.Value

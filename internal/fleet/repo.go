@@ -11,45 +11,60 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-// A Repo is a fleet directory.
+// A Repo is a fleet directory. It is safe for concurrent use.
 type Repo struct {
 	dir string
 	// files maps each cluster to its file under fleet/.
 	files map[string]string
-	// layers holds each file that has been read, since clusters share them.
-	layers map[string]*values.Value
-	// ownFiles is what clusterFiles has found.
-	ownFiles []string
+	// hubs are the clusters whose file is under fleet/hubs/.
+	hubs []string
+	// clusterFiles returns the files that may be a cluster's own under another name.
+	clusterFiles func() []string
+
+	mu sync.Mutex
+	// layers reads each file once, since clusters share them.
+	layers map[string]func() (*values.Value, error)
 }
 
 // Open returns the fleet in dir, or nil where dir is not one.
 func Open(dir string) (*Repo, error) {
-	entries, err := os.ReadDir(filepath.Join(dir, "fleet"))
-	if err != nil {
-		return nil, nil //nolint:nilerr // any other directory is walked
+	r := &Repo{dir: dir, files: map[string]string{}, layers: map[string]func() (*values.Value, error){}}
+	r.clusterFiles = sync.OnceValue(r.findClusterFiles)
+	_, err := r.addClusters(filepath.Join(dir, "fleet"))
+	if err == nil {
+		r.hubs, err = r.addClusters(filepath.Join(dir, "fleet", "hubs"))
 	}
-	r := &Repo{dir: dir, files: map[string]string{}, layers: map[string]*values.Value{}}
+	if err != nil || !r.hasLayout() {
+		return nil, err
+	}
+	return r, nil
+}
+
+// addClusters takes each file in a folder, which need not exist, for a cluster.
+func (r *Repo) addClusters(folder string) (names []string, err error) {
+	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
-		ext := filepath.Ext(entry.Name())
-		if ext != ".yaml" && ext != ".yml" || entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
+		if entry.IsDir() || !isYAML(entry.Name()) {
 			continue
 		}
-		name, file := strings.TrimSuffix(entry.Name(), ext), filepath.Join(dir, "fleet", entry.Name())
+		name, file := strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name())), filepath.Join(folder, entry.Name())
 		if other, twice := r.files[name]; twice {
 			return nil, diag.Errorf(diag.Pos{File: file}, "cluster %s is also declared by %s", name, other)
 		}
-		r.files[name] = file
+		r.files[name], names = file, append(names, name)
 	}
-	if !r.hasLayout() {
-		return nil, nil
-	}
-	return r, nil
+	return names, nil
+}
+
+func isYAML(name string) bool {
+	ext := filepath.Ext(name)
+	return (ext == ".yaml" || ext == ".yml") && !strings.HasPrefix(name, ".")
 }
 
 // hasLayout tells a fleet from a repository that merely has a folder of that name.
@@ -82,8 +97,12 @@ func (r *Repo) Holds(path string) bool {
 	path, _ = filepath.Abs(path)
 	rel, err := filepath.Rel(dir, path)
 	top, _, _ := strings.Cut(filepath.ToSlash(rel), "/")
-	return err == nil && slices.Contains([]string{"fleet", "values", "values.yaml", "values.yml", "stack"}, top)
+	return err == nil && slices.Contains([]string{"fleet", "values", "values.yaml", "values.yml", "stack"}, top) ||
+		top == "lifecycle" && exists(filepath.Join(r.dir, top, "Chart.yaml"))
 }
+
+// Hubs returns the names of the clusters that are ACM hubs.
+func (r *Repo) Hubs() []string { return r.hubs }
 
 // Clusters returns the names of the fleet's clusters, sorted.
 func (r *Repo) Clusters() []string {
@@ -123,7 +142,7 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Files = len(paths) + 1
+	c.Files, c.Entry, c.File = len(paths)+1, entry, file
 	r.findMisnamedFile(c, paths)
 	c.Context = entry.Get("context").Text()
 	for _, f := range entry.Fields() {
@@ -133,45 +152,4 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 		}
 	}
 	return c, nil
-}
-
-// layerPaths returns a cluster's files from the weakest to the strongest.
-func (r *Repo) layerPaths(cluster string, entry *values.Value) ([]string, error) {
-	listed := entry.Get("valueFiles")
-	if listed.IsSet() && listed.Kind() != values.List {
-		return nil, diag.Errorf(listed.Pos(), "valueFiles must be a list, and is %s", listed)
-	}
-	paths := optional(filepath.Join(r.dir, "values"))
-	for _, item := range listed.Items() {
-		if item.Kind() != values.String || !filepath.IsLocal(item.Text()) {
-			return nil, diag.Errorf(item.Pos(), "a layer must be the path of a file below values/, and is %s", item)
-		}
-		path := filepath.Join(r.dir, "values", filepath.FromSlash(item.Text()))
-		if !exists(path) {
-			return nil, diag.Errorf(item.Pos(), "the layer %s does not exist", path)
-		}
-		paths = append(paths, path)
-	}
-	return append(paths, optional(filepath.Join(r.dir, "values", "clusters", cluster))...), nil
-}
-
-// optional returns the YAML files with that stem that exist.
-func optional(stem string) []string {
-	return slices.DeleteFunc([]string{stem + ".yml", stem + ".yaml"}, func(path string) bool { return !exists(path) })
-}
-
-// read returns the documents of a file, merged.
-func (r *Repo) read(path string) (*values.Value, error) {
-	if tree, done := r.layers[path]; done {
-		return tree, nil
-	}
-	data, err := input.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	tree, err := values.ParseLayers(diag.Pos{File: path, Line: 1, Column: 1}, data)
-	if err == nil {
-		r.layers[path] = tree
-	}
-	return tree, err
 }

@@ -46,27 +46,27 @@ func (r *Repo) findMisnamedFile(c *Cluster, read []string) {
 	for _, path := range r.clusterFiles() {
 		dir, name := filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 		_, slip := diag.Nearest(name, []string{c.Name})
-		_, another := r.files[name]
-		if !slices.Contains(read, path) && (dir != "clusters" && name == c.Name || dir == "clusters" && slip && !another) {
+		if !slices.Contains(read, path) && (dir != "clusters" && name == c.Name || dir == "clusters" && slip) {
 			c.problem(diag.Pos{File: path, Line: 1}, "this file is not read: that of cluster %s is %s.yaml", c.Name, own)
 		}
 	}
 }
 
-// clusterFiles returns the files in values/clusters, and in directories with nearly that name.
-func (r *Repo) clusterFiles() []string {
-	if r.ownFiles != nil {
-		return r.ownFiles
-	}
-	r.ownFiles = []string{}
+// findClusterFiles returns the files in values/clusters that are of no cluster,
+// and those in directories with nearly that name.
+func (r *Repo) findClusterFiles() []string {
+	var paths []string
 	dirs, _ := os.ReadDir(filepath.Join(r.dir, "values"))
 	for _, dir := range dirs {
-		if _, slip := diag.Nearest(dir.Name(), []string{"clusters"}); slip {
-			files, _ := os.ReadDir(filepath.Join(r.dir, "values", dir.Name()))
-			for _, f := range files {
-				r.ownFiles = append(r.ownFiles, filepath.Join(r.dir, "values", dir.Name(), f.Name()))
+		if _, slip := diag.Nearest(dir.Name(), []string{"clusters"}); !slip {
+			continue
+		}
+		files, _ := os.ReadDir(filepath.Join(r.dir, "values", dir.Name()))
+		for _, f := range files {
+			if _, ofOne := r.files[strings.TrimSuffix(f.Name(), filepath.Ext(f.Name()))]; !ofOne || dir.Name() != "clusters" {
+				paths = append(paths, filepath.Join(r.dir, "values", dir.Name(), f.Name()))
 			}
 		}
 	}
-	return r.ownFiles
+	return paths
 }

@@ -1,0 +1,123 @@
+// Package acm renders PolicyStack elements to the policies of Red Hat Advanced
+// Cluster Management, as version 3 of the policy-library chart does, and lints them.
+//
+// The policies are built in Go. Only an element's own files are templates.
+package acm
+
+import (
+	"bytes"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// A Cluster is what the elements are rendered for.
+type Cluster struct {
+	Name string
+	// Entry is the cluster's file under fleet/, which begins at Pos.
+	Entry *values.Value
+	Pos   diag.Pos
+	IsHub bool
+	// Layers are the fleet's values, from the weakest to the strongest.
+	Layers []*values.Value
+	// Builtin is the element of the cluster's GPU set-up, or nil.
+	Builtin *Element
+}
+
+// A File holds the objects of one element, as a YAML stream.
+type File struct {
+	Element string
+	Data    []byte
+}
+
+// Check returns what is wrong with the elements of a cluster.
+func (s *Stack) Check(c *Cluster) Problems {
+	releases, report := s.releases(c)
+	s.lintFleetFile(c, report)
+	s.lintLayers(c, report)
+	s.lintElementNames(c, report)
+	var components []*component
+	for _, r := range releases {
+		components = append(components, r.components...)
+	}
+	for _, component := range components {
+		component.lintEntries()
+		component.lintEnums()
+		component.lintPruning()
+		component.lintLengths()
+	}
+	lintRepeats(components, report)
+	lintDependencies(components, report)
+	return report.problems
+}
+
+// Render returns a file for each element that gives the cluster any object. It
+// fails only where one cannot be made: the rest that is wrong is for Check.
+func (s *Stack) Render(c *Cluster) ([]File, error) {
+	releases, report := s.releases(c)
+	if err := report.problems.Err(); err != nil {
+		return nil, err
+	}
+	var files []File
+	for _, r := range releases {
+		var stream bytes.Buffer
+		for _, object := range r.objects {
+			stream.WriteString("---\n")
+			stream.Write(object.YAML())
+		}
+		if stream.Len() > 0 {
+			files = append(files, File{Element: r.element.name, Data: stream.Bytes()})
+		}
+	}
+	return files, nil
+}
+
+// Values returns the values of the element that has key under stack: its layers,
+// from its defaults to what is injected, and their result. Both are nil without one.
+func (s *Stack) Values(c *Cluster, key string) (layers []*values.Value, merged *values.Value) {
+	e := s.owner(c, key)
+	if e == nil {
+		return nil, nil
+	}
+	injected := c.injected(e)
+	return slices.Concat([]*values.Value{e.defaults}, c.Layers, []*values.Value{injected}),
+		coalesce(values.Merge(values.Merge(c.Layers...), injected), e.defaults)
+}
+
+// UsedBy reports whether the fleet shows any sign that the cluster is run through ACM.
+func (s *Stack) UsedBy(c *Cluster) bool {
+	return len(s.elements) > 0 || slices.ContainsFunc(c.Layers, func(layer *values.Value) bool {
+		return layer.Get("policyNamespace") != nil || layer.Get("stack", builtinName) != nil
+	})
+}
+
+func (s *Stack) releases(c *Cluster) ([]*release, *report) {
+	report := &report{fallback: c.Pos}
+	layers := values.Merge(c.Layers...)
+	var releases []*release
+	for _, e := range s.elementsOf(c) {
+		report.problems = append(report.problems, e.problems...)
+		if !e.broken && (!e.isLifecycle || c.hub() != "") {
+			releases = append(releases, newRelease(e, c, layers, report))
+		}
+	}
+	return releases, report
+}
+
+func (s *Stack) elementsOf(c *Cluster) []*Element {
+	if c.Builtin == nil {
+		return s.elements
+	}
+	return append([]*Element{c.Builtin}, s.elements...)
+}
+
+// owner returns the element that reads stack.<key>, or nil.
+func (s *Stack) owner(c *Cluster, key string) *Element {
+	for _, e := range s.elementsOf(c) {
+		if slices.Contains(e.keys, key) {
+			return e
+		}
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Files is Helm's .Files: the content of a chart's files, by their paths in it.
+// They are read beforehand, so a template never touches the file system.
+type Files map[string]string
+
+// withheld begins the reason that stands in place of a file's content.
+const withheld = "\x00withheld: "
+
+// Withhold returns the content to give a file that may not be read.
+func Withhold(reason string) string { return withheld + reason }
+
+// Get returns a file, or as in Helm nothing where there is none.
+func (f Files) Get(name string) (string, error) {
+	if clean := path.Clean(name); path.IsAbs(name) || clean == ".." || strings.HasPrefix(clean, "../") {
+		return "", fmt.Errorf("%s is outside the element", name)
+	}
+	for part := name; part != "."; part = path.Dir(part) {
+		if reason, ok := strings.CutPrefix(f[part], withheld); ok {
+			return "", fmt.Errorf("%s %s", part, reason)
+		}
+	}
+	return f[name], nil
+}
+
+// GetBytes is Get as bytes.
+func (f Files) GetBytes(name string) ([]byte, error) {
+	text, err := f.Get(name)
+	return []byte(text), err
+}
+
+// Lines returns the lines of a file.
+func (f Files) Lines(name string) ([]string, error) {
+	text, err := f.Get(name)
+	if text == "" {
+		return []string{}, err
+	}
+	return strings.Split(strings.TrimSuffix(text, "\n"), "\n"), nil
+}
+
+var globSyntax = strings.NewReplacer("**", ".*", "*", "[^/]*", "?", "[^/]", "{", "(?:", ",", "|", "}", ")", "[!", "[^",
+	".", `\.`, "+", `\+`, "(", `\(`, ")", `\)`, "|", `\|`, "^", `\^`, "$", `\$`)
+
+// Glob returns the files that match a pattern, in which ** also matches slashes.
+func (f Files) Glob(pattern string) (Files, error) {
+	matcher, err := regexp.Compile("^(?:" + globSyntax.Replace(pattern) + ")$")
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a pattern of file names", pattern)
+	}
+	matches := Files{}
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		if !matcher.MatchString(name) {
+			continue
+		}
+		if matches[name], err = f.Get(name); err != nil {
+			return nil, err
+		}
+	}
+	return matches, nil
+}
+
+// AsConfig returns the files as the data of a ConfigMap.
+func (f Files) AsConfig() (string, error) {
+	return f.asData(func(b []byte) string { return string(b) })
+}
+
+// AsSecrets returns the files as the data of a Secret.
+func (f Files) AsSecrets() (string, error) { return f.asData(base64.StdEncoding.EncodeToString) }
+
+func (f Files) asData(encode func([]byte) string) (string, error) {
+	data := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		content, err := f.GetBytes(name)
+		if err != nil {
+			return "", err
+		}
+		data[path.Base(name)] = encode(content)
+	}
+	return toYAML(data)
+}

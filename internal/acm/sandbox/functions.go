@@ -1,0 +1,150 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"text/template"
+
+	"github.com/Masterminds/sprig/v3"
+	"sigs.k8s.io/yaml"
+)
+
+// refused gives the reason for each function that a template may not call. They
+// fail only when called, so that a branch that is not taken may name one.
+var refused = map[string]string{
+	"reads the environment": "env expandenv",
+	"reads the network":     "getHostByName",
+	"reads a cluster; to have ACM call it, escape its braces": "lookup",
+	"depends on the clock or the time zone": `now ago date dateInZone date_in_zone dateModify date_modify
+		mustDateModify must_date_modify htmlDate htmlDateInZone toDate mustToDate unixEpoch`,
+	"gives another result each time": `randAlpha randAlphaNum randAscii randNumeric randBytes randInt shuffle uuidv4
+		bcrypt htpasswd encryptAES genPrivateKey genCA genCAWithKey genSelfSignedCert genSelfSignedCertWithKey
+		genSignedCert genSignedCertWithKey`,
+}
+
+// pure returns the functions that need nothing of a Run.
+var pure = sync.OnceValue(func() template.FuncMap {
+	functions := sprig.TxtFuncMap()
+	maps.Copy(functions, template.FuncMap{
+		// Helm's own.
+		"toYaml": toYAML, "mustToYaml": toYAML, "required": required,
+		"fromYaml": mapFrom(unmarshalYAML), "fromYamlArray": listFrom(unmarshalYAML),
+		"fromJson": mapFrom(json.Unmarshal), "fromJsonArray": listFrom(json.Unmarshal),
+		// Those of text/template that make text, so that they are paid for.
+		"print": fmt.Sprint, "println": fmt.Sprintln, "printf": printf,
+		"html": template.HTMLEscaper, "js": template.JSEscaper, "urlquery": template.URLQueryEscaper,
+		// Sprig's versions of these differ from run to run, or from system to system.
+		"keys": sortedKeys, "values": sortedValues, "dict": dict,
+		"osBase": path.Base, "osClean": path.Clean, "osDir": path.Dir, "osExt": path.Ext, "osIsAbs": path.IsAbs,
+	})
+	for reason, names := range refused {
+		for name := range strings.FieldsSeq(names) {
+			functions[name] = func(...any) (string, error) { return "", errors.New("it " + reason) }
+		}
+	}
+	return functions
+})
+
+// functionNames returns all that a template may name, in the form that the parser takes.
+var functionNames = sync.OnceValue(func() map[string]any {
+	names := map[string]any{}
+	for name := range pure() {
+		names[name] = true
+	}
+	for name := range strings.FieldsSeq("include tpl and or not len index eq ne lt le gt ge") {
+		names[name] = true
+	}
+	return names
+})
+
+func (r *Run) functions() template.FuncMap {
+	functions := maps.Clone(pure())
+	functions["include"], functions["tpl"] = r.include, r.tpl
+	for name, function := range functions {
+		functions[name] = r.paid(name, function)
+	}
+	functions[stepFunction] = func(nodes int) (string, error) { return "", r.spend(float64(nodes * stepCost)) }
+	functions[weighFunction] = func(line int, value any) (any, error) {
+		r.line = line
+		return value, r.weigh(value, 0)
+	}
+	return functions
+}
+
+func toYAML(value any) (string, error) {
+	text, err := yaml.Marshal(value)
+	return strings.TrimSuffix(string(text), "\n"), err
+}
+
+func unmarshalYAML(text []byte, target any) error { return yaml.Unmarshal(text, target) }
+
+// mapFrom and listFrom give an error as a part of the result, as Helm does.
+func mapFrom(unmarshal func([]byte, any) error) func(string) map[string]any {
+	return func(text string) map[string]any {
+		result := map[string]any{}
+		if err := unmarshal([]byte(text), &result); err != nil {
+			return map[string]any{"Error": err.Error()}
+		}
+		return result
+	}
+}
+
+func listFrom(unmarshal func([]byte, any) error) func(string) []any {
+	return func(text string) []any {
+		result := []any{}
+		if err := unmarshal([]byte(text), &result); err != nil {
+			return []any{err.Error()}
+		}
+		return result
+	}
+}
+
+func required(message string, value any) (any, error) {
+	if value == nil || value == "" {
+		return nil, errors.New(message)
+	}
+	return value, nil
+}
+
+func printf(format string, args ...any) (string, error) {
+	if strings.Contains(format, "p") && slices.ContainsFunc(verb.FindAllStringSubmatch(format, -1), func(m []string) bool { return m[2] == "p" }) {
+		return "", errors.New("an address differs from run to run")
+	}
+	return fmt.Sprintf(format, args...), nil
+}
+
+// dict is sprig's, less the printing of a key that is a map or a list, which may hold itself.
+func dict(pairs ...any) (map[string]any, error) {
+	result := make(map[string]any, len(pairs)/2)
+	for pair := range slices.Chunk(pairs, 2) {
+		switch key := pair[0].(type) {
+		case nil, string, bool, int, int64, float64:
+			result[fmt.Sprint(key)] = append(pair, "")[1]
+		default:
+			return nil, fmt.Errorf("a key is of type %T, where text is needed", key)
+		}
+	}
+	return result, nil
+}
+
+func sortedKeys(dicts ...map[string]any) []string {
+	keys := []string{}
+	for _, d := range dicts {
+		keys = append(keys, slices.Sorted(maps.Keys(d))...)
+	}
+	return keys
+}
+
+func sortedValues(d map[string]any) []any {
+	items := []any{}
+	for _, key := range sortedKeys(d) {
+		items = append(items, d[key])
+	}
+	return items
+}

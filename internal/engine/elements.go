@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/acm"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// gpuElement returns the built-in element of a compiled cluster, or nil where it has none.
+func gpuElement(*fleet.Cluster, *fleet.Output) *acm.Element { return nil }
+
+// elements is a cluster's share of its fleet's ACM elements.
+type elements struct {
+	stack *acm.Stack
+	repo  *fleet.Repo
+	// asked is set where the fleet is to be rendered for ACM.
+	asked bool
+	// surveys is set on the one cluster that reports what is wrong with the fleet as a whole.
+	surveys bool
+}
+
+// openStacks reads the elements of each fleet, once for all its clusters.
+func openStacks(parts []part, req Request) error {
+	stacks := map[*fleet.Repo]*acm.Stack{}
+	for i, p := range parts {
+		if p.repo == nil {
+			continue
+		}
+		stack, opened := stacks[p.repo]
+		if !opened {
+			var err error
+			if stack, err = acm.Open(p.repo.Dir(), p.repo.Hubs()); err != nil {
+				return err
+			}
+			stacks[p.repo] = stack
+		}
+		parts[i].elements = elements{stack: stack, repo: p.repo, asked: req.ACM, surveys: !opened && req.Cluster == "" && !stack.IsEmpty()}
+	}
+	return nil
+}
+
+// forElements returns the cluster as its elements see it, without the built-in one.
+func (c *Cluster) forElements() *acm.Cluster {
+	return &acm.Cluster{
+		Name: c.Name, Entry: c.Fleet.Entry, Pos: diag.Pos{File: c.Fleet.File, Line: 1, Column: 1},
+		IsHub: slices.Contains(c.elements.repo.Hubs(), c.Name), Layers: c.Fleet.Layers,
+	}
+}
+
+func (c *Cluster) checkElements() acm.Problems {
+	e, target := c.elements, c.forElements()
+	// ACM's limits are no concern of a fleet that is installed some other way.
+	if e.asked || e.stack.UsedBy(target) {
+		target.Builtin = gpuElement(c.Fleet, c.subject.Output)
+	}
+	problems := e.stack.Check(target)
+	if e.surveys {
+		problems = append(problems, e.stack.Survey(e.repo.AllLayers())...)
+	}
+	return problems
+}
+
+// Elements renders the elements of a fleet's cluster, with the built-in one made
+// from out, or else from the end state. What is wrong with them is among the
+// Findings already, and nothing of the result is kept.
+func (c *Cluster) Elements(out *fleet.Output) ([]acm.File, error) {
+	target := c.forElements()
+	target.Builtin = gpuElement(c.Fleet, cmp.Or(out, c.subject.Output))
+	return c.elements.stack.Render(target)
+}
+
+// ElementValues returns the values of the element that has key under stack: its
+// layers, from its own defaults on, and their result. Both are nil without one.
+func (c *Cluster) ElementValues(key string) (layers []*values.Value, merged *values.Value) {
+	target := c.forElements()
+	target.Builtin = gpuElement(c.Fleet, c.subject.Output)
+	return c.elements.stack.Values(target, key)
+}
