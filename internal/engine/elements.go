@@ -52,6 +52,9 @@ func (c *Cluster) forElements() *acm.Cluster {
 }
 
 func (c *Cluster) checkElements() acm.Problems {
+	if c.elements.stack == nil { // the fleet is not on disk, as when import tries one
+		return nil
+	}
 	e, target := c.elements, c.forElements()
 	// ACM's limits are no concern of a fleet that is installed some other way.
 	if e.asked || e.stack.UsedBy(target) {
