@@ -19,6 +19,6 @@ func newChart() *cobra.Command {
 			return cmd.Help()
 		},
 	}
-	cmd.AddCommand(newChartDerive(), newChartVerify())
+	cmd.AddCommand(newChartDerive(), newChartVerify(), newChartFence())
 	return cmd
 }

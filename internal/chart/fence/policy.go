@@ -1,0 +1,100 @@
+package fence
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// A policy is one ValidatingAdmissionPolicy of the fence.
+type policy struct {
+	kinds      []kind
+	operations []admissionv1.OperationType
+	// when says which requests it judges.
+	when        string
+	variables   []admissionv1.Variable
+	validations []admissionv1.Validation
+}
+
+var (
+	setting  = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}
+	changing = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update, admissionv1.Delete}
+)
+
+// policyNames are in the order of policies. The actor's is last, so once it denies, the others are in force.
+func (o Options) policyNames() []string {
+	return each([]string{"cluster-roles", "roles", "bindings", "crds", "actor"}, func(part string) string { return o.Name + "-" + part })
+}
+
+// maxExpression is the most that CEL's parser takes.
+const maxExpression = 100_000
+
+// policies are all written, also where one has nothing to hold, so that applying a fence replaces all of an earlier one.
+func (r *review) policies() ([]runtime.Object, error) {
+	var objects []runtime.Object
+	names := r.policyNames()
+	for i, p := range []policy{r.clusterRolePolicy(), r.rolePolicy(), r.bindingPolicy(), r.crdPolicy(), r.actorPolicy()} {
+		if len(p.when) > maxExpression || slices.ContainsFunc(p.validations, func(v admissionv1.Validation) bool { return len(v.Expression) > maxExpression }) {
+			return nil, fmt.Errorf("the policy %s would be over the API server's limit of %d characters in an expression", names[i], maxExpression)
+		}
+		objects = append(objects, p.objects(r.meta(names[i], "", policyWave))...)
+	}
+	return objects, nil
+}
+
+func (p policy) objects(meta metav1.ObjectMeta) []runtime.Object {
+	if len(p.validations) == 0 {
+		p.validations = []admissionv1.Validation{{Expression: "true"}}
+	}
+	return []runtime.Object{
+		&admissionv1.ValidatingAdmissionPolicy{TypeMeta: policies.typeMeta(), ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			FailurePolicy:    new(admissionv1.Fail),
+			MatchConstraints: &admissionv1.MatchResources{ResourceRules: p.resourceRules()},
+			MatchConditions:  []admissionv1.MatchCondition{{Name: "fenced", Expression: p.when}},
+			Variables:        p.variables,
+			Validations:      p.validations,
+		}},
+		&admissionv1.ValidatingAdmissionPolicyBinding{TypeMeta: policyBindings.typeMeta(), ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		}},
+	}
+}
+
+func (p policy) resourceRules() (rules []admissionv1.NamedRuleWithOperations) {
+	for _, k := range p.kinds {
+		rule := admissionv1.Rule{APIGroups: []string{k.Group}, APIVersions: []string{"*"}, Resources: []string{k.resource}}
+		// The API server checks the types of a policy only for versions that it names.
+		if k.Group == roles.Group || k == definitions {
+			rule.APIVersions = []string{"v1"}
+		}
+		if k == definitions {
+			rule.Resources = append(rule.Resources, k.resource+"/status")
+		}
+		rules = append(rules, admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{Operations: p.operations, Rule: rule}})
+	}
+	return rules
+}
+
+func (k kind) typeMeta() metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: k.Group + "/v1", Kind: k.Kind}
+}
+
+func (p *policy) let(name, expression string) {
+	p.variables = append(p.variables, admissionv1.Variable{Name: name, Expression: expression})
+}
+
+func (p *policy) require(expression, message string) {
+	// A message must be one line, and a name need not be.
+	message = strings.Trim(quote(message), `"`)
+	p.validations = append(p.validations, admissionv1.Validation{Expression: expression, Message: message, Reason: new(metav1.StatusReasonForbidden)})
+}
+
+// idOf is object.id in CEL. It reads the object, since the request has no name
+// where one is generated or a collection is deleted.
+func idOf(object string) string {
+	return `request.resource.resource + "/" + ` + object + `.metadata.?namespace.orValue("") + "/" + ` + object + `.metadata.name`
+}

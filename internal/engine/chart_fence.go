@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/chart/fence"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// Fence returns the fence for the manifests in files, in directories, and with "-" on stdin.
+func Fence(paths []string, stdin io.Reader, options fence.Options) (*fence.Fence, error) {
+	var objects []*values.Value
+	for _, path := range paths {
+		found, err := manifestsAt(path, stdin)
+		if err != nil {
+			return nil, err
+		}
+		// A command that failed earlier in a pipeline leaves nothing, and its chart would be fenced out.
+		if len(found) == 0 {
+			return nil, fmt.Errorf("%q holds no manifests", path)
+		}
+		objects = append(objects, found...)
+	}
+	return fence.New(objects, options)
+}
+
+func manifestsAt(path string, stdin io.Reader) (objects []*values.Value, err error) {
+	if path == "-" {
+		return readManifests(StdinName, stdin)
+	}
+	files := []string{path}
+	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
+		if files, _, err = input.Walk(path); err != nil {
+			return nil, err
+		}
+	}
+	for _, file := range files {
+		data, err := input.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		found, err := readManifests(file, bytes.NewReader(data))
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, found...)
+	}
+	return objects, nil
+}
+
+func readManifests(name string, r io.Reader) (objects []*values.Value, err error) {
+	for doc, err := range input.Documents(name, r) {
+		if err != nil {
+			return nil, err
+		}
+		parse := values.ParseYAML
+		if doc.JSON {
+			parse = values.ParseJSON
+		}
+		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
+		switch {
+		case err != nil:
+			return nil, err
+		case strings.HasSuffix(tree.Get("kind").Text(), "List") && tree.Get("items") != nil:
+			objects = append(objects, tree.Get("items").Items()...)
+		// gpufleet's own documents, which render puts beside its manifests, never reach a cluster.
+		case tree.IsSet() && !strings.HasPrefix(tree.Get("apiVersion").Text(), "gpufleet.dev/"):
+			objects = append(objects, tree)
+		}
+	}
+	return objects, nil
+}
+
+// WriteFence puts a fence's two steps in dir, and returns their paths. It overwrites only an earlier fence.
+func WriteFence(dir string, f *fence.Fence) (policies, grants string, err error) {
+	policies, grants = filepath.Join(dir, "1-policies.yaml"), filepath.Join(dir, "2-grants.yaml")
+	for _, path := range []string{policies, grants} {
+		if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+			continue // writing will say what is wrong
+		}
+		if data, _ := input.ReadFile(path); !bytes.HasPrefix(data, []byte(fence.Mark)) {
+			return "", "", diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file, and will not overwrite it; move it, or choose another --out")
+		}
+	}
+	return policies, grants, output.Write(output.File{Path: policies, Data: f.Policies, Mode: 0o644}, output.File{Path: grants, Data: f.Grants, Mode: 0o644})
+}
