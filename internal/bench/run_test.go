@@ -1,0 +1,108 @@
+//go:build unix
+
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+var binDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binDir, err = os.MkdirTemp("", "gpufleet-bench-"); err != nil {
+		panic(err)
+	}
+	defer func() { _ = os.RemoveAll(binDir) }()
+	m.Run()
+}
+
+var built = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(binDir, "gpufleet")
+	build := exec.Command("go", "build", "-o", path, "gpufleet.dev/gpufleet/cmd/gpufleet")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building gpufleet: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+// gpufleet returns the program, built as it is released.
+func gpufleet(b *testing.B) string {
+	path, err := built()
+	check(b, err)
+	return path
+}
+
+// baseline returns another tool's program, or skips.
+func baseline(b *testing.B, name string) string {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		b.Skipf("skipped: %s, the baseline, is not installed", name)
+	}
+	return path
+}
+
+// A cost is what one run of a program took.
+type cost struct {
+	wall, cpu time.Duration
+	// mib is the peak resident memory. The kernel counts this process's own
+	// towards it, so inputs are written as they are generated and not held.
+	mib float64
+}
+
+// run runs a program that must end with the given status, and drops its output.
+func run(b *testing.B, status int, program string, args ...string) cost {
+	b.Helper()
+	cmd := exec.CommandContext(b.Context(), program, args...)
+	var stderr bytes.Buffer
+	// No program may reach a cluster of whoever runs the benchmarks.
+	cmd.Stderr, cmd.Env = &stderr, append(os.Environ(), "KUBECONFIG="+filepath.Join(binDir, "no-kubeconfig"))
+	began := time.Now()
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != status {
+		b.Fatalf("%s %v: %v\n%.2000s", program, args, err, &stderr)
+	}
+	wall, state := time.Since(began), cmd.ProcessState
+	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	if runtime.GOOS == "darwin" {
+		peak /= 1024 // it counts bytes
+	}
+	return cost{wall: wall, cpu: state.UserTime() + state.SystemTime(), mib: peak}
+}
+
+// typical returns the median of each time, and the highest memory, of several runs.
+func typical(runs int, once func(i int) cost) cost {
+	var walls, cpus []time.Duration
+	var mib float64
+	for i := range runs {
+		c := once(i)
+		walls, cpus, mib = append(walls, c.wall), append(cpus, c.cpu), max(mib, c.mib)
+	}
+	slices.Sort(walls)
+	slices.Sort(cpus)
+	return cost{wall: walls[runs/2], cpu: cpus[runs/2], mib: mib}
+}
+
+func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
+
+func write(b *testing.B, path, text string) {
+	check(b, os.MkdirAll(filepath.Dir(path), 0o755))
+	check(b, os.WriteFile(path, []byte(text), 0o644))
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
