@@ -10,10 +10,13 @@ SOAK ?= 2000
 # Builds the control plane once, and says so, unless KUBEBUILDER_ASSETS names one.
 WITH_CONTROL_PLANE = KUBEBUILDER_ASSETS="$$(sh tools/controlplane/build.sh)" && export KUBEBUILDER_ASSETS &&
 
-.PHONY: build test lint demo soak bench docs
+.PHONY: build dist test lint demo soak bench docs
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/gpufleet ./cmd/gpufleet
+
+dist:
+	$(GO) run ./tools/dist
 
 test:
 	@$(WITH_CONTROL_PLANE) $(GO) test $(RACE) -timeout 30m ./...

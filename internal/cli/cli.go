@@ -39,6 +39,7 @@ func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.s
 // Main runs the command line of this process, and returns its exit status.
 func Main() int {
 	root := newRoot()
+	takeName(root, os.Args)
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return exitOK
@@ -78,6 +79,7 @@ Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
 		newCheck(),
 		newShow(),
 		newFit(),
+		newInit(),
 		newImport(),
 		newExplain(),
 		newRender(),
@@ -91,6 +93,7 @@ Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
 		newSchema(),
 		newVersion(),
 	)
+	addCompletions(root)
 	return root
 }
 

@@ -15,7 +15,8 @@ import (
 var update = flag.Bool("update", false, "rewrite the output that tests compare against")
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"gpufleet": func() { os.Exit(Main()) }})
+	main := func() { os.Exit(Main()) }
+	testscript.Main(m, map[string]func(){"gpufleet": main, "kubectl-gpufleet": main, "kubectl_complete-gpufleet": main})
 }
 
 // TestScripts runs one scenario for each file in testdata, in a folder that has a copy of examples.

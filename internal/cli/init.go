@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/examples"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/view"
+)
+
+func newInit() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init DIR",
+		Short: "Write a starter fleet",
+		Long: `Init writes the example fleet: two clusters, with invented snapshots to try plan
+on. It overwrites nothing. To start from a cluster that you have, use import.`,
+		Example: "  gpufleet init my-fleet",
+		Args:    paths(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "" || args[0] == "-" {
+				return errors.New("a fleet is a directory: give its name")
+			}
+			files, err := starterFiles(args[0])
+			if err == nil {
+				err = output.Write(files...)
+			}
+			if err != nil {
+				return err
+			}
+			return view.Started(cmd.OutOrStdout(), args[0], len(files))
+		},
+	}
+}
+
+func starterFiles(dir string) (files []output.File, err error) {
+	const root = "campus"
+	err = fs.WalkDir(examples.Files, root, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		path := filepath.Join(dir, filepath.FromSlash(strings.TrimPrefix(name, root)))
+		if isThere(path) {
+			return diag.Errorf(diag.Pos{File: path}, "this file exists, so nothing was written")
+		}
+		data, err := examples.Files.ReadFile(name)
+		files = append(files, output.File{Path: path, Data: data, Mode: 0o644})
+		return err
+	})
+	return files, err
+}
