@@ -14,7 +14,10 @@ import (
 // readEarlier predicts what an earlier render of the cluster describes, or returns nil.
 func readEarlier(dir, cluster string, target render.Target) (*allocation.Allocation, error) {
 	names, err := render.Earlier(dir, cluster, target)
-	if names = slices.DeleteFunc(names, func(name string) bool { return name == render.InstallFile }); err != nil || len(names) == 0 {
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return name == render.InstallFile || target == render.TargetACM && name != render.GPUElementFile
+	})
+	if err != nil || len(names) == 0 {
 		return nil, err
 	}
 	in := &manifest.Input{}

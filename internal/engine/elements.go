@@ -1,17 +1,20 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/acm"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
 // gpuElement returns the built-in element of a compiled cluster, or nil where it has none.
-func gpuElement(*fleet.Cluster, *fleet.Output) *acm.Element { return nil }
+func gpuElement(c *fleet.Cluster, out *fleet.Output) *acm.Element {
+	setUp, _ := render.SetUpForACM(c, out) // what only the chart can make is no fault until it is rendered for ACM
+	return setUp.Element()
+}
 
 // elements is a cluster's share of its fleet's ACM elements.
 type elements struct {
@@ -67,18 +70,21 @@ func (c *Cluster) checkElements() acm.Problems {
 	return problems
 }
 
-// Elements renders the elements of a fleet's cluster, with the built-in one made
-// from out, or else from the end state. What is wrong with them is among the
-// Findings already, and nothing of the result is kept.
-func (c *Cluster) Elements(out *fleet.Output) ([]acm.File, error) {
+// renderElements makes the built-in one from out. What is wrong with the others is among the Findings already.
+func (c *Cluster) renderElements(out *fleet.Output) (*render.Folder, error) {
+	setUp, err := render.SetUpForACM(c.Fleet, out)
+	if err != nil {
+		return nil, err
+	}
 	target := c.forElements()
-	target.Builtin = gpuElement(c.Fleet, cmp.Or(out, c.subject.Output))
-	return c.elements.stack.Render(target)
+	target.Builtin = setUp.Element()
+	files, err := c.elements.stack.Render(target)
+	return render.ACM(out, setUp, files), err
 }
 
-// ElementValues returns the values of the element that has key under stack: its
+// elementValues returns the values of the element that has key under stack: its
 // layers, from its own defaults on, and their result. Both are nil without one.
-func (c *Cluster) ElementValues(key string) (layers []*values.Value, merged *values.Value) {
+func (c *Cluster) elementValues(key string) (layers []*values.Value, merged *values.Value) {
 	target := c.forElements()
 	target.Builtin = gpuElement(c.Fleet, c.subject.Output)
 	return c.elements.stack.Values(target, key)

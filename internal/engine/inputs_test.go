@@ -16,8 +16,8 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
-	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/view"
 )
 

@@ -1,12 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
-
-	"golang.org/x/sync/errgroup"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/check"
@@ -27,17 +23,11 @@ type Rendering struct {
 
 // Render returns the folder of each cluster, in their order.
 func (r *Result) Render(how Rendering) ([]*render.Folder, error) {
-	folders, failures := make([]*render.Folder, len(r.Clusters)), make([]error, len(r.Clusters))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, c := range r.Clusters {
-		group.Go(func() error {
-			folders[i], failures[i] = c.Render(how)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return folders, cmp.Or(failures...)
+	folders := make([]*render.Folder, len(r.Clusters))
+	return folders, Each(r.Clusters, func(i int, c *Cluster) (err error) {
+		folders[i], err = c.Render(how)
+		return err
+	})
 }
 
 // Render returns the files of a fleet's cluster, widened by what its nodes use
@@ -53,6 +43,8 @@ func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
 		return render.ArgoCD(out, c.Fleet.Spec.ArgoCD)
 	case render.TargetFlux:
 		return render.Flux(out), nil
+	case render.TargetACM:
+		return c.renderElements(out)
 	}
 	var observed *site.Site
 	if c.Observed != nil {

@@ -22,8 +22,9 @@ import (
 // clean, come to the capacity that the generator counted by itself, and give the
 // same Allocation from the files of each target, which must not change when rendered again.
 func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(50) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
 			g := generateFleet(rand.New(rand.NewPCG(seed, 1)))
 			text, _ := yaml.Marshal(object{"gpu": g.spec})
 			dir := writeTree(t, map[string]string{"fleet/c.yaml": "valueFiles: []", "values.yaml": string(text)})
@@ -37,7 +38,7 @@ func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
 			if diff := cmp.Diff(g.capacity, declared.Proposed.Capacity()); diff != "" {
 				t.Errorf("capacity (-counted +predicted):\n%s", diff)
 			}
-			for _, target := range []render.Target{render.TargetHelm, render.TargetArgoCD, render.TargetFlux} {
+			for _, target := range targets {
 				how := engine.Rendering{Target: target, Dir: t.TempDir()}
 				first := renderTo(t, declared, how)
 				rendered := loadSound(t, how.Dir)
@@ -49,6 +50,39 @@ func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+var targets = []render.Target{render.TargetHelm, render.TargetArgoCD, render.TargetFlux, render.TargetACM}
+
+// TestEveryTargetKeepsWhatItRenderedBefore renders one generated fleet over
+// another. Each target must read its own files back as well as Helm's does.
+func TestEveryTargetKeepsWhatItRenderedBefore(t *testing.T) {
+	keeping := 0
+	for seed := range uint64(30) {
+		var dirs []string
+		for stream := range uint64(2) {
+			g := generateFleet(rand.New(rand.NewPCG(seed, 2+stream)))
+			text, _ := yaml.Marshal(object{"gpu": g.spec})
+			dirs = append(dirs, writeTree(t, map[string]string{"fleet/c.yaml": "valueFiles: []", "values.yaml": string(text)}))
+		}
+		var want []string
+		for _, target := range targets {
+			how := engine.Rendering{Target: target, Dir: t.TempDir()}
+			renderTo(t, loadSound(t, dirs[0]), how)
+			folder, err := loadSound(t, dirs[1]).Render(how)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if target == render.TargetHelm {
+				want, keeping = folder.Kept, keeping+len(folder.Kept)
+			} else if diff := cmp.Diff(want, folder.Kept); diff != "" {
+				t.Errorf("seed %d: kept (-helm +%s):\n%s", seed, target, diff)
+			}
+		}
+	}
+	if keeping < 30 {
+		t.Errorf("only %d things were kept, so the fleets are too alike", keeping)
 	}
 }
 

@@ -15,24 +15,22 @@ type Cluster struct {
 	Fleet *fleet.Cluster
 	// Output is what the fleet compiles to.
 	Output *fleet.Output
-	// Defaults are the elements' own values, which lie under every layer.
-	Defaults []*values.Value
-	// Elements is all that stands beside "gpu", as the elements see it.
-	Elements *values.Value
+	// Layers go from the weakest to the strongest, and Merged is what they come to.
+	// Where the key is an element's, they are as that element sees them.
+	Layers []*values.Value
+	Merged *values.Value
 }
 
 // trees are a cluster's values at each stage.
 type trees struct {
 	Cluster
-	// layers go from the weakest to the strongest.
-	layers []*values.Value
-	// given is what they come to, and final has all that is implied and derived too.
+	// given is what the layers come to, and final has all that is implied and derived too.
 	given, final *values.Value
 }
 
 func newTrees(c Cluster) *trees {
-	t := &trees{Cluster: c, layers: slices.Concat(c.Defaults, c.Fleet.Layers)}
-	t.given = c.Elements.With([]string{"gpu"}, c.Fleet.Spec.Tree())
+	t := &trees{Cluster: c}
+	t.given = c.Merged.With([]string{"gpu"}, c.Fleet.Spec.Tree())
 	// The first of the three only puts the keys in the order in which they were written.
 	t.final = t.given.With([]string{"gpu"}, values.Merge(c.Fleet.Spec.Tree(), c.Fleet.Implied(), c.Fleet.Spec.Tree()))
 	for _, r := range c.Output.Releases {
@@ -89,7 +87,7 @@ func (t *trees) keysAt(path []string) []string {
 	for _, key := range keys {
 		seen[key] = true
 	}
-	for _, layer := range t.layers {
+	for _, layer := range t.Layers {
 		for _, f := range layer.Get(path...).Fields() {
 			if !seen[f.Key] {
 				seen[f.Key], keys = true, append(keys, f.Key)
@@ -137,13 +135,15 @@ func (o *Origin) takeFromLayers(final *values.Value) {
 	if o.Source = Removed; final != nil {
 		o.Source, i = Layer, max(0, slices.IndexFunc(o.Overrode, func(e Earlier) bool { return e.Key == o.Key }))
 	}
-	o.Pos, o.Overrode = o.Overrode[i].Pos, o.Overrode[i+1:]
+	if o.Pos, o.Overrode = o.Overrode[i].Pos, o.Overrode[i+1:]; o.IsDefault() {
+		o.Source = Default // of the built-in element
+	}
 }
 
 // history returns what each layer says of a path, the strongest first.
 func (t *trees) history(path []string) []Earlier {
 	said := []Earlier{}
-	for _, layer := range t.layers {
+	for _, layer := range t.Layers {
 		v, depth := layer, 0
 		for ; depth < len(path) && v.Kind() == values.Map; depth++ {
 			v = v.Get(path[depth])

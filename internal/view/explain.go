@@ -79,12 +79,12 @@ func originRows(o explain.Origin) []originRow {
 		}
 	}
 	for _, e := range o.Overrode {
-		row := originRow{"overrides", e.Pos.String(), e.Value.String()}
+		row := originRow{"overrides", placeOf(e.Pos), e.Value.String()}
 		switch own := e.Value.Items(); {
 		case e.Key != o.Key:
 			row[2] = e.Key + ": " + row[2]
 		case values.Equal(e.Value, o.Value):
-			row = originRow{"the same at", e.Pos.String()}
+			row = originRow{"the same at", placeOf(e.Pos)}
 		case o.Source == explain.Derived && len(own) > 0 && len(own) < len(o.Value.Items()) && slices.EqualFunc(own, o.Value.Items()[:len(own)], values.Equal):
 			row[0] = "adds to"
 		}
