@@ -1,0 +1,39 @@
+package acm_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"gpufleet.dev/gpufleet/internal/acm"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// BenchmarkRelease checks and renders ten copies of the example's element, for one cluster after another.
+func BenchmarkRelease(b *testing.B) {
+	const elements = 10
+	archive, layer := "", "policyNamespace: policy\nstack:\n"
+	for i := range elements {
+		rename := strings.NewReplacer("address-pools", fmt.Sprint("e", i), "addressPools", fmt.Sprint("e", i),
+			"install", fmt.Sprint("install", i), "addressing", fmt.Sprint("addressing", i), "quota", fmt.Sprint("quota", i))
+		for _, name := range []string{"Chart.yaml", "values.yaml", "converters/pools.yaml", "converters/ceiling.yaml"} {
+			text, err := os.ReadFile("../../examples/campus/stack/address-pools/" + name)
+			ok(b, err)
+			archive += rename.Replace("-- stack/address-pools/" + name + " --\n" + string(text))
+		}
+		layer += rename.Replace("  addressPools: {enabled: true, toggles: {addressing: true, quota: true}, config: {pools: {lab: {addresses: [192.0.2.0/24]}}}}\n")
+	}
+	stack, err := acm.Open(write(b, archive), nil)
+	ok(b, err)
+	cluster := &acm.Cluster{Layers: []*values.Value{tree(b, layer)}}
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		cluster.Name = fmt.Sprint("c", i)
+		problems := stack.Check(cluster)
+		if files, err := stack.Render(cluster); len(problems) > 0 || len(files) != elements {
+			b.Fatal(problems, err)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*elements), "µs/release")
+}
