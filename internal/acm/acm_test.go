@@ -1,6 +1,7 @@
 package acm_test
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/acm"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -59,12 +61,13 @@ func renderFleet(t testing.TB, dir string) []txtar.File {
 	if findings := result.Findings(); len(findings) > 0 {
 		t.Fatalf("want no findings, got %s at %s", findings[0].Message, findings[0].Pos)
 	}
+	folders, err := result.Render(engine.Rendering{Target: render.TargetACM})
+	ok(t, err)
 	var all []txtar.File
-	for _, c := range result.Clusters {
-		files, err := c.Elements(nil)
-		ok(t, err)
-		for _, f := range files {
-			all = append(all, txtar.File{Name: c.Name + "/" + f.Element + ".yaml", Data: f.Data})
+	for _, folder := range folders {
+		for _, f := range folder.Files {
+			objects := f.Data[bytes.Index(f.Data, []byte("---\n")):] // less the lines that mark the file as ours
+			all = append(all, txtar.File{Name: folder.Cluster + "/" + f.Name, Data: objects})
 		}
 	}
 	return all
@@ -218,20 +221,21 @@ func TestAFaultThatClustersShareIsOneFinding(t *testing.T) {
 }
 
 func TestValuesComeWithTheirLayers(t *testing.T) {
-	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{repository(t)}, Cluster: "east"})
+	stack, err := acm.Open(repository(t), nil)
 	ok(t, err)
-	layers, merged := result.Clusters[0].ElementValues("backup")
+	cluster := &acm.Cluster{Name: "c", Pos: diag.Pos{File: "c.yaml"}, Layers: []*values.Value{tree(t, "stack: {backup: {config: {zones: {a: 1}}}}")}}
+	layers, merged := stack.Values(cluster, "backup")
 	var files []string
 	for _, layer := range layers {
-		files = append(files, filepath.Base(filepath.Dir(layer.Pos().File))+"/"+filepath.Base(layer.Pos().File))
+		files = append(files, filepath.Base(layer.Pos().File))
 	}
-	if len(files) != 4 || files[0] != "backup/values.yaml" || files[2] != "values/prod.yaml" || files[3] != "fleet/east.yaml" {
+	if !slices.Equal(files, []string{"values.yaml", "layer", "c.yaml"}) {
 		t.Errorf("got the layers %v", files)
 	}
-	if got := merged.At("stack.backup.config").String(); got != `{"zones":{"b":2,"a":10000000}}` {
+	if got := merged.At("stack.backup.config").String(); got != `{"zones":{"a":1},"retention":30}` {
 		t.Errorf("got the config %s", got)
 	}
-	if layers, _ := result.Clusters[0].ElementValues("other"); layers != nil {
+	if layers, _ := stack.Values(cluster, "other"); layers != nil {
 		t.Error("got layers for a key that no element has")
 	}
 }

@@ -117,7 +117,7 @@ func TestTheAPIServerAcceptsEveryObject(t *testing.T) {
 		}
 	}
 	t.Log(accepted)
-	for _, kind := range []string{"Policy", "PolicySet", "Placement", "PlacementBinding", "ConfigurationPolicy", "OperatorPolicy", "CertificatePolicy", "ConfigMap", "ResourceQuota"} {
+	for _, kind := range []string{"Policy", "PolicySet", "Placement", "PlacementBinding", "ConfigurationPolicy", "OperatorPolicy", "CertificatePolicy", "ClusterPolicy", "DeviceClass", "ConfigMap", "ResourceQuota"} {
 		if accepted[kind] == 0 {
 			t.Errorf("no %s is among %v", kind, slices.Sorted(maps.Keys(accepted)))
 		}

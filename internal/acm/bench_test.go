@@ -10,7 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-// BenchmarkRelease checks and renders ten copies of the example's element, for one cluster after another.
+// BenchmarkRelease checks and renders ten copies of the example's element, for one cluster after
+// another, on each of which a converter writes something else.
 func BenchmarkRelease(b *testing.B) {
 	const elements = 10
 	archive, layer := "", "policyNamespace: policy\nstack:\n"
@@ -26,10 +27,10 @@ func BenchmarkRelease(b *testing.B) {
 	}
 	stack, err := acm.Open(write(b, archive), nil)
 	ok(b, err)
-	cluster := &acm.Cluster{Layers: []*values.Value{tree(b, layer)}}
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		cluster.Name = fmt.Sprint("c", i)
+		own := strings.ReplaceAll(layer, "192.0.2.0/24", fmt.Sprintf("2001:db8:%x::/48", i))
+		cluster := &acm.Cluster{Name: fmt.Sprint("c", i), Layers: []*values.Value{tree(b, own)}}
 		problems := stack.Check(cluster)
 		if files, err := stack.Render(cluster); len(problems) > 0 || len(files) != elements {
 			b.Fatal(problems, err)

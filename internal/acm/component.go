@@ -22,6 +22,30 @@ type component struct {
 	possible, actual *outline
 }
 
+// settings are the values at the top that the library reads.
+type settings struct {
+	values.Source
+	PolicyNamespace string `json:"policyNamespace"`
+	Selector        struct {
+		MatchExpressions *values.Value `json:"matchExpressions"`
+	} `json:"selector"`
+	Placement *values.Value `json:"placement"`
+	Global    struct {
+		RemediationAction string            `json:"remediationAction"`
+		CatalogSources    map[string]string `json:"catalogSources"`
+	} `json:"global"`
+}
+
+func readSettings(tree *values.Value, report *report) *settings {
+	s := &settings{}
+	for _, p := range values.Decode(tree, "", s) {
+		if p.Key == "" {
+			report.fatalf(RenderFailed, p.Pos, "%s", p.Message).fixf("give a value of that kind")
+		}
+	}
+	return s
+}
+
 func (r *release) addComponent(call call) *component {
 	c := &component{release: r, call: call, settings: readSettings(call.values, r.report)}
 	c.spec = readSpec(r.element, call.key, call.values.Get("stack", call.key), r.report)

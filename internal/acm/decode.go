@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -39,9 +38,48 @@ type specReader struct {
 	spec    *spec
 }
 
+// listKeys hold nearly all of a spec, and layers seldom touch them.
+var listKeys = []string{"policies", "configPolicies", "operatorPolicies", "certificatePolicies", "policySets"}
+
+// usualLists are those of an element's defaults, read once for all clusters.
+type usualLists struct {
+	spec     *spec
+	problems Problems
+}
+
+func (e *Element) readUsualLists() {
+	e.usual = map[string]usualLists{}
+	for _, key := range e.keys {
+		report := &report{}
+		spec := readLists(e, key, e.defaults.Get("stack", key), report)
+		e.usual[key] = usualLists{spec, report.problems}
+	}
+}
+
 func readSpec(e *Element, key string, tree *values.Value, report *report) *spec {
+	var s spec
+	defaults := e.defaults.Get("stack", key)
+	if usual, ok := e.usual[key]; ok && !slices.ContainsFunc(listKeys, func(list string) bool { return tree.Get(list) != defaults.Get(list) }) {
+		s, report.problems = *usual.spec, append(report.problems, usual.problems...)
+	} else {
+		s = *readLists(e, key, tree, report)
+	}
+	r := &specReader{report: report, element: e, path: "stack." + key}
+	r.decode(half(tree, false), r.path, &s)
+	return &s
+}
+
+// half returns a map with only its lists, or with all else.
+func half(tree *values.Value, lists bool) *values.Value {
+	if tree.Kind() != values.Map {
+		return tree
+	}
+	return values.NewMap(tree.Pos(), slices.DeleteFunc(slices.Clone(tree.Fields()), func(f values.Field) bool { return slices.Contains(listKeys, f.Key) != lists })...)
+}
+
+func readLists(e *Element, key string, tree *values.Value, report *report) *spec {
 	r := &specReader{report: report, element: e, path: "stack." + key, spec: &spec{}}
-	r.decode(tree, r.path, r.spec)
+	r.decode(half(tree, true), r.path, r.spec)
 	for i := range r.spec.ConfigPolicies {
 		r.addEntry(&r.spec.ConfigPolicies[i], kindConfiguration, r.path+".configPolicies["+strconv.Itoa(i)+"]")
 	}
@@ -134,30 +172,3 @@ func isEntryKey(key string) bool {
 	}
 	return false
 }
-
-// settings are the values at the top that the library reads.
-type settings struct {
-	values.Source
-	PolicyNamespace string `json:"policyNamespace"`
-	Selector        struct {
-		MatchExpressions *values.Value `json:"matchExpressions"`
-	} `json:"selector"`
-	Placement *values.Value `json:"placement"`
-	Global    struct {
-		RemediationAction string            `json:"remediationAction"`
-		CatalogSources    map[string]string `json:"catalogSources"`
-	} `json:"global"`
-}
-
-func readSettings(tree *values.Value, report *report) *settings {
-	s := &settings{}
-	for _, p := range values.Decode(tree, "", s) {
-		if p.Key == "" {
-			report.fatalf(RenderFailed, p.Pos, "%s", p.Message).fixf("give a value of that kind")
-		}
-	}
-	return s
-}
-
-// place returns where the entry is named.
-func (e *entry) place() diag.Pos { return e.Pos("name") }

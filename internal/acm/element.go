@@ -31,7 +31,8 @@ type Element struct {
 	chart       chart
 	defaults    *values.Value
 	// keys are those under stack that it reads. Only lifecycle has more than one.
-	keys []string
+	keys  []string
+	usual map[string]usualLists
 
 	files   sandbox.Files
 	library *sandbox.Library
@@ -70,6 +71,7 @@ func newElement(dir string, files sandbox.Files, isLifecycle bool) (*Element, er
 	e.readChart(tree)
 	if e.problems.Err() == nil {
 		e.readTemplates()
+		e.readUsualLists()
 		e.lintStackKey()
 	}
 	e.broken = e.problems.Err() != nil

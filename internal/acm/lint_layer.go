@@ -100,7 +100,7 @@ func (l layerLint) lint(tree *values.Value) {
 
 func entryNames(tree *values.Value) []string {
 	names := tree.Get("operatorPolicies").Keys()
-	for _, list := range []string{"policies", "configPolicies", "operatorPolicies", "certificatePolicies", "policySets"} {
+	for _, list := range listKeys {
 		for _, item := range tree.Get(list).Items() {
 			names = append(names, item.Get("name").Text())
 		}

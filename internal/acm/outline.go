@@ -115,6 +115,9 @@ func (o *outline) templatesOf(e *entry) (listed, ordered []*template) {
 	return []*template{namespace, status, own}, []*template{namespace, own, status}
 }
 
+// place returns where the entry is named.
+func (e *entry) place() diag.Pos { return e.Pos("name") }
+
 func (e *entry) removes() bool { return strings.EqualFold(e.ComplianceType, "mustnothave") }
 
 func (o *outline) templateName(policy, entry string) string {

@@ -79,6 +79,13 @@ func (v *Value) Into(target any) error {
 
 // YAML writes v as a document that YAML 1.1 and 1.2 read alike.
 func (v *Value) YAML() []byte {
+	if text, ok := emit(v); ok {
+		return text
+	}
+	return v.dump()
+}
+
+func (v *Value) dump() []byte {
 	text, err := yaml.Dump(v.node(), yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false))
 	if err != nil {
 		panic(fmt.Sprintf("values: a tree of valid nodes did not encode: %v", err))
@@ -125,12 +132,24 @@ func stringNode(s string) *yaml.Node {
 	return n
 }
 
-// plain matches the text that no YAML reader takes for anything but a string.
-// What begins with a digit must look like a MIG profile or a version, since
-// dates and base-60 numbers begin so too.
-var plain = regexp.MustCompile(`^(([A-Za-z/]|[0-9]+g\.|[0-9]+\.[0-9]+\.[0-9])([A-Za-z0-9_./+ -]*[A-Za-z0-9_./+-])?)$`)
+// profileOrVersion matches the beginning of a MIG profile or a version.
+var profileOrVersion = regexp.MustCompile(`^([0-9]+g\.|[0-9]+\.[0-9]+\.[0-9])`)
 
-func isPlain(s string) bool { return plain.MatchString(s) && plainKind(s) == String }
+// isPlain reports whether no YAML reader takes s for anything but a string. Of what
+// begins with a digit that is true of little, since dates and base-60 numbers begin so too.
+func isPlain(s string) bool {
+	if s == "" || s[len(s)-1] == ' ' || !isLetter(s[0]) && s[0] != '/' && !profileOrVersion.MatchString(s) {
+		return false
+	}
+	for i := range len(s) {
+		if c := s[i]; !isLetter(c) && (c < '0' || c > '9') && strings.IndexByte("_./+ -", c) < 0 {
+			return false
+		}
+	}
+	return plainKind(s) == String
+}
+
+func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
 
 // isLines reports whether s reads well, and reads back exactly, as a block scalar.
 func isLines(s string) bool {

@@ -12,7 +12,10 @@ import (
 // for concurrent use.
 type Library struct {
 	helpers []*Template
-	idle    sync.Pool
+
+	mu sync.Mutex
+	// idle holds closed Runs, which are dear to set up. A sync.Pool would drop them at each collection.
+	idle []*Run
 }
 
 // NewLibrary returns what the helpers define. Of two with one name the later wins.
@@ -35,7 +38,7 @@ type Run struct {
 
 // Start returns a Run with a full budget, which the caller must Close.
 func (l *Library) Start(natives Natives) *Run {
-	r, _ := l.idle.Get().(*Run)
+	r := l.take()
 	if r == nil {
 		r = &Run{library: l}
 		r.scope = template.New("").Option("missingkey=zero").Funcs(r.functions())
@@ -47,10 +50,20 @@ func (l *Library) Start(natives Natives) *Run {
 	return r
 }
 
+func (l *Library) take() (r *Run) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if last := len(l.idle) - 1; last >= 0 {
+		r, l.idle = l.idle[last], l.idle[:last]
+	}
+	return r
+}
+
 // Close gives r back to its Library.
 func (r *Run) Close() {
-	r.natives = nil
-	r.library.idle.Put(r)
+	r.library.mu.Lock()
+	defer r.library.mu.Unlock()
+	r.natives, r.library.idle = nil, append(r.library.idle, r)
 }
 
 func (r *Run) define(t *Template) {
