@@ -81,6 +81,8 @@ type crowd struct {
 	node *corev1.Node
 	pods []corev1.Pod
 	size int
+	// vary, if it is set, makes the i'th copy of the node its own.
+	vary func(i int, n *corev1.Node)
 }
 
 func (c crowd) serve(tb testing.TB, upstream *rest.Config) *rest.Config {
@@ -118,6 +120,9 @@ func (c crowd) page(resource string, from, limit int) runtime.Object {
 			n := c.node.DeepCopy()
 			n.Name, n.UID = fmt.Sprint("node-", i), uid
 			n.Labels[corev1.LabelHostname] = n.Name
+			if c.vary != nil {
+				c.vary(i, n)
+			}
 			nodes.Items = append(nodes.Items, *n)
 		} else {
 			p := c.pods[i%len(c.pods)]

@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"gpufleet.dev/gpufleet/internal/testbed"
+)
+
+// BenchmarkWebhookOn5000Nodes sends the binary 1,000 reviews a second over TLS
+// for ten seconds, each on time whatever became of the last. No two pods are
+// alike, so no verdict is remembered, and every other one fits nowhere. The nodes
+// are copies of a simulated one in 20 shapes, and OSMO's 8 default rules apply.
+func BenchmarkWebhookOn5000Nodes(b *testing.B) {
+	r := newRig(b, testbed.Start(b), whole, "a")
+	rules := filepath.Join(b.TempDir(), "values.yaml")
+	check(b, os.WriteFile(rules, []byte("configuration: {pools: {default: {}}}"), 0o600))
+	w := r.webhook("--rules", rules)
+	nodes := crowd{node: bulky(r.Node("a")), size: 5000, vary: func(i int, n *corev1.Node) {
+		n.Status.Allocatable[corev1.ResourceCPU] = *resource.NewQuantity(int64(32+8*(i%20)), resource.DecimalSI)
+	}}
+	w.use(nodes.serve(b, w.proxy.Config(r.ServiceAccount("gpufleet-system", "gpufleet"))))
+	w.open()
+
+	b.Run("steady", func(b *testing.B) {
+		for b.Loop() {
+			w.load(b)
+		}
+	})
+	b.Run("a node changes every 2s", func(b *testing.B) {
+		for b.Loop() {
+			var changes sync.WaitGroup
+			changes.Go(func() {
+				for range 5 {
+					r.Label("a", fmt.Sprint("changed=", time.Now().UnixNano()))
+					time.Sleep(2 * time.Second)
+				}
+			})
+			w.load(b)
+			changes.Wait()
+		}
+	})
+}
+
+func (w *webhook) load(b *testing.B) {
+	const rate, count = 1000, 10000
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(w.certPEM)
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 1000, MaxConnsPerHost: 64}}
+	defer client.CloseIdleConnections()
+	var requests sync.WaitGroup
+	took, start := make([]time.Duration, count), time.Now()
+	for i := range count {
+		due := start.Add(time.Duration(i) * time.Second / rate)
+		time.Sleep(time.Until(due))
+		requests.Go(func() {
+			answer, err := post(client, w.url, review(2+i%2, start.UnixNano()%1e9+int64(i)))
+			took[i] = time.Since(due)
+			if want := fmt.Sprintf(`"allowed":%t`, i%2 == 0); err != nil || !strings.Contains(answer, want) || strings.Contains(answer, "not checked") {
+				b.Errorf("review %d: %v %s", i, err, answer)
+			}
+		})
+	}
+	requests.Wait()
+	slices.Sort(took)
+	b.ReportMetric(count/time.Since(start).Seconds(), "reviews/s")
+	b.ReportMetric(took[count/2].Seconds()*1000, "p50-ms")
+	b.ReportMetric(took[count*99/100].Seconds()*1000, "p99-ms")
+	b.ReportMetric(float64(peakKiB(w.cmd.Process.Pid))/1024, "MiB")
+}
+
+func review(gpus int, memory int64) string {
+	env := strings.Repeat(`{"name": "SETTING", "value": "some-value-of-an-ordinary-length"},`, 20)
+	return fmt.Sprintf(`{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+"uid": "u", "operation": "CREATE", "namespace": "ml", "kind": {"version": "v1", "kind": "Pod"},
+"object": {"metadata": {"name": "trainer"}, "spec": {"containers": [{"name": "c", "image": "i", "env": [%s],
+"resources": {"limits": {"cpu": "8", "memory": "%d", "nvidia.com/gpu": "%d"}}}]}}}}`, strings.TrimSuffix(env, ","), 1<<30+memory, gpus)
+}
+
+func post(client *http.Client, url, body string) (string, error) {
+	response, err := client.Post(url, "application/json", strings.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer, err := io.ReadAll(response.Body)
+	return string(answer), err
+}

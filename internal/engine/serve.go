@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/admission"
+	"gpufleet.dev/gpufleet/internal/check"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fit"
+	"gpufleet.dev/gpufleet/internal/fleet"
+)
+
+// A Standing is what a server takes from files. Any part of it can be nil.
+type Standing struct {
+	Fleet *fleet.Cluster
+	// Judge is that of a dump, which then stands in for the live cluster.
+	Judge *fit.Cluster
+	Rules *admission.Config
+	// Pool is the one whose rules apply to pods.
+	Pool *admission.Pool
+}
+
+// A StandingRequest names the files of a Standing.
+type StandingRequest struct {
+	// Paths are a fleet, a dump, both or neither.
+	Paths   []string
+	Cluster string
+	Set     []string
+	// Rules are files that take the place of the fleet's gpu.admission.
+	Rules []string
+	Pool  string
+}
+
+// Load reads the files. It refuses rules that have an error anywhere, and a fleet that would be misread.
+func (r StandingRequest) Load(ctx context.Context) (*Standing, error) {
+	s := &Standing{}
+	err := s.readCluster(ctx, r)
+	if err == nil && len(r.Rules) > 0 {
+		s.Rules, err = admission.Load(r.Rules...)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Rules == nil && r.Pool != "":
+		return nil, errors.New("--pool names a pool of the admission rules, and there are none")
+	case s.Rules == nil:
+		return s, nil
+	case s.Rules.Err() != nil:
+		return nil, s.Rules.Err()
+	}
+	s.Pool, err = s.Rules.Pool(r.Pool)
+	if err != nil {
+		return nil, fmt.Errorf("--pool: %w", err)
+	}
+	return s, nil
+}
+
+func (s *Standing) readCluster(ctx context.Context, r StandingRequest) error {
+	if len(r.Paths) == 0 {
+		if r.Cluster != "" || len(r.Set) > 0 {
+			return errors.New("--cluster and --set are about a fleet, and none is given")
+		}
+		return nil
+	}
+	if slices.Contains(r.Paths, "-") {
+		return errors.New("a server reads its input again when it changes, so it cannot take standard input")
+	}
+	result, err := Load(ctx, Request{Paths: r.Paths, Cluster: r.Cluster, Set: r.Set})
+	if err != nil {
+		return err
+	}
+	c, err := result.One()
+	if err != nil {
+		return err
+	}
+	if c.Fleet == nil && c.Observed == nil {
+		return fmt.Errorf("%s is neither a fleet nor a dump of a cluster", diag.List(r.Paths))
+	}
+	if s.Fleet = c.Fleet; c.Fleet != nil {
+		if i := slices.IndexFunc(c.Findings, check.Misreads); i >= 0 {
+			return diag.Errorf(c.Findings[i].Pos, "%s; gpufleet check lists every fault", c.Findings[i].Message)
+		}
+		s.Rules = c.Fleet.Spec.Admission.Config()
+	}
+	if c.Observed != nil {
+		if s.Judge = fit.New(c.Proposed); c.Observed != c.Proposed {
+			s.Judge = s.Judge.Or(fit.New(c.Observed))
+		}
+	}
+	return nil
+}
+
+// Files returns those on which a Standing depends, and those that it would if they existed. last may be nil.
+func (r StandingRequest) Files(last *Standing) []string {
+	files := slices.Concat(r.Rules, r.Paths)
+	for _, path := range r.Paths {
+		for _, pattern := range []string{"*", "fleet/*", "values/*", "values/*/*"} {
+			// Unlike a walk, a pattern follows the links that a mounted ConfigMap is made of.
+			found, _ := fs.Glob(os.DirFS(path), pattern) // The patterns are well formed.
+			for _, name := range found {
+				files = append(files, filepath.Join(path, name))
+			}
+		}
+	}
+	if last != nil && last.Fleet != nil {
+		for _, layer := range last.Fleet.Layers {
+			files = append(files, layer.Pos().File)
+		}
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
+}

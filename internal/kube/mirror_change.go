@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// mirrored cuts an object down to what a Mirror keeps.
+func mirrored(object runtime.Object) runtime.Object {
+	if claim, isClaim := object.(*resourcev1.ResourceClaim); isClaim {
+		claim.Status = resourcev1.ResourceClaimStatus{}
+	}
+	return trim(object)
+}
+
+// onLayoutChange passes over the updates that no verdict depends on, which are
+// most: heartbeats, cordons, a DaemonSet's progress and a quota's use.
+func onLayoutChange(changed func()) cache.ResourceEventHandler {
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { changed() },
+		DeleteFunc: func(any) { changed() },
+		UpdateFunc: func(before, after any) {
+			if !sameLayout(before.(metav1.Object), after.(metav1.Object)) {
+				changed()
+			}
+		},
+	}
+}
+
+func sameLayout(before, after metav1.Object) bool {
+	switch a := before.(type) {
+	case *corev1.Node:
+		b := after.(*corev1.Node)
+		return maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable) &&
+			equality.Semantic.DeepEqual(lastingTaints(a), lastingTaints(b)) &&
+			(a.Annotations[site.AnnotationJournal] == "") == (b.Annotations[site.AnnotationJournal] == "")
+	case *corev1.ResourceQuota:
+		return equality.Semantic.DeepEqual(a.Spec, after.(*corev1.ResourceQuota).Spec)
+	case *appsv1.DaemonSet:
+		return equality.Semantic.DeepEqual(a.Spec, after.(*appsv1.DaemonSet).Spec)
+	}
+	return before.GetResourceVersion() == after.GetResourceVersion()
+}
+
+func lastingTaints(n *corev1.Node) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient)
+}
