@@ -37,8 +37,10 @@ type reflection struct {
 	trouble atomic.Pointer[error]
 }
 
+// ErrNotListed is a Mirror's only trouble while it starts.
+var ErrNotListed = errors.New("not listed yet")
+
 var (
-	errNotListed = errors.New("not listed yet")
 	// errAbsent is for a kind that the cluster does not have, and errOtherVersion for one that it has in another version.
 	errAbsent       = errors.New("not served")
 	errOtherVersion = errors.New("served in another version")
@@ -63,7 +65,7 @@ func (c *Cluster) Mirror(ctx context.Context, changed func()) *Mirror {
 
 func (c *Cluster) reflect(ctx context.Context, k kind, changed func(), handler cache.ResourceEventHandler) *reflection {
 	r := &reflection{kind: k}
-	r.trouble.Store(&errNotListed)
+	r.trouble.Store(&ErrNotListed)
 	note := func(err error) {
 		if apierrors.IsNotFound(err) {
 			if err = errAbsent; c.whyUnknown(ctx, k, apierrors.NewNotFound(k.GroupResource(), "")) != "" {
@@ -112,7 +114,7 @@ func (r *reflection) err() error {
 	case <-r.filled:
 		return nil
 	default:
-		return errNotListed
+		return ErrNotListed
 	}
 }
 

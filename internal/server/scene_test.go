@@ -131,7 +131,7 @@ func pod(spec string) string {
 }
 
 func controller(kind, spec string) string {
-	return "{apiVersion: apps/v1, kind: " + kind + ", metadata: {generateName: d-, uid: u, resourceVersion: '1'}, spec: {template: {spec: " + spec + "}}}"
+	return "{apiVersion: apps/v1, kind: " + kind + ", metadata: {name: d, uid: u, resourceVersion: '1'}, spec: {template: {spec: " + spec + "}}}"
 }
 
 // reviewOf is the creation of an object, or an update if the old one follows it.

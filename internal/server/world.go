@@ -141,7 +141,7 @@ func (s *Server) replace(next *world) {
 	switch {
 	case next.err == nil && last.err != nil:
 		s.Log.Info("ready")
-	case next.err != nil && fmt.Sprint(last.err) != next.err.Error():
+	case next.err != nil && !errors.Is(next.err, kube.ErrNotListed) && fmt.Sprint(last.err) != next.err.Error():
 		s.Log.Warn("admitting everything", "reason", next.err)
 	}
 }
