@@ -14,10 +14,16 @@ const changed = `(request.operation == "DELETE" ? oldObject : object)`
 // actorPolicy supplies the names that RBAC cannot: a request to create has none
 // when it is authorized. The fence's own grants are not among them.
 func (r *review) actorPolicy() policy {
+	// The operator can lend a hook its own rights to RBAC, with which the hook could
+	// pass its right to CRDs on to an account that no policy knows.
+	rbac := []kind{clusterRoles, clusterRoleBindings, roles, roleBindings}
+	ownRBAC := r.writers(rbac...)
+	hooks := slices.DeleteFunc(r.writers(definitions), func(user string) bool { return slices.Contains(ownRBAC, user) })
 	p := policy{
-		kinds:      []kind{clusterRoles, clusterRoleBindings, roles, roleBindings},
+		kinds:      rbac,
 		operations: changing,
-		when:       "request.userInfo.username == " + quote(r.Actor.User()),
+		when: "request.userInfo.username == " + quote(r.Actor.User()) + " ||\n" +
+			"request.resource.group == " + quote(rbacv1.GroupName) + " && request.userInfo.username in " + column(hooks, quote),
 	}
 	var ids []string
 	for _, o := range r.objects {
@@ -28,21 +34,30 @@ func (r *review) actorPolicy() policy {
 			p.kinds = append(p.kinds, o.kind)
 		}
 	}
-	p.require(idOf(changed)+" in "+column(sortedSet(ids), quote), r.Actor.User()+" can write only the objects of this kind that the reviewed manifests name")
+	p.require(idOf(changed)+" in "+column(sortedSet(ids), quote), "this account can write only the objects of this kind that the reviewed manifests name")
 	return p
 }
 
 // crdPolicy is for the actor and for whomever the manifests may let write CRDs, such as the upgrade hook.
 func (r *review) crdPolicy() policy {
-	users := []string{r.Actor.User()}
-	for _, b := range r.bindings {
-		if rules, known := r.rulesOf(b); b.kind == clusterRoleBindings && (!known || allows(rules, definitions, nil, writeVerbs...)) {
-			users = append(users, b.users()...)
-		}
-	}
+	users := append(r.writers(definitions), r.Actor.User())
 	p := policy{kinds: []kind{definitions}, operations: changing, when: "request.userInfo.username in " + column(sortedSet(users), quote)}
 	p.require(changed+".metadata.name in "+column(r.crds(), quote), "this account can write only the GPU CRDs")
 	return p
+}
+
+// writers returns the users whom the manifests may let write any of the kinds.
+func (r *review) writers(kinds ...kind) (users []string) {
+	for _, b := range r.bindings {
+		rules, known := r.rulesOf(b)
+		writes := func(k kind) bool {
+			return (k.namespaced || !b.kind.namespaced) && (!known || allows(rules, k, nil, writeVerbs...))
+		}
+		if slices.ContainsFunc(kinds, writes) {
+			users = append(users, b.users()...)
+		}
+	}
+	return sortedSet(users)
 }
 
 // users returns the subjects that are not groups, as they authenticate.

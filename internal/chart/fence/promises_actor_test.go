@@ -67,6 +67,17 @@ func (c *cluster) crdsAreHeld(t *testing.T, _ *Fence) {
 	})
 }
 
+func (c *cluster) hookKeepsItsRight(t *testing.T, _ *Fence) {
+	binding := func(name, role, account string) *values.Value {
+		return one(t, rbac("ClusterRoleBinding", name, "roleRef: {kind: ClusterRole, name: "+role+"}, subjects: [{kind: ServiceAccount, namespace: gpu, name: "+account+"}]"))
+	}
+	operator := dynamic.NewForConfigOrDie(c.User("system:serviceaccount:gpu:operator"))
+	await(t, on(t, operator, binding("lent", "operator", "upgrade-hook")).create)
+	await(t, func() error {
+		return on(t, c.hook, binding("passed-on", "upgrade-hook", "unknown")).creations().denied(unnamed)
+	})
+}
+
 func (c *cluster) fenceIsHeld(t *testing.T, f *Fence) {
 	grants, changed := parse(t, string(f.Grants)), one(t, "metadata: {labels: {changed: 'true'}}")
 	every := func(doc *values.Value) outcomes {

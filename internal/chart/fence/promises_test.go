@@ -30,6 +30,7 @@ func TestPromises(t *testing.T) {
 		{"an aggregated role's rules are the controller's", c.aggregationWorks},
 		{"the actor writes and binds only what is named", c.namesAreHeld},
 		{"the actor and the hook write only the GPU CRDs", c.crdsAreHeld},
+		{"the operator makes RBAC of its own, and the hook cannot", c.hookKeepsItsRight},
 		{"the actor cannot alter the fence", c.fenceIsHeld},
 		{"garbage collection works", c.garbageIsCollected},
 		{"an administrator can recover", c.adminRecovers},

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -95,7 +95,7 @@ func (r *review) identify(doc *values.Value, defined []kind) (object, error) {
 	return o, nil
 }
 
-func validName(name string) bool { return name != "" && len(path.IsValidPathSegmentName(name)) == 0 }
+func validName(name string) bool { return name != "" && len(content.IsPathSegmentName(name)) == 0 }
 
 // reserved reports whether o is, or has the name of, an object of a fence.
 func (r *review) reserved(o object) bool {
