@@ -50,14 +50,14 @@ func Namespaces(sites ...*site.Site) []string {
 
 // Since holds a cluster against its baseline: a change was made in place, and left no pod waiting.
 // What the baseline does not record is not tested.
-func (now State) Since(then State) []evidence.Check {
+func (s State) Since(then State) []evidence.Check {
 	namespaces := Namespaces(then.Site)
 	return []evidence.Check{
-		{Name: "same-cluster", Observation: now.kept(then, KindNamespace, namespaces[:1])},
-		{Name: "same-namespaces", Observation: now.kept(then, KindNamespace, namespaces[1:])},
-		{Name: "same-cluster-policy", Observation: now.kept(then, site.KindClusterPolicy, then.names(site.KindClusterPolicy))},
-		{Name: "same-runtime-classes", Observation: now.kept(then, KindRuntimeClass, then.names(KindRuntimeClass))},
-		{Name: "no-new-pending-pods", Observation: now.newlyPending(then)},
+		{Name: "same-cluster", Observation: s.kept(then, KindNamespace, namespaces[:1])},
+		{Name: "same-namespaces", Observation: s.kept(then, KindNamespace, namespaces[1:])},
+		{Name: "same-cluster-policy", Observation: s.kept(then, site.KindClusterPolicy, then.names(site.KindClusterPolicy))},
+		{Name: "same-runtime-classes", Observation: s.kept(then, KindRuntimeClass, then.names(KindRuntimeClass))},
+		{Name: "no-new-pending-pods", Observation: s.newlyPending(then)},
 	}
 }
 
@@ -74,13 +74,13 @@ func (s State) names(kind string) []string {
 
 // kept says whether the named objects are still the baseline's. No names prove
 // that there was nothing to keep only if the baseline would have shown it.
-func (now State) kept(then State, kind string, names []string) evidence.Observation {
+func (s State) kept(then State, kind string, names []string) evidence.Observation {
 	var faults, doubts []string
 	if complete := then.Site.Holds(kind) && (kind != KindNamespace || then.Site.Holds(site.KindDaemonSet)); len(names) == 0 && !complete {
 		doubts = append(doubts, "the baseline records no "+kind+" to compare")
 	}
 	for _, name := range names {
-		switch was, is := then.Identities[Object{kind, name}], now.Identities[Object{kind, name}]; {
+		switch was, is := then.Identities[Object{kind, name}], s.Identities[Object{kind, name}]; {
 		case was == "":
 			doubts = append(doubts, fmt.Sprintf("the baseline records no UID of %s %s", kind, name))
 		case is == "":
@@ -93,11 +93,11 @@ func (now State) kept(then State, kind string, names []string) evidence.Observat
 }
 
 // newlyPending goes by name, so a StatefulSet's pod that ran, and whose successor waits, counts.
-func (now State) newlyPending(then State) evidence.Observation {
+func (s State) newlyPending(then State) evidence.Observation {
 	if !then.Site.Holds(site.KindPod) {
 		return NotTested("the baseline records no pods")
 	}
-	pods := pending(now.Site)
+	pods := pending(s.Site)
 	for name := range pending(then.Site) {
 		delete(pods, name)
 	}

@@ -101,7 +101,7 @@ func (s Subject) nodes() evidence.Observation {
 		}
 		expected := want.Expected()
 		for _, name := range want.Names {
-			if have := s.Observed.Node(name); have != nil && !(maps.Equal(have.Published.Plugin, expected.Plugin) && maps.Equal(have.Published.DRA, expected.DRA)) {
+			if have := s.Observed.Node(name); have != nil && (!maps.Equal(have.Published.Plugin, expected.Plugin) || !maps.Equal(have.Published.DRA, expected.DRA)) {
 				differ[name] = true
 			}
 		}

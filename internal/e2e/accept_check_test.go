@@ -21,7 +21,7 @@ func acceptChecks(t *testing.T, a *acceptRig) {
 	})
 	a.run(t, "holds the cluster against a baseline", func(t *testing.T, a *acceptRig) {
 		const waits = "nodeSelector: {example.org/none: 'true'}, " + holdsNone
-		a.occupy("ml", "waited-before", waits)
+		a.occupy("waited-before", waits)
 		snapshot := filepath.Join(t.TempDir(), "before.yaml")
 		a.command(readers, "snapshot", "--out", snapshot).start().expect(0)
 		baseline := []string{
@@ -37,7 +37,7 @@ func acceptChecks(t *testing.T, a *acceptRig) {
 		a.accept().start().expect(1, "RuntimeClass nvidia does not exist").expectNoWrites()
 
 		a.Apply([]byte("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}"))
-		a.occupy("ml", "waits-now", waits)
+		a.occupy("waits-now", waits)
 		a.accept(baseline...).start().expect(1, "failed: same-runtime-classes, no-new-pending-pods\n", "1 pod newly Pending: ml/waits-now")
 		expectResults(t, a.verify(evidence.RecordsFailure, a.fleet), "plain/gpu passed")
 	})

@@ -86,18 +86,18 @@ func (a *acceptRig) verify(want evidence.Verdict, args ...string) *evidence.Reco
 	return report.Record
 }
 
-func (a *acceptRig) fault(node string, faults sim.Faults) {
-	a.Sim.SetFaults(node, faults)
-	a.t.Cleanup(func() { a.Sim.SetFaults(node, sim.Faults{}) })
+func (a *acceptRig) fault(faults sim.Faults) {
+	a.Sim.SetFaults("node-a", faults)
+	a.t.Cleanup(func() { a.Sim.SetFaults("node-a", sim.Faults{}) })
 }
 
-// hung starts a run, and returns once its sample runs on the node. The sample ends when the fault is cleared.
-func (a *acceptRig) hung(node string, flags ...string) (p *process, sample corev1.Pod) {
+// hung starts a run, and returns once its sample runs on node-a. The sample ends when the fault is cleared.
+func (a *acceptRig) hung() (p *process, sample corev1.Pod) {
 	a.t.Helper()
-	a.fault(node, sim.Faults{CUDAHangs: true})
-	p = a.accept(flags...).start().says("testing")
+	a.fault(sim.Faults{CUDAHangs: true})
+	p = a.accept().start().says("testing")
 	a.Eventually(func() error {
-		pods, err := a.Client.CoreV1().Pods(p.scratch()).List(a.t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running,spec.nodeName=" + node})
+		pods, err := a.Client.CoreV1().Pods(p.scratch()).List(a.t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running"})
 		if err == nil && len(pods.Items) > 0 {
 			sample = pods.Items[0]
 			return nil
@@ -140,12 +140,12 @@ func (p *process) expectLeft(want ...string) {
 	}
 }
 
-// occupy runs a pod through the scheduler until the test ends.
-func (a *acceptRig) occupy(namespace, name, spec string) {
+// occupy runs a pod in the namespace ml through the scheduler until the test ends.
+func (a *acceptRig) occupy(name, spec string) {
 	a.t.Helper()
-	a.Apply(fmt.Appendf(nil, "{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: %s}, spec: {%s}}", name, namespace, spec))
+	a.Apply(fmt.Appendf(nil, "{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: ml}, spec: {%s}}", name, spec))
 	a.t.Cleanup(func() {
-		pods := a.Client.CoreV1().Pods(namespace)
+		pods := a.Client.CoreV1().Pods("ml")
 		check(a.t, pods.Delete(context.Background(), name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
 	})
 }

@@ -107,9 +107,9 @@ func acceptsEveryClass(t *testing.T, a *acceptRig) {
 
 func passesOverBusyClasses(t *testing.T, a *acceptRig) {
 	const tolerant = "tolerations: [{operator: Exists}], "
-	a.occupy("ml", "card", holdsGPU)
-	a.occupy("ml", "named", tolerant+"containers: [{name: c, image: i, resources: {limits: {nvidia.com/gh200: 1}}}]")
-	a.occupy("ml", "small", "containers: [{name: c, image: i, resources: {limits: {nvidia.com/mig-1g.18gb: 6}}}]")
+	a.occupy("card", holdsGPU)
+	a.occupy("named", tolerant+"containers: [{name: c, image: i, resources: {limits: {nvidia.com/gh200: 1}}}]")
+	a.occupy("small", "containers: [{name: c, image: i, resources: {limits: {nvidia.com/mig-1g.18gb: 6}}}]")
 	for _, name := range []string{"card", "named", "small"} {
 		a.AwaitRunning("ml", name)
 	}

@@ -14,8 +14,9 @@ import (
 // are merged. Signed evidence holds it, so for the same fleet it must never change.
 // That is why it is taken of the tree as it was written: the Spec gains fields,
 // and defaults and rendered files differ from one release to the next.
+// gpu.argocd is left out, as it only says where the Applications are kept.
 func (c *Cluster) Digest() string {
-	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(c.Spec.Tree(), nil)))
+	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(c.Spec.Tree().Without("argocd"), nil)))
 	return hex.EncodeToString(sum[:])
 }
 

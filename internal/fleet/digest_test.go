@@ -44,6 +44,7 @@ func TestDigestOverlooksHowAFleetIsWritten(t *testing.T) {
 		"comments, order and quotes": {"# ours\ngpu:\n  pools:\n    q: {model: 'l40'}\n    p:\n      gpus: 2 # two\n      nodes:\n        - \"a\"\n        - b\n"},
 		"an overridden value":        {"gpu: {pools: {p: {nodes: [c], gpus: 8}}}", "gpu: {pools: {q: {model: l40}, p: {nodes: [a, b], gpus: 2}}}"},
 		"a removed value":            {"gpu: {rules: {fullGeometry: true}, pools: {q: {model: l40}}}", "gpu: {rules: {fullGeometry: null}, pools: {p: {nodes: [a, b], gpus: 2}}}"},
+		"where Argo CD is":           {"gpu: {argocd: {namespace: cd}, pools: {p: {nodes: [a, b], gpus: 2}, q: {model: l40}}}"},
 		"an anchor, and other keys":  {"theirs: &n [a, b]\ngpu: {pools: {p: {nodes: *n, gpus: 2}, q: {model: l40}}}"},
 	} {
 		if got := digestOf(t, layers...); got != want {
