@@ -23,8 +23,14 @@ func intricate(d *demand, asks []ask, g *gpus) bool {
 }
 
 // consultAllocator asks the scheduler's own allocator, which needs real devices.
-func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) outcome {
+func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 	undecided := outcome{unknown: "whether the devices meet the claim's constraints"}
+	// It relies on the API server's validation, which a manifest has not been through.
+	defer func() {
+		if recover() != nil {
+			o = undecided
+		}
+	}()
 	if g.slices == nil || c.shared {
 		return undecided
 	}

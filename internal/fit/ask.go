@@ -151,7 +151,7 @@ func (a ask) substitute(offers []offer) *change {
 			d.set(o.resource, d.amountOf(o.resource)+count)
 			return
 		}
-		request := resourcev1.DeviceRequest{Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: o.class, Count: count}}
+		request := resourcev1.DeviceRequest{Name: "instead", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: o.class, Count: count}}
 		d.Claims = append(d.Claims, claim{DeviceClaim: resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{request}}})
 	}
 	return c
@@ -162,7 +162,7 @@ func (a ask) distance(o offer) float64 {
 	name, want := a.first()
 	cost := 1 - float64(min(want, o.most))/float64(want)
 	asked := allocation.ProfileGB(name)
-	if _, slip := diag.Nearest(name, []string{o.resource, o.class}); slip && asked == o.gb {
+	if _, slip := diag.Nearest(name, []string{o.resource, o.class}); slip && (asked == 0 || asked == o.gb) {
 		if name == o.class && a.resource == "" {
 			return cost + costDrop
 		}

@@ -70,7 +70,7 @@ func claim(kind, name, requests string) string {
 }
 
 func exactly(class string, count int) string {
-	return fmt.Sprintf("{name: r, exactly: {deviceClassName: %s, count: %d}}", class, count)
+	return fmt.Sprintf("{name: %s, exactly: {deviceClassName: %[1]s, count: %d}}", class, count)
 }
 
 func selecting(class, test string) string {

@@ -15,6 +15,7 @@ func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 	var asks []ask
 	for _, r := range resources {
 		a := resourceAsk(r)
+		a.Name = "resource"
 		for _, class := range c.classesOf(r.Name) {
 			a.FirstAvailable = append(a.FirstAvailable, resourcev1.DeviceSubRequest{Name: fmt.Sprint("o", len(a.FirstAvailable)), DeviceClassName: class, Count: r.Amount})
 		}

@@ -65,7 +65,10 @@ func isStandard(name corev1.ResourceName) bool {
 // invalid says why no such claim can exist or be allocated, or returns "".
 func (k claim) invalid() string {
 	var devices int64
-	for _, r := range k.Requests {
+	for i, r := range k.Requests {
+		if r.Name == "" || slices.ContainsFunc(k.Requests[:i], func(other resourcev1.DeviceRequest) bool { return other.Name == r.Name }) {
+			return "each request of a claim needs a name of its own"
+		}
 		if (r.Exactly == nil) == (len(r.FirstAvailable) == 0) {
 			return "the claim's request " + r.Name + " needs either exactly or firstAvailable, with deviceClassName under it"
 		}

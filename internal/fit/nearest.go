@@ -3,6 +3,7 @@ package fit
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -42,12 +43,19 @@ func (t *trial) nearest() string {
 	if len(cells) < len(view.known)+len(view.open) {
 		cells = append(cells, view.known[:min(len(view.known), mostCells)]...)
 	}
-	best := search{cost: mostChanges * (costDrop + 2)}
+	var starts []start
 	for _, cell := range cells[:min(len(cells), 2*mostCells)] {
 		for _, s := range cell.roomiest {
-			if found, ok := t.approach(cell, s, best.cost); ok {
-				best = found
+			if edit, _ := t.next(cell, s); edit != nil {
+				starts = append(starts, start{cell, s, edit})
 			}
+		}
+	}
+	slices.SortStableFunc(starts, func(a, b start) int { return cmp.Compare(a.edit.cost, b.edit.cost) })
+	best := search{cost: math.Inf(1)}
+	for _, from := range starts[:min(len(starts), mostCells)] {
+		if found, ok := t.approach(from, best.cost); ok {
+			best = found
 		}
 	}
 	if best.demand == nil {
@@ -76,33 +84,39 @@ type search struct {
 	cost    float64
 }
 
-// approach changes the pod until nodes of that size in the cell take it, for less than limit.
-func (t *trial) approach(cell *cell, s sized, limit float64) (search, bool) {
-	found := search{demand: t.demand}
-	for range mostChanges + 1 {
-		edit := t.reselect(cell)
-		if edit == nil {
-			o := t.on(cell)
-			if !o.refuses() {
-				o = t.within(o, cell.gpus, s, t.catalog.fromAllocatable(t.demand, cell.gpus))
-			}
-			if !o.refuses() {
-				return found, len(found.changes) > 0
-			}
-			if o.mend != nil {
-				edit = o.mend()
-			}
-		}
-		if edit == nil || found.cost+edit.cost >= limit {
-			break
-		}
-		if len(found.changes) == 0 {
-			found.demand = found.clone()
+// A start is some nodes, and the first change that they ask for.
+type start struct {
+	cell *cell
+	size sized
+	edit *change
+}
+
+// approach changes the pod until those nodes take it, for less than limit.
+func (t *trial) approach(from start, limit float64) (found search, fits bool) {
+	edit := from.edit
+	for step := 0; step < mostChanges && edit != nil && found.cost+edit.cost < limit; step++ {
+		if step == 0 {
+			found.demand = t.clone()
 		}
 		found.add(edit)
-		t = t.trial(found.demand)
+		edit, fits = t.trial(found.demand).next(from.cell, from.size)
 	}
-	return found, false
+	return found, fits
+}
+
+// next returns a change towards the nodes of that size in the cell, or nil where none helps or none is needed.
+func (t *trial) next(cell *cell, s sized) (edit *change, fits bool) {
+	if edit := t.reselect(cell); edit != nil {
+		return edit, false
+	}
+	o := t.on(cell)
+	if !o.unschedulable() {
+		o = t.within(o, cell.gpus, s, t.catalog.fromAllocatable(t.demand, cell.gpus))
+	}
+	if o.mend != nil {
+		edit = o.mend()
+	}
+	return edit, !o.refuses()
 }
 
 func (s *search) add(edit *change) {

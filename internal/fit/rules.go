@@ -135,18 +135,24 @@ const mostTries = 8
 // fewerGPUs returns the largest smaller number of GPUs that the rules allow, or nil.
 func (t *trial) fewerGPUs(shape int) *change {
 	i := slices.IndexFunc(t.Requests, t.catalog.isGPU)
-	if i < 0 {
+	if i < 0 || t.Requests[i].Amount < 2 {
 		return nil
 	}
-	for count := min(t.Requests[i].Amount-1, mostTries); count > 0; count-- {
-		edit := resourceAsk(t.Requests[i]).lessen(count)
+	asked := resourceAsk(t.Requests[i])
+	with := func(count int64) string {
 		if t.lessened[count] == nil {
 			fewer := t.clone()
-			edit.apply(fewer)
+			fewer.set(asked.resource, count)
 			t.lessened[count] = t.rule(fewer)
 		}
-		if t.lessened[count].On(shape) == "" {
-			return edit
+		return t.lessened[count].On(shape)
+	}
+	for count := min(asked.amount-1, mostTries); count > 0; count-- {
+		if with(count) == "" {
+			return asked.lessen(count)
+		}
+		if with(1) == t.ruling.On(shape) {
+			break // the rule is about something else
 		}
 	}
 	return nil

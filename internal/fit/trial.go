@@ -65,7 +65,7 @@ func (t *trial) run() Verdict {
 // count adds the nodes of a cell that the pod selects.
 func (t *trial) count(cell *cell, selects site.Truth, counted *tally) {
 	o := t.on(cell)
-	if o.refuses() {
+	if o.unschedulable() {
 		counted.add(o, cell.nodes)
 		return
 	}
@@ -120,7 +120,7 @@ func (t *trial) on(cell *cell) outcome {
 }
 
 // within goes on from the outcome of a cell to that of its nodes of one size.
-// Rules and quotas come last, so that they are blamed only where nothing else is wrong.
+// Rules and quotas come late, so that they are blamed only on nodes that the scheduler would pick.
 func (t *trial) within(o outcome, g *gpus, s sized, needs []request) outcome {
 	if i := s.lacks(needs); i >= 0 {
 		return s.shortOf(needs[i], g)

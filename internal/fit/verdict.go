@@ -104,6 +104,9 @@ func refusal(cause Cause, message string, mend func() *change) outcome {
 
 func (o outcome) refuses() bool { return o.Message != "" }
 
+// unschedulable leaves out the refusals that only a pod with a node meets.
+func (o outcome) unschedulable() bool { return o.refuses() && o.Cause != NeverStarts }
+
 // A tally counts nodes by their outcome.
 type tally struct {
 	Verdict
