@@ -20,7 +20,7 @@ type Use struct {
 	// Rules are files of admission rules, which take the place of any in the input, and Pool picks one of their pools.
 	Rules []string
 	Pool  string
-	// Resubmit takes a dump of only workloads for workloads to judge, where no others are given.
+	// Resubmit takes a dump of only workloads for workloads to judge.
 	Resubmit bool
 }
 
@@ -29,9 +29,10 @@ func (g *given) settleWorkloads(use Use) {
 	overlaid := slices.ContainsFunc(g.files, func(f *manifest.File) bool {
 		return f.Walked && strings.HasPrefix(strings.ToLower(filepath.Base(f.Path)), "kustomization")
 	})
-	resubmit := use.Resubmit && !g.submits()
+	others := g.submits()
 	for _, f := range g.files {
-		if resubmit {
+		// Beside other workloads, a List is a part of the cluster.
+		if use.Resubmit && (!others || len(f.WholeKinds()) == 0) {
 			f.Resubmit()
 		}
 		f.Settle(use.Namespace, overlaid)

@@ -62,7 +62,7 @@ func (t *trial) nearest() string {
 		return ""
 	}
 	// The changed pod is judged like any other, so that the hint is never wrong.
-	v := t.trial(best.demand).run()
+	v := t.of(best.demand).run()
 	if !v.Fits {
 		return ""
 	}
@@ -99,7 +99,7 @@ func (t *trial) approach(from start, limit float64) (found search, fits bool) {
 			found.demand = t.clone()
 		}
 		found.add(edit)
-		edit, fits = t.trial(found.demand).next(from.cell, from.size)
+		edit, fits = t.of(found.demand).next(from.cell, from.size)
 	}
 	return found, fits
 }

@@ -1,7 +1,9 @@
 package fit
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
@@ -102,23 +104,40 @@ func (c *catalog) classNames() map[string]string {
 }
 
 // rule applies the static rules to a demand. It is nil where no rules apply.
-func (c *Cluster) rule(d *demand) *admission.Ruling {
-	if c.gate == nil || d.Podless {
+func (t *trial) rule(d *demand) *admission.Ruling {
+	if t.gate == nil || d.Podless {
 		return nil
 	}
-	pod := admission.Pod{Requests: corev1.ResourceList{}, Claimed: map[string]int{}}
+	var key []byte
 	for _, r := range d.Requests {
-		pod.Requests[corev1.ResourceName(r.Name)] = *quantity(r.Name, r.Amount)
+		key = strconv.AppendInt(append(append(key, r.Name...), '='), r.Amount, 10)
 	}
+	claimed := t.catalog.claimedGPUs(d)
+	if len(claimed) > 0 {
+		key = fmt.Append(key, claimed)
+	}
+	if t.rulings[string(key)] == nil {
+		pod := admission.Pod{Requests: corev1.ResourceList{}, Claimed: claimed}
+		for _, r := range d.Requests {
+			pod.Requests[corev1.ResourceName(r.Name)] = *quantity(r.Name, r.Amount)
+		}
+		t.rulings[string(key)] = t.gate.Pod(pod)
+	}
+	return t.rulings[string(key)]
+}
+
+// claimedGPUs counts the first choice of each request, by class.
+func (c *catalog) claimedGPUs(d *demand) map[string]int {
+	claimed := map[string]int{}
 	for _, k := range d.Claims {
 		for _, r := range k.Requests {
 			first := options(r)[0]
-			if _, exists := c.catalog.classes[first.DeviceClassName]; exists && !c.catalog.foreign[first.DeviceClassName] || first.DeviceClassName == site.DRADriverName {
-				pod.Claimed[first.DeviceClassName] += int(first.Count)
+			if _, exists := c.classes[first.DeviceClassName]; exists && !c.foreign[first.DeviceClassName] || first.DeviceClassName == site.DRADriverName {
+				claimed[first.DeviceClassName] += int(first.Count)
 			}
 		}
 	}
-	return c.gate.Pod(pod)
+	return claimed
 }
 
 // ruledOut refuses a pod that the rules keep off the nodes of that shape.
@@ -139,13 +158,10 @@ func (t *trial) fewerGPUs(shape int) *change {
 		return nil
 	}
 	asked := resourceAsk(t.Requests[i])
+	fewer := t.clone()
 	with := func(count int64) string {
-		if t.lessened[count] == nil {
-			fewer := t.clone()
-			fewer.set(asked.resource, count)
-			t.lessened[count] = t.rule(fewer)
-		}
-		return t.lessened[count].On(shape)
+		fewer.set(asked.resource, count)
+		return t.rule(fewer).On(shape)
 	}
 	for count := min(asked.amount-1, mostTries); count > 0; count-- {
 		if with(count) == "" {

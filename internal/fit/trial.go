@@ -12,13 +12,19 @@ type trial struct {
 	*Cluster
 	*demand
 	placement site.Placement
-	// ruling is nil without admission rules. lessened has those on the pod with fewer GPUs.
-	ruling   *admission.Ruling
-	lessened [mostTries + 1]*admission.Ruling
+	// ruling is nil without admission rules. rulings are shared with the trials of the pod's variants.
+	ruling  *admission.Ruling
+	rulings map[string]*admission.Ruling
 }
 
 func (c *Cluster) trial(d *demand) *trial {
-	return &trial{Cluster: c, demand: d, placement: d.placement(), ruling: c.rule(d)}
+	first := trial{Cluster: c, rulings: map[string]*admission.Ruling{}}
+	return first.of(d)
+}
+
+// of returns the trial of a variant of the pod.
+func (t *trial) of(d *demand) *trial {
+	return &trial{Cluster: t.Cluster, demand: d, placement: d.placement(), ruling: t.rule(d), rulings: t.rulings}
 }
 
 // seen returns the cluster as the pod sees it.

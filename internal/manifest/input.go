@@ -141,12 +141,12 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		}
 	}
 	// A repository also holds Lists that somebody wrote, which prove nothing absent.
-	if kind == snapshot.Kind || !in.Walked || in.items.served {
+	if kind == snapshot.Kind || in.items.served || !in.Walked && (kind != "List" || !in.items.unsubmitted()) {
 		in.items.cluster.Kinds = in.items.kinds
 		in.dump.append(&in.items)
 	} else {
 		for _, w := range in.items.workloads() {
-			if w.Walked = true; w.UsesGPUs() {
+			if w.Walked = in.Walked; !in.Walked || w.UsesGPUs() {
 				in.items.submitted = append(in.items.submitted, w)
 			}
 		}

@@ -3,10 +3,12 @@ package manifest
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -38,23 +40,50 @@ func (in *Input) Settle(namespace string, overlaid bool) {
 // Resubmit takes a dump that has no nodes and no GPU stack, such as the output
 // of kubectl get deployments, for workloads that are proposed.
 func (in *Input) Resubmit() {
-	if found := in.dump.workloads(); len(found) > 0 && !in.isSnapshot && len(in.dump.nodes) == 0 && !in.dump.concernsGPUs() {
-		in.loose.submitted = append(in.loose.submitted, found...)
+	if !in.isSnapshot && in.dump.onlyWorkloads() {
+		in.loose.submitted = append(in.loose.submitted, in.dump.workloads()...)
 		in.loose.quotas = append(in.loose.quotas, in.dump.quotas...)
 		in.dump = objects{}
 	}
 }
 
-// Running returns the workloads of the dump that use GPUs: its controllers, and
-// the pods and claims that have none.
+// Running returns the workloads of the dump that use GPUs: its controllers and
+// templates, and one pod for each owner that it lacks.
 func (in *Input) Running() []site.Workload {
-	owned := map[diag.Pos]bool{}
-	for _, p := range in.dump.placed {
-		pod, isPod := p.object.(*corev1.Pod)
-		_, isClaim := p.object.(*resourcev1.ResourceClaim)
-		owned[p.pos] = isClaim || isPod && (len(pod.OwnerReferences) > 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed)
+	all, stoodFor := slices.Clone(in.dump.cluster.Workloads), map[[2]string]bool{}
+	for _, w := range all {
+		stoodFor[[2]string{w.Namespace, w.Name}] = true
 	}
-	return slices.DeleteFunc(in.dump.workloads(), func(w site.Workload) bool { return !w.UsesGPUs() || owned[w.Pos] })
+	for _, p := range in.dump.placed {
+		switch v := p.object.(type) {
+		case *resourcev1.ResourceClaim:
+			continue
+		case *corev1.Pod:
+			if v.Status.Phase == corev1.PodSucceeded || v.Status.Phase == corev1.PodFailed {
+				continue
+			}
+			if owner := metav1.GetControllerOfNoCopy(v); owner != nil {
+				// A ReplicaSet and a CronJob's Job add a suffix to the name of their own owner.
+				own, above := [2]string{v.Namespace, owner.Name}, [2]string{v.Namespace, owner.Name[:max(strings.LastIndexByte(owner.Name, '-'), 0)]}
+				if stoodFor[own] || stoodFor[above] || owner.Kind == site.KindDaemonSet {
+					continue
+				}
+				stoodFor[own] = true
+			}
+		}
+		all = append(all, p.workload())
+	}
+	return slices.DeleteFunc(all, func(w site.Workload) bool { return !w.UsesGPUs() })
+}
+
+// onlyWorkloads reports whether there are workloads, and no nodes or GPU stack.
+func (o *objects) onlyWorkloads() bool {
+	return len(o.cluster.Workloads)+len(o.placed) > 0 && len(o.nodes) == 0 && !o.concernsGPUs()
+}
+
+// unsubmitted reports whether a List is of workloads that no cluster has seen.
+func (o *objects) unsubmitted() bool {
+	return !o.served && o.onlyWorkloads() && !slices.ContainsFunc(o.cluster.Pods, func(p *corev1.Pod) bool { return p.Status.Phase != "" })
 }
 
 // A placed is an object of a dump that the model keeps without its position.
