@@ -5,7 +5,6 @@
 package acm
 
 import (
-	"bytes"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -33,6 +32,18 @@ type File struct {
 
 // Check returns what is wrong with the elements of a cluster.
 func (s *Stack) Check(c *Cluster) Problems {
+	problems, _ := s.check(c)
+	return problems
+}
+
+// CheckAndRender is Check, and at little more cost Render for all but the built-in
+// element. The files are not to be used where the problems have an Err.
+func (s *Stack) CheckAndRender(c *Cluster) (Problems, []File) {
+	problems, releases := s.check(c)
+	return problems, files(slices.DeleteFunc(releases, func(r *release) bool { return r.element.isBuiltin() }))
+}
+
+func (s *Stack) check(c *Cluster) (Problems, []*release) {
 	releases, report := s.releases(c)
 	s.lintFleetFile(c, report)
 	s.lintLayers(c, report)
@@ -49,7 +60,7 @@ func (s *Stack) Check(c *Cluster) Problems {
 	}
 	lintRepeats(components, report)
 	lintDependencies(components, report)
-	return report.problems
+	return report.problems, releases
 }
 
 // Render returns a file for each element that gives the cluster any object. It
@@ -59,18 +70,24 @@ func (s *Stack) Render(c *Cluster) ([]File, error) {
 	if err := report.problems.Err(); err != nil {
 		return nil, err
 	}
+	return files(releases), nil
+}
+
+// RenderBuiltin is Render for the built-in element alone.
+func RenderBuiltin(c *Cluster) ([]File, error) { return new(Stack).Render(c) }
+
+func files(releases []*release) []File {
 	var files []File
 	for _, r := range releases {
-		var stream bytes.Buffer
+		var documents [][]byte
 		for _, object := range r.objects {
-			stream.WriteString("---\n")
-			stream.Write(object.YAML())
+			documents = append(documents, []byte("---\n"), object.YAML())
 		}
-		if stream.Len() > 0 {
-			files = append(files, File{Element: r.element.name, Data: stream.Bytes()})
+		if len(documents) > 0 {
+			files = append(files, File{Element: r.element.name, Data: slices.Concat(documents...)})
 		}
 	}
-	return files, nil
+	return files
 }
 
 // Values returns the values of the element that has key under stack: its layers,
@@ -94,12 +111,12 @@ func (s *Stack) UsedBy(c *Cluster) bool {
 
 func (s *Stack) releases(c *Cluster) ([]*release, *report) {
 	report := &report{fallback: c.Pos}
-	layers := values.Merge(c.Layers...)
+	layers, shared := values.Merge(c.Layers...), plainMaps{}
 	var releases []*release
 	for _, e := range s.elementsOf(c) {
 		report.problems = append(report.problems, e.problems...)
 		if !e.broken && (!e.isLifecycle || c.hub() != "") {
-			releases = append(releases, newRelease(e, c, layers, report))
+			releases = append(releases, newRelease(e, c, layers, shared, report))
 		}
 	}
 	return releases, report

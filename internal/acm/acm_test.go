@@ -206,6 +206,17 @@ func TestWhatATemplateChangesStaysInItsRelease(t *testing.T) {
 	}
 }
 
+func TestWhatATemplateChangesIsHiddenFromOtherElements(t *testing.T) {
+	const object = `{apiVersion: v1, kind: X, seen: {{ .Values.global.remediationAction }}}`
+	other := strings.NewReplacer("stack/a/", "stack/b/", "name: a,", "name: b,", "  a:", "  b:", "name: t,", "name: u,").
+		Replace(oneConverter[strings.Index(oneConverter, "\n-- stack/"):])
+	files := renderFleet(t, write(t, "-- values.yaml --\nglobal: {remediationAction: inform}"+
+		oneConverter+`{{ $_ := set .Values.global "remediationAction" "changed" }}`+object+other+object))
+	if len(files) != 2 || !bytes.Contains(files[0].Data, []byte("seen: changed")) || !bytes.Contains(files[1].Data, []byte("seen: inform")) {
+		t.Errorf("got %s", files)
+	}
+}
+
 func TestAFaultThatClustersShareIsOneFinding(t *testing.T) {
 	dir := write(t, "-- fleet/d.yaml --\n-- fleet/e.yaml --"+oneConverter+`{{ fail "no" }}`)
 	request := engine.Request{Paths: []string{dir}, ACM: true}

@@ -31,9 +31,8 @@ func BenchmarkRelease(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		own := strings.ReplaceAll(layer, "192.0.2.0/24", fmt.Sprintf("2001:db8:%x::/48", i))
 		cluster := &acm.Cluster{Name: fmt.Sprint("c", i), Layers: []*values.Value{tree(b, own)}}
-		problems := stack.Check(cluster)
-		if files, err := stack.Render(cluster); len(problems) > 0 || len(files) != elements {
-			b.Fatal(problems, err)
+		if problems, files := stack.CheckAndRender(cluster); len(problems) > 0 || len(files) != elements {
+			b.Fatalf("%d problems and %d files", len(problems), len(files))
 		}
 	}
 	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*elements), "µs/release")

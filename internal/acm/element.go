@@ -37,8 +37,9 @@ type Element struct {
 	files   sandbox.Files
 	library *sandbox.Library
 	// mains are the files in templates/ that do more than call the library.
-	mains      []*sandbox.Template
-	converters map[string]func() (*sandbox.Template, error)
+	mains           []*sandbox.Template
+	converters      map[string]func() (*sandbox.Template, error)
+	mayChangeValues bool
 	// literals stand in for the converters of the built-in element.
 	literals map[string][]Object
 
@@ -160,6 +161,9 @@ func (e *Element) readTemplates() {
 		folder, _, _ := strings.Cut(name, "/")
 		if folder == "converters" {
 			e.converters[name] = parse
+		}
+		if folder == "converters" || folder == "templates" {
+			e.mayChangeValues = e.mayChangeValues || sandbox.MayChangeData(e.files[name])
 		}
 		if base := path.Base(name); folder != "templates" || base == "NOTES.txt" || base[0] == '.' {
 			continue

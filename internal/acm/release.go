@@ -29,6 +29,8 @@ type release struct {
 	// run and root are made when the first template needs them.
 	run  *sandbox.Run
 	root map[string]any
+	// shared holds what the other releases on the cluster have converted already.
+	shared plainMaps
 	// calls are those of the library's render, by the element's own templates.
 	calls []call
 }
@@ -44,9 +46,12 @@ type call struct {
 // notInName matches what Argo CD replaces when it names an Application after a directory.
 var notInName = regexp.MustCompile(`[^a-z0-9.-]`)
 
-func newRelease(e *Element, c *Cluster, layers *values.Value, report *report) *release {
+func newRelease(e *Element, c *Cluster, layers *values.Value, shared plainMaps, report *report) *release {
+	if e.mayChangeValues {
+		shared = nil
+	}
 	r := &release{
-		report: report, element: e, cluster: c,
+		report: report, element: e, cluster: c, shared: shared,
 		name:   notInName.ReplaceAllString(strings.ToLower(e.name), "-") + "-" + c.Name,
 		values: coalesce(values.Merge(layers, c.injected(e)), e.defaults),
 	}
@@ -83,7 +88,7 @@ func (r *release) context() map[string]any {
 	if r.root == nil {
 		chart := r.element.chart.tree
 		r.root = map[string]any{
-			"Values": plain(r.values),
+			"Values": r.shared.of(r.values),
 			"Files":  r.element.files,
 			"Release": map[string]any{
 				"Name": r.name, "Namespace": releaseNamespace, "Service": "Helm", "Revision": 1, "IsInstall": true, "IsUpgrade": false,

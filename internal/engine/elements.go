@@ -24,6 +24,8 @@ type elements struct {
 	asked bool
 	// surveys is set on the one cluster that reports what is wrong with the fleet as a whole.
 	surveys bool
+	// rendered is what checking the fleet's own elements made of them, where that was asked for.
+	rendered *packedFiles
 }
 
 // openStacks reads the elements of each fleet, once for all its clusters.
@@ -63,7 +65,14 @@ func (c *Cluster) checkElements() acm.Problems {
 	if e.asked || e.stack.UsedBy(target) {
 		target.Builtin = gpuElement(c.Fleet, c.subject.Output)
 	}
-	problems := e.stack.Check(target)
+	var problems acm.Problems
+	if e.asked {
+		var files []acm.File
+		problems, files = e.stack.CheckAndRender(target)
+		c.elements.rendered = pack(files)
+	} else {
+		problems = e.stack.Check(target)
+	}
 	if e.surveys {
 		problems = append(problems, e.stack.Survey(e.repo.AllLayers())...)
 	}
@@ -78,8 +87,15 @@ func (c *Cluster) renderElements(out *fleet.Output) (*render.Folder, error) {
 	}
 	target := c.forElements()
 	target.Builtin = setUp.Element()
-	files, err := c.elements.stack.Render(target)
-	return render.ACM(out, setUp, files), err
+	if !c.elements.asked {
+		files, err := c.elements.stack.Render(target)
+		return render.ACM(out, setUp, files), err
+	}
+	builtin, err := acm.RenderBuiltin(target)
+	folder := render.ACM(out, setUp, append(builtin, c.elements.rendered.unpack()...))
+	// A prediction weighs more than the files that are made of it, and a fleet may have thousands.
+	*c = Cluster{Name: c.Name, Fleet: c.Fleet, Findings: c.Findings}
+	return folder, err
 }
 
 // elementValues returns the values of the element that has key under stack: its

@@ -30,6 +30,7 @@ type Request struct {
 	// Set holds the arguments of --set, the strongest layer of a fleet.
 	Set []string
 	// ACM says that a fleet is to be rendered as elements, whether or not it has any of its own.
+	// That is the Result's last use: a rendered Cluster keeps only its Name, Fleet and Findings.
 	ACM bool
 
 	Live  Liveness

@@ -44,6 +44,12 @@ func Parse(path, text string) (*Template, error) {
 	return t, nil
 }
 
+// changers matches the functions that write into a map, and the one that could call any.
+var changers = regexp.MustCompile(`\b(set|unset|merge|mustMerge|mergeOverwrite|mustMergeOverwrite|tpl)\b`)
+
+// MayChangeData is false where a template with that text leaves its data as it was, if all that it includes does too.
+func MayChangeData(text string) bool { return changers.MatchString(text) }
+
 var (
 	failure    = regexp.MustCompile(`(?s)^template: (@[0-9a-f]*):(\d+)(?::(\d+))?: (?:executing ".*?" at <(.*?)>: )?(.*)$`)
 	ownCall    = regexp.MustCompile(`^error calling (fail|required|include|tpl|_\w+): `)
