@@ -3,16 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/internal/deliver"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/output"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -60,8 +56,7 @@ func (f *moveFlags) planOptions(c *engine.Cluster) rollout.PlanOptions {
 type planFlags struct {
 	inputs   inputFlags
 	move     moveFlags
-	format   format
-	out      string
+	output   planOutput
 	exitCode bool
 }
 
@@ -75,25 +70,30 @@ given. It lists the nodes to drain and the pods to evict, the pods and workloads
 left with nowhere to go, the capacity on the way, what apply would refuse over,
 and the commands that make the change. It writes nothing to the cluster.
 
-Give it the flags that apply will get, as they change the answer.`,
+Give it the flags that apply will get, as they change the answer.
+
+With -o html it writes one page with each card before and after, and with
+-o markdown a pull-request comment. --out then names that file, and --save keeps
+the plan beside it.`,
 		Example: `  gpufleet plan examples/campus examples/campus/snapshots/campus.yaml --cluster campus
-  gpufleet plan examples/campus --cluster campus --pool notebooks --out notebooks.plan`,
+  gpufleet plan examples/campus --cluster campus --pool notebooks --out notebooks.plan
+  gpufleet plan examples/campus --cluster campus -o html --out plan.html --save campus.plan`,
 		Args: paths(1, 2),
 		RunE: f.run,
 	}
 	f.inputs.add(cmd, engine.LiveWithoutDump)
 	f.inputs.request.NeedsFleet = true
 	f.move.add(cmd)
-	f.format.add(cmd, "text", "json")
-	cmd.Flags().StringVar(&f.out, "out", "", "also save the plan to `FILE`, for apply --plan")
+	f.output.add(cmd)
 	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there are changes")
 	return cmd
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string) error {
-	if err := errors.Join(f.move.validate(cmd), mayHoldPlan(f.out)); err != nil {
+	if err := errors.Join(f.move.validate(cmd), f.output.settle()); err != nil {
 		return err
 	}
+	f.inputs.request.Out = f.output.out
 	result, err := f.inputs.load(cmd, args)
 	if err != nil {
 		return err
@@ -107,69 +107,24 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	report := view.PlanReport{Plan: plan}
-	if report.Commands, err = planCommands(cmd, args, cluster, f.out); err != nil {
+	if report.Commands, err = planCommands(cmd, args, cluster, f.output.saved); err != nil {
 		return err
 	}
-	if err := f.save(plan); err != nil {
-		return err
-	}
-	if stdout := cmd.OutOrStdout(); f.format.name == "json" {
-		err = view.JSON(stdout, report)
-	} else {
-		err = report.Text(stdout, styleFor(stdout))
-	}
-	if err != nil {
+	if err := f.output.write(cmd, report, cluster); err != nil {
 		return err
 	}
 	return f.verdict(plan)
 }
 
-func (f *planFlags) save(plan *rollout.Plan) error {
-	if f.out == "" || plan.Findings.HasErrors() {
-		return nil
-	}
-	data, err := plan.Save()
-	if err != nil {
-		return err
-	}
-	return output.Write(output.File{Path: f.out, Data: data, Mode: 0o644})
-}
-
 func (f *planFlags) verdict(plan *rollout.Plan) error {
 	errorCount := diag.Count(plan.Findings.Count(diag.Error), "error")
 	switch {
-	case plan.Findings.HasErrors() && f.out != "":
+	case plan.Findings.HasErrors() && f.output.saved != "":
 		return exitError{exitFault, fmt.Errorf("%s; the plan was not saved", errorCount)}
 	case plan.Findings.HasErrors():
 		return exitError{exitFault, fmt.Errorf("%s; apply would refuse this plan", errorCount)}
 	case f.exitCode && plan.HasChanges():
 		return exitError{status: exitFault}
-	}
-	return nil
-}
-
-// mayHoldPlan refuses a destination that holds anything but an earlier plan.
-func mayHoldPlan(path string) error {
-	if path == "-" {
-		return errors.New("--out takes a file; -o json prints the plan")
-	}
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return fmt.Errorf("--out: %w", err)
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("--out: %s is not a regular file", path)
-	case info.Size() == 0:
-		return nil
-	}
-	data, err := input.ReadFile(path)
-	if err == nil {
-		_, err = rollout.ReadSaved(data)
-	}
-	if err != nil {
-		return fmt.Errorf("--out: %s holds something other than a plan that this gpufleet can read; remove it or choose another name", path)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package view
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -23,37 +22,27 @@ type cell struct {
 	share, free bool
 }
 
-// A strip is a run of cards that look the same.
-type strip struct {
-	first, last int
-	cells       []cell
-}
-
-func (s strip) name() string {
-	if s.first == s.last {
-		return fmt.Sprintf("card %d", s.first)
+func (r Run) name() string {
+	if r.First == r.Last {
+		return fmt.Sprintf("card %d", r.First)
 	}
-	return fmt.Sprintf("cards %d-%d", s.first, s.last)
+	return fmt.Sprintf("cards %d-%d", r.First, r.Last)
 }
 
 // cards draws a node's cards, each to the scale of its memory, and returns the
 // column of their left edge.
 func (p *page) cards(n NodeLayout) (margin int) {
-	var strips []strip
+	runs := n.Runs()
 	margin = len("  cards 0-7 ")
-	for i, card := range n.Cards {
-		if i > 0 && reflect.DeepEqual(card, n.Cards[i-1]) {
-			strips[len(strips)-1].last = i
-		} else {
-			strips = append(strips, strip{first: i, last: i, cells: cells(n, card)})
-		}
-		margin = max(margin, len(strips[len(strips)-1].name())+3)
+	for _, r := range runs {
+		margin = max(margin, len(r.name())+3)
 	}
 	var above []cell
-	for _, s := range strips {
-		p.linef("%s%s", pad("", margin), p.Paint(Faint, border(above, s.cells)))
-		p.linef("%s%s", pad("  "+s.name(), margin), p.strip(s.cells))
-		above = s.cells
+	for _, r := range runs {
+		strip := cells(n, r.CardLayout)
+		p.linef("%s%s", pad("", margin), p.Paint(Faint, border(above, strip)))
+		p.linef("%s%s", pad("  "+r.name(), margin), p.strip(strip))
+		above = strip
 	}
 	if above != nil {
 		p.linef("%s%s", pad("", margin), p.Paint(Faint, border(above, nil)))
@@ -63,6 +52,7 @@ func (p *page) cards(n NodeLayout) (margin int) {
 
 func cells(n NodeLayout, card CardLayout) []cell {
 	model := gpu.ByID(n.Model)
+	places := card.Places(model)
 	switch {
 	case card.Mode == "unknown":
 		return []cell{{end: cardWidth, label: "geometry unknown"}}
@@ -70,7 +60,7 @@ func cells(n NodeLayout, card CardLayout) []cell {
 		return wholeCells(n, model)
 	case len(card.Slices) == 0:
 		return []cell{{end: cardWidth, label: "MIG on, no instances"}}
-	case model == nil:
+	case places == nil:
 		g := gpu.Geometry{}
 		for _, s := range card.Slices {
 			g[s.Profile]++
@@ -78,20 +68,9 @@ func cells(n NodeLayout, card CardLayout) []cell {
 		return []cell{{end: cardWidth, label: g.String()}}
 	}
 	var all []cell
-	column := func(slice int) int { return slice * cardWidth / model.MemorySlices }
-	used := 0
-	for i, s := range card.Slices {
-		if i > 0 && card.Slices[i-1].Start == s.Start {
-			all[len(all)-1].label += " " + s.Profile // compute instances of one GPU instance
-			continue
-		}
-		if s.Start > used {
-			all = append(all, cell{end: column(s.Start), free: true})
-		}
-		all, used = append(all, cell{end: column(s.Start + s.Size), label: s.Profile}), s.Start+s.Size
-	}
-	if used < model.MemorySlices {
-		all = append(all, cell{end: cardWidth, free: true})
+	for _, place := range places {
+		end := (place.Start + place.Size) * cardWidth / model.MemorySlices
+		all = append(all, cell{end: end, label: strings.Join(place.Profiles, " "), free: len(place.Profiles) == 0})
 	}
 	return all
 }

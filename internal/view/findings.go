@@ -53,13 +53,42 @@ func Findings(w io.Writer, style Style, findings diag.Findings) error {
 	return p.flush(w)
 }
 
+// Of more than mostAlike findings of one rule about nodes, the text has the first
+// firstAlike. One fault can read differently on each node, as a count of devices does.
+const mostAlike, firstAlike = 5, 3
+
 func (p *page) findings(findings diag.Findings, byCluster bool) {
+	type family struct {
+		cluster, rule string
+		severity      diag.Severity
+		onNodes       bool
+	}
+	familyOf := func(f diag.Finding) family { return family{f.Cluster, f.Rule, f.Severity, len(f.Nodes) > 0} }
+	total, seen := map[family]int{}, map[family]int{}
+	for _, f := range findings {
+		total[familyOf(f)]++
+	}
 	for i, f := range findings {
 		if byCluster && (i == 0 || findings[i-1].Cluster != f.Cluster) {
 			p.linef("%s\n", p.Paint(Bold, "Cluster "+Safe(f.Cluster)))
 		}
-		p.finding(f)
+		key := familyOf(f)
+		seen[key]++
+		switch {
+		case !key.onNodes || total[key] <= mostAlike || seen[key] <= firstAlike:
+			p.finding(f)
+		case seen[key] == firstAlike+1:
+			p.linef("and %s of the rule %s: see -o json\n", diag.Count(total[key]-firstAlike, "more "+string(f.Severity)), p.Paint(Bold, f.Rule))
+		}
 	}
+}
+
+// Notes returns the places that a finding cites, with the one to mend among them.
+func Notes(f diag.Finding) []diag.Note {
+	if f.IsDefault() || slices.ContainsFunc(f.Related, func(n diag.Note) bool { return n.Pos == f.Pos }) {
+		return f.Related
+	}
+	return append([]diag.Note{{Pos: f.Pos}}, f.Related...)
 }
 
 func (p *page) finding(f diag.Finding) {
@@ -68,22 +97,20 @@ func (p *page) finding(f diag.Finding) {
 		tone = Red
 	}
 	p.linef("%s %s: %s", p.Paint(tone, string(f.Severity)), p.Paint(Bold, f.Rule), Safe(f.Message))
-	notes := f.Related
-	if !f.IsDefault() && !slices.ContainsFunc(notes, func(n diag.Note) bool { return n.Pos == f.Pos }) {
-		notes = append([]diag.Note{{Pos: f.Pos}}, notes...)
-	}
+	const mostNotes = 12
+	notes := Notes(f)
 	width := 0
-	for _, n := range notes {
+	for _, n := range notes[:min(len(notes), mostNotes)] {
 		width = max(width, utf8.RuneCountInString(Safe(n.String())))
 	}
 	quoted := false
-	for _, n := range notes {
+	abridged(p, notes, mostNotes, "  ", func(n diag.Note) {
 		p.linef("  %s  %s", p.Paint(Cyan, pad(Safe(n.String()), width)), Safe(n.Message))
 		if n.Pos == f.Pos && !quoted {
 			p.quote(n.Pos)
 			quoted = true
 		}
-	}
+	})
 	p.linef("  %s %s\n", p.Paint(Green, "fix:"), Safe(f.Fix))
 }
 

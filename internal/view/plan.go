@@ -57,8 +57,16 @@ func (t *planText) line(format string, args ...any) {
 func (t *planText) heading(title string) { t.page.linef("\n%s", t.page.Paint(Bold, Safe(title))) }
 
 func (t *planText) summary() {
+	t.page.linef("%s %s.", t.page.Paint(Bold, "Plan for "+Safe(t.Cluster)+":"), t.Summary())
+	if t.LeftOut > 0 {
+		t.line("The filters leave out %s that would change.", diag.Count(t.LeftOut, "node"))
+	}
+}
+
+// Summary counts what the plan does: "5 nodes to drain, 3 pods to evict".
+func (r PlanReport) Summary() string {
 	var drained, relabelled, skipped, evicted, old int
-	for _, n := range t.Nodes {
+	for _, n := range r.Nodes {
 		evicted += len(n.Evicts)
 		switch {
 		case n.Skipped:
@@ -69,8 +77,8 @@ func (t *planText) summary() {
 			relabelled++
 		}
 	}
-	for _, r := range t.Replacements {
-		old += len(r.Old)
+	for _, pool := range r.Replacements {
+		old += len(pool.Old)
 	}
 	var parts []string
 	for _, part := range []struct {
@@ -78,21 +86,19 @@ func (t *planText) summary() {
 		noun, verb string
 	}{
 		{drained, "node", "to drain"}, {relabelled, "node", "to relabel"}, {old, "node", "to replace"},
-		{skipped, "node", "skipped"}, {evicted, "pod", "to evict"}, {len(t.Stranded), "pod", "stranded"},
+		{skipped, "node", "skipped"}, {evicted, "pod", "to evict"}, {len(r.Stranded), "pod", "stranded"},
 	} {
 		if part.count > 0 {
 			parts = append(parts, diag.Count(part.count, part.noun)+" "+part.verb)
 		}
 	}
-	if len(parts) == 0 && t.Findings.HasErrors() {
-		parts = []string{"no node is planned until the errors are mended"}
-	} else if len(parts) == 0 {
-		parts = []string{"no node changes"}
+	switch {
+	case len(parts) > 0:
+		return strings.Join(parts, ", ")
+	case r.Findings.HasErrors():
+		return "no node is planned until the errors are mended"
 	}
-	t.page.linef("%s %s.", t.page.Paint(Bold, "Plan for "+Safe(t.Cluster)+":"), strings.Join(parts, ", "))
-	if t.LeftOut > 0 {
-		t.line("The filters leave out %s that would change.", diag.Count(t.LeftOut, "node"))
-	}
+	return "no node changes"
 }
 
 func (t *planText) capacity() {
@@ -107,18 +113,18 @@ func (t *planText) capacity() {
 		return strings.TrimRight(fmt.Sprintf("%-*s  %6s  %6s  %6s  %6s  %s", width, name, before, lowest, after, demand, classes), " ")
 	}
 	t.heading(row("Capacity", "before", "lowest", "after", "demand", "class"))
-	for _, c := range t.Capacity {
+	abridged(t.page, t.Capacity, mostResources, "  ", func(c rollout.Capacity) {
 		t.line("%s", row("  "+c.Resource, strconv.Itoa(c.Before), strconv.Itoa(c.Lowest), strconv.Itoa(c.After), strconv.Itoa(c.Demand), diag.List(c.Classes)))
-	}
+	})
 }
 
 func (t *planText) renames() {
 	if len(t.Renames) > 0 {
 		t.heading("Resources that change their name")
 	}
-	for _, r := range t.Renames {
+	abridged(t.page, t.Renames, planRows, "  ", func(r rollout.Rename) {
 		t.line("  %s → %s on %s", r.From, r.To, diag.List(r.Nodes))
-	}
+	})
 }
 
 func (t *planText) findings() {
@@ -135,32 +141,17 @@ func (t *planText) findings() {
 	}
 }
 
-// refusals puts together those that one step mends.
 func (t *planText) refusals() {
 	if len(t.Refusals) > 0 {
 		t.heading("Before apply")
 	}
-	for _, alike := range foldBy(t.Refusals, func(r rollout.Refusal) string { return r.Fix }) {
+	for _, alike := range t.RefusalsByFix() {
 		t.line("  %s:", alike[0].Fix)
-		for _, r := range alike[:min(len(alike), planRows)] {
-			t.line("    %s", r)
-		}
-		if more := len(alike) - planRows; more > 0 {
-			t.line("    and %d more", more)
-		}
+		abridged(t.page, alike, planRows, "    ", func(r rollout.Refusal) { t.line("    %s", r) })
 	}
 }
 
-// foldBy groups items by key, in the order in which each key first appears.
-func foldBy[T any](items []T, key func(T) string) [][]T {
-	var groups [][]T
-	index := map[string]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, has := index[k]; !has {
-			index[k], groups = len(groups), append(groups, nil)
-		}
-		groups[index[k]] = append(groups[index[k]], item)
-	}
-	return groups
+// RefusalsByFix puts together those that one step mends.
+func (r PlanReport) RefusalsByFix() [][]rollout.Refusal {
+	return FoldBy(r.Refusals, func(r rollout.Refusal) string { return r.Fix })
 }

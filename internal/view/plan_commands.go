@@ -2,49 +2,56 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// commands are left out of a plan with errors, which render and apply both refuse.
 func (t *planText) commands() {
-	if !t.HasChanges() || t.Findings.HasErrors() {
+	script := t.Script()
+	if script == nil {
 		return
 	}
 	t.heading("Commands")
-	t.step("Widen: install the new settings beside those in use.", t.Commands.Widen)
-	if len(t.Commands.Install) > 0 {
-		t.line("  # That script runs, in its folder:")
+	for _, line := range script {
+		t.line("  %s", line)
 	}
-	// The first steps are the charts'. The rest grow with the number of quotas and classes.
-	shown := min(len(t.Commands.Install), planRows)
-	for _, c := range t.Commands.Install[:shown] {
-		t.line("  #   %s", cmp.Or(c.Line, c.Comment))
-	}
-	if more := len(t.Commands.Install) - shown; more > 0 {
-		t.line("  #   and %d more", more)
-	}
-	if len(t.Nodes) > 0 {
-		t.step("Move the nodes.", t.Commands.Move)
-	}
-	if slices.ContainsFunc(t.Replacements, func(r rollout.Replacement) bool { return len(r.Old) > 0 }) {
-		t.line("  # Change the node templates as above, and replace the old nodes.")
-	}
-	t.step("Narrow: drop what no node uses any more.", t.Commands.Narrow)
 	if len(t.Notes) > 0 {
 		t.line("")
 	}
-	for _, note := range t.Notes {
-		t.line("%s", note)
-	}
+	abridged(t.page, t.Notes, planRows, "", func(note string) { t.line("%s", note) })
 }
 
-func (t *planText) step(title string, commands []string) {
-	if len(commands) > 0 {
-		t.line("  # %s", title)
+// Script returns the commands with their comments. A plan with errors has none, as render and apply both refuse it.
+func (r PlanReport) Script() []string {
+	if !r.HasChanges() || r.Findings.HasErrors() {
+		return nil
 	}
-	for _, c := range commands {
-		t.line("  %s", c)
+	lines := []string{}
+	step := func(title string, commands []string) {
+		if len(commands) > 0 {
+			lines = append(append(lines, "# "+title), commands...)
+		}
 	}
+	step("Widen: install the new settings beside those in use.", r.Commands.Widen)
+	if len(r.Commands.Install) > 0 {
+		lines = append(lines, "# That script runs, in its folder:")
+	}
+	// The first steps are the charts'. The rest grow with the number of quotas and classes.
+	shown := min(len(r.Commands.Install), planRows)
+	for _, c := range r.Commands.Install[:shown] {
+		lines = append(lines, "#   "+cmp.Or(c.Line, c.Comment))
+	}
+	if more := len(r.Commands.Install) - shown; more > 0 {
+		lines = append(lines, fmt.Sprintf("#   and %d more", more))
+	}
+	if len(r.Nodes) > 0 {
+		step("Move the nodes.", r.Commands.Move)
+	}
+	if slices.ContainsFunc(r.Replacements, func(r rollout.Replacement) bool { return len(r.Old) > 0 }) {
+		lines = append(lines, "# Change the node templates as above, and replace the old nodes.")
+	}
+	step("Narrow: drop what no node uses any more.", r.Commands.Narrow)
+	return lines
 }

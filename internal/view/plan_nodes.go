@@ -38,7 +38,7 @@ func (t *planText) foldedNodes(title string, nodes []rollout.NodePlan) {
 	}
 	t.heading(title)
 	hidden := 0
-	for i, alike := range foldBy(nodes, func(n rollout.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeAim(n), nodeDetails(n)) }) {
+	for i, alike := range FoldBy(nodes, func(n rollout.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeAim(n), nodeDetails(n)) }) {
 		if i >= planRows {
 			hidden += len(alike)
 			continue
@@ -88,39 +88,60 @@ func nodeAim(n rollout.NodePlan) string {
 	if n.Pool == "" {
 		aim = "→ no pool"
 	}
+	if causes := nodeCauses(n); causes != "" {
+		aim += " (" + causes + ")"
+	}
+	return aim
+}
+
+func nodeCauses(n rollout.NodePlan) string {
 	var causes []string
 	for _, c := range n.Causes {
 		if text := drainCauses[c]; text != "" {
 			causes = append(causes, text)
 		}
 	}
-	if len(causes) > 0 {
-		aim += " (" + strings.Join(causes, ", ") + ")"
-	}
-	return aim
+	return strings.Join(causes, ", ")
 }
 
 func nodeDetails(n rollout.NodePlan) []string {
 	before, after := nodeOffer(n.Before), nodeOffer(n.After)
-	details := []string{before + " → " + after}
+	offer := before + " → " + after
 	switch {
 	case n.UnderWay:
-		details[0] = "will be " + after
+		offer = "will be " + after
 	case before == after:
-		details[0] = "stays " + after
-		details = append(details, labelChanges(n.Before.Labels, n.After.Labels)...)
+		offer = "stays " + after
+	}
+	return append([]string{offer}, nodeRemarks(n)...)
+}
+
+// nodeRemarks are what the node's devices do not show of its change.
+func nodeRemarks(n rollout.NodePlan) []string {
+	var remarks []string
+	if !n.UnderWay && nodeOffer(n.Before) == nodeOffer(n.After) {
+		remarks = labelChanges(n.Before.Labels, n.After.Labels)
 	}
 	if was, will := taintList(n.Before.Taints), taintList(n.After.Taints); was != will {
-		details = append(details, "taints "+was+" → "+will)
+		remarks = append(remarks, "taints "+was+" → "+will)
 	}
 	if n.Failure != nil {
-		details = append(details, fmt.Sprintf("failed at %s: %s", n.Failure.Step, n.Failure.Reason))
+		remarks = append(remarks, fmt.Sprintf("failed at %s: %s", n.Failure.Step, n.Failure.Reason))
 	}
 	if n.Why != "" {
-		details = append(details, n.Why)
+		remarks = append(remarks, n.Why)
 	}
-	return details
+	return remarks
 }
+
+// A Change is a node's part in a plan, in words.
+type Change struct {
+	Action, Causes string
+	Remarks        []string
+}
+
+// ChangeOf words n as the text does.
+func ChangeOf(n rollout.NodePlan) Change { return Change{nodeAction(n), nodeCauses(n), nodeRemarks(n)} }
 
 func nodeOffer(s rollout.NodeState) string {
 	var parts []string
@@ -161,20 +182,29 @@ func taintList(taints []corev1.Taint) string {
 }
 
 func (t *planText) replacements() {
-	for _, r := range t.Replacements {
+	abridged(t.page, t.Replacements, planRows, "", func(r rollout.Replacement) {
 		t.heading(fmt.Sprintf("Pool %s is replaced, not relabelled: %s left, %d new", r.Pool, diag.Count(len(r.Old), "old node"), r.Current))
 		if len(r.Old) == 0 && r.Current > 0 {
-			continue
+			return
 		}
 		if len(r.Old) > 0 {
 			t.line("  old: %s", diag.List(r.Old))
 		}
 		t.line("  its node template needs:")
-		for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
-			t.line("    label %s=%s", key, r.Labels[key])
+		for _, need := range TemplateNeeds(r) {
+			t.line("    %s", need)
 		}
-		for _, taint := range r.Taints {
-			t.line("    taint %s", taint.ToString())
-		}
+	})
+}
+
+// TemplateNeeds lists the labels and taints that a replaced pool's nodes must be born with.
+func TemplateNeeds(r rollout.Replacement) []string {
+	var needs []string
+	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
+		needs = append(needs, "label "+key+"="+r.Labels[key])
 	}
+	for _, taint := range r.Taints {
+		needs = append(needs, "taint "+taint.ToString())
+	}
+	return needs
 }

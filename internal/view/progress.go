@@ -102,7 +102,7 @@ func (p *page) unfinished(nodes []rollout.NodeStatus, state rollout.State) {
 			explained = append(explained, n)
 		}
 	}
-	rows := foldBy(explained, func(n rollout.NodeStatus) string { return n.Message })
+	rows := FoldBy(explained, func(n rollout.NodeStatus) string { return n.Message })
 	for _, alike := range rows[:min(len(rows), summaryRows)] {
 		row, names := alike[0], make([]string, len(alike))
 		for i, n := range alike {

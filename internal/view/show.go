@@ -7,13 +7,19 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/site"
 )
 
-// Text draws every kind of node once, and totals each cluster's capacity.
+const (
+	// A cluster with more than mostKinds of node gets only its commonKinds drawn.
+	mostKinds, commonKinds = 12, 6
+	// mostResources is how many rows a table of capacity has.
+	mostResources = 24
+)
+
+// Text draws every kind of node once, and totals each cluster's capacity. Its
+// length does not grow with a cluster.
 func (l Layout) Text(w io.Writer, style Style) error {
 	p := &page{Style: style}
 	for i, c := range l.Clusters {
@@ -25,63 +31,52 @@ func (l Layout) Text(w io.Writer, style Style) error {
 	return p.flush(w)
 }
 
-// A nodeRow is the nodes that look the same.
-type nodeRow struct {
-	NodeLayout
-	names []string
-}
-
-func foldNodes(nodes []NodeLayout) []*nodeRow {
-	var rows []*nodeRow
-	byLook := map[string]*nodeRow{}
-	for _, n := range nodes {
-		look := fmt.Sprintf("%q %s %q %t %v %v", n.Pool, n.Advertiser, n.Model, n.Predicted, n.Cards, n.Devices)
-		if byLook[look] == nil {
-			byLook[look] = &nodeRow{NodeLayout: n}
-			rows = append(rows, byLook[look])
-		}
-		byLook[look].names = append(byLook[look].names, n.Name)
-	}
-	return rows
-}
-
 func (p *page) cluster(c ClusterLayout) {
-	cards := 0
-	for _, n := range c.Nodes {
-		cards += len(n.Cards)
-	}
-	title := diag.Count(len(c.Nodes), "GPU node") + ", " + diag.Count(cards, "card")
+	title := diag.Count(len(c.Nodes), "GPU node") + ", " + diag.Count(c.Cards(), "card")
 	if c.Name != "" {
 		title = "Cluster " + Safe(c.Name) + ": " + title
 	}
 	p.linef("%s", p.Paint(Bold, title))
-	if len(c.Nodes)+len(c.EmptyPools) == 0 {
+	kinds := c.Kinds()
+	if len(kinds) == 0 {
 		p.linef("There is nothing to draw without a fleet's pools or a dump of the nodes.")
 		return
 	}
-	for _, row := range foldNodes(c.Nodes) {
-		p.row(row.NodeLayout, diag.List(row.names))
+	var rest []Kind
+	if len(kinds) > mostKinds {
+		slices.SortStableFunc(kinds, func(a, b Kind) int { return cmp.Compare(len(b.Names), len(a.Names)) })
+		kinds, rest = kinds[:commonKinds], kinds[commonKinds:]
 	}
-	for _, pool := range c.EmptyPools {
-		p.row(pool, "no nodes yet")
+	for _, kind := range kinds {
+		p.kind(kind)
 	}
-	p.totals(c)
+	if len(rest) > 0 {
+		nodes := 0
+		for _, kind := range rest {
+			nodes += len(kind.Names)
+		}
+		p.linef("\nand %s of node, with %s: see -o html or -o json", diag.Count(len(rest), "more kind"), diag.Count(nodes, "node"))
+	}
+	p.totals(c.Totals())
 }
 
-var advertisers = map[site.Advertiser]string{
-	site.DevicePlugin: "device plugin", site.DRA: "DRA", site.External: "the platform's plugin", site.NoAdvertiser: "no advertiser",
+func (p *page) kind(k Kind) {
+	title := Safe(cmp.Or(diag.List(k.Names), "no nodes yet"))
+	if k.Pool != "" {
+		title = p.Paint(Bold, Safe(k.Pool)) + ": " + title
+	}
+	p.linef("\n%s  %s", title, p.Paint(Faint, "("+Safe(k.Caption())+")"))
+	p.picture(k.NodeLayout)
 }
 
-func (p *page) row(n NodeLayout, names string) {
-	title := Safe(names)
-	if n.Pool != "" {
-		title = p.Paint(Bold, Safe(n.Pool)) + ": " + title
-	}
-	hardware := Safe(cmp.Or(n.Model, "unknown model"))
-	if len(n.Cards) > 0 {
-		hardware = strconv.Itoa(len(n.Cards)) + " × " + hardware
-	}
-	p.linef("\n%s  %s", title, p.Paint(Faint, "("+hardware+", "+advertisers[n.Advertiser]+")"))
+// Picture draws the node's cards and lists its devices, in plain text.
+func (n NodeLayout) Picture() string {
+	var p page
+	p.picture(n)
+	return p.String()
+}
+
+func (p *page) picture(n NodeLayout) {
 	margin := p.cards(n)
 	lead := "each has"
 	if !n.Predicted && n.Name != "" {
@@ -91,41 +86,39 @@ func (p *page) row(n NodeLayout, names string) {
 		p.linef("%snothing", pad("  "+lead, margin))
 	}
 	for _, d := range n.Devices {
-		p.linef("%s%d × %s", pad("  "+lead, margin), d.Count, deviceName(d))
+		p.linef("%s%d × %s", pad("  "+lead, margin), d.Count, Safe(deviceLine(d)))
 		lead = ""
 	}
 }
 
-func deviceName(d DeviceLayout) string {
-	name := Safe(strings.Join(d.Resources, " or "))
-	if name == "" {
-		name = Safe(cmp.Or(d.Profile, "whole card")) + ", by claim only"
-	}
+func deviceLine(d DeviceLayout) string {
+	line := d.Name()
 	if d.Profile != "" && d.Sharing != "" {
-		name += fmt.Sprintf(", %d %s shares of each slice", d.Replicas, d.Sharing)
+		line += fmt.Sprintf(", %d %s shares of each slice", d.Replicas, d.Sharing)
 	}
 	if d.Class != "" {
-		name += "  (class " + Safe(d.Class) + ")"
+		line += "  (class " + d.Class + ")"
 	}
-	return name
+	return line
 }
 
-func (p *page) totals(c ClusterLayout) {
-	totals := map[string]int{}
-	maps.Copy(totals, c.Capacity)
-	for _, n := range c.Nodes {
-		for _, d := range n.Devices {
-			if len(d.Resources) == 0 {
-				totals[cmp.Or(d.Class, strings.TrimSpace(n.Model+" "+d.Profile))+" (by claim only)"] += d.Count
-			}
-		}
-	}
+func (p *page) totals(totals map[string]int) {
 	if len(totals) == 0 {
 		return
 	}
 	p.linef("\n%s", p.Paint(Bold, "Capacity"))
 	width := len(strconv.Itoa(slices.Max(slices.Collect(maps.Values(totals)))))
-	for _, name := range slices.Sorted(maps.Keys(totals)) {
+	abridged(p, slices.Sorted(maps.Keys(totals)), mostResources, "  ", func(name string) {
 		p.linef("  %*d  %s", width, totals[name], Safe(name))
+	})
+}
+
+// abridged writes no more than the first most items, and counts the others.
+func abridged[T any](p *page, items []T, most int, indent string, write func(T)) {
+	for _, item := range items[:min(len(items), most)] {
+		write(item)
+	}
+	if len(items) > most {
+		p.linef("%sand %d more", indent, len(items)-most)
 	}
 }

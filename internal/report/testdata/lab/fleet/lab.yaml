@@ -1,0 +1,1 @@
+# One cluster, with no layers of its own.
