@@ -18,6 +18,7 @@ const workflowBudget = 4 << 20
 var (
 	topLevelKey = regexp.MustCompile(`(?m)^([a-zA-Z][a-zA-Z0-9_-]*):`)
 	tasksKey    = regexp.MustCompile(`(?m)^\s+(tasks|groups):|[{,]\s*(tasks|groups):`)
+	printed     = regexp.MustCompile(`\{\{ *\w+ *\}\}`)
 	// lateToken is what OSMO fills in after submission. No verdict depends on one.
 	lateToken = regexp.MustCompile(`\{\{(uuid|workflow_id|output|input:[^}]+|host:[^}]+)\}\}`)
 )
@@ -54,7 +55,9 @@ func section(text, key string) (start, end int) {
 	return start, end
 }
 
-// ReadWorkflow renders and reads a workflow. set is laid over its default-values.
+// ReadWorkflow renders and reads a workflow. set holds the variables of its
+// submission, which lie over its default-values. It is nil where they are not
+// known, and then a variable that is only printed, such as a URL, needs no value.
 func ReadWorkflow(file string, data []byte, set map[string]any) (*Workflow, error) {
 	origin := diag.Pos{File: file, Line: 1, Column: 1}
 	source := lateToken.ReplaceAllLiteralString(string(data), "late")
@@ -62,7 +65,7 @@ func ReadWorkflow(file string, data []byte, set map[string]any) (*Workflow, erro
 	if err != nil {
 		return nil, err
 	}
-	if strings.Count(strings.TrimRight(text, "\n"), "\n") > strings.Count(source, "\n") || strings.Contains(source, "{%") {
+	if strings.Count(text, "\n") != strings.Count(source, "\n") {
 		// Its lines are no longer those of the file.
 		origin.File += " (rendered)"
 	}
@@ -103,6 +106,15 @@ func render(origin diag.Pos, source string, set map[string]any) (string, error) 
 	maps.Copy(vars, set)
 
 	template, err := jinja.Compile(source)
+	if err == nil && set == nil {
+		template, err = jinja.Compile(printed.ReplaceAllStringFunc(source, func(tag string) string {
+			name := strings.Trim(tag, "{ }")
+			if _, defined := vars[name]; !defined && template.Needs(name) {
+				return "unset-" + name
+			}
+			return tag
+		}))
+	}
 	if err == nil {
 		source, err = template.Render(vars.lookup, workflowBudget)
 	}

@@ -49,6 +49,16 @@ func TestRendersAWorkflowsTemplate(t *testing.T) {
 	}
 }
 
+func TestOnlyASubmissionNeedsTheVariablesThatAreMerelyPrinted(t *testing.T) {
+	text := strings.Replace(templated, "{{output}}", "{{ url }}", 1)
+	if w := workflow(t, text, nil); len(w.Tasks) != 3 {
+		t.Errorf("got %v", w.Tasks)
+	}
+	if _, err := admission.ReadWorkflow("w.yaml", []byte(text), map[string]any{}); err == nil || !strings.Contains(err.Error(), "url is undefined") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTakesNothingElseForAWorkflow(t *testing.T) {
 	for _, text := range []string{"kind: Pod\nworkflow:\n  tasks: []", "workflow:\n  rules: []\nother:\n  tasks: []", `{"workflow": "x"}`, "# workflow"} {
 		if admission.IsWorkflow([]byte(text)) {
@@ -65,7 +75,8 @@ func TestNamesWhatIsWrongWithAWorkflow(t *testing.T) {
 		"workflow: {name: w, resources: {big: {}}, tasks: [{name: t}]}":             `task t uses the resources "default"`,
 		"workflow: {name: w, resources: {default: {gpu: -1}}, tasks: [{name: t}]}":  "gpu must be a whole number",
 		"workflow: {name: w, tasks: [{name: t, cacheSize: 120%}]}":                  "cacheSize must be a size",
-		"workflow:\n  name: {{ name }}":                                             "name is undefined",
+		"workflow: {name: w, resources: {default: {gpu: {{ n }} } }, tasks: [{}]}":  "and is unset-n",
+		"workflow:\n  name: {{ name ~ 1 }}":                                         "name is undefined",
 		"workflow:\n  name: {% for i in range(99999) %}{{ 'x' * i }}{% endfor %}\n": "too much work",
 	} {
 		if _, err := admission.ReadWorkflow("w.yaml", []byte(text), nil); err == nil || !strings.Contains(err.Error(), want) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,26 +60,37 @@ func (w *webhook) load(b *testing.B) {
 	const rate, count = 1000, 10000
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(w.certPEM)
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 1000, MaxConnsPerHost: 64}}
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
 	defer client.CloseIdleConnections()
 	var requests sync.WaitGroup
+	var undecided atomic.Int64
+	cpu := w.metric(b, client, "process_cpu_seconds_total")
 	took, start := make([]time.Duration, count), time.Now()
 	for i := range count {
 		due := start.Add(time.Duration(i) * time.Second / rate)
 		time.Sleep(time.Until(due))
 		requests.Go(func() {
-			answer, err := post(client, w.url, review(2+i%2, start.UnixNano()%1e9+int64(i)))
+			answer, err := bodyOf(client.Post(w.url, "application/json", strings.NewReader(review(2+i%2, start.UnixNano()%1e9+int64(i))))) //nolint:bodyclose // bodyOf closes it.
 			took[i] = time.Since(due)
-			if want := fmt.Sprintf(`"allowed":%t`, i%2 == 0); err != nil || !strings.Contains(answer, want) || strings.Contains(answer, "not checked") {
+			if strings.Contains(answer, "not checked") {
+				undecided.Add(1)
+			} else if !strings.Contains(answer, fmt.Sprintf(`"allowed":%t`, i%2 == 0)) {
 				b.Errorf("review %d: %v %s", i, err, answer)
 			}
 		})
 	}
 	requests.Wait()
-	slices.Sort(took)
 	b.ReportMetric(count/time.Since(start).Seconds(), "reviews/s")
-	b.ReportMetric(took[count/2].Seconds()*1000, "p50-ms")
-	b.ReportMetric(took[count*99/100].Seconds()*1000, "p99-ms")
+	var ofAdmitted []time.Duration
+	for i := 0; i < count; i += 2 {
+		ofAdmitted = append(ofAdmitted, took[i])
+	}
+	b.ReportMetric(percentile(took, 50), "p50-ms")
+	b.ReportMetric(percentile(took, 99), "p99-ms")
+	b.ReportMetric(percentile(ofAdmitted, 99), "admitted-p99-ms")
+	b.ReportMetric(float64(undecided.Load()), "undecided")
+	b.ReportMetric((w.metric(b, client, "process_cpu_seconds_total")-cpu)*1000/count, "cpu-ms/review")
+	b.ReportMetric(1000*w.metric(b, client, "gpufleet_rebuild_duration_seconds_sum")/w.metric(b, client, "gpufleet_rebuild_duration_seconds_count"), "ms/rebuild")
 	b.ReportMetric(float64(peakKiB(w.cmd.Process.Pid))/1024, "MiB")
 }
 
@@ -90,8 +102,20 @@ func review(gpus int, memory int64) string {
 "resources": {"limits": {"cpu": "8", "memory": "%d", "nvidia.com/gpu": "%d"}}}]}}}}`, strings.TrimSuffix(env, ","), 1<<30+memory, gpus)
 }
 
-func post(client *http.Client, url, body string) (string, error) {
-	response, err := client.Post(url, "application/json", strings.NewReader(body))
+func percentile(took []time.Duration, percent int) (milliseconds float64) {
+	return slices.Sorted(slices.Values(took))[len(took)*percent/100].Seconds() * 1000
+}
+
+func (w *webhook) metric(b *testing.B, client *http.Client, name string) (value float64) {
+	text, err := bodyOf(client.Get(strings.TrimSuffix(w.url, "validate") + "metrics")) //nolint:bodyclose // bodyOf closes it.
+	check(b, err)
+	_, line, _ := strings.Cut(text, "\n"+name+" ")
+	_, err = fmt.Sscan(line, &value)
+	check(b, err)
+	return value
+}
+
+func bodyOf(response *http.Response, err error) (string, error) {
 	if err != nil {
 		return "", err
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -120,6 +121,14 @@ func TestServeBehindTheAPIServer(t *testing.T) {
 		if log := w.output.String(); strings.Contains(log, "unknown") || strings.Contains(log, "forbidden") {
 			t.Errorf("the shipped access is not enough:\n%s", log)
 		}
+
+		r.Eventually(func() error {
+			pods, err := r.Client.CoreV1().Pods("gpufleet-system").List(t.Context(), metav1.ListOptions{})
+			if err == nil && len(pods.Items) == 0 {
+				err = errors.New("the restricted namespace has admitted no pod of the Deployment")
+			}
+			return err
+		})
 
 		r.Apply([]byte("{apiVersion: v1, kind: Namespace, metadata: {name: exempt, labels: {gpufleet.dev/admission: ignore}}}"))
 		w.admits("exempt", three)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/admission"
@@ -94,6 +95,10 @@ func (s *Server) follow(ctx context.Context) {
 		next := s.build(ctx, live)
 		if ctx.Err() != nil {
 			return
+		}
+		if next.err == nil {
+			// The first verdict sorts the nodes, which every request that was waiting would otherwise do at once.
+			next.judge.Judge("", &corev1.PodSpec{})
 		}
 		s.replace(next)
 		took := time.Since(started)

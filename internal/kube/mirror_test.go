@@ -1,0 +1,90 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/client-go/rest"
+
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// oldServer is an empty cluster that does not serve resource.k8s.io/v1, which no release of the test bed can be.
+func oldServer(draVersion string) http.HandlerFunc {
+	lists := map[string]string{"nodes": `"v1", "kind": "NodeList"`, "resourcequotas": `"v1", "kind": "ResourceQuotaList"`, "daemonsets": `"apps/v1", "kind": "DaemonSetList"`}
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch name := path.Base(r.URL.Path); {
+		case name == "version":
+			_, _ = fmt.Fprint(w, `{"gitVersion": "v1.32.0"}`)
+		case name == "resource.k8s.io" && draVersion != "":
+			_, _ = fmt.Fprintf(w, `{"versions": [{"version": %q}]}`, draVersion)
+		case lists[name] == "":
+			w.WriteHeader(http.StatusNotFound)
+		case r.URL.Query().Has("watch"):
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		default:
+			_, _ = fmt.Fprintf(w, `{"apiVersion": %s, "metadata": {"resourceVersion": "1"}}`, lists[name])
+		}
+	}
+}
+
+func TestAMirrorTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
+	for draVersion, known := range map[string]bool{"": true, "v1beta1": false} {
+		server := httptest.NewServer(oldServer(draVersion))
+		t.Cleanup(server.Close)
+		var c Cluster
+		if err := c.dial(&rest.Config{Host: server.URL}); err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		changes := make(chan struct{}, 100)
+		m := c.Mirror(ctx, func() { changes <- struct{}{} })
+		for errors.Is(m.Err(), ErrNotListed) {
+			<-changes
+		}
+		inventory, err := m.Inventory(ctx)
+		cancel()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if slices.Contains(inventory.Kinds, site.KindDeviceClass) != known || strings.Contains(fmt.Sprint(inventory.Warnings), "another version") == known {
+			t.Errorf("with DRA at %q, it knows %v and warns %q", draVersion, inventory.Kinds, inventory.Warnings)
+		}
+	}
+}
+
+func TestOnlyWhatAVerdictDependsOnChangesALayout(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*corev1.Node)
+		same   bool
+	}{
+		"a heartbeat": {func(n *corev1.Node) {
+			n.ResourceVersion, n.Status.Conditions = "2", []corev1.NodeCondition{{Type: corev1.NodeReady}}
+		}, true},
+		"a cordon": {func(n *corev1.Node) {
+			n.Spec = corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable}}}
+		}, true},
+		"a taint": {func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: "reserved"}} }, false},
+		"a label": {func(n *corev1.Node) { n.Labels = map[string]string{"a": "b"} }, false},
+		"a card": {func(n *corev1.Node) {
+			n.Status.Allocatable = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
+		}, false},
+		"a rollout": {func(n *corev1.Node) { n.Annotations = map[string]string{site.AnnotationJournal: "{}"} }, false},
+	} {
+		var before, after corev1.Node
+		if c.change(&after); sameLayout(&before, &after) != c.same {
+			t.Errorf("%s: want the same layout to be %t", name, c.same)
+		}
+	}
+}
