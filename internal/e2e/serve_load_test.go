@@ -57,10 +57,11 @@ func BenchmarkWebhookOn5000Nodes(b *testing.B) {
 }
 
 func (w *webhook) load(b *testing.B) {
-	const rate, count = 1000, 10000
+	const rate, count, connections = 1000, 10000, 256
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(w.certPEM)
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
+	// Without a bound, one stall of a busy machine becomes thousands of TLS handshakes.
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxConnsPerHost: connections, MaxIdleConnsPerHost: connections}}
 	defer client.CloseIdleConnections()
 	var requests sync.WaitGroup
 	var undecided atomic.Int64
