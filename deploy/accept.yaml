@@ -67,10 +67,9 @@ kind: ClusterRole
 metadata:
   name: gpufleet-accept
 rules:
-  # "list" reads the UIDs of the charts' namespaces.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [create, get, list, delete]
+    verbs: [create, get, delete]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [create, get, delete]
@@ -80,9 +79,6 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [create, get, delete]
-  - apiGroups: [node.k8s.io]
-    resources: [runtimeclasses]
-    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

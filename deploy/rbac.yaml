@@ -14,10 +14,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods, resourcequotas]
     verbs: [list]
-  # Its UID tells one cluster from another.
+  # The UID of kube-system tells one cluster from another. Those of the charts'
+  # namespaces and of the RuntimeClasses are for accept --baseline.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [kube-system]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -24,11 +25,13 @@ func acceptChecks(t *testing.T, a *acceptRig) {
 		a.occupy("waited-before", waits)
 		snapshot := filepath.Join(t.TempDir(), "before.yaml")
 		a.command(readers, "snapshot", "--out", snapshot).start().expect(0)
-		baseline := []string{
-			"--baseline", snapshot,
-			"--baseline", a.dump(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}),
-			"--baseline", a.dump(schema.GroupVersionResource{Group: "node.k8s.io", Version: "v1", Resource: "runtimeclasses"}),
-		}
+		copied := filepath.Join(t.TempDir(), "copy.yaml")
+		path, _ := binary()
+		check(t, exec.Command(path, "snapshot", "--from", snapshot, "--out", copied).Run())
+		baseline := []string{"--baseline", snapshot}
+		a.accept("--baseline", copied).start().expect(0, "same-namespaces")
+		a.accept("--baseline", a.dump(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"})).start().
+			expect(1, "not tested: same-namespaces, same-cluster-policy, same-runtime-classes, no-new-pending-pods;")
 		a.accept(baseline...).start().expect(0, "same-runtime-classes")
 		a.verify(evidence.Valid, a.fleet)
 

@@ -41,7 +41,8 @@ func acceptFaults(t *testing.T, a *acceptRig) {
 		a.verify(evidence.Unsigned)
 	})
 	a.run(t, "makes nothing without its rights", func(_ *testing.T, a *acceptRig) {
-		a.command(readers, "accept", a.fleet).start().expect(2, "deploy/accept.yaml").expectNoWrites()
+		a.command("nobody", "accept", a.fleet).start().expect(2, "deploy/accept.yaml").expectNoWrites()
+		a.command(readers, "accept", a.fleet).start().expect(1, "making the Namespace", "forbidden").expectLeft()
 	})
 	a.run(t, "stops and cleans up when a Job is refused", func(_ *testing.T, a *acceptRig) {
 		run := a.accept()

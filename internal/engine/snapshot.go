@@ -69,8 +69,9 @@ func collectLive(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot, 
 		return nil, nil, err
 	}
 	s := inventory.Snapshot()
-	if req.Agent == nil {
-		return s, inventory.Warnings, nil
+	warnings, err := recordIdentities(ctx, cluster, s)
+	if inventory.Warnings = append(inventory.Warnings, warnings...); err != nil || req.Agent == nil {
+		return s, inventory.Warnings, err
 	}
 	hosts, warnings, err := req.Agent.run(ctx, cluster, s)
 	s.Measurements = s.Measurements.With(hosts)

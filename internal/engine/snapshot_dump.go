@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/accept"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/kube"
@@ -20,13 +21,14 @@ import (
 // A recorder keeps the objects of dumps. Beside it the reader of every other
 // command takes the same documents, and says what they prove.
 type recorder struct {
-	inventory kube.Inventory
+	inventory  kube.Inventory
+	identities accept.Identities
 	// kindless are the items of the list that is being read, where it alone states their kind.
 	kindless []*values.Value
 }
 
 func collectDumps(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot, []string, error) {
-	var rec recorder
+	rec := recorder{identities: accept.Identities{}}
 	var warnings []string
 	all := &manifest.Input{}
 	for _, path := range req.From {
@@ -44,7 +46,7 @@ func collectDumps(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot,
 	rec.inventory.Kinds = slices.Collect(maps.Keys(all.WholeKinds()))
 	rec.inventory.DropUnrelatedConfigMaps(manifest.IsConfig)
 	s := rec.inventory.Snapshot()
-	s.Measurements = all.Measurements
+	s.Measurements, s.Objects = all.Measurements, append(s.Objects, identityObjects(rec.identities, chartNamespaces(all))...)
 	return s, warnings, nil
 }
 
@@ -128,6 +130,7 @@ func (rec *recorder) addItem(item *values.Value) error {
 }
 
 func (rec *recorder) keep(doc *values.Value, kind string) error {
+	identify(rec.identities, doc)
 	object, err := kube.FromDump(doc, kind)
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", kind, doc.At("metadata.name").Text(), err)

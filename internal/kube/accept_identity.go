@@ -31,7 +31,7 @@ func (c *Cluster) Identities(ctx context.Context, namespaces []string) (accept.I
 			return nil
 		})
 		if apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("%w; deploy/accept.yaml grants what accept needs", err)
+			return nil, fmt.Errorf("%w; deploy/rbac.yaml grants it", err)
 		} else if err != nil && !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("listing %s: %w", k.Resource, err)
 		}

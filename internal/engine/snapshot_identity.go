@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/accept"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/snapshot"
+)
+
+// recordIdentities adds what only accept --baseline needs of a live cluster. Without it the snapshot still serves.
+func recordIdentities(ctx context.Context, cluster *kube.Cluster, s *snapshot.Snapshot) (warnings []string, err error) {
+	in := &manifest.Input{}
+	withoutPods := slices.DeleteFunc(slices.Clone(s.Objects), func(o runtime.Object) bool { _, is := o.(*corev1.Pod); return is })
+	if err := in.AddLive(withoutPods, s.Kinds); err != nil {
+		return nil, err
+	}
+	namespaces := chartNamespaces(in)
+	identities, err := cluster.Identities(ctx, namespaces)
+	if err != nil {
+		return []string{fmt.Sprintf("the UIDs for accept --baseline are unknown: %v", err)}, ctx.Err()
+	}
+	s.Kinds = slices.Sorted(slices.Values(append(s.Kinds, accept.KindRuntimeClass)))
+	s.Objects = append(s.Objects, identityObjects(identities, namespaces)...)
+	return nil, nil
+}
+
+// chartNamespaces leaves out kube-system, which every inventory has.
+func chartNamespaces(in *manifest.Input) []string {
+	_, s := in.Dump().Sites("")
+	return accept.Namespaces(s)[1:]
+}
+
+// identityObjects returns the RuntimeClasses and the named namespaces, with nothing but their names and UIDs.
+func identityObjects(identities accept.Identities, namespaces []string) []runtime.Object {
+	var objects []runtime.Object
+	byName := func(a, b accept.Object) int { return strings.Compare(a.Kind+a.Name, b.Kind+b.Name) }
+	for _, o := range slices.SortedFunc(maps.Keys(identities), byName) {
+		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: o.Kind}}
+		if object.Name, object.UID = o.Name, identities[o]; o.Kind == accept.KindRuntimeClass {
+			object.APIVersion = "node.k8s.io/v1"
+		} else if o.Kind != accept.KindNamespace || !slices.Contains(namespaces, o.Name) {
+			continue
+		}
+		objects = append(objects, object)
+	}
+	return objects
+}
