@@ -19,7 +19,7 @@ import (
 // The exit statuses, which scripts rely on.
 const (
 	exitOK = iota
-	// exitFault is for error findings, and a rollout that was refused or stopped.
+	// exitFault is for input that could be judged, and was found wanting.
 	exitFault
 	// exitUsage is for misuse and unreadable input, and so for any error that does not say otherwise.
 	exitUsage
@@ -65,8 +65,9 @@ func newRoot() *cobra.Command {
 clusters: who installs the driver, who advertises each card, and how cards are
 cut and shared.
 
-Exit status: 0 nothing wrong; 1 error findings, or a rollout refused or stopped;
-2 misuse or unreadable input; 3 apply is waiting for work to finish.`,
+Exit status: 0 nothing wrong; 1 error findings, a workload that does not fit, a
+rollout refused or stopped, or a failed acceptance or verification; 2 misuse or
+unreadable input; 3 apply is waiting for work to finish.`,
 		Example:       "  gpufleet check values.yaml\n  gpufleet show examples/campus",
 		Version:       version(),
 		SilenceErrors: true,

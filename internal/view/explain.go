@@ -63,9 +63,9 @@ func originRows(o explain.Origin) []originRow {
 	var rows []originRow
 	switch o.Source {
 	case explain.Layer:
-		rows = append(rows, originRow{"set at", o.Pos.String()})
+		rows = append(rows, originRow{"set at", placeOf(o.Pos)})
 	case explain.Removed:
-		rows = append(rows, originRow{"removed at", o.Pos.String()})
+		rows = append(rows, originRow{"removed at", placeOf(o.Pos)})
 	case explain.Default:
 		rows = append(rows, originRow{"by default"})
 	case explain.ChartDefault:
