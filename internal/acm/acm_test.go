@@ -66,8 +66,8 @@ func renderFleet(t testing.TB, dir string) []txtar.File {
 	var all []txtar.File
 	for _, folder := range folders {
 		for _, f := range folder.Files {
-			objects := f.Data[bytes.Index(f.Data, []byte("---\n")):] // less the lines that mark the file as ours
-			all = append(all, txtar.File{Name: folder.Cluster + "/" + f.Name, Data: objects})
+			_, objects, _ := strings.Cut(string(f.Data), "---\n") // less the lines that mark the file as ours
+			all = append(all, txtar.File{Name: folder.Cluster + "/" + f.Name, Data: []byte("---\n" + objects)})
 		}
 	}
 	return all
@@ -93,7 +93,9 @@ const oneConverter = `
 -- fleet/c.yaml --
 valueFiles: []
 -- secret.txt --
-hidden
+hidden` + elementA
+
+const elementA = `
 -- stack/a/Chart.yaml --
 {name: a, dependencies: [{name: policy-library, version: 3.4.0}]}
 -- stack/a/values.yaml --
@@ -209,7 +211,7 @@ func TestWhatATemplateChangesStaysInItsRelease(t *testing.T) {
 func TestWhatATemplateChangesIsHiddenFromOtherElements(t *testing.T) {
 	const object = `{apiVersion: v1, kind: X, seen: {{ .Values.global.remediationAction }}}`
 	other := strings.NewReplacer("stack/a/", "stack/b/", "name: a,", "name: b,", "  a:", "  b:", "name: t,", "name: u,").
-		Replace(oneConverter[strings.Index(oneConverter, "\n-- stack/"):])
+		Replace(elementA)
 	files := renderFleet(t, write(t, "-- values.yaml --\nglobal: {remediationAction: inform}"+
 		oneConverter+`{{ $_ := set .Values.global "remediationAction" "changed" }}`+object+other+object))
 	if len(files) != 2 || !bytes.Contains(files[0].Data, []byte("seen: changed")) || !bytes.Contains(files[1].Data, []byte("seen: inform")) {

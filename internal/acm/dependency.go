@@ -42,7 +42,8 @@ func (s *spec) operator(name string) *entry {
 func (o *outline) operatorWaits(e *entry) []dependency {
 	var waits []dependency
 	for _, name := range e.WaitForOperator {
-		operator, pos, fault := o.spec.operator(name), e.Pos("waitForOperator"), ""
+		var fault string
+		operator, pos := o.spec.operator(name), e.Pos("waitForOperator")
 		switch {
 		case operator == nil:
 			fault = "is not declared"

@@ -49,7 +49,9 @@ func (s *Stack) lintFleetKey(c *Cluster, f values.Field, report *report) {
 		report.errorf(FleetFileMalformed, f.Pos, "%s is not read without hub", f.Key).fixf("name the hub that builds the cluster")
 	case f.Key == "managedCluster" && !c.IsHub:
 		report.errorf(FleetFileMalformed, f.Pos, "managedCluster is read only in the file of a hub").fixf("name the file after the ManagedCluster")
-	case f.Key == "hub" && !slices.Contains(s.hubs, v.Text()):
-		report.warnf(FleetFileMalformed, v.Pos(), "the hub %s has no file in fleet/hubs", v).suggest("hub", v.Text(), s.hubs)
+	case f.Key == "hub":
+		if _, found := slices.BinarySearch(s.clusters, v.Text()); !found {
+			report.warnf(FleetFileMalformed, v.Pos(), "the hub %s has no file in fleet/hubs", v).fixf("add one, or mend the name")
+		}
 	}
 }

@@ -88,12 +88,14 @@ func (s *Stack) lintLibraries() {
 // lintElementNames looks for two elements whose releases could get one name: a on cluster b-c, and a-b on c.
 func (s *Stack) lintElementNames(c *Cluster, report *report) {
 	elements := s.elementsOf(c)
+	prefixes := make([]string, len(elements))
 	for i, e := range elements {
+		prefixes[i] = e.releasePrefix()
 		name, pos := e.chart.name, e.chart.tree.Locate("name")
 		for j, other := range elements {
 			switch rest, extends := strings.CutPrefix(name, other.chart.name); {
-			case j < i && e.name == other.name:
-				report.fatalf(ElementNameClashes, pos, "element %s has the same name as %s", e.name, other.describe())
+			case j < i && prefixes[i] == prefixes[j]:
+				report.fatalf(ElementNameClashes, pos, "the releases of element %s have the same name as those of %s", e.name, other.describe())
 			case !extends || other.chart.name == "":
 			case j < i && rest == "":
 				report.errorf(ElementNameClashes, pos, "the chart of element %s has the same name as that of %s", e.name, other.describe())

@@ -46,13 +46,17 @@ type call struct {
 // notInName matches what Argo CD replaces when it names an Application after a directory.
 var notInName = regexp.MustCompile(`[^a-z0-9.-]`)
 
+func (e *Element) releasePrefix() string {
+	return notInName.ReplaceAllString(strings.ToLower(e.name), "-")
+}
+
 func newRelease(e *Element, c *Cluster, layers *values.Value, shared plainMaps, report *report) *release {
 	if e.mayChangeValues {
 		shared = nil
 	}
 	r := &release{
 		report: report, element: e, cluster: c, shared: shared,
-		name:   notInName.ReplaceAllString(strings.ToLower(e.name), "-") + "-" + c.Name,
+		name:   e.releasePrefix() + "-" + c.Name,
 		values: coalesce(values.Merge(layers, c.injected(e)), e.defaults),
 	}
 	if e.mains == nil {
@@ -106,11 +110,15 @@ func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox
 	if r.run == nil {
 		r.run = r.element.library.Start(sandbox.Natives{
 			libraryName + ".render":        r.noteCall,
-			libraryName + ".clusterSuffix": func(any) (string, error) { return r.clusterSuffix(), nil },
-			libraryName + ".componentName": func(any) (string, error) { return stackKey(r.element.chart.name), nil },
+			libraryName + ".clusterSuffix": constant(r.clusterSuffix()),
+			libraryName + ".componentName": constant(stackKey(r.element.chart.name)),
 		})
 	}
 	return r.run.Execute(t, context)
+}
+
+func constant(text string) func(any) (string, error) {
+	return func(any) (string, error) { return text, nil }
 }
 
 // content matches a line of YAML that is not blank, a comment or a document's marker.

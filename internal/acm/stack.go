@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/acm/sandbox"
@@ -18,15 +19,16 @@ const lifecycleDir = "lifecycle"
 
 // A Stack is the elements of a fleet. It is safe for concurrent use.
 type Stack struct {
-	dir      string
-	hubs     []string
+	dir string
+	// clusters are sorted. Any may build others: a hub that another hub manages has an ordinary fleet file.
+	clusters []string
 	elements []*Element
 }
 
-// Open reads the elements of the fleet in dir, which has those hubs. An error
+// Open reads the elements of the fleet in dir, which has those clusters. An error
 // means that they cannot be read; Check says what is wrong in them.
-func Open(dir string, hubs []string) (*Stack, error) {
-	s := &Stack{dir: dir, hubs: hubs}
+func Open(dir string, clusters []string) (*Stack, error) {
+	s := &Stack{dir: dir, clusters: slices.Sorted(slices.Values(clusters))}
 	entries, _ := os.ReadDir(filepath.Join(dir, "stack"))
 	var folders []string
 	for _, entry := range entries {

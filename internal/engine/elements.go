@@ -38,7 +38,7 @@ func openStacks(parts []part, req Request) error {
 		stack, opened := stacks[p.repo]
 		if !opened {
 			var err error
-			if stack, err = acm.Open(p.repo.Dir(), p.repo.Hubs()); err != nil {
+			if stack, err = acm.Open(p.repo.Dir(), p.repo.Clusters()); err != nil {
 				return err
 			}
 			stacks[p.repo] = stack
