@@ -46,6 +46,9 @@ type Input struct {
 
 // AddItem takes an item of a list whose envelope is still to come.
 func (in *Input) AddItem(item *values.Value) error {
+	if err := checkExponents(item, false); err != nil {
+		return err
+	}
 	if item.Get("kind") == nil {
 		// The API server leaves the kind off the items of a NodeList.
 		if item.Get("metadata", "name") != nil {

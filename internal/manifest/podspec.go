@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
@@ -61,19 +60,6 @@ func only(v *values.Value, keys ...string) *values.Value {
 		fields[i] = v.Field(key)
 	}
 	return values.NewMap(v.Pos(), fields...)
-}
-
-// checkQuantities gives the position that Kubernetes' decoder does not.
-func checkQuantities(resources *values.Value) error {
-	for _, f := range slices.Concat(resources.Get("requests").Fields(), resources.Get("limits").Fields()) {
-		if f.Value.Kind() != values.String || f.Value.IsPlaceholder() {
-			continue
-		}
-		if _, err := resource.ParseQuantity(f.Value.Text()); err != nil {
-			return diag.Errorf(f.Value.Pos(), "%s: %s is not a quantity, such as 2, 500m or 16Gi", f.Key, f.Value)
-		}
-	}
-	return nil
 }
 
 // slips finds the keys that were meant to be one of those that are read.
