@@ -33,8 +33,8 @@ var workloadRules = []Rule{{
 	check: both(refusedBy(fit.ByRule), rulesNotApplied),
 }, {
 	ID: "workload-at-risk", Severity: diag.Warning,
-	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, and under MPS a container usually gets only one share. Either pod is scheduled first, and fails afterwards.",
-	Fix:   "ask for one GPU, or select the nodes that it is meant for",
+	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one share, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
+	Fix:   "change what it asks for, or select the nodes that it is meant for",
 	check: workloadsAtRisk,
 }}
 

@@ -3,6 +3,7 @@ package fit
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -43,13 +44,16 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 	}
 	node := &corev1.Node{}
 	node.Name = *g.slices[0].Spec.NodeName
-	switch result, err := allocator.Allocate(ctx, node, asClaims(d, asks)); {
-	case err != nil:
+	result, err := allocator.Allocate(ctx, node, asClaims(d, asks))
+	// The allocator has no type for this error, on which the scheduler stops looking at other nodes.
+	aborts := err != nil && strings.Contains(err.Error(), "constraint would not be satisfied")
+	switch {
+	case err != nil && !aborts:
 		return undecided
 	case result != nil:
 		return outcome{}
 	}
-	return refusal(Unschedulable, "no set of its devices meets the whole claim", func() *change {
+	o = refusal(Unschedulable, "no set of its devices meets the whole claim", func() *change {
 		if !slices.ContainsFunc(d.Claims, func(k claim) bool { return len(k.Constraints) > 0 }) {
 			return nil
 		}
@@ -59,6 +63,10 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 			}
 		}}
 	})
+	if aborts {
+		o.warning = "may stay Pending, because the scheduler gives up at a node where allocationMode All breaks the claim's constraint"
+	}
+	return o
 }
 
 // asClaims returns the pod's claims, and one more for each of its extended resources.

@@ -119,7 +119,7 @@ func (c *catalog) unoffered(r request) bool {
 	}
 	name, nvidia := strings.CutPrefix(r.Name, "nvidia.com/")
 	_, slip := diag.Nearest(r.Name, append([]string{gpu.Resource}, c.offeredResources...))
-	return slip || nvidia && likeOneOf(name, c.offered)
+	return slip || nvidia && likeOneOf(name, c.offered) || strings.HasPrefix(r.Name, "nvidia") && strings.HasSuffix(r.Name, "/gpu")
 }
 
 func (c *catalog) wantsGPU(d *demand) bool {

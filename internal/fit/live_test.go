@@ -86,6 +86,7 @@ func TestClaimsOnRealDevices(t *testing.T) {
 		{"two of one card", with(exactly("mig", 2) + sameCard), spec, 2, ""},
 		{"three of one card", with(exactly("mig", 3) + sameCard), spec, -1, "drop the claim's constraints"},
 		{"all of them, and one more", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}, " + exactly("mig", 1)), spec, -1, "no set of its devices"},
+		{"all of them, of one card", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}" + sameCard), spec, -1, "no set of its devices"},
 		{"by memory", with(selecting("mig", "device.capacity['gpu.nvidia.com'].memory.isGreaterThan(quantity('16Gi'))")), spec, -1, "without the selector"},
 		{"one card of one node", with(selecting("mig", "@uuid == 'b-3'")), spec, 1, ""},
 		{"a selector that does not compile", with(selecting("mig", "@uuid ==")), spec, -1, "does not compile"},

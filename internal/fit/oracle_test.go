@@ -2,11 +2,13 @@ package fit_test
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,6 +54,9 @@ func TestTheSchedulerAgrees(t *testing.T) {
 			outcomes := map[string]int{}
 			for _, p := range pods {
 				want := judges["the live cluster"].Judge(p.namespace, p.spec)
+				if slices.ContainsFunc(want.Warnings, func(w string) bool { return strings.Contains(w, "may stay Pending") }) {
+					continue // it depends on the order in which the scheduler takes the nodes
+				}
 				node, why := submit(t, bed, p, schedulable(want))
 				outcomes[cmp.Or(why, "scheduled")]++
 				for name, judge := range judges {
@@ -174,7 +179,7 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 	bed.Eventually(func() error {
 		quotas, err := bed.Client.CoreV1().ResourceQuotas("").List(t.Context(), metav1.ListOptions{})
 		if err == nil && slices.ContainsFunc(quotas.Items, func(q corev1.ResourceQuota) bool { return len(q.Status.Used) < len(q.Spec.Hard) }) {
-			return fmt.Errorf("a quota is not counted yet")
+			return errors.New("a quota is not counted yet")
 		}
 		return err
 	})
@@ -223,7 +228,9 @@ func submit(t *testing.T, bed *testbed.Bed, p submission, expected bool) (node, 
 		if node = pod.Spec.NodeName; node != "" {
 			return nil
 		}
-		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable }) {
+		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Reason == corev1.PodReasonUnschedulable || c.Reason == corev1.PodReasonSchedulerError
+		}) {
 			if refusals++; !expected || refusals > 800 {
 				why = "unschedulable"
 				return nil

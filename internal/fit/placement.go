@@ -63,7 +63,7 @@ func (t *trial) reselect(cell *cell) *change {
 			return &change{text: "drop the node selector " + key, cost: costDrop, apply: func(d *demand) { delete(d.Selector, key) }}
 		case has == site.Yes && value != t.Selector[key]:
 			return &change{
-				text: fmt.Sprintf("select %s=%s in place of %s", key, value, t.Selector[key]), cost: costOfLabel(t.Selector[key], value),
+				text: fmt.Sprintf("select %s=%s in place of %s", key, value, t.Selector[key]), cost: costOfLabel(key, t.Selector[key], value),
 				apply: func(d *demand) { d.Selector[key] = value },
 			}
 		}
@@ -74,10 +74,16 @@ func (t *trial) reselect(cell *cell) *change {
 	return &change{text: "drop the required node affinity", cost: costDrop, apply: func(d *demand) { d.Affinity = nil }}
 }
 
-// costOfLabel is least for a slip, and for the suffixes that sharing and MIG give a product.
-func costOfLabel(asked, value string) float64 {
-	if _, slip := diag.Nearest(asked, []string{value}); slip || strings.HasPrefix(value, asked+"-") || strings.HasPrefix(asked, value+"-") {
+// costOfLabel is least for the suffixes that sharing and MIG give a product, and
+// most for another platform, which needs another image.
+func costOfLabel(key, asked, value string) float64 {
+	switch _, slip := diag.Nearest(asked, []string{value}); {
+	case key == corev1.LabelArchStable || key == corev1.LabelOSStable:
+		return 2 * costOther
+	case strings.EqualFold(asked, value) || strings.HasPrefix(value, asked+"-") || strings.HasPrefix(asked, value+"-"):
 		return costSlip
+	case slip:
+		return costOther - costLess
 	}
 	return costOther
 }

@@ -116,12 +116,12 @@ type tally struct {
 }
 
 func (t *tally) add(o outcome, nodes int) {
-	if o.refuses() {
+	if t.Warnings = noted(t.Warnings, o.warning); o.refuses() {
 		t.refused[o.Reason] += nodes
 		return
 	}
 	t.Fits, t.Nodes, t.certain = true, t.Nodes+nodes, t.certain || o.unknown == ""
-	t.Unknown, t.Warnings = noted(t.Unknown, o.unknown), noted(t.Warnings, o.warning)
+	t.Unknown = noted(t.Unknown, o.unknown)
 }
 
 func noted(notes []string, note string) []string {
@@ -135,6 +135,9 @@ func (t *tally) verdict() Verdict {
 	v := t.Verdict
 	if t.certain || !v.Fits {
 		v.Unknown = nil
+	}
+	if !v.Fits {
+		v.Warnings = nil
 	}
 	v.Reasons = []Reason{}
 	for r := range maps.Keys(t.refused) {

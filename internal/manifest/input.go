@@ -79,7 +79,15 @@ func (in *Input) Add(doc *values.Value) error {
 		return nil
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), acmGroup) && !CameFromServer(doc):
 		return in.addWrapped(doc)
-	case CameFromServer(doc):
+	}
+	return in.addObject(doc)
+}
+
+func (in *Input) addObject(doc *values.Value) error {
+	if err := checkExponents(doc, false); err != nil {
+		return err
+	}
+	if CameFromServer(doc) {
 		return in.dump.add(doc, true)
 	}
 	stack := len(in.loose.daemonSets)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
+	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
 )
@@ -44,7 +45,7 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 		return []site.Workload{object}, nil
 	}
 	templates := podTemplates(doc, "")
-	if object.Kind == site.KindPod && doc.Get("apiVersion").Text() == "v1" {
+	if strings.EqualFold(object.Kind, site.KindPod) && !strings.Contains(doc.Get("apiVersion").Text(), "/") {
 		templates = []podTemplate{{spec: doc.Get("spec")}}
 	}
 	var workloads []site.Workload
@@ -56,9 +57,35 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 		if err := readPodSpec(t.spec, &w); err != nil {
 			return nil, err
 		}
+		w.Faults = append(kindFaults(doc), w.Faults...)
 		workloads = append(workloads, w)
 	}
 	return workloads, nil
+}
+
+// templateKinds are the kinds with a pod in each of Kubernetes' own API groups.
+var templateKinds = map[string][]string{
+	"v1": {site.KindPod, "PodTemplate", "ReplicationController"}, "batch/v1": {"Job", "CronJob"},
+	"apps/v1": {"Deployment", "StatefulSet", site.KindDaemonSet, "ReplicaSet"},
+}
+
+func kindFaults(doc *values.Value) []diag.Note {
+	version, kind := doc.Get("apiVersion").Text(), doc.Get("kind").Text()
+	if version == "" || kind == "" {
+		return []diag.Note{diag.Notef(doc.Pos(), "it needs both an apiVersion and a kind")}
+	}
+	if kinds, builtIn := templateKinds[version]; builtIn && !slices.Contains(kinds, kind) {
+		return []diag.Note{diag.Notef(doc.Locate("kind"), "%s has no kind %s; it has %s", version, kind, diag.List(kinds))}
+	}
+	return nil
+}
+
+// hasContainers also takes a slip for the key, so that it is reported and not passed over.
+func hasContainers(spec *values.Value) bool {
+	return slices.ContainsFunc(spec.Fields(), func(f values.Field) bool {
+		_, near := diag.Nearest(f.Key, []string{"containers"})
+		return near && f.Value.Kind() == values.List
+	})
 }
 
 // claimSpecs gives the place of the claim in each kind that has one.
@@ -80,7 +107,7 @@ func podTemplates(v *values.Value, name string) []podTemplate {
 		isTemplate := strings.HasSuffix(strings.ToLower(f.Key), "template")
 		switch spec := f.Value.Get("spec"); {
 		case f.Key == "metadata" || f.Key == "status":
-		case isTemplate && spec.Get("containers").Kind() == values.List:
+		case isTemplate && hasContainers(spec):
 			found = append(found, podTemplate{cmp.Or(name, f.Key), spec})
 		case isTemplate || f.Key == "spec":
 			found = append(found, podTemplates(f.Value, name)...)
