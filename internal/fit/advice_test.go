@@ -26,7 +26,7 @@ func TestTheNearestThingThatFits(t *testing.T) {
 		{"nothing is like another vendor's resource", asks("example.org/nic: 1"), "", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", "c", c.requests))...), setUp))
+			cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", c.requests))...), setUp))
 			if v := cluster.Judge("ml", podSpec(t, c.spec)); v.Fits || v.Nearest != c.want {
 				t.Errorf("fits: %v, and the nearest is %q; want %q", v.Fits, v.Nearest, c.want)
 			}
@@ -35,7 +35,7 @@ func TestTheNearestThingThatFits(t *testing.T) {
 }
 
 func TestRulesApplyToPods(t *testing.T) {
-	cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", "c", exactly("any-slice", 3)))...), setUp)).
+	cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", exactly("any-slice", 3)))...), setUp)).
 		Under(rulesOf(t, "{{USER_GPU}} LE 2", "{{USER_CPU}} LT {{K8_CPU}}"))
 	for _, c := range []struct{ name, spec, want string }{
 		{"within them", asks("cpu: 1, nvidia.com/gpu: 2"), ""},

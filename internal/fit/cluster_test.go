@@ -61,12 +61,13 @@ func class(name, resource, test string) string {
 		name, resource, strings.ReplaceAll(test, "@", "device.attributes['gpu.nvidia.com']."))
 }
 
-func claim(kind, name, requests string) string {
+// claim returns a claim or template called c.
+func claim(kind, requests string) string {
 	spec := "{devices: {requests: [" + requests + "]}}"
 	if kind == "ResourceClaimTemplate" {
 		spec = "{spec: " + spec + "}"
 	}
-	return fmt.Sprintf("{apiVersion: resource.k8s.io/v1, kind: %s, metadata: {name: %s, namespace: ml}, spec: %s}", kind, name, spec)
+	return fmt.Sprintf("{apiVersion: resource.k8s.io/v1, kind: %s, metadata: {name: c, namespace: ml}, spec: %s}", kind, spec)
 }
 
 func exactly(class string, count int) string {

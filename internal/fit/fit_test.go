@@ -83,7 +83,7 @@ func TestClaims(t *testing.T) {
 	} {
 		for kind, field := range map[string]string{"ResourceClaim": "resourceClaimName", "ResourceClaimTemplate": "resourceClaimTemplateName"} {
 			t.Run(c.name+"/"+kind, func(t *testing.T) {
-				cluster := fit.New(predict(t, list(append(smallCluster(), claim(kind, "c", c.requests))...), setUp))
+				cluster := fit.New(predict(t, list(append(smallCluster(), claim(kind, c.requests))...), setUp))
 				spec := podSpec(t, asks(c.limits)+anywhere+"\nresourceClaims: [{name: c, "+field+": c}]")
 				if v := cluster.Judge("ml", spec); v.Nodes != c.nodes || !strings.Contains(v.Why(), c.why) {
 					t.Errorf("%d nodes: %s; want %d nodes and %q", v.Nodes, v.Why(), c.nodes, c.why)

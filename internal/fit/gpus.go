@@ -56,7 +56,7 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 	default:
 		g.dra = sync.OnceValue(func() []device { return predictedDevices(n.Devices, c.DeviceClasses) })
 	}
-	if c.AsFound && n.Serving() && !(maps.Equal(expected.Plugin, n.Published.Plugin) && maps.Equal(expected.DRA, n.Published.DRA)) {
+	if c.AsFound && n.Serving() && (!maps.Equal(expected.Plugin, n.Published.Plugin) || !maps.Equal(expected.DRA, n.Published.DRA)) {
 		g.today = c.published(n, seen)
 	}
 	return g

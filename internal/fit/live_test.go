@@ -78,7 +78,7 @@ func TestClaimsOnRealDevices(t *testing.T) {
 	with := func(requests string) []string {
 		return []string{
 			published("a", "", "", ""), slice("a"), published("b", "", "", ""), slice("b"),
-			class("mig", "", "@type == 'mig'"), claim("ResourceClaimTemplate", "c", requests),
+			class("mig", "", "@type == 'mig'"), claim("ResourceClaimTemplate", requests),
 		}
 	}
 	spec := asks("") + usesClaim
@@ -100,7 +100,7 @@ func TestQuotas(t *testing.T) {
 	under := func(spec string) []string {
 		return []string{
 			published("a", "", "", "nvidia.com/gpu: 8"), published("b", "", "", ""), slice("b"),
-			class("mig", "nvidia.com/slice", "@type == 'mig'"), claim("ResourceClaimTemplate", "c", exactly("mig", 3)),
+			class("mig", "nvidia.com/slice", "@type == 'mig'"), claim("ResourceClaimTemplate", exactly("mig", 3)),
 			"{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: ml}, spec: {" + spec + "}}",
 		}
 	}
@@ -127,7 +127,7 @@ func TestMemoryOfDevicesThatAreYetToBeCut(t *testing.T) {
 		memory + ".compareTo(quantity('71Gi')) == 0": "unknown",
 		memory + ".asInteger() > 1000000000000":      "unknown",
 	} {
-		objects := append(smallCluster(), claim("ResourceClaimTemplate", "c", selecting("any-slice", test)))
+		objects := append(smallCluster(), claim("ResourceClaimTemplate", selecting("any-slice", test)))
 		v, got := fit.New(predict(t, list(objects...), setUp)).Judge("ml", podSpec(t, asks("")+usesClaim)), "fits"
 		if !v.Fits {
 			got = "refused"

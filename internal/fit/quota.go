@@ -50,7 +50,7 @@ func inScope(spec *corev1.PodSpec, s corev1.ScopedResourceSelectorRequirement) b
 
 // overQuota refuses a pod that is over a quota even in an empty namespace.
 func (t *trial) overQuota(g *gpus) outcome {
-	for _, i := range t.demand.Quotas {
+	for _, i := range t.Quotas {
 		q := t.catalog.Quotas[i]
 		// A quota with scopes counts pods, and no claims.
 		used := t.usage(g, len(scopes(q)) == 0)
