@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// A list with more than mostOptions is of no use, and is left to the filter's box.
+const mostOptions = 500
+
 // A facet is one of the filter's lists.
 type facet struct {
 	Name string

@@ -61,7 +61,7 @@ func (r *Report) HTML(w io.Writer) error {
 		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; base-uri 'none'; form-action 'none'", hash(style), hash(script)),
 	}
 	facets := newFacets(r)
-	p.Facets = slices.DeleteFunc(slices.Clone(facets), func(f *facet) bool { return len(f.Options) < 2 })
+	p.Facets = slices.DeleteFunc(slices.Clone(facets), func(f *facet) bool { return len(f.Options) < 2 || len(f.Options) > mostOptions })
 	for _, c := range r.Clusters {
 		s := section{Name: c.Name}
 		for i, row := range c.Rows {

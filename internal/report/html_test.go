@@ -120,8 +120,8 @@ func TestNodesThatAPlanLeavesOutAreDrawnAsTheyAre(t *testing.T) {
 
 func TestOddNamesStayTextInThePage(t *testing.T) {
 	for kind, reportOf := range map[string]func(string) *report.Report{
-		"show": func(name string) *report.Report { return showOf(name, 32) },
-		"plan": func(name string) *report.Report { return planOf(t, name, 32) },
+		"show": func(name string) *report.Report { return showOf(name, 31) },
+		"plan": func(name string) *report.Report { return planOf(t, name, 21) },
 	} {
 		// shape lists each element with the names of its attributes, once the hidden rows are drawn too.
 		shape := func(b tab) []string {

@@ -51,7 +51,9 @@ type ChartReport struct {
 // Text writes the findings for a person, and what the verdict covers.
 func (r ChartReport) Text(w io.Writer, style Style) error {
 	p := &page{Style: style}
-	p.findings(r.Findings, false)
+	for _, f := range r.Findings {
+		p.finding(f)
+	}
 	for _, pin := range r.Charts {
 		p.linef("%s\n  source  %s\n  derived %s", p.Paint(Bold, Safe(pin.String())), pin.Source.SHA256, pin.Derived.SHA256)
 	}

@@ -23,7 +23,7 @@ type Report struct {
 // Text writes the findings for a person, and a line that sums them up.
 func (r Report) Text(w io.Writer, style Style) error {
 	p := &page{Style: style}
-	p.findings(r.Findings, len(r.Clusters) > 1)
+	p.folded(foldFindings(r.Findings), len(r.Clusters) > 1, "-o json")
 	errors, warnings := r.Findings.Count(diag.Error), r.Findings.Count(diag.Warning)
 	verdict := p.Paint(Green, "No errors")
 	if errors > 0 {
@@ -49,36 +49,20 @@ func (r Report) Text(w io.Writer, style Style) error {
 // Findings writes findings for a person, each followed by an empty line.
 func Findings(w io.Writer, style Style, findings diag.Findings) error {
 	p := &page{Style: style}
-	p.findings(findings, slices.ContainsFunc(findings, func(f diag.Finding) bool { return f.Cluster != findings[0].Cluster }))
+	byCluster := slices.ContainsFunc(findings, func(f diag.Finding) bool { return f.Cluster != findings[0].Cluster })
+	p.folded(foldFindings(findings), byCluster, "check -o json")
 	return p.flush(w)
 }
 
-// Of more than mostAlike findings of one rule about nodes, the text has the first
-// firstAlike. One fault can read differently on each node, as a count of devices does.
-const mostAlike, firstAlike = 5, 3
-
-func (p *page) findings(findings diag.Findings, byCluster bool) {
-	type family struct {
-		cluster, rule string
-		severity      diag.Severity
-		onNodes       bool
-	}
-	familyOf := func(f diag.Finding) family { return family{f.Cluster, f.Rule, f.Severity, len(f.Nodes) > 0} }
-	total, seen := map[family]int{}, map[family]int{}
-	for _, f := range findings {
-		total[familyOf(f)]++
-	}
+// folded says where to see those that it only counts.
+func (p *page) folded(findings []shownFinding, byCluster bool, where string) {
 	for i, f := range findings {
 		if byCluster && (i == 0 || findings[i-1].Cluster != f.Cluster) {
 			p.linef("%s\n", p.Paint(Bold, "Cluster "+Safe(f.Cluster)))
 		}
-		key := familyOf(f)
-		seen[key]++
-		switch {
-		case !key.onNodes || total[key] <= mostAlike || seen[key] <= firstAlike:
-			p.finding(f)
-		case seen[key] == firstAlike+1:
-			p.linef("and %s of the rule %s: see -o json\n", diag.Count(total[key]-firstAlike, "more "+string(f.Severity)), p.Paint(Bold, f.Rule))
+		p.finding(f.Finding)
+		if f.more > 0 {
+			p.linef("and %s of the rule %s: see %s\n", diag.Count(f.more, "more "+string(f.Severity)), p.Paint(Bold, f.Rule), where)
 		}
 	}
 }

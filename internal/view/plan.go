@@ -131,10 +131,15 @@ func (t *planText) findings() {
 	if len(t.Findings) == 0 {
 		return
 	}
-	shown := min(len(t.Findings), planRows)
+	shown := foldFindings(t.Findings)
+	shown = shown[:min(len(shown), planRows)]
 	t.line("")
-	t.page.findings(t.Findings[:shown], false)
-	if more := len(t.Findings) - shown; more > 0 {
+	t.page.folded(shown, false, "-o json")
+	more := len(t.Findings)
+	for _, f := range shown {
+		more -= 1 + f.more
+	}
+	if more > 0 {
 		t.line("and %s: see -o json", diag.Count(more, "more finding"))
 	} else {
 		t.page.Truncate(t.page.Len() - len("\n"))
