@@ -59,9 +59,9 @@ func TestTheTextOfFiveThousandNodesStaysOnAScreen(t *testing.T) {
 		{alike, "check f dump.json", "n0005 and 4994 more"},
 		{alike, "show f dump.json", "10000  nvidia.com/gpu"},
 		{alike, "plan f dump.json", "5000 nodes to"},
-		{unlike, "check f dump.json", "and 97 more errors of the rule taint-not-tolerated"},
+		{unlike, "check f dump.json", "and 97 more warnings of the rule taint-not-tolerated"},
 		{unlike, "show dump.json", "and 94 more kinds of node, with 4700 nodes"},
-		{unlike, "plan f dump.json", "and 97 more errors of the rule taint-not-tolerated"},
+		{unlike, "plan f dump.json", "and 97 more warnings of the rule taint-not-tolerated"},
 	} {
 		out, widest := printedIn(run.dir, run.command), 0
 		for line := range strings.Lines(out) {

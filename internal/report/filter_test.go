@@ -31,9 +31,11 @@ func TestTheFilterFindsByEachKindOfName(t *testing.T) {
 			t.Errorf("%q: whether it says that nothing matches is %t", words, said)
 		}
 		b.press(kb.Escape)
-		b.do(chromedp.Blur(chromedp.CSS("#words")))
 		b.shows("output", "6")
 	}
+	b.find("viz")
+	b.find("render") // Within a word, the slash is typed.
+	b.shows(nodeNames, "l40-06")
 }
 
 func TestTheListsWorkFromTheKeyboard(t *testing.T) {

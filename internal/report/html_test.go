@@ -58,7 +58,7 @@ func TestSharesAndComputeInstancesAreDrawn(t *testing.T) {
 		if got := each[int](b, ".shares", "e.children.length"); !slices.Equal(got, want) {
 			t.Errorf("the parts of %s have %v shares, want %v", node, got, want)
 		}
-		b.do(chromedp.Blur(chromedp.CSS("#words")))
+		b.press(kb.Escape)
 	}
 	b.find("s1")
 	b.shows(".place:first-child .idle", "1c.3g.40gb", "1c.3g.40gb", "1c.3g.40gb")
@@ -107,7 +107,8 @@ func TestAPlanShowsBothEndsAndWhomItDisturbs(t *testing.T) {
 	b.shows("figure:first-of-type .part", "F whole, 144 GB", "F whole, 144 GB")
 	b.shows("figure:last-of-type .part", "B 3g.72gb", "B 3g.72gb", "A whole, 144 GB")
 	// What a plan does not change keeps its class.
-	b.press(kb.Escape, "l40-05")
+	b.press(kb.Escape)
+	b.find("l40-05")
 	b.shows(".offers li", "D 2 × nvidia.com/gpu l40", "D 2 × nvidia.com/gpu l40")
 }
 

@@ -118,6 +118,14 @@ func (r *Report) Title() string {
 	return "GPUs"
 }
 
+// Resources counts the rows of capacity.
+func (r *Report) Resources() (count int) {
+	for _, c := range r.Clusters {
+		count += len(c.Capacity)
+	}
+	return count
+}
+
 // Errors counts the findings that are proven faults.
 func (r *Report) Errors() int { return r.Findings.Count(diag.Error) }
 

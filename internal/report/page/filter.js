@@ -85,7 +85,8 @@ form.addEventListener("input", () => {
 });
 form.addEventListener("submit", (event) => event.preventDefault());
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== box && !event.ctrlKey && !event.metaKey) {
+  const typing = event.target === box && box.value !== ""; // as in ml/trainer-0
+  if (event.key === "/" && !typing && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     box.focus();
     box.select();
