@@ -51,7 +51,7 @@ func (c *comment) list(l list) {
 		}
 	}
 	if shown < l.count {
-		fmt.Fprintf(c, "\n*Left out here: %d of %d. `-o html` has them all.*\n", l.count-shown, l.count)
+		fmt.Fprintf(&c.Builder, "\n*Left out here: %d of %d. `-o html` has them all.*\n", l.count-shown, l.count)
 	}
 }
 

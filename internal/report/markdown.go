@@ -16,12 +16,12 @@ func (r *Report) Markdown(w io.Writer) error {
 	if r.Subject != "" {
 		c.WriteString(" " + code(r.Subject))
 	}
-	fmt.Fprintf(c, "\n\n%s.\n", strings.ToUpper(r.Summary[:1])+r.Summary[1:])
+	fmt.Fprintf(&c.Builder, "\n\n%s.\n", strings.ToUpper(r.Summary[:1])+r.Summary[1:])
 	if r.Plan != nil && r.Plan.LeftOut > 0 {
-		fmt.Fprintf(c, "The filters leave out %s that would change.\n", diag.Count(r.Plan.LeftOut, "node"))
+		fmt.Fprintf(&c.Builder, "The filters leave out %s that would change.\n", diag.Count(r.Plan.LeftOut, "node"))
 	}
 	if verdict := r.Verdict(); verdict != "" {
-		fmt.Fprintf(c, "\n**%s**\n", verdict)
+		fmt.Fprintf(&c.Builder, "\n**%s**\n", verdict)
 	}
 	c.findings(r)
 	c.capacity(r)
@@ -55,7 +55,7 @@ func (c *comment) findings(r *Report) {
 		f := sorted[i]
 		entry := fmt.Sprintf("- **%s** %s%s: %s\n", f.Severity, code(f.Rule), r.inCluster(f.Cluster), code(f.Message))
 		if !f.IsDefault() {
-			entry += "  - at " + code(f.Pos.String()) + "\n"
+			entry += "  - at " + code(f.String()) + "\n"
 		}
 		return entry + "  - fix: " + code(f.Fix) + "\n"
 	}})
