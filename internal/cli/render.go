@@ -63,7 +63,7 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 	if f.Target == render.TargetAnsible {
 		return f.ansible(cmd, args)
 	}
-	f.request.ACM = f.Target == render.TargetACM
+	f.request.ACM, f.request.Render = f.Target == render.TargetACM, &f.Rendering
 	result, err := f.loadClusters(cmd, args)
 	if err != nil {
 		return err

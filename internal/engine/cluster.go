@@ -29,6 +29,11 @@ type Cluster struct {
 	// Connection is nil unless the cluster was read live.
 	Connection *kube.Cluster
 
+	// files counts those of its fleet that it was read from.
+	files int
+	// rendered is set where the Request had it rendered.
+	rendered *rendered
+
 	// given is all the input but the fleet.
 	given    *manifest.Input
 	elements elements
@@ -46,6 +51,7 @@ func (p part) load(ctx context.Context, req Request, live bool, cloud snapshot.M
 		if c.Fleet, err = p.repo.Cluster(p.name, req.Set...); err != nil {
 			return nil, nil, err
 		}
+		c.files = c.Fleet.Files
 	}
 	if live {
 		if warnings, err = c.readLive(ctx, req.Kube); err != nil {
@@ -59,6 +65,10 @@ func (p part) load(ctx context.Context, req Request, live bool, cloud snapshot.M
 	// A waiver cannot make an element render.
 	if req.ACM && !c.Findings.HasErrors() {
 		err = c.subject.Elements.Err()
+	}
+	if err == nil && req.Render != nil {
+		folder, failure := c.Render(*req.Render)
+		c = &Cluster{Name: c.Name, Findings: c.Findings, files: c.files, rendered: &rendered{folder, failure}}
 	}
 	return c, warnings, err
 }

@@ -25,7 +25,7 @@ type elements struct {
 	// surveys is set on the one cluster that reports what is wrong with the fleet as a whole.
 	surveys bool
 	// rendered is what checking the fleet's own elements made of them, where that was asked for.
-	rendered *packedFiles
+	rendered []acm.File
 }
 
 // openStacks reads the elements of each fleet, once for all its clusters.
@@ -67,9 +67,7 @@ func (c *Cluster) checkElements() acm.Problems {
 	}
 	var problems acm.Problems
 	if e.asked {
-		var files []acm.File
-		problems, files = e.stack.CheckAndRender(target)
-		c.elements.rendered = pack(files)
+		problems, c.elements.rendered = e.stack.CheckAndRender(target)
 	} else {
 		problems = e.stack.Check(target)
 	}
@@ -92,10 +90,7 @@ func (c *Cluster) renderElements(out *fleet.Output) (*render.Folder, error) {
 		return render.ACM(out, setUp, files), err
 	}
 	builtin, err := acm.RenderBuiltin(target)
-	folder := render.ACM(out, setUp, append(builtin, c.elements.rendered.unpack()...))
-	// A prediction weighs more than the files that are made of it, and a fleet may have thousands.
-	*c = Cluster{Name: c.Name, Fleet: c.Fleet, Findings: c.Findings}
-	return folder, err
+	return render.ACM(out, setUp, append(builtin, c.elements.rendered...)), err
 }
 
 // elementValues returns the values of the element that has key under stack: its

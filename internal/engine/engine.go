@@ -30,8 +30,10 @@ type Request struct {
 	// Set holds the arguments of --set, the strongest layer of a fleet.
 	Set []string
 	// ACM says that a fleet is to be rendered as elements, whether or not it has any of its own.
-	// That is the Result's last use: a rendered Cluster keeps only its Name, Fleet and Findings.
 	ACM bool
+	// Render has each cluster rendered as soon as it is checked. It then keeps only its Name,
+	// its Findings and what Result.Render will return, since a prediction weighs more than the files.
+	Render *Rendering
 
 	Live  Liveness
 	Kube  kube.Options
@@ -79,7 +81,7 @@ func (r *Result) Findings() diag.Findings {
 			switch i, seen := first[key]; {
 			case seen && check.IsOfElements(f):
 				others[i] = append(others[i], c.Name)
-			case !seen || c.Fleet != nil:
+			case !seen || c.files > 0:
 				first[key], all = len(all), append(all, f)
 			}
 		}
@@ -141,9 +143,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 		return nil, err
 	}
 	for i, c := range result.Clusters {
-		if result.Warnings = append(result.Warnings, warnings[i]...); c.Fleet != nil {
-			result.Read += c.Fleet.Files
-		}
+		result.Warnings, result.Read = append(result.Warnings, warnings[i]...), result.Read+c.files
 	}
 	return result, nil
 }

@@ -21,6 +21,11 @@ type Rendering struct {
 	Narrow bool
 }
 
+type rendered struct {
+	folder *render.Folder
+	err    error
+}
+
 // Render returns the folder of each cluster, in their order.
 func (r *Result) Render(how Rendering) ([]*render.Folder, error) {
 	folders := make([]*render.Folder, len(r.Clusters))
@@ -34,6 +39,9 @@ func (r *Result) Render(how Rendering) ([]*render.Folder, error) {
 // and by an earlier render. It checks that widening, so the Findings may have
 // grown. The files of a cluster with an error among them are not to be used.
 func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
+	if c.rendered != nil {
+		return c.rendered.folder, c.rendered.err
+	}
 	out, err := c.widenFor(how)
 	if err != nil {
 		return nil, err
