@@ -1,4 +1,4 @@
-# The image for "gpufleet snapshot --agent". Build it for every architecture that the nodes have:
+# The image for "gpufleet serve" and "gpufleet snapshot --agent". Build it for every architecture that the nodes have:
 #
 #   docker buildx build --platform linux/amd64,linux/arm64 --tag IMAGE --push .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
