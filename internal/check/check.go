@@ -29,6 +29,8 @@ type Rule struct {
 	Firm bool
 	// OfPlan is set on a rule that plan reports, and check does not.
 	OfPlan bool
+	// OfChart is set on one that only a chart command reports.
+	OfChart bool
 
 	// local is set where a finding holds whatever else the cluster has.
 	local bool
@@ -63,6 +65,7 @@ func Families() []Family {
 		{"Admission rules", admissionRules},
 		{"Elements", elementRules},
 		{"Plans", planRules},
+		{"Pinned charts and the fence", trustRules},
 	}
 }
 

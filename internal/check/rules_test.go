@@ -32,6 +32,9 @@ import (
 // needs no Chart.yaml. Files are templates with the delimiters «», and the functions below.
 func TestEveryRuleHasExamples(t *testing.T) {
 	for _, rule := range check.Rules() {
+		if rule.OfChart {
+			continue
+		}
 		t.Run(rule.ID, func(t *testing.T) {
 			archive, err := txtar.ParseFile(filepath.Join("testdata", "rules", rule.ID+".txtar"))
 			if err != nil {
