@@ -27,7 +27,8 @@ func ReadBaseline(ctx context.Context, paths []string, options kube.Options) (*a
 			return nil, err
 		}
 		in, known := &manifest.Input{}, len(identities)
-		if err := errors.Join(readIdentified(in, identities, path, r), r.Close()); err != nil {
+		err = readAndNote(in, path, r, func(doc *values.Value) { identify(identities, doc) })
+		if err := errors.Join(err, r.Close()); err != nil {
 			return nil, err
 		}
 		if !in.HasDump() && len(identities) == known {
@@ -45,31 +46,6 @@ func openBaseline(ctx context.Context, path string, options kube.Options) (io.Re
 	}
 	r, err := openStored(ctx, path, options)
 	return io.NopCloser(r), err
-}
-
-// readIdentified is readDocuments that also notes UIDs, which a Site does not keep.
-func readIdentified(in *manifest.Input, identities accept.Identities, name string, r io.Reader) error {
-	for doc, err := range input.Documents(name, r) {
-		if err != nil {
-			return err
-		}
-		parse, add := values.ParseYAML, in.Add
-		if doc.JSON {
-			parse = values.ParseJSON
-		}
-		if doc.Item {
-			add = in.AddItem
-		}
-		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
-		if err == nil {
-			err = add(tree)
-		}
-		if err != nil {
-			return err
-		}
-		identify(identities, tree)
-	}
-	return in.Flush()
 }
 
 func identify(identities accept.Identities, doc *values.Value) {

@@ -57,26 +57,17 @@ func manifestsAt(path string, stdin io.Reader) (objects []*values.Value, err err
 }
 
 func readManifests(name string, r io.Reader) (objects []*values.Value, err error) {
-	for doc, err := range input.Documents(name, r) {
-		if err != nil {
-			return nil, err
-		}
-		parse := values.ParseYAML
-		if doc.JSON {
-			parse = values.ParseJSON
-		}
-		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
+	err = eachTree(name, r, func(tree *values.Value, _ bool) error {
 		switch {
-		case err != nil:
-			return nil, err
 		case strings.HasSuffix(tree.Get("kind").Text(), "List") && tree.Get("items") != nil:
 			objects = append(objects, tree.Get("items").Items()...)
 		// gpufleet's own documents, which render puts beside its manifests, never reach a cluster.
 		case tree.IsSet() && !strings.HasPrefix(tree.Get("apiVersion").Text(), "gpufleet.dev/"):
 			objects = append(objects, tree)
 		}
-	}
-	return objects, nil
+		return nil
+	})
+	return objects, err
 }
 
 // WriteFence puts a fence's two steps in dir, and returns their paths. It overwrites only an earlier fence.

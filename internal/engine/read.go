@@ -213,26 +213,42 @@ func readStream(in *manifest.Input, name string, r io.Reader) error {
 }
 
 func readDocuments(in *manifest.Input, name string, r io.Reader) error {
+	return readAndNote(in, name, r, func(*values.Value) {})
+}
+
+// readAndNote also shows each document to note, for what a Site does not keep.
+func readAndNote(in *manifest.Input, name string, r io.Reader, note func(*values.Value)) error {
+	err := eachTree(name, r, func(tree *values.Value, item bool) error {
+		if note(tree); item {
+			return in.AddItem(tree)
+		}
+		return in.Add(tree)
+	})
+	if err != nil {
+		return err
+	}
+	return in.Flush()
+}
+
+// eachTree parses the documents of a stream. The items of a long list come one by one, before the list.
+func eachTree(name string, r io.Reader, take func(tree *values.Value, item bool) error) error {
 	for doc, err := range input.Documents(name, r) {
 		if err != nil {
 			return err
 		}
-		parse, add := values.ParseYAML, in.Add
+		parse := values.ParseYAML
 		if doc.JSON {
 			parse = values.ParseJSON
 		}
-		if doc.Item {
-			add = in.AddItem
-		}
 		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
 		if err == nil {
-			err = add(tree)
+			err = take(tree, doc.Item)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return in.Flush()
+	return nil
 }
 
 // readValues reads a file that is known to hold a chart's values.
