@@ -24,6 +24,8 @@ const (
 	// derived archive, which is as large as its content.
 	MaxArchive = 2 * maxContent
 	maxContent = 32 << 20
+	// maxTemplates bounds the work of Derive, which parses each rule of each template by itself.
+	maxTemplates = 1 << 20
 )
 
 // An Archive is a packaged chart.
@@ -48,7 +50,8 @@ type member struct {
 func Digest(file []byte) string { return fmt.Sprintf("%x", sha256.Sum256(file)) }
 
 // Open reads an archive's file. It refuses whatever two readers could take for
-// different charts: links, paths that are not plain, and one path given twice.
+// different charts: links, paths that are not plain, one path given twice, and
+// bytes that are in no member.
 func Open(file []byte) (*Archive, error) {
 	stream, err := inflate(file)
 	if err != nil {
@@ -104,13 +107,18 @@ func index(stream []byte) ([]member, error) {
 	for r := tar.NewReader(rest); ; {
 		header, err := r.Next()
 		switch {
+		case errors.Is(err, io.EOF) && len(bytes.Trim(stream[len(stream)-rest.Len():], "\x00")) > 0:
+			return nil, errors.New("the archive has data after its end, which Helm would not read")
 		case errors.Is(err, io.EOF):
 			return members, nil
 		case err != nil:
 			return nil, fmt.Errorf("the archive is damaged: %w", err)
-		case header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeXGlobalHeader:
+		case isInert(header):
 			continue
-		case header.Typeflag != tar.TypeReg || isSparse(header):
+		case header.Typeflag == tar.TypeXGlobalHeader:
+			return nil, errors.New("the archive has a global header, which tar applies to its members and Helm does not")
+		// Helm passes over a file whose mode is a directory's.
+		case header.Typeflag != tar.TypeReg || !header.FileInfo().Mode().IsRegular() || isSparse(header):
 			return nil, fmt.Errorf("member %q is not a regular file", header.Name)
 		case header.Size > int64(rest.Len()):
 			return nil, fmt.Errorf("the archive is damaged: it ends within member %q", header.Name)
@@ -132,6 +140,14 @@ func index(stream []byte) ([]member, error) {
 	}
 }
 
+// isInert reports whether a header is that of a directory, or the comment that git archive writes.
+func isInert(header *tar.Header) bool {
+	if header.Typeflag == tar.TypeXGlobalHeader {
+		return len(header.PAXRecords) == 1 && header.PAXRecords["comment"] != ""
+	}
+	return header.Typeflag == tar.TypeDir && header.Size == 0
+}
+
 func isSparse(header *tar.Header) bool {
 	for key := range header.PAXRecords {
 		if strings.HasPrefix(key, "GNU.sparse.") {
@@ -139,4 +155,16 @@ func isSparse(header *tar.Header) bool {
 		}
 	}
 	return false
+}
+
+// Subcharts returns the names of the unpacked charts within a, at any depth.
+func (a *Archive) Subcharts() (names []string) {
+	for _, m := range a.members {
+		if dir, isChart := strings.CutSuffix(m.path, "/Chart.yaml"); isChart && strings.HasPrefix(dir, "charts/") {
+			// Helm refuses a chart whose description it cannot read.
+			description, _ := values.ParseYAML(diag.Pos{File: m.path, Line: 1, Column: 1}, m.data)
+			names = append(names, description.Get("name").Text())
+		}
+	}
+	return names
 }

@@ -87,31 +87,48 @@ func TestOpenRefusesWhatIsNotPlainlyOneChart(t *testing.T) {
 	good := pack(t, description, file("c/values.yaml", strings.Repeat("x", 2000)))
 	stream, err := inflate(good)
 	must(t, err)
+	directory, err := inflate(pack(t, entry{Header: tar.Header{Name: "c/", Typeflag: tar.TypeDir}}))
+	must(t, err)
 	flipped := slices.Clone(good)
 	flipped[len(flipped)-6] ^= 1
 	for name, c := range map[string]struct {
 		file []byte
 		want string
 	}{
-		"text":             {[]byte("name: c"), "not a gzip archive"},
-		"cut short":        {good[:len(good)/2], "damaged"},
-		"a wrong checksum": {flipped, "damaged"},
-		"trailing bytes":   {append(slices.Clone(good), "and something more"...), "damaged"},
-		"a cut member":     {store(stream[:2000]), `ends within member "c/values.yaml"`},
-		"too much content": {pack(t, description, file("c/zeros", string(make([]byte, maxContent)))), "over the limit of 32 MiB"},
-		"no Chart.yaml":    {pack(t, file("c/charts/d/Chart.yaml", description.Text)), "no Chart.yaml"},
-		"no version":       {pack(t, file("c/Chart.yaml", "name: c")), "a name and a version"},
-		"a link":           {pack(t, description, entry{Header: tar.Header{Name: "c/l", Typeflag: tar.TypeSymlink, Linkname: "x"}}), "not a regular file"},
-		"a path twice":     {pack(t, description, description), "twice"},
-		"a second root":    {pack(t, description, file("d/Chart.yaml", "")), "not a plain path"},
-		"a dotted path":    {pack(t, description, file("c/x/../Chart.yaml", "")), "not a plain path"},
-		"a backslash":      {pack(t, description, file(`c/x\Chart.yaml`, "")), "not a plain path"},
-		"an absolute path": {pack(t, file("/c/Chart.yaml", "")), "not a plain path"},
+		"text":                           {[]byte("name: c"), "not a gzip archive"},
+		"cut short":                      {good[:len(good)/2], "damaged"},
+		"a wrong checksum":               {flipped, "damaged"},
+		"trailing bytes":                 {append(slices.Clone(good), "and something more"...), "damaged"},
+		"a cut member":                   {store(stream[:2000]), `ends within member "c/values.yaml"`},
+		"too much content":               {pack(t, description, file("c/zeros", string(make([]byte, maxContent)))), "over the limit of 32 MiB"},
+		"no Chart.yaml":                  {pack(t, file("c/charts/d/Chart.yaml", description.Text)), "no Chart.yaml"},
+		"no version":                     {pack(t, file("c/Chart.yaml", "name: c")), "a name and a version"},
+		"a link":                         {pack(t, description, entry{Header: tar.Header{Name: "c/l", Typeflag: tar.TypeSymlink, Linkname: "x"}}), "not a regular file"},
+		"a second gzip stream":           {slices.Concat(good, good), "data after its end"},
+		"a file with a directory's mode": {pack(t, description, entry{Header: tar.Header{Name: "c/d", Mode: 0o40755}}), "not a regular file"},
+		"a directory with content":       {store(slices.Concat(resized(directory[:tarBlock], tarBlock), stream)), "not a regular file"},
+		"a global path":                  {pack(t, global("path"), description), "global header"},
+		"a path twice":                   {pack(t, description, description), "twice"},
+		"a second root":                  {pack(t, description, file("d/Chart.yaml", "")), "not a plain path"},
+		"a dotted path":                  {pack(t, description, file("c/x/../Chart.yaml", "")), "not a plain path"},
+		"a backslash":                    {pack(t, description, file(`c/x\Chart.yaml`, "")), "not a plain path"},
+		"an absolute path":               {pack(t, file("/c/Chart.yaml", "")), "not a plain path"},
 	} {
 		if _, err := Open(c.file); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
 	}
+}
+
+func global(key string) entry {
+	return entry{Header: tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{key: "c/other"}}}
+}
+
+func TestOpenTakesWhatGitArchiveWrites(t *testing.T) {
+	stream, err := inflate(pack(t, global("comment"), entry{Header: tar.Header{Name: "c/", Typeflag: tar.TypeDir}}, file("c/Chart.yaml", "{name: c, version: 1.0.0}")))
+	must(t, err)
+	_, err = Open(store(append(stream, make([]byte, 10*tarBlock)...)))
+	must(t, err)
 }
 
 func TestStoredFilesAreGzipAtEveryBlockBoundary(t *testing.T) {

@@ -76,6 +76,9 @@ func Derive(source []byte) (*Derivation, error) {
 	if !found {
 		return nil, &UnexpectedError{Reason: fmt.Sprintf("%s %s has no %s", a.Name, a.Version, r.member)}
 	}
+	if err := legible(a); err != nil {
+		return nil, err
+	}
 	edited, err := r.edit(string(m.data), a.Version)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.member, err)
@@ -91,10 +94,29 @@ func Derive(source []byte) (*Derivation, error) {
 	return d, err
 }
 
+// legible fails unless every template that Helm would render can be searched.
+func legible(a *Archive) error {
+	size := 0
+	for _, m := range a.members {
+		if strings.Contains("/"+m.path, "/charts/") && strings.HasSuffix(m.path, ".tgz") {
+			return &UnexpectedError{Reason: fmt.Sprintf("the subchart %q is packed, so its templates cannot be searched; helm package writes it unpacked", m.path)}
+		}
+		if m.isTemplate() {
+			size += len(m.data)
+		}
+	}
+	if size > maxTemplates {
+		return &UnexpectedError{Reason: fmt.Sprintf("its templates are over the limit of %d MiB", maxTemplates>>20)}
+	}
+	return nil
+}
+
+func (m member) isTemplate() bool { return strings.Contains("/"+m.path, "/templates/") }
+
 // nowhereElse fails if another template could give back what the edit takes away.
 func (r *reduction) nowhereElse(a *Archive) error {
 	for _, m := range a.members {
-		if m.path == r.member || slices.Contains(r.spared, m.path) || !strings.Contains("/"+m.path, "/templates/") {
+		if m.path == r.member || slices.Contains(r.spared, m.path) || !m.isTemplate() {
 			continue
 		}
 		if found := r.givesBack(essence(string(m.data))); found != "" {

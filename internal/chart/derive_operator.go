@@ -58,7 +58,9 @@ var (
 	firstWithAdmissionRule = semver.MustParse("26.7.0-0")
 	guardedGroups          = []string{"apiextensions.k8s.io", "admissionregistration.k8s.io", rbacv1.APIGroupAll}
 	guardedResource        = regexp.MustCompile(`customresourcedefinitions|validatingadmissionpolic(ies|ybindings)`)
-	ruleStart              = regexp.MustCompile(`(?m)^- `)
+	// wildcard matches a star that is an item of a list.
+	wildcard  = regexp.MustCompile(`(?m)(^\s*- |[\[,]\s*)["']\*["']`)
+	ruleStart = regexp.MustCompile(`(?m)^- `)
 	// A branch keeps or drops lines, and cannot add any.
 	branch = regexp.MustCompile(`(?m)^\s*\{\{-?\s*(if|else|end)\b[^{}]*\}\}$`)
 	// takenAway matches the lines that the two rules lose.
@@ -69,13 +71,14 @@ var (
 // Go template, so it is edited as text.
 func reduceClusterRole(template, version string) (string, error) {
 	head, rules := splitRules(template)
-	expected, found := crdRule, ""
+	var guarded []string
 	for i, rule := range rules {
 		if text := essence(rule); mayTouchGuarded(text) {
-			found += text
+			guarded = append(guarded, text)
 			rules[i] = takenAway.ReplaceAllString(rule, "")
 		}
 	}
+	expected, found := crdRule, strings.Join(guarded, "")
 	if v, err := semver.NewVersion(version); err != nil || !v.LessThan(firstWithAdmissionRule) || strings.Contains(found, "admissionregistration") {
 		expected += admissionRule
 	}
@@ -118,17 +121,18 @@ func mayTouchGuarded(text string) bool {
 	return !plain || slices.ContainsFunc(rule.APIGroups, func(group string) bool { return slices.Contains(guardedGroups, group) })
 }
 
-// guardedWrite returns the first part of a template that names a guarded resource
-// and is not plainly a rule that reads, such as Node Feature Discovery has.
+// guardedWrite returns the first part of a template that names a guarded resource,
+// or has a wildcard in a role, and is not plainly a rule that reads or is of another
+// API group, such as Node Feature Discovery has.
 func guardedWrite(template string) string {
 	writes := func(verb string) bool { return verb != "get" && verb != "list" && verb != "watch" }
 	for document := range strings.SplitSeq(template, "\n---") {
 		head, rules := splitRules(document)
 		for _, text := range append(rules, head) {
-			if !guardedResource.MatchString(text) {
+			if !guardedResource.MatchString(text) && (!strings.Contains(text, "apiGroups") || !wildcard.MatchString(text)) {
 				continue
 			}
-			if rule, plain := plainRule(text); !plain || slices.ContainsFunc(rule.Verbs, writes) {
+			if rule, plain := plainRule(text); !plain || mayTouchGuarded(text) && slices.ContainsFunc(rule.Verbs, writes) {
 				return essence(text)
 			}
 		}

@@ -103,13 +103,30 @@ func TestDeriveRefusesAnUnexpectedChartAndShowsWhy(t *testing.T) {
 }
 
 func TestDeriveRefusesAChartThatGivesItBackElsewhere(t *testing.T) {
-	for chart, extra := range map[string]entry{
-		operator: file(operator+"/charts/sub/templates/role.yaml", crdRule),
-		dra:      file(dra+"/templates/deviceclass-mig.yaml", claim),
+	for _, extra := range []entry{
+		file(operator+"/charts/sub/templates/role.yaml", crdRule),
+		file(operator+"/templates/groups.yaml", "rules:\n- {apiGroups: ['*'], resources: ['*'], verbs: [update]}\n"),
+		file(operator+"/templates/resources.yaml", "rules:\n- apiGroups:\n  - apiextensions.k8s.io\n  resources:\n  - \"*\"\n  verbs:\n  - patch\n"),
+		file(operator+"/charts/sub-1.0.0.tgz", string(pack(t, file("sub/templates/role.yaml", crdRule)))),
+		file(dra+"/templates/deviceclass-mig.yaml", claim),
 	} {
+		chart, _, _ := strings.Cut(extra.Name, "/")
 		_, err := Derive(pack(t, append(entriesOf(t, chart), extra)...))
 		if _, ok := errors.AsType[*UnexpectedError](err); !ok || !strings.Contains(err.Error(), strings.TrimPrefix(extra.Name, chart+"/")) {
 			t.Errorf("%s: got %v", chart, err)
 		}
+	}
+}
+
+func TestAWildcardThatGivesNothingBackIsDerived(t *testing.T) {
+	rules := "rules:\n- {apiGroups: [nvidia.com], resources: ['*'], verbs: ['*']}\n- {apiGroups: ['*'], resources: ['*'], verbs: [get]}\n"
+	_, err := Derive(pack(t, append(entriesOf(t, operator), file(operator+"/templates/role.yaml", rules))...))
+	must(t, err)
+}
+
+func TestTheWorkOfDeriveIsBounded(t *testing.T) {
+	_, err := Derive(pack(t, edited(t, entriesOf(t, operator), crdRule, strings.Repeat("- {{\n", maxTemplates/4))...))
+	if err == nil || !strings.Contains(err.Error(), "templates are over the limit") {
+		t.Errorf("got %.200v", err)
 	}
 }
