@@ -2,6 +2,7 @@ package chart
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -95,6 +96,11 @@ func (v *Verification) pinOf(chart site.Chart, rule, who string, version site.Fa
 	return nil
 }
 
+// upstream matches the places that serve NVIDIA's own charts. Argo CD writes an OCI registry without a scheme.
+var upstream = regexp.MustCompile(`(?i)^(\w+://)?(helm\.ngc\.nvidia\.com(:443)?/nvidia|nvcr\.io/nvidia|ghcr\.io/nvidia|nvidia\.github\.io|registry\.k8s\.io)(/|$)`)
+
+func isUpstream(repository string) bool { return upstream.MatchString(repository) }
+
 // A Claim is what a fleet says about one of its charts.
 type Claim struct {
 	Chart           site.Chart
@@ -116,6 +122,10 @@ func (v *Verification) Fleet(c Claim) {
 	v.digest(c.SHA256, *p, "source", p.Source)
 	if c.Derived {
 		v.digest(c.DerivedSHA, *p, "derived", p.Derived)
+		if isUpstream(c.Repository.Value) {
+			v.add(diag.Error, rulePin, fmt.Sprintf("the fleet looks for the derived archive of %s upstream, which serves its own", p),
+				"name the repository where you publish the derived chart", c.Repository.Note())
+		}
 		return
 	}
 	v.add(diag.Warning, rulePin, fmt.Sprintf("the fleet installs the upstream chart of %s, not the derived one", p),

@@ -3,6 +3,7 @@ package chart
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -27,13 +28,18 @@ var safeSettings = []struct {
 	{"operator.cleanupCRD", false, "the cleanup hook deletes CRDs as the operator, which the derived chart does not let it, so an uninstall would hang"},
 }
 
-// Proposed holds the releases that the input installs to the pinned versions,
-// and their values to what the reduction allows. The versions of a fleet are left
-// to Fleet.
-func (v *Verification) Proposed(s *site.Site, ofFleet bool) {
+// Proposed holds the releases that the input installs to the pinned charts, and
+// their values to what the reduction allows. What a fleet claims is left to Fleet.
+func (v *Verification) Proposed(s *site.Site, claims []Claim) {
+	for _, rival := range s.Rivals {
+		if len(v.Pins.Of(rival.Chart)) > 0 {
+			v.add(diag.Error, rulePin, fmt.Sprintf("%s is installed twice, and only the first was held to the pins", rival.Chart),
+				"remove one, or verify each by itself", rival.Second, rival.First)
+		}
+	}
 	for _, r := range s.Releases {
-		if !ofFleet && r.Version.Known && r.Version.Value != "" && len(v.Pins.Of(r.Chart)) > 0 {
-			v.pinOf(r.Chart, rulePin, "this release", r.Version)
+		if len(v.Pins.Of(r.Chart)) > 0 {
+			v.release(r, claims)
 		}
 		if r.Chart != site.OperatorChart || !v.reducesOperator() {
 			continue
@@ -45,6 +51,28 @@ func (v *Verification) Proposed(s *site.Site, ofFleet bool) {
 	}
 	if op := s.Operator; op != nil && op.Release == nil && v.reducesOperator() {
 		v.operatorObjects(op)
+	}
+}
+
+// release holds where a chart comes from. Bare values say nothing of that.
+func (v *Verification) release(r *site.Release, claims []Claim) {
+	claimed := slices.ContainsFunc(claims, func(c Claim) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })
+	switch {
+	case claimed || r.Version.Path == "" && r.Repository.Path == "":
+	case r.Version.Known:
+		v.pinOf(r.Chart, rulePin, "this release", r.Version)
+	default:
+		v.add(diag.Warning, rulePin, fmt.Sprintf("the input does not show which version of %s this release installs", r.Chart),
+			"give it with its version filled in, or pull the chart and give that archive", diag.Note{Pos: r.Pos})
+	}
+	switch {
+	case r.Repository.Path == "":
+	case isUpstream(r.Repository.Value):
+		v.add(diag.Error, rulePin, fmt.Sprintf("this release takes %s from upstream, where it is not the derived chart", r.Chart),
+			"name the repository of the derived chart", r.Repository.Note())
+	case !r.Repository.Known || r.Repository.Value == "":
+		v.add(diag.Warning, rulePin, fmt.Sprintf("the input does not show whether this release takes %s from upstream", r.Chart),
+			"verify the fleet that it was rendered from, or pull the chart and give that archive", diag.Note{Pos: r.Repository.Pos})
 	}
 }
 

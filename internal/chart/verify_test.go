@@ -73,7 +73,7 @@ func TestValuesAreJudgedAsTheChartsTemplatesReadThem(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) {
 			s := &site.Site{Releases: []*site.Release{{Chart: site.OperatorChart, Values: tree(t, text)}}}
-			finds(t, pin, want, func(v *Verification) { v.Proposed(s, false) })
+			finds(t, pin, want, func(v *Verification) { v.Proposed(s, nil) })
 		})
 	}
 }
@@ -111,6 +111,14 @@ func TestAWrapperMustGetTheDerivedChart(t *testing.T) {
 			finds(t, pin, c.want, func(v *Verification) { v.Wrapper(w, c.claims) })
 		})
 	}
+	driver := Pin{Name: dra, Version: "0.4.1"}
+	finds(t, pin, "not one of its own dependencies", func(v *Verification) {
+		v.Pins.Charts = append(v.Pins.Charts, driver)
+		v.Wrapper(Wrapper{
+			Chart:    tree(t, "dependencies: [{name: gpu-operator, "+exact+"}]"),
+			Vendored: []Vendored{{Name: operator, File: derived}, {Name: dra, File: source}},
+		}, nil)
+	})
 	finds(t, pin, "none of the pinned charts", func(v *Verification) { v.Wrapper(Wrapper{Chart: tree(t, "name: mine")}, nil) })
 }
 

@@ -12,7 +12,7 @@ import (
 
 // A Wrapper is a chart of the user's that has NVIDIA's as dependencies.
 type Wrapper struct {
-	// Chart, Lock and Values are its Chart.yaml, Chart.lock and values.yaml. The last two may be nil.
+	// Chart and Lock are the files that state and lock its dependencies. Lock and Values may be nil.
 	Chart, Lock, Values *values.Value
 	// Vendored is what its charts directory holds. Helm installs those, whatever Chart says.
 	Vendored []Vendored
@@ -21,20 +21,22 @@ type Wrapper struct {
 // Vendored is a chart within a wrapper.
 type Vendored struct {
 	Name string
+	// Nested is set on a chart within another of the wrapper's.
+	Nested bool
 	// File has no Data where the chart is a directory.
 	File
 }
 
 // Wrapper holds a wrapper's dependencies to the pins, and to the claims of a fleet if one is given.
 func (v *Verification) Wrapper(w Wrapper, claims []Claim) {
-	wraps := false
+	declared := map[string]bool{}
 	for _, dependency := range w.Chart.Get("dependencies").Items() {
 		name := dependency.Get("name").Text()
 		r := reductions[name]
 		if r == nil || len(v.Pins.Of(r.chart)) == 0 {
 			continue
 		}
-		wraps = true
+		declared[name] = true
 		if r.chart == site.OperatorChart {
 			v.operatorValues(w.Values.Get(cmp.Or(dependency.Get("alias").Text(), name)))
 		}
@@ -46,7 +48,13 @@ func (v *Verification) Wrapper(w Wrapper, claims []Claim) {
 		vendored, compared := v.vendored(*p, w.Vendored), v.claimed(*p, dependency, claims)
 		v.repository(*p, field(dependency, "repository"), vendored || compared)
 	}
-	if !wraps {
+	for _, c := range w.Vendored {
+		if r := reductions[c.Name]; r != nil && len(v.Pins.Of(r.chart)) > 0 && (c.Nested || !declared[c.Name]) {
+			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper holds a copy of %s that is not one of its own dependencies, and Helm installs it", c.Name),
+				"remove it, or make the derived chart a dependency of the wrapper itself", diag.Note{Pos: diag.Pos{File: c.Path}})
+		}
+	}
+	if len(declared) == 0 {
 		v.add(diag.Error, ruleWrapper, "the wrapper depends on none of the pinned charts", "name the derived chart under dependencies",
 			diag.Note{Pos: w.Chart.Locate("dependencies")})
 	}
@@ -80,7 +88,7 @@ func alike(a, b string) bool {
 func (v *Verification) vendored(p Pin, charts []Vendored) (found bool) {
 	for _, c := range charts {
 		switch {
-		case c.Name != p.Name:
+		case c.Name != p.Name || c.Nested:
 			continue
 		case c.Data == nil:
 			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper holds %s unpacked, which no digest covers", p.Name),
@@ -117,14 +125,10 @@ func (v *Verification) claimed(p Pin, dependency *values.Value, claims []Claim) 
 }
 
 func (v *Verification) repository(p Pin, repository site.Fact[string], vouched bool) {
-	for _, upstream := range []string{"helm.ngc.nvidia.com/", "nvidia.github.io/", "registry.k8s.io/"} {
-		if strings.Contains(repository.Value, "://"+upstream) {
-			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper takes %s from upstream, where it is not the derived chart", p.Name),
-				"name the repository of the derived chart, or none and vendor it", repository.Note())
-			return
-		}
-	}
-	if !vouched {
+	if isUpstream(repository.Value) {
+		v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper takes %s from upstream, where it is not the derived chart", p.Name),
+			"name the repository of the derived chart, or none and vendor it", repository.Note())
+	} else if !vouched {
 		v.add(diag.Warning, ruleWrapper, fmt.Sprintf("nothing shows that the wrapper gets the derived archive of %s", p),
 			"run helm dependency build first, or give the fleet too", repository.Note())
 	}

@@ -98,7 +98,7 @@ func (c *Cluster) verifyCharts(v *chart.Verification, in ChartInputs) (claims []
 			v.Fleet(claims[len(claims)-1])
 		}
 	}
-	v.Proposed(c.Proposed.Site, c.Fleet != nil)
+	v.Proposed(c.Proposed.Site, claims)
 	if c.Connection != nil {
 		v.Observed(c.Observed.Site, diag.Pos{File: "context " + c.Connection.Name()})
 	} else if c.Observed != nil {

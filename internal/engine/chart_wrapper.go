@@ -9,49 +9,78 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/chart"
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/values"
 )
 
 func readWrapper(dir string) (w chart.Wrapper, err error) {
 	if w.Chart, err = readValues(filepath.Join(dir, "Chart.yaml")); err != nil {
 		return w, err
 	}
-	if w.Lock, err = readValues(filepath.Join(dir, "Chart.lock")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return w, err
+	// The requirements are an older form, which Helm reads last, whatever the chart's apiVersion.
+	for _, f := range []struct {
+		name string
+		into **values.Value
+	}{{"Chart.lock", &w.Lock}, {"values.yaml", &w.Values}, {"requirements.yaml", &w.Chart}, {"requirements.lock", &w.Lock}} {
+		tree, err := readValues(filepath.Join(dir, f.name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return w, err
+		}
+		if f.into == &w.Values || tree.Get("dependencies") != nil {
+			*f.into = tree
+		}
 	}
-	if w.Values, err = readValues(filepath.Join(dir, "values.yaml")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return w, err
+	w.Vendored, err = readSubcharts(dir, 0)
+	return w, err
+}
+
+// maxChartDepth ends the walk where links make a chart its own subchart.
+const maxChartDepth = 8
+
+// readSubcharts returns the charts that Helm finds below the one in dir.
+func readSubcharts(dir string, depth int) (charts []chart.Vendored, err error) {
+	if depth > maxChartDepth {
+		return nil, diag.Errorf(diag.Pos{File: dir}, "charts are nested more than %d deep", maxChartDepth)
 	}
 	entries, err := os.ReadDir(filepath.Join(dir, "charts"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return w, err
+		return nil, err
 	}
 	for _, entry := range entries {
 		// Helm passes over these.
 		if strings.IndexAny(entry.Name(), "_.") == 0 || filepath.Ext(entry.Name()) == ".prov" {
 			continue
 		}
-		vendored, err := readVendored(filepath.Join(dir, "charts", entry.Name()))
+		found, err := readVendored(filepath.Join(dir, "charts", entry.Name()), depth)
 		if err != nil {
-			return w, err
+			return nil, err
 		}
-		w.Vendored = append(w.Vendored, vendored)
+		charts = append(charts, found...)
 	}
-	return w, nil
+	return charts, nil
 }
 
-// readVendored knows a chart by its Chart.yaml, as Helm does, and not by its file's name.
-func readVendored(path string) (chart.Vendored, error) {
+// readVendored returns a chart and those within it. It knows them by their
+// Chart.yaml, as Helm does, and not by the names of their files.
+func readVendored(path string, depth int) ([]chart.Vendored, error) {
 	if filepath.Ext(path) != ".tgz" {
 		description, err := readValues(filepath.Join(path, "Chart.yaml"))
-		return chart.Vendored{Name: description.Get("name").Text(), File: chart.File{Path: path}}, err
+		if err != nil {
+			return nil, err
+		}
+		within, err := readSubcharts(path, depth+1)
+		return append(within, chart.Vendored{Name: description.Get("name").Text(), Nested: depth > 0, File: chart.File{Path: path}}), err
 	}
 	f, err := readArchive(path)
 	if err != nil {
-		return chart.Vendored{}, err
+		return nil, err
 	}
 	archive, err := chart.Open(f.Data)
 	if err != nil {
-		return chart.Vendored{}, &diag.InputError{Pos: diag.Pos{File: path}, Err: err}
+		return nil, &diag.InputError{Pos: diag.Pos{File: path}, Err: err}
 	}
-	return chart.Vendored{Name: archive.Name, File: f}, nil
+	charts := []chart.Vendored{{Name: archive.Name, Nested: depth > 0, File: f}}
+	for _, name := range archive.Subcharts() {
+		charts = append(charts, chart.Vendored{Name: name, Nested: true, File: f})
+	}
+	return charts, nil
 }

@@ -34,7 +34,8 @@ func (o *objects) addApplication(doc *values.Value) error {
 		}
 		chart, named := chartNamed(path.Base(name))
 		if named {
-			r.Pos, r.Version = source.Locate("chart"), versionFact(source, "targetRevision")
+			r.Pos, r.Version = source.Locate("chart"), textFact(source, "targetRevision")
+			r.Repository = textFact(source, "repoURL")
 		} else if dir := source.Get("path").Text(); helm != nil && dir != "" {
 			// A chart in Git has a values.yaml of its own, under all else.
 			r.layers = slices.Insert(r.layers, 0, fileLayer(path.Join(dir, "values.yaml"), source.Locate("path")))
@@ -58,9 +59,9 @@ func (o *objects) addCarrier(r release, chart site.Chart) {
 	}
 }
 
-func versionFact(v *values.Value, keys ...string) site.Fact[string] {
-	version := v.Get(keys...)
-	return site.Fact[string]{Value: version.Text(), Known: !version.IsPlaceholder(), Path: strings.Join(keys, "."), Pos: v.Locate(keys...)}
+func textFact(v *values.Value, keys ...string) site.Fact[string] {
+	text := v.Get(keys...)
+	return site.Fact[string]{Value: text.Text(), Known: !text.IsPlaceholder(), Path: strings.Join(keys, "."), Pos: v.Locate(keys...)}
 }
 
 // argoLayers returns the values in Argo CD's order: files, then valuesObject or

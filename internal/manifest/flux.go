@@ -12,19 +12,19 @@ import (
 
 // A chartSource is the OCIRepository or HelmChart that a HelmRelease's chartRef names.
 type chartSource struct {
-	ref, chart string
-	version    site.Fact[string]
+	ref, chart   string
+	version, url site.Fact[string]
 }
 
 func (o *objects) addChartSource(doc *values.Value) {
 	spec := doc.Get("spec")
-	s := chartSource{ref: doc.Get("kind").Text() + " " + nameOf(doc), chart: spec.Get("chart").Text(), version: versionFact(spec, "version")}
+	s := chartSource{ref: doc.Get("kind").Text() + " " + nameOf(doc), chart: spec.Get("chart").Text(), version: textFact(spec, "version"), url: textFact(spec, "url")}
 	if url := spec.Get("url").Text(); url != "" {
-		s.chart, s.version = url, versionFact(spec, "ref", "tag")
+		s.chart, s.version = url, textFact(spec, "ref", "tag")
 		if spec.Get("ref", "digest") != nil {
 			s.version = site.Fact[string]{}
 		} else if spec.Get("ref", "semver") != nil {
-			s.version = versionFact(spec, "ref", "semver")
+			s.version = textFact(spec, "ref", "semver")
 		}
 	}
 	o.sources = append(o.sources, s)
@@ -47,12 +47,14 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 	switch ref := spec.Get("chartRef"); {
 	case name != "":
 		if _, named := chartNamed(name); named {
-			r.Version = versionFact(spec, "chart", "spec", "version")
+			r.Version = textFact(spec, "chart", "spec", "version")
+			r.Repository = site.Fact[string]{Path: "chart.spec.sourceRef", Pos: spec.Locate("chart", "spec", "sourceRef")}
 		} else {
 			r.foreign = !strings.Contains(name, "/") && !strings.Contains(name, "${")
 		}
 	case ref != nil:
 		name, r.source = ref.Get("name").Text(), ref.Get("kind").Text()+" "+ref.Get("name").Text()
+		r.Repository = site.Fact[string]{Path: "chartRef", Pos: ref.Pos()}
 		if _, named := chartNamed(name); !named {
 			name = nameOf(doc)
 		}
@@ -95,8 +97,8 @@ func (o *objects) addDistributionChart(doc *values.Value) error {
 		return nil
 	}
 	r := release{
-		Release: site.Release{Pos: spec.Locate("chart"), Install: site.Install{
-			Release: nameOf(doc), Namespace: spec.Get("targetNamespace").Text(), Version: versionFact(spec, "version"),
+		Release: site.Release{Pos: spec.Locate("chart"), Repository: textFact(spec, "repo"), Install: site.Install{
+			Release: nameOf(doc), Namespace: spec.Get("targetNamespace").Text(), Version: textFact(spec, "version"),
 		}},
 		object: "HelmChart " + nameOf(doc),
 	}

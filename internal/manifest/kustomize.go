@@ -74,8 +74,8 @@ func (o *objects) addGenerator(entry *values.Value, dir, namespace string) {
 func (o *objects) addInflatedChart(entry *values.Value, dir string) {
 	name := entry.Get("name").Text()
 	r := release{
-		Release: site.Release{Pos: entry.Locate("name"), Install: site.Install{
-			Release: entry.Get("releaseName").Text(), Namespace: entry.Get("namespace").Text(), Version: versionFact(entry, "version"),
+		Release: site.Release{Pos: entry.Locate("name"), Repository: textFact(entry, "repo"), Install: site.Install{
+			Release: entry.Get("releaseName").Text(), Namespace: entry.Get("namespace").Text(), Version: textFact(entry, "version"),
 		}},
 		object: "the kustomization's chart " + name,
 	}

@@ -120,7 +120,7 @@ func (l linker) nameChart(from *File, r *release) {
 		for _, s := range slices.Concat(f.loose.sources, f.dump.sources) {
 			if s.ref == r.source {
 				r.Chart, _ = chartNamed(path.Base(s.chart))
-				r.Version = s.version
+				r.Version, r.Repository = s.version, s.url
 				return
 			}
 		}

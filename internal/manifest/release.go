@@ -149,6 +149,9 @@ func (r *resolved) layOver(over *resolved) {
 	r.Missing = append(slices.Clip(r.Missing), over.Missing...)
 	r.Install = overlay(r.Install, over.Install)
 	r.releasesPluginName = r.releasesPluginName || over.releasesPluginName
+	if over.Repository.Path != "" {
+		r.Repository = over.Repository
+	}
 	if over.AutoSync.Known {
 		r.AutoSync = over.AutoSync
 	}

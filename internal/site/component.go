@@ -37,6 +37,8 @@ type Release struct {
 	Chart Chart
 	Install
 	Pos diag.Pos
+	// Repository is where an Application or the like gets the chart. It has no Path for bare values.
+	Repository Fact[string]
 	// Values are the user's own, without the chart's defaults.
 	Values *values.Value
 	// Missing names the files and objects of further values that were not
