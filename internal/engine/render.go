@@ -6,6 +6,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/check"
+	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -45,6 +46,11 @@ func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
 	out, err := c.widenFor(how)
 	if err != nil {
 		return nil, err
+	}
+	// Helm leaves alone a release that is not named. A controller may uninstall it, and --narrow would say that it can go.
+	if len(out.Undeclared) > 0 && (how.Target != render.TargetHelm || how.Narrow) {
+		return nil, fmt.Errorf("cluster %s: nodes may still use %s, which the fleet no longer declares; keep it under gpu.components until they have moved and --narrow has dropped it",
+			c.Name, diag.List(out.Undeclared))
 	}
 	switch how.Target {
 	case render.TargetArgoCD:

@@ -26,6 +26,9 @@ type Output struct {
 	Conflicts       []Conflict
 	// Kept says what is there only because it may still be in use.
 	Kept []string
+	// Undeclared are the components that may still be in use, and that cannot be
+	// kept because the fleet no longer says which version to install.
+	Undeclared []string
 }
 
 // A Release is a chart to install.
@@ -70,11 +73,15 @@ func (c *Cluster) Compile(keep Keep) *Output {
 	}
 	if component := c.Operator(); component != nil {
 		out.add(c.releaseOf(site.OperatorChart, component), c.operatorValues(component, keep))
+	} else if keep.managed {
+		out.Undeclared = append(out.Undeclared, allocpolicy.ComponentGPUOperator)
 	}
 	if component := c.DRA(); component != nil {
 		if d := c.draValues(component, keep); d != nil {
 			out.add(c.releaseOf(site.DRAChart, component), d)
 		}
+	} else if keep.dra {
+		out.Undeclared = append(out.Undeclared, allocpolicy.ComponentDRADriver)
 	}
 	c.lock(out)
 	classes, kept := c.deviceClasses(keep)
