@@ -80,17 +80,42 @@ func run(b *testing.B, status int, program string, args ...string) cost {
 	return cost{wall: wall, cpu: state.UserTime() + state.SystemTime(), mib: peak}
 }
 
-// typical returns the median of each time, and the highest memory, of several runs.
+// typical returns the median of several runs.
 func typical(runs int, once func(i int) cost) cost {
+	costs := make([]cost, runs)
+	for i := range costs {
+		costs[i] = once(i)
+	}
+	return median(costs)
+}
+
+// inTurn is typical for two programs. They take turns, so that a slow spell of the machine falls on both.
+func inTurn(runs int, first, second func() cost) (cost, cost) {
+	var firsts, seconds []cost
+	for range runs {
+		firsts, seconds = append(firsts, first()), append(seconds, second())
+	}
+	return median(firsts), median(seconds)
+}
+
+// median returns the median of each time, and the highest memory.
+func median(costs []cost) cost {
 	var walls, cpus []time.Duration
 	var mib float64
-	for i := range runs {
-		c := once(i)
+	for _, c := range costs {
 		walls, cpus, mib = append(walls, c.wall), append(cpus, c.cpu), max(mib, c.mib)
 	}
 	slices.Sort(walls)
 	slices.Sort(cpus)
-	return cost{wall: walls[runs/2], cpu: cpus[runs/2], mib: mib}
+	return cost{wall: walls[len(costs)/2], cpu: cpus[len(costs)/2], mib: mib}
+}
+
+func (c cost) reportAgainst(b *testing.B, baseline cost) {
+	b.ReportMetric(ratio(c.wall, baseline.wall), "x-time")
+	b.ReportMetric(ratio(c.cpu, baseline.cpu), "x-cpu")
+	b.ReportMetric(c.wall.Seconds(), "s")
+	b.ReportMetric(baseline.wall.Seconds(), "baseline-s")
+	b.ReportMetric(c.mib, "MiB")
 }
 
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
