@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/input"
@@ -188,66 +187,6 @@ func (g *given) addStream(name string, r io.Reader, walked bool) error {
 		return err
 	}
 	g.files = append(g.files, &manifest.File{Path: name, Input: in})
-	return nil
-}
-
-// longestWorkflow is more than a workflow has, and little to read ahead in a dump.
-const longestWorkflow = 1 << 20
-
-// readStream tells a workflow by its bytes, because one that is a template is not yet YAML.
-func readStream(in *manifest.Input, name string, r io.Reader) error {
-	head, err := io.ReadAll(io.LimitReader(r, longestWorkflow))
-	if err != nil {
-		return &diag.InputError{Pos: diag.Pos{File: name}, Err: err}
-	}
-	if len(head) < longestWorkflow {
-		if text, err := input.Text(head); err == nil && admission.IsWorkflow(text) {
-			w, err := admission.ReadWorkflow(name, text, nil)
-			if err == nil {
-				in.Workflows = append(in.Workflows, w)
-			}
-			return err
-		}
-	}
-	return readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
-}
-
-func readDocuments(in *manifest.Input, name string, r io.Reader) error {
-	return readAndNote(in, name, r, func(*values.Value) {})
-}
-
-// readAndNote also shows each document to note, for what a Site does not keep.
-func readAndNote(in *manifest.Input, name string, r io.Reader, note func(*values.Value)) error {
-	err := eachTree(name, r, func(tree *values.Value, item bool) error {
-		if note(tree); item {
-			return in.AddItem(tree)
-		}
-		return in.Add(tree)
-	})
-	if err != nil {
-		return err
-	}
-	return in.Flush()
-}
-
-// eachTree parses the documents of a stream. The items of a long list come one by one, before the list.
-func eachTree(name string, r io.Reader, take func(tree *values.Value, item bool) error) error {
-	for doc, err := range input.Documents(name, r) {
-		if err != nil {
-			return err
-		}
-		parse := values.ParseYAML
-		if doc.JSON {
-			parse = values.ParseJSON
-		}
-		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
-		if err == nil {
-			err = take(tree, doc.Item)
-		}
-		if err != nil {
-			return err
-		}
-	}
 	return nil
 }
 

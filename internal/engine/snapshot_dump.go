@@ -71,27 +71,18 @@ func (rec *recorder) readPath(ctx context.Context, path string, req SnapshotRequ
 
 func (rec *recorder) read(name string, r io.Reader) (*manifest.Input, error) {
 	in := &manifest.Input{}
-	for doc, err := range input.Documents(name, r) {
-		if err != nil {
-			return nil, err
-		}
-		parse, prove, keep := values.ParseYAML, in.Add, rec.add
-		if doc.JSON {
-			parse = values.ParseJSON
-		}
-		if doc.Item {
+	err := eachTree(new(values.Parser), name, r, func(tree *values.Value, item bool) error {
+		prove, keep := in.Add, rec.add
+		if item {
 			prove, keep = in.AddItem, rec.addItem
 		}
-		tree, err := parse(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
-		if err == nil {
-			err = prove(tree)
+		if err := prove(tree); err != nil {
+			return err
 		}
-		if err == nil {
-			err = keep(tree)
-		}
-		if err != nil {
-			return nil, err
-		}
+		return keep(tree)
+	})
+	if err != nil {
+		return nil, err
 	}
 	rec.kindless = nil
 	return in, in.Flush()

@@ -94,9 +94,7 @@ func (w *window) quoted(i int) (_ int, err error) {
 		return i, errSyntax
 	}
 	for i++; err == nil; {
-		for text := w.text; i < len(text) && text[i] != '"' && text[i] != '\\' && text[i] >= ' '; {
-			i++
-		}
+		i = skipOrdinary(w.text, i)
 		switch c := w.at(i); {
 		case c == '"':
 			return i + 1, nil
@@ -169,7 +167,7 @@ func (w *window) oneOf(i int, set string) (int, error) {
 
 func (w *window) skipSpace(i int) int {
 	for {
-		for text := w.text; i < len(text); i++ {
+		for text := w.text; i < len(text); i = skipBlanks(text, i+1) {
 			if !isSpace(text[i]) {
 				return i
 			}

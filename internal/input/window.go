@@ -38,7 +38,8 @@ func (w *window) fill() bool {
 	}
 	// UTF-8 takes up to three bytes where UTF-16 takes two.
 	if need := len(w.text) + 2*chunkSize; cap(w.text) < need {
-		if cap(w.store) < need+len(w.text)/2 {
+		// A store that grew to tell JSON from YAML is given up once the items flow.
+		if cap(w.store) < need+len(w.text)/2 || cap(w.store) > 16*need {
 			w.store = make([]byte, 0, 2*need)
 		}
 		w.text = append(w.store, w.text...)

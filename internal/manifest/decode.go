@@ -22,7 +22,7 @@ func (o *objects) addNode(doc *values.Value) error {
 		return diag.Errorf(doc.Pos(), "a Node has no metadata.name")
 	}
 	node.ResourceVersion = strings.Clone(meta.Get("resourceVersion").Text())
-	node.Labels, node.Annotations = textMap(meta.Get("labels")), textMap(meta.Get("annotations"))
+	node.Labels, node.Annotations = o.texts.mapOf(meta.Get("labels")), o.texts.mapOf(meta.Get("annotations"))
 	if err := doc.Get("spec").Into(&node.Spec); err != nil {
 		return err
 	}
@@ -32,6 +32,30 @@ func (o *objects) addNode(doc *values.Value) error {
 	}
 	o.addTyped(node, doc)
 	return nil
+}
+
+// texts holds one copy of each string that nodes repeat. The copies let go of
+// the document, which for a node is mostly images.
+type texts map[string]string
+
+func (t *texts) mapOf(v *values.Value) map[string]string {
+	if *t == nil {
+		*t = texts{}
+	}
+	m := make(map[string]string, len(v.Fields()))
+	for _, f := range v.Fields() {
+		m[t.shared(f.Key)] = t.shared(f.Value.Text())
+	}
+	return m
+}
+
+func (t *texts) shared(s string) string {
+	kept, has := (*t)[s]
+	if !has {
+		kept = strings.Clone(s)
+		(*t)[kept] = kept
+	}
+	return kept
 }
 
 // addQuota passes over a quota that does not decode, as an unknown one refuses nothing.

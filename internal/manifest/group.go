@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -145,6 +146,15 @@ func shape(g *site.Group) string {
 	}
 	slices.Sort(taints)
 	hw, info := g.Hardware, g.Seen.Status.NodeInfo
-	return fmt.Sprintf("%p %q %q %v %p %q %d %t %q %q %q %q", g.Pool, g.Labels, taints, g.Published,
+	text := fmt.Appendf(make([]byte, 0, 2048), "%p %q %v %p %q %d %t %q %q %q %q", g.Pool, taints, g.Published,
 		hw.Model, hw.Product.Name, hw.Cards, hw.CutKnown, hw.Cut, info.OSImage, info.KubeletVersion, info.ContainerRuntimeVersion)
+	// fmt would take longer over the labels than all the rest of grouping does.
+	for _, key := range slices.Sorted(maps.Keys(g.Labels)) {
+		text = appendCounted(appendCounted(text, key), g.Labels[key])
+	}
+	return string(text)
+}
+
+func appendCounted(text []byte, s string) []byte {
+	return append(binary.AppendUvarint(text, uint64(len(s))), s...)
 }

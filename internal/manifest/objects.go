@@ -22,6 +22,7 @@ import (
 // objects is one layer of the input: all that exists, or all that is proposed.
 type objects struct {
 	nodes      []*site.Node
+	texts      texts
 	slices     []*resourcev1.ResourceSlice
 	daemonSets []*daemonSet
 	configMaps []*configMap
@@ -281,8 +282,7 @@ func nameOf(doc *values.Value) string { return doc.Get("metadata", "name").Text(
 func textMap(v *values.Value) map[string]string {
 	m := make(map[string]string, len(v.Fields()))
 	for _, f := range v.Fields() {
-		// The copies let go of the document, which for a node is mostly images.
-		m[strings.Clone(f.Key)] = strings.Clone(f.Value.Text())
+		m[f.Key] = f.Value.Text()
 	}
 	return m
 }

@@ -42,12 +42,14 @@ func (s *Snapshot) YAML() ([]byte, error) {
 	if len(s.Objects) > 0 {
 		text = append(text, "objects:\n"...)
 	}
+	var parser values.Parser
 	for _, object := range s.Objects {
-		tree, err := values.From(diag.Pos{}, object)
+		tree, err := parser.From(object)
 		if err != nil {
 			return nil, err
 		}
 		text = append(text, openEnded(values.NewList(diag.Pos{}, tree))...)
+		parser.Recycle()
 	}
 	return text, nil
 }

@@ -1,8 +1,6 @@
 package values
 
 import (
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -58,17 +56,6 @@ func Nest(keys []string, v *Value) *Value {
 		v = NewMap(v.Pos(), F(key, v))
 	}
 	return v
-}
-
-// From returns the tree of whatever encoding/json can write, with every value
-// at pos.
-func From(pos diag.Pos, data any) (*Value, error) {
-	text, err := json.Marshal(data)
-	if err != nil {
-		return nil, fmt.Errorf("encode %T: %w", data, err)
-	}
-	v, err := ParseJSON(diag.Pos{}, text)
-	return v.MovedTo(pos), err
 }
 
 // MovedTo returns v with every value at pos.

@@ -13,7 +13,7 @@ type emitter struct {
 const longestKey = 120
 
 func emit(v *Value) (text []byte, ok bool) {
-	if len(v.Fields()) == 0 {
+	if !isBlock(v) {
 		return nil, false
 	}
 	e := emitter{text: make([]byte, 0, 1024)}

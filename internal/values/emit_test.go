@@ -50,7 +50,12 @@ func TestTheEmitterWritesWhatTheLibraryDoes(t *testing.T) {
 	const trees = 10000
 	r, emitted := rand.New(rand.NewPCG(1, 2)), 0
 	for range trees {
-		v := Nest([]string{"top"}, randomValue(r, 4))
+		v := randomValue(r, 4)
+		if r.IntN(2) == 0 {
+			v = Nest([]string{"top"}, v)
+		} else {
+			v = NewList(diag.Pos{}, v)
+		}
 		got, ok := emit(v)
 		if !ok {
 			continue

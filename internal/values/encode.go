@@ -65,6 +65,13 @@ func (v *Value) String() string {
 
 // Into decodes v as encoding/json would, which is how Kubernetes' types are read.
 func (v *Value) Into(target any) error {
+	if assign(v, target) {
+		return nil
+	}
+	return v.unmarshal(target)
+}
+
+func (v *Value) unmarshal(target any) error {
 	err := json.Unmarshal(v.appendJSON(nil), target)
 	var mismatch *json.UnmarshalTypeError
 	if errors.As(err, &mismatch) && mismatch.Field != "" {

@@ -14,8 +14,16 @@ func ParseJSON(origin diag.Pos, data []byte) (*Value, error) {
 	if !json.Valid(data) {
 		return nil, jsonError(origin, data)
 	}
-	p := jsonParser{origin: origin, text: string(data), line: 1}
-	return p.value(1)
+	return new(assembly).validJSON(origin, data)
+}
+
+func (a *assembly) validJSON(origin diag.Pos, data []byte) (*Value, error) {
+	p := jsonParser{origin: origin, text: string(data), line: 1, assembly: a}
+	v, err := p.value(1)
+	if err != nil {
+		return nil, err
+	}
+	return v, nil
 }
 
 func jsonError(origin diag.Pos, data []byte) error {
@@ -31,8 +39,9 @@ func jsonError(origin diag.Pos, data []byte) error {
 	return diag.Errorf(origin, "not valid JSON: %w", err)
 }
 
-// jsonParser adds positions to text that encoding/json has already accepted.
+// jsonParser adds positions to text that is known to be valid.
 type jsonParser struct {
+	*assembly
 	origin          diag.Pos
 	text            string
 	at              int
@@ -41,87 +50,111 @@ type jsonParser struct {
 
 // next moves to the next token, past the separators, and returns its first byte.
 func (p *jsonParser) next() byte {
-	for ; ; p.at++ {
-		switch c := p.text[p.at]; c {
+	for text, i := p.text, p.at; ; i++ {
+		switch c := text[i]; c {
 		case '\n':
-			p.line, p.lineStart = p.line+1, p.at+1
+			p.line, p.lineStart = p.line+1, i+1
+			i += indentOf(text[i+1:])
 		case ' ', '\t', '\r', ',', ':':
 		default:
+			p.at = i
 			return c
 		}
 	}
+}
+
+// indentOf counts the spaces that begin a line. They are a third of what kubectl writes.
+func indentOf(line string) (n int) {
+	for strings.HasPrefix(line[n:], "    ") {
+		n += 4
+	}
+	for n < len(line) && line[n] == ' ' {
+		n++
+	}
+	return n
 }
 
 func (p *jsonParser) pos() diag.Pos { return shift(p.origin, p.line, p.at-p.lineStart+1) }
 
 func (p *jsonParser) value(depth int) (*Value, error) {
 	c := p.next()
-	pos := p.pos()
+	v := p.newValue(p.pos())
 	switch {
 	case c == '"':
-		return NewString(pos, p.string()), nil
+		v.kind, v.text = String, p.string()
 	case c != '{' && c != '[':
-		return p.literal(pos), nil
+		v.kind, v.text = p.literal()
 	case depth > maxDepth:
-		return nil, tooDeep(pos)
+		return nil, tooDeep(v.pos)
 	case c == '{':
-		return p.object(pos, depth)
+		return v, p.object(v, depth)
+	default:
+		return v, p.array(v, depth)
 	}
-	list := NewList(pos)
+	return v, nil
+}
+
+func (p *jsonParser) array(v *Value, depth int) error {
+	first := len(p.items)
 	for p.at++; p.next() != ']'; {
 		item, err := p.value(depth + 1)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		list.items = append(list.items, item)
+		p.items = append(p.items, item)
 	}
 	p.at++
-	return list, nil
+	p.endList(v, first)
+	return nil
 }
 
-func (p *jsonParser) object(pos diag.Pos, depth int) (*Value, error) {
-	var m mapBuilder
+func (p *jsonParser) object(v *Value, depth int) (err error) {
+	first := len(p.fields)
 	for p.at++; p.next() != '}'; {
 		f := Field{Pos: p.pos()}
 		f.Key = p.string()
-		var err error
 		if f.Value, err = p.value(depth + 1); err != nil {
-			return nil, err
+			return err
 		}
-		m.write(f)
+		p.fields = append(p.fields, f)
 	}
 	p.at++
-	return m.value(pos), nil
+	p.endMap(v, first)
+	return nil
 }
 
 func (p *jsonParser) string() string {
-	start, escaped := p.at, false
+	rest := p.text[p.at+1:]
+	if s := rest[:strings.IndexByte(rest, '"')]; strings.IndexByte(s, '\\') < 0 {
+		p.at += len(s) + 2
+		return s
+	}
+	return p.escapedString()
+}
+
+func (p *jsonParser) escapedString() (s string) {
+	start := p.at
 	for p.at++; p.text[p.at] != '"'; p.at++ {
 		if p.text[p.at] == '\\' {
-			escaped = true
 			p.at++
 		}
 	}
 	p.at++
-	s := p.text[start+1 : p.at-1]
-	if escaped {
-		_ = json.Unmarshal([]byte(p.text[start:p.at]), &s) // the text is valid
-	}
+	_ = json.Unmarshal([]byte(p.text[start:p.at]), &s) // the text is valid
 	return s
 }
 
-func (p *jsonParser) literal(pos diag.Pos) *Value {
+func (p *jsonParser) literal() (Kind, string) {
 	text := p.text[p.at:]
 	if end := strings.IndexAny(text, ",]} \t\r\n"); end >= 0 {
 		text = text[:end]
 	}
 	p.at += len(text)
-	kind := Number
 	switch text {
 	case "null":
-		kind = Null
+		return Null, text
 	case "true", "false":
-		kind = Bool
+		return Bool, text
 	}
-	return &Value{kind: kind, pos: pos, text: text}
+	return Number, text
 }

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"bytes"
+	"io"
+
+	"gpufleet.dev/gpufleet/internal/admission"
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// longestWorkflow is more than a workflow has, and little to read ahead in a dump.
+const longestWorkflow = 1 << 20
+
+// readStream tells a workflow by its bytes, because one that is a template is not yet YAML.
+func readStream(in *manifest.Input, name string, r io.Reader) error {
+	head, err := io.ReadAll(io.LimitReader(r, longestWorkflow))
+	if err != nil {
+		return &diag.InputError{Pos: diag.Pos{File: name}, Err: err}
+	}
+	if len(head) < longestWorkflow {
+		if text, err := input.Text(head); err == nil && admission.IsWorkflow(text) {
+			w, err := admission.ReadWorkflow(name, text, nil)
+			if err == nil {
+				in.Workflows = append(in.Workflows, w)
+			}
+			return err
+		}
+	}
+	return readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
+}
+
+func readDocuments(in *manifest.Input, name string, r io.Reader) error {
+	return readAndNote(in, name, r, func(*values.Value) {})
+}
+
+// readAndNote also shows each document to note, for what a Site does not keep. note may not keep the tree.
+func readAndNote(in *manifest.Input, name string, r io.Reader, note func(*values.Value)) error {
+	var parser values.Parser
+	err := eachTree(&parser, name, r, func(tree *values.Value, item bool) error {
+		if note(tree); !item {
+			return in.Add(tree)
+		}
+		if manifest.Digests(tree) {
+			defer parser.Recycle()
+		}
+		return in.AddItem(tree)
+	})
+	if err != nil {
+		return err
+	}
+	return in.Flush()
+}
+
+// eachTree parses the documents of a stream. The items of a long list come one by one, before the list.
+func eachTree(parser *values.Parser, name string, r io.Reader, take func(tree *values.Value, item bool) error) error {
+	for doc, err := range input.Ahead(input.Documents(name, r)) {
+		if err != nil {
+			return err
+		}
+		tree, err := parser.Parse(doc)
+		if err == nil {
+			err = take(tree, doc.Item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
