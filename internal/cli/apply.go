@@ -17,6 +17,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -83,15 +84,15 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	progress := f.progress(cmd, len(job.targets))
+	display := f.progress(cmd, len(job.targets))
 	var result rollout.Result
 	if len(job.targets) > 0 && !f.yes && !confirmed(cmd, job) {
 		job.refusals = append(job.refusals, unconfirmed)
 	} else if len(job.targets) > 0 || len(job.refusals) == 0 {
-		result = f.roll(cmd, job, progress)
+		result = f.roll(cmd, job, display)
 	}
 	result.Refusals = job.refusals
-	progress.End(result)
+	display.End(result)
 	return verdictOn(result)
 }
 
@@ -134,6 +135,7 @@ func (f *applyFlags) plan(cmd *cobra.Command, args []string) (*engine.Cluster, *
 	if err != nil {
 		return nil, nil, err
 	}
+	defer progress.Begin(cmd.Context(), "planning").End()
 	var plan *rollout.Plan
 	if options := f.move.planOptions(cluster); saved == nil {
 		plan, err = cluster.Plan(options)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"gpufleet.dev/gpufleet/internal/deliver"
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -44,15 +43,10 @@ func (f *applyFlags) progress(cmd *cobra.Command, nodes int) view.Progress {
 	}
 	log := view.LogProgress{Out: stdout, Log: stderr, Style: styleFor(stdout)}
 	terminal, _ := stderr.(*os.File)
-	if nodes == 0 || !isTerminal(stderr) || os.Getenv("TERM") == "dumb" {
+	if nodes == 0 || !takesEscapes(stderr) {
 		return log
 	}
-	return &view.LiveProgress{Summary: log, Terminal: terminal, Style: styleFor(stderr), Total: nodes, Size: func() (int, int) {
-		if width, height, err := term.GetSize(int(terminal.Fd())); err == nil && width > 0 {
-			return width, height
-		}
-		return 80, 24
-	}}
+	return &view.LiveProgress{Summary: log, Terminal: terminal, Style: styleFor(stderr), Total: nodes, Size: func() (int, int) { return sizeOf(terminal) }}
 }
 
 // roll runs the rollout. Progress, interrupts and the clock all reach the view from here.

@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/view"
 )
 
@@ -40,7 +37,7 @@ func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.s
 func Main() int {
 	root := newRoot()
 	takeName(root, os.Args)
-	cmd, err := root.ExecuteContextC(context.Background())
+	cmd, err := root.ExecuteContextC(watched(context.Background(), os.Stderr))
 	if err == nil {
 		return exitOK
 	}
@@ -106,19 +103,5 @@ func paths(least, most int) cobra.PositionalArgs {
 			return fmt.Errorf("usage: %s", cmd.UseLine())
 		}
 		return nil
-	}
-}
-
-// isTerminal reports whether a reader or writer is a person's terminal.
-func isTerminal[T any](stream T) bool {
-	f, ok := any(stream).(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
-}
-
-// styleFor returns the style for text that goes to w.
-func styleFor(w io.Writer) view.Style {
-	return view.Style{
-		Colour: isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
-		Source: engine.SourceLines(),
 	}
 }

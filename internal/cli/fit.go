@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/fit"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/view"
 )
 
@@ -46,8 +47,9 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
 			if err := warnOfSetUp(cmd, cluster.Findings); err != nil {
 				return err
 			}
+			task := progress.Begin(cmd.Context(), "judging the workloads")
 			report, err := cluster.Fit()
-			if err != nil {
+			if task.End(); err != nil {
 				return err
 			}
 			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeFit(w, report, format.name, verbose) }); err != nil {

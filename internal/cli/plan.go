@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/deliver"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -102,8 +103,9 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	task := progress.Begin(cmd.Context(), "planning")
 	plan, err := cluster.Plan(f.move.planOptions(cluster))
-	if err != nil {
+	if task.End(); err != nil {
 		return err
 	}
 	report := view.PlanReport{Plan: plan}

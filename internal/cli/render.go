@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -82,8 +83,9 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		return view.RenderNotes(cmd.ErrOrStderr(), styleFor(cmd.ErrOrStderr()), folders)
 	}
+	task := progress.Begin(cmd.Context(), "writing to "+f.Dir)
 	removed, err := render.Write(f.Dir, folders, f.Narrow)
-	if err != nil {
+	if task.End(); err != nil {
 		return err
 	}
 	return view.Rendered(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.Dir, folders, removed)

@@ -13,6 +13,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -91,8 +92,9 @@ func (f *snapshotFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	task := progress.Begin(cmd.Context(), "writing the snapshot")
 	document, err := s.YAML()
-	if err != nil {
+	if task.End(); err != nil {
 		return err
 	}
 	if f.out == "" || f.out == "-" {

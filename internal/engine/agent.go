@@ -14,6 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 )
@@ -37,7 +38,9 @@ func (a *AgentRequest) run(ctx context.Context, cluster *kube.Cluster, s *snapsh
 	var reports []kube.AgentReport
 	if len(nodes) > 0 {
 		a.Starting(nodes)
-		if reports, err = cluster.RunAgent(ctx, kube.Agent{Namespace: a.Namespace, Image: a.Image, Timeout: a.Timeout, Nodes: nodes}); err != nil {
+		task := progress.Begin(ctx, "waiting for their Jobs")
+		reports, err = cluster.RunAgent(ctx, kube.Agent{Namespace: a.Namespace, Image: a.Image, Timeout: a.Timeout, Nodes: nodes})
+		if task.End(); err != nil {
 			return nil, nil, err
 		}
 	}

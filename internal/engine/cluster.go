@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 )
@@ -58,6 +59,7 @@ func (p part) load(ctx context.Context, req Request, live bool, cloud snapshot.M
 			return nil, nil, err
 		}
 	}
+	defer progress.Begin(ctx, "checking").End()
 	c.given.AddMeasurements(cloud)
 	if err := c.evaluate(); err != nil {
 		return nil, nil, err
@@ -84,6 +86,7 @@ func (c *Cluster) readLive(ctx context.Context, options kube.Options) (warnings 
 	if err != nil {
 		return nil, err
 	}
+	defer progress.Begin(ctx, "checking").End()
 	c.given.Walked = false
 	c.given.AddMeasurements(snapshot.Server(inventory.Version))
 	return inventory.Warnings, c.given.AddLive(inventory.Objects, inventory.Kinds)

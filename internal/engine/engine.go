@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 )
 
@@ -134,9 +135,15 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	}
 	result.Clusters = make([]*Cluster, len(parts))
 	warnings := make([][]string, len(parts))
+	var task *progress.Task
+	if len(parts) > 1 {
+		task = progress.BeginCounted(ctx, "checking", progress.Amount{Total: int64(len(parts)), Unit: "clusters"})
+		defer task.End()
+	}
 	// The clusters of a fleet share only what is immutable. Those of a walk may share files.
 	err = inParallel(len(parts), len(given.files) == 0, func(i int) (err error) {
 		result.Clusters[i], warnings[i], err = parts[i].load(ctx, req, live, cloud)
+		task.Add(1)
 		return err
 	})
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 	"gpufleet.dev/gpufleet/internal/values"
 )
@@ -59,20 +60,20 @@ func (g *given) hasDump() bool {
 
 func (g *given) add(ctx context.Context, path string, req Request) error {
 	if path == "-" {
-		return g.addStream(StdinName, req.Stdin, false)
+		return g.addStream(ctx, StdinName, req.Stdin, false)
 	}
 	if snapshot.InConfigMap(path) {
 		return g.addStored(ctx, path, req.Kube)
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return g.addFile(path, false)
+		return g.addFile(ctx, path, false)
 	}
 	repo, err := fleet.Open(path)
 	switch {
 	case err != nil:
 		return err
 	case repo == nil:
-		return g.walk(path)
+		return g.walk(ctx, path)
 	case g.repo != nil:
 		return fmt.Errorf("%s and %s are both fleets; give one at a time", g.repo.Dir(), path)
 	}
@@ -80,7 +81,9 @@ func (g *given) add(ctx context.Context, path string, req Request) error {
 	return nil
 }
 
-func (g *given) walk(dir string) error {
+func (g *given) walk(ctx context.Context, dir string) error {
+	task := progress.BeginCounted(ctx, "reading "+dir, progress.Amount{Unit: "files"})
+	defer task.End()
 	paths, others, err := input.Walk(dir)
 	if err != nil {
 		return err
@@ -90,12 +93,12 @@ func (g *given) walk(dir string) error {
 		return err
 	}
 	for _, path := range paths {
-		if slices.ContainsFunc(g.nested, func(r *fleet.Repo) bool { return r.Holds(path) }) {
+		if task.Add(1); slices.ContainsFunc(g.nested, func(r *fleet.Repo) bool { return r.Holds(path) }) {
 			continue
 		}
 		if hidden(dir, path) {
 			g.passedOver++
-		} else if err := g.addFile(path, true); err != nil {
+		} else if err := g.addFile(ctx, path, true); err != nil {
 			if err := g.unreadable(path, err); err != nil {
 				return err
 			}
@@ -168,7 +171,7 @@ var (
 		`chart"?: "?(gpu-operator|\S*dra-driver|nvidia-device-plugin)|kind"?: "?(Node|Snapshot)\b|apiVersion"?: "?(nvidia\.com|gpufleet\.dev)/`)
 )
 
-func (g *given) addFile(path string, walked bool) error {
+func (g *given) addFile(ctx context.Context, path string, walked bool) error {
 	if g.seen[filepath.Clean(path)] {
 		return nil
 	}
@@ -178,12 +181,12 @@ func (g *given) addFile(path string, walked bool) error {
 		return err
 	}
 	defer func() { _ = r.Close() }()
-	return g.addStream(path, r, walked)
+	return g.addStream(ctx, path, r, walked)
 }
 
-func (g *given) addStream(name string, r io.Reader, walked bool) error {
+func (g *given) addStream(ctx context.Context, name string, r io.Reader, walked bool) error {
 	in := &manifest.Input{Walked: walked}
-	if err := readStream(in, name, r); err != nil {
+	if err := readStream(ctx, in, name, r); err != nil {
 		return err
 	}
 	g.files = append(g.files, &manifest.File{Path: name, Input: in})

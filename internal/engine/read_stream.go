@@ -2,12 +2,15 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"io"
+	"os"
 
 	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/progress"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -15,7 +18,7 @@ import (
 const longestWorkflow = 1 << 20
 
 // readStream tells a workflow by its bytes, because one that is a template is not yet YAML.
-func readStream(in *manifest.Input, name string, r io.Reader) error {
+func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reader) error {
 	head, err := io.ReadAll(io.LimitReader(r, longestWorkflow))
 	if err != nil {
 		return &diag.InputError{Pos: diag.Pos{File: name}, Err: err}
@@ -29,7 +32,22 @@ func readStream(in *manifest.Input, name string, r io.Reader) error {
 			return err
 		}
 	}
-	return readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
+	task := beginReading(ctx, name, r)
+	defer task.End()
+	return readDocuments(in, name, task.Counting(io.MultiReader(bytes.NewReader(head), r)))
+}
+
+// beginReading gives no Task for a terminal, where somebody is typing.
+func beginReading(ctx context.Context, name string, r io.Reader) *progress.Task {
+	amount := progress.Amount{Unit: progress.Bytes}
+	if f, isFile := r.(*os.File); isFile {
+		info, err := f.Stat()
+		if err != nil || info.Mode()&os.ModeCharDevice != 0 {
+			return nil
+		}
+		amount.Total = info.Size()
+	}
+	return progress.BeginCounted(ctx, "reading "+name, amount)
 }
 
 func readDocuments(in *manifest.Input, name string, r io.Reader) error {

@@ -118,5 +118,5 @@ func (g *given) addStored(ctx context.Context, path string, options kube.Options
 	if err != nil {
 		return err
 	}
-	return g.addStream(path, r, false)
+	return g.addStream(ctx, path, r, false)
 }

@@ -52,26 +52,28 @@ func collectDumps(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot,
 
 func (rec *recorder) readPath(ctx context.Context, path string, req SnapshotRequest) (*manifest.Input, error) {
 	if path == "-" {
-		return rec.read(StdinName, req.Stdin)
+		return rec.read(ctx, StdinName, req.Stdin)
 	}
 	if snapshot.InConfigMap(path) {
 		r, err := openStored(ctx, path, req.Kube)
 		if err != nil {
 			return nil, err
 		}
-		return rec.read(path, r)
+		return rec.read(ctx, path, r)
 	}
 	r, err := input.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = r.Close() }()
-	return rec.read(path, r)
+	return rec.read(ctx, path, r)
 }
 
-func (rec *recorder) read(name string, r io.Reader) (*manifest.Input, error) {
+func (rec *recorder) read(ctx context.Context, name string, r io.Reader) (*manifest.Input, error) {
+	task := beginReading(ctx, name, r)
+	defer task.End()
 	in := &manifest.Input{}
-	err := eachTree(new(values.Parser), name, r, func(tree *values.Value, item bool) error {
+	err := eachTree(new(values.Parser), name, task.Counting(r), func(tree *values.Value, item bool) error {
 		prove, keep := in.Add, rec.add
 		if item {
 			prove, keep = in.AddItem, rec.addItem

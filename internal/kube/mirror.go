@@ -160,7 +160,7 @@ func (m *Mirror) Inventory(ctx context.Context) (*Inventory, error) {
 	}
 	for _, k := range inventoryKinds {
 		if _, typed := m.cluster.clients[k.GroupVersion()]; !typed {
-			custom, err := m.cluster.readKind(ctx, k)
+			custom, err := m.cluster.readKind(ctx, k, nil)
 			if err != nil {
 				return nil, err
 			}

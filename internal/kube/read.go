@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
+
+	"gpufleet.dev/gpufleet/internal/progress"
 )
 
 // An Inventory is what a cluster holds that bears on its GPUs. It has no
@@ -54,11 +56,14 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Not before the first answer, as a credential plugin may ask for a password.
+	task := progress.BeginCounted(ctx, "reading the cluster "+c.name, progress.Amount{Unit: "objects"})
+	defer task.End()
 	readings := make([]reading, len(inventoryKinds))
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, k := range inventoryKinds {
 		group.Go(func() (err error) {
-			readings[i], err = c.readKind(groupCtx, k)
+			readings[i], err = c.readKind(groupCtx, k, task)
 			return err
 		})
 	}
@@ -83,8 +88,9 @@ func (in *Inventory) add(r reading) {
 	}
 }
 
-func (c *Cluster) readKind(ctx context.Context, k kind) (reading, error) {
+func (c *Cluster) readKind(ctx context.Context, k kind, task *progress.Task) (reading, error) {
 	objects, _, err := c.list(ctx, k, func(o runtime.Object) runtime.Object {
+		task.Add(1)
 		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.name))
 		return trim(o)
 	})

@@ -123,3 +123,8 @@ func clipped(line string, width int) string {
 	}
 	return line
 }
+
+// StatusLine writes status over the terminal's current line, and leaves the cursor at its start.
+func StatusLine(terminal io.Writer, width int, status string) {
+	_, _ = io.WriteString(terminal, "\r\x1b[K"+clipped(Safe(status), width)+"\r")
+}
