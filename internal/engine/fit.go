@@ -10,13 +10,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/snapshot"
 )
 
 // NewJudge returns the judge of a live cluster, of which kinds were listed whole.
 // With a fleet, which may be nil, it passes what fits the cluster either as it
 // is or as the fleet will make it. It does not change the objects.
-func NewJudge(objects []runtime.Object, kinds []string, f *fleet.Cluster) (*fit.Cluster, error) {
+func NewJudge(objects []runtime.Object, kinds []string, f *fleet.Cluster, cloud snapshot.Measurements) (*fit.Cluster, error) {
 	c := &Cluster{Fleet: f, given: &manifest.Input{}}
+	c.given.AddMeasurements(cloud)
 	if err := c.given.AddLive(objects, kinds); err != nil {
 		return nil, err
 	}

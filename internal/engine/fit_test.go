@@ -24,7 +24,7 @@ func TestAJudgePassesWhatFitsBeforeOrAfterTheRollout(t *testing.T) {
 	}
 	node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}}}
 	node.Name, node.Status.Allocatable = "gh-22", corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("2")}
-	judge, err := engine.NewJudge([]runtime.Object{node}, []string{site.KindNode}, campus)
+	judge, err := engine.NewJudge([]runtime.Object{node}, []string{site.KindNode}, campus, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fit"
 	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/snapshot"
 )
 
 // A Standing is what a server takes from files. Any part of it can be nil.
@@ -21,6 +22,8 @@ type Standing struct {
 	Fleet *fleet.Cluster
 	// Judge is that of a dump, which then stands in for the live cluster.
 	Judge *fit.Cluster
+	// Cloud is what the clouds' files say of node pools.
+	Cloud snapshot.Measurements
 	Rules *admission.Config
 	// Pool is the one whose rules apply to pods.
 	Pool *admission.Pool
@@ -32,6 +35,7 @@ type StandingRequest struct {
 	Paths   []string
 	Cluster string
 	Set     []string
+	Cloud   snapshot.CloudFiles
 	// Rules are files that take the place of the fleet's gpu.admission.
 	Rules []string
 	Pool  string
@@ -39,8 +43,12 @@ type StandingRequest struct {
 
 // Load reads the files. It refuses rules that have an error anywhere, and a fleet that would be misread.
 func (r StandingRequest) Load(ctx context.Context) (*Standing, error) {
-	s := &Standing{}
-	err := s.readCluster(ctx, r)
+	cloud, err := r.Cloud.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Standing{Cloud: cloud}
+	err = s.readCluster(ctx, r)
 	if err == nil && len(r.Rules) > 0 {
 		s.Rules, err = admission.Load(r.Rules...)
 	}
@@ -71,7 +79,7 @@ func (s *Standing) readCluster(ctx context.Context, r StandingRequest) error {
 	if slices.Contains(r.Paths, "-") {
 		return errors.New("a server reads its input again when it changes, so it cannot take standard input")
 	}
-	result, err := Load(ctx, Request{Paths: r.Paths, Cluster: r.Cluster, Set: r.Set})
+	result, err := Load(ctx, Request{Paths: r.Paths, Cluster: r.Cluster, Set: r.Set, Cloud: r.Cloud})
 	if err != nil {
 		return err
 	}
@@ -98,7 +106,7 @@ func (s *Standing) readCluster(ctx context.Context, r StandingRequest) error {
 
 // Files returns those on which a Standing depends, and those that it would if they existed. last may be nil.
 func (r StandingRequest) Files(last *Standing) []string {
-	files := slices.Concat(r.Rules, r.Paths)
+	files := slices.Concat(r.Rules, r.Paths, r.Cloud.Paths())
 	for _, path := range r.Paths {
 		for _, pattern := range []string{"*", "fleet/*", "values/*", "values/*/*"} {
 			// Unlike a walk, a pattern follows the links that a mounted ConfigMap is made of.

@@ -35,7 +35,7 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 	if g.slices == nil || c.shared {
 		return undecided
 	}
-	ctx := &budget{Context: klog.NewContext(context.Background(), klog.Logger{}), steps: allocatorSteps}
+	ctx := &budget{Context: klog.NewContext(context.Background(), klog.Logger{}), steps: allocatorSteps, abandoned: d.abandoned}
 	// Without DeviceTaints a device's taints do not count, as a cordon does not.
 	features := structured.Features{AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true}
 	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, c, wholePools(g.slices), allocation.Expressions())
@@ -114,11 +114,12 @@ const allocatorSteps = 5000
 // input gets the same verdict. The allocator asks for Err at each step.
 type budget struct {
 	context.Context
-	steps int
+	steps     int
+	abandoned signal
 }
 
 func (b *budget) Err() error {
-	if b.steps--; b.steps < 0 {
+	if b.steps--; b.steps < 0 || b.abandoned.given() {
 		return context.DeadlineExceeded
 	}
 	return nil

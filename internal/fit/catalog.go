@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/gpu"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
 )
 
 // A catalog holds what pods meet in the whole cluster, whichever node they get.
@@ -24,6 +26,8 @@ type catalog struct {
 	// offered are the names of a fleet's classes, and offeredResources their resources.
 	offered, offeredResources []string
 	quotas                    map[string][]int
+	// listed are the resources that some Node object names.
+	listed map[corev1.ResourceName]bool
 	// shared is set where DRA may give one device to several claims.
 	shared bool
 	// addsTolerations is set on the platforms that have a pod tolerate the taint named after a resource that it asks for.
@@ -34,7 +38,13 @@ func newCatalog(s *site.Site) *catalog {
 	c := &catalog{
 		Site: s, classes: map[string]site.DeviceClass{}, foreign: map[string]bool{}, served: map[string][]string{}, quotas: map[string][]int{},
 		shared:          s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
-		addsTolerations: slices.ContainsFunc(s.Nodes, onManagedPlatform),
+		addsTolerations: slices.ContainsFunc(s.Nodes, onManagedPlatform) || s.Fleet != nil && slices.ContainsFunc(s.Fleet.Pools, ofManagedPlatform),
+		listed:          map[corev1.ResourceName]bool{},
+	}
+	for _, n := range s.Nodes {
+		for name := range n.Status.Allocatable {
+			c.listed[name] = true
+		}
 	}
 	for _, class := range s.DeviceClasses {
 		c.classes[class.Name], c.foreign[class.Name] = class, !onlyGPUs(class)
@@ -59,6 +69,14 @@ func onManagedPlatform(n *site.Node) bool {
 	return strings.Contains(version, "-gke.") || strings.Contains(version, "-eks-") || n.Labels["kubernetes.azure.com/agentpool"] != ""
 }
 
+// ofManagedPlatform recognises them where no node is given, by the labels that select a pool.
+func ofManagedPlatform(p *site.Pool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(p.Selector)), func(key string) bool {
+		domain, _, _ := strings.Cut(key, "/")
+		return slices.Contains([]string{"cloud.google.com", "eks.amazonaws.com", "alpha.eksctl.io", "kubernetes.azure.com"}, domain)
+	})
+}
+
 var namedDriver = regexp.MustCompile(`device\.driver\s*(?:==\s*['"]([^'"]*)['"])?`)
 
 func onlyGPUs(class site.DeviceClass) bool {
@@ -74,6 +92,8 @@ func (c *catalog) undecided(class string) bool {
 		return c.foreign[class] || class == classVFIO
 	}
 	switch {
+	case values.NewString(diag.Pos{}, class).IsPlaceholder():
+		return true
 	case c.DRA != nil && c.DRA.Release != nil && slices.Contains(site.ChartDeviceClasses(), class):
 		// Of the classes that the chart makes from its values, a Site has only those for GPUs.
 		if strings.HasPrefix(class, "compute-domain") {
@@ -120,6 +140,11 @@ func (c *catalog) unoffered(r request) bool {
 	name, nvidia := strings.CutPrefix(r.Name, "nvidia.com/")
 	_, slip := diag.Nearest(r.Name, append([]string{gpu.Resource}, c.offeredResources...))
 	return slip || nvidia && likeOneOf(name, c.offered) || strings.HasPrefix(r.Name, "nvidia") && strings.HasSuffix(r.Name, "/gpu")
+}
+
+// unlisted reports whether a resource is neither a GPU nor any node's.
+func (c *catalog) unlisted(r request) bool {
+	return isExtended(r.Name) && !c.listed[corev1.ResourceName(r.Name)] && !c.isGPU(r) && !c.unoffered(r)
 }
 
 func (c *catalog) wantsGPU(d *demand) bool {

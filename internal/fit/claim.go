@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -51,10 +52,16 @@ type claim struct {
 	Standing bool
 }
 
+// mostClaims bounds the work for one pod, which may name one large template thousands of times.
+const mostClaims = 64
+
 // claimsFor returns the pod's claims, and names those that were not given.
 func (c *Cluster) claimsFor(namespace string, spec *corev1.PodSpec) (claims []claim, missing []string) {
 	var named []string
-	for _, ref := range spec.ResourceClaims {
+	for i, ref := range spec.ResourceClaims {
+		if i == mostClaims {
+			return claims, append(missing, fmt.Sprintf("what its claims after the first %d ask for", mostClaims))
+		}
 		kind, name := site.KindResourceClaimTemplate, ref.ResourceClaimTemplateName
 		if name == nil {
 			if kind, name = site.KindResourceClaim, ref.ResourceClaimName; name == nil || slices.Contains(named, *name) {

@@ -27,12 +27,20 @@ type demand struct {
 	// Runtime is the warning for a node without GPUs, if the pod may get NVIDIA's runtime there.
 	Runtime string
 
+	// RuntimeClass is set where one that the input does not show may yet give the pod tolerations.
+	RuntimeClass string
+	// Unlisted are the resources that no node has, and that a scheduler of its own may count.
+	Unlisted []string
+
 	// Podless is set for a claim that is judged by itself.
 	Podless bool
 
 	// Quotas are the indices of those that cover the pod, and Limits count only there.
 	Quotas []int
 	Limits map[string]int64
+
+	// abandoned is closed once nobody waits for the verdict.
+	abandoned signal
 }
 
 // A request is an amount of one resource, in the scheduler's unit for it.
@@ -59,7 +67,11 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 		for i := range containers {
 			r.Largest = max(r.Largest, amount(name, containers[i].Resources.Requests[name]))
 		}
-		if r.Amount > 0 {
+		switch {
+		case r.Amount <= 0:
+		case site.HasOwnScheduler(spec) && c.unlisted(r):
+			d.Unlisted = append(d.Unlisted, r.Name)
+		default:
 			d.Requests = append(d.Requests, r)
 		}
 		if c.addsTolerations && isExtended(r.Name) {
@@ -73,6 +85,10 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 	}
 	if len(d.Quotas) > 0 {
 		d.Limits = amounts(podresource.PodLimits(pod, podresource.PodResourcesOptions{}))
+	}
+	// Admission merges a RuntimeClass into a pod, and also gives it a priority.
+	if spec.RuntimeClassName != nil && spec.Priority == nil && !site.HasNVIDIARuntime(spec) {
+		d.RuntimeClass = *spec.RuntimeClassName
 	}
 	if none, named := total[gpu.Resource]; site.HasNVIDIARuntime(spec) {
 		d.Runtime = "may land on a node without GPUs, where the runtime " + *spec.RuntimeClassName + " cannot start it"

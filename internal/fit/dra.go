@@ -32,7 +32,7 @@ func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 			o.unknown = "which nodes have devices of class " + options(a.DeviceRequest)[0].DeviceClassName
 			continue
 		}
-		n, refused := c.need(a, g)
+		n, refused := c.need(a, g, d.abandoned)
 		if refused.refuses() {
 			return refused
 		}
@@ -60,12 +60,12 @@ type need struct {
 
 // need merges the options that the node could meet into one, of the smallest
 // count. That errs on the side of fitting.
-func (c *catalog) need(a ask, g *gpus) (need, outcome) {
+func (c *catalog) need(a ask, g *gpus, abandoned signal) (need, outcome) {
 	var n need
 	var most int64
 	all := options(a.DeviceRequest)
 	for i, o := range all {
-		kinds, have, sure := meeting(o, g.devices())
+		kinds, have, sure := meeting(o, g.devices(), abandoned)
 		if i == 0 {
 			most = have
 		}
@@ -87,11 +87,11 @@ func (c *catalog) need(a ask, g *gpus) (need, outcome) {
 }
 
 // meeting returns the devices that may meet an option, their number, and how many do for certain.
-func meeting(o resourcev1.DeviceSubRequest, devices []device) (kinds []int, count, sure int64) {
+func meeting(o resourcev1.DeviceSubRequest, devices []device, abandoned signal) (kinds []int, count, sure int64) {
 	selectors := expressions(o)
 	for i, d := range devices {
 		meets, inClass := d.classes[o.DeviceClassName]
-		if !inClass {
+		if !inClass || abandoned.given() {
 			continue
 		}
 		if meets = meets.And(d.matches(selectors)); meets != site.No {

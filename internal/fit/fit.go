@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
@@ -27,6 +28,8 @@ type Cluster struct {
 	gate *admission.Gate
 	// otherwise is another state of the same cluster, in which a pod may fit instead.
 	otherwise *Cluster
+	// until is given once nobody waits for verdicts.
+	until signal
 
 	views, verdicts *lru.Cache
 }
@@ -35,6 +38,8 @@ type Cluster struct {
 const (
 	keptViews    = 32
 	keptVerdicts = 4096
+	// keptText is the most that a verdict may quote and still be kept.
+	keptText = 4 << 10
 )
 
 // New returns the Cluster that a's nodes make, those without GPUs included.
@@ -65,18 +70,34 @@ func (c *Cluster) Judge(namespace string, spec *corev1.PodSpec) Verdict {
 	return v
 }
 
-func (c *Cluster) judge(namespace string, spec *corev1.PodSpec, claims []claim) Verdict {
+// WantsGPU reports whether a pod needs a GPU, or a resource that is named as NVIDIA's and that no node has.
+func (c *Cluster) WantsGPU(namespace string, spec *corev1.PodSpec) bool {
+	claims, _ := c.claimsFor(namespace, spec)
 	d := c.catalog.demandOf(namespace, spec, claims)
+	misnamed := func(r request) bool { return strings.Contains(r.Name, "nvidia") && c.catalog.unlisted(r) }
+	return c.catalog.wantsGPU(d) || slices.ContainsFunc(d.Requests, misnamed)
+}
+
+func (c *Cluster) judge(namespace string, spec *corev1.PodSpec, claims []claim) Verdict {
+	if c.until.given() {
+		return unfinished()
+	}
+	d := c.catalog.demandOf(namespace, spec, claims)
+	d.abandoned = c.until
 	text, _ := json.Marshal(d) // it holds only strings, numbers and Kubernetes' own types
 	key := sha256.Sum256(text)
-	remembered, known := c.verdicts.Get(key)
+	remembered, _ := c.verdicts.Get(key)
+	v, known := remembered.(Verdict)
 	if !known {
-		remembered = c.decide(d)
-		c.verdicts.Add(key, remembered)
+		if v = c.decide(d); c.until.given() {
+			return unfinished()
+		}
+		if v.length() <= keptText {
+			c.verdicts.Add(key, v)
+		}
 	}
-	v := remembered.(Verdict)
 	if !v.Fits && c.otherwise != nil {
-		if instead := c.otherwise.judge(namespace, spec, claims); instead.Fits {
+		if instead := c.otherwise.Until(c.until).judge(namespace, spec, claims); instead.Fits {
 			return instead
 		}
 	}

@@ -3,8 +3,10 @@ package fit
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -38,7 +40,8 @@ func anyGPUs() *gpus { return &gpus{pluginOpen: true, draOpen: true, classesOpen
 
 // gpusOf returns those of one node of the group. seen may be nil.
 func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
-	if n.Serving() && !n.Predicted && c.staysAsItIs(n) {
+	serving := n.Serving() || ailing(seen) != ""
+	if serving && !n.Predicted && c.staysAsItIs(n) {
 		return c.published(n, seen)
 	}
 	g := &gpus{oneShare: oneShare(n), complete: seen == nil && n.Pool != nil && n.Advertiser != site.External}
@@ -56,7 +59,7 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 	default:
 		g.dra = sync.OnceValue(func() []device { return predictedDevices(n.Devices, c.DeviceClasses) })
 	}
-	if c.AsFound && n.Serving() && (!maps.Equal(expected.Plugin, n.Published.Plugin) || !maps.Equal(expected.DRA, n.Published.DRA)) {
+	if c.AsFound && serving && (ailing(seen) != "" || !maps.Equal(expected.Plugin, n.Published.Plugin) || !maps.Equal(expected.DRA, n.Published.DRA)) {
 		g.today = c.published(n, seen)
 	}
 	return g
@@ -67,11 +70,15 @@ func (c *catalog) staysAsItIs(n *allocation.Node) bool {
 	return c.AsFound || n.Advertiser == site.External || n.Advertiser == site.DevicePlugin && n.Plugin() == nil && c.Operator == nil
 }
 
-// published returns what a node advertises today.
+// published returns what a node advertises today, healthy or not.
 func (c *catalog) published(n *allocation.Node, seen *site.Node) *gpus {
 	g := &gpus{oneShare: oneShare(n)}
-	for _, name := range slices.Sorted(maps.Keys(n.Published.Plugin)) {
-		d := allocation.Device{Count: n.Published.Plugin[name], Replicas: 1, Resources: []string{name}}
+	counts := n.Published.Plugin
+	if seen != nil {
+		counts = site.PluginResources(&corev1.Node{Status: corev1.NodeStatus{Allocatable: whenHealthy(&seen.Status)}})
+	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		d := allocation.Device{Count: counts[name], Replicas: 1, Resources: []string{name}}
 		if strategy := sharingLabel(n, name); strategy != "none" {
 			d.Sharing = site.SharingStrategy(strategy)
 		}
@@ -82,6 +89,21 @@ func (c *catalog) published(n *allocation.Node, seen *site.Node) *gpus {
 		g.classesOpen = c.Fleet == nil && !c.Holds(site.KindDeviceClass)
 	}
 	return g
+}
+
+// ailing lists the plugin's resources of which some devices are unhealthy, with their full counts. seen may be nil.
+func ailing(seen *site.Node) string {
+	if seen == nil {
+		return ""
+	}
+	var resources []string
+	for name, capacity := range seen.Status.Capacity {
+		if site.IsPluginResource(string(name)) && capacity.Cmp(seen.Status.Allocatable[name]) > 0 {
+			resources = append(resources, " "+string(name)+"="+capacity.String())
+		}
+	}
+	slices.Sort(resources)
+	return strings.Join(resources, "")
 }
 
 func oneShare(n *allocation.Node) site.Truth {

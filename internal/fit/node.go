@@ -48,17 +48,20 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 	}
 	sizes, exact := sizes{}, classesNameCards(c.DeviceClasses)
 	for _, seen := range c.Nodes {
-		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(seen.Status.Allocatable)}
+		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(&seen.Status)}
 		n.changing, n.taints = c.Fleet == nil && changing(seen, n.group), lasting(seen.Spec.Taints)
 		switch {
 		case n.changing:
 			ofPool := strings.Split(seen.Annotations[site.AnnotationTaints], ",")
 			n.taints = slices.DeleteFunc(n.taints, func(t corev1.Taint) bool { return slices.Contains(ofPool, site.TaintKey(t)) })
 			n.gpus, n.shape = anyGPUs(), "changing"
+		case n.group == nil && ailing(seen) != "":
+			// Without labels, only its capacity shows that it has GPUs.
+			n.gpus, n.shape = c.published(&allocation.Node{Group: &site.Group{}}, seen), ailing(seen)
 		case n.group == nil:
 			n.gpus = &gpus{none: true}
 		default:
-			n.gpus, n.shape = c.gpusOf(n.group.Node, seen), fmt.Sprintf("%p %s", n.group, fingerprint(newest(seen.Slices), exact))
+			n.gpus, n.shape = c.gpusOf(n.group.Node, seen), fmt.Sprintf("%p %s%s", n.group, fingerprint(newest(seen.Slices), exact), ailing(seen))
 		}
 		nodes = append(nodes, n)
 	}
@@ -91,10 +94,10 @@ func (c *catalog) unseenNodes(g *group) []*node {
 	return nodes
 }
 
-// autoscaledNodes returns one for each template. Under a fleet only its pools bring GPUs.
+// autoscaledNodes returns one for each template and empty pool. Under a fleet only its pools bring GPUs.
 func (c *catalog) autoscaledNodes() []*node {
 	var nodes []*node
-	for _, t := range c.Cluster.NodeTemplates {
+	for _, t := range slices.Concat(c.Cluster.NodeTemplates, c.EmptyPools) {
 		n := &node{born: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)}
 		if c.Fleet != nil {
 			n.gpus = &gpus{complete: true}

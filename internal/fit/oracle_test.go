@@ -195,7 +195,7 @@ func liveJudges(t *testing.T, bed *testbed.Bed, dir string) map[string]*fit.Clus
 	kinds := []string{site.KindNode, site.KindDeviceClass, site.KindResourceSlice, site.KindResourceQuota, site.KindResourceClaimTemplate}
 	published, err := engine.NewJudge(slices.DeleteFunc(inventory.Objects, func(o runtime.Object) bool {
 		return !slices.Contains(kinds, o.GetObjectKind().GroupVersionKind().Kind)
-	}), kinds, nil)
+	}), kinds, nil, nil)
 	must(t, err)
 	live.Paths = []string{dir}
 	return map[string]*fit.Cluster{

@@ -39,7 +39,11 @@ func (t *trial) untolerated(taints []corev1.Taint) outcome {
 		return outcome{}
 	}
 	for _, taint := range t.placement.Untolerated(taints) {
-		if t.NodeName == "" || taint.Effect == corev1.TaintEffectNoExecute {
+		switch {
+		case t.NodeName != "" && taint.Effect != corev1.TaintEffectNoExecute:
+		case t.RuntimeClass != "":
+			return outcome{unknown: "whether RuntimeClass " + t.RuntimeClass + " tolerates the taint " + taint.ToString()}
+		default:
 			return refusal(Unschedulable, "taint "+taint.ToString()+" is not tolerated", func() *change { return tolerate(taint) })
 		}
 	}

@@ -25,16 +25,28 @@ type sized struct {
 // sizes makes equal sizes the same pointer.
 type sizes map[string]*size
 
-func (known sizes) of(allocatable corev1.ResourceList) *size {
-	if len(allocatable) == 0 {
+func (known sizes) of(status *corev1.NodeStatus) *size {
+	if len(status.Allocatable) == 0 {
 		return nil
 	}
-	s := &size{amounts: amounts(allocatable)}
+	s := &size{amounts: amounts(whenHealthy(status))}
 	key := fmt.Sprint(s.amounts)
 	if known[key] == nil {
 		known[key] = s
 	}
 	return known[key]
+}
+
+// whenHealthy returns a node's allocatable with its unhealthy devices, which the
+// kubelet counts only in the capacity. All of a plugin's are so while it restarts.
+func whenHealthy(status *corev1.NodeStatus) corev1.ResourceList {
+	list := overlaid(status.Allocatable, nil)
+	for name, capacity := range status.Capacity {
+		if isExtended(string(name)) && capacity.Cmp(list[name]) > 0 {
+			list[name] = capacity
+		}
+	}
+	return list
 }
 
 // lacks returns the index of the first request that is more than the node has, or -1.
@@ -101,6 +113,9 @@ func format(name string, amount int64) string {
 // smallestOf returns a size that is enough only for what each of the sizes is
 // enough for, or nil if any is unknown.
 func smallestOf(all []sized) *size {
+	if len(all) == 1 {
+		return all[0].size
+	}
 	smallest := &size{amounts: map[string]int64{}}
 	for _, s := range all {
 		if s.size == nil {

@@ -1,9 +1,11 @@
 package fit
 
 import (
+	"cmp"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/admission"
+	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -15,6 +17,8 @@ type trial struct {
 	// ruling is nil without admission rules. rulings are shared with the trials of the pod's variants.
 	ruling  *admission.Ruling
 	rulings map[string]*admission.Ruling
+	// served keeps what each shape's devices make of the pod. A pod that selects by name has a cell for each node.
+	served map[string]outcome
 }
 
 func (c *Cluster) trial(d *demand) *trial {
@@ -24,7 +28,7 @@ func (c *Cluster) trial(d *demand) *trial {
 
 // of returns the trial of a variant of the pod.
 func (t *trial) of(d *demand) *trial {
-	return &trial{Cluster: t.Cluster, demand: d, placement: d.placement(), ruling: t.rule(d), rulings: t.rulings}
+	return &trial{Cluster: t.Cluster, demand: d, placement: d.placement(), ruling: t.rule(d), rulings: t.rulings, served: map[string]outcome{}}
 }
 
 // seen returns the cluster as the pod sees it.
@@ -43,6 +47,9 @@ func (t *trial) run() Verdict {
 	}
 	unselected := view.nodes
 	for _, cell := range view.candidates(t.placement) {
+		if t.abandoned.given() {
+			break
+		}
 		if selects := t.placement.Selects(cell.label); selects != site.No {
 			unselected -= cell.nodes
 			t.count(cell, selects, &counted)
@@ -60,6 +67,9 @@ func (t *trial) run() Verdict {
 		counted.add(refusal(Unschedulable, t.mismatch(), nil), unselected)
 	}
 	v := counted.verdict()
+	if len(t.Unlisted) > 0 && v.Fits {
+		v.Unknown = append(v.Unknown, "what its scheduler makes of "+diag.List(t.Unlisted))
+	}
 	if t.ruling != nil && v.Fits {
 		for _, fault := range t.ruling.Undecided() {
 			v.Unknown = append(v.Unknown, "what a rule says: "+fault)
@@ -115,10 +125,16 @@ func (t *trial) folded(sizes []sized, needs []request) []sized {
 
 // on judges what the nodes of a cell have in common.
 func (t *trial) on(cell *cell) outcome {
-	if o := t.untolerated(cell.taints); o.refuses() {
-		return o
+	tainted := t.untolerated(cell.taints)
+	if tainted.refuses() {
+		return tainted
 	}
-	o := t.catalog.serve(t.demand, cell.gpus)
+	o, known := t.served[cell.kind]
+	if !known || slices.ContainsFunc(t.Claims, claim.namesCards) {
+		o = t.catalog.serve(t.demand, cell.gpus)
+		t.served[cell.kind] = o
+	}
+	o.unknown = cmp.Or(o.unknown, tainted.unknown)
 	if !o.refuses() && cell.gpus.none && t.Runtime != "" {
 		o.warning = t.Runtime
 	}

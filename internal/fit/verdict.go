@@ -88,6 +88,11 @@ func (v Verdict) Explain() string {
 	return v.Why() + ". It would fit if you " + v.Nearest
 }
 
+// length is that of all its texts.
+func (v Verdict) length() int {
+	return len(v.Explain()) + len(strings.Join(slices.Concat(v.Warnings, v.Unknown), ""))
+}
+
 // An outcome is what some nodes make of a pod. They take it if there is no Message.
 type outcome struct {
 	Reason
@@ -146,5 +151,28 @@ func (t *tally) verdict() Verdict {
 		}
 	}
 	slices.SortFunc(v.Reasons, func(a, b Reason) int { return cmp.Or(cmp.Compare(b.Nodes, a.Nodes), cmp.Compare(a.Message, b.Message)) })
+	v.Reasons = foldRarest(v.Reasons)
 	return v
+}
+
+// mostReasons is how many are spelt out. A rule's message or a taint's value can differ on every node.
+const mostReasons = 12
+
+// foldRarest keeps the first reason of each cause, and gives the rest of a long tail as one for each cause.
+func foldRarest(reasons []Reason) []Reason {
+	if len(reasons) <= 2*mostReasons {
+		return reasons
+	}
+	kept, nodes, count := slices.Clone(reasons[:mostReasons]), map[Cause]int{}, map[Cause]int{}
+	for _, r := range reasons[mostReasons:] {
+		if slices.ContainsFunc(kept, func(k Reason) bool { return k.Cause == r.Cause }) {
+			nodes[r.Cause], count[r.Cause] = nodes[r.Cause]+r.Nodes, count[r.Cause]+1
+		} else {
+			kept = append(kept, r)
+		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(count)) {
+		kept = append(kept, Reason{Cause: cause, Nodes: nodes[cause], Message: diag.Count(count[cause], "rarer reason")})
+	}
+	return kept
 }

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -24,6 +25,7 @@ type label struct{ key, value string }
 type cell struct {
 	nodes  int
 	label  site.LabelLookup
+	kind   string // the shape of its nodes
 	taints []corev1.Taint
 	gpus   *gpus
 	// sizes are all that its nodes have, of which roomiest are a few.
@@ -34,12 +36,14 @@ type cell struct {
 func (c *Cluster) view(keys []string) *view {
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
-	name := fmt.Sprintf("%q", keys)
+	name := sha256.Sum256(fmt.Appendf(nil, "%q", keys))
 	if v, kept := c.views.Get(name); kept {
 		return v.(*view)
 	}
 	v := c.newView(keys)
-	c.views.Add(name, v)
+	if !c.until.given() {
+		c.views.Add(name, v)
+	}
 	return v
 }
 
@@ -49,17 +53,22 @@ func (c *Cluster) newView(keys []string) *view {
 		*cell
 		sized
 	}
-	cells, places := map[string]*cell{}, map[place]int{}
+	cells, places := map[[sha256.Size]byte]*cell{}, map[place]int{}
+	var name []byte
 	for i, n := range c.nodes {
-		name := []byte(n.shape)
+		if c.until.given() {
+			break
+		}
+		name = append(name[:0], n.shape...)
 		for _, key := range keys {
 			value, has := n.label(key)
 			name = fmt.Appendf(name, " %d%q", has, value)
 		}
-		like := cells[string(name)]
+		digest := sha256.Sum256(name)
+		like := cells[digest]
 		if like == nil {
 			like = v.addCell(n, keys)
-			cells[string(name)] = like
+			cells[digest] = like
 		}
 		count := min(len(n.name), 1)
 		at := place{like, sized{size: n.size}}
@@ -80,7 +89,7 @@ func (c *Cluster) newView(keys []string) *view {
 }
 
 func (v *view) addCell(first *node, keys []string) *cell {
-	c := &cell{label: first.label, taints: first.taints, gpus: first.gpus}
+	c := &cell{label: first.label, kind: first.shape, taints: first.taints, gpus: first.gpus}
 	if slices.ContainsFunc(keys, func(key string) bool { _, has := first.label(key); return has == site.Unknown }) {
 		v.open = append(v.open, c)
 		return c

@@ -42,7 +42,7 @@ func sameLayout(before, after metav1.Object) bool {
 	case *corev1.Node:
 		b := after.(*corev1.Node)
 		return maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable) &&
-			equality.Semantic.DeepEqual(lastingTaints(a), lastingTaints(b)) &&
+			equality.Semantic.DeepEqual(a.Status.Capacity, b.Status.Capacity) && equality.Semantic.DeepEqual(lastingTaints(a), lastingTaints(b)) &&
 			(a.Annotations[site.AnnotationJournal] == "") == (b.Annotations[site.AnnotationJournal] == "")
 	case *corev1.ResourceQuota:
 		return equality.Semantic.DeepEqual(a.Spec, after.(*corev1.ResourceQuota).Spec)

@@ -80,6 +80,9 @@ func TestOnlyWhatAVerdictDependsOnChangesALayout(t *testing.T) {
 		"a card": {func(n *corev1.Node) {
 			n.Status.Allocatable = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
 		}, false},
+		"an unhealthy card": {func(n *corev1.Node) {
+			n.Status.Capacity = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
+		}, false},
 		"a rollout": {func(n *corev1.Node) { n.Annotations = map[string]string{site.AnnotationJournal: "{}"} }, false},
 	} {
 		var before, after corev1.Node

@@ -14,7 +14,7 @@ import (
 var (
 	podKeys = []string{
 		"nodeName", "nodeSelector", "affinity", "tolerations", "resourceClaims", "resources", "overhead",
-		"runtimeClassName", "priorityClassName", "activeDeadlineSeconds", "initContainers", "containers",
+		"runtimeClassName", "priorityClassName", "activeDeadlineSeconds", "schedulerName", "schedulingGates", "initContainers", "containers",
 	}
 	containerKeys = []string{"name", "image", "resources", "restartPolicy"}
 	resourceKeys  = []string{"limits", "requests", "claims"}
@@ -32,7 +32,7 @@ func readPodSpec(spec *values.Value, w *site.Workload) error {
 				return err
 			}
 			w.Faults = slices.Concat(w.Faults, slips(c, []string{"resources"}), strayResources(c.Get("resources")))
-			containers = append(containers, only(c, containerKeys...))
+			containers = append(containers, settled(only(c, containerKeys...), spec.Get("resourceClaims")))
 		}
 		if containers != nil {
 			kept = kept.With([]string{key}, values.NewList(spec.Locate(key), containers...))
@@ -52,6 +52,27 @@ func readPodSpec(spec *values.Value, w *site.Workload) error {
 		w.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	}
 	return nil
+}
+
+// settled returns a container less what would be invalid only because known drops
+// a placeholder: the request beside such a limit, and the use of such a claim.
+func settled(container, claims *values.Value) *values.Value {
+	if hasPlaceholder(claims) {
+		container = container.Without("resources", "claims")
+	}
+	limits := container.Get("resources", "limits")
+	for _, f := range container.Get("resources", "requests").Fields() {
+		if limits.IsPlaceholder() || limits.Get(f.Key).IsPlaceholder() {
+			container = container.Without("resources", "requests", f.Key)
+		}
+	}
+	return container
+}
+
+// openRequest reports whether a placeholder stands where a claim's request says what it asks for.
+func openRequest(r *values.Value) bool {
+	choices := r.Get("firstAvailable")
+	return r.Get("exactly").IsPlaceholder() || choices.IsPlaceholder() || slices.ContainsFunc(choices.Items(), (*values.Value).IsPlaceholder)
 }
 
 func only(v *values.Value, keys ...string) *values.Value {

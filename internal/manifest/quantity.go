@@ -3,6 +3,7 @@ package manifest
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -25,11 +26,16 @@ func checkQuantities(resources *values.Value) error {
 
 var longExponent = regexp.MustCompile(`^\s*[+-]?[\d.]*[eE][+-]?\d{4,}\s*$`)
 
+const longestNumber = 100
+
 // checkExponents refuses a quantity such as 1e-999999999, whose every digit
 // Kubernetes' parser would work out. holds is set below a key for quantities.
 func checkExponents(v *values.Value, holds bool) error {
 	if holds && v.IsScalar() && longExponent.MatchString(v.Text()) {
 		return diag.Errorf(v.Pos(), "the exponent of the quantity %s is out of range", v)
+	}
+	if holds && v.IsScalar() && len(v.Text()) > longestNumber && strings.Trim(v.Text()[:longestNumber], "+-.0123456789 ") == "" {
+		return diag.Errorf(v.Pos(), "a quantity is limited to %d digits", longestNumber)
 	}
 	for _, item := range v.Items() {
 		if err := checkExponents(item, holds); err != nil {

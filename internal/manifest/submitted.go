@@ -13,6 +13,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/snapshot"
 )
 
 // Submitted returns the workloads that the input proposes.
@@ -118,9 +119,22 @@ func (p placed) workload() site.Workload {
 	return w
 }
 
+// emptyPools returns the GPU pools that a cloud lists, and that have none of the nodes.
+func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
+	var pools []site.NodeTemplate
+	for _, cloud := range snapshot.Clouds() {
+		for _, name := range cloud.GPUPools(in.Measurements) {
+			if !slices.ContainsFunc(nodes, func(n *site.Node) bool { return n.Labels[cloud.PoolLabel] == name }) {
+				pools = append(pools, site.NodeTemplate{Name: name, Labels: map[string]string{cloud.PoolLabel: name}})
+			}
+		}
+	}
+	return pools
+}
+
 // addUse gives the Site what is asked of its GPUs, and the limits on that.
 func (in *Input) addUse(s *site.Site) {
-	s.Submitted = in.loose.submitted
+	s.Submitted, s.EmptyPools = in.loose.submitted, in.emptyPools(s.Nodes)
 	lasting := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
 	s.Quotas = lastByName(append(lasting, in.loose.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })
 }

@@ -39,7 +39,11 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 	}
 	if path, isClaim := claimSpecs[object.Kind]; isClaim && strings.HasPrefix(doc.Get("apiVersion").Text(), resourcev1.GroupName+"/") {
 		object.Claim = &resourcev1.ResourceClaimSpec{}
-		if err := known(upgrade(doc).Get(path...)).Into(object.Claim); err != nil {
+		spec := upgrade(doc).Get(path...)
+		if slices.ContainsFunc(spec.Get("devices", "requests").Items(), openRequest) {
+			return nil, nil
+		}
+		if err := known(spec).Into(object.Claim); err != nil {
 			return nil, err
 		}
 		return []site.Workload{object}, nil

@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fit"
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // A PodConsent is a pod that is evicted only if the user passes Flag.
@@ -24,15 +25,21 @@ const ruleStranded = "stranded"
 
 // disturb finds whom the change would hurt.
 func (p *planner) disturb(after *allocation.Allocation) {
-	cluster := fit.New(after)
-	p.strandPods(cluster)
-	p.strandWorkloads(fit.New(p.observed), cluster)
+	p.strandPods(fit.New(withQuotas(after, p.observed.Site.Quotas)))
+	p.strandWorkloads(fit.New(p.observed), fit.New(after))
 	p.findBlockingBudgets()
 	for _, n := range p.Nodes {
 		for _, c := range n.occupants.Consent {
 			p.Consent = append(p.Consent, PodConsent{Pod: PodName(c.Pod), Node: n.Name, Why: c.Why, Flag: c.Flag})
 		}
 	}
+}
+
+// withQuotas is for evicted pods, which meet the cluster's own quotas since a rollout writes none.
+func withQuotas(a *allocation.Allocation, quotas []site.Quota) *allocation.Allocation {
+	changed, s := *a, *a.Site
+	s.Quotas, changed.Site = quotas, &s
+	return &changed
 }
 
 func (p *planner) strandPods(after *fit.Cluster) {

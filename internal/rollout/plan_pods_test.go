@@ -28,6 +28,17 @@ func TestPlanStrandsOnlyPodsWithNowhereToGo(t *testing.T) {
 		{"an autoscaled pool has it", func(s *scene, _ *corev1.Pod) {
 			s.pool("whole").Selector, s.pool("whole").Rollout = map[string]string{"group": "gpu"}, site.Replace
 		}, "[]"},
+		{"the cluster's quota would refuse its successor", func(s *scene, _ *corev1.Pod) {
+			s.put("c", "whole")
+			s.others = append(s.others, &corev1.ResourceQuota{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "q"},
+				Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"requests.nvidia.com/gpu": {}}},
+			})
+		}, "[ml/p]"},
+		{"only a proposed quota would", func(s *scene, _ *corev1.Pod) {
+			s.put("c", "whole")
+			s.proposed += "\n---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: ml}, spec: {hard: {requests.nvidia.com/gpu: 0}}}"
+		}, "[]"},
 		{"it is left to finish", func(s *scene, _ *corev1.Pod) { s.opts.Evict = rollout.EvictNone }, "[]"},
 		{"it has no GPU", func(_ *scene, p *corev1.Pod) { p.Spec.Containers = nil }, "[]"},
 		{"it has no GPU, and every node gets a taint", func(s *scene, p *corev1.Pod) {

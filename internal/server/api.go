@@ -62,7 +62,7 @@ func (s *Server) fit(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusBadRequest, "the body must hold from 1 to %d workloads, and holds %d", maxWorkloads, len(workloads))
 	default:
 		if current, ok := s.known(w, r); ok {
-			reply(w, http.StatusOK, fit.Report{Workloads: current.judge.JudgeAll(workloads)})
+			reply(w, http.StatusOK, fit.Report{Workloads: current.judge.Until(r.Context().Done()).JudgeAll(workloads)})
 		}
 	}
 }

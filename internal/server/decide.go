@@ -98,9 +98,9 @@ func certain(judge *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
 	switch {
 	case w.Kind == site.KindDaemonSet, owner != nil && owner.Kind == site.KindDaemonSet, spec.NodeName != "":
 		return false // It is for nodes that are yet to come, or so new that we have not heard of them.
-	case cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName) != corev1.DefaultSchedulerName:
+	case site.HasOwnScheduler(spec):
 		return false // That scheduler may count devices in its own way.
 	}
 	// An autoscaler may have other nodes at zero. Only those with GPUs can be declared.
-	return w.UsesGPUs()
+	return w.Claim != nil || judge.WantsGPU(w.Namespace, spec)
 }

@@ -95,7 +95,7 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 			case w.err != nil:
 				return cannotDecide(w.err)
 			}
-			return decide(w.judge, workloads)
+			return decide(w.judge.Until(ctx.Done()), workloads)
 		})
 	}
 	w := s.world.Load()
@@ -134,8 +134,10 @@ func (s *Server) bounded(ctx context.Context, work func() answer) answer {
 	}()
 	select {
 	case a := <-done:
-		return a
+		if ctx.Err() == nil {
+			return a
+		}
 	case <-ctx.Done():
-		return cannotDecide(fmt.Errorf("no verdict within %s", reviewTimeout))
 	}
+	return cannotDecide(fmt.Errorf("no verdict within %s", reviewTimeout))
 }

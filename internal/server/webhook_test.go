@@ -33,6 +33,12 @@ func TestRefusesOnlyWhatIsCertainNeverToRun(t *testing.T) {
 		"a pod bound to a node not yet heard of":   {[]string{pod(spec("nvidia.com/gpu: 1", "nodeName: new"))}, []string{"warned"}},
 		"a pod of another scheduler":               {[]string{pod(spec("nvidia.com/gpu: 8", "schedulerName: other"))}, []string{"warned"}},
 		"a large pod without GPUs":                 {[]string{pod(spec("cpu: 99", ""))}, []string{"warned"}},
+		"a large pod that names 0 GPUs":            {[]string{pod(spec("cpu: 99, nvidia.com/gpu: 0", ""))}, []string{"warned"}},
+		"a large pod with only NVIDIA's runtime":   {[]string{pod(spec("cpu: 99", "runtimeClassName: nvidia"))}, []string{"warned"}},
+		"a large pod whose claim is not known":     {[]string{pod(spec("cpu: 99", "resourceClaims: [{name: c, resourceClaimName: later}]"))}, []string{"warned"}},
+		"a large pod with a GPU":                   {[]string{pod(spec("cpu: 99, nvidia.com/gpu: 1", ""))}, []string{"refused", "cpu"}},
+		"a slip in the GPU's name":                 {[]string{pod(spec("nvidia.com/gpus: 1", ""))}, []string{"refused", "in place of nvidia.com/gpus"}},
+		"a template of another scheduler":          {[]string{controller("Deployment", spec("nvidia.com/gpu: 8", "schedulerName: other"))}, []string{"warned"}},
 		"a pod without GPUs that breaks a rule":    {[]string{pod(spec("cpu: 101", "schedulerName: other"))}, []string{"refused", "101.0 CPUs are over the cap"}},
 		"a claim that does not exist yet":          {[]string{claiming("later")}, []string{"admitted"}},
 		"a claim that nothing can meet":            {[]string{claiming("of-no-class")}, []string{"refused", "nothing"}},
@@ -108,6 +114,18 @@ func TestADeclaredPoolWithoutNodesTakesPods(t *testing.T) {
 	s.reloadChanged()
 	s.replace(s.build(t.Context(), s.cluster))
 	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 9", ""))), "admitted")
+}
+
+func TestAnEmptyPoolThatACloudListsTakesPods(t *testing.T) {
+	const pools = `[{"name": "burst", "vmSize": "Standard_ND96asr_v4"}]`
+	s := newScene(t, func(s *scene, o *Options) { o.Input.Cloud.AKS = s.write("pools.json", pools) })
+	s.expect(s.submit("ml", pod(tooMany)), "admitted")
+	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 8", "nodeSelector: {kubernetes.azure.com/agentpool: other}"))), "refused")
+
+	s.write("pools.json", "[]")
+	s.reloadChanged()
+	s.replace(s.build(t.Context(), s.cluster))
+	s.expect(s.submit("ml", pod(tooMany)), "refused")
 }
 
 func TestTakesOnlyAReviewOfABoundedSize(t *testing.T) {

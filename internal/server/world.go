@@ -119,7 +119,7 @@ func (s *Server) build(ctx context.Context, live mirror) *world {
 		if err != nil {
 			return newWorld(w.changes, fmt.Errorf("the cluster is not known: %w", err))
 		}
-		if w.judge, err = engine.NewJudge(inventory.Objects, inventory.Kinds, standing.Fleet); err != nil {
+		if w.judge, err = engine.NewJudge(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud); err != nil {
 			return newWorld(w.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
 		}
 		w.judge, w.warnings = w.judge.WithClaims(live.Claim), inventory.Warnings

@@ -57,6 +57,11 @@ func meets(label LabelLookup, r corev1.NodeSelectorRequirement) Truth {
 	if has == Unknown {
 		return Unknown
 	}
+	if listing := r.Operator == corev1.NodeSelectorOpIn || r.Operator == corev1.NodeSelectorOpNotIn; listing && r.Key != NameLabel && len(r.Values) > 1 {
+		// That code validates every value at each call, and one of them decides.
+		i := max(slices.Index(r.Values, value), 0)
+		r.Values = r.Values[i : i+1]
+	}
 	var node corev1.Node
 	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{r}}
 	if r.Key == NameLabel {

@@ -54,6 +54,8 @@ type Site struct {
 	// Submitted are the workloads that the input proposes, in its order.
 	Submitted []Workload
 	Quotas    []Quota
+	// EmptyPools are the GPU pools that a cloud lists and that have no nodes.
+	EmptyPools []NodeTemplate
 
 	Cluster Cluster
 }

@@ -56,6 +56,11 @@ func HasNVIDIARuntime(spec *corev1.PodSpec) bool {
 	return spec.RuntimeClassName != nil && slices.Contains([]string{"nvidia", "nvidia-cdi", "nvidia-legacy"}, *spec.RuntimeClassName)
 }
 
+// HasOwnScheduler reports whether a pod names another scheduler than Kubernetes' own.
+func HasOwnScheduler(spec *corev1.PodSpec) bool {
+	return spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName
+}
+
 // A Quota is a ResourceQuota, with where it was read.
 type Quota struct {
 	Namespace, Name string

@@ -6,11 +6,12 @@ import (
 )
 
 var aks = Cloud{
-	Subtype: "aks-gpu-pools",
-	Keys:    []string{KeyPoolCount, KeyPools, keyDriver},
-	Command: "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
-	file:    func(f CloudFiles) string { return f.AKS },
-	project: projectAKS,
+	Subtype:   "aks-gpu-pools",
+	PoolLabel: "kubernetes.azure.com/agentpool",
+	Keys:      []string{KeyPoolCount, KeyPools, keyDriver},
+	Command:   "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
+	file:      func(f CloudFiles) string { return f.AKS },
+	project:   projectAKS,
 }
 
 var (

@@ -27,6 +27,8 @@ type Cloud struct {
 	Keys []string
 	// Command prints the file.
 	Command string
+	// PoolLabel is the label that names a node's pool, where the file lists pools.
+	PoolLabel string
 
 	file    func(CloudFiles) string
 	project func(content []byte) (Data, error)
@@ -34,6 +36,23 @@ type Cloud struct {
 
 // Clouds returns every provider.
 func Clouds() []Cloud { return []Cloud{aks, gke, eks, oke} }
+
+// GPUPools returns the names of the provider's pools that have GPUs, if m has its readings.
+func (c Cloud) GPUPools(m Measurements) []string {
+	var names []string
+	readings, _ := m.Subtype(TypeK8s, c.Subtype)
+	for entry := range strings.SplitSeq(readings.Data[KeyPools].Text, ",") {
+		if name, _, found := strings.Cut(entry, "="); found {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Paths returns the files that are named.
+func (f CloudFiles) Paths() []string {
+	return slices.DeleteFunc([]string{f.AKS, f.GKE, f.EKS, f.OKE}, func(path string) bool { return path == "" })
+}
 
 // Read reads each file once, and returns a subtype for each. One bad file fails them all.
 func (f CloudFiles) Read(ctx context.Context) (Measurements, error) {

@@ -12,11 +12,12 @@ import (
 )
 
 var eks = Cloud{
-	Subtype: "eks-gpu-pools",
-	Keys:    []string{KeyPoolCount, KeyPools, keyDriver},
-	Command: "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
-	file:    func(f CloudFiles) string { return f.EKS },
-	project: projectEKS,
+	Subtype:   "eks-gpu-pools",
+	PoolLabel: "eks.amazonaws.com/nodegroup",
+	Keys:      []string{KeyPoolCount, KeyPools, keyDriver},
+	Command:   "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
+	file:      func(f CloudFiles) string { return f.EKS },
+	project:   projectEKS,
 }
 
 type eksGroup struct {

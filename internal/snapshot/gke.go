@@ -9,11 +9,12 @@ import (
 const keyDriverInstallation = "gpu-driver-installation"
 
 var gke = Cloud{
-	Subtype: "gke-gpu-pools",
-	Keys:    []string{KeyPoolCount, KeyPools, keyDriverInstallation},
-	Command: "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
-	file:    func(f CloudFiles) string { return f.GKE },
-	project: projectGKE,
+	Subtype:   "gke-gpu-pools",
+	PoolLabel: "cloud.google.com/gke-nodepool",
+	Keys:      []string{KeyPoolCount, KeyPools, keyDriverInstallation},
+	Command:   "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
+	file:      func(f CloudFiles) string { return f.GKE },
+	project:   projectGKE,
 }
 
 // The first versions in which GKE installs a driver without being asked.
