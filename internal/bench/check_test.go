@@ -11,11 +11,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
+
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 // BenchmarkCheckJSON checks a dump of 5,000 nodes. The baseline only parses it.
 func BenchmarkCheckJSON(b *testing.B) {
-	ours, jq := gpufleet(b), baseline(b, "jq")
+	ours, jq := program.Path(b), baseline(b, "jq")
 	dump := asJSON.dump(b, fleetSize)
 	for b.Loop() {
 		checked, parsed := inTurn(7, func() cost { return run(b, 0, ours, "check", dump) }, func() cost { return run(b, 0, jq, "empty", dump) })
@@ -25,7 +27,7 @@ func BenchmarkCheckJSON(b *testing.B) {
 }
 
 func BenchmarkCheckYAML(b *testing.B) {
-	ours, dump := gpufleet(b), asYAML.dump(b, fleetSize)
+	ours, dump := program.Path(b), asYAML.dump(b, fleetSize)
 	for b.Loop() {
 		checked := typical(3, func(int) cost { return run(b, 0, ours, "check", dump) })
 		b.ReportMetric(checked.mib, "MiB")
@@ -35,7 +37,7 @@ func BenchmarkCheckYAML(b *testing.B) {
 }
 
 func BenchmarkCheckTenfold(b *testing.B) {
-	ours, large, small := gpufleet(b), asJSON.dump(b, fleetSize), asJSON.dump(b, fleetSize/10)
+	ours, large, small := program.Path(b), asJSON.dump(b, fleetSize), asJSON.dump(b, fleetSize/10)
 	for b.Loop() {
 		whole, tenth := inTurn(7, func() cost { return run(b, 0, ours, "check", large) }, func() cost { return run(b, 0, ours, "check", small) })
 		whole.reportAgainst(b, tenth)
@@ -44,7 +46,7 @@ func BenchmarkCheckTenfold(b *testing.B) {
 
 // BenchmarkCheckCampus is mostly the start of each program.
 func BenchmarkCheckCampus(b *testing.B) {
-	ours, helm := gpufleet(b), baseline(b, "helm")
+	ours, helm := program.Path(b), baseline(b, "helm")
 	campus := filepath.Join("..", "..", "examples", "campus")
 	for b.Loop() {
 		checked, started := inTurn(51, func() cost { return run(b, 0, ours, "check", campus) }, func() cost { return run(b, 0, helm, "version") })

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 // elements is how many each cluster has, the built-in one among them.
@@ -20,7 +22,7 @@ const elements = 10
 // no policies around them and nothing written.
 func BenchmarkRenderForACM(b *testing.B) {
 	const clusters = 1000
-	ours, helm := gpufleet(b), baseline(b, "helm")
+	ours, helm := program.Path(b), baseline(b, "helm")
 	large, small := manyClusters(b, clusters), manyClusters(b, clusters/10)
 	render := func(fleet string, count int) cost {
 		return typical(3, func(int) cost {

@@ -4,45 +4,19 @@ package bench
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
-var binDir string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binDir, err = os.MkdirTemp("", "gpufleet-bench-"); err != nil {
-		panic(err)
-	}
-	defer func() { _ = os.RemoveAll(binDir) }()
-	m.Run()
-}
-
-var built = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(binDir, "gpufleet")
-	build := exec.Command("go", "build", "-o", path, "gpufleet.dev/gpufleet/cmd/gpufleet")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building gpufleet: %w\n%s", err, output)
-	}
-	return path, nil
-})
-
-// gpufleet returns the program, built as it is released.
-func gpufleet(b *testing.B) string {
-	path, err := built()
-	check(b, err)
-	return path
-}
+func TestMain(m *testing.M) { program.Main(m) }
 
 // baseline returns another tool's program, or skips.
 func baseline(b *testing.B, name string) string {
@@ -62,15 +36,15 @@ type cost struct {
 }
 
 // run runs a program that must end with the given status, and drops its output.
-func run(b *testing.B, status int, program string, args ...string) cost {
+func run(b *testing.B, status int, name string, args ...string) cost {
 	b.Helper()
-	cmd := exec.CommandContext(b.Context(), program, args...)
+	cmd := exec.CommandContext(b.Context(), name, args...)
 	var stderr bytes.Buffer
 	// No program may reach a cluster of whoever runs the benchmarks.
-	cmd.Stderr, cmd.Env = &stderr, append(os.Environ(), "KUBECONFIG="+filepath.Join(binDir, "no-kubeconfig"))
+	cmd.Stderr, cmd.Env = &stderr, append(os.Environ(), "KUBECONFIG="+os.DevNull)
 	began := time.Now()
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != status {
-		b.Fatalf("%s %v: %v\n%.2000s", program, args, err, &stderr)
+		b.Fatalf("%s %v: %v\n%.2000s", name, args, err, &stderr)
 	}
 	wall, state := time.Since(began), cmd.ProcessState
 	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024

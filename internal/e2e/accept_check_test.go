@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"gpufleet.dev/gpufleet/internal/evidence"
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 func acceptChecks(t *testing.T, a *acceptRig) {
@@ -26,7 +27,7 @@ func acceptChecks(t *testing.T, a *acceptRig) {
 		snapshot := filepath.Join(t.TempDir(), "before.yaml")
 		a.command(readers, "snapshot", "--out", snapshot).start().expect(0)
 		copied := filepath.Join(t.TempDir(), "copy.yaml")
-		path, _ := binary()
+		path := program.Path(t)
 		check(t, exec.Command(path, "snapshot", "--from", snapshot, "--out", copied).Run())
 		baseline := []string{"--baseline", snapshot}
 		a.accept("--baseline", copied).start().expect(0, "same-namespaces")

@@ -19,6 +19,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/evidence"
 	"gpufleet.dev/gpufleet/internal/testbed"
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 	"gpufleet.dev/gpufleet/internal/testbed/sim"
 )
 
@@ -75,8 +76,7 @@ func (a *acceptRig) accept(flags ...string) *process {
 // verify expects a verdict on the evidence, and returns its record.
 func (a *acceptRig) verify(want evidence.Verdict, args ...string) *evidence.Record {
 	a.t.Helper()
-	path, err := binary()
-	check(a.t, err)
+	path := program.Path(a.t)
 	cmd := exec.Command(path, append([]string{"verify", a.evidence, "--key", a.public, "-o", "json"}, args...)...)
 	out, _ := cmd.CombinedOutput()
 	var report evidence.Report

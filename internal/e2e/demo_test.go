@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 var show = flag.Bool("show", false, "print the demo as it runs")
@@ -26,8 +27,7 @@ func TestDemo(t *testing.T) {
 	say := func(format string, args ...any) { _, _ = fmt.Fprintf(out, "\n"+format+"\n", args...) }
 
 	say("# Starting a real control plane, with six nodes whose GPUs and NVIDIA components are simulated.")
-	program, err := binary()
-	check(t, err)
+	path := program.Path(t)
 	bed, dir := testbed.New(t), t.TempDir()
 	check(t, os.CopyFS(filepath.Join(dir, "campus"), os.DirFS("../../examples/campus")))
 	bed.Load(filepath.Join(dir, "campus", "snapshots", "campus.yaml"))
@@ -35,7 +35,7 @@ func TestDemo(t *testing.T) {
 	gpufleet := func(args string) {
 		t.Helper()
 		say("$ gpufleet %s", args)
-		cmd := exec.Command(program, strings.Fields(args)...)
+		cmd := exec.Command(path, strings.Fields(args)...)
 		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), "KUBECONFIG="+kubeconfig), out, out
 		if err := cmd.Run(); err != nil {
 			t.Fatalf("%v\n%s", err, transcript.String())

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 	"gpufleet.dev/gpufleet/internal/testbed/proxy"
 )
 
@@ -50,8 +51,7 @@ func after(step string) breakpoint  { return breakpoint{step, true} }
 
 func (r *rig) command(group string, args ...string) *process {
 	r.t.Helper()
-	path, err := binary()
-	check(r.t, err)
+	path := program.Path(r.t)
 	p := &process{rig: r, proxy: r.Proxy(), exited: make(chan struct{}), reached: make(chan struct{}), resumed: make(chan struct{})}
 	p.resume = sync.OnceFunc(func() { close(p.resumed) })
 	p.fate = func(write) proxy.Fault { return proxy.Pass }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
+	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 var tutorialPart = regexp.MustCompile("(?ms)^## ([^\n]+)$|^```(sh|diff)\n(.*?)^```")
@@ -17,14 +18,13 @@ var tutorialPart = regexp.MustCompile("(?ms)^## ([^\n]+)$|^```(sh|diff)\n(.*?)^`
 // TestTutorial follows docs/tutorial.md: it makes each edit and runs each command.
 func TestTutorial(t *testing.T) {
 	t.Parallel()
-	program, err := binary()
-	check(t, err)
+	path := program.Path(t)
 	page, err := os.ReadFile("../../docs/tutorial.md")
 	check(t, err)
 	bed := testbed.New(t)
 	bed.Load("../../examples/campus/snapshots/campus.yaml")
 	r := reader{t: t, bed: bed, dir: t.TempDir(), env: []string{
-		"PATH=" + filepath.Dir(program) + string(os.PathListSeparator) + os.Getenv("PATH"), "KUBECONFIG=" + bed.Kubeconfig(bed.Proxy().Config(bed.Admin)),
+		"PATH=" + filepath.Dir(path) + string(os.PathListSeparator) + os.Getenv("PATH"), "KUBECONFIG=" + bed.Kubeconfig(bed.Proxy().Config(bed.Admin)),
 		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.org", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.org",
 	}}
 	// What gh-24 really has, when the reader comes to each heading.

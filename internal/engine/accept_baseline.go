@@ -3,18 +3,15 @@ package engine
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"gpufleet.dev/gpufleet/internal/accept"
 	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/snapshot"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -22,7 +19,7 @@ import (
 func ReadBaseline(ctx context.Context, paths []string, options kube.Options) (*accept.State, error) {
 	all, identities := &manifest.Input{}, accept.Identities{}
 	for _, path := range paths {
-		r, err := openBaseline(ctx, path, options)
+		r, err := openDump(ctx, path, options)
 		if err != nil {
 			return nil, err
 		}
@@ -38,14 +35,6 @@ func ReadBaseline(ctx context.Context, paths []string, options kube.Options) (*a
 	}
 	_, s := all.Sites("")
 	return &accept.State{Site: s, Identities: identities}, nil
-}
-
-func openBaseline(ctx context.Context, path string, options kube.Options) (io.ReadCloser, error) {
-	if !snapshot.InConfigMap(path) {
-		return input.Open(path)
-	}
-	r, err := openStored(ctx, path, options)
-	return io.NopCloser(r), err
 }
 
 func identify(identities accept.Identities, doc *values.Value) {

@@ -63,7 +63,11 @@ func (g *given) add(ctx context.Context, path string, req Request) error {
 		return g.addStream(ctx, StdinName, req.Stdin, false)
 	}
 	if snapshot.InConfigMap(path) {
-		return g.addStored(ctx, path, req.Kube)
+		r, err := openDump(ctx, path, req.Kube)
+		if err != nil {
+			return err
+		}
+		return g.addStream(ctx, path, r, false)
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return g.addFile(ctx, path, false)

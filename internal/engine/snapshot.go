@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/output"
 	"gpufleet.dev/gpufleet/internal/snapshot"
@@ -90,14 +91,17 @@ func Store(ctx context.Context, document []byte, path string, options kube.Optio
 	return cluster.StoreSnapshot(ctx, at, document)
 }
 
-// openStored returns the snapshot at cm://namespace/name.
-func openStored(ctx context.Context, path string, options kube.Options) (io.Reader, error) {
+// openDump opens a file, or the snapshot at cm://namespace/name.
+func openDump(ctx context.Context, path string, options kube.Options) (io.ReadCloser, error) {
+	if !snapshot.InConfigMap(path) {
+		return input.Open(path)
+	}
 	cluster, at, err := connectTo(path, options)
 	if err != nil {
 		return nil, err
 	}
 	document, err := cluster.LoadSnapshot(ctx, at)
-	return strings.NewReader(document), err
+	return io.NopCloser(strings.NewReader(document)), err
 }
 
 func connectTo(path string, options kube.Options) (*kube.Cluster, snapshot.ConfigMap, error) {
@@ -110,13 +114,4 @@ func connectTo(path string, options kube.Options) (*kube.Cluster, snapshot.Confi
 		return nil, at, fmt.Errorf("%s: %w", path, err)
 	}
 	return cluster, at, nil
-}
-
-// addStored takes a snapshot that the user has named by its ConfigMap.
-func (g *given) addStored(ctx context.Context, path string, options kube.Options) error {
-	r, err := openStored(ctx, path, options)
-	if err != nil {
-		return err
-	}
-	return g.addStream(ctx, path, r, false)
 }

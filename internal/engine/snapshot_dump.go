@@ -11,7 +11,6 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/accept"
 	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/snapshot"
@@ -54,14 +53,7 @@ func (rec *recorder) readPath(ctx context.Context, path string, req SnapshotRequ
 	if path == "-" {
 		return rec.read(ctx, StdinName, req.Stdin)
 	}
-	if snapshot.InConfigMap(path) {
-		r, err := openStored(ctx, path, req.Kube)
-		if err != nil {
-			return nil, err
-		}
-		return rec.read(ctx, path, r)
-	}
-	r, err := input.Open(path)
+	r, err := openDump(ctx, path, req.Kube)
 	if err != nil {
 		return nil, err
 	}
