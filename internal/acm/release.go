@@ -90,10 +90,13 @@ func (r *release) clusterSuffix() string {
 // context returns Helm's built-in objects.
 func (r *release) context() map[string]any {
 	if r.root == nil {
-		chart := r.element.chart.tree
+		chart, files := r.element.chart.tree, r.element.files
+		if r.element.mayChangeValues {
+			files = maps.Clone(files) // a merge of two contexts writes to them, and all clusters share them
+		}
 		r.root = map[string]any{
 			"Values": r.shared.of(r.values),
-			"Files":  r.element.files,
+			"Files":  files,
 			"Release": map[string]any{
 				"Name": r.name, "Namespace": releaseNamespace, "Service": "Helm", "Revision": 1, "IsInstall": true, "IsUpgrade": false,
 			},

@@ -44,6 +44,8 @@ func (b *budget) weigh(value any, depth int) error {
 	case nil, bool, int, int64, float64:
 	case string:
 		return b.spend(float64(unit + depth + len(v)))
+	case []byte:
+		return b.spend(float64(unit + depth + len(v)))
 	case Files:
 		return b.spend(float64(unit * len(v)))
 	case map[string]any:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -66,6 +67,8 @@ var functionNames = sync.OnceValue(func() map[string]any {
 func (r *Run) functions() template.FuncMap {
 	functions := maps.Clone(pure())
 	functions["include"], functions["tpl"] = r.include, r.tpl
+	merge, overwrite := r.inOrder(functions["mustMerge"].(merger)), r.inOrder(functions["mustMergeOverwrite"].(merger))
+	maps.Copy(functions, template.FuncMap{"merge": merge, "mustMerge": merge, "mergeOverwrite": overwrite, "mustMergeOverwrite": overwrite})
 	for name, function := range functions {
 		functions[name] = r.paid(name, function)
 	}
@@ -113,10 +116,31 @@ func required(message string, value any) (any, error) {
 }
 
 func printf(format string, args ...any) (string, error) {
-	if strings.Contains(format, "p") && slices.ContainsFunc(verb.FindAllStringSubmatch(format, -1), func(m []string) bool { return m[2] == "p" }) {
-		return "", errors.New("an address differs from run to run")
+	versions := holdsPointer(reflect.ValueOf(args))
+	if versions || strings.Contains(format, "p") {
+		for _, m := range verb.FindAllStringSubmatch(format, -1) {
+			// fmt prints a pointer by its String method only for the verbs of text.
+			if m[2] == "p" || versions && (!strings.Contains("svq%", m[2]) || strings.Contains(m[1], "#")) {
+				return "", fmt.Errorf("%s may print an address, which differs from run to run", m[0])
+			}
+		}
 	}
 	return fmt.Sprintf(format, args...), nil
+}
+
+// holdsPointer is for values that have been weighed, and so do not hold themselves. Only semver makes one.
+func holdsPointer(v reflect.Value) bool {
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	if v.Kind() == reflect.Slice || v.Kind() == reflect.Map {
+		for _, item := range v.Seq2() {
+			if holdsPointer(item) {
+				return true
+			}
+		}
+	}
+	return v.Kind() == reflect.Pointer
 }
 
 // dict is sprig's, less the printing of a key that is a map or a list, which may hold itself.

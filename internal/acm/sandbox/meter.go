@@ -14,7 +14,7 @@ import (
 const (
 	// stepFunction pays for one pass through a template or the body of a loop.
 	stepFunction = "_step"
-	// weighFunction pays for a value that text/template itself prints, compares or ranges over.
+	// weighFunction pays for a value that text/template itself prints, compares, ranges over or gets from a method.
 	weighFunction = "_weigh"
 )
 
@@ -112,15 +112,42 @@ func (m *meterer) pipe(p *parse.PipeNode, depth int) {
 				m.pipe(inner, depth+1)
 			}
 			// A comparison that fails prints its operands.
-			if compares && i > 0 && arg.Type() != parse.NodeString {
-				command.Args[i] = pipeline(call(command.Pos, weighFunction, number(command.Pos, m.line(command.Pos)), command.Args[i]))
+			if i > 0 && (compares && arg.Type() != parse.NodeString || readsFiles(command.Args[i])) {
+				command.Args[i] = m.weighed(command.Args[i])
 			}
+		}
+	}
+	for i := len(p.Cmds) - 1; i >= 0; i-- {
+		if readsFiles(p.Cmds[i].Args[0]) {
+			p.Cmds = slices.Insert(p.Cmds, i+1, m.weighing(p.Pos))
 		}
 	}
 }
 
+// readsFiles reports whether a node may call a method of Files that makes a copy.
+func readsFiles(node parse.Node) bool {
+	var names []string
+	switch n := node.(type) {
+	case *parse.FieldNode:
+		names = n.Ident
+	case *parse.VariableNode:
+		names = n.Ident
+	case *parse.ChainNode:
+		names = n.Field
+	}
+	return len(names) > 0 && slices.Contains([]string{"GetBytes", "Lines", "Glob", "AsConfig", "AsSecrets"}, names[len(names)-1])
+}
+
+func (m *meterer) weighed(arg parse.Node) parse.Node {
+	return pipeline(m.weighing(arg.Position(), arg))
+}
+
+func (m *meterer) weighing(pos parse.Pos, arg ...parse.Node) *parse.CommandNode {
+	return call(pos, weighFunction, append([]parse.Node{number(pos, m.line(pos))}, arg...)...)
+}
+
 func (m *meterer) weigh(p *parse.PipeNode) {
-	p.Cmds = append(p.Cmds, call(p.Pos, weighFunction, number(p.Pos, m.line(p.Pos))))
+	p.Cmds = append(p.Cmds, m.weighing(p.Pos))
 }
 
 func asInclude(n *parse.TemplateNode) *parse.ActionNode {
