@@ -91,11 +91,18 @@ func files(releases []*release) []File {
 }
 
 // Values returns the values of the element that has key under stack: its layers,
-// from its defaults to what is injected, and their result. Both are nil without one.
+// from its defaults to what is injected, and their result. For any other key
+// they are what all elements see alike, with each one's own part of stack.
 func (s *Stack) Values(c *Cluster, key string) (layers []*values.Value, merged *values.Value) {
 	e := s.owner(c, key)
 	if e == nil {
-		return nil, nil
+		e = &Element{}
+		for _, each := range s.elementsOf(c) {
+			for _, key := range each.keys {
+				own := each.defaults.Get("stack").Field(key)
+				e.defaults = values.Merge(e.defaults, mapOf(field("stack", mapOf(own))))
+			}
+		}
 	}
 	injected := c.injected(e)
 	return slices.Concat([]*values.Value{e.defaults}, c.Layers, []*values.Value{injected}),

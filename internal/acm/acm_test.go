@@ -56,12 +56,12 @@ func tree(t testing.TB, text string) *values.Value {
 // renderFleet returns the files of a fleet that must have no finding, as <cluster>/<element>.yaml.
 func renderFleet(t testing.TB, dir string) []txtar.File {
 	t.Helper()
-	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{dir}, ACM: true})
+	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{dir}, Render: &engine.Rendering{Target: render.TargetACM}})
 	ok(t, err)
 	if findings := result.Findings(); len(findings) > 0 {
 		t.Fatalf("want no findings, got %s at %s", findings[0].Message, findings[0].Pos)
 	}
-	folders, err := result.Render(engine.Rendering{Target: render.TargetACM})
+	folders, err := result.Folders()
 	ok(t, err)
 	var all []txtar.File
 	for _, folder := range folders {
@@ -221,14 +221,16 @@ func TestWhatATemplateChangesIsHiddenFromOtherElements(t *testing.T) {
 
 func TestAFaultThatClustersShareIsOneFinding(t *testing.T) {
 	dir := write(t, "-- fleet/d.yaml --\n-- fleet/e.yaml --"+oneConverter+`{{ fail "no" }}`)
-	request := engine.Request{Paths: []string{dir}, ACM: true}
+	request := engine.Request{Paths: []string{dir}, Render: &engine.Rendering{Target: render.TargetACM}}
 	result, err := engine.Load(t.Context(), request)
 	ok(t, err)
 	if f := result.Findings(); len(f) != 1 || f[0].Cluster != "c" || f[0].Message != "element a: no; also on d, e" || !result.Clusters[2].Findings.HasErrors() {
 		t.Errorf("got %+v", f)
 	}
 	request.Ignore = []string{string(acm.RenderFailed)}
-	if _, err := engine.Load(t.Context(), request); err == nil {
+	result, err = engine.Load(t.Context(), request)
+	ok(t, err)
+	if _, err := result.Folders(); err == nil {
 		t.Error("an element that does not render was let through for ACM")
 	}
 }
@@ -248,7 +250,7 @@ func TestValuesComeWithTheirLayers(t *testing.T) {
 	if got := merged.At("stack.backup.config").String(); got != `{"zones":{"a":1},"retention":30}` {
 		t.Errorf("got the config %s", got)
 	}
-	if layers, _ := stack.Values(cluster, "other"); layers != nil {
-		t.Error("got layers for a key that no element has")
+	if _, all := stack.Values(cluster, ""); !values.Equal(all.At("stack.backup"), merged.At("stack.backup")) || all.Get("selectedName").Text() != "c" {
+		t.Errorf("all elements together have %s", all)
 	}
 }

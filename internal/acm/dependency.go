@@ -98,8 +98,11 @@ func (o *outline) resolveOne(s *dependencySpec, k kind, owner string) dependency
 	default:
 		d.name = o.released(s.Name)
 	}
-	d.isForeign = s.Raw || k == kindPolicy && s.Release != "" || k != kindPolicy && !k.isTemplate() || s.Namespace != "" && s.Namespace != d.namespace
-	d.apiVersion, d.namespace, d.compliance = cmp.Or(s.APIVersion, d.apiVersion), cmp.Or(s.Namespace, d.namespace), cmp.Or(s.Compliance, compliant)
+	if d.isForeign = s.Raw; !k.isTemplate() { // a template is always in its cluster's namespace
+		d.namespace = cmp.Or(s.Namespace, d.namespace)
+		d.isForeign = s.Raw || k != kindPolicy || s.Release != "" || d.namespace != o.settings.PolicyNamespace
+	}
+	d.apiVersion, d.compliance = cmp.Or(s.APIVersion, d.apiVersion), cmp.Or(s.Compliance, compliant)
 	d.declared = s
 	return d
 }

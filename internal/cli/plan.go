@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/progress"
+	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -58,6 +61,7 @@ type planFlags struct {
 	inputs   inputFlags
 	move     moveFlags
 	output   planOutput
+	target   render.Target
 	exitCode bool
 }
 
@@ -86,12 +90,14 @@ the plan beside it.`,
 	f.inputs.request.NeedsFleet = true
 	f.move.add(cmd)
 	f.output.add(cmd)
+	cmd.Flags().StringVar((*string)(&f.target), "target", "", "print the commands for `TARGET`, in place of that of the operator's owner: "+strings.Join(installTargets, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(installTargets, cobra.ShellCompDirectiveNoFileComp))
 	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there are changes")
 	return cmd
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string) error {
-	if err := errors.Join(f.move.validate(cmd), f.output.settle()); err != nil {
+	if err := errors.Join(f.move.validate(cmd), f.output.settle(), checkTarget(cmp.Or(f.target, render.TargetHelm), installTargets)); err != nil {
 		return err
 	}
 	f.inputs.request.Out = f.output.out
@@ -109,7 +115,7 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	report := view.PlanReport{Plan: plan}
-	if report.Commands, err = planCommands(cmd, args, cluster, f.output.saved); err != nil {
+	if report.Commands, err = planCommands(cmd, args, cluster, installerOf(cluster, f.target), f.output.saved); err != nil {
 		return err
 	}
 	if err := f.output.write(cmd, report, cluster); err != nil {

@@ -14,12 +14,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/view"
 )
 
-// renderedDir is where the commands that a plan prints put their files.
-const renderedDir = "rendered"
-
 // planCommands returns the commands that carry out a plan, with the flags that
 // it was made with. All read the live cluster, as a dump may be old by then.
-func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, saved string) (view.PlanCommands, error) {
+func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to installer, saved string) (view.PlanCommands, error) {
+	// Every target has files where Helm has.
 	folder, err := c.Render(engine.Rendering{Target: render.TargetHelm})
 	if err != nil {
 		return view.PlanCommands{}, err
@@ -28,13 +26,15 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, saved st
 	fleet := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting,
 		givenFlags(cmd, "aks-gpu-pools", "gke-gpu-pools", "eks-gpu-pools", "oke-addons", "ignore", "set"))
 	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict", "force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
-	rendering := slices.Concat([]string{"gpufleet", "render"}, fleet, []string{"--live", "--out", renderedDir})
-	install := shellLine("sh", filepath.Join(renderedDir, c.Name, render.InstallFile))
+	rendering := slices.Concat([]string{"gpufleet", "render"}, fleet, []string{"--live"}, to.flags())
 
-	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: append([]render.Command{}, folder.Commands...)}
+	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: []render.Command{}}
+	if to.target == render.TargetHelm {
+		commands.Install = append(commands.Install, folder.Commands...)
+	}
 	if len(folder.Files) > 0 {
-		commands.Widen = []string{shellLine(rendering...), install}
-		commands.Narrow = []string{shellLine(append(rendering, "--narrow")...), install}
+		commands.Widen = []string{shellLine(rendering...), to.step(false)}
+		commands.Narrow = []string{shellLine(append(rendering, "--narrow")...), to.step(true)}
 	}
 	if saved != "" {
 		if c.Fleet.Context != "" && !cmd.Flags().Changed("context") {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -20,9 +19,7 @@ type renderFlags struct {
 	engine.Rendering
 }
 
-var targets = []string{
-	string(render.TargetHelm), string(render.TargetArgoCD), string(render.TargetFlux), string(render.TargetACM), string(render.TargetAnsible),
-}
+var targets = slices.Concat(installTargets, []string{string(render.TargetAnsible)})
 
 func newRender() *cobra.Command {
 	var f renderFlags
@@ -58,18 +55,18 @@ changes no node's devices. Only --narrow drops anything.`,
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
-	if !slices.Contains(targets, string(f.Target)) {
-		return fmt.Errorf("--target must be one of %s, and is %q", strings.Join(targets, ", "), f.Target)
+	if err := checkTarget(f.Target, targets); err != nil {
+		return err
 	}
 	if f.Target == render.TargetAnsible {
 		return f.ansible(cmd, args)
 	}
-	f.request.ACM, f.request.Render = f.Target == render.TargetACM, &f.Rendering
+	f.request.Render = &f.Rendering
 	result, err := f.loadClusters(cmd, args)
 	if err != nil {
 		return err
 	}
-	folders, renderErr := result.Render(f.Rendering)
+	folders, renderErr := result.Folders()
 	// An error in the fleet may be why its files could not be made.
 	if findings := result.Findings(); findings.HasErrors() || renderErr == nil {
 		err = stopOnErrors(cmd, findings, "nothing was rendered")

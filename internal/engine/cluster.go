@@ -64,15 +64,11 @@ func (p part) load(ctx context.Context, req Request, live bool, cloud snapshot.M
 	if err := c.evaluate(); err != nil {
 		return nil, nil, err
 	}
-	// A waiver cannot make an element render.
-	if req.ACM && !c.Findings.HasErrors() {
-		err = c.subject.Elements.Err()
-	}
-	if err == nil && req.Render != nil {
+	if req.Render != nil {
 		folder, failure := c.Render(*req.Render)
 		c = &Cluster{Name: c.Name, Findings: c.Findings, files: c.files, rendered: &rendered{folder, failure}}
 	}
-	return c, warnings, err
+	return c, warnings, nil
 }
 
 func (c *Cluster) readLive(ctx context.Context, options kube.Options) (warnings []string, err error) {

@@ -1,13 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/acm"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/values"
 )
 
 // gpuElement returns the built-in element of a compiled cluster, or nil where it has none.
@@ -30,6 +30,7 @@ type elements struct {
 
 // openStacks reads the elements of each fleet, once for all its clusters.
 func openStacks(parts []part, req Request) error {
+	asked := req.Render != nil && req.Render.Target == render.TargetACM
 	stacks := map[*fleet.Repo]*acm.Stack{}
 	for i, p := range parts {
 		if p.repo == nil {
@@ -43,7 +44,7 @@ func openStacks(parts []part, req Request) error {
 			}
 			stacks[p.repo] = stack
 		}
-		parts[i].elements = elements{stack: stack, repo: p.repo, asked: req.ACM, surveys: !opened && req.Cluster == "" && !stack.IsEmpty()}
+		parts[i].elements = elements{stack: stack, repo: p.repo, asked: asked, surveys: !opened && req.Cluster == "" && !stack.IsEmpty()}
 	}
 	return nil
 }
@@ -77,7 +78,7 @@ func (c *Cluster) checkElements() acm.Problems {
 	return problems
 }
 
-// renderElements makes the built-in one from out. What is wrong with the others is among the Findings already.
+// renderElements makes the built-in one from out.
 func (c *Cluster) renderElements(out *fleet.Output) (*render.Folder, error) {
 	setUp, err := render.SetUpForACM(c.Fleet, out)
 	if err != nil {
@@ -90,13 +91,6 @@ func (c *Cluster) renderElements(out *fleet.Output) (*render.Folder, error) {
 		return render.ACM(out, setUp, files), err
 	}
 	builtin, err := acm.RenderBuiltin(target)
-	return render.ACM(out, setUp, append(builtin, c.elements.rendered...)), err
-}
-
-// elementValues returns the values of the element that has key under stack: its
-// layers, from its own defaults on, and their result. Both are nil without one.
-func (c *Cluster) elementValues(key string) (layers []*values.Value, merged *values.Value) {
-	target := c.forElements()
-	target.Builtin = gpuElement(c.Fleet, c.subject.Output)
-	return c.elements.stack.Values(target, key)
+	// A waiver hides a finding, and cannot make its element render.
+	return render.ACM(out, setUp, append(builtin, c.elements.rendered...)), cmp.Or(c.subject.Elements.Err(), err)
 }

@@ -30,10 +30,8 @@ type Request struct {
 	NeedsFleet bool
 	// Set holds the arguments of --set, the strongest layer of a fleet.
 	Set []string
-	// ACM says that a fleet is to be rendered as elements, whether or not it has any of its own.
-	ACM bool
 	// Render has each cluster rendered as soon as it is checked. It then keeps only its Name,
-	// its Findings and what Result.Render will return, since a prediction weighs more than the files.
+	// its Findings and what Result.Folders returns, since a prediction weighs more than the files.
 	Render *Rendering
 
 	Live  Liveness

@@ -12,11 +12,14 @@ func (r *Result) Explain(key string) (*explain.Report, error) {
 	clusters := make([]explain.Cluster, len(r.Clusters))
 	for i, c := range r.Clusters {
 		clusters[i] = explain.Cluster{Fleet: c.Fleet, Output: c.subject.Output, Layers: c.Fleet.Layers, Merged: values.Merge(c.Fleet.Layers...)}
-		if below, found := strings.CutPrefix(key, "stack."); found {
-			element, _, _ := strings.Cut(below, ".")
-			if layers, merged := c.elementValues(element); merged != nil {
-				clusters[i].Layers, clusters[i].Merged = layers, merged
-			}
+		below, ofElement := strings.CutPrefix(key, "stack.")
+		element, _, _ := strings.Cut(below, ".")
+		if !ofElement {
+			element = ""
+		}
+		if target := c.forElements(); ofElement || !strings.HasPrefix(key, "gpu.") && c.elements.stack.UsedBy(target) {
+			target.Builtin = gpuElement(c.Fleet, c.subject.Output)
+			clusters[i].Layers, clusters[i].Merged = c.elements.stack.Values(target, element)
 		}
 	}
 	return explain.Key(key, clusters)

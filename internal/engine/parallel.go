@@ -7,11 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Each calls do for every cluster, several at a time. Its error is that of the first cluster that has one.
-func Each(clusters []*Cluster, do func(i int, c *Cluster) error) error {
-	return inParallel(len(clusters), true, func(i int) error { return do(i, clusters[i]) })
-}
-
+// inParallel calls do n times, several at once if they are independent. Its error is the first in order.
 func inParallel(n int, independent bool, do func(i int) error) error {
 	var group errgroup.Group
 	if group.SetLimit(1); independent {

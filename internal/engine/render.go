@@ -6,7 +6,6 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/check"
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -27,49 +26,62 @@ type rendered struct {
 	err    error
 }
 
-// Render returns the folder of each cluster, in their order.
-func (r *Result) Render(how Rendering) ([]*render.Folder, error) {
-	folders := make([]*render.Folder, len(r.Clusters))
-	return folders, Each(r.Clusters, func(i int, c *Cluster) (err error) {
-		folders[i], err = c.Render(how)
-		return err
-	})
+// Folders returns what the Request had rendered, in the order of the clusters,
+// or the first error in that order.
+func (r *Result) Folders() ([]*render.Folder, error) {
+	var folders []*render.Folder
+	for _, c := range r.Clusters {
+		if c.rendered.err != nil {
+			return nil, c.rendered.err
+		}
+		folders = append(folders, c.rendered.folder)
+	}
+	return folders, nil
 }
 
 // Render returns the files of a fleet's cluster, widened by what its nodes use
 // and by an earlier render. It checks that widening, so the Findings may have
 // grown. The files of a cluster with an error among them are not to be used.
 func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
-	if c.rendered != nil {
-		return c.rendered.folder, c.rendered.err
-	}
-	out, err := c.widenFor(how)
+	earlier, err := c.earlierFor(how)
 	if err != nil {
 		return nil, err
 	}
-	// Helm leaves alone a release that is not named. A controller may uninstall it, and --narrow would say that it can go.
-	if len(out.Undeclared) > 0 && (how.Target != render.TargetHelm || how.Narrow) {
-		return nil, fmt.Errorf("cluster %s: nodes may still use %s, which the fleet no longer declares; keep it under gpu.components until they have moved and --narrow has dropped it",
-			c.Name, diag.List(out.Undeclared))
+	handover, out := render.Handover{Target: how.Target, Narrow: how.Narrow}, c.subject.Output
+	if earlier != nil {
+		handover.Earlier = earlier.Site
 	}
+	if c.Observed != nil {
+		handover.Observed = c.Observed.Site
+	}
+	if earlier != nil || c.Observed != nil { // otherwise there is nothing to keep, and out has been checked
+		if out, err = c.widen(earlier); err != nil {
+			return nil, err
+		}
+	}
+	if err := handover.Check(out); err != nil {
+		return nil, err
+	}
+	var folder *render.Folder
 	switch how.Target {
 	case render.TargetArgoCD:
-		return render.ArgoCD(out, c.Fleet.Spec.ArgoCD)
+		folder, err = render.ArgoCD(out, c.Fleet.Spec.ArgoCD)
 	case render.TargetFlux:
-		return render.Flux(out), nil
+		folder = render.Flux(out)
 	case render.TargetACM:
-		return c.renderElements(out)
+		folder, err = c.renderElements(out)
+	default:
+		return render.Helm(out, c.Fleet.Context, handover.Observed), nil
 	}
-	var observed *site.Site
-	if c.Observed != nil {
-		observed = c.Observed.Site
+	if err != nil {
+		return nil, err
 	}
-	return render.Helm(out, c.Fleet.Context, observed), nil
+	folder.Notes = append(folder.Notes, handover.Notes(out)...)
+	return folder, nil
 }
 
-func (c *Cluster) widenFor(how Rendering) (*fleet.Output, error) {
-	var earlier *allocation.Allocation
-	var err error
+// earlierFor returns the render to widen by, or nil.
+func (c *Cluster) earlierFor(how Rendering) (*allocation.Allocation, error) {
 	switch {
 	case how.Narrow && (c.Observed == nil || !c.Observed.Site.Holds(site.KindNode)):
 		return nil, errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
@@ -78,14 +90,9 @@ func (c *Cluster) widenFor(how Rendering) (*fleet.Output, error) {
 			return nil, fmt.Errorf("--narrow cannot tell what is in use: %w", err)
 		}
 	case how.Dir != "":
-		if earlier, err = readEarlier(how.Dir, c.Name, how.Target); err != nil {
-			return nil, err
-		}
+		return readEarlier(how.Dir, c.Name, how.Target)
 	}
-	if earlier == nil && c.Observed == nil {
-		return c.subject.Output, nil // there is nothing to keep, and this has been checked
-	}
-	return c.widen(earlier)
+	return nil, nil
 }
 
 // widen compiles the fleet beside what may still be in use, and checks both

@@ -17,6 +17,8 @@ type match struct {
 	written int
 	// rest is the part that was not, and choices could have stood in its place.
 	rest, choices []string
+	// isLeaf is set where the path has a value that is no map.
+	isLeaf bool
 }
 
 func (m match) whole() bool { return len(m.path) > 0 && len(m.rest) == 0 }
@@ -40,8 +42,11 @@ func (m match) isSlip() bool {
 }
 
 func (m match) miss(key string) error {
-	if len(m.choices) == 0 {
+	switch {
+	case len(m.choices) == 0 && m.isLeaf:
 		return fmt.Errorf("there is no key %q: %s has no keys below it", key, spell(m.path))
+	case len(m.choices) == 0:
+		return fmt.Errorf("no layer sets %q, and nothing derives it", key)
 	}
 	nearest, _ := diag.Nearest(m.rest[0], m.choices)
 	return fmt.Errorf("no layer sets %q, and nothing derives it; the nearest key is %s", key, spell(append(m.path, nearest)))
@@ -92,6 +97,8 @@ func (t *trees) follow(prefix, parts []string) match {
 			m.rest = nil
 		}
 	}
+	found := t.final.Get(m.path...)
+	m.isLeaf = found.IsSet() && found.Kind() != values.Map
 	return m
 }
 

@@ -19,6 +19,7 @@ func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 		_, slip := diag.Nearest(f.Key, []string{"gpu"})
 		switch {
 		case f.Key == "gpu":
+		case c.sharesPools(f):
 		case strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || holdsPools(f.Value.Get("pools")) || slip && f.Value.Get("components") != nil:
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"gpu"}})
 		case holdsPools(f.Value.At("gpu.pools")):
@@ -29,6 +30,28 @@ func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 			c.problem(f.Pos, "%s must stand under gpu", f.Key)
 		}
 	}
+}
+
+// sharesPools reports whether f holds settings that a layer's pools take by a YAML
+// alias. Those keep the positions that they have at their anchor, so what f
+// itself takes by an alias stands above it.
+func (c *Cluster) sharesPools(f values.Field) bool {
+	if !isPool(f.Value) && !holdsPools(f.Value) {
+		return false
+	}
+	anchored := map[diag.Pos]bool{}
+	for _, leaf := range leaves(f.Value) {
+		at := leaf.Pos()
+		anchored[at] = at.File == f.Pos.File && at.Line >= max(f.Pos.Line, 1)
+	}
+	return slices.ContainsFunc(c.Layers, func(layer *values.Value) bool {
+		for _, leaf := range leaves(layer.Get("gpu", "pools")) {
+			if anchored[leaf.Pos()] {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 func isPool(v *values.Value) bool { return v.Get("gpus") != nil && v.Get("model") != nil }

@@ -28,7 +28,7 @@ func (b *builder) installedOperator() site.Install {
 	return overlay(install, b.installedBy(site.OperatorChart))
 }
 
-// installOf reads the marks that Helm, Argo CD and Flux leave on what they install.
+// installOf reads the marks that Helm and the GitOps controllers leave on what they install.
 func installOf(labels, annotations map[string]string, pos diag.Pos) site.Install {
 	install := site.Install{
 		Release:   cmp.Or(annotations["meta.helm.sh/release-name"], labels["app.kubernetes.io/instance"]),
@@ -42,6 +42,8 @@ func installOf(labels, annotations map[string]string, pos diag.Pos) site.Install
 		install.Controller = site.ArgoCD
 	case labels["helm.toolkit.fluxcd.io/name"] != "":
 		install.Controller = site.Flux
+	case labels[site.LabelManagedBy] == site.ManagedByUs: // gpufleet writes a ClusterPolicy for no other target
+		install.Controller = site.ACM
 	}
 	return install
 }

@@ -53,27 +53,20 @@ func commands(out *fleet.Output, kubeContext string, observed *site.Site) []Comm
 }
 
 func (c *commandList) release(r *fleet.Release, observed *site.Site) {
-	file, owner := ValuesFile(r.Chart), controller(r.Chart, observed)
-	if owner != "" {
+	file, owner := ValuesFile(r.Chart), installOf(r.Chart, observed).Controller
+	switch owner {
+	case "":
+		c.add("", c.helm(r, file, observed))
+	case site.ACM:
+		c.add(fmt.Sprintf("%s owns %s, and takes no values: render for acm.", owner, r.Chart), "")
+	default:
 		// A GitOps controller does not write Helm's records, so Helm would be a second owner.
 		c.add(fmt.Sprintf("%s owns %s: give it %s, and sync.", owner, r.Chart, file), "")
-	} else {
-		c.add("", c.helm(r, file, observed))
 	}
 	if r.ClaimsPluginName() && !r.Derived {
 		c.add("The chart's DeviceClass claims nvidia.com/gpu, the device plugin's name, after every upgrade.",
 			c.kubectl("patch", "deviceclass", site.DRADriverName, "--type", "merge", "--patch", `{"spec":{"extendedResourceName":null}}`))
 	}
-}
-
-func controller(chart site.Chart, observed *site.Site) site.Controller {
-	switch {
-	case chart == site.OperatorChart && observed.Operator != nil:
-		return observed.Operator.Controller
-	case chart == site.DRAChart && observed.DRA != nil:
-		return observed.DRA.Controller
-	}
-	return ""
 }
 
 func (c *commandList) helm(r *fleet.Release, file string, observed *site.Site) string {

@@ -20,6 +20,16 @@ func Earlier(dir, cluster string, target Target) ([]string, error) {
 	return ours, err
 }
 
+// EarlierTarget returns the target that installs from a cluster's folder, or "".
+func EarlierTarget(dir, cluster string) Target {
+	for _, target := range []Target{TargetHelm, TargetArgoCD, TargetFlux, TargetACM} {
+		if names, _ := Earlier(dir, cluster, target); len(names) > 0 {
+			return target
+		}
+	}
+	return ""
+}
+
 // list divides the names in a cluster's folder into the target's own and all
 // others. It refuses a folder that another tool installs from: a release would
 // have two owners, and Flux uninstalls what leaves its folder.

@@ -3,6 +3,7 @@ package render
 import (
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -95,7 +96,17 @@ func helmRepository(r *fleet.Release) *values.Value {
 	if base, isOCI := ociBase(r); isOCI {
 		spec.Type, spec.URL = "oci", "oci://"+base
 	}
-	return manifestOf("source.toolkit.fluxcd.io/v1", "HelmRepository", metadata{Name: r.Release, Namespace: r.Namespace}, spec)
+	return manifestOf("source.toolkit.fluxcd.io/v1", "HelmRepository", fluxMetadata(r), spec)
+}
+
+// fluxMetadata keeps the operator from being pruned. Flux uninstalls a release
+// whose HelmRelease goes, and nodes outside every pool need the operator too.
+func fluxMetadata(r *fleet.Release) metadata {
+	meta := metadata{Name: r.Release, Namespace: r.Namespace}
+	if r.Chart == site.OperatorChart {
+		meta.Annotations = map[string]string{fluxAnnotation + "prune": "disabled"}
+	}
+	return meta
 }
 
 // helmRelease stands in the release's own namespace, where Helm keeps its
@@ -113,5 +124,5 @@ func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *va
 	if r.ClaimsPluginName() {
 		spec.PostRenderers = manifest.ReleasePluginName()
 	}
-	return manifestOf("helm.toolkit.fluxcd.io/v2", "HelmRelease", metadata{Name: r.Release, Namespace: r.Namespace}, spec)
+	return manifestOf("helm.toolkit.fluxcd.io/v2", "HelmRelease", fluxMetadata(r), spec)
 }

@@ -22,6 +22,7 @@ type Controller string
 const (
 	ArgoCD Controller = "Argo CD"
 	Flux   Controller = "Flux"
+	ACM    Controller = "ACM"
 )
 
 // An Install says where a chart is installed and who owns it. A field that the

@@ -3,6 +3,7 @@ package view
 import (
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -22,19 +23,42 @@ func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, re
 			p.folder(filepath.Join(dir, folder.Cluster), folder)
 		}
 	}
+	var afterwards []string
 	for _, path := range removed {
 		p.linef("removed %s", Safe(path))
-		if filepath.Base(path) == render.DRAFile {
-			p.linef("  No node uses the DRA driver, so its release can be uninstalled.")
+		if text := afterRemoval(folders[0].Target, filepath.Base(path)); text != "" && !slices.Contains(afterwards, text) {
+			afterwards = append(afterwards, text)
 		}
+	}
+	for _, text := range afterwards {
+		p.linef("  %s", text)
 	}
 	p.notes(folders)
 	return p.flush(w)
 }
 
+// afterRemoval says what outlives a file.
+func afterRemoval(target render.Target, name string) string {
+	switch {
+	case target == render.TargetACM:
+		return "The hub enforces a removed file's Policies until they are deleted there, which kubectl apply does not do."
+	case name == render.DRAFile:
+		return "No node uses the DRA driver, so its release can be uninstalled."
+	case name == render.ApplicationsFile:
+		return "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster."
+	case name == render.KustomizationFile:
+		return "Delete the Flux Kustomization of that folder. It prunes all but the operator and the namespaces."
+	}
+	return ""
+}
+
 func (p *page) folder(path string, folder *render.Folder) {
 	if len(folder.Files) == 0 {
-		p.linef("%s: no pools, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)))
+		lacks := "no pools"
+		if folder.Target == render.TargetACM {
+			lacks = "no element is enabled"
+		}
+		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), lacks)
 		return
 	}
 	var names []string

@@ -1,0 +1,112 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+var targetsByController = map[site.Controller]Target{site.ArgoCD: TargetArgoCD, site.Flux: TargetFlux, site.ACM: TargetACM}
+
+// TargetFor returns the target of the tool that owns a cluster's operator.
+func TargetFor(observed *site.Site) Target {
+	return cmp.Or(targetsByController[installOf(site.OperatorChart, observed).Controller], TargetHelm)
+}
+
+// installOf is empty where there is no Site, or it lacks the chart.
+func installOf(chart site.Chart, s *site.Site) site.Install {
+	switch {
+	case s == nil:
+	case chart == site.OperatorChart && s.Operator != nil:
+		return s.Operator.Install
+	case chart == site.DRAChart && s.DRA != nil:
+		return s.DRA.Install
+	}
+	return site.Install{}
+}
+
+// A Handover is what the tool that installs will find when it is given new files.
+type Handover struct {
+	Target Target
+	Narrow bool
+	// Observed is the cluster, and Earlier the files that it was given before. Either may be nil.
+	Observed, Earlier *site.Site
+}
+
+// Check refuses files that would take a release from running work.
+func (h Handover) Check(out *fleet.Output) error {
+	// Helm leaves alone a release that is not named. A controller may uninstall it, and --narrow would say that it can go.
+	if len(out.Undeclared) > 0 && (h.Target != TargetHelm || h.Narrow) {
+		return fmt.Errorf("cluster %s: nodes may still use %s, which the fleet no longer declares; keep it under gpu.components until they have moved and --narrow has dropped it",
+			out.Cluster, diag.List(out.Undeclared))
+	}
+	if h.Target == TargetHelm {
+		return nil
+	}
+	return h.checkPlaces(out)
+}
+
+// checkPlaces refuses a release that changes its place, which no controller
+// does without removing it or installing it twice.
+func (h Handover) checkPlaces(out *fleet.Output) error {
+	for _, r := range out.Releases {
+		was, holder, otherwise := installOf(r.Chart, h.Observed), "the cluster has", ""
+		if was == (site.Install{}) {
+			was, holder, otherwise = installOf(r.Chart, h.Earlier), "the earlier render has", ", or remove that folder if nothing was installed from it"
+		}
+		if was.Controller == "" {
+			continue // a release of Helm's own has a rule
+		}
+		// Only Flux keeps Helm's records, and so only there is the name certain.
+		if was.Controller != site.Flux || was.Release == "" {
+			was.Release = r.Release
+		}
+		if was.Namespace = cmp.Or(was.Namespace, r.Namespace); was.Release != r.Release || was.Namespace != r.Namespace {
+			return diag.Errorf(r.Version.Pos, "cluster %s: the fleet installs %s as %s/%s and %s %s/%s, so it would be uninstalled or installed twice; give the component release: %s and namespace: %s%s",
+				out.Cluster, r.Chart, r.Namespace, r.Release, holder, was.Namespace, was.Release, was.Release, was.Namespace, otherwise)
+		}
+	}
+	return nil
+}
+
+// Notes say what else would take a release from running work.
+func (h Handover) Notes(out *fleet.Output) []string {
+	if h.Narrow {
+		return nil // it follows a render that gave them
+	}
+	var notes []string
+	for _, r := range out.Releases {
+		live := installOf(r.Chart, h.Observed)
+		if note := h.formerOwner(r.Chart, live); note != "" && h.Earlier == nil {
+			notes = append(notes, note)
+		}
+		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.Earlier).Version.Value)
+		if h.Target == TargetFlux && r.Chart == site.DRAChart && was != "" && hasOldName(was) != hasOldName(r.Version.Value) {
+			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod hold a claim meanwhile.", r.Version.Value, was))
+		}
+	}
+	return notes
+}
+
+func hasOldName(draVersion string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(draVersion, "v"), "25.")
+}
+
+func (h Handover) formerOwner(chart site.Chart, live site.Install) string {
+	byOLM := h.Target == TargetACM && chart == site.OperatorChart
+	switch {
+	case byOLM && live.Controller != site.ACM && live.Version.Value != "":
+		return "the cluster's operator is from a chart, and these Policies have OLM install a second one. They are for a cluster that has none, or has it from OLM."
+	case !byOLM && live.Controller == site.ACM:
+		return "ACM installs the cluster's operator through OLM, and these files would install a second one. Render for acm."
+	case live.Controller == site.Flux:
+		return fmt.Sprintf("Flux owns %s. If these files replace a HelmRelease of yours, suspend that before it is deleted or pruned, or Flux uninstalls the release.", chart)
+	case live.Controller == site.ArgoCD:
+		return fmt.Sprintf("Argo CD owns %s. If these files replace an Application of yours, delete that without cascading, or Argo CD deletes what it installed.", chart)
+	}
+	return ""
+}
