@@ -51,6 +51,9 @@ func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
 	if earlier != nil {
 		handover.Earlier = earlier.Site
 	}
+	if how.Narrow {
+		earlier = nil // it still says where the releases are
+	}
 	if c.Observed != nil {
 		handover.Observed = c.Observed.Site
 	}
@@ -80,7 +83,7 @@ func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
 	return folder, nil
 }
 
-// earlierFor returns the render to widen by, or nil.
+// earlierFor returns the earlier render, or nil.
 func (c *Cluster) earlierFor(how Rendering) (*allocation.Allocation, error) {
 	switch {
 	case how.Narrow && (c.Observed == nil || !c.Observed.Site.Holds(site.KindNode)):
@@ -89,10 +92,15 @@ func (c *Cluster) earlierFor(how Rendering) (*allocation.Allocation, error) {
 		if _, err := earlierLabels(c.Observed.Site); err != nil {
 			return nil, fmt.Errorf("--narrow cannot tell what is in use: %w", err)
 		}
-	case how.Dir != "":
-		return readEarlier(how.Dir, c.Name, how.Target)
 	}
-	return nil, nil
+	if how.Dir == "" {
+		return nil, nil
+	}
+	earlier, err := readEarlier(how.Dir, c.Name, how.Target)
+	if how.Narrow {
+		return earlier, nil // it is the way out of a folder that cannot be read
+	}
+	return earlier, err
 }
 
 // widen compiles the fleet beside what may still be in use, and checks both

@@ -29,6 +29,8 @@ type objects struct {
 	classes    []site.DeviceClass
 	// policies, drivers and gpuClusters are the operator's custom resources.
 	policies, drivers, gpuClusters []*values.Value
+	// subscribedIn is the namespace in which gpufleet's ACM Policies install the operator.
+	subscribedIn string
 
 	releases []*release
 	// carriers are Applications and HelmReleases whose chart is not settled until they are linked.
@@ -75,6 +77,7 @@ func (o *objects) append(more *objects) {
 	o.placed = append(o.placed, more.placed...)
 
 	o.onlyNamed = o.onlyNamed || more.onlyNamed
+	o.subscribedIn = cmp.Or(more.subscribedIn, o.subscribedIn)
 
 	c, m := &o.cluster, more.cluster
 	c.UID, c.Version = cmp.Or(m.UID, c.UID), cmp.Or(m.Version, c.Version)

@@ -80,6 +80,9 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 	if len(b.loose.policies) > 0 {
 		op.Policy = policy.Get("spec")
 	}
+	if namespace := b.loose.subscribedIn; namespace != "" {
+		op.Install = overlay(op.Install, site.Install{Namespace: namespace, Controller: site.ACM})
+	}
 	op.ClusterPolicy, op.GPUCluster = site.Given(true, "ClusterPolicy "+nameOf(policy), policy.Pos()), site.Given(false, "GPUCluster", diag.Pos{})
 	op.Driver.ByResource = s.flag("driver.useNvidiaDriverCRD")
 	b.readOperator(op, s, false)

@@ -55,22 +55,32 @@ func (h Handover) Check(out *fleet.Output) error {
 func (h Handover) checkPlaces(out *fleet.Output) error {
 	for _, r := range out.Releases {
 		was, holder, otherwise := installOf(r.Chart, h.Observed), "the cluster has", ""
-		if was == (site.Install{}) {
-			was, holder, otherwise = installOf(r.Chart, h.Earlier), "the earlier render has", ", or remove that folder if nothing was installed from it"
+		switch {
+		case was.Controller == site.Flux:
+		case was.Controller != "":
+			// Only Flux keeps Helm's records in the cluster, so another's name is certain only in its files.
+			was.Release = ""
+			if earlier := installOf(r.Chart, h.Earlier); isAt(was, r) && earlier.Namespace == r.Namespace {
+				was, holder, otherwise = earlier, "the earlier render has", orStartAnew
+			}
+		case was.Release == r.Release && was.Namespace == r.Namespace:
+		default: // a release of Helm's own that is elsewhere has a rule
+			was, holder, otherwise = installOf(r.Chart, h.Earlier), "the earlier render has", orStartAnew
 		}
-		if was.Controller == "" {
-			continue // a release of Helm's own has a rule
-		}
-		// Only Flux keeps Helm's records, and so only there is the name certain.
-		if was.Controller != site.Flux || was.Release == "" {
-			was.Release = r.Release
-		}
-		if was.Namespace = cmp.Or(was.Namespace, r.Namespace); was.Release != r.Release || was.Namespace != r.Namespace {
+		if !isAt(was, r) {
+			release, namespace := cmp.Or(was.Release, r.Release), cmp.Or(was.Namespace, r.Namespace)
 			return diag.Errorf(r.Version.Pos, "cluster %s: the fleet installs %s as %s/%s and %s %s/%s, so it would be uninstalled or installed twice; give the component release: %s and namespace: %s%s",
-				out.Cluster, r.Chart, r.Namespace, r.Release, holder, was.Namespace, was.Release, was.Release, was.Namespace, otherwise)
+				out.Cluster, r.Chart, r.Namespace, r.Release, holder, namespace, release, release, namespace, otherwise)
 		}
 	}
 	return nil
+}
+
+const orStartAnew = ", or remove that folder if nothing was installed from it"
+
+// isAt is true unless what is known of an install sets it apart from r.
+func isAt(install site.Install, r *fleet.Release) bool {
+	return cmp.Or(install.Release, r.Release) == r.Release && cmp.Or(install.Namespace, r.Namespace) == r.Namespace
 }
 
 // Notes say what else would take a release from running work.
