@@ -54,6 +54,23 @@ func (v *Verification) Proposed(s *site.Site, claims []Claim) {
 	}
 }
 
+// WithoutRelease reports the pinned charts of which manifests hold only the objects,
+// as what helm template prints does, and a Policy that installs through OLM.
+func (v *Verification) WithoutRelease(s *site.Site) {
+	report := func(chart site.Chart, release *site.Release, at diag.Pos) {
+		if release == nil && len(v.Pins.Of(chart)) > 0 {
+			v.add(diag.Warning, rulePin, fmt.Sprintf("the input has objects of %s and no release, so nothing shows that the derived chart is used", chart),
+				"give the archive or the release that they come from; an operator from OLM is never the derived one", diag.Note{Pos: at})
+		}
+	}
+	if op := s.Operator; op != nil {
+		report(site.OperatorChart, op.Release, op.Pos)
+	}
+	if dra := s.DRA; dra != nil {
+		report(site.DRAChart, dra.Release, dra.Pos)
+	}
+}
+
 // release holds where a chart comes from. Bare values say nothing of that.
 func (v *Verification) release(r *site.Release, claims []Claim) {
 	claimed := slices.ContainsFunc(claims, func(c Claim) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/chart"
+	"gpufleet.dev/gpufleet/internal/check"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/site"
@@ -89,6 +90,13 @@ func VerifyCharts(pinsPath string, in ChartInputs, clusters []*Cluster) (*chart.
 
 func (c *Cluster) verifyCharts(v *chart.Verification, in ChartInputs) (claims []chart.Claim) {
 	if c.Fleet != nil {
+		// A misspelt or overruled setting reaches no release, and would pass unseen.
+		for _, f := range c.Findings {
+			if check.Misreads(f) {
+				f.Cluster = "" // like the others, so that a fault in a shared layer is given once
+				v.Findings = append(v.Findings, f)
+			}
+		}
 		for _, r := range c.subject.Output.Releases {
 			component := c.Fleet.Operator()
 			if r.Chart == site.DRAChart {
@@ -99,6 +107,9 @@ func (c *Cluster) verifyCharts(v *chart.Verification, in ChartInputs) (claims []
 		}
 	}
 	v.Proposed(c.Proposed.Site, claims)
+	if c.Observed == nil {
+		v.WithoutRelease(c.Proposed.Site)
+	}
 	if c.Connection != nil {
 		v.Observed(c.Observed.Site, diag.Pos{File: "context " + c.Connection.Name()})
 	} else if c.Observed != nil {
