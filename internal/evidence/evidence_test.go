@@ -228,6 +228,7 @@ func TestSignedStatementsThatAreNotTodays(t *testing.T) {
 		{`"format":1,`, ``, "states no format"},
 		{`"status":"passed"`, `"status":7`, "malformed"},
 		{predicatePrefix, "https://slsa.dev/provenance/v", "is not evidence"},
+		{predicatePrefix + "1", predicatePrefix + "2", "not the type of format 1"},
 		{`"name":"lab"`, `"name":"other"`, "its subject"},
 		{`"_type":"https://in-toto.io/Statement/v1",`, ``, "not an in-toto statement"},
 	} {

@@ -56,7 +56,10 @@ func readStatement(payload []byte) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Other programs go by the subject, and must not be told something else.
+	// Other programs go by the type and the subject, and must not be told something else.
+	if s.GetPredicateType() != fmt.Sprint(predicatePrefix, r.Format) {
+		return nil, fmt.Errorf("it attests %q, which is not the type of format %d", s.GetPredicateType(), r.Format)
+	}
 	subject := s.GetSubject()[0]
 	if len(s.GetSubject()) > 1 || subject.GetName() != r.Configuration.Cluster || subject.GetDigest()["sha256"] != r.Configuration.Digest {
 		return nil, errors.New("its subject is not the configuration that it records")
