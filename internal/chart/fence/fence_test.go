@@ -99,10 +99,20 @@ func TestWaysAroundTheFenceAreReported(t *testing.T) {
 		{"ClusterRoleBinding", deleting + "}", "{kind: User, name: 'system:serviceaccount:gitops:deployer'}", "error .. remove the fence"},
 		{"ClusterRoleBinding", deleting + "}", "{kind: Group, name: 'system:serviceaccounts:gitops'}", "error .. remove the fence"},
 		{"ClusterRoleBinding", deleting + ", resourceNames: [fence-actor]}", actor, "error .. remove the fence"},
-		{"ClusterRoleBinding", deleting + ", resourceNames: [another]}", actor, ""},
-		{"RoleBinding", deleting + "}", actor, ""},
+		{"ClusterRoleBinding", deleting + ", resourceNames: [another]}", other, ""},
+		{"RoleBinding", deleting + "}", other, ""},
 		{"ClusterRoleBinding", "{apiGroups: ['*'], resources: ['*'], verbs: ['*']}", actor, "error .. remove the fence"},
-		{"ClusterRoleBinding", "{apiGroups: ['*'], resources: ['*'], verbs: [get]}", actor, ""},
+		{"ClusterRoleBinding", "{apiGroups: ['*'], resources: ['*'], verbs: [get]}", actor, "warning .. more than its grants"},
+		{"ClusterRoleBinding", "{apiGroups: [''], resources: [pods], verbs: [get]}", actor, ""},
+		{"RoleBinding", "{apiGroups: [''], resources: [pods], verbs: [create]}", actor, "warning .. more than its grants"},
+		{"RoleBinding", "{apiGroups: [''], resources: [pods], verbs: [create]}", other, ""},
+		{"ClusterRoleBinding", "{apiGroups: [apps], resources: [daemonsets], verbs: [create]}", actor, "error .. accounts of kube-system"},
+		{"ClusterRoleBinding", "{apiGroups: [''], resources: [pods], verbs: [patch]}", other, "warning .. accounts of kube-system"},
+		{"ClusterRoleBinding", "{apiGroups: [''], resources: [pods/exec], verbs: [create]}", other, "warning .. accounts of kube-system"},
+		{"ClusterRoleBinding", "{apiGroups: [''], resources: [pods/eviction], verbs: [create]}", other, ""},
+		{"ClusterRoleBinding", "{apiGroups: [''], resources: [serviceaccounts/token], verbs: [create]}", actor, "error .. another account"},
+		{"ClusterRoleBinding", "{apiGroups: [certificates.k8s.io], resources: [signers], verbs: [approve]}", other, "warning .. another account"},
+		{"ClusterRoleBinding", "{apiGroups: ['*'], resources: [mutatingwebhookconfigurations], verbs: [patch]}", actor, "error .. an administrator writes"},
 		{"RoleBinding", "{apiGroups: [''], resources: [serviceaccounts], verbs: [impersonate]}", actor, "error .. impersonate"},
 		{"ClusterRoleBinding", "{apiGroups: ['*'], resources: [clusterroles], verbs: [bind]}", other, "warning .. that it does not hold"},
 		{"ClusterRoleBinding", "{apiGroups: [apiextensions.k8s.io], resources: ['*'], verbs: [create]}", "{kind: Group, name: g}", "warning .. any CRD"},
@@ -120,6 +130,29 @@ func TestWaysAroundTheFenceAreReported(t *testing.T) {
 		}
 		if severity, end, _ := strings.Cut(c.want, " .. "); !strings.HasPrefix(got, severity) || !strings.HasSuffix(got, end) || c.want == "" && got != "" {
 			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestGrantsThatReachOtherAccountsAreReported(t *testing.T) {
+	object := func(apiVersion, kind, namespace string) string {
+		return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: a, namespace: %s}}\n---\n", apiVersion, kind, namespace)
+	}
+	const binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b, namespace: kube-system}, " +
+		"roleRef: {kind: ClusterRole, name: r}, subjects: [{kind: User, name: u}]}"
+	for manifests, want := range map[string]string{
+		object("apps/v1", "Deployment", "gpu") + object("v1", "ResourceQuota", "kube-system"):    "",
+		object("apps/v1", "DaemonSet", "kube-system") + object("batch/v1", "Job", "kube-system"): "any DaemonSet there, and so act as Kubernetes' own controllers",
+		object("v1", "Secret", "kube-system"):                                                    "any Secret there",
+		object("argoproj.io/v1alpha1", "Application", "argocd"):                                  "any Application there, and so have its controller apply anything",
+		object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "gpu"):                                "any HelmRelease there",
+		binding: "accounts of kube-system",
+	} {
+		role := rbac("ClusterRole", "r", "rules: [{apiGroups: [''], resources: [pods], verbs: [create]}]")
+		f, err := New(parse(t, role+manifests), options)
+		must(t, err)
+		if len(f.Findings) != min(len(want), 1) || want != "" && !strings.Contains(f.Findings[0].Message, want) {
+			t.Errorf("%s: got %v, want %q", manifests, f.Findings, want)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/component-helpers/auth/rbac/validation"
@@ -35,6 +36,13 @@ func allows(rules []rbacv1.PolicyRule, k kind, names []string, verbs ...string) 
 func (r *review) hazards() (findings diag.Findings) {
 	for _, b := range r.bindings {
 		power, fix := r.power(b)
+		if power == "" && r.bindsActor(b) && r.exceedsReading(b) {
+			findings = append(findings, diag.Finding{
+				Rule: "fence-bypass", Severity: diag.Warning, Pos: b.doc.Locate("roleRef"),
+				Message: fmt.Sprintf("%s gives the actor %s, which is more than its grants", b, b.target()),
+				Fix:     "review what the actor can reach with it, such as pods or Secrets in kube-system",
+			})
+		}
 		if power == "" || len(b.body.Subjects) == 0 {
 			continue
 		}
@@ -48,14 +56,43 @@ func (r *review) hazards() (findings diag.Findings) {
 	}
 	for _, o := range r.objects {
 		if o.kind == policies || o.kind == webhooks {
+			reach := "refuse any write"
+			if o.kind == webhooks {
+				reach = "read or refuse any write, of Secrets too,"
+			}
 			findings = append(findings, diag.Finding{
 				Rule: "fence-unpinned-admission", Severity: diag.Warning, Pos: o.doc.Locate("metadata", "name"),
-				Message: fmt.Sprintf("the actor can rewrite %s, and so refuse any write in the cluster; it can create it only by server-side apply", o),
+				Message: fmt.Sprintf("the actor can rewrite %s, and so %s in the cluster; it can create it only by server-side apply", o, reach),
 				Fix:     "accept that, or let an administrator apply it and leave it out of what the actor syncs",
 			})
 		}
 	}
+	findings = append(findings, r.wideGrants()...)
 	findings.Sort()
+	return findings
+}
+
+// wideGrants reports, once for each namespace, where the right to create the
+// manifests' own kinds reaches accounts that no policy holds.
+func (r *review) wideGrants() (findings diag.Findings) {
+	reported := map[[2]string]bool{}
+	for _, o := range r.objects {
+		var reach, fix string
+		switch {
+		// A Secret can ask for the token of any account of its namespace.
+		case o.namespace == metav1.NamespaceSystem && (o.kind == secrets || slices.Contains(workloads, o.kind)):
+			reach, fix = "act as Kubernetes' own controllers", "install the chart in a namespace of its own"
+		case slices.Contains(deployerGroups, o.kind.Group):
+			reach, fix = "have its controller apply anything, with that controller's rights", "leave it out of what the actor syncs, or confine that controller too"
+		}
+		if key := [2]string{o.namespace, reach}; reach != "" && !reported[key] {
+			reported[key] = true
+			findings = append(findings, diag.Finding{
+				Rule: "fence-bypass", Severity: diag.Warning, Pos: o.doc.Locate("metadata", "name"), Fix: fix,
+				Message: fmt.Sprintf("to sync %s the actor may create any %s there, and so %s", o, o.kind.Kind, reach),
+			})
+		}
+	}
 	return findings
 }
 
@@ -64,6 +101,8 @@ func (r *review) power(b binding) (power, fix string) {
 	const narrow = "narrow the role, or accept that its holders are trusted"
 	rules, known := r.rulesOf(b)
 	everywhere := b.kind == clusterRoleBindings
+	system := everywhere || b.namespace == metav1.NamespaceSystem
+	sets := func(k kind) bool { return allows(rules, k, nil, "create", "update", "patch") }
 	others := func(k kind) bool { return allows(rules, k, nil, "impersonate") }
 	switch {
 	case !known:
@@ -72,12 +111,28 @@ func (r *review) power(b binding) (power, fix string) {
 		return "which can remove the fence", "render the chart that gpufleet chart derive makes, not the upstream one"
 	case others(guess("", "ServiceAccount", true)) || everywhere && (others(guess("", "User", false)) || others(guess("", "Group", false))):
 		return "which can impersonate", narrow
+	case system && allows(rules, tokens, nil, "create") || everywhere && allows(rules, signers, nil, "approve"):
+		return "which can get the credentials of another account", narrow
+	case everywhere && slices.ContainsFunc(mutators, sets):
+		return "which can rewrite what an administrator writes", narrow
 	case everywhere && allows(rules, clusterRoles, nil, "escalate", "bind"):
 		return "which can give out rights that it does not hold", narrow
 	case everywhere && allows(rules, definitions, nil, writeVerbs...) && len(b.users()) < len(b.body.Subjects):
 		return "with which a group can write any CRD", "bind service accounts in place of the group"
+	// To patch a pod is enough, as its image can be changed.
+	case system && slices.ContainsFunc(workloads, sets):
+		return "which can run its own code as the accounts of kube-system", narrow
 	}
 	return "", ""
+}
+
+// exceedsReading reports whether a binding grants more than to read what is no Secret.
+func (r *review) exceedsReading(b binding) bool {
+	reads := []string{"get", "list", "watch"}
+	rules, _ := r.rulesOf(b)
+	return allows(rules, secrets, nil, reads...) || slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
+		return slices.ContainsFunc(rule.Verbs, func(verb string) bool { return !slices.Contains(reads, verb) })
+	})
 }
 
 func (r *review) bindsActor(b binding) bool {

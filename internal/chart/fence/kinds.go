@@ -36,7 +36,19 @@ var (
 	policies            = guess(admissionv1.GroupName, "ValidatingAdmissionPolicy", false)
 	policyBindings      = guess(admissionv1.GroupName, "ValidatingAdmissionPolicyBinding", false)
 	webhooks            = guess(admissionv1.GroupName, "ValidatingWebhookConfiguration", false)
+	mutators            = []kind{guess(admissionv1.GroupName, "MutatingWebhookConfiguration", false), guess(admissionv1.GroupName, "MutatingAdmissionPolicy", false)}
+	tokens              = kind{resource: "serviceaccounts/token", namespaced: true}
+	signers             = guess("certificates.k8s.io", "Signer", false)
 	secrets             = guess("", "Secret", true)
+
+	// workloads are what decides the code that runs with a service account's token.
+	workloads = []kind{
+		guess("", "Pod", true), guess("", "ReplicationController", true), guess("batch", "Job", true), guess("batch", "CronJob", true),
+		guess("apps", "Deployment", true), guess("apps", "DaemonSet", true), guess("apps", "StatefulSet", true), guess("apps", "ReplicaSet", true),
+		{resource: "pods/exec", namespaced: true}, {resource: "pods/ephemeralcontainers", namespaced: true},
+	}
+	// deployerGroups are those of the objects with which Argo CD, Flux and ACM are told to apply others.
+	deployerGroups = []string{"argoproj.io", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "policy.open-cluster-management.io"}
 
 	// gpuKinds are the custom resources of the GPU Operator, the DRA driver and Node Feature Discovery.
 	gpuKinds = []kind{

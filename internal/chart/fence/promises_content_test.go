@@ -60,6 +60,11 @@ func (c *cluster) contentIsHeld(t *testing.T, _ *Fence) {
 	}
 	operator := c.find(t, "ClusterRole", "operator")
 	must(t, on(t, c.admin, values.Merge(operator, one(t, everything))).updates().denied(unreviewedRule))
+	// A policy knows an object by its namespace too, and a cluster role may state one.
+	stray := on(t, c.other, values.Merge(operator, one(t, everything)))
+	stray.object.SetNamespace("elsewhere")
+	must(t, stray.updates().denied(unreviewedRule))
+	c.without(t, operator, func() { must(t, stray.creations().denied(unreviewedRule)) })
 	must(t, outcomes{"update": on(t, c.actor, operator.Without("metadata", "labels")).dry().update()}.denied("reviewed labels"))
 	must(t, on(t, c.actor, values.Merge(operator, one(t, "rules: [{nonResourceURLs: [/metrics], verbs: [get]}]"))).updates().allowed())
 }
