@@ -13,7 +13,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces], operations: [CREATE, DELETE]}
+      - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces, secrets], operations: [CREATE, DELETE]}
       - {apiGroups: [scheduling.k8s.io], apiVersions: ["*"], resources: [priorityclasses], operations: [CREATE, DELETE]}
       - {apiGroups: [batch], apiVersions: ["*"], resources: [jobs], operations: [CREATE, DELETE]}
       - {apiGroups: [resource.k8s.io], apiVersions: ["*"], resources: [resourceclaimtemplates], operations: [CREATE, DELETE]}
@@ -29,6 +29,8 @@ spec:
       expression: "dyn(request.operation == 'DELETE' ? oldObject : object)"
     - name: creates
       expression: "request.operation == 'CREATE' ? request.resource.resource : ''"
+    - name: pod
+      expression: "variables.subject.spec.template.spec"
     - name: labels
       expression: "has(variables.subject.metadata.labels) ? variables.subject.metadata.labels : {}"
   validations:
@@ -41,7 +43,7 @@ spec:
         'pod-security.kubernetes.io/enforce' in variables.labels &&
         variables.labels['pod-security.kubernetes.io/enforce'] == 'restricted' &&
         !('pod-security.kubernetes.io/enforce-version' in variables.labels) &&
-        !('resource.kubernetes.io/admin-access' in variables.labels)
+        !variables.labels.exists(key, key.endsWith('/admin-access'))
       message: the namespace must enforce the latest Pod Security Standard "restricted", and give no admin access to devices
     - expression: >-
         variables.creates != 'priorityclasses' ||
@@ -50,9 +52,21 @@ spec:
       message: the PriorityClass must be negative, preempt nobody, and not be the default
     - expression: >-
         variables.creates != 'jobs' ||
-        has(variables.subject.spec.template.spec.priorityClassName) &&
-        variables.subject.spec.template.spec.priorityClassName == request.namespace
+        has(variables.pod.priorityClassName) && variables.pod.priorityClassName == request.namespace
       message: the Job must have the PriorityClass that is named as its namespace
+    - expression: >-
+        variables.creates != 'jobs' ||
+        variables.subject.spec.parallelism == 1 && !has(variables.pod.nodeName) &&
+        has(variables.subject.spec.activeDeadlineSeconds) && variables.subject.spec.activeDeadlineSeconds <= 86400
+      message: the Job must run one pod at a time, through the scheduler, with a deadline of at most a day
+    # Or one member could read the pull secret of another's run.
+    - expression: >-
+        variables.creates != 'jobs' ||
+        !has(variables.pod.volumes) && !has(variables.pod.initContainers) &&
+        variables.pod.containers.all(c, !has(c.envFrom) && (!has(c.env) || c.env.all(e, !has(e.valueFrom))))
+      message: the Job must have no volume or init container, and take no variable from another object
+    - expression: "variables.creates != 'secrets' || variables.subject.type == 'kubernetes.io/dockerconfigjson'"
+      message: the Secret must be a pull secret
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -79,6 +93,14 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [create, get, delete]
+  # For --pull-secret only. No Secret can be read.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [gpufleet-accept-pull]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -146,7 +146,8 @@ func TestTheJobIsBounded(t *testing.T) {
 
 func TestHowAJobEnds(t *testing.T) {
 	const (
-		bound    = "spec: {nodeName: a, containers: [{name: cuda-sample, image: 'mirror/sample@sha256:1'}]}, "
+		device   = "resources: {limits: {nvidia.com/gpu: 1}}"
+		bound    = "spec: {nodeName: a, nodeSelector: {gpufleet.dev/pool: p}, containers: [{name: cuda-sample, image: 'mirror/sample@sha256:1', " + device + "}]}, "
 		exited   = "status: {phase: Succeeded, containerStatuses: [{name: cuda-sample, state: {terminated: {exitCode: 0}}}]}"
 		deleted  = "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}, "
 		unplaced = "status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: '1 Insufficient %s'}]}"
@@ -162,6 +163,10 @@ func TestHowAJobEnds(t *testing.T) {
 		{"", bound + exited, false, "passed"},
 		{"", bound + exited, true, "passed"},
 		{"", strings.Replace(bound, ":1", ":2", 1) + exited, false, "failed admission gave its pod another image"},
+		{"", strings.Replace(bound, device, device+", command: [/bin/true]", 1) + exited, false, "failed admission gave its pod another command"},
+		{"", strings.Replace(bound, "pool: p", "pool: q", 1) + exited, false, "failed admission gave its pod other nodes"},
+		{"", strings.Replace(bound, "/gpu:", "/gpu.shared:", 1) + exited, false, "failed admission gave its pod another request"},
+		{"", bound + strings.Replace(exited, "Succeeded", "Failed, reason: DeadlineExceeded", 1), false, "failed its pod failed"},
 		{"", deleted + bound + exited, false, "open"},
 		{"CompletionsReached", deleted + bound + exited, false, "not-tested somebody else removed its pod"},
 		{"PodFailurePolicy", "", false, "not-tested its pod was preempted"},
@@ -183,7 +188,7 @@ func TestHowAJobEnds(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		attempt, got := Attempt{Probe: Probe{Image: "sample@sha256:1", Deadline: time.Minute}}, "open"
+		attempt, got := Attempt{Probe: Probe{Pool: "p", Resource: "nvidia.com/gpu", Image: "sample@sha256:1", Deadline: time.Minute}}, "open"
 		if end := attempt.See(job, p, c.late); end != nil {
 			got = said(*end)
 		}

@@ -8,8 +8,10 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gpufleet.dev/gpufleet/internal/evidence"
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // An Attempt follows a probe's Job to its end.
@@ -56,10 +58,37 @@ func (a *Attempt) ended() *evidence.Observation {
 		return a.observed(evidence.Failed, "the kubelet refused or ended its pod")
 	case exit.ExitCode != 0:
 		return a.observed(evidence.Failed, fmt.Sprintf("the sample exited with status %d", exit.ExitCode))
-	case !slices.ContainsFunc(a.pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == containerName && sameDigest(c.Image, a.Image) }):
-		return a.observed(evidence.Failed, "admission gave its pod another image")
+	case a.pod.Status.Phase != corev1.PodSucceeded:
+		return a.observed(evidence.Failed, "its pod failed, so the sample may have been stopped before its end")
+	case a.altered() != "":
+		return a.observed(evidence.Failed, "admission gave its pod "+a.altered())
 	}
 	return a.observed(evidence.Passed, "")
+}
+
+// altered says what keeps the pod from being a test of the probe, or is empty. The
+// sample needs no request to pass: NVIDIA's runtime can give a CUDA image every card.
+func (a *Attempt) altered() string {
+	spec := a.pod.Spec
+	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == containerName })
+	switch {
+	case i < 0 || !sameDigest(spec.Containers[i].Image, a.Image):
+		return "another image"
+	case len(spec.Containers[i].Command)+len(spec.Containers[i].Args) > 0:
+		return "another command"
+	case spec.NodeSelector[site.LabelPool] != a.Pool || spec.NodeSelector[corev1.LabelArchStable] != a.Arch:
+		return "other nodes"
+	case !a.asksForDevice(spec.Containers[i].Resources):
+		return "another request for a device"
+	}
+	return ""
+}
+
+func (a *Attempt) asksForDevice(r corev1.ResourceRequirements) bool {
+	if a.Resource == "" {
+		return slices.ContainsFunc(r.Claims, func(c corev1.ResourceClaim) bool { return c.Name == claimName })
+	}
+	return r.Limits.Name(corev1.ResourceName(a.Resource), resource.DecimalSI).Value() == 1
 }
 
 func (a *Attempt) overdue() *evidence.Observation {

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// DefaultImage is NVIDIA's vectorAdd sample. The digest is that of its index, which has amd64 and arm64.
+// DefaultImage is NVIDIA's vectorAdd sample, by the digest that others record for
+// its index of amd64 and arm64. docs/security.md says what is known of it.
 const DefaultImage = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0@sha256:7c7540bdf1f942d4fb6db97069fd6c289471b54ac29e3c7fcdf914cf77af7d41"
 
 // Images are the user's own, by architecture. The one under "" serves every other.

@@ -65,6 +65,9 @@ func (p Probe) podSpec(priorityClass string) corev1.PodSpec {
 	if p.runtimeClass != "" {
 		spec.RuntimeClassName = &p.runtimeClass
 	}
+	if p.pullSecret {
+		spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: pullSecretName}}
+	}
 	if !p.openShift {
 		spec.SecurityContext.RunAsUser, spec.SecurityContext.RunAsGroup = new(int64(nobody)), new(int64(nobody))
 	}

@@ -21,6 +21,8 @@ import (
 // Options are the same for every Job of a run.
 type Options struct {
 	Images Images
+	// Credentials are nil where the nodes can pull the images by themselves.
+	Credentials Credentials
 	// Deadline is how long one Job has to be scheduled, pull its image and end.
 	Deadline time.Duration
 }
@@ -40,6 +42,7 @@ type Probe struct {
 
 	tolerations  []corev1.Toleration
 	runtimeClass string
+	pullSecret   bool
 	// openShift gives each pod a user from its namespace's range, and refuses any other.
 	openShift bool
 }
@@ -54,6 +57,7 @@ func Probes(c *fleet.Cluster, observed *site.Site, o Options) ([]Probe, error) {
 				Pool: offer.Pool.Name, Class: class.Name, Resource: cmp.Or(offer.Device.PluginName, class.ResourceName()),
 				dra: offer.Pool.Advertiser == site.DRA, profile: offer.Device.Profile, tolerations: tolerations(offer.Pool),
 				runtimeClass: runtimeClass, openShift: c.Spec.Components.OperatorOCP != nil, Deadline: o.Deadline,
+				pullSecret: o.Credentials != nil,
 			}
 			architectures := architecturesOf(observed, p.Pool)
 			if len(architectures) == 0 {

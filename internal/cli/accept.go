@@ -24,6 +24,7 @@ type acceptFlags struct {
 	options             accept.Options
 	images, baselines   []string
 	keyFile, out        fileName
+	pullSecret          fileName
 	full, allowUntested bool
 	format              format
 
@@ -57,6 +58,7 @@ and the exit status is then 1 unless --allow-untested is given.`,
 	flags.BoolVar(&f.full, "full", false, "also record node names, and messages that may hold them")
 	flags.StringArrayVar(&f.baselines, "baseline", nil, "also compare UIDs and Pending pods with an earlier `SNAPSHOT` or dump; may be repeated")
 	flags.StringArrayVar(&f.images, "image", nil, "run `[ARCH=]NAME@sha256:DIGEST` in place of NVIDIA's vectorAdd sample; may be repeated")
+	flags.Var(&f.pullSecret, "pull-secret", "pull the image with the login in this Docker config `FILE`, which the run keeps in a Secret")
 	flags.DurationVar(&f.options.Deadline, "timeout", 5*time.Minute, "how long each Job has to be scheduled, pull its image and end")
 	flags.BoolVar(&f.allowUntested, "allow-untested", false, "exit with 0 though something was not tested, if some Job passed and nothing failed")
 	f.format.add(cmd, "text", "json")
@@ -78,7 +80,12 @@ func (f *acceptFlags) prepare() (err error) {
 		return fmt.Errorf("--image: %w", err)
 	}
 	if f.keyFile != "" {
-		if f.key, err = readKey(f.keyFile, evidence.ParsePrivateKey); err != nil {
+		if f.key, err = readFlag("--key", f.keyFile, evidence.ParsePrivateKey); err != nil {
+			return err
+		}
+	}
+	if f.pullSecret != "" {
+		if f.options.Credentials, err = readFlag("--pull-secret", f.pullSecret, accept.ParseCredentials); err != nil {
 			return err
 		}
 	}

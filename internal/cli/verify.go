@@ -76,7 +76,7 @@ func (f *verifyFlags) verify(cmd *cobra.Command, args []string) (*evidence.Repor
 	case cmd.Flags().Changed("cluster") && f.cluster == "":
 		return nil, errors.New("--cluster names no cluster")
 	}
-	key, err := readKey(f.key, evidence.ParsePublicKey)
+	key, err := readFlag("--key", f.key, evidence.ParsePublicKey)
 	if err != nil {
 		return nil, err
 	}
@@ -100,13 +100,14 @@ func (f *verifyFlags) verify(cmd *cobra.Command, args []string) (*evidence.Repor
 	return report, nil
 }
 
-func readKey[K any](path fileName, parse func([]byte) (K, error)) (key K, err error) {
+// readFlag parses the file that a flag names.
+func readFlag[T any](flag string, path fileName, parse func([]byte) (T, error)) (content T, err error) {
 	text, err := input.ReadFile(string(path))
 	if err != nil {
-		return key, fmt.Errorf("--key: %w", err)
+		return content, fmt.Errorf("%s: %w", flag, err)
 	}
-	if key, err = parse(text); err != nil {
-		return key, fmt.Errorf("--key: %s: %w", path, err)
+	if content, err = parse(text); err != nil {
+		return content, fmt.Errorf("%s: %s: %w", flag, path, err)
 	}
-	return key, nil
+	return content, nil
 }

@@ -20,7 +20,8 @@ func confinesAcceptors(t *testing.T, a *acceptRig) {
 		restricted = "pod-security.kubernetes.io/enforce: restricted"
 		namespace  = "{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}"
 		priority   = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: %s}, %s}"
-		job        = "{apiVersion: batch/v1, kind: Job, metadata: {name: j, namespace: %s}, spec: {template: {spec: {priorityClassName: %s, restartPolicy: Never, " + holdsNone + "}}}}"
+		job        = "{apiVersion: batch/v1, kind: Job, metadata: {name: j, namespace: %s}, spec: {activeDeadlineSeconds: 60, template: {spec: {priorityClassName: %s, restartPolicy: Never, " + holdsNone + "}}}}"
+		secret     = "{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: %s}, type: %s, stringData: {.dockerconfigjson: '{}'}}"
 		template   = "{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: t, namespace: ml}, spec: {spec: {}}}"
 	)
 	a.Apply(fmt.Appendf(nil, namespace, "gpufleet-accept-own", restricted))
@@ -39,6 +40,9 @@ func confinesAcceptors(t *testing.T, a *acceptRig) {
 		_, err := client.Create(t.Context(), &o, metav1.CreateOptions{DryRun: dryRun})
 		return err
 	}
+	ownJob := fmt.Sprintf(job, "gpufleet-accept-own", "gpufleet-accept-own")
+	jobWith := func(before, added string) string { return strings.Replace(ownJob, before, added+", "+before, 1) }
+	check(t, try(a.User("someone", acceptors), "create", ownJob))
 	for _, c := range []struct{ verb, manifest, refusal string }{
 		{"create", fmt.Sprintf(namespace, "other", restricted), "may write only in"},
 		{"delete", fmt.Sprintf(namespace, "gpu-operator", ""), "may write only in"},
@@ -52,6 +56,15 @@ func confinesAcceptors(t *testing.T, a *acceptRig) {
 		{"create", fmt.Sprintf(priority, "gpufleet-accept-x", "value: -1"), "must be negative"},
 		{"create", fmt.Sprintf(priority, "gpufleet-accept-x", "value: -1, preemptionPolicy: Never, globalDefault: true"), "must be negative"},
 		{"create", fmt.Sprintf(job, "gpufleet-accept-own", "system-node-critical"), "must have the PriorityClass"},
+		{"create", jobWith("template:", "parallelism: 1000"), "one pod at a time"},
+		{"create", jobWith("restartPolicy:", "nodeName: node-cut"), "through the scheduler"},
+		{"create", strings.Replace(ownJob, "activeDeadlineSeconds: 60, ", "", 1), "with a deadline"},
+		{"create", jobWith("restartPolicy:", "volumes: [{name: v, secret: {secretName: s}}]"), "no volume"},
+		{"create", jobWith("image:", "envFrom: [{secretRef: {name: s}}]"), "no variable"},
+		{"create", jobWith("image:", "env: [{name: E, valueFrom: {secretKeyRef: {name: s, key: k}}}]"), "no variable"},
+		{"create", fmt.Sprintf(secret, "s", "ml", "kubernetes.io/dockerconfigjson"), "may write only in"},
+		{"create", fmt.Sprintf(secret, "s", "gpufleet-accept-own", "Opaque"), "must be a pull secret"},
+		{"delete", fmt.Sprintf(secret, "s", "gpufleet-accept-own", "Opaque"), "cannot delete"},
 	} {
 		if err := try(a.User("someone", acceptors), c.verb, c.manifest); err == nil || !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s %s: %v, want %q", c.verb, c.manifest, err, c.refusal)

@@ -36,7 +36,7 @@ func acceptCleanup(t *testing.T, a *acceptRig) {
 		run.expect(1, "interrupt").expectLeft()
 	})
 	a.run(t, "finds its objects again when every first reply is lost", func(_ *testing.T, a *acceptRig) {
-		run := a.accept()
+		run := a.accept(a.pullSecret()...)
 		var seen sync.Map
 		run.fate = func(w write) proxy.Fault {
 			if _, again := seen.LoadOrStore(w.String(), true); again {
@@ -57,13 +57,17 @@ func acceptCleanup(t *testing.T, a *acceptRig) {
 		run.start().expect(1, "kubectl delete namespace,priorityclass -l gpufleet.dev/accept-run=").expectLeft("PriorityClass")
 		a.verify(evidence.Valid, a.fleet)
 	})
-	a.run(t, "leaves the namespace to somebody else's pod, though it has the Job's labels", func(t *testing.T, a *acceptRig) {
-		run, sample := a.hung()
+	a.run(t, "leaves the namespace to somebody else's pod, though it has the Job's labels, but not its pull secret", func(t *testing.T, a *acceptRig) {
+		run, sample := a.hung(a.pullSecret()...)
+		secret, err := a.Client.CoreV1().Secrets(sample.Namespace).Get(t.Context(), sample.Spec.ImagePullSecrets[0].Name, metav1.GetOptions{})
+		if check(t, err); string(secret.Data[corev1.DockerConfigJsonKey]) != `{"auths":{"mirror.example.org":{"auth":"eDp5"}}}` {
+			t.Errorf("the pull secret holds %s", secret.Data)
+		}
 		guest := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "guest", Labels: map[string]string{"job-name": sample.Labels["job-name"]}}, Spec: corev1.PodSpec{
 			SecurityContext: sample.Spec.SecurityContext,
 			Containers:      []corev1.Container{{Name: "c", Image: "i", SecurityContext: sample.Spec.Containers[0].SecurityContext}},
 		}}
-		_, err := a.Client.CoreV1().Pods(sample.Namespace).Create(t.Context(), guest, metav1.CreateOptions{})
+		_, err = a.Client.CoreV1().Pods(sample.Namespace).Create(t.Context(), guest, metav1.CreateOptions{})
 		check(t, err)
 		a.Sim.SetFaults("node-a", sim.Faults{})
 		run.expect(0, "stays, as it is in use by pod "+sample.Namespace+"/guest").expectLeft("Namespace")

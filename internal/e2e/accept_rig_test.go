@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,6 +74,13 @@ func (a *acceptRig) accept(flags ...string) *process {
 	return a.command(acceptors, append([]string{"accept", a.fleet, "--key", a.private, "--out", a.evidence}, flags...)...)
 }
 
+// pullSecret returns the flags for an image in a private mirror.
+func (a *acceptRig) pullSecret() []string {
+	config := filepath.Join(a.t.TempDir(), "config.json")
+	check(a.t, os.WriteFile(config, []byte(`{"auths": {"mirror.example.org": {"auth": "eDp5"}, "other.example.org": {"auth": "eDp6"}}}`), 0o600))
+	return []string{"--image", "mirror.example.org/sample@sha256:" + strings.Repeat("a", 64), "--pull-secret", config}
+}
+
 // verify expects a verdict on the evidence, and returns its record.
 func (a *acceptRig) verify(want evidence.Verdict, args ...string) *evidence.Record {
 	a.t.Helper()
@@ -92,10 +100,10 @@ func (a *acceptRig) fault(faults sim.Faults) {
 }
 
 // hung starts a run, and returns once its sample runs on node-a. The sample ends when the fault is cleared.
-func (a *acceptRig) hung() (p *process, sample corev1.Pod) {
+func (a *acceptRig) hung(flags ...string) (p *process, sample corev1.Pod) {
 	a.t.Helper()
 	a.fault(sim.Faults{CUDAHangs: true})
-	p = a.accept().start().says("testing")
+	p = a.accept(flags...).start().says("testing")
 	a.Eventually(func() error {
 		pods, err := a.Client.CoreV1().Pods(p.scratch()).List(a.t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running"})
 		if err == nil && len(pods.Items) > 0 {
@@ -134,6 +142,10 @@ func (p *process) expectLeft(want ...string) {
 	templates, err := p.Client.ResourceV1().ResourceClaimTemplates(name).List(ctx, metav1.ListOptions{})
 	if check(p.t, err); len(templates.Items) > 0 {
 		left = append(left, "ResourceClaimTemplate")
+	}
+	secrets, err := p.Client.CoreV1().Secrets(name).List(ctx, metav1.ListOptions{})
+	if check(p.t, err); len(secrets.Items) > 0 && slices.Contains(left, "Namespace") {
+		left = append(left, "Secret")
 	}
 	if fmt.Sprint(left) != fmt.Sprint(want) {
 		p.t.Errorf("the run left %v, want %v", left, want)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/accept"
 	"gpufleet.dev/gpufleet/internal/evidence"
 	"gpufleet.dev/gpufleet/internal/fleet"
@@ -20,8 +22,9 @@ type Acceptance struct {
 	// Record has the checks, and gains a result for each probe.
 	Record *evidence.Record
 
-	cluster *Cluster
-	probes  []accept.Probe
+	cluster    *Cluster
+	probes     []accept.Probe
+	pullSecret *corev1.Secret
 	// differs is set where the cluster is not what the fleet says.
 	differs bool
 }
@@ -40,6 +43,10 @@ func (c *Cluster) Accept(ctx context.Context, options accept.Options, baseline *
 	if len(probes) == 0 {
 		return nil, fmt.Errorf("cluster %s offers no class, so there is nothing to accept", c.Name)
 	}
+	pullSecret, err := options.Credentials.Secret(probes)
+	if err != nil {
+		return nil, err
+	}
 	plan, err := c.Plan(rollout.PlanOptions{})
 	if err != nil {
 		return nil, err
@@ -57,7 +64,7 @@ func (c *Cluster) Accept(ctx context.Context, options accept.Options, baseline *
 		Versions: accept.Versions(observed), Ignored: slices.Compact(slices.Sorted(slices.Values(c.ignore))),
 		Checks: accept.Subject{Fleet: c.Fleet, Observed: c.Observed, Proposed: c.Proposed, Findings: c.Findings, Plan: plan, Identities: identities}.Checks(),
 	}
-	a := &Acceptance{Record: record, cluster: c, probes: probes, differs: record.Conclude() == evidence.SomeFailed}
+	a := &Acceptance{Record: record, cluster: c, probes: probes, pullSecret: pullSecret, differs: record.Conclude() == evidence.SomeFailed}
 	if baseline != nil {
 		record.Checks = append(record.Checks, accept.State{Site: observed, Identities: identities}.Since(*baseline)...)
 	}
@@ -87,7 +94,7 @@ type Progress struct {
 // Run tries each probe in turn, and removes what it has made, also when ctx has
 // ended. The Record is finished if it has an Outcome, which an error in removing leaves it.
 func (a *Acceptance) Run(ctx context.Context, progress Progress) error {
-	t := &trial{cluster: a.cluster, seen: a.cluster.Observed.Site, progress: progress}
+	t := &trial{cluster: a.cluster, seen: a.cluster.Observed.Site, progress: progress, pullSecret: a.pullSecret}
 	var err error
 	for _, p := range a.probes {
 		result := p.Result(accept.NotTested("the cluster is not as the fleet says"))

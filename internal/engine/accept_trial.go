@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/accept"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/evidence"
@@ -18,8 +20,9 @@ import (
 type trial struct {
 	cluster *Cluster
 	// seen is the latest reading of the cluster.
-	seen     *site.Site
-	progress Progress
+	seen       *site.Site
+	progress   Progress
+	pullSecret *corev1.Secret
 	// scratch is nil until a Job needs it.
 	scratch *kube.Scratch
 	jobs    int
@@ -50,7 +53,7 @@ func (t *trial) start(ctx context.Context, p accept.Probe) (*kube.ScratchJob, er
 	if t.scratch == nil {
 		t.scratch = t.cluster.Connection.NewScratch()
 		t.progress.Opening(t.scratch.Name)
-		if err := t.scratch.Open(ctx); err != nil {
+		if err := t.scratch.Open(ctx, t.pullSecret); err != nil {
 			return nil, err
 		}
 	}

@@ -28,9 +28,11 @@ const (
 )
 
 var (
-	anyNamespace     = kindOf("Namespace", corev1.SchemeGroupVersion, "namespaces")
-	priorityClasses  = kindOf("PriorityClass", schedulingv1.SchemeGroupVersion, "priorityclasses")
-	scratchJobs      = kindOf("Job", batchv1.SchemeGroupVersion, "jobs")
+	anyNamespace    = kindOf("Namespace", corev1.SchemeGroupVersion, "namespaces")
+	priorityClasses = kindOf("PriorityClass", schedulingv1.SchemeGroupVersion, "priorityclasses")
+	scratchJobs     = kindOf("Job", batchv1.SchemeGroupVersion, "jobs")
+	// Nobody is granted to read these, so they are never looked at once they are made.
+	scratchSecrets   = kindOf("Secret", corev1.SchemeGroupVersion, "secrets")
 	scratchTemplates = kindOf("ResourceClaimTemplate", resourcev1.SchemeGroupVersion, "resourceclaimtemplates")
 )
 
@@ -59,16 +61,21 @@ func (c *Cluster) NewScratch() *Scratch {
 	return &Scratch{Name: scratchPrefix + rand.String(8), cluster: c, mark: rand.String(16)}
 }
 
-// Open makes the namespace and the PriorityClass. Close must follow, even if it fails.
-func (s *Scratch) Open(ctx context.Context) error {
+// Open makes the namespace, the PriorityClass, and the pull secret unless that is
+// nil. Close must follow, even if it fails.
+func (s *Scratch) Open(ctx context.Context, pullSecret *corev1.Secret) error {
 	meta := metav1.ObjectMeta{Name: s.Name, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
 	if err := s.create(ctx, anyNamespace, "", &corev1.Namespace{ObjectMeta: meta}); err != nil {
 		return err
 	}
-	return s.create(ctx, priorityClasses, "", &schedulingv1.PriorityClass{
+	err := s.create(ctx, priorityClasses, "", &schedulingv1.PriorityClass{
 		ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Value: scratchPriority, PreemptionPolicy: new(corev1.PreemptNever),
 		Description: "For the Jobs of one run of gpufleet accept, which removes it.",
 	})
+	if err != nil || pullSecret == nil {
+		return err
+	}
+	return s.create(ctx, scratchSecrets, s.Name, pullSecret)
 }
 
 // Start makes a Job, and first the template of its claim unless that is nil.
@@ -118,6 +125,9 @@ func (s *Scratch) create(ctx context.Context, k kind, namespace string, object r
 		tries++
 		reply, err := s.client(m).Create(ctx, request, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) { // The reply to an earlier try may have been lost.
+			if k == scratchSecrets && tries > 1 {
+				return nil
+			}
 			if own, _ := s.get(ctx, m); own != nil {
 				return nil
 			}

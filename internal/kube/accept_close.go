@@ -17,10 +17,10 @@ import (
 // what somebody else's pod uses, and returns a warning for each such object.
 func (s *Scratch) Close(ctx context.Context) (warnings []string, err error) {
 	ctx = context.WithoutCancel(ctx)
-	// The Jobs go first and whatever else fails, as they hold devices.
+	// The Jobs and the pull secret go first and whatever else fails, as they hold devices and passwords.
 	var shared []*made
 	for _, m := range slices.Backward(s.made) {
-		if m.kind == scratchJobs {
+		if m.kind == scratchJobs || m.kind == scratchSecrets {
 			err = errors.Join(err, s.remove(ctx, m))
 		} else if current, getErr := s.get(ctx, m); current != nil {
 			shared = append(shared, m)
@@ -74,7 +74,9 @@ func (m *made) usedBy(p *corev1.Pod) bool {
 
 // remove deletes on condition of the UID, so that it cannot hit another object of the same name.
 func (s *Scratch) remove(ctx context.Context, m *made) error {
-	if m.uid == "" {
+	if m.uid == "" && m.kind == scratchSecrets {
+		return nil // It goes with the namespace.
+	} else if m.uid == "" {
 		if current, err := s.get(ctx, m); current == nil {
 			return err
 		}
@@ -85,7 +87,7 @@ func (s *Scratch) remove(ctx context.Context, m *made) error {
 		err := s.client(m).Delete(ctx, m.name, metav1.DeleteOptions{
 			Preconditions: &metav1.Preconditions{UID: &m.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 		})
-		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) && s.departed(ctx, m) {
+		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) && (m.kind == scratchSecrets || s.departed(ctx, m)) {
 			return nil
 		}
 		return err
