@@ -84,7 +84,7 @@ func ArgoCD(out *fleet.Output, settings fleet.ArgoCD) (*Folder, error) {
 	}
 	for _, app := range apps {
 		if name := app.Get("metadata", "name").Text(); len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return nil, fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, - and .", out.Cluster, name)
+			return nil, fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, hyphens and dots", out.Cluster, name)
 		}
 	}
 	var namespaces []*values.Value

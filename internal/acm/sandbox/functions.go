@@ -120,7 +120,7 @@ func printf(format string, args ...any) (string, error) {
 	if versions || strings.Contains(format, "p") {
 		for _, m := range verb.FindAllStringSubmatch(format, -1) {
 			// fmt prints a pointer by its String method only for the verbs of text.
-			if m[2] == "p" || versions && (!strings.Contains("svq%", m[2]) || strings.Contains(m[1], "#")) {
+			if m[2] == "p" || versions && (!strings.ContainsAny(m[2], "svq%") || strings.Contains(m[1], "#")) {
 				return "", fmt.Errorf("%s may print an address, which differs from run to run", m[0])
 			}
 		}
