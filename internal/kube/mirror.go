@@ -30,7 +30,7 @@ type Mirror struct {
 // A reflection is an informer's cache of one kind.
 type reflection struct {
 	kind
-	store cache.Store
+	store cache.Indexer
 	// filled is closed once the first list is in the store.
 	filled <-chan struct{}
 	// trouble is nil while the kind is being watched.
@@ -47,8 +47,9 @@ var (
 )
 
 // Mirror starts to follow the cluster, until ctx ends. It calls changed, from
-// several goroutines, whenever Inventory or Err may have a different answer.
-func (c *Cluster) Mirror(ctx context.Context, changed func()) *Mirror {
+// several goroutines, whenever Inventory or Err may have a different answer:
+// with a node's name if only what Nodes returns for it differs, and otherwise with "".
+func (c *Cluster) Mirror(ctx context.Context, changed func(node string)) *Mirror {
 	ctx = klog.NewContext(ctx, klog.Logger{})
 	m := &Mirror{cluster: c}
 	for _, k := range []kind{
@@ -63,7 +64,7 @@ func (c *Cluster) Mirror(ctx context.Context, changed func()) *Mirror {
 	return m
 }
 
-func (c *Cluster) reflect(ctx context.Context, k kind, changed func(), handler cache.ResourceEventHandler) *reflection {
+func (c *Cluster) reflect(ctx context.Context, k kind, changed func(node string), handler cache.ResourceEventHandler) *reflection {
 	r := &reflection{kind: k}
 	r.trouble.Store(&ErrNotListed)
 	note := func(err error) {
@@ -73,12 +74,13 @@ func (c *Cluster) reflect(ctx context.Context, k kind, changed func(), handler c
 			}
 		}
 		if before := r.trouble.Swap(&err); fmt.Sprint(*before) != fmt.Sprint(err) {
-			changed()
+			changed("")
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		Logger:  &klog.Logger{},
-		Handler: handler,
+		Logger:   &klog.Logger{},
+		Handler:  handler,
+		Indexers: cache.Indexers{byNode: indexByNode},
 		ListerWatcher: pagedOnly{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 				list, err := c.listed(ctx, k, mirrored)
@@ -94,12 +96,12 @@ func (c *Cluster) reflect(ctx context.Context, k kind, changed func(), handler c
 			},
 		}},
 	})
-	r.store, r.filled = store, informer.HasSyncedChecker().Done()
+	r.store, r.filled = store.(cache.Indexer), informer.HasSyncedChecker().Done()
 	go informer.RunWithContext(ctx)
 	go func() {
 		select {
 		case <-r.filled:
-			changed()
+			changed("")
 		case <-ctx.Done():
 		}
 	}()
@@ -142,6 +144,20 @@ func (m *Mirror) Claim(kind, namespace, name string) *resourcev1.ResourceClaimSp
 		return &o.Spec.Spec
 	}
 	return nil
+}
+
+// Nodes returns those of the nodes that exist, and their ResourceSlices, which are not to be changed.
+func (m *Mirror) Nodes(names []string) []runtime.Object {
+	var objects []runtime.Object
+	for _, r := range m.layout {
+		for _, name := range names {
+			found, _ := r.store.ByIndex(byNode, name) // every store has that index
+			for _, o := range found {
+				objects = append(objects, o.(runtime.Object))
+			}
+		}
+	}
+	return objects
 }
 
 // Inventory returns the cached objects, which are not to be changed. It reads

@@ -23,15 +23,37 @@ func mirrored(object runtime.Object) runtime.Object {
 	return trim(object)
 }
 
+// NodeOf returns the name of a Node or that of a ResourceSlice's node, and "" for anything else.
+func NodeOf(object any) string {
+	switch o := object.(type) {
+	case *corev1.Node:
+		return o.Name
+	case *resourcev1.ResourceSlice:
+		if o.Spec.NodeName != nil {
+			return *o.Spec.NodeName
+		}
+	}
+	return ""
+}
+
+const byNode = "node"
+
+func indexByNode(object any) ([]string, error) {
+	if name := NodeOf(object); name != "" {
+		return []string{name}, nil
+	}
+	return nil, nil
+}
+
 // onLayoutChange passes over the updates that no verdict depends on, which are
 // most: heartbeats, cordons, a DaemonSet's progress and a quota's use.
-func onLayoutChange(changed func()) cache.ResourceEventHandler {
+func onLayoutChange(changed func(node string)) cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { changed() },
-		DeleteFunc: func(any) { changed() },
+		AddFunc:    func(o any) { changed(NodeOf(o)) },
+		DeleteFunc: func(o any) { changed(NodeOf(o)) },
 		UpdateFunc: func(before, after any) {
 			if !sameLayout(before.(metav1.Object), after.(metav1.Object)) {
-				changed()
+				changed(NodeOf(after))
 			}
 		},
 	}

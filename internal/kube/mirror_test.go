@@ -10,9 +10,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"gpufleet.dev/gpufleet/internal/site"
@@ -49,7 +51,7 @@ func TestAMirrorTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		changes := make(chan struct{}, 100)
-		m := c.Mirror(ctx, func() { changes <- struct{}{} })
+		m := c.Mirror(ctx, func(string) { changes <- struct{}{} })
 		for errors.Is(m.Err(), ErrNotListed) {
 			<-changes
 		}
@@ -61,6 +63,48 @@ func TestAMirrorTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
 		if slices.Contains(inventory.Kinds, site.KindDeviceClass) != known || strings.Contains(fmt.Sprint(inventory.Warnings), "another version") == known {
 			t.Errorf("with DRA at %q, it knows %v and warns %q", draVersion, inventory.Kinds, inventory.Warnings)
 		}
+	}
+}
+
+func TestAMirrorNamesTheNodeOfAChangeAndGivesItsObjects(t *testing.T) {
+	const slice = `{"metadata": {"name": "of-%s"}, "spec": {"driver": "gpu.nvidia.com", "nodeName": %[1]q}}`
+	lists := map[string]string{
+		"nodes":          `"v1", "kind": "NodeList", "items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]`,
+		"resourceslices": `"resource.k8s.io/v1", "kind": "ResourceSliceList", "items": [` + fmt.Sprintf(slice, "a") + "," + fmt.Sprintf(slice, "c") + "]",
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch list := lists[path.Base(r.URL.Path)]; {
+		case list == "":
+			oldServer("")(w, r)
+		case r.URL.Query().Has("watch"):
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		default:
+			_, _ = fmt.Fprintf(w, `{"apiVersion": %s, "metadata": {"resourceVersion": "1"}}`, list)
+		}
+	}))
+	t.Cleanup(server.Close)
+	var c Cluster
+	if err := c.dial(&rest.Config{Host: server.URL}); err != nil {
+		t.Fatal(err)
+	}
+	changes, heard := make(chan string, 100), map[string]int{}
+	m := c.Mirror(t.Context(), func(node string) { changes <- node })
+	for heard["a"] < 2 || heard["b"] < 1 || heard["c"] < 1 {
+		select {
+		case node := <-changes:
+			heard[node]++
+		case <-time.After(time.Minute):
+			t.Fatalf("heard only of %v", heard)
+		}
+	}
+	var got []string
+	for _, o := range m.Nodes([]string{"a", "gone"}) {
+		got = append(got, o.(metav1.Object).GetName())
+	}
+	if !slices.Equal(got, []string{"a", "of-a"}) {
+		t.Errorf("got %q", got)
 	}
 }
 

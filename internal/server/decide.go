@@ -72,7 +72,7 @@ func decide(judge *fit.Cluster, workloads []site.Workload) answer {
 				a.decision = undecided
 			}
 		case certain(judge, w, result.Verdict):
-			return answer{decision: refused, refusal: w.String() + " can never run: " + result.Explain()}
+			return answer{decision: refused, culprit: w, refusal: w.String() + " can never run: " + result.Explain()}
 		default:
 			a.decision, a.warnings = warned, append(a.warnings, w.String()+" fits no node as it stands: "+result.Explain())
 		}

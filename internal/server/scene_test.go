@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -50,6 +51,12 @@ func (c *cluster) Inventory(context.Context) (*kube.Inventory, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return &kube.Inventory{Objects: c.nodes, Kinds: []string{site.KindNode, site.KindDeviceClass, site.KindResourceSlice}}, c.err
+}
+
+func (c *cluster) Nodes(names []string) []runtime.Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(o runtime.Object) bool { return !slices.Contains(names, kube.NodeOf(o)) })
 }
 
 func (*cluster) Claim(_, _, name string) *resourcev1.ResourceClaimSpec {
@@ -93,7 +100,7 @@ func unreadScene(t *testing.T, change func(*scene, *Options)) *scene {
 	var err error
 	s.Server, err = New(t.Context(), o)
 	s.must(err)
-	s.connect = func(context.Context, func()) mirror { return s.cluster }
+	s.connect = func(context.Context, func(string)) mirror { return s.cluster }
 	return s
 }
 
@@ -118,7 +125,7 @@ spec: {taints: [%s]}, status: {allocatable: {cpu: 64, memory: 256Gi, nvidia.com/
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
 	s.cluster.nodes = append(s.cluster.nodes, &n)
-	s.changed()
+	s.changed(n.Name)
 }
 
 // spec is a pod's, with those limits and more fields.

@@ -52,10 +52,10 @@ type Server struct {
 
 	standing atomic.Pointer[engine.Standing]
 	// connect is nil where a dump stands in for the cluster.
-	connect func(ctx context.Context, changed func()) mirror
+	connect func(ctx context.Context, changed func(node string)) mirror
 	world   atomic.Pointer[world]
-	// changes counts what has happened to the cluster and the files, and stale has a signal once it has grown.
-	changes atomic.Int64
+	// stale has a signal once changes has grown.
+	changes backlog
 	stale   chan struct{}
 	// judging has a place for each review that is being worked on.
 	judging chan struct{}
@@ -117,7 +117,7 @@ func (s *Server) chooseCluster() error {
 		options.Context = cmp.Or(options.Context, standing.Fleet.Context)
 	}
 	cluster, err := kube.Connect(options)
-	s.connect = func(ctx context.Context, changed func()) mirror { return cluster.Mirror(ctx, changed) }
+	s.connect = func(ctx context.Context, changed func(node string)) mirror { return cluster.Mirror(ctx, changed) }
 	return err
 }
 

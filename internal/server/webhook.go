@@ -39,7 +39,9 @@ const (
 // An answer is a decision with the words for whoever submitted the object.
 type answer struct {
 	decision decision
+	// refusal is about the workload culprit.
 	refusal  string
+	culprit  *site.Workload
 	warnings []string
 }
 
@@ -100,7 +102,7 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 	}
 	w := s.world.Load()
 	a := judgeIn(w)
-	if a.decision == refused {
+	if a.decision == refused && !s.stillRefused(ctx, w, a.culprit) {
 		// The node or the quota that it needs may have just come.
 		if newer, err := s.current(ctx); err != nil {
 			a = cannotDecide(err)
@@ -112,6 +114,16 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 		return answer{decision: warned, warnings: append([]string{a.refusal}, a.warnings...)}
 	}
 	return a
+}
+
+// stillRefused reports whether nothing that has changed since w would take a workload that w refuses.
+func (s *Server) stillRefused(ctx context.Context, w *world, workload *site.Workload) bool {
+	return s.changes.count.Load() == w.changes || s.bounded(ctx, func() answer {
+		if judge := w.changedNodes(&s.changes); judge != nil {
+			return decide(judge.Until(ctx.Done()), []site.Workload{*workload})
+		}
+		return answer{decision: undecided}
+	}).decision == refused
 }
 
 // bounded gives up on work that takes too long or panics. Work that it gives up on keeps its place until it ends.

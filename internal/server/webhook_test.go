@@ -91,6 +91,34 @@ func TestARefusalWaitsForAChangeThatHasBeenHeardOf(t *testing.T) {
 	})
 }
 
+// No newer world comes here, so a refusal that waits ends as a warning.
+func TestARefusalWaitsOnlyForAChangeThatMayLiftIt(t *testing.T) {
+	const waits = "warned: gpufleet: not checked: the cluster has just changed"
+	both := "{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: j}, spec: {replicatedJobs: [" +
+		"{name: a, template: {spec: {template: {spec: " + tooMany + "}}}}, " +
+		"{name: b, template: {spec: {template: {spec: " + spec("nvidia.com/gpu: 1", "nodeName: has-4") + "}}}}]}}"
+	for name, c := range map[string]struct {
+		change       func(*scene)
+		object, want string
+	}{
+		"a node that is too small":    {func(s *scene) { s.addNode(7, "") }, pod(tooMany), "refused"},
+		"a node that has gone":        {func(s *scene) { s.changed("gone") }, pod(tooMany), "refused"},
+		"a node that takes it":        {func(s *scene) { s.addNode(7, ""); s.addNode(8, "") }, pod(tooMany), waits},
+		"a node that takes its part":  {func(s *scene) { s.addNode(8, "") }, both, waits},
+		"a node after a first answer": {func(s *scene) { s.addNode(7, ""); s.submit("ml", pod(tooMany)); s.addNode(8, "") }, pod(tooMany), waits},
+		"something other than a node": {func(s *scene) { s.changed(""); s.addNode(7, "") }, pod(tooMany), waits},
+		"a change that is forgotten":  {func(s *scene) { s.addNode(8, ""); s.changes.forget(s.changes.count.Load()) }, pod(tooMany), waits},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newScene(t, nil)
+				c.change(s)
+				s.expect(s.submit("ml", c.object), c.want)
+			})
+		})
+	}
+}
+
 func TestAdmitsWhatItHasNoTimeFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t, nil)

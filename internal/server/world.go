@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/admission"
 	"gpufleet.dev/gpufleet/internal/engine"
@@ -20,6 +21,7 @@ import (
 // A mirror is a kube.Mirror, or a test's cluster.
 type mirror interface {
 	Inventory(ctx context.Context) (*kube.Inventory, error)
+	Nodes(names []string) []runtime.Object
 	Claim(kind, namespace, name string) *resourcev1.ResourceClaimSpec
 }
 
@@ -38,6 +40,8 @@ type world struct {
 	// gates are made when a workflow is first sent to their pool.
 	gates    map[*admission.Pool]func() *admission.Gate
 	warnings []string
+	// preview is nil where a dump stands in for the cluster.
+	preview *preview
 }
 
 func newWorld(changes int64, err error) *world {
@@ -58,12 +62,12 @@ func (s *Server) loadStanding(ctx context.Context) error {
 		}
 	}
 	s.standing.Store(standing)
-	s.changed()
+	s.changed("")
 	return nil
 }
 
-func (s *Server) changed() {
-	s.changes.Add(1)
+func (s *Server) changed(node string) {
+	s.changes.add(node)
 	select {
 	case s.stale <- struct{}{}:
 	default:
@@ -112,7 +116,7 @@ func (s *Server) follow(ctx context.Context) {
 }
 
 func (s *Server) build(ctx context.Context, live mirror) *world {
-	w := newWorld(s.changes.Load(), nil)
+	w := newWorld(s.changes.count.Load(), nil)
 	standing := s.standing.Load()
 	if w.judge = standing.Judge; live != nil {
 		inventory, err := live.Inventory(ctx)
@@ -122,7 +126,7 @@ func (s *Server) build(ctx context.Context, live mirror) *world {
 		if w.judge, err = engine.NewJudge(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud); err != nil {
 			return newWorld(w.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
 		}
-		w.judge, w.warnings = w.judge.WithClaims(live.Claim), inventory.Warnings
+		w.judge, w.warnings, w.preview = w.judge.WithClaims(live.Claim), inventory.Warnings, newPreview(live, inventory, standing)
 	}
 	if w.plain, w.rules = w.judge, standing.Rules; w.rules == nil {
 		return w
@@ -135,8 +139,30 @@ func (s *Server) build(ctx context.Context, live mirror) *world {
 	return w
 }
 
+func newPreview(live mirror, inventory *kube.Inventory, standing *engine.Standing) *preview {
+	var common []runtime.Object
+	for _, o := range inventory.Objects {
+		if kube.NodeOf(o) == "" {
+			common = append(common, o)
+		}
+	}
+	kinds := inventory.Kinds
+	return &preview{build: func(names []string) (*fit.Cluster, error) {
+		// The clouds' pools are left out, as most would seem to be empty.
+		judge, err := engine.NewJudge(slices.Concat(common, live.Nodes(names)), kinds, standing.Fleet, nil)
+		if err != nil {
+			return nil, err
+		}
+		if standing.Rules != nil {
+			judge = judge.Under(standing.Pool)
+		}
+		return judge.WithClaims(live.Claim), nil
+	}}
+}
+
 func (s *Server) replace(next *world) {
 	last := s.world.Swap(next)
+	s.changes.forget(next.changes)
 	close(last.replaced)
 	for _, warning := range next.warnings {
 		if !slices.Contains(last.warnings, warning) {
@@ -153,7 +179,7 @@ func (s *Server) replace(next *world) {
 
 // current waits for a world that has taken in every change so far.
 func (s *Server) current(ctx context.Context) (*world, error) {
-	for changes := s.changes.Load(); ; {
+	for changes := s.changes.count.Load(); ; {
 		w := s.world.Load()
 		if w.changes >= changes {
 			return w, w.err
