@@ -1,10 +1,6 @@
 package cli
 
-import (
-	"fmt"
-
-	"github.com/spf13/cobra"
-)
+import "github.com/spf13/cobra"
 
 func newChart() *cobra.Command {
 	cmd := &cobra.Command{
@@ -12,12 +8,7 @@ func newChart() *cobra.Command {
 		Short: "Pin NVIDIA's charts, reduce their rights, and fence whoever installs them",
 		Example: `  gpufleet chart derive gpu-operator-v26.7.0.tgz --out derived/gpu-operator-v26.7.0.tgz
   gpufleet chart verify examples/campus --pins derived/chart-pins.yaml`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("unknown command %q; see '%s --help'", args[0], cmd.CommandPath())
-			}
-			return cmd.Help()
-		},
+		RunE: listCommands,
 	}
 	cmd.AddCommand(newChartDerive(), newChartVerify(), newChartFence())
 	return cmd

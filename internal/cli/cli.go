@@ -36,6 +36,7 @@ func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.s
 // Main runs the command line of this process, and returns its exit status.
 func Main() int {
 	root := newRoot()
+	addBuiltins(root)
 	takeName(root, os.Args)
 	cmd, err := root.ExecuteContextC(watched(context.Background(), os.Stderr))
 	if err == nil {
@@ -46,8 +47,10 @@ func Main() int {
 		status, err = exit.status, exit.cause
 	}
 	if err != nil {
-		for line := range strings.Lines(strings.TrimSpace(err.Error()) + "\n") {
-			cmd.PrintErrln("gpufleet:", view.Safe(strings.TrimSpace(line)))
+		for line := range strings.Lines(err.Error()) {
+			if line = strings.TrimSpace(line); line != "" {
+				cmd.PrintErrln("gpufleet:", view.Safe(line))
+			}
 		}
 	}
 	return status
@@ -65,7 +68,9 @@ cut and shared.
 Exit status: 0 nothing wrong; 1 error findings, a workload that does not fit, a
 rollout refused or stopped, or a failed acceptance or verification; 2 misuse or
 unreadable input; 3 apply is waiting for work to finish.`,
-		Example:       "  gpufleet check values.yaml\n  gpufleet show examples/campus",
+		Example: `  gpufleet check values.yaml
+  gpufleet init examples/campus   # outside a clone: the fleet that the examples name
+  gpufleet show examples/campus`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

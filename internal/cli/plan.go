@@ -31,6 +31,7 @@ func (f *moveFlags) add(cmd *cobra.Command) {
 	flags.IntVar(&o.Parallel, "parallel", 1, "work on `N` nodes at once")
 	flags.Var(&f.maxUnavailable, "max-unavailable", "the most GPU nodes that may be cordoned or NotReady, for any reason")
 	flags.Var(&o.Evict, "evict", "which pods a drain evicts; with none it waits for those that hold a GPU")
+	_ = cmd.RegisterFlagCompletionFunc("evict", cobra.FixedCompletions(strings.Split(o.Evict.Type(), "|"), cobra.ShellCompDirectiveNoFileComp))
 	flags.BoolVar(&o.Force, "force", false, "evict pods that have no controller")
 	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have emptyDir volumes")
 	flags.BoolVar(&o.IncludeCordoned, "include-cordoned", false, "move nodes that someone else cordoned, and leave them cordoned")

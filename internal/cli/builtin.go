@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// addBuiltins adds Cobra's own commands, with examples. Left alone they answer a
+// wrong word with their help and status 0, which a shell would source as a script.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example, cmd.Args = "  gpufleet help chart derive", namesACommand
+		case "completion":
+			cmd.Example, cmd.Args, cmd.RunE = "  source <(gpufleet completion bash)", cobra.ArbitraryArgs, listCommands
+		}
+	}
+}
+
+func namesACommand(cmd *cobra.Command, args []string) error {
+	if _, rest, err := cmd.Root().Find(args); err != nil || len(rest) > 0 {
+		return unknownCommand(cmd.Root(), strings.Join(args, " "))
+	}
+	return nil
+}
+
+// listCommands runs a command that only holds others.
+func listCommands(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return unknownCommand(cmd, args[0])
+	}
+	return cmd.Help()
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	return fmt.Errorf("unknown command %q; see '%s --help'", name, parent.CommandPath())
+}
