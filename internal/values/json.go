@@ -1,22 +1,13 @@
 package values
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 )
 
-// ParseJSON reads one JSON value, whose first byte stands at origin.
-func ParseJSON(origin diag.Pos, data []byte) (*Value, error) {
-	if !json.Valid(data) {
-		return nil, jsonError(origin, data)
-	}
-	return new(assembly).validJSON(origin, data)
-}
-
+// validJSON reads one JSON value, whose first byte stands at origin.
 func (a *assembly) validJSON(origin diag.Pos, data []byte) (*Value, error) {
 	p := jsonParser{origin: origin, text: string(data), line: 1, assembly: a}
 	v, err := p.value(1)
@@ -24,19 +15,6 @@ func (a *assembly) validJSON(origin diag.Pos, data []byte) (*Value, error) {
 		return nil, err
 	}
 	return v, nil
-}
-
-func jsonError(origin diag.Pos, data []byte) error {
-	err := json.Unmarshal(data, new(json.RawMessage))
-	var syntax *json.SyntaxError
-	if errors.As(err, &syntax) {
-		before := data[:max(syntax.Offset-1, 0)]
-		origin = shift(origin, 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n'))
-	}
-	if strings.Contains(err.Error(), "exceeded max depth") {
-		return tooDeep(origin)
-	}
-	return diag.Errorf(origin, "not valid JSON: %w", err)
 }
 
 // jsonParser adds positions to text that is known to be valid.

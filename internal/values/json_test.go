@@ -37,7 +37,7 @@ func TestJSONIsReadAsTheYAMLLibraryReadsIt(t *testing.T) {
 		if bytes.ContainsFunc(text, func(c rune) bool { return c > '~' }) {
 			continue // The library counts characters where this parser counts bytes.
 		}
-		got, err := ParseJSON(origin, text)
+		got, err := new(assembly).validJSON(origin, text)
 		want, wantErr := newYAMLParser(origin, text).next()
 		if diff := treeDiff(want, got); err != nil || wantErr != nil || diff != "" {
 			t.Fatalf("%s: %v, %v (-library +ours):\n%s", text, wantErr, err, diff)
