@@ -35,7 +35,7 @@ func (a *Attempt) See(job *batchv1.Job, pod *corev1.Pod, late bool) *evidence.Ob
 		return a.observed(evidence.NotTested, "somebody else removed its Job")
 	case jobEnd == batchv1.JobReasonPodFailurePolicy || condition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue:
 		return a.observed(evidence.NotTested, "its pod was preempted or evicted")
-	case present && ended(pod):
+	case present && site.Finished(pod):
 		return a.ended()
 	case present && slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, a.waiting().Reason):
 		return a.observed(evidence.Failed, "the image could not be pulled")

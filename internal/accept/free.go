@@ -45,7 +45,7 @@ func (p Probe) closed(n *site.Node) bool {
 func (p Probe) freeByPlugin(c *site.Cluster) func(*site.Node) bool {
 	name, used := corev1.ResourceName(p.Resource), map[string]int64{}
 	for _, pod := range c.Pods {
-		if !ended(pod) {
+		if !site.Finished(pod) {
 			request := podresource.PodRequests(pod, podresource.PodResourcesOptions{})[name]
 			used[pod.Spec.NodeName] += request.Value()
 		}
@@ -80,8 +80,4 @@ func (p Probe) freeByDRA(c *site.Cluster) func(*site.Node) bool {
 		}
 		return site.DRADevices(rest)[p.profile] > 0
 	}
-}
-
-func ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/progress"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 )
@@ -73,23 +72,17 @@ func (a *AgentRequest) choose(s *snapshot.Snapshot) (nodes []string, failures ma
 	}
 	sampled := map[string]bool{}
 	for _, n := range gpuNodes {
-		if ready(n) && !sampled[poolOf(n)] {
+		if rollout.Ready(n.Node) && !sampled[poolOf(n)] {
 			nodes, sampled[poolOf(n)] = append(nodes, n.Name), a.Sample
 		}
 	}
 	failures = map[string][]string{}
 	for _, n := range gpuNodes {
-		if why := "the node is not Ready"; !ready(n) && !sampled[poolOf(n)] {
+		if why := "the node is not Ready"; !rollout.Ready(n.Node) && !sampled[poolOf(n)] {
 			failures[why] = append(failures[why], n.Name)
 		}
 	}
 	return nodes, failures, nil
-}
-
-func ready(n *site.Node) bool {
-	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // poolOf returns a node's pool, by gpufleet or else by its cloud. Nodes that have

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // ScratchPoll is how often it makes sense to look at a Job.
@@ -53,7 +55,7 @@ func (j *ScratchJob) Remove(ctx context.Context) error {
 	}
 	err := wait.PollUntilContextTimeout(ctx, ScratchPoll, requestTimeout, true, func(ctx context.Context) (bool, error) {
 		p, err := j.pod(ctx)
-		return p == nil || p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed, err
+		return p == nil || site.Finished(p), err
 	})
 	if wait.Interrupted(err) {
 		return context.Cause(ctx)

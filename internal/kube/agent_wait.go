@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 const agentPoll = 500 * time.Millisecond
@@ -84,7 +86,7 @@ func (r *agentRun) stateOf(p *corev1.Pod) (state string, final bool) {
 			reason, message = s.Reason, s.Message
 		}
 	}
-	final = p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded ||
+	final = site.Finished(p) ||
 		slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, reason)
 	state = fmt.Sprintf("its pod is %s", p.Status.Phase)
 	if detail := cmp.Or(strings.TrimSpace(message), reason); detail != "" {

@@ -60,7 +60,7 @@ func (in *Input) Running() []site.Workload {
 		case *resourcev1.ResourceClaim:
 			continue
 		case *corev1.Pod:
-			if v.Status.Phase == corev1.PodSucceeded || v.Status.Phase == corev1.PodFailed {
+			if site.Finished(v) {
 				continue
 			}
 			if owner := metav1.GetControllerOfNoCopy(v); owner != nil {

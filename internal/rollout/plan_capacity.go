@@ -9,6 +9,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/fit"
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // Capacity is how much of one resource the cluster has on the way.
@@ -70,7 +71,7 @@ func (p *planner) demand() levels {
 	s := p.observed.Site
 	demand := levels{}
 	for _, pod := range s.Cluster.Pods {
-		if finished(pod) || pod.DeletionTimestamp != nil || !UsesGPU(pod, nil) {
+		if site.Finished(pod) || pod.DeletionTimestamp != nil || !UsesGPU(pod, nil) {
 			continue
 		}
 		for name, quantity := range fit.Requests(&pod.Spec) {

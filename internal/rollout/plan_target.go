@@ -133,7 +133,7 @@ func sharingChanges(seen Observed, was *allocation.Node, a aim) bool {
 func restartsMPS(seen Observed, a aim) bool {
 	return !seen.labelled(a.Target, []string{site.LabelPluginConfig}) &&
 		slices.ContainsFunc(a.outcome.Devices, func(d outcomeDevice) bool { return d.Sharing == site.MPS }) &&
-		slices.ContainsFunc(seen.Pods, func(p *corev1.Pod) bool { return !finished(p) && UsesGPU(p, seen.Claims) })
+		slices.ContainsFunc(seen.Pods, func(p *corev1.Pod) bool { return !site.Finished(p) && UsesGPU(p, seen.Claims) })
 }
 
 // advertisersOf returns those that run on the node for certain.

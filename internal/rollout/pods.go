@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // Occupants are the pods that must be gone before a node changes. Each list is
@@ -79,16 +80,12 @@ func (opts Options) missingConsent(p *corev1.Pod) []Consent {
 // stays reports whether no drain touches the pod.
 func stays(p *corev1.Pod) bool {
 	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || ofDaemonSet(p) || finished(p)
+	return mirror || ofDaemonSet(p) || site.Finished(p)
 }
 
 func ofDaemonSet(p *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(p)
 	return owner != nil && owner.Kind == "DaemonSet"
-}
-
-func finished(p *corev1.Pod) bool {
-	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 }
 
 // outlasts reports whether the pod tolerates each of the taints for good. A pod

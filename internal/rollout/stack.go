@@ -58,7 +58,7 @@ var advertiserComponents = map[site.Advertiser][]Component{
 func (o Observed) podsOf(components ...Component) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, p := range o.Pods {
-		if ofDaemonSet(p) && !finished(p) && slices.Contains(components, ComponentOf(p.Labels, &p.Spec)) {
+		if ofDaemonSet(p) && !site.Finished(p) && slices.Contains(components, ComponentOf(p.Labels, &p.Spec)) {
 			pods = append(pods, p)
 		}
 	}
