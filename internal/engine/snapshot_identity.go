@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -20,8 +21,7 @@ import (
 // recordIdentities adds what only accept --baseline needs of a live cluster. Without it the snapshot still serves.
 func recordIdentities(ctx context.Context, cluster *kube.Cluster, s *snapshot.Snapshot) (warnings []string, err error) {
 	in := &manifest.Input{}
-	withoutPods := slices.DeleteFunc(slices.Clone(s.Objects), func(o runtime.Object) bool { _, is := o.(*corev1.Pod); return is })
-	if err := in.AddLive(withoutPods, s.Kinds); err != nil {
+	if err := in.AddLive(slices.DeleteFunc(slices.Clone(s.Objects), isNumerous), s.Kinds); err != nil {
 		return nil, err
 	}
 	namespaces := chartNamespaces(in)
@@ -32,6 +32,15 @@ func recordIdentities(ctx context.Context, cluster *kube.Cluster, s *snapshot.Sn
 	s.Kinds = slices.Sorted(slices.Values(append(s.Kinds, accept.KindRuntimeClass)))
 	s.Objects = append(s.Objects, identityObjects(identities, namespaces)...)
 	return nil, nil
+}
+
+// isNumerous is true of the kinds that grow with a cluster. None says where a chart is installed.
+func isNumerous(o runtime.Object) bool {
+	switch o.(type) {
+	case *corev1.Pod, *corev1.Node, *resourcev1.ResourceSlice:
+		return true
+	}
+	return false
 }
 
 // chartNamespaces leaves out kube-system, which every inventory has.

@@ -3,8 +3,11 @@ package snapshot
 import (
 	"bytes"
 	"fmt"
+	goruntime "runtime"
+	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -42,8 +45,25 @@ func (s *Snapshot) YAML() ([]byte, error) {
 	if len(s.Objects) > 0 {
 		text = append(text, "objects:\n"...)
 	}
+	const batch = 100
+	texts := make([][]byte, (len(s.Objects)+batch-1)/batch)
+	var group errgroup.Group
+	group.SetLimit(goruntime.GOMAXPROCS(0))
+	for i := range texts {
+		group.Go(func() (err error) {
+			texts[i], err = listItems(s.Objects[i*batch : min((i+1)*batch, len(s.Objects))])
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(slices.Insert(texts, 0, text)...), nil
+}
+
+func listItems(objects []runtime.Object) (text []byte, err error) {
 	var parser values.Parser
-	for _, object := range s.Objects {
+	for _, object := range objects {
 		tree, err := parser.From(object)
 		if err != nil {
 			return nil, err
