@@ -28,7 +28,7 @@ func (c *Cluster) Under(pool *admission.Pool) *Cluster {
 func (c *Cluster) Gate(pool *admission.Pool) *admission.Gate {
 	used := map[string]corev1.ResourceList{}
 	for _, pod := range c.catalog.Cluster.Pods {
-		if on := pod.Spec.NodeName; on != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && !admission.IsOSMOs(pod.Labels) {
+		if on := pod.Spec.NodeName; on != "" && !site.Finished(pod) && !admission.IsOSMOs(pod.Labels) {
 			used[on] = sum(used[on], Requests(&pod.Spec))
 		}
 	}
