@@ -20,7 +20,7 @@ func BenchmarkCheckJSON(b *testing.B) {
 	ours, jq := program.Path(b), baseline(b, "jq")
 	dump := asJSON.dump(b, fleetSize)
 	for b.Loop() {
-		checked, parsed := inTurn(7, func() cost { return run(b, 0, ours, "check", dump) }, func() cost { return run(b, 0, jq, "empty", dump) })
+		checked, parsed := inTurn(7, func() cost { return run(b, ours, "check", dump) }, func() cost { return run(b, jq, "empty", dump) })
 		checked.reportAgainst(b, parsed)
 		b.ReportMetric(megabytes(b, dump), "MB")
 	}
@@ -29,7 +29,7 @@ func BenchmarkCheckJSON(b *testing.B) {
 func BenchmarkCheckYAML(b *testing.B) {
 	ours, dump := program.Path(b), asYAML.dump(b, fleetSize)
 	for b.Loop() {
-		checked := typical(3, func(int) cost { return run(b, 0, ours, "check", dump) })
+		checked := typical(3, func(int) cost { return run(b, ours, "check", dump) })
 		b.ReportMetric(checked.mib, "MiB")
 		b.ReportMetric(checked.wall.Seconds(), "s")
 		b.ReportMetric(megabytes(b, dump), "MB")
@@ -39,7 +39,7 @@ func BenchmarkCheckYAML(b *testing.B) {
 func BenchmarkCheckTenfold(b *testing.B) {
 	ours, large, small := program.Path(b), asJSON.dump(b, fleetSize), asJSON.dump(b, fleetSize/10)
 	for b.Loop() {
-		whole, tenth := inTurn(7, func() cost { return run(b, 0, ours, "check", large) }, func() cost { return run(b, 0, ours, "check", small) })
+		whole, tenth := inTurn(7, func() cost { return run(b, ours, "check", large) }, func() cost { return run(b, ours, "check", small) })
 		whole.reportAgainst(b, tenth)
 	}
 }
@@ -49,7 +49,7 @@ func BenchmarkCheckCampus(b *testing.B) {
 	ours, helm := program.Path(b), baseline(b, "helm")
 	campus := filepath.Join("..", "..", "examples", "campus")
 	for b.Loop() {
-		checked, started := inTurn(51, func() cost { return run(b, 0, ours, "check", campus) }, func() cost { return run(b, 0, helm, "version") })
+		checked, started := inTurn(51, func() cost { return run(b, ours, "check", campus) }, func() cost { return run(b, helm, "version") })
 		checked.reportAgainst(b, started)
 	}
 }

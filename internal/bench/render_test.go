@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
@@ -27,7 +26,7 @@ func BenchmarkRenderForACM(b *testing.B) {
 	render := func(fleet string, count int) cost {
 		return typical(3, func(int) cost {
 			out := b.TempDir()
-			c := run(b, 0, ours, "render", fleet, "--target", "acm", "--out", out)
+			c := run(b, ours, "render", fleet, "--target", "acm", "--out", out)
 			if files, _ := filepath.Glob(filepath.Join(out, "*", "*.yaml")); len(files) != count*elements {
 				b.Fatalf("%d files for %d clusters", len(files), count)
 			}
@@ -38,12 +37,12 @@ func BenchmarkRenderForACM(b *testing.B) {
 	for b.Loop() {
 		whole, tenth := render(large, clusters), render(small, clusters/10)
 		one := typical(51, func(i int) cost {
-			return run(b, 0, helm, "template", fmt.Sprintf("element0-cluster-%d", i), chart, "--values", filepath.Join(large, "values.yaml"),
+			return run(b, helm, "template", fmt.Sprintf("element0-cluster-%d", i), chart, "--values", filepath.Join(large, "values.yaml"),
 				"--values", filepath.Join(large, "values", "regions", "r0.yaml"), "--values", filepath.Join(large, "values", "clusters", fmt.Sprintf("cluster-%d.yaml", i)))
 		})
-		const releases = time.Duration(clusters * elements)
-		b.ReportMetric(ratio(one.wall*releases, whole.wall), "x-faster-than-helm")
-		b.ReportMetric(ratio(one.cpu*releases, whole.cpu), "x-less-cpu-than-helm")
+		const releases = clusters * elements
+		b.ReportMetric(releases*ratio(one.wall, whole.wall), "x-faster-than-helm")
+		b.ReportMetric(releases*ratio(one.cpu, whole.cpu), "x-less-cpu-than-helm")
 		b.ReportMetric(ratio(whole.wall, tenth.wall), "x-time-for-10x")
 		b.ReportMetric(whole.mib, "MiB")
 		b.ReportMetric(whole.wall.Seconds(), "s")

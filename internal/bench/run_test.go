@@ -35,15 +35,15 @@ type cost struct {
 	mib float64
 }
 
-// run runs a program that must end with the given status, and drops its output.
-func run(b *testing.B, status int, name string, args ...string) cost {
+// run runs a program that must succeed, and drops its output.
+func run(b *testing.B, name string, args ...string) cost {
 	b.Helper()
 	cmd := exec.CommandContext(b.Context(), name, args...)
 	var stderr bytes.Buffer
 	// No program may reach a cluster of whoever runs the benchmarks.
 	cmd.Stderr, cmd.Env = &stderr, append(os.Environ(), "KUBECONFIG="+os.DevNull)
 	began := time.Now()
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != status {
+	if err := cmd.Run(); err != nil {
 		b.Fatalf("%s %v: %v\n%.2000s", name, args, err, &stderr)
 	}
 	wall, state := time.Since(began), cmd.ProcessState

@@ -29,9 +29,9 @@ func BenchmarkSnapshot(b *testing.B) {
 	check(b, controlplane.WriteKubeconfig(kubeconfig, admin))
 	for b.Loop() {
 		recorded, listed := inTurn(3,
-			func() cost { return run(b, 0, ours, "snapshot", "--kubeconfig", kubeconfig, "--out", out) },
+			func() cost { return run(b, ours, "snapshot", "--kubeconfig", kubeconfig, "--out", out) },
 			func() cost {
-				return run(b, 0, kubectl, "get", "nodes", "-o", "json", "--kubeconfig", kubeconfig, "--cache-dir", cache)
+				return run(b, kubectl, "get", "nodes", "-o", "json", "--kubeconfig", kubeconfig, "--cache-dir", cache)
 			})
 		recorded.reportAgainst(b, listed)
 	}

@@ -13,7 +13,7 @@ import (
 
 func TestWhatIsShown(t *testing.T) {
 	// Work ends between two refreshes, so that the order of the two is certain.
-	work := func(milliseconds time.Duration) { time.Sleep(milliseconds * time.Millisecond) }
+	work := func(milliseconds int) { time.Sleep(time.Duration(milliseconds) * time.Millisecond) }
 	for _, c := range []struct {
 		name string
 		run  func(ctx context.Context)
@@ -26,7 +26,7 @@ func TestWhatIsShown(t *testing.T) {
 		{"the second counts from the start, and a brief task stays unseen", func(ctx context.Context) {
 			for _, step := range []struct {
 				what  string
-				takes time.Duration
+				takes int
 			}{{"reading", 950}, {"checking", 250}, {"writing", 50}} {
 				task := Begin(ctx, step.what)
 				work(step.takes)
