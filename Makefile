@@ -34,7 +34,7 @@ soak:
 	@$(WITH_CONTROL_PLANE) GPUFLEET_SOAK=$(SOAK) $(GO) test -timeout 0 -run Random ./internal/deliver ./internal/e2e
 
 bench:
-	$(GO) test -run '^$$' -bench . -benchtime 1x ./internal/...
+	@$(WITH_CONTROL_PLANE) $(GO) run ./tools/bench $(ONLY)
 
 docs:
 	$(GO) test ./internal/cli -run Docs -update
