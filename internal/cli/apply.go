@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -76,10 +74,8 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.validate(cmd, args); err != nil {
 		return err
 	}
-	if os.Getenv("GOGC") == "" {
-		// Most of the heap is the cluster, and it lasts. Doubling that between collections would save little time.
-		debug.SetGCPercent(15)
-	}
+	// Most of the heap is the cluster, and it lasts. Doubling that between collections would save little time.
+	defaultGOGC(15)
 	job, err := f.prepare(cmd, args)
 	if err != nil {
 		return err

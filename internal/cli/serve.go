@@ -43,6 +43,8 @@ version. It writes nothing to the cluster.`,
 			defer stop()
 			// A second signal ends the process at once.
 			context.AfterFunc(ctx, stop)
+			// The slowest answers are those given during a collection, which has the whole cluster to mark.
+			defaultGOGC(200)
 			o.Input.Paths, o.Log = args, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			s, err := server.New(ctx, o)
 			if err != nil {

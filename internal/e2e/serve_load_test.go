@@ -36,9 +36,10 @@ func BenchmarkWebhookOn5000Nodes(b *testing.B) {
 	w.use(nodes.serve(b, w.proxy.Config(r.ServiceAccount("gpufleet-system", "gpufleet"))))
 	w.open()
 
+	client := w.connect(b)
 	b.Run("steady", func(b *testing.B) {
 		for b.Loop() {
-			w.load(b)
+			w.load(b, client)
 		}
 	})
 	b.Run("a node changes every 2s", func(b *testing.B) {
@@ -50,19 +51,36 @@ func BenchmarkWebhookOn5000Nodes(b *testing.B) {
 					time.Sleep(2 * time.Second)
 				}
 			})
-			w.load(b)
+			w.load(b, client)
 			changes.Wait()
 		}
 	})
 }
 
-func (w *webhook) load(b *testing.B) {
-	const rate, count, connections = 1000, 10000, 256
+// connect returns a client whose connections are open, as those of an API server under such a load are.
+// Otherwise one stall of a busy machine becomes hundreds of TLS handshakes, and a longer stall.
+func (w *webhook) connect(b *testing.B) *http.Client {
+	const connections = 64
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(w.certPEM)
-	// Without a bound, one stall of a busy machine becomes thousands of TLS handshakes.
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxConnsPerHost: connections, MaxIdleConnsPerHost: connections}}
-	defer client.CloseIdleConnections()
+	b.Cleanup(client.CloseIdleConnections)
+	// An answer that has not been read holds its connection, so each request opens another.
+	unread := make([]*http.Response, connections)
+	for i := range unread {
+		var err error
+		unread[i], err = client.Get(strings.TrimSuffix(w.url, "validate") + "healthz") //nolint:bodyclose // bodyOf closes it.
+		check(b, err)
+	}
+	for _, response := range unread {
+		_, err := bodyOf(response, nil)
+		check(b, err)
+	}
+	return client
+}
+
+func (w *webhook) load(b *testing.B, client *http.Client) {
+	const rate, count = 1000, 10000
 	var requests sync.WaitGroup
 	var undecided atomic.Int64
 	cpu := w.metric(b, client, "process_cpu_seconds_total")

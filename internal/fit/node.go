@@ -34,13 +34,14 @@ type group struct {
 	*allocation.Node
 	labels  map[string]string
 	asFound bool
+	paused  bool
 }
 
 func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 	var nodes, unseen []*node
 	groups := map[string]*group{}
 	for _, n := range a.Nodes {
-		g := &group{Node: n, labels: a.AllocationLabels(n), asFound: c.AsFound}
+		g := &group{Node: n, labels: a.AllocationLabels(n), asFound: c.AsFound, paused: len(n.Paused()) > 0}
 		for _, name := range n.Names {
 			groups[name] = g
 		}
@@ -114,5 +115,5 @@ func lasting(taints []corev1.Taint) []corev1.Taint {
 // changing reports whether a rollout, the MIG manager or a driver upgrade is at work on a node.
 func changing(n *site.Node, g *group) bool {
 	state := n.Labels[site.LabelMIGState]
-	return n.Annotations[site.AnnotationJournal] != "" || state == "pending" || state == "rebooting" || g != nil && len(g.Paused()) > 0
+	return n.Annotations[site.AnnotationJournal] != "" || state == "pending" || state == "rebooting" || g != nil && g.paused
 }

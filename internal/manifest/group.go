@@ -15,7 +15,8 @@ import (
 func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	var groups []*site.Group
 	byShape := map[string]*site.Group{}
-	selected := selectedLabels(s)
+	// One map serves until a group keeps it, as most nodes are like an earlier one.
+	selected, labels := selectedLabels(s), map[string]string{}
 	poolOf := poolFinder(fleet)
 	for i, seen := range s.Nodes {
 		n, pool := seen, poolOf(seen)
@@ -28,14 +29,16 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 		if pool == nil && !n.HasGPU() {
 			continue
 		}
+		clear(labels)
+		copyRelevantLabels(labels, n, selected)
 		g := &site.Group{
-			Seen: n, Pool: pool, Hardware: hardware(seen, pool, observed), Labels: relevantLabels(n, selected),
+			Seen: n, Pool: pool, Hardware: hardware(seen, pool, observed), Labels: labels,
 			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient),
 			Published: site.Published{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
 		}
 		key := shape(g)
 		if byShape[key] == nil {
-			byShape[key], groups = g, append(groups, g)
+			byShape[key], groups, labels = g, append(groups, g), map[string]string{}
 		}
 		byShape[key].Names = append(byShape[key].Names, n.Name)
 	}
@@ -122,8 +125,7 @@ func selectedLabels(s *site.Site) map[string]bool {
 	return selected
 }
 
-func relevantLabels(n *site.Node, selected map[string]bool) map[string]string {
-	labels := map[string]string{}
+func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[string]bool) {
 	for key, value := range n.Labels {
 		switch name, nvidia := strings.CutPrefix(key, "nvidia.com/"); {
 		case selected[key] || strings.HasPrefix(key, "gpufleet.dev/"):
@@ -135,7 +137,6 @@ func relevantLabels(n *site.Node, selected map[string]bool) map[string]string {
 	if selected[site.NameLabel] {
 		labels[site.NameLabel] = n.Name
 	}
-	return labels
 }
 
 // shape is equal for nodes that are alike. fmt prints maps in the order of their keys.

@@ -58,9 +58,9 @@ func draHardware(n *site.Node) (product string, cards int) {
 
 // labelledSlices counts the node's slices as feature discovery does under the strategy mixed.
 func labelledSlices(n *site.Node) gpu.Geometry {
-	sliced := gpu.Geometry{}
+	sliced, prefix := gpu.Geometry{}, gpu.MIGResource("")
 	for key, value := range n.Labels {
-		if rest, ok := strings.CutPrefix(key, gpu.MIGResource("")); ok && strings.HasSuffix(rest, ".count") {
+		if rest, ok := strings.CutPrefix(key, prefix); ok && strings.HasSuffix(rest, ".count") {
 			if count, _ := strconv.Atoi(value); count > 0 {
 				sliced[profileOf(strings.TrimSuffix(rest, ".count"))] = count
 			}

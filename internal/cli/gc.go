@@ -1,0 +1,13 @@
+package cli
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+// defaultGOGC sets how far the heap grows between collections, unless the user has.
+func defaultGOGC(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
