@@ -40,12 +40,21 @@ func (w *window) fill() bool {
 	if need := len(w.text) + 2*chunkSize; cap(w.text) < need {
 		// A store that grew to tell JSON from YAML is given up once the items flow.
 		if cap(w.store) < need+len(w.text)/2 || cap(w.store) > 16*need {
-			w.store = make([]byte, 0, 2*need)
+			w.store = make([]byte, 0, w.storeFor(need))
 		}
 		w.text = append(w.store, w.text...)
 	}
 	w.text, w.end = w.decoder.appendChunk(w.text)
 	return true
+}
+
+// storeFor returns the size of a new store. A document that is large is most likely a
+// whole dump, which takes the window to its limit, so the copies on the way are saved.
+func (w *window) storeFor(need int) int {
+	if largest := w.limit + lookahead + 2*chunkSize; need > largest/16 {
+		return max(2*need, largest)
+	}
+	return 2 * need
 }
 
 // at returns the byte at offset i, or 0 where there is none to be had.

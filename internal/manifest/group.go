@@ -1,8 +1,8 @@
 package manifest
 
 import (
-	"encoding/binary"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -14,7 +14,7 @@ import (
 // observed tells how their cards are cut today.
 func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	var groups []*site.Group
-	byShape := map[string]*site.Group{}
+	byShape := map[shape][]*site.Group{}
 	// One map serves until a group keeps it, as most nodes are like an earlier one.
 	selected, labels := selectedLabels(s), map[string]string{}
 	poolOf := poolFinder(fleet)
@@ -36,11 +36,14 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient),
 			Published: site.Published{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
 		}
-		key := shape(g)
-		if byShape[key] == nil {
-			byShape[key], groups, labels = g, append(groups, g), map[string]string{}
+		key := shapeOf(g)
+		like := byShape[key]
+		if at := slices.IndexFunc(like, func(other *site.Group) bool { return maps.Equal(other.Labels, labels) }); at >= 0 {
+			g = like[at]
+		} else {
+			byShape[key], groups, labels = append(like, g), append(groups, g), map[string]string{}
 		}
-		byShape[key].Names = append(byShape[key].Names, n.Name)
+		g.Names = append(g.Names, n.Name)
 	}
 	if fleet != nil {
 		return append(groups, unseenGroups(s, fleet, groups)...)
@@ -139,23 +142,27 @@ func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[str
 	}
 }
 
-// shape is equal for nodes that are alike. fmt prints maps in the order of their keys.
-func shape(g *site.Group) string {
+// A shape is equal for nodes that are alike. Their labels must still be compared.
+type shape struct {
+	text string
+	// labels is a sum of hashes, since sorting them would take longer than all the rest of grouping.
+	labels uint64
+}
+
+var labelSeed = maphash.MakeSeed()
+
+func shapeOf(g *site.Group) (s shape) {
 	var taints []string
 	for _, t := range g.Taints {
 		taints = append(taints, t.ToString())
 	}
 	slices.Sort(taints)
 	hw, info := g.Hardware, g.Seen.Status.NodeInfo
-	text := fmt.Appendf(make([]byte, 0, 2048), "%p %q %v %p %q %d %t %q %q %q %q", g.Pool, taints, g.Published,
+	// fmt prints maps in the order of their keys.
+	s.text = fmt.Sprintf("%p %q %v %p %q %d %t %q %q %q %q", g.Pool, taints, g.Published,
 		hw.Model, hw.Product.Name, hw.Cards, hw.CutKnown, hw.Cut, info.OSImage, info.KubeletVersion, info.ContainerRuntimeVersion)
-	// fmt would take longer over the labels than all the rest of grouping does.
-	for _, key := range slices.Sorted(maps.Keys(g.Labels)) {
-		text = appendCounted(appendCounted(text, key), g.Labels[key])
+	for key, value := range g.Labels {
+		s.labels += maphash.Comparable(labelSeed, [2]string{key, value})
 	}
-	return string(text)
-}
-
-func appendCounted(text []byte, s string) []byte {
-	return append(binary.AppendUvarint(text, uint64(len(s))), s...)
+	return s
 }
