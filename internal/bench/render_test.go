@@ -23,19 +23,19 @@ func BenchmarkRenderForACM(b *testing.B) {
 	const clusters = 1000
 	ours, helm := program.Path(b), baseline(b, "helm")
 	large, small := manyClusters(b, clusters), manyClusters(b, clusters/10)
-	render := func(fleet string, count int) cost {
-		return typical(3, func(int) cost {
+	render := func(fleet string, count int) func() cost {
+		return func() cost {
 			out := b.TempDir()
 			c := run(b, ours, "render", fleet, "--target", "acm", "--out", out)
 			if files, _ := filepath.Glob(filepath.Join(out, "*", "*.yaml")); len(files) != count*elements {
 				b.Fatalf("%d files for %d clusters", len(files), count)
 			}
 			return c
-		})
+		}
 	}
 	chart := converterChart(b, large)
 	for b.Loop() {
-		whole, tenth := render(large, clusters), render(small, clusters/10)
+		whole, tenth := inTurn(5, render(large, clusters), render(small, clusters/10))
 		one := typical(51, func(i int) cost {
 			return run(b, helm, "template", fmt.Sprintf("element0-cluster-%d", i), chart, "--values", filepath.Join(large, "values.yaml"),
 				"--values", filepath.Join(large, "values", "regions", "r0.yaml"), "--values", filepath.Join(large, "values", "clusters", fmt.Sprintf("cluster-%d.yaml", i)))
