@@ -44,8 +44,8 @@ var platforms = []struct {
 func (d *draft) chooseProfile() {
 	var selections []string
 	for _, p := range platforms {
-		if slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool {
-			return slices.ContainsFunc(p.labels, func(key string) bool { return n.Seen.Labels[key] != "" })
+		if slices.ContainsFunc(d.today.Site.Nodes, func(n *site.Node) bool {
+			return n.HasGPU() && slices.ContainsFunc(p.labels, func(key string) bool { return n.Labels[key] != "" })
 		}) {
 			selections = append(selections, p.selections...)
 		}

@@ -103,9 +103,8 @@ func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
 		n.Plugin() != nil && n.Plugin().ConfigMap.Found == site.No
 	unread := len(n.Seen.Status.Allocatable) == 0 || n.Advertiser == site.DRA && !s.Site.Holds(site.KindResourceSlice)
 	expected := n.Expected()
-	if after := s.Node(n.Names[0]); proven && !n.Predicted && !explained && n.Serving() && after.Predicted && len(after.Obstacles) == 0 && !samePublished(after.Expected(), n.Published) {
-		report.Fixf("if these values are installed, read the advertiser's log on these nodes; a dump with the ClusterPolicy would show whether they are").
-			Warnf("the values predict %s, and what is published is %s", describe(after.Expected()), describe(n.Published))
+	if proven && !n.Predicted && !explained && n.Serving() {
+		driftFromValues(s, n, report)
 	}
 	if !n.Predicted || explained || unread || len(claimsWhere(n, certain)) > 1 || samePublished(expected, n.Published) {
 		return
@@ -132,4 +131,15 @@ func describe(p site.Published) string {
 		parts = append(parts, diag.Count(p.DRA[profile], cmp.Or(profile, "whole")+" DRA device"))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "nothing")
+}
+
+// driftFromValues is for nodes whose present settings the dump does not show. The values may part them.
+func driftFromValues(s *Subject, n *allocation.Node, report Reporter) {
+	for _, name := range n.Names {
+		if after := s.Node(name); after.Names[0] == name && after.Predicted && len(after.Obstacles) == 0 && !samePublished(after.Expected(), n.Published) {
+			report.OnNodes(after.Names...).
+				Fixf("if these values are installed, read the advertiser's log on these nodes; a dump with the ClusterPolicy would show whether they are").
+				Warnf("the values predict %s, and what is published is %s", describe(after.Expected()), describe(n.Published))
+		}
+	}
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,7 +81,6 @@ func (w *webhook) connect(b *testing.B) *http.Client {
 func (w *webhook) load(b *testing.B, client *http.Client) {
 	const rate, count = 1000, 10000
 	var requests sync.WaitGroup
-	var undecided atomic.Int64
 	cpu := w.metric(b, client, "process_cpu_seconds_total")
 	took, start := make([]time.Duration, count), time.Now()
 	for i := range count {
@@ -91,9 +89,7 @@ func (w *webhook) load(b *testing.B, client *http.Client) {
 		requests.Go(func() {
 			answer, err := bodyOf(client.Post(w.url, "application/json", strings.NewReader(review(2+i%2, start.UnixNano()%1e9+int64(i))))) //nolint:bodyclose // bodyOf closes it.
 			took[i] = time.Since(due)
-			if strings.Contains(answer, "not checked") {
-				undecided.Add(1)
-			} else if !strings.Contains(answer, fmt.Sprintf(`"allowed":%t`, i%2 == 0)) {
+			if strings.Contains(answer, "not checked") || !strings.Contains(answer, fmt.Sprintf(`"allowed":%t`, i%2 == 0)) {
 				b.Errorf("review %d: %v %s", i, err, answer)
 			}
 		})
@@ -107,7 +103,6 @@ func (w *webhook) load(b *testing.B, client *http.Client) {
 	b.ReportMetric(percentile(took, 50), "p50-ms")
 	b.ReportMetric(percentile(took, 99), "p99-ms")
 	b.ReportMetric(percentile(ofAdmitted, 99), "admitted-p99-ms")
-	b.ReportMetric(float64(undecided.Load()), "undecided")
 	b.ReportMetric((w.metric(b, client, "process_cpu_seconds_total")-cpu)*1000/count, "cpu-ms/review")
 	b.ReportMetric(1000*w.metric(b, client, "gpufleet_rebuild_duration_seconds_sum")/w.metric(b, client, "gpufleet_rebuild_duration_seconds_count"), "ms/rebuild")
 	b.ReportMetric(float64(peakKiB(w.cmd.Process.Pid))/1024, "MiB")

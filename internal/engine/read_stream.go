@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"os"
 
@@ -19,8 +20,17 @@ const longestWorkflow = 1 << 20
 
 // readStream tells a workflow by its bytes, because one that is a template is not yet YAML.
 func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reader) error {
-	head, err := io.ReadAll(io.LimitReader(r, longestWorkflow))
-	if err != nil {
+	// Until its first byte a pipe's writer may be asking for a password, which a status would overwrite.
+	var first bytes.Buffer
+	_, err := io.CopyN(&first, r, 1)
+	task := beginReading(ctx, name, r)
+	defer task.End()
+	var head []byte
+	if err == nil {
+		r = task.Counting(io.MultiReader(&first, r))
+		head, err = io.ReadAll(io.LimitReader(r, longestWorkflow))
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return &diag.InputError{Pos: diag.Pos{File: name}, Err: err}
 	}
 	if len(head) < longestWorkflow {
@@ -32,9 +42,7 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 			return err
 		}
 	}
-	task := beginReading(ctx, name, r)
-	defer task.End()
-	return readDocuments(in, name, task.Counting(io.MultiReader(bytes.NewReader(head), r)))
+	return readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
 }
 
 // beginReading gives no Task for a terminal, where somebody is typing.

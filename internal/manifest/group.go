@@ -17,7 +17,12 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	byShape := map[shape][]*site.Group{}
 	// One map serves until a group keeps it, as most nodes are like an earlier one.
 	selected, labels := selectedLabels(s), map[string]string{}
-	poolOf := poolFinder(fleet)
+	poolOf, today := poolFinder(fleet), map[string]*site.Group{}
+	for _, g := range observed.Groups {
+		for _, name := range g.Names {
+			today[name] = g
+		}
+	}
 	for i, seen := range s.Nodes {
 		n, pool := seen, poolOf(seen)
 		if pool != nil {
@@ -36,7 +41,7 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient),
 			Published: site.Published{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
 		}
-		key := shapeOf(g)
+		key := shapeOf(g, today[n.Name])
 		like := byShape[key]
 		if at := slices.IndexFunc(like, func(other *site.Group) bool { return maps.Equal(other.Labels, labels) }); at >= 0 {
 			g = like[at]
@@ -143,15 +148,20 @@ func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[str
 }
 
 // A shape is equal for nodes that are alike. Their labels must still be compared.
+// It holds all that is judged of a Group's Seen, which stands for every node in it.
 type shape struct {
 	text string
+	// today keeps apart the nodes that only their pool will make alike.
+	today               *site.Group
+	hasGPU, hasReported bool
 	// labels is a sum of hashes, since sorting them would take longer than all the rest of grouping.
 	labels uint64
 }
 
 var labelSeed = maphash.MakeSeed()
 
-func shapeOf(g *site.Group) (s shape) {
+func shapeOf(g, today *site.Group) shape {
+	s := shape{today: today, hasGPU: g.Seen.HasGPU(), hasReported: len(g.Seen.Status.Allocatable) > 0}
 	var taints []string
 	for _, t := range g.Taints {
 		taints = append(taints, t.ToString())

@@ -42,10 +42,12 @@ type Input struct {
 	// items are those of the list that is being read.
 	items    objects
 	kindless []*values.Value
+	listed   int
 }
 
 // AddItem takes an item of a list whose envelope is still to come.
 func (in *Input) AddItem(item *values.Value) error {
+	in.listed++
 	if err := checkExponents(item, false); err != nil {
 		return err
 	}
@@ -79,6 +81,9 @@ func (in *Input) Add(doc *values.Value) error {
 		return in.addList(doc.Items(), "List")
 	case kind == snapshot.Kind:
 		return in.addSnapshot(doc)
+	case kind == "" && doc.Get("apiVersion").Text() == "v1" && doc.Get("items").Kind() == values.List:
+		// Unlike JSON, YAML that is cut short is mostly still valid.
+		return diag.Errorf(doc.Pos(), "the list has no kind, which kubectl writes last: the file is truncated")
 	case strings.HasSuffix(kind, "List") || doc.Get("items").Kind() == values.List:
 		return in.addList(doc.Get("items").Items(), kind)
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), "gpufleet.dev/"):
@@ -131,6 +136,13 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 			return err
 		}
 	}
+	var count int
+	if err := doc.Get("objectCount").Into(&count); err != nil {
+		return err
+	}
+	if in.listed < count {
+		return diag.Errorf(doc.Locate("objectCount"), "the snapshot has %d of its %d objects: the file is truncated. If you removed some, remove objectCount too", in.listed, count)
+	}
 	// A snapshot that says which kinds it read whole is taken at its word.
 	if whole := doc.Get("kinds"); whole.Kind() == values.List {
 		in.items.kinds, in.items.onlyNamed = map[string]bool{}, true
@@ -176,7 +188,7 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		in.items.cluster = site.Cluster{}
 		in.loose.append(&in.items)
 	}
-	in.items, in.kindless = objects{}, nil
+	in.items, in.kindless, in.listed = objects{}, nil, 0
 	return nil
 }
 

@@ -27,8 +27,10 @@ type Snapshot struct {
 
 // envelope is all of the document but its objects.
 type envelope struct {
-	APIVersion   string       `json:"apiVersion"`
-	Kind         string       `json:"kind"`
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	// ObjectCount shows a reader that the file was cut short, which YAML does not.
+	ObjectCount  int          `json:"objectCount,omitempty"`
 	Measurements Measurements `json:"measurements"`
 	Kinds        []string     `json:"kinds"`
 	Unknown      []string     `json:"unknown,omitempty"`
@@ -37,7 +39,7 @@ type envelope struct {
 // YAML returns the document. Objects are encoded one at a time, since the tree
 // of a large cluster would be many times the size of its text.
 func (s *Snapshot) YAML() ([]byte, error) {
-	head, err := values.From(diag.Pos{}, envelope{APIVersion, Kind, append(Measurements{}, s.Measurements...), append([]string{}, s.Kinds...), s.Unknown})
+	head, err := values.From(diag.Pos{}, envelope{APIVersion, Kind, len(s.Objects), append(Measurements{}, s.Measurements...), append([]string{}, s.Kinds...), s.Unknown})
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,76 @@
+package engine_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+)
+
+// Like nodes are judged once, by the first of them. So what is found on a node must not depend on its neighbour.
+func TestANodeIsJudgedAsIfItWereAlone(t *testing.T) {
+	const (
+		os24  = "feature.node.kubernetes.io/system-os_release.ID: ubuntu, feature.node.kubernetes.io/system-os_release.VERSION_ID: '24.04', "
+		card  = os24 + "feature.node.kubernetes.io/pci-10de.present: 'true', nvidia.com/gpu.product: NVIDIA-L4, nvidia.com/gpu.count: '2', "
+		taint = "}, spec: {taints: [{key: team, effect: NoSchedule}]}, status: {allocatable: {nvidia.com/gpu: 2}"
+	)
+	nodes := []string{
+		"labels: {" + os24 + "}",
+		"labels: {" + os24 + "karpenter.k8s.aws/instance-gpu-manufacturer: nvidia}",
+		"labels: {" + card + "}",
+		"labels: {" + card + "}}, status: {allocatable: {cpu: 4}",
+		"labels: {" + card + "}}, status: {allocatable: {nvidia.com/gpu: 2}",
+		"labels: {" + card + "nvidia.com/gpu.deploy.device-plugin: 'true'}" + taint,
+		"labels: {" + card + "nvidia.com/gpu.deploy.device-plugin: 'false'}" + taint,
+	}
+	dir := t.TempDir()
+	write := func(name, text string) string {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	write("f/fleet/c.yaml", "valueFiles: []")
+	fleet := filepath.Dir(write("f/values.yaml", "gpu: {components: {gpu-operator: {version: v26.7.0}}, pools: {p: {nodes: ['y', z], model: l4, gpus: 2}}}"))
+	// foundOnZ names the nodes so that z is the last.
+	foundOnZ := func(given []string, nodes ...string) (found []string) {
+		dump := "kind: List\nitems:\n- {apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: p, uid: u}, spec: {}}\n"
+		for i, node := range nodes {
+			dump += fmt.Sprintf("- {apiVersion: v1, kind: Node, metadata: {name: '%c', %s}}\n", 'z'+1+i-len(nodes), node)
+		}
+		result, err := engine.Load(t.Context(), engine.Request{Paths: append(given, write("dump.yaml", dump))})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if c := result.Clusters[0]; len(nodes) > 1 && c.Proposed.Node("y") == c.Proposed.Node("z") && c.Observed.Node("y") != c.Observed.Node("z") {
+			t.Errorf("these differ today, and one is taken for the other: %q", nodes)
+		}
+		for _, f := range result.Findings() {
+			if slices.Contains(f.Nodes, "z") {
+				message, _, _ := strings.Cut(f.Message, "; on ")
+				found = append(found, fmt.Sprint(f.Severity, " ", f.Rule, ": ", message))
+			}
+		}
+		return slices.Sorted(slices.Values(found))
+	}
+	for _, given := range [][]string{nil, {fleet}} {
+		for _, node := range nodes {
+			alone := foundOnZ(given, node)
+			for _, neighbour := range nodes {
+				if diff := cmp.Diff(alone, foundOnZ(given, neighbour, node)); diff != "" {
+					t.Errorf("%v\n%s\nafter %s (-alone +got):\n%s", given, node, neighbour, diff)
+				}
+			}
+		}
+	}
+}
