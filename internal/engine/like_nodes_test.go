@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,26 +28,18 @@ func TestANodeIsJudgedAsIfItWereAlone(t *testing.T) {
 		"labels: {" + card + "nvidia.com/gpu.deploy.device-plugin: 'true'}" + taint,
 		"labels: {" + card + "nvidia.com/gpu.deploy.device-plugin: 'false'}" + taint,
 	}
-	dir := t.TempDir()
-	write := func(name, text string) string {
-		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		return path
-	}
-	write("f/fleet/c.yaml", "valueFiles: []")
-	fleet := filepath.Dir(write("f/values.yaml", "gpu: {components: {gpu-operator: {version: v26.7.0}}, pools: {p: {nodes: ['y', z], model: l4, gpus: 2}}}"))
+	fleet := writeTree(t, map[string]string{
+		"fleet/c.yaml": "valueFiles: []",
+		"values.yaml":  "gpu: {components: {gpu-operator: {version: v26.7.0}}, pools: {p: {nodes: ['y', z], model: l4, gpus: 2}}}",
+	})
 	// foundOnZ names the nodes so that z is the last.
 	foundOnZ := func(given []string, nodes ...string) (found []string) {
 		dump := "kind: List\nitems:\n- {apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: p, uid: u}, spec: {}}\n"
 		for i, node := range nodes {
 			dump += fmt.Sprintf("- {apiVersion: v1, kind: Node, metadata: {name: '%c', %s}}\n", 'z'+1+i-len(nodes), node)
 		}
-		result, err := engine.Load(t.Context(), engine.Request{Paths: append(given, write("dump.yaml", dump))})
+		path := filepath.Join(writeTree(t, map[string]string{"dump.yaml": dump}), "dump.yaml")
+		result, err := engine.Load(t.Context(), engine.Request{Paths: append(given, path)})
 		if err != nil {
 			t.Fatal(err)
 		}
