@@ -17,6 +17,8 @@ type Cluster struct {
 	Name string
 	// Context is the kubeconfig context of the cluster, if the fleet gives one.
 	Context string
+	// UID is that of the namespace kube-system in the one cluster that this is tied to, or is empty.
+	UID string
 	// Entry is the content of File, which is the cluster's under fleet/.
 	Entry *values.Value
 	File  string

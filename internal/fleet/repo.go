@@ -17,6 +17,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
+// KeyUID is the key of fleet/<cluster>.yaml that ties it to one cluster.
+const KeyUID = "kubeSystemUID"
+
+// entryKeys are the keys of fleet/<cluster>.yaml that gpufleet reads.
+var entryKeys = []string{"valueFiles", "context", KeyUID}
+
 // A Repo is a fleet directory. It is safe for concurrent use.
 type Repo struct {
 	dir string
@@ -145,10 +151,11 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	c.Files, c.Entry, c.File = len(paths)+1, entry, file
 	r.findMisnamedFile(c, paths)
 	c.Context = entry.Get("context").Text()
+	c.UID = entry.Get(KeyUID).Text()
 	for _, f := range entry.Fields() {
 		// Other tools keep their own keys here, so only a slip is a problem.
-		if nearest, slip := diag.Nearest(f.Key, []string{"valueFiles", "context"}); f.Key == "gpu" || slip && nearest != f.Key {
-			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"valueFiles", "context"}})
+		if nearest, slip := diag.Nearest(f.Key, entryKeys); f.Key == "gpu" || slip && nearest != f.Key {
+			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: entryKeys})
 		}
 	}
 	return c, nil

@@ -23,6 +23,7 @@ type file struct {
 	Placement       *values.Value `json:"placement" jsonschema:"What is added to the spec of each ACM Placement"`
 	ValueFiles      []string      `json:"valueFiles" jsonschema:"In a cluster's file under fleet/: its layers below values/, the weakest first"`
 	Context         string        `json:"context" jsonschema:"In a cluster's file under fleet/: its kubeconfig context"`
+	KubeSystemUID   string        `json:"kubeSystemUID" jsonschema:"In a cluster's file under fleet/: the UID of its namespace kube-system, so that any other cluster refuses it"`
 	Hub             string        `json:"hub" jsonschema:"In a cluster's file under fleet/: the ACM hub that manages it"`
 }
 

@@ -81,6 +81,7 @@ func (o *objects) append(more *objects) {
 
 	c, m := &o.cluster, more.cluster
 	c.UID, c.Version = cmp.Or(m.UID, c.UID), cmp.Or(m.Version, c.Version)
+	c.AdoptedAs = cmp.Or(m.AdoptedAs, c.AdoptedAs)
 	c.Pods = append(c.Pods, m.Pods...)
 	c.Workloads = append(c.Workloads, m.Workloads...)
 	c.Pending = append(c.Pending, m.Pending...)
@@ -230,6 +231,7 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 	case *corev1.Namespace:
 		if v.Name == "kube-system" {
 			c.UID = string(v.UID)
+			c.AdoptedAs = v.Annotations[site.AnnotationCluster]
 		}
 	case *corev1.Pod:
 		c.Pods, o.placed = append(c.Pods, v), append(o.placed, at)

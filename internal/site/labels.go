@@ -12,6 +12,10 @@ const (
 	AnnotationJournal = "gpufleet.dev/delivery"
 )
 
+// AnnotationCluster, on the namespace kube-system, is the name in a fleet under
+// which the cluster was last applied to.
+const AnnotationCluster = "gpufleet.dev/cluster"
+
 // The objects that gpufleet renders carry LabelManagedBy with the value ManagedByUs.
 const (
 	LabelManagedBy = "app.kubernetes.io/managed-by"

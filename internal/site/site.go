@@ -85,6 +85,8 @@ type Cluster struct {
 	// UID is that of the namespace kube-system, and Version that of the API
 	// server. Either is empty where it was not read.
 	UID, Version string
+	// AdoptedAs is the value of AnnotationCluster, and is empty for a cluster that was never applied to.
+	AdoptedAs string
 	// Kinds are the kinds that were read whole.
 	Kinds map[string]bool
 
