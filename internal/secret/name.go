@@ -1,0 +1,134 @@
+package secret
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// A role is what a name, or a place in an object, says about a value.
+type role uint8
+
+const (
+	ordinary role = iota
+	// credential is one by its name.
+	credential
+	// secretOrName is under a key such as tlsSecret, which more often names a Secret than is one.
+	secretOrName
+	// secretData is all that a Secret stores.
+	secretData
+	// label decides placement, whatever it is called.
+	label
+	// parameter is an entry of Argo CD's parameters whose value is a credential.
+	parameter
+)
+
+func set(words string) map[string]bool {
+	members := map[string]bool{}
+	for word := range strings.FieldsSeq(words) {
+		members[word] = true
+	}
+	return members
+}
+
+var (
+	// stems are in every name that has a role. Most names have none, and are not split into words.
+	stems = []string{"pass", "pwd", "token", "secret", "key", "cred", "auth", "dockerc", "pat"}
+	// credentialEnd also matches words that are written as one, such as PGPASSWORD.
+	credentialEnd = regexp.MustCompile(`(passwords?|passwd|passphrase|token|credentials?|creds|authorization|dockerconfigjson|dockercfg|(api|access|secret|private|licen[sc]e)key|clientsecret)$`)
+	// Suffixes say how a credential is written, and leave it one.
+	suffixes = set("value data string text b64 base64 encoded plain json pem header")
+	// A name with one of these is about a credential that is kept elsewhere.
+	indirect    = set("existing")
+	secretKinds = set("client app application api shared jwt oauth oidc consumer hmac signing session cookie access key")
+	keyKinds    = set("api access secret private license licence encryption signing master account auth app client ssh tls activation subscription shared routing integration")
+	// publicKinds are the variables that end in _KEY or _SECRET and are no credentials.
+	publicKinds = set("label taint toleration topology annotation selector config configmap map public pub gpg cache sort partition node resource pull tls cert ca name")
+)
+
+func roleOfName(name string) role {
+	if !hasStem(name) {
+		return ordinary
+	}
+	words := wordsOf(name)
+	for len(words) > 1 && (suffixes[words[len(words)-1]] || isDigits(words[len(words)-1])) {
+		words = words[:len(words)-1]
+	}
+	if len(words) == 0 || slices.ContainsFunc(words, func(word string) bool { return indirect[word] }) {
+		return ordinary
+	}
+	last := words[len(words)-1]
+	kind := ""
+	if len(words) > 1 {
+		kind = words[len(words)-2]
+	}
+	variable := name == strings.ToUpper(name)
+	switch {
+	case last == "secret" && (secretKinds[kind] || variable && !publicKinds[kind]):
+		return credential
+	case last == "secret", last == "auth", last == "credentials" && !variable:
+		return secretOrName
+	case last == "key" && (keyKinds[kind] || variable && kind != "" && !publicKinds[kind]):
+		return credential
+	case last == "pass", (last == "pwd" || last == "pat") && kind != "", credentialEnd.MatchString(last):
+		return credential
+	}
+	return ordinary
+}
+
+func hasStem(name string) bool {
+	lower := strings.ToLower(name)
+	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(lower, stem) })
+}
+
+// wordsOf splits NGC_API_KEY, ngcAPIKey and ngc-api-key alike.
+func wordsOf(name string) []string {
+	var spaced strings.Builder
+	runes := []rune(name)
+	for i, r := range runes {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			spaced.WriteByte(' ')
+			continue
+		}
+		if i > 0 && unicode.IsUpper(r) && (!unicode.IsUpper(runes[i-1]) || i+1 < len(runes) && unicode.IsLower(runes[i+1])) {
+			spaced.WriteByte(' ')
+		}
+		spaced.WriteRune(unicode.ToLower(r))
+	}
+	return strings.Fields(spaced.String())
+}
+
+func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+// isSecretFlag reports whether the argument after this one is a credential.
+func isSecretFlag(argument string) bool {
+	return strings.HasPrefix(argument, "-") && !strings.ContainsAny(argument, "= \n") && roleOfName(argument) == credential
+}
+
+var (
+	switches = set("true false yes no on off none null auto enabled disabled required optional ~")
+	// standIn matches the start of what a shell, Kubernetes or a template replaces, and what gpufleet leaves.
+	standIn    = regexp.MustCompile(`^(\$[({]|\$[A-Za-z_]+$|\$[A-Z_][A-Z0-9_]*$|\{\{|<[^<>]+>$|<removed|__[A-Z_]+__$|ENC\[|\*+$|` + reference + `|` + Masked + `$)`)
+	filePath   = regexp.MustCompile(`^(/[a-z0-9._-]+){2,}/?$`)
+	objectName = regexp.MustCompile(`^[a-z0-9][a-z0-9./-]*$`)
+)
+
+// isLiteral reports whether text stands for itself.
+func isLiteral(text string) bool { return strings.TrimSpace(text) != "" && !standIn.MatchString(text) }
+
+// fits reports whether text, in a place of this role, is a credential as a whole.
+func (r role) fits(text string) bool {
+	if r == ordinary || r == label || r == parameter || !isLiteral(text) {
+		return false
+	}
+	if r == secretData {
+		return true
+	}
+	const shortestPIN = 4
+	isSwitch := switches[strings.ToLower(text)] || isDigits(text) && len(text) < shortestPIN
+	if isSwitch || filePath.MatchString(text) {
+		return false
+	}
+	return r == credential || !objectName.MatchString(text) && !strings.Contains(text, " ")
+}

@@ -1,0 +1,125 @@
+package secret
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A span is the bytes of a text from start up to end.
+type span struct{ start, end int }
+
+func parts(text string, spans []span) []string {
+	var texts []string
+	for _, s := range spans {
+		texts = append(texts, text[s.start:s.end])
+	}
+	return texts
+}
+
+// mask replaces the spans, which may overlap.
+func mask(text string, spans []span) string {
+	if len(spans) == 0 {
+		return text
+	}
+	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
+	var masked strings.Builder
+	done := 0
+	for i, s := range spans {
+		if i == 0 || s.start > done {
+			masked.WriteString(text[done:s.start])
+			masked.WriteString(Masked)
+		}
+		done = max(done, s.end)
+	}
+	return masked.String() + text[done:]
+}
+
+// Mask returns a URL, a command or lines of a file with Masked in place of each credential.
+func Mask(text string) string { return mask(text, spansInSource(text)) }
+
+// A pattern finds one way to write a credential, which is its last group that matched.
+type pattern struct {
+	// hints spare the expression most text: each match contains one of them.
+	hints      []string
+	expression *regexp.Regexp
+	// accept judges the first group and the credential. Without it any literal is one.
+	accept func(name, value string) bool
+}
+
+func (p pattern) spans(text string) []span {
+	if !slices.ContainsFunc(p.hints, func(hint string) bool { return strings.Contains(text, hint) }) {
+		return nil
+	}
+	var spans []span
+	for _, match := range p.expression.FindAllStringSubmatchIndex(text, -1) {
+		last := len(match) - 2
+		for match[last] < 0 {
+			last -= 2
+		}
+		value := text[match[last]:match[last+1]]
+		if isLiteral(value) && (p.accept == nil || p.accept(text[match[2]:match[3]], value)) {
+			spans = append(spans, span{match[last], match[last+1]})
+		}
+	}
+	return spans
+}
+
+const (
+	// secretName matches at least the names to which roleOfName gives a role.
+	secretName = `[\w.-]*(?i:pass|pwd|token|secret|key|cred|auth|dockerc|pat)[\w.-]*`
+	quoted     = `"((?:[^"\\\n]|\\.)*)"|'((?:[^'\n]|'')*)'`
+)
+
+var (
+	// portAndPath is what follows the host of oci://registry:5000/chart@sha256:…, which has no password.
+	portAndPath = regexp.MustCompile(`^\d+[/,?]`)
+	signatures  = set("sig signature x-amz-signature x-goog-signature key code auth secret jwt")
+)
+
+func byName(name, value string) bool { return roleOfName(name).fits(value) }
+
+// inProse are the patterns that mean a credential in any text.
+var inProse = []pattern{
+	{
+		hints:      []string{"@"},
+		expression: regexp.MustCompile(`(://)[^\s/:"]*:([^\s/"]+|[^\s@":]+)@`),
+		accept: func(_, password string) bool {
+			return !portAndPath.MatchString(password) || !strings.Contains(password, "/")
+		},
+	},
+	// A token in place of the user. People's names are shorter.
+	{hints: []string{"@"}, expression: regexp.MustCompile(`https?://([\w.%~+=-]{16,})(?::|:x-oauth-basic)?@`)},
+	// A proxy without its scheme. An image with a tag and a digest has the same form.
+	{
+		hints:      []string{"@"},
+		expression: regexp.MustCompile(`(?:^|[\s="'])([\w.%-]+):([^\s/"']+)@[\w.-]+(?::\d{2,5})?(?:$|[\s/"',])`),
+		accept:     func(user, _ string) bool { return user != "mailto" },
+	},
+	{
+		hints:      []string{"?"},
+		expression: regexp.MustCompile(`[?&]([\w.-]+)=([^\s&#"'<\\]+)`),
+		accept: func(name, value string) bool {
+			return byName(name, value) || signatures[strings.ToLower(name)] && credential.fits(value)
+		},
+	},
+	{hints: []string{"="}, expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|([^\s"'&;,=][^\s"'&;,]*))`), accept: byName},
+	{hints: []string{"--"}, expression: regexp.MustCompile(`(?:^|\s)(--` + secretName + `)[ \t]+(?:` + quoted + `|([^\s"'-][^\s"']*))`), accept: byName},
+	{hints: []string{"curl"}, expression: regexp.MustCompile(`\s(?:-u|-U|--user|--proxy-user)[ =]["']?[^\s:]+:([^\s"']+)`)},
+	{hints: []string{"Bearer ", "Basic "}, expression: regexp.MustCompile(`(?:Bearer|(?i:authorization)"?[:=] *"?Basic) ([\w.~+/=-]{12,})`)},
+	{hints: []string{"PRIVATE KEY"}, expression: regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?:[\w+/=:,\s\\]|-[^-])*[\w+/=])`)},
+	{hints: []string{"hooks.slack.com"}, expression: regexp.MustCompile(`hooks\.slack\.com/services/([\w/-]+)`)},
+	// The tokens whose issuers give them a prefix.
+	{
+		hints:      []string{"nvapi-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "hf_", "xoxb-", "xoxp-", "eyJ"},
+		expression: regexp.MustCompile(`\b((?:nvapi-|gh[pos]_|github_pat_|glpat-|xox[bp]-)[\w-]{20,}|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)`),
+	},
+}
+
+func spansInProse(text string) []span {
+	var spans []span
+	for _, p := range inProse {
+		spans = append(spans, p.spans(text)...)
+	}
+	return spans
+}
