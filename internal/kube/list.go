@@ -19,15 +19,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
 
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
-// A kind is one type of object, or the part of it that a field selector picks.
+// A kind is one type of object, or the part of it that a namespace and selectors pick.
 type kind struct {
 	name string
 	schema.GroupVersionResource
-	fields string
+	namespace, fields, labels string
 }
 
 func (k kind) where(fields string) kind {
@@ -46,6 +47,10 @@ var (
 	gpuSlices  = kindOf(site.KindResourceSlice, resourcev1.SchemeGroupVersion, "resourceslices")
 	claims     = kindOf("ResourceClaim", resourcev1.SchemeGroupVersion, "resourceclaims")
 
+	jobs         = kindOf(site.KindJob, batchv1.SchemeGroupVersion, "jobs")
+	volumes      = kindOf(site.KindPersistentVolume, corev1.SchemeGroupVersion, "persistentvolumes")
+	volumeClaims = kindOf(site.KindPersistentVolumeClaim, corev1.SchemeGroupVersion, "persistentvolumeclaims")
+
 	// inventoryKinds are what Read lists.
 	inventoryKinds = []kind{
 		nodes,
@@ -53,9 +58,11 @@ var (
 		pods,
 		kindOf("Deployment", appsv1.SchemeGroupVersion, "deployments"),
 		kindOf("StatefulSet", appsv1.SchemeGroupVersion, "statefulsets"),
-		kindOf("Job", batchv1.SchemeGroupVersion, "jobs"),
+		jobs,
 		kindOf("CronJob", batchv1.SchemeGroupVersion, "cronjobs"),
 		kindOf("PodDisruptionBudget", policyv1.SchemeGroupVersion, "poddisruptionbudgets"),
+		volumes,
+		volumeClaims,
 		daemonSets,
 		kindOf(site.KindDeviceClass, resourcev1.SchemeGroupVersion, "deviceclasses"),
 		gpuSlices,
@@ -82,7 +89,20 @@ type filter func(runtime.Object) runtime.Object
 // list reads a kind page by page, so that only one page is ever held untrimmed.
 // It returns the resource version from which a watch carries on.
 func (c *Cluster) list(ctx context.Context, k kind, keep filter) (objects []runtime.Object, version string, err error) {
-	options, keep := metav1.ListOptions{FieldSelector: k.fields, Limit: pageSize}, lean(keep)
+	// A server answers 410 to a later page once it has compacted the list's version.
+	// The last try asks for everything at once, which cannot expire.
+	for _, limit := range []int64{pageSize, pageSize, 0} {
+		objects, version, err = c.listPages(ctx, k, lean(keep), limit)
+		if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+			break
+		}
+	}
+	return objects, version, err
+}
+
+func (c *Cluster) listPages(ctx context.Context, k kind, keep filter, limit int64) ([]runtime.Object, string, error) {
+	var objects []runtime.Object
+	options := metav1.ListOptions{FieldSelector: k.fields, LabelSelector: k.labels, Limit: limit}
 	for {
 		var page runtime.Object
 		err := patiently(func() (err error) {
@@ -112,13 +132,16 @@ func (c *Cluster) list(ctx context.Context, k kind, keep filter) (objects []runt
 }
 
 func (c *Cluster) page(ctx context.Context, k kind, options metav1.ListOptions) (runtime.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	ctx, cancel := context.WithTimeout(unlogged(ctx), pageTimeout)
 	defer cancel()
 	if client, typed := c.clients[k.GroupVersion()]; typed {
-		return client.Get().Resource(k.Resource).VersionedParams(&options, c.params).Do(ctx).Get()
+		return client.Get().NamespaceIfScoped(k.namespace, k.namespace != "").Resource(k.Resource).VersionedParams(&options, c.params).Do(ctx).Get()
 	}
 	return c.custom.Resource(k.GroupVersionResource).List(ctx, options)
 }
+
+// unlogged keeps client-go from logging an error that it also returns.
+func unlogged(ctx context.Context) context.Context { return klog.NewContext(ctx, klog.Logger{}) }
 
 // patiently repeats a read through a few seconds of a server's trouble. A server
 // that is not there at all is reported at once.

@@ -137,7 +137,7 @@ const requestTimeout = 30 * time.Second
 
 func (c *Cluster) getJSON(ctx context.Context, into any, path ...string) error {
 	return patiently(func() error {
-		body, err := c.core().Get().AbsPath(path...).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(requestTimeout).DoRaw(ctx)
+		body, err := c.core().Get().AbsPath(path...).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(requestTimeout).DoRaw(unlogged(ctx))
 		if err != nil {
 			return err
 		}

@@ -42,6 +42,10 @@ func trim(object runtime.Object) runtime.Object {
 		if !inGPUStack(o) {
 			trimWorkload(&o.ObjectMeta, &o.Spec.Template)
 		}
+	case *corev1.PersistentVolume:
+		trimVolume(o)
+	case *corev1.PersistentVolumeClaim:
+		trimVolumeClaim(o)
 	case *resourcev1.ResourceClaim:
 		o.Status.Devices = nil
 	case *corev1.ResourceQuota:
@@ -96,7 +100,7 @@ func trimWorkload(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 // trimSpec keeps what decides where a pod can run, and what its eviction would lose.
 func trimSpec(spec *corev1.PodSpec) {
 	spec.EphemeralContainers, spec.ImagePullSecrets, spec.SecurityContext = nil, nil, nil
-	spec.Volumes = only(spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
+	spec.Volumes = dataVolumes(spec.Volumes)
 	for _, containers := range []*[]corev1.Container{&spec.InitContainers, &spec.Containers} {
 		*containers = slices.Clone(*containers) // A decoder leaves spare room.
 		for i, c := range *containers {

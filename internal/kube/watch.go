@@ -37,7 +37,7 @@ const sliceOfGPUs = resourcev1.ResourceSliceSelectorDriver + "=" + site.DRADrive
 // returns once sink has all that exist, and goes on until ctx ends.
 func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, sink Sink) error {
 	// A watch that breaks is made again, and what it missed is listed.
-	ctx = klog.NewContext(ctx, klog.Logger{})
+	ctx = unlogged(ctx)
 	keep := func(o runtime.Object) runtime.Object { return watched(o, followed) }
 	for _, k := range []kind{nodes, daemonSets, pods.where("spec.nodeName!="), gpuSlices.where(sliceOfGPUs), claims} {
 		err := c.inform(ctx, k, keep, sink)

@@ -24,6 +24,7 @@ func (in *Input) AddLive(objects []runtime.Object, kinds []string) error {
 		}
 	}
 	in.dump.onlyNamed = true
+	in.dump.cluster.Live = true
 	if in.dump.cluster.Kinds == nil {
 		in.dump.cluster.Kinds = map[string]bool{}
 	}

@@ -85,6 +85,10 @@ func (o *objects) append(more *objects) {
 	c.Pods = append(c.Pods, m.Pods...)
 	c.Workloads = append(c.Workloads, m.Workloads...)
 	c.Pending = append(c.Pending, m.Pending...)
+	c.Live = c.Live || m.Live
+	c.Jobs = append(c.Jobs, m.Jobs...)
+	c.Volumes = append(c.Volumes, m.Volumes...)
+	c.VolumeClaims = append(c.VolumeClaims, m.VolumeClaims...)
 	c.Budgets = append(c.Budgets, m.Budgets...)
 	c.Claims = append(c.Claims, m.Claims...)
 	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
@@ -120,7 +124,9 @@ var kinds = map[string]struct {
 	site.KindDaemonSet:             {"apps", func() runtime.Object { return &appsv1.DaemonSet{} }, false},
 	"Deployment":                   {"apps", func() runtime.Object { return &appsv1.Deployment{} }, true},
 	"StatefulSet":                  {"apps", func() runtime.Object { return &appsv1.StatefulSet{} }, true},
-	"Job":                          {"batch", func() runtime.Object { return &batchv1.Job{} }, true},
+	site.KindPersistentVolume:      {"", func() runtime.Object { return &corev1.PersistentVolume{} }, true},
+	site.KindPersistentVolumeClaim: {"", func() runtime.Object { return &corev1.PersistentVolumeClaim{} }, true},
+	site.KindJob:                   {"batch", func() runtime.Object { return &batchv1.Job{} }, true},
 	"CronJob":                      {"batch", func() runtime.Object { return &batchv1.CronJob{} }, true},
 	"PodDisruptionBudget":          {"policy", func() runtime.Object { return &policyv1.PodDisruptionBudget{} }, true},
 	site.KindDeviceClass:           {resourcev1.GroupName, func() runtime.Object { return &resourcev1.DeviceClass{} }, false},
@@ -253,7 +259,12 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		workload("Deployment", v.Namespace, v.Name, v.Spec.Template)
 	case *appsv1.StatefulSet:
 		workload("StatefulSet", v.Namespace, v.Name, v.Spec.Template)
+	case *corev1.PersistentVolume:
+		c.Volumes = append(c.Volumes, v)
+	case *corev1.PersistentVolumeClaim:
+		c.VolumeClaims = append(c.VolumeClaims, v)
 	case *batchv1.Job:
+		c.Jobs = append(c.Jobs, v)
 		if makesPods(v) {
 			workload("Job", v.Namespace, v.Name, v.Spec.Template)
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -119,7 +120,8 @@ func Protected(p *corev1.Pod) bool {
 
 // DecidesDrain reports whether an annotation of a pod bears on what a drain does with it.
 func DecidesDrain(annotation string) bool {
-	return protections[annotation] != "" || annotation == corev1.MirrorPodAnnotationKey
+	return protections[annotation] != "" || annotation == corev1.MirrorPodAnnotationKey ||
+		annotation == batchv1.JobIndexFailureCountAnnotation
 }
 
 // UsesGPU reports whether the pod holds a GPU, by a resource name or through a

@@ -5,6 +5,7 @@ package site
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -73,6 +74,10 @@ const (
 	KindResourceClaim         = "ResourceClaim"
 	KindResourceClaimTemplate = "ResourceClaimTemplate"
 	KindResourceQuota         = "ResourceQuota"
+
+	KindJob                   = "Job"
+	KindPersistentVolume      = "PersistentVolume"
+	KindPersistentVolumeClaim = "PersistentVolumeClaim"
 )
 
 // Holds reports whether the input has every object of that kind, so that what
@@ -89,10 +94,17 @@ type Cluster struct {
 	AdoptedAs string
 	// Kinds are the kinds that were read whole.
 	Kinds map[string]bool
+	// Live is set where an API server was asked. A kind that is not among Kinds is then one that it withheld.
+	Live bool
 
 	Pods []*corev1.Pod
 	// Workloads are the controllers but for DaemonSets, and Pending the pods that wait for a node.
 	Workloads, Pending []Workload
+
+	// Jobs include those that have ended and those of CronJobs.
+	Jobs         []*batchv1.Job
+	Volumes      []*corev1.PersistentVolume
+	VolumeClaims []*corev1.PersistentVolumeClaim
 
 	Budgets        []*policyv1.PodDisruptionBudget
 	Claims         []*resourcev1.ResourceClaim
