@@ -25,12 +25,12 @@ type Snapshot struct {
 	Objects        []runtime.Object
 }
 
-// envelope is all of the document but its objects.
+// envelope is all of the document but its objects and its digest.
 type envelope struct {
 	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	// ObjectCount shows a reader that the file was cut short, which YAML does not.
-	ObjectCount  int          `json:"objectCount,omitempty"`
+	// EndsWith precedes Kind, so that no part of the file is a snapshot without it.
+	EndsWith     string       `json:"endsWith"`
+	Kind         string       `json:"kind"`
 	Measurements Measurements `json:"measurements"`
 	Kinds        []string     `json:"kinds"`
 	Unknown      []string     `json:"unknown,omitempty"`
@@ -39,37 +39,42 @@ type envelope struct {
 // YAML returns the document. Objects are encoded one at a time, since the tree
 // of a large cluster would be many times the size of its text.
 func (s *Snapshot) YAML() ([]byte, error) {
-	head, err := values.From(diag.Pos{}, envelope{APIVersion, Kind, len(s.Objects), append(Measurements{}, s.Measurements...), append([]string{}, s.Kinds...), s.Unknown})
+	head, err := values.From(diag.Pos{}, envelope{APIVersion, keyDigest, Kind, append(Measurements{}, s.Measurements...), append([]string{}, s.Kinds...), s.Unknown})
 	if err != nil {
 		return nil, err
 	}
 	text := openEnded(head)
 	if len(s.Objects) > 0 {
-		text = append(text, "objects:\n"...)
+		text = append(text, keyObjects+":\n"...)
 	}
 	const batch = 100
 	texts := make([][]byte, (len(s.Objects)+batch-1)/batch)
+	sums := make([]sum, len(s.Objects))
 	var group errgroup.Group
 	group.SetLimit(goruntime.GOMAXPROCS(0))
 	for i := range texts {
 		group.Go(func() (err error) {
-			texts[i], err = listItems(s.Objects[i*batch : min((i+1)*batch, len(s.Objects))])
+			texts[i], err = listItems(s.Objects[i*batch:min((i+1)*batch, len(s.Objects))], sums[i*batch:])
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	texts = append(texts, []byte(keyDigest+": "+digestOf(head, sums)+"\n"))
 	return slices.Concat(slices.Insert(texts, 0, text)...), nil
 }
 
-func listItems(objects []runtime.Object) (text []byte, err error) {
+// listItems also puts the sum of each object in sums.
+func listItems(objects []runtime.Object, sums []sum) (text []byte, err error) {
 	var parser values.Parser
-	for _, object := range objects {
+	var summer summer
+	for i, object := range objects {
 		tree, err := parser.From(object)
 		if err != nil {
 			return nil, err
 		}
+		sums[i] = summer.sum(tree)
 		text = append(text, openEnded(values.NewList(diag.Pos{}, tree))...)
 		parser.Recycle()
 	}
