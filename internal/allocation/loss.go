@@ -1,0 +1,120 @@
+package allocation
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// A Loss is the evidence that a node has lost a GPU. Such a node is not changed:
+// its pods would be evicted for devices that it cannot come back with.
+type Loss struct {
+	// Evidence is a clause about the node: "it has 7 of 8 GPUs".
+	Evidence diag.Note
+	// Uncounted is set where the node no longer counts the GPU. Otherwise only
+	// its advertiser leaves it out, and a restart of that may bring it back.
+	Uncounted bool
+	// Unconfirmed is set where no node of the pool has the pool's number of GPUs,
+	// so that the number may as well be wrong.
+	Unconfirmed bool
+}
+
+// Losses returns, by name, the nodes that have lost a GPU, of those that are in
+// a pool today or under the proposal.
+func Losses(observed, proposed *Allocation) map[string]Loss {
+	losses := map[string]Loss{}
+	if observed == nil || proposed.Site.Fleet == nil {
+		return losses
+	}
+	pools := map[string]*site.Pool{}
+	// complete has the instance types of each pool's nodes that have all their GPUs.
+	complete := map[*site.Pool]map[string]bool{}
+	for _, n := range observed.Site.Nodes {
+		pool := homePool(n, proposed)
+		pools[n.Name] = pool
+		if pool == nil || !showsSize(n, observed.Node(n.Name), pool.Cards) {
+			continue
+		}
+		if complete[pool] == nil {
+			complete[pool] = map[string]bool{}
+		}
+		complete[pool][n.Labels[corev1.LabelInstanceTypeStable]] = true
+	}
+	unhealthy := observed.Unhealthy()
+	for _, n := range observed.Site.Nodes {
+		pool := pools[n.Name]
+		if loss, found := uncounted(n, observed.Node(n.Name), pool, complete[pool]); found {
+			losses[n.Name] = loss
+		} else if loss, found := unhealthy[n.Name]; found && (pool != nil || n.Labels[site.LabelPool] != "") {
+			losses[n.Name] = loss
+		}
+	}
+	return losses
+}
+
+// homePool returns the pool that claims the node, or else the one that it is in
+// today, if that would still select it but for the labels that describe its GPUs.
+func homePool(n *site.Node, proposed *Allocation) *site.Pool {
+	if will := proposed.Node(n.Name); will != nil && will.Pool != nil {
+		return will.Pool
+	}
+	pool := proposed.Site.Fleet.Pool(n.Labels[site.LabelPool])
+	if pool == nil || len(pool.Selector) == 0 {
+		return nil
+	}
+	lasting := maps.Clone(pool.Selector)
+	maps.DeleteFunc(lasting, func(key, value string) bool {
+		if !n.HasGPU() {
+			return strings.HasPrefix(key, "nvidia.com/") || strings.HasPrefix(key, "feature.node.kubernetes.io/pci-")
+		}
+		return key == site.LabelGPUCount && value == fmt.Sprint(pool.Cards)
+	})
+	if !labels.SelectorFromValidatedSet(lasting).Matches(labels.Set(n.Labels)) {
+		return nil
+	}
+	return pool
+}
+
+// showsSize reports whether the node has that many GPUs, or its kubelet remembers that it had.
+func showsSize(n *site.Node, today *Node, gpus int) bool {
+	if today == nil {
+		return false
+	}
+	capacity := n.Status.Capacity[gpu.Resource]
+	// Replicas can make up the number only from half as many GPUs, or fewer.
+	remembered := today.Hardware.Cards < gpus && 2*today.Hardware.Cards > gpus && capacity.Value() == int64(gpus)
+	return today.Hardware.Cards == gpus || remembered
+}
+
+// uncounted finds a node with fewer GPUs than its pool. types are the instance
+// types of the pool's nodes that have all of theirs.
+func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool) (Loss, bool) {
+	if pool == nil {
+		return Loss{}, false
+	}
+	if today == nil || n.Labels[site.LabelGPUCount] == "0" && !strings.Contains(n.Labels[site.LabelGPUProduct], "-MIG-") {
+		// A node that never had a GPU is in the pool by mistake.
+		_, advertised := n.Status.Capacity[gpu.Resource]
+		hadGPU := n.Labels[site.LabelPool] != "" || len(types) > 0 && (advertised || today != nil || n.Labels[site.LabelGPUPresent] == "false")
+		return Loss{Evidence: diag.Notef(n.Pos, "it shows no GPU any more"), Uncounted: true}, hadGPU
+	}
+	has := today.Hardware.Cards
+	otherModel := today.Hardware.Model != nil && today.Hardware.Model != pool.Model
+	// One of two is also a usual size of machine, so it takes a complete node of the same type.
+	undecided := 2*has <= pool.Cards && !types[n.Labels[corev1.LabelInstanceTypeStable]]
+	if otherModel || has == 0 || !plausibleLoss(has, pool.Cards) || undecided {
+		return Loss{}, false
+	}
+	evidence := diag.Notef(n.LabelPos(site.LabelGPUCount), "it has %d of %d GPUs", has, pool.Cards)
+	return Loss{Evidence: evidence, Uncounted: true, Unconfirmed: len(types) == 0}, true
+}
+
+// plausibleLoss reports whether failures explain a shortfall: of one GPU, or of fewer than half.
+func plausibleLoss(has, of int) bool { return has < of && (has == of-1 || 2*has > of) }

@@ -1,0 +1,207 @@
+package allocation
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// Unhealthy returns, by name, the nodes of an observed Allocation that count a
+// GPU which their advertiser leaves out.
+func (a *Allocation) Unhealthy() map[string]Loss {
+	restarting := restartingAdvertisers(a.Site.Cluster.Pods)
+	losses := map[string]Loss{}
+	for _, seen := range a.Site.Nodes {
+		n := a.Node(seen.Name)
+		if n == nil || seen.Annotations[site.AnnotationJournal] != "" {
+			continue
+		}
+		evidence := unhealthyDevices(seen)
+		if evidence.Message == "" && n.atRest(seen) && (n.Serving() || !restarting[seen.Name] && n.hasAdvertised(a.Site, seen)) {
+			evidence = n.missingGPUs(seen)
+		}
+		if evidence.Message != "" {
+			losses[seen.Name] = Loss{Evidence: evidence}
+		}
+	}
+	return losses
+}
+
+// unhealthyDevices finds the devices that the kubelet counts only in the
+// capacity. A resource at 0 proves nothing, since a stopped plugin leaves that too.
+func unhealthyDevices(n *site.Node) diag.Note {
+	healthy := site.PluginResources(n.Node)
+	for _, name := range slices.Sorted(maps.Keys(healthy)) {
+		if capacity := n.Status.Capacity[corev1.ResourceName(name)]; capacity.Value() > int64(healthy[name]) {
+			return diag.Notef(n.Pos, "it advertises %d of %d %s", healthy[name], capacity.Value(), name)
+		}
+	}
+	return diag.Note{}
+}
+
+// restartingAdvertisers returns the nodes on which an advertiser's pod is starting or stopping.
+func restartingAdvertisers(pods []*corev1.Pod) map[string]bool {
+	nodes := map[string]bool{}
+	for _, p := range pods {
+		advertiser := strings.Contains(p.Name, "device-plugin") || strings.Contains(p.Name, "kubelet-plugin")
+		if advertiser && (p.Status.Phase == corev1.PodPending || p.DeletionTimestamp != nil) {
+			nodes[p.Spec.NodeName] = true
+		}
+	}
+	return nodes
+}
+
+// atRest is false where something else explains why the node lacks devices.
+func (n *Node) atRest(seen *site.Node) bool {
+	notReady := slices.ContainsFunc(seen.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	})
+	migState := cmp.Or(n.Labels[site.LabelMIGState], "success")
+	upgrade := cmp.Or(n.Labels[site.LabelDriverUpgrade], "upgrade-done")
+	misconfigured := len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Faults) > 0
+	return !notReady && migState == "success" && upgrade == "upgrade-done" && len(n.Paused()) == 0 && !misconfigured
+}
+
+// hasAdvertised tells a node that has stopped advertising from one that is yet to begin, or whose devices were not read.
+func (n *Node) hasAdvertised(s *site.Site, seen *site.Node) bool {
+	if n.Advertiser == site.NoAdvertiser && (s.Operator != nil || n.Labels[site.LabelDeployPlugin] == "false") {
+		return false
+	}
+	if n.Advertiser == site.DRA {
+		return s.Holds(site.KindResourceSlice) && (len(seen.Slices) > 0 || n.Labels[site.LabelPool] != "")
+	}
+	for name := range seen.Status.Allocatable {
+		if site.IsPluginResource(string(name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// missingGPUs finds a node that lacks exactly the devices of one GPU, or of a few.
+func (n *Node) missingGPUs(seen *site.Node) diag.Note {
+	perGPU := n.devicesPerGPU()
+	advertised := n.advertised()
+	expected := map[string]int{}
+	for _, devices := range perGPU {
+		for name, count := range devices {
+			expected[name] += count
+		}
+	}
+	left := maps.Clone(expected)
+	lost := 0
+	for _, devices := range perGPU {
+		if !lacksAll(advertised, left, devices) {
+			continue
+		}
+		lost++
+		for name, count := range devices {
+			left[name] -= count
+		}
+	}
+	maps.DeleteFunc(left, func(_ string, count int) bool { return count == 0 })
+	if !maps.Equal(left, advertised) || !plausibleLoss(len(perGPU)-lost, len(perGPU)) {
+		return diag.Note{}
+	}
+	names := slices.Sorted(maps.Keys(expected))
+	name := names[slices.IndexFunc(names, func(name string) bool { return advertised[name] < expected[name] })]
+	return diag.Notef(seen.Pos, "it advertises %d of %d %s", advertised[name], expected[name], name)
+}
+
+// lacksAll reports whether advertised is short of expected by all of one GPU's devices.
+func lacksAll(advertised, expected, devices map[string]int) bool {
+	for name, count := range devices {
+		if expected[name]-advertised[name] < count {
+			return false
+		}
+	}
+	return len(devices) > 0
+}
+
+// draDevices names the DRA devices of a profile, as a resource name does a plugin's.
+func draDevices(profile string) string { return cmp.Or(profile, "whole") + " DRA devices" }
+
+func (n *Node) advertised() map[string]int {
+	devices := map[string]int{}
+	maps.Copy(devices, n.Published.Plugin)
+	for profile, count := range n.Published.DRA {
+		devices[draDevices(profile)] = count
+	}
+	return devices
+}
+
+// devicesPerGPU returns what each GPU should add to advertised, or nil where that is unknown.
+func (n *Node) devicesPerGPU() []map[string]int {
+	if !n.Predicted {
+		return n.devicesPerWholeGPU()
+	}
+	perGPU := make([]map[string]int, len(n.Cards))
+	for i, card := range n.Cards {
+		perGPU[i] = map[string]int{}
+		for _, d := range n.Devices {
+			count := card.Geometry[d.Profile]
+			if card.Geometry == nil && d.Profile == "" {
+				count = 1
+			}
+			if count == 0 {
+				continue
+			}
+			if n.Advertiser == site.DRA {
+				perGPU[i][draDevices(d.Profile)] = count
+				continue
+			}
+			// A plugin that runs with an older config has fewer replicas, and all its GPUs.
+			if replicas := n.labelledReplicas(d.Resources[0]); replicas > 0 && replicas != d.Replicas {
+				return nil
+			}
+			perGPU[i][d.Resources[0]] += count * d.Replicas
+		}
+	}
+	return perGPU
+}
+
+// devicesPerWholeGPU goes by feature discovery, for input without the operator's settings.
+func (n *Node) devicesPerWholeGPU() []map[string]int {
+	if !n.Hardware.CutKnown || n.Hardware.Cut != nil {
+		return nil
+	}
+	devices := map[string]int{gpu.Resource: max(n.labelledReplicas(gpu.Resource), 1)}
+	if shared := gpu.SharedResource(gpu.Resource); n.Published.Plugin[shared] > 0 {
+		devices = map[string]int{shared: n.labelledReplicas(shared)}
+	}
+	if len(n.Published.DRA) > 0 {
+		devices = map[string]int{draDevices(""): 1}
+	}
+	return slices.Repeat([]map[string]int{devices}, n.Hardware.Cards)
+}
+
+// labelledReplicas returns 0 where feature discovery does not say.
+func (n *Node) labelledReplicas(resource string) int {
+	replicas, _ := strconv.Atoi(n.Labels[strings.TrimSuffix(resource, gpu.SharedResource(""))+".replicas"])
+	return max(replicas, 0)
+}
+
+// AsAdvertised returns the prediction without the devices that the node leaves out today.
+func (n *Node) AsAdvertised() *Node {
+	actual := *n
+	actual.Devices = nil
+	for _, d := range n.Devices {
+		if n.Advertiser == site.DRA {
+			d.Count = n.Published.DRA[d.Profile]
+		} else {
+			d.Count = min(d.Count, n.Published.Plugin[d.Resources[0]]/d.Replicas)
+		}
+		if d.Count > 0 {
+			actual.Devices = append(actual.Devices, d)
+		}
+	}
+	return &actual
+}
