@@ -14,6 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods, resourcequotas]
     verbs: [list]
+  # A local volume ties a pod to its node, and an ephemeral one goes with the pod.
+  - apiGroups: [""]
+    resources: [persistentvolumes, persistentvolumeclaims]
+    verbs: [list]
   # The UID of kube-system tells one cluster from another. Those of the charts'
   # namespaces and of the RuntimeClasses are for accept --baseline.
   - apiGroups: [""]
@@ -78,6 +82,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, watch, patch]
+  # The annotation gpufleet.dev/cluster records the cluster's name in the fleet. To
+  # withhold this rule, have an administrator write that annotation.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [watch]

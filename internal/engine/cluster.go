@@ -52,6 +52,7 @@ func (p part) load(ctx context.Context, req Request, live bool, cloud snapshot.M
 		if c.Fleet, err = p.repo.Cluster(p.name, req.Set...); err != nil {
 			return nil, nil, err
 		}
+		c.Fleet.Ties = p.repo.Ties
 		c.files = c.Fleet.Files
 	}
 	if live {
@@ -68,6 +69,7 @@ func (p part) load(ctx context.Context, req Request, live bool, cloud snapshot.M
 		folder, failure := c.Render(*req.Render)
 		c = &Cluster{Name: c.Name, Findings: c.Findings, files: c.files, rendered: &rendered{folder, failure}}
 	}
+	c.Findings = check.WrongClusterAlone(c.Findings)
 	return c, warnings, nil
 }
 

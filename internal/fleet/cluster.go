@@ -19,6 +19,8 @@ type Cluster struct {
 	Context string
 	// UID is that of the namespace kube-system in the one cluster that this is tied to, or is empty.
 	UID string
+	// Ties is Repo.Ties of its fleet, or nil for a cluster that is judged alone.
+	Ties func(uid string) []string
 	// Entry is the content of File, which is the cluster's under fleet/.
 	Entry *values.Value
 	File  string
