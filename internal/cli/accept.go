@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"time"
 
@@ -16,7 +14,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/check"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/evidence"
-	"gpufleet.dev/gpufleet/internal/input"
 )
 
 type acceptFlags struct {
@@ -90,23 +87,7 @@ func (f *acceptFlags) prepare() (err error) {
 		}
 	}
 	f.inputs.request.Out = string(f.out)
-	return mayHoldEvidence(string(f.out))
-}
-
-// mayHoldEvidence refuses a destination that holds anything but earlier evidence, such as the key.
-func mayHoldEvidence(path string) error {
-	switch info, err := os.Lstat(path); {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return fmt.Errorf("--out: %w", err)
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("--out: %s is not a regular file", path)
-	}
-	if text, err := input.ReadFile(path); err != nil || len(text) > 0 && !evidence.IsEvidence(text) {
-		return fmt.Errorf("--out: %s holds something other than evidence that this gpufleet can read; remove it or choose another name", path)
-	}
-	return nil
+	return mayWrite("--out", string(f.out), evidenceFile)
 }
 
 func (f *acceptFlags) run(cmd *cobra.Command, args []string) error {

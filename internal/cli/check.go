@@ -30,6 +30,9 @@ most a warning.`,
   gpufleet check --live
   gpufleet check . -o sarif --out gpufleet.sarif`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := mayWrite("--out", inputs.request.Out, checkReportFile); err != nil {
+				return err
+			}
 			result, err := inputs.load(cmd, args)
 			if err != nil {
 				return err

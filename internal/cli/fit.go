@@ -35,6 +35,9 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
   helm template ./chart | gpufleet fit - cluster.yaml -o json
   gpufleet fit workflow.yaml cluster.yaml --rules osmo.yaml --pool training`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := mayWrite("--out", inputs.request.Out, fitReportFile); err != nil {
+				return err
+			}
 			inputs.request.Use.Resubmit = true
 			result, err := inputs.load(cmd, args)
 			if err != nil {

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -14,7 +12,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/output"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -122,18 +119,6 @@ func (f *format) Set(name string) error {
 	}
 	f.name = name
 	return nil
-}
-
-// emit writes a result to the file that --out names, whole or not at all, or else to stdout.
-func emit(cmd *cobra.Command, out string, write func(io.Writer) error) error {
-	if out == "" || out == "-" {
-		return write(cmd.OutOrStdout())
-	}
-	var buffer bytes.Buffer
-	if err := write(&buffer); err != nil {
-		return err
-	}
-	return output.Write(output.File{Path: out, Data: buffer.Bytes(), Mode: 0o644})
 }
 
 // stopOnErrors shows findings beside a command's own result, and fails if any is an error.

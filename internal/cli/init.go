@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"strings"
@@ -9,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/examples"
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/output"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -19,7 +20,8 @@ func newInit() *cobra.Command {
 		Use:   "init DIR",
 		Short: "Write a starter fleet",
 		Long: `Init writes the example fleet: two clusters, with invented snapshots to try plan
-on. It overwrites nothing. To start from a cluster that you have, use import.`,
+on. It overwrites no file that differs from the example. To start from a cluster
+that you have, use import.`,
 		Example: "  gpufleet init my-fleet",
 		Args:    paths(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -28,7 +30,7 @@ on. It overwrites nothing. To start from a cluster that you have, use import.`,
 			}
 			files, err := starterFiles(args[0])
 			if err == nil {
-				err = output.Write(files...)
+				err = output.Change{Folders: []string{args[0]}, Write: files}.Apply()
 			}
 			if err != nil {
 				return err
@@ -45,12 +47,17 @@ func starterFiles(dir string) (files []output.File, err error) {
 			return err
 		}
 		path := filepath.Join(dir, filepath.FromSlash(strings.TrimPrefix(name, root)))
-		if isThere(path) {
-			return diag.Errorf(diag.Pos{File: path}, "this file exists, so nothing was written")
-		}
 		data, err := examples.Files.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		// Files that are still as init wrote them are no obstacle, so it can finish an interrupted run.
+		unedited := output.Kind{Name: "the starter fleet's file", Is: func(content []byte) bool { return bytes.Equal(content, data) }}
+		if err := unedited.MayWrite(path); err != nil {
+			return fmt.Errorf("nothing was written: %w", err)
+		}
 		files = append(files, output.File{Path: path, Data: data, Mode: 0o644})
-		return err
+		return nil
 	})
 	return files, err
 }

@@ -4,14 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/internal/engine"
-	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/output"
 	"gpufleet.dev/gpufleet/internal/report"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -43,8 +40,8 @@ func (o *planOutput) settle() error {
 	if o.out != "" && o.saved != "" && absolute(o.out) == absolute(o.saved) {
 		return fmt.Errorf("--out and --save both name %s", o.out)
 	}
-	if holdsPlan(o.out) {
-		return fmt.Errorf("--out: %s holds a saved plan, which the report would replace; --save writes a plan", o.out)
+	if err := mayWrite("--out", o.out, planReportFile); err != nil {
+		return err
 	}
 	return mayHoldPlan("--save", o.saved)
 }
@@ -89,27 +86,5 @@ func mayHoldPlan(flag, path string) error {
 	if path == "-" {
 		return errors.New(flag + " takes a file; -o json prints the plan")
 	}
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return fmt.Errorf("%s: %w", flag, err)
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s: %s is not a regular file", flag, path)
-	case info.Size() > 0 && !holdsPlan(path):
-		return fmt.Errorf("%s: %s holds something other than a plan that this gpufleet can read; remove it or choose another name", flag, path)
-	}
-	return nil
-}
-
-func holdsPlan(path string) bool {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	data, err := input.ReadFile(path)
-	if err == nil {
-		_, err = rollout.ReadSaved(data)
-	}
-	return err == nil
+	return mayWrite(flag, path, savedPlanFile)
 }

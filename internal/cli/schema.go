@@ -24,6 +24,9 @@ It judges one file at a time, so it does not replace check.`,
 		Example: "  gpufleet schema --out gpufleet.schema.json",
 		Args:    paths(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := mayWrite("--out", out, schemaFile); err != nil {
+				return err
+			}
 			schema, err := fleet.Schema()
 			if err != nil {
 				return err

@@ -31,6 +31,9 @@ findings and a filter. With -o markdown it writes a pull-request comment.`,
   gpufleet show examples/campus -o html --out fleet.html
   gpufleet show --live`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := mayWrite("--out", inputs.request.Out, showReportFile); err != nil {
+				return err
+			}
 			result, err := inputs.load(cmd, args)
 			if err != nil {
 				return err

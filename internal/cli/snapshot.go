@@ -81,7 +81,7 @@ func (f *snapshotFlags) validate(cmd *cobra.Command) error {
 	case offline && (changed("kubeconfig") || changed("context")) && !slices.ContainsFunc(f.request.From, snapshot.InConfigMap):
 		return errors.New("--kubeconfig and --context name a cluster, and with --from or --host none is read")
 	}
-	return nil
+	return mayWrite("--out", f.out, snapshotFile)
 }
 
 func (f *snapshotFlags) run(cmd *cobra.Command, _ []string) error {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,7 +10,6 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/chart/fence"
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/output"
 	"gpufleet.dev/gpufleet/internal/values"
@@ -73,13 +73,13 @@ func readManifests(name string, r io.Reader) (objects []*values.Value, err error
 // WriteFence puts a fence's two steps in dir, and returns their paths. It overwrites only an earlier fence.
 func WriteFence(dir string, f *fence.Fence) (policies, grants string, err error) {
 	policies, grants = filepath.Join(dir, "1-policies.yaml"), filepath.Join(dir, "2-grants.yaml")
-	for _, path := range []string{policies, grants} {
-		if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-			continue // writing will say what is wrong
-		}
-		if data, _ := input.ReadFile(path); !bytes.HasPrefix(data, []byte(fence.Mark)) {
-			return "", "", diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file, and will not overwrite it; move it, or choose another --out")
-		}
+	kind := output.Kind{Name: "a file of chart fence", Is: func(content []byte) bool { return bytes.HasPrefix(content, []byte(fence.Mark)) }}
+	if err := errors.Join(kind.MayWrite(policies), kind.MayWrite(grants)); err != nil {
+		return "", "", err
 	}
-	return policies, grants, output.Write(output.File{Path: policies, Data: f.Policies, Mode: 0o644}, output.File{Path: grants, Data: f.Grants, Mode: 0o644})
+	change := output.Change{
+		Folders: []string{dir},
+		Write:   []output.File{{Path: policies, Data: f.Policies, Mode: 0o644}, {Path: grants, Data: f.Grants, Mode: 0o644}},
+	}
+	return policies, grants, change.Apply()
 }

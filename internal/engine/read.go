@@ -70,7 +70,13 @@ func (g *given) add(ctx context.Context, path string, req Request) error {
 		return g.addStream(ctx, path, r, false)
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		if err := input.CheckComplete(filepath.Dir(path)); err != nil {
+			return err
+		}
 		return g.addFile(ctx, path, false)
+	}
+	if err := input.CheckComplete(path); err != nil {
+		return err
 	}
 	repo, err := fleet.Open(path)
 	switch {

@@ -13,10 +13,10 @@ var toolDirs = []string{".git", ".hg", ".svn", ".jj", ".terraform", ".terragrunt
 
 // Walk returns the sorted paths of the YAML and JSON files under dir, and counts
 // the other entries. It follows a link to a regular file. It follows no link to a
-// directory below dir, so it cannot loop.
+// directory below dir, so it cannot loop. It refuses a folder that is incomplete.
 func Walk(dir string) (files []string, passedOver int, err error) {
 	var w walk
-	if err := w.visit(dir); err != nil {
+	if err := w.visit(dir, false); err != nil {
 		return nil, 0, err
 	}
 	slices.Sort(w.files)
@@ -28,7 +28,7 @@ type walk struct {
 	passedOver int
 }
 
-func (w *walk) visit(dir string) error {
+func (w *walk) visit(dir string, hidden bool) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return fileError(dir, err)
@@ -36,8 +36,10 @@ func (w *walk) visit(dir string) error {
 	for _, e := range entries {
 		switch path := filepath.Join(dir, e.Name()); {
 		case isToolState(e.Name()):
+		case e.Name() == IncompleteMarker && !hidden:
+			return incomplete(dir)
 		case e.IsDir():
-			if err := w.visit(path); err != nil {
+			if err := w.visit(path, hidden || e.Name()[0] == '.'); err != nil {
 				return err
 			}
 		case hasDocumentName(e.Name()) && leadsToRegularFile(path, e):

@@ -1,0 +1,134 @@
+package output
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// writers is how many files are staged at once. Each waits for the disk, which
+// serves those that wait together with one flush.
+const writers = 32
+
+// A replacement is a regular file on its way to its place.
+type replacement struct {
+	File
+	// target is Path with its links followed.
+	target string
+	// earlier is the file that is there, or nil.
+	earlier fs.FileInfo
+	// temporary holds the data until commit.
+	temporary string
+}
+
+func (r *replacement) dir() string { return filepath.Dir(r.target) }
+
+// stageAll returns the first failure in the order of the files.
+func stageAll(ctx context.Context, replacements []*replacement) error {
+	failures := make([]error, len(replacements))
+	var group errgroup.Group
+	group.SetLimit(writers)
+	for i, r := range replacements {
+		group.Go(func() error {
+			if ctx.Err() == nil {
+				failures[i] = r.stage()
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	for i, err := range failures {
+		if err != nil {
+			return writeError(replacements[i].Path, err)
+		}
+	}
+	return nil
+}
+
+func (r *replacement) stage() error {
+	if err := os.MkdirAll(r.dir(), 0o755); err != nil {
+		return err
+	}
+	name := filepath.Join(r.dir(), fmt.Sprintf(".gpufleet-%d-%s", os.Getpid(), rand.Text()))
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, r.mode())
+	if err != nil {
+		return err
+	}
+	r.temporary = name
+	if r.earlier != nil {
+		// This undoes the umask. Where a file system has no modes, there is none to keep.
+		_ = f.Chmod(r.mode())
+	}
+	_, err = f.Write(r.Data)
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func (r *replacement) mode() fs.FileMode {
+	const groupAndOthers = 0o077
+	switch {
+	case r.earlier == nil:
+		return r.Mode
+	case r.Mode&groupAndOthers == 0:
+		return r.earlier.Mode().Perm() & r.Mode
+	}
+	return r.earlier.Mode().Perm()
+}
+
+func (r *replacement) commit() error {
+	if err := os.Rename(r.temporary, r.target); err != nil {
+		return err
+	}
+	r.temporary = ""
+	return nil
+}
+
+func discard(replacements []*replacement) {
+	for _, r := range replacements {
+		if r.temporary != "" {
+			_ = os.Remove(r.temporary)
+		}
+	}
+}
+
+// temporaryName matches a temporary file. Those of the first release have no process id.
+var temporaryName = regexp.MustCompile(`^\.gpufleet-(?:(\d+)-[A-Z2-7]{26,}|\d+)$`)
+
+// removeLeftovers removes the temporary files of killed runs, and leaves those of
+// a run that is writing to the same folder now.
+func removeLeftovers(dir string) {
+	const longestWrite = time.Hour
+	entries, _ := os.ReadDir(dir) // Writing will say what is wrong with it.
+	for _, entry := range entries {
+		match := temporaryName.FindStringSubmatch(entry.Name())
+		if match == nil || !entry.Type().IsRegular() {
+			continue
+		}
+		info, err := entry.Info()
+		if err == nil && (!isOtherProcess(match[1]) || time.Since(info.ModTime()) > longestWrite) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+func isOtherProcess(id string) bool {
+	pid, err := strconv.Atoi(id)
+	if err != nil || pid == os.Getpid() {
+		return false
+	}
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = process.Release() }()
+	return !errors.Is(process.Signal(syscall.Signal(0)), os.ErrProcessDone)
+}
