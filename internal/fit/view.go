@@ -24,6 +24,7 @@ type label struct{ key, value string }
 // A cell is nodes that differ at most in size.
 type cell struct {
 	nodes  int
+	names  []string
 	label  site.LabelLookup
 	kind   string // the shape of its nodes
 	taints []corev1.Taint
@@ -80,6 +81,7 @@ func (c *Cluster) newView(keys []string) *view {
 		}
 		like.sizes[places[at]].nodes += count
 		like.nodes += count
+		like.names = append(like.names, n.name)
 		v.nodes += count
 	}
 	for _, like := range cells {
