@@ -10,6 +10,8 @@ import (
 	"syscall"
 )
 
+var errDirectory = errors.New("it is a directory")
+
 // replacementFor returns nil for a destination that cannot be replaced, and is written in place.
 func replacementFor(f File) (*replacement, error) {
 	earlier, err := os.Stat(f.Path)
@@ -20,7 +22,7 @@ func replacementFor(f File) (*replacement, error) {
 	case err != nil:
 		return nil, err
 	case earlier.IsDir():
-		return nil, errors.New("it is a directory, not a regular file")
+		return nil, errDirectory
 	case !earlier.Mode().IsRegular() || standardStream(f.Path) != nil:
 		return nil, nil
 	}

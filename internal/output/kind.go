@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,6 +22,9 @@ type Kind struct {
 // for what is there, or would overwrite a file that is neither empty nor of the kind.
 func (k Kind) MayWrite(path string) error {
 	r, err := replacementFor(File{Path: path})
+	if errors.Is(err, errDirectory) {
+		return fmt.Errorf("%s is not a regular file, but a directory", path)
+	}
 	if err != nil {
 		return writeError(path, err)
 	}
