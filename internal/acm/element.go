@@ -14,6 +14,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/acm/sandbox"
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -97,7 +98,9 @@ func (e *Element) readValues(name string) (*values.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return values.ParseLayers(e.start(name), []byte(text))
+	tree, err := values.ParseLayers(e.start(name), []byte(text))
+	secret.Learn(tree)
+	return tree, err
 }
 
 var firstNumber = regexp.MustCompile(`[0-9]+`)

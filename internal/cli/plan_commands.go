@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -23,10 +24,10 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to insta
 		return view.PlanCommands{}, err
 	}
 	connecting := givenFlags(cmd, "kubeconfig", "context")
-	fleet := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting,
+	source := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting,
 		givenFlags(cmd, "aks-gpu-pools", "gke-gpu-pools", "eks-gpu-pools", "oke-addons", "ignore", "set"))
 	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict", "force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
-	rendering := slices.Concat([]string{"gpufleet", "render"}, fleet, []string{"--live"}, to.flags())
+	rendering := slices.Concat([]string{"gpufleet", "render"}, source, []string{"--live"}, to.flags())
 
 	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: []render.Command{}}
 	if to.target == render.TargetHelm {
@@ -40,9 +41,9 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to insta
 		if c.Fleet.Context != "" && !cmd.Flags().Changed("context") {
 			connecting = append(connecting, "--context="+c.Fleet.Context)
 		}
-		fleet = append([]string{"--plan", saved}, connecting...)
+		source = append([]string{"--plan", saved}, connecting...)
 	}
-	commands.Move = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, fleet, moving)...)}
+	commands.Move = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, source, moving)...)}
 	return commands, nil
 }
 
@@ -70,6 +71,9 @@ func givenFlags(cmd *cobra.Command, names ...string) []string {
 		value := flag.Value.String()
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			value = strings.Join(list.GetSlice(), ",")
+		}
+		if name == "set" {
+			value = fleet.WithoutCredentials(value)
 		}
 		if value == flag.NoOptDefVal && value != "" {
 			words = append(words, "--"+name)

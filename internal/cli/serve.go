@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/server"
 )
 
@@ -45,7 +46,7 @@ version. It writes nothing to the cluster.`,
 			context.AfterFunc(ctx, stop)
 			// The slowest answers are those given during a collection, which has the whole cluster to mark.
 			defaultGOGC(200)
-			o.Input.Paths, o.Log = args, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			o.Input.Paths, o.Log = args, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{ReplaceAttr: secret.HideAttr}))
 			s, err := server.New(ctx, o)
 			if err != nil {
 				return err

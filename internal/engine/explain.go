@@ -22,5 +22,10 @@ func (r *Result) Explain(key string) (*explain.Report, error) {
 			clusters[i].Layers, clusters[i].Merged = c.elements.stack.Values(target, element)
 		}
 	}
-	return explain.Key(key, clusters)
+	report, err := explain.Key(key, clusters)
+	if err != nil {
+		return nil, err
+	}
+	report.HideCredentials()
+	return report, nil
 }

@@ -1,27 +1,43 @@
 package engine
 
 import (
+	"errors"
 	"os"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/secret"
 )
 
-// SourceLines returns a function that gives the line at a position, or "" where
-// it cannot be read again: from a pipe, a live cluster or a very large dump.
-func SourceLines() func(diag.Pos) string {
+// SourceLines returns a function that gives the line at a position, with its
+// credentials masked, and cut in two at the column.
+func SourceLines() func(diag.Pos) (left, right string) {
 	files := map[string][]string{}
-	return func(pos diag.Pos) string {
+	return func(pos diag.Pos) (left, right string) {
 		lines, done := files[pos.File]
-		if info, err := os.Stat(pos.File); !done && err == nil && info.Mode().IsRegular() && pos.Line > 0 {
-			data, _ := input.ReadFile(pos.File)
-			lines = strings.Split(string(data), "\n")
+		if !done && pos.Line > 0 {
+			lines = linesOf(pos.File)
 			files[pos.File] = lines
 		}
-		if pos.Line < 1 || pos.Line > len(lines) {
-			return ""
-		}
-		return lines[pos.Line-1]
+		return secret.HideLine(lines, pos)
 	}
+}
+
+// linesOf returns nothing for what cannot be read again: a pipe, a live cluster or a very large dump.
+func linesOf(path string) []string {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	data, _ := input.ReadFile(path)
+	return strings.Split(string(data), "\n")
+}
+
+// MaskedError returns the text of an error without credentials, also those of a file that could not be parsed.
+func MaskedError(err error) string {
+	if unreadable, ok := errors.AsType[*diag.InputError](err); ok {
+		secret.LearnLine(linesOf(unreadable.Pos.File), unreadable.Pos)
+	}
+	return secret.Hide(err.Error())
 }

@@ -8,6 +8,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/input"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -46,7 +47,9 @@ func (r *Repo) read(path string) (*values.Value, error) {
 			if err != nil {
 				return nil, err
 			}
-			return values.ParseLayers(diag.Pos{File: path, Line: 1, Column: 1}, data)
+			layer, err := values.ParseLayers(diag.Pos{File: path, Line: 1, Column: 1}, data)
+			secret.Learn(layer)
+			return layer, err
 		})
 		r.layers[path] = read
 	}

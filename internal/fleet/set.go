@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -18,15 +19,46 @@ var topKeys = []string{"gpu", "stack", "global", "policyNamespace", "placement",
 // of the arguments, which are written as for Helm's --set.
 func withSets(layers []*values.Value, arguments []string) ([]*values.Value, error) {
 	for _, argument := range arguments {
-		for _, assignment := range splitAssignments(argument) {
+		assignments := splitAssignments(argument)
+		for i, assignment := range assignments {
 			layer, err := setLayer(cascade(layers), assignment)
+			if err != nil && i > 0 && mayContinueCredential(assignments[i-1], assignment) {
+				path, _, _ := strings.Cut(assignments[i-1], "=")
+				return nil, diag.Errorf(setPos, "what follows the comma after the value of %s is not a valid KEY=VALUE; write a comma in a value as \\,", path)
+			}
 			if err != nil {
 				return nil, err
 			}
 			layers = append(layers, layer)
+			secret.Learn(cascade(layers))
 		}
 	}
 	return layers, nil
+}
+
+// mayContinueCredential reports whether an error that quotes next could show the rest of a password with a comma in it.
+func mayContinueCredential(assignment, next string) bool {
+	joined := assignment + `\,` + next
+	return hasCredential(assignment) || hasCredential(joined)
+}
+
+// hasCredential also knows a variable whose name is in another assignment, or in a layer, once withSets has seen them.
+func hasCredential(assignment string) bool {
+	alone, _ := setLayer(nil, "gpu."+assignment)
+	return secret.HideTree(alone) != alone
+}
+
+// WithoutCredentials returns an argument of --set with secret.Removed in place of each value that has a
+// credential. So a command that is copied with it is refused, and installs no wrong password.
+func WithoutCredentials(argument string) string {
+	assignments := splitAssignments(argument)
+	for i, assignment := range assignments {
+		if hasCredential(assignment) {
+			path, _, _ := strings.Cut(assignment, "=")
+			assignments[i] = path + "=" + secret.Removed
+		}
+	}
+	return strings.Join(assignments, ",")
 }
 
 // splitAssignments splits at each comma that is neither escaped nor in a list.
@@ -54,7 +86,7 @@ func setLayer(merged *values.Value, assignment string) (*values.Value, error) {
 	case !found:
 		return nil, diag.Errorf(setPos, "%q has no value; write KEY=VALUE, and a comma in a value as \\,", assignment)
 	case isList && !strings.HasSuffix(text, "}"):
-		return nil, diag.Errorf(setPos, "the list in %q must end with }", assignment)
+		return nil, diag.Errorf(setPos, "the list for %q must end with }", path)
 	case !isList:
 		text = unescape(text)
 	}

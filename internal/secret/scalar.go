@@ -23,6 +23,9 @@ func credentialsOf(v *values.Value, at place) []string {
 	}
 	text := v.Text()
 	inside := credentialsInText(text, at.depth)
+	if strings.HasSuffix(strings.ToLower(at.name), "proxy") && !strings.Contains(text, "://") {
+		inside = append(inside, credentialsInText("http://"+text, at.depth)...)
+	}
 	if at.role.fits(text) && (len(inside) > 0 || !isTemplate(text)) {
 		return append(inside, text)
 	}

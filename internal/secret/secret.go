@@ -55,7 +55,8 @@ type Found struct {
 	Pos  diag.Pos
 	// Name is that of the variable for an entry of env, and else the nearest key.
 	Name string
-	// credentials are the parts of the scalar that must not be shown.
+	// text is the scalar, and credentials the parts of it that must not be shown.
+	text        string
 	credentials []string
 }
 

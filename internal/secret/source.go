@@ -2,22 +2,26 @@ package secret
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // These patterns read YAML and JSON that cannot be parsed: one line of it, a template, or a file with a syntax error.
 const (
-	scalar = `(?:` + quoted + `|([^\s"'{\[|>#&*][^\n]*?))[ \t]*(?:\r?$| #)`
+	scalar = `(?:` + quoted + `|([^\s"'{\[|>#][^\n]*?))[ \t]*(?:\r?$| #)`
 	// flowScalar also ends where the next entry of a flow-style map begins.
-	flowScalar = `(?:` + quoted + `|([^\s"'{\[|>#&*][^\n,}\]]*))`
+	flowScalar = `(?:` + quoted + `|([^\s"'{\[|>#][^\n,}\]]*))`
 	nameEntry  = `\bname"?:[ \t]*["']?(` + secretName + `)["']?`
 )
 
-var inSource = []pattern{
-	{hints: []string{":"}, expression: regexp.MustCompile(`(?m)^[\s#-]*["']?(?:[\w.-]+/)?(` + secretName + `)["']?:[ \t]+` + scalar), accept: byName},
-	{hints: []string{"{"}, expression: regexp.MustCompile(`[{,]\s*["']?(?:[\w.-]+/)?(` + secretName + `)["']?:[ \t]*` + flowScalar), accept: byName},
-	{hints: []string{"value"}, expression: regexp.MustCompile(`(?m)` + nameEntry + `[ \t\r]*\n[\s#]*value:[ \t]+` + scalar), accept: byName},
-	{hints: []string{"value"}, expression: regexp.MustCompile(nameEntry + `,\s*"?value"?:[ \t]*` + flowScalar), accept: byName},
+var inBlock = []pattern{
+	{hints: []string{":"}, expression: regexp.MustCompile(`(?m)^[\s#-]*["']?(?:[\w.-]+/)?(` + secretName + `)["']?:[ \t]+` + scalar), named: true},
+	{hints: []string{"value"}, expression: regexp.MustCompile(`(?m)` + nameEntry + `[ \t\r]*\n[\s#]*value:[ \t]+` + scalar), named: true},
+}
+
+var inFlow = []pattern{
+	{hints: []string{"{"}, expression: regexp.MustCompile(`[{,]\s*["']?(?:[\w.-]+/)?(` + secretName + `)["']?:[ \t]*` + flowScalar), named: true},
+	{hints: []string{"value"}, expression: regexp.MustCompile(nameEntry + `,\s*"?value"?:[ \t]*` + flowScalar), named: true},
 }
 
 var (
@@ -29,10 +33,7 @@ var (
 )
 
 func spansInSource(text string) []span {
-	spans := spansInProse(text)
-	for _, p := range inSource {
-		spans = append(spans, p.spans(text)...)
-	}
+	spans := slices.Concat(spansInProse(text), spansOf(inBlock, text), spansOf(inFlow, text))
 	if secretKind.MatchString(text) {
 		spans = append(spans, spansOfData(text)...)
 	}

@@ -43,12 +43,17 @@ type pattern struct {
 	// hints spare the expression most text: each match contains one of them.
 	hints      []string
 	expression *regexp.Regexp
+	// named says that the first group is a name, which must be that of a credential.
+	named bool
 	// accept judges the first group and the credential. Without it any literal is one.
 	accept func(name, value string) bool
 }
 
 func (p pattern) spans(text string) []span {
 	if !slices.ContainsFunc(p.hints, func(hint string) bool { return strings.Contains(text, hint) }) {
+		return nil
+	}
+	if p.named && !hasStem(text) {
 		return nil
 	}
 	var spans []span
@@ -58,7 +63,11 @@ func (p pattern) spans(text string) []span {
 			last -= 2
 		}
 		value := text[match[last]:match[last+1]]
-		if isLiteral(value) && (p.accept == nil || p.accept(text[match[2]:match[3]], value)) {
+		name := ""
+		if last > 2 && match[2] >= 0 {
+			name = text[match[2]:match[3]]
+		}
+		if isLiteral(value) && (!p.named || byName(name, value)) && (p.accept == nil || p.accept(name, value)) {
 			spans = append(spans, span{match[last], match[last+1]})
 		}
 	}
@@ -68,7 +77,7 @@ func (p pattern) spans(text string) []span {
 const (
 	// secretName matches at least the names to which roleOfName gives a role.
 	secretName = `[\w.-]*(?i:pass|pwd|token|secret|key|cred|auth|dockerc|pat)[\w.-]*`
-	quoted     = `"((?:[^"\\\n]|\\.)*)"|'((?:[^'\n]|'')*)'`
+	quoted     = `"((?:[^"\\\n]|\\.)*)["…]|'((?:[^'\n]|'')*)'`
 )
 
 var (
@@ -90,11 +99,10 @@ var inProse = []pattern{
 	},
 	// A token in place of the user. People's names are shorter.
 	{hints: []string{"@"}, expression: regexp.MustCompile(`https?://([\w.%~+=-]{16,})(?::|:x-oauth-basic)?@`)},
-	// A proxy without its scheme. An image with a tag and a digest has the same form.
+	// A proxy without its scheme. Without the port it could be a user, such as oidc:me@example.org.
 	{
 		hints:      []string{"@"},
-		expression: regexp.MustCompile(`(?:^|[\s="'])([\w.%-]+):([^\s/"']+)@[\w.-]+(?::\d{2,5})?(?:$|[\s/"',])`),
-		accept:     func(user, _ string) bool { return user != "mailto" },
+		expression: regexp.MustCompile(`(?:^|[\s="'])[\w.%-]+:([^\s/"']+)@[\w.-]+:\d{2,5}(?:$|[\s/"',])`),
 	},
 	{
 		hints:      []string{"?"},
@@ -103,8 +111,8 @@ var inProse = []pattern{
 			return byName(name, value) || signatures[strings.ToLower(name)] && credential.fits(value)
 		},
 	},
-	{hints: []string{"="}, expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|([^\s"'&;,=][^\s"'&;,]*))`), accept: byName},
-	{hints: []string{"--"}, expression: regexp.MustCompile(`(?:^|\s)(--` + secretName + `)[ \t]+(?:` + quoted + `|([^\s"'-][^\s"']*))`), accept: byName},
+	{hints: []string{"="}, expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|([^\s"'&;,=][^\s"'&;,]*))`), named: true},
+	{hints: []string{"--"}, expression: regexp.MustCompile(`(?:^|\s)(--` + secretName + `)[ \t]+(?:` + quoted + `|([^\s"'-][^\s"']*))`), named: true},
 	{hints: []string{"curl"}, expression: regexp.MustCompile(`\s(?:-u|-U|--user|--proxy-user)[ =]["']?[^\s:]+:([^\s"']+)`)},
 	{hints: []string{"Bearer ", "Basic "}, expression: regexp.MustCompile(`(?:Bearer|(?i:authorization)"?[:=] *"?Basic) ([\w.~+/=-]{12,})`)},
 	{hints: []string{"PRIVATE KEY"}, expression: regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?:[\w+/=:,\s\\]|-[^-])*[\w+/=])`)},
@@ -116,9 +124,11 @@ var inProse = []pattern{
 	},
 }
 
-func spansInProse(text string) []span {
+func spansInProse(text string) []span { return spansOf(inProse, text) }
+
+func spansOf(patterns []pattern, text string) []span {
 	var spans []span
-	for _, p := range inProse {
+	for _, p := range patterns {
 		spans = append(spans, p.spans(text)...)
 	}
 	return spans

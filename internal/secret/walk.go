@@ -18,9 +18,11 @@ type place struct {
 
 // A walker replaces the scalars in which find finds something. Branches without any are shared with the original.
 type walker struct {
-	find  func(*values.Value, place) []string
-	path  Path
-	found []Found
+	find func(*values.Value, place) []string
+	// replace gives the new text. Without it that is Removed.
+	replace func(Found) string
+	path    Path
+	found   []Found
 }
 
 func (w *walker) walk(v *values.Value, at place) *values.Value {
@@ -34,7 +36,11 @@ func (w *walker) walk(v *values.Value, at place) *values.Value {
 	if len(credentials) == 0 {
 		return v
 	}
-	w.found = append(w.found, Found{Path: slices.Clone(w.path), Pos: v.Pos(), Name: at.name, credentials: credentials})
+	found := Found{Path: slices.Clone(w.path), Pos: v.Pos(), Name: at.name, text: v.Text(), credentials: credentials}
+	w.found = append(w.found, found)
+	if w.replace != nil {
+		return values.NewString(v.Pos(), w.replace(found))
+	}
 	return values.NewString(v.Pos(), Removed)
 }
 
@@ -127,32 +133,22 @@ func namesSecret(key string) bool {
 
 // secretParameters says which of Argo CD's parameters are credentials. They spell one variable or Secret as several assignments.
 func secretParameters(items []*values.Value, at place) map[int]bool {
-	if at.name != "parameters" {
+	if at.name != "parameters" || at.depth >= deepest {
 		return nil
 	}
-	assignments := make([]Assignment, len(items))
-	for i, item := range items {
-		assignments[i] = Assignment{Path: item.Get("name").Text(), Value: item.Get("value").Text()}
-	}
-	assigned := map[int]bool{}
-	for _, found := range findAssigned(assignments, at.depth) {
-		assigned[found.Pos.Line] = true
-	}
-	return assigned
-}
-
-// An Assignment is one path=value of a --set.
-type Assignment struct{ Path, Value string }
-
-// findAssigned returns the credentials of the tree that the assignments make. The Line of each is the index of its assignment.
-func findAssigned(assignments []Assignment, depth int) []Found {
 	var tree *values.Value
-	for i, a := range assignments {
-		if next, err := tree.Set(diag.Pos{Line: i}, a.Path, a.Value, true); err == nil {
+	for i, item := range items {
+		// The line says which parameter a value came from.
+		next, err := tree.Set(diag.Pos{Line: i}, item.Get("name").Text(), item.Get("value").Text(), true)
+		if err == nil {
 			tree = next
 		}
 	}
 	w := walker{find: credentialsOf}
-	w.walk(tree, place{depth: depth})
-	return w.found
+	w.walk(tree, place{depth: at.depth + 1})
+	assigned := map[int]bool{}
+	for _, found := range w.found {
+		assigned[found.Pos.Line] = true
+	}
+	return assigned
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"gpufleet.dev/gpufleet/internal/admission"
+	"gpufleet.dev/gpufleet/internal/secret"
 )
 
 const (
@@ -28,7 +29,7 @@ func (s *Server) probes() *http.ServeMux {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := s.world.Load().err; err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			http.Error(w, secret.Hide(err.Error()), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")
@@ -84,7 +85,8 @@ func reply(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // The client may be gone.
+	text, _ := json.Marshal(body)                       // Every answer is made of strings, numbers and Kubernetes' own types.
+	_, _ = w.Write(append(secret.HideJSON(text), '\n')) // The client may be gone.
 }
 
 // readBody answers the request itself if it cannot return the body.

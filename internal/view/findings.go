@@ -104,18 +104,18 @@ func (p *page) quote(pos diag.Pos) {
 		return
 	}
 	const before, after = 60, 100
-	line := []rune(strings.ReplaceAll(p.Source(pos), "\t", " "))
-	if len(line) == 0 {
+	left, right := p.Source(pos)
+	if left+right == "" {
 		return
 	}
-	column := min(max(pos.Column-1, 0), len(line))
-	left, right := Safe(string(line[max(column-before, 0):column])), Safe(string(line[column:min(column+after, len(line))]))
-	if column > before {
-		left = "…" + left
+	if runes := []rune(left); len(runes) > before {
+		left = "…" + string(runes[len(runes)-before:])
 	}
-	if column+after < len(line) {
-		right += "…"
+	if runes := []rune(right); len(runes) > after {
+		right = string(runes[:after]) + "…"
 	}
+	left = Safe(strings.ReplaceAll(left, "\t", " "))
+	right = Safe(strings.ReplaceAll(right, "\t", " "))
 	number := strconv.Itoa(pos.Line)
 	p.linef("    %s %s", p.Paint(Faint, number+" |"), left+right)
 	p.linef("    %s %s%s", p.Paint(Faint, pad("", len(number))+" |"), pad("", utf8.RuneCountInString(left)), p.Paint(Bold, "^"))

@@ -1,5 +1,5 @@
 // Package view presents results, to people and to programs. Text from the input
-// stays text in every format.
+// stays text in every format, and passes through Safe, JSON or YAML, which mask credentials.
 package view
 
 import (
@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -19,8 +20,8 @@ import (
 type Style struct {
 	// Colour is for a terminal, and never under NO_COLOR.
 	Colour bool
-	// Source returns the line at a position, or "". It may be nil.
-	Source func(diag.Pos) string
+	// Source returns the line at a position, cut in two at its column. It may be nil.
+	Source func(diag.Pos) (left, right string)
 }
 
 // A Tone is one of the terminal's graphic renditions.
@@ -45,8 +46,9 @@ func (s Style) Paint(tone Tone, text string) string {
 }
 
 // Safe returns foreign text on one line, with whatever a terminal or a log
-// would act on spelled out.
+// would act on spelled out, and with its credentials masked.
 func Safe(text string) string {
+	text = secret.Hide(text)
 	unsafe := func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }
 	if !strings.ContainsFunc(text, unsafe) {
 		return text
@@ -77,8 +79,8 @@ func (p *page) flush(w io.Writer) error {
 	return err
 }
 
-// JSON writes data indented. It also escapes the controls that JSON allows and
-// a terminal acts on.
+// JSON writes data indented, with its credentials masked. It also escapes the
+// controls that JSON allows and a terminal acts on.
 func JSON[T any](w io.Writer, data T) error {
 	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
@@ -88,7 +90,7 @@ func JSON[T any](w io.Writer, data T) error {
 		return err
 	}
 	var p page
-	for _, r := range plain.String() {
+	for _, r := range string(secret.HideJSON(plain.Bytes())) {
 		if r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			p.Write(fmt.Appendf(nil, `\u%04x`, r))
 		} else {
@@ -100,7 +102,11 @@ func JSON[T any](w io.Writer, data T) error {
 
 // YAML writes what JSON would, as YAML.
 func YAML[T any](w io.Writer, data T) error {
-	tree, err := values.From(diag.Pos{}, data)
+	plain, err := json.Marshal(data)
+	if err != nil {
+		return err
+	}
+	tree, err := values.From(diag.Pos{}, json.RawMessage(secret.HideJSON(plain)))
 	if err == nil {
 		_, err = w.Write(tree.YAML())
 	}

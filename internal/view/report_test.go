@@ -39,7 +39,7 @@ func TestTextFromTheInputStaysText(t *testing.T) {
 	report := hostileReport()
 	t.Run("on a terminal", func(t *testing.T) {
 		text := written(t, func(w io.Writer) error {
-			return report.Text(w, view.Style{Source: func(diag.Pos) string { return hostile }})
+			return report.Text(w, view.Style{Source: func(diag.Pos) (string, string) { return hostile, hostile }})
 		})
 		if !strings.Contains(text, `error drift: a\x1b[2J\r\n::error::forged\u202e`) {
 			t.Errorf("the message is not spelled out:\n%s", text)
