@@ -40,8 +40,8 @@ var (
 	schemaFile = beginningWith("gpufleet's schema",
 		`\{(?s:.*)"title":\s*"[^"]*gpufleet`)
 	snapshotFile = beginningWith("a snapshot",
-		`((#.*|---)\n)*apiVersion: gpufleet\.dev/\w+\nkind: Snapshot\n`,
-		`\{\s*"apiVersion":\s*"gpufleet\.dev/\w+",\s*"kind":\s*"Snapshot"`)
+		`((#.*|---)\n)*apiVersion: gpufleet\.dev/\w+\n(\w+: .*\n)*kind: Snapshot\n`,
+		`\{\s*"apiVersion":\s*"gpufleet\.dev/\w+",[^{[]*"kind":\s*"Snapshot"`)
 	evidenceFile  = output.Kind{Name: "evidence that this gpufleet can read", Is: evidence.IsEvidence}
 	savedPlanFile = output.Kind{Name: "a plan that this gpufleet can read", Is: func(content []byte) bool {
 		_, err := rollout.ReadSaved(content)

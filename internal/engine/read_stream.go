@@ -82,11 +82,12 @@ func readAndNote(in *manifest.Input, name string, r io.Reader, note func(*values
 
 // eachTree parses the documents of a stream. The items of a long list come one by one, before the list.
 func eachTree(parser *values.Parser, name string, r io.Reader, take func(tree *values.Value, item bool) error) error {
+	var inspect inspector
 	for doc, err := range input.Ahead(input.Documents(name, r)) {
 		if err != nil {
 			return err
 		}
-		tree, err := parser.Parse(doc)
+		tree, err := inspect.parse(parser, doc)
 		if err == nil {
 			err = take(tree, doc.Item)
 		}
