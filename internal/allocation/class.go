@@ -19,11 +19,22 @@ func newClassMatcher(classes []site.DeviceClass) *classMatcher {
 	return &classMatcher{classes: classes, known: map[deviceKind]Device{}}
 }
 
-func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Device {
+func kindOf(hw site.Hardware, profile string) deviceKind {
 	kind := deviceKind{product: hw.Product.Name, profile: profile}
 	if hw.Model != nil {
 		kind.capability, kind.cardGB = hw.Model.ComputeCapability, hw.Model.MemoryGB
 	}
+	return kind
+}
+
+// On returns a device that was stored as one of that hardware, so that selectors can be matched against it.
+func (d Device) On(hw site.Hardware) Device {
+	d.kind = kindOf(hw, d.Profile)
+	return d
+}
+
+func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Device {
+	kind := kindOf(hw, profile)
 	d, done := m.known[kind]
 	if !done {
 		d = Device{Profile: profile, Replicas: 1, kind: kind}

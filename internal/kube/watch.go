@@ -33,13 +33,13 @@ type Sink interface {
 const sliceOfGPUs = resourcev1.ResourceSliceSelectorDriver + "=" + site.DRADriverName
 
 // Watch keeps sink up to date with every node, the GPU slices, the claims, the
-// GPU stack's DaemonSets, and the pods of the nodes that are followed. It
-// returns once sink has all that exist, and goes on until ctx ends.
+// GPU stack's DaemonSets, every GPU pod, and all pods of the nodes that are followed.
+// It returns once sink has all that exist, and goes on until ctx ends.
 func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, sink Sink) error {
 	// A watch that breaks is made again, and what it missed is listed.
 	ctx = unlogged(ctx)
 	keep := func(o runtime.Object) runtime.Object { return watched(o, followed) }
-	for _, k := range []kind{nodes, daemonSets, pods.where("spec.nodeName!="), gpuSlices.where(sliceOfGPUs), claims} {
+	for _, k := range []kind{nodes, daemonSets, pods, gpuSlices.where(sliceOfGPUs), claims} {
 		err := c.inform(ctx, k, keep, sink)
 		if err != nil && (k.Group != resourcev1.GroupName || !apierrors.IsNotFound(err)) {
 			return fmt.Errorf("watching %s: %w", k.Resource, err)
@@ -158,7 +158,7 @@ func watched(object runtime.Object, followed func(node string) bool) runtime.Obj
 	case *corev1.Node:
 		maps.DeleteFunc(o.Labels, func(key, _ string) bool { return !bearsOnGPUs(key) })
 	case *corev1.Pod:
-		if !followed(o.Spec.NodeName) {
+		if !followed(o.Spec.NodeName) && !rollout.UsesGPU(o, nil) {
 			return nil
 		}
 	case *appsv1.DaemonSet:
@@ -166,7 +166,7 @@ func watched(object runtime.Object, followed func(node string) bool) runtime.Obj
 			return nil
 		}
 	case *resourcev1.ResourceClaim:
-		o.Spec = resourcev1.ResourceClaimSpec{}
+		o.Spec.Devices.Config = nil
 	}
 	return trim(object)
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gpufleet.dev/gpufleet/internal/site"
 )
@@ -21,6 +22,10 @@ type Observed struct {
 	Slices []*resourcev1.ResourceSlice
 	// Claims hold those of its pods, as far as they are known, and may hold others.
 	Claims []*resourcev1.ResourceClaim
+	// Related is nil where it was not read. No pod then needs consent for its Job or its claims.
+	Related *Related
+	// Draining are the nodes whose pods are evicted too.
+	Draining sets.Set[string]
 }
 
 // Settled reports whether the node is at want, so that nothing is left to write.

@@ -24,7 +24,7 @@ type Plan struct {
 	Capacity []Capacity `json:"capacity"`
 	Renames  []Rename   `json:"renames"`
 
-	// Stranded are the evicted pods that no node could take afterwards, and
+	// Stranded are the evicted pods that no node could take afterwards, or has room for, and
 	// StrandedWorkloads the workloads that some node could run before.
 	Stranded          []string         `json:"stranded"`
 	StrandedWorkloads []string         `json:"strandedWorkloads"`
@@ -40,9 +40,11 @@ type Plan struct {
 	Notes []string `json:"notes"`
 
 	clusterUID              string
+	adoptedAs               string
 	filtered, classesDiffer bool
 	evict                   EvictMode
 	classes                 []wantedClass
+	forecast                *Forecast
 }
 
 // A NodePlan is one node's part in a Plan.
@@ -143,6 +145,9 @@ func (p *Plan) HasChanges() bool {
 
 // Targets returns where each node goes, in the order in which to start them.
 func (p *Plan) Targets() []Target { return p.targets(func(NodePlan) bool { return true }) }
+
+// Forecast returns what finds stranded pods while the plan is applied. It is nil if they are allowed.
+func (p *Plan) Forecast() *Forecast { return p.forecast }
 
 // Resumable returns the targets of the nodes under way, which only a Refusal of their own target holds back.
 func (p *Plan) Resumable() []Target {

@@ -4,12 +4,11 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fit"
-	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // A PodConsent is a pod that is evicted only if the user passes Flag.
@@ -23,50 +22,88 @@ type PodConsent struct {
 
 const ruleStranded = "stranded"
 
-// disturb finds whom the change would hurt.
-func (p *planner) disturb(after *allocation.Allocation) {
-	p.strandPods(fit.New(withQuotas(after, p.observed.Site.Quotas)))
-	p.strandWorkloads(fit.New(p.observed), fit.New(after))
-	p.findBlockingBudgets()
+// disturb finds whom the change would hurt. In end every node is at its aim,
+// which those that are left out or skipped will not reach.
+func (p *planner) disturb(end *allocation.Allocation, leftOut map[string]bool) {
+	unmoved := maps.Clone(leftOut)
+	drained := map[string]Target{}
+	draining := sets.New[string]()
 	for _, n := range p.Nodes {
-		for _, c := range n.occupants.Consent {
-			p.Consent = append(p.Consent, PodConsent{Pod: PodName(c.Pod), Node: n.Name, Why: c.Why, Flag: c.Flag})
+		switch {
+		case n.Skipped || n.spared:
+			unmoved[n.Name] = true
+		case n.Drain:
+			drained[n.Name] = n.Target
+		}
+		if !n.occupants.Empty() {
+			draining.Insert(n.Name)
 		}
 	}
+	forecast := newForecast(overlay(end, p.observed, unmoved), p.observed.Site.Quotas, drained, p.opts.Options)
+	if !p.opts.AllowStranded && len(drained) > 0 {
+		p.forecast = forecast
+	}
+	p.strandPods(forecast, draining)
+	p.strandWorkloads(fit.New(p.observed), fit.New(overlay(end, p.observed, leftOut)))
+	p.findBlockingBudgets()
+	p.findConsent(draining)
 }
 
-// withQuotas is for evicted pods, which meet the cluster's own quotas since a rollout writes none.
-func withQuotas(a *allocation.Allocation, quotas []site.Quota) *allocation.Allocation {
-	changed, s := *a, *a.Site
-	s.Quotas, changed.Site = quotas, &s
-	return &changed
-}
-
-func (p *planner) strandPods(after *fit.Cluster) {
-	pods, nodes := map[string][]string{}, map[string][]string{}
+// findConsent counts all the evictions of the plan against the retries of a Job.
+func (p *planner) findConsent(draining sets.Set[string]) {
 	for _, n := range p.Nodes {
+		seen := n.seen
+		seen.Draining = draining
 		for _, pod := range n.occupants.Evict {
-			if v := after.Judge(pod.Namespace, unbound(pod)); !v.Fits {
-				why := v.Why()
-				pods[why], nodes[why] = append(pods[why], PodName(pod)), append(nodes[why], n.Name)
-				p.Stranded = append(p.Stranded, PodName(pod))
+			for _, c := range seen.missingConsent(pod, p.opts.Options) {
+				p.Consent = append(p.Consent, PodConsent{Pod: PodName(pod), Node: n.Name, Why: c.Why, Flag: c.Flag})
 			}
 		}
 	}
-	slices.Sort(p.Stranded)
-	for _, why := range slices.Sorted(maps.Keys(pods)) {
-		slices.Sort(pods[why])
+}
+
+func (p *planner) strandPods(forecast *Forecast, draining sets.Set[string]) {
+	stranded := map[string][]*evictee{}
+	var placeable, unsure []*evictee
+	for _, n := range p.Nodes {
+		if !draining.Has(n.Name) {
+			continue
+		}
+		for _, e := range forecast.evictees(n.seen, n.Target) {
+			if why := e.nowhere(); why != "" {
+				stranded[why] = append(stranded[why], e)
+				continue
+			}
+			placeable = append(placeable, e)
+			if e.mayBeTied() {
+				unsure = append(unsure, e)
+			}
+		}
+	}
+	for _, e := range forecast.pack(needingRoom(placeable), draining, Moment{Observe: p.see}) {
+		stranded[noRoom] = append(stranded[noRoom], e)
+	}
+	for _, why := range slices.Sorted(maps.Keys(stranded)) {
+		pods, nodes := podsAndNodes(stranded[why])
+		p.Stranded = append(p.Stranded, pods...)
 		f := warning(ruleStranded, "change what these pods ask for, keep a node that serves them, or pass --allow-stranded to apply",
-			"%s would be evicted with nowhere to go: %s. Afterwards: %s", diag.Count(len(pods[why]), "pod"), diag.List(pods[why]), why)
-		p.warn(f, nodes[why]...)
+			"%s would be evicted with nowhere to go: %s. Afterwards: %s", diag.Count(len(pods), "pod"), diag.List(pods), why)
+		p.warn(f, nodes...)
+	}
+	slices.Sort(p.Stranded)
+	if pods, nodes := podsAndNodes(unsure); len(pods) > 0 {
+		f := warning("plan-incomplete", "add persistentvolumes and persistentvolumeclaims to the dump, or plan against the cluster itself",
+			"the input lacks the PersistentVolumes of %s that must change nodes, which a local volume would prevent: %s", diag.Count(len(pods), "pod"), diag.List(pods))
+		p.warn(f, nodes...)
 	}
 }
 
-// unbound returns the spec of the pod's replacement, which is yet to be scheduled.
-func unbound(pod *corev1.Pod) *corev1.PodSpec {
-	spec := pod.Spec
-	spec.NodeName = ""
-	return &spec
+func podsAndNodes(evicted []*evictee) (pods, nodes []string) {
+	for _, e := range evicted {
+		pods = append(pods, PodName(e.pod))
+		nodes = append(nodes, e.pod.Spec.NodeName)
+	}
+	return sortedSet(pods), nodes
 }
 
 // strandWorkloads finds those whose next pod would stay Pending, whether or not they have one today.

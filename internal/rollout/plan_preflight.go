@@ -111,18 +111,21 @@ func (p *planner) checkStranded() {
 
 func (p *planner) checkConsent() {
 	starting := setOf(p.nodesWhere(NodePlan.starts))
-	byFlag := map[string][]PodConsent{}
+	byReason := map[string][]PodConsent{}
 	for _, c := range p.Consent {
 		if starting[c.Node] {
-			byFlag[c.Flag] = append(byFlag[c.Flag], c)
+			reason := c.Flag + " " + c.Why
+			byReason[reason] = append(byReason[reason], c)
 		}
 	}
-	for _, flag := range slices.Sorted(maps.Keys(byFlag)) {
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		var pods, nodes []string
-		for _, c := range byFlag[flag] {
-			pods, nodes = append(pods, c.Pod), append(nodes, c.Node)
+		for _, c := range byReason[reason] {
+			pods = append(pods, c.Pod)
+			nodes = append(nodes, c.Node)
 		}
-		p.refuse(CheckConsent, fmt.Sprintf("a pod that %s needs consent: %s", byFlag[flag][0].Why, diag.List(sortedSet(pods))),
-			"move them yourself, or pass "+flag, nodes...)
+		first := byReason[reason][0]
+		p.refuse(CheckConsent, fmt.Sprintf("a pod that %s needs consent: %s", first.Why, diag.List(sortedSet(pods))),
+			"move them yourself, or pass "+first.Flag, nodes...)
 	}
 }

@@ -18,9 +18,10 @@ type planner struct {
 	observed *allocation.Allocation
 	opts     PlanOptions
 
-	nodes  map[string]*site.Node
-	pods   map[string][]*corev1.Pod
-	claims map[string]*resourcev1.ResourceClaim
+	nodes   map[string]*site.Node
+	pods    map[string][]*corev1.Pod
+	claims  map[string]*resourcev1.ResourceClaim
+	related *Related
 	// refused finds a Refusal by its message.
 	refused map[string]int
 }
@@ -34,12 +35,12 @@ type aim struct {
 func newPlanner(observed *allocation.Allocation, opts PlanOptions) *planner {
 	s := observed.Site
 	p := &planner{
-		observed: observed, opts: opts, refused: map[string]int{},
+		observed: observed, opts: opts, refused: map[string]int{}, related: NewRelated(s.Cluster),
 		nodes: map[string]*site.Node{}, pods: map[string][]*corev1.Pod{}, claims: map[string]*resourcev1.ResourceClaim{},
 		Plan: &Plan{
 			Nodes: []NodePlan{}, Replacements: []Replacement{}, Capacity: []Capacity{}, Renames: []Rename{},
 			Stranded: []string{}, StrandedWorkloads: []string{}, Budgets: []BlockingBudget{}, Consent: []PodConsent{},
-			Findings: diag.Findings{}, Refusals: []Refusal{}, Notes: []string{}, clusterUID: s.Cluster.UID, evict: opts.Evict,
+			Findings: diag.Findings{}, Refusals: []Refusal{}, Notes: []string{}, clusterUID: s.Cluster.UID, adoptedAs: s.Cluster.AdoptedAs, evict: opts.Evict,
 			filtered: len(opts.Nodes)+len(opts.Pools) > 0,
 		},
 	}
@@ -57,7 +58,10 @@ func newPlanner(observed *allocation.Allocation, opts PlanOptions) *planner {
 
 func (p *planner) see(name string) Observed {
 	n := p.nodes[name]
-	o := Observed{Node: n.Node, Slices: n.Slices, Pods: p.pods[name]}
+	if n == nil {
+		return Observed{}
+	}
+	o := Observed{Node: n.Node, Slices: n.Slices, Pods: p.pods[name], Related: p.related}
 	for _, pod := range o.Pods {
 		for _, claim := range ClaimNames(pod) {
 			if c := p.claims[pod.Namespace+"/"+claim]; c != nil {
@@ -89,7 +93,7 @@ func (p *planner) finish(aims []aim, end *allocation.Allocation) {
 	p.LeftOut = len(leftOut)
 	after := overlay(end, p.observed, leftOut)
 	p.measure(after)
-	p.disturb(after)
+	p.disturb(end, leftOut)
 	p.warnOfGaps()
 	p.preflight()
 	p.noteDRA()

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -31,19 +30,17 @@ type Occupants struct {
 // Empty reports whether the node is drained.
 func (o Occupants) Empty() bool { return len(o.Evict)+len(o.Await)+len(o.Leaving) == 0 }
 
-// A Consent is one thing that the user must allow before a pod is evicted.
-type Consent struct {
-	Pod *corev1.Pod
-	// Why completes "the pod ...", and Flag is the option that allows it.
-	Why, Flag string
-}
-
-func (c Consent) String() string {
-	return fmt.Sprintf("pod %s %s, and needs %s", PodName(c.Pod), c.Why, c.Flag)
-}
-
 // Occupants sorts the node's pods by what a drain on the way to want does with them.
 func (o Observed) Occupants(want Target, opts Options) Occupants {
+	in := o.occupants(want, opts)
+	for _, p := range in.Evict {
+		in.Consent = append(in.Consent, o.missingConsent(p, opts)...)
+	}
+	return in
+}
+
+// occupants leaves Consent empty.
+func (o Observed) occupants(want Target, opts Options) Occupants {
 	var in Occupants
 	expelling := o.expellingTaints(want)
 	for _, p := range o.Pods {
@@ -61,21 +58,7 @@ func (o Observed) Occupants(want Target, opts Options) Occupants {
 	for _, pods := range [][]*corev1.Pod{in.Evict, in.Await, in.Leaving} {
 		slices.SortFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(PodName(a), PodName(b)) })
 	}
-	for _, p := range in.Evict {
-		in.Consent = append(in.Consent, opts.missingConsent(p)...)
-	}
 	return in
-}
-
-func (opts Options) missingConsent(p *corev1.Pod) []Consent {
-	var missing []Consent
-	if !opts.Force && metav1.GetControllerOfNoCopy(p) == nil {
-		missing = append(missing, Consent{p, "has no controller to replace it", "--force"})
-	}
-	if !opts.DeleteEmptyDirData && slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
-		missing = append(missing, Consent{p, "would lose its emptyDir data", "--delete-emptydir-data"})
-	}
-	return missing
 }
 
 // stays reports whether no drain touches the pod.

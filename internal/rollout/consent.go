@@ -1,0 +1,73 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A Consent is one thing that the user must allow before a pod is evicted.
+type Consent struct {
+	Pod *corev1.Pod
+	// Why completes "the pod ...", and Flag is the option that allows it.
+	Why, Flag string
+}
+
+func (c Consent) String() string {
+	return fmt.Sprintf("pod %s %s, and needs %s", PodName(c.Pod), c.Why, c.Flag)
+}
+
+func (o Observed) missingConsent(p *corev1.Pod, opts Options) []Consent {
+	var missing []Consent
+	if why := o.lostRun(p); why != "" && !opts.Force {
+		missing = append(missing, Consent{p, why, "--force"})
+	}
+	if why := o.lostData(p); why != "" && !opts.DeleteEmptyDirData {
+		missing = append(missing, Consent{p, why, "--delete-emptydir-data"})
+	}
+	return missing
+}
+
+// replicaKinds are the controllers that replace a pod however it ended.
+var replicaKinds = []string{"ReplicaSet", "StatefulSet", "ReplicationController"}
+
+// lostRun says why no pod may take up the work of this one, or returns "".
+func (o Observed) lostRun(p *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(p)
+	switch {
+	case owner == nil:
+		return "has no controller to replace it"
+	case JobOf(p) != nil:
+		return o.lostJob(p)
+	case p.Spec.RestartPolicy == corev1.RestartPolicyNever && !slices.Contains(replicaKinds, owner.Kind):
+		// Such as a step of a workflow. Whether it is retried is in a resource that gpufleet cannot read.
+		return fmt.Sprintf("may not be retried by its %s (it has restartPolicy Never)", owner.Kind)
+	}
+	return ""
+}
+
+// lostData says what data is deleted with the pod, or returns "".
+func (o Observed) lostData(p *corev1.Pod) string {
+	switch {
+	case slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }):
+		return "would lose its emptyDir data"
+	case slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil }):
+		return "would lose the data of its ephemeral volume"
+	case o.Related != nil && slices.ContainsFunc(VolumeClaimNames(p), func(name string) bool { return o.Related.deletedWith(p, name) }):
+		return "would lose a PersistentVolumeClaim that is deleted with it"
+	}
+	return ""
+}
+
+// deletedWith reports whether only the pod keeps the claim from being deleted:
+// by using one that is terminating, or as its only owner.
+func (r *Related) deletedWith(p *corev1.Pod, name string) bool {
+	claim := r.claims[inNamespace(p, name)]
+	if claim == nil {
+		return false
+	}
+	owners := claim.OwnerReferences
+	return claim.DeletionTimestamp != nil || len(owners) == 1 && owners[0].Kind == "Pod" && owners[0].Name == p.Name
+}
