@@ -64,6 +64,7 @@ func Families() []Family {
 		{"Workloads", workloadRules},
 		{"Admission rules", admissionRules},
 		{"Elements", elementRules},
+		{"Rendering", renderRules},
 		{"Plans", planRules},
 		{"Pinned charts and the fence", trustRules},
 	}
@@ -116,6 +117,10 @@ type Subject struct {
 	// Fleet and what it compiles to are nil for other input.
 	Fleet  *fleet.Cluster
 	Output *fleet.Output
+	// Widened is what render writes, and is nil where that is Output.
+	Widened *fleet.Output
+	// Rendering is nil unless the fleet is being rendered.
+	Rendering *Rendering
 	// Elements is what is wrong with the fleet's ACM elements on this cluster.
 	Elements acm.Problems
 	// Passage is nil where nothing is known of the state that the fleet starts from.

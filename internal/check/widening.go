@@ -16,9 +16,7 @@ func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
 		return
 	}
 	for _, pair := range pairs(p.Before, p.Unmoved) {
-		// A node that serves nothing, or is already broken, has nothing to lose.
-		sound := pair.a.Advertiser != site.NoAdvertiser && len(claimsWhere(pair.a, certain)) == 1 && (pair.a.Seen == nil || pair.a.Serving())
-		if change := difference(pair.a, pair.b); sound && change != "" {
+		if change := pair.disturbance(); change != "" {
 			pair.cite(report).Fixf("%s", intermediate(s, pair.a, pair.b)).Errorf("installing the values would disturb nodes that have not been drained: %s", change)
 		}
 	}
@@ -35,6 +33,16 @@ func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
 type pair struct {
 	a, b  *allocation.Node
 	names []string
+}
+
+// disturbance says what nodes that work as a would lose as b, or returns "".
+func (p *pair) disturbance() string {
+	// A node that serves nothing, or is already broken, has nothing to lose.
+	sound := p.a.Advertiser != site.NoAdvertiser && len(claimsWhere(p.a, certain)) == 1 && (p.a.Seen == nil || p.a.Serving())
+	if !sound {
+		return ""
+	}
+	return difference(p.a, p.b)
 }
 
 func (p *pair) cite(report Reporter) Reporter {

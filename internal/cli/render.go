@@ -38,7 +38,10 @@ Without --out it prints the manifests. It refuses a fleet that has an error.
 
 The files are widened: beside what the fleet asks for, they keep what the folder
 already holds and what the nodes of a given cluster use, so that installing them
-changes no node's devices. Only --narrow drops anything.`,
+changes no node's devices. Only --narrow drops anything.
+
+No credential is written to a file that is meant for Git. A chart's value can be
+secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 		Example: `  gpufleet render examples/campus --out rendered
   gpufleet render examples/campus --target flux --out clusters
   gpufleet render examples/campus --cluster campus --live --out rendered --narrow`,
@@ -81,7 +84,7 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 		return view.RenderNotes(cmd.ErrOrStderr(), styleFor(cmd.ErrOrStderr()), folders)
 	}
 	task := progress.Begin(cmd.Context(), "writing to "+f.Dir)
-	removed, err := render.Write(f.Dir, folders, f.Narrow)
+	removed, err := render.Write(f.Dir, folders)
 	if task.End(); err != nil {
 		return err
 	}

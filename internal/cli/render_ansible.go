@@ -35,7 +35,7 @@ func (f *renderFlags) ansible(cmd *cobra.Command, args []string) error {
 		_, err := cmd.OutOrStdout().Write(render.Stream(folders))
 		return err
 	}
-	if _, err := render.Write(f.Dir, folders, false); err != nil {
+	if _, err := render.Write(f.Dir, folders); err != nil {
 		return err
 	}
 	for _, folder := range folders {

@@ -15,7 +15,7 @@ import (
 func readEarlier(dir, cluster string, target render.Target) (*allocation.Allocation, error) {
 	names, err := render.Earlier(dir, cluster, target)
 	names = slices.DeleteFunc(names, func(name string) bool {
-		return name == render.InstallFile || target == render.TargetACM && name != render.GPUElementFile
+		return filepath.Ext(name) == ".sh" || target == render.TargetACM && name != render.GPUElementFile
 	})
 	if err != nil || len(names) == 0 {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/check"
 	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/site"
@@ -47,26 +48,47 @@ func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	handover, out := render.Handover{Target: how.Target, Narrow: how.Narrow}, c.subject.Output
+	unseen := c.unseenNodes()
+	narrow := how.Narrow && unseen == ""
+	var keep fleet.Keep
+	switch {
+	case narrow:
+		keep.OnlyRequested(c.Observed.Site)
+	case how.Narrow:
+		keep = c.keepAll(earlier, true)
+		keep.AddUnseen(c.Observed)
+	default:
+		keep = c.keepAll(earlier, unseen != "")
+	}
+	out, err := c.checkedFor(how.Target, keep, earlier)
+	if err != nil {
+		return nil, err
+	}
+	handover := render.Handover{Target: how.Target, Narrow: narrow}
 	if earlier != nil {
 		handover.Earlier = earlier.Site
-	}
-	if how.Narrow {
-		earlier = nil // it still says where the releases are
 	}
 	if c.Observed != nil {
 		handover.Observed = c.Observed.Site
 	}
-	if earlier != nil || c.Observed != nil { // otherwise there is nothing to keep, and out has been checked
-		if out, err = c.widen(earlier); err != nil {
-			return nil, err
-		}
+	folder, err := c.folder(handover, out)
+	if err != nil {
+		return nil, err
 	}
-	if err := handover.Check(out); err != nil {
+	folder.Prune = narrow
+	if how.Narrow && !narrow {
+		folder.Notes = append(folder.Notes, "--narrow dropped nothing, since "+unseen+". Use --live, which sees every node.")
+	}
+	return folder, nil
+}
+
+func (c *Cluster) folder(handover render.Handover, out *fleet.Output) (*render.Folder, error) {
+	err := handover.Check(out)
+	if err != nil {
 		return nil, err
 	}
 	var folder *render.Folder
-	switch how.Target {
+	switch handover.Target {
 	case render.TargetArgoCD:
 		folder, err = render.ArgoCD(out, c.Fleet.Spec.ArgoCD)
 	case render.TargetFlux:
@@ -74,7 +96,7 @@ func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
 	case render.TargetACM:
 		folder, err = c.renderElements(out)
 	default:
-		return render.Helm(out, c.Fleet.Context, handover.Observed), nil
+		return render.Helm(c.Fleet, out, handover.Observed), nil
 	}
 	if err != nil {
 		return nil, err
@@ -85,34 +107,62 @@ func (c *Cluster) Render(how Rendering) (*render.Folder, error) {
 
 // earlierFor returns the earlier render, or nil.
 func (c *Cluster) earlierFor(how Rendering) (*allocation.Allocation, error) {
-	switch {
-	case how.Narrow && (c.Observed == nil || !c.Observed.Site.Holds(site.KindNode)):
-		return nil, errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
-	case how.Narrow:
-		if _, err := earlierLabels(c.Observed.Site); err != nil {
-			return nil, fmt.Errorf("--narrow cannot tell what is in use: %w", err)
+	if how.Narrow {
+		if err := c.canNarrow(); err != nil {
+			return nil, err
 		}
 	}
 	if how.Dir == "" {
 		return nil, nil
 	}
 	earlier, err := readEarlier(how.Dir, c.Name, how.Target)
-	if how.Narrow {
-		return earlier, nil // it is the way out of a folder that cannot be read
+	if how.Narrow && c.unseenNodes() == "" {
+		return earlier, nil // It is the way out of a folder that cannot be read.
 	}
 	return earlier, err
 }
 
-// widen compiles the fleet beside what may still be in use, and checks both
-// the end state and the way there.
-func (c *Cluster) widen(earlier *allocation.Allocation) (*fleet.Output, error) {
+func (c *Cluster) knowsNodes() bool { return c.Observed != nil && len(c.Observed.Site.Nodes) > 0 }
+
+// keepAll returns what an earlier render, which may be nil, and the cluster have beside the fleet.
+func (c *Cluster) keepAll(earlier *allocation.Allocation, nodesMissing bool) fleet.Keep {
 	var keep fleet.Keep
-	before := earlier
-	knowsNodes := c.Observed != nil && len(c.Observed.Site.Nodes) > 0
 	if earlier != nil {
-		keep.AddRendered(earlier, knowsNodes)
+		keep.AddRendered(earlier, c.knowsNodes() && !nodesMissing)
 	}
-	if knowsNodes {
+	if c.Observed != nil {
+		keep.AddInstalled(c.Observed.Site)
+	}
+	return keep
+}
+
+// checkedFor returns what is to be rendered for a target, and brings the Findings up to date.
+func (c *Cluster) checkedFor(target render.Target, keep fleet.Keep, earlier *allocation.Allocation) (*fleet.Output, error) {
+	c.subject.Rendering = &check.Rendering{
+		Target:       string(target),
+		ThroughGit:   target != render.TargetHelm,
+		ReadsSecrets: target == render.TargetHelm || target == render.TargetFlux,
+	}
+	if earlier != nil || c.Observed != nil {
+		return c.widenWith(keep, earlier)
+	}
+	// There is nothing to keep, and only a secret is judged otherwise than it has been.
+	if c.Fleet.HasSecrets(c.subject.Output) {
+		c.Findings = check.Run(&c.subject, c.ignore)
+	}
+	return c.subject.Output, nil
+}
+
+// widen checks the way from the cluster, or from an earlier render, to the fleet.
+func (c *Cluster) widen(earlier *allocation.Allocation) (*fleet.Output, error) {
+	return c.widenWith(c.keepAll(earlier, false), earlier)
+}
+
+// widenWith compiles the fleet beside keep and what the nodes use, and checks both
+// the end state and the way there.
+func (c *Cluster) widenWith(keep fleet.Keep, earlier *allocation.Allocation) (*fleet.Output, error) {
+	before := earlier
+	if c.knowsNodes() {
 		formerly, _ := earlierLabels(c.Observed.Site) // only --narrow drops what a journal may name
 		keep.AddInUse(c.Fleet, c.Observed, formerly)
 		before = c.Observed
@@ -126,8 +176,17 @@ func (c *Cluster) widen(earlier *allocation.Allocation) (*fleet.Output, error) {
 		_, moved := in.Sites(c.Name)
 		c.subject.Passage = &check.Passage{Before: before, Unmoved: allocation.Predict(in.Unmoved(before.Site)), Moved: allocation.Predict(moved)}
 	}
+	c.subject.Widened = out
 	c.Findings = check.Run(&c.subject, c.ignore)
 	return out, nil
+}
+
+// passageOfRender returns what installing a rendered folder does to the nodes of a dump. It is nil for other input.
+func (c *Cluster) passageOfRender(in *manifest.Input) *check.Passage {
+	if c.Fleet != nil || c.Proposed.Site.Fleet == nil || !c.knowsNodes() {
+		return nil
+	}
+	return &check.Passage{Before: c.Observed, Unmoved: allocation.Predict(in.Unmoved(c.Observed.Site)), Moved: c.Proposed}
 }
 
 // earlierLabels returns, by node, the labels that a rollout under way may have

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/Masterminds/semver/v3"
@@ -38,6 +39,7 @@ type Release struct {
 	Component string
 	// Name is the chart's name in its Repository.
 	Name, Repository string
+	RepositoryPos    diag.Pos
 	// Derived is set where the Repository holds what chart derive made of the chart.
 	Derived bool
 	site.Install
@@ -84,8 +86,15 @@ func (c *Cluster) Compile(keep Keep) *Output {
 		out.Undeclared = append(out.Undeclared, allocpolicy.ComponentDRADriver)
 	}
 	c.lock(out)
-	classes, kept := c.deviceClasses(keep)
-	out.Objects, out.Kept = slices.Concat(classes, c.quotas()), append(out.Kept, kept...)
+	kept := c.keptClasses(keep)
+	out.Objects = slices.Concat(c.deviceClasses(kept), c.quotas(kept))
+	for _, class := range kept {
+		if standsInFor(class) != "" {
+			out.Kept = append(out.Kept, fmt.Sprintf("the resource %s, as DeviceClass %s", class.Resource.Value, class.Name))
+		} else {
+			out.Kept = append(out.Kept, "DeviceClass "+class.Name)
+		}
+	}
 	return out
 }
 
@@ -115,7 +124,9 @@ func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
 	}
 	r.Release, r.Namespace = cmp.Or(component.Release, r.Release), cmp.Or(component.Namespace, r.Namespace)
 	r.Repository = cmp.Or(component.Repository, r.Repository)
+	r.RepositoryPos = component.Pos("repository")
 	if component.Derived != nil {
+		r.RepositoryPos = component.Derived.Pos("repository")
 		r.Repository, r.Derived = component.Derived.Repository, true
 	}
 	return r

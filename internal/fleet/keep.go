@@ -3,7 +3,6 @@ package fleet
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -37,6 +36,8 @@ type Keep struct {
 	// draTerms select the DRA nodes that lack gpufleet's label.
 	draTerms []corev1.NodeSelectorTerm
 	classes  []site.DeviceClass
+	// unrequested reports whether no workload asks for a resource. It is nil unless such names are to go.
+	unrequested func(resource string) bool
 
 	// These are the taints that each DaemonSet must go on tolerating.
 	operandTaints, discoveryTaints, draTaints []corev1.Taint
@@ -86,6 +87,35 @@ func (k *Keep) AddRendered(earlier *allocation.Allocation, clusterKnown bool) {
 	for _, class := range s.DeviceClasses {
 		k.addClass(class)
 	}
+}
+
+// AddInstalled keeps the configs and DeviceClasses that a cluster has, whether or not a node uses them.
+func (k *Keep) AddInstalled(s *site.Site) {
+	if op := s.Operator; op != nil && op.MIG.Config != nil {
+		k.addHandMade(op.MIG.ConfigMap)
+		for _, key := range op.MIG.Config.Keys() {
+			k.addLayout(op.MIG, key, nil)
+		}
+	}
+	for _, p := range s.Plugins {
+		if p.Runner != site.ByOperator {
+			continue
+		}
+		k.addHandMade(p.ConfigMap)
+		for _, config := range p.Configs {
+			k.addPluginConfig(config, unneeded)
+		}
+	}
+	for _, class := range s.DeviceClasses {
+		k.addClass(class)
+	}
+}
+
+// AddUnseen keeps every setting of a cluster that a node may need, for a dump that lacks some of the nodes.
+func (k *Keep) AddUnseen(observed *allocation.Allocation) {
+	managed := k.managed
+	k.AddRendered(observed, false)
+	k.managed = managed // An operator that runs does not show that a fleet installed it.
 }
 
 func (k *Keep) addRenderedPlugin(p *site.Plugin, firm need) {
@@ -152,13 +182,5 @@ func (k *Keep) addDRA(s *site.Site, withSelector bool) {
 		if !ours && !slices.ContainsFunc(k.draTerms, func(other corev1.NodeSelectorTerm) bool { return other.String() == term.String() }) {
 			k.draTerms = append(k.draTerms, term)
 		}
-	}
-}
-
-// addClass keeps the classes sorted, so that a render does not depend on where each was learnt of.
-func (k *Keep) addClass(class site.DeviceClass) {
-	i, found := slices.BinarySearchFunc(k.classes, class, func(a, b site.DeviceClass) int { return strings.Compare(a.Name, b.Name) })
-	if class.Ours && !found {
-		k.classes = slices.Insert(k.classes, i, class)
 	}
 }

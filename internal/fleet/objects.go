@@ -14,25 +14,17 @@ import (
 )
 
 // deviceClasses returns a DeviceClass for each class that DRA publishes, and those that are kept.
-func (c *Cluster) deviceClasses(keep Keep) (objects []*values.Value, kept []string) {
-	var names, resources []string
+func (c *Cluster) deviceClasses(kept []site.DeviceClass) []*values.Value {
+	var objects []*values.Value
 	for _, k := range c.Classes {
 		if k.ThroughDRA() {
-			names, resources = append(names, k.Name), append(resources, k.ResourceName())
 			objects = append(objects, deviceClass(k.At, k.Name, k.ResourceName(), k.selector()))
 		}
 	}
-	for _, old := range keep.classes {
-		if slices.Contains(names, old.Name) {
-			continue
-		}
-		resource := old.Resource.Value
-		if slices.Contains(resources, resource) {
-			resource = "" // the API server would take both, and the scheduler pick one
-		}
-		objects, kept = append(objects, deviceClass(old.Pos, old.Name, resource, old.Selectors...)), append(kept, "DeviceClass "+old.Name)
+	for _, old := range kept {
+		objects = append(objects, deviceClass(old.Pos, old.Name, old.Resource.Value, old.Selectors...))
 	}
-	return objects, kept
+	return objects
 }
 
 // selector returns the CEL that picks the class's devices.
@@ -83,7 +75,8 @@ func deviceQuotaKey(class string) string { return class + corev1.ResourceClaimsP
 
 // quotas returns a ResourceQuota for each namespace. A DRA class gets two keys,
 // since Kubernetes 1.34 does not count an explicit claim under the resource's name.
-func (c *Cluster) quotas() []*values.Value {
+// A former name that is kept has the class's limit too.
+func (c *Cluster) quotas(kept []site.DeviceClass) []*values.Value {
 	var objects []*values.Value
 	for _, namespace := range c.Spec.Tree().Get("quotas").Fields() {
 		var hard []values.Field
@@ -97,6 +90,11 @@ func (c *Cluster) quotas() []*values.Value {
 			}
 			if k.ThroughDRA() {
 				hard = append(hard, text(f.Pos, deviceQuotaKey(k.Name), count))
+			}
+			for _, old := range kept {
+				if standsInFor(old) == k.Name {
+					hard = append(hard, text(f.Pos, corev1.DefaultResourceRequestsPrefix+old.Resource.Value, count))
+				}
 			}
 		}
 		if len(hard) > 0 {

@@ -62,7 +62,7 @@ func list(dir, cluster string, target Target) (ours, others []string, err error)
 
 // filesOf names the files of each target that has a fixed set. A copy under another name is the user's.
 var filesOf = map[Target][]string{
-	TargetHelm:    {OperatorFile, DRAFile, InstallFile, ManifestsFile, PoolsFile, OfferingFile},
+	TargetHelm:    {OperatorFile, DRAFile, InstallFile, PreflightFile, ManifestsFile, PoolsFile, OfferingFile},
 	TargetArgoCD:  {NamespacesFile, ApplicationsFile, ManifestsFile, PoolsFile, OfferingFile},
 	TargetFlux:    {KustomizationFile, NamespacesFile, ReleasesFile, ManifestsFile, PoolsFile, OfferingFile},
 	TargetAnsible: {InventoryFile, PlaybookFile},

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"slices"
+
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
@@ -35,10 +37,18 @@ type helmReleaseSpec struct {
 			SourceRef reference `json:"sourceRef"`
 		} `json:"spec"`
 	} `json:"chart"`
-	Install       helmAction    `json:"install"`
-	Upgrade       helmAction    `json:"upgrade"`
-	PostRenderers *values.Value `json:"postRenderers,omitempty"`
-	Values        *values.Value `json:"values"`
+	Install       helmAction        `json:"install"`
+	Upgrade       helmAction        `json:"upgrade"`
+	PostRenderers *values.Value     `json:"postRenderers,omitempty"`
+	Values        *values.Value     `json:"values"`
+	ValuesFrom    []valuesReference `json:"valuesFrom,omitempty"`
+}
+
+type valuesReference struct {
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+	ValuesKey  string `json:"valuesKey"`
+	TargetPath string `json:"targetPath"`
 }
 
 type reference struct {
@@ -87,8 +97,21 @@ func Flux(out *fleet.Output) *Folder {
 	}))
 	folder.add(NamespacesFile, namespaces...)
 	folder.add(ReleasesFile, releases...)
-	folder.addCommon(out)
+	folder.addCommon(unpruned(out))
 	return folder
+}
+
+// unpruned keeps Flux from deleting a DeviceClass that a later render lacks.
+// That render may have been made without the cluster, whose nodes still use the class.
+func unpruned(out *fleet.Output) *fleet.Output {
+	marked := *out
+	marked.Objects = slices.Clone(out.Objects)
+	for i, object := range marked.Objects {
+		if object.Get("kind").Text() == site.KindDeviceClass {
+			marked.Objects[i] = object.With([]string{"metadata", "annotations", fluxAnnotation + "prune"}, values.NewString(object.Pos(), "disabled"))
+		}
+	}
+	return &marked
 }
 
 func helmRepository(r *fleet.Release) *values.Value {
@@ -99,14 +122,10 @@ func helmRepository(r *fleet.Release) *values.Value {
 	return manifestOf("source.toolkit.fluxcd.io/v1", "HelmRepository", fluxMetadata(r), spec)
 }
 
-// fluxMetadata keeps the operator from being pruned. Flux uninstalls a release
-// whose HelmRelease goes, and nodes outside every pool need the operator too.
+// fluxMetadata keeps a release from being pruned. Flux uninstalls one whose
+// HelmRelease goes, and a render that was made without the cluster may lack one that nodes use.
 func fluxMetadata(r *fleet.Release) metadata {
-	meta := metadata{Name: r.Release, Namespace: r.Namespace}
-	if r.Chart == site.OperatorChart {
-		meta.Annotations = map[string]string{fluxAnnotation + "prune": "disabled"}
-	}
-	return meta
+	return metadata{Name: r.Release, Namespace: r.Namespace, Annotations: map[string]string{fluxAnnotation + "prune": "disabled"}}
 }
 
 // helmRelease stands in the release's own namespace, where Helm keeps its
@@ -124,5 +143,22 @@ func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *va
 	if r.ClaimsPluginName() {
 		spec.PostRenderers = manifest.ReleasePluginName()
 	}
+	for _, ref := range r.SecretRefs() {
+		spec.readSecret(ref)
+	}
 	return manifestOf("helm.toolkit.fluxcd.io/v2", "HelmRelease", fluxMetadata(r), spec)
+}
+
+// readSecret has Flux take a value from a Secret. Flux sets an item of a list in
+// place, while a key of a map that the inline values have may beat the Secret.
+func (spec *helmReleaseSpec) readSecret(ref fleet.SecretRef) {
+	spec.ValuesFrom = append(spec.ValuesFrom, valuesReference{Kind: "Secret", Name: ref.Name, ValuesKey: ref.Key, TargetPath: ref.Path.String()})
+	var keys []string
+	for _, step := range ref.Path {
+		if step.InList {
+			return
+		}
+		keys = append(keys, step.Key)
+	}
+	spec.Values = spec.Values.Without(keys...)
 }

@@ -50,6 +50,10 @@ type Folder struct {
 	Cluster string
 	Target  Target
 	Files   []File
+	// Secrets are files that only their owner can read, and that Git ignores.
+	Secrets []File
+	// Prune is set where the files of an earlier render that are no longer rendered may go.
+	Prune bool
 	// Commands install the files for Helm, from within the folder.
 	Commands []Command
 	// Kept says what the files hold only because it may still be in use.

@@ -86,7 +86,7 @@ func isAt(install site.Install, r *fleet.Release) bool {
 // Notes say what else would take a release from running work.
 func (h Handover) Notes(out *fleet.Output) []string {
 	if h.Narrow {
-		return nil // it follows a render that gave them
+		return h.leftovers(out) // It follows a render that gave the other notes.
 	}
 	var notes []string
 	for _, r := range out.Releases {
@@ -100,6 +100,24 @@ func (h Handover) Notes(out *fleet.Output) []string {
 		}
 	}
 	return notes
+}
+
+// leftovers says how to delete what nothing uses any more, and Flux does not prune.
+func (h Handover) leftovers(out *fleet.Output) []string {
+	if h.Target != TargetFlux {
+		return nil
+	}
+	lines := []string{"Flux prunes no release and no DeviceClass. Once it has applied these files, delete what nothing uses:"}
+	for _, name := range droppedClasses(out.Objects, h.Observed) {
+		lines = append(lines, shell([]string{"kubectl", "delete", "deviceclass", name}))
+	}
+	if dra := installOf(site.DRAChart, h.Earlier); dra.Release != "" && out.Release(site.DRAChart) == nil {
+		lines = append(lines, shell([]string{"kubectl", "delete", "helmrelease,helmrepository", dra.Release, "--namespace", dra.Namespace}))
+	}
+	if len(lines) == 1 {
+		return nil
+	}
+	return []string{strings.Join(lines, "\n")}
 }
 
 func hasOldName(draVersion string) bool {

@@ -14,19 +14,20 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // Write puts the folders in dir, all or none. It overwrites only what gpufleet
-// wrote. With narrow it also removes those of its own files that are no longer
+// wrote. From a folder to prune it also removes those of its own files that are no longer
 // rendered, and returns their paths. The file of an element that is no longer
 // rendered goes in any case: no node's devices depend on it.
-func Write(dir string, folders []*Folder, narrow bool) (removed []string, err error) {
+func Write(dir string, folders []*Folder) (removed []string, err error) {
 	changes := make([]change, len(folders))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, folder := range folders {
 		group.Go(func() error {
-			changes[i] = changeTo(dir, folder, narrow)
+			changes[i] = changeTo(dir, folder)
 			return nil
 		})
 	}
@@ -56,12 +57,15 @@ type change struct {
 	err    error
 }
 
-func changeTo(dir string, folder *Folder, narrow bool) change {
+func changeTo(dir string, folder *Folder) change {
 	earlier, others, err := list(dir, folder.Cluster, folder.Target)
 	if err != nil {
 		return change{err: err}
 	}
 	var c change
+	if folder.Target == TargetHelm {
+		c = changeToSecrets(filepath.Join(dir, folder.Cluster), folder.Secrets)
+	}
 	for _, f := range folder.Files {
 		path := filepath.Join(dir, folder.Cluster, f.Name)
 		if slices.Contains(others, f.Name) {
@@ -72,8 +76,29 @@ func changeTo(dir string, folder *Folder, narrow bool) change {
 		}
 	}
 	for _, name := range earlier {
-		if folder.File(name) == nil && (narrow || folder.Target == TargetACM) {
+		if folder.File(name) == nil && (folder.Prune || folder.Target == TargetACM) {
 			c.remove = append(c.remove, filepath.Join(dir, folder.Cluster, name))
+		}
+	}
+	return c
+}
+
+// changeToSecrets writes the files that have credentials, after the one that has Git ignore them, and removes earlier ones.
+func changeToSecrets(dir string, secrets []File) change {
+	const pattern = "*.secret.*"
+	var c change
+	if len(secrets) > 0 {
+		c.write = []output.File{{Path: filepath.Join(dir, secretsFolder, ".gitignore"), Data: []byte(header + pattern + "\n"), Mode: 0o644}}
+	}
+	for _, f := range secrets {
+		c.write = append(c.write, output.File{Path: filepath.Join(dir, f.Name), Data: f.Data, Mode: 0o600})
+	}
+	for _, chart := range []site.Chart{site.OperatorChart, site.DRAChart} {
+		earlier, _ := fs.Glob(os.DirFS(dir), secretsFolder+"/"+string(chart)+".secret.[0-9]*") // The pattern is well formed.
+		for _, name := range earlier {
+			if !slices.ContainsFunc(secrets, func(f File) bool { return f.Name == name }) {
+				c.remove = append(c.remove, filepath.Join(dir, name))
+			}
 		}
 	}
 	return c

@@ -47,7 +47,7 @@ func afterRemoval(target render.Target, name string) string {
 	case name == render.ApplicationsFile:
 		return "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster."
 	case name == render.KustomizationFile:
-		return "Delete the Flux Kustomization of that folder. It prunes all but the operator and the namespaces."
+		return "Delete the Flux Kustomization of that folder. It prunes the quotas. The releases, DeviceClasses and namespaces stay."
 	}
 	return ""
 }
@@ -66,6 +66,9 @@ func (p *page) folder(path string, folder *render.Folder) {
 		names = append(names, f.Name)
 	}
 	p.linef("%s: %s", p.Paint(Bold, Safe(path)), Safe(strings.Join(names, ", ")))
+	if len(folder.Secrets) > 0 {
+		p.linef("  %s in %s, which Git ignores", diag.Count(len(folder.Secrets), "credential"), Safe(filepath.Join(path, filepath.Dir(folder.Secrets[0].Name))))
+	}
 	p.kept("  ", folder)
 	for _, c := range folder.Commands {
 		if c.Line == "" {

@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/site"
+)
+
+// unseenNodes says what shows that a dump lacks some of the cluster's GPU
+// nodes, or returns "". What those nodes use is then unknown.
+func (c *Cluster) unseenNodes() string {
+	if c.Observed == nil || c.Connection != nil {
+		return ""
+	}
+	s := c.Observed.Site
+	seen := map[string]bool{}
+	for _, n := range s.Nodes {
+		seen[n.Name] = true
+	}
+	for _, p := range c.Proposed.Site.Fleet.Pools {
+		if i := slices.IndexFunc(p.Nodes, func(name string) bool { return !seen[name] }); i >= 0 {
+			return fmt.Sprintf("node %s of pool %s is not in the dump", p.Nodes[i], p.Name)
+		}
+		if !slices.ContainsFunc(s.Nodes, p.Claims) {
+			return fmt.Sprintf("no node of pool %s is in the dump", p.Name)
+		}
+	}
+	for _, p := range s.Cluster.Pods {
+		ofGPUNode := rollout.UsesGPU(p, nil) || rollout.ComponentOf(p.Labels, &p.Spec) != ""
+		if ofGPUNode && p.Spec.NodeName != "" && !seen[p.Spec.NodeName] && !site.Finished(p) {
+			return fmt.Sprintf("pod %s/%s runs on node %s, which is not in the dump", p.Namespace, p.Name, p.Spec.NodeName)
+		}
+	}
+	for _, ds := range s.Cluster.DaemonSets {
+		template := &ds.Spec.Template
+		if nodes := int(ds.Status.DesiredNumberScheduled); nodes > c.GPUNodes() && rollout.ComponentOf(template.Labels, &template.Spec) != "" {
+			return fmt.Sprintf("DaemonSet %s/%s has %d nodes, and the dump has %d with GPUs", ds.Namespace, ds.Name, nodes, c.GPUNodes())
+		}
+	}
+	return ""
+}
+
+// canNarrow says why the cluster that was given cannot show what the fleet's nodes use.
+func (c *Cluster) canNarrow() error {
+	if c.Observed == nil || !c.Observed.Site.Holds(site.KindNode) {
+		return errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
+	}
+	s := c.Observed.Site
+	if _, err := earlierLabels(s); err != nil {
+		return fmt.Errorf("--narrow cannot tell what is in use: %w", err)
+	}
+	pools := c.Proposed.Site.Fleet.Pools
+	inFleet := func(n *site.Node) bool {
+		if len(pools) == 0 {
+			return n.HasGPU()
+		}
+		return slices.ContainsFunc(pools, func(p *site.Pool) bool { return p.Claims(n) })
+	}
+	// The live cluster that a fleet is tied to has all of its nodes, even if that is none.
+	whole := c.Connection != nil && c.Fleet.UID != "" && c.Fleet.UID == s.Cluster.UID
+	if !whole && !slices.ContainsFunc(s.Nodes, inFleet) {
+		return fmt.Errorf("cluster %s: --narrow sees none of the fleet's nodes, so it cannot tell what is in use: give a whole dump of that cluster, or --live", c.Name)
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package render
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// The script's checks are the same for every fleet, and need only Helm and kubectl.
+// What a fleet says reaches them as arguments.
+//
+//go:embed preflight.sh
+var preflight string
+
+// installedByUs is the description of a Helm revision that the script made. The checks know it too.
+const installedByUs = "Installed by gpufleet"
+
+// check adds a call of one of the functions in preflight.sh.
+func (s *script) check(words ...string) { s.checks = append(s.checks, shell(words)) }
+
+// checkRelease has the script make sure that Helm owns the release, and that it loses nothing.
+func (s *script) checkRelease(r *fleet.Release, chart string) {
+	s.check("find_release", r.Release, r.Namespace)
+	var exempt []string
+	if r.Chart == site.OperatorChart {
+		s.check("require_operator_owner")
+		s.checkPluginUse(r.Values)
+		s.checkMIGUse(r.Values)
+		s.checkTolerations(r.Values)
+		exempt = derivedOperatorValues(r.Values)
+	} else {
+		s.check("require_owner", "deviceclasses", "--field-selector", "metadata.name="+site.DRADriverName)
+		s.checkDRAUse(r.Values)
+		exempt = []string{"kubeletPlugin.nodeSelector", "kubeletPlugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"}
+	}
+	s.checks = append(s.checks, shell([]string{"compare_values", ValuesFile(r.Chart), strings.Join(exempt, "\n")})+" "+chart)
+}
+
+// derivedOperatorValues returns the values that a fleet leaves out because it says the same in another way.
+func derivedOperatorValues(tree *values.Value) []string {
+	exempt := []string{"devicePlugin.env[MIG_STRATEGY]", "migManager.config.name=" + site.StockMIGConfigMap}
+	if tree.At("driver.enabled").Text() == "false" {
+		exempt = append(exempt, "driver.version")
+	}
+	for _, path := range []string{"devicePlugin.config", "migManager.config"} {
+		if config := tree.At(path); creates(config) {
+			exempt = append(exempt, "extraObjects[ConfigMap "+config.Get("name").Text()+"]")
+		}
+	}
+	return exempt
+}
+
+func creates(config *values.Value) bool {
+	create, _ := config.Get("create").Bool()
+	return create
+}
+
+// decidesKeys is false where the values name a ConfigMap that somebody else makes.
+func decidesKeys(config *values.Value) bool {
+	name := config.Get("name").Text()
+	return creates(config) || name == "" || name == site.StockMIGConfigMap
+}
+
+// labelValues leaves out the keys that no node's label can name.
+func labelValues(keys []string) []string {
+	return slices.DeleteFunc(keys, func(key string) bool { return len(validation.IsValidLabelValue(key)) > 0 })
+}
+
+func (s *script) checkPluginUse(tree *values.Value) {
+	if tree.At(allocpolicy.PathDevicePluginEnabled).Text() == "false" {
+		s.check("keep_plugin")
+		return
+	}
+	config := tree.At("devicePlugin.config")
+	if decidesKeys(config) {
+		s.check(append([]string{"keep_plugin_configs"}, labelValues(config.Get("data").Keys())...)...)
+	}
+	if config.Get("default").Text() == "" {
+		s.check("keep_plugin_default")
+	}
+}
+
+func (s *script) checkMIGUse(tree *values.Value) {
+	config := tree.At("migManager.config")
+	if decidesKeys(config) && tree.At("migManager.enabled").Text() != "false" {
+		file, _ := config.Get("data", site.MIGConfigKey).Document() // check has reported one that cannot be read.
+		s.check(append([]string{"keep_mig_configs"}, labelValues(file.Get("mig-configs").Keys())...)...)
+	}
+	s.check("keep_mig_strategy", tree.At("mig.strategy").Text())
+}
+
+func (s *script) checkTolerations(tree *values.Value) {
+	var keys []string
+	for _, toleration := range tree.At("daemonsets.tolerations").Items() {
+		keys = append(keys, toleration.Get("key").Text())
+	}
+	if len(keys) == 0 {
+		keys = []string{gpu.Resource} // The operator's own.
+	}
+	if !slices.Contains(keys, "") {
+		s.check(append([]string{"keep_tolerations"}, keys...)...)
+	}
+}
+
+func (s *script) checkDRAUse(tree *values.Value) {
+	switch {
+	case tree.At(allocpolicy.PathDRAGPUsEnabled).Text() == "false":
+		s.check("keep_dra_nodes")
+	case tree.Get("kubeletPlugin", "nodeSelector", site.LabelDRA) != nil:
+		s.check("keep_dra_nodes", site.LabelDRA+"=true")
+	}
+}
+
+// checkClasses has the script make sure that no DeviceClass loses a resource name that is asked for.
+func (s *script) checkClasses(classes []*values.Value) {
+	var names, resources []string
+	for _, class := range classes {
+		names = append(names, class.At("metadata.name").Text())
+		if resource := class.At("spec.extendedResourceName").Text(); resource != "" {
+			resources = append(resources, resource)
+		}
+	}
+	if len(names) > 0 {
+		s.check(append([]string{"keep_resources", strings.Join(names, " ")}, resources...)...)
+	}
+}

@@ -1,0 +1,317 @@
+# The checks of install.sh, which reads this file. They change nothing in the cluster.
+# It sets "context" first, to a kubeconfig context or to nothing.
+
+set -f
+force=
+case "$*" in
+'') ;;
+--force) force=yes ;;
+*) echo "usage: install.sh [--force]" >&2 && exit 2 ;;
+esac
+
+# Helm's values and the contents of Secrets pass through this folder, which only its owner can read.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
+
+run_kubectl() { kubectl ${context:+"--context=$context"} "$@"; }
+run_helm() { helm ${context:+"--kube-context=$context"} "$@"; }
+
+# stop LINE...
+stop() {
+	printf 'install.sh: %s\n' "$@" 'nothing was changed' >&2
+	exit 1
+}
+
+# among WORD WORD... succeeds if the first word is one of the others.
+among() {
+	wanted=$1
+	shift
+	case " $* " in *" $wanted "*) return 0 ;; esac
+	return 1
+}
+
+# require_cluster NAME UID stops on any cluster but the fleet's. The UID is empty for a fleet that is not tied yet.
+require_cluster() {
+	if [ -n "${HELM_KUBEAPISERVER:-}" ] || { [ -z "$context" ] && [ -n "${HELM_KUBECONTEXT:-}" ]; }; then
+		stop 'HELM_KUBECONTEXT or HELM_KUBEAPISERVER is set, so helm and kubectl may reach different clusters; unset it'
+	fi
+	found=$(run_kubectl get namespace kube-system --output 'jsonpath={.metadata.uid} {.metadata.annotations.gpufleet\.dev/cluster}')
+	uid=${found%% *}
+	name=${found#* }
+	if [ -n "$2" ] && [ "$2" != "$uid" ]; then
+		stop "wrong cluster: $1 is tied to the cluster whose kube-system has the UID $2, and this one has $uid" \
+			"choose the context of $1; or, if it was rebuilt, write the new UID as kubeSystemUID in fleet/$1.yaml and render again"
+	fi
+	if [ -z "$2" ] && [ -n "$name" ] && [ "$name" != "$1" ]; then
+		stop "wrong cluster: this one was adopted as $name, and these files are for $1" \
+			"choose the context of $1; or, if it is this cluster, add kubeSystemUID: $uid to fleet/$1.yaml and render again"
+	fi
+}
+
+# require_file FILE is for one that is kept out of Git.
+require_file() {
+	[ -f "$1" ] || stop "$1 is missing. It has a credential, so Git ignores it: run gpufleet render on this machine"
+}
+
+# read_secret NAMESPACE NAME KEY FILE
+read_secret() {
+	run_kubectl get secret "$2" --namespace "$1" --output name >/dev/null ||
+		stop "the values refer to Secret $1/$2, which cannot be read; create it with the key $3"
+	# On an error kubectl prints the whole Secret.
+	run_kubectl get secret "$2" --namespace "$1" --output "go-template={{index .data \"$3\" | base64decode}}" >"$4" 2>/dev/null ||
+		stop "the values refer to the key $3 of Secret $1/$2, which lacks it"
+}
+
+# find_release RELEASE NAMESPACE sets "revision" to Helm's record of the last one, or to nothing.
+find_release() {
+	release=$1
+	namespace=$2
+	if ! revision=$(run_helm history "$release" --namespace "$namespace" --max 1 --output json 2>"$work/error"); then
+		grep -q 'release: not found' "$work/error" || stop "$(cat "$work/error")"
+	fi
+}
+
+# require_owner KIND [FLAG...] stops unless those objects belong to the release, and Helm alone installs it.
+require_owner() {
+	objects=$(run_kubectl get "$@" --output 'jsonpath={range .items[*]}{.kind}/{.metadata.name}|{.metadata.annotations.meta\.helm\.sh/release-namespace}/{.metadata.annotations.meta\.helm\.sh/release-name}|{.metadata.labels.helm\.toolkit\.fluxcd\.io/name}{.metadata.labels.argocd\.argoproj\.io/instance}{.metadata.annotations.argocd\.argoproj\.io/tracking-id}{"\n"}{end}')
+	while IFS='|' read -r object owner controller; do
+		if [ -z "$object" ]; then
+			continue
+		elif [ -n "$controller" ]; then
+			stop "Argo CD or Flux owns $object, and Helm would be a second owner; render with --target argocd or --target flux"
+		elif [ "$owner" = / ] || { [ "$owner" = "$namespace/$release" ] && [ -z "$revision" ]; }; then
+			stop "Helm does not own $object, so this would install a second copy beside it" \
+				'give the values to the tool that installed it, or uninstall it first'
+		elif [ "$owner" != "$namespace/$release" ]; then
+			stop "$object belongs to the Helm release $owner, and the fleet installs $namespace/$release" \
+				"give the component namespace: ${owner%/*} and release: ${owner#*/}, and render again"
+		fi
+	done <<-END
+		$objects
+	END
+}
+
+# require_operator_owner also sets "policy" to the ClusterPolicy, or to nothing.
+require_operator_owner() {
+	policy=
+	require_owner deployments --all-namespaces --field-selector metadata.name=gpu-operator
+	served=$(run_kubectl get customresourcedefinition clusterpolicies.nvidia.com --ignore-not-found --output name)
+	if [ -n "$served" ]; then
+		require_owner clusterpolicies.nvidia.com
+		policy=$(run_kubectl get clusterpolicies.nvidia.com --output name)
+	fi
+}
+
+# The checks below note what the install would take away, and stop_on_losses ends them.
+
+# compare_values FILE EXEMPT CHART... compares the release's values with the file, unless
+# gpufleet installed the last revision. EXEMPT has a line for each path that the fleet decides.
+compare_values() {
+	case $revision in '' | *'"Installed by gpufleet"'*) return ;; esac
+	mkdir -p "$work/compare/templates"
+	cp "$1" "$work/fleet"
+	printf '%s' "$2" >"$work/exempt"
+	shift 2
+	run_helm get values "$release" --namespace "$namespace" --output yaml >"$work/installed"
+	run_helm show values "$@" >"$work/defaults"
+	printf 'apiVersion: v2\nname: compare\nversion: 0.1.0\n' >"$work/compare/Chart.yaml"
+	comparison >"$work/compare/templates/compare.yaml"
+	(cd "$work" && helm template ./compare --set-file installed=installed,fleet=fleet,defaults=defaults,exempt=exempt >result)
+	sed -n 's/^# lacks /  /p' "$work/result" >"$work/lacks"
+	if [ -s "$work/lacks" ]; then
+		{
+			echo "install.sh: the release $namespace/$release has values that the fleet lacks, and would lose them:"
+			cat "$work/lacks"
+			echo "install.sh: add them under gpu.components and render again; gpufleet import takes the output of"
+			echo "  helm get values $release --namespace $namespace --output yaml"
+		} >>"$work/losses"
+	fi
+}
+
+# setting PATH prints a field of the ClusterPolicy's spec.
+setting() {
+	[ -z "$policy" ] || run_kubectl get clusterpolicies.nvidia.com --output "jsonpath={.items[0].spec.$1}"
+}
+
+# nodes SELECTOR [FIELD] prints NAME=FIELD for each node.
+nodes() {
+	run_kubectl get nodes --selector "$1" --output "jsonpath={range .items[*]}{.metadata.name}={${2:-.metadata.uid}}{\"\\n\"}{end}"
+}
+
+# in_use WHAT NODE... notes that nodes use something which these files lack.
+in_use() {
+	[ $# -gt 1 ] || return 0
+	printf 'install.sh: %s is in use on %s node(s), such as %s, and these files lack it; render again with --live\n' "$1" $(($# - 1)) "${2%%=*}" >>"$work/losses"
+}
+
+# keep_plugin_configs KEY...
+keep_plugin_configs() {
+	configmap=$(setting devicePlugin.config.name)
+	[ -n "$configmap" ] || return 0
+	installed=$(run_kubectl get configmap "$configmap" --namespace "$namespace" --ignore-not-found --output 'go-template={{range $key, $_ := .data}}{{$key}} {{end}}')
+	labelled=$(nodes 'nvidia.com/device-plugin.config,nvidia.com/gpu.deploy.device-plugin!=false' '.metadata.labels.nvidia\.com/device-plugin\.config')
+	for key in $installed; do
+		among "$key" "$@" || in_use "the plugin config $key" $(with_value "$key" $labelled)
+	done
+}
+
+# with_value VALUE NAME=VALUE... prints the entries that have that value.
+with_value() {
+	value=$1
+	shift
+	for entry; do
+		[ "${entry#*=}" != "$value" ] || echo "$entry"
+	done
+}
+
+# keep_plugin_default is for values that give no default config.
+keep_plugin_default() {
+	default=$(setting devicePlugin.config.default)
+	[ -n "$default" ] || return 0
+	users=$(nodes 'nvidia.com/gpu.deploy.device-plugin=true,!nvidia.com/device-plugin.config,!gpufleet.dev/pool')
+	in_use "the default plugin config $default" $users
+}
+
+# keep_plugin is for values that turn the device plugin off.
+keep_plugin() {
+	enabled=$(setting devicePlugin.enabled)
+	[ -n "$policy" ] && [ "$enabled" != false ] || return 0
+	users=$(nodes nvidia.com/gpu.deploy.device-plugin=true)
+	in_use 'the device plugin' $users
+}
+
+# keep_mig_configs KEY... takes no key for the built-in configs, whose names begin with "all-".
+keep_mig_configs() {
+	[ -n "$policy" ] || return 0
+	labelled=$(nodes 'nvidia.com/mig.config,nvidia.com/mig.config.state,nvidia.com/mig.config.state!=failed' '.metadata.labels.nvidia\.com/mig\.config')
+	for key in $(printf '%s\n' "$labelled" | sed 's/^[^=]*=//' | sort -u); do
+		case $#:$key in 0:all-*) continue ;; esac
+		among "$key" "$@" || in_use "the MIG config $key" $(with_value "$key" $labelled)
+	done
+}
+
+# keep_mig_strategy STRATEGY
+keep_mig_strategy() {
+	strategy=$(setting mig.strategy)
+	among "$strategy" single mixed && [ "$strategy" != "$1" ] || return 0
+	users=$(nodes 'nvidia.com/gpu.deploy.device-plugin=true,nvidia.com/mig.config,nvidia.com/mig.config!=all-disabled,nvidia.com/mig.config.state=success')
+	in_use "the MIG strategy $strategy" $users
+}
+
+# keep_tolerations KEY...
+keep_tolerations() {
+	tolerated=$(setting 'daemonsets.tolerations[*].key')
+	for key in $tolerated; do
+		among "$key" "$@" && continue
+		case $key in node.kubernetes.io/* | node.cloudprovider.kubernetes.io/*) continue ;; esac
+		tainted=$(run_kubectl get nodes --selector nvidia.com/gpu.present=true --output "go-template={{range .items}}{{\$node := .metadata.name}}{{range .spec.taints}}{{if and (eq .key \"$key\") (ne .effect \"PreferNoSchedule\")}}{{\$node}} {{end}}{{end}}{{end}}")
+		in_use "the toleration of $key" $tainted
+	done
+}
+
+# keep_dra_nodes [SELECTOR] is for values under which the DRA driver serves only those nodes, or none.
+keep_dra_nodes() {
+	[ -n "$revision" ] || return 0
+	served=$(run_kubectl get resourceslices --field-selector spec.driver=gpu.nvidia.com --output 'jsonpath={.items[?(@.spec.devices)].spec.nodeName}')
+	selected=
+	[ $# -eq 0 ] || selected=$(run_kubectl get nodes --selector "$1" --output 'jsonpath={.items[*].metadata.name}')
+	dropped=
+	for node in $served; do
+		among "$node" $selected $dropped || dropped="$dropped $node"
+	done
+	in_use 'the DRA driver' $dropped
+}
+
+# keep_resources CLASSES RESOURCE... notes each resource name that one of the classes would lose while a workload asks for it.
+keep_resources() {
+	classes=$1
+	shift
+	names=$(run_kubectl get deviceclasses $classes --ignore-not-found --output 'jsonpath={..spec.extendedResourceName}')
+	for resource in $names; do
+		among "$resource" "$@" && continue
+		run_kubectl get pods --all-namespaces --field-selector status.phase!=Succeeded,status.phase!=Failed --output 'jsonpath={..resources.limits}' >"$work/limits"
+		run_kubectl get deployments,statefulsets,cronjobs --all-namespaces --output 'jsonpath={..resources.limits}' >>"$work/limits"
+		if grep -qF "\"$resource\"" "$work/limits"; then
+			echo "install.sh: workloads ask for $resource, and these files take that name from its DeviceClass; render again with --live" >>"$work/losses"
+		fi
+	done
+}
+
+stop_on_losses() {
+	[ -s "$work/losses" ] || return 0
+	cat "$work/losses" >&2
+	[ -n "$force" ] || stop 'to install all the same, pass --force'
+}
+
+# comparison prints a Helm template that lists the installed values which the fleet lacks, by their paths alone.
+comparison() {
+	cat <<'END'
+{{- /* The name of an item of a list: a variable's, a toleration's key, or an object's kind and name. */}}
+{{- define "name" }}
+  {{- $item := .item }}
+  {{- if and (kindIs "string" $item) (contains "kind:" (toString $item)) }}{{ $item = fromYaml $item }}{{ end }}
+  {{- if not (kindIs "map" $item) }}
+  {{- else if $item.kind }}{{ $item.kind }} {{ (default dict $item.metadata).name }}
+  {{- else }}{{ default (default "" $item.key) $item.name }}
+  {{- end }}
+{{- end }}
+
+{{- define "lacks" }}
+  {{- if not (has .path .exempt) }}{{ print "\n# lacks " (replace "\n" " " .path) }}{{ end }}
+{{- end }}
+
+{{- /* was, now and usual are the installed map, the fleet's and the chart's. */}}
+{{- define "map" }}
+  {{- range $key, $was := .was }}
+    {{- $path := trimPrefix "." (print $.path "." $key) }}
+    {{- $stated := hasKey $.now $key }}
+    {{- $now := index $.now $key }}
+    {{- $usual := index $.usual $key }}
+    {{- $below := dict "path" $path "exempt" $.exempt "was" $was "stated" $stated }}
+    {{- if or (has $path $.exempt) (has (print $path "=" $was) $.exempt) }}
+    {{- else if and $stated (or (ne (kindOf $now) (kindOf $was)) (not (has (kindOf $was) (list "map" "slice")))) }}
+    {{- else if kindIs "map" $was }}
+      {{- $_ := set $below "now" (default dict $now) }}
+      {{- include "map" (set $below "usual" (ternary $usual dict (kindIs "map" $usual))) }}
+    {{- else if kindIs "slice" $was }}
+      {{- $list := ternary $now $usual $stated }}
+      {{- include "list" (set $below "now" (ternary $list list (kindIs "slice" $list))) }}
+    {{- else if and (not $usual) (has (toJson $was) (list "null" `""`)) }}
+    {{- else if ne (toString $was) (toString $usual) }}
+      {{- include "lacks" $below }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- /* now is the fleet's list if it states one, and else the chart's. */}}
+{{- define "list" }}
+  {{- if and (not .stated) (gt (len .now) (len .was)) }}{{ include "lacks" . }}{{ end }}
+  {{- range $i, $was := .was }}
+    {{- $name := include "name" (dict "item" $was) }}
+    {{- $below := dict "path" (print $.path "[" (default $i $name) "]") "exempt" $.exempt "was" $was "usual" dict }}
+    {{- $found := has $was $.now }}
+    {{- range $j, $now := ternary $.now list $.stated }}
+      {{- if $found }}
+      {{- else if and (eq $i $j) (not $name) (regexMatch "secret://|removed by gpufleet" (toJson $now)) }}
+        {{- $found = true }}
+      {{- else if and $name (eq $name (include "name" (dict "item" $now))) }}
+        {{- $found = true }}
+        {{- if and (kindIs "map" $was) (kindIs "map" $now) }}{{ include "map" (set $below "now" $now) }}{{ end }}
+      {{- end }}
+    {{- end }}
+    {{- if not $found }}{{ include "lacks" $below }}{{ end }}
+  {{- end }}
+{{- end }}
+
+{{- $all := dict "path" "" "exempt" (splitList "\n" .Values.exempt) }}
+{{- range $role, $file := dict "was" "installed" "now" "fleet" "usual" "defaults" }}
+  {{- $tree := default dict (fromYaml (index $.Values $file)) }}
+  {{- if hasKey $tree "Error" }}{{ fail (print "the " $file " values cannot be read") }}{{ end }}
+  {{- $_ := set $all $role $tree }}
+{{- end }}
+apiVersion: v1
+kind: List
+{{- include "map" $all }}
+END
+}

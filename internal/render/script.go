@@ -1,0 +1,193 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
+)
+
+// A Command is one step of an install.
+type Command struct {
+	// Comment says why, where the command does not.
+	Comment string `json:"comment,omitempty"`
+	// Line is for a POSIX shell. It is empty for a step that somebody else takes.
+	Line string `json:"command,omitempty"`
+}
+
+// A script is install.sh. All of its checks run before the first of its commands.
+type script struct {
+	kubeContext string
+	observed    *site.Site
+	checks      []string
+	commands    []Command
+	// secrets are the files that have the credentials which its commands need.
+	secrets []File
+}
+
+func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site) *script {
+	s := &script{kubeContext: c.Context, observed: observed}
+	if observed == nil {
+		s.observed = &site.Site{}
+	}
+	s.check("require_cluster", c.Name, c.UID)
+	for _, r := range out.Releases {
+		s.release(r)
+	}
+	s.manifests(out.Objects)
+	s.check("stop_on_losses")
+	return s
+}
+
+func (s *script) manifests(objects []*values.Value) {
+	var classes []*values.Value
+	for _, object := range objects {
+		if namespace := object.At("metadata.namespace").Text(); namespace != "" {
+			s.add("", s.kubectl("get", "namespace", namespace)+" >/dev/null 2>&1 || "+s.kubectl("create", "namespace", namespace))
+		} else {
+			classes = append(classes, object)
+		}
+	}
+	s.checkClasses(classes)
+	if len(objects) > 0 {
+		s.add("", s.kubectl("apply", "--filename", ManifestsFile))
+	}
+	for _, name := range droppedClasses(objects, s.observed) {
+		s.add("Nothing uses this class.", s.kubectl("delete", "deviceclass", name, "--ignore-not-found"))
+	}
+}
+
+// droppedClasses returns the names of gpufleet's DeviceClasses that a cluster has, and the objects lack.
+func droppedClasses(objects []*values.Value, observed *site.Site) []string {
+	var names []string
+	for _, class := range observed.DeviceClasses {
+		rendered := slices.ContainsFunc(objects, func(o *values.Value) bool {
+			return o.Get("kind").Text() == site.KindDeviceClass && o.At("metadata.name").Text() == class.Name
+		})
+		if class.Ours && !rendered {
+			names = append(names, class.Name)
+		}
+	}
+	return names
+}
+
+func (s *script) release(r *fleet.Release) {
+	switch owner := installOf(r.Chart, s.observed).Controller; owner {
+	case "":
+		s.helm(r)
+	case site.ACM:
+		s.add(fmt.Sprintf("%s owns %s, and takes no values: render for acm.", owner, r.Chart), "")
+	default:
+		// A GitOps controller does not write Helm's records, so Helm would be a second owner.
+		s.add(fmt.Sprintf("%s owns %s: give it %s, and sync.", owner, r.Chart, ValuesFile(r.Chart)), "")
+	}
+	if r.ClaimsPluginName() && !r.Derived {
+		s.add("The chart's DeviceClass claims nvidia.com/gpu, the device plugin's name, after every upgrade.",
+			s.kubectl("patch", "deviceclass", site.DRADriverName, "--type", "merge", "--patch", `{"spec":{"extendedResourceName":null}}`))
+	}
+}
+
+func (s *script) helm(r *fleet.Release) {
+	chart := s.chart(r)
+	flags := []string{"--namespace", r.Namespace, "--create-namespace", "--values", ValuesFile(r.Chart), "--description", installedByUs}
+	if r.Chart == site.OperatorChart && adoptsConfigMap(r.Values, s.observed) {
+		flags = append(flags, "--take-ownership")
+	}
+	if s.kubeContext != "" {
+		flags = append(flags, "--kube-context="+s.kubeContext)
+	}
+	parts := []string{shell([]string{"helm", "upgrade", "--install", r.Release}), chart, shell(flags)}
+	parts = append(parts, s.secretValues(r)...)
+	s.checkRelease(r, chart)
+	s.add("", strings.Join(parts, " "))
+}
+
+// chart returns the shell's words that name a chart to Helm.
+func (s *script) chart(r *fleet.Release) string {
+	var words []string
+	for _, argument := range chartArguments(r) {
+		if fleet.HasCredential(argument) {
+			words = append(words, `"$(cat `+s.hide(r, argument)+`)"`)
+		} else {
+			words = append(words, Quote(argument))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// secretValues returns the flags that give Helm the values which are not in the values file.
+func (s *script) secretValues(r *fleet.Release) []string {
+	var flags []string
+	credentials, _ := r.Credentials()
+	for _, c := range credentials {
+		flags = append(flags, shell([]string{"--set-file", c.Path.String() + "=" + s.hide(r, c.Text)}))
+	}
+	for i, ref := range r.SecretRefs() {
+		file := fmt.Sprintf(`"$work/%s.%d"`, r.Chart, i)
+		s.checks = append(s.checks, shell([]string{"read_secret", r.Namespace, ref.Name, ref.Key})+" "+file)
+		flags = append(flags, shell([]string{"--set-file", ref.Path.String() + "="})+file)
+	}
+	return flags
+}
+
+// hide puts text in a file that Git ignores, and returns its path.
+func (s *script) hide(r *fleet.Release, text string) string {
+	name := fmt.Sprintf("%s/%s.secret.%d", secretsFolder, r.Chart, len(s.secrets))
+	s.secrets = append(s.secrets, File{Name: name, Data: []byte(text)})
+	s.check("require_file", name)
+	return name
+}
+
+// chartArguments name a chart to Helm.
+func chartArguments(r *fleet.Release) []string {
+	if base, isOCI := ociBase(r); isOCI {
+		return []string{"oci://" + base + "/" + r.Name, "--version", r.Version.Value}
+	}
+	return []string{r.Name, "--repo", r.Repository, "--version", r.Version.Value}
+}
+
+// adoptsConfigMap reports whether the chart will make a ConfigMap that somebody
+// made by hand, which Helm refuses to do unless it is told to.
+func adoptsConfigMap(tree *values.Value, observed *site.Site) bool {
+	adopts := func(path string, ref site.ConfigMapRef) bool {
+		return creates(tree.At(path)) && ref.ByHand && ref.Name.Value == tree.At(path+".name").Text()
+	}
+	return observed.Operator != nil && adopts("migManager.config", observed.Operator.MIG.ConfigMap) ||
+		slices.ContainsFunc(observed.Plugins, func(p *site.Plugin) bool { return adopts("devicePlugin.config", p.ConfigMap) })
+}
+
+func (s *script) kubectl(args ...string) string {
+	if s.kubeContext != "" {
+		args = append(args, "--context="+s.kubeContext)
+	}
+	return shell(append([]string{"kubectl"}, args...))
+}
+
+func (s *script) add(comment, line string) {
+	s.commands = append(s.commands, Command{Comment: comment, Line: line})
+}
+
+func (s *script) text() []byte {
+	lines := []string{
+		"set -eu",
+		`cd "$(dirname "$0")"`,
+		"",
+		"# These checks change nothing. Each stops the script where it would do harm.",
+		"context=" + Quote(s.kubeContext),
+		". ./" + PreflightFile,
+	}
+	lines = append(lines, s.checks...)
+	for _, c := range s.commands {
+		lines = append(lines, "")
+		if c.Comment != "" {
+			lines = append(lines, "# "+c.Comment)
+		}
+		if c.Line != "" {
+			lines = append(lines, c.Line)
+		}
+	}
+	return []byte(shebang + header + strings.Join(lines, "\n") + "\n")
+}
