@@ -127,6 +127,9 @@ type Subject struct {
 	Passage *Passage
 
 	Use Use
+
+	// losses are by node, and are found by Run.
+	losses map[string]allocation.Loss
 }
 
 // A Passage is the way from one state to a fleet, under the widened values.
@@ -138,6 +141,7 @@ type Passage struct {
 
 // Run returns every finding, less those of the ignored rules and the fleet's waivers.
 func Run(s *Subject, ignore []string) diag.Findings {
+	s.losses = allocation.Losses(s.Observed, s.Allocation)
 	results := &results{subject: s, byCause: map[cause]*result{}}
 	for _, rule := range Rules() {
 		if rule.check != nil {
@@ -158,10 +162,31 @@ func Run(s *Subject, ignore []string) diag.Findings {
 // eachNode makes a check of one that looks at a group of like nodes.
 func eachNode(check func(s *Subject, n *allocation.Node, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
-		for _, n := range s.Nodes {
+		for _, n := range s.completeNodes() {
 			check(s, n, report.On(n))
 		}
 	}
+}
+
+// completeNodes leaves out the nodes that no longer count one of their GPUs.
+// The proposal is not applied to them, so what it would make of them is no fault.
+func (s *Subject) completeNodes() []*allocation.Node {
+	if len(s.losses) == 0 {
+		return s.Nodes
+	}
+	var complete []*allocation.Node
+	for _, n := range s.Nodes {
+		group := *n.Group
+		group.Names = slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return s.losses[name].Uncounted })
+		if len(group.Names) == len(n.Names) {
+			complete = append(complete, n)
+		} else if len(group.Names) > 0 {
+			part := *n
+			part.Group = &group
+			complete = append(complete, &part)
+		}
+	}
+	return complete
 }
 
 // inFleet makes a check of one that needs a fleet's own files.
