@@ -25,8 +25,6 @@ type Source struct {
 	Settings, Observed *allocation.Allocation
 	// Readings is nil without a dump or a measurement.
 	Readings *constraint.Readings
-	// Redacted is set where the dump is a snapshot.
-	Redacted bool
 	// Findings are the input's own. The fleet may repeat them.
 	Findings diag.Findings
 }
@@ -73,6 +71,8 @@ type Adoption struct {
 	Outside []Exclusion
 	// Notes say what the fleet could not express, or had to assume.
 	Notes []string
+	// ToSupply says what the fleet lacks, and cannot be rendered without.
+	ToSupply []string
 	// Faults are the ways in which the fleet would still disturb its source.
 	Faults []string
 
@@ -126,8 +126,11 @@ type draft struct {
 	pools    []*pool
 	classes  []*class
 	// outside gives the reason for each GPU node that is in no pool.
-	outside map[string]string
-	notes   []string
+	outside  map[string]string
+	notes    []string
+	toSupply []string
+	// unversioned are the components whose version the input does not give.
+	unversioned []string
 }
 
 func newDraft(source Source, conceded concessions) *draft {
@@ -142,19 +145,29 @@ func newDraft(source Source, conceded concessions) *draft {
 // adoption reads the draft back from its text, so that what is tried is what is written.
 func (d *draft) adoption() (*Adoption, error) {
 	components := d.components()
+	quotas := d.quotasTree()
 	d.noteTheRest()
-	a := &Adoption{Source: d.Source, Members: map[string]int{}, Outside: d.exclusions(), Notes: d.notes}
+	a := &Adoption{Source: d.Source, Members: map[string]int{}, Outside: d.exclusions(), Notes: d.notes, ToSupply: d.toSupply}
 	for _, p := range d.pools {
 		a.Members[p.name] = len(p.nodes)
 	}
-	a.text = d.write(components, a.Outside)
+	a.text = d.write(components, quotas, a.Outside)
 	layer, err := values.ParseLayers(diag.Pos{File: valuesPath(d.Name), Line: 1, Column: 1}, a.text)
 	if err != nil {
 		return nil, fmt.Errorf("read back the fleet of cluster %s: %w", d.Name, err)
 	}
-	a.Fleet, err = fleet.New(d.Name, layer)
-	return a, err
+	for _, component := range d.unversioned {
+		layer = layer.With([]string{"gpu", "components", component, "version"}, text(newestKnown[component]))
+	}
+	if a.Fleet, err = fleet.New(d.Name, layer); err != nil {
+		return nil, err
+	}
+	a.Fleet.UID = d.uid()
+	return a, nil
 }
+
+// uid returns that of the namespace kube-system, or "".
+func (s Source) uid() string { return s.Settings.Site.Cluster.UID }
 
 func (d *draft) exclusions() []Exclusion {
 	var all []Exclusion

@@ -3,11 +3,8 @@ package adopt
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/Masterminds/semver/v3"
 
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -17,28 +14,30 @@ import (
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-// The versions of the charts whose defaults gpufleet knows.
-const (
-	knownOperator = clusterpolicy.ChartVersion
-	knownDRA      = "0.4.1"
-)
+// newestKnown gives the version of each chart whose defaults gpufleet knows.
+// A fleet that has no version is tried as that one, which is never written.
+var newestKnown = map[string]string{
+	allocpolicy.ComponentGPUOperator: clusterpolicy.ChartVersion,
+	allocpolicy.ComponentDRADriver:   "0.4.1",
+}
 
 func (d *draft) components() *values.Value {
 	var operator, dra *values.Value
 	if d.operator() != nil || len(d.pools) > 0 {
-		operator = d.component(allocpolicy.ComponentGPUOperator, d.operatorInstall(), knownOperator, d.operatorValues())
+		operator = d.component(allocpolicy.ComponentGPUOperator, site.OperatorChart, d.operatorInstall(), d.operatorValues())
 	}
 	if driver := d.dra(); driver != nil {
-		dra = d.component(allocpolicy.ComponentDRADriver, d.draInstall(), knownDRA, d.draValues(driver))
+		dra = d.component(allocpolicy.ComponentDRADriver, site.DRAChart, d.draInstall(), d.draValues(driver))
 	}
 	return mapOf(values.F(allocpolicy.ComponentGPUOperator, operator), values.F(allocpolicy.ComponentDRADriver, dra))
 }
 
-func (d *draft) component(name string, install site.Install, known string, own *values.Value) *values.Value {
+func (d *draft) component(name string, chart site.Chart, install site.Install, own *values.Value) *values.Value {
 	version := install.Version.Value
 	if !isExact(version) {
-		version = cmp.Or(lowestOf(version, known), known)
-		d.notef("The input has no exact version of %s, and %s is assumed. Set the one that runs, or installing the render changes it.", name, version)
+		version = ""
+		d.unversioned = append(d.unversioned, name)
+		d.mustf("The input has no exact version of %s. Set gpu.components.%[1]s.version to the one that helm list --all-namespaces shows.", name)
 	}
 	if strings.ContainsAny(install.Release+install.Namespace, "${") {
 		install.Release, install.Namespace = "", ""
@@ -49,47 +48,11 @@ func (d *draft) component(name string, install site.Install, known string, own *
 	case install.Release == "":
 		d.notef("The input does not give the release name of %s. Unless it is %[1]s, set release.", name)
 	}
-	if own = d.profile.disown(name, own); len(own.Fields()) == 0 {
+	own = d.withoutSecrets(name, chart, d.profile.disown(name, own))
+	if len(own.Fields()) == 0 {
 		own = nil
 	}
-	return mapOf(values.F("version", text(version)), optional("release", install.Release), optional("namespace", install.Namespace), values.F("values", own))
-}
-
-func isExact(version string) bool {
-	_, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v"))
-	return err == nil
-}
-
-var versionFloor = regexp.MustCompile(`^[~^>= ]*v?([0-9]+(\.[0-9]+){0,2})`)
-
-// lowestOf returns the first version of a range such as 25.3.x, spelt as like is, or "".
-func lowestOf(versions, like string) string {
-	if m := versionFloor.FindStringSubmatch(versions); m != nil {
-		if v, err := semver.NewVersion(m[1]); err == nil {
-			return like[:strings.IndexAny(like, "0123456789")] + v.String()
-		}
-	}
-	return ""
-}
-
-// pinned returns the install with the first exact version, its own or another.
-func pinned(install site.Install, others ...string) site.Install {
-	versions := append([]string{install.Version.Value}, others...)
-	install.Version.Value = versions[max(slices.IndexFunc(versions, isExact), 0)]
-	return install
-}
-
-func (d *draft) operatorInstall() site.Install {
-	op := cmp.Or(d.operator(), &site.Operator{})
-	seen := cmp.Or(d.today.Site.Operator, op)
-	versions := []string{seen.Version.Value}
-	for _, ds := range d.today.Site.Cluster.DaemonSets {
-		if version, ok := strings.CutPrefix(ds.Labels["helm.sh/chart"], "gpu-operator-"); ok {
-			versions = append(versions, version)
-		}
-	}
-	// The validator's image has the chart's version unless somebody set another.
-	return pinned(op.Install, append(versions, seen.Spec.At("validator.version").Text())...)
+	return mapOf(optional("version", version), optional("release", install.Release), optional("namespace", install.Namespace), values.F("values", own))
 }
 
 // dra returns the DRA driver that a chart of its own installs, or nil.
@@ -98,18 +61,6 @@ func (d *draft) dra() *site.DRADriver {
 		return driver
 	}
 	return nil
-}
-
-func (d *draft) draInstall() site.Install {
-	versions := []string{cmp.Or(d.today.Site.DRA, d.dra()).Version.Value}
-	for _, ds := range d.today.Site.Cluster.DaemonSets {
-		for _, c := range ds.Spec.Template.Spec.Containers {
-			if image, tag, _ := strings.Cut(c.Image, "gpu:v"); strings.Contains(image, "dra-driver") {
-				versions = append(versions, tag)
-			}
-		}
-	}
-	return pinned(d.dra().Install, versions...)
 }
 
 func (d *draft) draValues(driver *site.DRADriver) *values.Value {

@@ -92,7 +92,7 @@ func (d *draft) pluginConfigs(plugin *site.Plugin, keep []string) *values.Value 
 		}
 	}
 	if len(unused) > 0 {
-		d.notef("No node uses these plugin configs, so the fleet leaves them out: %s.", diag.List(unused))
+		d.notef("No node uses these plugin configs, so the fleet leaves them out, and render --narrow drops them: %s.", diag.List(unused))
 	}
 	return mapOf(kept...)
 }
@@ -166,7 +166,7 @@ func (d *draft) layouts(manager site.MIGManager) *values.Value {
 		}
 	}
 	if len(unused) > 0 {
-		d.notef("No node uses these MIG layouts, so the fleet leaves them out: %s.", diag.List(unused))
+		d.notef("No node uses these MIG layouts, so the fleet leaves them out, and render --narrow drops them: %s.", diag.List(unused))
 	}
 	return layouts
 }

@@ -6,6 +6,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -20,16 +21,13 @@ func (d *draft) noteTheRest() {
 	case d.Settings != d.Observed:
 		d.noteDifferences()
 	}
-	if d.Redacted && d.Settings == d.Observed {
-		d.notef("A snapshot holds no credentials, such as the driver's HTTPS_PROXY, so the fleet has none. Add them, or import your values or --live, before you install its render.")
+	if len(d.nodes()) > 0 && d.uid() == "" {
+		d.notef("The dump lacks the namespace kube-system, so nothing ties the fleet to its cluster until the first apply. Use --live, or add namespaces to the dump.")
 	}
 	d.noteOperator()
 	for _, r := range s.Releases {
-		for _, missing := range r.Missing {
-			d.notef("Some values of %s were not given, and are not in the fleet: %s.", r.Chart, missing.Message)
-		}
 		for _, f := range r.Values.Walk() {
-			if f.Value.IsPlaceholder() && r.Chart != site.PluginChart {
+			if f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && r.Chart != site.PluginChart {
 				d.notef("The values of %s have placeholders, which are copied as they are. gpufleet fills none in.", r.Chart)
 			}
 		}
@@ -56,9 +54,9 @@ func (d *draft) noteOperator() {
 	case op.Release == nil && op.Spec == nil:
 		d.notef("The operator's values are read from its DaemonSets, which show only some. Import again with its values or its ClusterPolicy.")
 	case op.Release == nil && op.Install.Release == "":
-		d.notef("The operator's values are read from a ClusterPolicy with no mark of a Helm release. A fleet installs the operator by its chart.")
+		d.notef("The operator's values are read from a ClusterPolicy with no mark of a Helm release. A fleet installs the operator by its chart, so install.sh refuses unless Helm owns it.")
 	case op.Release == nil:
-		d.notef("The operator's values are read from its ClusterPolicy, which lacks those of its own Deployment and of node discovery. Compare with helm get values.")
+		d.notef("The operator's values are read from its ClusterPolicy, which lacks those of its own Deployment, of node discovery and of extraObjects. Give the output of helm get values too: install.sh stops if the release has more than the fleet.")
 	}
 	if op == nil {
 		return

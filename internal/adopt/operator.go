@@ -69,7 +69,8 @@ func (d *draft) operatorValues() *values.Value {
 	if len(d.pools) > 0 {
 		tree = withoutPaths(tree, "clusterPolicy.deployCR")
 	}
-	return d.withMIGConfig(d.withPluginConfig(tree))
+	tree = d.withMIGConfig(d.withPluginConfig(tree))
+	return withoutRepeatedConfigMaps(d.withReleaseConfigMaps(tree))
 }
 
 func (d *draft) anyPool(holds func(*pool) bool) bool { return slices.ContainsFunc(d.pools, holds) }

@@ -22,7 +22,7 @@ func policyValues(spec *values.Value, version string) *values.Value {
 		}
 	}
 	// Another version of the chart has other images, and turns other things on.
-	other := isExact(version) && version != knownOperator
+	other := version != clusterpolicy.ChartVersion
 	return lessDefaults(withoutEmpty(spec), clusterpolicy.Defaults(), other)
 }
 

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
@@ -19,10 +21,11 @@ type File struct {
 }
 
 // Files returns the cluster's files. They share none with another cluster, so
-// that each can be imported by itself.
+// that each can be imported by itself. The one that declares the cluster comes
+// last: without its values it would be a valid cluster that has no pools.
 func (a *Adoption) Files() []File {
-	entry := mapOf(values.F("valueFiles", listOf()), optional("context", a.Source.Context))
-	return []File{{path.Join("fleet", a.Source.Name+".yaml"), entry.YAML()}, {valuesPath(a.Source.Name), a.text}}
+	entry := mapOf(values.F("valueFiles", listOf()), optional("context", a.Source.Context), optional(fleet.KeyUID, a.Fleet.UID))
+	return []File{{valuesPath(a.Source.Name), a.text}, {path.Join("fleet", a.Source.Name+".yaml"), entry.YAML()}}
 }
 
 func valuesPath(cluster string) string { return path.Join("values", "clusters", cluster+".yaml") }
@@ -32,11 +35,14 @@ const lineWidth = 100
 // A page is the text of a cluster's values.
 type page struct{ bytes.Buffer }
 
-func (d *draft) write(components *values.Value, outside []Exclusion) []byte {
+func (d *draft) write(components, quotas *values.Value, outside []Exclusion) []byte {
 	var p page
 	p.comment("", "Written by gpufleet import, and yours to change.")
 	if len(d.pools) > 0 {
 		p.comment("", "Give the first render a dump or --live, so that it keeps what the nodes use.")
+	}
+	for _, step := range d.toSupply {
+		p.comment("- ", "To do: "+step)
 	}
 	for _, e := range outside {
 		p.comment("- ", fmt.Sprintf("In no pool: %s. Reason: %s.", diag.List(e.Nodes), e.Why))
@@ -50,6 +56,7 @@ func (d *draft) write(components *values.Value, outside []Exclusion) []byte {
 	p.section("profiles", mapOf(values.F(ownProfile, d.profile.declared)))
 	p.section("pools", d.poolsTree())
 	p.section("classes", d.classesTree())
+	p.section("quotas", quotas)
 	if len(d.pools) > 0 {
 		p.section("waivers", d.waiversTree())
 	}
@@ -64,7 +71,7 @@ func (d *draft) write(components *values.Value, outside []Exclusion) []byte {
 // comment writes foreign text so that nothing in it can end the comment.
 func (p *page) comment(bullet, prose string) {
 	line := "# " + bullet
-	for i, word := range strings.FieldsFunc(prose, func(r rune) bool { return r == ' ' || !unicode.IsGraphic(r) }) {
+	for i, word := range strings.FieldsFunc(secret.Mask(prose), func(r rune) bool { return r == ' ' || !unicode.IsGraphic(r) }) {
 		if i > 0 && len(line)+len(word) > lineWidth {
 			p.WriteString(strings.TrimSpace(line) + "\n")
 			line = "#   "

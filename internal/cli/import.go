@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/adopt"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/output"
 	"gpufleet.dev/gpufleet/internal/view"
 )
@@ -31,7 +32,10 @@ pools, classes keep today's resource names, and other Helm values are kept.
 It tries the fleet against its own source, which must gain no error, have no
 resource renamed and have no node drained. A node that a pool would disturb is
 left outside every pool, with the reason. What a fleet cannot express is listed,
-here and as comments in the fleet.`,
+here and as comments in the fleet.
+
+It ties the fleet to the cluster. It guesses no chart version and copies no
+credential: it names each, and render refuses until you have supplied them.`,
 		Example: `  gpufleet import --live --cluster prod --out fleet
   gpufleet import gpu-operator.values.yaml cluster.yaml --out fleet
   gpufleet import gitops --each 'clusters/*' --out fleet`,
@@ -75,17 +79,21 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *importFlags) write(adoptions []*adopt.Adoption) error {
-	var files []output.File
+	// The mark of an interrupted run is not put in --out itself, which may contain the input.
+	clusters := filepath.Join(f.out, "fleet")
+	interrupted := input.CheckComplete(clusters) != nil
+	change := output.Change{Folders: []string{clusters}}
 	for _, a := range adoptions {
 		for _, file := range a.Files() {
 			path := filepath.Join(f.out, filepath.FromSlash(file.Path))
-			if isThere(path) && !f.force {
+			resumed := interrupted && output.Contains(path, file.Data)
+			if isThere(path) && !resumed && !f.force {
 				return diag.Errorf(diag.Pos{File: path}, "this file exists, so nothing was written; --force overwrites it")
 			}
-			files = append(files, output.File{Path: path, Data: file.Data, Mode: 0o644})
+			change.Write = append(change.Write, output.File{Path: path, Data: file.Data, Mode: 0o644})
 		}
 	}
-	return output.Write(files...)
+	return change.Apply()
 }
 
 func isThere(path string) bool {

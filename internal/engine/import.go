@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -17,14 +18,14 @@ func (r *Result) Import(kubeContext string) ([]*adopt.Adoption, error) {
 		if c.Fleet != nil {
 			return nil, errors.New("the input is a fleet already; import takes Helm values, a GitOps repository, a dump or --live")
 		}
-		called = append(called, c.Name)
+		called = append(called, cmp.Or(c.Name, c.Proposed.Site.Cluster.AdoptedAs))
 	}
 	var adoptions []*adopt.Adoption
 	for i, name := range adopt.ClusterNames(called) {
 		c := r.Clusters[i]
 		source := adopt.Source{
 			Name: name, Context: kubeContext, Settings: c.Proposed, Observed: c.Observed,
-			Readings: c.subject.Readings, Redacted: c.given.Redacted, Findings: c.Findings,
+			Readings: c.subject.Readings, Findings: c.Findings,
 		}
 		a, err := adopt.Adopt(source, func(f *fleet.Cluster) (adopt.Verdict, error) { return c.try(f, source) })
 		if err != nil {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -75,7 +76,7 @@ func (g *given) add(ctx context.Context, path string, req Request) error {
 		}
 		return g.addFile(ctx, path, false)
 	}
-	if err := input.CheckComplete(path); err != nil {
+	if err := cmp.Or(input.CheckComplete(path), input.CheckComplete(filepath.Join(path, "fleet"))); err != nil {
 		return err
 	}
 	repo, err := fleet.Open(path)

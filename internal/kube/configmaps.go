@@ -52,7 +52,7 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (reading, e
 // that the ClusterPolicy names, looked for wherever they run or Helm installed
 // it. lost is set where there is nowhere to look, as before the operator has run.
 func namedConfigMaps(objects []runtime.Object) (named []types.NamespacedName, lost bool) {
-	var namespaces, byPolicy []string
+	var namespaces, byPolicy, exporters []string
 	for _, object := range objects {
 		switch o := object.(type) {
 		case *appsv1.DaemonSet:
@@ -69,11 +69,12 @@ func namedConfigMaps(objects []runtime.Object) (named []types.NamespacedName, lo
 			if o.GetKind() == site.KindClusterPolicy {
 				namespaces = append(namespaces, cmp.Or(text(o, "status", "namespace"), o.GetAnnotations()["meta.helm.sh/release-namespace"]))
 				byPolicy = append(byPolicy, text(o, "spec", "devicePlugin", "config", "name"), text(o, "spec", "migManager", "config", "name"))
+				exporters = append(exporters, text(o, "spec", "dcgmExporter", "config", "name"))
 			}
 		}
 	}
 	for _, namespace := range namespaces {
-		for _, name := range byPolicy {
+		for _, name := range slices.Concat(byPolicy, exporters) {
 			named = append(named, types.NamespacedName{Namespace: namespace, Name: name})
 		}
 	}

@@ -15,12 +15,17 @@ type configMap struct {
 	data            *values.Value
 	// byOperatorChart is set on one that the operator's chart made from its values.
 	byOperatorChart, byHelm bool
+	// release is the Helm release that owns it, if any.
+	release string
+	binary  bool
 }
 
 func readConfigMap(doc *values.Value) *configMap {
-	byHelm := doc.Get("metadata", "annotations", "meta.helm.sh/release-name") != nil
+	release := doc.Get("metadata", "annotations", "meta.helm.sh/release-name").Text()
+	byHelm := release != ""
 	return &configMap{
 		name: nameOf(doc), namespace: doc.Get("metadata", "namespace").Text(), pos: doc.Locate("metadata", "name"), data: doc.Get("data"),
+		release: release, binary: len(doc.Get("binaryData").Fields()) > 0,
 		byHelm: byHelm, byOperatorChart: byHelm && strings.HasPrefix(doc.Get("metadata", "labels", "helm.sh/chart").Text(), "gpu-operator-"),
 	}
 }
@@ -42,6 +47,17 @@ func (c *configMap) in(namespace string) bool {
 		return name == "" || strings.Contains(name, "${") || strings.Contains(name, "{{")
 	}
 	return open(c.namespace) || open(namespace) || c.namespace == namespace
+}
+
+// configMapsBeside returns those that the dump has in an install's namespace.
+func (b *builder) configMapsBeside(install site.Install) []site.ConfigMap {
+	var found []site.ConfigMap
+	for _, c := range b.dump.configMaps {
+		if c.namespace == install.Namespace {
+			found = append(found, site.ConfigMap{Name: c.name, Data: c.data, Binary: c.binary, OfRelease: c.byHelm && c.release == install.Release})
+		}
+	}
+	return lastByName(found, func(c site.ConfigMap) string { return c.Name })
 }
 
 // dropChartObjects forgets what the operator's chart made, since its values replace that.

@@ -28,8 +28,6 @@ type Input struct {
 	// Measurements are the readings of a snapshot, a live cluster and the clouds' files.
 	Measurements snapshot.Measurements
 	isSnapshot   bool
-	// Redacted is set where objects came from a snapshot, which holds no credentials.
-	Redacted bool
 
 	// Workflows are OSMO's, and Rules the documents that hold its admission rules.
 	Workflows []*admission.Workflow
@@ -130,7 +128,6 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 	}
 	in.AddMeasurements(measurements)
 	in.isSnapshot = in.isSnapshot || !measurements.OnlyHosts()
-	in.Redacted = in.Redacted || !measurements.OnlyHosts()
 	for _, item := range doc.Get("objects").Items() {
 		if err := in.AddItem(item); err != nil {
 			return err
@@ -210,7 +207,6 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 // Append adds the documents of other, which lie over those already there.
 func (in *Input) Append(other *Input) {
 	in.doubt(other.Doubt)
-	in.Redacted = in.Redacted || other.Redacted
 	in.Workflows, in.Rules = append(in.Workflows, other.Workflows...), append(in.Rules, other.Rules...)
 	in.dump.append(&other.dump)
 	in.loose.append(&other.loose)

@@ -35,6 +35,7 @@ func (b *builder) operator() {
 	default:
 		return
 	}
+	b.site.Operator.ConfigMaps = b.configMapsBeside(b.site.Operator.Install)
 	b.driverResources()
 }
 

@@ -79,6 +79,18 @@ type Operator struct {
 	Operands Placement
 	// Discovery is whether the chart brings Node Feature Discovery.
 	Discovery Fact[bool]
+	// ConfigMaps are those that a dump has in its namespace.
+	ConfigMaps []ConfigMap
+}
+
+// A ConfigMap is one that exists in a cluster.
+type ConfigMap struct {
+	Name string
+	Data *values.Value
+	// Binary is set where it has binaryData too.
+	Binary bool
+	// OfRelease is set where the operator's Helm release owns it.
+	OfRelease bool
 }
 
 // Driver is the operator's driver install.

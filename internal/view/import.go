@@ -46,11 +46,17 @@ func (p *page) adoption(dir string, a *adopt.Adoption) {
 	if errors := a.Source.Findings.Count(diag.Error); errors > 0 {
 		p.linef("  %s The input has %s of its own, which gpufleet check explains.", p.Paint(Cyan, "note:"), diag.Count(errors, "error"))
 	}
+	for _, step := range a.ToSupply {
+		p.linef("  %s %s", p.Paint(Yellow, "to do:"), Safe(step))
+	}
 	for _, fault := range a.Faults {
 		p.linef("  %s %s", p.Paint(Red, "error:"), Safe(fault))
 	}
 	if len(a.Faults) == 0 && len(a.Fleet.Pools) > 0 {
 		p.linef("  %s no new error, no resource renamed, no node drained.", p.Paint(Green, "Tried against the input:"))
+		if len(a.ToSupply) > 0 {
+			p.linef("  It cannot be rendered until you have supplied what it lacks.")
+		}
 		p.linef("  Give the first render the cluster, so that it keeps what the nodes use:")
 		p.linef("    gpufleet render %s --cluster %s --live --out rendered", Safe(render.Quote(dir)), Safe(render.Quote(a.Source.Name)))
 	}
