@@ -42,9 +42,15 @@ func list(dir, cluster string, target Target) (ours, others []string, err error)
 		return nil, nil, err
 	}
 	for _, entry := range entries {
+		path := filepath.Join(folder, entry.Name())
+		info, statErr := os.Stat(path)
+		regular := statErr == nil && info.Mode().IsRegular()
+		if regular && info.Size() == 0 {
+			continue // Nothing is lost by overwriting it.
+		}
 		var found Target
-		if ext := filepath.Ext(entry.Name()); entry.Type().IsRegular() && (ext == ".yaml" || ext == ".sh") {
-			if found, err = targetOf(filepath.Join(folder, entry.Name())); err != nil {
+		if ext := filepath.Ext(path); regular && (ext == ".yaml" || ext == ".sh") {
+			if found, err = targetOf(path); err != nil {
 				return nil, nil, err
 			}
 		}

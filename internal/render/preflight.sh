@@ -23,6 +23,8 @@ stop() {
 	exit 1
 }
 
+[ ! -e INCOMPLETE.gpufleet ] || stop 'gpufleet render was interrupted while it wrote this folder; run it again'
+
 # among WORD WORD... succeeds if the first word is one of the others.
 among() {
 	wanted=$1

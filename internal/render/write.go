@@ -1,9 +1,6 @@
 package render
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -32,22 +29,18 @@ func Write(dir string, folders []*Folder) (removed []string, err error) {
 		})
 	}
 	_ = group.Wait() // each change has its own error, so that the first in order is told
-	var files []output.File
-	for _, c := range changes {
+	var all output.Change
+	for i, c := range changes {
 		if c.err != nil {
 			return nil, c.err
 		}
-		files, removed = append(files, c.write...), append(removed, c.remove...)
-	}
-	if err := output.Write(files...); err != nil {
-		return nil, err
-	}
-	for _, path := range removed {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("remove what is no longer rendered: %w", err)
+		if len(folders[i].Files)+len(c.remove) > 0 {
+			all.Folders = append(all.Folders, filepath.Join(dir, folders[i].Cluster))
 		}
+		all.Write = append(all.Write, c.write...)
+		all.Remove = append(all.Remove, c.remove...)
 	}
-	return removed, nil
+	return all.Remove, all.Apply()
 }
 
 // A change is what brings one folder up to date.
@@ -71,7 +64,7 @@ func changeTo(dir string, folder *Folder) change {
 		if slices.Contains(others, f.Name) {
 			return change{err: diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file for the target %s, and will not overwrite it; move it, or choose another --out", folder.Target)}
 		}
-		if !slices.Contains(earlier, f.Name) || !holds(path, f.Data) {
+		if !slices.Contains(earlier, f.Name) || !output.Contains(path, f.Data) {
 			c.write = append(c.write, output.File{Path: path, Data: f.Data, Mode: mode(f)})
 		}
 	}
@@ -102,15 +95,6 @@ func changeToSecrets(dir string, secrets []File) change {
 		}
 	}
 	return c
-}
-
-func holds(path string, data []byte) bool {
-	info, err := os.Stat(path)
-	if err != nil || info.Size() != int64(len(data)) {
-		return false
-	}
-	have, err := os.ReadFile(path)
-	return err == nil && bytes.Equal(have, data)
 }
 
 func mode(f File) fs.FileMode {
