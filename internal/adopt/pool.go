@@ -18,12 +18,14 @@ type pool struct {
 	shape
 	name  string
 	nodes []*site.Node
-	// group is the prediction for the first of them.
+	// group is the prediction for the first of them that has the most GPUs.
 	group *allocation.Node
 	// maker is the label of the node pool that they are made in, if any.
 	maker label
 	// selector is nil where the nodes are listed by name.
 	selector map[string]string
+	// lost has the nodes that have lost a GPU.
+	lost map[string]bool
 }
 
 // replaced reports whether the pool's nodes come and go with a template.
@@ -55,13 +57,21 @@ func (d *draft) formPools() {
 			d.outside[n.Name] = why
 			continue
 		}
+		if former := group.FormerGPUs(n); former > 0 {
+			like.shape.gpus = former
+			like.key = like.shape.key()
+		}
 		key := likeness{like.key, n.Labels[site.LabelPool], makerOf(n)}
 		if pools[key] == nil {
 			pools[key] = &pool{shape: like.shape, group: group, maker: key.maker}
 			d.pools = append(d.pools, pools[key])
 		}
+		if group.Hardware.Cards > pools[key].group.Hardware.Cards {
+			pools[key].group = group
+		}
 		pools[key].nodes = append(pools[key].nodes, n)
 	}
+	d.gatherShortNodes()
 	made := d.madeBy()
 	for _, p := range d.pools {
 		if p.maker.key != "" {
@@ -69,6 +79,7 @@ func (d *draft) formPools() {
 		}
 	}
 	d.namePools()
+	d.noteLostGPUs()
 }
 
 func nodeFault(n *site.Node) string {

@@ -49,7 +49,8 @@ func (d *draft) harms(v Verdict) []harm {
 	for _, n := range d.nodes() {
 		for _, name := range n.Names {
 			what := renaming(n, v.Installed.Node(name))
-			if _, left := d.outside[name]; !left {
+			_, left := d.outside[name]
+			if skipped := d.anyPool(func(p *pool) bool { return p.lost[name] }); !left && !skipped {
 				what = cmp.Or(what, renaming(n, v.End.Node(name)))
 			}
 			if what != "" {

@@ -84,13 +84,20 @@ func homePool(n *site.Node, proposed *Allocation) *site.Pool {
 
 // showsSize reports whether the node has that many GPUs, or its kubelet remembers that it had.
 func showsSize(n *site.Node, today *Node, gpus int) bool {
-	if today == nil {
-		return false
-	}
-	capacity := n.Status.Capacity[gpu.Resource]
+	return today != nil && (today.Hardware.Cards == gpus || today.FormerGPUs(n) == gpus)
+}
+
+// FormerGPUs returns how many GPUs a node of the group had, where its kubelet's
+// capacity still has some that the node no longer counts. Otherwise it returns 0.
+func (n *Node) FormerGPUs(seen *site.Node) int {
+	quantity := seen.Status.Capacity[gpu.Resource]
+	capacity := int(quantity.Value())
+	has := n.Hardware.Cards
 	// Replicas can make up the number only from half as many GPUs, or fewer.
-	remembered := today.Hardware.Cards < gpus && 2*today.Hardware.Cards > gpus && capacity.Value() == int64(gpus)
-	return today.Hardware.Cards == gpus || remembered
+	if has < capacity && capacity < 2*has && n.Published.Plugin[gpu.Resource] < capacity {
+		return capacity
+	}
+	return 0
 }
 
 // uncounted finds a node with fewer GPUs than its pool. types are the instance
@@ -109,12 +116,12 @@ func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool
 	otherModel := today.Hardware.Model != nil && today.Hardware.Model != pool.Model
 	// One of two is also a usual size of machine, so it takes a complete node of the same type.
 	undecided := 2*has <= pool.Cards && !types[n.Labels[corev1.LabelInstanceTypeStable]]
-	if otherModel || has == 0 || !plausibleLoss(has, pool.Cards) || undecided {
+	if otherModel || has == 0 || !PlausibleLoss(has, pool.Cards) || undecided {
 		return Loss{}, false
 	}
 	evidence := diag.Notef(n.LabelPos(site.LabelGPUCount), "it has %d of %d GPUs", has, pool.Cards)
 	return Loss{Evidence: evidence, Uncounted: true, Unconfirmed: len(types) == 0}, true
 }
 
-// plausibleLoss reports whether failures explain a shortfall: of one GPU, or of fewer than half.
-func plausibleLoss(has, of int) bool { return has < of && (has == of-1 || 2*has > of) }
+// PlausibleLoss reports whether failures explain a shortfall: of one GPU, or of fewer than half.
+func PlausibleLoss(has, of int) bool { return has < of && (has == of-1 || 2*has > of) }

@@ -108,7 +108,7 @@ func (n *Node) missingGPUs(seen *site.Node) diag.Note {
 		}
 	}
 	maps.DeleteFunc(left, func(_ string, count int) bool { return count == 0 })
-	if !maps.Equal(left, advertised) || !plausibleLoss(len(perGPU)-lost, len(perGPU)) {
+	if !maps.Equal(left, advertised) || !PlausibleLoss(len(perGPU)-lost, len(perGPU)) {
 		return diag.Note{}
 	}
 	names := slices.Sorted(maps.Keys(expected))

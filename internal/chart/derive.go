@@ -18,7 +18,9 @@ type reduction struct {
 	// member is the one file that edit changes.
 	member string
 	edit   func(template, version string) (string, error)
-	effect string
+	// earlier is edit as it was when pins were first written, where that differs.
+	earlier func(template, version string) (string, error)
+	effect  string
 	// givesBack returns the lines of another template that have what edit takes
 	// away. Only those that are spared may have any.
 	givesBack func(template string) string
@@ -41,6 +43,26 @@ type Derivation struct {
 	Member, Diff, Effect string
 	// File is the derived archive.
 	File []byte
+}
+
+// earlierDigest returns the digest that the source's derived archive had before
+// the reduction grew, or "" where there is none.
+func earlierDigest(source []byte) string {
+	a, err := Open(source)
+	if err != nil || reductions[a.Name] == nil || reductions[a.Name].earlier == nil {
+		return ""
+	}
+	r := reductions[a.Name]
+	m, _ := a.member(r.member)
+	edited, err := r.earlier(string(m.data), a.Version)
+	if err != nil {
+		return ""
+	}
+	file, err := a.with(m, []byte(edited))
+	if err != nil {
+		return ""
+	}
+	return Digest(file)
 }
 
 // An UnexpectedError says that a chart is not as the reduction expects it.
@@ -89,6 +111,9 @@ func Derive(source []byte) (*Derivation, error) {
 	d := &Derivation{
 		Name: a.Name, Version: a.Version, Component: r.component, Member: r.member, Effect: r.effect,
 		Diff: unified("source", string(m.data), "derived", edited),
+	}
+	if strings.Count(edited, podRule) < strings.Count(string(m.data), podRule) {
+		d.Effect += ", and cannot patch pods outside its namespace"
 	}
 	d.File, err = a.with(m, []byte(edited))
 	return d, err

@@ -16,7 +16,8 @@ var readOnlyOperator = reduction{
 	chart:     site.OperatorChart,
 	component: "gpu-operator",
 	member:    "templates/clusterrole.yaml",
-	edit:      reduceClusterRole,
+	edit:      reduceOperator,
+	earlier:   reduceClusterRole,
 	effect:    "the operator can only read CRDs and admission policies",
 	givesBack: guardedWrite,
 	spared:    []string{"templates/upgrade_crd.yaml"},
@@ -66,6 +67,49 @@ var (
 	// takenAway matches the lines that the two rules lose.
 	takenAway = regexp.MustCompile(`(?m)^(  - (create|update|patch|delete)|\{\{.*\}\})[ \t\r]*(\n|\z)`)
 )
+
+// podRule is there only so that the operator can grant it to the compute domain
+// daemon of a GPUCluster. The operator writes its own pods under its namespace's Role.
+const podRule = `- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+`
+
+// reduceOperator also takes away the right to patch any pod, by which its holder
+// could run as any pod's account. Charts before v25.3.0 have a wider rule for
+// pods, which stays.
+func reduceOperator(template, version string) (string, error) {
+	template, err := reduceClusterRole(template, version)
+	if err != nil {
+		return "", err
+	}
+	if v, err := semver.NewVersion(version); err == nil && v.LessThan(firstWithAdmissionRule) {
+		return template, nil
+	}
+	head, rules := splitRules(template)
+	for i, rule := range rules {
+		if text := essence(rule); text == podRule {
+			rules[i] = takenAway.ReplaceAllString(rule, "")
+		} else if changesPods(text) {
+			return "", unexpected("the rule for pods is not the expected one", podRule, text)
+		}
+	}
+	return head + strings.Join(rules, ""), nil
+}
+
+func changesPods(text string) bool {
+	rule, _ := plainRule(text) // reduceClusterRole has refused any rule that is not plain.
+	hasAny := func(list []string, wanted ...string) bool {
+		return slices.ContainsFunc(list, func(item string) bool { return item == "*" || slices.Contains(wanted, item) })
+	}
+	return hasAny(rule.APIGroups, "") && hasAny(rule.Resources, "pods") && hasAny(rule.Verbs, "update", "patch")
+}
 
 // reduceClusterRole leaves the two rules their verbs that read. The file is a
 // Go template, so it is edited as text.

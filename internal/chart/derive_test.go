@@ -44,11 +44,12 @@ func TestDeriveRemovesTheseLinesAndNothingElse(t *testing.T) {
 		chart           string
 		before, removal []string
 	}{
-		"the operator":                 {operator, nil, []string{crdVerbs, "", "  - create\n  - update\n  - delete\n", ""}},
-		"an operator with one rule":    {operator, []string{"v26.7.0", "v26.3.3", admissionRule, ""}, []string{crdVerbs, ""}},
-		"a file without a last return": {operator, []string{"  - update\n  - delete\n", "  - update\n  - delete"}, []string{crdVerbs, "", "  - create\n  - update\n  - delete", ""}},
-		"the DRA driver":               {dra, nil, []string{claim, ""}},
-		"the DRA driver's old name":    {dra, []string{dra, "nvidia-dra-driver-gpu"}, []string{claim, ""}},
+		"the operator":                  {operator, nil, []string{crdVerbs, "", "  - create\n  - update\n  - delete\n", ""}},
+		"an operator that patches pods": {operator, []string{admissionRule, podRule + admissionRule}, []string{crdVerbs, "", "  - create\n  - update\n  - delete\n", "", "  - watch\n  - patch\n", "  - watch\n"}},
+		"an operator with one rule":     {operator, []string{"v26.7.0", "v26.3.3", admissionRule, ""}, []string{crdVerbs, ""}},
+		"a file without a last return":  {operator, []string{"  - update\n  - delete\n", "  - update\n  - delete"}, []string{crdVerbs, "", "  - create\n  - update\n  - delete", ""}},
+		"the DRA driver":                {dra, nil, []string{claim, ""}},
+		"the DRA driver's old name":     {dra, []string{dra, "nvidia-dra-driver-gpu"}, []string{claim, ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			source := pack(t, edited(t, entriesOf(t, c.chart), c.before...)...)
@@ -82,6 +83,7 @@ func TestDeriveRefusesAnUnexpectedChartAndShowsWhy(t *testing.T) {
 		"another verb":            {operator, []string{"  - patch\n  - create\n", "  - patch\n  - create\n  - deletecollection\n"}, "\n+  - deletecollection\n"},
 		"a verb fewer":            {operator, []string{"  - patch\n  - create\n", "  - patch\n"}, "\n-  - create\n"},
 		"a missing rule":          {operator, []string{admissionRule, ""}, "\n-  - validatingadmissionpolicies\n"},
+		"another verb for pods":   {operator, []string{admissionRule, podRule + "  - update\n" + admissionRule}, "rule for pods"},
 		"a rule twice":            {operator, []string{admissionRule, admissionRule + admissionRule}, "\n+  - validatingadmissionpolicies\n"},
 		"a wildcard":              {operator, []string{nodes, "- {apiGroups: ['*'], resources: ['*'], verbs: ['*']}\n#"}, "\n+- {apiGroups: ['*']"},
 		"another guarded kind":    {operator, []string{"[rbac.authorization.k8s.io]", "[admissionregistration.k8s.io]"}, "\n+- apiGroups: [admissionregistration.k8s.io]"},

@@ -102,8 +102,8 @@ func (ps *Pins) Find(chart site.Chart, version string) *Pin {
 	return nil
 }
 
-// Put records a pin in place of any of the same version or the same derived
-// file. It refuses to give a pinned version another source.
+// Put records a pin in place of any of the same version. It refuses to give a
+// pinned version another source, and the derived archive the place of another pin's.
 func (ps *Pins) Put(pin Pin) error {
 	var earlier Pin
 	if p := ps.Find(pin.Chart(), pin.Version); p != nil {
@@ -112,7 +112,12 @@ func (ps *Pins) Put(pin Pin) error {
 				"; if this one is right, remove that pin first"}
 		}
 	}
-	ps.Charts = append(slices.DeleteFunc(ps.Charts, func(p Pin) bool { return p == earlier || p.Derived.Path == pin.Derived.Path }), pin)
+	for _, p := range ps.Charts {
+		if p != earlier && (p.Derived.Path == pin.Derived.Path || p.Source.Path == pin.Derived.Path) {
+			return diag.Errorf(p.At.Pos(), "%s is pinned as an archive of %s; choose another --out, or remove that pin and its archive first", pin.Derived.Path, p)
+		}
+	}
+	ps.Charts = append(slices.DeleteFunc(ps.Charts, func(p Pin) bool { return p == earlier }), pin)
 	slices.SortFunc(ps.Charts, func(a, b Pin) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version)) })
 	return nil
 }

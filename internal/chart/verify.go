@@ -59,6 +59,9 @@ func (v *Verification) Archives(p Pin, source, derived File) {
 	case d.Name != p.Name || d.Version != p.Version:
 		v.add(diag.Error, ruleArchive, fmt.Sprintf("the pin of %s is of an archive that holds %s %s", p, d.Name, d.Version), again,
 			diag.Note{Pos: p.At.Pos("version")})
+	case Digest(d.File) != p.Derived.SHA256 && earlierDigest(source.Data) == p.Derived.SHA256:
+		v.add(diag.Warning, ruleArchive, fmt.Sprintf("an earlier gpufleet derived %s, and left the operator its right to patch any pod", p),
+			again+", publish the new archive, and put its digest in the fleet", p.note("derived", p.Derived))
 	case Digest(d.File) != p.Derived.SHA256:
 		v.add(diag.Error, ruleArchive, fmt.Sprintf("what is pinned as derived from %s is not what its source gives", p), again,
 			p.note("derived", p.Derived), diag.Notef(diag.Pos{File: source.Path}, "gives %s", Digest(d.File)))

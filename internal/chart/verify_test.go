@@ -42,6 +42,22 @@ func finds(t *testing.T, pin Pin, want string, verify func(*Verification)) {
 	}
 }
 
+func TestAPinFromBeforeThePodRuleWasReducedStillVerifies(t *testing.T) {
+	source := File{"source.tgz", pack(t, edited(t, entriesOf(t, operator), admissionRule, podRule+admissionRule)...)}
+	a, err := Open(source.Data)
+	must(t, err)
+	role, _ := a.member(readOnlyOperator.member)
+	reduce := strings.NewReplacer(crdRule, takenAway.ReplaceAllString(crdRule, ""), admissionRule, takenAway.ReplaceAllString(admissionRule, ""))
+	derived := File{Path: "derived.tgz"}
+	derived.Data, err = a.with(role, []byte(reduce.Replace(string(role.data))))
+	must(t, err)
+	pin := Pin{
+		Name: a.Name, Version: a.Version,
+		Source: PinnedFile{source.Path, Digest(source.Data)}, Derived: PinnedFile{derived.Path, Digest(derived.Data)},
+	}
+	finds(t, pin, "warning: an earlier gpufleet derived", func(v *Verification) { v.Archives(pin, source, derived) })
+}
+
 func TestAPinCannotVouchForWhatItsSourceDoesNotGive(t *testing.T) {
 	pin, source, derived := pinnedOperator(t)
 	finds(t, pin, "", func(v *Verification) { v.Archives(pin, source, derived) })

@@ -56,6 +56,15 @@ var chartRules = []Rule{{
 	Fix:   "give one exact version, such as v26.7.0",
 	check: versionNotExact,
 }, {
+	ID: "repository-unset", Severity: diag.Error, local: true,
+	Why: "Where a fleet does not name a repository that Argo CD needs, render writes a host under .invalid in its place. That Application never syncs, so the cluster gets only a part of the render.",
+	Fix: "set it in the fleet, and render again",
+	check: func(s *Subject, report Reporter) {
+		for _, note := range s.Site.UnsetRepositories {
+			report.At(note.Pos).Errorf("%s", note.Message)
+		}
+	},
+}, {
 	ID: "automated-sync", Severity: diag.Warning,
 	Why: "A change to the GPU stack restarts components under running work, and can recut cards without a drain, so it should wait for a person.",
 	Fix: "remove syncPolicy.automated",

@@ -21,12 +21,14 @@ var memberRules = []Rule{{
 	check: poolOverlap,
 }, {
 	ID: "pool-node-missing", Severity: diag.Warning,
-	Why:   "A name or a selector that finds no node is often a slip, and the node that was meant is then left outside every pool.",
-	Fix:   "mend the name or the selector, or remove it",
+	Why:   "A name or a selector that finds no node is often a typo, and the node that was meant is then left outside every pool.",
+	Fix:   "fix the name or the selector, or remove it",
 	check: poolNodeMissing,
 }, {
 	ID: "node-leaves-pools", Severity: diag.Error,
-	Why:   "A node that no pool claims any more is drained and returned to the device plugin with whole cards, which a slip in a fleet can bring about. It is an error where none of the nodes that the fleet names is in the cluster, which is then probably another one.",
+	Why: "A node that no pool claims any more is drained and returned to the device plugin with whole GPUs. That is an error where it looks unmeant: " +
+		"its pool has a name or a selector that finds no node, another pool has one that nearly matches it, its pool is in a layer that nothing reads, " +
+		"or a fleet that is not tied to the cluster matches none of its nodes.",
 	Fix:   "if that is not meant, put the nodes back in a pool",
 	check: nodeLeavesPools,
 }, {
@@ -35,25 +37,6 @@ var memberRules = []Rule{{
 	Fix:   "select on a label that stays, such as the instance type, or name the nodes",
 	check: eachNode(selectorUnstable),
 }}
-
-func nodeLeavesPools(s *Subject, report Reporter) {
-	if s.Site.Fleet == nil || s.Observed == nil || s.Fleet != nil && len(s.Fleet.Problems) > 0 {
-		return
-	}
-	named := slices.ContainsFunc(s.Site.Fleet.Pools, func(p *site.Pool) bool { return len(p.Nodes) > 0 })
-	elsewhere := named && !slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Pool != nil && n.Seen != nil })
-	for _, n := range s.Observed.Site.Nodes {
-		if after := s.Node(n.Name); n.Labels[site.LabelPool] == "" || after == nil || after.Pool != nil {
-			continue
-		}
-		cited := report.OnNodes(n.Name).Citing(diag.Notef(n.LabelPos(site.LabelPool), "label %s=%s", site.LabelPool, n.Labels[site.LabelPool]))
-		if elsewhere {
-			cited.Fixf("see that --cluster and the kubeconfig's context are for the same cluster").Errorf("would leave their pools, and no node of the fleet is in this cluster")
-		} else {
-			cited.Warnf("would be in no pool any more, and return to the device plugin with whole cards")
-		}
-	}
-}
 
 func selectorUnstable(s *Subject, n *allocation.Node, report Reporter) {
 	if n.Pool == nil || len(n.Pool.Selector) == 0 {
@@ -77,6 +60,7 @@ func selectorUnstable(s *Subject, n *allocation.Node, report Reporter) {
 		}
 	}
 }
+
 func poolOverlap(s *Subject, report Reporter) {
 	if s.Site.Fleet == nil {
 		return

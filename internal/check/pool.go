@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,8 +15,14 @@ import (
 var poolRules = []Rule{{
 	ID: "pool-hardware-differs", Severity: diag.Error,
 	Why:   "Layouts, DeviceClasses and counts are made for the pool's model and number of cards. On other hardware they cut, select or count the wrong thing.",
-	Fix:   "mend the pool's model and gpus, or move the nodes to another pool",
-	check: eachNode(hardwareDiffers),
+	Fix:   "fix the pool's model and gpus, or move the nodes to another pool",
+	check: both(eachNode(hardwareDiffers), unconfirmedLosses),
+}, {
+	ID: "gpu-lost", Severity: diag.Warning,
+	Why: "A node that lacks a GPU cannot come back from a drain with its pool's devices. plan and apply skip it, even under a waiver, and move the others. " +
+		"A node has lost a GPU if its advertiser leaves one out, or if it counts one fewer than its pool's other nodes, or several and still more than half.",
+	Fix:   "run nvidia-smi on the node, and apply again after the repair; to go on without the GPU, give the node a pool of its own",
+	check: gpuLost,
 }, {
 	ID: "pool-not-served", Severity: diag.Error,
 	Why:   "Chart values of your own, or a node's labels, can keep a pool from publishing what it declares without contradicting any derived value.",
@@ -110,6 +117,29 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	}
 }
 
+func gpuLost(s *Subject, report Reporter) {
+	for _, name := range slices.Sorted(maps.Keys(s.losses)) {
+		loss := s.losses[name]
+		if loss.Unconfirmed {
+			continue
+		}
+		report := report.OnNodes(name).At(loss.Evidence.Pos)
+		if !loss.Uncounted {
+			report = report.Fixf("read the advertiser's log and run nvidia-smi on the node; after the repair, delete the advertiser's pod and apply again")
+		}
+		report.Warnf("a node has lost a GPU, and apply skips it: %s", loss.Evidence.Message)
+	}
+}
+
+// unconfirmedLosses reports a number of GPUs that all of a pool's nodes are a little short of.
+func unconfirmedLosses(s *Subject, report Reporter) {
+	for _, n := range s.Nodes {
+		if n.Pool != nil && n.Seen != nil && s.losses[n.Seen.Name].Unconfirmed {
+			hardwareDiffers(s, n, report.On(n).Fixf("fix the pool's gpus; if a GPU has failed, waive this rule until the repair, and apply skips the node"))
+		}
+	}
+}
+
 // isProduct compares a name, or a label with the suffixes of sharing and MIG, with a product.
 func isProduct(reported string, p gpu.Product) bool {
 	label, _, _ := strings.Cut(strings.TrimSuffix(gpu.Product{Name: reported}.Label(), "-SHARED"), "-MIG-")
@@ -121,7 +151,7 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 	if slices.ContainsFunc(report.results.list, func(r *result) bool { return r.severity == diag.Error }) {
 		return
 	}
-	for _, n := range s.Nodes {
+	for _, n := range s.completeNodes() {
 		p := s.pool(n)
 		if p == nil || p.Advertiser == site.External {
 			continue

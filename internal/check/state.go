@@ -106,7 +106,9 @@ func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
 	if proven && !n.Predicted && !explained && n.Serving() {
 		driftFromValues(s, n, report)
 	}
-	if !n.Predicted || explained || unread || len(claimsWhere(n, certain)) > 1 || samePublished(expected, n.Published) {
+	// The rule gpu-lost speaks for a node that has lost a GPU.
+	report = report.OnNodes(slices.DeleteFunc(slices.Clone(report.nodes), func(name string) bool { return s.losses[name].Evidence.Message != "" })...)
+	if len(report.nodes) == 0 || !n.Predicted || explained || unread || len(claimsWhere(n, certain)) > 1 || samePublished(expected, n.Published) {
 		return
 	}
 	// A node that publishes nothing may have just started, and one with no known

@@ -19,9 +19,10 @@ func newChartDerive() *cobra.Command {
 		Use:   "derive ARCHIVE --out FILE",
 		Short: "Make a least-privilege chart from NVIDIA's, and pin both",
 		Long: `Derive changes one file of a chart archive and keeps every other as it is. The
-GPU Operator loses its right to write CRDs and admission policies. The DRA
-driver's DeviceClass no longer claims nvidia.com/gpu. The chart keeps its name
-and version, and the same archive gives the same bytes on every machine.
+GPU Operator loses its right to write CRDs and admission policies, and from
+v26.7.0 to patch any pod. The DRA driver's DeviceClass no longer claims
+nvidia.com/gpu. The chart keeps its name and version, and the same archive gives
+the same bytes on every machine.
 
 It records the SHA-256 of both archives in a pins file, and prints what to put in
 the fleet. If the chart is not as expected it shows the difference, writes

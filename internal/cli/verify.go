@@ -44,7 +44,7 @@ It opens no connection.`,
 	}
 	flags := cmd.Flags()
 	flags.Var(&f.key, "key", "the `FILE` with the signer's public key, in PEM")
-	flags.StringVar(&f.cluster, "cluster", "", "the `NAME` of the fleet's cluster, in place of the one that the evidence names")
+	flags.StringVar(&f.cluster, "cluster", "", "the `NAME` of the fleet's cluster that the evidence must be of; needed where it has several")
 	flags.StringArrayVar(&f.set, "set", nil, "set a fleet's `KEY=VALUE` as accept was told to; may be repeated")
 	flags.BoolVar(&f.policy.AllowUntested, "allow-untested", false, "let what was not tested pass, if some Job passed and nothing failed")
 	f.format.add(cmd, "text", "json")

@@ -11,8 +11,8 @@ import (
 )
 
 // Configuration identifies a cluster of the fleet in dir: the chosen one, or else
-// the one that some evidence names. It returns nil where the fleet lacks the latter.
-func Configuration(dir, chosen, recorded string, sets []string) (*evidence.Configuration, error) {
+// its only one, if some evidence names that. It returns nil where that is another.
+func Configuration(dir, chosen, recorded string, sets []string) (*evidence.Wanted, error) {
 	repo, err := fleet.Open(dir)
 	switch {
 	case err != nil:
@@ -21,6 +21,8 @@ func Configuration(dir, chosen, recorded string, sets []string) (*evidence.Confi
 		return nil, fmt.Errorf("%s is not a fleet: it has no fleet/<cluster>.yaml", dir)
 	case chosen == "" && !slices.Contains(repo.Clusters(), recorded):
 		return nil, nil
+	case chosen == "" && len(repo.Clusters()) > 1:
+		return nil, fmt.Errorf("%s has the clusters %s, and the evidence is of %s: name the one to verify with --cluster", dir, diag.List(repo.Clusters()), recorded)
 	}
 	c, err := repo.Cluster(cmp.Or(chosen, recorded), sets...)
 	if err != nil {
@@ -30,5 +32,5 @@ func Configuration(dir, chosen, recorded string, sets []string) (*evidence.Confi
 	if len(c.Problems) > 0 {
 		return nil, diag.Errorf(c.Problems[0].Pos, "%s; gpufleet check reports all that is wrong with the fleet", c.Problems[0].Message)
 	}
-	return new(evidence.ConfigurationOf(c)), nil
+	return &evidence.Wanted{Configuration: evidence.ConfigurationOf(c), ClusterUID: c.UID}, nil
 }

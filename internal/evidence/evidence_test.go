@@ -103,12 +103,12 @@ func TestVerdicts(t *testing.T) {
 		want   Verdict
 	}{
 		"by itself":                        {record(gke, Passed), Policy{}, Valid},
-		"against its fleet":                {record(gke, Passed), Policy{Compare: true, Want: &gke}, Valid},
-		"against another fleet":            {record(gke, Passed), Policy{Compare: true, Want: &aks}, OtherConfiguration},
-		"against a like cluster":           {record(gke, Passed), Policy{Compare: true, Want: &renamed}, OtherConfiguration},
-		"against another default profile":  {record(gke, Passed), Policy{Compare: true, Want: &reselected}, OtherConfiguration},
+		"against its fleet":                {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: gke}}, Valid},
+		"against another fleet":            {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: aks}}, OtherConfiguration},
+		"against a like cluster":           {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: renamed}}, OtherConfiguration},
+		"against another default profile":  {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: reselected}}, OtherConfiguration},
 		"against a fleet without it":       {record(gke, Passed), Policy{Compare: true}, OtherConfiguration},
-		"a failure of another fleet":       {record(gke, Failed), Policy{Compare: true, Want: &aks}, OtherConfiguration},
+		"a failure of another fleet":       {record(gke, Failed), Policy{Compare: true, Want: &Wanted{Configuration: aks}}, OtherConfiguration},
 		"a Job that failed":                {record(gke, Passed, Failed, NotTested), Policy{AllowUntested: true}, RecordsFailure},
 		"a check that failed":              {checked, Policy{}, RecordsFailure},
 		"an outcome that hides a failure":  {lying, Policy{}, RecordsFailure},
@@ -146,7 +146,7 @@ func TestOnlyGrowthWithinTheClosureMakesEvidenceHistorical(t *testing.T) {
 		then := today
 		then.DescriptorIdentity = allocpolicy.IdentityFor(closure)
 		signer, key := keys(1)
-		for _, policy := range []Policy{{}, {Compare: true, Want: &today}} {
+		for _, policy := range []Policy{{}, {Compare: true, Want: &Wanted{Configuration: today}}} {
 			if got := judge(t, must(Seal(t.Context(), record(then, Passed), signer)), key, policy); got.Verdict != c.want {
 				t.Errorf("%s, since %s gained %s, is %s, want %s", c.gpu, c.component, c.path, got.Verdict, c.want)
 			}
@@ -159,7 +159,7 @@ func TestTheFleetShowsAClosureThatHasSinceBeenTriggered(t *testing.T) {
 	then := today
 	then.Closure, then.DescriptorIdentity = nil, allocpolicy.IdentityFor(nil)
 	signer, key := keys(1)
-	if got := judge(t, must(Seal(t.Context(), record(then, Passed), signer)), key, Policy{Compare: true, Want: &today}); got.Verdict != Historical {
+	if got := judge(t, must(Seal(t.Context(), record(then, Passed), signer)), key, Policy{Compare: true, Want: &Wanted{Configuration: today}}); got.Verdict != Historical {
 		t.Errorf("the verdict is %s", got.Verdict)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	intoto "github.com/in-toto/attestation/go/v1"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"gpufleet.dev/gpufleet/internal/secret"
 )
 
 // predicatePrefix and the format make the statement's predicateType.
@@ -27,7 +29,7 @@ func (r *Record) statement() ([]byte, error) {
 		PredicateType: fmt.Sprint(predicatePrefix, r.Format),
 		Predicate:     &structpb.Struct{},
 	}
-	if err := errors.Join(s.Predicate.UnmarshalJSON(fields), s.Validate()); err != nil {
+	if err := errors.Join(s.Predicate.UnmarshalJSON(secret.HideJSON(fields)), s.Validate()); err != nil {
 		return nil, err
 	}
 	text, err := protojson.Marshal(s)

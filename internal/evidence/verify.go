@@ -58,12 +58,28 @@ func Open(ctx context.Context, text []byte, key dsse.Verifier) (*Report, error) 
 	return report, err
 }
 
+// Wanted is the cluster of a fleet that evidence must be of.
+type Wanted struct {
+	Configuration
+	// ClusterUID is empty for a fleet that is not tied to a cluster.
+	ClusterUID string
+}
+
+// differences says how a record is not of the wanted cluster.
+func (w Wanted) differences(r *Record) []string {
+	found := r.Configuration.differences(w.Configuration)
+	if w.ClusterUID != "" && r.ClusterUID != "" && w.ClusterUID != r.ClusterUID {
+		found = append(found, fmt.Sprintf("the UID of kube-system is %q in the evidence, and %q in the fleet", r.ClusterUID, w.ClusterUID))
+	}
+	return found
+}
+
 // A Policy says what to ask of an authentic Record.
 type Policy struct {
 	// Compare is set where a fleet is given. Want is then its cluster's
 	// configuration, or nil where it has no cluster of the recorded name.
 	Compare bool
-	Want    *Configuration
+	Want    *Wanted
 	// AllowUntested lets a Partial outcome pass.
 	AllowUntested bool
 }
@@ -76,8 +92,8 @@ func (r *Report) Judge(policy Policy) {
 	case !policy.Compare:
 	case policy.Want == nil:
 		r.add(OtherConfiguration, fmt.Sprintf("it is of the cluster %q, which the fleet does not have", recorded.Cluster))
-	case len(recorded.differences(*policy.Want)) > 0:
-		r.add(OtherConfiguration, recorded.differences(*policy.Want)...)
+	case len(policy.Want.differences(r.Record)) > 0:
+		r.add(OtherConfiguration, policy.Want.differences(r.Record)...)
 	default:
 		// Only the fleet can show that a new path has brought a component into the closure.
 		identity = policy.Want.DescriptorIdentity

@@ -27,6 +27,8 @@ type gpus struct {
 
 	// pluginOpen and draOpen are set where the input does not decide what that advertiser publishes.
 	pluginOpen, draOpen bool
+	// most bounds the nvidia.com/gpu of an open plugin, unless it is 0.
+	most int64
 	// classesOpen is set on a DRA node where the input may lack some DeviceClass.
 	classesOpen bool
 	// complete is set where the node has no GPU resource but those listed.

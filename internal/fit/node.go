@@ -2,6 +2,7 @@ package fit
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -100,12 +101,37 @@ func (c *catalog) autoscaledNodes() []*node {
 	var nodes []*node
 	for _, t := range slices.Concat(c.Cluster.NodeTemplates, c.EmptyPools) {
 		n := &node{born: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)}
+		n.gpus.most = int64(t.GPUs) * c.mostReplicas()
 		if c.Fleet != nil {
 			n.gpus = &gpus{complete: true}
 		}
 		nodes = append(nodes, n)
 	}
 	return nodes
+}
+
+// mostReplicas returns how often a device plugin may advertise one GPU as nvidia.com/gpu, or 0 where its config is hidden.
+func (c *catalog) mostReplicas() int64 {
+	configs := slices.Clone(c.PluginConfigs)
+	for _, p := range c.Plugins {
+		if p.ConfigMap.Open || p.ConfigMap.Name.Value != "" && p.ConfigMap.Found == site.Unknown {
+			return 0
+		}
+		configs = slices.AppendSeq(configs, maps.Values(p.Configs))
+	}
+	most := 1
+	for _, config := range configs {
+		if config.Opaque {
+			return 0
+		}
+		if config.Sharing == nil || config.Sharing.Rename {
+			continue
+		}
+		for _, r := range config.Sharing.Resources {
+			most = max(most, r.Replicas.Value)
+		}
+	}
+	return int64(most)
 }
 
 func lasting(taints []corev1.Taint) []corev1.Taint {

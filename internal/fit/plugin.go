@@ -32,6 +32,8 @@ func (c *catalog) allocate(d *demand, g *gpus) outcome {
 		switch published, _ := g.units(r.Name); {
 		case g.complete && c.unoffered(r):
 			return g.tooFew(resourceAsk(r), 0)
+		case r.Name == gpu.Resource && g.most > 0 && r.Amount > g.most:
+			return g.tooFew(resourceAsk(r), g.most)
 		case site.IsPluginResource(r.Name) && g.pluginOpen, published == 0 && g.classesOpen && isExtended(r.Name):
 			unknown = unknownDevices
 		case !c.isGPU(r):

@@ -36,6 +36,9 @@ type Cluster struct {
 	// Pools and Classes are in the order in which they were written.
 	Pools   []*Pool
 	Classes []*Class
+
+	// unreadLayers is nil for a cluster that was not read from a directory.
+	unreadLayers func() []*values.Value
 }
 
 // New merges a cluster's layers, from the weakest to the strongest.

@@ -30,8 +30,10 @@ type Repo struct {
 	files map[string]string
 	// hubs are the clusters whose file is under fleet/hubs/.
 	hubs []string
-	// clusterFiles returns the files that may be a cluster's own under another name.
-	clusterFiles func() []string
+	// unreadFiles returns the files below values/ that no cluster reads.
+	unreadFiles func() []string
+	// unreadLayers returns the content of those that are YAML.
+	unreadLayers func() []*values.Value
 
 	mu sync.Mutex
 	// layers reads each file once, since clusters share them.
@@ -41,7 +43,8 @@ type Repo struct {
 // Open returns the fleet in dir, or nil where dir is not one.
 func Open(dir string) (*Repo, error) {
 	r := &Repo{dir: dir, files: map[string]string{}, layers: map[string]func() (*values.Value, error){}}
-	r.clusterFiles = sync.OnceValue(r.findClusterFiles)
+	r.unreadFiles = sync.OnceValue(r.findUnreadFiles)
+	r.unreadLayers = sync.OnceValue(r.parseUnreadFiles)
 	_, err := r.addClusters(filepath.Join(dir, "fleet"))
 	if err == nil {
 		r.hubs, err = r.addClusters(filepath.Join(dir, "fleet", "hubs"))
@@ -149,7 +152,9 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 		return nil, err
 	}
 	c.Files, c.Entry, c.File = len(paths)+1, entry, file
-	r.findMisnamedFile(c, paths)
+	c.unreadLayers = r.unreadLayers
+	r.findUnreadLayers(c, paths)
+	r.findMisplacedList(c)
 	c.Context = entry.Get("context").Text()
 	c.UID = entry.Get(KeyUID).Text()
 	for _, f := range entry.Fields() {

@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,13 +18,13 @@ func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 		switch {
 		case f.Key == "gpu":
 		case c.sharesPools(f):
-		case strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || holdsPools(f.Value.Get("pools")) || slip && f.Value.Get("components") != nil:
+		case strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || c.holdsPools(f.Value.Get("pools")) || slip && f.Value.Get("components") != nil || isMisspeltGPU(f):
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"gpu"}})
-		case holdsPools(f.Value.At("gpu.pools")):
+		case c.holdsPools(f.Value.At("gpu.pools")):
 			c.problem(f.Value.Locate("gpu"), "gpu must stand at the top, and is under %s", f.Key)
-		case isPool(f.Value):
+		case c.isPool(f):
 			c.problem(f.Pos, "the pool %s must stand under gpu.pools", f.Key)
-		case holdsPools(f.Value) || merged.Get("gpu") != nil && slices.Contains([]string{"classes", "quotas", "migStrategy", "waivers"}, f.Key):
+		case c.holdsPools(f.Value) || merged.Get("gpu") != nil && slices.Contains([]string{"classes", "quotas", "migStrategy", "waivers"}, f.Key):
 			c.problem(f.Pos, "%s must stand under gpu", f.Key)
 		}
 	}
@@ -36,7 +34,7 @@ func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 // alias. Those keep the positions that they have at their anchor, so what f
 // itself takes by an alias stands above it.
 func (c *Cluster) sharesPools(f values.Field) bool {
-	if !isPool(f.Value) && !holdsPools(f.Value) {
+	if !c.isPool(f) && !c.holdsPools(f.Value) {
 		return false
 	}
 	anchored := map[diag.Pos]bool{}
@@ -54,42 +52,25 @@ func (c *Cluster) sharesPools(f values.Field) bool {
 	})
 }
 
-func isPool(v *values.Value) bool { return v.Get("gpus") != nil && v.Get("model") != nil }
-
-func holdsPools(v *values.Value) bool {
-	return slices.ContainsFunc(v.Fields(), func(f values.Field) bool { return isPool(f.Value) })
+// isPool reports whether f is a whole pool, or a layer's change to how one of the cluster's pools serves its GPUs.
+func (c *Cluster) isPool(f values.Field) bool {
+	if f.Value.Get("gpus") != nil && f.Value.Get("model") != nil {
+		return true
+	}
+	_, declared := c.Spec.Pools[f.Key]
+	return declared && hasAnyKey(f.Value, "mig", "sharing", "advertiser", "gpus")
 }
 
-// findMisnamedFile looks for a cluster's own file under a name that is not read.
-func (r *Repo) findMisnamedFile(c *Cluster, read []string) {
-	own := filepath.Join(r.dir, "values", "clusters", c.Name)
-	if len(optional(own)) > 0 {
-		return
-	}
-	for _, path := range r.clusterFiles() {
-		dir, name := filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-		_, slip := diag.Nearest(name, []string{c.Name})
-		if !slices.Contains(read, path) && (dir != "clusters" && name == c.Name || dir == "clusters" && slip) {
-			c.problem(diag.Pos{File: path, Line: 1}, "this file is not read: that of cluster %s is %s.yaml", c.Name, own)
-		}
-	}
+func (c *Cluster) holdsPools(v *values.Value) bool { return slices.ContainsFunc(v.Fields(), c.isPool) }
+
+// isMisspeltGPU takes gup and gpuu for typos, and not cpu or tpu, which another tool may well have.
+func isMisspeltGPU(f values.Field) bool {
+	letters := slices.Compact(slices.Sorted(slices.Values([]byte(strings.ToLower(f.Key)))))
+	_, near := diag.Nearest(f.Key, []string{"gpu"})
+	typo := near && len(f.Key) != len("gpu") || len(f.Key) == len("gpu") && string(letters) == "gpu"
+	return typo && hasAnyKey(f.Value, "pools", "components", "profile", "migStrategy", "classes", "quotas")
 }
 
-// findClusterFiles returns the files in values/clusters that are of no cluster,
-// and those in directories with nearly that name.
-func (r *Repo) findClusterFiles() []string {
-	var paths []string
-	dirs, _ := os.ReadDir(filepath.Join(r.dir, "values"))
-	for _, dir := range dirs {
-		if _, slip := diag.Nearest(dir.Name(), []string{"clusters"}); !slip {
-			continue
-		}
-		files, _ := os.ReadDir(filepath.Join(r.dir, "values", dir.Name()))
-		for _, f := range files {
-			if _, ofOne := r.files[strings.TrimSuffix(f.Name(), filepath.Ext(f.Name()))]; !ofOne || dir.Name() != "clusters" {
-				paths = append(paths, filepath.Join(r.dir, "values", dir.Name(), f.Name()))
-			}
-		}
-	}
-	return paths
+func hasAnyKey(v *values.Value, keys ...string) bool {
+	return slices.ContainsFunc(v.Fields(), func(f values.Field) bool { return slices.Contains(keys, f.Key) })
 }

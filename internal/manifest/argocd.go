@@ -19,6 +19,7 @@ func (o *objects) addApplication(doc *values.Value) error {
 		sources = []*values.Value{spec.Get("source")}
 	}
 	for _, source := range sources {
+		o.noteUnsetRepository(nameOf(doc), source)
 		helm := source.Get("helm")
 		layers, err := argoLayers(source)
 		r := release{
@@ -47,6 +48,18 @@ func (o *objects) addApplication(doc *values.Value) error {
 		o.addCarrier(r, chart)
 	}
 	return nil
+}
+
+func (o *objects) noteUnsetRepository(application string, source *values.Value) {
+	settings := map[string]string{
+		site.UnsetGitRepository:   "gpu.argocd.repository",
+		site.UnsetChartRepository: "the component's derived.repository",
+	}
+	url := source.Get("repoURL")
+	if setting, unset := settings[url.Text()]; unset {
+		note := diag.Notef(url.Pos(), "Application %s cannot sync from %s, which stands in for %s", application, url.Text(), setting)
+		o.unsetRepositories = append(o.unsetRepositories, note)
+	}
 }
 
 // addCarrier adds the release of an Application or HelmRelease. One for another

@@ -50,6 +50,8 @@ type objects struct {
 	quotas    []site.Quota
 	placed    []placed
 
+	unsetRepositories []diag.Note
+
 	cluster site.Cluster
 	// kinds are those that were added, and served is whether an API server wrote any of them.
 	kinds  map[string]bool
@@ -75,6 +77,7 @@ func (o *objects) append(more *objects) {
 	o.submitted = append(o.submitted, more.submitted...)
 	o.quotas = append(o.quotas, more.quotas...)
 	o.placed = append(o.placed, more.placed...)
+	o.unsetRepositories = append(o.unsetRepositories, more.unsetRepositories...)
 
 	o.onlyNamed = o.onlyNamed || more.onlyNamed
 	o.subscribedIn = cmp.Or(more.subscribedIn, o.subscribedIn)

@@ -123,9 +123,10 @@ func (p placed) workload() site.Workload {
 func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 	var pools []site.NodeTemplate
 	for _, cloud := range snapshot.Clouds() {
+		sizes := cloud.PoolSizes(in.Measurements)
 		for _, name := range cloud.GPUPools(in.Measurements) {
 			if !slices.ContainsFunc(nodes, func(n *site.Node) bool { return n.Labels[cloud.PoolLabel] == name }) {
-				pools = append(pools, site.NodeTemplate{Name: name, Labels: map[string]string{cloud.PoolLabel: name}})
+				pools = append(pools, site.NodeTemplate{Name: name, Labels: map[string]string{cloud.PoolLabel: name}, GPUs: sizes[name]})
 			}
 		}
 	}
@@ -135,6 +136,7 @@ func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 // addUse gives the Site what is asked of its GPUs, and the limits on that.
 func (in *Input) addUse(s *site.Site) {
 	s.Submitted, s.EmptyPools = in.loose.submitted, in.emptyPools(s.Nodes)
+	s.UnsetRepositories = in.loose.unsetRepositories
 	lasting := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
 	s.Quotas = lastByName(append(lasting, in.loose.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })
 }

@@ -17,13 +17,6 @@ import (
 // ApplicationsFile holds the Applications of the target argocd.
 const ApplicationsFile = "applications.yaml"
 
-// What stands for a repository that the fleet does not name. No host under
-// .invalid exists, so such an Application cannot sync, and says why.
-const (
-	unsetGitRepository   = "https://set-gpu-argocd-repository.invalid"
-	unsetChartRepository = "set-the-derived-chart-repository.invalid"
-)
-
 type applicationSpec struct {
 	Project     string      `json:"project"`
 	Destination destination `json:"destination"`
@@ -126,7 +119,7 @@ func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *
 		from.RepoURL = base // Argo CD knows a Helm registry by its having no scheme
 	}
 	if r.ClaimsPluginName() && !r.Derived {
-		from.RepoURL = unsetChartRepository
+		from.RepoURL = site.UnsetChartRepository
 		a.notes = append(a.notes, howToDerive(r))
 	}
 	if r.Chart == site.DRAChart {
@@ -150,7 +143,7 @@ func (a *applications) manifests(name string, out *fleet.Output) *values.Value {
 		a.notes = append(a.notes, "the DeviceClasses and quotas cannot sync yet. Set gpu.argocd.repository to the Git repository that holds the rendered folders.")
 	}
 	return a.application(name, manifestsWave, "", source{
-		RepoURL: cmp.Or(s.Repository, unsetGitRepository), TargetRevision: cmp.Or(s.Revision, fleet.DefaultArgoRevision),
+		RepoURL: cmp.Or(s.Repository, site.UnsetGitRepository), TargetRevision: cmp.Or(s.Revision, fleet.DefaultArgoRevision),
 		Path: path.Join(cmp.Or(s.Path, fleet.DefaultArgoPath), out.Cluster), Directory: &directorySource{Include: ManifestsFile},
 	})
 }

@@ -150,6 +150,12 @@ func TestAnEmptyPoolThatACloudListsTakesPods(t *testing.T) {
 	s.expect(s.submit("ml", pod(tooMany)), "admitted")
 	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 8", "nodeSelector: {kubernetes.azure.com/agentpool: other}"))), "refused")
 
+	s.write("pools.json", `[{"name": "burst", "vmSize": "Standard_NC24ads_A100_v4"}]`)
+	s.reloadChanged()
+	s.replace(s.build(t.Context(), s.cluster))
+	s.expect(s.submit("ml", pod(tooMany)), "refused")
+	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 1", "nodeSelector: {kubernetes.azure.com/agentpool: burst}"))), "admitted")
+
 	s.write("pools.json", "[]")
 	s.reloadChanged()
 	s.replace(s.build(t.Context(), s.cluster))

@@ -40,6 +40,7 @@ const (
 const (
 	LabelPCIPresent    = "feature.node.kubernetes.io/pci-10de.present"
 	LabelGPUPresent    = "nvidia.com/gpu.present"
+	LabelGPUMachine    = "nvidia.com/gpu.machine"
 	LabelGPUProduct    = "nvidia.com/gpu.product"
 	LabelGPUCount      = "nvidia.com/gpu.count"
 	LabelGPUReplicas   = "nvidia.com/gpu.replicas"

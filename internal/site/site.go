@@ -34,6 +34,8 @@ type Site struct {
 	Releases []*Release
 	// Invalid are the settings whose value is not one that their component takes.
 	Invalid []diag.Note
+	// UnsetRepositories are the sources of Applications that name one of render's stand-ins for a repository.
+	UnsetRepositories []diag.Note
 
 	// MIGConfigs and PluginConfigs hold every config in the input, used or not.
 	MIGConfigs    []*MIGConfig
@@ -122,6 +124,8 @@ type NodeTemplate struct {
 	Taints []corev1.Taint
 	// StartupTaints is whether a new node is held back until something lifts a taint.
 	StartupTaints bool
+	// GPUs is the most GPUs, MIG devices or replicas that a cloud gives one node, or 0 where that is unknown.
+	GPUs int
 }
 
 // A Rivalry is two installs of a component that a cluster can have only once.

@@ -8,7 +8,7 @@ import (
 var aks = Cloud{
 	Subtype:   "aks-gpu-pools",
 	PoolLabel: "kubernetes.azure.com/agentpool",
-	Keys:      []string{KeyPoolCount, KeyPools, keyDriver},
+	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
 	Command:   "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
 	file:      func(f CloudFiles) string { return f.AKS },
 	project:   projectAKS,
@@ -21,8 +21,10 @@ var (
 )
 
 type aksPool struct {
-	Name       string `json:"name"`
-	VMSize     string `json:"vmSize"`
+	Name       string            `json:"name"`
+	VMSize     string            `json:"vmSize"`
+	MIGProfile string            `json:"gpuInstanceProfile"`
+	Labels     map[string]string `json:"nodeLabels"`
 	GPUProfile struct {
 		Driver string `json:"driver"`
 		NVIDIA *struct {
@@ -39,7 +41,8 @@ func projectAKS(content []byte) (Data, error) {
 	var r roster
 	for _, p := range pools {
 		if azureGPUSize.MatchString(p.VMSize) && !azureAMDSize.MatchString(p.VMSize) {
-			r.add(p.Name, p.driverMode())
+			gpus := azureGPUs[strings.TrimPrefix(strings.ToLower(p.VMSize), "standard_")]
+			r.add(p.Name, p.driverMode(), gpus*devicesPerGPU(p.MIGProfile, p.Labels))
 		}
 	}
 	return r.data(keyDriver), nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -47,6 +48,19 @@ func (c Cloud) GPUPools(m Measurements) []string {
 		}
 	}
 	return names
+}
+
+// PoolSizes returns, for the pools whose file settles it, the most devices that the cloud gives one node.
+func (c Cloud) PoolSizes(m Measurements) map[string]int {
+	sizes := map[string]int{}
+	readings, _ := m.Subtype(TypeK8s, c.Subtype)
+	for entry := range strings.SplitSeq(readings.Data[KeyPoolSizes].Text, ",") {
+		name, text, _ := strings.Cut(entry, "=")
+		if size, err := strconv.Atoi(text); err == nil {
+			sizes[name] = size
+		}
+	}
+	return sizes
 }
 
 // Paths returns the files that are named.
@@ -109,15 +123,22 @@ const (
 	KeyPoolCount = "gpu-pool-count"
 	// KeyPools lists them as name=mode.
 	KeyPools = "gpu-pools"
+	// KeyPoolSizes lists, as name=count, the most GPUs, MIG devices or replicas that the cloud gives one node.
+	KeyPoolSizes = "gpu-pool-sizes"
 )
 
 const keyDriver = "gpu-driver"
 
 // A roster collects who installs the driver in each GPU pool.
-type roster struct{ entries, modes []string }
+type roster struct{ entries, modes, sizes []string }
 
-func (r *roster) add(pool, mode string) {
-	r.entries, r.modes = append(r.entries, pool+"="+mode), append(r.modes, mode)
+// add takes a size of 0 for one that is unknown.
+func (r *roster) add(pool, mode string, size int) {
+	r.entries = append(r.entries, pool+"="+mode)
+	r.modes = append(r.modes, mode)
+	if size > 0 {
+		r.sizes = append(r.sizes, pool+"="+strconv.Itoa(size))
+	}
 }
 
 // data leaves modeKey out where there is no GPU pool, so that no constraint on it holds.
@@ -126,6 +147,9 @@ func (r *roster) data(modeKey string) Data {
 	if len(r.entries) > 0 {
 		d[KeyPools] = text(strings.Join(slices.Sorted(slices.Values(r.entries)), ","))
 		d[modeKey] = text(commonMode(r.modes))
+	}
+	if len(r.sizes) > 0 {
+		d[KeyPoolSizes] = text(strings.Join(slices.Sorted(slices.Values(r.sizes)), ","))
 	}
 	return d
 }

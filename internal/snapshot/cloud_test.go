@@ -94,6 +94,33 @@ func TestProjections(t *testing.T) {
 	}
 }
 
+func TestPoolSizes(t *testing.T) {
+	accelerator := func(fields string) string { return `[{"name":"p","config":{"accelerators":[{` + fields + `}]}}]` }
+	for _, tc := range []struct {
+		cloud   Cloud
+		content string
+		want    int
+	}{
+		{gke, accelerator(`"acceleratorCount":"2"`), 2},
+		{gke, accelerator(`"acceleratorCount":2`), 2},
+		{gke, accelerator(``), 0},
+		{gke, accelerator(`"acceleratorCount":"2","gpuPartitionSize":"3g.20gb"`), 4},
+		{gke, accelerator(`"acceleratorCount":"1","gpuPartitionSize":"1g.5gb","gpuSharingConfig":{"maxSharedClientsPerGpu":"3"}`), 21},
+		{eks, eksGroupJSON("CUSTOM", `["g5.xlarge","g5.12xlarge","m5.large"]`), 4},
+		{eks, eksGroupJSON("CUSTOM", `["g5.xlarge","g99.xlarge"]`), 0},
+		{eks, eksGroupJSON("CUSTOM", "null"), 0},
+		{eks, `{"nodegroupName":"p","instanceTypes":["p5.48xlarge"],"labels":{"nvidia.com/mig.config":"all-1g.10gb"}}`, 56},
+		{aks, `[{"name":"p","vmSize":"Standard_NC48ads_A100_v4","gpuInstanceProfile":null,"nodeLabels":null}]`, 2},
+		{aks, `[{"name":"p","vmSize":"Standard_NC24ads_A100_v4","gpuInstanceProfile":"MIG2g"}]`, 3},
+		{aks, `[{"name":"p","vmSize":"Standard_NC1_v99"}]`, 0},
+	} {
+		m, err := only(tc.cloud, write(t, tc.content)).Read(t.Context())
+		if got := tc.cloud.PoolSizes(m)["p"]; err != nil || got != tc.want {
+			t.Errorf("%s gives %d (error: %v), want %d", tc.content, got, err, tc.want)
+		}
+	}
+}
+
 func TestEachFileGivesOneSubtype(t *testing.T) {
 	got, err := CloudFiles{
 		AKS: write(t, `[{"name":"a","vmSize":"Standard_NC6"},{"name":"a-1","vmSize":"Standard_NC6","gpuProfile":{"driver":"None"}}]`),

@@ -14,16 +14,17 @@ import (
 var eks = Cloud{
 	Subtype:   "eks-gpu-pools",
 	PoolLabel: "eks.amazonaws.com/nodegroup",
-	Keys:      []string{KeyPoolCount, KeyPools, keyDriver},
+	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
 	Command:   "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
 	file:      func(f CloudFiles) string { return f.EKS },
 	project:   projectEKS,
 }
 
 type eksGroup struct {
-	Name          string   `json:"nodegroupName"`
-	AMIType       string   `json:"amiType"`
-	InstanceTypes []string `json:"instanceTypes"`
+	Name          string            `json:"nodegroupName"`
+	AMIType       string            `json:"amiType"`
+	InstanceTypes []string          `json:"instanceTypes"`
+	Labels        map[string]string `json:"labels"`
 }
 
 // An eksOutput is a node group in its wrapper, or without it as "--query nodegroup" prints it.
@@ -44,7 +45,7 @@ func projectEKS(content []byte) (Data, error) {
 			return nil, errors.New("expected node groups, each with a nodegroupName")
 		}
 		if g.mayHaveGPUs() {
-			r.add(g.Name, g.driverMode())
+			r.add(g.Name, g.driverMode(), mostAWSGPUs(g.InstanceTypes)*devicesPerGPU("", g.Labels))
 		}
 	}
 	return r.data(keyDriver), nil
@@ -82,9 +83,11 @@ func (g eksGroup) mayHaveGPUs() bool {
 	if len(g.InstanceTypes) == 0 {
 		return g.driverMode() != "NotInstalled"
 	}
-	return slices.ContainsFunc(g.InstanceTypes, func(t string) bool {
-		return awsGPUInstance.MatchString(t) && !strings.HasPrefix(t, "g4ad.") // G4ad has AMD cards.
-	})
+	return slices.ContainsFunc(g.InstanceTypes, isAWSGPUInstance)
+}
+
+func isAWSGPUInstance(t string) bool {
+	return awsGPUInstance.MatchString(t) && !strings.HasPrefix(t, "g4ad.") // G4ad has AMD GPUs.
 }
 
 func (g eksGroup) driverMode() string {

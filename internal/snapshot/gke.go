@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"encoding/json"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -11,7 +12,7 @@ const keyDriverInstallation = "gpu-driver-installation"
 var gke = Cloud{
 	Subtype:   "gke-gpu-pools",
 	PoolLabel: "cloud.google.com/gke-nodepool",
-	Keys:      []string{KeyPoolCount, KeyPools, keyDriverInstallation},
+	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriverInstallation},
 	Command:   "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
 	file:      func(f CloudFiles) string { return f.GKE },
 	project:   projectGKE,
@@ -27,13 +28,22 @@ type gkePool struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	Config  struct {
-		Accelerators []struct {
-			Driver *gkeDriver `json:"gpuDriverInstallationConfig"`
-		} `json:"accelerators"`
+		Accelerators []gkeAccelerator  `json:"accelerators"`
+		Labels       map[string]string `json:"labels"`
 	} `json:"config"`
 	Autoscaling struct {
 		Autoprovisioned bool `json:"autoprovisioned"`
 	} `json:"autoscaling"`
+}
+
+type gkeAccelerator struct {
+	Driver *gkeDriver `json:"gpuDriverInstallationConfig"`
+	// The API writes its 64-bit numbers as strings.
+	Count     json.Number `json:"acceleratorCount"`
+	Partition string      `json:"gpuPartitionSize"`
+	Sharing   struct {
+		Clients json.Number `json:"maxSharedClientsPerGpu"`
+	} `json:"gpuSharingConfig"`
 }
 
 type gkeDriver struct {
@@ -52,10 +62,24 @@ func projectGKE(content []byte) (Data, error) {
 			modes = append(modes, p.driverMode(a.Driver))
 		}
 		if len(modes) > 0 {
-			r.add(p.Name, commonMode(modes))
+			r.add(p.Name, commonMode(modes), p.size())
 		}
 	}
 	return r.data(keyDriverInstallation), nil
+}
+
+// size returns 0 where an accelerator has no count.
+func (p gkePool) size() int {
+	size := 0
+	for _, a := range p.Config.Accelerators {
+		count, _ := a.Count.Int64()
+		clients, _ := a.Sharing.Clients.Int64()
+		if count <= 0 {
+			return 0
+		}
+		size += int(count*max(clients, 1)) * devicesPerGPU(a.Partition, p.Config.Labels)
+	}
+	return size
 }
 
 func (p gkePool) driverMode(d *gkeDriver) string {

@@ -52,6 +52,8 @@ type Faults struct {
 	MountsLag bool
 	// NeverPublishes makes an advertiser look Ready and never register its devices.
 	NeverPublishes bool
+	// UnhealthyDevice makes the device plugin report one device of each resource as unhealthy.
+	UnhealthyDevice bool
 	// StaleSlices keeps the node's ResourceSlice as it is, whatever the DRA plugin does.
 	StaleSlices bool
 	// NoMPSBinary makes the MPS control daemon look Ready and never answer.

@@ -60,6 +60,9 @@ func (m *machine) deviceCounts() (capacity, allocatable map[string]int) {
 		if _, listed := m.node().Status.Capacity[corev1.ResourceName(name)]; listed || e.capacity > 0 {
 			capacity[name], allocatable[name] = e.capacity, healthy[name]
 		}
+		if m.faults.UnhealthyDevice && allocatable[name] > 0 {
+			allocatable[name]--
+		}
 	}
 	return capacity, allocatable
 }
