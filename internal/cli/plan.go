@@ -32,10 +32,10 @@ func (f *moveFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.maxUnavailable, "max-unavailable", "the most GPU nodes that may be cordoned or NotReady, for any reason")
 	flags.Var(&o.Evict, "evict", "which pods a drain evicts; with none it waits for those that hold a GPU")
 	_ = cmd.RegisterFlagCompletionFunc("evict", cobra.FixedCompletions(strings.Split(o.Evict.Type(), "|"), cobra.ShellCompDirectiveNoFileComp))
-	flags.BoolVar(&o.Force, "force", false, "evict pods that have no controller")
-	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have emptyDir volumes")
+	flags.BoolVar(&o.Force, "force", false, "evict pods that would not run again: those with no controller, or of a Job with no retry left")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have emptyDir or generic ephemeral volumes")
 	flags.BoolVar(&o.IncludeCordoned, "include-cordoned", false, "move nodes that someone else cordoned, and leave them cordoned")
-	flags.BoolVar(&o.AllowStranded, "allow-stranded", false, "evict pods that will have nowhere to go")
+	flags.BoolVar(&o.AllowStranded, "allow-stranded", false, "evict pods that no node will take, or have room for")
 }
 
 // validate also refuses an empty filter, which an unset shell variable makes and which would mean every node.

@@ -64,6 +64,12 @@ func (b *budget) free(node string) {
 	b.reserved.Delete(node)
 }
 
+func (b *budget) reservations() sets.Set[string] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.reserved.Clone()
+}
+
 // room is the state of --max-unavailable at one moment.
 type room struct {
 	unavailable sets.Set[string]

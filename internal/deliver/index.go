@@ -34,4 +34,14 @@ func (b byNode[T]) remove(o T) string {
 	return node
 }
 
+// namesake returns the object of that name, or the zero value.
+func (b byNode[T]) namesake(o T) (found T) {
+	node, has := b.nodeOf[nameOf(o)]
+	if !has {
+		return found
+	}
+	objects := b.objects[node]
+	return objects[slices.IndexFunc(objects, func(other T) bool { return nameOf(other) == nameOf(o) })]
+}
+
 func (b byNode[T]) on(node string) []T { return slices.Clone(b.objects[node]) }

@@ -37,6 +37,11 @@ type mirror struct {
 	dirty sets.Set[string]
 	// Of the gpuNodes, unavailable are cordoned or NotReady, and failed were given up on by some run.
 	gpuNodes, unavailable, failed sets.Set[string]
+	// held are the nodes that a rollout has cordoned and not given up on.
+	held sets.Set[string]
+	// stuck are the targets that this run cannot move.
+	stuck     sets.Set[string]
+	displaced displaced
 }
 
 func newMirror(targets []rollout.Target) *mirror {
@@ -45,6 +50,7 @@ func newMirror(targets []rollout.Target) *mirror {
 		nodes: map[string]*corev1.Node{}, pods: newByNode[*corev1.Pod](), slices: newByNode[*resourcev1.ResourceSlice](),
 		claims: map[types.NamespacedName]*resourcev1.ResourceClaim{}, daemonSets: map[types.NamespacedName]*appsv1.DaemonSet{},
 		dirty: sets.New[string](), gpuNodes: sets.New[string](), unavailable: sets.New[string](), failed: sets.New[string](),
+		held: sets.New[string](), stuck: sets.New[string](), displaced: displaced{},
 	}
 	for _, t := range targets {
 		m.wakers[t.Node] = make(chan struct{}, 1)
@@ -66,6 +72,7 @@ func (m *mirror) Put(object runtime.Object) {
 			m.touch(o.Name)
 		}
 	case *corev1.Pod:
+		m.noteMove(m.pods.namesake(o), o)
 		m.touch(m.pods.remove(o), m.pods.put(o, o.Spec.NodeName))
 	case *resourcev1.ResourceSlice:
 		m.touch(m.slices.remove(o), m.slices.put(o, ptr.Deref(o.Spec.NodeName, "")))
@@ -86,6 +93,7 @@ func (m *mirror) Remove(object runtime.Object) {
 		delete(m.nodes, o.Name)
 		m.touch(o.Name)
 	case *corev1.Pod:
+		m.noteMove(m.pods.namesake(o), nil)
 		m.touch(m.pods.remove(o))
 	case *resourcev1.ResourceSlice:
 		m.touch(m.slices.remove(o))
@@ -95,6 +103,10 @@ func (m *mirror) Remove(object runtime.Object) {
 		delete(m.daemonSets, nameOf(o))
 		m.touch()
 	}
+}
+
+func (m *mirror) noteMove(before, after *corev1.Pod) {
+	m.displaced.note(before, after, before != nil && m.held.Has(before.Spec.NodeName))
 }
 
 // wrote takes the reply to our own write, ahead of the watch. It brings back no
@@ -132,6 +144,7 @@ func (m *mirror) tally(name string) {
 	m.gpuNodes.Delete(name)
 	m.unavailable.Delete(name)
 	m.failed.Delete(name)
+	m.held.Delete(name)
 	n := m.nodes[name]
 	if n == nil {
 		return
@@ -148,6 +161,9 @@ func (m *mirror) tally(name string) {
 	if journal != nil && journal.Failure != nil {
 		m.failed.Insert(name)
 	}
+	if journal.Holds() && (journal.Failure == nil || journal.Failure.Retrying) {
+		m.held.Insert(name)
+	}
 }
 
 func signal(c chan struct{}) {
@@ -159,23 +175,33 @@ func signal(c chan struct{}) {
 
 func (m *mirror) observe(name string) rollout.Observed {
 	m.mu.Lock()
-	o := rollout.Observed{Node: m.nodes[name], Pods: m.pods.on(name), Slices: m.slices.on(name)}
-	m.mu.Unlock()
-	return m.withClaims(o)
+	defer m.mu.Unlock()
+	return m.observeLocked(name)
 }
 
-// withClaims serves fresh reads too: what a claim was allocated never changes.
+func (m *mirror) observeLocked(name string) rollout.Observed {
+	pods := m.pods.on(name)
+	return rollout.Observed{Node: m.nodes[name], Pods: pods, Slices: m.slices.on(name), Claims: m.claimsOf(pods)}
+}
+
+// withClaims serves fresh reads: what a claim was allocated never changes.
 func (m *mirror) withClaims(o rollout.Observed) rollout.Observed {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, p := range o.Pods {
+	o.Claims = append(o.Claims, m.claimsOf(o.Pods)...)
+	return o
+}
+
+func (m *mirror) claimsOf(pods []*corev1.Pod) []*resourcev1.ResourceClaim {
+	var claims []*resourcev1.ResourceClaim
+	for _, p := range pods {
 		for _, name := range rollout.ClaimNames(p) {
 			if c := m.claims[types.NamespacedName{Namespace: p.Namespace, Name: name}]; c != nil {
-				o.Claims = append(o.Claims, c)
+				claims = append(claims, c)
 			}
 		}
 	}
-	return o
+	return claims
 }
 
 func (m *mirror) takeDirty() sets.Set[string] {
@@ -191,6 +217,30 @@ func (m *mirror) census() (gpuNodes int, unavailable, failed sets.Set[string]) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return len(m.gpuNodes), m.unavailable.Clone(), m.failed.Clone()
+}
+
+func (m *mirror) heldNodes() sets.Set[string] {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.held.Clone()
+}
+
+func (m *mirror) setStuck(name string, stuck bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if stuck {
+		m.stuck.Insert(name)
+	} else {
+		m.stuck.Delete(name)
+	}
+}
+
+// stranding holds the watches back while it asks, so that a pod that is just being scheduled counts once.
+func (m *mirror) stranding(f *rollout.Forecast, seen rollout.Observed, want rollout.Target) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	pods := m.displaced.pods()
+	return f.Stranding(seen, want, rollout.Moment{Observe: m.observeLocked, Stuck: m.stuck, Displaced: pods, Claims: m.claimsOf(pods)})
 }
 
 func (m *mirror) stack() []*appsv1.DaemonSet {

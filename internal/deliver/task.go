@@ -86,5 +86,6 @@ func (r *run) rest(t *task) (changed bool) {
 	if t.next.Verb == rollout.Replan {
 		message += "; the next run plans for it again"
 	}
+	r.mirror.setStuck(t.target.Node, t.next.Verb != rollout.Finish && t.next.Verb != rollout.Park)
 	return r.show(t, restingStates[t.next.Verb], t.next.Step, message)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,7 +71,7 @@ func (w *worker) work(ctx context.Context) {
 
 // advance does the one next thing, or waits for a reason to look again.
 func (w *worker) advance(ctx context.Context, first bool) error {
-	step, seen := w.next.Step, w.mirror.observe(w.target.Node)
+	step, seen := w.next.Step, w.withDraining(w.mirror.observe(w.target.Node))
 	a := w.decide(seen, w.Options)
 	now := time.Now()
 	if first || w.errs > 0 || w.left() <= 0 || w.needsFreshRead(a, now) {
@@ -83,7 +84,11 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 	if a.Step != step {
 		w.errs = 0 // The write whose reply was lost took effect.
 	}
-	switch pause := w.clock().notBefore.Sub(now); {
+	pause := w.clock().notBefore.Sub(now)
+	if pause <= 0 {
+		a = w.recheck(seen, a)
+	}
+	switch {
 	case !w.workable():
 		w.handBack(ctx, seen)
 		return errHandBack
@@ -108,12 +113,14 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 
 // needsFreshRead is true of all but waiting. Evictions that a budget refuses are
 // simply sent again, since their preconditions catch any pod that has changed.
+// They do not catch a change to its Job or its claims.
 func (w *worker) needsFreshRead(a rollout.Action, now time.Time) bool {
 	switch a.Verb {
 	case rollout.Wait:
 		return false
 	case rollout.Write, rollout.Evict:
-		return !now.Before(w.clock().notBefore) && (a.Verb == rollout.Write || w.blocked == nil)
+		resent := a.Verb == rollout.Evict && w.blocked != nil && !slices.ContainsFunc(a.Pods, rollout.NeedsRelated)
+		return !now.Before(w.clock().notBefore) && !resent
 	}
 	return true
 }
@@ -123,7 +130,7 @@ func (w *worker) read(ctx context.Context) (rollout.Observed, error) {
 	if err != nil {
 		return seen, fmt.Errorf("reading the node: %w", err)
 	}
-	return w.mirror.withClaims(seen), nil
+	return w.withDraining(w.mirror.withClaims(seen)), nil
 }
 
 func (w *worker) await(ctx context.Context, limit time.Duration) {

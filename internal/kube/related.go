@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -56,14 +57,33 @@ type relatedReader struct {
 	found site.Cluster
 }
 
-// readJob reads a Job before its pods, so that no failure shows in both.
+// readJob reads a Job and its pods. The controller moves a failure from a pod to
+// the Job's status in steps, so the two agree only if the Job's count stood still
+// while the pods were listed. One that keeps failing is taken at its latest count.
 func (r *relatedReader) readJob(ctx context.Context, name types.NamespacedName) error {
-	found, err := readInto(ctx, r, jobs.named(name), &r.found.Jobs)
-	if err != nil || len(found) == 0 {
-		return err
+	const tries = 3
+	var siblings []*corev1.Pod
+	found, err := readAllowed[*batchv1.Job](ctx, r, jobs.named(name))
+	for try := 0; try < tries && err == nil && len(found) > 0; try++ {
+		earlier := found[0].Status
+		siblings, err = readAllowed[*corev1.Pod](ctx, r, podsOfJob(found[0]))
+		if err != nil {
+			return err
+		}
+		found, err = readAllowed[*batchv1.Job](ctx, r, jobs.named(name))
+		if len(found) > 0 && sameFailures(earlier, found[0].Status) {
+			break
+		}
 	}
-	_, err = readInto(ctx, r, podsOfJob(found[0]), &r.found.Pods)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.found.Jobs = append(r.found.Jobs, found...)
+	r.found.Pods = append(r.found.Pods, siblings...)
 	return err
+}
+
+func sameFailures(a, b batchv1.JobStatus) bool {
+	return a.Failed == b.Failed && equality.Semantic.DeepEqual(a.UncountedTerminatedPods, b.UncountedTerminatedPods)
 }
 
 func podsOfJob(job *batchv1.Job) kind {
@@ -74,11 +94,15 @@ func podsOfJob(job *batchv1.Job) kind {
 }
 
 func (r *relatedReader) readClaim(ctx context.Context, name types.NamespacedName) error {
-	found, err := readInto(ctx, r, volumeClaims.named(name), &r.found.VolumeClaims)
-	if err != nil || len(found) == 0 || found[0].Spec.VolumeName == "" {
-		return err
+	var bound []*corev1.PersistentVolume
+	found, err := readAllowed[*corev1.PersistentVolumeClaim](ctx, r, volumeClaims.named(name))
+	if len(found) > 0 && found[0].Spec.VolumeName != "" {
+		bound, err = readAllowed[*corev1.PersistentVolume](ctx, r, volumes.named(types.NamespacedName{Name: found[0].Spec.VolumeName}))
 	}
-	_, err = readInto(ctx, r, volumes.named(types.NamespacedName{Name: found[0].Spec.VolumeName}), &r.found.Volumes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.found.VolumeClaims = append(r.found.VolumeClaims, found...)
+	r.found.Volumes = append(r.found.Volumes, bound...)
 	return err
 }
 
@@ -88,17 +112,17 @@ func (k kind) named(name types.NamespacedName) kind {
 	return k.where(fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name).String())
 }
 
-func readInto[T runtime.Object](ctx context.Context, r *relatedReader, k kind, into *[]T) ([]T, error) {
+// readAllowed returns nothing of a kind that may not be listed, and notes that it is unknown.
+func readAllowed[T runtime.Object](ctx context.Context, r *relatedReader, k kind) ([]T, error) {
 	objects, err := listOf[T](ctx, r.cluster, k)
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if apierrors.IsForbidden(err) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		r.found.Kinds[k.name] = false
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listing %s: %w", k.Resource, err)
 	}
-	*into = append(*into, objects...)
 	return objects, nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
 )
@@ -42,12 +43,14 @@ func (o *objects) addLive(object runtime.Object) error {
 		if err != nil {
 			return err
 		}
+		secret.Learn(doc)
 		return o.add(doc, true)
 	case *corev1.ConfigMap:
 		doc, err := values.From(pos, object)
 		if err != nil {
 			return err
 		}
+		secret.Learn(doc)
 		return o.addAs(doc, site.KindConfigMap, true)
 	}
 	o.addTyped(object, values.NewMap(pos))

@@ -20,12 +20,11 @@ func (o Observed) lostJob(p *corev1.Pod) string {
 	if o.Related == nil {
 		return ""
 	}
-	name := inNamespace(p, JobOf(p).Name)
-	job := o.Related.jobs[name]
-	if job == nil || !ownedBy(p, job) {
-		return "may be the last try of its Job (which is not in the input, or may not be listed)"
+	job := o.Related.jobOf(p)
+	if job == nil && o.Related.jobsDenied {
+		return "may be the last try of its Job (jobs may not be listed)"
 	}
-	if stopsItsPods(job) {
+	if job == nil || stopsItsPods(job) {
 		return ""
 	}
 	actions := evictionActions(job, p)
@@ -41,10 +40,19 @@ func (o Observed) lostJob(p *corev1.Pod) string {
 	case job.Spec.BackoffLimitPerIndex != nil && indexFailures(p) >= int(*job.Spec.BackoffLimitPerIndex):
 		// maxFailedIndexes only decides whether the other indexes stop at once. The Job fails either way.
 		return "would fail its index of a Job (no retry left under backoffLimitPerIndex)"
-	case o.failuresAfterDrain(p, job, o.Related.jobPods[name]) > backoffLimit(job):
+	case o.failuresAfterDrain(p, job, o.Related.jobPods[inNamespace(job, job.Name)]) > backoffLimit(job):
 		return "would fail its Job (too few retries left under backoffLimit)"
 	}
 	return ""
+}
+
+// jobOf returns nil for a pod whose Job has been deleted, or was not read.
+func (r *Related) jobOf(p *corev1.Pod) *batchv1.Job {
+	job := r.jobs[inNamespace(p, JobOf(p).Name)]
+	if job == nil || !ownedBy(p, job) {
+		return nil
+	}
+	return job
 }
 
 // ownedBy tells a Job from an earlier one of the same name, where the input has their UIDs.

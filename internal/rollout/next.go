@@ -66,6 +66,9 @@ func (m move) begin() Action {
 	if m.want.Drain {
 		step = Cordon
 	}
+	if a, lost := m.lostGPU(step); lost {
+		return a
+	}
 	switch {
 	case m.Node.Spec.Unschedulable && !m.opts.IncludeCordoned:
 		return act(step, Skip, "someone else cordoned it; --include-cordoned moves it and leaves it cordoned")

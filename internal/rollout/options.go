@@ -6,9 +6,9 @@ import "fmt"
 // The zero value evicts every pod that needs no consent.
 type Options struct {
 	Evict EvictMode
-	// Force consents to evicting pods that no controller would replace.
+	// Force consents to evicting pods that no controller would replace, as on the last try of a Job.
 	Force bool
-	// DeleteEmptyDirData consents to evicting pods that have emptyDir volumes.
+	// DeleteEmptyDirData consents to evicting pods whose volumes are deleted with them.
 	DeleteEmptyDirData bool
 	// IncludeCordoned moves nodes that someone else cordoned, and leaves them cordoned.
 	IncludeCordoned bool

@@ -76,6 +76,8 @@ type NodePlan struct {
 	outcome   *outcome
 	seen      Observed
 	occupants Occupants
+	// takes is the capacity that goes as it starts, and gives what comes as it ends.
+	takes, gives levels
 	// unfit is set for a node that cannot be moved at all.
 	unfit bool
 	// held and spared are as in its Standing.
@@ -127,6 +129,7 @@ func NewPlan(observed, proposed *allocation.Allocation, findings diag.Findings, 
 	if err := p.checkFilters(pools); err != nil {
 		return nil, err
 	}
+	p.losses = allocation.Losses(observed, proposed)
 	p.replace(proposed)
 	p.warnOfAutoscalers(proposed)
 	p.classes = wantedClasses(proposed.Site)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
 
@@ -35,13 +36,15 @@ type Rename struct {
 
 // measure orders the nodes, and says what that does to each resource.
 func (p *planner) measure(after *allocation.Allocation) {
+	demand := p.demand(after)
+	shown := shownClasses(demand, p.observed, after)
 	before, end, classes := levels{}, levels{}, map[string][]string{}
 	for _, n := range p.observed.Nodes {
-		before.add(offeredToday(n), len(n.Names))
+		before.add(shown.today(n), len(n.Names))
 	}
 	for _, n := range after.Nodes {
 		devices := devicesOf(n)
-		end.add(resourcesOf(devices), len(n.Names))
+		end.add(shown.predicted(devices), len(n.Names))
 		for _, d := range devices {
 			for _, name := range d.names() {
 				if d.Class != "" && !slices.Contains(classes[name], d.Class) {
@@ -50,8 +53,13 @@ func (p *planner) measure(after *allocation.Allocation) {
 			}
 		}
 	}
+	for i, n := range p.Nodes {
+		p.Nodes[i].gives = shown.predicted(n.outcome.Devices)
+		if was := p.observed.Node(n.Name); was != nil {
+			p.Nodes[i].takes = shown.today(was)
+		}
+	}
 	lowest := p.order(before, end)
-	demand := p.demand()
 	either := maps.Clone(before)
 	either.add(end, 1)
 	for _, name := range slices.Sorted(maps.Keys(either)) {
@@ -67,7 +75,50 @@ func (p *planner) measure(after *allocation.Allocation) {
 	p.findRenames(after)
 }
 
-func (p *planner) demand() levels {
+// A classSet holds the DeviceClasses that have a row of their own, by Kubernetes'
+// names for them. A device counts in each of those that selects it, whatever
+// resource it also has.
+type classSet map[string]bool
+
+// shownClasses returns the classes that are claimed, or are the only way to some device.
+func shownClasses(demand levels, states ...*allocation.Allocation) classSet {
+	names := slices.Collect(maps.Keys(demand))
+	for _, state := range states {
+		for _, n := range state.Nodes {
+			names = slices.AppendSeq(names, maps.Keys(resourcesOf(devicesOf(n))))
+		}
+	}
+	return setOf(slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, resourcev1.ResourceDeviceClassPrefix) }))
+}
+
+func (shown classSet) today(n *allocation.Node) levels {
+	offered := offeredToday(n)
+	for _, d := range devicesOf(n) {
+		shown.count(offered, d, n.Published.DRA[d.Profile])
+	}
+	return offered
+}
+
+func (shown classSet) predicted(devices []outcomeDevice) levels {
+	offered := resourcesOf(devices)
+	for _, d := range devices {
+		shown.count(offered, d, d.Count*d.Replicas)
+	}
+	return offered
+}
+
+// count adds a device under those of its classes that are not among its names.
+func (shown classSet) count(offered levels, d outcomeDevice, units int) {
+	for _, class := range d.DeviceClasses {
+		name := resourcev1.ResourceDeviceClassPrefix + class
+		if shown[name] && units > 0 && !slices.Contains(d.names(), name) {
+			offered[name] += units
+		}
+	}
+}
+
+// demand counts a claim under its class's resource only if the class keeps that, since the claim does not need it.
+func (p *planner) demand(after *allocation.Allocation) levels {
 	s := p.observed.Site
 	demand := levels{}
 	for _, pod := range s.Cluster.Pods {
@@ -81,6 +132,11 @@ func (p *planner) demand() levels {
 	named := map[string]string{}
 	for _, c := range s.DeviceClasses {
 		named[c.Name] = c.Resource.Value
+	}
+	for _, c := range after.Site.DeviceClasses {
+		if c.Resource.Value != named[c.Name] {
+			delete(named, c.Name)
+		}
 	}
 	for _, claim := range s.Cluster.Claims {
 		// The scheduler makes such a claim for a request that is counted above.

@@ -109,7 +109,7 @@ func (r *rehearsal) run(nodes []*NodePlan, window int, rule orderRule) {
 	queues := likeQueues(nodes)
 	for len(queues) > 0 {
 		for len(r.out) >= window {
-			r.level.add(r.out[0].After.Resources, 1)
+			r.level.add(r.out[0].gives, 1)
 			r.out = r.out[1:]
 		}
 		next, best := 0, rule(r, queues[0][0])
@@ -131,7 +131,7 @@ func likeQueues(nodes []*NodePlan) [][]*NodePlan {
 	var queues [][]*NodePlan
 	index := map[string]int{}
 	for _, n := range nodes {
-		key := fmt.Sprint(n.Before.Resources, n.After.Resources)
+		key := fmt.Sprint(n.takes, n.gives)
 		if _, has := index[key]; !has {
 			index[key], queues = len(queues), append(queues, nil)
 		}
@@ -146,8 +146,8 @@ func (r *rehearsal) start(n *NodePlan) {
 		return
 	}
 	r.out = append(r.out, n)
-	r.level.add(n.Before.Resources, -1)
-	for name := range n.Before.Resources {
+	r.level.add(n.takes, -1)
+	for name := range n.takes {
 		r.lowest[name] = min(r.lowest[name], r.level[name])
 	}
 }
@@ -167,7 +167,7 @@ func byName(*rehearsal, *NodePlan) [3]float64 { return [3]float64{} }
 // shallowestDip starts the node whose absence is felt least. It interleaves pools that trade resources.
 func shallowestDip(r *rehearsal, n *NodePlan) [3]float64 {
 	dip := math.Inf(1)
-	for name, amount := range n.Before.Resources {
+	for name, amount := range n.takes {
 		if kept := r.kept[name]; kept > 0 {
 			dip = min(dip, float64(r.level[name]-amount)/float64(kept))
 		}
@@ -181,9 +181,9 @@ func shallowestDip(r *rehearsal, n *NodePlan) [3]float64 {
 func gainersFirst(r *rehearsal, n *NodePlan) [3]float64 {
 	dip := shallowestDip(r, n)[0]
 	loses, returned := false, 0
-	for name, amount := range n.Before.Resources {
+	for name, amount := range n.takes {
 		if r.kept[name] > 0 {
-			loses, returned = loses || n.After.Resources[name] < amount, returned+n.After.Resources[name]
+			loses, returned = loses || n.gives[name] < amount, returned+n.gives[name]
 		}
 	}
 	if !loses {

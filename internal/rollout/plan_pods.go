@@ -29,10 +29,12 @@ func (p *planner) disturb(end *allocation.Allocation, leftOut map[string]bool) {
 	drained := map[string]Target{}
 	draining := sets.New[string]()
 	for _, n := range p.Nodes {
-		switch {
-		case n.Skipped || n.spared:
+		stays := n.Skipped || n.spared
+		// A node that has lost a GPU is in end as it is today.
+		if stays && n.Target.Lost == "" {
 			unmoved[n.Name] = true
-		case n.Drain:
+		}
+		if !stays && n.Drain {
 			drained[n.Name] = n.Target
 		}
 		if !n.occupants.Empty() {
@@ -47,6 +49,7 @@ func (p *planner) disturb(end *allocation.Allocation, leftOut map[string]bool) {
 	p.strandWorkloads(fit.New(p.observed), fit.New(overlay(end, p.observed, leftOut)))
 	p.findBlockingBudgets()
 	p.findConsent(draining)
+	p.warnOfUnseenJobs()
 }
 
 // findConsent counts all the evictions of the plan against the retries of a Job.
@@ -59,6 +62,27 @@ func (p *planner) findConsent(draining sets.Set[string]) {
 				p.Consent = append(p.Consent, PodConsent{Pod: PodName(pod), Node: n.Name, Why: c.Why, Flag: c.Flag})
 			}
 		}
+	}
+}
+
+// warnOfUnseenJobs names the pods that only apply can decide on, as it reads their Jobs.
+func (p *planner) warnOfUnseenJobs() {
+	if p.opts.Force || p.observed.Site.Cluster.Live {
+		return
+	}
+	var pods, nodes []string
+	for _, n := range p.Nodes {
+		for _, pod := range n.occupants.Evict {
+			if JobOf(pod) != nil && p.related.jobOf(pod) == nil {
+				pods = append(pods, PodName(pod))
+				nodes = append(nodes, n.Name)
+			}
+		}
+	}
+	if len(pods) > 0 {
+		f := warning("plan-incomplete", "add jobs to the dump, or plan against the cluster itself",
+			"the input lacks the Job of %s, and one with no retry left needs --force: %s", diag.Count(len(pods), "evicted pod"), diag.List(sortedSet(pods)))
+		p.warn(f, nodes...)
 	}
 }
 

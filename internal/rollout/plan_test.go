@@ -57,7 +57,7 @@ func TestPlanCauses(t *testing.T) {
 			delete(s.nodes["n"].Labels, site.LabelPool)
 			delete(s.nodes["n"].Labels, site.LabelMIGConfig)
 		}, "[]"},
-		{"a card is missing", "whole>whole", func(s *scene) { s.publish("n", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 1}}) }, "[devices]"},
+		{"the plugin is down", "whole>whole", func(s *scene) { s.publish("n", site.Published{}) }, "[devices]"},
 		{"a stale slice", "whole>whole", func(s *scene) {
 			s.publish("n", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 2}, DRA: map[string]int{"": 2}})
 		}, "[devices]"},

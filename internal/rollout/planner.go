@@ -22,6 +22,7 @@ type planner struct {
 	pods    map[string][]*corev1.Pod
 	claims  map[string]*resourcev1.ResourceClaim
 	related *Related
+	losses  map[string]allocation.Loss
 	// refused finds a Refusal by its message.
 	refused map[string]int
 }
@@ -82,6 +83,7 @@ func (p *planner) finish(aims []aim, end *allocation.Allocation) {
 		if len(causes) > 0 {
 			a.Drain, a.Repair = true, slices.Equal(causes, []Cause{CauseDevices})
 		}
+		p.markLost(&a, seen)
 		switch {
 		case seen.Settled(a.Target):
 		case chosen(seen.Node, a.Pool):
@@ -91,8 +93,8 @@ func (p *planner) finish(aims []aim, end *allocation.Allocation) {
 		}
 	}
 	p.LeftOut = len(leftOut)
-	after := overlay(end, p.observed, leftOut)
-	p.measure(after)
+	end = p.withLostNodes(end)
+	p.measure(overlay(end, p.observed, leftOut))
 	p.disturb(end, leftOut)
 	p.warnOfGaps()
 	p.preflight()
@@ -104,10 +106,13 @@ func (p *planner) nodePlan(seen Observed, a aim, causes []Cause) NodePlan {
 	standing := seen.Standing(a.Target, p.opts.Options)
 	n := NodePlan{
 		Name: a.Node, Pool: a.Pool, Drain: a.Drain, Causes: causes, Steps: standing.Steps,
-		Before:   p.stateToday(seen),
+		Before:   p.stateToday(seen, a.Taints),
 		After:    NodeState{a.Advertiser, a.outcome.resources(), a.Labels, a.Taints},
 		UnderWay: standing.UnderWay, Skipped: standing.Skipped, Why: standing.Why, Failure: standing.Failure,
 		Target: a.Target, held: standing.Held, spared: standing.Spared, outcome: a.outcome, seen: seen,
+	}
+	if a.Lost != "" {
+		n.staysAsItIs()
 	}
 	if !n.Skipped && !standing.Spared && slices.Contains(n.Steps, Drain) {
 		n.occupants = seen.Occupants(a.Target, p.opts.Options)
@@ -119,10 +124,17 @@ func (p *planner) nodePlan(seen Observed, a aim, causes []Cause) NodePlan {
 	return n
 }
 
-func (p *planner) stateToday(seen Observed) NodeState {
+// stateToday counts among the pool's taints those of wanted that the node already has.
+func (p *planner) stateToday(seen Observed, wanted []corev1.Taint) NodeState {
 	state := NodeState{
 		Advertiser: site.NoAdvertiser, Resources: map[string]int{},
 		Labels: ownedLabels(seen.Node), Taints: poolTaints(seen.Node),
+	}
+	for _, taint := range seen.Node.Spec.Taints {
+		same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) }
+		if slices.ContainsFunc(wanted, same) && !slices.ContainsFunc(state.Taints, same) {
+			state.Taints = append(state.Taints, taint)
+		}
 	}
 	if was := p.observed.Node(seen.Node.Name); was != nil {
 		state.Advertiser, state.Resources = was.Advertiser, offeredToday(was)

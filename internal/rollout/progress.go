@@ -13,7 +13,7 @@ const (
 	// Waiting is held up by something that may take days: pods, a budget or a driver upgrade.
 	Waiting State = "waiting"
 	Done    State = "done"
-	// Skipped is a node that someone else cordoned, or that was deleted.
+	// Skipped is a node that someone else cordoned, that has lost a GPU, or that was deleted.
 	Skipped State = "skipped"
 	Failed  State = "failed"
 	// Notice is the state of an Event about the whole run.

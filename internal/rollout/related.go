@@ -19,8 +19,8 @@ type Related struct {
 	claims  map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	// volumes are by the claim that they are bound to.
 	volumes map[types.NamespacedName]*corev1.PersistentVolume
-	// volumesDenied is set where the API server would not list volumes or their claims.
-	volumesDenied bool
+	// These are set where the API server would not list Jobs, and volumes or their claims.
+	jobsDenied, volumesDenied bool
 }
 
 // NewRelated indexes the Jobs, their pods, the volumes and their claims. Of two
@@ -31,6 +31,7 @@ func NewRelated(c site.Cluster) *Related {
 		jobPods:       map[types.NamespacedName][]*corev1.Pod{},
 		claims:        map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
 		volumes:       map[types.NamespacedName]*corev1.PersistentVolume{},
+		jobsDenied:    c.Live && !c.Kinds[site.KindJob],
 		volumesDenied: c.Live && (!c.Kinds[site.KindPersistentVolume] || !c.Kinds[site.KindPersistentVolumeClaim]),
 	}
 	for _, job := range c.Jobs {

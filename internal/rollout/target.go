@@ -30,6 +30,10 @@ type Target struct {
 	// Repair is set where the only cause of the drain is that the node does not
 	// publish Devices, which may pass by itself.
 	Repair bool `json:"repair,omitempty"`
+	// Lost says that the node has lost a GPU, and is why it is skipped.
+	Lost string `json:"lost,omitempty"`
+	// Advertised are the node's devices when it was last planned for.
+	Advertised site.Published `json:"-"`
 	// From is SteeringLabels of the node as it was planned. What the plan
 	// showed, and that it needs no drain, is true of that state only.
 	From map[string]string `json:"from"`
