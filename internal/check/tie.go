@@ -58,7 +58,7 @@ func checkTie(s *Subject, c *fleet.Cluster, report Reporter) {
 		atUID.Fixf("choose the right --context, --cluster or dump; if %s was rebuilt as this cluster, move the fleet to it by setting %s: %s", c.Name, fleet.KeyUID, seen.UID).
 			Errorf("%s is tied to another cluster, whose kube-system has the UID %q; this one's has %q%s", c.Name, c.UID, seen.UID, otherName(c, seen))
 	default:
-		checkCopies(c, seen, atUID)
+		checkCopies(c, atUID)
 	}
 }
 
@@ -85,14 +85,14 @@ func checkUntied(c *fleet.Cluster, seen site.Cluster, report Reporter) {
 	}
 }
 
-// checkCopies finds a cluster's file that was copied with its UID. Only the
-// cluster's own record can tell the original from the copy.
-func checkCopies(c *fleet.Cluster, seen site.Cluster, report Reporter) {
+// checkCopies finds a cluster's file that was copied with its UID. It only warns,
+// as the UID is also how a user says that a cluster has a new name.
+func checkCopies(c *fleet.Cluster, report Reporter) {
 	others := c.OthersTiedTo(c.UID)
 	if len(others) == 0 {
 		return
 	}
 	names := slices.Sorted(slices.Values(append(others, c.Name)))
 	report.Fixf("remove %s from each file that was copied; apply writes the right one", fleet.KeyUID).
-		Reportf(errorIf(seen.AdoptedAs != c.Name), "%s are tied to the same cluster, by the UID %q", diag.List(names), c.UID)
+		Warnf("%s are tied to the same cluster, by the UID %q", diag.List(names), c.UID)
 }

@@ -40,7 +40,10 @@ verified and released. It starts no node unless every preflight holds.
 
 Its state is on the nodes. To resume, run it again from anywhere; to roll back,
 apply the earlier fleet. The first Ctrl-C lets the nodes under way finish, and
-the second exits at once. Exit status 3 means that only waiting is left.`,
+the second exits at once. Exit status 3 means that only waiting is left.
+
+The first run ties the fleet to the cluster: it writes kubeSystemUID to
+fleet/<cluster>.yaml, for you to commit. Any other cluster then refuses it.`,
 		Example: `  gpufleet apply examples/campus --cluster campus --parallel 2
   gpufleet apply examples/campus --cluster campus --evict none --yes
   gpufleet apply --plan notebooks.plan`,
@@ -76,20 +79,25 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	// Most of the heap is the cluster, and it lasts. Doubling that between collections would save little time.
 	defaultGOGC(15)
+	cmd.SetContext(kube.ReportWaits(cmd.Context(), func(message string) { cmd.PrintErrln(view.Safe(message)) }))
 	job, err := f.prepare(cmd, args)
 	if err != nil {
 		return err
 	}
-	display := f.progress(cmd, len(job.targets))
-	var result rollout.Result
-	if len(job.targets) > 0 && !f.yes && !confirmed(cmd, job) {
+	refused := len(job.refusals) > 0
+	writes := len(job.targets) > 0 || !refused && !job.tie.Complete()
+	declined := writes && !f.yes && !confirmed(cmd, job)
+	switch {
+	case declined && len(job.targets) > 0:
 		job.refusals = append(job.refusals, unconfirmed)
-	} else if len(job.targets) > 0 || len(job.refusals) == 0 {
-		result = f.roll(cmd, job, display)
+	case declined:
+		cmd.PrintErrln(view.Safe(job.tie.Name), "was not tied to this cluster;", unconfirmed.Fix)
+	case writes || !refused:
+		return f.verdictOn(f.roll(cmd, job))
 	}
-	result.Refusals = job.refusals
-	display.End(result)
-	return verdictOn(result)
+	result := rollout.Result{Refusals: job.refusals}
+	f.display(cmd, 0, newStopper()).End(result)
+	return f.verdictOn(result)
 }
 
 // A job is all that a rollout needs of its plan, so that the rest of what was
@@ -99,29 +107,50 @@ type job struct {
 	// targets are only the nodes under way, if there are refusals.
 	targets  []rollout.Target
 	refusals []rollout.Refusal
+	forecast *rollout.Forecast
+	tie      *engine.Tie
+	recheck  *engine.Recheck
+}
+
+var unidentified = rollout.Refusal{
+	Check: "cluster", Message: "the UID of the Namespace kube-system cannot be read, so this may be another cluster",
+	Fix: "grant list on namespaces, as deploy/rbac.yaml does", Nodes: []string{},
 }
 
 func (f *applyFlags) prepare(cmd *cobra.Command, args []string) (job, error) {
-	cluster, plan, err := f.plan(cmd, args)
+	saved, err := f.readSaved(cmd)
 	if err != nil {
 		return job{}, err
 	}
+	cluster, plan, err := f.plan(cmd, args, saved)
+	if err != nil {
+		return job{}, err
+	}
+	untiedFile := cluster.UntiedFile()
+	if saved != nil {
+		untiedFile = saved.UntiedFile()
+	}
 	gated := nodesNamed(cluster, plan.GateNodes())
 	plan.Refusals = append(plan.Refusals, deliver.GateRefusals(cmd.Context(), cluster.Connection, gated, f.assumeGate)...)
-	j := job{cluster.Connection, plan.Targets(), plan.Refusals}
-	if len(j.refusals) > 0 {
-		j.targets = plan.Resumable()
+	j := job{
+		cluster: cluster.Connection, forecast: plan.Forecast(),
+		tie: cluster.Tie(plan.Cluster, untiedFile), recheck: cluster.Recheck(plan, f.move.options),
 	}
+	switch {
+	case j.tie.UID == "":
+		plan.Refusals = append(plan.Refusals, unidentified)
+	case len(plan.Refusals) > 0:
+		j.targets = plan.Resumable()
+	default:
+		j.targets = plan.Targets()
+	}
+	j.refusals = plan.Refusals
 	stderr := cmd.ErrOrStderr()
 	return j, view.Preview(stderr, styleFor(stderr), plan)
 }
 
 // plan plans for the live cluster, from the fleet or from what is left of a saved plan.
-func (f *applyFlags) plan(cmd *cobra.Command, args []string) (*engine.Cluster, *rollout.Plan, error) {
-	saved, err := f.readSaved(cmd)
-	if err != nil {
-		return nil, nil, err
-	}
+func (f *applyFlags) plan(cmd *cobra.Command, args []string, saved *rollout.Saved) (*engine.Cluster, *rollout.Plan, error) {
 	f.inputs.request.NeedsFleet = saved == nil
 	result, err := f.inputs.load(cmd, args)
 	if err != nil {
@@ -169,11 +198,14 @@ func nodesNamed(c *engine.Cluster, names []string) (nodes []*corev1.Node) {
 	return nodes
 }
 
-func verdictOn(r rollout.Result) error {
+func (f *applyFlags) verdictOn(r rollout.Result) error {
 	switch r.Outcome() {
 	case rollout.Complete:
 		return nil
 	case rollout.Unfinished:
+		if f.settings.Wait {
+			return exitError{exitWaiting, errors.New("some nodes need a new plan; run the same command again")}
+		}
 		return exitError{exitWaiting, errors.New("only waiting is left; run the same command again later, or pass --wait")}
 	case rollout.Refused:
 		why := diag.Count(len(r.Refusals), "preflight") + " failed"

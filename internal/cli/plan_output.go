@@ -54,7 +54,7 @@ func absolute(path string) string {
 }
 
 func (o *planOutput) write(cmd *cobra.Command, plan view.PlanReport, c *engine.Cluster) error {
-	if err := o.save(plan.Plan); err != nil {
+	if err := o.save(plan.Plan, c.UntiedFile()); err != nil {
 		return err
 	}
 	return emit(cmd, o.out, func(w io.Writer) error {
@@ -70,11 +70,11 @@ func (o *planOutput) write(cmd *cobra.Command, plan view.PlanReport, c *engine.C
 	})
 }
 
-func (o *planOutput) save(plan *rollout.Plan) error {
+func (o *planOutput) save(plan *rollout.Plan, untiedFile string) error {
 	if o.saved == "" || plan.Findings.HasErrors() {
 		return nil
 	}
-	data, err := plan.Save()
+	data, err := plan.Save(untiedFile)
 	if err != nil {
 		return err
 	}

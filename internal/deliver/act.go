@@ -69,11 +69,10 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 	var blocked *kube.BudgetError
 	var failure error
 	for _, pod := range a.Pods {
-		if err := w.lease.check(); err != nil {
-			return err
-		}
 		var budget *kube.BudgetError
-		switch err := w.Cluster.Evict(ctx, pod); {
+		switch err := w.Cluster.Evict(ctx, pod, w.lease.check); {
+		case errors.Is(err, errLeaseStale):
+			return err
 		case errors.As(err, &budget):
 			blocked = cmp.Or(blocked, budget)
 		case err != nil && !kube.Transient(err):

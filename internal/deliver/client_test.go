@@ -41,11 +41,16 @@ type process struct {
 	dead   bool
 	// frozenUntil holds every request back, as if the process were paused.
 	frozenUntil time.Time
+	// absentUntil fails every request, as if the API server were down.
+	absentUntil time.Time
 	writes      int
 	progress    []rollout.Event
 }
 
-var errKilled = errors.New("killed")
+var (
+	errKilled = errors.New("killed")
+	errAbsent = errors.New("connection refused")
+)
 
 func (w *world) process() *process {
 	w.runs++
@@ -99,6 +104,9 @@ func (p *process) request(ctx context.Context, f func() error) (err error) {
 	p.do(func() {
 		if err = ctx.Err(); p.dead {
 			err = errKilled
+		}
+		if err == nil && time.Now().Before(p.absentUntil) {
+			err = errAbsent
 		}
 		if err == nil {
 			err = f()
@@ -179,7 +187,10 @@ func (p *process) WriteNode(ctx context.Context, from, to *corev1.Node) (written
 	return written, err
 }
 
-func (p *process) Evict(ctx context.Context, pod *corev1.Pod) error {
+func (p *process) Evict(ctx context.Context, pod *corev1.Pod, mayWrite func() error) error {
+	if err := mayWrite(); err != nil {
+		return err
+	}
 	return p.request(ctx, func() error {
 		return p.commit(write{kind: "eviction", machine: p.machines[pod.Spec.NodeName]}, func() error {
 			m := p.machines[pod.Spec.NodeName]
@@ -220,7 +231,7 @@ func (p *process) WriteLease(ctx context.Context, lease *coordinationv1.Lease) (
 	lease = lease.DeepCopy()
 	return lease, p.request(ctx, func() error {
 		commit := func() error {
-			if p.lease != nil && p.lease.ResourceVersion != lease.ResourceVersion {
+			if p.lease == nil && lease.ResourceVersion != "" || p.lease != nil && p.lease.ResourceVersion != lease.ResourceVersion {
 				return conflict("leases")
 			}
 			p.version++

@@ -12,6 +12,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
 
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -22,7 +23,7 @@ type Cluster interface {
 	Watch(ctx context.Context, followed func(node string) bool, sink kube.Sink) error
 	Observe(ctx context.Context, node string) (rollout.Observed, error)
 	WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error)
-	Evict(ctx context.Context, pod *corev1.Pod) error
+	Evict(ctx context.Context, pod *corev1.Pod, mayWrite func() error) error
 	Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error
 	Lease(ctx context.Context) (*coordinationv1.Lease, error)
 	WriteLease(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
@@ -46,10 +47,15 @@ type Rollout struct {
 	Cluster Cluster
 	// Targets are in the order in which to start them.
 	Targets []rollout.Target
+	// Forecast finds stranded pods before each cordon. With nil, none is looked for.
+	Forecast *rollout.Forecast
 	Settings
 	// Identity names this run in the Lease, and no other.
 	Identity string
-	// Report is told of progress, one Event at a time.
+	// BeforeWriting, unless nil, is called once no other run is under way, before
+	// this one's first write. Its error ends the run.
+	BeforeWriting func(context.Context) error
+	// Report is told of progress, one Event at a time. It must not block.
 	Report func(rollout.Event)
 	// Stop, once closed, starts no new node and lets those under way finish.
 	Stop <-chan struct{}
@@ -58,7 +64,10 @@ type Rollout struct {
 // Run takes the nodes as far as they can go. The end of ctx abandons them where
 // they stand, and the next run takes them up from there.
 func (r Rollout) Run(ctx context.Context) rollout.Result {
-	run := &run{Rollout: r, mirror: newMirror(r.Targets), lease: &lease{cluster: r.Cluster, identity: r.Identity}}
+	// client-go would log to stderr, which can block. Its errors are returned too.
+	ctx = klog.NewContext(ctx, klog.Logger{})
+	run := &run{Rollout: r, mirror: newMirror(r.Targets)}
+	run.lease = newLease(r.Cluster, r.Identity, run.notice)
 	run.budget = newBudget(run)
 	s := newScheduler(run)
 	err := run.leased(ctx, s.schedule)
@@ -67,20 +76,29 @@ func (r Rollout) Run(ctx context.Context) rollout.Result {
 
 // leased calls work with the Lease held and the mirror filled.
 func (r *run) leased(ctx context.Context, work func(context.Context) error) error {
+	begin := sync.OnceValue(func() error {
+		if r.BeforeWriting == nil {
+			return nil
+		}
+		return r.BeforeWriting(ctx)
+	})
 	// A run with nothing to do takes the Lease only to clear a dead run's hold.
 	if len(r.Targets) == 0 && r.lease.vacant(ctx) {
-		return nil
+		return begin()
 	}
-	if err := r.lease.acquire(ctx, r.Stop, r.notice); err != nil {
+	if err := r.lease.acquire(ctx, r.Stop, begin); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer r.lease.keep(ctx, cancel, r.Timeout, r.notice)()
+	defer r.lease.keep(ctx, cancel, r.Timeout)()
 	if len(r.Targets) == 0 {
 		return nil
 	}
-	if err := r.Cluster.Watch(ctx, r.mirror.follows, r.mirror); err != nil {
+	slow := time.AfterFunc(5*time.Second, func() { r.notice("waiting for the API server to list the nodes, pods and devices") })
+	err := r.Cluster.Watch(ctx, r.mirror.follows, r.mirror)
+	slow.Stop()
+	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return work(ctx)

@@ -46,7 +46,7 @@ type write struct {
 func writeOf(r proxy.Request) write {
 	w := write{Request: r}
 	if r.Resource != "nodes" {
-		w.step = map[string]string{"leases": "lease", "pods": "evict"}[r.Resource]
+		w.step = map[string]string{"leases": "lease", "pods": "evict", "namespaces": "tie"}[r.Resource]
 		return w
 	}
 	_ = json.Unmarshal(r.Body, &w.patch) // A body of another form lacks its guards, which the audit reports.

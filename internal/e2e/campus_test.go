@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 func TestTheCampusMovesToItsFleet(t *testing.T) {
 	t.Parallel()
 	r := bareRig(t, testbed.Start(t))
-	r.fleet = "../../examples/campus"
+	check(t, os.CopyFS(r.fleet, os.DirFS("../../examples/campus")))
 	r.Load(r.fleet + "/snapshots/campus.yaml")
 	apply := func(flags ...string) *process {
 		return r.command(operators, append([]string{"apply", r.fleet, "--cluster", "campus"}, flags...)...)

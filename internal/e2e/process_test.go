@@ -66,6 +66,13 @@ func (r *rig) apply(flags ...string) *process {
 	return r.command(operators, append([]string{"apply", r.fleet, "--yes", "--allow-stranded", "--max-unavailable=100%"}, flags...)...)
 }
 
+// afterShell has the process inherit what a shell's command sets up.
+func (p *process) afterShell(command string) *process {
+	p.cmd = exec.Command("sh", append([]string{"-c", command + ` && exec "$0" "$@"`}, p.cmd.Args...)...)
+	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
+	return p
+}
+
 func (p *process) start() *process {
 	p.t.Helper()
 	p.proxy.BeforeWrite(func(request proxy.Request) proxy.Fault {
@@ -130,10 +137,16 @@ func (p *process) until(at breakpoint) *process {
 	return p
 }
 
-// says waits for the process to print something.
+// says lets the process go on, and waits for it to print something.
 func (p *process) says(text string) *process {
 	p.t.Helper()
 	p.resume()
+	return p.hasSaid(text)
+}
+
+// hasSaid is says for a process that stays at its breakpoint.
+func (p *process) hasSaid(text string) *process {
+	p.t.Helper()
 	p.Eventually(func() error {
 		ended := p.ended()
 		if strings.Contains(p.output.String(), text) {
@@ -213,6 +226,12 @@ func (b *syncBuffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buffer.Write(p)
+}
+
+func (b *syncBuffer) Reset() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.buffer.Reset()
 }
 
 func (b *syncBuffer) String() string {

@@ -80,6 +80,10 @@ func (c *Cluster) readLive(ctx context.Context, options kube.Options) (warnings 
 	if c.Connection, err = kube.Connect(options); err != nil {
 		return nil, err
 	}
+	return c.readInventory(ctx)
+}
+
+func (c *Cluster) readInventory(ctx context.Context) (warnings []string, err error) {
 	inventory, err := c.Connection.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -128,6 +132,7 @@ func (c *Cluster) evaluate() error {
 		_, err := c.widen(nil)
 		return err
 	}
+	c.subject.Passage = c.passageOfRender(in)
 	c.Findings = check.Run(&c.subject, c.ignore)
 	return nil
 }

@@ -105,16 +105,17 @@ func TestOnARealAPIServer(t *testing.T) {
 	})
 	t.Run("an eviction is of one version of one pod, within its budget", func(t *testing.T) {
 		pod := bed.AwaitRunning("ml", "web")
+		mayWrite := func() error { return nil }
 		old, namesake := pod.DeepCopy(), pod.DeepCopy()
 		old.ResourceVersion, namesake.UID = "1", "another"
 		for _, p := range []*corev1.Pod{old, namesake} {
-			if err := operator.Evict(ctx, p); !apierrors.IsConflict(err) {
+			if err := operator.Evict(ctx, p, mayWrite); !apierrors.IsConflict(err) {
 				t.Errorf("the eviction ended with %v", err)
 			}
 		}
 		bed.Apply([]byte("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep, namespace: ml}, spec: {minAvailable: 1, selector: {}}}"))
 		var blocked *kube.BudgetError
-		if err := operator.Evict(ctx, pod); !errors.As(err, &blocked) || !strings.Contains(err.Error(), "keep") {
+		if err := operator.Evict(ctx, pod, mayWrite); !errors.As(err, &blocked) || !strings.Contains(err.Error(), "keep") {
 			t.Errorf("the eviction ended with %v", err)
 		}
 	})

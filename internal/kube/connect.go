@@ -78,6 +78,7 @@ func (c *Cluster) dial(config *rest.Config) error {
 	config.QPS, config.Burst = 200, 400
 	config.UserAgent = "gpufleet"
 	config.WarningHandlerWithContext = rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return timedTransport{next} })
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return err

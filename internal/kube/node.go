@@ -3,12 +3,10 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,8 +17,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// Observe reads one node, its pods and its slices as they are now, past any
-// cache. The node comes first, so a write guarded by it is no older than the rest.
+// Observe reads one node, its slices, its pods and their Jobs and volumes as they are now,
+// past any cache. The node comes first, so a write guarded by it is no older than the rest.
 func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, error) {
 	var node corev1.Node
 	err := c.core().Get().Resource(nodes.Resource).Name(name).Timeout(requestTimeout).Do(ctx).Into(&node)
@@ -33,6 +31,9 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	node.ManagedFields = nil
 	o, onNode := rollout.Observed{Node: &node}, "spec.nodeName="+fields.EscapeValue(name)
 	if o.Pods, err = listOf[*corev1.Pod](ctx, c, pods.where(onNode)); err != nil {
+		return o, err
+	}
+	if o.Related, err = c.related(ctx, o.Pods); err != nil {
 		return o, err
 	}
 	o.Slices, err = listOf[*resourcev1.ResourceSlice](ctx, c, gpuSlices.where(onNode+","+sliceOfGPUs))
@@ -107,40 +108,6 @@ func changes(from, to map[string]string) map[string]*string {
 		}
 	}
 	return changed
-}
-
-// A BudgetError is an eviction that a PodDisruptionBudget does not allow now.
-type BudgetError struct {
-	Pod string
-	// Detail is the server's account, which names the budget.
-	Detail string
-}
-
-func (e *BudgetError) Error() string {
-	return fmt.Sprintf("a disruption budget allows no eviction of %s (%s)", e.Pod, e.Detail)
-}
-
-// Evict asks the Eviction API to remove exactly this pod, as it was read: not a
-// namesake, and not one that has since asked to be protected.
-func (c *Cluster) Evict(ctx context.Context, p *corev1.Pod) error {
-	body, err := json.Marshal(policyv1.Eviction{
-		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &p.UID, ResourceVersion: &p.ResourceVersion}},
-	})
-	if err != nil {
-		return err
-	}
-	err = c.core().Post().Namespace(p.Namespace).Resource(pods.Resource).Name(p.Name).SubResource("eviction").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
-	if cause, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
-		return &BudgetError{Pod: rollout.PodName(p), Detail: cause.Message}
-	}
-	// A namespace that is being deleted takes no eviction, and removes the pod itself.
-	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return nil
-	}
-	return err
 }
 
 // Record leaves a Kubernetes Event on a node, for kubectl describe.

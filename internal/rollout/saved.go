@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,7 +30,11 @@ type savedFile struct {
 	Format  int    `json:"format"`
 	Cluster string `json:"cluster"`
 	// ClusterUID is the UID of the namespace kube-system.
-	ClusterUID string        `json:"clusterUID"`
+	ClusterUID string `json:"clusterUID"`
+	// RenamedFrom is the other name that the cluster recorded when a fleet tied to it was planned.
+	RenamedFrom string `json:"renamedFrom,omitempty"`
+	// UntiedFile is the cluster's file in the fleet, as it was named, if that lacked the UID.
+	UntiedFile string        `json:"untiedFile,omitempty"`
 	Evict      string        `json:"evict"`
 	Nodes      []savedNode   `json:"nodes"`
 	Outcomes   []*outcome    `json:"outcomes"`
@@ -44,8 +51,8 @@ type savedNode struct {
 	UnderWay   bool           `json:"underWay"`
 }
 
-// Save returns the plan as a file that ReadSaved reads.
-func (p *Plan) Save() ([]byte, error) {
+// Save returns the plan as a file that ReadSaved reads. untiedFile is for apply to tie, and may be empty.
+func (p *Plan) Save(untiedFile string) ([]byte, error) {
 	switch {
 	case p.Findings.HasErrors():
 		return nil, errors.New("a plan whose proposal has errors cannot be saved")
@@ -55,6 +62,10 @@ func (p *Plan) Save() ([]byte, error) {
 	f := savedFile{
 		Kind: savedKind, Format: savedFormat, Cluster: p.Cluster, ClusterUID: p.clusterUID, Evict: p.evict.String(),
 		Nodes: []savedNode{}, Outcomes: []*outcome{}, Classes: append([]wantedClass{}, p.classes...),
+		UntiedFile: filepath.ToSlash(untiedFile),
+	}
+	if p.adoptedAs != p.Cluster {
+		f.RenamedFrom = p.adoptedAs
 	}
 	index := map[*outcome]int{}
 	for _, n := range p.Nodes {
@@ -101,6 +112,9 @@ func (f savedFile) validate() error {
 	if f.ClusterUID == "" {
 		return errors.New("it names no cluster")
 	}
+	if f.UntiedFile != "" && !f.namesClusterFile() {
+		return fmt.Errorf("untiedFile %q is not the file of cluster %s in a fleet", f.UntiedFile, f.Cluster)
+	}
 	if err := new(EvictMode).Set(f.Evict); err != nil {
 		return fmt.Errorf("evict: %w", err)
 	}
@@ -118,6 +132,13 @@ func (f savedFile) validate() error {
 		listed[n.Node] = true
 	}
 	return nil
+}
+
+// namesClusterFile keeps a plan from having apply write to any other file.
+func (f savedFile) namesClusterFile() bool {
+	dir, name := path.Split("/" + f.UntiedFile)
+	inFleet := strings.HasSuffix(dir, "/fleet/") || strings.HasSuffix(dir, "/fleet/hubs/")
+	return inFleet && (name == f.Cluster+".yaml" || name == f.Cluster+".yml")
 }
 
 func (n savedNode) validate(outcomes int) error {
@@ -138,6 +159,9 @@ func (n savedNode) validate(outcomes int) error {
 	}
 	return nil
 }
+
+// UntiedFile returns what Save was given.
+func (s *Saved) UntiedFile() string { return filepath.FromSlash(s.file.UntiedFile) }
 
 // Evict returns the mode that the plan was made with. Plan refuses one that evicts more.
 func (s *Saved) Evict() EvictMode {

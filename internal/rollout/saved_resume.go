@@ -28,6 +28,11 @@ func (s *Saved) Plan(observed *allocation.Allocation, opts PlanOptions) (*Plan, 
 		p.Refusals = append(p.Refusals, Refusal{CheckStale, message, "choose the right --context, or " + fixReplan, []string{}})
 		return p.Plan, nil
 	}
+	if name := observed.Site.Cluster.AdoptedAs; name != "" && name != s.file.Cluster && name != s.file.RenamedFrom {
+		message := fmt.Sprintf("the plan is for %s, and this cluster has been adopted as %q", s.file.Cluster, name)
+		p.Refusals = append(p.Refusals, Refusal{CheckStale, message, "choose the right --context, or " + fixReplan, []string{}})
+		return p.Plan, nil
+	}
 	var pools []string
 	for _, n := range s.file.Nodes {
 		pools = append(pools, n.Pool, n.FromPool)
@@ -108,9 +113,12 @@ func (p *planner) endOf(aims []aim) *allocation.Allocation {
 			n.Devices = append(n.Devices, allocation.Device{
 				Profile: d.Profile, Count: d.Count, Replicas: d.Replicas, Sharing: d.Sharing,
 				Resources: d.Resources, DeviceClasses: d.DeviceClasses, Class: d.Class,
-			})
+			}.On(n.Hardware))
 		}
 		maps.Copy(moved, setOf(n.Names))
+	}
+	for i, n := range trial.Site.Nodes {
+		trial.Site.Nodes[i] = released(n)
 	}
 	trial.Site.DeviceClasses = slices.Clone(trial.Site.DeviceClasses)
 	for _, c := range p.classes {

@@ -16,7 +16,7 @@ import (
 
 func (s *scene) save() []byte {
 	s.Helper()
-	data, err := s.plan().Save()
+	data, err := s.plan().Save("")
 	s.must(err)
 	return data
 }
@@ -137,7 +137,7 @@ func TestSavingRefusesAPlanThatCouldNotBeApplied(t *testing.T) {
 	} {
 		s := newScene(t, "a:whole>dra")
 		arrange(s)
-		if _, err := s.plan().Save(); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := s.plan().Save(""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -152,6 +152,7 @@ func TestReadSavedNamesWhatIsWrong(t *testing.T) {
 		{`"drain"`, `"drian"`, `unknown field "drian"`},
 		{`"clusterUID": "cluster"`, `"clusterUID": ""`, "names no cluster"},
 		{`"evict": "all"`, `"evict": "some"`, "evict"},
+		{`"evict": "all"`, `"evict": "all", "untiedFile": "values.yaml"`, "is not the file of cluster"},
 		{`"outcome": 0`, `"outcome": 1`, `node "a" has no outcome`},
 		{`"cards": 2`, `"cards": -1`, "number of cards"},
 		{`"node": "b"`, `"node": "a"`, "listed twice"},

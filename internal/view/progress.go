@@ -1,6 +1,7 @@
 package view
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/secret"
 )
 
 // Progress shows a rollout as it goes, and how it ended. Output that cannot be
@@ -144,7 +146,9 @@ func (j JSONProgress) End(r rollout.Result) {
 }
 
 func jsonLine[T any](w io.Writer, data T) {
-	encoder := json.NewEncoder(w)
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(data)
+	_, _ = w.Write(secret.HideJSON(line.Bytes()))
 }

@@ -31,6 +31,9 @@ type object struct {
 // Reset deletes everything made since Start, except namespaces and custom
 // resource definitions, so that the plane can serve another scenario.
 func (p *Plane) Reset(ctx context.Context) error {
+	if err := p.clearSystemAnnotations(ctx); err != nil {
+		return err
+	}
 	// Controllers replace what they own until they are gone themselves.
 	for {
 		objects, err := p.objects(ctx)
@@ -47,6 +50,17 @@ func (p *Plane) Reset(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// clearSystemAnnotations makes kube-system forget the name under which a scenario adopted the cluster.
+func (p *Plane) clearSystemAnnotations(ctx context.Context) error {
+	client, err := metadata.NewForConfig(p.admin)
+	if err != nil {
+		return err
+	}
+	namespaces := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"})
+	_, err = namespaces.Patch(ctx, metav1.NamespaceSystem, types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`), metav1.PatchOptions{})
+	return err
 }
 
 func (o object) delete(ctx context.Context) error {

@@ -1,0 +1,114 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// A BudgetError is an eviction that a PodDisruptionBudget does not allow now.
+type BudgetError struct {
+	Pod string
+	// Detail is the server's account, which names the budget.
+	Detail string
+}
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("a disruption budget allows no eviction of %s (%s)", e.Pod, e.Detail)
+}
+
+// Evict asks the Eviction API to remove this pod as it was read: not a namesake,
+// and not one that has since asked to be protected. It calls mayWrite just before.
+//
+// The server spends a PodDisruptionBudget before it tests the preconditions, and
+// gives nothing back for two minutes if they fail. So under a budget a dry run
+// tests the resourceVersion, and the eviction itself has only the UID.
+func (c *Cluster) Evict(ctx context.Context, p *corev1.Pod, mayWrite func() error) error {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &p.UID, ResourceVersion: &p.ResourceVersion}}
+	budgeted, err := c.hasBudget(ctx, p)
+	if err == nil && budgeted {
+		err = c.dryRun(ctx, p, options)
+		options.Preconditions = &metav1.Preconditions{UID: &p.UID}
+	}
+	if err == nil {
+		err = mayWrite()
+	}
+	if err == nil {
+		err = c.postEviction(ctx, p, options)
+	}
+	if cause, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
+		return &BudgetError{Pod: rollout.PodName(p), Detail: cause.Message}
+	}
+	// A namespace that is being deleted takes no eviction, and removes the pod itself.
+	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil
+	}
+	return err
+}
+
+// hasBudget reports whether a PodDisruptionBudget selects the pod, or may.
+func (c *Cluster) hasBudget(ctx context.Context, p *corev1.Pod) (bool, error) {
+	var budgets policyv1.PodDisruptionBudgetList
+	err := c.clients[policyv1.SchemeGroupVersion].Get().Namespace(p.Namespace).Resource("poddisruptionbudgets").
+		Timeout(requestTimeout).Do(ctx).Into(&budgets)
+	if apierrors.IsForbidden(err) {
+		return true, nil
+	}
+	return slices.ContainsFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+		return err == nil && selector.Matches(labels.Set(p.Labels))
+	}), err
+}
+
+// dryRun passes a pod that has changed only in ways that do not bear on its eviction.
+func (c *Cluster) dryRun(ctx context.Context, p *corev1.Pod, options metav1.DeleteOptions) error {
+	options.DryRun = []string{metav1.DryRunAll}
+	refusal := c.postEviction(ctx, p, options)
+	if !apierrors.IsConflict(refusal) {
+		return refusal
+	}
+	// A list, because gpufleet is not granted "get" on pods.
+	var found corev1.PodList
+	err := c.core().Get().Namespace(p.Namespace).Resource(pods.Resource).Param("fieldSelector", "metadata.name="+p.Name).
+		Timeout(requestTimeout).Do(ctx).Into(&found)
+	if err != nil {
+		return err
+	}
+	if len(found.Items) == 1 && drainsAlike(p, &found.Items[0]) {
+		return nil
+	}
+	return refusal
+}
+
+func drainsAlike(a, b *corev1.Pod) bool {
+	controlled := func(p *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(p) != nil }
+	return a.UID == b.UID && a.Status.Phase == b.Status.Phase && controlled(a) == controlled(b) &&
+		maps.Equal(drainAnnotations(a.Annotations), drainAnnotations(b.Annotations))
+}
+
+func (c *Cluster) postEviction(ctx context.Context, p *corev1.Pod, options metav1.DeleteOptions) error {
+	body, err := json.Marshal(policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name},
+		DeleteOptions: &options,
+	})
+	if err != nil {
+		return err
+	}
+	request := c.core().Post().Namespace(p.Namespace).Resource(pods.Resource).Name(p.Name).SubResource("eviction")
+	for _, mode := range options.DryRun {
+		request.Param("dryRun", mode) // Admission webhooks see only this one.
+	}
+	return request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
+}
