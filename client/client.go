@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/snapshot"
 )
 
@@ -115,7 +116,7 @@ func Check(ctx context.Context, o CheckOptions) ([]Finding, error) {
 
 func exported(f diag.Finding) Finding {
 	return Finding{
-		Rule: f.Rule, Severity: Severity(f.Severity), Message: f.Message, Fix: f.Fix,
+		Rule: f.Rule, Severity: Severity(f.Severity), Message: secret.Hide(f.Message), Fix: secret.Hide(f.Fix),
 		File: f.File, Line: f.Line, Column: f.Column, Cluster: f.Cluster, Nodes: f.Nodes,
 	}
 }

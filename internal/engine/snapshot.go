@@ -69,7 +69,10 @@ func collectLive(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot, 
 	if err != nil {
 		return nil, nil, err
 	}
-	s := inventory.Snapshot()
+	s, err := inventory.Snapshot()
+	if err != nil {
+		return nil, nil, err
+	}
 	warnings, err := recordIdentities(ctx, cluster, s)
 	if inventory.Warnings = append(inventory.Warnings, warnings...); err != nil || req.Agent == nil {
 		return s, inventory.Warnings, err

@@ -44,8 +44,13 @@ func collectDumps(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot,
 	}
 	rec.inventory.Kinds = slices.Collect(maps.Keys(all.WholeKinds()))
 	rec.inventory.DropUnrelatedConfigMaps(manifest.IsConfig)
-	s := rec.inventory.Snapshot()
-	s.Measurements, s.Objects = all.Measurements, append(s.Objects, identityObjects(rec.identities, chartNamespaces(all))...)
+	s, err := rec.inventory.Snapshot()
+	if err != nil {
+		return nil, nil, err
+	}
+	s.Measurements = all.Measurements
+	s.Measurements.RemoveCredentials()
+	s.Objects = append(s.Objects, identityObjects(rec.identities, chartNamespaces(all))...)
 	return s, warnings, nil
 }
 

@@ -71,7 +71,8 @@ func emptyObject(kindName string) (object runtime.Object, target any) {
 		site.KindNode: &corev1.Node{}, site.KindPod: &corev1.Pod{}, site.KindConfigMap: &corev1.ConfigMap{},
 		site.KindDaemonSet: &appsv1.DaemonSet{}, "Deployment": &appsv1.Deployment{}, "StatefulSet": &appsv1.StatefulSet{},
 		"Job": &batchv1.Job{}, "CronJob": &batchv1.CronJob{}, claims.name: &resourcev1.ResourceClaim{},
-		site.KindResourceQuota: &corev1.ResourceQuota{},
+		site.KindResourceQuota:    &corev1.ResourceQuota{},
+		site.KindPersistentVolume: &corev1.PersistentVolume{}, site.KindPersistentVolumeClaim: &corev1.PersistentVolumeClaim{},
 	}[kindName]
 	if object != nil {
 		return object, object
@@ -91,19 +92,24 @@ func installsGPUStack(doc *values.Value) bool {
 	return slices.ContainsFunc([]string{"gpu-operator", "dra-driver", "nvidia-device-plugin"}, func(chart string) bool { return strings.Contains(names, chart) })
 }
 
-// DropUnrelatedConfigMaps keeps the ConfigMaps that the GPU stack names. Of any
+// DropUnrelatedConfigMaps keeps the ConfigMaps that the GPU stack names or installs. Of any
 // other it keeps only the entries that Flux reads, and those for which isConfig holds.
 func (in *Inventory) DropUnrelatedConfigMaps(isConfig func(text string) bool) {
 	named, _ := namedConfigMaps(in.Objects)
-	valuesKeys := valuesConfigMaps(in.Objects)
+	entries := valuesEntries(in.Objects)
+	policies := clusterPolicies(in.Objects)
 	in.Objects = slices.DeleteFunc(in.Objects, func(object runtime.Object) bool {
 		c, ok := object.(*corev1.ConfigMap)
 		if !ok || slices.Contains(named, types.NamespacedName{Namespace: c.Namespace, Name: c.Name}) {
 			return false
 		}
-		wanted := valuesKeys[types.NamespacedName{Namespace: c.Namespace, Name: c.Name}]
+		if slices.ContainsFunc(policies, func(policy *unstructured.Unstructured) bool { return shareRelease(policy, c) }) {
+			return false
+		}
+		wanted := entries[types.NamespacedName{Namespace: c.Namespace, Name: c.Name}]
 		for key, content := range c.Data {
-			if !slices.Contains(wanted, key) && !isConfig(content) {
+			isWanted := slices.ContainsFunc(wanted, func(e valuesEntry) bool { return e.key == key })
+			if !isWanted && !isConfig(content) {
 				delete(c.Data, key)
 			}
 		}
@@ -112,19 +118,44 @@ func (in *Inventory) DropUnrelatedConfigMaps(isConfig func(text string) bool) {
 	})
 }
 
-// valuesConfigMaps returns those from which Flux takes the values of a chart, with the keys that it reads.
-func valuesConfigMaps(objects []runtime.Object) map[types.NamespacedName][]string {
-	named := map[types.NamespacedName][]string{}
+func clusterPolicies(objects []runtime.Object) []*unstructured.Unstructured {
+	var policies []*unstructured.Unstructured
+	for _, object := range objects {
+		if custom, ok := object.(*unstructured.Unstructured); ok && custom.GetKind() == site.KindClusterPolicy {
+			policies = append(policies, custom)
+		}
+	}
+	return policies
+}
+
+// shareRelease reports whether one Helm release owns both. An upgrade deletes what import does not know of.
+func shareRelease(a, b metav1.Object) bool {
+	same := func(key string) bool { return a.GetAnnotations()[key] == b.GetAnnotations()[key] }
+	return a.GetAnnotations()[helmRelease] != "" && same(helmRelease) && same(helmNamespace)
+}
+
+// A valuesEntry is one from which Flux takes the values of a chart, or with a targetPath one value.
+type valuesEntry struct{ key, targetPath string }
+
+// valuesEntries returns them by ConfigMap.
+func valuesEntries(objects []runtime.Object) map[types.NamespacedName][]valuesEntry {
+	named := map[types.NamespacedName][]valuesEntry{}
 	for _, object := range objects {
 		if release, ok := object.(*unstructured.Unstructured); ok && release.GetKind() == kindHelmRelease {
 			sources, _, _ := unstructured.NestedSlice(release.Object, "spec", "valuesFrom")
 			for _, item := range sources {
 				if textAt(item, "kind") == site.KindConfigMap {
 					at := types.NamespacedName{Namespace: release.GetNamespace(), Name: textAt(item, "name")}
-					named[at] = append(named[at], cmp.Or(textAt(item, "valuesKey"), "values.yaml"))
+					named[at] = append(named[at], valuesEntry{cmp.Or(textAt(item, "valuesKey"), "values.yaml"), textAt(item, "targetPath")})
 				}
 			}
 		}
 	}
 	return named
+}
+
+func textAt(item any, key string) string {
+	m, _ := item.(map[string]any)
+	text, _ := m[key].(string)
+	return text
 }

@@ -122,12 +122,32 @@ func (k *knownSet) spans(text string) []span {
 			end := start + commonPrefix(text[start:], s.text)
 			quoted := end-start == len(s.text) || strings.HasPrefix(text[end:], "…")
 			distinct := len(s.text) >= longLength || !joins(text, start-1) && !joins(text, end)
-			if quoted && distinct && strings.Contains(text, s.beside) {
+			if quoted && distinct && hasName(text, s.beside) {
 				spans = append(spans, span{start, end})
 			}
 		}
 	}
 	return spans
+}
+
+// hasName reports whether text has the name, and not only as a part of a longer word. Any text has the empty name.
+func hasName(text, name string) bool {
+	for from := 0; name != ""; {
+		i := strings.Index(text[from:], name)
+		if i < 0 {
+			return false
+		}
+		start := from + i
+		if !isAlphanumeric(text, start-1) && !isAlphanumeric(text, start+len(name)) {
+			break
+		}
+		from = start + 1
+	}
+	return true
+}
+
+func isAlphanumeric(text string, i int) bool {
+	return i >= 0 && i < len(text) && text[i] <= unicode.MaxASCII && (unicode.IsLetter(rune(text[i])) || unicode.IsDigit(rune(text[i])))
 }
 
 func commonPrefix(a, b string) int {
@@ -140,10 +160,7 @@ func commonPrefix(a, b string) int {
 
 // joins reports whether the byte at i makes its neighbour part of a longer name, as the dot of nvidia.com does.
 func joins(text string, i int) bool {
-	isAlphanumeric := func(i int) bool {
-		return i >= 0 && i < len(text) && text[i] <= unicode.MaxASCII && (unicode.IsLetter(rune(text[i])) || unicode.IsDigit(rune(text[i])))
-	}
-	return isAlphanumeric(i) || isAlphanumeric(i-1) && isAlphanumeric(i+1) && strings.IndexByte("./-", text[i]) >= 0
+	return isAlphanumeric(text, i) || isAlphanumeric(text, i-1) && isAlphanumeric(text, i+1) && strings.IndexByte("./-", text[i]) >= 0
 }
 
 // Hide masks a message: the credentials that were learned, and any that it has in a form that proves them one.

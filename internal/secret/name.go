@@ -77,6 +77,11 @@ func roleOfName(name string) role {
 	return ordinary
 }
 
+// MayName reports whether a key, such as auth or passwords, may be that of a credential or of several.
+func MayName(key string) bool {
+	return roleOfName(key) != ordinary || roleOfName(strings.TrimSuffix(key, "s")) != ordinary
+}
+
 func hasStem(name string) bool {
 	lower := strings.ToLower(name)
 	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(lower, stem) })
@@ -115,7 +120,9 @@ var (
 )
 
 // isLiteral reports whether text stands for itself.
-func isLiteral(text string) bool { return strings.TrimSpace(text) != "" && !standIn.MatchString(text) }
+func isLiteral(text string) bool {
+	return strings.TrimSpace(text) != "" && !standIn.MatchString(text) && !strings.HasSuffix(text, Removed)
+}
 
 // fits reports whether text, in a place of this role, is a credential as a whole.
 func (r role) fits(text string) bool {
