@@ -47,6 +47,9 @@ func Load(paths ...string) (*Config, error) {
 				return nil, diag.Errorf(diag.Pos{File: path}, "a list is not a file of admission rules; put it under the name of its set")
 			}
 			tree, err := values.ParseYAML(diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}, doc.Data)
+			if err == nil {
+				err = tree.CheckPasted()
+			}
 			if err != nil {
 				return nil, err
 			}

@@ -70,6 +70,9 @@ func ReadWorkflow(file string, data []byte, set map[string]any) (*Workflow, erro
 		origin.File += " (rendered)"
 	}
 	doc, err := values.ParseYAML(origin, []byte(text))
+	if err == nil {
+		err = doc.CheckPasted()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -67,6 +67,9 @@ func readManifests(name string, r io.Reader) (objects []*values.Value, err error
 		}
 		return nil
 	})
+	if errors.Is(err, input.ErrEmpty) {
+		return nil, nil // A folder may have one. Fence refuses a path that has nothing else.
+	}
 	return objects, err
 }
 

@@ -33,16 +33,22 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 	if err != nil && !errors.Is(err, io.EOF) {
 		return &diag.InputError{Pos: diag.Pos{File: name}, Err: err}
 	}
+	var text []byte
 	if len(head) < longestWorkflow {
-		if text, err := input.Text(head); err == nil && admission.IsWorkflow(text) {
-			w, err := admission.ReadWorkflow(name, text, nil)
-			if err == nil {
-				in.Workflows = append(in.Workflows, w)
-			}
-			return err
-		}
+		text, _ = input.Text(head) // Reading the documents will say what is wrong.
 	}
-	return readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
+	if admission.IsWorkflow(text) {
+		w, err := admission.ReadWorkflow(name, text, nil)
+		if err == nil {
+			in.Workflows = append(in.Workflows, w)
+		}
+		return err
+	}
+	err = readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
+	if err != nil || in.Walked || in.Contributes() {
+		return err
+	}
+	return input.ExplainStart(name, text)
 }
 
 // beginReading gives no Task for a terminal, where somebody is typing.

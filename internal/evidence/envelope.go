@@ -10,6 +10,8 @@ import (
 
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 	strictcase "k8s.io/apimachinery/pkg/util/json"
+
+	"gpufleet.dev/gpufleet/internal/input"
 )
 
 const payloadType = "application/vnd.in-toto+json"
@@ -51,7 +53,7 @@ func IsEvidence(text []byte) bool {
 func readEnvelope(text []byte) (*dsse.Envelope, error) {
 	var e dsse.Envelope
 	if err := strictcase.Unmarshal(text, &e); err != nil {
-		return nil, fmt.Errorf("this is not a DSSE envelope: %w", err)
+		return nil, fmt.Errorf("this is not a DSSE envelope: %w", input.ExplainJSON(text, err))
 	}
 	if e.Payload == "" && e.PayloadType == "" {
 		return nil, errors.New("this is not a DSSE envelope: it has no payload")

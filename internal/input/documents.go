@@ -24,10 +24,24 @@ type Document struct {
 	// ListKind is the kind of an item's list, where that precedes the items. The
 	// API server writes NodeList there, and no kind on each node.
 	ListKind string
+	// RunsOn says that another Kubernetes object follows with no "---" between.
+	RunsOn bool
+
+	// In an envelope, cut lines of the file are missing after line cutAfter.
+	cut, cutAfter int
+}
+
+// InFile corrects a position that was counted in an envelope, from which lines were cut.
+func (d Document) InFile(pos diag.Pos) diag.Pos {
+	if pos.Line > d.cutAfter {
+		pos.Line += d.cut
+	}
+	return pos
 }
 
 // Documents yields the documents of a YAML or JSON stream, leaving out empty ones.
-// An error ends the sequence.
+// An error ends the sequence. It is ErrEmpty for a stream that has not even a comment.
+// Kubernetes objects that were appended to each other are documents of their own.
 //
 // A large document with a top-level list under "items" or "objects" is split: each
 // item comes alone, and then the envelope, with that list empty. In the envelope,
@@ -62,6 +76,9 @@ type stream struct {
 }
 
 func (s *stream) read() error {
+	if end := s.skipSpace(0); s.at(end) == 0 && errors.Is(s.end, io.EOF) {
+		return &diag.InputError{Pos: diag.Pos{File: s.pos.File}, Err: ErrEmpty}
+	}
 	for s.at(0) != 0 {
 		if err := s.document(); err != nil {
 			return err
@@ -92,7 +109,7 @@ func (s *stream) document() error {
 	if _, ok := errors.AsType[*mayBeYAML](notJSON); !ok {
 		return notJSON
 	}
-	if s.yamlEnd(p) > s.limit {
+	if end, _ := s.yamlEnd(p); end > s.limit {
 		// YAML that begins like this cannot be split, so it is a broken dump.
 		return notJSON
 	}
@@ -115,7 +132,13 @@ func isListKey(key string) bool { return key == "items" || key == "objects" }
 // keep moves the first n bytes of the stream into e.
 func (s *stream) keep(e *envelope, n int) error {
 	if len(e.Data)+n > s.limit {
-		return s.tooLarge(diag.Pos{File: e.File, Line: e.Line, Column: e.Column}, "this document")
+		origin := diag.Pos{File: e.File, Line: e.Line, Column: e.Column}
+		// A line that was pasted above a JSON dump makes it one document of YAML.
+		const pastedLines = 5
+		if why := explainJSON(origin, e.Data, pastedLines); why != nil {
+			return why
+		}
+		return s.tooLarge(origin, "this document")
 	}
 	e.Data = append(e.Data, s.take(n).Data...)
 	return nil

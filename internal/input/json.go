@@ -38,7 +38,7 @@ func (s *stream) jsonDocument(start int) error {
 func (s *stream) endsJSON(i int) bool {
 	i = s.skipSpace(i)
 	c := s.at(i)
-	return c == 0 || c == '{' || c == '[' || s.text[i-1] == '\n' && s.endsDocument(i)
+	return c == 0 || c == '{' || c == '[' || s.text[i-1] == '\n' && (s.endsDocument(i) || s.isMarker(i, "apiVersion:"))
 }
 
 // splitJSON takes an object off the stream: the items of its lists, and then the rest.

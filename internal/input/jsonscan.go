@@ -26,7 +26,11 @@ func (w *window) jsonError(i int, err error, what string) error {
 	case errors.Is(err, errDepth):
 		return diag.Errorf(w.posAt(i), "nesting is over the limit of %d levels", maxDepth)
 	case w.at(i) == 0:
-		return diag.Errorf(w.posAt(i), "unexpected end of JSON: the file is truncated")
+		return &diag.InputError{Pos: w.posAt(i), Err: errTruncatedJSON}
+	}
+	end := i + len(w.line(i))
+	if why := explainJSON(w.pos, w.text[:end], w.posAt(i).Line-w.pos.Line+1); why != nil {
+		return why
 	}
 	r, _ := utf8.DecodeRune(w.text[i:])
 	return diag.Errorf(w.posAt(i), "%w: unexpected %q", errSyntax, r)

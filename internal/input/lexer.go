@@ -18,6 +18,8 @@ type lexer struct {
 	// inScalar says that a plain or block scalar is in progress. Outside flow
 	// collections, it goes on over the lines that are indented past parent.
 	inScalar bool
+	// entries counts the keys and list items, less the first in each pair of brackets.
+	entries int
 
 	anchors map[string]bool
 	// foreignAlias says that an alias named none of the anchors.
@@ -58,6 +60,7 @@ func (l *lexer) scan(line []byte) {
 				l.parent = node
 			}
 			i, node, l.inScalar = i+1, -1, false
+			l.entries++
 		default:
 			if node < 0 {
 				node = i
@@ -77,7 +80,9 @@ func (l *lexer) token(line []byte, i int) int {
 		l.flow++
 	case c == ']' || c == '}':
 		l.flow = max(l.flow-1, 0)
-	case l.flow > 0 && (c == ',' || c == ':' || c == '?'):
+	case l.flow > 0 && c == ',':
+		l.entries++
+	case l.flow > 0 && (c == ':' || c == '?'):
 	case c == '|' || c == '>':
 		l.inScalar = true
 		return len(line)

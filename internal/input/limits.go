@@ -8,7 +8,8 @@ const (
 	// MaxStream is the most bytes in a dump.
 	MaxStream = 2 << 30
 
-	maxDepth = 200
+	maxDepth   = 200
+	maxEntries = 500_000
 )
 
 // limits are sizes in bytes.

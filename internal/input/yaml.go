@@ -68,18 +68,29 @@ func (w *window) endsDocument(i int) bool {
 }
 
 // yamlEnd returns the size of the document at the start of the window, or some
-// size over the limit.
-func (w *window) yamlEnd(p prelude) int {
-	end := p.size + len(w.line(p.size))
-	for end <= w.limit && !w.endsDocument(end) {
-		end += len(w.line(end))
+// size over the limit. runsOn says that no marker ends it, but another object.
+func (w *window) yamlEnd(p prelude) (end int, runsOn bool) {
+	var head heading
+	l := newLexer()
+	lexed := p.size
+	for end = p.size; end == p.size || end <= w.limit && !w.endsDocument(end); end += len(w.line(end)) {
+		if !head.beginsAnother(w, end) {
+			continue
+		}
+		for line := range bytes.Lines(w.text[lexed:end]) {
+			l.scan(line)
+		}
+		if !l.open() {
+			return end, true
+		}
+		lexed = end
 	}
-	return end
+	return end, false
 }
 
 // yamlDocument takes one YAML document off the stream.
 func (s *stream) yamlDocument(p prelude) error {
-	end := s.yamlEnd(p)
+	end, runsOn := s.yamlEnd(p)
 	if end > s.limit && !p.binding {
 		return s.splitYAML(p)
 	}
@@ -89,7 +100,9 @@ func (s *stream) yamlDocument(p prelude) error {
 	if end > s.whole && !p.binding && s.canSplit(p, end) {
 		return s.splitYAML(p)
 	}
-	return s.emit(s.take(end))
+	d := s.take(end)
+	d.RunsOn = runsOn
+	return s.emit(d)
 }
 
 // canSplit tries the split on a copy of the document, since an item that has been

@@ -21,7 +21,12 @@ type yamlSplitter struct {
 func (s *stream) splitYAML(p prelude) error {
 	y := yamlSplitter{stream: s, lexer: newLexer(), envelope: envelope{Document: s.take(p.size)}}
 	y.envelope.Data = bytes.Clone(y.envelope.Data)
+	var head heading
 	for !y.endsDocument(0) {
+		if head.beginsAnother(y.window, 0) && !y.lexer.open() {
+			y.envelope.RunsOn = true
+			break
+		}
 		if err := y.envelopeLine(); err != nil {
 			return err
 		}
@@ -34,8 +39,11 @@ func (s *stream) splitYAML(p prelude) error {
 
 // envelopeLine moves one line into the envelope. If the line opens a list, it takes the items too.
 func (y *yamlSplitter) envelopeLine() error {
+	if len(y.line(0)) > y.limit {
+		return y.tooLarge(y.pos, "this line")
+	}
 	var key, value string
-	if m := topLevelKey.FindSubmatch(y.line(0)); m != nil && !y.lexer.open() {
+	if m := topLevelKey.FindSubmatch(startOf(y.line(0))); m != nil && !y.lexer.open() {
 		key, value = string(m[1]), string(m[2])
 	}
 	n, err := y.scanLine(0)
@@ -48,9 +56,12 @@ func (y *yamlSplitter) envelopeLine() error {
 	if isListKey(key) && value == "" {
 		first := y.skipBlankLines(n)
 		if indent := y.indent(first); y.isMarker(first+indent, "-") {
-			y.take(first)
+			keyLine := y.take(first).Line
 			y.envelope.Data = append(y.envelope.Data, key+": []\n"...)
-			return y.items(indent)
+			err := y.items(indent)
+			y.envelope.cutAfter = keyLine - y.envelope.cut
+			y.envelope.cut += y.pos.Line - keyLine - 1
+			return err
 		}
 	}
 	return y.keep(&y.envelope, n)

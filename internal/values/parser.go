@@ -29,9 +29,12 @@ func From(pos diag.Pos, data any) (*Value, error) {
 func (p *Parser) Parse(doc input.Document) (*Value, error) {
 	origin := diag.Pos{File: doc.File, Line: doc.Line, Column: doc.Column}
 	if doc.JSON {
+		if err := input.CheckEntries(origin, doc.Data); err != nil {
+			return nil, err
+		}
 		return p.begin().validJSON(origin, doc.Data)
 	}
-	if a := p.begin(); doc.Item {
+	if a := p.begin(); doc.Item && input.CheckEntries(origin, doc.Data) == nil {
 		if v := a.simpleYAML(origin, doc.Data); v != nil {
 			return v, nil
 		}

@@ -37,6 +37,8 @@ type Value struct {
 	kind Kind
 	// block marks a literal block scalar, whose lines are lines of the file.
 	block bool
+	// pasted marks an unquoted string, or a map with an unquoted key, that CheckPasted refuses.
+	pasted bool
 	pos   diag.Pos
 	// text is a scalar as it was written, so that 1.10 can be read as a version.
 	text   string

@@ -3,12 +3,14 @@ package values
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/input"
 )
 
 const (
@@ -20,6 +22,9 @@ const (
 // ParseYAML reads the first document of data, whose first byte stands at
 // origin. A document with nothing in it is absent.
 func ParseYAML(origin diag.Pos, data []byte) (*Value, error) {
+	if err := input.CheckEntries(origin, data); err != nil {
+		return nil, err
+	}
 	v, err := newYAMLParser(origin, data).next()
 	if errors.Is(err, io.EOF) {
 		return nil, nil
@@ -30,9 +35,16 @@ func ParseYAML(origin diag.Pos, data []byte) (*Value, error) {
 // ParseLayers reads a file of values. Like Helm it merges the file's documents,
 // each of which must be a map or empty.
 func ParseLayers(origin diag.Pos, data []byte) (*Value, error) {
+	if err := input.CheckEntries(origin, data); err != nil {
+		return nil, err
+	}
 	var merged *Value
 	for p := newYAMLParser(origin, data); ; {
-		switch v, err := p.next(); {
+		v, err := p.next()
+		if err == nil {
+			err = v.CheckPasted()
+		}
+		switch {
 		case errors.Is(err, io.EOF):
 			return merged, nil
 		case err != nil:
@@ -40,6 +52,9 @@ func ParseLayers(origin diag.Pos, data []byte) (*Value, error) {
 		case v.Kind() == Map:
 			merged = Merge(merged, v)
 		case v.IsSet():
+			if why := input.Explain(origin, data, v.pos.Line-origin.Line+1); why != nil {
+				return nil, why
+			}
 			return nil, diag.Errorf(v.pos, "values must be a map, and this is %s", v.kind)
 		}
 	}
@@ -105,7 +120,12 @@ func (p *yamlParser) syntaxError(err error) error {
 	if strings.Contains(at.Message, "exceeded max depth") {
 		return tooDeep(pos)
 	}
-	return diag.Errorf(pos, "not valid YAML: %s", strings.TrimSpace(at.Message+" "+at.ContextMsg))
+	complaint := strings.TrimSpace(at.Message + " " + at.ContextMsg)
+	if why := input.Explain(p.origin, p.data, at.Mark.Line); why != nil {
+		why.Err = fmt.Errorf("%w (not valid YAML: %s)", why.Err, complaint)
+		return why
+	}
+	return diag.Errorf(pos, "not valid YAML: %s", complaint)
 }
 
 func tooDeep(pos diag.Pos) error {
@@ -167,6 +187,7 @@ func (p *yamlParser) scalar(n *yaml.Node, pos diag.Pos) *Value {
 	switch {
 	case n.Style == 0, tagged && strings.HasPrefix(n.Tag, "!!") && n.Tag != "!!str":
 		v.kind = plainKind(n.Value)
+		v.pasted = n.Style == 0 && pastedValue(n.Value, true) != nil
 	case n.Style&yaml.LiteralStyle != 0:
 		v.block, v.indent = true, p.blockIndent(n.Line)
 	}
@@ -192,6 +213,7 @@ func (p *yamlParser) mapping(n *yaml.Node, pos diag.Pos, depth int) (*Value, err
 	}
 	var m mapBuilder
 	written := map[string]bool{}
+	pasted := false
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		key, err := p.value(n.Content[i], depth+1)
 		if err != nil {
@@ -200,6 +222,12 @@ func (p *yamlParser) mapping(n *yaml.Node, pos diag.Pos, depth int) (*Value, err
 		value, err := p.value(n.Content[i+1], depth+1)
 		if err != nil {
 			return nil, err
+		}
+		if n.Content[i].Style == 0 && pastedKey(key.text) != nil {
+			pasted = true
+		}
+		if node := n.Content[i+1]; value.pasted && node.Kind == yaml.ScalarNode && node.Line == n.Content[i].Line {
+			value.pasted = pastedValue(value.text, false) != nil
 		}
 		f := Field{Key: key.text, Pos: key.pos, Value: value}
 		switch {
@@ -216,7 +244,9 @@ func (p *yamlParser) mapping(n *yaml.Node, pos diag.Pos, depth int) (*Value, err
 			m.set(f)
 		}
 	}
-	return m.value(pos), nil
+	v := m.value(pos)
+	v.pasted = pasted
+	return v, nil
 }
 
 // isTemplateAction recognises an unquoted {{ name }}, which YAML takes for a
