@@ -10,7 +10,7 @@ SOAK ?= 2000
 # Builds the control plane once, and says so, unless KUBEBUILDER_ASSETS names one.
 WITH_CONTROL_PLANE = KUBEBUILDER_ASSETS="$$(sh tools/controlplane/build.sh)" && export KUBEBUILDER_ASSETS &&
 
-.PHONY: build dist test lint demo soak bench docs
+.PHONY: build dist test test-charts lint demo soak bench docs
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/gpufleet ./cmd/gpufleet
@@ -20,6 +20,12 @@ dist:
 
 test:
 	@$(WITH_CONTROL_PLANE) $(GO) test $(RACE) -timeout 30m ./...
+
+# Runs the tests that use Helm with NVIDIA's own charts, which helm pull has put in GPUFLEET_CHARTS.
+test-charts:
+	@test -d "$(GPUFLEET_CHARTS)" || { echo "set GPUFLEET_CHARTS to a folder with NVIDIA's charts"; exit 1; }
+	@command -v helm >/dev/null && command -v kubectl >/dev/null || { echo "helm and kubectl are needed"; exit 1; }
+	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -count 1 -timeout 30m -run '^Test(Adoption|InstallScript|Tutorial)$$' ./internal/e2e
 
 lint:
 	@unformatted="$$(gofmt -l .)"; test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

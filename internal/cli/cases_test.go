@@ -21,8 +21,20 @@ func TestSharedCases(t *testing.T) {
 	}
 	// The race detector would otherwise wait a second at the end of every case.
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	out, err := exec.Command("python3", filepath.Join(shared, "cases", "run"), binary).CombinedOutput()
-	if err != nil || !regexp.MustCompile(`(?m)^[1-9]\d* passed, 0 failed$`).Match(out) {
-		t.Fatalf("%v\n%s", err, out)
+	for name, args := range map[string][]string{
+		"check":       nil,
+		"defaults":    {"--cases", "wanted/defaults"},
+		"load":        {"--cases", "wanted/load"},
+		"plans":       {"--cases", "wanted/plans", "--kind", "wrong-cluster,dead-card"},
+		"saved files": {"--cases", "wanted/field", "--kind", "saved-files"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run := exec.Command("python3", append([]string{filepath.Join("cases", "run"), binary}, args...)...)
+			run.Dir = shared
+			out, err := run.CombinedOutput()
+			if err != nil || !regexp.MustCompile(`(?m)^[1-9]\d* passed, 0 failed$`).Match(out) {
+				t.Fatalf("%v\n%s", err, out)
+			}
+		})
 	}
 }

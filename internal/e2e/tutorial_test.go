@@ -3,14 +3,12 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
-	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 var tutorialPart = regexp.MustCompile("(?ms)^## ([^\n]+)$|^```(sh|diff)\n(.*?)^```")
@@ -18,15 +16,12 @@ var tutorialPart = regexp.MustCompile("(?ms)^## ([^\n]+)$|^```(sh|diff)\n(.*?)^`
 // TestTutorial follows docs/tutorial.md: it makes each edit and runs each command.
 func TestTutorial(t *testing.T) {
 	t.Parallel()
-	path := program.Path(t)
 	page, err := os.ReadFile("../../docs/tutorial.md")
 	check(t, err)
-	bed := testbed.New(t)
-	bed.Load("../../examples/campus/snapshots/campus.yaml")
-	r := reader{t: t, bed: bed, dir: t.TempDir(), env: []string{
-		"PATH=" + filepath.Dir(path) + string(os.PathListSeparator) + os.Getenv("PATH"), "KUBECONFIG=" + bed.Kubeconfig(bed.Proxy().Config(bed.Admin)),
-		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.org", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.org",
-	}}
+	a := newAdmin(t, testbed.Start(t))
+	a.installOperator("{driver: {enabled: false}, toolkit: {enabled: false}, mig: {strategy: mixed}}")
+	a.Load("../../examples/campus/snapshots/campus.yaml")
+	a.Env = append(a.Env, "GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.org", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.org")
 	// What gh-24 really has, when the reader comes to each heading.
 	truths := map[string]string{
 		"Move nodes to DRA": "whole | whole, plugin true, DRA false",
@@ -37,14 +32,17 @@ func TestTutorial(t *testing.T) {
 	for _, part := range tutorialPart.FindAllStringSubmatch(string(page), -1) {
 		switch heading, language, text := part[1], part[2], part[3]; language {
 		case "diff":
-			r.edit(text)
+			a.applyDiff(text)
 		case "sh":
 			for line := range strings.Lines(text) {
-				r.run(strings.TrimSpace(line))
+				a.run(strings.TrimSpace(line))
+				if _, into, found := strings.Cut(line, "&& cd "); found {
+					a.Dir = filepath.Join(a.Dir, strings.TrimSpace(into))
+				}
 			}
 		default:
 			if want, told := truths[heading]; told {
-				truth := bed.Sim.Truth("gh-24")
+				truth := a.Sim.Truth("gh-24")
 				if got := fmt.Sprintf("%s, plugin %t, DRA %t", truth.Geometry, truth.PluginRuns, truth.DRARuns); got != want {
 					t.Errorf("before %q gh-24 has %s, want %s", heading, got, want)
 				}
@@ -55,38 +53,14 @@ func TestTutorial(t *testing.T) {
 	if len(truths) > 0 {
 		t.Errorf("the page lacks these sections: %v", truths)
 	}
-	for _, change := range bed.Sim.TakeChanges() {
+	for _, change := range a.Sim.TakeChanges() {
 		if change.Reshaped() && !change.Drained() {
 			t.Errorf("%s was cut under %v", change.Node, change.Pods)
 		}
 	}
 }
 
-type reader struct {
-	t   *testing.T
-	bed *testbed.Bed
-	dir string
-	env []string
-}
-
-func (r *reader) run(line string) {
-	if line == "sh rendered/prod/install.sh" {
-		r.bed.InstallRendered(filepath.Join(r.dir, "rendered", "prod"), "gpu-operator", "nvidia-dra-driver-gpu")
-		return
-	}
-	cmd := exec.CommandContext(r.t.Context(), "sh", "-c", line)
-	cmd.Dir, cmd.Env = r.dir, r.env
-	output, err := cmd.CombinedOutput()
-	if r.t.Logf("$ %s\n%s", line, output); err != nil {
-		r.t.Fatal(err)
-	}
-	if _, into, found := strings.Cut(line, "&& cd "); found {
-		r.dir = filepath.Join(r.dir, into)
-	}
-	r.bed.Settle()
-}
-
-func (r *reader) edit(diff string) {
+func (a *admin) applyDiff(diff string) {
 	var before, after string
 	for line := range strings.Lines(diff) {
 		if line[0] != '+' {
@@ -96,11 +70,5 @@ func (r *reader) edit(diff string) {
 			after += line[1:]
 		}
 	}
-	path := filepath.Join(r.dir, "values", "clusters", "prod.yaml")
-	text, err := os.ReadFile(path)
-	check(r.t, err)
-	if strings.Count(string(text), before) != 1 {
-		r.t.Fatalf("the fleet does not have this once:\n%s\n%s", before, text)
-	}
-	check(r.t, os.WriteFile(path, []byte(strings.Replace(string(text), before, after, 1)), 0o644))
+	a.replace("values/clusters/prod.yaml", before, after)
 }

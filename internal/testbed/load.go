@@ -5,6 +5,7 @@ import (
 	"os"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -15,7 +16,7 @@ import (
 // Load rebuilds the cluster that a snapshot or a List describes, and returns
 // once it is settled in that state. Objects get new UIDs. What a simulated part
 // makes (the operator's DaemonSets, their pods, ResourceSlices, allocatable
-// GPUs) is not copied but made again.
+// GPUs) is not copied but made again. An operator that is installed already stays as it is.
 func (b *Bed) Load(path string) {
 	b.t.Helper()
 	data, err := os.ReadFile(path)
@@ -95,6 +96,11 @@ func operatorNamespace(objects []*unstructured.Unstructured) string {
 
 func (b *Bed) loadPolicy(object *unstructured.Unstructured, namespace string) {
 	b.t.Helper()
+	installed, err := b.Dynamic.Resource(sim.ClusterPolicies).List(b.t.Context(), metav1.ListOptions{})
+	b.must(err)
+	if len(installed.Items) > 0 {
+		return
+	}
 	policy := portable(object)
 	b.must(unstructured.SetNestedField(policy.Object, namespace, "metadata", "annotations", sim.NamespaceAnnotation))
 	b.createNamespace(namespace)

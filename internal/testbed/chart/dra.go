@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-//go:embed dra.values.yaml
+//go:embed dra-driver-nvidia-gpu/values.yaml
 var draDefaults []byte
 
 type draValues struct {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-//go:embed operator.values.yaml
+//go:embed gpu-operator/values.yaml
 var operatorDefaults []byte
 
 type operatorValues struct {

@@ -25,6 +25,7 @@ const (
 	containerSidecar   = "config-manager"
 	containerDRA       = "gpus"
 	containerSample    = "cuda-sample"
+	containerCRDHook   = "upgrade-crd"
 
 	containerPluginValidation = "plugin-validation"
 )
@@ -49,6 +50,8 @@ func programOf(p *corev1.Pod) program {
 			return &draPlugin{root: env["NVIDIA_DRIVER_ROOT"]}
 		case containerSample:
 			return cudaSample{container}
+		case containerCRDHook:
+			return hook{}
 		}
 	}
 	return workload{}
@@ -86,6 +89,16 @@ func running[P program](m *machine) (found P, ok bool) {
 type workload struct{}
 
 func (workload) step(context.Context, *machine, *pod) (health, error) { return health{}, nil }
+
+// A hook is the pod that the operator's chart waits for before an upgrade. It succeeds, and does nothing.
+type hook struct{}
+
+func (hook) step(_ context.Context, _ *machine, p *pod) (health, error) {
+	if p.exit == nil {
+		p.exit = &corev1.ContainerStateTerminated{Reason: "Completed"}
+	}
+	return health{}, nil
+}
 
 // The driver's pod matters only in moving the driver's root.
 type driver struct{ workload }

@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"gpufleet.dev/gpufleet/internal/testbed"
+)
+
+// declare writes an untied fleet whose one cluster has these keys under gpu, beside its profile and components.
+func (a *admin) declare(keys string) {
+	a.Write("fleet/prod.yaml", "valueFiles: []\n")
+	a.Write(prodValues, `
+gpu:
+  profile: self-managed=host-driver
+  components:
+    gpu-operator: {version: v26.7.0, namespace: gpu-operator}
+    nvidia-dra-driver-gpu: {version: 0.4.1, namespace: gpu-dra}
+  `+strings.ReplaceAll(keys, "\n", "\n  ")+"\n")
+}
+
+// reach moves the cluster to the fleet.
+func (a *admin) reach(keys string) {
+	a.t.Helper()
+	a.declare(keys)
+	a.run("gpufleet render . --out rendered", install, "gpufleet apply . --yes --allow-stranded --max-unavailable 100%")
+}
+
+const (
+	renderAfresh = "rm -r rendered && gpufleet render . --out rendered"
+	wholeL40s    = "pools: {l40: {nodes: [a, b], model: l40, gpus: 2}}"
+	draL40s      = "pools: {l40: {nodes: [a, b], model: l40, gpus: 2, advertiser: dra}}"
+)
+
+func TestInstallScript(t *testing.T) {
+	t.Parallel()
+	plane := testbed.Start(t)
+
+	t.Run("goes to no other cluster", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.declare(wholeL40s)
+		a.run("kubectl annotate namespace kube-system gpufleet.dev/cluster=staging", "gpufleet render . --out rendered")
+		a.refused(install+" --force", "adopted as staging")
+
+		a.Write("fleet/prod.yaml", "valueFiles: []\nkubeSystemUID: 6f1d2c3b-0000-4000-8000-000000000000\n")
+		a.run("gpufleet render . --out rendered")
+		a.refused(install+" --force", "wrong cluster", "rebuilt")
+
+		uid := a.Run("kubectl get namespace kube-system --output 'jsonpath={.metadata.uid}'")
+		a.Write("fleet/prod.yaml", "valueFiles: []\nkubeSystemUID: "+uid+"\n")
+		a.run("gpufleet render . --out rendered")
+		a.refused("HELM_KUBECONTEXT=staging "+install, "HELM_KUBECONTEXT")
+		a.refused("touch rendered/prod/INCOMPLETE.gpufleet && "+install, "interrupted")
+		a.run("gpufleet render . --out rendered", install)
+	})
+
+	for _, c := range []struct{ name, before, after, lost string }{
+		{"plugin config", "pools: {l40: {nodes: [a, b], model: l40, gpus: 2, sharing: {strategy: time-slicing, replicas: 4}}}", wholeL40s, "the plugin config"},
+		{"MIG config", "pools: {big: {nodes: [c], model: gh200-144gb, gpus: 2, mig: [{devices: [0], slices: {1g.18gb: 7}}]}}",
+			"pools: {big: {nodes: [c], model: gh200-144gb, gpus: 2, mig: [{devices: [0], slices: {3g.72gb: 2}}]}}", "the MIG config"},
+		{"toleration", "pools: {l40: {nodes: [a, b], model: l40, gpus: 2, taints: [{key: example.org/team, effect: NoSchedule}]}}", wholeL40s, "the toleration of example.org/team"},
+	} {
+		t.Run("keeps a "+c.name+" that nodes use", func(t *testing.T) {
+			a := newProd(t, plane)
+			a.AddNode(testbed.Node{Name: "c", Model: "gh200-144gb", Cards: 2})
+			a.reach(c.before)
+			a.run(renderAfresh, install)
+
+			a.declare(c.after)
+			a.run(renderAfresh)
+			a.refused(install, c.lost, "--live")
+			a.refused("gpufleet check rendered/prod --live", "render-disturbs-nodes")
+			a.Sim.TakeChanges()
+			a.run(renderLive, install)
+			if changes := a.Sim.TakeChanges(); len(changes) > 0 {
+				t.Errorf("the install changed nodes: %+v", changes)
+			}
+		})
+	}
+
+	t.Run("keeps a resource name that a workload asks for", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.reach(draL40s + "\nclasses: {l40: {model: l40, resource: example.org/old}}")
+		const pod = `kubectl run NAME --image=app --overrides '{"spec": {"containers": [{"name": "app", "image": "app", "resources": {"limits": {"example.org/RESOURCE": 1}}}]}}'`
+		start := func(name, resource string) {
+			a.run(strings.NewReplacer("NAME", name, "RESOURCE", resource).Replace(pod))
+			a.AwaitRunning("default", name)
+		}
+		start("first", "old")
+
+		a.declare(draL40s + "\nclasses: {l40: {model: l40, resource: example.org/new}}")
+		a.run(renderAfresh)
+		a.refused(install, "workloads ask for example.org/old")
+		a.run(renderLive+" --narrow", install)
+		start("second", "old")
+		start("third", "new")
+
+		a.run("kubectl delete pods first second", renderLive+" --narrow", install)
+		if classes := a.Run("kubectl get deviceclasses --output yaml"); strings.Contains(classes, "example.org/old") {
+			t.Error("the old name outlived its last user")
+		}
+	})
+
+	t.Run("takes a credential from the command line, and keeps it out of Git", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.declare(wholeL40s)
+		a.run(`gpufleet render . --out rendered --set 'gpu.components.gpu-operator.values.driver.env[0].name=API_TOKEN'`+
+			` --set 'gpu.components.gpu-operator.values.driver.env[0].value=battery-staple'`, install)
+		if policy := a.Run("kubectl get clusterpolicies --output yaml"); !strings.Contains(policy, "battery-staple") {
+			t.Error("the credential was not installed")
+		}
+		if found, status := a.Try("git init --quiet && git add . && git grep --cached battery-staple"); status != 1 || found != "" {
+			t.Errorf("Git would commit it: %s", found)
+		}
+		a.refused("git clean -fdxq && "+install, "gpufleet render")
+	})
+}
