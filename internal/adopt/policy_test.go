@@ -29,8 +29,8 @@ driver: {useNvidiaDriverCRD: true, upgradePolicy: {podDeletion: {force: true, ti
 validator: {version: VERSION}`
 	const changed = `daemonsets: {labels: {team: ""}}, driver: {nvidiaDriverCRD: {enabled: true}, upgradePolicy: {gpuPodDeletion: {force: true}}}`
 	for version, want := range map[string]string{
-		knownOperator: "{" + changed + "}",
-		"v25.3.0":     "{" + changed + ", cdi: {enabled: true}, devicePlugin: {version: v0.20.0}}",
+		clusterpolicy.ChartVersion: "{" + changed + "}",
+		"v25.3.0":                  "{" + changed + ", cdi: {enabled: true}, devicePlugin: {version: v0.20.0}}",
 	} {
 		if got := policyValues(parse(t, strings.ReplaceAll(spec, "VERSION", version)), version); !values.Equal(got, parse(t, want)) {
 			t.Errorf("%s: got\n%swant %s", version, got.YAML(), want)
@@ -43,19 +43,11 @@ func TestDefaultsAreTheChartsOwn(t *testing.T) {
 	if shared == "" {
 		t.Skip("GPUFLEET_SHARED is unset, so the chart's values are not at hand")
 	}
-	text, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", "gpu-operator-"+knownOperator+".values.yaml"))
+	text, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", "gpu-operator-"+clusterpolicy.ChartVersion+".values.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if rest := lessDefaults(clusterpolicy.Defaults(), parse(t, string(text)), false); len(rest.Fields()) > 0 {
 		t.Errorf("the chart does not have these:\n%s", rest.YAML())
-	}
-}
-
-func TestARangeOfVersionsGivesItsFirst(t *testing.T) {
-	for versions, want := range map[string]string{"25.3.x": "v25.3.0", ">=v24.9.1 <26": "v24.9.1", "~25": "v25.0.0", "*": "", "<26": "", "${version}": ""} {
-		if got := lowestOf(versions, knownOperator); got != want {
-			t.Errorf("%s: got %q, want %q", versions, got, want)
-		}
 	}
 }

@@ -50,6 +50,9 @@ var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
 // ParsePins reads a pins file.
 func ParsePins(path string, data []byte) (*Pins, error) {
 	tree, err := values.ParseYAML(diag.Pos{File: path, Line: 1, Column: 1}, data)
+	if err == nil {
+		err = tree.CheckPasted()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func Families() []Family {
 		{"Device plugin and sharing", pluginRules},
 		{"Config references", referenceRules},
 		{"DRA", draRules},
-		{"Charts and their keys", chartRules},
+		{"Charts and their keys", slices.Concat(chartRules, quoteRules)},
 		{"State of the nodes", stateRules},
 		{"Fleets", fleetRules},
 		{"The nodes of a pool", memberRules},

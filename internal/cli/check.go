@@ -57,7 +57,7 @@ most a warning.`,
 }
 
 func newReport(result *engine.Result) view.Report {
-	report := view.Report{Findings: result.Findings(), Clusters: []string{}, Read: result.Read, PassedOver: result.PassedOver}
+	report := view.Report{Findings: result.Findings(), Clusters: []string{}, Read: result.Read, PassedOver: result.PassedOver, Skipped: result.Skipped}
 	for _, c := range result.Clusters {
 		if c.Name != "" {
 			report.Clusters = append(report.Clusters, c.Name)

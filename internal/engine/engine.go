@@ -57,6 +57,8 @@ type Result struct {
 	Clusters []*Cluster
 	// Read counts the files that were used, and PassedOver the others in the directories given.
 	Read, PassedOver int
+	// Skipped are the paths that were named, and add nothing.
+	Skipped []string
 	// Warnings say what could not be read, of a directory or a live cluster.
 	Warnings []string
 }
@@ -118,7 +120,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Read: given.read, PassedOver: given.passedOver, Warnings: given.warnings}
+	result := &Result{Read: given.read, PassedOver: given.passedOver, Skipped: given.skipped, Warnings: given.warnings}
 	live := req.Live == Live || req.Live == LiveWithoutDump && !given.hasDump()
 	if len(parts) > 1 && (live || len(cloud) > 0 || given.repo != nil && given.hasDump()) {
 		return nil, chooseOne(partNames(parts))

@@ -88,7 +88,7 @@ func (g *given) suits(req Request) error {
 		return diag.Errorf(diag.Pos{File: req.Paths[len(req.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 	case req.Live == Live && dump >= 0:
 		return diag.Errorf(diag.Pos{File: g.files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
-	case g.repo == nil && len(g.nested) == 0 && proposal < 0 && dump < 0 && !g.judgesWorkloads(req) && (req.Live == Offline || len(req.Paths) > 0):
+	case g.repo == nil && len(g.nested) == 0 && proposal < 0 && dump < 0 && !g.judgesWorkloads(req) && (req.Live == Offline || !g.onlyBlank()):
 		return g.nothingRecognised(req.Paths)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -32,10 +33,13 @@ type given struct {
 	seen             map[string]bool
 	read, passedOver int
 	warnings         []string
+	// walked are the directories that were named, and skipped the named paths that add nothing.
+	walked, skipped []string
+	empty           map[string]bool
 }
 
 func readPaths(ctx context.Context, req Request) (*given, error) {
-	g := &given{seen: map[string]bool{}}
+	g := &given{seen: map[string]bool{}, empty: map[string]bool{}}
 	for _, path := range req.Paths {
 		if err := g.add(ctx, path, req); err != nil {
 			return nil, err
@@ -45,12 +49,8 @@ func readPaths(ctx context.Context, req Request) (*given, error) {
 		return nil, err
 	}
 	g.settleWorkloads(req.Use)
-	for _, f := range g.files {
-		if f.Used || f.Recognised() || len(f.Submitted())+len(f.Workflows) > 0 {
-			g.read++
-		} else {
-			g.passedOver++
-		}
+	if err := cmp.Or(g.account(), checkOneCluster(g.files), join(g.files).CheckPages()); err != nil {
+		return nil, err
 	}
 	return g, nil
 }
@@ -99,6 +99,7 @@ func (g *given) walk(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
+	g.walked = append(g.walked, dir)
 	g.passedOver += others
 	if err := g.findFleets(paths); err != nil {
 		return err
@@ -197,7 +198,10 @@ func (g *given) addFile(ctx context.Context, path string, walked bool) error {
 
 func (g *given) addStream(ctx context.Context, name string, r io.Reader, walked bool) error {
 	in := &manifest.Input{Walked: walked}
-	if err := readStream(ctx, in, name, r); err != nil {
+	err := readStream(ctx, in, name, r)
+	// An Application may turn out to list an empty file among its values.
+	g.empty[name] = errors.Is(err, input.ErrEmpty)
+	if err != nil && !g.empty[name] {
 		return err
 	}
 	g.files = append(g.files, &manifest.File{Path: name, Input: in})
@@ -220,5 +224,6 @@ func join(files []*manifest.File) *manifest.Input {
 		all.Append(f.Input)
 		all.Walked = all.Walked && f.Walked
 	}
+	all.DropRepeats()
 	return all
 }

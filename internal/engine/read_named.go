@@ -22,24 +22,34 @@ func (g *given) account() error {
 			g.read++
 		case named && g.empty[f.Path]:
 			return &diag.InputError{Pos: diag.Pos{File: f.Path}, Err: input.ErrEmpty}
+		case named && f.IsBlank():
+			g.passedOver++
+			g.skip(f.Path, "it has no values")
 		case named:
 			g.passedOver++
-			g.skip(f.Path)
+			g.skip(f.Path, unrecognised)
 		default:
 			g.passedOver++
 		}
 	}
 	for _, dir := range g.walked {
 		if !g.usesAnyIn(dir) {
-			g.skip(dir)
+			g.skip(dir, unrecognised)
 		}
 	}
 	return nil
 }
 
-func (g *given) skip(path string) {
+const unrecognised = "nothing in it is recognised as a part of a GPU set-up or a dump of a cluster"
+
+func (g *given) skip(path, why string) {
 	g.skipped = append(g.skipped, path)
-	g.warnings = append(g.warnings, fmt.Sprintf("skipped %s: nothing in it is recognised as a part of a GPU set-up or a dump of a cluster", path))
+	g.warnings = append(g.warnings, fmt.Sprintf("skipped %s: %s", path, why))
+}
+
+// onlyBlank reports whether all that was given is the values of releases that have none.
+func (g *given) onlyBlank() bool {
+	return len(g.walked) == 0 && !slices.ContainsFunc(g.files, func(f *manifest.File) bool { return !f.IsBlank() })
 }
 
 func (g *given) inFleet(path string) bool { return g.repo != nil && g.repo.Holds(path) }
@@ -70,13 +80,4 @@ func checkOneCluster(files []*manifest.File) error {
 		}
 	}
 	return nil
-}
-
-// unfinishedLists returns a warning for each list of which the input has only some pages.
-func unfinishedLists(in *manifest.Input) []string {
-	var warnings []string
-	for _, note := range in.Unfinished() {
-		warnings = append(warnings, fmt.Sprintf("%s: %s", note.Pos, note.Message))
-	}
-	return warnings
 }

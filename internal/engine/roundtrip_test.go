@@ -120,7 +120,7 @@ func renderTo(t *testing.T, c *engine.Cluster, how engine.Rendering) *render.Fol
 	if err != nil || c.Findings.HasErrors() {
 		t.Fatalf("render: %v %+v", err, c.Findings)
 	}
-	if _, err := render.Write(how.Dir, []*render.Folder{folder}, false); err != nil {
+	if _, err := render.Write(how.Dir, []*render.Folder{folder}); err != nil {
 		t.Fatal(err)
 	}
 	return folder

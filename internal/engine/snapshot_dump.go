@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,18 +30,26 @@ type recorder struct {
 func collectDumps(ctx context.Context, req SnapshotRequest) (*snapshot.Snapshot, []string, error) {
 	rec := recorder{identities: accept.Identities{}}
 	var warnings []string
+	var files []*manifest.File
 	all := &manifest.Input{}
 	for _, path := range req.From {
 		in, err := rec.readPath(ctx, path, req)
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case !in.HasDump() && len(in.Measurements) == 0:
+		case !in.HasDump() && len(in.Measurements) == 0 && (in.Proposes() || !in.Contributes()):
 			return nil, nil, diag.Errorf(diag.Pos{File: path}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 		case in.Proposes():
 			warnings = append(warnings, path+" also has values or manifests that are not in a cluster, and they are left out")
 		}
 		all.Append(in)
+		files = append(files, &manifest.File{Path: path, Input: in})
+	}
+	if err := cmp.Or(all.CheckPages(), checkOneCluster(files)); err != nil {
+		return nil, nil, err
+	}
+	if !all.HasDump() && len(all.Measurements) == 0 {
+		return nil, nil, fmt.Errorf("nothing in %s is recognised as a dump of a cluster or a snapshot", diag.List(req.From))
 	}
 	rec.inventory.Kinds = slices.Collect(maps.Keys(all.WholeKinds()))
 	rec.inventory.DropUnrelatedConfigMaps(manifest.IsConfig)

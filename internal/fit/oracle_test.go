@@ -144,7 +144,7 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 	if must(t, err); c.Findings.HasErrors() {
 		t.Fatalf("%+v", c.Findings)
 	}
-	_, err = render.Write(out, []*render.Folder{folder}, false)
+	_, err = render.Write(out, []*render.Folder{folder})
 	must(t, err)
 	for _, p := range pods {
 		_, err := bed.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace}}, metav1.CreateOptions{})

@@ -187,7 +187,7 @@ func (w *world) render(out string, narrow bool, paths ...string) (*render.Folder
 	w.must(err)
 	errs := slices.DeleteFunc(c.Findings, func(f diag.Finding) bool { return f.Severity != diag.Error })
 	if out != "" && len(errs) == 0 {
-		_, err = render.Write(out, []*render.Folder{folder}, narrow)
+		_, err = render.Write(out, []*render.Folder{folder})
 		w.must(err)
 	}
 	return folder, errs

@@ -108,7 +108,7 @@ func ExplainJSON(text []byte, failure error) error {
 		return failure
 	}
 	line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
-	if why := explainJSON(diag.Pos{Line: 1}, text, line); why != nil {
+	if why := ExplainJSONLine(diag.Pos{Line: 1}, text, line); why != nil {
 		return fmt.Errorf("line %d: %w", why.Pos.Line, why.Err)
 	}
 	if int(syntax.Offset) == len(text) && syntax.Error() == "unexpected end of JSON input" {
@@ -119,8 +119,8 @@ func ExplainJSON(text []byte, failure error) error {
 
 var errTruncatedJSON = errors.New("unexpected end of JSON: the file is truncated")
 
-// explainJSON is Explain for JSON, which may be indented with tabs.
-func explainJSON(origin diag.Pos, text []byte, failed int) *diag.InputError {
+// ExplainJSONLine is Explain for JSON, which may be indented with tabs.
+func ExplainJSONLine(origin diag.Pos, text []byte, failed int) *diag.InputError {
 	return Explain(origin, bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), failed)
 }
 

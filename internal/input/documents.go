@@ -135,7 +135,7 @@ func (s *stream) keep(e *envelope, n int) error {
 		origin := diag.Pos{File: e.File, Line: e.Line, Column: e.Column}
 		// A line that was pasted above a JSON dump makes it one document of YAML.
 		const pastedLines = 5
-		if why := explainJSON(origin, e.Data, pastedLines); why != nil {
+		if why := ExplainJSONLine(origin, e.Data, pastedLines); why != nil {
 			return why
 		}
 		return s.tooLarge(origin, "this document")

@@ -29,7 +29,7 @@ func (w *window) jsonError(i int, err error, what string) error {
 		return &diag.InputError{Pos: w.posAt(i), Err: errTruncatedJSON}
 	}
 	end := i + len(w.line(i))
-	if why := explainJSON(w.pos, w.text[:end], w.posAt(i).Line-w.pos.Line+1); why != nil {
+	if why := ExplainJSONLine(w.pos, w.text[:end], w.posAt(i).Line-w.pos.Line+1); why != nil {
 		return why
 	}
 	r, _ := utf8.DecodeRune(w.text[i:])

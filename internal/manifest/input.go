@@ -41,6 +41,10 @@ type Input struct {
 	items    objects
 	kindless []*values.Value
 	listed   int
+
+	// pages has, by kind, a list that goes on in another page.
+	pages map[string]diag.Pos
+	blank bool
 }
 
 // AddItem takes an item of a list whose envelope is still to come.
@@ -82,6 +86,11 @@ func (in *Input) Add(doc *values.Value) error {
 	case kind == "" && doc.Get("apiVersion").Text() == "v1" && doc.Get("items").Kind() == values.List:
 		// Unlike JSON, YAML that is cut short is mostly still valid.
 		return diag.Errorf(doc.Pos(), "the list has no kind, which kubectl writes last: the file is truncated")
+	case strings.HasSuffix(kind, "List") && doc.Get("metadata", "continue").Text() != "":
+		return in.addPage(doc)
+	case doc.Kind() == values.Null || doc.Kind() == values.Map && len(doc.Fields()) == 0:
+		in.blank = true
+		return nil
 	case strings.HasSuffix(kind, "List") || doc.Get("items").Kind() == values.List:
 		return in.addList(doc.Get("items").Items(), kind)
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), "gpufleet.dev/"):
@@ -210,6 +219,10 @@ func (in *Input) Append(other *Input) {
 	in.Workflows, in.Rules = append(in.Workflows, other.Workflows...), append(in.Rules, other.Rules...)
 	in.dump.append(&other.dump)
 	in.loose.append(&other.loose)
+	if in.pages == nil {
+		in.pages = map[string]diag.Pos{}
+	}
+	maps.Copy(in.pages, other.pages)
 	in.Measurements, in.isSnapshot = in.Measurements.With(other.Measurements), in.isSnapshot || other.isSnapshot
 	if other.fleet != nil {
 		mine := in.declared()

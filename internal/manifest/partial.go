@@ -8,7 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-// addPage takes the items of one page of a list. They exist, and prove nothing absent.
+// addPage takes the items of a page that is not the last of its list.
 func (in *Input) addPage(list *values.Value) error {
 	whole := maps.Clone(in.dump.cluster.Kinds)
 	in.dump.cluster.Kinds = nil
@@ -25,25 +25,24 @@ func (in *Input) addPage(list *values.Value) error {
 	return nil
 }
 
-// HasList reports whether the input has a cluster's list of some kind, or a page of one.
-func (in *Input) HasList() bool { return len(in.dump.cluster.Kinds)+len(in.pages) > 0 }
-
-// Unfinished names the lists of which the input lacks the last page.
-func (in *Input) Unfinished() []diag.Note {
-	var notes []diag.Note
+// CheckPages refuses a list of which the input lacks the last page. What is missing from it would pass for absent.
+func (in *Input) CheckPages() error {
 	for _, kind := range slices.Sorted(maps.Keys(in.pages)) {
 		if !in.dump.cluster.Kinds[kind] {
-			notes = append(notes, diag.Notef(in.pages[kind],
-				"metadata.continue shows that this is one page of a %sList, so the cluster may have more; kubectl get fetches all the pages", kind))
+			return diag.Errorf(in.pages[kind],
+				"metadata.continue shows that this is only one page of a %sList; save the output of kubectl get, which fetches all the pages", kind)
 		}
 	}
-	return notes
+	return nil
 }
+
+// IsBlank reports whether the input has a document without values, as helm get values prints for a release that has none.
+func (in *Input) IsBlank() bool { return in.blank && !in.Contributes() }
 
 // Contributes reports whether the input has anything that a result may depend on.
 // A pod, a quota or a Namespace is not Recognised by itself, but counts beside a dump.
 func (in *Input) Contributes() bool {
-	return in.Recognised() || len(in.Submitted())+len(in.Workflows) > 0 || in.dump.supplements() || in.loose.supplements()
+	return in.Recognised() || len(in.pages)+len(in.Submitted())+len(in.Workflows) > 0 || in.dump.supplements() || in.loose.supplements()
 }
 
 func (o *objects) supplements() bool {

@@ -89,14 +89,14 @@ func recordSetting(key string, v *values.Value) *values.Value {
 		return changeEach(v, func(_ string, item *values.Value) *values.Value { return recordSetting(key, item) })
 	case hasKey(settingKeys, key), strings.HasSuffix(strings.ToLower(key), "secretname"):
 		return recordURLs(v)
-	case v.Kind() == values.Number && len(v.Text()) <= longestNumber:
+	case v.Kind() == values.Number && len(v.Text()) <= longestPlainNumber:
 		return v
 	}
 	return recordUnread("", v)
 }
 
-// longestNumber has room for a port or a timeout.
-const longestNumber = 5
+// longestPlainNumber has room for a port or a timeout.
+const longestPlainNumber = 5
 
 // recordBesideCredential is for the entries of a map such as passwords, where root and default are no settings.
 func recordBesideCredential(key string, v *values.Value) *values.Value {

@@ -121,7 +121,7 @@ func newLab(t *testing.T) *lab {
 	l.must(err)
 	folder, err := render.Ansible(result.Clusters[0].Fleet, result.Clusters[0].Proposed)
 	l.must(err)
-	_, err = render.Write(l.path("out"), []*render.Folder{folder}, false)
+	_, err = render.Write(l.path("out"), []*render.Folder{folder})
 	l.must(err)
 	// APT_CONFIG is read before all else, so apt runs none of this machine's hooks.
 	l.write("apt.conf", `Dir "`+l.path("nowhere")+`"; APT::Sandbox::User "root";`)

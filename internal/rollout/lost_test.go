@@ -76,7 +76,7 @@ func TestASavedPlanSkipsANodeThatLostAGPU(t *testing.T) {
 				healthy := s.plan()
 				f.fail(s)
 				for _, made := range []*rollout.Plan{healthy, s.plan()} {
-					data, err := made.Save()
+					data, err := made.Save("")
 					s.must(err)
 					saved, err := rollout.ReadSaved(data)
 					s.must(err)

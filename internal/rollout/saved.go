@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
@@ -89,7 +90,7 @@ func ReadSaved(data []byte) (*Saved, error) {
 	}
 	switch err := json.Unmarshal(data, &head); {
 	case err != nil:
-		return nil, fmt.Errorf("not a saved plan: %w", err)
+		return nil, fmt.Errorf("not a saved plan: %w", input.ExplainJSON(data, err))
 	case head.Kind != savedKind || head.Format < 1:
 		return nil, errors.New("not a saved plan: plan --out writes one, and plan -o json does not")
 	case head.Format > savedFormat:

@@ -101,6 +101,9 @@ func (c Cloud) read(ctx context.Context, path string) (Data, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		pos.Line = 1 + bytes.Count(content[:max(syntax.Offset-1, 0)], []byte{'\n'})
 		err = fmt.Errorf("invalid JSON: %w", err)
+		if why := input.ExplainJSONLine(diag.Pos{File: path, Line: 1}, content, pos.Line); why != nil {
+			return nil, why
+		}
 	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		err = fmt.Errorf("unexpected %s", strings.TrimSuffix(mismatch.Value+" for "+mismatch.Field, " for "))
 	}

@@ -39,7 +39,7 @@ type Value struct {
 	block bool
 	// pasted marks an unquoted string, or a map with an unquoted key, that CheckPasted refuses.
 	pasted bool
-	pos   diag.Pos
+	pos    diag.Pos
 	// text is a scalar as it was written, so that 1.10 can be read as a version.
 	text   string
 	items  []*Value

@@ -18,6 +18,8 @@ type Report struct {
 	// Read counts the files that were used, and PassedOver the unrelated ones.
 	Read       int `json:"filesRead"`
 	PassedOver int `json:"filesPassedOver"`
+	// Skipped are the paths that were named, and add nothing.
+	Skipped []string `json:"pathsSkipped,omitempty"`
 }
 
 // Text writes the findings for a person, and a line that sums them up.
@@ -41,6 +43,9 @@ func (r Report) Text(w io.Writer, style Style) error {
 	}
 	if r.PassedOver > 0 {
 		verdict += ". Read " + diag.Count(r.Read, "file") + " and passed over " + strconv.Itoa(r.PassedOver) + " unrelated"
+	}
+	if len(r.Skipped) > 0 {
+		verdict += ". Skipped " + Safe(diag.List(r.Skipped))
 	}
 	p.linef("%s.", verdict)
 	return p.flush(w)
