@@ -28,7 +28,7 @@ func TestUnusableInputIsAnError(t *testing.T) {
 		"nothing to check": {},
 		"standard input":   {Paths: []string{"-"}},
 		"CollectSnapshot":  {Paths: []string{"cm://a/b"}},
-		"is recognised":    {Snapshot: &client.Snapshot{}},
+		"is empty":         {Snapshot: &client.Snapshot{}},
 		missing:            {Paths: []string{missing}},
 	} {
 		if _, err := client.Check(t.Context(), o); !strings.Contains(fmt.Sprint(err), want) {

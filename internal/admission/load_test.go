@@ -63,7 +63,7 @@ func TestTakesNothingElseForRules(t *testing.T) {
 			t.Errorf("%s is taken for rules", text)
 		}
 	}
-	for _, text := range []string{"", "driver: {enabled: true}"} {
+	for _, text := range []string{"# none", "driver: {enabled: true}"} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "no admission rules") {
 			t.Errorf("%q: got %v", text, err)
 		}

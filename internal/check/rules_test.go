@@ -18,6 +18,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/site"
 )
@@ -29,7 +30,7 @@ import (
 //
 // A file fleet.yaml stands for a fleet of one cluster that declares both
 // charts, and the files in folders beside it are that fleet's. An element there
-// needs no Chart.yaml. Files are templates with the delimiters «», and the functions below.
+// needs no Chart.yaml. A file named render has a target to render for. Files are templates with the delimiters «», and the functions below.
 func TestEveryRuleHasExamples(t *testing.T) {
 	for _, rule := range check.Rules() {
 		if rule.OfChart {
@@ -45,7 +46,7 @@ func TestEveryRuleHasExamples(t *testing.T) {
 				verdict, _, _ := strings.Cut(name, "-")
 				verdicts[verdict] = true
 				t.Run(name, func(t *testing.T) {
-					result, err := engine.Load(t.Context(), engine.Request{Paths: paths})
+					result, err := engine.Load(t.Context(), engine.Request{Paths: paths, Render: renderingOf(archive, name)})
 					if err != nil {
 						t.Fatal(err)
 					}
@@ -62,6 +63,15 @@ func TestEveryRuleHasExamples(t *testing.T) {
 			}
 		})
 	}
+}
+
+func renderingOf(archive *txtar.Archive, example string) *engine.Rendering {
+	for _, f := range archive.Files {
+		if f.Name == example+"/render" {
+			return &engine.Rendering{Target: render.Target(bytes.TrimSpace(f.Data))}
+		}
+	}
+	return nil
 }
 
 func findingsOf(t *testing.T, rule check.Rule, result *engine.Result) diag.Findings {
@@ -124,6 +134,9 @@ func writeExamples(t *testing.T, archive *txtar.Archive) map[string][]string {
 			t.Fatal(err)
 		}
 		name, below, _ := strings.Cut(f.Name, "/")
+		if below == "render" {
+			continue
+		}
 		if strings.Contains(below, "/") {
 			write(text.Bytes(), name, "f", below)
 			if isElement, _ := path.Match("stack/*/values.yaml", below); isElement {

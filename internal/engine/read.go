@@ -193,6 +193,10 @@ func (g *given) addFile(ctx context.Context, path string, walked bool) error {
 		return err
 	}
 	defer func() { _ = r.Close() }()
+	if filepath.Ext(path) == ".sh" { // As among rendered/prod/*.
+		g.files = append(g.files, &manifest.File{Path: path, Input: &manifest.Input{}})
+		return nil
+	}
 	return g.addStream(ctx, path, r, walked)
 }
 

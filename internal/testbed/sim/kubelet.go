@@ -95,6 +95,10 @@ func (m *machine) stopPod(p *pod) {
 	// Only the DRA plugin can give back what it prepared.
 	held := p.program != nil && (holdsClaims(p.object) && !m.draServes() || m.faults.PodsLinger && !ofDaemonSet(p.object))
 	if !held && m.loop.elapsed("a pod to stop", p.deleted, m.delays.PodStop) {
+		if p.program != nil && p.exit == nil && p.object.Spec.RestartPolicy != corev1.RestartPolicyAlways {
+			// A batch program does not catch SIGTERM.
+			p.exit = &corev1.ContainerStateTerminated{ExitCode: 143, Reason: "Error"}
+		}
 		p.program, p.stopped = nil, true
 	}
 }
