@@ -67,8 +67,8 @@ func (p planter) secretObject() object {
 // values are the operator's, with credentials that their name or their form gives away.
 func (p planter) values() object {
 	return object{
-		"driver":       object{"env": p.env(), "args": p.args()},
-		"toolkit":      object{"env": p.env()},
+		"driver":       object{"enabled": false, "env": p.env(), "args": p.args()},
+		"toolkit":      object{"enabled": false, "env": p.env()},
 		"extraObjects": list{p.secretObject(), p.text(p.secretObject())},
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"io"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -8,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/fit"
 	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/manifest"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/snapshot"
@@ -40,7 +42,7 @@ func NewJudge(objects []runtime.Object, kinds []string, f *fleet.Cluster, cloud 
 // ReadWorkloads returns the workloads and claims in a stream of YAML or JSON.
 func ReadWorkloads(name string, r io.Reader) ([]site.Workload, error) {
 	in := &manifest.Input{}
-	if err := readDocuments(in, name, r); err != nil {
+	if err := readDocuments(in, name, r); err != nil && !errors.Is(err, input.ErrEmpty) {
 		return nil, err
 	}
 	if len(in.Submitted()) == 0 {

@@ -281,7 +281,9 @@ func FuzzFleet(f *testing.F) {
 			return
 		}
 		present(t, result)
-		if c := result.Clusters[0]; !c.Findings.HasErrors() && len(c.Fleet.Pools) > 0 && len(c.Fleet.Spec.Waivers) == 0 {
+		c := result.Clusters[0]
+		unsupplied := slices.ContainsFunc(c.Findings, func(f diag.Finding) bool { return f.Rule == "value-missing" })
+		if !c.Findings.HasErrors() && !unsupplied && len(c.Fleet.Pools) > 0 && len(c.Fleet.Spec.Waivers) == 0 {
 			out := t.TempDir()
 			renderTo(t, c, engine.Rendering{Target: render.TargetHelm, Dir: out})
 			loadSound(t, out)

@@ -101,9 +101,10 @@ func writeTree(t testing.TB, files map[string]string) string {
 	return dir
 }
 
+// loadSound lets a fleet leave out the repositories, which only Argo CD needs.
 func loadSound(t *testing.T, path string) *engine.Cluster {
 	t.Helper()
-	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{path}})
+	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{path}, Ignore: []string{"repository-unset"}})
 	if err != nil {
 		t.Fatal(err)
 	}

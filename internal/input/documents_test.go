@@ -44,7 +44,7 @@ var streams = []struct {
 	name, text string
 	want       []string
 }{
-	{"nothing", "", nil},
+	{"nothing", " \n", []string{"f: " + ErrEmpty.Error()}},
 	{"empty documents", "# c\n---\n--- # c\n\n...\n---", nil},
 	{"several documents", "a: 1\n---\n---\nb: 2\n...\nc: 3", []string{"1:1|a: 1\n", "3:1|---\nb: 2\n", "6:1|c: 3"}},
 	{"what only looks like a marker", "a: |\n  ---\n---b: 1\n", []string{"1:1|a: |\n  ---\n---b: 1\n"}},

@@ -133,7 +133,7 @@ func checkSplitYAML(t *testing.T, text string) (items int) {
 		return 0
 	}
 	for d, err := range documents("f", strings.NewReader(text), splitAlways) {
-		if d.JSON || err != nil && strings.Contains(err.Error(), "nesting") {
+		if d.JSON || errors.Is(err, ErrEmpty) || err != nil && strings.Contains(err.Error(), "nesting") {
 			return 0
 		}
 		if err := errors.Join(err, got.add(d.Data, d)); err != nil {

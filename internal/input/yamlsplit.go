@@ -40,7 +40,7 @@ func (s *stream) splitYAML(p prelude) error {
 // envelopeLine moves one line into the envelope. If the line opens a list, it takes the items too.
 func (y *yamlSplitter) envelopeLine() error {
 	if len(y.line(0)) > y.limit {
-		return y.tooLarge(y.pos, "this line")
+		return y.tooLarge(y.pos, "this document")
 	}
 	var key, value string
 	if m := topLevelKey.FindSubmatch(startOf(y.line(0))); m != nil && !y.lexer.open() {

@@ -61,7 +61,7 @@ func TestOnARealAPIServer(t *testing.T) {
 
 	t.Run("a reader sees every kind, and no credential", func(t *testing.T) {
 		inventory := must(as("gpufleet:readers").Read(ctx))
-		if len(inventory.Warnings) > 0 || len(inventory.Kinds) != 19 || inventory.Source != "testbed" || !strings.HasPrefix(inventory.Version, "v1.") {
+		if len(inventory.Warnings) > 0 || len(inventory.Kinds) != 21 || inventory.Source != "testbed" || !strings.HasPrefix(inventory.Version, "v1.") {
 			t.Errorf("read %v from %s %s, with the warnings %v", inventory.Kinds, inventory.Source, inventory.Version, inventory.Warnings)
 		}
 		text := string(must(json.Marshal(inventory.Objects)))
@@ -76,7 +76,7 @@ func TestOnARealAPIServer(t *testing.T) {
 	})
 	t.Run("a forbidden kind is unknown, and one that is not served is empty", func(t *testing.T) {
 		inventory := must(as().Read(ctx))
-		if !slices.Equal(inventory.Kinds, []string{"NodePool"}) || len(inventory.Warnings) != 18 || !strings.Contains(inventory.Warnings[0], "Node is unknown") {
+		if !slices.Equal(inventory.Kinds, []string{"NodePool"}) || len(inventory.Warnings) != 20 || !strings.Contains(inventory.Warnings[0], "Node is unknown") {
 			t.Errorf("read %v, with the warnings %q", inventory.Kinds, inventory.Warnings)
 		}
 	})

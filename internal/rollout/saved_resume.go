@@ -40,6 +40,7 @@ func (s *Saved) Plan(observed *allocation.Allocation, opts PlanOptions) (*Plan, 
 	if err := p.checkFilters(pools); err != nil {
 		return nil, err
 	}
+	p.losses = lossesSince(s.file, observed)
 	aims := p.freshAims(s.file)
 	p.finish(aims, p.endOf(aims))
 	return p.Plan, nil
@@ -55,7 +56,8 @@ func (p *planner) freshAims(f savedFile) []aim {
 			continue
 		}
 		a, seen := aim{n.Target, f.Outcomes[n.Outcome]}, p.see(n.Node)
-		if change := n.changeSince(seen, p.observed.Node(n.Node), a); change != "" {
+		_, lost := p.losses[n.Node]
+		if change := n.changeSince(seen, p.observed.Node(n.Node), a, lost || n.Lost != ""); change != "" {
 			p.refuse(CheckStale, "the plan is stale: "+change, fixReplan, n.Node)
 			continue
 		}
@@ -71,7 +73,7 @@ func (p *planner) freshAims(f savedFile) []aim {
 }
 
 // changeSince says what has happened to the node that this plan did not do, or returns "".
-func (n savedNode) changeSince(seen Observed, was *allocation.Node, a aim) string {
+func (n savedNode) changeSince(seen Observed, was *allocation.Node, a aim, skipped bool) string {
 	journal, err := ReadJournal(seen.Node)
 	switch {
 	case seen.Node.UID != n.UID:
@@ -84,7 +86,7 @@ func (n savedNode) changeSince(seen Observed, was *allocation.Node, a aim) strin
 		return ""
 	case !seen.relabelled(n.Target) && !n.untouched(seen.Node):
 		return "labels or taints have changed"
-	case !n.Drain && len(causesOf(seen, was, a)) > 0:
+	case !n.Drain && !skipped && len(causesOf(seen, was, a)) > 0:
 		return "a node that needed no drain now does"
 	}
 	return ""

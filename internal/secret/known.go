@@ -165,7 +165,7 @@ func joins(text string, i int) bool {
 
 // Hide masks a message: the credentials that were learned, and any that it has in a form that proves them one.
 func Hide(text string) string {
-	spans := append(known.spans(text), spansInProse(text)...)
+	spans := append(known.spans(text), spansOf(inProse, text)...)
 	if strings.Contains(text, `{"`) {
 		spans = append(spans, spansOf(inFlow, text)...)
 	}

@@ -112,7 +112,6 @@ var inProse = []pattern{
 		},
 	},
 	{hints: []string{"="}, expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|([^\s"'&;,=][^\s"'&;,]*))`), named: true},
-	{hints: []string{"--"}, expression: regexp.MustCompile(`(?:^|\s)(--` + secretName + `)[ \t]+(?:` + quoted + `|([^\s"'-][^\s"']*))`), named: true},
 	{hints: []string{"curl"}, expression: regexp.MustCompile(`\s(?:-u|-U|--user|--proxy-user)[ =]["']?[^\s:]+:([^\s"']+)`)},
 	{hints: []string{"Bearer ", "Basic "}, expression: regexp.MustCompile(`(?:Bearer|(?i:authorization)"?[:=] *"?Basic) ([\w.~+/=-]{12,})`)},
 	{hints: []string{"PRIVATE KEY"}, expression: regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?:[\w+/=:,\s\\]|-[^-])*[\w+/=])`)},
@@ -124,7 +123,12 @@ var inProse = []pattern{
 	},
 }
 
-func spansInProse(text string) []span { return spansOf(inProse, text) }
+// afterFlag is not among them, since a message may go on after the name of a flag.
+var afterFlag = pattern{hints: []string{"--"}, expression: regexp.MustCompile(`(?:^|\s)(--` + secretName + `)[ \t]+(?:` + quoted + `|([^\s"'-][^\s"']*))`), named: true}
+
+func spansInProse(text string) []span {
+	return append(spansOf(inProse, text), afterFlag.spans(text)...)
+}
 
 func spansOf(patterns []pattern, text string) []span {
 	var spans []span

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
@@ -41,7 +42,12 @@ func (r PlanReport) Script() []string {
 	// The first steps are the charts'. The rest grow with the number of quotas and classes.
 	shown := min(len(r.Commands.Install), planRows)
 	for _, c := range r.Commands.Install[:shown] {
-		lines = append(lines, "#   "+cmp.Or(c.Line, c.Comment))
+		// Helm's commands are too long for one line.
+		if chart, flags, long := strings.Cut(c.Line, " --namespace "); long {
+			lines = append(lines, "#   "+chart+` \`, "#     --namespace "+flags)
+		} else {
+			lines = append(lines, "#   "+cmp.Or(c.Line, c.Comment))
+		}
 	}
 	if more := len(r.Commands.Install) - shown; more > 0 {
 		lines = append(lines, fmt.Sprintf("#   and %d more", more))
