@@ -1,13 +1,17 @@
 package check
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/secret"
+	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // A Rendering is what the rules need to know of the target that a fleet is being rendered for.
@@ -121,10 +125,36 @@ func renderDisturbsNodes(s *Subject, report Reporter) {
 		return
 	}
 	for _, pair := range pairs(s.Passage.Before, s.Passage.Unmoved) {
-		if change := pair.disturbance(); change != "" {
+		if change := cmp.Or(pair.disturbance(), lostToleration(s.Passage, pair.a)); change != "" {
 			pair.cite(report).Errorf("installing these files would disturb nodes that have not been drained: %s", change)
 		}
 	}
+}
+
+// lostToleration finds a taint that the node's advertiser stops tolerating. The
+// change has the DaemonSet replace its pod, and the new one cannot get there.
+func lostToleration(p *Passage, n *allocation.Node) string {
+	before := advertiserPlacement(p.Before.Site, n.Advertiser)
+	after := advertiserPlacement(p.Unmoved.Site, n.Advertiser)
+	if !n.Serving() || !before.Tolerations.Known || !after.Tolerations.Known {
+		return ""
+	}
+	for _, taint := range after.Untolerated(n.Taints) {
+		if len(before.Untolerated([]corev1.Taint{taint})) == 0 {
+			return "their advertiser would no longer tolerate the taint " + taint.ToString()
+		}
+	}
+	return ""
+}
+
+func advertiserPlacement(s *site.Site, advertiser site.Advertiser) site.Placement {
+	switch {
+	case advertiser == site.DRA && s.DRA != nil:
+		return s.DRA.Placement
+	case advertiser == site.DevicePlugin && s.Operator != nil:
+		return s.Operator.Operands
+	}
+	return site.Placement{}
 }
 
 func resourceWithdrawn(s *Subject, report Reporter) {

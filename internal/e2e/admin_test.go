@@ -29,9 +29,8 @@ func newAdmin(t *testing.T, plane *testbed.Plane) *admin {
 // installOperator installs it as NVIDIA's manual says to.
 func (a *admin) installOperator(values string) {
 	a.t.Helper()
-	path := filepath.Join(a.t.TempDir(), "values.yaml")
-	check(a.t, os.WriteFile(path, []byte(values), 0o600))
-	a.Run("helm install gpu-operator gpu-operator --repo https://helm.ngc.nvidia.com/nvidia --version v26.7.0 --namespace gpu-operator --create-namespace --values " + path)
+	a.Run("helm install gpu-operator gpu-operator --repo https://helm.ngc.nvidia.com/nvidia --version v26.7.0 --namespace gpu-operator --create-namespace" +
+		" --values - <<'END'\n" + values + "\nEND")
 	a.Settle()
 }
 

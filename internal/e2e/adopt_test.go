@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
 )
@@ -14,7 +15,7 @@ const password = "c0rrect,horse=9"
 // tunedByHand has what a ClusterPolicy does not show, and two credentials.
 const tunedByHand = `
 operator:
-  nodeSelector: {kubernetes.io/os: linux}
+  nodeSelector: {kubernetes.io/hostname: a}
   resources: {limits: {memory: 2Gi}}
 driver:
   env: [{name: HTTPS_PROXY, value: "http://build:` + password + `@proxy.example.org:3128"}]
@@ -30,7 +31,7 @@ const (
 	renderLive       = "gpufleet render . --live --out rendered"
 	install          = "sh rendered/prod/install.sh"
 	prodValues       = "values/clusters/prod.yaml"
-	removed          = "<removed by gpufleet>"
+	removed          = `"<removed by gpufleet>"`
 )
 
 // newProd returns two nodes of L40s, with no operator yet.
@@ -45,9 +46,17 @@ func newProd(t *testing.T, plane *testbed.Plane) *admin {
 func (a *admin) expectSameRelease(upgrade func()) {
 	a.t.Helper()
 	const release = "helm get manifest gpu-operator --namespace gpu-operator | kubectl get --namespace gpu-operator --filename - --output json"
-	before := a.objects(release)
+	objects := func() map[string]*unstructured.Unstructured {
+		all := a.objects(release)
+		// A render turns this default off, under which the operator would destroy the MIG devices of a node without a label.
+		policy := all["ClusterPolicy /cluster-policy"]
+		unstructured.RemoveNestedField(policy.Object, "spec", "migManager", "config", "default")
+		policy.SetGeneration(0)
+		return all
+	}
+	before := objects()
 	upgrade()
-	if diff := cmp.Diff(before, a.objects(release)); diff != "" {
+	if diff := cmp.Diff(before, objects()); diff != "" {
 		a.t.Errorf("the release changed:\n%s", diff)
 	}
 	if history := a.Run("helm history gpu-operator --namespace gpu-operator"); !strings.Contains(history, "Installed by gpufleet") {

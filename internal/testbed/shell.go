@@ -57,6 +57,8 @@ func (b *Bed) Shell(folders ...string) *Shell {
 	}}
 	if folder := os.Getenv(ChartsVariable); folder != "" {
 		b.must(os.CopyFS(charts, os.DirFS(folder)))
+		// NVIDIA's schemas take the place of the simulator's, which accept anything.
+		s.Run("helm show crds gpu-operator-*.tgz | kubectl apply --server-side --force-conflicts --field-manager helm --filename -")
 	} else {
 		b.must(os.CopyFS(charts, chart.ForHelm))
 		s.Run("helm package */")
