@@ -29,6 +29,10 @@ func nodeLeavesPools(s *Subject, report Reporter) {
 		case inUnreadLayer:
 			report.Citing(diag.Notef(unread, "pool %s", pool), label).Fixf("list the layer under valueFiles; to retire the pool, remove it from the layer").
 				Errorf("would be in no pool any more, while pool %s stands in a layer that nothing reads", pool)
+		case s.Fleet != nil && s.Fleet.EmptyLayer != "":
+			report.Citing(diag.Notef(diag.Pos{File: s.Fleet.EmptyLayer, Line: 1}, "an empty file"), label).
+				Fixf("restore the file; if it is meant to be empty, write a comment in it").
+				Errorf("would be in no pool any more, while a layer is an empty file")
 		case elsewhere && (typo < 0 || unfilled[typo].pool.Name != pool):
 			report.Citing(label).Fixf("see that --cluster and the kubeconfig's context are for the same cluster, and that the pools have no typo; if so, tie the fleet to it with %s", fleet.KeyUID).
 				Errorf("would leave their pools, and no node of the fleet is in this cluster")

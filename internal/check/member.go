@@ -27,7 +27,7 @@ var memberRules = []Rule{{
 }, {
 	ID: "node-leaves-pools", Severity: diag.Error,
 	Why: "A node that no pool claims any more is drained and returned to the device plugin with whole GPUs. That is an error where it looks unmeant: " +
-		"its pool has a name or a selector that finds no node, another pool has one that nearly matches it, its pool is in a layer that nothing reads, " +
+		"its pool has a name or a selector that finds no node, another pool has one that nearly matches it, its pool is in a layer that nothing reads, a layer is an empty file, " +
 		"or a fleet that is not tied to the cluster matches none of its nodes.",
 	Fix:   "if that is not meant, put the nodes back in a pool",
 	check: nodeLeavesPools,

@@ -34,6 +34,8 @@ findings and a filter. With -o markdown it writes a pull-request comment.`,
 			if err := mayWrite("--out", inputs.request.Out, showReportFile); err != nil {
 				return err
 			}
+			// Where Argo CD syncs from has no bearing on the picture.
+			inputs.request.Ignore = append(inputs.request.Ignore, "repository-unset")
 			result, err := inputs.load(cmd, args)
 			if err != nil {
 				return err

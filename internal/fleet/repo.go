@@ -144,6 +144,7 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 			return nil, err
 		}
 	}
+	empty := slices.IndexFunc(paths, isEmptyFile)
 	if layers, err = withSets(layers, sets); err != nil {
 		return nil, err
 	}
@@ -153,6 +154,9 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	}
 	c.Files, c.Entry, c.File = len(paths)+1, entry, file
 	c.unreadLayers = r.unreadLayers
+	if empty >= 0 {
+		c.EmptyLayer = paths[empty]
+	}
 	r.findUnreadLayers(c, paths)
 	r.findMisplacedList(c)
 	c.Context = entry.Get("context").Text()

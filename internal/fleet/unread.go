@@ -116,6 +116,11 @@ func (r *Repo) findUnreadFiles() []string {
 	return paths
 }
 
+func isEmptyFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() == 0
+}
+
 // resolved follows links, since several clusters may read one layer through them.
 func resolved(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {

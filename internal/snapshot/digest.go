@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
@@ -33,7 +34,11 @@ func (s *summer) sum(tree *values.Value) sum {
 }
 
 func appendCanonical(b []byte, v *values.Value) []byte {
-	b = appendText(b, v.Text())
+	text := v.Text()
+	if on, isBool := v.Bool(); isBool && v.Kind() == values.Bool {
+		text = strconv.FormatBool(on)
+	}
+	b = appendText(b, text)
 	b = binary.AppendUvarint(b, uint64(len(v.Items())+len(v.Fields())))
 	for _, item := range v.Items() {
 		b = appendCanonical(b, item)
