@@ -39,10 +39,10 @@ func TestAFleetIsRefusedByAnotherCluster(t *testing.T) {
 		nil,
 		{"--force", "--include-cordoned", "--assume-dra-gate", "--nodes=a"},
 		{"--set=gpu.waivers[0].rule=wrong-cluster,gpu.waivers[0].reason=sure"},
-		{"--set=kubeSystemUID=" + staging.uid()},
 	} {
 		staging.apply(flags...).start().expect(1, move).expectNoWrites()
 	}
+	staging.apply("--set=kubeSystemUID="+staging.uid()).start().expect(2, "no key kubeSystemUID").expectNoWrites()
 	staging.apply("--ignore=wrong-cluster").start().expect(2, "wrong-cluster cannot be").expectNoWrites()
 	staging.command(operators, "apply", "--plan", plan, "--yes").start().expect(1, "the plan is for another cluster").expectNoWrites()
 	staging.command(acceptors, "accept", prod.fleet).start().expect(1, move, "nothing was tested").expectNoWrites()

@@ -34,7 +34,7 @@ func (c *Cluster) RecordName(ctx context.Context, name string, allow func(uid, r
 		recorded := found[0].Annotations[site.AnnotationCluster]
 		refusal = allow(string(found[0].UID), recorded)
 		if refusal != nil || recorded == name {
-			return nil
+			return nil //nolint:nilerr // A refusal is not to be retried.
 		}
 		err = c.annotate(ctx, found[0], name)
 		if err != nil && !Transient(err) {

@@ -45,7 +45,7 @@ func followLinks(path string) (string, error) {
 		if !errors.Is(err, fs.ErrNotExist) {
 			return filepath.Join(resolved, missing), err
 		}
-		path = strings.TrimRight(path, "/"+string(filepath.Separator))
+		path = strings.TrimRight(filepath.FromSlash(path), string(filepath.Separator))
 		dir, name := filepath.Split(path)
 		switch link, _ := os.Readlink(path); {
 		case link == "":

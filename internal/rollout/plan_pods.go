@@ -104,8 +104,8 @@ func (p *planner) strandPods(forecast *Forecast, draining sets.Set[string]) {
 			}
 		}
 	}
-	for _, e := range forecast.pack(needingRoom(placeable), draining, Moment{Observe: p.see}) {
-		stranded[noRoom] = append(stranded[noRoom], e)
+	if crowded := forecast.pack(needingRoom(placeable), draining, Moment{Observe: p.see}); len(crowded) > 0 {
+		stranded[noRoom] = crowded
 	}
 	for _, why := range slices.Sorted(maps.Keys(stranded)) {
 		pods, nodes := podsAndNodes(stranded[why])

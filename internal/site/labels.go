@@ -12,7 +12,7 @@ const (
 	AnnotationJournal = "gpufleet.dev/delivery"
 )
 
-// AnnotationCluster, on the namespace kube-system, is the name in a fleet under
+// AnnotationCluster is on the namespace kube-system. It has the name in a fleet under
 // which the cluster was last applied to.
 const AnnotationCluster = "gpufleet.dev/cluster"
 
