@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -203,4 +204,15 @@ func TestPlanJSONHasNoNull(t *testing.T) {
 			t.Errorf("%s", data)
 		}
 	}
+}
+
+func TestAdoptingANodeThatHasItsPoolsTaintChangesNoTaint(t *testing.T) {
+	s := newScene(t, "a:whole>whole")
+	taints := []corev1.Taint{{Key: "team", Effect: corev1.TaintEffectNoSchedule}}
+	delete(s.nodes["a"].Labels, site.LabelPool)
+	s.nodes["a"].Spec.Taints = taints
+	s.pool("whole").Taints = taints
+	n := s.node(s.plan(), "a")
+	s.expect("taints before", n.Before.Taints, fmt.Sprint(n.After.Taints))
+	s.expect("taints after", len(n.After.Taints), "1")
 }
