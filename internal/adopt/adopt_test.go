@@ -53,7 +53,7 @@ func importTo(t *testing.T, dir string, source *engine.Result) *adopt.Adoption {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, f := range adoptions[0].Files() {
+	for _, f := range adoptions[0].Files("") {
 		write(t, filepath.Join(dir, f.Path), f.Data)
 	}
 	return adoptions[0]
@@ -70,7 +70,7 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 			a := importTo(t, fleetDir, source)
 			defer func() {
 				if t.Failed() {
-					t.Logf("%+v\n%s", c, a.Files()[1].Data)
+					t.Logf("%+v\n%s", c, a.Files("")[1].Data)
 				}
 			}()
 			if len(a.Outside)+len(a.Faults) > 0 {

@@ -52,7 +52,8 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 	if len(own.Fields()) == 0 {
 		own = nil
 	}
-	return mapOf(optional("version", version), optional("release", install.Release), optional("namespace", install.Namespace), values.F("values", own))
+	return mapOf(optional("version", version), optional("release", install.Release), optional("namespace", install.Namespace),
+		optional("repository", d.repository(name, chart)), values.F("values", own))
 }
 
 // dra returns the DRA driver that a chart of its own installs, or nil.

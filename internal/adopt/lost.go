@@ -71,7 +71,7 @@ func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
 	}
 	// Only the numbers are left to go by. Machines are built with one GPU or with three, and hardly with five or seven.
 	oddOneOut := has == p.gpus-1 && p.gpus%2 == 0
-	return oddOneOut && (has > 3 || has == 3 && len(group.Names) <= len(p.nodes))
+	return oddOneOut && (has > 3 || has == 3 && len(group.Names) == 1)
 }
 
 // isSetLike reports whether a node has the machine and the settings of the

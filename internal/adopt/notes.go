@@ -3,11 +3,13 @@ package adopt
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
 )
 
 // noteTheRest says what the input lacks, and what it has that is no part of a fleet.
@@ -27,7 +29,7 @@ func (d *draft) noteTheRest() {
 	d.noteOperator()
 	for _, r := range s.Releases {
 		for _, f := range r.Values.Walk() {
-			if f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && r.Chart != site.PluginChart {
+			if f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && !strings.HasPrefix(f.Value.Text(), values.SecretScheme) && r.Chart != site.PluginChart {
 				d.notef("The values of %s have placeholders, which are copied as they are. gpufleet fills none in.", r.Chart)
 			}
 		}

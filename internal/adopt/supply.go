@@ -23,7 +23,7 @@ func (d *draft) mustf(format string, args ...any) {
 // withoutSecrets marks the place of each credential in a component's values, and of all else that import could not take.
 func (d *draft) withoutSecrets(component string, chart site.Chart, tree *values.Value) *values.Value {
 	for _, f := range secret.Missing(tree) {
-		d.mustf("The snapshot lacks %s, at %s of %s. Write its value there, or secret://NAME/KEY if it is a secret.", f.Name, f.Path, component)
+		d.mustf("The input lacks %s, at %s of %s. Import again with the output of helm get values; or write the value there, or secret://NAME/KEY.", f.Name, f.Path, component)
 	}
 	tree, found := secret.Remove(tree)
 	for _, f := range found {

@@ -54,9 +54,6 @@ func (d *draft) operatorInstall() site.Install {
 	op := cmp.Or(d.operator(), &site.Operator{})
 	seen := cmp.Or(d.today.Site.Operator, op)
 	versions := []string{seen.Version.Value}
-	if d.Observed != nil && d.Observed.Site.Operator != nil {
-		versions = append(versions, d.Observed.Site.Operator.Version.Value)
-	}
 	for _, ds := range d.today.Site.Cluster.DaemonSets {
 		if version, ok := strings.CutPrefix(ds.Labels["helm.sh/chart"], "gpu-operator-"); ok {
 			versions = append(versions, version)
@@ -68,10 +65,34 @@ func (d *draft) operatorInstall() site.Install {
 	if m := releasedWithChart[site.OperatorChart].FindStringSubmatch(validator); m != nil {
 		versions = append(versions, m[1])
 	}
-	return pinned(op.Install, versions...)
+	return pinned(d.asInstalled(site.OperatorChart, op.Install, d.observedOperator()), versions...)
+}
+
+func (d *draft) observedOperator() site.Install {
+	if d.Observed == nil || d.Observed.Site.Operator == nil {
+		return site.Install{}
+	}
+	return d.Observed.Site.Operator.Install
+}
+
+// asInstalled gives an install the version that runs. The one in Git may be stale, and would be a downgrade.
+func (d *draft) asInstalled(chart site.Chart, given, running site.Install) site.Install {
+	was, is := given.Version.Value, running.Version.Value
+	if !isExact(is) {
+		return given
+	}
+	if isExact(was) && strings.TrimPrefix(was, "v") != strings.TrimPrefix(is, "v") {
+		d.notef("The input asks for %s %s, and the cluster runs %s. The fleet follows the cluster.", chart, was, is)
+	}
+	given.Version = running.Version
+	return given
 }
 
 func (d *draft) draInstall() site.Install {
 	versions := []string{cmp.Or(d.today.Site.DRA, d.dra()).Version.Value}
-	return pinned(d.dra().Install, append(versions, imageVersions(site.DRAChart, d.today.Site.Cluster)...)...)
+	install := d.dra().Install
+	if d.Observed != nil && d.Observed.Site.DRA != nil {
+		install = d.asInstalled(site.DRAChart, install, d.Observed.Site.DRA.Install)
+	}
+	return pinned(install, append(versions, imageVersions(site.DRAChart, d.today.Site.Cluster)...)...)
 }

@@ -23,8 +23,9 @@ type File struct {
 // Files returns the cluster's files. They share none with another cluster, so
 // that each can be imported by itself. The one that declares the cluster comes
 // last: without its values it would be a valid cluster that has no pools.
-func (a *Adoption) Files() []File {
-	entry := mapOf(values.F("valueFiles", listOf()), optional("context", a.Source.Context), optional(fleet.KeyUID, a.Fleet.UID))
+func (a *Adoption) Files(importID string) []File {
+	entry := mapOf(values.F("valueFiles", listOf()), optional("context", a.Source.Context),
+		optional(fleet.KeyUID, a.Fleet.UID), optional(fleet.KeyImport, importID))
 	return []File{{valuesPath(a.Source.Name), a.text}, {path.Join("fleet", a.Source.Name+".yaml"), entry.YAML()}}
 }
 

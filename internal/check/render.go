@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/values"
 )
 
 // A Rendering is what the rules need to know of the target that a fleet is being rendered for.
@@ -23,7 +24,7 @@ type Rendering struct {
 	ReadsSecrets bool
 }
 
-const fixWithSecret = "put it in a Secret in the release's namespace, and write " + fleet.SecretScheme + "NAME/KEY in its place"
+const fixWithSecret = "put it in a Secret in the release's namespace, and write " + values.SecretScheme + "NAME/KEY in its place"
 
 var renderRules = []Rule{{
 	ID: "value-missing", Severity: diag.Error, Firm: true,
@@ -37,8 +38,8 @@ var renderRules = []Rule{{
 	check: both(eachRelease(credentialInValues), inFleet(credentialInRepositories)),
 }, {
 	ID: "secret-reference", Severity: diag.Error, Firm: true,
-	Why:   "Helm's script and Flux read a value " + fleet.SecretScheme + "NAME/KEY from the cluster. Argo CD and ACM cannot, and would install that text.",
-	Fix:   "write " + fleet.SecretScheme + "NAME/KEY, with the name of a Secret and one of its keys",
+	Why:   "Helm's script and Flux read a value " + values.SecretScheme + "NAME/KEY from the cluster. Argo CD and ACM cannot, and would install that text.",
+	Fix:   "write " + values.SecretScheme + "NAME/KEY, with the name of a Secret and one of its keys",
 	check: eachRelease(secretReference),
 }, {
 	ID: "render-disturbs-nodes", Severity: diag.Error,

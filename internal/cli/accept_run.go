@@ -60,7 +60,7 @@ func (f *acceptFlags) save(cmd *cobra.Command, record *evidence.Record) error {
 		_, err := cmd.OutOrStdout().Write(envelope)
 		return err
 	}
-	if err := output.Write(output.File{Path: string(f.out), Data: envelope, Mode: 0o644}); err != nil {
+	if err := output.Write(output.File{Path: string(f.out), Data: envelope, Mode: 0o666}); err != nil {
 		cmd.PrintErr(string(envelope))
 		return fmt.Errorf("%w; the evidence is printed above instead", err)
 	}

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -82,15 +84,17 @@ func (f *importFlags) write(adoptions []*adopt.Adoption) error {
 	// The mark of an interrupted run is not put in --out itself, which may contain the input.
 	clusters := filepath.Join(f.out, "fleet")
 	interrupted := input.CheckComplete(clusters) != nil
+	importID := strings.ToLower(rand.Text()[:10])
 	change := output.Change{Folders: []string{clusters}}
 	for _, a := range adoptions {
-		for _, file := range a.Files() {
+		files := a.Files(importID)
+		resumed := interrupted && output.Contains(filepath.Join(f.out, filepath.FromSlash(files[0].Path)), files[0].Data)
+		for _, file := range files {
 			path := filepath.Join(f.out, filepath.FromSlash(file.Path))
-			resumed := interrupted && output.Contains(path, file.Data)
 			if isThere(path) && !resumed && !f.force {
 				return diag.Errorf(diag.Pos{File: path}, "this file exists, so nothing was written; --force overwrites it")
 			}
-			change.Write = append(change.Write, output.File{Path: path, Data: file.Data, Mode: 0o644})
+			change.Write = append(change.Write, output.File{Path: path, Data: file.Data, Mode: 0o666})
 		}
 	}
 	return change.Apply()

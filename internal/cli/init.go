@@ -56,7 +56,7 @@ func starterFiles(dir string) (files []output.File, err error) {
 		if err := unedited.MayWrite(path); err != nil {
 			return fmt.Errorf("nothing was written: %w", err)
 		}
-		files = append(files, output.File{Path: path, Data: data, Mode: 0o644})
+		files = append(files, output.File{Path: path, Data: data, Mode: 0o666})
 		return nil
 	})
 	return files, err

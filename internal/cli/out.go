@@ -17,7 +17,7 @@ import (
 // The kinds of file that --out writes. A command may overwrite its own in any of its formats.
 var (
 	checkReportFile = beginningWith("a report of check",
-		`No errors[,. ]`,
+		`No errors(\.| in (cluster|\d+ clusters)).*\n$`,
 		`(Cluster .*\n\n)?(error|warning) [a-z0-9-]+: .*\n  `,
 		`\{\s*"findings":\s*\[(?s:.*)"filesRead":`,
 		`findings:(?s:.*)\nfilesRead: `,
@@ -82,5 +82,5 @@ func emit(cmd *cobra.Command, out string, write func(io.Writer) error) error {
 	if err := write(&buffer); err != nil {
 		return err
 	}
-	return output.Write(output.File{Path: out, Data: buffer.Bytes(), Mode: 0o644})
+	return output.Write(output.File{Path: out, Data: buffer.Bytes(), Mode: 0o666})
 }

@@ -78,7 +78,7 @@ func (o *planOutput) save(plan *rollout.Plan, untiedFile string) error {
 	if err != nil {
 		return err
 	}
-	return output.Write(output.File{Path: o.saved, Data: data, Mode: 0o644})
+	return output.Write(output.File{Path: o.saved, Data: data, Mode: 0o666})
 }
 
 // mayHoldPlan refuses a destination that holds anything but an earlier plan.

@@ -125,7 +125,7 @@ func (p planter) unreadable() {
 		p.text(object{"apiVersion": "v1", "kind": "Pod", "metadata": object{"name": "a", "uid": "a"}, "spec": object{"containers": p.url()}}),
 	} {
 		file := p.writeText("planted.yaml", text)
-		p.run("2", "check", file)
+		p.run("0 2", "check", file)
 		p.run("2", "snapshot", "--from", file)
 	}
 	p.run("2", "check", "campus", "--set", "gpu."+p.key()+"="+p.word()+","+p.word())

@@ -239,7 +239,7 @@ func (m *mirror) setStuck(name string, stuck bool) {
 func (m *mirror) stranding(f *rollout.Forecast, seen rollout.Observed, want rollout.Target) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	pods := m.displaced.pods()
+	pods := m.displaced.pods(m.pods.on(""))
 	return f.Stranding(seen, want, rollout.Moment{Observe: m.observeLocked, Stuck: m.stuck, Displaced: pods, Claims: m.claimsOf(pods)})
 }
 

@@ -105,6 +105,19 @@ func TestAdoption(t *testing.T) {
 		}
 	})
 
+	t.Run("stops for a second import too, and after a failed upgrade", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.installOperator("extraObjects: [{apiVersion: v1, kind: ServiceAccount, metadata: {name: extra}}]")
+		a.run(importWithValues, renderLive, install, "rm -r ./*", importLive, renderLive)
+		a.refused(install, "extraObjects[ServiceAccount extra]")
+
+		_, status := a.Try("helm upgrade gpu-operator gpu-operator --repo https://helm.ngc.nvidia.com/nvidia --namespace gpu-operator --set operator.resources.limits.memory=much")
+		if history := a.Run("helm history gpu-operator --namespace gpu-operator"); status == 0 || !strings.Contains(history, "failed") {
+			t.Fatal("the upgrade left no failed revision")
+		}
+		a.refused(install, "extraObjects[ServiceAccount extra]")
+	})
+
 	for name, imports := range map[string]string{"the cluster alone": importLive, "the cluster and no values": importWithValues} {
 		t.Run("takes a release without values from "+name, func(t *testing.T) {
 			a := newProd(t, plane)

@@ -106,6 +106,22 @@ func TestApplyLosesNoWork(t *testing.T) {
 		r.expectAt(pluginMIG, "a", "b")
 		r.awaitPods("half", 2)
 	})
+	scenario("a workload that is created again midway counts once", pluginMIG, 3, func(t *testing.T, r *rig) {
+		near := func(node string) string {
+			return "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, " +
+				"preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + node + "]}]}}]}}, " + holdsGPU
+		}
+		r.runStatefulSet("one", 1, near("a"))
+		r.runStatefulSet("two", 2, near("b"))
+		r.careful("--nodes=c").start().expect(0)
+		p := r.careful().until(after("cordon"))
+		check(t, r.Client.AppsV1().StatefulSets("ml").Delete(t.Context(), "one", metav1.DeleteOptions{}))
+		r.awaitPods("one", 0)
+		r.runStatefulSet("one", 1, near("a"))
+		p.expect(0)
+		r.awaitPods("one", 1)
+		r.awaitPods("two", 2)
+	})
 	scenario("a node with a dead GPU is skipped until its repair", timeSliced, 3, func(t *testing.T, r *rig) {
 		r.Sim.SetFaults("b", sim.Faults{UnhealthyDevice: true})
 		r.Settle()

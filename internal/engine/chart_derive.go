@@ -60,7 +60,7 @@ func DeriveChart(source, out, pinsPath string) (*DerivedChart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d, output.Write(output.File{Path: out, Data: d.File, Mode: 0o644}, output.File{Path: d.PinsPath, Data: text, Mode: 0o644})
+	return d, output.Write(output.File{Path: out, Data: d.File, Mode: 0o666}, output.File{Path: d.PinsPath, Data: text, Mode: 0o666})
 }
 
 // mayWrite reports whether nothing is lost by writing to Out.

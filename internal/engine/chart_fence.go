@@ -82,7 +82,7 @@ func WriteFence(dir string, f *fence.Fence) (policies, grants string, err error)
 	}
 	change := output.Change{
 		Folders: []string{dir},
-		Write:   []output.File{{Path: policies, Data: f.Policies, Mode: 0o644}, {Path: grants, Data: f.Grants, Mode: 0o644}},
+		Write:   []output.File{{Path: policies, Data: f.Policies, Mode: 0o666}, {Path: grants, Data: f.Grants, Mode: 0o666}},
 	}
 	return policies, grants, change.Apply()
 }

@@ -72,6 +72,8 @@ func checkOneCluster(files []*manifest.File) error {
 	var first *manifest.File
 	for _, f := range files {
 		switch {
+		case f.MixesClusters():
+			return fmt.Errorf("%s has dumps of different clusters, as the UIDs of kube-system show; save each in a file of its own", f.Path)
 		case f.Walked || f.ClusterUID() == "":
 		case first == nil:
 			first = f

@@ -37,6 +37,9 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 	if len(head) < longestWorkflow {
 		text, _ = input.Text(head) // Reading the documents will say what is wrong.
 	}
+	if string(bytes.TrimSpace(text)) == manifest.HelmHeading+":\nnull" {
+		return in.Add(values.NewMap(diag.Pos{File: name}))
+	}
 	if admission.IsWorkflow(text) {
 		w, err := admission.ReadWorkflow(name, text, nil)
 		if err == nil {

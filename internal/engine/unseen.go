@@ -9,13 +9,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/site"
 )
 
-// unseenNodes says what shows that a dump lacks some of the cluster's GPU
+// unseenNodes says why a dump may lack some of the cluster's GPU
 // nodes, or returns "". What those nodes use is then unknown.
 func (c *Cluster) unseenNodes() string {
 	if c.Observed == nil || c.Connection != nil {
 		return ""
 	}
 	s := c.Observed.Site
+	if c.Fleet.UID != "" && s.Cluster.UID == "" {
+		return "the dump lacks the namespace kube-system, and so may be of another cluster"
+	}
 	seen := map[string]bool{}
 	for _, n := range s.Nodes {
 		seen[n.Name] = true
@@ -26,6 +29,9 @@ func (c *Cluster) unseenNodes() string {
 		}
 		if !slices.ContainsFunc(s.Nodes, p.Claims) {
 			return fmt.Sprintf("no node of pool %s is in the dump", p.Name)
+		}
+		if len(p.Selector) > 0 && !s.Holds(site.KindDaemonSet) && !s.Holds(site.KindPod) {
+			return fmt.Sprintf("the dump has neither DaemonSets nor pods, to show that it has every node of pool %s", p.Name)
 		}
 	}
 	for _, p := range s.Cluster.Pods {

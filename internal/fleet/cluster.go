@@ -37,6 +37,8 @@ type Cluster struct {
 	Pools   []*Pool
 	Classes []*Class
 
+	// ImportID is empty for a cluster that import did not write.
+	ImportID string
 	// EmptyLayer is a layer's file that has not a byte in it, as a failed command leaves one, or "".
 	EmptyLayer string
 	// unreadLayers is nil for a cluster that was not read from a directory.

@@ -173,7 +173,7 @@ func (w *world) imported() string {
 		w.Fatalf("import left out %v", adoptions[0].Outside)
 	}
 	dir := w.TempDir()
-	for _, f := range adoptions[0].Files() {
+	for _, f := range adoptions[0].Files("") {
 		w.file(dir, filepath.Join(filepath.Dir(f.Path), "c.yaml"), f.Data)
 	}
 	return dir

@@ -20,8 +20,11 @@ import (
 // KeyUID is the key of fleet/<cluster>.yaml that ties it to one cluster.
 const KeyUID = "kubeSystemUID"
 
+// KeyImport tells one import of a cluster from another, whose fleet may have had more values.
+const KeyImport = "importID"
+
 // entryKeys are the keys of fleet/<cluster>.yaml that gpufleet reads.
-var entryKeys = []string{"valueFiles", "context", KeyUID}
+var entryKeys = []string{"valueFiles", "context", KeyUID, KeyImport}
 
 // A Repo is a fleet directory. It is safe for concurrent use.
 type Repo struct {
@@ -161,6 +164,7 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	r.findMisplacedList(c)
 	c.Context = entry.Get("context").Text()
 	c.UID = entry.Get(KeyUID).Text()
+	c.ImportID = entry.Get(KeyImport).Text()
 	for _, f := range entry.Fields() {
 		// Other tools keep their own keys here, so only a slip is a problem.
 		if nearest, slip := diag.Nearest(f.Key, entryKeys); f.Key == "gpu" || slip && nearest != f.Key {

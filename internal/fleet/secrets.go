@@ -11,9 +11,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-// SecretScheme begins a chart value that is read from a Kubernetes Secret when the chart is installed.
-const SecretScheme = "secret://"
-
 // A SecretRef is a chart value that is written as secret://NAME/KEY. The Secret is in the release's namespace.
 type SecretRef struct {
 	Path      secret.Path
@@ -30,7 +27,7 @@ func (r SecretRef) Valid() bool {
 func (r *Release) SecretRefs() []SecretRef { return secretRefs(r.Values, nil) }
 
 func secretRefs(v *values.Value, path secret.Path) []SecretRef {
-	if rest, isRef := strings.CutPrefix(v.Text(), SecretScheme); isRef {
+	if rest, isRef := strings.CutPrefix(v.Text(), values.SecretScheme); isRef {
 		name, key, _ := strings.Cut(rest, "/")
 		return []SecretRef{{Path: slices.Clone(path), Pos: v.Pos(), Name: name, Key: key}}
 	}

@@ -10,6 +10,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
+// HelmHeading is what helm get values prints above them, unless it is asked for YAML.
+const HelmHeading = "USER-SUPPLIED VALUES"
+
 // A signature is the keys by which a chart's values are known. No other chart
 // has one of its own keys, and many charts might have one of its hints.
 type signature struct {
@@ -98,10 +101,22 @@ func chartOf(tree *values.Value, strict bool) (site.Chart, bool) {
 			best, bestScore = s.chart, score
 		}
 	}
-	if bestScore == 0 && !strict && slices.ContainsFunc(tree.Keys(), misspellsOperatorKey) {
+	if bestScore == 0 && !strict && (slices.ContainsFunc(tree.Keys(), misspellsOperatorKey) || onlyOperatorKeys(tree)) {
 		return site.OperatorChart, true
 	}
 	return best, bestScore > 0
+}
+
+// onlyOperatorKeys is for values that set nothing which marks the chart, such as the operator's own resources.
+func onlyOperatorKeys(tree *values.Value) bool {
+	operator := signatures[0]
+	paths := slices.Concat(operator.own, operator.hints, operator.others)
+	for _, key := range tree.Keys() {
+		if !slices.ContainsFunc(paths, func(path string) bool { return path == key || strings.HasPrefix(path, key+".") }) {
+			return false
+		}
+	}
+	return len(tree.Keys()) > 0
 }
 
 func misspellsOperatorKey(key string) bool {

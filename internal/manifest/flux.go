@@ -6,11 +6,14 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/secret"
 	"gpufleet.dev/gpufleet/internal/site"
 	"gpufleet.dev/gpufleet/internal/values"
 )
 
-// A chartSource is the OCIRepository or HelmChart that a HelmRelease's chartRef names.
+const kindHelmRepository = "HelmRepository"
+
+// A chartSource is the OCIRepository, HelmChart or HelmRepository that a HelmRelease names.
 type chartSource struct {
 	ref, chart   string
 	version, url site.Fact[string]
@@ -49,6 +52,9 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 		if _, named := chartNamed(name); named {
 			r.Version = textFact(spec, "chart", "spec", "version")
 			r.Repository = site.Fact[string]{Path: "chart.spec.sourceRef", Pos: spec.Locate("chart", "spec", "sourceRef")}
+			if spec.At("chart.spec.sourceRef.kind").Text() == kindHelmRepository {
+				r.source = kindHelmRepository + " " + spec.At("chart.spec.sourceRef.name").Text()
+			}
 		} else {
 			r.foreign = !strings.Contains(name, "/") && !strings.Contains(name, "${")
 		}
@@ -83,7 +89,10 @@ func fluxLayers(spec *values.Value) []layer {
 			layers = append(layers, l)
 			continue
 		}
-		l.set = &assignment{pos: from.Pos(), path: l.target, text: "${" + name + "}"}
+		l.set = &assignment{pos: from.Pos(), path: l.target, text: secret.Removed}
+		if kind == "Secret" {
+			l.set.text = values.SecretScheme + name + "/" + l.key
+		}
 		targeted = append(targeted, l)
 	}
 	return append(append(layers, inlineLayer(spec.Get("values"))...), targeted...)

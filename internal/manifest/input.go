@@ -99,7 +99,7 @@ func (in *Input) Add(doc *values.Value) error {
 		in.Rules = append(in.Rules, doc)
 		return nil
 	case doc.Get("apiVersion") == nil && kind == "":
-		in.loose.addBare(doc, in.Walked)
+		in.loose.addBare(doc.Without(HelmHeading), in.Walked)
 		return nil
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), acmGroup) && !CameFromServer(doc):
 		return in.addWrapped(doc)

@@ -91,6 +91,7 @@ func (l linker) generate(f *File) {
 
 func (l linker) link(f *File, o *objects) error {
 	for _, r := range o.releases {
+		l.nameChart(f, r)
 		if _, err := l.fill(f, r, true); err != nil {
 			return err
 		}
@@ -111,18 +112,23 @@ func (l linker) link(f *File, o *objects) error {
 	return nil
 }
 
-// nameChart takes the chart and its version from the source that a chartRef names.
+// nameChart takes the repository from the source that a HelmRelease names, and under chartRef the chart and its version too.
 func (l linker) nameChart(from *File, r *release) {
 	if r.source == "" {
 		return
 	}
 	for _, f := range l.nearestFirst(from, l.byObject[r.source]) {
 		for _, s := range slices.Concat(f.loose.sources, f.dump.sources) {
-			if s.ref == r.source {
-				r.Chart, _ = chartNamed(path.Base(s.chart))
-				r.Version, r.Repository = s.version, s.url
-				return
+			if s.ref != r.source {
+				continue
 			}
+			r.Repository = s.url
+			// A HelmRepository has many charts, and the release names its own.
+			if !strings.HasPrefix(s.ref, kindHelmRepository+" ") {
+				r.Chart, _ = chartNamed(path.Base(s.chart))
+				r.Version = s.version
+			}
+			return
 		}
 	}
 }

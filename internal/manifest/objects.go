@@ -58,6 +58,13 @@ type objects struct {
 	served bool
 	// onlyNamed is set where the ConfigMaps are only those that the cluster's GPU stack names.
 	onlyNamed bool
+	// mixed is set where they have the kube-system of two clusters.
+	mixed bool
+}
+
+func (o *objects) setUID(uid string) {
+	o.mixed = o.mixed || uid != "" && o.cluster.UID != "" && uid != o.cluster.UID
+	o.cluster.UID = cmp.Or(uid, o.cluster.UID)
 }
 
 func (o *objects) append(more *objects) {
@@ -83,7 +90,9 @@ func (o *objects) append(more *objects) {
 	o.subscribedIn = cmp.Or(more.subscribedIn, o.subscribedIn)
 
 	c, m := &o.cluster, more.cluster
-	c.UID, c.Version = cmp.Or(m.UID, c.UID), cmp.Or(m.Version, c.Version)
+	o.setUID(m.UID)
+	o.mixed = o.mixed || more.mixed
+	c.Version = cmp.Or(m.Version, c.Version)
 	c.AdoptedAs = cmp.Or(m.AdoptedAs, c.AdoptedAs)
 	c.Pods = append(c.Pods, m.Pods...)
 	c.Workloads = append(c.Workloads, m.Workloads...)
@@ -144,6 +153,7 @@ var kinds = map[string]struct {
 	"Application":                  {group: "argoproj.io"},
 	"HelmRelease":                  {group: "helm.toolkit.fluxcd.io"},
 	"OCIRepository":                {group: "source.toolkit.fluxcd.io"},
+	kindHelmRepository:             {group: "source.toolkit.fluxcd.io"},
 	"HelmChart":                    {group: "source.toolkit.fluxcd.io"},
 	"Kustomization":                {group: "kustomize.config.k8s.io"},
 	"Component":                    {group: "kustomize.config.k8s.io"},
@@ -219,7 +229,7 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 		return o.addApplication(doc.At("spec.template"))
 	case "HelmRelease":
 		o.addHelmRelease(doc)
-	case "OCIRepository", "HelmChart":
+	case "OCIRepository", "HelmChart", kindHelmRepository:
 		o.addChartSource(doc)
 	case "Kustomization", "Component":
 		o.addKustomization(doc)
@@ -239,7 +249,7 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		o.nodes = append(o.nodes, site.NewNode(v, doc.Pos(), func(label string) diag.Pos { return doc.Locate("metadata", "labels", label) }))
 	case *corev1.Namespace:
 		if v.Name == "kube-system" {
-			c.UID = string(v.UID)
+			o.setUID(string(v.UID))
 			c.AdoptedAs = v.Annotations[site.AnnotationCluster]
 		}
 	case *corev1.Pod:

@@ -55,3 +55,6 @@ func (o *objects) supplements() bool {
 
 // ClusterUID returns the UID of the dump's namespace kube-system, or "".
 func (in *Input) ClusterUID() string { return in.dump.cluster.UID }
+
+// MixesClusters reports whether the input has dumps of two clusters.
+func (in *Input) MixesClusters() bool { return in.dump.mixed }

@@ -131,9 +131,9 @@ func (c Change) mark() error {
 			continue
 		}
 		made = append(made, path)
-		err := os.MkdirAll(filepath.Dir(path), 0o755)
+		err := os.MkdirAll(filepath.Dir(path), 0o777)
 		if err == nil {
-			err = os.WriteFile(path, []byte(markerText), 0o644)
+			err = os.WriteFile(path, []byte(markerText), 0o666)
 		}
 		if err != nil {
 			for _, marker := range made {

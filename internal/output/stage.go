@@ -56,7 +56,7 @@ func stageAll(ctx context.Context, replacements []*replacement) error {
 }
 
 func (r *replacement) stage() error {
-	if err := os.MkdirAll(r.dir(), 0o755); err != nil {
+	if err := os.MkdirAll(r.dir(), 0o777); err != nil {
 		return err
 	}
 	name := filepath.Join(r.dir(), fmt.Sprintf(".gpufleet-%d-%s", os.Getpid(), rand.Text()))

@@ -20,9 +20,6 @@ import (
 //go:embed preflight.sh
 var preflight string
 
-// installedByUs is the description of a Helm revision that the script made. The checks know it too.
-const installedByUs = "Installed by gpufleet"
-
 // check adds a call of one of the functions in preflight.sh.
 func (s *script) check(words ...string) { s.checks = append(s.checks, shell(words)) }
 
@@ -41,7 +38,7 @@ func (s *script) checkRelease(r *fleet.Release, chart string) {
 		s.checkDRAUse(r.Values)
 		exempt = []string{"kubeletPlugin.nodeSelector", "kubeletPlugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"}
 	}
-	s.checks = append(s.checks, shell([]string{"compare_values", ValuesFile(r.Chart), strings.Join(exempt, "\n")})+" "+chart)
+	s.checks = append(s.checks, shell([]string{"compare_values", s.description, ValuesFile(r.Chart), strings.Join(exempt, "\n")})+" "+chart)
 }
 
 // derivedOperatorValues returns the values that a fleet leaves out because it says the same in another way.

@@ -65,13 +65,17 @@ read_secret() {
 		stop "the values refer to the key $3 of Secret $1/$2, which lacks it"
 }
 
-# find_release RELEASE NAMESPACE sets "revision" to Helm's record of the last one, or to nothing.
+# find_release RELEASE NAMESPACE sets "revision" to Helm's record of the one that an upgrade starts from, or to nothing.
 find_release() {
 	release=$1
 	namespace=$2
-	if ! revision=$(run_helm history "$release" --namespace "$namespace" --max 1 --output json 2>"$work/error"); then
+	if ! run_helm history "$release" --namespace "$namespace" --output json >"$work/history" 2>"$work/error"; then
 		grep -q 'release: not found' "$work/error" || stop "$(cat "$work/error")"
 	fi
+	tr '{' '\n' <"$work/history" | sed -n '/^"revision":/p' >"$work/revisions"
+	# A later one that failed has removed nothing.
+	revision=$(grep '"status":"deployed"' "$work/revisions" | tail -n 1)
+	[ -n "$revision" ] || revision=$(tail -n 1 "$work/revisions")
 }
 
 # require_owner KIND [FLAG...] stops unless those objects belong to the release, and Helm alone installs it.
@@ -107,15 +111,17 @@ require_operator_owner() {
 
 # The checks below note what the install would take away, and stop_on_losses ends them.
 
-# compare_values FILE EXEMPT CHART... compares the release's values with the file, unless
-# gpufleet installed the last revision. EXEMPT has a line for each path that the fleet decides.
+# compare_values DESCRIPTION FILE EXEMPT CHART... compares the release's values with the file, unless
+# the description shows that this fleet installed them. EXEMPT has a line for each path that the fleet decides.
 compare_values() {
-	case $revision in '' | *'"Installed by gpufleet"'*) return ;; esac
+	case $revision in '' | *"\"$1\""*) return ;; esac
+	shift
+	number=${revision#*:}
 	mkdir -p "$work/compare/templates"
 	cp "$1" "$work/fleet"
 	printf '%s' "$2" >"$work/exempt"
 	shift 2
-	run_helm get values "$release" --namespace "$namespace" --output yaml >"$work/installed"
+	run_helm get values "$release" --namespace "$namespace" --revision "${number%%,*}" --output yaml >"$work/installed"
 	run_helm show values "$@" >"$work/defaults"
 	printf 'apiVersion: v2\nname: compare\nversion: 0.1.0\n' >"$work/compare/Chart.yaml"
 	comparison >"$work/compare/templates/compare.yaml"
@@ -126,7 +132,7 @@ compare_values() {
 			echo "install.sh: the release $namespace/$release has values that the fleet lacks, and would lose them:"
 			cat "$work/lacks"
 			echo "install.sh: add them under gpu.components and render again; gpufleet import takes the output of"
-			echo "  helm get values $release --namespace $namespace --output yaml"
+			echo "  helm get values $release --namespace $namespace --revision ${number%%,*} --output yaml"
 		} >>"$work/losses"
 	fi
 }

@@ -21,6 +21,8 @@ type Command struct {
 // A script is install.sh. All of its checks run before the first of its commands.
 type script struct {
 	kubeContext string
+	// description marks the Helm revisions that this fleet has made.
+	description string
 	observed    *site.Site
 	checks      []string
 	commands    []Command
@@ -29,7 +31,10 @@ type script struct {
 }
 
 func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site) *script {
-	s := &script{kubeContext: c.Context, observed: observed}
+	s := &script{kubeContext: c.Context, description: "Installed by gpufleet", observed: observed}
+	if c.ImportID != "" {
+		s.description += " " + c.ImportID
+	}
 	if observed == nil {
 		s.observed = &site.Site{}
 	}
@@ -92,7 +97,7 @@ func (s *script) release(r *fleet.Release) {
 
 func (s *script) helm(r *fleet.Release) {
 	chart := s.chart(r)
-	flags := []string{"--namespace", r.Namespace, "--create-namespace", "--values", ValuesFile(r.Chart), "--description", installedByUs}
+	flags := []string{"--namespace", r.Namespace, "--create-namespace", "--values", ValuesFile(r.Chart), "--description", s.description}
 	if r.Chart == site.OperatorChart && adoptsConfigMap(r.Values, s.observed) {
 		flags = append(flags, "--take-ownership")
 	}

@@ -81,7 +81,7 @@ func changeToSecrets(dir string, secrets []File) change {
 	const pattern = "*.secret.*"
 	var c change
 	if len(secrets) > 0 {
-		c.write = []output.File{{Path: filepath.Join(dir, secretsFolder, ".gitignore"), Data: []byte(header + pattern + "\n"), Mode: 0o644}}
+		c.write = []output.File{{Path: filepath.Join(dir, secretsFolder, ".gitignore"), Data: []byte(header + pattern + "\n"), Mode: 0o666}}
 	}
 	for _, f := range secrets {
 		c.write = append(c.write, output.File{Path: filepath.Join(dir, f.Name), Data: f.Data, Mode: 0o600})
@@ -99,7 +99,7 @@ func changeToSecrets(dir string, secrets []File) change {
 
 func mode(f File) fs.FileMode {
 	if f.Name == InstallFile {
-		return 0o755
+		return 0o777
 	}
-	return 0o644
+	return 0o666
 }

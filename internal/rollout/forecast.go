@@ -22,6 +22,7 @@ type Forecast struct {
 	templates map[types.NamespacedName]*resourcev1.ResourceClaimSpec
 	// sharedByDRA is set where the DRA driver may give one device to several claims.
 	sharedByDRA bool
+	slicesRead  bool
 	opts        Options
 }
 
@@ -29,6 +30,8 @@ type futureNode struct {
 	// group is nil for a node without GPUs.
 	group  *allocation.Node
 	taints []corev1.Taint
+	// autoscaled is set where Karpenter makes more such nodes. A cloud's node group may have a fixed size.
+	autoscaled bool
 }
 
 // newForecast holds evicted pods against the cluster's own quotas, since a rollout writes none.
@@ -44,14 +47,18 @@ func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[
 		drained:     drained,
 		templates:   map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},
 		sharedByDRA: s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
+		slicesRead:  s.Holds(site.KindResourceSlice),
 		opts:        opts,
 	}
 	for _, n := range s.Nodes {
-		f.nodes[n.Name] = futureNode{taints: n.Spec.Taints}
+		f.nodes[n.Name] = futureNode{taints: n.Spec.Taints, autoscaled: n.Labels[site.LabelNodePool] != ""}
 	}
 	for _, group := range after.Nodes {
 		for _, name := range group.Names {
-			f.nodes[name] = futureNode{group: group, taints: f.nodes[name].taints}
+			n := f.nodes[name]
+			n.group = group
+			n.autoscaled = n.autoscaled && group.Pool != nil && group.Pool.Rollout == site.Replace
+			f.nodes[name] = n
 		}
 	}
 	for _, t := range s.Cluster.ClaimTemplates {

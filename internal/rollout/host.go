@@ -38,21 +38,26 @@ type kindSet uint
 // mostKinds bounds the sets that are searched. No GPU has as many MIG profiles.
 const mostKinds = 10
 
-// stock fills in the node's room. One that is not drained keeps what it
-// advertises today, which is less than was predicted if a GPU has failed.
-func (h *host) stock(seen Observed, group *allocation.Node, drained bool) {
+// stock fills in the node's room. One that is not drained keeps what it advertises
+// today, which is less than was predicted if a GPU or its advertiser has failed.
+func (h *host) stock(seen Observed, group *allocation.Node, drained, slicesRead bool) {
 	today := seen.Published()
+	var devices []allocation.Device
 	if group != nil {
-		for _, d := range group.Devices {
-			units := d.Units()
-			if count := today.DRA[d.Profile]; !drained && count > 0 {
-				units = count
-			}
-			advertised := slices.ContainsFunc(d.Resources, func(name string) bool { return today.Plugin[name] > 0 })
-			if drained || !advertised {
-				h.addKind(d, units)
-			}
+		devices = group.Devices
+	}
+	for _, d := range devices {
+		units := d.Units()
+		switch {
+		case drained:
+		case slices.ContainsFunc(d.Resources, func(name string) bool { return today.Plugin[name] > 0 }):
+			continue // Its allocatable has them.
+		case group.Advertiser == site.DRA && (slicesRead || len(today.DRA) > 0):
+			units = today.DRA[d.Profile]
+		case group.Advertiser != site.DRA && len(seen.Node.Status.Allocatable) > 0:
+			units = 0
 		}
+		h.addKind(d, units)
 	}
 	for name, quantity := range seen.Node.Status.Allocatable {
 		replaced := drained && site.IsPluginResource(string(name))

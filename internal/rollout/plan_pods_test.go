@@ -94,3 +94,34 @@ func TestPlanFindsTheBudgetsThatWillBlock(t *testing.T) {
 		" {ml/one overlaps another [ml/double]} {ml/tight allows no disruption [ml/tight]}"+
 		" {ml/two overlaps another [ml/double]}]")
 }
+
+func TestPlanCountsOnlyRoomThatIsThere(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		arrange func(*scene)
+		want    string
+	}{
+		{"a free GPU", func(*scene) {}, "[]"},
+		{"its plugin is down", func(s *scene) { s.publish("b", site.Published{}) }, "[ml/p]"},
+		{"it is cordoned", func(s *scene) { s.nodes["b"].Spec.Unschedulable = true }, "[ml/p]"},
+		{"it is full", func(s *scene) { s.pod("q", "b", "nvidia.com/gpu") }, "[ml/p]"},
+		{"it is full, in a node group", func(s *scene) {
+			s.pod("q", "b", "nvidia.com/gpu")
+			s.pool("whole").Rollout = site.Replace
+		}, "[ml/p]"},
+		{"it is full, and Karpenter adds more", func(s *scene) {
+			s.pod("q", "b", "nvidia.com/gpu")
+			s.pool("whole").Rollout = site.Replace
+			s.nodes["b"].Labels[site.LabelNodePool] = "gpu"
+		}, "[]"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := newScene(t, "a:whole>timed", "b:whole>whole")
+			s.opts.Pools = []string{"timed"}
+			s.pod("p", "a", "nvidia.com/gpu")
+			s.pod("r", "b", "nvidia.com/gpu")
+			c.arrange(s)
+			s.expect("stranded", s.plan().Stranded, c.want)
+		})
+	}
+}

@@ -145,7 +145,7 @@ func (k *packing) host(name string) *host {
 
 func (k *packing) newHost(name string) *host {
 	future := k.nodes[name]
-	if name == "" || future.group != nil && future.group.Pool != nil && future.group.Pool.Rollout == site.Replace {
+	if name == "" || future.autoscaled {
 		return &host{endless: true}
 	}
 	seen := k.now.Observe(name)
@@ -164,7 +164,7 @@ func (k *packing) newHost(name string) *host {
 			h.newTaints = append(h.newTaints, taint)
 		}
 	}
-	h.stock(seen, future.group, drained)
+	h.stock(seen, future.group, drained, k.slicesRead)
 
 	var leaving []*corev1.Pod
 	if drained && k.draining.Has(name) {

@@ -3,7 +3,9 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +39,7 @@ func (now Moment) with(seen Observed) Moment {
 	known := lagging(seen.Node.Name).Pods
 	for _, p := range seen.Pods {
 		arrived := !slices.ContainsFunc(known, func(k *corev1.Pod) bool { return k.UID == p.UID })
-		i := slices.IndexFunc(now.Displaced, func(d *corev1.Pod) bool { return controllerUID(d) == controllerUID(p) })
+		i := slices.IndexFunc(now.Displaced, func(d *corev1.Pod) bool { return WorkloadOf(d) == WorkloadOf(p) })
 		if arrived && i >= 0 {
 			now.Displaced = slices.Delete(now.Displaced, i, i+1)
 		}
@@ -45,11 +47,15 @@ func (now Moment) with(seen Observed) Moment {
 	return now
 }
 
-func controllerUID(p *corev1.Pod) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
-		return owner.UID
+// WorkloadOf names what replaces a pod, or returns "". The name outlasts a controller
+// that is created again, and a Deployment's change from one ReplicaSet to the next.
+func WorkloadOf(p *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(p)
+	if owner == nil {
+		return ""
 	}
-	return ""
+	name := strings.TrimSuffix(owner.Name, "-"+p.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	return owner.Kind + " " + p.Namespace + "/" + name
 }
 
 // Stranding says which pods a drain of the node would strand, and why, or returns "".

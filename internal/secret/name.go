@@ -18,7 +18,7 @@ const (
 	secretOrName
 	// secretData is all that a Secret stores.
 	secretData
-	// label decides placement, whatever it is called.
+	// label is public whatever it is called: it decides placement, or is what a SealedSecret has encrypted.
 	label
 	// parameter is an entry of Argo CD's parameters whose value is a credential.
 	parameter
@@ -34,15 +34,17 @@ func set(words string) map[string]bool {
 
 var (
 	// stems are in every name that has a role. Most names have none, and are not split into words.
-	stems = []string{"pass", "pwd", "token", "secret", "key", "cred", "auth", "dockerc", "pat"}
+	stems = []string{"pass", "pwd", "token", "secret", "key", "cred", "auth", "dockerc", "pat", "pw", "regcode"}
 	// credentialEnd also matches words that are written as one, such as PGPASSWORD.
-	credentialEnd = regexp.MustCompile(`(passwords?|passwd|passphrase|token|credentials?|creds|authorization|dockerconfigjson|dockercfg|(api|access|secret|private|licen[sc]e)key|clientsecret)$`)
-	// Suffixes say how a credential is written, and leave it one.
-	suffixes = set("value data string text b64 base64 encoded plain json pem header")
+	credentialEnd = regexp.MustCompile(`(passwords?|passwd|passphrase|userpwd|regcode|token|credentials?|creds|authorization|dockerconfigjson|dockercfg|(api|access|secret|private|licen[sc]e)key|clientsecret)$`)
+	// Suffixes say how a credential is written or where it is used, and leave it one.
+	suffixes = set("value data string text b64 base64 base encoded plain json pem tok header " +
+		"prod production prd staging stage stg dev test qa ro rw read write admin old new current previous primary secondary")
 	// A name with one of these is about a credential that is kept elsewhere.
-	indirect    = set("existing")
-	secretKinds = set("client app application api shared jwt oauth oidc consumer hmac signing session cookie access key")
-	keyKinds    = set("api access secret private license licence encryption signing master account auth app client ssh tls activation subscription shared routing integration")
+	indirect      = set("existing")
+	aboutPassword = set("file path dir name ref env key field secret command cmd helper url length policy mode type encryption algorithm ttl expiry auth authentication")
+	secretKinds   = set("client app application api shared jwt oauth oidc consumer hmac signing session cookie access key")
+	keyKinds      = set("api access secret private license licence encryption signing master account auth app client ssh tls activation subscription shared routing integration")
 	// publicKinds are the variables that end in _KEY or _SECRET and are no credentials.
 	publicKinds = set("label taint toleration topology annotation selector config configmap map public pub gpg cache sort partition node resource pull tls cert ca name")
 )
@@ -52,6 +54,9 @@ func roleOfName(name string) role {
 		return ordinary
 	}
 	words := wordsOf(name)
+	if i := slices.Index(words, "for"); i > 0 {
+		words = words[:i]
+	}
 	for len(words) > 1 && (suffixes[words[len(words)-1]] || isDigits(words[len(words)-1])) {
 		words = words[:len(words)-1]
 	}
@@ -71,7 +76,9 @@ func roleOfName(name string) role {
 		return secretOrName
 	case last == "key" && (keyKinds[kind] || variable && kind != "" && !publicKinds[kind]):
 		return credential
-	case last == "pass", (last == "pwd" || last == "pat") && kind != "", credentialEnd.MatchString(last):
+	case last == "pass", (last == "pwd" || last == "pw" || last == "pat") && kind != "", credentialEnd.MatchString(last):
+		return credential
+	case variable && slices.Contains(words, "password") && !slices.ContainsFunc(words, func(word string) bool { return aboutPassword[word] }):
 		return credential
 	}
 	return ordinary
@@ -114,7 +121,7 @@ func isSecretFlag(argument string) bool {
 var (
 	switches = set("true false yes no on off none null auto enabled disabled required optional ~")
 	// standIn matches the start of what a shell, Kubernetes or a template replaces, and what gpufleet leaves.
-	standIn    = regexp.MustCompile(`^(\$[({]|\$[A-Za-z_]+$|\$[A-Z_][A-Z0-9_]*$|\{\{|<[^<>]+>$|<removed|__[A-Z_]+__$|ENC\[|\*+$|` + reference + `|` + Masked + `$)`)
+	standIn    = regexp.MustCompile(`^(\$[({]|\$oauthtoken$|\$[A-Z_][A-Z0-9_]*$|\{\{|<[^<>]+>$|<removed|__[A-Z_]+__$|ENC\[|vault:|ref\+[a-z]+://|op://|e30=$|\*+$|` + reference + `|` + Masked + `$)`)
 	filePath   = regexp.MustCompile(`^(/[a-z0-9._-]+){2,}/?$`)
 	objectName = regexp.MustCompile(`^[a-z0-9][a-z0-9./-]*$`)
 )

@@ -18,7 +18,7 @@ const Removed = "<removed by gpufleet>"
 const Masked = "REDACTED"
 
 // reference begins a value that names a key of a Kubernetes Secret.
-const reference = "secret://"
+const reference = values.SecretScheme
 
 // A Step is a key of a map, or an index of a list.
 type Step struct {

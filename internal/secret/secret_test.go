@@ -27,6 +27,15 @@ func TestRemoveTakesOutAndNamesACredential(t *testing.T) {
 		{`env: [{name: https_proxy, value: "u:hunter2@proxy:3128"}]`, "env[0].value", "https_proxy"},
 		{`env: [{value: hunter2, name: NGC_API_KEY}]`, "env[0].value", "NGC_API_KEY"},
 		{`env: [{name: PGPASSWORD, value: hunter2}]`, "env[0].value", "PGPASSWORD"},
+		{`env: {DB_PASSWORD_PROD: hunter2}`, "env.DB_PASSWORD_PROD", "DB_PASSWORD_PROD"},
+		{`env: {PASSWORD_FOR_PROXY: hunter2}`, "env.PASSWORD_FOR_PROXY", "PASSWORD_FOR_PROXY"},
+		{`env: {PASSWORD_EU_WEST: hunter2}`, "env.PASSWORD_EU_WEST", "PASSWORD_EU_WEST"},
+		{`env: {PROXY_PW: $hunter2}`, "env.PROXY_PW", "PROXY_PW"},
+		{`data: {client_configuration_token.tok: hunter2}`, `data.client_configuration_token\.tok`, "client_configuration_token.tok"},
+		{`env: {SECRET_KEY_BASE: hunter2}`, "env.SECRET_KEY_BASE", "SECRET_KEY_BASE"},
+		{`a: "--proxy-user svc:hunter2"`, "a", "a"},
+		{`a: "docker login nvcr.io -u bot -p hunter2"`, "a", "a"},
+		{`a: "machine mirror login bot password hunter2"`, "a", "a"},
 		{`env: {MIRROR_SECRET: hunter2}`, "env.MIRROR_SECRET", "MIRROR_SECRET"},
 		{`url: "https://u:p/hunter2@host/x"`, "url", "url"},
 		{`url: "https://u:p@hunter2@host/${PATH}"`, "url", "url"},
@@ -79,6 +88,8 @@ func TestRemoveKeepsLookAlikes(t *testing.T) {
 		`{secretName: a, secretKey: token, passwordKey: a, automountServiceAccountToken: false, auth: none}`,
 		`{password: "", token: "${TOKEN}", apiKey: "{{ .Values.key }}", clientSecret: <yours>, authorization: "Bearer ${T}"}`,
 		`tolerations: [{key: example.org/token, value: shared}]`,
+		`{kind: SealedSecret, spec: {encryptedData: {password: AgBy3i4OJSWK}}}`,
+		`{password: "vault:secret/data/gpu#ngc", .dockerconfigjson: e30=, headers: "Authorization=Bearer ${T}"}`,
 		`{nodeSelector: {example.org/token: a}, podLabels: {password: b}}`,
 		`{a: "oci://registry:5000/chart@sha256:0123", b: "driver:580@sha256:0123abcd", c: "ssh://git@host:22/x", d: "git@host:org/x.git"}`,
 		`{a: "https://host/x?ref=main&depth=1", b: "http://a:80,http://user@b", c: "https://host:8443/people/me@example.org"}`,
@@ -133,6 +144,17 @@ func TestPublishedValuesHaveNoCredential(t *testing.T) {
 		})
 		if err != nil {
 			t.Fatal(err)
+		}
+	}
+}
+
+func TestHideMasksATokenAndNotItsSchemeOrProse(t *testing.T) {
+	for text, want := range map[string]string{
+		"Authorization=Bearer abc123":          "Authorization=Bearer " + secret.Masked,
+		"--tls-cert and --tls-key go together": "--tls-cert and --tls-key go together",
+	} {
+		if got := secret.Hide(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

@@ -76,7 +76,7 @@ func (p pattern) spans(text string) []span {
 
 const (
 	// secretName matches at least the names to which roleOfName gives a role.
-	secretName = `[\w.-]*(?i:pass|pwd|token|secret|key|cred|auth|dockerc|pat)[\w.-]*`
+	secretName = `[\w.-]*(?i:pass|pw|regcode|token|secret|key|cred|auth|dockerc|pat)[\w.-]*`
 	quoted     = `"((?:[^"\\\n]|\\.)*)["…]|'((?:[^'\n]|'')*)'`
 )
 
@@ -111,8 +111,12 @@ var inProse = []pattern{
 			return byName(name, value) || signatures[strings.ToLower(name)] && credential.fits(value)
 		},
 	},
-	{hints: []string{"="}, expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|([^\s"'&;,=][^\s"'&;,]*))`), named: true},
-	{hints: []string{"curl"}, expression: regexp.MustCompile(`\s(?:-u|-U|--user|--proxy-user)[ =]["']?[^\s:]+:([^\s"']+)`)},
+	{hints: []string{"="}, expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|(?:(?:Bearer|Basic) )?([^\s"'&;,=][^\s"'&;,]*))`), named: true},
+	{hints: []string{"curl"}, expression: regexp.MustCompile(`\s(?:-u|-U|--user)[ =]["']?[^\s:]+:([^\s"']+)`)},
+	{hints: []string{"--proxy-user"}, expression: regexp.MustCompile(`--proxy-user[ =]["']?[^\s:]+:([^\s"']+)`)},
+	{hints: []string{" login "}, expression: regexp.MustCompile(`(?:docker|podman|registry|oc) login .*?-p[ =]["']?([^\s"']+)`)},
+	// An entry of .netrc.
+	{hints: []string{"machine "}, expression: regexp.MustCompile(`machine \S+\s+login \S+\s+password (\S+)`)},
 	{hints: []string{"Bearer ", "Basic "}, expression: regexp.MustCompile(`(?:Bearer|(?i:authorization)"?[:=] *"?Basic) ([\w.~+/=-]{12,})`)},
 	{hints: []string{"PRIVATE KEY"}, expression: regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?:[\w+/=:,\s\\]|-[^-])*[\w+/=])`)},
 	{hints: []string{"hooks.slack.com"}, expression: regexp.MustCompile(`hooks\.slack\.com/services/([\w/-]+)`)},

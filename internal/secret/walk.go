@@ -103,7 +103,7 @@ func placeOfField(m *values.Value, f values.Field, parent place) place {
 		at.role = parent.role
 	case (f.Key == "data" || f.Key == "stringData") && m.Get("kind").Text() == "Secret":
 		at.role = secretData
-	case f.Value.Kind() == values.Map && isLabelMap(f.Key):
+	case f.Value.Kind() == values.Map && (isLabelMap(f.Key) || f.Key == "encryptedData"):
 		at.role = label
 	case f.Key == "value" && m.Get("name").IsScalar():
 		at.name = m.Get("name").Text()

@@ -105,10 +105,19 @@ func (v *Value) Int() (value int, ok bool) {
 	return wholeNumber(v.text)
 }
 
-// IsPlaceholder reports whether v is text that Flux, Terraform or a template
-// will replace, so that its real value is unknown.
+// SecretScheme begins a value that is read from a Secret as the chart is installed.
+const SecretScheme = "secret://"
+
+// IsPlaceholder reports whether v is text that Flux, Terraform, a template or
+// a Secret will replace, so that its real value is unknown.
 func (v *Value) IsPlaceholder() bool {
-	return v.Kind() == String && (strings.Contains(v.text, "${") || strings.Contains(v.text, "{{") || len(v.text) > 2 && strings.IndexByte("$<E_", v.text[0]) >= 0 && placeholder.MatchString(v.text))
+	if v.Kind() != String {
+		return false
+	}
+	if strings.Contains(v.text, "${") || strings.Contains(v.text, "{{") || strings.HasPrefix(v.text, SecretScheme) {
+		return true
+	}
+	return len(v.text) > 2 && strings.IndexByte("$<E_", v.text[0]) >= 0 && placeholder.MatchString(v.text)
 }
 
 // placeholder matches the rarer forms: those of envsubst, of a manual, and of SOPS.

@@ -27,7 +27,7 @@ func Imported(w io.Writer, style Style, dir string, adoptions []*adopt.Adoption)
 
 func (p *page) adoption(dir string, a *adopt.Adoption) {
 	var paths []string
-	for _, f := range a.Files() {
+	for _, f := range a.Files("") {
 		paths = append(paths, filepath.Join(dir, f.Path))
 	}
 	p.linef("%s: wrote %s", p.Paint(Bold, Safe(a.Source.Name)), Safe(strings.Join(paths, " and ")))
