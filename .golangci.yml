@@ -47,8 +47,8 @@ linters:
             - "$all"
             - "!$test"
             - "!**/internal/kube/**"
-            - "!**/internal/deliver/**"
-            - "!**/internal/server/**"
+            - "!**/internal/live/apply/**"
+            - "!**/internal/live/server/**"
             - "!**/internal/testbed/**"
           deny:
             - pkg: k8s.io/client-go
@@ -62,7 +62,7 @@ linters:
             - pkg: gpufleet.dev/gpufleet
               desc: the test bed shares no code with the product
         product-has-no-simulator:
-          files: ["$all", "!$test", "!**/internal/testbed/**", "!**/internal/e2e/**", "!**/tools/**"]
+          files: ["$all", "!$test", "!**/internal/testbed/**", "!**/test/e2e/**", "!**/tools/**"]
           deny:
             - pkg: gpufleet.dev/gpufleet/internal/testbed
               desc: the test bed is for tests

@@ -25,7 +25,7 @@ test:
 test-charts:
 	@test -d "$(GPUFLEET_CHARTS)" || { echo "set GPUFLEET_CHARTS to a folder with NVIDIA's charts"; exit 1; }
 	@command -v helm >/dev/null && command -v kubectl >/dev/null || { echo "helm and kubectl are needed"; exit 1; }
-	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -count 1 -timeout 30m -run '^Test(Adoption|InstallScript|Tutorial)$$' ./internal/e2e
+	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -count 1 -timeout 30m -run '^Test(Adoption|InstallScript|Tutorial)$$' ./test/e2e
 
 lint:
 	@unformatted="$$(gofmt -l .)"; test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
@@ -34,13 +34,13 @@ lint:
 
 # Run from its own folder, a test has the terminal to itself.
 demo:
-	@$(WITH_CONTROL_PLANE) cd internal/e2e && $(GO) test -run '^TestDemo$$' -show
+	@$(WITH_CONTROL_PLANE) cd test/e2e && $(GO) test -run '^TestDemo$$' -show
 
 soak:
-	@$(WITH_CONTROL_PLANE) GPUFLEET_SOAK=$(SOAK) $(GO) test -timeout 0 -run Random ./internal/deliver ./internal/e2e
+	@$(WITH_CONTROL_PLANE) GPUFLEET_SOAK=$(SOAK) $(GO) test -timeout 0 -run Random ./internal/live/apply ./test/e2e
 
 bench:
 	@$(WITH_CONTROL_PLANE) $(GO) run ./tools/bench $(ONLY)
 
 docs:
-	$(GO) test ./internal/cli -run Docs -update
+	$(GO) test ./internal/ui/cli -run Docs -update

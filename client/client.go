@@ -8,11 +8,11 @@ import (
 	"errors"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/secret"
-	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/secret"
 )
 
 // SnapshotOptions say what to record. The zero value is the current context of the default kubeconfig.

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"gpufleet.dev/gpufleet/internal/cli"
+	"gpufleet.dev/gpufleet/internal/ui/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

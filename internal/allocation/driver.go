@@ -1,8 +1,8 @@
 package allocation
 
 import (
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 func (n *Node) driver(s *site.Site) Driver {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/gpu"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // cut predicts the MIG manager's work on the node.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strconv"
 
-	"gpufleet.dev/gpufleet/internal/gpu"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // AllocationLabels returns the labels that steer the node's allocation, and

@@ -3,7 +3,7 @@ package allocation
 import (
 	"fmt"
 
-	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // An Obstacle is a reason why one of NVIDIA's components fails on a node, or

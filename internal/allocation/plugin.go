@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/gpu"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // pluginDevices predicts what the device plugin publishes. A plugin that

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/gpu"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // publish predicts the devices that the node's advertiser offers.

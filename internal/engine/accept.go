@@ -10,11 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"gpufleet.dev/gpufleet/internal/accept"
-	"gpufleet.dev/gpufleet/internal/evidence"
-	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/trust/accept"
+	"gpufleet.dev/gpufleet/internal/trust/evidence"
 )
 
 // An Acceptance is a live cluster that has been checked, with the Jobs still to run.

@@ -7,12 +7,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"gpufleet.dev/gpufleet/internal/accept"
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/manifest"
-	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/trust/accept"
 )
 
 // ReadBaseline reads snapshots or dumps of one cluster: files, or cm://namespace/name.

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/manifest"
-	"gpufleet.dev/gpufleet/internal/progress"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/rollout"
-	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/progress"
 )
 
 // An AgentRequest asks for the readings of the GPU nodes' hosts, each taken by a Job.

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/chart"
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/output"
+	"gpufleet.dev/gpufleet/internal/trust/chart"
 )
 
 // A DerivedChart is a derivation that was written and pinned.

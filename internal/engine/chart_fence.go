@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/chart/fence"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/output"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/output"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/trust/fence"
 )
 
 // Fence returns the fence for the manifests in files, in directories, and with "-" on stdin.

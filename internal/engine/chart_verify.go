@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/chart"
-	"gpufleet.dev/gpufleet/internal/check"
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/trust/chart"
 )
 
 // ChartInputs are the paths of chart verify, by what they are.

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/chart"
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/trust/chart"
 )
 
 func readWrapper(dir string) (w chart.Wrapper, err error) {

@@ -4,34 +4,34 @@ import (
 	"cmp"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/acm"
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
 // gpuElement returns the built-in element of a compiled cluster, or nil where it has none.
-func gpuElement(c *fleet.Cluster, out *fleet.Output) *acm.Element {
+func gpuElement(c *fleet.Cluster, out *fleet.Output) *policystack.Element {
 	setUp, _ := render.SetUpForACM(c, out) // what only the chart can make is no fault until it is rendered for ACM
 	return setUp.Element()
 }
 
 // elements is a cluster's share of its fleet's ACM elements.
 type elements struct {
-	stack *acm.Stack
+	stack *policystack.Stack
 	repo  *fleet.Repo
 	// asked is set where the fleet is to be rendered for ACM.
 	asked bool
 	// surveys is set on the one cluster that reports what is wrong with the fleet as a whole.
 	surveys bool
 	// rendered is what checking the fleet's own elements made of them, where that was asked for.
-	rendered []acm.File
+	rendered []policystack.File
 }
 
 // openStacks reads the elements of each fleet, once for all its clusters.
 func openStacks(parts []part, req Request) error {
 	asked := req.Render != nil && req.Render.Target == render.TargetACM
-	stacks := map[*fleet.Repo]*acm.Stack{}
+	stacks := map[*fleet.Repo]*policystack.Stack{}
 	for i, p := range parts {
 		if p.repo == nil {
 			continue
@@ -39,7 +39,7 @@ func openStacks(parts []part, req Request) error {
 		stack, opened := stacks[p.repo]
 		if !opened {
 			var err error
-			if stack, err = acm.Open(p.repo.Dir(), p.repo.Clusters()); err != nil {
+			if stack, err = policystack.Open(p.repo.Dir(), p.repo.Clusters()); err != nil {
 				return err
 			}
 			stacks[p.repo] = stack
@@ -50,14 +50,14 @@ func openStacks(parts []part, req Request) error {
 }
 
 // forElements returns the cluster as its elements see it, without the built-in one.
-func (c *Cluster) forElements() *acm.Cluster {
-	return &acm.Cluster{
+func (c *Cluster) forElements() *policystack.Cluster {
+	return &policystack.Cluster{
 		Name: c.Name, Entry: c.Fleet.Entry, Pos: diag.Pos{File: c.Fleet.File, Line: 1, Column: 1},
 		IsHub: slices.Contains(c.elements.repo.Hubs(), c.Name), Layers: c.Fleet.Layers,
 	}
 }
 
-func (c *Cluster) checkElements() acm.Problems {
+func (c *Cluster) checkElements() policystack.Problems {
 	if c.elements.stack == nil { // the fleet is not on disk, as when import tries one
 		return nil
 	}
@@ -66,7 +66,7 @@ func (c *Cluster) checkElements() acm.Problems {
 	if e.asked || e.stack.UsedBy(target) {
 		target.Builtin = gpuElement(c.Fleet, c.subject.Output)
 	}
-	var problems acm.Problems
+	var problems policystack.Problems
 	if e.asked {
 		problems, c.elements.rendered = e.stack.CheckAndRender(target)
 	} else {
@@ -90,7 +90,7 @@ func (c *Cluster) renderElements(out *fleet.Output) (*render.Folder, error) {
 		files, err := c.elements.stack.Render(target)
 		return render.ACM(out, setUp, files), err
 	}
-	builtin, err := acm.RenderBuiltin(target)
+	builtin, err := policystack.RenderBuiltin(target)
 	// A waiver hides a finding, and cannot make its element render.
 	return render.ACM(out, setUp, append(builtin, c.elements.rendered...)), cmp.Or(c.subject.Elements.Err(), err)
 }

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 
-	"gpufleet.dev/gpufleet/internal/check"
-	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/progress"
-	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/progress"
 )
 
 // A Request says what to read.

@@ -3,8 +3,8 @@ package engine
 import (
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/explain"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/analysis/explain"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // Explain says why a key has its value in each of a fleet's clusters.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/admission"
-	"gpufleet.dev/gpufleet/internal/fit"
-	"gpufleet.dev/gpufleet/internal/manifest"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
 // Use says how the workloads of the input are judged.
@@ -58,9 +58,9 @@ func (c *Cluster) prepareUse() error {
 	if len(s.Submitted)+len(s.Cluster.Pending)+len(c.given.Workflows) == 0 && !c.use.Resubmit {
 		return nil
 	}
-	plain, gates := fit.New(c.Proposed), map[*admission.Pool]*admission.Gate{}
+	plain, gates := fit.New(c.Proposed), map[*osmo.Pool]*osmo.Gate{}
 	// Rules that cannot be used are for check to explain, so they stop only fit.
-	pool := func(name string) *admission.Pool {
+	pool := func(name string) *osmo.Pool {
 		if rules == nil {
 			return nil
 		}
@@ -85,12 +85,12 @@ func (c *Cluster) prepareUse() error {
 }
 
 // rules returns those of --rules, or else those among the files, or else the fleet's. It may be nil.
-func (c *Cluster) rules() (rules *admission.Config, err error) {
+func (c *Cluster) rules() (rules *osmo.Config, err error) {
 	switch {
 	case len(c.use.Rules) > 0:
-		rules, err = admission.Load(c.use.Rules...)
+		rules, err = osmo.Load(c.use.Rules...)
 	case len(c.given.Rules) > 0:
-		rules, err = admission.New(c.given.Rules...)
+		rules, err = osmo.New(c.given.Rules...)
 	}
 	if c.subject.Admission = rules; rules == nil && c.Fleet != nil {
 		rules = c.Fleet.Spec.Admission.Config()

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/adopt"
-	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/analysis/adopt"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
 // Import returns the fleet that describes each cluster as it is. kubeContext is

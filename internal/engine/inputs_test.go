@@ -14,11 +14,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"gpufleet.dev/gpufleet/internal/diag"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/view"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
 func application(name, destination, source string) string {
@@ -244,7 +244,7 @@ func TestADumpMeansTheSameHoweverItIsSaved(t *testing.T) {
 
 // seedFromRules adds the inputs that the rules' own examples use.
 func seedFromRules(f *testing.F, fleets bool) {
-	paths, _ := filepath.Glob("../check/testdata/rules/*.txtar")
+	paths, _ := filepath.Glob("../analysis/check/testdata/rules/*.txtar")
 	for _, path := range paths {
 		data, _ := os.ReadFile(path)
 		for _, file := range strings.Split(string(data), "\n-- ")[1:] {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // A part is the input that describes one cluster.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
 )
 
 // partition divides files among the clusters that they describe. Files that

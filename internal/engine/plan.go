@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/check"
+	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 

@@ -12,13 +12,13 @@ import (
 	"regexp"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/manifest"
-	"gpufleet.dev/gpufleet/internal/progress"
-	"gpufleet.dev/gpufleet/internal/snapshot"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // StdinName stands for standard input in positions.

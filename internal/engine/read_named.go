@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
 // account counts the files, and names each path of the request that adds nothing to the result.

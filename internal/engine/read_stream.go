@@ -7,12 +7,12 @@ import (
 	"io"
 	"os"
 
-	"gpufleet.dev/gpufleet/internal/admission"
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/manifest"
-	"gpufleet.dev/gpufleet/internal/progress"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
 // longestWorkflow is more than a workflow has, and little to read ahead in a dump.
@@ -40,8 +40,8 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 	if string(bytes.TrimSpace(text)) == manifest.HelmHeading+":\nnull" {
 		return in.Add(values.NewMap(diag.Pos{File: name}))
 	}
-	if admission.IsWorkflow(text) {
-		w, err := admission.ReadWorkflow(name, text, nil)
+	if osmo.IsWorkflow(text) {
+		w, err := osmo.ReadWorkflow(name, text, nil)
 		if err == nil {
 			in.Workflows = append(in.Workflows, w)
 		}

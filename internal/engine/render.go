@@ -5,12 +5,12 @@ import (
 	"fmt"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/check"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/rollout"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
 )
 
 // A Rendering says which files to make.

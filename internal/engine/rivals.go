@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/manifest"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // hasRivals reports whether two of the files that were found in a walk are of

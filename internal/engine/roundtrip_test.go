@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gpufleet.dev/gpufleet/internal/engine"
-	"gpufleet.dev/gpufleet/internal/gpu"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/view"
+	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
 // TestRenderedFilesMeanWhatTheFleetMeans generates sound fleets. Each must check

@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/admission"
-	"gpufleet.dev/gpufleet/internal/check"
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fit"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
 // A Standing is what a server takes from files. Any part of it can be nil.
@@ -24,9 +24,9 @@ type Standing struct {
 	Judge *fit.Cluster
 	// Cloud is what the clouds' files say of node pools.
 	Cloud snapshot.Measurements
-	Rules *admission.Config
+	Rules *osmo.Config
 	// Pool is the one whose rules apply to pods.
-	Pool *admission.Pool
+	Pool *osmo.Pool
 }
 
 // A StandingRequest names the files of a Standing.
@@ -50,7 +50,7 @@ func (r StandingRequest) Load(ctx context.Context) (*Standing, error) {
 	s := &Standing{Cloud: cloud}
 	err = s.readCluster(ctx, r)
 	if err == nil && len(r.Rules) > 0 {
-		s.Rules, err = admission.Load(r.Rules...)
+		s.Rules, err = osmo.Load(r.Rules...)
 	}
 	switch {
 	case err != nil:

@@ -6,10 +6,10 @@ import (
 	"io"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/input"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/output"
-	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/output"
 )
 
 // A SnapshotRequest says what to record. The live cluster is read unless there is a From or a Host.

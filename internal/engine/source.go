@@ -5,9 +5,9 @@ import (
 	"os"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/input"
-	"gpufleet.dev/gpufleet/internal/secret"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/secret"
 )
 
 // SourceLines returns a function that gives the line at a position, with its

@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"gpufleet.dev/gpufleet/internal/fleet"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/output"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/output"
 )
 
 // A Tie binds a name in a fleet to one live cluster, on both sides: the cluster's

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
-	"gpufleet.dev/gpufleet/internal/site"
 )
 
 // unseenNodes says why a dump may lack some of the cluster's GPU

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/evidence"
-	"gpufleet.dev/gpufleet/internal/fleet"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/trust/evidence"
 )
 
 // Configuration identifies a cluster of the fleet in dir: the chosen one, or else

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"gpufleet.dev/gpufleet/internal/accept"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/trust/accept"
 )
 
 var runtimeClasses = kindOf(accept.KindRuntimeClass, nodev1.SchemeGroupVersion, "runtimeclasses")

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // oldServer is an empty cluster that does not serve resource.k8s.io/v1, which no release of the test bed can be.

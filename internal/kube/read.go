@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
 
-	"gpufleet.dev/gpufleet/internal/progress"
+	"gpufleet.dev/gpufleet/internal/text/progress"
 )
 
 // An Inventory is what a cluster holds that bears on its GPUs. It has no

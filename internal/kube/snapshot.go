@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
 // Snapshot returns the inventory as a record that can be handed to others. It

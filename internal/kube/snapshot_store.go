@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"gpufleet.dev/gpufleet/internal/snapshot"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
 // A ConfigMap holds a snapshot as it holds one of NVIDIA AI Cluster Runtime.

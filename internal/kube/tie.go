@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 var systemNamespace = kindOf("Namespace", corev1.SchemeGroupVersion, "namespaces").where("metadata.name=" + metav1.NamespaceSystem)

@@ -10,13 +10,13 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"gpufleet.dev/gpufleet/internal/acm"
-	"gpufleet.dev/gpufleet/internal/clusterpolicy"
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/manifest"
-	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
 // GPUElementFile holds the built-in element of the target acm.
@@ -43,7 +43,7 @@ var setUpValues = sync.OnceValue(func() *values.Value {
 type GPUSetUp struct {
 	// values stand under stack.gpu, and objects in the place of converters.
 	values  *values.Value
-	objects map[string][]acm.Object
+	objects map[string][]policystack.Object
 	notes   []string
 }
 
@@ -53,7 +53,7 @@ func SetUpForACM(c *fleet.Cluster, out *fleet.Output) (*GPUSetUp, error) {
 	if operator == nil {
 		return nil, nil
 	}
-	s := &GPUSetUp{values: setUpValues(), objects: map[string][]acm.Object{}}
+	s := &GPUSetUp{values: setUpValues(), objects: map[string][]policystack.Object{}}
 	if err := s.addOperator(operator); err != nil {
 		return nil, err
 	}
@@ -66,15 +66,15 @@ func SetUpForACM(c *fleet.Cluster, out *fleet.Output) (*GPUSetUp, error) {
 }
 
 // Element returns the built-in element, or nil.
-func (s *GPUSetUp) Element() *acm.Element {
+func (s *GPUSetUp) Element() *policystack.Element {
 	if s == nil {
 		return nil
 	}
-	return acm.Builtin(s.values, s.objects)
+	return policystack.Builtin(s.values, s.objects)
 }
 
 // ACM returns a file for each element. setUp is that of the built-in one among them, or nil.
-func ACM(out *fleet.Output, setUp *GPUSetUp, elements []acm.File) *Folder {
+func ACM(out *fleet.Output, setUp *GPUSetUp, elements []policystack.File) *Folder {
 	folder := &Folder{Cluster: out.Cluster, Target: TargetACM}
 	for _, e := range elements {
 		folder.Files = append(folder.Files, File{Name: e.Element + ".yaml", Data: slices.Concat([]byte(TargetACM.header()), e.Data)})
@@ -86,7 +86,7 @@ func ACM(out *fleet.Output, setUp *GPUSetUp, elements []acm.File) *Folder {
 }
 
 // give names the objects of an entry, and turns off one that has none.
-func (s *GPUSetUp) give(entry string, objects ...acm.Object) {
+func (s *GPUSetUp) give(entry string, objects ...policystack.Object) {
 	if s.objects[entry] = objects; len(objects) == 0 {
 		s.values = s.values.With([]string{"toggles", entry}, values.NewBool(diag.Pos{}, false))
 	}
@@ -116,7 +116,7 @@ func (s *GPUSetUp) addOperator(r *fleet.Release) error {
 }
 
 func (s *GPUSetUp) addPolicy(out *fleet.Output, r *fleet.Release) error {
-	objects, chartOnly, err := clusterpolicy.Objects(r.Values, r.Version.Value, r.Namespace)
+	objects, chartOnly, err := nvidia.Objects(r.Values, r.Version.Value, r.Namespace)
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (s *GPUSetUp) addOffer(out *fleet.Output, knowsDRA bool) {
 	} else {
 		s.give("classes")
 	}
-	var entry []acm.Object
+	var entry []policystack.Object
 	for _, n := range namespaces {
 		entry = append(entry, atLeast(n))
 	}

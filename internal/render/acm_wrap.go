@@ -7,9 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"gpufleet.dev/gpufleet/internal/acm"
-	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
 // labelIdentity lets a label selector tell the objects that are still rendered from the others.
@@ -17,21 +17,21 @@ const labelIdentity = "gpufleet.dev/identity"
 
 // exactly wraps objects so that a key which leaves them leaves the cluster too,
 // while the labels and annotations of other controllers stay.
-func exactly(objects ...*values.Value) []acm.Object {
-	wrapped := make([]acm.Object, len(objects))
+func exactly(objects ...*values.Value) []policystack.Object {
+	wrapped := make([]policystack.Object, len(objects))
 	for i, object := range objects {
-		wrapped[i] = acm.Object{Definition: ours(object), ComplianceType: "mustonlyhave", MetadataComplianceType: "musthave"}
+		wrapped[i] = policystack.Object{Definition: ours(object), ComplianceType: "mustonlyhave", MetadataComplianceType: "musthave"}
 	}
 	return wrapped
 }
 
 // atLeast wraps an object that others write to as well.
-func atLeast(object *values.Value) acm.Object {
-	return acm.Object{Definition: object, ComplianceType: "musthave"}
+func atLeast(object *values.Value) policystack.Object {
+	return policystack.Object{Definition: object, ComplianceType: "musthave"}
 }
 
 // noOthers removes the marked objects of a kind that are not among those given.
-func noOthers(apiVersion, kind string, rendered []*values.Value) acm.Object {
+func noOthers(apiVersion, kind string, rendered []*values.Value) policystack.Object {
 	selector := metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: labelIdentity, Operator: metav1.LabelSelectorOpExists}}}
 	var identities []string
 	for _, object := range rendered {
@@ -40,7 +40,7 @@ func noOthers(apiVersion, kind string, rendered []*values.Value) acm.Object {
 	if len(identities) > 0 {
 		selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: labelIdentity, Operator: metav1.LabelSelectorOpNotIn, Values: identities})
 	}
-	return acm.Object{Definition: ours(manifestOf[struct{}](apiVersion, kind, metadata{}, nil)), ComplianceType: "mustnothave", ObjectSelector: treeOf(selector)}
+	return policystack.Object{Definition: ours(manifestOf[struct{}](apiVersion, kind, metadata{}, nil)), ComplianceType: "mustnothave", ObjectSelector: treeOf(selector)}
 }
 
 func ours(object *values.Value) *values.Value {

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/snapshot"
 )
 
 const hostsFleet = `gpu:

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"gpufleet.dev/gpufleet/internal/diag"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // Earlier returns the names of the files that an earlier render for a target

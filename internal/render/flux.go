@@ -3,10 +3,10 @@ package render
 import (
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/manifest"
-	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // The files that only the target flux has.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // A Target is the tool that takes the files to a cluster.

@@ -5,10 +5,10 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/site"
-	"gpufleet.dev/gpufleet/internal/values"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // NamespacesFile holds the namespaces that Argo CD and Flux install into.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/fleet"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 var targetsByController = map[site.Controller]Target{site.ArgoCD: TargetArgoCD, site.Flux: TargetFlux, site.ACM: TargetACM}

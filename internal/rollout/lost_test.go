@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
-	"gpufleet.dev/gpufleet/internal/site"
 )
 
 func wholeGPUs(count int) site.Published {

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // Next returns the one action that brings a node closer to want. It depends on

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/gpu"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // chartClass is the DeviceClass that the DRA driver's chart brings.

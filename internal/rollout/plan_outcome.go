@@ -10,8 +10,8 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/gpu"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // An outcome is what the proposal predicts for like nodes, beyond their Target.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // overlay returns base with the named nodes as they are in other. The result is

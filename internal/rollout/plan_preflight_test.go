@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // preflightCases each break one thing that node n needs. Saved plans are held to them too.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 func warning(rule, fix, format string, args ...any) diag.Finding {

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"gpufleet.dev/gpufleet/internal/diag"
-	"gpufleet.dev/gpufleet/internal/site"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // Occupants are the pods that must be gone before a node changes. Each list is

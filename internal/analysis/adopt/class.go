@@ -1,0 +1,123 @@
+package adopt
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// A class is the devices of one kind that have one resource name today.
+type class struct {
+	kind
+	name          string
+	models, pools []string
+	// narrowed is set where another class has devices of the same kind.
+	narrowed bool
+}
+
+type kind struct {
+	// resource is empty for devices that only claims reach. Those go by their model.
+	resource, model string
+	profile         string
+	sharing         site.SharingStrategy
+}
+
+func (d *draft) nameClasses() {
+	for _, p := range d.pools {
+		for _, device := range d.devicesOf(p) {
+			k, name := kind{profile: device.Profile, sharing: device.Sharing}, ""
+			if p.advertiser == site.DRA {
+				k.resource, name = d.draResource(device)
+			} else {
+				k.resource = device.Resources[0]
+			}
+			if k.resource == "" {
+				k.model = p.model.ID
+			}
+			d.class(k).add(p, name)
+		}
+	}
+	taken := names{}
+	for _, other := range d.today.Site.DeviceClasses {
+		taken[other.Name] = !other.Ours
+	}
+	for _, k := range d.classes {
+		// The key of a quota adds to the name.
+		const longest = 63
+		k.name = taken.claim(cmp.Or(k.name, k.derivedName()), longest)
+		k.narrowed = slices.ContainsFunc(d.classes, func(other *class) bool {
+			return other != k && other.profile == k.profile && other.sharing == k.sharing &&
+				slices.ContainsFunc(other.models, func(id string) bool { return slices.Contains(k.models, id) })
+		})
+	}
+}
+
+// devicesOf returns the pool's kinds of device. Where they were not predicted,
+// the node's resources do not tell slices from cards.
+func (d *draft) devicesOf(p *pool) []allocation.Device {
+	if p.group.Predicted || p.advertiser == site.External {
+		return p.group.Devices
+	}
+	var profiles []string
+	for _, card := range p.group.Cards {
+		if card.Geometry == nil {
+			profiles = append(profiles, "")
+		}
+		for profile := range card.Geometry {
+			profiles = append(profiles, profile)
+		}
+	}
+	var devices []allocation.Device
+	for _, profile := range slices.Compact(slices.Sorted(slices.Values(profiles))) {
+		devices = append(devices, allocation.Device{Profile: profile, Resources: []string{allocation.PluginResource(d.strategy, profile)}})
+	}
+	return devices
+}
+
+// draResource returns the name that the fleet must go on giving a DRA device:
+// that of the chart's DeviceClass, which loses it, or of one that gpufleet
+// rendered, which is then also returned. Other DeviceClasses stay as they are.
+func (d *draft) draResource(device allocation.Device) (resource, ours string) {
+	for _, k := range d.today.Site.DeviceClasses {
+		switch {
+		case !slices.Contains(device.DeviceClasses, k.Name):
+		case k.Ours:
+			resource, ours = cmp.Or(k.Resource.Value, resource), k.Name
+		case slices.Contains(site.ChartDeviceClasses(), k.Name):
+			resource = cmp.Or(resource, k.Resource.Value)
+		default:
+			d.notef("DeviceClass %s is not part of the fleet, and stays as it is.", k.Name)
+		}
+	}
+	return resource, ours
+}
+
+func (d *draft) class(k kind) *class {
+	i := slices.IndexFunc(d.classes, func(other *class) bool { return other.kind == k })
+	if i < 0 {
+		i, d.classes = len(d.classes), append(d.classes, &class{kind: k})
+	}
+	return d.classes[i]
+}
+
+func (k *class) add(p *pool, name string) {
+	k.name, k.pools = cmp.Or(k.name, name), append(k.pools, p.name)
+	if !slices.Contains(k.models, p.model.ID) {
+		k.models = append(k.models, p.model.ID)
+	}
+}
+
+func (k *class) derivedName() string {
+	model, profile := "gpu", ""
+	if len(k.models) == 1 {
+		model = k.models[0]
+	}
+	if k.profile != "" {
+		profile = strings.TrimPrefix(gpu.MIGResource(k.profile), gpu.MIGResource(""))
+	}
+	return words(model, profile, sharing{strategy: k.sharing}.word())
+}

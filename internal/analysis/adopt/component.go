@@ -1,0 +1,122 @@
+package adopt
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+)
+
+// newestKnown gives the version of each chart whose defaults gpufleet knows.
+// A fleet that has no version is tried as that one, which is never written.
+var newestKnown = map[string]string{
+	allocpolicy.ComponentGPUOperator: nvidia.ChartVersion,
+	allocpolicy.ComponentDRADriver:   "0.4.1",
+}
+
+func (d *draft) components() *values.Value {
+	var operator, dra *values.Value
+	if d.operator() != nil || len(d.pools) > 0 {
+		operator = d.component(allocpolicy.ComponentGPUOperator, site.OperatorChart, d.operatorInstall(), d.operatorValues())
+	}
+	if driver := d.dra(); driver != nil {
+		dra = d.component(allocpolicy.ComponentDRADriver, site.DRAChart, d.draInstall(), d.draValues(driver))
+	}
+	return mapOf(values.F(allocpolicy.ComponentGPUOperator, operator), values.F(allocpolicy.ComponentDRADriver, dra))
+}
+
+func (d *draft) component(name string, chart site.Chart, install site.Install, own *values.Value) *values.Value {
+	version := install.Version.Value
+	if !isExact(version) {
+		version = ""
+		d.unversioned = append(d.unversioned, name)
+		d.mustf("The input has no exact version of %s. Set gpu.components.%[1]s.version to the one that helm list --all-namespaces shows.", name)
+	}
+	if strings.ContainsAny(install.Release+install.Namespace, "${") {
+		install.Release, install.Namespace = "", ""
+	}
+	switch {
+	case install.Namespace == "":
+		d.notef("The input does not give the namespace of %s. Unless it and the release are called %[1]s, set namespace and release.", name)
+	case install.Release == "":
+		d.notef("The input does not give the release name of %s. Unless it is %[1]s, set release.", name)
+	}
+	own = d.withoutSecrets(name, chart, d.profile.disown(name, own))
+	if len(own.Fields()) == 0 {
+		own = nil
+	}
+	return mapOf(optional("version", version), optional("release", install.Release), optional("namespace", install.Namespace),
+		optional("repository", d.repository(name, chart)), values.F("values", own))
+}
+
+// dra returns the DRA driver that a chart of its own installs, or nil.
+func (d *draft) dra() *site.DRADriver {
+	if driver := cmp.Or(d.Settings.Site.DRA, d.today.Site.DRA); driver != nil && !driver.ByOperator {
+		return driver
+	}
+	return nil
+}
+
+func (d *draft) draValues(driver *site.DRADriver) *values.Value {
+	const domains = "resources.computeDomains.enabled"
+	tree := d.givenDRAValues(driver)
+	if driver.ComputeDomains.Known {
+		// The chart has them on unless told, and a fleet has them off.
+		if tree = withoutPaths(tree, domains); driver.ComputeDomains.Value {
+			tree = with(tree, domains, boolean(true))
+		}
+	}
+	switch {
+	case len(d.pools) == 0:
+		return tree
+	case slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Advertiser == site.DRA }):
+		tree = withoutPaths(tree, "kubeletPlugin.nodeSelector", "kubeletPlugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution")
+		if op := d.operator(); op != nil && site.On(op.Driver.Enabled) == site.Yes {
+			d.noteEviction(op.Driver.EvictionLabel.Value)
+		}
+	}
+	return withoutPaths(tree, allocpolicy.PathDRAGPUsEnabled, allocpolicy.PathDRAGPUsEnabledOverride)
+}
+
+func (d *draft) noteEviction(label string) {
+	switch label {
+	case site.LabelDRA:
+	case "":
+		d.notef("The render sets NODE_LABEL_FOR_GPU_POD_EVICTION for the driver, as DRA nodes need. The operator rolls that out as a driver upgrade.")
+	default:
+		d.notef("NODE_LABEL_FOR_GPU_POD_EVICTION is still %s. Remove it from the values before render --narrow, and it becomes %s, by a driver upgrade.", label, site.LabelDRA)
+	}
+}
+
+func (d *draft) givenDRAValues(driver *site.DRADriver) *values.Value {
+	if driver.Release != nil {
+		return driver.Release.Values
+	}
+	d.notef("The DRA driver's values are read from its DaemonSet, which shows only some. Give the output of helm get values too.")
+	var tree *values.Value
+	for _, gate := range slices.Sorted(maps.Keys(driver.Gates)) {
+		tree = tree.With([]string{"featureGates", gate}, boolean(driver.Gates[gate].Value))
+	}
+	if len(driver.Selector.Value) > 0 {
+		tree = with(tree, "kubeletPlugin.nodeSelector", treeOf(driver.Selector.Value))
+	}
+	return withTolerations(tree, site.DRAChart, "kubeletPlugin.tolerations", driver.Placement)
+}
+
+// withTolerations sets a DaemonSet's tolerations, unless the chart's own include them all.
+func withTolerations(tree *values.Value, chart site.Chart, path string, p site.Placement) *values.Value {
+	today, defaults := treeOf(p.Tolerations.Value), manifest.Default(chart, path).Items()
+	for _, t := range today.Items() {
+		if !slices.ContainsFunc(defaults, func(other *values.Value) bool { return values.Equal(t, withoutEmpty(other)) }) {
+			return with(tree, path, today)
+		}
+	}
+	return tree
+}

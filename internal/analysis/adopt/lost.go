@@ -1,0 +1,126 @@
+package adopt
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A node that has lost a GPU belongs in the pool that it will suit after the
+// repair. In a pool of its own, the repair would make the fleet wrong.
+
+// gatherShortNodes moves each node that no longer counts a GPU to the pool of its peers.
+func (d *draft) gatherShortNodes() {
+	place := map[*site.Node]int{}
+	for i, n := range d.today.Site.Nodes {
+		place[n] = i
+	}
+	// The largest go first, since a smaller one may consist of their nodes.
+	homes := slices.SortedStableFunc(slices.Values(d.pools), func(a, b *pool) int {
+		return cmp.Or(cmp.Compare(b.gpus, a.gpus), cmp.Compare(len(b.taints), len(a.taints)))
+	})
+	taken := map[*site.Node]bool{}
+	for _, p := range homes {
+		p.nodes = slices.DeleteFunc(p.nodes, func(n *site.Node) bool { return taken[n] })
+		if len(p.nodes) == 0 {
+			continue
+		}
+		for _, n := range p.nodes {
+			taken[n] = true
+		}
+		var short []*site.Node
+		for _, n := range d.today.Site.Nodes {
+			if !taken[n] && d.conceded.outside[n.Name] == "" && nodeFault(n) == "" && p.isHomeOf(n, d.today.Node(n.Name)) {
+				short = append(short, n)
+				taken[n] = true
+				delete(d.outside, n.Name)
+			}
+		}
+		p.nodes = append(p.nodes, short...)
+		slices.SortFunc(p.nodes, func(a, b *site.Node) int { return cmp.Compare(place[a], place[b]) })
+	}
+	d.pools = slices.DeleteFunc(d.pools, func(p *pool) bool { return len(p.nodes) == 0 })
+}
+
+// isHomeOf reports whether a node is one of the pool's with a GPU missing, and
+// not a smaller machine. group is nil for a node that shows no GPU.
+func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
+	peer := p.nodes[0]
+	pooled := peer.Labels[site.LabelPool] != ""
+	if n.Labels[site.LabelPool] != peer.Labels[site.LabelPool] {
+		return false
+	}
+	if group == nil {
+		// A selector takes it again by itself.
+		return pooled && p.maker.key == "" && makerOf(n).key == ""
+	}
+	has := group.Hardware.Cards
+	if has == 0 || !allocation.PlausibleLoss(has, p.gpus) || group.Hardware.Model != p.model || !p.isSetLike(n, group) {
+		return false
+	}
+	ofOneTemplate := p.maker.key != "" && peer.Labels[corev1.LabelInstanceTypeStable] != ""
+	if pooled || ofOneTemplate {
+		return true
+	}
+	// Only the numbers are left to go by. Machines are built with one GPU or with three, and hardly with five or seven.
+	oddOneOut := has == p.gpus-1 && p.gpus%2 == 0
+	return oddOneOut && (has > 3 || has == 3 && len(group.Names) == 1)
+}
+
+// isSetLike reports whether a node has the machine and the settings of the
+// pool's. It may have more taints, as a broken node often does.
+func (p *pool) isSetLike(n *site.Node, group *allocation.Node) bool {
+	peer := p.nodes[0]
+	for _, key := range []string{corev1.LabelInstanceTypeStable, site.LabelGPUMachine, site.LabelMIGConfig, site.LabelPluginConfig} {
+		if n.Labels[key] != peer.Labels[key] {
+			return false
+		}
+	}
+	for _, t := range p.taints {
+		if !slices.ContainsFunc(group.Taints, func(own corev1.Taint) bool { return own.ToString() == t.ToString() }) {
+			return false
+		}
+	}
+	// Without a MIG config, only the GPUs show how they are partitioned.
+	sameCut := p.group.Layout != "" || maps.Equal(group.Hardware.Cut, p.group.Hardware.Cut)
+	return makerOf(n) == p.maker && group.Advertiser == p.advertiser && sameCut
+}
+
+// noteLostGPUs finds and names the pools' nodes that apply will skip.
+func (d *draft) noteLostGPUs() {
+	unhealthy := d.today.Unhealthy()
+	for _, p := range d.pools {
+		p.lost = map[string]bool{}
+		byEvidence := map[string][]string{}
+		for _, n := range p.nodes {
+			if evidence := cmp.Or(p.shortfall(d.today.Node(n.Name)), unhealthy[n.Name].Evidence.Message); evidence != "" {
+				p.lost[n.Name] = true
+				byEvidence[evidence] = append(byEvidence[evidence], n.Name)
+			}
+		}
+		for _, evidence := range slices.Sorted(maps.Keys(byEvidence)) {
+			d.notef("A node has lost a GPU, and stays in pool %s, where apply skips it until the repair: %s (%s).", p.name, diag.List(byEvidence[evidence]), evidence)
+		}
+		if p.gpus > 3 && p.gpus%2 == 1 {
+			d.notef("Pool %s has gpus: %d, which few machines are built with. If a GPU has failed, set it to %d after the repair.", p.name, p.gpus, p.gpus+1)
+		}
+	}
+}
+
+// shortfall says how a node counts fewer GPUs than the pool, or returns "".
+func (p *pool) shortfall(group *allocation.Node) string {
+	switch {
+	case group == nil:
+		return "it shows no GPU any more"
+	case group.Hardware.Cards > 0 && group.Hardware.Cards < p.gpus:
+		return fmt.Sprintf("it has %d of %d GPUs", group.Hardware.Cards, p.gpus)
+	}
+	return ""
+}

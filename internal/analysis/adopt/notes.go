@@ -1,0 +1,93 @@
+package adopt
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// noteTheRest says what the input lacks, and what it has that is no part of a fleet.
+func (d *draft) noteTheRest() {
+	s := d.Settings.Site
+	switch {
+	case len(d.nodes()) == 0:
+		d.notes = slices.Insert(d.notes, 0, "The input has no GPU nodes, so there are no pools, and without pools nothing is rendered. Import again with a dump or --live, or write them.")
+	case d.today != d.Observed:
+		d.notef("The dump lacks some of the operator's objects, so the fleet was tried as if the given values were installed. Use --live with plan.")
+	case d.Settings != d.Observed:
+		d.noteDifferences()
+	}
+	if len(d.nodes()) > 0 && d.uid() == "" {
+		d.notef("The dump lacks the namespace kube-system, so nothing ties the fleet to its cluster until the first apply. Use --live, or add namespaces to the dump.")
+	}
+	d.noteOperator()
+	for _, r := range s.Releases {
+		for _, f := range r.Values.Walk() {
+			if f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && !strings.HasPrefix(f.Value.Text(), values.SecretScheme) && r.Chart != site.PluginChart {
+				d.notef("The values of %s have placeholders, which are copied as they are. gpufleet fills none in.", r.Chart)
+			}
+		}
+	}
+	for _, p := range s.Plugins {
+		if p.Runner == site.ByOwnChart {
+			d.notef("A fleet uses the GPU Operator's device plugin, so it does not hold %s.", p.Name)
+		} else if p.Runner == site.ByOperator && p.ConfigMap.Name.Value != "" && p.ConfigMap.Found != site.Yes {
+			d.notef("ConfigMap %s was not given, so the fleet only names it.", p.ConfigMap.Name.Value)
+		}
+	}
+	if operatorPlugin(s) == nil && len(s.PluginConfigs) > 0 || (s.Operator == nil || s.Operator.MIG.Config == nil) && len(s.MIGConfigs) > 0 {
+		d.notef("The input has plugin or MIG configs that no operator in it reads, and the fleet leaves them out. A pool says the same with sharing and mig.")
+	}
+}
+
+func (d *draft) noteOperator() {
+	op := d.operator()
+	switch {
+	case op == nil && len(d.pools) > 0:
+		d.notef("The input has none of the operator's settings, so the profile is a guess and the values are the chart's defaults. Import again with its values or --live.")
+	case op == nil:
+		return
+	case op.Release == nil && op.Spec == nil:
+		d.notef("The operator's values are read from its DaemonSets, which show only some. Import again with its values or its ClusterPolicy.")
+	case op.Release == nil && op.Install.Release == "":
+		d.notef("The operator's values are read from a ClusterPolicy with no mark of a Helm release. A fleet installs the operator by its chart, so install.sh refuses unless Helm owns it.")
+	case op.Release == nil:
+		d.notef("The operator's values are read from its ClusterPolicy, which lacks those of its own Deployment, of node discovery and of extraObjects. Give the output of helm get values too: install.sh stops if the release has more than the fleet.")
+	}
+	if op == nil {
+		return
+	}
+	if ref := op.MIG.ConfigMap; ref.Name.Value != "" && ref.Found != site.Yes {
+		d.notef("ConfigMap %s was not given, so the fleet only names it.", ref.Name.Value)
+	}
+	for _, r := range op.Driver.Resources {
+		if !r.Default {
+			d.notef("NVIDIADriver %s is not part of the fleet, and stays as it is.", r.Name)
+		}
+	}
+}
+
+func (d *draft) noteDifferences() {
+	var differ []string
+	for _, n := range d.nodes() {
+		differ = append(differ, slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return sameOffer(n, d.Settings.Node(name)) })...)
+	}
+	if given, op := d.operator(), d.running(); op != nil {
+		if given.Driver.Enabled.Value != op.Driver.Enabled.Value || given.Toolkit.Enabled.Value != op.Toolkit.Enabled.Value {
+			d.notef("The given values and the cluster differ on who installs the driver or the toolkit, and the profile follows the cluster.")
+		}
+	}
+	if len(differ) > 0 {
+		d.notef("The given values would change what these nodes offer, and the pools follow the cluster: %s.", diag.List(differ))
+	}
+}
+
+func sameOffer(a, b *allocation.Node) bool {
+	return b != nil && a.Advertiser == b.Advertiser && maps.Equal(a.Resources(), b.Resources())
+}

@@ -1,0 +1,97 @@
+package adopt
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// givenOperatorValues returns the chart's values, or what its objects show of them.
+func (d *draft) givenOperatorValues() *values.Value {
+	op := d.operator()
+	switch {
+	case op == nil:
+		return nil
+	case op.Release != nil:
+		return op.Release.Values
+	case op.Spec != nil:
+		return d.withDiscovery(policyValues(op.Spec, d.operatorInstall().Version.Value))
+	}
+	tree := withTolerations(nil, site.OperatorChart, "daemonsets.tolerations", op.Operands)
+	if site.On(op.MIG.Enabled) == site.No {
+		tree = with(tree, "migManager.enabled", boolean(false))
+	}
+	if operatorPlugin(d.today.Site) == nil && d.today.Site.Holds(site.KindDaemonSet) {
+		tree = with(tree, allocpolicy.PathDevicePluginEnabled, boolean(false))
+	}
+	return d.withDiscovery(tree)
+}
+
+// withDiscovery adds what only the DaemonSets show: whether the chart brings Node Feature Discovery.
+func (d *draft) withDiscovery(tree *values.Value) *values.Value {
+	s, install := d.today.Site, d.operator().Install
+	name := install.Namespace + "/" + cmp.Or(install.Release, "gpu-operator") + "-node-feature-discovery-worker"
+	if i := slices.IndexFunc(s.Discovery, func(worker site.Daemon) bool { return strings.HasSuffix(worker.Name, name) }); i >= 0 {
+		return withTolerations(tree, site.OperatorChart, "node-feature-discovery.worker.tolerations", s.Discovery[i].Placement)
+	}
+	if s.Holds(site.KindDaemonSet) {
+		return with(tree, "nfd.enabled", boolean(false))
+	}
+	return tree
+}
+
+// operatorValues returns the values that the pools do not derive.
+func (d *draft) operatorValues() *values.Value {
+	tree := withoutPaths(d.givenOperatorValues(), "mig.strategy", "migManager.config.default")
+	tree = withoutVariable(tree, "devicePlugin.env", "MIG_STRATEGY")
+	if d.profile.overrides[allocpolicy.ComponentGPUOperator].At("driver.enabled").Text() == "false" {
+		tree = withoutPaths(tree, "driver.version")
+	} else if op := d.operator(); op == nil || op.Release == nil && op.Spec == nil {
+		// The chart's own version of the driver would replace the one that runs.
+		if i := slices.IndexFunc(d.nodes(), func(n *allocation.Node) bool { return n.DriverVersion() != "" }); i >= 0 {
+			tree = with(tree, "driver.version", text(d.nodes()[i].DriverVersion()))
+		}
+	}
+	if d.anyPool(func(p *pool) bool { return p.advertiser == site.DevicePlugin }) {
+		tree = withoutPaths(tree, allocpolicy.PathDevicePluginEnabled)
+	}
+	if d.anyPool(func(p *pool) bool { return len(p.cuts) > 0 }) {
+		if tree.At("migManager.enabled").Text() == "false" {
+			d.notef("The MIG manager is off today, and pools with mig turn it on.")
+		}
+		tree = withoutPaths(tree, "migManager.enabled")
+	}
+	if len(d.pools) > 0 {
+		tree = withoutPaths(tree, "clusterPolicy.deployCR")
+	}
+	tree = d.withMIGConfig(d.withPluginConfig(tree))
+	return withoutRepeatedConfigMaps(d.withReleaseConfigMaps(tree))
+}
+
+func (d *draft) anyPool(holds func(*pool) bool) bool { return slices.ContainsFunc(d.pools, holds) }
+
+// chooseStrategy keeps the names that the plugin gives to slices. A fleet has
+// no strategy none, which on whole cards is the same as single.
+func (d *draft) chooseStrategy() {
+	var strategy string
+	if op := d.running(); op != nil {
+		strategy = op.Strategy.Value
+	}
+	for _, n := range d.nodes() {
+		strategy = cmp.Or(strategy, n.Labels["nvidia.com/mig.strategy"], n.Strategy.Value)
+		if n.Strategy.Known && slices.ContainsFunc(n.Cards, func(c allocation.Card) bool { return c.Geometry != nil }) {
+			strategy = n.Strategy.Value
+			break
+		}
+	}
+	if d.strategy = site.StrategySingle; strategy == site.StrategyMixed {
+		d.strategy = strategy
+	} else if strategy == site.StrategyNone {
+		d.notef("The MIG strategy none becomes single, which names whole cards alike.")
+	}
+}

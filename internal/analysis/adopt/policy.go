@@ -1,0 +1,59 @@
+package adopt
+
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+)
+
+// policyValues returns the values from which a version of the chart makes a ClusterPolicy's spec.
+func policyValues(spec *values.Value, version string) *values.Value {
+	for _, moved := range nvidia.Moved {
+		if v := spec.At(moved.InSpec); v != nil {
+			spec = with(withoutPaths(spec, moved.InSpec), moved.InValues, v)
+		}
+	}
+	// The chart adds these labels and versions by itself.
+	spec = without(without(spec, "daemonsets", "labels", "helm.sh/chart"), "daemonsets", "labels", "app.kubernetes.io/managed-by")
+	for _, path := range []string{"validator.version", "nodeStatusExporter.version"} {
+		if spec.At(path).Text() == version {
+			spec = withoutPaths(spec, path)
+		}
+	}
+	// Another version of the chart has other images, and turns other things on.
+	other := version != nvidia.ChartVersion
+	return lessDefaults(withoutEmpty(spec), nvidia.Defaults(), other)
+}
+
+func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Value {
+	var kept []values.Field
+	for _, f := range tree.Fields() {
+		usual := defaults.Get(f.Key)
+		switch {
+		case f.Value.Kind() == values.Map && usual != nil:
+			if f.Value = lessDefaults(f.Value, usual, keepVersioned); len(f.Value.Fields()) == 0 {
+				continue
+			}
+		case keepVersioned && slices.Contains([]string{"version", "enabled"}, f.Key):
+		case usual != nil && (values.Equal(f.Value, usual) || f.Value.IsScalar() && f.Value.Text() == usual.Text()):
+			continue
+		}
+		kept = append(kept, f)
+	}
+	return mapOf(kept...)
+}
+
+// withoutEmpty drops the entries that say nothing: nulls, and empty text, lists and maps.
+func withoutEmpty(tree *values.Value) *values.Value {
+	var kept []values.Field
+	for _, f := range tree.Fields() {
+		if f.Value.Kind() == values.Map && f.Key != "labels" && f.Key != "annotations" {
+			f.Value = withoutEmpty(f.Value)
+		}
+		if f.Value.Text() != "" || len(f.Value.Items())+len(f.Value.Fields()) > 0 {
+			kept = append(kept, f)
+		}
+	}
+	return mapOf(kept...)
+}

@@ -1,0 +1,53 @@
+package adopt
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+)
+
+func parse(t *testing.T, text string) *values.Value {
+	t.Helper()
+	tree, err := values.ParseYAML(diag.Pos{}, []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tree
+}
+
+func TestPolicyValuesKeepOnlyWhatTheChartWouldNotSet(t *testing.T) {
+	const spec = `
+cdi: {enabled: true}
+daemonsets: {labels: {helm.sh/chart: x, team: ""}, rollingUpdate: {maxUnavailable: 1}}
+devicePlugin: {version: v0.20.0, image: k8s-device-plugin, env: []}
+driver: {useNvidiaDriverCRD: true, upgradePolicy: {podDeletion: {force: true, timeoutSeconds: 300}}}
+validator: {version: VERSION}`
+	const changed = `daemonsets: {labels: {team: ""}}, driver: {nvidiaDriverCRD: {enabled: true}, upgradePolicy: {gpuPodDeletion: {force: true}}}`
+	for version, want := range map[string]string{
+		nvidia.ChartVersion: "{" + changed + "}",
+		"v25.3.0":           "{" + changed + ", cdi: {enabled: true}, devicePlugin: {version: v0.20.0}}",
+	} {
+		if got := policyValues(parse(t, strings.ReplaceAll(spec, "VERSION", version)), version); !values.Equal(got, parse(t, want)) {
+			t.Errorf("%s: got\n%swant %s", version, got.YAML(), want)
+		}
+	}
+}
+
+func TestDefaultsAreTheChartsOwn(t *testing.T) {
+	shared := os.Getenv("GPUFLEET_SHARED")
+	if shared == "" {
+		t.Skip("GPUFLEET_SHARED is unset, so the chart's values are not at hand")
+	}
+	text, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", "gpu-operator-"+nvidia.ChartVersion+".values.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rest := lessDefaults(nvidia.Defaults(), parse(t, string(text)), false); len(rest.Fields()) > 0 {
+		t.Errorf("the chart does not have these:\n%s", rest.YAML())
+	}
+}

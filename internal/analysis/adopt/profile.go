@@ -1,0 +1,166 @@
+package adopt
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/constraint"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+)
+
+// ownProfile names the profile that is declared where no built-in one fits.
+const ownProfile = "imported"
+
+const operatorDriverRoot = "/run/nvidia/driver"
+
+// A profile says who owns the driver.
+type profile struct {
+	selection string
+	external  bool
+	// overrides are the values that it owns, by component.
+	overrides map[string]*values.Value
+	// declared is nil for a built-in profile.
+	declared *values.Value
+	// hint follows a reason, and says which input would let a platform's profile fit.
+	hint string
+}
+
+// platforms gives the built-in profiles of each cloud, by a label that its nodes have.
+var platforms = []struct {
+	labels, selections []string
+}{
+	{[]string{"kubernetes.azure.com/agentpool", site.LabelAKSAccelerator}, []string{"aks=azure-managed", "aks=operator-managed"}},
+	{[]string{"cloud.google.com/gke-nodepool", site.LabelGKEAccelerator}, []string{"gke=gke-default", "gke=bundle-installer"}},
+	{[]string{"eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"}, []string{"eks=ami-driver", "eks=bottlerocket", "eks=operator-driver"}},
+}
+
+// chooseProfile takes the first built-in profile that changes no setting and whose constraints hold.
+func (d *draft) chooseProfile() {
+	var selections []string
+	for _, p := range platforms {
+		if slices.ContainsFunc(d.today.Site.Nodes, func(n *site.Node) bool {
+			return n.HasGPU() && slices.ContainsFunc(p.labels, func(key string) bool { return n.Labels[key] != "" })
+		}) {
+			selections = append(selections, p.selections...)
+		}
+	}
+	settings, hint := d.ownedSettings(), ""
+	for _, selection := range append(selections, "self-managed=operator-driver", "self-managed=host-driver") {
+		p, constraints := builtIn(selection)
+		if !d.suits(p, settings) {
+			continue
+		}
+		source, holds := d.satisfies(constraints)
+		if holds {
+			d.profile, d.profile.hint = p, hint
+			return
+		}
+		if source != "" && hint == "" {
+			hint = "; " + selection + " needs " + source
+			d.notef("The profile %s may fit. To choose it, import needs %s.", selection, source)
+		}
+	}
+	d.profile = declare(settings)
+	d.profile.hint = hint
+}
+
+func builtIn(selection string) (profile, []fleet.Constraint) {
+	c, _ := fleet.New("", values.Nest([]string{"gpu", "profile"}, text(selection))) // only a format can be refused
+	p := profile{selection: selection, external: c.Profile.External(), overrides: map[string]*values.Value{}}
+	for _, ref := range c.Profile.ComponentRefs {
+		p.overrides[ref.Name] = ref.Overrides
+	}
+	return p, c.Profile.Constraints
+}
+
+// ownedSettings returns, by component, today's values of all that a profile can own.
+func (d *draft) ownedSettings() map[string]*values.Value {
+	operator := values.Merge(nvidia.Defaults(), d.givenOperatorValues())
+	dra := cmp.Or(d.today.Site.DRA, d.dra())
+	if op := d.running(); op == nil {
+		onHost := dra != nil && dra.DriverRoot.Known && dra.DriverRoot.Value != operatorDriverRoot ||
+			slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Driver.ByHost == site.Yes })
+		operator = with(with(operator, "driver.enabled", boolean(!onHost)), "toolkit.enabled", boolean(!onHost))
+	} else {
+		for path, on := range map[string]site.Fact[bool]{"driver.enabled": op.Driver.Enabled, "toolkit.enabled": op.Toolkit.Enabled} {
+			if on.Known {
+				operator = with(operator, path, boolean(on.Value))
+			}
+		}
+	}
+	settings := map[string]*values.Value{allocpolicy.ComponentGPUOperator: operator}
+	if dra != nil && dra.DriverRoot.Known {
+		settings[allocpolicy.ComponentDRADriver] = with(nil, "nvidiaDriverRoot", text(dra.DriverRoot.Value))
+	} else if dra != nil && dra.Release != nil {
+		settings[allocpolicy.ComponentDRADriver] = with(nil, "nvidiaDriverRoot", dra.Release.Values.Get("nvidiaDriverRoot"))
+	}
+	return settings
+}
+
+func (d *draft) suits(p profile, settings map[string]*values.Value) bool {
+	if p.external && !slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Advertiser == site.External }) {
+		return false
+	}
+	for component, overrides := range p.overrides {
+		for path, f := range overrides.Walk() {
+			if today := settings[component].Get(path...); today != nil && f.Value.IsScalar() && !values.Equal(today, f.Value) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// satisfies reports whether the constraints hold, or else which input would decide that.
+func (d *draft) satisfies(constraints []fleet.Constraint) (source string, holds bool) {
+	for _, declared := range constraints {
+		k, err := declared.Parse()
+		if err == nil {
+			err = k.Evaluate(*cmp.Or(d.Readings, &constraint.Readings{}))
+		}
+		if errors.Is(err, constraint.ErrMissing) {
+			source = k.Source()
+		} else if err != nil {
+			return "", false
+		}
+	}
+	return source, source == ""
+}
+
+// declare returns a profile of the fleet's own, with one value.
+func declare(settings map[string]*values.Value) profile {
+	today := settings[allocpolicy.ComponentGPUOperator]
+	operator := with(with(nil, "driver.enabled", today.At("driver.enabled")), "toolkit.enabled", today.At("toolkit.enabled"))
+	value, root := "host-driver", "/"
+	if today.At("driver.enabled").Text() == "true" {
+		value, root = "operator-driver", operatorDriverRoot
+	} else if dir := today.At("hostPaths.driverInstallDir"); !values.Equal(dir, nvidia.Defaults().At("hostPaths.driverInstallDir")) {
+		root = dir.Text()
+	}
+	p := profile{selection: ownProfile + "=" + value, overrides: map[string]*values.Value{
+		allocpolicy.ComponentGPUOperator: operator,
+		allocpolicy.ComponentDRADriver:   cmp.Or(settings[allocpolicy.ComponentDRADriver], with(nil, "nvidiaDriverRoot", text(root))),
+	}}
+	var refs []*values.Value
+	for _, name := range []string{allocpolicy.ComponentGPUOperator, allocpolicy.ComponentDRADriver} {
+		refs = append(refs, mapOf(values.F("name", text(name)), values.F("overrides", p.overrides[name])))
+	}
+	p.declared = mapOf(values.F("default", text(value)), values.F("values", values.Nest([]string{value, "componentRefs"}, listOf(refs...))))
+	return p
+}
+
+// disown takes out of a component's values what the profile owns.
+func (p profile) disown(component string, tree *values.Value) *values.Value {
+	for path, f := range p.overrides[component].Walk() {
+		if f.Value.IsScalar() {
+			tree = without(tree, path...)
+		}
+	}
+	return tree
+}

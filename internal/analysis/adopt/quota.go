@@ -1,0 +1,63 @@
+package adopt
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// quotasTree returns the quotas that an earlier fleet rendered, and names the others that bear on GPUs.
+// A copy of somebody else's would be a second limit, which outlives any change to the first.
+func (d *draft) quotasTree() *values.Value {
+	var tree *values.Value
+	var others []string
+	for _, q := range d.Settings.Site.Quotas {
+		if !q.Ours {
+			if d.bearsOnGPUs(q) {
+				others = append(others, q.Namespace+"/"+q.Name)
+			}
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(q.Spec.Hard)) {
+			limit := q.Spec.Hard[key]
+			if class := d.classCountedBy(key); class != nil {
+				tree = tree.With([]string{q.Namespace, class.name}, number(int(limit.Value())))
+			} else {
+				d.notef("ResourceQuota %s/%s limits %s, which is no class of the fleet, so the fleet lacks that limit.", q.Namespace, q.Name, key)
+			}
+		}
+	}
+	if len(others) > 0 {
+		d.notef("These ResourceQuotas are not part of the fleet, and go on counting beside gpu.quotas: %s.", diag.List(others))
+	}
+	return tree
+}
+
+// bearsOnGPUs reports whether a quota counts devices, or admits the operator's own pods.
+func (d *draft) bearsOnGPUs(q site.Quota) bool {
+	for key := range q.Spec.Hard {
+		if strings.Contains(string(key), "nvidia") || strings.HasSuffix(string(key), corev1.ResourceClaimsPerClass) {
+			return true
+		}
+	}
+	op := d.operator()
+	return op != nil && op.Release == nil && q.Namespace == op.Namespace
+}
+
+// classCountedBy returns the one class that a key of a quota counts, or nil.
+func (d *draft) classCountedBy(key corev1.ResourceName) *class {
+	counted := slices.DeleteFunc(slices.Clone(d.classes), func(k *class) bool {
+		byResource := k.resource != "" && string(key) == corev1.DefaultResourceRequestsPrefix+k.resource
+		return !byResource && string(key) != k.name+corev1.ResourceClaimsPerClass
+	})
+	if len(counted) != 1 {
+		return nil
+	}
+	return counted[0]
+}

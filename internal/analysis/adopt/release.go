@@ -1,0 +1,91 @@
+package adopt
+
+import (
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// An upgrade deletes what the new values no longer make. A ClusterPolicy only
+// names the release's ConfigMaps, so their data must come from the cluster.
+
+const (
+	exporterConfig = "dcgmExporter.config"
+	// exporterKey is the one key of the ConfigMap that the chart makes for the exporter.
+	exporterKey = "dcgm-metrics.csv"
+)
+
+// namesOfConfigMaps are the values that name a ConfigMap which the pools do not decide.
+var namesOfConfigMaps = []string{
+	exporterConfig + ".name", "driver.repoConfig.configMapName", "driver.certConfig.name", "driver.licensingConfig.configMapName",
+	"driver.virtualTopology.config", "driver.kernelModuleConfig.name", "vgpuManager.kernelModuleConfig.name", "vgpuDeviceManager.config.name",
+}
+
+// withReleaseConfigMaps adds the ConfigMaps that Helm installed with the operator, to values that were read from its ClusterPolicy.
+func (d *draft) withReleaseConfigMaps(tree *values.Value) *values.Value {
+	op := d.operator()
+	if op == nil || op.Release != nil {
+		return tree
+	}
+	var extra []*values.Value
+	for _, c := range op.ConfigMaps {
+		text, _ := c.Data.MarshalJSON() // A tree always encodes.
+		switch {
+		case !c.OfRelease || makesConfigMap(tree, c.Name) || strings.Contains(c.Name, "node-feature-discovery"):
+		case c.Name == tree.At(exporterConfig+".name").Text() && slices.Equal(c.Data.Keys(), []string{exporterKey}):
+			tree = with(tree, exporterConfig+".create", boolean(true))
+			tree = with(tree, exporterConfig+".data", c.Data.Get(exporterKey))
+		case c.Data == nil || c.Binary || strings.Contains(string(text), "{{"):
+			d.notef("ConfigMap %s belongs to the release, and cannot be written as a value from what the cluster has. Give the output of helm get values.", c.Name)
+		default:
+			extra = append(extra, configMapObject(c))
+		}
+	}
+	for _, path := range namesOfConfigMaps {
+		name := tree.At(path).Text()
+		if name != "" && !slices.ContainsFunc(op.ConfigMaps, func(c site.ConfigMap) bool { return c.Name == name }) {
+			d.notef("ConfigMap %s was not read, so the fleet only names it. If the release makes it, give the output of helm get values.", name)
+		}
+	}
+	if len(extra) > 0 {
+		tree = with(tree, "extraObjects", listOf(extra...))
+	}
+	return tree
+}
+
+func configMapObject(c site.ConfigMap) *values.Value {
+	return mapOf(
+		values.F("apiVersion", text("v1")),
+		values.F("kind", text(site.KindConfigMap)),
+		values.F("metadata", mapOf(values.F("name", text(c.Name)))),
+		values.F("data", c.Data),
+	)
+}
+
+// makesConfigMap reports whether the values have the chart make that ConfigMap for the device plugin or the MIG manager.
+func makesConfigMap(tree *values.Value, name string) bool {
+	return slices.ContainsFunc([]string{"devicePlugin.config", "migManager.config"}, func(path string) bool {
+		create, _ := tree.At(path + ".create").Bool()
+		return create && tree.At(path+".name").Text() == name
+	})
+}
+
+// withoutRepeatedConfigMaps takes out of extraObjects each ConfigMap that the chart will now make from the pools.
+func withoutRepeatedConfigMaps(tree *values.Value) *values.Value {
+	given := tree.Get("extraObjects").Items()
+	rest := slices.DeleteFunc(slices.Clone(given), func(object *values.Value) bool {
+		if object.Kind() == values.String {
+			object, _ = object.Document() // A template is no ConfigMap that import has read.
+		}
+		return object.Get("kind").Text() == site.KindConfigMap && makesConfigMap(tree, object.At("metadata.name").Text())
+	})
+	switch len(rest) {
+	case len(given):
+		return tree
+	case 0:
+		return tree.Without("extraObjects")
+	}
+	return with(tree, "extraObjects", listOf(rest...))
+}

@@ -1,0 +1,175 @@
+package adopt
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// A shape is all that a pool says of its nodes.
+type shape struct {
+	model      *gpu.Model
+	gpus       int
+	advertiser site.Advertiser
+	cuts       []cut
+	sharing    sharing
+	taints     []corev1.Taint
+}
+
+// A cut gives cards a geometry. Nil devices are all of them.
+type cut struct {
+	devices []int
+	slices  gpu.Geometry
+}
+
+// The zero sharing shares nothing.
+type sharing struct {
+	strategy site.SharingStrategy
+	replicas int
+	rename   bool
+}
+
+// key is equal for shapes that are.
+func (s shape) key() string {
+	var taints []string
+	for _, t := range s.taints {
+		taints = append(taints, t.ToString())
+	}
+	return fmt.Sprintf("%s %d %s %v %v %q", s.model.ID, s.gpus, s.advertiser, s.cuts, s.sharing, taints)
+}
+
+// shapeOf returns the shape of a group's nodes, or says why no pool can describe them.
+func (d *draft) shapeOf(n *allocation.Node) (s shape, why string) {
+	if why = cmp.Or(d.advertiserFault(n), hardwareFault(n), obstacleFault(n)); why != "" {
+		return shape{}, why
+	}
+	s = shape{model: n.Hardware.Model, gpus: n.Hardware.Cards, advertiser: n.Advertiser, taints: ownTaints(n)}
+	if n.Advertiser == site.External {
+		return s, platformFault(n)
+	}
+	if s.cuts, why = cutsOf(n); why == "" {
+		s.sharing, why = sharingOf(n)
+	}
+	return s, why
+}
+
+func (d *draft) advertiserFault(n *allocation.Node) string {
+	certain := slices.DeleteFunc(slices.Clone(n.Claims), func(c allocation.Claim) bool { return c.Runs != site.Yes })
+	op, plugin := d.operator(), n.Plugin()
+	switch {
+	case len(certain) > 1:
+		return "it has two advertisers"
+	case len(certain) == 0:
+		return "the input shows nothing that advertises its GPUs"
+	case op != nil && site.On(op.GPUCluster) == site.Yes:
+		return "a GPUCluster runs it, and pools are steered through a ClusterPolicy"
+	case plugin != nil && plugin.Runner != site.ByOperator:
+		return "its device plugin is " + plugin.Name + ", and pools use the GPU Operator's"
+	case n.Advertiser == site.External && !d.profile.external:
+		return "the platform advertises its GPUs, and no built-in profile is shown to fit" + d.profile.hint
+	case n.Advertiser != site.External && d.profile.external:
+		return "the profile " + d.profile.selection + " has the platform advertise every GPU"
+	case op == nil && (d.today.Site.Holds(site.KindDaemonSet) || n.Labels[site.LabelDeployPlugin] == ""):
+		return "pools need the GPU Operator, and the input does not show it"
+	}
+	return ""
+}
+
+func hardwareFault(n *allocation.Node) string {
+	switch hw := n.Hardware; {
+	case hw.Reported == "":
+		return "neither its labels nor a ResourceSlice name its cards"
+	case hw.Model == nil:
+		return "the catalogue lacks its card, " + hw.Reported
+	case hw.Cards == 0:
+		return "the input does not show how many cards it has"
+	}
+	return ""
+}
+
+func obstacleFault(n *allocation.Node) string {
+	for _, o := range n.Obstacles {
+		if o.Cause != allocation.CardUnlisted && o.Cause != allocation.EntryUnmatched && o.Cause != allocation.SharingUnmatched {
+			return "it does not work as it is set: " + o.Detail
+		}
+	}
+	if n.Config != nil && len(n.Config.Faults) > 0 {
+		return "it does not work as it is set: " + n.Config.Faults[0].Message
+	}
+	return ""
+}
+
+func platformFault(n *allocation.Node) string {
+	if !maps.Equal(n.Resources(), map[string]int{gpu.Resource: n.Hardware.Cards}) {
+		return "the platform cuts or shares its cards, which a pool cannot say"
+	}
+	return ""
+}
+
+func cutsOf(n *allocation.Node) ([]cut, string) {
+	var cuts []cut
+	for i, card := range n.Cards {
+		geometry := maps.Clone(card.Geometry)
+		maps.DeleteFunc(geometry, func(_ string, count int) bool { return count == 0 })
+		switch {
+		case !card.Known:
+			return nil, "the input does not show how each of its cards is cut"
+		case geometry == nil:
+			continue
+		case len(geometry) == 0:
+			return nil, "it has a card in MIG mode with no instance"
+		}
+		j := slices.IndexFunc(cuts, func(c cut) bool { return maps.Equal(c.slices, geometry) })
+		if j < 0 {
+			j, cuts = len(cuts), append(cuts, cut{slices: geometry})
+		}
+		cuts[j].devices = append(cuts[j].devices, i)
+	}
+	if len(cuts) == 1 && len(cuts[0].devices) == len(n.Cards) {
+		cuts[0].devices = nil
+	}
+	return cuts, ""
+}
+
+func sharingOf(n *allocation.Node) (sharing, string) {
+	if !n.Predicted {
+		// Feature discovery tells that much without the plugin's config.
+		if replicas := n.Labels[site.LabelGPUReplicas]; n.Advertiser == site.DRA || n.Labels[site.LabelPluginConfig] != "" || replicas != "1" && replicas != "0" {
+			return sharing{}, "what it publishes cannot be predicted from the input; give the ClusterPolicy and its ConfigMaps, or --live"
+		}
+		return sharing{}, ""
+	}
+	var s sharing
+	for i, device := range n.Devices {
+		var own sharing
+		if device.Sharing != "" {
+			own = sharing{device.Sharing, device.Replicas, n.Config.Sharing.Rename}
+		}
+		if i > 0 && own != s {
+			return sharing{}, "config " + n.Config.Key + " shares its kinds of device in different ways, and a pool shares all alike"
+		}
+		s = own
+	}
+	if s.strategy == site.MPS && !n.Config.Sharing.FailsOnMore {
+		return sharing{}, "config " + n.Config.Key + " lets a container have several MPS shares, and a pool does not"
+	}
+	return s, ""
+}
+
+// ownTaints leaves out Kubernetes' own, such as a node's role, which a pool must not take away.
+func ownTaints(n *allocation.Node) []corev1.Taint {
+	taints := slices.DeleteFunc(slices.Clone(n.Taints), func(t corev1.Taint) bool {
+		domain, _, _ := strings.Cut(t.Key, "/")
+		return strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
+	})
+	slices.SortFunc(taints, func(a, b corev1.Taint) int { return strings.Compare(a.ToString(), b.ToString()) })
+	return taints
+}

@@ -1,0 +1,221 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+var advertiserRules = []Rule{{
+	ID: "dual-advertiser", Severity: diag.Error,
+	Why:   "Advertisers know nothing of each other, so with two on a node one card is given to two workloads.",
+	Fix:   "label these nodes " + site.LabelDeployPlugin + "=false, or narrow the DRA driver's kubeletPlugin.nodeSelector",
+	check: eachNode(dualAdvertiser),
+}, {
+	ID: "no-advertiser", Severity: diag.Error,
+	Why:   "A GPU that nobody advertises is paid for and never scheduled.",
+	Fix:   "turn the device plugin on for these nodes, or have the DRA driver select them",
+	check: eachNode(noAdvertiser),
+}, {
+	ID: "dra-waiver-required", Severity: diag.Error,
+	Why:   "The DRA driver's chart refuses to install with GPUs on until gpuResourcesEnabledOverride says that no device plugin shares their nodes.",
+	Fix:   "set gpuResourcesEnabledOverride: true once the plugin is off the DRA nodes, or set resources.gpus.enabled: false",
+	check: installWaiver(allocpolicy.ErrWaiverRequired, "the DRA driver's chart will not install: its GPUs are on without the install waiver"),
+}, {
+	ID: "dra-waiver-inert", Severity: diag.Error,
+	Why:   "With GPUs off the waiver does nothing but disarm the chart's guard, so that turning them on later gives two advertisers without a word.",
+	Fix:   "remove gpuResourcesEnabledOverride",
+	check: installWaiver(allocpolicy.ErrInertWaiver, "the DRA driver's install waiver is set, and its GPUs are off"),
+}, {
+	ID: "rival-installs", Severity: diag.Error,
+	Why:   "Two operators, or two DRA drivers, fight over the same cluster-wide objects and the same nodes.",
+	Fix:   "keep one of the two",
+	check: rivalInstalls,
+}}
+
+// verdict asks the allocation policy about a node on which the claims run. The
+// chart's waiver is judged apart, so here it follows the DRA driver.
+func verdict(claims []allocation.Claim) error {
+	var plugins int
+	var dra, external bool
+	for _, c := range claims {
+		switch c.Advertiser {
+		case site.DevicePlugin:
+			plugins++
+		case site.DRA:
+			dra = true
+		default:
+			external = true
+		}
+	}
+	o := allocpolicy.Observation{DevicePluginEnabled: new(plugins > 0), DRAGPUsEnabled: &dra, DRAGPUsEnabledOverride: &dra}
+	// To one plugin, another is as foreign as the platform's.
+	if external || plugins > 1 {
+		o.Advertiser = allocpolicy.AdvertiserExternal
+	}
+	return allocpolicy.CheckCoherence(o)
+}
+
+func claimsWhere(n *allocation.Node, keep func(allocation.Claim) bool) []allocation.Claim {
+	return slices.DeleteFunc(slices.Clone(n.Claims), func(c allocation.Claim) bool { return !keep(c) })
+}
+
+func certain(c allocation.Claim) bool   { return c.Runs == site.Yes }
+func mentioned(c allocation.Claim) bool { return c.Why.Message != "" }
+
+func dualAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
+	dual := func(claims []allocation.Claim) bool {
+		return errors.Is(verdict(claims), allocpolicy.ErrDualAdvertisement)
+	}
+	switch sure, known := claimsWhere(n, certain), claimsWhere(n, mentioned); {
+	case dual(sure):
+		citeClaims(s, sure, report).Errorf("would hand out each GPU twice")
+	case dual(known) && n.Seen == nil && s.Site.DRA != nil && n.Advertises(site.DRA) != site.No:
+		citeClaims(s, known, report).Fixf("give the nodes too (--live, or kubectl get nodes -o yaml); each DRA node needs %s=false", site.LabelDeployPlugin).
+			Warnf("may hand out each GPU twice, depending on its labels")
+	case dual(known):
+		citeClaims(s, known, report).Fixf("give a dump with the nodes and DaemonSets, or --live, to decide it").Warnf("may hand out each GPU twice")
+	case s.Site.DRA != nil && s.Site.Operator == nil && len(s.Site.Plugins) == 0 && dual(n.Claims):
+		citeClaims(s, known, report).Fixf("give the GPU Operator's values or a dump, to see that no device plugin runs there").
+			Warnf("may hand out each GPU twice, if a device plugin runs beside the DRA driver")
+	}
+}
+
+func citeClaims(s *Subject, claims []allocation.Claim, report Reporter) Reporter {
+	var dra, external bool
+	for _, c := range slices.Backward(claims) {
+		why := c.Why
+		if c.Advertiser == site.DRA && s.Site.DRA != nil {
+			why.Message += ", and " + selection(s.Site.DRA.Placement)
+			if why.IsDefault() {
+				why.Pos = s.Site.DRA.Waiver.Pos
+			}
+		}
+		report, dra, external = report.Citing(why), dra || c.Advertiser == site.DRA, external || c.Advertiser == site.External
+	}
+	switch {
+	case external:
+		return report.Fixf("turn off the platform's plugin on these nodes, or all the others (devicePlugin.enabled: false, resources.gpus.enabled: false)")
+	case !dra:
+		return report.Fixf("keep one device plugin, or give each a node selector of its own")
+	}
+	return report
+}
+
+func selection(p site.Placement) string {
+	if len(p.Selector.Value) == 0 {
+		return "no node selector keeps it off"
+	}
+	return p.Selector.Path + " selects " + labels.Set(p.Selector.Value).String()
+}
+
+func noAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
+	known := claimsWhere(n, mentioned)
+	if !errors.Is(verdict(known), allocpolicy.ErrNoAdvertiser) || n.Managed == site.No && s.Site.Operator != nil || len(blockedComponents(s, n)) > 0 {
+		return // what keeps the components away is reported as the cause
+	}
+	for _, p := range s.Site.Plugins {
+		report = report.Citing(whyNot(n, p.Enabled, p.Placement))
+	}
+	if d := s.Site.DRA; d != nil {
+		report = report.Citing(whyNot(n, d.GPUs, d.Placement))
+	}
+	before := s.before(n)
+	switch {
+	case s.lacksComponent(n):
+	case before != nil && len(before.Claims) == 0 && n.Serving():
+		// Something that the input does not show advertises them, and drift says so.
+	case len(n.Claims) == 0 && (n.Seen != nil || n.Pool != nil || !s.Site.Holds(site.KindNode)):
+		// Whoever turns all the operands off for a node means it to stand idle.
+		report.Reportf(errorIf(n.Pool != nil || n.Labels[site.LabelDeployOperands] != "false"), "would have no advertiser for the GPUs")
+	case len(s.Site.Plugins) > 0:
+		report.Fixf("give the DRA driver's values, or a dump with the DaemonSets, to see who else advertises").Warnf("may have no advertiser for the GPUs")
+	}
+}
+
+// whyNot quotes the setting or the label that keeps a component off a node.
+func whyNot(n *allocation.Node, enabled site.Fact[bool], p site.Placement) diag.Note {
+	if site.On(enabled) == site.No {
+		return enabled.Note()
+	}
+	for _, key := range []string{site.LabelDeployOperands, site.LabelDeployPlugin} {
+		if value := n.Labels[key]; value != "" && value != "true" && p.Selector.Value[site.LabelDeployPlugin] != "" {
+			return n.LabelNote(key)
+		}
+	}
+	if len(p.Selector.Value) > 0 {
+		return diag.Notef(p.Selector.Pos, "%s", selection(p))
+	}
+	return diag.Notef(p.Affinity.Pos, "%s does not match", p.Affinity.Path)
+}
+
+// installWaiver judges the chart's guard, once for the cluster: as if the plugin ran exactly where DRA does not.
+func installWaiver(fault error, message string) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		d := s.Site.DRA
+		if d == nil || !d.GPUs.Known || !d.Waiver.Known {
+			return
+		}
+		o := allocpolicy.Observation{DevicePluginEnabled: new(!d.GPUs.Value), DRAGPUsEnabled: &d.GPUs.Value, DRAGPUsEnabledOverride: &d.Waiver.Value}
+		if errors.Is(allocpolicy.CheckCoherence(o), fault) {
+			report.At(d.Pos).Citing(d.Waiver.Note(), d.GPUs.Note()).Errorf("%s", message)
+		}
+	}
+}
+
+func rivalInstalls(s *Subject, report Reporter) {
+	rivals := slices.Clone(s.Site.Rivals)
+	if s.Fleet != nil {
+		c := s.Fleet.Spec.Components
+		twins := func(chart site.Chart, name string) site.Rivalry {
+			return site.Rivalry{Chart: chart, First: diag.Notef(c.Pos(name), "component %s", name), Second: diag.Notef(c.Pos(name+"-ocp"), "component %s-ocp", name)}
+		}
+		if c.Operator != nil && c.OperatorOCP != nil {
+			rivals = append(rivals, twins(site.OperatorChart, allocpolicy.ComponentGPUOperator))
+		}
+		if c.DRA != nil && c.DRAOCP != nil {
+			rivals = append(rivals, twins(site.DRAChart, allocpolicy.ComponentDRADriver))
+		}
+	}
+	if s.Fleet != nil && len(s.Output.Releases) == 2 {
+		if a, b := s.Output.Releases[0], s.Output.Releases[1]; a.Release == b.Release && a.Namespace == b.Namespace {
+			report.At(b.Version.Pos).Fixf("give one of them another release").Errorf("both charts would be the release %s/%s", a.Namespace, a.Release)
+		}
+	}
+	if s.Fleet != nil && s.Observed != nil {
+		if op := s.Observed.Site.Operator; op != nil {
+			secondInstall(s.Output.Release(site.OperatorChart), op.Install, op.Pos, report)
+		}
+		if d := s.Observed.Site.DRA; d != nil {
+			secondInstall(s.Output.Release(site.DRAChart), d.Install, d.Pos, report)
+		}
+	}
+	for _, r := range rivals {
+		report.Citing(r.Second, r.First).Errorf("%s is installed twice", r.Chart)
+	}
+}
+
+// secondInstall finds a fleet whose commands would install a chart beside the release that the cluster has.
+func secondInstall(r *fleet.Release, installed site.Install, at diag.Pos, report Reporter) {
+	if r == nil || installed.Controller != "" {
+		return
+	}
+	release, namespace := cmp.Or(installed.Release, r.Release), cmp.Or(installed.Namespace, r.Namespace)
+	if release != r.Release || namespace != r.Namespace {
+		report.Citing(diag.Notef(r.Version.Pos, "the fleet installs %s/%s", r.Namespace, r.Release), diag.Notef(at, "the cluster has %s/%s", namespace, release)).
+			Fixf("give the component release: %s and namespace: %s", release, namespace).Errorf("%s would be installed a second time", r.Chart)
+	}
+}
+
+// lacksComponent reports whether the fleet leaves out a chart that the node's pool needs, which has a rule of its own.
+func (s *Subject) lacksComponent(n *allocation.Node) bool {
+	return s.Fleet != nil && n.Pool != nil && (s.Fleet.Operator() == nil || n.Pool.Advertiser == site.DRA && s.Fleet.DRA() == nil)
+}

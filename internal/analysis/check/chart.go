@@ -1,0 +1,188 @@
+package check
+
+import (
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+var chartRules = []Rule{{
+	ID: "misplaced-key", Severity: diag.Error, local: true,
+	Why:   "The charts have no schema and the plugin parses leniently, so a misspelt or misplaced key vanishes, and the default that it was meant to change stays.",
+	Fix:   "move the value to the key that is read",
+	check: unknownKeys(true),
+}, {
+	ID: "unknown-chart-key", Severity: diag.Warning,
+	Why:   "A key that nothing reads does nothing. It is only a warning, since charts gain and lose keys.",
+	Fix:   "remove the key, unless your version of the chart reads it",
+	check: unknownKeys(false),
+}, {
+	ID: "duplicate-key", Severity: diag.Error,
+	Why:   "Of two equal keys Helm keeps the last one whole, and drops all that stood under the first. It is an error only in a fleet's pools, where nodes would be drained for it.",
+	Fix:   "make one entry of the two",
+	check: duplicateKeys,
+}, {
+	ID: "invalid-chart-value", Severity: diag.Error, local: true,
+	Why: "A value of the wrong type fails the render or the install, or is read as something else: to a template, the string \"false\" is true.",
+	Fix: "give a value of the kind that the message names",
+	check: func(s *Subject, report Reporter) {
+		for _, note := range s.Site.Invalid {
+			report.At(note.Pos).Errorf("%s", note.Message)
+		}
+	},
+}, {
+	ID: "chart-refuses", Severity: diag.Error,
+	Why:   "The charts check a few combinations themselves, and then fail to render.",
+	Fix:   "change one of the values cited",
+	check: both(operatorRefuses, draRefuses, sectionRemoved),
+}, {
+	ID: "values-incomplete", Severity: diag.Warning,
+	Why: "A release whose values are partly elsewhere is not judged against the chart's defaults, so faults in it can go unseen.",
+	Fix: "give the file or the ConfigMap too",
+	check: func(s *Subject, report Reporter) {
+		for _, r := range s.Site.Releases {
+			if len(r.Missing) > 0 {
+				report.Citing(r.Missing...).Warnf("the values of %s are checked only in part", r.Chart)
+			}
+		}
+	},
+}, {
+	ID: "chart-version-not-exact", Severity: diag.Error,
+	Why:   "A floating version lets a new chart, with a new driver, restart the GPU stack when nobody asked. In a fleet it is an error, since what was checked would not be what runs.",
+	Fix:   "give one exact version, such as v26.7.0",
+	check: versionNotExact,
+}, {
+	ID: "repository-unset", Severity: diag.Error, local: true,
+	Why: "Where a fleet does not name a repository that Argo CD needs, render writes a host under .invalid in its place. That Application never syncs, so the cluster gets only a part of the render.",
+	Fix: "set it in the fleet, and render again",
+	check: func(s *Subject, report Reporter) {
+		for _, note := range s.Site.UnsetRepositories {
+			report.At(note.Pos).Errorf("%s", note.Message)
+		}
+	},
+}, {
+	ID: "automated-sync", Severity: diag.Warning,
+	Why: "A change to the GPU stack restarts components under running work, and can recut cards without a drain, so it should wait for a person.",
+	Fix: "remove syncPolicy.automated",
+	check: func(s *Subject, report Reporter) {
+		for _, r := range s.Site.Releases {
+			if site.On(r.AutoSync) == site.Yes {
+				report.At(r.AutoSync.Pos).Warnf("%s syncs %s by itself", r.Controller, r.Chart)
+			}
+		}
+	},
+}}
+
+func duplicateKeys(s *Subject, report Reporter) {
+	var trees []*values.Value
+	for _, d := range keyedDocuments(s) {
+		trees = append(trees, d.tree)
+	}
+	for _, config := range s.Site.MIGConfigs {
+		trees = append(trees, config.Source)
+	}
+	if s.Fleet != nil {
+		trees = append(trees, s.Fleet.Layers...)
+	}
+	reported := map[diag.Pos]bool{}
+	for _, tree := range trees {
+		for path, f := range tree.Walk() {
+			if f.Shadowed != nil && !reported[*f.Shadowed] {
+				reported[*f.Shadowed] = true
+				inPools := s.Fleet != nil && path[0] == "gpu" && (len(path) == 1 || path[1] == "pools")
+				report.Citing(diag.Notef(f.Pos, "this one counts"), diag.Notef(*f.Shadowed, "this one is dropped")).
+					Reportf(errorIf(inPools), "%s is given twice", strings.Join(path, "."))
+			}
+		}
+	}
+}
+
+func operatorRefuses(s *Subject, report Reporter) {
+	op := s.Site.Operator
+	if op == nil || op.Release == nil {
+		return
+	}
+	refuse := func(holds site.Truth, message string, notes ...diag.Note) {
+		if holds == site.Yes {
+			report.Citing(notes...).Errorf("the operator's chart will not install: %s", message)
+		}
+	}
+	on := site.On
+	refuse(on(op.GPUCluster).And(on(op.ClusterPolicy)), "it makes a ClusterPolicy or a GPUCluster, not both", op.GPUCluster.Note(), op.ClusterPolicy.Note())
+	refuse(on(op.GPUCluster).And(on(op.Driver.Enabled)).And(on(op.Driver.ByResource).Not()), "a GPUCluster's driver needs NVIDIADriver resources", op.GPUCluster.Note(), op.Driver.ByResource.Note())
+	refuse(on(op.NRI).And(on(op.CDI).Not()), "the NRI plugin needs CDI", op.NRI.Note(), op.CDI.Note())
+	refuse(on(op.NRI).And(on(op.Toolkit.Enabled).Not()).And(on(op.ClusterPolicy)), "the NRI plugin needs the toolkit", op.NRI.Note(), op.Toolkit.Enabled.Note())
+	mig := op.MIG.ConfigMap
+	refuse(on(mig.Create).And(site.Is(mig.Name, "")).And(mig.Found), "the MIG ConfigMap has no name", mig.Create.Note(), mig.Name.Note())
+	for _, p := range s.Site.Plugins {
+		if ref := p.ConfigMap; p.Runner == site.ByOperator {
+			refuse(on(ref.Create).And(site.Is(ref.Name, "")), "the plugin's ConfigMap has no name", ref.Create.Note(), ref.Name.Note())
+			refuse(on(ref.Create).And(site.TruthOf(len(op.Release.Missing) == 0 && isEmpty(op.Release.Values.At("devicePlugin.config.data")))), "the plugin's ConfigMap has no data", ref.Create.Note())
+		}
+	}
+}
+
+func isEmpty(v *values.Value) bool {
+	return !v.IsSet() || v.Kind() == values.Map && len(v.Fields()) == 0
+}
+
+func draRefuses(s *Subject, report Reporter) {
+	d := s.Site.DRA
+	if d == nil || d.Release == nil {
+		return
+	}
+	v := d.Release.Values
+	for _, key := range []string{"namespace", "nvidiaCtkPath"} {
+		if v.Get(key).Text() != "" {
+			// The first releases took both.
+			report.At(v.Locate(key)).Fixf("remove %s", key).Reportf(errorIf(!strings.HasPrefix(strings.TrimPrefix(d.Version.Value, "v"), "25.3.0-rc")), "the DRA driver's chart will not install: it no longer takes %s", key)
+		}
+	}
+	if allowed, _ := v.Get("allowDefaultNamespace").Bool(); d.Namespace == "default" && !allowed && v.Get("namespaceOverride").Text() == "" && len(d.Release.Missing) == 0 {
+		report.At(d.Pos).Fixf("install it in a namespace of its own").Errorf("the DRA driver's chart will not install in the namespace default")
+	}
+}
+
+// sections are the maps that a chart's templates read without a test.
+var sections = map[site.Chart][]string{
+	site.OperatorChart: {
+		"cdi", "daemonsets", "dcgmExporter", "devicePlugin", "devicePlugin.config", "driver", "driver.manager", "driver.nvidiaDriverCRD",
+		"gfd", "hostPaths", "mig", "migManager", "migManager.config", "nfd", "operator", "sandboxWorkloads", "toolkit", "validator",
+	},
+	site.DRAChart: {"kubeletPlugin", "resources", "resources.computeDomains", "resources.gpus"},
+}
+
+// sectionRemoved finds a key whose lines are all commented out. That is a null,
+// which takes the chart's defaults with it. Whether one survives an API server
+// or an umbrella chart depends on their versions.
+func sectionRemoved(s *Subject, report Reporter) {
+	for _, r := range s.Site.Releases {
+		for _, path := range sections[r.Chart] {
+			if r.Values.At(path).Kind() == values.Null {
+				report.At(r.Values.Locate(strings.Split(path, ".")...)).Fixf("remove the key, or write %s: {}", path).
+					Reportf(errorIf(r.Controller == "" && !r.Subchart && len(r.Missing) == 0), "the chart %s will not render: %s is empty, which removes all its defaults", r.Chart, path)
+			}
+		}
+	}
+}
+
+func versionNotExact(s *Subject, report Reporter) {
+	for _, r := range s.Site.Releases {
+		if !r.Version.Known || r.Version.Value == "" && s.Fleet != nil && !s.Fleet.Decoded("gpu.components") {
+			continue
+		}
+		if _, err := semver.StrictNewVersion(strings.TrimPrefix(r.Version.Value, "v")); err == nil {
+			continue
+		}
+		cited, declared := report.Citing(r.Version.Note()), s.Fleet != nil && s.Output.Release(r.Chart) != nil
+		if r.Version.Value == "" {
+			cited.Reportf(errorIf(declared), "%s has no version, so it follows the newest", r.Chart)
+		} else {
+			cited.Reportf(errorIf(declared), "the version %s of %s is not exact", r.Version.Value, r.Chart)
+		}
+	}
+}

@@ -1,0 +1,244 @@
+// Package check holds the rules, one file for each family of faults.
+//
+// An error is a fault that the input proves. What the input cannot decide is
+// at most a warning, which says what input would decide it: a false error
+// costs more than a miss.
+package check
+
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/constraint"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
+	"gpufleet.dev/gpufleet/internal/upstream/policystack"
+)
+
+// A Rule finds one kind of fault, and explains itself.
+type Rule struct {
+	// ID is stable: waivers and scripts name it.
+	ID string
+	// Why says what goes wrong in a cluster, and Fix the usual way out.
+	Why, Fix string
+	// Severity is the worst that the rule reports.
+	Severity diag.Severity
+	// Firm is set where lifting the rule would have the input misread, or hide whom a plan disturbs.
+	Firm bool
+	// OfPlan is set on a rule that plan reports, and check does not.
+	OfPlan bool
+	// OfChart is set on one that only a chart command reports.
+	OfChart bool
+
+	// local is set where a finding holds whatever else the cluster has.
+	local bool
+	check func(s *Subject, report Reporter)
+}
+
+// A Family is the rules about one part of the GPU stack.
+type Family struct {
+	Title string
+	Rules []Rule
+}
+
+// Families returns the catalogue.
+func Families() []Family {
+	return []Family{
+		{"Advertisers", advertiserRules},
+		{"Driver", driverRules},
+		{"Reaching the node", reachRules},
+		{"Host paths", pathRules},
+		{"MIG", migRules},
+		{"Device plugin and sharing", pluginRules},
+		{"Config references", referenceRules},
+		{"DRA", draRules},
+		{"Charts and their keys", slices.Concat(chartRules, quoteRules)},
+		{"State of the nodes", stateRules},
+		{"Fleets", fleetRules},
+		{"The nodes of a pool", memberRules},
+		{"Pools", poolRules},
+		{"Hosts", hostRules},
+		{"Classes and quotas", classRules},
+		{"Workloads", workloadRules},
+		{"Admission rules", admissionRules},
+		{"Elements", elementRules},
+		{"Rendering", renderRules},
+		{"Plans", planRules},
+		{"Pinned charts and the fence", trustRules},
+	}
+}
+
+// Rules returns every rule, in the order of the catalogue.
+func Rules() []Rule {
+	var rules []Rule
+	for _, f := range Families() {
+		rules = append(rules, f.Rules...)
+	}
+	return rules
+}
+
+// Lookup returns the rule with that id, or else the id that is nearest to it.
+func Lookup(id string) (rule Rule, nearest string, found bool) {
+	rules := Rules()
+	ids := make([]string, len(rules))
+	for i, r := range rules {
+		ids[i] = r.ID
+	}
+	if i := slices.Index(ids, id); i >= 0 {
+		return rules[i], id, true
+	}
+	nearest, _ = diag.Nearest(id, ids)
+	return Rule{}, nearest, false
+}
+
+// Misreads reports whether a finding means that the fleet, as it was read, is not what was meant for this cluster.
+func Misreads(f diag.Finding) bool {
+	rule, _, _ := Lookup(f.Rule)
+	return f.Severity == diag.Error && (rule.Firm || f.Rule == "duplicate-key" || f.Rule == "node-leaves-pools")
+}
+
+// A Subject is one cluster to be checked.
+type Subject struct {
+	// Allocation is the proposed one, or the observed one where nothing is proposed.
+	*allocation.Allocation
+	// Doubt says why the input may not be what the cluster gets. With one, it proves only local faults.
+	Doubt diag.Note
+	// Observed is nil without a dump.
+	Observed *allocation.Allocation
+	// Readings is nil where neither a cluster nor a measurement was given.
+	Readings *constraint.Readings
+	// Hosts are the readings of machines, which can be given without a cluster.
+	Hosts []snapshot.Host
+	// Admission is nil unless admission rules were given apart from a fleet.
+	Admission *osmo.Config
+
+	// Fleet and what it compiles to are nil for other input.
+	Fleet  *fleet.Cluster
+	Output *fleet.Output
+	// Widened is what render writes, and is nil where that is Output.
+	Widened *fleet.Output
+	// Rendering is nil unless the fleet is being rendered.
+	Rendering *Rendering
+	// Elements is what is wrong with the fleet's ACM elements on this cluster.
+	Elements policystack.Problems
+	// Passage is nil where nothing is known of the state that the fleet starts from.
+	Passage *Passage
+
+	Use Use
+
+	// losses are by node, and are found by Run.
+	losses map[string]allocation.Loss
+}
+
+// A Passage is the way from one state to a fleet, under the widened values.
+type Passage struct {
+	// Before is the state to start from. Unmoved has the widened values
+	// installed, and Moved also has every node in its pool.
+	Before, Unmoved, Moved *allocation.Allocation
+}
+
+// Run returns every finding, less those of the ignored rules and the fleet's waivers.
+func Run(s *Subject, ignore []string) diag.Findings {
+	s.losses = allocation.Losses(s.Observed, s.Allocation)
+	results := &results{subject: s, byCause: map[cause]*result{}}
+	for _, rule := range Rules() {
+		if rule.check != nil {
+			rule.check(s, Reporter{results: results, rule: rule, fix: rule.Fix})
+		}
+	}
+	results.waive()
+	findings := diag.Findings{}
+	for _, r := range results.list {
+		if r.rule.Firm || !slices.Contains(ignore, r.rule.ID) {
+			findings = append(findings, r.finding(s.Site.Name))
+		}
+	}
+	findings.Sort()
+	return findings
+}
+
+// eachNode makes a check of one that looks at a group of like nodes.
+func eachNode(check func(s *Subject, n *allocation.Node, report Reporter)) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		for _, n := range s.completeNodes() {
+			check(s, n, report.On(n))
+		}
+	}
+}
+
+// completeNodes leaves out the nodes that no longer count one of their GPUs.
+// The proposal is not applied to them, so what it would make of them is no fault.
+func (s *Subject) completeNodes() []*allocation.Node {
+	if len(s.losses) == 0 {
+		return s.Nodes
+	}
+	var complete []*allocation.Node
+	for _, n := range s.Nodes {
+		group := *n.Group
+		group.Names = slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return s.losses[name].Uncounted })
+		if len(group.Names) == len(n.Names) {
+			complete = append(complete, n)
+		} else if len(group.Names) > 0 {
+			part := *n
+			part.Group = &group
+			complete = append(complete, &part)
+		}
+	}
+	return complete
+}
+
+// inFleet makes a check of one that needs a fleet's own files.
+func inFleet(check func(s *Subject, c *fleet.Cluster, report Reporter)) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		if s.Fleet != nil {
+			check(s, s.Fleet, report)
+		}
+	}
+}
+
+// obstacle makes a check that reports what the prediction ran into.
+func obstacle(severity diag.Severity, causes ...allocation.Cause) func(*Subject, Reporter) {
+	return eachNode(func(_ *Subject, n *allocation.Node, report Reporter) {
+		reportObstacles(n, report, severity, causes...)
+	})
+}
+
+func reportObstacles(n *allocation.Node, report Reporter, severity diag.Severity, causes ...allocation.Cause) {
+	for _, o := range n.Obstacles {
+		if slices.Contains(causes, o.Cause) {
+			report.Citing(o.Notes...).Reportf(severity, "%s", o.Detail)
+		}
+	}
+}
+
+// both makes one check of several.
+func both(checks ...func(*Subject, Reporter)) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		for _, check := range checks {
+			check(s, report)
+		}
+	}
+}
+
+// knowsNodes reports whether the input says which nodes there are, or will be.
+func (s *Subject) knowsNodes() bool {
+	return slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Seen != nil || n.Pool != nil })
+}
+
+// before returns the observed prediction for the nodes of n, or nil.
+func (s *Subject) before(n *allocation.Node) *allocation.Node {
+	if s.Observed == nil || n.Seen == nil {
+		return nil
+	}
+	return s.Observed.Node(n.Seen.Name)
+}
+
+// errorIf returns Error where the input proves the fault.
+func errorIf(proven bool) diag.Severity {
+	if proven {
+		return diag.Error
+	}
+	return diag.Warning
+}

@@ -1,0 +1,177 @@
+package check
+
+import (
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+var driverRules = []Rule{{
+	ID: "driver-two-owners", Severity: diag.Error,
+	Why:   "Where the host or the platform has a driver, the operator's either fails to load or stands down, and driver.version means nothing.",
+	Fix:   "set driver.enabled: false, or label these nodes " + site.LabelDeployDriver + "=false",
+	check: eachNode(driverTwoOwners),
+}, {
+	ID: "driver-no-owner", Severity: diag.Error,
+	Why:   "Without a driver every other component waits for ever. On GKE the label that turns off Google's plugin turns off its driver install too.",
+	Fix:   "run a driver installer on these nodes, or set driver.enabled: true",
+	check: eachNode(driverNoOwner),
+}, {
+	ID: "driver-image-missing", Severity: diag.Error,
+	Why:   "The operator ends the driver image's tag with the node's OS, and NVIDIA publishes none for Debian, Amazon Linux 2, Bottlerocket, Talos or Container-Optimized OS.",
+	Fix:   "install the driver on the host and set driver.enabled: false, or point driver.repository at images of your own",
+	check: eachNode(driverImageMissing),
+}, {
+	ID: "driver-mixed-os", Severity: diag.Error,
+	Why:   "A ClusterPolicy has one driver image, so with two operating systems its tag flips, and every node's driver is reloaded with an image that is wrong for some.",
+	Fix:   "set driver.nvidiaDriverCRD.enabled: true, which makes a DaemonSet for each OS, or bring the nodes to one OS",
+	check: driverMixedOS,
+}, {
+	ID: "driver-version-malformed", Severity: diag.Error,
+	Why:   "The image tag is built from the version: the operator adds the OS itself, and NVIDIA's precompiled images are tagged by branch alone.",
+	Fix:   "give the bare version, or for a precompiled driver the branch, such as 580",
+	check: driverVersionMalformed,
+}, {
+	ID: "driver-selectors-overlap", Severity: diag.Error,
+	Why:   "The operator acts on neither of two NVIDIADrivers that select the same node.",
+	Fix:   "give each NVIDIADriver a nodeSelector that excludes the other's nodes",
+	check: eachNode(driverSelectorsOverlap),
+}, {
+	ID: "driver-restarts", Severity: diag.Warning,
+	Why:   "Any change to the driver's pod starts the operator's own upgrade on every node that it serves, which evicts their GPU pods. That begins when the values are installed, whatever a plan says of the nodes.",
+	Fix:   "install the values when the nodes can take it, or set driver.upgradePolicy.autoUpgrade: false and restart the driver's pods yourself",
+	check: eachNode(driverRestarts),
+}}
+
+// hadOperatorDriver reports whether the operator installs the node's driver today.
+func (s *Subject) hadOperatorDriver(n *allocation.Node) site.Truth {
+	if before := s.before(n); before != nil {
+		return before.Driver.ByOperator
+	}
+	return site.Unknown
+}
+
+// declaresAKS reports whether the fleet's profile has a constraint that decides who installs the driver there.
+func (s *Subject) declaresAKS() bool {
+	return s.Fleet != nil && strings.HasPrefix(s.Fleet.Profile.Selection, "aks=")
+}
+
+// hostDriver adds what the dump proves to the prediction: a driver that is
+// reported on a node where the operator installs none.
+func hostDriver(s *Subject, n *allocation.Node) (site.Truth, diag.Note) {
+	if s.hadOperatorDriver(n) == site.No && n.DriverVersion() != "" {
+		return site.Yes, diag.Notef(n.Seen.Pos, "the node has driver %s, which the operator did not install", n.DriverVersion())
+	}
+	return n.Driver.ByHost, n.Driver.Why
+}
+
+func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
+	op := s.Site.Operator
+	if op == nil || site.On(op.Driver.Enabled) != site.Yes {
+		return
+	}
+	byHost, why := hostDriver(s, n)
+	version := op.Driver.Image.Version
+	report = report.Citing(op.Driver.Enabled.Note(), why)
+	switch {
+	case byHost == site.Yes && n.Driver.ByOperator == site.Yes:
+		report.Errorf("would get a driver from the operator on top of the one that the host has")
+	case n.Labels[site.LabelDeployDriver] == "pre-installed":
+		pinned := op.Release != nil && version.Known && !version.Pos.IsDefault() && version.Value != "" && n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
+		report.Citing(version.Note()).Reportf(errorIf(pinned), "the operator found a driver on the host and stood down, so driver.version does nothing")
+	case byHost == site.Unknown && n.Driver.ByOperator == site.Yes && n.Labels[site.LabelAKSAccelerator] != "" && !s.declaresAKS() && s.hadOperatorDriver(n) != site.Yes:
+		report.Fixf("set driver.enabled: false, unless the pool was made with --gpu-driver none").
+			Warnf("may get a driver from the operator on top of the one that AKS installs by default")
+	}
+}
+
+func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
+	op := s.Site.Operator
+	if op == nil || n.Seen == nil || !n.Seen.HasGPU() {
+		return
+	}
+	byHost, why := hostDriver(s, n)
+	off := site.On(op.Driver.Enabled) == site.No || n.Labels[site.LabelDeployDriver] == "false"
+	if len(op.Driver.Resources) > 0 && site.On(op.Driver.ByResource) == site.Yes && len(driverResources(op, n)) == 0 {
+		off, report = true, report.Citing(diag.Notef(op.Driver.Resources[0].Pos, "no NVIDIADriver selects the node"))
+	}
+	if !off || byHost == site.Yes {
+		return
+	}
+	report = report.Citing(op.Driver.Enabled.Note(), why)
+	switch {
+	case s.hadOperatorDriver(n) == site.Yes && site.On(op.Driver.Enabled) == site.No:
+		report.Fixf("install a driver on the hosts first, or keep driver.enabled: true").Reportf(errorIf(byHost == site.No), "would lose the driver that the operator installs today")
+	case n.DriverVersion() != "" || n.Serving():
+	case byHost == site.No:
+		report.Errorf("would have no driver, since neither the operator, the platform nor an installer brings one")
+	default:
+		report.Fixf("see that the host's image has a driver, or set driver.enabled: true").Warnf("may have no driver: the operator installs none, and none is reported")
+	}
+}
+
+// driverResources returns the NVIDIADrivers that select a node.
+func driverResources(op *site.Operator, n *allocation.Node) []site.DriverResource {
+	var selecting, defaults []site.DriverResource
+	for _, r := range op.Driver.Resources {
+		if r.Default {
+			defaults = append(defaults, r)
+		} else if r.Selects(n.Label) != site.No {
+			selecting = append(selecting, r)
+		}
+	}
+	if len(selecting) == 0 {
+		return defaults
+	}
+	return selecting
+}
+
+func driverSelectorsOverlap(s *Subject, n *allocation.Node, report Reporter) {
+	if s.Site.Operator == nil {
+		return
+	}
+	resources := driverResources(s.Site.Operator, n)
+	for i, a := range resources {
+		for _, b := range resources[:i] {
+			cited := report.Citing(diag.Notef(a.Pos, "NVIDIADriver %s: %s", a.Name, selection(a.Placement)), diag.Notef(b.Pos, "NVIDIADriver %s: %s", b.Name, selection(b.Placement)))
+			if a.Selects(n.Label).And(b.Selects(n.Label)) == site.Yes {
+				cited.Errorf("the NVIDIADrivers %s and %s select the same nodes", b.Name, a.Name)
+			} else if !labels.Conflicts(a.Selector.Value, b.Selector.Value) {
+				cited.Warnf("the NVIDIADrivers %s and %s may select the same nodes; a dump of the nodes would decide it", b.Name, a.Name)
+			}
+		}
+	}
+}
+
+func driverRestarts(s *Subject, n *allocation.Node, report Reporter) {
+	if s.hadOperatorDriver(n).And(n.Driver.ByOperator) != site.Yes || site.On(s.Site.Operator.Driver.ByResource) != site.No {
+		return
+	}
+	was, will := s.Observed.Site.Operator, s.Site.Operator
+	if s.Passage != nil && s.Passage.Unmoved.Site.Operator != nil {
+		will = s.Passage.Unmoved.Site.Operator
+	}
+	var changed []string
+	note := func(differs bool, path string, pos diag.Pos) {
+		if differs {
+			changed, report = append(changed, path), report.Citing(diag.Notef(pos, "%s differs from the cluster's", path))
+		}
+	}
+	version, label, tolerations := will.Driver.Image.Version, will.Driver.EvictionLabel, will.Operands.Tolerations
+	// A chart of another version has another default, which is not known.
+	note(was.Driver.Image.Version.Value != "" && !version.Pos.IsDefault() && differ(was.Driver.Image.Version, version), version.Path, version.Pos)
+	note(differ(was.Driver.EvictionLabel, label), label.Path, label.Pos)
+	note(differ(was.Operands.Tolerations, tolerations), tolerations.Path, tolerations.Pos)
+	if len(changed) > 0 {
+		report.Warnf("would have the driver reloaded when the values are installed, for the change to %s", diag.List(changed))
+	}
+}
+
+func differ[T any](a, b site.Fact[T]) bool {
+	return a.Known && b.Known && !reflect.DeepEqual(a.Value, b.Value)
+}

@@ -1,0 +1,96 @@
+package check
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/constraint"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+var fleetRules = []Rule{{
+	ID: "unknown-key", Severity: diag.Error, Firm: true,
+	Why: "A key under gpu that gpufleet does not know would be dropped, and the nodes moved to something that nobody declared.",
+	Fix: "use one of the keys that can stand there",
+	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
+		for _, p := range c.Problems {
+			if nearest, _ := diag.Nearest(p.Key, p.Valid); len(p.Valid) > 0 {
+				report.At(p.Pos).Fixf("the nearest valid key is %s", nearest).Errorf("%s", p.Message)
+			}
+		}
+	}),
+}, {
+	ID: "invalid-value", Severity: diag.Error, Firm: true,
+	Why: "A pool or class with a value that makes no sense is left out of the fleet, so nothing can be rendered or applied until it is mended.",
+	Fix: "give a value of the kind that the message names",
+	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
+		for _, p := range c.Problems {
+			if len(p.Valid) == 0 {
+				report.At(p.Pos).Errorf("%s", p.Message)
+			}
+		}
+	}),
+}, {
+	ID: "component-missing", Severity: diag.Error, Firm: true,
+	Why:   "Pools are served by the GPU Operator, and DRA pools also by the DRA driver. A fleet names the exact version of each.",
+	Fix:   "declare it under gpu.components, with a version",
+	check: inFleet(componentMissing),
+}, {
+	ID: "value-conflict", Severity: diag.Error, Firm: true,
+	Why: "The pools and the profile decide some chart values. A different value of your own would make the cluster something other than the fleet says.",
+	Fix: "remove your value, or change the pool or the profile that derives the other",
+	check: inFleet(func(s *Subject, _ *fleet.Cluster, report Reporter) {
+		for _, c := range s.Output.Conflicts {
+			report.Citing(c.Given, c.Derived).Errorf("%s is set against the value that the fleet derives", c.Path)
+		}
+	}),
+}, {
+	ID: "constraint", Severity: diag.Error,
+	Why:   "The fleet or its profile declares what a cluster must be like. Given a cluster, a reading that is missing fails too.",
+	Fix:   "bring the cluster to what the constraint asks, or change the constraint",
+	check: inFleet(constraints),
+}, {
+	ID: "no-safe-widening", Severity: diag.Error,
+	Why:   "NVIDIA's components read one configuration for the whole cluster while nodes move one at a time, so some values must serve both the old nodes and the new. For some changes there are none.",
+	Fix:   "apply an intermediate fleet first",
+	check: inFleet(noSafeWidening),
+}, wrongCluster, unusedWaiver}
+
+func componentMissing(_ *Subject, c *fleet.Cluster, report Reporter) {
+	if len(c.Pools) == 0 || slices.ContainsFunc(c.Problems, func(p values.Problem) bool { return len(p.Valid) > 0 && !strings.HasPrefix(p.Path, "gpu.pools") }) {
+		return // the unknown key may be the component, or the layer that has it
+	}
+	if c.Operator() == nil {
+		report.At(c.Pools[0].Pos()).Errorf("pools need the component %s", allocpolicy.ComponentGPUOperator)
+	}
+	if i := slices.IndexFunc(c.Pools, func(p *fleet.Pool) bool { return p.Advertiser == site.DRA }); i >= 0 && c.DRA() == nil {
+		report.At(c.Pools[i].Pos("advertiser")).Errorf("pool %s needs the component %s", c.Pools[i].Name, allocpolicy.ComponentDRADriver)
+	}
+}
+
+func constraints(s *Subject, c *fleet.Cluster, report Reporter) {
+	if s.Readings == nil {
+		return
+	}
+	for _, declared := range c.Constraints() {
+		k, err := declared.Parse()
+		if err != nil {
+			continue // it is among the fleet's problems
+		}
+		cited := report.Citing(diag.Notef(declared.Pos(), "%s must be %s", declared.Name, declared.Value))
+		switch err := k.Evaluate(*s.Readings); {
+		case err == nil, errors.Is(err, constraint.ErrMissing) && s.Observed == nil:
+		case errors.Is(err, constraint.ErrMissing):
+			cited.Fixf("give %s", k.Source()).Errorf("%v", err)
+		case declared.Remediation != "":
+			cited.Fixf("%s", declared.Remediation).Errorf("%v", err)
+		default:
+			cited.Errorf("%v", err)
+		}
+	}
+}

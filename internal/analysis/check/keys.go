@@ -1,0 +1,147 @@
+package check
+
+import (
+	"embed"
+	"slices"
+	"strings"
+	"sync"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+)
+
+// keyFiles list the paths that each kind of document has, one to a line. A path
+// that ends in ".*" takes any keys. The tests derive those of the charts and the
+// ClusterPolicy from NVIDIA's own files.
+//
+//go:embed keys/*.txt
+var keyFiles embed.FS
+
+// A keySet is the paths of one kind of document.
+type keySet struct {
+	// children maps a path to the keys below it. It has "*" where any will do.
+	children map[string][]string
+	// decisive are the paths on which allocation depends.
+	decisive []string
+}
+
+func loadKeys(name string, decisive ...string) func() keySet {
+	text, _ := keyFiles.ReadFile("keys/" + name + ".txt")
+	return parseKeys(string(text), decisive...)
+}
+
+func parseKeys(text string, decisive ...string) func() keySet {
+	return sync.OnceValue(func() keySet {
+		set := keySet{children: map[string][]string{}, decisive: decisive}
+		for path := range strings.FieldsSeq(text) {
+			parent := ""
+			for key := range strings.SplitSeq(path, ".") {
+				if !slices.Contains(set.children[parent], key) {
+					set.children[parent] = append(set.children[parent], key)
+				}
+				parent = strings.TrimPrefix(parent+"."+key, ".")
+			}
+		}
+		return set
+	})
+}
+
+var operatorDecisive = []string{
+	"mig.strategy", "driver.enabled", "driver.version", "driver.usePrecompiled", "toolkit.enabled", "toolkit.version",
+	"devicePlugin.enabled", "devicePlugin.env", "devicePlugin.config.name", "devicePlugin.config.default",
+	"migManager.enabled", "migManager.config.name", "migManager.config.default", "daemonsets.tolerations",
+}
+
+var (
+	chartKeys = map[site.Chart]func() keySet{
+		site.OperatorChart: loadKeys("gpu-operator", append([]string{
+			"devicePlugin.config.create", "devicePlugin.config.data", "migManager.config.create", "migManager.config.data",
+		}, operatorDecisive...)...),
+		site.DRAChart: loadKeys("dra-driver-nvidia-gpu",
+			"resources.gpus.enabled", "gpuResourcesEnabledOverride", "nvidiaDriverRoot", "kubeletPlugin.nodeSelector", "kubeletPlugin.tolerations", "featureGates"),
+		site.PluginChart: loadKeys("nvidia-device-plugin", "migStrategy", "config.name", "config.default", "config.map", "nodeSelector", "tolerations"),
+	}
+	policyKeys       = parseKeys(nvidia.Fields, operatorDecisive...)
+	pluginConfigKeys = loadKeys("plugin-config",
+		"sharing.timeSlicing.renameByDefault", "sharing.timeSlicing.failRequestsGreaterThanOne", "sharing.timeSlicing.resources",
+		"sharing.mps.renameByDefault", "sharing.mps.failRequestsGreaterThanOne", "sharing.mps.resources")
+)
+
+// ChartKeys returns the keys that a chart is known to read directly below a path.
+func ChartKeys(chart site.Chart, path []string) []string {
+	known := slices.Clone(chartKeys[chart]().children[strings.Join(path, ".")])
+	return slices.DeleteFunc(known, func(key string) bool { return key == "*" })
+}
+
+// A keyedDocument is a tree whose keys are known.
+type keyedDocument struct {
+	reader string
+	tree   *values.Value
+	keys   keySet
+}
+
+func keyedDocuments(s *Subject) []keyedDocument {
+	var docs []keyedDocument
+	for _, r := range s.Site.Releases {
+		docs = append(docs, keyedDocument{"the chart " + string(r.Chart), r.Values, chartKeys[r.Chart]()})
+	}
+	if op := s.Site.Operator; op != nil && op.Policy != nil {
+		docs = append(docs, keyedDocument{"a ClusterPolicy", op.Policy, policyKeys()})
+	}
+	for _, config := range s.Site.PluginConfigs {
+		docs = append(docs, keyedDocument{"the device plugin's config", config.Source, pluginConfigKeys()})
+	}
+	return docs
+}
+
+// unknownKeys reports the keys that were meant to decide allocation, or all the others.
+func unknownKeys(decisive bool) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		for _, doc := range keyedDocuments(s) {
+			doc.walk(doc.tree, nil, func(path []string, f values.Field, siblings []string) {
+				name, report := strings.Join(path, "."), report.At(f.Pos)
+				meant := doc.keys.meant(doc.tree, path, f.Value)
+				switch nearest, slip := diag.Nearest(f.Key, siblings); {
+				case decisive != (meant != ""):
+				case decisive:
+					report.Fixf("write it as %s", meant).Errorf("%s does not read %s, which looks meant for %s", doc.reader, name, meant)
+				case slip:
+					report.Fixf("did you mean %s?", nearest).Warnf("%s does not read %s", doc.reader, name)
+				default:
+					report.Warnf("%s does not read %s", doc.reader, name)
+				}
+			})
+		}
+	}
+}
+
+// walk calls unknown for the first key on each path that the document's reader lacks.
+func (d keyedDocument) walk(v *values.Value, path []string, unknown func(path []string, f values.Field, siblings []string)) {
+	known := d.keys.children[strings.Join(path, ".")]
+	if len(known) == 0 || slices.Contains(known, "*") {
+		return
+	}
+	for _, item := range v.Items() {
+		d.walk(item, path, unknown)
+	}
+	for _, f := range v.Fields() {
+		key := f.Key
+		if i := slices.IndexFunc(known, func(k string) bool { return d.foldsCase(path) && strings.EqualFold(k, key) }); i >= 0 {
+			key = known[i]
+		}
+		switch below := append(slices.Clip(path), key); {
+		case slices.Contains(known, key):
+			d.walk(f.Value, below, unknown)
+		case f.Value.IsSet() && !strings.Contains(key, "${") && !strings.HasPrefix(key, "x-") && !strings.HasPrefix(key, "."):
+			unknown(below, f, known)
+		}
+	}
+}
+
+// foldsCase reports whether the keys below path match without regard to case,
+// as they do in the plugin's config down to its sharing blocks.
+func (d keyedDocument) foldsCase(path []string) bool {
+	return d.keys.children["sharing"] != nil && (len(path) < 2 || path[0] != "sharing")
+}

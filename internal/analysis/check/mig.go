@@ -1,0 +1,186 @@
+package check
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+var migRules = []Rule{{
+	ID: "mig-config-invalid", Severity: diag.Error, local: true,
+	Why:   "The MIG manager rejects the whole file for one bad entry, and every node that it then looks at goes to the state failed.",
+	Fix:   "mend the entry; each needs devices and mig-enabled, and mig-devices exactly where MIG is enabled",
+	check: migConfigInvalid,
+}, {
+	ID: "mig-geometry", Severity: diag.Error, local: true,
+	Why:   "Each profile can begin only at certain places on a card. The MIG manager finds out by trying, and leaves the card in MIG mode with no instances.",
+	Fix:   "use the profiles of the card's model, and fewer or smaller ones",
+	check: both(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries),
+}, {
+	ID: "mig-layout-missing", Severity: diag.Error,
+	Why:   "A node whose label names no layout goes to the state failed. A custom config replaces the stock layouts, all-disabled among them.",
+	Fix:   "add the layout to the config, or give the nodes another " + site.LabelMIGConfig,
+	check: obstacle(diag.Error, allocation.LayoutMissing),
+}, {
+	ID: "mig-card-unlisted", Severity: diag.Error,
+	Why:   "A card that no entry matches keeps whatever geometry it had, an entry that matches no card does nothing, and both end in success.",
+	Fix:   "list every card of the node, the whole ones with mig-enabled: false",
+	check: eachNode(cardUnlisted),
+}, {
+	ID: "mig-not-managed", Severity: diag.Warning,
+	Why:   "Only the MIG manager acts on the label " + site.LabelMIGConfig + ".",
+	Fix:   "set migManager.enabled: true, or remove the label",
+	check: obstacle(diag.Warning, allocation.LayoutNotApplied),
+}, {
+	ID: "mig-single-not-uniform", Severity: diag.Error,
+	Why:   "Under the strategy single the device plugin refuses to start unless all of a node's cards are whole, or all are cut into one profile.",
+	Fix:   "use the strategy mixed (mig.strategy, or gpu.migStrategy in a fleet), or one profile on every card",
+	check: both(obstacle(diag.Error, allocation.NotUniform), unusedUnderSingle),
+}, {
+	ID: "mig-compute-instance", Severity: diag.Error,
+	Why:   "Under the strategy mixed the device plugin names only whole GPU instances, and refuses to start on a card that has a part of one.",
+	Fix:   "use GPU instance profiles such as 1g.10gb",
+	check: obstacle(diag.Error, allocation.ComputeInstance),
+}, {
+	ID: "mig-strategy-none", Severity: diag.Error,
+	Why:   "Under the strategy none the plugin hands out a card in MIG mode as if it were whole, and its slices cannot be asked for.",
+	Fix:   "use the strategy mixed or single, or return the cards to all-disabled",
+	check: obstacle(diag.Error, allocation.SlicesHidden),
+}, {
+	ID: "mig-no-instances", Severity: diag.Error,
+	Why: "A card in MIG mode without instances, as all-enabled leaves it, runs nothing, though its state is success.",
+	Fix: "use a layout that makes instances, or all-disabled",
+	check: eachNode(func(_ *Subject, n *allocation.Node, report Reporter) {
+		reportObstacles(n, report, errorIf(len(n.Devices) == 0), allocation.CardEmpty)
+	}),
+}, {
+	ID: "mig-needs-reboot", Severity: diag.Warning,
+	Why:   "A cloud's virtual machine cannot reset an Ampere card, so MIG mode changes only with a reboot, which the MIG manager makes only if it is told to.",
+	Fix:   `set WITH_REBOOT to "true" in migManager.env`,
+	check: eachNode(needsReboot),
+}, {
+	ID: "mig-races-scale-up", Severity: diag.Warning,
+	Why:   "A new node advertises whole cards until the MIG manager has cut them, and a waiting pod can take one first.",
+	Fix:   "give the NodePool a startup taint that is lifted once " + site.LabelMIGState + " is success",
+	check: racesScaleUp,
+}}
+
+func migConfigInvalid(s *Subject, report Reporter) {
+	for _, config := range s.Site.MIGConfigs {
+		for _, fault := range config.Faults {
+			report.At(fault.Pos).Errorf("the MIG manager rejects its config: %s", fault.Message)
+		}
+	}
+}
+
+func cardUnlisted(_ *Subject, n *allocation.Node, report Reporter) {
+	// It is proven to matter where the unlisted cards are cut today.
+	reportObstacles(n, report, errorIf(n.Hardware.CutKnown && n.Hardware.Cut != nil), allocation.CardUnlisted)
+	reportObstacles(n, report.Fixf("list only the cards that the nodes have, counting from 0"), diag.Warning, allocation.EntryUnmatched)
+}
+
+// unusedLayouts returns the layouts that no node is known to use, and so have met no hardware.
+func unusedLayouts(s *Subject) []*site.MIGLayout {
+	var unused []*site.MIGLayout
+	for _, config := range s.Site.MIGConfigs {
+		for _, layout := range config.Layouts {
+			if len(config.Faults) == 0 && !slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Layout == layout.Key && n.Hardware.Model != nil }) {
+				unused = append(unused, layout)
+			}
+		}
+	}
+	return unused
+}
+
+func unusedGeometries(s *Subject, report Reporter) {
+	for _, layout := range unusedLayouts(s) {
+		for _, e := range layout.Entries {
+			if len(e.Geometry) == 0 {
+				continue
+			}
+			cited := report.Citing(diag.Notef(e.Pos, "layout %s asks for %s", layout.Key, e.Geometry))
+			switch proven, err := placeAnywhere(e); {
+			case err == nil:
+			case proven:
+				cited.Reportf(errorIf(!s.knowsNodes()), "layout %s cannot be made: %v", layout.Key, err)
+			default:
+				cited.Fixf("use the profiles of one model; a dump of the nodes would say which").Warnf("layout %s fits no known card: %v", layout.Key, err)
+			}
+		}
+	}
+}
+
+// placeAnywhere tries an entry on the models that it can be meant for. The
+// fault is not proven where the card may be one that the catalogue lacks.
+func placeAnywhere(e site.MIGEntry) (proven bool, err error) {
+	if len(e.Filters) > 0 {
+		for _, model := range gpu.Models() {
+			if _, err := model.Place(e.Geometry); err != nil && slices.ContainsFunc(model.Products, e.Admits) {
+				// Drivers have renamed profiles, and a filter often lists cards that a site does not have.
+				return !errors.Is(err, gpu.ErrUnknownProfile) || len(e.Filters) == 1, err
+			}
+		}
+		return false, nil
+	}
+	for _, model := range gpu.Models() {
+		_, placing := model.Place(e.Geometry)
+		if placing == nil {
+			return false, nil
+		}
+		if model.SupportsMIG() && !proven && !errors.Is(placing, gpu.ErrUnknownProfile) {
+			proven, err = true, placing
+		}
+	}
+	if !proven {
+		err = errors.New("no model has the profiles " + diag.List(slices.Sorted(maps.Keys(e.Geometry))))
+	}
+	return proven, err
+}
+
+func unusedUnderSingle(s *Subject, report Reporter) {
+	if s.knowsNodes() || len(s.Nodes) == 0 || site.Is(s.Nodes[0].Strategy, site.StrategySingle) != site.Yes {
+		return
+	}
+	for _, layout := range unusedLayouts(s) {
+		kinds := map[string]bool{}
+		for _, e := range layout.Entries {
+			if len(e.Filters) > 0 {
+				clear(kinds) // it may be for another model than the entry before it
+			}
+			if e.Geometry == nil {
+				kinds[""] = true
+			}
+			for profile := range e.Geometry {
+				kinds[profile] = true
+			}
+			if len(kinds) > 1 {
+				report.Citing(diag.Notef(layout.Pos, "layout %s", layout.Key), s.Nodes[0].Strategy.Note()).
+					Warnf("the device plugin will not start on a node with layout %s, which is not uniform, under the strategy single", layout.Key)
+			}
+		}
+	}
+}
+
+func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
+	hw, op := n.Hardware, s.Site.Operator
+	onCloud := n.Labels[site.LabelGKEAccelerator] != "" || n.Labels[site.LabelAKSAccelerator] != ""
+	if op == nil || !onCloud || n.Layout == "" || hw.Model == nil || hw.Model.ComputeCapability != "8.0" || !hw.CutKnown || site.Is(op.MIG.Reboot, "true") != site.No {
+		return
+	}
+	if slices.ContainsFunc(n.Cards, func(c allocation.Card) bool { return c.Known && (c.Geometry == nil) != (hw.Cut == nil) }) {
+		report.Citing(op.MIG.Reboot.Note(), n.LabelNote(site.LabelMIGConfig)).Warnf("may fail to change MIG mode without a reboot")
+	}
+}
+
+func racesScaleUp(s *Subject, report Reporter) {
+	for _, t := range s.Site.Cluster.NodeTemplates {
+		if layout := t.Labels[site.LabelMIGConfig]; layout != "" && layout != site.WholeCards && !t.StartupTaints {
+			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before layout %s is applied", t.Name, layout)
+		}
+	}
+}

@@ -1,0 +1,32 @@
+package check
+
+import "gpufleet.dev/gpufleet/internal/text/diag"
+
+// planRules are found while a plan is made. They stand here to be explained like the others.
+var planRules = []Rule{
+	ofPlan("stranded",
+		"A pod that is evicted, and that no node could take under the new resources and taints, stays Pending. apply refuses over it.",
+		"change what the pod asks for, keep a node that serves it, or pass --allow-stranded to apply"),
+	ofPlan("stranded-workload",
+		"A CronJob, or a workload that is scaled to zero, has no pod to strand today, and fails the next time that it runs.",
+		"change what its pod template asks for, or keep a node that serves it"),
+	ofPlan("budget-blocks-drain",
+		"apply never bypasses a PodDisruptionBudget, so one that allows no eviction holds a node's drain until it times out.",
+		"loosen the budget, or add replicas"),
+	ofPlan("demand-exceeds-capacity",
+		"Each pod may still fit somewhere while all of them together no longer do.",
+		"move some of the workloads to another resource first"),
+	ofPlan("autoscaled-in-place",
+		"An autoscaler makes new nodes from a template, and they serve without their pool's labels until apply runs again.",
+		"set rollout: replace, and put the labels that plan then prints into the template"),
+	ofPlan("drained-to-repair",
+		"A node that does not publish its predicted devices, and is idle or named by --nodes, is drained so that its advertiser can be restarted. If its GPUs have failed, that does not help, and the rollout stops there.",
+		"cordon a node whose GPUs have failed, so that apply skips it"),
+	ofPlan("plan-incomplete",
+		"A dump without pods or ResourceSlices cannot show whom a drain disturbs, or what DRA nodes publish.",
+		"plan against the cluster itself, or a snapshot of it"),
+}
+
+func ofPlan(id, why, fix string) Rule {
+	return Rule{ID: id, Why: why, Fix: fix, Severity: diag.Warning, Firm: true, OfPlan: true}
+}

@@ -1,0 +1,193 @@
+package check
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+var poolRules = []Rule{{
+	ID: "pool-hardware-differs", Severity: diag.Error,
+	Why:   "Layouts, DeviceClasses and counts are made for the pool's model and number of cards. On other hardware they cut, select or count the wrong thing.",
+	Fix:   "fix the pool's model and gpus, or move the nodes to another pool",
+	check: both(eachNode(hardwareDiffers), unconfirmedLosses),
+}, {
+	ID: "gpu-lost", Severity: diag.Warning,
+	Why: "A node that lacks a GPU cannot come back from a drain with its pool's devices. plan and apply skip it, even under a waiver, and move the others. " +
+		"A node has lost a GPU if its advertiser leaves one out, or if it counts one fewer than its pool's other nodes, or several and still more than half.",
+	Fix:   "run nvidia-smi on the node, and apply again after the repair; to go on without the GPU, give the node a pool of its own",
+	check: gpuLost,
+}, {
+	ID: "pool-not-served", Severity: diag.Error,
+	Why:   "Chart values of your own, or a node's labels, can keep a pool from publishing what it declares without contradicting any derived value.",
+	Fix:   "remove what stands in the way from the component's values or from the nodes",
+	check: inFleet(poolNotServed),
+}, {
+	ID: "mig-device-not-allowed", Severity: diag.Error,
+	Why:   "On some machines only certain cards take a geometry, and the host's migDevices says which.",
+	Fix:   "cut only the cards in the host's migDevices",
+	check: eachPool(migDeviceNotAllowed),
+}, {
+	ID: "mps-not-on-host", Severity: diag.Error,
+	Why: "The MPS control daemon runs the host's nvidia-cuda-mps-control, which many driver packages leave out. The daemon then looks ready, and the plugin never registers.",
+	Fix: "install the MPS binaries (on Debian, nvidia-cuda-mps) and set mps: true on the host",
+	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+		if host, named := c.Spec.Hosts[p.Host]; named && c.Decoded("gpu.hosts") && !host.MPS && p.Sharing != nil && p.Sharing.Strategy == site.MPS {
+			report.Citing(diag.Notef(p.Sharing.Pos(), "pool %s shares by MPS", p.Name), diag.Notef(host.Pos("mps"), "host %s lacks mps: true", p.Host)).
+				Errorf("pool %s uses MPS on a host without the MPS binaries", p.Name)
+		}
+	}),
+}, {
+	ID: "full-geometry", Severity: diag.Error,
+	Why:   "The site's rule fullGeometry asks that a sliced card has no room left for another slice, since what is left over serves nobody.",
+	Fix:   "add slices until the card is full",
+	check: eachPool(fullGeometry),
+}, {
+	ID: "time-slicing-forbidden", Severity: diag.Error,
+	Why: "The site's rule forbidTimeSlicing is set, since time-slicing gives no isolation of memory or faults.",
+	Fix: "share by MPS, or cut the cards by MIG",
+	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+		if rules := c.Spec.Rules; rules.ForbidTimeSlicing && p.Sharing != nil && p.Sharing.Strategy == site.TimeSlicing {
+			report.Citing(diag.Notef(p.Sharing.Pos("strategy"), "strategy: time-slicing"), diag.Notef(rules.Pos("forbidTimeSlicing"), "forbidTimeSlicing: true")).
+				Errorf("pool %s uses time-slicing, which the site forbids", p.Name)
+		}
+	}),
+}}
+
+// eachPool makes a check of one that looks at a pool, and reports on its nodes.
+func eachPool(check func(c *fleet.Cluster, p *fleet.Pool, report Reporter)) func(*Subject, Reporter) {
+	return inFleet(func(s *Subject, c *fleet.Cluster, report Reporter) {
+		members := map[string][]string{}
+		for _, n := range s.Nodes {
+			if n.Pool != nil {
+				members[n.Pool.Name] = append(members[n.Pool.Name], n.Names...)
+			}
+		}
+		for _, p := range c.Pools {
+			check(c, p, report.OnNodes(members[p.Name]...))
+		}
+	})
+}
+
+// pool returns the declaration of a node's pool, or nil.
+func (s *Subject) pool(n *allocation.Node) *fleet.Pool {
+	if s.Fleet == nil || n.Pool == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(s.Fleet.Pools, func(p *fleet.Pool) bool { return p.Name == n.Pool.Name }); i >= 0 {
+		return s.Fleet.Pools[i]
+	}
+	return nil
+}
+
+// host returns what the fleet says that a node's machine runs.
+func (s *Subject) host(n *allocation.Node) (host fleet.Host, found bool) {
+	if p := s.pool(n); p != nil {
+		host, found = s.Fleet.Spec.Hosts[p.Host]
+	}
+	return host, found
+}
+
+func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
+	p, hw := n.Pool, n.Hardware
+	if p == nil || n.Seen == nil {
+		return
+	}
+	declared := diag.Notef(p.Pos, "pool %s has %d × %s", p.Name, p.Cards, p.Model.ID)
+	reported := diag.Notef(n.Seen.LabelPos(site.LabelGPUProduct), "the node reports %s", hw.Reported)
+	known, _ := gpu.ByProduct(hw.Reported)
+	switch {
+	case !n.Seen.HasGPU():
+		// Discovery has been there if it has said which OS the node runs.
+		report.Citing(declared, diag.Notef(n.Seen.Pos, "nothing on the node shows a GPU")).Reportf(errorIf(n.Labels[site.LabelOSID] != ""), "pool %s has nodes without a GPU", p.Name)
+	case known != nil && known != p.Model:
+		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes are of %s", p.Name, p.Model.ID, known.ID)
+	case known == nil && hw.Reported != "" && !isProduct(hw.Reported, p.Product):
+		report.Citing(declared, reported).Fixf("if that is of the model %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
+			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a card that the catalogue lacks", p.Name, p.Model.ID)
+	case hw.Cards != p.Cards:
+		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.Cards, "card"))).
+			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.Cards, hw.Cards)
+	}
+}
+
+func gpuLost(s *Subject, report Reporter) {
+	for _, name := range slices.Sorted(maps.Keys(s.losses)) {
+		loss := s.losses[name]
+		if loss.Unconfirmed {
+			continue
+		}
+		report := report.OnNodes(name).At(loss.Evidence.Pos)
+		if !loss.Uncounted {
+			report = report.Fixf("read the advertiser's log and run nvidia-smi on the node; after the repair, delete the advertiser's pod and apply again")
+		}
+		report.Warnf("a node has lost a GPU, and apply skips it: %s", loss.Evidence.Message)
+	}
+}
+
+// unconfirmedLosses reports a number of GPUs that all of a pool's nodes are a little short of.
+func unconfirmedLosses(s *Subject, report Reporter) {
+	for _, n := range s.Nodes {
+		if n.Pool != nil && n.Seen != nil && s.losses[n.Seen.Name].Unconfirmed {
+			hardwareDiffers(s, n, report.On(n).Fixf("fix the pool's gpus; if a GPU has failed, waive this rule until the repair, and apply skips the node"))
+		}
+	}
+}
+
+// isProduct compares a name, or a label with the suffixes of sharing and MIG, with a product.
+func isProduct(reported string, p gpu.Product) bool {
+	label, _, _ := strings.Cut(strings.TrimSuffix(gpu.Product{Name: reported}.Label(), "-SHARED"), "-MIG-")
+	return label == p.Label()
+}
+
+// poolNotServed is the net under the other rules: it speaks only where they have found no error.
+func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
+	if slices.ContainsFunc(report.results.list, func(r *result) bool { return r.severity == diag.Error }) {
+		return
+	}
+	for _, n := range s.completeNodes() {
+		p := s.pool(n)
+		if p == nil || p.Advertiser == site.External {
+			continue
+		}
+		want := site.Published{Plugin: map[string]int{}, DRA: map[string]int{}}
+		for _, d := range p.Devices {
+			if p.Advertiser == site.DRA {
+				want.DRA[d.Profile] += d.Units
+			} else {
+				want.Plugin[d.PluginName] += d.Units
+			}
+		}
+		switch {
+		case n.Predicted && !samePublished(want, n.Expected()):
+			report.On(n).Errorf("pool %s declares %s, and would publish %s", p.Name, describe(want), describe(n.Expected()))
+		case !n.Predicted:
+			report.On(n).Fixf("give a dump of the nodes, or --live, to show how their cards are cut").Warnf("what pool %s would publish cannot be predicted from this input", p.Name)
+		}
+	}
+}
+
+func migDeviceNotAllowed(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+	host := c.Spec.Hosts[p.Host]
+	for card, cut := range p.Cards {
+		if cut != nil && host.MIGDevices != nil && !slices.Contains(host.MIGDevices, card) {
+			report.Citing(diag.Notef(cut.Pos("devices"), "card %d is cut", card), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).
+				Errorf("pool %s cuts card %d, which is not in the migDevices of host %s", p.Name, card, p.Host)
+		}
+	}
+}
+
+func fullGeometry(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
+	for _, cut := range p.MIG {
+		if room := p.Hardware.Room(cut.Slices); c.Spec.Rules.FullGeometry && len(room) > 0 {
+			report.Citing(diag.Notef(cut.Pos("slices"), "%s", cut.Slices), diag.Notef(c.Spec.Rules.Pos("fullGeometry"), "fullGeometry: true")).
+				Fixf("add one of %s", diag.List(room)).Errorf("pool %s leaves room on a card beside %s", p.Name, cut.Slices)
+		}
+	}
+}

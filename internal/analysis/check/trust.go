@@ -1,0 +1,29 @@
+package check
+
+import "gpufleet.dev/gpufleet/internal/text/diag"
+
+// trustRules are found by the chart commands, and have their examples there. They stand here to be explained like the others.
+var trustRules = []Rule{
+	ofCommand("chart verify", diag.Error, "chart-archive-changed",
+		"An archive that is not the pinned one was not reviewed, whatever name and version it has.",
+		"fetch the source archive again, and run gpufleet chart derive on it"),
+	ofCommand("chart verify", diag.Error, "chart-not-pinned",
+		"A fleet or a release that names another version or digest, or upstream's repository, installs a chart with all of its rights.",
+		"put in the lines that gpufleet chart derive prints"),
+	ofCommand("chart verify", diag.Error, "chart-wrapper-differs",
+		"Helm installs what a wrapper chart's charts folder holds, and fills that from its dependencies and its lock. Each must be the derived chart.",
+		"depend on the derived chart by its exact version, and run helm dependency update"),
+	ofCommand("chart verify", diag.Error, "chart-reduction-unsafe",
+		"The derived operator cannot write CRDs or admission policies. That is known to be enough only for the chart's own ClusterPolicy, with no GPUCluster, NVIDIADriver or cleanup hook.",
+		"leave those settings at their defaults, or keep the upstream chart"),
+	ofCommand("chart fence", diag.Error, "fence-bypass",
+		"The fence holds a binding to what was reviewed. If that, or the right to sync an object, already gives a way to remove the fence or to act as another account, its holders are not fenced.",
+		"narrow the role, or take the object out of what the actor syncs"),
+	ofCommand("chart fence", diag.Warning, "fence-unpinned-admission",
+		"The API server admits every change to an admission policy or webhook, so no fence can hold the content of one that the actor syncs.",
+		"let an administrator apply it, and leave it out of what the actor syncs"),
+}
+
+func ofCommand(command string, severity diag.Severity, id, why, fix string) Rule {
+	return Rule{ID: id, Why: why + " Only " + command + " reports it.", Fix: fix, Severity: severity, Firm: true, OfChart: true}
+}

@@ -1,0 +1,121 @@
+package check
+
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+)
+
+// noSafeWidening holds the widened values against both ends of the change: they
+// must leave a node that has not moved as it is, and give one that has its target.
+func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
+	p := s.Passage
+	if p == nil || len(c.Problems) > 0 {
+		return
+	}
+	for _, pair := range pairs(p.Before, p.Unmoved) {
+		if change := pair.disturbance(); change != "" {
+			pair.cite(report).Fixf("%s", intermediate(s, pair.a, pair.b)).Errorf("installing the values would disturb nodes that have not been drained: %s", change)
+		}
+	}
+	for _, pair := range pairs(s.Allocation, p.Moved) {
+		before := s.before(pair.a)
+		moves := pair.a.Pool != nil || before != nil && before.Labels[site.LabelPool] != ""
+		if change := difference(pair.a, pair.b); moves && change != "" {
+			pair.cite(report).Fixf("%s", intermediate(s, pair.a, pair.b)).Errorf("the values that the unmoved nodes need keep others from their target: %s", change)
+		}
+	}
+}
+
+// A pair is the nodes that have one prediction in each of two Allocations.
+type pair struct {
+	a, b  *allocation.Node
+	names []string
+}
+
+// disturbance says what nodes that work as a would lose as b, or returns "".
+func (p *pair) disturbance() string {
+	// A node that serves nothing, or is already broken, has nothing to lose.
+	sound := p.a.Advertiser != site.NoAdvertiser && len(claimsWhere(p.a, certain)) == 1 && (p.a.Seen == nil || p.a.Serving())
+	if !sound {
+		return ""
+	}
+	return difference(p.a, p.b)
+}
+
+func (p *pair) cite(report Reporter) Reporter {
+	report = report.On(p.a).OnNodes(p.names...)
+	if p.a.Strategy.Value != p.b.Strategy.Value && p.a.Strategy.Known && p.b.Strategy.Known {
+		return report.Citing(p.b.Strategy.Note(), p.a.Strategy.Note())
+	}
+	for _, o := range p.b.Obstacles {
+		report = report.Citing(o.Notes...)
+	}
+	return report
+}
+
+func pairs(a, b *allocation.Allocation) []*pair {
+	var all []*pair
+	for _, n := range a.Nodes {
+		if n.Pool != nil && len(n.Names) == 0 {
+			if i := slices.IndexFunc(b.Nodes, func(m *allocation.Node) bool { return m.Pool != nil && m.Pool.Name == n.Pool.Name }); i >= 0 {
+				all = append(all, &pair{a: n, b: b.Nodes[i]})
+			}
+		}
+		found := map[*allocation.Node]*pair{}
+		for _, name := range n.Names {
+			other := b.Node(name)
+			if other == nil {
+				continue
+			}
+			if found[other] == nil {
+				found[other] = &pair{a: n, b: other}
+				all = append(all, found[other])
+			}
+			found[other].names = append(found[other].names, name)
+		}
+	}
+	return all
+}
+
+// difference says how b falls short of a, or returns "".
+func difference(a, b *allocation.Node) string {
+	fresh := slices.DeleteFunc(slices.Clone(b.Obstacles), func(o allocation.Obstacle) bool {
+		return slices.ContainsFunc(a.Obstacles, func(known allocation.Obstacle) bool { return known.Cause == o.Cause })
+	})
+	switch {
+	case len(claimsWhere(b, certain)) > max(1, len(claimsWhere(a, certain))):
+		return "they would have two advertisers"
+	case a.Advertiser != b.Advertiser:
+		return "their advertiser would be " + string(b.Advertiser) + " in place of " + string(a.Advertiser)
+	case len(fresh) > 0:
+		return fresh[0].Detail
+	case b.Predicted && !samePublished(a.Expected(), b.Expected()):
+		return "they would publish " + describe(b.Expected()) + " in place of " + describe(a.Expected())
+	}
+	return ""
+}
+
+// intermediate names the fleet to apply first.
+func intermediate(s *Subject, a, b *allocation.Node) string {
+	then := ", then render --narrow, and then apply this one"
+	if s.Observed == nil {
+		then += "; or, if no node uses the earlier render, give the cluster and --narrow"
+	}
+	missing := slices.ContainsFunc(b.Obstacles, func(o allocation.Obstacle) bool {
+		return o.Cause == allocation.LayoutMissing || o.Cause == allocation.ConfigKeyMissing
+	})
+	switch {
+	case a.Advertiser == site.DRA && s.Fleet.DRA() == nil:
+		return "keep the DRA driver under gpu.components until its nodes have moved and render --narrow has dropped it"
+	case missing:
+		return "give a dump that holds the ConfigMaps, or --live, so that the configs in use can be kept"
+	case a.Advertiser != b.Advertiser || len(claimsWhere(b, certain)) > 1:
+		return "first apply a fleet whose pools have the advertisers that the nodes have today, as gpufleet import writes it" + then
+	case a.Strategy.Value != b.Strategy.Value:
+		return "first apply this fleet with every GPU node in a pool, and with no mig and no MPS in a plugin pool" + then
+	}
+	return "first apply a fleet whose pools share as the nodes do today, as gpufleet import writes it" + then
+}

@@ -1,0 +1,147 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+var workloadRules = []Rule{{
+	ID: "workload-invalid", Severity: diag.Error, local: true,
+	Why:   "The API server rejects a GPU request that differs from its limit, a fraction of a GPU, and a claim that is not in the form of its API version. Under a Deployment or a Job only an event says so.",
+	Fix:   "correct the manifest; for a GPU, a limit alone is enough",
+	check: refusedBy(fit.Invalid),
+}, {
+	ID: "workload-never-fits", Severity: diag.Error,
+	Why:   "A pod that no node could take, even if that node were empty, stays Pending for good. One that the plugin or the DRA driver refuses gets a node, and never starts.",
+	Fix:   "change what it asks for; gpufleet show lists what the nodes offer",
+	check: refusedBy(fit.Unschedulable),
+}, {
+	ID: "workload-over-quota", Severity: diag.Error,
+	Why:   "A pod or a claim that alone is over its namespace's quota is never admitted, however long it waits.",
+	Fix:   "ask for less, or raise the quota",
+	check: refusedBy(fit.OverQuota),
+}, {
+	ID: "workload-refused", Severity: diag.Error,
+	Why:   "OSMO refuses a workflow that breaks one of its pool's rules, and the webhook of gpufleet serve refuses such a pod.",
+	Fix:   "ask for what the rule allows, or name another pool with --pool",
+	check: both(refusedBy(fit.ByRule), rulesNotApplied),
+}, {
+	ID: "workload-at-risk", Severity: diag.Warning,
+	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one share, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
+	Fix:   "change what it asks for, or select the nodes that it is meant for",
+	check: workloadsAtRisk,
+}}
+
+// OfWorkload reports whether a finding is about a workload, and not about the cluster.
+func OfWorkload(f diag.Finding) bool {
+	return slices.ContainsFunc(workloadRules, func(r Rule) bool { return r.ID == f.Rule })
+}
+
+// Use is what is asked of a Subject's GPUs.
+type Use struct {
+	// Judge is for what is submitted, and Admitted, which has no rules, for the
+	// pods of the dump. Both are nil where there is nothing to judge.
+	Judge, Admitted *fit.Cluster
+	Workflows       []fit.Result
+	// Unruled says why the admission rules could not be applied, if they could not.
+	Unruled error
+
+	judged []judged
+}
+
+type judged struct {
+	fit.Result
+	workload *site.Workload
+	// exists is set on a pod of the dump, which must not block the change that would serve it.
+	exists bool
+}
+
+// workloads judges, once, the submitted workloads and the dump's pods that wait for GPUs.
+func (s *Subject) workloads() []judged {
+	if s.Use.judged != nil || s.Use.Judge == nil {
+		return s.Use.judged
+	}
+	// A DaemonSet that selects no node is nothing unusual.
+	submitted := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
+	pending := slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })
+	all := []judged{}
+	for i, r := range s.Use.Judge.JudgeAll(submitted) {
+		all = append(all, judged{Result: r, workload: &submitted[i]})
+	}
+	all = withoutRepeats(all)
+	for i, r := range s.Use.Admitted.JudgeAll(pending) {
+		all = append(all, judged{Result: r, workload: &pending[i], exists: true})
+	}
+	for _, r := range s.Use.Workflows {
+		all = append(all, judged{Result: r, workload: &site.Workload{}})
+	}
+	s.Use.judged = all
+	return all
+}
+
+// withoutRepeats leaves out a refused claim whose pod is refused with it.
+func withoutRepeats(all []judged) []judged {
+	type name struct{ namespace, claim string }
+	used := map[name]bool{}
+	for _, j := range all {
+		for _, ref := range j.workload.Template.Spec.ResourceClaims {
+			key := name{j.Namespace, claimName(ref)}
+			used[key] = used[key] || !j.Fits
+		}
+	}
+	return slices.DeleteFunc(all, func(j judged) bool { return j.workload.Claim != nil && used[name{j.Namespace, j.Name}] })
+}
+
+func claimName(ref corev1.PodResourceClaim) string {
+	for _, name := range []*string{ref.ResourceClaimName, ref.ResourceClaimTemplateName} {
+		if name != nil {
+			return *name
+		}
+	}
+	return ""
+}
+
+// refusedBy reports the workloads that are refused for that cause before any other.
+func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		for _, j := range s.workloads() {
+			if j.Fits || j.Cause() != cause {
+				continue
+			}
+			report := report.At(j.Pos)
+			if j.Nearest != "" {
+				report = report.Fixf("%s", j.Nearest)
+			}
+			for _, r := range j.Reasons {
+				if !r.Pos.IsDefault() {
+					report = report.Citing(diag.Notef(j.Pos, "%s", j), diag.Notef(r.Pos, "%s", r.Message))
+					break
+				}
+			}
+			if j.workload.Overlaid {
+				report = report.Citing(diag.Notef(j.Pos, "a kustomization may change it; pipe kustomize build into check to have it judged in full"))
+			}
+			report.Reportf(errorIf(!j.exists && !j.workload.Overlaid), "%s %s: %s", j, j.Refusal(), j.Why())
+		}
+	}
+}
+
+func workloadsAtRisk(s *Subject, report Reporter) {
+	for _, j := range s.workloads() {
+		if len(j.Warnings) > 0 {
+			report.At(j.Pos).Warnf("%s %s", j, strings.Join(j.Warnings, ", and "))
+		}
+	}
+}
+
+func rulesNotApplied(s *Subject, report Reporter) {
+	if all := s.workloads(); s.Use.Unruled != nil && len(all) > 0 {
+		report.At(all[0].Pos).Fixf("name a pool with --pool, or mend the rules").Warnf("the workloads were judged without the admission rules: %v", s.Use.Unruled)
+	}
+}

@@ -1,0 +1,80 @@
+package fit
+
+import (
+	"fmt"
+
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// An ask is a pod's wish for devices of one kind: by a resource, or by a request of a claim.
+type ask struct {
+	resource string
+	amount   int64
+
+	resourcev1.DeviceRequest
+	// claim and index place the request in the demand.
+	claim, index int
+	// absent is set where its DeviceClass does not exist.
+	absent bool
+}
+
+func resourceAsk(r request) ask { return ask{resource: r.Name, amount: r.Amount} }
+
+// first returns the name and the count of what is asked for, or of its first choice.
+func (a ask) first() (name string, count int64) {
+	if a.resource != "" {
+		return a.resource, a.amount
+	}
+	o := options(a.DeviceRequest)[0]
+	return o.DeviceClassName, o.Count
+}
+
+func (a ask) subject() string {
+	switch name, _ := a.first(); {
+	case a.resource != "":
+		return name
+	case a.absent:
+		return "DeviceClass " + name
+	case len(options(a.DeviceRequest)[0].Selectors) > 0:
+		return "devices of class " + name + " that match the claim's selector"
+	default:
+		return "devices of class " + name
+	}
+}
+
+// tooFew refuses an ask of which the node has too few, or none.
+func (g *gpus) tooFew(a ask, have int64) outcome {
+	if have == 0 {
+		return refusal(Unschedulable, "no "+a.subject(), func() *change { return a.substitute(g.offers()) })
+	}
+	_, want := a.first()
+	return refusal(Unschedulable, fmt.Sprintf("only %d of the %d %s that it asks for", have, want, a.subject()), func() *change {
+		if _, sharing := g.units(a.resource); sharing != "" && g.oneShare == site.Yes {
+			return a.lessen(1)
+		}
+		return a.lessen(have)
+	})
+}
+
+// lessen asks for less of the same.
+func (a ask) lessen(to int64) *change {
+	name, want := a.first()
+	c := &change{cost: costLess + 1 - float64(to)/float64(want), subject: name}
+	if a.resource != "" {
+		c.text = fmt.Sprintf("ask for %s of %s in place of %s", format(name, to), name, format(name, want))
+		c.apply = func(d *demand) { d.set(name, to) }
+		return c
+	}
+	c.text = fmt.Sprintf("claim %d of class %s in place of %d", to, name, want)
+	c.apply = func(d *demand) {
+		r := &d.Claims[a.claim].Requests[a.index]
+		if r.Exactly != nil {
+			r.Exactly.Count = to
+		} else {
+			r.FirstAvailable[0].Count = to
+		}
+	}
+	return c
+}

@@ -1,0 +1,192 @@
+package fit
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// A catalog holds what pods meet in the whole cluster, whichever node they get.
+type catalog struct {
+	*site.Site
+	classes map[string]site.DeviceClass
+	// foreign are the DeviceClasses that may select the devices of another driver.
+	foreign map[string]bool
+	// served holds the DeviceClasses of each extended resource name.
+	served map[string][]string
+	// offered are the names of a fleet's classes, and offeredResources their resources.
+	offered, offeredResources []string
+	quotas                    map[string][]int
+	// listed are the resources that some Node object names.
+	listed map[corev1.ResourceName]bool
+	// shared is set where DRA may give one device to several claims.
+	shared bool
+	// addsTolerations is set on the platforms that have a pod tolerate the taint named after a resource that it asks for.
+	addsTolerations bool
+}
+
+func newCatalog(s *site.Site) *catalog {
+	c := &catalog{
+		Site: s, classes: map[string]site.DeviceClass{}, foreign: map[string]bool{}, served: map[string][]string{}, quotas: map[string][]int{},
+		shared:          s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
+		addsTolerations: slices.ContainsFunc(s.Nodes, onManagedPlatform) || s.Fleet != nil && slices.ContainsFunc(s.Fleet.Pools, ofManagedPlatform),
+		listed:          map[corev1.ResourceName]bool{},
+	}
+	for _, n := range s.Nodes {
+		for name := range n.Status.Allocatable {
+			c.listed[name] = true
+		}
+	}
+	for _, class := range s.DeviceClasses {
+		c.classes[class.Name], c.foreign[class.Name] = class, !onlyGPUs(class)
+		if name := class.Resource.Value; name != "" {
+			c.served[name] = append(c.served[name], class.Name)
+		}
+	}
+	if s.Fleet != nil {
+		for _, class := range s.Fleet.Classes {
+			c.offered, c.offeredResources = append(c.offered, class.Name), noted(c.offeredResources, class.Resource)
+		}
+	}
+	for i, q := range s.Quotas {
+		c.quotas[q.Namespace] = append(c.quotas[q.Namespace], i)
+	}
+	return c
+}
+
+// onManagedPlatform recognises GKE, EKS and AKS, which run the admission plugin ExtendedResourceToleration.
+func onManagedPlatform(n *site.Node) bool {
+	version := n.Status.NodeInfo.KubeletVersion
+	return strings.Contains(version, "-gke.") || strings.Contains(version, "-eks-") || n.Labels["kubernetes.azure.com/agentpool"] != ""
+}
+
+// ofManagedPlatform recognises them where no node is given, by the labels that select a pool.
+func ofManagedPlatform(p *site.Pool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(p.Selector)), func(key string) bool {
+		domain, _, _ := strings.Cut(key, "/")
+		return slices.Contains([]string{"cloud.google.com", "eks.amazonaws.com", "alpha.eksctl.io", "kubernetes.azure.com"}, domain)
+	})
+}
+
+var namedDriver = regexp.MustCompile(`device\.driver\s*(?:==\s*['"]([^'"]*)['"])?`)
+
+func onlyGPUs(class site.DeviceClass) bool {
+	text := strings.Join(class.Selectors, " ")
+	return strings.Contains(text, site.DRADriverName) &&
+		!slices.ContainsFunc(namedDriver.FindAllStringSubmatch(text, -1), func(match []string) bool { return match[1] != site.DRADriverName })
+}
+
+// undecided reports whether any node might have devices of the class, for all
+// that the input shows. That is so for the classes of other drivers.
+func (c *catalog) undecided(class string) bool {
+	if _, exists := c.classes[class]; exists {
+		return c.foreign[class] || class == classVFIO
+	}
+	switch {
+	case values.NewString(diag.Pos{}, class).IsPlaceholder():
+		return true
+	case c.DRA != nil && c.DRA.Release != nil && slices.Contains(site.ChartDeviceClasses(), class):
+		// Of the classes that the chart makes from its values, a Site has only those for GPUs.
+		if strings.HasPrefix(class, "compute-domain") {
+			return site.On(c.DRA.ComputeDomains) != site.No
+		}
+		return site.On(c.DRA.GPUs) != site.No
+	case c.Fleet != nil && (class == site.DRADriverName || class == "mig.nvidia.com" || likeOneOf(class, c.offered)):
+		return false
+	}
+	return !c.Holds(site.KindDeviceClass)
+}
+
+const classVFIO = "vfio." + site.DRADriverName
+
+// likeOneOf reports whether a name is one that only a class of GPUs would have.
+func likeOneOf(name string, classes []string) bool {
+	if _, slip := diag.Nearest(name, classes); slip {
+		return true
+	}
+	family, _, _ := strings.Cut(name, "-")
+	return slices.ContainsFunc(gpu.IDs(), func(id string) bool { return id == family || strings.HasPrefix(id, family+"-") })
+}
+
+// classesOf returns the DeviceClasses through which DRA serves an extended resource.
+func (c *catalog) classesOf(resource string) []string {
+	if class, implicit := strings.CutPrefix(resource, resourcev1.ResourceDeviceClassPrefix); implicit {
+		return []string{class}
+	}
+	return c.served[resource]
+}
+
+func implicitResource(class string) string { return resourcev1.ResourceDeviceClassPrefix + class }
+
+// isGPU reports whether a node's advertiser decides that it has the resource, and not its allocatable.
+func (c *catalog) isGPU(r request) bool {
+	return site.IsPluginResource(r.Name) || len(c.classesOf(r.Name)) > 0
+}
+
+// unoffered reports whether a resource reads as a class of the fleet's GPUs, and is none.
+func (c *catalog) unoffered(r request) bool {
+	if c.Fleet == nil || !isExtended(r.Name) || c.isGPU(r) {
+		return false
+	}
+	name, nvidia := strings.CutPrefix(r.Name, "nvidia.com/")
+	_, slip := diag.Nearest(r.Name, append([]string{gpu.Resource}, c.offeredResources...))
+	return slip || nvidia && likeOneOf(name, c.offered) || strings.HasPrefix(r.Name, "nvidia") && strings.HasSuffix(r.Name, "/gpu")
+}
+
+// unlisted reports whether a resource is neither a GPU nor any node's.
+func (c *catalog) unlisted(r request) bool {
+	return isExtended(r.Name) && !c.listed[corev1.ResourceName(r.Name)] && !c.isGPU(r) && !c.unoffered(r)
+}
+
+func (c *catalog) wantsGPU(d *demand) bool {
+	return slices.ContainsFunc(d.Requests, func(r request) bool { return c.isGPU(r) || c.unoffered(r) }) ||
+		slices.ContainsFunc(d.Claims, func(k claim) bool {
+			return slices.ContainsFunc(k.Requests, func(r resourcev1.DeviceRequest) bool { return !c.open(r) })
+		})
+}
+
+// open reports whether a request may be met by devices that the input does not show.
+func (c *catalog) open(r resourcev1.DeviceRequest) bool {
+	return slices.ContainsFunc(options(r), func(o resourcev1.DeviceSubRequest) bool { return c.undecided(o.DeviceClassName) })
+}
+
+// fromAllocatable returns the requests that only the node's allocatable can meet.
+func (c *catalog) fromAllocatable(d *demand, g *gpus) []request {
+	return slices.DeleteFunc(slices.Clone(d.Requests), func(r request) bool {
+		return c.isGPU(r) || g.classesOpen && isExtended(r.Name) || g.pluginOpen && strings.HasPrefix(r.Name, "nvidia.com/")
+	})
+}
+
+func isExtended(resource string) bool { return strings.Contains(resource, "/") }
+
+// List and Get make a catalog the allocator's source of DeviceClasses.
+func (c *catalog) List() ([]*resourcev1.DeviceClass, error) {
+	var all []*resourcev1.DeviceClass
+	for name := range maps.Keys(c.classes) {
+		class, _ := c.Get(name)
+		all = append(all, class)
+	}
+	return all, nil
+}
+
+func (c *catalog) Get(name string) (*resourcev1.DeviceClass, error) {
+	class, exists := c.classes[name]
+	if !exists {
+		class.Selectors = []string{"false"} // so that a request's other options are tried
+	}
+	object := &resourcev1.DeviceClass{}
+	for _, expression := range class.Selectors {
+		object.Spec.Selectors = append(object.Spec.Selectors, resourcev1.DeviceSelector{CEL: &resourcev1.CELDeviceSelector{Expression: expression}})
+	}
+	object.Name = name
+	return object, nil
+}

@@ -1,0 +1,167 @@
+package fit
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A change is one edit to a pod.
+type change struct {
+	// text completes "it would fit if you ...".
+	text string
+	// subject is set where a later change of the same subject takes this one's place.
+	subject string
+	cost    float64
+	apply   func(*demand)
+}
+
+// What changes cost, against each other. Asking for less adds the share that is given up.
+const (
+	costSlip     = 0.1
+	costLess     = 0.5
+	costTolerate = 1.2
+	costOther    = 2
+	costDrop     = 2.2
+)
+
+// The search is for one hint, and so is bounded.
+const (
+	mostChanges = 4
+	mostCells   = 32
+)
+
+// nearest returns the cheapest changes after which some node takes the pod, or
+// "". Each kind of node is asked what it lacks until it takes the changed pod.
+func (t *trial) nearest() string {
+	view := t.seen()
+	cells := view.candidates(t.placement)
+	if len(cells) < len(view.known)+len(view.open) {
+		cells = append(cells, view.known[:min(len(view.known), mostCells)]...)
+	}
+	var starts []start
+	for _, cell := range cells[:min(len(cells), 2*mostCells)] {
+		for _, s := range cell.roomiest {
+			if edit, _ := t.next(cell, s); edit != nil {
+				starts = append(starts, start{cell, s, edit})
+			}
+		}
+	}
+	slices.SortStableFunc(starts, func(a, b start) int { return cmp.Compare(a.edit.cost, b.edit.cost) })
+	best := search{cost: math.Inf(1)}
+	for _, from := range starts[:min(len(starts), mostCells)] {
+		if found, ok := t.approach(from, best.cost); ok {
+			best = found
+		}
+	}
+	if best.demand == nil {
+		return ""
+	}
+	// The changed pod is judged like any other, so that the hint is never wrong.
+	v := t.of(best.demand).run()
+	if !v.Fits {
+		return ""
+	}
+	var texts []string
+	for _, edit := range best.changes {
+		texts = append(texts, edit.text)
+	}
+	where := "in a pool that has no nodes yet"
+	if v.Nodes > 0 {
+		where = diag.Count(v.Nodes, "node")
+	}
+	return strings.Join(texts, ", and ") + " (" + where + ")"
+}
+
+// A search is a demand with the changes that led to it.
+type search struct {
+	*demand
+	changes []*change
+	cost    float64
+}
+
+// A start is some nodes, and the first change that they ask for.
+type start struct {
+	cell *cell
+	size sized
+	edit *change
+}
+
+// approach changes the pod until those nodes take it, for less than limit.
+func (t *trial) approach(from start, limit float64) (found search, fits bool) {
+	edit := from.edit
+	for step := 0; step < mostChanges && edit != nil && found.cost+edit.cost < limit; step++ {
+		if step == 0 {
+			found.demand = t.clone()
+		}
+		found.add(edit)
+		edit, fits = t.of(found.demand).next(from.cell, from.size)
+	}
+	return found, fits
+}
+
+// next returns a change towards the nodes of that size in the cell, or nil where none helps or none is needed.
+func (t *trial) next(cell *cell, s sized) (edit *change, fits bool) {
+	if edit := t.reselect(cell); edit != nil {
+		return edit, false
+	}
+	o := t.on(cell)
+	if !o.unschedulable() {
+		o = t.within(o, cell.gpus, s, t.catalog.fromAllocatable(t.demand, cell.gpus))
+	}
+	if o.mend != nil {
+		edit = o.mend()
+	}
+	return edit, !o.refuses()
+}
+
+func (s *search) add(edit *change) {
+	edit.apply(s.demand)
+	s.cost += edit.cost
+	earlier := slices.IndexFunc(s.changes, func(c *change) bool { return c.subject != "" && c.subject == edit.subject })
+	if earlier < 0 {
+		s.changes = append(s.changes, edit)
+		return
+	}
+	const instead = " in place of "
+	now, _, _ := strings.Cut(edit.text, instead)
+	_, first, _ := strings.Cut(s.changes[earlier].text, instead)
+	s.changes[earlier].text = now + instead + first
+}
+
+func (d *demand) clone() *demand {
+	c := *d
+	c.Selector, c.Limits = maps.Clone(d.Selector), maps.Clone(d.Limits)
+	c.Tolerations, c.Requests, c.Claims = slices.Clone(d.Tolerations), slices.Clone(d.Requests), slices.Clone(d.Claims)
+	for i := range c.Claims {
+		c.Claims[i].DeviceClaim = *c.Claims[i].DeepCopy()
+	}
+	return &c
+}
+
+func (d *demand) amountOf(resource string) int64 {
+	if i := slices.IndexFunc(d.Requests, func(r request) bool { return r.Name == resource }); i >= 0 {
+		return d.Requests[i].Amount
+	}
+	return 0
+}
+
+// set has the pod ask for that amount of a resource, which may be 0.
+func (d *demand) set(resource string, amount int64) {
+	r := request{Name: resource, Amount: amount, Largest: amount}
+	i, has := slices.BinarySearchFunc(d.Requests, r, func(a, b request) int { return cmp.Compare(a.Name, b.Name) })
+	if has {
+		r.Largest = min(amount, d.Requests[i].Largest)
+		d.Requests = slices.Delete(d.Requests, i, i+1)
+	}
+	if amount > 0 {
+		d.Requests = slices.Insert(d.Requests, i, r)
+	}
+	if limit, limited := d.Limits[resource]; limited {
+		d.Limits[resource] = min(limit, amount)
+	}
+}

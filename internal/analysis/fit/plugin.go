@@ -1,0 +1,96 @@
+package fit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+const unknownDevices = "what GPUs the nodes will publish"
+
+// serve says whether a node's devices meet the demand.
+func (c *catalog) serve(d *demand, g *gpus) outcome {
+	o := c.allocate(d, g)
+	if o.refuses() && g.today != nil {
+		if now := c.allocate(d, g.today); !now.refuses() {
+			return now
+		}
+	}
+	return o
+}
+
+// allocate follows the scheduler, where DRA serves a name only if no plugin publishes it.
+func (c *catalog) allocate(d *demand, g *gpus) outcome {
+	var unknown string
+	var throughDRA []request
+	for _, r := range d.Requests {
+		switch published, _ := g.units(r.Name); {
+		case g.complete && c.unoffered(r):
+			return g.tooFew(resourceAsk(r), 0)
+		case r.Name == gpu.Resource && g.most > 0 && r.Amount > g.most:
+			return g.tooFew(resourceAsk(r), g.most)
+		case site.IsPluginResource(r.Name) && g.pluginOpen, published == 0 && g.classesOpen && isExtended(r.Name):
+			unknown = unknownDevices
+		case !c.isGPU(r):
+		case published > 0 && published < r.Amount, published == 0 && len(c.classesOf(r.Name)) == 0:
+			return g.tooFew(resourceAsk(r), published)
+		case published == 0:
+			throughDRA = append(throughDRA, r)
+		}
+	}
+	o := c.allocateDRA(d, throughDRA, g)
+	if o.refuses() {
+		return o
+	}
+	started := g.start(d)
+	if !started.refuses() {
+		started = c.prepare(d, started)
+	}
+	started.unknown, started.warning = cmp.Or(unknown, o.unknown), cmp.Or(started.warning, o.warning)
+	return started
+}
+
+// units returns how many of a resource the plugin publishes, and how they are shared.
+func (g *gpus) units(name string) (units int64, sharing site.SharingStrategy) {
+	for _, d := range g.plugin {
+		if !g.pluginOpen && slices.Contains(d.Resources, name) {
+			units, sharing = units+int64(d.Units()), cmp.Or(sharing, d.Sharing)
+		}
+	}
+	return units, sharing
+}
+
+// start gives the plugin's answer to a pod that the scheduler has placed.
+func (g *gpus) start(d *demand) outcome {
+	var o outcome
+	for _, r := range d.Requests {
+		switch _, sharing := g.units(r.Name); {
+		case sharing == "" || r.Largest <= 1:
+		case g.oneShare == site.Yes:
+			message := fmt.Sprintf("a container asks for %d of %s, and may have only one share", r.Largest, r.Name)
+			return refusal(NeverStarts, message, func() *change { return resourceAsk(r).lessen(1) })
+		case g.oneShare == site.Unknown && sharing == site.MPS:
+			o.warning = fmt.Sprintf("asks for %d of %s in one container, and MPS allows one share unless the plugin's config, which was not given, says otherwise", r.Largest, r.Name)
+		}
+	}
+	for _, names := range d.Together {
+		// The plugin answers for each resource with the same variable, and the last answer wins.
+		served := slices.DeleteFunc(slices.Clone(names), func(name string) bool { units, _ := g.units(name); return units == 0 })
+		if len(served) > 1 {
+			return refusal(NeverStarts, "one container asks for "+strings.Join(served, " and ")+", and would see only one of them", func() *change {
+				return &change{text: "ask for each in a container of its own", cost: costSlip, apply: func(d *demand) { d.Together = nil }}
+			})
+		}
+	}
+	return o
+}
+
+// sharingLabel returns how feature discovery says that a resource is shared, or "".
+func sharingLabel(n *allocation.Node, resource string) string {
+	return n.Labels[strings.TrimSuffix(resource, gpu.SharedResource(""))+".sharing-strategy"]
+}

@@ -1,0 +1,141 @@
+package fit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// quotasOver returns the indices of the quotas that cover a pod for certain.
+func (c *catalog) quotasOver(namespace string, spec *corev1.PodSpec) []int {
+	return slices.DeleteFunc(slices.Clone(c.quotas[namespace]), func(i int) bool {
+		return slices.ContainsFunc(scopes(c.Quotas[i]), func(s corev1.ScopedResourceSelectorRequirement) bool { return !inScope(spec, s) })
+	})
+}
+
+func scopes(q site.Quota) []corev1.ScopedResourceSelectorRequirement {
+	var all []corev1.ScopedResourceSelectorRequirement
+	for _, name := range q.Spec.Scopes {
+		all = append(all, corev1.ScopedResourceSelectorRequirement{ScopeName: name, Operator: corev1.ScopeSelectorOpExists})
+	}
+	if q.Spec.ScopeSelector != nil {
+		all = append(all, q.Spec.ScopeSelector.MatchExpressions...)
+	}
+	return all
+}
+
+// inScope is false where admission may still decide it, by a default priority or a LimitRange.
+func inScope(spec *corev1.PodSpec, s corev1.ScopedResourceSelectorRequirement) bool {
+	switch s.ScopeName {
+	case corev1.ResourceQuotaScopeTerminating:
+		return spec.ActiveDeadlineSeconds != nil
+	case corev1.ResourceQuotaScopeNotTerminating:
+		return spec.ActiveDeadlineSeconds == nil
+	case corev1.ResourceQuotaScopeNotBestEffort:
+		requests := Requests(spec)
+		return !requests.Cpu().IsZero() || !requests.Memory().IsZero()
+	case corev1.ResourceQuotaScopePriorityClass:
+		listed := slices.Contains(s.Values, spec.PriorityClassName)
+		return spec.PriorityClassName != "" && (s.Operator == corev1.ScopeSelectorOpExists ||
+			s.Operator == corev1.ScopeSelectorOpIn && listed || s.Operator == corev1.ScopeSelectorOpNotIn && !listed)
+	}
+	return false
+}
+
+// overQuota refuses a pod that is over a quota even in an empty namespace.
+func (t *trial) overQuota(g *gpus) outcome {
+	for _, i := range t.Quotas {
+		q := t.catalog.Quotas[i]
+		// A quota with scopes counts pods, and no claims.
+		used := t.usage(g, len(scopes(q)) == 0)
+		for _, key := range slices.Sorted(maps.Keys(used)) {
+			hard, limited := q.Spec.Hard[corev1.ResourceName(key)]
+			name := strings.TrimPrefix(strings.TrimPrefix(key, corev1.DefaultResourceRequestsPrefix), "limits.")
+			if most := amount(corev1.ResourceName(name), hard); limited && used[key].amount > most {
+				message := fmt.Sprintf("quota %s allows %s of %s, and it needs %s", q.Name, format(name, most), key, format(name, used[key].amount))
+				o := refusal(OverQuota, message, func() *change { return used[key].lessenBy(used[key].amount - most) })
+				o.Pos = q.Pos
+				return o
+			}
+		}
+	}
+	return outcome{}
+}
+
+// A use is what a pod counts under one key of a quota, with the last ask that adds to it.
+type use struct {
+	amount int64
+	by     *ask
+}
+
+func (u use) lessenBy(excess int64) *change {
+	if u.by == nil {
+		return nil
+	}
+	if _, want := u.by.first(); want > excess {
+		return u.by.lessen(want - excess)
+	}
+	return nil
+}
+
+// usage follows the evaluators of the API server.
+func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
+	used := map[string]use{}
+	add := func(key string, amount int64, by *ask) { used[key] = use{used[key].amount + amount, by} }
+	for _, r := range t.Requests {
+		by := new(resourceAsk(r))
+		if add(corev1.DefaultResourceRequestsPrefix+r.Name, r.Amount, by); !isExtended(r.Name) {
+			add(r.Name, r.Amount, by)
+		}
+		// The scheduler makes a claim for a resource that DRA serves.
+		if published, _ := g.units(r.Name); withClaims && published == 0 && !g.pluginOpen && len(t.catalog.classesOf(r.Name)) == 1 {
+			add(t.catalog.classesOf(r.Name)[0]+corev1.ResourceClaimsPerClass, r.Amount, by)
+		}
+	}
+	for name, limit := range t.Limits {
+		if everyNodeHas(name) {
+			add("limits."+name, limit, nil)
+		}
+	}
+	for i, k := range t.Claims {
+		for j, r := range k.Requests {
+			if k.Standing || !withClaims {
+				break
+			}
+			for class, count := range quotaCounts(r) {
+				by := &ask{DeviceRequest: r, claim: i, index: j}
+				add(class+corev1.ResourceClaimsPerClass, count, by)
+				if name := t.catalog.classes[class].Resource.Value; name != "" && t.catalog.countsClaimsAsResources() {
+					add(corev1.DefaultResourceRequestsPrefix+name, count, by)
+				}
+			}
+		}
+	}
+	return used
+}
+
+// quotaCounts charges a request for every class that it may take, and the mode All for a full claim.
+func quotaCounts(r resourcev1.DeviceRequest) map[string]int64 {
+	counts := map[string]int64{}
+	for _, o := range options(r) {
+		if o.AllocationMode == resourcev1.DeviceAllocationModeAll {
+			o.Count = resourcev1.AllocationResultsMaxSize
+		}
+		counts[o.DeviceClassName] = max(counts[o.DeviceClassName], o.Count)
+	}
+	return counts
+}
+
+// countsClaimsAsResources reports whether the API server is known to be one that
+// charges a claim to its class's extended resource, as it does from 1.35.
+func (c *catalog) countsClaimsAsResources() bool {
+	var minor int
+	_, err := fmt.Sscanf(c.Cluster.Version, "v1.%d", &minor)
+	return err == nil && minor >= 35
+}

@@ -1,0 +1,175 @@
+package fit
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/lru"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
+)
+
+// Under returns the Cluster whose pods must also pass a pool's admission rules.
+// It goes through every node, so keep the result.
+func (c *Cluster) Under(pool *osmo.Pool) *Cluster {
+	ruled := *c
+	ruled.gate, ruled.views, ruled.verdicts = c.Gate(pool), lru.New(keptViews), lru.New(keptVerdicts)
+	if c.otherwise != nil {
+		ruled.otherwise = c.otherwise.Under(pool)
+	}
+	return &ruled
+}
+
+// Gate returns a pool's rules over the Cluster's nodes.
+func (c *Cluster) Gate(pool *osmo.Pool) *osmo.Gate {
+	used := map[string]corev1.ResourceList{}
+	for _, pod := range c.catalog.Cluster.Pods {
+		if on := pod.Spec.NodeName; on != "" && !site.Finished(pod) && !osmo.IsOSMOs(pod.Labels) {
+			used[on] = sum(used[on], Requests(&pod.Spec))
+		}
+	}
+	nodes := make([]osmo.Node, len(c.nodes))
+	// Like nodes have like devices, which are costly to tell.
+	devices := map[string]*gpus{}
+	for i, n := range c.nodes {
+		if devices[n.shape] == nil {
+			devices[n.shape] = n.gpus
+		}
+		nodes[i] = osmo.Node{Name: n.name, Label: n.label, Taints: n.taints, Used: used[n.name], Allocatable: corev1.ResourceList{}}
+		if n.seen != nil {
+			nodes[i].Allocatable = overlaid(n.seen.Status.Allocatable, nil)
+		}
+		delete(nodes[i].Allocatable, gpu.Resource)
+		var named int64
+		if nodes[i].Devices, named = devices[n.shape].total(); nodes[i].Devices >= 0 {
+			nodes[i].Allocatable[gpu.Resource] = *quantity(gpu.Resource, named)
+		}
+	}
+	return pool.Over(nodes, c.catalog.classNames())
+}
+
+func sum(total, more corev1.ResourceList) corev1.ResourceList {
+	total = overlaid(total, nil)
+	for name, q := range more {
+		q.Add(total[name])
+		total[name] = q
+	}
+	return total
+}
+
+// total counts all the devices, or is -1 where they are unknown, and those that nvidia.com/gpu asks for.
+func (g *gpus) total() (all int, named int64) {
+	if g.pluginOpen || g.draOpen {
+		return -1, 0
+	}
+	named, _ = g.units(gpu.Resource)
+	for _, d := range g.plugin {
+		all += d.Units()
+	}
+	for _, d := range g.devices() {
+		all += d.count
+		for _, resource := range d.resources {
+			if resource == gpu.Resource {
+				named += int64(d.count)
+				break
+			}
+		}
+	}
+	if g.today != nil {
+		allToday, namedToday := g.today.total()
+		return max(all, allToday), max(named, namedToday)
+	}
+	return all, named
+}
+
+// classNames gives the class of each resource that stands for GPUs.
+func (c *catalog) classNames() map[string]string {
+	names := map[string]string{}
+	for _, class := range c.DeviceClasses {
+		if !c.foreign[class.Name] {
+			names[class.Resource.Value], names[implicitResource(class.Name)] = class.Name, class.Name
+		}
+	}
+	if c.Fleet != nil {
+		for _, class := range c.Fleet.Classes {
+			names[class.Resource] = class.Name
+		}
+	}
+	delete(names, "")
+	return names
+}
+
+// rule applies the static rules to a demand. It is nil where no rules apply.
+func (t *trial) rule(d *demand) *osmo.Ruling {
+	if t.gate == nil || d.Podless {
+		return nil
+	}
+	var key []byte
+	for _, r := range d.Requests {
+		key = strconv.AppendInt(append(append(key, r.Name...), '='), r.Amount, 10)
+	}
+	claimed := t.catalog.claimedGPUs(d)
+	if len(claimed) > 0 {
+		key = fmt.Append(key, claimed)
+	}
+	if t.rulings[string(key)] == nil {
+		pod := osmo.Pod{Requests: corev1.ResourceList{}, Claimed: claimed}
+		for _, r := range d.Requests {
+			pod.Requests[corev1.ResourceName(r.Name)] = *quantity(r.Name, r.Amount)
+		}
+		t.rulings[string(key)] = t.gate.Pod(pod)
+	}
+	return t.rulings[string(key)]
+}
+
+// claimedGPUs counts the first choice of each request, by class.
+func (c *catalog) claimedGPUs(d *demand) map[string]int {
+	claimed := map[string]int{}
+	for _, k := range d.Claims {
+		for _, r := range k.Requests {
+			first := options(r)[0]
+			if _, exists := c.classes[first.DeviceClassName]; exists && !c.foreign[first.DeviceClassName] || first.DeviceClassName == site.DRADriverName {
+				claimed[first.DeviceClassName] += int(first.Count)
+			}
+		}
+	}
+	return claimed
+}
+
+// ruledOut refuses a pod that the rules keep off the nodes of that shape.
+func (t *trial) ruledOut(shape int) outcome {
+	if t.ruling == nil || t.ruling.On(shape) == "" {
+		return outcome{}
+	}
+	return refusal(ByRule, t.ruling.On(shape), func() *change { return t.fewerGPUs(shape) })
+}
+
+// mostTries bounds the amounts that are tried against rules, which say only yes or no.
+const mostTries = 8
+
+// fewerGPUs returns the largest smaller number of GPUs that the rules allow, or nil.
+func (t *trial) fewerGPUs(shape int) *change {
+	i := slices.IndexFunc(t.Requests, t.catalog.isGPU)
+	if i < 0 || t.Requests[i].Amount < 2 {
+		return nil
+	}
+	asked := resourceAsk(t.Requests[i])
+	fewer := t.clone()
+	with := func(count int64) string {
+		fewer.set(asked.resource, count)
+		return t.rule(fewer).On(shape)
+	}
+	for count := min(asked.amount-1, mostTries); count > 0; count-- {
+		if with(count) == "" {
+			return asked.lessen(count)
+		}
+		if with(1) == t.ruling.On(shape) {
+			break // the rule is about something else
+		}
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+package fit
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Report is the result of the command fit. Its JSON form is part of the command line's contract.
+type Report struct {
+	Workloads []Result `json:"workloads"`
+}
+
+// A Result is the verdict on one workload.
+type Result struct {
+	Name      string `json:"name"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	diag.Pos
+	Verdict
+}
+
+// String names the workload as in "Job ml/train".
+func (r Result) String() string {
+	return (&site.Workload{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}).String()
+}
+
+// JudgeAll returns a Result for each workload. The claims and templates among
+// them serve the pods among them.
+func (c *Cluster) JudgeAll(workloads []site.Workload) []Result {
+	given := claimIndex{}
+	for _, w := range workloads {
+		if w.Claim != nil {
+			given[[3]string{w.Kind, w.Namespace, w.Name}] = w.Claim
+		}
+	}
+	c = c.WithClaims(given.find)
+	results := make([]Result, len(workloads))
+	for i := range workloads {
+		w := &workloads[i]
+		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, Pos: w.Pos, Verdict: c.judgeWorkload(w)}
+	}
+	return results
+}
+
+func (c *Cluster) judgeWorkload(w *site.Workload) Verdict {
+	switch {
+	case len(w.Faults) > 0:
+		return c.refuse(Reason{Cause: Invalid, Message: w.Faults[0].Message, Pos: w.Faults[0].Pos})
+	case w.Claim != nil:
+		// Taints are for the pod that uses it to tolerate.
+		return c.judge(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
+	}
+	return c.Judge(w.Namespace, &w.Template.Spec)
+}
+
+func anyTaint() []corev1.Toleration {
+	return []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+}

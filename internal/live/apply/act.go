@@ -1,0 +1,104 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+func (w *worker) write(ctx context.Context, seen rollout.Observed, a rollout.Action) error {
+	err := errHandBack
+	if w.underWay && !w.cordons() {
+		seen.Node, err = w.writeNode(ctx, seen.Node, a)
+	} else {
+		// The budget may have gone since the scheduler looked.
+		w.budget.inTurn(ctx, func() {
+			if !w.budget.shut() && (!w.cordons() || w.budget.room().admits(w.target.Node)) {
+				seen.Node, err = w.writeNode(ctx, seen.Node, a)
+			}
+		})
+	}
+	if err != nil {
+		return err
+	}
+	w.tried(a)
+	w.note(seen)
+	w.show(w.task, rollout.Working, a.Step, a.Reason)
+	w.record(ctx, seen.Node, corev1.EventTypeNormal, eventReason(a.Step), a.Reason)
+	if w.ended = seen.Settled(w.target); w.ended {
+		w.next = rollout.Action{Verb: rollout.Finish}
+		w.rest(w.task)
+	}
+	return nil
+}
+
+// writeNode is the only place where a node is written.
+func (w *worker) writeNode(ctx context.Context, from *corev1.Node, a rollout.Action) (*corev1.Node, error) {
+	if err := w.lease.check(); err != nil {
+		return nil, err
+	}
+	written, err := w.Cluster.WriteNode(ctx, from, a.Node)
+	if apierrors.IsNotFound(err) {
+		return nil, errors.New("the node is gone") // The next read says so too, and that is no failure.
+	} else if err != nil {
+		return nil, fmt.Errorf("writing the node: %w", err)
+	}
+	w.mirror.wrote(written)
+	return written, nil
+}
+
+// evict goes on past a pod that a budget holds, so that the others leave meanwhile.
+func (w *worker) evict(ctx context.Context, a rollout.Action) error {
+	if a.Step == rollout.Drain {
+		if err := w.arrivals.note(a.Pods); err != nil {
+			return err
+		}
+	}
+	if w.blocked == nil {
+		w.show(w.task, rollout.Working, a.Step, a.Reason)
+	}
+	var blocked *kube.BudgetError
+	var failure error
+	for _, pod := range a.Pods {
+		var budget *kube.BudgetError
+		switch err := w.Cluster.Evict(ctx, pod, w.lease.check); {
+		case errors.Is(err, errLeaseStale):
+			return err
+		case errors.As(err, &budget):
+			blocked = cmp.Or(blocked, budget)
+		case err != nil && !kube.Transient(err):
+			return fmt.Errorf("evicting %s: %w", rollout.PodName(pod), err)
+		case err != nil:
+			failure = cmp.Or(failure, fmt.Errorf("evicting %s: %w", rollout.PodName(pod), err))
+		}
+	}
+	if w.blocked = blocked; blocked != nil {
+		w.show(w.task, rollout.Working, a.Step, blocked.Error())
+	}
+	if failure == nil {
+		w.tried(a)
+	}
+	return failure
+}
+
+// tried spaces out the tries of one step.
+func (w *worker) tried(a rollout.Action) {
+	clock := w.clock()
+	if clock.tries++; clock.tries > 1 && a.Verb == rollout.Write {
+		clock.repeated = a.Reason
+	}
+	clock.notBefore = time.Now().Add(backoff(clock.tries))
+}
+
+func eventReason(step rollout.Step) string {
+	return "GPUFleet" + strings.ToUpper(string(step[:1])) + string(step[1:])
+}

@@ -1,0 +1,43 @@
+package apply
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// mostReturns is how often a controller may put new pods on a node that is being drained.
+const mostReturns = 2
+
+// arrivals notices a controller whose pods tolerate the cordon and are put back
+// on the node each time that they are evicted. That drain would never end.
+type arrivals struct {
+	known sets.Set[types.UID]
+	// rounds counts, by controller, the rounds of evictions that met new pods of its.
+	rounds map[string]int
+}
+
+func newArrivals() *arrivals {
+	return &arrivals{known: sets.New[types.UID](), rounds: map[string]int{}}
+}
+
+// note takes the pods of one round, and fails once a controller has come back too often.
+func (a *arrivals) note(pods []*corev1.Pod) error {
+	controllers := sets.New[string]()
+	for _, p := range pods {
+		if owner := metav1.GetControllerOfNoCopy(p); owner != nil && !a.known.Has(p.UID) {
+			controllers.Insert(fmt.Sprintf("%s %s/%s", owner.Kind, p.Namespace, owner.Name))
+		}
+		a.known.Insert(p.UID)
+	}
+	for _, controller := range sets.List(controllers) {
+		if a.rounds[controller]++; a.rounds[controller] > 1+mostReturns {
+			return &fatalError{"the pods of " + controller + " keep coming back past the cordon: narrow their tolerations, " +
+				"or pass --evict gpu if they hold no GPU"}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+// Package apply runs a rollout: it takes live nodes to their targets, a few
+// at a time. What to do next for a node is decided by rollout.Next. This
+// package adds what that cannot know: time, budgets, errors and rival runs.
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// Cluster is the part of a *kube.Cluster that a rollout uses.
+type Cluster interface {
+	Watch(ctx context.Context, followed func(node string) bool, sink kube.Sink) error
+	Observe(ctx context.Context, node string) (rollout.Observed, error)
+	WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error)
+	Evict(ctx context.Context, pod *corev1.Pod, mayWrite func() error) error
+	Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error
+	Lease(ctx context.Context) (*coordinationv1.Lease, error)
+	WriteLease(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
+}
+
+// Settings say how fast a rollout goes, and how long it waits.
+type Settings struct {
+	rollout.Options
+	// Parallel is how many nodes are worked on at once.
+	Parallel int
+	// MaxUnavailable bounds the GPU nodes that are cordoned or NotReady, for any reason.
+	MaxUnavailable Limit
+	// Wait stays for as long as it takes when only waiting is left.
+	Wait bool
+	// DrainTimeout bounds a node's evictions, and Timeout each of its other steps.
+	DrainTimeout, Timeout time.Duration
+}
+
+// A Rollout is one run.
+type Rollout struct {
+	Cluster Cluster
+	// Targets are in the order in which to start them.
+	Targets []rollout.Target
+	// Forecast finds stranded pods before each cordon. With nil, none is looked for.
+	Forecast *rollout.Forecast
+	Settings
+	// Identity names this run in the Lease, and no other.
+	Identity string
+	// BeforeWriting, unless nil, is called once no other run is under way, before
+	// this one's first write. Its error ends the run.
+	BeforeWriting func(context.Context) error
+	// Report is told of progress, one Event at a time. It must not block.
+	Report func(rollout.Event)
+	// Stop, once closed, starts no new node and lets those under way finish.
+	Stop <-chan struct{}
+}
+
+// Run takes the nodes as far as they can go. The end of ctx abandons them where
+// they stand, and the next run takes them up from there.
+func (r Rollout) Run(ctx context.Context) rollout.Result {
+	// client-go would log to stderr, which can block. Its errors are returned too.
+	ctx = klog.NewContext(ctx, klog.Logger{})
+	run := &run{Rollout: r, mirror: newMirror(r.Targets)}
+	run.lease = newLease(r.Cluster, r.Identity, run.notice)
+	run.budget = newBudget(run)
+	s := newScheduler(run)
+	err := run.leased(ctx, s.schedule)
+	return rollout.Result{Nodes: s.statuses(), Err: err}
+}
+
+// leased calls work with the Lease held and the mirror filled.
+func (r *run) leased(ctx context.Context, work func(context.Context) error) error {
+	begin := sync.OnceValue(func() error {
+		if r.BeforeWriting == nil {
+			return nil
+		}
+		return r.BeforeWriting(ctx)
+	})
+	// A run with nothing to do takes the Lease only to clear a dead run's hold.
+	if len(r.Targets) == 0 && r.lease.vacant(ctx) {
+		return begin()
+	}
+	if err := r.lease.acquire(ctx, r.Stop, begin); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer r.lease.keep(ctx, cancel, r.Timeout)()
+	if len(r.Targets) == 0 {
+		return nil
+	}
+	slow := time.AfterFunc(5*time.Second, func() { r.notice("waiting for the API server to list the nodes, pods and devices") })
+	err := r.Cluster.Watch(ctx, r.mirror.follows, r.mirror)
+	slow.Stop()
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return work(ctx)
+}
+
+// A run is what the scheduler and its workers share.
+type run struct {
+	Rollout
+	lease  *lease
+	mirror *mirror
+	budget *budget
+
+	reporting    sync.Mutex
+	eventsDenied sync.Once
+}
+
+func (r *run) report(status rollout.NodeStatus) {
+	r.reporting.Lock()
+	defer r.reporting.Unlock()
+	r.Report(rollout.Event{Time: time.Now(), NodeStatus: status})
+}
+
+func (r *run) notice(format string, args ...any) {
+	r.report(rollout.NodeStatus{State: rollout.Notice, Message: fmt.Sprintf(format, args...)})
+}
+
+// record leaves a Kubernetes Event. They are a courtesy, so losing one stops nothing.
+func (r *run) record(ctx context.Context, node *corev1.Node, eventType, reason, message string) {
+	if err := r.Cluster.Record(ctx, node, eventType, reason, message); err != nil && ctx.Err() == nil {
+		r.eventsDenied.Do(func() { r.notice("some Events could not be recorded on the nodes: %v", err) })
+	}
+}
+
+// sleep waits for d or for wake, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	case <-wake:
+	}
+	return ctx.Err() == nil
+}
+
+// backoff is the pause after n tries in a row. The first is repeated at once,
+// as a conflict with a kubelet's own write needs nothing more.
+func backoff(n int) time.Duration {
+	if n < 2 {
+		return 0
+	}
+	return min(125*time.Millisecond<<min(n-2, 10), 10*time.Second)
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

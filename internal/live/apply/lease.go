@@ -1,0 +1,296 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"gpufleet.dev/gpufleet/internal/kube"
+)
+
+const (
+	// leaseDuration is the Lease's term, unless the API server is slow.
+	leaseDuration = 15 * time.Second
+	leaseRenewal  = 3 * time.Second
+	// tripsPerTerm is how many round trips a term must last. A renewal is trusted for two
+	// thirds of it from when it was sent, and the next one's reply comes two round trips later.
+	tripsPerTerm = 4
+	// longestTerm bounds how long the next run waits for a dead one.
+	longestTerm = 2 * time.Minute
+	// leaseTries bounds the errors in a row while the Lease is taken or given back.
+	leaseTries = 8
+)
+
+var (
+	errInterrupted = errors.New("interrupted")
+	errLeaseStale  = errors.New("the Lease " + kube.LeaseName + " is overdue for renewal")
+	errLeaseTaken  = errors.New("another run took the Lease " + kube.LeaseName + " while this one was paused or cut off")
+	errLeaseGone   = errors.New("the Lease " + kube.LeaseName + " is gone: someone deleted it")
+)
+
+type notifier func(format string, args ...any)
+
+// A lease is this run's hold on the cluster.
+type lease struct {
+	cluster  Cluster
+	identity string
+	notice   notifier
+	// stored is the Lease as it was last written.
+	stored  *coordinationv1.Lease
+	renewed atomic.Pointer[renewal]
+	// term is that of the next write. It never shrinks, since a write can take effect unknown to us.
+	term time.Duration
+	// lastTrip is how long the latest request for the Lease took.
+	lastTrip time.Duration
+	// lapses counts the renewals that came late.
+	lapses atomic.Int64
+}
+
+// A renewal is a write of the Lease that is known to have taken effect.
+type renewal struct {
+	sent time.Time
+	term time.Duration
+}
+
+func newLease(cluster Cluster, identity string, notice notifier) *lease {
+	return &lease{cluster: cluster, identity: identity, notice: notice, term: leaseDuration}
+}
+
+func holderOf(l *coordinationv1.Lease) string { return ptr.Deref(l.Spec.HolderIdentity, "") }
+
+func (l *lease) vacant(ctx context.Context) bool {
+	found, err := l.read(ctx)
+	return err == nil && holderOf(found) == ""
+}
+
+func (l *lease) read(ctx context.Context) (*coordinationv1.Lease, error) {
+	sent := time.Now()
+	found, err := l.cluster.Lease(ctx)
+	if err == nil {
+		l.noteTrip(time.Since(sent))
+	}
+	return found, err
+}
+
+// noteTrip lengthens the term once two round trips in a row have been too slow for it.
+func (l *lease) noteTrip(trip time.Duration) {
+	needed := (tripsPerTerm * min(trip, l.lastTrip)).Round(time.Second)
+	l.term = min(max(l.term, needed), longestTerm)
+	l.lastTrip = trip
+}
+
+// acquire takes the Lease, and calls begin before it writes. Another holder is dead
+// if it lets a whole term pass by our own clock, so no two machines need agree on the time.
+func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() error) error {
+	var rival *coordinationv1.Lease
+	var expiry time.Time
+	for errs := 0; ; {
+		found, err := l.read(ctx)
+		free := false
+		switch {
+		case err != nil:
+		case holderOf(found) == "" || holderOf(found) == l.identity:
+			free = true
+		case rival == nil:
+			term := time.Duration(ptr.Deref(found.Spec.LeaseDurationSeconds, 0)) * time.Second
+			rival = found
+			expiry = time.Now().Add(term)
+			l.notice("%s holds the Lease %s; waiting up to %s to see whether it is still running", holderOf(found), kube.LeaseName, term)
+		case !equality.Semantic.DeepEqual(found.Spec, rival.Spec):
+			return fmt.Errorf("another run is under way: %s holds the Lease %s", holderOf(found), kube.LeaseName)
+		default:
+			free = time.Now().After(expiry)
+		}
+		if free {
+			if err := begin(); err != nil {
+				return err
+			}
+			err = l.write(ctx, found)
+		}
+		if l.stored != nil {
+			return nil
+		}
+		pause := time.Second / 2
+		if errs++; err == nil {
+			errs = 0
+		} else if pause = backoff(errs); errs == leaseTries || !kube.Transient(err) {
+			return fmt.Errorf("taking the Lease %s: %w", kube.LeaseName, err)
+		}
+		if errs == noticeAfter {
+			l.notice("waiting for the API server, to take the Lease %s: %v", kube.LeaseName, err)
+		}
+		if !sleep(ctx, pause, stop) || closed(stop) {
+			return errInterrupted
+		}
+	}
+}
+
+// noticeAfter is how many errors in a row are more than a blip.
+const noticeAfter = 3
+
+func (l *lease) write(ctx context.Context, found *coordinationv1.Lease) error {
+	now, next := time.Now(), found.DeepCopy()
+	if holderOf(found) != l.identity {
+		next.Spec.AcquireTime = new(metav1.NewMicroTime(now))
+	}
+	next.Spec.HolderIdentity = &l.identity
+	next.Spec.RenewTime = new(metav1.NewMicroTime(now))
+	next.Spec.LeaseDurationSeconds = new(int32(l.term / time.Second))
+	stored, err := l.cluster.WriteLease(ctx, next)
+	if err != nil {
+		return err
+	}
+	if l.stored != nil && l.check() != nil {
+		l.lapses.Add(1)
+	}
+	l.stored = stored
+	l.renewed.Store(&renewal{sent: now, term: l.term})
+	l.noteTrip(time.Since(now))
+	return nil
+}
+
+// age asks both clocks, as the monotonic one stands still while a laptop sleeps.
+func (r *renewal) age() time.Duration {
+	return max(time.Since(r.sent), time.Since(r.sent.Round(0)))
+}
+
+// check is asked before each write to a node or a pod. The last third of the term is for that to arrive.
+func (l *lease) check() error {
+	if r := l.renewed.Load(); r.age() > r.term*2/3 {
+		return errLeaseStale
+	}
+	return nil
+}
+
+// stopwatch waits until the Lease is sure, and returns a function that says how
+// long it has been since. Time in which the run was paused or cut off is no
+// node's fault, so a span with any counts as none.
+func (l *lease) stopwatch(ctx context.Context) (elapsed func() time.Duration) {
+	for l.check() != nil && ctx.Err() == nil {
+		sleep(ctx, time.Second/4, nil)
+	}
+	began, lapses := time.Now(), l.lapses.Load()
+	return func() time.Duration {
+		if l.check() != nil || l.lapses.Load() != lapses {
+			return 0
+		}
+		return time.Since(began)
+	}
+}
+
+// keep renews the Lease until the function that it returns gives it back. It
+// calls lost if another run takes it, or if no renewal succeeds within patience.
+func (l *lease) keep(ctx context.Context, lost context.CancelCauseFunc, patience time.Duration) (release func()) {
+	renewing, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		if err := l.renewAll(renewing, max(patience, leaseDuration)); err != nil {
+			lost(err)
+		}
+	}()
+	return func() {
+		stop()
+		<-stopped
+		if err := l.release(ctx); err != nil {
+			l.notice("the Lease %s could not be given back, and expires in %s: %v", kube.LeaseName, l.term, err)
+		}
+	}
+}
+
+// renewAll counts its patience from the first failure, so that a machine that
+// wakes from sleep has time to find its network again.
+func (l *lease) renewAll(ctx context.Context, patience time.Duration) error {
+	var failingSince time.Time
+	errs := 0
+	for pause := l.untilRenewal(); sleep(ctx, pause, nil); {
+		err := l.renew(ctx)
+		if err == nil || ctx.Err() != nil {
+			if err == nil && errs >= noticeAfter {
+				l.notice("the API server has renewed the Lease %s, and the rollout goes on", kube.LeaseName)
+			}
+			errs = 0
+			pause = l.untilRenewal()
+			continue
+		}
+		if errors.Is(err, errLeaseTaken) || errors.Is(err, errLeaseGone) {
+			return err
+		}
+		if errs == 0 {
+			failingSince = time.Now()
+		}
+		if !kube.Transient(err) || time.Since(failingSince) > patience {
+			return fmt.Errorf("renewing the Lease %s: %w", kube.LeaseName, err)
+		}
+		errs++
+		if errs == noticeAfter {
+			l.notice("waiting up to %s for the API server, which has to renew the Lease %s before more is written: %v", patience, kube.LeaseName, err)
+		}
+		pause = time.Second / 2
+	}
+	return nil
+}
+
+// untilRenewal counts from when the last one was sent, as its trust does.
+func (l *lease) untilRenewal() time.Duration { return leaseRenewal - l.renewed.Load().age() }
+
+func (l *lease) renew(ctx context.Context) error {
+	err := l.write(ctx, l.stored)
+	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	found, err := l.read(ctx)
+	if err != nil {
+		return err
+	}
+	switch {
+	case holderOf(found) == l.identity: // The conflict was with our own renewal, whose reply was lost.
+		return l.write(ctx, found)
+	case found.ResourceVersion == "":
+		return l.recreate(ctx, found)
+	case found.UID != l.stored.UID:
+		return fmt.Errorf("%w, and another run has created it again", errLeaseGone)
+	}
+	return errLeaseTaken
+}
+
+// recreate carries on after the Lease was deleted, unless it had lapsed: another run may then have come and gone.
+func (l *lease) recreate(ctx context.Context, empty *coordinationv1.Lease) error {
+	if l.renewed.Load().age() > l.term {
+		return fmt.Errorf("%w while this run was paused or cut off; the same command carries on from here", errLeaseGone)
+	}
+	if err := l.write(ctx, empty); err != nil {
+		return err
+	}
+	l.notice("%v; this run has created it again, and goes on", errLeaseGone)
+	return nil
+}
+
+// release gives the Lease back. A run that was cut short spends only a moment on it.
+func (l *lease) release(ctx context.Context) (err error) {
+	limit := l.term
+	if ctx.Err() != nil {
+		limit = time.Second
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	for try := 1; ; try++ {
+		var found *coordinationv1.Lease
+		if found, err = l.cluster.Lease(ctx); err == nil && holderOf(found) == l.identity {
+			found = found.DeepCopy()
+			found.Spec.HolderIdentity = nil
+			_, err = l.cluster.WriteLease(ctx, found)
+		}
+		if err == nil || try == leaseTries || !kube.Transient(err) || !sleep(ctx, backoff(try), nil) {
+			return err
+		}
+	}
+}

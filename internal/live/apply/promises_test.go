@@ -1,0 +1,274 @@
+package apply_test
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// The promises of docs/delivery.md, by number. They are judged from what the
+// simulated machine really holds, and not by the code under test.
+
+const (
+	autoscalerGuard = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	karpenterGuard  = "karpenter.sh/do-not-disrupt"
+)
+
+// history is what the promises need to know of a machine's past.
+type history struct {
+	nodeWrites int
+	evicted    []string
+	// theirs is set while someone else's cordon is on, and meddled while ours has been lifted.
+	theirs, meddled bool
+	// late are the pods that came after the cordon, with when.
+	late map[string]time.Time
+}
+
+func (m *machine) broke(promise int, format string, args ...any) {
+	m.tb.Helper()
+	m.tb.Errorf("promise %d is broken on %s: "+format, append([]any{promise, m.node.Name}, args...)...)
+}
+
+func journalOf(n *corev1.Node) string { return n.Annotations[site.AnnotationJournal] }
+
+func stepOf(from, to *corev1.Node) rollout.Step {
+	differs := func(key string) bool { return from.Labels[key] != to.Labels[key] }
+	on := to.Labels[site.LabelDeployPlugin] == "true" || to.Labels[site.LabelDRA] == "true"
+	switch switched := differs(site.LabelDeployPlugin) || differs(site.LabelDRA); {
+	case journalOf(to) == "" && journalOf(from) != "":
+		return rollout.Release
+	case journalOf(to) == "" || strings.Contains(journalOf(to), `"cordon":"none"`):
+		return rollout.Relabel
+	case from.Annotations[autoscalerGuard] == "" || !from.Spec.Unschedulable:
+		return rollout.Cordon
+	case switched && on:
+		return rollout.Advertise
+	case switched:
+		return rollout.Withdraw
+	}
+	return rollout.Reshape
+}
+
+// checkServing is promise 1. It is asked after every change, ours or not.
+func (m *machine) checkServing() {
+	if m.node.Spec.Unschedulable || m.meddled {
+		return
+	}
+	plugin, dra := m.published(false), m.published(true)
+	switch {
+	case (len(plugin) > 0 || m.pods[pluginDaemon] != nil) && (len(dra) > 0 || m.pods[draDaemon] != nil):
+		m.broke(1, "it is schedulable with two advertisers")
+	case len(dra) > 0 && !maps.Equal(dra, m.cut),
+		len(plugin) > 0 && !maps.Equal(plugin, pluginDevices(m.cut, m.node.Labels[site.LabelPluginConfig])):
+		m.broke(1, "it is schedulable, holds %v and publishes %v %v", m.cut, plugin, dra)
+	}
+}
+
+// checkDrained is promise 2.
+func (m *machine) checkDrained(what string) {
+	if !m.node.Spec.Unschedulable && !m.meddled {
+		m.broke(2, "%s while it was schedulable", what)
+	}
+	for name, p := range m.pods {
+		inTheWay := m.settings.Evict == rollout.EvictAll || len(p.Spec.Containers[0].Resources.Limits) > 0
+		if p.Namespace == "ml" && inTheWay && p.Status.Phase == corev1.PodRunning && (m.late[name].IsZero() || what == "it was relabelled") {
+			m.broke(2, "%s under pod %s", what, name)
+		}
+	}
+}
+
+// checkWrite is asked just before a write of ours takes effect.
+func (m *machine) checkWrite(p *process, to *corev1.Node) {
+	from, step := m.node, stepOf(m.node, to)
+	m.nodeWrites++
+	m.checkRun(p)
+	m.checkOthers(to)
+	m.checkCordon(to, step)
+	switched := from.Labels[site.LabelDeployPlugin] != to.Labels[site.LabelDeployPlugin]
+	if state := from.Labels[site.LabelMIGState]; switched && (state == "pending" || state == "rebooting") {
+		m.broke(8, "a deploy label was written during a MIG run")
+	}
+	reshaped := !maps.Equal(layouts[from.Labels[site.LabelMIGConfig]], layouts[to.Labels[site.LabelMIGConfig]]) ||
+		from.Labels[site.LabelPluginConfig] != to.Labels[site.LabelPluginConfig]
+	if reshaped || step == rollout.Withdraw || step == rollout.Advertise {
+		m.checkDrained("it was relabelled")
+	}
+	if reshaped && (m.pods[pluginDaemon] != nil || m.pods[draDaemon] != nil) {
+		m.broke(2, "it was reshaped under a running advertiser")
+	}
+	if strings.Contains(journalOf(from), `"reshaped"`) && step == rollout.Release {
+		m.checkRelease(to)
+	}
+	m.failed = m.failed || givenUp(to) && !givenUp(from)
+}
+
+func givenUp(n *corev1.Node) bool {
+	return strings.Contains(journalOf(n), `"failure"`) && !strings.Contains(journalOf(n), `"retrying"`)
+}
+
+// checkRun is promise 5, and the driver upgrade of promise 11.
+func (m *machine) checkRun(p *process) {
+	if m.holder() != p.identity && p.frozenUntil.IsZero() {
+		m.broke(5, "%s wrote while %q held the Lease", p.identity, m.holder())
+	}
+	if state := m.node.Labels[site.LabelDriverUpgrade]; state != "" && state != "upgrade-done" {
+		m.broke(11, "it was touched during a driver upgrade")
+	}
+}
+
+// checkOthers is promise 11.
+func (m *machine) checkOthers(to *corev1.Node) {
+	others := func(n *corev1.Node) *corev1.Node {
+		n = n.DeepCopy()
+		for _, key := range append(site.OwnedLabels(), site.LabelMIGState) {
+			delete(n.Labels, key)
+		}
+		for _, key := range []string{site.AnnotationJournal, site.AnnotationTaints, autoscalerGuard, karpenterGuard} {
+			delete(n.Annotations, key)
+		}
+		n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "example.org/pool" })
+		return n
+	}
+	if a, b := others(m.node), others(to); !maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) || !slices.Equal(a.Spec.Taints, b.Spec.Taints) {
+		m.broke(11, "what is not ours changed:\n%s", cmp.Diff(a, b))
+	}
+}
+
+// checkCordon is promises 3, 4, 9 and 10.
+func (m *machine) checkCordon(to *corev1.Node, step rollout.Step) {
+	switch from := m.node; {
+	case !m.theirs && to.Spec.Unschedulable && journalOf(to) == "":
+		m.broke(3, "our cordon has no journal")
+	case m.theirs && !to.Spec.Unschedulable:
+		m.broke(3, "someone else's cordon was lifted")
+	case m.theirs && journalOf(from) == "" && !m.settings.IncludeCordoned:
+		m.broke(3, "it was moved under someone else's cordon")
+	case to.Spec.Unschedulable && journalOf(to) != "" && step != rollout.Relabel && (to.Annotations[autoscalerGuard] != "true" || to.Annotations[karpenterGuard] != "true"):
+		m.broke(10, "it is held without its guards")
+	case step == rollout.Release && (to.Annotations[autoscalerGuard] != "" || to.Annotations[karpenterGuard] != "false"):
+		m.broke(10, "its guards did not get their earlier values: %v", to.Annotations)
+	case step == rollout.Cordon && journalOf(from) == "":
+		m.checkStart()
+	}
+	m.meddled = m.meddled && !to.Spec.Unschedulable
+}
+
+func (m *machine) checkStart() {
+	if m.failed {
+		m.broke(9, "it was started after a failure")
+	}
+	unavailable, moving := 1, 1
+	for _, other := range m.machines {
+		if other != m && (other.node.Spec.Unschedulable || !rollout.Ready(other.node)) {
+			unavailable++
+		}
+		if other != m && journalOf(other.node) != "" && !other.waiting() {
+			moving++
+		}
+	}
+	if unavailable > m.settings.MaxUnavailable.Of(len(m.machines)) || moving > m.settings.Parallel {
+		m.broke(4, "its start makes %d unavailable and %d moving", unavailable, moving)
+	}
+	for _, p := range m.pods {
+		if m.lacksConsent(p) && m.settings.Evict != rollout.EvictNone {
+			m.broke(7, "it was cordoned without consent for %s", p.Name)
+		}
+	}
+}
+
+func (m *machine) waiting() bool {
+	for _, p := range m.pods {
+		if p.Namespace == "ml" && (len(p.Annotations) > 0 || m.settings.Evict == rollout.EvictNone) {
+			return true
+		}
+	}
+	return m.node.Labels[site.LabelDriverUpgrade] != ""
+}
+
+func (m *machine) lacksConsent(p *corev1.Pod) bool {
+	return len(p.OwnerReferences) == 0 && !m.settings.Force || len(p.Spec.Volumes) > 0 && !m.settings.DeleteEmptyDirData
+}
+
+// checkRelease is promise 8: the node really is what its labels say.
+func (m *machine) checkRelease(to *corev1.Node) {
+	want, dra := layouts[to.Labels[site.LabelMIGConfig]], to.Labels[site.LabelDRA] == "true"
+	publishes := want
+	if !dra {
+		publishes = pluginDevices(want, to.Labels[site.LabelPluginConfig])
+	}
+	if advertiser := map[bool]string{true: draDaemon, false: pluginDaemon}[dra]; !isReady(m.pods[advertiser]) {
+		m.broke(8, "it was released before %s was Ready", advertiser)
+	}
+	if !maps.Equal(m.cut, want) || !maps.Equal(m.published(dra), publishes) || m.noMPS && to.Labels[site.LabelPluginConfig] == mps.sharing {
+		m.broke(8, "it was released holding %v and publishing %v", m.cut, m.published(dra))
+	}
+}
+
+// checkEviction is promises 2 and 7.
+func (m *machine) checkEviction(p *process, pod *corev1.Pod) {
+	m.evicted = append(m.evicted, shortName(pod))
+	switch {
+	case m.holder() != p.identity && p.frozenUntil.IsZero():
+		m.broke(5, "%s evicted while %q held the Lease", p.identity, m.holder())
+	case shortName(pod) == managerDaemon:
+	case pod.Namespace != "ml":
+		m.broke(7, "the daemon %s was evicted", pod.Name)
+	case len(pod.Annotations) > 0 || m.lacksConsent(pod) || m.settings.Evict == rollout.EvictNone:
+		m.broke(7, "%s was evicted against its wish", pod.Name)
+	case !m.node.Spec.Unschedulable && !m.meddled:
+		m.broke(2, "%s was evicted from a schedulable node", pod.Name)
+	}
+}
+
+// expectAt is promises 12 and 13: once all has come to rest, the machine is
+// just as one that was born in s.
+func (m *machine) expectAt(s state) {
+	m.tb.Helper()
+	time.Sleep(2 * time.Minute)
+	m.do(func() {
+		type facts struct {
+			Labels, Annotations map[string]string
+			Spec                corev1.NodeSpec
+			Cut, Plugin, DRA    map[string]int
+		}
+		factsOf := func(m *machine) facts {
+			return facts{m.node.Labels, m.node.Annotations, m.node.Spec, m.cut, m.published(false), m.published(true)}
+		}
+		born := (&world{tb: m.tb, machines: map[string]*machine{}, ended: true}).boot("born", s)
+		born.node.Spec.Unschedulable = m.theirs
+		site.SetPoolTaints(born.node, s.taints)
+		if diff := cmp.Diff(factsOf(born), factsOf(m)); diff != "" {
+			m.tb.Errorf("%s is not at %s (-want +got):\n%s", m.node.Name, s.name, diff)
+		}
+	})
+}
+
+// finish runs to the end, and holds the run to promise 13.
+func (w *world) finish(s state) {
+	w.tb.Helper()
+	p := w.process()
+	result, err := p.apply(s)
+	if err != nil || result.Outcome() != "complete" {
+		w.tb.Fatalf("the run to %s ended with %v: %+v", s.name, err, result)
+	}
+	var machines []*machine
+	w.do(func() {
+		if machines = slices.Collect(maps.Values(w.machines)); w.holder() != "" {
+			w.tb.Errorf("promise 13 is broken: %s still holds the Lease", w.holder())
+		}
+	})
+	for _, m := range machines {
+		m.expectAt(s)
+	}
+	again := w.process()
+	if _, err := again.apply(s); err != nil || again.writes > 0 {
+		w.tb.Errorf("promise 13 is broken: a second run made %d writes, and ended with %v", again.writes, err)
+	}
+}

@@ -1,0 +1,66 @@
+package apply_test
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// A state is one way to run a node with two cards.
+type state struct {
+	name, mig, sharing string
+	dra                bool
+	taints             []corev1.Taint
+	publishes          map[string]int
+}
+
+// Time-slicing and MPS publish the same devices on purpose: the one must not pass for the other.
+var (
+	whole      = state{name: "whole", mig: "all-disabled", publishes: map[string]int{"nvidia.com/gpu": 2}}
+	timeSliced = state{name: "time-sliced", mig: "all-disabled", sharing: "ts-4", publishes: map[string]int{"nvidia.com/gpu.shared": 8}}
+	mps        = state{name: "mps", mig: "all-disabled", sharing: "mps-4", publishes: map[string]int{"nvidia.com/gpu.shared": 8}}
+	pluginMIG  = state{name: "plugin-mig", mig: "sevens", publishes: map[string]int{"nvidia.com/gpu": 1, "nvidia.com/mig-1g.18gb": 7}}
+	draWhole   = state{name: "dra-whole", mig: "all-disabled", dra: true, publishes: map[string]int{"": 2}}
+	draSevens  = state{name: "dra-sevens", mig: "sevens", dra: true, publishes: map[string]int{"": 1, "1g.18gb": 7}}
+	draHalves  = state{name: "dra-halves", mig: "halves", dra: true, publishes: map[string]int{"": 1, "3g.72gb": 2}}
+
+	states = []state{whole, timeSliced, mps, pluginMIG, draWhole, draSevens, draHalves}
+)
+
+// layouts are the MIG manager's file: the profiles that each key leaves, with "" for a whole card.
+var layouts = map[string]map[string]int{
+	"all-disabled":   {"": 2},
+	"sevens":         {"": 1, "1g.18gb": 7},
+	"sevens-renamed": {"": 1, "1g.18gb": 7},
+	"halves":         {"": 1, "3g.72gb": 2},
+}
+
+func (s state) labels() map[string]string {
+	labels := map[string]string{site.LabelPool: s.name, site.LabelDeployPlugin: "true", site.LabelMIGConfig: s.mig}
+	if s.dra {
+		labels[site.LabelDeployPlugin], labels[site.LabelDRA] = "false", "true"
+	}
+	if s.sharing != "" {
+		labels[site.LabelPluginConfig] = s.sharing
+	}
+	return labels
+}
+
+// targetFor plans for a node as it is now.
+func (s state) targetFor(m *machine) rollout.Target {
+	t := rollout.Target{
+		Node: m.node.Name, UID: m.node.UID, Pool: s.name, Labels: s.labels(), Taints: s.taints,
+		Advertiser: site.DevicePlugin, Devices: site.Published{Plugin: s.publishes}, From: rollout.SteeringLabels(m.node.Labels),
+	}
+	if s.dra {
+		t.Advertiser, t.Devices = site.DRA, site.Published{DRA: s.publishes}
+	}
+	t.Drain = !maps.Equal(m.published(s.dra), s.publishes) || m.node.Labels[site.LabelPluginConfig] != s.sharing
+	for _, taint := range s.taints {
+		t.Drain = t.Drain || taint.Effect == corev1.TaintEffectNoExecute
+	}
+	return t
+}

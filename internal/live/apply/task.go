@@ -1,0 +1,91 @@
+package apply
+
+import (
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// A task is one node in a run. It belongs to its worker while it has one, and
+// otherwise to the scheduler.
+type task struct {
+	target rollout.Target
+	status rollout.NodeStatus
+	// next is the latest answer of rollout.Next, without what it would write.
+	next rollout.Action
+	// underWay is whether the node has a journal, held whether that is of a
+	// drain, and retried whether it records a failure.
+	underWay, held, retried bool
+	// busy is whether it has pods that a drain would wait for.
+	busy bool
+}
+
+// decide returns what to do next, and remembers what the scheduler needs of it.
+func (t *task) decide(seen rollout.Observed, opts rollout.Options) rollout.Action {
+	a := rollout.Next(seen, t.target, opts)
+	t.next = rollout.Action{Step: a.Step, Verb: a.Verb, Reason: a.Reason}
+	t.note(seen)
+	t.busy = a.Step == rollout.Cordon && len(seen.Occupants(t.target, opts).Await) > 0
+	return a
+}
+
+func (t *task) note(seen rollout.Observed) {
+	var journal *rollout.Journal
+	if seen.Node != nil && seen.Node.UID == t.target.UID {
+		journal, _ = rollout.ReadJournal(seen.Node) // Next refuses one that cannot be read.
+	}
+	t.underWay, t.held, t.retried = journal != nil, journal.Holds(), journal != nil && journal.Failure != nil
+	t.status.Cordoned = t.held && seen.Node.Spec.Unschedulable
+}
+
+// workable reports whether a worker would have something to do.
+func (t *task) workable() bool { return needsWorker(t.next.Verb) }
+
+func needsWorker(v rollout.Verb) bool {
+	return v == rollout.Write || v == rollout.Evict || v == rollout.Wait || v == rollout.Fail
+}
+
+// cordons reports whether going on would take one more node out of service.
+// Putting back a cordon that someone lifted does not count, and never waits.
+func (t *task) cordons() bool { return t.next.Step == rollout.Cordon && !t.held }
+
+// rank orders the tasks that could be taken up: nodes under way first, then idle ones.
+func (t *task) rank() int {
+	switch {
+	case t.underWay && !t.retried:
+		return 0
+	case t.underWay:
+		return 1
+	case !t.busy:
+		return 2
+	}
+	return 3
+}
+
+// restingStates are those of a node that no worker can take further.
+var restingStates = map[rollout.Verb]rollout.State{
+	rollout.Finish: rollout.Done,
+	rollout.Park:   rollout.Waiting,
+	rollout.Skip:   rollout.Skipped,
+	rollout.Replan: rollout.Waiting,
+	rollout.Refuse: rollout.Failed,
+}
+
+// show reports the task's status, if it has changed.
+func (r *run) show(t *task, state rollout.State, step rollout.Step, message string) (changed bool) {
+	earlier := t.status
+	t.status.State, t.status.Step, t.status.Message = state, step, message
+	if t.status == earlier {
+		return false
+	}
+	r.report(t.status)
+	return true
+}
+
+// rest shows why a task has no worker.
+func (r *run) rest(t *task) (changed bool) {
+	message := t.next.String()
+	if t.next.Verb == rollout.Replan {
+		message += "; the next run plans for it again"
+	}
+	r.mirror.setStuck(t.target.Node, t.next.Verb != rollout.Finish && t.next.Verb != rollout.Park)
+	return r.show(t, restingStates[t.next.Verb], t.next.Step, message)
+}

@@ -1,0 +1,168 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// A worker takes one node as far as it can go for now.
+type worker struct {
+	*run
+	*task
+	// ended is set once the node is done or has failed, so that this run leaves it alone.
+	ended bool
+
+	// steps are kept for the worker's whole life. A node that goes back and forth
+	// between two steps, against a rival, so runs out of time like any other.
+	steps map[rollout.Step]*stepClock
+	// errs counts the requests in a row that failed.
+	errs int
+	// blocked is the disruption budget that the last evictions met.
+	blocked  *kube.BudgetError
+	arrivals *arrivals
+}
+
+// A stepClock is what has been spent on one step.
+type stepClock struct {
+	spent time.Duration
+	// tries counts its writes or rounds of evictions, and the next is not due before notBefore.
+	tries     int
+	notBefore time.Time
+	// repeated is why it was last tried again.
+	repeated string
+}
+
+func newWorker(r *run, t *task) *worker {
+	return &worker{run: r, task: t, steps: map[rollout.Step]*stepClock{}, arrivals: newArrivals()}
+}
+
+// errHandBack ends a worker whose node goes back in the queue.
+var errHandBack = errors.New("handed back")
+
+func (w *worker) work(ctx context.Context) {
+	for first := true; !w.ended && ctx.Err() == nil; first = false {
+		elapsed := w.lease.stopwatch(ctx)
+		err := w.advance(ctx, first)
+		var fatal *fatalError
+		switch {
+		case errors.Is(err, errHandBack) || ctx.Err() != nil:
+			return
+		case err == nil:
+			w.errs = 0
+		case errors.As(err, &fatal) || !kube.Transient(err) || w.left() <= 0:
+			w.fail(ctx, err)
+		default:
+			if w.errs++; w.errs > 2 {
+				w.show(w.task, rollout.Working, w.next.Step, fmt.Sprintf("trying again: %v", err))
+			}
+			sleep(ctx, min(backoff(w.errs), w.left()), nil)
+		}
+		w.clock().spent += elapsed()
+	}
+}
+
+// advance does the one next thing, or waits for a reason to look again.
+func (w *worker) advance(ctx context.Context, first bool) error {
+	step, seen := w.next.Step, w.withDraining(w.mirror.observe(w.target.Node))
+	a := w.decide(seen, w.Options)
+	now := time.Now()
+	if first || w.errs > 0 || w.left() <= 0 || w.needsFreshRead(a, now) {
+		var err error
+		if seen, err = w.read(ctx); err != nil {
+			return err
+		}
+		a = w.decide(seen, w.Options)
+	}
+	if a.Step != step {
+		w.errs = 0 // The write whose reply was lost took effect.
+	}
+	pause := w.clock().notBefore.Sub(now)
+	if pause <= 0 {
+		a = w.recheck(seen, a)
+	}
+	switch {
+	case !w.workable():
+		w.handBack(ctx, seen)
+		return errHandBack
+	case !w.underWay && w.budget.shut():
+		return errHandBack
+	case a.Verb == rollout.Fail:
+		return &fatalError{a.Reason}
+	case w.left() <= 0:
+		return w.overdue(ctx, a)
+	case a.Verb == rollout.Wait:
+		w.show(w.task, rollout.Working, a.Step, a.String())
+		w.await(ctx, w.left())
+	case pause > 0:
+		w.await(ctx, min(pause, w.left()))
+	case a.Verb == rollout.Evict:
+		return w.evict(ctx, a)
+	default:
+		return w.write(ctx, seen, a)
+	}
+	return nil
+}
+
+// needsFreshRead is true of all but waiting. Evictions that a budget refuses are
+// simply sent again, since their preconditions catch any pod that has changed.
+// They do not catch a change to its Job or its claims.
+func (w *worker) needsFreshRead(a rollout.Action, now time.Time) bool {
+	switch a.Verb {
+	case rollout.Wait:
+		return false
+	case rollout.Write, rollout.Evict:
+		resent := a.Verb == rollout.Evict && w.blocked != nil && !slices.ContainsFunc(a.Pods, rollout.NeedsRelated)
+		return !now.Before(w.clock().notBefore) && !resent
+	}
+	return true
+}
+
+func (w *worker) read(ctx context.Context) (rollout.Observed, error) {
+	seen, err := w.Cluster.Observe(ctx, w.target.Node)
+	if err != nil {
+		return seen, fmt.Errorf("reading the node: %w", err)
+	}
+	return w.withDraining(w.mirror.withClaims(seen)), nil
+}
+
+func (w *worker) await(ctx context.Context, limit time.Duration) {
+	if !w.underWay {
+		limit = min(limit, time.Second) // A node not yet started must notice that the run is stopping.
+	}
+	sleep(ctx, limit, w.mirror.wakers[w.target.Node])
+}
+
+func (w *worker) handBack(ctx context.Context, seen rollout.Observed) {
+	w.ended = w.next.Verb == rollout.Finish
+	if w.rest(w.task) && w.next.Verb == rollout.Park && w.underWay {
+		w.record(ctx, seen.Node, corev1.EventTypeNormal, "GPUFleetWaiting", w.next.String())
+	}
+}
+
+func (w *worker) clock() *stepClock {
+	if w.steps[w.next.Step] == nil {
+		w.steps[w.next.Step] = &stepClock{}
+	}
+	return w.steps[w.next.Step]
+}
+
+// limit returns the time that the present step may take, and the flag that sets it.
+func (w *worker) limit() (time.Duration, string) {
+	if w.next.Step == rollout.Drain {
+		return w.DrainTimeout, "--drain-timeout"
+	}
+	return w.Timeout, "--timeout"
+}
+
+func (w *worker) left() time.Duration {
+	limit, _ := w.limit()
+	return limit - w.clock().spent
+}

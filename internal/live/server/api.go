@@ -1,0 +1,85 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
+)
+
+// maxWorkloads bounds the work of one request to /v1/fit.
+const maxWorkloads = 100
+
+func (s *Server) sets() map[string][]*osmo.Rule {
+	if rules := s.standing.Load().Rules; rules != nil {
+		return rules.Sets
+	}
+	return map[string][]*osmo.Rule{}
+}
+
+func (s *Server) listSets(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, s.sets()) }
+
+func (s *Server) getSet(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	if set, found := s.sets()[name]; found {
+		reply(w, http.StatusOK, set)
+		return
+	}
+	reply(w, http.StatusBadRequest, failure{Message: "there is no set of rules called " + name, Code: osmo.User})
+}
+
+func refuseWrite(w http.ResponseWriter, _ *http.Request) {
+	reply(w, http.StatusConflict, failure{Message: "the rules come from files in Git; change them there", Code: osmo.User})
+}
+
+// known answers the request itself if the cluster is not known.
+func (s *Server) known(w http.ResponseWriter, r *http.Request) (*world, bool) {
+	current, err := s.current(r.Context())
+	if err != nil {
+		w.Header().Set("Retry-After", "2")
+		fail(w, http.StatusServiceUnavailable, "%v", err)
+	}
+	return current, err == nil
+}
+
+func (s *Server) fit(w http.ResponseWriter, r *http.Request) {
+	body, ok := readBody(w, r, maxBody)
+	if !ok {
+		return
+	}
+	if osmo.IsWorkflow(body) {
+		s.fitWorkflow(w, r, body)
+		return
+	}
+	workloads, err := engine.ReadWorkloads("body", bytes.NewReader(body))
+	switch {
+	case err != nil:
+		fail(w, http.StatusBadRequest, "%v", err)
+	case len(workloads) == 0 || len(workloads) > maxWorkloads:
+		fail(w, http.StatusBadRequest, "the body must hold from 1 to %d workloads, and holds %d", maxWorkloads, len(workloads))
+	default:
+		if current, ok := s.known(w, r); ok {
+			reply(w, http.StatusOK, fit.Report{Workloads: current.judge.Until(r.Context().Done()).JudgeAll(workloads)})
+		}
+	}
+}
+
+func (s *Server) fitWorkflow(w http.ResponseWriter, r *http.Request, body []byte) {
+	current, ok := s.known(w, r)
+	if !ok {
+		return
+	}
+	var gate *osmo.Gate
+	workflow, err := osmo.ReadWorkflow("body", body, nil)
+	if err == nil && current.rules != nil {
+		gate, err = current.gate(cmp.Or(workflow.Pool, s.Input.Pool))
+	}
+	if err != nil {
+		fail(w, http.StatusBadRequest, "%v", err)
+		return
+	}
+	reply(w, http.StatusOK, fit.Report{Workloads: []fit.Result{current.plain.JudgeWorkflow(workflow, gate)}})
+}

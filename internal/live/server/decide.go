@@ -1,0 +1,106 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// submitted returns the workloads that a request brings or changes. An update
+// that leaves a template alone brings none, so nothing that exists is kept from
+// being scaled, labelled or deleted.
+func submitted(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
+	isPod := r.Kind.Group == "" && r.Kind.Kind == site.KindPod
+	switch {
+	case r.SubResource != "", r.Operation != admissionv1.Create && (isPod || r.Operation != admissionv1.Update):
+		return nil, nil
+	case isPod:
+		return submittedPod(r)
+	}
+	workloads, err := engine.ReadWorkloads("the object", bytes.NewReader(r.Object.Raw))
+	if err == nil && r.Operation == admissionv1.Update {
+		var before []site.Workload
+		before, err = engine.ReadWorkloads("the old object", bytes.NewReader(r.OldObject.Raw))
+		workloads = slices.DeleteFunc(workloads, func(w site.Workload) bool {
+			return slices.ContainsFunc(before, func(old site.Workload) bool {
+				return equality.Semantic.DeepEqual(old.Template.Spec, w.Template.Spec) && equality.Semantic.DeepEqual(old.Claim, w.Claim)
+			})
+		})
+	}
+	for i := range workloads {
+		// The API server has accepted every key, and may know some that we do not.
+		workloads[i].Namespace, workloads[i].Faults = r.Namespace, nil
+	}
+	return workloads, err
+}
+
+func submittedPod(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
+	var pod corev1.Pod
+	if err := json.Unmarshal(r.Object.Raw, &pod); err != nil {
+		return nil, err
+	}
+	if pod.Annotations[corev1.MirrorPodAnnotationKey] != "" {
+		return nil, nil // It runs already.
+	}
+	return []site.Workload{{
+		Kind: site.KindPod, Namespace: r.Namespace, Name: cmp.Or(pod.Name, pod.GenerateName),
+		Template: corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec},
+	}}, nil
+}
+
+// decide refuses an object if any of its workloads is certain never to run.
+func decide(judge *fit.Cluster, workloads []site.Workload) answer {
+	a := answer{decision: admitted}
+	for i, result := range judge.JudgeAll(workloads) {
+		w := &workloads[i]
+		switch {
+		case result.Fits:
+			if w.UsesGPUs() {
+				a.warnings = append(a.warnings, result.Warnings...)
+			}
+			if len(result.Unknown) > 0 && a.decision == admitted {
+				a.decision = undecided
+			}
+		case certain(judge, w, result.Verdict):
+			return answer{decision: refused, culprit: w, refusal: w.String() + " can never run: " + result.Explain()}
+		default:
+			a.decision, a.warnings = warned, append(a.warnings, w.String()+" fits no node as it stands: "+result.Explain())
+		}
+	}
+	return a
+}
+
+// certain reports whether nothing that comes after admission can lift a refusal.
+func certain(judge *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
+	spec := &w.Template.Spec
+	if w.Claim == nil && (w.Kind != site.KindPod || len(spec.SchedulingGates) > 0) {
+		// A mutating webhook or a queue may yet give its pods tolerations.
+		tolerant := *spec
+		tolerant.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		if v = judge.Judge(w.Namespace, &tolerant); v.Fits {
+			return false
+		}
+	}
+	if len(v.Reasons) > 0 && !slices.ContainsFunc(v.Reasons, func(r fit.Reason) bool { return r.Cause == fit.Unschedulable }) {
+		return true
+	}
+	owner := metav1.GetControllerOfNoCopy(&w.Template)
+	switch {
+	case w.Kind == site.KindDaemonSet, owner != nil && owner.Kind == site.KindDaemonSet, spec.NodeName != "":
+		return false // It is for nodes that are yet to come, or so new that we have not heard of them.
+	case site.HasOwnScheduler(spec):
+		return false // That scheduler may count devices in its own way.
+	}
+	// An autoscaler may have other nodes at zero. Only those with GPUs can be declared.
+	return w.Claim != nil || judge.WantsGPU(w.Namespace, spec)
+}

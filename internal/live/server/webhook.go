@@ -1,0 +1,155 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+const (
+	// reviewTimeout is under the timeoutSeconds of the shipped configuration, so that the answer is our own.
+	reviewTimeout = 2 * time.Second
+	reviewWorkers = 32
+)
+
+// A decision is what became of a review. Only one keeps the object out.
+type decision string
+
+const (
+	admitted  decision = "admitted"
+	refused   decision = "refused"
+	warned    decision = "warned"
+	undecided decision = "undecided"
+	ignored   decision = "ignored"
+)
+
+// An answer is a decision with the words for whoever submitted the object.
+type answer struct {
+	decision decision
+	// refusal is about the workload culprit.
+	refusal  string
+	culprit  *site.Workload
+	warnings []string
+}
+
+func cannotDecide(err error) answer {
+	return answer{decision: undecided, warnings: []string{"not checked: " + err.Error()}}
+}
+
+func (s *Server) validate(w http.ResponseWriter, r *http.Request) {
+	body, ok := readBody(w, r, maxReview)
+	if !ok {
+		return
+	}
+	var review admissionv1.AdmissionReview
+	if err := json.Unmarshal(body, &review); err != nil || review.Request == nil || review.APIVersion != admissionv1.SchemeGroupVersion.String() {
+		fail(w, http.StatusBadRequest, "the body must be an AdmissionReview of %s with a request", admissionv1.SchemeGroupVersion)
+		return
+	}
+	a := s.review(r.Context(), review.Request)
+	s.metrics.reviews.WithLabelValues(string(a.decision)).Inc()
+	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: a.decision != refused}
+	for _, warning := range a.warnings {
+		response.Warnings = append(response.Warnings, "gpufleet: "+oneLine(warning))
+	}
+	if !response.Allowed {
+		response.Result = &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: oneLine(a.refusal)}
+	}
+	reply(w, http.StatusOK, admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
+}
+
+// oneLine is needed because the API server drops a warning that has a control character.
+func oneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
+}
+
+func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionRequest) answer {
+	if slices.ContainsFunc(s.Ignored, func(pattern string) bool { match, _ := path.Match(pattern, request.Namespace); return match }) {
+		return answer{decision: ignored}
+	}
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+	defer cancel()
+	var workloads []site.Workload
+	judgeIn := func(w *world) answer {
+		return s.bounded(ctx, func() (a answer) {
+			var err error
+			if workloads == nil {
+				workloads, err = submitted(request)
+			}
+			switch {
+			case err != nil:
+				return cannotDecide(err)
+			case len(workloads) == 0:
+				return answer{decision: ignored}
+			case w.err != nil:
+				return cannotDecide(w.err)
+			}
+			return decide(w.judge.Until(ctx.Done()), workloads)
+		})
+	}
+	w := s.world.Load()
+	a := judgeIn(w)
+	if a.decision == refused && !s.stillRefused(ctx, w, a.culprit) {
+		// The node or the quota that it needs may have just come.
+		if newer, err := s.current(ctx); err != nil {
+			a = cannotDecide(err)
+		} else if newer != w {
+			a = judgeIn(newer)
+		}
+	}
+	if a.decision == refused && s.WarnOnly {
+		return answer{decision: warned, warnings: append([]string{a.refusal}, a.warnings...)}
+	}
+	return a
+}
+
+// stillRefused reports whether nothing that has changed since w would take a workload that w refuses.
+func (s *Server) stillRefused(ctx context.Context, w *world, workload *site.Workload) bool {
+	return s.changes.count.Load() == w.changes || s.bounded(ctx, func() answer {
+		if judge := w.changedNodes(&s.changes); judge != nil {
+			return decide(judge.Until(ctx.Done()), []site.Workload{*workload})
+		}
+		return answer{decision: undecided}
+	}).decision == refused
+}
+
+// bounded gives up on work that takes too long or panics. Work that it gives up on keeps its place until it ends.
+func (s *Server) bounded(ctx context.Context, work func() answer) answer {
+	select {
+	case s.judging <- struct{}{}:
+	case <-ctx.Done():
+		return cannotDecide(errors.New("the webhook is too busy"))
+	}
+	done := make(chan answer, 1)
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				s.Log.Error("a review panicked", "cause", cause, "stack", string(debug.Stack()))
+				done <- cannotDecide(errors.New("the webhook has a fault"))
+			}
+			<-s.judging
+		}()
+		done <- work()
+	}()
+	select {
+	case a := <-done:
+		if ctx.Err() == nil {
+			return a
+		}
+	case <-ctx.Done():
+	}
+	return cannotDecide(fmt.Errorf("no verdict within %s", reviewTimeout))
+}

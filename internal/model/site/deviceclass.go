@@ -1,0 +1,42 @@
+package site
+
+import (
+	"fmt"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// DRADriverName is the driver of the ResourceSlices that hold NVIDIA's GPUs,
+// and the name of its chart's DeviceClass for whole cards.
+const DRADriverName = "gpu.nvidia.com"
+
+// A DeviceClass selects DRA devices, and may give them an extended resource name.
+type DeviceClass struct {
+	Name string
+	Pos  diag.Pos
+	// Selectors are CEL expressions that must all hold.
+	Selectors []string
+	Resource  Fact[string]
+	// Ours is set on a class that gpufleet rendered.
+	Ours bool
+}
+
+// ChartDeviceClasses are the DeviceClasses that the DRA driver's chart can make.
+func ChartDeviceClasses() []string {
+	return []string{
+		DRADriverName, "mig.nvidia.com", "vfio.gpu.nvidia.com",
+		"compute-domain-daemon.nvidia.com", "compute-domain-default-channel.nvidia.com",
+	}
+}
+
+// DeviceAttribute returns the CEL for one attribute of NVIDIA's devices.
+func DeviceAttribute(name string) string {
+	return fmt.Sprintf("device.attributes['%s'].%s", DRADriverName, name)
+}
+
+// DeviceSelector returns the CEL that selects NVIDIA's devices of the type
+// "gpu" or "mig". It must come before any test of the profile: a whole card has
+// none, and the error would stop the scheduler's search.
+func DeviceSelector(kind string) string {
+	return fmt.Sprintf("device.driver == '%s' && %s == '%s'", DRADriverName, DeviceAttribute("type"), kind)
+}

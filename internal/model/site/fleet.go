@@ -1,0 +1,143 @@
+package site
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// APIVersion is that of the documents that gpufleet renders beside the chart
+// values, and reads back.
+const APIVersion = "gpufleet.dev/v1alpha1"
+
+// The kinds of those documents.
+const (
+	KindPools    = "Pools"
+	KindOffering = "Offering"
+)
+
+// Advertiser is who tells Kubernetes about a node's GPUs.
+type Advertiser string
+
+// The advertisers. A pool has one of the first three.
+const (
+	DevicePlugin Advertiser = "device-plugin"
+	DRA          Advertiser = "dra"
+	External     Advertiser = "external"
+	NoAdvertiser Advertiser = "none"
+)
+
+// Rollout is how a pool's nodes come to a new layout.
+type Rollout string
+
+// The ways to roll out.
+const (
+	InPlace Rollout = "in-place"
+	// Replace is for nodes that are born with their labels and never relabelled.
+	Replace Rollout = "replace"
+)
+
+// Fleet is the part of a fleet that no chart carries.
+type Fleet struct {
+	Cluster string
+	Pools   []*Pool
+	Classes []Class
+}
+
+// Pool returns the pool of that name, or nil.
+func (f *Fleet) Pool(name string) *Pool {
+	for _, p := range f.Pools {
+		if p.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+// A Pool is a set of like nodes, and the labels and taints that they get.
+type Pool struct {
+	Name string
+	Pos  diag.Pos
+	// A pool has either Nodes or a Selector.
+	Nodes      []string
+	Selector   map[string]string
+	Model      *gpu.Model
+	Product    gpu.Product
+	Cards      int
+	Advertiser Advertiser
+	Rollout    Rollout
+	Labels     map[string]string
+	Taints     []corev1.Taint
+}
+
+// Claims reports whether the pool names the node or selects it. A selector
+// takes only nodes that show a GPU, so that a broad one drains no others.
+func (p *Pool) Claims(n *Node) bool {
+	if len(p.Selector) > 0 {
+		return n.HasGPU() && labels.SelectorFromValidatedSet(p.Selector).Matches(labels.Set(n.Labels))
+	}
+	return slices.Contains(p.Nodes, n.Name)
+}
+
+// A Class is a kind of device that users can ask for.
+type Class struct {
+	Name string
+	Pos  diag.Pos
+	// Resource is empty for a class that only claims can reach.
+	Resource string
+	Profile  string
+	Sharing  SharingStrategy
+	Pools    []string
+}
+
+// InPool returns n with the labels and taints that p gives it.
+func (n *Node) InPool(p *Pool) *Node {
+	moved := n.released()
+	maps.Copy(moved.Labels, p.Labels)
+	for key := range p.Labels {
+		moved.labelPos[key] = p.Pos
+	}
+	SetPoolTaints(moved.Node, p.Taints)
+	return moved
+}
+
+// OutOfPools returns n as it is when no pool claims it. A node that gpufleet
+// has managed returns to the device plugin with whole cards, and any other
+// stays as it is, or as it was before its first move began.
+func (n *Node) OutOfPools() *Node {
+	if before := n.labelsBeforeFirstMove(); before != nil {
+		return n.restored(before)
+	}
+	if n.Labels[LabelPool] == "" && n.Labels[LabelDRA] == "" && n.Annotations[AnnotationJournal] == "" {
+		return n
+	}
+	moved := n.released()
+	SetPoolTaints(moved.Node, nil)
+	moved.Labels[LabelDeployPlugin] = "true"
+	if moved.Labels[LabelMIGConfig] != "" {
+		moved.Labels[LabelMIGConfig] = WholeCards
+	}
+	return moved
+}
+
+// released returns a copy of n without the labels of an earlier pool. The deploy
+// label and the MIG layout stay: taking either away would undo nothing.
+func (n *Node) released() *Node {
+	node := *n.Node
+	node.Labels, node.Annotations = cloneMap(n.Labels), cloneMap(n.Annotations)
+	delete(node.Labels, LabelPool)
+	delete(node.Labels, LabelDRA)
+	delete(node.Labels, LabelPluginConfig)
+	return &Node{Node: &node, Pos: n.Pos, Slices: n.Slices, labelPos: cloneMap(n.labelPos)}
+}
+
+func cloneMap[V any](m map[string]V) map[string]V {
+	clone := make(map[string]V, len(m))
+	maps.Copy(clone, m)
+	return clone
+}

@@ -1,0 +1,96 @@
+package site
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Node is a Node object, with where it was read.
+type Node struct {
+	*corev1.Node
+	Pos diag.Pos
+	// Slices are its ResourceSlices of DRADriverName.
+	Slices   []*resourcev1.ResourceSlice
+	labelPos map[string]diag.Pos
+}
+
+// NewNode returns a Node whose labels are found by locate. It keeps the
+// positions of the few labels that findings quote.
+func NewNode(node *corev1.Node, pos diag.Pos, locate func(label string) diag.Pos) *Node {
+	n := &Node{Node: node, Pos: pos, labelPos: map[string]diag.Pos{}}
+	for _, key := range append(OwnedLabels(), LabelMIGState, LabelGPUProduct, LabelGPUCount, LabelOSID) {
+		if _, has := node.Labels[key]; has {
+			n.labelPos[key] = locate(key)
+		}
+	}
+	return n
+}
+
+// LabelPos returns where a label was set, or failing that where the node is.
+func (n *Node) LabelPos(key string) diag.Pos { return n.labelPos[key].Or(n.Pos) }
+
+// HasGPU reports whether anything on the node shows an NVIDIA GPU.
+func (n *Node) HasGPU() bool {
+	return slices.ContainsFunc(DiscoveryLabels(), func(key string) bool { return n.Labels[key] == "true" }) ||
+		n.Labels[LabelGPUPresent] == "true" || n.Labels[LabelGPUProduct] != "" ||
+		strings.HasPrefix(n.Labels[LabelGKEAccelerator], "nvidia") || n.Labels[LabelAKSAccelerator] == "nvidia" ||
+		strings.HasPrefix(n.Labels["k8s.amazonaws.com/accelerator"], "nvidia") || n.Labels["karpenter.k8s.aws/instance-gpu-manufacturer"] == "nvidia" ||
+		slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == gpu.Resource }) ||
+		len(n.Slices) > 0 || len(PluginResources(n.Node)) > 0
+}
+
+// PluginResources returns the GPU resources that a device plugin publishes on
+// the node. The kubelet keeps a stopped plugin's keys at 0, so those are left out.
+func PluginResources(n *corev1.Node) map[string]int {
+	resources := map[string]int{}
+	for name, quantity := range n.Status.Allocatable {
+		if IsPluginResource(string(name)) && quantity.Value() > 0 {
+			resources[string(name)] = int(quantity.Value())
+		}
+	}
+	return resources
+}
+
+// IsPluginResource reports whether the device plugin has a resource of that name.
+func IsPluginResource(name string) bool {
+	return name == gpu.Resource || name == gpu.SharedResource(gpu.Resource) || strings.HasPrefix(name, gpu.MIGResource(""))
+}
+
+// DRADevices counts the devices in one node's slices by MIG profile, with ""
+// for whole cards. Only the newest generation of each pool counts.
+func DRADevices(nodeSlices []*resourcev1.ResourceSlice) map[string]int {
+	newest := map[string]int64{}
+	for _, s := range nodeSlices {
+		if s.Spec.Driver == DRADriverName {
+			newest[s.Spec.Pool.Name] = max(newest[s.Spec.Pool.Name], s.Spec.Pool.Generation)
+		}
+	}
+	devices := map[string]int{}
+	for _, s := range nodeSlices {
+		if s.Spec.Driver != DRADriverName || s.Spec.Pool.Generation < newest[s.Spec.Pool.Name] {
+			continue
+		}
+		for _, d := range s.Spec.Devices {
+			if kind := Attribute(d, "type"); kind == "gpu" || kind == "mig" {
+				devices[Attribute(d, "profile")]++
+			}
+		}
+	}
+	return devices
+}
+
+// Attribute returns a string attribute of one of NVIDIA's DRA devices, or "".
+func Attribute(d resourcev1.Device, name string) string {
+	for _, key := range []string{name, DRADriverName + "/" + name} {
+		if s := d.Attributes[resourcev1.QualifiedName(key)].StringValue; s != nil {
+			return *s
+		}
+	}
+	return ""
+}

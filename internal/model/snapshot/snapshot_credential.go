@@ -1,0 +1,30 @@
+package snapshot
+
+import (
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// RemoveCredentials is for the measurements of another tool. A constraint may refer to any of them, so the rest stay.
+func (m Measurements) RemoveCredentials() {
+	for _, measurement := range m {
+		for _, subtype := range measurement.Subtypes {
+			subtype.Data.removeCredentials()
+			subtype.Context.removeCredentials()
+			for _, item := range subtype.Items {
+				item.Data.removeCredentials()
+				item.Context.removeCredentials()
+			}
+		}
+	}
+}
+
+func (d Data) removeCredentials() {
+	for key, reading := range d {
+		_, found := secret.Remove(values.Nest([]string{key}, values.NewString(diag.Pos{}, reading.Text)))
+		if len(found) > 0 {
+			d[key] = text(secret.Removed)
+		}
+	}
+}

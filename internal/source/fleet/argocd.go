@@ -1,0 +1,71 @@
+package fleet
+
+import (
+	"path"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// ArgoCD holds the settings of the Applications that are rendered.
+type ArgoCD struct {
+	values.Source
+	Repository  string            `json:"repository" jsonschema:"The Git repository that holds the rendered folders"`
+	Revision    string            `json:"revision" jsonschema:"The branch, tag or commit of that repository"`
+	Path        string            `json:"path" jsonschema:"The directory of that repository that render writes to"`
+	Namespace   string            `json:"namespace" jsonschema:"The namespace of the Applications themselves"`
+	Project     string            `json:"project" jsonschema:"The Argo CD project"`
+	Destination Destination       `json:"destination" jsonschema:"The cluster as Argo CD knows it; by its name in the fleet unless it is set"`
+	Annotations map[string]string `json:"annotations" jsonschema:"Further annotations of each Application"`
+}
+
+// A Destination is a cluster as Argo CD knows it, in one of two ways.
+type Destination struct {
+	values.Source
+	Name   string `json:"name" jsonschema:"The cluster's name"`
+	Server string `json:"server" jsonschema:"The URL of its API server, in place of a name"`
+}
+
+// The annotations that every Application gets from gpufleet.
+const (
+	AnnotationSyncWave       = "argocd.argoproj.io/sync-wave"
+	AnnotationCompareOptions = "argocd.argoproj.io/compare-options"
+)
+
+// What the settings of Argo CD are unless the fleet says otherwise.
+const (
+	DefaultArgoRevision  = "HEAD"
+	DefaultArgoPath      = "rendered"
+	DefaultArgoNamespace = "argocd"
+	DefaultArgoProject   = "default"
+)
+
+func (c *Cluster) validateArgoCD(a ArgoCD) {
+	if a.Namespace != "" {
+		c.name(a.Pos("namespace"), "the namespace", a.Namespace, validation.IsDNS1123Label)
+	}
+	if a.Project != "" {
+		c.name(a.Pos("project"), "the project", a.Project, validation.IsDNS1123Subdomain)
+	}
+	for _, key := range []string{"repository", "revision", "destination.server"} {
+		if text := a.Tree().At(key).Text(); strings.ContainsFunc(text, unicode.IsSpace) {
+			c.problem(a.Pos(keys(key)...), "gpu.argocd.%s must be one word, and is %q", key, text)
+		}
+	}
+	if a.Path != "" && (!filepath.IsLocal(a.Path) || path.IsAbs(a.Path)) {
+		c.problem(a.Pos("path"), "gpu.argocd.path must be a directory within the repository, and is %q", a.Path)
+	}
+	if d := a.Destination; d.Name != "" && d.Server != "" {
+		c.problem(d.Pos(), "gpu.argocd.destination has both a name and a server, which Argo CD refuses; set one to null")
+	}
+	for _, f := range a.Tree().Get("annotations").Fields() {
+		c.name(f.Pos, "the annotation", strings.ToLower(f.Key), validation.IsQualifiedName)
+		if f.Key == AnnotationSyncWave || f.Key == AnnotationCompareOptions {
+			c.problem(f.Pos, "gpufleet sets the annotation %s itself; remove yours", f.Key)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/constraint"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// A Cluster is one cluster of a fleet, with its layers merged and its names resolved.
+type Cluster struct {
+	Name string
+	// Context is the kubeconfig context of the cluster, if the fleet gives one.
+	Context string
+	// UID is that of the namespace kube-system in the one cluster that this is tied to, or is empty.
+	UID string
+	// Ties is Repo.Ties of its fleet, or nil for a cluster that is judged alone.
+	Ties func(uid string) []string
+	// Entry is the content of File, which is the cluster's under fleet/.
+	Entry *values.Value
+	File  string
+	// Files counts the files that it was read from.
+	Files  int
+	Layers []*values.Value
+	Spec   Spec
+	// Problems are the keys and values that make no sense. A pool or class that
+	// has one is left out, so that the rest can still be checked.
+	Problems []values.Problem
+
+	Profile Profile
+	// Pools and Classes are in the order in which they were written.
+	Pools   []*Pool
+	Classes []*Class
+
+	// ImportID is empty for a cluster that import did not write.
+	ImportID string
+	// EmptyLayer is a layer's file that has not a byte in it, as a failed command leaves one, or "".
+	EmptyLayer string
+	// unreadLayers is nil for a cluster that was not read from a directory.
+	unreadLayers func() []*values.Value
+}
+
+// New merges a cluster's layers, from the weakest to the strongest.
+func New(name string, layers ...*values.Value) (*Cluster, error) {
+	c := &Cluster{Name: name, Layers: layers}
+	merged := cascade(layers)
+	tree := merged.Get("gpu")
+	if format, _ := tree.Get("format").Int(); format > Format {
+		return nil, diag.Errorf(tree.Locate("format"), "gpu.format %d needs a newer gpufleet; this one reads format %d", format, Format)
+	}
+	c.Problems = values.Decode(tree, "gpu", &c.Spec)
+	c.findMisplacedKeys(merged)
+	c.validate()
+	c.selectProfile()
+	c.resolvePools()
+	c.resolveClasses()
+	return c, nil
+}
+
+// cascade merges the layers. A null removes what a weaker layer set. Among a
+// chart's values, one that has nothing to remove is kept for Helm, where it
+// removes the chart's default.
+func cascade(layers []*values.Value) *values.Value {
+	var merged *values.Value
+	for _, layer := range layers {
+		merged = removeNulls(values.Merge(merged, layer), merged, nil)
+	}
+	return merged
+}
+
+func removeNulls(tree, weaker *values.Value, path []string) *values.Value {
+	if tree.Kind() != values.Map || tree == weaker {
+		return tree
+	}
+	forHelm := len(path) >= 4 && path[1] == "components" && path[3] == "values"
+	var kept []values.Field
+	for _, f := range tree.Fields() {
+		if f.Value.IsSet() {
+			f.Value = removeNulls(f.Value, weaker.Get(f.Key), append(slices.Clip(path), f.Key))
+		} else if !forHelm || weaker.Get(f.Key).IsSet() {
+			continue
+		}
+		kept = append(kept, f)
+	}
+	return values.NewMap(tree.Pos(), kept...)
+}
+
+func (c *Cluster) problem(pos diag.Pos, format string, args ...any) {
+	c.Problems = append(c.Problems, values.Problem{Pos: pos, Message: fmt.Sprintf(format, args...)})
+}
+
+// oneOf reports a value that is set and is none of the words.
+func oneOf[T ~string](c *Cluster, pos diag.Pos, path string, value T, words ...T) {
+	if value == "" || slices.Contains(words, value) {
+		return
+	}
+	names := make([]string, len(words))
+	for i, w := range words {
+		names[i] = string(w)
+	}
+	c.problem(pos, "%s must be one of %s, and is %q", path, strings.Join(names, ", "), value)
+}
+
+// name reports text that Kubernetes would not take, by one of its own validators.
+func (c *Cluster) name(pos diag.Pos, what, text string, validator func(string) []string) {
+	if faults := validator(text); len(faults) > 0 {
+		fault, _, _ := strings.Cut(faults[0], " (e.g.")
+		c.problem(pos, "%s %q is not valid: %s", what, text, fault)
+	}
+}
+
+// MIGStrategy returns how the plugin names slices.
+func (c *Cluster) MIGStrategy() string {
+	if c.Spec.MIGStrategy == site.StrategySingle {
+		return site.StrategySingle
+	}
+	return site.StrategyMixed
+}
+
+// Operator returns the GPU Operator's component, or nil.
+func (c *Cluster) Operator() *Component {
+	return cmp.Or(c.Spec.Components.Operator, c.Spec.Components.OperatorOCP)
+}
+
+// DRA returns the DRA driver's component, or nil.
+func (c *Cluster) DRA() *Component { return cmp.Or(c.Spec.Components.DRA, c.Spec.Components.DRAOCP) }
+
+// Constraints returns the fleet's own constraints and its profile's.
+func (c *Cluster) Constraints() []Constraint {
+	return slices.Concat(c.Spec.Constraints, c.Profile.Constraints)
+}
+
+// Parse returns the constraint ready to be evaluated.
+func (k Constraint) Parse() (constraint.Constraint, error) { return constraint.Parse(k.Name, k.Value) }

@@ -1,0 +1,165 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// Output is what a cluster compiles to. Its values point at the lines of the
+// fleet that gave rise to them.
+type Output struct {
+	Cluster string
+	// Releases are the operator's and then, where it is used, the DRA driver's.
+	Releases []*Release
+	// Objects are the DeviceClasses and quotas.
+	Objects []*values.Value
+	// Pools and Offering are gpufleet's own documents.
+	Pools, Offering *values.Value
+	Conflicts       []Conflict
+	// Kept says what is there only because it may still be in use.
+	Kept []string
+	// Undeclared are the components that may still be in use, and that cannot be
+	// kept because the fleet no longer says which version to install.
+	Undeclared []string
+}
+
+// A Release is a chart to install.
+type Release struct {
+	Chart site.Chart
+	// Component is its key under gpu.components.
+	Component string
+	// Name is the chart's name in its Repository.
+	Name, Repository string
+	RepositoryPos    diag.Pos
+	// Derived is set where the Repository holds what chart derive made of the chart.
+	Derived bool
+	site.Install
+	Values *values.Value
+	// Reasons say why the fleet requires some of the Values.
+	Reasons []Reason
+}
+
+// ClaimsPluginName reports whether the upstream chart, under these values, gives
+// its own DeviceClass the device plugin's resource name.
+func (r *Release) ClaimsPluginName() bool {
+	enabled, _ := r.Values.At(allocpolicy.PathDRAGPUsEnabled).Bool()
+	return enabled && r.Chart == site.DRAChart && manifest.ClaimsPluginName(r.Version)
+}
+
+// Release returns the release of a chart, or nil.
+func (o *Output) Release(chart site.Chart) *Release {
+	for _, r := range o.Releases {
+		if r.Chart == chart {
+			return r
+		}
+	}
+	return nil
+}
+
+// Compile returns what the cluster's fleet means, beside what keep holds. With
+// the zero Keep that is the end state. A cluster with no pools gets no releases
+// and no objects, unless its nodes still have to be taken out of earlier ones.
+func (c *Cluster) Compile(keep Keep) *Output {
+	out := &Output{Cluster: c.Name, Pools: c.poolsDocument(), Offering: c.offeringDocument()}
+	if len(c.Pools) == 0 && !keep.managed {
+		return out
+	}
+	if component := c.Operator(); component != nil {
+		out.add(c.releaseOf(site.OperatorChart, component), c.operatorValues(component, keep))
+	} else if keep.managed {
+		out.Undeclared = append(out.Undeclared, allocpolicy.ComponentGPUOperator)
+	}
+	if component := c.DRA(); component != nil {
+		if d := c.draValues(component, keep); d != nil {
+			out.add(c.releaseOf(site.DRAChart, component), d)
+		}
+	} else if keep.dra {
+		out.Undeclared = append(out.Undeclared, allocpolicy.ComponentDRADriver)
+	}
+	c.lock(out)
+	kept := c.keptClasses(keep)
+	out.Objects = slices.Concat(c.deviceClasses(kept), c.quotas(kept))
+	for _, class := range kept {
+		if standsInFor(class) != "" {
+			out.Kept = append(out.Kept, fmt.Sprintf("the resource %s, as DeviceClass %s", class.Resource.Value, class.Name))
+		} else {
+			out.Kept = append(out.Kept, "DeviceClass "+class.Name)
+		}
+	}
+	return out
+}
+
+func (o *Output) add(r *Release, d *derivation) {
+	r.Values, r.Reasons = d.tree, d.reasons
+	o.Releases, o.Conflicts, o.Kept = append(o.Releases, r), append(o.Conflicts, d.conflicts...), append(o.Kept, d.kept...)
+}
+
+// releaseOf says where a component's chart comes from and where it goes.
+func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
+	r := &Release{Chart: chart, Name: string(chart), Repository: "https://helm.ngc.nvidia.com/nvidia"}
+	for _, entry := range allocpolicy.Descriptor() {
+		if c.component(entry.Component) == component {
+			r.Component = entry.Component
+		}
+	}
+	r.Version = site.Given(component.Version, "version", component.Pos("version"))
+	r.Release, r.Namespace = "gpu-operator", "gpu-operator"
+	if chart == site.DRAChart {
+		r.Release, r.Namespace = "nvidia-dra-driver-gpu", "nvidia-dra-driver-gpu"
+		// The chart changed its name and its home when its versions went from 25.12 to 0.4.
+		if v, err := semver.NewVersion(component.Version); err == nil && v.Major() == 25 {
+			r.Name = "nvidia-dra-driver-gpu"
+		} else {
+			r.Repository = "oci://registry.k8s.io/dra-driver-nvidia/charts"
+		}
+	}
+	r.Release, r.Namespace = cmp.Or(component.Release, r.Release), cmp.Or(component.Namespace, r.Namespace)
+	r.Repository = cmp.Or(component.Repository, r.Repository)
+	r.RepositoryPos = component.Pos("repository")
+	if component.Derived != nil {
+		r.RepositoryPos = component.Derived.Pos("repository")
+		r.Repository, r.Derived = component.Derived.Repository, true
+	}
+	return r
+}
+
+// Input returns the output as documents to read, so that a fleet is judged by
+// the same code as the files that are rendered from it.
+func (o *Output) Input() (*manifest.Input, error) {
+	in := &manifest.Input{}
+	for _, r := range o.Releases {
+		in.AddValues(r.Chart, r.Install, r.Values)
+	}
+	for _, doc := range append([]*values.Value{o.Pools, o.Offering}, o.Objects...) {
+		if err := in.Add(doc); err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+// firstPool returns the first pool for which want holds, or nil.
+func (c *Cluster) firstPool(want func(*Pool) bool) *Pool {
+	if i := slices.IndexFunc(c.Pools, want); i >= 0 {
+		return c.Pools[i]
+	}
+	return nil
+}
+
+func advertisedBy(a site.Advertiser) func(*Pool) bool {
+	return func(p *Pool) bool { return p.Advertiser == a }
+}
+
+// because returns the reason for a derived value that one of a pool's keys gives.
+func (p *Pool) because(key, what string) diag.Note {
+	return diag.Notef(p.Pos(key), "pool %s %s", p.Name, what)
+}

@@ -1,0 +1,72 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// Digest returns the SHA-256, in hex, of what stands under "gpu" once the layers
+// are merged. Signed evidence holds it, so for the same fleet it must never change.
+// That is why it is taken of the tree as it was written: the Spec gains fields,
+// and defaults and rendered files differ from one release to the next.
+// gpu.argocd is left out, as it only says where the Applications are kept.
+func (c *Cluster) Digest() string {
+	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(c.Spec.Tree().Without("argocd"), nil)))
+	return hex.EncodeToString(sum[:])
+}
+
+// withoutEmptyMaps drops the maps that a null in a stronger layer can leave
+// behind. A component stays, since even an empty one is declared. Layers do not
+// reach into lists, so those stay as they are.
+func withoutEmptyMaps(tree *values.Value, path []string) *values.Value {
+	if tree.Kind() != values.Map {
+		return tree
+	}
+	var kept []values.Field
+	for _, f := range tree.Fields() {
+		if f.Value = withoutEmptyMaps(f.Value, append(slices.Clip(path), f.Key)); f.Value != nil {
+			kept = append(kept, f)
+		}
+	}
+	if component := len(path) == 2 && path[0] == "components"; len(kept) == 0 && !component {
+		return nil
+	}
+	return values.NewMap(tree.Pos(), kept...)
+}
+
+// appendCanonical writes each value as a letter for its kind, a length, a colon
+// and its content, with the keys of a map sorted. A number or a boolean keeps its
+// spelling, because a fleet reads some as text: the version 1.10 is not 1.1.
+func appendCanonical(b []byte, v *values.Value) []byte {
+	switch v.Kind() {
+	case values.Map:
+		fields := slices.SortedFunc(slices.Values(v.Fields()), func(a, b values.Field) int { return strings.Compare(a.Key, b.Key) })
+		b = fmt.Appendf(b, "m%d:", len(fields))
+		for _, f := range fields {
+			b = appendCanonical(appendScalar(b, 's', f.Key), f.Value)
+		}
+		return b
+	case values.List:
+		b = fmt.Appendf(b, "l%d:", len(v.Items()))
+		for _, item := range v.Items() {
+			b = appendCanonical(b, item)
+		}
+		return b
+	case values.String:
+		return appendScalar(b, 's', v.Text())
+	case values.Number:
+		return appendScalar(b, 'n', v.Text())
+	case values.Bool:
+		return appendScalar(b, 'b', v.Text())
+	}
+	return appendScalar(b, 'z', "")
+}
+
+func appendScalar(b []byte, kind byte, text string) []byte {
+	return fmt.Appendf(b, "%c%d:%s", kind, len(text), text)
+}

@@ -1,0 +1,114 @@
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// A Pool is a PoolSpec that makes sense, with its defaults filled in.
+type Pool struct {
+	Name string
+	PoolSpec
+	Hardware *gpu.Model
+	// Cards holds the Cut of each card, and nil for a whole one.
+	Cards []*Cut
+	// Devices are what each node is declared to publish, sorted by profile.
+	Devices []Device
+}
+
+// A Device is a pool's devices of one kind.
+type Device struct {
+	Profile string
+	Sharing site.SharingStrategy
+	// Units is how many one node publishes.
+	Units int
+	// PluginName is the name that the plugin will use, and "" in a DRA pool.
+	PluginName string
+}
+
+func (d Device) String() string {
+	text := d.Profile + " slices"
+	if d.Profile == "" {
+		text = "whole cards"
+	}
+	if d.Sharing != "" {
+		text += " shared by " + string(d.Sharing)
+	}
+	return text
+}
+
+// Renames reports whether the shares get a name of their own.
+func (s *Sharing) Renames() bool { return s.Rename == nil || *s.Rename }
+
+// Products returns the names by which the driver may report the pool's cards.
+func (p *Pool) Products() []string {
+	names := p.Hardware.ProductNames()
+	if p.Product != "" && !slices.Contains(names, p.Product) {
+		names = append(slices.Clip(names), p.Product)
+	}
+	return names
+}
+
+func (c *Cluster) resolvePools() {
+	for _, f := range c.Spec.Tree().Get("pools").Fields() {
+		p := &Pool{Name: f.Key, PoolSpec: c.Spec.Pools[f.Key]}
+		if !c.Decoded("gpu.pools." + f.Key) {
+			continue
+		}
+		before := len(c.Problems)
+		c.validateMembers(p)
+		c.validateHardware(p)
+		c.validateAdvertiser(p)
+		c.validateTaints(p)
+		if len(c.Problems) == before {
+			c.assignCuts(p)
+		}
+		if len(c.Problems) == before {
+			p.Devices = p.devices(c.MIGStrategy())
+			c.Pools = append(c.Pools, p)
+		}
+	}
+}
+
+// Decoded reports whether all below path was decoded, since a misspelt key
+// would otherwise be reported again as a missing one.
+func (c *Cluster) Decoded(path string) bool {
+	for _, p := range c.Problems {
+		if rest, below := strings.CutPrefix(p.Path, path); below && (rest == "" || rest[0] == '.') {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Pool) devices(strategy string) []Device {
+	counts := map[string]int{}
+	for _, cut := range p.Cards {
+		if cut == nil {
+			counts[""]++
+			continue
+		}
+		for profile, count := range cut.Slices {
+			counts[profile] += count
+		}
+	}
+	var devices []Device
+	for _, profile := range slices.Sorted(maps.Keys(counts)) {
+		d := Device{Profile: profile, Units: counts[profile]}
+		if p.Advertiser != site.DRA {
+			d.PluginName = allocation.PluginResource(strategy, profile)
+		}
+		if s := p.Sharing; s != nil {
+			if d.Sharing, d.Units = s.Strategy, d.Units*s.Replicas; s.Renames() {
+				d.PluginName = gpu.SharedResource(d.PluginName)
+			}
+		}
+		devices = append(devices, d)
+	}
+	return devices
+}

@@ -1,0 +1,157 @@
+package fleet
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+func (c *Cluster) validateMembers(p *Pool) {
+	c.name(p.Pos(), "the pool name", p.Name, func(name string) []string {
+		if name == "" {
+			return []string{"it is empty"}
+		}
+		return validation.IsValidLabelValue(name)
+	})
+	if named := p.Tree().Get("nodes") != nil; named == (len(p.Selector) > 0) {
+		c.problem(p.Pos(), "pool %s needs either nodes or a selector, and not both", p.Name)
+	}
+	for i, item := range p.Tree().Get("nodes").Items() {
+		c.name(item.Pos(), "the node name", p.Nodes[i], validation.IsDNS1123Subdomain)
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.Selector)) {
+		c.name(p.Pos("selector", key), "the label", key, validation.IsQualifiedName)
+		c.name(p.Pos("selector", key), "the label value", p.Selector[key], validation.IsValidLabelValue)
+		if key != site.LabelPool && slices.Contains(site.OwnedLabels(), key) || key == site.LabelPool && p.Selector[key] != p.Name {
+			c.problem(p.Pos("selector", key), "pool %s selects on %s, which gpufleet itself changes", p.Name, key)
+		}
+	}
+	oneOf(c, p.Pos("rollout"), "rollout", p.Rollout, site.InPlace, site.Replace)
+	p.Rollout = cmp.Or(p.Rollout, site.InPlace)
+	if _, found := c.Spec.Hosts[p.Host]; p.Host != "" && !found {
+		c.problem(p.Pos("host"), "pool %s names the host %q, which is not under gpu.hosts", p.Name, p.Host)
+	}
+}
+
+func (c *Cluster) validateHardware(p *Pool) {
+	if p.Hardware = c.model(p.Pos("model"), "pool "+p.Name, p.Model); p.Hardware != nil {
+		if other, _ := gpu.ByProduct(p.Product); other != nil && other != p.Hardware {
+			c.problem(p.Pos("product"), "the product %q is of the model %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
+		}
+	}
+	if p.GPUs < 1 || p.GPUs > site.MaxCards {
+		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of cards in each node, from 1 to %d", p.Name, site.MaxCards)
+	}
+}
+
+func (c *Cluster) model(pos diag.Pos, owner, id string) *gpu.Model {
+	model := gpu.ByID(id)
+	switch nearest, _ := diag.Nearest(id, gpu.IDs()); {
+	case id == "":
+		c.problem(pos, "%s needs a model, one of %s", owner, strings.Join(gpu.IDs(), ", "))
+	case model == nil:
+		c.problem(pos, "%s has the unknown model %q; the nearest is %s, of %s", owner, id, nearest, strings.Join(gpu.IDs(), ", "))
+	}
+	return model
+}
+
+func (c *Cluster) validateAdvertiser(p *Pool) {
+	oneOf(c, p.Pos("advertiser"), "advertiser", p.Advertiser, site.DevicePlugin, site.DRA, site.External)
+	external := c.Profile.External()
+	if p.Advertiser == "" && external {
+		p.Advertiser = site.External
+	}
+	switch p.Advertiser = cmp.Or(p.Advertiser, site.DevicePlugin); {
+	case external && p.Advertiser != site.External:
+		c.problem(p.Pos("advertiser"), "under the profile %s the platform advertises every GPU, so pool %s cannot have the advertiser %s", c.Profile.Selection, p.Name, p.Advertiser)
+	case !external && p.Advertiser == site.External:
+		c.problem(p.Pos("advertiser"), "pool %s has an external advertiser, and the profile %s declares none", p.Name, c.Profile.Selection)
+	case external && len(p.MIG) > 0:
+		c.problem(p.Pos("mig"), "the platform cuts the cards of pool %s, so it cannot have mig", p.Name)
+	case p.Advertiser == site.DRA && p.Hardware != nil && len(p.Products()) == 0:
+		c.problem(p.Pos("model"), "a DeviceClass selects cards by product name, and none is known for model %s: give pool %s a product, as nvidia-smi -L prints it", p.Model, p.Name)
+	}
+	s := p.Sharing
+	if s == nil {
+		return
+	}
+	oneOf(c, s.Pos("strategy"), "sharing.strategy", cmp.Or(s.Strategy, "(none)"), site.TimeSlicing, site.MPS)
+	if p.Advertiser != site.DevicePlugin {
+		c.problem(s.Pos(), "only the device plugin can do sharing, and pool %s has the advertiser %s", p.Name, p.Advertiser)
+	}
+	// The limit keeps the counts far from overflow. The plugin has none for time-slicing.
+	const mostReplicas = 10000
+	if s.Replicas < 2 || s.Replicas > mostReplicas {
+		c.problem(s.Pos("replicas"), "sharing.replicas of pool %s must be from 2 to %d; leave sharing out to share nothing", p.Name, mostReplicas)
+	}
+}
+
+func (c *Cluster) validateTaints(p *Pool) {
+	for i, t := range p.Taints {
+		c.name(t.Pos("key"), "the taint key", t.Key, validation.IsQualifiedName)
+		c.name(t.Pos("value"), "the taint value", t.Value, validation.IsValidLabelValue)
+		oneOf(c, t.Pos("effect"), "a taint's effect", corev1.TaintEffect(cmp.Or(t.Effect, "(none)")),
+			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+		if site.IsTransient(corev1.Taint{Key: t.Key}) {
+			c.problem(t.Pos("key"), "the taint %s belongs to Kubernetes or an autoscaler", t.Key)
+		}
+		if slices.ContainsFunc(p.Taints[:i], func(other Taint) bool { return other.Key == t.Key && other.Effect == t.Effect }) {
+			c.problem(t.Pos(), "pool %s has the taint %s:%s twice", p.Name, t.Key, t.Effect)
+		}
+	}
+}
+
+// assignCuts gives each card its entry of mig. Whether the geometry fits is
+// found out later, from the config that it compiles to.
+func (c *Cluster) assignCuts(p *Pool) {
+	p.Cards = make([]*Cut, p.GPUs)
+	if len(p.MIG) > 0 && !p.Hardware.SupportsMIG() {
+		c.problem(p.Pos("mig"), "pool %s has mig, and model %s cannot be cut by MIG", p.Name, p.Model)
+		return
+	}
+	for i := range p.MIG {
+		cut := &p.MIG[i]
+		c.validateSlices(cut)
+		for card := range p.Cards {
+			if cut.Devices != nil && !slices.Contains(cut.Devices, card) {
+				continue
+			}
+			if p.Cards[card] != nil {
+				c.problem(cut.Pos("devices"), "pool %s cuts card %d twice", p.Name, card)
+			}
+			p.Cards[card] = cut
+		}
+		for _, card := range cut.Devices {
+			if card < 0 || card >= p.GPUs {
+				c.problem(cut.Pos("devices"), "pool %s has no card %d: with gpus: %d its devices are 0 to %d", p.Name, card, p.GPUs, p.GPUs-1)
+			}
+		}
+	}
+}
+
+func (c *Cluster) validateSlices(cut *Cut) {
+	if cut.Tree().Get("devices").Kind() == values.Null {
+		c.problem(cut.Pos("devices"), "devices is empty; give card indices such as [0], or all")
+	}
+	if len(cut.Slices) == 0 {
+		c.problem(cut.Pos("slices"), "an entry of mig needs slices, such as {1g.10gb: 7}; a card that no entry lists stays whole")
+	}
+	for _, profile := range slices.Sorted(maps.Keys(cut.Slices)) {
+		if !gpu.ValidProfileName(profile) {
+			c.problem(cut.Pos("slices", profile), "%q is not the name of a MIG profile, such as 1g.10gb", profile)
+		} else if plain := gpu.PlainProfile(profile); plain != profile {
+			c.problem(cut.Pos("slices", profile), "%s is a whole instance, which the driver calls %s", profile, plain)
+		} else if cut.Slices[profile] < 1 {
+			c.problem(cut.Pos("slices", profile), "the count of %s must be 1 or more", profile)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package fleet
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// file is what a layer or a cluster's own file can hold.
+type file struct {
+	GPU             Spec          `json:"gpu" jsonschema:"Who owns each GPU"`
+	Stack           *values.Value `json:"stack" jsonschema:"The settings of the ACM elements, by their keys"`
+	PolicyNamespace string        `json:"policyNamespace" jsonschema:"The namespace of the ACM Policies on the hub"`
+	Global          *values.Value `json:"global" jsonschema:"Settings of all ACM elements: remediationAction and catalogSources"`
+	Placement       *values.Value `json:"placement" jsonschema:"What is added to the spec of each ACM Placement"`
+	ValueFiles      []string      `json:"valueFiles" jsonschema:"In a cluster's file under fleet/: its layers below values/, the weakest first"`
+	Context         string        `json:"context" jsonschema:"In a cluster's file under fleet/: its kubeconfig context"`
+	KubeSystemUID   string        `json:"kubeSystemUID" jsonschema:"In a cluster's file under fleet/: the UID of its namespace kube-system, so that any other cluster refuses it"`
+	Hub             string        `json:"hub" jsonschema:"In a cluster's file under fleet/: the ACM hub that manages it"`
+}
+
+// Schema returns a JSON Schema for the files of a fleet. A file is one layer of
+// several, so nothing is required, and null may stand for any value.
+func Schema() (*jsonschema.Schema, error) {
+	var models []string
+	for _, m := range gpu.Models() {
+		models = append(models, m.ID)
+	}
+	schema, err := jsonschema.For[file](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[values.Value](): {Type: "object"},
+		reflect.TypeFor[Devices]():      {AnyOf: []*jsonschema.Schema{{Enum: words("all")}, {Type: "array", Items: &jsonschema.Schema{Type: "integer", Minimum: new(0.0)}}}},
+		reflect.TypeFor[Names]():        {AnyOf: []*jsonschema.Schema{{Enum: words(models...)}, {Type: "array", Items: &jsonschema.Schema{Enum: words(models...)}}}},
+	}})
+	if err != nil {
+		return nil, err
+	}
+	loosen(schema)
+	spec := schema.Properties["gpu"]
+	for path, enum := range map[string][]any{
+		"migStrategy":                    words(site.StrategyMixed, site.StrategySingle),
+		"pools.*.model":                  words(models...),
+		"pools.*.advertiser":             words(site.DevicePlugin, site.DRA, site.External),
+		"pools.*.rollout":                words(site.InPlace, site.Replace),
+		"pools.*.sharing.strategy":       words(site.MPS, site.TimeSlicing),
+		"pools.*.taints.*.effect":        words(corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute),
+		"classes.*.sharing":              words(site.MPS, site.TimeSlicing),
+		"hosts.*.driver.source":          words(FromAPT, FromImage, FromBuild),
+		"profiles.*.values.*.advertiser": words(allocpolicy.AdvertiserExternal),
+	} {
+		schemaAt(spec, path).Enum = enum
+	}
+	format := schemaAt(spec, "format")
+	format.Minimum, format.Maximum = new(1.0), new(float64(Format))
+	// Draft 7 is the newest that every editor reads. Other tools keep their keys beside ours.
+	schema.Schema, schema.Title, schema.AdditionalProperties = "http://json-schema.org/draft-07/schema#", "A file of a gpufleet fleet", nil
+	return schema, nil
+}
+
+// words returns an enum that also takes null.
+func words[T ~string](list ...T) []any {
+	enum := make([]any, len(list), len(list)+1)
+	for i, word := range list {
+		enum[i] = string(word)
+	}
+	return append(enum, nil)
+}
+
+// loosen lets through what the decoder does: null anywhere, and any scalar as text.
+func loosen(s *jsonschema.Schema) {
+	if s == nil {
+		return
+	}
+	if s.Type != "" {
+		s.Types, s.Type = []string{s.Type}, ""
+	}
+	s.Types = slices.DeleteFunc(slices.Clone(s.Types), func(name string) bool { return name == "null" })
+	if slices.Contains(s.Types, "string") {
+		s.Types = append(s.Types, "number", "boolean")
+	}
+	if s.Required = nil; len(s.Types) > 0 {
+		s.Types = append(s.Types, "null")
+	}
+	for _, property := range s.Properties {
+		loosen(property)
+	}
+	loosen(s.AdditionalProperties)
+	loosen(s.Items)
+}
+
+// schemaAt follows a dotted path, in which * is any entry of a map or a list.
+func schemaAt(s *jsonschema.Schema, path string) *jsonschema.Schema {
+	for key := range strings.SplitSeq(path, ".") {
+		switch {
+		case key != "*":
+			s = s.Properties[key]
+		case s.Items != nil:
+			s = s.Items
+		default:
+			s = s.AdditionalProperties
+		}
+	}
+	return s
+}

@@ -1,0 +1,176 @@
+package fleet
+
+import (
+	"errors"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
+)
+
+// Format is the newest version of the fleet format that this release reads.
+const Format = 1
+
+// Spec is what stands under "gpu" once a cluster's layers are merged. The
+// jsonschema tags, here and in the types below, are what an editor shows.
+type Spec struct {
+	values.Source
+	Format      int                       `json:"format" jsonschema:"The version of the fleet format"`
+	Profile     string                    `json:"profile" jsonschema:"Who owns the driver: NAME or NAME=VALUE"`
+	Profiles    map[string]ProfileSpec    `json:"profiles" jsonschema:"Profiles of your own, by name"`
+	Constraints []Constraint              `json:"constraints" jsonschema:"Conditions that the cluster must satisfy"`
+	Components  Components                `json:"components" jsonschema:"The charts"`
+	Pools       map[string]PoolSpec       `json:"pools" jsonschema:"Sets of like nodes, by name"`
+	MIGStrategy string                    `json:"migStrategy" jsonschema:"How the device plugin names slices"`
+	Classes     map[string]ClassSpec      `json:"classes" jsonschema:"The names under which users ask for devices"`
+	Quotas      map[string]map[string]int `json:"quotas" jsonschema:"For each namespace, a count for each class"`
+	Hosts       map[string]Host           `json:"hosts" jsonschema:"What the machines of a pool run, by name"`
+	Rules       Rules                     `json:"rules" jsonschema:"Site policies, each off unless it is set"`
+	Admission   Admission                 `json:"admission" jsonschema:"OSMO's resource validation sets"`
+	Waivers     []Waiver                  `json:"waivers" jsonschema:"Findings that you accept"`
+	ArgoCD      ArgoCD                    `json:"argocd" jsonschema:"Settings of the Argo CD Applications that are rendered"`
+}
+
+// Components are the charts that a cluster can use.
+type Components struct {
+	values.Source
+	Operator    *Component `json:"gpu-operator" jsonschema:"The GPU Operator"`
+	OperatorOCP *Component `json:"gpu-operator-ocp" jsonschema:"The GPU Operator on OpenShift"`
+	DRA         *Component `json:"nvidia-dra-driver-gpu" jsonschema:"The DRA driver"`
+	DRAOCP      *Component `json:"nvidia-dra-driver-gpu-ocp" jsonschema:"The DRA driver on OpenShift"`
+}
+
+// A Component is one chart.
+type Component struct {
+	values.Source
+	Version    string        `json:"version" jsonschema:"The chart's exact version"`
+	Release    string        `json:"release" jsonschema:"The name of the Helm release"`
+	Namespace  string        `json:"namespace" jsonschema:"Where it is installed"`
+	Repository string        `json:"repository" jsonschema:"The https:// or oci:// repository of the upstream chart"`
+	SHA256     string        `json:"sha256" jsonschema:"The digest of the upstream archive"`
+	Derived    *Derived      `json:"derived" jsonschema:"Set where the cluster runs what chart derive made of the chart"`
+	Values     *values.Value `json:"values" jsonschema:"Your own Helm values, beside those that the pools derive"`
+}
+
+// Derived says where a derived chart is kept.
+type Derived struct {
+	values.Source
+	Repository string `json:"repository" jsonschema:"The https:// or oci:// repository that holds the derived chart"`
+	SHA256     string `json:"sha256" jsonschema:"The digest of the derived archive"`
+}
+
+// A PoolSpec is a set of like nodes.
+type PoolSpec struct {
+	values.Source
+	Nodes      []string          `json:"nodes" jsonschema:"The names of its nodes"`
+	Selector   map[string]string `json:"selector" jsonschema:"The labels of its nodes, in place of names"`
+	Model      string            `json:"model" jsonschema:"The model of its cards"`
+	Product    string            `json:"product" jsonschema:"The name that the driver reports, for a board that the catalogue has no name for"`
+	GPUs       int               `json:"gpus" jsonschema:"How many cards each node has"`
+	Advertiser site.Advertiser   `json:"advertiser" jsonschema:"Who hands the cards out"`
+	MIG        []Cut             `json:"mig" jsonschema:"How cards are cut; the others stay whole"`
+	Sharing    *Sharing          `json:"sharing" jsonschema:"Publishes each device several times, through the device plugin"`
+	Taints     []Taint           `json:"taints" jsonschema:"Taints that keep other pods off its nodes"`
+	Host       string            `json:"host" jsonschema:"An entry of gpu.hosts"`
+	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or born with their labels and replaced"`
+}
+
+// A Cut gives some of a node's cards a geometry.
+type Cut struct {
+	values.Source
+	Devices Devices      `json:"devices" jsonschema:"The indices of the cards, or all"`
+	Slices  gpu.Geometry `json:"slices" jsonschema:"A count for each MIG profile, such as 1g.10gb"`
+}
+
+// Devices are card indices. Nil, written "all" or left out, is every card.
+type Devices []int
+
+// UnmarshalValue reads "all" or a list.
+func (d *Devices) UnmarshalValue(v *values.Value) error {
+	if v.Text() == "all" {
+		return nil
+	}
+	if len(v.Items()) == 0 || len(values.Decode(v, "", (*[]int)(d))) > 0 {
+		return errors.New("must be all or a list of card indices such as [0, 1]")
+	}
+	return nil
+}
+
+// Sharing publishes each of a pool's devices several times.
+type Sharing struct {
+	values.Source
+	Strategy site.SharingStrategy `json:"strategy" jsonschema:"How a device is shared"`
+	Replicas int                  `json:"replicas" jsonschema:"How many shares each device gives"`
+	Rename   *bool                `json:"rename" jsonschema:"Adds .shared to the resource's name; on unless it is set"`
+}
+
+// A Taint keeps other pods off a pool's nodes.
+type Taint struct {
+	values.Source
+	Key    string `json:"key" jsonschema:"The taint's key"`
+	Value  string `json:"value" jsonschema:"The taint's value"`
+	Effect string `json:"effect" jsonschema:"What it does to pods that do not tolerate it"`
+}
+
+// A ClassSpec names a kind of device.
+type ClassSpec struct {
+	values.Source
+	Model       Names                `json:"model" jsonschema:"The model of the cards, or a list of models"`
+	MIG         string               `json:"mig" jsonschema:"The MIG profile, for a class of slices"`
+	Sharing     site.SharingStrategy `json:"sharing" jsonschema:"The strategy, for a class of shares"`
+	Pools       []string             `json:"pools" jsonschema:"The only pools that it takes devices from"`
+	Resource    string               `json:"resource" jsonschema:"The resource name that pods ask for"`
+	Description string               `json:"description" jsonschema:"What the offering tells users"`
+}
+
+// Names are written as one name or a list of them.
+type Names []string
+
+// UnmarshalValue reads either form.
+func (n *Names) UnmarshalValue(v *values.Value) error {
+	if v.IsScalar() {
+		*n = Names{v.Text()}
+	} else if len(values.Decode(v, "", (*[]string)(n))) > 0 {
+		return errors.New("must be a name or a list of names")
+	}
+	return nil
+}
+
+// Rules are site policies, each off unless it is set.
+type Rules struct {
+	values.Source
+	FullGeometry      bool `json:"fullGeometry" jsonschema:"A sliced card may have no room left"`
+	ForbidTimeSlicing bool `json:"forbidTimeSlicing" jsonschema:"No pool may share by time-slicing"`
+}
+
+// Admission holds OSMO's resource validation sets, in OSMO's own form.
+type Admission struct {
+	ResourceValidations *values.Value `json:"resource_validations" jsonschema:"Sets of rules, by name"`
+	Pools               *values.Value `json:"pools" jsonschema:"The pools and platforms that the sets apply to"`
+	PodTemplates        *values.Value `json:"pod_templates" jsonschema:"The pod templates that say which nodes a platform has"`
+}
+
+// Config compiles the rules. It returns nil if there are none.
+func (a Admission) Config() *osmo.Config {
+	if a.ResourceValidations == nil && a.Pools == nil {
+		return nil
+	}
+	return osmo.Compile(a.ResourceValidations, a.Pools, a.PodTemplates)
+}
+
+// A Constraint is a condition that a snapshot must satisfy.
+type Constraint struct {
+	values.Source
+	Name        string `json:"name" jsonschema:"The reading, such as K8s.server.version"`
+	Value       string `json:"value" jsonschema:"What it must be, such as >= 1.34"`
+	Remediation string `json:"remediation" jsonschema:"What to do where it is not"`
+}
+
+// A Waiver lifts a rule, on some nodes or on all.
+type Waiver struct {
+	values.Source
+	Rule   string   `json:"rule" jsonschema:"The id of the rule"`
+	Nodes  []string `json:"nodes" jsonschema:"The nodes on which it is lifted; all unless it is set"`
+	Reason string   `json:"reason" jsonschema:"Why the finding is accepted"`
+}

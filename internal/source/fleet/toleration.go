@@ -1,0 +1,46 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// tolerate lets a DaemonSet past the pools' taints and the kept ones. It adds
+// nothing for a taint that is already tolerated: any change to the list restarts
+// the pods, and for the driver's that is an upgrade of every node.
+func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept []corev1.Taint) {
+	for _, p := range pools {
+		for _, t := range p.Taints {
+			d.addToleration(chart, path, t.Pos(), corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
+		}
+	}
+	byKey := func(a, b corev1.Taint) int {
+		return strings.Compare(a.Key+":"+string(a.Effect), b.Key+":"+string(b.Effect))
+	}
+	for _, t := range slices.SortedStableFunc(slices.Values(kept), byKey) {
+		if what := string(chart) + "'s toleration of " + t.Key; d.addToleration(chart, path, d.tree.Pos(), t) && !slices.Contains(d.kept, what) {
+			d.keep("%s", what)
+		}
+	}
+}
+
+// addToleration reports whether one was lacking. It takes any value, so that a
+// change of value strands no component halfway.
+func (d *derivation) addToleration(chart site.Chart, path string, at diag.Pos, t corev1.Taint) bool {
+	list := d.tree.At(path)
+	if !list.IsSet() {
+		list = manifest.Default(chart, path)
+	}
+	var p site.Placement
+	if list.Into(&p.Tolerations.Value) != nil || len(p.Untolerated([]corev1.Taint{t})) == 0 {
+		return false // the reader of the values reports a list that is none
+	}
+	d.extend(path, list, textMap(at, "key", t.Key, "operator", "Exists", "effect", string(t.Effect)), "a pool has the taint "+t.Key)
+	return true
+}

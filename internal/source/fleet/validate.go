@@ -1,0 +1,97 @@
+package fleet
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// longestRelease is Helm's limit on the name of a release.
+const longestRelease = 53
+
+var (
+	sha256Hex  = regexp.MustCompile(`^(sha256:)?[0-9a-f]{64}$`)
+	repository = regexp.MustCompile(`^(https?|oci)://[^\s]+$`)
+)
+
+// validate checks the values that stand alone, outside pools, classes and profiles.
+func (c *Cluster) validate() {
+	s := &c.Spec
+	if _, isInt := s.Tree().Get("format").Int(); isInt && s.Format < 1 {
+		c.problem(s.Pos("format"), "gpu.format must be %d, and is %d", Format, s.Format)
+	}
+	oneOf(c, s.Pos("migStrategy"), "gpu.migStrategy", s.MIGStrategy, site.StrategyMixed, site.StrategySingle)
+	for _, component := range []*Component{s.Components.Operator, s.Components.OperatorOCP, s.Components.DRA, s.Components.DRAOCP} {
+		if component != nil {
+			c.validateComponent(component)
+		}
+	}
+	c.validateArgoCD(s.ArgoCD)
+	for _, k := range s.Constraints {
+		c.validateConstraint(k)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Hosts)) {
+		c.validateHost(name, s.Hosts[name])
+	}
+	for _, f := range s.Tree().Get("quotas").Fields() {
+		c.name(f.Pos, "the namespace", f.Key, validation.IsDNS1123Label)
+		for _, class := range f.Value.Fields() {
+			if s.Quotas[f.Key][class.Key] < 0 {
+				c.problem(class.Value.Pos(), "gpu.quotas.%s.%s must be 0 or more", f.Key, class.Key)
+			}
+		}
+	}
+	for _, w := range s.Waivers {
+		if w.Rule == "" || strings.TrimSpace(w.Reason) == "" {
+			c.problem(w.Pos(), "a waiver needs a rule and a reason")
+		}
+		if w.Tree().Get("nodes").Kind() == values.Null {
+			c.problem(w.Pos("nodes"), "a waiver's nodes are empty; list them, or leave the key out to mean all")
+		}
+	}
+}
+
+func (c *Cluster) validateComponent(component *Component) {
+	if component.Namespace != "" {
+		c.name(component.Pos("namespace"), "the namespace", component.Namespace, validation.IsDNS1123Label)
+	}
+	if component.Release != "" {
+		c.name(component.Pos("release"), "the release name", component.Release, func(name string) []string {
+			if len(name) > longestRelease {
+				return []string{validation.MaxLenError(longestRelease)}
+			}
+			return validation.IsDNS1123Subdomain(name)
+		})
+	}
+	c.validateArchive(component.Source, component.Repository, component.SHA256)
+	if d := component.Derived; d != nil {
+		if c.validateArchive(d.Source, d.Repository, d.SHA256); d.Repository == "" {
+			c.problem(d.Pos(), "a derived chart needs the repository that holds it")
+		}
+	}
+	if v := component.Values; v != nil && v.Kind() != values.Map {
+		c.problem(v.Pos(), "a component's values must be a map, and are %s", v.Kind())
+		component.Values = nil
+	}
+}
+
+func (c *Cluster) validateArchive(at values.Source, url, digest string) {
+	if url != "" && !repository.MatchString(url) {
+		c.problem(at.Pos("repository"), "a repository must be a URL that begins with https:// or oci://, and is %q", url)
+	}
+	if digest != "" && !sha256Hex.MatchString(digest) {
+		c.problem(at.Pos("sha256"), "sha256 must be 64 hexadecimal digits")
+	}
+}
+
+func (c *Cluster) validateConstraint(k Constraint) {
+	if _, err := k.Parse(); err != nil {
+		c.problem(k.Pos(), "%v", err)
+	}
+}

@@ -1,0 +1,118 @@
+package manifest
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// Sites returns the cluster as it is, and as it will be with the values and
+// manifests laid over it. Without a dump observed is nil, and with nothing but
+// a dump the two are the same.
+func (in *Input) Sites(name string) (observed, proposed *site.Site) {
+	if in.HasDump() {
+		observed = build(name, &in.dump, &objects{}, nil)
+		observed.Groups = group(observed, nil, observed)
+		if !in.Proposes() {
+			in.addUse(observed)
+			return observed, observed
+		}
+		observed.Quotas, observed.EmptyPools = in.dump.quotas, in.emptyPools(observed.Nodes)
+	}
+	proposed = build(name, &in.dump, &in.loose, in.fleet)
+	proposed.Groups = group(proposed, in.fleet, cmp.Or(observed, proposed))
+	in.addUse(proposed)
+	return observed, proposed
+}
+
+// Unmoved returns the cluster once the values and manifests are installed, and
+// before any node has been given the labels of its pool. Its nodes are those
+// of before, which is a dump or an earlier render.
+func (in *Input) Unmoved(before *site.Site) *site.Site {
+	s := build(before.Name, &in.dump, &in.loose, in.fleet)
+	s.Groups = group(s, before.Fleet, before)
+	return s
+}
+
+// builder lays the proposed objects over those of the dump.
+type builder struct {
+	site        *site.Site
+	dump, loose *objects
+	// configMaps and classes begin as all that were given, the proposed ones
+	// first, and lose those that a chart's values replace.
+	configMaps []*configMap
+	classes    []site.DeviceClass
+	used       map[*configMap]bool
+}
+
+func build(name string, dump, loose *objects, fleet *site.Fleet) *site.Site {
+	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, AsFound: fleet == nil && !loose.hasStack()}
+	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, loose.cluster.NodeTemplates)
+	b := &builder{
+		site: s, dump: dump, loose: loose, used: map[*configMap]bool{},
+		configMaps: slices.Concat(loose.configMaps, dump.configMaps),
+		classes:    slices.DeleteFunc(slices.Clone(dump.classes), func(c site.DeviceClass) bool { return c.Ours && fleet != nil }),
+	}
+	for _, d := range b.daemons(discovery) {
+		s.Discovery = append(s.Discovery, d.daemon())
+	}
+	for _, d := range b.daemons(installer) {
+		s.Installers = append(s.Installers, d.daemon())
+	}
+	b.operator()
+	b.plugins()
+	b.dra()
+	b.unusedConfigs()
+	s.DeviceClasses = lastByName(append(b.classes, loose.classes...), func(c site.DeviceClass) string { return c.Name })
+	s.Nodes = b.nodes()
+	return s
+}
+
+// releases returns the releases of a chart. Those in a dump count only where
+// nothing else there shows what they installed.
+func (b *builder) releases(chart site.Chart, installed bool) []*release {
+	others := func(r *release) bool { return r.Chart != chart }
+	releases := slices.DeleteFunc(slices.Clone(b.loose.releases), others)
+	if len(releases) == 0 && !installed {
+		return slices.DeleteFunc(slices.Clone(b.dump.releases), others)
+	}
+	return releases
+}
+
+func (b *builder) release(chart site.Chart, installed bool) *resolved {
+	return b.resolve(chart, b.releases(chart, installed))
+}
+
+// nodes returns the nodes, each with its ResourceSlices.
+func (b *builder) nodes() []*site.Node {
+	byNode := map[string][]*resourcev1.ResourceSlice{}
+	for _, s := range lastByName(b.dump.slices, func(s *resourcev1.ResourceSlice) string { return s.Name + "/" + s.Spec.Pool.Name }) {
+		if s.Spec.NodeName != nil {
+			byNode[*s.Spec.NodeName] = append(byNode[*s.Spec.NodeName], s)
+		}
+	}
+	nodes := lastByName(b.dump.nodes, func(n *site.Node) string { return n.Name })
+	for i, n := range nodes {
+		withSlices := *n
+		withSlices.Slices = byNode[n.Name]
+		nodes[i] = &withSlices
+	}
+	return nodes
+}
+
+// lastByName returns the last item of each name, sorted by name.
+func lastByName[T any](items []T, name func(T) string) []T {
+	byName := make(map[string]T, len(items))
+	for _, item := range items {
+		byName[name(item)] = item
+	}
+	kept := make([]T, 0, len(byName))
+	for _, key := range slices.Sorted(maps.Keys(byName)) {
+		kept = append(kept, byName[key])
+	}
+	return kept
+}

@@ -1,0 +1,193 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+type configMap struct {
+	name, namespace string
+	pos             diag.Pos
+	data            *values.Value
+	// byOperatorChart is set on one that the operator's chart made from its values.
+	byOperatorChart, byHelm bool
+	// release is the Helm release that owns it, if any.
+	release string
+	binary  bool
+}
+
+func readConfigMap(doc *values.Value) *configMap {
+	release := doc.Get("metadata", "annotations", "meta.helm.sh/release-name").Text()
+	byHelm := release != ""
+	return &configMap{
+		name: nameOf(doc), namespace: doc.Get("metadata", "namespace").Text(), pos: doc.Locate("metadata", "name"), data: doc.Get("data"),
+		release: release, binary: len(doc.Get("binaryData").Fields()) > 0,
+		byHelm: byHelm, byOperatorChart: byHelm && strings.HasPrefix(doc.Get("metadata", "labels", "helm.sh/chart").Text(), "gpu-operator-"),
+	}
+}
+
+func (c *configMap) holdsConfig() bool {
+	return slices.ContainsFunc(c.data.Fields(), func(f values.Field) bool { return isMIGConfigText(f.Value) || isPluginConfigText(f.Value) })
+}
+
+// IsConfig reports whether an entry of a ConfigMap is a config of the MIG manager or the plugin.
+func IsConfig(text string) bool {
+	entry := values.NewString(diag.Pos{}, text)
+	return isMIGConfigText(entry) || isPluginConfigText(entry)
+}
+
+// in reports whether the ConfigMap may be in the namespace. Kustomize and Flux
+// fill in the namespace of a manifest that has none.
+func (c *configMap) in(namespace string) bool {
+	open := func(name string) bool {
+		return name == "" || strings.Contains(name, "${") || strings.Contains(name, "{{")
+	}
+	return open(c.namespace) || open(namespace) || c.namespace == namespace
+}
+
+// configMapsBeside returns those that the dump has in an install's namespace.
+func (b *builder) configMapsBeside(install site.Install) []site.ConfigMap {
+	var found []site.ConfigMap
+	for _, c := range b.dump.configMaps {
+		if c.namespace == install.Namespace {
+			found = append(found, site.ConfigMap{Name: c.name, Data: c.data, Binary: c.binary, OfRelease: c.byHelm && c.release == install.Release})
+		}
+	}
+	return lastByName(found, func(c site.ConfigMap) string { return c.Name })
+}
+
+// dropChartObjects forgets what the operator's chart made, since its values replace that.
+func (b *builder) dropChartObjects() {
+	b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.byOperatorChart })
+	b.site.Discovery = slices.DeleteFunc(b.site.Discovery, func(d site.Daemon) bool {
+		return strings.HasSuffix(d.Name, "gpu-operator-node-feature-discovery-worker")
+	})
+}
+
+// configMapRef reads the settings name, create and data below path, and finds the ConfigMap.
+func (b *builder) configMapRef(s settings, path, namespace string, chart bool) (site.ConfigMapRef, *configMap) {
+	ref := site.ConfigMapRef{Name: s.text(path + ".name"), Create: site.Given(false, path+".create", diag.Pos{})}
+	if chart {
+		ref.Create = s.condition(path + ".create")
+		data, pos, known := s.lookup(path + ".data")
+		if data != nil && data.Kind() != values.Map {
+			s.reject(pos, "%s.data must be a map from a file name to its text, and is %s", path, data.Kind())
+			known = false
+		}
+		ref.Inline = data
+		if creates := site.On(ref.Create); creates == site.Unknown || creates == site.Yes && !known {
+			return ref, nil
+		}
+		if ref.Create.Value && len(data.Fields()) > 0 {
+			ref.Open = hasOpenKeys(data)
+			b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.name == ref.Name.Value && c.in(namespace) })
+			ref.Found, ref.Data = site.Yes, data
+			return ref, &configMap{name: ref.Name.Value, pos: pos, data: data}
+		}
+	}
+	return ref, b.findConfigMap(&ref, namespace)
+}
+
+func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *configMap {
+	if site.Is(ref.Name, "") != site.No {
+		return nil
+	}
+	for _, c := range b.configMaps {
+		switch {
+		case strings.Contains(c.name, "${") && c.holdsConfig():
+			return nil
+		case c.name != ref.Name.Value:
+		case c.in(namespace):
+			ref.Found, ref.Data, ref.Elsewhere, ref.ByHand = site.Yes, c.data, nil, !c.byHelm
+			ref.Open = hasOpenKeys(c.data)
+			return c
+		default:
+			ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
+		}
+	}
+	if b.site.Holds(site.KindConfigMap) && (!b.dump.onlyNamed || !b.loose.concernsGPUs() || b.dump.names(ref.Name.Value)) {
+		ref.Found = site.No
+	}
+	return nil
+}
+
+// migConfig returns the config in a ConfigMap that the MIG manager mounts.
+func (b *builder) migConfig(c *configMap) *site.MIGConfig {
+	b.used[c] = true
+	config := readMIGConfigText(c.data.Get(site.MIGConfigKey))
+	if c.data.Get(site.MIGConfigKey) == nil {
+		config = &site.MIGConfig{Pos: c.pos, Faults: []diag.Note{
+			diag.Notef(c.pos, "ConfigMap %s has no key %s, only %s", c.name, site.MIGConfigKey, diag.List(c.data.Keys())),
+		}}
+	}
+	b.site.MIGConfigs = append(b.site.MIGConfigs, config)
+	return config
+}
+
+// pluginConfigs returns the configs in a ConfigMap that a plugin mounts.
+func (b *builder) pluginConfigs(c *configMap) map[string]*site.PluginConfig {
+	if c == nil {
+		return nil
+	}
+	configs := map[string]*site.PluginConfig{}
+	for _, f := range c.data.Fields() {
+		configs[f.Key] = readPluginConfigText(f)
+		if !b.used[c] {
+			b.site.PluginConfigs = append(b.site.PluginConfigs, configs[f.Key])
+		}
+	}
+	b.used[c] = true
+	return configs
+}
+
+// unusedConfigs adds the configs that nothing in the input refers to. Those of
+// a dump are left out where it shows that nothing does.
+func (b *builder) unusedConfigs() {
+	b.site.MIGConfigs = append(b.site.MIGConfigs, b.loose.migConfigs...)
+	b.site.PluginConfigs = append(b.site.PluginConfigs, b.loose.pluginConfigs...)
+	for _, c := range b.configMaps {
+		proposed := slices.Contains(b.loose.configMaps, c)
+		if b.used[c] || !proposed && (b.site.Operator != nil || len(b.site.Plugins) > 0 || c.name == site.StockMIGConfigMap) {
+			continue
+		}
+		for _, f := range c.data.Fields() {
+			switch {
+			case isMIGConfigText(f.Value):
+				config := readMIGConfigText(f.Value)
+				if c.name == site.StockMIGConfigMap {
+					config.Overwritten = new(diag.Notef(c.pos, "ConfigMap %s", c.name))
+				}
+				b.site.MIGConfigs = append(b.site.MIGConfigs, config)
+			case isPluginConfigText(f.Value):
+				b.site.PluginConfigs = append(b.site.PluginConfigs, readPluginConfigText(f))
+			}
+		}
+	}
+}
+
+// names reports whether a ClusterPolicy refers to the ConfigMap.
+func (o *objects) names(configMap string) bool {
+	return slices.ContainsFunc(o.policies, func(policy *values.Value) bool {
+		return policy.At("spec.devicePlugin.config.name").Text() == configMap || policy.At("spec.migManager.config.name").Text() == configMap
+	})
+}
+
+func hasOpenKeys(data *values.Value) bool {
+	return slices.ContainsFunc(data.Keys(), func(key string) bool { return strings.Contains(key, "${") })
+}
+
+// addExtraObjects takes the ConfigMaps that the operator's chart makes from its value extraObjects.
+func (b *builder) addExtraObjects(tree *values.Value) {
+	for _, doc := range tree.Get("extraObjects").Items() {
+		if doc.Kind() == values.String {
+			doc, _ = doc.Document()
+		}
+		if doc.Get("kind").Text() == site.KindConfigMap {
+			b.configMaps = slices.Insert(b.configMaps, 0, readConfigMap(doc))
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// poolRecord is one pool of a rendered Pools document.
+type poolRecord struct {
+	values.Source
+	Name       string            `json:"name"`
+	Nodes      []string          `json:"nodes"`
+	Selector   map[string]string `json:"selector"`
+	Model      string            `json:"model"`
+	Product    string            `json:"product"`
+	GPUs       int               `json:"gpus"`
+	Advertiser site.Advertiser   `json:"advertiser"`
+	Rollout    site.Rollout      `json:"rollout"`
+	Labels     map[string]string `json:"labels"`
+	Taints     *values.Value     `json:"taints"`
+}
+
+// classRecord is one class of a rendered Offering document. The rest of it is for people.
+type classRecord struct {
+	values.Source
+	Name     string               `json:"name"`
+	Resource string               `json:"resource"`
+	MIG      string               `json:"mig"`
+	Sharing  site.SharingStrategy `json:"sharing"`
+	Pools    []string             `json:"pools"`
+}
+
+func (in *Input) declared() *site.Fleet {
+	if in.fleet == nil {
+		in.fleet = &site.Fleet{}
+	}
+	return in.fleet
+}
+
+// addDeclaration reads back a document that gpufleet rendered.
+func (in *Input) addDeclaration(doc *values.Value) error {
+	kind, version := doc.Get("kind").Text(), doc.Get("apiVersion").Text()
+	if kind != site.KindPools && kind != site.KindOffering {
+		return nil
+	}
+	if version != site.APIVersion {
+		return diag.Errorf(doc.Locate("apiVersion"), "%s of %s was written by a newer gpufleet; this one reads %s", kind, version, site.APIVersion)
+	}
+	var records struct {
+		Pools   []poolRecord  `json:"pools"`
+		Classes []classRecord `json:"classes"`
+	}
+	for _, problem := range values.Decode(doc, "", &records) {
+		// A later release may add keys without changing the version.
+		if problem.Key == "" {
+			return diag.Errorf(problem.Pos, "%s", problem.Message)
+		}
+	}
+	fleet := in.declared()
+	fleet.Cluster = doc.Get("cluster").Text()
+	for _, record := range records.Pools {
+		pool, err := record.pool()
+		if err != nil {
+			return &diag.InputError{Pos: record.Pos(), Err: fmt.Errorf("pool %s: %w", record.Name, err)}
+		}
+		fleet.Pools = append(fleet.Pools, pool)
+	}
+	for _, c := range records.Classes {
+		fleet.Classes = append(fleet.Classes, site.Class{Name: c.Name, Pos: c.Pos(), Resource: c.Resource, Profile: c.MIG, Sharing: c.Sharing, Pools: c.Pools})
+	}
+	return nil
+}
+
+func (r poolRecord) pool() (*site.Pool, error) {
+	p := &site.Pool{
+		Name: r.Name, Pos: r.Pos(), Nodes: r.Nodes, Selector: r.Selector, Model: gpu.ByID(r.Model), Cards: r.GPUs,
+		Advertiser: r.Advertiser, Rollout: r.Rollout, Labels: r.Labels,
+	}
+	var taints []corev1.Taint
+	switch err := r.Taints.Into(&taints); {
+	case err != nil:
+		return nil, err
+	case p.Model == nil:
+		return nil, fmt.Errorf("unknown model %q", r.Model)
+	case p.Cards < 1 || p.Cards > site.MaxCards:
+		return nil, fmt.Errorf("gpus must be from 1 to %d", site.MaxCards)
+	case !slices.Contains([]site.Advertiser{site.DevicePlugin, site.DRA, site.External}, p.Advertiser):
+		return nil, fmt.Errorf("unknown advertiser %q", p.Advertiser)
+	}
+	p.Taints, p.Product = taints, p.Model.Products[0]
+	if model, known := gpu.ByProduct(r.Product); model == p.Model {
+		p.Product = known
+	} else if r.Product != "" {
+		p.Product = gpu.Product{Name: r.Product}
+	}
+	return p, nil
+}

@@ -1,0 +1,138 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// addNode decodes only what is used, since nodes are most of a large dump.
+func (o *objects) addNode(doc *values.Value) error {
+	meta, status := doc.Get("metadata"), doc.Get("status")
+	node := &corev1.Node{}
+	node.Name, node.UID = strings.Clone(nameOf(doc)), types.UID(strings.Clone(meta.Get("uid").Text()))
+	if node.Name == "" {
+		return diag.Errorf(doc.Pos(), "a Node has no metadata.name")
+	}
+	node.ResourceVersion = strings.Clone(meta.Get("resourceVersion").Text())
+	node.Labels, node.Annotations = o.texts.mapOf(meta.Get("labels")), o.texts.mapOf(meta.Get("annotations"))
+	if err := doc.Get("spec").Into(&node.Spec); err != nil {
+		return err
+	}
+	kept := values.NewMap(status.Pos(), status.Field("allocatable"), status.Field("capacity"), status.Field("conditions"), status.Field("nodeInfo"))
+	if err := kept.Into(&node.Status); err != nil {
+		return err
+	}
+	o.addTyped(node, doc)
+	return nil
+}
+
+// texts holds one copy of each string that nodes repeat. The copies let go of
+// the document, which for a node is mostly images.
+type texts map[string]string
+
+func (t *texts) mapOf(v *values.Value) map[string]string {
+	if *t == nil {
+		*t = texts{}
+	}
+	m := make(map[string]string, len(v.Fields()))
+	for _, f := range v.Fields() {
+		m[t.shared(f.Key)] = t.shared(f.Value.Text())
+	}
+	return m
+}
+
+func (t *texts) shared(s string) string {
+	kept, has := (*t)[s]
+	if !has {
+		kept = strings.Clone(s)
+		(*t)[kept] = kept
+	}
+	return kept
+}
+
+// addQuota passes over a quota that does not decode, as an unknown one refuses nothing.
+func (o *objects) addQuota(doc *values.Value) {
+	if quota := (&corev1.ResourceQuota{}); known(only(doc, "metadata", "spec").Without("metadata", "managedFields")).Into(quota) == nil {
+		o.addTyped(quota, doc)
+	}
+}
+
+func (o *objects) addNodePool(doc *values.Value) {
+	template := doc.At("spec.template")
+	t := site.NodeTemplate{
+		Name: nameOf(doc), Pos: doc.Pos(), Labels: textMap(template.At("metadata.labels")),
+		StartupTaints: len(template.At("spec.startupTaints").Items()) > 0,
+	}
+	for _, taint := range template.At("spec.taints").Items() {
+		t.Taints = append(t.Taints, corev1.Taint{Key: taint.Get("key").Text(), Value: taint.Get("value").Text(), Effect: corev1.TaintEffect(taint.Get("effect").Text())})
+	}
+	o.cluster.NodeTemplates = append(o.cluster.NodeTemplates, t)
+}
+
+// upgrade rewrites an object of resource.k8s.io/v1beta1 in the form of the later
+// versions, where a device has no "basic" and a request has "exactly".
+func upgrade(doc *values.Value) *values.Value {
+	if version := doc.Get("apiVersion").Text(); version != resourcev1.GroupName+"/v1beta1" && version != resourcev1.GroupName+"/v1alpha3" {
+		return doc
+	}
+	if spec, isClaim := claimSpecs[doc.Get("kind").Text()]; isClaim {
+		return mapItems(doc, slices.Concat(spec, []string{"devices", "requests"}), func(r *values.Value) *values.Value {
+			if r.Get("firstAvailable").IsSet() {
+				return r
+			}
+			return only(r, "name").With([]string{"exactly"}, r.Without("name"))
+		})
+	}
+	return mapItems(doc, []string{"spec", "devices"}, func(d *values.Value) *values.Value { return values.Merge(d.Without("basic"), d.Get("basic")) })
+}
+
+func mapItems(doc *values.Value, path []string, change func(*values.Value) *values.Value) *values.Value {
+	list := doc.Get(path...)
+	if list.Kind() != values.List {
+		return doc
+	}
+	var items []*values.Value
+	for _, item := range list.Items() {
+		items = append(items, change(item))
+	}
+	return doc.With(path, values.NewList(list.Pos(), items...))
+}
+
+func readDeviceClass(class *resourcev1.DeviceClass, doc *values.Value) site.DeviceClass {
+	c := site.DeviceClass{Name: class.Name, Pos: doc.Pos(), Ours: class.Labels[site.LabelManagedBy] == site.ManagedByUs}
+	c.Resource = site.Given("", "DeviceClass "+class.Name+" extendedResourceName", doc.Locate("spec", "extendedResourceName"))
+	if name := class.Spec.ExtendedResourceName; name != nil {
+		c.Resource.Value = *name
+	}
+	for _, s := range class.Spec.Selectors {
+		if s.CEL != nil {
+			c.Selectors = append(c.Selectors, s.CEL.Expression)
+		}
+	}
+	return c
+}
+
+// withoutDetails leaves of a DaemonSet's manifest only what is read. The rest may
+// hold placeholders where Kubernetes' types need numbers.
+func withoutDetails(doc *values.Value) *values.Value {
+	spec := doc.At("spec.template.spec")
+	kept := only(spec, "nodeSelector", "affinity", "tolerations")
+	for key, details := range map[string][]string{
+		"containers": {"name", "image", "command", "args", "env", "envFrom"}, "initContainers": {"name", "image"}, "volumes": {"name", "configMap"},
+	} {
+		var items []*values.Value
+		for _, item := range spec.Get(key).Items() {
+			items = append(items, only(item, details...))
+		}
+		kept = kept.With([]string{key}, values.NewList(spec.Locate(key), items...))
+	}
+	return only(doc, "apiVersion", "kind", "metadata").With([]string{"spec", "template", "spec"}, kept)
+}

@@ -1,0 +1,111 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// dra reads the DRA driver from its values, or else from its DaemonSet.
+func (b *builder) dra() {
+	installed := b.daemons(draPlugin)
+	own := slices.DeleteFunc(slices.Clone(installed), (*daemonSet).madeByOperator)
+	if r := b.release(site.DRAChart, len(own) > 0); r != nil {
+		b.draFromValues(r, own)
+	} else if len(own) > 0 {
+		b.site.DRA = b.draFromDaemonSet(own[0])
+		for _, rival := range own[1:] {
+			// One chart can be installed twice for disjoint nodes, but both of its names cannot.
+			if rival.Name != own[0].Name {
+				b.site.Rivals = append(b.site.Rivals, site.Rivalry{Chart: site.DRAChart, First: own[0].exists().Note(), Second: rival.exists().Note()})
+			}
+		}
+	}
+	op := b.site.Operator
+	switch {
+	case op == nil || site.On(op.GPUCluster) != site.Yes:
+	case b.site.DRA != nil:
+		b.site.Rivals = append(b.site.Rivals, site.Rivalry{Chart: site.DRAChart, First: op.GPUCluster.Note(), Second: diag.Notef(b.site.DRA.Pos, "%s", b.site.DRA.Name)})
+	default:
+		b.site.DRA = &site.DRADriver{
+			Daemon: site.Daemon{Name: "the operator's DRA driver", Pos: op.GPUCluster.Pos, Placement: op.Operands.Selecting(site.LabelDeployPrefix+"dra-driver", "true")},
+			GPUs:   op.GPUCluster, Waiver: op.GPUCluster, ByOperator: true,
+		}
+	}
+}
+
+func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
+	s := b.chartSettings(r, draDefaults(), nil)
+	d := &site.DRADriver{
+		Install: r.Install, Release: r.Release,
+		Daemon: site.Daemon{Name: "the DRA driver's kubelet plugin", Pos: r.Pos, Placement: s.placement("kubeletPlugin.")},
+		GPUs:   s.condition("resources.gpus.enabled"), Waiver: s.condition("gpuResourcesEnabledOverride"),
+		ComputeDomains: s.condition("resources.computeDomains.enabled"),
+		DriverRoot:     s.text("nvidiaDriverRoot"), Gates: map[string]site.Fact[bool]{},
+	}
+	if len(installed) > 0 {
+		d.Install = overlay(b.draFromDaemonSet(installed[0]).Install, r.Install)
+	}
+	gates, _, _ := s.lookup("featureGates")
+	for _, gate := range gates.Keys() {
+		d.Gates[gate] = s.flag("featureGates." + gate)
+	}
+	b.site.DRA = d
+
+	b.classes = slices.DeleteFunc(b.classes, func(c site.DeviceClass) bool {
+		return slices.Contains(site.ChartDeviceClasses(), c.Name)
+	})
+	if site.On(d.GPUs) != site.Yes {
+		return
+	}
+	whole := chartClass(site.DRADriverName, "gpu")
+	// Every target of a fleet takes the name off this class.
+	if api := s.text("resourceApiVersion"); b.site.Fleet == nil && !r.releasesPluginName && ClaimsPluginName(d.Version) && (api.Value == "" || strings.HasSuffix(api.Value, "/v1")) {
+		whole.Resource.Value = gpu.Resource
+	}
+	b.classes = append(b.classes, whole, chartClass("mig.nvidia.com", "mig"))
+}
+
+func chartClass(name, kind string) site.DeviceClass {
+	return site.DeviceClass{
+		Name:      name,
+		Selectors: []string{site.DeviceSelector(kind)},
+		Resource:  site.Given("", "DeviceClass "+name+" extendedResourceName", diag.Pos{}),
+	}
+}
+
+// ClaimsPluginName reports whether that version of the chart gives its class
+// the name nvidia.com/gpu. Its versions went from 25.12 to 0.4.
+func ClaimsPluginName(version site.Fact[string]) bool {
+	v, err := semver.NewVersion(version.Value)
+	return err != nil || v.Major() != 25 || v.Minor() >= 12
+}
+
+func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
+	gpus, domains := d.container("gpus"), d.container("compute-domains")
+	driver := &site.DRADriver{
+		Install: overlay(installOf(d.Labels, d.Annotations, d.doc.Pos()), b.installedBy(site.DRAChart)),
+		Daemon:  d.daemon(), GPUs: d.exists(), ComputeDomains: d.exists(), Gates: map[string]site.Fact[bool]{},
+	}
+	driver.Namespace = d.Namespace
+	driver.GPUs.Path += " publishes GPUs"
+	driver.GPUs.Value, driver.GPUs.Known = gpus != nil, gpus != nil || domains != nil
+	driver.ComputeDomains.Value = domains != nil
+	driver.Waiver = driver.GPUs // it would not have been installed otherwise
+	if gpus == nil {
+		gpus = domains
+	}
+	vars := d.env(gpus)
+	driver.DriverRoot = vars["NVIDIA_DRIVER_ROOT"]
+	for gate := range strings.SplitSeq(vars["FEATURE_GATES"].Value, ",") {
+		if name, value, ok := strings.Cut(gate, "="); ok {
+			driver.Gates[name] = site.Given(value == "true", "feature gate "+name, vars["FEATURE_GATES"].Pos)
+		}
+	}
+	return driver
+}

@@ -1,0 +1,178 @@
+package manifest
+
+import (
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// group puts the Site's nodes into the fleet's pools, and like GPU nodes together.
+// observed tells how their cards are cut today.
+func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
+	var groups []*site.Group
+	byShape := map[shape][]*site.Group{}
+	// One map serves until a group keeps it, as most nodes are like an earlier one.
+	selected, labels := selectedLabels(s), map[string]string{}
+	poolOf, today := poolFinder(fleet), map[string]*site.Group{}
+	for _, g := range observed.Groups {
+		for _, name := range g.Names {
+			today[name] = g
+		}
+	}
+	for i, seen := range s.Nodes {
+		n, pool := seen, poolOf(seen)
+		if pool != nil {
+			n = seen.InPool(pool)
+		} else if fleet != nil {
+			n = seen.OutOfPools()
+		}
+		s.Nodes[i] = n
+		if pool == nil && !n.HasGPU() {
+			continue
+		}
+		clear(labels)
+		copyRelevantLabels(labels, n, selected)
+		g := &site.Group{
+			Seen: n, Pool: pool, Hardware: hardware(seen, pool, observed), Labels: labels,
+			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient),
+			Published: site.Published{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
+		}
+		key := shapeOf(g, today[n.Name])
+		like := byShape[key]
+		if at := slices.IndexFunc(like, func(other *site.Group) bool { return maps.Equal(other.Labels, labels) }); at >= 0 {
+			g = like[at]
+		} else {
+			byShape[key], groups, labels = append(like, g), append(groups, g), map[string]string{}
+		}
+		g.Names = append(g.Names, n.Name)
+	}
+	if fleet != nil {
+		return append(groups, unseenGroups(s, fleet, groups)...)
+	}
+	if len(groups) == 0 {
+		groups = append(groups, &site.Group{})
+	}
+	return groups
+}
+
+// poolFinder returns a function that finds a node's pool. A pool that names a
+// node comes before one that selects it; being in both is a finding.
+func poolFinder(fleet *site.Fleet) func(*site.Node) *site.Pool {
+	named := map[string]*site.Pool{}
+	var selecting []*site.Pool
+	if fleet != nil {
+		for _, p := range slices.Backward(fleet.Pools) {
+			for _, name := range p.Nodes {
+				named[name] = p
+			}
+		}
+		selecting = slices.DeleteFunc(slices.Clone(fleet.Pools), func(p *site.Pool) bool { return len(p.Selector) == 0 })
+	}
+	return func(n *site.Node) *site.Pool {
+		if p := named[n.Name]; p != nil {
+			return p
+		}
+		if i := slices.IndexFunc(selecting, func(p *site.Pool) bool { return p.Claims(n) }); i >= 0 {
+			return selecting[i]
+		}
+		return nil
+	}
+}
+
+// unseenGroups returns a group for each pool that has no nodes yet, and for
+// those nodes of a pool that exist as far as the input knows, and were not given.
+func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.Group {
+	taken := map[string]bool{}
+	for _, n := range s.Nodes {
+		taken[n.Name] = true
+	}
+	var groups []*site.Group
+	for _, p := range fleet.Pools {
+		g := &site.Group{Pool: p, Hardware: poolHardware(p), Labels: map[string]string{}, Taints: p.Taints}
+		maps.Copy(g.Labels, p.Selector)
+		maps.Copy(g.Labels, p.Labels)
+		for _, name := range slices.Sorted(slices.Values(p.Nodes)) {
+			if !taken[name] && !s.Holds(site.KindNode) {
+				taken[name], g.Names = true, append(g.Names, name)
+			}
+		}
+		if len(g.Names) > 0 || !slices.ContainsFunc(seen, func(other *site.Group) bool { return other.Pool == p }) {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+// selectedLabels returns the labels that the Site's DaemonSets select on, and those that prediction reads.
+func selectedLabels(s *site.Site) map[string]bool {
+	keys := append(site.DiscoveryLabels(), site.LabelOSID, site.LabelOSVersion,
+		site.LabelGKEAccelerator, site.LabelGKEDriver, site.LabelGKEOptOut, site.LabelAKSAccelerator, site.LabelEKSCompute)
+	daemons := slices.Concat(s.Installers, s.Discovery)
+	for _, p := range s.Plugins {
+		daemons = append(daemons, p.Daemon)
+	}
+	if s.DRA != nil {
+		daemons = append(daemons, s.DRA.Daemon)
+	}
+	if s.Operator != nil {
+		for _, r := range s.Operator.Driver.Resources {
+			daemons = append(daemons, r.Daemon)
+		}
+	}
+	for _, d := range daemons {
+		keys = append(keys, d.Keys()...)
+	}
+	selected := map[string]bool{}
+	for _, key := range keys {
+		selected[key] = true
+	}
+	return selected
+}
+
+func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[string]bool) {
+	for key, value := range n.Labels {
+		switch name, nvidia := strings.CutPrefix(key, "nvidia.com/"); {
+		case selected[key] || strings.HasPrefix(key, "gpufleet.dev/"):
+			labels[key] = value
+		case nvidia && name != "gfd.timestamp" && name != "gpu.clique" && name != "gpu.machine":
+			labels[key] = value
+		}
+	}
+	if selected[site.NameLabel] {
+		labels[site.NameLabel] = n.Name
+	}
+}
+
+// A shape is equal for nodes that are alike. Their labels must still be compared.
+// It holds all that is judged of a Group's Seen, which stands for every node in it.
+type shape struct {
+	text string
+	// today keeps apart the nodes that only their pool will make alike.
+	today               *site.Group
+	hasGPU, hasReported bool
+	// labels is a sum of hashes, since sorting them would take longer than all the rest of grouping.
+	labels uint64
+}
+
+var labelSeed = maphash.MakeSeed()
+
+func shapeOf(g, today *site.Group) shape {
+	s := shape{today: today, hasGPU: g.Seen.HasGPU(), hasReported: len(g.Seen.Status.Allocatable) > 0}
+	var taints []string
+	for _, t := range g.Taints {
+		taints = append(taints, t.ToString())
+	}
+	slices.Sort(taints)
+	hw, info := g.Hardware, g.Seen.Status.NodeInfo
+	// fmt prints maps in the order of their keys.
+	s.text = fmt.Sprintf("%p %q %v %p %q %d %t %q %q %q %q", g.Pool, taints, g.Published,
+		hw.Model, hw.Product.Name, hw.Cards, hw.CutKnown, hw.Cut, info.OSImage, info.KubeletVersion, info.ContainerRuntimeVersion)
+	for key, value := range g.Labels {
+		s.labels += maphash.Comparable(labelSeed, [2]string{key, value})
+	}
+	return s
+}

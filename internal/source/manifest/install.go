@@ -1,0 +1,59 @@
+package manifest
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// chartLabel takes the version from a label such as helm.sh/chart=gpu-operator-v26.7.0.
+var chartLabel = regexp.MustCompile(`-(v?[0-9]+\.[0-9]+\.[0-9]+.*)$`)
+
+// installedOperator reads the operator's install from the objects of the dump.
+func (b *builder) installedOperator() site.Install {
+	var install site.Install
+	for _, ds := range b.daemons(operand, operatorPlugin) {
+		install.Namespace = cmp.Or(install.Namespace, ds.Namespace)
+	}
+	for _, doc := range slices.Concat(b.dump.gpuClusters, b.dump.policies) {
+		meta := doc.Get("metadata")
+		found := installOf(textMap(meta.Get("labels")), textMap(meta.Get("annotations")), doc.Pos())
+		found.Namespace = cmp.Or(doc.At("status.namespace").Text(), found.Namespace)
+		install = overlay(install, found)
+	}
+	return overlay(install, b.installedBy(site.OperatorChart))
+}
+
+// installOf reads the marks that Helm and the GitOps controllers leave on what they install.
+func installOf(labels, annotations map[string]string, pos diag.Pos) site.Install {
+	install := site.Install{
+		Release:   cmp.Or(annotations["meta.helm.sh/release-name"], labels["app.kubernetes.io/instance"]),
+		Namespace: annotations["meta.helm.sh/release-namespace"],
+	}
+	if m := chartLabel.FindStringSubmatch(labels["helm.sh/chart"]); m != nil {
+		install.Version = site.Given(strings.ReplaceAll(m[1], "_", "+"), "label helm.sh/chart", pos)
+	}
+	switch {
+	case annotations["argocd.argoproj.io/tracking-id"] != "" || labels["argocd.argoproj.io/instance"] != "":
+		install.Controller = site.ArgoCD
+	case labels["helm.toolkit.fluxcd.io/name"] != "":
+		install.Controller = site.Flux
+	case labels[site.LabelManagedBy] == site.ManagedByUs: // gpufleet writes a ClusterPolicy for no other target
+		install.Controller = site.ACM
+	}
+	return install
+}
+
+// installedBy returns the install that an Application or HelmRelease in the dump makes.
+func (b *builder) installedBy(chart site.Chart) site.Install {
+	for _, r := range b.dump.releases {
+		if r.Chart == chart {
+			return r.Install
+		}
+	}
+	return site.Install{}
+}

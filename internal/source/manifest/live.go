@@ -1,0 +1,68 @@
+package manifest
+
+import (
+	"path"
+	"reflect"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// AddLive takes the objects of a live cluster, which holds no others of those
+// kinds. Each is cited by its kind and name, as it has no file.
+func (in *Input) AddLive(objects []runtime.Object, kinds []string) error {
+	for _, object := range objects {
+		if err := in.dump.addLive(object); err != nil {
+			return err
+		}
+	}
+	in.dump.onlyNamed = true
+	in.dump.cluster.Live = true
+	if in.dump.cluster.Kinds == nil {
+		in.dump.cluster.Kinds = map[string]bool{}
+	}
+	for _, kind := range kinds {
+		in.dump.cluster.Kinds[kind] = true
+	}
+	return nil
+}
+
+func (o *objects) addLive(object runtime.Object) error {
+	pos := livePos(object)
+	switch object.(type) {
+	case *unstructured.Unstructured:
+		doc, err := values.From(pos, object)
+		if err != nil {
+			return err
+		}
+		secret.Learn(doc)
+		return o.add(doc, true)
+	case *corev1.ConfigMap:
+		doc, err := values.From(pos, object)
+		if err != nil {
+			return err
+		}
+		secret.Learn(doc)
+		return o.addAs(doc, site.KindConfigMap, true)
+	}
+	o.addTyped(object, values.NewMap(pos))
+	return nil
+}
+
+// livePos names an object as kubectl does, such as "daemonset/kube-system/proxy".
+func livePos(object runtime.Object) diag.Pos {
+	kind := object.GetObjectKind().GroupVersionKind().Kind
+	if kind == "" {
+		kind = reflect.TypeOf(object).Elem().Name()
+	}
+	meta, _ := object.(metav1.Object)
+	return diag.Pos{File: path.Join(strings.ToLower(kind), meta.GetNamespace(), meta.GetName())}
+}

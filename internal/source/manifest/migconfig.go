@@ -1,0 +1,143 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// isMIGConfig also knows a file whose layouts lack their mig-configs wrapper.
+func isMIGConfig(doc *values.Value) bool {
+	return doc.Get("mig-configs") != nil || slices.ContainsFunc(doc.Fields(), func(f values.Field) bool {
+		return slices.ContainsFunc(f.Value.Items(), func(entry *values.Value) bool { return entry.Get("mig-enabled") != nil })
+	})
+}
+
+func isMIGConfigText(text *values.Value) bool {
+	if !strings.Contains(text.Text(), "mig-configs") && !strings.Contains(text.Text(), "mig-enabled") {
+		return false
+	}
+	doc, err := text.Document()
+	return isMIGConfig(doc) || err != nil && strings.HasPrefix(text.Text(), "version:")
+}
+
+func readMIGConfigText(text *values.Value) *site.MIGConfig {
+	doc, err := text.Document()
+	switch {
+	case text.IsPlaceholder() && (err != nil || doc.Kind() != values.Map):
+		return &site.MIGConfig{Pos: text.Pos(), Opaque: true}
+	case err != nil:
+		return &site.MIGConfig{Pos: text.Pos(), Faults: []diag.Note{noteOf(err)}}
+	}
+	config := readMIGConfig(doc)
+	config.Pos = config.Pos.Or(text.Pos())
+	for i := range config.Faults {
+		config.Faults[i].Pos = config.Faults[i].Or(text.Pos())
+	}
+	return config
+}
+
+// migReader holds a file to mig-parted's schema, which is strict.
+type migReader struct {
+	*site.MIGConfig
+	layout *site.MIGLayout
+}
+
+func readMIGConfig(doc *values.Value) *site.MIGConfig {
+	r := migReader{MIGConfig: &site.MIGConfig{Pos: doc.Pos(), Source: doc}}
+	if version := doc.Get("version"); version.Text() != "v1" && !version.IsPlaceholder() {
+		r.fault(doc.Locate("version"), "version must be v1, and is %s", version)
+	}
+	r.onlyKeys(doc, "version", "mig-configs")
+	layouts := doc.Get("mig-configs")
+	if r.Opaque = layouts.IsPlaceholder(); len(layouts.Fields()) == 0 && !r.Opaque {
+		r.fault(doc.Locate("mig-configs"), "there is no map of layouts under mig-configs")
+	}
+	for _, f := range layouts.Fields() {
+		r.layout = &site.MIGLayout{Key: f.Key, Pos: f.Pos, Opaque: f.Value.IsPlaceholder() || holdsPlaceholder(f.Value)}
+		r.Layouts, r.Opaque = append(r.Layouts, r.layout), r.Opaque || strings.Contains(f.Key, "${")
+		if r.layout.Opaque {
+			continue
+		}
+		if len(f.Value.Items()) == 0 {
+			r.fault(f.Pos, "a layout must be a list with at least one entry")
+		}
+		for _, entry := range f.Value.Items() {
+			r.layout.Entries = append(r.layout.Entries, r.entry(entry))
+		}
+	}
+	return r.MIGConfig
+}
+
+func (r *migReader) fault(pos diag.Pos, format string, args ...any) {
+	note := diag.Notef(pos, format, args...)
+	if r.layout != nil {
+		note.Message = "layout " + r.layout.Key + ": " + note.Message
+	}
+	r.Faults = append(r.Faults, note)
+}
+
+func (r *migReader) onlyKeys(v *values.Value, keys ...string) {
+	for _, f := range v.Fields() {
+		if !slices.Contains(keys, f.Key) {
+			r.fault(f.Pos, "unknown key %s, where only %s can stand", f.Key, strings.Join(keys, ", "))
+		}
+	}
+}
+
+func (r *migReader) entry(v *values.Value) site.MIGEntry {
+	e := site.MIGEntry{Pos: v.Pos()}
+	r.onlyKeys(v, "devices", "device-filter", "mig-enabled", "mig-devices")
+	devices := v.Get("devices")
+	e.All = devices.Text() == "all"
+	if !e.All && (devices.Kind() != values.List || devices.Into(&e.Devices) != nil) {
+		r.fault(v.Locate("devices"), "devices must be all or a list of card indices such as [0, 1], and is %s", devices)
+	}
+	filter := v.Get("device-filter")
+	filters := filter.Items()
+	if filter.IsSet() && filter.Kind() != values.List {
+		filters = []*values.Value{filter}
+	}
+	for _, id := range filters {
+		if id.Kind() != values.String {
+			r.fault(id.Pos(), `a device-filter must be text in quotes, such as "0x20B010DE"`)
+		}
+		e.Filters = append(e.Filters, id.Text())
+	}
+	enabled, isBool := v.Get("mig-enabled").Bool()
+	counts := v.Get("mig-devices")
+	switch {
+	case !isBool:
+		r.fault(v.Locate("mig-enabled"), "mig-enabled must be true or false, and is %s", v.Get("mig-enabled"))
+	case enabled && counts.Kind() != values.Map:
+		r.fault(v.Locate("mig-devices"), "mig-enabled: true needs a map under mig-devices, and that is %s", counts.Kind())
+	case enabled:
+		e.Geometry, e.Pos = r.geometry(counts), v.Locate("mig-devices")
+	case len(counts.Fields()) > 0:
+		r.fault(v.Locate("mig-devices"), "mig-devices must be empty under mig-enabled: false")
+	}
+	return e
+}
+
+func (r *migReader) geometry(counts *values.Value) gpu.Geometry {
+	g, faults := gpu.Geometry{}, len(r.Faults)
+	for _, f := range counts.Fields() {
+		count, isInt := f.Value.Int()
+		switch {
+		case !gpu.ValidProfileName(f.Key):
+			r.fault(f.Pos, "%s is not the name of a MIG profile, such as 1g.10gb", f.Key)
+		case !isInt || count < 0:
+			r.fault(f.Value.Pos(), "the count of %s must be a whole number, 0 or more, and is %s", f.Key, f.Value)
+		case count > 0:
+			g[gpu.PlainProfile(f.Key)] += count
+		}
+	}
+	if len(g) == 0 && len(counts.Fields()) > 0 && len(r.Faults) == faults {
+		r.fault(counts.Pos(), "every count under mig-devices is 0")
+	}
+	return g
+}

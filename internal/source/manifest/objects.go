@@ -1,0 +1,317 @@
+package manifest
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// objects is one layer of the input: all that exists, or all that is proposed.
+type objects struct {
+	nodes      []*site.Node
+	texts      texts
+	slices     []*resourcev1.ResourceSlice
+	daemonSets []*daemonSet
+	configMaps []*configMap
+	classes    []site.DeviceClass
+	// policies, drivers and gpuClusters are the operator's custom resources.
+	policies, drivers, gpuClusters []*values.Value
+	// subscribedIn is the namespace in which gpufleet's ACM Policies install the operator.
+	subscribedIn string
+
+	releases []*release
+	// carriers are Applications and HelmReleases whose chart is not settled until they are linked.
+	carriers      []*release
+	sources       []chartSource
+	migConfigs    []*site.MIGConfig
+	pluginConfigs []*site.PluginConfig
+
+	// These are what a file says of other files, and are not passed on by append.
+	generators []generator
+	patches    []patch
+	included   []string
+	namespace  string
+	chartFile  *values.Value
+
+	submitted []site.Workload
+	quotas    []site.Quota
+	placed    []placed
+
+	unsetRepositories []diag.Note
+
+	cluster site.Cluster
+	// kinds are those that were added, and served is whether an API server wrote any of them.
+	kinds  map[string]bool
+	served bool
+	// onlyNamed is set where the ConfigMaps are only those that the cluster's GPU stack names.
+	onlyNamed bool
+	// mixed is set where they have the kube-system of two clusters.
+	mixed bool
+}
+
+func (o *objects) setUID(uid string) {
+	o.mixed = o.mixed || uid != "" && o.cluster.UID != "" && uid != o.cluster.UID
+	o.cluster.UID = cmp.Or(uid, o.cluster.UID)
+}
+
+func (o *objects) append(more *objects) {
+	o.nodes = append(o.nodes, more.nodes...)
+	o.slices = append(o.slices, more.slices...)
+	o.daemonSets = append(o.daemonSets, more.daemonSets...)
+	o.configMaps = append(o.configMaps, more.configMaps...)
+	o.classes = append(o.classes, more.classes...)
+	o.policies = append(o.policies, more.policies...)
+	o.drivers = append(o.drivers, more.drivers...)
+	o.gpuClusters = append(o.gpuClusters, more.gpuClusters...)
+	o.releases = append(o.releases, more.releases...)
+	o.carriers = append(o.carriers, more.carriers...)
+	o.sources = append(o.sources, more.sources...)
+	o.migConfigs = append(o.migConfigs, more.migConfigs...)
+	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
+	o.submitted = append(o.submitted, more.submitted...)
+	o.quotas = append(o.quotas, more.quotas...)
+	o.placed = append(o.placed, more.placed...)
+	o.unsetRepositories = append(o.unsetRepositories, more.unsetRepositories...)
+
+	o.onlyNamed = o.onlyNamed || more.onlyNamed
+	o.subscribedIn = cmp.Or(more.subscribedIn, o.subscribedIn)
+
+	c, m := &o.cluster, more.cluster
+	o.setUID(m.UID)
+	o.mixed = o.mixed || more.mixed
+	c.Version = cmp.Or(m.Version, c.Version)
+	c.AdoptedAs = cmp.Or(m.AdoptedAs, c.AdoptedAs)
+	c.Pods = append(c.Pods, m.Pods...)
+	c.Workloads = append(c.Workloads, m.Workloads...)
+	c.Pending = append(c.Pending, m.Pending...)
+	c.Live = c.Live || m.Live
+	c.Jobs = append(c.Jobs, m.Jobs...)
+	c.Volumes = append(c.Volumes, m.Volumes...)
+	c.VolumeClaims = append(c.VolumeClaims, m.VolumeClaims...)
+	c.Budgets = append(c.Budgets, m.Budgets...)
+	c.Claims = append(c.Claims, m.Claims...)
+	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
+	c.DaemonSets = append(c.DaemonSets, m.DaemonSets...)
+	c.NodeTemplates = append(c.NodeTemplates, m.NodeTemplates...)
+	if c.Kinds == nil {
+		c.Kinds = map[string]bool{}
+	}
+	maps.Copy(c.Kinds, m.Kinds)
+}
+
+func (o *objects) concernsGPUs() bool { return len(o.slices)+len(o.classes) > 0 || o.hasStack() }
+
+// hasStack reports whether there is a component, or a config of one.
+func (o *objects) hasStack() bool {
+	return len(o.daemonSets)+len(o.policies)+len(o.drivers)+len(o.gpuClusters)+
+		len(o.releases)+len(o.migConfigs)+len(o.pluginConfigs) > 0 ||
+		slices.ContainsFunc(o.configMaps, (*configMap).holdsConfig)
+}
+
+// kinds gives the API group of each kind that is read, and the Go type of those
+// that Kubernetes defines. Other projects use the same kind names.
+var kinds = map[string]struct {
+	group string
+	typed func() runtime.Object
+	// onlyIfLive marks what matters as part of a cluster and not of a repository.
+	onlyIfLive bool
+}{
+	site.KindNode:                  {},
+	site.KindConfigMap:             {},
+	"Namespace":                    {"", func() runtime.Object { return &corev1.Namespace{} }, true},
+	site.KindPod:                   {"", func() runtime.Object { return &corev1.Pod{} }, true},
+	site.KindDaemonSet:             {"apps", func() runtime.Object { return &appsv1.DaemonSet{} }, false},
+	"Deployment":                   {"apps", func() runtime.Object { return &appsv1.Deployment{} }, true},
+	"StatefulSet":                  {"apps", func() runtime.Object { return &appsv1.StatefulSet{} }, true},
+	site.KindPersistentVolume:      {"", func() runtime.Object { return &corev1.PersistentVolume{} }, true},
+	site.KindPersistentVolumeClaim: {"", func() runtime.Object { return &corev1.PersistentVolumeClaim{} }, true},
+	site.KindJob:                   {"batch", func() runtime.Object { return &batchv1.Job{} }, true},
+	"CronJob":                      {"batch", func() runtime.Object { return &batchv1.CronJob{} }, true},
+	"PodDisruptionBudget":          {"policy", func() runtime.Object { return &policyv1.PodDisruptionBudget{} }, true},
+	site.KindDeviceClass:           {resourcev1.GroupName, func() runtime.Object { return &resourcev1.DeviceClass{} }, false},
+	site.KindResourceSlice:         {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceSlice{} }, false},
+	site.KindResourceClaim:         {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaim{} }, true},
+	site.KindResourceQuota:         {},
+	site.KindResourceClaimTemplate: {resourcev1.GroupName, func() runtime.Object { return &resourcev1.ResourceClaimTemplate{} }, true},
+	site.KindClusterPolicy:         {group: "nvidia.com"},
+	"NVIDIADriver":                 {group: "nvidia.com"},
+	"GPUCluster":                   {group: "nvidia.com"},
+	"NodePool":                     {group: "karpenter.sh"},
+	"Application":                  {group: "argoproj.io"},
+	"HelmRelease":                  {group: "helm.toolkit.fluxcd.io"},
+	"OCIRepository":                {group: "source.toolkit.fluxcd.io"},
+	kindHelmRepository:             {group: "source.toolkit.fluxcd.io"},
+	"HelmChart":                    {group: "source.toolkit.fluxcd.io"},
+	"Kustomization":                {group: "kustomize.config.k8s.io"},
+	"Component":                    {group: "kustomize.config.k8s.io"},
+	"ApplicationSet":               {group: "argoproj.io"},
+}
+
+func (o *objects) add(doc *values.Value, live bool) error {
+	kind := doc.Get("kind").Text()
+	group, _, grouped := strings.Cut(doc.Get("apiVersion").Text(), "/")
+	if !grouped {
+		group = ""
+	}
+	switch reader, read := kinds[kind]; {
+	case isChartFile(doc):
+		o.chartFile = doc
+	case kind == "Kustomization" && group == "kustomize.toolkit.fluxcd.io":
+		o.addPatches(doc.Get("spec"), "")
+	case kind == "HelmChart" && group == "helm.cattle.io":
+		return o.addDistributionChart(doc)
+	case read && group == reader.group:
+		return o.addAs(doc, kind, live)
+	case live:
+		o.ofServedObject(doc)
+	}
+	return nil
+}
+
+func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
+	reader, read := kinds[kind]
+	if !read || reader.onlyIfLive && !live {
+		return nil
+	}
+	if o.kinds == nil {
+		o.kinds = map[string]bool{}
+	}
+	o.kinds[kind], o.served = true, o.served || kind == site.KindNode || CameFromServer(doc)
+	if reader.typed == nil {
+		return o.addTree(doc, kind)
+	}
+	if kind == site.KindDaemonSet && !live {
+		doc = withoutDetails(doc)
+	}
+	object := reader.typed()
+	if err := upgrade(doc.Without("metadata", "managedFields")).Into(object); err != nil {
+		return err
+	}
+	// A manifest without an image is a patch to another.
+	if ds, ok := object.(*appsv1.DaemonSet); !ok || live || slices.ContainsFunc(ds.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image != "" }) {
+		o.addTyped(object, doc)
+	}
+	return nil
+}
+
+func (o *objects) addTree(doc *values.Value, kind string) error {
+	switch kind {
+	case site.KindNode:
+		return o.addNode(doc)
+	case site.KindConfigMap:
+		o.configMaps = append(o.configMaps, readConfigMap(doc))
+	case site.KindClusterPolicy:
+		o.policies = append(o.policies, doc)
+	case "NVIDIADriver":
+		o.drivers = append(o.drivers, doc)
+	case "GPUCluster":
+		o.gpuClusters = append(o.gpuClusters, doc)
+	case site.KindResourceQuota:
+		o.addQuota(doc)
+	case "NodePool":
+		o.addNodePool(doc)
+	case "Application":
+		return o.addApplication(doc)
+	case "ApplicationSet":
+		return o.addApplication(doc.At("spec.template"))
+	case "HelmRelease":
+		o.addHelmRelease(doc)
+	case "OCIRepository", "HelmChart", kindHelmRepository:
+		o.addChartSource(doc)
+	case "Kustomization", "Component":
+		o.addKustomization(doc)
+	}
+	return nil
+}
+
+// addTyped takes an object with the tree that it was decoded from, which for
+// an object of a live cluster is only a position.
+func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
+	c, at := &o.cluster, placed{object, doc.Pos()}
+	workload := func(kind, namespace, name string, template corev1.PodTemplateSpec) {
+		c.Workloads = append(c.Workloads, site.Workload{Kind: kind, Namespace: namespace, Name: name, Pos: doc.Pos(), Template: template})
+	}
+	switch v := object.(type) {
+	case *corev1.Node:
+		o.nodes = append(o.nodes, site.NewNode(v, doc.Pos(), func(label string) diag.Pos { return doc.Locate("metadata", "labels", label) }))
+	case *corev1.Namespace:
+		if v.Name == "kube-system" {
+			o.setUID(string(v.UID))
+			c.AdoptedAs = v.Annotations[site.AnnotationCluster]
+		}
+	case *corev1.Pod:
+		c.Pods, o.placed = append(c.Pods, v), append(o.placed, at)
+		if v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending {
+			c.Pending = append(c.Pending, at.workload())
+		}
+	case *corev1.ResourceQuota:
+		o.quotas = append(o.quotas, site.Quota{
+			Namespace: v.Namespace, Name: v.Name, Pos: doc.Pos(), Spec: v.Spec, Ours: v.Labels[site.LabelManagedBy] == site.ManagedByUs,
+		})
+	case *appsv1.DaemonSet:
+		c.DaemonSets = append(c.DaemonSets, v)
+		if ds := classify(v, doc); ds.role != unrelated {
+			o.daemonSets = append(o.daemonSets, ds)
+		} else {
+			o.placed = append(o.placed, at)
+		}
+	case *appsv1.Deployment:
+		workload("Deployment", v.Namespace, v.Name, v.Spec.Template)
+	case *appsv1.StatefulSet:
+		workload("StatefulSet", v.Namespace, v.Name, v.Spec.Template)
+	case *corev1.PersistentVolume:
+		c.Volumes = append(c.Volumes, v)
+	case *corev1.PersistentVolumeClaim:
+		c.VolumeClaims = append(c.VolumeClaims, v)
+	case *batchv1.Job:
+		c.Jobs = append(c.Jobs, v)
+		if makesPods(v) {
+			workload("Job", v.Namespace, v.Name, v.Spec.Template)
+		}
+	case *batchv1.CronJob:
+		workload("CronJob", v.Namespace, v.Name, v.Spec.JobTemplate.Spec.Template)
+	case *policyv1.PodDisruptionBudget:
+		c.Budgets = append(c.Budgets, v)
+	case *resourcev1.DeviceClass:
+		o.classes = append(o.classes, readDeviceClass(v, doc))
+	case *resourcev1.ResourceSlice:
+		if v.Spec.Driver == site.DRADriverName {
+			o.slices = append(o.slices, v)
+		}
+	case *resourcev1.ResourceClaim:
+		c.Claims, o.placed = append(c.Claims, v), append(o.placed, at)
+	case *resourcev1.ResourceClaimTemplate:
+		c.ClaimTemplates, o.placed = append(c.ClaimTemplates, v), append(o.placed, at)
+	}
+}
+
+// makesPods is false for a Job that has ended, and for one that its CronJob stands for.
+func makesPods(job *batchv1.Job) bool {
+	owner := metav1.GetControllerOf(job)
+	return (owner == nil || owner.Kind != "CronJob") && !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	})
+}
+
+func nameOf(doc *values.Value) string { return doc.Get("metadata", "name").Text() }
+
+func textMap(v *values.Value) map[string]string {
+	m := make(map[string]string, len(v.Fields()))
+	for _, f := range v.Fields() {
+		m[f.Key] = f.Value.Text()
+	}
+	return m
+}

@@ -1,0 +1,60 @@
+package manifest
+
+import (
+	"maps"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// addPage takes the items of a page that is not the last of its list.
+func (in *Input) addPage(list *values.Value) error {
+	whole := maps.Clone(in.dump.cluster.Kinds)
+	in.dump.cluster.Kinds = nil
+	if err := in.addList(list.Get("items").Items(), list.Get("kind").Text()); err != nil {
+		return err
+	}
+	if in.pages == nil {
+		in.pages = map[string]diag.Pos{}
+	}
+	for kind := range in.dump.cluster.Kinds {
+		in.pages[kind] = diag.Pos{File: list.Pos().File}
+	}
+	in.dump.cluster.Kinds = whole
+	return nil
+}
+
+// CheckPages refuses a list of which the input lacks the last page. What is missing from it would pass for absent.
+func (in *Input) CheckPages() error {
+	for _, kind := range slices.Sorted(maps.Keys(in.pages)) {
+		if !in.dump.cluster.Kinds[kind] {
+			return diag.Errorf(in.pages[kind],
+				"metadata.continue shows that this is only one page of a %sList; save the output of kubectl get, which fetches all the pages", kind)
+		}
+	}
+	return nil
+}
+
+// IsBlank reports whether the input has a document without values, as helm get values prints for a release that has none.
+func (in *Input) IsBlank() bool { return in.blank && !in.Contributes() }
+
+// Contributes reports whether the input has anything that a result may depend on.
+// A pod, a quota or a Namespace is not Recognised by itself, but counts beside a dump.
+func (in *Input) Contributes() bool {
+	return in.Recognised() || len(in.pages)+len(in.Submitted())+len(in.Workflows) > 0 || in.dump.supplements() || in.loose.supplements()
+}
+
+func (o *objects) supplements() bool {
+	c := &o.cluster
+	return c.UID != "" || o.chartFile != nil || slices.Max([]int{
+		len(o.placed), len(o.quotas), len(o.sources), len(o.generators), len(o.patches), len(o.included),
+		len(c.Workloads), len(c.Jobs), len(c.Budgets), len(c.Volumes), len(c.VolumeClaims), len(c.NodeTemplates),
+	}) > 0
+}
+
+// ClusterUID returns the UID of the dump's namespace kube-system, or "".
+func (in *Input) ClusterUID() string { return in.dump.cluster.UID }
+
+// MixesClusters reports whether the input has dumps of two clusters.
+func (in *Input) MixesClusters() bool { return in.dump.mixed }

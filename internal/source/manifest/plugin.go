@@ -1,0 +1,144 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// pluginFlags gives each flag's name in the environment and on the command line.
+var pluginFlags = []struct{ name, variable, argument string }{
+	{site.FlagMIGStrategy, "MIG_STRATEGY", "--mig-strategy"},
+	{site.FlagMPSRoot, "MPS_ROOT", "--mps-root"},
+	{site.FlagDiscoveryStrategy, "DEVICE_DISCOVERY_STRATEGY", "--device-discovery-strategy"},
+	{site.FlagDeviceListStrategy, "DEVICE_LIST_STRATEGY", "--device-list-strategy"},
+	{site.FlagDeviceIDStrategy, "DEVICE_ID_STRATEGY", "--device-id-strategy"},
+	{site.FlagAllocationPolicy, "SHARED_DEVICES_ALLOCATION_POLICY", "--shared-devices-allocation-policy"},
+}
+
+// setFlags takes a plugin's flags from its environment and then its arguments.
+func setFlags(p *site.Plugin, vars map[string]site.Fact[string], args site.Fact[[]string]) {
+	if visible, set := vars["NVIDIA_VISIBLE_DEVICES"]; set {
+		p.SomeCards = visible.Value != "all" && visible.Value != "void"
+	}
+	for _, flag := range pluginFlags {
+		if v, set := vars[flag.variable]; set && site.Is(v, "") != site.Yes {
+			p.Flags[flag.name] = v
+		} else if set {
+			delete(p.Flags, flag.name)
+		}
+		for i, arg := range args.Value {
+			name, value, joined := strings.Cut(arg, "=")
+			if !joined && i+1 < len(args.Value) {
+				value = args.Value[i+1]
+			}
+			if name == flag.argument {
+				p.Flags[flag.name] = site.Given(value, args.Path+" "+name, args.Pos)
+			}
+		}
+	}
+}
+
+// plugins adds the device plugins that the operator does not run.
+func (b *builder) plugins() {
+	own := b.daemons(ownPlugin)
+	// Unlike the other charts, this one is often installed once for each kind of node.
+	for _, releases := range b.pluginReleases(len(own) > 0) {
+		if r := b.resolve(site.PluginChart, releases); r != nil {
+			b.site.Plugins = append(b.site.Plugins, b.pluginFromValues(r))
+			own = slices.DeleteFunc(own, func(d *daemonSet) bool { return d.Name != operatorPluginName })
+		}
+	}
+	for _, d := range own {
+		b.site.Plugins = append(b.site.Plugins, b.pluginFromDaemonSet(d))
+	}
+	for _, d := range b.daemons(platformPlugin) {
+		b.site.Plugins = append(b.site.Plugins, &site.Plugin{Daemon: d.daemon(), Runner: site.ByPlatform, Enabled: d.exists()})
+	}
+}
+
+// pluginReleases returns the releases of the plugin's chart, one list for each install.
+func (b *builder) pluginReleases(installed bool) [][]*release {
+	var installs [][]*release
+	for _, r := range b.releases(site.PluginChart, installed) {
+		i := slices.IndexFunc(installs, func(install []*release) bool {
+			return r.object == "" || install[0].object == "" || install[0].object == r.object
+		})
+		if i < 0 {
+			i, installs = len(installs), append(installs, nil)
+		}
+		installs[i] = append(installs[i], r)
+	}
+	return installs
+}
+
+func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
+	s := b.chartSettings(r, pluginDefaults(), nil)
+	p := &site.Plugin{
+		Daemon: site.Daemon{Name: "the chart nvidia-device-plugin", Pos: r.Pos, Placement: s.placement("")},
+		Runner: site.ByOwnChart, Enabled: s.condition("devicePlugin.enabled"),
+		Default: s.text("config.default"), Fallbacks: read(s, "config.fallbackStrategies", textList).Value,
+		Flags: map[string]site.Fact[string]{}, FlagsKnown: !s.partial,
+	}
+	p.Enabled.Path, p.Enabled.Pos = "nvidia-device-plugin "+p.Enabled.Path, p.Enabled.Pos.Or(r.Pos)
+	for name, path := range map[string]string{
+		site.FlagMIGStrategy: "migStrategy", site.FlagMPSRoot: "mps.root", site.FlagDiscoveryStrategy: "deviceDiscoveryStrategy",
+		site.FlagDeviceListStrategy: "deviceListStrategy", site.FlagDeviceIDStrategy: "deviceIDStrategy",
+	} {
+		if v, _, _ := s.lookup(path); v.Kind() == values.List {
+			continue // the chart passes on only text
+		}
+		if f := s.text(path); site.Is(f, "") != site.Yes {
+			p.Flags[name] = f
+		}
+	}
+	var found *configMap
+	if inline, pos, known := s.lookup("config.map"); len(inline.Fields()) > 0 {
+		found = &configMap{name: "nvidia-device-plugin-configs", pos: pos, data: inline}
+		p.ConfigMap = site.ConfigMapRef{Name: site.Given(found.name, "config.map", pos), Found: site.Yes, Data: inline}
+	} else if p.ConfigMap, found = b.configMapRef(s, "config", r.Namespace, false); !known && p.ConfigMap.Name.Value == "" {
+		p.ConfigMap.Name.Known = false
+	}
+	p.Configs = b.pluginConfigs(found)
+	return p
+}
+
+func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {
+	p := &site.Plugin{Daemon: d.daemon(), Runner: site.ByOwnChart, Enabled: d.exists(), Flags: map[string]site.Fact[string]{}}
+	spec := d.Spec.Template.Spec
+	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return !isConfigManager(c) })
+	if i < 0 {
+		return p
+	}
+	main, pos := &spec.Containers[i], p.Pos
+	vars := d.env(main)
+	p.FlagsKnown = len(main.EnvFrom) == 0
+	setFlags(p, vars, site.Given(slices.Concat(main.Command, main.Args), p.Name, pos))
+
+	p.ConfigMap.Name = site.Fact[string]{Path: p.Name + " config", Pos: pos}
+	volume := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil && !strings.Contains(v.Name, "entrypoint") })
+	if volume < 0 {
+		p.ConfigMap.Name.Known = vars["CONFIG_FILE"].Path == ""
+		return p
+	}
+	p.ConfigMap.Name.Value, p.ConfigMap.Name.Known = spec.Volumes[volume].ConfigMap.Name, true
+	found := b.findConfigMap(&p.ConfigMap, d.Namespace)
+	p.Configs = b.pluginConfigs(found)
+	if manager := slices.IndexFunc(spec.Containers, isConfigManager); manager >= 0 {
+		vars := d.env(&spec.Containers[manager])
+		p.Default, p.Fallbacks = vars["DEFAULT_CONFIG"], strings.Split(vars["FALLBACK_STRATEGIES"].Value, ",")
+		p.Default.Known = p.Default.Known || p.Default.Path == ""
+	} else {
+		// The file is mounted directly, so the only key is the one in use.
+		p.Default.Known, p.Fallbacks = len(p.Configs) == 1, []string{"single"}
+	}
+	return p
+}
+
+func isConfigManager(c corev1.Container) bool {
+	return c.Name == "config-manager" || slices.Contains(c.Command, "config-manager")
+}

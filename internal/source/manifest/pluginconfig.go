@@ -1,0 +1,212 @@
+package manifest
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+func isPluginConfig(doc *values.Value) bool {
+	for _, block := range []string{"timeSlicing", "mps"} {
+		if doc.Get("sharing", block) != nil || doc.Get("version") != nil && doc.Get(block, "resources") != nil {
+			return true
+		}
+	}
+	return slices.ContainsFunc([]string{"migStrategy", "failOnInitError", "nvidiaDriverRoot", "mpsRoot", "plugin", "gfd"}, func(flag string) bool {
+		return doc.Get("flags", flag) != nil && (flag == "migStrategy" || doc.Get("version") != nil)
+	})
+}
+
+func isPluginConfigText(text *values.Value) bool {
+	if !strings.Contains(text.Text(), "sharing") && !strings.Contains(text.Text(), "flags") {
+		return false
+	}
+	doc, err := text.Document()
+	return isPluginConfig(doc) || err != nil && strings.HasPrefix(text.Text(), "version:") && strings.Contains(text.Text(), "nvidia.com/")
+}
+
+func readPluginConfigText(f values.Field) *site.PluginConfig {
+	doc, err := f.Value.Document()
+	switch {
+	case f.Value.IsPlaceholder() && (err != nil || doc.Kind() != values.Map):
+		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Opaque: true}
+	case err != nil:
+		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Faults: []diag.Note{noteOf(err)}}
+	}
+	config := readPluginConfig(f.Key, doc)
+	config.Pos = f.Pos
+	return config
+}
+
+// pluginReader reads a file as the device plugin does: it passes over unknown
+// keys, matches some without regard to case, and is strict about values.
+type pluginReader struct{ *site.PluginConfig }
+
+func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
+	r := pluginReader{&site.PluginConfig{Key: key, Pos: doc.Pos(), Source: doc, Flags: map[string]site.Fact[string]{}}}
+	if !r.is(doc, values.Map, "the file") {
+		return r.PluginConfig
+	}
+	if version := fold(doc, "version"); version.IsSet() && version.Text() != "v1" && version.Text() != "" && !version.IsPlaceholder() {
+		r.fault(version.Pos(), "version must be v1, and is %s", version)
+	}
+	r.flags(fold(doc, "flags"))
+	if custom := fold(doc, "resources"); r.is(custom, values.Map, "resources") && len(custom.Fields()) > 0 {
+		r.Ignored = append(r.Ignored, diag.Notef(doc.Locate("resources"), "resources cannot give devices other names"))
+		for _, key := range []string{"gpus", "mig"} {
+			r.namedResources(fold(custom, key), "resources."+key)
+		}
+	}
+	if channels := fold(fold(doc, "imex"), "channelIDs"); r.is(channels, values.List, "imex.channelIDs") && !holdsPlaceholder(channels) && channels.String() != "[]" && channels.String() != "[0]" {
+		r.fault(channels.Pos(), "imex.channelIDs must be [] or [0], and is %s", channels)
+	}
+	if sharing := fold(doc, "sharing"); r.is(sharing, values.Map, "sharing") {
+		sliced := r.sharing(sharing, "timeSlicing", site.TimeSlicing)
+		if r.Sharing = r.sharing(sharing, "mps", site.MPS); r.Sharing == nil {
+			r.Sharing = sliced
+		} else if sliced != nil {
+			r.Ignored = append(r.Ignored, diag.Notef(sliced.Pos, "timeSlicing does nothing beside mps"))
+		}
+	}
+	return r.PluginConfig
+}
+
+func (r pluginReader) namedResources(list *values.Value, path string) {
+	if !r.is(list, values.List, path) {
+		return
+	}
+	for _, entry := range list.Items() {
+		if r.resourceName(entry, "name"); entry.Get("pattern") == nil || entry.Get("name") == nil {
+			r.fault(entry.Pos(), "an entry of %s needs a pattern and a name", path)
+		}
+	}
+}
+
+// fold looks a key up as encoding/json does for a struct field.
+func fold(v *values.Value, key string) *values.Value {
+	for _, f := range v.Fields() {
+		if strings.EqualFold(f.Key, key) {
+			return f.Value
+		}
+	}
+	return nil
+}
+
+func (r pluginReader) fault(pos diag.Pos, format string, args ...any) {
+	r.Faults = append(r.Faults, diag.Notef(pos, format, args...))
+}
+
+// is reports whether v is there and of that kind. Another kind is a fault.
+func (r pluginReader) is(v *values.Value, kind values.Kind, what string) bool {
+	switch {
+	case v.IsPlaceholder():
+		r.Opaque = true
+	case v.IsSet() && v.Kind() != kind:
+		r.fault(v.Pos(), "%s must be %s, and is %s", what, kind, v)
+	}
+	return v.Kind() == kind && !v.IsPlaceholder()
+}
+
+func (r pluginReader) flags(flags *values.Value) {
+	if !r.is(flags, values.Map, "flags") {
+		return
+	}
+	for _, flag := range pluginFlags {
+		v := flags
+		for key := range strings.SplitSeq(flag.name, ".") {
+			v = fold(v, key)
+		}
+		if list, _ := textList(v); v.IsSet() {
+			text := strings.Join(append(list, v.Text()), ",")
+			r.Flags[flag.name] = site.Fact[string]{Value: strings.TrimSuffix(text, ","), Known: !v.IsPlaceholder() && !holdsPlaceholder(v), Path: "flags." + flag.name, Pos: v.Pos()}
+		}
+	}
+	if v := fold(fold(flags, "plugin"), "passDeviceSpecs"); !v.IsPlaceholder() {
+		r.is(v, values.Bool, "flags.plugin.passDeviceSpecs")
+	}
+	for _, name := range []string{"failOnInitError", "gdsEnabled", "gdrcopyEnabled", "mofedEnabled", "useNodeFeatureAPI"} {
+		if v := fold(flags, name); !v.IsPlaceholder() {
+			r.is(v, values.Bool, "flags."+name)
+		}
+	}
+}
+
+func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.SharingStrategy) *site.Sharing {
+	block, path := fold(sharing, key), "sharing."+key
+	if !r.is(block, values.Map, path) {
+		return nil
+	}
+	s := &site.Sharing{Strategy: strategy, Pos: sharing.Locate(key)}
+	if rename := block.Get("renameByDefault"); r.is(rename, values.Bool, path+".renameByDefault") {
+		s.Rename, _ = rename.Bool()
+	}
+	if fail := block.Get("failRequestsGreaterThanOne"); !fail.IsPlaceholder() && r.is(fail, values.Bool, path+".failRequestsGreaterThanOne") {
+		s.FailsOnMore, _ = fail.Bool()
+	} else {
+		s.FailsOnMore = strategy == site.MPS
+	}
+	resources := block.Get("resources")
+	if r.is(resources, values.List, path+".resources"); !resources.IsSet() || resources.String() == "[]" {
+		r.fault(s.Pos, "%s lists no resources", path)
+	}
+	for _, entry := range resources.Items() {
+		if r.is(entry, values.Map, "an entry of "+path+".resources") {
+			s.Resources = append(s.Resources, r.sharedResource(entry))
+		}
+	}
+	if len(s.Resources) == 0 {
+		return nil
+	}
+	return s
+}
+
+// deviceRef is a card's index, a slice's index, or a UUID.
+var deviceRef = regexp.MustCompile(`^([0-9]+(:[0-9]+)?|(GPU|MIG)-.+)$`)
+
+func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
+	shared := site.SharedResource{Name: r.resourceName(entry, "name"), Pos: entry.Locate("name")}
+	if !entry.Get("name").IsSet() {
+		r.fault(entry.Pos(), "a shared resource has no name")
+	}
+	replicas := entry.Get("replicas")
+	count, isInt := replicas.Int()
+	shared.Replicas = site.Fact[int]{Value: count, Known: isInt, Path: "replicas", Pos: entry.Locate("replicas")}
+	if r.Opaque = r.Opaque || replicas.IsPlaceholder(); count < 2 && !replicas.IsPlaceholder() {
+		r.fault(shared.Replicas.Pos, "replicas must be a whole number, 2 or more, and is %s", replicas)
+	}
+	if r.resourceName(entry, "rename") != "" {
+		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("rename"), "rename cannot give shares a name of their own"))
+	}
+	devices := entry.Get("devices")
+	first, isCount := devices.Int()
+	switch {
+	case !devices.IsSet() || devices.Text() == "all" || devices.IsPlaceholder():
+	case isCount && first > 0, devices.Kind() == values.List && !slices.ContainsFunc(devices.Items(), func(d *values.Value) bool { return !deviceRef.MatchString(d.Text()) }):
+		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("devices"), "devices cannot limit sharing to some cards"))
+	default:
+		r.fault(entry.Locate("devices"), "devices must be all, a count or a list of indices or UUIDs, and is %s", devices)
+	}
+	return shared
+}
+
+// resourceName reads a name, which the plugin puts under nvidia.com/ if it is not there.
+func (r pluginReader) resourceName(entry *values.Value, key string) string {
+	const prefix, longest = "nvidia.com/", 63
+	v := entry.Get(key)
+	if !r.is(v, values.String, key) {
+		return ""
+	}
+	name := strings.TrimPrefix(v.Text(), prefix)
+	if len(prefix+name) > longest {
+		r.fault(v.Pos(), "%s %s%s is longer than %d characters", key, prefix, name, longest)
+	} else if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		r.fault(v.Pos(), "%s %s is not a DNS subdomain under %s", key, v, prefix)
+	}
+	return prefix + name
+}

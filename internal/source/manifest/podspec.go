@@ -1,0 +1,135 @@
+package manifest
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// The keys that decide where a pod can run.
+var (
+	podKeys = []string{
+		"nodeName", "nodeSelector", "affinity", "tolerations", "resourceClaims", "resources", "overhead",
+		"runtimeClassName", "priorityClassName", "activeDeadlineSeconds", "schedulerName", "schedulingGates", "initContainers", "containers",
+	}
+	containerKeys = []string{"name", "image", "resources", "restartPolicy"}
+	resourceKeys  = []string{"limits", "requests", "claims"}
+)
+
+// readPodSpec decodes only what decides where the pod can run. The rest may hold
+// placeholders where Kubernetes' types need numbers.
+func readPodSpec(spec *values.Value, w *site.Workload) error {
+	kept := only(spec, podKeys...)
+	w.Faults = slips(spec, podKeys)
+	for _, key := range []string{"initContainers", "containers"} {
+		var containers []*values.Value
+		for _, c := range spec.Get(key).Items() {
+			if err := checkQuantities(c.Get("resources")); err != nil {
+				return err
+			}
+			w.Faults = slices.Concat(w.Faults, slips(c, []string{"resources"}), strayResources(c.Get("resources")))
+			containers = append(containers, settled(only(c, containerKeys...), spec.Get("resourceClaims")))
+		}
+		if containers != nil {
+			kept = kept.With([]string{key}, values.NewList(spec.Locate(key), containers...))
+		}
+	}
+	if hasPlaceholder(kept.Get("affinity")) {
+		kept = kept.Without("affinity")
+	}
+	anyTaint := hasPlaceholder(kept.Get("tolerations"))
+	if anyTaint {
+		kept = kept.Without("tolerations")
+	}
+	if err := known(kept).Into(&w.Template.Spec); err != nil {
+		return err
+	}
+	if anyTaint {
+		w.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	}
+	return nil
+}
+
+// settled returns a container less what would be invalid only because known drops
+// a placeholder: the request beside such a limit, and the use of such a claim.
+func settled(container, claims *values.Value) *values.Value {
+	if hasPlaceholder(claims) {
+		container = container.Without("resources", "claims")
+	}
+	limits := container.Get("resources", "limits")
+	for _, f := range container.Get("resources", "requests").Fields() {
+		if limits.IsPlaceholder() || limits.Get(f.Key).IsPlaceholder() {
+			container = container.Without("resources", "requests", f.Key)
+		}
+	}
+	return container
+}
+
+// openRequest reports whether a placeholder stands where a claim's request says what it asks for.
+func openRequest(r *values.Value) bool {
+	choices := r.Get("firstAvailable")
+	return r.Get("exactly").IsPlaceholder() || choices.IsPlaceholder() || slices.ContainsFunc(choices.Items(), (*values.Value).IsPlaceholder)
+}
+
+func only(v *values.Value, keys ...string) *values.Value {
+	fields := make([]values.Field, len(keys))
+	for i, key := range keys {
+		fields[i] = v.Field(key)
+	}
+	return values.NewMap(v.Pos(), fields...)
+}
+
+// slips finds the keys that were meant to be one of those that are read.
+func slips(v *values.Value, keys []string) []diag.Note {
+	var faults []diag.Note
+	for _, f := range v.Fields() {
+		if meant, slip := diag.Nearest(f.Key, keys); slip && !slices.Contains(keys, f.Key) {
+			faults = append(faults, diag.Notef(f.Pos, "%s is not a key that Kubernetes knows, and %s is", f.Key, meant))
+		}
+	}
+	return faults
+}
+
+func strayResources(resources *values.Value) []diag.Note {
+	var faults []diag.Note
+	for _, f := range resources.Fields() {
+		if !slices.Contains(resourceKeys, f.Key) {
+			faults = append(faults, diag.Notef(f.Pos, "resources has the key %s, and takes only %s", f.Key, diag.List(resourceKeys)))
+		}
+	}
+	return faults
+}
+
+func hasPlaceholder(v *values.Value) bool {
+	return v.IsPlaceholder() || slices.ContainsFunc(v.Items(), hasPlaceholder) ||
+		slices.ContainsFunc(v.Fields(), func(f values.Field) bool { return hasPlaceholder(f.Value) })
+}
+
+// known returns v without the entries whose key or value is a placeholder. A
+// name stays, since others refer to it as it is written.
+func known(v *values.Value) *values.Value {
+	switch v.Kind() {
+	case values.List:
+		var items []*values.Value
+		for _, item := range v.Items() {
+			if !item.IsPlaceholder() {
+				items = append(items, known(item))
+			}
+		}
+		return values.NewList(v.Pos(), items...)
+	case values.Map:
+		var fields []values.Field
+		for _, f := range v.Fields() {
+			isName := slices.Contains([]string{"name", "image", "deviceClassName", "resourceClaimName", "resourceClaimTemplateName"}, f.Key)
+			if (isName || !f.Value.IsPlaceholder()) && !values.NewString(f.Pos, f.Key).IsPlaceholder() {
+				fields = append(fields, values.Field{Key: f.Key, Pos: f.Pos, Value: known(f.Value)})
+			}
+		}
+		return values.NewMap(v.Pos(), fields...)
+	}
+	return v
+}

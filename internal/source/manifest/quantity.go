@@ -1,0 +1,59 @@
+package manifest
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// checkQuantities gives the position that Kubernetes' decoder does not.
+func checkQuantities(resources *values.Value) error {
+	for _, f := range slices.Concat(resources.Get("requests").Fields(), resources.Get("limits").Fields()) {
+		if !f.Value.IsSet() || f.Value.Kind() == values.Number || f.Value.IsPlaceholder() {
+			continue
+		}
+		if _, err := resource.ParseQuantity(f.Value.Text()); err != nil {
+			return diag.Errorf(f.Value.Pos(), "%s: %s is not a quantity, such as 2, 500m or 16Gi", f.Key, f.Value)
+		}
+	}
+	return nil
+}
+
+var longExponent = regexp.MustCompile(`^\s*[+-]?[\d.]*[eE][+-]?\d{4,}\s*$`)
+
+const longestNumber = 100
+
+// checkExponents refuses a quantity such as 1e-999999999, whose every digit
+// Kubernetes' parser would work out. holds is set below a key for quantities.
+func checkExponents(v *values.Value, holds bool) error {
+	if holds && v.IsScalar() && longExponent.MatchString(v.Text()) {
+		return diag.Errorf(v.Pos(), "the exponent of the quantity %s is out of range", v)
+	}
+	if holds && v.IsScalar() && len(v.Text()) > longestNumber && strings.Trim(v.Text()[:longestNumber], "+-.0123456789 ") == "" {
+		return diag.Errorf(v.Pos(), "a quantity is limited to %d digits", longestNumber)
+	}
+	for _, item := range v.Items() {
+		if err := checkExponents(item, holds); err != nil {
+			return err
+		}
+	}
+	for _, f := range v.Fields() {
+		if err := checkExponents(f.Value, holds || holdsQuantities(f.Key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func holdsQuantities(key string) bool {
+	switch key {
+	case "requests", "limits", "overhead", "capacity", "allocatable", "allocatedResources", "hard", "used", "sizeLimit", "divisor", "counters":
+		return true
+	}
+	return false
+}

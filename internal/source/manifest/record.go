@@ -1,0 +1,233 @@
+package manifest
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// The Record functions say what a snapshot keeps of the free text that this package's readers
+// are given. They list what is read, and do not look for passwords: a password can be anywhere.
+
+// RecordObject returns what is read of a custom resource. Any other object comes back as it is.
+func RecordObject(doc *values.Value) *values.Value {
+	spec := doc.Get("spec")
+	var status *values.Value
+	switch doc.Get("kind").Text() {
+	case site.KindClusterPolicy, "NVIDIADriver", "GPUCluster":
+		spec = recordSettings(spec)
+		status = pick(doc.Get("status"), "namespace", "state")
+	case "NodePool":
+		spec = pick(spec, "template.metadata.labels", "template.spec.taints", "template.spec.startupTaints", "template.spec.requirements", "limits")
+	case "Application":
+		spec = recordApplication(spec)
+	case "HelmRelease":
+		spec = recordHelmRelease(spec)
+	case "OCIRepository", "HelmChart":
+		spec = recordURLs(pick(spec, "chart", "version", "url", "ref"))
+	default:
+		return doc
+	}
+	return pick(doc, "apiVersion", "kind", "metadata").With([]string{"spec"}, spec).With([]string{"status"}, status)
+}
+
+// pick returns the values at dotted paths, or nil if there are none.
+func pick(tree *values.Value, paths ...string) *values.Value {
+	var picked *values.Value
+	for _, path := range paths {
+		picked = picked.With(strings.Split(path, "."), tree.At(path))
+	}
+	return picked
+}
+
+// changeAt returns tree with the value at a dotted path changed, if it has one.
+func changeAt(tree *values.Value, path string, change func(*values.Value) *values.Value) *values.Value {
+	if !tree.At(path).IsSet() {
+		return tree
+	}
+	return tree.With(strings.Split(path, "."), change(tree.At(path)))
+}
+
+// changeEach changes each entry of a map or a list. It returns the same tree if none changes.
+func changeEach(tree *values.Value, change func(key string, v *values.Value) *values.Value) *values.Value {
+	changed := false
+	items := slices.Clone(tree.Items())
+	for i, item := range items {
+		items[i] = change("", item)
+		changed = changed || items[i] != item
+	}
+	fields := slices.Clone(tree.Fields())
+	for i, f := range fields {
+		fields[i].Value = change(f.Key, f.Value)
+		changed = changed || fields[i].Value != f.Value
+	}
+	switch {
+	case !changed:
+		return tree
+	case tree.Kind() == values.List:
+		return values.NewList(tree.Pos(), items...)
+	}
+	return values.NewMap(tree.Pos(), fields...)
+}
+
+func recordApplication(spec *values.Value) *values.Value {
+	kept := recordURLs(pick(spec, "destination.name", "destination.namespace", "destination.server", "syncPolicy.automated"))
+	kept = kept.With([]string{"source"}, recordSource("", spec.Get("source")))
+	if sources := spec.Get("sources"); sources.Kind() == values.List {
+		kept = kept.With([]string{"sources"}, changeEach(sources, recordSource))
+	}
+	return kept
+}
+
+func recordSource(_ string, source *values.Value) *values.Value {
+	if source == nil {
+		return nil
+	}
+	kept := recordURLs(pick(source, "repoURL", "chart", "path", "ref", "targetRevision"))
+	if helm := source.Get("helm"); helm != nil {
+		files := recordURLs(pick(helm, "releaseName", "valueFiles", "fileParameters"))
+		given := pick(helm, "values", "valuesObject", "parameters")
+		given = changeAt(given, "values", recordValuesText)
+		given = changeAt(given, "valuesObject", recordSettings)
+		given = changeAt(given, "parameters", recordParameters)
+		kept = kept.With([]string{"helm"}, values.Merge(values.NewMap(helm.Pos()), files, given))
+	}
+	return values.Merge(values.NewMap(source.Pos()), kept)
+}
+
+func recordParameters(parameters *values.Value) *values.Value {
+	var assignments []assignment
+	for _, p := range parameters.Items() {
+		assignments = append(assignments, assignment{path: p.Get("name").Text(), text: p.Get("value").Text()})
+	}
+	var kept []*values.Value
+	for i, text := range recordAssignments(assignments) {
+		p := pick(parameters.Items()[i], "name", "forceString")
+		kept = append(kept, p.With([]string{"value"}, values.NewString(p.Pos(), text)))
+	}
+	return values.NewList(parameters.Pos(), kept...)
+}
+
+// recordAssignments returns what is kept of the text of each. They are judged as
+// the tree that they make, since the name and the value of a variable are two.
+func recordAssignments(assignments []assignment) []string {
+	var tree *values.Value
+	for i, a := range assignments {
+		// The line says which assignment a value came from.
+		if next, err := tree.Set(diag.Pos{Line: i}, a.path, a.text, true); err == nil {
+			tree = next
+		}
+	}
+	scalars := map[int][]string{}
+	var collect func(string, *values.Value) *values.Value
+	collect = func(_ string, v *values.Value) *values.Value {
+		if v.IsScalar() {
+			scalars[v.Pos().Line] = append(scalars[v.Pos().Line], v.Text())
+		}
+		return changeEach(v, collect)
+	}
+	collect("", recordSettings(tree))
+
+	texts := make([]string, len(assignments))
+	for i, a := range assignments {
+		switch {
+		case a.text == "null":
+			texts[i] = a.text
+		case len(scalars[i]) == 0:
+			texts[i] = secret.Removed
+		case strings.HasPrefix(a.text, "{") && strings.HasSuffix(a.text, "}") && !strings.HasPrefix(a.text, "{{"):
+			texts[i] = "{" + strings.Join(scalars[i], ",") + "}"
+		default:
+			texts[i] = scalars[i][0]
+		}
+	}
+	return texts
+}
+
+func recordHelmRelease(spec *values.Value) *values.Value {
+	kept := recordURLs(pick(spec, "releaseName", "targetNamespace", "chartRef", "kubeConfig", "valuesFrom",
+		"chart.spec.chart", "chart.spec.version", "chart.spec.sourceRef", "chart.spec.valuesFiles"))
+	kept = kept.With([]string{"values"}, recordSettings(spec.Get("values")))
+	switch renderers := spec.Get("postRenderers"); {
+	case onlyReleasesPluginName(renderers):
+		return kept.With([]string{"postRenderers"}, ReleasePluginName())
+	case renderers.IsSet():
+		return kept.With([]string{"postRenderers"}, values.NewStrings(renderers.Pos(), []string{secret.Removed}))
+	}
+	return kept
+}
+
+var (
+	urlUser  = regexp.MustCompile(`(https?://|oci://|://[^/@:]*:)[^/]*@`)
+	urlQuery = regexp.MustCompile(`[?#].*`)
+)
+
+// recordURLs keeps text that is read whole, less the user and the query of a URL.
+func recordURLs(tree *values.Value) *values.Value {
+	if tree.Kind() != values.String {
+		return changeEach(tree, func(_ string, v *values.Value) *values.Value { return recordURLs(v) })
+	}
+	text := urlUser.ReplaceAllStringFunc(tree.Text(), func(start string) string {
+		scheme, _, _ := strings.Cut(start, "://")
+		return scheme + "://" + secret.Removed + "@"
+	})
+	if strings.Contains(text, "://") {
+		text = urlQuery.ReplaceAllString(text, "?"+secret.Removed)
+	}
+	clean, _ := secret.Remove(withText(tree, text))
+	return clean
+}
+
+// withText returns v itself if it has that text.
+func withText(v *values.Value, text string) *values.Value {
+	if v.Text() == text {
+		return v
+	}
+	return values.NewString(v.Pos(), text)
+}
+
+// RecordEntry returns what is read of an entry of a ConfigMap that is not a chart's values.
+func RecordEntry(text string) string {
+	return recordEntry(values.NewString(diag.Pos{}, text)).Text()
+}
+
+// RecordValuesEntry is RecordEntry for what Flux takes for a chart's values, or for the one value at targetPath.
+func RecordValuesEntry(text, targetPath string) string {
+	if targetPath != "" {
+		return recordAssignments([]assignment{{path: targetPath, text: text}})[0]
+	}
+	return recordValuesText(values.NewString(diag.Pos{}, text)).Text()
+}
+
+// programs are the commands that tell one of NVIDIA's containers from another with the same image.
+var programs = []string{"config-manager", "gpu-feature-discovery", "mps-control-daemon"}
+
+// RecordContainer returns what is read of a container of the GPU stack.
+func RecordContainer(c corev1.Container) corev1.Container {
+	kept := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, RestartPolicy: c.RestartPolicy, VolumeMounts: c.VolumeMounts, EnvFrom: c.EnvFrom}
+	for _, word := range c.Command {
+		if slices.Contains(programs, word) {
+			kept.Command = append(kept.Command, word)
+		}
+	}
+	words := slices.Concat(c.Command, c.Args)
+	for i, word := range words {
+		if isReadArgument(words, i) {
+			kept.Args = append(kept.Args, secret.Mask(word))
+		}
+	}
+	for _, v := range c.Env {
+		if isReadVariable(v.Name) {
+			v.Value = secret.Mask(v.Value)
+			kept.Env = append(kept.Env, v)
+		}
+	}
+	return kept
+}

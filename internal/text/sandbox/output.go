@@ -1,0 +1,60 @@
+package sandbox
+
+import (
+	"bytes"
+	"sort"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// Output is what a template wrote, and which of its lines wrote each part.
+type Output struct {
+	run *Run
+	// source is nil where only the text is wanted.
+	source *Template
+	text   []byte
+	spans  []span
+}
+
+type span struct {
+	offset, line int
+	// literal is set for the template's own text, whose lines are lines of the file.
+	literal bool
+}
+
+// noValue is how text/template prints a missing key. Helm prints nothing.
+var noValue = []byte("<no value>")
+
+func (o *Output) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	if o.source != nil {
+		s := span{offset: len(o.text)}
+		if s.line, s.literal = o.source.lines[&p[0]]; !s.literal {
+			s.line = o.run.line
+		}
+		o.spans = append(o.spans, s)
+	}
+	if len(o.text)+len(p) > maxText {
+		return 0, errTooLong
+	}
+	for part := range bytes.SplitSeq(p, noValue) {
+		o.text = append(o.text, part...)
+	}
+	return len(p), o.run.spend(float64(len(p)))
+}
+
+func (o *Output) String() string { return string(o.text) }
+
+// Pos returns the line of the template that wrote the byte at offset.
+func (o *Output) Pos(offset int) diag.Pos {
+	pos := diag.Pos{File: o.source.path, Line: 1}
+	if i := sort.Search(len(o.spans), func(i int) bool { return o.spans[i].offset > offset }); i > 0 {
+		s := o.spans[i-1]
+		if pos.Line = s.line; s.literal {
+			pos.Line += bytes.Count(o.text[s.offset:min(offset, len(o.text))], []byte("\n"))
+		}
+	}
+	return pos
+}

@@ -1,0 +1,133 @@
+package sandbox
+
+import (
+	"fmt"
+	"sync"
+	"text/template"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Library is the named templates that a chart's files may include. It is safe
+// for concurrent use.
+type Library struct {
+	helpers []*Template
+
+	mu sync.Mutex
+	// idle holds closed Runs, which are dear to set up. A sync.Pool would drop them at each collection.
+	idle []*Run
+}
+
+// NewLibrary returns what the helpers define. Of two with one name the later wins.
+func NewLibrary(helpers ...*Template) *Library { return &Library{helpers: helpers} }
+
+// Natives are named templates that are written in Go.
+type Natives map[string]func(data any) (string, error)
+
+// A Run executes one template after another on a single budget.
+type Run struct {
+	library *Library
+	natives Natives
+	budget
+	// scope holds the named templates that the running one can see.
+	scope *template.Template
+	depth int
+	// line is that of the action that is about to print.
+	line int
+}
+
+// Start returns a Run with a full budget, which the caller must Close.
+func (l *Library) Start(natives Natives) *Run {
+	r := l.take()
+	if r == nil {
+		r = &Run{library: l}
+		r.scope = template.New("").Option("missingkey=zero").Funcs(r.functions())
+		for _, helper := range l.helpers {
+			r.define(helper)
+		}
+	}
+	r.natives, r.budget = natives, budget{left: maxWork}
+	return r
+}
+
+func (l *Library) take() (r *Run) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if last := len(l.idle) - 1; last >= 0 {
+		r, l.idle = l.idle[last], l.idle[:last]
+	}
+	return r
+}
+
+// Close gives r back to its Library.
+func (r *Run) Close() {
+	r.library.mu.Lock()
+	defer r.library.mu.Unlock()
+	r.natives, r.library.idle = nil, append(r.library.idle, r)
+}
+
+func (r *Run) define(t *Template) {
+	for name, tree := range t.defined {
+		template.Must(r.scope.AddParseTree(name, tree))
+	}
+}
+
+// Execute runs t on data. An error is a *diag.InputError.
+func (r *Run) Execute(t *Template, data any) (*Output, error) {
+	// What a file defines lasts only while it runs.
+	if len(t.defined) > 0 {
+		defer func(outer *template.Template) { r.scope = outer }(r.scope)
+		r.scope = template.Must(r.scope.Clone())
+		r.define(t)
+	}
+	out := &Output{run: r, source: t}
+	if err := template.Must(r.scope.AddParseTree(t.main.Name, t.main)).Execute(out, data); err != nil {
+		return nil, located(err, out.Pos(len(out.text)))
+	}
+	return out, nil
+}
+
+func (r *Run) include(name string, data any) (string, error) {
+	named := r.scope.Lookup(name)
+	if native := r.natives[name]; native != nil && named == nil {
+		if err := r.weigh(data, 0); err != nil {
+			return "", err
+		}
+		return native(data)
+	}
+	if named == nil {
+		return "", fmt.Errorf("no template is named %q", name)
+	}
+	return r.nested(func() (*Output, error) {
+		out := &Output{run: r}
+		if err := named.Execute(out, data); err != nil {
+			return nil, located(err, diag.Pos{})
+		}
+		return out, nil
+	})
+}
+
+func (r *Run) tpl(text string, data any) (string, error) {
+	const setUp = 4096
+	if err := r.spend(setUp + unit*float64(len(text))); err != nil {
+		return "", err
+	}
+	t, err := Parse("", text)
+	if err != nil {
+		return "", err
+	}
+	return r.nested(func() (*Output, error) { return r.Execute(t, data) })
+}
+
+func (r *Run) nested(execute func() (*Output, error)) (string, error) {
+	if r.depth == maxDepth {
+		return "", fmt.Errorf("templates include each other deeper than the limit of %d levels", maxDepth)
+	}
+	r.depth++
+	defer func() { r.depth-- }()
+	out, err := execute()
+	if err != nil {
+		return "", err
+	}
+	return out.String(), nil
+}

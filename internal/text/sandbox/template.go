@@ -1,0 +1,81 @@
+// Package sandbox runs templates in Helm's dialect: text/template with sprig
+// and Helm's own functions. A template sees only the data that it is given, gives
+// the same text each time, and is stopped when it has spent its budget.
+package sandbox
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/template/parse"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Template is one parsed file. It is safe for concurrent use.
+type Template struct {
+	path string
+	main *parse.Tree
+	// defined holds the templates that the file defines by name.
+	defined map[string]*parse.Tree
+	// lines gives the line of each piece of literal text, by its first byte.
+	lines map[*byte]int
+}
+
+// Parse reads the text of the file at path. An error is a *diag.InputError.
+func Parse(path, text string) (*Template, error) {
+	if len(text) > maxSource {
+		return nil, diag.Errorf(diag.Pos{File: path, Line: 1}, "the template is over the limit of %d MiB", maxSource>>20)
+	}
+	// text/template gives positions only in its messages. In this form any path can be found in one.
+	name := "@" + hex.EncodeToString([]byte(path))
+	t := &Template{path: path, defined: map[string]*parse.Tree{}, lines: map[*byte]int{}}
+	if _, err := parse.New(name).Parse(text, "", "", t.defined, functionNames()); err != nil {
+		return nil, located(err, diag.Pos{File: path, Line: 1})
+	}
+	if err := meter(t, text); err != nil {
+		return nil, err
+	}
+	t.main = t.defined[name]
+	delete(t.defined, name)
+	return t, nil
+}
+
+// changers matches the functions that write into a map, and the one that could call any.
+var changers = regexp.MustCompile(`\b(set|unset|merge|mustMerge|mergeOverwrite|mustMergeOverwrite|tpl)\b`)
+
+// MayChangeData is false where a template with that text leaves its data as it was, if all that it includes does too.
+func MayChangeData(text string) bool { return changers.MatchString(text) }
+
+var (
+	failure    = regexp.MustCompile(`(?s)^template: (@[0-9a-f]*):(\d+)(?::(\d+))?: (?:executing ".*?" at <(.*?)>: )?(.*)$`)
+	ownCall    = regexp.MustCompile(`^error calling (fail|required|include|tpl|_\w+): `)
+	missingMap = regexp.MustCompile(`^nil pointer evaluating interface \{\}\.(\S+)$`)
+)
+
+// located turns an error of text/template into one with a position, which is
+// that of the innermost template that has a file.
+func located(err error, fallback diag.Pos) error {
+	var inner *diag.InputError
+	if errors.As(err, &inner) && !inner.Pos.IsDefault() {
+		return inner
+	}
+	m := failure.FindStringSubmatch(err.Error())
+	if m == nil {
+		return &diag.InputError{Pos: fallback, Err: err}
+	}
+	path, _ := hex.DecodeString(m[1][1:])
+	pos := diag.Pos{File: string(path)}
+	pos.Line, _ = strconv.Atoi(m[2])
+	if column, err := strconv.Atoi(m[3]); err == nil {
+		pos.Column = column + 1
+	}
+	message := strings.ReplaceAll(ownCall.ReplaceAllString(m[5], ""), " at "+m[1]+":", " at line ")
+	if key := missingMap.FindStringSubmatch(message); key != nil {
+		message = fmt.Sprintf("%s: the map that would hold %s is missing", m[4], key[1])
+	}
+	return diag.Errorf(pos, "%s", message)
+}

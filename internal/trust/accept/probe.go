@@ -1,0 +1,123 @@
+// Package accept decides what an acceptance run asks of a cluster, and what the
+// answers mean: the checks against the fleet and a baseline, and one Job for
+// each class in each pool. It writes nothing.
+package accept
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/trust/evidence"
+)
+
+// Options are the same for every Job of a run.
+type Options struct {
+	Images Images
+	// Credentials are nil where the nodes can pull the images by themselves.
+	Credentials Credentials
+	// Deadline is how long one Job has to be scheduled, pull its image and end.
+	Deadline time.Duration
+}
+
+// A Probe tries one class on the nodes of one pool and architecture.
+type Probe struct {
+	Pool, Class string
+	// Arch is empty for a pool without nodes.
+	Arch, Image string
+	// Resource is empty for a class that only a claim reaches.
+	Resource string
+	Deadline time.Duration
+
+	// dra is whether the pool's advertiser is the DRA driver, and profile that of the class's slices.
+	dra     bool
+	profile string
+
+	tolerations  []corev1.Toleration
+	runtimeClass string
+	pullSecret   bool
+	// openShift gives each pod a user from its namespace's range, and refuses any other.
+	openShift bool
+}
+
+// Probes returns those of a fleet on a cluster, sorted by pool, class and architecture.
+func Probes(c *fleet.Cluster, observed *site.Site, o Options) ([]Probe, error) {
+	var probes []Probe
+	runtimeClass := RuntimeClass(observed)
+	for _, class := range c.Classes {
+		for _, offer := range class.Offers {
+			p := Probe{
+				Pool: offer.Pool.Name, Class: class.Name, Resource: cmp.Or(offer.Device.PluginName, class.ResourceName()),
+				dra: offer.Pool.Advertiser == site.DRA, profile: offer.Device.Profile, tolerations: tolerations(offer.Pool),
+				runtimeClass: runtimeClass, openShift: c.Spec.Components.OperatorOCP != nil, Deadline: o.Deadline,
+				pullSecret: o.Credentials != nil,
+			}
+			architectures := architecturesOf(observed, p.Pool)
+			if len(architectures) == 0 {
+				probes = append(probes, p)
+			}
+			for _, p.Arch = range architectures {
+				var err error
+				if p.Image, err = o.Images.For(p.Arch); err != nil {
+					return nil, err
+				}
+				probes = append(probes, p)
+			}
+		}
+	}
+	slices.SortStableFunc(probes, func(a, b Probe) int { return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Class, b.Class)) })
+	return probes, nil
+}
+
+func architecturesOf(s *site.Site, pool string) []string {
+	found := map[string]bool{}
+	for _, n := range s.Nodes {
+		if n.Labels[site.LabelPool] == pool && n.Labels[corev1.LabelArchStable] != "" {
+			found[n.Labels[corev1.LabelArchStable]] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(found))
+}
+
+// tolerations are those of the pool's taints, and of the one that clouds put on every GPU node.
+func tolerations(pool *fleet.Pool) []corev1.Toleration {
+	all := []corev1.Toleration{{Key: gpu.Resource, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
+	for _, t := range pool.Taints {
+		all = append(all, corev1.Toleration{Key: t.Key, Operator: corev1.TolerationOpEqual, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
+	}
+	return all
+}
+
+// RuntimeClass returns the one that the operator gives its own GPU pods, or ""
+// where it gives none: with the NRI plugin, and on CRI-O without CDI.
+func RuntimeClass(s *site.Site) string {
+	op := s.Operator
+	if op == nil || op.Spec == nil || site.On(op.NRI) == site.Yes {
+		return ""
+	}
+	if site.On(op.CDI) == site.No && slices.ContainsFunc(s.Nodes, runsCRIO) {
+		return ""
+	}
+	return cmp.Or(op.Spec.At("operator.runtimeClass").Text(), "nvidia")
+}
+
+func runsCRIO(n *site.Node) bool {
+	return n.HasGPU() && strings.HasPrefix(n.Status.NodeInfo.ContainerRuntimeVersion, "cri-o")
+}
+
+// Result returns the probe's entry in the evidence.
+func (p Probe) Result(o evidence.Observation) evidence.Result {
+	return evidence.Result{Pool: p.Pool, Class: p.Class, Resource: p.Resource, Arch: p.Arch, Image: p.Image, Observation: o}
+}
+
+// NotTested returns the Observation of something that could not be tried.
+func NotTested(reason string) evidence.Observation {
+	return evidence.Observation{Status: evidence.NotTested, Reason: reason}
+}

@@ -1,0 +1,39 @@
+package chart
+
+import (
+	"regexp"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+const claimField = "extendedResourceName"
+
+var unclaimedResource = reduction{
+	chart:     site.DRAChart,
+	component: "nvidia-dra-driver-gpu",
+	member:    "templates/deviceclass-gpu.yaml",
+	edit:      dropClaim,
+	effect:    "the chart's DeviceClass does not claim nvidia.com/gpu",
+	givesBack: claimInContext.FindString,
+}
+
+// claim is how the chart's DeviceClass takes the device plugin's resource name.
+const claim = `  {{- if eq $resourceApiVersion "resource.k8s.io/v1" }}
+  extendedResourceName: nvidia.com/gpu
+  {{- end }}
+`
+
+// claimInContext matches the field with the lines around it.
+var claimInContext = regexp.MustCompile(`(?m)(^.*\n)?^[^#\n]*` + claimField + `.*\n?(.*\n)?`)
+
+func dropClaim(template, _ string) (string, error) {
+	switch found := essence(strings.Join(claimInContext.FindAllString(template, -1), "")); found {
+	case claim:
+		return claimInContext.ReplaceAllString(template, ""), nil
+	case "":
+		return "", unexpected("the DeviceClass claims no resource name, so this chart can be installed as it is", claim, found)
+	default:
+		return "", unexpected("the DeviceClass does not claim nvidia.com/gpu in the expected way", claim, found)
+	}
+}

@@ -1,0 +1,126 @@
+package chart
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+const (
+	// PinsFormat is the newest format of a pins file that this release reads, and the one that it writes.
+	PinsFormat = 1
+	// PinsName is what a pins file is called unless the user names it.
+	PinsName = "chart-pins.yaml"
+)
+
+// Pins record which archives were reviewed.
+type Pins struct {
+	Format int   `json:"format"`
+	Charts []Pin `json:"charts"`
+}
+
+// A Pin is one version of one chart.
+type Pin struct {
+	At      values.Source `json:"-"`
+	Name    string        `json:"name"`
+	Version string        `json:"version"`
+	Source  PinnedFile    `json:"source"`
+	Derived PinnedFile    `json:"derived"`
+}
+
+// A PinnedFile is an archive.
+type PinnedFile struct {
+	// Path is from the directory of the pins file, with slashes.
+	Path   string `json:"path"`
+	SHA256 string `json:"sha256"`
+}
+
+func (p Pin) String() string { return p.Name + " " + p.Version }
+
+// Chart returns which of NVIDIA's charts p is of.
+func (p Pin) Chart() site.Chart { return reductions[p.Name].chart }
+
+var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// ParsePins reads a pins file.
+func ParsePins(path string, data []byte) (*Pins, error) {
+	tree, err := values.ParseYAML(diag.Pos{File: path, Line: 1, Column: 1}, data)
+	if err == nil {
+		err = tree.CheckPasted()
+	}
+	if err != nil {
+		return nil, err
+	}
+	switch format, _ := tree.Get("format").Int(); {
+	case format > PinsFormat:
+		return nil, diag.Errorf(tree.Locate("format"), "format %d needs a newer gpufleet; this one reads format %d", format, PinsFormat)
+	case format < 1:
+		return nil, diag.Errorf(diag.Pos{File: path}, "this is not a pins file: it states no format")
+	}
+	var pins Pins
+	if problems := values.Decode(tree, "", &pins); len(problems) > 0 {
+		return nil, diag.Errorf(problems[0].Pos, "%s", problems[0].Message)
+	}
+	for i, p := range pins.Charts {
+		switch {
+		case reductions[p.Name] == nil:
+			return nil, diag.Errorf(p.At.Pos("name"), "%q is not a chart that can be derived", p.Name)
+		case p.Version == "" || p.Source.Path == "" || p.Derived.Path == "":
+			return nil, diag.Errorf(p.At.Pos(), "a pin needs a version and the paths of both archives")
+		case !sha256Hex.MatchString(p.Source.SHA256) || !sha256Hex.MatchString(p.Derived.SHA256):
+			return nil, diag.Errorf(p.At.Pos(), "each sha256 of %s must be 64 hexadecimal digits", p)
+		case pins.Find(p.Chart(), p.Version) != &pins.Charts[i]:
+			return nil, diag.Errorf(p.At.Pos(), "%s is pinned twice", p)
+		}
+	}
+	return &pins, nil
+}
+
+// YAML returns the pins as their file holds them.
+func (ps *Pins) YAML() ([]byte, error) {
+	tree, err := values.From(diag.Pos{}, ps)
+	if err != nil {
+		return nil, err
+	}
+	return append([]byte("# Written by gpufleet chart derive. gpufleet chart verify holds the archives to it.\n"), tree.YAML()...), nil
+}
+
+// Of returns the pins of a chart.
+func (ps *Pins) Of(chart site.Chart) []Pin {
+	return slices.DeleteFunc(slices.Clone(ps.Charts), func(p Pin) bool { return p.Chart() != chart })
+}
+
+// Find returns the pin of a version, which like Helm it takes with or without a v, or nil.
+func (ps *Pins) Find(chart site.Chart, version string) *Pin {
+	for i, p := range ps.Charts {
+		if p.Chart() == chart && strings.TrimPrefix(p.Version, "v") == strings.TrimPrefix(version, "v") {
+			return &ps.Charts[i]
+		}
+	}
+	return nil
+}
+
+// Put records a pin in place of any of the same version. It refuses to give a
+// pinned version another source, and the derived archive the place of another pin's.
+func (ps *Pins) Put(pin Pin) error {
+	var earlier Pin
+	if p := ps.Find(pin.Chart(), pin.Version); p != nil {
+		if earlier = *p; p.Source.SHA256 != pin.Source.SHA256 {
+			return &UnexpectedError{Reason: p.At.Pos("source", "sha256").String() + " pins another archive as " + p.String() +
+				"; if this one is right, remove that pin first"}
+		}
+	}
+	for _, p := range ps.Charts {
+		if p != earlier && (p.Derived.Path == pin.Derived.Path || p.Source.Path == pin.Derived.Path) {
+			return diag.Errorf(p.At.Pos(), "%s is pinned as an archive of %s; choose another --out, or remove that pin and its archive first", pin.Derived.Path, p)
+		}
+	}
+	ps.Charts = append(slices.DeleteFunc(ps.Charts, func(p Pin) bool { return p == earlier }), pin)
+	slices.SortFunc(ps.Charts, func(a, b Pin) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version)) })
+	return nil
+}

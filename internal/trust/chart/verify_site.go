@@ -1,0 +1,165 @@
+package chart
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+const (
+	whyGPUCluster   = "a GPUCluster makes the operator write an admission policy, which the derived chart does not let it"
+	whyNVIDIADriver = "the reduced rights are established only for a driver that the ClusterPolicy manages, not an NVIDIADriver"
+)
+
+// safeSettings are the switches of the operator's chart that must stay at their defaults.
+var safeSettings = []struct {
+	path string
+	on   bool
+	why  string
+}{
+	{"gpuCluster.deployCR", false, whyGPUCluster},
+	{"driver.nvidiaDriverCRD.enabled", false, whyNVIDIADriver},
+	{"clusterPolicy.deployCR", true, "the reduced rights are established only for the ClusterPolicy that the chart makes"},
+	{"operator.cleanupCRD", false, "the cleanup hook deletes CRDs as the operator, which the derived chart does not let it, so an uninstall would hang"},
+}
+
+// Proposed holds the releases that the input installs to the pinned charts, and
+// their values to what the reduction allows. What a fleet claims is left to Fleet.
+func (v *Verification) Proposed(s *site.Site, claims []Claim) {
+	for _, rival := range s.Rivals {
+		if len(v.Pins.Of(rival.Chart)) > 0 {
+			v.add(diag.Error, rulePin, fmt.Sprintf("%s is installed twice, and only the first was held to the pins", rival.Chart),
+				"remove one, or verify each by itself", rival.Second, rival.First)
+		}
+	}
+	for _, r := range s.Releases {
+		if len(v.Pins.Of(r.Chart)) > 0 {
+			v.release(r, claims)
+		}
+		if r.Chart != site.OperatorChart || !v.reducesOperator() {
+			continue
+		}
+		v.operatorValues(r.Values)
+		if len(r.Missing) > 0 {
+			v.add(diag.Warning, ruleUnsafe, "not all of the operator's values were given, so they may be unsafe", "give the rest of the values too", r.Missing...)
+		}
+	}
+	if op := s.Operator; op != nil && op.Release == nil && v.reducesOperator() {
+		v.operatorObjects(op)
+	}
+}
+
+// WithoutRelease reports the pinned charts of which manifests hold only the objects,
+// as what helm template prints does, and a Policy that installs through OLM.
+func (v *Verification) WithoutRelease(s *site.Site) {
+	report := func(chart site.Chart, release *site.Release, at diag.Pos) {
+		if release == nil && len(v.Pins.Of(chart)) > 0 {
+			v.add(diag.Warning, rulePin, fmt.Sprintf("the input has objects of %s and no release, so nothing shows that the derived chart is used", chart),
+				"give the archive or the release that they come from; an operator from OLM is never the derived one", diag.Note{Pos: at})
+		}
+	}
+	if op := s.Operator; op != nil {
+		report(site.OperatorChart, op.Release, op.Pos)
+	}
+	if dra := s.DRA; dra != nil {
+		report(site.DRAChart, dra.Release, dra.Pos)
+	}
+}
+
+// release holds where a chart comes from. Bare values say nothing of that.
+func (v *Verification) release(r *site.Release, claims []Claim) {
+	claimed := slices.ContainsFunc(claims, func(c Claim) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })
+	switch {
+	case claimed || r.Version.Path == "" && r.Repository.Path == "":
+	case r.Version.Known:
+		v.pinOf(r.Chart, rulePin, "this release", r.Version)
+	default:
+		v.add(diag.Warning, rulePin, fmt.Sprintf("the input does not show which version of %s this release installs", r.Chart),
+			"give it with its version filled in, or pull the chart and give that archive", diag.Note{Pos: r.Pos})
+	}
+	switch {
+	case r.Repository.Path == "":
+	case isUpstream(r.Repository.Value):
+		v.add(diag.Error, rulePin, fmt.Sprintf("this release takes %s from upstream, where it is not the derived chart", r.Chart),
+			"name the repository of the derived chart", r.Repository.Note())
+	case !r.Repository.Known || r.Repository.Value == "":
+		v.add(diag.Warning, rulePin, fmt.Sprintf("the input does not show whether this release takes %s from upstream", r.Chart),
+			"verify the fleet that it was rendered from, or pull the chart and give that archive", diag.Note{Pos: r.Repository.Pos})
+	}
+}
+
+// Observed holds a cluster's own objects to what the reduction allows.
+func (v *Verification) Observed(s *site.Site, source diag.Pos) {
+	if !v.reducesOperator() {
+		return
+	}
+	if s.Operator != nil {
+		v.operatorObjects(s.Operator)
+	}
+	if !s.Holds("GPUCluster") && (s.Operator == nil || site.On(s.Operator.GPUCluster) != site.Yes) {
+		v.add(diag.Warning, ruleUnsafe, "the input does not show whether the cluster holds a GPUCluster",
+			"give a snapshot, or --live with the right to list gpuclusters.nvidia.com", diag.Note{Pos: source})
+	}
+}
+
+func (v *Verification) reducesOperator() bool { return len(v.Pins.Of(site.OperatorChart)) > 0 }
+
+func (v *Verification) operatorObjects(op *site.Operator) {
+	if site.On(op.GPUCluster) == site.Yes {
+		v.add(diag.Error, ruleUnsafe, whyGPUCluster, "remove the GPUCluster first, or keep the upstream chart", diag.Notef(op.GPUCluster.Pos, "%s", op.GPUCluster.Path))
+	} else if site.On(op.Driver.ByResource) == site.Yes {
+		v.add(diag.Error, ruleUnsafe, whyNVIDIADriver, "move the driver to the ClusterPolicy first, or keep the upstream chart", op.Driver.ByResource.Note())
+	}
+}
+
+var extraKind = regexp.MustCompile(`\bkind["']?:\s*["']?(GPUCluster|NVIDIADriver)\b`)
+
+func (v *Verification) operatorValues(tree *values.Value) {
+	for _, s := range safeSettings {
+		if given, set := setting(tree, s.path); set && truthy(given) != s.on {
+			v.add(diag.Error, ruleUnsafe, s.why, fmt.Sprintf("set %s to %t, without quotes, or keep the upstream chart", s.path, s.on),
+				diag.Notef(given.Pos(), "%s: %s", s.path, given))
+		}
+	}
+	why := map[string]string{"GPUCluster": whyGPUCluster, "NVIDIADriver": whyNVIDIADriver}
+	for _, object := range tree.Get("extraObjects").Items() {
+		kind := object.Get("kind").Text()
+		// An entry may be the text of a template.
+		if match := extraKind.FindStringSubmatch(object.Text()); match != nil {
+			kind = match[1]
+		}
+		if why[kind] != "" {
+			v.add(diag.Error, ruleUnsafe, why[kind], "take it out, or keep the upstream chart", diag.Notef(object.Pos(), "extraObjects has a %s", kind))
+		}
+	}
+}
+
+// setting returns the value at path, or the null above it that removes the chart's default.
+func setting(tree *values.Value, path string) (given *values.Value, set bool) {
+	for key := range strings.SplitSeq(path, ".") {
+		if tree = tree.Get(key); tree == nil || !tree.IsSet() {
+			break
+		}
+	}
+	return tree, tree != nil
+}
+
+// truthy is what a template's "if" makes of a value: any text is true, "false" too.
+func truthy(v *values.Value) bool {
+	switch v.Kind() {
+	case values.Bool:
+		b, _ := v.Bool()
+		return b
+	case values.Number:
+		n, whole := v.Int()
+		return !whole || n != 0
+	case values.String:
+		return v.Text() != ""
+	}
+	return len(v.Items())+len(v.Fields()) > 0
+}

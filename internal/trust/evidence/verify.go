@@ -1,0 +1,119 @@
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/secure-systems-lab/go-securesystemslib/dsse"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Verdict says what an envelope is worth.
+type Verdict string
+
+// The verdicts. Where several apply, the first is given.
+const (
+	Unsigned           Verdict = "unsigned"
+	Tampered           Verdict = "tampered"
+	OtherConfiguration Verdict = "other-configuration"
+	RecordsFailure     Verdict = "failed"
+	// Historical evidence was made before the descriptor grew within the fleet's closure.
+	Historical Verdict = "historical"
+	Incomplete Verdict = "incomplete"
+	Valid      Verdict = "valid"
+)
+
+// A Report is a Verdict with its grounds. Its JSON form is part of the command line's contract.
+type Report struct {
+	Verdict Verdict `json:"verdict"`
+	// Reasons are those of every verdict that applies.
+	Reasons []string `json:"reasons"`
+	// Compared is whether it was held against a fleet.
+	Compared bool `json:"comparedWithFleet"`
+	// Record is nil unless the key vouches for it.
+	Record *Record `json:"record,omitempty"`
+}
+
+// Open checks an envelope's signature. Where the key vouches for it, the Report has
+// a Record and no Verdict until it is judged. An error means that the text is no
+// evidence which this release can read.
+func Open(ctx context.Context, text []byte, key dsse.Verifier) (*Report, error) {
+	e, err := readEnvelope(text)
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Reasons: []string{}}
+	switch {
+	case len(e.Signatures) == 0:
+		report.add(Unsigned, "it has no signature, so anybody could have written it")
+	case signedBy(ctx, e, key):
+		report.Record, err = recordIn(e)
+	case namesKey(e, key):
+		report.add(Tampered, "its signature names this key, and does not match its content")
+	default:
+		report.add(Tampered, "no signature matches this key: it was changed, or signed with another key")
+	}
+	return report, err
+}
+
+// Wanted is the cluster of a fleet that evidence must be of.
+type Wanted struct {
+	Configuration
+	// ClusterUID is empty for a fleet that is not tied to a cluster.
+	ClusterUID string
+}
+
+// differences says how a record is not of the wanted cluster.
+func (w Wanted) differences(r *Record) []string {
+	found := r.Configuration.differences(w.Configuration)
+	if w.ClusterUID != "" && r.ClusterUID != "" && w.ClusterUID != r.ClusterUID {
+		found = append(found, fmt.Sprintf("the UID of kube-system is %q in the evidence, and %q in the fleet", r.ClusterUID, w.ClusterUID))
+	}
+	return found
+}
+
+// A Policy says what to ask of an authentic Record.
+type Policy struct {
+	// Compare is set where a fleet is given. Want is then its cluster's
+	// configuration, or nil where it has no cluster of the recorded name.
+	Compare bool
+	Want    *Wanted
+	// AllowUntested lets a Partial outcome pass.
+	AllowUntested bool
+}
+
+// Judge gives the Verdict on a Report that has a Record.
+func (r *Report) Judge(policy Policy) {
+	recorded := r.Record.Configuration
+	identity := recorded.identityToday()
+	switch r.Compared = policy.Compare; {
+	case !policy.Compare:
+	case policy.Want == nil:
+		r.add(OtherConfiguration, fmt.Sprintf("it is of the cluster %q, which the fleet does not have", recorded.Cluster))
+	case len(policy.Want.differences(r.Record)) > 0:
+		r.add(OtherConfiguration, policy.Want.differences(r.Record)...)
+	default:
+		// Only the fleet can show that a new path has brought a component into the closure.
+		identity = policy.Want.DescriptorIdentity
+	}
+	failed, untested := r.Record.Shortfalls()
+	if len(failed) > 0 {
+		r.add(RecordsFailure, "it records a failure of "+diag.List(failed))
+	}
+	if identity != recorded.DescriptorIdentity {
+		r.add(Historical, fmt.Sprintf("the descriptor of the fleet's closure has changed since, from %.12s to %.12s; run accept again", recorded.DescriptorIdentity, identity))
+	}
+	switch outcome := r.Record.Conclude(); {
+	case outcome == Untested:
+		r.add(Incomplete, "no Job passed, so it shows nothing to work")
+	case outcome == Partial && !policy.AllowUntested:
+		r.add(Incomplete, "it leaves untested "+diag.List(untested))
+	}
+	r.add(Valid)
+}
+
+func (r *Report) add(v Verdict, reasons ...string) {
+	r.Verdict, r.Reasons = cmp.Or(r.Verdict, v), append(r.Reasons, reasons...)
+}

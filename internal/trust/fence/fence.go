@@ -1,0 +1,127 @@
+// Package fence turns reviewed manifests into the admission policies that hold
+// their RBAC to what was reviewed, and into the rights that a GitOps controller
+// needs to sync them.
+//
+// To make a role that it does not hold itself, a controller needs the verbs
+// escalate and bind, and RBAC cannot say with which rules or subjects. The
+// policies say that. They cannot guard themselves, as the API server admits
+// every change to a policy, so that is left to the grants.
+package fence
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+const (
+	// Label is on every object of a fence, with the fence's name.
+	Label = "gpufleet.dev/fence"
+	// Mark begins each file of a fence.
+	Mark = "# Written by gpufleet chart fence."
+)
+
+// Options say whom a fence is for.
+type Options struct {
+	// Name is that of the grants, and begins those of the policies.
+	Name  string
+	Actor Actor
+	// Namespace is that of the namespaced objects that state none. It may be empty.
+	Namespace string
+}
+
+// An Actor is the service account that syncs the manifests.
+type Actor struct{ Namespace, Name string }
+
+// ParseActor reads NAMESPACE/NAME, or the account's user name.
+func ParseActor(text string) (Actor, error) {
+	user := text
+	if !strings.HasPrefix(text, serviceaccount.ServiceAccountUsernamePrefix) {
+		user = serviceaccount.ServiceAccountUsernamePrefix + strings.Replace(text, "/", ":", 1)
+	}
+	namespace, name, err := serviceaccount.SplitUsername(user)
+	if err != nil {
+		return Actor{}, fmt.Errorf("%q is not a service account; give NAMESPACE/NAME or system:serviceaccount:NAMESPACE:NAME", text)
+	}
+	return Actor{namespace, name}, nil
+}
+
+// User returns the name under which the actor authenticates.
+func (a Actor) User() string { return serviceaccount.MakeUsername(a.Namespace, a.Name) }
+
+func (a Actor) subject() rbacv1.Subject {
+	return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: a.Namespace, Name: a.Name}
+}
+
+// A Fence is two steps of manifests. Grants must not exist without Policies.
+type Fence struct {
+	Options
+	Policies, Grants []byte
+	// Namespaces must exist before Grants are applied.
+	Namespaces []string
+	// Roles, Bindings and CRDs count what is fenced.
+	Roles, Bindings, CRDs int
+	// Findings say what in the manifests gets around the fence. With an error it is not to be used.
+	Findings diag.Findings
+}
+
+// New returns the fence for the documents of rendered manifests. Their order does not matter.
+func New(documents []*values.Value, o Options) (*Fence, error) {
+	if len(validation.IsDNS1123Label(o.Name)) > 0 {
+		return nil, fmt.Errorf("the name %q must be at most 63 lower-case letters, digits and hyphens", o.Name)
+	}
+	r, err := newReview(documents, o)
+	if err != nil {
+		return nil, err
+	}
+	if len(r.roles)+len(r.bindings) == 0 {
+		return nil, errors.New("the input has no role and no binding; give what helm template prints")
+	}
+	f := &Fence{Options: o, Namespaces: r.namespaces(), Roles: len(r.roles), Bindings: len(r.bindings), CRDs: len(r.crds()), Findings: r.hazards()}
+	policies, err := r.policies()
+	if err != nil {
+		return nil, err
+	}
+	if f.Policies, err = stream("Step 1 of 2: the policies. An administrator applies them.", policies); err != nil {
+		return nil, err
+	}
+	f.Grants, err = stream("Step 2 of 2: the grants. They are safe only while the policies are in force.", r.grants())
+	return f, err
+}
+
+// The steps, as sync waves, for where an administrator's own Argo CD applies the fence.
+const (
+	policyWave = "-2"
+	grantWave  = "-1"
+)
+
+func (o Options) meta(name, namespace, wave string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name: name, Namespace: namespace,
+		Labels: map[string]string{Label: o.Name}, Annotations: map[string]string{"argocd.argoproj.io/sync-wave": wave},
+	}
+}
+
+func stream(title string, objects []runtime.Object) ([]byte, error) {
+	text := []byte(Mark + " " + title + "\n")
+	for _, object := range objects {
+		tree, err := values.From(diag.Pos{}, object)
+		if err != nil {
+			return nil, err
+		}
+		text = append(append(text, "---\n"...), tree.Without("status").YAML()...)
+	}
+	return text, nil
+}
+
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

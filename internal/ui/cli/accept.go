@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/secure-systems-lab/go-securesystemslib/dsse"
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/trust/accept"
+	"gpufleet.dev/gpufleet/internal/trust/evidence"
+)
+
+type acceptFlags struct {
+	inputs              inputFlags
+	options             accept.Options
+	images, baselines   []string
+	keyFile, out        fileName
+	pullSecret          fileName
+	full, allowUntested bool
+	format              format
+
+	// key is nil for unsigned evidence.
+	key dsse.Signer
+}
+
+func newAccept() *cobra.Command {
+	var f acceptFlags
+	cmd := &cobra.Command{
+		Use:   "accept FLEET",
+		Short: "Run a CUDA Job for each class in each pool, and sign the result",
+		Long: `Accept checks that the kubeconfig's cluster is as its fleet says. It then runs a
+CUDA sample on one device of each class in each pool, one Job at a time, in a
+temporary namespace and at a priority that preempts nobody. It removes what it
+made, also when it is interrupted.
+
+It writes what it saw as an in-toto statement in a DSSE envelope, for verify,
+whether or not the cluster passed. A class with no free device is not tested,
+and the exit status is then 1 unless --allow-untested is given.`,
+		Example: `  gpufleet accept examples/campus --cluster campus --key accept.key --out campus.evidence.json
+  gpufleet accept examples/campus --cluster campus --key accept.key --out campus.evidence.json --baseline before.yaml`,
+		Args: paths(1, 1),
+		RunE: f.run,
+	}
+	f.inputs.add(cmd, engine.Live)
+	f.inputs.request.NeedsFleet = true
+	flags := cmd.Flags()
+	flags.Var(&f.keyFile, "key", "sign with the private Ed25519 or ECDSA key in this PEM `FILE`")
+	flags.Var(&f.out, "out", "write the evidence to `FILE` and the report to stdout, in place of stdout and stderr")
+	flags.BoolVar(&f.full, "full", false, "also record node names, and messages that may hold them")
+	flags.StringArrayVar(&f.baselines, "baseline", nil, "also compare UIDs and Pending pods with an earlier `SNAPSHOT` or dump; may be repeated")
+	flags.StringArrayVar(&f.images, "image", nil, "run `[ARCH=]NAME@sha256:DIGEST` in place of NVIDIA's vectorAdd sample; may be repeated")
+	flags.Var(&f.pullSecret, "pull-secret", "pull the image with the login in this Docker config `FILE`, which the run keeps in a Secret")
+	flags.DurationVar(&f.options.Deadline, "timeout", 5*time.Minute, "how long each Job has to be scheduled, pull its image and end")
+	flags.BoolVar(&f.allowUntested, "allow-untested", false, "exit with 0 though something was not tested, if some Job passed and nothing failed")
+	f.format.add(cmd, "text", "json")
+	return cmd
+}
+
+// prepare refuses, before the cluster is touched, what would otherwise fail after the Jobs.
+func (f *acceptFlags) prepare() (err error) {
+	if f.out == "-" {
+		f.out = ""
+	}
+	switch deadline := f.options.Deadline; {
+	case deadline < time.Second || deadline > 24*time.Hour:
+		return fmt.Errorf("--timeout must be from 1s to 24h, and is %v", deadline)
+	case f.format.name == "json" && f.out == "":
+		return errors.New("-o json needs --out, as the evidence otherwise goes to stdout")
+	}
+	if f.options.Images, err = accept.ParseImages(f.images); err != nil {
+		return fmt.Errorf("--image: %w", err)
+	}
+	if f.keyFile != "" {
+		if f.key, err = readFlag("--key", f.keyFile, evidence.ParsePrivateKey); err != nil {
+			return err
+		}
+	}
+	if f.pullSecret != "" {
+		if f.options.Credentials, err = readFlag("--pull-secret", f.pullSecret, accept.ParseCredentials); err != nil {
+			return err
+		}
+	}
+	f.inputs.request.Out = string(f.out)
+	return mayWrite("--out", string(f.out), evidenceFile)
+}
+
+func (f *acceptFlags) run(cmd *cobra.Command, args []string) error {
+	if err := f.prepare(); err != nil {
+		return err
+	}
+	result, err := f.inputs.load(cmd, args)
+	if err != nil {
+		return err
+	}
+	cluster, err := result.One()
+	if err != nil {
+		return err
+	}
+	baseline, err := f.baseline(cmd, cluster)
+	if err != nil {
+		return err
+	}
+	// Other errors go into the evidence. What is left of a misread fleet is nobody's configuration.
+	if err := stopOnErrors(cmd, cluster.Findings, "nothing was tested"); err != nil && slices.ContainsFunc(cluster.Findings, check.Misreads) {
+		return err
+	}
+	acceptance, err := cluster.Accept(cmd.Context(), f.options, baseline)
+	if err != nil {
+		return err
+	}
+	return f.conduct(cmd, acceptance)
+}
+
+// baseline looks for a cm:// in the cluster that the fleet has chosen.
+func (f *acceptFlags) baseline(cmd *cobra.Command, c *engine.Cluster) (*accept.State, error) {
+	if len(f.baselines) == 0 {
+		return nil, nil
+	}
+	options := f.inputs.request.Kube
+	options.Context = cmp.Or(options.Context, c.Fleet.Context)
+	baseline, err := engine.ReadBaseline(cmd.Context(), f.baselines, options)
+	if err != nil {
+		return nil, fmt.Errorf("--baseline: %w", err)
+	}
+	return baseline, nil
+}

@@ -1,0 +1,218 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/live/apply"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+type applyFlags struct {
+	inputs          inputFlags
+	move            moveFlags
+	format          format
+	settings        apply.Settings
+	planFile        string
+	yes, assumeGate bool
+}
+
+func newApply() *cobra.Command {
+	var f applyFlags
+	cmd := &cobra.Command{
+		Use:   "apply {FLEET | --plan FILE}",
+		Short: "Move live nodes to a fleet, resumably",
+		Long: `Apply takes the nodes of the kubeconfig's cluster to a fleet, once its rendered
+files are installed. Each node that needs it is cordoned, drained, reshaped,
+verified and released. It starts no node unless every preflight holds.
+
+Its state is on the nodes. To resume, run it again from anywhere; to roll back,
+apply the earlier fleet. The first Ctrl-C lets the nodes under way finish, and
+the second exits at once. Exit status 3 means that only waiting is left.
+
+The first run ties the fleet to the cluster: it writes kubeSystemUID to
+fleet/<cluster>.yaml, for you to commit. Any other cluster then refuses it.`,
+		Example: `  gpufleet apply examples/campus --cluster campus --parallel 2
+  gpufleet apply examples/campus --cluster campus --evict none --yes
+  gpufleet apply --plan notebooks.plan`,
+		Args: paths(0, 1),
+		RunE: f.run,
+	}
+	f.inputs.add(cmd, engine.Live)
+	f.move.add(cmd)
+	f.format.add(cmd, "text", "json")
+	flags := cmd.Flags()
+	flags.StringVar(&f.planFile, "plan", "", "apply the `FILE` that plan --out saved, in place of a fleet")
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
+	flags.BoolVar(&f.assumeGate, "assume-dra-gate", false, "take the feature gate "+kube.Gate+" to be on where it cannot be read")
+	flags.BoolVar(&f.settings.Wait, "wait", false, "stay when only waiting is left, instead of exiting with status 3")
+	flags.DurationVar(&f.settings.DrainTimeout, "drain-timeout", 30*time.Minute, "how long one node's evictions may take")
+	flags.DurationVar(&f.settings.Timeout, "timeout", 10*time.Minute, "how long each other step of a node may take")
+	return cmd
+}
+
+func (f *applyFlags) validate(cmd *cobra.Command, args []string) error {
+	switch {
+	case (len(args) == 1) == (f.planFile != ""):
+		return fmt.Errorf("usage: %s", cmd.UseLine())
+	case f.settings.Timeout <= 0 || f.settings.DrainTimeout <= 0:
+		return errors.New("--timeout and --drain-timeout must be more than 0")
+	}
+	return f.move.validate(cmd)
+}
+
+func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
+	if err := f.validate(cmd, args); err != nil {
+		return err
+	}
+	// Most of the heap is the cluster, and it lasts. Doubling that between collections would save little time.
+	defaultGOGC(15)
+	cmd.SetContext(kube.ReportWaits(cmd.Context(), func(message string) { cmd.PrintErrln(view.Safe(message)) }))
+	job, err := f.prepare(cmd, args)
+	if err != nil {
+		return err
+	}
+	refused := len(job.refusals) > 0
+	writes := len(job.targets) > 0 || !refused && !job.tie.Complete()
+	declined := writes && !f.yes && !confirmed(cmd, job)
+	switch {
+	case declined && len(job.targets) > 0:
+		job.refusals = append(job.refusals, unconfirmed)
+	case declined:
+		cmd.PrintErrln(view.Safe(job.tie.Name), "was not tied to this cluster;", unconfirmed.Fix)
+	case writes || !refused:
+		return f.verdictOn(f.roll(cmd, job))
+	}
+	result := rollout.Result{Refusals: job.refusals}
+	f.display(cmd, 0, newStopper()).End(result)
+	return f.verdictOn(result)
+}
+
+// A job is all that a rollout needs of its plan, so that the rest of what was
+// read of a large cluster can be let go.
+type job struct {
+	cluster *kube.Cluster
+	// targets are only the nodes under way, if there are refusals.
+	targets  []rollout.Target
+	refusals []rollout.Refusal
+	forecast *rollout.Forecast
+	tie      *engine.Tie
+	recheck  *engine.Recheck
+}
+
+var unidentified = rollout.Refusal{
+	Check: "cluster", Message: "the UID of the Namespace kube-system cannot be read, so this may be another cluster",
+	Fix: "grant list on namespaces, as deploy/rbac.yaml does", Nodes: []string{},
+}
+
+func (f *applyFlags) prepare(cmd *cobra.Command, args []string) (job, error) {
+	saved, err := f.readSaved(cmd)
+	if err != nil {
+		return job{}, err
+	}
+	cluster, plan, err := f.plan(cmd, args, saved)
+	if err != nil {
+		return job{}, err
+	}
+	untiedFile := cluster.UntiedFile()
+	if saved != nil {
+		untiedFile = saved.UntiedFile()
+	}
+	gated := nodesNamed(cluster, plan.GateNodes())
+	plan.Refusals = append(plan.Refusals, apply.GateRefusals(cmd.Context(), cluster.Connection, gated, f.assumeGate)...)
+	j := job{
+		cluster: cluster.Connection, forecast: plan.Forecast(),
+		tie: cluster.Tie(plan.Cluster, untiedFile), recheck: cluster.Recheck(plan, f.move.options),
+	}
+	switch {
+	case j.tie.UID == "":
+		plan.Refusals = append(plan.Refusals, unidentified)
+	case len(plan.Refusals) > 0:
+		j.targets = plan.Resumable()
+	default:
+		j.targets = plan.Targets()
+	}
+	j.refusals = plan.Refusals
+	stderr := cmd.ErrOrStderr()
+	return j, view.Preview(stderr, styleFor(stderr), plan)
+}
+
+// plan plans for the live cluster, from the fleet or from what is left of a saved plan.
+func (f *applyFlags) plan(cmd *cobra.Command, args []string, saved *rollout.Saved) (*engine.Cluster, *rollout.Plan, error) {
+	f.inputs.request.NeedsFleet = saved == nil
+	result, err := f.inputs.load(cmd, args)
+	if err != nil {
+		return nil, nil, err
+	}
+	cluster, err := result.One()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer progress.Begin(cmd.Context(), "planning").End()
+	var plan *rollout.Plan
+	if options := f.move.planOptions(cluster); saved == nil {
+		plan, err = cluster.Plan(options)
+	} else {
+		plan, err = saved.Plan(cluster.Observed, options)
+	}
+	return cluster, plan, err
+}
+
+func (f *applyFlags) readSaved(cmd *cobra.Command) (*rollout.Saved, error) {
+	if f.planFile == "" {
+		return nil, nil
+	}
+	data, err := input.ReadFile(f.planFile)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := rollout.ReadSaved(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.planFile, err)
+	}
+	if !cmd.Flags().Changed("evict") {
+		f.move.options.Evict = saved.Evict()
+	}
+	return saved, nil
+}
+
+func nodesNamed(c *engine.Cluster, names []string) (nodes []*corev1.Node) {
+	wanted := sets.New(names...)
+	for _, n := range c.Observed.Site.Nodes {
+		if wanted.Has(n.Name) {
+			nodes = append(nodes, n.Node)
+		}
+	}
+	return nodes
+}
+
+func (f *applyFlags) verdictOn(r rollout.Result) error {
+	switch r.Outcome() {
+	case rollout.Complete:
+		return nil
+	case rollout.Unfinished:
+		if f.settings.Wait {
+			return exitError{exitWaiting, errors.New("some nodes need a new plan; run the same command again")}
+		}
+		return exitError{exitWaiting, errors.New("only waiting is left; run the same command again later, or pass --wait")}
+	case rollout.Refused:
+		why := diag.Count(len(r.Refusals), "preflight") + " failed"
+		if r.Refusals[len(r.Refusals)-1].Check == unconfirmed.Check {
+			why = unconfirmed.Message + "; " + unconfirmed.Fix
+		}
+		return exitError{exitFault, errors.Join(r.Err, fmt.Errorf("no new node was started: %s", why))}
+	}
+	return exitError{exitFault, cmp.Or(r.Err, errors.New("the rollout was stopped; the same command carries on from here"))}
+}

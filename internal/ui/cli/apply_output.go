@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"syscall"
+	"time"
+
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+// A relay keeps a rollout's events until the view can take them, so that a reader
+// who has stalled holds up nothing but the output. It drops none: a node gives few.
+type relay struct {
+	mu     sync.Mutex
+	events []rollout.Event
+	// more holds a token while there are events.
+	more   chan struct{}
+	result chan rollout.Result
+	ended  chan struct{}
+}
+
+func startRelay(to view.Progress) *relay {
+	r := &relay{more: make(chan struct{}, 1), result: make(chan rollout.Result, 1), ended: make(chan struct{})}
+	go r.feed(to)
+	return r
+}
+
+// Event never blocks.
+func (r *relay) Event(e rollout.Event) {
+	r.mu.Lock()
+	r.events = append(r.events, e)
+	r.mu.Unlock()
+	select {
+	case r.more <- struct{}{}:
+	default:
+	}
+}
+
+func (r *relay) Notice(message string) {
+	r.Event(rollout.Event{Time: time.Now(), NodeStatus: rollout.NodeStatus{State: rollout.Notice, Message: message}})
+}
+
+// End returns once everything has been written.
+func (r *relay) End(result rollout.Result) {
+	r.result <- result
+	<-r.ended
+}
+
+func (r *relay) feed(to view.Progress) {
+	defer close(r.ended)
+	for clock := time.Tick(time.Second); ; {
+		select {
+		case <-r.more:
+			r.flush(to)
+		case now := <-clock:
+			to.Tick(now)
+		case result := <-r.result:
+			r.flush(to)
+			to.End(result)
+			return
+		}
+	}
+}
+
+func (r *relay) flush(to view.Progress) {
+	r.mu.Lock()
+	events := r.events
+	r.events = nil
+	r.mu.Unlock()
+	for _, e := range events {
+		to.Event(e)
+	}
+}
+
+// A pipeWriter calls closed when a write finds that the reader has gone.
+type pipeWriter struct {
+	io.Writer
+	closed func()
+}
+
+func (w pipeWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if errors.Is(err, syscall.EPIPE) {
+		w.closed()
+	}
+	return n, err
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/live/apply"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+var unconfirmed = rollout.Refusal{Check: "confirmation", Message: "the rollout was not confirmed", Fix: "answer yes, or pass --yes", Nodes: []string{}}
+
+// confirmed names the context, as the fleet may have chosen another than the current one.
+func confirmed(cmd *cobra.Command, j job) bool {
+	what := "Change " + diag.Count(len(j.targets), "node")
+	if len(j.refusals) > 0 {
+		what = "Finish only the " + diag.Count(len(j.targets), "node") + " already under way"
+	}
+	question := what + " in the context " + j.cluster.Name()
+	if len(j.targets) == 0 {
+		question = "Tie " + j.tie.Name + " to the cluster of the context " + j.cluster.Name()
+	} else if !j.tie.Complete() {
+		question += ", and tie " + j.tie.Name + " to that cluster"
+	}
+	cmd.PrintErrf("%s? [y/N] ", view.Safe(question))
+	answers := bufio.NewScanner(cmd.InOrStdin())
+	if !answers.Scan() || !isTerminal(cmd.InOrStdin()) {
+		cmd.PrintErrln()
+	}
+	answer := strings.ToLower(strings.TrimSpace(answers.Text()))
+	return answer == "y" || answer == "yes"
+}
+
+// display returns the view of a rollout, which tells stopper of a closed pipe.
+func (f *applyFlags) display(cmd *cobra.Command, nodes int, stopper *stopper) view.Progress {
+	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	out := pipeWriter{stdout, stopper.pipeClosed("standard output")}
+	if f.format.name == "json" {
+		return view.JSONProgress{Out: out}
+	}
+	log := view.LogProgress{Out: out, Log: pipeWriter{stderr, stopper.pipeClosed("standard error")}, Style: styleFor(stdout)}
+	terminal, _ := stderr.(*os.File)
+	if nodes == 0 || !takesEscapes(stderr) {
+		return log
+	}
+	return &view.LiveProgress{Summary: log, Terminal: terminal, Style: styleFor(stderr), Total: nodes, Size: func() (int, int) { return sizeOf(terminal) }}
+}
+
+// roll runs the rollout, and shows it to its end. The nodes, the signals and the
+// output each have a goroutine, so that none waits for another.
+func (f *applyFlags) roll(cmd *cobra.Command, j job) rollout.Result {
+	stopper := newStopper()
+	display := startRelay(f.display(cmd, len(j.targets), stopper))
+	ctx, done := stopper.listen(cmd.Context(), display.Notice)
+	defer done()
+	ctx = kube.ReportWaits(ctx, display.Notice)
+
+	r := apply.Rollout{
+		Cluster: j.cluster, Targets: j.targets, Forecast: j.forecast, Settings: f.settings, Identity: identity(),
+		Stop: stopper.stop, Report: display.Event,
+	}
+	r.Options, r.Parallel, r.MaxUnavailable = f.move.options.Options, f.move.options.Parallel, f.move.maxUnavailable
+	r.Named = len(f.move.options.Nodes) > 0
+	r.BeforeWriting = func(ctx context.Context) error { return j.tie.Make(ctx, display.Notice) }
+	result := r.Run(ctx)
+	result.Refusals = j.refusals
+	if outcome := result.Outcome(); len(j.targets) > 0 && (outcome == rollout.Complete || outcome == rollout.Unfinished) {
+		addLateNodes(ctx, j.recheck, &result, display)
+	}
+	display.End(result)
+	if result.Outcome() == rollout.Stopped && result.Err == nil {
+		result.Err = stopper.cause() // The notice may have gone to a closed pipe.
+	}
+	return result
+}
+
+// addLateNodes keeps a run from passing for complete while a node that came after its plan needs a change.
+func addLateNodes(ctx context.Context, recheck *engine.Recheck, result *rollout.Result, display *relay) {
+	slow := time.AfterFunc(5*time.Second, func() { display.Notice("reading the cluster again, for nodes that joined meanwhile") })
+	// The terminal is the display's by now, so there is no status line.
+	late, unplanned, err := recheck.Run(progress.Watch(ctx, func(string) {}))
+	slow.Stop()
+	if err != nil {
+		result.Err = fmt.Errorf("looking for nodes that joined during the rollout: %w", err)
+		return
+	}
+	if len(unplanned) > 0 {
+		display.Notice(fmt.Sprintf("the saved plan lacks %s that joined during the rollout; make a new plan for %s",
+			diag.Count(len(unplanned), "GPU node"), diag.List(unplanned)))
+	}
+	for _, name := range late {
+		status := rollout.NodeStatus{Node: name, State: rollout.Waiting, Message: "it joined or changed after the plan was made; the next run plans for it"}
+		i := slices.IndexFunc(result.Nodes, func(n rollout.NodeStatus) bool { return n.Node == name })
+		switch {
+		case i < 0:
+			result.Nodes = append(result.Nodes, status)
+		case result.Nodes[i].State == rollout.Waiting:
+			continue // The rollout has met this new node under an old one's name.
+		default:
+			result.Nodes[i] = status
+		}
+		display.Event(rollout.Event{Time: time.Now(), NodeStatus: status})
+	}
+}
+
+// identity tells whoever finds the Lease held where to look, and is unique to this run.
+func identity() string {
+	host, _ := os.Hostname() // It is only a hint.
+	return host + "_" + strings.ToLower(rand.Text()[:10])
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/trust/chart"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+type deriveFlags struct{ out, pins, repository string }
+
+func newChartDerive() *cobra.Command {
+	var f deriveFlags
+	cmd := &cobra.Command{
+		Use:   "derive ARCHIVE --out FILE",
+		Short: "Make a least-privilege chart from NVIDIA's, and pin both",
+		Long: `Derive changes one file of a chart archive and keeps every other as it is. The
+GPU Operator loses its right to write CRDs and admission policies, and from
+v26.7.0 to patch any pod. The DRA driver's DeviceClass no longer claims
+nvidia.com/gpu. The chart keeps its name and version, and the same archive gives
+the same bytes on every machine.
+
+It records the SHA-256 of both archives in a pins file, and prints what to put in
+the fleet. If the chart is not as expected it shows the difference, writes
+nothing and exits with 1.`,
+		Example: `  helm pull gpu-operator --repo https://helm.ngc.nvidia.com/nvidia --version v26.7.0
+  gpufleet chart derive gpu-operator-v26.7.0.tgz --out derived/gpu-operator-v26.7.0.tgz`,
+		Args: paths(1, 1),
+		RunE: f.run,
+	}
+	cmd.Flags().Var((*fileName)(&f.out), "out", "write the derived archive to `FILE`")
+	cmd.Flags().Var((*fileName)(&f.pins), "pins", "the pins `FILE`, in place of "+chart.PinsName+" beside the derived archive")
+	cmd.Flags().StringVar(&f.repository, "repository", "", "the `URL` at which you will publish it, for the lines that are printed")
+	return cmd
+}
+
+func (f *deriveFlags) run(cmd *cobra.Command, args []string) error {
+	if f.out == "" || f.out == "-" {
+		return errors.New("--out must name the file for the derived archive")
+	}
+	stderr := cmd.ErrOrStderr()
+	d, err := engine.DeriveChart(args[0], f.out, f.pins)
+	if refusal, ok := errors.AsType[*chart.UnexpectedError](err); ok {
+		return exitError{exitFault, errors.Join(view.Diff(stderr, styleFor(stderr), refusal.Diff), fmt.Errorf("%w; nothing was written", err))}
+	} else if err != nil {
+		return err
+	}
+	cmd.PrintErrln(view.Safe(fmt.Sprintf("%s: changed %s, so that %s", d.Pin, d.Member, d.Effect)))
+	if err := view.Diff(stderr, styleFor(stderr), d.Diff); err != nil {
+		return err
+	}
+	cmd.PrintErrln(view.Safe(fmt.Sprintf("wrote %s, and pinned both archives in %s", d.Out, d.PinsPath)))
+	return view.DerivedLayer(cmd.OutOrStdout(), d.Component, d.Pin, f.repository)
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/trust/fence"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+type fenceFlags struct {
+	options    fence.Options
+	actor, out string
+}
+
+func newChartFence() *cobra.Command {
+	var f fenceFlags
+	cmd := &cobra.Command{
+		Use:   "fence MANIFESTS... --actor ACCOUNT",
+		Short: "Write the policies and grants under which a GitOps controller cannot widen a chart's rights",
+		Long: `Fence reads what helm template prints, from files, directories or - for standard
+input. Give it everything that the actor syncs. It writes two steps:
+
+  1-policies.yaml  admission policies that hold each role and binding to what was
+                   reviewed, the actor to those names, and the actor and the
+                   upgrade hook to the GPU CRDs
+  2-grants.yaml    the actor's rights to sync the manifests
+
+An administrator applies them in that order. Without --out it prints both. It
+exits with 1 if the manifests give the actor a way around the fence.`,
+		Example: `  helm template gpu-operator derived/gpu-operator-v26.7.0.tgz -n gpu-operator --include-crds |
+    gpufleet chart fence - --actor argocd/gpu-deployer --out fence`,
+		Args: paths(1, -1),
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.actor, "actor", "", "the service `ACCOUNT` that syncs the manifests, as NAMESPACE/NAME")
+	flags.StringVarP(&f.options.Namespace, "namespace", "n", "", "the `NAMESPACE` of objects that state none")
+	flags.StringVar(&f.options.Name, "name", "gpufleet-fence", "the `NAME` of the fence's objects; each actor needs its own")
+	flags.Var((*fileName)(&f.out), "out", "write the two steps to `DIR`")
+	return cmd
+}
+
+func (f *fenceFlags) run(cmd *cobra.Command, args []string) (err error) {
+	if f.actor == "" {
+		return errors.New("--actor must name the service account that syncs the manifests")
+	}
+	if f.options.Actor, err = fence.ParseActor(f.actor); err != nil {
+		return fmt.Errorf("--actor: %w", err)
+	}
+	made, err := engine.Fence(args, cmd.InOrStdin(), f.options)
+	if err != nil {
+		return err
+	}
+	if err := stopOnErrors(cmd, made.Findings, "nothing was written"); err != nil {
+		return err
+	}
+	stdout := cmd.OutOrStdout()
+	if f.out == "" || f.out == "-" {
+		_, err := stdout.Write(slices.Concat(made.Policies, made.Grants))
+		return err
+	}
+	policies, grants, err := engine.WriteFence(f.out, made)
+	if err != nil {
+		return err
+	}
+	return view.Fenced(stdout, styleFor(stdout), made, policies, grants)
+}

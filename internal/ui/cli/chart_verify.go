@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/trust/chart"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+type chartVerifyFlags struct {
+	inputFlags
+	format format
+	pins   string
+	strict bool
+}
+
+func newChartVerify() *cobra.Command {
+	f := chartVerifyFlags{pins: chart.PinsName}
+	cmd := &cobra.Command{
+		Use:   "verify [PATH...]",
+		Short: "Hold archives, a fleet, a wrapper chart and a cluster to the pins",
+		Long: `Verify checks both archives of every pin, and derives each chart again. Then it
+holds each PATH to the pins:
+
+  a fleet           its versions, digests and values
+  Helm values       settings under which the operator needs the rights it has lost
+  a wrapper chart   its dependencies, lock, vendored archives and values
+  a .tgz file       it must be a derived archive, such as one pulled from a registry
+  a dump or --live  the cluster must hold no GPUCluster
+
+It exits with 1 if anything is rejected.`,
+		Example: `  gpufleet chart verify --pins derived/chart-pins.yaml
+  gpufleet chart verify my-fleet charts/gpu-stack --cluster prod --live --pins derived/chart-pins.yaml`,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.Var((*fileName)(&f.pins), "pins", "the pins `FILE` that chart derive wrote")
+	flags.StringVar(&f.request.Cluster, "cluster", "", "the `NAME` of one of several clusters")
+	flags.BoolVar(&f.live, "live", false, "read the kubeconfig's cluster in place of a dump")
+	addClusterFlags(cmd, &f.request.Kube, &f.request.Cloud)
+	flags.StringArrayVar(&f.request.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
+	f.format.add(cmd, "text", "json")
+	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
+	return cmd
+}
+
+func (f *chartVerifyFlags) run(cmd *cobra.Command, args []string) error {
+	in, result := engine.SortChartInputs(args), &engine.Result{}
+	// A flag that speaks of a fleet or a cluster is not passed over for want of one.
+	if r := f.request; len(in.Others)+len(r.Set) > 0 || f.live || r.Cluster+r.Kube.Context+r.Kube.Kubeconfig != "" {
+		var err error
+		if result, err = f.load(cmd, in.Others); err != nil {
+			return err
+		}
+	}
+	v, err := engine.VerifyCharts(f.pins, in, result.Clusters)
+	if err != nil {
+		return err
+	}
+	report := view.ChartReport{Findings: v.Findings, Charts: v.Pins.Charts, Compared: append([]string{}, args...)}
+	if f.live {
+		report.Compared = append(report.Compared, "context "+result.Clusters[0].Connection.Name())
+	}
+	if out := cmd.OutOrStdout(); f.format.name == "json" {
+		err = view.JSON(out, report)
+	} else {
+		err = report.Text(out, styleFor(out))
+	}
+	if err == nil && (v.Findings.HasErrors() || f.strict && len(v.Findings) > 0) {
+		return exitError{status: exitFault}
+	}
+	return err
+}

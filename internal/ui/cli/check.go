@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+func newCheck() *cobra.Command {
+	var (
+		inputs inputFlags
+		format format
+		strict bool
+	)
+	cmd := &cobra.Command{
+		Use:   "check PATH...",
+		Short: "Find the faults in a fleet, Helm values, a GitOps repository or a cluster",
+		Long: `Check predicts what NVIDIA's components will do, and reports every fault with
+its file, line and a fix.
+
+A PATH is a fleet, any other directory, a file, or - for standard input. Files
+are recognised by their content. Values and a fleet are laid over a dump, if one
+is given. An error is a fault that the input proves; what it cannot decide is at
+most a warning.`,
+		Example: `  gpufleet check examples/campus
+  gpufleet check gpu-operator.values.yaml nodes.yaml
+  gpufleet check --live
+  gpufleet check . -o sarif --out gpufleet.sarif`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := mayWrite("--out", inputs.request.Out, checkReportFile); err != nil {
+				return err
+			}
+			result, err := inputs.load(cmd, args)
+			if err != nil {
+				return err
+			}
+			report := newReport(result)
+			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeReport(w, report, format.name, strict) }); err != nil {
+				return err
+			}
+			if report.Findings.HasErrors() || strict && len(report.Findings) > 0 {
+				return exitError{status: exitFault}
+			}
+			return nil
+		},
+	}
+	inputs.add(cmd, engine.Offline)
+	inputs.addEach(cmd)
+	inputs.addUse(cmd)
+	format.add(cmd, "text", "json", "yaml", "sarif", "junit", "github")
+	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the report to `FILE`")
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	return cmd
+}
+
+func newReport(result *engine.Result) view.Report {
+	report := view.Report{Findings: result.Findings(), Clusters: []string{}, Read: result.Read, PassedOver: result.PassedOver, Skipped: result.Skipped}
+	for _, c := range result.Clusters {
+		if c.Name != "" {
+			report.Clusters = append(report.Clusters, c.Name)
+		}
+	}
+	return report
+}
+
+func writeReport(w io.Writer, report view.Report, format string, strict bool) error {
+	switch format {
+	case "json":
+		return view.JSON(w, report)
+	case "yaml":
+		return view.YAML(w, report)
+	case "sarif":
+		return report.SARIF(w, version())
+	case "junit":
+		return report.JUnit(w, strict)
+	case "github":
+		return report.GitHub(w)
+	}
+	return report.Text(w, styleFor(w))
+}

@@ -1,0 +1,113 @@
+// Package cli is gpufleet's command line: flags and wiring, a file for each command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+// The exit statuses, which scripts rely on.
+const (
+	exitOK = iota
+	// exitFault is for input that could be judged, and was found wanting.
+	exitFault
+	// exitUsage is for misuse and unreadable input, and so for any error that does not say otherwise.
+	exitUsage
+	// exitWaiting is for an apply that waits for work to finish.
+	exitWaiting
+)
+
+// exitError ends a command with a status of its own. Its cause is nil where the
+// command has already said all there is to say.
+type exitError struct {
+	status int
+	cause  error
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.cause) }
+
+// Main runs the command line of this process, and returns its exit status.
+func Main() int {
+	root := newRoot()
+	addBuiltins(root)
+	takeName(root, os.Args)
+	cmd, err := root.ExecuteContextC(watched(context.Background(), os.Stderr))
+	if err == nil {
+		return exitOK
+	}
+	status := exitUsage
+	if exit, ok := errors.AsType[exitError](err); ok {
+		status, err = exit.status, exit.cause
+	}
+	if err != nil {
+		for line := range strings.Lines(engine.MaskedError(err)) {
+			if line = strings.TrimSpace(line); line != "" {
+				cmd.PrintErrln("gpufleet:", view.Safe(line))
+			}
+		}
+	}
+	return status
+}
+
+func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "gpufleet",
+		Short: "Declare who owns each GPU, prove it, and move live nodes to it",
+		Long: `gpufleet checks, renders and rolls out the NVIDIA GPU set-up of Kubernetes
+clusters: who installs the driver, who advertises each card, and how cards are
+cut and shared.
+
+Exit status: 0 nothing wrong; 1 error findings, a workload that does not fit, a
+rollout refused or stopped, or a failed acceptance or verification; 2 misuse or
+unreadable input; 3 apply is waiting for work to finish.`,
+		Example: `  gpufleet check values.yaml
+  gpufleet init examples/campus   # outside a clone: the fleet that the examples name
+  gpufleet show examples/campus`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		newCheck(),
+		newShow(),
+		newFit(),
+		newInit(),
+		newImport(),
+		newExplain(),
+		newRender(),
+		newSnapshot(),
+		newPlan(),
+		newApply(),
+		newAccept(),
+		newVerify(),
+		newChart(),
+		newServe(),
+		newSchema(),
+		newVersion(),
+	)
+	addCompletions(root)
+	return root
+}
+
+// paths accepts from least to most arguments, and otherwise shows the usage. A
+// most below 0 is no limit.
+func paths(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}

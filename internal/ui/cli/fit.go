@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+func newFit() *cobra.Command {
+	var (
+		inputs  inputFlags
+		format  format
+		verbose bool
+	)
+	cmd := &cobra.Command{
+		Use:   "fit PATH...",
+		Short: "Say where a workload can run, or why it never will",
+		Long: `Fit judges workloads against empty, healthy nodes. It says on how many each could
+run, or else why not and what the nearest thing is that would.
+
+The PATHs hold the workloads and the cluster. A workload is a Pod, anything with
+a pod template, a ResourceClaim or its template, or an OSMO workflow. The cluster
+is a fleet, a dump or --live, or a fleet with either. Given only a cluster, fit
+judges the GPU workloads in it. What the input does not show never refuses.`,
+		Example: `  gpufleet fit examples/workloads examples/campus --cluster campus
+  gpufleet fit job.yaml --live -n students
+  helm template ./chart | gpufleet fit - cluster.yaml -o json
+  gpufleet fit workflow.yaml cluster.yaml --rules osmo.yaml --pool training`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := mayWrite("--out", inputs.request.Out, fitReportFile); err != nil {
+				return err
+			}
+			inputs.request.Use.Resubmit = true
+			result, err := inputs.load(cmd, args)
+			if err != nil {
+				return err
+			}
+			cluster, err := result.One()
+			if err != nil {
+				return err
+			}
+			if err := warnOfSetUp(cmd, cluster.Findings); err != nil {
+				return err
+			}
+			task := progress.Begin(cmd.Context(), "judging the workloads")
+			report, err := cluster.Fit()
+			if task.End(); err != nil {
+				return err
+			}
+			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeFit(w, report, format.name, verbose) }); err != nil {
+				return err
+			}
+			if slices.ContainsFunc(report.Workloads, func(r fit.Result) bool { return !r.Fits }) {
+				return exitError{status: exitFault}
+			}
+			return nil
+		},
+	}
+	inputs.add(cmd, engine.Offline)
+	inputs.addUse(cmd)
+	format.add(cmd, "text", "json", "yaml")
+	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the verdicts to `FILE`")
+	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "also say why the other nodes refuse a workload that fits")
+	return cmd
+}
+
+// addUse registers the flags of the commands that judge workloads.
+func (f *inputFlags) addUse(cmd *cobra.Command) {
+	flags, use := cmd.Flags(), &f.request.Use
+	flags.StringVarP(&use.Namespace, "namespace", "n", "", "the `NAME` of the namespace for workloads that state none")
+	flags.StringArrayVar(&use.Rules, "rules", nil, "a `FILE` of OSMO's admission rules, in place of the fleet's; may be repeated")
+	flags.StringVar(&use.Pool, "pool", "", "the `NAME` of the pool whose admission rules apply")
+}
+
+// warnOfSetUp stops where the fleet was not read as it was meant. Other errors
+// are the administrator's, and the verdicts allow for them.
+func warnOfSetUp(cmd *cobra.Command, findings diag.Findings) error {
+	errors := slices.DeleteFunc(slices.Clone(findings), func(f diag.Finding) bool { return f.Severity != diag.Error || check.OfWorkload(f) })
+	if slices.ContainsFunc(errors, check.Misreads) {
+		return stopOnErrors(cmd, errors, "no workload was judged")
+	}
+	if len(errors) > 0 {
+		cmd.PrintErrf("warning: the cluster's set-up has %s, which gpufleet check shows\n", diag.Count(len(errors), "error"))
+	}
+	return nil
+}
+
+func writeFit(w io.Writer, report fit.Report, format string, verbose bool) error {
+	switch format {
+	case "json":
+		return view.JSON(w, report)
+	case "yaml":
+		return view.YAML(w, report)
+	}
+	return view.Fit(w, styleFor(w), report, verbose)
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+// inputFlags are those of every command that reads a cluster's set-up.
+type inputFlags struct {
+	request engine.Request
+	live    bool
+}
+
+// add registers the flags. Where a command opens no connection by itself, it gets --live.
+func (f *inputFlags) add(cmd *cobra.Command, live engine.Liveness) {
+	flags, r := cmd.Flags(), &f.request
+	r.Live = live
+	f.addLayers(cmd)
+	if live != engine.Live {
+		flags.BoolVar(&f.live, "live", false, "read the kubeconfig's cluster in place of a dump")
+	}
+	addClusterFlags(cmd, &r.Kube, &r.Cloud)
+	flags.StringSliceVar(&r.Ignore, "ignore", nil, "drop the findings of a `RULE`; may be repeated")
+}
+
+// addLayers registers the flags that say which of a fleet's layers count.
+func (f *inputFlags) addLayers(cmd *cobra.Command) {
+	flags, r := cmd.Flags(), &f.request
+	flags.StringVar(&r.Cluster, "cluster", "", "the `NAME` of one of several clusters")
+	flags.StringArrayVar(&r.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
+}
+
+// addClusterFlags registers the flags that name a cluster and its cloud's files.
+func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, cloud *snapshot.CloudFiles) {
+	flags := cmd.Flags()
+	flags.StringVar(&cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use")
+	flags.StringVar(&cluster.Context, "context", "", "the kubeconfig context `NAME`, in place of the fleet's or the current one")
+	flags.Var((*fileName)(&cloud.AKS), "aks-gpu-pools", "a `FILE` with the output of az aks nodepool list")
+	flags.Var((*fileName)(&cloud.GKE), "gke-gpu-pools", "a `FILE` with the JSON output of gcloud container node-pools list")
+	flags.Var((*fileName)(&cloud.EKS), "eks-gpu-pools", "a `FILE` with the output of aws eks describe-nodegroup")
+	flags.Var((*fileName)(&cloud.OKE), "oke-addons", "a `FILE` with the output of oci ce cluster list-addons")
+}
+
+// A fileName is a flag's value that may not be empty, as an unset shell variable would make it.
+type fileName string
+
+func (f *fileName) String() string { return string(*f) }
+func (*fileName) Type() string     { return "string" }
+
+func (f *fileName) Set(name string) error {
+	if name == "" {
+		return errors.New("it names no file")
+	}
+	*f = fileName(name)
+	return nil
+}
+
+// addEach registers --each, for the commands that walk directories.
+func (f *inputFlags) addEach(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.request.Each, "each", "", "take each match of `GLOB` in a directory, such as 'clusters/*', for one cluster")
+}
+
+// load reads the paths as the flags say.
+func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, error) {
+	for _, id := range f.request.Ignore {
+		switch rule, nearest, found := check.Lookup(id); {
+		case !found:
+			return nil, fmt.Errorf("--ignore: there is no rule %q; the nearest is %s", id, nearest)
+		case rule.Firm:
+			return nil, fmt.Errorf("--ignore: the rule %s cannot be lifted", id)
+		}
+	}
+	r := f.request
+	if r.Paths, r.Stdin = paths, cmd.InOrStdin(); f.live {
+		r.Live = engine.Live
+	}
+	if r.Live == engine.Offline && (r.Kube.Context != "" || r.Kube.Kubeconfig != "") && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
+		return nil, errors.New("--kubeconfig and --context say which cluster --live reads, and --live is not given")
+	}
+	result, err := engine.Load(cmd.Context(), r)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range result.Warnings {
+		cmd.PrintErrln("warning:", view.Safe(warning))
+	}
+	return result, nil
+}
+
+// A format is the value of -o.
+type format struct {
+	name    string
+	choices []string
+}
+
+func (f *format) add(cmd *cobra.Command, choices ...string) {
+	f.name, f.choices = choices[0], choices
+	cmd.Flags().VarP(f, "output", "o", "the `FORMAT`: "+strings.Join(choices, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (f *format) String() string { return f.name }
+func (f *format) Type() string   { return "string" }
+
+func (f *format) Set(name string) error {
+	if !slices.Contains(f.choices, name) {
+		return fmt.Errorf("it must be one of %s", strings.Join(f.choices, ", "))
+	}
+	f.name = name
+	return nil
+}
+
+// stopOnErrors shows findings beside a command's own result, and fails if any is an error.
+func stopOnErrors(cmd *cobra.Command, findings diag.Findings, consequence string) error {
+	stderr := cmd.ErrOrStderr()
+	if err := view.Findings(stderr, styleFor(stderr), findings); err != nil || !findings.HasErrors() {
+		return err
+	}
+	return exitError{exitFault, fmt.Errorf("%s; %s", diag.Count(findings.Count(diag.Error), "error"), consequence)}
+}

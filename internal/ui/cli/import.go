@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/analysis/adopt"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/output"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+type importFlags struct {
+	inputFlags
+	out   string
+	force bool
+}
+
+func newImport() *cobra.Command {
+	var f importFlags
+	cmd := &cobra.Command{
+		Use:   "import PATH... --out DIR",
+		Short: "Write a fleet that describes what is there today",
+		Long: `Import takes the same input as check, and writes a fleet: like nodes become
+pools, classes keep today's resource names, and other Helm values are kept.
+
+It tries the fleet against its own source, which must gain no error, have no
+resource renamed and have no node drained. A node that a pool would disturb is
+left outside every pool, with the reason. What a fleet cannot express is listed,
+here and as comments in the fleet.
+
+It ties the fleet to the cluster. It guesses no chart version and copies no
+credential: it names each, and render refuses until you have supplied them.`,
+		Example: `  gpufleet import --live --cluster prod --out fleet
+  gpufleet import gpu-operator.values.yaml cluster.yaml --out fleet
+  gpufleet import gitops --each 'clusters/*' --out fleet`,
+		RunE: f.run,
+	}
+	f.add(cmd, engine.Offline)
+	f.addEach(cmd)
+	cmd.Flags().Lookup("cluster").Usage = "the `NAME` to give the cluster, or that of one of several"
+	cmd.Flags().StringVar(&f.out, "out", "", "write the fleet in `DIR`")
+	cmd.Flags().BoolVar(&f.force, "force", false, "overwrite the files of these clusters")
+	return cmd
+}
+
+func (f *importFlags) run(cmd *cobra.Command, args []string) error {
+	if f.out == "" || f.out == "-" {
+		return errors.New("a fleet is a directory: name it with --out")
+	}
+	result, err := f.load(cmd, args)
+	if err != nil {
+		return err
+	}
+	adoptions, err := result.Import(f.request.Kube.Context)
+	if err != nil {
+		return err
+	}
+	if err := f.write(adoptions); err != nil {
+		return err
+	}
+	if shared := filepath.Join(f.out, "values.yaml"); isThere(shared) {
+		cmd.PrintErrln("warning:", view.Safe(shared), "also applies to these clusters, and was no part of the trial; run gpufleet plan")
+	}
+	if err := view.Imported(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.out, adoptions); err != nil {
+		return err
+	}
+	for _, a := range adoptions {
+		if len(a.Faults) > 0 {
+			return exitError{exitFault, errors.New("the fleet is written, and needs mending before it is rendered or applied")}
+		}
+	}
+	return nil
+}
+
+func (f *importFlags) write(adoptions []*adopt.Adoption) error {
+	// The mark of an interrupted run is not put in --out itself, which may contain the input.
+	clusters := filepath.Join(f.out, "fleet")
+	interrupted := input.CheckComplete(clusters) != nil
+	importID := strings.ToLower(rand.Text()[:10])
+	change := output.Change{Folders: []string{clusters}}
+	for _, a := range adoptions {
+		files := a.Files(importID)
+		resumed := interrupted && output.Contains(filepath.Join(f.out, filepath.FromSlash(files[0].Path)), files[0].Data)
+		for _, file := range files {
+			path := filepath.Join(f.out, filepath.FromSlash(file.Path))
+			if isThere(path) && !resumed && !f.force {
+				return diag.Errorf(diag.Pos{File: path}, "this file exists, so nothing was written; --force overwrites it")
+			}
+			change.Write = append(change.Write, output.File{Path: path, Data: file.Data, Mode: 0o666})
+		}
+	}
+	return change.Apply()
+}
+
+func isThere(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/live/apply"
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+// moveFlags say which nodes move and how. plan takes them to foresee what apply will do with them.
+type moveFlags struct {
+	options        rollout.PlanOptions
+	maxUnavailable apply.Limit
+}
+
+func (f *moveFlags) add(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &f.options
+	f.maxUnavailable = apply.Limit{N: 25, Percent: true}
+	flags.StringSliceVar(&o.Nodes, "nodes", nil, "only the nodes with these `NAMES`")
+	flags.StringSliceVar(&o.Pools, "pool", nil, "only the nodes that enter or leave the pool `NAME`; may be repeated")
+	flags.IntVar(&o.Parallel, "parallel", 1, "work on `N` nodes at once")
+	flags.Var(&f.maxUnavailable, "max-unavailable", "the most GPU nodes that may be cordoned or NotReady, for any reason")
+	flags.Var(&o.Evict, "evict", "which pods a drain evicts; with none it waits for those that hold a GPU")
+	_ = cmd.RegisterFlagCompletionFunc("evict", cobra.FixedCompletions(strings.Split(o.Evict.Type(), "|"), cobra.ShellCompDirectiveNoFileComp))
+	flags.BoolVar(&o.Force, "force", false, "evict pods that would not run again: those with no controller, or of a Job with no retry left")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have emptyDir or generic ephemeral volumes")
+	flags.BoolVar(&o.IncludeCordoned, "include-cordoned", false, "move nodes that someone else cordoned, and leave them cordoned")
+	flags.BoolVar(&o.AllowStranded, "allow-stranded", false, "evict pods that no node will take, or have room for")
+}
+
+// validate also refuses an empty filter, which an unset shell variable makes and which would mean every node.
+func (f *moveFlags) validate(cmd *cobra.Command) error {
+	switch {
+	case f.options.Parallel < 1:
+		return fmt.Errorf("--parallel must be at least 1, and is %d", f.options.Parallel)
+	case cmd.Flags().Changed("nodes") && len(f.options.Nodes) == 0:
+		return errors.New("--nodes names no node")
+	case cmd.Flags().Changed("pool") && len(f.options.Pools) == 0:
+		return errors.New("--pool names no pool")
+	}
+	return nil
+}
+
+func (f *moveFlags) planOptions(c *engine.Cluster) rollout.PlanOptions {
+	options := f.options
+	options.Named = len(options.Nodes) > 0
+	options.MaxUnavailable = f.maxUnavailable.Of(c.GPUNodes())
+	return options
+}
+
+type planFlags struct {
+	inputs   inputFlags
+	move     moveFlags
+	output   planOutput
+	target   render.Target
+	exitCode bool
+}
+
+func newPlan() *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use:   "plan FLEET [DUMP]",
+		Short: "Say, node by node, what would change and whom it would disturb",
+		Long: `Plan compares a fleet with a dump, or with the kubeconfig's cluster where none is
+given. It lists the nodes to drain and the pods to evict, the pods and workloads
+left with nowhere to go, the capacity on the way, what apply would refuse over,
+and the commands that make the change. It writes nothing to the cluster.
+
+Give it the flags that apply will get, as they change the answer.
+
+With -o html it writes one page with each card before and after, and with
+-o markdown a pull-request comment. --out then names that file, and --save keeps
+the plan beside it.`,
+		Example: `  gpufleet plan examples/campus examples/campus/snapshots/campus.yaml --cluster campus
+  gpufleet plan examples/campus --cluster campus --pool notebooks --out notebooks.plan
+  gpufleet plan examples/campus --cluster campus -o html --out plan.html --save campus.plan`,
+		Args: paths(1, 2),
+		RunE: f.run,
+	}
+	f.inputs.add(cmd, engine.LiveWithoutDump)
+	f.inputs.request.NeedsFleet = true
+	f.move.add(cmd)
+	f.output.add(cmd)
+	cmd.Flags().StringVar((*string)(&f.target), "target", "", "print the commands for `TARGET`, in place of that of the operator's owner: "+strings.Join(installTargets, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(installTargets, cobra.ShellCompDirectiveNoFileComp))
+	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there are changes")
+	return cmd
+}
+
+func (f *planFlags) run(cmd *cobra.Command, args []string) error {
+	if err := errors.Join(f.move.validate(cmd), f.output.settle(), checkTarget(cmp.Or(f.target, render.TargetHelm), installTargets)); err != nil {
+		return err
+	}
+	f.inputs.request.Out = f.output.out
+	result, err := f.inputs.load(cmd, args)
+	if err != nil {
+		return err
+	}
+	cluster, err := result.One()
+	if err != nil {
+		return err
+	}
+	task := progress.Begin(cmd.Context(), "planning")
+	plan, err := cluster.Plan(f.move.planOptions(cluster))
+	if task.End(); err != nil {
+		return err
+	}
+	report := view.PlanReport{Plan: plan}
+	if report.Commands, err = planCommands(cmd, args, cluster, installerOf(cluster, f.target), f.output.saved); err != nil {
+		return err
+	}
+	if err := f.output.write(cmd, report, cluster); err != nil {
+		return err
+	}
+	return f.verdict(plan)
+}
+
+func (f *planFlags) verdict(plan *rollout.Plan) error {
+	errorCount := diag.Count(plan.Findings.Count(diag.Error), "error")
+	switch {
+	case plan.Findings.HasErrors() && f.output.saved != "":
+		return exitError{exitFault, fmt.Errorf("%s; the plan was not saved", errorCount)}
+	case plan.Findings.HasErrors():
+		return exitError{exitFault, fmt.Errorf("%s; apply would refuse this plan", errorCount)}
+	case f.exitCode && plan.HasChanges():
+		return exitError{status: exitFault}
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+// planCommands returns the commands that carry out a plan, with the flags that
+// it was made with. All read the live cluster, as a dump may be old by then.
+func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to installer, saved string) (view.PlanCommands, error) {
+	// Every target has files where Helm has.
+	folder, err := c.Render(engine.Rendering{Target: render.TargetHelm})
+	if err != nil {
+		return view.PlanCommands{}, err
+	}
+	connecting := givenFlags(cmd, "kubeconfig", "context")
+	source := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting,
+		givenFlags(cmd, "aks-gpu-pools", "gke-gpu-pools", "eks-gpu-pools", "oke-addons", "ignore", "set"))
+	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict", "force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
+	rendering := slices.Concat([]string{"gpufleet", "render"}, source, []string{"--live"}, to.flags())
+
+	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: []render.Command{}}
+	if to.target == render.TargetHelm {
+		commands.Install = append(commands.Install, folder.Commands...)
+	}
+	if len(folder.Files) > 0 {
+		commands.Widen = []string{shellLine(rendering...), to.step(false)}
+		commands.Narrow = []string{shellLine(append(rendering, "--narrow")...), to.step(true)}
+	}
+	if saved != "" {
+		if c.Fleet.Context != "" && !cmd.Flags().Changed("context") {
+			connecting = append(connecting, "--context="+c.Fleet.Context)
+		}
+		source = append([]string{"--plan", saved}, connecting...)
+	}
+	commands.Move = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, source, moving)...)}
+	return commands, nil
+}
+
+// fleetPath tells the fleet from the dump, which may come in either order.
+func fleetPath(args []string) string {
+	i := slices.IndexFunc(args, func(path string) bool {
+		info, err := os.Stat(filepath.Join(path, "fleet"))
+		return err == nil && info.IsDir()
+	})
+	path := args[max(i, 0)]
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
+	}
+	return path
+}
+
+// givenFlags spells those of the named flags that the user set.
+func givenFlags(cmd *cobra.Command, names ...string) []string {
+	var words []string
+	for _, name := range names {
+		flag := cmd.Flags().Lookup(name)
+		if !flag.Changed {
+			continue
+		}
+		value := flag.Value.String()
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			value = strings.Join(list.GetSlice(), ",")
+		}
+		if name == "set" {
+			value = fleet.WithoutCredentials(value)
+		}
+		if value == flag.NoOptDefVal && value != "" {
+			words = append(words, "--"+name)
+		} else {
+			words = append(words, "--"+name+"="+value)
+		}
+	}
+	return words
+}
+
+func shellLine(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = render.Quote(word)
+	}
+	return strings.Join(quoted, " ")
+}

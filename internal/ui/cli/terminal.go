@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"golang.org/x/term"
+
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+// isTerminal reports whether a reader or writer is a person's terminal.
+func isTerminal[T any](stream T) bool {
+	f, ok := any(stream).(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// takesEscapes reports whether w is a terminal that can be painted and redrawn.
+func takesEscapes(w io.Writer) bool { return isTerminal(w) && os.Getenv("TERM") != "dumb" }
+
+// styleFor returns the style for text that goes to w.
+func styleFor(w io.Writer) view.Style {
+	return view.Style{Colour: takesEscapes(w) && os.Getenv("NO_COLOR") == "", Source: engine.SourceLines()}
+}
+
+func sizeOf(terminal *os.File) (width, height int) {
+	if width, height, err := term.GetSize(int(terminal.Fd())); err == nil && width > 0 {
+		return width, height
+	}
+	return 80, 24
+}
+
+// watched has long work say so, if stderr is a terminal.
+func watched(ctx context.Context, stderr *os.File) context.Context {
+	if !takesEscapes(stderr) {
+		return ctx
+	}
+	return progress.Watch(ctx, func(status string) {
+		width, _ := sizeOf(stderr)
+		view.StatusLine(stderr, width, status)
+	})
+}

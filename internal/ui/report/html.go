@@ -1,0 +1,120 @@
+package report
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+//go:embed page
+var pageFiles embed.FS
+
+// The page opens with this many of each. The rest is a key press away, and the filter searches all of it.
+const firstRows, firstMembers, firstEntries = 30, 10, 20
+
+// A page is a Report as the templates need it.
+type page struct {
+	*Report
+	Style  template.CSS
+	Script template.JS
+	Policy string
+
+	Facets   []*facet
+	Sections []section
+	// Drawings are the distinct stacks of the rows that start hidden. The script
+	// copies one in when its row is shown, which keeps the page of a large and varied fleet small.
+	Drawings []stack
+	drawn    map[string]int
+}
+
+// A section is one cluster's rows.
+type section struct {
+	Name string
+	Rows []pageRow
+}
+
+type pageRow struct {
+	*row
+	page   *page
+	Hidden bool
+	// Choices are the options of the filter's lists that it answers to, and Terms the words.
+	Choices, Terms string
+}
+
+// HTML writes one page that loads nothing, and whose policy lets no other style or script in.
+func (r *Report) HTML(w io.Writer) error {
+	style, script := pageFile("style.css"), pageFile("filter.js")
+	p := &page{
+		Report: r, Style: template.CSS(style), Script: template.JS(script), drawn: map[string]int{},
+		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; base-uri 'none'; form-action 'none'", hash(style), hash(script)),
+	}
+	facets := newFacets(r)
+	p.Facets = slices.DeleteFunc(slices.Clone(facets), func(f *facet) bool { return len(f.Options) < 2 || len(f.Options) > mostOptions })
+	for _, c := range r.Clusters {
+		s := section{Name: c.Name}
+		for i, row := range c.Rows {
+			s.Rows = append(s.Rows, pageRow{row, p, i >= firstRows, choices(p.Facets, c, row), terms(facets, c, row)})
+		}
+		p.Sections = append(p.Sections, s)
+	}
+	var out bytes.Buffer
+	if err := templates().Execute(&out, p); err != nil {
+		return err
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+// Drawn returns the indexes of the stacks in Drawings.
+func (r pageRow) Drawn(stacks []stack) string {
+	p, indexes := r.page, make([]string, len(stacks))
+	for i, s := range stacks {
+		look := fmt.Sprint(s)
+		if _, has := p.drawn[look]; !has {
+			p.drawn[look], p.Drawings = len(p.Drawings), append(p.Drawings, s)
+		}
+		indexes[i] = strconv.Itoa(p.drawn[look])
+	}
+	return strings.Join(indexes, " ")
+}
+
+var indentation = regexp.MustCompile(`\r?\n\s*`)
+
+// pageFile drops indentation, and the carriage returns that a browser would drop before it checks a hash.
+func pageFile(name string) string {
+	data, err := pageFiles.ReadFile("page/" + name)
+	if err != nil {
+		panic(err) // The file is part of the program.
+	}
+	return indentation.ReplaceAllString(string(data), "\n")
+}
+
+func hash(source string) string {
+	sum := sha256.Sum256([]byte(source))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+var templates = sync.OnceValue(func() *template.Template {
+	t := template.New("page").Funcs(template.FuncMap{
+		"text": view.Safe, "count": diag.Count, "notes": view.Notes, "needs": view.TemplateNeeds,
+		"list":         func(names []string) string { return view.Safe(strings.Join(names, ", ")) },
+		"short":        func(names []string) bool { return diag.List(names) == strings.Join(names, ", ") },
+		"minus":        func(a, b int) int { return a - b },
+		"firstMembers": func() int { return firstMembers },
+		"firstRows":    func() int { return firstRows },
+		"firstEntries": func() int { return firstEntries },
+	})
+	return template.Must(t.Parse(pageFile("page.html") + pageFile("nodes.html") + pageFile("plan.html")))
+})

@@ -1,0 +1,105 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// Markdown writes a pull-request comment. Each list has its own room, so that
+// none crowds out another, and counts what it leaves out.
+func (r *Report) Markdown(w io.Writer) error {
+	c := &comment{}
+	c.WriteString("## " + r.Title())
+	if r.Subject != "" {
+		c.WriteString(" " + code(r.Subject))
+	}
+	fmt.Fprintf(&c.Builder, "\n\n%s.\n", strings.ToUpper(r.Summary[:1])+r.Summary[1:])
+	if r.Plan != nil && r.Plan.LeftOut > 0 {
+		fmt.Fprintf(&c.Builder, "The filters leave out %s that would change.\n", diag.Count(r.Plan.LeftOut, "node"))
+	}
+	if verdict := r.Verdict(); verdict != "" {
+		fmt.Fprintf(&c.Builder, "\n**%s**\n", verdict)
+	}
+	c.findings(r)
+	c.capacity(r)
+	c.nodes(r)
+	if r.Plan != nil {
+		c.plan(r.Plan)
+	}
+	_, err := io.WriteString(w, c.String())
+	return err
+}
+
+// inCluster names an entry's cluster, where there are several.
+func (r *Report) inCluster(name string) string {
+	if len(r.Clusters) < 2 {
+		return ""
+	}
+	return " in " + code(name)
+}
+
+func (c *comment) findings(r *Report) {
+	// Findings are sorted by cluster, and a late cluster's error matters more than an early one's warning.
+	var sorted diag.Findings
+	for _, severity := range []diag.Severity{diag.Error, diag.Warning} {
+		for _, f := range r.Findings {
+			if f.Severity == severity {
+				sorted = append(sorted, f)
+			}
+		}
+	}
+	c.list(list{head: "### Findings\n\n", count: len(sorted), most: 20, room: roomForFindings, entry: func(i int) string {
+		f := sorted[i]
+		entry := fmt.Sprintf("- **%s** %s%s: %s\n", f.Severity, code(f.Rule), r.inCluster(f.Cluster), code(f.Message))
+		if !f.IsDefault() {
+			entry += "  - at " + code(f.String()) + "\n"
+		}
+		return entry + "  - fix: " + code(f.Fix) + "\n"
+	}})
+}
+
+func (c *comment) capacity(r *Report) {
+	head, rule := "| Resource | Class | Count |", "|---|---|--:|"
+	if r.Plan != nil {
+		head, rule = "| Resource | Class | Before | Lowest | After | Demand |", "|---|---|--:|--:|--:|--:|"
+	} else if len(r.Clusters) > 1 {
+		head, rule = "| Cluster "+head, "|---"+rule
+	}
+	var lines []string
+	for _, cluster := range r.Clusters {
+		for _, of := range cluster.Capacity {
+			line := "| " + cell(of.Resource) + " | " + classCell(of.Marks) + " | " + counts(of, r.Plan != nil) + " |\n"
+			if len(r.Clusters) > 1 {
+				line = "| " + cell(cluster.Name) + " " + line
+			}
+			lines = append(lines, line)
+		}
+	}
+	c.list(list{head: "### Capacity\n\n" + head + "\n" + rule + "\n", count: len(lines), most: 40, room: roomForCapacity, entry: func(i int) string { return lines[i] }})
+}
+
+func classCell(marks []*mark) string {
+	var classes []string
+	for _, m := range marks {
+		if m.Classed {
+			classes = append(classes, m.Name)
+		}
+	}
+	if len(classes) == 0 {
+		return ""
+	}
+	return cell(diag.List(classes))
+}
+
+func counts(c capacity, planned bool) string {
+	switch {
+	case !planned:
+		return fmt.Sprint(c.After)
+	case c.Dips():
+		return fmt.Sprintf("%d | **%d, below demand** | %d | %d", c.Before, c.Lowest, c.After, c.Demand)
+	}
+	return fmt.Sprintf("%d | %d | %d | %d", c.Before, c.Lowest, c.After, c.Demand)
+}

@@ -1,0 +1,74 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+func (c *comment) nodes(r *Report) {
+	var rows []*row
+	var clusters []string
+	for _, cluster := range r.Clusters {
+		for _, row := range cluster.Rows {
+			if row.Action != untouched {
+				rows, clusters = append(rows, row), append(clusters, cluster.Name)
+			}
+		}
+	}
+	c.list(list{head: "### Nodes\n", count: len(rows), most: 20, room: roomForNodes, entry: func(i int) string {
+		return "\n" + rows[i].headline() + r.inCluster(clusters[i]) + "\n\n" + rows[i].bullets() + rows[i].drawing()
+	}})
+}
+
+func (r *row) headline() string {
+	count, pool := "No nodes yet", "no pool"
+	if len(r.Members) > 0 {
+		count = diag.Count(len(r.Members), "node")
+	}
+	if r.Pool != "" {
+		pool = "pool " + code(r.Pool)
+	}
+	if r.Action == "" {
+		return "**" + count + "** of " + pool
+	}
+	action := r.Action
+	if r.UnderWay {
+		action = "under way: " + action
+	}
+	return strings.TrimSuffix(fmt.Sprintf("**%s** %s → %s (%s)", action, count, pool, r.Causes), " ()")
+}
+
+func (r *row) bullets() string {
+	var names, stranded, evicts, awaits []string
+	for _, m := range r.Members {
+		names, stranded = append(names, m.Name), append(stranded, m.Stranded...)
+		evicts, awaits = append(evicts, m.Evicts...), append(awaits, m.Awaits...)
+	}
+	var text string
+	bullet := func(lead string, names []string) {
+		if len(names) > 0 {
+			text += "- " + lead + code(diag.List(names)) + "\n"
+		}
+	}
+	bullet("", names)
+	bullet("evicts, and **strands** ", stranded)
+	bullet("evicts ", evicts)
+	bullet("waits for ", awaits)
+	for _, remark := range r.Remarks {
+		bullet("", []string{remark})
+	}
+	return text
+}
+
+// drawing is folded away in a plan, where the lines above it matter more.
+func (r *row) drawing() string {
+	draw := func(lead string, p *picture) string { return lead + view.Safe(p.Caption()) + "\n" + p.Picture() }
+	if len(r.Pictures) == 1 {
+		return "\n" + block("text", draw("", r.Pictures[0]))
+	}
+	both := draw("before: ", r.Pictures[0]) + "\n" + draw("after: ", r.Pictures[1])
+	return "\n<details><summary>Before and after</summary>\n\n" + block("text", both) + "\n</details>\n"
+}

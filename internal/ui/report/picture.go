@@ -1,0 +1,158 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+const (
+	// A node with more than mostCardsApart cards has its like neighbours drawn as one stack.
+	mostCardsApart = 4
+	// More shares than these are too fine to draw, and are only counted.
+	mostSharesOfCard, mostSharesOfSlice = 48, 8
+)
+
+// A picture is one node's cards, and what they are published as.
+type picture struct {
+	view.NodeLayout
+	Stacks []stack
+	Offers []offer
+}
+
+// An offer is a node's devices of one kind.
+type offer struct {
+	view.DeviceLayout
+	Mark *mark
+}
+
+// A stack is one card, or a run of like ones.
+type stack struct {
+	First, Last int
+	Places      []place
+}
+
+// A place is a stretch of a card, Size memory slices wide. One that nothing uses has no parts.
+type place struct {
+	Size  int
+	Parts []part
+}
+
+// A part is a whole card, a MIG device, or a note in place of one.
+type part struct {
+	Label, Hint string
+	// Mark is nil for what nothing publishes.
+	Mark *mark
+	// Shares is how many pieces it is drawn in.
+	Shares int
+}
+
+func (r *Report) draw(c *cluster, n view.NodeLayout) *picture {
+	p := &picture{NodeLayout: n}
+	for _, d := range n.Devices {
+		m := r.legend.mark(d)
+		p.Offers = append(p.Offers, offer{d, m})
+		for _, name := range n.TotalledAs(d) {
+			c.marks[name] = appendNew(c.marks[name], m)
+		}
+	}
+	for _, run := range n.Runs() {
+		places := p.places(run.CardLayout)
+		if len(n.Cards) > mostCardsApart {
+			p.Stacks = append(p.Stacks, stack{run.First, run.Last, places})
+			continue
+		}
+		for i := run.First; i <= run.Last; i++ {
+			p.Stacks = append(p.Stacks, stack{i, i, places})
+		}
+	}
+	return p
+}
+
+func (p *picture) places(card view.CardLayout) []place {
+	model := gpu.ByID(p.Model)
+	all := func(parts ...part) []place { return []place{{1, parts}} }
+	switch {
+	case card.Mode == "unknown":
+		return all(part{Label: "geometry unknown"})
+	case card.Mode == "whole":
+		return all(p.whole(model))
+	case len(card.Slices) == 0:
+		return all(part{Label: "MIG on, no instances"})
+	}
+	var places []place
+	for _, at := range card.Places(model) {
+		where := fmt.Sprintf("memory slices %d to %d of %d", at.Start, at.Start+at.Size-1, model.MemorySlices)
+		if at.Size == 1 {
+			where = fmt.Sprintf("memory slice %d of %d", at.Start, model.MemorySlices)
+		}
+		places = append(places, place{at.Size, p.slices(at.Profiles, where)})
+	}
+	if places != nil {
+		return places
+	}
+	var profiles []string
+	for _, s := range card.Slices {
+		profiles = append(profiles, s.Profile)
+	}
+	return all(append(p.slices(profiles, "place unknown"), part{Label: "not to scale"})...)
+}
+
+func (p *picture) whole(model *gpu.Model) part {
+	whole := part{Label: "whole"}
+	if model != nil {
+		whole.Label = fmt.Sprintf("whole, %d GB", model.MemoryGB)
+	}
+	o := p.offerOf("")
+	if o.Sharing != "" {
+		whole.Label += ", in " + o.Shares()
+	}
+	return o.dress(whole, whole.Label, mostSharesOfCard)
+}
+
+func (p *picture) slices(profiles []string, where string) []part {
+	var parts []part
+	for _, profile := range profiles {
+		o, hint := p.offerOf(profile), profile+", "+where
+		if o.Sharing != "" {
+			hint += ", in " + o.Shares()
+		}
+		parts = append(parts, o.dress(part{Label: profile}, hint, mostSharesOfSlice))
+	}
+	return parts
+}
+
+// offerOf returns the zero offer for a profile that the node does not publish.
+func (p *picture) offerOf(profile string) offer {
+	if i := slices.IndexFunc(p.Offers, func(o offer) bool { return o.Profile == profile }); i >= 0 {
+		return p.Offers[i]
+	}
+	return offer{}
+}
+
+func (o offer) dress(p part, hint string, mostShares int) part {
+	if o.Mark == nil {
+		p.Hint = hint + ": not known to be published"
+		return p
+	}
+	p.Mark, p.Hint, p.Shares = o.Mark, hint+": "+o.Mark.Name, cmp.Or(o.Replicas, 1)
+	if p.Shares > mostShares {
+		p.Shares = 1
+	}
+	return p
+}
+
+// Shares words how each card or slice is shared.
+func (o offer) Shares() string {
+	if o.Sharing == site.MPS {
+		return fmt.Sprintf("%d MPS shares", o.Replicas)
+	}
+	return fmt.Sprintf("%d time shares", o.Replicas)
+}
+
+// Today reports whether the offers are what the node publishes now, for want of a prediction.
+func (p *picture) Today() bool { return !p.Predicted && p.Name != "" }

@@ -1,0 +1,146 @@
+// Package report makes what show and plan say into a document to pass on: a page
+// that needs no network, or a pull-request comment. Both are written from one
+// Report, and text from the input stays text in both.
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/ui/view"
+)
+
+// A Report is a layout or a plan, with like nodes folded. Its text is as the
+// input gave it, and each format makes that safe.
+type Report struct {
+	// Subject is the name of the only cluster, if it has one.
+	Subject, Summary string
+	Clusters         []*cluster
+	Findings         diag.Findings
+	// Plan is nil in a report of show.
+	Plan *view.PlanReport
+
+	legend legend
+}
+
+type cluster struct {
+	Name     string
+	Capacity []capacity
+	Rows     []*row
+	// marks are by the name under which their devices are totalled.
+	marks map[string][]*mark
+}
+
+// A capacity is one resource's count. Outside a plan it has only After.
+type capacity struct {
+	Resource                      string
+	Marks                         []*mark
+	Before, Lowest, After, Demand int
+}
+
+// Dips reports whether today's pods have too little on the way, or at the end.
+func (c capacity) Dips() bool { return c.Lowest < min(c.Before, c.Demand) }
+
+// Change is what the plan adds.
+func (c capacity) Change() int { return c.After - c.Before }
+
+// A row is the nodes that look the same, and that a plan treats alike.
+type row struct {
+	view.Change
+	Pool     string
+	UnderWay bool
+	// Pictures are the nodes as they are, or else before and after.
+	Pictures []*picture
+	// Members is empty for a pool that has no nodes yet.
+	Members []member
+}
+
+// A member is one node of a row, with the pods that its drain touches.
+type member struct {
+	Name string
+	// Stranded are evicted too, and are not among Evicts.
+	Stranded, Evicts, Awaits []string
+}
+
+// Pods counts those that the drain touches.
+func (m member) Pods() int { return len(m.Stranded) + len(m.Evicts) + len(m.Awaits) }
+
+// OfLayout returns the report of show.
+func OfLayout(layout view.Layout, findings diag.Findings) *Report {
+	r := &Report{Findings: findings}
+	nodes, cards := 0, 0
+	for _, c := range layout.Clusters {
+		r.addLayout(c)
+		nodes, cards = nodes+len(c.Nodes), cards+c.Cards()
+	}
+	r.Summary = diag.Count(nodes, "GPU node") + ", " + diag.Count(cards, "card")
+	if len(r.Clusters) == 1 {
+		r.Subject = r.Clusters[0].Name
+	} else {
+		r.Summary = diag.Count(len(r.Clusters), "cluster") + ", " + r.Summary
+	}
+	r.legend.settle()
+	return r
+}
+
+func (r *Report) addLayout(layout view.ClusterLayout) {
+	c := r.addCluster(layout.Name)
+	for _, kind := range layout.Kinds() {
+		row := &row{Pool: kind.Pool, Pictures: []*picture{r.draw(c, kind.NodeLayout)}}
+		for _, name := range kind.Names {
+			row.Members = append(row.Members, member{Name: name})
+		}
+		c.Rows = append(c.Rows, row)
+	}
+	slices.SortStableFunc(c.Rows, func(a, b *row) int { return cmp.Compare(len(b.Members), len(a.Members)) })
+	totals := layout.Totals()
+	for _, name := range slices.Sorted(maps.Keys(totals)) {
+		c.Capacity = append(c.Capacity, capacity{Resource: name, Marks: c.marks[name], After: totals[name]})
+	}
+}
+
+func (r *Report) addCluster(name string) *cluster {
+	c := &cluster{Name: name, marks: map[string][]*mark{}}
+	r.Clusters = append(r.Clusters, c)
+	return c
+}
+
+// Title says what kind of report it is.
+func (r *Report) Title() string {
+	switch {
+	case r.Plan != nil:
+		return "Plan for"
+	case r.Subject != "":
+		return "GPUs of"
+	}
+	return "GPUs"
+}
+
+// Resources counts the rows of capacity.
+func (r *Report) Resources() (count int) {
+	for _, c := range r.Clusters {
+		count += len(c.Capacity)
+	}
+	return count
+}
+
+// Errors counts the findings that are proven faults.
+func (r *Report) Errors() int { return r.Findings.Count(diag.Error) }
+
+// Warnings counts the other findings.
+func (r *Report) Warnings() int { return r.Findings.Count(diag.Warning) }
+
+// Verdict says why the report is not to be taken at face value, or is "".
+func (r *Report) Verdict() string {
+	switch errors := diag.Count(r.Errors(), "error"); {
+	case r.Errors() > 0 && r.Plan != nil:
+		return errors + ": apply would refuse this plan."
+	case r.Errors() > 0:
+		return errors + ": this is the picture of a set-up that does not work."
+	case r.Plan != nil && len(r.Plan.Refusals) > 0:
+		return diag.Count(len(r.Plan.RefusalsByFix()), "thing") + " to do before apply starts a node."
+	}
+	return ""
+}

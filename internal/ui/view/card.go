@@ -1,0 +1,159 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// cardWidth is the columns from a card's left edge to its right one. It gives
+// each of eight memory slices room for a name such as 1g.18gb.
+const cardWidth = 64
+
+// A cell is one part of a drawn card, from the edge before it to the column end.
+type cell struct {
+	end   int
+	label string
+	// share marks a part that is no partition of the hardware, and free one that nothing uses.
+	share, free bool
+}
+
+func (r Run) name() string {
+	if r.First == r.Last {
+		return fmt.Sprintf("card %d", r.First)
+	}
+	return fmt.Sprintf("cards %d-%d", r.First, r.Last)
+}
+
+// cards draws a node's cards, each to the scale of its memory, and returns the
+// column of their left edge.
+func (p *page) cards(n NodeLayout) (margin int) {
+	runs := n.Runs()
+	margin = len("  cards 0-7 ")
+	for _, r := range runs {
+		margin = max(margin, len(r.name())+3)
+	}
+	var above []cell
+	for _, r := range runs {
+		strip := cells(n, r.CardLayout)
+		p.linef("%s%s", pad("", margin), p.Paint(Faint, border(above, strip)))
+		p.linef("%s%s", pad("  "+r.name(), margin), p.strip(strip))
+		above = strip
+	}
+	if above != nil {
+		p.linef("%s%s", pad("", margin), p.Paint(Faint, border(above, nil)))
+	}
+	return margin
+}
+
+func cells(n NodeLayout, card CardLayout) []cell {
+	model := gpu.ByID(n.Model)
+	places := card.Places(model)
+	switch {
+	case card.Mode == "unknown":
+		return []cell{{end: cardWidth, label: "geometry unknown"}}
+	case card.Mode == "whole":
+		return wholeCells(n, model)
+	case len(card.Slices) == 0:
+		return []cell{{end: cardWidth, label: "MIG on, no instances"}}
+	case places == nil:
+		g := gpu.Geometry{}
+		for _, s := range card.Slices {
+			g[s.Profile]++
+		}
+		return []cell{{end: cardWidth, label: g.String()}}
+	}
+	var all []cell
+	for _, place := range places {
+		end := (place.Start + place.Size) * cardWidth / model.MemorySlices
+		all = append(all, cell{end: end, label: strings.Join(place.Profiles, " "), free: len(place.Profiles) == 0})
+	}
+	return all
+}
+
+func wholeCells(n NodeLayout, model *gpu.Model) []cell {
+	label := "whole"
+	if model != nil {
+		label = fmt.Sprintf("whole, %d GB", model.MemoryGB)
+	}
+	i := slices.IndexFunc(n.Devices, func(d DeviceLayout) bool { return d.Profile == "" && d.Sharing != "" })
+	if i < 0 {
+		return []cell{{end: cardWidth, label: label}}
+	}
+	const mostDrawn = 8
+	d, how := n.Devices[i], "time"
+	if d.Sharing == site.MPS {
+		how = "MPS"
+	}
+	if d.Replicas > mostDrawn {
+		return []cell{{end: cardWidth, label: fmt.Sprintf("%s, in %d %s shares", label, d.Replicas, how)}}
+	}
+	shares := make([]cell, d.Replicas)
+	for i := range shares {
+		shares[i] = cell{end: (i + 1) * cardWidth / d.Replicas, label: how + " share", share: true}
+	}
+	return shares
+}
+
+func (p *page) strip(cells []cell) string {
+	line, start := p.Paint(Faint, "│"), 0
+	for _, c := range cells {
+		width, edge := c.end-start-1, "│"
+		if c.share && c.end < cardWidth {
+			edge = "┊"
+		}
+		if c.free {
+			line += p.Paint(Faint, strings.Repeat("░", width))
+		} else {
+			label := shorten(Safe(c.label), width)
+			line += p.Paint(Cyan, pad(pad("", (width-utf8.RuneCountInString(label))/2)+label, width))
+		}
+		line, start = line+p.Paint(Faint, edge), c.end
+	}
+	return line
+}
+
+// shorten fits a label: 1g.10gb+me loses its memory, and "MPS share" its noun.
+func shorten(label string, width int) string {
+	if before, rest, _ := strings.Cut(label, "g."); utf8.RuneCountInString(label) > width && strings.Contains(rest, "gb") {
+		_, after, _ := strings.Cut(rest, "gb")
+		label = before + "g" + after
+	}
+	if utf8.RuneCountInString(label) > width {
+		label = strings.TrimSuffix(label, " share")
+	}
+	if runes := []rune(label); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return label
+}
+
+// border returns the line between two strips, either of which may be nil.
+func border(above, below []cell) string {
+	divides := func(cells []cell, column int) bool {
+		return slices.ContainsFunc(cells, func(c cell) bool { return c.end == column && !c.share })
+	}
+	left, right := "├", "┤"
+	if above == nil {
+		left, right = "┌", "┐"
+	} else if below == nil {
+		left, right = "└", "┘"
+	}
+	for column := 1; column < cardWidth; column++ {
+		switch up, down := divides(above, column), divides(below, column); {
+		case up && down:
+			left += "┼"
+		case up:
+			left += "┴"
+		case down:
+			left += "┬"
+		default:
+			left += "─"
+		}
+	}
+	return left + right
+}

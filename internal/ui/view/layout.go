@@ -1,0 +1,130 @@
+package view
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// A Layout is what show reports. Its JSON form is part of the command line's contract.
+type Layout struct {
+	Clusters []ClusterLayout `json:"clusters"`
+}
+
+// A ClusterLayout is one cluster's GPU nodes.
+type ClusterLayout struct {
+	Name     string         `json:"name"`
+	Capacity map[string]int `json:"capacity"`
+	Nodes    []NodeLayout   `json:"nodes"`
+	// EmptyPools have no nodes yet. Each shows what one node would be, and has no name.
+	EmptyPools []NodeLayout `json:"emptyPools"`
+}
+
+// A NodeLayout is one node's cards, and what they are published as.
+type NodeLayout struct {
+	Name       string          `json:"name"`
+	Pool       string          `json:"pool"`
+	Advertiser site.Advertiser `json:"advertiser"`
+	Model      string          `json:"model"`
+	// Predicted is false where the input does not decide the devices, which are then those of today.
+	Predicted bool              `json:"predicted"`
+	Cards     []CardLayout      `json:"cards"`
+	Devices   []DeviceLayout    `json:"devices"`
+	Resources map[string]int    `json:"resources"`
+	Labels    map[string]string `json:"labels"`
+}
+
+// A CardLayout is one card.
+type CardLayout struct {
+	// Mode is "whole", "mig" or "unknown".
+	Mode   string        `json:"mode"`
+	Slices []SliceLayout `json:"slices,omitempty"`
+}
+
+// A SliceLayout is a MIG device, in one of the places where it can be.
+type SliceLayout struct {
+	Profile string `json:"profile"`
+	// Start and Size count the card's memory slices. Size is 0 on a card outside the catalogue.
+	Start int `json:"start"`
+	Size  int `json:"size"`
+}
+
+// A DeviceLayout is a node's devices of one kind.
+type DeviceLayout struct {
+	Class   string               `json:"class,omitempty"`
+	Profile string               `json:"profile,omitempty"`
+	Sharing site.SharingStrategy `json:"sharing,omitempty"`
+	// Count is what the node publishes, which is Replicas for each card or slice.
+	Count     int      `json:"count"`
+	Replicas  int      `json:"replicas"`
+	Resources []string `json:"resources"`
+}
+
+// NewLayout describes the Allocations.
+func NewLayout(allocations ...*allocation.Allocation) Layout {
+	layout := Layout{Clusters: []ClusterLayout{}}
+	for _, a := range allocations {
+		c := ClusterLayout{Name: a.Site.Name, Capacity: a.Capacity(), Nodes: []NodeLayout{}, EmptyPools: []NodeLayout{}}
+		for _, n := range a.Nodes {
+			node := nodeLayout(a, n)
+			if len(n.Names) == 0 && n.Pool != nil {
+				c.EmptyPools = append(c.EmptyPools, node)
+			}
+			for _, node.Name = range n.Names {
+				c.Nodes = append(c.Nodes, node)
+			}
+		}
+		slices.SortFunc(c.Nodes, func(a, b NodeLayout) int { return cmp.Compare(a.Name, b.Name) })
+		layout.Clusters = append(layout.Clusters, c)
+	}
+	return layout
+}
+
+func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
+	node := NodeLayout{
+		Advertiser: n.Advertiser, Model: n.Hardware.Reported, Predicted: n.Predicted,
+		Cards: []CardLayout{}, Devices: []DeviceLayout{}, Resources: n.Resources(), Labels: a.AllocationLabels(n),
+	}
+	if n.Pool != nil {
+		node.Pool = n.Pool.Name
+	} else {
+		node.Pool = n.Labels[site.LabelPool]
+	}
+	if n.Hardware.Model != nil {
+		node.Model = n.Hardware.Model.ID
+	}
+	for _, card := range n.Cards {
+		node.Cards = append(node.Cards, cardLayout(card))
+	}
+	for _, d := range n.Devices {
+		node.Devices = append(node.Devices, DeviceLayout{
+			Class: d.Class, Profile: d.Profile, Sharing: d.Sharing, Count: d.Units(), Replicas: d.Replicas, Resources: append([]string{}, d.Resources...),
+		})
+	}
+	return node
+}
+
+func cardLayout(card allocation.Card) CardLayout {
+	switch {
+	case !card.Known:
+		return CardLayout{Mode: "unknown"}
+	case card.Geometry == nil:
+		return CardLayout{Mode: "whole"}
+	}
+	layout := CardLayout{Mode: "mig"}
+	placed := card.Slices
+	if len(placed) == 0 {
+		const mostInstances = 8
+		for _, profile := range slices.Sorted(maps.Keys(card.Geometry)) {
+			placed = append(placed, slices.Repeat([]gpu.Slice{{Profile: gpu.Profile{Name: profile}}}, min(card.Geometry[profile], mostInstances))...)
+		}
+	}
+	for _, s := range placed {
+		layout.Slices = append(layout.Slices, SliceLayout{Profile: s.Profile.Name, Start: s.Start, Size: s.Profile.MemorySlices})
+	}
+	return layout
+}

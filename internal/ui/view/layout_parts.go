@@ -1,0 +1,150 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// A Kind is the nodes that look the same.
+type Kind struct {
+	NodeLayout
+	// Names is empty for a pool that has no nodes yet.
+	Names []string
+}
+
+// Kinds folds the cluster's nodes, and ends with its empty pools.
+func (c ClusterLayout) Kinds() []Kind {
+	var kinds []Kind
+	for _, alike := range FoldBy(c.Nodes, NodeLayout.Look) {
+		kind := Kind{NodeLayout: alike[0]}
+		for _, n := range alike {
+			kind.Names = append(kind.Names, n.Name)
+		}
+		kinds = append(kinds, kind)
+	}
+	for _, pool := range c.EmptyPools {
+		kinds = append(kinds, Kind{NodeLayout: pool})
+	}
+	return kinds
+}
+
+// Cards counts those of every node.
+func (c ClusterLayout) Cards() (count int) {
+	for _, n := range c.Nodes {
+		count += len(n.Cards)
+	}
+	return count
+}
+
+// Totals is Capacity, with the devices that only a claim can reach.
+func (c ClusterLayout) Totals() map[string]int {
+	totals := map[string]int{}
+	for _, n := range c.Nodes {
+		for _, d := range n.Devices {
+			for _, name := range n.TotalledAs(d) {
+				totals[name] += d.Count
+			}
+		}
+	}
+	return totals
+}
+
+// TotalledAs returns the keys of Totals under which one of the node's devices counts.
+func (n NodeLayout) TotalledAs(d DeviceLayout) []string {
+	if len(d.Resources) > 0 {
+		return d.Resources
+	}
+	return []string{cmp.Or(d.Class, strings.TrimSpace(n.Model+" "+d.Profile)) + " (by claim only)"}
+}
+
+// Look is equal for the nodes that one picture stands for.
+func (n NodeLayout) Look() string {
+	return fmt.Sprintf("%q %s %q %t %v %v", n.Pool, n.Advertiser, n.Model, n.Predicted, n.Cards, n.Devices)
+}
+
+var advertisers = map[site.Advertiser]string{
+	site.DevicePlugin: "device plugin", site.DRA: "DRA", site.External: "the platform's plugin", site.NoAdvertiser: "no advertiser",
+}
+
+// Caption names the cards and their advertiser: "2 × l40, device plugin".
+func (n NodeLayout) Caption() string {
+	hardware := cmp.Or(n.Model, "unknown model")
+	if len(n.Cards) > 0 {
+		hardware = fmt.Sprintf("%d × %s", len(n.Cards), hardware)
+	}
+	return hardware + ", " + advertisers[n.Advertiser]
+}
+
+// Name is what a pod asks for the device by.
+func (d DeviceLayout) Name() string {
+	return cmp.Or(strings.Join(d.Resources, " or "), cmp.Or(d.Profile, "whole card")+", by claim only")
+}
+
+// A Run is neighbouring cards that are cut alike.
+type Run struct {
+	CardLayout
+	First, Last int
+}
+
+// Runs folds the node's cards.
+func (n NodeLayout) Runs() []Run {
+	var runs []Run
+	for i, card := range n.Cards {
+		if i > 0 && card.Mode == n.Cards[i-1].Mode && slices.Equal(card.Slices, n.Cards[i-1].Slices) {
+			runs[len(runs)-1].Last = i
+		} else {
+			runs = append(runs, Run{card, i, i})
+		}
+	}
+	return runs
+}
+
+// A Place is a stretch of a card's memory slices.
+type Place struct {
+	Start, Size int
+	// Profiles is empty where nothing uses it, and has several for the compute instances of one GPU instance.
+	Profiles []string
+}
+
+// Places covers a cut card from end to end. It returns nil where the slices' places are unknown.
+func (c CardLayout) Places(model *gpu.Model) []Place {
+	if model == nil || len(c.Slices) == 0 || c.Slices[0].Size == 0 {
+		return nil
+	}
+	var places []Place
+	used := 0
+	for i, s := range c.Slices {
+		if i > 0 && c.Slices[i-1].Start == s.Start {
+			last := &places[len(places)-1]
+			last.Profiles = append(last.Profiles, s.Profile)
+			continue
+		}
+		if s.Start > used {
+			places = append(places, Place{Start: used, Size: s.Start - used})
+		}
+		places, used = append(places, Place{s.Start, s.Size, []string{s.Profile}}), s.Start+s.Size
+	}
+	if used < model.MemorySlices {
+		places = append(places, Place{Start: used, Size: model.MemorySlices - used})
+	}
+	return places
+}
+
+// FoldBy groups items by key, in the order in which each key first appears.
+func FoldBy[T any](items []T, key func(T) string) [][]T {
+	var groups [][]T
+	index := map[string]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, has := index[k]; !has {
+			index[k], groups = len(groups), append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], item)
+	}
+	return groups
+}

@@ -1,0 +1,162 @@
+package view
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// planRows is how many entries of one kind the text shows. JSON has them all.
+const planRows = 8
+
+// A PlanReport is what plan reports. Its JSON form is part of the command line's contract.
+type PlanReport struct {
+	*rollout.Plan
+	Commands PlanCommands `json:"commands"`
+}
+
+// PlanCommands are the shell commands for the three parts of a change.
+type PlanCommands struct {
+	Widen []string `json:"widen"`
+	// Install is what the script among the Widen commands runs.
+	Install []render.Command `json:"install"`
+	Move    []string         `json:"move"`
+	Narrow  []string         `json:"narrow"`
+}
+
+// Text writes the plan for a person. Its length does not grow with the cluster.
+func (r PlanReport) Text(w io.Writer, style Style) error {
+	t := &planText{PlanReport: r, page: &page{Style: style}}
+	t.summary()
+	t.nodes()
+	t.replacements()
+	t.capacity()
+	t.renames()
+	t.findings()
+	t.refusals()
+	t.commands()
+	return t.page.flush(w)
+}
+
+// planText makes each line safe as a whole, as nearly all of it is foreign text.
+type planText struct {
+	PlanReport
+	page *page
+}
+
+func (t *planText) line(format string, args ...any) {
+	t.page.linef("%s", Safe(fmt.Sprintf(format, args...)))
+}
+
+func (t *planText) heading(title string) { t.page.linef("\n%s", t.page.Paint(Bold, Safe(title))) }
+
+func (t *planText) summary() {
+	t.page.linef("%s %s.", t.page.Paint(Bold, "Plan for "+Safe(t.Cluster)+":"), t.Summary())
+	if t.LeftOut > 0 {
+		t.line("The filters leave out %s that would change.", diag.Count(t.LeftOut, "node"))
+	}
+}
+
+// Summary counts what the plan does: "5 nodes to drain, 3 pods to evict".
+func (r PlanReport) Summary() string {
+	var drained, relabelled, skipped, evicted, old int
+	for _, n := range r.Nodes {
+		evicted += len(n.Evicts)
+		switch {
+		case n.Skipped:
+			skipped++
+		case n.Drain:
+			drained++
+		default:
+			relabelled++
+		}
+	}
+	for _, pool := range r.Replacements {
+		old += len(pool.Old)
+	}
+	var parts []string
+	for _, part := range []struct {
+		count      int
+		noun, verb string
+	}{
+		{drained, "node", "to drain"}, {relabelled, "node", "to relabel"}, {old, "node", "to replace"},
+		{skipped, "node", "skipped"}, {evicted, "pod", "to evict"}, {len(r.Stranded), "pod", "stranded"},
+	} {
+		if part.count > 0 {
+			parts = append(parts, diag.Count(part.count, part.noun)+" "+part.verb)
+		}
+	}
+	switch {
+	case len(parts) > 0:
+		return strings.Join(parts, ", ")
+	case r.Findings.HasErrors():
+		return "no node is planned until the errors are mended"
+	}
+	return "no node changes"
+}
+
+func (t *planText) capacity() {
+	if !slices.ContainsFunc(t.Capacity, func(c rollout.Capacity) bool { return c.Before != c.Lowest || c.Before != c.After }) {
+		return
+	}
+	width := len("Capacity")
+	for _, c := range t.Capacity {
+		width = max(width, len(c.Resource)+2)
+	}
+	row := func(name, before, lowest, after, demand, classes string) string {
+		return strings.TrimRight(fmt.Sprintf("%-*s  %6s  %6s  %6s  %6s  %s", width, name, before, lowest, after, demand, classes), " ")
+	}
+	t.heading(row("Capacity", "before", "lowest", "after", "demand", "class"))
+	abridged(t.page, t.Capacity, mostResources, "  ", func(c rollout.Capacity) {
+		t.line("%s", row("  "+c.Resource, strconv.Itoa(c.Before), strconv.Itoa(c.Lowest), strconv.Itoa(c.After), strconv.Itoa(c.Demand), diag.List(c.Classes)))
+	})
+}
+
+func (t *planText) renames() {
+	if len(t.Renames) > 0 {
+		t.heading("Resources that change their name")
+	}
+	abridged(t.page, t.Renames, planRows, "  ", func(r rollout.Rename) {
+		t.line("  %s → %s on %s", r.From, r.To, diag.List(r.Nodes))
+	})
+}
+
+func (t *planText) findings() {
+	if len(t.Findings) == 0 {
+		return
+	}
+	shown := foldFindings(t.Findings)
+	shown = shown[:min(len(shown), planRows)]
+	t.line("")
+	t.page.folded(shown, false, "-o json")
+	more := len(t.Findings)
+	for _, f := range shown {
+		more -= 1 + f.more
+	}
+	if more > 0 {
+		t.line("and %s: see -o json", diag.Count(more, "more finding"))
+	} else {
+		t.page.Truncate(t.page.Len() - len("\n"))
+	}
+}
+
+func (t *planText) refusals() {
+	if len(t.Refusals) > 0 {
+		t.heading("Before apply")
+	}
+	for _, alike := range t.RefusalsByFix() {
+		t.line("  %s:", alike[0].Fix)
+		abridged(t.page, alike, planRows, "    ", func(r rollout.Refusal) { t.line("    %s", r) })
+	}
+}
+
+// RefusalsByFix puts together those that one step mends.
+func (r PlanReport) RefusalsByFix() [][]rollout.Refusal {
+	return FoldBy(r.Refusals, func(r rollout.Refusal) string { return r.Fix })
+}

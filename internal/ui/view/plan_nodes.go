@@ -1,0 +1,210 @@
+package view
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+var drainCauses = map[rollout.Cause]string{
+	rollout.CauseAdvertiser:      "another advertiser",
+	rollout.CauseGeometry:        "another geometry",
+	rollout.CauseUnknownGeometry: "a new MIG key on an unknown geometry",
+	rollout.CauseSharing:         "other sharing",
+	rollout.CauseDevices:         "not the predicted devices",
+	rollout.CauseTaint:           "a taint that evicts",
+}
+
+// nodes shows the nodes under way apart, so that they cannot crowd out the rest.
+func (t *planText) nodes() {
+	started := slices.IndexFunc(t.Nodes, func(n rollout.NodePlan) bool { return !n.UnderWay })
+	if started < 0 {
+		started = len(t.Nodes)
+	}
+	t.foldedNodes("Under way", t.Nodes[:started])
+	t.foldedNodes("Nodes", t.Nodes[started:])
+}
+
+func (t *planText) foldedNodes(title string, nodes []rollout.NodePlan) {
+	if len(nodes) == 0 {
+		return
+	}
+	t.heading(title)
+	hidden := 0
+	for i, alike := range FoldBy(nodes, func(n rollout.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeAim(n), nodeDetails(n)) }) {
+		if i >= planRows {
+			hidden += len(alike)
+			continue
+		}
+		t.likeNodes(alike)
+	}
+	if hidden > 0 {
+		t.line("  and %s: see -o json, or narrow the plan with --pool", diag.Count(hidden, "other node"))
+	}
+}
+
+func (t *planText) likeNodes(alike []rollout.NodePlan) {
+	var names, evicts, awaits []string
+	for _, n := range alike {
+		names, evicts, awaits = append(names, n.Name), append(evicts, n.Evicts...), append(awaits, n.Awaits...)
+	}
+	slices.Sort(names)
+	n := alike[0]
+	t.line("  %-9s %s %s", nodeAction(n), diag.List(names), nodeAim(n))
+	details := nodeDetails(n)
+	if len(evicts) > 0 {
+		details = append(details, "evicts "+diag.List(evicts))
+	}
+	if len(awaits) > 0 && !n.UnderWay {
+		details = append(details, "stays cordoned until these finish: "+diag.List(awaits))
+	}
+	for _, detail := range details {
+		t.line("  %-9s   %s", "", detail)
+	}
+}
+
+// nodeAction is the step that a node under way is at, and otherwise what happens to it.
+func nodeAction(n rollout.NodePlan) string {
+	switch {
+	case n.Skipped:
+		return "skip"
+	case n.UnderWay:
+		return string(n.Steps[0])
+	case n.Drain:
+		return string(rollout.Drain)
+	}
+	return string(rollout.Relabel)
+}
+
+func nodeAim(n rollout.NodePlan) string {
+	aim := "→ pool " + n.Pool
+	if n.Pool == "" {
+		aim = "→ no pool"
+	}
+	if causes := nodeCauses(n); causes != "" {
+		aim += " (" + causes + ")"
+	}
+	return aim
+}
+
+func nodeCauses(n rollout.NodePlan) string {
+	var causes []string
+	for _, c := range n.Causes {
+		if text := drainCauses[c]; text != "" {
+			causes = append(causes, text)
+		}
+	}
+	return strings.Join(causes, ", ")
+}
+
+func nodeDetails(n rollout.NodePlan) []string {
+	before, after := nodeOffer(n.Before), nodeOffer(n.After)
+	offer := before + " → " + after
+	switch {
+	case n.UnderWay:
+		offer = "will be " + after
+	case before == after:
+		offer = "stays " + after
+	}
+	return append([]string{offer}, nodeRemarks(n)...)
+}
+
+// nodeRemarks are what the node's devices do not show of its change.
+func nodeRemarks(n rollout.NodePlan) []string {
+	var remarks []string
+	if !n.UnderWay && nodeOffer(n.Before) == nodeOffer(n.After) {
+		remarks = labelChanges(n.Before.Labels, n.After.Labels)
+	}
+	if was, will := taintList(n.Before.Taints), taintList(n.After.Taints); was != will {
+		remarks = append(remarks, "taints "+was+" → "+will)
+	}
+	if n.Failure != nil {
+		remarks = append(remarks, fmt.Sprintf("failed at %s: %s", n.Failure.Step, n.Failure.Reason))
+	}
+	if n.Why != "" {
+		remarks = append(remarks, n.Why)
+	}
+	return remarks
+}
+
+// A Change is a node's part in a plan, in words.
+type Change struct {
+	Action, Causes string
+	Remarks        []string
+}
+
+// ChangeOf words n as the text does.
+func ChangeOf(n rollout.NodePlan) Change { return Change{nodeAction(n), nodeCauses(n), nodeRemarks(n)} }
+
+func nodeOffer(s rollout.NodeState) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(s.Resources)) {
+		parts = append(parts, fmt.Sprintf("%d %s", s.Resources[name], name))
+	}
+	if len(parts) == 0 {
+		parts = []string{"nothing"}
+	}
+	return fmt.Sprintf("%s: %s", s.Advertiser, strings.Join(parts, ", "))
+}
+
+// labelChanges leaves out the pool's label, which the node's heading gives.
+func labelChanges(before, after map[string]string) []string {
+	var changes []string
+	for _, key := range site.OwnedLabels() {
+		switch value, has := after[key]; {
+		case key == site.LabelPool || value == before[key]:
+		case has:
+			changes = append(changes, "label "+key+"="+value)
+		default:
+			changes = append(changes, "label "+key+" goes")
+		}
+	}
+	return changes
+}
+
+func taintList(taints []corev1.Taint) string {
+	if len(taints) == 0 {
+		return "none"
+	}
+	texts := make([]string, len(taints))
+	for i, t := range taints {
+		texts[i] = t.ToString()
+	}
+	slices.Sort(texts)
+	return strings.Join(texts, ", ")
+}
+
+func (t *planText) replacements() {
+	abridged(t.page, t.Replacements, planRows, "", func(r rollout.Replacement) {
+		t.heading(fmt.Sprintf("Pool %s is replaced, not relabelled: %s left, %d new", r.Pool, diag.Count(len(r.Old), "old node"), r.Current))
+		if len(r.Old) == 0 && r.Current > 0 {
+			return
+		}
+		if len(r.Old) > 0 {
+			t.line("  old: %s", diag.List(r.Old))
+		}
+		t.line("  its node template needs:")
+		for _, need := range TemplateNeeds(r) {
+			t.line("    %s", need)
+		}
+	})
+}
+
+// TemplateNeeds lists the labels and taints that a replaced pool's nodes must be born with.
+func TemplateNeeds(r rollout.Replacement) []string {
+	var needs []string
+	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
+		needs = append(needs, "label "+key+"="+r.Labels[key])
+	}
+	for _, taint := range r.Taints {
+		needs = append(needs, "taint "+taint.ToString())
+	}
+	return needs
+}

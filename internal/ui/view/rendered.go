@@ -1,0 +1,139 @@
+package view
+
+import (
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// foldersShown is the most folders that are told of one by one.
+const foldersShown = 10
+
+// Rendered says what was written to dir, and how to install it.
+func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, removed []string) error {
+	p := &page{Style: style}
+	if len(folders) > foldersShown {
+		p.manyFolders(dir, folders)
+	} else {
+		for _, folder := range folders {
+			p.folder(filepath.Join(dir, folder.Cluster), folder)
+		}
+	}
+	var afterwards []string
+	for _, path := range removed {
+		p.linef("removed %s", Safe(path))
+		if text := afterRemoval(folders[0].Target, filepath.Base(path)); text != "" && !slices.Contains(afterwards, text) {
+			afterwards = append(afterwards, text)
+		}
+	}
+	for _, text := range afterwards {
+		p.linef("  %s", text)
+	}
+	p.notes(folders)
+	return p.flush(w)
+}
+
+// afterRemoval says what outlives a file.
+func afterRemoval(target render.Target, name string) string {
+	switch {
+	case target == render.TargetACM:
+		return "The hub enforces a removed file's Policies until they are deleted there, which kubectl apply does not do."
+	case name == render.DRAFile:
+		return "No node uses the DRA driver, so its release can be uninstalled."
+	case name == render.ApplicationsFile:
+		return "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster."
+	case name == render.KustomizationFile:
+		return "Delete the Flux Kustomization of that folder. It prunes the quotas. The releases, DeviceClasses and namespaces stay."
+	}
+	return ""
+}
+
+func (p *page) folder(path string, folder *render.Folder) {
+	if len(folder.Files) == 0 {
+		lacks := "no pools"
+		if folder.Target == render.TargetACM {
+			lacks = "no element is enabled"
+		}
+		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), lacks)
+		return
+	}
+	var names []string
+	for _, f := range folder.Files {
+		names = append(names, f.Name)
+	}
+	p.linef("%s: %s", p.Paint(Bold, Safe(path)), Safe(strings.Join(names, ", ")))
+	if len(folder.Secrets) > 0 {
+		p.linef("  %s in %s, which Git ignores", diag.Count(len(folder.Secrets), "credential"), Safe(filepath.Join(path, filepath.Dir(folder.Secrets[0].Name))))
+	}
+	p.kept("  ", folder)
+	for _, c := range folder.Commands {
+		if c.Line == "" {
+			p.linef("  %s", Safe(c.Comment))
+		}
+	}
+	p.howToInstall(folder.Target, func(name string) string { return Safe(render.Quote(filepath.Join(path, name))) })
+}
+
+func (p *page) manyFolders(dir string, folders []*render.Folder) {
+	written, files := 0, 0
+	for _, folder := range folders {
+		written, files = written+min(len(folder.Files), 1), files+len(folder.Files)
+	}
+	p.linef("%s: %s for %d of %s", p.Paint(Bold, Safe(dir)), diag.Count(files, "file"), written, diag.Count(len(folders), "cluster"))
+	for _, folder := range folders {
+		p.kept("  "+Safe(folder.Cluster)+": ", folder)
+	}
+	p.howToInstall(folders[0].Target, func(name string) string { return Safe(render.Quote(filepath.Join(dir, "CLUSTER", name))) })
+}
+
+func (p *page) kept(prefix string, folder *render.Folder) {
+	if len(folder.Kept) > 0 {
+		p.linef("%skept, as nodes may still use it: %s", prefix, Safe(strings.Join(folder.Kept, "; ")))
+	}
+}
+
+func (p *page) howToInstall(target render.Target, path func(name string) string) {
+	switch target {
+	case render.TargetArgoCD:
+		p.linef("  on the cluster, once: kubectl apply --server-side --filename %s", path(render.NamespacesFile))
+		p.linef("  give Argo CD %s, and sync them in their order", path(render.ApplicationsFile))
+	case render.TargetFlux:
+		p.linef("  point a Flux Kustomization at %s", path(""))
+	case render.TargetACM:
+		p.linef("  on the hub: kubectl apply --server-side --filename %s", path(""))
+	default:
+		p.linef("  install with: sh %s", path(render.InstallFile))
+	}
+}
+
+// RenderNotes says what is left for the user to do.
+func RenderNotes(w io.Writer, style Style, folders []*render.Folder) error {
+	p := &page{Style: style}
+	p.notes(folders)
+	return p.flush(w)
+}
+
+// notes gives each once, with the clusters that it is for.
+func (p *page) notes(folders []*render.Folder) {
+	var order []string
+	clusters := map[string][]string{}
+	for _, folder := range folders {
+		for _, note := range folder.Notes {
+			if clusters[note] == nil {
+				order = append(order, note)
+			}
+			clusters[note] = append(clusters[note], folder.Cluster)
+		}
+	}
+	for _, note := range order {
+		lines := strings.Split(note, "\n")
+		p.linef("%s %s: %s", p.Paint(Yellow, "note"), Safe(diag.List(clusters[note])), Safe(lines[0]))
+		for _, line := range lines[1:] {
+			p.linef("  %s", Safe(line))
+		}
+	}
+}

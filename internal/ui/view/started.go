@@ -1,0 +1,27 @@
+package view
+
+import (
+	"io"
+	"path/filepath"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// Started says what to do with a starter fleet.
+func Started(w io.Writer, dir string, files int) error {
+	path := func(below ...string) string {
+		name := filepath.Join(append([]string{dir}, below...)...)
+		if strings.HasPrefix(name, "-") {
+			name = "./" + name
+		}
+		return Safe(render.Quote(name))
+	}
+	var p page
+	p.linef("Wrote %s to %s. Try:", diag.Count(files, "file"), path())
+	p.linef("  gpufleet show %s", path())
+	p.linef("  gpufleet plan %s %s --cluster campus", path(), path("snapshots", "campus.yaml"))
+	p.linef("Each file in %s is a cluster, and its pools are in %s.", path("fleet"), path("values", "clusters"))
+	return p.flush(w)
+}

@@ -1,0 +1,89 @@
+package nvidia
+
+import (
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// Name is what OpenShift's console and NVIDIA's guide call the one ClusterPolicy that a cluster can have.
+const Name = "gpu-cluster-policy"
+
+// Objects returns what the chart would make of its values beside the operator
+// itself: the ConfigMaps, the extra objects and then the ClusterPolicy. It also
+// returns the paths of the values that none of those holds.
+func Objects(given *values.Value, version, namespace string) (objects []*values.Value, chartOnly []string, err error) {
+	const byResource = "driver.nvidiaDriverCRD"
+	if on, _ := given.At(byResource + ".enabled").Bool(); on {
+		if makesOne, stated := given.At(byResource + ".deployDefaultCR").Bool(); makesOne || !stated {
+			return nil, nil, diag.Errorf(given.Locate(keys(byResource)...),
+				"only the chart makes the default NVIDIADriver; set %s.deployDefaultCR to false, and give yours under extraObjects", byResource)
+		}
+	}
+	used := []string{byResource, "extraObjects", "clusterPolicy"}
+	for _, path := range []string{"migManager.config", "devicePlugin.config", "dcgmExporter.config"} {
+		used = append(used, path+".create", path+".data")
+		if made := configMap(given.At(path), namespace); made != nil {
+			objects = append(objects, made)
+		}
+	}
+	for _, item := range given.Get("extraObjects").Items() {
+		extra, err := extraObject(item, namespace)
+		if err != nil {
+			return nil, nil, err
+		}
+		objects = append(objects, extra)
+	}
+	spec, chartOnly, err := Spec(given, version)
+	if err != nil {
+		return nil, nil, err
+	}
+	chartOnly = slices.DeleteFunc(chartOnly, func(path string) bool { return slices.Contains(used, path) })
+	return append(objects, object("nvidia.com/v1", "ClusterPolicy", "", Name, values.F("spec", spec))), chartOnly, nil
+}
+
+func configMap(config *values.Value, namespace string) *values.Value {
+	data := config.Get("data").WithoutNulls()
+	if data.Text() != "" {
+		data = values.Nest([]string{"dcgm-metrics.csv"}, data) // only the exporter's is one text
+	}
+	if create, _ := config.Get("create").Bool(); !create || len(data.Fields()) == 0 {
+		return nil
+	}
+	return object("v1", site.KindConfigMap, namespace, config.Get("name").Text(), values.F("data", data))
+}
+
+// extraObject gives an object the namespace that Helm would. ACM passes over
+// that of a kind which has none.
+func extraObject(item *values.Value, namespace string) (*values.Value, error) {
+	if text, _ := item.MarshalJSON(); strings.Contains(string(text), "{{") {
+		return nil, diag.Errorf(item.Pos(), "this entry of extraObjects is a template, which only the chart can fill in; write it out, or make it an element")
+	}
+	if item.Kind() == values.String {
+		var err error
+		if item, err = item.Document(); err != nil {
+			return nil, err
+		}
+	}
+	if item.Get("apiVersion").Text() == "" || item.Get("kind").Text() == "" || item.Get("metadata", "name").Text() == "" {
+		return nil, diag.Errorf(item.Pos(), "an entry of extraObjects needs an apiVersion, a kind and a name")
+	}
+	if path := keys("metadata.namespace"); item.Get(path...).Text() == "" {
+		item = item.With(path, values.NewString(item.Pos(), namespace))
+	}
+	return item, nil
+}
+
+func object(apiVersion, kind, namespace, name string, content values.Field) *values.Value {
+	text := func(key, s string) values.Field {
+		if s == "" {
+			return values.Field{}
+		}
+		return values.F(key, values.NewString(content.Pos, s))
+	}
+	metadata := values.NewMap(content.Pos, text("name", name), text("namespace", namespace))
+	return values.NewMap(content.Pos, text("apiVersion", apiVersion), text("kind", kind), values.F("metadata", metadata), content)
+}

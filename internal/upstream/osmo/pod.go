@@ -1,0 +1,145 @@
+package osmo
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// A Pod is what the rules see of a Kubernetes pod.
+type Pod struct {
+	// Requests are what the scheduler reserves for it.
+	Requests corev1.ResourceList
+	// Claimed counts the GPU devices that its claims ask for, by DeviceClass.
+	Claimed map[string]int
+}
+
+// A Ruling is what the rules say of one pod. It is not safe for concurrent use.
+//
+// A pod names no platform, so a node takes it if any platform that the node
+// belongs to does. A node outside the pool has no rules of its own.
+type Ruling struct {
+	gate *Gate
+	// trials has, for each platform, one trial for each class that the pod asks for.
+	trials [][]*trial
+	// static is each platform's refusal, if it has one, and onShape each shape's.
+	static    []string
+	onShape   map[int]string
+	refusal   string
+	undecided map[string]bool
+}
+
+// Pod applies the static rules to a pod.
+func (g *Gate) Pod(p Pod) *Ruling {
+	r := &Ruling{gate: g, onShape: map[int]string{}, undecided: map[string]bool{}}
+	requests, poolWide := g.requestsOf(p), true
+	for _, platform := range g.pool.platforms {
+		trials := make([]*trial, len(requests))
+		for i, asked := range requests {
+			trials[i] = newTrial(platform, asked, false)
+		}
+		message, rule := r.object(trials, nil)
+		r.trials, r.static = append(r.trials, trials), append(r.static, message)
+		poolWide = poolWide && message != "" && rule < platform.common
+	}
+	if poolWide {
+		r.refusal = r.static[0]
+	}
+	return r
+}
+
+// Refusal returns the message of a static rule of the whole pool that refuses the pod, or "".
+func (r *Ruling) Refusal() string { return r.refusal }
+
+// On returns the message of the rule that keeps the pod off the nodes of a shape, or "".
+func (r *Ruling) On(shape int) string {
+	message, known := r.onShape[shape]
+	if !known {
+		message = cmp.Or(r.refusal, r.on(r.gate.forPods[shape]))
+		r.onShape[shape] = message
+	}
+	return message
+}
+
+func (r *Ruling) on(node *shape) (first string) {
+	for _, p := range node.platforms {
+		message := r.static[p]
+		if message == "" {
+			message, _ = r.object(r.trials[p], node)
+		}
+		if message == "" {
+			return ""
+		}
+		first = cmp.Or(first, message)
+	}
+	return first
+}
+
+// Undecided says which rules could not be evaluated so far. They refuse nothing.
+func (r *Ruling) Undecided() []string { return slices.Sorted(maps.Keys(r.undecided)) }
+
+// object returns the first refusal, and its rule's index, of the static rules if node is nil, and otherwise of the node rules.
+func (r *Ruling) object(trials []*trial, node *shape) (string, int) {
+	for i, rule := range trials[0].rules {
+		if rule.isStatic() != (node == nil) {
+			continue
+		}
+		for _, t := range trials {
+			switch o := t.try(i, node); {
+			case o == nil:
+			case o.broken:
+				r.undecided[o.message] = true
+			default:
+				return o.message, i
+			}
+		}
+	}
+	return "", 0
+}
+
+// requestsOf returns a pod's variables once for each class that it asks for, so that no class hides behind another.
+func (g *Gate) requestsOf(p Pod) []variables {
+	var classes []string
+	devices := 0
+	for class, count := range p.Claimed {
+		classes, devices = append(classes, class), devices+count
+	}
+	for name, count := range p.Requests {
+		if class := g.classes[string(name)]; count.Sign() > 0 && (class != "" || site.IsPluginResource(string(name))) {
+			classes, devices = append(classes, cmp.Or(class, string(name))), devices+int(count.Value())
+		}
+	}
+	asked := request{gpu: devices, memory: sizeText(p.Requests.Memory().Value()), storage: sizeText(p.Requests.StorageEphemeral().Value())}
+	if milli := p.Requests.Cpu().MilliValue(); milli > 0 {
+		asked.cpu = float64(milli) / 1000
+	}
+	if len(classes) == 0 {
+		return []variables{asked.variables()}
+	}
+	slices.Sort(classes)
+	var all []variables
+	for _, class := range slices.Compact(classes) {
+		asked.class = class
+		all = append(all, asked.variables())
+	}
+	return all
+}
+
+// sizeText writes bytes in the largest unit that divides them. A pod's own
+// spelling would be misread: 3G is decimal to Kubernetes, and binary to a rule.
+func sizeText(bytes int64) string {
+	if bytes <= 0 {
+		return ""
+	}
+	for _, unit := range []string{"Ti", "Gi", "Mi", "Ki"} {
+		if bytes%(1<<units[unit]) == 0 {
+			return strconv.FormatInt(bytes>>units[unit], 10) + unit
+		}
+	}
+	return strconv.FormatInt(bytes, 10) + "B"
+}

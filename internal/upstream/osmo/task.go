@@ -1,0 +1,118 @@
+package osmo
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+)
+
+// task follows OSMO's order: the platform, the static rules, the permissions, the nodes.
+func (g *Gate) task(task Task) Verdict {
+	name := cmp.Or(task.Platform, g.pool.defaultPlatform)
+	i := slices.IndexFunc(g.pool.platforms, func(p *platform) bool { return p.name == name || p.everywhere })
+	switch {
+	case name == "":
+		return refusal(Resource, "it names no platform, and pool %s has no default", g.pool.Name)
+	case i < 0:
+		return refusal(Resource, "pool %s has no platform %s", g.pool.Name, name)
+	}
+	t := newTrial(g.pool.platforms[i], g.requestOf(task).variables(), true)
+	if o := t.first(nil); o != nil {
+		v := Verdict{Code: User, Reasons: []Reason{{Message: o.message, Pos: o.rule.pos}}}
+		if o.broken {
+			v.Code = Usage
+		}
+		for _, s := range g.forTasks[i] {
+			v.Reasons[0].Nodes += len(s.names)
+		}
+		return v
+	}
+	if code, message := g.pool.forbids(t.platform, task); message != "" {
+		return refusal(code, "%s", message)
+	}
+	if len(g.forTasks[i]) == 0 {
+		if slices.ContainsFunc(t.rules, func(r *Rule) bool { return !r.isStatic() }) {
+			return refusal(Resource, "platform %s of pool %s has no nodes", name, g.pool.Name)
+		}
+		return Verdict{Fits: true}
+	}
+	return t.overNodes(g.forTasks[i], task.NodesExcluded)
+}
+
+// requestOf takes a zero for an amount that was left out, as OSMO does.
+func (g *Gate) requestOf(task Task) request {
+	r := request{memory: task.Memory, storage: task.Storage, cache: task.CacheSize, excluded: task.NodesExcluded}
+	if task.CPU != 0 {
+		r.cpu = float64(task.CPU)
+	}
+	if task.GPU != 0 {
+		r.gpu, r.class = task.GPU, cmp.Or(g.classes[gpu.Resource], gpu.Resource)
+	}
+	return r
+}
+
+// forbids returns what a task asks for beside amounts that it may not have.
+func (p *Pool) forbids(on *platform, task Task) (Code, string) {
+	switch {
+	case on.everywhere:
+		return "", ""
+	case task.Privileged && !on.privileged:
+		return Resource, "platform " + on.name + " allows no privileged task"
+	case task.HostNetwork && !on.hostNetwork:
+		return Resource, "platform " + on.name + " does not allow the host's network"
+	}
+	for _, mount := range task.Mounts {
+		if source, _, _ := strings.Cut(mount, ":"); !slices.Contains(on.mounts, source) {
+			return Resource, "platform " + on.name + " does not allow mounting " + source
+		}
+	}
+	for _, key := range task.TopologyKeys {
+		if !slices.Contains(p.topologyKeys, key) {
+			return Usage, "pool " + p.Name + " has no topology key " + key
+		}
+	}
+	return "", ""
+}
+
+func (t *trial) overNodes(shapes []*shape, excluded []string) Verdict {
+	var v Verdict
+	index, code := map[string]int{}, Resource
+	refuse := func(r Reason) {
+		if i, seen := index[r.Message]; seen {
+			v.Reasons[i].Nodes += r.Nodes
+		} else {
+			index[r.Message], v.Reasons = len(v.Reasons), append(v.Reasons, r)
+		}
+	}
+	excluded = slices.Compact(slices.Sorted(slices.Values(excluded)))
+	for _, s := range shapes {
+		nodes := len(s.names)
+		for _, name := range excluded {
+			if s.names[name] {
+				nodes--
+				refuse(Reason{Message: "excluded by nodesExcluded", Nodes: 1})
+			}
+		}
+		if nodes == 0 && !s.planned {
+			continue
+		}
+		o := t.first(s)
+		if o == nil {
+			v.Fits, v.Nodes = true, v.Nodes+nodes
+			continue
+		}
+		refuse(Reason{Message: o.message, Nodes: nodes, Pos: o.rule.pos})
+		if o.broken {
+			code = Usage
+		}
+	}
+	if !v.Fits {
+		v.Code = code
+	}
+	slices.SortStableFunc(v.Reasons, func(a, b Reason) int {
+		return cmp.Or(cmp.Compare(b.Nodes, a.Nodes), cmp.Compare(a.Message, b.Message))
+	})
+	return v
+}

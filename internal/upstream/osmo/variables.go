@@ -1,0 +1,131 @@
+package osmo
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/jinja"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// The variables of a request.
+const (
+	userCPU      = "USER_CPU"
+	userGPU      = "USER_GPU"
+	userClass    = "USER_GPU_CLASS"
+	userMemory   = "USER_MEMORY"
+	userStorage  = "USER_STORAGE"
+	userCache    = "USER_CACHE"
+	userExcluded = "USER_EXCLUDED_NODES"
+)
+
+// The variables of a node.
+const (
+	nodeCPU       = "K8_CPU"
+	nodeGPU       = "K8_GPU"
+	nodeMemory    = "K8_MEMORY"
+	nodeStorage   = "K8_STORAGE"
+	nodeProduct   = "K8_GPU_PRODUCT"
+	nodeDriver    = "K8_GPU_CUDA_DRIVER"
+	nodeGPUMemory = "K8_GPU_MEMORY"
+)
+
+var (
+	nodeNames = []string{nodeCPU, nodeGPU, nodeMemory, nodeStorage, nodeProduct, nodeDriver, nodeGPUMemory}
+	// sizeUnits are the suffixes by which a size can be had as a number.
+	sizeUnits = []string{"Ti", "Gi", "Mi", "Ki", "B", "m"}
+)
+
+// variables are Jinja's values, by name. Nil is None.
+type variables map[string]any
+
+func (v variables) lookup(name string) (any, bool) {
+	value, defined := v[name]
+	return value, defined
+}
+
+// A request is what a task or a pod asks for. What it leaves out is nil or empty.
+type request struct {
+	cpu, gpu, class        any
+	memory, storage, cache string
+	excluded               []string
+}
+
+// variables returns every variable of a request, with nil for what it leaves out.
+func (r request) variables() variables {
+	vars := make(variables, 24)
+	vars[userCPU], vars[userGPU], vars[userClass] = r.cpu, r.gpu, r.class
+	vars[userExcluded] = "ARRAY:[" + strings.Join(r.excluded, ",") + "]"
+	vars[userCache] = cacheOf(r.cache, r.storage)
+	vars.addSize(userMemory, r.memory)
+	vars.addSize(userStorage, r.storage)
+	return vars
+}
+
+func (v variables) addSize(name, text string) {
+	q, given := parseQuantity(text)
+	add := func(suffix string, value any) {
+		if !given {
+			value = nil
+		}
+		v[name+suffix] = value
+	}
+	add("", text)
+	add("_VAL", q.digits)
+	add("_UNIT", q.unit)
+	for _, unit := range sizeUnits {
+		add("_"+unit, q.in(unit))
+	}
+}
+
+// cacheOf returns a cache's size, which can be a percentage of the storage, and is 90% if it is not given.
+func cacheOf(cache, storage string) string {
+	percent, relative := percentage(cmp.Or(cache, "90%"))
+	if !relative {
+		return cache
+	}
+	q, _ := parseQuantity(storage)
+	return strconv.FormatFloat(math.Floor(q.number*(percent/100)), 'f', 0, 64) + cmp.Or(q.unit, "MiB")
+}
+
+func percentage(text string) (float64, bool) {
+	digits, relative := strings.CutSuffix(text, "%")
+	percent, err := strconv.ParseFloat(digits, 64)
+	return math.Floor(percent), relative && err == nil && percent >= 0 && percent < 101
+}
+
+// kibibytes writes a number of bytes as OSMO does.
+func kibibytes(bytes float64) string { return jinja.Text(bytes/1024) + "Ki" }
+
+// jinjaValue returns v as Python would have read it.
+func jinjaValue(v *values.Value) any {
+	switch v.Kind() {
+	case values.String:
+		return v.Text()
+	case values.Bool:
+		b, _ := v.Bool()
+		return b
+	case values.Number:
+		if n, isWhole := v.Int(); isWhole && !strings.Contains(v.Text(), ".") {
+			return n
+		}
+		var f float64
+		_ = v.Into(&f) // a Number always decodes
+		return f
+	case values.List:
+		items := make([]any, len(v.Items()))
+		for i, item := range v.Items() {
+			items[i] = jinjaValue(item)
+		}
+		return items
+	case values.Map:
+		entries := map[string]any{}
+		for _, f := range v.Fields() {
+			entries[f.Key] = jinjaValue(f.Value)
+		}
+		return entries
+	}
+	return nil
+}

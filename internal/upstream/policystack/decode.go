@@ -1,0 +1,174 @@
+package policystack
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// keysOf returns the keys that a struct is decoded from, for one kind of entry.
+func keysOf[T any](k kind) []string {
+	var keys []string
+	for f := range reflect.TypeFor[T]().Fields() {
+		if key, of := f.Tag.Get("json"), f.Tag.Get("of"); key != "" && (of == "" || strings.Contains(of, string(k))) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+var (
+	specKeys  = keysOf[spec]("")
+	entryKeys = map[kind][]string{
+		kindConfiguration: keysOf[entry](kindConfiguration),
+		kindOperator:      keysOf[entry](kindOperator),
+		kindCertificate:   keysOf[entry](kindCertificate),
+	}
+)
+
+// A specReader reads one component's values, and reports what the library would not.
+type specReader struct {
+	*report
+	element *Element
+	path    string
+	spec    *spec
+}
+
+// listKeys hold nearly all of a spec, and layers seldom touch them.
+var listKeys = []string{"policies", "configPolicies", "operatorPolicies", "certificatePolicies", "policySets"}
+
+// usualLists are those of an element's defaults, read once for all clusters.
+type usualLists struct {
+	spec     *spec
+	problems Problems
+}
+
+func (e *Element) readUsualLists() {
+	e.usual = map[string]usualLists{}
+	for _, key := range e.keys {
+		report := &report{}
+		spec := readLists(e, key, e.defaults.Get("stack", key), report)
+		e.usual[key] = usualLists{spec, report.problems}
+	}
+}
+
+func readSpec(e *Element, key string, tree *values.Value, report *report) *spec {
+	var s spec
+	defaults := e.defaults.Get("stack", key)
+	if usual, ok := e.usual[key]; ok && !slices.ContainsFunc(listKeys, func(list string) bool { return tree.Get(list) != defaults.Get(list) }) {
+		s, report.problems = *usual.spec, append(report.problems, usual.problems...)
+	} else {
+		s = *readLists(e, key, tree, report)
+	}
+	r := &specReader{report: report, element: e, path: "stack." + key}
+	r.decode(half(tree, false), r.path, &s)
+	return &s
+}
+
+// half returns a map with only its lists, or with all else.
+func half(tree *values.Value, lists bool) *values.Value {
+	if tree.Kind() != values.Map {
+		return tree
+	}
+	return values.NewMap(tree.Pos(), slices.DeleteFunc(slices.Clone(tree.Fields()), func(f values.Field) bool { return slices.Contains(listKeys, f.Key) != lists })...)
+}
+
+func readLists(e *Element, key string, tree *values.Value, report *report) *spec {
+	r := &specReader{report: report, element: e, path: "stack." + key, spec: &spec{}}
+	r.decode(half(tree, true), r.path, r.spec)
+	for i := range r.spec.ConfigPolicies {
+		r.addEntry(&r.spec.ConfigPolicies[i], kindConfiguration, r.path+".configPolicies["+strconv.Itoa(i)+"]")
+	}
+	r.readOperators(r.spec.OperatorPolicies, r.path+".operatorPolicies")
+	for i := range r.spec.CertificatePolicies {
+		r.addEntry(&r.spec.CertificatePolicies[i], kindCertificate, r.path+".certificatePolicies["+strconv.Itoa(i)+"]")
+	}
+	return r.spec
+}
+
+func (r *specReader) decode(tree *values.Value, path string, target any) {
+	for _, p := range values.Decode(tree, path, target) {
+		if p.Key == "" {
+			r.fatalf(RenderFailed, p.Pos, "%s", p.Message).fixf("give a value of that kind")
+		} else {
+			r.unread(p)
+		}
+	}
+}
+
+func (r *specReader) unread(p values.Problem) {
+	switch renamed := map[string]string{"enable": "enabled", "defaultPolicy": "default"}[p.Key]; {
+	case p.Path == r.path && r.element.defaults.At(r.path).Get(p.Key) == nil:
+		// It is a layer's, and is reported even if a later layer hides it.
+	case p.Key == "installPlanApproval":
+		r.errorf(ValueInvalid, p.Pos, "%s.%s is refused by ACM", p.Path, p.Key).fixf("use upgradeApproval and versions")
+	case renamed != "":
+		r.errorf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("rename it to %s", renamed)
+	case p.Path == r.path+".default":
+		r.warnf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("set it on each policy or entry")
+	case r.element.chart.closed:
+		r.errorf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
+	default:
+		r.warnf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
+	}
+}
+
+// readOperators takes a map, or the list that the library had before version 3.
+func (r *specReader) readOperators(tree *values.Value, path string) {
+	isOwn := tree == r.element.defaults.At(path)
+	switch {
+	case tree.IsScalar() && isOwn:
+		r.fatalf(RenderFailed, tree.Pos(), "%s must be a map, and is %s", path, tree)
+	case tree.Kind() == values.List && isOwn && r.element.chart.major >= libraryMajor:
+		r.errorf(KeyDead, r.spec.Pos("operatorPolicies"), "%s is a list, and from version 3 the library takes a map", path).
+			fixf("move each operator under its name")
+	}
+	for i, item := range tree.Items() {
+		e, at := &entry{}, path+"["+strconv.Itoa(i)+"]"
+		r.decode(item, at, e)
+		r.addEntry(e, kindOperator, at)
+	}
+	for _, f := range slices.SortedFunc(slices.Values(tree.Fields()), func(a, b values.Field) int { return cmp.Compare(a.Key, b.Key) }) {
+		isStray := r.element.defaults.At(path).Get(f.Key) == nil && f.Value.Get("policyRef") == nil
+		if !f.Value.IsSet() || isStray {
+			continue // lintLayers reports it
+		}
+		e := &entry{}
+		r.decode(f.Value, path+"."+f.Key, e)
+		e.Name = f.Key
+		r.addEntry(e, kindOperator, path+"."+f.Key)
+	}
+}
+
+func (r *specReader) addEntry(e *entry, k kind, path string) {
+	e.kind, r.spec.entries = k, append(r.spec.entries, e)
+	for _, f := range e.Tree().Fields() {
+		if !slices.Contains(entryKeys[k], f.Key) && isEntryKey(f.Key) {
+			r.unread(values.Problem{Pos: f.Pos, Path: path, Key: f.Key, Valid: entryKeys[k]})
+		}
+	}
+	if k != kindConfiguration {
+		e.DisableTemplating = e.DisableTemplating && k == kindCertificate
+		return
+	}
+	e.converters = make([]converterRef, len(e.TemplateNames))
+	for i, name := range e.TemplateNames {
+		if name.IsScalar() {
+			name = values.Nest([]string{"name"}, name)
+		}
+		r.decode(name, path+".templateNames["+strconv.Itoa(i)+"]", &e.converters[i])
+	}
+}
+
+func isEntryKey(key string) bool {
+	for _, keys := range entryKeys {
+		if slices.Contains(keys, key) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,129 @@
+package policystack
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+const compliant = "Compliant"
+
+// A dependency is an object that must reach a state before something is applied.
+type dependency struct {
+	kind                                    kind
+	apiVersion, name, namespace, compliance string
+	pos                                     diag.Pos
+	// declared is nil for one that an ordering or waitForOperator gives.
+	declared *dependencySpec
+	// isForeign is set where something other than this cluster's elements may provide the object.
+	isForeign bool
+}
+
+func onTemplate(k kind, name string, pos diag.Pos) dependency {
+	return dependency{kind: k, apiVersion: apiVersions[k], name: name, compliance: compliant, pos: pos}
+}
+
+func (o *outline) onPolicy(name string, pos diag.Pos) dependency {
+	d := onTemplate(kindPolicy, name, pos)
+	d.namespace = o.settings.PolicyNamespace
+	return d
+}
+
+func (s *spec) operator(name string) *entry {
+	if i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.kind == kindOperator && e.Name == name }); i >= 0 {
+		return s.entries[i]
+	}
+	return nil
+}
+
+func (o *outline) operatorWaits(e *entry) []dependency {
+	var waits []dependency
+	for _, name := range e.WaitForOperator {
+		var fault string
+		operator, pos := o.spec.operator(name), e.Pos("waitForOperator")
+		switch {
+		case operator == nil:
+			fault = "is not declared"
+		case !o.has(name, operator.Enabled):
+			fault = "is not enabled"
+		case operator.removes() && o.isActual:
+			fault = "is being removed"
+		default:
+			waits = append(waits, onTemplate(kindConfiguration, o.templateName(operator.PolicyRef, name)+string(roleStatus), pos))
+			continue
+		}
+		o.faultf(DependencyUnmet, pos, "%s of element %s waits for the operator %s, which %s", e.Name, o.element.name, name, fault)
+	}
+	return waits
+}
+
+// resolve gives each dependency the name that the library gives its object. owner is the policy that declares them.
+func (o *outline) resolve(declared []dependencySpec, usual kind, owner string) []dependency {
+	var resolved []dependency
+	for i := range declared {
+		s := &declared[i]
+		k := cmp.Or(s.Kind, usual)
+		switch {
+		case s.Name == "":
+			o.faultf(DependencyUnmet, s.Pos(), "a dependency in element %s has no name", o.element.name).fixf("give it one")
+		case s.Element != "" && k != kindPolicy:
+			o.faultf(DependencyUnmet, s.Pos("element"), "the dependency on %s %s names an element, which only one on a Policy can", k, s.Name).
+				fixf("depend on the Policy that holds it")
+		case k != kindPolicy && !k.isTemplate() && s.APIVersion == "":
+			o.faultf(DependencyUnmet, s.Pos("kind"), "the dependency on %s %s needs an apiVersion", k, s.Name).
+				fixf("give one, or use Policy, ConfigurationPolicy, OperatorPolicy or CertificatePolicy")
+		default:
+			resolved = append(resolved, o.resolveOne(s, k, owner))
+		}
+	}
+	return resolved
+}
+
+func (o *outline) resolveOne(s *dependencySpec, k kind, owner string) dependency {
+	d := onTemplate(k, s.Name, s.Pos("name"))
+	if k == kindPolicy {
+		d = o.onPolicy(s.Name, s.Pos("name"))
+	}
+	switch {
+	case s.Raw:
+	case k != kindPolicy:
+		d.name = o.targetName(cmp.Or(s.PolicyRef, owner), s.Name)
+	case s.Release != "":
+		d.name += "-" + s.Release
+	case s.Element != "":
+		d.name += "-" + s.Element + "-" + o.suffixFor(s.Pos("element"))
+	default:
+		d.name = o.released(s.Name)
+	}
+	if d.isForeign = s.Raw; !k.isTemplate() { // a template is always in its cluster's namespace
+		d.namespace = cmp.Or(s.Namespace, d.namespace)
+		d.isForeign = s.Raw || k != kindPolicy || s.Release != "" || d.namespace != o.settings.PolicyNamespace
+	}
+	d.apiVersion, d.compliance = cmp.Or(s.APIVersion, d.apiVersion), cmp.Or(s.Compliance, compliant)
+	d.declared = s
+	return d
+}
+
+// targetName is templateName for a name that may be of one of an operator's other templates.
+func (o *outline) targetName(policy, name string) string {
+	for _, r := range []role{roleNamespace, roleStatus} {
+		if operator, ok := strings.CutSuffix(name, string(r)); ok && o.spec.operator(operator) != nil {
+			return o.templateName(policy, operator) + string(r)
+		}
+	}
+	return o.templateName(policy, name)
+}
+
+func dependencyList(waits []dependency) *values.Value {
+	items := make([]*values.Value, len(waits))
+	for i, d := range waits {
+		items[i] = mapOf(
+			field("apiVersion", text(d.apiVersion)), field("kind", text(string(d.kind))),
+			field("name", text(d.name)), field("namespace", text(d.namespace)), field("compliance", text(d.compliance)),
+		)
+	}
+	return listOf(items...)
+}

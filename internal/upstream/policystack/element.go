@@ -1,0 +1,198 @@
+package policystack
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/sandbox"
+	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+const (
+	libraryName = "policy-library"
+	// libraryMajor is the newest version of the library that is understood.
+	libraryMajor = 3
+)
+
+// An Element is one chart on top of the policy library.
+type Element struct {
+	// name is that of its directory.
+	name, dir   string
+	isLifecycle bool
+	chart       chart
+	defaults    *values.Value
+	// keys are those under stack that it reads. Only lifecycle has more than one.
+	keys  []string
+	usual map[string]usualLists
+
+	files   sandbox.Files
+	library *sandbox.Library
+	// mains are the files in templates/ that do more than call the library.
+	mains           []*sandbox.Template
+	converters      map[string]func() (*sandbox.Template, error)
+	mayChangeValues bool
+	// literals stand in for the converters of the built-in element.
+	literals map[string][]Object
+
+	// report holds what is wrong on every cluster. Nothing is made of a broken element.
+	report
+	broken bool
+}
+
+// A chart is what counts of a Chart.yaml.
+type chart struct {
+	name string
+	tree *values.Value
+	// library is the version of policy-library, whose first number is major.
+	library *values.Value
+	major   int
+	// closed is set where Helm holds the values to the library's schema.
+	closed bool
+}
+
+func newElement(dir string, files sandbox.Files, isLifecycle bool) (*Element, error) {
+	e := &Element{name: filepath.Base(dir), dir: dir, files: files, isLifecycle: isLifecycle}
+	e.fallback = e.start("Chart.yaml")
+	tree, err := e.readValues("Chart.yaml")
+	if err != nil {
+		return nil, err
+	}
+	if e.defaults, err = e.readValues("values.yaml"); err != nil {
+		return nil, err
+	}
+	e.readChart(tree)
+	if e.problems.Err() == nil {
+		e.readTemplates()
+		e.readUsualLists()
+		e.lintStackKey()
+	}
+	e.broken = e.problems.Err() != nil
+	return e, nil
+}
+
+// start returns where one of the element's files begins.
+func (e *Element) start(name string) diag.Pos {
+	return diag.Pos{File: filepath.Join(e.dir, filepath.FromSlash(name)), Line: 1, Column: 1}
+}
+
+func (e *Element) text(name string) (string, error) {
+	text, err := e.files.Get(name)
+	if err != nil {
+		return "", &diag.InputError{Pos: e.start(name), Err: err}
+	}
+	return strings.ReplaceAll(text, "\r\n", "\n"), nil
+}
+
+func (e *Element) readValues(name string) (*values.Value, error) {
+	text, err := e.text(name)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := values.ParseLayers(e.start(name), []byte(text))
+	secret.Learn(tree)
+	return tree, err
+}
+
+var firstNumber = regexp.MustCompile(`[0-9]+`)
+
+func (e *Element) readChart(tree *values.Value) {
+	c := &e.chart
+	c.tree, c.name = tree, tree.Get("name").Text()
+	for _, dependency := range tree.Get("dependencies").Items() {
+		if dependency.Get("name").Text() == libraryName {
+			c.library, c.closed = dependency.Get("version"), dependency.Get("alias").Text() == "stack"
+		}
+	}
+	c.major, _ = strconv.Atoi(firstNumber.FindString(c.library.Text()))
+	if e.keys = []string{stackKey(c.name)}; e.isLifecycle || c.name == "" {
+		e.keys = e.defaults.Get("stack").Keys()
+	}
+	switch {
+	case c.name == "":
+		e.fatalf(RenderFailed, tree.Pos(), "element %s needs a Chart.yaml with a name", e.name)
+	case c.major == 0:
+		e.fatalf(RenderFailed, c.library.Pos().Or(tree.Locate("dependencies")), "element %s depends on no version of %s", e.name, libraryName).
+			fixf("list %s under dependencies, with a version such as 3.4.0", libraryName)
+	case c.major > libraryMajor:
+		e.fatalf(RenderFailed, c.library.Pos(), "element %s needs %s %s; gpufleet renders versions 1 to %d", e.name, libraryName, c.library.Text(), libraryMajor).
+			fixf("use a release of the element that is written for version %d", libraryMajor)
+	}
+}
+
+// stackKey returns a chart's name in camel case.
+func stackKey(chart string) string {
+	var key []rune
+	begins := true
+	for _, r := range chart {
+		if begins {
+			r = unicode.ToUpper(r)
+		}
+		if begins = !unicode.IsLetter(r) && !unicode.IsDigit(r); r != '-' && r != '_' {
+			key = append(key, r)
+		}
+	}
+	if len(key) > 0 {
+		key[0] = unicode.ToLower(key[0])
+	}
+	return string(key)
+}
+
+var onlyRenders = regexp.MustCompile(`^\s*\{\{-?\s*include "policy-library\.render" [.$]\s*-?\}\}\s*$`)
+
+func (e *Element) readTemplates() {
+	e.converters = map[string]func() (*sandbox.Template, error){}
+	var helpers []*sandbox.Template
+	plain := 0
+	for _, name := range slices.Sorted(maps.Keys(e.files)) {
+		parse := sync.OnceValues(func() (*sandbox.Template, error) {
+			text, err := e.text(name)
+			if err != nil {
+				return nil, err
+			}
+			return sandbox.Parse(e.start(name).File, text)
+		})
+		folder, _, _ := strings.Cut(name, "/")
+		if folder == "converters" {
+			e.converters[name] = parse
+		}
+		if folder == "converters" || folder == "templates" {
+			e.mayChangeValues = e.mayChangeValues || sandbox.MayChangeData(e.files[name])
+		}
+		if base := path.Base(name); folder != "templates" || base == "NOTES.txt" || base[0] == '.' {
+			continue
+		}
+		t, err := parse()
+		if err != nil {
+			e.failed(e.name, err)
+			continue
+		}
+		if helpers = append(helpers, t); path.Base(name)[0] != '_' {
+			e.mains = append(e.mains, t)
+		}
+		if onlyRenders.MatchString(e.files[name]) {
+			plain++
+		}
+	}
+	if e.library = sandbox.NewLibrary(helpers...); len(e.mains) == 1 && plain == 1 {
+		e.mains = nil
+	}
+}
+
+// failed reports the error of one of an element's templates, at its own place.
+func (r *report) failed(element string, err error) {
+	var pos diag.Pos
+	if at := (*diag.InputError)(nil); errors.As(err, &at) {
+		pos, err = at.Pos, at.Err
+	}
+	r.fatalf(RenderFailed, pos, "element %s: %v", element, err)
+}

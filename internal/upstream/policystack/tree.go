@@ -1,0 +1,51 @@
+package policystack
+
+import (
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// These build objects. Each gives the absent value for an empty one, and a map leaves that out.
+
+var field = values.F
+
+func text(s string) *values.Value {
+	if s == "" {
+		return nil
+	}
+	return values.NewString(diag.Pos{}, s)
+}
+
+func flag(set bool) *values.Value {
+	if !set {
+		return nil
+	}
+	return values.NewBool(diag.Pos{}, true)
+}
+
+func texts(items []string) *values.Value { return filled(values.NewStrings(diag.Pos{}, items)) }
+
+func listOf(items ...*values.Value) *values.Value {
+	return filled(values.NewList(diag.Pos{}, items...))
+}
+
+func mapOf(fields ...values.Field) *values.Value { return filled(values.NewMap(diag.Pos{}, fields...)) }
+
+func filled(v *values.Value) *values.Value {
+	if !v.IsScalar() && len(v.Items())+len(v.Fields()) == 0 {
+		return nil
+	}
+	return v
+}
+
+// size returns the fewest bytes that v takes as JSON.
+func size(v *values.Value) int {
+	n := len(v.Text()) + 1
+	for _, item := range v.Items() {
+		n += size(item)
+	}
+	for _, f := range v.Fields() {
+		n += len(f.Key) + len(`"":`) + size(f.Value)
+	}
+	return n
+}
