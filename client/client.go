@@ -10,9 +10,11 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/live/collect"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // SnapshotOptions say what to record. The zero value is the current context of the default kubeconfig.
@@ -39,9 +41,9 @@ func CollectSnapshot(ctx context.Context, o SnapshotOptions) (*Snapshot, error) 
 	if slices.Contains(o.From, "-") {
 		return nil, errStdin
 	}
-	s, warnings, err := engine.Collect(ctx, engine.SnapshotRequest{
+	s, warnings, err := collect.Snapshot(ctx, collect.Request{
 		From: o.From, Kube: kube.Options{Kubeconfig: o.Kubeconfig, Context: o.Context},
-		Cloud: snapshot.CloudFiles{AKS: o.AKSGPUPools, GKE: o.GKEGPUPools, EKS: o.EKSGPUPools, OKE: o.OKEAddons},
+		Cloud: cloud.CloudFiles{AKS: o.AKSGPUPools, GKE: o.GKEGPUPools, EKS: o.EKSGPUPools, OKE: o.OKEAddons},
 	})
 	if err != nil {
 		return nil, err

@@ -1,5 +1,5 @@
-// Package engine takes paths, or a live cluster, to Sites, Allocations and
-// findings. Every command goes through it, so all give the same verdict.
+// Package engine reads paths or a live cluster, evaluates each cluster and
+// renders it. Every command goes through it, so all give the same result.
 package engine
 
 import (
@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"io"
 
+	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
 // A Request says what to read.
@@ -25,13 +28,13 @@ type Request struct {
 	NeedsFleet bool
 	// Set holds the arguments of --set, the strongest layer of a fleet.
 	Set []string
-	// Render has each cluster rendered as soon as it is checked. It then keeps only its Name,
+	// Render has each cluster rendered as soon as it is evaluated. It then keeps only its Name,
 	// its Findings and what Result.Folders returns, since a prediction weighs more than the files.
 	Render *Rendering
 
-	Live  Liveness
+	Live  loader.Liveness
 	Kube  kube.Options
-	Cloud snapshot.CloudFiles
+	Cloud cloud.CloudFiles
 
 	// Out is the file that the result will go to, which may not be a part of the input.
 	Out string
@@ -42,15 +45,25 @@ type Request struct {
 	Use Use
 }
 
-// Liveness says when the kubeconfig's cluster is read.
-type Liveness uint8
+// Use says how the workloads of the input are evaluated.
+type Use struct {
+	// Namespace is for the workloads that state none.
+	Namespace string
+	// Rules are files of admission rules, which take the place of any in the input, and Pool picks one of their pools.
+	Rules []string
+	Pool  string
+	// Resubmit takes a dump of only workloads for workloads to evaluate.
+	Resubmit bool
+}
 
-// Only the first never opens a connection.
-const (
-	Offline Liveness = iota
-	Live
-	LiveWithoutDump
-)
+func (req Request) loaderOptions() loader.Options {
+	return loader.Options{
+		Paths: req.Paths, Stdin: req.Stdin, Cluster: req.Cluster, Each: req.Each, Live: req.Live, Out: req.Out,
+		OpenConfigMap: func(ctx context.Context, path string) (io.ReadCloser, error) { return OpenDump(ctx, path, req.Kube) },
+		NeedsFleet:    req.NeedsFleet, HasSets: len(req.Set) > 0, HasRules: len(req.Use.Rules) > 0,
+		Namespace: req.Use.Namespace, Resubmit: req.Use.Resubmit,
+	}
+}
 
 // A Result is the clusters that the input describes.
 type Result struct {
@@ -100,6 +113,15 @@ func (r *Result) One() (*Cluster, error) {
 	return nil, chooseOne(names)
 }
 
+// Evaluations returns those of the clusters.
+func (r *Result) Evaluations() []*analysis.Result {
+	results := make([]*analysis.Result, len(r.Clusters))
+	for i, c := range r.Clusters {
+		results[i] = c.Result
+	}
+	return results
+}
+
 func chooseOne(names []string) error {
 	return fmt.Errorf("there are %s; choose one with --cluster: %s", diag.Count(len(names), "cluster"), diag.List(names))
 }
@@ -112,21 +134,25 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	given, err := readPaths(ctx, req)
+	loaded, err := loader.Load(ctx, req.loaderOptions())
 	if err != nil {
 		return nil, err
 	}
-	parts, err := given.parts(req)
+	parts := loaded.Clusters
+	result := &Result{Read: loaded.Read, PassedOver: loaded.PassedOver, Skipped: loaded.Skipped, Warnings: loaded.Warnings}
+	all := shared{Request: req, cloud: cloud}
+	all.live = req.Live == loader.Live || req.Live == loader.LiveWithoutDump && !loaded.HasDump()
+	if len(parts) > 1 && (all.live || len(cloud) > 0 || loaded.Repo != nil && loaded.HasDump()) {
+		return nil, chooseOne(loader.Names(parts))
+	}
+	stacks, err := openStacks(parts, req)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Read: given.read, PassedOver: given.passedOver, Skipped: given.skipped, Warnings: given.warnings}
-	live := req.Live == Live || req.Live == LiveWithoutDump && !given.hasDump()
-	if len(parts) > 1 && (live || len(cloud) > 0 || given.repo != nil && given.hasDump()) {
-		return nil, chooseOne(partNames(parts))
-	}
-	if err := openStacks(parts, req); err != nil {
-		return nil, err
+	if len(req.Use.Rules) > 0 {
+		if all.rules, err = osmo.Load(req.Use.Rules...); err != nil {
+			return nil, err
+		}
 	}
 	result.Clusters = make([]*Cluster, len(parts))
 	warnings := make([][]string, len(parts))
@@ -136,8 +162,8 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 		defer task.End()
 	}
 	// The clusters of a fleet share only what is immutable. Those of a walk may share files.
-	err = inParallel(len(parts), len(given.files) == 0, func(i int) (err error) {
-		result.Clusters[i], warnings[i], err = parts[i].load(ctx, req, live, cloud)
+	err = inParallel(len(parts), len(loaded.Files) == 0, func(i int) (err error) {
+		result.Clusters[i], warnings[i], err = all.load(ctx, parts[i], stacks[i])
 		task.Add(1)
 		return err
 	})
@@ -145,7 +171,8 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 		return nil, err
 	}
 	for i, c := range result.Clusters {
-		result.Warnings, result.Read = append(result.Warnings, warnings[i]...), result.Read+c.files
+		result.Warnings = append(result.Warnings, warnings[i]...)
+		result.Read += c.files
 	}
 	return result, nil
 }

@@ -11,14 +11,14 @@ import (
 func (r *Result) Explain(key string) (*explain.Report, error) {
 	clusters := make([]explain.Cluster, len(r.Clusters))
 	for i, c := range r.Clusters {
-		clusters[i] = explain.Cluster{Fleet: c.Fleet, Output: c.subject.Output, Layers: c.Fleet.Layers, Merged: values.Merge(c.Fleet.Layers...)}
+		clusters[i] = explain.Cluster{Fleet: c.Fleet, Output: c.Output, Layers: c.Fleet.Layers, Merged: values.Merge(c.Fleet.Layers...)}
 		below, ofElement := strings.CutPrefix(key, "stack.")
 		element, _, _ := strings.Cut(below, ".")
 		if !ofElement {
 			element = ""
 		}
-		if target := c.forElements(); ofElement || !strings.HasPrefix(key, "gpu.") && c.elements.stack.UsedBy(target) {
-			target.Builtin = gpuElement(c.Fleet, c.subject.Output)
+		if target := c.elements.view(c.Fleet); ofElement || !strings.HasPrefix(key, "gpu.") && c.elements.stack.UsedBy(target) {
+			target.Builtin = gpuElement(c.Fleet, c.Output)
 			clusters[i].Layers, clusters[i].Merged = c.elements.stack.Values(target, element)
 		}
 	}

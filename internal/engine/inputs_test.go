@@ -285,7 +285,7 @@ func FuzzFleet(f *testing.F) {
 		unsupplied := slices.ContainsFunc(c.Findings, func(f diag.Finding) bool { return f.Rule == "value-missing" })
 		if !c.Findings.HasErrors() && !unsupplied && len(c.Fleet.Pools) > 0 && len(c.Fleet.Spec.Waivers) == 0 {
 			out := t.TempDir()
-			renderTo(t, c, engine.Rendering{Target: render.TargetHelm, Dir: out})
+			renderTo(t, dir, engine.Rendering{Target: render.Helm, Dir: out})
 			loadSound(t, out)
 		}
 	})

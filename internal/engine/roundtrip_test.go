@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
@@ -40,20 +41,20 @@ func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
 			}
 			for _, target := range targets {
 				how := engine.Rendering{Target: target, Dir: t.TempDir()}
-				first := renderTo(t, declared, how)
+				first := renderTo(t, dir, how)
 				rendered := loadSound(t, how.Dir)
 				if diff := cmp.Diff(view.NewLayout(declared.Proposed), view.NewLayout(rendered.Proposed)); diff != "" {
-					t.Errorf("%s: allocation (-fleet +rendered):\n%s", target, diff)
+					t.Errorf("%s: allocation (-fleet +rendered):\n%s", target.Name, diff)
 				}
-				if diff := cmp.Diff(first.Files, renderTo(t, declared, how).Files); diff != "" {
-					t.Errorf("%s: a second render differs:\n%s", target, diff)
+				if diff := cmp.Diff(first.Files, renderTo(t, dir, how).Files); diff != "" {
+					t.Errorf("%s: a second render differs:\n%s", target.Name, diff)
 				}
 			}
 		})
 	}
 }
 
-var targets = []render.Target{render.TargetHelm, render.TargetArgoCD, render.TargetFlux, render.TargetACM}
+var targets = slices.DeleteFunc(slices.Clone(render.Targets), func(t *render.Target) bool { return !t.Installs })
 
 // TestEveryTargetKeepsWhatItRenderedBefore renders one generated fleet over
 // another. Each target must read its own files back as well as Helm's does.
@@ -69,15 +70,12 @@ func TestEveryTargetKeepsWhatItRenderedBefore(t *testing.T) {
 		var want []string
 		for _, target := range targets {
 			how := engine.Rendering{Target: target, Dir: t.TempDir()}
-			renderTo(t, loadSound(t, dirs[0]), how)
-			folder, err := loadSound(t, dirs[1]).Render(how)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if target == render.TargetHelm {
+			renderTo(t, dirs[0], how)
+			folder, _ := renderFleet(t, dirs[1], how)
+			if target == render.Helm {
 				want, keeping = folder.Kept, keeping+len(folder.Kept)
 			} else if diff := cmp.Diff(want, folder.Kept); diff != "" {
-				t.Errorf("seed %d: kept (-helm +%s):\n%s", seed, target, diff)
+				t.Errorf("seed %d: kept (-helm +%s):\n%s", seed, target.Name, diff)
 			}
 		}
 	}
@@ -115,11 +113,24 @@ func loadSound(t *testing.T, path string) *engine.Cluster {
 	return c
 }
 
-func renderTo(t *testing.T, c *engine.Cluster, how engine.Rendering) *render.Folder {
+func renderFleet(t *testing.T, dir string, how engine.Rendering) (*render.Folder, diag.Findings) {
 	t.Helper()
-	folder, err := c.Render(how)
-	if err != nil || c.Findings.HasErrors() {
-		t.Fatalf("render: %v %+v", err, c.Findings)
+	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{dir}, Render: &how})
+	if err != nil {
+		t.Fatal(err)
+	}
+	folders, err := result.Folders()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return folders[0], result.Findings()
+}
+
+func renderTo(t *testing.T, dir string, how engine.Rendering) *render.Folder {
+	t.Helper()
+	folder, findings := renderFleet(t, dir, how)
+	if findings.HasErrors() {
+		t.Fatalf("render: %+v", findings)
 	}
 	if _, err := render.Write(how.Dir, []*render.Folder{folder}); err != nil {
 		t.Fatal(err)

@@ -31,8 +31,8 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (reading, e
 	}
 	for _, name := range named {
 		var found corev1.ConfigMap
-		err := patiently(func() error {
-			return c.core().Get().Namespace(name.Namespace).Resource("configmaps").Name(name.Name).Timeout(requestTimeout).Do(ctx).Into(&found)
+		err := Patiently(func() error {
+			return c.Core().Get().Namespace(name.Namespace).Resource("configmaps").Name(name.Name).Timeout(RequestTimeout).Do(ctx).Into(&found)
 		})
 		switch {
 		case apierrors.IsNotFound(err):

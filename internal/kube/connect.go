@@ -32,8 +32,8 @@ type Options struct {
 type Cluster struct {
 	name    string
 	clients map[schema.GroupVersion]*rest.RESTClient
-	custom  dynamic.Interface
-	params  runtime.ParameterCodec
+	Custom  dynamic.Interface
+	Params  runtime.ParameterCodec
 }
 
 // builtIn are the API groups that are read as Go types.
@@ -83,7 +83,7 @@ func (c *Cluster) dial(config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if c.custom, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+	if c.Custom, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
 		return err
 	}
 	scheme := runtime.NewScheme()
@@ -92,7 +92,7 @@ func (c *Cluster) dial(config *rest.Config) error {
 			return err
 		}
 	}
-	c.params, c.clients = runtime.NewParameterCodec(scheme), map[schema.GroupVersion]*rest.RESTClient{}
+	c.Params, c.clients = runtime.NewParameterCodec(scheme), map[schema.GroupVersion]*rest.RESTClient{}
 	for gv := range builtIn {
 		if c.clients[gv], err = groupClient(*config, transport, scheme, gv); err != nil {
 			return err
@@ -112,4 +112,5 @@ func groupClient(config rest.Config, transport *http.Client, scheme *runtime.Sch
 	return rest.RESTClientForConfigAndClient(&config, transport)
 }
 
-func (c *Cluster) core() *rest.RESTClient { return c.clients[corev1.SchemeGroupVersion] }
+// Core returns the client of the API group v1.
+func (c *Cluster) Core() *rest.RESTClient { return c.clients[corev1.SchemeGroupVersion] }

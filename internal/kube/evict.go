@@ -61,7 +61,7 @@ func (c *Cluster) Evict(ctx context.Context, p *corev1.Pod, mayWrite func() erro
 func (c *Cluster) hasBudget(ctx context.Context, p *corev1.Pod) (bool, error) {
 	var budgets policyv1.PodDisruptionBudgetList
 	err := c.clients[policyv1.SchemeGroupVersion].Get().Namespace(p.Namespace).Resource("poddisruptionbudgets").
-		Timeout(requestTimeout).Do(ctx).Into(&budgets)
+		Timeout(RequestTimeout).Do(ctx).Into(&budgets)
 	if apierrors.IsForbidden(err) {
 		return true, nil
 	}
@@ -80,8 +80,8 @@ func (c *Cluster) dryRun(ctx context.Context, p *corev1.Pod, options metav1.Dele
 	}
 	// A list, because gpufleet is not granted "get" on pods.
 	var found corev1.PodList
-	err := c.core().Get().Namespace(p.Namespace).Resource(pods.Resource).Param("fieldSelector", "metadata.name="+p.Name).
-		Timeout(requestTimeout).Do(ctx).Into(&found)
+	err := c.Core().Get().Namespace(p.Namespace).Resource(Pods.Resource).Param("fieldSelector", "metadata.name="+p.Name).
+		Timeout(RequestTimeout).Do(ctx).Into(&found)
 	if err != nil {
 		return err
 	}
@@ -106,9 +106,9 @@ func (c *Cluster) postEviction(ctx context.Context, p *corev1.Pod, options metav
 	if err != nil {
 		return err
 	}
-	request := c.core().Post().Namespace(p.Namespace).Resource(pods.Resource).Name(p.Name).SubResource("eviction")
+	request := c.Core().Post().Namespace(p.Namespace).Resource(Pods.Resource).Name(p.Name).SubResource("eviction")
 	for _, mode := range options.DryRun {
 		request.Param("dryRun", mode) // Admission webhooks see only this one.
 	}
-	return request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
+	return request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).MaxRetries(0).Timeout(RequestTimeout).Do(ctx).Error()
 }

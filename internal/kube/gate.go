@@ -26,20 +26,20 @@ func (c *Cluster) ServerGate(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return readGate(ctx, c.core().Get().AbsPath("metrics"), release)
+	return readGate(ctx, c.Core().Get().AbsPath("metrics"), release)
 }
 
 // KubeletGate reports whether Gate is on in a node's kubelet.
 func (c *Cluster) KubeletGate(ctx context.Context, n *corev1.Node) (bool, error) {
-	metrics := c.core().Get().Resource(nodes.Resource).Name(n.Name).SubResource("proxy", "metrics")
+	metrics := c.Core().Get().Resource(nodes.Resource).Name(n.Name).SubResource("proxy", "metrics")
 	return readGate(ctx, metrics, n.Status.NodeInfo.KubeletVersion)
 }
 
 func readGate(ctx context.Context, metrics *rest.Request, release string) (on bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	var body io.ReadCloser
-	err = patiently(func() (err error) {
+	err = Patiently(func() (err error) {
 		body, err = metrics.SetHeader("Accept", "text/plain").Stream(ctx)
 		return err
 	})

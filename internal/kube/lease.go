@@ -35,7 +35,7 @@ func (c *Cluster) leases() *rest.RESTClient { return c.clients[coordinationv1.Sc
 
 func leaseRequest(ctx context.Context, r *rest.Request) (*coordinationv1.Lease, error) {
 	var lease coordinationv1.Lease
-	if err := r.Namespace(metav1.NamespaceSystem).Resource("leases").MaxRetries(0).Timeout(requestTimeout).Do(ctx).Into(&lease); err != nil {
+	if err := r.Namespace(metav1.NamespaceSystem).Resource("leases").MaxRetries(0).Timeout(RequestTimeout).Do(ctx).Into(&lease); err != nil {
 		return nil, err
 	}
 	return &lease, nil

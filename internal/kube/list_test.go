@@ -34,7 +34,7 @@ func TestAListStartsAgainWhenALaterPageHasExpired(t *testing.T) {
 		if err := c.dial(&rest.Config{Host: server.URL}); err != nil {
 			t.Fatal(err)
 		}
-		found, err := listOf[*corev1.Pod](t.Context(), &c, pods)
+		found, err := listOf[*corev1.Pod](t.Context(), &c, Pods)
 		if err != nil || len(found) != 2 || found[0].Name != "a" || found[1].Name != "b" {
 			t.Errorf("with %d expiries: got %v, %v", expiries, found, err)
 		}

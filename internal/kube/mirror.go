@@ -29,7 +29,7 @@ type Mirror struct {
 
 // A reflection is an informer's cache of one kind.
 type reflection struct {
-	kind
+	Kind
 	store cache.Indexer
 	// filled is closed once the first list is in the store.
 	filled <-chan struct{}
@@ -52,20 +52,20 @@ var (
 func (c *Cluster) Mirror(ctx context.Context, changed func(node string)) *Mirror {
 	ctx = klog.NewContext(ctx, klog.Logger{})
 	m := &Mirror{cluster: c}
-	for _, k := range []kind{
+	for _, k := range []Kind{
 		nodes, daemonSets, gpuSlices.where(sliceOfGPUs),
-		kindOf(site.KindDeviceClass, resourcev1.SchemeGroupVersion, "deviceclasses"),
-		kindOf(site.KindResourceQuota, corev1.SchemeGroupVersion, "resourcequotas"),
+		KindOf(site.KindDeviceClass, resourcev1.SchemeGroupVersion, "deviceclasses"),
+		KindOf(site.KindResourceQuota, corev1.SchemeGroupVersion, "resourcequotas"),
 	} {
 		m.layout = append(m.layout, c.reflect(ctx, k, changed, onLayoutChange(changed)))
 	}
 	m.claims = c.reflect(ctx, claims, changed, cache.ResourceEventHandlerFuncs{})
-	m.templates = c.reflect(ctx, kindOf(site.KindResourceClaimTemplate, resourcev1.SchemeGroupVersion, "resourceclaimtemplates"), changed, cache.ResourceEventHandlerFuncs{})
+	m.templates = c.reflect(ctx, KindOf(site.KindResourceClaimTemplate, resourcev1.SchemeGroupVersion, "resourceclaimtemplates"), changed, cache.ResourceEventHandlerFuncs{})
 	return m
 }
 
-func (c *Cluster) reflect(ctx context.Context, k kind, changed func(node string), handler cache.ResourceEventHandler) *reflection {
-	r := &reflection{kind: k}
+func (c *Cluster) reflect(ctx context.Context, k Kind, changed func(node string), handler cache.ResourceEventHandler) *reflection {
+	r := &reflection{Kind: k}
 	r.trouble.Store(&ErrNotListed)
 	note := func(err error) {
 		if apierrors.IsNotFound(err) {
@@ -133,7 +133,7 @@ func (m *Mirror) Err() error {
 // Claim returns what a ResourceClaim or a ResourceClaimTemplate asks for, or nil.
 func (m *Mirror) Claim(kind, namespace, name string) *resourcev1.ResourceClaimSpec {
 	from := m.claims
-	if kind == m.templates.name {
+	if kind == m.templates.Name {
 		from = m.templates
 	}
 	found, _, _ := from.store.GetByKey(namespace + "/" + name) // a store in memory has no errors
@@ -189,7 +189,7 @@ func (m *Mirror) Inventory(ctx context.Context) (*Inventory, error) {
 }
 
 func (r *reflection) reading() reading {
-	read := reading{kind: r.name}
+	read := reading{kind: r.Name}
 	if err := r.err(); err != nil && !errors.Is(err, errAbsent) {
 		read.unknown = err.Error()
 	}

@@ -21,7 +21,7 @@ import (
 // past any cache. The node comes first, so a write guarded by it is no older than the rest.
 func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, error) {
 	var node corev1.Node
-	err := c.core().Get().Resource(nodes.Resource).Name(name).Timeout(requestTimeout).Do(ctx).Into(&node)
+	err := c.Core().Get().Resource(nodes.Resource).Name(name).Timeout(RequestTimeout).Do(ctx).Into(&node)
 	if apierrors.IsNotFound(err) {
 		return rollout.Observed{}, nil
 	} else if err != nil {
@@ -30,7 +30,7 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	trimNode(&node)
 	node.ManagedFields = nil
 	o, onNode := rollout.Observed{Node: &node}, "spec.nodeName="+fields.EscapeValue(name)
-	if o.Pods, err = listOf[*corev1.Pod](ctx, c, pods.where(onNode)); err != nil {
+	if o.Pods, err = listOf[*corev1.Pod](ctx, c, Pods.where(onNode)); err != nil {
 		return o, err
 	}
 	if o.Related, err = c.related(ctx, o.Pods); err != nil {
@@ -43,7 +43,7 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	return o, err
 }
 
-func listOf[T runtime.Object](ctx context.Context, c *Cluster, k kind) ([]T, error) {
+func listOf[T runtime.Object](ctx context.Context, c *Cluster, k Kind) ([]T, error) {
 	objects, _, err := c.list(ctx, k, trim)
 	var typed []T
 	for _, object := range objects {
@@ -86,8 +86,8 @@ func (c *Cluster) WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1
 	}
 	var written corev1.Node
 	// No retry is left to the client: the caller looks again first, and at its Lease.
-	err = c.core().Patch(types.MergePatchType).Resource(nodes.Resource).Name(from.Name).Param("fieldManager", "gpufleet").
-		Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Into(&written)
+	err = c.Core().Patch(types.MergePatchType).Resource(nodes.Resource).Name(from.Name).Param("fieldManager", "gpufleet").
+		Body(body).MaxRetries(0).Timeout(RequestTimeout).Do(ctx).Into(&written)
 	if err != nil {
 		return nil, err
 	}
@@ -113,9 +113,9 @@ func changes(from, to map[string]string) map[string]*string {
 // Record leaves a Kubernetes Event on a node, for kubectl describe.
 func (c *Cluster) Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error {
 	now := metav1.Now()
-	return c.core().Post().Namespace(metav1.NamespaceDefault).Resource("events").Body(&corev1.Event{
+	return c.Core().Post().Namespace(metav1.NamespaceDefault).Resource("events").Body(&corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: "gpufleet-"},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: nodes.name, Name: node.Name, UID: node.UID},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: nodes.Name, Name: node.Name, UID: node.UID},
 		Type:           eventType, Reason: reason, Message: message,
 		Source:         corev1.EventSource{Component: "gpufleet"},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,

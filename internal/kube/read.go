@@ -88,13 +88,13 @@ func (in *Inventory) add(r reading) {
 	}
 }
 
-func (c *Cluster) readKind(ctx context.Context, k kind, task *progress.Task) (reading, error) {
+func (c *Cluster) readKind(ctx context.Context, k Kind, task *progress.Task) (reading, error) {
 	objects, _, err := c.list(ctx, k, func(o runtime.Object) runtime.Object {
 		task.Add(1)
-		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.name))
+		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.Name))
 		return trim(o)
 	})
-	r := reading{kind: k.name, objects: objects}
+	r := reading{kind: k.Name, objects: objects}
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
 		r.unknown = c.whyUnknown(ctx, k, err)
@@ -106,7 +106,7 @@ func (c *Cluster) readKind(ctx context.Context, k kind, task *progress.Task) (re
 
 // whyUnknown returns "" for a kind that the cluster does not have, whether the
 // server said so or, as it checks access first, forbade the list.
-func (c *Cluster) whyUnknown(ctx context.Context, k kind, refusal error) string {
+func (c *Cluster) whyUnknown(ctx context.Context, k Kind, refusal error) string {
 	if k.Group == "" {
 		return refusal.Error()
 	}
@@ -132,12 +132,12 @@ func (c *Cluster) version(ctx context.Context) (string, error) {
 	return info.GitVersion, nil
 }
 
-// requestTimeout bounds each request that is neither a list nor a watch.
-const requestTimeout = 30 * time.Second
+// RequestTimeout bounds each request that is neither a list nor a watch.
+const RequestTimeout = 30 * time.Second
 
 func (c *Cluster) getJSON(ctx context.Context, into any, path ...string) error {
-	return patiently(func() error {
-		body, err := c.core().Get().AbsPath(path...).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(requestTimeout).DoRaw(unlogged(ctx))
+	return Patiently(func() error {
+		body, err := c.Core().Get().AbsPath(path...).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(RequestTimeout).DoRaw(unlogged(ctx))
 		if err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ func (c *Cluster) related(ctx context.Context, of []*corev1.Pod) (*rollout.Relat
 	}
 	r := &relatedReader{cluster: c}
 	r.found.Live = true
-	r.found.Kinds = map[string]bool{jobs.name: true, volumes.name: true, volumeClaims.name: true}
+	r.found.Kinds = map[string]bool{jobs.Name: true, volumes.Name: true, volumeClaims.Name: true}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for name := range jobNames {
@@ -86,8 +86,8 @@ func sameFailures(a, b batchv1.JobStatus) bool {
 	return a.Failed == b.Failed && equality.Semantic.DeepEqual(a.UncountedTerminatedPods, b.UncountedTerminatedPods)
 }
 
-func podsOfJob(job *batchv1.Job) kind {
-	k := pods.where("status.phase!=" + string(corev1.PodSucceeded))
+func podsOfJob(job *batchv1.Job) Kind {
+	k := Pods.where("status.phase!=" + string(corev1.PodSucceeded))
 	k.namespace = job.Namespace
 	k.labels = metav1.FormatLabelSelector(job.Spec.Selector)
 	return k
@@ -107,18 +107,18 @@ func (r *relatedReader) readClaim(ctx context.Context, name types.NamespacedName
 }
 
 // named picks one object by a list, so that no right to get it is needed.
-func (k kind) named(name types.NamespacedName) kind {
+func (k Kind) named(name types.NamespacedName) Kind {
 	k.namespace = name.Namespace
 	return k.where(fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name).String())
 }
 
 // readAllowed returns nothing of a kind that may not be listed, and notes that it is unknown.
-func readAllowed[T runtime.Object](ctx context.Context, r *relatedReader, k kind) ([]T, error) {
+func readAllowed[T runtime.Object](ctx context.Context, r *relatedReader, k Kind) ([]T, error) {
 	objects, err := listOf[T](ctx, r.cluster, k)
 	if apierrors.IsForbidden(err) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.found.Kinds[k.name] = false
+		r.found.Kinds[k.Name] = false
 		return nil, nil
 	}
 	if err != nil {

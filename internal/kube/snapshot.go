@@ -17,9 +17,9 @@ func (in *Inventory) Snapshot() (*snapshot.Snapshot, error) {
 	if in.Version != "" {
 		s.Measurements = snapshot.Server(in.Version)
 	}
-	for _, k := range slices.Concat(inventoryKinds, []kind{configMaps}) {
-		if !slices.Contains(in.Kinds, k.name) {
-			s.Unknown = append(s.Unknown, k.name)
+	for _, k := range slices.Concat(inventoryKinds, []Kind{ConfigMaps}) {
+		if !slices.Contains(in.Kinds, k.Name) {
+			s.Unknown = append(s.Unknown, k.Name)
 		}
 	}
 	slices.Sort(s.Unknown)

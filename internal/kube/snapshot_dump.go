@@ -19,15 +19,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-var configMaps = kindOf(site.KindConfigMap, corev1.SchemeGroupVersion, "configmaps")
+var ConfigMaps = KindOf(site.KindConfigMap, corev1.SchemeGroupVersion, "configmaps")
 
 // dumpKinds are what is kept of a dump. Only a dump has those of Argo CD and Flux.
-var dumpKinds = slices.Concat(inventoryKinds, []kind{
-	configMaps,
-	kindOf("Application", schema.GroupVersion{Group: "argoproj.io"}, ""),
-	kindOf(kindHelmRelease, schema.GroupVersion{Group: "helm.toolkit.fluxcd.io"}, ""),
-	kindOf("OCIRepository", schema.GroupVersion{Group: "source.toolkit.fluxcd.io"}, ""),
-	kindOf("HelmChart", schema.GroupVersion{Group: "source.toolkit.fluxcd.io"}, ""),
+var dumpKinds = slices.Concat(inventoryKinds, []Kind{
+	ConfigMaps,
+	KindOf("Application", schema.GroupVersion{Group: "argoproj.io"}, ""),
+	KindOf(kindHelmRelease, schema.GroupVersion{Group: "helm.toolkit.fluxcd.io"}, ""),
+	KindOf("OCIRepository", schema.GroupVersion{Group: "source.toolkit.fluxcd.io"}, ""),
+	KindOf("HelmChart", schema.GroupVersion{Group: "source.toolkit.fluxcd.io"}, ""),
 })
 
 const kindHelmRelease = "HelmRelease"
@@ -36,7 +36,7 @@ const kindHelmRelease = "HelmRelease"
 // has no bearing on GPUs. kindName is for an item that does not state its kind.
 func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 	gvk := schema.FromAPIVersionAndKind(doc.Get("apiVersion").Text(), kindName)
-	i := slices.IndexFunc(dumpKinds, func(k kind) bool { return k.name == kindName })
+	i := slices.IndexFunc(dumpKinds, func(k Kind) bool { return k.Name == kindName })
 	switch {
 	case i < 0:
 		return nil, nil
@@ -54,7 +54,7 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 		return nil, nil
 	}
 	object, target := emptyObject(kindName)
-	if kindName == claims.name && gvk.Version == "v1beta1" { // whose requests the Go type would lose
+	if kindName == claims.Name && gvk.Version == "v1beta1" { // whose requests the Go type would lose
 		object, target = emptyObject("")
 	}
 	if err := doc.Without("metadata", "managedFields").Into(target); err != nil {
@@ -70,7 +70,7 @@ func emptyObject(kindName string) (object runtime.Object, target any) {
 	object = map[string]runtime.Object{
 		site.KindNode: &corev1.Node{}, site.KindPod: &corev1.Pod{}, site.KindConfigMap: &corev1.ConfigMap{},
 		site.KindDaemonSet: &appsv1.DaemonSet{}, "Deployment": &appsv1.Deployment{}, "StatefulSet": &appsv1.StatefulSet{},
-		"Job": &batchv1.Job{}, "CronJob": &batchv1.CronJob{}, claims.name: &resourcev1.ResourceClaim{},
+		"Job": &batchv1.Job{}, "CronJob": &batchv1.CronJob{}, claims.Name: &resourcev1.ResourceClaim{},
 		site.KindResourceQuota:    &corev1.ResourceQuota{},
 		site.KindPersistentVolume: &corev1.PersistentVolume{}, site.KindPersistentVolumeClaim: &corev1.PersistentVolumeClaim{},
 	}[kindName]

@@ -21,34 +21,34 @@ const (
 	componentSnapshot = "snapshot"
 )
 
-func emptySnapshot(at snapshot.ConfigMap) *corev1.ConfigMap {
+func EmptySnapshot(at snapshot.ConfigMap) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Namespace: at.Namespace, Name: at.Name,
 		Labels: map[string]string{"app.kubernetes.io/name": "gpufleet", labelComponent: componentSnapshot},
 	}}
 }
 
-func snapshotIn(c *corev1.ConfigMap) string {
+func SnapshotIn(c *corev1.ConfigMap) string {
 	return cmp.Or(c.Data[keySnapshot], c.Data["snapshot.json"])
 }
 
 func (c *Cluster) configMap(ctx context.Context, at snapshot.ConfigMap) (*corev1.ConfigMap, error) {
 	var found corev1.ConfigMap
-	return &found, patiently(func() error {
-		return c.core().Get().Namespace(at.Namespace).Resource(configMaps.Resource).Name(at.Name).Timeout(requestTimeout).Do(ctx).Into(&found)
+	return &found, Patiently(func() error {
+		return c.Core().Get().Namespace(at.Namespace).Resource(ConfigMaps.Resource).Name(at.Name).Timeout(RequestTimeout).Do(ctx).Into(&found)
 	})
 }
 
 // LoadSnapshot returns the text of the snapshot in a ConfigMap.
 func (c *Cluster) LoadSnapshot(ctx context.Context, at snapshot.ConfigMap) (string, error) {
 	found, err := c.configMap(ctx, at)
-	if err == nil && snapshotIn(found) == "" {
+	if err == nil && SnapshotIn(found) == "" {
 		err = errors.New("the ConfigMap has neither snapshot.yaml nor snapshot.json")
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s in context %s: %w", at, c.name, err)
 	}
-	return snapshotIn(found), nil
+	return SnapshotIn(found), nil
 }
 
 // StoreSnapshot puts a snapshot in a ConfigMap, in place of an earlier one. It
@@ -66,16 +66,16 @@ func (c *Cluster) StoreSnapshot(ctx context.Context, at snapshot.ConfigMap, docu
 }
 
 func (c *Cluster) store(ctx context.Context, at snapshot.ConfigMap, data map[string]string) error {
-	request := c.core().Put().Name(at.Name)
+	request := c.Core().Put().Name(at.Name)
 	target, err := c.configMap(ctx, at)
 	switch {
 	case apierrors.IsNotFound(err):
-		request, target = c.core().Post(), emptySnapshot(at)
+		request, target = c.Core().Post(), EmptySnapshot(at)
 	case err != nil:
 		return err
 	case target.Labels[labelComponent] != componentSnapshot:
 		return errors.New("the ConfigMap exists and was not made for a snapshot; choose another name")
 	}
 	target.Data = data
-	return request.Namespace(at.Namespace).Resource(configMaps.Resource).Body(target).Timeout(requestTimeout).Do(ctx).Error()
+	return request.Namespace(at.Namespace).Resource(ConfigMaps.Resource).Body(target).Timeout(RequestTimeout).Do(ctx).Error()
 }

@@ -13,7 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-var systemNamespace = kindOf("Namespace", corev1.SchemeGroupVersion, "namespaces").where("metadata.name=" + metav1.NamespaceSystem)
+var systemNamespace = Namespaces.where("metadata.name=" + metav1.NamespaceSystem)
 
 // ErrNameDenied is the API server's refusal of RecordName's write.
 var ErrNameDenied = errors.New("the cluster's name could not be recorded")
@@ -23,7 +23,7 @@ var ErrNameDenied = errors.New("the cluster's name could not be recorded")
 // of two runs with different names one sees the other's.
 func (c *Cluster) RecordName(ctx context.Context, name string, allow func(uid, recorded string) error) error {
 	var refusal error
-	err := patiently(func() error {
+	err := Patiently(func() error {
 		found, err := listOf[*corev1.Namespace](ctx, c, systemNamespace)
 		if err != nil {
 			return err
@@ -52,6 +52,6 @@ func (c *Cluster) annotate(ctx context.Context, namespace *corev1.Namespace, nam
 	if err != nil {
 		return err
 	}
-	return c.core().Patch(types.MergePatchType).Resource(systemNamespace.Resource).Name(namespace.Name).Param("fieldManager", "gpufleet").
-		Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
+	return c.Core().Patch(types.MergePatchType).Resource(systemNamespace.Resource).Name(namespace.Name).Param("fieldManager", "gpufleet").
+		Body(body).MaxRetries(0).Timeout(RequestTimeout).Do(ctx).Error()
 }

@@ -39,7 +39,7 @@ func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, si
 	// A watch that breaks is made again, and what it missed is listed.
 	ctx = unlogged(ctx)
 	keep := func(o runtime.Object) runtime.Object { return watched(o, followed) }
-	for _, k := range []kind{nodes, daemonSets, pods, gpuSlices.where(sliceOfGPUs), claims} {
+	for _, k := range []Kind{nodes, daemonSets, Pods, gpuSlices.where(sliceOfGPUs), claims} {
 		err := c.inform(ctx, k, keep, sink)
 		if err != nil && (k.Group != resourcev1.GroupName || !apierrors.IsNotFound(err)) {
 			return fmt.Errorf("watching %s: %w", k.Resource, err)
@@ -48,7 +48,7 @@ func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, si
 	return nil
 }
 
-func (c *Cluster) inform(ctx context.Context, k kind, keep filter, sink Sink) error {
+func (c *Cluster) inform(ctx context.Context, k Kind, keep filter, sink Sink) error {
 	first, err := c.listed(ctx, k, keep)
 	if err != nil {
 		return err
@@ -80,14 +80,14 @@ func (c *Cluster) inform(ctx context.Context, k kind, keep filter, sink Sink) er
 	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
 }
 
-func (c *Cluster) listed(ctx context.Context, k kind, keep filter) (*metainternal.List, error) {
+func (c *Cluster) listed(ctx context.Context, k Kind, keep filter) (*metainternal.List, error) {
 	items, version, err := c.list(ctx, k, keep)
 	return &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: version}, Items: items}, err
 }
 
-func (c *Cluster) watch(ctx context.Context, k kind, keep filter, options metav1.ListOptions) (watch.Interface, error) {
+func (c *Cluster) watch(ctx context.Context, k Kind, keep filter, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch, options.FieldSelector = true, k.fields
-	w, err := c.clients[k.GroupVersion()].Get().Resource(k.Resource).VersionedParams(&options, c.params).Watch(ctx)
+	w, err := c.clients[k.GroupVersion()].Get().Resource(k.Resource).VersionedParams(&options, c.Params).Watch(ctx)
 	if err != nil {
 		return nil, err
 	}

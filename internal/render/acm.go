@@ -73,16 +73,39 @@ func (s *GPUSetUp) Element() *policystack.Element {
 	return policystack.Builtin(s.values, s.objects)
 }
 
-// ACM returns a file for each element. setUp is that of the built-in one among them, or nil.
-func ACM(out *fleet.Output, setUp *GPUSetUp, elements []policystack.File) *Folder {
-	folder := &Folder{Cluster: out.Cluster, Target: TargetACM}
+const policiesOutliveFiles = "The hub enforces a removed file's Policies until they are deleted there, which kubectl apply does not do."
+
+// ACM is a file of Policies for each element, of which the GPU set-up is one.
+var ACM = &Target{
+	Name: "acm", Summary: "the Policies of each element, the GPU set-up among them",
+	Installs: true, Controller: site.ACM, ForHub: true, Lacks: "no element is enabled",
+	Files:  []FileSpec{{Name: GPUElementFile, Printed: true, AfterRemoval: policiesOutliveFiles}},
+	Others: &FileSpec{Printed: true, AfterRemoval: policiesOutliveFiles},
+	build:  buildACM,
+	HowToInstall: func(path func(string) string) []string {
+		return []string{"on the hub: kubectl apply --server-side --filename " + path("")}
+	},
+	Step: func(folder string, _ bool) string {
+		return fmt.Sprintf("# Apply %q on the hub, wait until its Policies are compliant, and sync the DRA driver's Application if it has one.", folder)
+	},
+}
+
+func buildACM(in Input, folder *Folder) error {
+	setUp, err := SetUpForACM(in.Fleet, in.Widened)
+	if err != nil {
+		return err
+	}
+	elements, err := in.Elements(setUp.Element())
+	if err != nil {
+		return err
+	}
 	for _, e := range elements {
-		folder.Files = append(folder.Files, File{Name: e.Element + ".yaml", Data: slices.Concat([]byte(TargetACM.header()), e.Data)})
+		folder.Files = append(folder.Files, File{Name: e.Element + ".yaml", Data: slices.Concat([]byte(folder.Target.header()), e.Data)})
 	}
 	if setUp != nil && folder.File(GPUElementFile) != nil {
-		folder.Kept, folder.Notes = out.Kept, setUp.notes
+		folder.Kept, folder.Notes = in.Widened.Kept, setUp.notes
 	}
-	return folder
+	return nil
 }
 
 // give names the objects of an entry, and turns off one that has none.

@@ -40,20 +40,29 @@ type hostVars struct {
 	CDISpec    string            `json:"cdi_spec"`
 }
 
-// Ansible returns an inventory whose group gpu_host holds the nodes that own
-// their driver, and the playbook for that group. The nodes are those of proposed.
-func Ansible(c *fleet.Cluster, proposed *allocation.Allocation) (*Folder, error) {
+// Ansible is an inventory and a playbook for the hosts that own their driver.
+var Ansible = &Target{
+	Name: "ansible", Summary: "an inventory and a playbook for the hosts that own their driver",
+	Files: []FileSpec{{Name: InventoryFile, Printed: true}, {Name: PlaybookFile}},
+	build: buildAnsible,
+	HowToInstall: func(path func(string) string) []string {
+		return []string{"run with: ansible-playbook -i " + path(InventoryFile) + " " + path(PlaybookFile)}
+	},
+}
+
+func buildAnsible(in Input, folder *Folder) error {
+	c := in.Fleet
 	hosts := map[string]map[string]hostVars{}
 	for _, p := range c.Pools {
 		if !c.OwnsDriver(p) {
 			continue
 		}
 		if driver := c.Spec.Hosts[p.Host].Driver; driver.From == fleet.FromAPT && len(driver.Packages) == 0 {
-			return nil, diag.Errorf(driver.Pos("source"), "host %s installs its driver from packages, and lists none under driver.packages", p.Host)
+			return diag.Errorf(driver.Pos("source"), "host %s installs its driver from packages, and lists none under driver.packages", p.Host)
 		}
-		nodes, err := nodesOf(p, proposed)
+		nodes, err := nodesOf(p, in.Proposed)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, node := range nodes {
 			hosts[node] = map[string]hostVars{"gpufleet": varsOf(p, c.Spec.Hosts[p.Host])}
@@ -61,12 +70,11 @@ func Ansible(c *fleet.Cluster, proposed *allocation.Allocation) (*Folder, error)
 	}
 	group, err := values.From(diag.Pos{}, hosts)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	folder := &Folder{Cluster: c.Name, Target: TargetAnsible}
 	folder.add(InventoryFile, values.Nest([]string{"gpu_host", "hosts"}, group))
 	folder.Files = append(folder.Files, File{Name: PlaybookFile, Data: []byte(header + playbook)})
-	return folder, nil
+	return nil
 }
 
 func nodesOf(p *fleet.Pool, proposed *allocation.Allocation) ([]string, error) {

@@ -13,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/source/host"
 )
 
 const hostsFleet = `gpu:
@@ -119,7 +120,7 @@ func newLab(t *testing.T) *lab {
 	l.write("fleet/values.yaml", hostsFleet)
 	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{l.path("fleet")}})
 	l.must(err)
-	folder, err := render.Ansible(result.Clusters[0].Fleet, result.Clusters[0].Proposed)
+	folder, err := render.Ansible.Render(render.Input{Result: result.Clusters[0].Result})
 	l.must(err)
 	_, err = render.Write(l.path("out"), []*render.Folder{folder})
 	l.must(err)
@@ -179,8 +180,8 @@ func (l *lab) play(args ...string) string {
 	return string(log)
 }
 
-func (l *lab) state(host string) string {
-	read, _, err := snapshot.ReadHost(l.path(host), host)
+func (l *lab) state(node string) string {
+	read, _, err := host.ReadHost(l.path(node), node)
 	l.must(err)
 	if read.Get(snapshot.HoldPrefix+"nvidia-scratch") == "true" {
 		return read.Get(snapshot.PackagePrefix+"nvidia-scratch") + " held"

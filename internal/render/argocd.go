@@ -56,12 +56,37 @@ type syncPolicy struct {
 	SyncOptions []string `json:"syncOptions"`
 }
 
-// ArgoCD returns an Application for each chart and one for the manifests, and
+// ArgoCD is an Application for each chart and one for the manifests, and
 // the namespaces that must exist before the first sync.
-func ArgoCD(out *fleet.Output, settings fleet.ArgoCD) (*Folder, error) {
-	folder := &Folder{Cluster: out.Cluster, Target: TargetArgoCD, Kept: out.Kept}
+var ArgoCD = &Target{
+	Name: "argocd", Summary: "an Application for each chart and for the manifests, and the namespaces",
+	Installs: true, Controller: site.ArgoCD, ForHub: true, Lacks: "no pools",
+	Files: []FileSpec{
+		{Name: ApplicationsFile, Printed: true, AfterRemoval: "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster."},
+		{Name: NamespacesFile}, {Name: ManifestsFile}, {Name: PoolsFile}, {Name: OfferingFile},
+	},
+	build: buildArgoCD,
+	Dir:   func(c *fleet.Cluster) string { return c.Spec.ArgoCD.Path },
+	HowToInstall: func(path func(string) string) []string {
+		return []string{
+			"on the cluster, once: kubectl apply --server-side --filename " + path(NamespacesFile),
+			"give Argo CD " + path(ApplicationsFile) + ", and sync them in their order",
+		}
+	},
+	Step: func(folder string, narrow bool) string {
+		how := "in the order of their waves"
+		if narrow {
+			how += ", with prune"
+		}
+		return fmt.Sprintf("# Commit %q, give Argo CD its %s, and sync them %s.", folder, ApplicationsFile, how)
+	},
+}
+
+func buildArgoCD(in Input, folder *Folder) error {
+	out := in.Widened
+	settings := in.Fleet.Spec.ArgoCD
 	if len(out.Releases) == 0 {
-		return folder, nil
+		return nil
 	}
 	a := &applications{settings: settings, namespace: cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace)}
 	if a.destination = (destination{Name: settings.Destination.Name, Server: settings.Destination.Server}); a.destination == (destination{}) {
@@ -77,7 +102,7 @@ func ArgoCD(out *fleet.Output, settings fleet.ArgoCD) (*Folder, error) {
 	}
 	for _, app := range apps {
 		if name := app.Get("metadata", "name").Text(); len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return nil, fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, hyphens and dots", out.Cluster, name)
+			return fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, hyphens and dots", out.Cluster, name)
 		}
 	}
 	var namespaces []*values.Value
@@ -92,7 +117,7 @@ func ArgoCD(out *fleet.Output, settings fleet.ArgoCD) (*Folder, error) {
 	folder.add(ApplicationsFile, apps...)
 	folder.addCommon(out)
 	folder.Notes = a.notes
-	return folder, nil
+	return nil
 }
 
 // applications makes those of one cluster, and notes what they lack.

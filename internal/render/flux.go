@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -69,11 +70,26 @@ type kustomization struct {
 	Resources         []string          `json:"resources"`
 }
 
-// Flux returns a folder that a Flux Kustomization can be pointed at.
-func Flux(out *fleet.Output) *Folder {
-	folder := &Folder{Cluster: out.Cluster, Target: TargetFlux, Kept: out.Kept}
+// Flux is a folder that a Flux Kustomization can be pointed at.
+var Flux = &Target{
+	Name: "flux", Summary: "sources, HelmReleases and the manifests, as a kustomization",
+	Installs: true, Controller: site.Flux, ReadsSecrets: true, Lacks: "no pools",
+	Files: []FileSpec{
+		{Name: KustomizationFile, AfterRemoval: "Delete the Flux Kustomization of that folder. It prunes the quotas. The releases, DeviceClasses and namespaces stay."},
+		{Name: NamespacesFile, Printed: true}, {Name: ReleasesFile, Printed: true},
+		{Name: ManifestsFile, Printed: true}, {Name: PoolsFile}, {Name: OfferingFile},
+	},
+	build:        buildFlux,
+	HowToInstall: func(path func(string) string) []string { return []string{"point a Flux Kustomization at " + path("")} },
+	Step: func(folder string, _ bool) string {
+		return fmt.Sprintf("# Commit %q, and wait until Flux has applied it and upgraded its HelmReleases.", folder)
+	},
+}
+
+func buildFlux(in Input, folder *Folder) error {
+	out := in.Widened
 	if len(out.Releases) == 0 {
-		return folder
+		return nil
 	}
 	var namespaces, releases []*values.Value
 	// Pruning a namespace would delete all that is in it.
@@ -98,7 +114,7 @@ func Flux(out *fleet.Output) *Folder {
 	folder.add(NamespacesFile, namespaces...)
 	folder.add(ReleasesFile, releases...)
 	folder.addCommon(unpruned(out))
-	return folder
+	return nil
 }
 
 // unpruned keeps Flux from deleting a DeviceClass that a later render lacks.

@@ -10,18 +10,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A Target is the tool that takes the files to a cluster.
-type Target string
-
-// The targets.
-const (
-	TargetHelm    Target = "helm"
-	TargetArgoCD  Target = "argocd"
-	TargetFlux    Target = "flux"
-	TargetACM     Target = "acm"
-	TargetAnsible Target = "ansible"
-)
-
 // The files that Helm, Argo CD and Flux have in common, in each cluster's folder.
 const (
 	ManifestsFile = "manifests.yaml"
@@ -38,17 +26,10 @@ const header = mark + " Change the fleet, not this file.\n"
 // targetMark begins the second line of a file for a GitOps controller.
 const targetMark = "# Target: "
 
-func (t Target) header() string {
-	if t == TargetHelm || t == TargetAnsible {
-		return header
-	}
-	return header + targetMark + string(t) + "\n"
-}
-
 // A Folder is one cluster's files.
 type Folder struct {
 	Cluster string
-	Target  Target
+	Target  *Target
 	Files   []File
 	// Secrets are files that only their owner can read, and that Git ignores.
 	Secrets []File
@@ -100,23 +81,13 @@ func Stream(folders []*Folder) []byte {
 	var parts [][]byte
 	for _, f := range folders {
 		for _, file := range f.Files {
-			if applied, some := streamed[f.Target]; !some || slices.Contains(applied, file.Name) {
+			if f.Target.File(file.Name).Printed {
 				parts = append(parts, file.Data)
 			}
 		}
 	}
 	return bytes.Join(parts, []byte("---\n"))
 }
-
-var streamed = map[Target][]string{
-	TargetHelm:    {ManifestsFile},
-	TargetArgoCD:  {ApplicationsFile},
-	TargetFlux:    {NamespacesFile, ReleasesFile, ManifestsFile},
-	TargetAnsible: {InventoryFile},
-}
-
-// ForHub reports whether the manifests of all clusters go to one place.
-func (t Target) ForHub() bool { return t == TargetArgoCD || t == TargetACM }
 
 // ociBase returns the registry path that holds a chart, which users give with or without the chart's name.
 func ociBase(r *fleet.Release) (base string, isOCI bool) {

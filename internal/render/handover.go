@@ -10,13 +10,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-var targetsByController = map[site.Controller]Target{site.ArgoCD: TargetArgoCD, site.Flux: TargetFlux, site.ACM: TargetACM}
-
-// TargetFor returns the target of the tool that owns a cluster's operator.
-func TargetFor(observed *site.Site) Target {
-	return cmp.Or(targetsByController[installOf(site.OperatorChart, observed).Controller], TargetHelm)
-}
-
 // installOf is empty where there is no Site, or it lacks the chart.
 func installOf(chart site.Chart, s *site.Site) site.Install {
 	switch {
@@ -29,22 +22,23 @@ func installOf(chart site.Chart, s *site.Site) site.Install {
 	return site.Install{}
 }
 
-// A Handover is what the tool that installs will find when it is given new files.
-type Handover struct {
-	Target Target
-	Narrow bool
-	// Observed is the cluster, and Earlier the files that it was given before. Either may be nil.
-	Observed, Earlier *site.Site
+// A handover is what the tool that installs will find when it is given new files.
+type handover struct {
+	// controller is empty for Helm.
+	controller site.Controller
+	narrow     bool
+	// observed is the cluster, and earlier the files that it was given before. Either may be nil.
+	observed, earlier *site.Site
 }
 
-// Check refuses files that would take a release from running work.
-func (h Handover) Check(out *fleet.Output) error {
+// check refuses files that would take a release from running work.
+func (h handover) check(out *fleet.Output) error {
 	// Helm leaves alone a release that is not named. A controller may uninstall it, and --narrow would say that it can go.
-	if len(out.Undeclared) > 0 && (h.Target != TargetHelm || h.Narrow) {
+	if len(out.Undeclared) > 0 && (h.controller != "" || h.narrow) {
 		return fmt.Errorf("cluster %s: nodes may still use %s, which the fleet no longer declares; keep it under gpu.components until they have moved and --narrow has dropped it",
 			out.Cluster, diag.List(out.Undeclared))
 	}
-	if h.Target == TargetHelm {
+	if h.controller == "" {
 		return nil
 	}
 	return h.checkPlaces(out)
@@ -52,20 +46,20 @@ func (h Handover) Check(out *fleet.Output) error {
 
 // checkPlaces refuses a release that changes its place, which no controller
 // does without removing it or installing it twice.
-func (h Handover) checkPlaces(out *fleet.Output) error {
+func (h handover) checkPlaces(out *fleet.Output) error {
 	for _, r := range out.Releases {
-		was, holder, otherwise := installOf(r.Chart, h.Observed), "the cluster has", ""
+		was, holder, otherwise := installOf(r.Chart, h.observed), "the cluster has", ""
 		switch {
 		case was.Controller == site.Flux:
 		case was.Controller != "":
 			// Only Flux keeps Helm's records in the cluster, so another's name is certain only in its files.
 			was.Release = ""
-			if earlier := installOf(r.Chart, h.Earlier); isAt(was, r) && earlier.Namespace == r.Namespace {
+			if earlier := installOf(r.Chart, h.earlier); isAt(was, r) && earlier.Namespace == r.Namespace {
 				was, holder, otherwise = earlier, "the earlier render has", orStartAnew
 			}
 		case was.Release == r.Release && was.Namespace == r.Namespace:
 		default: // a release of Helm's own that is elsewhere has a rule
-			was, holder, otherwise = installOf(r.Chart, h.Earlier), "the earlier render has", orStartAnew
+			was, holder, otherwise = installOf(r.Chart, h.earlier), "the earlier render has", orStartAnew
 		}
 		if !isAt(was, r) {
 			release, namespace := cmp.Or(was.Release, r.Release), cmp.Or(was.Namespace, r.Namespace)
@@ -83,19 +77,22 @@ func isAt(install site.Install, r *fleet.Release) bool {
 	return cmp.Or(install.Release, r.Release) == r.Release && cmp.Or(install.Namespace, r.Namespace) == r.Namespace
 }
 
-// Notes say what else would take a release from running work.
-func (h Handover) Notes(out *fleet.Output) []string {
-	if h.Narrow {
+// notes say what else would take a release from running work.
+func (h handover) notes(out *fleet.Output) []string {
+	if h.controller == "" {
+		return nil // The script checks for itself.
+	}
+	if h.narrow {
 		return h.leftovers(out) // It follows a render that gave the other notes.
 	}
 	var notes []string
 	for _, r := range out.Releases {
-		live := installOf(r.Chart, h.Observed)
-		if note := h.formerOwner(r.Chart, live); note != "" && h.Earlier == nil {
+		live := installOf(r.Chart, h.observed)
+		if note := h.formerOwner(r.Chart, live); note != "" && h.earlier == nil {
 			notes = append(notes, note)
 		}
-		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.Earlier).Version.Value)
-		if h.Target == TargetFlux && r.Chart == site.DRAChart && was != "" && hasOldName(was) != hasOldName(r.Version.Value) {
+		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.earlier).Version.Value)
+		if h.controller == site.Flux && r.Chart == site.DRAChart && was != "" && hasOldName(was) != hasOldName(r.Version.Value) {
 			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod hold a claim meanwhile.", r.Version.Value, was))
 		}
 	}
@@ -103,15 +100,15 @@ func (h Handover) Notes(out *fleet.Output) []string {
 }
 
 // leftovers says how to delete what nothing uses any more, and Flux does not prune.
-func (h Handover) leftovers(out *fleet.Output) []string {
-	if h.Target != TargetFlux {
+func (h handover) leftovers(out *fleet.Output) []string {
+	if h.controller != site.Flux {
 		return nil
 	}
 	lines := []string{"Flux prunes no release and no DeviceClass. Once it has applied these files, delete what nothing uses:"}
-	for _, name := range droppedClasses(out.Objects, h.Observed) {
+	for _, name := range droppedClasses(out.Objects, h.observed) {
 		lines = append(lines, shell([]string{"kubectl", "delete", "deviceclass", name}))
 	}
-	if dra := installOf(site.DRAChart, h.Earlier); dra.Release != "" && out.Release(site.DRAChart) == nil {
+	if dra := installOf(site.DRAChart, h.earlier); dra.Release != "" && out.Release(site.DRAChart) == nil {
 		lines = append(lines, shell([]string{"kubectl", "delete", "helmrelease,helmrepository", dra.Release, "--namespace", dra.Namespace}))
 	}
 	if len(lines) == 1 {
@@ -124,8 +121,8 @@ func hasOldName(draVersion string) bool {
 	return strings.HasPrefix(strings.TrimPrefix(draVersion, "v"), "25.")
 }
 
-func (h Handover) formerOwner(chart site.Chart, live site.Install) string {
-	byOLM := h.Target == TargetACM && chart == site.OperatorChart
+func (h handover) formerOwner(chart site.Chart, live site.Install) string {
+	byOLM := h.controller == site.ACM && chart == site.OperatorChart
 	switch {
 	case byOLM && live.Controller != site.ACM && live.Version.Value != "":
 		return "the cluster's operator is from a chart, and these Policies have OLM install a second one. They are for a cluster that has none, or has it from OLM."

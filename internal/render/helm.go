@@ -1,8 +1,9 @@
 package render
 
 import (
+	"path/filepath"
+
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
 // The files that only the target helm has.
@@ -24,20 +25,34 @@ func ValuesFile(chart site.Chart) string {
 	return OperatorFile
 }
 
-// Helm returns the files for Helm and kubectl. observed is nil where no cluster was given.
-func Helm(c *fleet.Cluster, out *fleet.Output, observed *site.Site) *Folder {
-	folder := &Folder{Cluster: out.Cluster, Target: TargetHelm, Kept: out.Kept}
+// Helm is for a person or a pipeline that runs helm and kubectl.
+var Helm = &Target{
+	Name: "helm", Summary: "the values of both charts, the DeviceClasses and quotas, and a script",
+	Installs: true, ReadsSecrets: true, Lacks: "no pools",
+	Files: []FileSpec{
+		{Name: OperatorFile, Chart: site.OperatorChart},
+		{Name: DRAFile, Chart: site.DRAChart, AfterRemoval: "No node uses the DRA driver, so its release can be uninstalled."},
+		{Name: InstallFile, Executable: true}, {Name: PreflightFile},
+		{Name: ManifestsFile, Printed: true}, {Name: PoolsFile}, {Name: OfferingFile},
+	},
+	build:        buildHelm,
+	HowToInstall: func(path func(string) string) []string { return []string{"install with: sh " + path(InstallFile)} },
+	Step:         func(folder string, _ bool) string { return shell([]string{"sh", filepath.Join(folder, InstallFile)}) },
+}
+
+func buildHelm(in Input, folder *Folder) error {
+	out := in.Widened
 	if len(out.Releases) == 0 {
-		return folder
+		return nil
 	}
 	for _, r := range out.Releases {
 		_, rest := r.Credentials()
 		folder.add(ValuesFile(r.Chart), rest)
 	}
 	folder.addCommon(out)
-	s := newScript(c, out, observed)
+	s := newScript(in.Fleet, out, in.observed())
 	folder.Commands = s.commands
 	folder.Secrets = s.secrets
 	folder.Files = append(folder.Files, File{Name: PreflightFile, Data: []byte(header + preflight)}, File{Name: InstallFile, Data: s.text()})
-	return folder
+	return nil
 }

@@ -56,20 +56,20 @@ func changeTo(dir string, folder *Folder) change {
 		return change{err: err}
 	}
 	var c change
-	if folder.Target == TargetHelm {
+	if folder.Target == Helm {
 		c = changeToSecrets(filepath.Join(dir, folder.Cluster), folder.Secrets)
 	}
 	for _, f := range folder.Files {
 		path := filepath.Join(dir, folder.Cluster, f.Name)
 		if slices.Contains(others, f.Name) {
-			return change{err: diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file for the target %s, and will not overwrite it; move it, or choose another --out", folder.Target)}
+			return change{err: diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file for the target %s, and will not overwrite it; move it, or choose another --out", folder.Target.Name)}
 		}
 		if !slices.Contains(earlier, f.Name) || !output.Contains(path, f.Data) {
-			c.write = append(c.write, output.File{Path: path, Data: f.Data, Mode: mode(f)})
+			c.write = append(c.write, output.File{Path: path, Data: f.Data, Mode: folder.Target.File(f.Name).mode()})
 		}
 	}
 	for _, name := range earlier {
-		if folder.File(name) == nil && (folder.Prune || folder.Target == TargetACM) {
+		if folder.File(name) == nil && (folder.Prune || folder.Target.Others != nil) {
 			c.remove = append(c.remove, filepath.Join(dir, folder.Cluster, name))
 		}
 	}
@@ -97,8 +97,8 @@ func changeToSecrets(dir string, secrets []File) change {
 	return c
 }
 
-func mode(f File) fs.FileMode {
-	if f.Name == InstallFile {
+func (f FileSpec) mode() fs.FileMode {
+	if f.Executable {
 		return 0o777
 	}
 	return 0o666

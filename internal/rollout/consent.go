@@ -19,7 +19,7 @@ func (c Consent) String() string {
 	return fmt.Sprintf("pod %s %s, and needs %s", PodName(c.Pod), c.Why, c.Flag)
 }
 
-func (o Observed) missingConsent(p *corev1.Pod, opts Options) []Consent {
+func (o Observed) MissingConsent(p *corev1.Pod, opts Options) []Consent {
 	var missing []Consent
 	if why := o.lostRun(p); why != "" && !opts.Force {
 		missing = append(missing, Consent{p, why, "--force"})
@@ -64,7 +64,7 @@ func (o Observed) lostData(p *corev1.Pod) string {
 // deletedWith reports whether only the pod keeps the claim from being deleted:
 // by using one that is terminating, or as its only owner.
 func (r *Related) deletedWith(p *corev1.Pod, name string) bool {
-	claim := r.claims[inNamespace(p, name)]
+	claim := r.Claims[InNamespace(p, name)]
 	if claim == nil {
 		return false
 	}

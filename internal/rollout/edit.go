@@ -101,7 +101,7 @@ func (m move) cordon() Action {
 	again := m.journal.Holds()
 	if !again {
 		e.openJournal(Theirs)
-		e.journal.Reshaped, e.journal.Rediscover = m.journal.owesDrain(), m.journal.owesDrain()
+		e.journal.Reshaped, e.journal.Rediscover = m.journal.OwesDrain(), m.journal.OwesDrain()
 	}
 	if !m.Node.Spec.Unschedulable {
 		e.node.Spec.Unschedulable, e.journal.Cordon = true, Ours
@@ -130,7 +130,7 @@ func (m move) switchOff() Action {
 
 func (m move) reshape() Action {
 	e := m.edit()
-	e.label(m.want.Labels, configLabels...)
+	e.label(m.want.Labels, ConfigLabels...)
 	e.journal.Reshaped, e.journal.Rediscover, e.journal.Restarted = true, true, false
 	switch {
 	case m.migKey() == "":

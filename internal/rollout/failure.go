@@ -20,14 +20,14 @@ func SecondChance(o Observed, want Target) (Action, bool) {
 	if m.managed() {
 		e.rerunManager()
 	}
-	return e.write(Verify, "the node publishes %s; restarting the advertiser once", describe(o.Published())), true
+	return e.write(Verify, "the node publishes %s; restarting the advertiser once", Describe(o.Published())), true
 }
 
 // Abandon returns the write that gives up on a node, if one is due. Before the
 // reshape it puts the node back as it was. After it the node stays cordoned,
 // with the failure in its journal.
 func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
-	if o.Node == nil || o.Node.UID != want.UID || o.upgrade() != "" {
+	if o.Node == nil || o.Node.UID != want.UID || o.Upgrade() != "" {
 		return Action{}, false
 	}
 	j, err := ReadJournal(o.Node)
@@ -54,7 +54,7 @@ func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 func (m move) restorable() bool {
 	before := Target{Labels: m.journal.Before.Labels}
 	switched := !slices.Equal(switchedOn(m.Node.Labels), switchedOn(before.Labels))
-	return !m.journal.Reshaped && m.labelled(before, configLabels) && (!switched || !m.migBusy())
+	return !m.journal.Reshaped && m.Labelled(before, ConfigLabels) && (!switched || !m.MigBusy())
 }
 
 // resume gives a node that failed a fresh start at the step where it stands.
@@ -63,7 +63,7 @@ func (m move) resume(step Step) Action {
 	failure := *m.journal.Failure
 	failure.Retrying = true
 	e.journal.Failure, e.journal.Restarted = &failure, false
-	if m.journal.Recut && m.migState() == "" {
+	if m.journal.Recut && m.MigState() == "" {
 		e.rerunManager()
 	}
 	return e.write(step, "trying again after a failure at %s", failure.Step)

@@ -20,7 +20,7 @@ func (o Observed) lostJob(p *corev1.Pod) string {
 	if o.Related == nil {
 		return ""
 	}
-	job := o.Related.jobOf(p)
+	job := o.Related.JobOf(p)
 	if job == nil && o.Related.jobsDenied {
 		return "may be the last try of its Job (jobs may not be listed)"
 	}
@@ -40,15 +40,15 @@ func (o Observed) lostJob(p *corev1.Pod) string {
 	case job.Spec.BackoffLimitPerIndex != nil && indexFailures(p) >= int(*job.Spec.BackoffLimitPerIndex):
 		// maxFailedIndexes only decides whether the other indexes stop at once. The Job fails either way.
 		return "would fail its index of a Job (no retry left under backoffLimitPerIndex)"
-	case o.failuresAfterDrain(p, job, o.Related.jobPods[inNamespace(job, job.Name)]) > backoffLimit(job):
+	case o.failuresAfterDrain(p, job, o.Related.jobPods[InNamespace(job, job.Name)]) > backoffLimit(job):
 		return "would fail its Job (too few retries left under backoffLimit)"
 	}
 	return ""
 }
 
-// jobOf returns nil for a pod whose Job has been deleted, or was not read.
-func (r *Related) jobOf(p *corev1.Pod) *batchv1.Job {
-	job := r.jobs[inNamespace(p, JobOf(p).Name)]
+// JobOf returns nil for a pod whose Job has been deleted, or was not read.
+func (r *Related) JobOf(p *corev1.Pod) *batchv1.Job {
+	job := r.jobs[InNamespace(p, JobOf(p).Name)]
 	if job == nil || !ownedBy(p, job) {
 		return nil
 	}

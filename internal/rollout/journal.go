@@ -111,8 +111,8 @@ func (j *Journal) decode(text string) error {
 // A nil Journal holds nothing.
 func (j *Journal) Holds() bool { return j != nil && j.Cordon != Nobody }
 
-// owesDrain reports whether the node cannot be finished without a drain.
-func (j *Journal) owesDrain() bool { return j.Holds() || j != nil && j.Rediscover }
+// OwesDrain reports whether the node cannot be finished without a drain.
+func (j *Journal) OwesDrain() bool { return j.Holds() || j != nil && j.Rediscover }
 
 func (j *Journal) writeTo(n *corev1.Node) {
 	text, _ := json.Marshal(j) // Strings, numbers and maps of them always encode.

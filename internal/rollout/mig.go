@@ -39,12 +39,12 @@ func (m move) managed() bool { return m.migKey() != "" && m.running(MIGComponent
 // set says: its run did not succeed, or only the devices were wrong.
 func (m move) cutInDoubt() bool {
 	before := m.journal.Before
-	return m.migState() != migSuccess ||
-		maps.Equal(before.Labels, SteeringLabels(m.want.Labels)) && !samePublished(before.Devices, m.want.Devices)
+	return m.MigState() != migSuccess ||
+		maps.Equal(before.Labels, SteeringLabels(m.want.Labels)) && !SamePublished(before.Devices, m.want.Devices)
 }
 
 func (m move) awaitMIGRun(step Step) Action {
-	return act(step, Wait, "the MIG manager to finish %s (it is %s)", m.Node.Labels[site.LabelMIGConfig], m.migState())
+	return act(step, Wait, "the MIG manager to finish %s (it is %s)", m.Node.Labels[site.LabelMIGConfig], m.MigState())
 }
 
 // migAnswer sees a request through. Even after a change of target it comes
@@ -60,7 +60,7 @@ func (m move) migAnswer(step Step) (Action, bool) {
 		}
 	}
 	key := m.Node.Labels[site.LabelMIGConfig]
-	if !m.journal.Recut || m.migState() != "" || key == "" {
+	if !m.journal.Recut || m.MigState() != "" || key == "" {
 		return Action{}, false
 	}
 	if what := m.unready(MIGComponent); what != "" {
@@ -72,17 +72,17 @@ func (m move) migAnswer(step Step) (Action, bool) {
 // migRetry asks again after a failure, which the manager never does by itself.
 // A manager that has failed before can also succeed and leave components paused.
 func (m move) migRetry(step Step) (Action, bool) {
-	ours := m.journal.Recut || m.journal.Reshaped && m.managed() && m.migState() == migFailed
-	if !ours || m.migKey() == "" || m.migState() == migSuccess && !m.paused(pausedForMIG) {
+	ours := m.journal.Recut || m.journal.Reshaped && m.managed() && m.MigState() == MigFailed
+	if !ours || m.migKey() == "" || m.MigState() == migSuccess && !m.paused(pausedForMIG) {
 		return Action{}, false
 	}
-	if m.migState() != migSuccess && m.migState() != migFailed {
-		return act(step, Wait, "the MIG manager to apply %s (it is %s)", m.migKey(), m.migState()), true
+	if m.MigState() != migSuccess && m.MigState() != MigFailed {
+		return act(step, Wait, "the MIG manager to apply %s (it is %s)", m.migKey(), m.MigState()), true
 	}
 	e := m.edit()
 	e.rerunManager()
 	e.journal.Rediscover = m.journal.Holds()
-	if m.migState() == migSuccess {
+	if m.MigState() == migSuccess {
 		return e.write(step, "the MIG manager left components paused; running it again"), true
 	}
 	return e.write(step, "the MIG manager failed to apply %s, and is asked again", m.migKey()), true

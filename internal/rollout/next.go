@@ -35,7 +35,7 @@ type move struct {
 }
 
 func newMove(o Observed, want Target, opts Options, j *Journal) move {
-	if want.Repair && !j.owesDrain() && o.publishes(want) {
+	if want.Repair && !j.OwesDrain() && o.Publishes(want) {
 		want.Drain = false // The devices have come back by themselves.
 	}
 	return move{o, want, opts, j}
@@ -46,12 +46,12 @@ func (m move) next() Action {
 	switch {
 	case m.journal.Holds():
 		a = m.held()
-	case m.journal != nil && m.relabelled(m.want) && (!m.want.Drain || m.publishes(m.want) && !m.journal.Rediscover):
+	case m.journal != nil && m.Relabelled(m.want) && (!m.want.Drain || m.Publishes(m.want) && !m.journal.Rediscover):
 		a = m.renaming()
 	default:
 		a = m.begin()
 	}
-	if state := m.upgrade(); state != "" {
+	if state := m.Upgrade(); state != "" {
 		return act(a.Step, Park, "the driver upgrade to end (%s)", state)
 	}
 	if m.journal != nil && m.journal.Failure != nil && !m.journal.Failure.Retrying && (a.Verb == Wait || a.Verb == Evict) {
@@ -72,7 +72,7 @@ func (m move) begin() Action {
 	switch {
 	case m.Node.Spec.Unschedulable && !m.opts.IncludeCordoned:
 		return act(step, Skip, "someone else cordoned it; --include-cordoned moves it and leaves it cordoned")
-	case m.migBusy() && (m.want.Drain || !m.steered()):
+	case m.MigBusy() && (m.want.Drain || !m.steered()):
 		return m.awaitMIGRun(step)
 	case (step == Relabel || m.journal == nil) && !m.steered() && !maps.Equal(SteeringLabels(m.Node.Labels), m.want.From):
 		return act(step, Replan, "its labels changed after the plan was made")
@@ -82,7 +82,7 @@ func (m move) begin() Action {
 		return act(step, Park, "the node to be Ready")
 	case m.spared():
 		return act(step, Park, "the node to publish %s (it publishes %s); name it with --nodes to drain it and restart its advertiser",
-			describe(m.want.Devices), describe(m.Published()))
+			Describe(m.want.Devices), Describe(m.Published()))
 	}
 	if missing := m.Occupants(m.want, m.opts).Consent; len(missing) > 0 {
 		return act(step, Refuse, "%v", missing[0])
@@ -96,7 +96,7 @@ func (m move) begin() Action {
 // spared reports whether a busy node is left running although it lacks devices.
 // Its advertiser may only be restarting, and no drain mends a failed card.
 func (m move) spared() bool {
-	return m.want.Repair && !m.opts.Named && within(m.Published(), m.want.Devices) && !m.Occupants(m.want, m.opts).Empty()
+	return m.want.Repair && !m.opts.Named && Within(m.Published(), m.want.Devices) && !m.Occupants(m.want, m.opts).Empty()
 }
 
 // renaming sees the MIG manager accept a new key for the geometry that the node
@@ -105,7 +105,7 @@ func (m move) renaming() Action {
 	switch {
 	case m.journal.Rediscover:
 		return act(Relabel, Fail, "the MIG manager cut the cards anew for %s, which was to change nothing; the next run drains the node", m.migKey())
-	case m.migBusy():
+	case m.MigBusy():
 		return m.noteRecut(Relabel)
 	}
 	for _, stage := range []func(Step) (Action, bool){m.migAnswer, m.migRetry} {
@@ -113,7 +113,7 @@ func (m move) renaming() Action {
 			return a
 		}
 	}
-	if !m.publishes(m.want) {
+	if !m.Publishes(m.want) {
 		return m.awaitDevices(Relabel)
 	}
 	return m.release(Relabel)
@@ -129,9 +129,9 @@ func (m move) held() Action {
 		return a
 	}
 	switch {
-	case m.migBusy() && m.journal.Reshaped && !m.journal.Rediscover:
+	case m.MigBusy() && m.journal.Reshaped && !m.journal.Rediscover:
 		return m.noteRecut(Reshape)
-	case m.migBusy():
+	case m.MigBusy():
 		return m.awaitMIGRun(Reshape)
 	}
 	if a, due := m.withdraw(); due {
@@ -142,7 +142,7 @@ func (m move) held() Action {
 			return a
 		}
 	}
-	if m.journal.Rediscover || !m.labelled(m.want, switchLabels) {
+	if m.journal.Rediscover || !m.Labelled(m.want, switchLabels) {
 		return m.advertise()
 	}
 	return m.verify()
@@ -150,23 +150,23 @@ func (m move) held() Action {
 
 // steered reports whether the labels that decide the node's devices are want's.
 func (m move) steered() bool {
-	return m.labelled(m.want, switchLabels) && m.labelled(m.want, configLabels)
+	return m.Labelled(m.want, switchLabels) && m.Labelled(m.want, ConfigLabels)
 }
 
 // reshapeOwed is false for a node that never left the state that is wanted, as
 // when the fleet is reverted during the drain.
 func (m move) reshapeOwed() bool {
 	if m.journal.Holds() && m.journal.Reshaped {
-		return !m.labelled(m.want, configLabels)
+		return !m.Labelled(m.want, ConfigLabels)
 	}
-	return !m.steered() || !m.publishes(m.want)
+	return !m.steered() || !m.Publishes(m.want)
 }
 
 // silenced reports whether no advertiser may run.
 func (m move) silenced() bool { return m.reshapeOwed() || m.journal.Rediscover }
 
 func (m move) drain() (Action, bool) {
-	if !m.silenced() && m.steered() && len(m.expellingTaints(m.want)) == 0 {
+	if !m.silenced() && m.steered() && len(m.ExpellingTaints(m.want)) == 0 {
 		return Action{}, false
 	}
 	switch in := m.Occupants(m.want, m.opts); {
@@ -199,8 +199,8 @@ func (m move) withdraw() (Action, bool) {
 			return act(Withdraw, Wait, "%s to stop", podList(pods)), true
 		}
 	}
-	if left := m.lingering(); describe(left) != describe(site.Published{}) {
-		return act(Withdraw, Wait, "the node to stop publishing %s", describe(left)), true
+	if left := m.lingering(); Describe(left) != Describe(site.Published{}) {
+		return act(Withdraw, Wait, "the node to stop publishing %s", Describe(left)), true
 	}
 	return Action{}, false
 }
@@ -210,7 +210,7 @@ func (m move) withdraw() (Action, bool) {
 func (m move) lingering() site.Published {
 	left := m.Published()
 	switch {
-	case m.want.Advertiser != site.External && !m.labelled(m.want, configLabels) && m.publishes(m.want):
+	case m.want.Advertiser != site.External && !m.Labelled(m.want, ConfigLabels) && m.Publishes(m.want):
 	case m.want.Advertiser == site.DRA:
 		left.DRA = nil
 	default:
@@ -238,12 +238,12 @@ func (m move) verify() Action {
 	switch {
 	case !Ready(m.Node):
 		return act(Verify, Wait, "the node to be Ready")
-	case !m.publishes(m.want):
+	case !m.Publishes(m.want):
 		return m.awaitDevices(Verify)
 	}
 	return m.release(Release)
 }
 
 func (m move) awaitDevices(step Step) Action {
-	return act(step, Wait, "the node to publish %s (it publishes %s)", describe(m.want.Devices), describe(m.Published()))
+	return act(step, Wait, "the node to publish %s (it publishes %s)", Describe(m.want.Devices), Describe(m.Published()))
 }

@@ -31,7 +31,7 @@ type Observed struct {
 // Settled reports whether the node is at want, so that nothing is left to write.
 func (o Observed) Settled(want Target) bool {
 	_, underWay := o.Node.Annotations[site.AnnotationJournal]
-	return !underWay && o.relabelled(want) && (!want.Drain || o.publishes(want))
+	return !underWay && o.Relabelled(want) && (!want.Drain || o.Publishes(want))
 }
 
 // Published returns what the node advertises now.
@@ -46,25 +46,25 @@ func Ready(n *corev1.Node) bool {
 	})
 }
 
-// relabelled reports whether the node has want's labels and taints.
-func (o Observed) relabelled(want Target) bool {
+// Relabelled reports whether the node has want's labels and taints.
+func (o Observed) Relabelled(want Target) bool {
 	tainted := corev1.Node{Spec: o.Node.Spec}
 	tainted.Annotations = maps.Clone(o.Node.Annotations)
 	site.SetPoolTaints(&tainted, want.Taints)
-	return o.labelled(want, site.OwnedLabels()) && maps.Equal(tainted.Annotations, o.Node.Annotations) &&
+	return o.Labelled(want, site.OwnedLabels()) && maps.Equal(tainted.Annotations, o.Node.Annotations) &&
 		slices.Equal(tainted.Spec.Taints, o.Node.Spec.Taints)
 }
 
-func (o Observed) labelled(want Target, keys []string) bool {
+func (o Observed) Labelled(want Target, keys []string) bool {
 	return !slices.ContainsFunc(keys, func(key string) bool {
 		return unpaused(o.Node.Labels[key]) != unpaused(want.Labels[key])
 	})
 }
 
-func (o Observed) publishes(want Target) bool { return samePublished(o.Published(), want.Devices) }
+func (o Observed) Publishes(want Target) bool { return SamePublished(o.Published(), want.Devices) }
 
-// expellingTaints are those of want that are new to the node and delete pods.
-func (o Observed) expellingTaints(want Target) []corev1.Taint {
+// ExpellingTaints are those of want that are new to the node and delete pods.
+func (o Observed) ExpellingTaints(want Target) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(want.Taints), func(t corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectNoExecute || slices.ContainsFunc(o.Node.Spec.Taints, func(has corev1.Taint) bool {
 			return has.MatchTaint(&t) && has.Value == t.Value
@@ -86,8 +86,8 @@ func (o Observed) advertiser() site.Advertiser {
 	return site.NoAdvertiser
 }
 
-// upgrade names the driver upgrade that the node is in, or is "".
-func (o Observed) upgrade() string {
+// Upgrade names the driver upgrade that the node is in, or is "".
+func (o Observed) Upgrade() string {
 	if state := o.Node.Labels[site.LabelDriverUpgrade]; state != "" && state != "upgrade-done" {
 		return state
 	}
@@ -111,27 +111,27 @@ const (
 	migPending   = "pending"
 	migRebooting = "rebooting"
 	migSuccess   = "success"
-	migFailed    = "failed"
+	MigFailed    = "failed"
 )
 
-func (o Observed) migState() string { return o.Node.Labels[site.LabelMIGState] }
+func (o Observed) MigState() string { return o.Node.Labels[site.LabelMIGState] }
 
-// migBusy reports whether a MIG run is under way. It ends by restoring the
+// MigBusy reports whether a MIG run is under way. It ends by restoring the
 // deploy labels as it found them, over whatever was written since.
-func (o Observed) migBusy() bool { return o.migState() == migPending || o.migState() == migRebooting }
+func (o Observed) MigBusy() bool { return o.MigState() == migPending || o.MigState() == migRebooting }
 
-func samePublished(a, b site.Published) bool { return describe(a) == describe(b) }
+func SamePublished(a, b site.Published) bool { return Describe(a) == Describe(b) }
 
-// within reports whether a has no device that b lacks.
-func within(a, b site.Published) bool {
+// Within reports whether a has no device that b lacks.
+func Within(a, b site.Published) bool {
 	exceeds := func(a, b map[string]int) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Keys(a)), func(name string) bool { return a[name] > b[name] })
 	}
 	return !exceeds(a.Plugin, b.Plugin) && !exceeds(a.DRA, b.DRA)
 }
 
-// describe spells devices in one way only, with a count of 0 left out.
-func describe(p site.Published) string {
+// Describe spells devices in one way only, with a count of 0 left out.
+func Describe(p site.Published) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(p.Plugin)) {
 		if count := p.Plugin[name]; count > 0 {

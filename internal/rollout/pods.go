@@ -32,17 +32,17 @@ func (o Occupants) Empty() bool { return len(o.Evict)+len(o.Await)+len(o.Leaving
 
 // Occupants sorts the node's pods by what a drain on the way to want does with them.
 func (o Observed) Occupants(want Target, opts Options) Occupants {
-	in := o.occupants(want, opts)
+	in := o.Leavers(want, opts)
 	for _, p := range in.Evict {
-		in.Consent = append(in.Consent, o.missingConsent(p, opts)...)
+		in.Consent = append(in.Consent, o.MissingConsent(p, opts)...)
 	}
 	return in
 }
 
-// occupants leaves Consent empty.
-func (o Observed) occupants(want Target, opts Options) Occupants {
+// Leavers is Occupants with Consent left empty.
+func (o Observed) Leavers(want Target, opts Options) Occupants {
 	var in Occupants
-	expelling := o.expellingTaints(want)
+	expelling := o.ExpellingTaints(want)
 	for _, p := range o.Pods {
 		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !outlasts(p, expelling)
 		switch {

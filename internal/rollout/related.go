@@ -16,11 +16,11 @@ import (
 type Related struct {
 	jobs    map[types.NamespacedName]*batchv1.Job
 	jobPods map[types.NamespacedName][]*corev1.Pod
-	claims  map[types.NamespacedName]*corev1.PersistentVolumeClaim
-	// volumes are by the claim that they are bound to.
-	volumes map[types.NamespacedName]*corev1.PersistentVolume
+	Claims  map[types.NamespacedName]*corev1.PersistentVolumeClaim
+	// Volumes are by the claim that they are bound to.
+	Volumes map[types.NamespacedName]*corev1.PersistentVolume
 	// These are set where the API server would not list Jobs, and volumes or their claims.
-	jobsDenied, volumesDenied bool
+	jobsDenied, VolumesDenied bool
 }
 
 // NewRelated indexes the Jobs, their pods, the volumes and their claims. Of two
@@ -29,17 +29,17 @@ func NewRelated(c site.Cluster) *Related {
 	r := &Related{
 		jobs:          map[types.NamespacedName]*batchv1.Job{},
 		jobPods:       map[types.NamespacedName][]*corev1.Pod{},
-		claims:        map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
-		volumes:       map[types.NamespacedName]*corev1.PersistentVolume{},
+		Claims:        map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
+		Volumes:       map[types.NamespacedName]*corev1.PersistentVolume{},
 		jobsDenied:    c.Live && !c.Kinds[site.KindJob],
-		volumesDenied: c.Live && (!c.Kinds[site.KindPersistentVolume] || !c.Kinds[site.KindPersistentVolumeClaim]),
+		VolumesDenied: c.Live && (!c.Kinds[site.KindPersistentVolume] || !c.Kinds[site.KindPersistentVolumeClaim]),
 	}
 	for _, job := range c.Jobs {
-		r.jobs[inNamespace(job, job.Name)] = job
+		r.jobs[InNamespace(job, job.Name)] = job
 	}
 	for _, p := range c.Pods {
 		if owner := JobOf(p); owner != nil {
-			job := inNamespace(p, owner.Name)
+			job := InNamespace(p, owner.Name)
 			r.jobPods[job] = append(r.jobPods[job], p)
 		}
 	}
@@ -47,20 +47,20 @@ func NewRelated(c site.Cluster) *Related {
 	for _, v := range c.Volumes {
 		named[v.Name] = v
 		if claim := v.Spec.ClaimRef; claim != nil && v.Status.Phase == corev1.VolumeBound {
-			r.volumes[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = v
+			r.Volumes[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = v
 		}
 	}
 	for _, claim := range c.VolumeClaims {
-		name := inNamespace(claim, claim.Name)
-		r.claims[name] = claim
+		name := InNamespace(claim, claim.Name)
+		r.Claims[name] = claim
 		if v := named[claim.Spec.VolumeName]; v != nil {
-			r.volumes[name] = v
+			r.Volumes[name] = v
 		}
 	}
 	return r
 }
 
-func inNamespace(of metav1.Object, name string) types.NamespacedName {
+func InNamespace(of metav1.Object, name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: of.GetNamespace(), Name: name}
 }
 

@@ -43,7 +43,7 @@ type Target struct {
 // component that NVIDIA's tools have only paused counts as on.
 func SteeringLabels(all map[string]string) map[string]string {
 	labels := map[string]string{}
-	for _, key := range slices.Concat(switchLabels, configLabels) {
+	for _, key := range slices.Concat(switchLabels, ConfigLabels) {
 		if value, has := all[key]; has {
 			labels[key] = unpaused(value)
 		}
@@ -54,8 +54,8 @@ func SteeringLabels(all map[string]string) map[string]string {
 var (
 	// switchLabels turn the advertisers on and off.
 	switchLabels = []string{site.LabelDeployPlugin, site.LabelDRA}
-	// configLabels choose the geometry and the sharing.
-	configLabels = []string{site.LabelMIGConfig, site.LabelPluginConfig}
+	// ConfigLabels choose the geometry and the sharing.
+	ConfigLabels = []string{site.LabelMIGConfig, site.LabelPluginConfig}
 )
 
 // The values that NVIDIA's tools give a deploy label while they work on a node.

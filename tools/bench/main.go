@@ -36,7 +36,7 @@ func run(only []string) (err error) {
 	table := tableHead
 	for _, b := range chosen {
 		var output bytes.Buffer
-		cmd := exec.Command("go", "test", "-run", "^$", "-bench", "^Benchmark"+b.name+"$", "-timeout", "30m", "-v", "./internal/"+b.pkg)
+		cmd := exec.Command("go", "test", "-run", "^$", "-bench", "^Benchmark"+b.name+"$", "-timeout", "30m", "-v", "./"+b.pkg)
 		cmd.Stdout, cmd.Stderr = io.MultiWriter(&output, os.Stderr), os.Stderr
 		if failure := cmd.Run(); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", b.name, failure))

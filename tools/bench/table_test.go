@@ -43,8 +43,8 @@ func TestEveryBenchmarkExistsAndIsInTheManual(t *testing.T) {
 		})
 	}
 	for _, b := range benchmarks {
-		if !holds("internal/"+b.pkg+"/*_test.go", "func Benchmark"+b.name+"(") {
-			t.Errorf("internal/%s has no Benchmark%s", b.pkg, b.name)
+		if !holds(b.pkg+"/*_test.go", "func Benchmark"+b.name+"(") {
+			t.Errorf("%s has no Benchmark%s", b.pkg, b.name)
 		}
 		for row := range strings.Lines(b.rows(nil)) {
 			if head, _, _ := strings.Cut(row, "  | **not run**"); !holds("docs/performance.md", head) {

@@ -7,38 +7,38 @@ func memory(mib float64) measure {
 var seconds = measure{what: "seconds", unit: "s"}
 
 var benchmarks = []benchmark{
-	{"bench", "CheckJSON", "`check`, 5,000 nodes as JSON", []measure{
+	{"test/bench", "CheckJSON", "`check`, 5,000 nodes as JSON", []measure{
 		{what: "time ÷ `jq empty`", unit: "x-time", target: target{atMost, 0.5}},
 		{what: "CPU ÷ `jq empty`", unit: "x-cpu"},
 		seconds, memory(200),
 	}},
-	{"bench", "CheckYAML", "the same as YAML", []measure{seconds, memory(300)}},
-	{"bench", "CheckTenfold", "`check`, 5,000 nodes", []measure{
+	{"test/bench", "CheckYAML", "the same as YAML", []measure{seconds, memory(300)}},
+	{"test/bench", "CheckTenfold", "`check`, 5,000 nodes", []measure{
 		{what: "time ÷ 500 nodes", unit: "x-time", target: target{atMost, 11}},
 	}},
-	{"bench", "CheckCampus", "`check examples/campus`", []measure{
+	{"test/bench", "CheckCampus", "`check examples/campus`", []measure{
 		{what: "time ÷ `helm version`", unit: "x-time", target: target{under, 1}},
 	}},
-	{"bench", "Snapshot", "`snapshot`, 5,000 live nodes", []measure{
+	{"test/bench", "Snapshot", "`snapshot`, 5,000 live nodes", []measure{
 		{what: "time ÷ `kubectl get nodes -o json`", unit: "x-time", target: target{atMost, 0.25}},
 		seconds,
 	}},
-	{"bench", "RenderForACM", "`render`, 1,000 clusters of 10 elements", []measure{
+	{"test/bench", "RenderForACM", "`render`, 1,000 clusters of 10 elements", []measure{
 		{what: "time of `helm template` ÷ ours", unit: "x-faster-than-helm", target: target{atLeast, 50}},
 		{what: "time ÷ 100 clusters", unit: "x-time-for-10x", target: target{atMost, 11}},
 		seconds, memory(300),
 	}},
-	{"fit", "FitsNowhere", "`fit`, a pod that none of 5,000 nodes takes", []measure{
+	{"internal/analysis/fit", "FitsNowhere", "`fit`, a pod that none of 5,000 nodes takes", []measure{
 		{what: "ms, the slowest case", unit: "ns/op", per: 1e6, target: target{under, 1}},
 	}},
-	{"e2e", "WebhookOn5000Nodes", "`serve`, 1,000 reviews a second, 5,000 nodes", []measure{
+	{"test/e2e", "WebhookOn5000Nodes", "`serve`, 1,000 reviews a second, 5,000 nodes", []measure{
 		{what: "p99 ms", unit: "p99-ms", only: "steady", target: target{under, 10}},
 		{what: "p99 ms, a node changing every 2 s", unit: "p99-ms", only: "changes", target: target{under, 10}},
 		memory(300),
 	}},
-	{"deliver", "RolloutOf500Nodes", "`apply`, 500 nodes, 25 at a time", []measure{
+	{"internal/live/apply", "RolloutOf500Nodes", "`apply`, 500 nodes, 25 at a time", []measure{
 		{what: "time ÷ the ideal schedule", unit: "x-ideal", target: target{atMost, 1.15}},
 		{what: "writes to a Node", unit: "writes/node", target: target{atMost, 6}},
 	}},
-	{"e2e", "MemoryOfApplyOn5000Nodes", "`apply`, 5,000 nodes and 45,000 pods", []measure{memory(300)}},
+	{"test/e2e", "MemoryOfApplyOn5000Nodes", "`apply`, 5,000 nodes and 45,000 pods", []measure{memory(300)}},
 }

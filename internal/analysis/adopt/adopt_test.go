@@ -9,11 +9,12 @@ import (
 	"slices"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/adopt"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -49,7 +50,7 @@ func wantNoErrors(t *testing.T, what string, findings diag.Findings) {
 // importTo writes the fleet of the only cluster.
 func importTo(t *testing.T, dir string, source *engine.Result) *adopt.Adoption {
 	t.Helper()
-	adoptions, err := source.Import("")
+	adoptions, err := analysis.Import(source.Evaluations(), "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,7 +81,7 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 			wantNoErrors(t, "the fleet over its source", adopted.Findings)
 			wantNoDrain(t, adopted)
 
-			folder, err := adopted.Render(engine.Rendering{Target: render.TargetHelm})
+			folder, err := render.Helm.Render(render.Input{Result: adopted.Result})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -102,7 +103,7 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 
 func wantNoDrain(t *testing.T, c *engine.Cluster) {
 	t.Helper()
-	plan, err := c.Plan(rollout.PlanOptions{Parallel: 1})
+	plan, err := c.Plan(plan.PlanOptions{Parallel: 1})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,11 +15,11 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -68,7 +68,8 @@ func TestEveryRuleHasExamples(t *testing.T) {
 func renderingOf(archive *txtar.Archive, example string) *engine.Rendering {
 	for _, f := range archive.Files {
 		if f.Name == example+"/render" {
-			return &engine.Rendering{Target: render.Target(bytes.TrimSpace(f.Data))}
+			i := slices.IndexFunc(render.Targets, func(t *render.Target) bool { return t.Name == string(bytes.TrimSpace(f.Data)) })
+			return &engine.Rendering{Target: render.Targets[i]}
 		}
 	}
 	return nil
@@ -79,7 +80,7 @@ func findingsOf(t *testing.T, rule check.Rule, result *engine.Result) diag.Findi
 	if !rule.OfPlan {
 		return result.Findings()
 	}
-	plan, err := result.Clusters[0].Plan(rollout.PlanOptions{})
+	plan, err := result.Clusters[0].Plan(plan.PlanOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 )
 
 func TestUnhealthyDevicesCount(t *testing.T) {
@@ -58,7 +58,7 @@ func TestAPoolOfAManagedPlatformIsToleratedBeforeItHasNodes(t *testing.T) {
 
 func judgeText(t *testing.T, text string) ([]fit.Result, error) {
 	t.Helper()
-	workloads, err := engine.ReadWorkloads("test.yaml", strings.NewReader(text))
+	workloads, err := loader.ReadWorkloads("test.yaml", strings.NewReader(text))
 	return fit.New(predict(t, list(smallCluster()...), setUp)).JudgeAll(workloads), err
 }
 

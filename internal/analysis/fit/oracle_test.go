@@ -21,8 +21,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/live/server"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/testbed"
 )
 
@@ -140,7 +142,7 @@ func load(t *testing.T, req engine.Request) *engine.Cluster {
 // build makes the fleet's cluster, and returns the judge of the fleet alone.
 func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submission) *fit.Cluster {
 	c, out := load(t, engine.Request{Paths: []string{dir}}), t.TempDir()
-	folder, err := c.Render(engine.Rendering{})
+	folder, err := render.Helm.Render(render.Input{Result: c.Result})
 	if must(t, err); c.Findings.HasErrors() {
 		t.Fatalf("%+v", c.Findings)
 	}
@@ -188,12 +190,12 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 
 // liveJudges reads the cluster in each way that a user can.
 func liveJudges(t *testing.T, bed *testbed.Bed, dir string) map[string]*fit.Cluster {
-	live := engine.Request{Live: engine.Live, Kube: kube.Options{Kubeconfig: bed.Kubeconfig(bed.Admin)}}
+	live := engine.Request{Live: loader.Live, Kube: kube.Options{Kubeconfig: bed.Kubeconfig(bed.Admin)}}
 	found := load(t, live)
 	inventory, err := found.Connection.Read(t.Context())
 	must(t, err)
 	kinds := []string{site.KindNode, site.KindDeviceClass, site.KindResourceSlice, site.KindResourceQuota, site.KindResourceClaimTemplate}
-	published, err := engine.NewJudge(slices.DeleteFunc(inventory.Objects, func(o runtime.Object) bool {
+	published, err := server.NewJudge(slices.DeleteFunc(inventory.Objects, func(o runtime.Object) bool {
 		return !slices.Contains(kinds, o.GetObjectKind().GroupVersionKind().Kind)
 	}), kinds, nil, nil)
 	must(t, err)

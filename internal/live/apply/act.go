@@ -32,7 +32,7 @@ func (w *worker) write(ctx context.Context, seen rollout.Observed, a rollout.Act
 	}
 	w.tried(a)
 	w.note(seen)
-	w.show(w.task, rollout.Working, a.Step, a.Reason)
+	w.show(w.task, Working, a.Step, a.Reason)
 	w.record(ctx, seen.Node, corev1.EventTypeNormal, eventReason(a.Step), a.Reason)
 	if w.ended = seen.Settled(w.target); w.ended {
 		w.next = rollout.Action{Verb: rollout.Finish}
@@ -64,7 +64,7 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 		}
 	}
 	if w.blocked == nil {
-		w.show(w.task, rollout.Working, a.Step, a.Reason)
+		w.show(w.task, Working, a.Step, a.Reason)
 	}
 	var blocked *kube.BudgetError
 	var failure error
@@ -82,7 +82,7 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 		}
 	}
 	if w.blocked = blocked; blocked != nil {
-		w.show(w.task, rollout.Working, a.Step, blocked.Error())
+		w.show(w.task, Working, a.Step, blocked.Error())
 	}
 	if failure == nil {
 		w.tried(a)

@@ -131,7 +131,7 @@ func TestOneRunAtATime(t *testing.T) {
 			})
 			go func() {
 				result, err := paused.apply(draSevens)
-				if err == nil && result.Outcome() == rollout.Unfinished {
+				if err == nil && result.Outcome() == apply.Unfinished {
 					err = errStale // It saw that the node had changed before it saw that its Lease was gone.
 				}
 				done <- err
@@ -158,7 +158,7 @@ func TestInterrupts(t *testing.T) {
 		nodes, p := w.fleet(3, whole), w.process()
 		result := p.once(rollout.Reshape, func() { close(p.stop) }).expect(draSevens, "done", "done", "pending")
 		nodes[2].expectUntouched()
-		if result.Outcome() != rollout.Stopped || w.holder() != "" {
+		if result.Outcome() != apply.Stopped || w.holder() != "" {
 			t.Errorf("the run is %s, and %q holds the Lease", result.Outcome(), w.holder())
 		}
 	})

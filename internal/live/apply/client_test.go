@@ -44,7 +44,7 @@ type process struct {
 	// absentUntil fails every request, as if the API server were down.
 	absentUntil time.Time
 	writes      int
-	progress    []rollout.Event
+	progress    []apply.Event
 }
 
 var (
@@ -66,7 +66,7 @@ func (p *process) kill() error {
 }
 
 // apply plans for the named nodes, or for all, and runs.
-func (p *process) apply(to state, names ...string) (rollout.Result, error) {
+func (p *process) apply(to state, names ...string) (apply.Result, error) {
 	return p.run(p.plan(to, names...))
 }
 
@@ -84,14 +84,14 @@ func (w *world) plan(to state, names ...string) (targets []rollout.Target) {
 	return targets
 }
 
-func (p *process) run(targets []rollout.Target) (rollout.Result, error) {
+func (p *process) run(targets []rollout.Target) (apply.Result, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var settings apply.Settings
 	p.do(func() { p.cancel, p.failed, settings = cancel, false, p.settings })
 	result := apply.Rollout{
 		Cluster: p, Targets: targets, Settings: settings, Identity: p.identity, Stop: p.stop,
-		Report: func(e rollout.Event) { p.progress = append(p.progress, e) },
+		Report: func(e apply.Event) { p.progress = append(p.progress, e) },
 	}.Run(ctx)
 	return result, result.Err
 }

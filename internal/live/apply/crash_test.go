@@ -6,7 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/live/apply"
 )
 
 // inWorld runs a test in virtual time.
@@ -63,7 +63,7 @@ func (w *world) killedAt(at moment, to state) {
 func moments(t *testing.T, from, to state) (all []moment) {
 	inWorld(t, "unbroken", func(t *testing.T, w *world) {
 		m, p := w.add("n", from).with("trainer"), w.process()
-		if result, err := p.apply(to); err != nil || result.Outcome() != rollout.Complete {
+		if result, err := p.apply(to); err != nil || result.Outcome() != apply.Complete {
 			t.Fatalf("the run ended with %v: %+v", err, result)
 		}
 		m.expectAt(to)

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
@@ -48,7 +49,7 @@ type Rollout struct {
 	// Targets are in the order in which to start them.
 	Targets []rollout.Target
 	// Forecast finds stranded pods before each cordon. With nil, none is looked for.
-	Forecast *rollout.Forecast
+	Forecast *plan.Forecast
 	Settings
 	// Identity names this run in the Lease, and no other.
 	Identity string
@@ -56,14 +57,14 @@ type Rollout struct {
 	// this one's first write. Its error ends the run.
 	BeforeWriting func(context.Context) error
 	// Report is told of progress, one Event at a time. It must not block.
-	Report func(rollout.Event)
+	Report func(Event)
 	// Stop, once closed, starts no new node and lets those under way finish.
 	Stop <-chan struct{}
 }
 
 // Run takes the nodes as far as they can go. The end of ctx abandons them where
 // they stand, and the next run takes them up from there.
-func (r Rollout) Run(ctx context.Context) rollout.Result {
+func (r Rollout) Run(ctx context.Context) Result {
 	// client-go would log to stderr, which can block. Its errors are returned too.
 	ctx = klog.NewContext(ctx, klog.Logger{})
 	run := &run{Rollout: r, mirror: newMirror(r.Targets)}
@@ -71,7 +72,7 @@ func (r Rollout) Run(ctx context.Context) rollout.Result {
 	run.budget = newBudget(run)
 	s := newScheduler(run)
 	err := run.leased(ctx, s.schedule)
-	return rollout.Result{Nodes: s.statuses(), Err: err}
+	return Result{Nodes: s.statuses(), Err: err}
 }
 
 // leased calls work with the Lease held and the mirror filled.
@@ -115,14 +116,14 @@ type run struct {
 	eventsDenied sync.Once
 }
 
-func (r *run) report(status rollout.NodeStatus) {
+func (r *run) report(status NodeStatus) {
 	r.reporting.Lock()
 	defer r.reporting.Unlock()
-	r.Report(rollout.Event{Time: time.Now(), NodeStatus: status})
+	r.Report(Event{Time: time.Now(), NodeStatus: status})
 }
 
 func (r *run) notice(format string, args ...any) {
-	r.report(rollout.NodeStatus{State: rollout.Notice, Message: fmt.Sprintf(format, args...)})
+	r.report(NodeStatus{State: Notice, Message: fmt.Sprintf(format, args...)})
 }
 
 // record leaves a Kubernetes Event. They are a courtesy, so losing one stops nothing.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
@@ -34,11 +35,11 @@ func (d displaced) note(before, after *corev1.Pod, drained bool) {
 	}
 	completed := after != nil && after.DeletionTimestamp == nil && site.Finished(after)
 	if had && drained && !completed {
-		workload := rollout.WorkloadOf(before)
+		workload := plan.WorkloadOf(before)
 		d[workload] = append(d[workload], departure{before, time.Now()})
 	}
 	if has {
-		workload := rollout.WorkloadOf(after)
+		workload := plan.WorkloadOf(after)
 		if len(d[workload]) > 0 {
 			d[workload] = d[workload][1:]
 		}
@@ -49,7 +50,7 @@ func (d displaced) note(before, after *corev1.Pod, drained bool) {
 func (d displaced) pods(unscheduled []*corev1.Pod) []*corev1.Pod {
 	waiting := map[string]bool{}
 	for _, p := range unscheduled {
-		waiting[rollout.WorkloadOf(p)] = true
+		waiting[plan.WorkloadOf(p)] = true
 	}
 	var all []*corev1.Pod
 	for _, workload := range slices.Sorted(maps.Keys(d)) {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
@@ -20,7 +21,7 @@ func (w *world) fleet(count int, s state) []*machine {
 }
 
 // expect runs to s, and holds each node's last status to "state: part of its message".
-func (p *process) expect(s state, statuses ...string) rollout.Result {
+func (p *process) expect(s state, statuses ...string) apply.Result {
 	p.tb.Helper()
 	result, err := p.apply(s)
 	if err != nil || len(result.Nodes) != len(statuses) {
@@ -49,7 +50,7 @@ func (p *process) once(step rollout.Step, f func()) *process {
 }
 
 func (p *process) said(part string) bool {
-	return slices.ContainsFunc(p.progress, func(e rollout.Event) bool { return strings.Contains(e.Message, part) })
+	return slices.ContainsFunc(p.progress, func(e apply.Event) bool { return strings.Contains(e.Message, part) })
 }
 
 func (m *machine) expectUntouched() {

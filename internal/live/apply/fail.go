@@ -30,7 +30,7 @@ func (w *worker) overdue(ctx context.Context, a rollout.Action) error {
 			return err
 		}
 		if reason != "" {
-			w.show(w.task, rollout.Working, a.Step, reason)
+			w.show(w.task, Working, a.Step, reason)
 			clear(w.steps)
 			return nil
 		}
@@ -72,7 +72,7 @@ func (w *worker) fail(ctx context.Context, cause error) {
 		aftermath = "the node was put back as it was"
 	}
 	w.ended = true
-	w.show(w.task, rollout.Failed, failure.Step, failure.Reason+"; "+aftermath)
+	w.show(w.task, Failed, failure.Step, failure.Reason+"; "+aftermath)
 	if seen.Node != nil {
 		w.record(ctx, seen.Node, corev1.EventTypeWarning, "GPUFleetFailed", w.status.Message)
 	}

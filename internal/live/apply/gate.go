@@ -7,12 +7,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/kube"
-	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
 // CheckGate is the preflight of the feature gate.
-const CheckGate rollout.Check = "gate"
+const CheckGate plan.Check = "gate"
 
 const (
 	fixGateOff        = "turn it on in the API server, the scheduler, the controller manager and the kubelets, or keep the device plugin"
@@ -22,13 +22,13 @@ const (
 // GateRefusals reads DRAExtendedResource from the API server and from the
 // kubelets of nodes, which are about to serve an extended resource through DRA.
 // With assume, a gate that cannot be read passes. One that is off never does.
-func GateRefusals(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node, assume bool) []rollout.Refusal {
+func GateRefusals(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node, assume bool) []plan.Refusal {
 	if len(nodes) == 0 {
 		return nil
 	}
-	var refusals []rollout.Refusal
+	var refusals []plan.Refusal
 	refuse := func(fix string, nodes []string, format string, args ...any) {
-		refusals = append(refusals, rollout.Refusal{Check: CheckGate, Message: fmt.Sprintf(format, args...), Fix: fix, Nodes: nodes})
+		refusals = append(refusals, plan.Refusal{Check: CheckGate, Message: fmt.Sprintf(format, args...), Fix: fix, Nodes: nodes})
 	}
 	switch on, err := c.ServerGate(ctx); {
 	case err != nil && !assume:

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
@@ -236,11 +237,11 @@ func (m *mirror) setStuck(name string, stuck bool) {
 }
 
 // stranding holds the watches back while it asks, so that a pod that is just being scheduled counts once.
-func (m *mirror) stranding(f *rollout.Forecast, seen rollout.Observed, want rollout.Target) string {
+func (m *mirror) stranding(f *plan.Forecast, seen rollout.Observed, want rollout.Target) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	pods := m.displaced.pods(m.pods.on(""))
-	return f.Stranding(seen, want, rollout.Moment{Observe: m.observeLocked, Stuck: m.stuck, Displaced: pods, Claims: m.claimsOf(pods)})
+	return f.Stranding(seen, want, plan.Moment{Observe: m.observeLocked, Stuck: m.stuck, Displaced: pods, Claims: m.claimsOf(pods)})
 }
 
 func (m *mirror) stack() []*appsv1.DaemonSet {

@@ -142,7 +142,7 @@ func TestAFailedNode(t *testing.T) {
 	failed := func(w *world) []*machine {
 		nodes := w.fleet(3, whole)
 		nodes[1].mute = true
-		if result, _ := w.process().apply(draSevens, "n1"); result.Outcome() != rollout.Stopped {
+		if result, _ := w.process().apply(draSevens, "n1"); result.Outcome() != apply.Stopped {
 			w.tb.Fatalf("the run did not fail: %+v", result)
 		}
 		return nodes
@@ -156,11 +156,11 @@ func TestAFailedNode(t *testing.T) {
 	})
 	inWorld(t, "counts against --parallel when it is left out", func(t *testing.T, w *world) {
 		failed(w)
-		if result, _ := w.process().apply(draSevens, "n0"); result.Outcome() != rollout.Unfinished {
+		if result, _ := w.process().apply(draSevens, "n0"); result.Outcome() != apply.Unfinished {
 			t.Errorf("with --parallel 1 the run gave %+v", result)
 		}
 		w.settings.Parallel = 2
-		if result, _ := w.process().apply(draSevens, "n0", "n2"); result.Outcome() != rollout.Complete {
+		if result, _ := w.process().apply(draSevens, "n0", "n2"); result.Outcome() != apply.Complete {
 			t.Errorf("with --parallel 2 the run gave %+v", result)
 		}
 	})
@@ -204,7 +204,7 @@ func TestAChangeThatKeepsTheDevicesDrainsNothing(t *testing.T) {
 		planned := w.plan(renamed)
 		w.finish(mps)
 		writes := m.nodeWrites
-		if result, _ := w.process().run(planned); result.Outcome() != rollout.Unfinished || m.nodeWrites != writes {
+		if result, _ := w.process().run(planned); result.Outcome() != apply.Unfinished || m.nodeWrites != writes {
 			t.Errorf("the stale target gave %+v", result)
 		}
 	})

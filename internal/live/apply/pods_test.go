@@ -132,7 +132,7 @@ func TestWithoutEviction(t *testing.T) {
 	inWorld(t, "idle nodes go first, busy ones wait, and the next run carries on", func(t *testing.T, w *world) {
 		nodes := week(w)
 		result := w.process().expect(draSevens, "waiting: ml/trainer.n0 to finish", "waiting: ml/trainer.n1", "waiting: --max-unavailable 2", "done", "done")
-		if result.Outcome() != rollout.Unfinished || w.holder() != "" {
+		if result.Outcome() != apply.Unfinished || w.holder() != "" {
 			t.Errorf("the run is %s, and %q holds the Lease", result.Outcome(), w.holder())
 		}
 		nodes[0].expectHeld("")

@@ -31,7 +31,7 @@ type scheduler struct {
 func newScheduler(r *run) *scheduler {
 	s := &scheduler{run: r, queue: map[string]*task{}, returned: make(chan *worker), stale: sets.New[string]()}
 	for _, target := range r.Targets {
-		t := &task{target: target, status: rollout.NodeStatus{Node: target.Node, State: rollout.Pending}}
+		t := &task{target: target, status: NodeStatus{Node: target.Node, State: Pending}}
 		s.tasks, s.queue[target.Node] = append(s.tasks, t), t
 	}
 	return s
@@ -177,15 +177,15 @@ func (s *scheduler) heldUp() string {
 	return ""
 }
 
-func (s *scheduler) statuses() []rollout.NodeStatus {
-	all := []rollout.NodeStatus{}
+func (s *scheduler) statuses() []NodeStatus {
+	all := []NodeStatus{}
 	for _, t := range s.tasks {
 		status := t.status
 		switch queued := s.queue[t.target.Node] != nil && t.workable(); {
 		case queued && s.staying != "" && !s.budget.shut():
-			status.State, status.Step, status.Message = rollout.Waiting, t.next.Step, "waits for "+s.staying
+			status.State, status.Step, status.Message = Waiting, t.next.Step, "waits for "+s.staying
 		case queued:
-			status.State, status.Step, status.Message = rollout.Pending, t.next.Step, ""
+			status.State, status.Step, status.Message = Pending, t.next.Step, ""
 		}
 		all = append(all, status)
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"gpufleet.dev/gpufleet/internal/live/apply"
-	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
 // workPerNode is the sum of the simulated delays on one node's path: the
@@ -28,8 +27,8 @@ func measure(w *world, size int) (ofIdeal float64, writes int) {
 		m.with("trainer")
 	}
 	began := time.Now()
-	if result, err := w.process().apply(draSevens); err != nil || result.Count(rollout.Done) != size {
-		w.tb.Fatalf("%d of %d nodes are done, and the run ended with %v", result.Count(rollout.Done), size, err)
+	if result, err := w.process().apply(draSevens); err != nil || result.Count(apply.Done) != size {
+		w.tb.Fatalf("%d of %d nodes are done, and the run ended with %v", result.Count(apply.Done), size, err)
 	}
 	took := time.Since(began)
 	for _, m := range nodes {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
@@ -18,7 +19,7 @@ func TestADrainIsNotBegunOnANodeThatChangedSinceThePlan(t *testing.T) {
 		planned := w.plan(draSevens)
 		w.finish(mps)
 		m.with("trainer")
-		if result, _ := w.process().run(planned); result.Outcome() != rollout.Unfinished {
+		if result, _ := w.process().run(planned); result.Outcome() != apply.Unfinished {
 			t.Errorf("the stale target gave %+v", result)
 		}
 		m.expectEvicted()
@@ -35,7 +36,7 @@ func TestABusyNodeWhosePluginIsRestarting(t *testing.T) {
 		planned := w.plan(renamed)
 		planned[0].Repair, w.settings.Wait = true, true
 		w.after(time.Hour, func() { m.putAllocatable(whole.publishes) })
-		if result, err := w.process().run(planned); result.Outcome() != rollout.Complete || m.nodeWrites != 1 {
+		if result, err := w.process().run(planned); result.Outcome() != apply.Complete || m.nodeWrites != 1 {
 			t.Errorf("%d writes gave %+v, %v", m.nodeWrites, result, err)
 		}
 		m.expectEvicted()

@@ -8,7 +8,7 @@ import (
 // otherwise to the scheduler.
 type task struct {
 	target rollout.Target
-	status rollout.NodeStatus
+	status NodeStatus
 	// next is the latest answer of rollout.Next, without what it would write.
 	next rollout.Action
 	// underWay is whether the node has a journal, held whether that is of a
@@ -61,16 +61,16 @@ func (t *task) rank() int {
 }
 
 // restingStates are those of a node that no worker can take further.
-var restingStates = map[rollout.Verb]rollout.State{
-	rollout.Finish: rollout.Done,
-	rollout.Park:   rollout.Waiting,
-	rollout.Skip:   rollout.Skipped,
-	rollout.Replan: rollout.Waiting,
-	rollout.Refuse: rollout.Failed,
+var restingStates = map[rollout.Verb]State{
+	rollout.Finish: Done,
+	rollout.Park:   Waiting,
+	rollout.Skip:   Skipped,
+	rollout.Replan: Waiting,
+	rollout.Refuse: Failed,
 }
 
 // show reports the task's status, if it has changed.
-func (r *run) show(t *task, state rollout.State, step rollout.Step, message string) (changed bool) {
+func (r *run) show(t *task, state State, step rollout.Step, message string) (changed bool) {
 	earlier := t.status
 	t.status.State, t.status.Step, t.status.Message = state, step, message
 	if t.status == earlier {

@@ -61,7 +61,7 @@ func (w *worker) work(ctx context.Context) {
 			w.fail(ctx, err)
 		default:
 			if w.errs++; w.errs > 2 {
-				w.show(w.task, rollout.Working, w.next.Step, fmt.Sprintf("trying again: %v", err))
+				w.show(w.task, Working, w.next.Step, fmt.Sprintf("trying again: %v", err))
 			}
 			sleep(ctx, min(backoff(w.errs), w.left()), nil)
 		}
@@ -99,7 +99,7 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 	case w.left() <= 0:
 		return w.overdue(ctx, a)
 	case a.Verb == rollout.Wait:
-		w.show(w.task, rollout.Working, a.Step, a.String())
+		w.show(w.task, Working, a.Step, a.String())
 		w.await(ctx, w.left())
 	case pause > 0:
 		w.await(ctx, min(pause, w.left()))

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
@@ -54,7 +54,7 @@ func (s *Server) fit(w http.ResponseWriter, r *http.Request) {
 		s.fitWorkflow(w, r, body)
 		return
 	}
-	workloads, err := engine.ReadWorkloads("body", bytes.NewReader(body))
+	workloads, err := loader.ReadWorkloads("body", bytes.NewReader(body))
 	switch {
 	case err != nil:
 		fail(w, http.StatusBadRequest, "%v", err)

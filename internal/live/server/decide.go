@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
-	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 )
 
 // submitted returns the workloads that a request brings or changes. An update
@@ -27,10 +27,10 @@ func submitted(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
 	case isPod:
 		return submittedPod(r)
 	}
-	workloads, err := engine.ReadWorkloads("the object", bytes.NewReader(r.Object.Raw))
+	workloads, err := loader.ReadWorkloads("the object", bytes.NewReader(r.Object.Raw))
 	if err == nil && r.Operation == admissionv1.Update {
 		var before []site.Workload
-		before, err = engine.ReadWorkloads("the old object", bytes.NewReader(r.OldObject.Raw))
+		before, err = loader.ReadWorkloads("the old object", bytes.NewReader(r.OldObject.Raw))
 		workloads = slices.DeleteFunc(workloads, func(w site.Workload) bool {
 			return slices.ContainsFunc(before, func(old site.Workload) bool {
 				return equality.Semantic.DeepEqual(old.Template.Spec, w.Template.Spec) && equality.Semantic.DeepEqual(old.Claim, w.Claim)

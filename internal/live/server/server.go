@@ -21,13 +21,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
 )
 
 // Options are the flags of serve.
 type Options struct {
-	Input engine.StandingRequest
+	Input ConfigRequest
 	Kube  kube.Options
 
 	// Listen is the address of the API, which must be on loopback unless there is a TokenFile.
@@ -50,7 +49,7 @@ type Server struct {
 	token       *token
 	certificate *certificate
 
-	standing atomic.Pointer[engine.Standing]
+	standing atomic.Pointer[Config]
 	// connect is nil where a dump stands in for the cluster.
 	connect func(ctx context.Context, changed func(node string)) mirror
 	world   atomic.Pointer[world]

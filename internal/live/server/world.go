@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
-	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
@@ -123,7 +122,7 @@ func (s *Server) build(ctx context.Context, live mirror) *world {
 		if err != nil {
 			return newWorld(w.changes, fmt.Errorf("the cluster is not known: %w", err))
 		}
-		if w.judge, err = engine.NewJudge(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud); err != nil {
+		if w.judge, err = NewJudge(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud); err != nil {
 			return newWorld(w.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
 		}
 		w.judge, w.warnings, w.preview = w.judge.WithClaims(live.Claim), inventory.Warnings, newPreview(live, inventory, standing)
@@ -139,7 +138,7 @@ func (s *Server) build(ctx context.Context, live mirror) *world {
 	return w
 }
 
-func newPreview(live mirror, inventory *kube.Inventory, standing *engine.Standing) *preview {
+func newPreview(live mirror, inventory *kube.Inventory, standing *Config) *preview {
 	var common []runtime.Object
 	for _, o := range inventory.Objects {
 		if kube.NodeOf(o) == "" {
@@ -149,7 +148,7 @@ func newPreview(live mirror, inventory *kube.Inventory, standing *engine.Standin
 	kinds := inventory.Kinds
 	return &preview{build: func(names []string) (*fit.Cluster, error) {
 		// The clouds' pools are left out, as most would seem to be empty.
-		judge, err := engine.NewJudge(slices.Concat(common, live.Nodes(names)), kinds, standing.Fleet, nil)
+		judge, err := NewJudge(slices.Concat(common, live.Nodes(names)), kinds, standing.Fleet, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -12,9 +12,6 @@ const (
 	AnnotationJournal = "gpufleet.dev/delivery"
 )
 
-// LabelNodePool names the Karpenter NodePool that made a node.
-const LabelNodePool = "karpenter.sh/nodepool"
-
 // AnnotationCluster is on the namespace kube-system. It has the name in a fleet under
 // which the cluster was last applied to.
 const AnnotationCluster = "gpufleet.dev/cluster"

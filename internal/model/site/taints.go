@@ -35,15 +35,3 @@ func SetPoolTaints(n *corev1.Node, taints []corev1.Taint) {
 
 // TaintKey is a taint's entry in AnnotationTaints. Key and effect identify a taint.
 func TaintKey(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
-
-// IsTransient reports whether a taint comes and goes with a node's condition,
-// its start-up or its removal, and so says nothing of where the node settles.
-func IsTransient(t corev1.Taint) bool {
-	domain, name, _ := strings.Cut(t.Key, "/")
-	switch domain {
-	case "node.kubernetes.io", "node.cloudprovider.kubernetes.io", "karpenter.sh",
-		"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler":
-		return true
-	}
-	return name == "agent-not-ready" || strings.HasSuffix(domain, "-taint.cluster-autoscaler.kubernetes.io")
-}

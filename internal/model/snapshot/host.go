@@ -76,7 +76,7 @@ func (h Host) Get(key string) string { return h.Data[key].Text }
 
 // Measurements returns the host's readings as a snapshot holds them.
 func (h Host) Measurements() Measurements {
-	item := Item{Context: Data{KeyNode: text(h.Node)}, Data: h.Data}
+	item := Item{Context: Data{KeyNode: Text(h.Node)}, Data: h.Data}
 	return Measurements{{Type: TypeHost, Subtypes: []Subtype{{Name: SubtypeNodes, Items: []Item{item}}}}}
 }
 

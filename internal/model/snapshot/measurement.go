@@ -46,9 +46,11 @@ type Reading struct {
 	Bare bool
 }
 
-func text(s string) Reading { return Reading{Text: s} }
+// Text returns a reading that is a string.
+func Text(s string) Reading { return Reading{Text: s} }
 
-func integer(n int) Reading { return Reading{Text: strconv.Itoa(n), Bare: true} }
+// Integer returns a reading that is a number.
+func Integer(n int) Reading { return Reading{Text: strconv.Itoa(n), Bare: true} }
 
 // MarshalJSON writes the scalar as it was read.
 func (r Reading) MarshalJSON() ([]byte, error) {
@@ -75,7 +77,7 @@ func (d *Data) UnmarshalJSON(data []byte) error {
 			if err := json.Unmarshal(value, &s); err != nil {
 				return err
 			}
-			(*d)[key] = text(s)
+			(*d)[key] = Text(s)
 		default:
 			(*d)[key] = Reading{Text: string(value), Bare: true}
 		}
@@ -85,10 +87,11 @@ func (d *Data) UnmarshalJSON(data []byte) error {
 
 // Server returns the reading K8s.server.version.
 func Server(version string) Measurements {
-	return k8s(Subtype{Name: "server", Data: Data{"version": text(version)}})
+	return K8s(Subtype{Name: "server", Data: Data{"version": Text(version)}})
 }
 
-func k8s(s Subtype) Measurements { return Measurements{{Type: TypeK8s, Subtypes: []Subtype{s}}} }
+// K8s returns one subtype of TypeK8s.
+func K8s(s Subtype) Measurements { return Measurements{{Type: TypeK8s, Subtypes: []Subtype{s}}} }
 
 // Subtype returns the subtype of that type and name.
 func (m Measurements) Subtype(measurementType, name string) (Subtype, bool) {

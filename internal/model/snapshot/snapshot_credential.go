@@ -24,7 +24,7 @@ func (d Data) removeCredentials() {
 	for key, reading := range d {
 		_, found := secret.Remove(values.Nest([]string{key}, values.NewString(diag.Pos{}, reading.Text)))
 		if len(found) > 0 {
-			d[key] = text(secret.Removed)
+			d[key] = Text(secret.Removed)
 		}
 	}
 }

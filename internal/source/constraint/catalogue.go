@@ -8,6 +8,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 const typeSystemD = "SystemD"
@@ -65,7 +66,7 @@ var (
 )
 
 func withClouds(subtypes map[string]subtype) map[string]subtype {
-	for _, c := range snapshot.Clouds() {
+	for _, c := range cloud.Clouds() {
 		subtypes[c.Subtype] = subtype{source: fmt.Sprintf("--%s FILE, written by: %s", c.Subtype, c.Command), keys: c.Keys}
 	}
 	return subtypes

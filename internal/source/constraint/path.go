@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // A path addresses one reading: Type.Subtype.Key, or Type.Subtype[selector].Key.
@@ -83,7 +84,7 @@ func (p path) read(m snapshot.Measurements) (string, error) {
 	if value, ok := field(item, p.key); ok {
 		return value, nil
 	}
-	if s.Data[snapshot.KeyPoolCount].Text == "0" {
+	if s.Data[cloud.KeyPoolCount].Text == "0" {
 		return "", fmt.Errorf("%w: the cloud lists no GPU pool", ErrMissing)
 	}
 	return "", ErrMissing
@@ -92,7 +93,7 @@ func (p path) read(m snapshot.Measurements) (string, error) {
 // detail names the pools behind a reading that sums them up.
 func (p path) detail(m snapshot.Measurements) string {
 	s, _ := m.Subtype(p.measurementType, p.subtype)
-	if pools, ok := s.Data[snapshot.KeyPools]; ok && p.key != snapshot.KeyPools {
+	if pools, ok := s.Data[cloud.KeyPools]; ok && p.key != cloud.KeyPools {
 		return fmt.Sprintf(" (pools: %q)", pools.Text)
 	}
 	return ""

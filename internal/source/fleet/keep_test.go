@@ -8,9 +8,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
 const (
@@ -226,7 +226,7 @@ func TestImportingAFleetsClusterGivesAFleetThatChangesNoNode(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			w, _ := settled(t, keys)
-			plan, err := w.load(w.imported(), w.dump()).Plan(rollout.PlanOptions{Parallel: 1})
+			plan, err := w.load(w.imported(), w.dump()).Plan(plan.PlanOptions{Parallel: 1})
 			w.must(err)
 			for _, n := range plan.Nodes {
 				if diff := cmp.Diff(n.Before, n.After); n.Drain || diff != "" {

@@ -11,10 +11,11 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"gpufleet.dev/gpufleet/internal/analysis"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -168,7 +169,7 @@ func (w *world) fleet(keys string) string {
 // imported writes the fleet that import makes of the cluster, which must take every node.
 func (w *world) imported() string {
 	w.Helper()
-	adoptions, err := w.result(w.dump()).Import("")
+	adoptions, err := analysis.Import(w.result(w.dump()).Evaluations(), "")
 	if w.must(err); len(adoptions[0].Outside) > 0 {
 		w.Fatalf("import left out %v", adoptions[0].Outside)
 	}
@@ -182,10 +183,12 @@ func (w *world) imported() string {
 // render returns the files and the errors of a render into out, which may be empty, and writes them there.
 func (w *world) render(out string, narrow bool, paths ...string) (*render.Folder, diag.Findings) {
 	w.Helper()
-	c := w.load(paths...)
-	folder, err := c.Render(engine.Rendering{Target: render.TargetHelm, Dir: out, Narrow: narrow})
+	result, err := engine.Load(w.Context(), engine.Request{Paths: paths, Render: &engine.Rendering{Target: render.Helm, Dir: out, Narrow: narrow}})
 	w.must(err)
-	errs := slices.DeleteFunc(c.Findings, func(f diag.Finding) bool { return f.Severity != diag.Error })
+	folders, err := result.Folders()
+	w.must(err)
+	folder := folders[0]
+	errs := slices.DeleteFunc(result.Findings(), func(f diag.Finding) bool { return f.Severity != diag.Error })
 	if out != "" && len(errs) == 0 {
 		_, err = render.Write(out, []*render.Folder{folder})
 		w.must(err)
@@ -215,7 +218,7 @@ func (w *world) installQuietly(folder *render.Folder) {
 // move gives the nodes their labels as apply would, and fails unless each then publishes its target.
 func (w *world) move(fleet string) {
 	w.Helper()
-	plan, err := w.load(fleet, w.dump()).Plan(rollout.PlanOptions{Parallel: 1})
+	plan, err := w.load(fleet, w.dump()).Plan(plan.PlanOptions{Parallel: 1})
 	w.must(err)
 	for _, target := range plan.Targets() {
 		n := w.nodes[target.Node]

@@ -69,11 +69,3 @@ func HasCredential(text string) bool {
 	_, found := secret.Remove(values.NewString(diag.Pos{}, text))
 	return len(found) > 0
 }
-
-// HasSecrets reports whether what the cluster compiled to has a credential, refers to one, or lacks one.
-func (c *Cluster) HasSecrets(out *Output) bool {
-	return HasCredential(c.Spec.ArgoCD.Repository) || slices.ContainsFunc(out.Releases, func(r *Release) bool {
-		credentials, _ := r.Credentials()
-		return len(credentials)+len(r.SecretRefs())+len(secret.Missing(r.Values)) > 0 || HasCredential(r.Repository)
-	})
-}

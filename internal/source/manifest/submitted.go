@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // Submitted returns the workloads that the input proposes.
@@ -122,7 +122,7 @@ func (p placed) workload() site.Workload {
 // emptyPools returns the GPU pools that a cloud lists, and that have none of the nodes.
 func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 	var pools []site.NodeTemplate
-	for _, cloud := range snapshot.Clouds() {
+	for _, cloud := range cloud.Clouds() {
 		sizes := cloud.PoolSizes(in.Measurements)
 		for _, name := range cloud.GPUPools(in.Measurements) {
 			if !slices.ContainsFunc(nodes, func(n *site.Node) bool { return n.Labels[cloud.PoolLabel] == name }) {

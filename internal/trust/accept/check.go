@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
@@ -20,7 +20,7 @@ type Subject struct {
 	Fleet              *fleet.Cluster
 	Observed, Proposed *allocation.Allocation
 	Findings           diag.Findings
-	Plan               *rollout.Plan
+	Plan               *plan.Plan
 	Identities         Identities
 }
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
@@ -18,7 +18,7 @@ func subjectOf(gpu string, objects ...string) Subject {
 	in := must(c.Compile(fleet.Keep{}).Input())
 	in.Append(dumpOf(objects...))
 	observed, proposed := in.Sites("lab")
-	return Subject{Fleet: c, Observed: allocation.Predict(observed), Proposed: allocation.Predict(proposed), Plan: &rollout.Plan{}}
+	return Subject{Fleet: c, Observed: allocation.Predict(observed), Proposed: allocation.Predict(proposed), Plan: &plan.Plan{}}
 }
 
 func expectCheck(t *testing.T, checks []evidence.Check, name, want string) {

@@ -12,6 +12,8 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/live/acceptance"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/trust/accept"
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
 )
@@ -47,7 +49,7 @@ and the exit status is then 1 unless --allow-untested is given.`,
 		Args: paths(1, 1),
 		RunE: f.run,
 	}
-	f.inputs.add(cmd, engine.Live)
+	f.inputs.add(cmd, loader.Live)
 	f.inputs.request.NeedsFleet = true
 	flags := cmd.Flags()
 	flags.Var(&f.keyFile, "key", "sign with the private Ed25519 or ECDSA key in this PEM `FILE`")
@@ -110,11 +112,11 @@ func (f *acceptFlags) run(cmd *cobra.Command, args []string) error {
 	if err := stopOnErrors(cmd, cluster.Findings, "nothing was tested"); err != nil && slices.ContainsFunc(cluster.Findings, check.Misreads) {
 		return err
 	}
-	acceptance, err := cluster.Accept(cmd.Context(), f.options, baseline)
+	checked, err := acceptance.Check(cmd.Context(), cluster, f.options, baseline)
 	if err != nil {
 		return err
 	}
-	return f.conduct(cmd, acceptance)
+	return f.conduct(cmd, checked)
 }
 
 // baseline looks for a cm:// in the cluster that the fleet has chosen.
@@ -124,7 +126,7 @@ func (f *acceptFlags) baseline(cmd *cobra.Command, c *engine.Cluster) (*accept.S
 	}
 	options := f.inputs.request.Kube
 	options.Context = cmp.Or(options.Context, c.Fleet.Context)
-	baseline, err := engine.ReadBaseline(cmd.Context(), f.baselines, options)
+	baseline, err := acceptance.ReadBaseline(cmd.Context(), f.baselines, options)
 	if err != nil {
 		return nil, fmt.Errorf("--baseline: %w", err)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/live/acceptance"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/output"
 	"gpufleet.dev/gpufleet/internal/trust/accept"
@@ -18,13 +18,13 @@ import (
 )
 
 // conduct runs the Jobs, and writes the evidence if they all came to an end.
-func (f *acceptFlags) conduct(cmd *cobra.Command, a *engine.Acceptance) error {
+func (f *acceptFlags) conduct(cmd *cobra.Command, a *acceptance.Acceptance) error {
 	// Neither a signal nor a reader that has gone may end the process before it has cleaned up.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	signal.Ignore(syscall.SIGPIPE)
 
-	runErr := a.Run(ctx, engine.Progress{
+	runErr := a.Run(ctx, acceptance.Progress{
 		Opening: func(name string) { cmd.PrintErrln("making the namespace and the PriorityClass", name) },
 		Starting: func(p accept.Probe) {
 			cmd.PrintErrln(view.Safe(fmt.Sprintf("testing %s/%s on %s", p.Pool, p.Class, p.Arch)))

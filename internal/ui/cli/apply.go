@@ -10,10 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/text/progress"
@@ -50,7 +52,7 @@ fleet/<cluster>.yaml, for you to commit. Any other cluster then refuses it.`,
 		Args: paths(0, 1),
 		RunE: f.run,
 	}
-	f.inputs.add(cmd, engine.Live)
+	f.inputs.add(cmd, loader.Live)
 	f.move.add(cmd)
 	f.format.add(cmd, "text", "json")
 	flags := cmd.Flags()
@@ -95,7 +97,7 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	case writes || !refused:
 		return f.verdictOn(f.roll(cmd, job))
 	}
-	result := rollout.Result{Refusals: job.refusals}
+	result := apply.Result{Refusals: job.refusals}
 	f.display(cmd, 0, newStopper()).End(result)
 	return f.verdictOn(result)
 }
@@ -106,13 +108,13 @@ type job struct {
 	cluster *kube.Cluster
 	// targets are only the nodes under way, if there are refusals.
 	targets  []rollout.Target
-	refusals []rollout.Refusal
-	forecast *rollout.Forecast
-	tie      *engine.Tie
-	recheck  *engine.Recheck
+	refusals []plan.Refusal
+	forecast *plan.Forecast
+	tie      *apply.Tie
+	recheck  *apply.Recheck
 }
 
-var unidentified = rollout.Refusal{
+var unidentified = plan.Refusal{
 	Check: "cluster", Message: "the UID of the Namespace kube-system cannot be read, so this may be another cluster",
 	Fix: "grant list on namespaces, as deploy/rbac.yaml does", Nodes: []string{},
 }
@@ -126,7 +128,7 @@ func (f *applyFlags) prepare(cmd *cobra.Command, args []string) (job, error) {
 	if err != nil {
 		return job{}, err
 	}
-	untiedFile := cluster.UntiedFile()
+	untiedFile := apply.UntiedFile(cluster)
 	if saved != nil {
 		untiedFile = saved.UntiedFile()
 	}
@@ -134,7 +136,7 @@ func (f *applyFlags) prepare(cmd *cobra.Command, args []string) (job, error) {
 	plan.Refusals = append(plan.Refusals, apply.GateRefusals(cmd.Context(), cluster.Connection, gated, f.assumeGate)...)
 	j := job{
 		cluster: cluster.Connection, forecast: plan.Forecast(),
-		tie: cluster.Tie(plan.Cluster, untiedFile), recheck: cluster.Recheck(plan, f.move.options),
+		tie: apply.TieOf(cluster, plan.Cluster, untiedFile), recheck: apply.NewRecheck(cluster, plan, f.move.options),
 	}
 	switch {
 	case j.tie.UID == "":
@@ -150,7 +152,7 @@ func (f *applyFlags) prepare(cmd *cobra.Command, args []string) (job, error) {
 }
 
 // plan plans for the live cluster, from the fleet or from what is left of a saved plan.
-func (f *applyFlags) plan(cmd *cobra.Command, args []string, saved *rollout.Saved) (*engine.Cluster, *rollout.Plan, error) {
+func (f *applyFlags) plan(cmd *cobra.Command, args []string, saved *plan.Saved) (*engine.Cluster, *plan.Plan, error) {
 	f.inputs.request.NeedsFleet = saved == nil
 	result, err := f.inputs.load(cmd, args)
 	if err != nil {
@@ -161,7 +163,7 @@ func (f *applyFlags) plan(cmd *cobra.Command, args []string, saved *rollout.Save
 		return nil, nil, err
 	}
 	defer progress.Begin(cmd.Context(), "planning").End()
-	var plan *rollout.Plan
+	var plan *plan.Plan
 	if options := f.move.planOptions(cluster); saved == nil {
 		plan, err = cluster.Plan(options)
 	} else {
@@ -170,7 +172,7 @@ func (f *applyFlags) plan(cmd *cobra.Command, args []string, saved *rollout.Save
 	return cluster, plan, err
 }
 
-func (f *applyFlags) readSaved(cmd *cobra.Command) (*rollout.Saved, error) {
+func (f *applyFlags) readSaved(cmd *cobra.Command) (*plan.Saved, error) {
 	if f.planFile == "" {
 		return nil, nil
 	}
@@ -178,7 +180,7 @@ func (f *applyFlags) readSaved(cmd *cobra.Command) (*rollout.Saved, error) {
 	if err != nil {
 		return nil, err
 	}
-	saved, err := rollout.ReadSaved(data)
+	saved, err := plan.ReadSaved(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.planFile, err)
 	}
@@ -198,16 +200,16 @@ func nodesNamed(c *engine.Cluster, names []string) (nodes []*corev1.Node) {
 	return nodes
 }
 
-func (f *applyFlags) verdictOn(r rollout.Result) error {
+func (f *applyFlags) verdictOn(r apply.Result) error {
 	switch r.Outcome() {
-	case rollout.Complete:
+	case apply.Complete:
 		return nil
-	case rollout.Unfinished:
+	case apply.Unfinished:
 		if f.settings.Wait {
 			return exitError{exitWaiting, errors.New("some nodes need a new plan; run the same command again")}
 		}
 		return exitError{exitWaiting, errors.New("only waiting is left; run the same command again later, or pass --wait")}
-	case rollout.Refused:
+	case apply.Refused:
 		why := diag.Count(len(r.Refusals), "preflight") + " failed"
 		if r.Refusals[len(r.Refusals)-1].Check == unconfirmed.Check {
 			why = unconfirmed.Message + "; " + unconfirmed.Fix

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
@@ -15,21 +15,21 @@ import (
 // who has stalled holds up nothing but the output. It drops none: a node gives few.
 type relay struct {
 	mu     sync.Mutex
-	events []rollout.Event
+	events []apply.Event
 	// more holds a token while there are events.
 	more   chan struct{}
-	result chan rollout.Result
+	result chan apply.Result
 	ended  chan struct{}
 }
 
 func startRelay(to view.Progress) *relay {
-	r := &relay{more: make(chan struct{}, 1), result: make(chan rollout.Result, 1), ended: make(chan struct{})}
+	r := &relay{more: make(chan struct{}, 1), result: make(chan apply.Result, 1), ended: make(chan struct{})}
 	go r.feed(to)
 	return r
 }
 
 // Event never blocks.
-func (r *relay) Event(e rollout.Event) {
+func (r *relay) Event(e apply.Event) {
 	r.mu.Lock()
 	r.events = append(r.events, e)
 	r.mu.Unlock()
@@ -40,11 +40,11 @@ func (r *relay) Event(e rollout.Event) {
 }
 
 func (r *relay) Notice(message string) {
-	r.Event(rollout.Event{Time: time.Now(), NodeStatus: rollout.NodeStatus{State: rollout.Notice, Message: message}})
+	r.Event(apply.Event{Time: time.Now(), NodeStatus: apply.NodeStatus{State: apply.Notice, Message: message}})
 }
 
 // End returns once everything has been written.
-func (r *relay) End(result rollout.Result) {
+func (r *relay) End(result apply.Result) {
 	r.result <- result
 	<-r.ended
 }

@@ -12,16 +12,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/live/apply"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-var unconfirmed = rollout.Refusal{Check: "confirmation", Message: "the rollout was not confirmed", Fix: "answer yes, or pass --yes", Nodes: []string{}}
+var unconfirmed = plan.Refusal{Check: "confirmation", Message: "the rollout was not confirmed", Fix: "answer yes, or pass --yes", Nodes: []string{}}
 
 // confirmed names the context, as the fleet may have chosen another than the current one.
 func confirmed(cmd *cobra.Command, j job) bool {
@@ -61,7 +60,7 @@ func (f *applyFlags) display(cmd *cobra.Command, nodes int, stopper *stopper) vi
 
 // roll runs the rollout, and shows it to its end. The nodes, the signals and the
 // output each have a goroutine, so that none waits for another.
-func (f *applyFlags) roll(cmd *cobra.Command, j job) rollout.Result {
+func (f *applyFlags) roll(cmd *cobra.Command, j job) apply.Result {
 	stopper := newStopper()
 	display := startRelay(f.display(cmd, len(j.targets), stopper))
 	ctx, done := stopper.listen(cmd.Context(), display.Notice)
@@ -77,18 +76,18 @@ func (f *applyFlags) roll(cmd *cobra.Command, j job) rollout.Result {
 	r.BeforeWriting = func(ctx context.Context) error { return j.tie.Make(ctx, display.Notice) }
 	result := r.Run(ctx)
 	result.Refusals = j.refusals
-	if outcome := result.Outcome(); len(j.targets) > 0 && (outcome == rollout.Complete || outcome == rollout.Unfinished) {
+	if outcome := result.Outcome(); len(j.targets) > 0 && (outcome == apply.Complete || outcome == apply.Unfinished) {
 		addLateNodes(ctx, j.recheck, &result, display)
 	}
 	display.End(result)
-	if result.Outcome() == rollout.Stopped && result.Err == nil {
+	if result.Outcome() == apply.Stopped && result.Err == nil {
 		result.Err = stopper.cause() // The notice may have gone to a closed pipe.
 	}
 	return result
 }
 
 // addLateNodes keeps a run from passing for complete while a node that came after its plan needs a change.
-func addLateNodes(ctx context.Context, recheck *engine.Recheck, result *rollout.Result, display *relay) {
+func addLateNodes(ctx context.Context, recheck *apply.Recheck, result *apply.Result, display *relay) {
 	slow := time.AfterFunc(5*time.Second, func() { display.Notice("reading the cluster again, for nodes that joined meanwhile") })
 	// The terminal is the display's by now, so there is no status line.
 	late, unplanned, err := recheck.Run(progress.Watch(ctx, func(string) {}))
@@ -102,17 +101,17 @@ func addLateNodes(ctx context.Context, recheck *engine.Recheck, result *rollout.
 			diag.Count(len(unplanned), "GPU node"), diag.List(unplanned)))
 	}
 	for _, name := range late {
-		status := rollout.NodeStatus{Node: name, State: rollout.Waiting, Message: "it joined or changed after the plan was made; the next run plans for it"}
-		i := slices.IndexFunc(result.Nodes, func(n rollout.NodeStatus) bool { return n.Node == name })
+		status := apply.NodeStatus{Node: name, State: apply.Waiting, Message: "it joined or changed after the plan was made; the next run plans for it"}
+		i := slices.IndexFunc(result.Nodes, func(n apply.NodeStatus) bool { return n.Node == name })
 		switch {
 		case i < 0:
 			result.Nodes = append(result.Nodes, status)
-		case result.Nodes[i].State == rollout.Waiting:
+		case result.Nodes[i].State == apply.Waiting:
 			continue // The rollout has met this new node under an old one's name.
 		default:
 			result.Nodes[i] = status
 		}
-		display.Event(rollout.Event{Time: time.Now(), NodeStatus: status})
+		display.Event(apply.Event{Time: time.Now(), NodeStatus: status})
 	}
 }
 

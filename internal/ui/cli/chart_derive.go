@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/trust/chart"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
@@ -43,7 +42,7 @@ func (f *deriveFlags) run(cmd *cobra.Command, args []string) error {
 		return errors.New("--out must name the file for the derived archive")
 	}
 	stderr := cmd.ErrOrStderr()
-	d, err := engine.DeriveChart(args[0], f.out, f.pins)
+	d, err := chart.DeriveFile(args[0], f.out, f.pins)
 	if refusal, ok := errors.AsType[*chart.UnexpectedError](err); ok {
 		return exitError{exitFault, errors.Join(view.Diff(stderr, styleFor(stderr), refusal.Diff), fmt.Errorf("%w; nothing was written", err))}
 	} else if err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/trust/fence"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
@@ -52,7 +51,7 @@ func (f *fenceFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if f.options.Actor, err = fence.ParseActor(f.actor); err != nil {
 		return fmt.Errorf("--actor: %w", err)
 	}
-	made, err := engine.Fence(args, cmd.InOrStdin(), f.options)
+	made, err := fence.FromPaths(args, cmd.InOrStdin(), f.options)
 	if err != nil {
 		return err
 	}
@@ -64,7 +63,7 @@ func (f *fenceFlags) run(cmd *cobra.Command, args []string) (err error) {
 		_, err := stdout.Write(slices.Concat(made.Policies, made.Grants))
 		return err
 	}
-	policies, grants, err := engine.WriteFence(f.out, made)
+	policies, grants, err := fence.Write(f.out, made)
 	if err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ It exits with 1 if anything is rejected.`,
 }
 
 func (f *chartVerifyFlags) run(cmd *cobra.Command, args []string) error {
-	in, result := engine.SortChartInputs(args), &engine.Result{}
+	in, result := chart.SortInputs(args), &engine.Result{}
 	// A flag that speaks of a fleet or a cluster is not passed over for want of one.
 	if r := f.request; len(in.Others)+len(r.Set) > 0 || f.live || r.Cluster+r.Kube.Context+r.Kube.Kubeconfig != "" {
 		var err error
@@ -54,13 +54,17 @@ func (f *chartVerifyFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	v, err := engine.VerifyCharts(f.pins, in, result.Clusters)
+	kubeContext := ""
+	if f.live {
+		kubeContext = result.Clusters[0].Connection.Name()
+	}
+	v, err := chart.Verify(f.pins, in, result.Evaluations(), kubeContext)
 	if err != nil {
 		return err
 	}
 	report := view.ChartReport{Findings: v.Findings, Charts: v.Pins.Charts, Compared: append([]string{}, args...)}
 	if f.live {
-		report.Compared = append(report.Compared, "context "+result.Clusters[0].Connection.Name())
+		report.Compared = append(report.Compared, "context "+kubeContext)
 	}
 	if out := cmd.OutOrStdout(); f.format.name == "json" {
 		err = view.JSON(out, report)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
@@ -47,7 +48,7 @@ most a warning.`,
 			return nil
 		},
 	}
-	inputs.add(cmd, engine.Offline)
+	inputs.add(cmd, loader.Offline)
 	inputs.addEach(cmd)
 	inputs.addUse(cmd)
 	format.add(cmd, "text", "json", "yaml", "sarif", "junit", "github")

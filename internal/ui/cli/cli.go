@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
@@ -48,7 +48,7 @@ func Main() int {
 		status, err = exit.status, exit.cause
 	}
 	if err != nil {
-		for line := range strings.Lines(engine.MaskedError(err)) {
+		for line := range strings.Lines(loader.MaskedError(err)) {
 			if line = strings.TrimSpace(line); line != "" {
 				cmd.PrintErrln("gpufleet:", view.Safe(line))
 			}

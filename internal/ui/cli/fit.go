@@ -8,7 +8,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -64,7 +64,7 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
 			return nil
 		},
 	}
-	inputs.add(cmd, engine.Offline)
+	inputs.add(cmd, loader.Offline)
 	inputs.addUse(cmd)
 	format.add(cmd, "text", "json", "yaml")
 	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the verdicts to `FILE`")

@@ -12,8 +12,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/view"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // inputFlags are those of every command that reads a cluster's set-up.
@@ -23,11 +25,11 @@ type inputFlags struct {
 }
 
 // add registers the flags. Where a command opens no connection by itself, it gets --live.
-func (f *inputFlags) add(cmd *cobra.Command, live engine.Liveness) {
+func (f *inputFlags) add(cmd *cobra.Command, live loader.Liveness) {
 	flags, r := cmd.Flags(), &f.request
 	r.Live = live
 	f.addLayers(cmd)
-	if live != engine.Live {
+	if live != loader.Live {
 		flags.BoolVar(&f.live, "live", false, "read the kubeconfig's cluster in place of a dump")
 	}
 	addClusterFlags(cmd, &r.Kube, &r.Cloud)
@@ -42,7 +44,7 @@ func (f *inputFlags) addLayers(cmd *cobra.Command) {
 }
 
 // addClusterFlags registers the flags that name a cluster and its cloud's files.
-func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, cloud *snapshot.CloudFiles) {
+func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, cloud *cloud.CloudFiles) {
 	flags := cmd.Flags()
 	flags.StringVar(&cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use")
 	flags.StringVar(&cluster.Context, "context", "", "the kubeconfig context `NAME`, in place of the fleet's or the current one")
@@ -83,9 +85,9 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 	}
 	r := f.request
 	if r.Paths, r.Stdin = paths, cmd.InOrStdin(); f.live {
-		r.Live = engine.Live
+		r.Live = loader.Live
 	}
-	if r.Live == engine.Offline && (r.Kube.Context != "" || r.Kube.Kubeconfig != "") && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
+	if r.Live == loader.Offline && (r.Kube.Context != "" || r.Kube.Kubeconfig != "") && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
 		return nil, errors.New("--kubeconfig and --context say which cluster --live reads, and --live is not given")
 	}
 	result, err := engine.Load(cmd.Context(), r)

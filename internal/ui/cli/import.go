@@ -9,8 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/adopt"
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/text/output"
@@ -43,7 +44,7 @@ credential: it names each, and render refuses until you have supplied them.`,
   gpufleet import gitops --each 'clusters/*' --out fleet`,
 		RunE: f.run,
 	}
-	f.add(cmd, engine.Offline)
+	f.add(cmd, loader.Offline)
 	f.addEach(cmd)
 	cmd.Flags().Lookup("cluster").Usage = "the `NAME` to give the cluster, or that of one of several"
 	cmd.Flags().StringVar(&f.out, "out", "", "write the fleet in `DIR`")
@@ -59,7 +60,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	adoptions, err := result.Import(f.request.Kube.Context)
+	adoptions, err := analysis.Import(result.Evaluations(), f.request.Kube.Context)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/text/output"
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
 )
@@ -44,7 +44,7 @@ var (
 		`\{\s*"apiVersion":\s*"gpufleet\.dev/\w+",[^{[]*"kind":\s*"Snapshot"`)
 	evidenceFile  = output.Kind{Name: "evidence that this gpufleet can read", Is: evidence.IsEvidence}
 	savedPlanFile = output.Kind{Name: "a plan that this gpufleet can read", Is: func(content []byte) bool {
-		_, err := rollout.ReadSaved(content)
+		_, err := plan.ReadSaved(content)
 		return err == nil
 	}}
 )

@@ -1,17 +1,17 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -19,7 +19,7 @@ import (
 
 // moveFlags say which nodes move and how. plan takes them to foresee what apply will do with them.
 type moveFlags struct {
-	options        rollout.PlanOptions
+	options        plan.PlanOptions
 	maxUnavailable apply.Limit
 }
 
@@ -51,7 +51,7 @@ func (f *moveFlags) validate(cmd *cobra.Command) error {
 	return nil
 }
 
-func (f *moveFlags) planOptions(c *engine.Cluster) rollout.PlanOptions {
+func (f *moveFlags) planOptions(c *engine.Cluster) plan.PlanOptions {
 	options := f.options
 	options.Named = len(options.Nodes) > 0
 	options.MaxUnavailable = f.maxUnavailable.Of(c.GPUNodes())
@@ -62,7 +62,7 @@ type planFlags struct {
 	inputs   inputFlags
 	move     moveFlags
 	output   planOutput
-	target   render.Target
+	target   string
 	exitCode bool
 }
 
@@ -87,18 +87,22 @@ the plan beside it.`,
 		Args: paths(1, 2),
 		RunE: f.run,
 	}
-	f.inputs.add(cmd, engine.LiveWithoutDump)
+	f.inputs.add(cmd, loader.LiveWithoutDump)
 	f.inputs.request.NeedsFleet = true
 	f.move.add(cmd)
 	f.output.add(cmd)
-	cmd.Flags().StringVar((*string)(&f.target), "target", "", "print the commands for `TARGET`, in place of that of the operator's owner: "+strings.Join(installTargets, ", "))
-	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(installTargets, cobra.ShellCompDirectiveNoFileComp))
+	addTarget(cmd, &f.target, "", "print the commands for `TARGET`, in place of that of the operator's owner", installTargets())
 	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there are changes")
 	return cmd
 }
 
 func (f *planFlags) run(cmd *cobra.Command, args []string) error {
-	if err := errors.Join(f.move.validate(cmd), f.output.settle(), checkTarget(cmp.Or(f.target, render.TargetHelm), installTargets)); err != nil {
+	var target *render.Target
+	var unknown error
+	if f.target != "" {
+		target, unknown = targetNamed(f.target, installTargets())
+	}
+	if err := errors.Join(f.move.validate(cmd), f.output.settle(), unknown); err != nil {
 		return err
 	}
 	f.inputs.request.Out = f.output.out
@@ -116,7 +120,7 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	report := view.PlanReport{Plan: plan}
-	if report.Commands, err = planCommands(cmd, args, cluster, installerOf(cluster, f.target), f.output.saved); err != nil {
+	if report.Commands, err = planCommands(cmd, args, cluster, installerOf(cluster, target), f.output.saved); err != nil {
 		return err
 	}
 	if err := f.output.write(cmd, report, cluster); err != nil {
@@ -125,7 +129,7 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 	return f.verdict(plan)
 }
 
-func (f *planFlags) verdict(plan *rollout.Plan) error {
+func (f *planFlags) verdict(plan *plan.Plan) error {
 	errorCount := diag.Count(plan.Findings.Count(diag.Error), "error")
 	switch {
 	case plan.Findings.HasErrors() && f.output.saved != "":

@@ -19,7 +19,7 @@ import (
 // it was made with. All read the live cluster, as a dump may be old by then.
 func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to installer, saved string) (view.PlanCommands, error) {
 	// Every target has files where Helm has.
-	folder, err := c.Render(engine.Rendering{Target: render.TargetHelm})
+	folder, err := render.Helm.Render(render.Input{Result: c.Result})
 	if err != nil {
 		return view.PlanCommands{}, err
 	}
@@ -30,7 +30,7 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to insta
 	rendering := slices.Concat([]string{"gpufleet", "render"}, source, []string{"--live"}, to.flags())
 
 	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: []render.Command{}}
-	if to.target == render.TargetHelm {
+	if to.target == render.Helm {
 		commands.Install = append(commands.Install, folder.Commands...)
 	}
 	if len(folder.Files) > 0 {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/testbed"
 )
 
@@ -29,19 +29,19 @@ func TestPlanOfALiveClusterBeforeAndAfterWidening(t *testing.T) {
 	}
 	expect := func(wantChecks string) {
 		t.Helper()
-		var plan rollout.Plan
-		if err := json.Unmarshal(run("plan", "-o", "json"), &plan); err != nil {
+		var made plan.Plan
+		if err := json.Unmarshal(run("plan", "-o", "json"), &made); err != nil {
 			t.Fatal(err)
 		}
 		drained := map[string]bool{}
-		for _, n := range plan.Nodes {
+		for _, n := range made.Nodes {
 			drained[n.Name] = n.Drain
 		}
-		var checks []rollout.Check
-		for _, r := range plan.Refusals {
+		var checks []plan.Check
+		for _, r := range made.Refusals {
 			checks = append(checks, r.Check)
 		}
-		got := fmt.Sprint(drained, plan.Stranded, slices.Compact(checks))
+		got := fmt.Sprint(drained, made.Stranded, slices.Compact(checks))
 		if want := "map[gh-21:true gh-22:true gh-23:true gh-24:true l40-05:false l40-06:true] [ml/finetune-0] " + wantChecks; got != want {
 			t.Errorf("got %s\nwant %s\n%s", got, want, run("plan"))
 		}

@@ -8,8 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/text/output"
 	"gpufleet.dev/gpufleet/internal/ui/report"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -54,7 +55,7 @@ func absolute(path string) string {
 }
 
 func (o *planOutput) write(cmd *cobra.Command, plan view.PlanReport, c *engine.Cluster) error {
-	if err := o.save(plan.Plan, c.UntiedFile()); err != nil {
+	if err := o.save(plan.Plan, apply.UntiedFile(c)); err != nil {
 		return err
 	}
 	return emit(cmd, o.out, func(w io.Writer) error {
@@ -70,7 +71,7 @@ func (o *planOutput) write(cmd *cobra.Command, plan view.PlanReport, c *engine.C
 	})
 }
 
-func (o *planOutput) save(plan *rollout.Plan, untiedFile string) error {
+func (o *planOutput) save(plan *plan.Plan, untiedFile string) error {
 	if o.saved == "" || plan.Findings.HasErrors() {
 		return nil
 	}

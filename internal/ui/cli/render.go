@@ -3,13 +3,14 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"slices"
-	"strings"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/progress"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
@@ -17,9 +18,8 @@ import (
 type renderFlags struct {
 	inputFlags
 	engine.Rendering
+	target string
 }
-
-var targets = slices.Concat(installTargets, []string{string(render.TargetAnsible)})
 
 func newRender() *cobra.Command {
 	var f renderFlags
@@ -28,12 +28,7 @@ func newRender() *cobra.Command {
 		Short: "Write a fleet's files for Helm, Argo CD, Flux, ACM or Ansible",
 		Long: `Render writes a folder for each cluster, for one of these targets:
 
-  helm     the values of both charts, the DeviceClasses and quotas, and a script
-  argocd   an Application for each chart and for the manifests, and the namespaces
-  flux     sources, HelmReleases and the manifests, as a kustomization
-  acm      the Policies of each element, the GPU set-up among them
-  ansible  an inventory and a playbook for the hosts that own their driver
-
+` + targetSummaries() + `
 Without --out it prints the manifests. It refuses a fleet that has an error.
 
 The files are widened: beside what the fleet asks for, they keep what the folder
@@ -48,21 +43,25 @@ secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 		Args: paths(1, 2),
 		RunE: f.run,
 	}
-	f.add(cmd, engine.Offline)
+	f.add(cmd, loader.Offline)
 	f.request.NeedsFleet = true
-	cmd.Flags().StringVar((*string)(&f.Target), "target", targets[0], "the `TARGET` to render for: "+strings.Join(targets, ", "))
-	_ = cmd.RegisterFlagCompletionFunc("target", cobra.FixedCompletions(targets, cobra.ShellCompDirectiveNoFileComp))
+	addTarget(cmd, &f.target, render.Targets[0].Name, "the `TARGET` to render for", render.Targets)
 	cmd.Flags().StringVar(&f.Dir, "out", "", "write a folder for each cluster in `DIR`")
 	cmd.Flags().BoolVar(&f.Narrow, "narrow", false, "drop what no node and no node template uses; needs a cluster")
 	return cmd
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
-	if err := checkTarget(f.Target, targets); err != nil {
+	var err error
+	if f.Target, err = targetNamed(f.target, render.Targets); err != nil {
 		return err
 	}
-	if f.Target == render.TargetAnsible {
-		return f.ansible(cmd, args)
+	if !f.Target.Installs {
+		if f.Narrow {
+			return fmt.Errorf("--narrow does not apply to --target %s", f.Target.Name)
+		}
+		// Its files are how the problems of hosts are fixed.
+		f.request.Ignore = append(f.request.Ignore, check.HostStateRules()...)
 	}
 	f.request.Render = &f.Rendering
 	result, err := f.loadClusters(cmd, args)
@@ -97,7 +96,7 @@ func (f *renderFlags) loadClusters(cmd *cobra.Command, args []string) (*engine.R
 	if err != nil {
 		return nil, err
 	}
-	if _, err := result.One(); err != nil && f.Dir == "" && !f.Target.ForHub() {
+	if _, err := result.One(); err != nil && f.Dir == "" && !f.Target.ForHub {
 		return nil, errors.Join(err, errors.New("or render them all with --out"))
 	}
 	return result, nil

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/report"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -52,7 +52,7 @@ findings and a filter. With -o markdown it writes a pull-request comment.`,
 			return stopOnErrors(cmd, errors, "the picture is of a set-up that does not work")
 		},
 	}
-	inputs.add(cmd, engine.Offline)
+	inputs.add(cmd, loader.Offline)
 	inputs.addEach(cmd)
 	format.add(cmd, "text", "json", "yaml", "html", "markdown")
 	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the picture to `FILE`")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/live/collect"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
@@ -19,9 +19,9 @@ import (
 )
 
 type snapshotFlags struct {
-	request         engine.SnapshotRequest
-	host            engine.HostRequest
-	agent           engine.AgentRequest
+	request         collect.Request
+	host            collect.HostRequest
+	agent           collect.AgentRequest
 	onHost, byAgent bool
 	out             string
 }
@@ -101,7 +101,7 @@ func (f *snapshotFlags) run(cmd *cobra.Command, _ []string) error {
 		_, err := cmd.OutOrStdout().Write(document)
 		return err
 	}
-	if err := engine.Store(cmd.Context(), document, f.out, f.request.Kube); err != nil {
+	if err := collect.Store(cmd.Context(), document, f.out, f.request.Kube); err != nil {
 		return err
 	}
 	cmd.PrintErrf("wrote %s and %s to %s\n", diag.Count(len(s.Objects), "object"), diag.Count(len(s.Measurements.Hosts()), "host"), view.Safe(f.out))
@@ -123,7 +123,7 @@ func (f *snapshotFlags) collect(cmd *cobra.Command) (*snapshot.Snapshot, error) 
 			cmd.PrintErrf("reading %s: %s\n", diag.Count(len(nodes), "host"), view.Safe(diag.List(nodes)))
 		}
 	}
-	s, warnings, err := engine.Collect(ctx, r)
+	s, warnings, err := collect.Snapshot(ctx, r)
 	for _, warning := range warnings {
 		cmd.PrintErrln("warning:", view.Safe(warning))
 	}

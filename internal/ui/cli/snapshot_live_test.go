@@ -112,7 +112,11 @@ func (b *snapshotBed) guardsConfigMaps(t *testing.T) {
 	b.run(t, 2, "cm://gpufleet/other .* has neither snapshot.yaml", "check", "cm://gpufleet/other")
 	b.run(t, 2, "cm://gpufleet/absent .* not found", "check", "cm://gpufleet/absent")
 	large := filepath.Join(t.TempDir(), "large.json")
-	if err := os.WriteFile(large, []byte(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "annotations": {"a": "`+strings.Repeat("x", 1<<20)+`"}}}`), 0o644); err != nil {
+	var nodes bytes.Buffer
+	for i := range 10_000 {
+		fmt.Fprintf(&nodes, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n%d", "labels": {"rack": "%060d"}}}`+"\n", i, i)
+	}
+	if err := os.WriteFile(large, nodes.Bytes(), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	b.run(t, 2, "a ConfigMap holds at most 1 MiB; write it to a file", "snapshot", "--from", large, "--out", "cm://gpufleet/large")

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/term"
 
-	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/progress"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
@@ -23,7 +23,7 @@ func takesEscapes(w io.Writer) bool { return isTerminal(w) && os.Getenv("TERM") 
 
 // styleFor returns the style for text that goes to w.
 func styleFor(w io.Writer) view.Style {
-	return view.Style{Colour: takesEscapes(w) && os.Getenv("NO_COLOR") == "", Source: engine.SourceLines()}
+	return view.Style{Colour: takesEscapes(w) && os.Getenv("NO_COLOR") == "", Source: loader.SourceLines()}
 }
 
 func sizeOf(terminal *os.File) (width, height int) {

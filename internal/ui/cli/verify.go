@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
@@ -92,7 +91,7 @@ func (f *verifyFlags) verify(cmd *cobra.Command, args []string) (*evidence.Repor
 		return report, nil
 	}
 	if f.policy.Compare = len(args) > 1; f.policy.Compare {
-		if f.policy.Want, err = engine.Configuration(args[1], f.cluster, report.Record.Configuration.Cluster, f.set); err != nil {
+		if f.policy.Want, err = evidence.WantedFrom(args[1], f.cluster, report.Record.Configuration.Cluster, f.set); err != nil {
 			return nil, err
 		}
 	}

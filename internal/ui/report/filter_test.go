@@ -6,13 +6,13 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/ui/report"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
 func TestTheFilterFindsByEachKindOfName(t *testing.T) {
-	b := open(t, campusPlan(t, rollout.PlanOptions{}, nil))
+	b := open(t, campusPlan(t, plan.PlanOptions{}, nil))
 	for words, want := range map[string][]string{
 		"GH-23":           {"gh-23"},
 		"notebooks":       {"gh-22", "gh-23"},

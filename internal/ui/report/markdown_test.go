@@ -10,7 +10,7 @@ import (
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/report"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -84,7 +84,7 @@ func TestWarningsDoNotCrowdAnErrorOutOfAComment(t *testing.T) {
 }
 
 func TestAPlanSaysWhereTodayIsNotAsDrawn(t *testing.T) {
-	comment := written(t, campusPlan(t, rollout.PlanOptions{}, func(p *view.PlanReport) {
+	comment := written(t, campusPlan(t, plan.PlanOptions{}, func(p *view.PlanReport) {
 		p.Nodes[1].Before.Resources = map[string]int{"nvidia.com/gpu": 1}
 	}).Markdown)
 	if strings.Count(comment, "today it publishes") != 1 || !strings.Contains(comment, "today it publishes 1 of nvidia.com/gpu, where its settings give 2") {

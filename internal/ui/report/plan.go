@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
@@ -71,7 +71,7 @@ func mostHurtFirst(a, b member) int {
 }
 
 // moves has the planned nodes in their order, then those to replace, then all the others.
-func moves(plan *rollout.Plan, before, after []view.NodeLayout) []move {
+func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 	var all []move
 	moved := map[string]bool{}
 	add := func(m move) {
@@ -112,7 +112,7 @@ func nodeNamed(sorted []view.NodeLayout, name string) view.NodeLayout {
 }
 
 // shortfalls say where a node does not publish what its picture shows, which is what its settings predict.
-func shortfalls(drawn view.NodeLayout, today rollout.NodeState) []string {
+func shortfalls(drawn view.NodeLayout, today plan.NodeState) []string {
 	var remarks []string
 	for _, name := range slices.Sorted(maps.Keys(drawn.Resources)) {
 		if has, should := today.Resources[name], drawn.Resources[name]; has != should {

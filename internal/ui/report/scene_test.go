@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/report"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -40,7 +40,7 @@ func show(t testing.TB, paths ...string) *report.Report {
 }
 
 // campusPlan lets edit change the plan before it is reported.
-func campusPlan(t testing.TB, opts rollout.PlanOptions, edit func(*view.PlanReport)) *report.Report {
+func campusPlan(t testing.TB, opts plan.PlanOptions, edit func(*view.PlanReport)) *report.Report {
 	t.Helper()
 	c := load(t, engine.Request{Paths: []string{campus, campus + "/snapshots/campus.yaml"}, Cluster: "campus"}).Clusters[0]
 	opts.Parallel = 1
@@ -104,20 +104,20 @@ func showOf(name string, nodes int) *report.Report {
 
 // planOf has name in every text that comes from the input, and count of everything, none alike.
 func planOf(t testing.TB, name string, count int) *report.Report {
-	return campusPlan(t, rollout.PlanOptions{}, func(p *view.PlanReport) {
+	return campusPlan(t, plan.PlanOptions{}, func(p *view.PlanReport) {
 		p.Cluster, p.Findings, p.Commands.Move = name, findingsOf(name, count), []string{name}
 		for i := range count {
 			p.Findings[i].Severity = diag.Warning
 			own := fmt.Sprintf("%s%04d", name, i)
 			list, taints := []string{own}, []corev1.Taint{{Key: own}}
-			p.Nodes = append(p.Nodes, rollout.NodePlan{
-				Name: own, Pool: own, Drain: true, Evicts: []string{own, own + "-stays"}, Awaits: list, Why: own, After: rollout.NodeState{Taints: taints},
+			p.Nodes = append(p.Nodes, plan.NodePlan{
+				Name: own, Pool: own, Drain: true, Evicts: []string{own, own + "-stays"}, Awaits: list, Why: own, After: plan.NodeState{Taints: taints},
 			})
 			p.Stranded, p.StrandedWorkloads, p.Notes = append(p.Stranded, own), append(p.StrandedWorkloads, own), append(p.Notes, own)
-			p.Capacity = append(p.Capacity, rollout.Capacity{Resource: own, Classes: list, Before: 2, Demand: 1})
-			p.Renames = append(p.Renames, rollout.Rename{From: own, To: own, Nodes: list})
-			p.Replacements = append(p.Replacements, rollout.Replacement{Pool: own, Labels: map[string]string{own: own}, Taints: taints, Old: []string{own + "-old"}})
-			p.Refusals = append(p.Refusals, rollout.Refusal{Message: own, Fix: own, Nodes: list})
+			p.Capacity = append(p.Capacity, plan.Capacity{Resource: own, Classes: list, Before: 2, Demand: 1})
+			p.Renames = append(p.Renames, plan.Rename{From: own, To: own, Nodes: list})
+			p.Replacements = append(p.Replacements, plan.Replacement{Pool: own, Labels: map[string]string{own: own}, Taints: taints, Old: []string{own + "-old"}})
+			p.Refusals = append(p.Refusals, plan.Refusal{Message: own, Fix: own, Nodes: list})
 		}
 		slices.Sort(p.Stranded)
 	})

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
@@ -20,12 +20,12 @@ func TestOneRuleCrowdsOutNoOther(t *testing.T) {
 			findings = append(findings, diag.Finding{Rule: "many", Severity: diag.Error, Message: fmt.Sprint(i), Nodes: c.nodes})
 		}
 		findings = append(findings, diag.Finding{Rule: "stranded", Severity: diag.Warning})
-		var check, plan strings.Builder
+		var check, planned strings.Builder
 		_ = view.Report{Findings: findings}.Text(&check, view.Style{})
-		_ = view.PlanReport{Plan: &rollout.Plan{Findings: findings}}.Text(&plan, view.Style{})
+		_ = view.PlanReport{Plan: &plan.Plan{Findings: findings}}.Text(&planned, view.Style{})
 		texts := []string{check.String()}
 		if c.nodes != nil {
-			texts = append(texts, plan.String())
+			texts = append(texts, planned.String())
 		}
 		for _, text := range texts {
 			counted := strings.Contains(text, fmt.Sprintf("and %d more errors of the rule many", c.count-c.shown))

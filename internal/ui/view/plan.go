@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/render"
-	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -17,7 +17,7 @@ const planRows = 8
 
 // A PlanReport is what plan reports. Its JSON form is part of the command line's contract.
 type PlanReport struct {
-	*rollout.Plan
+	*plan.Plan
 	Commands PlanCommands `json:"commands"`
 }
 
@@ -102,7 +102,7 @@ func (r PlanReport) Summary() string {
 }
 
 func (t *planText) capacity() {
-	if !slices.ContainsFunc(t.Capacity, func(c rollout.Capacity) bool { return c.Before != c.Lowest || c.Before != c.After }) {
+	if !slices.ContainsFunc(t.Capacity, func(c plan.Capacity) bool { return c.Before != c.Lowest || c.Before != c.After }) {
 		return
 	}
 	width := len("Capacity")
@@ -113,7 +113,7 @@ func (t *planText) capacity() {
 		return strings.TrimRight(fmt.Sprintf("%-*s  %6s  %6s  %6s  %6s  %s", width, name, before, lowest, after, demand, classes), " ")
 	}
 	t.heading(row("Capacity", "before", "lowest", "after", "demand", "class"))
-	abridged(t.page, t.Capacity, mostResources, "  ", func(c rollout.Capacity) {
+	abridged(t.page, t.Capacity, mostResources, "  ", func(c plan.Capacity) {
 		t.line("%s", row("  "+c.Resource, strconv.Itoa(c.Before), strconv.Itoa(c.Lowest), strconv.Itoa(c.After), strconv.Itoa(c.Demand), diag.List(c.Classes)))
 	})
 }
@@ -122,7 +122,7 @@ func (t *planText) renames() {
 	if len(t.Renames) > 0 {
 		t.heading("Resources that change their name")
 	}
-	abridged(t.page, t.Renames, planRows, "  ", func(r rollout.Rename) {
+	abridged(t.page, t.Renames, planRows, "  ", func(r plan.Rename) {
 		t.line("  %s → %s on %s", r.From, r.To, diag.List(r.Nodes))
 	})
 }
@@ -152,11 +152,11 @@ func (t *planText) refusals() {
 	}
 	for _, alike := range t.RefusalsByFix() {
 		t.line("  %s:", alike[0].Fix)
-		abridged(t.page, alike, planRows, "    ", func(r rollout.Refusal) { t.line("    %s", r) })
+		abridged(t.page, alike, planRows, "    ", func(r plan.Refusal) { t.line("    %s", r) })
 	}
 }
 
 // RefusalsByFix puts together those that one step mends.
-func (r PlanReport) RefusalsByFix() [][]rollout.Refusal {
-	return FoldBy(r.Refusals, func(r rollout.Refusal) string { return r.Fix })
+func (r PlanReport) RefusalsByFix() [][]plan.Refusal {
+	return FoldBy(r.Refusals, func(r plan.Refusal) string { return r.Fix })
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 )
 
 func (t *planText) commands() {
@@ -55,7 +55,7 @@ func (r PlanReport) Script() []string {
 	if len(r.Nodes) > 0 {
 		step("Move the nodes.", r.Commands.Move)
 	}
-	if slices.ContainsFunc(r.Replacements, func(r rollout.Replacement) bool { return len(r.Old) > 0 }) {
+	if slices.ContainsFunc(r.Replacements, func(r plan.Replacement) bool { return len(r.Old) > 0 }) {
 		lines = append(lines, "# Change the node templates as above, and replace the old nodes.")
 	}
 	step("Narrow: drop what no node uses any more.", r.Commands.Narrow)

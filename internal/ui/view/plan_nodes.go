@@ -8,23 +8,24 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-var drainCauses = map[rollout.Cause]string{
-	rollout.CauseAdvertiser:      "another advertiser",
-	rollout.CauseGeometry:        "another geometry",
-	rollout.CauseUnknownGeometry: "a new MIG key on an unknown geometry",
-	rollout.CauseSharing:         "other sharing",
-	rollout.CauseDevices:         "not the predicted devices",
-	rollout.CauseTaint:           "a taint that evicts",
+var drainCauses = map[plan.Cause]string{
+	plan.CauseAdvertiser:      "another advertiser",
+	plan.CauseGeometry:        "another geometry",
+	plan.CauseUnknownGeometry: "a new MIG key on an unknown geometry",
+	plan.CauseSharing:         "other sharing",
+	plan.CauseDevices:         "not the predicted devices",
+	plan.CauseTaint:           "a taint that evicts",
 }
 
 // nodes shows the nodes under way apart, so that they cannot crowd out the rest.
 func (t *planText) nodes() {
-	started := slices.IndexFunc(t.Nodes, func(n rollout.NodePlan) bool { return !n.UnderWay })
+	started := slices.IndexFunc(t.Nodes, func(n plan.NodePlan) bool { return !n.UnderWay })
 	if started < 0 {
 		started = len(t.Nodes)
 	}
@@ -32,13 +33,13 @@ func (t *planText) nodes() {
 	t.foldedNodes("Nodes", t.Nodes[started:])
 }
 
-func (t *planText) foldedNodes(title string, nodes []rollout.NodePlan) {
+func (t *planText) foldedNodes(title string, nodes []plan.NodePlan) {
 	if len(nodes) == 0 {
 		return
 	}
 	t.heading(title)
 	hidden := 0
-	for i, alike := range FoldBy(nodes, func(n rollout.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeAim(n), nodeDetails(n)) }) {
+	for i, alike := range FoldBy(nodes, func(n plan.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeAim(n), nodeDetails(n)) }) {
 		if i >= planRows {
 			hidden += len(alike)
 			continue
@@ -50,7 +51,7 @@ func (t *planText) foldedNodes(title string, nodes []rollout.NodePlan) {
 	}
 }
 
-func (t *planText) likeNodes(alike []rollout.NodePlan) {
+func (t *planText) likeNodes(alike []plan.NodePlan) {
 	var names, evicts, awaits []string
 	for _, n := range alike {
 		names, evicts, awaits = append(names, n.Name), append(evicts, n.Evicts...), append(awaits, n.Awaits...)
@@ -71,7 +72,7 @@ func (t *planText) likeNodes(alike []rollout.NodePlan) {
 }
 
 // nodeAction is the step that a node under way is at, and otherwise what happens to it.
-func nodeAction(n rollout.NodePlan) string {
+func nodeAction(n plan.NodePlan) string {
 	switch {
 	case n.Skipped:
 		return "skip"
@@ -83,7 +84,7 @@ func nodeAction(n rollout.NodePlan) string {
 	return string(rollout.Relabel)
 }
 
-func nodeAim(n rollout.NodePlan) string {
+func nodeAim(n plan.NodePlan) string {
 	aim := "→ pool " + n.Pool
 	if n.Pool == "" {
 		aim = "→ no pool"
@@ -94,7 +95,7 @@ func nodeAim(n rollout.NodePlan) string {
 	return aim
 }
 
-func nodeCauses(n rollout.NodePlan) string {
+func nodeCauses(n plan.NodePlan) string {
 	var causes []string
 	for _, c := range n.Causes {
 		if text := drainCauses[c]; text != "" {
@@ -104,7 +105,7 @@ func nodeCauses(n rollout.NodePlan) string {
 	return strings.Join(causes, ", ")
 }
 
-func nodeDetails(n rollout.NodePlan) []string {
+func nodeDetails(n plan.NodePlan) []string {
 	before, after := nodeOffer(n.Before), nodeOffer(n.After)
 	offer := before + " → " + after
 	switch {
@@ -117,7 +118,7 @@ func nodeDetails(n rollout.NodePlan) []string {
 }
 
 // nodeRemarks are what the node's devices do not show of its change.
-func nodeRemarks(n rollout.NodePlan) []string {
+func nodeRemarks(n plan.NodePlan) []string {
 	var remarks []string
 	if !n.UnderWay && nodeOffer(n.Before) == nodeOffer(n.After) {
 		remarks = labelChanges(n.Before.Labels, n.After.Labels)
@@ -141,9 +142,9 @@ type Change struct {
 }
 
 // ChangeOf words n as the text does.
-func ChangeOf(n rollout.NodePlan) Change { return Change{nodeAction(n), nodeCauses(n), nodeRemarks(n)} }
+func ChangeOf(n plan.NodePlan) Change { return Change{nodeAction(n), nodeCauses(n), nodeRemarks(n)} }
 
-func nodeOffer(s rollout.NodeState) string {
+func nodeOffer(s plan.NodeState) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(s.Resources)) {
 		parts = append(parts, fmt.Sprintf("%d %s", s.Resources[name], name))
@@ -182,7 +183,7 @@ func taintList(taints []corev1.Taint) string {
 }
 
 func (t *planText) replacements() {
-	abridged(t.page, t.Replacements, planRows, "", func(r rollout.Replacement) {
+	abridged(t.page, t.Replacements, planRows, "", func(r plan.Replacement) {
 		t.heading(fmt.Sprintf("Pool %s is replaced, not relabelled: %s left, %d new", r.Pool, diag.Count(len(r.Old), "old node"), r.Current))
 		if len(r.Old) == 0 && r.Current > 0 {
 			return
@@ -198,7 +199,7 @@ func (t *planText) replacements() {
 }
 
 // TemplateNeeds lists the labels and taints that a replaced pool's nodes must be born with.
-func TemplateNeeds(r rollout.Replacement) []string {
+func TemplateNeeds(r plan.Replacement) []string {
 	var needs []string
 	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
 		needs = append(needs, "label "+key+"="+r.Labels[key])

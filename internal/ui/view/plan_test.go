@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -13,17 +14,17 @@ import (
 // unlikePlan gives each node a reason of its own, so that nothing folds.
 func unlikePlan(t *testing.T, nodes int, name string) string {
 	t.Helper()
-	plan := &rollout.Plan{Cluster: name}
+	made := &plan.Plan{Cluster: name}
 	for i := range nodes {
 		node := fmt.Sprint(name, i)
-		plan.Nodes = append(plan.Nodes, rollout.NodePlan{
+		made.Nodes = append(made.Nodes, plan.NodePlan{
 			Name: node, Pool: name, Drain: true, Steps: rollout.Path(), UnderWay: i < nodes/2, Why: "waits for " + node, Evicts: []string{node},
 		})
-		plan.Findings = append(plan.Findings, diag.Finding{Rule: "rule", Severity: diag.Warning, Message: node})
-		plan.Refusals = append(plan.Refusals, rollout.Refusal{Message: node, Nodes: []string{node}})
+		made.Findings = append(made.Findings, diag.Finding{Rule: "rule", Severity: diag.Warning, Message: node})
+		made.Refusals = append(made.Refusals, plan.Refusal{Message: node, Nodes: []string{node}})
 	}
 	var text strings.Builder
-	if err := (view.PlanReport{Plan: plan}).Text(&text, view.Style{}); err != nil {
+	if err := (view.PlanReport{Plan: made}).Text(&text, view.Style{}); err != nil {
 		t.Fatal(err)
 	}
 	return text.String()

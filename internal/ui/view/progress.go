@@ -8,7 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
+	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 )
@@ -16,14 +17,14 @@ import (
 // Progress shows a rollout as it goes, and how it ended. Output that cannot be
 // written is dropped: that is no reason to leave a node halfway.
 type Progress interface {
-	Event(rollout.Event)
+	Event(apply.Event)
 	// Tick is called about once a second.
 	Tick(now time.Time)
-	End(rollout.Result)
+	End(apply.Result)
 }
 
 // Preview writes what apply is about to do, or why it will not.
-func Preview(w io.Writer, style Style, plan *rollout.Plan) error {
+func Preview(w io.Writer, style Style, plan *plan.Plan) error {
 	t := &planText{PlanReport: PlanReport{Plan: plan}, page: &page{Style: style}}
 	t.summary()
 	t.nodes()
@@ -41,22 +42,22 @@ type LogProgress struct {
 	Style Style
 }
 
-func (l LogProgress) Event(e rollout.Event) {
+func (l LogProgress) Event(e apply.Event) {
 	_, _ = fmt.Fprintln(l.Log, e.Time.UTC().Format(time.RFC3339), statusLine(e.NodeStatus))
 }
 
 func (LogProgress) Tick(time.Time) {}
 
-func (l LogProgress) End(r rollout.Result) { _ = summarize(l.Style, r).flush(l.Out) }
+func (l LogProgress) End(r apply.Result) { _ = summarize(l.Style, r).flush(l.Out) }
 
-func statusLine(s rollout.NodeStatus) string {
+func statusLine(s apply.NodeStatus) string {
 	what := string(s.State)
 	switch {
-	case s.State == rollout.Notice:
+	case s.State == apply.Notice:
 		return Safe(s.Message)
-	case s.State == rollout.Working:
+	case s.State == apply.Working:
 		what = string(s.Step)
-	case s.Step != "" && s.State != rollout.Skipped:
+	case s.Step != "" && s.State != apply.Skipped:
 		what += " at " + string(s.Step)
 	}
 	return Safe(strings.TrimSuffix(s.Node+" "+what+": "+s.Message, ": "))
@@ -65,14 +66,14 @@ func statusLine(s rollout.NodeStatus) string {
 // summaryRows is how many nodes in one state the summary lists. A log and JSON have them all.
 const summaryRows = 10
 
-var stateTones = map[rollout.State]Tone{
-	rollout.Done: Green, rollout.Failed: Red, rollout.Waiting: Yellow, rollout.Skipped: Yellow, rollout.Pending: Faint, rollout.Working: Cyan,
+var stateTones = map[apply.State]Tone{
+	apply.Done: Green, apply.Failed: Red, apply.Waiting: Yellow, apply.Skipped: Yellow, apply.Pending: Faint, apply.Working: Cyan,
 }
 
-func summarize(style Style, r rollout.Result) *page {
+func summarize(style Style, r apply.Result) *page {
 	p := &page{Style: style}
 	var counts []string
-	for _, state := range []rollout.State{rollout.Done, rollout.Skipped, rollout.Waiting, rollout.Pending, rollout.Failed} {
+	for _, state := range []apply.State{apply.Done, apply.Skipped, apply.Waiting, apply.Pending, apply.Failed} {
 		if count := r.Count(state); count > 0 {
 			counts = append(counts, p.Paint(stateTones[state], diag.Count(count, "node")+" "+string(state)))
 			p.unfinished(r.Nodes, state)
@@ -81,7 +82,7 @@ func summarize(style Style, r rollout.Result) *page {
 	switch {
 	case len(counts) > 0:
 		p.linef("%s.", strings.Join(counts, ", "))
-	case r.Outcome() == rollout.Complete:
+	case r.Outcome() == apply.Complete:
 		p.linef("No node needs a change.")
 	}
 	var cordoned []string
@@ -97,14 +98,14 @@ func summarize(style Style, r rollout.Result) *page {
 }
 
 // unfinished lists the nodes in a state that need explaining, with like ones on one line.
-func (p *page) unfinished(nodes []rollout.NodeStatus, state rollout.State) {
-	var explained []rollout.NodeStatus
+func (p *page) unfinished(nodes []apply.NodeStatus, state apply.State) {
+	var explained []apply.NodeStatus
 	for _, n := range nodes {
 		if n.State == state && n.Message != "" {
 			explained = append(explained, n)
 		}
 	}
-	rows := FoldBy(explained, func(n rollout.NodeStatus) string { return n.Message })
+	rows := FoldBy(explained, func(n apply.NodeStatus) string { return n.Message })
 	for _, alike := range rows[:min(len(rows), summaryRows)] {
 		row, names := alike[0], make([]string, len(alike))
 		for i, n := range alike {
@@ -121,24 +122,24 @@ func (p *page) unfinished(nodes []rollout.NodeStatus, state rollout.State) {
 // JSONProgress writes one object a line. Their form is part of the command line's contract.
 type JSONProgress struct{ Out io.Writer }
 
-func (j JSONProgress) Event(e rollout.Event) {
+func (j JSONProgress) Event(e apply.Event) {
 	e.Time = e.Time.UTC()
 	jsonLine(j.Out, struct {
 		Type string `json:"type"`
-		rollout.Event
+		apply.Event
 	}{"progress", e})
 }
 
 func (JSONProgress) Tick(time.Time) {}
 
-func (j JSONProgress) End(r rollout.Result) {
+func (j JSONProgress) End(r apply.Result) {
 	result := struct {
-		Type     string               `json:"type"`
-		Outcome  rollout.Outcome      `json:"outcome"`
-		Nodes    []rollout.NodeStatus `json:"nodes"`
-		Refusals []rollout.Refusal    `json:"refusals"`
-		Error    string               `json:"error,omitempty"`
-	}{Type: "result", Outcome: r.Outcome(), Nodes: append([]rollout.NodeStatus{}, r.Nodes...), Refusals: append([]rollout.Refusal{}, r.Refusals...)}
+		Type     string             `json:"type"`
+		Outcome  apply.Outcome      `json:"outcome"`
+		Nodes    []apply.NodeStatus `json:"nodes"`
+		Refusals []plan.Refusal     `json:"refusals"`
+		Error    string             `json:"error,omitempty"`
+	}{Type: "result", Outcome: r.Outcome(), Nodes: append([]apply.NodeStatus{}, r.Nodes...), Refusals: append([]plan.Refusal{}, r.Refusals...)}
 	if r.Err != nil {
 		result.Error = r.Err.Error()
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
@@ -29,18 +30,18 @@ type LiveProgress struct {
 }
 
 type liveRow struct {
-	rollout.NodeStatus
+	apply.NodeStatus
 	since time.Time
 }
 
-func (l *LiveProgress) Event(e rollout.Event) {
+func (l *LiveProgress) Event(e apply.Event) {
 	p := l.erased()
 	row := liveRow{e.NodeStatus, e.Time}
 	i := slices.IndexFunc(l.rows, func(r liveRow) bool { return r.Node == e.Node })
 	if i >= 0 {
 		row.since = l.rows[i].since
 	}
-	switch live := e.State == rollout.Working || e.State == rollout.Waiting; {
+	switch live := e.State == apply.Working || e.State == apply.Waiting; {
 	case live && i >= 0:
 		l.rows[i] = row
 	case live:
@@ -54,9 +55,9 @@ func (l *LiveProgress) Event(e rollout.Event) {
 
 func (l *LiveProgress) leave(p *page, row liveRow, now time.Time) {
 	switch line := statusLine(row.NodeStatus); row.State {
-	case rollout.Notice:
+	case apply.Notice:
 		p.linef("%s", line)
-	case rollout.Done:
+	case apply.Done:
 		l.done++
 		p.linef("%s in %s", p.Paint(Green, line), now.Sub(row.since).Round(time.Second))
 	default:
@@ -68,7 +69,7 @@ func (l *LiveProgress) Tick(now time.Time) {
 	l.draw(l.erased(), now)
 }
 
-func (l *LiveProgress) End(r rollout.Result) {
+func (l *LiveProgress) End(r apply.Result) {
 	_ = l.erased().flush(l.Terminal)
 	l.Summary.End(r)
 }

@@ -11,24 +11,26 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
+	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
 var progressStart = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
 
 // playRollout has gh-21 end, gh-22 wait and gh-23 work, ten seconds an event.
-func playRollout(p Progress) rollout.Result {
-	statuses := []rollout.NodeStatus{
-		{Node: "gh-21", State: rollout.Working, Step: rollout.Cordon, Message: "cordoning", Cordoned: true},
-		{State: rollout.Notice, Message: "the server says \x1b[2J<b>"},
-		{Node: "gh-21", State: rollout.Done},
-		{Node: "gh-22", State: rollout.Waiting, Step: rollout.Drain, Message: "waits for ml/a to finish", Cordoned: true},
-		{Node: "gh-23", State: rollout.Working, Step: rollout.Reshape, Message: "waits for the MIG manager to apply a key with a long name", Cordoned: true},
+func playRollout(p Progress) apply.Result {
+	statuses := []apply.NodeStatus{
+		{Node: "gh-21", State: apply.Working, Step: rollout.Cordon, Message: "cordoning", Cordoned: true},
+		{State: apply.Notice, Message: "the server says \x1b[2J<b>"},
+		{Node: "gh-21", State: apply.Done},
+		{Node: "gh-22", State: apply.Waiting, Step: rollout.Drain, Message: "waits for ml/a to finish", Cordoned: true},
+		{Node: "gh-23", State: apply.Working, Step: rollout.Reshape, Message: "waits for the MIG manager to apply a key with a long name", Cordoned: true},
 	}
 	for i, s := range statuses {
-		p.Event(rollout.Event{Time: progressStart.Add(time.Duration(i) * 10 * time.Second), NodeStatus: s})
+		p.Event(apply.Event{Time: progressStart.Add(time.Duration(i) * 10 * time.Second), NodeStatus: s})
 	}
-	return rollout.Result{Nodes: statuses[2:4]}
+	return apply.Result{Nodes: statuses[2:4]}
 }
 
 func expectText(t *testing.T, got, want string) {
@@ -60,10 +62,10 @@ func TestALogHasOnePlainLineForEachEvent(t *testing.T) {
 func TestJSONHasOneObjectALine(t *testing.T) {
 	var out strings.Builder
 	p := JSONProgress{Out: &out}
-	p.Event(rollout.Event{Time: progressStart, NodeStatus: rollout.NodeStatus{Node: "a", State: rollout.Working, Step: rollout.Drain, Message: "x\ny", Cordoned: true}})
-	p.End(rollout.Result{Nodes: []rollout.NodeStatus{{Node: "a", State: rollout.Done}}})
-	p.End(rollout.Result{Err: errors.New("lost")})
-	p.End(rollout.Result{Refusals: []rollout.Refusal{{Check: "gate", Message: "off", Fix: "on", Nodes: []string{"a"}}}})
+	p.Event(apply.Event{Time: progressStart, NodeStatus: apply.NodeStatus{Node: "a", State: apply.Working, Step: rollout.Drain, Message: "x\ny", Cordoned: true}})
+	p.End(apply.Result{Nodes: []apply.NodeStatus{{Node: "a", State: apply.Done}}})
+	p.End(apply.Result{Err: errors.New("lost")})
+	p.End(apply.Result{Refusals: []plan.Refusal{{Check: "gate", Message: "off", Fix: "on", Nodes: []string{"a"}}}})
 	expectText(t, out.String(), `
 {"type":"progress","time":"2026-01-02T03:04:00Z","node":"a","state":"working","step":"drain","message":"x\ny","cordoned":true}
 {"type":"result","outcome":"complete","nodes":[{"node":"a","state":"done"}],"refusals":[]}
@@ -102,11 +104,11 @@ func TestATerminalKeepsALineForEachNodeUnderWay(t *testing.T) {
 }
 
 func TestTheSummaryDoesNotGrowWithTheCluster(t *testing.T) {
-	var r rollout.Result
+	var r apply.Result
 	for i := range 500 {
 		r.Nodes = append(r.Nodes,
-			rollout.NodeStatus{Node: fmt.Sprint("a", i), State: rollout.Waiting, Message: fmt.Sprint("waits for pod ", i), Cordoned: true},
-			rollout.NodeStatus{Node: fmt.Sprint("b", i), State: rollout.Skipped, Message: "someone else cordoned it"})
+			apply.NodeStatus{Node: fmt.Sprint("a", i), State: apply.Waiting, Message: fmt.Sprint("waits for pod ", i), Cordoned: true},
+			apply.NodeStatus{Node: fmt.Sprint("b", i), State: apply.Skipped, Message: "someone else cordoned it"})
 	}
 	if text := summarize(Style{}, r).String(); strings.Count(text, "\n") != 14 || !strings.Contains(text, "b5 and 494 more skipped: someone else") {
 		t.Errorf("the summary is:\n%s", text)

@@ -26,7 +26,7 @@ func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, re
 	var afterwards []string
 	for _, path := range removed {
 		p.linef("removed %s", Safe(path))
-		if text := afterRemoval(folders[0].Target, filepath.Base(path)); text != "" && !slices.Contains(afterwards, text) {
+		if text := folders[0].Target.File(filepath.Base(path)).AfterRemoval; text != "" && !slices.Contains(afterwards, text) {
 			afterwards = append(afterwards, text)
 		}
 	}
@@ -37,28 +37,9 @@ func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, re
 	return p.flush(w)
 }
 
-// afterRemoval says what outlives a file.
-func afterRemoval(target render.Target, name string) string {
-	switch {
-	case target == render.TargetACM:
-		return "The hub enforces a removed file's Policies until they are deleted there, which kubectl apply does not do."
-	case name == render.DRAFile:
-		return "No node uses the DRA driver, so its release can be uninstalled."
-	case name == render.ApplicationsFile:
-		return "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster."
-	case name == render.KustomizationFile:
-		return "Delete the Flux Kustomization of that folder. It prunes the quotas. The releases, DeviceClasses and namespaces stay."
-	}
-	return ""
-}
-
 func (p *page) folder(path string, folder *render.Folder) {
 	if len(folder.Files) == 0 {
-		lacks := "no pools"
-		if folder.Target == render.TargetACM {
-			lacks = "no element is enabled"
-		}
-		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), lacks)
+		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), folder.Target.Lacks)
 		return
 	}
 	var names []string
@@ -96,17 +77,9 @@ func (p *page) kept(prefix string, folder *render.Folder) {
 	}
 }
 
-func (p *page) howToInstall(target render.Target, path func(name string) string) {
-	switch target {
-	case render.TargetArgoCD:
-		p.linef("  on the cluster, once: kubectl apply --server-side --filename %s", path(render.NamespacesFile))
-		p.linef("  give Argo CD %s, and sync them in their order", path(render.ApplicationsFile))
-	case render.TargetFlux:
-		p.linef("  point a Flux Kustomization at %s", path(""))
-	case render.TargetACM:
-		p.linef("  on the hub: kubectl apply --server-side --filename %s", path(""))
-	default:
-		p.linef("  install with: sh %s", path(render.InstallFile))
+func (p *page) howToInstall(target *render.Target, path func(name string) string) {
+	for _, line := range target.HowToInstall(path) {
+		p.linef("  %s", line)
 	}
 }
 

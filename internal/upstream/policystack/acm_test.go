@@ -56,7 +56,7 @@ func tree(t testing.TB, text string) *values.Value {
 // renderFleet returns the files of a fleet that must have no finding, as <cluster>/<element>.yaml.
 func renderFleet(t testing.TB, dir string) []txtar.File {
 	t.Helper()
-	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{dir}, Render: &engine.Rendering{Target: render.TargetACM}})
+	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{dir}, Render: &engine.Rendering{Target: render.ACM}})
 	ok(t, err)
 	if findings := result.Findings(); len(findings) > 0 {
 		t.Fatalf("want no findings, got %s at %s", findings[0].Message, findings[0].Pos)
@@ -221,7 +221,7 @@ func TestWhatATemplateChangesIsHiddenFromOtherElements(t *testing.T) {
 
 func TestAFaultThatClustersShareIsOneFinding(t *testing.T) {
 	dir := write(t, "-- fleet/d.yaml --\n-- fleet/e.yaml --"+oneConverter+`{{ fail "no" }}`)
-	request := engine.Request{Paths: []string{dir}, Render: &engine.Rendering{Target: render.TargetACM}}
+	request := engine.Request{Paths: []string{dir}, Render: &engine.Rendering{Target: render.ACM}}
 	result, err := engine.Load(t.Context(), request)
 	ok(t, err)
 	if f := result.Findings(); len(f) != 1 || f[0].Cluster != "c" || f[0].Message != "element a: no; also on d, e" || !result.Clusters[2].Findings.HasErrors() {

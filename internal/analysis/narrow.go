@@ -1,0 +1,91 @@
+package analysis
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// A Narrowing is the outcome of a request to drop what no node uses. At most one of its fields is set.
+type Narrowing struct {
+	Done bool
+	// Unseen says why nothing was dropped: the dump may lack some nodes.
+	Unseen string
+	// Refusal says why the input cannot show at all what is in use.
+	Refusal error
+}
+
+func (r *Result) narrowing() Narrowing {
+	if err := r.canNarrow(); err != nil {
+		return Narrowing{Refusal: err}
+	}
+	unseen := r.unseenNodes()
+	return Narrowing{Done: unseen == "", Unseen: unseen}
+}
+
+// unseenNodes says why a dump may lack some of the cluster's GPU
+// nodes, or returns "". What those nodes use is then unknown.
+func (r *Result) unseenNodes() string {
+	if r.Observed == nil || r.Observed.Site.Cluster.Live {
+		return ""
+	}
+	s := r.Observed.Site
+	if r.Fleet.UID != "" && s.Cluster.UID == "" {
+		return "the dump lacks the namespace kube-system, and so may be of another cluster"
+	}
+	seen := map[string]bool{}
+	for _, n := range s.Nodes {
+		seen[n.Name] = true
+	}
+	for _, p := range r.Proposed.Site.Fleet.Pools {
+		if i := slices.IndexFunc(p.Nodes, func(name string) bool { return !seen[name] }); i >= 0 {
+			return fmt.Sprintf("node %s of pool %s is not in the dump", p.Nodes[i], p.Name)
+		}
+		if !slices.ContainsFunc(s.Nodes, p.Claims) {
+			return fmt.Sprintf("no node of pool %s is in the dump", p.Name)
+		}
+		if len(p.Selector) > 0 && !s.Holds(site.KindDaemonSet) && !s.Holds(site.KindPod) {
+			return fmt.Sprintf("the dump has neither DaemonSets nor pods, to show that it has every node of pool %s", p.Name)
+		}
+	}
+	for _, p := range s.Cluster.Pods {
+		ofGPUNode := rollout.UsesGPU(p, nil) || rollout.ComponentOf(p.Labels, &p.Spec) != ""
+		if ofGPUNode && p.Spec.NodeName != "" && !seen[p.Spec.NodeName] && !site.Finished(p) {
+			return fmt.Sprintf("pod %s/%s runs on node %s, which is not in the dump", p.Namespace, p.Name, p.Spec.NodeName)
+		}
+	}
+	for _, ds := range s.Cluster.DaemonSets {
+		template := &ds.Spec.Template
+		if nodes := int(ds.Status.DesiredNumberScheduled); nodes > r.GPUNodes() && rollout.ComponentOf(template.Labels, &template.Spec) != "" {
+			return fmt.Sprintf("DaemonSet %s/%s has %d nodes, and the dump has %d with GPUs", ds.Namespace, ds.Name, nodes, r.GPUNodes())
+		}
+	}
+	return ""
+}
+
+// canNarrow says why the cluster that was given cannot show what the fleet's nodes use.
+func (r *Result) canNarrow() error {
+	if r.Observed == nil || !r.Observed.Site.Holds(site.KindNode) {
+		return errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
+	}
+	s := r.Observed.Site
+	if _, err := earlierLabels(s); err != nil {
+		return fmt.Errorf("--narrow cannot tell what is in use: %w", err)
+	}
+	pools := r.Proposed.Site.Fleet.Pools
+	inFleet := func(n *site.Node) bool {
+		if len(pools) == 0 {
+			return n.HasGPU()
+		}
+		return slices.ContainsFunc(pools, func(p *site.Pool) bool { return p.Claims(n) })
+	}
+	// The live cluster that a fleet is tied to has all of its nodes, even if that is none.
+	whole := s.Cluster.Live && r.Fleet.UID != "" && r.Fleet.UID == s.Cluster.UID
+	if !whole && !slices.ContainsFunc(s.Nodes, inFleet) {
+		return fmt.Errorf("cluster %s: --narrow sees none of the fleet's nodes, so it cannot tell what is in use: give a whole dump of that cluster, or --live", r.Name)
+	}
+	return nil
+}

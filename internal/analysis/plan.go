@@ -1,0 +1,25 @@
+package analysis
+
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
+)
+
+// Plan returns what it takes to bring the observed cluster to its fleet.
+func (r *Result) Plan(opts plan.PlanOptions) (*plan.Plan, error) {
+	opts.Misread = r.Fleet != nil && slices.ContainsFunc(r.Findings, check.Misreads)
+	return plan.NewPlan(r.Observed, r.Proposed, r.Findings, opts)
+}
+
+// GPUNodes counts the observed nodes that have GPUs.
+func (r *Result) GPUNodes() int {
+	count := 0
+	if r.Observed != nil {
+		for _, n := range r.Observed.Nodes {
+			count += len(n.Names)
+		}
+	}
+	return count
+}

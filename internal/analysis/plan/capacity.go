@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+// Capacity is how much of one resource the cluster has on the way.
+type Capacity struct {
+	Resource string `json:"resource"`
+	// Classes are the fleet's classes under that name.
+	Classes []string `json:"classes"`
+	// Before is what the nodes publish today.
+	Before int `json:"before"`
+	// Lowest holds if the nodes finish in the order in which they start.
+	Lowest int `json:"lowest"`
+	After  int `json:"after"`
+	// Demand is what today's pods and claims ask for, running or pending.
+	Demand int `json:"demand"`
+}
+
+// A Rename is one kind of device that pods must ask for by another name.
+type Rename struct {
+	From  string   `json:"from"`
+	To    string   `json:"to"`
+	Nodes []string `json:"nodes"`
+}
+
+// measure orders the nodes, and says what that does to each resource.
+func (p *planner) measure(after *allocation.Allocation) {
+	demand := p.demand(after)
+	shown := shownClasses(demand, p.observed, after)
+	before, end, classes := levels{}, levels{}, map[string][]string{}
+	for _, n := range p.observed.Nodes {
+		before.add(shown.today(n), len(n.Names))
+	}
+	for _, n := range after.Nodes {
+		devices := devicesOf(n)
+		end.add(shown.predicted(devices), len(n.Names))
+		for _, d := range devices {
+			for _, name := range d.names() {
+				if d.Class != "" && !slices.Contains(classes[name], d.Class) {
+					classes[name] = append(classes[name], d.Class)
+				}
+			}
+		}
+	}
+	for i, n := range p.Nodes {
+		p.Nodes[i].gives = shown.predicted(n.outcome.Devices)
+		if was := p.observed.Node(n.Name); was != nil {
+			p.Nodes[i].takes = shown.today(was)
+		}
+	}
+	lowest := p.order(before, end)
+	either := maps.Clone(before)
+	either.add(end, 1)
+	for _, name := range slices.Sorted(maps.Keys(either)) {
+		if either[name] == 0 {
+			continue
+		}
+		p.Capacity = append(p.Capacity, Capacity{
+			Resource: name, Classes: append([]string{}, slices.Sorted(slices.Values(classes[name]))...),
+			Before: before[name], Lowest: min(lowest[name], end[name]), After: end[name], Demand: demand[name],
+		})
+	}
+	p.warnOfDemand()
+	p.findRenames(after)
+}
+
+// A classSet holds the DeviceClasses that have a row of their own, by Kubernetes'
+// names for them. A device counts in each of those that selects it, whatever
+// resource it also has.
+type classSet map[string]bool
+
+// shownClasses returns the classes that are claimed, or are the only way to some device.
+func shownClasses(demand levels, states ...*allocation.Allocation) classSet {
+	names := slices.Collect(maps.Keys(demand))
+	for _, state := range states {
+		for _, n := range state.Nodes {
+			names = slices.AppendSeq(names, maps.Keys(resourcesOf(devicesOf(n))))
+		}
+	}
+	return setOf(slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, resourcev1.ResourceDeviceClassPrefix) }))
+}
+
+func (shown classSet) today(n *allocation.Node) levels {
+	offered := offeredToday(n)
+	for _, d := range devicesOf(n) {
+		shown.count(offered, d, n.Published.DRA[d.Profile])
+	}
+	return offered
+}
+
+func (shown classSet) predicted(devices []outcomeDevice) levels {
+	offered := resourcesOf(devices)
+	for _, d := range devices {
+		shown.count(offered, d, d.Count*d.Replicas)
+	}
+	return offered
+}
+
+// count adds a device under those of its classes that are not among its names.
+func (shown classSet) count(offered levels, d outcomeDevice, units int) {
+	for _, class := range d.DeviceClasses {
+		name := resourcev1.ResourceDeviceClassPrefix + class
+		if shown[name] && units > 0 && !slices.Contains(d.names(), name) {
+			offered[name] += units
+		}
+	}
+}
+
+// demand counts a claim under its class's resource only if the class keeps that, since the claim does not need it.
+func (p *planner) demand(after *allocation.Allocation) levels {
+	s := p.observed.Site
+	demand := levels{}
+	for _, pod := range s.Cluster.Pods {
+		if site.Finished(pod) || pod.DeletionTimestamp != nil || !rollout.UsesGPU(pod, nil) {
+			continue
+		}
+		for name, quantity := range fit.Requests(&pod.Spec) {
+			demand[string(name)] += int(quantity.Value())
+		}
+	}
+	named := map[string]string{}
+	for _, c := range s.DeviceClasses {
+		named[c.Name] = c.Resource.Value
+	}
+	for _, c := range after.Site.DeviceClasses {
+		if c.Resource.Value != named[c.Name] {
+			delete(named, c.Name)
+		}
+	}
+	for _, claim := range s.Cluster.Claims {
+		// The scheduler makes such a claim for a request that is counted above.
+		if _, generated := claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation]; generated {
+			continue
+		}
+		for _, r := range claim.Spec.Devices.Requests {
+			if e := r.Exactly; e != nil && (e.AdminAccess == nil || !*e.AdminAccess) {
+				demand[cmp.Or(named[e.DeviceClassName], resourcev1.ResourceDeviceClassPrefix+e.DeviceClassName)] += int(max(e.Count, 1))
+			}
+		}
+	}
+	return demand
+}
+
+// warnOfDemand also speaks for the pods that are not evicted, and would find their resource gone when they restart.
+func (p *planner) warnOfDemand() {
+	for _, c := range p.Capacity {
+		if c.After < min(c.Before, c.Demand) {
+			p.warn(warning("demand-exceeds-capacity", "move some of these workloads to another resource first",
+				"today's pods ask for %d of %s, and only %d of %d will remain", c.Demand, c.Resource, c.After, c.Before))
+		}
+	}
+}
+
+// findRenames looks at all nodes, because a DeviceClass can rename the devices of one that is not touched.
+func (p *planner) findRenames(after *allocation.Allocation) {
+	type pair struct{ was, will *allocation.Node }
+	alike := map[pair][]string{}
+	for _, will := range after.Nodes {
+		for _, name := range will.Names {
+			if was := p.observed.Node(name); was != nil {
+				alike[pair{was, will}] = append(alike[pair{was, will}], name)
+			}
+		}
+	}
+	renamed := map[[2]string][]string{}
+	for both, names := range alike {
+		for _, r := range renamesOf(devicesOf(both.was), devicesOf(both.will)) {
+			renamed[r] = append(renamed[r], names...)
+		}
+	}
+	for r, names := range renamed {
+		slices.Sort(names)
+		p.Renames = append(p.Renames, Rename{From: r[0], To: r[1], Nodes: slices.Compact(names)})
+	}
+	slices.SortFunc(p.Renames, func(a, b Rename) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+}
+
+func renamesOf(was, will []outcomeDevice) [][2]string {
+	var renames [][2]string
+	for _, old := range was {
+		i := slices.IndexFunc(will, func(d outcomeDevice) bool { return d.Profile == old.Profile && len(d.names()) > 0 })
+		for _, name := range old.Resources {
+			if i >= 0 && !slices.Contains(will[i].Resources, name) {
+				renames = append(renames, [2]string{name, will[i].names()[0]})
+			}
+		}
+	}
+	return renames
+}

@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+)
+
+const fixWiden = "install the widened render"
+
+// checkInstalled refuses unless the cluster, with the settings that it has
+// today, would make of each target what the proposal makes of it. That covers
+// config keys, DaemonSets, selectors and tolerations without naming any.
+func (p *planner) checkInstalled() {
+	var aims []aim
+	// A node that is under way is not drained further for a target that it could not reach.
+	occupied := map[string]*NodePlan{}
+	for i, n := range p.Nodes {
+		if n.resumes() && len(n.Evicts) > 0 && !n.seen.Labelled(n.Target, site.OwnedLabels()) {
+			occupied[n.Name] = &p.Nodes[i]
+		}
+		namedOnly := !n.Drain && maps.Equal(n.Target.From, rollout.SteeringLabels(n.Target.Labels)) && sameTaints(n.Before.Taints, n.After.Taints)
+		if !n.unfit && (n.starts() && !namedOnly || occupied[n.Name] != nil) {
+			aims = append(aims, aim{n.Target, n.outcome})
+		}
+	}
+	trial, aimOf := p.try(aims)
+	for i, n := range trial.Nodes {
+		for _, message := range shortfalls(trial.Site, n, aimOf[i]) {
+			p.refuse(CheckInstalled, message, fixWiden, n.Names...)
+			for _, name := range n.Names {
+				if occupied[name] != nil {
+					occupied[name].unfit = true
+				}
+			}
+		}
+		starting := slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return occupied[name] != nil })
+		if aimOf[i].Advertiser == site.DRA && len(starting) > 0 {
+			p.checkClasses(aimOf[i].outcome, starting)
+		}
+	}
+}
+
+// try predicts the nodes at their aims under the observed settings. It returns an aim for each group.
+func (p *planner) try(aims []aim) (*allocation.Allocation, []aim) {
+	type likeness struct {
+		was     *allocation.Node
+		outcome *outcome
+		target  string
+	}
+	s := *p.observed.Site
+	s.Groups, s.Nodes = nil, nil
+	groups := map[likeness]*site.Group{}
+	var aimOf []aim
+	for _, a := range aims {
+		pool := &site.Pool{Name: a.Pool, Advertiser: a.Advertiser, Labels: a.Labels, Taints: a.Taints}
+		moved, was := p.nodes[a.Node].InPool(pool), p.observed.Node(a.Node)
+		s.Nodes = append(s.Nodes, moved)
+		like := likeness{was, a.outcome, fmt.Sprint(a.Labels, a.Taints, a.Drain)}
+		if groups[like] == nil {
+			groups[like] = trialGroup(moved, was, a)
+			groups[like].Pool = pool
+			s.Groups, aimOf = append(s.Groups, groups[like]), append(aimOf, a)
+		}
+		groups[like].Names = append(groups[like].Names, a.Node)
+	}
+	return allocation.Predict(&s), aimOf
+}
+
+func trialGroup(moved *site.Node, was *allocation.Node, a aim) *site.Group {
+	g := &site.Group{Seen: moved, Labels: maps.Clone(moved.Labels), Taints: slices.DeleteFunc(slices.Clone(moved.Spec.Taints), site.IsTransient)}
+	if was != nil {
+		g.Hardware = was.Hardware
+		// A drain restarts the advertiser, which must then get past the node's taints anew.
+		if !a.Drain {
+			g.Published = was.Published
+		}
+	}
+	key := a.Labels[site.LabelMIGConfig]
+	if key != a.From[site.LabelMIGConfig] {
+		delete(g.Labels, site.LabelMIGState)
+	}
+	g.Hardware.Cards = a.outcome.Cards
+	if g.Hardware.Model == nil {
+		g.Hardware.Model = gpu.ByID(a.outcome.Model)
+		_, g.Hardware.Product = gpu.ByProduct(a.outcome.Product)
+	}
+	if key == "" && len(a.outcome.Geometry) > 0 {
+		g.Hardware.Cut, g.Hardware.CutKnown = a.outcome.Geometry[0], true
+	}
+	return g
+}
+
+// shortfalls says how the trial of a node differs from its aim, by the causes where they are known.
+func shortfalls(s *site.Site, n *allocation.Node, a aim) []string {
+	var found []string
+	switch running := advertisersOf(n); {
+	case a.Advertiser == site.DRA && s.DRA == nil:
+		found = append(found, "the cluster has no DRA driver")
+	case len(running) > 1:
+		found = append(found, "as installed, two advertisers would run: "+strings.Join(running, " and "))
+	case n.Advertiser != a.Advertiser:
+		found = append(found, fmt.Sprintf("as installed, the advertiser would be %s, not %s", n.Advertiser, a.Advertiser))
+	}
+	difference := differenceOf(n, a)
+	if difference == "" {
+		return found
+	}
+	for _, o := range n.Obstacles {
+		found = append(found, "as installed, "+o.Detail)
+	}
+	if len(found) == 0 {
+		found = append(found, "as installed, "+difference)
+	}
+	return found
+}
+
+func differenceOf(n *allocation.Node, a aim) string {
+	got, key := outcomeOf(n), a.Labels[site.LabelPluginConfig]
+	refused := slices.ContainsFunc(n.Obstacles, func(o allocation.Obstacle) bool {
+		return o.Cause == allocation.LayoutMissing || o.Cause == allocation.LayoutNotApplied
+	})
+	switch {
+	case a.Advertiser == site.External:
+		return ""
+	case refused || got.Geometry != nil && !sameGeometry(got.Geometry, a.outcome.Geometry):
+		return fmt.Sprintf("MIG layout %s would not cut the cards as the fleet says", a.Labels[site.LabelMIGConfig])
+	case key != "" && n.Config == nil:
+		return fmt.Sprintf("the device plugin has no config %s", key)
+	case !got.Predicted:
+		return "what the nodes would publish cannot be told from the input"
+	case !rollout.SamePublished(n.Expected(), a.Devices):
+		return fmt.Sprintf("the nodes would publish %s, not %s", rollout.Describe(n.Expected()), rollout.Describe(a.Devices))
+	case key != "" && got.Config != a.outcome.Config:
+		return fmt.Sprintf("the device plugin's config %s has other content than the fleet's", key)
+	case !slices.Equal(sharesOf(got.Devices), sharesOf(a.outcome.Devices)):
+		return "the device plugin's default config would not share the cards as the fleet says"
+	}
+	return ""
+}

@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// An outcome is what the proposal predicts for like nodes, beyond their Target.
+// Saved plans hold it, so that the preflights can be run without the fleet.
+type outcome struct {
+	Model   string `json:"model"`
+	Product string `json:"product"`
+	Cards   int    `json:"cards"`
+	// Geometry has an entry for each card, or is nil where that is unknown.
+	Geometry  []gpu.Geometry  `json:"geometry"`
+	Devices   []outcomeDevice `json:"devices"`
+	Predicted bool            `json:"predicted"`
+	// Config is a digest of the device plugin's config file, if it has one.
+	Config string `json:"config"`
+}
+
+// An outcomeDevice is the stored form of an allocation.Device.
+type outcomeDevice struct {
+	Profile       string               `json:"profile"`
+	Count         int                  `json:"count"`
+	Replicas      int                  `json:"replicas"`
+	Sharing       site.SharingStrategy `json:"sharing"`
+	Resources     []string             `json:"resources"`
+	DeviceClasses []string             `json:"deviceClasses"`
+	Class         string               `json:"class"`
+}
+
+// outcomeOf takes nil for a node that shows no GPU.
+func outcomeOf(n *allocation.Node) *outcome {
+	if n == nil {
+		return &outcome{Predicted: true}
+	}
+	o := &outcome{
+		Product: n.Hardware.Product.Name, Cards: n.Hardware.Cards, Geometry: geometryOf(n),
+		Devices: devicesOf(n), Predicted: n.Predicted, Config: digestOf(n.Config),
+	}
+	if n.Hardware.Model != nil {
+		o.Model = n.Hardware.Model.ID
+	}
+	return o
+}
+
+func devicesOf(n *allocation.Node) []outcomeDevice {
+	devices := make([]outcomeDevice, len(n.Devices))
+	for i, d := range n.Devices {
+		devices[i] = outcomeDevice{
+			Profile: d.Profile, Count: d.Count, Replicas: d.Replicas, Sharing: d.Sharing,
+			Resources: d.Resources, DeviceClasses: d.DeviceClasses, Class: d.Class,
+		}
+	}
+	return devices
+}
+
+// geometryOf returns each card's geometry, or nil unless all are known.
+func geometryOf(n *allocation.Node) []gpu.Geometry {
+	var cards []gpu.Geometry
+	for _, c := range n.Cards {
+		if !c.Known {
+			return nil
+		}
+		cards = append(cards, c.Geometry)
+	}
+	return cards
+}
+
+func sameGeometry(a, b []gpu.Geometry) bool {
+	return slices.EqualFunc(a, b, func(a, b gpu.Geometry) bool { return (a == nil) == (b == nil) && a.String() == b.String() })
+}
+
+// sharesOf spells how the devices are shared, and leaves out those that are not.
+func sharesOf(devices []outcomeDevice) []string {
+	var shares []string
+	for _, d := range devices {
+		if d.Sharing != "" {
+			shares = append(shares, fmt.Sprint(d.Profile, " ", d.Sharing, " ", d.Replicas))
+		}
+	}
+	return shares
+}
+
+// digestOf does not depend on the order of keys, or on how the file is laid out.
+func digestOf(config *site.PluginConfig) string {
+	if config == nil {
+		return ""
+	}
+	// The plugin's file is a foreign value, and a tree always makes sound JSON.
+	var tree any
+	_ = config.Source.Into(&tree)
+	sorted, _ := json.Marshal(tree)
+	return fmt.Sprintf("%x", sha256.Sum256(sorted))
+}
+
+// names returns what pods ask for the device by. For one that only claims can
+// reach, those are the names that Kubernetes gives its classes.
+func (d outcomeDevice) names() []string {
+	if len(d.Resources) > 0 {
+		return d.Resources
+	}
+	names := make([]string, len(d.DeviceClasses))
+	for i, class := range d.DeviceClasses {
+		names[i] = resourcev1.ResourceDeviceClassPrefix + class
+	}
+	return names
+}
+
+func (o *outcome) resources() map[string]int { return resourcesOf(o.Devices) }
+
+func resourcesOf(devices []outcomeDevice) map[string]int {
+	resources := map[string]int{}
+	for _, d := range devices {
+		for _, name := range d.names() {
+			resources[name] += d.Count * d.Replicas
+		}
+	}
+	return resources
+}
+
+// offeredToday returns what the node really publishes, by resource name.
+func offeredToday(n *allocation.Node) map[string]int {
+	resources := map[string]int{}
+	maps.Copy(resources, n.Published.Plugin)
+	if n.Advertiser != site.DRA {
+		return resources
+	}
+	for _, d := range devicesOf(n) {
+		for _, name := range d.names() {
+			if count := n.Published.DRA[d.Profile]; count > 0 {
+				resources[name] += count
+			}
+		}
+	}
+	return resources
+}

@@ -1,0 +1,47 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// overlay returns base with the named nodes as they are in other. The result is
+// for what goes through all of an Allocation's nodes: it finds none by name.
+func overlay(base, other *allocation.Allocation, names map[string]bool) *allocation.Allocation {
+	s := *base.Site
+	s.Nodes = slices.Concat(
+		slices.DeleteFunc(slices.Clone(s.Nodes), func(n *site.Node) bool { return names[n.Name] }),
+		slices.DeleteFunc(slices.Clone(other.Site.Nodes), func(n *site.Node) bool { return !names[n.Name] }))
+	classes := map[string]site.DeviceClass{}
+	for _, c := range slices.Concat(other.Site.DeviceClasses, s.DeviceClasses) {
+		classes[c.Name] = c
+	}
+	if len(names) > 0 {
+		s.DeviceClasses = slices.SortedFunc(maps.Values(classes), func(a, b site.DeviceClass) int { return strings.Compare(a.Name, b.Name) })
+	}
+	mixed := &allocation.Allocation{Site: &s}
+	for _, n := range base.Nodes {
+		// A pool without nodes is somewhere for a pod to go only if an autoscaler fills it.
+		grows := n.Pool != nil && n.Pool.Rollout == site.Replace
+		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || grows {
+			mixed.Nodes = append(mixed.Nodes, part)
+		}
+	}
+	for _, n := range other.Nodes {
+		if part := without(n, func(name string) bool { return !names[name] }); len(part.Names) > 0 {
+			mixed.Nodes = append(mixed.Nodes, part)
+		}
+	}
+	return mixed
+}
+
+func without(n *allocation.Node, drop func(name string) bool) *allocation.Node {
+	part, group := *n, *n.Group
+	group.Names = slices.DeleteFunc(slices.Clone(n.Names), drop)
+	part.Group = &group
+	return &part
+}

@@ -1,0 +1,190 @@
+// Package plan says, node by node, what it takes to bring a cluster to its fleet, and saves that.
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Plan says what would change on a cluster and whom that would disturb. Its
+// JSON form is part of the command line's contract, and no list in it is null.
+type Plan struct {
+	Cluster string `json:"cluster"`
+	// Nodes are those that change, in the order in which to start them.
+	Nodes []NodePlan `json:"nodes"`
+	// LeftOut counts the nodes that would change and that the filters leave out.
+	LeftOut      int           `json:"leftOut"`
+	Replacements []Replacement `json:"replacements"`
+
+	Capacity []Capacity `json:"capacity"`
+	Renames  []Rename   `json:"renames"`
+
+	// Stranded are the evicted pods that no node could take afterwards, or has room for, and
+	// StrandedWorkloads the workloads that some node could run before.
+	Stranded          []string         `json:"stranded"`
+	StrandedWorkloads []string         `json:"strandedWorkloads"`
+	Budgets           []BlockingBudget `json:"blockingBudgets"`
+	Consent           []PodConsent     `json:"consent"`
+
+	// Findings are the proposal's and the plan's own, which are all warnings.
+	Findings diag.Findings `json:"findings"`
+	// Refusals are the preflights that fail. With any, apply starts no node, and
+	// only carries on with the Resumable ones.
+	Refusals []Refusal `json:"refusals"`
+	// Notes are what to know of the change that no input can decide.
+	Notes []string `json:"notes"`
+
+	clusterUID              string
+	adoptedAs               string
+	filtered, classesDiffer bool
+	evict                   rollout.EvictMode
+	classes                 []wantedClass
+	forecast                *Forecast
+}
+
+// A NodePlan is one node's part in a Plan.
+type NodePlan struct {
+	Name string `json:"name"`
+	// Pool is empty for a node that leaves every pool.
+	Pool  string `json:"pool"`
+	Drain bool   `json:"drain"`
+	// Causes are why it is drained.
+	Causes []Cause `json:"causes"`
+	// Steps are those that remain.
+	Steps []rollout.Step `json:"steps"`
+	// Evicts are today's pods that the drain evicts, and Awaits those that it lets finish.
+	Evicts []string `json:"evicts"`
+	Awaits []string `json:"awaits"`
+
+	Before NodeState `json:"before"`
+	After  NodeState `json:"after"`
+
+	// UnderWay is set for a node with a journal, and Skipped for one that apply leaves alone.
+	UnderWay bool `json:"underWay"`
+	Skipped  bool `json:"skipped"`
+	// Why says what holds the node up, and Failure why an earlier run gave up on it.
+	Why     string           `json:"why"`
+	Failure *rollout.Failure `json:"failure,omitempty"`
+
+	Target rollout.Target `json:"-"`
+
+	outcome   *outcome
+	seen      rollout.Observed
+	occupants rollout.Occupants
+	// takes is the capacity that goes as it starts, and gives what comes as it ends.
+	takes, gives levels
+	// unfit is set for a node that cannot be moved at all.
+	unfit bool
+	// held and spared are as in its Standing.
+	held, spared bool
+}
+
+// A NodeState is a node at one end of its change.
+type NodeState struct {
+	Advertiser site.Advertiser   `json:"advertiser"`
+	Resources  map[string]int    `json:"resources"`
+	Labels     map[string]string `json:"labels"`
+	// Taints are the pool's.
+	Taints []corev1.Taint `json:"taints"`
+}
+
+// PlanOptions say which nodes to plan for, and how apply would be run.
+type PlanOptions struct {
+	// Misread is set where a part of the fleet could not be read. What is left is
+	// nobody's wish, so no node is planned, not even one that is under way.
+	Misread bool
+	rollout.Options
+	// Nodes and Pools each narrow the plan, unless empty.
+	Nodes, Pools []string
+	// Parallel is how many nodes are worked on at once. MaxUnavailable is how
+	// many may be cordoned, with 0 for no limit.
+	Parallel, MaxUnavailable int
+	AllowStranded            bool
+}
+
+// NewPlan returns the plan that takes a cluster from the observed Allocation to
+// the one that a fleet proposes. The findings are those of the proposal.
+func NewPlan(observed, proposed *allocation.Allocation, findings diag.Findings, opts PlanOptions) (*Plan, error) {
+	switch {
+	case proposed.Site.Fleet == nil:
+		return nil, errors.New("a plan needs a fleet, and none of the paths is one")
+	case observed == nil || len(observed.Site.Nodes) == 0:
+		return nil, errors.New("a plan needs the cluster's nodes, and the input has no Node")
+	}
+	p := newPlanner(observed, opts)
+	p.Cluster, p.Findings = proposed.Site.Name, append(p.Findings, findings...)
+	if opts.Misread {
+		p.preflight()
+		return p.Plan, nil
+	}
+	var pools []string
+	for _, pool := range proposed.Site.Fleet.Pools {
+		pools = append(pools, pool.Name)
+	}
+	if err := p.checkFilters(pools); err != nil {
+		return nil, err
+	}
+	p.losses = allocation.Losses(observed, proposed)
+	p.replace(proposed)
+	p.warnOfAutoscalers(proposed)
+	p.classes = wantedClasses(proposed.Site)
+	p.finish(p.aimsOf(proposed), proposed)
+	p.noteClasses()
+	return p.Plan, nil
+}
+
+// HasChanges reports whether any node is not yet as the fleet says. Unless the
+// plan is for some nodes only, so does a resource that no node offers yet, which
+// may take nothing but a DeviceClass.
+func (p *Plan) HasChanges() bool {
+	return len(p.Nodes) > 0 || slices.ContainsFunc(p.Replacements, func(r Replacement) bool { return len(r.Old) > 0 }) ||
+		!p.filtered && (p.classesDiffer || slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 }))
+}
+
+// Targets returns where each node goes, in the order in which to start them.
+func (p *Plan) Targets() []rollout.Target { return p.targets(func(NodePlan) bool { return true }) }
+
+// Forecast returns what finds stranded pods while the plan is applied. It is nil if they are allowed.
+func (p *Plan) Forecast() *Forecast { return p.forecast }
+
+// Resumable returns the targets of the nodes under way, which only a Refusal of their own target holds back.
+func (p *Plan) Resumable() []rollout.Target {
+	return p.targets(func(n NodePlan) bool { return n.resumes() && !n.unfit })
+}
+
+func (p *Plan) targets(keep func(NodePlan) bool) []rollout.Target {
+	var targets []rollout.Target
+	for _, n := range p.Nodes {
+		if keep(n) {
+			targets = append(targets, n.Target)
+		}
+	}
+	return targets
+}
+
+// GateNodes returns the nodes yet to be started that will serve an extended
+// resource through DRA. With any, the API server and their kubelets need the
+// gate DRAExtendedResource.
+func (p *Plan) GateNodes() []string {
+	var names []string
+	for _, n := range p.Nodes {
+		named := slices.ContainsFunc(n.outcome.Devices, func(d outcomeDevice) bool { return len(d.Resources) > 0 })
+		if n.starts() && n.Target.Advertiser == site.DRA && named {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+// starts reports whether the preflights decide if the node is moved.
+func (n NodePlan) starts() bool { return !n.resumes() && !n.Skipped }
+
+// resumes is false for a node whose key was being renamed, and that now needs a drain.
+func (n NodePlan) resumes() bool { return n.UnderWay && (n.held || !n.Drain) }

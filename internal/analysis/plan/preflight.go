@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Refusal is one reason why apply would start no node.
+type Refusal struct {
+	Check   Check  `json:"check"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+	// Nodes are those that it is about. It holds back the others too.
+	Nodes []string `json:"nodes"`
+}
+
+func (r Refusal) String() string {
+	if len(r.Nodes) == 0 {
+		return r.Message
+	}
+	return r.Message + " (" + diag.List(r.Nodes) + ")"
+}
+
+// A Check is a kind of preflight.
+type Check string
+
+// The preflights that the Sites decide.
+const (
+	CheckFindings Check = "findings"
+	CheckJournal  Check = "journal"
+	CheckTarget   Check = "target"
+	// CheckInstalled fails until the widened render is installed.
+	CheckInstalled Check = "installed"
+	CheckStranded  Check = "stranded"
+	CheckConsent   Check = "consent"
+	// CheckStale is for saved plans only.
+	CheckStale Check = "stale"
+)
+
+// refuse adds the nodes to the Refusal that says the same, if there is one.
+func (p *planner) refuse(check Check, message, fix string, nodes ...string) {
+	i, has := p.refused[message]
+	if !has {
+		i, p.refused[message] = len(p.Refusals), len(p.Refusals)
+		p.Refusals = append(p.Refusals, Refusal{Check: check, Message: message, Fix: fix})
+	}
+	p.Refusals[i].Nodes = append(p.Refusals[i].Nodes, nodes...)
+}
+
+func (p *planner) preflight() {
+	if count := p.Findings.Count(diag.Error); count > 0 {
+		p.refuse(CheckFindings, "the proposal has "+diag.Count(count, "error"), "mend what check reports")
+	}
+	for i := range p.Nodes {
+		p.checkNode(&p.Nodes[i])
+	}
+	p.checkInstalled()
+	p.checkStranded()
+	p.checkConsent()
+	for i, r := range p.Refusals {
+		p.Refusals[i].Nodes = sortedSet(r.Nodes)
+	}
+}
+
+func (p *planner) checkNode(n *NodePlan) {
+	_, err := rollout.ReadJournal(n.seen.Node)
+	switch {
+	case n.Skipped:
+		return
+	case err != nil:
+		p.refuse(CheckJournal, err.Error(), "mend these nodes, or leave them out with --nodes or --pool", n.Name)
+	case !n.predictable():
+		p.refuse(CheckTarget, "what these nodes will publish cannot be predicted, so their change could not be verified",
+			"give them a pool with model and gpus, and a cluster that shows how their cards are cut", n.Name)
+	case n.outcome.Cards > 0 && len(n.outcome.Devices) == 0:
+		p.refuse(CheckTarget, "these nodes would publish no GPU at all", "put them in a pool, and mend what check reports about them", n.Name)
+	default:
+		return
+	}
+	n.unfit = true
+}
+
+// predictable takes a platform's plugin to go on as it does today, and to start on whole cards.
+func (n *NodePlan) predictable() bool {
+	if n.Target.Advertiser != site.External {
+		return n.outcome.Predicted
+	}
+	return n.Before.Advertiser == site.External || maps.Equal(n.Target.Devices.Plugin, map[string]int{gpu.Resource: n.outcome.Cards})
+}
+
+func (p *planner) checkStranded() {
+	stranded := setOf(p.Stranded)
+	var pods, nodes []string
+	for _, n := range p.Nodes {
+		for _, pod := range n.Evicts {
+			if n.starts() && stranded[pod] {
+				pods, nodes = append(pods, pod), append(nodes, n.Name)
+			}
+		}
+	}
+	if len(pods) > 0 && !p.opts.AllowStranded {
+		p.refuse(CheckStranded, fmt.Sprintf("%s would be stranded: %s", diag.Count(len(pods), "pod"), diag.List(sortedSet(pods))),
+			"give them somewhere to go, or pass --allow-stranded", nodes...)
+	}
+}
+
+func (p *planner) checkConsent() {
+	starting := setOf(p.nodesWhere(NodePlan.starts))
+	byReason := map[string][]PodConsent{}
+	for _, c := range p.Consent {
+		if starting[c.Node] {
+			reason := c.Flag + " " + c.Why
+			byReason[reason] = append(byReason[reason], c)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		var pods, nodes []string
+		for _, c := range byReason[reason] {
+			pods = append(pods, c.Pod)
+			nodes = append(nodes, c.Node)
+		}
+		first := byReason[reason][0]
+		p.refuse(CheckConsent, fmt.Sprintf("a pod that %s needs consent: %s", first.Why, diag.List(sortedSet(pods))),
+			"move them yourself, or pass "+first.Flag, nodes...)
+	}
+}

@@ -1,0 +1,109 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Replacement is a pool whose nodes are born with their labels, and never relabelled.
+type Replacement struct {
+	Pool string `json:"pool"`
+	// Labels and Taints are what the pool's node template needs.
+	Labels map[string]string `json:"labels"`
+	Taints []corev1.Taint    `json:"taints"`
+	// Old are the nodes that lack them, and Current counts the others.
+	Old     []string `json:"old"`
+	Current int      `json:"current"`
+}
+
+func (p *planner) replace(proposed *allocation.Allocation) {
+	members := p.members(proposed)
+	for _, pool := range proposed.Site.Fleet.Pools {
+		if pool.Rollout != site.Replace || len(p.opts.Pools) > 0 && !slices.Contains(p.opts.Pools, pool.Name) {
+			continue
+		}
+		r := Replacement{Pool: pool.Name, Labels: map[string]string{}, Taints: append([]corev1.Taint{}, pool.Taints...), Old: []string{}}
+		maps.Copy(r.Labels, pool.Labels)
+		chosen := p.opts.filter()
+		for _, n := range members[pool.Name] {
+			switch {
+			case !chosen(n.Node, pool.Name):
+			case bornInto(n, pool):
+				r.Current++
+			default:
+				r.Old = append(r.Old, n.Name)
+			}
+		}
+		p.Replacements = append(p.Replacements, r)
+	}
+}
+
+// members returns each pool's nodes as they are today, sorted by name.
+func (p *planner) members(proposed *allocation.Allocation) map[string][]*site.Node {
+	members := map[string][]*site.Node{}
+	for _, n := range p.observed.Site.Nodes {
+		if will := proposed.Node(n.Name); will != nil && will.Pool != nil {
+			members[will.Pool.Name] = append(members[will.Pool.Name], n)
+		}
+	}
+	return members
+}
+
+// bornInto asks for no record of the taints, which only apply writes.
+func bornInto(n *site.Node, pool *site.Pool) bool {
+	moved := n.InPool(pool)
+	return maps.Equal(ownedLabels(n.Node), ownedLabels(moved.Node)) && slices.Equal(n.Spec.Taints, moved.Spec.Taints)
+}
+
+// makerLabels mark a node that is made from a template.
+var makerLabels = []string{
+	"karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool",
+}
+
+func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
+	members := p.members(proposed)
+	for _, pool := range proposed.Site.Fleet.Pools {
+		if pool.Rollout == site.Replace || plainPool(pool) {
+			continue
+		}
+		if evidence, nodes := p.maker(pool, members[pool.Name]); evidence != nil {
+			f := warning("autoscaled-in-place", "set rollout: replace, and put the labels that plan then prints into the node template",
+				"pool %s is changed in place, and its nodes are made from a template: each new one will serve without the pool's labels until apply runs again", pool.Name)
+			f.Pos, f.Related = pool.Pos, []diag.Note{*evidence}
+			p.warn(f, nodes...)
+		}
+	}
+}
+
+// plainPool reports whether a node that is born without the pool's labels serves just as its others do.
+func plainPool(pool *site.Pool) bool {
+	layout := pool.Labels[site.LabelMIGConfig]
+	return pool.Advertiser != site.DRA && len(pool.Taints) == 0 && pool.Labels[site.LabelPluginConfig] == "" && (layout == "" || layout == site.WholeCards)
+}
+
+// maker returns what shows that an autoscaler or a cloud makes the pool's nodes, or nil.
+func (p *planner) maker(pool *site.Pool, members []*site.Node) (evidence *diag.Note, nodes []string) {
+	for _, n := range members {
+		i := slices.IndexFunc(makerLabels, func(key string) bool { return n.Labels[key] != "" })
+		if i < 0 {
+			continue
+		}
+		if nodes = append(nodes, n.Name); evidence == nil {
+			evidence = new(diag.Notef(n.Pos, "node %s has the label %s=%s", n.Name, makerLabels[i], n.Labels[makerLabels[i]]))
+		}
+	}
+	for _, t := range p.observed.Site.Cluster.NodeTemplates {
+		born := labels.Merge(t.Labels, labels.Set{makerLabels[0]: t.Name})
+		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(born) {
+			evidence = new(diag.Notef(t.Pos, "NodePool %s makes nodes that the pool selects", t.Name))
+		}
+	}
+	return evidence, nodes
+}

@@ -1,0 +1,187 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// noRoom is why the pods that pack returns are stranded.
+const noRoom = "the nodes that could take them are full, cordoned or NotReady"
+
+// A packing looks for room for evicted pods, beside those that stay.
+type packing struct {
+	*Forecast
+	now Moment
+	// draining are the nodes whose pods leave.
+	draining sets.Set[string]
+	hosts    map[string]*host
+	// tries is how many more nodes the search may offer a pod to.
+	tries int
+}
+
+// A mover is an evictee in a packing.
+type mover struct {
+	*evictee
+	// nodes suit it, whether or not they have room. There are choices of them.
+	nodes   [][]string
+	choices int
+	// gpus is how many devices it asks for.
+	gpus int64
+}
+
+// mostTries bounds the search to a fraction of a second. Packing is a hard problem.
+const mostTries = 500_000
+
+// pack returns the pods for which it finds no room. The scheduler may do worse,
+// as it places one pod at a time, so apply looks again before each cordon.
+func (f *Forecast) pack(evicted []*evictee, draining sets.Set[string], now Moment) []*evictee {
+	movers := moversOf(evicted)
+	fresh := func() *packing {
+		return &packing{Forecast: f, now: now, draining: draining, hosts: map[string]*host{}, tries: mostTries}
+	}
+	unplaced := fresh().firstFit(movers)
+	if len(unplaced) > 0 && fresh().search(movers) {
+		return nil
+	}
+	return unplaced
+}
+
+// moversOf puts first the pods with the fewest nodes to choose from, and among them the largest.
+func moversOf(evicted []*evictee) []*mover {
+	movers := make([]*mover, len(evicted))
+	for i, e := range evicted {
+		m := &mover{evictee: e, nodes: e.cluster.Hosts(e.pod.Namespace, e.tied)}
+		for _, identical := range m.nodes {
+			m.choices += len(identical)
+		}
+		for _, a := range e.asks {
+			if strings.Contains(a.names[0], "/") {
+				m.gpus += a.amount
+			}
+		}
+		movers[i] = m
+	}
+	slices.SortStableFunc(movers, func(a, b *mover) int { return cmp.Or(cmp.Compare(a.choices, b.choices), cmp.Compare(b.gpus, a.gpus)) })
+	return movers
+}
+
+// firstFit lets each pod return to its own node if it can, and gives the others the first node with room.
+func (k *packing) firstFit(movers []*mover) (unplaced []*evictee) {
+	var displaced []*mover
+	for _, m := range movers {
+		home := m.pod.Spec.NodeName
+		suits := home != "" && slices.ContainsFunc(m.nodes, func(identical []string) bool { return slices.Contains(identical, home) })
+		if !suits || !k.host(home).admit(&m.tenant) {
+			displaced = append(displaced, m)
+		}
+	}
+	for _, m := range displaced {
+		if !k.place(m) {
+			unplaced = append(unplaced, m.evictee)
+		}
+	}
+	return unplaced
+}
+
+func (k *packing) place(m *mover) bool {
+	for h := range k.candidates(m) {
+		if h.admit(&m.tenant) {
+			return true
+		}
+	}
+	return false
+}
+
+// search reports whether it found room for all the pods, by backtracking.
+func (k *packing) search(movers []*mover) bool {
+	if len(movers) == 0 {
+		return true
+	}
+	m := movers[0]
+	for h := range k.candidates(m) {
+		k.tries--
+		if k.tries < 0 {
+			return false
+		}
+		if !h.admit(&m.tenant) {
+			continue
+		}
+		if k.search(movers[1:]) {
+			return true
+		}
+		h.dismissLast()
+	}
+	return false
+}
+
+func (k *packing) candidates(m *mover) iter.Seq[*host] {
+	return func(yield func(*host) bool) {
+		for _, identical := range m.nodes {
+			for _, name := range identical {
+				h := k.host(name)
+				if (name == m.pod.Spec.NodeName || h.opensTo(m.pod)) && !yield(h) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// host observes a node only once a pod is offered to it.
+func (k *packing) host(name string) *host {
+	if k.hosts[name] == nil {
+		k.hosts[name] = k.newHost(name)
+	}
+	return k.hosts[name]
+}
+
+func (k *packing) newHost(name string) *host {
+	future := k.nodes[name]
+	if name == "" || future.autoscaled {
+		return &host{endless: true}
+	}
+	seen := k.now.Observe(name)
+	if seen.Node == nil {
+		return &host{closed: true}
+	}
+	target, drained := k.drained[name]
+	h := &host{
+		closed: outOfService(seen.Node, drained) || drained && k.now.Stuck.Has(name),
+		taken:  map[kindSet]int64{},
+		free:   map[string]int64{},
+	}
+	expected := slices.Concat(future.taints, poolTaints(seen.Node))
+	for _, taint := range seen.Node.Spec.Taints {
+		if !site.IsTransient(taint) && !slices.ContainsFunc(expected, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
+			h.newTaints = append(h.newTaints, taint)
+		}
+	}
+	h.stock(seen, future.group, drained, k.slicesRead)
+
+	var leaving []*corev1.Pod
+	if drained && k.draining.Has(name) {
+		in := seen.Leavers(target, k.opts)
+		leaving = slices.Concat(in.Evict, in.Await)
+	}
+	counted := sets.New[types.NamespacedName]()
+	for _, p := range seen.Pods {
+		if site.Finished(p) || p.DeletionTimestamp != nil || slices.Contains(leaving, p) {
+			continue
+		}
+		claims := k.claimsOf(p, seen.Claims)
+		for i := range claims {
+			claims[i].next = cmp.Or(claims[i].held, claims[i].next)
+		}
+		t := k.tenant(p, claims, counted)
+		h.keep(&t)
+	}
+	return h
+}

@@ -1,0 +1,173 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/input"
+)
+
+const (
+	savedKind   = "Plan"
+	savedFormat = 1
+)
+
+// A Saved is a plan as a file holds it: the targets, the state that they were
+// planned from, and what the preflights need in place of the fleet.
+type Saved struct{ file savedFile }
+
+type savedFile struct {
+	Kind    string `json:"kind"`
+	Format  int    `json:"format"`
+	Cluster string `json:"cluster"`
+	// ClusterUID is the UID of the namespace kube-system.
+	ClusterUID string `json:"clusterUID"`
+	// RenamedFrom is the other name that the cluster recorded when a fleet tied to it was planned.
+	RenamedFrom string `json:"renamedFrom,omitempty"`
+	// UntiedFile is the cluster's file in the fleet, as it was named, if that lacked the UID.
+	UntiedFile string        `json:"untiedFile,omitempty"`
+	Evict      string        `json:"evict"`
+	Nodes      []savedNode   `json:"nodes"`
+	Outcomes   []*outcome    `json:"outcomes"`
+	Classes    []wantedClass `json:"classes"`
+}
+
+type savedNode struct {
+	rollout.Target
+	// Outcome is an index into Outcomes.
+	Outcome int `json:"outcome"`
+	// FromPool, FromTaints and UnderWay are, with Target.From, how the node was when planned.
+	FromPool   string         `json:"fromPool"`
+	FromTaints []corev1.Taint `json:"fromTaints"`
+	UnderWay   bool           `json:"underWay"`
+}
+
+// Save returns the plan as a file that ReadSaved reads. untiedFile is for apply to tie, and may be empty.
+func (p *Plan) Save(untiedFile string) ([]byte, error) {
+	switch {
+	case p.Findings.HasErrors():
+		return nil, errors.New("a plan whose proposal has errors cannot be saved")
+	case p.clusterUID == "":
+		return nil, errors.New("a saved plan names its cluster by the UID of the Namespace kube-system, and the input lacks that: use a snapshot, or add it to the dump")
+	}
+	f := savedFile{
+		Kind: savedKind, Format: savedFormat, Cluster: p.Cluster, ClusterUID: p.clusterUID, Evict: p.evict.String(),
+		Nodes: []savedNode{}, Outcomes: []*outcome{}, Classes: append([]wantedClass{}, p.classes...),
+		UntiedFile: filepath.ToSlash(untiedFile),
+	}
+	if p.adoptedAs != p.Cluster {
+		f.RenamedFrom = p.adoptedAs
+	}
+	index := map[*outcome]int{}
+	for _, n := range p.Nodes {
+		if n.Target.UID == "" {
+			return nil, fmt.Errorf("a saved plan names each node by its UID, and node %s has none in the input", n.Name)
+		}
+		if _, has := index[n.outcome]; !has {
+			index[n.outcome], f.Outcomes = len(f.Outcomes), append(f.Outcomes, n.outcome)
+		}
+		f.Nodes = append(f.Nodes, savedNode{n.Target, index[n.outcome], n.Before.Labels[site.LabelPool], n.Before.Taints, n.UnderWay})
+	}
+	data, err := json.MarshalIndent(f, "", "  ")
+	return append(data, '\n'), err
+}
+
+// ReadSaved reads what Save wrote.
+func ReadSaved(data []byte) (*Saved, error) {
+	var head struct {
+		Kind   string `json:"kind"`
+		Format int    `json:"format"`
+	}
+	switch err := json.Unmarshal(data, &head); {
+	case err != nil:
+		return nil, fmt.Errorf("not a saved plan: %w", input.ExplainJSON(data, err))
+	case head.Kind != savedKind || head.Format < 1:
+		return nil, errors.New("not a saved plan: plan --out writes one, and plan -o json does not")
+	case head.Format > savedFormat:
+		return nil, fmt.Errorf("the plan has format %d, and this gpufleet reads format %d: apply it with the newer gpufleet that wrote it", head.Format, savedFormat)
+	}
+	var s Saved
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&s.file)
+	if err == nil {
+		err = s.file.validate()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the saved plan is damaged: %w", err)
+	}
+	return &s, nil
+}
+
+func (f savedFile) validate() error {
+	if f.ClusterUID == "" {
+		return errors.New("it names no cluster")
+	}
+	if f.UntiedFile != "" && !f.namesClusterFile() {
+		return fmt.Errorf("untiedFile %q is not the file of cluster %s in a fleet", f.UntiedFile, f.Cluster)
+	}
+	if err := new(rollout.EvictMode).Set(f.Evict); err != nil {
+		return fmt.Errorf("evict: %w", err)
+	}
+	if slices.ContainsFunc(f.Outcomes, func(o *outcome) bool { return o == nil || o.Cards < 0 || o.Cards > site.MaxCards }) {
+		return errors.New("an outcome has no sound number of cards")
+	}
+	listed := map[string]bool{}
+	for _, n := range f.Nodes {
+		if err := n.validate(len(f.Outcomes)); err != nil {
+			return fmt.Errorf("node %q %w", n.Node, err)
+		}
+		if listed[n.Node] {
+			return fmt.Errorf("node %q is listed twice", n.Node)
+		}
+		listed[n.Node] = true
+	}
+	return nil
+}
+
+// namesClusterFile keeps a plan from having apply write to any other file.
+func (f savedFile) namesClusterFile() bool {
+	dir, name := path.Split("/" + f.UntiedFile)
+	inFleet := strings.HasSuffix(dir, "/fleet/") || strings.HasSuffix(dir, "/fleet/hubs/")
+	return inFleet && (name == f.Cluster+".yaml" || name == f.Cluster+".yml")
+}
+
+func (n savedNode) validate(outcomes int) error {
+	switch {
+	case n.Node == "" || n.UID == "":
+		return errors.New("lacks its name or UID")
+	case n.Labels == nil || n.From == nil || n.Taints == nil:
+		return errors.New("lacks its labels or taints")
+	case n.Outcome < 0 || n.Outcome >= outcomes:
+		return errors.New("has no outcome")
+	case !slices.Contains([]site.Advertiser{site.DevicePlugin, site.DRA, site.External, site.NoAdvertiser}, n.Advertiser):
+		return fmt.Errorf("has the unknown advertiser %q", n.Advertiser)
+	}
+	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
+		if !slices.Contains(site.OwnedLabels(), key) {
+			return fmt.Errorf("has the label %q, which is not gpufleet's to write", key)
+		}
+	}
+	return nil
+}
+
+// UntiedFile returns what Save was given.
+func (s *Saved) UntiedFile() string { return filepath.FromSlash(s.file.UntiedFile) }
+
+// Evict returns the mode that the plan was made with. Plan refuses one that evicts more.
+func (s *Saved) Evict() rollout.EvictMode {
+	var mode rollout.EvictMode
+	_ = mode.Set(s.file.Evict) // ReadSaved has checked it.
+	return mode
+}

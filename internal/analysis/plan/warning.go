@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+func warning(rule, fix, format string, args ...any) diag.Finding {
+	return diag.Finding{Rule: rule, Severity: diag.Warning, Message: fmt.Sprintf(format, args...), Fix: fix, Related: []diag.Note{}}
+}
+
+func (p *planner) warn(f diag.Finding, nodes ...string) {
+	f.Cluster, f.Nodes = p.Cluster, sortedSet(nodes)
+	p.Findings = append(p.Findings, f)
+}
+
+// sortedSet never returns nil.
+func sortedSet(names []string) []string {
+	set := append([]string{}, names...)
+	slices.Sort(set)
+	return slices.Compact(set)
+}
+
+// warnOfGaps says where the plan rests on what the input does not show.
+func (p *planner) warnOfGaps() {
+	s := p.observed.Site
+	const fix = "plan against the cluster itself, or a snapshot of it"
+	if drained := p.nodesWhere(func(n NodePlan) bool { return n.Drain }); len(drained) > 0 && !s.Holds(site.KindPod) {
+		p.warn(warning("plan-incomplete", fix, "the input does not list the cluster's pods, so the drains may disturb more than is shown"), drained...)
+	}
+	unseen := p.nodesWhere(func(n NodePlan) bool { return n.Before.Advertiser == site.DRA && len(n.seen.Slices) == 0 })
+	if len(unseen) > 0 && !s.Holds(site.KindResourceSlice) {
+		p.warn(warning("plan-incomplete", fix, "the input lists no ResourceSlice, so DRA nodes are taken to publish nothing: %s", diag.List(sortedSet(unseen))), unseen...)
+	}
+	if ailing := p.nodesWhere(func(n NodePlan) bool { return n.wave() == waveAiling && !n.spared }); len(ailing) > 0 {
+		p.warn(warning("drained-to-repair", "cordon any whose GPUs have failed, so that apply skips it: a node that still lacks devices after its drain stops the rollout",
+			"%s would be drained only for not publishing the predicted devices: %s", diag.Count(len(ailing), "node"), diag.List(sortedSet(ailing))), ailing...)
+	}
+}
+
+func (p *planner) noteDRA() {
+	if nodes := p.GateNodes(); len(nodes) > 0 {
+		p.Notes = append(p.Notes, "The gate DRAExtendedResource must be on in the control plane and on "+diag.List(sortedSet(nodes))+".")
+	}
+	if slices.ContainsFunc(p.Nodes, func(n NodePlan) bool { return n.Target.Advertiser == site.DRA }) {
+		p.Notes = append(p.Notes, "DRA nodes may keep the ClusterPolicy from being ready, as its validator looks for the plugin's GPUs. Do not wait for it.")
+	}
+}
+
+// noteClasses finds a change that needs no node to move.
+func (p *planner) noteClasses() {
+	s := p.observed.Site
+	for _, want := range p.classes {
+		installed := slices.ContainsFunc(s.DeviceClasses, func(c site.DeviceClass) bool {
+			return c.Name == want.Name && c.Resource.Value == want.Resource && slices.Equal(c.Selectors, want.Selectors)
+		})
+		if !installed && s.Holds(site.KindDeviceClass) && len(p.Nodes) == 0 {
+			p.classesDiffer, p.Notes = true, append(p.Notes, "DeviceClass "+want.Name+" is not installed as the fleet says.")
+		}
+	}
+}
+
+func (p *Plan) nodesWhere(keep func(NodePlan) bool) []string {
+	var names []string
+	for _, n := range p.Nodes {
+		if keep(n) {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}

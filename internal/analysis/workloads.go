@@ -1,0 +1,86 @@
+package analysis
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
+)
+
+// evaluateWorkloads finds the admission rules, and judges the workloads for the check.
+func (r *Result) evaluateWorkloads() error {
+	rules, err := r.rules()
+	if err != nil {
+		return err
+	}
+	s, use := r.Proposed.Site, &r.use
+	if len(s.Submitted)+len(s.Cluster.Pending)+len(r.Documents.Workflows) == 0 && !r.Resubmit {
+		return nil
+	}
+	plain, gates := fit.New(r.Proposed), map[*osmo.Pool]*osmo.Gate{}
+	// Rules that cannot be used are for check to explain, so they stop only fit.
+	pool := func(name string) *osmo.Pool {
+		if rules == nil {
+			return nil
+		}
+		p, err := rules.Pool(name)
+		use.Unruled = cmp.Or(use.Unruled, err)
+		return p
+	}
+	for _, w := range r.Documents.Workflows {
+		p := pool(cmp.Or(r.Pool, w.Pool))
+		if p != nil && gates[p] == nil {
+			gates[p] = plain.Gate(p)
+		}
+		use.Workflows = append(use.Workflows, plain.JudgeWorkflow(w, gates[p]))
+	}
+	// The pods of a dump were admitted already.
+	if use.Judge, use.Admitted = plain, plain; len(s.Submitted) > 0 || r.Resubmit && len(use.Workflows) == 0 {
+		if p := pool(r.Pool); p != nil {
+			use.Judge = plain.Under(p)
+		}
+	}
+	return nil
+}
+
+// rules returns those of --rules, or else those among the files, or else the fleet's. It may be nil.
+func (r *Result) rules() (rules *osmo.Config, err error) {
+	rules = r.Rules
+	if rules == nil && len(r.Documents.Rules) > 0 {
+		rules, err = osmo.New(r.Documents.Rules...)
+	}
+	r.admission = rules
+	if rules == nil && r.Fleet != nil {
+		rules = r.Fleet.Spec.Admission.Config()
+	}
+	switch {
+	case err != nil || r.Pool == "":
+	case rules == nil:
+		err = errors.New("--pool picks a pool of the admission rules, and there are none: add --rules, or gpu.admission to the fleet")
+	case !slices.Contains(rules.Pools(), r.Pool):
+		_, err = rules.Pool(r.Pool)
+	}
+	return rules, err
+}
+
+// Fit judges the workloads that the input submits, or failing any, the GPU workloads of its dump.
+func (r *Result) Fit() (fit.Report, error) {
+	s, use := r.Proposed.Site, &r.use
+	workloads := s.Submitted
+	if len(workloads)+len(use.Workflows) == 0 {
+		workloads = r.Documents.Running()
+	}
+	hasNodes := len(s.Nodes) > 0 || s.Fleet != nil || s.Holds(site.KindNode) || len(s.Cluster.NodeTemplates) > 0
+	switch {
+	case use.Unruled != nil:
+		return fit.Report{}, use.Unruled
+	case len(workloads)+len(use.Workflows) == 0:
+		return fit.Report{}, errors.New("no workload is given: add a Pod, an object with a pod template, a ResourceClaim or an OSMO workflow")
+	case !hasNodes && r.admission == nil:
+		return fit.Report{}, errors.New("no nodes are given to judge against: add a fleet, a dump that has the nodes, or --live")
+	}
+	return fit.Report{Workloads: append(use.Judge.JudgeAll(workloads), use.Workflows...)}, nil
+}

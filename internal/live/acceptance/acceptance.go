@@ -1,0 +1,116 @@
+// Package acceptance runs the command accept: it checks a live cluster, and runs a CUDA Job on each class of device.
+package acceptance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/trust/accept"
+	"gpufleet.dev/gpufleet/internal/trust/evidence"
+)
+
+// An Acceptance is a live cluster that has been checked, with the Jobs still to run.
+type Acceptance struct {
+	// Record has the checks, and gains a result for each probe.
+	Record *evidence.Record
+
+	cluster    *engine.Cluster
+	probes     []accept.Probe
+	pullSecret *corev1.Secret
+	// differs is set where the cluster is not what the fleet says.
+	differs bool
+}
+
+// Check checks a cluster that was read live against its fleet, and against a
+// baseline unless that is nil. It writes nothing.
+func Check(ctx context.Context, c *engine.Cluster, options accept.Options, baseline *accept.State) (*Acceptance, error) {
+	observed := c.Observed.Site
+	if err := readWhole(c, observed); err != nil {
+		return nil, err
+	}
+	probes, err := accept.Probes(c.Fleet, observed, options)
+	if err != nil {
+		return nil, err
+	}
+	if len(probes) == 0 {
+		return nil, fmt.Errorf("cluster %s offers no class, so there is nothing to accept", c.Name)
+	}
+	pullSecret, err := options.Credentials.Secret(probes)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := c.Plan(plan.PlanOptions{})
+	if err != nil {
+		return nil, err
+	}
+	namespaces := accept.Namespaces(observed)
+	if baseline != nil {
+		namespaces = accept.Namespaces(baseline.Site)
+	}
+	identities, err := c.Connection.Identities(ctx, namespaces)
+	if err != nil {
+		return nil, err
+	}
+	record := &evidence.Record{
+		Format: evidence.Format, Configuration: evidence.ConfigurationOf(c.Fleet), ClusterUID: observed.Cluster.UID,
+		Versions: accept.Versions(observed), Ignored: slices.Compact(slices.Sorted(slices.Values(c.Ignore))),
+		Checks: accept.Subject{Fleet: c.Fleet, Observed: c.Observed, Proposed: c.Proposed, Findings: c.Findings, Plan: plan, Identities: identities}.Checks(),
+	}
+	a := &Acceptance{Record: record, cluster: c, probes: probes, pullSecret: pullSecret, differs: record.Conclude() == evidence.SomeFailed}
+	if baseline != nil {
+		record.Checks = append(record.Checks, accept.State{Site: observed, Identities: identities}.Since(*baseline)...)
+	}
+	return a, nil
+}
+
+// readWhole refuses a reading with a gap, in which a busy device would look free and a fault absent.
+func readWhole(c *engine.Cluster, s *site.Site) error {
+	kinds := []string{accept.KindNamespace, site.KindNode, site.KindPod, site.KindDaemonSet, site.KindConfigMap, site.KindClusterPolicy}
+	if slices.ContainsFunc(c.Fleet.Pools, func(p *fleet.Pool) bool { return p.Advertiser == site.DRA }) {
+		kinds = append(kinds, site.KindDeviceClass, site.KindResourceSlice, "ResourceClaim")
+	}
+	if unread := slices.DeleteFunc(kinds, s.Holds); len(unread) > 0 {
+		return fmt.Errorf("accept could not read every %s; deploy/rbac.yaml and deploy/accept.yaml grant what it needs", strings.Join(unread, ", "))
+	}
+	return nil
+}
+
+// Progress is told how a run goes.
+type Progress struct {
+	// Opening is given the name of the namespace and the PriorityClass.
+	Opening  func(name string)
+	Starting func(accept.Probe)
+	Warning  func(string)
+}
+
+// Run tries each probe in turn, and removes what it has made, also when ctx has
+// ended. The Record is finished if it has an Outcome, which an error in removing leaves it.
+func (a *Acceptance) Run(ctx context.Context, progress Progress) error {
+	t := &trial{cluster: a.cluster, seen: a.cluster.Observed.Site, progress: progress, pullSecret: a.pullSecret}
+	var err error
+	for _, p := range a.probes {
+		result := p.Result(accept.NotTested("the cluster is not as the fleet says"))
+		if !a.differs {
+			if result, err = t.try(ctx, p); err != nil {
+				break
+			}
+		}
+		a.Record.Results = append(a.Record.Results, result)
+	}
+	if err == nil {
+		a.Record.Time, a.Record.Outcome = time.Now().UTC().Truncate(time.Second), a.Record.Conclude()
+	} else if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return errors.Join(err, t.close(ctx))
+}

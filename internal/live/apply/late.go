@@ -1,0 +1,96 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gpufleet.dev/gpufleet/internal/analysis"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+)
+
+// A Recheck finds the nodes that a rollout's plan came too early for. It keeps the
+// fleet as it was read, since the checkout may change, and little of the cluster.
+type Recheck struct {
+	connection *kube.Cluster
+	// fleet is nil for a saved plan.
+	fleet        *fleet.Cluster
+	measurements snapshot.Measurements
+	options      plan.PlanOptions
+	// known are the plan's nodes or, for a saved plan, all GPU nodes.
+	known sets.Set[types.UID]
+}
+
+// NewRecheck returns that of a plan for a cluster that was read live.
+func NewRecheck(c *engine.Cluster, plan *plan.Plan, options plan.PlanOptions) *Recheck {
+	r := &Recheck{connection: c.Connection, fleet: c.Fleet, measurements: c.Documents.Measurements, options: options, known: sets.New[types.UID]()}
+	for _, n := range plan.Nodes {
+		r.known.Insert(n.Target.UID)
+	}
+	if c.Fleet == nil {
+		for _, n := range gpuNodesOf(c.Result) {
+			r.known.Insert(n.UID)
+		}
+	}
+	return r
+}
+
+// Run reads the cluster again. It returns the nodes that now need a change and that
+// the plan lacked. Without a fleet that cannot be told, and it names the new GPU nodes as unplanned.
+func (r *Recheck) Run(ctx context.Context) (late, unplanned []string, err error) {
+	in := analysis.Input{Fleet: r.fleet, Documents: &manifest.Input{}}
+	if r.fleet != nil {
+		in.Name = r.fleet.Name
+	}
+	in.Documents.AddMeasurements(r.measurements)
+	if _, err := engine.ReadLive(ctx, r.connection, in.Documents); err != nil {
+		return nil, nil, err
+	}
+	c, err := analysis.Predict(in)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.Observed == nil || len(c.Observed.Site.Nodes) == 0 {
+		return nil, nil, nil
+	}
+	if r.fleet != nil {
+		late, err = r.lateNodes(c)
+		return late, nil, err
+	}
+	for _, n := range gpuNodesOf(c) {
+		if !r.known.Has(n.UID) {
+			unplanned = append(unplanned, n.Name)
+		}
+	}
+	return nil, unplanned, nil
+}
+
+// lateNodes filters after planning, as --nodes or --pool may name what the rollout has outlasted.
+func (r *Recheck) lateNodes(c *analysis.Result) ([]string, error) {
+	plan, err := plan.NewPlan(c.Observed, c.Proposed, nil, plan.PlanOptions{Options: r.options.Options})
+	if err != nil {
+		return nil, err
+	}
+	names, pools := r.options.Nodes, r.options.Pools
+	var late []string
+	for _, n := range plan.Nodes {
+		named := len(names) == 0 || slices.Contains(names, n.Name)
+		pooled := len(pools) == 0 || slices.Contains(pools, n.Pool) || slices.Contains(pools, n.Before.Labels[site.LabelPool])
+		if named && pooled && !n.Skipped && !r.known.Has(n.Target.UID) {
+			late = append(late, n.Name)
+		}
+	}
+	return late, nil
+}
+
+func gpuNodesOf(c *analysis.Result) []*site.Node {
+	return slices.DeleteFunc(slices.Clone(c.Observed.Site.Nodes), func(n *site.Node) bool { return !n.HasGPU() })
+}

@@ -1,0 +1,36 @@
+package server
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/analysis"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+)
+
+// NewJudge returns the judge of a live cluster, of which kinds were listed whole.
+// With a fleet, which may be nil, it passes what fits the cluster either as it
+// is or as the fleet will make it. It does not change the objects.
+func NewJudge(objects []runtime.Object, kinds []string, f *fleet.Cluster, cloud snapshot.Measurements) (*fit.Cluster, error) {
+	in := analysis.Input{Fleet: f, Documents: &manifest.Input{}}
+	in.Documents.AddMeasurements(cloud)
+	if err := in.Documents.AddLive(objects, kinds); err != nil {
+		return nil, err
+	}
+	r, err := analysis.Predict(in)
+	if err != nil {
+		return nil, err
+	}
+	return beforeOrAfter(r), nil
+}
+
+// beforeOrAfter passes what fits the observed cluster or the proposed one.
+func beforeOrAfter(r *analysis.Result) *fit.Cluster {
+	judge := fit.New(r.Proposed)
+	if r.Observed == nil || r.Observed == r.Proposed {
+		return judge
+	}
+	return judge.Or(fit.New(r.Observed))
+}

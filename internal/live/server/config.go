@@ -1,0 +1,126 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
+	"gpufleet.dev/gpufleet/internal/upstream/osmo"
+)
+
+// A Config is what a server takes from files. Any part of it can be nil.
+type Config struct {
+	Fleet *fleet.Cluster
+	// Judge is that of a dump, which then stands in for the live cluster.
+	Judge *fit.Cluster
+	// Cloud is what the clouds' files say of node pools.
+	Cloud snapshot.Measurements
+	Rules *osmo.Config
+	// Pool is the one whose rules apply to pods.
+	Pool *osmo.Pool
+}
+
+// A ConfigRequest names the files of a Standing.
+type ConfigRequest struct {
+	// Paths are a fleet, a dump, both or neither.
+	Paths   []string
+	Cluster string
+	Set     []string
+	Cloud   cloud.CloudFiles
+	// Rules are files that take the place of the fleet's gpu.admission.
+	Rules []string
+	Pool  string
+}
+
+// Load reads the files. It refuses rules that have an error anywhere, and a fleet that would be misread.
+func (r ConfigRequest) Load(ctx context.Context) (*Config, error) {
+	cloud, err := r.Cloud.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Config{Cloud: cloud}
+	err = s.readCluster(ctx, r)
+	if err == nil && len(r.Rules) > 0 {
+		s.Rules, err = osmo.Load(r.Rules...)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Rules == nil && r.Pool != "":
+		return nil, errors.New("--pool names a pool of the admission rules, and there are none")
+	case s.Rules == nil:
+		return s, nil
+	case s.Rules.Err() != nil:
+		return nil, s.Rules.Err()
+	}
+	s.Pool, err = s.Rules.Pool(r.Pool)
+	if err != nil {
+		return nil, fmt.Errorf("--pool: %w", err)
+	}
+	return s, nil
+}
+
+func (s *Config) readCluster(ctx context.Context, r ConfigRequest) error {
+	if len(r.Paths) == 0 {
+		if r.Cluster != "" || len(r.Set) > 0 {
+			return errors.New("--cluster and --set are about a fleet, and none is given")
+		}
+		return nil
+	}
+	if slices.Contains(r.Paths, "-") {
+		return errors.New("a server reads its input again when it changes, so it cannot take standard input")
+	}
+	result, err := engine.Load(ctx, engine.Request{Paths: r.Paths, Cluster: r.Cluster, Set: r.Set, Cloud: r.Cloud})
+	if err != nil {
+		return err
+	}
+	c, err := result.One()
+	if err != nil {
+		return err
+	}
+	if c.Fleet == nil && c.Observed == nil {
+		return fmt.Errorf("%s is neither a fleet nor a dump of a cluster", diag.List(r.Paths))
+	}
+	if s.Fleet = c.Fleet; c.Fleet != nil {
+		if i := slices.IndexFunc(c.Findings, check.Misreads); i >= 0 {
+			return diag.Errorf(c.Findings[i].Pos, "%s; gpufleet check lists every fault", c.Findings[i].Message)
+		}
+		s.Rules = c.Fleet.Spec.Admission.Config()
+	}
+	if c.Observed != nil {
+		s.Judge = beforeOrAfter(c.Result)
+	}
+	return nil
+}
+
+// Files returns those on which a Standing depends, and those that it would if they existed. last may be nil.
+func (r ConfigRequest) Files(last *Config) []string {
+	files := slices.Concat(r.Rules, r.Paths, r.Cloud.Paths())
+	for _, path := range r.Paths {
+		for _, pattern := range []string{"*", "fleet/*", "values/*", "values/*/*"} {
+			// Unlike a walk, a pattern follows the links that a mounted ConfigMap is made of.
+			found, _ := fs.Glob(os.DirFS(path), pattern) // The patterns are well formed.
+			for _, name := range found {
+				files = append(files, filepath.Join(path, name))
+			}
+		}
+	}
+	if last != nil && last.Fleet != nil {
+		for _, layer := range last.Fleet.Layers {
+			files = append(files, layer.Pos().File)
+		}
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
+}

@@ -1,0 +1,119 @@
+package host
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+)
+
+// programDirs are where packages, the operator's containers and GKE put NVIDIA's programs.
+var programDirs = []string{
+	"/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/nvidia/toolkit", "/run/nvidia/driver/usr/bin",
+	"/home/kubernetes/bin/nvidia/bin", "/home/kubernetes/bin/nvidia/toolkit",
+}
+
+func (r *root) hasProgram(name string) bool {
+	return slices.ContainsFunc(programDirs, func(dir string) bool { return r.exists(path.Join(dir, name)) })
+}
+
+// listing joins the distinct words, or is None.
+func listing(words []string) string {
+	slices.Sort(words)
+	return cmp.Or(strings.Join(slices.Compact(words), ","), snapshot.None)
+}
+
+var releaseNumber = regexp.MustCompile(`^(?:\d+:)?(\d+\.\d+\.\d+)`)
+
+// toolkit takes the version from the package, or else from the library that is released with it.
+func toolkit(r *root) map[string]string {
+	installed := packages(r)
+	version := group(releaseNumber, cmp.Or(installed[snapshot.PackagePrefix+"nvidia-container-toolkit-base"], installed[snapshot.PackagePrefix+"nvidia-container-toolkit"]))
+	const library = "libnvidia-container.so."
+	for _, dir := range []string{"/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/local/nvidia/toolkit"} {
+		for _, file := range r.glob(path.Join(dir, library+"*")) {
+			version = cmp.Or(version, group(releaseNumber, strings.TrimPrefix(path.Base(file), library)))
+		}
+	}
+	if version == "" && !r.hasProgram("nvidia-ctk") && !r.hasProgram("nvidia-container-runtime") {
+		version = snapshot.None
+	}
+	return map[string]string{snapshot.KeyToolkit: version}
+}
+
+var (
+	cdiOfGPUs  = regexp.MustCompile(`\bkind"?:\s*["']?nvidia\.com/gpu\b`)
+	cdiLibrary = regexp.MustCompile(`libcuda\.so\.(\d+\.\d+(?:\.\d+)?)`)
+)
+
+// cdi reads only a running machine, since specs are commonly written to /run at boot.
+func cdi(r *root) map[string]string {
+	if !r.exists(kernelRelease) {
+		return nil
+	}
+	var specs, versions []string
+	for _, dir := range snapshot.CDIDirs() {
+		for _, file := range slices.Concat(r.glob(dir+"/*.yaml"), r.glob(dir+"/*.json")) {
+			if spec, _ := r.read(file); cdiOfGPUs.MatchString(spec) {
+				specs = append(specs, file)
+				if version := group(cdiLibrary, spec); version != "" {
+					versions = append(versions, version)
+				}
+			}
+		}
+	}
+	return map[string]string{snapshot.KeyCDISpecs: listing(specs), snapshot.KeyCDIDriver: listing(versions)}
+}
+
+var (
+	runtimeTable = regexp.MustCompile(`(?m)^\s*\[[^\]\n]*\.runtimes\.["']?(nvidia[\w-]*)`)
+	importList   = regexp.MustCompile(`(?m)^\s*imports\s*=\s*\[([^\]]*)\]`)
+	quoted       = regexp.MustCompile(`["']([^"'\n]+)["']`)
+)
+
+// runtimes reads containerd's config, where it and K3s and RKE2 keep it, and the files that it imports.
+func runtimes(r *root) map[string]string {
+	files := slices.DeleteFunc([]string{
+		"/etc/containerd/config.toml",
+		"/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
+		"/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
+	}, func(file string) bool { return !r.exists(file) })
+	if len(files) == 0 {
+		return nil
+	}
+	var names []string
+	for i := 0; i < len(files); i++ {
+		config, _ := r.read(files[i])
+		for _, m := range runtimeTable.FindAllStringSubmatch(config, -1) {
+			names = append(names, m[1])
+		}
+		for _, file := range r.imports(files[i], config) {
+			if !slices.Contains(files, file) {
+				files = append(files, file)
+			}
+		}
+	}
+	return map[string]string{snapshot.KeyRuntimes: listing(names)}
+}
+
+// imports returns the files that a config of containerd names. From release 2.2
+// on, one that names none gets those of conf.d.
+func (r *root) imports(file, config string) []string {
+	var files []string
+	for _, m := range quoted.FindAllStringSubmatch(cmp.Or(group(importList, config), `"/etc/containerd/conf.d/*.toml"`), -1) {
+		pattern := m[1]
+		if !path.IsAbs(pattern) {
+			pattern = path.Join(path.Dir(file), pattern)
+		}
+		files = append(files, r.glob(pattern)...)
+	}
+	return files
+}
+
+func mps(r *root) map[string]string {
+	return map[string]string{snapshot.KeyMPS: strconv.FormatBool(r.hasProgram("nvidia-cuda-mps-control") && r.hasProgram("nvidia-cuda-mps-server"))}
+}

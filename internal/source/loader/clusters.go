@@ -1,0 +1,103 @@
+package loader
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// A Cluster is the input that describes one cluster.
+type Cluster struct {
+	// Name is empty where the input is of one cluster and does not name it.
+	Name      string
+	Documents *manifest.Input
+	// Repo is the fleet that has the cluster, if one does.
+	Repo *fleet.Repo
+}
+
+// Names returns those of the clusters.
+func Names(clusters []Cluster) []string {
+	names := make([]string, len(clusters))
+	for i, c := range clusters {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// clusters divides the input among them, and keeps the one that was asked for.
+func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
+	if err := l.suits(opts); err != nil {
+		return nil, err
+	}
+	var parts []Cluster
+	if l.Repo == nil {
+		var err error
+		if parts, err = partition(l.Files, opts.Each); err != nil {
+			return nil, err
+		}
+	} else {
+		parts = clustersOf(l.Repo, l.Files)
+	}
+	if len(l.nested) > 0 && l.Repo == nil {
+		parts = slices.DeleteFunc(parts, func(p Cluster) bool { return !p.Documents.Recognised() })
+		for i := range parts {
+			parts[i].Name = cmp.Or(parts[i].Name, "other files")
+		}
+		for _, repo := range l.nested {
+			parts = append(parts, clustersOf(repo, nil)...)
+		}
+	}
+	if opts.Cluster == "" {
+		return parts, nil
+	}
+	if len(parts) == 1 && parts[0].Repo == nil && parts[0].Documents.ClusterName() == "" {
+		parts[0].Name = opts.Cluster
+	}
+	if chosen := slices.DeleteFunc(slices.Clone(parts), func(p Cluster) bool { return p.Name != opts.Cluster }); len(chosen) > 0 {
+		return chosen, nil
+	}
+	return nil, fmt.Errorf("there is no cluster %q; there is %s", opts.Cluster, diag.List(Names(parts)))
+}
+
+func clustersOf(repo *fleet.Repo, files []*manifest.File) []Cluster {
+	var parts []Cluster
+	for _, name := range repo.Clusters() {
+		parts = append(parts, Cluster{Name: name, Documents: join(files), Repo: repo})
+	}
+	return parts
+}
+
+// suits says why the input is not what the request needs, if it is not.
+func (l *Loaded) suits(opts Options) error {
+	proposal := slices.IndexFunc(l.Files, func(f *manifest.File) bool { return f.Proposes() })
+	dump := slices.IndexFunc(l.Files, func(f *manifest.File) bool { return f.HasDump() })
+	switch {
+	case l.reads(opts.Out):
+		return fmt.Errorf("--out: %s is a part of the input", opts.Out)
+	case opts.NeedsFleet && l.Repo == nil:
+		return fmt.Errorf("%s is not a fleet: it has no fleet/<cluster>.yaml", cmp.Or(append(slices.Clone(opts.Paths), "the input")...))
+	case opts.HasSets && l.Repo == nil:
+		return errors.New("--set is a layer of a fleet, and no fleet is given")
+	case opts.NeedsFleet && proposal >= 0:
+		return diag.Errorf(diag.Pos{File: l.Files[proposal].Path}, "this is not a dump of a cluster, and a fleet takes no other values")
+	case opts.NeedsFleet && len(opts.Paths) > 1 && dump < 0:
+		return diag.Errorf(diag.Pos{File: opts.Paths[len(opts.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
+	case opts.Live == Live && dump >= 0:
+		return diag.Errorf(diag.Pos{File: l.Files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
+	case l.Repo == nil && len(l.nested) == 0 && proposal < 0 && dump < 0 && !l.judgesWorkloads(opts) && (opts.Live == Offline || !l.onlyBlank()):
+		return l.nothingRecognised(opts.Paths)
+	}
+	return nil
+}
+
+func (l *Loaded) nothingRecognised(paths []string) error {
+	if len(paths) == 0 {
+		return errors.New("give a fleet, Helm values, a dump or a directory, or --live")
+	}
+	return fmt.Errorf("nothing in %s is recognised as a fleet, the values or config of NVIDIA's components, or a dump of a cluster", diag.List(paths))
+}

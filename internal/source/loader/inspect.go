@@ -1,0 +1,81 @@
+package loader
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// An inspector sees each document of one stream before its reader does.
+type inspector struct{ snapshots snapshot.Verifier }
+
+// parse refuses a snapshot that is not whole and text that was saved wrongly, and learns the credentials that output must mask.
+func (i *inspector) parse(parser *values.Parser, doc input.Document) (*values.Value, error) {
+	tree, err := i.snapshots.Parse(parser, doc)
+	// No message quotes the free text of a node or a pod, and a large dump has thousands.
+	if !doc.Item || !manifest.Digests(tree) {
+		secret.Learn(tree)
+	}
+	if err == nil {
+		err = checkSaved(tree, doc)
+	}
+	if unreadable, ok := errors.AsType[*diag.InputError](err); ok {
+		unreadable.Pos = doc.InFile(unreadable.Pos)
+	}
+	return tree, err
+}
+
+// checkSaved refuses a document that parses, but not to what it shows.
+func checkSaved(tree *values.Value, doc input.Document) error {
+	for _, key := range []string{"items", "objects"} {
+		if f := tree.Field(key); f.Shadowed != nil && f.Value.Kind() == values.List && !doc.Item {
+			return diag.Errorf(f.Pos, "%s is given twice, and only one list would be read; put each list in a document of its own", key)
+		}
+	}
+	if doc.Item || isList(tree) || manifest.CameFromServer(tree) {
+		return checkDumped(tree)
+	}
+	if doc.RunsOn {
+		next := diag.Pos{File: doc.File, Line: doc.Line + bytes.Count(doc.Data, []byte("\n"))}
+		return diag.Errorf(next, "another object begins here, and kubectl would not apply both; put a line with --- above it")
+	}
+	return tree.CheckPasted()
+}
+
+func isList(tree *values.Value) bool {
+	return tree.Get("items").Kind() == values.List || tree.Get("objects").Kind() == values.List
+}
+
+// checkDumped looks only where an API server allows no odd character. An annotation may hold any.
+func checkDumped(tree *values.Value) error {
+	if err := tree.CheckPastedKeys(); err != nil {
+		return err
+	}
+	meta := tree.Get("metadata")
+	validated := []*values.Value{tree.Get("apiVersion"), tree.Get("kind"), meta.Get("namespace"), meta.Get("labels")}
+	switch tree.Get("kind").Text() {
+	case site.KindNode:
+		validated = append(validated, meta.Get("name"), tree.Get("spec", "taints"), tree.Get("status", "allocatable"))
+	case site.KindPod:
+		validated = append(validated, tree.Get("spec", "nodeName"), tree.Get("status", "phase"))
+	}
+	for _, v := range validated {
+		if err := v.CheckPasted(); err != nil {
+			return err
+		}
+	}
+	for _, item := range slices.Concat(tree.Get("items").Items(), tree.Get("objects").Items()) {
+		if err := checkDumped(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}

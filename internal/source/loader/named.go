@@ -1,0 +1,85 @@
+package loader
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+)
+
+// account counts the files, and names each path of the request that adds nothing to the result.
+func (l *Loaded) account() error {
+	for _, f := range l.Files {
+		named := !f.Walked
+		switch {
+		case f.Used || f.Recognised() || len(f.Submitted())+len(f.Workflows) > 0:
+			l.Read++
+		case named && (f.Contributes() || l.inFleet(f.Path)):
+			l.Read++
+		case named && l.empty[f.Path]:
+			return &diag.InputError{Pos: diag.Pos{File: f.Path}, Err: input.ErrEmpty}
+		case named && f.IsBlank():
+			l.PassedOver++
+			l.skip(f.Path, "it has no values")
+		case named:
+			l.PassedOver++
+			l.skip(f.Path, unrecognised)
+		default:
+			l.PassedOver++
+		}
+	}
+	for _, dir := range l.walked {
+		if !l.usesAnyIn(dir) {
+			l.skip(dir, unrecognised)
+		}
+	}
+	return nil
+}
+
+const unrecognised = "nothing in it is recognised as a part of a GPU set-up or a dump of a cluster"
+
+func (l *Loaded) skip(path, why string) {
+	l.Skipped = append(l.Skipped, path)
+	l.Warnings = append(l.Warnings, fmt.Sprintf("skipped %s: %s", path, why))
+}
+
+// onlyBlank reports whether all that was given is the values of releases that have none.
+func (l *Loaded) onlyBlank() bool {
+	return len(l.walked) == 0 && !slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return !f.IsBlank() })
+}
+
+func (l *Loaded) inFleet(path string) bool { return l.Repo != nil && l.Repo.Holds(path) }
+
+func (l *Loaded) usesAnyIn(dir string) bool {
+	within := func(path string) bool {
+		below, err := filepath.Rel(dir, path)
+		return err == nil && below != ".." && !strings.HasPrefix(below, ".."+separator)
+	}
+	for _, repo := range l.nested {
+		if within(repo.Dir()) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return within(f.Path) && (f.Used || f.Contributes()) })
+}
+
+// CheckOneCluster refuses named dumps of two clusters, whose objects would be mixed into a third.
+func CheckOneCluster(files []*manifest.File) error {
+	var first *manifest.File
+	for _, f := range files {
+		switch {
+		case f.MixesClusters():
+			return fmt.Errorf("%s has dumps of different clusters, as the UIDs of kube-system show; save each in a file of its own", f.Path)
+		case f.Walked || f.ClusterUID() == "":
+		case first == nil:
+			first = f
+		case f.ClusterUID() != first.ClusterUID():
+			return fmt.Errorf("%s and %s are dumps of different clusters, as the UIDs of kube-system show; give one at a time", first.Path, f.Path)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,220 @@
+package loader
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+)
+
+// partition divides files among the clusters that they describe. Files that
+// were named describe one cluster. Those of a walk do too, until two of them
+// are rivals; rivals are never merged, since a merge is a cluster that nobody has.
+func partition(files []*manifest.File, each string) ([]Cluster, error) {
+	var named, walked []*manifest.File
+	destinations := map[string][]*manifest.File{}
+	for _, f := range files {
+		for destination, in := range f.Destinations() {
+			piece := &manifest.File{Path: f.Path, Input: in}
+			switch {
+			case destination != "" && each == "":
+				destinations[destination] = append(destinations[destination], piece)
+			case f.Walked:
+				walked = append(walked, piece)
+			default:
+				named = append(named, piece)
+			}
+		}
+	}
+	groups, err := byPattern(walked, each)
+	if err != nil {
+		return nil, err
+	}
+	if each == "" {
+		doubtLayers(slices.Concat(append(slices.Collect(maps.Values(destinations)), walked)...))
+		groups = byDestination(destinations, walked)
+	}
+	var parts []Cluster
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		if slices.ContainsFunc(groups[name], func(f *manifest.File) bool { return f.Recognised() }) {
+			parts = append(parts, Cluster{Name: name, Documents: join(slices.Concat(groups[name], named))})
+		}
+	}
+	switch {
+	case len(parts) == 0:
+		parts = []Cluster{{Documents: join(named)}}
+		fallthrough
+	case len(parts) == 1 && each == "":
+		parts[0].Name = parts[0].Documents.ClusterName()
+	case each == "":
+		useRenderedNames(parts)
+	}
+	return parts, nil
+}
+
+// useRenderedNames calls rendered folders by their clusters' names, unless two would then have one.
+func useRenderedNames(parts []Cluster) {
+	names := make([]string, len(parts))
+	for i, p := range parts {
+		names[i] = cmp.Or(p.Documents.ClusterName(), p.Name)
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(names)))) == len(parts) {
+		for i := range parts {
+			parts[i].Name = names[i]
+		}
+	}
+}
+
+// byPattern gives each match of the pattern the files at or below it, and
+// divides the others by folder.
+func byPattern(files []*manifest.File, pattern string) (map[string][]*manifest.File, error) {
+	groups := map[string][]*manifest.File{}
+	if pattern == "" {
+		return groups, nil
+	}
+	var rest []*manifest.File
+	for _, f := range files {
+		match, err := matchAbove(f.Path, pattern)
+		if err != nil {
+			return nil, fmt.Errorf("--each %s: %w", pattern, err)
+		}
+		if match == "" {
+			rest = append(rest, f)
+		} else {
+			groups[match] = append(groups[match], f)
+		}
+	}
+	if len(groups) == 0 {
+		return nil, fmt.Errorf("--each %s matches nothing in the directories given", pattern)
+	}
+	byFolder(rest, groups)
+	return groups, nil
+}
+
+// matchAbove returns the path, or the directory above it, whose last elements match the pattern.
+func matchAbove(path, pattern string) (string, error) {
+	pattern = filepath.Clean(pattern)
+	elements, depth := split(path), len(split(pattern))
+	for end := depth; end <= len(elements); end++ {
+		if ok, err := filepath.Match(pattern, strings.Join(elements[end-depth:end], separator)); ok || err != nil {
+			return strings.Join(elements[:end], separator), err
+		}
+	}
+	return "", nil
+}
+
+const separator = string(filepath.Separator)
+
+func split(path string) []string { return strings.Split(filepath.Clean(path), separator) }
+
+// byDestination groups Argo CD Applications by the cluster that they install
+// on. Another file goes with the destination that is alone in the nearest
+// directory which has any.
+func byDestination(destinations map[string][]*manifest.File, others []*manifest.File) map[string][]*manifest.File {
+	groups := map[string][]*manifest.File{}
+	if len(destinations) < 2 {
+		for _, files := range destinations {
+			others = slices.Concat(files, others)
+		}
+		byFolder(others, groups)
+		return groups
+	}
+	below := map[string]map[string]bool{}
+	for name, files := range destinations {
+		for _, f := range files {
+			for _, dir := range ancestors(f.Path) {
+				if below[dir] == nil {
+					below[dir] = map[string]bool{}
+				}
+				below[dir][name] = true
+			}
+		}
+	}
+	var rest []*manifest.File
+	for _, f := range others {
+		dirs := ancestors(f.Path)
+		if i := slices.IndexFunc(dirs, func(dir string) bool { return below[dir] != nil }); i >= 0 && len(below[dirs[i]]) == 1 {
+			name := slices.Collect(maps.Keys(below[dirs[i]]))[0]
+			destinations[name] = append(destinations[name], f)
+		} else {
+			rest = append(rest, f)
+		}
+	}
+	for name, files := range destinations {
+		if !hasRivals(files) {
+			groups[name] = files
+			continue
+		}
+		folders := map[string][]*manifest.File{}
+		byFolder(files, folders)
+		for folder, files := range folders {
+			groups[name+" in "+folder] = files
+		}
+	}
+	byFolder(rest, groups)
+	return groups
+}
+
+// ancestors returns the directories above a file, the nearest first.
+func ancestors(path string) []string {
+	dirs := []string{filepath.Dir(path)}
+	for up := filepath.Dir(dirs[0]); up != dirs[len(dirs)-1]; up = filepath.Dir(up) {
+		dirs = append(dirs, up)
+	}
+	return dirs
+}
+
+// byFolder adds the files as one group, or where there are rivals among them
+// as one for each directory below the one that they share, and so on down.
+func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
+	if len(files) == 0 {
+		return
+	}
+	shared := split(filepath.Dir(files[0].Path))
+	for _, f := range files {
+		elements := split(filepath.Dir(f.Path))
+		for len(shared) > len(elements) || !slices.Equal(shared, elements[:len(shared)]) {
+			shared = shared[:len(shared)-1]
+		}
+	}
+	dir := cmp.Or(strings.Join(shared, separator), ".")
+	if !hasRivals(files) {
+		groups[dir] = append(groups[dir], files...)
+		return
+	}
+	children := map[string][]*manifest.File{}
+	var here []*manifest.File
+	for _, f := range files {
+		if elements := split(filepath.Dir(f.Path)); filepath.Dir(f.Path) == dir || len(elements) == len(shared) {
+			here = append(here, f)
+		} else {
+			children[elements[len(shared)]] = append(children[elements[len(shared)]], f)
+		}
+	}
+	for _, child := range children {
+		byFolder(child, groups)
+	}
+	byFile(dir, here, groups)
+}
+
+// byFile adds the files of one directory. Each rival is a cluster of its own,
+// with the files that could not be one, such as ConfigMaps.
+func byFile(dir string, files []*manifest.File, groups map[string][]*manifest.File) {
+	if !hasRivals(files) {
+		groups[dir] = append(groups[dir], files...)
+		return
+	}
+	shared := slices.DeleteFunc(slices.Clone(files), func(f *manifest.File) bool { return len(f.Subjects()) > 0 })
+	for _, f := range files {
+		if len(f.Subjects()) > 0 {
+			if groups[f.Path] == nil {
+				groups[f.Path] = slices.Clone(shared)
+			}
+			groups[f.Path] = append(groups[f.Path], f)
+		}
+	}
+}

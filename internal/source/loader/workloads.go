@@ -1,0 +1,49 @@
+package loader
+
+import (
+	"errors"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/text/input"
+)
+
+// settleWorkloads decides what the files submit, once all of them are read.
+func (l *Loaded) settleWorkloads(opts Options) {
+	overlaid := slices.ContainsFunc(l.Files, func(f *manifest.File) bool {
+		return f.Walked && strings.HasPrefix(strings.ToLower(filepath.Base(f.Path)), "kustomization")
+	})
+	others := l.submits()
+	for _, f := range l.Files {
+		// Beside other workloads, a List is a part of the cluster.
+		if opts.Resubmit && (!others || len(f.WholeKinds()) == 0) {
+			f.Resubmit()
+		}
+		f.Settle(opts.Namespace, overlaid)
+	}
+}
+
+func (l *Loaded) submits() bool {
+	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return len(f.Submitted())+len(f.Workflows) > 0 })
+}
+
+// judgesWorkloads reports whether input with no part of a cluster is still of use to the request.
+func (l *Loaded) judgesWorkloads(opts Options) bool {
+	return opts.HasRules || opts.Resubmit && l.submits() || slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return f.Submits() })
+}
+
+// ReadWorkloads returns the workloads and claims in a stream of YAML or JSON.
+func ReadWorkloads(name string, r io.Reader) ([]site.Workload, error) {
+	in := &manifest.Input{}
+	if err := ReadDocuments(in, name, r); err != nil && !errors.Is(err, input.ErrEmpty) {
+		return nil, err
+	}
+	if len(in.Submitted()) == 0 {
+		in.Resubmit()
+	}
+	return in.Submitted(), nil
+}

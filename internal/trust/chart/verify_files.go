@@ -1,0 +1,130 @@
+package chart
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/analysis"
+	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// Inputs are the paths of chart verify, by what they are.
+type Inputs struct {
+	// Archives are to be installed, and Wrappers are directories of charts.
+	Archives, Wrappers []string
+	// Others are for Load.
+	Others []string
+}
+
+// SortInputs tells archives and wrapper charts from fleets, values and dumps.
+func SortInputs(paths []string) Inputs {
+	var in Inputs
+	for _, path := range paths {
+		_, notChart := os.Stat(filepath.Join(path, "Chart.yaml"))
+		switch {
+		case strings.HasSuffix(path, ".tgz") || strings.HasSuffix(path, ".tar.gz"):
+			in.Archives = append(in.Archives, path)
+		case filepath.Base(path) == "Chart.yaml":
+			in.Wrappers = append(in.Wrappers, filepath.Dir(path))
+		case notChart == nil:
+			in.Wrappers = append(in.Wrappers, path)
+		default:
+			in.Others = append(in.Others, path)
+		}
+	}
+	return in
+}
+
+// Verify holds the pinned archives, and all that is given, to the pins at pinsPath.
+// kubeContext is that of a cluster that was read live, or "".
+func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext string) (*Verification, error) {
+	pins, err := readPins(pinsPath)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w; name the file that chart derive wrote with --pins", err)
+	case err != nil:
+		return nil, err
+	case len(pins.Charts) == 0:
+		return nil, diag.Errorf(diag.Pos{File: pinsPath}, "it pins no chart")
+	}
+	v := &Verification{Pins: pins, Findings: diag.Findings{}}
+	for _, p := range pins.Charts {
+		source, sourceErr := readArchive(filepath.Join(filepath.Dir(pinsPath), filepath.FromSlash(p.Source.Path)))
+		derived, derivedErr := readArchive(filepath.Join(filepath.Dir(pinsPath), filepath.FromSlash(p.Derived.Path)))
+		if err := errors.Join(sourceErr, derivedErr); err != nil {
+			return nil, diag.Errorf(p.At.Pos(), "the archives of %s are needed: %w", p, err)
+		}
+		v.Archives(p, source, derived)
+	}
+	for _, path := range in.Archives {
+		f, err := readArchive(path)
+		if err != nil {
+			return nil, err
+		}
+		v.Copy(f)
+	}
+	var claims []Claim
+	for _, c := range clusters {
+		claims = append(claims, v.cluster(c, in, kubeContext)...)
+	}
+	for _, dir := range in.Wrappers {
+		w, err := readWrapper(dir)
+		if err != nil {
+			return nil, err
+		}
+		v.Wrapper(w, claims)
+	}
+	// Clusters share layers, and a dump is both the observed and the proposed state.
+	v.Findings.Sort()
+	v.Findings = slices.CompactFunc(v.Findings, func(a, b diag.Finding) bool { return reflect.DeepEqual(a, b) })
+	return v, nil
+}
+
+func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string) (claims []Claim) {
+	if c.Fleet != nil {
+		// A misspelt or overruled setting reaches no release, and would pass unseen.
+		for _, f := range c.Findings {
+			if check.Misreads(f) {
+				f.Cluster = "" // like the others, so that a fault in a shared layer is given once
+				v.Findings = append(v.Findings, f)
+			}
+		}
+		for _, r := range c.Output.Releases {
+			component := c.Fleet.Operator()
+			if r.Chart == site.DRAChart {
+				component = c.Fleet.DRA()
+			}
+			claims = append(claims, claimOf(r.Chart, component))
+			v.Fleet(claims[len(claims)-1])
+		}
+	}
+	v.Proposed(c.Proposed.Site, claims)
+	if c.Observed == nil {
+		v.WithoutRelease(c.Proposed.Site)
+	}
+	if kubeContext != "" {
+		v.Observed(c.Observed.Site, diag.Pos{File: "context " + kubeContext})
+	} else if c.Observed != nil {
+		v.Observed(c.Observed.Site, diag.Pos{File: in.Others[len(in.Others)-1]})
+	}
+	return claims
+}
+
+func claimOf(name site.Chart, c *fleet.Component) Claim {
+	claim := Claim{Chart: name, Version: site.Given(c.Version, "version", c.Pos("version")), SHA256: site.Given(c.SHA256, "sha256", c.Pos("sha256"))}
+	if d := c.Derived; d != nil {
+		claim.Derived = true
+		claim.Repository = site.Given(d.Repository, "derived.repository", d.Pos("repository"))
+		claim.DerivedSHA = site.Given(d.SHA256, "derived.sha256", d.Pos("sha256"))
+	}
+	return claim
+}

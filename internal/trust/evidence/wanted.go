@@ -1,0 +1,35 @@
+package evidence
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// WantedFrom identifies a cluster of the fleet in dir: the chosen one, or else
+// its only one, if some evidence names that. It returns nil where that is another.
+func WantedFrom(dir, chosen, recorded string, sets []string) (*Wanted, error) {
+	repo, err := fleet.Open(dir)
+	switch {
+	case err != nil:
+		return nil, err
+	case repo == nil:
+		return nil, fmt.Errorf("%s is not a fleet: it has no fleet/<cluster>.yaml", dir)
+	case chosen == "" && !slices.Contains(repo.Clusters(), recorded):
+		return nil, nil
+	case chosen == "" && len(repo.Clusters()) > 1:
+		return nil, fmt.Errorf("%s has the clusters %s, and the evidence is of %s: name the one to verify with --cluster", dir, diag.List(repo.Clusters()), recorded)
+	}
+	c, err := repo.Cluster(cmp.Or(chosen, recorded), sets...)
+	if err != nil {
+		return nil, err
+	}
+	// A key that was meant to stand under "gpu", and does not, is in no digest.
+	if len(c.Problems) > 0 {
+		return nil, diag.Errorf(c.Problems[0].Pos, "%s; gpufleet check reports all that is wrong with the fleet", c.Problems[0].Message)
+	}
+	return &Wanted{Configuration: ConfigurationOf(c), ClusterUID: c.UID}, nil
+}

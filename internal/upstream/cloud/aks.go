@@ -1,0 +1,61 @@
+package cloud
+
+import (
+	"regexp"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+)
+
+var aks = Cloud{
+	Subtype:   "aks-gpu-pools",
+	PoolLabel: "kubernetes.azure.com/agentpool",
+	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
+	Command:   "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
+	file:      func(f CloudFiles) string { return f.AKS },
+	project:   projectAKS,
+}
+
+var (
+	azureGPUSize = regexp.MustCompile(`(?i)^standard_n[cdv]`)
+	// The NVv4 sizes have AMD cards too, and no marker for it.
+	azureAMDSize = regexp.MustCompile(`(?i)_mi300x|_mi325x|_v620|_v710|^standard_nv\d+ah?s_v4$`)
+)
+
+type aksPool struct {
+	Name       string            `json:"name"`
+	VMSize     string            `json:"vmSize"`
+	MIGProfile string            `json:"gpuInstanceProfile"`
+	Labels     map[string]string `json:"nodeLabels"`
+	GPUProfile struct {
+		Driver string `json:"driver"`
+		NVIDIA *struct {
+			ManagementMode string `json:"managementMode"`
+		} `json:"nvidia"`
+	} `json:"gpuProfile"`
+}
+
+func projectAKS(content []byte) (snapshot.Data, error) {
+	pools, err := decodePools[aksPool](content)
+	if err != nil {
+		return nil, err
+	}
+	var r roster
+	for _, p := range pools {
+		if azureGPUSize.MatchString(p.VMSize) && !azureAMDSize.MatchString(p.VMSize) {
+			gpus := azureGPUs[strings.TrimPrefix(strings.ToLower(p.VMSize), "standard_")]
+			r.add(p.Name, p.driverMode(), gpus*devicesPerGPU(p.MIGProfile, p.Labels))
+		}
+	}
+	return r.data(keyDriver), nil
+}
+
+func (p aksPool) driverMode() string {
+	switch profile := p.GPUProfile; {
+	case profile.NVIDIA != nil && !strings.EqualFold(profile.NVIDIA.ManagementMode, "Unmanaged"):
+		return "Managed"
+	case profile.Driver != "":
+		return profile.Driver
+	}
+	return "Install"
+}

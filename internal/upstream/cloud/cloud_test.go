@@ -1,0 +1,192 @@
+package cloud
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+func write(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "pools.json")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// only returns the CloudFiles that give path to that cloud alone.
+func only(c Cloud, path string) CloudFiles {
+	return map[string]CloudFiles{
+		aks.Subtype: {AKS: path}, gke.Subtype: {GKE: path}, eks.Subtype: {EKS: path}, oke.Subtype: {OKE: path},
+	}[c.Subtype]
+}
+
+func gkePoolJSON(version, driver, more string) string {
+	return fmt.Sprintf(`[{"name":"p","version":%q,"config":{"accelerators":[{"acceleratorCount":"1","gpuDriverInstallationConfig":%s}]}%s}]`, version, driver, more)
+}
+
+func eksGroupJSON(ami, types string) string {
+	return fmt.Sprintf(`{"nodegroup":{"nodegroupName":"p","amiType":%q,"instanceTypes":%s}}`, ami, types)
+}
+
+const autoprovisioned = `,"autoscaling":{"autoprovisioned":true}`
+
+// want is the cloud's last reading, or empty where it must be missing.
+var projections = []struct {
+	cloud         Cloud
+	content, want string
+}{
+	{aks, `[]`, ""},
+	{aks, `[{"vmSize":"Standard_D8s_v5"},{"vmSize":"Standard_ND96isr_MI300X_v5"},{"vmSize":"Standard_NV8as_v4"},{"vmSize":"Standard_NV4ads_V710_v5"}]`, ""},
+	{aks, "\ufeff" + `[{"vmSize":"Standard_NV6ads_A10_v5","gpuProfile":null,"count":0}]`, "Install"},
+	{aks, `[{"vmSize":"standard_nc4as_t4_v3","gpuProfile":{"driver":"None","nvidia":null}}]`, "None"},
+	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"driver":"install"}}]`, "install"},
+	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"driver":"None","nvidia":{}}}]`, "Managed"},
+	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"nvidia":{"managementMode":"UNMANAGED"}}}]`, "Install"},
+
+	{gke, `[{"name":"cpu","config":{"accelerators":[]}}]`, ""},
+	{gke, gkePoolJSON("", `{"gpuDriverVersion":"DEFAULT"}`, ""), "Installed"},
+	{gke, gkePoolJSON("", `{"gpuDriverVersion":"LATEST"}`, ""), "Installed"},
+	{gke, gkePoolJSON("", `{"gpuDriverVersion":"latest"}`, ""), "latest"},
+	{gke, gkePoolJSON("", `{"gpuDriverVersion":"INSTALLATION_DISABLED"}`, ""), "Disabled"},
+	{gke, gkePoolJSON("1.30.1-gke.999999", "null", ""), "Disabled"},
+	{gke, gkePoolJSON("1.30.1-gke.1156000", "{}", ""), "Installed"},
+	{gke, gkePoolJSON("1.32.2-gke.1296999", "null", autoprovisioned), "Disabled"},
+	{gke, gkePoolJSON("1.32.2-gke.1297000", "null", autoprovisioned), "Installed"},
+	{gke, gkePoolJSON("1.33.0", "null", ""), "NotConfigured"},
+	{gke, gkePoolJSON("1.33-gke.1", `{"gpuDriverVersion":"GPU_DRIVER_VERSION_UNSPECIFIED"}`, ""), "NotInstalled"},
+	{gke, `[{"config":{"accelerators":[{},{"gpuDriverInstallationConfig":{"gpuDriverVersion":"LATEST"}}]}}]`, "Mixed"},
+
+	{eks, `[]`, ""},
+	{eks, eksGroupJSON("AL2_x86_64_GPU", `["g4dn.xlarge"]`), "Installed"},
+	{eks, eksGroupJSON("AL2_x86_64_GPU", `["inf2.xlarge"]`), ""},
+	{eks, eksGroupJSON("AL2023_ARM_64_NVIDIA", "null"), "Installed"},
+	{eks, eksGroupJSON("BOTTLEROCKET_x86_64_NVIDIA_FIPS", `["p6-b200.48xlarge"]`), "Bottlerocket"},
+	{eks, eksGroupJSON("BOTTLEROCKET_x86_64", `["m7g.large","gr6.4xlarge"]`), "NotInstalled"},
+	{eks, eksGroupJSON("AL2023_x86_64_STANDARD", `["g4ad.xlarge"]`), ""},
+	{eks, eksGroupJSON("AL2023_x86_64_STANDARD", "null"), ""},
+	{eks, eksGroupJSON("CUSTOM", `["m5.large"]`), ""},
+	{eks, eksGroupJSON("CUSTOM", "null"), "Unknown"},
+	{eks, `[{"nodegroupName":"bare","amiType":"CUSTOM","instanceTypes":["p5.48xlarge"]}]`, "Unknown"},
+	{eks, eksGroupJSON("CUSTOM", "null") + "\n[" + eksGroupJSON("AL2023_x86_64_NVIDIA", "null") + "]", "Mixed"},
+
+	{oke, `{"data":[]}`, "absent"},
+	{oke, `{"data":[{"name":"CoreDNS"},{"name":"nvidiagpuplugin","lifecycle-state":"active"}]}`, "installed"},
+	{oke, `{"data":[{"name":"NvidiaGpuPlugin","lifecycle-state":"DELETING"},{"name":"NvidiaGpuPlugin","lifecycle-state":"ACTIVE"}]}`, "addon-deleting"},
+}
+
+func TestProjections(t *testing.T) {
+	for _, tc := range projections {
+		m, err := only(tc.cloud, write(t, tc.content)).Read(t.Context())
+		s, ok := m.Subtype(snapshot.TypeK8s, tc.cloud.Subtype)
+		if got := s.Data[tc.cloud.Keys[len(tc.cloud.Keys)-1]].Text; !ok || got != tc.want {
+			t.Errorf("%s of %s = %q (error: %v), want %q", tc.cloud.Subtype, tc.content, got, err, tc.want)
+		}
+	}
+}
+
+func TestPoolSizes(t *testing.T) {
+	accelerator := func(fields string) string { return `[{"name":"p","config":{"accelerators":[{` + fields + `}]}}]` }
+	for _, tc := range []struct {
+		cloud   Cloud
+		content string
+		want    int
+	}{
+		{gke, accelerator(`"acceleratorCount":"2"`), 2},
+		{gke, accelerator(`"acceleratorCount":2`), 2},
+		{gke, accelerator(``), 0},
+		{gke, accelerator(`"acceleratorCount":"2","gpuPartitionSize":"3g.20gb"`), 4},
+		{gke, accelerator(`"acceleratorCount":"1","gpuPartitionSize":"1g.5gb","gpuSharingConfig":{"maxSharedClientsPerGpu":"3"}`), 21},
+		{eks, eksGroupJSON("CUSTOM", `["g5.xlarge","g5.12xlarge","m5.large"]`), 4},
+		{eks, eksGroupJSON("CUSTOM", `["g5.xlarge","g99.xlarge"]`), 0},
+		{eks, eksGroupJSON("CUSTOM", "null"), 0},
+		{eks, `{"nodegroupName":"p","instanceTypes":["p5.48xlarge"],"labels":{"nvidia.com/mig.config":"all-1g.10gb"}}`, 56},
+		{aks, `[{"name":"p","vmSize":"Standard_NC48ads_A100_v4","gpuInstanceProfile":null,"nodeLabels":null}]`, 2},
+		{aks, `[{"name":"p","vmSize":"Standard_NC24ads_A100_v4","gpuInstanceProfile":"MIG2g"}]`, 3},
+		{aks, `[{"name":"p","vmSize":"Standard_NC1_v99"}]`, 0},
+	} {
+		m, err := only(tc.cloud, write(t, tc.content)).Read(t.Context())
+		if got := tc.cloud.PoolSizes(m)["p"]; err != nil || got != tc.want {
+			t.Errorf("%s gives %d (error: %v), want %d", tc.content, got, err, tc.want)
+		}
+	}
+}
+
+func TestEachFileGivesOneSubtype(t *testing.T) {
+	got, err := CloudFiles{
+		AKS: write(t, `[{"name":"a","vmSize":"Standard_NC6"},{"name":"a-1","vmSize":"Standard_NC6","gpuProfile":{"driver":"None"}}]`),
+		GKE: write(t, `[]`),
+		OKE: write(t, `{"data":[{"name":"CoreDNS"}]}`),
+	}.Read(t.Context())
+	const text = `[{"type":"K8s","subtypes":[
+		{"subtype":"aks-gpu-pools","data":{"gpu-pool-count":2,"gpu-pools":"a-1=None,a=Install","gpu-driver":"Mixed"}},
+		{"subtype":"gke-gpu-pools","data":{"gpu-pool-count":0}},
+		{"subtype":"oke-addons","data":{"addon-count":1,"nvidia-gpu-plugin":"absent"}}]}]`
+	var want snapshot.Measurements
+	if err := json.Unmarshal([]byte(text), &want); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, got); diff != "" || err != nil {
+		t.Errorf("error %v (-want +got):\n%s", err, diff)
+	}
+}
+
+func TestBadFilesAreRefused(t *testing.T) {
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(write(t, "[]"), link); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{
+		filepath.Join(t.TempDir(), "missing"): "",
+		link:                                  "symbolic link",
+		write(t, "\n"):                        "empty",
+		write(t, "null"):                      "expected",
+		write(t, "[null]"):                    "expected",
+		write(t, "[1]"):                       "expected",
+		write(t, `{"value": []}`):             "expected",
+		write(t, `{"data": [null]}`):          "expected",
+		write(t, `[{"name":`):                 "invalid JSON",
+		write(t, "[\n{},\n]\n"):               ":3: invalid JSON",
+		write(t, "[]\n\nWARNING"):             ":3: invalid JSON",
+
+		write(t, "[]"+strings.Repeat(" ", maxCloudFile)): "limit of 1 MiB",
+	} {
+		for _, c := range Clouds() {
+			m, err := only(c, path).Read(t.Context())
+			if _, ok := errors.AsType[*diag.InputError](err); !ok || m != nil ||
+				!strings.HasPrefix(err.Error(), "--"+c.Subtype+": "+path) || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, %v, want %q", c.Subtype, m, err, want)
+			}
+		}
+	}
+}
+
+func FuzzProjections(f *testing.F) {
+	for _, tc := range projections {
+		f.Add([]byte(tc.content))
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		for _, c := range Clouds() {
+			data, err := c.project(content)
+			if (err == nil) != (len(data) > 0) {
+				t.Errorf("%s: got %v, %v", c.Subtype, data, err)
+			}
+			for key := range data {
+				if !slices.Contains(c.Keys, key) {
+					t.Errorf("%s does not declare %s", c.Subtype, key)
+				}
+			}
+		}
+	})
+}

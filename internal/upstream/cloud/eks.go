@@ -1,0 +1,106 @@
+package cloud
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+)
+
+var eks = Cloud{
+	Subtype:   "eks-gpu-pools",
+	PoolLabel: "eks.amazonaws.com/nodegroup",
+	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
+	Command:   "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
+	file:      func(f CloudFiles) string { return f.EKS },
+	project:   projectEKS,
+}
+
+type eksGroup struct {
+	Name          string            `json:"nodegroupName"`
+	AMIType       string            `json:"amiType"`
+	InstanceTypes []string          `json:"instanceTypes"`
+	Labels        map[string]string `json:"labels"`
+}
+
+// An eksOutput is a node group in its wrapper, or without it as "--query nodegroup" prints it.
+type eksOutput struct {
+	eksGroup
+	Wrapped *eksGroup `json:"nodegroup"`
+}
+
+func projectEKS(content []byte) (snapshot.Data, error) {
+	outputs, err := decodeEKS(content)
+	if err != nil {
+		return nil, err
+	}
+	var r roster
+	for _, o := range outputs {
+		g := cmp.Or(o.Wrapped, &o.eksGroup)
+		if g.Name == "" {
+			return nil, errors.New("expected node groups, each with a nodegroupName")
+		}
+		if g.mayHaveGPUs() {
+			r.add(g.Name, g.driverMode(), mostAWSGPUs(g.InstanceTypes)*devicesPerGPU("", g.Labels))
+		}
+	}
+	return r.data(keyDriver), nil
+}
+
+// decodeEKS reads any number of outputs, and of arrays of them.
+func decodeEKS(content []byte) ([]eksOutput, error) {
+	var outputs []eksOutput
+	for d := json.NewDecoder(bytes.NewReader(content)); ; {
+		var raw json.RawMessage
+		switch err := d.Decode(&raw); {
+		case errors.Is(err, io.EOF):
+			return outputs, nil
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return nil, errors.New("invalid JSON: unexpected end of JSON input")
+		case err != nil:
+			return nil, err
+		}
+		if raw[0] != '[' {
+			raw = slices.Concat([]byte("["), raw, []byte("]"))
+		}
+		var more []eksOutput
+		if err := json.Unmarshal(raw, &more); err != nil {
+			return nil, err
+		}
+		outputs = append(outputs, more...)
+	}
+}
+
+var awsGPUInstance = regexp.MustCompile(`^(p|g|gr)\d`)
+
+// mayHaveGPUs goes by the image where a launch template hides the instance types.
+// A custom image then counts, since leaving it out could pass a pool unseen.
+func (g eksGroup) mayHaveGPUs() bool {
+	if len(g.InstanceTypes) == 0 {
+		return g.driverMode() != "NotInstalled"
+	}
+	return slices.ContainsFunc(g.InstanceTypes, isAWSGPUInstance)
+}
+
+func isAWSGPUInstance(t string) bool {
+	return awsGPUInstance.MatchString(t) && !strings.HasPrefix(t, "g4ad.") // G4ad has AMD GPUs.
+}
+
+func (g eksGroup) driverMode() string {
+	nvidia := strings.Contains(g.AMIType, "_NVIDIA") || g.AMIType == "AL2_x86_64_GPU"
+	switch {
+	case g.AMIType == "CUSTOM" || g.AMIType == "":
+		return "Unknown"
+	case !nvidia:
+		return "NotInstalled"
+	case strings.HasPrefix(g.AMIType, "BOTTLEROCKET_"):
+		return "Bottlerocket"
+	}
+	return "Installed"
+}

@@ -1,0 +1,116 @@
+package cloud
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+)
+
+const keyDriverInstallation = "gpu-driver-installation"
+
+var gke = Cloud{
+	Subtype:   "gke-gpu-pools",
+	PoolLabel: "cloud.google.com/gke-nodepool",
+	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriverInstallation},
+	Command:   "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
+	file:      func(f CloudFiles) string { return f.GKE },
+	project:   projectGKE,
+}
+
+// The first versions in which GKE installs a driver without being asked.
+var (
+	gkeInstallsByDefault                = semver.MustParse("1.30.1-gke.1156000")
+	gkeInstallsByDefaultAutoprovisioned = semver.MustParse("1.32.2-gke.1297000")
+)
+
+type gkePool struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Config  struct {
+		Accelerators []gkeAccelerator  `json:"accelerators"`
+		Labels       map[string]string `json:"labels"`
+	} `json:"config"`
+	Autoscaling struct {
+		Autoprovisioned bool `json:"autoprovisioned"`
+	} `json:"autoscaling"`
+}
+
+type gkeAccelerator struct {
+	Driver *gkeDriver `json:"gpuDriverInstallationConfig"`
+	// The API writes its 64-bit numbers as strings.
+	Count     json.Number `json:"acceleratorCount"`
+	Partition string      `json:"gpuPartitionSize"`
+	Sharing   struct {
+		Clients json.Number `json:"maxSharedClientsPerGpu"`
+	} `json:"gpuSharingConfig"`
+}
+
+type gkeDriver struct {
+	Version string `json:"gpuDriverVersion"`
+}
+
+func projectGKE(content []byte) (snapshot.Data, error) {
+	pools, err := decodePools[gkePool](content)
+	if err != nil {
+		return nil, err
+	}
+	var r roster
+	for _, p := range pools {
+		var modes []string
+		for _, a := range p.Config.Accelerators {
+			modes = append(modes, p.driverMode(a.Driver))
+		}
+		if len(modes) > 0 {
+			r.add(p.Name, commonMode(modes), p.size())
+		}
+	}
+	return r.data(keyDriverInstallation), nil
+}
+
+// size returns 0 where an accelerator has no count.
+func (p gkePool) size() int {
+	size := 0
+	for _, a := range p.Config.Accelerators {
+		count, _ := a.Count.Int64()
+		clients, _ := a.Sharing.Clients.Int64()
+		if count <= 0 {
+			return 0
+		}
+		size += int(count*max(clients, 1)) * devicesPerGPU(a.Partition, p.Config.Labels)
+	}
+	return size
+}
+
+func (p gkePool) driverMode(d *gkeDriver) string {
+	if d == nil {
+		return p.defaultMode("NotConfigured")
+	}
+	switch d.Version {
+	case "DEFAULT", "LATEST":
+		return "Installed"
+	case "INSTALLATION_DISABLED":
+		return "Disabled"
+	case "", "GPU_DRIVER_VERSION_UNSPECIFIED":
+		return p.defaultMode("NotInstalled")
+	}
+	return d.Version
+}
+
+// defaultMode returns what GKE does where the pool does not say, or undecided if
+// the pool's version does not tell.
+func (p gkePool) defaultMode(undecided string) string {
+	since := gkeInstallsByDefault
+	if p.Autoscaling.Autoprovisioned {
+		since = gkeInstallsByDefaultAutoprovisioned
+	}
+	switch v, err := semver.StrictNewVersion(p.Version); {
+	case err != nil || !strings.HasPrefix(v.Prerelease(), "gke."):
+		return undecided
+	case v.LessThan(since):
+		return "Disabled"
+	}
+	return "Installed"
+}

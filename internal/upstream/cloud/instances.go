@@ -1,0 +1,68 @@
+package cloud
+
+import (
+	"slices"
+	"strings"
+)
+
+// awsGPUs is the number of GPUs by instance family and size.
+var awsGPUs = map[string]map[string]int{
+	"g4dn":    {"xlarge": 1, "2xlarge": 1, "4xlarge": 1, "8xlarge": 1, "16xlarge": 1, "12xlarge": 4, "metal": 8},
+	"g5":      awsGSizes,
+	"g6":      awsGSizes,
+	"g6e":     awsGSizes,
+	"g5g":     {"xlarge": 1, "2xlarge": 1, "4xlarge": 1, "8xlarge": 1, "16xlarge": 2, "metal": 2},
+	"gr6":     {"4xlarge": 1, "8xlarge": 1},
+	"p3":      {"2xlarge": 1, "8xlarge": 4, "16xlarge": 8},
+	"p3dn":    {"24xlarge": 8},
+	"p4d":     {"24xlarge": 8},
+	"p4de":    {"24xlarge": 8},
+	"p5":      {"4xlarge": 1, "48xlarge": 8},
+	"p5e":     {"48xlarge": 8},
+	"p5en":    {"48xlarge": 8},
+	"p6-b200": {"48xlarge": 8},
+}
+
+var awsGSizes = map[string]int{"xlarge": 1, "2xlarge": 1, "4xlarge": 1, "8xlarge": 1, "16xlarge": 1, "12xlarge": 4, "24xlarge": 4, "48xlarge": 8}
+
+// azureGPUs is the number of GPUs by VM size, in lower case and without "standard_".
+var azureGPUs = map[string]int{
+	"nc6s_v3": 1, "nc12s_v3": 2, "nc24s_v3": 4, "nc24rs_v3": 4,
+	"nc4as_t4_v3": 1, "nc8as_t4_v3": 1, "nc16as_t4_v3": 1, "nc64as_t4_v3": 4,
+	"nc24ads_a100_v4": 1, "nc48ads_a100_v4": 2, "nc96ads_a100_v4": 4,
+	"nc40ads_h100_v5": 1, "nc80adis_h100_v5": 2,
+	"nd40rs_v2": 8, "nd96asr_v4": 8, "nd96amsr_a100_v4": 8, "nd96isr_h100_v5": 8, "nd96isr_h200_v5": 8,
+	"nv6ads_a10_v5": 1, "nv12ads_a10_v5": 1, "nv18ads_a10_v5": 1, "nv36ads_a10_v5": 1, "nv36adms_a10_v5": 1, "nv72ads_a10_v5": 2,
+}
+
+// mostAWSGPUs returns the GPUs of the largest of the types that have any, or 0 if one of those is unknown.
+func mostAWSGPUs(types []string) int {
+	var counts []int
+	for _, t := range types {
+		if isAWSGPUInstance(t) {
+			family, size, _ := strings.Cut(t, ".")
+			counts = append(counts, awsGPUs[family][size])
+		}
+	}
+	if len(counts) == 0 || slices.Contains(counts, 0) {
+		return 0
+	}
+	return slices.Max(counts)
+}
+
+// mostMIGDevices is the most that any GPU can be partitioned into.
+const mostMIGDevices = 7
+
+// devicesPerGPU returns the most devices that one GPU becomes, under the
+// cloud's own MIG profile, such as 3g.20gb or MIG3g, or the nodes' labels.
+func devicesPerGPU(profile string, labels map[string]string) int {
+	profile = strings.TrimPrefix(strings.ToLower(profile), "mig")
+	config := labels["nvidia.com/mig.config"]
+	switch {
+	case profile != "" && profile[0] >= '1' && profile[0] <= '7':
+		return mostMIGDevices / int(profile[0]-'0')
+	case profile != "" || config != "" && config != "all-disabled":
+		return mostMIGDevices
+	}
+	return 1
+}

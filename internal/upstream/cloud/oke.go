@@ -1,0 +1,53 @@
+package cloud
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+)
+
+const (
+	keyAddonCount = "addon-count"
+	keyGPUPlugin  = "nvidia-gpu-plugin"
+)
+
+var oke = Cloud{
+	Subtype: "oke-addons",
+	Keys:    []string{keyAddonCount, keyGPUPlugin},
+	Command: "oci ce cluster list-addons --cluster-id OCID --all --output json",
+	file:    func(f CloudFiles) string { return f.OKE },
+	project: projectOKE,
+}
+
+type okeAddon struct {
+	Name  string `json:"name"`
+	State string `json:"lifecycle-state"`
+}
+
+func projectOKE(content []byte) (snapshot.Data, error) {
+	var list struct {
+		Addons []okeAddon `json:"data"`
+	}
+	if err := json.Unmarshal(content, &list); err != nil {
+		return nil, err
+	}
+	// A list of something else would read as "the plugin is absent".
+	if list.Addons == nil || slices.ContainsFunc(list.Addons, func(a okeAddon) bool { return a.Name == "" }) {
+		return nil, errors.New(`expected a JSON object with a "data" array of add-ons`)
+	}
+	return snapshot.Data{keyAddonCount: snapshot.Integer(len(list.Addons)), keyGPUPlugin: snapshot.Text(okePluginState(list.Addons))}, nil
+}
+
+func okePluginState(addons []okeAddon) string {
+	i := slices.IndexFunc(addons, func(a okeAddon) bool { return strings.EqualFold(a.Name, "NvidiaGpuPlugin") })
+	switch {
+	case i < 0:
+		return "absent"
+	case strings.EqualFold(addons[i].State, "ACTIVE"):
+		return "installed"
+	}
+	return "addon-" + strings.ToLower(addons[i].State)
+}
