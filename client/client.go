@@ -43,7 +43,7 @@ func CollectSnapshot(ctx context.Context, o SnapshotOptions) (*Snapshot, error) 
 	}
 	s, warnings, err := collect.Snapshot(ctx, collect.Request{
 		From: o.From, Kube: kube.Options{Kubeconfig: o.Kubeconfig, Context: o.Context},
-		Cloud: cloud.CloudFiles{AKS: o.AKSGPUPools, GKE: o.GKEGPUPools, EKS: o.EKSGPUPools, OKE: o.OKEAddons},
+		Cloud: cloud.Files{"aks-gpu-pools": o.AKSGPUPools, "gke-gpu-pools": o.GKEGPUPools, "eks-gpu-pools": o.EKSGPUPools, "oke-addons": o.OKEAddons},
 	})
 	if err != nil {
 		return nil, err

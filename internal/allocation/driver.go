@@ -3,6 +3,7 @@ package allocation
 import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 func (n *Node) driver(s *site.Site) Driver {
@@ -33,14 +34,9 @@ func (n *Node) hostDriver(s *site.Site) (site.Truth, diag.Note) {
 	if id, _, why := n.OS(); id == "bottlerocket" {
 		return site.Yes, why
 	}
-	if n.Labels[site.LabelGKEAccelerator] == "" {
-		return site.Unknown, diag.Note{}
-	}
-	switch managed := n.Labels[site.LabelGKEDriver]; {
-	case n.Labels[site.LabelGKEOptOut] == "true" && installer == site.No && s.Holds(site.KindDaemonSet):
-		return site.No, n.LabelNote(site.LabelGKEOptOut)
-	case n.Labels[site.LabelGKEOptOut] != "true" && (managed == "default" || managed == "latest"):
-		return site.Yes, n.LabelNote(site.LabelGKEDriver)
+	platform := cloud.Detect(s, n.Labels)
+	if platform.Driver == site.Yes || platform.Driver == site.No && installer == site.No {
+		return platform.Driver, n.LabelNote(platform.DriverLabel)
 	}
 	return site.Unknown, diag.Note{}
 }

@@ -8,6 +8,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // osImages maps the start of a kubelet's osImage to the ID of /etc/os-release.
@@ -52,15 +53,14 @@ func amazonRelease(image string) string {
 func (n *Node) platformPlugin(s *site.Site) Claim {
 	c := Claim{Advertiser: site.External, Runs: site.No}
 	id, _, why := n.OS()
+	ofCloud := cloud.Detect(s, n.Labels).Plugin
 	switch {
 	case n.Pool != nil && n.Pool.Advertiser == site.External:
 		c.Runs, c.Why = site.Yes, diag.Notef(n.Pool.Pos, "pool %s has the platform's advertiser", n.Pool.Name)
-	case n.Labels[site.LabelEKSCompute] == "auto":
-		c.Runs, c.Why = site.Yes, diag.Notef(n.Seen.Pos, "EKS Auto Mode runs a device plugin on the host")
-	case id == "bottlerocket" && n.Seen != nil:
+	case n.Seen != nil && ofCloud != "":
+		c.Runs, c.Why = site.Yes, diag.Notef(n.Seen.Pos, "%s", ofCloud)
+	case n.Seen != nil && id == "bottlerocket":
 		c.Runs, c.Why = n.bottlerocketPlugin(s), diag.Notef(why.Pos, "Bottlerocket has a device plugin built in")
-	case n.Labels[site.LabelGKEAccelerator] != "" && n.Labels[site.LabelGKEOptOut] != "true" && n.Seen != nil && !s.Holds(site.KindDaemonSet):
-		c.Runs, c.Why = site.Yes, diag.Notef(n.Seen.Pos, "GKE runs its own device plugin on a node without %s=true", site.LabelGKEOptOut)
 	}
 	return c
 }

@@ -47,7 +47,7 @@ func (r *Result) try(f *fleet.Cluster, source adopt.Source) (adopt.Verdict, erro
 		return verdict, nil
 	}
 	verdict.Installed = trial.Transition.Unmoved
-	plan, err := plan.NewPlan(source.Today(), trial.Proposed, nil, plan.PlanOptions{Parallel: 1})
+	plan, err := plan.New(source.Today(), trial.Proposed, nil, plan.Options{Parallel: 1})
 	if err != nil {
 		return adopt.Verdict{}, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // A Narrowing is the outcome of a request to drop what no node uses. At most one of its fields is set.
@@ -52,14 +53,14 @@ func (r *Result) unseenNodes() string {
 		}
 	}
 	for _, p := range s.Cluster.Pods {
-		ofGPUNode := rollout.UsesGPU(p, nil) || rollout.ComponentOf(p.Labels, &p.Spec) != ""
+		ofGPUNode := rollout.UsesGPU(p, nil) || nvidia.ComponentOf(p.Labels, &p.Spec) != ""
 		if ofGPUNode && p.Spec.NodeName != "" && !seen[p.Spec.NodeName] && !site.Finished(p) {
 			return fmt.Sprintf("pod %s/%s runs on node %s, which is not in the dump", p.Namespace, p.Name, p.Spec.NodeName)
 		}
 	}
 	for _, ds := range s.Cluster.DaemonSets {
 		template := &ds.Spec.Template
-		if nodes := int(ds.Status.DesiredNumberScheduled); nodes > r.GPUNodes() && rollout.ComponentOf(template.Labels, &template.Spec) != "" {
+		if nodes := int(ds.Status.DesiredNumberScheduled); nodes > r.GPUNodes() && nvidia.ComponentOf(template.Labels, &template.Spec) != "" {
 			return fmt.Sprintf("DaemonSet %s/%s has %d nodes, and the dump has %d with GPUs", ds.Namespace, ds.Name, nodes, r.GPUNodes())
 		}
 	}

@@ -8,9 +8,9 @@ import (
 )
 
 // Plan returns what it takes to bring the observed cluster to its fleet.
-func (r *Result) Plan(opts plan.PlanOptions) (*plan.Plan, error) {
+func (r *Result) Plan(opts plan.Options) (*plan.Plan, error) {
 	opts.Misread = r.Fleet != nil && slices.ContainsFunc(r.Findings, check.Misreads)
-	return plan.NewPlan(r.Observed, r.Proposed, r.Findings, opts)
+	return plan.New(r.Observed, r.Proposed, r.Findings, opts)
 }
 
 // GPUNodes counts the observed nodes that have GPUs.

@@ -34,7 +34,7 @@ type Request struct {
 
 	Live  loader.Liveness
 	Kube  kube.Options
-	Cloud cloud.CloudFiles
+	Cloud cloud.Files
 
 	// Out is the file that the result will go to, which may not be a part of the input.
 	Out string

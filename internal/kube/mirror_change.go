@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // mirrored cuts an object down to what a Mirror keeps.
@@ -75,5 +76,5 @@ func sameLayout(before, after metav1.Object) bool {
 }
 
 func lastingTaints(n *corev1.Node) []corev1.Taint {
-	return slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient)
+	return slices.DeleteFunc(slices.Clone(n.Spec.Taints), autoscaler.IsTransient)
 }

@@ -19,6 +19,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // Helm marks what it owns with these annotations.
@@ -27,15 +28,15 @@ const (
 	helmNamespace = "meta.helm.sh/release-namespace"
 )
 
-// readAnnotations are all that gpufleet reads, beside its own and those that decide a drain.
+// readAnnotations are all that gpufleet reads, beside its own, the autoscalers' and those that decide a drain.
 var readAnnotations = []string{
 	helmRelease, helmNamespace, "helm.sh/resource-policy", "helm.sh/hook", "argocd.argoproj.io/tracking-id",
-	"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt",
 	appsv1.DeprecatedTemplateGeneration, resourcev1.ExtendedResourceClaimAnnotation,
 }
 
 func isReadAnnotation(key string) bool {
-	return strings.HasPrefix(key, "gpufleet.dev/") || slices.Contains(readAnnotations, key) || rollout.DecidesDrain(key)
+	return strings.HasPrefix(key, "gpufleet.dev/") || slices.Contains(readAnnotations, key) ||
+		slices.Contains(autoscaler.KeepNodeAnnotations, key) || rollout.DecidesDrain(key)
 }
 
 // record returns what a snapshot keeps of an object. It goes further than trim, which spares all

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // trim drops what gpufleet never reads. That is most of an object's bulk, and
@@ -56,7 +57,7 @@ func trim(object runtime.Object) runtime.Object {
 
 // inGPUStack reports whether a DaemonSet's settings may decide what GPUs are published.
 func inGPUStack(ds *appsv1.DaemonSet) bool {
-	return rollout.ComponentOf(ds.Spec.Template.Labels, &ds.Spec.Template.Spec) != "" || mentions(ds, "nvidia", "gpu-feature-discovery")
+	return nvidia.ComponentOf(ds.Spec.Template.Labels, &ds.Spec.Template.Spec) != "" || mentions(ds, "nvidia", "gpu-feature-discovery")
 }
 
 // mentions reports whether a DaemonSet's name or one of its images has one of the words.

@@ -21,6 +21,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // A Sink is told of each change to a watched object, from several goroutines.
@@ -162,7 +163,7 @@ func watched(object runtime.Object, followed func(node string) bool) runtime.Obj
 			return nil
 		}
 	case *appsv1.DaemonSet:
-		if rollout.ComponentOf(o.Spec.Template.Labels, &o.Spec.Template.Spec) == "" {
+		if nvidia.ComponentOf(o.Spec.Template.Labels, &o.Spec.Template.Spec) == "" {
 			return nil
 		}
 	case *resourcev1.ResourceClaim:
@@ -173,5 +174,5 @@ func watched(object runtime.Object, followed func(node string) bool) runtime.Obj
 
 func bearsOnGPUs(label string) bool {
 	return strings.HasPrefix(label, "nvidia.com/") || strings.HasPrefix(label, "gpufleet.dev/") ||
-		strings.Contains(label, "10de") || label == site.LabelGKEAccelerator || label == site.LabelAKSAccelerator
+		strings.Contains(label, "10de") || site.IsGPULabel(label)
 }

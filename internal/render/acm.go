@@ -29,15 +29,9 @@ const (
 )
 
 //go:embed acm.yaml
-var setUpText []byte
+var setUpText string
 
-var setUpValues = sync.OnceValue(func() *values.Value {
-	tree, err := values.ParseYAML(diag.Pos{}, setUpText)
-	if err != nil {
-		panic("render: the built-in element: " + err.Error())
-	}
-	return tree
-})
+var setUpValues = sync.OnceValue(func() *values.Value { return values.MustParse(setUpText) })
 
 // A GPUSetUp is a compiled fleet as an ACM element.
 type GPUSetUp struct {

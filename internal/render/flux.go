@@ -157,7 +157,7 @@ func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *va
 	chart := &spec.Chart.Spec
 	chart.Chart, chart.Version, chart.SourceRef = r.Name, r.Version.Value, reference{Kind: "HelmRepository", Name: r.Release}
 	if r.ClaimsPluginName() {
-		spec.PostRenderers = manifest.ReleasePluginName()
+		spec.PostRenderers = manifest.ReleasePluginName
 	}
 	for _, ref := range r.SecretRefs() {
 		spec.readSecret(ref)

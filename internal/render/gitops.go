@@ -3,8 +3,6 @@ package render
 import (
 	"slices"
 
-	"github.com/Masterminds/semver/v3"
-
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -64,14 +62,9 @@ func namespacesOf(out *fleet.Output) (ofCharts, ofUsers []string) {
 	return slices.Compact(ofCharts), ofUsers
 }
 
-// skipsCRDs reports whether a release must leave its CRDs to the operator. From
-// v26.7 on the operator ships the two that the DRA driver has, and an object can
-// have only one owner.
+// skipsCRDs reports whether a release must leave its CRDs to the operator, since an
+// object can have only one owner.
 func skipsCRDs(out *fleet.Output, r *fleet.Release) bool {
 	operator := out.Release(site.OperatorChart)
-	if r.Chart != site.DRAChart || operator == nil {
-		return false
-	}
-	v, err := semver.NewVersion(operator.Version.Value)
-	return err == nil && !v.LessThan(semver.New(26, 7, 0, "0", ""))
+	return r.Chart == site.DRAChart && operator != nil && operator.Upstream().ShipsDRACRDs
 }

@@ -8,6 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // installOf is empty where there is no Site, or it lacks the chart.
@@ -92,7 +93,7 @@ func (h handover) notes(out *fleet.Output) []string {
 			notes = append(notes, note)
 		}
 		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.earlier).Version.Value)
-		if h.controller == site.Flux && r.Chart == site.DRAChart && was != "" && hasOldName(was) != hasOldName(r.Version.Value) {
+		if h.controller == site.Flux && r.Chart == site.DRAChart && was != "" && chartName(r.Chart, was) != r.Upstream().ChartName {
 			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod hold a claim meanwhile.", r.Version.Value, was))
 		}
 	}
@@ -117,8 +118,9 @@ func (h handover) leftovers(out *fleet.Output) []string {
 	return []string{strings.Join(lines, "\n")}
 }
 
-func hasOldName(draVersion string) bool {
-	return strings.HasPrefix(strings.TrimPrefix(draVersion, "v"), "25.")
+func chartName(chart site.Chart, version string) string {
+	release, _ := nvidia.For(chart, version)
+	return release.ChartName
 }
 
 func (h handover) formerOwner(chart site.Chart, live site.Install) string {

@@ -8,13 +8,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// guards keep autoscalers from removing a node that a drain has made look idle.
-var guards = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
-
 func (m move) guarded() bool {
-	return !slices.ContainsFunc(guards, func(key string) bool { return m.Node.Annotations[key] != "true" })
+	return !slices.ContainsFunc(autoscaler.KeepNodeAnnotations, func(key string) bool { return m.Node.Annotations[key] != "true" })
 }
 
 // An edit is one write in the making. The journal goes with it, so that no
@@ -68,7 +67,7 @@ func (e *edit) closeJournal() {
 	if e.journal.Cordon == Ours {
 		e.node.Spec.Unschedulable = false
 	}
-	for _, key := range guards {
+	for _, key := range autoscaler.KeepNodeAnnotations {
 		if !e.journal.Holds() || e.node.Annotations[key] != "true" {
 			continue
 		}
@@ -90,7 +89,7 @@ func (e *edit) forgetMIGState() {
 // rerunManager asks for another run under the same key, which takes a restart.
 func (e *edit) rerunManager() {
 	e.forgetMIGState()
-	if p := e.seen.running(MIGComponent); p != nil {
+	if p := e.seen.running(nvidia.MIGComponent); p != nil {
 		e.journal.Manager = p.UID
 	}
 }
@@ -107,7 +106,7 @@ func (m move) cordon() Action {
 		e.node.Spec.Unschedulable, e.journal.Cordon = true, Ours
 	}
 	earlier := maps.Clone(e.journal.Before.Guards)
-	for _, key := range guards {
+	for _, key := range autoscaler.KeepNodeAnnotations {
 		if value, has := m.Node.Annotations[key]; !has {
 			delete(earlier, key)
 		} else if !again || value != "true" {

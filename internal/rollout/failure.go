@@ -54,7 +54,7 @@ func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 func (m move) restorable() bool {
 	before := Target{Labels: m.journal.Before.Labels}
 	switched := !slices.Equal(switchedOn(m.Node.Labels), switchedOn(before.Labels))
-	return !m.journal.Reshaped && m.Labelled(before, ConfigLabels) && (!switched || !m.MigBusy())
+	return !m.journal.Reshaped && m.Labelled(before, ConfigLabels) && (!switched || !m.MIGBusy())
 }
 
 // resume gives a node that failed a fresh start at the step where it stands.
@@ -63,7 +63,7 @@ func (m move) resume(step Step) Action {
 	failure := *m.journal.Failure
 	failure.Retrying = true
 	e.journal.Failure, e.journal.Restarted = &failure, false
-	if m.journal.Recut && m.MigState() == "" {
+	if m.journal.Recut && m.MIGState() == "" {
 		e.rerunManager()
 	}
 	return e.write(step, "trying again after a failure at %s", failure.Step)

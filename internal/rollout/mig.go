@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // The MIG manager's answer names no key, and it runs only when it starts or the
@@ -29,28 +30,28 @@ func (m move) missingManager() string {
 	if !m.needsManager() {
 		return ""
 	}
-	return m.unready(MIGComponent)
+	return m.unready(nvidia.MIGComponent)
 }
 
 // managed reports whether a MIG manager looks after the node's geometry.
-func (m move) managed() bool { return m.migKey() != "" && m.running(MIGComponent) != nil }
+func (m move) managed() bool { return m.migKey() != "" && m.running(nvidia.MIGComponent) != nil }
 
 // cutInDoubt reports whether the cards may not be as the key that is already
 // set says: its run did not succeed, or only the devices were wrong.
 func (m move) cutInDoubt() bool {
 	before := m.journal.Before
-	return m.MigState() != migSuccess ||
+	return m.MIGState() != migSuccess ||
 		maps.Equal(before.Labels, SteeringLabels(m.want.Labels)) && !SamePublished(before.Devices, m.want.Devices)
 }
 
 func (m move) awaitMIGRun(step Step) Action {
-	return act(step, Wait, "the MIG manager to finish %s (it is %s)", m.Node.Labels[site.LabelMIGConfig], m.MigState())
+	return act(step, Wait, "the MIG manager to finish %s (it is %s)", m.Node.Labels[site.LabelMIGConfig], m.MIGState())
 }
 
 // migAnswer sees a request through. Even after a change of target it comes
 // first, or its answer would pass for that to the next request.
 func (m move) migAnswer(step Step) (Action, bool) {
-	for _, p := range m.podsOf(MIGComponent) {
+	for _, p := range m.podsOf(nvidia.MIGComponent) {
 		switch {
 		case p.UID != m.journal.Manager:
 		case p.DeletionTimestamp == nil:
@@ -60,10 +61,10 @@ func (m move) migAnswer(step Step) (Action, bool) {
 		}
 	}
 	key := m.Node.Labels[site.LabelMIGConfig]
-	if !m.journal.Recut || m.MigState() != "" || key == "" {
+	if !m.journal.Recut || m.MIGState() != "" || key == "" {
 		return Action{}, false
 	}
-	if what := m.unready(MIGComponent); what != "" {
+	if what := m.unready(nvidia.MIGComponent); what != "" {
 		return act(step, Wait, "%s, to apply %s", what, key), true
 	}
 	return act(step, Wait, "the MIG manager to apply %s", key), true
@@ -72,17 +73,17 @@ func (m move) migAnswer(step Step) (Action, bool) {
 // migRetry asks again after a failure, which the manager never does by itself.
 // A manager that has failed before can also succeed and leave components paused.
 func (m move) migRetry(step Step) (Action, bool) {
-	ours := m.journal.Recut || m.journal.Reshaped && m.managed() && m.MigState() == MigFailed
-	if !ours || m.migKey() == "" || m.MigState() == migSuccess && !m.paused(pausedForMIG) {
+	ours := m.journal.Recut || m.journal.Reshaped && m.managed() && m.MIGState() == MIGFailed
+	if !ours || m.migKey() == "" || m.MIGState() == migSuccess && !m.paused(pausedForMIG) {
 		return Action{}, false
 	}
-	if m.MigState() != migSuccess && m.MigState() != MigFailed {
-		return act(step, Wait, "the MIG manager to apply %s (it is %s)", m.migKey(), m.MigState()), true
+	if m.MIGState() != migSuccess && m.MIGState() != MIGFailed {
+		return act(step, Wait, "the MIG manager to apply %s (it is %s)", m.migKey(), m.MIGState()), true
 	}
 	e := m.edit()
 	e.rerunManager()
 	e.journal.Rediscover = m.journal.Holds()
-	if m.MigState() == migSuccess {
+	if m.MIGState() == migSuccess {
 		return e.write(step, "the MIG manager left components paused; running it again"), true
 	}
 	return e.write(step, "the MIG manager failed to apply %s, and is asked again", m.migKey()), true

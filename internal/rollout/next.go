@@ -72,7 +72,7 @@ func (m move) begin() Action {
 	switch {
 	case m.Node.Spec.Unschedulable && !m.opts.IncludeCordoned:
 		return act(step, Skip, "someone else cordoned it; --include-cordoned moves it and leaves it cordoned")
-	case m.MigBusy() && (m.want.Drain || !m.steered()):
+	case m.MIGBusy() && (m.want.Drain || !m.steered()):
 		return m.awaitMIGRun(step)
 	case (step == Relabel || m.journal == nil) && !m.steered() && !maps.Equal(SteeringLabels(m.Node.Labels), m.want.From):
 		return act(step, Replan, "its labels changed after the plan was made")
@@ -105,7 +105,7 @@ func (m move) renaming() Action {
 	switch {
 	case m.journal.Rediscover:
 		return act(Relabel, Fail, "the MIG manager cut the cards anew for %s, which was to change nothing; the next run drains the node", m.migKey())
-	case m.MigBusy():
+	case m.MIGBusy():
 		return m.noteRecut(Relabel)
 	}
 	for _, stage := range []func(Step) (Action, bool){m.migAnswer, m.migRetry} {
@@ -129,9 +129,9 @@ func (m move) held() Action {
 		return a
 	}
 	switch {
-	case m.MigBusy() && m.journal.Reshaped && !m.journal.Rediscover:
+	case m.MIGBusy() && m.journal.Reshaped && !m.journal.Rediscover:
 		return m.noteRecut(Reshape)
-	case m.MigBusy():
+	case m.MIGBusy():
 		return m.awaitMIGRun(Reshape)
 	}
 	if a, due := m.withdraw(); due {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // Whole rollouts, with every fault, are tested in package deliver.
@@ -74,9 +75,9 @@ func TestANodeIsNotPutBackDuringAMIGRun(t *testing.T) {
 
 func TestAGuardThatSomeoneSetMidwayKeepsItsValue(t *testing.T) {
 	o := written(servingWhole(t), toDRAWhole)
-	o.Node.Annotations[guards[0]] = "theirs"
+	o.Node.Annotations[autoscaler.KeepNodeAnnotations[0]] = "theirs"
 	a, _ := Abandon(written(o, toDRAWhole), toDRAWhole, Failure{})
-	if want := map[string]string{guards[0]: "theirs"}; !maps.Equal(a.Node.Annotations, want) {
+	if want := map[string]string{autoscaler.KeepNodeAnnotations[0]: "theirs"}; !maps.Equal(a.Node.Annotations, want) {
 		t.Errorf("the annotations became %v, want %v", a.Node.Annotations, want)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // Observed is all that one node's next step depends on, from a dump or a cluster.
@@ -76,9 +77,9 @@ func (o Observed) ExpellingTaints(want Target) []corev1.Taint {
 func (o Observed) advertiser() site.Advertiser {
 	published := o.Published()
 	switch {
-	case len(published.DRA) > 0 || o.running(DRAComponent) != nil:
+	case len(published.DRA) > 0 || o.running(nvidia.DRAComponent) != nil:
 		return site.DRA
-	case o.running(PluginComponent) != nil:
+	case o.running(nvidia.PluginComponent) != nil:
 		return site.DevicePlugin
 	case len(published.Plugin) > 0:
 		return site.External
@@ -111,14 +112,14 @@ const (
 	migPending   = "pending"
 	migRebooting = "rebooting"
 	migSuccess   = "success"
-	MigFailed    = "failed"
+	MIGFailed    = "failed"
 )
 
-func (o Observed) MigState() string { return o.Node.Labels[site.LabelMIGState] }
+func (o Observed) MIGState() string { return o.Node.Labels[site.LabelMIGState] }
 
-// MigBusy reports whether a MIG run is under way. It ends by restoring the
+// MIGBusy reports whether a MIG run is under way. It ends by restoring the
 // deploy labels as it found them, over whatever was written since.
-func (o Observed) MigBusy() bool { return o.MigState() == migPending || o.MigState() == migRebooting }
+func (o Observed) MIGBusy() bool { return o.MIGState() == migPending || o.MIGState() == migRebooting }
 
 func SamePublished(a, b site.Published) bool { return Describe(a) == Describe(b) }
 

@@ -12,6 +12,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // Occupants are the pods that must be gone before a node changes. Each list is
@@ -85,26 +86,22 @@ func outlasts(p *corev1.Pod, taints []corev1.Taint) bool {
 	return true
 }
 
-var protections = map[string]string{
-	"gpufleet.dev/do-not-evict":                      "true",
-	"karpenter.sh/do-not-disrupt":                    "true",
-	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-}
+const annotationDoNotEvict = "gpufleet.dev/do-not-evict"
 
 // Protected reports whether the pod asks never to be evicted.
 func Protected(p *corev1.Pod) bool {
-	for key, value := range protections {
+	for key, value := range autoscaler.KeepPodAnnotations {
 		if p.Annotations[key] == value {
 			return true
 		}
 	}
-	return false
+	return p.Annotations[annotationDoNotEvict] == "true"
 }
 
 // DecidesDrain reports whether an annotation of a pod bears on what a drain does with it.
 func DecidesDrain(annotation string) bool {
-	return protections[annotation] != "" || annotation == corev1.MirrorPodAnnotationKey ||
-		annotation == batchv1.JobIndexFailureCountAnnotation
+	return autoscaler.KeepPodAnnotations[annotation] != "" || annotation == annotationDoNotEvict ||
+		annotation == corev1.MirrorPodAnnotationKey || annotation == batchv1.JobIndexFailureCountAnnotation
 }
 
 // UsesGPU reports whether the pod holds a GPU, by a resource name or through a

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"sigs.k8s.io/yaml"
+
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 func parsed[T any](t *testing.T, text string) *T {
@@ -92,14 +94,14 @@ func TestANewNoExecuteTaintMovesThePodsThatItWouldDelete(t *testing.T) {
 }
 
 func TestComponentOf(t *testing.T) {
-	for pod, want := range map[string]Component{
-		"metadata: {labels: {app: nvidia-device-plugin-daemonset}}":                                                              PluginComponent,
+	for pod, want := range map[string]nvidia.Component{
+		"metadata: {labels: {app: nvidia-device-plugin-daemonset}}":                                                              nvidia.PluginComponent,
 		"metadata: {labels: {name: nvidia-device-plugin-ds}}":                                                                    "",
-		"{metadata: {labels: {renamed-component: kubelet-plugin}}, spec: {containers: [{name: gpus}]}}":                          DRAComponent,
+		"{metadata: {labels: {renamed-component: kubelet-plugin}}, spec: {containers: [{name: gpus}]}}":                          nvidia.DRAComponent,
 		"{metadata: {labels: {dra-driver-nvidia-gpu-component: kubelet-plugin}}, spec: {containers: [{name: compute-domains}]}}": "",
 	} {
-		if p := parsed[corev1.Pod](t, pod); ComponentOf(p.Labels, &p.Spec) != want {
-			t.Errorf("%s is %q, want %q", pod, ComponentOf(p.Labels, &p.Spec), want)
+		if p := parsed[corev1.Pod](t, pod); nvidia.ComponentOf(p.Labels, &p.Spec) != want {
+			t.Errorf("%s is %q, want %q", pod, nvidia.ComponentOf(p.Labels, &p.Spec), want)
 		}
 	}
 }

@@ -6,26 +6,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // Bystander reports whether a pod can never bear on a plan or a rollout: it is a
 // DaemonSet's, holds no GPU and is none of the components.
 func Bystander(p *corev1.Pod) bool {
-	return ofDaemonSet(p) && !UsesGPU(p, nil) && ComponentOf(p.Labels, &p.Spec) == ""
+	return ofDaemonSet(p) && !UsesGPU(p, nil) && nvidia.ComponentOf(p.Labels, &p.Spec) == ""
 }
 
 // advertiserComponents are the pods that each advertiser's label runs. The
 // first is the one that publishes.
-var advertiserComponents = map[site.Advertiser][]Component{
-	site.DevicePlugin: {PluginComponent, MPSComponent},
-	site.DRA:          {DRAComponent},
+var advertiserComponents = map[site.Advertiser][]nvidia.Component{
+	site.DevicePlugin: {nvidia.PluginComponent, nvidia.MPSComponent},
+	site.DRA:          {nvidia.DRAComponent},
 }
 
 // podsOf returns the node's pods of those components, terminating ones included.
-func (o Observed) podsOf(components ...Component) []*corev1.Pod {
+func (o Observed) podsOf(components ...nvidia.Component) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, p := range o.Pods {
-		if ofDaemonSet(p) && !site.Finished(p) && slices.Contains(components, ComponentOf(p.Labels, &p.Spec)) {
+		if ofDaemonSet(p) && !site.Finished(p) && slices.Contains(components, nvidia.ComponentOf(p.Labels, &p.Spec)) {
 			pods = append(pods, p)
 		}
 	}
@@ -33,7 +34,7 @@ func (o Observed) podsOf(components ...Component) []*corev1.Pod {
 }
 
 // running returns the component's pod that is not terminating, or nil.
-func (o Observed) running(c Component) *corev1.Pod {
+func (o Observed) running(c nvidia.Component) *corev1.Pod {
 	for _, p := range o.podsOf(c) {
 		if p.DeletionTimestamp == nil {
 			return p
@@ -43,7 +44,7 @@ func (o Observed) running(c Component) *corev1.Pod {
 }
 
 // unready says what keeps a component from being Ready on the node, or "".
-func (o Observed) unready(c Component) string {
+func (o Observed) unready(c nvidia.Component) string {
 	p := o.running(c)
 	switch {
 	case p == nil:

@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // A Source is one cluster to adopt.
@@ -157,7 +158,7 @@ func (d *draft) adoption() (*Adoption, error) {
 		return nil, fmt.Errorf("read back the fleet of cluster %s: %w", d.Name, err)
 	}
 	for _, component := range d.unversioned {
-		layer = layer.With([]string{"gpu", "components", component, "version"}, text(newestKnown[component]))
+		layer = layer.With([]string{"gpu", "components", component, "version"}, text(nvidia.Newest(charts[component]).Version))
 	}
 	if a.Fleet, err = fleet.New(d.Name, layer); err != nil {
 		return nil, err

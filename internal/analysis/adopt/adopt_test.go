@@ -103,7 +103,7 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 
 func wantNoDrain(t *testing.T, c *engine.Cluster) {
 	t.Helper()
-	plan, err := c.Plan(plan.PlanOptions{Parallel: 1})
+	plan, err := c.Plan(plan.Options{Parallel: 1})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,16 +9,15 @@ import (
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// newestKnown gives the version of each chart whose defaults gpufleet knows.
-// A fleet that has no version is tried as that one, which is never written.
-var newestKnown = map[string]string{
-	allocpolicy.ComponentGPUOperator: nvidia.ChartVersion,
-	allocpolicy.ComponentDRADriver:   "0.4.1",
+// charts are those of a fleet's components. A fleet without a version is tried
+// with the newest known release, which is never written.
+var charts = map[string]site.Chart{
+	allocpolicy.ComponentGPUOperator: site.OperatorChart,
+	allocpolicy.ComponentDRADriver:   site.DRAChart,
 }
 
 func (d *draft) components() *values.Value {
@@ -112,7 +111,7 @@ func (d *draft) givenDRAValues(driver *site.DRADriver) *values.Value {
 
 // withTolerations sets a DaemonSet's tolerations, unless the chart's own include them all.
 func withTolerations(tree *values.Value, chart site.Chart, path string, p site.Placement) *values.Value {
-	today, defaults := treeOf(p.Tolerations.Value), manifest.Default(chart, path).Items()
+	today, defaults := treeOf(p.Tolerations.Value), nvidia.Newest(chart).Defaults().At(path).Items()
 	for _, t := range today.Items() {
 		if !slices.ContainsFunc(defaults, func(other *values.Value) bool { return values.Equal(t, withoutEmpty(other)) }) {
 			return with(tree, path, today)

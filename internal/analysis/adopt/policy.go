@@ -3,6 +3,7 @@ package adopt
 import (
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -22,8 +23,8 @@ func policyValues(spec *values.Value, version string) *values.Value {
 		}
 	}
 	// Another version of the chart has other images, and turns other things on.
-	other := version != nvidia.ChartVersion
-	return lessDefaults(withoutEmpty(spec), nvidia.Defaults(), other)
+	other := version != nvidia.Newest(site.OperatorChart).Version
+	return lessDefaults(withoutEmpty(spec), nvidia.PolicyValues(), other)
 }
 
 func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Value {

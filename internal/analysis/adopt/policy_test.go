@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -29,8 +30,8 @@ driver: {useNvidiaDriverCRD: true, upgradePolicy: {podDeletion: {force: true, ti
 validator: {version: VERSION}`
 	const changed = `daemonsets: {labels: {team: ""}}, driver: {nvidiaDriverCRD: {enabled: true}, upgradePolicy: {gpuPodDeletion: {force: true}}}`
 	for version, want := range map[string]string{
-		nvidia.ChartVersion: "{" + changed + "}",
-		"v25.3.0":           "{" + changed + ", cdi: {enabled: true}, devicePlugin: {version: v0.20.0}}",
+		nvidia.Newest(site.OperatorChart).Version: "{" + changed + "}",
+		"v25.3.0": "{" + changed + ", cdi: {enabled: true}, devicePlugin: {version: v0.20.0}}",
 	} {
 		if got := policyValues(parse(t, strings.ReplaceAll(spec, "VERSION", version)), version); !values.Equal(got, parse(t, want)) {
 			t.Errorf("%s: got\n%swant %s", version, got.YAML(), want)
@@ -43,11 +44,11 @@ func TestDefaultsAreTheChartsOwn(t *testing.T) {
 	if shared == "" {
 		t.Skip("GPUFLEET_SHARED is unset, so the chart's values are not at hand")
 	}
-	text, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", "gpu-operator-"+nvidia.ChartVersion+".values.yaml"))
+	text, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", "gpu-operator-"+nvidia.Newest(site.OperatorChart).Version+".values.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if rest := lessDefaults(nvidia.Defaults(), parse(t, string(text)), false); len(rest.Fields()) > 0 {
+	if rest := lessDefaults(nvidia.PolicyValues(), parse(t, string(text)), false); len(rest.Fields()) > 0 {
 		t.Errorf("the chart does not have these:\n%s", rest.YAML())
 	}
 }

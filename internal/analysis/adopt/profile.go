@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
@@ -31,23 +32,12 @@ type profile struct {
 	hint string
 }
 
-// platforms gives the built-in profiles of each cloud, by a label that its nodes have.
-var platforms = []struct {
-	labels, selections []string
-}{
-	{[]string{"kubernetes.azure.com/agentpool", site.LabelAKSAccelerator}, []string{"aks=azure-managed", "aks=operator-managed"}},
-	{[]string{"cloud.google.com/gke-nodepool", site.LabelGKEAccelerator}, []string{"gke=gke-default", "gke=bundle-installer"}},
-	{[]string{"eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"}, []string{"eks=ami-driver", "eks=bottlerocket", "eks=operator-driver"}},
-}
-
 // chooseProfile takes the first built-in profile that changes no setting and whose constraints hold.
 func (d *draft) chooseProfile() {
 	var selections []string
-	for _, p := range platforms {
-		if slices.ContainsFunc(d.today.Site.Nodes, func(n *site.Node) bool {
-			return n.HasGPU() && slices.ContainsFunc(p.labels, func(key string) bool { return n.Labels[key] != "" })
-		}) {
-			selections = append(selections, p.selections...)
+	for _, provider := range cloud.Providers {
+		if slices.ContainsFunc(d.today.Site.Nodes, func(n *site.Node) bool { return n.HasGPU() && provider.Runs(n) }) {
+			selections = append(selections, provider.Profiles...)
 		}
 	}
 	settings, hint := d.ownedSettings(), ""
@@ -81,7 +71,7 @@ func builtIn(selection string) (profile, []fleet.Constraint) {
 
 // ownedSettings returns, by component, today's values of all that a profile can own.
 func (d *draft) ownedSettings() map[string]*values.Value {
-	operator := values.Merge(nvidia.Defaults(), d.givenOperatorValues())
+	operator := values.Merge(nvidia.PolicyValues(), d.givenOperatorValues())
 	dra := cmp.Or(d.today.Site.DRA, d.dra())
 	if op := d.running(); op == nil {
 		onHost := dra != nil && dra.DriverRoot.Known && dra.DriverRoot.Value != operatorDriverRoot ||
@@ -140,7 +130,7 @@ func declare(settings map[string]*values.Value) profile {
 	value, root := "host-driver", "/"
 	if today.At("driver.enabled").Text() == "true" {
 		value, root = "operator-driver", operatorDriverRoot
-	} else if dir := today.At("hostPaths.driverInstallDir"); !values.Equal(dir, nvidia.Defaults().At("hostPaths.driverInstallDir")) {
+	} else if dir := today.At("hostPaths.driverInstallDir"); !values.Equal(dir, nvidia.PolicyValues().At("hostPaths.driverInstallDir")) {
 		root = dir.Text()
 	}
 	p := profile{selection: ownProfile + "=" + value, overrides: map[string]*values.Value{

@@ -7,23 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 type label struct{ key, value string }
 
-// makerLabels name the template that a node was made from.
-var makerLabels = []string{
-	"karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name",
-	"cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool",
-}
-
 func makerOf(n *site.Node) label {
-	for _, key := range makerLabels {
-		if n.Labels[key] != "" {
-			return label{key, n.Labels[key]}
-		}
-	}
-	return label{}
+	key, name := autoscaler.NodeGroup(n.Labels)
+	return label{key, name}
 }
 
 // chooseSelector takes the label of the node pool, with the instance type where
@@ -57,7 +48,7 @@ func (d *draft) isStarting(n *site.Node) bool {
 func (d *draft) madeBy() map[label][]*site.Node {
 	made := map[label][]*site.Node{}
 	for _, n := range d.today.Site.Nodes {
-		for _, key := range makerLabels {
+		for _, key := range autoscaler.NodeGroupLabels {
 			if l := (label{key, n.Labels[key]}); l.value != "" && n.HasGPU() {
 				made[l] = append(made[l], n)
 			}

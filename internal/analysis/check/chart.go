@@ -8,6 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 var chartRules = []Rule{{
@@ -136,10 +137,12 @@ func draRefuses(s *Subject, report Reporter) {
 		return
 	}
 	v := d.Release.Values
-	for _, key := range []string{"namespace", "nvidiaCtkPath"} {
+	release, _ := nvidia.For(site.DRAChart, d.Version.Value)
+	for _, key := range nvidia.RetiredDRAKeys {
 		if v.Get(key).Text() != "" {
-			// The first releases took both.
-			report.At(v.Locate(key)).Fixf("remove %s", key).Reportf(errorIf(!strings.HasPrefix(strings.TrimPrefix(d.Version.Value, "v"), "25.3.0-rc")), "the DRA driver's chart will not install: it no longer takes %s", key)
+			severity := errorIf(release.Rejects(key))
+			report.At(v.Locate(key)).Fixf("remove %s", key).
+				Reportf(severity, "the DRA driver's chart will not install: it no longer takes %s", key)
 		}
 	}
 	if allowed, _ := v.Get("allowDefaultNamespace").Bool(); d.Namespace == "default" && !allowed && v.Get("namespaceOverride").Text() == "" && len(d.Release.Missing) == 0 {

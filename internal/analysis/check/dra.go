@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // imexDriver is the oldest driver that the gate IMEXDaemonsWithDNSNames accepts.
@@ -121,8 +122,11 @@ func gatesConflict(s *Subject, report Reporter) {
 
 func driverTooOld(s *Subject, n *allocation.Node, report Reporter) {
 	d := s.Site.DRA
-	if d == nil || site.On(d.ComputeDomains) != site.Yes || strings.HasPrefix(strings.TrimPrefix(d.Version.Value, "v"), "25.3.") {
-		return // the gate came with 25.8
+	if d == nil || site.On(d.ComputeDomains) != site.Yes {
+		return
+	}
+	if release, _ := nvidia.For(site.DRAChart, d.Version.Value); !release.HasFeatureGates {
+		return
 	}
 	if gate, set := d.Gates["IMEXDaemonsWithDNSNames"]; set && site.On(gate) != site.Yes {
 		return

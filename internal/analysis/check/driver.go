@@ -2,6 +2,7 @@ package check
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -9,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 var driverRules = []Rule{{
@@ -56,9 +58,9 @@ func (s *Subject) hadOperatorDriver(n *allocation.Node) site.Truth {
 	return site.Unknown
 }
 
-// declaresAKS reports whether the fleet's profile has a constraint that decides who installs the driver there.
-func (s *Subject) declaresAKS() bool {
-	return s.Fleet != nil && strings.HasPrefix(s.Fleet.Profile.Selection, "aks=")
+// declares reports whether the fleet has one of the provider's profiles, whose constraints decide who installs the driver.
+func (s *Subject) declares(provider cloud.Provider) bool {
+	return s.Fleet != nil && slices.Contains(provider.Profiles, s.Fleet.Profile.Selection)
 }
 
 // hostDriver adds what the dump proves to the prediction: a driver that is
@@ -77,6 +79,8 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 	}
 	byHost, why := hostDriver(s, n)
 	version := op.Driver.Image.Version
+	provider := cloud.OfGPUNode(n.Labels)
+	mayComeFromCloud := byHost == site.Unknown && provider.NoDriverOption != "" && !s.declares(provider)
 	report = report.Citing(op.Driver.Enabled.Note(), why)
 	switch {
 	case byHost == site.Yes && n.Driver.ByOperator == site.Yes:
@@ -84,9 +88,9 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 	case n.Labels[site.LabelDeployDriver] == "pre-installed":
 		pinned := op.Release != nil && version.Known && !version.Pos.IsDefault() && version.Value != "" && n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
 		report.Citing(version.Note()).Reportf(errorIf(pinned), "the operator found a driver on the host and stood down, so driver.version does nothing")
-	case byHost == site.Unknown && n.Driver.ByOperator == site.Yes && n.Labels[site.LabelAKSAccelerator] != "" && !s.declaresAKS() && s.hadOperatorDriver(n) != site.Yes:
-		report.Fixf("set driver.enabled: false, unless the pool was made with --gpu-driver none").
-			Warnf("may get a driver from the operator on top of the one that AKS installs by default")
+	case mayComeFromCloud && n.Driver.ByOperator == site.Yes && s.hadOperatorDriver(n) != site.Yes:
+		report.Fixf("set driver.enabled: false, unless the pool was made with %s", provider.NoDriverOption).
+			Warnf("may get a driver from the operator on top of the one that %s installs by default", provider.Name)
 	}
 }
 

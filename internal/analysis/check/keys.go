@@ -1,10 +1,8 @@
 package check
 
 import (
-	"embed"
 	"slices"
 	"strings"
-	"sync"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -12,40 +10,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// keyFiles list the paths that each kind of document has, one to a line. A path
-// that ends in ".*" takes any keys. The tests derive those of the charts and the
-// ClusterPolicy from NVIDIA's own files.
-//
-//go:embed keys/*.txt
-var keyFiles embed.FS
-
-// A keySet is the paths of one kind of document.
+// A keySet is the keys of one kind of document.
 type keySet struct {
-	// children maps a path to the keys below it. It has "*" where any will do.
-	children map[string][]string
+	known nvidia.KeySet
 	// decisive are the paths on which allocation depends.
 	decisive []string
-}
-
-func loadKeys(name string, decisive ...string) func() keySet {
-	text, _ := keyFiles.ReadFile("keys/" + name + ".txt")
-	return parseKeys(string(text), decisive...)
-}
-
-func parseKeys(text string, decisive ...string) func() keySet {
-	return sync.OnceValue(func() keySet {
-		set := keySet{children: map[string][]string{}, decisive: decisive}
-		for path := range strings.FieldsSeq(text) {
-			parent := ""
-			for key := range strings.SplitSeq(path, ".") {
-				if !slices.Contains(set.children[parent], key) {
-					set.children[parent] = append(set.children[parent], key)
-				}
-				parent = strings.TrimPrefix(parent+"."+key, ".")
-			}
-		}
-		return set
-	})
 }
 
 var operatorDecisive = []string{
@@ -54,25 +23,20 @@ var operatorDecisive = []string{
 	"migManager.enabled", "migManager.config.name", "migManager.config.default", "daemonsets.tolerations",
 }
 
-var (
-	chartKeys = map[site.Chart]func() keySet{
-		site.OperatorChart: loadKeys("gpu-operator", append([]string{
-			"devicePlugin.config.create", "devicePlugin.config.data", "migManager.config.create", "migManager.config.data",
-		}, operatorDecisive...)...),
-		site.DRAChart: loadKeys("dra-driver-nvidia-gpu",
-			"resources.gpus.enabled", "gpuResourcesEnabledOverride", "nvidiaDriverRoot", "kubeletPlugin.nodeSelector", "kubeletPlugin.tolerations", "featureGates"),
-		site.PluginChart: loadKeys("nvidia-device-plugin", "migStrategy", "config.name", "config.default", "config.map", "nodeSelector", "tolerations"),
-	}
-	policyKeys       = parseKeys(nvidia.Fields, operatorDecisive...)
-	pluginConfigKeys = loadKeys("plugin-config",
-		"sharing.timeSlicing.renameByDefault", "sharing.timeSlicing.failRequestsGreaterThanOne", "sharing.timeSlicing.resources",
-		"sharing.mps.renameByDefault", "sharing.mps.failRequestsGreaterThanOne", "sharing.mps.resources")
-)
+var decisiveInChart = map[site.Chart][]string{
+	site.OperatorChart: append([]string{
+		"devicePlugin.config.create", "devicePlugin.config.data", "migManager.config.create", "migManager.config.data",
+	}, operatorDecisive...),
+	site.DRAChart: {
+		"resources.gpus.enabled", "gpuResourcesEnabledOverride", "nvidiaDriverRoot",
+		"kubeletPlugin.nodeSelector", "kubeletPlugin.tolerations", "featureGates",
+	},
+	site.PluginChart: {"migStrategy", "config.name", "config.default", "config.map", "nodeSelector", "tolerations"},
+}
 
-// ChartKeys returns the keys that a chart is known to read directly below a path.
-func ChartKeys(chart site.Chart, path []string) []string {
-	known := slices.Clone(chartKeys[chart]().children[strings.Join(path, ".")])
-	return slices.DeleteFunc(known, func(key string) bool { return key == "*" })
+var decisiveInPluginConfig = []string{
+	"sharing.timeSlicing.renameByDefault", "sharing.timeSlicing.failRequestsGreaterThanOne", "sharing.timeSlicing.resources",
+	"sharing.mps.renameByDefault", "sharing.mps.failRequestsGreaterThanOne", "sharing.mps.resources",
 }
 
 // A keyedDocument is a tree whose keys are known.
@@ -85,13 +49,14 @@ type keyedDocument struct {
 func keyedDocuments(s *Subject) []keyedDocument {
 	var docs []keyedDocument
 	for _, r := range s.Site.Releases {
-		docs = append(docs, keyedDocument{"the chart " + string(r.Chart), r.Values, chartKeys[r.Chart]()})
+		release, _ := nvidia.For(r.Chart, r.Version.Value)
+		docs = append(docs, keyedDocument{"the chart " + string(r.Chart), r.Values, keySet{release.Keys(), decisiveInChart[r.Chart]}})
 	}
 	if op := s.Site.Operator; op != nil && op.Policy != nil {
-		docs = append(docs, keyedDocument{"a ClusterPolicy", op.Policy, policyKeys()})
+		docs = append(docs, keyedDocument{"a ClusterPolicy", op.Policy, keySet{nvidia.PolicyKeys(), operatorDecisive}})
 	}
 	for _, config := range s.Site.PluginConfigs {
-		docs = append(docs, keyedDocument{"the device plugin's config", config.Source, pluginConfigKeys()})
+		docs = append(docs, keyedDocument{"the device plugin's config", config.Source, keySet{nvidia.PluginConfigKeys(), decisiveInPluginConfig}})
 	}
 	return docs
 }
@@ -119,7 +84,7 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 
 // walk calls unknown for the first key on each path that the document's reader lacks.
 func (d keyedDocument) walk(v *values.Value, path []string, unknown func(path []string, f values.Field, siblings []string)) {
-	known := d.keys.children[strings.Join(path, ".")]
+	known := d.keys.known.Below(path)
 	if len(known) == 0 || slices.Contains(known, "*") {
 		return
 	}
@@ -143,5 +108,5 @@ func (d keyedDocument) walk(v *values.Value, path []string, unknown func(path []
 // foldsCase reports whether the keys below path match without regard to case,
 // as they do in the plugin's config down to its sharing blocks.
 func (d keyedDocument) foldsCase(path []string) bool {
-	return d.keys.children["sharing"] != nil && (len(path) < 2 || path[0] != "sharing")
+	return d.keys.known["sharing"] != nil && (len(path) < 2 || path[0] != "sharing")
 }

@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 var migRules = []Rule{{
@@ -168,7 +169,7 @@ func unusedUnderSingle(s *Subject, report Reporter) {
 
 func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
 	hw, op := n.Hardware, s.Site.Operator
-	onCloud := n.Labels[site.LabelGKEAccelerator] != "" || n.Labels[site.LabelAKSAccelerator] != ""
+	onCloud := cloud.OfGPUNode(n.Labels).Name != ""
 	if op == nil || !onCloud || n.Layout == "" || hw.Model == nil || hw.Model.ComputeCapability != "8.0" || !hw.CutKnown || site.Is(op.MIG.Reboot, "true") != site.No {
 		return
 	}

@@ -7,11 +7,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 const (
 	operatorDriverRoot = "/run/nvidia/driver"
-	gkeDriverRoot      = "/home/kubernetes/bin/nvidia"
 	k3sSocket          = "/run/k3s/containerd/containerd.sock"
 )
 
@@ -23,7 +23,7 @@ var pathRules = []Rule{{
 }, {
 	ID: "dra-driver-root", Severity: diag.Error,
 	Why:   "The DRA kubelet plugin waits for ever unless nvidiaDriverRoot is where the driver is.",
-	Fix:   "set nvidiaDriverRoot to " + operatorDriverRoot + " for the operator's driver, to " + gkeDriverRoot + " on GKE, and to / for one on the host",
+	Fix:   "set nvidiaDriverRoot to " + operatorDriverRoot + " for the operator's driver, to " + cloud.GKEDriverRoot + " on GKE, and to / for one on the host",
 	check: eachNode(draDriverRoot),
 }, {
 	ID: "driver-install-dir", Severity: diag.Warning,
@@ -59,6 +59,7 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 	}
 	root := path.Clean(d.DriverRoot.Value)
 	os, _, why := n.OS()
+	provider := cloud.OfGPUNode(n.Labels)
 	wrong := func(severity diag.Severity, want string, because diag.Note, where string) {
 		report.At(d.Pos).Citing(d.DriverRoot.Note(), because).Fixf("set nvidiaDriverRoot: %s", want).
 			Reportf(severity, "the DRA driver looks for the GPU driver under %s, and %s", root, where)
@@ -68,9 +69,9 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 		if dir := op.Driver.InstallDir; dir.Known && root != path.Clean(dir.Value) {
 			wrong(diag.Error, dir.Value, op.Driver.Enabled.Note(), "the operator installs it under "+dir.Value)
 		}
-	case n.Labels[site.LabelGKEAccelerator] != "":
+	case provider.DriverRoot != "":
 		if root == "/" || root == operatorDriverRoot && n.Driver.ByOperator == site.No {
-			wrong(diag.Error, gkeDriverRoot, n.LabelNote(site.LabelGKEAccelerator), "GKE installs it under "+gkeDriverRoot)
+			wrong(diag.Error, provider.DriverRoot, n.LabelNote(provider.GPULabel), provider.Name+" installs it under "+provider.DriverRoot)
 		}
 	case os == "talos":
 		if root == "/" {
@@ -88,7 +89,7 @@ func driverInstallDir(s *Subject, n *allocation.Node, report Reporter) {
 	if op == nil || site.On(op.Driver.Enabled) != site.No || site.Is(op.Driver.InstallDir, operatorDriverRoot) != site.Yes {
 		return
 	}
-	dir := map[string]string{"talos": "/usr/local", "cos": gkeDriverRoot}
+	dir := map[string]string{"talos": "/usr/local", "cos": cloud.GKEDriverRoot}
 	if os, _, why := n.OS(); dir[os] != "" {
 		report.Citing(op.Driver.InstallDir.Note(), why).Fixf("set hostPaths.driverInstallDir: %s", dir[os]).
 			Warnf("the operator looks for the driver at / and %s, and on %s it is under %s", operatorDriverRoot, os, dir[os])

@@ -80,7 +80,7 @@ func findingsOf(t *testing.T, rule check.Rule, result *engine.Result) diag.Findi
 	if !rule.OfPlan {
 		return result.Findings()
 	}
-	plan, err := result.Clusters[0].Plan(plan.PlanOptions{})
+	plan, err := result.Clusters[0].Plan(plan.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

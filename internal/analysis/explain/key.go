@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -83,7 +82,7 @@ func (t *trees) follow(prefix, parts []string) match {
 	for len(m.rest) > 0 {
 		m.choices = t.keysAt(m.path)
 		if r, below := t.release(m.path); r != nil {
-			m.choices = append(m.choices, check.ChartKeys(r.Chart, below)...)
+			m.choices = append(m.choices, r.Upstream().Keys().Named(below)...)
 		}
 		n := len(m.rest)
 		for n > 0 && !slices.Contains(m.choices, unindexed(m.rest[:n])) {

@@ -159,8 +159,8 @@ func (t *trees) history(path []string) []Earlier {
 
 // chartDefault returns a scalar or a list, where that version of the chart is known to have it.
 func chartDefault(r *fleet.Release, path []string) *values.Value {
-	if r == nil || r.Chart != site.OperatorChart || r.Version.Value != nvidia.ChartVersion {
+	if r == nil || r.Chart != site.OperatorChart || r.Version.Value != nvidia.Newest(site.OperatorChart).Version {
 		return nil
 	}
-	return nvidia.Defaults().Get(path...)
+	return nvidia.PolicyValues().Get(path...)
 }

@@ -13,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // A catalog holds what pods meet in the whole cluster, whichever node they get.
@@ -38,7 +39,7 @@ func newCatalog(s *site.Site) *catalog {
 	c := &catalog{
 		Site: s, classes: map[string]site.DeviceClass{}, foreign: map[string]bool{}, served: map[string][]string{}, quotas: map[string][]int{},
 		shared:          s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
-		addsTolerations: slices.ContainsFunc(s.Nodes, onManagedPlatform) || s.Fleet != nil && slices.ContainsFunc(s.Fleet.Pools, ofManagedPlatform),
+		addsTolerations: addsTolerations(s),
 		listed:          map[corev1.ResourceName]bool{},
 	}
 	for _, n := range s.Nodes {
@@ -63,17 +64,17 @@ func newCatalog(s *site.Site) *catalog {
 	return c
 }
 
-// onManagedPlatform recognises GKE, EKS and AKS, which run the admission plugin ExtendedResourceToleration.
-func onManagedPlatform(n *site.Node) bool {
-	version := n.Status.NodeInfo.KubeletVersion
-	return strings.Contains(version, "-gke.") || strings.Contains(version, "-eks-") || n.Labels["kubernetes.azure.com/agentpool"] != ""
-}
-
-// ofManagedPlatform recognises them where no node is given, by the labels that select a pool.
-func ofManagedPlatform(p *site.Pool) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(p.Selector)), func(key string) bool {
-		domain, _, _ := strings.Cut(key, "/")
-		return slices.Contains([]string{"cloud.google.com", "eks.amazonaws.com", "alpha.eksctl.io", "kubernetes.azure.com"}, domain)
+// addsTolerations reports whether the API server gives a pod a toleration for each extended
+// resource that it asks for. Where no node is given, the selectors of the pools show the cloud.
+func addsTolerations(s *site.Site) bool {
+	var selected []string
+	if s.Fleet != nil {
+		for _, p := range s.Fleet.Pools {
+			selected = slices.AppendSeq(selected, maps.Keys(p.Selector))
+		}
+	}
+	return slices.ContainsFunc(cloud.Providers, func(c cloud.Provider) bool {
+		return c.AddsTolerations && (slices.ContainsFunc(s.Nodes, c.Runs) || slices.ContainsFunc(selected, c.OwnsLabel))
 	})
 }
 

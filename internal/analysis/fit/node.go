@@ -10,6 +10,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // A node is a node at rest, or one that is yet to be made, which has no name.
@@ -135,7 +136,7 @@ func (c *catalog) mostReplicas() int64 {
 }
 
 func lasting(taints []corev1.Taint) []corev1.Taint {
-	return slices.DeleteFunc(slices.Clone(taints), site.IsTransient)
+	return slices.DeleteFunc(slices.Clone(taints), autoscaler.IsTransient)
 }
 
 // changing reports whether a rollout, the MIG manager or a driver upgrade is at work on a node.

@@ -151,7 +151,7 @@ func BenchmarkPlan(b *testing.B) {
 			observed, proposed := s.allocations()
 			b.ReportAllocs()
 			for b.Loop() {
-				_, err := plan.NewPlan(observed, proposed, nil, plan.PlanOptions{Parallel: 25})
+				_, err := plan.New(observed, proposed, nil, plan.Options{Parallel: 25})
 				s.must(err)
 			}
 		})

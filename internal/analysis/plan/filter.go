@@ -13,7 +13,7 @@ import (
 
 // filter returns whether the options take in a node that goes to a pool. A
 // pool's name stands for the nodes that enter it and for those that leave it.
-func (opts PlanOptions) filter() func(n *corev1.Node, pool string) bool {
+func (opts Options) filter() func(n *corev1.Node, pool string) bool {
 	names := setOf(opts.Nodes)
 	return func(n *corev1.Node, pool string) bool {
 		return (len(names) == 0 || names[n.Name]) &&

@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // A Forecast is the nodes as a plan leaves them. It has no pods, so that it can
@@ -52,7 +53,7 @@ func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[
 		opts:        opts,
 	}
 	for _, n := range s.Nodes {
-		f.nodes[n.Name] = futureNode{taints: n.Spec.Taints, autoscaled: n.Labels[site.LabelNodePool] != ""}
+		f.nodes[n.Name] = futureNode{taints: n.Spec.Taints, autoscaled: n.Labels[autoscaler.LabelNodePool] != ""}
 	}
 	for _, group := range after.Nodes {
 		for _, name := range group.Names {

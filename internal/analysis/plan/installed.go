@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 const fixWiden = "install the widened render"
@@ -74,7 +75,7 @@ func (p *planner) try(aims []aim) (*allocation.Allocation, []aim) {
 }
 
 func trialGroup(moved *site.Node, was *allocation.Node, a aim) *site.Group {
-	g := &site.Group{Seen: moved, Labels: maps.Clone(moved.Labels), Taints: slices.DeleteFunc(slices.Clone(moved.Spec.Taints), site.IsTransient)}
+	g := &site.Group{Seen: moved, Labels: maps.Clone(moved.Labels), Taints: slices.DeleteFunc(slices.Clone(moved.Spec.Taints), autoscaler.IsTransient)}
 	if was != nil {
 		g.Hardware = was.Hardware
 		// A drain restarts the advertiser, which must then get past the node's taints anew.

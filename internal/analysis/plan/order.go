@@ -82,7 +82,7 @@ func (p *planner) order(before, after levels) levels {
 }
 
 // window returns how many nodes of a wave are out of service at once.
-func (opts PlanOptions) window(w wave) int {
+func (opts Options) window(w wave) int {
 	limit := cmp.Or(opts.MaxUnavailable, math.MaxInt)
 	switch w {
 	case waveUnderWay:

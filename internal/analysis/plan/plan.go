@@ -95,8 +95,8 @@ type NodeState struct {
 	Taints []corev1.Taint `json:"taints"`
 }
 
-// PlanOptions say which nodes to plan for, and how apply would be run.
-type PlanOptions struct {
+// Options say which nodes to plan for, and how apply would be run.
+type Options struct {
 	// Misread is set where a part of the fleet could not be read. What is left is
 	// nobody's wish, so no node is planned, not even one that is under way.
 	Misread bool
@@ -109,9 +109,9 @@ type PlanOptions struct {
 	AllowStranded            bool
 }
 
-// NewPlan returns the plan that takes a cluster from the observed Allocation to
+// New returns the plan that takes a cluster from the observed Allocation to
 // the one that a fleet proposes. The findings are those of the proposal.
-func NewPlan(observed, proposed *allocation.Allocation, findings diag.Findings, opts PlanOptions) (*Plan, error) {
+func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts Options) (*Plan, error) {
 	switch {
 	case proposed.Site.Fleet == nil:
 		return nil, errors.New("a plan needs a fleet, and none of the paths is one")

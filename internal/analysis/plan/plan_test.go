@@ -178,7 +178,7 @@ func TestPlanAdoptsThePlatformsPluginAndPredictsNoMoreOfIt(t *testing.T) {
 	pool := s.pool("whole")
 	pool.Advertiser, pool.Labels = site.External, map[string]string{site.LabelPool: "whole", site.LabelDeployPlugin: "false"}
 	adopted := s.nodes["adopted"].Labels
-	adopted[site.LabelEKSCompute], adopted[site.LabelDeployPlugin] = "auto", "false"
+	adopted["eks.amazonaws.com/compute-type"], adopted[site.LabelDeployPlugin] = "auto", "false"
 	delete(adopted, site.LabelPluginConfig)
 	p := s.plan()
 	s.expect("drain", s.node(p, "adopted").Drain, "false")

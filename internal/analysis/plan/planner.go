@@ -17,7 +17,7 @@ import (
 type planner struct {
 	*Plan
 	observed *allocation.Allocation
-	opts     PlanOptions
+	opts     Options
 
 	nodes   map[string]*site.Node
 	pods    map[string][]*corev1.Pod
@@ -34,7 +34,7 @@ type aim struct {
 	outcome *outcome
 }
 
-func newPlanner(observed *allocation.Allocation, opts PlanOptions) *planner {
+func newPlanner(observed *allocation.Allocation, opts Options) *planner {
 	s := observed.Site
 	p := &planner{
 		observed: observed, opts: opts, refused: map[string]int{}, related: rollout.NewRelated(s.Cluster),

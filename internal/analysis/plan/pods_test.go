@@ -11,6 +11,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 func TestPlanStrandsOnlyPodsWithNowhereToGo(t *testing.T) {
@@ -112,7 +113,7 @@ func TestPlanCountsOnlyRoomThatIsThere(t *testing.T) {
 		{"it is full, and Karpenter adds more", func(s *scene) {
 			s.pod("q", "b", "nvidia.com/gpu")
 			s.pool("whole").Rollout = site.Replace
-			s.nodes["b"].Labels[site.LabelNodePool] = "gpu"
+			s.nodes["b"].Labels[autoscaler.LabelNodePool] = "gpu"
 		}, "[]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // A Replacement is a pool whose nodes are born with their labels, and never relabelled.
@@ -62,11 +63,6 @@ func bornInto(n *site.Node, pool *site.Pool) bool {
 	return maps.Equal(ownedLabels(n.Node), ownedLabels(moved.Node)) && slices.Equal(n.Spec.Taints, moved.Spec.Taints)
 }
 
-// makerLabels mark a node that is made from a template.
-var makerLabels = []string{
-	"karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool",
-}
-
 func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 	members := p.members(proposed)
 	for _, pool := range proposed.Site.Fleet.Pools {
@@ -91,16 +87,16 @@ func plainPool(pool *site.Pool) bool {
 // maker returns what shows that an autoscaler or a cloud makes the pool's nodes, or nil.
 func (p *planner) maker(pool *site.Pool, members []*site.Node) (evidence *diag.Note, nodes []string) {
 	for _, n := range members {
-		i := slices.IndexFunc(makerLabels, func(key string) bool { return n.Labels[key] != "" })
-		if i < 0 {
+		key, group := autoscaler.NodeGroup(n.Labels)
+		if key == "" {
 			continue
 		}
 		if nodes = append(nodes, n.Name); evidence == nil {
-			evidence = new(diag.Notef(n.Pos, "node %s has the label %s=%s", n.Name, makerLabels[i], n.Labels[makerLabels[i]]))
+			evidence = new(diag.Notef(n.Pos, "node %s has the label %s=%s", n.Name, key, group))
 		}
 	}
 	for _, t := range p.observed.Site.Cluster.NodeTemplates {
-		born := labels.Merge(t.Labels, labels.Set{makerLabels[0]: t.Name})
+		born := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
 		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(born) {
 			evidence = new(diag.Notef(t.Pos, "NodePool %s makes nodes that the pool selects", t.Name))
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // noRoom is why the pods that pack returns are stranded.
@@ -160,7 +161,7 @@ func (k *packing) newHost(name string) *host {
 	}
 	expected := slices.Concat(future.taints, poolTaints(seen.Node))
 	for _, taint := range seen.Node.Spec.Taints {
-		if !site.IsTransient(taint) && !slices.ContainsFunc(expected, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
+		if !autoscaler.IsTransient(taint) && !slices.ContainsFunc(expected, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
 			h.newTaints = append(h.newTaints, taint)
 		}
 	}

@@ -18,7 +18,7 @@ const fixReplan = "make a new plan"
 // every preflight run afresh. A node that has changed since, other than by this
 // plan, is left out and gives a Refusal; so does the wrong cluster, with no
 // nodes at all. An error is a misuse of the options.
-func (s *Saved) Plan(observed *allocation.Allocation, opts PlanOptions) (*Plan, error) {
+func (s *Saved) Plan(observed *allocation.Allocation, opts Options) (*Plan, error) {
 	p := newPlanner(observed, opts)
 	p.Cluster, p.classes = s.file.Cluster, s.file.Classes
 	if opts.Evict < s.Evict() {

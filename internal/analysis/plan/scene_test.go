@@ -121,7 +121,7 @@ type scene struct {
 	pools               map[string]*scenePool
 	kinds               []string
 	findings            diag.Findings
-	opts                plan.PlanOptions
+	opts                plan.Options
 }
 
 // newScene takes moves such as "n1:whole>dra". A node with no second layout is in no pool.
@@ -254,7 +254,7 @@ func (s *scene) allocations() (observed, proposed *allocation.Allocation) {
 
 func (s *scene) tryPlan() (*plan.Plan, error) {
 	observed, proposed := s.allocations()
-	return plan.NewPlan(observed, proposed, s.findings, s.opts)
+	return plan.New(observed, proposed, s.findings, s.opts)
 }
 
 func (s *scene) plan() *plan.Plan {

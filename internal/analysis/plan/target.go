@@ -115,7 +115,7 @@ func geometryCause(seen rollout.Observed, was *allocation.Node, a aim) Cause {
 		return CauseGeometry
 	case !rekeyed:
 		return ""
-	case today == nil || a.outcome.Geometry == nil || seen.MigState() == rollout.MigFailed || seen.MigBusy():
+	case today == nil || a.outcome.Geometry == nil || seen.MIGState() == rollout.MIGFailed || seen.MIGBusy():
 		return CauseUnknownGeometry
 	}
 	return ""

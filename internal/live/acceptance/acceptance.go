@@ -49,7 +49,7 @@ func Check(ctx context.Context, c *engine.Cluster, options accept.Options, basel
 	if err != nil {
 		return nil, err
 	}
-	plan, err := c.Plan(plan.PlanOptions{})
+	plan, err := c.Plan(plan.Options{})
 	if err != nil {
 		return nil, err
 	}

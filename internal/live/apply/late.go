@@ -24,13 +24,13 @@ type Recheck struct {
 	// fleet is nil for a saved plan.
 	fleet        *fleet.Cluster
 	measurements snapshot.Measurements
-	options      plan.PlanOptions
+	options      plan.Options
 	// known are the plan's nodes or, for a saved plan, all GPU nodes.
 	known sets.Set[types.UID]
 }
 
 // NewRecheck returns that of a plan for a cluster that was read live.
-func NewRecheck(c *engine.Cluster, plan *plan.Plan, options plan.PlanOptions) *Recheck {
+func NewRecheck(c *engine.Cluster, plan *plan.Plan, options plan.Options) *Recheck {
 	r := &Recheck{connection: c.Connection, fleet: c.Fleet, measurements: c.Documents.Measurements, options: options, known: sets.New[types.UID]()}
 	for _, n := range plan.Nodes {
 		r.known.Insert(n.Target.UID)
@@ -75,7 +75,7 @@ func (r *Recheck) Run(ctx context.Context) (late, unplanned []string, err error)
 
 // lateNodes filters after planning, as --nodes or --pool may name what the rollout has outlasted.
 func (r *Recheck) lateNodes(c *analysis.Result) ([]string, error) {
-	plan, err := plan.NewPlan(c.Observed, c.Proposed, nil, plan.PlanOptions{Options: r.options.Options})
+	plan, err := plan.New(c.Observed, c.Proposed, nil, plan.Options{Options: r.options.Options})
 	if err != nil {
 		return nil, err
 	}

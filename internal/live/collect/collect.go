@@ -19,7 +19,7 @@ type Request struct {
 	From  []string
 	Stdin io.Reader
 	Kube  kube.Options
-	Cloud cloud.CloudFiles
+	Cloud cloud.Files
 	Host  *HostRequest
 	// Agent needs the live cluster.
 	Agent *AgentRequest

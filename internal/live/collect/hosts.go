@@ -17,6 +17,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // An AgentRequest asks for the readings of the GPU nodes' hosts, each taken by a Job.
@@ -89,10 +90,11 @@ func (a *AgentRequest) choose(s *snapshot.Snapshot) (nodes []string, failures ma
 // poolOf returns a node's pool, by gpufleet or else by its cloud. Nodes that have
 // none are a pool with those of the same cards, system and kernel.
 func poolOf(n *site.Node) string {
-	for _, key := range []string{site.LabelPool, "kubernetes.azure.com/agentpool", "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", "karpenter.sh/nodepool"} {
-		if pool := n.Labels[key]; pool != "" {
-			return key + "=" + pool
-		}
+	if pool := n.Labels[site.LabelPool]; pool != "" {
+		return site.LabelPool + "=" + pool
+	}
+	if key, group := autoscaler.NodeGroup(n.Labels); key != "" {
+		return key + "=" + group
 	}
 	return strings.Join([]string{n.Labels[site.LabelGPUProduct], n.Status.NodeInfo.OSImage, n.Status.NodeInfo.KernelVersion}, "\n")
 }

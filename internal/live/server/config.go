@@ -37,7 +37,7 @@ type ConfigRequest struct {
 	Paths   []string
 	Cluster string
 	Set     []string
-	Cloud   cloud.CloudFiles
+	Cloud   cloud.Files
 	// Rules are files that take the place of the fleet's gpu.admission.
 	Rules []string
 	Pool  string

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 var (
@@ -146,7 +148,7 @@ func TestADeclaredPoolWithoutNodesTakesPods(t *testing.T) {
 
 func TestAnEmptyPoolThatACloudListsTakesPods(t *testing.T) {
 	const pools = `[{"name": "burst", "vmSize": "Standard_ND96asr_v4"}]`
-	s := newScene(t, func(s *scene, o *Options) { o.Input.Cloud.AKS = s.write("pools.json", pools) })
+	s := newScene(t, func(s *scene, o *Options) { o.Input.Cloud = cloud.Files{"aks-gpu-pools": s.write("pools.json", pools)} })
 	s.expect(s.submit("ml", pod(tooMany)), "admitted")
 	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 8", "nodeSelector: {kubernetes.azure.com/agentpool: other}"))), "refused")
 

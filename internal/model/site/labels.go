@@ -57,11 +57,7 @@ const (
 	LabelOSID           = "feature.node.kubernetes.io/system-os_release.ID"
 	LabelOSVersion      = "feature.node.kubernetes.io/system-os_release.VERSION_ID"
 	LabelGKEAccelerator = "cloud.google.com/gke-accelerator"
-	LabelGKEDriver      = "cloud.google.com/gke-gpu-driver-version"
-	// LabelGKEOptOut turns off GKE's plugin, and with it GKE's driver install.
-	LabelGKEOptOut      = "gke-no-default-nvidia-gpu-device-plugin"
 	LabelAKSAccelerator = "kubernetes.azure.com/accelerator"
-	LabelEKSCompute     = "eks.amazonaws.com/compute-type"
 )
 
 // DiscoveryLabels are the labels of Node Feature Discovery by which the
@@ -77,4 +73,23 @@ func DiscoveryLabels() []string {
 // OwnedLabels are the labels that a pool can decide.
 func OwnedLabels() []string {
 	return []string{LabelPool, LabelDRA, LabelDeployPlugin, LabelMIGConfig, LabelPluginConfig}
+}
+
+// gpuLabels are the labels that show an NVIDIA GPU, each with the start of the values that do.
+var gpuLabels = map[string]string{
+	LabelPCIPresent: "true",
+	"feature.node.kubernetes.io/pci-0302_10de.present": "true",
+	"feature.node.kubernetes.io/pci-0300_10de.present": "true",
+	LabelGPUPresent:                               "true",
+	LabelGPUProduct:                               "",
+	LabelGKEAccelerator:                           "nvidia",
+	LabelAKSAccelerator:                           "nvidia",
+	"k8s.amazonaws.com/accelerator":               "nvidia",
+	"karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia",
+}
+
+// IsGPULabel reports whether Node.HasGPU reads the label.
+func IsGPULabel(key string) bool {
+	_, found := gpuLabels[key]
+	return found
 }

@@ -37,12 +37,13 @@ func (n *Node) LabelPos(key string) diag.Pos { return n.labelPos[key].Or(n.Pos) 
 
 // HasGPU reports whether anything on the node shows an NVIDIA GPU.
 func (n *Node) HasGPU() bool {
-	return slices.ContainsFunc(DiscoveryLabels(), func(key string) bool { return n.Labels[key] == "true" }) ||
-		n.Labels[LabelGPUPresent] == "true" || n.Labels[LabelGPUProduct] != "" ||
-		strings.HasPrefix(n.Labels[LabelGKEAccelerator], "nvidia") || n.Labels[LabelAKSAccelerator] == "nvidia" ||
-		strings.HasPrefix(n.Labels["k8s.amazonaws.com/accelerator"], "nvidia") || n.Labels["karpenter.k8s.aws/instance-gpu-manufacturer"] == "nvidia" ||
-		slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == gpu.Resource }) ||
-		len(n.Slices) > 0 || len(PluginResources(n.Node)) > 0
+	for key, prefix := range gpuLabels {
+		if value := n.Labels[key]; value != "" && strings.HasPrefix(value, prefix) {
+			return true
+		}
+	}
+	tainted := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == gpu.Resource })
+	return tainted || len(n.Slices) > 0 || len(PluginResources(n.Node)) > 0
 }
 
 // PluginResources returns the GPU resources that a device plugin publishes on

@@ -66,8 +66,8 @@ var (
 )
 
 func withClouds(subtypes map[string]subtype) map[string]subtype {
-	for _, c := range cloud.Clouds() {
-		subtypes[c.Subtype] = subtype{source: fmt.Sprintf("--%s FILE, written by: %s", c.Subtype, c.Command), keys: c.Keys}
+	for _, c := range cloud.Providers {
+		subtypes[c.Flag] = subtype{source: fmt.Sprintf("--%s FILE, written by: %s", c.Flag, c.Command), keys: c.Keys}
 	}
 	return subtypes
 }

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/Masterminds/semver/v3"
-
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // Output is what a cluster compiles to. Its values point at the lines of the
@@ -48,11 +47,17 @@ type Release struct {
 	Reasons []Reason
 }
 
+// Upstream returns what is known of the chart in this version.
+func (r *Release) Upstream() *nvidia.Release {
+	release, _ := nvidia.For(r.Chart, r.Version.Value)
+	return release
+}
+
 // ClaimsPluginName reports whether the upstream chart, under these values, gives
 // its own DeviceClass the device plugin's resource name.
 func (r *Release) ClaimsPluginName() bool {
 	enabled, _ := r.Values.At(allocpolicy.PathDRAGPUsEnabled).Bool()
-	return enabled && r.Chart == site.DRAChart && manifest.ClaimsPluginName(r.Version)
+	return enabled && r.Chart == site.DRAChart && r.Upstream().ClaimsGPUResource
 }
 
 // Release returns the release of a chart, or nil.
@@ -105,7 +110,8 @@ func (o *Output) add(r *Release, d *derivation) {
 
 // releaseOf says where a component's chart comes from and where it goes.
 func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
-	r := &Release{Chart: chart, Name: string(chart), Repository: "https://helm.ngc.nvidia.com/nvidia"}
+	upstream, _ := nvidia.For(chart, component.Version)
+	r := &Release{Chart: chart, Name: upstream.ChartName, Repository: upstream.Repository}
 	for _, entry := range allocpolicy.Descriptor() {
 		if c.component(entry.Component) == component {
 			r.Component = entry.Component
@@ -115,12 +121,6 @@ func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
 	r.Release, r.Namespace = "gpu-operator", "gpu-operator"
 	if chart == site.DRAChart {
 		r.Release, r.Namespace = "nvidia-dra-driver-gpu", "nvidia-dra-driver-gpu"
-		// The chart changed its name and its home when its versions went from 25.12 to 0.4.
-		if v, err := semver.NewVersion(component.Version); err == nil && v.Major() == 25 {
-			r.Name = "nvidia-dra-driver-gpu"
-		} else {
-			r.Repository = "oci://registry.k8s.io/dra-driver-nvidia/charts"
-		}
 	}
 	r.Release, r.Namespace = cmp.Or(component.Release, r.Release), cmp.Or(component.Namespace, r.Namespace)
 	r.Repository = cmp.Or(component.Repository, r.Repository)

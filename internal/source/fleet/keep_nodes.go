@@ -11,6 +11,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // AddInUse keeps what the cluster's nodes and node templates use. A node in
@@ -81,11 +82,11 @@ func formerSelves(observed *allocation.Allocation, earlier map[string]map[string
 func (c *Cluster) unborn(s *site.Site) []*site.Group {
 	var groups []*site.Group
 	for _, t := range s.Cluster.NodeTemplates {
-		born := labels.Merge(t.Labels, labels.Set{site.LabelNodePool: t.Name})
+		born := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
 		marked := slices.ContainsFunc(slices.Collect(maps.Keys(born)), func(key string) bool {
 			return strings.Contains(key, "nvidia") || slices.Contains(site.OwnedLabels(), key)
 		})
-		if marked || c.selects(born) || slices.ContainsFunc(s.Nodes, func(n *site.Node) bool { return n.Labels[site.LabelNodePool] == t.Name && n.HasGPU() }) {
+		if marked || c.selects(born) || slices.ContainsFunc(s.Nodes, func(n *site.Node) bool { return n.Labels[autoscaler.LabelNodePool] == t.Name && n.HasGPU() }) {
 			born[site.LabelGPUPresent] = "true"
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: born}}
 			groups = append(groups, &site.Group{Seen: &site.Node{Node: node, Pos: t.Pos}, Labels: born})

@@ -226,7 +226,7 @@ func TestImportingAFleetsClusterGivesAFleetThatChangesNoNode(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			w, _ := settled(t, keys)
-			plan, err := w.load(w.imported(), w.dump()).Plan(plan.PlanOptions{Parallel: 1})
+			plan, err := w.load(w.imported(), w.dump()).Plan(plan.Options{Parallel: 1})
 			w.must(err)
 			for _, n := range plan.Nodes {
 				if diff := cmp.Diff(n.Before, n.After); n.Drain || diff != "" {

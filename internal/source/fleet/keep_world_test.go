@@ -218,7 +218,7 @@ func (w *world) installQuietly(folder *render.Folder) {
 // move gives the nodes their labels as apply would, and fails unless each then publishes its target.
 func (w *world) move(fleet string) {
 	w.Helper()
-	plan, err := w.load(fleet, w.dump()).Plan(plan.PlanOptions{Parallel: 1})
+	plan, err := w.load(fleet, w.dump()).Plan(plan.Options{Parallel: 1})
 	w.must(err)
 	for _, target := range plan.Targets() {
 		n := w.nodes[target.Node]

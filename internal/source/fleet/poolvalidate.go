@@ -13,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 func (c *Cluster) validateMembers(p *Pool) {
@@ -101,7 +102,7 @@ func (c *Cluster) validateTaints(p *Pool) {
 		c.name(t.Pos("value"), "the taint value", t.Value, validation.IsValidLabelValue)
 		oneOf(c, t.Pos("effect"), "a taint's effect", corev1.TaintEffect(cmp.Or(t.Effect, "(none)")),
 			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
-		if site.IsTransient(corev1.Taint{Key: t.Key}) {
+		if autoscaler.IsTransient(corev1.Taint{Key: t.Key}) {
 			c.problem(t.Pos("key"), "the taint %s belongs to Kubernetes or an autoscaler", t.Key)
 		}
 		if slices.ContainsFunc(p.Taints[:i], func(other Taint) bool { return other.Key == t.Key && other.Effect == t.Effect }) {

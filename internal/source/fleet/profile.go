@@ -69,15 +69,9 @@ func (p Profile) overrides(component string) *values.Value {
 const defaultProfile = "self-managed"
 
 //go:embed profiles.yaml
-var builtInText []byte
+var builtInText string
 
-var builtIn = sync.OnceValue(func() *values.Value {
-	tree, err := values.ParseYAML(diag.Pos{}, builtInText)
-	if err != nil {
-		panic("fleet: built-in profiles: " + err.Error())
-	}
-	return tree
-})
+var builtIn = sync.OnceValue(func() *values.Value { return values.MustParse(builtInText) })
 
 func (c *Cluster) selectProfile() {
 	c.validateProfiles()

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // tolerate lets a DaemonSet past the pools' taints and the kept ones. It adds
@@ -35,7 +35,7 @@ func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept
 func (d *derivation) addToleration(chart site.Chart, path string, at diag.Pos, t corev1.Taint) bool {
 	list := d.tree.At(path)
 	if !list.IsSet() {
-		list = manifest.Default(chart, path)
+		list = nvidia.Newest(chart).Defaults().At(path)
 	}
 	var p site.Placement
 	if list.Into(&p.Tolerations.Value) != nil || len(p.Untolerated([]corev1.Taint{t})) == 0 {

@@ -4,11 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // dra reads the DRA driver from its values, or else from its DaemonSet.
@@ -40,7 +39,7 @@ func (b *builder) dra() {
 }
 
 func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
-	s := b.chartSettings(r, draDefaults(), nil)
+	s := b.chartSettings(r, nil)
 	d := &site.DRADriver{
 		Install: r.Install, Release: r.Release,
 		Daemon: site.Daemon{Name: "the DRA driver's kubelet plugin", Pos: r.Pos, Placement: s.placement("kubeletPlugin.")},
@@ -65,7 +64,10 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 	}
 	whole := chartClass(site.DRADriverName, "gpu")
 	// Every target of a fleet takes the name off this class.
-	if api := s.text("resourceApiVersion"); b.site.Fleet == nil && !r.releasesPluginName && ClaimsPluginName(d.Version) && (api.Value == "" || strings.HasSuffix(api.Value, "/v1")) {
+	upstream, _ := nvidia.For(site.DRAChart, d.Version.Value)
+	api := s.text("resourceApiVersion").Value
+	isV1 := api == "" || strings.HasSuffix(api, "/v1")
+	if b.site.Fleet == nil && !r.releasesPluginName && upstream.ClaimsGPUResource && isV1 {
 		whole.Resource.Value = gpu.Resource
 	}
 	b.classes = append(b.classes, whole, chartClass("mig.nvidia.com", "mig"))
@@ -77,13 +79,6 @@ func chartClass(name, kind string) site.DeviceClass {
 		Selectors: []string{site.DeviceSelector(kind)},
 		Resource:  site.Given("", "DeviceClass "+name+" extendedResourceName", diag.Pos{}),
 	}
-}
-
-// ClaimsPluginName reports whether that version of the chart gives its class
-// the name nvidia.com/gpu. Its versions went from 25.12 to 0.4.
-func ClaimsPluginName(version site.Fact[string]) bool {
-	v, err := semver.NewVersion(version.Value)
-	return err != nil || v.Major() != 25 || v.Minor() >= 12
 }
 
 func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // group puts the Site's nodes into the fleet's pools, and like GPU nodes together.
@@ -38,7 +40,7 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 		copyRelevantLabels(labels, n, selected)
 		g := &site.Group{
 			Seen: n, Pool: pool, Hardware: hardware(seen, pool, observed), Labels: labels,
-			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), site.IsTransient),
+			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), autoscaler.IsTransient),
 			Published: site.Published{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
 		}
 		key := shapeOf(g, today[n.Name])
@@ -109,8 +111,7 @@ func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.G
 
 // selectedLabels returns the labels that the Site's DaemonSets select on, and those that prediction reads.
 func selectedLabels(s *site.Site) map[string]bool {
-	keys := append(site.DiscoveryLabels(), site.LabelOSID, site.LabelOSVersion,
-		site.LabelGKEAccelerator, site.LabelGKEDriver, site.LabelGKEOptOut, site.LabelAKSAccelerator, site.LabelEKSCompute)
+	keys := slices.Concat(site.DiscoveryLabels(), []string{site.LabelOSID, site.LabelOSVersion}, cloud.ReadLabels())
 	daemons := slices.Concat(s.Installers, s.Discovery)
 	for _, p := range s.Plugins {
 		daemons = append(daemons, p.Daemon)

@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // operator reads the GPU Operator from the strongest source there is: its
@@ -40,7 +41,7 @@ func (b *builder) operator() {
 }
 
 func (b *builder) operatorFromValues(r *resolved) {
-	s := b.chartSettings(r, operatorDefaults(), policyDefaults())
+	s := b.chartSettings(r, nvidia.PolicyDefaults())
 	op := &site.Operator{Install: overlay(b.installedOperator(), r.Install), Pos: r.Pos, Release: r.Release}
 	op.ClusterPolicy, op.GPUCluster = s.condition("clusterPolicy.deployCR"), s.condition("gpuCluster.deployCR")
 	if site.On(op.ClusterPolicy) == site.No && site.On(op.GPUCluster) != site.Yes {
@@ -76,7 +77,7 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 			policy = values.Merge(policy, rival)
 		}
 	}
-	s := b.specSettings(policy, policyDefaults())
+	s := b.specSettings(policy, nvidia.PolicyDefaults())
 	op := &site.Operator{Install: b.installedOperator(), Pos: policy.Pos(), Spec: policy.Get("spec")}
 	if len(b.loose.policies) > 0 {
 		op.Policy = policy.Get("spec")
@@ -92,7 +93,7 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 func (b *builder) operatorFromGPUCluster(doc *values.Value) {
 	op := &site.Operator{Install: b.installedOperator(), Pos: doc.Pos()}
 	op.ClusterPolicy, op.GPUCluster = site.Given(false, "ClusterPolicy", diag.Pos{}), site.Given(true, "GPUCluster "+nameOf(doc), doc.Pos())
-	b.readOperator(op, b.specSettings(doc, policyDefaults()), false)
+	b.readOperator(op, b.specSettings(doc, nvidia.PolicyDefaults()), false)
 	op.Driver = site.Driver{ByResource: site.Given(true, op.GPUCluster.Path, doc.Pos())}
 }
 
@@ -108,7 +109,7 @@ func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	op.Sandbox, op.DefaultWorkload = s.flag("sandboxWorkloads.enabled"), s.text("sandboxWorkloads.defaultWorkload")
 	op.Operands = anywhere(s.tolerations("daemonsets.tolerations"))
 	if op.Operands.Tolerations.Known && len(op.Operands.Tolerations.Value) == 0 {
-		op.Operands.Tolerations.Value = settings{defaults: policyDefaults()}.tolerations("daemonsets.tolerations").Value
+		op.Operands.Tolerations.Value = settings{defaults: nvidia.PolicyDefaults()}.tolerations("daemonsets.tolerations").Value
 	}
 	op.Driver.Enabled, op.Driver.Image = s.flag("driver.enabled"), driverImage(s, "driver.")
 	op.Driver.InstallDir = s.text("hostPaths.driverInstallDir")

@@ -77,7 +77,7 @@ func (b *builder) pluginReleases(installed bool) [][]*release {
 }
 
 func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
-	s := b.chartSettings(r, pluginDefaults(), nil)
+	s := b.chartSettings(r, nil)
 	p := &site.Plugin{
 		Daemon: site.Daemon{Name: "the chart nvidia-device-plugin", Pos: r.Pos, Placement: s.placement("")},
 		Runner: site.ByOwnChart, Enabled: s.condition("devicePlugin.enabled"),

@@ -10,7 +10,7 @@ import (
 // ReleasePluginName returns the post-renderers of a HelmRelease that take
 // nvidia.com/gpu off the DRA chart's own DeviceClass. A merge patch, unlike a
 // JSON patch, does not fail where the chart has left the field out.
-var ReleasePluginName = defaults(`
+var ReleasePluginName = values.MustParse(`
 - kustomize:
     patches:
       - target: {group: resource.k8s.io, kind: DeviceClass, name: ` + site.DRADriverName + `}

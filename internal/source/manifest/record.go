@@ -157,7 +157,7 @@ func recordHelmRelease(spec *values.Value) *values.Value {
 	kept = kept.With([]string{"values"}, recordSettings(spec.Get("values")))
 	switch renderers := spec.Get("postRenderers"); {
 	case onlyReleasesPluginName(renderers):
-		return kept.With([]string{"postRenderers"}, ReleasePluginName())
+		return kept.With([]string{"postRenderers"}, ReleasePluginName)
 	case renderers.IsSet():
 		return kept.With([]string{"postRenderers"}, values.NewStrings(renderers.Pos(), []string{secret.Removed}))
 	}

@@ -4,13 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 func TestARecordOfTheChartsDefaultsLacksNothing(t *testing.T) {
-	for _, defaults := range []*values.Value{nvidia.Defaults(), operatorDefaults(), draDefaults(), pluginDefaults()} {
+	for _, defaults := range []*values.Value{nvidia.PolicyValues(), nvidia.Newest(site.OperatorChart).Defaults(), nvidia.Newest(site.DRAChart).Defaults(), nvidia.Newest(site.PluginChart).Defaults()} {
 		for _, f := range secret.Missing(recordSettings(defaults)) {
 			t.Errorf("%s is left out", f.Path)
 		}

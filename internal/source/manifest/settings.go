@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // settings reads Facts from chart values or from a custom resource's spec.
@@ -24,8 +25,9 @@ type settings struct {
 	invalid *[]diag.Note
 }
 
-func (b *builder) chartSettings(r *resolved, defaults, removed *values.Value) settings {
-	s := settings{user: r.certain, defaults: defaults, removed: removed, pos: r.Pos, invalid: &b.site.Invalid}
+func (b *builder) chartSettings(r *resolved, removed *values.Value) settings {
+	upstream, _ := nvidia.For(r.Chart, r.Version.Value)
+	s := settings{user: r.certain, defaults: upstream.Defaults(), removed: removed, pos: r.Pos, invalid: &b.site.Invalid}
 	if len(r.Missing) > 0 {
 		s.partial, s.pos = true, r.Missing[0].Pos
 	}

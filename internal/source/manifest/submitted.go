@@ -122,11 +122,12 @@ func (p placed) workload() site.Workload {
 // emptyPools returns the GPU pools that a cloud lists, and that have none of the nodes.
 func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 	var pools []site.NodeTemplate
-	for _, cloud := range cloud.Clouds() {
-		sizes := cloud.PoolSizes(in.Measurements)
-		for _, name := range cloud.GPUPools(in.Measurements) {
-			if !slices.ContainsFunc(nodes, func(n *site.Node) bool { return n.Labels[cloud.PoolLabel] == name }) {
-				pools = append(pools, site.NodeTemplate{Name: name, Labels: map[string]string{cloud.PoolLabel: name}, GPUs: sizes[name]})
+	for _, provider := range cloud.Providers {
+		sizes := provider.PoolSizes(in.Measurements)
+		for _, name := range provider.GPUPools(in.Measurements) {
+			key := provider.PoolLabels[0]
+			if !slices.ContainsFunc(nodes, func(n *site.Node) bool { return n.Labels[key] == name }) {
+				pools = append(pools, site.NodeTemplate{Name: name, Labels: map[string]string{key: name}, GPUs: sizes[name]})
 			}
 		}
 	}

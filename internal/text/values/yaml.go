@@ -274,3 +274,12 @@ func mergeKey(m *mapBuilder, from *Value) error {
 	}
 	return nil
 }
+
+// MustParse reads YAML that is part of the program. The tree has no positions.
+func MustParse(text string) *Value {
+	tree, err := ParseYAML(diag.Pos{}, []byte(text))
+	if err != nil {
+		panic("built-in YAML: " + err.Error())
+	}
+	return tree
+}

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 var readOnlyOperator = reduction{
@@ -56,9 +56,8 @@ const (
 )
 
 var (
-	firstWithAdmissionRule = semver.MustParse("26.7.0-0")
-	guardedGroups          = []string{"apiextensions.k8s.io", "admissionregistration.k8s.io", rbacv1.APIGroupAll}
-	guardedResource        = regexp.MustCompile(`customresourcedefinitions|validatingadmissionpolic(ies|ybindings)`)
+	guardedGroups   = []string{"apiextensions.k8s.io", "admissionregistration.k8s.io", rbacv1.APIGroupAll}
+	guardedResource = regexp.MustCompile(`customresourcedefinitions|validatingadmissionpolic(ies|ybindings)`)
 	// wildcard matches a star that is an item of a list.
 	wildcard  = regexp.MustCompile(`(?m)(^\s*- |[\[,]\s*)["']\*["']`)
 	ruleStart = regexp.MustCompile(`(?m)^- `)
@@ -89,7 +88,7 @@ func reduceOperator(template, version string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if v, err := semver.NewVersion(version); err == nil && v.LessThan(firstWithAdmissionRule) {
+	if release, _ := nvidia.For(site.OperatorChart, version); !release.RunsWithoutPodPatch {
 		return template, nil
 	}
 	head, rules := splitRules(template)
@@ -123,7 +122,7 @@ func reduceClusterRole(template, version string) (string, error) {
 		}
 	}
 	expected, found := crdRule, strings.Join(guarded, "")
-	if v, err := semver.NewVersion(version); err != nil || !v.LessThan(firstWithAdmissionRule) || strings.Contains(found, "admissionregistration") {
+	if release, _ := nvidia.For(site.OperatorChart, version); release.WritesAdmissionPolicies || strings.Contains(found, "admissionregistration") {
 		expected += admissionRule
 	}
 	if _, early, _ := strings.Cut(essence(head), "\nrules:\n"); guardedResource.MatchString(essence(head)) {

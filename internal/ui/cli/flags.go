@@ -44,14 +44,14 @@ func (f *inputFlags) addLayers(cmd *cobra.Command) {
 }
 
 // addClusterFlags registers the flags that name a cluster and its cloud's files.
-func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, cloud *cloud.CloudFiles) {
+func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, files *cloud.Files) {
 	flags := cmd.Flags()
 	flags.StringVar(&cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use")
 	flags.StringVar(&cluster.Context, "context", "", "the kubeconfig context `NAME`, in place of the fleet's or the current one")
-	flags.Var((*fileName)(&cloud.AKS), "aks-gpu-pools", "a `FILE` with the output of az aks nodepool list")
-	flags.Var((*fileName)(&cloud.GKE), "gke-gpu-pools", "a `FILE` with the JSON output of gcloud container node-pools list")
-	flags.Var((*fileName)(&cloud.EKS), "eks-gpu-pools", "a `FILE` with the output of aws eks describe-nodegroup")
-	flags.Var((*fileName)(&cloud.OKE), "oke-addons", "a `FILE` with the output of oci ce cluster list-addons")
+	*files = cloud.Files{}
+	for _, provider := range cloud.Providers {
+		flags.Var(&cloudFile{files: *files, flag: provider.Flag}, provider.Flag, provider.Help)
+	}
 }
 
 // A fileName is a flag's value that may not be empty, as an unset shell variable would make it.
@@ -66,6 +66,18 @@ func (f *fileName) Set(name string) error {
 	}
 	*f = fileName(name)
 	return nil
+}
+
+// A cloudFile is a fileName that is also entered in files.
+type cloudFile struct {
+	fileName
+	files cloud.Files
+	flag  string
+}
+
+func (f *cloudFile) Set(name string) error {
+	f.files[f.flag] = name
+	return f.fileName.Set(name)
 }
 
 // addEach registers --each, for the commands that walk directories.

@@ -19,7 +19,7 @@ import (
 
 // moveFlags say which nodes move and how. plan takes them to foresee what apply will do with them.
 type moveFlags struct {
-	options        plan.PlanOptions
+	options        plan.Options
 	maxUnavailable apply.Limit
 }
 
@@ -51,7 +51,7 @@ func (f *moveFlags) validate(cmd *cobra.Command) error {
 	return nil
 }
 
-func (f *moveFlags) planOptions(c *engine.Cluster) plan.PlanOptions {
+func (f *moveFlags) planOptions(c *engine.Cluster) plan.Options {
 	options := f.options
 	options.Named = len(options.Nodes) > 0
 	options.MaxUnavailable = f.maxUnavailable.Of(c.GPUNodes())

@@ -13,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/ui/view"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // planCommands returns the commands that carry out a plan, with the flags that
@@ -24,8 +25,11 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to insta
 		return view.PlanCommands{}, err
 	}
 	connecting := givenFlags(cmd, "kubeconfig", "context")
-	source := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting,
-		givenFlags(cmd, "aks-gpu-pools", "gke-gpu-pools", "eks-gpu-pools", "oke-addons", "ignore", "set"))
+	source := slices.Concat([]string{fleetPath(args), "--cluster", c.Name}, connecting)
+	for _, provider := range cloud.Providers {
+		source = append(source, givenFlags(cmd, provider.Flag)...)
+	}
+	source = append(source, givenFlags(cmd, "ignore", "set")...)
 	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict", "force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
 	rendering := slices.Concat([]string{"gpufleet", "render"}, source, []string{"--live"}, to.flags())
 

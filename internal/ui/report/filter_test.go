@@ -12,7 +12,7 @@ import (
 )
 
 func TestTheFilterFindsByEachKindOfName(t *testing.T) {
-	b := open(t, campusPlan(t, plan.PlanOptions{}, nil))
+	b := open(t, campusPlan(t, plan.Options{}, nil))
 	for words, want := range map[string][]string{
 		"GH-23":           {"gh-23"},
 		"notebooks":       {"gh-22", "gh-23"},

@@ -100,7 +100,7 @@ func TestClassesDifferWithoutColourAndReadInBothSchemes(t *testing.T) {
 }
 
 func TestAPlanShowsBothEndsAndWhomItDisturbs(t *testing.T) {
-	b := open(t, campusPlan(t, plan.PlanOptions{}, nil))
+	b := open(t, campusPlan(t, plan.Options{}, nil))
 	b.shows(".members .pods", "gh-22 stranded ml/finetune-0", "gh-24 evicts web/docs-0", "l40-06 evicts viz/render-0")
 	b.find("gh-24")
 	b.shows(".row h3", "drain tuning 1 node · another advertiser, another geometry")
@@ -113,7 +113,7 @@ func TestAPlanShowsBothEndsAndWhomItDisturbs(t *testing.T) {
 }
 
 func TestNodesThatAPlanLeavesOutAreDrawnAsTheyAre(t *testing.T) {
-	b := open(t, campusPlan(t, plan.PlanOptions{Pools: []string{"tuning"}}, nil))
+	b := open(t, campusPlan(t, plan.Options{Pools: []string{"tuning"}}, nil))
 	b.find("gh-22")
 	b.shows(".action", "untouched")
 	b.shows(".part span", "whole, 144 GB", "whole, 144 GB")

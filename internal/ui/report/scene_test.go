@@ -40,7 +40,7 @@ func show(t testing.TB, paths ...string) *report.Report {
 }
 
 // campusPlan lets edit change the plan before it is reported.
-func campusPlan(t testing.TB, opts plan.PlanOptions, edit func(*view.PlanReport)) *report.Report {
+func campusPlan(t testing.TB, opts plan.Options, edit func(*view.PlanReport)) *report.Report {
 	t.Helper()
 	c := load(t, engine.Request{Paths: []string{campus, campus + "/snapshots/campus.yaml"}, Cluster: "campus"}).Clusters[0]
 	opts.Parallel = 1
@@ -104,7 +104,7 @@ func showOf(name string, nodes int) *report.Report {
 
 // planOf has name in every text that comes from the input, and count of everything, none alike.
 func planOf(t testing.TB, name string, count int) *report.Report {
-	return campusPlan(t, plan.PlanOptions{}, func(p *view.PlanReport) {
+	return campusPlan(t, plan.Options{}, func(p *view.PlanReport) {
 		p.Cluster, p.Findings, p.Commands.Move = name, findingsOf(name, count), []string{name}
 		for i := range count {
 			p.Findings[i].Severity = diag.Warning

@@ -33,7 +33,7 @@ func (b tab) save(path string, shot chromedp.Action[[]byte]) {
 func TestScreenshotOfTheManual(t *testing.T) {
 	const path, limit = "../../../docs/report.png", 200_000
 	if *update {
-		b := open(t, campusPlan(t, plan.PlanOptions{}, nil))
+		b := open(t, campusPlan(t, plan.Options{}, nil))
 		b.emulate("light", "none")
 		bottom := each[float64](b, ".row", "e.getBoundingClientRect().bottom")[3]
 		b.do(chromedp.EmulateViewport(1200, int64(bottom)+9))
@@ -49,7 +49,7 @@ func TestScreenshotsToLookAt(t *testing.T) {
 		t.Skip("-screenshots names no folder")
 	}
 	for name, r := range map[string]*report.Report{
-		"plan": campusPlan(t, plan.PlanOptions{}, nil), "show": show(t, campus), "lab": show(t, "testdata/lab"),
+		"plan": campusPlan(t, plan.Options{}, nil), "show": show(t, campus), "lab": show(t, "testdata/lab"),
 		"large": report.OfLayout(view.Layout{Clusters: []view.ClusterLayout{layoutOf("east", 5000, 4)}}, nil),
 	} {
 		b := open(t, r)

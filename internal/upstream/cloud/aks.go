@@ -4,16 +4,24 @@ import (
 	"regexp"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-var aks = Cloud{
-	Subtype:   "aks-gpu-pools",
-	PoolLabel: "kubernetes.azure.com/agentpool",
-	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
-	Command:   "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
-	file:      func(f CloudFiles) string { return f.AKS },
-	project:   projectAKS,
+var aks = Provider{
+	Name:    "AKS",
+	Flag:    "aks-gpu-pools",
+	Help:    "a `FILE` with the output of az aks nodepool list",
+	Command: "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
+	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
+	parse:   parseAKS,
+
+	PoolLabels:      []string{"kubernetes.azure.com/agentpool"},
+	GPULabel:        site.LabelAKSAccelerator,
+	AddsTolerations: true,
+
+	Profiles:       []string{"aks=azure-managed", "aks=operator-managed"},
+	NoDriverOption: "--gpu-driver none",
 }
 
 var (
@@ -35,7 +43,7 @@ type aksPool struct {
 	} `json:"gpuProfile"`
 }
 
-func projectAKS(content []byte) (snapshot.Data, error) {
+func parseAKS(content []byte) (snapshot.Data, error) {
 	pools, err := decodePools[aksPool](content)
 	if err != nil {
 		return nil, err

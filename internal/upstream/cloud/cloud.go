@@ -2,166 +2,102 @@
 package cloud
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
-	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-const maxCloudFile = 1 << 20
+// Providers are the known clouds. Flags, help, constraints and rules range over it.
+var Providers = []Provider{aks, gke, eks, oke}
 
-// CloudFiles names files that hold the output of the clouds' command lines. An
-// empty name is no file.
-type CloudFiles struct{ AKS, GKE, EKS, OKE string }
+// A Provider is one cloud's managed Kubernetes.
+type Provider struct {
+	Name string
 
-// A Cloud is one provider's source of readings.
-type Cloud struct {
-	// Subtype holds the readings, under TypeK8s. The flag that takes the file has the same name.
-	Subtype string
-	// Keys are the readings that the subtype can hold.
-	Keys []string
-	// Command prints the file.
-	Command string
-	// PoolLabel is the label that names a node's pool, where the file lists pools.
-	PoolLabel string
+	// Flag takes a file with the output of Command, and Help describes the flag.
+	// The file's measurements are the subtype of that name, under snapshot.TypeK8s.
+	Flag, Help, Command string
+	// Keys are the measurements that the subtype can have.
+	Keys  []string
+	parse func(content []byte) (snapshot.Data, error)
 
-	file    func(CloudFiles) string
-	project func(content []byte) (snapshot.Data, error)
+	// PoolLabels name a node's node group. The first is the one by which the file lists them.
+	PoolLabels []string
+	// GPULabel, unless it is empty, is on each of the provider's nodes that has GPUs.
+	GPULabel string
+	// KubeletMark, unless it is empty, is in the version of the provider's kubelets.
+	KubeletMark string
+	// AddsTolerations is set where the API server runs the admission plugin ExtendedResourceToleration.
+	AddsTolerations bool
+
+	// Profiles are the built-in profiles that import tries, in order.
+	Profiles []string
+	// DriverRoot is where the provider installs the driver, unless that is /.
+	DriverRoot string
+	// NoDriverOption is set where the provider installs a driver that no label shows, unless a node group has that option.
+	NoDriverOption string
+	// detect may be nil. It reads no label but GPULabel and detectLabels.
+	detect       func(s *site.Site, labels map[string]string) Platform
+	detectLabels []string
 }
 
-// Clouds returns every provider.
-func Clouds() []Cloud { return []Cloud{aks, gke, eks, oke} }
-
-// GPUPools returns the names of the provider's pools that have GPUs, if m has its readings.
-func (c Cloud) GPUPools(m snapshot.Measurements) []string {
-	var names []string
-	readings, _ := m.Subtype(snapshot.TypeK8s, c.Subtype)
-	for entry := range strings.SplitSeq(readings.Data[KeyPools].Text, ",") {
-		if name, _, found := strings.Cut(entry, "="); found {
-			names = append(names, name)
-		}
-	}
-	return names
+// A Platform says what a provider runs on a node, where the input has no DaemonSet for it.
+type Platform struct {
+	// Plugin is the evidence that it runs a device plugin, or empty.
+	Plugin string
+	// Driver says whether it installs the driver, and DriverLabel is the label that shows so.
+	Driver      site.Truth
+	DriverLabel string
 }
 
-// PoolSizes returns, for the pools whose file settles it, the most devices that the cloud gives one node.
-func (c Cloud) PoolSizes(m snapshot.Measurements) map[string]int {
-	sizes := map[string]int{}
-	readings, _ := m.Subtype(snapshot.TypeK8s, c.Subtype)
-	for entry := range strings.SplitSeq(readings.Data[KeyPoolSizes].Text, ",") {
-		name, text, _ := strings.Cut(entry, "=")
-		if size, err := strconv.Atoi(text); err == nil {
-			sizes[name] = size
-		}
-	}
-	return sizes
-}
-
-// Paths returns the files that are named.
-func (f CloudFiles) Paths() []string {
-	return slices.DeleteFunc([]string{f.AKS, f.GKE, f.EKS, f.OKE}, func(path string) bool { return path == "" })
-}
-
-// Read reads each file once, and returns a subtype for each. One bad file fails them all.
-func (f CloudFiles) Read(ctx context.Context) (snapshot.Measurements, error) {
-	var m snapshot.Measurements
-	for _, c := range Clouds() {
-		path := c.file(f)
-		if path == "" {
+// Detect returns what a provider runs on a node that has those labels.
+func Detect(s *site.Site, labels map[string]string) Platform {
+	for _, c := range Providers {
+		if c.detect == nil {
 			continue
 		}
-		data, err := c.read(ctx, path)
-		if err != nil {
-			return nil, fmt.Errorf("--%s: %w", c.Subtype, err)
+		if platform := c.detect(s, labels); platform != (Platform{}) {
+			return platform
 		}
-		m = m.With(snapshot.K8s(snapshot.Subtype{Name: c.Subtype, Data: data}))
 	}
-	return m, nil
+	return Platform{}
 }
 
-func (c Cloud) read(ctx context.Context, path string) (snapshot.Data, error) {
-	content, err := input.ReadExplicit(ctx, path, maxCloudFile)
-	if err != nil {
-		return nil, err
-	}
-	pos := diag.Pos{File: path}
-	if len(bytes.TrimSpace(content)) == 0 {
-		return nil, diag.Errorf(pos, "the file is empty; write it with: %s", c.Command)
-	}
-	data, err := c.project(content)
-	if err == nil {
-		return data, nil
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		pos.Line = 1 + bytes.Count(content[:max(syntax.Offset-1, 0)], []byte{'\n'})
-		err = fmt.Errorf("invalid JSON: %w", err)
-		if why := input.ExplainJSONLine(diag.Pos{File: path, Line: 1}, content, pos.Line); why != nil {
-			return nil, why
+// ReadLabels returns the labels on which Detect and OfGPUNode depend.
+func ReadLabels() []string {
+	var keys []string
+	for _, c := range Providers {
+		keys = append(keys, c.detectLabels...)
+		if c.GPULabel != "" {
+			keys = append(keys, c.GPULabel)
 		}
-	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("unexpected %s", strings.TrimSuffix(mismatch.Value+" for "+mismatch.Field, " for "))
 	}
-	return nil, diag.Errorf(pos, "%w; write the file with: %s", err, c.Command)
+	return keys
 }
 
-// decodePools reads a JSON array of objects. Null is refused, since it would read as "no GPU pools".
-func decodePools[T any](content []byte) ([]*T, error) {
-	var pools []*T
-	err := json.Unmarshal(content, &pools)
-	if _, malformed := errors.AsType[*json.SyntaxError](err); !malformed && (pools == nil || slices.Contains(pools, nil)) {
-		return nil, errors.New("expected a JSON array of node pools")
+// OfGPUNode returns the provider whose GPULabel is among the labels, or a zero Provider.
+func OfGPUNode(labels map[string]string) Provider {
+	for _, c := range Providers {
+		if c.GPULabel != "" && labels[c.GPULabel] != "" {
+			return c
+		}
 	}
-	return pools, err
+	return Provider{}
 }
 
-// The readings that every provider of node pools gives.
-const (
-	// KeyPoolCount counts the pools with NVIDIA GPUs.
-	KeyPoolCount = "gpu-pool-count"
-	// KeyPools lists them as name=mode.
-	KeyPools = "gpu-pools"
-	// KeyPoolSizes lists, as name=count, the most GPUs, MIG devices or replicas that the cloud gives one node.
-	KeyPoolSizes = "gpu-pool-sizes"
-)
-
-const keyDriver = "gpu-driver"
-
-// A roster collects who installs the driver in each GPU pool.
-type roster struct{ entries, modes, sizes []string }
-
-// add takes a size of 0 for one that is unknown.
-func (r *roster) add(pool, mode string, size int) {
-	r.entries = append(r.entries, pool+"="+mode)
-	r.modes = append(r.modes, mode)
-	if size > 0 {
-		r.sizes = append(r.sizes, pool+"="+strconv.Itoa(size))
+// Runs reports whether the node is one of the provider's.
+func (c Provider) Runs(n *site.Node) bool {
+	if c.KubeletMark != "" && strings.Contains(n.Status.NodeInfo.KubeletVersion, c.KubeletMark) {
+		return true
 	}
+	has := func(key string) bool { return n.Labels[key] != "" }
+	return has(c.GPULabel) || slices.ContainsFunc(c.PoolLabels, has)
 }
 
-// data leaves modeKey out where there is no GPU pool, so that no constraint on it holds.
-func (r *roster) data(modeKey string) snapshot.Data {
-	d := snapshot.Data{KeyPoolCount: snapshot.Integer(len(r.entries))}
-	if len(r.entries) > 0 {
-		d[KeyPools] = snapshot.Text(strings.Join(slices.Sorted(slices.Values(r.entries)), ","))
-		d[modeKey] = snapshot.Text(commonMode(r.modes))
-	}
-	if len(r.sizes) > 0 {
-		d[KeyPoolSizes] = snapshot.Text(strings.Join(slices.Sorted(slices.Values(r.sizes)), ","))
-	}
-	return d
-}
-
-func commonMode(modes []string) string {
-	if slices.Min(modes) != slices.Max(modes) {
-		return "Mixed"
-	}
-	return modes[0]
+// OwnsLabel reports whether a label has the domain of one of the provider's PoolLabels.
+func (c Provider) OwnsLabel(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return slices.ContainsFunc(c.PoolLabels, func(label string) bool { return strings.HasPrefix(label, domain+"/") })
 }

@@ -26,10 +26,8 @@ func write(t *testing.T, content string) string {
 }
 
 // only returns the CloudFiles that give path to that cloud alone.
-func only(c Cloud, path string) CloudFiles {
-	return map[string]CloudFiles{
-		aks.Subtype: {AKS: path}, gke.Subtype: {GKE: path}, eks.Subtype: {EKS: path}, oke.Subtype: {OKE: path},
-	}[c.Subtype]
+func only(c Provider, path string) Files {
+	return Files{c.Flag: path}
 }
 
 func gkePoolJSON(version, driver, more string) string {
@@ -44,7 +42,7 @@ const autoprovisioned = `,"autoscaling":{"autoprovisioned":true}`
 
 // want is the cloud's last reading, or empty where it must be missing.
 var projections = []struct {
-	cloud         Cloud
+	cloud         Provider
 	content, want string
 }{
 	{aks, `[]`, ""},
@@ -89,9 +87,9 @@ var projections = []struct {
 func TestProjections(t *testing.T) {
 	for _, tc := range projections {
 		m, err := only(tc.cloud, write(t, tc.content)).Read(t.Context())
-		s, ok := m.Subtype(snapshot.TypeK8s, tc.cloud.Subtype)
+		s, ok := m.Subtype(snapshot.TypeK8s, tc.cloud.Flag)
 		if got := s.Data[tc.cloud.Keys[len(tc.cloud.Keys)-1]].Text; !ok || got != tc.want {
-			t.Errorf("%s of %s = %q (error: %v), want %q", tc.cloud.Subtype, tc.content, got, err, tc.want)
+			t.Errorf("%s of %s = %q (error: %v), want %q", tc.cloud.Flag, tc.content, got, err, tc.want)
 		}
 	}
 }
@@ -99,7 +97,7 @@ func TestProjections(t *testing.T) {
 func TestPoolSizes(t *testing.T) {
 	accelerator := func(fields string) string { return `[{"name":"p","config":{"accelerators":[{` + fields + `}]}}]` }
 	for _, tc := range []struct {
-		cloud   Cloud
+		cloud   Provider
 		content string
 		want    int
 	}{
@@ -124,10 +122,10 @@ func TestPoolSizes(t *testing.T) {
 }
 
 func TestEachFileGivesOneSubtype(t *testing.T) {
-	got, err := CloudFiles{
-		AKS: write(t, `[{"name":"a","vmSize":"Standard_NC6"},{"name":"a-1","vmSize":"Standard_NC6","gpuProfile":{"driver":"None"}}]`),
-		GKE: write(t, `[]`),
-		OKE: write(t, `{"data":[{"name":"CoreDNS"}]}`),
+	got, err := Files{
+		aks.Flag: write(t, `[{"name":"a","vmSize":"Standard_NC6"},{"name":"a-1","vmSize":"Standard_NC6","gpuProfile":{"driver":"None"}}]`),
+		gke.Flag: write(t, `[]`),
+		oke.Flag: write(t, `{"data":[{"name":"CoreDNS"}]}`),
 	}.Read(t.Context())
 	const text = `[{"type":"K8s","subtypes":[
 		{"subtype":"aks-gpu-pools","data":{"gpu-pool-count":2,"gpu-pools":"a-1=None,a=Install","gpu-driver":"Mixed"}},
@@ -162,11 +160,11 @@ func TestBadFilesAreRefused(t *testing.T) {
 
 		write(t, "[]"+strings.Repeat(" ", maxCloudFile)): "limit of 1 MiB",
 	} {
-		for _, c := range Clouds() {
+		for _, c := range Providers {
 			m, err := only(c, path).Read(t.Context())
 			if _, ok := errors.AsType[*diag.InputError](err); !ok || m != nil ||
-				!strings.HasPrefix(err.Error(), "--"+c.Subtype+": "+path) || !strings.Contains(err.Error(), want) {
-				t.Errorf("%s: got %v, %v, want %q", c.Subtype, m, err, want)
+				!strings.HasPrefix(err.Error(), "--"+c.Flag+": "+path) || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, %v, want %q", c.Flag, m, err, want)
 			}
 		}
 	}
@@ -177,14 +175,14 @@ func FuzzProjections(f *testing.F) {
 		f.Add([]byte(tc.content))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		for _, c := range Clouds() {
-			data, err := c.project(content)
+		for _, c := range Providers {
+			data, err := c.parse(content)
 			if (err == nil) != (len(data) > 0) {
-				t.Errorf("%s: got %v, %v", c.Subtype, data, err)
+				t.Errorf("%s: got %v, %v", c.Flag, data, err)
 			}
 			for key := range data {
 				if !slices.Contains(c.Keys, key) {
-					t.Errorf("%s does not declare %s", c.Subtype, key)
+					t.Errorf("%s does not declare %s", c.Flag, key)
 				}
 			}
 		}

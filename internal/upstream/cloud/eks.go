@@ -10,16 +10,34 @@ import (
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-var eks = Cloud{
-	Subtype:   "eks-gpu-pools",
-	PoolLabel: "eks.amazonaws.com/nodegroup",
-	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
-	Command:   "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
-	file:      func(f CloudFiles) string { return f.EKS },
-	project:   projectEKS,
+var eks = Provider{
+	Name:    "EKS",
+	Flag:    "eks-gpu-pools",
+	Help:    "a `FILE` with the output of aws eks describe-nodegroup",
+	Command: "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
+	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
+	parse:   parseEKS,
+
+	PoolLabels:      []string{"eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"},
+	KubeletMark:     "-eks-",
+	AddsTolerations: true,
+
+	Profiles:     []string{"eks=ami-driver", "eks=bottlerocket", "eks=operator-driver"},
+	detect:       detectEKS,
+	detectLabels: []string{labelEKSCompute},
+}
+
+const labelEKSCompute = "eks.amazonaws.com/compute-type"
+
+func detectEKS(_ *site.Site, labels map[string]string) Platform {
+	if labels[labelEKSCompute] == "auto" {
+		return Platform{Plugin: "EKS Auto Mode runs a device plugin on the host"}
+	}
+	return Platform{}
 }
 
 type eksGroup struct {
@@ -35,7 +53,7 @@ type eksOutput struct {
 	Wrapped *eksGroup `json:"nodegroup"`
 }
 
-func projectEKS(content []byte) (snapshot.Data, error) {
+func parseEKS(content []byte) (snapshot.Data, error) {
 	outputs, err := decodeEKS(content)
 	if err != nil {
 		return nil, err

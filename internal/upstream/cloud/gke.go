@@ -6,18 +6,60 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-const keyDriverInstallation = "gpu-driver-installation"
+// GKEDriverRoot is where GKE installs the driver.
+const GKEDriverRoot = "/home/kubernetes/bin/nvidia"
 
-var gke = Cloud{
-	Subtype:   "gke-gpu-pools",
-	PoolLabel: "cloud.google.com/gke-nodepool",
-	Keys:      []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriverInstallation},
-	Command:   "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
-	file:      func(f CloudFiles) string { return f.GKE },
-	project:   projectGKE,
+const (
+	keyDriverInstallation = "gpu-driver-installation"
+	labelGKEDriver        = "cloud.google.com/gke-gpu-driver-version"
+	// labelGKEOptOut turns off GKE's device plugin, and with it GKE's driver install.
+	labelGKEOptOut = "gke-no-default-nvidia-gpu-device-plugin"
+)
+
+var gke = Provider{
+	Name:    "GKE",
+	Flag:    "gke-gpu-pools",
+	Help:    "a `FILE` with the JSON output of gcloud container node-pools list",
+	Command: "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
+	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriverInstallation},
+	parse:   parseGKE,
+
+	PoolLabels:      []string{"cloud.google.com/gke-nodepool"},
+	GPULabel:        site.LabelGKEAccelerator,
+	KubeletMark:     "-gke.",
+	AddsTolerations: true,
+
+	Profiles:     []string{"gke=gke-default", "gke=bundle-installer"},
+	DriverRoot:   GKEDriverRoot,
+	detect:       detectGKE,
+	detectLabels: []string{labelGKEDriver, labelGKEOptOut},
+}
+
+func detectGKE(s *site.Site, labels map[string]string) Platform {
+	var p Platform
+	if labels[site.LabelGKEAccelerator] == "" {
+		return p
+	}
+	hasDaemonSets := s.Holds(site.KindDaemonSet)
+	if labels[labelGKEOptOut] == "true" {
+		if hasDaemonSets { // Otherwise an installer of the user's own may be missing from the input.
+			p.Driver = site.No
+			p.DriverLabel = labelGKEOptOut
+		}
+		return p
+	}
+	if !hasDaemonSets {
+		p.Plugin = "GKE runs its own device plugin on a node without " + labelGKEOptOut + "=true"
+	}
+	if version := labels[labelGKEDriver]; version == "default" || version == "latest" {
+		p.Driver = site.Yes
+		p.DriverLabel = labelGKEDriver
+	}
+	return p
 }
 
 // The first versions in which GKE installs a driver without being asked.
@@ -52,7 +94,7 @@ type gkeDriver struct {
 	Version string `json:"gpuDriverVersion"`
 }
 
-func projectGKE(content []byte) (snapshot.Data, error) {
+func parseGKE(content []byte) (snapshot.Data, error) {
 	pools, err := decodePools[gkePool](content)
 	if err != nil {
 		return nil, err

@@ -14,12 +14,13 @@ const (
 	keyGPUPlugin  = "nvidia-gpu-plugin"
 )
 
-var oke = Cloud{
-	Subtype: "oke-addons",
-	Keys:    []string{keyAddonCount, keyGPUPlugin},
+var oke = Provider{
+	Name:    "OKE",
+	Flag:    "oke-addons",
+	Help:    "a `FILE` with the output of oci ce cluster list-addons",
 	Command: "oci ce cluster list-addons --cluster-id OCID --all --output json",
-	file:    func(f CloudFiles) string { return f.OKE },
-	project: projectOKE,
+	Keys:    []string{keyAddonCount, keyGPUPlugin},
+	parse:   parseOKE,
 }
 
 type okeAddon struct {
@@ -27,7 +28,7 @@ type okeAddon struct {
 	State string `json:"lifecycle-state"`
 }
 
-func projectOKE(content []byte) (snapshot.Data, error) {
+func parseOKE(content []byte) (snapshot.Data, error) {
 	var list struct {
 		Addons []okeAddon `json:"data"`
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -32,7 +33,7 @@ func TestSpecSaysWhatTheValuesSay(t *testing.T) {
 		{"open maps pass whole", `daemonsets: {labels: {a.b/c: d}}`, "daemonsets", `{labels: {a.b/c: d}}`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			spec, chartOnly, err := nvidia.Spec(parse(t, c.given), nvidia.ChartVersion)
+			spec, chartOnly, err := nvidia.Spec(parse(t, c.given), nvidia.Newest(site.OperatorChart).Version)
 			if err != nil || len(chartOnly) > 0 || !values.Equal(spec.At(c.path), parse(t, c.want)) {
 				t.Errorf("got %s, %v, %v; want %s", spec.At(c.path), chartOnly, err, c.want)
 			}
@@ -47,7 +48,7 @@ operator: {upgradeCRD: true, runtimeClass: nvidia}
 migManager: {config: {create: true, name: mig, data: {config.yaml: a}}}
 devicePlugin: {config: {create: false, name: mine, data: {a: b}}}
 dcgmExporter: {config: {create: true, name: metrics, data: "x,y"}}
-extraObjects: ["{apiVersion: v1, kind: Secret, metadata: {name: s}}"]`), nvidia.ChartVersion, "ns")
+extraObjects: ["{apiVersion: v1, kind: Secret, metadata: {name: s}}"]`), nvidia.Newest(site.OperatorChart).Version, "ns")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -13,7 +14,7 @@ import (
 // that an operator from OLM would not assume. It names no field that an older CRD
 // would prune, and no image: the operator's bundle knows its own.
 var base = sync.OnceValue(func() *values.Value {
-	return builtIn(`
+	return values.MustParse(`
 operator: {use_ocp_driver_toolkit: true}
 daemonsets: {}
 driver: {upgradePolicy: {autoUpgrade: true}}
@@ -28,7 +29,7 @@ nodeStatusExporter: {enabled: false}`)
 // fieldTree has an empty map for each field that takes whatever it is given.
 var fieldTree = sync.OnceValue(func() *values.Value {
 	var tree *values.Value
-	for path := range strings.FieldsSeq(Fields) {
+	for path := range strings.FieldsSeq(readData("clusterpolicy.keys")) {
 		tree = tree.With(keys(strings.TrimSuffix(path, ".*")), values.NewMap(diag.Pos{}))
 	}
 	return tree
@@ -81,13 +82,15 @@ func wholeImage(spec *values.Value, path []string, version string) (*values.Valu
 		return spec, nil
 	}
 	name, at := strings.Join(path, "."), section.Locate(parts[first])
+	release, exact := For(site.OperatorChart, version)
+	isNewest := exact && release == Newest(site.OperatorChart)
 	for _, part := range parts {
 		v := section.Get(part)
-		switch usual := Defaults().Get(path...).Get(part); {
+		switch usual := PolicyValues().Get(path...).Get(part); {
 		case v.Text() != "":
 		case part == "version" && (name == "validator" || name == "nodeStatusExporter"):
 			v = values.NewString(at, version) // these run the operator's own image
-		case usual != nil && (part != "version" || strings.TrimPrefix(version, "v") == ChartVersion[1:]):
+		case usual != nil && (part != "version" || isNewest):
 			v = usual
 		default:
 			return nil, diag.Errorf(at, "%s.%s is set, so a ClusterPolicy also needs %s.%s, whose default in %s is not known; set it", name, parts[first], name, part, version)

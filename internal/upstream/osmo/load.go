@@ -21,13 +21,10 @@ const (
 )
 
 //go:embed defaults.yaml
-var defaultsYAML []byte
+var defaultsYAML string
 
-// defaults is a file of this package, which every test of a default set reads.
-var defaults = sync.OnceValue(func() *values.Value {
-	tree, _ := values.ParseYAML(diag.Pos{}, defaultsYAML)
-	return tree.MovedTo(diag.Pos{})
-})
+// defaults are the sets of rules that OSMO has built in.
+var defaults = sync.OnceValue(func() *values.Value { return values.MustParse(defaultsYAML) })
 
 // Load reads files of rules, each over those before it. What is wrong within
 // the rules is not its error: that is in the Problems.

@@ -1,4 +1,4 @@
-package manifest
+package nvidia
 
 import (
 	"os"
@@ -16,7 +16,7 @@ func TestDefaultsAreTheChartsOwn(t *testing.T) {
 		t.Skip("skipped: GPUFLEET_SHARED does not name the folder with NVIDIA's files")
 	}
 	for chart, ours := range map[string]*values.Value{
-		"gpu-operator-v26.7.0": operatorDefaults(), "dra-driver-nvidia-gpu-0.4.1": draDefaults(), "nvidia-device-plugin-0.20.0": pluginDefaults(),
+		"gpu-operator-v26.7.0": operatorData.Defaults(), "dra-driver-nvidia-gpu-0.4.1": draData.Defaults(), "nvidia-device-plugin-0.20.0": pluginData.Defaults(),
 	} {
 		data, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", chart+".values.yaml"))
 		if err != nil {

@@ -1,4 +1,4 @@
-package check
+package nvidia
 
 import (
 	"flag"
@@ -83,7 +83,7 @@ func TestKnownKeysAreThoseOfNVIDIAsFiles(t *testing.T) {
 	policy := schemaPaths("", crd.At("spec.versions").Items()[0].At("schema.openAPIV3Schema.properties.spec"))
 	// The chart's templates pass on many fields of the ClusterPolicy that its default values do not list.
 	for name, paths := range map[string][]string{
-		"../../../upstream/nvidia/fields": policy,
+		"clusterpolicy": policy,
 		"gpu-operator": slices.Concat(chart("", "gpu-operator-v26.7.0"), chart("node-feature-discovery", "node-feature-discovery-0.19.0"), policy,
 			[]string{"global.*", "nameOverride", "fullnameOverride", "dcgmExporter.config.*", "operator.labels.*", "operator.version", "operator.defaultGPUMode"}),
 		"dra-driver-nvidia-gpu": slices.Concat(chart("", "dra-driver-nvidia-gpu-0.4.1"), chart("", "dra-driver-nvidia-gpu-0.5.0-dev"),
@@ -91,7 +91,7 @@ func TestKnownKeysAreThoseOfNVIDIAsFiles(t *testing.T) {
 		"nvidia-device-plugin": slices.Concat(chart("", "nvidia-device-plugin-0.20.0"), chart("nfd", "node-feature-discovery-0.19.0"),
 			[]string{"global.*", "nfd.enabled", "nvidiaDevRoot"}),
 	} {
-		file, want := filepath.Join("keys", name+".txt"), strings.Join(slices.Compact(slices.Sorted(slices.Values(paths))), "\n")+"\n"
+		file, want := filepath.Join("data", name+".keys"), strings.Join(slices.Compact(slices.Sorted(slices.Values(paths))), "\n")+"\n"
 		if *update {
 			if err := os.WriteFile(file, []byte(want), 0o644); err != nil {
 				t.Fatal(err)

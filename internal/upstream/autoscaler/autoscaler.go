@@ -1,0 +1,56 @@
+// Package autoscaler has the labels, taints and annotations of Karpenter, the cluster
+// autoscaler and the clouds' node groups.
+package autoscaler
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
+)
+
+// LabelNodePool names the Karpenter NodePool that made a node.
+const LabelNodePool = "karpenter.sh/nodepool"
+
+// NodeGroupLabels name the template that a node was created from.
+var NodeGroupLabels = nodeGroupLabels()
+
+func nodeGroupLabels() []string {
+	keys := []string{LabelNodePool}
+	for _, provider := range cloud.Providers {
+		keys = append(keys, provider.PoolLabels...)
+	}
+	return keys
+}
+
+// NodeGroup returns the first of the NodeGroupLabels among a node's labels, or two empty strings.
+func NodeGroup(labels map[string]string) (key, name string) {
+	for _, key := range NodeGroupLabels {
+		if labels[key] != "" {
+			return key, labels[key]
+		}
+	}
+	return "", ""
+}
+
+// KeepNodeAnnotations, set to "true", keep the autoscalers from removing a node that looks idle.
+var KeepNodeAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
+
+// KeepPodAnnotations have the values with which a pod asks the autoscalers not to evict it.
+var KeepPodAnnotations = map[string]string{
+	"karpenter.sh/do-not-disrupt":                    "true",
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+// IsTransient reports whether a taint comes and goes with a node's condition,
+// its start-up or its removal, and so says nothing of where the node settles.
+func IsTransient(t corev1.Taint) bool {
+	domain, name, _ := strings.Cut(t.Key, "/")
+	switch domain {
+	case "node.kubernetes.io", "node.cloudprovider.kubernetes.io", "karpenter.sh",
+		"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler":
+		return true
+	}
+	return name == "agent-not-ready" || strings.HasSuffix(domain, "-taint.cluster-autoscaler.kubernetes.io")
+}

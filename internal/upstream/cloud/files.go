@@ -1,0 +1,83 @@
+package cloud
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
+)
+
+const maxCloudFile = 1 << 20
+
+// Files maps a Provider's Flag to the file that has the output of its Command.
+type Files map[string]string
+
+// Paths returns the files that are named.
+func (f Files) Paths() []string {
+	var paths []string
+	for _, c := range Providers {
+		if f[c.Flag] != "" {
+			paths = append(paths, f[c.Flag])
+		}
+	}
+	return paths
+}
+
+// Read reads each file once, and returns a subtype for each. One bad file fails them all.
+func (f Files) Read(ctx context.Context) (snapshot.Measurements, error) {
+	var m snapshot.Measurements
+	for _, c := range Providers {
+		path := f[c.Flag]
+		if path == "" {
+			continue
+		}
+		data, err := c.read(ctx, path)
+		if err != nil {
+			return nil, fmt.Errorf("--%s: %w", c.Flag, err)
+		}
+		m = m.With(snapshot.K8s(snapshot.Subtype{Name: c.Flag, Data: data}))
+	}
+	return m, nil
+}
+
+func (c Provider) read(ctx context.Context, path string) (snapshot.Data, error) {
+	content, err := input.ReadExplicit(ctx, path, maxCloudFile)
+	if err != nil {
+		return nil, err
+	}
+	pos := diag.Pos{File: path}
+	if len(bytes.TrimSpace(content)) == 0 {
+		return nil, diag.Errorf(pos, "the file is empty; write it with: %s", c.Command)
+	}
+	data, err := c.parse(content)
+	if err == nil {
+		return data, nil
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		pos.Line = 1 + bytes.Count(content[:max(syntax.Offset-1, 0)], []byte{'\n'})
+		err = fmt.Errorf("invalid JSON: %w", err)
+		if why := input.ExplainJSONLine(diag.Pos{File: path, Line: 1}, content, pos.Line); why != nil {
+			return nil, why
+		}
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("unexpected %s", strings.TrimSuffix(mismatch.Value+" for "+mismatch.Field, " for "))
+	}
+	return nil, diag.Errorf(pos, "%w; write the file with: %s", err, c.Command)
+}
+
+// decodePools reads a JSON array of objects. Null is refused, since it would read as "no GPU pools".
+func decodePools[T any](content []byte) ([]*T, error) {
+	var pools []*T
+	err := json.Unmarshal(content, &pools)
+	if _, malformed := errors.AsType[*json.SyntaxError](err); !malformed && (pools == nil || slices.Contains(pools, nil)) {
+		return nil, errors.New("expected a JSON array of node pools")
+	}
+	return pools, err
+}

@@ -1,0 +1,14 @@
+# The chart's defaults for the settings that gpufleet reads, as of 0.4.1.
+nvidiaDriverRoot: /
+resources: {gpus: {enabled: true}, computeDomains: {enabled: true}}
+kubeletPlugin:
+  tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+        - matchExpressions: [{key: feature.node.kubernetes.io/pci-10de.present, operator: In, values: ["true"]}]
+        - matchExpressions: [{key: feature.node.kubernetes.io/pci-0302_10de.present, operator: In, values: ["true"]}]
+        - matchExpressions: [{key: feature.node.kubernetes.io/pci-0300_10de.present, operator: In, values: ["true"]}]
+        - matchExpressions: [{key: feature.node.kubernetes.io/cpu-model.vendor_id, operator: In, values: [NVIDIA]}]
+        - matchExpressions: [{key: nvidia.com/gpu.present, operator: In, values: ["true"]}]

@@ -1,0 +1,33 @@
+package nvidia
+
+import (
+	"strings"
+	"sync"
+
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// PolicyKeys returns the keys of a ClusterPolicy's spec.
+var PolicyKeys = keysOf("clusterpolicy")
+
+// PolicyDefaults returns what the operator assumes for the fields that a ClusterPolicy leaves out.
+var PolicyDefaults = defaultsOf("clusterpolicy")
+
+// PolicyValues returns the values of the newest chart that reach the ClusterPolicy and are not empty.
+var PolicyValues = sync.OnceValue(func() *values.Value {
+	var tree *values.Value
+	for line := range strings.Lines(readData("clusterpolicy-values.txt")) {
+		if path, value, _ := strings.Cut(line, " "); path != "#" {
+			tree = tree.With(keys(path), values.MustParse(value))
+		}
+	}
+	return tree
+})
+
+// Moved are the settings that the chart's values and the spec keep in different places.
+var Moved = []struct{ InSpec, InValues string }{
+	{"driver.useNvidiaDriverCRD", "driver.nvidiaDriverCRD.enabled"},
+	{"driver.upgradePolicy.podDeletion", "driver.upgradePolicy.gpuPodDeletion"},
+}
+
+func keys(path string) []string { return strings.Split(path, ".") }

@@ -1,0 +1,109 @@
+// Package nvidia has the facts of NVIDIA's charts: each release with its defaults, keys and
+// behaviour, the ClusterPolicy that the operator's values become, and the pods that they run.
+package nvidia
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
+
+// A Release is one version of a chart. Code asks a field how the release behaves,
+// and never compares versions.
+type Release struct {
+	Version string
+	// ChartName and Repository say where helm pull finds it.
+	ChartName, Repository string
+	chartData
+
+	// ShipsDRACRDs is set where the operator's chart has the two CRDs of the DRA driver.
+	ShipsDRACRDs bool
+	// WritesAdmissionPolicies is set where the operator's ClusterRole has a rule for ValidatingAdmissionPolicies.
+	WritesAdmissionPolicies bool
+	// RunsWithoutPodPatch is set where the operator is known to work without the right to patch any pod.
+	RunsWithoutPodPatch bool
+
+	// ClaimsGPUResource is set where the DeviceClass gpu.nvidia.com has the extended resource name nvidia.com/gpu.
+	ClaimsGPUResource bool
+	// HasFeatureGates is set where the DRA driver reads featureGates.
+	HasFeatureGates bool
+	// rejects lists the keys with which the chart refuses to install.
+	rejects []string
+}
+
+// Rejects reports whether the chart refuses to install when the top-level key is set.
+func (r *Release) Rejects(key string) bool { return slices.Contains(r.rejects, key) }
+
+// Releases returns the known releases of a chart, oldest first.
+func Releases(chart site.Chart) []Release {
+	switch chart {
+	case site.OperatorChart:
+		return operatorReleases
+	case site.DRAChart:
+		return draReleases
+	}
+	return pluginReleases
+}
+
+// Newest returns the newest known release of a chart.
+func Newest(chart site.Chart) *Release {
+	releases := Releases(chart)
+	return &releases[len(releases)-1]
+}
+
+// For returns that release, or else the nearest earlier one, or else the oldest. For a range
+// it returns the newest match, as Helm would install. For anything else it returns the newest.
+func For(chart site.Chart, version string) (r *Release, exact bool) {
+	releases := Releases(chart)
+	wanted, err := semver.NewVersion(version)
+	if err != nil {
+		return newestIn(chart, version), false
+	}
+	r = &releases[0]
+	for i := range releases {
+		known := releases[i].semver()
+		if known.Equal(wanted) {
+			return &releases[i], true
+		}
+		if precedes(chart, known, wanted) {
+			r = &releases[i]
+		}
+		if known.Prerelease() != "" && wanted.Prerelease() != "" && compare(chart, known, wanted) == 0 {
+			break // Release candidates that have a row of their own differ from their release.
+		}
+	}
+	return r, false
+}
+
+func newestIn(chart site.Chart, versions string) *Release {
+	releases := Releases(chart)
+	if constraint, err := semver.NewConstraint(versions); err == nil {
+		for i := range slices.Backward(releases) {
+			if constraint.Check(releases[i].semver()) {
+				return &releases[i]
+			}
+		}
+	}
+	return Newest(chart)
+}
+
+func (r *Release) semver() *semver.Version { return semver.MustParse(r.Version) }
+
+func precedes(chart site.Chart, a, b *semver.Version) bool { return compare(chart, a, b) <= 0 }
+
+// compare orders versions by date of release. A release candidate counts as its release.
+func compare(chart site.Chart, a, b *semver.Version) int {
+	return cmp.Or(cmp.Compare(era(chart, a), era(chart, b)),
+		cmp.Compare(a.Major(), b.Major()), cmp.Compare(a.Minor(), b.Minor()), cmp.Compare(a.Patch(), b.Patch()))
+}
+
+// era puts the DRA driver's 25.x before its 0.x, to which its numbering changed.
+func era(chart site.Chart, v *semver.Version) int {
+	if chart == site.DRAChart && v.Major() == 25 {
+		return 0
+	}
+	return 1
+}
