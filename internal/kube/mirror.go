@@ -5,16 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
@@ -23,34 +19,17 @@ import (
 type Mirror struct {
 	cluster *Cluster
 	// layout are the kinds of an Inventory. Claims change too often for that, and are looked up.
-	layout            []*reflection
-	claims, templates *reflection
-}
-
-// A reflection is an informer's cache of one kind.
-type reflection struct {
-	Kind
-	store cache.Indexer
-	// filled is closed once the first list is in the store.
-	filled <-chan struct{}
-	// trouble is nil while the kind is being watched.
-	trouble atomic.Pointer[error]
+	layout            []*informer
+	claims, templates *informer
 }
 
 // ErrNotListed is a Mirror's only trouble while it starts.
 var ErrNotListed = errors.New("not listed yet")
 
-var (
-	// errAbsent is for a kind that the cluster does not have, and errOtherVersion for one that it has in another version.
-	errAbsent       = errors.New("not served")
-	errOtherVersion = errors.New("served in another version")
-)
-
 // Mirror starts to follow the cluster, until ctx ends. It calls changed, from
 // several goroutines, whenever Inventory or Err may have a different answer:
 // with a node's name if only what Nodes returns for it differs, and otherwise with "".
 func (c *Cluster) Mirror(ctx context.Context, changed func(node string)) *Mirror {
-	ctx = klog.NewContext(ctx, klog.Logger{})
 	m := &Mirror{cluster: c}
 	for _, k := range []Kind{
 		nodes, daemonSets, gpuSlices.where(sliceOfGPUs),
@@ -64,56 +43,29 @@ func (c *Cluster) Mirror(ctx context.Context, changed func(node string)) *Mirror
 	return m
 }
 
-func (c *Cluster) reflect(ctx context.Context, k Kind, changed func(node string), handler cache.ResourceEventHandler) *reflection {
-	r := &reflection{Kind: k}
-	r.trouble.Store(&ErrNotListed)
-	note := func(err error) {
-		if apierrors.IsNotFound(err) {
-			if err = errAbsent; c.whyUnknown(ctx, k, apierrors.NewNotFound(k.GroupResource(), "")) != "" {
-				err = errOtherVersion
-			}
-		}
-		if before := r.trouble.Swap(&err); fmt.Sprint(*before) != fmt.Sprint(err) {
-			changed("")
-		}
-	}
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		Logger:   &klog.Logger{},
-		Handler:  handler,
-		Indexers: cache.Indexers{byNode: indexByNode},
-		ListerWatcher: pagedOnly{&cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-				list, err := c.listed(ctx, k, mirrored)
-				if err != nil {
-					note(err)
-				}
-				return list, err
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				w, err := c.watch(ctx, k, mirrored, options)
-				note(err)
-				return w, err
-			},
-		}},
-	})
-	r.store, r.filled = store.(cache.Indexer), informer.HasSyncedChecker().Done()
-	go informer.RunWithContext(ctx)
+func (c *Cluster) reflect(ctx context.Context, k Kind, changed func(node string), handler cache.ResourceEventHandler) *informer {
+	i := c.inform(ctx, k, mirrored, handler, func() { changed("") })
 	go func() {
 		select {
-		case <-r.filled:
+		case <-i.filled:
 			changed("")
 		case <-ctx.Done():
 		}
 	}()
-	return r
+	return i
 }
 
-func (r *reflection) err() error {
-	if err := *r.trouble.Load(); err != nil {
-		return err
+// err returns nil while the kind is listed and watched.
+func (i *informer) err() error {
+	last := i.last.Load()
+	if last == nil {
+		return ErrNotListed
+	}
+	if last.err != nil {
+		return last.err
 	}
 	select {
-	case <-r.filled:
+	case <-i.filled:
 		return nil
 	default:
 		return ErrNotListed
@@ -123,7 +75,7 @@ func (r *reflection) err() error {
 // Err says why the Mirror may be behind the cluster, or returns nil.
 func (m *Mirror) Err() error {
 	for _, r := range append(slices.Clone(m.layout), m.claims, m.templates) {
-		if err := r.err(); err != nil && !errors.Is(err, errAbsent) && !errors.Is(err, errOtherVersion) {
+		if err := r.err(); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("%s: %w", r.Resource, err)
 		}
 	}
@@ -172,7 +124,7 @@ func (m *Mirror) Inventory(ctx context.Context) (*Inventory, error) {
 	}
 	inventory := &Inventory{Source: m.cluster.name, Version: version}
 	for _, r := range m.layout {
-		inventory.add(r.reading())
+		inventory.add(m.reading(ctx, r))
 	}
 	for _, k := range inventoryKinds {
 		if _, typed := m.cluster.clients[k.GroupVersion()]; !typed {
@@ -188,10 +140,10 @@ func (m *Mirror) Inventory(ctx context.Context) (*Inventory, error) {
 	return inventory, err
 }
 
-func (r *reflection) reading() reading {
+func (m *Mirror) reading(ctx context.Context, r *informer) reading {
 	read := reading{kind: r.Name}
-	if err := r.err(); err != nil && !errors.Is(err, errAbsent) {
-		read.unknown = err.Error()
+	if err := r.err(); err != nil {
+		read.unknown = m.cluster.whyUnknown(ctx, r.Kind, err)
 	}
 	keys := r.store.ListKeys()
 	slices.Sort(keys)

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -17,6 +18,7 @@ import (
 // A ConfigMap holds a snapshot as it holds one of NVIDIA AI Cluster Runtime.
 const (
 	keySnapshot       = "snapshot.yaml"
+	keySnapshotJSON   = "snapshot.json"
 	labelComponent    = "app.kubernetes.io/component"
 	componentSnapshot = "snapshot"
 )
@@ -29,7 +31,7 @@ func EmptySnapshot(at snapshot.ConfigMap) *corev1.ConfigMap {
 }
 
 func SnapshotIn(c *corev1.ConfigMap) string {
-	return cmp.Or(c.Data[keySnapshot], c.Data["snapshot.json"])
+	return cmp.Or(c.Data[keySnapshot], c.Data[keySnapshotJSON])
 }
 
 func (c *Cluster) configMap(ctx context.Context, at snapshot.ConfigMap) (*corev1.ConfigMap, error) {
@@ -55,6 +57,9 @@ func (c *Cluster) LoadSnapshot(ctx context.Context, at snapshot.ConfigMap) (stri
 // refuses a ConfigMap that is there for something else.
 func (c *Cluster) StoreSnapshot(ctx context.Context, at snapshot.ConfigMap, document []byte) error {
 	data := map[string]string{keySnapshot: string(document), "format": "yaml"}
+	if bytes.HasPrefix(document, []byte("{")) {
+		data = map[string]string{keySnapshotJSON: string(document), "format": "json"}
+	}
 	if size := len(document) + len(data["format"]); size > corev1.MaxSecretSize {
 		return fmt.Errorf("%s: the snapshot has %d KiB, and a ConfigMap holds at most 1 MiB; write it to a file", at, size>>10)
 	}

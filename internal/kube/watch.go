@@ -5,19 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -37,101 +31,34 @@ const sliceOfGPUs = resourcev1.ResourceSliceSelectorDriver + "=" + site.DRADrive
 // GPU stack's DaemonSets, every GPU pod, and all pods of the nodes that are followed.
 // It returns once sink has all that exist, and goes on until ctx ends.
 func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, sink Sink) error {
-	// A watch that breaks is made again, and what it missed is listed.
-	ctx = unlogged(ctx)
 	keep := func(o runtime.Object) runtime.Object { return watched(o, followed) }
 	for _, k := range []Kind{nodes, daemonSets, Pods, gpuSlices.where(sliceOfGPUs), claims} {
-		err := c.inform(ctx, k, keep, sink)
-		if err != nil && (k.Group != resourcev1.GroupName || !apierrors.IsNotFound(err)) {
+		err := c.inform(ctx, k, keep, handler{sink}, func() {}).await(ctx)
+		lacksDRA := k.Group == resourcev1.GroupName && apierrors.IsNotFound(err)
+		if err != nil && !lacksDRA {
 			return fmt.Errorf("watching %s: %w", k.Resource, err)
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) inform(ctx context.Context, k Kind, keep filter, sink Sink) error {
-	first, err := c.listed(ctx, k, keep)
-	if err != nil {
-		return err
-	}
-	// The informer would answer a forbidden watch by listing for ever.
-	probe, err := c.watch(ctx, k, keep, metav1.ListOptions{ResourceVersion: first.ResourceVersion})
-	if apierrors.IsForbidden(err) {
-		return err
-	} else if err == nil {
-		probe.Stop()
-	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		Logger:  &klog.Logger{},
-		Handler: handler{sink},
-		ListerWatcher: pagedOnly{&cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-				if list := first; list != nil {
-					first = nil
-					return list, nil
-				}
-				return c.listed(ctx, k, keep)
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				return c.watch(ctx, k, keep, options)
-			},
-		}},
-	})
-	go informer.RunWithContext(ctx)
-	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
-}
-
-func (c *Cluster) listed(ctx context.Context, k Kind, keep filter) (*metainternal.List, error) {
-	items, version, err := c.list(ctx, k, keep)
-	return &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: version}, Items: items}, err
-}
-
-func (c *Cluster) watch(ctx context.Context, k Kind, keep filter, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch, options.FieldSelector = true, k.fields
-	w, err := c.clients[k.GroupVersion()].Get().Resource(k.Resource).VersionedParams(&options, c.Params).Watch(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return newFilteredWatch(w, lean(keep)), nil
-}
-
-// A filteredWatch passes on what a filter keeps. Unlike watch.Filter, it ends
-// when it is stopped with an event still unread.
-type filteredWatch struct {
-	*watch.ProxyWatcher
-	source watch.Interface
-}
-
-func newFilteredWatch(source watch.Interface, keep filter) filteredWatch {
-	events := make(chan watch.Event)
-	w := filteredWatch{watch.NewProxyWatcher(events), source}
-	go func() {
-		defer close(events)
-		for e := range source.ResultChan() {
-			if e.Type != watch.Bookmark && e.Type != watch.Error {
-				if e.Object = keep(e.Object); e.Object == nil {
-					continue
-				}
-			}
-			select {
-			case events <- e:
-			case <-w.StopChan():
-				return
-			}
+// await returns once the handler has seen all that exists. It does not wait for what
+// may never come: a list that failed, or a watch that is forbidden.
+func (i *informer) await(ctx context.Context) error {
+	select {
+	case a := <-i.first:
+		if !a.isWatch || apierrors.IsForbidden(a.err) {
+			return a.err
 		}
-	}()
-	return w
+	case <-ctx.Done():
+	}
+	select {
+	case <-i.filled:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
-
-func (w filteredWatch) Stop() {
-	w.ProxyWatcher.Stop()
-	w.source.Stop()
-}
-
-// pagedOnly keeps an informer to our own paged list, which works on any etcd.
-type pagedOnly struct{ *cache.ListWatch }
-
-func (pagedOnly) IsWatchListSemanticsUnSupported() bool { return true }
 
 type handler struct{ sink Sink }
 

@@ -81,7 +81,7 @@ func (rec *recorder) read(ctx context.Context, name string, r io.Reader) (*manif
 	task := loader.BeginReading(ctx, name, r)
 	defer task.End()
 	in := &manifest.Input{}
-	err := loader.EachTree(new(values.Parser), name, task.Counting(r), func(tree *values.Value, item bool) error {
+	err := loader.EachTree(name, task.Counting(r), func(tree *values.Value, item bool) error {
 		prove, keep := in.Add, rec.add
 		if item {
 			prove, keep = in.AddItem, rec.addItem

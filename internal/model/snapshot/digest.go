@@ -25,13 +25,7 @@ const (
 // A sum is the hash of what a tree means, however it is indented, ordered or encoded.
 type sum = [sha256.Size]byte
 
-// A summer reuses its buffer from one tree to the next.
-type summer struct{ buffer []byte }
-
-func (s *summer) sum(tree *values.Value) sum {
-	s.buffer = appendCanonical(s.buffer[:0], tree)
-	return sha256.Sum256(s.buffer)
-}
+func sumOf(tree *values.Value) sum { return sha256.Sum256(appendCanonical(nil, tree)) }
 
 func appendCanonical(b []byte, v *values.Value) []byte {
 	text := v.Text()
@@ -69,30 +63,29 @@ func digestOf(envelope *values.Value, objects []sum) string {
 	return "sha256:" + hex.EncodeToString(hash.Sum(nil))
 }
 
-// A Verifier parses the documents of one stream, and refuses a snapshot that is not whole.
+// A Verifier sees the documents of one stream, and refuses a snapshot that is not whole.
 type Verifier struct {
-	summer summer
 	// objects are those of a long snapshot, which come before its envelope.
 	objects []sum
 }
 
-// Parse returns the tree of the stream's next document.
-func (v *Verifier) Parse(parser *values.Parser, doc input.Document) (*values.Value, error) {
-	isObject := doc.Item && doc.ListKind == Kind
-	if isObject && endsInMidLine(doc) {
-		return nil, errMidLine(doc)
-	}
-	tree, err := parser.Parse(doc)
+// IsObject reports whether a document is one of a snapshot's objects.
+func IsObject(doc input.Document) bool { return doc.Item && doc.ListKind == Kind }
+
+// Check takes the stream's next document, with the outcome of parsing it.
+func (v *Verifier) Check(doc input.Document, tree *values.Value, parseErr error) error {
 	switch {
-	case err != nil:
-		return nil, err
-	case isObject:
-		v.objects = append(v.objects, v.summer.sum(tree))
+	case IsObject(doc) && endsInMidLine(doc):
+		return errMidLine(doc)
+	case parseErr != nil:
+		return parseErr
+	case IsObject(doc):
+		v.objects = append(v.objects, sumOf(tree))
 	case !doc.Item:
-		err = v.verify(tree, doc)
-		v.objects = nil
+		defer func() { v.objects = nil }()
+		return v.verify(tree, doc)
 	}
-	return tree, err
+	return nil
 }
 
 func (v *Verifier) verify(tree *values.Value, doc input.Document) error {
@@ -106,7 +99,7 @@ func (v *Verifier) verify(tree *values.Value, doc input.Document) error {
 		return nil
 	}
 	for _, object := range tree.Get(keyObjects).Items() {
-		v.objects = append(v.objects, v.summer.sum(object))
+		v.objects = append(v.objects, sumOf(object))
 	}
 	const wayOut = "Copy it or take it again. If you edited it on purpose, delete its line \"" + keyEndsWith + ": " + keyDigest + "\""
 	want := digestOf(tree, v.objects)
@@ -121,7 +114,7 @@ func (v *Verifier) verify(tree *values.Value, doc input.Document) error {
 }
 
 func endsInMidLine(doc input.Document) bool {
-	return !doc.JSON && !bytes.HasSuffix(doc.Data, []byte("\n"))
+	return !doc.JSON && !bytes.HasSuffix(doc.Data, []byte("\n")) && !bytes.HasSuffix(doc.Data, []byte("\r"))
 }
 
 func errMidLine(doc input.Document) error {

@@ -38,7 +38,8 @@ func verified(text string) (isSnapshot bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		tree, err := v.Parse(new(values.Parser), doc)
+		tree, err := values.Parse(doc)
+		err = v.Check(doc, tree, err)
 		if err != nil {
 			return false, err
 		}

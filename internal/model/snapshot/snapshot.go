@@ -36,49 +36,61 @@ type envelope struct {
 	Unknown      []string     `json:"unknown,omitempty"`
 }
 
-// YAML returns the document. Objects are encoded one at a time, since the tree
-// of a large cluster would be many times the size of its text.
+// YAML returns the document.
 func (s *Snapshot) YAML() ([]byte, error) {
-	head, err := values.From(diag.Pos{}, envelope{APIVersion, keyDigest, Kind, append(Measurements{}, s.Measurements...), append([]string{}, s.Kinds...), s.Unknown})
+	head, items, digest, err := s.encode(func(object *values.Value) []byte { return openEnded(values.NewList(diag.Pos{}, object)) })
 	if err != nil {
 		return nil, err
 	}
 	text := openEnded(head)
-	if len(s.Objects) > 0 {
+	if len(items) > 0 {
 		text = append(text, keyObjects+":\n"...)
 	}
-	const batch = 100
-	texts := make([][]byte, (len(s.Objects)+batch-1)/batch)
+	return slices.Concat(text, bytes.Join(items, nil), []byte(keyDigest+": "+digest+"\n")), nil
+}
+
+// JSON returns the document with one object on each line. It is much faster than YAML to write and to read.
+func (s *Snapshot) JSON() ([]byte, error) {
+	head, items, digest, err := s.encode(func(object *values.Value) []byte {
+		text, _ := object.MarshalJSON() // A tree always encodes.
+		return text
+	})
+	if err != nil {
+		return nil, err
+	}
+	text, _ := head.MarshalJSON()
+	text = fmt.Appendf(bytes.TrimSuffix(text, []byte("}")), ",%q:[\n", keyObjects)
+	return slices.Concat(text, bytes.Join(items, []byte(",\n")), fmt.Appendf(nil, "\n],%q:%q}\n", keyDigest, digest)), nil
+}
+
+// encode writes the objects one at a time, since the tree of a large cluster would be many times the size of its text.
+func (s *Snapshot) encode(write func(object *values.Value) []byte) (head *values.Value, items [][]byte, digest string, err error) {
+	head, err = values.From(diag.Pos{}, envelope{
+		APIVersion: APIVersion, EndsWith: keyDigest, Kind: Kind,
+		Measurements: append(Measurements{}, s.Measurements...), Kinds: append([]string{}, s.Kinds...), Unknown: s.Unknown,
+	})
+	if err != nil {
+		return nil, nil, "", err
+	}
+	items = make([][]byte, len(s.Objects))
 	sums := make([]sum, len(s.Objects))
 	var group errgroup.Group
 	group.SetLimit(goruntime.GOMAXPROCS(0))
-	for i := range texts {
-		group.Go(func() (err error) {
-			texts[i], err = listItems(s.Objects[i*batch:min((i+1)*batch, len(s.Objects))], sums[i*batch:])
-			return err
+	for i, object := range s.Objects {
+		group.Go(func() error {
+			tree, err := values.From(diag.Pos{}, object)
+			if err != nil {
+				return err
+			}
+			sums[i] = sumOf(tree)
+			items[i] = write(tree)
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return nil, nil, "", err
 	}
-	texts = append(texts, []byte(keyDigest+": "+digestOf(head, sums)+"\n"))
-	return slices.Concat(slices.Insert(texts, 0, text)...), nil
-}
-
-// listItems also puts the sum of each object in sums.
-func listItems(objects []runtime.Object, sums []sum) (text []byte, err error) {
-	var parser values.Parser
-	var summer summer
-	for i, object := range objects {
-		tree, err := parser.From(object)
-		if err != nil {
-			return nil, err
-		}
-		sums[i] = summer.sum(tree)
-		text = append(text, openEnded(values.NewList(diag.Pos{}, tree))...)
-		parser.Recycle()
-	}
-	return text, nil
+	return head, items, digestOf(head, sums), nil
 }
 
 // openEnded returns YAML without the marker that ends a document, so that more can follow.

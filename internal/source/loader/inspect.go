@@ -17,20 +17,43 @@ import (
 // An inspector sees each document of one stream before its reader does.
 type inspector struct{ snapshots snapshot.Verifier }
 
-// parse refuses a snapshot that is not whole and text that was saved wrongly, and learns the credentials that output must mask.
-func (i *inspector) parse(parser *values.Parser, doc input.Document) (*values.Value, error) {
-	tree, err := i.snapshots.Parse(parser, doc)
-	// No message quotes the free text of a node or a pod, and a large dump has thousands.
-	if !doc.Item || !manifest.Digests(tree) {
-		secret.Learn(tree)
+// A parsed document has either a bulk item, or a tree or an error.
+type parsed struct {
+	input.Document
+	bulk *manifest.BulkItem
+	tree *values.Value
+	err  error
+}
+
+func parseTree(doc input.Document) parsed {
+	tree, err := values.Parse(doc)
+	return parsed{Document: doc, tree: tree, err: err}
+}
+
+// parseBulkOrTree gives a snapshot's object a tree, since the digest is that of the trees.
+func parseBulkOrTree(doc input.Document) parsed {
+	if !snapshot.IsObject(doc) {
+		if item := manifest.DecodeBulk(doc); item != nil {
+			return parsed{Document: doc, bulk: item}
+		}
 	}
+	return parseTree(doc)
+}
+
+// check refuses a snapshot that is not whole and text that was saved wrongly. It learns the credentials that output must mask.
+func (i *inspector) check(p parsed) error {
+	// No message quotes the free text of a node or a pod, and a large dump has thousands.
+	if !p.Item || !manifest.IsBulk(p.tree.Get("apiVersion").Text(), p.tree.Get("kind").Text()) {
+		secret.Learn(p.tree)
+	}
+	err := i.snapshots.Check(p.Document, p.tree, p.err)
 	if err == nil {
-		err = checkSaved(tree, doc)
+		err = checkSaved(p.tree, p.Document)
 	}
 	if unreadable, ok := errors.AsType[*diag.InputError](err); ok {
-		unreadable.Pos = doc.InFile(unreadable.Pos)
+		unreadable.Pos = p.InFile(unreadable.Pos)
 	}
-	return tree, err
+	return err
 }
 
 // checkSaved refuses a document that parses, but not to what it shows.

@@ -31,7 +31,7 @@ func linesOf(path string) []string {
 		return nil
 	}
 	data, _ := input.ReadFile(path)
-	return strings.Split(string(data), "\n")
+	return strings.Split(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
 }
 
 // MaskedError returns the text of an error without credentials, also those of a file that could not be parsed.

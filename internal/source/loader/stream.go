@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"regexp"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
@@ -18,6 +19,9 @@ import (
 
 // longestWorkflow is more than a workflow has, and little to read ahead in a dump.
 const longestWorkflow = 1 << 20
+
+// nothingSupplied is what helm get values prints for a release without values.
+var nothingSupplied = regexp.MustCompile(`^\s*` + manifest.HelmHeading + `:\s+null\s*$`)
 
 // readStream tells a workflow by its bytes, because one that is a template is not yet YAML.
 func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reader) error {
@@ -38,7 +42,7 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 	if len(head) < longestWorkflow {
 		text, _ = input.Text(head) // Reading the documents will say what is wrong.
 	}
-	if string(bytes.TrimSpace(text)) == manifest.HelmHeading+":\nnull" {
+	if nothingSupplied.Match(text) {
 		return in.Add(values.NewMap(diag.Pos{File: name}))
 	}
 	if osmo.IsWorkflow(text) {
@@ -73,17 +77,18 @@ func ReadDocuments(in *manifest.Input, name string, r io.Reader) error {
 	return ReadAndNote(in, name, r, func(*values.Value) {})
 }
 
-// ReadAndNote also shows each document to note, for what a Site does not keep. note may not keep the tree.
+// ReadAndNote also shows note the documents, for what a Site does not keep. It may leave out those of which manifest.IsBulk holds.
 func ReadAndNote(in *manifest.Input, name string, r io.Reader, note func(*values.Value)) error {
-	var parser values.Parser
-	err := EachTree(&parser, name, r, func(tree *values.Value, item bool) error {
-		if note(tree); !item {
-			return in.Add(tree)
+	err := each(name, r, parseBulkOrTree, func(p parsed) error {
+		if p.bulk != nil {
+			in.AddBulk(p.bulk)
+			return nil
 		}
-		if manifest.Digests(tree) {
-			defer parser.Recycle()
+		note(p.tree)
+		if p.Item {
+			return in.AddItem(p.tree)
 		}
-		return in.AddItem(tree)
+		return in.Add(p.tree)
 	})
 	if err != nil {
 		return err
@@ -92,17 +97,20 @@ func ReadAndNote(in *manifest.Input, name string, r io.Reader, note func(*values
 }
 
 // EachTree parses the documents of a stream. The items of a long list come one by one, before the list.
-func EachTree(parser *values.Parser, name string, r io.Reader, take func(tree *values.Value, item bool) error) error {
+func EachTree(name string, r io.Reader, take func(tree *values.Value, item bool) error) error {
+	return each(name, r, parseTree, func(p parsed) error { return take(p.tree, p.Item) })
+}
+
+func each(name string, r io.Reader, parse func(input.Document) parsed, take func(parsed) error) error {
 	var inspect inspector
-	for doc, err := range input.Ahead(input.Documents(name, r)) {
+	for p, err := range input.Parse(input.Documents(name, r), parse) {
 		if err != nil {
 			return err
 		}
-		tree, err := inspect.parse(parser, doc)
-		if err == nil {
-			err = take(tree, doc.Item)
+		if err := inspect.check(p); err != nil {
+			return err
 		}
-		if err != nil {
+		if err := take(p); err != nil {
 			return err
 		}
 	}

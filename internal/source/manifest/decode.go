@@ -2,10 +2,10 @@ package manifest
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -13,29 +13,29 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// addNode decodes only what is used, since nodes are most of a large dump.
+// addNode decodes only what is used. A label is taken as it is written, so that 22.10 stays a version.
 func (o *objects) addNode(doc *values.Value) error {
-	meta, status := doc.Get("metadata"), doc.Get("status")
-	node := &corev1.Node{}
-	node.Name, node.UID = strings.Clone(nameOf(doc)), types.UID(strings.Clone(meta.Get("uid").Text()))
+	meta := doc.Get("metadata")
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: nameOf(doc), UID: types.UID(meta.Get("uid").Text()), ResourceVersion: meta.Get("resourceVersion").Text(),
+		Labels: o.texts.mapOf(meta.Get("labels")), Annotations: o.texts.mapOf(meta.Get("annotations")),
+	}}
 	if node.Name == "" {
-		return diag.Errorf(doc.Pos(), "a Node has no metadata.name")
+		return &diag.InputError{Pos: doc.Pos(), Err: errNoName}
 	}
-	node.ResourceVersion = strings.Clone(meta.Get("resourceVersion").Text())
-	node.Labels, node.Annotations = o.texts.mapOf(meta.Get("labels")), o.texts.mapOf(meta.Get("annotations"))
 	if err := doc.Get("spec").Into(&node.Spec); err != nil {
 		return err
 	}
-	kept := values.NewMap(status.Pos(), status.Field("allocatable"), status.Field("capacity"), status.Field("conditions"), status.Field("nodeInfo"))
-	if err := kept.Into(&node.Status); err != nil {
+	var status nodeStatus
+	if err := doc.Get("status").Without("images").Into(&status); err != nil {
 		return err
 	}
+	node.Status = status.full()
 	o.addTyped(node, doc)
 	return nil
 }
 
-// texts holds one copy of each string that nodes repeat. The copies let go of
-// the document, which for a node is mostly images.
+// texts has one copy of each string that nodes repeat.
 type texts map[string]string
 
 func (t *texts) mapOf(v *values.Value) map[string]string {
@@ -50,12 +50,11 @@ func (t *texts) mapOf(v *values.Value) map[string]string {
 }
 
 func (t *texts) shared(s string) string {
-	kept, has := (*t)[s]
-	if !has {
-		kept = strings.Clone(s)
-		(*t)[kept] = kept
+	if kept, has := (*t)[s]; has {
+		return kept
 	}
-	return kept
+	(*t)[s] = s
+	return s
 }
 
 // addQuota passes over a quota that does not decode, as an unknown one refuses nothing.

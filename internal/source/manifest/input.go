@@ -63,18 +63,6 @@ func (in *Input) AddItem(item *values.Value) error {
 	return in.items.add(item, true)
 }
 
-// Digests reports whether AddItem holds on to no part of the item's tree. It is
-// true of the kinds that a large dump has thousands of.
-func Digests(item *values.Value) bool {
-	switch item.Get("kind").Text() {
-	case site.KindNode, site.KindPod:
-		return item.Get("apiVersion").Text() == "v1"
-	case site.KindResourceSlice:
-		return item.Get("apiVersion").Text() == "resource.k8s.io/v1"
-	}
-	return false
-}
-
 // Add takes a whole document, or the envelope of the items before it.
 func (in *Input) Add(doc *values.Value) error {
 	kind := doc.Get("kind").Text()

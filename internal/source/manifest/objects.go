@@ -186,10 +186,7 @@ func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
 	if !read || reader.onlyIfLive && !live {
 		return nil
 	}
-	if o.kinds == nil {
-		o.kinds = map[string]bool{}
-	}
-	o.kinds[kind], o.served = true, o.served || kind == site.KindNode || CameFromServer(doc)
+	o.noteKind(kind, kind == site.KindNode || CameFromServer(doc))
 	if reader.typed == nil {
 		return o.addTree(doc, kind)
 	}
@@ -205,6 +202,14 @@ func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
 		o.addTyped(object, doc)
 	}
 	return nil
+}
+
+func (o *objects) noteKind(kind string, served bool) {
+	if o.kinds == nil {
+		o.kinds = map[string]bool{}
+	}
+	o.kinds[kind] = true
+	o.served = o.served || served
 }
 
 func (o *objects) addTree(doc *values.Value, kind string) error {

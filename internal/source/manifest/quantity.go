@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,14 +29,23 @@ var longExponent = regexp.MustCompile(`^\s*[+-]?[\d.]*[eE][+-]?\d{4,}\s*$`)
 
 const longestNumber = 100
 
-// checkExponents refuses a quantity such as 1e-999999999, whose every digit
-// Kubernetes' parser would work out. holds is set below a key for quantities.
-func checkExponents(v *values.Value, holds bool) error {
-	if holds && v.IsScalar() && longExponent.MatchString(v.Text()) {
-		return diag.Errorf(v.Pos(), "the exponent of the quantity %s is out of range", v)
+// checkQuantitySize refuses a quantity such as 1e-999999999, whose every digit Kubernetes' parser would work out.
+func checkQuantitySize(text string) error {
+	if strings.ContainsAny(text, "eE") && longExponent.MatchString(text) {
+		return fmt.Errorf("the exponent of the quantity %s is out of range", values.NewString(diag.Pos{}, text))
 	}
-	if holds && v.IsScalar() && len(v.Text()) > longestNumber && strings.Trim(v.Text()[:longestNumber], "+-.0123456789 ") == "" {
-		return diag.Errorf(v.Pos(), "a quantity is limited to %d digits", longestNumber)
+	if len(text) > longestNumber && strings.Trim(text[:longestNumber], "+-.0123456789 ") == "" {
+		return fmt.Errorf("a quantity is limited to %d digits", longestNumber)
+	}
+	return nil
+}
+
+// checkExponents applies checkQuantitySize to a tree. holds is set below a key for quantities.
+func checkExponents(v *values.Value, holds bool) error {
+	if holds && v.IsScalar() {
+		if err := checkQuantitySize(v.Text()); err != nil {
+			return &diag.InputError{Pos: v.Pos(), Err: err}
+		}
 	}
 	for _, item := range v.Items() {
 		if err := checkExponents(item, holds); err != nil {

@@ -69,6 +69,9 @@ func OddSpaceError(r rune, where string) error {
 // Explain returns what made a parser fail on a line of text, or nil if it cannot tell.
 // The text begins at origin, and failed counts its lines from 1.
 func Explain(origin diag.Pos, text []byte, failed int) *diag.InputError {
+	if why := explainEncoding(origin, text); why != nil {
+		return why
+	}
 	const lookBack = 50
 	var lines [][]byte
 	last := 0
@@ -83,6 +86,18 @@ func Explain(origin diag.Pos, text []byte, failed int) *diag.InputError {
 		number := last - (len(lines) - 1 - i)
 		if err := causeIn(line, number == failed); err != nil {
 			return &diag.InputError{Pos: lineOf(origin, number), Err: err}
+		}
+	}
+	return nil
+}
+
+// explainEncoding finds the first line that is not UTF-8, which neither parser accepts.
+func explainEncoding(origin diag.Pos, text []byte) *diag.InputError {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		if !utf8.Valid(line) {
+			return &diag.InputError{Pos: lineOf(origin, number), Err: errors.New("invalid UTF-8; save the file as UTF-8")}
 		}
 	}
 	return nil
@@ -151,7 +166,7 @@ func firstMatch(causes []cause, line []byte) error {
 // startOf bounds the work on a line, which may have megabytes.
 func startOf(line []byte) []byte {
 	const longest = 512
-	return bytes.TrimSuffix(line[:min(len(line), longest)], []byte("\n"))
+	return bytes.TrimRight(line[:min(len(line), longest)], "\r\n")
 }
 
 // lineOf returns the position of a line of the text that begins at origin.

@@ -15,7 +15,7 @@ type Document struct {
 	File string
 	// Line and Column are where Data[0] stands in the file. Later lines keep their columns.
 	Line, Column int
-	// Data is UTF-8 with LF line ends. It is valid until the next iteration.
+	// Data is valid until the next iteration.
 	Data []byte
 	// JSON says that Data is well-formed JSON. Otherwise it is for a YAML parser to judge.
 	JSON bool
@@ -30,6 +30,9 @@ type Document struct {
 	// In an envelope, cut lines of the file are missing after line cutAfter.
 	cut, cutAfter int
 }
+
+// Pos returns where the document begins.
+func (d Document) Pos() diag.Pos { return diag.Pos{File: d.File, Line: d.Line, Column: d.Column} }
 
 // InFile corrects a position that was counted in an envelope, from which lines were cut.
 func (d Document) InFile(pos diag.Pos) diag.Pos {
@@ -89,9 +92,9 @@ func (s *stream) read() error {
 
 // document takes one document off the stream.
 func (s *stream) document() error {
-	if n := s.indent(0); s.pos.Column > 1 && s.at(n) == '\n' {
+	if n := s.indent(0); s.pos.Column > 1 && isLineEnd(s.at(n)) {
 		// This is the rest of the line on which the last document ended.
-		s.take(n + 1)
+		s.take(len(s.line(0)))
 	}
 	p := s.prelude()
 	if err := s.check(p.size, "this document"); err != nil {
@@ -132,7 +135,7 @@ func isListKey(key string) bool { return key == "items" || key == "objects" }
 // keep moves the first n bytes of the stream into e.
 func (s *stream) keep(e *envelope, n int) error {
 	if len(e.Data)+n > s.limit {
-		origin := diag.Pos{File: e.File, Line: e.Line, Column: e.Column}
+		origin := e.Pos()
 		// A line that was pasted above a JSON dump makes it one document of YAML.
 		const pastedLines = 5
 		if why := ExplainJSONLine(origin, e.Data, pastedLines); why != nil {

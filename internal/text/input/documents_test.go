@@ -74,15 +74,13 @@ var streams = []struct {
 	{"JSON among YAML", "---\n{\"a\": 1}\n---\nb: 2\n", []string{`2:1 json|{"a": 1}`, "3:1|---\nb: 2\n"}},
 	{"YAML that begins like JSON", "{\"items\": [1, b]}\n---\n[1]: 2\n---\n{} # c\n", []string{
 		"1:1|{\"items\": [1, b]}\n", "2:1|---\n[1]: 2\n", "4:1|---\n{} # c\n"}},
-	{"files joined with their marks", "\ufeffa: 1\r\n\ufeff---\rb: 2\r\n", []string{"1:1|a: 1\n", "2:1|---\nb: 2\n"}},
+	{"a mark, and CRLF", "\ufeff# c\r\n\r\n---\r\n---\r\nitems:\r\n\r\n- a: 1\r\n\r\n-\r\n  b: 2\r\n...\r\n{}\r\n---\r\n", []string{
+		"7:1 item|  a: 1\r\n\r\n", "9:1 item| \r\n  b: 2\r\n", "4:1|---\r\nitems: []\n", "12:1 json|{}"}},
+	{"CR alone", "# c\ra: 1\r---\rb: 2\r", []string{"1:1|# c\ra: 1\r", "1:10|---\rb: 2\r"}},
 	{"truncated JSON", "{\"items\": [\n{},\n{\"a\": \"b", []string{"f:3:9: unexpected end of JSON: the file is truncated"}},
-	{"deep JSON", strings.Repeat("[", 300), []string{"f:1:201: nesting is over the limit of 200 levels"}},
-	{"Latin-1", "a: 1\n---\nb: caf\xe9\n", []string{"1:1|a: 1\n", "f:3:7: invalid UTF-8 (byte 0xE9); save the file as UTF-8"}},
-	{"Latin-1 in JSON", "{\n\"\xe9\": 1}", []string{"f:2:2: invalid UTF-8 (byte 0xE9); save the file as UTF-8"}},
-	{"a NUL", "a: 1\nb\x00", []string{"f:2:2: binary data where YAML or JSON text was expected"}},
-	{"gzip", "\x1f\x8b\x08\x00", []string{"f:1:2: binary data where YAML or JSON text was expected"}},
-	{"truncated UTF-16", "\xff\xfea\x00\n\x00b", []string{"f:2:1: invalid or truncated UTF-16; save the file again as UTF-8"}},
-	{"a lone surrogate", "a\x00\x00\xd8b\x00", []string{"f:1:2: invalid or truncated UTF-16; save the file again as UTF-8"}},
+	{"a NUL", "a: 1\nb\x00", []string{"f:2:2: " + errBinary.Error()}},
+	{"gzip", "\x1f\x8b\x08\x00", []string{"f:1:4: " + errBinary.Error()}},
+	{"UTF-16 without its mark", "a\x00:\x00", []string{"f:1:2: " + errBinary.Error()}},
 }
 
 func TestDocuments(t *testing.T) {
@@ -110,18 +108,16 @@ func encodeUTF16(s string, order binary.AppendByteOrder) string {
 	return string(b)
 }
 
-// The shifts put every kind of character and line end across the edge of a chunk.
+// The shifts put every kind of character across the edge of a chunk.
 func TestEncodingsGiveTheSameText(t *testing.T) {
 	for shift := range 16 {
 		text := "a" + strings.Repeat("b", shift) + ":\n" + strings.Repeat(" é€😀\n", chunkSize/10)
-		crlf := strings.ReplaceAll(text, "\n", "\r\n")
+		const mark = "\ufeff"
 		for name, saved := range map[string]string{
-			"UTF-8":             text,
-			"UTF-8, BOM, CRLF":  byteOrderMark + crlf,
-			"UTF-16LE, BOM":     encodeUTF16(byteOrderMark+crlf, binary.LittleEndian),
-			"UTF-16BE, BOM":     encodeUTF16(byteOrderMark+text, binary.BigEndian),
-			"UTF-16LE, no mark": encodeUTF16(text, binary.LittleEndian),
-			"UTF-16BE, no mark": encodeUTF16(crlf, binary.BigEndian),
+			"UTF-8":         text,
+			"UTF-8, BOM":    mark + text,
+			"UTF-16LE, BOM": encodeUTF16(mark+text, binary.LittleEndian),
+			"UTF-16BE, BOM": encodeUTF16(mark+text, binary.BigEndian),
 		} {
 			if got := describe(iotest.HalfReader(strings.NewReader(saved)), defaultLimits); len(got) != 1 || got[0] != "1:1|"+text {
 				t.Errorf("%s, shifted by %d: got %.80q", name, shift, got)
@@ -152,8 +148,8 @@ func TestLimits(t *testing.T) {
 		{"a long list with shared anchors", "items:\n- &x {}\n- *x\n" + yamlItems, 2, "f:3:1: the document is over the limit of 1 KiB, and cannot be read item by item because an alias"},
 		{"a long list, truncated", `{"items":[` + jsonItems, n + 1, "f:20001:1: unexpected end of JSON"},
 		{"a long list, broken early", "{\"items\":[\noops" + jsonItems, 1, "f:2:1: invalid JSON: unexpected 'o'"},
-		{"a long list, broken late", `{"items":[` + jsonItems + "]}", n + 1, "f:20001:1: invalid JSON: unexpected ']'"},
-		{"a long list with a bad byte", "items:\n" + yamlItems + "- a: \xff", n + 1, "f:20002:6: invalid UTF-8"},
+		{"a long list, broken late", `{"items":[` + jsonItems + "]}", n + 1, "f:20000:9: invalid JSON: unexpected ','"},
+		{"a long list with a bad byte", "[" + jsonItems + "\"\xff\"]", n + 1, "f:20001: invalid UTF-8"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			got := describe(strings.NewReader(tc.text), eager)

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -31,7 +32,7 @@ func open(path string, limit int64) (io.ReadCloser, error) {
 	return nil, fileError(path, errors.Join(err, f.Close()))
 }
 
-// ReadFile returns a configuration file as UTF-8 with LF line ends.
+// ReadFile returns a configuration file as UTF-8.
 func ReadFile(path string) ([]byte, error) {
 	f, err := open(path, MaxDocument)
 	if err != nil {
@@ -41,7 +42,12 @@ func ReadFile(path string) ([]byte, error) {
 	return readAll(context.Background(), path, f, MaxDocument)
 }
 
-// ReadExplicit returns, as UTF-8 with LF line ends, a file whose content is
+// Text returns the bytes of a file as ReadFile would.
+func Text(data []byte) ([]byte, error) {
+	return readAll(context.Background(), "", bytes.NewReader(data), MaxDocument)
+}
+
+// ReadExplicit returns, as UTF-8, a file whose content is
 // trusted as a record of fact. It must be a regular file of at most limit bytes,
 // and not a symbolic link. A pipe is refused without waiting for its writer.
 func ReadExplicit(ctx context.Context, path string, limit int64) ([]byte, error) {
@@ -82,7 +88,7 @@ func readAll(ctx context.Context, path string, r io.Reader, limit int64) ([]byte
 		if err := ctx.Err(); err != nil {
 			return nil, fileError(path, err)
 		}
-		w.text, w.end = w.decoder.appendChunk(w.text)
+		w.readChunk()
 	}
 	if err := w.fault(len(w.text)); err != nil {
 		return nil, err

@@ -30,10 +30,10 @@ func wantError(t *testing.T, err error, want string) {
 
 func TestFilesAreDecoded(t *testing.T) {
 	path := write(t, filepath.Join(t.TempDir(), "f"), encodeUTF16("\ufeffa: é\r\n", binary.LittleEndian))
-	if got, err := ReadFile(path); string(got) != "a: é\n" || err != nil {
+	if got, err := ReadFile(path); string(got) != "a: é\r\n" || err != nil {
 		t.Errorf("ReadFile = %q, %v", got, err)
 	}
-	if got, err := ReadExplicit(t.Context(), path, 14); string(got) != "a: é\n" || err != nil {
+	if got, err := ReadExplicit(t.Context(), path, 14); string(got) != "a: é\r\n" || err != nil {
 		t.Errorf("ReadExplicit = %q, %v", got, err)
 	}
 	_, err := ReadExplicit(t.Context(), path, 13)
@@ -56,9 +56,9 @@ func TestUnreadableFilesAreNamed(t *testing.T) {
 			wantError(t, err, dir+": is a directory")
 			_, err = read("")
 			wantError(t, err, "the file name is empty")
-			latin := write(t, filepath.Join(dir, "latin"), "a:\n b: \xe9")
-			_, err = read(latin)
-			wantError(t, err, latin+":2:5: invalid UTF-8")
+			binary := write(t, filepath.Join(dir, "binary"), "a:\n b: \x00")
+			_, err = read(binary)
+			wantError(t, err, binary+":2:5: binary data")
 		})
 	}
 }

@@ -30,7 +30,7 @@ func specialFiles(t *testing.T) string {
 func TestReadFileTakesAPipe(t *testing.T) {
 	pipe := filepath.Join(specialFiles(t), "pipe.yaml")
 	written := make(chan error, 1)
-	go func() { written <- os.WriteFile(pipe, []byte("a: 1\r\n"), 0o600) }()
+	go func() { written <- os.WriteFile(pipe, []byte("a: 1\n"), 0o600) }()
 	if got, err := ReadFile(pipe); string(got) != "a: 1\n" || err != nil {
 		t.Fatalf("got %q, %v", got, err)
 	}

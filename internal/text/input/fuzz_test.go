@@ -38,7 +38,7 @@ func FuzzPositions(f *testing.F) {
 			if err != nil {
 				return
 			}
-			if !utf8.Valid(d.Data) || bytes.ContainsAny(d.Data, "\x00\r") || d.JSON && !json.Valid(d.Data) {
+			if bytes.Contains(d.Data, []byte{0}) || d.JSON && !json.Valid(d.Data) {
 				t.Fatalf("yielded %q", d.Data)
 			}
 			if d.Item && plainText(text) {
@@ -55,22 +55,11 @@ func FuzzPositions(f *testing.F) {
 	})
 }
 
-func FuzzJSONSyntax(f *testing.F) {
-	addSeeds(f)
-	f.Fuzz(func(t *testing.T, text string) {
-		w := &window{text: []byte(text), end: io.EOF}
-		end, err := w.value(w.skipSpace(0), 0)
-		if valid := err == nil && w.skipSpace(end) == len(text); plainText(text) && !errors.Is(err, errDepth) && valid != json.Valid([]byte(text)) {
-			t.Fatalf("valid = %t, but encoding/json disagrees", valid)
-		}
-	})
-}
-
 func FuzzSplitJSON(f *testing.F) {
 	addSeeds(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		var want map[string]any
-		if !plainText(text) || json.Unmarshal([]byte(text), &want) != nil || want == nil || strings.Count(text, "[")+strings.Count(text, "{") > maxDepth {
+		if !plainText(text) || json.Unmarshal([]byte(text), &want) != nil || want == nil || strings.Count(text, "[")+strings.Count(text, "{") > MaxDepth {
 			return
 		}
 		got, items := map[string]any{}, []any{}

@@ -3,114 +3,198 @@ package input
 import (
 	"bytes"
 	"errors"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
+
+// A jsonCursor decodes one JSON value from a window, without taking it.
+type jsonCursor struct {
+	*jsontext.Decoder
+	window *window
+	// start and next count from the start of the stream: where the value begins, and what the Decoder reads next.
+	start, next int64
+}
+
+func (w *window) jsonAt(i int) *jsonCursor {
+	c := &jsonCursor{window: w, start: w.taken + int64(i), next: w.taken + int64(i)}
+	c.Decoder = jsontext.NewDecoder(c, jsontext.AllowDuplicateNames(true))
+	return c
+}
+
+func (c *jsonCursor) Read(p []byte) (int, error) {
+	i := int(c.next - c.window.taken)
+	if c.window.at(i) == 0 {
+		return 0, io.EOF
+	}
+	n := copy(p, c.window.text[i:])
+	c.next += int64(n)
+	return n, nil
+}
+
+// end returns the offset in the window after what was last decoded.
+func (c *jsonCursor) end() int { return c.inWindow(c.InputOffset()) }
+
+func (c *jsonCursor) inWindow(offset int64) int { return max(int(c.start+offset-c.window.taken), 0) }
+
+// stoppedAt returns the offset in the window at which decoding ended, with err or without.
+func (c *jsonCursor) stoppedAt(err error) int {
+	if err == nil {
+		return c.end()
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return c.inWindow(syntax.ByteOffset)
+	}
+	return len(c.window.text)
+}
+
+// explain words the failure of a value that begins the window.
+func (c *jsonCursor) explain(err error, what string) error {
+	i := c.stoppedAt(err)
+	if cause := c.window.check(i, what); cause != nil {
+		return cause
+	}
+	if err != nil && strings.Contains(err.Error(), "exceeded max depth") {
+		return diag.Errorf(c.window.posAt(i), "nesting is over the limit of %d levels", MaxDepth)
+	}
+	return c.window.unexpectedInJSON(i)
+}
+
+func (w *window) unexpectedInJSON(i int) error {
+	if w.at(i) == 0 {
+		return &diag.InputError{Pos: w.posAt(i), Err: errTruncatedJSON}
+	}
+	end := i + len(w.line(i))
+	if why := ExplainJSONLine(w.pos, w.text[:end], w.posAt(i).Line-w.pos.Line+1); why != nil {
+		return why
+	}
+	r, _ := utf8.DecodeRune(w.text[i:])
+	return diag.Errorf(w.posAt(i), "invalid JSON: unexpected %q", r)
+}
 
 // jsonDocument takes the JSON value at offset start off the stream. Where the
 // text may be YAML that only begins like JSON, it takes nothing and returns a
 // *mayBeYAML.
 func (s *stream) jsonDocument(start int) error {
-	end, err := s.value(start, 0)
-	switch {
-	case end > s.limit:
-		// Too large to be read as YAML, so the rest has to be JSON too.
-	case errors.Is(err, errSyntax) && s.at(end) != 0:
-		return &mayBeYAML{s.jsonError(end, err, "this document")}
-	case err != nil:
-		return s.jsonError(end, err, "this document")
-	case !s.endsJSON(end):
-		return &mayBeYAML{s.jsonError(s.skipSpace(end), errSyntax, "this document")}
+	c := s.jsonAt(start)
+	err := c.SkipValue()
+	end := c.stoppedAt(err)
+	if end <= s.limit { // What is too large to be read as YAML has to be JSON to its end.
+		switch {
+		case err != nil && s.at(end) == 0:
+			return c.explain(err, "this document")
+		case err != nil:
+			return &mayBeYAML{c.explain(err, "this document")}
+		case !s.endsJSON(end):
+			return &mayBeYAML{s.unexpectedInJSON(s.skipSpace(end))}
+		}
 	}
 	s.take(start)
-	switch size := end - start; {
-	case s.at(0) == '[':
+	size := end - start
+	if s.at(0) == '[' {
+		c = s.jsonAt(0)
+		_, _ = c.ReadToken() // It is the bracket.
 		s.take(1)
-		return s.jsonItems(1, "")
-	case size > s.whole || end > s.limit:
-		return s.splitJSON()
-	default:
-		d := s.take(size)
-		d.JSON = true
-		return s.emit(d)
+		return s.jsonItems(c, "")
 	}
+	if size > s.whole || end > s.limit {
+		return s.splitJSON()
+	}
+	d := s.take(size)
+	d.JSON = true
+	return s.emit(d)
 }
 
 // endsJSON reports whether what follows offset i is nothing, or another document.
 func (s *stream) endsJSON(i int) bool {
 	i = s.skipSpace(i)
-	c := s.at(i)
-	return c == 0 || c == '{' || c == '[' || s.text[i-1] == '\n' && (s.endsDocument(i) || s.isMarker(i, "apiVersion:"))
+	if c := s.at(i); c == 0 || c == '{' || c == '[' {
+		return true
+	}
+	return isLineEnd(s.text[i-1]) && (s.endsDocument(i) || s.isMarker(i, "apiVersion:"))
 }
 
 // splitJSON takes an object off the stream: the items of its lists, and then the rest.
 func (s *stream) splitJSON() error {
+	c := s.jsonAt(0)
+	_, _ = c.ReadToken() // It is the brace.
 	e := &envelope{Document: s.take(1)}
-	e.Data, e.JSON = bytes.Clone(e.Data), true
-	for more := true; more; {
-		if empty := len(e.Data) == 1 && s.at(s.skipSpace(0)) == '}'; !empty {
-			if err := s.jsonMember(e); err != nil {
-				return err
-			}
-		}
-		n, comma, err := s.separator(0, '}')
+	e.Data = bytes.Clone(e.Data)
+	e.JSON = true
+	for {
+		token, err := c.ReadToken()
 		if err != nil {
-			return s.jsonError(n, err, "this document")
+			return c.explain(err, "this document")
 		}
-		if err := s.keep(e, n); err != nil {
+		if token.Kind() == '}' {
+			break
+		}
+		if err := s.jsonMember(c, e, token.String()); err != nil {
 			return err
 		}
-		more = comma
+	}
+	if err := s.keep(e, c.end()); err != nil {
+		return err
 	}
 	return s.emit(e.Document)
 }
 
-// jsonMember moves one key and its value into e, but for the items of a list.
-func (s *stream) jsonMember(e *envelope) error {
-	colon, err := s.key(0)
-	if err != nil {
-		return s.jsonError(colon, err, "this document")
-	}
-	key := unquoted(s.text[:colon-1])
-	start := s.skipSpace(colon)
-	if isListKey(key) && s.at(start) == '[' {
-		if err := s.keep(e, start+1); err != nil {
+// jsonMember moves a key and its value into e, except for the items of a list.
+func (s *stream) jsonMember(c *jsonCursor, e *envelope, key string) error {
+	if isListKey(key) && c.PeekKind() == '[' {
+		_, _ = c.ReadToken() // It is the bracket.
+		if err := s.keep(e, c.end()); err != nil {
 			return err
 		}
 		e.Data = append(e.Data, ']')
-		return s.jsonItems(2, e.kind)
+		return s.jsonItems(c, e.kind)
 	}
-	end, err := s.value(start, 1)
+	value, err := c.ReadValue()
 	if err != nil {
-		return s.jsonError(end, err, "this document")
+		return c.explain(err, "this document")
 	}
 	if key == "kind" {
-		e.kind = unquoted(s.text[start:end])
+		e.kind = unquoted(value)
 	}
-	return s.keep(e, end)
+	return s.keep(e, c.end())
 }
 
 // jsonItems takes the rest of an array off the stream, its bracket included.
-func (s *stream) jsonItems(depth int, listKind string) error {
-	if i := s.skipSpace(0); s.at(i) == ']' {
-		s.take(i + 1)
-		return nil
-	}
-	for more := true; more; {
-		s.take(s.skipSpace(0))
-		end, err := s.value(0, depth)
-		if err != nil || end > s.limit {
-			return s.jsonError(end, err, "this item")
+func (s *stream) jsonItems(c *jsonCursor, listKind string) error {
+	for c.PeekKind() != ']' {
+		item, err := s.jsonItem(c)
+		if err != nil {
+			return err
 		}
-		item := s.take(end)
-		item.JSON, item.Item, item.ListKind = true, true, listKind
+		item.ListKind = listKind
 		if err := s.emit(item); err != nil {
 			return err
 		}
-		if end, more, err = s.separator(0, ']'); err != nil {
-			return s.jsonError(end, err, "this item")
-		}
-		s.take(end)
 	}
+	if _, err := c.ReadToken(); err != nil {
+		return c.explain(err, "this item")
+	}
+	s.take(c.end())
 	return nil
+}
+
+func (s *stream) jsonItem(c *jsonCursor) (Document, error) {
+	if c.PeekKind() != 0 {
+		// The separator goes first, so that an error points at the item.
+		s.take(len(s.text) - len(bytes.TrimLeft(s.text, ", \t\r\n")))
+	}
+	value, err := c.ReadValue()
+	if err != nil || len(value) > s.limit {
+		return Document{}, c.explain(err, "this item")
+	}
+	item := s.take(c.end())
+	item.JSON = true
+	item.Item = true
+	return item, nil
 }
 
 // unquoted returns a simple scalar without the space and the quotes around it.

@@ -39,7 +39,7 @@ func (l *lexer) scan(line []byte) {
 		switch {
 		case l.flow > 0:
 			i = l.plain(line, i)
-		case i > l.parent || len(bytes.TrimLeft(line, " \t\n")) == 0:
+		case i > l.parent || len(bytes.TrimLeft(line, " \t\r\n")) == 0:
 			return
 		default:
 			l.inScalar = false

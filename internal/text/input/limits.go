@@ -7,8 +7,9 @@ const (
 	MaxDocument = 16 << 20
 	// MaxStream is the most bytes in a dump.
 	MaxStream = 2 << 30
+	// MaxDepth is the most levels of maps and lists in a document.
+	MaxDepth = 200
 
-	maxDepth   = 200
 	maxEntries = 500_000
 )
 

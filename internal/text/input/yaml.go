@@ -59,7 +59,7 @@ func (w *window) isBlankLine(i int) bool {
 		i++
 	}
 	c := w.at(i)
-	return c == 0 || c == '\n' || c == '#'
+	return c == 0 || isLineEnd(c) || c == '#'
 }
 
 // endsDocument reports whether the line at offset i is no longer part of the document before it.

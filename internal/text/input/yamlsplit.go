@@ -8,7 +8,7 @@ import (
 )
 
 // topLevelKey matches a line that holds a plain key at the margin, and at most one word.
-var topLevelKey = regexp.MustCompile(`^(\w+):(?:[ \t]+([^#\s]\S*))?(?:[ \t]+(?:#.*)?)?\n?$`)
+var topLevelKey = regexp.MustCompile(`^(\w+):(?:[ \t]+([^#\s]\S*))?(?:[ \t]+(?:#.*)?)?$`)
 
 // A yamlSplitter cuts the block-style lists out of one document.
 type yamlSplitter struct {

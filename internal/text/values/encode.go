@@ -2,18 +2,16 @@ package values
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
 
 	"go.yaml.in/yaml/v4"
-
-	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// MarshalJSON writes v as JSON, with keys in their written order.
+// MarshalJSON writes v as JSON, with keys in their written order. The names of the configs
+// on live nodes are hashes of these bytes, so they may never change.
 func (v *Value) MarshalJSON() ([]byte, error) { return v.appendJSON(nil), nil }
 
 func (v *Value) appendJSON(b []byte) []byte {
@@ -63,36 +61,8 @@ func (v *Value) String() string {
 	return string(text)
 }
 
-// Into decodes v as encoding/json would, which is how Kubernetes' types are read.
-func (v *Value) Into(target any) error {
-	if assign(v, target) {
-		return nil
-	}
-	return v.unmarshal(target)
-}
-
-func (v *Value) unmarshal(target any) error {
-	err := json.Unmarshal(v.appendJSON(nil), target)
-	var mismatch *json.UnmarshalTypeError
-	if errors.As(err, &mismatch) && mismatch.Field != "" {
-		return diag.Errorf(v.Locate(strings.Split(mismatch.Field, ".")...),
-			"%s holds a value of the wrong type (%s)", mismatch.Field, mismatch.Value)
-	}
-	if err != nil {
-		return &diag.InputError{Pos: v.Pos(), Err: err}
-	}
-	return nil
-}
-
 // YAML writes v as a document that YAML 1.1 and 1.2 read alike.
 func (v *Value) YAML() []byte {
-	if text, ok := emit(v); ok {
-		return text
-	}
-	return v.dump()
-}
-
-func (v *Value) dump() []byte {
 	text, err := yaml.Dump(v.node(), yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false))
 	if err != nil {
 		panic(fmt.Sprintf("values: a tree of valid nodes did not encode: %v", err))

@@ -1,138 +1,139 @@
 package values
 
 import (
+	"bytes"
 	"encoding/json"
-	"strings"
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-// validJSON reads one JSON value, whose first byte stands at origin.
-func (a *assembly) validJSON(origin diag.Pos, data []byte) (*Value, error) {
-	p := jsonParser{origin: origin, text: string(data), line: 1, assembly: a}
-	v, err := p.value(1)
+// Parse reads one document of a stream.
+func Parse(doc input.Document) (*Value, error) {
+	if !doc.JSON {
+		return ParseYAML(doc.Pos(), doc.Data)
+	}
+	if err := input.CheckEntries(doc.Pos(), doc.Data); err != nil {
+		return nil, err
+	}
+	return parseJSON(doc.Pos(), doc.Data)
+}
+
+// From returns the tree of whatever encoding/json can write, with every value at pos.
+func From(pos diag.Pos, data any) (*Value, error) {
+	text, err := json.Marshal(data)
+	if err != nil {
+		return nil, fmt.Errorf("encode %T: %w", data, err)
+	}
+	return readJSON(text, func(int) diag.Pos { return pos })
+}
+
+// parseJSON reads one value, whose first byte stands at origin.
+func parseJSON(origin diag.Pos, data []byte) (*Value, error) {
+	return readJSON(data, Locator(origin, data))
+}
+
+// Locator returns a function that gives the position of an offset in text, which begins at
+// origin. The offsets must be asked for in ascending order.
+func Locator(origin diag.Pos, text []byte) func(offset int) diag.Pos {
+	line := 1
+	var lineStart, counted int
+	return func(offset int) diag.Pos {
+		passed := text[counted:offset]
+		if last := bytes.LastIndexByte(passed, '\n'); last >= 0 {
+			line += bytes.Count(passed, []byte{'\n'})
+			lineStart = counted + last + 1
+		}
+		counted = offset
+		return shift(origin, line, offset-lineStart+1)
+	}
+}
+
+func readJSON(data []byte, locate func(offset int) diag.Pos) (*Value, error) {
+	p := jsonParser{jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true)), locate}
+	return p.value()
+}
+
+// A jsonParser makes a tree of the library's tokens.
+type jsonParser struct {
+	*jsontext.Decoder
+	locate func(offset int) diag.Pos
+}
+
+// last returns the position of the token of that length that was just read.
+func (p jsonParser) last(length int) diag.Pos { return p.locate(int(p.InputOffset()) - length) }
+
+func (p jsonParser) value() (*Value, error) {
+	opening := p.PeekKind()
+	if opening != '{' && opening != '[' {
+		v, err := p.scalar()
+		return &v, err
+	}
+	if _, err := p.ReadToken(); err != nil {
+		return nil, err
+	}
+	pos := p.last(1)
+	if p.StackDepth() > input.MaxDepth {
+		return nil, tooDeep(pos)
+	}
+	content := p.array
+	if opening == '{' {
+		content = p.object
+	}
+	v, err := content(pos)
 	if err != nil {
 		return nil, err
 	}
-	return v, nil
+	_, err = p.ReadToken()
+	return v, err
 }
 
-// jsonParser adds positions to text that is known to be valid.
-type jsonParser struct {
-	*assembly
-	origin          diag.Pos
-	text            string
-	at              int
-	line, lineStart int
-}
-
-// next moves to the next token, past the separators, and returns its first byte.
-func (p *jsonParser) next() byte {
-	for text, i := p.text, p.at; ; i++ {
-		switch c := text[i]; c {
-		case '\n':
-			p.line, p.lineStart = p.line+1, i+1
-			i += indentOf(text[i+1:])
-		case ' ', '\t', '\r', ',', ':':
-		default:
-			p.at = i
-			return c
-		}
+func (p jsonParser) scalar() (Value, error) {
+	raw, err := p.ReadValue()
+	if err != nil {
+		return Value{}, err
 	}
+	v := Value{kind: Number, pos: p.last(len(raw))}
+	switch raw.Kind() {
+	case '"':
+		v.kind = String
+		raw, err = jsontext.AppendUnquote(make([]byte, 0, 64), raw)
+	case 't', 'f':
+		v.kind = Bool
+	case 'n':
+		v.kind = Null
+	}
+	v.text = string(raw)
+	return v, err
 }
 
-// indentOf counts the spaces that begin a line. They are a third of what kubectl writes.
-func indentOf(line string) (n int) {
-	for strings.HasPrefix(line[n:], "    ") {
-		n += 4
-	}
-	for n < len(line) && line[n] == ' ' {
-		n++
-	}
-	return n
-}
-
-func (p *jsonParser) pos() diag.Pos { return shift(p.origin, p.line, p.at-p.lineStart+1) }
-
-func (p *jsonParser) value(depth int) (*Value, error) {
-	c := p.next()
-	v := p.newValue(p.pos())
-	switch {
-	case c == '"':
-		v.kind, v.text = String, p.string()
-	case c != '{' && c != '[':
-		v.kind, v.text = p.literal()
-	case depth > maxDepth:
-		return nil, tooDeep(v.pos)
-	case c == '{':
-		return v, p.object(v, depth)
-	default:
-		return v, p.array(v, depth)
-	}
-	return v, nil
-}
-
-func (p *jsonParser) array(v *Value, depth int) error {
-	first := len(p.items)
-	for p.at++; p.next() != ']'; {
-		item, err := p.value(depth + 1)
+func (p jsonParser) array(pos diag.Pos) (*Value, error) {
+	list := NewList(pos)
+	for p.PeekKind() != ']' {
+		item, err := p.value()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		p.items = append(p.items, item)
+		list.items = append(list.items, item)
 	}
-	p.at++
-	p.endList(v, first)
-	return nil
+	return list, nil
 }
 
-func (p *jsonParser) object(v *Value, depth int) (err error) {
-	first := len(p.fields)
-	for p.at++; p.next() != '}'; {
-		f := Field{Pos: p.pos()}
-		f.Key = p.string()
-		if f.Value, err = p.value(depth + 1); err != nil {
-			return err
+func (p jsonParser) object(pos diag.Pos) (*Value, error) {
+	var m mapBuilder
+	for p.PeekKind() != '}' {
+		key, err := p.scalar()
+		if err != nil {
+			return nil, err
 		}
-		p.fields = append(p.fields, f)
-	}
-	p.at++
-	p.endMap(v, first)
-	return nil
-}
-
-func (p *jsonParser) string() string {
-	rest := p.text[p.at+1:]
-	if s := rest[:strings.IndexByte(rest, '"')]; strings.IndexByte(s, '\\') < 0 {
-		p.at += len(s) + 2
-		return s
-	}
-	return p.escapedString()
-}
-
-func (p *jsonParser) escapedString() (s string) {
-	start := p.at
-	for p.at++; p.text[p.at] != '"'; p.at++ {
-		if p.text[p.at] == '\\' {
-			p.at++
+		value, err := p.value()
+		if err != nil {
+			return nil, err
 		}
+		m.write(Field{Key: key.text, Pos: key.pos, Value: value})
 	}
-	p.at++
-	_ = json.Unmarshal([]byte(p.text[start:p.at]), &s) // the text is valid
-	return s
-}
-
-func (p *jsonParser) literal() (Kind, string) {
-	text := p.text[p.at:]
-	if end := strings.IndexAny(text, ",]} \t\r\n"); end >= 0 {
-		text = text[:end]
-	}
-	p.at += len(text)
-	switch text {
-	case "null":
-		return Null, text
-	case "true", "false":
-		return Bool, text
-	}
-	return Number, text
+	return m.value(pos), nil
 }

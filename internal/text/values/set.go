@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
 // maxIndex is Helm's limit on a list index in --set.
@@ -16,7 +17,7 @@ const maxIndex = 65536
 // and whole numbers have their types unless asString is set.
 func (v *Value) Set(pos diag.Pos, path, text string, asString bool) (*Value, error) {
 	steps, ok := parsePath(path)
-	if !ok || len(steps) > maxDepth {
+	if !ok || len(steps) > input.MaxDepth {
 		return nil, diag.Errorf(pos, "%q is not a path such as driver.env[0].name", path)
 	}
 	return v.assign(pos, steps, setValue(pos, text, asString)), nil

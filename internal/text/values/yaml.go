@@ -13,11 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-const (
-	maxDepth = 200
-	// maxExpansion is the size limit of a configuration file, which aliases may not get around.
-	maxExpansion = 16 << 20
-)
+// maxExpansion is the size limit of a configuration file, which aliases may not get around.
+const maxExpansion = input.MaxDocument
 
 // ParseYAML reads the first document of data, whose first byte stands at
 // origin. A document with nothing in it is absent.
@@ -129,7 +126,7 @@ func (p *yamlParser) syntaxError(err error) error {
 }
 
 func tooDeep(pos diag.Pos) error {
-	return diag.Errorf(pos, "nested deeper than the limit of %d levels", maxDepth)
+	return diag.Errorf(pos, "nested deeper than the limit of %d levels", input.MaxDepth)
 }
 
 func (p *yamlParser) value(n *yaml.Node, depth int) (*Value, error) {
@@ -137,7 +134,7 @@ func (p *yamlParser) value(n *yaml.Node, depth int) (*Value, error) {
 	if n.Kind == yaml.AliasNode {
 		return p.alias(n, pos, depth)
 	}
-	if n.Kind != yaml.ScalarNode && depth > maxDepth {
+	if n.Kind != yaml.ScalarNode && depth > input.MaxDepth {
 		return nil, tooDeep(pos)
 	}
 	size, deepest := p.size, p.deepest
@@ -158,7 +155,7 @@ func (p *yamlParser) alias(n *yaml.Node, pos diag.Pos, depth int) (*Value, error
 		return nil, diag.Errorf(pos, "the alias *%s is inside its own anchor", n.Value)
 	case p.size > maxExpansion:
 		return nil, diag.Errorf(pos, "aliases expand past the limit of %d MiB", maxExpansion>>20)
-	case p.deepest > maxDepth+1:
+	case p.deepest > input.MaxDepth+1:
 		return nil, tooDeep(pos)
 	}
 	return a.value, nil
@@ -200,7 +197,7 @@ func (p *yamlParser) blockIndent(line int) int {
 		p.lines = bytes.Split(p.data, []byte("\n"))
 	}
 	for _, text := range p.lines[min(line, len(p.lines)):] {
-		if rest := bytes.TrimLeft(text, " "); len(rest) > 0 {
+		if rest := bytes.TrimLeft(text, " "); len(bytes.TrimSpace(rest)) > 0 {
 			return len(text) - len(rest)
 		}
 	}

@@ -57,7 +57,7 @@ func manifestsAt(path string, stdin io.Reader) (objects []*values.Value, err err
 }
 
 func readManifests(name string, r io.Reader) (objects []*values.Value, err error) {
-	err = loader.EachTree(new(values.Parser), name, r, func(tree *values.Value, _ bool) error {
+	err = loader.EachTree(name, r, func(tree *values.Value, _ bool) error {
 		switch {
 		case strings.HasSuffix(tree.Get("kind").Text(), "List") && tree.Get("items") != nil:
 			objects = append(objects, tree.Get("items").Items()...)

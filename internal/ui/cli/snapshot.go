@@ -24,6 +24,7 @@ type snapshotFlags struct {
 	agent           collect.AgentRequest
 	onHost, byAgent bool
 	out             string
+	format          format
 }
 
 func newSnapshot() *cobra.Command {
@@ -36,7 +37,8 @@ to read in its place. It reads the kubeconfig's cluster, unless --from or --host
 is given. The record has no Secret, and no environment or arguments of a workload.
 
 A kind that cannot be read gives a warning, and is recorded as unknown. A cloud's
-file that cannot be read stops the command before it touches the cluster.`,
+file that cannot be read stops the command before it touches the cluster.
+For a large cluster use -o json, which is several times as fast to write and read.`,
 		Example: `  gpufleet snapshot --out cluster.yaml
   gpufleet snapshot --from dump.yaml --aks-gpu-pools pools.json --out cluster.yaml
   gpufleet snapshot --host --out host.yaml
@@ -47,6 +49,7 @@ file that cannot be read stops the command before it touches the cluster.`,
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.request.From, "from", nil, "read a `DUMP` or a snapshot in place of the cluster; may be repeated")
 	flags.StringVar(&f.out, "out", "", "write to `FILE`, with mode 0600, or to cm://namespace/name")
+	f.format.add(cmd, "yaml", "json")
 	addClusterFlags(cmd, &f.request.Kube, &f.request.Cloud)
 	flags.Lookup("context").Usage = "the kubeconfig context `NAME`, in place of the current one"
 	flags.BoolVar(&f.onHost, "host", false, "read this machine, and no live cluster")
@@ -93,8 +96,13 @@ func (f *snapshotFlags) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	task := progress.Begin(cmd.Context(), "writing the snapshot")
-	document, err := s.YAML()
-	if task.End(); err != nil {
+	encode := s.YAML
+	if f.format.name == "json" {
+		encode = s.JSON
+	}
+	document, err := encode()
+	task.End()
+	if err != nil {
 		return err
 	}
 	if f.out == "" || f.out == "-" {

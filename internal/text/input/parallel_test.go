@@ -19,7 +19,7 @@ func transcript(docs iter.Seq2[Document, error], most int) (lines []string) {
 }
 
 // The bubble fails the test if a goroutine is left behind.
-func TestReadingAheadChangesNothing(t *testing.T) {
+func TestParsingOnEveryCoreKeepsTheOrder(t *testing.T) {
 	var long strings.Builder
 	for i := range 3000 {
 		fmt.Fprintf(&long, "{\"item%d\": %q}\n", i, strings.Repeat("x", i%2000))
@@ -32,7 +32,7 @@ func TestReadingAheadChangesNothing(t *testing.T) {
 		for _, text := range texts {
 			for _, most := range []int{1, 1500, -1} {
 				want := transcript(Documents("f", strings.NewReader(text)), most)
-				if got := transcript(Ahead(Documents("f", strings.NewReader(text))), most); !slices.Equal(got, want) {
+				if got := transcript(Parse(Documents("f", strings.NewReader(text)), func(d Document) Document { return d }), most); !slices.Equal(got, want) {
 					t.Errorf("%.40q: the %d documents differ from the %d of a plain read", text, len(got), len(want))
 				}
 			}

@@ -1,0 +1,59 @@
+package values
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// Matching says how keys find the fields of a struct: in any case of letters, as in encoding/json.
+var Matching = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsonv1.MatchCaseSensitiveDelimiter(true))
+
+// Into decodes v as JSON, which is how Kubernetes' types are read.
+func (v *Value) Into(target any) error {
+	err := json.Unmarshal(v.appendJSON(nil), target, Matching, jsontext.AllowDuplicateNames(true))
+	if err == nil {
+		return nil
+	}
+	problem, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return &diag.InputError{Pos: v.Pos(), Err: err}
+	}
+	path, pos, found := v.follow(slices.Collect(problem.JSONPointer.Tokens()))
+	if path == "" {
+		path = "this"
+	}
+	if problem.Err != nil && !errors.Is(problem.Err, strconv.ErrSyntax) && !errors.Is(problem.Err, strconv.ErrRange) {
+		return diag.Errorf(pos, "%s: %w", path, problem.Err) // The type's own UnmarshalJSON refused it.
+	}
+	return diag.Errorf(pos, "%s holds a value of the wrong type (%s)", path, found.describe())
+}
+
+// follow takes the steps of a JSON pointer, and returns them as a dotted path.
+func (v *Value) follow(steps []string) (path string, pos diag.Pos, found *Value) {
+	pos = v.Pos()
+	for _, step := range steps {
+		if i, err := strconv.Atoi(step); err == nil && i < len(v.Items()) {
+			path += "[" + step + "]"
+			v = v.items[i]
+			pos = v.Pos()
+		} else {
+			path += "." + step
+			pos = v.Locate(step)
+			v = v.Get(step)
+		}
+	}
+	return strings.TrimPrefix(path, "."), pos, v
+}
+
+// describe names the JSON type of v.
+func (v *Value) describe() string {
+	return [...]string{"null", "null", "bool", "number", "string", "array", "object"}[v.Kind()]
+}
