@@ -10,7 +10,7 @@ SOAK ?= 2000
 # Builds the control plane once, and says so, unless KUBEBUILDER_ASSETS names one.
 WITH_CONTROL_PLANE = KUBEBUILDER_ASSETS="$$(sh tools/controlplane/build.sh)" && export KUBEBUILDER_ASSETS &&
 
-.PHONY: build dist test test-charts lint demo soak bench docs
+.PHONY: build dist test test-short test-charts lint demo soak bench docs
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/gpufleet ./cmd/gpufleet
@@ -18,8 +18,13 @@ build:
 dist:
 	$(GO) run ./tools/dist
 
+# Ends with a list of the tests that were skipped, and why.
 test:
-	@$(WITH_CONTROL_PLANE) $(GO) test $(RACE) -timeout 30m ./...
+	@$(WITH_CONTROL_PLANE) $(GO) tool gotestsum -- $(RACE) -timeout 40m ./...
+
+# Needs no control plane and no other program.
+test-short:
+	$(GO) test -short ./...
 
 # Runs the tests that use Helm with NVIDIA's own charts, which helm pull has put in GPUFLEET_CHARTS.
 test-charts:

@@ -14,6 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/source/host"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 const hostsFleet = `gpu:
@@ -110,10 +111,9 @@ type lab struct {
 }
 
 func newLab(t *testing.T) *lab {
+	need.Time(t)
 	for _, program := range []string{"ansible-playbook", "apt-get", "dpkg-deb"} {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("needs %s: run on Debian, with the package ansible-core", program)
-		}
+		need.Program(t, program)
 	}
 	l := &lab{t, t.TempDir()}
 	l.write("fleet/fleet/c.yaml", "valueFiles: []")

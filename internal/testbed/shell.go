@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/testbed/chart"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 // ChartsVariable names a folder with NVIDIA's charts, as helm pull writes them.
@@ -43,8 +44,8 @@ type Shell struct {
 // Shell returns one in an empty directory, with these folders first in its PATH. It skips the test if a program is missing.
 func (b *Bed) Shell(folders ...string) *Shell {
 	b.t.Helper()
-	helm := b.require("helm")
-	b.require("kubectl")
+	helm := need.Program(b.t, "helm")
+	need.Program(b.t, "kubectl")
 	home := b.t.TempDir()
 	b.must(os.WriteFile(filepath.Join(home, "helm"), []byte(mirroredHelm), 0o755))
 	charts := b.t.TempDir()
@@ -66,15 +67,6 @@ func (b *Bed) Shell(folders ...string) *Shell {
 	s.Run("helm repo index .")
 	s.Dir = b.t.TempDir()
 	return s
-}
-
-func (b *Bed) require(program string) string {
-	b.t.Helper()
-	path, err := exec.LookPath(program)
-	if err != nil {
-		b.t.Skipf("skipped: %s is not installed", program)
-	}
-	return path
 }
 
 // Try runs a command line, and returns what it printed and its exit status.

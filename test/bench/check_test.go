@@ -12,12 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 // BenchmarkCheckJSON checks a dump of 5,000 nodes. The baseline only parses it.
 func BenchmarkCheckJSON(b *testing.B) {
-	ours, jq := program.Path(b), baseline(b, "jq")
+	ours, jq := program.Path(b), need.Program(b, "jq")
 	dump := asJSON.dump(b, fleetSize)
 	for b.Loop() {
 		checked, parsed := inTurn(7, func() cost { return run(b, ours, "check", dump) }, func() cost { return run(b, jq, "empty", dump) })
@@ -46,7 +47,7 @@ func BenchmarkCheckTenfold(b *testing.B) {
 
 // BenchmarkCheckCampus is mostly the start of each program.
 func BenchmarkCheckCampus(b *testing.B) {
-	ours, helm := program.Path(b), baseline(b, "helm")
+	ours, helm := program.Path(b), need.Program(b, "helm")
 	campus := filepath.Join("..", "..", "examples", "campus")
 	for b.Loop() {
 		checked, started := inTurn(51, func() cost { return run(b, ours, "check", campus) }, func() cost { return run(b, helm, "version") })

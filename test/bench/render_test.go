@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
@@ -21,7 +22,7 @@ const elements = 10
 // no policies around them and nothing written.
 func BenchmarkRenderForACM(b *testing.B) {
 	const clusters = 1000
-	ours, helm := program.Path(b), baseline(b, "helm")
+	ours, helm := program.Path(b), need.Program(b, "helm")
 	large, small := manyClusters(b, clusters), manyClusters(b, clusters/10)
 	render := func(fleet string, count int) func() cost {
 		return func() cost {

@@ -18,15 +18,6 @@ import (
 
 func TestMain(m *testing.M) { program.Main(m) }
 
-// baseline returns another tool's program, or skips.
-func baseline(b *testing.B, name string) string {
-	path, err := exec.LookPath(name)
-	if err != nil {
-		b.Skipf("skipped: %s, the baseline, is not installed", name)
-	}
-	return path
-}
-
 // A cost is what one run of a program took.
 type cost struct {
 	wall, cpu time.Duration

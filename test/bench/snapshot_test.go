@@ -16,13 +16,14 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/testbed"
 	"gpufleet.dev/gpufleet/internal/testbed/controlplane"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
 // BenchmarkSnapshot records 5,000 nodes from a real API server, which runs on
 // the same cores. No kubelet stands behind them, and they have no pods.
 func BenchmarkSnapshot(b *testing.B) {
-	ours, kubectl := program.Path(b), baseline(b, "kubectl")
+	ours, kubectl := program.Path(b), need.Program(b, "kubectl")
 	admin := testbed.Start(b).Admin()
 	register(b, admin)
 	kubeconfig, out, cache := filepath.Join(b.TempDir(), "kubeconfig"), filepath.Join(b.TempDir(), "snapshot.yaml"), b.TempDir()

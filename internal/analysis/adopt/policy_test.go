@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -40,10 +41,7 @@ validator: {version: VERSION}`
 }
 
 func TestDefaultsAreTheChartsOwn(t *testing.T) {
-	shared := os.Getenv("GPUFLEET_SHARED")
-	if shared == "" {
-		t.Skip("GPUFLEET_SHARED is unset, so the chart's values are not at hand")
-	}
+	shared := need.Shared(t)
 	text, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", "gpu-operator-"+nvidia.Newest(site.OperatorChart).Version+".values.yaml"))
 	if err != nil {
 		t.Fatal(err)

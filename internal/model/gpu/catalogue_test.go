@@ -7,6 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
+
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 type referenceModel struct {
@@ -48,10 +50,7 @@ func (r referenceModel) model() *Model {
 }
 
 func TestCatalogueMatchesTheReferenceTable(t *testing.T) {
-	dir := os.Getenv("GPUFLEET_SHARED")
-	if dir == "" {
-		t.Skip("skipped: GPUFLEET_SHARED is unset")
-	}
+	dir := need.Shared(t)
 	data, err := os.ReadFile(filepath.Join(dir, "contracts", "gpus.yaml"))
 	if err != nil {
 		t.Fatal(err)

@@ -124,7 +124,8 @@ func TestASignalLeavesAllFilesOrNone(t *testing.T) {
 		t.Run(s.String(), func(t *testing.T) {
 			dir := t.TempDir()
 			if signal.Ignored(s) {
-				t.Skip("the tests were started with this signal ignored")
+				// As under nohup. catchSignals would leave it so.
+				signal.Notify(make(chan os.Signal, 1), s)
 			}
 			ctx, stop := catchSignals()
 			defer stop()

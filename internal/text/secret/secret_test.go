@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -124,12 +125,8 @@ func TestMaskLeavesTheRestOfALine(t *testing.T) {
 }
 
 func TestPublishedValuesHaveNoCredential(t *testing.T) {
-	folders := []string{"../../../examples"}
-	if shared := os.Getenv("GPUFLEET_SHARED"); shared != "" {
-		folders = append(folders, shared+"/upstream/chart-values", shared+"/cases/wild")
-	} else {
-		t.Log("other people's values are skipped: GPUFLEET_SHARED is not set")
-	}
+	shared := need.Shared(t)
+	folders := []string{"../../../examples", shared + "/upstream/chart-values", shared + "/cases/wild"}
 	for _, folder := range folders {
 		err := filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || filepath.Ext(path) != ".yaml" {

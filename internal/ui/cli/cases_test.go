@@ -1,20 +1,19 @@
 package cli
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"testing"
+
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 // TestSharedCases runs the acceptance cases, which hold other people's files and
 // so are kept outside the repository.
 func TestSharedCases(t *testing.T) {
-	shared := os.Getenv("GPUFLEET_SHARED")
-	if shared == "" {
-		t.Skip("skipped: GPUFLEET_SHARED does not name the folder with the acceptance cases")
-	}
+	need.Time(t)
+	shared := need.Shared(t)
 	binary, err := exec.LookPath("gpufleet")
 	if err != nil {
 		t.Fatal(err)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 const gpuClusterCRD = `apiVersion: apiextensions.k8s.io/v1
@@ -25,11 +26,9 @@ spec:
 func TestChartVerifyRejectsALiveClusterWithAGPUCluster(t *testing.T) {
 	dir := t.TempDir()
 	source, pins := filepath.Join(dir, "source.tgz"), filepath.Join(dir, "pins.yaml")
-	pack := exec.Command("tar", "czf", source, "-C", "../../trust/chart/testdata", "gpu-operator")
+	pack := exec.Command(need.Program(t, "tar"), "czf", source, "-C", "../../trust/chart/testdata", "gpu-operator")
 	pack.Env = append(os.Environ(), "COPYFILE_DISABLE=1")
-	if err := pack.Run(); errors.Is(err, exec.ErrNotFound) {
-		t.Skip("tar packs the chart")
-	} else if err != nil {
+	if err := pack.Run(); err != nil {
 		t.Fatal(err)
 	}
 	run := func(args ...string) (string, error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/ui/report"
 )
 
@@ -51,6 +52,7 @@ type tab struct {
 // anything else, throws, or breaks its own policy.
 func open(t *testing.T, r *report.Report) tab {
 	t.Helper()
+	need.Time(t)
 	if browser == nil {
 		t.Skip("chromium is not on the PATH")
 	}

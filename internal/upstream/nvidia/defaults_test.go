@@ -6,15 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 func TestDefaultsAreTheChartsOwn(t *testing.T) {
-	shared := os.Getenv("GPUFLEET_SHARED")
-	if shared == "" {
-		t.Skip("skipped: GPUFLEET_SHARED does not name the folder with NVIDIA's files")
-	}
+	shared := need.Shared(t)
 	for chart, ours := range map[string]*values.Value{
 		"gpu-operator-v26.7.0": operatorData.Defaults(), "dra-driver-nvidia-gpu-0.4.1": draData.Defaults(), "nvidia-device-plugin-0.20.0": pluginData.Defaults(),
 	} {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -18,10 +19,7 @@ var update = flag.Bool("update", false, "rewrite the files that tests compare ag
 
 func upstream(t *testing.T, path string) *values.Value {
 	t.Helper()
-	shared := os.Getenv("GPUFLEET_SHARED")
-	if shared == "" {
-		t.Skip("skipped: GPUFLEET_SHARED does not name the folder with NVIDIA's files")
-	}
+	shared := need.Shared(t)
 	data, err := os.ReadFile(filepath.Join(shared, "upstream", path))
 	if err != nil {
 		t.Fatal(err)

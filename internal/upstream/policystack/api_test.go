@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -28,10 +29,7 @@ type judge struct {
 // newJudge installs the CRDs of Open Cluster Management and of the GPU Operator.
 func newJudge(t *testing.T) judge {
 	t.Helper()
-	shared := os.Getenv("GPUFLEET_SHARED")
-	if shared == "" {
-		t.Skip("skipped: GPUFLEET_SHARED does not name the folder with the CRDs")
-	}
+	shared := need.Shared(t)
 	bed := testbed.New(t)
 	j := judge{bed, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(bed.Client.Discovery()))}
 	files, _ := filepath.Glob(filepath.Join(shared, "upstream", "crds", "*", "*.yaml"))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
@@ -62,9 +63,8 @@ func randomTree(r *rand.Rand, depth int, nulls bool) string {
 }
 
 func TestAConverterWritesWhatHelmWould(t *testing.T) {
-	if _, err := exec.LookPath("helm"); err != nil {
-		t.Skip("helm is not installed")
-	}
+	need.Time(t)
+	need.Program(t, "helm")
 	r := rand.New(rand.NewPCG(1, 2))
 	random := func(nulls bool) string {
 		text := "random:\n"
