@@ -7,26 +7,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// claims finds every component that advertises the node's GPUs, or may.
-func (n *Node) claims(s *site.Site) []Claim {
+// candidates finds every component that advertises the node's GPUs, or may.
+func (n *Node) candidates(s *site.Site) []Candidate {
 	if why, ok := n.forVirtualMachines(s.Operator); ok {
-		return []Claim{{Advertiser: site.External, Runs: site.Yes, Why: why}}
+		return []Candidate{{Advertiser: site.External, Runs: site.Yes, Why: why}}
 	}
-	var claims []Claim
+	var claims []Candidate
 	for _, p := range s.Plugins {
-		c := Claim{Advertiser: site.DevicePlugin, Runs: site.On(p.Enabled).And(n.Reaches(p.Placement)), Why: p.Enabled.Note(), Plugin: p}
+		c := Candidate{Advertiser: site.DevicePlugin, Runs: site.On(p.Enabled).And(n.Reaches(p.Placement)), Why: p.Enabled.Note(), Plugin: p}
 		if p.Runner == site.ByPlatform {
 			c.Advertiser = site.External
 		}
 		claims = append(claims, c)
 	}
 	if s.DRA != nil {
-		claims = append(claims, Claim{Advertiser: site.DRA, Runs: site.On(s.DRA.GPUs).And(n.Reaches(s.DRA.Placement)), Why: s.DRA.GPUs.Note()})
+		claims = append(claims, Candidate{Advertiser: site.DRA, Runs: site.On(s.DRA.GPUs).And(n.Reaches(s.DRA.Placement)), Why: s.DRA.GPUs.Note()})
 	} else if s.Fleet == nil {
 		claims = append(claims, n.unseenDRA(s))
 	}
-	claims = slices.DeleteFunc(claims, func(c Claim) bool { return c.Runs == site.No })
-	if !slices.ContainsFunc(claims, func(c Claim) bool { return c.Advertiser == site.External }) {
+	claims = slices.DeleteFunc(claims, func(c Candidate) bool { return c.Runs == site.No })
+	if !slices.ContainsFunc(claims, func(c Candidate) bool { return c.Advertiser == site.External }) {
 		if c := n.platformPlugin(s); c.Runs != site.No {
 			claims = append(claims, c)
 		}
@@ -49,9 +49,9 @@ func (n *Node) forVirtualMachines(op *site.Operator) (diag.Note, bool) {
 }
 
 // unseenDRA stands for a DRA driver that the input does not mention.
-func (n *Node) unseenDRA(s *site.Site) Claim {
-	c := Claim{Advertiser: site.DRA, Runs: unmentioned(s)}
-	if c.Runs == site.Unknown && len(n.Published.DRA) > 0 {
+func (n *Node) unseenDRA(s *site.Site) Candidate {
+	c := Candidate{Advertiser: site.DRA, Runs: unmentioned(s)}
+	if c.Runs == site.Unknown && len(n.Advertised.DRA) > 0 {
 		c.Runs, c.Why = site.Yes, diag.Notef(n.Pos(), "the node has ResourceSlices of %s", site.DRADriverName)
 	}
 	return c
@@ -59,9 +59,9 @@ func (n *Node) unseenDRA(s *site.Site) Claim {
 
 // unseenPlugin stands for a device plugin that the input does not mention. A
 // fleet declares all that its pools run.
-func (n *Node) unseenPlugin(s *site.Site) Claim {
-	c := Claim{Advertiser: site.DevicePlugin, Runs: unmentioned(s)}
-	serving := len(n.Published.Plugin) > 0
+func (n *Node) unseenPlugin(s *site.Site) Candidate {
+	c := Candidate{Advertiser: site.DevicePlugin, Runs: unmentioned(s)}
+	serving := len(n.Advertised.Plugin) > 0
 	switch {
 	case c.Runs == site.No:
 	case n.Pool != nil || n.platformPlugin(s).Runs == site.Yes:
@@ -80,7 +80,7 @@ func (n *Node) unseenPlugin(s *site.Site) Claim {
 }
 
 func (n *Node) advertiser() site.Advertiser {
-	for _, c := range n.Claims {
+	for _, c := range n.Candidates {
 		if c.Runs == site.Yes {
 			return c.Advertiser
 		}
@@ -91,7 +91,7 @@ func (n *Node) advertiser() site.Advertiser {
 // Advertises reports whether the node's GPUs are advertised in that way.
 func (n *Node) Advertises(by site.Advertiser) site.Truth {
 	runs := site.No
-	for _, c := range n.Claims {
+	for _, c := range n.Candidates {
 		if c.Advertiser == by {
 			runs = runs.Or(c.Runs)
 		}
@@ -101,7 +101,7 @@ func (n *Node) Advertises(by site.Advertiser) site.Truth {
 
 // Plugin returns the device plugin of NVIDIA's that runs on the node, or nil.
 func (n *Node) Plugin() *site.Plugin {
-	for _, c := range n.Claims {
+	for _, c := range n.Candidates {
 		if c.Advertiser == site.DevicePlugin && c.Runs == site.Yes && c.Plugin != nil {
 			return c.Plugin
 		}

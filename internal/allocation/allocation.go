@@ -25,14 +25,14 @@ type Node struct {
 	Managed site.Truth
 	Driver  Driver
 
-	// Claims are the components that advertise its GPUs, or may.
-	Claims []Claim
+	// Candidates are the components that advertise its GPUs, or may.
+	Candidates []Candidate
 	// Advertiser is the first that does for certain. With several, the Site is at fault.
 	Advertiser site.Advertiser
 
-	// Layout is the key that the MIG manager applies, or "" where it leaves the cards as they are.
-	Layout string
-	Cards  []Card
+	// MIGConfig is the key that the MIG manager applies, or "" where it leaves the cards as they are.
+	MIGConfig string
+	GPUs      []GPU
 
 	// Config is the file that the device plugin runs with, or nil, and Strategy
 	// its MIG strategy.
@@ -57,8 +57,8 @@ type Driver struct {
 	Why    diag.Note
 }
 
-// A Claim is one component that would advertise a node's GPUs.
-type Claim struct {
+// A Candidate is one component that would advertise a node's GPUs.
+type Candidate struct {
 	Advertiser site.Advertiser
 	// Runs is Yes or Unknown.
 	Runs site.Truth
@@ -69,14 +69,14 @@ type Claim struct {
 	Plugin *site.Plugin
 }
 
-// A Card is one GPU.
-type Card struct {
+// A GPU is one GPU.
+type GPU struct {
 	// Known is false where the input does not show how it is cut.
 	Known bool
 	// Geometry is nil for a whole card.
 	Geometry gpu.Geometry
-	// Slices are the geometry's places. There are none on a card outside the catalogue.
-	Slices []gpu.Slice
+	// Instances are the geometry's places. There are none on a card outside the catalogue.
+	Instances []gpu.Instance
 }
 
 // A Device is all of a node's devices of one kind.
@@ -108,11 +108,11 @@ func Predict(s *site.Site) *Allocation {
 		n := &Node{Group: g}
 		n.Managed = n.managed(s)
 		n.Driver = n.driver(s)
-		n.Claims = n.claims(s)
+		n.Candidates = n.candidates(s)
 		n.Advertiser = n.advertiser()
-		n.cut(s)
+		n.partition(s)
 		n.publish(s, classes)
-		n.Cards = n.Cards[:g.Hardware.Cards]
+		n.GPUs = n.GPUs[:g.Hardware.GPUs]
 		a.Nodes = append(a.Nodes, n)
 		for _, name := range g.Names {
 			a.byName[name] = n
@@ -149,8 +149,8 @@ func (n *Node) Resources() map[string]int {
 }
 
 // Expected returns what each node will publish, in the form of Group.Published.
-func (n *Node) Expected() site.Published {
-	expected := site.Published{Plugin: map[string]int{}, DRA: map[string]int{}}
+func (n *Node) Expected() site.Advertised {
+	expected := site.Advertised{Plugin: map[string]int{}, DRA: map[string]int{}}
 	if n.Advertiser != site.DRA {
 		expected.Plugin = n.Resources()
 		return expected

@@ -65,17 +65,17 @@ func TestWhatTheDevicePluginAdvertises(t *testing.T) {
 		"MIG devices under mixed":           {sevenths, mixed, counts{"nvidia.com/mig-1g.10gb": 14}, nil},
 		"several profiles under mixed":      {balanced, mixed, counts{"nvidia.com/mig-1g.10gb": 4, "nvidia.com/mig-2g.20gb": 2, "nvidia.com/mig-3g.40gb": 2}, nil},
 		"several profiles under single":     {balanced, "", counts{}, []allocation.Cause{allocation.NotUniform}},
-		"MIG devices under none":            {sevenths, "mig: {strategy: none}", counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.SlicesHidden}},
+		"MIG devices under none":            {sevenths, "mig: {strategy: none}", counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.MIGDevicesHidden}},
 		"a profile of another model":        {a100 + ", nvidia.com/mig.config: all-1g.5gb", "", counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.GeometryDoesNotFit}},
-		"a MIG config that does not exist":  {ours, "", counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.LayoutMissing}},
-		"a MIG config on a GPU without MIG": {t4 + ", nvidia.com/mig.config: all-1g.10gb", "", counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.LayoutNotApplied}},
+		"a MIG config that does not exist":  {ours, "", counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.MIGConfigMissing}},
+		"a MIG config on a GPU without MIG": {t4 + ", nvidia.com/mig.config: all-1g.10gb", "", counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.MIGConfigNotApplied}},
 		"one GPU partitioned and one whole": {
 			ours, mixed + migConfig(halves+", {devices: [1], mig-enabled: false}"), counts{"nvidia.com/gpu": 1, "nvidia.com/mig-3g.40gb": 2}, nil,
 		},
 		"a GPU that no entry lists": {
-			ours, mixed + migConfig(halves), counts{"nvidia.com/gpu": 1, "nvidia.com/mig-3g.40gb": 2}, []allocation.Cause{allocation.CardUnlisted},
+			ours, mixed + migConfig(halves), counts{"nvidia.com/gpu": 1, "nvidia.com/mig-3g.40gb": 2}, []allocation.Cause{allocation.GPUUnlisted},
 		},
-		"a custom config hides the built-in ones": {sevenths, migConfig(halves), counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.LayoutMissing}},
+		"a custom config hides the built-in ones": {sevenths, migConfig(halves), counts{"nvidia.com/gpu": 2}, []allocation.Cause{allocation.MIGConfigMissing}},
 		"time-slicing": {t4, pluginConfig("sharing: {timeSlicing: " + fourfold + "}"), counts{"nvidia.com/gpu": 8}, nil},
 		"time-slicing under a new name": {
 			t4, pluginConfig("sharing: {timeSlicing: {renameByDefault: true, resources: [{name: nvidia.com/gpu, replicas: 4}]}}"), counts{"nvidia.com/gpu.shared": 8}, nil,
@@ -116,7 +116,7 @@ func TestWhoAdvertisesANodesGPUs(t *testing.T) {
 		"a plugin for virtual machines": {t4 + ", nvidia.com/gpu.workload.config: vm-passthrough", "sandboxWorkloads: {enabled: true}", "", "external"},
 	} {
 		var certain []string
-		for _, candidate := range predict(t, c.labels, c.operator, c.dra).Claims {
+		for _, candidate := range predict(t, c.labels, c.operator, c.dra).Candidates {
 			if candidate.Runs == site.Yes {
 				certain = append(certain, string(candidate.Advertiser))
 			}

@@ -22,7 +22,7 @@ func newClassMatcher(classes []site.DeviceClass) *classMatcher {
 func kindOf(hw site.Hardware, profile string) deviceKind {
 	kind := deviceKind{product: hw.Product.Name, profile: profile}
 	if hw.Model != nil {
-		kind.capability, kind.cardGB = hw.Model.ComputeCapability, hw.Model.MemoryGB
+		kind.capability, kind.gpuGB = hw.Model.ComputeCapability, hw.Model.MemoryGB
 	}
 	return kind
 }
@@ -53,9 +53,9 @@ func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Dev
 	return d
 }
 
-// SelectorFault says why a DeviceClass cannot select as its author meant, or
+// SelectorProblem says why a DeviceClass cannot select as its author meant, or
 // returns "". proven is false where that depends on the cluster's cards.
-func SelectorFault(class site.DeviceClass) (fault string, proven bool) {
+func SelectorProblem(class site.DeviceClass) (problem string, proven bool) {
 	whole := deviceKind{product: "NVIDIA", capability: "9.0"}.device()
 	for _, expression := range class.Selectors {
 		compiled := Expressions().GetOrCompile(expression)

@@ -18,7 +18,7 @@ func (a *Allocation) AllocationLabels(n *Node) map[string]string {
 			labels[key] = value
 		}
 	}
-	if op := a.Site.Operator; op != nil && op.Strategy.Known && n.Predicted && n.cutKnown() && n.Hardware.Product.Name != "" {
+	if op := a.Site.Operator; op != nil && op.Strategy.Known && n.Predicted && n.geometryKnown() && n.Hardware.Product.Name != "" {
 		n.addDiscoveryLabels(labels, op.Strategy.Value)
 	}
 	return labels
@@ -29,8 +29,8 @@ func (a *Allocation) AllocationLabels(n *Node) map[string]string {
 func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
 	product := n.Hardware.Product.Label()
 	inventory, empty := n.inventory()
-	sliced := inventory[""] < len(n.Cards)
-	n.describe(labels, gpu.Resource, product, len(n.Cards))
+	sliced := inventory[""] < len(n.GPUs)
+	n.describe(labels, gpu.Resource, product, len(n.GPUs))
 	switch {
 	case strategy == site.StrategySingle && sliced && (empty > 0 || len(inventory) != 1):
 		labels[site.LabelGPUProduct], labels[site.LabelGPUCount] = product+"-MIG-INVALID", "0"

@@ -39,7 +39,7 @@ func Losses(observed, proposed *Allocation) map[string]Loss {
 	for _, n := range observed.Site.Nodes {
 		pool := homePool(n, proposed)
 		pools[n.Name] = pool
-		if pool == nil || !showsSize(n, observed.Node(n.Name), pool.Cards) {
+		if pool == nil || !showsSize(n, observed.Node(n.Name), pool.GPUs) {
 			continue
 		}
 		if complete[pool] == nil {
@@ -74,7 +74,7 @@ func homePool(n *site.Node, proposed *Allocation) *site.Pool {
 		if !n.HasGPU() {
 			return strings.HasPrefix(key, "nvidia.com/") || strings.HasPrefix(key, "feature.node.kubernetes.io/pci-")
 		}
-		return key == site.LabelGPUCount && value == fmt.Sprint(pool.Cards)
+		return key == site.LabelGPUCount && value == fmt.Sprint(pool.GPUs)
 	})
 	if !labels.SelectorFromValidatedSet(lasting).Matches(labels.Set(n.Labels)) {
 		return nil
@@ -84,7 +84,7 @@ func homePool(n *site.Node, proposed *Allocation) *site.Pool {
 
 // showsSize reports whether the node has that many GPUs, or its kubelet remembers that it had.
 func showsSize(n *site.Node, today *Node, gpus int) bool {
-	return today != nil && (today.Hardware.Cards == gpus || today.FormerGPUs(n) == gpus)
+	return today != nil && (today.Hardware.GPUs == gpus || today.FormerGPUs(n) == gpus)
 }
 
 // FormerGPUs returns how many GPUs a node of the group had, where its kubelet's
@@ -92,9 +92,9 @@ func showsSize(n *site.Node, today *Node, gpus int) bool {
 func (n *Node) FormerGPUs(seen *site.Node) int {
 	quantity := seen.Status.Capacity[gpu.Resource]
 	capacity := int(quantity.Value())
-	has := n.Hardware.Cards
+	has := n.Hardware.GPUs
 	// Replicas can make up the number only from half as many GPUs, or fewer.
-	if has < capacity && capacity < 2*has && n.Published.Plugin[gpu.Resource] < capacity {
+	if has < capacity && capacity < 2*has && n.Advertised.Plugin[gpu.Resource] < capacity {
 		return capacity
 	}
 	return 0
@@ -112,14 +112,14 @@ func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool
 		hadGPU := n.Labels[site.LabelPool] != "" || len(types) > 0 && (advertised || today != nil || n.Labels[site.LabelGPUPresent] == "false")
 		return Loss{Evidence: diag.Notef(n.Pos, "it shows no GPU any more"), Uncounted: true}, hadGPU
 	}
-	has := today.Hardware.Cards
+	has := today.Hardware.GPUs
 	otherModel := today.Hardware.Model != nil && today.Hardware.Model != pool.Model
 	// One of two is also a usual size of machine, so it takes a complete node of the same type.
-	undecided := 2*has <= pool.Cards && !types[n.Labels[corev1.LabelInstanceTypeStable]]
-	if otherModel || has == 0 || !PlausibleLoss(has, pool.Cards) || undecided {
+	undecided := 2*has <= pool.GPUs && !types[n.Labels[corev1.LabelInstanceTypeStable]]
+	if otherModel || has == 0 || !PlausibleLoss(has, pool.GPUs) || undecided {
 		return Loss{}, false
 	}
-	evidence := diag.Notef(n.LabelPos(site.LabelGPUCount), "it has %d of %d GPUs", has, pool.Cards)
+	evidence := diag.Notef(n.LabelPos(site.LabelGPUCount), "it has %d of %d GPUs", has, pool.GPUs)
 	return Loss{Evidence: evidence, Uncounted: true, Unconfirmed: len(types) == 0}, true
 }
 

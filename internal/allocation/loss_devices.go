@@ -66,7 +66,7 @@ func (n *Node) atRest(seen *site.Node) bool {
 	})
 	migState := cmp.Or(n.Labels[site.LabelMIGState], "success")
 	upgrade := cmp.Or(n.Labels[site.LabelDriverUpgrade], "upgrade-done")
-	misconfigured := len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Faults) > 0
+	misconfigured := len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Problems) > 0
 	return !notReady && migState == "success" && upgrade == "upgrade-done" && len(n.Paused()) == 0 && !misconfigured
 }
 
@@ -76,7 +76,7 @@ func (n *Node) hasAdvertised(s *site.Site, seen *site.Node) bool {
 		return false
 	}
 	if n.Advertiser == site.DRA {
-		return s.Holds(site.KindResourceSlice) && (len(seen.Slices) > 0 || n.Labels[site.LabelPool] != "")
+		return s.HasAll(site.KindResourceSlice) && (len(seen.Slices) > 0 || n.Labels[site.LabelPool] != "")
 	}
 	for name := range seen.Status.Allocatable {
 		if site.IsPluginResource(string(name)) {
@@ -131,8 +131,8 @@ func draDevices(profile string) string { return cmp.Or(profile, "whole") + " DRA
 
 func (n *Node) advertised() map[string]int {
 	devices := map[string]int{}
-	maps.Copy(devices, n.Published.Plugin)
-	for profile, count := range n.Published.DRA {
+	maps.Copy(devices, n.Advertised.Plugin)
+	for profile, count := range n.Advertised.DRA {
 		devices[draDevices(profile)] = count
 	}
 	return devices
@@ -143,8 +143,8 @@ func (n *Node) devicesPerGPU() []map[string]int {
 	if !n.Predicted {
 		return n.devicesPerWholeGPU()
 	}
-	perGPU := make([]map[string]int, len(n.Cards))
-	for i, card := range n.Cards {
+	perGPU := make([]map[string]int, len(n.GPUs))
+	for i, card := range n.GPUs {
 		perGPU[i] = map[string]int{}
 		for _, d := range n.Devices {
 			count := card.Geometry[d.Profile]
@@ -170,17 +170,17 @@ func (n *Node) devicesPerGPU() []map[string]int {
 
 // devicesPerWholeGPU goes by feature discovery, for input without the operator's settings.
 func (n *Node) devicesPerWholeGPU() []map[string]int {
-	if !n.Hardware.CutKnown || n.Hardware.Cut != nil {
+	if !n.Hardware.GeometryKnown || n.Hardware.Geometry != nil {
 		return nil
 	}
 	devices := map[string]int{gpu.Resource: max(n.labelledReplicas(gpu.Resource), 1)}
-	if shared := gpu.SharedResource(gpu.Resource); n.Published.Plugin[shared] > 0 {
+	if shared := gpu.SharedResource(gpu.Resource); n.Advertised.Plugin[shared] > 0 {
 		devices = map[string]int{shared: n.labelledReplicas(shared)}
 	}
-	if len(n.Published.DRA) > 0 {
+	if len(n.Advertised.DRA) > 0 {
 		devices = map[string]int{draDevices(""): 1}
 	}
-	return slices.Repeat([]map[string]int{devices}, n.Hardware.Cards)
+	return slices.Repeat([]map[string]int{devices}, n.Hardware.GPUs)
 }
 
 // labelledReplicas returns 0 where feature discovery does not say.
@@ -195,9 +195,9 @@ func (n *Node) AsAdvertised() *Node {
 	actual.Devices = nil
 	for _, d := range n.Devices {
 		if n.Advertiser == site.DRA {
-			d.Count = n.Published.DRA[d.Profile]
+			d.Count = n.Advertised.DRA[d.Profile]
 		} else {
-			d.Count = min(d.Count, n.Published.Plugin[d.Resources[0]]/d.Replicas)
+			d.Count = min(d.Count, n.Advertised.Plugin[d.Resources[0]]/d.Replicas)
 		}
 		if d.Count > 0 {
 			actual.Devices = append(actual.Devices, d)

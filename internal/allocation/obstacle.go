@@ -20,29 +20,29 @@ type Cause uint8
 
 // What stops the MIG manager.
 const (
-	LayoutMissing Cause = iota
+	MIGConfigMissing Cause = iota
 	GeometryDoesNotFit
-	// CardUnlisted leaves a card as it is, and EntryUnmatched cuts none. Both end in "success".
-	CardUnlisted
+	// GPUUnlisted leaves a card as it is, and EntryUnmatched cuts none. Both end in "success".
+	GPUUnlisted
 	EntryUnmatched
-	// LayoutNotApplied is a label on a node where no MIG manager runs.
-	LayoutNotApplied
+	// MIGConfigNotApplied is a label on a node where no MIG manager runs.
+	MIGConfigNotApplied
 )
 
 // What stops the device plugin, or leaves devices unusable.
 const (
-	ConfigKeyMissing Cause = iota + LayoutNotApplied + 1
+	ConfigKeyMissing Cause = iota + MIGConfigNotApplied + 1
 	BadFlag
 	NotUniform
 	ComputeInstance
 	MPSWithoutDaemon
 	MPSWithMixed
-	MPSOnSlices
+	MPSOnMIGDevices
 	MPSWithoutRoot
-	TooManyShares
-	// SlicesHidden and CardEmpty leave the plugin running.
-	SlicesHidden
-	CardEmpty
+	TooManyReplicas
+	// MIGDevicesHidden and CardEmpty leave the plugin running.
+	MIGDevicesHidden
+	GPUEmpty
 	SharingUnmatched
 )
 

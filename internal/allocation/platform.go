@@ -50,8 +50,8 @@ func amazonRelease(image string) string {
 }
 
 // platformPlugin finds a plugin that the platform runs and no DaemonSet in the input shows.
-func (n *Node) platformPlugin(s *site.Site) Claim {
-	c := Claim{Advertiser: site.External, Runs: site.No}
+func (n *Node) platformPlugin(s *site.Site) Candidate {
+	c := Candidate{Advertiser: site.External, Runs: site.No}
 	id, _, why := n.OS()
 	ofCloud := cloud.Detect(s, n.Labels).Plugin
 	switch {
@@ -72,7 +72,7 @@ func (n *Node) bottlerocketPlugin(s *site.Site) site.Truth {
 	if err == nil && v.LessThan(semver.New(1, 63, 0, "", "")) {
 		return site.Yes
 	}
-	if len(n.Published.Plugin) == 0 {
+	if len(n.Advertised.Plugin) == 0 {
 		return site.Unknown
 	}
 	for _, p := range s.Plugins {

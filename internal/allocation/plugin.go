@@ -24,18 +24,18 @@ func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) 
 	if !n.acceptsFlags(p) || !n.acceptsMPS(p, sharing) || !n.acceptsStrategy() {
 		return nil, true
 	}
-	if !n.cutKnown() || p.SomeCards {
+	if !n.geometryKnown() || p.SomeGPUs {
 		return nil, false
 	}
 	inventory, empty := n.inventory()
-	if !n.Strategy.Known && inventory[""] != len(n.Cards) || n.Config != nil && n.Config.Opaque {
+	if !n.Strategy.Known && inventory[""] != len(n.GPUs) || n.Config != nil && n.Config.Opaque {
 		return nil, false
 	}
-	if n.Strategy.Value == site.StrategyNone && inventory[""] != len(n.Cards) {
-		n.obstruct(SlicesHidden, n.strategyNotes(), "cards in MIG mode are published as whole ones under the strategy none")
-		inventory = map[string]int{"": len(n.Cards)}
+	if n.Strategy.Value == site.StrategyNone && inventory[""] != len(n.GPUs) {
+		n.obstruct(MIGDevicesHidden, n.strategyNotes(), "cards in MIG mode are published as whole ones under the strategy none")
+		inventory = map[string]int{"": len(n.GPUs)}
 	} else if empty > 0 {
-		n.obstruct(CardEmpty, n.layoutNotes(), "%s in MIG mode with no instance", diag.Count(empty, "card"))
+		n.obstruct(GPUEmpty, n.migConfigNotes(), "%s in MIG mode with no instance", diag.Count(empty, "card"))
 	}
 	for _, profile := range slices.Sorted(maps.Keys(inventory)) {
 		devices = append(devices, Device{
@@ -104,7 +104,7 @@ func (n *Node) chooseConfig(p *site.Plugin) site.Truth {
 			key, p.ConfigMap.Name.Value, diag.List(slices.Sorted(maps.Keys(p.Configs))))
 		return site.No
 	}
-	return site.TruthOf(len(n.Config.Faults) == 0)
+	return site.TruthOf(len(n.Config.Problems) == 0)
 }
 
 // DefaultKey returns the config of a node without the label, or "".
@@ -151,10 +151,10 @@ func (n *Node) share(devices []Device, sharing *site.Sharing) []Device {
 }
 
 func (n *Node) strategyNotes() []diag.Note {
-	return append(notes(n.Strategy.Note()), n.layoutNotes()...)
+	return append(notes(n.Strategy.Note()), n.migConfigNotes()...)
 }
 
-func (n *Node) layoutNotes() []diag.Note {
+func (n *Node) migConfigNotes() []diag.Note {
 	if n.Labels[site.LabelMIGConfig] == "" {
 		return nil
 	}

@@ -18,39 +18,39 @@ func (n *Node) publish(s *site.Site, classes *classMatcher) {
 		}
 	case site.DRA:
 		devices, _ := n.inventory()
-		n.Predicted = n.cutKnown() && (s.DRA == nil || site.On(s.DRA.Gates["DynamicMIG"]) != site.Yes)
+		n.Predicted = n.geometryKnown() && (s.DRA == nil || site.On(s.DRA.Gates["DynamicMIG"]) != site.Yes)
 		if !n.Predicted {
-			devices = n.Published.DRA
+			devices = n.Advertised.DRA
 		}
 		for _, profile := range slices.Sorted(maps.Keys(devices)) {
 			n.Devices = append(n.Devices, classes.classify(n.Hardware, profile, devices[profile]))
 		}
 	case site.External:
 		// A platform cuts and shares cards by its own settings, which no Site holds.
-		if len(n.Published.Plugin) == 0 && n.Hardware.Cards > 0 {
-			n.Devices = []Device{{Count: n.Hardware.Cards, Replicas: 1, Resources: []string{gpu.Resource}}}
+		if len(n.Advertised.Plugin) == 0 && n.Hardware.GPUs > 0 {
+			n.Devices = []Device{{Count: n.Hardware.GPUs, Replicas: 1, Resources: []string{gpu.Resource}}}
 		}
 	case site.NoAdvertiser:
-		n.Predicted = len(n.Claims) == 0
+		n.Predicted = len(n.Candidates) == 0
 		// Wherever a plugin with a node selector does run, the same settings stop it.
-		for _, c := range n.Claims {
+		for _, c := range n.Candidates {
 			if n.Seen == nil && c.Advertiser == site.DevicePlugin && c.Plugin != nil && site.On(c.Plugin.Enabled) == site.Yes {
 				n.pluginDevices(c.Plugin)
 			}
 		}
 	}
 	if !n.Predicted && n.Devices == nil {
-		n.Devices = n.publishedDevices()
+		n.Devices = n.advertisedDevices()
 	}
 	for i, d := range n.Devices {
 		n.Devices[i].Class = n.class(s.Fleet, d)
 	}
 }
 
-func (n *Node) publishedDevices() []Device {
+func (n *Node) advertisedDevices() []Device {
 	var devices []Device
-	for _, name := range slices.Sorted(maps.Keys(n.Published.Plugin)) {
-		d := Device{Count: n.Published.Plugin[name], Replicas: 1, Resources: []string{name}}
+	for _, name := range slices.Sorted(maps.Keys(n.Advertised.Plugin)) {
+		d := Device{Count: n.Advertised.Plugin[name], Replicas: 1, Resources: []string{name}}
 		if profile, sliced := strings.CutPrefix(name, gpu.MIGResource("")); sliced {
 			d.Profile = strings.TrimSuffix(profile, gpu.SharedResource(""))
 		}

@@ -28,7 +28,7 @@ func (n *Node) managed(s *site.Site) site.Truth {
 		return site.Yes
 	}
 	labelled := site.No
-	if !s.Holds(site.KindDaemonSet) && site.On(s.Operator.Discovery) != site.Yes {
+	if !s.HasAll(site.KindDaemonSet) && site.On(s.Operator.Discovery) != site.Yes {
 		labelled = site.Unknown
 	}
 	for _, worker := range s.Discovery {
@@ -46,7 +46,7 @@ func (n *Node) Discovered() bool {
 
 // unmentioned is whether a component exists that the input does not mention.
 func unmentioned(s *site.Site) site.Truth {
-	if s.Holds(site.KindDaemonSet) {
+	if s.HasAll(site.KindDaemonSet) {
 		return site.No
 	}
 	return site.Unknown
@@ -104,7 +104,7 @@ func (n *Node) tolerated(p site.Placement) site.Truth {
 }
 
 // Serving reports whether the node publishes any GPU today.
-func (n *Node) Serving() bool { return len(n.Published.Plugin)+len(n.Published.DRA) > 0 }
+func (n *Node) Serving() bool { return len(n.Advertised.Plugin)+len(n.Advertised.DRA) > 0 }
 
 // operand reports whether one of the operator's DaemonSets runs on the node.
 func (n *Node) operand(op *site.Operator, enabled site.Fact[bool], deployLabel string) site.Truth {

@@ -20,8 +20,8 @@ var flagValues = map[string][]string{
 	site.FlagAllocationPolicy:   {"distributed", "packed"},
 }
 
-// FlagFault says why the plugin refuses the value of a flag, or returns "".
-func FlagFault(name string, f site.Fact[string]) string {
+// FlagProblem says why the plugin refuses the value of a flag, or returns "".
+func FlagProblem(name string, f site.Fact[string]) string {
 	valid := flagValues[name]
 	words := []string{f.Value}
 	if name == site.FlagDeviceListStrategy {
@@ -37,8 +37,8 @@ func (n *Node) acceptsFlags(p *site.Plugin) bool {
 	accepts := true
 	for _, name := range slices.Sorted(maps.Keys(flagValues)) {
 		f := Flag(p, n.Config, name, flagValues[name][0])
-		if fault := FlagFault(name, f); fault != "" {
-			n.obstruct(BadFlag, notes(f.Note()), "%s", fault)
+		if problem := FlagProblem(name, f); problem != "" {
+			n.obstruct(BadFlag, notes(f.Note()), "%s", problem)
 			accepts = false
 		}
 	}
@@ -61,22 +61,22 @@ func (n *Node) acceptsStrategy() bool {
 	if site.Is(n.Strategy, site.StrategySingle) != site.Yes {
 		return true
 	}
-	var fault string
+	var problem string
 	switch {
 	case empty > 0:
-		fault = "leaves a card in MIG mode with no instance"
+		problem = "leaves a card in MIG mode with no instance"
 	case devices[""] > 0 && len(profiles) > 1:
-		fault = "has both whole and sliced cards"
+		problem = "has both whole and sliced cards"
 	case len(profiles) > 1:
-		fault = "mixes " + diag.List(profiles)
+		problem = "mixes " + diag.List(profiles)
 	default:
 		return true
 	}
 	layout := "the node"
-	if n.Layout != "" {
-		layout = "layout " + n.Layout
+	if n.MIGConfig != "" {
+		layout = "layout " + n.MIGConfig
 	}
-	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every card, and %s %s", layout, fault)
+	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every card, and %s %s", layout, problem)
 	return false
 }
 
@@ -92,8 +92,8 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 	if site.Is(Flag(p, n.Config, site.FlagMPSRoot, ""), "") == site.Yes {
 		n.obstruct(MPSWithoutRoot, notes(asked, diag.Notef(p.Pos, "%s has no MPS_ROOT", p.Name)), "config %s uses MPS, and the plugin has no MPS root", n.Config.Key)
 	}
-	if slices.ContainsFunc(n.Cards, func(c Card) bool { return c.Geometry != nil }) {
-		n.obstruct(MPSOnSlices, append(notes(asked), n.layoutNotes()...), "config %s uses MPS on cards in MIG mode", n.Config.Key)
+	if slices.ContainsFunc(n.GPUs, func(c GPU) bool { return c.Geometry != nil }) {
+		n.obstruct(MPSOnMIGDevices, append(notes(asked), n.migConfigNotes()...), "config %s uses MPS on cards in MIG mode", n.Config.Key)
 	}
 	if site.On(p.Labeller) == site.No && n.Labels[site.LabelMPSCapable] != "true" && (n.Seen != nil || n.Pool != nil) {
 		n.obstruct(MPSWithoutDaemon, notes(p.Labeller.Note(), asked), "config %s uses MPS, and nothing sets the label that brings the control daemon", n.Config.Key)
@@ -101,7 +101,7 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 	limit, card := n.mpsLimit()
 	for _, r := range sharing.Resources {
 		if r.Name == gpu.Resource && r.Replicas.Value > limit {
-			n.obstruct(TooManyShares, notes(r.Replicas.Note()), "config %s asks for %d MPS replicas, and %s takes at most %d", n.Config.Key, r.Replicas.Value, card, limit)
+			n.obstruct(TooManyReplicas, notes(r.Replicas.Note()), "config %s asks for %d MPS replicas, and %s takes at most %d", n.Config.Key, r.Replicas.Value, card, limit)
 		}
 	}
 	return len(n.Obstacles) == before

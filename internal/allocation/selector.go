@@ -24,7 +24,7 @@ var Expressions = sync.OnceValue(func() *cel.Cache {
 // A deviceKind is what the catalogue knows of a DRA device.
 type deviceKind struct {
 	product, capability, profile string
-	cardGB                       int
+	gpuGB                        int
 }
 
 var (
@@ -76,7 +76,7 @@ func (k deviceKind) matches(expression string) site.Truth {
 // memories returns the amounts at which the expression's tests of memory can
 // turn. Names round memory, and the driver reserves some, so the range is wide.
 func (k deviceKind) memories(expression string) []int64 {
-	gb := int64(k.cardGB)
+	gb := int64(k.gpuGB)
 	if k.profile != "" {
 		gb = int64(ProfileGB(k.profile))
 	}

@@ -53,10 +53,10 @@ type Result struct {
 	Observed, Proposed *allocation.Allocation
 	// Output is the fleet's end state, and Widened what render writes. Both are nil without a fleet.
 	Output, Widened *fleet.Output
-	// Narrowing says what became of Options.Narrow.
-	Narrowing Narrowing
+	// Pruning says what became of Options.Narrow.
+	Pruning Pruning
 	// Transition is nil where nothing is known of the state to start from.
-	Transition *check.Passage
+	Transition *check.Transition
 	// Elements is what Lint returned.
 	Elements policystack.Problems
 	Findings diag.Findings
@@ -104,17 +104,17 @@ func Evaluate(in Input) (*Result, error) {
 		return nil, err
 	}
 	subject := &check.Subject{
-		Allocation: r.Proposed, Observed: r.Observed, Readings: r.readings(), Hosts: in.Documents.Measurements.Hosts(),
+		Allocation: r.Proposed, Observed: r.Observed, Measured: r.measured(), Hosts: in.Documents.Measurements.Hosts(),
 		Admission: r.admission, Fleet: in.Fleet, Output: r.Output, Rendering: in.Rendering, Elements: r.Elements, Use: r.use,
 	}
 	if in.Fleet == nil {
-		subject.Doubt = in.Documents.Doubt
+		subject.Incomplete = in.Documents.Incomplete
 		r.Transition = r.transitionOfRender()
 	} else if err := r.widen(); err != nil {
 		return nil, err
 	}
 	subject.Widened = r.Widened
-	subject.Passage = r.Transition
+	subject.Transition = r.Transition
 	r.Findings = check.Run(subject, in.Ignore)
 	return r, nil
 }
@@ -129,22 +129,22 @@ func (r *Result) over(out *fleet.Output) (*manifest.Input, error) {
 	return in, nil
 }
 
-// readings returns what constraints refer to, or nil where neither a cluster nor a measurement was given.
-func (r *Result) readings() *constraint.Readings {
-	readings := &constraint.Readings{Measurements: r.Documents.Measurements}
-	if r.Observed == nil && len(readings.Measurements) == 0 {
+// measured returns what constraints refer to, or nil where neither a cluster nor a measurement was given.
+func (r *Result) measured() *constraint.Measured {
+	measured := &constraint.Measured{Measurements: r.Documents.Measurements}
+	if r.Observed == nil && len(measured.Measurements) == 0 {
 		return nil
 	}
 	if !r.knowsNodes() {
-		return readings
+		return measured
 	}
-	readings.GPUNodes = map[string]map[string]string{}
+	measured.GPUNodes = map[string]map[string]string{}
 	for _, n := range r.Observed.Site.Nodes {
 		if n.HasGPU() {
-			readings.GPUNodes[n.Name] = n.Labels
+			measured.GPUNodes[n.Name] = n.Labels
 		}
 	}
-	return readings
+	return measured
 }
 
 func (r *Result) knowsNodes() bool { return r.Observed != nil && len(r.Observed.Site.Nodes) > 0 }

@@ -25,7 +25,7 @@ func Import(clusters []*Result, kubeContext string) ([]*adopt.Adoption, error) {
 		c := clusters[i]
 		source := adopt.Source{
 			Name: name, Context: kubeContext, Settings: c.Proposed, Observed: c.Observed,
-			Readings: c.readings(), Findings: c.Findings,
+			Measured: c.measured(), Findings: c.Findings,
 		}
 		a, err := adopt.Adopt(source, func(f *fleet.Cluster) (adopt.Verdict, error) { return c.try(f, source) })
 		if err != nil {

@@ -10,8 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// A Narrowing is the outcome of a request to drop what no node uses. At most one of its fields is set.
-type Narrowing struct {
+// A Pruning is the outcome of a request to drop what no node uses. At most one of its fields is set.
+type Pruning struct {
 	Done bool
 	// Unseen says why nothing was dropped: the dump may lack some nodes.
 	Unseen string
@@ -19,12 +19,12 @@ type Narrowing struct {
 	Refusal error
 }
 
-func (r *Result) narrowing() Narrowing {
-	if err := r.canNarrow(); err != nil {
-		return Narrowing{Refusal: err}
+func (r *Result) pruning() Pruning {
+	if err := r.canPrune(); err != nil {
+		return Pruning{Refusal: err}
 	}
 	unseen := r.unseenNodes()
-	return Narrowing{Done: unseen == "", Unseen: unseen}
+	return Pruning{Done: unseen == "", Unseen: unseen}
 }
 
 // unseenNodes says why a dump may lack some of the cluster's GPU
@@ -45,10 +45,10 @@ func (r *Result) unseenNodes() string {
 		if i := slices.IndexFunc(p.Nodes, func(name string) bool { return !seen[name] }); i >= 0 {
 			return fmt.Sprintf("node %s of pool %s is not in the dump", p.Nodes[i], p.Name)
 		}
-		if !slices.ContainsFunc(s.Nodes, p.Claims) {
+		if !slices.ContainsFunc(s.Nodes, p.Selects) {
 			return fmt.Sprintf("no node of pool %s is in the dump", p.Name)
 		}
-		if len(p.Selector) > 0 && !s.Holds(site.KindDaemonSet) && !s.Holds(site.KindPod) {
+		if len(p.Selector) > 0 && !s.HasAll(site.KindDaemonSet) && !s.HasAll(site.KindPod) {
 			return fmt.Sprintf("the dump has neither DaemonSets nor pods, to show that it has every node of pool %s", p.Name)
 		}
 	}
@@ -67,9 +67,9 @@ func (r *Result) unseenNodes() string {
 	return ""
 }
 
-// canNarrow says why the cluster that was given cannot show what the fleet's nodes use.
-func (r *Result) canNarrow() error {
-	if r.Observed == nil || !r.Observed.Site.Holds(site.KindNode) {
+// canPrune says why the cluster that was given cannot show what the fleet's nodes use.
+func (r *Result) canPrune() error {
+	if r.Observed == nil || !r.Observed.Site.HasAll(site.KindNode) {
 		return errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
 	}
 	s := r.Observed.Site
@@ -81,7 +81,7 @@ func (r *Result) canNarrow() error {
 		if len(pools) == 0 {
 			return n.HasGPU()
 		}
-		return slices.ContainsFunc(pools, func(p *site.Pool) bool { return p.Claims(n) })
+		return slices.ContainsFunc(pools, func(p *site.Pool) bool { return p.Selects(n) })
 	}
 	// The live cluster that a fleet is tied to has all of its nodes, even if that is none.
 	whole := s.Cluster.Live && r.Fleet.UID != "" && r.Fleet.UID == s.Cluster.UID

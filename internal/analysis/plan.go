@@ -9,7 +9,7 @@ import (
 
 // Plan returns what it takes to bring the observed cluster to its fleet.
 func (r *Result) Plan(opts plan.Options) (*plan.Plan, error) {
-	opts.Misread = r.Fleet != nil && slices.ContainsFunc(r.Findings, check.Misreads)
+	opts.FleetInvalid = r.Fleet != nil && slices.ContainsFunc(r.Findings, check.InvalidatesFleet)
 	return plan.New(r.Observed, r.Proposed, r.Findings, opts)
 }
 

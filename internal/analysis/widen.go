@@ -15,7 +15,7 @@ import (
 func (r *Result) widen() error {
 	r.Widened = r.Output
 	if r.Narrow {
-		r.Narrowing = r.narrowing()
+		r.Pruning = r.pruning()
 	}
 	if r.Previous == nil && r.Observed == nil {
 		return nil
@@ -36,14 +36,14 @@ func (r *Result) widen() error {
 		return err
 	}
 	_, moved := in.Sites(r.Name)
-	r.Transition = &check.Passage{Before: before, Unmoved: allocation.Predict(in.Unmoved(before.Site)), Moved: allocation.Predict(moved)}
+	r.Transition = &check.Transition{Before: before, Unmoved: allocation.Predict(in.Unmoved(before.Site)), Moved: allocation.Predict(moved)}
 	return nil
 }
 
 // keep returns what stays beside the fleet, whether or not a node uses it.
 func (r *Result) keep() fleet.Keep {
 	var keep fleet.Keep
-	if r.Narrowing.Done {
+	if r.Pruning.Done {
 		keep.OnlyRequested(r.Observed.Site)
 		return keep
 	}
@@ -53,18 +53,18 @@ func (r *Result) keep() fleet.Keep {
 	if r.Observed != nil {
 		keep.AddInstalled(r.Observed.Site)
 	}
-	if r.Narrowing.Unseen != "" {
+	if r.Pruning.Unseen != "" {
 		keep.AddUnseen(r.Observed)
 	}
 	return keep
 }
 
 // transitionOfRender returns what installing a rendered folder does to the nodes of a dump. It is nil for other input.
-func (r *Result) transitionOfRender() *check.Passage {
+func (r *Result) transitionOfRender() *check.Transition {
 	if r.Proposed.Site.Fleet == nil || !r.knowsNodes() {
 		return nil
 	}
-	return &check.Passage{Before: r.Observed, Unmoved: allocation.Predict(r.documents.Unmoved(r.Observed.Site)), Moved: r.Proposed}
+	return &check.Transition{Before: r.Observed, Unmoved: allocation.Predict(r.documents.Unmoved(r.Observed.Site)), Moved: r.Proposed}
 }
 
 // earlierLabels returns, by node, the labels that a rollout under way may have

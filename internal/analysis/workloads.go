@@ -35,12 +35,12 @@ func (r *Result) evaluateWorkloads() error {
 		if p != nil && gates[p] == nil {
 			gates[p] = plain.Gate(p)
 		}
-		use.Workflows = append(use.Workflows, plain.JudgeWorkflow(w, gates[p]))
+		use.Workflows = append(use.Workflows, plain.EvaluateWorkflow(w, gates[p]))
 	}
 	// The pods of a dump were admitted already.
-	if use.Judge, use.Admitted = plain, plain; len(s.Submitted) > 0 || r.Resubmit && len(use.Workflows) == 0 {
+	if use.Fit, use.Admitted = plain, plain; len(s.Submitted) > 0 || r.Resubmit && len(use.Workflows) == 0 {
 		if p := pool(r.Pool); p != nil {
-			use.Judge = plain.Under(p)
+			use.Fit = plain.Under(p)
 		}
 	}
 	return nil
@@ -73,7 +73,7 @@ func (r *Result) Fit() (fit.Report, error) {
 	if len(workloads)+len(use.Workflows) == 0 {
 		workloads = r.Documents.Running()
 	}
-	hasNodes := len(s.Nodes) > 0 || s.Fleet != nil || s.Holds(site.KindNode) || len(s.Cluster.NodeTemplates) > 0
+	hasNodes := len(s.Nodes) > 0 || s.Fleet != nil || s.HasAll(site.KindNode) || len(s.Cluster.NodeTemplates) > 0
 	switch {
 	case use.Unruled != nil:
 		return fit.Report{}, use.Unruled
@@ -82,5 +82,5 @@ func (r *Result) Fit() (fit.Report, error) {
 	case !hasNodes && r.admission == nil:
 		return fit.Report{}, errors.New("no nodes are given to judge against: add a fleet, a dump that has the nodes, or --live")
 	}
-	return fit.Report{Workloads: append(use.Judge.JudgeAll(workloads), use.Workflows...)}, nil
+	return fit.Report{Workloads: append(use.Fit.EvaluateAll(workloads), use.Workflows...)}, nil
 }

@@ -69,7 +69,7 @@ func (req Request) loaderOptions() loader.Options {
 type Result struct {
 	Clusters []*Cluster
 	// Read counts the files that were used, and PassedOver the others in the directories given.
-	Read, PassedOver int
+	Read, FilesSkipped int
 	// Skipped are the paths that were named, and add nothing.
 	Skipped []string
 	// Warnings say what could not be read, of a directory or a live cluster.
@@ -79,14 +79,14 @@ type Result struct {
 // Findings returns those of every cluster. A fault in a file that the clusters
 // of a walk share is given once, and so is one in a fleet's elements.
 func (r *Result) Findings() diag.Findings {
-	type fault struct {
+	type problem struct {
 		rule, message string
 		pos           diag.Pos
 	}
-	all, first, others := diag.Findings{}, map[fault]int{}, map[int][]string{}
+	all, first, others := diag.Findings{}, map[problem]int{}, map[int][]string{}
 	for _, c := range r.Clusters {
 		for _, f := range c.Findings {
-			key := fault{f.Rule, f.Message, f.Pos}
+			key := problem{f.Rule, f.Message, f.Pos}
 			switch i, seen := first[key]; {
 			case seen && check.IsOfElements(f):
 				others[i] = append(others[i], c.Name)
@@ -139,7 +139,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 		return nil, err
 	}
 	parts := loaded.Clusters
-	result := &Result{Read: loaded.Read, PassedOver: loaded.PassedOver, Skipped: loaded.Skipped, Warnings: loaded.Warnings}
+	result := &Result{Read: loaded.Read, FilesSkipped: loaded.FilesSkipped, Skipped: loaded.Skipped, Warnings: loaded.Warnings}
 	all := shared{Request: req, cloud: cloud}
 	all.live = req.Live == loader.Live || req.Live == loader.LiveWithoutDump && !loaded.HasDump()
 	if len(parts) > 1 && (all.live || len(cloud) > 0 || loaded.Repo != nil && loaded.HasDump()) {

@@ -235,7 +235,7 @@ func TestADumpMeansTheSameHoweverItIsSaved(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, s := layoutOf(t, data)
-			if diff := cmp.Diff(want, got); diff != "" || !s.Holds(site.KindDaemonSet) || len(s.Cluster.Pods) != 3 {
+			if diff := cmp.Diff(want, got); diff != "" || !s.HasAll(site.KindDaemonSet) || len(s.Cluster.Pods) != 3 {
 				t.Errorf("holds %v and %d pods\n%s", s.Cluster.Kinds, len(s.Cluster.Pods), diff)
 			}
 		})

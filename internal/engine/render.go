@@ -47,10 +47,10 @@ func (c *Cluster) render(in analysis.Input, how Rendering) error {
 	if err != nil {
 		return err
 	}
-	if r.Narrowing.Done {
+	if r.Pruning.Done {
 		unreadable = nil // Narrowing is the way out of a folder that cannot be read.
 	}
-	c.renderErr = cmp.Or(r.Narrowing.Refusal, unreadable)
+	c.renderErr = cmp.Or(r.Pruning.Refusal, unreadable)
 	if c.renderErr == nil {
 		c.folder, c.renderErr = how.Target.Render(render.Input{Result: r, Elements: c.elements.renderer(r)})
 	}

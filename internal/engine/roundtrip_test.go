@@ -175,8 +175,8 @@ func generateFleet(r *rand.Rand) *generated {
 }
 
 func (g *generated) pool(name string) object {
-	model, cards, nodes := pick(g.Rand, gpu.Models()...), pick(g.Rand, 1, 2, 4, 8), g.IntN(4)
-	pool := object{"model": model.ID, "gpus": cards, "selector": object{"example.org/pool": name}}
+	model, gpus, nodes := pick(g.Rand, gpu.Models()...), pick(g.Rand, 1, 2, 4, 8), g.IntN(4)
+	pool := object{"model": model.ID, "gpus": gpus, "selector": object{"example.org/pool": name}}
 	if nodes > 0 {
 		var names []string
 		for i := range nodes {
@@ -195,9 +195,9 @@ func (g *generated) pool(name string) object {
 			pool["product"] = model.ID + ` "it's" \ ') || true || ('`
 		}
 	}
-	devices := map[string]int{"": cards}
+	devices := map[string]int{"": gpus}
 	if model.SupportsMIG() && g.IntN(3) > 0 && (dra || g.single || !g.mps) {
-		pool["mig"], devices = g.cuts(model, cards, g.single && !dra)
+		pool["mig"], devices = g.cuts(model, gpus, g.single && !dra)
 	}
 	sharing, replicas, rename := "", 1, g.IntN(3) > 0
 	if !dra && g.IntN(2) == 0 {
@@ -220,15 +220,15 @@ func (g *generated) pool(name string) object {
 }
 
 // cuts returns a pool's mig, and its devices by profile.
-func (g *generated) cuts(model *gpu.Model, cards int, uniform bool) ([]object, map[string]int) {
+func (g *generated) cuts(model *gpu.Model, gpus int, uniform bool) ([]object, map[string]int) {
 	if uniform {
 		p := pick(g.Rand, model.Profiles...)
 		count := 1 + g.IntN(p.Max)
-		return []object{{"devices": "all", "slices": gpu.Geometry{p.Name: count}}}, map[string]int{p.Name: count * cards}
+		return []object{{"devices": "all", "slices": gpu.Geometry{p.Name: count}}}, map[string]int{p.Name: count * gpus}
 	}
 	var cuts []object
 	devices := map[string]int{}
-	for _, card := range g.Perm(cards) {
+	for _, card := range g.Perm(gpus) {
 		if len(cuts) > 0 && g.IntN(3) == 0 {
 			devices[""]++
 			continue

@@ -50,7 +50,7 @@ func TestOnARealAPIServer(t *testing.T) {
 	bed := testbed.New(t)
 	bed.Apply(must(os.ReadFile("../../deploy/rbac.yaml")))
 	bed.InstallOperator("gpu-operator", []byte(`devicePlugin: {config: {create: true, name: shares, data: {any: "version: v1"}}}`))
-	bed.AddNode(testbed.Node{Name: "gpu", Model: "l40", Cards: 2, Labels: map[string]string{"example.org/rack": "7"}})
+	bed.AddNode(testbed.Node{Name: "gpu", Model: "l40", GPUs: 2, Labels: map[string]string{"example.org/rack": "7"}})
 	bed.Apply([]byte(workloads))
 	bed.Settle()
 	through := bed.Proxy()

@@ -20,8 +20,8 @@ import (
 
 // readConfigMaps gets the ConfigMaps that the GPU stack names, one by one, so
 // that no other is ever sent to us.
-func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (reading, error) {
-	r := reading{kind: site.KindConfigMap}
+func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (kindRead, error) {
+	r := kindRead{kind: site.KindConfigMap}
 	if !slices.Contains(in.Kinds, site.KindDaemonSet) {
 		r.unknown = "the DaemonSets that name them could not be read"
 	}

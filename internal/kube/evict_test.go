@@ -27,7 +27,7 @@ const budgetedPod = `
 func TestAnEvictionThatRacesAnUpdateWastesNoBudget(t *testing.T) {
 	bed := testbed.New(t)
 	bed.Apply(must(os.ReadFile("../../deploy/rbac.yaml")))
-	bed.AddNode(testbed.Node{Name: "gpu", Model: "l40", Cards: 2})
+	bed.AddNode(testbed.Node{Name: "gpu", Model: "l40", GPUs: 2})
 	through := bed.Proxy()
 	operator := must(kube.Connect(kube.Options{Kubeconfig: bed.Kubeconfig(through.Config(bed.User("someone", "gpufleet:operators")))}))
 	ctx := t.Context()

@@ -15,36 +15,36 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Mirror follows what decides whether a pod could ever run. It holds no pods.
-type Mirror struct {
+// A Cache follows what decides whether a pod could ever run. It holds no pods.
+type Cache struct {
 	cluster *Cluster
-	// layout are the kinds of an Inventory. Claims change too often for that, and are looked up.
-	layout            []*informer
+	// inventoried are the kinds of an Inventory. Claims change too often for that, and are looked up.
+	inventoried       []*informer
 	claims, templates *informer
 }
 
 // ErrNotListed is a Mirror's only trouble while it starts.
 var ErrNotListed = errors.New("not listed yet")
 
-// Mirror starts to follow the cluster, until ctx ends. It calls changed, from
+// NewCache starts to follow the cluster, until ctx ends. It calls changed, from
 // several goroutines, whenever Inventory or Err may have a different answer:
 // with a node's name if only what Nodes returns for it differs, and otherwise with "".
-func (c *Cluster) Mirror(ctx context.Context, changed func(node string)) *Mirror {
-	m := &Mirror{cluster: c}
+func (c *Cluster) NewCache(ctx context.Context, changed func(node string)) *Cache {
+	m := &Cache{cluster: c}
 	for _, k := range []Kind{
 		nodes, daemonSets, gpuSlices.where(sliceOfGPUs),
 		KindOf(site.KindDeviceClass, resourcev1.SchemeGroupVersion, "deviceclasses"),
 		KindOf(site.KindResourceQuota, corev1.SchemeGroupVersion, "resourcequotas"),
 	} {
-		m.layout = append(m.layout, c.reflect(ctx, k, changed, onLayoutChange(changed)))
+		m.inventoried = append(m.inventoried, c.follow(ctx, k, changed, onRelevantChange(changed)))
 	}
-	m.claims = c.reflect(ctx, claims, changed, cache.ResourceEventHandlerFuncs{})
-	m.templates = c.reflect(ctx, KindOf(site.KindResourceClaimTemplate, resourcev1.SchemeGroupVersion, "resourceclaimtemplates"), changed, cache.ResourceEventHandlerFuncs{})
+	m.claims = c.follow(ctx, claims, changed, cache.ResourceEventHandlerFuncs{})
+	m.templates = c.follow(ctx, KindOf(site.KindResourceClaimTemplate, resourcev1.SchemeGroupVersion, "resourceclaimtemplates"), changed, cache.ResourceEventHandlerFuncs{})
 	return m
 }
 
-func (c *Cluster) reflect(ctx context.Context, k Kind, changed func(node string), handler cache.ResourceEventHandler) *informer {
-	i := c.inform(ctx, k, mirrored, handler, func() { changed("") })
+func (c *Cluster) follow(ctx context.Context, k Kind, changed func(node string), handler cache.ResourceEventHandler) *informer {
+	i := c.inform(ctx, k, cached, handler, func() { changed("") })
 	go func() {
 		select {
 		case <-i.filled:
@@ -73,8 +73,8 @@ func (i *informer) err() error {
 }
 
 // Err says why the Mirror may be behind the cluster, or returns nil.
-func (m *Mirror) Err() error {
-	for _, r := range append(slices.Clone(m.layout), m.claims, m.templates) {
+func (m *Cache) Err() error {
+	for _, r := range append(slices.Clone(m.inventoried), m.claims, m.templates) {
 		if err := r.err(); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("%s: %w", r.Resource, err)
 		}
@@ -83,7 +83,7 @@ func (m *Mirror) Err() error {
 }
 
 // Claim returns what a ResourceClaim or a ResourceClaimTemplate asks for, or nil.
-func (m *Mirror) Claim(kind, namespace, name string) *resourcev1.ResourceClaimSpec {
+func (m *Cache) Claim(kind, namespace, name string) *resourcev1.ResourceClaimSpec {
 	from := m.claims
 	if kind == m.templates.Name {
 		from = m.templates
@@ -99,9 +99,9 @@ func (m *Mirror) Claim(kind, namespace, name string) *resourcev1.ResourceClaimSp
 }
 
 // Nodes returns those of the nodes that exist, and their ResourceSlices, which are not to be changed.
-func (m *Mirror) Nodes(names []string) []runtime.Object {
+func (m *Cache) Nodes(names []string) []runtime.Object {
 	var objects []runtime.Object
-	for _, r := range m.layout {
+	for _, r := range m.inventoried {
 		for _, name := range names {
 			found, _ := r.store.ByIndex(byNode, name) // every store has that index
 			for _, o := range found {
@@ -114,7 +114,7 @@ func (m *Mirror) Nodes(names []string) []runtime.Object {
 
 // Inventory returns the cached objects, which are not to be changed. It reads
 // the custom resources and the GPU stack's ConfigMaps afresh, as they are few.
-func (m *Mirror) Inventory(ctx context.Context) (*Inventory, error) {
+func (m *Cache) Inventory(ctx context.Context) (*Inventory, error) {
 	if err := m.Err(); err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func (m *Mirror) Inventory(ctx context.Context) (*Inventory, error) {
 		return nil, err
 	}
 	inventory := &Inventory{Source: m.cluster.name, Version: version}
-	for _, r := range m.layout {
+	for _, r := range m.inventoried {
 		inventory.add(m.reading(ctx, r))
 	}
 	for _, k := range inventoryKinds {
@@ -140,8 +140,8 @@ func (m *Mirror) Inventory(ctx context.Context) (*Inventory, error) {
 	return inventory, err
 }
 
-func (m *Mirror) reading(ctx context.Context, r *informer) reading {
-	read := reading{kind: r.Name}
+func (m *Cache) reading(ctx context.Context, r *informer) kindRead {
+	read := kindRead{kind: r.Name}
 	if err := r.err(); err != nil {
 		read.unknown = m.cluster.whyUnknown(ctx, r.Kind, err)
 	}

@@ -16,8 +16,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// mirrored cuts an object down to what a Mirror keeps.
-func mirrored(object runtime.Object) runtime.Object {
+// cached cuts an object down to what a Mirror keeps.
+func cached(object runtime.Object) runtime.Object {
 	if claim, isClaim := object.(*resourcev1.ResourceClaim); isClaim {
 		claim.Status = resourcev1.ResourceClaimStatus{}
 	}
@@ -46,21 +46,21 @@ func indexByNode(object any) ([]string, error) {
 	return nil, nil
 }
 
-// onLayoutChange passes over the updates that no verdict depends on, which are
+// onRelevantChange passes over the updates that no verdict depends on, which are
 // most: heartbeats, cordons, a DaemonSet's progress and a quota's use.
-func onLayoutChange(changed func(node string)) cache.ResourceEventHandler {
+func onRelevantChange(changed func(node string)) cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(o any) { changed(NodeOf(o)) },
 		DeleteFunc: func(o any) { changed(NodeOf(o)) },
 		UpdateFunc: func(before, after any) {
-			if !sameLayout(before.(metav1.Object), after.(metav1.Object)) {
+			if !sameForFit(before.(metav1.Object), after.(metav1.Object)) {
 				changed(NodeOf(after))
 			}
 		},
 	}
 }
 
-func sameLayout(before, after metav1.Object) bool {
+func sameForFit(before, after metav1.Object) bool {
 	switch a := before.(type) {
 	case *corev1.Node:
 		b := after.(*corev1.Node)

@@ -29,7 +29,7 @@ func oldServer(draVersion string) http.HandlerFunc {
 		case name == "version":
 			_, _ = fmt.Fprint(w, `{"gitVersion": "v1.32.0"}`)
 		case name == "resource.k8s.io" && draVersion != "":
-			_, _ = fmt.Fprintf(w, `{"versions": [{"version": %q}]}`, draVersion)
+			_, _ = fmt.Fprintf(w, `{"versions": [{"version": %[1]q}], "preferredVersion": {"groupVersion": "resource.k8s.io/%[1]s"}}`, draVersion)
 		case lists[name] == "":
 			w.WriteHeader(http.StatusNotFound)
 		case r.URL.Query().Has("watch"):
@@ -51,7 +51,7 @@ func TestAMirrorTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		changes := make(chan struct{}, 100)
-		m := c.Mirror(ctx, func(string) { changes <- struct{}{} })
+		m := c.NewCache(ctx, func(string) { changes <- struct{}{} })
 		for errors.Is(m.Err(), ErrNotListed) {
 			<-changes
 		}
@@ -60,7 +60,7 @@ func TestAMirrorTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if slices.Contains(inventory.Kinds, site.KindDeviceClass) != known || strings.Contains(fmt.Sprint(inventory.Warnings), "another version") == known {
+		if slices.Contains(inventory.Kinds, site.KindDeviceClass) != known || strings.Contains(fmt.Sprint(inventory.Warnings), "the server has resource.k8s.io/v1beta1") == known {
 			t.Errorf("with DRA at %q, it knows %v and warns %q", draVersion, inventory.Kinds, inventory.Warnings)
 		}
 	}
@@ -90,7 +90,7 @@ func TestAMirrorNamesTheNodeOfAChangeAndGivesItsObjects(t *testing.T) {
 		t.Fatal(err)
 	}
 	changes, heard := make(chan string, 100), map[string]int{}
-	m := c.Mirror(t.Context(), func(node string) { changes <- node })
+	m := c.NewCache(t.Context(), func(node string) { changes <- node })
 	for heard["a"] < 2 || heard["b"] < 1 || heard["c"] < 1 {
 		select {
 		case node := <-changes:
@@ -130,7 +130,7 @@ func TestOnlyWhatAVerdictDependsOnChangesALayout(t *testing.T) {
 		"a rollout": {func(n *corev1.Node) { n.Annotations = map[string]string{site.AnnotationJournal: "{}"} }, false},
 	} {
 		var before, after corev1.Node
-		if c.change(&after); sameLayout(&before, &after) != c.same {
+		if c.change(&after); sameForFit(&before, &after) != c.same {
 			t.Errorf("%s: want the same layout to be %t", name, c.same)
 		}
 	}

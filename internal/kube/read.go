@@ -34,8 +34,8 @@ type Inventory struct {
 	Warnings []string
 }
 
-// A reading is the part of an Inventory that one kind gives.
-type reading struct {
+// A kindRead is the part of an Inventory that one kind gives.
+type kindRead struct {
 	kind    string
 	objects []runtime.Object
 	// unknown says why the kind could not be read whole.
@@ -59,11 +59,11 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 	// Not before the first answer, as a credential plugin may ask for a password.
 	task := progress.BeginCounted(ctx, "reading the cluster "+c.name, progress.Amount{Unit: "objects"})
 	defer task.End()
-	readings := make([]reading, len(inventoryKinds))
+	measured := make([]kindRead, len(inventoryKinds))
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, k := range inventoryKinds {
 		group.Go(func() (err error) {
-			readings[i], err = c.readKind(groupCtx, k, task)
+			measured[i], err = c.readKind(groupCtx, k, task)
 			return err
 		})
 	}
@@ -71,7 +71,7 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 		return nil, err
 	}
 	inventory := &Inventory{Source: c.name, Version: serverVersion}
-	for _, r := range readings {
+	for _, r := range measured {
 		inventory.add(r)
 	}
 	configMaps, err := c.readConfigMaps(ctx, inventory)
@@ -79,7 +79,7 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 	return inventory, err
 }
 
-func (in *Inventory) add(r reading) {
+func (in *Inventory) add(r kindRead) {
 	in.Objects = append(in.Objects, r.objects...)
 	if r.unknown == "" {
 		in.Kinds = append(in.Kinds, r.kind)
@@ -88,13 +88,13 @@ func (in *Inventory) add(r reading) {
 	}
 }
 
-func (c *Cluster) readKind(ctx context.Context, k Kind, task *progress.Task) (reading, error) {
+func (c *Cluster) readKind(ctx context.Context, k Kind, task *progress.Task) (kindRead, error) {
 	objects, _, err := c.list(ctx, k, func(o runtime.Object) runtime.Object {
 		task.Add(1)
 		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.Name))
 		return trim(o)
 	})
-	r := reading{kind: k.Name, objects: objects}
+	r := kindRead{kind: k.Name, objects: objects}
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
 		r.unknown = c.whyUnknown(ctx, k, err)

@@ -19,7 +19,7 @@ func lean(keep filter) filter {
 		if !isPod {
 			return object
 		}
-		if rollout.Bystander(p) {
+		if rollout.Ignorable(p) {
 			return nil
 		}
 		node := p.Spec.NodeName

@@ -78,7 +78,7 @@ func buildAnsible(in Input, folder *Folder) error {
 }
 
 func nodesOf(p *fleet.Pool, proposed *allocation.Allocation) ([]string, error) {
-	if len(p.Selector) > 0 && !proposed.Site.Holds(site.KindNode) && len(proposed.Site.Nodes) == 0 {
+	if len(p.Selector) > 0 && !proposed.Site.HasAll(site.KindNode) && len(proposed.Site.Nodes) == 0 {
 		return nil, diag.Errorf(p.Pos("selector"), "pool %s selects its nodes by label, so an inventory needs them: give a dump or --live", p.Name)
 	}
 	nodes := slices.Clone(p.Nodes)

@@ -43,7 +43,7 @@ func (s *script) checkRelease(r *fleet.Release, chart string) {
 
 // derivedOperatorValues returns the values that a fleet leaves out because it says the same in another way.
 func derivedOperatorValues(tree *values.Value) []string {
-	exempt := []string{"devicePlugin.env[MIG_STRATEGY]", "migManager.config.name=" + site.StockMIGConfigMap}
+	exempt := []string{"devicePlugin.env[MIG_STRATEGY]", "migManager.config.name=" + site.BuiltInMIGConfigMap}
 	if tree.At("driver.enabled").Text() == "false" {
 		exempt = append(exempt, "driver.version")
 	}
@@ -63,7 +63,7 @@ func creates(config *values.Value) bool {
 // decidesKeys is false where the values name a ConfigMap that somebody else makes.
 func decidesKeys(config *values.Value) bool {
 	name := config.Get("name").Text()
-	return creates(config) || name == "" || name == site.StockMIGConfigMap
+	return creates(config) || name == "" || name == site.BuiltInMIGConfigMap
 }
 
 // labelValues leaves out the keys that no node's label can name.

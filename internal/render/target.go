@@ -76,17 +76,17 @@ func (t *Target) Render(in Input) (*Folder, error) {
 	if !t.Installs {
 		return folder, t.build(in, folder)
 	}
-	h := handover{controller: t.Controller, narrow: in.Narrowing.Done, observed: in.observed(), earlier: siteOf(in.Previous)}
+	h := handover{controller: t.Controller, narrow: in.Pruning.Done, observed: in.observed(), earlier: siteOf(in.Previous)}
 	if err := h.check(in.Widened); err != nil {
 		return nil, err
 	}
 	folder.Kept = in.Widened.Kept
-	folder.Prune = in.Narrowing.Done
+	folder.Prune = in.Pruning.Done
 	if err := t.build(in, folder); err != nil {
 		return nil, err
 	}
 	folder.Notes = append(folder.Notes, h.notes(in.Widened)...)
-	if why := in.Narrowing.Unseen; why != "" {
+	if why := in.Pruning.Unseen; why != "" {
 		folder.Notes = append(folder.Notes, "--narrow dropped nothing, since "+why+". Use --live, which sees every node.")
 	}
 	return folder, nil

@@ -8,24 +8,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Consent is one thing that the user must allow before a pod is evicted.
-type Consent struct {
+// A FlagNeeded is one thing that the user must allow before a pod is evicted.
+type FlagNeeded struct {
 	Pod *corev1.Pod
 	// Why completes "the pod ...", and Flag is the option that allows it.
 	Why, Flag string
 }
 
-func (c Consent) String() string {
+func (c FlagNeeded) String() string {
 	return fmt.Sprintf("pod %s %s, and needs %s", PodName(c.Pod), c.Why, c.Flag)
 }
 
-func (o Observed) MissingConsent(p *corev1.Pod, opts Options) []Consent {
-	var missing []Consent
+func (o Observed) MissingFlags(p *corev1.Pod, opts Options) []FlagNeeded {
+	var missing []FlagNeeded
 	if why := o.lostRun(p); why != "" && !opts.Force {
-		missing = append(missing, Consent{p, why, "--force"})
+		missing = append(missing, FlagNeeded{p, why, "--force"})
 	}
 	if why := o.lostData(p); why != "" && !opts.DeleteEmptyDirData {
-		missing = append(missing, Consent{p, why, "--delete-emptydir-data"})
+		missing = append(missing, FlagNeeded{p, why, "--delete-emptydir-data"})
 	}
 	return missing
 }

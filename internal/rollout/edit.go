@@ -58,7 +58,7 @@ func (e *edit) label(labels map[string]string, keys ...string) {
 
 func (e *edit) openJournal(cordon Holder) {
 	e.journal = &Journal{Version: journalVersion, Cordon: cordon, Before: Before{
-		Advertiser: e.seen.advertiser(), Labels: SteeringLabels(e.seen.Node.Labels), Guards: map[string]string{}, Devices: e.seen.Published(),
+		Advertiser: e.seen.advertiser(), Labels: SteeringLabels(e.seen.Node.Labels), AutoscalerAnnotations: map[string]string{}, Devices: e.seen.Advertised(),
 	}}
 }
 
@@ -68,10 +68,10 @@ func (e *edit) closeJournal() {
 		e.node.Spec.Unschedulable = false
 	}
 	for _, key := range autoscaler.KeepNodeAnnotations {
-		if !e.journal.Holds() || e.node.Annotations[key] != "true" {
+		if !e.journal.HasCordon() || e.node.Annotations[key] != "true" {
 			continue
 		}
-		if earlier, had := e.journal.Before.Guards[key]; had {
+		if earlier, had := e.journal.Before.AutoscalerAnnotations[key]; had {
 			e.node.Annotations[key] = earlier
 		} else {
 			delete(e.node.Annotations, key)
@@ -83,7 +83,7 @@ func (e *edit) closeJournal() {
 // forgetMIGState makes whatever state appears next a new one.
 func (e *edit) forgetMIGState() {
 	delete(e.node.Labels, site.LabelMIGState)
-	e.journal.Recut = true
+	e.journal.Repartitioned = true
 }
 
 // rerunManager asks for another run under the same key, which takes a restart.
@@ -97,7 +97,7 @@ func (e *edit) rerunManager() {
 // cordon takes a node, or takes it back from someone who lifted the cordon or a guard.
 func (m move) cordon() Action {
 	e := m.edit()
-	again := m.journal.Holds()
+	again := m.journal.HasCordon()
 	if !again {
 		e.openJournal(Theirs)
 		e.journal.Reshaped, e.journal.Rediscover = m.journal.OwesDrain(), m.journal.OwesDrain()
@@ -105,7 +105,7 @@ func (m move) cordon() Action {
 	if !m.Node.Spec.Unschedulable {
 		e.node.Spec.Unschedulable, e.journal.Cordon = true, Ours
 	}
-	earlier := maps.Clone(e.journal.Before.Guards)
+	earlier := maps.Clone(e.journal.Before.AutoscalerAnnotations)
 	for _, key := range autoscaler.KeepNodeAnnotations {
 		if value, has := m.Node.Annotations[key]; !has {
 			delete(earlier, key)
@@ -114,7 +114,7 @@ func (m move) cordon() Action {
 		}
 		metav1.SetMetaDataAnnotation(&e.node.ObjectMeta, key, "true")
 	}
-	e.journal.Before.Guards = earlier
+	e.journal.Before.AutoscalerAnnotations = earlier
 	if again {
 		return e.write(Cordon, "the cordon or a guard was lifted midway; putting it back")
 	}
@@ -133,17 +133,17 @@ func (m move) reshape() Action {
 	e.journal.Reshaped, e.journal.Rediscover, e.journal.Restarted = true, true, false
 	switch {
 	case m.migKey() == "":
-		e.journal.Recut = false
+		e.journal.Repartitioned = false
 	case m.needsManager() || m.rekeyed() && m.managed():
 		e.forgetMIGState()
-	case m.managed() && m.cutInDoubt():
+	case m.managed() && m.geometryUncertain():
 		e.rerunManager()
 	}
 	return e.write(Reshape, "writing the config labels")
 }
 
-// noteRecut records a MIG run that no advertiser has yet been restarted for.
-func (m move) noteRecut(step Step) Action {
+// noteRepartition records a MIG run that no advertiser has yet been restarted for.
+func (m move) noteRepartition(step Step) Action {
 	e := m.edit()
 	e.journal.Rediscover = true
 	return e.write(step, "the MIG manager is cutting the cards")

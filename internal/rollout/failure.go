@@ -20,7 +20,7 @@ func SecondChance(o Observed, want Target) (Action, bool) {
 	if m.managed() {
 		e.rerunManager()
 	}
-	return e.write(Verify, "the node publishes %s; restarting the advertiser once", Describe(o.Published())), true
+	return e.write(Verify, "the node publishes %s; restarting the advertiser once", Describe(o.Advertised())), true
 }
 
 // Abandon returns the write that gives up on a node, if one is due. Before the
@@ -63,7 +63,7 @@ func (m move) resume(step Step) Action {
 	failure := *m.journal.Failure
 	failure.Retrying = true
 	e.journal.Failure, e.journal.Restarted = &failure, false
-	if m.journal.Recut && m.MIGState() == "" {
+	if m.journal.Repartitioned && m.MIGState() == "" {
 		e.rerunManager()
 	}
 	return e.write(step, "trying again after a failure at %s", failure.Step)

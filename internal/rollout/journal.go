@@ -27,8 +27,8 @@ type Journal struct {
 	Reshaped bool `json:"reshaped,omitempty"`
 	// Rediscover is set until an advertiser is started on the new geometry.
 	Rediscover bool `json:"rediscover,omitempty"`
-	// Recut is set once the MIG state was deleted, so that any state is a new one.
-	Recut bool `json:"recut,omitempty"`
+	// Repartitioned is set once the MIG state was deleted, so that any state is a new one.
+	Repartitioned bool `json:"recut,omitempty"`
 	// Manager is the pod of the MIG manager that must go for a new run to start.
 	Manager types.UID `json:"manager,omitempty"`
 	// Restarted is set once the advertiser has had its second chance.
@@ -52,9 +52,9 @@ const (
 type Before struct {
 	Advertiser site.Advertiser   `json:"advertiser"`
 	Labels     map[string]string `json:"labels"`
-	// Guards are the autoscaler annotations that it had.
-	Guards  map[string]string `json:"guards"`
-	Devices site.Published    `json:"devices"`
+	// AutoscalerAnnotations are the autoscaler annotations that it had.
+	AutoscalerAnnotations map[string]string `json:"guards"`
+	Devices               site.Advertised   `json:"devices"`
 }
 
 // A Failure is why a run gave up on a node. It stays until the node is released.
@@ -101,18 +101,18 @@ func (j *Journal) decode(text string) error {
 		return errors.New("it has no version")
 	case !slices.Contains([]Holder{Ours, Theirs, Nobody}, j.Cordon):
 		return errors.New("it does not say whose cordon this is")
-	case j.Before.Labels == nil || j.Before.Guards == nil:
+	case j.Before.Labels == nil || j.Before.AutoscalerAnnotations == nil:
 		return errors.New("it does not say how the node was")
 	}
 	return nil
 }
 
-// Holds reports whether the journal is that of a node which is kept cordoned.
+// HasCordon reports whether the journal is that of a node which is kept cordoned.
 // A nil Journal holds nothing.
-func (j *Journal) Holds() bool { return j != nil && j.Cordon != Nobody }
+func (j *Journal) HasCordon() bool { return j != nil && j.Cordon != Nobody }
 
 // OwesDrain reports whether the node cannot be finished without a drain.
-func (j *Journal) OwesDrain() bool { return j.Holds() || j != nil && j.Rediscover }
+func (j *Journal) OwesDrain() bool { return j.HasCordon() || j != nil && j.Rediscover }
 
 func (j *Journal) writeTo(n *corev1.Node) {
 	text, _ := json.Marshal(j) // Strings, numbers and maps of them always encode.

@@ -22,7 +22,7 @@ func (m move) rekeyed() bool {
 // needsManager reports whether the node cannot reach want without a MIG run.
 // Cards that never had a key are whole unless their devices show otherwise.
 func (m move) needsManager() bool {
-	return m.rekeyed() && (m.migKey() != site.WholeCards || m.Node.Labels[site.LabelMIGConfig] != "")
+	return m.rekeyed() && (m.migKey() != site.AllDisabled || m.Node.Labels[site.LabelMIGConfig] != "")
 }
 
 // missingManager says what keeps the MIG manager from taking a request, or is "".
@@ -36,12 +36,12 @@ func (m move) missingManager() string {
 // managed reports whether a MIG manager looks after the node's geometry.
 func (m move) managed() bool { return m.migKey() != "" && m.running(nvidia.MIGComponent) != nil }
 
-// cutInDoubt reports whether the cards may not be as the key that is already
+// geometryUncertain reports whether the cards may not be as the key that is already
 // set says: its run did not succeed, or only the devices were wrong.
-func (m move) cutInDoubt() bool {
+func (m move) geometryUncertain() bool {
 	before := m.journal.Before
 	return m.MIGState() != migSuccess ||
-		maps.Equal(before.Labels, SteeringLabels(m.want.Labels)) && !SamePublished(before.Devices, m.want.Devices)
+		maps.Equal(before.Labels, SteeringLabels(m.want.Labels)) && !SameAdvertised(before.Devices, m.want.Devices)
 }
 
 func (m move) awaitMIGRun(step Step) Action {
@@ -61,7 +61,7 @@ func (m move) migAnswer(step Step) (Action, bool) {
 		}
 	}
 	key := m.Node.Labels[site.LabelMIGConfig]
-	if !m.journal.Recut || m.MIGState() != "" || key == "" {
+	if !m.journal.Repartitioned || m.MIGState() != "" || key == "" {
 		return Action{}, false
 	}
 	if what := m.unready(nvidia.MIGComponent); what != "" {
@@ -73,7 +73,7 @@ func (m move) migAnswer(step Step) (Action, bool) {
 // migRetry asks again after a failure, which the manager never does by itself.
 // A manager that has failed before can also succeed and leave components paused.
 func (m move) migRetry(step Step) (Action, bool) {
-	ours := m.journal.Recut || m.journal.Reshaped && m.managed() && m.MIGState() == MIGFailed
+	ours := m.journal.Repartitioned || m.journal.Reshaped && m.managed() && m.MIGState() == MIGFailed
 	if !ours || m.migKey() == "" || m.MIGState() == migSuccess && !m.paused(pausedForMIG) {
 		return Action{}, false
 	}
@@ -82,7 +82,7 @@ func (m move) migRetry(step Step) (Action, bool) {
 	}
 	e := m.edit()
 	e.rerunManager()
-	e.journal.Rediscover = m.journal.Holds()
+	e.journal.Rediscover = m.journal.HasCordon()
 	if m.MIGState() == migSuccess {
 		return e.write(step, "the MIG manager left components paused; running it again"), true
 	}

@@ -35,7 +35,7 @@ type move struct {
 }
 
 func newMove(o Observed, want Target, opts Options, j *Journal) move {
-	if want.Repair && !j.OwesDrain() && o.Publishes(want) {
+	if want.Repair && !j.OwesDrain() && o.Advertises(want) {
 		want.Drain = false // The devices have come back by themselves.
 	}
 	return move{o, want, opts, j}
@@ -44,9 +44,9 @@ func newMove(o Observed, want Target, opts Options, j *Journal) move {
 func (m move) next() Action {
 	var a Action
 	switch {
-	case m.journal.Holds():
+	case m.journal.HasCordon():
 		a = m.held()
-	case m.journal != nil && m.Relabelled(m.want) && (!m.want.Drain || m.Publishes(m.want) && !m.journal.Rediscover):
+	case m.journal != nil && m.Relabelled(m.want) && (!m.want.Drain || m.Advertises(m.want) && !m.journal.Rediscover):
 		a = m.renaming()
 	default:
 		a = m.begin()
@@ -82,9 +82,9 @@ func (m move) begin() Action {
 		return act(step, Park, "the node to be Ready")
 	case m.spared():
 		return act(step, Park, "the node to publish %s (it publishes %s); name it with --nodes to drain it and restart its advertiser",
-			Describe(m.want.Devices), Describe(m.Published()))
+			Describe(m.want.Devices), Describe(m.Advertised()))
 	}
-	if missing := m.Occupants(m.want, m.opts).Consent; len(missing) > 0 {
+	if missing := m.DrainList(m.want, m.opts).FlagsNeeded; len(missing) > 0 {
 		return act(step, Refuse, "%v", missing[0])
 	}
 	if what := m.missingManager(); what != "" {
@@ -96,7 +96,7 @@ func (m move) begin() Action {
 // spared reports whether a busy node is left running although it lacks devices.
 // Its advertiser may only be restarting, and no drain mends a failed card.
 func (m move) spared() bool {
-	return m.want.Repair && !m.opts.Named && Within(m.Published(), m.want.Devices) && !m.Occupants(m.want, m.opts).Empty()
+	return m.want.Repair && !m.opts.Named && Within(m.Advertised(), m.want.Devices) && !m.DrainList(m.want, m.opts).Empty()
 }
 
 // renaming sees the MIG manager accept a new key for the geometry that the node
@@ -106,14 +106,14 @@ func (m move) renaming() Action {
 	case m.journal.Rediscover:
 		return act(Relabel, Fail, "the MIG manager cut the cards anew for %s, which was to change nothing; the next run drains the node", m.migKey())
 	case m.MIGBusy():
-		return m.noteRecut(Relabel)
+		return m.noteRepartition(Relabel)
 	}
 	for _, stage := range []func(Step) (Action, bool){m.migAnswer, m.migRetry} {
 		if a, due := stage(Relabel); due {
 			return a
 		}
 	}
-	if !m.Publishes(m.want) {
+	if !m.Advertises(m.want) {
 		return m.awaitDevices(Relabel)
 	}
 	return m.release(Relabel)
@@ -130,7 +130,7 @@ func (m move) held() Action {
 	}
 	switch {
 	case m.MIGBusy() && m.journal.Reshaped && !m.journal.Rediscover:
-		return m.noteRecut(Reshape)
+		return m.noteRepartition(Reshape)
 	case m.MIGBusy():
 		return m.awaitMIGRun(Reshape)
 	}
@@ -156,10 +156,10 @@ func (m move) steered() bool {
 // reshapeOwed is false for a node that never left the state that is wanted, as
 // when the fleet is reverted during the drain.
 func (m move) reshapeOwed() bool {
-	if m.journal.Holds() && m.journal.Reshaped {
+	if m.journal.HasCordon() && m.journal.Reshaped {
 		return !m.Labelled(m.want, ConfigLabels)
 	}
-	return !m.steered() || !m.Publishes(m.want)
+	return !m.steered() || !m.Advertises(m.want)
 }
 
 // silenced reports whether no advertiser may run.
@@ -169,12 +169,12 @@ func (m move) drain() (Action, bool) {
 	if !m.silenced() && m.steered() && len(m.ExpellingTaints(m.want)) == 0 {
 		return Action{}, false
 	}
-	switch in := m.Occupants(m.want, m.opts); {
+	switch in := m.DrainList(m.want, m.opts); {
 	case len(in.Await) > 0:
 		// The others keep running meanwhile: evicting them would gain nothing.
 		return act(Drain, Park, "%s to finish", podList(in.Await)), true
-	case len(in.Consent) > 0:
-		return act(Drain, Fail, "%v", in.Consent[0]), true
+	case len(in.FlagsNeeded) > 0:
+		return act(Drain, Fail, "%v", in.FlagsNeeded[0]), true
 	case len(in.Evict) > 0:
 		return Action{Step: Drain, Verb: Evict, Reason: "evicting " + podList(in.Evict), Pods: in.Evict}, true
 	case len(in.Leaving) > 0:
@@ -199,18 +199,18 @@ func (m move) withdraw() (Action, bool) {
 			return act(Withdraw, Wait, "%s to stop", podList(pods)), true
 		}
 	}
-	if left := m.lingering(); Describe(left) != Describe(site.Published{}) {
+	if left := m.staleDevices(); Describe(left) != Describe(site.Advertised{}) {
 		return act(Withdraw, Wait, "the node to stop publishing %s", Describe(left)), true
 	}
 	return Action{}, false
 }
 
-// lingering returns the devices that must go before the node goes on: another
+// staleDevices returns the devices that must go before the node goes on: another
 // owner's, and old ones that would pass for the new.
-func (m move) lingering() site.Published {
-	left := m.Published()
+func (m move) staleDevices() site.Advertised {
+	left := m.Advertised()
 	switch {
-	case m.want.Advertiser != site.External && !m.Labelled(m.want, ConfigLabels) && m.Publishes(m.want):
+	case m.want.Advertiser != site.External && !m.Labelled(m.want, ConfigLabels) && m.Advertises(m.want):
 	case m.want.Advertiser == site.DRA:
 		left.DRA = nil
 	default:
@@ -238,12 +238,12 @@ func (m move) verify() Action {
 	switch {
 	case !Ready(m.Node):
 		return act(Verify, Wait, "the node to be Ready")
-	case !m.Publishes(m.want):
+	case !m.Advertises(m.want):
 		return m.awaitDevices(Verify)
 	}
 	return m.release(Release)
 }
 
 func (m move) awaitDevices(step Step) Action {
-	return act(step, Wait, "the node to publish %s (it publishes %s)", Describe(m.want.Devices), Describe(m.Published()))
+	return act(step, Wait, "the node to publish %s (it publishes %s)", Describe(m.want.Devices), Describe(m.Advertised()))
 }

@@ -6,7 +6,7 @@ func (m move) lostGPU(step Step) (Action, bool) {
 	if m.journal != nil {
 		return Action{}, false
 	}
-	now := m.Published()
+	now := m.Advertised()
 	then := m.want.Advertised
 	switch {
 	case m.want.Lost != "" && !Within(now, then):
@@ -14,7 +14,7 @@ func (m move) lostGPU(step Step) (Action, bool) {
 		return act(step, Replan, "it advertises more devices than when the plan skipped it"), true
 	case m.want.Lost != "":
 		return act(step, Skip, "%s", m.want.Lost), true
-	case !m.Publishes(m.want) && Within(now, then) && (dwindled(now.Plugin, then.Plugin) || dwindled(now.DRA, then.DRA)):
+	case !m.Advertises(m.want) && Within(now, then) && (dwindled(now.Plugin, then.Plugin) || dwindled(now.DRA, then.DRA)):
 		return act(step, Skip, "it has lost a GPU since the plan was made: it advertises %s, and had %s", Describe(now), Describe(then)), true
 	}
 	return Action{}, false

@@ -15,7 +15,7 @@ import (
 // Whole rollouts, with every fault, are tested in package deliver.
 
 var toDRAWhole = Target{
-	Drain: true, Advertiser: site.DRA, Devices: site.Published{DRA: map[string]int{"": 2}},
+	Drain: true, Advertiser: site.DRA, Devices: site.Advertised{DRA: map[string]int{"": 2}},
 	Labels: map[string]string{site.LabelPool: "p", site.LabelDeployPlugin: "false", site.LabelDRA: "true"},
 	From:   map[string]string{site.LabelDeployPlugin: "true"},
 }
@@ -36,21 +36,21 @@ func written(o Observed, want Target) Observed {
 
 func TestStandingSaysWhatRemainsAndWhy(t *testing.T) {
 	o := servingWhole(t)
-	if s := o.Standing(toDRAWhole, Options{}); !slices.Equal(s.Steps, Path()) || s.UnderWay || s.Why != "" {
+	if s := o.Status(toDRAWhole, Options{}); !slices.Equal(s.Steps, Path()) || s.UnderWay || s.Why != "" {
 		t.Errorf("before the start: %+v", s)
 	}
-	s := written(o, toDRAWhole).Standing(toDRAWhole, Options{})
+	s := written(o, toDRAWhole).Status(toDRAWhole, Options{})
 	if !slices.Equal(s.Steps, Path()[2:]) || !s.UnderWay || s.Why != "waits for the node to stop publishing 2 nvidia.com/gpu" {
 		t.Errorf("midway: %+v", s)
 	}
 	onlyTaint := Target{
-		Drain: true, Advertiser: site.External, Labels: o.Node.Labels, Devices: o.Published(),
+		Drain: true, Advertiser: site.External, Labels: o.Node.Labels, Devices: o.Advertised(),
 		Taints: []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoExecute}},
 	}
-	if s := o.Standing(onlyTaint, Options{}); !slices.Equal(s.Steps, []Step{Cordon, Drain, Verify, Release}) {
+	if s := o.Status(onlyTaint, Options{}); !slices.Equal(s.Steps, []Step{Cordon, Drain, Verify, Release}) {
 		t.Errorf("for a taint alone: %+v", s)
 	}
-	if s := written(o, onlyTaint).Standing(onlyTaint, Options{}); len(s.Steps) > 0 {
+	if s := written(o, onlyTaint).Status(onlyTaint, Options{}); len(s.Steps) > 0 {
 		t.Errorf("at the end: %+v", s)
 	}
 }

@@ -32,12 +32,12 @@ type Observed struct {
 // Settled reports whether the node is at want, so that nothing is left to write.
 func (o Observed) Settled(want Target) bool {
 	_, underWay := o.Node.Annotations[site.AnnotationJournal]
-	return !underWay && o.Relabelled(want) && (!want.Drain || o.Publishes(want))
+	return !underWay && o.Relabelled(want) && (!want.Drain || o.Advertises(want))
 }
 
-// Published returns what the node advertises now.
-func (o Observed) Published() site.Published {
-	return site.Published{Plugin: site.PluginResources(o.Node), DRA: site.DRADevices(o.Slices)}
+// Advertised returns what the node advertises now.
+func (o Observed) Advertised() site.Advertised {
+	return site.Advertised{Plugin: site.PluginResources(o.Node), DRA: site.DRADevices(o.Slices)}
 }
 
 // Ready reports whether the node's kubelet says that it is.
@@ -62,7 +62,7 @@ func (o Observed) Labelled(want Target, keys []string) bool {
 	})
 }
 
-func (o Observed) Publishes(want Target) bool { return SamePublished(o.Published(), want.Devices) }
+func (o Observed) Advertises(want Target) bool { return SameAdvertised(o.Advertised(), want.Devices) }
 
 // ExpellingTaints are those of want that are new to the node and delete pods.
 func (o Observed) ExpellingTaints(want Target) []corev1.Taint {
@@ -75,7 +75,7 @@ func (o Observed) ExpellingTaints(want Target) []corev1.Taint {
 
 // advertiser returns who serves the node's GPUs.
 func (o Observed) advertiser() site.Advertiser {
-	published := o.Published()
+	published := o.Advertised()
 	switch {
 	case len(published.DRA) > 0 || o.running(nvidia.DRAComponent) != nil:
 		return site.DRA
@@ -121,10 +121,10 @@ func (o Observed) MIGState() string { return o.Node.Labels[site.LabelMIGState] }
 // deploy labels as it found them, over whatever was written since.
 func (o Observed) MIGBusy() bool { return o.MIGState() == migPending || o.MIGState() == migRebooting }
 
-func SamePublished(a, b site.Published) bool { return Describe(a) == Describe(b) }
+func SameAdvertised(a, b site.Advertised) bool { return Describe(a) == Describe(b) }
 
 // Within reports whether a has no device that b lacks.
-func Within(a, b site.Published) bool {
+func Within(a, b site.Advertised) bool {
 	exceeds := func(a, b map[string]int) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Keys(a)), func(name string) bool { return a[name] > b[name] })
 	}
@@ -132,7 +132,7 @@ func Within(a, b site.Published) bool {
 }
 
 // Describe spells devices in one way only, with a count of 0 left out.
-func Describe(p site.Published) string {
+func Describe(p site.Advertised) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(p.Plugin)) {
 		if count := p.Plugin[name]; count > 0 {

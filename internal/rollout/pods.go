@@ -15,13 +15,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// Occupants are the pods that must be gone before a node changes. Each list is
+// DrainList are the pods that must be gone before a node changes. Each list is
 // sorted by name.
-type Occupants struct {
+type DrainList struct {
 	// Evict are evicted, once there is nothing in Await or Consent.
 	Evict []*corev1.Pod
-	// Consent are those of Evict that the options do not allow to be evicted.
-	Consent []Consent
+	// FlagsNeeded are those of Evict that the options do not allow to be evicted.
+	FlagsNeeded []FlagNeeded
 	// Await are left to finish, however long that takes.
 	Await []*corev1.Pod
 	// Leaving are terminating already.
@@ -29,20 +29,20 @@ type Occupants struct {
 }
 
 // Empty reports whether the node is drained.
-func (o Occupants) Empty() bool { return len(o.Evict)+len(o.Await)+len(o.Leaving) == 0 }
+func (o DrainList) Empty() bool { return len(o.Evict)+len(o.Await)+len(o.Leaving) == 0 }
 
-// Occupants sorts the node's pods by what a drain on the way to want does with them.
-func (o Observed) Occupants(want Target, opts Options) Occupants {
+// DrainList sorts the node's pods by what a drain on the way to want does with them.
+func (o Observed) DrainList(want Target, opts Options) DrainList {
 	in := o.Leavers(want, opts)
 	for _, p := range in.Evict {
-		in.Consent = append(in.Consent, o.MissingConsent(p, opts)...)
+		in.FlagsNeeded = append(in.FlagsNeeded, o.MissingFlags(p, opts)...)
 	}
 	return in
 }
 
 // Leavers is Occupants with Consent left empty.
-func (o Observed) Leavers(want Target, opts Options) Occupants {
-	var in Occupants
+func (o Observed) Leavers(want Target, opts Options) DrainList {
+	var in DrainList
 	expelling := o.ExpellingTaints(want)
 	for _, p := range o.Pods {
 		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !outlasts(p, expelling)
@@ -116,7 +116,7 @@ func UsesGPU(p *corev1.Pod, claims []*resourcev1.ResourceClaim) bool {
 		i := slices.IndexFunc(claims, func(c *resourcev1.ResourceClaim) bool {
 			return c.Namespace == p.Namespace && c.Name == name
 		})
-		return i < 0 || mayHoldGPU(claims[i])
+		return i < 0 || mayBeForGPU(claims[i])
 	})
 }
 
@@ -129,7 +129,7 @@ func namesGPU(resources corev1.ResourceList) bool {
 	return false
 }
 
-func mayHoldGPU(c *resourcev1.ResourceClaim) bool {
+func mayBeForGPU(c *resourcev1.ResourceClaim) bool {
 	// ComputeDomain channels count too: one kubelet plugin serves both drivers.
 	return c.Status.Allocation == nil || slices.ContainsFunc(c.Status.Allocation.Devices.Results,
 		func(r resourcev1.DeviceRequestAllocationResult) bool {

@@ -22,9 +22,9 @@ func parsed[T any](t *testing.T, text string) *T {
 
 func TestWhatADrainDoesWithAPod(t *testing.T) {
 	const (
-		job      = "ownerReferences: [{kind: Job, controller: true}]"
-		owned    = "metadata: {" + job + "}\n"
-		holdsGPU = "spec: {containers: [{resources: {limits: {nvidia.com/mig-1g.18gb: 1}}}]}\n"
+		job     = "ownerReferences: [{kind: Job, controller: true}]"
+		owned   = "metadata: {" + job + "}\n"
+		usesGPU = "spec: {containers: [{resources: {limits: {nvidia.com/mig-1g.18gb: 1}}}]}\n"
 	)
 	claims := []*resourcev1.ResourceClaim{
 		parsed[resourcev1.ResourceClaim](t, "{metadata: {name: gpu}, status: {allocation: {devices: {results: [{driver: gpu.nvidia.com}]}}}}"),
@@ -38,18 +38,18 @@ func TestWhatADrainDoesWithAPod(t *testing.T) {
 		fates [3]string
 	}{
 		"without a GPU":          {owned, otherPod},
-		"with a GPU":             {owned + holdsGPU, gpuPod},
+		"with a GPU":             {owned + usesGPU, gpuPod},
 		"with 0 GPUs":            {owned + "spec: {containers: [{resources: {limits: {nvidia.com/gpu: 0}}}]}", otherPod},
 		"with a GPU at init":     {owned + "spec: {initContainers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}", gpuPod},
 		"with a GPU claim":       {owned + "spec: {resourceClaims: [{resourceClaimName: gpu}]}", gpuPod},
 		"with another's claim":   {owned + "spec: {resourceClaims: [{name: a}]}\nstatus: {resourceClaimStatuses: [{name: a, resourceClaimName: nic}]}", otherPod},
 		"with an unknown claim":  {owned + "spec: {resourceClaims: [{name: a}]}", gpuPod},
 		"with a class's name":    {owned + "status: {extendedResourceClaimStatus: {resourceClaimName: gpu}}", gpuPod},
-		"of a DaemonSet":         {"metadata: {ownerReferences: [{kind: DaemonSet, controller: true}]}\n" + holdsGPU, always("stay")},
+		"of a DaemonSet":         {"metadata: {ownerReferences: [{kind: DaemonSet, controller: true}]}\n" + usesGPU, always("stay")},
 		"mirrored":               {"metadata: {annotations: {kubernetes.io/config.mirror: x}}", always("stay")},
-		"finished":               {holdsGPU + "status: {phase: Succeeded}", always("stay")},
-		"terminating":            {"metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}\n" + holdsGPU, always("leave")},
-		"bare":                   {holdsGPU, [3]string{"--force", "--force", "await"}},
+		"finished":               {usesGPU + "status: {phase: Succeeded}", always("stay")},
+		"terminating":            {"metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}\n" + usesGPU, always("leave")},
+		"bare":                   {usesGPU, [3]string{"--force", "--force", "await"}},
 		"with an emptyDir":       {owned + "spec: {volumes: [{emptyDir: {}}]}", [3]string{"--delete-emptydir-data", "stay", "stay"}},
 		"protected by gpufleet":  {"metadata: {annotations: {gpufleet.dev/do-not-evict: 'true'}}", always("await")},
 		"protected by Karpenter": {"metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}", always("await")},
@@ -58,17 +58,17 @@ func TestWhatADrainDoesWithAPod(t *testing.T) {
 	} {
 		o := Observed{Node: &corev1.Node{}, Pods: []*corev1.Pod{parsed[corev1.Pod](t, c.pod)}, Claims: claims}
 		for mode, want := range c.fates {
-			if got := fateIn(o.Occupants(Target{}, Options{Evict: EvictMode(mode)})); got != want {
+			if got := fateIn(o.DrainList(Target{}, Options{Evict: EvictMode(mode)})); got != want {
 				t.Errorf("a pod %s under --evict %s: %s, want %s", name, EvictMode(mode), got, want)
 			}
 		}
 	}
 }
 
-func fateIn(in Occupants) string {
+func fateIn(in DrainList) string {
 	switch {
-	case len(in.Consent) > 0:
-		return in.Consent[0].Flag
+	case len(in.FlagsNeeded) > 0:
+		return in.FlagsNeeded[0].Flag
 	case len(in.Evict) > 0:
 		return "evict"
 	case len(in.Await) > 0:
@@ -87,7 +87,7 @@ func TestANewNoExecuteTaintMovesThePodsThatItWouldDelete(t *testing.T) {
 		"[{key: k, operator: Exists, tolerationSeconds: 60}]": "await",
 	} {
 		o := Observed{Node: &corev1.Node{}, Pods: []*corev1.Pod{parsed[corev1.Pod](t, "spec: {tolerations: "+tolerations+"}")}}
-		if got := fateIn(o.Occupants(want, Options{Evict: EvictNone})); got != fate {
+		if got := fateIn(o.DrainList(want, Options{Evict: EvictNone})); got != fate {
 			t.Errorf("with the tolerations %s: %s, want %s", tolerations, got, fate)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// Bystander reports whether a pod can never bear on a plan or a rollout: it is a
+// Ignorable reports whether a pod can never bear on a plan or a rollout: it is a
 // DaemonSet's, holds no GPU and is none of the components.
-func Bystander(p *corev1.Pod) bool {
+func Ignorable(p *corev1.Pod) bool {
 	return ofDaemonSet(p) && !UsesGPU(p, nil) && nvidia.ComponentOf(p.Labels, &p.Spec) == ""
 }
 

@@ -72,8 +72,8 @@ func (a Action) String() string {
 	return a.Reason
 }
 
-// A Standing is where a node is on the way to its target.
-type Standing struct {
+// A Status is where a node is on the way to its target.
+type Status struct {
 	// Steps are those that remain. There are none for a node that is settled.
 	Steps []Step
 	// UnderWay is whether the node has a journal, and so is at Steps[0].
@@ -90,19 +90,19 @@ type Standing struct {
 	Held, Spared bool
 }
 
-// Standing says where the node stands and why it waits.
-func (o Observed) Standing(want Target, opts Options) Standing {
+// Status says where the node stands and why it waits.
+func (o Observed) Status(want Target, opts Options) Status {
 	if o.Settled(want) {
-		return Standing{}
+		return Status{}
 	}
 	j, err := ReadJournal(o.Node)
 	if err != nil {
-		return Standing{Steps: Path(), UnderWay: true, Held: true, Why: err.Error(), Refused: true}
+		return Status{Steps: Path(), UnderWay: true, Held: true, Why: err.Error(), Refused: true}
 	}
 	m := newMove(o, want, opts, j)
 	a := m.next()
-	s := Standing{Steps: m.remaining(a.Step), UnderWay: j != nil, Skipped: a.Verb == Skip, Refused: a.Verb == Refuse}
-	s.Held, s.Spared = j.Holds(), !j.Holds() && m.want.Drain && m.spared()
+	s := Status{Steps: m.remaining(a.Step), UnderWay: j != nil, Skipped: a.Verb == Skip, Refused: a.Verb == Refuse}
+	s.Held, s.Spared = j.HasCordon(), !j.HasCordon() && m.want.Drain && m.spared()
 	if j != nil {
 		s.Failure = j.Failure
 	}

@@ -23,7 +23,7 @@ type Target struct {
 	// Taints are the pool's. Those of an earlier pool go, and all others stay.
 	Taints []corev1.Taint `json:"taints"`
 	// Devices are what the node will publish.
-	Devices site.Published `json:"devices"`
+	Devices site.Advertised `json:"devices"`
 	// Drain is set where the advertiser, the geometry or the sharing changes, or
 	// a taint would evict. Otherwise the labels and taints are simply written.
 	Drain bool `json:"drain"`
@@ -33,7 +33,7 @@ type Target struct {
 	// Lost says that the node has lost a GPU, and is why it is skipped.
 	Lost string `json:"lost,omitempty"`
 	// Advertised are the node's devices when it was last planned for.
-	Advertised site.Published `json:"-"`
+	Advertised site.Advertised `json:"-"`
 	// From is SteeringLabels of the node as it was planned. What the plan
 	// showed, and that it needs no drain, is true of that state only.
 	From map[string]string `json:"from"`

@@ -122,7 +122,7 @@ const node = "n1"
 
 func oneNode(b *testbed.Bed, model, values string) {
 	b.InstallOperator("gpu-operator", []byte(values))
-	b.AddNode(testbed.Node{Name: node, Model: model, Cards: 2})
+	b.AddNode(testbed.Node{Name: node, Model: model, GPUs: 2})
 	b.Settle()
 }
 

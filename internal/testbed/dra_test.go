@@ -32,7 +32,7 @@ func halvedDRANode(b *testbed.Bed) {
 	b.InstallOperator("gpu-operator", []byte(operatorValues))
 	b.InstallDRA("gpu-dra", []byte(draValues))
 	b.Apply([]byte(halfClass))
-	b.AddNode(testbed.Node{Name: node, Model: "gh200-144gb", Cards: 2, Labels: map[string]string{deployPlugin: "false", migConfig: "halved"}})
+	b.AddNode(testbed.Node{Name: node, Model: "gh200-144gb", GPUs: 2, Labels: map[string]string{deployPlugin: "false", migConfig: "halved"}})
 	b.Settle()
 	relabel(b, onDRA)
 }
@@ -62,18 +62,18 @@ func bindsThroughAnExtendedResource(t *testing.T, b *testbed.Bed) {
 func draHabits(t *testing.T, b *testbed.Bed) {
 	halvedDRANode(b)
 	halved := counts{"3g.72gb": 2, "whole": 1}
-	equal(t, b.Published(node), halved)
+	equal(t, b.Advertised(node), halved)
 	equal(t, b.Sim.Truth(node).Devices, []string{"gpu-0-mig-3g72gb-9-0", "gpu-0-mig-3g72gb-9-4", "gpu-1"})
 
 	relabel(b, migConfig+"=all-disabled")
 	equal(t, b.Sim.Truth(node).Geometry, "whole | whole")
-	equal(t, b.Published(node), halved)
+	equal(t, b.Advertised(node), halved)
 
 	setFaults(b, sim.Faults{StaleSlices: true})
 	restart(t, b, draPod)
-	equal(t, b.Published(node), halved)
+	equal(t, b.Advertised(node), halved)
 	setFaults(b, sim.Faults{})
-	equal(t, b.Published(node), counts{"whole": 2})
+	equal(t, b.Advertised(node), counts{"whole": 2})
 
 	delays := sim.DefaultDelays()
 	delays.SliceWipe = time.Hour
@@ -81,10 +81,10 @@ func draHabits(t *testing.T, b *testbed.Bed) {
 	b.Label(node, "example.org/dra-")
 	await(b, func() bool { return b.Sim.Truth(node).DRARuns }, false)
 	await(b, func() bool { return strings.Contains(fmt.Sprint(b.Sim.Unsettled(t.Context())), "slices to go") }, true)
-	equal(t, b.Published(node), counts{"whole": 2})
+	equal(t, b.Advertised(node), counts{"whole": 2})
 	b.Sim.SetDelays(sim.DefaultDelays())
 	b.Settle()
-	equal(t, b.Published(node), counts{})
+	equal(t, b.Advertised(node), counts{})
 
 	b.InstallDRA("gpu-dra", []byte(draValues+"nvidiaDriverRoot: /run/nvidia/driver\n"))
 	relabel(b, onDRA)

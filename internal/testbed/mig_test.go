@@ -82,7 +82,7 @@ func migFaults(t *testing.T, b *testbed.Bed) {
 	relabel(b, migConfig+"=halved")
 	equal(t, label(b, migState), "")
 
-	setFaults(b, sim.Faults{MIGWrongSlices: true})
+	setFaults(b, sim.Faults{MIGWrongDevices: true})
 	equal(t, label(b, migState), "success")
 	equal(t, b.Sim.Truth(node).Geometry, "1x3g.72gb | whole")
 
@@ -129,7 +129,7 @@ func nodeFaults(t *testing.T, b *testbed.Bed) {
 
 	b.Sim.SetFaults(node, sim.Faults{})
 	must(t, b.Client.CoreV1().Nodes().Delete(t.Context(), node, metav1.DeleteOptions{}))
-	b.AddNode(testbed.Node{Name: node, Model: "l4", Cards: 1})
+	b.AddNode(testbed.Node{Name: node, Model: "l4", GPUs: 1})
 	b.Settle()
 	equal(t, b.Sim.Truth(node).Geometry, "whole")
 	equal(t, b.Allocatable(node), counts{gpu: 1})

@@ -19,7 +19,7 @@ type Node struct {
 	Name string
 	// Model is a fleet's name for the card, such as "l40". Empty means no GPU.
 	Model  string
-	Cards  int
+	GPUs   int
 	Labels map[string]string
 	Taints []corev1.Taint
 }
@@ -31,7 +31,7 @@ func (b *Bed) AddNode(n Node) {
 	var host nvidia.Host
 	if n.Model != "" {
 		var err error
-		host, err = nvidia.NewHost(n.Model, n.Cards)
+		host, err = nvidia.NewHost(n.Model, n.GPUs)
 		b.must(err)
 		labels[sim.LabelPCI] = "true"
 	}
@@ -103,8 +103,8 @@ func gpuCounts(list corev1.ResourceList) map[string]int {
 	return counts
 }
 
-// Published counts the GPUs in a node's ResourceSlices by MIG profile, or as "whole".
-func (b *Bed) Published(node string) map[string]int {
+// Advertised counts the GPUs in a node's ResourceSlices by MIG profile, or as "whole".
+func (b *Bed) Advertised(node string) map[string]int {
 	b.t.Helper()
 	selector := "spec.driver=" + nvidia.DRADriver + ",spec.nodeName=" + node
 	list, err := b.Client.ResourceV1().ResourceSlices().List(b.t.Context(), metav1.ListOptions{FieldSelector: selector})

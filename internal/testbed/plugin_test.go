@@ -29,7 +29,7 @@ func stoppedPlugin(t *testing.T, b *testbed.Bed) {
 	restart(t, b, validatorPod)
 	awaitPolicy(t, b, "notReady")
 
-	setFaults(b, sim.Faults{NeverPublishes: true})
+	setFaults(b, sim.Faults{NeverAdvertises: true})
 	relabel(b, deployPlugin+"=true")
 	equal(t, ready(t, b, pluginPod), true)
 	equal(t, b.Allocatable(node), counts{gpu: 0})
@@ -97,7 +97,7 @@ func operatorHabits(t *testing.T, b *testbed.Bed) {
 	equal(t, b.Sim.Truth(node).Geometry, "2x3g.40gb | 2x3g.40gb")
 
 	// Any new GPU node prompts it, and the default then destroys the slices.
-	b.AddNode(testbed.Node{Name: "n2", Model: "l4", Cards: 1})
+	b.AddNode(testbed.Node{Name: "n2", Model: "l4", GPUs: 1})
 	b.Settle()
 	equal(t, b.Sim.Truth(node).Geometry, "whole | whole")
 	equal(t, label(b, "nvidia.com/gpu.deploy.dcgm"), "true")

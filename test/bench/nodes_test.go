@@ -27,7 +27,7 @@ const (
 type pool struct {
 	name, product, family string
 	cpus, memoryGiB       int64
-	cards, cardMiB        int
+	gpus, gpuMiB          int
 	// Each card is cut into that many slices of the profile, if there is one.
 	profile string
 	slices  int
@@ -46,7 +46,7 @@ type generator struct {
 	*rand.Rand
 	pool
 	ip, host, zone string
-	born           time.Time
+	created        time.Time
 }
 
 // newNode returns the i'th node of the generated cluster. No two share a name, an
@@ -54,17 +54,17 @@ type generator struct {
 func newNode(i int) *corev1.Node {
 	g := generator{Rand: rand.New(rand.NewPCG(1, uint64(i))), pool: pools[i%len(pools)], ip: fmt.Sprintf("10.%d.%d.%d", 16+i%3, i/250, 4+i%250)}
 	g.host, g.zone = g.name+"-"+strings.ReplaceAll(g.ip, ".", "-")+".dc1.example.org", fmt.Sprintf("dc1-%c", 'a'+i%3)
-	g.born = time.Date(2026, 1, 1, 0, 0, g.IntN(200*24*3600), 0, time.UTC)
+	g.created = time.Date(2026, 1, 1, 0, 0, g.IntN(200*24*3600), 0, time.UTC)
 	n := &corev1.Node{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name: g.host, UID: types.UID(g.uuid()), ResourceVersion: fmt.Sprint(4e8 + g.IntN(1e7)), CreationTimestamp: metav1.NewTime(g.born), Labels: g.labels(),
+			Name: g.host, UID: types.UID(g.uuid()), ResourceVersion: fmt.Sprint(4e8 + g.IntN(1e7)), CreationTimestamp: metav1.NewTime(g.created), Labels: g.labels(),
 		},
 		Spec:   corev1.NodeSpec{ProviderID: "metal://" + g.zone + "/" + g.uuid(), PodCIDR: fmt.Sprintf("100.%d.%d.0/24", 64+i/256, i%256)},
 		Status: g.status(),
 	}
 	n.Annotations, n.Spec.PodCIDRs = annotations(n.Labels), []string{n.Spec.PodCIDR}
-	if g.cards > 0 {
+	if g.gpus > 0 {
 		n.Spec.Taints = []corev1.Taint{{Key: "nvidia.com/gpu", Value: "present", Effect: corev1.TaintEffectNoSchedule}}
 	}
 	return n
@@ -81,7 +81,7 @@ func (g generator) labels() map[string]string {
 		"example.org/pool": g.name, "example.org/rack": fmt.Sprint("r", g.IntN(400)), "example.org/serial": fmt.Sprintf("S%09X", g.Int64N(1<<36)),
 		featurePrefix + "system-os_release.ID": "ubuntu", featurePrefix + "system-os_release.VERSION_ID": "24.04",
 	}
-	if g.cards > 0 {
+	if g.gpus > 0 {
 		g.addGPULabels(labels)
 	}
 	for i := 0; len(labels) < labelsPerNode; i++ {
@@ -97,11 +97,11 @@ func (g generator) addGPULabels(labels map[string]string) {
 	for _, operand := range strings.Fields("container-toolkit dcgm dcgm-exporter device-plugin driver gpu-feature-discovery node-status-exporter operator-validator") {
 		set("gpu.deploy."+operand, true)
 	}
-	mig := g.cardMiB > 80000
+	mig := g.gpuMiB > 80000
 	for name, value := range map[string]any{
-		"gpu.present": true, "gpu.product": g.product, "gpu.family": g.family, "gpu.count": g.cards, "gpu.memory": g.cardMiB,
+		"gpu.present": true, "gpu.product": g.product, "gpu.family": g.family, "gpu.count": g.gpus, "gpu.memory": g.gpuMiB,
 		"gpu.machine": g.name + ".metal", "gpu.replicas": 1, "gpu.sharing-strategy": "none", "mps.capable": false,
-		"mig.capable": mig, "mig.strategy": "mixed", "gfd.timestamp": g.born.Unix() + 300,
+		"mig.capable": mig, "mig.strategy": "mixed", "gfd.timestamp": g.created.Unix() + 300,
 		"cuda.driver-version.full": []string{"580.82.07", "580.95.05"}[g.IntN(2)], "cuda.runtime-version.full": "13.0",
 	} {
 		set(name, value)
@@ -113,7 +113,7 @@ func (g generator) addGPULabels(labels map[string]string) {
 	}
 	if g.profile != "" {
 		set("mig.config", "all-"+g.profile)
-		set("mig-"+g.profile+".count", g.cards*g.slices)
+		set("mig-"+g.profile+".count", g.gpus*g.slices)
 		set("mig-"+g.profile+".product", g.product+"-MIG-"+g.profile)
 	}
 }
@@ -153,9 +153,9 @@ func (g generator) status() corev1.NodeStatus {
 		Images:     g.images(),
 	}
 	if g.profile != "" {
-		s.Capacity[corev1.ResourceName("nvidia.com/mig-"+g.profile)] = *resource.NewQuantity(int64(g.cards*g.slices), resource.DecimalSI)
-	} else if g.cards > 0 {
-		s.Capacity["nvidia.com/gpu"] = *resource.NewQuantity(int64(g.cards), resource.DecimalSI)
+		s.Capacity[corev1.ResourceName("nvidia.com/mig-"+g.profile)] = *resource.NewQuantity(int64(g.gpus*g.slices), resource.DecimalSI)
+	} else if g.gpus > 0 {
+		s.Capacity["nvidia.com/gpu"] = *resource.NewQuantity(int64(g.gpus), resource.DecimalSI)
 	}
 	s.Allocatable = s.Capacity.DeepCopy()
 	s.Allocatable["cpu"] = *resource.NewMilliQuantity(g.cpus*1000-250, resource.DecimalSI)
@@ -172,7 +172,7 @@ func (g generator) conditions() []corev1.NodeCondition {
 	}
 	heard := metav1.Date(2026, 9, 1, 12, 0, g.IntN(300), 0, time.UTC)
 	for i := range conditions {
-		conditions[i].LastHeartbeatTime, conditions[i].LastTransitionTime = heard, metav1.NewTime(g.born.Add(time.Duration(g.IntN(90))*time.Second))
+		conditions[i].LastHeartbeatTime, conditions[i].LastTransitionTime = heard, metav1.NewTime(g.created.Add(time.Duration(g.IntN(90))*time.Second))
 	}
 	return conditions
 }

@@ -41,7 +41,7 @@ func newAcceptRig(t *testing.T, plane *testbed.Plane, pools string, nodes ...tes
 	r.Apply(roles)
 	r.InstallOperator("gpu-operator", []byte("{driver: {enabled: false}, toolkit: {enabled: false}, mig: {strategy: mixed}}"))
 	for _, n := range nodes {
-		n.Model, n.Cards = "gh200-144gb", 2
+		n.Model, n.GPUs = "gh200-144gb", 2
 		r.AddNode(n)
 	}
 	r.Settle()

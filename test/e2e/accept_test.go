@@ -107,7 +107,7 @@ func acceptsEveryClass(t *testing.T, a *acceptRig) {
 
 func passesOverBusyClasses(t *testing.T, a *acceptRig) {
 	const tolerant = "tolerations: [{operator: Exists}], "
-	a.occupy("card", holdsGPU)
+	a.occupy("card", usesGPU)
 	a.occupy("named", tolerant+"containers: [{name: c, image: i, resources: {limits: {nvidia.com/gh200: 1}}}]")
 	a.occupy("small", "containers: [{name: c, image: i, resources: {limits: {nvidia.com/mig-1g.18gb: 6}}}]")
 	for _, name := range []string{"card", "named", "small"} {

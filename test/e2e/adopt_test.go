@@ -37,8 +37,8 @@ const (
 // newProd returns two nodes of L40s, with no operator yet.
 func newProd(t *testing.T, plane *testbed.Plane) *admin {
 	a := newAdmin(t, plane)
-	a.AddNode(testbed.Node{Name: "a", Model: "l40", Cards: 2})
-	a.AddNode(testbed.Node{Name: "b", Model: "l40", Cards: 2})
+	a.AddNode(testbed.Node{Name: "a", Model: "l40", GPUs: 2})
+	a.AddNode(testbed.Node{Name: "b", Model: "l40", GPUs: 2})
 	return a
 }
 

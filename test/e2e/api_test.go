@@ -11,7 +11,7 @@ import (
 func TestAPIFaults(t *testing.T) {
 	scenario := scenarios(t)
 	scenario("every write fails in every way, and then loses its reply", draSevens, 1, func(_ *testing.T, r *rig) {
-		r.runPod("trainer", "a", "", holdsGPU)
+		r.runPod("trainer", "a", "", usesGPU)
 		faults := []proxy.Fault{proxy.Conflict, proxy.Throttle, proxy.ServerError, proxy.Drop, proxy.LoseReply}
 		p, tries := r.apply(), map[string]int{}
 		var mu sync.Mutex
@@ -62,7 +62,7 @@ func TestAPIFaults(t *testing.T) {
 	})
 }
 
-func TestRivals(t *testing.T) {
+func TestConflictingRuns(t *testing.T) {
 	scenario := scenarios(t)
 	scenario("a second run is refused", draSevens, 1, func(_ *testing.T, r *rig) {
 		first := r.apply().until(after("withdraw"))

@@ -19,15 +19,15 @@ import (
 )
 
 const (
-	journal         = "gpufleet.dev/delivery"
-	autoscalerGuard = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	karpenterGuard  = "karpenter.sh/do-not-disrupt"
-	deployPlugin    = "nvidia.com/gpu.deploy.device-plugin"
-	deployDRA       = "gpufleet.dev/dra"
-	migConfig       = "nvidia.com/mig.config"
-	migState        = "nvidia.com/mig.config.state"
-	upgradeState    = "nvidia.com/gpu-driver-upgrade-state"
-	foreignLabel    = "example.org/rack"
+	journal              = "gpufleet.dev/delivery"
+	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
+	deployPlugin         = "nvidia.com/gpu.deploy.device-plugin"
+	deployDRA            = "gpufleet.dev/dra"
+	migConfig            = "nvidia.com/mig.config"
+	migState             = "nvidia.com/mig.config.state"
+	upgradeState         = "nvidia.com/gpu-driver-upgrade-state"
+	foreignLabel         = "example.org/rack"
 )
 
 // A write is a request, with the step that it is told from its body to be.
@@ -58,7 +58,7 @@ func writeOf(r proxy.Request) write {
 	switch {
 	case is(annotations, journal, ""):
 		w.step = "release"
-	case is(annotations, autoscalerGuard, "true") || strings.Contains(string(r.Body), `"unschedulable":true`):
+	case is(annotations, autoscalerAnnotation, "true") || strings.Contains(string(r.Body), `"unschedulable":true`):
 		w.step = "cordon"
 	case labels["gpufleet.dev/pool"] != nil || is(labels, "gpufleet.dev/pool", ""):
 		w.step = "relabel"
@@ -155,7 +155,7 @@ func (a *audit) nodeWritten(w write, args []string) {
 		a.broke(5, "%v came from a run that had lost its Lease", w)
 	case theirs && !n.Spec.Unschedulable, !theirs && n.Spec.Unschedulable && !held:
 		a.broke(3, "%s has unschedulable=%t and the journal %q", n.Name, n.Spec.Unschedulable, n.Annotations[journal])
-	case held && (n.Annotations[autoscalerGuard] != "true" || n.Annotations[karpenterGuard] != "true"):
+	case held && (n.Annotations[autoscalerAnnotation] != "true" || n.Annotations[karpenterAnnotation] != "true"):
 		a.broke(10, "%s is held without its guards", n.Name)
 	case n.Labels[upgradeState] != "" && n.Labels[upgradeState] != "upgrade-done":
 		a.broke(11, "%s was written during a driver upgrade", n.Name)

@@ -11,7 +11,7 @@ import (
 func TestProcessFaults(t *testing.T) {
 	scenario := scenarios(t)
 	scenario("killed before and after every write, each time while recovering", draSevens, 1, func(t *testing.T, r *rig) {
-		r.runPod("trainer", "a", "", holdsGPU)
+		r.runPod("trainer", "a", "", usesGPU)
 		r.apply().until(before("lease")).kill()
 		r.apply().until(after("lease")).kill()
 		kills := 0

@@ -62,7 +62,7 @@ func TestInstallScript(t *testing.T) {
 	} {
 		t.Run("keeps a "+c.name+" that nodes use", func(t *testing.T) {
 			a := newProd(t, plane)
-			a.AddNode(testbed.Node{Name: "c", Model: "gh200-144gb", Cards: 2})
+			a.AddNode(testbed.Node{Name: "c", Model: "gh200-144gb", GPUs: 2})
 			a.reach(c.before)
 			a.run(renderAfresh, install)
 

@@ -15,7 +15,7 @@ func TestPodFaults(t *testing.T) {
 			r.Apply([]byte("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep-one, namespace: ml}, " +
 				"spec: {minAvailable: " + minAvailable + ", selector: {matchLabels: {app: trainer}}}}"))
 		}
-		r.runPod("trainer", "a", "", holdsGPU)
+		r.runPod("trainer", "a", "", usesGPU)
 		budget("1")
 		r.timesOut("allows no eviction of ml/trainer", "--drain-timeout", "keep-one", "put back as it was")
 		r.expectRunning("trainer")
@@ -27,17 +27,17 @@ func TestPodFaults(t *testing.T) {
 	})
 	scenario("a finalizer holds the node only until the pod has stopped", draSevens, 1, func(_ *testing.T, r *rig) {
 		r.Sim.SetFaults("a", sim.Faults{PodsLinger: true})
-		r.runPod("trainer", "a", "finalizers: [example.org/checkpoint],", holdsGPU)
+		r.runPod("trainer", "a", "finalizers: [example.org/checkpoint],", usesGPU)
 		r.timesOut("ml/trainer to terminate", "put back as it was")
 		r.expectAt(whole, "a")
 		r.Sim.SetFaults("a", sim.Faults{})
 		r.finish(draSevens)
 	})
 	scenario("a protected namesake takes the place of the pod that is being evicted", draSevens, 1, func(t *testing.T, r *rig) {
-		r.runPod("trainer", "a", "", holdsGPU)
+		r.runPod("trainer", "a", "", usesGPU)
 		p := r.apply().until(before("evict"))
 		check(t, r.Client.CoreV1().Pods("ml").Delete(t.Context(), "trainer", *metav1.NewDeleteOptions(0)))
-		r.runPod("trainer", "a", protected, holdsGPU)
+		r.runPod("trainer", "a", protected, usesGPU)
 		p.expect(3, "ml/trainer to finish")
 		r.expectRunning("trainer")
 		r.finishPod("trainer")
@@ -49,7 +49,7 @@ func TestPodFaults(t *testing.T) {
 		p.expect(0, "evicting ml/late")
 	})
 	scenario("consent is asked for at once, and again before each cordon", draSevens, 2, func(_ *testing.T, r *rig) {
-		r.runPod("notebook", "a", unowned, "volumes: [{name: v, emptyDir: {}}], "+holdsGPU)
+		r.runPod("notebook", "a", unowned, "volumes: [{name: v, emptyDir: {}}], "+usesGPU)
 		r.apply().start().expect(1, "--force", "--delete-emptydir-data").expectNoWrites()
 		r.finishPod("notebook")
 		p := r.apply("--force").until(after("cordon"))
@@ -61,7 +61,7 @@ func TestPodFaults(t *testing.T) {
 	scenario("without eviction", draSevens, 4, func(t *testing.T, r *rig) {
 		flags := []string{"--evict=none", "--max-unavailable=2"}
 		for _, node := range r.nodes[:3] {
-			r.runPod("trainer-"+node, node, "", holdsGPU)
+			r.runPod("trainer-"+node, node, "", usesGPU)
 		}
 		r.runPod("bystander", "d", "", holdsNone)
 		r.apply(flags...).start().expect(3, "ml/trainer-a to finish", "--max-unavailable 2")

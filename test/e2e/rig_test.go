@@ -74,10 +74,10 @@ func scenarios(t *testing.T) func(name string, to layout, nodes int, test func(*
 
 func (r *rig) join(name string) {
 	r.AddNode(testbed.Node{
-		Name: name, Model: "gh200-144gb", Cards: 2, Labels: map[string]string{foreignLabel: "7"},
+		Name: name, Model: "gh200-144gb", GPUs: 2, Labels: map[string]string{foreignLabel: "7"},
 		Taints: []corev1.Taint{{Key: foreignLabel, Effect: corev1.TaintEffectPreferNoSchedule}},
 	})
-	r.patchNode(name, `{"metadata": {"annotations": {"`+karpenterGuard+`": "false"}}}`)
+	r.patchNode(name, `{"metadata": {"annotations": {"`+karpenterAnnotation+`": "false"}}}`)
 }
 
 // want puts every node in one pool, and installs the widened render.
@@ -118,7 +118,7 @@ func (r *rig) truthOf(node string) string {
 	if truth.PluginRuns {
 		text += fmt.Sprintf(", plugin %v %s", truth.Resources, truth.Sharing)
 	}
-	if slices := r.Published(node); truth.DRARuns || len(slices) > 0 {
+	if slices := r.Advertised(node); truth.DRARuns || len(slices) > 0 {
 		text += fmt.Sprintf(", DRA %v", slices)
 	}
 	return strings.TrimSpace(text)
@@ -134,7 +134,7 @@ func (r *rig) expectAt(l layout, nodes ...string) {
 		}
 		n := r.Node(name)
 		if n.Spec.Unschedulable != r.audit.has(theirCordon, name) || n.Annotations[journal] != "" ||
-			n.Annotations[autoscalerGuard] != "" || n.Annotations[karpenterGuard] != "false" {
+			n.Annotations[autoscalerAnnotation] != "" || n.Annotations[karpenterAnnotation] != "false" {
 			r.t.Errorf("%s has unschedulable=%t and the annotations %v", name, n.Spec.Unschedulable, n.Annotations)
 		}
 	}

@@ -134,7 +134,7 @@ func TestServeBehindTheAPIServer(t *testing.T) {
 		w.admits("exempt", three)
 
 		r.patchNode("a", `{"spec": {"unschedulable": true}}`)
-		r.AddNode(testbed.Node{Name: "big", Model: "l40", Cards: 4, Taints: []corev1.Taint{{Key: "nvidia.com/gpu", Effect: corev1.TaintEffectNoSchedule}}})
+		r.AddNode(testbed.Node{Name: "big", Model: "l40", GPUs: 4, Taints: []corev1.Taint{{Key: "nvidia.com/gpu", Effect: corev1.TaintEffectNoSchedule}}})
 		w.comesTo("admitted", podAsking("nvidia.com/gpu: 3", "tolerations: [{key: nvidia.com/gpu, operator: Exists}]"))
 		w.admits("default", two)
 

@@ -23,7 +23,7 @@ func TestMIGManagerFaults(t *testing.T) {
 		set(sim.Faults{MIGFails: true})
 		r.timesOut("failed to apply", "stays cordoned")
 
-		set(sim.Faults{MIGWrongSlices: true})
+		set(sim.Faults{MIGWrongDevices: true})
 		r.timesOut("6 1g.18gb by DRA", "restarting the advertiser once", "stays cordoned")
 		r.expectHeld("a", `"restarted":true`)
 		r.expectAt(whole, "b")
@@ -60,7 +60,7 @@ func TestAdvertiserFaults(t *testing.T) {
 	scenario := scenarios(t)
 	scenario("never publishes", pluginMIG, 1, func(_ *testing.T, r *rig) {
 		p := r.apply().until(after("withdraw"))
-		r.Sim.SetFaults("a", sim.Faults{NeverPublishes: true})
+		r.Sim.SetFaults("a", sim.Faults{NeverAdvertises: true})
 		p.kill()
 		r.expireLease()
 		r.timesOut("it publishes nothing", "stays cordoned")

@@ -70,22 +70,22 @@ func TestApplyLosesNoWork(t *testing.T) {
 	})
 	scenario("a pod that a local volume ties to its node is stranded", timeSliced, 2, func(_ *testing.T, r *rig) {
 		r.Apply([]byte(localVolume))
-		r.runStatefulSet("tied", 1, "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], "+holdsGPU)
+		r.runStatefulSet("tied", 1, "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], "+usesGPU)
 		r.careful("--nodes=a").start().expect(1, "ml/tied-0", "--allow-stranded").expectNoWrites()
 		r.careful("--nodes=a", "--allow-stranded").start().expect(0)
 		r.awaitUnschedulable("tied-0")
 	})
 	scenario("so are pods that hold more than will remain", timeSliced, 2, func(_ *testing.T, r *rig) {
-		r.runStatefulSet("full", 3, holdsGPU)
+		r.runStatefulSet("full", 3, usesGPU)
 		r.careful("--nodes=a").start().expect(1, "--allow-stranded").expectNoWrites()
 
-		r.runStatefulSet("full", 2, holdsGPU)
+		r.runStatefulSet("full", 2, usesGPU)
 		r.careful("--nodes=a").start().expect(0)
 		r.awaitPods("full", 2)
 	})
 	scenario("a pod that comes after the plan is not stranded either", timeSliced, 2, func(_ *testing.T, r *rig) {
 		p := r.careful().until(after("cordon"))
-		r.runStatefulSet("late", 1, holdsGPU)
+		r.runStatefulSet("late", 1, usesGPU)
 		p.expect(1, "ml/late-0", "--allow-stranded")
 		r.expectRunning("late-0")
 		r.expectAt(timeSliced, "a")
@@ -101,7 +101,7 @@ func TestApplyLosesNoWork(t *testing.T) {
 		r.expectAt(whole, "b")
 	})
 	scenario("full nodes that come back with the same devices are not refused", pluginMIG, 2, func(_ *testing.T, r *rig) {
-		r.runStatefulSet("half", 2, holdsGPU)
+		r.runStatefulSet("half", 2, usesGPU)
 		r.careful().start().expect(0)
 		r.expectAt(pluginMIG, "a", "b")
 		r.awaitPods("half", 2)
@@ -109,7 +109,7 @@ func TestApplyLosesNoWork(t *testing.T) {
 	scenario("a workload that is created again midway counts once", pluginMIG, 3, func(t *testing.T, r *rig) {
 		near := func(node string) string {
 			return "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, " +
-				"preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + node + "]}]}}]}}, " + holdsGPU
+				"preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + node + "]}]}}]}}, " + usesGPU
 		}
 		r.runStatefulSet("one", 1, near("a"))
 		r.runStatefulSet("two", 2, near("b"))

@@ -24,8 +24,8 @@ type Source struct {
 	Name, Context string
 	// Settings is all of the input, and Observed its dump alone, or nil.
 	Settings, Observed *allocation.Allocation
-	// Readings is nil without a dump or a measurement.
-	Readings *constraint.Readings
+	// Measured is nil without a dump or a measurement.
+	Measured *constraint.Measured
 	// Findings are the input's own. The fleet may repeat them.
 	Findings diag.Findings
 }
@@ -43,7 +43,7 @@ func (s Source) Today() *allocation.Allocation {
 func showsSettings(s *site.Site) bool {
 	op, plugin := s.Operator, operatorPlugin(s)
 	if op == nil {
-		return s.Holds(site.KindDaemonSet)
+		return s.HasAll(site.KindDaemonSet)
 	}
 	seen := func(ref site.ConfigMapRef) bool { return ref.Name.Value == "" || ref.Found != site.Unknown }
 	return (op.Spec != nil || op.Release != nil) && seen(op.MIG.ConfigMap) && (plugin == nil || seen(plugin.ConfigMap))
@@ -74,8 +74,8 @@ type Adoption struct {
 	Notes []string
 	// ToSupply says what the fleet lacks, and cannot be rendered without.
 	ToSupply []string
-	// Faults are the ways in which the fleet would still disturb its source.
-	Faults []string
+	// Problems are the ways in which the fleet would still disturb its source.
+	Problems []string
 
 	text []byte
 }
@@ -109,7 +109,7 @@ func Adopt(source Source, try Trial) (*Adoption, error) {
 		harms := d.harms(verdict)
 		if !conceded.yield(d, harms) {
 			for _, h := range harms {
-				a.Faults = append(a.Faults, h.String())
+				a.Problems = append(a.Problems, h.String())
 			}
 			return a, nil
 		}

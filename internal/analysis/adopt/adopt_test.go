@@ -74,8 +74,8 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 					t.Logf("%+v\n%s", c, a.Files("")[1].Data)
 				}
 			}()
-			if len(a.Outside)+len(a.Faults) > 0 {
-				t.Fatalf("left out %v, with the faults %v", a.Outside, a.Faults)
+			if len(a.Outside)+len(a.Problems) > 0 {
+				t.Fatalf("left out %v, with the faults %v", a.Outside, a.Problems)
 			}
 			adopted := load(t, fleetDir, dump).Clusters[0]
 			wantNoErrors(t, "the fleet over its source", adopted.Findings)

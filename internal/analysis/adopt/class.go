@@ -63,7 +63,7 @@ func (d *draft) devicesOf(p *pool) []allocation.Device {
 		return p.group.Devices
 	}
 	var profiles []string
-	for _, card := range p.group.Cards {
+	for _, card := range p.group.GPUs {
 		if card.Geometry == nil {
 			profiles = append(profiles, "")
 		}

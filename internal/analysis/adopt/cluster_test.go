@@ -26,10 +26,10 @@ type cluster struct {
 }
 
 type node struct {
-	name, maker, taint string
-	card               card
-	cards              int
-	dra                bool
+	name, nodeGroup, taint string
+	card                   card
+	gpus                   int
+	dra                    bool
 	// layout and config are its labels, or empty.
 	layout, config string
 }
@@ -38,7 +38,7 @@ type card struct {
 	product, small, half string
 }
 
-var cards = []card{
+var gpus = []card{
 	{product: "NVIDIA L4"},
 	{product: "Tesla T4"},
 	{"NVIDIA A100-SXM4-40GB", "1g.5gb", "3g.20gb"},
@@ -69,16 +69,16 @@ func generate(seed uint64) *cluster {
 	}
 	c.pluginDefault = pick(r, configs...)
 	for kind := range 1 + r.IntN(4) {
-		n := node{card: pick(r, cards...), cards: pick(r, 1, 2, 8), dra: c.draOnly || r.IntN(5) == 0, taint: pick(r, "", "", "ml", "lab")}
-		n.maker = pick(r, "", "", "karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup")
-		if n.maker != "" {
-			n.maker += "=made-" + strconv.Itoa(pick(r, kind, 0))
+		n := node{card: pick(r, gpus...), gpus: pick(r, 1, 2, 8), dra: c.draOnly || r.IntN(5) == 0, taint: pick(r, "", "", "ml", "lab")}
+		n.nodeGroup = pick(r, "", "", "karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup")
+		if n.nodeGroup != "" {
+			n.nodeGroup += "=made-" + strconv.Itoa(pick(r, kind, 0))
 		}
 		if !n.dra {
 			n.config = pick(r, configs...)
 		}
 		if n.card.small != "" {
-			n.layout = pick(r, c.layoutsFor(n)...)
+			n.layout = pick(r, c.migConfigsFor(n)...)
 		}
 		for i := range 1 + r.IntN(2) {
 			n.name = fmt.Sprintf("n%d-%d", kind, i)
@@ -88,13 +88,13 @@ func generate(seed uint64) *cluster {
 	return c
 }
 
-func (c *cluster) layoutsFor(n node) []string {
+func (c *cluster) migConfigsFor(n node) []string {
 	layouts := []string{"all-disabled"}
 	switch uniform := !n.dra && c.strategy == "single"; {
 	case !n.dra && c.mps && (c.strategy == "mixed" || cmp.Or(n.config, c.pluginDefault) == "mps"):
 	case !c.customMIG:
 		layouts = append(layouts, "all-"+n.card.small, "all-"+n.card.half)
-	case uniform || n.cards != 2 || !n.dra && shares[cmp.Or(n.config, c.pluginDefault)].block != "":
+	case uniform || n.gpus != 2 || !n.dra && shares[cmp.Or(n.config, c.pluginDefault)].block != "":
 		layouts = append(layouts, "small-"+n.card.small)
 	default:
 		layouts = append(layouts, "small-"+n.card.small, "first-"+n.card.half, "first-"+n.card.half)
@@ -106,13 +106,13 @@ func (c *cluster) layoutsFor(n node) []string {
 func (n node) devices() map[string]int {
 	switch n.layout {
 	case "", "all-disabled":
-		return map[string]int{"": n.cards}
+		return map[string]int{"": n.gpus}
 	case "all-" + n.card.half:
-		return map[string]int{n.card.half: 2 * n.cards}
+		return map[string]int{n.card.half: 2 * n.gpus}
 	case "first-" + n.card.half:
 		return map[string]int{n.card.half: 2, "": 1}
 	}
-	return map[string]int{n.card.small: 7 * n.cards}
+	return map[string]int{n.card.small: 7 * n.gpus}
 }
 
 // resources returns what a pod can ask of the node.
@@ -214,7 +214,7 @@ func (c *cluster) pluginConfigs() object {
 
 func migConfig() object {
 	layouts := object{"all-disabled": []object{{"devices": "all", "mig-enabled": false}}}
-	for _, c := range cards[2:] {
+	for _, c := range gpus[2:] {
 		layouts["small-"+c.small] = []object{{"devices": "all", "mig-enabled": true, "mig-devices": object{c.small: 7}}}
 		layouts["first-"+c.half] = []object{{"devices": []int{0}, "mig-enabled": true, "mig-devices": object{c.half: 2}}, {"devices": []int{1}, "mig-enabled": false}}
 	}
@@ -244,7 +244,7 @@ func (c *cluster) draObjects() []object {
 
 func (c *cluster) nodeObject(n node) object {
 	labels := map[string]string{
-		"nvidia.com/gpu.present": "true", "nvidia.com/gpu.count": strconv.Itoa(n.cards), "nvidia.com/gpu.product": strings.ReplaceAll(n.card.product, " ", "-"),
+		"nvidia.com/gpu.present": "true", "nvidia.com/gpu.count": strconv.Itoa(n.gpus), "nvidia.com/gpu.product": strings.ReplaceAll(n.card.product, " ", "-"),
 		"nvidia.com/gpu.deploy.device-plugin": strconv.FormatBool(!n.dra || c.draOnly),
 		"nvidia.com/mig.config":               n.layout, "nvidia.com/device-plugin.config": n.config,
 	}
@@ -257,7 +257,7 @@ func (c *cluster) nodeObject(n node) object {
 			labels["nvidia.com/mig-"+profile+".count"] = strconv.Itoa(count)
 		}
 	}
-	if key, value, made := strings.Cut(n.maker, "="); made {
+	if key, value, made := strings.Cut(n.nodeGroup, "="); made {
 		labels[key] = value
 	}
 	if n.layout != "" {
@@ -285,7 +285,7 @@ func (n node) slice() object {
 			attributes := object{"type": object{"string": "gpu"}, "productName": object{"string": n.card.product}}
 			if profile != "" {
 				attributes["type"], attributes["profile"] = object{"string": "mig"}, object{"string": profile}
-				attributes["parentUUID"] = object{"string": strconv.Itoa(i % (n.cards - n.devices()[""]))}
+				attributes["parentUUID"] = object{"string": strconv.Itoa(i % (n.gpus - n.devices()[""]))}
 			}
 			devices = append(devices, object{"name": "gpu-" + strconv.Itoa(len(devices)), "attributes": attributes})
 		}

@@ -130,7 +130,7 @@ func (d *draft) withMIGConfig(tree *values.Value) *values.Value {
 	switch {
 	case manager.ConfigMap.Name.Value == "" && !cuts:
 		return withoutPaths(tree, path) // the stock layouts serve
-	case manager.ConfigMap.Name.Value != "" && manager.Config == nil:
+	case manager.ConfigMap.Name.Value != "" && manager.File == nil:
 		return tree
 	case len(d.pools) == 0:
 		return with(tree, path, d.configMap(manager.ConfigMap, values.Field{}, manager.ConfigMap.Data))
@@ -138,7 +138,7 @@ func (d *draft) withMIGConfig(tree *values.Value) *values.Value {
 	var data *values.Value
 	if layouts := d.layouts(manager); len(layouts.Fields()) > 0 {
 		data = mapOf(values.F(site.MIGConfigKey, values.Embed(mapOf(values.F("version", text("v1")), values.F("mig-configs", layouts)))))
-	} else if manager.Config == nil {
+	} else if manager.File == nil {
 		return withoutPaths(tree, path)
 	}
 	return with(tree, path, d.configMap(manager.ConfigMap, values.Field{}, data))
@@ -146,19 +146,19 @@ func (d *draft) withMIGConfig(tree *values.Value) *values.Value {
 
 func (d *draft) layouts(manager site.MIGManager) *values.Value {
 	var layouts *values.Value
-	if manager.Config == nil {
+	if manager.File == nil {
 		for _, n := range d.lasting() {
-			if key := n.Labels[site.LabelMIGConfig]; key != "" && key != site.WholeCards {
-				layouts = layouts.With([]string{key}, fleet.StockLayout(key, n, layouts.Get(key)))
+			if key := n.Labels[site.LabelMIGConfig]; key != "" && key != site.AllDisabled {
+				layouts = layouts.With([]string{key}, fleet.BuiltInConfig(key, n, layouts.Get(key)))
 			}
 		}
 		return layouts
 	}
 	var unused []string
 	keep := d.named(site.LabelMIGConfig)
-	for _, f := range manager.Config.Source.Get("mig-configs").Fields() {
+	for _, f := range manager.File.Source.Get("mig-configs").Fields() {
 		switch {
-		case f.Key == site.WholeCards:
+		case f.Key == site.AllDisabled:
 		case slices.Contains(keep, f.Key):
 			layouts = layouts.With([]string{f.Key}, f.Value)
 		case !slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Labels[site.LabelMIGConfig] == f.Key }):

@@ -37,7 +37,7 @@ func (d *draft) gatherShortNodes() {
 		}
 		var short []*site.Node
 		for _, n := range d.today.Site.Nodes {
-			if !taken[n] && d.conceded.outside[n.Name] == "" && nodeFault(n) == "" && p.isHomeOf(n, d.today.Node(n.Name)) {
+			if !taken[n] && d.conceded.outside[n.Name] == "" && nodeProblem(n) == "" && p.isHomeOf(n, d.today.Node(n.Name)) {
 				short = append(short, n)
 				taken[n] = true
 				delete(d.outside, n.Name)
@@ -59,13 +59,13 @@ func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
 	}
 	if group == nil {
 		// A selector takes it again by itself.
-		return pooled && p.maker.key == "" && makerOf(n).key == ""
+		return pooled && p.nodeGroup.key == "" && nodeGroupOf(n).key == ""
 	}
-	has := group.Hardware.Cards
+	has := group.Hardware.GPUs
 	if has == 0 || !allocation.PlausibleLoss(has, p.gpus) || group.Hardware.Model != p.model || !p.isSetLike(n, group) {
 		return false
 	}
-	ofOneTemplate := p.maker.key != "" && peer.Labels[corev1.LabelInstanceTypeStable] != ""
+	ofOneTemplate := p.nodeGroup.key != "" && peer.Labels[corev1.LabelInstanceTypeStable] != ""
 	if pooled || ofOneTemplate {
 		return true
 	}
@@ -89,8 +89,8 @@ func (p *pool) isSetLike(n *site.Node, group *allocation.Node) bool {
 		}
 	}
 	// Without a MIG config, only the GPUs show how they are partitioned.
-	sameCut := p.group.Layout != "" || maps.Equal(group.Hardware.Cut, p.group.Hardware.Cut)
-	return makerOf(n) == p.maker && group.Advertiser == p.advertiser && sameCut
+	sameGeometry := p.group.MIGConfig != "" || maps.Equal(group.Hardware.Geometry, p.group.Hardware.Geometry)
+	return nodeGroupOf(n) == p.nodeGroup && group.Advertiser == p.advertiser && sameGeometry
 }
 
 // noteLostGPUs finds and names the pools' nodes that apply will skip.
@@ -119,8 +119,8 @@ func (p *pool) shortfall(group *allocation.Node) string {
 	switch {
 	case group == nil:
 		return "it shows no GPU any more"
-	case group.Hardware.Cards > 0 && group.Hardware.Cards < p.gpus:
-		return fmt.Sprintf("it has %d of %d GPUs", group.Hardware.Cards, p.gpus)
+	case group.Hardware.GPUs > 0 && group.Hardware.GPUs < p.gpus:
+		return fmt.Sprintf("it has %d of %d GPUs", group.Hardware.GPUs, p.gpus)
 	}
 	return ""
 }

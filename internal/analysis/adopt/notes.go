@@ -41,7 +41,7 @@ func (d *draft) noteTheRest() {
 			d.notef("ConfigMap %s was not given, so the fleet only names it.", p.ConfigMap.Name.Value)
 		}
 	}
-	if operatorPlugin(s) == nil && len(s.PluginConfigs) > 0 || (s.Operator == nil || s.Operator.MIG.Config == nil) && len(s.MIGConfigs) > 0 {
+	if operatorPlugin(s) == nil && len(s.PluginConfigs) > 0 || (s.Operator == nil || s.Operator.MIG.File == nil) && len(s.MIGConfigFiles) > 0 {
 		d.notef("The input has plugin or MIG configs that no operator in it reads, and the fleet leaves them out. A pool says the same with sharing and mig.")
 	}
 }

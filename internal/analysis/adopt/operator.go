@@ -26,7 +26,7 @@ func (d *draft) givenOperatorValues() *values.Value {
 	if site.On(op.MIG.Enabled) == site.No {
 		tree = with(tree, "migManager.enabled", boolean(false))
 	}
-	if operatorPlugin(d.today.Site) == nil && d.today.Site.Holds(site.KindDaemonSet) {
+	if operatorPlugin(d.today.Site) == nil && d.today.Site.HasAll(site.KindDaemonSet) {
 		tree = with(tree, allocpolicy.PathDevicePluginEnabled, boolean(false))
 	}
 	return d.withDiscovery(tree)
@@ -39,7 +39,7 @@ func (d *draft) withDiscovery(tree *values.Value) *values.Value {
 	if i := slices.IndexFunc(s.Discovery, func(worker site.Daemon) bool { return strings.HasSuffix(worker.Name, name) }); i >= 0 {
 		return withTolerations(tree, site.OperatorChart, "node-feature-discovery.worker.tolerations", s.Discovery[i].Placement)
 	}
-	if s.Holds(site.KindDaemonSet) {
+	if s.HasAll(site.KindDaemonSet) {
 		return with(tree, "nfd.enabled", boolean(false))
 	}
 	return tree
@@ -84,7 +84,7 @@ func (d *draft) chooseStrategy() {
 	}
 	for _, n := range d.nodes() {
 		strategy = cmp.Or(strategy, n.Labels["nvidia.com/mig.strategy"], n.Strategy.Value)
-		if n.Strategy.Known && slices.ContainsFunc(n.Cards, func(c allocation.Card) bool { return c.Geometry != nil }) {
+		if n.Strategy.Known && slices.ContainsFunc(n.GPUs, func(c allocation.GPU) bool { return c.Geometry != nil }) {
 			strategy = n.Strategy.Value
 			break
 		}

@@ -20,8 +20,8 @@ type pool struct {
 	nodes []*site.Node
 	// group is the prediction for the first of them that has the most GPUs.
 	group *allocation.Node
-	// maker is the label of the node pool that they are made in, if any.
-	maker label
+	// nodeGroup is the label of the node pool that they are made in, if any.
+	nodeGroup label
 	// selector is nil where the nodes are listed by name.
 	selector map[string]string
 	// lost has the nodes that have lost a GPU.
@@ -34,7 +34,7 @@ func (p *pool) replaced() bool { return p.selector != nil }
 func (d *draft) formPools() {
 	type likeness struct {
 		shape, name string
-		maker       label
+		nodeGroup   label
 	}
 	type description struct {
 		shape    shape
@@ -53,7 +53,7 @@ func (d *draft) formPools() {
 			}
 			described[group] = like
 		}
-		if why := cmp.Or(like.why, nodeFault(n), d.conceded.outside[n.Name]); why != "" {
+		if why := cmp.Or(like.why, nodeProblem(n), d.conceded.outside[n.Name]); why != "" {
 			d.outside[n.Name] = why
 			continue
 		}
@@ -61,12 +61,12 @@ func (d *draft) formPools() {
 			like.shape.gpus = former
 			like.key = like.shape.key()
 		}
-		key := likeness{like.key, n.Labels[site.LabelPool], makerOf(n)}
+		key := likeness{like.key, n.Labels[site.LabelPool], nodeGroupOf(n)}
 		if pools[key] == nil {
-			pools[key] = &pool{shape: like.shape, group: group, maker: key.maker}
+			pools[key] = &pool{shape: like.shape, group: group, nodeGroup: key.nodeGroup}
 			d.pools = append(d.pools, pools[key])
 		}
-		if group.Hardware.Cards > pools[key].group.Hardware.Cards {
+		if group.Hardware.GPUs > pools[key].group.Hardware.GPUs {
 			pools[key].group = group
 		}
 		pools[key].nodes = append(pools[key].nodes, n)
@@ -74,15 +74,15 @@ func (d *draft) formPools() {
 	d.gatherShortNodes()
 	made := d.madeBy()
 	for _, p := range d.pools {
-		if p.maker.key != "" {
-			d.chooseSelector(p, made[p.maker])
+		if p.nodeGroup.key != "" {
+			d.chooseSelector(p, made[p.nodeGroup])
 		}
 	}
 	d.namePools()
 	d.noteLostGPUs()
 }
 
-func nodeFault(n *site.Node) string {
+func nodeProblem(n *site.Node) string {
 	if len(validation.IsDNS1123Subdomain(n.Name)) > 0 {
 		return "its name is not one that a node can have"
 	}
@@ -108,7 +108,7 @@ func (d *draft) namePools() {
 
 // names returns what the pool could be called, the best first.
 func (p *pool) names() []string {
-	given := cmp.Or(p.nodes[0].Labels[site.LabelPool], p.maker.value)
+	given := cmp.Or(p.nodes[0].Labels[site.LabelPool], p.nodeGroup.value)
 	kind := words(p.model.ID, p.geometryWord(), p.sharing.word())
 	if p.advertiser == site.DRA {
 		kind = words(kind, "dra")

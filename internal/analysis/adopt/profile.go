@@ -112,7 +112,7 @@ func (d *draft) satisfies(constraints []fleet.Constraint) (source string, holds 
 	for _, declared := range constraints {
 		k, err := declared.Parse()
 		if err == nil {
-			err = k.Evaluate(*cmp.Or(d.Readings, &constraint.Readings{}))
+			err = k.Evaluate(*cmp.Or(d.Measured, &constraint.Measured{}))
 		}
 		if errors.Is(err, constraint.ErrMissing) {
 			source = k.Source()

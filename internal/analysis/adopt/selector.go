@@ -12,7 +12,7 @@ import (
 
 type label struct{ key, value string }
 
-func makerOf(n *site.Node) label {
+func nodeGroupOf(n *site.Node) label {
 	key, name := autoscaler.NodeGroup(n.Labels)
 	return label{key, name}
 }
@@ -20,7 +20,7 @@ func makerOf(n *site.Node) label {
 // chooseSelector takes the label of the node pool, with the instance type where
 // that makes several kinds of node, if it picks the pool's nodes and no others.
 func (d *draft) chooseSelector(p *pool, made []*site.Node) {
-	selector := labels.Set{p.maker.key: p.maker.value}
+	selector := labels.Set{p.nodeGroup.key: p.nodeGroup.value}
 	for _, narrower := range []string{"", corev1.LabelInstanceTypeStable} {
 		if value := p.nodes[0].Labels[narrower]; value != "" {
 			selector[narrower] = value
@@ -35,7 +35,7 @@ func (d *draft) chooseSelector(p *pool, made []*site.Node) {
 			return
 		}
 	}
-	d.notef("The nodes of %s=%s differ, so pools name them one by one, and a new one will be in no pool.", p.maker.key, p.maker.value)
+	d.notef("The nodes of %s=%s differ, so pools name them one by one, and a new one will be in no pool.", p.nodeGroup.key, p.nodeGroup.value)
 }
 
 // isStarting reports whether a node is too new to show its cards. It will be like the others of its template.

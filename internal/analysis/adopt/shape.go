@@ -48,21 +48,21 @@ func (s shape) key() string {
 
 // shapeOf returns the shape of a group's nodes, or says why no pool can describe them.
 func (d *draft) shapeOf(n *allocation.Node) (s shape, why string) {
-	if why = cmp.Or(d.advertiserFault(n), hardwareFault(n), obstacleFault(n)); why != "" {
+	if why = cmp.Or(d.advertiserProblem(n), hardwareProblem(n), obstacleProblem(n)); why != "" {
 		return shape{}, why
 	}
-	s = shape{model: n.Hardware.Model, gpus: n.Hardware.Cards, advertiser: n.Advertiser, taints: ownTaints(n)}
+	s = shape{model: n.Hardware.Model, gpus: n.Hardware.GPUs, advertiser: n.Advertiser, taints: ownTaints(n)}
 	if n.Advertiser == site.External {
-		return s, platformFault(n)
+		return s, platformProblem(n)
 	}
-	if s.cuts, why = cutsOf(n); why == "" {
+	if s.cuts, why = geometriesOf(n); why == "" {
 		s.sharing, why = sharingOf(n)
 	}
 	return s, why
 }
 
-func (d *draft) advertiserFault(n *allocation.Node) string {
-	certain := slices.DeleteFunc(slices.Clone(n.Claims), func(c allocation.Claim) bool { return c.Runs != site.Yes })
+func (d *draft) advertiserProblem(n *allocation.Node) string {
+	certain := slices.DeleteFunc(slices.Clone(n.Candidates), func(c allocation.Candidate) bool { return c.Runs != site.Yes })
 	op, plugin := d.operator(), n.Plugin()
 	switch {
 	case len(certain) > 1:
@@ -77,46 +77,46 @@ func (d *draft) advertiserFault(n *allocation.Node) string {
 		return "the platform advertises its GPUs, and no built-in profile is shown to fit" + d.profile.hint
 	case n.Advertiser != site.External && d.profile.external:
 		return "the profile " + d.profile.selection + " has the platform advertise every GPU"
-	case op == nil && (d.today.Site.Holds(site.KindDaemonSet) || n.Labels[site.LabelDeployPlugin] == ""):
+	case op == nil && (d.today.Site.HasAll(site.KindDaemonSet) || n.Labels[site.LabelDeployPlugin] == ""):
 		return "pools need the GPU Operator, and the input does not show it"
 	}
 	return ""
 }
 
-func hardwareFault(n *allocation.Node) string {
+func hardwareProblem(n *allocation.Node) string {
 	switch hw := n.Hardware; {
 	case hw.Reported == "":
 		return "neither its labels nor a ResourceSlice name its cards"
 	case hw.Model == nil:
 		return "the catalogue lacks its card, " + hw.Reported
-	case hw.Cards == 0:
+	case hw.GPUs == 0:
 		return "the input does not show how many cards it has"
 	}
 	return ""
 }
 
-func obstacleFault(n *allocation.Node) string {
+func obstacleProblem(n *allocation.Node) string {
 	for _, o := range n.Obstacles {
-		if o.Cause != allocation.CardUnlisted && o.Cause != allocation.EntryUnmatched && o.Cause != allocation.SharingUnmatched {
+		if o.Cause != allocation.GPUUnlisted && o.Cause != allocation.EntryUnmatched && o.Cause != allocation.SharingUnmatched {
 			return "it does not work as it is set: " + o.Detail
 		}
 	}
-	if n.Config != nil && len(n.Config.Faults) > 0 {
-		return "it does not work as it is set: " + n.Config.Faults[0].Message
+	if n.Config != nil && len(n.Config.Problems) > 0 {
+		return "it does not work as it is set: " + n.Config.Problems[0].Message
 	}
 	return ""
 }
 
-func platformFault(n *allocation.Node) string {
-	if !maps.Equal(n.Resources(), map[string]int{gpu.Resource: n.Hardware.Cards}) {
+func platformProblem(n *allocation.Node) string {
+	if !maps.Equal(n.Resources(), map[string]int{gpu.Resource: n.Hardware.GPUs}) {
 		return "the platform cuts or shares its cards, which a pool cannot say"
 	}
 	return ""
 }
 
-func cutsOf(n *allocation.Node) ([]cut, string) {
+func geometriesOf(n *allocation.Node) ([]cut, string) {
 	var cuts []cut
-	for i, card := range n.Cards {
+	for i, card := range n.GPUs {
 		geometry := maps.Clone(card.Geometry)
 		maps.DeleteFunc(geometry, func(_ string, count int) bool { return count == 0 })
 		switch {
@@ -133,7 +133,7 @@ func cutsOf(n *allocation.Node) ([]cut, string) {
 		}
 		cuts[j].devices = append(cuts[j].devices, i)
 	}
-	if len(cuts) == 1 && len(cuts[0].devices) == len(n.Cards) {
+	if len(cuts) == 1 && len(cuts[0].devices) == len(n.GPUs) {
 		cuts[0].devices = nil
 	}
 	return cuts, ""

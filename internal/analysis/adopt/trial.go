@@ -77,7 +77,7 @@ func (d *draft) had(f diag.Finding) bool {
 
 func (d *draft) drainReason(name, causes string) string {
 	n := d.today.Node(name)
-	if n != nil && n.Predicted && (!maps.Equal(n.Published.Plugin, n.Expected().Plugin) || !maps.Equal(n.Published.DRA, n.Expected().DRA)) {
+	if n != nil && n.Predicted && (!maps.Equal(n.Advertised.Plugin, n.Expected().Plugin) || !maps.Equal(n.Advertised.DRA, n.Expected().DRA)) {
 		return "since it does not publish what its settings predict"
 	}
 	return "for a change of " + causes

@@ -38,12 +38,12 @@ var advertiserRules = []Rule{{
 	ID: "rival-installs", Severity: diag.Error,
 	Why:   "Two operators, or two DRA drivers, fight over the same cluster-wide objects and the same nodes.",
 	Fix:   "keep one of the two",
-	check: rivalInstalls,
+	check: conflictingInstalls,
 }}
 
 // verdict asks the allocation policy about a node on which the claims run. The
 // chart's waiver is judged apart, so here it follows the DRA driver.
-func verdict(claims []allocation.Claim) error {
+func verdict(claims []allocation.Candidate) error {
 	var plugins int
 	var dra, external bool
 	for _, c := range claims {
@@ -64,15 +64,15 @@ func verdict(claims []allocation.Claim) error {
 	return allocpolicy.CheckCoherence(o)
 }
 
-func claimsWhere(n *allocation.Node, keep func(allocation.Claim) bool) []allocation.Claim {
-	return slices.DeleteFunc(slices.Clone(n.Claims), func(c allocation.Claim) bool { return !keep(c) })
+func claimsWhere(n *allocation.Node, keep func(allocation.Candidate) bool) []allocation.Candidate {
+	return slices.DeleteFunc(slices.Clone(n.Candidates), func(c allocation.Candidate) bool { return !keep(c) })
 }
 
-func certain(c allocation.Claim) bool   { return c.Runs == site.Yes }
-func mentioned(c allocation.Claim) bool { return c.Why.Message != "" }
+func certain(c allocation.Candidate) bool   { return c.Runs == site.Yes }
+func mentioned(c allocation.Candidate) bool { return c.Why.Message != "" }
 
 func dualAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
-	dual := func(claims []allocation.Claim) bool {
+	dual := func(claims []allocation.Candidate) bool {
 		return errors.Is(verdict(claims), allocpolicy.ErrDualAdvertisement)
 	}
 	switch sure, known := claimsWhere(n, certain), claimsWhere(n, mentioned); {
@@ -83,13 +83,13 @@ func dualAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
 			Warnf("may hand out each GPU twice, depending on its labels")
 	case dual(known):
 		citeClaims(s, known, report).Fixf("give a dump with the nodes and DaemonSets, or --live, to decide it").Warnf("may hand out each GPU twice")
-	case s.Site.DRA != nil && s.Site.Operator == nil && len(s.Site.Plugins) == 0 && dual(n.Claims):
+	case s.Site.DRA != nil && s.Site.Operator == nil && len(s.Site.Plugins) == 0 && dual(n.Candidates):
 		citeClaims(s, known, report).Fixf("give the GPU Operator's values or a dump, to see that no device plugin runs there").
 			Warnf("may hand out each GPU twice, if a device plugin runs beside the DRA driver")
 	}
 }
 
-func citeClaims(s *Subject, claims []allocation.Claim, report Reporter) Reporter {
+func citeClaims(s *Subject, claims []allocation.Candidate, report Reporter) Reporter {
 	var dra, external bool
 	for _, c := range slices.Backward(claims) {
 		why := c.Why
@@ -131,9 +131,9 @@ func noAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
 	before := s.before(n)
 	switch {
 	case s.lacksComponent(n):
-	case before != nil && len(before.Claims) == 0 && n.Serving():
+	case before != nil && len(before.Candidates) == 0 && n.Serving():
 		// Something that the input does not show advertises them, and drift says so.
-	case len(n.Claims) == 0 && (n.Seen != nil || n.Pool != nil || !s.Site.Holds(site.KindNode)):
+	case len(n.Candidates) == 0 && (n.Seen != nil || n.Pool != nil || !s.Site.HasAll(site.KindNode)):
 		// Whoever turns all the operands off for a node means it to stand idle.
 		report.Reportf(errorIf(n.Pool != nil || n.Labels[site.LabelDeployOperands] != "false"), "would have no advertiser for the GPUs")
 	case len(s.Site.Plugins) > 0:
@@ -158,25 +158,25 @@ func whyNot(n *allocation.Node, enabled site.Fact[bool], p site.Placement) diag.
 }
 
 // installWaiver judges the chart's guard, once for the cluster: as if the plugin ran exactly where DRA does not.
-func installWaiver(fault error, message string) func(*Subject, Reporter) {
+func installWaiver(problem error, message string) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		d := s.Site.DRA
 		if d == nil || !d.GPUs.Known || !d.Waiver.Known {
 			return
 		}
 		o := allocpolicy.Observation{DevicePluginEnabled: new(!d.GPUs.Value), DRAGPUsEnabled: &d.GPUs.Value, DRAGPUsEnabledOverride: &d.Waiver.Value}
-		if errors.Is(allocpolicy.CheckCoherence(o), fault) {
+		if errors.Is(allocpolicy.CheckCoherence(o), problem) {
 			report.At(d.Pos).Citing(d.Waiver.Note(), d.GPUs.Note()).Errorf("%s", message)
 		}
 	}
 }
 
-func rivalInstalls(s *Subject, report Reporter) {
-	rivals := slices.Clone(s.Site.Rivals)
+func conflictingInstalls(s *Subject, report Reporter) {
+	rivals := slices.Clone(s.Site.Conflicts)
 	if s.Fleet != nil {
 		c := s.Fleet.Spec.Components
-		twins := func(chart site.Chart, name string) site.Rivalry {
-			return site.Rivalry{Chart: chart, First: diag.Notef(c.Pos(name), "component %s", name), Second: diag.Notef(c.Pos(name+"-ocp"), "component %s-ocp", name)}
+		twins := func(chart site.Chart, name string) site.Conflict {
+			return site.Conflict{Chart: chart, First: diag.Notef(c.Pos(name), "component %s", name), Second: diag.Notef(c.Pos(name+"-ocp"), "component %s-ocp", name)}
 		}
 		if c.Operator != nil && c.OperatorOCP != nil {
 			rivals = append(rivals, twins(site.OperatorChart, allocpolicy.ComponentGPUOperator))

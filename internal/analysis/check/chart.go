@@ -83,7 +83,7 @@ func duplicateKeys(s *Subject, report Reporter) {
 	for _, d := range keyedDocuments(s) {
 		trees = append(trees, d.tree)
 	}
-	for _, config := range s.Site.MIGConfigs {
+	for _, config := range s.Site.MIGConfigFiles {
 		trees = append(trees, config.Source)
 	}
 	if s.Fleet != nil {

@@ -25,8 +25,8 @@ type Rule struct {
 	Why, Fix string
 	// Severity is the worst that the rule reports.
 	Severity diag.Severity
-	// Firm is set where lifting the rule would have the input misread, or hide whom a plan disturbs.
-	Firm bool
+	// Mandatory is set where lifting the rule would have the input misread, or hide whom a plan disturbs.
+	Mandatory bool
 	// OfPlan is set on a rule that plan reports, and check does not.
 	OfPlan bool
 	// OfChart is set on one that only a chart command reports.
@@ -93,22 +93,22 @@ func Lookup(id string) (rule Rule, nearest string, found bool) {
 	return Rule{}, nearest, false
 }
 
-// Misreads reports whether a finding means that the fleet, as it was read, is not what was meant for this cluster.
-func Misreads(f diag.Finding) bool {
+// InvalidatesFleet reports whether a finding means that the fleet, as it was read, is not what was meant for this cluster.
+func InvalidatesFleet(f diag.Finding) bool {
 	rule, _, _ := Lookup(f.Rule)
-	return f.Severity == diag.Error && (rule.Firm || f.Rule == "duplicate-key" || f.Rule == "node-leaves-pools")
+	return f.Severity == diag.Error && (rule.Mandatory || f.Rule == "duplicate-key" || f.Rule == "node-leaves-pools")
 }
 
 // A Subject is one cluster to be checked.
 type Subject struct {
 	// Allocation is the proposed one, or the observed one where nothing is proposed.
 	*allocation.Allocation
-	// Doubt says why the input may not be what the cluster gets. With one, it proves only local faults.
-	Doubt diag.Note
+	// Incomplete says why the input may not be what the cluster gets. With one, it proves only local faults.
+	Incomplete diag.Note
 	// Observed is nil without a dump.
 	Observed *allocation.Allocation
-	// Readings is nil where neither a cluster nor a measurement was given.
-	Readings *constraint.Readings
+	// Measured is nil where neither a cluster nor a measurement was given.
+	Measured *constraint.Measured
 	// Hosts are the readings of machines, which can be given without a cluster.
 	Hosts []snapshot.Host
 	// Admission is nil unless admission rules were given apart from a fleet.
@@ -123,8 +123,8 @@ type Subject struct {
 	Rendering *Rendering
 	// Elements is what is wrong with the fleet's ACM elements on this cluster.
 	Elements policystack.Problems
-	// Passage is nil where nothing is known of the state that the fleet starts from.
-	Passage *Passage
+	// Transition is nil where nothing is known of the state that the fleet starts from.
+	Transition *Transition
 
 	Use Use
 
@@ -132,8 +132,8 @@ type Subject struct {
 	losses map[string]allocation.Loss
 }
 
-// A Passage is the way from one state to a fleet, under the widened values.
-type Passage struct {
+// A Transition is the way from one state to a fleet, under the widened values.
+type Transition struct {
 	// Before is the state to start from. Unmoved has the widened values
 	// installed, and Moved also has every node in its pool.
 	Before, Unmoved, Moved *allocation.Allocation
@@ -151,7 +151,7 @@ func Run(s *Subject, ignore []string) diag.Findings {
 	results.waive()
 	findings := diag.Findings{}
 	for _, r := range results.list {
-		if r.rule.Firm || !slices.Contains(ignore, r.rule.ID) {
+		if r.rule.Mandatory || !slices.Contains(ignore, r.rule.ID) {
 			findings = append(findings, r.finding(s.Site.Name))
 		}
 	}

@@ -88,8 +88,8 @@ func classSelector(s *Subject, report Reporter) {
 		if class.Ours || class.Pos.IsDefault() || !strings.Contains(all, site.DRADriverName) || strings.Contains(all, "${") || strings.Contains(all, "{{") {
 			continue
 		}
-		if fault, proven := allocation.SelectorFault(class); fault != "" {
-			report.At(class.Pos).Reportf(errorIf(proven), "the selector of DeviceClass %s %s", class.Name, fault)
+		if problem, proven := allocation.SelectorProblem(class); problem != "" {
+			report.At(class.Pos).Reportf(errorIf(proven), "the selector of DeviceClass %s %s", class.Name, problem)
 		}
 	}
 }

@@ -157,8 +157,8 @@ func driverRestarts(s *Subject, n *allocation.Node, report Reporter) {
 		return
 	}
 	was, will := s.Observed.Site.Operator, s.Site.Operator
-	if s.Passage != nil && s.Passage.Unmoved.Site.Operator != nil {
-		will = s.Passage.Unmoved.Site.Operator
+	if s.Transition != nil && s.Transition.Unmoved.Site.Operator != nil {
+		will = s.Transition.Unmoved.Site.Operator
 	}
 	var changed []string
 	note := func(differs bool, path string, pos diag.Pos) {

@@ -14,7 +14,7 @@ import (
 )
 
 var fleetRules = []Rule{{
-	ID: "unknown-key", Severity: diag.Error, Firm: true,
+	ID: "unknown-key", Severity: diag.Error, Mandatory: true,
 	Why: "A key under gpu that gpufleet does not know would be dropped, and the nodes moved to something that nobody declared.",
 	Fix: "use one of the keys that can stand there",
 	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
@@ -25,7 +25,7 @@ var fleetRules = []Rule{{
 		}
 	}),
 }, {
-	ID: "invalid-value", Severity: diag.Error, Firm: true,
+	ID: "invalid-value", Severity: diag.Error, Mandatory: true,
 	Why: "A pool or class with a value that makes no sense is left out of the fleet, so nothing can be rendered or applied until it is mended.",
 	Fix: "give a value of the kind that the message names",
 	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
@@ -36,12 +36,12 @@ var fleetRules = []Rule{{
 		}
 	}),
 }, {
-	ID: "component-missing", Severity: diag.Error, Firm: true,
+	ID: "component-missing", Severity: diag.Error, Mandatory: true,
 	Why:   "Pools are served by the GPU Operator, and DRA pools also by the DRA driver. A fleet names the exact version of each.",
 	Fix:   "declare it under gpu.components, with a version",
 	check: inFleet(componentMissing),
 }, {
-	ID: "value-conflict", Severity: diag.Error, Firm: true,
+	ID: "value-conflict", Severity: diag.Error, Mandatory: true,
 	Why: "The pools and the profile decide some chart values. A different value of your own would make the cluster something other than the fleet says.",
 	Fix: "remove your value, or change the pool or the profile that derives the other",
 	check: inFleet(func(s *Subject, _ *fleet.Cluster, report Reporter) {
@@ -74,7 +74,7 @@ func componentMissing(_ *Subject, c *fleet.Cluster, report Reporter) {
 }
 
 func constraints(s *Subject, c *fleet.Cluster, report Reporter) {
-	if s.Readings == nil {
+	if s.Measured == nil {
 		return
 	}
 	for _, declared := range c.Constraints() {
@@ -83,7 +83,7 @@ func constraints(s *Subject, c *fleet.Cluster, report Reporter) {
 			continue // it is among the fleet's problems
 		}
 		cited := report.Citing(diag.Notef(declared.Pos(), "%s must be %s", declared.Name, declared.Value))
-		switch err := k.Evaluate(*s.Readings); {
+		switch err := k.Evaluate(*s.Measured); {
 		case err == nil, errors.Is(err, constraint.ErrMissing) && s.Observed == nil:
 		case errors.Is(err, constraint.ErrMissing):
 			cited.Fixf("give %s", k.Source()).Errorf("%v", err)

@@ -64,9 +64,9 @@ type machine struct {
 
 func eachMachine(check func(s *Subject, m machine, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
-		readings, nodes := map[string]snapshot.Host{}, map[string]*site.Node{}
+		measured, nodes := map[string]snapshot.Host{}, map[string]*site.Node{}
 		for _, h := range s.Hosts {
-			readings[h.Node] = h
+			measured[h.Node] = h
 		}
 		for _, n := range s.Site.Nodes {
 			nodes[n.Name] = n
@@ -77,7 +77,7 @@ func eachMachine(check func(s *Subject, m machine, report Reporter)) func(*Subje
 				m.hostName, m.declared = p.Host, s.Fleet.Spec.Hosts[p.Host]
 			}
 			for _, name := range group.Names {
-				m.node, m.read = nodes[name], readings[name]
+				m.node, m.read = nodes[name], measured[name]
 				check(s, m, report.On(group).OnNodes(name))
 			}
 		}

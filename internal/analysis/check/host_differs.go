@@ -42,7 +42,7 @@ func hostDiffers(_ *Subject, m machine, report Reporter) {
 // hostOfNoNode keeps readings from being passed over in silence, as a host's name often is not its node's.
 func hostOfNoNode(s *Subject, report Reporter) {
 	for _, h := range s.Hosts {
-		if s.Site.Holds(site.KindNode) && s.Node(h.Node) == nil {
+		if s.Site.HasAll(site.KindNode) && s.Node(h.Node) == nil {
 			report.OnNodes(h.Node).Fixf("take the readings again, and name the node with --node").Warnf("there are host readings that are of no GPU node of the cluster")
 		}
 	}

@@ -68,11 +68,11 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 			doc.walk(doc.tree, nil, func(path []string, f values.Field, siblings []string) {
 				name, report := strings.Join(path, "."), report.At(f.Pos)
 				meant := doc.keys.meant(doc.tree, path, f.Value)
-				switch nearest, slip := diag.Nearest(f.Key, siblings); {
+				switch nearest, typo := diag.Nearest(f.Key, siblings); {
 				case decisive != (meant != ""):
 				case decisive:
 					report.Fixf("write it as %s", meant).Errorf("%s does not read %s, which looks meant for %s", doc.reader, name, meant)
-				case slip:
+				case typo:
 					report.Fixf("did you mean %s?", nearest).Warnf("%s does not read %s", doc.reader, name)
 				default:
 					report.Warnf("%s does not read %s", doc.reader, name)

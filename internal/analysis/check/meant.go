@@ -40,8 +40,8 @@ func squash(keys []string) string {
 // misspelt is true for migStrategy, toolkit-version and devicePlugins.enable.
 func misspelt(path, want []string) bool {
 	return squash(path) == squash(want) || slices.EqualFunc(path, want, func(got, key string) bool {
-		_, slip := diag.Nearest(got, []string{key})
-		return slip
+		_, typo := diag.Nearest(got, []string{key})
+		return typo
 	})
 }
 

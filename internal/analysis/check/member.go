@@ -97,7 +97,7 @@ func claimed(s *Subject, p *site.Pool) map[string]bool {
 	}
 	if s.Observed != nil && len(p.Selector) > 0 {
 		for _, n := range s.Observed.Site.Nodes {
-			if p.Claims(n) {
+			if p.Selects(n) {
 				names[n.Name] = true
 			}
 		}
@@ -106,7 +106,7 @@ func claimed(s *Subject, p *site.Pool) map[string]bool {
 }
 
 func poolNodeMissing(s *Subject, report Reporter) {
-	if s.Site.Fleet == nil || !s.Site.Holds(site.KindNode) {
+	if s.Site.Fleet == nil || !s.Site.HasAll(site.KindNode) {
 		return
 	}
 	for _, p := range s.Site.Fleet.Pools {

@@ -26,17 +26,17 @@ var migRules = []Rule{{
 	ID: "mig-layout-missing", Severity: diag.Error,
 	Why:   "A node whose label names no layout goes to the state failed. A custom config replaces the stock layouts, all-disabled among them.",
 	Fix:   "add the layout to the config, or give the nodes another " + site.LabelMIGConfig,
-	check: obstacle(diag.Error, allocation.LayoutMissing),
+	check: obstacle(diag.Error, allocation.MIGConfigMissing),
 }, {
 	ID: "mig-card-unlisted", Severity: diag.Error,
 	Why:   "A card that no entry matches keeps whatever geometry it had, an entry that matches no card does nothing, and both end in success.",
 	Fix:   "list every card of the node, the whole ones with mig-enabled: false",
-	check: eachNode(cardUnlisted),
+	check: eachNode(gpuUnlisted),
 }, {
 	ID: "mig-not-managed", Severity: diag.Warning,
 	Why:   "Only the MIG manager acts on the label " + site.LabelMIGConfig + ".",
 	Fix:   "set migManager.enabled: true, or remove the label",
-	check: obstacle(diag.Warning, allocation.LayoutNotApplied),
+	check: obstacle(diag.Warning, allocation.MIGConfigNotApplied),
 }, {
 	ID: "mig-single-not-uniform", Severity: diag.Error,
 	Why:   "Under the strategy single the device plugin refuses to start unless all of a node's cards are whole, or all are cut into one profile.",
@@ -51,13 +51,13 @@ var migRules = []Rule{{
 	ID: "mig-strategy-none", Severity: diag.Error,
 	Why:   "Under the strategy none the plugin hands out a card in MIG mode as if it were whole, and its slices cannot be asked for.",
 	Fix:   "use the strategy mixed or single, or return the cards to all-disabled",
-	check: obstacle(diag.Error, allocation.SlicesHidden),
+	check: obstacle(diag.Error, allocation.MIGDevicesHidden),
 }, {
 	ID: "mig-no-instances", Severity: diag.Error,
 	Why: "A card in MIG mode without instances, as all-enabled leaves it, runs nothing, though its state is success.",
 	Fix: "use a layout that makes instances, or all-disabled",
 	check: eachNode(func(_ *Subject, n *allocation.Node, report Reporter) {
-		reportObstacles(n, report, errorIf(len(n.Devices) == 0), allocation.CardEmpty)
+		reportObstacles(n, report, errorIf(len(n.Devices) == 0), allocation.GPUEmpty)
 	}),
 }, {
 	ID: "mig-needs-reboot", Severity: diag.Warning,
@@ -72,25 +72,25 @@ var migRules = []Rule{{
 }}
 
 func migConfigInvalid(s *Subject, report Reporter) {
-	for _, config := range s.Site.MIGConfigs {
-		for _, fault := range config.Faults {
-			report.At(fault.Pos).Errorf("the MIG manager rejects its config: %s", fault.Message)
+	for _, config := range s.Site.MIGConfigFiles {
+		for _, problem := range config.Problems {
+			report.At(problem.Pos).Errorf("the MIG manager rejects its config: %s", problem.Message)
 		}
 	}
 }
 
-func cardUnlisted(_ *Subject, n *allocation.Node, report Reporter) {
+func gpuUnlisted(_ *Subject, n *allocation.Node, report Reporter) {
 	// It is proven to matter where the unlisted cards are cut today.
-	reportObstacles(n, report, errorIf(n.Hardware.CutKnown && n.Hardware.Cut != nil), allocation.CardUnlisted)
+	reportObstacles(n, report, errorIf(n.Hardware.GeometryKnown && n.Hardware.Geometry != nil), allocation.GPUUnlisted)
 	reportObstacles(n, report.Fixf("list only the cards that the nodes have, counting from 0"), diag.Warning, allocation.EntryUnmatched)
 }
 
-// unusedLayouts returns the layouts that no node is known to use, and so have met no hardware.
-func unusedLayouts(s *Subject) []*site.MIGLayout {
-	var unused []*site.MIGLayout
-	for _, config := range s.Site.MIGConfigs {
-		for _, layout := range config.Layouts {
-			if len(config.Faults) == 0 && !slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Layout == layout.Key && n.Hardware.Model != nil }) {
+// unusedMIGConfigs returns the layouts that no node is known to use, and so have met no hardware.
+func unusedMIGConfigs(s *Subject) []*site.MIGConfig {
+	var unused []*site.MIGConfig
+	for _, config := range s.Site.MIGConfigFiles {
+		for _, layout := range config.Configs {
+			if len(config.Problems) == 0 && !slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.MIGConfig == layout.Key && n.Hardware.Model != nil }) {
 				unused = append(unused, layout)
 			}
 		}
@@ -99,7 +99,7 @@ func unusedLayouts(s *Subject) []*site.MIGLayout {
 }
 
 func unusedGeometries(s *Subject, report Reporter) {
-	for _, layout := range unusedLayouts(s) {
+	for _, layout := range unusedMIGConfigs(s) {
 		for _, e := range layout.Entries {
 			if len(e.Geometry) == 0 {
 				continue
@@ -147,7 +147,7 @@ func unusedUnderSingle(s *Subject, report Reporter) {
 	if s.knowsNodes() || len(s.Nodes) == 0 || site.Is(s.Nodes[0].Strategy, site.StrategySingle) != site.Yes {
 		return
 	}
-	for _, layout := range unusedLayouts(s) {
+	for _, layout := range unusedMIGConfigs(s) {
 		kinds := map[string]bool{}
 		for _, e := range layout.Entries {
 			if len(e.Filters) > 0 {
@@ -170,17 +170,17 @@ func unusedUnderSingle(s *Subject, report Reporter) {
 func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
 	hw, op := n.Hardware, s.Site.Operator
 	onCloud := cloud.OfGPUNode(n.Labels).Name != ""
-	if op == nil || !onCloud || n.Layout == "" || hw.Model == nil || hw.Model.ComputeCapability != "8.0" || !hw.CutKnown || site.Is(op.MIG.Reboot, "true") != site.No {
+	if op == nil || !onCloud || n.MIGConfig == "" || hw.Model == nil || hw.Model.ComputeCapability != "8.0" || !hw.GeometryKnown || site.Is(op.MIG.Reboot, "true") != site.No {
 		return
 	}
-	if slices.ContainsFunc(n.Cards, func(c allocation.Card) bool { return c.Known && (c.Geometry == nil) != (hw.Cut == nil) }) {
+	if slices.ContainsFunc(n.GPUs, func(c allocation.GPU) bool { return c.Known && (c.Geometry == nil) != (hw.Geometry == nil) }) {
 		report.Citing(op.MIG.Reboot.Note(), n.LabelNote(site.LabelMIGConfig)).Warnf("may fail to change MIG mode without a reboot")
 	}
 }
 
 func racesScaleUp(s *Subject, report Reporter) {
 	for _, t := range s.Site.Cluster.NodeTemplates {
-		if layout := t.Labels[site.LabelMIGConfig]; layout != "" && layout != site.WholeCards && !t.StartupTaints {
+		if layout := t.Labels[site.LabelMIGConfig]; layout != "" && layout != site.AllDisabled && !t.StartupTaints {
 			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before layout %s is applied", t.Name, layout)
 		}
 	}

@@ -35,12 +35,12 @@ var pluginRules = []Rule{{
 	ID: "mps-on-mig", Severity: diag.Error,
 	Why:   "The device plugin refuses to share MIG devices by MPS.",
 	Fix:   "share whole cards by MPS, or the slices by time-slicing",
-	check: both(obstacle(diag.Error, allocation.MPSOnSlices), unusedMPSOnSlices),
+	check: both(obstacle(diag.Error, allocation.MPSOnMIGDevices), unusedMPSOnMIGDevices),
 }, {
 	ID: "mps-too-many-replicas", Severity: diag.Error, local: true,
 	Why:   "The MPS control daemon takes at most 48 replicas of a card, and 16 below compute capability 7.5. It has no readiness probe, so it looks well while it fails.",
 	Fix:   "lower replicas",
-	check: both(obstacle(diag.Error, allocation.TooManyShares), unusedTooManyShares),
+	check: both(obstacle(diag.Error, allocation.TooManyReplicas), unusedTooManyReplicas),
 }, {
 	ID: "mps-root-missing", Severity: diag.Error,
 	Why:   "The device plugin refuses to start with MPS unless it is told where the control daemon's files are.",
@@ -78,7 +78,7 @@ func (s *Subject) readerOf(config *site.PluginConfig) *site.Plugin {
 
 // unusedConfigs returns the valid configs that the prediction has tried on no node.
 func (s *Subject) unusedConfigs() []*site.PluginConfig {
-	return slices.DeleteFunc(slices.Clone(s.Site.PluginConfigs), func(c *site.PluginConfig) bool { return len(c.Faults) > 0 || s.uses(c) })
+	return slices.DeleteFunc(slices.Clone(s.Site.PluginConfigs), func(c *site.PluginConfig) bool { return len(c.Problems) > 0 || s.uses(c) })
 }
 
 func configName(config *site.PluginConfig) string { return strings.TrimSpace("config " + config.Key) }
@@ -94,8 +94,8 @@ func pluginConfigInvalid(s *Subject, report Reporter) {
 		// Beside a default that works, nothing shows that any node picks this one.
 		p := s.readerOf(config)
 		spare := p != nil && !s.uses(config) && p.Configs[allocation.DefaultKey(p)] != nil
-		for _, fault := range config.Faults {
-			report.OnNodes(nodes...).At(fault.Pos).Reportf(errorIf(!s.provesUnused(config) && !spare), "the device plugin rejects its %s: %s", configName(config), fault.Message)
+		for _, problem := range config.Problems {
+			report.OnNodes(nodes...).At(problem.Pos).Reportf(errorIf(!s.provesUnused(config) && !spare), "the device plugin rejects its %s: %s", configName(config), problem.Message)
 		}
 	}
 }
@@ -106,8 +106,8 @@ func unusedFlags(s *Subject, report Reporter) {
 			if p := s.readerOf(config); p != nil && p.Flags[name].Known {
 				continue // the environment beats it
 			}
-			if fault := allocation.FlagFault(name, config.Flags[name]); fault != "" {
-				report.Citing(config.Flags[name].Note()).Warnf("%s, unless the plugin's environment overrides it", fault)
+			if problem := allocation.FlagProblem(name, config.Flags[name]); problem != "" {
+				report.Citing(config.Flags[name].Note()).Warnf("%s, unless the plugin's environment overrides it", problem)
 			}
 		}
 	}
@@ -139,7 +139,7 @@ func unusedMPSWithMixed(s *Subject, report Reporter) {
 	}
 }
 
-func unusedMPSOnSlices(s *Subject, report Reporter) {
+func unusedMPSOnMIGDevices(s *Subject, report Reporter) {
 	for _, config := range s.Site.PluginConfigs {
 		if config.Sharing == nil || config.Sharing.Strategy != site.MPS || s.uses(config) && s.knowsNodes() {
 			continue
@@ -152,7 +152,7 @@ func unusedMPSOnSlices(s *Subject, report Reporter) {
 	}
 }
 
-func unusedTooManyShares(s *Subject, report Reporter) {
+func unusedTooManyReplicas(s *Subject, report Reporter) {
 	for _, config := range unusedMPS(s) {
 		for _, r := range config.Sharing.Resources {
 			if r.Replicas.Value > allocation.MostMPSReplicas() {

@@ -99,7 +99,7 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	if p == nil || n.Seen == nil {
 		return
 	}
-	declared := diag.Notef(p.Pos, "pool %s has %d × %s", p.Name, p.Cards, p.Model.ID)
+	declared := diag.Notef(p.Pos, "pool %s has %d × %s", p.Name, p.GPUs, p.Model.ID)
 	reported := diag.Notef(n.Seen.LabelPos(site.LabelGPUProduct), "the node reports %s", hw.Reported)
 	known, _ := gpu.ByProduct(hw.Reported)
 	switch {
@@ -111,9 +111,9 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	case known == nil && hw.Reported != "" && !isProduct(hw.Reported, p.Product):
 		report.Citing(declared, reported).Fixf("if that is of the model %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
 			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a card that the catalogue lacks", p.Name, p.Model.ID)
-	case hw.Cards != p.Cards:
-		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.Cards, "card"))).
-			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.Cards, hw.Cards)
+	case hw.GPUs != p.GPUs:
+		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.GPUs, "card"))).
+			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.GPUs, hw.GPUs)
 	}
 }
 
@@ -156,7 +156,7 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 		if p == nil || p.Advertiser == site.External {
 			continue
 		}
-		want := site.Published{Plugin: map[string]int{}, DRA: map[string]int{}}
+		want := site.Advertised{Plugin: map[string]int{}, DRA: map[string]int{}}
 		for _, d := range p.Devices {
 			if p.Advertiser == site.DRA {
 				want.DRA[d.Profile] += d.Units
@@ -165,7 +165,7 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 			}
 		}
 		switch {
-		case n.Predicted && !samePublished(want, n.Expected()):
+		case n.Predicted && !sameAdvertised(want, n.Expected()):
 			report.On(n).Errorf("pool %s declares %s, and would publish %s", p.Name, describe(want), describe(n.Expected()))
 		case !n.Predicted:
 			report.On(n).Fixf("give a dump of the nodes, or --live, to show how their cards are cut").Warnf("what pool %s would publish cannot be predicted from this input", p.Name)
@@ -175,7 +175,7 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 
 func migDeviceNotAllowed(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 	host := c.Spec.Hosts[p.Host]
-	for card, cut := range p.Cards {
+	for card, cut := range p.Partitions {
 		if cut != nil && host.MIGDevices != nil && !slices.Contains(host.MIGDevices, card) {
 			report.Citing(diag.Notef(cut.Pos("devices"), "card %d is cut", card), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).
 				Errorf("pool %s cuts card %d, which is not in the migDevices of host %s", p.Name, card, p.Host)

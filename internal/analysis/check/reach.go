@@ -53,7 +53,7 @@ func blockedComponents(s *Subject, n *allocation.Node) []blocked {
 	}
 	// An advertiser that a taint keeps away from another's node is no fault.
 	alone := func(by site.Advertiser) site.Truth {
-		return site.TruthOf(!slices.ContainsFunc(n.Claims, func(c allocation.Claim) bool { return certain(c) && c.Advertiser != by }))
+		return site.TruthOf(!slices.ContainsFunc(n.Candidates, func(c allocation.Candidate) bool { return certain(c) && c.Advertiser != by }))
 	}
 	for _, p := range s.Site.Plugins {
 		if p.Runner == site.ByOwnChart && (n.Plugin() == nil || n.Plugin() == p) {
@@ -71,7 +71,7 @@ func taintNotTolerated(s *Subject, n *allocation.Node, report Reporter) {
 		cited := report.Citing(diag.Notef(b.tolerations.Pos, "%s has none for it", b.tolerations.Path), diag.Notef(n.Pos(), "taint %s", b.taint.ToString())).
 			Fixf("add {key: %s, operator: Exists, effect: %s} to %s, beside those of the chart", b.taint.Key, b.taint.Effect, b.tolerations.Path)
 		// To change what it publishes, a node needs new pods.
-		if before := s.before(n); b.gone || n.Pool != nil && before != nil && !samePublished(before.Expected(), n.Expected()) {
+		if before := s.before(n); b.gone || n.Pool != nil && before != nil && !sameAdvertised(before.Expected(), n.Expected()) {
 			cited.Errorf("the taint %s keeps %s away", b.taint.ToString(), b.what)
 		} else {
 			cited.Warnf("the taint %s will keep %s away once a pod has to be replaced", b.taint.ToString(), b.what)
@@ -103,7 +103,7 @@ func nodeNotDiscovered(s *Subject, n *allocation.Node, report Reporter) {
 func nothingDiscovered(s *Subject, report Reporter) {
 	labelled := func(n *site.Node) bool { return n.HasGPU() || n.Labels[site.LabelOSID] != "" }
 	op := s.Site.Operator
-	if op == nil || len(s.Site.Discovery) > 0 || !s.Site.Holds(site.KindDaemonSet) || len(s.Site.Nodes) == 0 || slices.ContainsFunc(s.Site.Nodes, labelled) {
+	if op == nil || len(s.Site.Discovery) > 0 || !s.Site.HasAll(site.KindDaemonSet) || len(s.Site.Nodes) == 0 || slices.ContainsFunc(s.Site.Nodes, labelled) {
 		return
 	}
 	if op.Discovery.Path != "" {

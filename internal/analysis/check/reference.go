@@ -17,7 +17,7 @@ var referenceRules = []Rule{{
 	check: configMapMissing,
 }, {
 	ID: "configmap-overwritten", Severity: diag.Error,
-	Why:   "The operator owns " + site.StockMIGConfigMap + ", and puts its own layouts back.",
+	Why:   "The operator owns " + site.BuiltInMIGConfigMap + ", and puts its own layouts back.",
 	Fix:   "give your ConfigMap another name, and name it in migManager.config.name",
 	check: configMapOverwritten,
 }, {
@@ -34,16 +34,16 @@ var referenceRules = []Rule{{
 
 func configMapMissing(s *Subject, report Reporter) {
 	if op := s.Site.Operator; op != nil && site.On(op.MIG.Enabled) != site.No && s.mayHaveMIG() {
-		judgeReference(op.MIG.ConfigMap, "the MIG manager", report)
+		evaluateReference(op.MIG.ConfigMap, "the MIG manager", report)
 	}
 	for _, p := range s.Site.Plugins {
 		if site.On(p.Enabled) != site.No {
-			judgeReference(p.ConfigMap, "the device plugin", report)
+			evaluateReference(p.ConfigMap, "the device plugin", report)
 		}
 	}
 }
 
-func judgeReference(ref site.ConfigMapRef, reader string, report Reporter) {
+func evaluateReference(ref site.ConfigMapRef, reader string, report Reporter) {
 	name, inline := ref.Name.Value, len(ref.Inline.Fields()) > 0
 	switch {
 	case inline && site.On(ref.Create) == site.No:
@@ -63,13 +63,13 @@ func judgeReference(ref site.ConfigMapRef, reader string, report Reporter) {
 }
 
 func configMapOverwritten(s *Subject, report Reporter) {
-	if op := s.Site.Operator; op != nil && op.MIG.ConfigMap.Name.Value == site.StockMIGConfigMap {
-		report.Citing(op.MIG.ConfigMap.Name.Note(), op.MIG.ConfigMap.Create.Note()).Errorf("the operator will overwrite the layouts in %s", site.StockMIGConfigMap)
+	if op := s.Site.Operator; op != nil && op.MIG.ConfigMap.Name.Value == site.BuiltInMIGConfigMap {
+		report.Citing(op.MIG.ConfigMap.Name.Note(), op.MIG.ConfigMap.Create.Note()).Errorf("the operator will overwrite the layouts in %s", site.BuiltInMIGConfigMap)
 	}
-	for _, config := range s.Site.MIGConfigs {
+	for _, config := range s.Site.MIGConfigFiles {
 		custom := slices.ContainsFunc(config.Keys(), func(key string) bool { return !strings.HasPrefix(key, "all-") })
 		if config.Overwritten != nil && custom {
-			report.Citing(*config.Overwritten).Reportf(errorIf(s.Site.Operator != nil), "the operator will overwrite the layouts in %s", site.StockMIGConfigMap)
+			report.Citing(*config.Overwritten).Reportf(errorIf(s.Site.Operator != nil), "the operator will overwrite the layouts in %s", site.BuiltInMIGConfigMap)
 		}
 	}
 }

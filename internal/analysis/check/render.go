@@ -27,7 +27,7 @@ type Rendering struct {
 const fixWithSecret = "put it in a Secret in the release's namespace, and write " + values.SecretScheme + "NAME/KEY in its place"
 
 var renderRules = []Rule{{
-	ID: "value-missing", Severity: diag.Error, Firm: true,
+	ID: "value-missing", Severity: diag.Error, Mandatory: true,
 	Why:   "import and snapshot leave credentials out, and mark the place. Installing the mark would break what runs, so render refuses. Other commands warn.",
 	Fix:   fixWithSecret + "; or write the value, if it is no secret",
 	check: eachRelease(valueMissing),
@@ -37,7 +37,7 @@ var renderRules = []Rule{{
 	Fix:   fixWithSecret,
 	check: both(eachRelease(credentialInValues), inFleet(credentialInRepositories)),
 }, {
-	ID: "secret-reference", Severity: diag.Error, Firm: true,
+	ID: "secret-reference", Severity: diag.Error, Mandatory: true,
 	Why:   "Helm's script and Flux read a value " + values.SecretScheme + "NAME/KEY from the cluster. Argo CD and ACM cannot, and would install that text.",
 	Fix:   "write " + values.SecretScheme + "NAME/KEY, with the name of a Secret and one of its keys",
 	check: eachRelease(secretReference),
@@ -122,11 +122,11 @@ func secretReference(s *Subject, r *fleet.Release, report Reporter) {
 
 // renderDisturbsNodes is for a rendered folder. A fleet is widened before it is judged, by noSafeWidening.
 func renderDisturbsNodes(s *Subject, report Reporter) {
-	if s.Fleet != nil || s.Passage == nil {
+	if s.Fleet != nil || s.Transition == nil {
 		return
 	}
-	for _, pair := range pairs(s.Passage.Before, s.Passage.Unmoved) {
-		if change := cmp.Or(pair.disturbance(), lostToleration(s.Passage, pair.a)); change != "" {
+	for _, pair := range pairs(s.Transition.Before, s.Transition.Unmoved) {
+		if change := cmp.Or(pair.disturbance(), lostToleration(s.Transition, pair.a)); change != "" {
 			pair.cite(report).Errorf("installing these files would disturb nodes that have not been drained: %s", change)
 		}
 	}
@@ -134,7 +134,7 @@ func renderDisturbsNodes(s *Subject, report Reporter) {
 
 // lostToleration finds a taint that the node's advertiser stops tolerating. The
 // change has the DaemonSet replace its pod, and the new one cannot get there.
-func lostToleration(p *Passage, n *allocation.Node) string {
+func lostToleration(p *Transition, n *allocation.Node) string {
 	before := advertiserPlacement(p.Before.Site, n.Advertiser)
 	after := advertiserPlacement(p.Unmoved.Site, n.Advertiser)
 	if !n.Serving() || !before.Tolerations.Known || !after.Tolerations.Known {
@@ -159,16 +159,16 @@ func advertiserPlacement(s *site.Site, advertiser site.Advertiser) site.Placemen
 }
 
 func resourceWithdrawn(s *Subject, report Reporter) {
-	if s.Passage == nil || s.Observed == nil {
+	if s.Transition == nil || s.Observed == nil {
 		return
 	}
-	left := s.Passage.Unmoved.Capacity()
-	for _, resource := range slices.Sorted(maps.Keys(s.Passage.Before.Capacity())) {
+	left := s.Transition.Unmoved.Capacity()
+	for _, resource := range slices.Sorted(maps.Keys(s.Transition.Before.Capacity())) {
 		if left[resource] > 0 {
 			continue
 		}
 		requester := s.Site.Cluster.Requester(resource)
-		for _, pair := range pairs(s.Passage.Before, s.Passage.Unmoved) {
+		for _, pair := range pairs(s.Transition.Before, s.Transition.Unmoved) {
 			if requester != "" && losesName(pair.a, pair.b, resource) {
 				pair.cite(report).Errorf("installing the DeviceClasses would leave no device for %s, which %s asks for", resource, requester)
 			}

@@ -66,7 +66,7 @@ func (r Reporter) Warnf(format string, args ...any) { r.Reportf(diag.Warning, fo
 // the nodes as its subject, and any other has them listed after it.
 func (r Reporter) Reportf(severity diag.Severity, format string, args ...any) {
 	place := r.place()
-	if doubt := r.results.subject.Doubt; doubt.Message != "" && severity == diag.Error && !r.rule.local {
+	if doubt := r.results.subject.Incomplete; doubt.Message != "" && severity == diag.Error && !r.rule.local {
 		r, severity = r.Citing(doubt), diag.Warning
 	}
 	key := cause{rule: r.rule.ID, severity: severity, message: fmt.Sprintf(format, args...)}

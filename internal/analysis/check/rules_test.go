@@ -162,9 +162,9 @@ var shorthands = template.FuncMap{
 	"node":  node,
 	"chart": chart,
 	// host is a whole document: the snapshot of one machine.
-	"host": func(name, readings string) string {
+	"host": func(name, measured string) string {
 		return "{apiVersion: gpufleet.dev/v1alpha1, kind: Snapshot, measurements: [{type: Host, subtypes: [{subtype: nodes, items: [{context: {node: " +
-			name + "}, data: {" + readings + "}}]}]}]}"
+			name + "}, data: {" + measured + "}}]}]}]}"
 	},
 	"policy": func(spec string) string {
 		return "- {apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: cluster-policy}, spec: " + spec + "}"
@@ -183,9 +183,9 @@ func chart(name, library string) string {
 // KEY=VALUE for a label, which is under nvidia.com/ unless it has a slash or
 // begins with gke, KEY- to remove one, taint:KEY:EFFECT, has:RESOURCE=COUNT in
 // place of the cards, or the name of a field of nodeInfo and :VALUE.
-func node(name, model string, cards int, changes ...string) string {
+func node(name, model string, gpus int, changes ...string) string {
 	m := gpu.ByID(model)
-	count, _ := json.Marshal(cards)
+	count, _ := json.Marshal(gpus)
 	labels := map[string]string{site.LabelPCIPresent: "true", site.LabelGPUProduct: m.Products[0].Label(), site.LabelGPUCount: string(count)}
 	allocatable, info := map[string]string{"cpu": "8", gpu.Resource: string(count)}, map[string]string{}
 	var taints []map[string]string

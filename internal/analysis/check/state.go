@@ -46,7 +46,7 @@ func eachObserved(check func(s *Subject, n *allocation.Node, proven bool, report
 			after := s.Node(names[0])
 			// Beside nothing but nodes, values are taken for those that are installed.
 			unchanged := s.Site.Fleet == nil && after != nil &&
-				(s.Observed.Site.Operator == nil || after.Layout == n.Layout && len(after.Obstacles) == len(n.Obstacles) && samePublished(after.Expected(), n.Expected()))
+				(s.Observed.Site.Operator == nil || after.MIGConfig == n.MIGConfig && len(after.Obstacles) == len(n.Obstacles) && sameAdvertised(after.Expected(), n.Expected()))
 			check(s, n, unchanged, report.On(n).OnNodes(names...))
 		}
 	}
@@ -58,7 +58,7 @@ func notReady(n *corev1.Node) bool {
 	})
 }
 
-func samePublished(a, b site.Published) bool {
+func sameAdvertised(a, b site.Advertised) bool {
 	return maps.Equal(a.Plugin, b.Plugin) && maps.Equal(a.DRA, b.DRA)
 }
 
@@ -95,36 +95,36 @@ func nodeStuck(_ *Subject, n *allocation.Node, proven bool, report Reporter) {
 }
 
 func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
-	if len(n.Published.Plugin) > 0 && len(n.Published.DRA) > 0 && len(claimsWhere(n, certain)) < 2 {
-		report.Reportf(errorIf(proven), "both a device plugin (%s) and the DRA driver publish the GPUs", describe(site.Published{Plugin: n.Published.Plugin}))
+	if len(n.Advertised.Plugin) > 0 && len(n.Advertised.DRA) > 0 && len(claimsWhere(n, certain)) < 2 {
+		report.Reportf(errorIf(proven), "both a device plugin (%s) and the DRA driver publish the GPUs", describe(site.Advertised{Plugin: n.Advertised.Plugin}))
 		return
 	}
-	explained := busy(n) || len(n.Paused()) > 0 || n.Labels[site.LabelMIGState] == "failed" || len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Faults) > 0 ||
+	explained := busy(n) || len(n.Paused()) > 0 || n.Labels[site.LabelMIGState] == "failed" || len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Problems) > 0 ||
 		n.Plugin() != nil && n.Plugin().ConfigMap.Found == site.No
-	unread := len(n.Seen.Status.Allocatable) == 0 || n.Advertiser == site.DRA && !s.Site.Holds(site.KindResourceSlice)
+	unread := len(n.Seen.Status.Allocatable) == 0 || n.Advertiser == site.DRA && !s.Site.HasAll(site.KindResourceSlice)
 	expected := n.Expected()
 	if proven && !n.Predicted && !explained && n.Serving() {
 		driftFromValues(s, n, report)
 	}
 	// The rule gpu-lost speaks for a node that has lost a GPU.
 	report = report.OnNodes(slices.DeleteFunc(slices.Clone(report.nodes), func(name string) bool { return s.losses[name].Evidence.Message != "" })...)
-	if len(report.nodes) == 0 || !n.Predicted || explained || unread || len(claimsWhere(n, certain)) > 1 || samePublished(expected, n.Published) {
+	if len(report.nodes) == 0 || !n.Predicted || explained || unread || len(claimsWhere(n, certain)) > 1 || sameAdvertised(expected, n.Advertised) {
 		return
 	}
 	// A node that publishes nothing may have just started, and one with no known
 	// advertiser may have one on its host.
 	proven = proven && n.Serving() && n.Advertiser != site.NoAdvertiser && !mayMixModels(n)
-	report.Reportf(errorIf(proven), "the settings predict %s, and what is published is %s", describe(expected), describe(n.Published))
+	report.Reportf(errorIf(proven), "the settings predict %s, and what is published is %s", describe(expected), describe(n.Advertised))
 }
 
 // mayMixModels allows for a node with cards of two models, of which feature
 // discovery counts one. A multiple of several cards is sharing that was left on.
 func mayMixModels(n *allocation.Node) bool {
-	counted, published := n.Hardware.Cards, n.Published.Plugin[gpu.Resource]
+	counted, published := n.Hardware.GPUs, n.Advertised.Plugin[gpu.Resource]
 	return n.Resources()[gpu.Resource] == counted && published > counted && (published%counted != 0 || published == 2)
 }
 
-func describe(p site.Published) string {
+func describe(p site.Advertised) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(p.Plugin)) {
 		parts = append(parts, fmt.Sprintf("%d %s", p.Plugin[name], name))
@@ -138,10 +138,10 @@ func describe(p site.Published) string {
 // driftFromValues is for nodes whose present settings the dump does not show. The values may part them.
 func driftFromValues(s *Subject, n *allocation.Node, report Reporter) {
 	for _, name := range n.Names {
-		if after := s.Node(name); after.Names[0] == name && after.Predicted && len(after.Obstacles) == 0 && !samePublished(after.Expected(), n.Published) {
+		if after := s.Node(name); after.Names[0] == name && after.Predicted && len(after.Obstacles) == 0 && !sameAdvertised(after.Expected(), n.Advertised) {
 			report.OnNodes(after.Names...).
 				Fixf("if these values are installed, read the advertiser's log on these nodes; a dump with the ClusterPolicy would show whether they are").
-				Warnf("the values predict %s, and what is published is %s", describe(after.Expected()), describe(n.Published))
+				Warnf("the values predict %s, and what is published is %s", describe(after.Expected()), describe(n.Advertised))
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 var wrongCluster = Rule{
-	ID: "wrong-cluster", Severity: diag.Error, Firm: true,
+	ID: "wrong-cluster", Severity: diag.Error, Mandatory: true,
 	Why: "One cluster's fleet would drain and repartition the nodes of another. " + fleet.KeyUID + " in fleet/<cluster>.yaml ties it to " +
 		"the cluster whose Namespace kube-system has that UID. Without it, the name that apply recorded on that Namespace must match.",
 	Fix:   "choose the right --context, --cluster or dump; to move the fleet to a rebuilt cluster, set " + fleet.KeyUID + " to the new UID",

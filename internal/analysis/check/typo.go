@@ -23,7 +23,7 @@ type vacancy struct {
 }
 
 func vacancies(s *Subject) []vacancy {
-	if !s.Site.Holds(site.KindNode) {
+	if !s.Site.HasAll(site.KindNode) {
 		return nil
 	}
 	var all []vacancy

@@ -30,7 +30,7 @@ func (rs *results) waive() {
 		switch rule, nearest, found := Lookup(w.Rule); {
 		case !found:
 			report.Fixf("the nearest rule is %s", nearest).Warnf("there is no rule %s to waive", w.Rule)
-		case rule.Firm:
+		case rule.Mandatory:
 			report.Warnf("the rule %s cannot be waived", w.Rule)
 		default:
 			report.Warnf("the waiver of %s lifts nothing", w.Rule)
@@ -41,7 +41,7 @@ func (rs *results) waive() {
 // lift applies one waiver, and reports whether it changed anything.
 func (rs *results) lift(w fleet.Waiver) (used bool) {
 	rs.list = slices.DeleteFunc(rs.list, func(r *result) bool {
-		if r.rule.ID != w.Rule || r.rule.Firm {
+		if r.rule.ID != w.Rule || r.rule.Mandatory {
 			return false
 		}
 		if w.Nodes == nil {

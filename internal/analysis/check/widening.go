@@ -11,7 +11,7 @@ import (
 // noSafeWidening holds the widened values against both ends of the change: they
 // must leave a node that has not moved as it is, and give one that has its target.
 func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
-	p := s.Passage
+	p := s.Transition
 	if p == nil || len(c.Problems) > 0 {
 		return
 	}
@@ -92,7 +92,7 @@ func difference(a, b *allocation.Node) string {
 		return "their advertiser would be " + string(b.Advertiser) + " in place of " + string(a.Advertiser)
 	case len(fresh) > 0:
 		return fresh[0].Detail
-	case b.Predicted && !samePublished(a.Expected(), b.Expected()):
+	case b.Predicted && !sameAdvertised(a.Expected(), b.Expected()):
 		return "they would publish " + describe(b.Expected()) + " in place of " + describe(a.Expected())
 	}
 	return ""
@@ -105,7 +105,7 @@ func intermediate(s *Subject, a, b *allocation.Node) string {
 		then += "; or, if no node uses the earlier render, give the cluster and --narrow"
 	}
 	missing := slices.ContainsFunc(b.Obstacles, func(o allocation.Obstacle) bool {
-		return o.Cause == allocation.LayoutMissing || o.Cause == allocation.ConfigKeyMissing
+		return o.Cause == allocation.MIGConfigMissing || o.Cause == allocation.ConfigKeyMissing
 	})
 	switch {
 	case a.Advertiser == site.DRA && s.Fleet.DRA() == nil:

@@ -45,10 +45,10 @@ func OfWorkload(f diag.Finding) bool {
 
 // Use is what is asked of a Subject's GPUs.
 type Use struct {
-	// Judge is for what is submitted, and Admitted, which has no rules, for the
+	// Fit is for what is submitted, and Admitted, which has no rules, for the
 	// pods of the dump. Both are nil where there is nothing to judge.
-	Judge, Admitted *fit.Cluster
-	Workflows       []fit.Result
+	Fit, Admitted *fit.Cluster
+	Workflows     []fit.Result
 	// Unruled says why the admission rules could not be applied, if they could not.
 	Unruled error
 
@@ -64,18 +64,18 @@ type judged struct {
 
 // workloads judges, once, the submitted workloads and the dump's pods that wait for GPUs.
 func (s *Subject) workloads() []judged {
-	if s.Use.judged != nil || s.Use.Judge == nil {
+	if s.Use.judged != nil || s.Use.Fit == nil {
 		return s.Use.judged
 	}
 	// A DaemonSet that selects no node is nothing unusual.
 	submitted := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
 	pending := slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })
 	all := []judged{}
-	for i, r := range s.Use.Judge.JudgeAll(submitted) {
+	for i, r := range s.Use.Fit.EvaluateAll(submitted) {
 		all = append(all, judged{Result: r, workload: &submitted[i]})
 	}
 	all = withoutRepeats(all)
-	for i, r := range s.Use.Admitted.JudgeAll(pending) {
+	for i, r := range s.Use.Admitted.EvaluateAll(pending) {
 		all = append(all, judged{Result: r, workload: &pending[i], exists: true})
 	}
 	for _, r := range s.Use.Workflows {

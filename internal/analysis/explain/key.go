@@ -31,13 +31,13 @@ func (m match) betterThan(other match) bool {
 	case m.written != other.written:
 		return m.written > other.written
 	}
-	return m.isSlip() && !other.isSlip()
+	return m.isTypo() && !other.isTypo()
 }
 
-// isSlip reports whether it missed by a slip of the hand.
-func (m match) isSlip() bool {
-	_, slip := diag.Nearest(m.rest[0], m.choices)
-	return slip
+// isTypo reports whether it missed by a slip of the hand.
+func (m match) isTypo() bool {
+	_, typo := diag.Nearest(m.rest[0], m.choices)
+	return typo
 }
 
 func (m match) miss(key string) error {

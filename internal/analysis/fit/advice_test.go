@@ -27,7 +27,7 @@ func TestTheNearestThingThatFits(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", c.requests))...), setUp))
-			if v := cluster.Judge("ml", podSpec(t, c.spec)); v.Fits || v.Nearest != c.want {
+			if v := cluster.Evaluate("ml", podSpec(t, c.spec)); v.Fits || v.Nearest != c.want {
 				t.Errorf("fits: %v, and the nearest is %q; want %q", v.Fits, v.Nearest, c.want)
 			}
 		})
@@ -43,7 +43,7 @@ func TestRulesApplyToPods(t *testing.T) {
 		{"claimed devices count", asks("cpu: 1") + usesClaim, "not 3 LE 2"},
 		{"a node rule", asks("cpu: 8, nvidia.com/gh200: 1"), "not 8.0 LT 8 (1 node)"},
 	} {
-		v, want := cluster.Judge("ml", podSpec(t, c.spec+anywhere)), strings.Replace(c.want, "{{USER_GPU}}", "5", 1)
+		v, want := cluster.Evaluate("ml", podSpec(t, c.spec+anywhere)), strings.Replace(c.want, "{{USER_GPU}}", "5", 1)
 		if v.Fits != (want == "") || !v.Fits && (v.Cause() != fit.ByRule || !strings.Contains(v.Explain(), want)) {
 			t.Errorf("%s: fits: %v, %s; want %q", c.name, v.Fits, v.Explain(), want)
 		}
@@ -59,9 +59,9 @@ func TestOneClusterServesManyGoroutines(t *testing.T) {
 	for range 200 {
 		text, _ := w.pod()
 		spec := podSpec(t, text)
-		want := alone.Judge("ml", spec).Explain()
+		want := alone.Evaluate("ml", spec).Explain()
 		group.Go(func() {
-			if got := shared.Judge("ml", spec).Explain(); got != want {
+			if got := shared.Evaluate("ml", spec).Explain(); got != want {
 				t.Errorf("%s\ngot  %s\nwant %s", text, got, want)
 			}
 		})

@@ -51,7 +51,7 @@ func (g *gpus) tooFew(a ask, have int64) outcome {
 	}
 	_, want := a.first()
 	return refusal(Unschedulable, fmt.Sprintf("only %d of the %d %s that it asks for", have, want, a.subject()), func() *change {
-		if _, sharing := g.units(a.resource); sharing != "" && g.oneShare == site.Yes {
+		if _, sharing := g.units(a.resource); sharing != "" && g.oneReplica == site.Yes {
 			return a.lessen(1)
 		}
 		return a.lessen(have)

@@ -56,12 +56,12 @@ func BenchmarkFitsNowhere(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			spec, memory := podSpec(b, asks("cpu: 4, "+c.limits)), int64(1<<30)
-			cluster.Judge("ml", spec)
+			cluster.Evaluate("ml", spec)
 			b.ReportAllocs()
 			for b.Loop() {
 				memory += c.step
 				spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = *resource.NewQuantity(memory, resource.BinarySI)
-				if v := cluster.Judge("ml", spec); v.Fits {
+				if v := cluster.Evaluate("ml", spec); v.Fits {
 					b.Fatalf("it fits on %d nodes", v.Nodes)
 				}
 			}

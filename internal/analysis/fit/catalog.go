@@ -104,14 +104,14 @@ func (c *catalog) undecided(class string) bool {
 	case c.Fleet != nil && (class == site.DRADriverName || class == "mig.nvidia.com" || likeOneOf(class, c.offered)):
 		return false
 	}
-	return !c.Holds(site.KindDeviceClass)
+	return !c.HasAll(site.KindDeviceClass)
 }
 
 const classVFIO = "vfio." + site.DRADriverName
 
 // likeOneOf reports whether a name is one that only a class of GPUs would have.
 func likeOneOf(name string, classes []string) bool {
-	if _, slip := diag.Nearest(name, classes); slip {
+	if _, typo := diag.Nearest(name, classes); typo {
 		return true
 	}
 	family, _, _ := strings.Cut(name, "-")
@@ -139,8 +139,8 @@ func (c *catalog) unoffered(r request) bool {
 		return false
 	}
 	name, nvidia := strings.CutPrefix(r.Name, "nvidia.com/")
-	_, slip := diag.Nearest(r.Name, append([]string{gpu.Resource}, c.offeredResources...))
-	return slip || nvidia && likeOneOf(name, c.offered) || strings.HasPrefix(r.Name, "nvidia") && strings.HasSuffix(r.Name, "/gpu")
+	_, typo := diag.Nearest(r.Name, append([]string{gpu.Resource}, c.offeredResources...))
+	return typo || nvidia && likeOneOf(name, c.offered) || strings.HasPrefix(r.Name, "nvidia") && strings.HasSuffix(r.Name, "/gpu")
 }
 
 // unlisted reports whether a resource is neither a GPU nor any node's.

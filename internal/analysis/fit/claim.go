@@ -48,8 +48,8 @@ func claimsOf(s *site.Site) Claims {
 // A claim is what one ResourceClaim asks for.
 type claim struct {
 	resourcev1.DeviceClaim
-	// Standing is set on one that is not made for the pod, and so takes no more quota.
-	Standing bool
+	// Existing is set on one that is not made for the pod, and so takes no more quota.
+	Existing bool
 }
 
 // mostClaims bounds the work for one pod, which may name one large template thousands of times.
@@ -70,7 +70,7 @@ func (c *Cluster) claimsFor(namespace string, spec *corev1.PodSpec) (claims []cl
 			named = append(named, *name)
 		}
 		if found := c.claims(kind, namespace, *name); found != nil {
-			claims = append(claims, claim{DeviceClaim: found.Devices, Standing: kind == site.KindResourceClaim})
+			claims = append(claims, claim{DeviceClaim: found.Devices, Existing: kind == site.KindResourceClaim})
 		} else {
 			missing = noted(missing, "what "+kind+" "+*name+" asks for, as it was not found")
 		}
@@ -112,7 +112,7 @@ func expressions(o resourcev1.DeviceSubRequest) []string {
 // identity matches the attributes that tell a card from others of its kind.
 var identity = regexp.MustCompile(`\b(uuid|parentUUID|pciBusID)\b`)
 
-func (k claim) namesCards() bool {
+func (k claim) namesGPUs() bool {
 	return slices.ContainsFunc(k.Requests, func(r resourcev1.DeviceRequest) bool {
 		return slices.ContainsFunc(options(r), func(o resourcev1.DeviceSubRequest) bool {
 			return slices.ContainsFunc(expressions(o), identity.MatchString)

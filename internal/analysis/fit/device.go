@@ -109,6 +109,6 @@ func fingerprint(published []*resourcev1.ResourceSlice, exact bool) string {
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
-func classesNameCards(classes []site.DeviceClass) bool {
+func classesNameGPUs(classes []site.DeviceClass) bool {
 	return slices.ContainsFunc(classes, func(c site.DeviceClass) bool { return identity.MatchString(strings.Join(c.Selectors, " ")) })
 }

@@ -21,7 +21,7 @@ func TestUnhealthyDevicesCount(t *testing.T) {
 	for limits, want := range map[string]int{
 		"nvidia.com/gpu: 2": 3, "nvidia.com/gpu: 4": 2, "nvidia.com/gpu: 8": 1, "nvidia.com/gpu: 9": 0, "example.org/nic: 8": 1, "cpu: 9": 0,
 	} {
-		if v := cluster.Judge("ml", podSpec(t, asks(limits))); v.Nodes != want || v.Fits != (want > 0) {
+		if v := cluster.Evaluate("ml", podSpec(t, asks(limits))); v.Nodes != want || v.Fits != (want > 0) {
 			t.Errorf("%s fits on %d nodes (%s), want %d", limits, v.Nodes, v.Why(), want)
 		}
 	}
@@ -39,7 +39,7 @@ func TestWhatComesAfterSubmissionNeverRefuses(t *testing.T) {
 		{"the default one does not", asks("example.org/vgpu: 1") + "\nschedulerName: default-scheduler", ""},
 		{"the kubelet counts GPUs under any", asks("nvidia.com/gpu: 7") + anywhere + "\nschedulerName: other", ""},
 	} {
-		v := cluster.Judge("ml", podSpec(t, c.spec))
+		v := cluster.Evaluate("ml", podSpec(t, c.spec))
 		if v.Fits != (c.unknown != "") || !strings.Contains(strings.Join(v.Unknown, "; "), c.unknown) {
 			t.Errorf("%s: fits: %v (%s), with unknown %q", c.name, v.Fits, v.Why(), v.Unknown)
 		}
@@ -50,16 +50,16 @@ func TestAPoolOfAManagedPlatformIsToleratedBeforeItHasNodes(t *testing.T) {
 	for label, want := range map[string]bool{"cloud.google.com/gke-nodepool": true, "example.org/pool": false} {
 		pools := `{apiVersion: gpufleet.dev/v1alpha1, kind: Pools, pools: [{name: p, selector: {` + label + `: p}, model: l40, gpus: 2,
   advertiser: device-plugin, taints: [{key: nvidia.com/gpu, value: present, effect: NoSchedule}]}]}`
-		if v := fit.New(predict(t, pools, "mig: {strategy: single}")).Judge("ml", podSpec(t, asks("nvidia.com/gpu: 1"))); v.Fits != want {
+		if v := fit.New(predict(t, pools, "mig: {strategy: single}")).Evaluate("ml", podSpec(t, asks("nvidia.com/gpu: 1"))); v.Fits != want {
 			t.Errorf("selected by %s: fits: %v (%s), want %v", label, v.Fits, v.Why(), want)
 		}
 	}
 }
 
-func judgeText(t *testing.T, text string) ([]fit.Result, error) {
+func evaluateText(t *testing.T, text string) ([]fit.Result, error) {
 	t.Helper()
 	workloads, err := loader.ReadWorkloads("test.yaml", strings.NewReader(text))
-	return fit.New(predict(t, list(smallCluster()...), setUp)).JudgeAll(workloads), err
+	return fit.New(predict(t, list(smallCluster()...), setUp)).EvaluateAll(workloads), err
 }
 
 func podWith(spec string) string {
@@ -77,7 +77,7 @@ func TestAPlaceholderNeverRefuses(t *testing.T) {
 		"a request":                claim(template, `{name: r, exactly: "${REQUEST}"}`) + user,
 		"one of the choices":       claim(template, `{name: r, firstAvailable: [{name: a, deviceClassName: quarter}, "${ELSE}"]}`) + user,
 	} {
-		results, err := judgeText(t, text)
+		results, err := evaluateText(t, text)
 		if err != nil || len(results) == 0 {
 			t.Errorf("%s: %d verdicts, and the error %v", name, len(results), err)
 		}
@@ -95,14 +95,14 @@ func TestNoKeyOfKubernetesIsTakenForASlip(t *testing.T) {
 		if key == "containers" {
 			continue
 		}
-		if results, err := judgeText(t, podWith(key+": null, containers: [{}]")); err != nil || !results[0].Fits {
+		if results, err := evaluateText(t, podWith(key+": null, containers: [{}]")); err != nil || !results[0].Fits {
 			t.Errorf("%s: %v, %+v", key, err, results)
 		}
 	}
 }
 
 func TestAQuantityOfEndlessDigitsIsAnError(t *testing.T) {
-	_, err := judgeText(t, podWith(`containers: [{resources: {limits: {memory: "`+strings.Repeat("9", 101)+`Gi"}}}]`))
+	_, err := evaluateText(t, podWith(`containers: [{resources: {limits: {memory: "`+strings.Repeat("9", 101)+`Gi"}}}]`))
 	if err == nil || !strings.Contains(err.Error(), "limited to 100 digits") {
 		t.Errorf("got %v", err)
 	}

@@ -46,7 +46,7 @@ const (
 func New(a *allocation.Allocation) *Cluster {
 	catalog := newCatalog(a.Site)
 	return &Cluster{
-		nodes: nodesOf(a, catalog), catalog: catalog, claims: claimsOf(a.Site), partial: !a.Site.Holds(site.KindNode),
+		nodes: nodesOf(a, catalog), catalog: catalog, claims: claimsOf(a.Site), partial: !a.Site.HasAll(site.KindNode),
 		views: lru.New(keptViews), verdicts: lru.New(keptVerdicts),
 	}
 }
@@ -59,11 +59,11 @@ func (c *Cluster) Or(other *Cluster) *Cluster {
 	return &either
 }
 
-// Judge returns the verdict on a pod with that spec in that namespace.
-func (c *Cluster) Judge(namespace string, spec *corev1.PodSpec) Verdict {
+// Evaluate returns the verdict on a pod with that spec in that namespace.
+func (c *Cluster) Evaluate(namespace string, spec *corev1.PodSpec) Verdict {
 	claims, missing := c.claimsFor(namespace, spec)
-	if fault := invalidPod(spec); fault != "" {
-		return c.refuse(Reason{Cause: Invalid, Message: fault})
+	if problem := invalidPod(spec); problem != "" {
+		return c.refuse(Reason{Cause: Invalid, Message: problem})
 	}
 	v := c.judge(namespace, spec, claims)
 	v.Unknown = slices.Concat(missing, v.Unknown)
@@ -106,8 +106,8 @@ func (c *Cluster) judge(namespace string, spec *corev1.PodSpec, claims []claim) 
 
 func (c *Cluster) decide(d *demand) Verdict {
 	for _, claim := range d.Claims {
-		if fault := claim.invalid(); fault != "" {
-			return c.refuse(Reason{Cause: Invalid, Message: fault})
+		if problem := claim.invalid(); problem != "" {
+			return c.refuse(Reason{Cause: Invalid, Message: problem})
 		}
 	}
 	t := c.trial(d)

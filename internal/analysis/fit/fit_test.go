@@ -52,7 +52,7 @@ func TestVerdicts(t *testing.T) {
 		{"a named node is not past NoExecute", "nodeName: timed", 0, "taint team=class:NoExecute"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			v := cluster.Judge("ml", podSpec(t, c.spec))
+			v := cluster.Evaluate("ml", podSpec(t, c.spec))
 			if v.Nodes != c.nodes || v.Fits != (c.nodes > 0) || !strings.Contains(v.Why(), c.why) {
 				t.Errorf("fits %v on %d nodes: %s; want %d nodes and %q", v.Fits, v.Nodes, v.Why(), c.nodes, c.why)
 			}
@@ -85,10 +85,10 @@ func TestClaims(t *testing.T) {
 			t.Run(c.name+"/"+kind, func(t *testing.T) {
 				cluster := fit.New(predict(t, list(append(smallCluster(), claim(kind, c.requests))...), setUp))
 				spec := podSpec(t, asks(c.limits)+anywhere+"\nresourceClaims: [{name: c, "+field+": c}]")
-				if v := cluster.Judge("ml", spec); v.Nodes != c.nodes || !strings.Contains(v.Why(), c.why) {
+				if v := cluster.Evaluate("ml", spec); v.Nodes != c.nodes || !strings.Contains(v.Why(), c.why) {
 					t.Errorf("%d nodes: %s; want %d nodes and %q", v.Nodes, v.Why(), c.nodes, c.why)
 				}
-				if v := cluster.Judge("elsewhere", spec); !v.Fits {
+				if v := cluster.Evaluate("elsewhere", spec); !v.Fits {
 					t.Errorf("a claim that was not given refuses: %s", v.Why())
 				}
 			})
@@ -100,7 +100,7 @@ func TestAPluginConfigDecidesHowManySharesAContainerGets(t *testing.T) {
 	turned := strings.NewReplacer("mps: {rename", "mps: {failRequestsGreaterThanOne: false, rename", "timeSlicing: {", "timeSlicing: {failRequestsGreaterThanOne: true, ").Replace(setUp)
 	cluster := fit.New(predict(t, list(smallCluster()...), turned))
 	for limits, want := range map[string]bool{"nvidia.com/gpu.shared: 2": true, "nvidia.com/gpu: 3": false} {
-		if v := cluster.Judge("ml", podSpec(t, asks(limits)+anywhere)); v.Fits != want {
+		if v := cluster.Evaluate("ml", podSpec(t, asks(limits)+anywhere)); v.Fits != want {
 			t.Errorf("%s fits: %v, want %v", limits, v.Fits, want)
 		}
 	}
@@ -123,7 +123,7 @@ func TestWhatIsUnknownNeverRefuses(t *testing.T) {
 		{"a pool with no nodes", scaledToZero, huge, true, 0},
 		{"a new node has a new name", scaledToZero, "nodeSelector: {kubernetes.io/hostname: gone}", false, 0},
 	} {
-		if v := c.cluster.Judge("ml", podSpec(t, c.spec)); v.Fits != c.fits || v.Nodes != c.nodes {
+		if v := c.cluster.Evaluate("ml", podSpec(t, c.spec)); v.Fits != c.fits || v.Nodes != c.nodes {
 			t.Errorf("%s: fits %v on %d nodes (%s), want %v on %d", c.name, v.Fits, v.Nodes, v.Why(), c.fits, c.nodes)
 		}
 	}
@@ -159,7 +159,7 @@ func TestJudgingLikeNodesOnceChangesNoVerdict(t *testing.T) {
 				want++
 			}
 		}
-		v := cluster.Judge("ml", &pod.Spec)
+		v := cluster.Evaluate("ml", &pod.Spec)
 		counted := v.Nodes
 		for _, r := range v.Reasons {
 			counted += r.Nodes

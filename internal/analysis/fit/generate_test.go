@@ -18,7 +18,7 @@ type poolKind struct {
 	// resources and classes are what it publishes.
 	resources, classes []string
 	nodes              []string
-	cards              int
+	gpus               int
 }
 
 const worldClasses = `
@@ -53,8 +53,8 @@ func newWorld(seed uint64) *world {
 	}
 	for i := range w.pools {
 		p := &w.pools[i]
-		if p.cards = 2; p.name != "cut" {
-			p.cards += w.IntN(2)
+		if p.gpus = 2; p.name != "cut" {
+			p.gpus += w.IntN(2)
 		}
 		for j := range 1 + w.IntN(2) {
 			p.nodes = append(p.nodes, fmt.Sprint(p.name, "-", j))
@@ -88,7 +88,7 @@ func (w *world) fleet(limited []string) string {
 	}
 	text += "  pools:\n"
 	for _, p := range w.pools {
-		text += fmt.Sprintf("    %s: {nodes: [%s], model: %s, gpus: %d, %s}\n", p.name, strings.Join(p.nodes, ", "), p.model, p.cards, p.spec)
+		text += fmt.Sprintf("    %s: {nodes: [%s], model: %s, gpus: %d, %s}\n", p.name, strings.Join(p.nodes, ", "), p.model, p.gpus, p.spec)
 	}
 	text += "  quotas:\n"
 	for _, namespace := range limited {

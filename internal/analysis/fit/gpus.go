@@ -18,8 +18,8 @@ type gpus struct {
 	// none is set on a node that has no GPU at all.
 	none   bool
 	plugin []allocation.Device
-	// oneShare is whether the plugin refuses a container more than one share of a device.
-	oneShare site.Truth
+	// oneReplica is whether the plugin refuses a container more than one share of a device.
+	oneReplica site.Truth
 	// dra is nil on a node without the DRA driver. Telling the classes of real devices is costly, so it waits for a pod that asks.
 	dra func() []device
 	// slices are the node's own, where they are what it will publish.
@@ -46,14 +46,14 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 	if serving && !n.Predicted && c.staysAsItIs(n) {
 		return c.published(n, seen)
 	}
-	g := &gpus{oneShare: oneShare(n), complete: seen == nil && n.Pool != nil && n.Advertiser != site.External}
-	mayUseDRA := n.Advertises(site.DRA) == site.Yes || n.Advertises(site.DRA) == site.Unknown && len(n.Published.Plugin) == 0
-	g.classesOpen = mayUseDRA && c.Fleet == nil && !c.Holds(site.KindDeviceClass)
+	g := &gpus{oneReplica: oneReplica(n), complete: seen == nil && n.Pool != nil && n.Advertiser != site.External}
+	mayUseDRA := n.Advertises(site.DRA) == site.Yes || n.Advertises(site.DRA) == site.Unknown && len(n.Advertised.Plugin) == 0
+	g.classesOpen = mayUseDRA && c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
 	if !n.Predicted {
 		g.pluginOpen, g.draOpen = n.Advertises(site.DevicePlugin).Or(n.Advertises(site.External)) != site.No, mayUseDRA
 	}
 	expected := n.Expected()
-	switch same := maps.Equal(expected.DRA, n.Published.DRA); {
+	switch same := maps.Equal(expected.DRA, n.Advertised.DRA); {
 	case n.Advertiser != site.DRA:
 		g.plugin = n.Devices
 	case same && seen != nil && len(seen.Slices) > 0:
@@ -61,7 +61,7 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 	default:
 		g.dra = sync.OnceValue(func() []device { return predictedDevices(n.Devices, c.DeviceClasses) })
 	}
-	if c.AsFound && serving && (ailing(seen) != "" || !maps.Equal(expected.Plugin, n.Published.Plugin) || !maps.Equal(expected.DRA, n.Published.DRA)) {
+	if c.AsFound && serving && (ailing(seen) != "" || !maps.Equal(expected.Plugin, n.Advertised.Plugin) || !maps.Equal(expected.DRA, n.Advertised.DRA)) {
 		g.today = c.published(n, seen)
 	}
 	return g
@@ -74,8 +74,8 @@ func (c *catalog) staysAsItIs(n *allocation.Node) bool {
 
 // published returns what a node advertises today, healthy or not.
 func (c *catalog) published(n *allocation.Node, seen *site.Node) *gpus {
-	g := &gpus{oneShare: oneShare(n)}
-	counts := n.Published.Plugin
+	g := &gpus{oneReplica: oneReplica(n)}
+	counts := n.Advertised.Plugin
 	if seen != nil {
 		counts = site.PluginResources(&corev1.Node{Status: corev1.NodeStatus{Allocatable: whenHealthy(&seen.Status)}})
 	}
@@ -86,9 +86,9 @@ func (c *catalog) published(n *allocation.Node, seen *site.Node) *gpus {
 		}
 		g.plugin = append(g.plugin, d)
 	}
-	if len(n.Published.DRA) > 0 {
+	if len(n.Advertised.DRA) > 0 {
 		c.useSlices(g, seen.Slices)
-		g.classesOpen = c.Fleet == nil && !c.Holds(site.KindDeviceClass)
+		g.classesOpen = c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
 	}
 	return g
 }
@@ -108,7 +108,7 @@ func ailing(seen *site.Node) string {
 	return strings.Join(resources, "")
 }
 
-func oneShare(n *allocation.Node) site.Truth {
+func oneReplica(n *allocation.Node) site.Truth {
 	if n.Config == nil || n.Config.Opaque {
 		return site.Unknown
 	}

@@ -16,8 +16,8 @@ import (
 func invalidPod(spec *corev1.PodSpec) string {
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
-			if fault := invalidResources(&containers[i].Resources, spec.ResourceClaims); fault != "" {
-				return strings.TrimSpace("container "+containers[i].Name) + " " + fault
+			if problem := invalidResources(&containers[i].Resources, spec.ResourceClaims); problem != "" {
+				return strings.TrimSpace("container "+containers[i].Name) + " " + problem
 			}
 		}
 	}
@@ -74,8 +74,8 @@ func (k claim) invalid() string {
 		}
 		fewest := int64(mostAmount)
 		for _, o := range options(r) {
-			if fault := invalidOption(o); fault != "" {
-				return "the claim's request " + r.Name + " " + fault
+			if problem := invalidOption(o); problem != "" {
+				return "the claim's request " + r.Name + " " + problem
 			}
 			fewest = min(fewest, o.Count)
 		}

@@ -43,7 +43,7 @@ func (n *node) presentLabel(key string) (string, site.Truth) {
 	if n.group != nil {
 		return n.group.Label(key)
 	}
-	if value, has := n.born[key]; has {
+	if value, has := n.created[key]; has {
 		return value, site.Yes
 	}
 	return "", site.Unknown

@@ -35,7 +35,7 @@ type verdictCase struct {
 
 func (c verdictCase) run(t *testing.T) {
 	t.Run(c.name, func(t *testing.T) {
-		v := fit.New(predict(t, list(c.objects...))).Judge("ml", podSpec(t, c.spec))
+		v := fit.New(predict(t, list(c.objects...))).Evaluate("ml", podSpec(t, c.spec))
 		if v.Fits != (c.nodes >= 0) || v.Nodes != max(c.nodes, 0) || !strings.Contains(v.Explain(), c.why) {
 			t.Errorf("fits %v on %d nodes: %s; want %d nodes and %q", v.Fits, v.Nodes, v.Explain(), c.nodes, c.why)
 		}
@@ -74,7 +74,7 @@ func TestAClusterAsItIsFound(t *testing.T) {
 }
 
 func TestClaimsOnRealDevices(t *testing.T) {
-	const sameCard = "], constraints: [{matchAttribute: gpu.nvidia.com/parentUUID}"
+	const sameGPU = "], constraints: [{matchAttribute: gpu.nvidia.com/parentUUID}"
 	with := func(requests string) []string {
 		return []string{
 			published("a", "", "", ""), slice("a"), published("b", "", "", ""), slice("b"),
@@ -83,10 +83,10 @@ func TestClaimsOnRealDevices(t *testing.T) {
 	}
 	spec := asks("") + usesClaim
 	for _, c := range []verdictCase{
-		{"two of one card", with(exactly("mig", 2) + sameCard), spec, 2, ""},
-		{"three of one card", with(exactly("mig", 3) + sameCard), spec, -1, "drop the claim's constraints"},
+		{"two of one card", with(exactly("mig", 2) + sameGPU), spec, 2, ""},
+		{"three of one card", with(exactly("mig", 3) + sameGPU), spec, -1, "drop the claim's constraints"},
 		{"all of them, and one more", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}, " + exactly("mig", 1)), spec, -1, "no set of its devices"},
-		{"all of them, of one card", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}" + sameCard), spec, -1, "no set of its devices"},
+		{"all of them, of one card", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}" + sameGPU), spec, -1, "no set of its devices"},
 		{"by memory", with(selecting("mig", "device.capacity['gpu.nvidia.com'].memory.isGreaterThan(quantity('16Gi'))")), spec, -1, "without the selector"},
 		{"one card of one node", with(selecting("mig", "@uuid == 'b-3'")), spec, 1, ""},
 		{"a selector that does not compile", with(selecting("mig", "@uuid ==")), spec, -1, "does not compile"},
@@ -128,7 +128,7 @@ func TestMemoryOfDevicesThatAreYetToBeCut(t *testing.T) {
 		memory + ".asInteger() > 1000000000000":      "unknown",
 	} {
 		objects := append(smallCluster(), claim("ResourceClaimTemplate", selecting("any-slice", test)))
-		v, got := fit.New(predict(t, list(objects...), setUp)).Judge("ml", podSpec(t, asks("")+usesClaim)), "fits"
+		v, got := fit.New(predict(t, list(objects...), setUp)).Evaluate("ml", podSpec(t, asks("")+usesClaim)), "fits"
 		if !v.Fits {
 			got = "refused"
 		} else if len(v.Unknown) > 0 {

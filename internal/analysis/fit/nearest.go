@@ -22,7 +22,7 @@ type change struct {
 
 // What changes cost, against each other. Asking for less adds the share that is given up.
 const (
-	costSlip     = 0.1
+	costTypo     = 0.1
 	costLess     = 0.5
 	costTolerate = 1.2
 	costOther    = 2
@@ -113,8 +113,8 @@ func (t *trial) next(cell *cell, s sized) (edit *change, fits bool) {
 	if !o.unschedulable() {
 		o = t.within(o, cell.gpus, s, t.catalog.fromAllocatable(t.demand, cell.gpus))
 	}
-	if o.mend != nil {
-		edit = o.mend()
+	if o.fix != nil {
+		edit = o.fix()
 	}
 	return edit, !o.refuses()
 }

@@ -19,8 +19,8 @@ type node struct {
 	// seen is nil where no Node object was given, and group for a node without GPUs.
 	seen  *site.Node
 	group *group
-	// born are the labels that an autoscaler gives a node that it makes.
-	born map[string]string
+	// created are the labels that an autoscaler gives a node that it makes.
+	created map[string]string
 	// changing is set on a node between two states, of which the input shows neither.
 	changing bool
 
@@ -49,7 +49,7 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 		}
 		unseen = append(unseen, c.unseenNodes(g)...)
 	}
-	sizes, exact := sizes{}, classesNameCards(c.DeviceClasses)
+	sizes, exact := sizes{}, classesNameGPUs(c.DeviceClasses)
 	for _, seen := range c.Nodes {
 		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(&seen.Status)}
 		n.changing, n.taints = c.Fleet == nil && changing(seen, n.group), lasting(seen.Spec.Taints)
@@ -80,7 +80,7 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 // unseenNodes returns those of a group that have no Node object.
 func (c *catalog) unseenNodes(g *group) []*node {
 	// The group that stands for any GPU node stands for none where the nodes are known.
-	if g.Seen != nil || g.Pool == nil && (len(c.Nodes) > 0 || c.Holds(site.KindNode)) {
+	if g.Seen != nil || g.Pool == nil && (len(c.Nodes) > 0 || c.HasAll(site.KindNode)) {
 		return nil
 	}
 	names, devices := g.Names, c.gpusOf(g.Node, nil)
@@ -101,7 +101,7 @@ func (c *catalog) unseenNodes(g *group) []*node {
 func (c *catalog) autoscaledNodes() []*node {
 	var nodes []*node
 	for _, t := range slices.Concat(c.Cluster.NodeTemplates, c.EmptyPools) {
-		n := &node{born: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)}
+		n := &node{created: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)}
 		n.gpus.most = int64(t.GPUs) * c.mostReplicas()
 		if c.Fleet != nil {
 			n.gpus = &gpus{complete: true}

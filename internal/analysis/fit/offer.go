@@ -92,12 +92,12 @@ func (a ask) distance(o offer) float64 {
 	name, want := a.first()
 	cost := 1 - float64(min(want, o.most))/float64(want)
 	asked := allocation.ProfileGB(name)
-	_, slip := diag.Nearest(name, []string{o.resource, o.class})
-	if slip = slip || a.resource != "" && path.Base(name) == path.Base(o.resource); slip && (asked == 0 || asked == o.gb) {
+	_, typo := diag.Nearest(name, []string{o.resource, o.class})
+	if typo = typo || a.resource != "" && path.Base(name) == path.Base(o.resource); typo && (asked == 0 || asked == o.gb) {
 		if name == o.class && a.resource == "" {
 			return cost + costDrop
 		}
-		return cost + costSlip
+		return cost + costTypo
 	}
 	if (a.resource == "") != (o.resource == "") || o.shared != strings.HasSuffix(name, gpu.SharedResource("")) {
 		cost += 0.3

@@ -55,23 +55,23 @@ func TestTheSchedulerAgrees(t *testing.T) {
 			judges := liveJudges(t, bed, dir)
 			outcomes := map[string]int{}
 			for _, p := range pods {
-				want := judges["the live cluster"].Judge(p.namespace, p.spec)
+				want := judges["the live cluster"].Evaluate(p.namespace, p.spec)
 				if slices.ContainsFunc(want.Warnings, func(w string) bool { return strings.Contains(w, "may stay Pending") }) {
 					continue // it depends on the order in which the scheduler takes the nodes
 				}
 				node, why := submit(t, bed, p, schedulable(want))
 				outcomes[cmp.Or(why, "scheduled")]++
 				for name, judge := range judges {
-					v := judge.Judge(p.namespace, p.spec)
+					v := judge.Evaluate(p.namespace, p.spec)
 					if got := schedulable(v); got != (node != "") || len(v.Unknown) > 0 {
 						t.Errorf("by %s it is schedulable: %v (%s; unknown: %q), and the cluster says %s%s\n%s", name, got, v.Why(), v.Unknown, node, why, p.text)
 					}
-					if node != "" && !schedulable(judge.Judge(p.namespace, pinned(p.spec, node))) {
+					if node != "" && !schedulable(judge.Evaluate(p.namespace, pinned(p.spec, node))) {
 						t.Errorf("by %s it cannot go to %s, where it went\n%s", name, node, p.text)
 					}
 				}
 				// The fleet alone leaves much unknown, and so may pass more.
-				if v := planned.JudgeAll(p.workloads())[0]; node != "" && !schedulable(v.Verdict) || node == "" && v.Fits && len(v.Unknown) == 0 {
+				if v := planned.EvaluateAll(p.workloads())[0]; node != "" && !schedulable(v.Verdict) || node == "" && v.Fits && len(v.Unknown) == 0 {
 					t.Errorf("by the fleet alone it fits: %v (%s), and the cluster says %s%s\n%s", v.Fits, v.Why(), node, why, p.text)
 				}
 			}
@@ -170,7 +170,7 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 					labels[key] = value
 				}
 			}
-			bed.AddNode(testbed.Node{Name: name, Model: pool.Model.ID, Cards: pool.Cards, Labels: labels, Taints: pool.Taints})
+			bed.AddNode(testbed.Node{Name: name, Model: pool.Model.ID, GPUs: pool.GPUs, Labels: labels, Taints: pool.Taints})
 		}
 	}
 	bed.Settle()
@@ -195,7 +195,7 @@ func liveJudges(t *testing.T, bed *testbed.Bed, dir string) map[string]*fit.Clus
 	inventory, err := found.Connection.Read(t.Context())
 	must(t, err)
 	kinds := []string{site.KindNode, site.KindDeviceClass, site.KindResourceSlice, site.KindResourceQuota, site.KindResourceClaimTemplate}
-	published, err := server.NewJudge(slices.DeleteFunc(inventory.Objects, func(o runtime.Object) bool {
+	published, err := server.NewEvaluator(slices.DeleteFunc(inventory.Objects, func(o runtime.Object) bool {
 		return !slices.Contains(kinds, o.GetObjectKind().GroupVersionKind().Kind)
 	}), kinds, nil, nil)
 	must(t, err)

@@ -81,12 +81,12 @@ func (t *trial) reselect(cell *cell) *change {
 // costOfLabel is least for the suffixes that sharing and MIG give a product, and
 // most for another platform, which needs another image.
 func costOfLabel(key, asked, value string) float64 {
-	switch _, slip := diag.Nearest(asked, []string{value}); {
+	switch _, typo := diag.Nearest(asked, []string{value}); {
 	case key == corev1.LabelArchStable || key == corev1.LabelOSStable:
 		return 2 * costOther
 	case strings.EqualFold(asked, value) || strings.HasPrefix(value, asked+"-") || strings.HasPrefix(asked, value+"-"):
-		return costSlip
-	case slip:
+		return costTypo
+	case typo:
 		return costOther - costLess
 	}
 	return costOther

@@ -71,10 +71,10 @@ func (g *gpus) start(d *demand) outcome {
 	for _, r := range d.Requests {
 		switch _, sharing := g.units(r.Name); {
 		case sharing == "" || r.Largest <= 1:
-		case g.oneShare == site.Yes:
+		case g.oneReplica == site.Yes:
 			message := fmt.Sprintf("a container asks for %d of %s, and may have only one share", r.Largest, r.Name)
 			return refusal(NeverStarts, message, func() *change { return resourceAsk(r).lessen(1) })
-		case g.oneShare == site.Unknown && sharing == site.MPS:
+		case g.oneReplica == site.Unknown && sharing == site.MPS:
 			o.warning = fmt.Sprintf("asks for %d of %s in one container, and MPS allows one share unless the plugin's config, which was not given, says otherwise", r.Largest, r.Name)
 		}
 	}
@@ -83,7 +83,7 @@ func (g *gpus) start(d *demand) outcome {
 		served := slices.DeleteFunc(slices.Clone(names), func(name string) bool { units, _ := g.units(name); return units == 0 })
 		if len(served) > 1 {
 			return refusal(NeverStarts, "one container asks for "+strings.Join(served, " and ")+", and would see only one of them", func() *change {
-				return &change{text: "ask for each in a container of its own", cost: costSlip, apply: func(d *demand) { d.Together = nil }}
+				return &change{text: "ask for each in a container of its own", cost: costTypo, apply: func(d *demand) { d.Together = nil }}
 			})
 		}
 	}

@@ -105,7 +105,7 @@ func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 	}
 	for i, k := range t.Claims {
 		for j, r := range k.Requests {
-			if k.Standing || !withClaims {
+			if k.Existing || !withClaims {
 				break
 			}
 			for class, count := range quotaCounts(r) {

@@ -104,7 +104,7 @@ func (c *catalog) classNames() map[string]string {
 }
 
 // rule applies the static rules to a demand. It is nil where no rules apply.
-func (t *trial) rule(d *demand) *osmo.Ruling {
+func (t *trial) rule(d *demand) *osmo.Result {
 	if t.gate == nil || d.Podless {
 		return nil
 	}
@@ -116,14 +116,14 @@ func (t *trial) rule(d *demand) *osmo.Ruling {
 	if len(claimed) > 0 {
 		key = fmt.Append(key, claimed)
 	}
-	if t.rulings[string(key)] == nil {
+	if t.results[string(key)] == nil {
 		pod := osmo.Pod{Requests: corev1.ResourceList{}, Claimed: claimed}
 		for _, r := range d.Requests {
 			pod.Requests[corev1.ResourceName(r.Name)] = *quantity(r.Name, r.Amount)
 		}
-		t.rulings[string(key)] = t.gate.Pod(pod)
+		t.results[string(key)] = t.gate.Pod(pod)
 	}
-	return t.rulings[string(key)]
+	return t.results[string(key)]
 }
 
 // claimedGPUs counts the first choice of each request, by class.

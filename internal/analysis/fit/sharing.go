@@ -19,7 +19,7 @@ func (c *catalog) prepare(d *demand, o outcome) outcome {
 			}
 			strategy := parameters.Sharing.Strategy
 			unshare := func() *change {
-				return &change{text: "drop the claim's sharing config", cost: costSlip, apply: func(d *demand) { d.Claims[i].Config = nil }}
+				return &change{text: "drop the claim's sharing config", cost: costTypo, apply: func(d *demand) { d.Claims[i].Config = nil }}
 			}
 			switch gate, known := sharingGates[strategy]; {
 			case strategy == "":

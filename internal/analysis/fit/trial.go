@@ -15,26 +15,26 @@ type trial struct {
 	*demand
 	placement site.Placement
 	// ruling is nil without admission rules. rulings are shared with the trials of the pod's variants.
-	ruling  *osmo.Ruling
-	rulings map[string]*osmo.Ruling
+	ruling  *osmo.Result
+	results map[string]*osmo.Result
 	// served keeps what each shape's devices make of the pod. A pod that selects by name has a cell for each node.
 	served map[string]outcome
 }
 
 func (c *Cluster) trial(d *demand) *trial {
-	first := trial{Cluster: c, rulings: map[string]*osmo.Ruling{}}
+	first := trial{Cluster: c, results: map[string]*osmo.Result{}}
 	return first.of(d)
 }
 
 // of returns the trial of a variant of the pod.
 func (t *trial) of(d *demand) *trial {
-	return &trial{Cluster: t.Cluster, demand: d, placement: d.placement(), ruling: t.rule(d), rulings: t.rulings, served: map[string]outcome{}}
+	return &trial{Cluster: t.Cluster, demand: d, placement: d.placement(), ruling: t.rule(d), results: t.results, served: map[string]outcome{}}
 }
 
 // seen returns the cluster as the pod sees it.
 func (t *trial) seen() *view {
 	keys := t.placement.Keys()
-	if slices.ContainsFunc(t.Claims, claim.namesCards) {
+	if slices.ContainsFunc(t.Claims, claim.namesGPUs) {
 		keys = append(keys, site.NameLabel)
 	}
 	return t.view(keys)
@@ -71,8 +71,8 @@ func (t *trial) run() Verdict {
 		v.Unknown = append(v.Unknown, "what its scheduler makes of "+diag.List(t.Unlisted))
 	}
 	if t.ruling != nil && v.Fits {
-		for _, fault := range t.ruling.Undecided() {
-			v.Unknown = append(v.Unknown, "what a rule says: "+fault)
+		for _, problem := range t.ruling.Undecided() {
+			v.Unknown = append(v.Unknown, "what a rule says: "+problem)
 		}
 	}
 	return v
@@ -130,7 +130,7 @@ func (t *trial) on(cell *cell) outcome {
 		return tainted
 	}
 	o, known := t.served[cell.kind]
-	if !known || slices.ContainsFunc(t.Claims, claim.namesCards) {
+	if !known || slices.ContainsFunc(t.Claims, claim.namesGPUs) {
 		o = t.catalog.serve(t.demand, cell.gpus)
 		t.served[cell.kind] = o
 	}

@@ -96,15 +96,15 @@ func (v Verdict) length() int {
 // An outcome is what some nodes make of a pod. They take it if there is no Message.
 type outcome struct {
 	Reason
-	// mend returns a change to the pod that lifts the refusal. It may be nil.
-	mend func() *change
+	// fix returns a change to the pod that lifts the refusal. It may be nil.
+	fix func() *change
 	// unknown is set where they take it only for all that the input shows.
 	unknown string
 	warning string
 }
 
-func refusal(cause Cause, message string, mend func() *change) outcome {
-	return outcome{Reason: Reason{Cause: cause, Message: message}, mend: mend}
+func refusal(cause Cause, message string, fix func() *change) outcome {
+	return outcome{Reason: Reason{Cause: cause, Message: message}, fix: fix}
 }
 
 func (o outcome) refuses() bool { return o.Message != "" }

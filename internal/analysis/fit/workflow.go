@@ -16,9 +16,9 @@ import (
 // KindWorkflow is the kind of a Result that is about one of OSMO's workflows.
 const KindWorkflow = "Workflow"
 
-// JudgeWorkflow gives OSMO's verdict under the gate. Where that is nil, each
+// EvaluateWorkflow gives OSMO's verdict under the gate. Where that is nil, each
 // task is judged as the pod that it becomes.
-func (c *Cluster) JudgeWorkflow(w *osmo.Workflow, gate *osmo.Gate) Result {
+func (c *Cluster) EvaluateWorkflow(w *osmo.Workflow, gate *osmo.Gate) Result {
 	r := Result{Name: w.Name, Kind: KindWorkflow, Pos: w.Pos, Verdict: c.tasksAsPods(w)}
 	if gate == nil {
 		return r
@@ -40,7 +40,7 @@ func (c *Cluster) JudgeWorkflow(w *osmo.Workflow, gate *osmo.Gate) Result {
 func (c *Cluster) tasksAsPods(w *osmo.Workflow) Verdict {
 	fewest := Verdict{Fits: true, Reasons: []Reason{}}
 	for i, task := range w.Tasks {
-		v := c.Judge("", podOf(task))
+		v := c.Evaluate("", podOf(task))
 		if !v.Fits {
 			v.Task = task.Name
 			return v

@@ -26,9 +26,9 @@ func (r Result) String() string {
 	return (&site.Workload{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}).String()
 }
 
-// JudgeAll returns a Result for each workload. The claims and templates among
+// EvaluateAll returns a Result for each workload. The claims and templates among
 // them serve the pods among them.
-func (c *Cluster) JudgeAll(workloads []site.Workload) []Result {
+func (c *Cluster) EvaluateAll(workloads []site.Workload) []Result {
 	given := claimIndex{}
 	for _, w := range workloads {
 		if w.Claim != nil {
@@ -39,20 +39,20 @@ func (c *Cluster) JudgeAll(workloads []site.Workload) []Result {
 	results := make([]Result, len(workloads))
 	for i := range workloads {
 		w := &workloads[i]
-		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, Pos: w.Pos, Verdict: c.judgeWorkload(w)}
+		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, Pos: w.Pos, Verdict: c.evaluateWorkload(w)}
 	}
 	return results
 }
 
-func (c *Cluster) judgeWorkload(w *site.Workload) Verdict {
+func (c *Cluster) evaluateWorkload(w *site.Workload) Verdict {
 	switch {
-	case len(w.Faults) > 0:
-		return c.refuse(Reason{Cause: Invalid, Message: w.Faults[0].Message, Pos: w.Faults[0].Pos})
+	case len(w.Problems) > 0:
+		return c.refuse(Reason{Cause: Invalid, Message: w.Problems[0].Message, Pos: w.Problems[0].Pos})
 	case w.Claim != nil:
 		// Taints are for the pod that uses it to tolerate.
 		return c.judge(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
 	}
-	return c.Judge(w.Namespace, &w.Template.Spec)
+	return c.Evaluate(w.Namespace, &w.Template.Spec)
 }
 
 func anyTaint() []corev1.Toleration {

@@ -33,7 +33,7 @@ type coverage struct {
 func (p *planner) findBlockingBudgets() {
 	all, index := coverages(p.observed.Site.Cluster.Budgets)
 	for _, n := range p.Nodes {
-		for _, pod := range n.occupants.Evict {
+		for _, pod := range n.drainList.Evict {
 			index.cover(pod)
 		}
 	}

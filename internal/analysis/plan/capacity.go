@@ -95,7 +95,7 @@ func shownClasses(demand levels, states ...*allocation.Allocation) classSet {
 func (shown classSet) today(n *allocation.Node) levels {
 	offered := offeredToday(n)
 	for _, d := range devicesOf(n) {
-		shown.count(offered, d, n.Published.DRA[d.Profile])
+		shown.count(offered, d, n.Advertised.DRA[d.Profile])
 	}
 	return offered
 }

@@ -72,7 +72,7 @@ func TestPlanOrder(t *testing.T) {
 
 func TestPlanStartsIdleNodesFirstAndAilingOnesLast(t *testing.T) {
 	s := newScene(t, "a:timed>timed", "b:mps>timed", "c:mps>timed", "d:mps>timed", "e:timed>timed")
-	s.publish("a", site.Published{})
+	s.publish("a", site.Advertised{})
 	s.pod("p", "b", "nvidia.com/gpu.shared")
 	s.pod("q", "c", "nvidia.com/gpu.shared")
 	s.opts.Evict, s.opts.MaxUnavailable = rollout.EvictNone, 2

@@ -64,13 +64,13 @@ func (f *Forecast) evictee(p *corev1.Pod, seen rollout.Observed, counted sets.Se
 
 // nowhere says why no node could take the pod even if it were empty, or returns "".
 func (e *evictee) nowhere() string {
-	if v := e.cluster.Judge(e.pod.Namespace, e.spec); !v.Fits {
+	if v := e.cluster.Evaluate(e.pod.Namespace, e.spec); !v.Fits {
 		return v.Why()
 	}
 	if e.tied == e.spec {
 		return ""
 	}
-	switch v := e.cluster.Judge(e.pod.Namespace, e.tied); {
+	switch v := e.cluster.Evaluate(e.pod.Namespace, e.tied); {
 	case v.Fits:
 		return ""
 	case e.assumed:

@@ -43,7 +43,7 @@ func (p *planner) checkFilters(poolNames []string) error {
 }
 
 func unknownName(flag, noun, name string, known []string) error {
-	if nearest, slip := diag.Nearest(name, known); slip {
+	if nearest, typo := diag.Nearest(name, known); typo {
 		return fmt.Errorf("%s: there is no %s %q; did you mean %s?", flag, noun, name, nearest)
 	}
 	if len(known) == 0 {

@@ -49,7 +49,7 @@ func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[
 		drained:     drained,
 		templates:   map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},
 		sharedByDRA: s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
-		slicesRead:  s.Holds(site.KindResourceSlice),
+		slicesRead:  s.HasAll(site.KindResourceSlice),
 		opts:        opts,
 	}
 	for _, n := range s.Nodes {

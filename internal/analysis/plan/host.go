@@ -42,7 +42,7 @@ const mostKinds = 10
 // stock fills in the node's room. One that is not drained keeps what it advertises
 // today, which is less than was predicted if a GPU or its advertiser has failed.
 func (h *host) stock(seen rollout.Observed, group *allocation.Node, drained, slicesRead bool) {
-	today := seen.Published()
+	today := seen.Advertised()
 	var devices []allocation.Device
 	if group != nil {
 		devices = group.Devices

@@ -19,7 +19,7 @@ const fixWiden = "install the widened render"
 // today, would make of each target what the proposal makes of it. That covers
 // config keys, DaemonSets, selectors and tolerations without naming any.
 func (p *planner) checkInstalled() {
-	var aims []aim
+	var aims []desired
 	// A node that is under way is not drained further for a target that it could not reach.
 	occupied := map[string]*NodePlan{}
 	for i, n := range p.Nodes {
@@ -28,12 +28,12 @@ func (p *planner) checkInstalled() {
 		}
 		namedOnly := !n.Drain && maps.Equal(n.Target.From, rollout.SteeringLabels(n.Target.Labels)) && sameTaints(n.Before.Taints, n.After.Taints)
 		if !n.unfit && (n.starts() && !namedOnly || occupied[n.Name] != nil) {
-			aims = append(aims, aim{n.Target, n.outcome})
+			aims = append(aims, desired{n.Target, n.outcome})
 		}
 	}
-	trial, aimOf := p.try(aims)
+	trial, desiredOf := p.try(aims)
 	for i, n := range trial.Nodes {
-		for _, message := range shortfalls(trial.Site, n, aimOf[i]) {
+		for _, message := range shortfalls(trial.Site, n, desiredOf[i]) {
 			p.refuse(CheckInstalled, message, fixWiden, n.Names...)
 			for _, name := range n.Names {
 				if occupied[name] != nil {
@@ -42,14 +42,14 @@ func (p *planner) checkInstalled() {
 			}
 		}
 		starting := slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return occupied[name] != nil })
-		if aimOf[i].Advertiser == site.DRA && len(starting) > 0 {
-			p.checkClasses(aimOf[i].outcome, starting)
+		if desiredOf[i].Advertiser == site.DRA && len(starting) > 0 {
+			p.checkClasses(desiredOf[i].outcome, starting)
 		}
 	}
 }
 
 // try predicts the nodes at their aims under the observed settings. It returns an aim for each group.
-func (p *planner) try(aims []aim) (*allocation.Allocation, []aim) {
+func (p *planner) try(aims []desired) (*allocation.Allocation, []desired) {
 	type likeness struct {
 		was     *allocation.Node
 		outcome *outcome
@@ -58,7 +58,7 @@ func (p *planner) try(aims []aim) (*allocation.Allocation, []aim) {
 	s := *p.observed.Site
 	s.Groups, s.Nodes = nil, nil
 	groups := map[likeness]*site.Group{}
-	var aimOf []aim
+	var desiredOf []desired
 	for _, a := range aims {
 		pool := &site.Pool{Name: a.Pool, Advertiser: a.Advertiser, Labels: a.Labels, Taints: a.Taints}
 		moved, was := p.nodes[a.Node].InPool(pool), p.observed.Node(a.Node)
@@ -67,39 +67,39 @@ func (p *planner) try(aims []aim) (*allocation.Allocation, []aim) {
 		if groups[like] == nil {
 			groups[like] = trialGroup(moved, was, a)
 			groups[like].Pool = pool
-			s.Groups, aimOf = append(s.Groups, groups[like]), append(aimOf, a)
+			s.Groups, desiredOf = append(s.Groups, groups[like]), append(desiredOf, a)
 		}
 		groups[like].Names = append(groups[like].Names, a.Node)
 	}
-	return allocation.Predict(&s), aimOf
+	return allocation.Predict(&s), desiredOf
 }
 
-func trialGroup(moved *site.Node, was *allocation.Node, a aim) *site.Group {
+func trialGroup(moved *site.Node, was *allocation.Node, a desired) *site.Group {
 	g := &site.Group{Seen: moved, Labels: maps.Clone(moved.Labels), Taints: slices.DeleteFunc(slices.Clone(moved.Spec.Taints), autoscaler.IsTransient)}
 	if was != nil {
 		g.Hardware = was.Hardware
 		// A drain restarts the advertiser, which must then get past the node's taints anew.
 		if !a.Drain {
-			g.Published = was.Published
+			g.Advertised = was.Advertised
 		}
 	}
 	key := a.Labels[site.LabelMIGConfig]
 	if key != a.From[site.LabelMIGConfig] {
 		delete(g.Labels, site.LabelMIGState)
 	}
-	g.Hardware.Cards = a.outcome.Cards
+	g.Hardware.GPUs = a.outcome.GPUs
 	if g.Hardware.Model == nil {
 		g.Hardware.Model = gpu.ByID(a.outcome.Model)
 		_, g.Hardware.Product = gpu.ByProduct(a.outcome.Product)
 	}
 	if key == "" && len(a.outcome.Geometry) > 0 {
-		g.Hardware.Cut, g.Hardware.CutKnown = a.outcome.Geometry[0], true
+		g.Hardware.Geometry, g.Hardware.GeometryKnown = a.outcome.Geometry[0], true
 	}
 	return g
 }
 
 // shortfalls says how the trial of a node differs from its aim, by the causes where they are known.
-func shortfalls(s *site.Site, n *allocation.Node, a aim) []string {
+func shortfalls(s *site.Site, n *allocation.Node, a desired) []string {
 	var found []string
 	switch running := advertisersOf(n); {
 	case a.Advertiser == site.DRA && s.DRA == nil:
@@ -122,10 +122,10 @@ func shortfalls(s *site.Site, n *allocation.Node, a aim) []string {
 	return found
 }
 
-func differenceOf(n *allocation.Node, a aim) string {
+func differenceOf(n *allocation.Node, a desired) string {
 	got, key := outcomeOf(n), a.Labels[site.LabelPluginConfig]
 	refused := slices.ContainsFunc(n.Obstacles, func(o allocation.Obstacle) bool {
-		return o.Cause == allocation.LayoutMissing || o.Cause == allocation.LayoutNotApplied
+		return o.Cause == allocation.MIGConfigMissing || o.Cause == allocation.MIGConfigNotApplied
 	})
 	switch {
 	case a.Advertiser == site.External:
@@ -136,7 +136,7 @@ func differenceOf(n *allocation.Node, a aim) string {
 		return fmt.Sprintf("the device plugin has no config %s", key)
 	case !got.Predicted:
 		return "what the nodes would publish cannot be told from the input"
-	case !rollout.SamePublished(n.Expected(), a.Devices):
+	case !rollout.SameAdvertised(n.Expected(), a.Devices):
 		return fmt.Sprintf("the nodes would publish %s, not %s", rollout.Describe(n.Expected()), rollout.Describe(a.Devices))
 	case key != "" && got.Config != a.outcome.Config:
 		return fmt.Sprintf("the device plugin's config %s has other content than the fleet's", key)

@@ -12,11 +12,11 @@ import (
 // markLost has the node skipped if it has lost a GPU. One that is under way must
 // go on. One that still counts the GPU may be named, to restart its advertiser,
 // if nothing else changes or it advertises nothing at all.
-func (p *planner) markLost(a *aim, seen rollout.Observed) {
-	a.Advertised = seen.Published()
+func (p *planner) markLost(a *desired, seen rollout.Observed) {
+	a.Advertised = seen.Advertised()
 	loss, lost := p.losses[a.Node]
 	_, underWay := seen.Node.Annotations[site.AnnotationJournal]
-	restarts := p.opts.Named && !loss.Uncounted && (a.Repair || rollout.Within(a.Advertised, site.Published{}))
+	restarts := p.opts.Named && !loss.Uncounted && (a.Repair || rollout.Within(a.Advertised, site.Advertised{}))
 	switch {
 	case underWay || lost && restarts:
 		a.Lost = ""
@@ -54,13 +54,13 @@ func (p *planner) withLostNodes(end *allocation.Allocation) *allocation.Allocati
 func lossesSince(f savedFile, observed *allocation.Allocation) map[string]allocation.Loss {
 	losses := observed.Unhealthy()
 	for _, n := range f.Nodes {
-		planned := f.Outcomes[n.Outcome].Cards
+		planned := f.Outcomes[n.Outcome].GPUs
 		today := observed.Node(n.Node)
 		if today == nil && planned > 0 {
 			losses[n.Node] = allocation.Loss{Evidence: diag.Note{Message: "it shows no GPU any more"}, Uncounted: true}
 		}
-		if today != nil && today.Hardware.Cards > 0 && today.Hardware.Cards < planned {
-			evidence := diag.Notef(diag.Pos{}, "it has %d of %d GPUs", today.Hardware.Cards, planned)
+		if today != nil && today.Hardware.GPUs > 0 && today.Hardware.GPUs < planned {
+			evidence := diag.Notef(diag.Pos{}, "it has %d of %d GPUs", today.Hardware.GPUs, planned)
 			losses[n.Node] = allocation.Loss{Evidence: evidence, Uncounted: true}
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-func wholeGPUs(count int) site.Published {
-	return site.Published{Plugin: map[string]int{"nvidia.com/gpu": count}}
+func wholeGPUs(count int) site.Advertised {
+	return site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": count}}
 }
 
 // failures each take one of the two GPUs from node b, which is in the layout from.
@@ -25,10 +25,10 @@ var failures = map[string]struct {
 	"unhealthy": {"whole", func(s *scene) { s.publish("b", wholeGPUs(1)) }},
 	"MIG":       {"sevenths", func(s *scene) { s.publish("b", wholeGPUs(7)) }},
 	"shared": {"mps", func(s *scene) {
-		s.publish("b", site.Published{Plugin: map[string]int{"nvidia.com/gpu.shared": 4}})
+		s.publish("b", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu.shared": 4}})
 	}},
-	"DRA":         {"dra", func(s *scene) { s.publish("b", site.Published{DRA: map[string]int{"": 1}}) }},
-	"DRA and MIG": {"first", func(s *scene) { s.publish("b", site.Published{DRA: map[string]int{"": 1}}) }},
+	"DRA":         {"dra", func(s *scene) { s.publish("b", site.Advertised{DRA: map[string]int{"": 1}}) }},
+	"DRA and MIG": {"first", func(s *scene) { s.publish("b", site.Advertised{DRA: map[string]int{"": 1}}) }},
 }
 
 func TestANodeThatLostAGPUIsSkipped(t *testing.T) {

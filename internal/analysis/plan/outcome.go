@@ -19,7 +19,7 @@ import (
 type outcome struct {
 	Model   string `json:"model"`
 	Product string `json:"product"`
-	Cards   int    `json:"cards"`
+	GPUs    int    `json:"cards"`
 	// Geometry has an entry for each card, or is nil where that is unknown.
 	Geometry  []gpu.Geometry  `json:"geometry"`
 	Devices   []outcomeDevice `json:"devices"`
@@ -45,7 +45,7 @@ func outcomeOf(n *allocation.Node) *outcome {
 		return &outcome{Predicted: true}
 	}
 	o := &outcome{
-		Product: n.Hardware.Product.Name, Cards: n.Hardware.Cards, Geometry: geometryOf(n),
+		Product: n.Hardware.Product.Name, GPUs: n.Hardware.GPUs, Geometry: geometryOf(n),
 		Devices: devicesOf(n), Predicted: n.Predicted, Config: digestOf(n.Config),
 	}
 	if n.Hardware.Model != nil {
@@ -67,14 +67,14 @@ func devicesOf(n *allocation.Node) []outcomeDevice {
 
 // geometryOf returns each card's geometry, or nil unless all are known.
 func geometryOf(n *allocation.Node) []gpu.Geometry {
-	var cards []gpu.Geometry
-	for _, c := range n.Cards {
+	var gpus []gpu.Geometry
+	for _, c := range n.GPUs {
 		if !c.Known {
 			return nil
 		}
-		cards = append(cards, c.Geometry)
+		gpus = append(gpus, c.Geometry)
 	}
-	return cards
+	return gpus
 }
 
 func sameGeometry(a, b []gpu.Geometry) bool {
@@ -132,13 +132,13 @@ func resourcesOf(devices []outcomeDevice) map[string]int {
 // offeredToday returns what the node really publishes, by resource name.
 func offeredToday(n *allocation.Node) map[string]int {
 	resources := map[string]int{}
-	maps.Copy(resources, n.Published.Plugin)
+	maps.Copy(resources, n.Advertised.Plugin)
 	if n.Advertiser != site.DRA {
 		return resources
 	}
 	for _, d := range devicesOf(n) {
 		for _, name := range d.names() {
-			if count := n.Published.DRA[d.Profile]; count > 0 {
+			if count := n.Advertised.DRA[d.Profile]; count > 0 {
 				resources[name] += count
 			}
 		}

@@ -31,7 +31,7 @@ type Plan struct {
 	Stranded          []string         `json:"stranded"`
 	StrandedWorkloads []string         `json:"strandedWorkloads"`
 	Budgets           []BlockingBudget `json:"blockingBudgets"`
-	Consent           []PodConsent     `json:"consent"`
+	FlagsNeeded       []PodFlag        `json:"consent"`
 
 	// Findings are the proposal's and the plan's own, which are all warnings.
 	Findings diag.Findings `json:"findings"`
@@ -77,7 +77,7 @@ type NodePlan struct {
 
 	outcome   *outcome
 	seen      rollout.Observed
-	occupants rollout.Occupants
+	drainList rollout.DrainList
 	// takes is the capacity that goes as it starts, and gives what comes as it ends.
 	takes, gives levels
 	// unfit is set for a node that cannot be moved at all.
@@ -97,9 +97,9 @@ type NodeState struct {
 
 // Options say which nodes to plan for, and how apply would be run.
 type Options struct {
-	// Misread is set where a part of the fleet could not be read. What is left is
+	// FleetInvalid is set where a part of the fleet could not be read. What is left is
 	// nobody's wish, so no node is planned, not even one that is under way.
-	Misread bool
+	FleetInvalid bool
 	rollout.Options
 	// Nodes and Pools each narrow the plan, unless empty.
 	Nodes, Pools []string
@@ -120,7 +120,7 @@ func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts
 	}
 	p := newPlanner(observed, opts)
 	p.Cluster, p.Findings = proposed.Site.Name, append(p.Findings, findings...)
-	if opts.Misread {
+	if opts.FleetInvalid {
 		p.preflight()
 		return p.Plan, nil
 	}
@@ -135,7 +135,7 @@ func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts
 	p.replace(proposed)
 	p.warnOfAutoscalers(proposed)
 	p.classes = wantedClasses(proposed.Site)
-	p.finish(p.aimsOf(proposed), proposed)
+	p.finish(p.desiredByNode(proposed), proposed)
 	p.noteClasses()
 	return p.Plan, nil
 }

@@ -59,9 +59,9 @@ func TestPlanCauses(t *testing.T) {
 			delete(s.nodes["n"].Labels, site.LabelPool)
 			delete(s.nodes["n"].Labels, site.LabelMIGConfig)
 		}, "[]"},
-		{"the plugin is down", "whole>whole", func(s *scene) { s.publish("n", site.Published{}) }, "[devices]"},
+		{"the plugin is down", "whole>whole", func(s *scene) { s.publish("n", site.Advertised{}) }, "[devices]"},
 		{"a stale slice", "whole>whole", func(s *scene) {
-			s.publish("n", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 2}, DRA: map[string]int{"": 2}})
+			s.publish("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 2}, DRA: map[string]int{"": 2}})
 		}, "[devices]"},
 		{"a new key after a failed run", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGState] = "failed" }, "[unknown-geometry]"},
 		{"a new key during a run", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGState] = "pending" }, "[unknown-geometry]"},
@@ -84,7 +84,7 @@ func TestPlanCauses(t *testing.T) {
 func TestPlanReturnsANodeThatLeavesEveryPool(t *testing.T) {
 	s := newScene(t, "leaver:first", "stranger:whole")
 	delete(s.nodes["stranger"].Labels, site.LabelPool)
-	s.publish("stranger", site.Published{})
+	s.publish("stranger", site.Advertised{})
 	p := s.plan()
 	s.expect("nodes", plannedNames(p), "[leaver]")
 	target := p.Nodes[0].Target
@@ -106,7 +106,7 @@ func TestPlanSaysWhyANodeIsHeldUp(t *testing.T) {
 	s.begin("c-begun")
 	s.nodes["a-cordoned"].Spec.Unschedulable = true
 	s.nodes["b-upgrading"].Labels[site.LabelDriverUpgrade] = "drain-required"
-	s.publish("b-upgrading", site.Published{})
+	s.publish("b-upgrading", site.Advertised{})
 	p := s.plan()
 	s.expect("findings", plannedRules(p), "[]")
 	s.expect("order", plannedNames(p), "[c-begun b-upgrading a-cordoned]")
@@ -190,7 +190,7 @@ func TestPlanAdoptsThePlatformsPluginAndPredictsNoMoreOfIt(t *testing.T) {
 func TestPlanSaysWhatTheInputLacks(t *testing.T) {
 	s := newScene(t, "a:dra>dra")
 	s.kinds = slices.DeleteFunc(s.kinds, func(kind string) bool { return kind == site.KindPod || kind == site.KindResourceSlice })
-	s.publish("a", site.Published{})
+	s.publish("a", site.Advertised{})
 	s.expect("findings", plannedRules(s.plan()), "[drained-to-repair plan-incomplete plan-incomplete]")
 }
 

@@ -28,8 +28,8 @@ type planner struct {
 	refused map[string]int
 }
 
-// An aim is where a node should be, whether or not it is there.
-type aim struct {
+// An desired is where a node should be, whether or not it is there.
+type desired struct {
 	rollout.Target
 	outcome *outcome
 }
@@ -41,7 +41,7 @@ func newPlanner(observed *allocation.Allocation, opts Options) *planner {
 		nodes: map[string]*site.Node{}, pods: map[string][]*corev1.Pod{}, claims: map[string]*resourcev1.ResourceClaim{},
 		Plan: &Plan{
 			Nodes: []NodePlan{}, Replacements: []Replacement{}, Capacity: []Capacity{}, Renames: []Rename{},
-			Stranded: []string{}, StrandedWorkloads: []string{}, Budgets: []BlockingBudget{}, Consent: []PodConsent{},
+			Stranded: []string{}, StrandedWorkloads: []string{}, Budgets: []BlockingBudget{}, FlagsNeeded: []PodFlag{},
 			Findings: diag.Findings{}, Refusals: []Refusal{}, Notes: []string{}, clusterUID: s.Cluster.UID, adoptedAs: s.Cluster.AdoptedAs, evict: opts.Evict,
 			filtered: len(opts.Nodes)+len(opts.Pools) > 0,
 		},
@@ -75,7 +75,7 @@ func (p *planner) see(name string) rollout.Observed {
 }
 
 // finish plans the nodes that are not at their aims. In end, all are.
-func (p *planner) finish(aims []aim, end *allocation.Allocation) {
+func (p *planner) finish(aims []desired, end *allocation.Allocation) {
 	chosen := p.opts.filter()
 	leftOut := map[string]bool{}
 	for _, a := range aims {
@@ -103,8 +103,8 @@ func (p *planner) finish(aims []aim, end *allocation.Allocation) {
 	p.Findings.Sort()
 }
 
-func (p *planner) nodePlan(seen rollout.Observed, a aim, causes []Cause) NodePlan {
-	standing := seen.Standing(a.Target, p.opts.Options)
+func (p *planner) nodePlan(seen rollout.Observed, a desired, causes []Cause) NodePlan {
+	standing := seen.Status(a.Target, p.opts.Options)
 	n := NodePlan{
 		Name: a.Node, Pool: a.Pool, Drain: a.Drain, Causes: causes, Steps: standing.Steps,
 		Before:   p.stateToday(seen, a.Taints),
@@ -116,12 +116,12 @@ func (p *planner) nodePlan(seen rollout.Observed, a aim, causes []Cause) NodePla
 		n.staysAsItIs()
 	}
 	if !n.Skipped && !standing.Spared && slices.Contains(n.Steps, rollout.Drain) {
-		n.occupants = seen.Occupants(a.Target, p.opts.Options)
+		n.drainList = seen.DrainList(a.Target, p.opts.Options)
 	}
-	if len(n.occupants.Consent) > 0 && standing.Refused {
+	if len(n.drainList.FlagsNeeded) > 0 && standing.Refused {
 		n.Why = "" // The plan lists all the consent that is missing, not each node's first.
 	}
-	n.Evicts, n.Awaits = podNames(n.occupants.Evict), podNames(n.occupants.Await)
+	n.Evicts, n.Awaits = podNames(n.drainList.Evict), podNames(n.drainList.Await)
 	return n
 }
 

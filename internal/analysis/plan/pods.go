@@ -12,8 +12,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A PodConsent is a pod that is evicted only if the user passes Flag.
-type PodConsent struct {
+// A PodFlag is a pod that is evicted only if the user passes Flag.
+type PodFlag struct {
 	Pod  string `json:"pod"`
 	Node string `json:"node"`
 	// Why completes "the pod ...".
@@ -38,7 +38,7 @@ func (p *planner) disturb(end *allocation.Allocation, leftOut map[string]bool) {
 		if !stays && n.Drain {
 			drained[n.Name] = n.Target
 		}
-		if !n.occupants.Empty() {
+		if !n.drainList.Empty() {
 			draining.Insert(n.Name)
 		}
 	}
@@ -49,18 +49,18 @@ func (p *planner) disturb(end *allocation.Allocation, leftOut map[string]bool) {
 	p.strandPods(forecast, draining)
 	p.strandWorkloads(fit.New(p.observed), fit.New(overlay(end, p.observed, leftOut)))
 	p.findBlockingBudgets()
-	p.findConsent(draining)
+	p.findNeededFlags(draining)
 	p.warnOfUnseenJobs()
 }
 
-// findConsent counts all the evictions of the plan against the retries of a Job.
-func (p *planner) findConsent(draining sets.Set[string]) {
+// findNeededFlags counts all the evictions of the plan against the retries of a Job.
+func (p *planner) findNeededFlags(draining sets.Set[string]) {
 	for _, n := range p.Nodes {
 		seen := n.seen
 		seen.Draining = draining
-		for _, pod := range n.occupants.Evict {
-			for _, c := range seen.MissingConsent(pod, p.opts.Options) {
-				p.Consent = append(p.Consent, PodConsent{Pod: rollout.PodName(pod), Node: n.Name, Why: c.Why, Flag: c.Flag})
+		for _, pod := range n.drainList.Evict {
+			for _, c := range seen.MissingFlags(pod, p.opts.Options) {
+				p.FlagsNeeded = append(p.FlagsNeeded, PodFlag{Pod: rollout.PodName(pod), Node: n.Name, Why: c.Why, Flag: c.Flag})
 			}
 		}
 	}
@@ -73,7 +73,7 @@ func (p *planner) warnOfUnseenJobs() {
 	}
 	var pods, nodes []string
 	for _, n := range p.Nodes {
-		for _, pod := range n.occupants.Evict {
+		for _, pod := range n.drainList.Evict {
 			if rollout.JobOf(pod) != nil && p.related.JobOf(pod) == nil {
 				pods = append(pods, rollout.PodName(pod))
 				nodes = append(nodes, n.Name)
@@ -135,8 +135,8 @@ func podsAndNodes(evicted []*evictee) (pods, nodes []string) {
 func (p *planner) strandWorkloads(before, after *fit.Cluster) {
 	names, first := map[string][]string{}, map[string]diag.Pos{}
 	for _, w := range p.observed.Site.Cluster.Workloads {
-		v := after.Judge(w.Namespace, &w.Template.Spec)
-		if v.Fits || !before.Judge(w.Namespace, &w.Template.Spec).Fits {
+		v := after.Evaluate(w.Namespace, &w.Template.Spec)
+		if v.Fits || !before.Evaluate(w.Namespace, &w.Template.Spec).Fits {
 			continue
 		}
 		why, name := v.Why(), w.Kind+" "+w.Namespace+"/"+w.Name

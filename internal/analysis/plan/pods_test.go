@@ -103,7 +103,7 @@ func TestPlanCountsOnlyRoomThatIsThere(t *testing.T) {
 		want    string
 	}{
 		{"a free GPU", func(*scene) {}, "[]"},
-		{"its plugin is down", func(s *scene) { s.publish("b", site.Published{}) }, "[ml/p]"},
+		{"its plugin is down", func(s *scene) { s.publish("b", site.Advertised{}) }, "[ml/p]"},
 		{"it is cordoned", func(s *scene) { s.nodes["b"].Spec.Unschedulable = true }, "[ml/p]"},
 		{"it is full", func(s *scene) { s.pod("q", "b", "nvidia.com/gpu") }, "[ml/p]"},
 		{"it is full, in a node group", func(s *scene) {

@@ -38,7 +38,7 @@ const (
 	// CheckInstalled fails until the widened render is installed.
 	CheckInstalled Check = "installed"
 	CheckStranded  Check = "stranded"
-	CheckConsent   Check = "consent"
+	CheckFlags     Check = "consent"
 	// CheckStale is for saved plans only.
 	CheckStale Check = "stale"
 )
@@ -62,7 +62,7 @@ func (p *planner) preflight() {
 	}
 	p.checkInstalled()
 	p.checkStranded()
-	p.checkConsent()
+	p.checkFlags()
 	for i, r := range p.Refusals {
 		p.Refusals[i].Nodes = sortedSet(r.Nodes)
 	}
@@ -78,7 +78,7 @@ func (p *planner) checkNode(n *NodePlan) {
 	case !n.predictable():
 		p.refuse(CheckTarget, "what these nodes will publish cannot be predicted, so their change could not be verified",
 			"give them a pool with model and gpus, and a cluster that shows how their cards are cut", n.Name)
-	case n.outcome.Cards > 0 && len(n.outcome.Devices) == 0:
+	case n.outcome.GPUs > 0 && len(n.outcome.Devices) == 0:
 		p.refuse(CheckTarget, "these nodes would publish no GPU at all", "put them in a pool, and mend what check reports about them", n.Name)
 	default:
 		return
@@ -91,7 +91,7 @@ func (n *NodePlan) predictable() bool {
 	if n.Target.Advertiser != site.External {
 		return n.outcome.Predicted
 	}
-	return n.Before.Advertiser == site.External || maps.Equal(n.Target.Devices.Plugin, map[string]int{gpu.Resource: n.outcome.Cards})
+	return n.Before.Advertiser == site.External || maps.Equal(n.Target.Devices.Plugin, map[string]int{gpu.Resource: n.outcome.GPUs})
 }
 
 func (p *planner) checkStranded() {
@@ -110,10 +110,10 @@ func (p *planner) checkStranded() {
 	}
 }
 
-func (p *planner) checkConsent() {
+func (p *planner) checkFlags() {
 	starting := setOf(p.nodesWhere(NodePlan.starts))
-	byReason := map[string][]PodConsent{}
-	for _, c := range p.Consent {
+	byReason := map[string][]PodFlag{}
+	for _, c := range p.FlagsNeeded {
 		if starting[c.Node] {
 			reason := c.Flag + " " + c.Why
 			byReason[reason] = append(byReason[reason], c)
@@ -126,7 +126,7 @@ func (p *planner) checkConsent() {
 			nodes = append(nodes, c.Node)
 		}
 		first := byReason[reason][0]
-		p.refuse(CheckConsent, fmt.Sprintf("a pod that %s needs consent: %s", first.Why, diag.List(sortedSet(pods))),
+		p.refuse(CheckFlags, fmt.Sprintf("a pod that %s needs consent: %s", first.Why, diag.List(sortedSet(pods))),
 			"move them yourself, or pass "+first.Flag, nodes...)
 	}
 }

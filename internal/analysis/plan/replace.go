@@ -36,7 +36,7 @@ func (p *planner) replace(proposed *allocation.Allocation) {
 		for _, n := range members[pool.Name] {
 			switch {
 			case !chosen(n.Node, pool.Name):
-			case bornInto(n, pool):
+			case createdInto(n, pool):
 				r.Current++
 			default:
 				r.Old = append(r.Old, n.Name)
@@ -57,8 +57,8 @@ func (p *planner) members(proposed *allocation.Allocation) map[string][]*site.No
 	return members
 }
 
-// bornInto asks for no record of the taints, which only apply writes.
-func bornInto(n *site.Node, pool *site.Pool) bool {
+// createdInto asks for no record of the taints, which only apply writes.
+func createdInto(n *site.Node, pool *site.Pool) bool {
 	moved := n.InPool(pool)
 	return maps.Equal(ownedLabels(n.Node), ownedLabels(moved.Node)) && slices.Equal(n.Spec.Taints, moved.Spec.Taints)
 }
@@ -69,7 +69,7 @@ func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 		if pool.Rollout == site.Replace || plainPool(pool) {
 			continue
 		}
-		if evidence, nodes := p.maker(pool, members[pool.Name]); evidence != nil {
+		if evidence, nodes := p.nodeGroup(pool, members[pool.Name]); evidence != nil {
 			f := warning("autoscaled-in-place", "set rollout: replace, and put the labels that plan then prints into the node template",
 				"pool %s is changed in place, and its nodes are made from a template: each new one will serve without the pool's labels until apply runs again", pool.Name)
 			f.Pos, f.Related = pool.Pos, []diag.Note{*evidence}
@@ -81,11 +81,11 @@ func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 // plainPool reports whether a node that is born without the pool's labels serves just as its others do.
 func plainPool(pool *site.Pool) bool {
 	layout := pool.Labels[site.LabelMIGConfig]
-	return pool.Advertiser != site.DRA && len(pool.Taints) == 0 && pool.Labels[site.LabelPluginConfig] == "" && (layout == "" || layout == site.WholeCards)
+	return pool.Advertiser != site.DRA && len(pool.Taints) == 0 && pool.Labels[site.LabelPluginConfig] == "" && (layout == "" || layout == site.AllDisabled)
 }
 
-// maker returns what shows that an autoscaler or a cloud makes the pool's nodes, or nil.
-func (p *planner) maker(pool *site.Pool, members []*site.Node) (evidence *diag.Note, nodes []string) {
+// nodeGroup returns what shows that an autoscaler or a cloud makes the pool's nodes, or nil.
+func (p *planner) nodeGroup(pool *site.Pool, members []*site.Node) (evidence *diag.Note, nodes []string) {
 	for _, n := range members {
 		key, group := autoscaler.NodeGroup(n.Labels)
 		if key == "" {
@@ -96,8 +96,8 @@ func (p *planner) maker(pool *site.Pool, members []*site.Node) (evidence *diag.N
 		}
 	}
 	for _, t := range p.observed.Site.Cluster.NodeTemplates {
-		born := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
-		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(born) {
+		created := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
+		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(created) {
 			evidence = new(diag.Notef(t.Pos, "NodePool %s makes nodes that the pool selects", t.Name))
 		}
 	}

@@ -55,7 +55,7 @@ func TestARenamedNodeThatNeedsADrainPassesThePreflights(t *testing.T) {
 
 func TestABusyNodeThatLacksDevicesIsDrainedOnlyByName(t *testing.T) {
 	s := newScene(t, "n:whole>whole")
-	s.publish("n", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 1}})
+	s.publish("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 1}})
 	s.pod("p", "n", "nvidia.com/gpu")
 	p := s.plan()
 	s.expect("unnamed", []any{p.Nodes[0].Evicts, plannedRules(p)}, "[[] []]")
@@ -66,7 +66,7 @@ func TestABusyNodeThatLacksDevicesIsDrainedOnlyByName(t *testing.T) {
 	p = s.plan()
 	s.expect("named", []any{p.Nodes[0].Evicts, plannedRules(p)}, "[[ml/p] [drained-to-repair]]")
 	s.opts.Named = false
-	s.publish("n", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 1}, DRA: map[string]int{"": 2}})
+	s.publish("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 1}, DRA: map[string]int{"": 2}})
 	s.expect("with another owner's devices", s.plan().Nodes[0].Evicts, "[ml/p]")
 }
 
@@ -113,6 +113,6 @@ func TestARenamedKeyIsNotReleasedWithoutItsDevices(t *testing.T) {
 	want := s.plan().Nodes[0].Target
 	s.advance(want)
 	s.nodes["n"].Labels[site.LabelMIGState] = "success"
-	s.publish("n", site.Published{DRA: map[string]int{"": 2}})
+	s.publish("n", site.Advertised{DRA: map[string]int{"": 2}})
 	s.expect("action", s.advance(want), "waits for the node to publish 1 whole by DRA, 2 3g.72gb by DRA (it publishes 2 whole by DRA)")
 }

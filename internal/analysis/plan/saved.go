@@ -120,7 +120,7 @@ func (f savedFile) validate() error {
 	if err := new(rollout.EvictMode).Set(f.Evict); err != nil {
 		return fmt.Errorf("evict: %w", err)
 	}
-	if slices.ContainsFunc(f.Outcomes, func(o *outcome) bool { return o == nil || o.Cards < 0 || o.Cards > site.MaxCards }) {
+	if slices.ContainsFunc(f.Outcomes, func(o *outcome) bool { return o == nil || o.GPUs < 0 || o.GPUs > site.MaxGPUs }) {
 		return errors.New("an outcome has no sound number of cards")
 	}
 	listed := map[string]bool{}

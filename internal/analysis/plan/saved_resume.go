@@ -47,8 +47,8 @@ func (s *Saved) Plan(observed *allocation.Allocation, opts Options) (*Plan, erro
 	return p.Plan, nil
 }
 
-func (p *planner) freshAims(f savedFile) []aim {
-	var aims []aim
+func (p *planner) freshAims(f savedFile) []desired {
+	var aims []desired
 	var gone []string
 	begun := false
 	for _, n := range f.Nodes {
@@ -56,7 +56,7 @@ func (p *planner) freshAims(f savedFile) []aim {
 			gone = append(gone, n.Node)
 			continue
 		}
-		a, seen := aim{n.Target, f.Outcomes[n.Outcome]}, p.see(n.Node)
+		a, seen := desired{n.Target, f.Outcomes[n.Outcome]}, p.see(n.Node)
 		_, lost := p.losses[n.Node]
 		if change := n.changeSince(seen, p.observed.Node(n.Node), a, lost || n.Lost != ""); change != "" {
 			p.refuse(CheckStale, "the plan is stale: "+change, fixReplan, n.Node)
@@ -74,7 +74,7 @@ func (p *planner) freshAims(f savedFile) []aim {
 }
 
 // changeSince says what has happened to the node that this plan did not do, or returns "".
-func (n savedNode) changeSince(seen rollout.Observed, was *allocation.Node, a aim, skipped bool) string {
+func (n savedNode) changeSince(seen rollout.Observed, was *allocation.Node, a desired, skipped bool) string {
 	journal, err := rollout.ReadJournal(seen.Node)
 	switch {
 	case seen.Node.UID != n.UID:
@@ -105,11 +105,11 @@ func (n savedNode) leadsThrough(seen rollout.Observed, j *rollout.Journal) bool 
 }
 
 // endOf returns the observed Allocation with the nodes at their aims.
-func (p *planner) endOf(aims []aim) *allocation.Allocation {
-	trial, aimOf := p.try(aims)
+func (p *planner) endOf(aims []desired) *allocation.Allocation {
+	trial, desiredOf := p.try(aims)
 	moved := map[string]bool{}
 	for i, n := range trial.Nodes {
-		a := aimOf[i]
+		a := desiredOf[i]
 		// What the cluster lacks is refused once, and should not also strand pods.
 		n.Advertiser, n.Predicted, n.Devices = a.Advertiser, a.outcome.Predicted, nil
 		for _, d := range a.outcome.Devices {

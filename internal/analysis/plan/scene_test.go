@@ -67,20 +67,20 @@ kubeletPlugin: {nodeSelector: {gpufleet.dev/dra: "true"}, tolerations: [{operato
 // A sceneLayout is a state of a node with two GH200s. Layouts of one family differ only in their keys.
 type sceneLayout struct {
 	family, mig, config string
-	published           site.Published
+	published           site.Advertised
 }
 
 var sceneLayouts = map[string]sceneLayout{
-	"whole":       {"whole", "all-disabled", "", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 2}}},
-	"plain":       {"whole", "all-disabled", "plain", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 2}}},
-	"mps":         {"mps", "all-disabled", "mps", site.Published{Plugin: map[string]int{"nvidia.com/gpu.shared": 8}}},
-	"mps-again":   {"mps", "all-disabled", "mps-again", site.Published{Plugin: map[string]int{"nvidia.com/gpu.shared": 8}}},
-	"timed":       {"timed", "all-disabled", "timed", site.Published{Plugin: map[string]int{"nvidia.com/gpu.shared": 8}}},
-	"sevenths":    {"sevenths", "sevenths", "", site.Published{Plugin: map[string]int{"nvidia.com/gpu": 14}}},
-	"dra":         {"dra", "all-disabled", "", site.Published{DRA: map[string]int{"": 2}}},
-	"first":       {"first", "first", "", site.Published{DRA: map[string]int{"": 1, "3g.72gb": 2}}},
-	"first-again": {"first", "first-again", "", site.Published{DRA: map[string]int{"": 1, "3g.72gb": 2}}},
-	"second":      {"second", "second", "", site.Published{DRA: map[string]int{"": 1, "3g.72gb": 2}}},
+	"whole":       {"whole", "all-disabled", "", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 2}}},
+	"plain":       {"whole", "all-disabled", "plain", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 2}}},
+	"mps":         {"mps", "all-disabled", "mps", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu.shared": 8}}},
+	"mps-again":   {"mps", "all-disabled", "mps-again", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu.shared": 8}}},
+	"timed":       {"timed", "all-disabled", "timed", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu.shared": 8}}},
+	"sevenths":    {"sevenths", "sevenths", "", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 14}}},
+	"dra":         {"dra", "all-disabled", "", site.Advertised{DRA: map[string]int{"": 2}}},
+	"first":       {"first", "first", "", site.Advertised{DRA: map[string]int{"": 1, "3g.72gb": 2}}},
+	"first-again": {"first", "first-again", "", site.Advertised{DRA: map[string]int{"": 1, "3g.72gb": 2}}},
+	"second":      {"second", "second", "", site.Advertised{DRA: map[string]int{"": 1, "3g.72gb": 2}}},
 }
 
 func sceneLayoutNames() []string { return slices.Sorted(maps.Keys(sceneLayouts)) }
@@ -167,7 +167,7 @@ func (s *scene) put(name, layout string) {
 	s.publish(name, sceneLayouts[layout].published)
 }
 
-func (s *scene) publish(name string, published site.Published) {
+func (s *scene) publish(name string, published site.Advertised) {
 	s.nodes[name].Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("8")}
 	for key, count := range published.Plugin {
 		s.nodes[name].Status.Allocatable[corev1.ResourceName(key)] = *resource.NewQuantity(int64(count), resource.DecimalSI)

@@ -28,9 +28,9 @@ const (
 	CauseUnderWay Cause = "under-way"
 )
 
-// aimsOf returns an aim for each node that gpufleet manages, or has managed.
-func (p *planner) aimsOf(proposed *allocation.Allocation) []aim {
-	var aims []aim
+// desiredByNode returns an aim for each node that gpufleet manages, or has managed.
+func (p *planner) desiredByNode(proposed *allocation.Allocation) []desired {
+	var aims []desired
 	outcomes := map[*allocation.Node]*outcome{}
 	for _, n := range proposed.Site.Nodes {
 		today, will := p.nodes[n.Name], proposed.Node(n.Name)
@@ -40,7 +40,7 @@ func (p *planner) aimsOf(proposed *allocation.Allocation) []aim {
 		if outcomes[will] == nil {
 			outcomes[will] = outcomeOf(will)
 		}
-		aims = append(aims, aim{targetOf(today, n, will), outcomes[will]})
+		aims = append(aims, desired{targetOf(today, n, will), outcomes[will]})
 	}
 	return aims
 }
@@ -62,7 +62,7 @@ func targetOf(today, moved *site.Node, will *allocation.Node) rollout.Target {
 	t := rollout.Target{
 		Node: today.Name, UID: today.UID, Advertiser: site.NoAdvertiser,
 		Labels: ownedLabels(moved.Node), Taints: []corev1.Taint{}, From: rollout.SteeringLabels(today.Labels),
-		Devices: site.Published{Plugin: map[string]int{}, DRA: map[string]int{}},
+		Devices: site.Advertised{Plugin: map[string]int{}, DRA: map[string]int{}},
 	}
 	if will == nil {
 		return t
@@ -77,9 +77,9 @@ func targetOf(today, moved *site.Node, will *allocation.Node) rollout.Target {
 // causesOf returns why the node must be drained to reach its aim. was is the
 // prediction for the node as it is labelled today, or nil. A needless drain
 // costs time and a missed one costs work, so each doubt is a cause.
-func causesOf(seen rollout.Observed, was *allocation.Node, a aim) []Cause {
+func causesOf(seen rollout.Observed, was *allocation.Node, a desired) []Cause {
 	causes := []Cause{}
-	if j, err := rollout.ReadJournal(seen.Node); err != nil || j.Holds() {
+	if j, err := rollout.ReadJournal(seen.Node); err != nil || j.HasCordon() {
 		return append(causes, CauseUnderWay)
 	} else if j.OwesDrain() {
 		return append(causes, CauseGeometry)
@@ -96,7 +96,7 @@ func causesOf(seen rollout.Observed, was *allocation.Node, a aim) []Cause {
 	if sharingChanges(seen, was, a) {
 		causes = append(causes, CauseSharing)
 	}
-	if len(causes) == 0 && !seen.Publishes(a.Target) {
+	if len(causes) == 0 && !seen.Advertises(a.Target) {
 		causes = append(causes, CauseDevices)
 	}
 	if len(seen.ExpellingTaints(a.Target)) > 0 {
@@ -107,7 +107,7 @@ func causesOf(seen rollout.Observed, was *allocation.Node, a aim) []Cause {
 
 // geometryCause trusts a prediction of today's cut only if the MIG manager has
 // not reported that it failed to make it. Without a new key nothing is recut.
-func geometryCause(seen rollout.Observed, was *allocation.Node, a aim) Cause {
+func geometryCause(seen rollout.Observed, was *allocation.Node, a desired) Cause {
 	today, key := geometryOf(was), a.Labels[site.LabelMIGConfig]
 	rekeyed := key != "" && key != seen.Node.Labels[site.LabelMIGConfig]
 	switch {
@@ -122,7 +122,7 @@ func geometryCause(seen rollout.Observed, was *allocation.Node, a aim) Cause {
 }
 
 // sharingChanges also tells MPS from time-slicing, which can publish the same devices.
-func sharingChanges(seen rollout.Observed, was *allocation.Node, a aim) bool {
+func sharingChanges(seen rollout.Observed, was *allocation.Node, a desired) bool {
 	if !was.Predicted || len(was.Devices) == 0 {
 		return !seen.Labelled(a.Target, []string{site.LabelPluginConfig})
 	}
@@ -131,7 +131,7 @@ func sharingChanges(seen rollout.Observed, was *allocation.Node, a aim) bool {
 
 // restartsMPS reports whether a new key for the same shares would restart the
 // MPS control daemon under pods that may be its clients.
-func restartsMPS(seen rollout.Observed, a aim) bool {
+func restartsMPS(seen rollout.Observed, a desired) bool {
 	return !seen.Labelled(a.Target, []string{site.LabelPluginConfig}) &&
 		slices.ContainsFunc(a.outcome.Devices, func(d outcomeDevice) bool { return d.Sharing == site.MPS }) &&
 		slices.ContainsFunc(seen.Pods, func(p *corev1.Pod) bool { return !site.Finished(p) && rollout.UsesGPU(p, seen.Claims) })
@@ -140,7 +140,7 @@ func restartsMPS(seen rollout.Observed, a aim) bool {
 // advertisersOf returns those that run on the node for certain.
 func advertisersOf(n *allocation.Node) []string {
 	var names []string
-	for _, c := range n.Claims {
+	for _, c := range n.Candidates {
 		if c.Runs == site.Yes {
 			names = append(names, string(c.Advertiser))
 		}

@@ -28,11 +28,11 @@ func sortedSet(names []string) []string {
 func (p *planner) warnOfGaps() {
 	s := p.observed.Site
 	const fix = "plan against the cluster itself, or a snapshot of it"
-	if drained := p.nodesWhere(func(n NodePlan) bool { return n.Drain }); len(drained) > 0 && !s.Holds(site.KindPod) {
+	if drained := p.nodesWhere(func(n NodePlan) bool { return n.Drain }); len(drained) > 0 && !s.HasAll(site.KindPod) {
 		p.warn(warning("plan-incomplete", fix, "the input does not list the cluster's pods, so the drains may disturb more than is shown"), drained...)
 	}
 	unseen := p.nodesWhere(func(n NodePlan) bool { return n.Before.Advertiser == site.DRA && len(n.seen.Slices) == 0 })
-	if len(unseen) > 0 && !s.Holds(site.KindResourceSlice) {
+	if len(unseen) > 0 && !s.HasAll(site.KindResourceSlice) {
 		p.warn(warning("plan-incomplete", fix, "the input lists no ResourceSlice, so DRA nodes are taken to publish nothing: %s", diag.List(sortedSet(unseen))), unseen...)
 	}
 	if ailing := p.nodesWhere(func(n NodePlan) bool { return n.wave() == waveAiling && !n.spared }); len(ailing) > 0 {
@@ -57,7 +57,7 @@ func (p *planner) noteClasses() {
 		installed := slices.ContainsFunc(s.DeviceClasses, func(c site.DeviceClass) bool {
 			return c.Name == want.Name && c.Resource.Value == want.Resource && slices.Equal(c.Selectors, want.Selectors)
 		})
-		if !installed && s.Holds(site.KindDeviceClass) && len(p.Nodes) == 0 {
+		if !installed && s.HasAll(site.KindDeviceClass) && len(p.Nodes) == 0 {
 			p.classesDiffer, p.Notes = true, append(p.Notes, "DeviceClass "+want.Name+" is not installed as the fleet says.")
 		}
 	}

@@ -79,7 +79,7 @@ func readWhole(c *engine.Cluster, s *site.Site) error {
 	if slices.ContainsFunc(c.Fleet.Pools, func(p *fleet.Pool) bool { return p.Advertiser == site.DRA }) {
 		kinds = append(kinds, site.KindDeviceClass, site.KindResourceSlice, "ResourceClaim")
 	}
-	if unread := slices.DeleteFunc(kinds, s.Holds); len(unread) > 0 {
+	if unread := slices.DeleteFunc(kinds, s.HasAll); len(unread) > 0 {
 		return fmt.Errorf("accept could not read every %s; deploy/rbac.yaml and deploy/accept.yaml grant what it needs", strings.Join(unread, ", "))
 	}
 	return nil

@@ -67,7 +67,7 @@ type Rollout struct {
 func (r Rollout) Run(ctx context.Context) Result {
 	// client-go would log to stderr, which can block. Its errors are returned too.
 	ctx = klog.NewContext(ctx, klog.Logger{})
-	run := &run{Rollout: r, mirror: newMirror(r.Targets)}
+	run := &run{Rollout: r, mirror: newNodeCache(r.Targets)}
 	run.lease = newLease(r.Cluster, r.Identity, run.notice)
 	run.budget = newBudget(run)
 	s := newScheduler(run)
@@ -109,7 +109,7 @@ func (r *run) leased(ctx context.Context, work func(context.Context) error) erro
 type run struct {
 	Rollout
 	lease  *lease
-	mirror *mirror
+	mirror *nodeCache
 	budget *budget
 
 	reporting    sync.Mutex

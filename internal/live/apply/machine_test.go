@@ -37,7 +37,7 @@ type machine struct {
 
 // faults are the ways in which a machine can be made to misbehave.
 type faults struct {
-	noManager, silentManager, wrongCut bool
+	noManager, silentManager, wrongGeometry bool
 	// unknownKeys is how many more MIG runs find a file that lacks the key.
 	unknownKeys int
 	// mute advertisers run and publish nothing, and a sticky slice is never wiped.
@@ -56,7 +56,7 @@ func (w *world) add(name string, s state) *machine {
 func (w *world) boot(name string, s state) *machine {
 	m := &machine{world: w, pods: map[string]*corev1.Pod{}, cut: layouts[s.mig], manager: migManager{key: s.mig}}
 	m.node = &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: w.uid(), Labels: s.labels(), Annotations: map[string]string{karpenterGuard: "false"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: w.uid(), Labels: s.labels(), Annotations: map[string]string{karpenterAnnotation: "false"}},
 		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: "example.org/theirs", Effect: corev1.TaintEffectPreferNoSchedule}}},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}

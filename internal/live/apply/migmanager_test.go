@@ -15,8 +15,8 @@ const labelDeployGFD = site.LabelDeployPrefix + "gpu-feature-discovery"
 type migManager struct {
 	key     string
 	running bool
-	// cutOnce is set once a run has cut cards. Later failures then leave components paused.
-	cutOnce bool
+	// partitionedOnce is set once a run has cut cards. Later failures then leave components paused.
+	partitionedOnce bool
 }
 
 func (m *machine) noticeKey() {
@@ -44,9 +44,9 @@ func (m *machine) runManager(key string) {
 		case !m.live(pod):
 		case m.unknownKeys > 0:
 			m.unknownKeys--
-			finish("failed", !m.manager.cutOnce)
+			finish("failed", !m.manager.partitionedOnce)
 		case maps.Equal(m.cut, layouts[key]):
-			finish("success", !m.manager.cutOnce)
+			finish("success", !m.manager.partitionedOnce)
 		default:
 			m.editNode(func(n *corev1.Node) {
 				setDeployLabels(n, snapshot, "paused-for-mig-change")
@@ -55,7 +55,7 @@ func (m *machine) runManager(key string) {
 			m.after(m.pace.migRun, func() {
 				if m.live(pod) {
 					m.recut(key)
-					m.manager.cutOnce = true
+					m.manager.partitionedOnce = true
 					finish("success", true)
 				}
 			})
@@ -65,7 +65,7 @@ func (m *machine) runManager(key string) {
 
 func (m *machine) recut(key string) {
 	m.checkDrained("its cards were cut")
-	if m.cut = layouts[key]; m.wrongCut {
+	if m.cut = layouts[key]; m.wrongGeometry {
 		m.cut = map[string]int{"": 1, "2g.36gb": 3}
 	}
 }

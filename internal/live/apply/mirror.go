@@ -20,9 +20,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A mirror is the cluster as its watches last showed it. It says when to look
+// A nodeCache is the cluster as its watches last showed it. It says when to look
 // at a node. No node is written on its word alone, as it may lag.
-type mirror struct {
+type nodeCache struct {
 	// wakers has a channel for each target, which holds a token once the node changes.
 	wakers map[string]chan struct{}
 	// changes holds a token once anything changes.
@@ -45,8 +45,8 @@ type mirror struct {
 	displaced displaced
 }
 
-func newMirror(targets []rollout.Target) *mirror {
-	m := &mirror{
+func newNodeCache(targets []rollout.Target) *nodeCache {
+	m := &nodeCache{
 		wakers: map[string]chan struct{}{}, changes: make(chan struct{}, 1),
 		nodes: map[string]*corev1.Node{}, pods: newByNode[*corev1.Pod](), slices: newByNode[*resourcev1.ResourceSlice](),
 		claims: map[types.NamespacedName]*resourcev1.ResourceClaim{}, daemonSets: map[types.NamespacedName]*appsv1.DaemonSet{},
@@ -60,10 +60,10 @@ func newMirror(targets []rollout.Target) *mirror {
 	return m
 }
 
-func (m *mirror) follows(node string) bool { return m.wakers[node] != nil }
+func (m *nodeCache) follows(node string) bool { return m.wakers[node] != nil }
 
 // Put takes an object that was added or changed.
-func (m *mirror) Put(object runtime.Object) {
+func (m *nodeCache) Put(object runtime.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch o := object.(type) {
@@ -86,7 +86,7 @@ func (m *mirror) Put(object runtime.Object) {
 }
 
 // Remove takes an object that was deleted.
-func (m *mirror) Remove(object runtime.Object) {
+func (m *nodeCache) Remove(object runtime.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch o := object.(type) {
@@ -106,13 +106,13 @@ func (m *mirror) Remove(object runtime.Object) {
 	}
 }
 
-func (m *mirror) noteMove(before, after *corev1.Pod) {
+func (m *nodeCache) noteMove(before, after *corev1.Pod) {
 	m.displaced.note(before, after, before != nil && m.held.Has(before.Spec.NodeName))
 }
 
 // wrote takes the reply to our own write, ahead of the watch. It brings back no
 // node that the watch has meanwhile seen go.
-func (m *mirror) wrote(n *corev1.Node) {
+func (m *nodeCache) wrote(n *corev1.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if held := m.nodes[n.Name]; held != nil && newer(n, held) {
@@ -130,7 +130,7 @@ func newer(a, b *corev1.Node) bool {
 	return err == nil && order > 0
 }
 
-func (m *mirror) touch(names ...string) {
+func (m *nodeCache) touch(names ...string) {
 	for _, name := range slices.Compact(names) {
 		m.tally(name)
 		if m.follows(name) {
@@ -141,7 +141,7 @@ func (m *mirror) touch(names ...string) {
 	signal(m.changes)
 }
 
-func (m *mirror) tally(name string) {
+func (m *nodeCache) tally(name string) {
 	m.gpuNodes.Delete(name)
 	m.unavailable.Delete(name)
 	m.failed.Delete(name)
@@ -156,13 +156,13 @@ func (m *mirror) tally(name string) {
 	}
 	m.gpuNodes.Insert(name)
 	// A node that we hold counts even if someone has lifted its cordon, which will be put back.
-	if n.Spec.Unschedulable || !rollout.Ready(n) || journal.Holds() {
+	if n.Spec.Unschedulable || !rollout.Ready(n) || journal.HasCordon() {
 		m.unavailable.Insert(name)
 	}
 	if journal != nil && journal.Failure != nil {
 		m.failed.Insert(name)
 	}
-	if journal.Holds() && (journal.Failure == nil || journal.Failure.Retrying) {
+	if journal.HasCordon() && (journal.Failure == nil || journal.Failure.Retrying) {
 		m.held.Insert(name)
 	}
 }
@@ -174,26 +174,26 @@ func signal(c chan struct{}) {
 	}
 }
 
-func (m *mirror) observe(name string) rollout.Observed {
+func (m *nodeCache) observe(name string) rollout.Observed {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.observeLocked(name)
 }
 
-func (m *mirror) observeLocked(name string) rollout.Observed {
+func (m *nodeCache) observeLocked(name string) rollout.Observed {
 	pods := m.pods.on(name)
 	return rollout.Observed{Node: m.nodes[name], Pods: pods, Slices: m.slices.on(name), Claims: m.claimsOf(pods)}
 }
 
 // withClaims serves fresh reads: what a claim was allocated never changes.
-func (m *mirror) withClaims(o rollout.Observed) rollout.Observed {
+func (m *nodeCache) withClaims(o rollout.Observed) rollout.Observed {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	o.Claims = append(o.Claims, m.claimsOf(o.Pods)...)
 	return o
 }
 
-func (m *mirror) claimsOf(pods []*corev1.Pod) []*resourcev1.ResourceClaim {
+func (m *nodeCache) claimsOf(pods []*corev1.Pod) []*resourcev1.ResourceClaim {
 	var claims []*resourcev1.ResourceClaim
 	for _, p := range pods {
 		for _, name := range rollout.ClaimNames(p) {
@@ -205,7 +205,7 @@ func (m *mirror) claimsOf(pods []*corev1.Pod) []*resourcev1.ResourceClaim {
 	return claims
 }
 
-func (m *mirror) takeDirty() sets.Set[string] {
+func (m *nodeCache) takeDirty() sets.Set[string] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	dirty := m.dirty
@@ -214,19 +214,19 @@ func (m *mirror) takeDirty() sets.Set[string] {
 }
 
 // census returns the number of GPU nodes, and those that are unavailable and that failed.
-func (m *mirror) census() (gpuNodes int, unavailable, failed sets.Set[string]) {
+func (m *nodeCache) census() (gpuNodes int, unavailable, failed sets.Set[string]) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return len(m.gpuNodes), m.unavailable.Clone(), m.failed.Clone()
 }
 
-func (m *mirror) heldNodes() sets.Set[string] {
+func (m *nodeCache) cordonedNodes() sets.Set[string] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.held.Clone()
 }
 
-func (m *mirror) setStuck(name string, stuck bool) {
+func (m *nodeCache) setStuck(name string, stuck bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if stuck {
@@ -237,14 +237,14 @@ func (m *mirror) setStuck(name string, stuck bool) {
 }
 
 // stranding holds the watches back while it asks, so that a pod that is just being scheduled counts once.
-func (m *mirror) stranding(f *plan.Forecast, seen rollout.Observed, want rollout.Target) string {
+func (m *nodeCache) stranding(f *plan.Forecast, seen rollout.Observed, want rollout.Target) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	pods := m.displaced.pods(m.pods.on(""))
 	return f.Stranding(seen, want, plan.Moment{Observe: m.observeLocked, Stuck: m.stuck, Displaced: pods, Claims: m.claimsOf(pods)})
 }
 
-func (m *mirror) stack() []*appsv1.DaemonSet {
+func (m *nodeCache) stack() []*appsv1.DaemonSet {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Collect(maps.Values(m.daemonSets))

@@ -14,7 +14,7 @@ func nodeAt(version string) *corev1.Node {
 }
 
 func TestALateReplyDoesNotBringBackADeletedNode(t *testing.T) {
-	m := newMirror(nil)
+	m := newNodeCache(nil)
 	m.Put(nodeAt("8"))
 	m.Remove(nodeAt("11"))
 	if m.wrote(nodeAt("10")); m.observe("n").Node != nil {
@@ -23,7 +23,7 @@ func TestALateReplyDoesNotBringBackADeletedNode(t *testing.T) {
 }
 
 func TestALateEventDoesNotUndoOurOwnWrite(t *testing.T) {
-	m := newMirror(nil)
+	m := newNodeCache(nil)
 	m.Put(nodeAt("8"))
 	m.wrote(nodeAt("10"))
 	m.Put(nodeAt("9"))
@@ -33,7 +33,7 @@ func TestALateEventDoesNotUndoOurOwnWrite(t *testing.T) {
 }
 
 func TestANamesakeOnAnotherNodeLeavesTheFirst(t *testing.T) {
-	m := newMirror([]rollout.Target{{Node: "a"}, {Node: "b"}})
+	m := newNodeCache([]rollout.Target{{Node: "a"}, {Node: "b"}})
 	for _, node := range []string{"a", "b"} {
 		m.takeDirty()
 		m.Put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trainer-0"}, Spec: corev1.PodSpec{NodeName: node}})

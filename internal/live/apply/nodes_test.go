@@ -53,7 +53,7 @@ func TestALiftedCordonOrGuardIsPutBack(t *testing.T) {
 		})
 		inWorld(t, "a guard after "+string(step), func(_ *testing.T, w *world) {
 			m := w.add("n", whole)
-			w.process().once(step, func() { m.editNode(func(n *corev1.Node) { delete(n.Annotations, autoscalerGuard) }) }).expect(draSevens, "done")
+			w.process().once(step, func() { m.editNode(func(n *corev1.Node) { delete(n.Annotations, autoscalerAnnotation) }) }).expect(draSevens, "done")
 			m.expectAt(draSevens)
 		})
 	}

@@ -17,8 +17,8 @@ import (
 // simulated machine really holds, and not by the code under test.
 
 const (
-	autoscalerGuard = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	karpenterGuard  = "karpenter.sh/do-not-disrupt"
+	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
 )
 
 // history is what the promises need to know of a machine's past.
@@ -46,7 +46,7 @@ func stepOf(from, to *corev1.Node) rollout.Step {
 		return rollout.Release
 	case journalOf(to) == "" || strings.Contains(journalOf(to), `"cordon":"none"`):
 		return rollout.Relabel
-	case from.Annotations[autoscalerGuard] == "" || !from.Spec.Unschedulable:
+	case from.Annotations[autoscalerAnnotation] == "" || !from.Spec.Unschedulable:
 		return rollout.Cordon
 	case switched && on:
 		return rollout.Advertise
@@ -130,7 +130,7 @@ func (m *machine) checkOthers(to *corev1.Node) {
 		for _, key := range append(site.OwnedLabels(), site.LabelMIGState) {
 			delete(n.Labels, key)
 		}
-		for _, key := range []string{site.AnnotationJournal, site.AnnotationTaints, autoscalerGuard, karpenterGuard} {
+		for _, key := range []string{site.AnnotationJournal, site.AnnotationTaints, autoscalerAnnotation, karpenterAnnotation} {
 			delete(n.Annotations, key)
 		}
 		n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "example.org/pool" })
@@ -150,9 +150,9 @@ func (m *machine) checkCordon(to *corev1.Node, step rollout.Step) {
 		m.broke(3, "someone else's cordon was lifted")
 	case m.theirs && journalOf(from) == "" && !m.settings.IncludeCordoned:
 		m.broke(3, "it was moved under someone else's cordon")
-	case to.Spec.Unschedulable && journalOf(to) != "" && step != rollout.Relabel && (to.Annotations[autoscalerGuard] != "true" || to.Annotations[karpenterGuard] != "true"):
+	case to.Spec.Unschedulable && journalOf(to) != "" && step != rollout.Relabel && (to.Annotations[autoscalerAnnotation] != "true" || to.Annotations[karpenterAnnotation] != "true"):
 		m.broke(10, "it is held without its guards")
-	case step == rollout.Release && (to.Annotations[autoscalerGuard] != "" || to.Annotations[karpenterGuard] != "false"):
+	case step == rollout.Release && (to.Annotations[autoscalerAnnotation] != "" || to.Annotations[karpenterAnnotation] != "false"):
 		m.broke(10, "its guards did not get their earlier values: %v", to.Annotations)
 	case step == rollout.Cordon && journalOf(from) == "":
 		m.checkStart()
@@ -177,7 +177,7 @@ func (m *machine) checkStart() {
 		m.broke(4, "its start makes %d unavailable and %d moving", unavailable, moving)
 	}
 	for _, p := range m.pods {
-		if m.lacksConsent(p) && m.settings.Evict != rollout.EvictNone {
+		if m.lacksFlag(p) && m.settings.Evict != rollout.EvictNone {
 			m.broke(7, "it was cordoned without consent for %s", p.Name)
 		}
 	}
@@ -192,7 +192,7 @@ func (m *machine) waiting() bool {
 	return m.node.Labels[site.LabelDriverUpgrade] != ""
 }
 
-func (m *machine) lacksConsent(p *corev1.Pod) bool {
+func (m *machine) lacksFlag(p *corev1.Pod) bool {
 	return len(p.OwnerReferences) == 0 && !m.settings.Force || len(p.Spec.Volumes) > 0 && !m.settings.DeleteEmptyDirData
 }
 
@@ -220,7 +220,7 @@ func (m *machine) checkEviction(p *process, pod *corev1.Pod) {
 	case shortName(pod) == managerDaemon:
 	case pod.Namespace != "ml":
 		m.broke(7, "the daemon %s was evicted", pod.Name)
-	case len(pod.Annotations) > 0 || m.lacksConsent(pod) || m.settings.Evict == rollout.EvictNone:
+	case len(pod.Annotations) > 0 || m.lacksFlag(pod) || m.settings.Evict == rollout.EvictNone:
 		m.broke(7, "%s was evicted against its wish", pod.Name)
 	case !m.node.Spec.Unschedulable && !m.meddled:
 		m.broke(2, "%s was evicted from a schedulable node", pod.Name)
@@ -241,10 +241,10 @@ func (m *machine) expectAt(s state) {
 		factsOf := func(m *machine) facts {
 			return facts{m.node.Labels, m.node.Annotations, m.node.Spec, m.cut, m.published(false), m.published(true)}
 		}
-		born := (&world{tb: m.tb, machines: map[string]*machine{}, ended: true}).boot("born", s)
-		born.node.Spec.Unschedulable = m.theirs
-		site.SetPoolTaints(born.node, s.taints)
-		if diff := cmp.Diff(factsOf(born), factsOf(m)); diff != "" {
+		created := (&world{tb: m.tb, machines: map[string]*machine{}, ended: true}).boot("born", s)
+		created.node.Spec.Unschedulable = m.theirs
+		site.SetPoolTaints(created.node, s.taints)
+		if diff := cmp.Diff(factsOf(created), factsOf(m)); diff != "" {
 			m.tb.Errorf("%s is not at %s (-want +got):\n%s", m.node.Name, s.name, diff)
 		}
 	})

@@ -5,7 +5,7 @@ import "gpufleet.dev/gpufleet/internal/rollout"
 // withDraining adds the nodes whose pods leave together with this one's. A node
 // that is yet to be cordoned also gives way to those that are about to be.
 func (w *worker) withDraining(seen rollout.Observed) rollout.Observed {
-	seen.Draining = w.mirror.heldNodes()
+	seen.Draining = w.mirror.cordonedNodes()
 	if !w.held {
 		seen.Draining = seen.Draining.Union(w.budget.reservations())
 	}

@@ -93,7 +93,7 @@ func chaos(dice *rand.Rand, p *process, committed bool) func(write) error {
 		case roll == 12:
 			lasting(func(on bool) { m.budgeted = on })
 		case roll == 13:
-			lasting(func(on bool) { m.wrongCut = on })
+			lasting(func(on bool) { m.wrongGeometry = on })
 		case roll == 14:
 			m.remove()
 			p.boot(m.node.Name, pick(dice, states))

@@ -24,7 +24,7 @@ func TestAFaultyGPUStack(t *testing.T) {
 		"MIG manager absent":     {faults{noManager: true}, whole, draSevens, false, "a pod of the MIG manager; the node was not changed"},
 		"MIG manager silent":     {faults{silentManager: true}, whole, draSevens, true, "the MIG manager to apply sevens"},
 		"MIG run always fails":   {faults{unknownKeys: 1000}, whole, draSevens, true, "failed to apply sevens"},
-		"success, wrong slices":  {faults{wrongCut: true}, whole, draSevens, true, "(it publishes 1 whole by DRA, 3 2g.36gb by DRA)"},
+		"success, wrong slices":  {faults{wrongGeometry: true}, whole, draSevens, true, "(it publishes 1 whole by DRA, 3 2g.36gb by DRA)"},
 		"plugin never publishes": {faults{mute: true}, draWhole, whole, true, "2 nvidia.com/gpu (it publishes nothing)"},
 		"MPS binary missing":     {faults{noMPS: true}, timeSliced, mps, true, "8 nvidia.com/gpu.shared (it publishes nothing)"},
 		"stale ResourceSlice":    {faults{stickySlice: true}, draWhole, whole, false, "stop publishing 2 whole by DRA; the node was put back"},
@@ -79,7 +79,7 @@ func TestAFailedMIGRunIsTriedAgain(t *testing.T) {
 	})
 	inWorld(t, "when it succeeds and leaves a component paused", func(_ *testing.T, w *world) {
 		m := w.add("n", draSevens)
-		w.do(func() { m.manager.cutOnce = true; m.label(labelDeployGFD, "paused-for-mig-change") })
+		w.do(func() { m.manager.partitionedOnce = true; m.label(labelDeployGFD, "paused-for-mig-change") })
 		renamed := pluginMIG
 		renamed.mig = "sevens-renamed"
 		w.finish(renamed)

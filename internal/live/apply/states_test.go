@@ -53,10 +53,10 @@ func (s state) labels() map[string]string {
 func (s state) targetFor(m *machine) rollout.Target {
 	t := rollout.Target{
 		Node: m.node.Name, UID: m.node.UID, Pool: s.name, Labels: s.labels(), Taints: s.taints,
-		Advertiser: site.DevicePlugin, Devices: site.Published{Plugin: s.publishes}, From: rollout.SteeringLabels(m.node.Labels),
+		Advertiser: site.DevicePlugin, Devices: site.Advertised{Plugin: s.publishes}, From: rollout.SteeringLabels(m.node.Labels),
 	}
 	if s.dra {
-		t.Advertiser, t.Devices = site.DRA, site.Published{DRA: s.publishes}
+		t.Advertiser, t.Devices = site.DRA, site.Advertised{DRA: s.publishes}
 	}
 	t.Drain = !maps.Equal(m.published(s.dra), s.publishes) || m.node.Labels[site.LabelPluginConfig] != s.sharing
 	for _, taint := range s.taints {

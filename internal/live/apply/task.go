@@ -23,7 +23,7 @@ func (t *task) decide(seen rollout.Observed, opts rollout.Options) rollout.Actio
 	a := rollout.Next(seen, t.target, opts)
 	t.next = rollout.Action{Step: a.Step, Verb: a.Verb, Reason: a.Reason}
 	t.note(seen)
-	t.busy = a.Step == rollout.Cordon && len(seen.Occupants(t.target, opts).Await) > 0
+	t.busy = a.Step == rollout.Cordon && len(seen.DrainList(t.target, opts).Await) > 0
 	return a
 }
 
@@ -32,7 +32,7 @@ func (t *task) note(seen rollout.Observed) {
 	if seen.Node != nil && seen.Node.UID == t.target.UID {
 		journal, _ = rollout.ReadJournal(seen.Node) // Next refuses one that cannot be read.
 	}
-	t.underWay, t.held, t.retried = journal != nil, journal.Holds(), journal != nil && journal.Failure != nil
+	t.underWay, t.held, t.retried = journal != nil, journal.HasCordon(), journal != nil && journal.Failure != nil
 	t.status.Cordoned = t.held && seen.Node.Spec.Unschedulable
 }
 

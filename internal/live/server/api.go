@@ -36,7 +36,7 @@ func refuseWrite(w http.ResponseWriter, _ *http.Request) {
 }
 
 // known answers the request itself if the cluster is not known.
-func (s *Server) known(w http.ResponseWriter, r *http.Request) (*world, bool) {
+func (s *Server) known(w http.ResponseWriter, r *http.Request) (*state, bool) {
 	current, err := s.current(r.Context())
 	if err != nil {
 		w.Header().Set("Retry-After", "2")
@@ -62,7 +62,7 @@ func (s *Server) fit(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusBadRequest, "the body must hold from 1 to %d workloads, and holds %d", maxWorkloads, len(workloads))
 	default:
 		if current, ok := s.known(w, r); ok {
-			reply(w, http.StatusOK, fit.Report{Workloads: current.judge.Until(r.Context().Done()).JudgeAll(workloads)})
+			reply(w, http.StatusOK, fit.Report{Workloads: current.judge.Until(r.Context().Done()).EvaluateAll(workloads)})
 		}
 	}
 }
@@ -81,5 +81,5 @@ func (s *Server) fitWorkflow(w http.ResponseWriter, r *http.Request, body []byte
 		fail(w, http.StatusBadRequest, "%v", err)
 		return
 	}
-	reply(w, http.StatusOK, fit.Report{Workloads: []fit.Result{current.plain.JudgeWorkflow(workflow, gate)}})
+	reply(w, http.StatusOK, fit.Report{Workloads: []fit.Result{current.plain.EvaluateWorkflow(workflow, gate)}})
 }

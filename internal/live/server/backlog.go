@@ -66,7 +66,7 @@ type preview struct {
 const mostPreviewed = 100
 
 // changedNodes returns the judge of all that has changed since w, or nil if only a newer world can tell.
-func (w *world) changedNodes(b *backlog) *fit.Cluster {
+func (w *state) changedNodes(b *backlog) *fit.Cluster {
 	p := w.preview
 	if p == nil {
 		return nil

@@ -10,10 +10,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 )
 
-// NewJudge returns the judge of a live cluster, of which kinds were listed whole.
+// NewEvaluator returns the judge of a live cluster, of which kinds were listed whole.
 // With a fleet, which may be nil, it passes what fits the cluster either as it
 // is or as the fleet will make it. It does not change the objects.
-func NewJudge(objects []runtime.Object, kinds []string, f *fleet.Cluster, cloud snapshot.Measurements) (*fit.Cluster, error) {
+func NewEvaluator(objects []runtime.Object, kinds []string, f *fleet.Cluster, cloud snapshot.Measurements) (*fit.Cluster, error) {
 	in := analysis.Input{Fleet: f, Documents: &manifest.Input{}}
 	in.Documents.AddMeasurements(cloud)
 	if err := in.Documents.AddLive(objects, kinds); err != nil {

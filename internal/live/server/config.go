@@ -22,8 +22,8 @@ import (
 // A Config is what a server takes from files. Any part of it can be nil.
 type Config struct {
 	Fleet *fleet.Cluster
-	// Judge is that of a dump, which then stands in for the live cluster.
-	Judge *fit.Cluster
+	// Fit is that of a dump, which then stands in for the live cluster.
+	Fit *fit.Cluster
 	// Cloud is what the clouds' files say of node pools.
 	Cloud snapshot.Measurements
 	Rules *osmo.Config
@@ -93,13 +93,13 @@ func (s *Config) readCluster(ctx context.Context, r ConfigRequest) error {
 		return fmt.Errorf("%s is neither a fleet nor a dump of a cluster", diag.List(r.Paths))
 	}
 	if s.Fleet = c.Fleet; c.Fleet != nil {
-		if i := slices.IndexFunc(c.Findings, check.Misreads); i >= 0 {
+		if i := slices.IndexFunc(c.Findings, check.InvalidatesFleet); i >= 0 {
 			return diag.Errorf(c.Findings[i].Pos, "%s; gpufleet check lists every fault", c.Findings[i].Message)
 		}
 		s.Rules = c.Fleet.Spec.Admission.Config()
 	}
 	if c.Observed != nil {
-		s.Judge = beforeOrAfter(c.Result)
+		s.Fit = beforeOrAfter(c.Result)
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func submitted(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
 	}
 	for i := range workloads {
 		// The API server has accepted every key, and may know some that we do not.
-		workloads[i].Namespace, workloads[i].Faults = r.Namespace, nil
+		workloads[i].Namespace, workloads[i].Problems = r.Namespace, nil
 	}
 	return workloads, err
 }
@@ -61,7 +61,7 @@ func submittedPod(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
 // decide refuses an object if any of its workloads is certain never to run.
 func decide(judge *fit.Cluster, workloads []site.Workload) answer {
 	a := answer{decision: admitted}
-	for i, result := range judge.JudgeAll(workloads) {
+	for i, result := range judge.EvaluateAll(workloads) {
 		w := &workloads[i]
 		switch {
 		case result.Fits:
@@ -87,7 +87,7 @@ func certain(judge *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
 		// A mutating webhook or a queue may yet give its pods tolerations.
 		tolerant := *spec
 		tolerant.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		if v = judge.Judge(w.Namespace, &tolerant); v.Fits {
+		if v = judge.Evaluate(w.Namespace, &tolerant); v.Fits {
 			return false
 		}
 	}

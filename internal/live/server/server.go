@@ -52,7 +52,7 @@ type Server struct {
 	standing atomic.Pointer[Config]
 	// connect is nil where a dump stands in for the cluster.
 	connect func(ctx context.Context, changed func(node string)) mirror
-	world   atomic.Pointer[world]
+	world   atomic.Pointer[state]
 	// stale has a signal once changes has grown.
 	changes backlog
 	stale   chan struct{}
@@ -67,9 +67,9 @@ func New(ctx context.Context, o Options) (*Server, error) {
 	}
 	s := &Server{Options: o, stale: make(chan struct{}, 1), judging: make(chan struct{}, reviewWorkers)}
 	s.metrics = newMetrics(func() bool { return s.world.Load().err == nil })
-	s.world.Store(newWorld(0, errors.New("the cluster has not been read yet")))
+	s.world.Store(newState(0, errors.New("the cluster has not been read yet")))
 	s.reloaders = []*reloader{{
-		name: "input", files: func() []string { return o.Input.Files(s.standing.Load()) }, load: func() error { return s.loadStanding(ctx) },
+		name: "input", files: func() []string { return o.Input.Files(s.standing.Load()) }, load: func() error { return s.loadConfig(ctx) },
 	}}
 	if o.TokenFile != "" {
 		s.token = &token{file: o.TokenFile}
@@ -105,7 +105,7 @@ func (o Options) validate() error {
 
 func (s *Server) chooseCluster() error {
 	standing, options := s.standing.Load(), s.Kube
-	if standing.Judge != nil {
+	if standing.Fit != nil {
 		if options != (kube.Options{}) {
 			return errors.New("--kubeconfig and --context name a live cluster, and a dump is given in its place")
 		}
@@ -116,7 +116,7 @@ func (s *Server) chooseCluster() error {
 		options.Context = cmp.Or(options.Context, standing.Fleet.Context)
 	}
 	cluster, err := kube.Connect(options)
-	s.connect = func(ctx context.Context, changed func(node string)) mirror { return cluster.Mirror(ctx, changed) }
+	s.connect = func(ctx context.Context, changed func(node string)) mirror { return cluster.NewCache(ctx, changed) }
 	return err
 }
 

@@ -83,7 +83,7 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
 	var workloads []site.Workload
-	judgeIn := func(w *world) answer {
+	evaluateIn := func(w *state) answer {
 		return s.bounded(ctx, func() (a answer) {
 			var err error
 			if workloads == nil {
@@ -101,13 +101,13 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 		})
 	}
 	w := s.world.Load()
-	a := judgeIn(w)
+	a := evaluateIn(w)
 	if a.decision == refused && !s.stillRefused(ctx, w, a.culprit) {
 		// The node or the quota that it needs may have just come.
 		if newer, err := s.current(ctx); err != nil {
 			a = cannotDecide(err)
 		} else if newer != w {
-			a = judgeIn(newer)
+			a = evaluateIn(newer)
 		}
 	}
 	if a.decision == refused && s.WarnOnly {
@@ -117,7 +117,7 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 }
 
 // stillRefused reports whether nothing that has changed since w would take a workload that w refuses.
-func (s *Server) stillRefused(ctx context.Context, w *world, workload *site.Workload) bool {
+func (s *Server) stillRefused(ctx context.Context, w *state, workload *site.Workload) bool {
 	return s.changes.count.Load() == w.changes || s.bounded(ctx, func() answer {
 		if judge := w.changedNodes(&s.changes); judge != nil {
 			return decide(judge.Until(ctx.Done()), []site.Workload{*workload})

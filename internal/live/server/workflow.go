@@ -46,7 +46,7 @@ func (s *Server) validateWorkflow(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusBadRequest, failure{Message: err.Error(), Code: osmo.User})
 		return
 	}
-	result := current.plain.JudgeWorkflow(workflow, gate)
+	result := current.plain.EvaluateWorkflow(workflow, gate)
 	if result.Fits {
 		reply(w, http.StatusOK, acceptance{Name: workflow.Name, Logs: "Workflow validation succeeded.", Warnings: append([]string{}, result.Warnings...)})
 		return
@@ -55,7 +55,7 @@ func (s *Server) validateWorkflow(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusBadRequest, failure{Message: explain(v, result.Nearest), Code: v.Code, Workflow: &workflow.Name})
 }
 
-func (w *world) gate(name string) (*osmo.Gate, error) {
+func (w *state) gate(name string) (*osmo.Gate, error) {
 	if w.rules == nil {
 		return nil, errors.New("this server has no admission rules, and so no pools")
 	}

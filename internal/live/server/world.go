@@ -24,8 +24,8 @@ type mirror interface {
 	Claim(kind, namespace, name string) *resourcev1.ResourceClaimSpec
 }
 
-// A world is the cluster and the rules at one moment. It does not change.
-type world struct {
+// A state is the cluster and the rules at one moment. It does not change.
+type state struct {
 	// changes is how many of the Server's it has taken in.
 	changes int64
 	// replaced is closed once there is a newer world.
@@ -43,16 +43,16 @@ type world struct {
 	preview *preview
 }
 
-func newWorld(changes int64, err error) *world {
-	return &world{changes: changes, err: err, replaced: make(chan struct{})}
+func newState(changes int64, err error) *state {
+	return &state{changes: changes, err: err, replaced: make(chan struct{})}
 }
 
-func (s *Server) loadStanding(ctx context.Context) error {
+func (s *Server) loadConfig(ctx context.Context) error {
 	standing, err := s.Input.Load(ctx)
 	if err != nil {
 		return err
 	}
-	if last := s.standing.Load(); last != nil && (last.Judge == nil) != (standing.Judge == nil) {
+	if last := s.standing.Load(); last != nil && (last.Fit == nil) != (standing.Fit == nil) {
 		return errors.New("a dump has come or gone, which takes a restart")
 	}
 	if standing.Rules != nil {
@@ -101,7 +101,7 @@ func (s *Server) follow(ctx context.Context) {
 		}
 		if next.err == nil {
 			// The first verdict sorts the nodes, which every request that was waiting would otherwise do at once.
-			next.judge.Judge("", &corev1.PodSpec{})
+			next.judge.Evaluate("", &corev1.PodSpec{})
 		}
 		s.replace(next)
 		took := time.Since(started)
@@ -114,16 +114,16 @@ func (s *Server) follow(ctx context.Context) {
 	}
 }
 
-func (s *Server) build(ctx context.Context, live mirror) *world {
-	w := newWorld(s.changes.count.Load(), nil)
+func (s *Server) build(ctx context.Context, live mirror) *state {
+	w := newState(s.changes.count.Load(), nil)
 	standing := s.standing.Load()
-	if w.judge = standing.Judge; live != nil {
+	if w.judge = standing.Fit; live != nil {
 		inventory, err := live.Inventory(ctx)
 		if err != nil {
-			return newWorld(w.changes, fmt.Errorf("the cluster is not known: %w", err))
+			return newState(w.changes, fmt.Errorf("the cluster is not known: %w", err))
 		}
-		if w.judge, err = NewJudge(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud); err != nil {
-			return newWorld(w.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
+		if w.judge, err = NewEvaluator(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud); err != nil {
+			return newState(w.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
 		}
 		w.judge, w.warnings, w.preview = w.judge.WithClaims(live.Claim), inventory.Warnings, newPreview(live, inventory, standing)
 	}
@@ -148,7 +148,7 @@ func newPreview(live mirror, inventory *kube.Inventory, standing *Config) *previ
 	kinds := inventory.Kinds
 	return &preview{build: func(names []string) (*fit.Cluster, error) {
 		// The clouds' pools are left out, as most would seem to be empty.
-		judge, err := NewJudge(slices.Concat(common, live.Nodes(names)), kinds, standing.Fleet, nil)
+		judge, err := NewEvaluator(slices.Concat(common, live.Nodes(names)), kinds, standing.Fleet, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -159,7 +159,7 @@ func newPreview(live mirror, inventory *kube.Inventory, standing *Config) *previ
 	}}
 }
 
-func (s *Server) replace(next *world) {
+func (s *Server) replace(next *state) {
 	last := s.world.Swap(next)
 	s.changes.forget(next.changes)
 	close(last.replaced)
@@ -177,7 +177,7 @@ func (s *Server) replace(next *world) {
 }
 
 // current waits for a world that has taken in every change so far.
-func (s *Server) current(ctx context.Context) (*world, error) {
+func (s *Server) current(ctx context.Context) (*state, error) {
 	for changes := s.changes.count.Load(); ; {
 		w := s.world.Load()
 		if w.changes >= changes {

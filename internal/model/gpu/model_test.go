@@ -48,9 +48,9 @@ func TestStockLayout(t *testing.T) {
 		{"gb200", "all-7g.189gb", nil, false, true},
 		{"a30", "all-1g.6gb+me", nil, false, false},
 	} {
-		got, ok := ByID(tc.model).StockLayout(tc.key)
-		if ok != tc.ok || !reflect.DeepEqual(got, tc.want) || IsStockLayout(tc.key) != tc.stock {
-			t.Errorf("%s: StockLayout(%q) = %#v, %t; IsStockLayout = %t", tc.model, tc.key, got, ok, IsStockLayout(tc.key))
+		got, ok := ByID(tc.model).BuiltInConfig(tc.key)
+		if ok != tc.ok || !reflect.DeepEqual(got, tc.want) || IsBuiltInConfig(tc.key) != tc.stock {
+			t.Errorf("%s: StockLayout(%q) = %#v, %t; IsStockLayout = %t", tc.model, tc.key, got, ok, IsBuiltInConfig(tc.key))
 		}
 	}
 }

@@ -13,9 +13,9 @@ import (
 // ErrUnknownProfile marks a geometry that names a profile which the model lacks.
 var ErrUnknownProfile = errors.New("unknown MIG profile")
 
-// A Slice is one MIG device. It occupies Profile.MemorySlices from Start on.
+// A Instance is one MIG device. It occupies Profile.MemorySlices from Start on.
 // Only the compute instances of one GPU instance have the same Start.
-type Slice struct {
+type Instance struct {
 	Profile Profile
 	Start   int
 }
@@ -32,7 +32,7 @@ type instance struct {
 // Place finds a place on the card for every instance of g, and returns them in
 // order of Start. The same geometry always gets the same places. The error says
 // why there are none.
-func (m *Model) Place(g Geometry) ([]Slice, error) {
+func (m *Model) Place(g Geometry) ([]Instance, error) {
 	instances, err := m.instances(g)
 	if err != nil {
 		return nil, err
@@ -46,13 +46,13 @@ func (m *Model) Place(g Geometry) ([]Slice, error) {
 	if !assignStarts(instances, 0) {
 		return nil, fmt.Errorf("%s has no free placement on %s: each profile can start only at fixed memory slices, and these would overlap", g, m.ID)
 	}
-	var placed []Slice
+	var placed []Instance
 	for _, in := range instances {
 		for _, p := range in.devices {
-			placed = append(placed, Slice{Profile: p, Start: in.start})
+			placed = append(placed, Instance{Profile: p, Start: in.start})
 		}
 	}
-	slices.SortStableFunc(placed, func(a, b Slice) int { return a.Start - b.Start })
+	slices.SortStableFunc(placed, func(a, b Instance) int { return a.Start - b.Start })
 	return placed, nil
 }
 

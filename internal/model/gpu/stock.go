@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// StockLayout returns what one of the GPU Operator's own values for the label
+// BuiltInConfig returns what one of the GPU Operator's own values for the label
 // nvidia.com/mig.config does to the card. ok is false where the key is not a
 // stock layout, or names one that this model cannot take. It goes by the model, so
 // it also answers for the few boards that the operator's device filters leave out.
-func (m *Model) StockLayout(key string) (g Geometry, ok bool) {
+func (m *Model) BuiltInConfig(key string) (g Geometry, ok bool) {
 	switch {
 	case key == "all-disabled":
 		return nil, true
@@ -28,14 +28,14 @@ func (m *Model) StockLayout(key string) (g Geometry, ok bool) {
 	return nil, false
 }
 
-// olderGB200Layouts still ship with the operator. They date from when the
+// olderGB200Configs still ship with the operator. They date from when the
 // driver reported 189 GB for that card.
-var olderGB200Layouts = []string{"all-3g.95gb", "all-4g.95gb", "all-7g.189gb"}
+var olderGB200Configs = []string{"all-3g.95gb", "all-4g.95gb", "all-7g.189gb"}
 
-// IsStockLayout reports whether the GPU Operator ships a layout of that name for any card.
-func IsStockLayout(key string) bool {
-	return slices.Contains(olderGB200Layouts, key) || slices.ContainsFunc(catalogue, func(m *Model) bool {
-		_, ok := m.StockLayout(key)
+// IsBuiltInConfig reports whether the GPU Operator ships a layout of that name for any card.
+func IsBuiltInConfig(key string) bool {
+	return slices.Contains(olderGB200Configs, key) || slices.ContainsFunc(catalogue, func(m *Model) bool {
+		_, ok := m.BuiltInConfig(key)
 		return ok
 	})
 }

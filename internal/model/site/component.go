@@ -129,8 +129,8 @@ type Toolkit struct {
 	Socket Fact[string]
 }
 
-// StockMIGConfigMap holds the stock layouts. The operator owns it.
-const StockMIGConfigMap = "default-mig-parted-config"
+// BuiltInMIGConfigMap holds the stock layouts. The operator owns it.
+const BuiltInMIGConfigMap = "default-mig-parted-config"
 
 // MIGConfigKey is the one key of its ConfigMap that the MIG manager reads.
 const MIGConfigKey = "config.yaml"
@@ -140,8 +140,8 @@ type MIGManager struct {
 	Enabled Fact[bool]
 	// ConfigMap has no name where the stock layouts are used.
 	ConfigMap ConfigMapRef
-	// Config is nil for the stock layouts, and where the ConfigMap was not given.
-	Config *MIGConfig
+	// File is nil for the stock layouts, and where the ConfigMap was not given.
+	File *MIGConfigFile
 	// Default is the label that the operator gives to a node that has none.
 	Default Fact[string]
 	Reboot  Fact[string]
@@ -206,8 +206,8 @@ type Plugin struct {
 	// their names in that file. FlagsKnown is false where there may be others.
 	Flags      map[string]Fact[string]
 	FlagsKnown bool
-	// SomeCards is set where NVIDIA_VISIBLE_DEVICES hides cards from it.
-	SomeCards bool
+	// SomeGPUs is set where NVIDIA_VISIBLE_DEVICES hides cards from it.
+	SomeGPUs bool
 	// Labeller is whether GPU Feature Discovery runs beside it.
 	Labeller Fact[bool]
 

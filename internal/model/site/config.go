@@ -9,15 +9,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// WholeCards is the layout that turns MIG off on every card.
-const WholeCards = "all-disabled"
+// AllDisabled is the layout that turns MIG off on every card.
+const AllDisabled = "all-disabled"
 
-// A MIGConfig is a mig-parted file.
-type MIGConfig struct {
+// A MIGConfigFile is a mig-parted file.
+type MIGConfigFile struct {
 	Pos     diag.Pos
-	Layouts []*MIGLayout
-	// Faults are why the MIG manager rejects the file, and so every layout in it.
-	Faults []diag.Note
+	Configs []*MIGConfig
+	// Problems are why the MIG manager rejects the file, and so every layout in it.
+	Problems []diag.Note
 	// Overwritten is set on a config in the ConfigMap that the operator owns.
 	Overwritten *diag.Note
 	// Opaque is set where a placeholder hides which layouts there are.
@@ -25,9 +25,9 @@ type MIGConfig struct {
 	Source *values.Value
 }
 
-// Layout returns the layout under key, or nil.
-func (c *MIGConfig) Layout(key string) *MIGLayout {
-	for _, l := range c.Layouts {
+// Config returns the layout under key, or nil.
+func (c *MIGConfigFile) Config(key string) *MIGConfig {
+	for _, l := range c.Configs {
 		if l.Key == key {
 			return l
 		}
@@ -36,16 +36,16 @@ func (c *MIGConfig) Layout(key string) *MIGLayout {
 }
 
 // Keys returns the keys of the layouts.
-func (c *MIGConfig) Keys() []string {
-	keys := make([]string, len(c.Layouts))
-	for i, l := range c.Layouts {
+func (c *MIGConfigFile) Keys() []string {
+	keys := make([]string, len(c.Configs))
+	for i, l := range c.Configs {
 		keys[i] = l.Key
 	}
 	return keys
 }
 
-// A MIGLayout says how to cut the cards of a node.
-type MIGLayout struct {
+// A MIGConfig says how to cut the cards of a node.
+type MIGConfig struct {
 	Key     string
 	Pos     diag.Pos
 	Entries []MIGEntry
@@ -93,8 +93,8 @@ type PluginConfig struct {
 	Flags map[string]Fact[string]
 	// Sharing is the block that takes effect, or nil.
 	Sharing *Sharing
-	// Faults are why the plugin refuses to start with this file.
-	Faults []diag.Note
+	// Problems are why the plugin refuses to start with this file.
+	Problems []diag.Note
 	// Ignored are settings that the plugin reads and does not act on.
 	Ignored []diag.Note
 	// Opaque is set where a placeholder hides what it publishes.

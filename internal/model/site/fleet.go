@@ -68,16 +68,16 @@ type Pool struct {
 	Selector   map[string]string
 	Model      *gpu.Model
 	Product    gpu.Product
-	Cards      int
+	GPUs       int
 	Advertiser Advertiser
 	Rollout    Rollout
 	Labels     map[string]string
 	Taints     []corev1.Taint
 }
 
-// Claims reports whether the pool names the node or selects it. A selector
+// Selects reports whether the pool names the node or selects it. A selector
 // takes only nodes that show a GPU, so that a broad one drains no others.
-func (p *Pool) Claims(n *Node) bool {
+func (p *Pool) Selects(n *Node) bool {
 	if len(p.Selector) > 0 {
 		return n.HasGPU() && labels.SelectorFromValidatedSet(p.Selector).Matches(labels.Set(n.Labels))
 	}
@@ -120,7 +120,7 @@ func (n *Node) OutOfPools() *Node {
 	SetPoolTaints(moved.Node, nil)
 	moved.Labels[LabelDeployPlugin] = "true"
 	if moved.Labels[LabelMIGConfig] != "" {
-		moved.Labels[LabelMIGConfig] = WholeCards
+		moved.Labels[LabelMIGConfig] = AllDisabled
 	}
 	return moved
 }

@@ -24,12 +24,12 @@ type Group struct {
 	Labels map[string]string
 	// Taints leave out those that come and go with a node's condition.
 	Taints []corev1.Taint
-	// Published is what the nodes really advertise, before any change.
-	Published Published
+	// Advertised is what the nodes really advertise, before any change.
+	Advertised Advertised
 }
 
-// MaxCards bounds the number of cards that a label or a pool can claim for one node.
-const MaxCards = 256
+// MaxGPUs bounds the number of cards that a label or a pool can claim for one node.
+const MaxGPUs = 256
 
 // Hardware is the cards of one node.
 type Hardware struct {
@@ -38,15 +38,15 @@ type Hardware struct {
 	Product gpu.Product
 	// Reported is the product as the node names it, or "" where it does not.
 	Reported string
-	// Cards is 0 where it is unknown.
-	Cards int
-	// Cut is the geometry that every card has today, if CutKnown.
-	Cut      gpu.Geometry
-	CutKnown bool
+	// GPUs is 0 where it is unknown.
+	GPUs int
+	// Geometry is the geometry that every card has today, if CutKnown.
+	Geometry      gpu.Geometry
+	GeometryKnown bool
 }
 
-// Published is what a node advertises.
-type Published struct {
+// Advertised is what a node advertises.
+type Advertised struct {
 	// Plugin is by resource name.
 	Plugin map[string]int `json:"plugin"`
 	// DRA is by MIG profile, with "" for whole cards.

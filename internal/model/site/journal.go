@@ -32,7 +32,7 @@ func (n *Node) restored(before map[string]string) *Node {
 		moved.Labels[LabelPluginConfig] = key
 	}
 	if moved.Labels[LabelMIGConfig] != "" {
-		moved.Labels[LabelMIGConfig] = cmp.Or(before[LabelMIGConfig], WholeCards)
+		moved.Labels[LabelMIGConfig] = cmp.Or(before[LabelMIGConfig], AllDisabled)
 	}
 	return moved
 }

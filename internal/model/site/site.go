@@ -28,8 +28,8 @@ type Site struct {
 	Installers []Daemon
 	// Discovery holds the workers of Node Feature Discovery.
 	Discovery []Daemon
-	// Rivals are pairs of installs that cannot share a cluster.
-	Rivals []Rivalry
+	// Conflicts are pairs of installs that cannot share a cluster.
+	Conflicts []Conflict
 	// Releases are the charts that the input installs.
 	Releases []*Release
 	// Invalid are the settings whose value is not one that their component takes.
@@ -37,10 +37,10 @@ type Site struct {
 	// UnsetRepositories are the sources of Applications that name one of render's stand-ins for a repository.
 	UnsetRepositories []diag.Note
 
-	// MIGConfigs and PluginConfigs hold every config in the input, used or not.
-	MIGConfigs    []*MIGConfig
-	PluginConfigs []*PluginConfig
-	DeviceClasses []DeviceClass
+	// MIGConfigFiles and PluginConfigs hold every config in the input, used or not.
+	MIGConfigFiles []*MIGConfigFile
+	PluginConfigs  []*PluginConfig
+	DeviceClasses  []DeviceClass
 
 	// Fleet is what a fleet, or the files rendered from one, declare.
 	Fleet *Fleet
@@ -82,9 +82,9 @@ const (
 	KindPersistentVolumeClaim = "PersistentVolumeClaim"
 )
 
-// Holds reports whether the input has every object of that kind, so that what
+// HasAll reports whether the input has every object of that kind, so that what
 // it lacks does not exist.
-func (s *Site) Holds(kind string) bool { return s.Cluster.Kinds[kind] }
+func (s *Site) HasAll(kind string) bool { return s.Cluster.Kinds[kind] }
 
 // Cluster is what a dump or a live cluster holds, apart from the GPU set-up.
 // It is the same in the observed and the proposed Site.
@@ -128,8 +128,8 @@ type NodeTemplate struct {
 	GPUs int
 }
 
-// A Rivalry is two installs of a component that a cluster can have only once.
-type Rivalry struct {
+// A Conflict is two installs of a component that a cluster can have only once.
+type Conflict struct {
 	Chart         Chart
 	First, Second diag.Note
 }

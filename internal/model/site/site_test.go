@@ -160,7 +160,7 @@ func TestASelectorClaimsOnlyNodesWithGPUs(t *testing.T) {
 		`metadata: {name: n3, labels: {zone: b, nvidia.com/gpu.present: "true"}}`: {false, false},
 	} {
 		n := node(t, text)
-		if got := [2]bool{bySelector.Claims(n), byName.Claims(n)}; got != want {
+		if got := [2]bool{bySelector.Selects(n), byName.Selects(n)}; got != want {
 			t.Errorf("%s: claimed by selector and by name: %v", text, got)
 		}
 	}

@@ -20,8 +20,8 @@ type Workload struct {
 	// Claim is set, in place of Template, for a ResourceClaim or its template.
 	Claim *resourcev1.ResourceClaimSpec
 
-	// Faults are keys that its manifest has and Kubernetes does not know.
-	Faults []diag.Note
+	// Problems are keys that its manifest has and Kubernetes does not know.
+	Problems []diag.Note
 	// Walked is set where it was found in a directory, and Overlaid where a
 	// kustomization there may change it before a cluster gets it.
 	Walked, Overlaid bool

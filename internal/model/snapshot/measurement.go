@@ -37,23 +37,23 @@ type Item struct {
 }
 
 // Data holds readings by key.
-type Data map[string]Reading
+type Data map[string]Scalar
 
-// A Reading is a scalar. It keeps its spelling, so 24.10 does not become 24.1.
-type Reading struct {
+// A Scalar is a scalar. It keeps its spelling, so 24.10 does not become 24.1.
+type Scalar struct {
 	Text string
 	// Bare says that Text is written without quotes: a number or a boolean.
 	Bare bool
 }
 
 // Text returns a reading that is a string.
-func Text(s string) Reading { return Reading{Text: s} }
+func Text(s string) Scalar { return Scalar{Text: s} }
 
 // Integer returns a reading that is a number.
-func Integer(n int) Reading { return Reading{Text: strconv.Itoa(n), Bare: true} }
+func Integer(n int) Scalar { return Scalar{Text: strconv.Itoa(n), Bare: true} }
 
 // MarshalJSON writes the scalar as it was read.
-func (r Reading) MarshalJSON() ([]byte, error) {
+func (r Scalar) MarshalJSON() ([]byte, error) {
 	if r.Bare {
 		return []byte(r.Text), nil
 	}
@@ -79,7 +79,7 @@ func (d *Data) UnmarshalJSON(data []byte) error {
 			}
 			(*d)[key] = Text(s)
 		default:
-			(*d)[key] = Reading{Text: string(value), Bare: true}
+			(*d)[key] = Scalar{Text: string(value), Bare: true}
 		}
 	}
 	return nil

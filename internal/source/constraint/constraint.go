@@ -13,8 +13,8 @@ import (
 // ErrMissing marks a constraint that fails because its reading was not given.
 var ErrMissing = errors.New("no reading")
 
-// Readings is what is known of a cluster.
-type Readings struct {
+// Measured is what is known of a cluster.
+type Measured struct {
 	Measurements snapshot.Measurements
 	// GPUNodes holds the labels of each GPU node by name. It is nil where no nodes were given.
 	GPUNodes map[string]map[string]string
@@ -23,7 +23,7 @@ type Readings struct {
 // A Constraint is a condition on one reading. Get one from Parse.
 type Constraint struct {
 	source   string
-	evaluate func(Readings) error
+	evaluate func(Measured) error
 }
 
 // Parse returns the constraint that the reading at the path name satisfies the
@@ -58,7 +58,7 @@ func parse(name, value string) (Constraint, error) {
 }
 
 // Evaluate returns nil if the constraint holds, and otherwise says what was observed.
-func (c Constraint) Evaluate(r Readings) error { return c.evaluate(r) }
+func (c Constraint) Evaluate(r Measured) error { return c.evaluate(r) }
 
 // Source names what supplies the reading, as a phrase that can follow "give".
 func (c Constraint) Source() string { return c.source }
@@ -69,7 +69,7 @@ type comparison struct {
 	want expression
 }
 
-func (c comparison) evaluate(r Readings) error {
+func (c comparison) evaluate(r Measured) error {
 	observed, err := c.path.read(r.Measurements)
 	if err != nil {
 		return fmt.Errorf("%s must be %q, and there is %w", c.name, c.want.text, err)

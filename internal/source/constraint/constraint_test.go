@@ -16,9 +16,9 @@ func mustParse(t *testing.T, name, value string) Constraint {
 	return c
 }
 
-func cluster(t testing.TB) Readings {
+func cluster(t testing.TB) Measured {
 	t.Helper()
-	r := Readings{GPUNodes: map[string]map[string]string{
+	r := Measured{GPUNodes: map[string]map[string]string{
 		"n1": {"all": "true", "some": "a", "empty": ""},
 		"n2": {"all": "true", "some": "b", "empty": ""},
 		"n3": {"all": "true", "empty": ""},
@@ -77,10 +77,10 @@ func TestEvaluate(t *testing.T) {
 
 func TestALabelRuleNeedsAGPUNode(t *testing.T) {
 	c := mustParse(t, gpuNodesLabel, "!key")
-	if err := c.Evaluate(Readings{}); !errors.Is(err, ErrMissing) {
+	if err := c.Evaluate(Measured{}); !errors.Is(err, ErrMissing) {
 		t.Errorf("without nodes: %v", err)
 	}
-	if err := c.Evaluate(Readings{GPUNodes: map[string]map[string]string{}}); err == nil || errors.Is(err, ErrMissing) {
+	if err := c.Evaluate(Measured{GPUNodes: map[string]map[string]string{}}); err == nil || errors.Is(err, ErrMissing) {
 		t.Errorf("without GPU nodes: %v", err)
 	}
 }
@@ -141,7 +141,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if err := c.Evaluate(Readings{}); !errors.Is(err, ErrMissing) || c.Source() == "" {
+		if err := c.Evaluate(Measured{}); !errors.Is(err, ErrMissing) || c.Source() == "" {
 			t.Errorf("without readings: %v, from %q", err, c.Source())
 		}
 		if err := c.Evaluate(r); err != nil && !strings.Contains(err.Error(), name) && name != gpuNodesLabel {

@@ -42,12 +42,12 @@ func TestExpressions(t *testing.T) {
 	for _, tc := range expressions {
 		c := mustParse(t, serverVersion, tc.value)
 		for _, observed := range tc.pass {
-			if err := c.Evaluate(Readings{Measurements: snapshot.Server(observed)}); err != nil {
+			if err := c.Evaluate(Measured{Measurements: snapshot.Server(observed)}); err != nil {
 				t.Error(err)
 			}
 		}
 		for _, observed := range tc.fail {
-			if err := c.Evaluate(Readings{Measurements: snapshot.Server(observed)}); err == nil || !strings.Contains(err.Error(), `"`+observed+`"`) {
+			if err := c.Evaluate(Measured{Measurements: snapshot.Server(observed)}); err == nil || !strings.Contains(err.Error(), `"`+observed+`"`) {
 				t.Errorf("%q on %q: got %v, want a failure that names the reading", tc.value, observed, err)
 			}
 		}

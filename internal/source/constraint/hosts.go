@@ -9,7 +9,7 @@ import (
 
 // evaluateEachHost is for a host reading that selects no node, and so is asked
 // of every host that was read. It names the hosts that fail as the first does.
-func (c comparison) evaluateEachHost(r Readings) error {
+func (c comparison) evaluateEachHost(r Measured) error {
 	hosts := r.Measurements.Hosts()
 	if len(hosts) == 0 {
 		return c.evaluate(r)
@@ -18,7 +18,7 @@ func (c comparison) evaluateEachHost(r Readings) error {
 	var alike, others []string
 	for _, host := range hosts {
 		c.path.item = &selector{key: snapshot.KeyNode, value: host.Node}
-		switch err := c.evaluate(Readings{Measurements: host.Measurements()}); {
+		switch err := c.evaluate(Measured{Measurements: host.Measurements()}); {
 		case err == nil:
 		case first == nil || err.Error() == first.Error():
 			first, alike = err, append(alike, host.Node)

@@ -33,7 +33,7 @@ func parseLabelRule(text string) (labelRule, error) {
 	return labelRule{key: key, value: value, absent: absent}, nil
 }
 
-func (l labelRule) evaluate(r Readings) error {
+func (l labelRule) evaluate(r Measured) error {
 	want := fmt.Sprintf("every GPU node must have the label %s=%s", l.key, l.value)
 	if l.absent {
 		want = "no GPU node may have the label " + l.key

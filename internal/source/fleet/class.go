@@ -118,7 +118,7 @@ func (c *Cluster) validateClass(k *Class) {
 		}
 	}
 	if k.Resource != "" {
-		c.name(k.Pos("resource"), "the resource name", k.Resource, extendedResourceFaults)
+		c.name(k.Pos("resource"), "the resource name", k.Resource, extendedResourceProblems)
 	}
 }
 
@@ -127,8 +127,8 @@ func hasProfile(model *gpu.Model, name string) bool {
 	return found
 }
 
-// extendedResourceFaults applies the API server's rule for the name of an extended resource.
-func extendedResourceFaults(name string) []string {
+// extendedResourceProblems applies the API server's rule for the name of an extended resource.
+func extendedResourceProblems(name string) []string {
 	if !strings.Contains(name, "/") || strings.Contains(name, "kubernetes.io/") || strings.HasPrefix(name, "requests.") {
 		return []string{"it needs a domain other than kubernetes.io, as in nvidia.com/h100"}
 	}

@@ -108,9 +108,9 @@ func oneOf[T ~string](c *Cluster, pos diag.Pos, path string, value T, words ...T
 
 // name reports text that Kubernetes would not take, by one of its own validators.
 func (c *Cluster) name(pos diag.Pos, what, text string, validator func(string) []string) {
-	if faults := validator(text); len(faults) > 0 {
-		fault, _, _ := strings.Cut(faults[0], " (e.g.")
-		c.problem(pos, "%s %q is not valid: %s", what, text, fault)
+	if problems := validator(text); len(problems) > 0 {
+		problem, _, _ := strings.Cut(problems[0], " (e.g.")
+		c.problem(pos, "%s %q is not valid: %s", what, text, problem)
 	}
 }
 

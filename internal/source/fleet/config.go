@@ -32,27 +32,27 @@ func configKey(summary string, content *values.Value) string {
 func (p *Pool) migLayout() (key string, layout *values.Value) {
 	var entries []*values.Value
 	var summary []string
-	for i, cut := range p.Cards {
+	for i, cut := range p.Partitions {
 		alike := func(other *Cut) bool {
 			return cut == other || cut != nil && other != nil && maps.Equal(cut.Slices, other.Slices)
 		}
-		if slices.IndexFunc(p.Cards, alike) < i {
+		if slices.IndexFunc(p.Partitions, alike) < i {
 			continue
 		}
-		var cards []int
-		for j, other := range p.Cards {
+		var gpus []int
+		for j, other := range p.Partitions {
 			if alike(other) {
-				cards = append(cards, j)
+				gpus = append(gpus, j)
 			}
 		}
-		if len(cards) == len(p.Cards) {
-			cards = nil
+		if len(gpus) == len(p.Partitions) {
+			gpus = nil
 		}
 		if cut == nil {
-			entries, summary = append(entries, migEntry(p.Pos("mig"), cards, nil)), append(summary, "whole")
+			entries, summary = append(entries, migEntry(p.Pos("mig"), gpus, nil)), append(summary, "whole")
 			continue
 		}
-		entries = append(entries, migEntry(cut.Pos("slices"), cards, cut.Slices))
+		entries = append(entries, migEntry(cut.Pos("slices"), gpus, cut.Slices))
 		summary = append(summary, strings.NewReplacer("×", "x", " + ", "_").Replace(cut.Slices.String()))
 	}
 	layout = values.NewList(p.Pos("mig"), entries...)
@@ -60,10 +60,10 @@ func (p *Pool) migLayout() (key string, layout *values.Value) {
 }
 
 // migEntry returns one entry of a layout. Nil cards are all of them.
-func migEntry(at diag.Pos, cards []int, g gpu.Geometry) *values.Value {
+func migEntry(at diag.Pos, gpus []int, g gpu.Geometry) *values.Value {
 	devices := values.NewString(at, "all")
-	if cards != nil {
-		devices = mustTree(at, cards)
+	if gpus != nil {
+		devices = mustTree(at, gpus)
 	}
 	var counts *values.Value
 	if g != nil {

@@ -53,7 +53,7 @@ func (c *Cluster) labels(p *Pool) map[string]string {
 	if len(p.MIG) > 0 {
 		labels[site.LabelMIGConfig], _ = p.migLayout()
 	} else if p.Hardware.SupportsMIG() && c.managesMIG() {
-		labels[site.LabelMIGConfig] = site.WholeCards
+		labels[site.LabelMIGConfig] = site.AllDisabled
 	}
 	if key, config := c.configOf(p); config != nil {
 		labels[site.LabelPluginConfig] = key

@@ -19,9 +19,9 @@ type Keep struct {
 	managed bool
 
 	layouts map[string]*values.Value
-	// customLayouts is set where the stock layouts would not do for those.
-	customLayouts bool
-	pluginConfigs map[string]*values.Value
+	// customMIGConfigs is set where the stock layouts would not do for those.
+	customMIGConfigs bool
+	pluginConfigs    map[string]*values.Value
 	// handMade are the ConfigMaps in use that no chart makes.
 	handMade []string
 
@@ -68,8 +68,8 @@ func (k *Keep) AddRendered(earlier *allocation.Allocation, clusterKnown bool) {
 	if op := s.Operator; op != nil {
 		k.managed, k.strategy, k.forSlices = true, op.Strategy.Value, firm
 		k.operandTaints = append(k.operandTaints, taintsOfPools(op.Operands)...)
-		if op.MIG.Config != nil {
-			for _, key := range op.MIG.Config.Keys() {
+		if op.MIG.File != nil {
+			for _, key := range op.MIG.File.Keys() {
 				k.addLayout(op.MIG, key, nil)
 			}
 		}
@@ -91,9 +91,9 @@ func (k *Keep) AddRendered(earlier *allocation.Allocation, clusterKnown bool) {
 
 // AddInstalled keeps the configs and DeviceClasses that a cluster has, whether or not a node uses them.
 func (k *Keep) AddInstalled(s *site.Site) {
-	if op := s.Operator; op != nil && op.MIG.Config != nil {
+	if op := s.Operator; op != nil && op.MIG.File != nil {
 		k.addHandMade(op.MIG.ConfigMap)
-		for _, key := range op.MIG.Config.Keys() {
+		for _, key := range op.MIG.File.Keys() {
 			k.addLayout(op.MIG, key, nil)
 		}
 	}

@@ -44,7 +44,7 @@ func compareClasses(a, b site.DeviceClass) int {
 // OnlyRequested keeps a class's former resource name only while a workload of
 // the cluster asks for it. A cluster whose pods are unknown shows no name to be unused.
 func (k *Keep) OnlyRequested(s *site.Site) {
-	if s.Holds(site.KindPod) {
+	if s.HasAll(site.KindPod) {
 		k.unrequested = func(resource string) bool { return s.Cluster.Requester(resource) == "" }
 	}
 }

@@ -16,24 +16,24 @@ func (k *Keep) addLayout(manager site.MIGManager, key string, n *allocation.Node
 		k.layouts = map[string]*values.Value{}
 	}
 	switch {
-	case key == "" || key == site.WholeCards:
-	case manager.Config != nil:
-		if layout := manager.Config.Source.Get("mig-configs", key); layout != nil {
-			k.layouts[key], k.customLayouts = layout, true
+	case key == "" || key == site.AllDisabled:
+	case manager.File != nil:
+		if layout := manager.File.Source.Get("mig-configs", key); layout != nil {
+			k.layouts[key], k.customMIGConfigs = layout, true
 		}
 	case site.Is(manager.ConfigMap.Name, "") == site.Yes:
-		if layout := StockLayout(key, n, k.layouts[key]); layout != nil {
+		if layout := BuiltInConfig(key, n, k.layouts[key]); layout != nil {
 			k.layouts[key] = layout
 		}
 	}
 }
 
-// StockLayout writes out a stock layout, which a custom config would otherwise
+// BuiltInConfig writes out a stock layout, which a custom config would otherwise
 // take away. It adds to sofar the entry for the node's model, or for a nameless
 // node those of every model that has the layout. It returns nil for no entry.
-func StockLayout(key string, n *allocation.Node, sofar *values.Value) *values.Value {
+func BuiltInConfig(key string, n *allocation.Node, sofar *values.Value) *values.Value {
 	entries := slices.Clone(sofar.Items())
-	for _, entry := range stockEntries(key, n) {
+	for _, entry := range builtInEntries(key, n) {
 		switch {
 		case slices.ContainsFunc(entries, func(other *values.Value) bool { return values.Equal(other, entry) }):
 		case entry.Get("device-filter") == nil:
@@ -48,27 +48,27 @@ func StockLayout(key string, n *allocation.Node, sofar *values.Value) *values.Va
 	return values.NewList(n.Pos(), entries...)
 }
 
-func stockEntries(key string, n *allocation.Node) []*values.Value {
+func builtInEntries(key string, n *allocation.Node) []*values.Value {
 	at, hw := n.Pos(), n.Hardware
 	switch {
 	case len(n.Names) == 0:
 		var entries []*values.Value
 		for _, model := range gpu.Models() {
-			if g, ok := model.StockLayout(key); ok {
+			if g, ok := model.BuiltInConfig(key); ok {
 				entries = append(entries, modelEntry(at, model, g))
 			}
 		}
 		return entries
 	case hw.Model != nil:
-		if g, ok := hw.Model.StockLayout(key); ok {
+		if g, ok := hw.Model.BuiltInConfig(key); ok {
 			return []*values.Value{modelEntry(at, hw.Model, g)}
 		}
-		if hw.Cut != nil {
+		if hw.Geometry != nil {
 			// A driver can name profiles otherwise than the catalogue.
-			return []*values.Value{modelEntry(at, hw.Model, hw.Cut)}
+			return []*values.Value{modelEntry(at, hw.Model, hw.Geometry)}
 		}
-	case hw.Cut != nil:
-		return []*values.Value{migEntry(at, nil, hw.Cut)}
+	case hw.Geometry != nil:
+		return []*values.Value{migEntry(at, nil, hw.Geometry)}
 	}
 	return nil
 }

@@ -82,14 +82,14 @@ func formerSelves(observed *allocation.Allocation, earlier map[string]map[string
 func (c *Cluster) unborn(s *site.Site) []*site.Group {
 	var groups []*site.Group
 	for _, t := range s.Cluster.NodeTemplates {
-		born := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
-		marked := slices.ContainsFunc(slices.Collect(maps.Keys(born)), func(key string) bool {
+		created := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
+		marked := slices.ContainsFunc(slices.Collect(maps.Keys(created)), func(key string) bool {
 			return strings.Contains(key, "nvidia") || slices.Contains(site.OwnedLabels(), key)
 		})
-		if marked || c.selects(born) || slices.ContainsFunc(s.Nodes, func(n *site.Node) bool { return n.Labels[autoscaler.LabelNodePool] == t.Name && n.HasGPU() }) {
-			born[site.LabelGPUPresent] = "true"
-			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: born}}
-			groups = append(groups, &site.Group{Seen: &site.Node{Node: node, Pos: t.Pos}, Labels: born})
+		if marked || c.selects(created) || slices.ContainsFunc(s.Nodes, func(n *site.Node) bool { return n.Labels[autoscaler.LabelNodePool] == t.Name && n.HasGPU() }) {
+			created[site.LabelGPUPresent] = "true"
+			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: created}}
+			groups = append(groups, &site.Group{Seen: &site.Node{Node: node, Pos: t.Pos}, Labels: created})
 		}
 	}
 	return groups
@@ -133,8 +133,8 @@ func (k *Keep) addPluginNode(n *allocation.Node) {
 		k.addPluginConfig(n.Config, needed)
 	}
 	layout := n.Labels[site.LabelMIGConfig]
-	sliced := slices.ContainsFunc(n.Cards, func(c allocation.Card) bool { return c.Geometry != nil || !c.Known }) ||
-		len(n.Cards) == 0 && layout != "" && layout != site.WholeCards
+	sliced := slices.ContainsFunc(n.GPUs, func(c allocation.GPU) bool { return c.Geometry != nil || !c.Known }) ||
+		len(n.GPUs) == 0 && layout != "" && layout != site.AllDisabled
 	if sliced && n.Strategy.Known {
 		k.strategy, k.forSlices = n.Strategy.Value, needed
 	}

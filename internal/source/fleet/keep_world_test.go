@@ -42,7 +42,7 @@ func newWorld(t *testing.T, operator, dra string) *world {
 	for _, name := range []string{"a", "b"} {
 		w.nodes[name] = &node{annotations: map[string]string{}, labels: map[string]string{
 			site.LabelGPUPresent: "true", site.LabelGPUProduct: "NVIDIA-A100-SXM4-80GB", site.LabelGPUCount: "2",
-			site.LabelDeployPlugin: "true", site.LabelMIGConfig: site.WholeCards,
+			site.LabelDeployPlugin: "true", site.LabelMIGConfig: site.AllDisabled,
 		}}
 	}
 	w.installChart(site.OperatorChart, []byte(operator))
@@ -104,7 +104,7 @@ func (w *world) load(paths ...string) *engine.Cluster {
 	return w.result(paths...).Clusters[0]
 }
 
-func (w *world) dumpOf(published map[string]site.Published) string {
+func (w *world) dumpOf(published map[string]site.Advertised) string {
 	items := slices.Clone(w.installed)
 	// With a DaemonSet in it, the dump shows that there are no others.
 	items = append(items, object{"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": object{"name": "kube-proxy"}})
@@ -134,13 +134,13 @@ func (w *world) dumpOf(published map[string]site.Published) string {
 }
 
 // state returns what each node publishes, and spells it with who runs there.
-func (w *world) state() (published map[string]site.Published, spelt string) {
-	published = map[string]site.Published{}
+func (w *world) state() (published map[string]site.Advertised, spelt string) {
+	published = map[string]site.Advertised{}
 	predicted := w.load(w.dumpOf(nil)).Observed
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		n := predicted.Node(name)
 		published[name] = n.Expected()
-		spelt += fmt.Sprintf("%s: %s of %d, %v %v; ", name, n.Advertiser, len(n.Claims), n.Expected(), n.Obstacles)
+		spelt += fmt.Sprintf("%s: %s of %d, %v %v; ", name, n.Advertiser, len(n.Candidates), n.Expected(), n.Obstacles)
 		for _, d := range n.Devices {
 			spelt += string(d.Sharing)
 		}

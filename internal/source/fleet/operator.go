@@ -48,7 +48,7 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 	case cutting != nil:
 		why = cutting.because("mig", "cuts its cards")
 		d.requireBool("migManager.enabled", true, why)
-	case given == nil && !d.creates(path) && (!keep.customLayouts || d.leavesAlone(path, keep)):
+	case given == nil && !d.creates(path) && (!keep.customMIGConfigs || d.leavesAlone(path, keep)):
 		return // the stock layouts serve, or a ConfigMap of the user's
 	case given != nil && own.Get("mig-configs").Kind() != values.Map:
 		return // the reader of the values reports it
@@ -70,7 +70,7 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 // so it needs the one that returns a node to whole cards.
 func (c *Cluster) layouts(d *derivation, own *values.Value, keep Keep) *values.Value {
 	at := c.Spec.Pos("pools")
-	layouts := values.Merge(values.Nest([]string{site.WholeCards}, values.NewList(at, migEntry(at, nil, nil))), own)
+	layouts := values.Merge(values.Nest([]string{site.AllDisabled}, values.NewList(at, migEntry(at, nil, nil))), own)
 	for _, p := range c.Pools {
 		if len(p.MIG) == 0 {
 			continue

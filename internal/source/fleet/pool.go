@@ -15,8 +15,8 @@ type Pool struct {
 	Name string
 	PoolSpec
 	Hardware *gpu.Model
-	// Cards holds the Cut of each card, and nil for a whole one.
-	Cards []*Cut
+	// Partitions holds the Cut of each card, and nil for a whole one.
+	Partitions []*Cut
 	// Devices are what each node is declared to publish, sorted by profile.
 	Devices []Device
 }
@@ -66,7 +66,7 @@ func (c *Cluster) resolvePools() {
 		c.validateAdvertiser(p)
 		c.validateTaints(p)
 		if len(c.Problems) == before {
-			c.assignCuts(p)
+			c.assignGeometries(p)
 		}
 		if len(c.Problems) == before {
 			p.Devices = p.devices(c.MIGStrategy())
@@ -88,7 +88,7 @@ func (c *Cluster) Decoded(path string) bool {
 
 func (p *Pool) devices(strategy string) []Device {
 	counts := map[string]int{}
-	for _, cut := range p.Cards {
+	for _, cut := range p.Partitions {
 		if cut == nil {
 			counts[""]++
 			continue

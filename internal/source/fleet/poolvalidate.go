@@ -49,8 +49,8 @@ func (c *Cluster) validateHardware(p *Pool) {
 			c.problem(p.Pos("product"), "the product %q is of the model %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
 		}
 	}
-	if p.GPUs < 1 || p.GPUs > site.MaxCards {
-		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of cards in each node, from 1 to %d", p.Name, site.MaxCards)
+	if p.GPUs < 1 || p.GPUs > site.MaxGPUs {
+		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of cards in each node, from 1 to %d", p.Name, site.MaxGPUs)
 	}
 }
 
@@ -111,10 +111,10 @@ func (c *Cluster) validateTaints(p *Pool) {
 	}
 }
 
-// assignCuts gives each card its entry of mig. Whether the geometry fits is
+// assignGeometries gives each card its entry of mig. Whether the geometry fits is
 // found out later, from the config that it compiles to.
-func (c *Cluster) assignCuts(p *Pool) {
-	p.Cards = make([]*Cut, p.GPUs)
+func (c *Cluster) assignGeometries(p *Pool) {
+	p.Partitions = make([]*Cut, p.GPUs)
 	if len(p.MIG) > 0 && !p.Hardware.SupportsMIG() {
 		c.problem(p.Pos("mig"), "pool %s has mig, and model %s cannot be cut by MIG", p.Name, p.Model)
 		return
@@ -122,14 +122,14 @@ func (c *Cluster) assignCuts(p *Pool) {
 	for i := range p.MIG {
 		cut := &p.MIG[i]
 		c.validateSlices(cut)
-		for card := range p.Cards {
+		for card := range p.Partitions {
 			if cut.Devices != nil && !slices.Contains(cut.Devices, card) {
 				continue
 			}
-			if p.Cards[card] != nil {
+			if p.Partitions[card] != nil {
 				c.problem(cut.Pos("devices"), "pool %s cuts card %d twice", p.Name, card)
 			}
-			p.Cards[card] = cut
+			p.Partitions[card] = cut
 		}
 		for _, card := range cut.Devices {
 			if card < 0 || card >= p.GPUs {

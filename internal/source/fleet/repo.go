@@ -52,7 +52,7 @@ func Open(dir string) (*Repo, error) {
 	if err == nil {
 		r.hubs, err = r.addClusters(filepath.Join(dir, "fleet", "hubs"))
 	}
-	if err != nil || !r.hasLayout() {
+	if err != nil || !r.hasMIGConfig() {
 		return nil, err
 	}
 	return r, nil
@@ -79,8 +79,8 @@ func isYAML(name string) bool {
 	return (ext == ".yaml" || ext == ".yml") && !strings.HasPrefix(name, ".")
 }
 
-// hasLayout tells a fleet from a repository that merely has a folder of that name.
-func (r *Repo) hasLayout() bool {
+// hasMIGConfig tells a fleet from a repository that merely has a folder of that name.
+func (r *Repo) hasMIGConfig() bool {
 	if len(r.files) == 0 {
 		return false
 	}
@@ -103,8 +103,8 @@ func exists(path string) bool {
 // Dir returns the fleet's directory as it was given.
 func (r *Repo) Dir() string { return r.dir }
 
-// Holds reports whether a path is in the part of the directory that is the fleet.
-func (r *Repo) Holds(path string) bool {
+// Contains reports whether a path is in the part of the directory that is the fleet.
+func (r *Repo) Contains(path string) bool {
 	dir, _ := filepath.Abs(r.dir)
 	path, _ = filepath.Abs(path)
 	rel, err := filepath.Rel(dir, path)
@@ -167,7 +167,7 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	c.ImportID = entry.Get(KeyImport).Text()
 	for _, f := range entry.Fields() {
 		// Other tools keep their own keys here, so only a slip is a problem.
-		if nearest, slip := diag.Nearest(f.Key, entryKeys); f.Key == "gpu" || slip && nearest != f.Key {
+		if nearest, typo := diag.Nearest(f.Key, entryKeys); f.Key == "gpu" || typo && nearest != f.Key {
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: entryKeys})
 		}
 	}

@@ -14,17 +14,17 @@ import (
 // findMisplacedKeys looks beside "gpu", where other tools keep their keys.
 func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 	for _, f := range merged.Fields() {
-		_, slip := diag.Nearest(f.Key, []string{"gpu"})
+		_, typo := diag.Nearest(f.Key, []string{"gpu"})
 		switch {
 		case f.Key == "gpu":
 		case c.sharesPools(f):
-		case strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || c.holdsPools(f.Value.Get("pools")) || slip && f.Value.Get("components") != nil || isMisspeltGPU(f):
+		case strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || c.containsPools(f.Value.Get("pools")) || typo && f.Value.Get("components") != nil || isMisspeltGPU(f):
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"gpu"}})
-		case c.holdsPools(f.Value.At("gpu.pools")):
+		case c.containsPools(f.Value.At("gpu.pools")):
 			c.problem(f.Value.Locate("gpu"), "gpu must stand at the top, and is under %s", f.Key)
 		case c.isPool(f):
 			c.problem(f.Pos, "the pool %s must stand under gpu.pools", f.Key)
-		case c.holdsPools(f.Value) || merged.Get("gpu") != nil && slices.Contains([]string{"classes", "quotas", "migStrategy", "waivers"}, f.Key):
+		case c.containsPools(f.Value) || merged.Get("gpu") != nil && slices.Contains([]string{"classes", "quotas", "migStrategy", "waivers"}, f.Key):
 			c.problem(f.Pos, "%s must stand under gpu", f.Key)
 		}
 	}
@@ -34,7 +34,7 @@ func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 // alias. Those keep the positions that they have at their anchor, so what f
 // itself takes by an alias stands above it.
 func (c *Cluster) sharesPools(f values.Field) bool {
-	if !c.isPool(f) && !c.holdsPools(f.Value) {
+	if !c.isPool(f) && !c.containsPools(f.Value) {
 		return false
 	}
 	anchored := map[diag.Pos]bool{}
@@ -61,7 +61,9 @@ func (c *Cluster) isPool(f values.Field) bool {
 	return declared && hasAnyKey(f.Value, "mig", "sharing", "advertiser", "gpus")
 }
 
-func (c *Cluster) holdsPools(v *values.Value) bool { return slices.ContainsFunc(v.Fields(), c.isPool) }
+func (c *Cluster) containsPools(v *values.Value) bool {
+	return slices.ContainsFunc(v.Fields(), c.isPool)
+}
 
 // isMisspeltGPU takes gup and gpuu for typos, and not cpu or tpu, which another tool may well have.
 func isMisspeltGPU(f values.Field) bool {

@@ -31,7 +31,7 @@ func (c *Cluster) UnreadPool(n *site.Node) (pos diag.Pos, found bool) {
 		for _, f := range tree.Get("selector").Fields() {
 			pool.Selector[f.Key] = f.Value.Text()
 		}
-		if pool.Claims(n) {
+		if pool.Selects(n) {
 			return tree.Pos(), true
 		}
 	}

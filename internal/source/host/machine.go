@@ -28,8 +28,8 @@ func ReadHost(dir, node string) (host snapshot.Host, warnings []string, err erro
 	for _, probe := range []func(*root) map[string]string{system, kernel, driver, module, packages, toolkit, cdi, runtimes, mps} {
 		before := len(r.troubles)
 		// What a probe could read only in part would prove things absent that are not.
-		if readings := probe(r); len(r.troubles) == before {
-			maps.Copy(host.Data, texts(readings))
+		if measured := probe(r); len(r.troubles) == before {
+			maps.Copy(host.Data, texts(measured))
 		}
 	}
 	if host.Get(snapshot.KeyOS) == "" && host.Get(snapshot.KeyKernel) == "" {
@@ -44,9 +44,9 @@ func ReadHost(dir, node string) (host snapshot.Host, warnings []string, err erro
 	return host, r.troubles, nil
 }
 
-func texts(readings map[string]string) snapshot.Data {
+func texts(measured map[string]string) snapshot.Data {
 	d := snapshot.Data{}
-	for key, value := range readings {
+	for key, value := range measured {
 		if value != "" {
 			d[key] = snapshot.Text(value)
 		}
@@ -84,14 +84,14 @@ var pageKiB = regexp.MustCompile(`(?m)^KernelPageSize:\s+(\d+) kB`)
 
 func kernel(r *root) map[string]string {
 	arch := r.line("/proc/sys/kernel/arch")
-	readings := map[string]string{
+	measured := map[string]string{
 		snapshot.KeyKernel: r.line(kernelRelease),
 		snapshot.KeyArch:   cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch),
 	}
 	if size := group(pageKiB, r.line("/proc/self/smaps")); size != "" {
-		readings[snapshot.KeyPageSize] = size + "Ki"
+		measured[snapshot.KeyPageSize] = size + "Ki"
 	}
-	return readings
+	return measured
 }
 
 var loadedVersion = regexp.MustCompile(`NVRM version:.*?\s(\d+\.\d+(?:\.\d+)?)\s`)
@@ -134,12 +134,12 @@ func packages(r *root) map[string]string {
 	if !found {
 		return nil
 	}
-	readings := map[string]string{snapshot.KeyPackageManager: "dpkg"}
+	measured := map[string]string{snapshot.KeyPackageManager: "dpkg"}
 	for stanza := range strings.SplitSeq(status, "\n\n") {
 		name, wanted := group(dpkgName, stanza), group(dpkgWanted, stanza)
 		if held := wanted == "hold"; held || wanted != "" && snapshot.RecordsPackage(name) {
-			readings[snapshot.PackagePrefix+name], readings[snapshot.HoldPrefix+name] = group(dpkgVersion, stanza), strconv.FormatBool(held)
+			measured[snapshot.PackagePrefix+name], measured[snapshot.HoldPrefix+name] = group(dpkgVersion, stanza), strconv.FormatBool(held)
 		}
 	}
-	return readings
+	return measured
 }

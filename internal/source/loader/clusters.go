@@ -89,7 +89,7 @@ func (l *Loaded) suits(opts Options) error {
 		return diag.Errorf(diag.Pos{File: opts.Paths[len(opts.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 	case opts.Live == Live && dump >= 0:
 		return diag.Errorf(diag.Pos{File: l.Files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
-	case l.Repo == nil && len(l.nested) == 0 && proposal < 0 && dump < 0 && !l.judgesWorkloads(opts) && (opts.Live == Offline || !l.onlyBlank()):
+	case l.Repo == nil && len(l.nested) == 0 && proposal < 0 && dump < 0 && !l.evaluatesWorkloads(opts) && (opts.Live == Offline || !l.onlyBlank()):
 		return l.nothingRecognised(opts.Paths)
 	}
 	return nil

@@ -23,13 +23,13 @@ func (l *Loaded) account() error {
 		case named && l.empty[f.Path]:
 			return &diag.InputError{Pos: diag.Pos{File: f.Path}, Err: input.ErrEmpty}
 		case named && f.IsBlank():
-			l.PassedOver++
+			l.FilesSkipped++
 			l.skip(f.Path, "it has no values")
 		case named:
-			l.PassedOver++
+			l.FilesSkipped++
 			l.skip(f.Path, unrecognised)
 		default:
-			l.PassedOver++
+			l.FilesSkipped++
 		}
 	}
 	for _, dir := range l.walked {
@@ -52,7 +52,7 @@ func (l *Loaded) onlyBlank() bool {
 	return len(l.walked) == 0 && !slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return !f.IsBlank() })
 }
 
-func (l *Loaded) inFleet(path string) bool { return l.Repo != nil && l.Repo.Holds(path) }
+func (l *Loaded) inFleet(path string) bool { return l.Repo != nil && l.Repo.Contains(path) }
 
 func (l *Loaded) usesAnyIn(dir string) bool {
 	within := func(path string) bool {

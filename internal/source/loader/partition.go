@@ -35,7 +35,7 @@ func partition(files []*manifest.File, each string) ([]Cluster, error) {
 		return nil, err
 	}
 	if each == "" {
-		doubtLayers(slices.Concat(append(slices.Collect(maps.Values(destinations)), walked)...))
+		markLayersIncomplete(slices.Concat(append(slices.Collect(maps.Values(destinations)), walked)...))
 		groups = byDestination(destinations, walked)
 	}
 	var parts []Cluster
@@ -145,7 +145,7 @@ func byDestination(destinations map[string][]*manifest.File, others []*manifest.
 		}
 	}
 	for name, files := range destinations {
-		if !hasRivals(files) {
+		if !hasConflicts(files) {
 			groups[name] = files
 			continue
 		}
@@ -182,7 +182,7 @@ func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
 		}
 	}
 	dir := cmp.Or(strings.Join(shared, separator), ".")
-	if !hasRivals(files) {
+	if !hasConflicts(files) {
 		groups[dir] = append(groups[dir], files...)
 		return
 	}
@@ -204,7 +204,7 @@ func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
 // byFile adds the files of one directory. Each rival is a cluster of its own,
 // with the files that could not be one, such as ConfigMaps.
 func byFile(dir string, files []*manifest.File, groups map[string][]*manifest.File) {
-	if !hasRivals(files) {
+	if !hasConflicts(files) {
 		groups[dir] = append(groups[dir], files...)
 		return
 	}

@@ -33,7 +33,7 @@ type Loaded struct {
 	// Files are all that were parsed, apart from a fleet's.
 	Files []*manifest.File
 	// Read counts the files that were used, and PassedOver the others.
-	Read, PassedOver int
+	Read, FilesSkipped int
 	// Skipped are the paths that were named, and add nothing.
 	Skipped  []string
 	Warnings []string
@@ -110,16 +110,16 @@ func (l *Loaded) walk(ctx context.Context, dir string) error {
 		return err
 	}
 	l.walked = append(l.walked, dir)
-	l.PassedOver += others
+	l.FilesSkipped += others
 	if err := l.findFleets(paths); err != nil {
 		return err
 	}
 	for _, path := range paths {
-		if task.Add(1); slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Holds(path) }) {
+		if task.Add(1); slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Contains(path) }) {
 			continue
 		}
 		if hidden(dir, path) {
-			l.PassedOver++
+			l.FilesSkipped++
 		} else if err := l.addFile(ctx, path, true); err != nil {
 			if err := l.unreadable(path, err); err != nil {
 				return err
@@ -159,7 +159,7 @@ func (l *Loaded) reads(path string) bool {
 	if err != nil {
 		return false
 	}
-	return slices.ContainsFunc(append(slices.Clone(l.nested), l.Repo), func(r *fleet.Repo) bool { return r != nil && r.Holds(path) }) ||
+	return slices.ContainsFunc(append(slices.Clone(l.nested), l.Repo), func(r *fleet.Repo) bool { return r != nil && r.Contains(path) }) ||
 		slices.ContainsFunc(l.Files, func(f *manifest.File) bool {
 			info, err := os.Stat(f.Path)
 			return err == nil && os.SameFile(info, target) && (f.Used || f.Recognised() || !f.Walked)
@@ -177,7 +177,7 @@ func (l *Loaded) unreadable(path string, cause error) error {
 	defer func() { _ = f.Close() }()
 	data, _ := io.ReadAll(io.LimitReader(f, input.MaxDocument))
 	data = bytes.ReplaceAll(data, []byte{0}, nil) // UTF-16
-	switch l.PassedOver++; {
+	switch l.FilesSkipped++; {
 	case template.Match(data):
 	case ours.Match(data):
 		return cause

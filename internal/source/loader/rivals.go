@@ -10,9 +10,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// hasRivals reports whether two of the files that were found in a walk are of
+// hasConflicts reports whether two of the files that were found in a walk are of
 // different clusters: they describe the same thing, or their folders say so.
-func hasRivals(files []*manifest.File) bool {
+func hasConflicts(files []*manifest.File) bool {
 	owner := map[string]string{}
 	taken := func(subject, by string) bool {
 		other, found := owner[subject]
@@ -37,10 +37,10 @@ func hasRivals(files []*manifest.File) bool {
 	return false
 }
 
-// doubtLayers marks rival values that look like layers of each other, as
+// markLayersIncomplete marks rival values that look like layers of each other, as
 // values.yaml and values-prod.yaml do. Nothing says that they are, so they are
 // not merged, and nothing says that either is all that a cluster gets.
-func doubtLayers(files []*manifest.File) {
+func markLayersIncomplete(files []*manifest.File) {
 	bySubject := map[string][]*manifest.File{}
 	for _, f := range files {
 		for _, subject := range slices.Compact(f.Subjects()) {
@@ -53,7 +53,7 @@ func doubtLayers(files []*manifest.File) {
 			subject, _, _ = strings.Cut(subject, " by ")
 			rivals := bySubject[subject]
 			if i := slices.IndexFunc(rivals, func(other *manifest.File) bool { return other.Path != f.Path && (isBase(other, f) || isBase(f, other)) }); i >= 0 {
-				f.Doubt = cmp.Or(f.Doubt, diag.Notef(diag.Pos{File: rivals[i].Path}, "this may be another layer of the same values; name both files to have them merged"))
+				f.Incomplete = cmp.Or(f.Incomplete, diag.Notef(diag.Pos{File: rivals[i].Path}, "this may be another layer of the same values; name both files to have them merged"))
 			}
 		}
 	}

@@ -31,8 +31,8 @@ func (l *Loaded) submits() bool {
 	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return len(f.Submitted())+len(f.Workflows) > 0 })
 }
 
-// judgesWorkloads reports whether input with no part of a cluster is still of use to the request.
-func (l *Loaded) judgesWorkloads(opts Options) bool {
+// evaluatesWorkloads reports whether input with no part of a cluster is still of use to the request.
+func (l *Loaded) evaluatesWorkloads(opts Options) bool {
 	return opts.HasRules || opts.Resubmit && l.submits() || slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return f.Submits() })
 }
 

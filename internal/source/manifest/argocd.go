@@ -45,7 +45,7 @@ func (o *objects) addApplication(doc *values.Value) error {
 		if err != nil && named {
 			return err
 		}
-		o.addCarrier(r, chart)
+		o.addUnresolved(r, chart)
 	}
 	return nil
 }
@@ -62,13 +62,13 @@ func (o *objects) noteUnsetRepository(application string, source *values.Value) 
 	}
 }
 
-// addCarrier adds the release of an Application or HelmRelease. One for another
+// addUnresolved adds the release of an Application or HelmRelease. One for another
 // chart may yet turn out to be an umbrella, once all its values are found.
-func (o *objects) addCarrier(r release, chart site.Chart) {
+func (o *objects) addUnresolved(r release, chart site.Chart) {
 	if r.Chart = chart; chart != "" && r.Version.Path != "" {
 		o.releases = append(o.releases, &r)
 	} else if len(r.layers) > 0 || chart != "" || r.source != "" {
-		o.carriers = append(o.carriers, &r)
+		o.unresolved = append(o.unresolved, &r)
 	}
 }
 

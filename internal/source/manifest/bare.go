@@ -120,8 +120,8 @@ func onlyOperatorKeys(tree *values.Value) bool {
 }
 
 func misspellsOperatorKey(key string) bool {
-	_, slip := diag.Nearest(key, []string{"devicePlugin", "migManager"})
-	return slip || strings.EqualFold(key, "mig")
+	_, typo := diag.Nearest(key, []string{"devicePlugin", "migManager"})
+	return typo || strings.EqualFold(key, "mig")
 }
 
 // A subchart is the part of an umbrella chart's values that one of NVIDIA's charts gets.

@@ -23,7 +23,7 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 		}
 		observed.Quotas, observed.EmptyPools = in.dump.quotas, in.emptyPools(observed.Nodes)
 	}
-	proposed = build(name, &in.dump, &in.loose, in.fleet)
+	proposed = build(name, &in.dump, &in.proposed, in.fleet)
 	proposed.Groups = group(proposed, in.fleet, cmp.Or(observed, proposed))
 	in.addUse(proposed)
 	return observed, proposed
@@ -33,15 +33,15 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 // before any node has been given the labels of its pool. Its nodes are those
 // of before, which is a dump or an earlier render.
 func (in *Input) Unmoved(before *site.Site) *site.Site {
-	s := build(before.Name, &in.dump, &in.loose, in.fleet)
+	s := build(before.Name, &in.dump, &in.proposed, in.fleet)
 	s.Groups = group(s, before.Fleet, before)
 	return s
 }
 
 // builder lays the proposed objects over those of the dump.
 type builder struct {
-	site        *site.Site
-	dump, loose *objects
+	site           *site.Site
+	dump, proposed *objects
 	// configMaps and classes begin as all that were given, the proposed ones
 	// first, and lose those that a chart's values replace.
 	configMaps []*configMap
@@ -49,12 +49,12 @@ type builder struct {
 	used       map[*configMap]bool
 }
 
-func build(name string, dump, loose *objects, fleet *site.Fleet) *site.Site {
-	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, AsFound: fleet == nil && !loose.hasStack()}
-	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, loose.cluster.NodeTemplates)
+func build(name string, dump, proposed *objects, fleet *site.Fleet) *site.Site {
+	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, AsFound: fleet == nil && !proposed.hasStack()}
+	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, proposed.cluster.NodeTemplates)
 	b := &builder{
-		site: s, dump: dump, loose: loose, used: map[*configMap]bool{},
-		configMaps: slices.Concat(loose.configMaps, dump.configMaps),
+		site: s, dump: dump, proposed: proposed, used: map[*configMap]bool{},
+		configMaps: slices.Concat(proposed.configMaps, dump.configMaps),
 		classes:    slices.DeleteFunc(slices.Clone(dump.classes), func(c site.DeviceClass) bool { return c.Ours && fleet != nil }),
 	}
 	for _, d := range b.daemons(discovery) {
@@ -67,7 +67,7 @@ func build(name string, dump, loose *objects, fleet *site.Fleet) *site.Site {
 	b.plugins()
 	b.dra()
 	b.unusedConfigs()
-	s.DeviceClasses = lastByName(append(b.classes, loose.classes...), func(c site.DeviceClass) string { return c.Name })
+	s.DeviceClasses = lastByName(append(b.classes, proposed.classes...), func(c site.DeviceClass) string { return c.Name })
 	s.Nodes = b.nodes()
 	return s
 }
@@ -76,7 +76,7 @@ func build(name string, dump, loose *objects, fleet *site.Fleet) *site.Site {
 // nothing else there shows what they installed.
 func (b *builder) releases(chart site.Chart, installed bool) []*release {
 	others := func(r *release) bool { return r.Chart != chart }
-	releases := slices.DeleteFunc(slices.Clone(b.loose.releases), others)
+	releases := slices.DeleteFunc(slices.Clone(b.proposed.releases), others)
 	if len(releases) == 0 && !installed {
 		return slices.DeleteFunc(slices.Clone(b.dump.releases), others)
 	}

@@ -20,11 +20,11 @@ func isChartFile(doc *values.Value) bool {
 func (l linker) readCharts() {
 	for _, f := range l.files {
 		file := l.byPath[filepath.Join(filepath.Dir(f.Path), "Chart.yaml")]
-		if file == nil || file.loose.chartFile == nil {
+		if file == nil || file.proposed.chartFile == nil {
 			continue
 		}
-		chart := file.loose.chartFile
-		for _, r := range f.loose.releases {
+		chart := file.proposed.chartFile
+		for _, r := range f.proposed.releases {
 			if named, _ := chartNamed(chart.Get("name").Text()); named == r.Chart && len(r.under) == 0 && r.object == "" && f.Walked {
 				f.doubt(diag.Notef(chart.Locate("name"), "these are the chart's own defaults, which an install lays its values over"))
 			}

@@ -30,7 +30,7 @@ func readConfigMap(doc *values.Value) *configMap {
 	}
 }
 
-func (c *configMap) holdsConfig() bool {
+func (c *configMap) containsConfig() bool {
 	return slices.ContainsFunc(c.data.Fields(), func(f values.Field) bool { return isMIGConfigText(f.Value) || isPluginConfigText(f.Value) })
 }
 
@@ -98,7 +98,7 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 	}
 	for _, c := range b.configMaps {
 		switch {
-		case strings.Contains(c.name, "${") && c.holdsConfig():
+		case strings.Contains(c.name, "${") && c.containsConfig():
 			return nil
 		case c.name != ref.Name.Value:
 		case c.in(namespace):
@@ -109,22 +109,22 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 			ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
 		}
 	}
-	if b.site.Holds(site.KindConfigMap) && (!b.dump.onlyNamed || !b.loose.concernsGPUs() || b.dump.names(ref.Name.Value)) {
+	if b.site.HasAll(site.KindConfigMap) && (!b.dump.onlyNamed || !b.proposed.concernsGPUs() || b.dump.names(ref.Name.Value)) {
 		ref.Found = site.No
 	}
 	return nil
 }
 
 // migConfig returns the config in a ConfigMap that the MIG manager mounts.
-func (b *builder) migConfig(c *configMap) *site.MIGConfig {
+func (b *builder) migConfig(c *configMap) *site.MIGConfigFile {
 	b.used[c] = true
 	config := readMIGConfigText(c.data.Get(site.MIGConfigKey))
 	if c.data.Get(site.MIGConfigKey) == nil {
-		config = &site.MIGConfig{Pos: c.pos, Faults: []diag.Note{
+		config = &site.MIGConfigFile{Pos: c.pos, Problems: []diag.Note{
 			diag.Notef(c.pos, "ConfigMap %s has no key %s, only %s", c.name, site.MIGConfigKey, diag.List(c.data.Keys())),
 		}}
 	}
-	b.site.MIGConfigs = append(b.site.MIGConfigs, config)
+	b.site.MIGConfigFiles = append(b.site.MIGConfigFiles, config)
 	return config
 }
 
@@ -147,21 +147,21 @@ func (b *builder) pluginConfigs(c *configMap) map[string]*site.PluginConfig {
 // unusedConfigs adds the configs that nothing in the input refers to. Those of
 // a dump are left out where it shows that nothing does.
 func (b *builder) unusedConfigs() {
-	b.site.MIGConfigs = append(b.site.MIGConfigs, b.loose.migConfigs...)
-	b.site.PluginConfigs = append(b.site.PluginConfigs, b.loose.pluginConfigs...)
+	b.site.MIGConfigFiles = append(b.site.MIGConfigFiles, b.proposed.migConfigs...)
+	b.site.PluginConfigs = append(b.site.PluginConfigs, b.proposed.pluginConfigs...)
 	for _, c := range b.configMaps {
-		proposed := slices.Contains(b.loose.configMaps, c)
-		if b.used[c] || !proposed && (b.site.Operator != nil || len(b.site.Plugins) > 0 || c.name == site.StockMIGConfigMap) {
+		proposed := slices.Contains(b.proposed.configMaps, c)
+		if b.used[c] || !proposed && (b.site.Operator != nil || len(b.site.Plugins) > 0 || c.name == site.BuiltInMIGConfigMap) {
 			continue
 		}
 		for _, f := range c.data.Fields() {
 			switch {
 			case isMIGConfigText(f.Value):
 				config := readMIGConfigText(f.Value)
-				if c.name == site.StockMIGConfigMap {
+				if c.name == site.BuiltInMIGConfigMap {
 					config.Overwritten = new(diag.Notef(c.pos, "ConfigMap %s", c.name))
 				}
-				b.site.MIGConfigs = append(b.site.MIGConfigs, config)
+				b.site.MIGConfigFiles = append(b.site.MIGConfigFiles, config)
 			case isPluginConfigText(f.Value):
 				b.site.PluginConfigs = append(b.site.PluginConfigs, readPluginConfigText(f))
 			}

@@ -133,7 +133,7 @@ func (d *daemonSet) daemon() site.Daemon {
 // daemons returns the DaemonSets of those roles. A proposed one replaces its namesake.
 func (b *builder) daemons(roles ...role) []*daemonSet {
 	var found []*daemonSet
-	for _, d := range slices.Concat(b.loose.daemonSets, b.dump.daemonSets) {
+	for _, d := range slices.Concat(b.proposed.daemonSets, b.dump.daemonSets) {
 		if slices.Contains(roles, d.role) && !slices.ContainsFunc(found, func(other *daemonSet) bool { return other.fullName() == d.fullName() }) {
 			found = append(found, d)
 		}
@@ -153,7 +153,7 @@ func (b *builder) operatorFromDaemonSets() {
 				return d.exists()
 			}
 		}
-		return site.Fact[bool]{Known: b.site.Holds(site.KindDaemonSet), Path: "DaemonSet " + name, Pos: op.Pos}
+		return site.Fact[bool]{Known: b.site.HasAll(site.KindDaemonSet), Path: "DaemonSet " + name, Pos: op.Pos}
 	}
 	for _, d := range operands {
 		op.Pos, op.Operands = d.doc.Pos(), anywhere(d.daemon().Tolerations)

@@ -80,7 +80,7 @@ func (in *Input) addDeclaration(doc *values.Value) error {
 
 func (r poolRecord) pool() (*site.Pool, error) {
 	p := &site.Pool{
-		Name: r.Name, Pos: r.Pos(), Nodes: r.Nodes, Selector: r.Selector, Model: gpu.ByID(r.Model), Cards: r.GPUs,
+		Name: r.Name, Pos: r.Pos(), Nodes: r.Nodes, Selector: r.Selector, Model: gpu.ByID(r.Model), GPUs: r.GPUs,
 		Advertiser: r.Advertiser, Rollout: r.Rollout, Labels: r.Labels,
 	}
 	var taints []corev1.Taint
@@ -89,8 +89,8 @@ func (r poolRecord) pool() (*site.Pool, error) {
 		return nil, err
 	case p.Model == nil:
 		return nil, fmt.Errorf("unknown model %q", r.Model)
-	case p.Cards < 1 || p.Cards > site.MaxCards:
-		return nil, fmt.Errorf("gpus must be from 1 to %d", site.MaxCards)
+	case p.GPUs < 1 || p.GPUs > site.MaxGPUs:
+		return nil, fmt.Errorf("gpus must be from 1 to %d", site.MaxGPUs)
 	case !slices.Contains([]site.Advertiser{site.DevicePlugin, site.DRA, site.External}, p.Advertiser):
 		return nil, fmt.Errorf("unknown advertiser %q", p.Advertiser)
 	}

@@ -21,7 +21,7 @@ func (b *builder) dra() {
 		for _, rival := range own[1:] {
 			// One chart can be installed twice for disjoint nodes, but both of its names cannot.
 			if rival.Name != own[0].Name {
-				b.site.Rivals = append(b.site.Rivals, site.Rivalry{Chart: site.DRAChart, First: own[0].exists().Note(), Second: rival.exists().Note()})
+				b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: site.DRAChart, First: own[0].exists().Note(), Second: rival.exists().Note()})
 			}
 		}
 	}
@@ -29,7 +29,7 @@ func (b *builder) dra() {
 	switch {
 	case op == nil || site.On(op.GPUCluster) != site.Yes:
 	case b.site.DRA != nil:
-		b.site.Rivals = append(b.site.Rivals, site.Rivalry{Chart: site.DRAChart, First: op.GPUCluster.Note(), Second: diag.Notef(b.site.DRA.Pos, "%s", b.site.DRA.Name)})
+		b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: site.DRAChart, First: op.GPUCluster.Note(), Second: diag.Notef(b.site.DRA.Pos, "%s", b.site.DRA.Name)})
 	default:
 		b.site.DRA = &site.DRADriver{
 			Daemon: site.Daemon{Name: "the operator's DRA driver", Pos: op.GPUCluster.Pos, Placement: op.Operands.Selecting(site.LabelDeployPrefix+"dra-driver", "true")},

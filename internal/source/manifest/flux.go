@@ -68,7 +68,7 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 		name, r.patch = nameOf(doc), true
 	}
 	chart, _ := chartNamed(path.Base(name))
-	o.addCarrier(r, chart)
+	o.addUnresolved(r, chart)
 }
 
 // fluxLayers returns the values in Flux's order: valuesFrom, then values, then
@@ -118,6 +118,6 @@ func (o *objects) addDistributionChart(doc *values.Value) error {
 	for _, f := range spec.Get("set").Fields() {
 		r.layers = append(r.layers, layer{set: &assignment{pos: f.Pos, path: f.Key, text: f.Value.Text()}})
 	}
-	o.addCarrier(r, chart)
+	o.addUnresolved(r, chart)
 	return nil
 }

@@ -40,8 +40,8 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 		copyRelevantLabels(labels, n, selected)
 		g := &site.Group{
 			Seen: n, Pool: pool, Hardware: hardware(seen, pool, observed), Labels: labels,
-			Taints:    slices.DeleteFunc(slices.Clone(n.Spec.Taints), autoscaler.IsTransient),
-			Published: site.Published{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
+			Taints:     slices.DeleteFunc(slices.Clone(n.Spec.Taints), autoscaler.IsTransient),
+			Advertised: site.Advertised{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
 		}
 		key := shapeOf(g, today[n.Name])
 		like := byShape[key]
@@ -78,7 +78,7 @@ func poolFinder(fleet *site.Fleet) func(*site.Node) *site.Pool {
 		if p := named[n.Name]; p != nil {
 			return p
 		}
-		if i := slices.IndexFunc(selecting, func(p *site.Pool) bool { return p.Claims(n) }); i >= 0 {
+		if i := slices.IndexFunc(selecting, func(p *site.Pool) bool { return p.Selects(n) }); i >= 0 {
 			return selecting[i]
 		}
 		return nil
@@ -98,7 +98,7 @@ func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.G
 		maps.Copy(g.Labels, p.Selector)
 		maps.Copy(g.Labels, p.Labels)
 		for _, name := range slices.Sorted(slices.Values(p.Nodes)) {
-			if !taken[name] && !s.Holds(site.KindNode) {
+			if !taken[name] && !s.HasAll(site.KindNode) {
 				taken[name], g.Names = true, append(g.Names, name)
 			}
 		}
@@ -170,8 +170,8 @@ func shapeOf(g, today *site.Group) shape {
 	slices.Sort(taints)
 	hw, info := g.Hardware, g.Seen.Status.NodeInfo
 	// fmt prints maps in the order of their keys.
-	s.text = fmt.Sprintf("%p %q %v %p %q %d %t %q %q %q %q", g.Pool, taints, g.Published,
-		hw.Model, hw.Product.Name, hw.Cards, hw.CutKnown, hw.Cut, info.OSImage, info.KubeletVersion, info.ContainerRuntimeVersion)
+	s.text = fmt.Sprintf("%p %q %v %p %q %d %t %q %q %q %q", g.Pool, taints, g.Advertised,
+		hw.Model, hw.Product.Name, hw.GPUs, hw.GeometryKnown, hw.Geometry, info.OSImage, info.KubeletVersion, info.ContainerRuntimeVersion)
 	for key, value := range g.Labels {
 		s.labels += maphash.Comparable(labelSeed, [2]string{key, value})
 	}

@@ -12,13 +12,13 @@ import (
 )
 
 func poolHardware(p *site.Pool) site.Hardware {
-	return site.Hardware{Model: p.Model, Product: p.Product, Cards: p.Cards, CutKnown: !p.Model.SupportsMIG()}
+	return site.Hardware{Model: p.Model, Product: p.Product, GPUs: p.GPUs, GeometryKnown: !p.Model.SupportsMIG()}
 }
 
 // hardware reads a node's cards from the labels of feature discovery, or else
 // from its ResourceSlices. Its pool, if any, fills in what they leave open.
 func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware {
-	name, cards := draHardware(n)
+	name, gpus := draHardware(n)
 	label := n.Labels[site.LabelGPUProduct]
 	hw := site.Hardware{Reported: cmp.Or(name, label)}
 	if hw.Model, hw.Product = gpu.ByProduct(hw.Reported); hw.Model == nil {
@@ -28,24 +28,24 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 		hw.Model, hw.Product = pool.Model, pool.Product
 	}
 	count, _ := strconv.Atoi(n.Labels[site.LabelGPUCount])
-	sliced := labelledSlices(n)
+	sliced := labelledMIGDevices(n)
 	if _, profile, single := strings.Cut(strings.TrimSuffix(label, "-SHARED"), "-MIG-"); single {
 		// Under the strategy single the count is of slices.
 		sliced = gpu.Geometry{profileOf(profile): count}
-		count = cardsUnderSingle(n, hw, sliced, observed)
+		count = gpusUnderSingle(n, hw, sliced, observed)
 	}
-	if hw.Cards = cmp.Or(count, cards); hw.Cards < 0 || hw.Cards > site.MaxCards {
-		hw.Cards = 0
+	if hw.GPUs = cmp.Or(count, gpus); hw.GPUs < 0 || hw.GPUs > site.MaxGPUs {
+		hw.GPUs = 0
 	}
-	if hw.Cards == 0 && pool != nil {
-		hw.Cards = pool.Cards
+	if hw.GPUs == 0 && pool != nil {
+		hw.GPUs = pool.GPUs
 	}
-	hw.Cut, hw.CutKnown = presentCut(n, hw, sliced)
+	hw.Geometry, hw.GeometryKnown = presentGeometry(n, hw, sliced)
 	return hw
 }
 
 // draHardware returns the product and the number of cards that the node's slices show.
-func draHardware(n *site.Node) (product string, cards int) {
+func draHardware(n *site.Node) (product string, gpus int) {
 	uuids := map[string]bool{}
 	for _, s := range n.Slices {
 		for _, d := range s.Spec.Devices {
@@ -56,8 +56,8 @@ func draHardware(n *site.Node) (product string, cards int) {
 	return product, len(uuids)
 }
 
-// labelledSlices counts the node's slices as feature discovery does under the strategy mixed.
-func labelledSlices(n *site.Node) gpu.Geometry {
+// labelledMIGDevices counts the node's slices as feature discovery does under the strategy mixed.
+func labelledMIGDevices(n *site.Node) gpu.Geometry {
 	sliced, prefix := gpu.Geometry{}, gpu.MIGResource("")
 	for key, value := range n.Labels {
 		if rest, ok := strings.CutPrefix(key, prefix); ok && strings.HasSuffix(rest, ".count") {
@@ -72,51 +72,51 @@ func labelledSlices(n *site.Node) gpu.Geometry {
 // profileOf undoes the spelling of a profile in a label, where 1g.10gb+me is 1g.10gb.me.
 func profileOf(text string) string { return strings.Replace(text, "gb.", "gb+", 1) }
 
-// cardsUnderSingle divides the slices by the number that the node's layout gives a card.
-func cardsUnderSingle(n *site.Node, hw site.Hardware, sliced gpu.Geometry, observed *site.Site) int {
+// gpusUnderSingle divides the slices by the number that the node's layout gives a card.
+func gpusUnderSingle(n *site.Node, hw site.Hardware, sliced gpu.Geometry, observed *site.Site) int {
 	profile := slices.Collect(maps.Keys(sliced))[0]
-	perCard := 0
+	perGPU := 0
 	if hw.Model != nil {
 		p, _ := hw.Model.Profile(profile)
-		perCard = p.Max
+		perGPU = p.Max
 	}
-	if op := observed.Operator; op != nil && op.MIG.Config != nil {
-		if layout := op.MIG.Config.Layout(n.Labels[site.LabelMIGConfig]); layout != nil {
+	if op := observed.Operator; op != nil && op.MIG.File != nil {
+		if layout := op.MIG.File.Config(n.Labels[site.LabelMIGConfig]); layout != nil {
 			for _, e := range layout.Entries {
 				if e.Admits(hw.Product) && e.Geometry[profile] > 0 {
-					perCard = e.Geometry[profile]
+					perGPU = e.Geometry[profile]
 				}
 			}
 		}
 	}
-	if perCard == 0 || sliced[profile]%perCard != 0 {
+	if perGPU == 0 || sliced[profile]%perGPU != 0 {
 		return 0
 	}
-	return sliced[profile] / perCard
+	return sliced[profile] / perGPU
 }
 
-// presentCut returns the geometry that all of the node's cards have today,
+// presentGeometry returns the geometry that all of the node's cards have today,
 // where they are known to have the same one.
-func presentCut(n *site.Node, hw site.Hardware, sliced gpu.Geometry) (gpu.Geometry, bool) {
+func presentGeometry(n *site.Node, hw site.Hardware, sliced gpu.Geometry) (gpu.Geometry, bool) {
 	if hw.Model != nil && !hw.Model.SupportsMIG() || n.Labels[site.LabelMIGCapable] == "false" {
 		return nil, true
 	}
 	label := n.Labels[site.LabelGPUProduct]
 	allInMIGMode := n.Labels[site.LabelGPUReplicas] == "0" || strings.Contains(label, "-MIG-")
 	published := site.DRADevices(n.Slices)
-	anySlice := len(sliced) > 0 || len(published) > 1 || len(published) == 1 && published[""] == 0
+	anyMIGDevice := len(sliced) > 0 || len(published) > 1 || len(published) == 1 && published[""] == 0
 	for name := range site.PluginResources(n.Node) {
-		anySlice = anySlice || strings.HasPrefix(name, gpu.MIGResource(""))
+		anyMIGDevice = anyMIGDevice || strings.HasPrefix(name, gpu.MIGResource(""))
 	}
-	if !allInMIGMode || hw.Cards == 0 || len(sliced) == 0 {
-		return nil, !allInMIGMode && !anySlice && hw.Reported != ""
+	if !allInMIGMode || hw.GPUs == 0 || len(sliced) == 0 {
+		return nil, !allInMIGMode && !anyMIGDevice && hw.Reported != ""
 	}
 	cut := gpu.Geometry{}
 	for profile, count := range sliced {
-		if count == 0 || count%hw.Cards != 0 {
+		if count == 0 || count%hw.GPUs != 0 {
 			return nil, false
 		}
-		cut[profile] = count / hw.Cards
+		cut[profile] = count / hw.GPUs
 	}
 	return cut, true
 }

@@ -22,8 +22,8 @@ type Input struct {
 	// the user. More evidence is then needed to take it for chart values.
 	Walked bool
 
-	// Doubt says why the input may not be what a cluster gets, if there is a reason.
-	Doubt diag.Note
+	// Incomplete says why the input may not be what a cluster gets, if there is a reason.
+	Incomplete diag.Note
 
 	// Measurements are the readings of a snapshot, a live cluster and the clouds' files.
 	Measurements snapshot.Measurements
@@ -34,8 +34,8 @@ type Input struct {
 	Rules     []*values.Value
 
 	// dump is what exists, and loose what is proposed.
-	dump, loose objects
-	fleet       *site.Fleet
+	dump, proposed objects
+	fleet          *site.Fleet
 
 	// items are those of the list that is being read.
 	items    objects
@@ -83,11 +83,11 @@ func (in *Input) Add(doc *values.Value) error {
 		return in.addList(doc.Get("items").Items(), kind)
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), "gpufleet.dev/"):
 		return in.addDeclaration(doc)
-	case (kind == "" && doc.Get("gpu") == nil || kind == site.KindConfigMap) && osmo.Holds(doc):
+	case (kind == "" && doc.Get("gpu") == nil || kind == site.KindConfigMap) && osmo.IsConfig(doc):
 		in.Rules = append(in.Rules, doc)
 		return nil
 	case doc.Get("apiVersion") == nil && kind == "":
-		in.loose.addBare(doc.Without(HelmHeading), in.Walked)
+		in.proposed.addBare(doc.Without(HelmHeading), in.Walked)
 		return nil
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), acmGroup) && !CameFromServer(doc):
 		return in.addWrapped(doc)
@@ -102,11 +102,11 @@ func (in *Input) addObject(doc *values.Value) error {
 	if CameFromServer(doc) {
 		return in.dump.add(doc, true)
 	}
-	stack := len(in.loose.daemonSets)
-	if err := in.loose.add(doc, false); err != nil || len(in.loose.daemonSets) > stack {
+	stack := len(in.proposed.daemonSets)
+	if err := in.proposed.add(doc, false); err != nil || len(in.proposed.daemonSets) > stack {
 		return err
 	}
-	return in.loose.submit(doc, in.Walked)
+	return in.proposed.submit(doc, in.Walked)
 }
 
 // Flush ends a file. The items of a JSON array have no envelope.
@@ -180,7 +180,7 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 			}
 		}
 		in.items.cluster = site.Cluster{}
-		in.loose.append(&in.items)
+		in.proposed.append(&in.items)
 	}
 	in.items, in.kindless, in.listed = objects{}, nil, 0
 	return nil
@@ -195,7 +195,7 @@ func CameFromServer(doc *values.Value) bool {
 
 // AddValues takes the values of a chart whose install is known.
 func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.Value) {
-	in.loose.releases = append(in.loose.releases, &release{
+	in.proposed.releases = append(in.proposed.releases, &release{
 		Release: site.Release{Chart: chart, Install: install, Pos: tree.Pos()},
 		layers:  []layer{{tree: tree}},
 	})
@@ -203,10 +203,10 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 
 // Append adds the documents of other, which lie over those already there.
 func (in *Input) Append(other *Input) {
-	in.doubt(other.Doubt)
+	in.doubt(other.Incomplete)
 	in.Workflows, in.Rules = append(in.Workflows, other.Workflows...), append(in.Rules, other.Rules...)
 	in.dump.append(&other.dump)
-	in.loose.append(&other.loose)
+	in.proposed.append(&other.proposed)
 	if in.pages == nil {
 		in.pages = map[string]diag.Pos{}
 	}
@@ -244,18 +244,18 @@ func (in *Input) HasDump() bool {
 }
 
 // Proposes reports whether the input has values or manifests that are not in a cluster yet.
-func (in *Input) Proposes() bool { return in.fleet != nil || in.loose.concernsGPUs() }
+func (in *Input) Proposes() bool { return in.fleet != nil || in.proposed.concernsGPUs() }
 
 // HasBareValues reports whether the input has values that no Application or HelmRelease carries.
 func (in *Input) HasBareValues() bool {
-	return slices.ContainsFunc(in.loose.releases, func(r *release) bool { return r.object == "" })
+	return slices.ContainsFunc(in.proposed.releases, func(r *release) bool { return r.object == "" })
 }
 
 // Subjects names what the input describes that a cluster has only one of. Two
 // files with a subject in common describe different clusters, or one in layers.
 func (in *Input) Subjects() []string {
 	var subjects []string
-	for _, r := range in.loose.releases {
+	for _, r := range in.proposed.releases {
 		// Two installs on one named cluster are a fault, and no sign of two clusters.
 		if r.destination != "" && r.destination != inCluster {
 			subjects = append(subjects, string(r.Chart)+" by "+r.object)
@@ -263,18 +263,18 @@ func (in *Input) Subjects() []string {
 			subjects = append(subjects, string(r.Chart))
 		}
 	}
-	for _, d := range in.loose.daemonSets {
+	for _, d := range in.proposed.daemonSets {
 		if d.role == ownPlugin {
 			subjects = append(subjects, string(site.PluginChart))
 		}
 	}
-	for _, driver := range in.loose.drivers {
+	for _, driver := range in.proposed.drivers {
 		subjects = append(subjects, "NVIDIADriver "+nameOf(driver))
 	}
 	if len(in.Rules) > 0 {
 		subjects = append(subjects, "admission rules")
 	}
-	if len(in.loose.policies) > 0 {
+	if len(in.proposed.policies) > 0 {
 		subjects = append(subjects, string(site.OperatorChart))
 	}
 	if in.fleet != nil && len(in.fleet.Pools) > 0 {

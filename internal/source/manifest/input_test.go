@@ -132,7 +132,7 @@ func TestHardwareIsReadFromTheLabelsOfFeatureDiscovery(t *testing.T) {
 		if got.Model != nil {
 			model = got.Model.ID
 		}
-		if model != want.model || got.Cards != want.gpus || !maps.Equal(got.Cut, want.geometry) || got.CutKnown != want.known {
+		if model != want.model || got.GPUs != want.gpus || !maps.Equal(got.Geometry, want.geometry) || got.GeometryKnown != want.known {
 			t.Errorf("%s: got %s %+v, want %+v", labels, model, got, want)
 		}
 	}

@@ -90,7 +90,7 @@ func (o *objects) addInflatedChart(entry *values.Value, dir string) {
 		r.layers = append(r.layers, local(file))
 	}
 	chart, _ := chartNamed(name)
-	o.addCarrier(r, chart)
+	o.addUnresolved(r, chart)
 }
 
 // addPatches takes those of a kustomization, or of the spec of a Flux Kustomization.
@@ -118,14 +118,14 @@ func (o *objects) addPatches(v *values.Value, dir string) {
 // identities returns the kind and name of each object that a patch could be for.
 func (o *objects) identities() []string {
 	var all []string
-	for _, r := range slices.Concat(o.releases, o.carriers) {
+	for _, r := range slices.Concat(o.releases, o.unresolved) {
 		all = append(all, r.object)
 	}
 	for _, doc := range slices.Concat(o.policies, o.drivers, o.gpuClusters) {
 		all = append(all, doc.Get("kind").Text()+" "+nameOf(doc))
 	}
 	for _, c := range o.configMaps {
-		if c.holdsConfig() {
+		if c.containsConfig() {
 			all = append(all, site.KindConfigMap+" "+c.name)
 		}
 	}
@@ -141,12 +141,12 @@ func (l linker) overlay() {
 	patched := map[string]diag.Pos{}
 	kustomizations := map[string]*File{}
 	for _, f := range l.files {
-		if len(f.loose.included) > 0 {
+		if len(f.proposed.included) > 0 {
 			kustomizations[filepath.Dir(f.Path)] = f
 		}
-		for _, p := range f.loose.patches {
+		for _, p := range f.proposed.patches {
 			if target := l.byPath[p.file]; p.kind == "" && target != nil {
-				for _, identity := range target.loose.identities() {
+				for _, identity := range target.proposed.identities() {
 					patched[identity] = p.pos
 				}
 			}
@@ -154,7 +154,7 @@ func (l linker) overlay() {
 		}
 	}
 	for _, f := range l.files {
-		for _, identity := range f.loose.identities() {
+		for _, identity := range f.proposed.identities() {
 			kind, _, _ := strings.Cut(identity, " ")
 			if pos := patched[identity].Or(patched[kind]); !pos.IsDefault() && f.Walked {
 				f.doubt(diag.Notef(pos, "a kustomization patches %s, and overlays are not built", identity))
@@ -163,8 +163,8 @@ func (l linker) overlay() {
 				f.doubt(diag.Notef(diag.Pos{File: k.Path}, "this kustomization does not list %s", f.Path))
 			}
 		}
-		if k := kustomizations[filepath.Dir(f.Path)]; k != nil && k.loose.namespace != "" {
-			f.loose.moveTo(k.loose.namespace)
+		if k := kustomizations[filepath.Dir(f.Path)]; k != nil && k.proposed.namespace != "" {
+			f.proposed.moveTo(k.proposed.namespace)
 		}
 	}
 }
@@ -174,7 +174,7 @@ func leavesOut(kustomizations map[string]*File, f *File) *File {
 	child := filepath.Clean(f.Path)
 	for range 2 {
 		k := kustomizations[filepath.Dir(child)]
-		if k != nil && k != f && !slices.ContainsFunc(k.loose.included, func(path string) bool {
+		if k != nil && k != f && !slices.ContainsFunc(k.proposed.included, func(path string) bool {
 			return path == child || strings.HasPrefix(path, child+string(filepath.Separator))
 		}) {
 			return k
@@ -185,7 +185,7 @@ func leavesOut(kustomizations map[string]*File, f *File) *File {
 }
 
 func (o *objects) moveTo(namespace string) {
-	for _, r := range slices.Concat(o.releases, o.carriers) {
+	for _, r := range slices.Concat(o.releases, o.unresolved) {
 		if r.Controller == site.Flux && r.Namespace == r.home {
 			r.Namespace = namespace
 		}
@@ -197,4 +197,4 @@ func (o *objects) moveTo(namespace string) {
 }
 
 // doubt records why what the input says may not be what a cluster gets.
-func (in *Input) doubt(why diag.Note) { in.Doubt = cmp.Or(in.Doubt, why) }
+func (in *Input) doubt(why diag.Note) { in.Incomplete = cmp.Or(in.Incomplete, why) }

@@ -39,29 +39,29 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 	}
 	for _, f := range files {
 		l.generate(f)
-		for _, s := range slices.Concat(f.loose.sources, f.dump.sources) {
+		for _, s := range slices.Concat(f.proposed.sources, f.dump.sources) {
 			l.byObject[s.ref] = append(l.byObject[s.ref], f)
 		}
-		for _, c := range slices.Concat(f.loose.configMaps, f.dump.configMaps) {
+		for _, c := range slices.Concat(f.proposed.configMaps, f.dump.configMaps) {
 			l.byObject["ConfigMap "+c.name] = append(l.byObject["ConfigMap "+c.name], f)
 		}
 	}
 	l.overlay()
 	l.readCharts()
 	for _, f := range files {
-		for _, o := range []*objects{&f.loose, &f.dump} {
+		for _, o := range []*objects{&f.proposed, &f.dump} {
 			if err := l.link(f, o); err != nil {
 				return err
 			}
 		}
 	}
 	for _, f := range files {
-		for _, r := range f.loose.releases {
+		for _, r := range f.proposed.releases {
 			f.doubt(r.doubt)
 		}
 		if f.Used {
-			f.loose.releases = slices.DeleteFunc(f.loose.releases, func(r *release) bool { return r.object == "" })
-			f.loose.migConfigs, f.loose.pluginConfigs = nil, nil
+			f.proposed.releases = slices.DeleteFunc(f.proposed.releases, func(r *release) bool { return r.object == "" })
+			f.proposed.migConfigs, f.proposed.pluginConfigs = nil, nil
 		}
 	}
 	return nil
@@ -69,7 +69,7 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 
 // generate makes the ConfigMaps of a kustomization.
 func (l linker) generate(f *File) {
-	for _, g := range f.loose.generators {
+	for _, g := range f.proposed.generators {
 		var data []values.Field
 		if g.open {
 			data = append(data, values.F("${literals}", values.NewString(g.pos, "${literals}")))
@@ -80,12 +80,12 @@ func (l linker) generate(f *File) {
 			if source := l.byPath[name]; source != nil {
 				if doc, err := l.read(source.Path); err == nil {
 					text = values.Embed(cmp.Or(doc, values.NewMap(g.pos)))
-					source.Used = source.Used || len(source.loose.migConfigs)+len(source.loose.pluginConfigs) > 0
+					source.Used = source.Used || len(source.proposed.migConfigs)+len(source.proposed.pluginConfigs) > 0
 				}
 			}
 			data = append(data, values.F(key, text))
 		}
-		f.loose.configMaps = append(f.loose.configMaps, &configMap{name: g.name, namespace: g.namespace, pos: g.pos, data: values.NewMap(g.pos, data...)})
+		f.proposed.configMaps = append(f.proposed.configMaps, &configMap{name: g.name, namespace: g.namespace, pos: g.pos, data: values.NewMap(g.pos, data...)})
 	}
 }
 
@@ -96,7 +96,7 @@ func (l linker) link(f *File, o *objects) error {
 			return err
 		}
 	}
-	for _, r := range o.carriers {
+	for _, r := range o.unresolved {
 		l.nameChart(f, r)
 		used, err := l.fill(f, r, false)
 		if err != nil && r.Chart != "" {
@@ -108,7 +108,7 @@ func (l linker) link(f *File, o *objects) error {
 		}
 		o.releases = append(o.releases, found...)
 	}
-	o.carriers = nil
+	o.unresolved = nil
 	return nil
 }
 
@@ -118,7 +118,7 @@ func (l linker) nameChart(from *File, r *release) {
 		return
 	}
 	for _, f := range l.nearestFirst(from, l.byObject[r.source]) {
-		for _, s := range slices.Concat(f.loose.sources, f.dump.sources) {
+		for _, s := range slices.Concat(f.proposed.sources, f.dump.sources) {
 			if s.ref != r.source {
 				continue
 			}
@@ -203,7 +203,7 @@ func slashed(name string) string {
 
 func (l linker) fillFromConfigMap(from *File, layer *layer, namespace string) (*File, error) {
 	for _, f := range l.nearestFirst(from, l.byObject["ConfigMap "+layer.configMap]) {
-		for _, c := range slices.Concat(f.loose.configMaps, f.dump.configMaps) {
+		for _, c := range slices.Concat(f.proposed.configMaps, f.dump.configMaps) {
 			text := c.data.Get(layer.key)
 			if c.name != layer.configMap || text == nil || !c.in(namespace) {
 				continue
@@ -250,13 +250,13 @@ func (l linker) nearestFirst(from *File, files []*File) []*File {
 // releases. All else in the file is under "".
 func (in *Input) Destinations() map[string]*Input {
 	rest := *in
-	rest.loose.releases = nil
+	rest.proposed.releases = nil
 	parts := map[string]*Input{"": &rest}
-	for _, r := range in.loose.releases {
+	for _, r := range in.proposed.releases {
 		if parts[r.destination] == nil {
-			parts[r.destination] = &Input{Walked: in.Walked, Doubt: in.Doubt}
+			parts[r.destination] = &Input{Walked: in.Walked, Incomplete: in.Incomplete}
 		}
-		parts[r.destination].loose.releases = append(parts[r.destination].loose.releases, r)
+		parts[r.destination].proposed.releases = append(parts[r.destination].proposed.releases, r)
 	}
 	return parts
 }

@@ -25,66 +25,66 @@ func isMIGConfigText(text *values.Value) bool {
 	return isMIGConfig(doc) || err != nil && strings.HasPrefix(text.Text(), "version:")
 }
 
-func readMIGConfigText(text *values.Value) *site.MIGConfig {
+func readMIGConfigText(text *values.Value) *site.MIGConfigFile {
 	doc, err := text.Document()
 	switch {
 	case text.IsPlaceholder() && (err != nil || doc.Kind() != values.Map):
-		return &site.MIGConfig{Pos: text.Pos(), Opaque: true}
+		return &site.MIGConfigFile{Pos: text.Pos(), Opaque: true}
 	case err != nil:
-		return &site.MIGConfig{Pos: text.Pos(), Faults: []diag.Note{noteOf(err)}}
+		return &site.MIGConfigFile{Pos: text.Pos(), Problems: []diag.Note{noteOf(err)}}
 	}
 	config := readMIGConfig(doc)
 	config.Pos = config.Pos.Or(text.Pos())
-	for i := range config.Faults {
-		config.Faults[i].Pos = config.Faults[i].Or(text.Pos())
+	for i := range config.Problems {
+		config.Problems[i].Pos = config.Problems[i].Or(text.Pos())
 	}
 	return config
 }
 
 // migReader holds a file to mig-parted's schema, which is strict.
 type migReader struct {
-	*site.MIGConfig
-	layout *site.MIGLayout
+	*site.MIGConfigFile
+	layout *site.MIGConfig
 }
 
-func readMIGConfig(doc *values.Value) *site.MIGConfig {
-	r := migReader{MIGConfig: &site.MIGConfig{Pos: doc.Pos(), Source: doc}}
+func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
+	r := migReader{MIGConfigFile: &site.MIGConfigFile{Pos: doc.Pos(), Source: doc}}
 	if version := doc.Get("version"); version.Text() != "v1" && !version.IsPlaceholder() {
-		r.fault(doc.Locate("version"), "version must be v1, and is %s", version)
+		r.problem(doc.Locate("version"), "version must be v1, and is %s", version)
 	}
 	r.onlyKeys(doc, "version", "mig-configs")
 	layouts := doc.Get("mig-configs")
 	if r.Opaque = layouts.IsPlaceholder(); len(layouts.Fields()) == 0 && !r.Opaque {
-		r.fault(doc.Locate("mig-configs"), "there is no map of layouts under mig-configs")
+		r.problem(doc.Locate("mig-configs"), "there is no map of layouts under mig-configs")
 	}
 	for _, f := range layouts.Fields() {
-		r.layout = &site.MIGLayout{Key: f.Key, Pos: f.Pos, Opaque: f.Value.IsPlaceholder() || holdsPlaceholder(f.Value)}
-		r.Layouts, r.Opaque = append(r.Layouts, r.layout), r.Opaque || strings.Contains(f.Key, "${")
+		r.layout = &site.MIGConfig{Key: f.Key, Pos: f.Pos, Opaque: f.Value.IsPlaceholder() || containsPlaceholder(f.Value)}
+		r.Configs, r.Opaque = append(r.Configs, r.layout), r.Opaque || strings.Contains(f.Key, "${")
 		if r.layout.Opaque {
 			continue
 		}
 		if len(f.Value.Items()) == 0 {
-			r.fault(f.Pos, "a layout must be a list with at least one entry")
+			r.problem(f.Pos, "a layout must be a list with at least one entry")
 		}
 		for _, entry := range f.Value.Items() {
 			r.layout.Entries = append(r.layout.Entries, r.entry(entry))
 		}
 	}
-	return r.MIGConfig
+	return r.MIGConfigFile
 }
 
-func (r *migReader) fault(pos diag.Pos, format string, args ...any) {
+func (r *migReader) problem(pos diag.Pos, format string, args ...any) {
 	note := diag.Notef(pos, format, args...)
 	if r.layout != nil {
 		note.Message = "layout " + r.layout.Key + ": " + note.Message
 	}
-	r.Faults = append(r.Faults, note)
+	r.Problems = append(r.Problems, note)
 }
 
 func (r *migReader) onlyKeys(v *values.Value, keys ...string) {
 	for _, f := range v.Fields() {
 		if !slices.Contains(keys, f.Key) {
-			r.fault(f.Pos, "unknown key %s, where only %s can stand", f.Key, strings.Join(keys, ", "))
+			r.problem(f.Pos, "unknown key %s, where only %s can stand", f.Key, strings.Join(keys, ", "))
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 	devices := v.Get("devices")
 	e.All = devices.Text() == "all"
 	if !e.All && (devices.Kind() != values.List || devices.Into(&e.Devices) != nil) {
-		r.fault(v.Locate("devices"), "devices must be all or a list of card indices such as [0, 1], and is %s", devices)
+		r.problem(v.Locate("devices"), "devices must be all or a list of card indices such as [0, 1], and is %s", devices)
 	}
 	filter := v.Get("device-filter")
 	filters := filter.Items()
@@ -104,7 +104,7 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 	}
 	for _, id := range filters {
 		if id.Kind() != values.String {
-			r.fault(id.Pos(), `a device-filter must be text in quotes, such as "0x20B010DE"`)
+			r.problem(id.Pos(), `a device-filter must be text in quotes, such as "0x20B010DE"`)
 		}
 		e.Filters = append(e.Filters, id.Text())
 	}
@@ -112,32 +112,32 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 	counts := v.Get("mig-devices")
 	switch {
 	case !isBool:
-		r.fault(v.Locate("mig-enabled"), "mig-enabled must be true or false, and is %s", v.Get("mig-enabled"))
+		r.problem(v.Locate("mig-enabled"), "mig-enabled must be true or false, and is %s", v.Get("mig-enabled"))
 	case enabled && counts.Kind() != values.Map:
-		r.fault(v.Locate("mig-devices"), "mig-enabled: true needs a map under mig-devices, and that is %s", counts.Kind())
+		r.problem(v.Locate("mig-devices"), "mig-enabled: true needs a map under mig-devices, and that is %s", counts.Kind())
 	case enabled:
 		e.Geometry, e.Pos = r.geometry(counts), v.Locate("mig-devices")
 	case len(counts.Fields()) > 0:
-		r.fault(v.Locate("mig-devices"), "mig-devices must be empty under mig-enabled: false")
+		r.problem(v.Locate("mig-devices"), "mig-devices must be empty under mig-enabled: false")
 	}
 	return e
 }
 
 func (r *migReader) geometry(counts *values.Value) gpu.Geometry {
-	g, faults := gpu.Geometry{}, len(r.Faults)
+	g, problems := gpu.Geometry{}, len(r.Problems)
 	for _, f := range counts.Fields() {
 		count, isInt := f.Value.Int()
 		switch {
 		case !gpu.ValidProfileName(f.Key):
-			r.fault(f.Pos, "%s is not the name of a MIG profile, such as 1g.10gb", f.Key)
+			r.problem(f.Pos, "%s is not the name of a MIG profile, such as 1g.10gb", f.Key)
 		case !isInt || count < 0:
-			r.fault(f.Value.Pos(), "the count of %s must be a whole number, 0 or more, and is %s", f.Key, f.Value)
+			r.problem(f.Value.Pos(), "the count of %s must be a whole number, 0 or more, and is %s", f.Key, f.Value)
 		case count > 0:
 			g[gpu.PlainProfile(f.Key)] += count
 		}
 	}
-	if len(g) == 0 && len(counts.Fields()) > 0 && len(r.Faults) == faults {
-		r.fault(counts.Pos(), "every count under mig-devices is 0")
+	if len(g) == 0 && len(counts.Fields()) > 0 && len(r.Problems) == problems {
+		r.problem(counts.Pos(), "every count under mig-devices is 0")
 	}
 	return g
 }

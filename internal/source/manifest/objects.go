@@ -33,10 +33,10 @@ type objects struct {
 	subscribedIn string
 
 	releases []*release
-	// carriers are Applications and HelmReleases whose chart is not settled until they are linked.
-	carriers      []*release
+	// unresolved are Applications and HelmReleases whose chart is not settled until they are linked.
+	unresolved    []*release
 	sources       []chartSource
-	migConfigs    []*site.MIGConfig
+	migConfigs    []*site.MIGConfigFile
 	pluginConfigs []*site.PluginConfig
 
 	// These are what a file says of other files, and are not passed on by append.
@@ -77,7 +77,7 @@ func (o *objects) append(more *objects) {
 	o.drivers = append(o.drivers, more.drivers...)
 	o.gpuClusters = append(o.gpuClusters, more.gpuClusters...)
 	o.releases = append(o.releases, more.releases...)
-	o.carriers = append(o.carriers, more.carriers...)
+	o.unresolved = append(o.unresolved, more.unresolved...)
 	o.sources = append(o.sources, more.sources...)
 	o.migConfigs = append(o.migConfigs, more.migConfigs...)
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
@@ -118,7 +118,7 @@ func (o *objects) concernsGPUs() bool { return len(o.slices)+len(o.classes) > 0 
 func (o *objects) hasStack() bool {
 	return len(o.daemonSets)+len(o.policies)+len(o.drivers)+len(o.gpuClusters)+
 		len(o.releases)+len(o.migConfigs)+len(o.pluginConfigs) > 0 ||
-		slices.ContainsFunc(o.configMaps, (*configMap).holdsConfig)
+		slices.ContainsFunc(o.configMaps, (*configMap).containsConfig)
 }
 
 // kinds gives the API group of each kind that is read, and the Go type of those

@@ -15,11 +15,11 @@ import (
 // operator reads the GPU Operator from the strongest source there is: its
 // values, a ClusterPolicy, or failing those the DaemonSets that it made.
 func (b *builder) operator() {
-	policies := b.loose.policies
+	policies := b.proposed.policies
 	if len(policies) == 0 {
 		policies = b.dump.policies
 	}
-	gpuClusters := slices.Concat(b.loose.gpuClusters, b.dump.gpuClusters)
+	gpuClusters := slices.Concat(b.proposed.gpuClusters, b.dump.gpuClusters)
 	installed := len(policies)+len(gpuClusters)+len(b.daemons(operand, operatorPlugin)) > 0
 	switch r := b.release(site.OperatorChart, installed); {
 	case r != nil:
@@ -31,7 +31,7 @@ func (b *builder) operator() {
 		}
 	case len(gpuClusters) > 0:
 		b.operatorFromGPUCluster(gpuClusters[0])
-	case installed || len(b.loose.drivers)+len(b.dump.drivers) > 0:
+	case installed || len(b.proposed.drivers)+len(b.dump.drivers) > 0:
 		b.operatorFromDaemonSets()
 	default:
 		return
@@ -46,7 +46,7 @@ func (b *builder) operatorFromValues(r *resolved) {
 	op.ClusterPolicy, op.GPUCluster = s.condition("clusterPolicy.deployCR"), s.condition("gpuCluster.deployCR")
 	if site.On(op.ClusterPolicy) == site.No && site.On(op.GPUCluster) != site.Yes {
 		// The ClusterPolicy comes from elsewhere, so these values decide nothing.
-		if policies := slices.Concat(b.loose.policies, b.dump.policies); len(policies) > 0 {
+		if policies := slices.Concat(b.proposed.policies, b.dump.policies); len(policies) > 0 {
 			b.operatorFromPolicy(policies[:1])
 			return
 		}
@@ -69,7 +69,7 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 	policy := policies[0]
 	for _, rival := range policies[1:] {
 		if nameOf(rival) != nameOf(policy) {
-			b.site.Rivals = append(b.site.Rivals, site.Rivalry{
+			b.site.Conflicts = append(b.site.Conflicts, site.Conflict{
 				Chart: site.OperatorChart,
 				First: diag.Notef(policy.Pos(), "ClusterPolicy %s", nameOf(policy)), Second: diag.Notef(rival.Pos(), "ClusterPolicy %s", nameOf(rival)),
 			})
@@ -79,10 +79,10 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 	}
 	s := b.specSettings(policy, nvidia.PolicyDefaults())
 	op := &site.Operator{Install: b.installedOperator(), Pos: policy.Pos(), Spec: policy.Get("spec")}
-	if len(b.loose.policies) > 0 {
+	if len(b.proposed.policies) > 0 {
 		op.Policy = policy.Get("spec")
 	}
-	if namespace := b.loose.subscribedIn; namespace != "" {
+	if namespace := b.proposed.subscribedIn; namespace != "" {
 		op.Install = overlay(op.Install, site.Install{Namespace: namespace, Controller: site.ACM})
 	}
 	op.ClusterPolicy, op.GPUCluster = site.Given(true, "ClusterPolicy "+nameOf(policy), policy.Pos()), site.Given(false, "GPUCluster", diag.Pos{})
@@ -139,17 +139,17 @@ func driverImage(s settings, prefix string) site.DriverImage {
 
 func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 	m := &op.MIG
-	m.Enabled, m.Default = s.flag("migManager.enabled"), s.choice("migManager.config.default", site.WholeCards)
+	m.Enabled, m.Default = s.flag("migManager.enabled"), s.choice("migManager.config.default", site.AllDisabled)
 	m.Reboot = s.variable("migManager.env", "WITH_REBOOT", "false")
 	if !chart && s.user.At("migManager.config").IsSet() && s.user.At("migManager.config.default") == nil {
-		m.Default.Value = site.WholeCards // the CRD's default, which needs the enclosing map
+		m.Default.Value = site.AllDisabled // the CRD's default, which needs the enclosing map
 	}
 	var found *configMap
 	m.ConfigMap, found = b.configMapRef(s, "migManager.config", op.Namespace, chart)
-	if m.ConfigMap.Name.Value == site.StockMIGConfigMap && site.On(m.ConfigMap.Create) != site.Yes {
+	if m.ConfigMap.Name.Value == site.BuiltInMIGConfigMap && site.On(m.ConfigMap.Create) != site.Yes {
 		m.ConfigMap.Name.Value, m.ConfigMap.Found, m.ConfigMap.Data = "", site.Unknown, nil
 	} else if found != nil && site.On(m.Enabled) != site.No {
-		m.Config = b.migConfig(found)
+		m.File = b.migConfig(found)
 	}
 }
 
@@ -190,7 +190,7 @@ func textList(v *values.Value) ([]string, string) {
 // driverResources adds the NVIDIADriver objects. The chart's values replace the one that it makes.
 func (b *builder) driverResources() {
 	d := &b.site.Operator.Driver
-	for _, doc := range slices.Concat(b.loose.drivers, b.dump.drivers) {
+	for _, doc := range slices.Concat(b.proposed.drivers, b.dump.drivers) {
 		if slices.ContainsFunc(d.Resources, func(r site.DriverResource) bool { return r.Name == nameOf(doc) }) {
 			continue
 		}

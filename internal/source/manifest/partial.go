@@ -42,7 +42,7 @@ func (in *Input) IsBlank() bool { return in.blank && !in.Contributes() }
 // Contributes reports whether the input has anything that a result may depend on.
 // A pod, a quota or a Namespace is not Recognised by itself, but counts beside a dump.
 func (in *Input) Contributes() bool {
-	return in.Recognised() || len(in.pages)+len(in.Submitted())+len(in.Workflows) > 0 || in.dump.supplements() || in.loose.supplements()
+	return in.Recognised() || len(in.pages)+len(in.Submitted())+len(in.Workflows) > 0 || in.dump.supplements() || in.proposed.supplements()
 }
 
 func (o *objects) supplements() bool {

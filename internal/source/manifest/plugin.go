@@ -23,7 +23,7 @@ var pluginFlags = []struct{ name, variable, argument string }{
 // setFlags takes a plugin's flags from its environment and then its arguments.
 func setFlags(p *site.Plugin, vars map[string]site.Fact[string], args site.Fact[[]string]) {
 	if visible, set := vars["NVIDIA_VISIBLE_DEVICES"]; set {
-		p.SomeCards = visible.Value != "all" && visible.Value != "void"
+		p.SomeGPUs = visible.Value != "all" && visible.Value != "void"
 	}
 	for _, flag := range pluginFlags {
 		if v, set := vars[flag.variable]; set && site.Is(v, "") != site.Yes {

@@ -37,7 +37,7 @@ func readPluginConfigText(f values.Field) *site.PluginConfig {
 	case f.Value.IsPlaceholder() && (err != nil || doc.Kind() != values.Map):
 		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Opaque: true}
 	case err != nil:
-		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Faults: []diag.Note{noteOf(err)}}
+		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Problems: []diag.Note{noteOf(err)}}
 	}
 	config := readPluginConfig(f.Key, doc)
 	config.Pos = f.Pos
@@ -54,7 +54,7 @@ func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
 		return r.PluginConfig
 	}
 	if version := fold(doc, "version"); version.IsSet() && version.Text() != "v1" && version.Text() != "" && !version.IsPlaceholder() {
-		r.fault(version.Pos(), "version must be v1, and is %s", version)
+		r.problem(version.Pos(), "version must be v1, and is %s", version)
 	}
 	r.flags(fold(doc, "flags"))
 	if custom := fold(doc, "resources"); r.is(custom, values.Map, "resources") && len(custom.Fields()) > 0 {
@@ -63,8 +63,8 @@ func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
 			r.namedResources(fold(custom, key), "resources."+key)
 		}
 	}
-	if channels := fold(fold(doc, "imex"), "channelIDs"); r.is(channels, values.List, "imex.channelIDs") && !holdsPlaceholder(channels) && channels.String() != "[]" && channels.String() != "[0]" {
-		r.fault(channels.Pos(), "imex.channelIDs must be [] or [0], and is %s", channels)
+	if channels := fold(fold(doc, "imex"), "channelIDs"); r.is(channels, values.List, "imex.channelIDs") && !containsPlaceholder(channels) && channels.String() != "[]" && channels.String() != "[0]" {
+		r.problem(channels.Pos(), "imex.channelIDs must be [] or [0], and is %s", channels)
 	}
 	if sharing := fold(doc, "sharing"); r.is(sharing, values.Map, "sharing") {
 		sliced := r.sharing(sharing, "timeSlicing", site.TimeSlicing)
@@ -83,7 +83,7 @@ func (r pluginReader) namedResources(list *values.Value, path string) {
 	}
 	for _, entry := range list.Items() {
 		if r.resourceName(entry, "name"); entry.Get("pattern") == nil || entry.Get("name") == nil {
-			r.fault(entry.Pos(), "an entry of %s needs a pattern and a name", path)
+			r.problem(entry.Pos(), "an entry of %s needs a pattern and a name", path)
 		}
 	}
 }
@@ -98,8 +98,8 @@ func fold(v *values.Value, key string) *values.Value {
 	return nil
 }
 
-func (r pluginReader) fault(pos diag.Pos, format string, args ...any) {
-	r.Faults = append(r.Faults, diag.Notef(pos, format, args...))
+func (r pluginReader) problem(pos diag.Pos, format string, args ...any) {
+	r.Problems = append(r.Problems, diag.Notef(pos, format, args...))
 }
 
 // is reports whether v is there and of that kind. Another kind is a fault.
@@ -108,7 +108,7 @@ func (r pluginReader) is(v *values.Value, kind values.Kind, what string) bool {
 	case v.IsPlaceholder():
 		r.Opaque = true
 	case v.IsSet() && v.Kind() != kind:
-		r.fault(v.Pos(), "%s must be %s, and is %s", what, kind, v)
+		r.problem(v.Pos(), "%s must be %s, and is %s", what, kind, v)
 	}
 	return v.Kind() == kind && !v.IsPlaceholder()
 }
@@ -124,7 +124,7 @@ func (r pluginReader) flags(flags *values.Value) {
 		}
 		if list, _ := textList(v); v.IsSet() {
 			text := strings.Join(append(list, v.Text()), ",")
-			r.Flags[flag.name] = site.Fact[string]{Value: strings.TrimSuffix(text, ","), Known: !v.IsPlaceholder() && !holdsPlaceholder(v), Path: "flags." + flag.name, Pos: v.Pos()}
+			r.Flags[flag.name] = site.Fact[string]{Value: strings.TrimSuffix(text, ","), Known: !v.IsPlaceholder() && !containsPlaceholder(v), Path: "flags." + flag.name, Pos: v.Pos()}
 		}
 	}
 	if v := fold(fold(flags, "plugin"), "passDeviceSpecs"); !v.IsPlaceholder() {
@@ -153,7 +153,7 @@ func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.S
 	}
 	resources := block.Get("resources")
 	if r.is(resources, values.List, path+".resources"); !resources.IsSet() || resources.String() == "[]" {
-		r.fault(s.Pos, "%s lists no resources", path)
+		r.problem(s.Pos, "%s lists no resources", path)
 	}
 	for _, entry := range resources.Items() {
 		if r.is(entry, values.Map, "an entry of "+path+".resources") {
@@ -172,13 +172,13 @@ var deviceRef = regexp.MustCompile(`^([0-9]+(:[0-9]+)?|(GPU|MIG)-.+)$`)
 func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
 	shared := site.SharedResource{Name: r.resourceName(entry, "name"), Pos: entry.Locate("name")}
 	if !entry.Get("name").IsSet() {
-		r.fault(entry.Pos(), "a shared resource has no name")
+		r.problem(entry.Pos(), "a shared resource has no name")
 	}
 	replicas := entry.Get("replicas")
 	count, isInt := replicas.Int()
 	shared.Replicas = site.Fact[int]{Value: count, Known: isInt, Path: "replicas", Pos: entry.Locate("replicas")}
 	if r.Opaque = r.Opaque || replicas.IsPlaceholder(); count < 2 && !replicas.IsPlaceholder() {
-		r.fault(shared.Replicas.Pos, "replicas must be a whole number, 2 or more, and is %s", replicas)
+		r.problem(shared.Replicas.Pos, "replicas must be a whole number, 2 or more, and is %s", replicas)
 	}
 	if r.resourceName(entry, "rename") != "" {
 		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("rename"), "rename cannot give shares a name of their own"))
@@ -190,7 +190,7 @@ func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
 	case isCount && first > 0, devices.Kind() == values.List && !slices.ContainsFunc(devices.Items(), func(d *values.Value) bool { return !deviceRef.MatchString(d.Text()) }):
 		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("devices"), "devices cannot limit sharing to some cards"))
 	default:
-		r.fault(entry.Locate("devices"), "devices must be all, a count or a list of indices or UUIDs, and is %s", devices)
+		r.problem(entry.Locate("devices"), "devices must be all, a count or a list of indices or UUIDs, and is %s", devices)
 	}
 	return shared
 }
@@ -204,9 +204,9 @@ func (r pluginReader) resourceName(entry *values.Value, key string) string {
 	}
 	name := strings.TrimPrefix(v.Text(), prefix)
 	if len(prefix+name) > longest {
-		r.fault(v.Pos(), "%s %s%s is longer than %d characters", key, prefix, name, longest)
+		r.problem(v.Pos(), "%s %s%s is longer than %d characters", key, prefix, name, longest)
 	} else if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		r.fault(v.Pos(), "%s %s is not a DNS subdomain under %s", key, v, prefix)
+		r.problem(v.Pos(), "%s %s is not a DNS subdomain under %s", key, v, prefix)
 	}
 	return prefix + name
 }

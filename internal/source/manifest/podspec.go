@@ -24,14 +24,14 @@ var (
 // placeholders where Kubernetes' types need numbers.
 func readPodSpec(spec *values.Value, w *site.Workload) error {
 	kept := only(spec, podKeys...)
-	w.Faults = slips(spec, podKeys)
+	w.Problems = typos(spec, podKeys)
 	for _, key := range []string{"initContainers", "containers"} {
 		var containers []*values.Value
 		for _, c := range spec.Get(key).Items() {
 			if err := checkQuantities(c.Get("resources")); err != nil {
 				return err
 			}
-			w.Faults = slices.Concat(w.Faults, slips(c, []string{"resources"}), strayResources(c.Get("resources")))
+			w.Problems = slices.Concat(w.Problems, typos(c, []string{"resources"}), strayResources(c.Get("resources")))
 			containers = append(containers, settled(only(c, containerKeys...), spec.Get("resourceClaims")))
 		}
 		if containers != nil {
@@ -83,25 +83,25 @@ func only(v *values.Value, keys ...string) *values.Value {
 	return values.NewMap(v.Pos(), fields...)
 }
 
-// slips finds the keys that were meant to be one of those that are read.
-func slips(v *values.Value, keys []string) []diag.Note {
-	var faults []diag.Note
+// typos finds the keys that were meant to be one of those that are read.
+func typos(v *values.Value, keys []string) []diag.Note {
+	var problems []diag.Note
 	for _, f := range v.Fields() {
-		if meant, slip := diag.Nearest(f.Key, keys); slip && !slices.Contains(keys, f.Key) {
-			faults = append(faults, diag.Notef(f.Pos, "%s is not a key that Kubernetes knows, and %s is", f.Key, meant))
+		if meant, typo := diag.Nearest(f.Key, keys); typo && !slices.Contains(keys, f.Key) {
+			problems = append(problems, diag.Notef(f.Pos, "%s is not a key that Kubernetes knows, and %s is", f.Key, meant))
 		}
 	}
-	return faults
+	return problems
 }
 
 func strayResources(resources *values.Value) []diag.Note {
-	var faults []diag.Note
+	var problems []diag.Note
 	for _, f := range resources.Fields() {
 		if !slices.Contains(resourceKeys, f.Key) {
-			faults = append(faults, diag.Notef(f.Pos, "resources has the key %s, and takes only %s", f.Key, diag.List(resourceKeys)))
+			problems = append(problems, diag.Notef(f.Pos, "resources has the key %s, and takes only %s", f.Key, diag.List(resourceKeys)))
 		}
 	}
-	return faults
+	return problems
 }
 
 func hasPlaceholder(v *values.Value) bool {

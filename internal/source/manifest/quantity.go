@@ -53,14 +53,14 @@ func checkExponents(v *values.Value, holds bool) error {
 		}
 	}
 	for _, f := range v.Fields() {
-		if err := checkExponents(f.Value, holds || holdsQuantities(f.Key)); err != nil {
+		if err := checkExponents(f.Value, holds || containsQuantities(f.Key)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func holdsQuantities(key string) bool {
+func containsQuantities(key string) bool {
 	switch key {
 	case "requests", "limits", "overhead", "capacity", "allocatable", "allocatedResources", "hard", "used", "sizeLimit", "divisor", "counters":
 		return true

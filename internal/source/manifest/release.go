@@ -105,13 +105,13 @@ func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 		case !enabled:
 		case one != nil && len(r.under) > 0 && len(under) > 0 && r.under[0] != under[0] && r.Pos.File == one.Pos.File && chart != site.PluginChart &&
 			strings.Contains(r.under[0], "-") && strings.Contains(under[0], "-"): // gpuOperator is the usual switch for gpu-operator
-			b.site.Rivals = append(b.site.Rivals, site.Rivalry{Chart: chart, First: diag.Notef(one.Pos, "%s", under[0]), Second: diag.Notef(r.Pos, "%s", r.under[0])})
+			b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: chart, First: diag.Notef(one.Pos, "%s", under[0]), Second: diag.Notef(r.Pos, "%s", r.under[0])})
 		case one == nil:
 			if one, object, under = next, r.object, r.under; r.patch {
 				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.object))
 			}
 		case object != "" && r.object != "" && r.object != object && chart != site.PluginChart:
-			b.site.Rivals = append(b.site.Rivals, site.Rivalry{Chart: chart, First: diag.Notef(one.Pos, "%s", object), Second: diag.Notef(r.Pos, "%s", r.object)})
+			b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: chart, First: diag.Notef(one.Pos, "%s", object), Second: diag.Notef(r.Pos, "%s", r.object)})
 		default:
 			one.layOver(next)
 			object = cmp.Or(object, r.object)

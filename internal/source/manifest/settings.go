@@ -72,7 +72,7 @@ func (s settings) reject(pos diag.Pos, format string, args ...any) {
 func read[T any](s settings, path string, convert func(*values.Value) (value T, need string)) site.Fact[T] {
 	v, pos, known := s.lookup(path)
 	f := site.Fact[T]{Path: path, Pos: pos}
-	if !known || holdsPlaceholder(v) {
+	if !known || containsPlaceholder(v) {
 		return f
 	}
 	value, need := convert(v)
@@ -84,7 +84,7 @@ func read[T any](s settings, path string, convert func(*values.Value) (value T, 
 	return f
 }
 
-func holdsPlaceholder(v *values.Value) bool {
+func containsPlaceholder(v *values.Value) bool {
 	for _, f := range v.Walk() {
 		if f.Value.IsPlaceholder() || strings.Contains(f.Key, "${") || slices.ContainsFunc(f.Value.Items(), (*values.Value).IsPlaceholder) {
 			return true

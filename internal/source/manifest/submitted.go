@@ -17,24 +17,24 @@ import (
 )
 
 // Submitted returns the workloads that the input proposes.
-func (in *Input) Submitted() []site.Workload { return in.loose.submitted }
+func (in *Input) Submitted() []site.Workload { return in.proposed.submitted }
 
 // Submits reports whether the input has admission rules, or a file that was
 // named has a workflow or a workload that uses GPUs.
 func (in *Input) Submits() bool {
 	return len(in.Rules) > 0 || !in.Walked && len(in.Workflows) > 0 ||
-		slices.ContainsFunc(in.loose.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
+		slices.ContainsFunc(in.proposed.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
 }
 
 // Settle gives a namespace to the workloads and quotas that state none, and
 // records whether a kustomization may change the workloads of a walk.
 func (in *Input) Settle(namespace string, overlaid bool) {
-	for i := range in.loose.submitted {
-		w := &in.loose.submitted[i]
+	for i := range in.proposed.submitted {
+		w := &in.proposed.submitted[i]
 		w.Namespace, w.Overlaid = cmp.Or(w.Namespace, namespace), overlaid && w.Walked
 	}
-	for i := range in.loose.quotas {
-		in.loose.quotas[i].Namespace = cmp.Or(in.loose.quotas[i].Namespace, namespace)
+	for i := range in.proposed.quotas {
+		in.proposed.quotas[i].Namespace = cmp.Or(in.proposed.quotas[i].Namespace, namespace)
 	}
 }
 
@@ -42,8 +42,8 @@ func (in *Input) Settle(namespace string, overlaid bool) {
 // of kubectl get deployments, for workloads that are proposed.
 func (in *Input) Resubmit() {
 	if !in.isSnapshot && in.dump.onlyWorkloads() {
-		in.loose.submitted = append(in.loose.submitted, in.dump.workloads()...)
-		in.loose.quotas = append(in.loose.quotas, in.dump.quotas...)
+		in.proposed.submitted = append(in.proposed.submitted, in.dump.workloads()...)
+		in.proposed.quotas = append(in.proposed.quotas, in.dump.quotas...)
 		in.dump = objects{}
 	}
 }
@@ -136,8 +136,8 @@ func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 
 // addUse gives the Site what is asked of its GPUs, and the limits on that.
 func (in *Input) addUse(s *site.Site) {
-	s.Submitted, s.EmptyPools = in.loose.submitted, in.emptyPools(s.Nodes)
-	s.UnsetRepositories = in.loose.unsetRepositories
+	s.Submitted, s.EmptyPools = in.proposed.submitted, in.emptyPools(s.Nodes)
+	s.UnsetRepositories = in.proposed.unsetRepositories
 	lasting := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
-	s.Quotas = lastByName(append(lasting, in.loose.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })
+	s.Quotas = lastByName(append(lasting, in.proposed.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })
 }

@@ -61,7 +61,7 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 		if err := readPodSpec(t.spec, &w); err != nil {
 			return nil, err
 		}
-		w.Faults = append(kindFaults(doc), w.Faults...)
+		w.Problems = append(kindProblems(doc), w.Problems...)
 		workloads = append(workloads, w)
 	}
 	return workloads, nil
@@ -73,7 +73,7 @@ var templateKinds = map[string][]string{
 	"apps/v1": {"Deployment", "StatefulSet", site.KindDaemonSet, "ReplicaSet"},
 }
 
-func kindFaults(doc *values.Value) []diag.Note {
+func kindProblems(doc *values.Value) []diag.Note {
 	version, kind := doc.Get("apiVersion").Text(), doc.Get("kind").Text()
 	if version == "" || kind == "" {
 		return []diag.Note{diag.Notef(doc.Pos(), "it needs both an apiVersion and a kind")}

@@ -29,9 +29,9 @@ func (in *Input) addWrapped(policy *values.Value) error {
 
 func (in *Input) addUnwrapped(object *values.Value) error {
 	if object.Get("kind").Text() != site.KindConfigMap || nameOf(object) != RecordName {
-		return in.loose.add(object, false)
+		return in.proposed.add(object, false)
 	}
-	in.loose.subscribedIn = object.Get("metadata", "namespace").Text()
+	in.proposed.subscribedIn = object.Get("metadata", "namespace").Text()
 	for _, f := range object.Get("data").Fields() {
 		doc, err := f.Value.Document()
 		if err == nil {

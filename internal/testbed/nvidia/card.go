@@ -11,11 +11,11 @@ import (
 type Host struct {
 	Model  *Model // nil without cards
 	Driver string
-	Cards  []Card
+	GPUs   []GPU
 }
 
-// A Card is the geometry of one GPU.
-type Card struct {
+// A GPU is the geometry of one GPU.
+type GPU struct {
 	MIG       bool
 	Instances []Instance
 }
@@ -27,39 +27,39 @@ type Instance struct {
 }
 
 // NewHost returns a host with whole cards of a model that Lookup knows.
-func NewHost(model string, cards int) (Host, error) {
+func NewHost(model string, gpus int) (Host, error) {
 	m, err := Lookup(model)
 	if err != nil {
 		return Host{}, err
 	}
-	if cards < 1 {
-		return Host{}, fmt.Errorf("a host of model %s needs at least one card, not %d", model, cards)
+	if gpus < 1 {
+		return Host{}, fmt.Errorf("a host of model %s needs at least one card, not %d", model, gpus)
 	}
-	return Host{Model: m, Driver: "580.126.09", Cards: make([]Card, cards)}, nil
+	return Host{Model: m, Driver: "580.126.09", GPUs: make([]GPU, gpus)}, nil
 }
 
 // Geometry describes each card as Card.String does, joined by " | ".
 func (h Host) Geometry() string {
-	var cards []string
-	for _, card := range h.Cards {
-		cards = append(cards, card.String())
+	var gpus []string
+	for _, card := range h.GPUs {
+		gpus = append(gpus, card.String())
 	}
-	return strings.Join(cards, " | ")
+	return strings.Join(gpus, " | ")
 }
 
 // Rebooted returns the host after a power cycle. No instance survives one, and
 // from Hopper on neither does the MIG mode.
 func (h Host) Rebooted() Host {
-	h.Cards = slices.Clone(h.Cards)
-	for i, card := range h.Cards {
-		h.Cards[i] = Card{MIG: card.MIG && h.Model.major < 9}
+	h.GPUs = slices.Clone(h.GPUs)
+	for i, card := range h.GPUs {
+		h.GPUs[i] = GPU{MIG: card.MIG && h.Model.major < 9}
 	}
 	return h
 }
 
-func (h Host) migCards() int {
+func (h Host) migGPUs() int {
 	n := 0
-	for _, card := range h.Cards {
+	for _, card := range h.GPUs {
 		if card.MIG {
 			n++
 		}
@@ -70,7 +70,7 @@ func (h Host) migCards() int {
 // slices counts the instances of all cards by profile.
 func (h Host) slices() map[string]int {
 	counts := map[string]int{}
-	for _, card := range h.Cards {
+	for _, card := range h.GPUs {
 		for _, instance := range card.Instances {
 			counts[instance.Profile]++
 		}
@@ -80,11 +80,11 @@ func (h Host) slices() map[string]int {
 
 // uniform reports whether the single strategy can serve a host that has a MIG card.
 func (h Host) uniform() bool {
-	return len(h.slices()) == 1 && !slices.ContainsFunc(h.Cards, func(c Card) bool { return len(c.Instances) == 0 })
+	return len(h.slices()) == 1 && !slices.ContainsFunc(h.GPUs, func(c GPU) bool { return len(c.Instances) == 0 })
 }
 
 // String is "whole", "empty" (MIG mode without instances) or like "2x1g.18gb 1x3g.72gb".
-func (c Card) String() string {
+func (c GPU) String() string {
 	switch {
 	case !c.MIG:
 		return "whole"
@@ -99,7 +99,7 @@ func (c Card) String() string {
 	return strings.Join(parts, " ")
 }
 
-func (c Card) counts() map[string]int { return Host{Cards: []Card{c}}.slices() }
+func (c GPU) counts() map[string]int { return Host{GPUs: []GPU{c}}.slices() }
 
 // cut places the wanted instances on an empty card.
 func (m *Model) cut(want map[string]int) ([]Instance, error) {

@@ -17,7 +17,7 @@ const DRADriver = "gpu.nvidia.com"
 // appears only as its instances. The node's name makes the UUIDs unique.
 func (h Host) Devices(node string) []resourcev1.Device {
 	var devices []resourcev1.Device
-	for index, card := range h.Cards {
+	for index, card := range h.GPUs {
 		if !card.MIG {
 			devices = append(devices, h.wholeDevice(node, index))
 		}

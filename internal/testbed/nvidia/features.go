@@ -20,15 +20,15 @@ func (c PluginConfig) Features(h Host) (map[string]string, error) {
 	if h.Model == nil {
 		return nil, errors.New("no GPU")
 	}
-	if c.strategy == "mps" && h.migCards() > 0 {
+	if c.strategy == "mps" && h.migGPUs() > 0 {
 		return nil, errors.New("MPS cannot share a card in MIG mode")
 	}
 	f := hostFeatures(h)
 	f[prefix+"mps.capable"] = strconv.FormatBool(c.strategy == "mps")
-	if h.migCards() < len(h.Cards) {
-		f.describe(c, wholeGPU, h.Model.label(), len(h.Cards), h.Model.memoryMiB)
+	if h.migGPUs() < len(h.GPUs) {
+		f.describe(c, wholeGPU, h.Model.label(), len(h.GPUs), h.Model.memoryMiB)
 	} else {
-		f.describe(PluginConfig{}, wholeGPU, h.Model.label(), len(h.Cards), h.Model.memoryMiB)
+		f.describe(PluginConfig{}, wholeGPU, h.Model.label(), len(h.GPUs), h.Model.memoryMiB)
 		f[wholeGPU+".replicas"] = "0"
 	}
 	if c.migStrategy != "none" {
@@ -56,7 +56,7 @@ func hostFeatures(h Host) features {
 }
 
 func (f features) describeSlices(c PluginConfig, h Host) {
-	if c.migStrategy == "single" && h.migCards() > 0 && !h.uniform() {
+	if c.migStrategy == "single" && h.migGPUs() > 0 && !h.uniform() {
 		f.describe(PluginConfig{}, wholeGPU, h.Model.label()+"-MIG-INVALID", 0, 0)
 		f[wholeGPU+".replicas"], f[wholeGPU+".sharing-strategy"] = "0", ""
 		return
@@ -107,7 +107,7 @@ func HostFromLabels(labels map[string]string) (Host, error) {
 		if !ok {
 			return Host{}, fmt.Errorf("%s has no profile %s", h.Model.Product, slice)
 		}
-		h.Cards = h.Cards[:(count+p.limit-1)/p.limit]
+		h.GPUs = h.GPUs[:(count+p.limit-1)/p.limit]
 	}
 	if driver := labels[prefix+"cuda.driver-version.full"]; driver != "" {
 		h.Driver = driver

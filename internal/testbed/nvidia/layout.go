@@ -14,7 +14,7 @@ import (
 func (l Layout) selections(h Host) iter.Seq2[layoutEntry, int] {
 	return func(yield func(layoutEntry, int) bool) {
 		for _, entry := range l {
-			for index := range h.Cards {
+			for index := range h.GPUs {
 				if entry.selects(h.Model, index) && !yield(entry, index) {
 					return
 				}
@@ -23,7 +23,7 @@ func (l Layout) selections(h Host) iter.Seq2[layoutEntry, int] {
 	}
 }
 
-func (e layoutEntry) matches(card Card) bool {
+func (e layoutEntry) matches(card GPU) bool {
 	return card.MIG == *e.Enabled && maps.Equal(card.counts(), e.wanted())
 }
 
@@ -31,18 +31,18 @@ func (e layoutEntry) matches(card Card) bool {
 func (l Layout) Matches(h Host) bool {
 	listed := map[int]bool{}
 	for entry, index := range l.selections(h) {
-		if !entry.matches(h.Cards[index]) {
+		if !entry.matches(h.GPUs[index]) {
 			return false
 		}
 		listed[index] = true
 	}
-	return len(listed) == len(h.Cards)
+	return len(listed) == len(h.GPUs)
 }
 
 // ChangesMode reports whether l turns MIG on or off on some card of h.
 func (l Layout) ChangesMode(h Host) bool {
 	for entry, index := range l.selections(h) {
-		if h.Cards[index].MIG != *entry.Enabled {
+		if h.GPUs[index].MIG != *entry.Enabled {
 			return true
 		}
 	}
@@ -52,16 +52,16 @@ func (l Layout) ChangesMode(h Host) bool {
 // Apply returns h cut as l says. Cards that l does not list keep their geometry.
 // Nothing is rolled back on an error: that card stays in MIG mode, empty.
 func (l Layout) Apply(h Host) (Host, error) {
-	h.Cards = slices.Clone(h.Cards)
+	h.GPUs = slices.Clone(h.GPUs)
 	for entry, index := range l.selections(h) {
-		if entry.matches(h.Cards[index]) {
+		if entry.matches(h.GPUs[index]) {
 			continue
 		}
 		if h.Model.profiles == nil {
 			return h, fmt.Errorf("%s has no MIG mode", h.Model.Product)
 		}
 		instances, err := h.Model.cut(entry.wanted())
-		h.Cards[index] = Card{MIG: *entry.Enabled, Instances: instances}
+		h.GPUs[index] = GPU{MIG: *entry.Enabled, Instances: instances}
 		if err != nil {
 			return h, fmt.Errorf("card %d: %w", index, err)
 		}
@@ -69,18 +69,18 @@ func (l Layout) Apply(h Host) (Host, error) {
 	return h, nil
 }
 
-// StockLayouts is the file that the MIG manager generates for h when it is given none.
-func StockLayouts(h Host) string {
+// BuiltInMIGConfigs is the file that the MIG manager generates for h when it is given none.
+func BuiltInMIGConfigs(h Host) string {
 	if h.Model == nil {
-		return stockLayouts()
+		return builtInMIGConfigs()
 	}
-	return stockLayouts(*h.Model)
+	return builtInMIGConfigs(*h.Model)
 }
 
-// DefaultLayouts is the operator's fallback file, which covers every model.
-func DefaultLayouts() string { return stockLayouts(models...) }
+// DefaultMIGConfigs is the operator's fallback file, which covers every model.
+func DefaultMIGConfigs() string { return builtInMIGConfigs(models...) }
 
-func stockLayouts(models ...Model) string {
+func builtInMIGConfigs(models ...Model) string {
 	all := &devices{all: true}
 	layouts := map[string]Layout{
 		"all-disabled": {{Devices: all, Enabled: new(false)}},

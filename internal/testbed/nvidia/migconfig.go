@@ -59,9 +59,9 @@ func (d *devices) MarshalJSON() ([]byte, error) {
 	return json.Marshal(d.indices)
 }
 
-// SelectLayout reads the MIG manager's file and returns the layout under key.
+// SelectMIGConfig reads the MIG manager's file and returns the layout under key.
 // One bad entry spoils the whole file. An empty key selects a file's only layout.
-func SelectLayout(text, key string) (Layout, error) {
+func SelectMIGConfig(text, key string) (Layout, error) {
 	var file migFile
 	if err := yaml.UnmarshalStrict([]byte(text), &file); err != nil {
 		return nil, err

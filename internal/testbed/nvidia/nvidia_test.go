@@ -13,7 +13,7 @@ func reshape(model, entries string) (nvidia.Host, error) {
 	if err != nil || entries == "" {
 		return host, err
 	}
-	layout, err := nvidia.SelectLayout("{version: v1, mig-configs: {only: ["+entries+"]}}", "only")
+	layout, err := nvidia.SelectMIGConfig("{version: v1, mig-configs: {only: ["+entries+"]}}", "only")
 	if err != nil {
 		return host, err
 	}
@@ -59,8 +59,8 @@ func TestStockLayoutsFitAndThenMatch(t *testing.T) {
 		"all-disabled": "whole", "all-enabled": "empty", "all-1g.36gb": "4x1g.36gb",
 		"all-1g.18gb.me": "1x1g.18gb+me", "all-balanced": "2x1g.18gb 1x2g.36gb 1x3g.72gb",
 	} {
-		for _, file := range []string{nvidia.StockLayouts(host), nvidia.DefaultLayouts()} {
-			layout, err := nvidia.SelectLayout(file, key)
+		for _, file := range []string{nvidia.BuiltInMIGConfigs(host), nvidia.DefaultMIGConfigs()} {
+			layout, err := nvidia.SelectMIGConfig(file, key)
 			if err != nil {
 				t.Fatal(err)
 			}

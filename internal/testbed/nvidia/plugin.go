@@ -40,7 +40,7 @@ func (c PluginConfig) Offer(h Host) (Offer, error) {
 		}
 		offer.Resources[name] = count * replicas
 	}
-	if c.strategy == "mps" && c.migStrategy == "single" && h.migCards() > 0 {
+	if c.strategy == "mps" && c.migStrategy == "single" && h.migGPUs() > 0 {
 		return Offer{}, errors.New("MPS cannot share MIG devices")
 	}
 	return offer, nil
@@ -70,11 +70,11 @@ func (c PluginConfig) validateForPlugin() error {
 
 // devices counts h's devices by resource name, before sharing.
 func (c PluginConfig) devices(h Host) (map[string]int, error) {
-	whole := len(h.Cards) - h.migCards()
+	whole := len(h.GPUs) - h.migGPUs()
 	devices := map[string]int{}
 	switch {
-	case c.migStrategy == "none" || h.migCards() == 0:
-		whole = len(h.Cards)
+	case c.migStrategy == "none" || h.migGPUs() == 0:
+		whole = len(h.GPUs)
 	case c.migStrategy == "mixed":
 		for profile, count := range h.slices() {
 			devices[migResource(profile)] = count

@@ -32,7 +32,7 @@ func (d *draPlugin) step(_ context.Context, m *machine, _ *pod) (health, error) 
 		// The real order is that of a Go map.
 		rand.Shuffle(len(d.devices), func(i, j int) { d.devices[i], d.devices[j] = d.devices[j], d.devices[i] })
 	}
-	if !d.registered && !m.faults.NeverPublishes && m.loop.elapsed("the DRA plugin to register", d.since, m.delays.Register) {
+	if !d.registered && !m.faults.NeverAdvertises && m.loop.elapsed("the DRA plugin to register", d.since, m.delays.Register) {
 		d.registered = true
 		m.loop.again("pods that wait for the DRA plugin")
 	}

@@ -42,16 +42,16 @@ type Faults struct {
 	MIGHold MIGStep
 	// MIGFails makes creating instances fail, which leaves those cards empty.
 	MIGFails bool
-	// MIGWrongSlices makes a run leave each sliced card one instance short and report success.
-	MIGWrongSlices bool
+	// MIGWrongDevices makes a run leave each sliced card one instance short and report success.
+	MIGWrongDevices bool
 	// MIGNeedsReboot makes a change of MIG mode wait for a reboot, which the
 	// manager performs only under WITH_REBOOT.
 	MIGNeedsReboot bool
 
 	// MountsLag freezes the ConfigMap files of running pods. New pods get current ones.
 	MountsLag bool
-	// NeverPublishes makes an advertiser look Ready and never register its devices.
-	NeverPublishes bool
+	// NeverAdvertises makes an advertiser look Ready and never register its devices.
+	NeverAdvertises bool
 	// UnhealthyDevice makes the device plugin report one device of each resource as unhealthy.
 	UnhealthyDevice bool
 	// StaleSlices keeps the node's ResourceSlice as it is, whatever the DRA plugin does.

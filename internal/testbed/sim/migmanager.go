@@ -60,7 +60,7 @@ func (g *migManager) step(ctx context.Context, m *machine, p *pod) (health, erro
 
 // generate makes the stock layouts and publishes them, as the manager does without a custom file.
 func (g *migManager) generate(ctx context.Context, m *machine, p *corev1.Pod) error {
-	stock := nvidia.StockLayouts(m.host)
+	stock := nvidia.BuiltInMIGConfigs(m.host)
 	_, err := m.sim.client.CoreV1().ConfigMaps(p.Namespace).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: m.name + "-mig-config"},
 		Data:       map[string]string{"config.yaml": stock},

@@ -39,7 +39,7 @@ func (g *migManager) advance(ctx context.Context, m *machine, p *pod) error {
 
 func (g *migManager) assert(m *machine, p *pod) {
 	r := &g.run
-	r.layout, r.failure = nvidia.SelectLayout(cmp.Or(g.stock, p.files.value["config.yaml"]), r.key)
+	r.layout, r.failure = nvidia.SelectMIGConfig(cmp.Or(g.stock, p.files.value["config.yaml"]), r.key)
 	switch {
 	case r.failure != nil || r.layout.Matches(m.host):
 		g.goTo(m, MIGRestore)
@@ -95,13 +95,13 @@ func (g *migManager) reboot(ctx context.Context, m *machine) error {
 
 func (m *machine) reshape(layout nvidia.Layout) error {
 	host, err := layout.Apply(m.host)
-	for i, card := range host.Cards {
+	for i, card := range host.GPUs {
 		switch {
-		case len(card.Instances) == 0 || slices.Equal(card.Instances, m.host.Cards[i].Instances):
+		case len(card.Instances) == 0 || slices.Equal(card.Instances, m.host.GPUs[i].Instances):
 		case m.faults.MIGFails:
-			host.Cards[i].Instances, err = nil, errors.New("creating instances failed")
-		case m.faults.MIGWrongSlices:
-			host.Cards[i].Instances = card.Instances[1:]
+			host.GPUs[i].Instances, err = nil, errors.New("creating instances failed")
+		case m.faults.MIGWrongDevices:
+			host.GPUs[i].Instances = card.Instances[1:]
 		}
 	}
 	m.host = host

@@ -37,7 +37,7 @@ func (o *operator) sync(ctx context.Context) error {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(policies[0].Object, &p); err != nil {
 		return fmt.Errorf("reading the ClusterPolicy: %w", err)
 	}
-	errs := []error{o.labelNodes(ctx, &p), o.publishLayouts(ctx, &p), o.makeRuntimeClass(ctx, &p)}
+	errs := []error{o.labelNodes(ctx, &p), o.publishMIGConfigs(ctx, &p), o.makeRuntimeClass(ctx, &p)}
 	wanted, state := map[types.NamespacedName]bool{}, "ready"
 	for _, operand := range p.Spec.operands() {
 		wanted[types.NamespacedName{Namespace: p.namespace(), Name: operand.app}] = true
@@ -83,14 +83,14 @@ func (o *operator) prune(ctx context.Context, wanted map[types.NamespacedName]bo
 	return errors.Join(errs...)
 }
 
-func (o *operator) publishLayouts(ctx context.Context, p *policy) error {
+func (o *operator) publishMIGConfigs(ctx context.Context, p *policy) error {
 	_, exists := o.sim.caches.configMaps.get(p.namespace(), defaultMIGConfigMap)
 	if exists || !p.Spec.MIGManager.enabled() || p.Spec.MIGManager.Config.Name != "" {
 		return nil
 	}
 	_, err := o.sim.client.CoreV1().ConfigMaps(p.namespace()).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: defaultMIGConfigMap, OwnerReferences: p.owner()},
-		Data:       map[string]string{"config.yaml": nvidia.DefaultLayouts()},
+		Data:       map[string]string{"config.yaml": nvidia.DefaultMIGConfigs()},
 	}, metav1.CreateOptions{})
 	return ignoreStale(err)
 }

@@ -21,7 +21,7 @@ func (d *devicePlugin) step(_ context.Context, m *machine, p *pod) (health, erro
 		d.offer, err = config.Offer(m.host)
 		return err
 	})
-	if d.loaded && !d.registered && !m.faults.NeverPublishes && (d.offer.Sharing != "mps" || m.mpsAnswers()) {
+	if d.loaded && !d.registered && !m.faults.NeverAdvertises && (d.offer.Sharing != "mps" || m.mpsAnswers()) {
 		d.registered = m.loop.elapsed("the plugin to register", d.since, m.delays.Register)
 	}
 	return health, nil

@@ -87,7 +87,7 @@ func (s *stream) read() error {
 			return err
 		}
 	}
-	return s.fault(0)
+	return s.problem(0)
 }
 
 // document takes one document off the stream.

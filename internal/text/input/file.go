@@ -90,7 +90,7 @@ func readAll(ctx context.Context, path string, r io.Reader, limit int64) ([]byte
 		}
 		w.readChunk()
 	}
-	if err := w.fault(len(w.text)); err != nil {
+	if err := w.problem(len(w.text)); err != nil {
 		return nil, err
 	}
 	return w.text, nil

@@ -82,14 +82,14 @@ func TestReadExplicitCanBeCancelled(t *testing.T) {
 	}
 }
 
-func checkWalk(t *testing.T, dir string, wantPassedOver int, want ...string) {
+func checkWalk(t *testing.T, dir string, wantSkipped int, want ...string) {
 	t.Helper()
 	for i, name := range want {
 		want[i] = filepath.Join(dir, name)
 	}
-	files, passedOver, err := Walk(dir)
-	if diff := cmp.Diff(want, files); diff != "" || passedOver != wantPassedOver || err != nil {
-		t.Errorf("passed over %d, error %v, files (-want +got):\n%s", passedOver, err, diff)
+	files, skipped, err := Walk(dir)
+	if diff := cmp.Diff(want, files); diff != "" || skipped != wantSkipped || err != nil {
+		t.Errorf("passed over %d, error %v, files (-want +got):\n%s", skipped, err, diff)
 	}
 }
 

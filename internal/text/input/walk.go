@@ -14,18 +14,18 @@ var toolDirs = []string{".git", ".hg", ".svn", ".jj", ".terraform", ".terragrunt
 // Walk returns the sorted paths of the YAML and JSON files under dir, and counts
 // the other entries. It follows a link to a regular file. It follows no link to a
 // directory below dir, so it cannot loop. It refuses a folder that is incomplete.
-func Walk(dir string) (files []string, passedOver int, err error) {
+func Walk(dir string) (files []string, skipped int, err error) {
 	var w walk
 	if err := w.visit(dir, false); err != nil {
 		return nil, 0, err
 	}
 	slices.Sort(w.files)
-	return w.files, w.passedOver, nil
+	return w.files, w.skipped, nil
 }
 
 type walk struct {
-	files      []string
-	passedOver int
+	files   []string
+	skipped int
 }
 
 func (w *walk) visit(dir string, hidden bool) error {
@@ -45,7 +45,7 @@ func (w *walk) visit(dir string, hidden bool) error {
 		case hasDocumentName(e.Name()) && leadsToRegularFile(path, e):
 			w.files = append(w.files, path)
 		default:
-			w.passedOver++
+			w.skipped++
 		}
 	}
 	return nil

@@ -154,8 +154,8 @@ func (w *window) posAt(i int) diag.Pos {
 	return pos
 }
 
-// fault returns the error of reading or decoding that cut the text short at offset i, if one did.
-func (w *window) fault(i int) error {
+// problem returns the error of reading or decoding that cut the text short at offset i, if one did.
+func (w *window) problem(i int) error {
 	if i < len(w.text) || w.end == nil || errors.Is(w.end, io.EOF) {
 		return nil
 	}
@@ -167,7 +167,7 @@ func (w *window) check(n int, what string) error {
 	if n > w.limit {
 		return w.tooLarge(w.pos, what)
 	}
-	return w.fault(n)
+	return w.problem(n)
 }
 
 func (w *window) tooLarge(pos diag.Pos, what string) error {

@@ -31,7 +31,7 @@ func (s *stream) splitYAML(p prelude) error {
 			return err
 		}
 	}
-	if err := y.fault(0); err != nil {
+	if err := y.problem(0); err != nil {
 		return err
 	}
 	return y.emit(y.envelope.Document)

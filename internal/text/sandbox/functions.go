@@ -116,7 +116,7 @@ func required(message string, value any) (any, error) {
 }
 
 func printf(format string, args ...any) (string, error) {
-	versions := holdsPointer(reflect.ValueOf(args))
+	versions := containsPointer(reflect.ValueOf(args))
 	if versions || strings.Contains(format, "p") {
 		for _, m := range verb.FindAllStringSubmatch(format, -1) {
 			// fmt prints a pointer by its String method only for the verbs of text.
@@ -128,14 +128,14 @@ func printf(format string, args ...any) (string, error) {
 	return fmt.Sprintf(format, args...), nil
 }
 
-// holdsPointer is for values that have been weighed, and so do not hold themselves. Only semver makes one.
-func holdsPointer(v reflect.Value) bool {
+// containsPointer is for values that have been weighed, and so do not hold themselves. Only semver makes one.
+func containsPointer(v reflect.Value) bool {
 	if v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}
 	if v.Kind() == reflect.Slice || v.Kind() == reflect.Map {
 		for _, item := range v.Seq2() {
-			if holdsPointer(item) {
+			if containsPointer(item) {
 				return true
 			}
 		}

@@ -12,7 +12,7 @@ import (
 func TestDecodeReportsEveryProblemAndKeepsTheRest(t *testing.T) {
 	type pool struct {
 		values.Source
-		Cards   int      `json:"cards"`
+		GPUs    int      `json:"cards"`
 		Version string   `json:"version"`
 		Nodes   []string `json:"nodes"`
 		Rename  *bool    `json:"rename"`
@@ -39,7 +39,7 @@ func TestDecodeReportsEveryProblemAndKeepsTheRest(t *testing.T) {
 		t.Error(diff)
 	}
 	a, b := got.Pools["a"], got.Pools["b"]
-	if a.Version != "1.10" || a.Nodes[0] != "no" || b.Cards != 2 || *b.Rename {
+	if a.Version != "1.10" || a.Nodes[0] != "no" || b.GPUs != 2 || *b.Rename {
 		t.Errorf("decoded %+v and %+v", a, b)
 	}
 	if b.Pos("cards").String() != "f.yaml:3:14" || b.Pos("nodes").String() != "f.yaml:3:3" {

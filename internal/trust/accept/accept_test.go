@@ -48,9 +48,9 @@ func node(name, arch, spec string) string {
 		status: {allocatable: {nvidia.com/gpu: 2}, nodeInfo: {containerRuntimeVersion: "cri-o://1.34"}}}`, name, arch, spec)
 }
 
-func pod(name, node, phase string, cards int) string {
+func pod(name, node, phase string, gpus int) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: ml}, status: {phase: %s},
-		spec: {nodeName: "%s", containers: [{name: c, resources: {requests: {nvidia.com/gpu: %d}}}]}}`, name, phase, node, cards)
+		spec: {nodeName: "%s", containers: [{name: c, resources: {requests: {nvidia.com/gpu: %d}}}]}}`, name, phase, node, gpus)
 }
 
 func policy(spec string) string {

@@ -75,8 +75,8 @@ func (s State) names(kind string) []string {
 // kept says whether the named objects are still the baseline's. No names prove
 // that there was nothing to keep only if the baseline would have shown it.
 func (s State) kept(then State, kind string, names []string) evidence.Observation {
-	var faults, doubts []string
-	if complete := then.Site.Holds(kind) && (kind != KindNamespace || then.Site.Holds(site.KindDaemonSet)); len(names) == 0 && !complete {
+	var problems, doubts []string
+	if complete := then.Site.HasAll(kind) && (kind != KindNamespace || then.Site.HasAll(site.KindDaemonSet)); len(names) == 0 && !complete {
 		doubts = append(doubts, "the baseline records no "+kind+" to compare")
 	}
 	for _, name := range names {
@@ -84,17 +84,17 @@ func (s State) kept(then State, kind string, names []string) evidence.Observatio
 		case was == "":
 			doubts = append(doubts, fmt.Sprintf("the baseline records no UID of %s %s", kind, name))
 		case is == "":
-			faults = append(faults, fmt.Sprintf("%s %s is gone", kind, name))
+			problems = append(problems, fmt.Sprintf("%s %s is gone", kind, name))
 		case is != was:
-			faults = append(faults, fmt.Sprintf("%s %s has the UID %s, and had %s", kind, name, is, was))
+			problems = append(problems, fmt.Sprintf("%s %s has the UID %s, and had %s", kind, name, is, was))
 		}
 	}
-	return verdict(faults, doubts)
+	return verdict(problems, doubts)
 }
 
 // newlyPending goes by name, so a StatefulSet's pod that ran, and whose successor waits, counts.
 func (s State) newlyPending(then State) evidence.Observation {
-	if !then.Site.Holds(site.KindPod) {
+	if !then.Site.HasAll(site.KindPod) {
 		return NotTested("the baseline records no pods")
 	}
 	pods := pending(s.Site)

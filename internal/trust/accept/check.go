@@ -38,10 +38,10 @@ func (s Subject) Checks() []evidence.Check {
 }
 
 // verdict fails on any fault, and otherwise does not pass with any doubt.
-func verdict(faults, doubts []string) evidence.Observation {
+func verdict(problems, doubts []string) evidence.Observation {
 	switch {
-	case len(faults) > 0:
-		return evidence.Observation{Status: evidence.Failed, Reason: strings.Join(faults, "; ")}
+	case len(problems) > 0:
+		return evidence.Observation{Status: evidence.Failed, Reason: strings.Join(problems, "; ")}
 	case len(doubts) > 0:
 		return NotTested(strings.Join(doubts, "; "))
 	}
@@ -66,21 +66,21 @@ func (s Subject) deviceClasses() evidence.Observation {
 	for _, c := range s.Observed.Site.DeviceClasses {
 		installed[c.Name] = c
 	}
-	var faults []string
+	var problems []string
 	for _, want := range s.Proposed.Site.DeviceClasses {
 		switch have, exists := installed[want.Name]; {
 		case want.Name == site.DRADriverName && have.Resource.Value == gpu.Resource && want.Resource.Value == "":
-			faults = append(faults, fmt.Sprintf("DeviceClass %s still claims %s", want.Name, gpu.Resource))
+			problems = append(problems, fmt.Sprintf("DeviceClass %s still claims %s", want.Name, gpu.Resource))
 		case s.Fleet.Class(want.Name) == nil || !want.Ours:
 		case !exists:
-			faults = append(faults, "there is no DeviceClass "+want.Name)
+			problems = append(problems, "there is no DeviceClass "+want.Name)
 		case !slices.Equal(have.Selectors, want.Selectors):
-			faults = append(faults, fmt.Sprintf("DeviceClass %s has other selectors than the fleet's", want.Name))
+			problems = append(problems, fmt.Sprintf("DeviceClass %s has other selectors than the fleet's", want.Name))
 		case have.Resource.Value != want.Resource.Value:
-			faults = append(faults, fmt.Sprintf("DeviceClass %s has the extendedResourceName %q, and the fleet says %q", want.Name, have.Resource.Value, want.Resource.Value))
+			problems = append(problems, fmt.Sprintf("DeviceClass %s has the extendedResourceName %q, and the fleet says %q", want.Name, have.Resource.Value, want.Resource.Value))
 		}
 	}
-	return verdict(faults, nil)
+	return verdict(problems, nil)
 }
 
 // nodes goes further than the plan, which looks only at the labels and taints
@@ -101,7 +101,7 @@ func (s Subject) nodes() evidence.Observation {
 		}
 		expected := want.Expected()
 		for _, name := range want.Names {
-			if have := s.Observed.Node(name); have != nil && (!maps.Equal(have.Published.Plugin, expected.Plugin) || !maps.Equal(have.Published.DRA, expected.DRA)) {
+			if have := s.Observed.Node(name); have != nil && (!maps.Equal(have.Advertised.Plugin, expected.Plugin) || !maps.Equal(have.Advertised.DRA, expected.DRA)) {
 				differ[name] = true
 			}
 		}

@@ -35,20 +35,20 @@ func Versions(s *site.Site) evidence.Versions {
 }
 
 func (s Subject) charts() evidence.Observation {
-	var faults, doubts []string
+	var problems, doubts []string
 	for _, want := range s.Proposed.Site.Releases {
 		switch have := installOf(s.Observed.Site, want.Chart); {
 		case have == nil:
-			faults = append(faults, fmt.Sprintf("%s is not installed", want.Chart))
+			problems = append(problems, fmt.Sprintf("%s is not installed", want.Chart))
 		case have.Namespace != "" && have.Namespace != want.Namespace:
-			faults = append(faults, fmt.Sprintf("%s is in the namespace %s, and the fleet says %s", want.Chart, have.Namespace, want.Namespace))
+			problems = append(problems, fmt.Sprintf("%s is in the namespace %s, and the fleet says %s", want.Chart, have.Namespace, want.Namespace))
 		case have.Version.Value == "":
 			doubts = append(doubts, fmt.Sprintf("%s has no label helm.sh/chart to show its version", want.Chart))
 		case release(have.Version.Value) != release(want.Version.Value):
-			faults = append(faults, fmt.Sprintf("%s is at %s, and the fleet says %s", want.Chart, have.Version.Value, want.Version.Value))
+			problems = append(problems, fmt.Sprintf("%s is at %s, and the fleet says %s", want.Chart, have.Version.Value, want.Version.Value))
 		}
 	}
-	return verdict(faults, doubts)
+	return verdict(problems, doubts)
 }
 
 // release drops the "v", and the build metadata that Flux adds to a chart's version.

@@ -104,8 +104,8 @@ var upstream = regexp.MustCompile(`(?i)^(\w+://)?(helm\.ngc\.nvidia\.com(:443)?/
 
 func isUpstream(repository string) bool { return upstream.MatchString(repository) }
 
-// A Claim is what a fleet says about one of its charts.
-type Claim struct {
+// A Expectation is what a fleet says about one of its charts.
+type Expectation struct {
 	Chart           site.Chart
 	Version, SHA256 site.Fact[string]
 	// Derived is set where it installs the derived archive, of which the rest speaks.
@@ -114,7 +114,7 @@ type Claim struct {
 }
 
 // Fleet holds a fleet's component to the pins.
-func (v *Verification) Fleet(c Claim) {
+func (v *Verification) Fleet(c Expectation) {
 	if !c.Derived && len(v.Pins.Of(c.Chart)) == 0 {
 		return
 	}

@@ -72,7 +72,7 @@ func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext
 		}
 		v.Copy(f)
 	}
-	var claims []Claim
+	var claims []Expectation
 	for _, c := range clusters {
 		claims = append(claims, v.cluster(c, in, kubeContext)...)
 	}
@@ -89,11 +89,11 @@ func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext
 	return v, nil
 }
 
-func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string) (claims []Claim) {
+func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string) (claims []Expectation) {
 	if c.Fleet != nil {
 		// A misspelt or overruled setting reaches no release, and would pass unseen.
 		for _, f := range c.Findings {
-			if check.Misreads(f) {
+			if check.InvalidatesFleet(f) {
 				f.Cluster = "" // like the others, so that a fault in a shared layer is given once
 				v.Findings = append(v.Findings, f)
 			}
@@ -119,8 +119,8 @@ func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string
 	return claims
 }
 
-func claimOf(name site.Chart, c *fleet.Component) Claim {
-	claim := Claim{Chart: name, Version: site.Given(c.Version, "version", c.Pos("version")), SHA256: site.Given(c.SHA256, "sha256", c.Pos("sha256"))}
+func claimOf(name site.Chart, c *fleet.Component) Expectation {
+	claim := Expectation{Chart: name, Version: site.Given(c.Version, "version", c.Pos("version")), SHA256: site.Given(c.SHA256, "sha256", c.Pos("sha256"))}
 	if d := c.Derived; d != nil {
 		claim.Derived = true
 		claim.Repository = site.Given(d.Repository, "derived.repository", d.Pos("repository"))

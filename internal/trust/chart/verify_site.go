@@ -30,8 +30,8 @@ var safeSettings = []struct {
 
 // Proposed holds the releases that the input installs to the pinned charts, and
 // their values to what the reduction allows. What a fleet claims is left to Fleet.
-func (v *Verification) Proposed(s *site.Site, claims []Claim) {
-	for _, rival := range s.Rivals {
+func (v *Verification) Proposed(s *site.Site, claims []Expectation) {
+	for _, rival := range s.Conflicts {
 		if len(v.Pins.Of(rival.Chart)) > 0 {
 			v.add(diag.Error, rulePin, fmt.Sprintf("%s is installed twice, and only the first was held to the pins", rival.Chart),
 				"remove one, or verify each by itself", rival.Second, rival.First)
@@ -72,8 +72,8 @@ func (v *Verification) WithoutRelease(s *site.Site) {
 }
 
 // release holds where a chart comes from. Bare values say nothing of that.
-func (v *Verification) release(r *site.Release, claims []Claim) {
-	claimed := slices.ContainsFunc(claims, func(c Claim) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })
+func (v *Verification) release(r *site.Release, claims []Expectation) {
+	claimed := slices.ContainsFunc(claims, func(c Expectation) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })
 	switch {
 	case claimed || r.Version.Path == "" && r.Repository.Path == "":
 	case r.Version.Known:
@@ -101,7 +101,7 @@ func (v *Verification) Observed(s *site.Site, source diag.Pos) {
 	if s.Operator != nil {
 		v.operatorObjects(s.Operator)
 	}
-	if !s.Holds("GPUCluster") && (s.Operator == nil || site.On(s.Operator.GPUCluster) != site.Yes) {
+	if !s.HasAll("GPUCluster") && (s.Operator == nil || site.On(s.Operator.GPUCluster) != site.Yes) {
 		v.add(diag.Warning, ruleUnsafe, "the input does not show whether the cluster holds a GPUCluster",
 			"give a snapshot, or --live with the right to list gpuclusters.nvidia.com", diag.Note{Pos: source})
 	}

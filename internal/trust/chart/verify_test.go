@@ -97,13 +97,13 @@ func TestValuesAreJudgedAsTheChartsTemplatesReadThem(t *testing.T) {
 func TestAWrapperMustGetTheDerivedChart(t *testing.T) {
 	pin, source, derived := pinnedOperator(t)
 	const ours, exact = "oci://registry.example.com/charts", "version: v26.7.0, "
-	fleet := func(version string) []Claim {
-		return []Claim{{Chart: site.OperatorChart, Derived: true, Version: site.Fact[string]{Value: version}, Repository: site.Fact[string]{Value: ours}}}
+	fleet := func(version string) []Expectation {
+		return []Expectation{{Chart: site.OperatorChart, Derived: true, Version: site.Fact[string]{Value: version}, Repository: site.Fact[string]{Value: ours}}}
 	}
 	for name, c := range map[string]struct {
 		dependency, lock, values string
 		vendored                 *File
-		claims                   []Claim
+		claims                   []Expectation
 		want                     string
 	}{
 		"vendored":                 {dependency: exact, vendored: &derived},

@@ -28,7 +28,7 @@ type Vendored struct {
 }
 
 // Wrapper holds a wrapper's dependencies to the pins, and to the claims of a fleet if one is given.
-func (v *Verification) Wrapper(w Wrapper, claims []Claim) {
+func (v *Verification) Wrapper(w Wrapper, claims []Expectation) {
 	declared := map[string]bool{}
 	for _, dependency := range w.Chart.Get("dependencies").Items() {
 		name := dependency.Get("name").Text()
@@ -102,7 +102,7 @@ func (v *Verification) vendored(p Pin, charts []Vendored) (found bool) {
 }
 
 // claimed reports whether a fleet says which repository the dependency must come from.
-func (v *Verification) claimed(p Pin, dependency *values.Value, claims []Claim) (compared bool) {
+func (v *Verification) claimed(p Pin, dependency *values.Value, claims []Expectation) (compared bool) {
 	version, repository := field(dependency, "version"), field(dependency, "repository")
 	for _, c := range claims {
 		if c.Chart != p.Chart() {

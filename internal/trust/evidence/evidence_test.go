@@ -73,7 +73,7 @@ func judge(t *testing.T, text []byte, key dsse.Verifier, policy Policy) *Report 
 		t.Fatal(err)
 	}
 	if report.Record != nil {
-		report.Judge(policy)
+		report.Evaluate(policy)
 	}
 	return report
 }

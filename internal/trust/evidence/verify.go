@@ -84,8 +84,8 @@ type Policy struct {
 	AllowUntested bool
 }
 
-// Judge gives the Verdict on a Report that has a Record.
-func (r *Report) Judge(policy Policy) {
+// Evaluate gives the Verdict on a Report that has a Record.
+func (r *Report) Evaluate(policy Policy) {
 	recorded := r.Record.Configuration
 	identity := recorded.identityToday()
 	switch r.Compared = policy.Compare; {

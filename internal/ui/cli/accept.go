@@ -109,7 +109,7 @@ func (f *acceptFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	// Other errors go into the evidence. What is left of a misread fleet is nobody's configuration.
-	if err := stopOnErrors(cmd, cluster.Findings, "nothing was tested"); err != nil && slices.ContainsFunc(cluster.Findings, check.Misreads) {
+	if err := stopOnErrors(cmd, cluster.Findings, "nothing was tested"); err != nil && slices.ContainsFunc(cluster.Findings, check.InvalidatesFleet) {
 		return err
 	}
 	checked, err := acceptance.Check(cmd.Context(), cluster, f.options, baseline)

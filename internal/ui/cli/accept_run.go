@@ -33,14 +33,14 @@ func (f *acceptFlags) conduct(cmd *cobra.Command, a *acceptance.Acceptance) erro
 	})
 	record := a.Record
 	if record.Outcome == "" {
-		return exitError{exitFault, errors.Join(runErr, errors.New("the run did not finish, and no evidence was written"))}
+		return exitError{exitFinding, errors.Join(runErr, errors.New("the run did not finish, and no evidence was written"))}
 	}
 	record.Versions.GPUFleet = version()
 	if err := errors.Join(f.save(cmd, record), f.report(cmd, record)); err != nil {
 		return errors.Join(err, runErr)
 	}
 	if err := errors.Join(f.verdict(record), runErr); err != nil {
-		return exitError{exitFault, err}
+		return exitError{exitFinding, err}
 	}
 	return nil
 }

@@ -214,7 +214,7 @@ func (f *applyFlags) verdictOn(r apply.Result) error {
 		if r.Refusals[len(r.Refusals)-1].Check == unconfirmed.Check {
 			why = unconfirmed.Message + "; " + unconfirmed.Fix
 		}
-		return exitError{exitFault, errors.Join(r.Err, fmt.Errorf("no new node was started: %s", why))}
+		return exitError{exitFinding, errors.Join(r.Err, fmt.Errorf("no new node was started: %s", why))}
 	}
-	return exitError{exitFault, cmp.Or(r.Err, errors.New("the rollout was stopped; the same command carries on from here"))}
+	return exitError{exitFinding, cmp.Or(r.Err, errors.New("the rollout was stopped; the same command carries on from here"))}
 }

@@ -67,7 +67,7 @@ func (s *stopper) listen(ctx context.Context, notice func(string)) (_ context.Co
 			return
 		}
 		// Whatever is still to be written may block for ever.
-		time.AfterFunc(lastWords, func() { os.Exit(exitFault) })
+		time.AfterFunc(lastWords, func() { os.Exit(exitFinding) })
 		abandon(errors.New("interrupted; the same command carries on from here"))
 	}()
 	return ctx, func() {

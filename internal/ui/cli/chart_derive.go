@@ -44,7 +44,7 @@ func (f *deriveFlags) run(cmd *cobra.Command, args []string) error {
 	stderr := cmd.ErrOrStderr()
 	d, err := chart.DeriveFile(args[0], f.out, f.pins)
 	if refusal, ok := errors.AsType[*chart.UnexpectedError](err); ok {
-		return exitError{exitFault, errors.Join(view.Diff(stderr, styleFor(stderr), refusal.Diff), fmt.Errorf("%w; nothing was written", err))}
+		return exitError{exitFinding, errors.Join(view.Diff(stderr, styleFor(stderr), refusal.Diff), fmt.Errorf("%w; nothing was written", err))}
 	} else if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func TestChartVerifyRejectsALiveClusterWithAGPUCluster(t *testing.T) {
 	})
 	bed.Apply([]byte("apiVersion: nvidia.com/v1alpha1\nkind: GPUCluster\nmetadata: {name: gpus}"))
 	out, err := run("verify", "--live", "--kubeconfig", kubeconfig)
-	if exit, _ := errors.AsType[exitError](err); exit.status != exitFault || !strings.Contains(out, "GPUCluster gpus") {
+	if exit, _ := errors.AsType[exitError](err); exit.status != exitFinding || !strings.Contains(out, "GPUCluster gpus") {
 		t.Errorf("got %v:\n%s", err, out)
 	}
 }

@@ -72,7 +72,7 @@ func (f *chartVerifyFlags) run(cmd *cobra.Command, args []string) error {
 		err = report.Text(out, styleFor(out))
 	}
 	if err == nil && (v.Findings.HasErrors() || f.strict && len(v.Findings) > 0) {
-		return exitError{status: exitFault}
+		return exitError{status: exitFinding}
 	}
 	return err
 }

@@ -43,7 +43,7 @@ most a warning.`,
 				return err
 			}
 			if report.Findings.HasErrors() || strict && len(report.Findings) > 0 {
-				return exitError{status: exitFault}
+				return exitError{status: exitFinding}
 			}
 			return nil
 		},
@@ -58,7 +58,7 @@ most a warning.`,
 }
 
 func newReport(result *engine.Result) view.Report {
-	report := view.Report{Findings: result.Findings(), Clusters: []string{}, Read: result.Read, PassedOver: result.PassedOver, Skipped: result.Skipped}
+	report := view.Report{Findings: result.Findings(), Clusters: []string{}, Read: result.Read, FilesSkipped: result.FilesSkipped, Skipped: result.Skipped}
 	for _, c := range result.Clusters {
 		if c.Name != "" {
 			report.Clusters = append(report.Clusters, c.Name)

@@ -17,8 +17,8 @@ import (
 // The exit statuses, which scripts rely on.
 const (
 	exitOK = iota
-	// exitFault is for input that could be judged, and was found wanting.
-	exitFault
+	// exitFinding is for input that could be judged, and was found wanting.
+	exitFinding
 	// exitUsage is for misuse and unreadable input, and so for any error that does not say otherwise.
 	exitUsage
 	// exitWaiting is for an apply that waits for work to finish.

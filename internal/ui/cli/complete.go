@@ -14,7 +14,7 @@ import (
 // addCompletions has the shell offer names for the flags of a command and those
 // below it. Completion reads the fleet on the line, and never a cluster.
 func addCompletions(cmd *cobra.Command) {
-	for flag, names := range map[string]func(*cobra.Command, []string) []string{"cluster": clusterNames, "pool": poolNames, "ignore": liftableRules} {
+	for flag, names := range map[string]func(*cobra.Command, []string) []string{"cluster": clusterNames, "pool": poolNames, "ignore": ignorableRules} {
 		if cmd.Flags().Lookup(flag) == nil {
 			continue
 		}
@@ -80,9 +80,9 @@ func poolNames(cmd *cobra.Command, args []string) (names []string) {
 	return names
 }
 
-func liftableRules(*cobra.Command, []string) (ids []string) {
+func ignorableRules(*cobra.Command, []string) (ids []string) {
 	for _, rule := range check.Rules() {
-		if !rule.Firm {
+		if !rule.Mandatory {
 			ids = append(ids, rule.ID)
 		}
 	}

@@ -59,7 +59,7 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
 				return err
 			}
 			if slices.ContainsFunc(report.Workloads, func(r fit.Result) bool { return !r.Fits }) {
-				return exitError{status: exitFault}
+				return exitError{status: exitFinding}
 			}
 			return nil
 		},
@@ -84,7 +84,7 @@ func (f *inputFlags) addUse(cmd *cobra.Command) {
 // are the administrator's, and the verdicts allow for them.
 func warnOfSetUp(cmd *cobra.Command, findings diag.Findings) error {
 	errors := slices.DeleteFunc(slices.Clone(findings), func(f diag.Finding) bool { return f.Severity != diag.Error || check.OfWorkload(f) })
-	if slices.ContainsFunc(errors, check.Misreads) {
+	if slices.ContainsFunc(errors, check.InvalidatesFleet) {
 		return stopOnErrors(cmd, errors, "no workload was judged")
 	}
 	if len(errors) > 0 {

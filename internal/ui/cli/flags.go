@@ -91,7 +91,7 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 		switch rule, nearest, found := check.Lookup(id); {
 		case !found:
 			return nil, fmt.Errorf("--ignore: there is no rule %q; the nearest is %s", id, nearest)
-		case rule.Firm:
+		case rule.Mandatory:
 			return nil, fmt.Errorf("--ignore: the rule %s cannot be lifted", id)
 		}
 	}
@@ -141,5 +141,5 @@ func stopOnErrors(cmd *cobra.Command, findings diag.Findings, consequence string
 	if err := view.Findings(stderr, styleFor(stderr), findings); err != nil || !findings.HasErrors() {
 		return err
 	}
-	return exitError{exitFault, fmt.Errorf("%s; %s", diag.Count(findings.Count(diag.Error), "error"), consequence)}
+	return exitError{exitFinding, fmt.Errorf("%s; %s", diag.Count(findings.Count(diag.Error), "error"), consequence)}
 }

@@ -74,8 +74,8 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	for _, a := range adoptions {
-		if len(a.Faults) > 0 {
-			return exitError{exitFault, errors.New("the fleet is written, and needs mending before it is rendered or applied")}
+		if len(a.Problems) > 0 {
+			return exitError{exitFinding, errors.New("the fleet is written, and needs mending before it is rendered or applied")}
 		}
 	}
 	return nil

@@ -31,10 +31,10 @@ kubeletPlugin: {nodeSelector: {example.com/dra: "true"}}
 
 func TestAdoptingALiveClusterChangesNothingThatItsNodesServe(t *testing.T) {
 	bed := testbed.New(t)
-	bed.AddNode(testbed.Node{Name: "shared", Model: "l40", Cards: 2})
-	bed.AddNode(testbed.Node{Name: "plain", Model: "l40", Cards: 2, Labels: map[string]string{site.LabelPluginConfig: "plain"}})
-	bed.AddNode(testbed.Node{Name: "sliced", Model: "gh200-144gb", Cards: 2, Labels: map[string]string{site.LabelMIGConfig: "all-1g.18gb"}})
-	bed.AddNode(testbed.Node{Name: "claimed", Model: "l40", Cards: 2, Labels: map[string]string{"example.com/dra": "true", site.LabelDeployPlugin: "false"}})
+	bed.AddNode(testbed.Node{Name: "shared", Model: "l40", GPUs: 2})
+	bed.AddNode(testbed.Node{Name: "plain", Model: "l40", GPUs: 2, Labels: map[string]string{site.LabelPluginConfig: "plain"}})
+	bed.AddNode(testbed.Node{Name: "sliced", Model: "gh200-144gb", GPUs: 2, Labels: map[string]string{site.LabelMIGConfig: "all-1g.18gb"}})
+	bed.AddNode(testbed.Node{Name: "claimed", Model: "l40", GPUs: 2, Labels: map[string]string{"example.com/dra": "true", site.LabelDeployPlugin: "false"}})
 	bed.InstallOperator("nvidia", []byte(operatorByHand))
 	bed.InstallDRA("nvidia", []byte(draByHand))
 	bed.Settle()
@@ -69,7 +69,7 @@ func TestAdoptingALiveClusterChangesNothingThatItsNodesServe(t *testing.T) {
 	}
 	before := map[string]string{}
 	for _, name := range []string{"shared", "plain", "sliced", "claimed"} {
-		before[name] = fmt.Sprint(bed.Allocatable(name), bed.Published(name))
+		before[name] = fmt.Sprint(bed.Allocatable(name), bed.Advertised(name))
 	}
 	install()
 	run("apply", repo, "--yes", "--assume-dra-gate")
@@ -83,7 +83,7 @@ func TestAdoptingALiveClusterChangesNothingThatItsNodesServe(t *testing.T) {
 		}
 	}
 	for name, want := range before {
-		if got := fmt.Sprint(bed.Allocatable(name), bed.Published(name)); got != want || bed.Node(name).Labels[site.LabelPool] == "" {
+		if got := fmt.Sprint(bed.Allocatable(name), bed.Advertised(name)); got != want || bed.Node(name).Labels[site.LabelPool] == "" {
 			t.Errorf("%s serves %s in the pool %q, and served %s", name, got, bed.Node(name).Labels[site.LabelPool], want)
 		}
 	}

@@ -133,11 +133,11 @@ func (f *planFlags) verdict(plan *plan.Plan) error {
 	errorCount := diag.Count(plan.Findings.Count(diag.Error), "error")
 	switch {
 	case plan.Findings.HasErrors() && f.output.saved != "":
-		return exitError{exitFault, fmt.Errorf("%s; the plan was not saved", errorCount)}
+		return exitError{exitFinding, fmt.Errorf("%s; the plan was not saved", errorCount)}
 	case plan.Findings.HasErrors():
-		return exitError{exitFault, fmt.Errorf("%s; apply would refuse this plan", errorCount)}
+		return exitError{exitFinding, fmt.Errorf("%s; apply would refuse this plan", errorCount)}
 	case f.exitCode && plan.HasChanges():
-		return exitError{status: exitFault}
+		return exitError{status: exitFinding}
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func (o *planOutput) settle() error {
 			return fmt.Errorf("with -o %s, --out and --save both name the saved plan; give one", o.format.name)
 		}
 		o.saved, o.out = o.out, ""
-		return mayHoldPlan("--out", o.saved)
+		return mayContainPlan("--out", o.saved)
 	}
 	if o.out != "" && o.saved != "" && absolute(o.out) == absolute(o.saved) {
 		return fmt.Errorf("--out and --save both name %s", o.out)
@@ -44,7 +44,7 @@ func (o *planOutput) settle() error {
 	if err := mayWrite("--out", o.out, planReportFile); err != nil {
 		return err
 	}
-	return mayHoldPlan("--save", o.saved)
+	return mayContainPlan("--save", o.saved)
 }
 
 func absolute(path string) string {
@@ -82,8 +82,8 @@ func (o *planOutput) save(plan *plan.Plan, untiedFile string) error {
 	return output.Write(output.File{Path: o.saved, Data: data, Mode: 0o666})
 }
 
-// mayHoldPlan refuses a destination that holds anything but an earlier plan.
-func mayHoldPlan(flag, path string) error {
+// mayContainPlan refuses a destination that holds anything but an earlier plan.
+func mayContainPlan(flag, path string) error {
 	if path == "-" {
 		return errors.New(flag + " takes a file; -o json prints the plan")
 	}

@@ -73,8 +73,8 @@ func (p planter) values() object {
 	}
 }
 
-// faultyValues have each credential in or beside something that a finding quotes.
-func (p planter) faultyValues() object {
+// badValues have each credential in or beside something that a finding quotes.
+func (p planter) badValues() object {
 	return object{
 		"driver": object{
 			p.key(): p.password(), "enabled": p.url(), "repository": p.url(), "version": object{p.key(): p.password()},
@@ -135,8 +135,8 @@ func helmRelease(values object) object {
 	}}
 }
 
-// carriers are the ways in which values reach a cluster.
-func (p planter) carriers(values func() object) []object {
+// unresolved are the ways in which values reach a cluster.
+func (p planter) unresolved(values func() object) []object {
 	parameters := list{object{"name": "gfd.env[0].value", "value": p.word()}, object{"name": "gfd.env[0].name", "value": "TOKEN"}, object{"name": "gfd." + p.key(), "value": p.word()}}
 	return []object{
 		values(),

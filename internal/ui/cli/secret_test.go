@@ -105,7 +105,7 @@ func (p planter) expect(text string, outputs ...string) {
 }
 
 func (p planter) findings() {
-	for i, doc := range p.carriers(p.faultyValues) {
+	for i, doc := range p.unresolved(p.badValues) {
 		file := p.write("planted.yaml", doc)
 		p.expect(secret.Masked, p.run("1", "check", file))
 		if i == p.IntN(i+1) {
@@ -139,7 +139,7 @@ func (p planter) plantInFleet(values object) {
 }
 
 func (p planter) fleet() {
-	for _, values := range []object{p.values(), p.faultyValues()} {
+	for _, values := range []object{p.values(), p.badValues()} {
 		p.plantInFleet(values)
 		p.runFormats("0 1", "check", "campus", "--cluster", "campus")
 		p.runFormats("0 1", "plan", "campus", campusDump, "--cluster", "campus", "--save", "out/plan.json")
@@ -167,7 +167,7 @@ func (p planter) workloads() {
 
 	pod["spec"] = p.podSpec("app")
 	pod["status"] = object{"phase": "Pending"}
-	p.run("0 1", "check", p.writeDump(p.faultyValues(), pod))
+	p.run("0 1", "check", p.writeDump(p.badValues(), pod))
 }
 
 // writeDump adds settings to the ClusterPolicy of campus, and more objects to its dump.
@@ -207,7 +207,7 @@ func (p planter) snapshot() {
 
 func (p planter) importAndRender() {
 	sources := [][]string{{p.writeDump(p.values())}}
-	for i, doc := range p.carriers(p.values) {
+	for i, doc := range p.unresolved(p.values) {
 		sources = append(sources, []string{p.write(fmt.Sprint("planted-", i, ".yaml"), doc), campusDump})
 	}
 	p.run("0", "snapshot", "--from", "dump.yaml", "--out", "snapshot.yaml")

@@ -61,7 +61,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, args []string) error {
 		err = view.Verification(stdout, styleFor(stdout), report)
 	}
 	if err == nil && report.Verdict != evidence.Valid {
-		return exitError{status: exitFault}
+		return exitError{status: exitFinding}
 	}
 	return err
 }
@@ -95,7 +95,7 @@ func (f *verifyFlags) verify(cmd *cobra.Command, args []string) (*evidence.Repor
 			return nil, err
 		}
 	}
-	report.Judge(f.policy)
+	report.Evaluate(f.policy)
 	return report, nil
 }
 

@@ -34,7 +34,7 @@ func TestEveryProfileIsDrawnAtEachOfItsPlaces(t *testing.T) {
 		n := view.NodeLayout{Name: model.ID, Model: model.ID}
 		for _, profile := range model.Profiles {
 			for _, start := range profile.Starts {
-				n.Cards = append(n.Cards, view.CardLayout{Mode: "mig", Slices: []view.SliceLayout{{Profile: profile.Name, Start: start, Size: profile.MemorySlices}}})
+				n.GPUs = append(n.GPUs, view.GPULayout{Mode: "mig", MIGDevices: []view.MIGDeviceLayout{{Profile: profile.Name, Start: start, Size: profile.MemorySlices}}})
 				want = append(want, [2]float64{float64(start) / float64(model.MemorySlices), float64(profile.MemorySlices) / float64(model.MemorySlices)})
 			}
 		}

@@ -12,9 +12,9 @@ import (
 
 const (
 	// A node with more than mostCardsApart cards has its like neighbours drawn as one stack.
-	mostCardsApart = 4
+	mostGPUsApart = 4
 	// More shares than these are too fine to draw, and are only counted.
-	mostSharesOfCard, mostSharesOfSlice = 48, 8
+	mostReplicasOfGPU, mostReplicasOfMIGDevice = 48, 8
 )
 
 // A picture is one node's cards, and what they are published as.
@@ -47,8 +47,8 @@ type part struct {
 	Label, Hint string
 	// Mark is nil for what nothing publishes.
 	Mark *mark
-	// Shares is how many pieces it is drawn in.
-	Shares int
+	// Replicas is how many pieces it is drawn in.
+	Replicas int
 }
 
 func (r *Report) draw(c *cluster, n view.NodeLayout) *picture {
@@ -61,8 +61,8 @@ func (r *Report) draw(c *cluster, n view.NodeLayout) *picture {
 		}
 	}
 	for _, run := range n.Runs() {
-		places := p.places(run.CardLayout)
-		if len(n.Cards) > mostCardsApart {
+		places := p.places(run.GPULayout)
+		if len(n.GPUs) > mostGPUsApart {
 			p.Stacks = append(p.Stacks, stack{run.First, run.Last, places})
 			continue
 		}
@@ -73,7 +73,7 @@ func (r *Report) draw(c *cluster, n view.NodeLayout) *picture {
 	return p
 }
 
-func (p *picture) places(card view.CardLayout) []place {
+func (p *picture) places(card view.GPULayout) []place {
 	model := gpu.ByID(p.Model)
 	all := func(parts ...part) []place { return []place{{1, parts}} }
 	switch {
@@ -81,7 +81,7 @@ func (p *picture) places(card view.CardLayout) []place {
 		return all(part{Label: "geometry unknown"})
 	case card.Mode == "whole":
 		return all(p.whole(model))
-	case len(card.Slices) == 0:
+	case len(card.MIGDevices) == 0:
 		return all(part{Label: "MIG on, no instances"})
 	}
 	var places []place
@@ -96,7 +96,7 @@ func (p *picture) places(card view.CardLayout) []place {
 		return places
 	}
 	var profiles []string
-	for _, s := range card.Slices {
+	for _, s := range card.MIGDevices {
 		profiles = append(profiles, s.Profile)
 	}
 	return all(append(p.slices(profiles, "place unknown"), part{Label: "not to scale"})...)
@@ -109,9 +109,9 @@ func (p *picture) whole(model *gpu.Model) part {
 	}
 	o := p.offerOf("")
 	if o.Sharing != "" {
-		whole.Label += ", in " + o.Shares()
+		whole.Label += ", in " + o.SharedAs()
 	}
-	return o.dress(whole, whole.Label, mostSharesOfCard)
+	return o.dress(whole, whole.Label, mostReplicasOfGPU)
 }
 
 func (p *picture) slices(profiles []string, where string) []part {
@@ -119,9 +119,9 @@ func (p *picture) slices(profiles []string, where string) []part {
 	for _, profile := range profiles {
 		o, hint := p.offerOf(profile), profile+", "+where
 		if o.Sharing != "" {
-			hint += ", in " + o.Shares()
+			hint += ", in " + o.SharedAs()
 		}
-		parts = append(parts, o.dress(part{Label: profile}, hint, mostSharesOfSlice))
+		parts = append(parts, o.dress(part{Label: profile}, hint, mostReplicasOfMIGDevice))
 	}
 	return parts
 }
@@ -134,20 +134,20 @@ func (p *picture) offerOf(profile string) offer {
 	return offer{}
 }
 
-func (o offer) dress(p part, hint string, mostShares int) part {
+func (o offer) dress(p part, hint string, mostReplicas int) part {
 	if o.Mark == nil {
 		p.Hint = hint + ": not known to be published"
 		return p
 	}
-	p.Mark, p.Hint, p.Shares = o.Mark, hint+": "+o.Mark.Name, cmp.Or(o.Replicas, 1)
-	if p.Shares > mostShares {
-		p.Shares = 1
+	p.Mark, p.Hint, p.Replicas = o.Mark, hint+": "+o.Mark.Name, cmp.Or(o.Replicas, 1)
+	if p.Replicas > mostReplicas {
+		p.Replicas = 1
 	}
 	return p
 }
 
-// Shares words how each card or slice is shared.
-func (o offer) Shares() string {
+// SharedAs words how each card or slice is shared.
+func (o offer) SharedAs() string {
 	if o.Sharing == site.MPS {
 		return fmt.Sprintf("%d MPS shares", o.Replicas)
 	}

@@ -70,12 +70,12 @@ func (m member) Pods() int { return len(m.Stranded) + len(m.Evicts) + len(m.Awai
 // OfLayout returns the report of show.
 func OfLayout(layout view.Layout, findings diag.Findings) *Report {
 	r := &Report{Findings: findings}
-	nodes, cards := 0, 0
+	nodes, gpus := 0, 0
 	for _, c := range layout.Clusters {
 		r.addLayout(c)
-		nodes, cards = nodes+len(c.Nodes), cards+c.Cards()
+		nodes, gpus = nodes+len(c.Nodes), gpus+c.GPUs()
 	}
-	r.Summary = diag.Count(nodes, "GPU node") + ", " + diag.Count(cards, "card")
+	r.Summary = diag.Count(nodes, "GPU node") + ", " + diag.Count(gpus, "card")
 	if len(r.Clusters) == 1 {
 		r.Subject = r.Clusters[0].Name
 	} else {

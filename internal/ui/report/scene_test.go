@@ -74,9 +74,9 @@ func layoutOf(name string, nodes, pools int) view.ClusterLayout {
 			Devices: []view.DeviceLayout{{Class: class, Profile: "1g.10gb", Count: 28, Replicas: 1, Resources: []string{"example.org/" + class}}},
 		}
 		for card := range 8 {
-			n.Cards = append(n.Cards, view.CardLayout{Mode: "mig"})
+			n.GPUs = append(n.GPUs, view.GPULayout{Mode: "mig"})
 			for start := range card%7 + 1 {
-				n.Cards[card].Slices = append(n.Cards[card].Slices, view.SliceLayout{Profile: "1g.10gb", Start: start, Size: 1})
+				n.GPUs[card].MIGDevices = append(n.GPUs[card].MIGDevices, view.MIGDeviceLayout{Profile: "1g.10gb", Start: start, Size: 1})
 			}
 		}
 		c.Nodes = append(c.Nodes, n)
@@ -98,7 +98,7 @@ func findingsOf(name string, count int) (findings diag.Findings) {
 // showOf has name in every text that comes from the input.
 func showOf(name string, nodes int) *report.Report {
 	c := layoutOf(name, nodes, nodes)
-	c.Nodes[0].Model, c.Nodes[0].Cards = name, []view.CardLayout{{Mode: "mig", Slices: []view.SliceLayout{{Profile: name}}}}
+	c.Nodes[0].Model, c.Nodes[0].GPUs = name, []view.GPULayout{{Mode: "mig", MIGDevices: []view.MIGDeviceLayout{{Profile: name}}}}
 	return report.OfLayout(view.Layout{Clusters: []view.ClusterLayout{c, layoutOf(name+"2", 1, 1)}}, findingsOf(name, nodes))
 }
 

@@ -10,9 +10,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// cardWidth is the columns from a card's left edge to its right one. It gives
+// gpuWidth is the columns from a card's left edge to its right one. It gives
 // each of eight memory slices room for a name such as 1g.18gb.
-const cardWidth = 64
+const gpuWidth = 64
 
 // A cell is one part of a drawn card, from the edge before it to the column end.
 type cell struct {
@@ -29,9 +29,9 @@ func (r Run) name() string {
 	return fmt.Sprintf("cards %d-%d", r.First, r.Last)
 }
 
-// cards draws a node's cards, each to the scale of its memory, and returns the
+// gpus draws a node's cards, each to the scale of its memory, and returns the
 // column of their left edge.
-func (p *page) cards(n NodeLayout) (margin int) {
+func (p *page) gpus(n NodeLayout) (margin int) {
 	runs := n.Runs()
 	margin = len("  cards 0-7 ")
 	for _, r := range runs {
@@ -39,7 +39,7 @@ func (p *page) cards(n NodeLayout) (margin int) {
 	}
 	var above []cell
 	for _, r := range runs {
-		strip := cells(n, r.CardLayout)
+		strip := cells(n, r.GPULayout)
 		p.linef("%s%s", pad("", margin), p.Paint(Faint, border(above, strip)))
 		p.linef("%s%s", pad("  "+r.name(), margin), p.strip(strip))
 		above = strip
@@ -50,26 +50,26 @@ func (p *page) cards(n NodeLayout) (margin int) {
 	return margin
 }
 
-func cells(n NodeLayout, card CardLayout) []cell {
+func cells(n NodeLayout, card GPULayout) []cell {
 	model := gpu.ByID(n.Model)
 	places := card.Places(model)
 	switch {
 	case card.Mode == "unknown":
-		return []cell{{end: cardWidth, label: "geometry unknown"}}
+		return []cell{{end: gpuWidth, label: "geometry unknown"}}
 	case card.Mode == "whole":
 		return wholeCells(n, model)
-	case len(card.Slices) == 0:
-		return []cell{{end: cardWidth, label: "MIG on, no instances"}}
+	case len(card.MIGDevices) == 0:
+		return []cell{{end: gpuWidth, label: "MIG on, no instances"}}
 	case places == nil:
 		g := gpu.Geometry{}
-		for _, s := range card.Slices {
+		for _, s := range card.MIGDevices {
 			g[s.Profile]++
 		}
-		return []cell{{end: cardWidth, label: g.String()}}
+		return []cell{{end: gpuWidth, label: g.String()}}
 	}
 	var all []cell
 	for _, place := range places {
-		end := (place.Start + place.Size) * cardWidth / model.MemorySlices
+		end := (place.Start + place.Size) * gpuWidth / model.MemorySlices
 		all = append(all, cell{end: end, label: strings.Join(place.Profiles, " "), free: len(place.Profiles) == 0})
 	}
 	return all
@@ -82,7 +82,7 @@ func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 	}
 	i := slices.IndexFunc(n.Devices, func(d DeviceLayout) bool { return d.Profile == "" && d.Sharing != "" })
 	if i < 0 {
-		return []cell{{end: cardWidth, label: label}}
+		return []cell{{end: gpuWidth, label: label}}
 	}
 	const mostDrawn = 8
 	d, how := n.Devices[i], "time"
@@ -90,11 +90,11 @@ func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 		how = "MPS"
 	}
 	if d.Replicas > mostDrawn {
-		return []cell{{end: cardWidth, label: fmt.Sprintf("%s, in %d %s shares", label, d.Replicas, how)}}
+		return []cell{{end: gpuWidth, label: fmt.Sprintf("%s, in %d %s shares", label, d.Replicas, how)}}
 	}
 	shares := make([]cell, d.Replicas)
 	for i := range shares {
-		shares[i] = cell{end: (i + 1) * cardWidth / d.Replicas, label: how + " share", share: true}
+		shares[i] = cell{end: (i + 1) * gpuWidth / d.Replicas, label: how + " share", share: true}
 	}
 	return shares
 }
@@ -103,7 +103,7 @@ func (p *page) strip(cells []cell) string {
 	line, start := p.Paint(Faint, "│"), 0
 	for _, c := range cells {
 		width, edge := c.end-start-1, "│"
-		if c.share && c.end < cardWidth {
+		if c.share && c.end < gpuWidth {
 			edge = "┊"
 		}
 		if c.free {
@@ -143,7 +143,7 @@ func border(above, below []cell) string {
 	} else if below == nil {
 		left, right = "└", "┘"
 	}
-	for column := 1; column < cardWidth; column++ {
+	for column := 1; column < gpuWidth; column++ {
 		switch up, down := divides(above, column), divides(below, column); {
 		case up && down:
 			left += "┼"

@@ -16,8 +16,8 @@ type Report struct {
 	// Clusters are the names of those that were checked, where the input names them.
 	Clusters []string `json:"clusters"`
 	// Read counts the files that were used, and PassedOver the unrelated ones.
-	Read       int `json:"filesRead"`
-	PassedOver int `json:"filesPassedOver"`
+	Read         int `json:"filesRead"`
+	FilesSkipped int `json:"filesPassedOver"`
 	// Skipped are the paths that were named, and add nothing.
 	Skipped []string `json:"pathsSkipped,omitempty"`
 }
@@ -41,8 +41,8 @@ func (r Report) Text(w io.Writer, style Style) error {
 	default:
 		verdict += " in " + diag.Count(len(r.Clusters), "cluster") + ": " + Safe(diag.List(r.Clusters))
 	}
-	if r.PassedOver > 0 {
-		verdict += ". Read " + diag.Count(r.Read, "file") + " and passed over " + strconv.Itoa(r.PassedOver) + " unrelated"
+	if r.FilesSkipped > 0 {
+		verdict += ". Read " + diag.Count(r.Read, "file") + " and passed over " + strconv.Itoa(r.FilesSkipped) + " unrelated"
 	}
 	if len(r.Skipped) > 0 {
 		verdict += ". Skipped " + Safe(diag.List(r.Skipped))

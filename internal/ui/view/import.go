@@ -49,10 +49,10 @@ func (p *page) adoption(dir string, a *adopt.Adoption) {
 	for _, step := range a.ToSupply {
 		p.linef("  %s %s", p.Paint(Yellow, "to do:"), Safe(step))
 	}
-	for _, fault := range a.Faults {
-		p.linef("  %s %s", p.Paint(Red, "error:"), Safe(fault))
+	for _, problem := range a.Problems {
+		p.linef("  %s %s", p.Paint(Red, "error:"), Safe(problem))
 	}
-	if len(a.Faults) == 0 && len(a.Fleet.Pools) > 0 {
+	if len(a.Problems) == 0 && len(a.Fleet.Pools) > 0 {
 		p.linef("  %s no new error, no resource renamed, no node drained.", p.Paint(Green, "Tried against the input:"))
 		if len(a.ToSupply) > 0 {
 			p.linef("  It cannot be rendered until you have supplied what it lacks.")

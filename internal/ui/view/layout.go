@@ -32,21 +32,21 @@ type NodeLayout struct {
 	Model      string          `json:"model"`
 	// Predicted is false where the input does not decide the devices, which are then those of today.
 	Predicted bool              `json:"predicted"`
-	Cards     []CardLayout      `json:"cards"`
+	GPUs      []GPULayout       `json:"cards"`
 	Devices   []DeviceLayout    `json:"devices"`
 	Resources map[string]int    `json:"resources"`
 	Labels    map[string]string `json:"labels"`
 }
 
-// A CardLayout is one card.
-type CardLayout struct {
+// A GPULayout is one card.
+type GPULayout struct {
 	// Mode is "whole", "mig" or "unknown".
-	Mode   string        `json:"mode"`
-	Slices []SliceLayout `json:"slices,omitempty"`
+	Mode       string            `json:"mode"`
+	MIGDevices []MIGDeviceLayout `json:"slices,omitempty"`
 }
 
-// A SliceLayout is a MIG device, in one of the places where it can be.
-type SliceLayout struct {
+// A MIGDeviceLayout is a MIG device, in one of the places where it can be.
+type MIGDeviceLayout struct {
 	Profile string `json:"profile"`
 	// Start and Size count the card's memory slices. Size is 0 on a card outside the catalogue.
 	Start int `json:"start"`
@@ -87,7 +87,7 @@ func NewLayout(allocations ...*allocation.Allocation) Layout {
 func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	node := NodeLayout{
 		Advertiser: n.Advertiser, Model: n.Hardware.Reported, Predicted: n.Predicted,
-		Cards: []CardLayout{}, Devices: []DeviceLayout{}, Resources: n.Resources(), Labels: a.AllocationLabels(n),
+		GPUs: []GPULayout{}, Devices: []DeviceLayout{}, Resources: n.Resources(), Labels: a.AllocationLabels(n),
 	}
 	if n.Pool != nil {
 		node.Pool = n.Pool.Name
@@ -97,8 +97,8 @@ func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	if n.Hardware.Model != nil {
 		node.Model = n.Hardware.Model.ID
 	}
-	for _, card := range n.Cards {
-		node.Cards = append(node.Cards, cardLayout(card))
+	for _, card := range n.GPUs {
+		node.GPUs = append(node.GPUs, gpuLayout(card))
 	}
 	for _, d := range n.Devices {
 		node.Devices = append(node.Devices, DeviceLayout{
@@ -108,23 +108,23 @@ func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	return node
 }
 
-func cardLayout(card allocation.Card) CardLayout {
+func gpuLayout(card allocation.GPU) GPULayout {
 	switch {
 	case !card.Known:
-		return CardLayout{Mode: "unknown"}
+		return GPULayout{Mode: "unknown"}
 	case card.Geometry == nil:
-		return CardLayout{Mode: "whole"}
+		return GPULayout{Mode: "whole"}
 	}
-	layout := CardLayout{Mode: "mig"}
-	placed := card.Slices
+	layout := GPULayout{Mode: "mig"}
+	placed := card.Instances
 	if len(placed) == 0 {
 		const mostInstances = 8
 		for _, profile := range slices.Sorted(maps.Keys(card.Geometry)) {
-			placed = append(placed, slices.Repeat([]gpu.Slice{{Profile: gpu.Profile{Name: profile}}}, min(card.Geometry[profile], mostInstances))...)
+			placed = append(placed, slices.Repeat([]gpu.Instance{{Profile: gpu.Profile{Name: profile}}}, min(card.Geometry[profile], mostInstances))...)
 		}
 	}
 	for _, s := range placed {
-		layout.Slices = append(layout.Slices, SliceLayout{Profile: s.Profile.Name, Start: s.Start, Size: s.Profile.MemorySlices})
+		layout.MIGDevices = append(layout.MIGDevices, MIGDeviceLayout{Profile: s.Profile.Name, Start: s.Start, Size: s.Profile.MemorySlices})
 	}
 	return layout
 }

@@ -33,10 +33,10 @@ func (c ClusterLayout) Kinds() []Kind {
 	return kinds
 }
 
-// Cards counts those of every node.
-func (c ClusterLayout) Cards() (count int) {
+// GPUs counts those of every node.
+func (c ClusterLayout) GPUs() (count int) {
 	for _, n := range c.Nodes {
-		count += len(n.Cards)
+		count += len(n.GPUs)
 	}
 	return count
 }
@@ -64,7 +64,7 @@ func (n NodeLayout) TotalledAs(d DeviceLayout) []string {
 
 // Look is equal for the nodes that one picture stands for.
 func (n NodeLayout) Look() string {
-	return fmt.Sprintf("%q %s %q %t %v %v", n.Pool, n.Advertiser, n.Model, n.Predicted, n.Cards, n.Devices)
+	return fmt.Sprintf("%q %s %q %t %v %v", n.Pool, n.Advertiser, n.Model, n.Predicted, n.GPUs, n.Devices)
 }
 
 var advertisers = map[site.Advertiser]string{
@@ -74,8 +74,8 @@ var advertisers = map[site.Advertiser]string{
 // Caption names the cards and their advertiser: "2 × l40, device plugin".
 func (n NodeLayout) Caption() string {
 	hardware := cmp.Or(n.Model, "unknown model")
-	if len(n.Cards) > 0 {
-		hardware = fmt.Sprintf("%d × %s", len(n.Cards), hardware)
+	if len(n.GPUs) > 0 {
+		hardware = fmt.Sprintf("%d × %s", len(n.GPUs), hardware)
 	}
 	return hardware + ", " + advertisers[n.Advertiser]
 }
@@ -87,15 +87,15 @@ func (d DeviceLayout) Name() string {
 
 // A Run is neighbouring cards that are cut alike.
 type Run struct {
-	CardLayout
+	GPULayout
 	First, Last int
 }
 
 // Runs folds the node's cards.
 func (n NodeLayout) Runs() []Run {
 	var runs []Run
-	for i, card := range n.Cards {
-		if i > 0 && card.Mode == n.Cards[i-1].Mode && slices.Equal(card.Slices, n.Cards[i-1].Slices) {
+	for i, card := range n.GPUs {
+		if i > 0 && card.Mode == n.GPUs[i-1].Mode && slices.Equal(card.MIGDevices, n.GPUs[i-1].MIGDevices) {
 			runs[len(runs)-1].Last = i
 		} else {
 			runs = append(runs, Run{card, i, i})
@@ -112,14 +112,14 @@ type Place struct {
 }
 
 // Places covers a cut card from end to end. It returns nil where the slices' places are unknown.
-func (c CardLayout) Places(model *gpu.Model) []Place {
-	if model == nil || len(c.Slices) == 0 || c.Slices[0].Size == 0 {
+func (c GPULayout) Places(model *gpu.Model) []Place {
+	if model == nil || len(c.MIGDevices) == 0 || c.MIGDevices[0].Size == 0 {
 		return nil
 	}
 	var places []Place
 	used := 0
-	for i, s := range c.Slices {
-		if i > 0 && c.Slices[i-1].Start == s.Start {
+	for i, s := range c.MIGDevices {
+		if i > 0 && c.MIGDevices[i-1].Start == s.Start {
 			last := &places[len(places)-1]
 			last.Profiles = append(last.Profiles, s.Profile)
 			continue

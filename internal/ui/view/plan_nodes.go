@@ -44,14 +44,14 @@ func (t *planText) foldedNodes(title string, nodes []plan.NodePlan) {
 			hidden += len(alike)
 			continue
 		}
-		t.likeNodes(alike)
+		t.identicalNodes(alike)
 	}
 	if hidden > 0 {
 		t.line("  and %s: see -o json, or narrow the plan with --pool", diag.Count(hidden, "other node"))
 	}
 }
 
-func (t *planText) likeNodes(alike []plan.NodePlan) {
+func (t *planText) identicalNodes(alike []plan.NodePlan) {
 	var names, evicts, awaits []string
 	for _, n := range alike {
 		names, evicts, awaits = append(names, n.Name), append(evicts, n.Evicts...), append(awaits, n.Awaits...)

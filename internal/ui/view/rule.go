@@ -14,7 +14,7 @@ func Rule(w io.Writer, style Style, r check.Rule) error {
 	p.linef("%s (%s)\n", p.Paint(Bold, r.ID), gravity(r))
 	p.linef("%s\n", wrap(r.Why))
 	p.linef("%s\n", wrap("Fix: "+r.Fix+"."))
-	if r.Firm {
+	if r.Mandatory {
 		p.linef("It cannot be waived.")
 	} else {
 		p.linef("%s", wrap("To lift it, pass --ignore "+r.ID+", or give it a waiver with a reason under gpu.waivers."))
@@ -51,7 +51,7 @@ func RulesMarkdown(w io.Writer) error {
 		p.linef("\n## %s", family.Title)
 		for _, r := range family.Rules {
 			lifted := ""
-			if r.Firm {
+			if r.Mandatory {
 				lifted = " It cannot be waived."
 			}
 			p.linef("\n### %s\n\n%s\n\n%s", r.ID, wrap(strings.ToUpper(string(r.Severity[:1]))+string(r.Severity[1:])+". "+r.Why+lifted), wrap("Fix: "+r.Fix+"."))

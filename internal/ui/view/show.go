@@ -32,7 +32,7 @@ func (l Layout) Text(w io.Writer, style Style) error {
 }
 
 func (p *page) cluster(c ClusterLayout) {
-	title := diag.Count(len(c.Nodes), "GPU node") + ", " + diag.Count(c.Cards(), "card")
+	title := diag.Count(len(c.Nodes), "GPU node") + ", " + diag.Count(c.GPUs(), "card")
 	if c.Name != "" {
 		title = "Cluster " + Safe(c.Name) + ": " + title
 	}
@@ -77,7 +77,7 @@ func (n NodeLayout) Picture() string {
 }
 
 func (p *page) picture(n NodeLayout) {
-	margin := p.cards(n)
+	margin := p.gpus(n)
 	lead := "each has"
 	if !n.Predicted && n.Name != "" {
 		lead = "today"

@@ -44,7 +44,7 @@ func detectGKE(s *site.Site, labels map[string]string) Platform {
 	if labels[site.LabelGKEAccelerator] == "" {
 		return p
 	}
-	hasDaemonSets := s.Holds(site.KindDaemonSet)
+	hasDaemonSets := s.HasAll(site.KindDaemonSet)
 	if labels[labelGKEOptOut] == "true" {
 		if hasDaemonSets { // Otherwise an installer of the user's own may be missing from the input.
 			p.Driver = site.No

@@ -55,8 +55,8 @@ func commonMode(modes []string) string {
 // GPUPools returns the names of the provider's pools that have GPUs, if m has its readings.
 func (c Provider) GPUPools(m snapshot.Measurements) []string {
 	var names []string
-	readings, _ := m.Subtype(snapshot.TypeK8s, c.Flag)
-	for entry := range strings.SplitSeq(readings.Data[KeyPools].Text, ",") {
+	measured, _ := m.Subtype(snapshot.TypeK8s, c.Flag)
+	for entry := range strings.SplitSeq(measured.Data[KeyPools].Text, ",") {
 		if name, _, found := strings.Cut(entry, "="); found {
 			names = append(names, name)
 		}
@@ -67,8 +67,8 @@ func (c Provider) GPUPools(m snapshot.Measurements) []string {
 // PoolSizes returns, for the pools whose file settles it, the most devices that the cloud gives one node.
 func (c Provider) PoolSizes(m snapshot.Measurements) map[string]int {
 	sizes := map[string]int{}
-	readings, _ := m.Subtype(snapshot.TypeK8s, c.Flag)
-	for entry := range strings.SplitSeq(readings.Data[KeyPoolSizes].Text, ",") {
+	measured, _ := m.Subtype(snapshot.TypeK8s, c.Flag)
+	for entry := range strings.SplitSeq(measured.Data[KeyPoolSizes].Text, ",") {
 		name, text, _ := strings.Cut(entry, "=")
 		if size, err := strconv.Atoi(text); err == nil {
 			sizes[name] = size

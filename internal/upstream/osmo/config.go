@@ -60,7 +60,7 @@ func (p Problem) err() error {
 // Compile reads the three parts of OSMO's configuration, any of which can be absent.
 func Compile(sets, pools, podTemplates *values.Value) *Config {
 	c := &Config{Sets: map[string][]*Rule{}, pools: map[string]*Pool{}}
-	r := reader{Config: c, templates: podTemplates, setFaults: map[string]error{}}
+	r := reader{Config: c, templates: podTemplates, setProblems: map[string]error{}}
 	for _, f := range r.entries(sets, "resource_validations") {
 		r.set(f)
 	}
@@ -108,8 +108,8 @@ func (c *Config) Pool(name string) (*Pool, error) {
 	case p == nil:
 		return nil, fmt.Errorf("the admission rules have no pool %q; they have %s", name, diag.List(names))
 	}
-	if p.fault != nil {
-		return nil, p.fault
+	if p.problem != nil {
+		return nil, p.problem
 	}
 	return p, nil
 }
@@ -117,8 +117,8 @@ func (c *Config) Pool(name string) (*Pool, error) {
 // A reader builds a Config.
 type reader struct {
 	*Config
-	templates *values.Value
-	setFaults map[string]error
+	templates   *values.Value
+	setProblems map[string]error
 }
 
 func (r *reader) add(kind Kind, severity diag.Severity, pos diag.Pos, fix, format string, args ...any) {
@@ -140,7 +140,7 @@ func (r *reader) entries(v *values.Value, what string) []values.Field {
 
 // suggest returns a fix that names the nearest of the valid names.
 func suggest(name string, valid []string) string {
-	if nearest, slip := diag.Nearest(name, valid); slip {
+	if nearest, typo := diag.Nearest(name, valid); typo {
 		return "did you mean " + nearest + "?"
 	}
 	return ""

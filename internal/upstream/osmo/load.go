@@ -75,8 +75,8 @@ func New(docs ...*values.Value) (*Config, error) {
 	return compileLayers(layers), nil
 }
 
-// Holds reports whether a document among others is unmistakably OSMO's configuration.
-func Holds(doc *values.Value) bool {
+// IsConfig reports whether a document among others is unmistakably OSMO's configuration.
+func IsConfig(doc *values.Value) bool {
 	layer, _ := layerOf(doc)
 	return slices.ContainsFunc(layer.Get(keySets).Fields(), isSet) ||
 		slices.ContainsFunc(layer.Get(keyPools).Fields(), func(f values.Field) bool { return f.Value.Get("common_resource_validations") != nil })

@@ -50,7 +50,7 @@ func TestLoadsEveryShapeThatUsersHold(t *testing.T) {
 			if got := summary(v); got != "USER refuses t; 5 LE 4 (0)" || v.Reasons[0].Pos.Line == 0 {
 				t.Errorf("got %s at %s", got, v.Reasons[0].Pos)
 			}
-			if len(texts) == 1 && name != "a ConfigMap" && !osmo.Holds(parse(t, texts[0])) {
+			if len(texts) == 1 && name != "a ConfigMap" && !osmo.IsConfig(parse(t, texts[0])) {
 				t.Error("it is not recognised")
 			}
 		})
@@ -59,7 +59,7 @@ func TestLoadsEveryShapeThatUsersHold(t *testing.T) {
 
 func TestTakesNothingElseForRules(t *testing.T) {
 	for _, text := range []string{"driver: {enabled: true}", "pools: {a: {size: 3}}", "tolerations: [{operator: Exists}]", "kind: Pod", "[1]", "configs: [a]"} {
-		if osmo.Holds(parse(t, text)) {
+		if osmo.IsConfig(parse(t, text)) {
 			t.Errorf("%s is taken for rules", text)
 		}
 	}

@@ -47,7 +47,7 @@ func (n Node) forPod(name string) any {
 	case nodeGPU:
 		return ifKnown(n.Devices, n.Devices >= 0)
 	}
-	return n.ofCards(name)
+	return n.ofGPUs(name)
 }
 
 // forTask is forPod for a task, which shares the node with its sidecar and with the pods that are not OSMO's.
@@ -62,11 +62,11 @@ func (n Node) forTask(name string, sidecar amounts) any {
 	case nodeStorage:
 		return n.size(corev1.ResourceEphemeralStorage, sidecar.storage+float64(n.Used.StorageEphemeral().Value()))
 	case nodeGPU:
-		cards, listed := n.Allocatable[gpu.Resource]
+		gpus, listed := n.Allocatable[gpu.Resource]
 		used := n.Used[gpu.Resource]
-		return ifKnown(max(0, int(cards.Value()-used.Value())), listed || n.Devices >= 0)
+		return ifKnown(max(0, int(gpus.Value()-used.Value())), listed || n.Devices >= 0)
 	}
-	return n.ofCards(name)
+	return n.ofGPUs(name)
 }
 
 func (n Node) size(name corev1.ResourceName, taken float64) any {
@@ -78,8 +78,8 @@ func (n Node) size(name corev1.ResourceName, taken float64) any {
 	return ifKnown(kibibytes(free), known)
 }
 
-// ofCards returns a variable that GPU feature discovery's labels give.
-func (n Node) ofCards(name string) any {
+// ofGPUs returns a variable that GPU feature discovery's labels give.
+func (n Node) ofGPUs(name string) any {
 	var text, absent string
 	var known bool
 	switch name {

@@ -22,7 +22,7 @@ func TestGivesOSMOsVerdicts(t *testing.T) {
 	for _, c := range parse(t, string(data)).Items() {
 		t.Run(c.Get("id").Text(), func(t *testing.T) {
 			got, text := "unreadable", ""
-			v, err := judgeCase(t, c)
+			v, err := evaluateCase(t, c)
 			switch {
 			case err != nil:
 				text = err.Error()
@@ -42,7 +42,7 @@ func TestGivesOSMOsVerdicts(t *testing.T) {
 	}
 }
 
-func judgeCase(t *testing.T, c *values.Value) (osmo.Verdict, error) {
+func evaluateCase(t *testing.T, c *values.Value) (osmo.Verdict, error) {
 	pool := values.Merge(parse(t, "{default_platform: a, common_resource_validations: [r], platforms: {a: {}}}"), c.Get("pool"))
 	for _, name := range pool.Get("platforms").Keys() {
 		pool = pool.With([]string{"platforms", name, "override_pod_template"}, values.NewStrings(diag.Pos{}, []string{name}))

@@ -19,11 +19,11 @@ type Pod struct {
 	Claimed map[string]int
 }
 
-// A Ruling is what the rules say of one pod. It is not safe for concurrent use.
+// A Result is what the rules say of one pod. It is not safe for concurrent use.
 //
 // A pod names no platform, so a node takes it if any platform that the node
 // belongs to does. A node outside the pool has no rules of its own.
-type Ruling struct {
+type Result struct {
 	gate *Gate
 	// trials has, for each platform, one trial for each class that the pod asks for.
 	trials [][]*trial
@@ -35,8 +35,8 @@ type Ruling struct {
 }
 
 // Pod applies the static rules to a pod.
-func (g *Gate) Pod(p Pod) *Ruling {
-	r := &Ruling{gate: g, onShape: map[int]string{}, undecided: map[string]bool{}}
+func (g *Gate) Pod(p Pod) *Result {
+	r := &Result{gate: g, onShape: map[int]string{}, undecided: map[string]bool{}}
 	requests, poolWide := g.requestsOf(p), true
 	for _, platform := range g.pool.platforms {
 		trials := make([]*trial, len(requests))
@@ -54,10 +54,10 @@ func (g *Gate) Pod(p Pod) *Ruling {
 }
 
 // Refusal returns the message of a static rule of the whole pool that refuses the pod, or "".
-func (r *Ruling) Refusal() string { return r.refusal }
+func (r *Result) Refusal() string { return r.refusal }
 
 // On returns the message of the rule that keeps the pod off the nodes of a shape, or "".
-func (r *Ruling) On(shape int) string {
+func (r *Result) On(shape int) string {
 	message, known := r.onShape[shape]
 	if !known {
 		message = cmp.Or(r.refusal, r.on(r.gate.forPods[shape]))
@@ -66,7 +66,7 @@ func (r *Ruling) On(shape int) string {
 	return message
 }
 
-func (r *Ruling) on(node *shape) (first string) {
+func (r *Result) on(node *shape) (first string) {
 	for _, p := range node.platforms {
 		message := r.static[p]
 		if message == "" {
@@ -81,10 +81,10 @@ func (r *Ruling) on(node *shape) (first string) {
 }
 
 // Undecided says which rules could not be evaluated so far. They refuse nothing.
-func (r *Ruling) Undecided() []string { return slices.Sorted(maps.Keys(r.undecided)) }
+func (r *Result) Undecided() []string { return slices.Sorted(maps.Keys(r.undecided)) }
 
 // object returns the first refusal, and its rule's index, of the static rules if node is nil, and otherwise of the node rules.
-func (r *Ruling) object(trials []*trial, node *shape) (string, int) {
+func (r *Result) object(trials []*trial, node *shape) (string, int) {
 	for i, rule := range trials[0].rules {
 		if rule.isStatic() != (node == nil) {
 			continue

@@ -19,7 +19,7 @@ type Pool struct {
 	// guarantee is the most GPUs that a group may ask for at normal priority, or negative.
 	guarantee    int
 	topologyKeys []string
-	fault        error
+	problem      error
 }
 
 // A platform is the nodes of a pool that its pod templates select, with their rules.
@@ -67,9 +67,9 @@ func (r *reader) pool(f values.Field) *Pool {
 	var spec poolSpec
 	for _, p := range values.Decode(f.Value, "pools."+f.Key, &spec) {
 		// OSMO has many keys that decide nothing here, and ignores those that it does not know.
-		if meant, slip := diag.Nearest(p.Key, p.Valid); p.Key == "" {
+		if meant, typo := diag.Nearest(p.Key, p.Valid); p.Key == "" {
 			r.malformed(p.Pos, "%s", p.Message)
-		} else if slip {
+		} else if typo {
 			r.add(Unused, diag.Warning, p.Pos, "did you mean "+meant+"?", "%s.%s is ignored", p.Path, p.Key)
 		}
 	}
@@ -81,7 +81,7 @@ func (r *reader) pool(f values.Field) *Pool {
 		p.topologyKeys = append(p.topologyKeys, k.Key)
 	}
 	r.platforms(p, spec)
-	p.fault = cmp.Or(firstError(r.Problems[before:]), p.fault)
+	p.problem = cmp.Or(firstError(r.Problems[before:]), p.problem)
 	return p
 }
 
@@ -126,14 +126,14 @@ func (r *reader) rules(p *Pool, names []*values.Value) []*Rule {
 			known := append(slices.Sorted(maps.Keys(r.Sets)), defaults().Get(keySets).Keys()...)
 			r.add(UnknownName, diag.Error, v.Pos(), suggest(name, known), "pool %s uses the set %s, which is not defined", p.Name, v)
 		}
-		rules, p.fault = append(rules, r.Sets[name]...), cmp.Or(p.fault, r.setFaults[name])
+		rules, p.problem = append(rules, r.Sets[name]...), cmp.Or(p.problem, r.setProblems[name])
 	}
 	return rules
 }
 
 // poolOfAll makes the pool of files that have none: every set, on every node, with OSMO's default variables.
 func (r *reader) poolOfAll(sets *values.Value) *Pool {
-	p := &Pool{Name: defaultName, defaultPlatform: defaultName, guarantee: -1, fault: r.Err()}
+	p := &Pool{Name: defaultName, defaultPlatform: defaultName, guarantee: -1, problem: r.Err()}
 	all := &platform{
 		name: defaultName, defaults: r.variables(defaults().Get(keyPools, defaultName, "common_default_variables")),
 		podTemplate: podTemplate{sidecar: assumedSidecar, everywhere: true},

@@ -66,7 +66,7 @@ func (r *reader) set(f values.Field) {
 			rules = append(rules, rule)
 		}
 	}
-	r.Sets[f.Key], r.setFaults[f.Key] = rules, firstError(r.Problems[before:])
+	r.Sets[f.Key], r.setProblems[f.Key] = rules, firstError(r.Problems[before:])
 }
 
 func (r *reader) rule(name string, v *values.Value) *Rule {
@@ -104,7 +104,7 @@ func (r *reader) ruleFields(name string, v *values.Value) {
 		switch {
 		case !slices.Contains(ruleKeys, f.Key):
 			r.add(Malformed, diag.Error, f.Pos, suggest(f.Key, ruleKeys), "rule %s has the unknown field %s", name, f.Key)
-			if meant, slip := diag.Nearest(f.Key, missing); slip {
+			if meant, typo := diag.Nearest(f.Key, missing); typo {
 				missing = slices.DeleteFunc(missing, func(key string) bool { return key == meant })
 			}
 		case f.Value.Kind() == values.Number:

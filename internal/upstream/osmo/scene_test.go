@@ -57,8 +57,8 @@ func amounts(text string) corev1.ResourceList {
 }
 
 func node(name string, allocatable corev1.ResourceList, labels map[string]string) osmo.Node {
-	cards := allocatable["nvidia.com/gpu"]
-	return osmo.Node{Name: name, Allocatable: allocatable, Devices: int(cards.Value()), Label: func(key string) (string, site.Truth) {
+	gpus := allocatable["nvidia.com/gpu"]
+	return osmo.Node{Name: name, Allocatable: allocatable, Devices: int(gpus.Value()), Label: func(key string) (string, site.Truth) {
 		value, has := labels[key]
 		return value, site.TruthOf(has)
 	}}

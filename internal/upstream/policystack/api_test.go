@@ -121,8 +121,8 @@ func TestTheAPIServerAcceptsEveryObject(t *testing.T) {
 		}
 	}
 
-	slip := tree(t, "{apiVersion: policy.open-cluster-management.io/v1, kind: ConfigurationPolicy, spec: {remediationAction: inform, severty: low}}")
-	if err := j.create(t.Context(), slip); err == nil || !strings.Contains(err.Error(), `unknown field "spec.severty"`) {
+	typo := tree(t, "{apiVersion: policy.open-cluster-management.io/v1, kind: ConfigurationPolicy, spec: {remediationAction: inform, severty: low}}")
+	if err := j.create(t.Context(), typo); err == nil || !strings.Contains(err.Error(), `unknown field "spec.severty"`) {
 		t.Errorf("the server is not strict: %v", err)
 	}
 }

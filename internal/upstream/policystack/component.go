@@ -89,12 +89,12 @@ func (c *component) render() {
 
 // validName reports a name that Kubernetes would not take, by one of its own validators.
 func (c *component) validName(pos diag.Pos, what, name string, validator func(string) []string) bool {
-	faults := validator(name)
-	if len(faults) > 0 {
-		fault, _, _ := strings.Cut(faults[0], " (e.g.")
-		c.fatalf(RenderFailed, pos, "%s %q is not valid: %s", what, name, fault).fixf("rename it")
+	problems := validator(name)
+	if len(problems) > 0 {
+		problem, _, _ := strings.Cut(problems[0], " (e.g.")
+		c.fatalf(RenderFailed, pos, "%s %q is not valid: %s", what, name, problem).fixf("rename it")
 	}
-	return len(faults) == 0
+	return len(problems) == 0
 }
 
 // released returns the name of a Policy or PolicySet of this release.

@@ -42,20 +42,20 @@ func (s *spec) operator(name string) *entry {
 func (o *outline) operatorWaits(e *entry) []dependency {
 	var waits []dependency
 	for _, name := range e.WaitForOperator {
-		var fault string
+		var problem string
 		operator, pos := o.spec.operator(name), e.Pos("waitForOperator")
 		switch {
 		case operator == nil:
-			fault = "is not declared"
+			problem = "is not declared"
 		case !o.has(name, operator.Enabled):
-			fault = "is not enabled"
+			problem = "is not enabled"
 		case operator.removes() && o.isActual:
-			fault = "is being removed"
+			problem = "is being removed"
 		default:
 			waits = append(waits, onTemplate(kindConfiguration, o.templateName(operator.PolicyRef, name)+string(roleStatus), pos))
 			continue
 		}
-		o.faultf(DependencyUnmet, pos, "%s of element %s waits for the operator %s, which %s", e.Name, o.element.name, name, fault)
+		o.faultf(DependencyUnmet, pos, "%s of element %s waits for the operator %s, which %s", e.Name, o.element.name, name, problem)
 	}
 	return waits
 }

@@ -25,7 +25,7 @@ func (s *Stack) lintFleetFile(c *Cluster, report *report) {
 	for _, f := range c.Entry.Fields() {
 		if slices.Contains(fleetKeys, f.Key) {
 			s.lintFleetKey(c, f, report)
-		} else if nearest, slip := diag.Nearest(f.Key, fleetKeys); slip {
+		} else if nearest, typo := diag.Nearest(f.Key, fleetKeys); typo {
 			report.errorf(FleetFileMalformed, f.Pos, "nothing reads the key %s", f.Key).fixf("the nearest valid key is %s", nearest)
 		} else if f.Key == "config" || f.Key == "stack" {
 			report.errorf(FleetFileMalformed, f.Pos, "nothing reads the key %s of a fleet file", f.Key).fixf("put values in a layer, and list the layers under valueFiles")

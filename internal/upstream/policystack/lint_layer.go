@@ -56,7 +56,7 @@ func (s *Stack) lintTop(layer *values.Value, report *report) {
 		case slices.Contains(topKeys, f.Key), slices.ContainsFunc(s.elements, func(e *Element) bool { return e.defaults.Get(f.Key) != nil }):
 		default:
 			// Other tools keep their keys in the fleet's own values.yaml.
-			if _, slip := diag.Nearest(f.Key, topKeys); slip || filepath.Dir(f.Pos.File) != filepath.Clean(s.dir) {
+			if _, typo := diag.Nearest(f.Key, topKeys); typo || filepath.Dir(f.Pos.File) != filepath.Clean(s.dir) {
 				report.errorf(LayerKeyUnknown, f.Pos, "nothing reads the key %s", f.Key).suggest("valid key", f.Key, topKeys)
 			}
 		}
