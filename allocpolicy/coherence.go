@@ -69,7 +69,9 @@ func CheckCoherence(o Observation) error {
 		return err
 	}
 	external := o.Advertiser == AdvertiserExternal
-	plugin, dra, waiver := isTrue(o.DevicePluginEnabled), isTrue(o.DRAGPUsEnabled), isTrue(o.DRAGPUsEnabledOverride)
+	plugin := isTrue(o.DevicePluginEnabled)
+	dra := isTrue(o.DRAGPUsEnabled)
+	waiver := isTrue(o.DRAGPUsEnabledOverride)
 
 	pluginSetting := cmp.Or(o.GPUOperatorComponent, ComponentGPUOperator) + " " + PathDevicePluginEnabled
 	const draSetting = "the DRA driver's " + PathDRAGPUsEnabled

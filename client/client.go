@@ -103,7 +103,8 @@ func Check(ctx context.Context, o CheckOptions) ([]Finding, error) {
 	}
 	request := engine.Request{Paths: o.Paths, Cluster: o.Cluster}
 	if o.Snapshot != nil {
-		request.Paths, request.Stdin = append(slices.Clip(o.Paths), "-"), bytes.NewReader(o.Snapshot.YAML)
+		request.Paths = append(slices.Clip(o.Paths), "-")
+		request.Stdin = bytes.NewReader(o.Snapshot.YAML)
 	}
 	result, err := engine.Load(ctx, request)
 	if err != nil {

@@ -52,7 +52,8 @@ func (n *Node) forVirtualMachines(op *site.Operator) (diag.Note, bool) {
 func (n *Node) unseenDRA(s *site.Site) Candidate {
 	c := Candidate{Advertiser: site.DRA, Runs: unmentioned(s)}
 	if c.Runs == site.Unknown && len(n.Advertised.DRA) > 0 {
-		c.Runs, c.Why = site.Yes, diag.Notef(n.Pos(), "the node has ResourceSlices of %s", site.DRADriverName)
+		c.Runs = site.Yes
+		c.Why = diag.Notef(n.Pos(), "the node has ResourceSlices of %s", site.DRADriverName)
 	}
 	return c
 }
@@ -67,7 +68,8 @@ func (n *Node) unseenPlugin(s *site.Site) Candidate {
 	case n.Pool != nil || n.platformPlugin(s).Runs == site.Yes:
 		c.Runs = site.No
 	case len(s.Plugins) == 0 && serving:
-		c.Runs, c.Why = site.Yes, diag.Notef(n.Pos(), "the node has GPUs in its allocatable")
+		c.Runs = site.Yes
+		c.Why = diag.Notef(n.Pos(), "the node has GPUs in its allocatable")
 	case s.Operator == nil:
 	case site.On(s.Operator.Driver.Enabled) == site.Yes:
 		// A platform that runs a plugin also brings the driver for it.

@@ -22,7 +22,8 @@ func newClassMatcher(classes []site.DeviceClass) *classMatcher {
 func kindOf(hw site.Hardware, profile string) deviceKind {
 	kind := deviceKind{product: hw.Product.Name, profile: profile}
 	if hw.Model != nil {
-		kind.capability, kind.gpuGB = hw.Model.ComputeCapability, hw.Model.MemoryGB
+		kind.capability = hw.Model.ComputeCapability
+		kind.gpuGB = hw.Model.MemoryGB
 	}
 	return kind
 }

@@ -24,7 +24,8 @@ func (n *Node) hostDriver(s *site.Site) (site.Truth, diag.Note) {
 	}
 	installer := site.No
 	for _, d := range s.Installers {
-		if installer = installer.Or(n.Reaches(d.Placement)); installer == site.Yes {
+		installer = installer.Or(n.Reaches(d.Placement))
+		if installer == site.Yes {
 			return site.Yes, diag.Notef(d.Pos, "DaemonSet %s installs a driver", d.Name)
 		}
 	}

@@ -170,7 +170,8 @@ func (n *Node) setGPUs(e site.MIGEntry, asked diag.Note) {
 	used := e.All
 	for i := range n.GPUs {
 		if e.Lists(i) {
-			n.GPUs[i], used = card, true
+			n.GPUs[i] = card
+			used = true
 		}
 	}
 	if err != nil && used {

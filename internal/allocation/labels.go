@@ -33,11 +33,14 @@ func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
 	n.describe(labels, gpu.Resource, product, len(n.GPUs))
 	switch {
 	case strategy == site.StrategySingle && sliced && (empty > 0 || len(inventory) != 1):
-		labels[site.LabelGPUProduct], labels[site.LabelGPUCount] = product+"-MIG-INVALID", "0"
-		labels[site.LabelGPUReplicas], labels[gpu.Resource+".sharing-strategy"] = "0", ""
+		labels[site.LabelGPUProduct] = product + "-MIG-INVALID"
+		labels[site.LabelGPUCount] = "0"
+		labels[site.LabelGPUReplicas] = "0"
+		labels[gpu.Resource+".sharing-strategy"] = ""
 		return
 	case inventory[""] == 0:
-		labels[site.LabelGPUProduct], labels[site.LabelGPUReplicas] = product, "0"
+		labels[site.LabelGPUProduct] = product
+		labels[site.LabelGPUReplicas] = "0"
 		labels[gpu.Resource+".sharing-strategy"] = "none"
 	}
 	for profile, count := range inventory {
@@ -49,12 +52,15 @@ func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
 }
 
 func (n *Node) describe(labels map[string]string, resource, product string, count int) {
-	replicas, strategy := 1, site.SharingStrategy("")
+	replicas := 1
+	strategy := site.SharingStrategy("")
 	for _, d := range n.Devices {
 		if d.Sharing == "" || d.Resources[0] != resource && d.Resources[0] != gpu.SharedResource(resource) {
 			continue
 		}
-		if replicas, strategy = d.Replicas, d.Sharing; d.Resources[0] == resource {
+		replicas = d.Replicas
+		strategy = d.Sharing
+		if d.Resources[0] == resource {
 			product += "-SHARED"
 		}
 	}

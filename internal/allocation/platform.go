@@ -56,11 +56,14 @@ func (n *Node) platformPlugin(s *site.Site) Candidate {
 	ofCloud := cloud.Detect(s, n.Labels).Plugin
 	switch {
 	case n.Pool != nil && n.Pool.Advertiser == site.External:
-		c.Runs, c.Why = site.Yes, diag.Notef(n.Pool.Pos, "pool %s has the platform's advertiser", n.Pool.Name)
+		c.Runs = site.Yes
+		c.Why = diag.Notef(n.Pool.Pos, "pool %s has the platform's advertiser", n.Pool.Name)
 	case n.Seen != nil && ofCloud != "":
-		c.Runs, c.Why = site.Yes, diag.Notef(n.Seen.Pos, "%s", ofCloud)
+		c.Runs = site.Yes
+		c.Why = diag.Notef(n.Seen.Pos, "%s", ofCloud)
 	case n.Seen != nil && id == "bottlerocket":
-		c.Runs, c.Why = n.bottlerocketPlugin(s), diag.Notef(why.Pos, "Bottlerocket has a device plugin built in")
+		c.Runs = n.bottlerocketPlugin(s)
+		c.Why = diag.Notef(why.Pos, "Bottlerocket has a device plugin built in")
 	}
 	return c
 }

@@ -80,12 +80,14 @@ func (n *Node) chooseConfig(p *site.Plugin) site.Truth {
 	if p.ConfigMap.Found != site.Yes {
 		return p.ConfigMap.Found
 	}
-	key, asked := n.Labels[site.LabelPluginConfig], n.LabelNote(site.LabelPluginConfig)
+	key := n.Labels[site.LabelPluginConfig]
+	asked := n.LabelNote(site.LabelPluginConfig)
 	if key == "" {
 		if !p.Default.Known {
 			return site.Unknown
 		}
-		key, asked = DefaultKey(p), p.Default.Note()
+		key = DefaultKey(p)
+		asked = p.Default.Note()
 	}
 	if key == "" {
 		if slices.Contains(p.Fallbacks, "empty") {
@@ -97,7 +99,8 @@ func (n *Node) chooseConfig(p *site.Plugin) site.Truth {
 		n.obstruct(ConfigKeyMissing, notes(asked), "no label and no default picks one of the configs %s", diag.List(slices.Sorted(maps.Keys(p.Configs))))
 		return site.No
 	}
-	if n.Config = p.Configs[key]; n.Config == nil && p.ConfigMap.Open {
+	n.Config = p.Configs[key]
+	if n.Config == nil && p.ConfigMap.Open {
 		return site.Unknown
 	} else if n.Config == nil {
 		n.obstruct(ConfigKeyMissing, notes(asked), "config %s is not in ConfigMap %s, which has %s",
@@ -135,7 +138,9 @@ func (n *Node) share(devices []Device, sharing *site.Sharing) []Device {
 		for _, r := range sharing.Resources {
 			// Entries for one resource make the same replica ids, so the largest wins.
 			if r.Name == d.Resources[0] {
-				devices[i].Replicas, devices[i].Sharing, matched = max(devices[i].Replicas, r.Replicas.Value), sharing.Strategy, true
+				devices[i].Replicas = max(devices[i].Replicas, r.Replicas.Value)
+				devices[i].Sharing = sharing.Strategy
+				matched = true
 			}
 		}
 		if devices[i].Sharing != "" && sharing.Rename {

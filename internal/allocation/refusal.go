@@ -42,7 +42,8 @@ func (n *Node) acceptsFlags(p *site.Plugin) bool {
 			accepts = false
 		}
 	}
-	list, discovery := Flag(p, n.Config, site.FlagDeviceListStrategy, ""), Flag(p, n.Config, site.FlagDiscoveryStrategy, "")
+	list := Flag(p, n.Config, site.FlagDeviceListStrategy, "")
+	discovery := Flag(p, n.Config, site.FlagDiscoveryStrategy, "")
 	if strings.Contains(list.Value, "cdi-") && discovery.Value == "tegra" {
 		n.obstruct(BadFlag, notes(list.Note(), discovery.Note()), "a CDI list strategy needs NVML, and the devices are discovered as tegra")
 		return false

@@ -61,7 +61,8 @@ func (k deviceKind) matches(expression string) site.Truth {
 		return k.evaluate(expression, k.device(), expression)
 	}
 	var verdict site.Truth
-	device, rest := k.device(), memoryTest.ReplaceAllString(expression, "")
+	device := k.device()
+	rest := memoryTest.ReplaceAllString(expression, "")
 	for i, amount := range amounts {
 		device.Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{"memory": {Value: *resource.NewQuantity(amount, resource.BinarySI)}}
 		matches := k.evaluate(expression, device, rest)
@@ -84,7 +85,8 @@ func (k deviceKind) memories(expression string) []int64 {
 	if gb == 0 || len(tests) == 0 {
 		return nil
 	}
-	least, most := gb*800e6, gb<<30*11/10
+	least := gb * 800e6
+	most := gb << 30 * 11 / 10
 	amounts := []int64{least, most}
 	for _, test := range tests {
 		if q, err := resource.ParseQuantity(test[1]); err == nil && q.Value() >= least && q.Value() <= most {

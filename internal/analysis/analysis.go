@@ -77,7 +77,8 @@ func Predict(in Input) (*Result, error) {
 		}
 		r.Output = in.Fleet.Compile(lasting)
 		var err error
-		if r.documents, err = r.over(r.Output); err != nil {
+		r.documents, err = r.over(r.Output)
+		if err != nil {
 			return nil, err
 		}
 	}

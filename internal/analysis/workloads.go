@@ -16,11 +16,13 @@ func (r *Result) evaluateWorkloads() error {
 	if err != nil {
 		return err
 	}
-	s, use := r.Proposed.Site, &r.use
+	s := r.Proposed.Site
+	use := &r.use
 	if len(s.Submitted)+len(s.Cluster.Pending)+len(r.Documents.Workflows) == 0 && !r.Resubmit {
 		return nil
 	}
-	plain, gates := fit.New(r.Proposed), map[*osmo.Pool]*osmo.Gate{}
+	plain := fit.New(r.Proposed)
+	gates := map[*osmo.Pool]*osmo.Gate{}
 	// Rules that cannot be used are for check to explain, so they stop only fit.
 	pool := func(name string) *osmo.Pool {
 		if rules == nil {
@@ -38,7 +40,9 @@ func (r *Result) evaluateWorkloads() error {
 		use.Workflows = append(use.Workflows, plain.EvaluateWorkflow(w, gates[p]))
 	}
 	// The pods of a dump were admitted already.
-	if use.Fit, use.Admitted = plain, plain; len(s.Submitted) > 0 || r.Resubmit && len(use.Workflows) == 0 {
+	use.Fit = plain
+	use.Admitted = plain
+	if len(s.Submitted) > 0 || r.Resubmit && len(use.Workflows) == 0 {
 		if p := pool(r.Pool); p != nil {
 			use.Fit = plain.Under(p)
 		}
@@ -68,7 +72,8 @@ func (r *Result) rules() (rules *osmo.Config, err error) {
 
 // Fit judges the workloads that the input submits, or failing any, the GPU workloads of its dump.
 func (r *Result) Fit() (fit.Report, error) {
-	s, use := r.Proposed.Site, &r.use
+	s := r.Proposed.Site
+	use := &r.use
 	workloads := s.Submitted
 	if len(workloads)+len(use.Workflows) == 0 {
 		workloads = r.Documents.Running()

@@ -50,7 +50,8 @@ func (s shared) load(ctx context.Context, part loader.Cluster, stack *elements) 
 	}
 	connection := s.Kube
 	if part.Repo != nil {
-		if in.Fleet, err = part.Repo.Cluster(part.Name, s.Set...); err != nil {
+		in.Fleet, err = part.Repo.Cluster(part.Name, s.Set...)
+		if err != nil {
 			return nil, nil, err
 		}
 		in.Fleet.Ties = part.Repo.Ties
@@ -59,10 +60,12 @@ func (s shared) load(ctx context.Context, part loader.Cluster, stack *elements) 
 		connection.Context = cmp.Or(connection.Context, in.Fleet.Context)
 	}
 	if s.live {
-		if c.Connection, err = kube.Connect(connection); err != nil {
+		c.Connection, err = kube.Connect(connection)
+		if err != nil {
 			return nil, nil, err
 		}
-		if warnings, err = ReadLive(ctx, c.Connection, in.Documents); err != nil {
+		warnings, err = ReadLive(ctx, c.Connection, in.Documents)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

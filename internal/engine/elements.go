@@ -36,7 +36,8 @@ func openStacks(clusters []loader.Cluster, req Request) ([]*elements, error) {
 		stack, opened := stacks[c.Repo]
 		if !opened {
 			var err error
-			if stack, err = policystack.Open(c.Repo.Dir(), c.Repo.Clusters()); err != nil {
+			stack, err = policystack.Open(c.Repo.Dir(), c.Repo.Clusters())
+			if err != nil {
 				return nil, err
 			}
 			stacks[c.Repo] = stack

@@ -83,7 +83,9 @@ func (r *Result) Findings() diag.Findings {
 		rule, message string
 		pos           diag.Pos
 	}
-	all, first, others := diag.Findings{}, map[problem]int{}, map[int][]string{}
+	all := diag.Findings{}
+	first := map[problem]int{}
+	others := map[int][]string{}
 	for _, c := range r.Clusters {
 		for _, f := range c.Findings {
 			key := problem{f.Rule, f.Message, f.Pos}
@@ -91,7 +93,8 @@ func (r *Result) Findings() diag.Findings {
 			case seen && check.IsOfElements(f):
 				others[i] = append(others[i], c.Name)
 			case !seen || c.files > 0:
-				first[key], all = len(all), append(all, f)
+				first[key] = len(all)
+				all = append(all, f)
 			}
 		}
 	}
@@ -150,7 +153,8 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 		return nil, err
 	}
 	if len(req.Use.Rules) > 0 {
-		if all.rules, err = osmo.Load(req.Use.Rules...); err != nil {
+		all.rules, err = osmo.Load(req.Use.Rules...)
+		if err != nil {
 			return nil, err
 		}
 	}

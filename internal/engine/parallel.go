@@ -10,7 +10,8 @@ import (
 // inParallel calls do n times, several at once if they are independent. Its error is the first in order.
 func inParallel(n int, independent bool, do func(i int) error) error {
 	var group errgroup.Group
-	if group.SetLimit(1); independent {
+	group.SetLimit(1)
+	if independent {
 		group.SetLimit(runtime.GOMAXPROCS(0))
 	}
 	failures := make([]error, n)

@@ -75,7 +75,8 @@ func (c *Cluster) Name() string { return c.name }
 
 func (c *Cluster) dial(config *rest.Config) error {
 	// Each API group has a limit of its own, so no burst of work delays the Lease.
-	config.QPS, config.Burst = 200, 400
+	config.QPS = 200
+	config.Burst = 400
 	config.UserAgent = "gpufleet"
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return timedTransport{next} })
@@ -83,7 +84,8 @@ func (c *Cluster) dial(config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if c.Custom, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+	c.Custom, err = dynamic.NewForConfigAndClient(config, transport)
+	if err != nil {
 		return err
 	}
 	scheme := runtime.NewScheme()
@@ -92,9 +94,11 @@ func (c *Cluster) dial(config *rest.Config) error {
 			return err
 		}
 	}
-	c.Params, c.clients = runtime.NewParameterCodec(scheme), map[schema.GroupVersion]*rest.RESTClient{}
+	c.Params = runtime.NewParameterCodec(scheme)
+	c.clients = map[schema.GroupVersion]*rest.RESTClient{}
 	for gv := range builtIn {
-		if c.clients[gv], err = groupClient(*config, transport, scheme, gv); err != nil {
+		c.clients[gv], err = groupClient(*config, transport, scheme, gv)
+		if err != nil {
 			return err
 		}
 	}
@@ -102,7 +106,8 @@ func (c *Cluster) dial(config *rest.Config) error {
 }
 
 func groupClient(config rest.Config, transport *http.Client, scheme *runtime.Scheme, gv schema.GroupVersion) (*rest.RESTClient, error) {
-	config.GroupVersion, config.APIPath = &gv, "/apis"
+	config.GroupVersion = &gv
+	config.APIPath = "/apis"
 	if gv.Group == "" {
 		config.APIPath = "/api"
 	}

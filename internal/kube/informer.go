@@ -71,7 +71,8 @@ func (c *Cluster) inform(ctx context.Context, k Kind, keep filter, handler cache
 }
 
 func (c *Cluster) watch(ctx context.Context, k Kind, keep filter, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch, options.FieldSelector = true, k.fields
+	options.Watch = true
+	options.FieldSelector = k.fields
 	w, err := c.clients[k.GroupVersion()].Get().Resource(k.Resource).VersionedParams(&options, c.Params).Watch(ctx)
 	if err != nil {
 		return nil, err
@@ -93,7 +94,8 @@ func newFilteredWatch(source watch.Interface, keep filter) filteredWatch {
 		defer close(events)
 		for e := range source.ResultChan() {
 			if e.Type != watch.Bookmark && e.Type != watch.Error {
-				if e.Object = keep(e.Object); e.Object == nil {
+				e.Object = keep(e.Object)
+				if e.Object == nil {
 					continue
 				}
 			}

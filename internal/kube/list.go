@@ -116,7 +116,8 @@ func (c *Cluster) listPages(ctx context.Context, k Kind, keep filter, limit int6
 			return nil, "", err
 		}
 		err = meta.EachListItemWithAlloc(page, func(o runtime.Object) error {
-			if o = keep(o); o != nil {
+			o = keep(o)
+			if o != nil {
 				objects = append(objects, o)
 			}
 			return nil
@@ -128,7 +129,8 @@ func (c *Cluster) listPages(ctx context.Context, k Kind, keep filter, limit int6
 		if err != nil {
 			return nil, "", err
 		}
-		if options.Continue = listed.GetContinue(); options.Continue == "" {
+		options.Continue = listed.GetContinue()
+		if options.Continue == "" {
 			return objects, listed.GetResourceVersion(), nil
 		}
 	}

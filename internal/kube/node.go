@@ -29,11 +29,14 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	}
 	trimNode(&node)
 	node.ManagedFields = nil
-	o, onNode := rollout.Observed{Node: &node}, "spec.nodeName="+fields.EscapeValue(name)
-	if o.Pods, err = listOf[*corev1.Pod](ctx, c, Pods.where(onNode)); err != nil {
+	o := rollout.Observed{Node: &node}
+	onNode := "spec.nodeName=" + fields.EscapeValue(name)
+	o.Pods, err = listOf[*corev1.Pod](ctx, c, Pods.where(onNode))
+	if err != nil {
 		return o, err
 	}
-	if o.Related, err = c.related(ctx, o.Pods); err != nil {
+	o.Related, err = c.related(ctx, o.Pods)
+	if err != nil {
 		return o, err
 	}
 	o.Slices, err = listOf[*resourcev1.ResourceSlice](ctx, c, gpuSlices.where(onNode+","+sliceOfGPUs))
@@ -72,8 +75,10 @@ type nodePatch struct {
 // of to, in one write that fails with a conflict unless the node is still from.
 func (c *Cluster) WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
 	var patch nodePatch
-	patch.Metadata.UID, patch.Metadata.ResourceVersion = from.UID, from.ResourceVersion
-	patch.Metadata.Labels, patch.Metadata.Annotations = changes(from.Labels, to.Labels), changes(from.Annotations, to.Annotations)
+	patch.Metadata.UID = from.UID
+	patch.Metadata.ResourceVersion = from.ResourceVersion
+	patch.Metadata.Labels = changes(from.Labels, to.Labels)
+	patch.Metadata.Annotations = changes(from.Annotations, to.Annotations)
 	if from.Spec.Unschedulable != to.Spec.Unschedulable {
 		patch.Spec.Unschedulable = &to.Spec.Unschedulable
 	}

@@ -12,7 +12,8 @@ import (
 // cluster fit in memory: bystanders are dropped, and a controller's pods share
 // one copy of what they have in common. The filter is for one goroutine at a time.
 func lean(keep filter) filter {
-	specs, metas := table[corev1.PodSpec]{}, table[metav1.ObjectMeta]{}
+	specs := table[corev1.PodSpec]{}
+	metas := table[metav1.ObjectMeta]{}
 	return func(object runtime.Object) runtime.Object {
 		object = keep(object)
 		p, isPod := object.(*corev1.Pod)
@@ -29,7 +30,10 @@ func lean(keep filter) filter {
 
 		meta := metav1.ObjectMeta{Namespace: p.Namespace, GenerateName: p.GenerateName, Labels: p.Labels, OwnerReferences: p.OwnerReferences}
 		meta = metas.share(meta, meta.Marshal)
-		p.Namespace, p.GenerateName, p.Labels, p.OwnerReferences = meta.Namespace, meta.GenerateName, meta.Labels, meta.OwnerReferences
+		p.Namespace = meta.Namespace
+		p.GenerateName = meta.GenerateName
+		p.Labels = meta.Labels
+		p.OwnerReferences = meta.OwnerReferences
 		return p
 	}
 }

@@ -46,7 +46,8 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 		return nil, nil
 	}
 	if dumpKinds[i].Version == "" {
-		if doc = doc.Without("status").Without("operation"); !installsGPUStack(doc) {
+		doc = doc.Without("status").Without("operation")
+		if !installsGPUStack(doc) {
 			return nil, nil
 		}
 	}

@@ -75,7 +75,8 @@ func (c *Cluster) store(ctx context.Context, at snapshot.ConfigMap, data map[str
 	target, err := c.configMap(ctx, at)
 	switch {
 	case apierrors.IsNotFound(err):
-		request, target = c.Core().Post(), EmptySnapshot(at)
+		request = c.Core().Post()
+		target = EmptySnapshot(at)
 	case err != nil:
 		return err
 	case target.Labels[labelComponent] != componentSnapshot:

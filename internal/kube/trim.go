@@ -80,11 +80,14 @@ func trimNode(n *corev1.Node) {
 }
 
 func trimPod(p *corev1.Pod) {
-	p.Labels, p.Annotations = interned(p.Labels), drainAnnotations(p.Annotations)
+	p.Labels = interned(p.Labels)
+	p.Annotations = drainAnnotations(p.Annotations)
 	trimSpec(&p.Spec)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "DaemonSet" {
 		// It never moves, so where it could run is of no interest.
-		p.Spec.Affinity, p.Spec.Tolerations, p.Spec.NodeSelector = nil, nil, nil
+		p.Spec.Affinity = nil
+		p.Spec.Tolerations = nil
+		p.Spec.NodeSelector = nil
 	}
 	p.Status = corev1.PodStatus{
 		Phase: p.Status.Phase, ResourceClaimStatuses: p.Status.ResourceClaimStatuses,
@@ -94,13 +97,16 @@ func trimPod(p *corev1.Pod) {
 }
 
 func trimWorkload(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-	meta.Annotations, template.Annotations = nil, drainAnnotations(template.Annotations)
+	meta.Annotations = nil
+	template.Annotations = drainAnnotations(template.Annotations)
 	trimSpec(&template.Spec)
 }
 
 // trimSpec keeps what decides where a pod can run, and what its eviction would lose.
 func trimSpec(spec *corev1.PodSpec) {
-	spec.EphemeralContainers, spec.ImagePullSecrets, spec.SecurityContext = nil, nil, nil
+	spec.EphemeralContainers = nil
+	spec.ImagePullSecrets = nil
+	spec.SecurityContext = nil
 	spec.Volumes = dataVolumes(spec.Volumes)
 	for _, containers := range []*[]corev1.Container{&spec.InitContainers, &spec.Containers} {
 		*containers = slices.Clone(*containers) // A decoder leaves spare room.

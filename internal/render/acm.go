@@ -97,14 +97,16 @@ func buildACM(in Input, folder *Folder) error {
 		folder.Files = append(folder.Files, File{Name: e.Element + ".yaml", Data: slices.Concat([]byte(folder.Target.header()), e.Data)})
 	}
 	if setUp != nil && folder.File(GPUElementFile) != nil {
-		folder.Kept, folder.Notes = in.Widened.Kept, setUp.notes
+		folder.Kept = in.Widened.Kept
+		folder.Notes = setUp.notes
 	}
 	return nil
 }
 
 // give names the objects of an entry, and turns off one that has none.
 func (s *GPUSetUp) give(entry string, objects ...policystack.Object) {
-	if s.objects[entry] = objects; len(objects) == 0 {
+	s.objects[entry] = objects
+	if len(objects) == 0 {
 		s.values = s.values.With([]string{"toggles", entry}, values.NewBool(diag.Pos{}, false))
 	}
 }
@@ -115,7 +117,8 @@ func (s *GPUSetUp) addOperator(r *fleet.Release) error {
 	if err != nil {
 		return diag.Errorf(r.Version.Pos, "the operator's version must be exact, and is %q", r.Version.Value)
 	}
-	at, csv := r.Version.Pos, olmPackage+".v"+version.String()
+	at := r.Version.Pos
+	csv := olmPackage + ".v" + version.String()
 	for _, f := range []values.Field{
 		values.F("namespace", values.NewString(at, r.Namespace)),
 		values.F("versions", values.NewStrings(at, []string{csv})),
@@ -143,7 +146,8 @@ func (s *GPUSetUp) addPolicy(out *fleet.Output, r *fleet.Release) error {
 	s.give("cluster-policy", exactly(objects[last])...)
 	s.give("configs", exactly(append(objects[:last], record)...)...)
 	// The note on Node Feature Discovery speaks for its values.
-	if chartOnly = slices.DeleteFunc(chartOnly, func(path string) bool { return path == "nfd" || path == "node-feature-discovery" }); len(chartOnly) > 0 {
+	chartOnly = slices.DeleteFunc(chartOnly, func(path string) bool { return path == "nfd" || path == "node-feature-discovery" })
+	if len(chartOnly) > 0 {
 		s.notes = append(s.notes, "these values of the operator's chart have no place in a ClusterPolicy, and are left out: "+strings.Join(chartOnly, ", "))
 	}
 	return nil
@@ -169,7 +173,8 @@ func (s *GPUSetUp) addOffer(out *fleet.Output, knowsDRA bool) {
 	var classes, quotas, namespaces []*values.Value
 	for _, object := range out.Objects {
 		if name := object.Get("metadata", "namespace").Text(); name != "" {
-			quotas, namespaces = append(quotas, marked(object, name)), append(namespaces, namespace(metadata{Name: name}))
+			quotas = append(quotas, marked(object, name))
+			namespaces = append(namespaces, namespace(metadata{Name: name}))
 		} else {
 			classes = append(classes, marked(object, object.Get("metadata", "name").Text()))
 		}

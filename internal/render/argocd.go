@@ -89,7 +89,8 @@ func buildArgoCD(in Input, folder *Folder) error {
 		return nil
 	}
 	a := &applications{settings: settings, namespace: cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace)}
-	if a.destination = (destination{Name: settings.Destination.Name, Server: settings.Destination.Server}); a.destination == (destination{}) {
+	a.destination = (destination{Name: settings.Destination.Name, Server: settings.Destination.Server})
+	if a.destination == (destination{}) {
 		a.destination.Name = out.Cluster
 	}
 	var apps []*values.Value

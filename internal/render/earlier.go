@@ -59,7 +59,8 @@ func list(dir, cluster string, target *Target) (ours, others []string, err error
 		}
 		var found *Target
 		if ext := filepath.Ext(path); regular && (ext == ".yaml" || ext == ".sh") {
-			if found, err = targetOf(path); err != nil {
+			found, err = targetOf(path)
+			if err != nil {
 				return nil, nil, err
 			}
 		}

@@ -133,7 +133,8 @@ func unpruned(out *fleet.Output) *fleet.Output {
 func helmRepository(r *fleet.Release) *values.Value {
 	spec := &helmRepositorySpec{URL: r.Repository, Interval: fluxInterval}
 	if base, isOCI := ociBase(r); isOCI {
-		spec.Type, spec.URL = "oci", "oci://"+base
+		spec.Type = "oci"
+		spec.URL = "oci://" + base
 	}
 	return manifestOf("source.toolkit.fluxcd.io/v1", "HelmRepository", fluxMetadata(r), spec)
 }
@@ -155,7 +156,9 @@ func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *va
 	}
 	spec := &helmReleaseSpec{Interval: fluxInterval, ReleaseName: r.Release, DependsOn: dependsOn, Install: action, Upgrade: action, Values: r.Values}
 	chart := &spec.Chart.Spec
-	chart.Chart, chart.Version, chart.SourceRef = r.Name, r.Version.Value, reference{Kind: "HelmRepository", Name: r.Release}
+	chart.Chart = r.Name
+	chart.Version = r.Version.Value
+	chart.SourceRef = reference{Kind: "HelmRepository", Name: r.Release}
 	if r.ClaimsPluginName() {
 		spec.PostRenderers = manifest.ReleasePluginName
 	}

@@ -49,21 +49,28 @@ func (h handover) check(out *fleet.Output) error {
 // does without removing it or installing it twice.
 func (h handover) checkPlaces(out *fleet.Output) error {
 	for _, r := range out.Releases {
-		was, holder, otherwise := installOf(r.Chart, h.observed), "the cluster has", ""
+		was := installOf(r.Chart, h.observed)
+		holder := "the cluster has"
+		otherwise := ""
 		switch {
 		case was.Controller == site.Flux:
 		case was.Controller != "":
 			// Only Flux keeps Helm's records in the cluster, so another's name is certain only in its files.
 			was.Release = ""
 			if earlier := installOf(r.Chart, h.earlier); isAt(was, r) && earlier.Namespace == r.Namespace {
-				was, holder, otherwise = earlier, "the earlier render has", orStartAnew
+				was = earlier
+				holder = "the earlier render has"
+				otherwise = orStartAnew
 			}
 		case was.Release == r.Release && was.Namespace == r.Namespace:
 		default: // a release of Helm's own that is elsewhere has a rule
-			was, holder, otherwise = installOf(r.Chart, h.earlier), "the earlier render has", orStartAnew
+			was = installOf(r.Chart, h.earlier)
+			holder = "the earlier render has"
+			otherwise = orStartAnew
 		}
 		if !isAt(was, r) {
-			release, namespace := cmp.Or(was.Release, r.Release), cmp.Or(was.Namespace, r.Namespace)
+			release := cmp.Or(was.Release, r.Release)
+			namespace := cmp.Or(was.Namespace, r.Namespace)
 			return diag.Errorf(r.Version.Pos, "cluster %s: the fleet installs %s as %s/%s and %s %s/%s, so it would be uninstalled or installed twice; give the component release: %s and namespace: %s%s",
 				out.Cluster, r.Chart, r.Namespace, r.Release, holder, namespace, release, release, namespace, otherwise)
 		}

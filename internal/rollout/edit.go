@@ -100,10 +100,12 @@ func (m move) cordon() Action {
 	again := m.journal.HasCordon()
 	if !again {
 		e.openJournal(Theirs)
-		e.journal.Reshaped, e.journal.Rediscover = m.journal.OwesDrain(), m.journal.OwesDrain()
+		e.journal.Reshaped = m.journal.OwesDrain()
+		e.journal.Rediscover = m.journal.OwesDrain()
 	}
 	if !m.Node.Spec.Unschedulable {
-		e.node.Spec.Unschedulable, e.journal.Cordon = true, Ours
+		e.node.Spec.Unschedulable = true
+		e.journal.Cordon = Ours
 	}
 	earlier := maps.Clone(e.journal.Before.AutoscalerAnnotations)
 	for _, key := range autoscaler.KeepNodeAnnotations {
@@ -130,7 +132,9 @@ func (m move) switchOff() Action {
 func (m move) reshape() Action {
 	e := m.edit()
 	e.label(m.want.Labels, ConfigLabels...)
-	e.journal.Reshaped, e.journal.Rediscover, e.journal.Restarted = true, true, false
+	e.journal.Reshaped = true
+	e.journal.Rediscover = true
+	e.journal.Restarted = false
 	switch {
 	case m.migKey() == "":
 		e.journal.Repartitioned = false

@@ -16,7 +16,9 @@ func SecondChance(o Observed, want Target) (Action, bool) {
 	}
 	m := move{Observed: o, want: want, journal: j}
 	e := m.edit()
-	e.journal.Reshaped, e.journal.Rediscover, e.journal.Restarted = true, true, true
+	e.journal.Reshaped = true
+	e.journal.Rediscover = true
+	e.journal.Restarted = true
 	if m.managed() {
 		e.rerunManager()
 	}
@@ -62,7 +64,8 @@ func (m move) resume(step Step) Action {
 	e := m.edit()
 	failure := *m.journal.Failure
 	failure.Retrying = true
-	e.journal.Failure, e.journal.Restarted = &failure, false
+	e.journal.Failure = &failure
+	e.journal.Restarted = false
 	if m.journal.Repartitioned && m.MIGState() == "" {
 		e.rerunManager()
 	}

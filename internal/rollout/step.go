@@ -102,7 +102,8 @@ func (o Observed) Status(want Target, opts Options) Status {
 	m := newMove(o, want, opts, j)
 	a := m.next()
 	s := Status{Steps: m.remaining(a.Step), UnderWay: j != nil, Skipped: a.Verb == Skip, Refused: a.Verb == Refuse}
-	s.Held, s.Spared = j.HasCordon(), !j.HasCordon() && m.want.Drain && m.spared()
+	s.Held = j.HasCordon()
+	s.Spared = !j.HasCordon() && m.want.Drain && m.spared()
 	if j != nil {
 		s.Failure = j.Failure
 	}

@@ -37,7 +37,8 @@ func run(only []string) (err error) {
 	for _, b := range chosen {
 		var output bytes.Buffer
 		cmd := exec.Command("go", "test", "-run", "^$", "-bench", "^Benchmark"+b.name+"$", "-timeout", "30m", "-v", "./"+b.pkg)
-		cmd.Stdout, cmd.Stderr = io.MultiWriter(&output, os.Stderr), os.Stderr
+		cmd.Stdout = io.MultiWriter(&output, os.Stderr)
+		cmd.Stderr = os.Stderr
 		if failure := cmd.Run(); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", b.name, failure))
 			output.Reset()

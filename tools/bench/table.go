@@ -62,12 +62,15 @@ func parse(output string) []result {
 func (b benchmark) rows(results []result) string {
 	var rows strings.Builder
 	for i, m := range b.measures {
-		work, shown, verdict := "", "", "**not run**"
+		work := ""
+		shown := ""
+		verdict := "**not run**"
 		if i == 0 {
 			work = b.work
 		}
 		if value, found := m.worst(results); found {
-			shown, verdict = rounded(value), m.target.judge(value)
+			shown = rounded(value)
+			verdict = m.target.judge(value)
 		}
 		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s |\n", work, m.what, m.target, shown, verdict)
 	}

@@ -41,7 +41,8 @@ func (s Source) Today() *allocation.Allocation {
 
 // showsSettings reports whether a dump has all the operator's settings, or shows that there is no operator.
 func showsSettings(s *site.Site) bool {
-	op, plugin := s.Operator, operatorPlugin(s)
+	op := s.Operator
+	plugin := operatorPlugin(s)
 	if op == nil {
 		return s.HasAll(site.KindDaemonSet)
 	}
@@ -160,7 +161,8 @@ func (d *draft) adoption() (*Adoption, error) {
 	for _, component := range d.unversioned {
 		layer = layer.With([]string{"gpu", "components", component, "version"}, text(nvidia.Newest(charts[component]).Version))
 	}
-	if a.Fleet, err = fleet.New(d.Name, layer); err != nil {
+	a.Fleet, err = fleet.New(d.Name, layer)
+	if err != nil {
 		return nil, err
 	}
 	a.Fleet.UID = d.uid()
@@ -179,7 +181,8 @@ func (d *draft) exclusions() []Exclusion {
 		}
 		i := slices.IndexFunc(all, func(e Exclusion) bool { return e.Why == why })
 		if i < 0 {
-			i, all = len(all), append(all, Exclusion{Why: why})
+			i = len(all)
+			all = append(all, Exclusion{Why: why})
 		}
 		all[i].Nodes = append(all[i].Nodes, n.Name)
 	}

@@ -29,7 +29,8 @@ type kind struct {
 func (d *draft) nameClasses() {
 	for _, p := range d.pools {
 		for _, device := range d.devicesOf(p) {
-			k, name := kind{profile: device.Profile, sharing: device.Sharing}, ""
+			k := kind{profile: device.Profile, sharing: device.Sharing}
+			name := ""
 			if p.advertiser == site.DRA {
 				k.resource, name = d.draResource(device)
 			} else {
@@ -86,7 +87,8 @@ func (d *draft) draResource(device allocation.Device) (resource, ours string) {
 		switch {
 		case !slices.Contains(device.DeviceClasses, k.Name):
 		case k.Ours:
-			resource, ours = cmp.Or(k.Resource.Value, resource), k.Name
+			resource = cmp.Or(k.Resource.Value, resource)
+			ours = k.Name
 		case slices.Contains(site.ChartDeviceClasses(), k.Name):
 			resource = cmp.Or(resource, k.Resource.Value)
 		default:
@@ -99,20 +101,23 @@ func (d *draft) draResource(device allocation.Device) (resource, ours string) {
 func (d *draft) class(k kind) *class {
 	i := slices.IndexFunc(d.classes, func(other *class) bool { return other.kind == k })
 	if i < 0 {
-		i, d.classes = len(d.classes), append(d.classes, &class{kind: k})
+		i = len(d.classes)
+		d.classes = append(d.classes, &class{kind: k})
 	}
 	return d.classes[i]
 }
 
 func (k *class) add(p *pool, name string) {
-	k.name, k.pools = cmp.Or(k.name, name), append(k.pools, p.name)
+	k.name = cmp.Or(k.name, name)
+	k.pools = append(k.pools, p.name)
 	if !slices.Contains(k.models, p.model.ID) {
 		k.models = append(k.models, p.model.ID)
 	}
 }
 
 func (k *class) derivedName() string {
-	model, profile := "gpu", ""
+	model := "gpu"
+	profile := ""
 	if len(k.models) == 1 {
 		model = k.models[0]
 	}

@@ -39,7 +39,8 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 		d.mustf("The input has no exact version of %s. Set gpu.components.%[1]s.version to the one that helm list --all-namespaces shows.", name)
 	}
 	if strings.ContainsAny(install.Release+install.Namespace, "${") {
-		install.Release, install.Namespace = "", ""
+		install.Release = ""
+		install.Namespace = ""
 	}
 	switch {
 	case install.Namespace == "":
@@ -68,7 +69,8 @@ func (d *draft) draValues(driver *site.DRADriver) *values.Value {
 	tree := d.givenDRAValues(driver)
 	if driver.ComputeDomains.Known {
 		// The chart has them on unless told, and a fleet has them off.
-		if tree = withoutPaths(tree, domains); driver.ComputeDomains.Value {
+		tree = withoutPaths(tree, domains)
+		if driver.ComputeDomains.Value {
 			tree = with(tree, domains, boolean(true))
 		}
 	}
@@ -111,7 +113,8 @@ func (d *draft) givenDRAValues(driver *site.DRADriver) *values.Value {
 
 // withTolerations sets a DaemonSet's tolerations, unless the chart's own include them all.
 func withTolerations(tree *values.Value, chart site.Chart, path string, p site.Placement) *values.Value {
-	today, defaults := treeOf(p.Tolerations.Value), nvidia.Newest(chart).Defaults().At(path).Items()
+	today := treeOf(p.Tolerations.Value)
+	defaults := nvidia.Newest(chart).Defaults().At(path).Items()
 	for _, t := range today.Items() {
 		if !slices.ContainsFunc(defaults, func(other *values.Value) bool { return values.Equal(t, withoutEmpty(other)) }) {
 			return with(tree, path, today)

@@ -50,7 +50,8 @@ func (d *draft) withPluginConfig(tree *values.Value) *values.Value {
 	case plugin == nil || plugin.ConfigMap.Found != site.Yes:
 		return tree
 	}
-	fallback, data := plugin.Default.Value, plugin.ConfigMap.Data
+	fallback := plugin.Default.Value
+	data := plugin.ConfigMap.Data
 	if len(d.pools) > 0 {
 		if !d.keepsDefault() {
 			fallback = ""
@@ -126,7 +127,8 @@ func (d *draft) withMIGConfig(tree *values.Value) *values.Value {
 	if op == nil {
 		return tree
 	}
-	manager, cuts := op.MIG, d.anyPool(func(p *pool) bool { return len(p.cuts) > 0 })
+	manager := op.MIG
+	cuts := d.anyPool(func(p *pool) bool { return len(p.cuts) > 0 })
 	switch {
 	case manager.ConfigMap.Name.Value == "" && !cuts:
 		return withoutPaths(tree, path) // the stock layouts serve

@@ -15,7 +15,8 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 func words(parts ...string) string {
 	var kept []string
 	for _, part := range parts {
-		if part = strings.Trim(notInName.ReplaceAllString(part, "-"), "._-"); part != "" {
+		part = strings.Trim(notInName.ReplaceAllString(part, "-"), "._-")
+		if part != "" {
 			kept = append(kept, part)
 		}
 	}
@@ -40,7 +41,8 @@ func (taken names) claim(name string, longest int) string {
 // clusters by a folder, a file or the address of a server, or not at all.
 func ClusterNames(called []string) []string {
 	const longest = 100
-	short, count := make([]string, len(called)), map[string]int{}
+	short := make([]string, len(called))
+	count := map[string]int{}
 	for i, name := range called {
 		short[i] = path.Base(filepath.ToSlash(name))
 		for _, ext := range []string{".yaml", ".yml", ".json", ".values"} {

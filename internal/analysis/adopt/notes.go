@@ -78,7 +78,9 @@ func (d *draft) noteDifferences() {
 	for _, n := range d.nodes() {
 		differ = append(differ, slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return sameOffer(n, d.Settings.Node(name)) })...)
 	}
-	if given, op := d.operator(), d.running(); op != nil {
+	given := d.operator()
+	op := d.running()
+	if op != nil {
 		if given.Driver.Enabled.Value != op.Driver.Enabled.Value || given.Toolkit.Enabled.Value != op.Toolkit.Enabled.Value {
 			d.notef("The given values and the cluster differ on who installs the driver or the toolkit, and the profile follows the cluster.")
 		}

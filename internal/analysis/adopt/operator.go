@@ -34,7 +34,8 @@ func (d *draft) givenOperatorValues() *values.Value {
 
 // withDiscovery adds what only the DaemonSets show: whether the chart brings Node Feature Discovery.
 func (d *draft) withDiscovery(tree *values.Value) *values.Value {
-	s, install := d.today.Site, d.operator().Install
+	s := d.today.Site
+	install := d.operator().Install
 	name := install.Namespace + "/" + cmp.Or(install.Release, "gpu-operator") + "-node-feature-discovery-worker"
 	if i := slices.IndexFunc(s.Discovery, func(worker site.Daemon) bool { return strings.HasSuffix(worker.Name, name) }); i >= 0 {
 		return withTolerations(tree, site.OperatorChart, "node-feature-discovery.worker.tolerations", s.Discovery[i].Placement)
@@ -89,7 +90,8 @@ func (d *draft) chooseStrategy() {
 			break
 		}
 	}
-	if d.strategy = site.StrategySingle; strategy == site.StrategyMixed {
+	d.strategy = site.StrategySingle
+	if strategy == site.StrategyMixed {
 		d.strategy = strategy
 	} else if strategy == site.StrategyNone {
 		d.notef("The MIG strategy none becomes single, which names whole cards alike.")

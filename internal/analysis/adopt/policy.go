@@ -33,7 +33,8 @@ func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Valu
 		usual := defaults.Get(f.Key)
 		switch {
 		case f.Value.Kind() == values.Map && usual != nil:
-			if f.Value = lessDefaults(f.Value, usual, keepVersioned); len(f.Value.Fields()) == 0 {
+			f.Value = lessDefaults(f.Value, usual, keepVersioned)
+			if len(f.Value.Fields()) == 0 {
 				continue
 			}
 		case keepVersioned && slices.Contains([]string{"version", "enabled"}, f.Key):

@@ -40,7 +40,8 @@ func (d *draft) formPools() {
 		shape    shape
 		key, why string
 	}
-	pools, described := map[likeness]*pool{}, map[*allocation.Node]description{}
+	pools := map[likeness]*pool{}
+	described := map[*allocation.Node]description{}
 	for _, n := range d.today.Site.Nodes {
 		group := d.today.Node(n.Name)
 		if group == nil {
@@ -48,7 +49,8 @@ func (d *draft) formPools() {
 		}
 		like, done := described[group]
 		if !done {
-			if like.shape, like.why = d.shapeOf(group); like.why == "" {
+			like.shape, like.why = d.shapeOf(group)
+			if like.why == "" {
 				like.key = like.shape.key()
 			}
 			described[group] = like
@@ -116,7 +118,8 @@ func (p *pool) names() []string {
 	var taint string
 	if len(p.taints) > 0 {
 		t := p.taints[0]
-		if taint = t.Value; taint == "" || taint == "true" || taint == "present" {
+		taint = t.Value
+		if taint == "" || taint == "true" || taint == "present" {
 			taint = t.Key[strings.LastIndex(t.Key, "/")+1:]
 		}
 	}

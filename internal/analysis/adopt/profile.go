@@ -40,7 +40,8 @@ func (d *draft) chooseProfile() {
 			selections = append(selections, provider.Profiles...)
 		}
 	}
-	settings, hint := d.ownedSettings(), ""
+	settings := d.ownedSettings()
+	hint := ""
 	for _, selection := range append(selections, "self-managed=operator-driver", "self-managed=host-driver") {
 		p, constraints := builtIn(selection)
 		if !d.suits(p, settings) {
@@ -127,9 +128,11 @@ func (d *draft) satisfies(constraints []fleet.Constraint) (source string, holds 
 func declare(settings map[string]*values.Value) profile {
 	today := settings[allocpolicy.ComponentGPUOperator]
 	operator := with(with(nil, "driver.enabled", today.At("driver.enabled")), "toolkit.enabled", today.At("toolkit.enabled"))
-	value, root := "host-driver", "/"
+	value := "host-driver"
+	root := "/"
 	if today.At("driver.enabled").Text() == "true" {
-		value, root = "operator-driver", operatorDriverRoot
+		value = "operator-driver"
+		root = operatorDriverRoot
 	} else if dir := today.At("hostPaths.driverInstallDir"); !values.Equal(dir, nvidia.PolicyValues().At("hostPaths.driverInstallDir")) {
 		root = dir.Text()
 	}

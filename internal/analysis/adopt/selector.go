@@ -28,7 +28,8 @@ func (d *draft) chooseSelector(p *pool, made []*site.Node) {
 		matches := labels.SelectorFromValidatedSet(selector)
 		picked := slices.DeleteFunc(slices.Clone(made), func(n *site.Node) bool { return !matches.Matches(labels.Set(n.Labels)) })
 		if slices.Equal(slices.DeleteFunc(slices.Clone(picked), d.isStarting), p.nodes) {
-			p.selector, p.nodes = selector, picked
+			p.selector = selector
+			p.nodes = picked
 			for _, n := range picked {
 				delete(d.outside, n.Name)
 			}

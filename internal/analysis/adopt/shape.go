@@ -48,14 +48,16 @@ func (s shape) key() string {
 
 // shapeOf returns the shape of a group's nodes, or says why no pool can describe them.
 func (d *draft) shapeOf(n *allocation.Node) (s shape, why string) {
-	if why = cmp.Or(d.advertiserProblem(n), hardwareProblem(n), obstacleProblem(n)); why != "" {
+	why = cmp.Or(d.advertiserProblem(n), hardwareProblem(n), obstacleProblem(n))
+	if why != "" {
 		return shape{}, why
 	}
 	s = shape{model: n.Hardware.Model, gpus: n.Hardware.GPUs, advertiser: n.Advertiser, taints: ownTaints(n)}
 	if n.Advertiser == site.External {
 		return s, platformProblem(n)
 	}
-	if s.cuts, why = geometriesOf(n); why == "" {
+	s.cuts, why = geometriesOf(n)
+	if why == "" {
 		s.sharing, why = sharingOf(n)
 	}
 	return s, why
@@ -63,7 +65,8 @@ func (d *draft) shapeOf(n *allocation.Node) (s shape, why string) {
 
 func (d *draft) advertiserProblem(n *allocation.Node) string {
 	certain := slices.DeleteFunc(slices.Clone(n.Candidates), func(c allocation.Candidate) bool { return c.Runs != site.Yes })
-	op, plugin := d.operator(), n.Plugin()
+	op := d.operator()
+	plugin := n.Plugin()
 	switch {
 	case len(certain) > 1:
 		return "it has two advertisers"
@@ -129,7 +132,8 @@ func geometriesOf(n *allocation.Node) ([]cut, string) {
 		}
 		j := slices.IndexFunc(cuts, func(c cut) bool { return maps.Equal(c.slices, geometry) })
 		if j < 0 {
-			j, cuts = len(cuts), append(cuts, cut{slices: geometry})
+			j = len(cuts)
+			cuts = append(cuts, cut{slices: geometry})
 		}
 		cuts[j].devices = append(cuts[j].devices, i)
 	}

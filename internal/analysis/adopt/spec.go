@@ -56,7 +56,8 @@ func (s sharing) tree() *values.Value {
 func (d *draft) classesTree() *values.Value {
 	var classes []values.Field
 	for _, k := range d.classes {
-		model, pools := texts(slices.Sorted(slices.Values(k.models))), values.Field{}
+		model := texts(slices.Sorted(slices.Values(k.models)))
+		pools := values.Field{}
 		if len(k.models) == 1 {
 			model = text(k.models[0])
 		}

@@ -41,7 +41,8 @@ func without(tree *values.Value, path ...string) *values.Value {
 		return tree
 	}
 	for tree = tree.Without(path...); len(path) > 1; {
-		if path = path[:len(path)-1]; len(tree.Get(path...).Fields()) == 0 {
+		path = path[:len(path)-1]
+		if len(tree.Get(path...).Fields()) == 0 {
 			tree = tree.Without(path...)
 		}
 	}

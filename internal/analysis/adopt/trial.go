@@ -63,7 +63,8 @@ func (d *draft) harms(v Verdict) []harm {
 
 // had reports whether the source breaks the same rule, on those nodes too.
 func (d *draft) had(f diag.Finding) bool {
-	found, on := false, map[string]bool{}
+	found := false
+	on := map[string]bool{}
 	for _, old := range d.Findings {
 		if old.Rule == f.Rule && old.Severity == diag.Error {
 			found = true
@@ -123,7 +124,8 @@ func (c *concessions) yield(d *draft, harms []harm) bool {
 	if len(harms) == 0 {
 		return false
 	}
-	if c.waivers = nil; len(c.outside) > before {
+	c.waivers = nil
+	if len(c.outside) > before {
 		return true // the waivers may have been for those nodes
 	}
 	for _, p := range d.pools {

@@ -77,7 +77,8 @@ func (d *draft) observedOperator() site.Install {
 
 // asInstalled gives an install the version that runs. The one in Git may be stale, and would be a downgrade.
 func (d *draft) asInstalled(chart site.Chart, given, running site.Install) site.Install {
-	was, is := given.Version.Value, running.Version.Value
+	was := given.Version.Value
+	is := running.Version.Value
 	if !isExact(is) {
 		return given
 	}

@@ -75,7 +75,9 @@ func dualAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
 	dual := func(claims []allocation.Candidate) bool {
 		return errors.Is(verdict(claims), allocpolicy.ErrDualAdvertisement)
 	}
-	switch sure, known := claimsWhere(n, certain), claimsWhere(n, mentioned); {
+	sure := claimsWhere(n, certain)
+	known := claimsWhere(n, mentioned)
+	switch {
 	case dual(sure):
 		citeClaims(s, sure, report).Errorf("would hand out each GPU twice")
 	case dual(known) && n.Seen == nil && s.Site.DRA != nil && n.Advertises(site.DRA) != site.No:
@@ -99,7 +101,9 @@ func citeClaims(s *Subject, claims []allocation.Candidate, report Reporter) Repo
 				why.Pos = s.Site.DRA.Waiver.Pos
 			}
 		}
-		report, dra, external = report.Citing(why), dra || c.Advertiser == site.DRA, external || c.Advertiser == site.External
+		report = report.Citing(why)
+		dra = dra || c.Advertiser == site.DRA
+		external = external || c.Advertiser == site.External
 	}
 	switch {
 	case external:
@@ -186,7 +190,9 @@ func conflictingInstalls(s *Subject, report Reporter) {
 		}
 	}
 	if s.Fleet != nil && len(s.Output.Releases) == 2 {
-		if a, b := s.Output.Releases[0], s.Output.Releases[1]; a.Release == b.Release && a.Namespace == b.Namespace {
+		a := s.Output.Releases[0]
+		b := s.Output.Releases[1]
+		if a.Release == b.Release && a.Namespace == b.Namespace {
 			report.At(b.Version.Pos).Fixf("give one of them another release").Errorf("both charts would be the release %s/%s", a.Namespace, a.Release)
 		}
 	}
@@ -208,7 +214,8 @@ func secondInstall(r *fleet.Release, installed site.Install, at diag.Pos, report
 	if r == nil || installed.Controller != "" {
 		return
 	}
-	release, namespace := cmp.Or(installed.Release, r.Release), cmp.Or(installed.Namespace, r.Namespace)
+	release := cmp.Or(installed.Release, r.Release)
+	namespace := cmp.Or(installed.Namespace, r.Namespace)
 	if release != r.Release || namespace != r.Namespace {
 		report.Citing(diag.Notef(r.Version.Pos, "the fleet installs %s/%s", r.Namespace, r.Release), diag.Notef(at, "the cluster has %s/%s", namespace, release)).
 			Fixf("give the component release: %s and namespace: %s", release, namespace).Errorf("%s would be installed a second time", r.Chart)

@@ -181,7 +181,8 @@ func versionNotExact(s *Subject, report Reporter) {
 		if _, err := semver.StrictNewVersion(strings.TrimPrefix(r.Version.Value, "v")); err == nil {
 			continue
 		}
-		cited, declared := report.Citing(r.Version.Note()), s.Fleet != nil && s.Output.Release(r.Chart) != nil
+		cited := report.Citing(r.Version.Note())
+		declared := s.Fleet != nil && s.Output.Release(r.Chart) != nil
 		if r.Version.Value == "" {
 			cited.Reportf(errorIf(declared), "%s has no version, so it follows the newest", r.Chart)
 		} else {

@@ -67,7 +67,8 @@ func deviceInTwoClasses(c *fleet.Cluster, p *fleet.Pool, d fleet.Device, report 
 			return o.Pool.Advertiser == site.DRA && o.Pool.Model == p.Model
 		})
 		if k.Matches(p, d) || selectsLike {
-			names, report = append(names, k.Name), report.Citing(diag.Notef(k.At, "class %s", k.Name))
+			names = append(names, k.Name)
+			report = report.Citing(diag.Notef(k.At, "class %s", k.Name))
 		}
 	}
 	if len(names) > 1 {
@@ -116,7 +117,8 @@ func quotaClass(_ *Subject, c *fleet.Cluster, report Reporter) {
 	}
 	for _, namespace := range c.Spec.Tree().Get("quotas").Fields() {
 		for _, f := range namespace.Value.Fields() {
-			k, report := c.Class(f.Key), report.At(f.Pos)
+			k := c.Class(f.Key)
+			report := report.At(f.Pos)
 			switch {
 			case len(c.Problems) > 0 || len(c.Pools) == 0:
 			case k == nil:

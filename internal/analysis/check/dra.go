@@ -99,9 +99,11 @@ func kubernetesTooOld(s *Subject, report Reporter) {
 	if err != nil || s.Site.DRA == nil {
 		return
 	}
-	need, at := utilversion.MajorMinor(1, 32), s.Site.DRA.Pos
+	need := utilversion.MajorMinor(1, 32)
+	at := s.Site.DRA.Pos
 	if i := slices.IndexFunc(s.Site.DeviceClasses, func(c site.DeviceClass) bool { return c.Ours }); i >= 0 {
-		need, at = utilversion.MajorMinor(1, 34), s.Site.DeviceClasses[i].Pos
+		need = utilversion.MajorMinor(1, 34)
+		at = s.Site.DeviceClasses[i].Pos
 	}
 	if have.LessThan(need) {
 		report.At(at).Errorf("DRA needs Kubernetes %s here, and the cluster has %s", need, s.Site.Cluster.Version)
@@ -145,7 +147,8 @@ func driverTooOld(s *Subject, n *allocation.Node, report Reporter) {
 }
 
 func blocksUpgrade(s *Subject, report Reporter) {
-	d, op := s.Site.DRA, s.Site.Operator
+	d := s.Site.DRA
+	op := s.Site.Operator
 	if d == nil || op == nil || d.ByOperator || site.On(op.Driver.Enabled) != site.Yes || !op.Driver.EvictionLabel.Known || !d.Selector.Known {
 		return
 	}

@@ -102,7 +102,8 @@ func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
 	byHost, why := hostDriver(s, n)
 	off := site.On(op.Driver.Enabled) == site.No || n.Labels[site.LabelDeployDriver] == "false"
 	if len(op.Driver.Resources) > 0 && site.On(op.Driver.ByResource) == site.Yes && len(driverResources(op, n)) == 0 {
-		off, report = true, report.Citing(diag.Notef(op.Driver.Resources[0].Pos, "no NVIDIADriver selects the node"))
+		off = true
+		report = report.Citing(diag.Notef(op.Driver.Resources[0].Pos, "no NVIDIADriver selects the node"))
 	}
 	if !off || byHost == site.Yes {
 		return
@@ -156,17 +157,21 @@ func driverRestarts(s *Subject, n *allocation.Node, report Reporter) {
 	if s.hadOperatorDriver(n).And(n.Driver.ByOperator) != site.Yes || site.On(s.Site.Operator.Driver.ByResource) != site.No {
 		return
 	}
-	was, will := s.Observed.Site.Operator, s.Site.Operator
+	was := s.Observed.Site.Operator
+	will := s.Site.Operator
 	if s.Transition != nil && s.Transition.Unmoved.Site.Operator != nil {
 		will = s.Transition.Unmoved.Site.Operator
 	}
 	var changed []string
 	note := func(differs bool, path string, pos diag.Pos) {
 		if differs {
-			changed, report = append(changed, path), report.Citing(diag.Notef(pos, "%s differs from the cluster's", path))
+			changed = append(changed, path)
+			report = report.Citing(diag.Notef(pos, "%s differs from the cluster's", path))
 		}
 	}
-	version, label, tolerations := will.Driver.Image.Version, will.Driver.EvictionLabel, will.Operands.Tolerations
+	version := will.Driver.Image.Version
+	label := will.Driver.EvictionLabel
+	tolerations := will.Operands.Tolerations
 	// A chart of another version has another default, which is not known.
 	note(was.Driver.Image.Version.Value != "" && !version.Pos.IsDefault() && differ(was.Driver.Image.Version, version), version.Path, version.Pos)
 	note(differ(was.Driver.EvictionLabel, label), label.Path, label.Pos)

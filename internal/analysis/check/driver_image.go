@@ -46,7 +46,8 @@ func driverImageMissing(s *Subject, n *allocation.Node, report Reporter) {
 
 // nodeOS returns the OS that a node reports, or else the one that its pool's host declares.
 func nodeOS(s *Subject, n *allocation.Node) (id, version string, why diag.Note) {
-	if id, version, why = n.OS(); id != "" {
+	id, version, why = n.OS()
+	if id != "" {
 		return id, version, why
 	}
 	if host, found := s.host(n); found {
@@ -69,7 +70,8 @@ func driverMixedOS(s *Subject, report Reporter) {
 				version, _, _ = strings.Cut(version, ".")
 			}
 			why.Message = n.Names[0] + " runs " + id + " " + version
-			systems[id+" "+version], nodes = why, append(nodes, n.Names...)
+			systems[id+" "+version] = why
+			nodes = append(nodes, n.Names...)
 		}
 	}
 	if len(systems) < 2 {
@@ -101,7 +103,8 @@ func driverVersionMalformed(s *Subject, report Reporter) {
 		images = append(images, op.Driver.Image)
 	}
 	for _, image := range images {
-		version, proven := image.Version.Value, errorIf(fromNVIDIA(image) && site.On(op.Driver.Enabled) == site.Yes)
+		version := image.Version.Value
+		proven := errorIf(fromNVIDIA(image) && site.On(op.Driver.Enabled) == site.Yes)
 		if osSuffix.MatchString(version) {
 			report.Citing(image.Version.Note()).Reportf(proven, "the driver version %s ends in an OS, which the operator will add again", version)
 		}

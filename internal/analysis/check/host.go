@@ -64,7 +64,8 @@ type machine struct {
 
 func eachMachine(check func(s *Subject, m machine, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
-		measured, nodes := map[string]snapshot.Host{}, map[string]*site.Node{}
+		measured := map[string]snapshot.Host{}
+		nodes := map[string]*site.Node{}
 		for _, h := range s.Hosts {
 			measured[h.Node] = h
 		}
@@ -74,10 +75,12 @@ func eachMachine(check func(s *Subject, m machine, report Reporter)) func(*Subje
 		for _, group := range s.Nodes {
 			m := machine{group: group}
 			if p := s.pool(group); p != nil {
-				m.hostName, m.declared = p.Host, s.Fleet.Spec.Hosts[p.Host]
+				m.hostName = p.Host
+				m.declared = s.Fleet.Spec.Hosts[p.Host]
 			}
 			for _, name := range group.Names {
-				m.node, m.read = nodes[name], measured[name]
+				m.node = nodes[name]
+				m.read = measured[name]
 				check(s, m, report.On(group).OnNodes(name))
 			}
 		}
@@ -149,7 +152,8 @@ func hostPackage(_ *Subject, m machine, report Reporter) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.declared.Driver.Packages)) {
-		pinned, installed := m.declared.Driver.Packages[name], m.read.Get(snapshot.PackagePrefix+name)
+		pinned := m.declared.Driver.Packages[name]
+		installed := m.read.Get(snapshot.PackagePrefix + name)
 		cited := report.Citing(m.cite("driver", "packages", name))
 		switch {
 		case installed == "" && snapshot.RecordsPackage(name):
@@ -164,7 +168,8 @@ func hostPackage(_ *Subject, m machine, report Reporter) {
 
 func hostRuntime(s *Subject, m machine, report Reporter) {
 	// /var/run is a link to /run.
-	spec, specs := m.declared.CDISpec, m.read.Get(snapshot.KeyCDISpecs)
+	spec := m.declared.CDISpec
+	specs := m.read.Get(snapshot.KeyCDISpecs)
 	if strings.HasPrefix(spec, "/run/") {
 		spec = "/var" + spec
 	}

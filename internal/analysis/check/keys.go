@@ -66,7 +66,8 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		for _, doc := range keyedDocuments(s) {
 			doc.walk(doc.tree, nil, func(path []string, f values.Field, siblings []string) {
-				name, report := strings.Join(path, "."), report.At(f.Pos)
+				name := strings.Join(path, ".")
+				report := report.At(f.Pos)
 				meant := doc.keys.meant(doc.tree, path, f.Value)
 				switch nearest, typo := diag.Nearest(f.Key, siblings); {
 				case decisive != (meant != ""):

@@ -134,7 +134,8 @@ func placeAnywhere(e site.MIGEntry) (proven bool, err error) {
 			return false, nil
 		}
 		if model.SupportsMIG() && !proven && !errors.Is(placing, gpu.ErrUnknownProfile) {
-			proven, err = true, placing
+			proven = true
+			err = placing
 		}
 	}
 	if !proven {
@@ -168,7 +169,8 @@ func unusedUnderSingle(s *Subject, report Reporter) {
 }
 
 func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
-	hw, op := n.Hardware, s.Site.Operator
+	hw := n.Hardware
+	op := s.Site.Operator
 	onCloud := cloud.OfGPUNode(n.Labels).Name != ""
 	if op == nil || !onCloud || n.MIGConfig == "" || hw.Model == nil || hw.Model.ComputeCapability != "8.0" || !hw.GeometryKnown || site.Is(op.MIG.Reboot, "true") != site.No {
 		return

@@ -53,7 +53,8 @@ func containerdSocket(s *Subject, n *allocation.Node, report Reporter) {
 }
 
 func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
-	d, op := s.Site.DRA, s.Site.Operator
+	d := s.Site.DRA
+	op := s.Site.Operator
 	if d == nil || !d.DriverRoot.Known || n.Reaches(d.Placement) == site.No || site.On(d.GPUs).Or(site.On(d.ComputeDomains)) != site.Yes {
 		return
 	}

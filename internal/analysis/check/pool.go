@@ -95,7 +95,8 @@ func (s *Subject) host(n *allocation.Node) (host fleet.Host, found bool) {
 }
 
 func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
-	p, hw := n.Pool, n.Hardware
+	p := n.Pool
+	hw := n.Hardware
 	if p == nil || n.Seen == nil {
 		return
 	}

@@ -44,7 +44,8 @@ func configMapMissing(s *Subject, report Reporter) {
 }
 
 func evaluateReference(ref site.ConfigMapRef, reader string, report Reporter) {
-	name, inline := ref.Name.Value, len(ref.Inline.Fields()) > 0
+	name := ref.Name.Value
+	inline := len(ref.Inline.Fields()) > 0
 	switch {
 	case inline && site.On(ref.Create) == site.No:
 		report.Citing(diag.Notef(ref.Inline.Pos(), "the data is given here"), ref.Create.Note()).Fixf("set %s: true", ref.Create.Path).

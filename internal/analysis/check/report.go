@@ -25,7 +25,8 @@ type Reporter struct {
 
 // On returns a Reporter for a group of nodes.
 func (r Reporter) On(n *allocation.Node) Reporter {
-	r.nodes, r.fallback = n.Names, n.Pos()
+	r.nodes = n.Names
+	r.fallback = n.Pos()
 	if len(n.Names) == 0 && n.Pool != nil {
 		r.pool = n.Pool.Name
 	}
@@ -67,7 +68,8 @@ func (r Reporter) Warnf(format string, args ...any) { r.Reportf(diag.Warning, fo
 func (r Reporter) Reportf(severity diag.Severity, format string, args ...any) {
 	place := r.place()
 	if doubt := r.results.subject.Incomplete; doubt.Message != "" && severity == diag.Error && !r.rule.local {
-		r, severity = r.Citing(doubt), diag.Warning
+		r = r.Citing(doubt)
+		severity = diag.Warning
 	}
 	key := cause{rule: r.rule.ID, severity: severity, message: fmt.Sprintf(format, args...)}
 	if len(r.nodes) == 0 && r.pool == "" {
@@ -76,7 +78,8 @@ func (r Reporter) Reportf(severity diag.Severity, format string, args ...any) {
 	found := r.results.byCause[key]
 	if found == nil {
 		found = &result{cause: key, rule: r.rule, fix: r.fix, pos: place, notes: r.notes}
-		r.results.byCause[key], r.results.list = found, append(r.results.list, found)
+		r.results.byCause[key] = found
+		r.results.list = append(r.results.list, found)
 	}
 	found.nodes = append(found.nodes, r.nodes...)
 	if r.pool != "" {
@@ -135,7 +138,8 @@ func (r *result) sentence(nodes []string) string {
 	if len(r.pools) > 0 {
 		who = append(who, "the nodes of pool "+diag.List(slices.Compact(slices.Sorted(slices.Values(r.pools)))))
 	}
-	subject, names := strings.Join(who, " and "), ""
+	subject := strings.Join(who, " and ")
+	names := ""
 	if len(nodes) > 0 {
 		names = ": " + diag.List(nodes)
 	}

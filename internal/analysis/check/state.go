@@ -64,12 +64,14 @@ func sameAdvertised(a, b site.Advertised) bool {
 
 // busy reports whether one of NVIDIA's components says that it is at work on the node.
 func busy(n *allocation.Node) bool {
-	state, upgrade := n.Labels[site.LabelMIGState], n.Labels[site.LabelDriverUpgrade]
+	state := n.Labels[site.LabelMIGState]
+	upgrade := n.Labels[site.LabelDriverUpgrade]
 	return state == "pending" || state == "rebooting" || upgrade != "" && upgrade != "upgrade-done" && upgrade != "upgrade-failed"
 }
 
 func nodeStuck(_ *Subject, n *allocation.Node, proven bool, report Reporter) {
-	state, paused := n.Labels[site.LabelMIGState], n.Paused()
+	state := n.Labels[site.LabelMIGState]
+	paused := n.Paused()
 	if state == "failed" {
 		report.Citing(n.LabelNote(site.LabelMIGState), n.LabelNote(site.LabelMIGConfig)).Reportf(errorIf(proven), "the MIG manager has failed")
 	}
@@ -120,7 +122,8 @@ func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
 // mayMixModels allows for a node with cards of two models, of which feature
 // discovery counts one. A multiple of several cards is sharing that was left on.
 func mayMixModels(n *allocation.Node) bool {
-	counted, published := n.Hardware.GPUs, n.Advertised.Plugin[gpu.Resource]
+	counted := n.Hardware.GPUs
+	published := n.Advertised.Plugin[gpu.Resource]
 	return n.Resources()[gpu.Resource] == counted && published > counted && (published%counted != 0 || published == 2)
 }
 

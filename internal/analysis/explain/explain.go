@@ -90,7 +90,8 @@ func Key(key string, clusters []Cluster) (*Report, error) {
 	}
 	for i, a := range report.Clusters {
 		if a.Origins[0].Source == Unset {
-			report.Clusters[i].Key, a.Origins[0].Key = spell(best.path), spell(best.path)
+			report.Clusters[i].Key = spell(best.path)
+			a.Origins[0].Key = spell(best.path)
 		}
 	}
 	report.Groups = group(report.Clusters)
@@ -104,7 +105,9 @@ func group(answers []Answer) []Group {
 		key := string(fingerprint(nil, a.Value))
 		i, found := places[key]
 		if !found {
-			i, places[key], groups = len(groups), len(groups), append(groups, Group{Value: a.Value})
+			i = len(groups)
+			places[key] = len(groups)
+			groups = append(groups, Group{Value: a.Value})
 		}
 		groups[i].Clusters = append(groups[i].Clusters, a.Cluster)
 	}

@@ -58,7 +58,8 @@ func (t *trees) find(key string) match {
 	best := t.follow(nil, parts)
 	try := func(prefix, rest []string) {
 		m := t.follow(prefix, rest)
-		if m.written += len(parts) - len(rest); m.betterThan(best) {
+		m.written += len(parts) - len(rest)
+		if m.betterThan(best) {
 			best = m
 		}
 	}
@@ -91,7 +92,9 @@ func (t *trees) follow(prefix, parts []string) match {
 		if n == 0 {
 			break
 		}
-		m.path, m.written, m.rest = append(m.path, unindexed(m.rest[:n])), m.written+1, m.rest[n:]
+		m.path = append(m.path, unindexed(m.rest[:n]))
+		m.written = m.written + 1
+		m.rest = m.rest[n:]
 		if t.final.Get(m.path...).Kind() == values.List && strings.HasSuffix(parts[len(parts)-len(m.rest)-1], "]") {
 			m.rest = nil
 		}

@@ -61,7 +61,8 @@ func (t *trees) answer(m match) Answer {
 		a.Origins = []Origin{{Source: Unset, Reasons: []diag.Note{}, Overrode: []Earlier{}}}
 		return a
 	}
-	a.Value, a.Origins = t.final.Get(m.path...), t.origins(m.path)
+	a.Value = t.final.Get(m.path...)
+	a.Origins = t.origins(m.path)
 	if a.Value == nil {
 		a.Value = a.Origins[0].Value
 	}
@@ -90,7 +91,8 @@ func (t *trees) keysAt(path []string) []string {
 	for _, layer := range t.Layers {
 		for _, f := range layer.Get(path...).Fields() {
 			if !seen[f.Key] {
-				seen[f.Key], keys = true, append(keys, f.Key)
+				seen[f.Key] = true
+				keys = append(keys, f.Key)
 			}
 		}
 	}
@@ -98,7 +100,8 @@ func (t *trees) keysAt(path []string) []string {
 }
 
 func (t *trees) origin(path []string) Origin {
-	final, given := t.final.Get(path...), t.given.Get(path...)
+	final := t.final.Get(path...)
+	given := t.given.Get(path...)
 	o := Origin{Key: spell(path), Value: final, Reasons: []diag.Note{}, Overrode: t.history(path)}
 	r, rest := t.release(path)
 	if r != nil {
@@ -113,15 +116,19 @@ func (t *trees) origin(path []string) Origin {
 	}
 	switch {
 	case len(o.Reasons) > 0 && t.Fleet.Owns(r.Component, rest):
-		o.Source, o.Pos = Profile, o.Reasons[0].Pos
+		o.Source = Profile
+		o.Pos = o.Reasons[0].Pos
 	case len(o.Reasons) > 0:
-		o.Source, o.Pos = Derived, o.Reasons[0].Pos
+		o.Source = Derived
+		o.Pos = o.Reasons[0].Pos
 	case final != nil && given == nil && final.Pos().IsDefault():
 		o.Source = Default
 	case final != nil && !values.Equal(final, given):
-		o.Source, o.Pos = Derived, final.Pos()
+		o.Source = Derived
+		o.Pos = final.Pos()
 	case len(o.Overrode) == 0:
-		o.Source, o.Value = ChartDefault, chartDefault(r, rest)
+		o.Source = ChartDefault
+		o.Value = chartDefault(r, rest)
 	default:
 		o.takeFromLayers(final)
 	}
@@ -132,10 +139,14 @@ func (t *trees) origin(path []string) Origin {
 // but for an element's default, which Helm lays under all of them afterwards.
 func (o *Origin) takeFromLayers(final *values.Value) {
 	i := 0
-	if o.Source = Removed; final != nil {
-		o.Source, i = Layer, max(0, slices.IndexFunc(o.Overrode, func(e Earlier) bool { return e.Key == o.Key }))
+	o.Source = Removed
+	if final != nil {
+		o.Source = Layer
+		i = max(0, slices.IndexFunc(o.Overrode, func(e Earlier) bool { return e.Key == o.Key }))
 	}
-	if o.Pos, o.Overrode = o.Overrode[i].Pos, o.Overrode[i+1:]; o.IsDefault() {
+	o.Pos = o.Overrode[i].Pos
+	o.Overrode = o.Overrode[i+1:]
+	if o.IsDefault() {
 		o.Source = Default // of the built-in element
 	}
 }
@@ -144,7 +155,8 @@ func (o *Origin) takeFromLayers(final *values.Value) {
 func (t *trees) history(path []string) []Earlier {
 	said := []Earlier{}
 	for _, layer := range t.Layers {
-		v, depth := layer, 0
+		v := layer
+		depth := 0
 		for ; depth < len(path) && v.Kind() == values.Map; depth++ {
 			v = v.Get(path[depth])
 		}

@@ -77,14 +77,17 @@ func asClaims(d *demand, asks []ask) []*resourcev1.ResourceClaim {
 	}
 	for _, a := range asks {
 		if a.resource != "" {
-			a.claim, claims = len(claims), append(claims, &resourcev1.ResourceClaim{})
+			a.claim = len(claims)
+			claims = append(claims, &resourcev1.ResourceClaim{})
 		}
-		all, r := options(a.DeviceRequest), resourcev1.DeviceRequest{Name: a.Name}
+		all := options(a.DeviceRequest)
+		r := resourcev1.DeviceRequest{Name: a.Name}
 		if a.Exactly == nil {
 			r.FirstAvailable = all
 		} else {
 			r.Exactly = a.Exactly.DeepCopy()
-			r.Exactly.AllocationMode, r.Exactly.Count = all[0].AllocationMode, all[0].Count
+			r.Exactly.AllocationMode = all[0].AllocationMode
+			r.Exactly.Count = all[0].Count
 		}
 		devices := &claims[a.claim].Spec.Devices
 		devices.Requests = append(devices.Requests, r)
@@ -119,7 +122,8 @@ type budget struct {
 }
 
 func (b *budget) Err() error {
-	if b.steps--; b.steps < 0 || b.abandoned.given() {
+	b.steps--
+	if b.steps < 0 || b.abandoned.given() {
 		return context.DeadlineExceeded
 	}
 	return nil

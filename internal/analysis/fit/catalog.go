@@ -48,14 +48,16 @@ func newCatalog(s *site.Site) *catalog {
 		}
 	}
 	for _, class := range s.DeviceClasses {
-		c.classes[class.Name], c.foreign[class.Name] = class, !onlyGPUs(class)
+		c.classes[class.Name] = class
+		c.foreign[class.Name] = !onlyGPUs(class)
 		if name := class.Resource.Value; name != "" {
 			c.served[name] = append(c.served[name], class.Name)
 		}
 	}
 	if s.Fleet != nil {
 		for _, class := range s.Fleet.Classes {
-			c.offered, c.offeredResources = append(c.offered, class.Name), noted(c.offeredResources, class.Resource)
+			c.offered = append(c.offered, class.Name)
+			c.offeredResources = noted(c.offeredResources, class.Resource)
 		}
 	}
 	for i, q := range s.Quotas {

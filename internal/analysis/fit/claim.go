@@ -62,9 +62,12 @@ func (c *Cluster) claimsFor(namespace string, spec *corev1.PodSpec) (claims []cl
 		if i == mostClaims {
 			return claims, append(missing, fmt.Sprintf("what its claims after the first %d ask for", mostClaims))
 		}
-		kind, name := site.KindResourceClaimTemplate, ref.ResourceClaimTemplateName
+		kind := site.KindResourceClaimTemplate
+		name := ref.ResourceClaimTemplateName
 		if name == nil {
-			if kind, name = site.KindResourceClaim, ref.ResourceClaimName; name == nil || slices.Contains(named, *name) {
+			kind = site.KindResourceClaim
+			name = ref.ResourceClaimName
+			if name == nil || slices.Contains(named, *name) {
 				continue
 			}
 			named = append(named, *name)
@@ -88,7 +91,8 @@ func options(r resourcev1.DeviceRequest) []resourcev1.DeviceSubRequest {
 		})
 	}
 	for i := range all {
-		if all[i].Count = max(all[i].Count, 1); all[i].AllocationMode == "" {
+		all[i].Count = max(all[i].Count, 1)
+		if all[i].AllocationMode == "" {
 			all[i].AllocationMode = resourcev1.DeviceAllocationModeExactCount
 		}
 	}

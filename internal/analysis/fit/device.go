@@ -29,10 +29,12 @@ type device struct {
 }
 
 func (d device) classified(classes []site.DeviceClass) device {
-	d.classes, d.resources = map[string]site.Truth{}, map[string]string{}
+	d.classes = map[string]site.Truth{}
+	d.resources = map[string]string{}
 	for _, class := range classes {
 		if selects := d.matches(class.Selectors); selects != site.No {
-			d.classes[class.Name], d.resources[class.Name] = selects, class.Resource.Value
+			d.classes[class.Name] = selects
+			d.resources[class.Name] = class.Resource.Value
 		}
 	}
 	return d
@@ -94,7 +96,8 @@ func fingerprint(published []*resourcev1.ResourceSlice, exact bool) string {
 		return ""
 	}
 	slices.SortFunc(devices, func(a, b resourcev1.Device) int { return cmp.Compare(a.Name, b.Name) })
-	hash, ordinals := sha256.New(), map[string]int{}
+	hash := sha256.New()
+	ordinals := map[string]int{}
 	for _, d := range devices {
 		kept := resourcev1.Device{Attributes: maps.Clone(d.Attributes), Capacity: d.Capacity, ConsumesCounters: d.ConsumesCounters, AllowMultipleAllocations: d.AllowMultipleAllocations}
 		for _, name := range []resourcev1.QualifiedName{"uuid", "parentUUID", "resource.kubernetes.io/pciBusID"} {

@@ -36,7 +36,8 @@ func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 		if refused.refuses() {
 			return refused
 		}
-		if needs = append(needs, n); !n.certain {
+		needs = append(needs, n)
+		if !n.certain {
 			o.unknown = "whether the real devices match the selectors"
 		}
 	}
@@ -70,7 +71,9 @@ func (c *catalog) need(a ask, g *gpus, abandoned signal) (need, outcome) {
 			most = have
 		}
 		if have >= o.Count {
-			if n.kinds, n.certain = append(n.kinds, kinds...), n.certain || sure >= o.Count; n.count == 0 || o.Count < n.count {
+			n.kinds = append(n.kinds, kinds...)
+			n.certain = n.certain || sure >= o.Count
+			if n.count == 0 || o.Count < n.count {
 				n.count = o.Count
 			}
 		}
@@ -94,8 +97,10 @@ func meeting(o resourcev1.DeviceSubRequest, devices []device, abandoned signal) 
 		if !inClass || abandoned.given() {
 			continue
 		}
-		if meets = meets.And(d.matches(selectors)); meets != site.No {
-			kinds, count = append(kinds, i), count+int64(d.count)
+		meets = meets.And(d.matches(selectors))
+		if meets != site.No {
+			kinds = append(kinds, i)
+			count = count + int64(d.count)
 		}
 		if meets == site.Yes {
 			sure += int64(d.count)

@@ -89,7 +89,8 @@ func (c *Cluster) judge(namespace string, spec *corev1.PodSpec, claims []claim) 
 	remembered, _ := c.verdicts.Get(key)
 	v, known := remembered.(Verdict)
 	if !known {
-		if v = c.decide(d); c.until.given() {
+		v = c.decide(d)
+		if c.until.given() {
 			return unfinished()
 		}
 		if v.length() <= keptText {

@@ -50,7 +50,8 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 	mayUseDRA := n.Advertises(site.DRA) == site.Yes || n.Advertises(site.DRA) == site.Unknown && len(n.Advertised.Plugin) == 0
 	g.classesOpen = mayUseDRA && c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
 	if !n.Predicted {
-		g.pluginOpen, g.draOpen = n.Advertises(site.DevicePlugin).Or(n.Advertises(site.External)) != site.No, mayUseDRA
+		g.pluginOpen = n.Advertises(site.DevicePlugin).Or(n.Advertises(site.External)) != site.No
+		g.draOpen = mayUseDRA
 	}
 	expected := n.Expected()
 	switch same := maps.Equal(expected.DRA, n.Advertised.DRA); {

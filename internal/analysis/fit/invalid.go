@@ -32,7 +32,8 @@ func invalidPod(spec *corev1.PodSpec) string {
 func invalidResources(r *corev1.ResourceRequirements, claims []corev1.PodResourceClaim) string {
 	asked := overlaid(r.Limits, r.Requests)
 	for _, name := range slices.Sorted(maps.Keys(asked)) {
-		request, extended := asked[name], isExtended(string(name))
+		request := asked[name]
+		extended := isExtended(string(name))
 		// Names under kubernetes.io may be overcommitted, as CPU is.
 		exact := extended && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 		switch limit, limited := r.Limits[name]; {
@@ -79,7 +80,8 @@ func (k claim) invalid() string {
 			}
 			fewest = min(fewest, o.Count)
 		}
-		if devices += fewest; devices > resourcev1.AllocationResultsMaxSize {
+		devices += fewest
+		if devices > resourcev1.AllocationResultsMaxSize {
 			return fmt.Sprintf("a claim can hold at most %d devices", resourcev1.AllocationResultsMaxSize)
 		}
 	}

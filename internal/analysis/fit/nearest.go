@@ -135,8 +135,11 @@ func (s *search) add(edit *change) {
 
 func (d *demand) clone() *demand {
 	c := *d
-	c.Selector, c.Limits = maps.Clone(d.Selector), maps.Clone(d.Limits)
-	c.Tolerations, c.Requests, c.Claims = slices.Clone(d.Tolerations), slices.Clone(d.Requests), slices.Clone(d.Claims)
+	c.Selector = maps.Clone(d.Selector)
+	c.Limits = maps.Clone(d.Limits)
+	c.Tolerations = slices.Clone(d.Tolerations)
+	c.Requests = slices.Clone(d.Requests)
+	c.Claims = slices.Clone(d.Claims)
 	for i := range c.Claims {
 		c.Claims[i].DeviceClaim = *c.Claims[i].DeepCopy()
 	}

@@ -49,22 +49,27 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 		}
 		unseen = append(unseen, c.unseenNodes(g)...)
 	}
-	sizes, exact := sizes{}, classesNameGPUs(c.DeviceClasses)
+	sizes := sizes{}
+	exact := classesNameGPUs(c.DeviceClasses)
 	for _, seen := range c.Nodes {
 		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(&seen.Status)}
-		n.changing, n.taints = c.Fleet == nil && changing(seen, n.group), lasting(seen.Spec.Taints)
+		n.changing = c.Fleet == nil && changing(seen, n.group)
+		n.taints = lasting(seen.Spec.Taints)
 		switch {
 		case n.changing:
 			ofPool := strings.Split(seen.Annotations[site.AnnotationTaints], ",")
 			n.taints = slices.DeleteFunc(n.taints, func(t corev1.Taint) bool { return slices.Contains(ofPool, site.TaintKey(t)) })
-			n.gpus, n.shape = anyGPUs(), "changing"
+			n.gpus = anyGPUs()
+			n.shape = "changing"
 		case n.group == nil && ailing(seen) != "":
 			// Without labels, only its capacity shows that it has GPUs.
-			n.gpus, n.shape = c.published(&allocation.Node{Group: &site.Group{}}, seen), ailing(seen)
+			n.gpus = c.published(&allocation.Node{Group: &site.Group{}}, seen)
+			n.shape = ailing(seen)
 		case n.group == nil:
 			n.gpus = &gpus{none: true}
 		default:
-			n.gpus, n.shape = c.gpusOf(n.group.Node, seen), fmt.Sprintf("%p %s%s", n.group, fingerprint(newest(seen.Slices), exact), ailing(seen))
+			n.gpus = c.gpusOf(n.group.Node, seen)
+			n.shape = fmt.Sprintf("%p %s%s", n.group, fingerprint(newest(seen.Slices), exact), ailing(seen))
 		}
 		nodes = append(nodes, n)
 	}
@@ -83,7 +88,8 @@ func (c *catalog) unseenNodes(g *group) []*node {
 	if g.Seen != nil || g.Pool == nil && (len(c.Nodes) > 0 || c.HasAll(site.KindNode)) {
 		return nil
 	}
-	names, devices := g.Names, c.gpusOf(g.Node, nil)
+	names := g.Names
+	devices := c.gpusOf(g.Node, nil)
 	if len(names) == 0 {
 		names = []string{""}
 	}

@@ -57,7 +57,8 @@ func (a ask) substitute(offers []offer) *change {
 	}
 	o := slices.MinFunc(offers, func(x, y offer) int { return cmp.Compare(a.distance(x), a.distance(y)) })
 	name, want := a.first()
-	count, byClaim := min(want, o.most), o.resource == "" || a.resource == "" && o.class != ""
+	count := min(want, o.most)
+	byClaim := o.resource == "" || a.resource == "" && o.class != ""
 	c := &change{cost: a.distance(o), text: fmt.Sprintf("ask for %d of %s", count, o.resource)}
 	if byClaim {
 		c.text = fmt.Sprintf("claim %d of class %s", count, o.class)
@@ -75,7 +76,8 @@ func (a ask) substitute(offers []offer) *change {
 			d.set(a.resource, 0)
 		} else {
 			k := &d.Claims[a.claim]
-			k.Requests, k.Constraints = slices.Delete(k.Requests, a.index, a.index+1), nil
+			k.Requests = slices.Delete(k.Requests, a.index, a.index+1)
+			k.Constraints = nil
 		}
 		if !byClaim {
 			d.set(o.resource, d.amountOf(o.resource)+count)
@@ -93,7 +95,8 @@ func (a ask) distance(o offer) float64 {
 	cost := 1 - float64(min(want, o.most))/float64(want)
 	asked := allocation.ProfileGB(name)
 	_, typo := diag.Nearest(name, []string{o.resource, o.class})
-	if typo = typo || a.resource != "" && path.Base(name) == path.Base(o.resource); typo && (asked == 0 || asked == o.gb) {
+	typo = typo || a.resource != "" && path.Base(name) == path.Base(o.resource)
+	if typo && (asked == 0 || asked == o.gb) {
 		if name == o.class && a.resource == "" {
 			return cost + costDrop
 		}

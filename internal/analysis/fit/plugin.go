@@ -51,7 +51,8 @@ func (c *catalog) allocate(d *demand, g *gpus) outcome {
 	if !started.refuses() {
 		started = c.prepare(d, started)
 	}
-	started.unknown, started.warning = cmp.Or(unknown, o.unknown), cmp.Or(started.warning, o.warning)
+	started.unknown = cmp.Or(unknown, o.unknown)
+	started.warning = cmp.Or(started.warning, o.warning)
 	return started
 }
 
@@ -59,7 +60,8 @@ func (c *catalog) allocate(d *demand, g *gpus) outcome {
 func (g *gpus) units(name string) (units int64, sharing site.SharingStrategy) {
 	for _, d := range g.plugin {
 		if !g.pluginOpen && slices.Contains(d.Resources, name) {
-			units, sharing = units+int64(d.Units()), cmp.Or(sharing, d.Sharing)
+			units = units + int64(d.Units())
+			sharing = cmp.Or(sharing, d.Sharing)
 		}
 	}
 	return units, sharing

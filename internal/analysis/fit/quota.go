@@ -90,7 +90,8 @@ func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 	add := func(key string, amount int64, by *ask) { used[key] = use{used[key].amount + amount, by} }
 	for _, r := range t.Requests {
 		by := new(resourceAsk(r))
-		if add(corev1.DefaultResourceRequestsPrefix+r.Name, r.Amount, by); !isExtended(r.Name) {
+		add(corev1.DefaultResourceRequestsPrefix+r.Name, r.Amount, by)
+		if !isExtended(r.Name) {
 			add(r.Name, r.Amount, by)
 		}
 		// The scheduler makes a claim for a resource that DRA serves.

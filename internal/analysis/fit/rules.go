@@ -17,7 +17,9 @@ import (
 // It goes through every node, so keep the result.
 func (c *Cluster) Under(pool *osmo.Pool) *Cluster {
 	ruled := *c
-	ruled.gate, ruled.views, ruled.verdicts = c.Gate(pool), lru.New(keptViews), lru.New(keptVerdicts)
+	ruled.gate = c.Gate(pool)
+	ruled.views = lru.New(keptViews)
+	ruled.verdicts = lru.New(keptVerdicts)
 	if c.otherwise != nil {
 		ruled.otherwise = c.otherwise.Under(pool)
 	}
@@ -45,7 +47,8 @@ func (c *Cluster) Gate(pool *osmo.Pool) *osmo.Gate {
 		}
 		delete(nodes[i].Allocatable, gpu.Resource)
 		var named int64
-		if nodes[i].Devices, named = devices[n.shape].total(); nodes[i].Devices >= 0 {
+		nodes[i].Devices, named = devices[n.shape].total()
+		if nodes[i].Devices >= 0 {
 			nodes[i].Allocatable[gpu.Resource] = *quantity(gpu.Resource, named)
 		}
 	}
@@ -91,7 +94,8 @@ func (c *catalog) classNames() map[string]string {
 	names := map[string]string{}
 	for _, class := range c.DeviceClasses {
 		if !c.foreign[class.Name] {
-			names[class.Resource.Value], names[implicitResource(class.Name)] = class.Name, class.Name
+			names[class.Resource.Value] = class.Name
+			names[implicitResource(class.Name)] = class.Name
 		}
 	}
 	if c.Fleet != nil {

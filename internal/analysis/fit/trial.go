@@ -41,7 +41,8 @@ func (t *trial) seen() *view {
 }
 
 func (t *trial) run() Verdict {
-	counted, view := tally{refused: map[Reason]int{}}, t.seen()
+	counted := tally{refused: map[Reason]int{}}
+	view := t.seen()
 	if t.ruling != nil && t.ruling.Refusal() != "" {
 		return t.refuse(Reason{Cause: ByRule, Message: t.ruling.Refusal()})
 	}
@@ -117,7 +118,8 @@ func (t *trial) folded(sizes []sized, needs []request) []sized {
 		if i, seen := index[f]; seen {
 			alike[i].nodes += s.nodes
 		} else {
-			index[f], alike = len(alike), append(alike, s)
+			index[f] = len(alike)
+			alike = append(alike, s)
 		}
 	}
 	return alike

@@ -73,7 +73,8 @@ func (v Verdict) Refusal() string {
 func (v Verdict) Why() string {
 	parts := make([]string, len(v.Reasons))
 	for i, r := range v.Reasons {
-		if parts[i] = r.Message; r.Nodes > 0 && r.Cause != Invalid {
+		parts[i] = r.Message
+		if r.Nodes > 0 && r.Cause != Invalid {
 			parts[i] += " (" + diag.Count(r.Nodes, "node") + ")"
 		}
 	}
@@ -121,11 +122,14 @@ type tally struct {
 }
 
 func (t *tally) add(o outcome, nodes int) {
-	if t.Warnings = noted(t.Warnings, o.warning); o.refuses() {
+	t.Warnings = noted(t.Warnings, o.warning)
+	if o.refuses() {
 		t.refused[o.Reason] += nodes
 		return
 	}
-	t.Fits, t.Nodes, t.certain = true, t.Nodes+nodes, t.certain || o.unknown == ""
+	t.Fits = true
+	t.Nodes = t.Nodes + nodes
+	t.certain = t.certain || o.unknown == ""
 	t.Unknown = noted(t.Unknown, o.unknown)
 }
 
@@ -146,7 +150,8 @@ func (t *tally) verdict() Verdict {
 	}
 	v.Reasons = []Reason{}
 	for r := range maps.Keys(t.refused) {
-		if r.Nodes = t.refused[r]; r.Nodes > 0 || !v.Fits {
+		r.Nodes = t.refused[r]
+		if r.Nodes > 0 || !v.Fits {
 			v.Reasons = append(v.Reasons, r)
 		}
 	}
@@ -163,10 +168,13 @@ func foldRarest(reasons []Reason) []Reason {
 	if len(reasons) <= 2*mostReasons {
 		return reasons
 	}
-	kept, nodes, count := slices.Clone(reasons[:mostReasons]), map[Cause]int{}, map[Cause]int{}
+	kept := slices.Clone(reasons[:mostReasons])
+	nodes := map[Cause]int{}
+	count := map[Cause]int{}
 	for _, r := range reasons[mostReasons:] {
 		if slices.ContainsFunc(kept, func(k Reason) bool { return k.Cause == r.Cause }) {
-			nodes[r.Cause], count[r.Cause] = nodes[r.Cause]+r.Nodes, count[r.Cause]+1
+			nodes[r.Cause] = nodes[r.Cause] + r.Nodes
+			count[r.Cause] = count[r.Cause] + 1
 		} else {
 			kept = append(kept, r)
 		}

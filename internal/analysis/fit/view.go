@@ -54,7 +54,8 @@ func (c *Cluster) newView(keys []string) *view {
 		*cell
 		sized
 	}
-	cells, places := map[[sha256.Size]byte]*cell{}, map[place]int{}
+	cells := map[[sha256.Size]byte]*cell{}
+	places := map[place]int{}
 	var name []byte
 	for i, n := range c.nodes {
 		if c.until.given() {
@@ -77,7 +78,8 @@ func (c *Cluster) newView(keys []string) *view {
 			at.shape = c.gate.Shape(i)
 		}
 		if _, has := places[at]; !has {
-			places[at], like.sizes = len(like.sizes), append(like.sizes, at.sized)
+			places[at] = len(like.sizes)
+			like.sizes = append(like.sizes, at.sized)
 		}
 		like.sizes[places[at]].nodes += count
 		like.nodes += count
@@ -85,7 +87,8 @@ func (c *Cluster) newView(keys []string) *view {
 		v.nodes += count
 	}
 	for _, like := range cells {
-		like.smallest, like.roomiest = smallestOf(like.sizes), roomiestOf(like.sizes)
+		like.smallest = smallestOf(like.sizes)
+		like.roomiest = roomiestOf(like.sizes)
 	}
 	return v
 }

@@ -23,7 +23,8 @@ func (c *Cluster) EvaluateWorkflow(w *osmo.Workflow, gate *osmo.Gate) Result {
 	if gate == nil {
 		return r
 	}
-	asPods, ruled := r.Verdict, gate.Workflow(w)
+	asPods := r.Verdict
+	ruled := gate.Workflow(w)
 	r.Verdict = Verdict{Fits: ruled.Fits, Nodes: ruled.Nodes, Task: ruled.Task, Reasons: []Reason{}}
 	for _, reason := range ruled.Reasons {
 		r.Reasons = append(r.Reasons, Reason{Message: reason.Message, Nodes: reason.Nodes, Cause: ByRule, Pos: reason.Pos})
@@ -31,7 +32,8 @@ func (c *Cluster) EvaluateWorkflow(w *osmo.Workflow, gate *osmo.Gate) Result {
 	if !ruled.Fits {
 		r.Nearest = fewerGPUsForTask(w, ruled.Task, gate)
 	} else if !asPods.Fits {
-		r.Nodes, r.Warnings = 0, []string{"passes the rules, and no node could take its task " + asPods.Task + ": " + asPods.Why()}
+		r.Nodes = 0
+		r.Warnings = []string{"passes the rules, and no node could take its task " + asPods.Task + ": " + asPods.Why()}
 	}
 	return r
 }
@@ -91,7 +93,8 @@ func fewerGPUsForTask(w *osmo.Workflow, name string, gate *osmo.Gate) string {
 	fewer := *w
 	fewer.Tasks = slices.Clone(w.Tasks)
 	for count := min(w.Tasks[i].GPU-1, mostTries); count > 0; count-- {
-		if fewer.Tasks[i].GPU = count; gate.Workflow(&fewer).Fits {
+		fewer.Tasks[i].GPU = count
+		if gate.Workflow(&fewer).Fits {
 			return fmt.Sprintf("give task %s gpu: %d in place of %d", name, count, w.Tasks[i].GPU)
 		}
 	}

@@ -37,7 +37,8 @@ func (p *planner) findBlockingBudgets() {
 			index.cover(pod)
 		}
 	}
-	stranded, nodes := setOf(p.Stranded), map[string][]string{}
+	stranded := setOf(p.Stranded)
+	nodes := map[string][]string{}
 	for _, c := range all {
 		why, pods := c.blocks(stranded)
 		if len(pods) > 0 {
@@ -57,7 +58,8 @@ func (p *planner) warnOfBudgets(why string, nodes []string) {
 	var budgets, pods []string
 	for _, b := range p.Budgets {
 		if b.Why == why {
-			budgets, pods = append(budgets, b.Name), append(pods, b.Pods...)
+			budgets = append(budgets, b.Name)
+			pods = append(pods, b.Pods...)
 		}
 	}
 	p.warn(warning("budget-blocks-drain", "loosen the budget or add replicas: apply never bypasses one",
@@ -99,7 +101,8 @@ func coverages(budgets []*policyv1.PodDisruptionBudget) ([]*coverage, budgetInde
 			}
 		}
 		c := &coverage{budget: b, selector: selector}
-		all, index[key] = append(all, c), append(index[key], c)
+		all = append(all, c)
+		index[key] = append(index[key], c)
 	}
 	return all, index
 }
@@ -128,6 +131,7 @@ func (c *coverage) waivesUnready(pod *corev1.Pod) bool {
 	unready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
 	})
-	policy, status := c.budget.Spec.UnhealthyPodEvictionPolicy, c.budget.Status
+	policy := c.budget.Spec.UnhealthyPodEvictionPolicy
+	status := c.budget.Status
 	return unready && (policy != nil && *policy == policyv1.AlwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy)
 }

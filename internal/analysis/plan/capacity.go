@@ -39,7 +39,9 @@ type Rename struct {
 func (p *planner) measure(after *allocation.Allocation) {
 	demand := p.demand(after)
 	shown := shownClasses(demand, p.observed, after)
-	before, end, classes := levels{}, levels{}, map[string][]string{}
+	before := levels{}
+	end := levels{}
+	classes := map[string][]string{}
 	for _, n := range p.observed.Nodes {
 		before.add(shown.today(n), len(n.Names))
 	}

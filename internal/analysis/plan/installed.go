@@ -56,18 +56,21 @@ func (p *planner) try(aims []desired) (*allocation.Allocation, []desired) {
 		target  string
 	}
 	s := *p.observed.Site
-	s.Groups, s.Nodes = nil, nil
+	s.Groups = nil
+	s.Nodes = nil
 	groups := map[likeness]*site.Group{}
 	var desiredOf []desired
 	for _, a := range aims {
 		pool := &site.Pool{Name: a.Pool, Advertiser: a.Advertiser, Labels: a.Labels, Taints: a.Taints}
-		moved, was := p.nodes[a.Node].InPool(pool), p.observed.Node(a.Node)
+		moved := p.nodes[a.Node].InPool(pool)
+		was := p.observed.Node(a.Node)
 		s.Nodes = append(s.Nodes, moved)
 		like := likeness{was, a.outcome, fmt.Sprint(a.Labels, a.Taints, a.Drain)}
 		if groups[like] == nil {
 			groups[like] = trialGroup(moved, was, a)
 			groups[like].Pool = pool
-			s.Groups, desiredOf = append(s.Groups, groups[like]), append(desiredOf, a)
+			s.Groups = append(s.Groups, groups[like])
+			desiredOf = append(desiredOf, a)
 		}
 		groups[like].Names = append(groups[like].Names, a.Node)
 	}
@@ -93,7 +96,8 @@ func trialGroup(moved *site.Node, was *allocation.Node, a desired) *site.Group {
 		_, g.Hardware.Product = gpu.ByProduct(a.outcome.Product)
 	}
 	if key == "" && len(a.outcome.Geometry) > 0 {
-		g.Hardware.Geometry, g.Hardware.GeometryKnown = a.outcome.Geometry[0], true
+		g.Hardware.Geometry = a.outcome.Geometry[0]
+		g.Hardware.GeometryKnown = true
 	}
 	return g
 }
@@ -123,7 +127,8 @@ func shortfalls(s *site.Site, n *allocation.Node, a desired) []string {
 }
 
 func differenceOf(n *allocation.Node, a desired) string {
-	got, key := outcomeOf(n), a.Labels[site.LabelPluginConfig]
+	got := outcomeOf(n)
+	key := a.Labels[site.LabelPluginConfig]
 	refused := slices.ContainsFunc(n.Obstacles, func(o allocation.Obstacle) bool {
 		return o.Cause == allocation.MIGConfigMissing || o.Cause == allocation.MIGConfigNotApplied
 	})

@@ -118,11 +118,13 @@ func (r *rehearsal) run(nodes []*NodePlan, window int, rule orderRule) {
 		for i, q := range queues {
 			score := rule(r, q[0])
 			if cmp.Or(slices.Compare(score[:], best[:]), cmp.Compare(queues[next][0].Name, q[0].Name)) > 0 {
-				next, best = i, score
+				next = i
+				best = score
 			}
 		}
 		r.start(queues[next][0])
-		if queues[next] = queues[next][1:]; len(queues[next]) == 0 {
+		queues[next] = queues[next][1:]
+		if len(queues[next]) == 0 {
 			queues = slices.Delete(queues, next, next+1)
 		}
 	}
@@ -135,7 +137,8 @@ func likeQueues(nodes []*NodePlan) [][]*NodePlan {
 	for _, n := range nodes {
 		key := fmt.Sprint(n.takes, n.gives)
 		if _, has := index[key]; !has {
-			index[key], queues = len(queues), append(queues, nil)
+			index[key] = len(queues)
+			queues = append(queues, nil)
 		}
 		queues[index[key]] = append(queues[index[key]], n)
 	}
@@ -182,10 +185,12 @@ func shallowestDip(r *rehearsal, n *NodePlan) [3]float64 {
 // then the others, those that return the most first.
 func gainersFirst(r *rehearsal, n *NodePlan) [3]float64 {
 	dip := shallowestDip(r, n)[0]
-	loses, returned := false, 0
+	loses := false
+	returned := 0
 	for name, amount := range n.takes {
 		if r.kept[name] > 0 {
-			loses, returned = loses || n.gives[name] < amount, returned+n.gives[name]
+			loses = loses || n.gives[name] < amount
+			returned = returned + n.gives[name]
 		}
 	}
 	if !loses {

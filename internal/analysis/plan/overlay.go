@@ -40,7 +40,8 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 }
 
 func without(n *allocation.Node, drop func(name string) bool) *allocation.Node {
-	part, group := *n, *n.Group
+	part := *n
+	group := *n.Group
 	group.Names = slices.DeleteFunc(slices.Clone(n.Names), drop)
 	part.Group = &group
 	return &part

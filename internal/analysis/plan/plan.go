@@ -119,7 +119,8 @@ func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts
 		return nil, errors.New("a plan needs the cluster's nodes, and the input has no Node")
 	}
 	p := newPlanner(observed, opts)
-	p.Cluster, p.Findings = proposed.Site.Name, append(p.Findings, findings...)
+	p.Cluster = proposed.Site.Name
+	p.Findings = append(p.Findings, findings...)
 	if opts.FleetInvalid {
 		p.preflight()
 		return p.Plan, nil

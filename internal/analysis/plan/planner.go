@@ -82,7 +82,8 @@ func (p *planner) finish(aims []desired, end *allocation.Allocation) {
 		seen := p.see(a.Node)
 		causes := causesOf(seen, p.observed.Node(a.Node), a)
 		if len(causes) > 0 {
-			a.Drain, a.Repair = true, slices.Equal(causes, []Cause{CauseDevices})
+			a.Drain = true
+			a.Repair = slices.Equal(causes, []Cause{CauseDevices})
 		}
 		p.markLost(&a, seen)
 		switch {
@@ -121,7 +122,8 @@ func (p *planner) nodePlan(seen rollout.Observed, a desired, causes []Cause) Nod
 	if len(n.drainList.FlagsNeeded) > 0 && standing.Refused {
 		n.Why = "" // The plan lists all the consent that is missing, not each node's first.
 	}
-	n.Evicts, n.Awaits = podNames(n.drainList.Evict), podNames(n.drainList.Await)
+	n.Evicts = podNames(n.drainList.Evict)
+	n.Awaits = podNames(n.drainList.Await)
 	return n
 }
 
@@ -138,7 +140,8 @@ func (p *planner) stateToday(seen rollout.Observed, wanted []corev1.Taint) NodeS
 		}
 	}
 	if was := p.observed.Node(seen.Node.Name); was != nil {
-		state.Advertiser, state.Resources = was.Advertiser, offeredToday(was)
+		state.Advertiser = was.Advertiser
+		state.Resources = offeredToday(was)
 	}
 	return state
 }

@@ -133,14 +133,17 @@ func podsAndNodes(evicted []*evictee) (pods, nodes []string) {
 
 // strandWorkloads finds those whose next pod would stay Pending, whether or not they have one today.
 func (p *planner) strandWorkloads(before, after *fit.Cluster) {
-	names, first := map[string][]string{}, map[string]diag.Pos{}
+	names := map[string][]string{}
+	first := map[string]diag.Pos{}
 	for _, w := range p.observed.Site.Cluster.Workloads {
 		v := after.Evaluate(w.Namespace, &w.Template.Spec)
 		if v.Fits || !before.Evaluate(w.Namespace, &w.Template.Spec).Fits {
 			continue
 		}
-		why, name := v.Why(), w.Kind+" "+w.Namespace+"/"+w.Name
-		names[why], first[why] = append(names[why], name), first[why].Or(w.Pos)
+		why := v.Why()
+		name := w.Kind + " " + w.Namespace + "/" + w.Name
+		names[why] = append(names[why], name)
+		first[why] = first[why].Or(w.Pos)
 		p.StrandedWorkloads = append(p.StrandedWorkloads, name)
 	}
 	slices.Sort(p.StrandedWorkloads)

@@ -47,7 +47,8 @@ const (
 func (p *planner) refuse(check Check, message, fix string, nodes ...string) {
 	i, has := p.refused[message]
 	if !has {
-		i, p.refused[message] = len(p.Refusals), len(p.Refusals)
+		i = len(p.Refusals)
+		p.refused[message] = len(p.Refusals)
 		p.Refusals = append(p.Refusals, Refusal{Check: check, Message: message, Fix: fix})
 	}
 	p.Refusals[i].Nodes = append(p.Refusals[i].Nodes, nodes...)
@@ -100,7 +101,8 @@ func (p *planner) checkStranded() {
 	for _, n := range p.Nodes {
 		for _, pod := range n.Evicts {
 			if n.starts() && stranded[pod] {
-				pods, nodes = append(pods, pod), append(nodes, n.Name)
+				pods = append(pods, pod)
+				nodes = append(nodes, n.Name)
 			}
 		}
 	}

@@ -72,7 +72,8 @@ func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 		if evidence, nodes := p.nodeGroup(pool, members[pool.Name]); evidence != nil {
 			f := warning("autoscaled-in-place", "set rollout: replace, and put the labels that plan then prints into the node template",
 				"pool %s is changed in place, and its nodes are made from a template: each new one will serve without the pool's labels until apply runs again", pool.Name)
-			f.Pos, f.Related = pool.Pos, []diag.Note{*evidence}
+			f.Pos = pool.Pos
+			f.Related = []diag.Note{*evidence}
 			p.warn(f, nodes...)
 		}
 	}
@@ -91,7 +92,8 @@ func (p *planner) nodeGroup(pool *site.Pool, members []*site.Node) (evidence *di
 		if key == "" {
 			continue
 		}
-		if nodes = append(nodes, n.Name); evidence == nil {
+		nodes = append(nodes, n.Name)
+		if evidence == nil {
 			evidence = new(diag.Notef(n.Pos, "node %s has the label %s=%s", n.Name, key, group))
 		}
 	}

@@ -75,7 +75,8 @@ func (p *Plan) Save(untiedFile string) ([]byte, error) {
 			return nil, fmt.Errorf("a saved plan names each node by its UID, and node %s has none in the input", n.Name)
 		}
 		if _, has := index[n.outcome]; !has {
-			index[n.outcome], f.Outcomes = len(f.Outcomes), append(f.Outcomes, n.outcome)
+			index[n.outcome] = len(f.Outcomes)
+			f.Outcomes = append(f.Outcomes, n.outcome)
 		}
 		f.Nodes = append(f.Nodes, savedNode{n.Target, index[n.outcome], n.Before.Labels[site.LabelPool], n.Before.Taints, n.UnderWay})
 	}

@@ -20,7 +20,8 @@ const fixReplan = "make a new plan"
 // nodes at all. An error is a misuse of the options.
 func (s *Saved) Plan(observed *allocation.Allocation, opts Options) (*Plan, error) {
 	p := newPlanner(observed, opts)
-	p.Cluster, p.classes = s.file.Cluster, s.file.Classes
+	p.Cluster = s.file.Cluster
+	p.classes = s.file.Classes
 	if opts.Evict < s.Evict() {
 		return nil, fmt.Errorf("the plan was made with --evict %s, and --evict %s would evict more than it showed", s.Evict(), opts.Evict)
 	}
@@ -56,7 +57,8 @@ func (p *planner) freshAims(f savedFile) []desired {
 			gone = append(gone, n.Node)
 			continue
 		}
-		a, seen := desired{n.Target, f.Outcomes[n.Outcome]}, p.see(n.Node)
+		a := desired{n.Target, f.Outcomes[n.Outcome]}
+		seen := p.see(n.Node)
 		_, lost := p.losses[n.Node]
 		if change := n.changeSince(seen, p.observed.Node(n.Node), a, lost || n.Lost != ""); change != "" {
 			p.refuse(CheckStale, "the plan is stale: "+change, fixReplan, n.Node)
@@ -111,7 +113,9 @@ func (p *planner) endOf(aims []desired) *allocation.Allocation {
 	for i, n := range trial.Nodes {
 		a := desiredOf[i]
 		// What the cluster lacks is refused once, and should not also strand pods.
-		n.Advertiser, n.Predicted, n.Devices = a.Advertiser, a.outcome.Predicted, nil
+		n.Advertiser = a.Advertiser
+		n.Predicted = a.outcome.Predicted
+		n.Devices = nil
 		for _, d := range a.outcome.Devices {
 			n.Devices = append(n.Devices, allocation.Device{
 				Profile: d.Profile, Count: d.Count, Replicas: d.Replicas, Sharing: d.Sharing,

@@ -33,7 +33,8 @@ func (p *planner) desiredByNode(proposed *allocation.Allocation) []desired {
 	var aims []desired
 	outcomes := map[*allocation.Node]*outcome{}
 	for _, n := range proposed.Site.Nodes {
-		today, will := p.nodes[n.Name], proposed.Node(n.Name)
+		today := p.nodes[n.Name]
+		will := proposed.Node(n.Name)
 		if today == nil || !inScope(today, will) {
 			continue
 		}
@@ -67,9 +68,11 @@ func targetOf(today, moved *site.Node, will *allocation.Node) rollout.Target {
 	if will == nil {
 		return t
 	}
-	t.Advertiser, t.Devices = will.Advertiser, will.Expected()
+	t.Advertiser = will.Advertiser
+	t.Devices = will.Expected()
 	if will.Pool != nil {
-		t.Pool, t.Taints = will.Pool.Name, append(t.Taints, will.Pool.Taints...)
+		t.Pool = will.Pool.Name
+		t.Taints = append(t.Taints, will.Pool.Taints...)
 	}
 	return t
 }
@@ -108,7 +111,8 @@ func causesOf(seen rollout.Observed, was *allocation.Node, a desired) []Cause {
 // geometryCause trusts a prediction of today's cut only if the MIG manager has
 // not reported that it failed to make it. Without a new key nothing is recut.
 func geometryCause(seen rollout.Observed, was *allocation.Node, a desired) Cause {
-	today, key := geometryOf(was), a.Labels[site.LabelMIGConfig]
+	today := geometryOf(was)
+	key := a.Labels[site.LabelMIGConfig]
 	rekeyed := key != "" && key != seen.Node.Labels[site.LabelMIGConfig]
 	switch {
 	case today != nil && a.outcome.Geometry != nil && !sameGeometry(today, a.outcome.Geometry):

@@ -13,7 +13,8 @@ func warning(rule, fix, format string, args ...any) diag.Finding {
 }
 
 func (p *planner) warn(f diag.Finding, nodes ...string) {
-	f.Cluster, f.Nodes = p.Cluster, sortedSet(nodes)
+	f.Cluster = p.Cluster
+	f.Nodes = sortedSet(nodes)
 	p.Findings = append(p.Findings, f)
 }
 
@@ -58,7 +59,8 @@ func (p *planner) noteClasses() {
 			return c.Name == want.Name && c.Resource.Value == want.Resource && slices.Equal(c.Selectors, want.Selectors)
 		})
 		if !installed && s.HasAll(site.KindDeviceClass) && len(p.Nodes) == 0 {
-			p.classesDiffer, p.Notes = true, append(p.Notes, "DeviceClass "+want.Name+" is not installed as the fleet says.")
+			p.classesDiffer = true
+			p.Notes = append(p.Notes, "DeviceClass "+want.Name+" is not installed as the fleet says.")
 		}
 	}
 }

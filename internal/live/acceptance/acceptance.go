@@ -101,7 +101,8 @@ func (a *Acceptance) Run(ctx context.Context, progress Progress) error {
 	for _, p := range a.probes {
 		result := p.Result(accept.NotTested("the cluster is not as the fleet says"))
 		if !a.differs {
-			if result, err = t.try(ctx, p); err != nil {
+			result, err = t.try(ctx, p)
+			if err != nil {
 				break
 			}
 		}

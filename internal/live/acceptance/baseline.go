@@ -16,13 +16,15 @@ import (
 
 // ReadBaseline reads snapshots or dumps of one cluster: files, or cm://namespace/name.
 func ReadBaseline(ctx context.Context, paths []string, options kube.Options) (*accept.State, error) {
-	all, identities := &manifest.Input{}, accept.Identities{}
+	all := &manifest.Input{}
+	identities := accept.Identities{}
 	for _, path := range paths {
 		r, err := engine.OpenDump(ctx, path, options)
 		if err != nil {
 			return nil, err
 		}
-		in, known := &manifest.Input{}, len(identities)
+		in := &manifest.Input{}
+		known := len(identities)
 		err = loader.ReadAndNote(in, path, r, func(doc *values.Value) { collect.Identify(identities, doc) })
 		if err := errors.Join(err, r.Close()); err != nil {
 			return nil, err

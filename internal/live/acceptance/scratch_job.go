@@ -82,7 +82,8 @@ func eachPod(ctx context.Context, c *kube.Cluster, namespace string, visit func(
 		for i := range page.Items {
 			visit(&page.Items[i])
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return nil
 		}
 	}

@@ -67,7 +67,8 @@ func (t *trial) start(ctx context.Context, p accept.Probe) (*ScratchJob, error) 
 // the cluster was read, so it is read again when the scheduler first finds no
 // node, and once more before that is called a failure.
 func (t *trial) follow(ctx context.Context, p accept.Probe, running *ScratchJob) (*evidence.Observation, error) {
-	attempt, deadline := accept.Attempt{Probe: p}, time.Now().Add(p.Deadline)
+	attempt := accept.Attempt{Probe: p}
+	deadline := time.Now().Add(p.Deadline)
 	for reread := false; ; {
 		late := time.Now().After(deadline)
 		job, pod, err := running.Look(ctx)
@@ -76,7 +77,9 @@ func (t *trial) follow(ctx context.Context, p accept.Probe, running *ScratchJob)
 		}
 		end := attempt.See(job, pod, late)
 		if attempt.Unschedulable() && (!reread || end != nil) {
-			if reread, err = true, t.reread(ctx); err != nil {
+			reread = true
+			err = t.reread(ctx)
+			if err != nil {
 				return nil, err
 			}
 			if why := p.Obstacle(t.seen); why != "" {

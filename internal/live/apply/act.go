@@ -34,7 +34,8 @@ func (w *worker) write(ctx context.Context, seen rollout.Observed, a rollout.Act
 	w.note(seen)
 	w.show(w.task, Working, a.Step, a.Reason)
 	w.record(ctx, seen.Node, corev1.EventTypeNormal, eventReason(a.Step), a.Reason)
-	if w.ended = seen.Settled(w.target); w.ended {
+	w.ended = seen.Settled(w.target)
+	if w.ended {
 		w.next = rollout.Action{Verb: rollout.Finish}
 		w.rest(w.task)
 	}
@@ -81,7 +82,8 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 			failure = cmp.Or(failure, fmt.Errorf("evicting %s: %w", rollout.PodName(pod), err))
 		}
 	}
-	if w.blocked = blocked; blocked != nil {
+	w.blocked = blocked
+	if blocked != nil {
 		w.show(w.task, Working, a.Step, blocked.Error())
 	}
 	if failure == nil {
@@ -93,7 +95,8 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 // tried spaces out the tries of one step.
 func (w *worker) tried(a rollout.Action) {
 	clock := w.clock()
-	if clock.tries++; clock.tries > 1 && a.Verb == rollout.Write {
+	clock.tries++
+	if clock.tries > 1 && a.Verb == rollout.Write {
 		clock.repeated = a.Reason
 	}
 	clock.notBefore = time.Now().Add(backoff(clock.tries))

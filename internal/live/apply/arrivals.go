@@ -34,7 +34,8 @@ func (a *arrivals) note(pods []*corev1.Pod) error {
 		a.known.Insert(p.UID)
 	}
 	for _, controller := range sets.List(controllers) {
-		if a.rounds[controller]++; a.rounds[controller] > 1+mostReturns {
+		a.rounds[controller]++
+		if a.rounds[controller] > 1+mostReturns {
 			return &fatalError{"the pods of " + controller + " keep coming back past the cordon: narrow their tolerations, " +
 				"or pass --evict gpu if they hold no GPU"}
 		}

@@ -87,7 +87,8 @@ func (w *worker) insist(ctx context.Context, decide func(rollout.Observed) (roll
 		if err == nil {
 			if a, due := decide(seen); due {
 				var written *corev1.Node
-				if written, err = w.writeNode(ctx, seen.Node, a); err == nil {
+				written, err = w.writeNode(ctx, seen.Node, a)
+				if err == nil {
 					seen.Node = written
 				}
 			}

@@ -48,7 +48,8 @@ func GateRefusals(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node, as
 
 // readKubelets returns the nodes whose gate is off, those where it cannot be read, and why for the first of these.
 func readKubelets(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node) (off, unreadable []string, why error) {
-	on, errs := make([]bool, len(nodes)), make([]error, len(nodes))
+	on := make([]bool, len(nodes))
+	errs := make([]error, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(16)
 	for i, n := range nodes {
@@ -61,7 +62,8 @@ func readKubelets(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node) (o
 	for i, n := range nodes {
 		switch {
 		case errs[i] != nil && why == nil:
-			unreadable, why = append(unreadable, n.Name), errs[i]
+			unreadable = append(unreadable, n.Name)
+			why = errs[i]
 		case errs[i] != nil:
 			unreadable = append(unreadable, n.Name)
 		case !on[i]:

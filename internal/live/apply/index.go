@@ -20,7 +20,8 @@ func newByNode[T metav1.Object]() byNode[T] {
 
 // put files an object that is not there yet, and returns its node.
 func (b byNode[T]) put(o T, node string) string {
-	b.nodeOf[nameOf(o)], b.objects[node] = node, append(b.objects[node], o)
+	b.nodeOf[nameOf(o)] = node
+	b.objects[node] = append(b.objects[node], o)
 	return node
 }
 

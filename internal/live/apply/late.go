@@ -79,7 +79,8 @@ func (r *Recheck) lateNodes(c *analysis.Result) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, pools := r.options.Nodes, r.options.Pools
+	names := r.options.Nodes
+	pools := r.options.Pools
 	var late []string
 	for _, n := range plan.Nodes {
 		named := len(names) == 0 || slices.Contains(names, n.Name)

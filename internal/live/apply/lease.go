@@ -119,7 +119,8 @@ func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() 
 			return nil
 		}
 		pause := time.Second / 2
-		if errs++; err == nil {
+		errs++
+		if err == nil {
 			errs = 0
 		} else if pause = backoff(errs); errs == leaseTries || !kube.Transient(err) {
 			return fmt.Errorf("taking the Lease %s: %w", kube.LeaseName, err)
@@ -137,7 +138,8 @@ func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() 
 const noticeAfter = 3
 
 func (l *lease) write(ctx context.Context, found *coordinationv1.Lease) error {
-	now, next := time.Now(), found.DeepCopy()
+	now := time.Now()
+	next := found.DeepCopy()
 	if holderOf(found) != l.identity {
 		next.Spec.AcquireTime = new(metav1.NewMicroTime(now))
 	}
@@ -177,7 +179,8 @@ func (l *lease) stopwatch(ctx context.Context) (elapsed func() time.Duration) {
 	for l.check() != nil && ctx.Err() == nil {
 		sleep(ctx, time.Second/4, nil)
 	}
-	began, lapses := time.Now(), l.lapses.Load()
+	began := time.Now()
+	lapses := l.lapses.Load()
 	return func() time.Duration {
 		if l.check() != nil || l.lapses.Load() != lapses {
 			return 0
@@ -284,7 +287,8 @@ func (l *lease) release(ctx context.Context) (err error) {
 	defer cancel()
 	for try := 1; ; try++ {
 		var found *coordinationv1.Lease
-		if found, err = l.cluster.Lease(ctx); err == nil && holderOf(found) == l.identity {
+		found, err = l.cluster.Lease(ctx)
+		if err == nil && holderOf(found) == l.identity {
 			found = found.DeepCopy()
 			found.Spec.HolderIdentity = nil
 			_, err = l.cluster.WriteLease(ctx, found)

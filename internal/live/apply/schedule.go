@@ -32,13 +32,15 @@ func newScheduler(r *run) *scheduler {
 	s := &scheduler{run: r, queue: map[string]*task{}, returned: make(chan *worker), stale: sets.New[string]()}
 	for _, target := range r.Targets {
 		t := &task{target: target, status: NodeStatus{Node: target.Node, State: Pending}}
-		s.tasks, s.queue[target.Node] = append(s.tasks, t), t
+		s.tasks = append(s.tasks, t)
+		s.queue[target.Node] = t
 	}
 	return s
 }
 
 func (s *scheduler) schedule(ctx context.Context) error {
-	stop, stackDeadline := s.Stop, time.NewTimer(s.Timeout)
+	stop := s.Stop
+	stackDeadline := time.NewTimer(s.Timeout)
 	defer stackDeadline.Stop()
 	for ctx.Err() == nil {
 		s.refresh()
@@ -79,7 +81,8 @@ func (s *scheduler) refresh() {
 			continue
 		}
 		s.stale.Delete(name)
-		if t.decide(s.mirror.observe(name), s.Options); !t.workable() {
+		t.decide(s.mirror.observe(name), s.Options)
+		if !t.workable() {
 			s.rest(t)
 		}
 	}
@@ -90,7 +93,8 @@ func (s *scheduler) pick() *task {
 	if s.workers >= s.Parallel || closed(s.Stop) {
 		return nil
 	}
-	open, room := !s.budget.shut() && s.holdBack() == "", s.budget.room()
+	open := !s.budget.shut() && s.holdBack() == ""
+	room := s.budget.room()
 	var best *task
 	for _, t := range s.tasks {
 		if s.queue[t.target.Node] == nil || !t.workable() || best != nil && best.rank() <= t.rank() {
@@ -183,9 +187,13 @@ func (s *scheduler) statuses() []NodeStatus {
 		status := t.status
 		switch queued := s.queue[t.target.Node] != nil && t.workable(); {
 		case queued && s.staying != "" && !s.budget.shut():
-			status.State, status.Step, status.Message = Waiting, t.next.Step, "waits for "+s.staying
+			status.State = Waiting
+			status.Step = t.next.Step
+			status.Message = "waits for " + s.staying
 		case queued:
-			status.State, status.Step, status.Message = Pending, t.next.Step, ""
+			status.State = Pending
+			status.Step = t.next.Step
+			status.Message = ""
 		}
 		all = append(all, status)
 	}

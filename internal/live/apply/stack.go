@@ -29,7 +29,8 @@ func (s *scheduler) awaitStack() string {
 	what := s.outdated()
 	switch {
 	case what == "":
-		s.stack.over, s.stack.failure = true, nil
+		s.stack.over = true
+		s.stack.failure = nil
 	case s.stack.expired:
 		s.stack.failure = fmt.Errorf("no node was started: timed out after %s waiting for %s", s.Timeout, what)
 	case what != s.stack.what:

@@ -32,7 +32,9 @@ func (t *task) note(seen rollout.Observed) {
 	if seen.Node != nil && seen.Node.UID == t.target.UID {
 		journal, _ = rollout.ReadJournal(seen.Node) // Next refuses one that cannot be read.
 	}
-	t.underWay, t.held, t.retried = journal != nil, journal.HasCordon(), journal != nil && journal.Failure != nil
+	t.underWay = journal != nil
+	t.held = journal.HasCordon()
+	t.retried = journal != nil && journal.Failure != nil
 	t.status.Cordoned = t.held && seen.Node.Spec.Unschedulable
 }
 
@@ -72,7 +74,9 @@ var restingStates = map[rollout.Verb]State{
 // show reports the task's status, if it has changed.
 func (r *run) show(t *task, state State, step rollout.Step, message string) (changed bool) {
 	earlier := t.status
-	t.status.State, t.status.Step, t.status.Message = state, step, message
+	t.status.State = state
+	t.status.Step = step
+	t.status.Message = message
 	if t.status == earlier {
 		return false
 	}

@@ -60,7 +60,8 @@ func (w *worker) work(ctx context.Context) {
 		case errors.As(err, &fatal) || !kube.Transient(err) || w.left() <= 0:
 			w.fail(ctx, err)
 		default:
-			if w.errs++; w.errs > 2 {
+			w.errs++
+			if w.errs > 2 {
 				w.show(w.task, Working, w.next.Step, fmt.Sprintf("trying again: %v", err))
 			}
 			sleep(ctx, min(backoff(w.errs), w.left()), nil)
@@ -71,12 +72,14 @@ func (w *worker) work(ctx context.Context) {
 
 // advance does the one next thing, or waits for a reason to look again.
 func (w *worker) advance(ctx context.Context, first bool) error {
-	step, seen := w.next.Step, w.withDraining(w.mirror.observe(w.target.Node))
+	step := w.next.Step
+	seen := w.withDraining(w.mirror.observe(w.target.Node))
 	a := w.decide(seen, w.Options)
 	now := time.Now()
 	if first || w.errs > 0 || w.left() <= 0 || w.needsFreshRead(a, now) {
 		var err error
-		if seen, err = w.read(ctx); err != nil {
+		seen, err = w.read(ctx)
+		if err != nil {
 			return err
 		}
 		a = w.decide(seen, w.Options)

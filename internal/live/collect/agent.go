@@ -46,7 +46,8 @@ type agentRun struct {
 // returns, also when ctx has ended.
 func RunAgent(ctx context.Context, c *kube.Cluster, a Agent) (reports []AgentReport, err error) {
 	r := &agentRun{Agent: a, cluster: c, name: "gpufleet-agent-" + rand.String(8)}
-	if r.account, err = r.create(ctx, agentAccounts, &corev1.ServiceAccount{ObjectMeta: r.meta(r.name)}); err != nil && !kube.Transient(err) {
+	r.account, err = r.create(ctx, agentAccounts, &corev1.ServiceAccount{ObjectMeta: r.meta(r.name)})
+	if err != nil && !kube.Transient(err) {
 		return nil, err // it was refused, so there is nothing to remove
 	}
 	if err == nil {

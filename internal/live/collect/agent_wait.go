@@ -44,7 +44,8 @@ func (r *agentRun) look(ctx context.Context, late bool) ([]AgentReport, error) {
 	if err := r.list(ctx, kube.ConfigMaps, &results); err != nil {
 		return nil, err
 	}
-	onNode, written := map[string]*corev1.Pod{}, map[string]string{}
+	onNode := map[string]*corev1.Pod{}
+	written := map[string]string{}
 	for i, p := range running.Items {
 		onNode[p.Spec.NodeName] = &running.Items[i]
 	}
@@ -79,12 +80,15 @@ func (r *agentRun) stateOf(p *corev1.Pod) (state string, final bool) {
 	if p == nil {
 		return fmt.Sprintf("its Job has made no pod; namespace %s must allow hostPath volumes", r.Namespace), false
 	}
-	reason, message := p.Status.Reason, p.Status.Message
+	reason := p.Status.Reason
+	message := p.Status.Message
 	for _, c := range p.Status.ContainerStatuses {
 		if s := c.State.Waiting; s != nil {
-			reason, message = s.Reason, s.Message
+			reason = s.Reason
+			message = s.Message
 		} else if s := c.State.Terminated; s != nil {
-			reason, message = s.Reason, s.Message
+			reason = s.Reason
+			message = s.Message
 		}
 	}
 	final = site.Finished(p) ||

@@ -54,7 +54,8 @@ func Snapshot(ctx context.Context, req Request) (s *snapshot.Snapshot, warnings 
 		if err != nil {
 			return nil, warnings, err
 		}
-		s.Measurements, warnings = s.Measurements.With(host.Measurements()), append(warnings, troubles...)
+		s.Measurements = s.Measurements.With(host.Measurements())
+		warnings = append(warnings, troubles...)
 	}
 	s.Measurements = s.Measurements.With(cloud)
 	return s, warnings, nil
@@ -75,7 +76,8 @@ func collectLive(ctx context.Context, req Request) (*snapshot.Snapshot, []string
 		return nil, nil, err
 	}
 	warnings, err := recordIdentities(ctx, cluster, s)
-	if inventory.Warnings = append(inventory.Warnings, warnings...); err != nil || req.Agent == nil {
+	inventory.Warnings = append(inventory.Warnings, warnings...)
+	if err != nil || req.Agent == nil {
 		return s, inventory.Warnings, err
 	}
 	hosts, warnings, err := req.Agent.run(ctx, cluster, s)

@@ -82,9 +82,11 @@ func (rec *recorder) read(ctx context.Context, name string, r io.Reader) (*manif
 	defer task.End()
 	in := &manifest.Input{}
 	err := loader.EachTree(name, task.Counting(r), func(tree *values.Value, item bool) error {
-		prove, keep := in.Add, rec.add
+		prove := in.Add
+		keep := rec.add
 		if item {
-			prove, keep = in.AddItem, rec.addItem
+			prove = in.AddItem
+			keep = rec.addItem
 		}
 		if err := prove(tree); err != nil {
 			return err
@@ -99,7 +101,8 @@ func (rec *recorder) read(ctx context.Context, name string, r io.Reader) (*manif
 }
 
 func (rec *recorder) add(doc *values.Value) error {
-	kind, items := doc.Get("kind").Text(), doc.Get("items")
+	kind := doc.Get("kind").Text()
+	items := doc.Get("items")
 	switch {
 	case doc.Kind() == values.List:
 		items = doc

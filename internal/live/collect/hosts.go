@@ -41,7 +41,8 @@ func (a *AgentRequest) run(ctx context.Context, cluster *kube.Cluster, s *snapsh
 		a.Starting(nodes)
 		task := progress.Begin(ctx, "waiting for their Jobs")
 		reports, err = RunAgent(ctx, cluster, Agent{Namespace: a.Namespace, Image: a.Image, Timeout: a.Timeout, Nodes: nodes})
-		if task.End(); err != nil {
+		task.End()
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -75,7 +76,8 @@ func (a *AgentRequest) choose(s *snapshot.Snapshot) (nodes []string, failures ma
 	sampled := map[string]bool{}
 	for _, n := range gpuNodes {
 		if rollout.Ready(n.Node) && !sampled[poolOf(n)] {
-			nodes, sampled[poolOf(n)] = append(nodes, n.Name), a.Sample
+			nodes = append(nodes, n.Name)
+			sampled[poolOf(n)] = a.Sample
 		}
 	}
 	failures = map[string][]string{}

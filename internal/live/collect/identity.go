@@ -58,7 +58,9 @@ func identityObjects(identities accept.Identities, namespaces []string) []runtim
 	byName := func(a, b accept.Object) int { return strings.Compare(a.Kind+a.Name, b.Kind+b.Name) }
 	for _, o := range slices.SortedFunc(maps.Keys(identities), byName) {
 		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: o.Kind}}
-		if object.Name, object.UID = o.Name, identities[o]; o.Kind == accept.KindRuntimeClass {
+		object.Name = o.Name
+		object.UID = identities[o]
+		if o.Kind == accept.KindRuntimeClass {
 			object.APIVersion = "node.k8s.io/v1"
 		} else if o.Kind != accept.KindNamespace || !slices.Contains(namespaces, o.Name) {
 			continue

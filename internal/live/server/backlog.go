@@ -76,7 +76,9 @@ func (w *state) changedNodes(b *backlog) *fit.Cluster {
 	defer p.mu.Unlock()
 	if p.changes < heard {
 		names, count, only := b.nodesSince(w.changes)
-		if p.changes, p.judge = count, nil; only && len(names) <= mostPreviewed {
+		p.changes = count
+		p.judge = nil
+		if only && len(names) <= mostPreviewed {
 			p.judge, _ = p.build(names) // The next world has the same error, and reports it.
 		}
 	}

@@ -92,7 +92,8 @@ func (s *Config) readCluster(ctx context.Context, r ConfigRequest) error {
 	if c.Fleet == nil && c.Observed == nil {
 		return fmt.Errorf("%s is neither a fleet nor a dump of a cluster", diag.List(r.Paths))
 	}
-	if s.Fleet = c.Fleet; c.Fleet != nil {
+	s.Fleet = c.Fleet
+	if c.Fleet != nil {
 		if i := slices.IndexFunc(c.Findings, check.InvalidatesFleet); i >= 0 {
 			return diag.Errorf(c.Findings[i].Pos, "%s; gpufleet check lists every fault", c.Findings[i].Message)
 		}

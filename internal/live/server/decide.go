@@ -39,7 +39,8 @@ func submitted(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
 	}
 	for i := range workloads {
 		// The API server has accepted every key, and may know some that we do not.
-		workloads[i].Namespace, workloads[i].Problems = r.Namespace, nil
+		workloads[i].Namespace = r.Namespace
+		workloads[i].Problems = nil
 	}
 	return workloads, err
 }
@@ -74,7 +75,8 @@ func decide(judge *fit.Cluster, workloads []site.Workload) answer {
 		case certain(judge, w, result.Verdict):
 			return answer{decision: refused, culprit: w, refusal: w.String() + " can never run: " + result.Explain()}
 		default:
-			a.decision, a.warnings = warned, append(a.warnings, w.String()+" fits no node as it stands: "+result.Explain())
+			a.decision = warned
+			a.warnings = append(a.warnings, w.String()+" fits no node as it stands: "+result.Explain())
 		}
 	}
 	return a
@@ -87,7 +89,8 @@ func certain(judge *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
 		// A mutating webhook or a queue may yet give its pods tolerations.
 		tolerant := *spec
 		tolerant.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		if v = judge.Evaluate(w.Namespace, &tolerant); v.Fits {
+		v = judge.Evaluate(w.Namespace, &tolerant)
+		if v.Fits {
 			return false
 		}
 	}

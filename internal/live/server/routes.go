@@ -46,7 +46,8 @@ func (s *Server) webhookRoutes() http.Handler {
 
 func (s *Server) apiRoutes() http.Handler {
 	const sets = "/api/configs/resource_validation"
-	mux, workers := s.probes(), make(chan struct{}, apiWorkers)
+	mux := s.probes()
+	workers := make(chan struct{}, apiWorkers)
 	handle := func(pattern, route string, handler http.HandlerFunc) {
 		queued := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			select {

@@ -104,7 +104,8 @@ func (o Options) validate() error {
 }
 
 func (s *Server) chooseCluster() error {
-	standing, options := s.standing.Load(), s.Kube
+	standing := s.standing.Load()
+	options := s.Kube
 	if standing.Fit != nil {
 		if options != (kube.Options{}) {
 			return errors.New("--kubeconfig and --context name a live cluster, and a dump is given in its place")
@@ -156,9 +157,11 @@ func (s *Server) listen(ctx context.Context, name, address string, secure *tls.C
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 64 << 10,
 	}
-	serve, scheme := server.Serve, "http://"
+	serve := server.Serve
+	scheme := "http://"
 	if secure != nil {
-		serve, scheme = func(l net.Listener) error { return server.ServeTLS(l, "", "") }, "https://"
+		serve = func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+		scheme = "https://"
 	}
 	s.Log.Info("listening", name, scheme+listener.Addr().String())
 	failed := make(chan error, 1)

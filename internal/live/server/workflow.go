@@ -81,7 +81,8 @@ func readSubmission(r *http.Request, body []byte) (*osmo.Workflow, error) {
 		if !found {
 			return nil, fmt.Errorf("the variable %q is not NAME=VALUE", assignment)
 		}
-		if set[name] = text; i < len(sent.Set) {
+		set[name] = text
+		if i < len(sent.Set) {
 			set[name] = numberOrText(text)
 		}
 	}

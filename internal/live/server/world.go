@@ -105,7 +105,8 @@ func (s *Server) follow(ctx context.Context) {
 		}
 		s.replace(next)
 		took := time.Since(started)
-		if wait = retryEvery; next.err == nil {
+		wait = retryEvery
+		if next.err == nil {
 			wait = refreshEvery
 			s.metrics.rebuilds.Observe(took.Seconds())
 		}
@@ -117,20 +118,27 @@ func (s *Server) follow(ctx context.Context) {
 func (s *Server) build(ctx context.Context, live mirror) *state {
 	w := newState(s.changes.count.Load(), nil)
 	standing := s.standing.Load()
-	if w.judge = standing.Fit; live != nil {
+	w.judge = standing.Fit
+	if live != nil {
 		inventory, err := live.Inventory(ctx)
 		if err != nil {
 			return newState(w.changes, fmt.Errorf("the cluster is not known: %w", err))
 		}
-		if w.judge, err = NewEvaluator(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud); err != nil {
+		w.judge, err = NewEvaluator(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud)
+		if err != nil {
 			return newState(w.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
 		}
-		w.judge, w.warnings, w.preview = w.judge.WithClaims(live.Claim), inventory.Warnings, newPreview(live, inventory, standing)
+		w.judge = w.judge.WithClaims(live.Claim)
+		w.warnings = inventory.Warnings
+		w.preview = newPreview(live, inventory, standing)
 	}
-	if w.plain, w.rules = w.judge, standing.Rules; w.rules == nil {
+	w.plain = w.judge
+	w.rules = standing.Rules
+	if w.rules == nil {
 		return w
 	}
-	w.judge, w.gates = w.judge.Under(standing.Pool), map[*osmo.Pool]func() *osmo.Gate{}
+	w.judge = w.judge.Under(standing.Pool)
+	w.gates = map[*osmo.Pool]func() *osmo.Gate{}
 	for _, name := range w.rules.Pools() {
 		pool, _ := w.rules.Pool(name) // A Standing's rules have no error.
 		w.gates[pool] = sync.OnceValue(func() *osmo.Gate { return w.plain.Gate(pool) })

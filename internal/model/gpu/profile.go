@@ -50,7 +50,9 @@ func (m *Model) resolve(name string) (p, host Profile, ok bool) {
 			return host, host, true
 		case compute < host.ComputeSlices && compute <= largestComputeInstance:
 			p = host
-			p.Name, p.ComputeSlices, p.Max = name, compute, host.Max*(host.ComputeSlices/compute)
+			p.Name = name
+			p.ComputeSlices = compute
+			p.Max = host.Max * (host.ComputeSlices / compute)
 			return p, host, true
 		}
 	}

@@ -40,7 +40,8 @@ func (s shape) once(name string) Profile {
 
 // sevenSlices completes a model that is cut like the A100, given its profiles' names.
 func sevenSlices(m Model, one, oneDouble, two, three, four, seven string) *Model {
-	m.ComputeSlices, m.MemorySlices = 7, 8
+	m.ComputeSlices = 7
+	m.MemorySlices = 8
 	m.Profiles = []Profile{
 		oneG.named(one), oneG.once(one + "+me"), oneGDouble.named(oneDouble),
 		twoG.named(two), threeG.named(three), fourG.named(four), sevenG.named(seven),

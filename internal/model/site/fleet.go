@@ -129,7 +129,8 @@ func (n *Node) OutOfPools() *Node {
 // label and the MIG layout stay: taking either away would undo nothing.
 func (n *Node) released() *Node {
 	node := *n.Node
-	node.Labels, node.Annotations = cloneMap(n.Labels), cloneMap(n.Annotations)
+	node.Labels = cloneMap(n.Labels)
+	node.Annotations = cloneMap(n.Annotations)
 	delete(node.Labels, LabelPool)
 	delete(node.Labels, LabelDRA)
 	delete(node.Labels, LabelPluginConfig)

@@ -65,7 +65,8 @@ func meets(label LabelLookup, r corev1.NodeSelectorRequirement) Truth {
 	var node corev1.Node
 	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{r}}
 	if r.Key == NameLabel {
-		node.Name, term = value, corev1.NodeSelectorTerm{MatchFields: term.MatchExpressions}
+		node.Name = value
+		term = corev1.NodeSelectorTerm{MatchFields: term.MatchExpressions}
 	} else if has == Yes {
 		node.Labels = map[string]string{r.Key: value}
 	}

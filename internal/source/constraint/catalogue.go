@@ -80,7 +80,8 @@ func lookUp(p path) (subtype, error) {
 	}
 	s, ok := subtypes[p.subtype]
 	if p.measurementType == typeSystemD {
-		s, ok = scalars, true
+		s = scalars
+		ok = true
 	}
 	keys := s.keys
 	if p.item != nil {

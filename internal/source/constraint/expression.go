@@ -46,7 +46,8 @@ func splitTerms(clause string) []string {
 	var terms []string
 	start := 0
 	for _, m := range termStart.FindAllStringIndex(clause, -1) {
-		terms, start = append(terms, clause[start:m[0]]), m[0]
+		terms = append(terms, clause[start:m[0]])
+		start = m[0]
 	}
 	return append(terms, clause[start:])
 }

@@ -21,7 +21,8 @@ func (c comparison) evaluateEachHost(r Measured) error {
 		switch err := c.evaluate(Measured{Measurements: host.Measurements()}); {
 		case err == nil:
 		case first == nil || err.Error() == first.Error():
-			first, alike = err, append(alike, host.Node)
+			first = err
+			alike = append(alike, host.Node)
 		default:
 			others = append(others, host.Node)
 		}

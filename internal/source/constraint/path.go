@@ -40,13 +40,16 @@ func parsePath(name string) (path, error) {
 		if err != nil {
 			return path{}, err
 		}
-		p.subtype, p.item, p.key = rest[:i], &item, key
+		p.subtype = rest[:i]
+		p.item = &item
+		p.key = key
 	case measurementType == typeSystemD:
 		// The subtype is a unit, such as containerd.service.
 		i = strings.LastIndexByte(rest, '.')
 		fallthrough
 	default:
-		p.subtype, p.key = rest[:i], rest[i+1:]
+		p.subtype = rest[:i]
+		p.key = rest[i+1:]
 	}
 	if p.subtype == "" || p.key == "" {
 		return path{}, errPathForm

@@ -38,7 +38,8 @@ func parseVersion(s string) (version, error) {
 	}
 	if build, ok := strings.CutPrefix(m[2], "-gke."); ok {
 		n, err := strconv.ParseUint(build, 10, 63)
-		if v.malformedBuild = err != nil; err == nil {
+		v.malformedBuild = err != nil
+		if err == nil {
 			v.build = int64(n)
 		}
 	}

@@ -73,7 +73,8 @@ func (c *Cluster) resolveClasses() {
 	for _, f := range c.Spec.Tree().Get("classes").Fields() {
 		k := &Class{Name: f.Key, ClassSpec: c.Spec.Classes[f.Key], At: f.Pos}
 		if before := len(c.Problems); c.Decoded("gpu.classes." + f.Key) {
-			if c.validateClass(k); len(c.Problems) == before {
+			c.validateClass(k)
+			if len(c.Problems) == before {
 				c.Classes = append(c.Classes, k)
 			}
 		}
@@ -146,7 +147,8 @@ func (c *Cluster) deriveClasses() {
 				k = &Class{Name: name, At: p.Pos(), ClassSpec: ClassSpec{MIG: d.Profile, Sharing: d.Sharing, Resource: cmp.Or(d.PluginName, "nvidia.com/"+name)}}
 				c.Classes = append(c.Classes, k)
 			}
-			if k.Pools = append(k.Pools, p.Name); !slices.Contains(k.Model, p.Model) {
+			k.Pools = append(k.Pools, p.Name)
+			if !slices.Contains(k.Model, p.Model) {
 				k.Model = append(k.Model, p.Model)
 			}
 		}

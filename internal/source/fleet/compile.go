@@ -104,8 +104,11 @@ func (c *Cluster) Compile(keep Keep) *Output {
 }
 
 func (o *Output) add(r *Release, d *derivation) {
-	r.Values, r.Reasons = d.tree, d.reasons
-	o.Releases, o.Conflicts, o.Kept = append(o.Releases, r), append(o.Conflicts, d.conflicts...), append(o.Kept, d.kept...)
+	r.Values = d.tree
+	r.Reasons = d.reasons
+	o.Releases = append(o.Releases, r)
+	o.Conflicts = append(o.Conflicts, d.conflicts...)
+	o.Kept = append(o.Kept, d.kept...)
 }
 
 // releaseOf says where a component's chart comes from and where it goes.
@@ -118,16 +121,20 @@ func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
 		}
 	}
 	r.Version = site.Given(component.Version, "version", component.Pos("version"))
-	r.Release, r.Namespace = "gpu-operator", "gpu-operator"
+	r.Release = "gpu-operator"
+	r.Namespace = "gpu-operator"
 	if chart == site.DRAChart {
-		r.Release, r.Namespace = "nvidia-dra-driver-gpu", "nvidia-dra-driver-gpu"
+		r.Release = "nvidia-dra-driver-gpu"
+		r.Namespace = "nvidia-dra-driver-gpu"
 	}
-	r.Release, r.Namespace = cmp.Or(component.Release, r.Release), cmp.Or(component.Namespace, r.Namespace)
+	r.Release = cmp.Or(component.Release, r.Release)
+	r.Namespace = cmp.Or(component.Namespace, r.Namespace)
 	r.Repository = cmp.Or(component.Repository, r.Repository)
 	r.RepositoryPos = component.Pos("repository")
 	if component.Derived != nil {
 		r.RepositoryPos = component.Derived.Pos("repository")
-		r.Repository, r.Derived = component.Derived.Repository, true
+		r.Repository = component.Derived.Repository
+		r.Derived = true
 	}
 	return r
 }

@@ -49,7 +49,8 @@ func (p *Pool) migLayout() (key string, layout *values.Value) {
 			gpus = nil
 		}
 		if cut == nil {
-			entries, summary = append(entries, migEntry(p.Pos("mig"), gpus, nil)), append(summary, "whole")
+			entries = append(entries, migEntry(p.Pos("mig"), gpus, nil))
+			summary = append(summary, "whole")
 			continue
 		}
 		entries = append(entries, migEntry(cut.Pos("slices"), gpus, cut.Slices))
@@ -78,7 +79,8 @@ func migConfig(at diag.Pos, layouts []values.Field) *values.Value {
 
 // pluginConfig returns the config that shares all of the pool's devices.
 func (p *Pool) pluginConfig(strategy string) (key string, config *values.Value) {
-	s, at := p.Sharing, p.Sharing.Pos()
+	s := p.Sharing
+	at := p.Sharing.Pos()
 	var names []string
 	var resources []*values.Value
 	for _, d := range p.Devices {

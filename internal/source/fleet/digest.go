@@ -29,7 +29,8 @@ func withoutEmptyMaps(tree *values.Value, path []string) *values.Value {
 	}
 	var kept []values.Field
 	for _, f := range tree.Fields() {
-		if f.Value = withoutEmptyMaps(f.Value, append(slices.Clip(path), f.Key)); f.Value != nil {
+		f.Value = withoutEmptyMaps(f.Value, append(slices.Clip(path), f.Key))
+		if f.Value != nil {
 			kept = append(kept, f)
 		}
 	}

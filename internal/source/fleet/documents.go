@@ -71,7 +71,9 @@ func (c *Cluster) offeringDocument() *values.Value {
 		var pools, models []string
 		most := 0
 		for _, o := range k.Offers {
-			pools, models, most = append(pools, o.Pool.Name), append(models, o.Pool.Model), max(most, o.Device.Units)
+			pools = append(pools, o.Pool.Name)
+			models = append(models, o.Pool.Model)
+			most = max(most, o.Device.Units)
 		}
 		deviceClass := ""
 		if k.ThroughDRA() {

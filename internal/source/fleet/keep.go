@@ -61,12 +61,15 @@ func (n need) holds(inTheWay bool) bool { return n == needed || n == idle && !in
 // AddRendered keeps all that an earlier render holds. Where the cluster is
 // known, AddInUse must follow, and decides on what would change a node.
 func (k *Keep) AddRendered(earlier *allocation.Allocation, clusterKnown bool) {
-	s, firm := earlier.Site, needed
+	s := earlier.Site
+	firm := needed
 	if clusterKnown {
 		firm = idle
 	}
 	if op := s.Operator; op != nil {
-		k.managed, k.strategy, k.forSlices = true, op.Strategy.Value, firm
+		k.managed = true
+		k.strategy = op.Strategy.Value
+		k.forSlices = firm
 		k.operandTaints = append(k.operandTaints, taintsOfPools(op.Operands)...)
 		if op.MIG.File != nil {
 			for _, key := range op.MIG.File.Keys() {
@@ -127,7 +130,8 @@ func (k *Keep) addRenderedPlugin(p *site.Plugin, firm need) {
 		}
 	}
 	if p.Default.Value != "" {
-		k.pluginDefault, k.forDefault = p.Default.Value, firm
+		k.pluginDefault = p.Default.Value
+		k.forDefault = firm
 	}
 	if on := site.On(p.Enabled); on == site.Yes || firm == needed {
 		k.plugin = on
@@ -162,7 +166,8 @@ func (k *Keep) addPluginConfig(config *site.PluginConfig, firm need) {
 // addDRA keeps the DRA driver, and if asked the nodes that it reaches without gpufleet's label.
 func (k *Keep) addDRA(s *site.Site, withSelector bool) {
 	d := s.DRA
-	k.dra, k.computeDomains = true, k.computeDomains || site.On(d.ComputeDomains) == site.Yes
+	k.dra = true
+	k.computeDomains = k.computeDomains || site.On(d.ComputeDomains) == site.Yes
 	k.eviction = k.eviction || s.Operator != nil && s.Operator.Driver.EvictionLabel.Value == site.LabelDRA
 	if !withSelector || d.Selector.Value[site.LabelDRA] != "" {
 		return

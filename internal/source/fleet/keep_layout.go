@@ -19,7 +19,8 @@ func (k *Keep) addLayout(manager site.MIGManager, key string, n *allocation.Node
 	case key == "" || key == site.AllDisabled:
 	case manager.File != nil:
 		if layout := manager.File.Source.Get("mig-configs", key); layout != nil {
-			k.layouts[key], k.customMIGConfigs = layout, true
+			k.layouts[key] = layout
+			k.customMIGConfigs = true
 		}
 	case site.Is(manager.ConfigMap.Name, "") == site.Yes:
 		if layout := BuiltInConfig(key, n, k.layouts[key]); layout != nil {
@@ -49,7 +50,8 @@ func BuiltInConfig(key string, n *allocation.Node, sofar *values.Value) *values.
 }
 
 func builtInEntries(key string, n *allocation.Node) []*values.Value {
-	at, hw := n.Pos(), n.Hardware
+	at := n.Pos()
+	hw := n.Hardware
 	switch {
 	case len(n.Names) == 0:
 		var entries []*values.Value

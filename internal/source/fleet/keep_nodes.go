@@ -35,7 +35,8 @@ func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map
 // does the DRA driver's selector for it. A DRA driver with a selector of its own
 // stays in any case, since the fleet's values must replace that.
 func (k *Keep) AddLasting(c *Cluster, observed *allocation.Allocation) {
-	s, named := observed.Site, map[string]bool{}
+	s := observed.Site
+	named := map[string]bool{}
 	for _, p := range c.Pools {
 		for _, name := range p.Nodes {
 			named[name] = true
@@ -129,14 +130,16 @@ func (k *Keep) addPluginNode(n *allocation.Node) {
 	k.plugin = site.Yes
 	// A node in a pool has no label where it shares nothing, and would else hold any default for ever.
 	if n.Config != nil && n.Labels[site.LabelPluginConfig] == "" && (n.Labels[site.LabelPool] == "" || n.Config.Sharing != nil) {
-		k.pluginDefault, k.forDefault = n.Config.Key, needed
+		k.pluginDefault = n.Config.Key
+		k.forDefault = needed
 		k.addPluginConfig(n.Config, needed)
 	}
 	layout := n.Labels[site.LabelMIGConfig]
 	sliced := slices.ContainsFunc(n.GPUs, func(c allocation.GPU) bool { return c.Geometry != nil || !c.Known }) ||
 		len(n.GPUs) == 0 && layout != "" && layout != site.AllDisabled
 	if sliced && n.Strategy.Known {
-		k.strategy, k.forSlices = n.Strategy.Value, needed
+		k.strategy = n.Strategy.Value
+		k.forSlices = needed
 	}
 }
 

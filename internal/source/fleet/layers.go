@@ -63,7 +63,8 @@ func (r *Repo) AllLayers() (read, unread []*values.Value) {
 	seen := map[string]bool{}
 	add := func(to *[]*values.Value, path string) {
 		if layer, _ := r.read(path); layer != nil && !seen[path] {
-			seen[path], *to = true, append(*to, layer)
+			seen[path] = true
+			*to = append(*to, layer)
 		}
 	}
 	for _, name := range r.Clusters() {

@@ -81,7 +81,8 @@ func (c *Cluster) quotas(kept []site.DeviceClass) []*values.Value {
 	for _, namespace := range c.Spec.Tree().Get("quotas").Fields() {
 		var hard []values.Field
 		for _, f := range namespace.Value.Fields() {
-			k, count := c.Class(f.Key), strconv.Itoa(c.Spec.Quotas[namespace.Key][f.Key])
+			k := c.Class(f.Key)
+			count := strconv.Itoa(c.Spec.Quotas[namespace.Key][f.Key])
 			if k == nil || len(k.Offers) == 0 {
 				continue
 			}

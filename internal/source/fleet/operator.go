@@ -37,7 +37,8 @@ func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 // deriveMIG writes the pools' layouts beside the user's own and those that are kept.
 func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 	const path = "migManager.config"
-	at, file := c.Spec.Pos("pools"), append(keys(path+".data"), site.MIGConfigKey)
+	at := c.Spec.Pos("pools")
+	file := append(keys(path+".data"), site.MIGConfigKey)
 	d.requireText(path+".default", "", diag.Notef(at, "a node outside every pool keeps its cards as they are"))
 
 	given := d.tree.Get(file...)
@@ -111,7 +112,8 @@ func (d *derivation) name(path string, name *values.Value) {
 // upgrade. It would otherwise hold the driver open.
 func (c *Cluster) deriveEviction(d *derivation, keep Keep) {
 	const path, name = "driver.manager.env", "NODE_LABEL_FOR_GPU_POD_EVICTION"
-	at, p := c.Spec.Pos("pools"), c.firstPool(advertisedBy(site.DRA))
+	at := c.Spec.Pos("pools")
+	p := c.firstPool(advertisedBy(site.DRA))
 	if p != nil {
 		at = p.Pos("advertiser")
 	}

@@ -37,7 +37,8 @@ func (c *Cluster) derivePlugin(d *derivation, keep Keep) {
 }
 
 func (c *Cluster) derivePluginConfigs(d *derivation, keep Keep) {
-	at, derived := c.Spec.Pos("pools"), false
+	at := c.Spec.Pos("pools")
+	derived := false
 	dataPath := func(key string) []string { return append(keys(pluginConfigPath+".data"), key) }
 	for _, p := range c.Pools {
 		if key, config := c.configOf(p); config != nil {
@@ -114,9 +115,12 @@ func (c *Cluster) deriveStrategy(d *derivation, keep Keep) {
 	switch {
 	case strategy != site.StrategyMixed:
 	case mps != nil && sliced == nil:
-		strategy, override, why = site.StrategyNone, true, mps.because("sharing", "shares by MPS")
+		strategy = site.StrategyNone
+		override = true
+		why = mps.because("sharing", "shares by MPS")
 	case mps == nil && keep.mps.holds(sliced != nil || keep.forSlices == needed):
-		strategy, override = site.StrategyNone, true
+		strategy = site.StrategyNone
+		override = true
 		d.keep("MIG_STRATEGY=none, which MPS needs")
 	}
 	d.pluginStrategy(strategy, override, why)

@@ -104,7 +104,9 @@ func (p *Pool) devices(strategy string) []Device {
 			d.PluginName = allocation.PluginResource(strategy, profile)
 		}
 		if s := p.Sharing; s != nil {
-			if d.Sharing, d.Units = s.Strategy, d.Units*s.Replicas; s.Renames() {
+			d.Sharing = s.Strategy
+			d.Units = d.Units * s.Replicas
+			if s.Renames() {
 				d.PluginName = gpu.SharedResource(d.PluginName)
 			}
 		}

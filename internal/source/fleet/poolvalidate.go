@@ -44,7 +44,8 @@ func (c *Cluster) validateMembers(p *Pool) {
 }
 
 func (c *Cluster) validateHardware(p *Pool) {
-	if p.Hardware = c.model(p.Pos("model"), "pool "+p.Name, p.Model); p.Hardware != nil {
+	p.Hardware = c.model(p.Pos("model"), "pool "+p.Name, p.Model)
+	if p.Hardware != nil {
 		if other, _ := gpu.ByProduct(p.Product); other != nil && other != p.Hardware {
 			c.problem(p.Pos("product"), "the product %q is of the model %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
 		}
@@ -71,7 +72,8 @@ func (c *Cluster) validateAdvertiser(p *Pool) {
 	if p.Advertiser == "" && external {
 		p.Advertiser = site.External
 	}
-	switch p.Advertiser = cmp.Or(p.Advertiser, site.DevicePlugin); {
+	p.Advertiser = cmp.Or(p.Advertiser, site.DevicePlugin)
+	switch {
 	case external && p.Advertiser != site.External:
 		c.problem(p.Pos("advertiser"), "under the profile %s the platform advertises every GPU, so pool %s cannot have the advertiser %s", c.Profile.Selection, p.Name, p.Advertiser)
 	case !external && p.Advertiser == site.External:

@@ -80,7 +80,8 @@ func (c *Cluster) selectProfile() {
 	spec, declared := c.Spec.Profiles[name]
 	if tree := builtIn().Get(name); tree != nil {
 		// What a built-in profile says is cited where the fleet chooses it.
-		spec, declared = ProfileSpec{}, true
+		spec = ProfileSpec{}
+		declared = true
 		values.Decode(tree.MovedTo(at), name, &spec)
 	}
 	if !chosen {

@@ -36,7 +36,8 @@ func (c *Cluster) validateDeclaredOnce(name string) {
 	var first *values.Value
 	for _, layer := range c.Layers {
 		declared := layer.Get("gpu", "profiles", name)
-		if first = cmp.Or(first, declared); declared != nil && !values.Equal(first, declared) {
+		first = cmp.Or(first, declared)
+		if declared != nil && !values.Equal(first, declared) {
 			c.problem(layer.Locate("gpu", "profiles", name), "the profile %s is declared at %s, and no other layer may change it; declare another", name, first.Pos())
 		}
 	}

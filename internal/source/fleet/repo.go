@@ -65,11 +65,13 @@ func (r *Repo) addClusters(folder string) (names []string, err error) {
 		if entry.IsDir() || !isYAML(entry.Name()) {
 			continue
 		}
-		name, file := strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name())), filepath.Join(folder, entry.Name())
+		name := strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name()))
+		file := filepath.Join(folder, entry.Name())
 		if other, twice := r.files[name]; twice {
 			return nil, diag.Errorf(diag.Pos{File: file}, "cluster %s is also declared by %s", name, other)
 		}
-		r.files[name], names = file, append(names, name)
+		r.files[name] = file
+		names = append(names, name)
 	}
 	return names, nil
 }
@@ -143,19 +145,23 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	}
 	layers := make([]*values.Value, len(paths))
 	for i, path := range paths {
-		if layers[i], err = r.read(path); err != nil {
+		layers[i], err = r.read(path)
+		if err != nil {
 			return nil, err
 		}
 	}
 	empty := slices.IndexFunc(paths, isEmptyFile)
-	if layers, err = withSets(layers, sets); err != nil {
+	layers, err = withSets(layers, sets)
+	if err != nil {
 		return nil, err
 	}
 	c, err := New(name, layers...)
 	if err != nil {
 		return nil, err
 	}
-	c.Files, c.Entry, c.File = len(paths)+1, entry, file
+	c.Files = len(paths) + 1
+	c.Entry = entry
+	c.File = file
 	c.unreadLayers = r.unreadLayers
 	if empty >= 0 {
 		c.EmptyLayer = paths[empty]

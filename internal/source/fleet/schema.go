@@ -58,9 +58,12 @@ func Schema() (*jsonschema.Schema, error) {
 		schemaAt(spec, path).Enum = enum
 	}
 	format := schemaAt(spec, "format")
-	format.Minimum, format.Maximum = new(1.0), new(float64(Format))
+	format.Minimum = new(1.0)
+	format.Maximum = new(float64(Format))
 	// Draft 7 is the newest that every editor reads. Other tools keep their keys beside ours.
-	schema.Schema, schema.Title, schema.AdditionalProperties = "http://json-schema.org/draft-07/schema#", "A file of a gpufleet fleet", nil
+	schema.Schema = "http://json-schema.org/draft-07/schema#"
+	schema.Title = "A file of a gpufleet fleet"
+	schema.AdditionalProperties = nil
 	return schema, nil
 }
 
@@ -79,13 +82,15 @@ func loosen(s *jsonschema.Schema) {
 		return
 	}
 	if s.Type != "" {
-		s.Types, s.Type = []string{s.Type}, ""
+		s.Types = []string{s.Type}
+		s.Type = ""
 	}
 	s.Types = slices.DeleteFunc(slices.Clone(s.Types), func(name string) bool { return name == "null" })
 	if slices.Contains(s.Types, "string") {
 		s.Types = append(s.Types, "number", "boolean")
 	}
-	if s.Required = nil; len(s.Types) > 0 {
+	s.Required = nil
+	if len(s.Types) > 0 {
 		s.Types = append(s.Types, "null")
 	}
 	for _, property := range s.Properties {

@@ -64,7 +64,8 @@ func WithoutCredentials(argument string) string {
 // splitAssignments splits at each comma that is neither escaped nor in a list.
 func splitAssignments(argument string) []string {
 	var parts []string
-	start, inList := 0, false
+	start := 0
+	inList := false
 	for i := 0; i < len(argument); i++ {
 		switch c := argument[i]; {
 		case c == '\\':
@@ -72,7 +73,8 @@ func splitAssignments(argument string) []string {
 		case c == '{' && i > 0 && argument[i-1] == '=', c == '}':
 			inList = c == '{'
 		case c == ',' && !inList:
-			parts, start = append(parts, argument[start:i]), i+1
+			parts = append(parts, argument[start:i])
+			start = i + 1
 		}
 	}
 	return slices.DeleteFunc(append(parts, argument[start:]), func(part string) bool { return part == "" })

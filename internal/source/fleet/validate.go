@@ -71,7 +71,8 @@ func (c *Cluster) validateComponent(component *Component) {
 	}
 	c.validateArchive(component.Source, component.Repository, component.SHA256)
 	if d := component.Derived; d != nil {
-		if c.validateArchive(d.Source, d.Repository, d.SHA256); d.Repository == "" {
+		c.validateArchive(d.Source, d.Repository, d.SHA256)
+		if d.Repository == "" {
 			c.problem(d.Pos(), "a derived chart needs the repository that holds it")
 		}
 	}

@@ -37,7 +37,8 @@ func ReadHost(dir, node string) (host snapshot.Host, warnings []string, err erro
 	}
 	if node == "" {
 		// The kubelet names a node so.
-		if host.Node = strings.ToLower(cmp.Or(r.line("/proc/sys/kernel/hostname"), r.line("/etc/hostname"))); host.Node == "" {
+		host.Node = strings.ToLower(cmp.Or(r.line("/proc/sys/kernel/hostname"), r.line("/etc/hostname")))
+		if host.Node == "" {
 			return snapshot.Host{}, nil, errors.New("the machine has no host name; give its node's name with --node")
 		}
 	}
@@ -100,7 +101,8 @@ var loadedVersion = regexp.MustCompile(`NVRM version:.*?\s(\d+\.\d+(?:\.\d+)?)\s
 func driver(r *root) map[string]string {
 	version := r.line("/sys/module/nvidia/version")
 	banner, loaded := r.read("/proc/driver/nvidia/version")
-	if version = cmp.Or(version, group(loadedVersion, banner)); version == "" && !loaded && r.exists(kernelRelease) {
+	version = cmp.Or(version, group(loadedVersion, banner))
+	if version == "" && !loaded && r.exists(kernelRelease) {
 		version = snapshot.None
 	}
 	return map[string]string{snapshot.KeyDriverVersion: version}
@@ -136,9 +138,11 @@ func packages(r *root) map[string]string {
 	}
 	measured := map[string]string{snapshot.KeyPackageManager: "dpkg"}
 	for stanza := range strings.SplitSeq(status, "\n\n") {
-		name, wanted := group(dpkgName, stanza), group(dpkgWanted, stanza)
+		name := group(dpkgName, stanza)
+		wanted := group(dpkgWanted, stanza)
 		if held := wanted == "hold"; held || wanted != "" && snapshot.RecordsPackage(name) {
-			measured[snapshot.PackagePrefix+name], measured[snapshot.HoldPrefix+name] = group(dpkgVersion, stanza), strconv.FormatBool(held)
+			measured[snapshot.PackagePrefix+name] = group(dpkgVersion, stanza)
+			measured[snapshot.HoldPrefix+name] = strconv.FormatBool(held)
 		}
 	}
 	return measured

@@ -29,7 +29,8 @@ type root struct {
 
 // locate returns the file of this machine that is name on the mounted one.
 func (r *root) locate(name string) (string, error) {
-	at, rest := "/", strings.Split(name, "/")
+	at := "/"
+	rest := strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(at, rest[0])
 		rest = rest[1:]
@@ -38,10 +39,12 @@ func (r *root) locate(name string) (string, error) {
 			at = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", syscall.ELOOP
 		}
-		if rest = append(strings.Split(target, "/"), rest...); path.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		if path.IsAbs(target) {
 			at = "/"
 		}
 	}

@@ -37,7 +37,8 @@ func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	var parts []Cluster
 	if l.Repo == nil {
 		var err error
-		if parts, err = partition(l.Files, opts.Each); err != nil {
+		parts, err = partition(l.Files, opts.Each)
+		if err != nil {
 			return nil, err
 		}
 	} else {

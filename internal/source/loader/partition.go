@@ -98,7 +98,8 @@ func byPattern(files []*manifest.File, pattern string) (map[string][]*manifest.F
 // matchAbove returns the path, or the directory above it, whose last elements match the pattern.
 func matchAbove(path, pattern string) (string, error) {
 	pattern = filepath.Clean(pattern)
-	elements, depth := split(path), len(split(pattern))
+	elements := split(path)
+	depth := len(split(pattern))
 	for end := depth; end <= len(elements); end++ {
 		if ok, err := filepath.Match(pattern, strings.Join(elements[end-depth:end], separator)); ok || err != nil {
 			return strings.Join(elements[:end], separator), err

@@ -115,7 +115,8 @@ func (l *Loaded) walk(ctx context.Context, dir string) error {
 		return err
 	}
 	for _, path := range paths {
-		if task.Add(1); slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Contains(path) }) {
+		task.Add(1)
+		if slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Contains(path) }) {
 			continue
 		}
 		if hidden(dir, path) {
@@ -177,7 +178,8 @@ func (l *Loaded) unreadable(path string, cause error) error {
 	defer func() { _ = f.Close() }()
 	data, _ := io.ReadAll(io.LimitReader(f, input.MaxDocument))
 	data = bytes.ReplaceAll(data, []byte{0}, nil) // UTF-16
-	switch l.FilesSkipped++; {
+	l.FilesSkipped++
+	switch {
 	case template.Match(data):
 	case ours.Match(data):
 		return cause

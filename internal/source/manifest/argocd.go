@@ -35,7 +35,8 @@ func (o *objects) addApplication(doc *values.Value) error {
 		}
 		chart, named := chartNamed(path.Base(name))
 		if named {
-			r.Pos, r.Version = source.Locate("chart"), textFact(source, "targetRevision")
+			r.Pos = source.Locate("chart")
+			r.Version = textFact(source, "targetRevision")
 			r.Repository = textFact(source, "repoURL")
 		} else if dir := source.Get("path").Text(); helm != nil && dir != "" {
 			// A chart in Git has a values.yaml of its own, under all else.
@@ -65,7 +66,8 @@ func (o *objects) noteUnsetRepository(application string, source *values.Value) 
 // addUnresolved adds the release of an Application or HelmRelease. One for another
 // chart may yet turn out to be an umbrella, once all its values are found.
 func (o *objects) addUnresolved(r release, chart site.Chart) {
-	if r.Chart = chart; chart != "" && r.Version.Path != "" {
+	r.Chart = chart
+	if chart != "" && r.Version.Path != "" {
 		o.releases = append(o.releases, &r)
 	} else if len(r.layers) > 0 || chart != "" || r.source != "" {
 		o.unresolved = append(o.unresolved, &r)
@@ -83,7 +85,8 @@ func argoLayers(source *values.Value) ([]layer, error) {
 	helm := source.Get("helm")
 	var layers []layer
 	for _, file := range helm.Get("valueFiles").Items() {
-		name, fromRoot := file.Text(), source.Get("path") != nil
+		name := file.Text()
+		fromRoot := source.Get("path") != nil
 		if strings.HasPrefix(name, "$") && !strings.HasPrefix(name, "${") {
 			_, name, fromRoot = strings.Cut(name, "/") // $ref stands for the root of another source
 		} else if !strings.HasPrefix(name, "/") {
@@ -96,7 +99,8 @@ func argoLayers(source *values.Value) ([]layer, error) {
 	inline := inlineLayer(helm.Get("valuesObject"))
 	if inline == nil {
 		var err error
-		if inline, err = textLayer(helm.Get("values")); err != nil {
+		inline, err = textLayer(helm.Get("values"))
+		if err != nil {
 			return nil, err
 		}
 	}

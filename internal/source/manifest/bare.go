@@ -98,7 +98,8 @@ func chartOf(tree *values.Value, strict bool) (site.Chart, bool) {
 			own++
 		}
 		if score := 2*own + count(s.hints); score > bestScore && (!strict || own > 2 || own > 0 && s.covers(tree)) {
-			best, bestScore = s.chart, score
+			best = s.chart
+			bestScore = score
 		}
 	}
 	if bestScore == 0 && !strict && (slices.ContainsFunc(tree.Keys(), misspellsOperatorKey) || onlyOperatorKeys(tree)) {

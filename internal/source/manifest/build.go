@@ -21,7 +21,8 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 			in.addUse(observed)
 			return observed, observed
 		}
-		observed.Quotas, observed.EmptyPools = in.dump.quotas, in.emptyPools(observed.Nodes)
+		observed.Quotas = in.dump.quotas
+		observed.EmptyPools = in.emptyPools(observed.Nodes)
 	}
 	proposed = build(name, &in.dump, &in.proposed, in.fleet)
 	proposed.Groups = group(proposed, in.fleet, cmp.Or(observed, proposed))

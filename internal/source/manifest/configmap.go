@@ -85,7 +85,8 @@ func (b *builder) configMapRef(s settings, path, namespace string, chart bool) (
 		if ref.Create.Value && len(data.Fields()) > 0 {
 			ref.Open = hasOpenKeys(data)
 			b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.name == ref.Name.Value && c.in(namespace) })
-			ref.Found, ref.Data = site.Yes, data
+			ref.Found = site.Yes
+			ref.Data = data
 			return ref, &configMap{name: ref.Name.Value, pos: pos, data: data}
 		}
 	}
@@ -102,7 +103,10 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 			return nil
 		case c.name != ref.Name.Value:
 		case c.in(namespace):
-			ref.Found, ref.Data, ref.Elsewhere, ref.ByHand = site.Yes, c.data, nil, !c.byHelm
+			ref.Found = site.Yes
+			ref.Data = c.data
+			ref.Elsewhere = nil
+			ref.ByHand = !c.byHelm
 			ref.Open = hasOpenKeys(c.data)
 			return c
 		default:

@@ -118,7 +118,8 @@ func (d *daemonSet) exists() site.Fact[bool] {
 func (d *daemonSet) fullName() string { return strings.TrimPrefix(d.Namespace+"/"+d.Name, "/") }
 
 func (d *daemonSet) daemon() site.Daemon {
-	spec, name := d.Spec.Template.Spec, "DaemonSet "+d.fullName()
+	spec := d.Spec.Template.Spec
+	name := "DaemonSet " + d.fullName()
 	var required *corev1.NodeSelector
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
 		required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
@@ -156,7 +157,8 @@ func (b *builder) operatorFromDaemonSets() {
 		return site.Fact[bool]{Known: b.site.HasAll(site.KindDaemonSet), Path: "DaemonSet " + name, Pos: op.Pos}
 	}
 	for _, d := range operands {
-		op.Pos, op.Operands = d.doc.Pos(), anywhere(d.daemon().Tolerations)
+		op.Pos = d.doc.Pos()
+		op.Operands = anywhere(d.daemon().Tolerations)
 	}
 	op.Driver.Enabled, op.Toolkit.Enabled, op.MIG.Enabled = enabled("-driver-"), enabled("nvidia-container-toolkit"), enabled("nvidia-mig-manager")
 	for _, d := range b.daemons(operatorPlugin) {

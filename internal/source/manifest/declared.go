@@ -46,7 +46,8 @@ func (in *Input) declared() *site.Fleet {
 
 // addDeclaration reads back a document that gpufleet rendered.
 func (in *Input) addDeclaration(doc *values.Value) error {
-	kind, version := doc.Get("kind").Text(), doc.Get("apiVersion").Text()
+	kind := doc.Get("kind").Text()
+	version := doc.Get("apiVersion").Text()
 	if kind != site.KindPools && kind != site.KindOffering {
 		return nil
 	}
@@ -94,7 +95,8 @@ func (r poolRecord) pool() (*site.Pool, error) {
 	case !slices.Contains([]site.Advertiser{site.DevicePlugin, site.DRA, site.External}, p.Advertiser):
 		return nil, fmt.Errorf("unknown advertiser %q", p.Advertiser)
 	}
-	p.Taints, p.Product = taints, p.Model.Products[0]
+	p.Taints = taints
+	p.Product = p.Model.Products[0]
 	if model, known := gpu.ByProduct(r.Product); model == p.Model {
 		p.Product = known
 	} else if r.Product != "" {

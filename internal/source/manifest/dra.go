@@ -82,14 +82,16 @@ func chartClass(name, kind string) site.DeviceClass {
 }
 
 func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
-	gpus, domains := d.container("gpus"), d.container("compute-domains")
+	gpus := d.container("gpus")
+	domains := d.container("compute-domains")
 	driver := &site.DRADriver{
 		Install: overlay(installOf(d.Labels, d.Annotations, d.doc.Pos()), b.installedBy(site.DRAChart)),
 		Daemon:  d.daemon(), GPUs: d.exists(), ComputeDomains: d.exists(), Gates: map[string]site.Fact[bool]{},
 	}
 	driver.Namespace = d.Namespace
 	driver.GPUs.Path += " publishes GPUs"
-	driver.GPUs.Value, driver.GPUs.Known = gpus != nil, gpus != nil || domains != nil
+	driver.GPUs.Value = gpus != nil
+	driver.GPUs.Known = gpus != nil || domains != nil
 	driver.ComputeDomains.Value = domains != nil
 	driver.Waiver = driver.GPUs // it would not have been installed otherwise
 	if gpus == nil {

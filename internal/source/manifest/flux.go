@@ -23,7 +23,8 @@ func (o *objects) addChartSource(doc *values.Value) {
 	spec := doc.Get("spec")
 	s := chartSource{ref: doc.Get("kind").Text() + " " + nameOf(doc), chart: spec.Get("chart").Text(), version: textFact(spec, "version"), url: textFact(spec, "url")}
 	if url := spec.Get("url").Text(); url != "" {
-		s.chart, s.version = url, textFact(spec, "ref", "tag")
+		s.chart = url
+		s.version = textFact(spec, "ref", "tag")
 		if spec.Get("ref", "digest") != nil {
 			s.version = site.Fact[string]{}
 		} else if spec.Get("ref", "semver") != nil {
@@ -34,7 +35,8 @@ func (o *objects) addChartSource(doc *values.Value) {
 }
 
 func (o *objects) addHelmRelease(doc *values.Value) {
-	spec, namespace := doc.Get("spec"), doc.Get("metadata", "namespace").Text()
+	spec := doc.Get("spec")
+	namespace := doc.Get("metadata", "namespace").Text()
 	r := release{
 		Release: site.Release{Pos: doc.Locate("metadata", "name"), Install: site.Install{
 			Release:   cmp.Or(spec.Get("releaseName").Text(), strings.TrimPrefix(spec.Get("targetNamespace").Text()+"-"+nameOf(doc), "-")),
@@ -43,7 +45,8 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 		layers: fluxLayers(spec), object: "HelmRelease " + nameOf(doc), home: namespace,
 		destination: cmp.Or(spec.At("kubeConfig.secretRef.name").Text(), spec.At("kubeConfig.configMapRef.name").Text()),
 	}
-	if r.releasesPluginName = onlyReleasesPluginName(spec.Get("postRenderers")); !r.releasesPluginName && spec.Get("postRenderers").IsSet() {
+	r.releasesPluginName = onlyReleasesPluginName(spec.Get("postRenderers"))
+	if !r.releasesPluginName && spec.Get("postRenderers").IsSet() {
 		r.doubt = diag.Notef(spec.Locate("postRenderers"), "a post-renderer changes what the chart makes")
 	}
 	name := spec.At("chart.spec.chart").Text()
@@ -59,13 +62,15 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 			r.foreign = !strings.Contains(name, "/") && !strings.Contains(name, "${")
 		}
 	case ref != nil:
-		name, r.source = ref.Get("name").Text(), ref.Get("kind").Text()+" "+ref.Get("name").Text()
+		name = ref.Get("name").Text()
+		r.source = ref.Get("kind").Text() + " " + ref.Get("name").Text()
 		r.Repository = site.Fact[string]{Path: "chartRef", Pos: ref.Pos()}
 		if _, named := chartNamed(name); !named {
 			name = nameOf(doc)
 		}
 	default:
-		name, r.patch = nameOf(doc), true
+		name = nameOf(doc)
+		r.patch = true
 	}
 	chart, _ := chartNamed(path.Base(name))
 	o.addUnresolved(r, chart)
@@ -79,7 +84,8 @@ func fluxLayers(spec *values.Value) []layer {
 		layers = append(layers, fileLayer(file.Text(), file.Pos()))
 	}
 	for _, from := range spec.Get("valuesFrom").Items() {
-		kind, name := from.Get("kind").Text(), from.Get("name").Text()
+		kind := from.Get("kind").Text()
+		name := from.Get("name").Text()
 		l := layer{key: cmp.Or(from.Get("valuesKey").Text(), "values.yaml"), target: from.Get("targetPath").Text()}
 		l.missing = diag.Notef(from.Pos(), "%s %s was not given", kind, name)
 		if kind == site.KindConfigMap {
@@ -112,7 +118,8 @@ func (o *objects) addDistributionChart(doc *values.Value) error {
 		object: "HelmChart " + nameOf(doc),
 	}
 	var err error
-	if r.layers, err = textLayer(spec.Get("valuesContent")); err != nil {
+	r.layers, err = textLayer(spec.Get("valuesContent"))
+	if err != nil {
 		return err
 	}
 	for _, f := range spec.Get("set").Fields() {

@@ -18,8 +18,10 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	var groups []*site.Group
 	byShape := map[shape][]*site.Group{}
 	// One map serves until a group keeps it, as most nodes are like an earlier one.
-	selected, labels := selectedLabels(s), map[string]string{}
-	poolOf, today := poolFinder(fleet), map[string]*site.Group{}
+	selected := selectedLabels(s)
+	labels := map[string]string{}
+	poolOf := poolFinder(fleet)
+	today := map[string]*site.Group{}
 	for _, g := range observed.Groups {
 		for _, name := range g.Names {
 			today[name] = g
@@ -48,7 +50,9 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 		if at := slices.IndexFunc(like, func(other *site.Group) bool { return maps.Equal(other.Labels, labels) }); at >= 0 {
 			g = like[at]
 		} else {
-			byShape[key], groups, labels = append(like, g), append(groups, g), map[string]string{}
+			byShape[key] = append(like, g)
+			groups = append(groups, g)
+			labels = map[string]string{}
 		}
 		g.Names = append(g.Names, n.Name)
 	}
@@ -99,7 +103,8 @@ func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.G
 		maps.Copy(g.Labels, p.Labels)
 		for _, name := range slices.Sorted(slices.Values(p.Nodes)) {
 			if !taken[name] && !s.HasAll(site.KindNode) {
-				taken[name], g.Names = true, append(g.Names, name)
+				taken[name] = true
+				g.Names = append(g.Names, name)
 			}
 		}
 		if len(g.Names) > 0 || !slices.ContainsFunc(seen, func(other *site.Group) bool { return other.Pool == p }) {
@@ -168,7 +173,8 @@ func shapeOf(g, today *site.Group) shape {
 		taints = append(taints, t.ToString())
 	}
 	slices.Sort(taints)
-	hw, info := g.Hardware, g.Seen.Status.NodeInfo
+	hw := g.Hardware
+	info := g.Seen.Status.NodeInfo
 	// fmt prints maps in the order of their keys.
 	s.text = fmt.Sprintf("%p %q %v %p %q %d %t %q %q %q %q", g.Pool, taints, g.Advertised,
 		hw.Model, hw.Product.Name, hw.GPUs, hw.GeometryKnown, hw.Geometry, info.OSImage, info.KubeletVersion, info.ContainerRuntimeVersion)

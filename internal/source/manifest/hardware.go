@@ -21,11 +21,13 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 	name, gpus := draHardware(n)
 	label := n.Labels[site.LabelGPUProduct]
 	hw := site.Hardware{Reported: cmp.Or(name, label)}
-	if hw.Model, hw.Product = gpu.ByProduct(hw.Reported); hw.Model == nil {
+	hw.Model, hw.Product = gpu.ByProduct(hw.Reported)
+	if hw.Model == nil {
 		hw.Product.Name = name
 	}
 	if pool != nil && hw.Model == nil {
-		hw.Model, hw.Product = pool.Model, pool.Product
+		hw.Model = pool.Model
+		hw.Product = pool.Product
 	}
 	count, _ := strconv.Atoi(n.Labels[site.LabelGPUCount])
 	sliced := labelledMIGDevices(n)
@@ -34,7 +36,8 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 		sliced = gpu.Geometry{profileOf(profile): count}
 		count = gpusUnderSingle(n, hw, sliced, observed)
 	}
-	if hw.GPUs = cmp.Or(count, gpus); hw.GPUs < 0 || hw.GPUs > site.MaxGPUs {
+	hw.GPUs = cmp.Or(count, gpus)
+	if hw.GPUs < 0 || hw.GPUs > site.MaxGPUs {
 		hw.GPUs = 0
 	}
 	if hw.GPUs == 0 && pool != nil {
@@ -58,7 +61,8 @@ func draHardware(n *site.Node) (product string, gpus int) {
 
 // labelledMIGDevices counts the node's slices as feature discovery does under the strategy mixed.
 func labelledMIGDevices(n *site.Node) gpu.Geometry {
-	sliced, prefix := gpu.Geometry{}, gpu.MIGResource("")
+	sliced := gpu.Geometry{}
+	prefix := gpu.MIGResource("")
 	for key, value := range n.Labels {
 		if rest, ok := strings.CutPrefix(key, prefix); ok && strings.HasSuffix(rest, ".count") {
 			if count, _ := strconv.Atoi(value); count > 0 {

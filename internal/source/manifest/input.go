@@ -139,7 +139,8 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 	}
 	// A snapshot that says which kinds it read whole is taken at its word.
 	if whole := doc.Get("kinds"); whole.Kind() == values.List {
-		in.items.kinds, in.items.onlyNamed = map[string]bool{}, true
+		in.items.kinds = map[string]bool{}
+		in.items.onlyNamed = true
 		for _, kind := range whole.Items() {
 			in.items.kinds[kind.Text()] = true
 		}
@@ -175,14 +176,17 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		in.dump.append(&in.items)
 	} else {
 		for _, w := range in.items.workloads() {
-			if w.Walked = in.Walked; !in.Walked || w.UsesGPUs() {
+			w.Walked = in.Walked
+			if !in.Walked || w.UsesGPUs() {
 				in.items.submitted = append(in.items.submitted, w)
 			}
 		}
 		in.items.cluster = site.Cluster{}
 		in.proposed.append(&in.items)
 	}
-	in.items, in.kindless, in.listed = objects{}, nil, 0
+	in.items = objects{}
+	in.kindless = nil
+	in.listed = 0
 	return nil
 }
 
@@ -204,14 +208,16 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 // Append adds the documents of other, which lie over those already there.
 func (in *Input) Append(other *Input) {
 	in.doubt(other.Incomplete)
-	in.Workflows, in.Rules = append(in.Workflows, other.Workflows...), append(in.Rules, other.Rules...)
+	in.Workflows = append(in.Workflows, other.Workflows...)
+	in.Rules = append(in.Rules, other.Rules...)
 	in.dump.append(&other.dump)
 	in.proposed.append(&other.proposed)
 	if in.pages == nil {
 		in.pages = map[string]diag.Pos{}
 	}
 	maps.Copy(in.pages, other.pages)
-	in.Measurements, in.isSnapshot = in.Measurements.With(other.Measurements), in.isSnapshot || other.isSnapshot
+	in.Measurements = in.Measurements.With(other.Measurements)
+	in.isSnapshot = in.isSnapshot || other.isSnapshot
 	if other.fleet != nil {
 		mine := in.declared()
 		mine.Cluster = other.fleet.Cluster

@@ -105,7 +105,8 @@ func (o *objects) addPatches(v *values.Value, dir string) {
 				p.file = filepath.Join(dir, file)
 			}
 			if inline, _ := text.Document(); p.kind == "" {
-				p.kind, p.name = inline.Get("kind").Text(), nameOf(inline)
+				p.kind = inline.Get("kind").Text()
+				p.name = nameOf(inline)
 			}
 			// Repositories patch every release, for its timeouts and the like.
 			if carrier := p.kind == "HelmRelease" || p.kind == "Application"; !carrier || text == nil || strings.Contains(text.Text(), "alues") || strings.Contains(text.Text(), "parameters") {

@@ -61,7 +61,8 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 		}
 		if f.Used {
 			f.proposed.releases = slices.DeleteFunc(f.proposed.releases, func(r *release) bool { return r.object == "" })
-			f.proposed.migConfigs, f.proposed.pluginConfigs = nil, nil
+			f.proposed.migConfigs = nil
+			f.proposed.pluginConfigs = nil
 		}
 	}
 	return nil
@@ -75,7 +76,8 @@ func (l linker) generate(f *File) {
 			data = append(data, values.F("${literals}", values.NewString(g.pos, "${literals}")))
 		}
 		for _, entry := range g.files {
-			key, name := entry[0], entry[1]
+			key := entry[0]
+			name := entry[1]
 			text := values.NewString(g.pos, "${"+name+"}")
 			if source := l.byPath[name]; source != nil {
 				if doc, err := l.read(source.Path); err == nil {
@@ -141,13 +143,16 @@ func settle(r *release) []*release {
 	chart, own := chartOf(all, true)
 	for _, s := range subcharts(all) {
 		nested := *r
-		nested.Chart, nested.under, nested.Version = s.chart, s.keys, site.Fact[string]{}
+		nested.Chart = s.chart
+		nested.under = s.keys
+		nested.Version = site.Fact[string]{}
 		found = append(found, &nested)
 	}
 	if r.foreign {
 		chart = "" // a chart of another name has keys of its own
 	}
-	if r.Chart = cmp.Or(r.Chart, chart); r.Chart != "" && (own || len(found) == 0) {
+	r.Chart = cmp.Or(r.Chart, chart)
+	if r.Chart != "" && (own || len(found) == 0) {
 		return []*release{r}
 	}
 	return found
@@ -167,7 +172,8 @@ func (l linker) fill(from *File, r *release, mark bool) (used []*File, err error
 			return nil, err
 		}
 		if file != nil {
-			used, file.Used = append(used, file), file.Used || mark
+			used = append(used, file)
+			file.Used = file.Used || mark
 		}
 	}
 	return used, nil
@@ -177,7 +183,8 @@ func (l linker) fill(from *File, r *release, mark bool) (used []*File, err error
 // repository may lie above or below the directory that was given. A bare name
 // is too common to be looked for anywhere but above the file that refers to it.
 func (l linker) fillFromFile(from *File, layer *layer) (*File, error) {
-	wanted, origin := "/"+strings.TrimLeft(layer.file, "./"), slashed(from.Path)
+	wanted := "/" + strings.TrimLeft(layer.file, "./")
+	origin := slashed(from.Path)
 	var best *File
 	for _, f := range l.nearestFirst(from, l.byBase[path.Base(layer.file)]) {
 		root, matches := strings.CutSuffix(slashed(f.Path), wanted)
@@ -192,7 +199,8 @@ func (l linker) fillFromFile(from *File, layer *layer) (*File, error) {
 		return nil, nil
 	}
 	tree, err := l.read(best.Path)
-	layer.tree, layer.missing = tree, diag.Note{}
+	layer.tree = tree
+	layer.missing = diag.Note{}
 	return best, err
 }
 
@@ -216,7 +224,8 @@ func (l linker) fillFromConfigMap(from *File, layer *layer, namespace string) (*
 			if text.IsPlaceholder() && tree.Kind() != values.Map {
 				return f, nil
 			}
-			layer.tree, layer.missing = tree, diag.Note{}
+			layer.tree = tree
+			layer.missing = diag.Note{}
 			return l.fileOf(tree, f), err
 		}
 	}

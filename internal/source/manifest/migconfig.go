@@ -54,12 +54,14 @@ func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
 	}
 	r.onlyKeys(doc, "version", "mig-configs")
 	layouts := doc.Get("mig-configs")
-	if r.Opaque = layouts.IsPlaceholder(); len(layouts.Fields()) == 0 && !r.Opaque {
+	r.Opaque = layouts.IsPlaceholder()
+	if len(layouts.Fields()) == 0 && !r.Opaque {
 		r.problem(doc.Locate("mig-configs"), "there is no map of layouts under mig-configs")
 	}
 	for _, f := range layouts.Fields() {
 		r.layout = &site.MIGConfig{Key: f.Key, Pos: f.Pos, Opaque: f.Value.IsPlaceholder() || containsPlaceholder(f.Value)}
-		r.Configs, r.Opaque = append(r.Configs, r.layout), r.Opaque || strings.Contains(f.Key, "${")
+		r.Configs = append(r.Configs, r.layout)
+		r.Opaque = r.Opaque || strings.Contains(f.Key, "${")
 		if r.layout.Opaque {
 			continue
 		}
@@ -116,7 +118,8 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 	case enabled && counts.Kind() != values.Map:
 		r.problem(v.Locate("mig-devices"), "mig-enabled: true needs a map under mig-devices, and that is %s", counts.Kind())
 	case enabled:
-		e.Geometry, e.Pos = r.geometry(counts), v.Locate("mig-devices")
+		e.Geometry = r.geometry(counts)
+		e.Pos = v.Locate("mig-devices")
 	case len(counts.Fields()) > 0:
 		r.problem(v.Locate("mig-devices"), "mig-devices must be empty under mig-enabled: false")
 	}
@@ -124,7 +127,8 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 }
 
 func (r *migReader) geometry(counts *values.Value) gpu.Geometry {
-	g, problems := gpu.Geometry{}, len(r.Problems)
+	g := gpu.Geometry{}
+	problems := len(r.Problems)
 	for _, f := range counts.Fields() {
 		count, isInt := f.Value.Int()
 		switch {

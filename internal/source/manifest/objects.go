@@ -89,7 +89,8 @@ func (o *objects) append(more *objects) {
 	o.onlyNamed = o.onlyNamed || more.onlyNamed
 	o.subscribedIn = cmp.Or(more.subscribedIn, o.subscribedIn)
 
-	c, m := &o.cluster, more.cluster
+	c := &o.cluster
+	m := more.cluster
 	o.setUID(m.UID)
 	o.mixed = o.mixed || more.mixed
 	c.Version = cmp.Or(m.Version, c.Version)
@@ -245,7 +246,8 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 // addTyped takes an object with the tree that it was decoded from, which for
 // an object of a live cluster is only a position.
 func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
-	c, at := &o.cluster, placed{object, doc.Pos()}
+	c := &o.cluster
+	at := placed{object, doc.Pos()}
 	workload := func(kind, namespace, name string, template corev1.PodTemplateSpec) {
 		c.Workloads = append(c.Workloads, site.Workload{Kind: kind, Namespace: namespace, Name: name, Pos: doc.Pos(), Template: template})
 	}
@@ -258,7 +260,8 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 			c.AdoptedAs = v.Annotations[site.AnnotationCluster]
 		}
 	case *corev1.Pod:
-		c.Pods, o.placed = append(c.Pods, v), append(o.placed, at)
+		c.Pods = append(c.Pods, v)
+		o.placed = append(o.placed, at)
 		if v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending {
 			c.Pending = append(c.Pending, at.workload())
 		}
@@ -297,9 +300,11 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 			o.slices = append(o.slices, v)
 		}
 	case *resourcev1.ResourceClaim:
-		c.Claims, o.placed = append(c.Claims, v), append(o.placed, at)
+		c.Claims = append(c.Claims, v)
+		o.placed = append(o.placed, at)
 	case *resourcev1.ResourceClaimTemplate:
-		c.ClaimTemplates, o.placed = append(c.ClaimTemplates, v), append(o.placed, at)
+		c.ClaimTemplates = append(c.ClaimTemplates, v)
+		o.placed = append(o.placed, at)
 	}
 }
 

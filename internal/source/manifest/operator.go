@@ -43,14 +43,16 @@ func (b *builder) operator() {
 func (b *builder) operatorFromValues(r *resolved) {
 	s := b.chartSettings(r, nvidia.PolicyDefaults())
 	op := &site.Operator{Install: overlay(b.installedOperator(), r.Install), Pos: r.Pos, Release: r.Release}
-	op.ClusterPolicy, op.GPUCluster = s.condition("clusterPolicy.deployCR"), s.condition("gpuCluster.deployCR")
+	op.ClusterPolicy = s.condition("clusterPolicy.deployCR")
+	op.GPUCluster = s.condition("gpuCluster.deployCR")
 	if site.On(op.ClusterPolicy) == site.No && site.On(op.GPUCluster) != site.Yes {
 		// The ClusterPolicy comes from elsewhere, so these values decide nothing.
 		if policies := slices.Concat(b.proposed.policies, b.dump.policies); len(policies) > 0 {
 			b.operatorFromPolicy(policies[:1])
 			return
 		}
-		s.user, s.partial = nil, true
+		s.user = nil
+		s.partial = true
 	}
 	b.dropChartObjects()
 	b.addExtraObjects(r.Values)
@@ -85,14 +87,16 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 	if namespace := b.proposed.subscribedIn; namespace != "" {
 		op.Install = overlay(op.Install, site.Install{Namespace: namespace, Controller: site.ACM})
 	}
-	op.ClusterPolicy, op.GPUCluster = site.Given(true, "ClusterPolicy "+nameOf(policy), policy.Pos()), site.Given(false, "GPUCluster", diag.Pos{})
+	op.ClusterPolicy = site.Given(true, "ClusterPolicy "+nameOf(policy), policy.Pos())
+	op.GPUCluster = site.Given(false, "GPUCluster", diag.Pos{})
 	op.Driver.ByResource = s.flag("driver.useNvidiaDriverCRD")
 	b.readOperator(op, s, false)
 }
 
 func (b *builder) operatorFromGPUCluster(doc *values.Value) {
 	op := &site.Operator{Install: b.installedOperator(), Pos: doc.Pos()}
-	op.ClusterPolicy, op.GPUCluster = site.Given(false, "ClusterPolicy", diag.Pos{}), site.Given(true, "GPUCluster "+nameOf(doc), doc.Pos())
+	op.ClusterPolicy = site.Given(false, "ClusterPolicy", diag.Pos{})
+	op.GPUCluster = site.Given(true, "GPUCluster "+nameOf(doc), doc.Pos())
 	b.readOperator(op, b.specSettings(doc, nvidia.PolicyDefaults()), false)
 	op.Driver = site.Driver{ByResource: site.Given(true, op.GPUCluster.Path, doc.Pos())}
 }
@@ -105,13 +109,16 @@ func (b *builder) specSettings(doc, defaults *values.Value) settings {
 func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	b.site.Operator = op
 	op.Strategy = s.choice("mig.strategy", site.StrategyNone, site.StrategySingle, site.StrategyMixed)
-	op.CDI, op.NRI = s.flag("cdi.enabled"), s.flag("cdi.nriPluginEnabled")
-	op.Sandbox, op.DefaultWorkload = s.flag("sandboxWorkloads.enabled"), s.text("sandboxWorkloads.defaultWorkload")
+	op.CDI = s.flag("cdi.enabled")
+	op.NRI = s.flag("cdi.nriPluginEnabled")
+	op.Sandbox = s.flag("sandboxWorkloads.enabled")
+	op.DefaultWorkload = s.text("sandboxWorkloads.defaultWorkload")
 	op.Operands = anywhere(s.tolerations("daemonsets.tolerations"))
 	if op.Operands.Tolerations.Known && len(op.Operands.Tolerations.Value) == 0 {
 		op.Operands.Tolerations.Value = settings{defaults: nvidia.PolicyDefaults()}.tolerations("daemonsets.tolerations").Value
 	}
-	op.Driver.Enabled, op.Driver.Image = s.flag("driver.enabled"), driverImage(s, "driver.")
+	op.Driver.Enabled = s.flag("driver.enabled")
+	op.Driver.Image = driverImage(s, "driver.")
 	op.Driver.InstallDir = s.text("hostPaths.driverInstallDir")
 	op.Driver.EvictionLabel = s.variable("driver.manager.env", "NODE_LABEL_FOR_GPU_POD_EVICTION", "")
 	op.Toolkit = site.Toolkit{Enabled: s.flag("toolkit.enabled"), Socket: s.variable("toolkit.env", "CONTAINERD_SOCKET", "/run/containerd/containerd.sock")}
@@ -120,7 +127,8 @@ func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	}
 	if site.On(op.GPUCluster) == site.Yes && site.On(op.ClusterPolicy) == site.No {
 		off := site.Fact[bool]{Known: true, Path: op.GPUCluster.Path, Pos: op.GPUCluster.Pos}
-		op.Toolkit.Enabled, op.MIG.Enabled = off, off
+		op.Toolkit.Enabled = off
+		op.MIG.Enabled = off
 		return
 	}
 	b.readMIGManager(op, s, chart)
@@ -139,7 +147,8 @@ func driverImage(s settings, prefix string) site.DriverImage {
 
 func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 	m := &op.MIG
-	m.Enabled, m.Default = s.flag("migManager.enabled"), s.choice("migManager.config.default", site.AllDisabled)
+	m.Enabled = s.flag("migManager.enabled")
+	m.Default = s.choice("migManager.config.default", site.AllDisabled)
 	m.Reboot = s.variable("migManager.env", "WITH_REBOOT", "false")
 	if !chart && s.user.At("migManager.config").IsSet() && s.user.At("migManager.config.default") == nil {
 		m.Default.Value = site.AllDisabled // the CRD's default, which needs the enclosing map
@@ -147,7 +156,9 @@ func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 	var found *configMap
 	m.ConfigMap, found = b.configMapRef(s, "migManager.config", op.Namespace, chart)
 	if m.ConfigMap.Name.Value == site.BuiltInMIGConfigMap && site.On(m.ConfigMap.Create) != site.Yes {
-		m.ConfigMap.Name.Value, m.ConfigMap.Found, m.ConfigMap.Data = "", site.Unknown, nil
+		m.ConfigMap.Name.Value = ""
+		m.ConfigMap.Found = site.Unknown
+		m.ConfigMap.Data = nil
 	} else if found != nil && site.On(m.Enabled) != site.No {
 		m.File = b.migConfig(found)
 	}
@@ -169,7 +180,8 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 		p.Flags[site.FlagMIGStrategy] = op.Strategy
 	}
 	vars, known := s.env("devicePlugin.env")
-	if p.FlagsKnown = known; !known {
+	p.FlagsKnown = known
+	if !known {
 		delete(p.Flags, site.FlagMIGStrategy)
 	}
 	setFlags(p, vars, read(s, "devicePlugin.args", textList))

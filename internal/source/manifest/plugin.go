@@ -69,7 +69,8 @@ func (b *builder) pluginReleases(installed bool) [][]*release {
 			return r.object == "" || install[0].object == "" || install[0].object == r.object
 		})
 		if i < 0 {
-			i, installs = len(installs), append(installs, nil)
+			i = len(installs)
+			installs = append(installs, nil)
 		}
 		installs[i] = append(installs[i], r)
 	}
@@ -84,7 +85,8 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 		Default: s.text("config.default"), Fallbacks: read(s, "config.fallbackStrategies", textList).Value,
 		Flags: map[string]site.Fact[string]{}, FlagsKnown: !s.partial,
 	}
-	p.Enabled.Path, p.Enabled.Pos = "nvidia-device-plugin "+p.Enabled.Path, p.Enabled.Pos.Or(r.Pos)
+	p.Enabled.Path = "nvidia-device-plugin " + p.Enabled.Path
+	p.Enabled.Pos = p.Enabled.Pos.Or(r.Pos)
 	for name, path := range map[string]string{
 		site.FlagMIGStrategy: "migStrategy", site.FlagMPSRoot: "mps.root", site.FlagDiscoveryStrategy: "deviceDiscoveryStrategy",
 		site.FlagDeviceListStrategy: "deviceListStrategy", site.FlagDeviceIDStrategy: "deviceIDStrategy",
@@ -114,7 +116,8 @@ func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {
 	if i < 0 {
 		return p
 	}
-	main, pos := &spec.Containers[i], p.Pos
+	main := &spec.Containers[i]
+	pos := p.Pos
 	vars := d.env(main)
 	p.FlagsKnown = len(main.EnvFrom) == 0
 	setFlags(p, vars, site.Given(slices.Concat(main.Command, main.Args), p.Name, pos))
@@ -125,16 +128,19 @@ func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {
 		p.ConfigMap.Name.Known = vars["CONFIG_FILE"].Path == ""
 		return p
 	}
-	p.ConfigMap.Name.Value, p.ConfigMap.Name.Known = spec.Volumes[volume].ConfigMap.Name, true
+	p.ConfigMap.Name.Value = spec.Volumes[volume].ConfigMap.Name
+	p.ConfigMap.Name.Known = true
 	found := b.findConfigMap(&p.ConfigMap, d.Namespace)
 	p.Configs = b.pluginConfigs(found)
 	if manager := slices.IndexFunc(spec.Containers, isConfigManager); manager >= 0 {
 		vars := d.env(&spec.Containers[manager])
-		p.Default, p.Fallbacks = vars["DEFAULT_CONFIG"], strings.Split(vars["FALLBACK_STRATEGIES"].Value, ",")
+		p.Default = vars["DEFAULT_CONFIG"]
+		p.Fallbacks = strings.Split(vars["FALLBACK_STRATEGIES"].Value, ",")
 		p.Default.Known = p.Default.Known || p.Default.Path == ""
 	} else {
 		// The file is mounted directly, so the only key is the one in use.
-		p.Default.Known, p.Fallbacks = len(p.Configs) == 1, []string{"single"}
+		p.Default.Known = len(p.Configs) == 1
+		p.Fallbacks = []string{"single"}
 	}
 	return p
 }

@@ -68,7 +68,8 @@ func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
 	}
 	if sharing := fold(doc, "sharing"); r.is(sharing, values.Map, "sharing") {
 		sliced := r.sharing(sharing, "timeSlicing", site.TimeSlicing)
-		if r.Sharing = r.sharing(sharing, "mps", site.MPS); r.Sharing == nil {
+		r.Sharing = r.sharing(sharing, "mps", site.MPS)
+		if r.Sharing == nil {
 			r.Sharing = sliced
 		} else if sliced != nil {
 			r.Ignored = append(r.Ignored, diag.Notef(sliced.Pos, "timeSlicing does nothing beside mps"))
@@ -82,7 +83,8 @@ func (r pluginReader) namedResources(list *values.Value, path string) {
 		return
 	}
 	for _, entry := range list.Items() {
-		if r.resourceName(entry, "name"); entry.Get("pattern") == nil || entry.Get("name") == nil {
+		r.resourceName(entry, "name")
+		if entry.Get("pattern") == nil || entry.Get("name") == nil {
 			r.problem(entry.Pos(), "an entry of %s needs a pattern and a name", path)
 		}
 	}
@@ -138,7 +140,8 @@ func (r pluginReader) flags(flags *values.Value) {
 }
 
 func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.SharingStrategy) *site.Sharing {
-	block, path := fold(sharing, key), "sharing."+key
+	block := fold(sharing, key)
+	path := "sharing." + key
 	if !r.is(block, values.Map, path) {
 		return nil
 	}
@@ -152,7 +155,8 @@ func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.S
 		s.FailsOnMore = strategy == site.MPS
 	}
 	resources := block.Get("resources")
-	if r.is(resources, values.List, path+".resources"); !resources.IsSet() || resources.String() == "[]" {
+	r.is(resources, values.List, path+".resources")
+	if !resources.IsSet() || resources.String() == "[]" {
 		r.problem(s.Pos, "%s lists no resources", path)
 	}
 	for _, entry := range resources.Items() {
@@ -177,7 +181,8 @@ func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
 	replicas := entry.Get("replicas")
 	count, isInt := replicas.Int()
 	shared.Replicas = site.Fact[int]{Value: count, Known: isInt, Path: "replicas", Pos: entry.Locate("replicas")}
-	if r.Opaque = r.Opaque || replicas.IsPlaceholder(); count < 2 && !replicas.IsPlaceholder() {
+	r.Opaque = r.Opaque || replicas.IsPlaceholder()
+	if count < 2 && !replicas.IsPlaceholder() {
 		r.problem(shared.Replicas.Pos, "replicas must be a whole number, 2 or more, and is %s", replicas)
 	}
 	if r.resourceName(entry, "rename") != "" {

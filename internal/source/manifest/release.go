@@ -72,9 +72,11 @@ func (r *release) merged(invalid *[]diag.Note) (all, certain *values.Value, miss
 			all = withAll
 			certain, _ = certain.Set(l.set.pos, l.set.path, l.set.text, l.set.asString)
 		case l.tree != nil:
-			all, certain = values.Merge(all, l.tree), values.Merge(certain, l.tree)
+			all = values.Merge(all, l.tree)
+			certain = values.Merge(certain, l.tree)
 		case l.missing.Message != "":
-			certain, missing = nil, append(missing, l.missing)
+			certain = nil
+			missing = append(missing, l.missing)
 		}
 	}
 	return all, certain, missing
@@ -107,7 +109,10 @@ func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 			strings.Contains(r.under[0], "-") && strings.Contains(under[0], "-"): // gpuOperator is the usual switch for gpu-operator
 			b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: chart, First: diag.Notef(one.Pos, "%s", under[0]), Second: diag.Notef(r.Pos, "%s", r.under[0])})
 		case one == nil:
-			if one, object, under = next, r.object, r.under; r.patch {
+			one = next
+			object = r.object
+			under = r.under
+			if r.patch {
 				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.object))
 			}
 		case object != "" && r.object != "" && r.object != object && chart != site.PluginChart:
@@ -130,13 +135,16 @@ func (b *builder) resolveOne(r *release) (one *resolved, enabled bool) {
 		return nil, false
 	}
 	for _, key := range r.under {
-		all, certain = all.Get(key), certain.Get(key)
+		all = all.Get(key)
+		certain = certain.Get(key)
 		if on, isBool := all.Get("enabled").Bool(); isBool && !on {
 			return nil, false
 		}
 		all = all.Without("enabled")
 	}
-	copied.Values, copied.Missing, copied.Subchart = all, missing, len(r.under) > 0
+	copied.Values = all
+	copied.Missing = missing
+	copied.Subchart = len(r.under) > 0
 	return &resolved{Release: &copied, certain: certain, releasesPluginName: r.releasesPluginName}, true
 }
 
@@ -162,7 +170,8 @@ func overlay(under, over site.Install) site.Install {
 	if over.Version.Path == "" {
 		over.Version = under.Version
 	}
-	over.Release, over.Namespace = cmp.Or(over.Release, under.Release), cmp.Or(over.Namespace, under.Namespace)
+	over.Release = cmp.Or(over.Release, under.Release)
+	over.Namespace = cmp.Or(over.Namespace, under.Namespace)
 	over.Controller = cmp.Or(over.Controller, under.Controller)
 	return over
 }

@@ -17,8 +17,10 @@ type identity struct{ kind, namespace, name string }
 
 // DropRepeats keeps the last of each object that overlapping dumps hold more than once.
 func (in *Input) DropRepeats() {
-	o, c := &in.dump, &in.dump.cluster
-	pods, jobs := len(c.Pods), len(c.Jobs)
+	o := &in.dump
+	c := &in.dump.cluster
+	pods := len(c.Pods)
+	jobs := len(c.Jobs)
 	c.Pods = lastOfEach(c.Pods, objectIdentity)
 	c.Jobs = lastOfEach(c.Jobs, objectIdentity)
 	c.Volumes = lastOfEach(c.Volumes, objectIdentity)

@@ -29,7 +29,8 @@ func (b *builder) chartSettings(r *resolved, removed *values.Value) settings {
 	upstream, _ := nvidia.For(r.Chart, r.Version.Value)
 	s := settings{user: r.certain, defaults: upstream.Defaults(), removed: removed, pos: r.Pos, invalid: &b.site.Invalid}
 	if len(r.Missing) > 0 {
-		s.partial, s.pos = true, r.Missing[0].Pos
+		s.partial = true
+		s.pos = r.Missing[0].Pos
 	}
 	return s
 }
@@ -37,13 +38,15 @@ func (b *builder) chartSettings(r *resolved, removed *values.Value) settings {
 // lookup returns the value at path after defaults, and where it was set.
 func (s settings) lookup(path string) (v *values.Value, pos diag.Pos, known bool) {
 	keys := strings.Split(path, ".")
-	v, pos = s.user, s.user.Locate(keys...)
+	v = s.user
+	pos = s.user.Locate(keys...)
 	for i, key := range keys {
 		if i > 0 && v.Kind() != values.Map {
 			s.reject(v.Pos(), "%s must be a map, and is %s", strings.Join(keys[:i], "."), v)
 			return nil, pos, false
 		}
-		switch v = v.Get(key); {
+		v = v.Get(key)
+		switch {
 		case v == nil && s.partial:
 			return nil, s.pos, false
 		case v == nil:
@@ -80,7 +83,8 @@ func read[T any](s settings, path string, convert func(*values.Value) (value T, 
 		s.reject(pos, "%s must be %s, and is %s", path, need, v)
 		return f
 	}
-	f.Value, f.Known = value, true
+	f.Value = value
+	f.Known = true
 	return f
 }
 
@@ -165,7 +169,8 @@ func (s settings) env(path string) (vars map[string]site.Fact[string], known boo
 	}
 	vars = map[string]site.Fact[string]{}
 	for _, item := range list.Items() {
-		name, value := item.Get("name").Text(), item.Get("value")
+		name := item.Get("name").Text()
+		value := item.Get("value")
 		if value.IsSet() && value.Kind() != values.String {
 			s.reject(value.Pos(), "%s %s must be text in quotes, and is %s", path, name, value)
 		}

@@ -31,7 +31,8 @@ func (in *Input) Submits() bool {
 func (in *Input) Settle(namespace string, overlaid bool) {
 	for i := range in.proposed.submitted {
 		w := &in.proposed.submitted[i]
-		w.Namespace, w.Overlaid = cmp.Or(w.Namespace, namespace), overlaid && w.Walked
+		w.Namespace = cmp.Or(w.Namespace, namespace)
+		w.Overlaid = overlaid && w.Walked
 	}
 	for i := range in.proposed.quotas {
 		in.proposed.quotas[i].Namespace = cmp.Or(in.proposed.quotas[i].Namespace, namespace)
@@ -51,7 +52,8 @@ func (in *Input) Resubmit() {
 // Running returns the workloads of the dump that use GPUs: its controllers and
 // templates, and one pod for each owner that it lacks.
 func (in *Input) Running() []site.Workload {
-	all, stoodFor := slices.Clone(in.dump.cluster.Workloads), map[[2]string]bool{}
+	all := slices.Clone(in.dump.cluster.Workloads)
+	stoodFor := map[[2]string]bool{}
 	for _, w := range all {
 		stoodFor[[2]string{w.Namespace, w.Name}] = true
 	}
@@ -65,7 +67,8 @@ func (in *Input) Running() []site.Workload {
 			}
 			if owner := metav1.GetControllerOfNoCopy(v); owner != nil {
 				// A ReplicaSet and a CronJob's Job add a suffix to the name of their own owner.
-				own, above := [2]string{v.Namespace, owner.Name}, [2]string{v.Namespace, owner.Name[:max(strings.LastIndexByte(owner.Name, '-'), 0)]}
+				own := [2]string{v.Namespace, owner.Name}
+				above := [2]string{v.Namespace, owner.Name[:max(strings.LastIndexByte(owner.Name, '-'), 0)]}
 				if stoodFor[own] || stoodFor[above] || owner.Kind == site.KindDaemonSet {
 					continue
 				}
@@ -105,16 +108,28 @@ func (p placed) workload() site.Workload {
 	w := site.Workload{Pos: p.pos}
 	switch v := p.object.(type) {
 	case *corev1.Pod:
-		w.Kind, w.Namespace, w.Name, w.Template.Spec = site.KindPod, v.Namespace, v.Name, v.Spec
+		w.Kind = site.KindPod
+		w.Namespace = v.Namespace
+		w.Name = v.Name
+		w.Template.Spec = v.Spec
 		if v.Status.Phase != "" {
 			w.Template.Spec.NodeName = "" // the scheduler's choice, and not the pod's
 		}
 	case *appsv1.DaemonSet:
-		w.Kind, w.Namespace, w.Name, w.Template = site.KindDaemonSet, v.Namespace, v.Name, v.Spec.Template
+		w.Kind = site.KindDaemonSet
+		w.Namespace = v.Namespace
+		w.Name = v.Name
+		w.Template = v.Spec.Template
 	case *resourcev1.ResourceClaim:
-		w.Kind, w.Namespace, w.Name, w.Claim = site.KindResourceClaim, v.Namespace, v.Name, &v.Spec
+		w.Kind = site.KindResourceClaim
+		w.Namespace = v.Namespace
+		w.Name = v.Name
+		w.Claim = &v.Spec
 	case *resourcev1.ResourceClaimTemplate:
-		w.Kind, w.Namespace, w.Name, w.Claim = site.KindResourceClaimTemplate, v.Namespace, v.Name, &v.Spec.Spec
+		w.Kind = site.KindResourceClaimTemplate
+		w.Namespace = v.Namespace
+		w.Name = v.Name
+		w.Claim = &v.Spec.Spec
 	}
 	return w
 }
@@ -136,7 +151,8 @@ func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 
 // addUse gives the Site what is asked of its GPUs, and the limits on that.
 func (in *Input) addUse(s *site.Site) {
-	s.Submitted, s.EmptyPools = in.proposed.submitted, in.emptyPools(s.Nodes)
+	s.Submitted = in.proposed.submitted
+	s.EmptyPools = in.emptyPools(s.Nodes)
 	s.UnsetRepositories = in.proposed.unsetRepositories
 	lasting := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
 	s.Quotas = lastByName(append(lasting, in.proposed.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })

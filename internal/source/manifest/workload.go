@@ -23,7 +23,8 @@ func (o *objects) submit(doc *values.Value, walked bool) error {
 	}
 	for _, w := range found {
 		isPatch := slices.ContainsFunc(w.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image == "" })
-		if w.Walked = walked; !walked || w.UsesGPUs() && !isPatch {
+		w.Walked = walked
+		if !walked || w.UsesGPUs() && !isPatch {
 			o.submitted = append(o.submitted, w)
 		}
 	}
@@ -56,7 +57,8 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 	for i, t := range templates {
 		w := object
 		if len(templates) > 1 {
-			w.Name, w.Pos = w.Name+"/"+cmp.Or(t.name, strconv.Itoa(i)), t.spec.Pos()
+			w.Name = w.Name + "/" + cmp.Or(t.name, strconv.Itoa(i))
+			w.Pos = t.spec.Pos()
 		}
 		if err := readPodSpec(t.spec, &w); err != nil {
 			return nil, err
@@ -74,7 +76,8 @@ var templateKinds = map[string][]string{
 }
 
 func kindProblems(doc *values.Value) []diag.Note {
-	version, kind := doc.Get("apiVersion").Text(), doc.Get("kind").Text()
+	version := doc.Get("apiVersion").Text()
+	kind := doc.Get("kind").Text()
 	if version == "" || kind == "" {
 		return []diag.Note{diag.Notef(doc.Pos(), "it needs both an apiVersion and a kind")}
 	}

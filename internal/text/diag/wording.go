@@ -33,7 +33,8 @@ func Nearest(name string, candidates []string) (nearest string, typo bool) {
 	best := -1
 	for _, c := range candidates {
 		if d := levenshtein.ComputeDistance(name, strings.ToLower(c)); best < 0 || d < best {
-			nearest, best = c, d
+			nearest = c
+			best = d
 		}
 	}
 	return nearest, best >= 0 && best <= min(2, (len(name)+1)/3)

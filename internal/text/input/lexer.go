@@ -56,10 +56,13 @@ func (l *lexer) scan(line []byte) {
 			l.inScalar = false
 			return
 		case l.flow == 0 && (c == '-' || c == '?' || c == ':') && spaceAt(line, i+1):
-			if l.parent = i; node >= 0 {
+			l.parent = i
+			if node >= 0 {
 				l.parent = node
 			}
-			i, node, l.inScalar = i+1, -1, false
+			i = i + 1
+			node = -1
+			l.inScalar = false
 			l.entries++
 		default:
 			if node < 0 {

@@ -25,12 +25,14 @@ var defaultLimits = limits{whole: 256 << 10, document: MaxDocument, stream: MaxS
 
 // overLimit says that what has more than limit bytes.
 func overLimit(what string, limit int64) error {
-	size, unit := limit, "bytes"
+	size := limit
+	unit := "bytes"
 	for _, larger := range []string{"KiB", "MiB", "GiB"} {
 		if size < 1024 || size%1024 != 0 {
 			break
 		}
-		size, unit = size/1024, larger
+		size = size / 1024
+		unit = larger
 	}
 	return fmt.Errorf("%s is over the limit of %d %s", what, size, unit)
 }

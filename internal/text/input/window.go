@@ -145,9 +145,11 @@ func (w *window) take(n int) Document {
 
 // posAt returns where offset i stands in the file. Columns count characters.
 func (w *window) posAt(i int) diag.Pos {
-	pos, before := w.pos, w.text[:i]
+	pos := w.pos
+	before := w.text[:i]
 	if lines := bytes.Count(before, []byte{'\n'}); lines > 0 {
-		pos.Line, pos.Column = pos.Line+lines, 1
+		pos.Line = pos.Line + lines
+		pos.Column = 1
 		before = before[bytes.LastIndexByte(before, '\n')+1:]
 	}
 	pos.Column += utf8.RuneCount(before)

@@ -25,12 +25,14 @@ func (w *window) prelude() prelude {
 			p.empty = true
 			return p
 		case w.isMarker(i, "..."):
-			p.size, p.empty = i+len("..."), true
+			p.size = i + len("...")
+			p.empty = true
 			return p
 		case w.isMarker(i, "---"):
 			started = true
 			if !w.isBlankLine(i + len("---")) {
-				p.size, p.binding = i+len("---"), true
+				p.size = i + len("---")
+				p.binding = true
 				return p
 			}
 		case w.isMarker(i, "%YAML"):

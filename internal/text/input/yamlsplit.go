@@ -44,7 +44,8 @@ func (y *yamlSplitter) envelopeLine() error {
 	}
 	var key, value string
 	if m := topLevelKey.FindSubmatch(startOf(y.line(0))); m != nil && !y.lexer.open() {
-		key, value = string(m[1]), string(m[2])
+		key = string(m[1])
+		value = string(m[2])
 	}
 	n, err := y.scanLine(0)
 	if err != nil {
@@ -78,7 +79,8 @@ func (y *yamlSplitter) items(indent int) error {
 		y.text[indent] = ' '
 		empty := y.skipBlankLines(0) >= end
 		item := y.take(end)
-		item.Item, item.ListKind = true, y.envelope.kind
+		item.Item = true
+		item.ListKind = y.envelope.kind
 		if empty {
 			continue
 		}
@@ -92,7 +94,8 @@ func (y *yamlSplitter) items(indent int) error {
 
 func (y *yamlSplitter) itemEnd(indent int) (end int, err error) {
 	for {
-		if end, err = y.scanLine(end); err != nil {
+		end, err = y.scanLine(end)
+		if err != nil {
 			return 0, err
 		}
 		if y.lexer.inScalar && y.lexer.parent == indent {
@@ -119,7 +122,8 @@ func (y *yamlSplitter) continuesItem(i, indent int) bool {
 // scanLine passes the line at offset i to the lexer, and returns the offset of the next.
 func (y *yamlSplitter) scanLine(i int) (int, error) {
 	line := y.line(i)
-	if y.lexer.scan(line); y.lexer.foreignAlias {
+	y.lexer.scan(line)
+	if y.lexer.foreignAlias {
 		return 0, y.cannotSplit(i, "an alias here has its anchor outside the item")
 	}
 	return i + len(line), nil

@@ -71,7 +71,9 @@ func (c *compiler) conditional(n *nodes.Output) expression {
 	if n.Condition == nil {
 		return c.expression(n.Expression)
 	}
-	condition, then, otherwise := c.expression(n.Condition), c.expression(n.Expression), constant("")
+	condition := c.expression(n.Condition)
+	then := c.expression(n.Expression)
+	otherwise := constant("")
 	if n.Alternative != nil {
 		otherwise = c.expression(n.Alternative)
 	}
@@ -96,7 +98,8 @@ func (c *compiler) binary(n *nodes.BinaryExpression) expression {
 	if sign != "and" && sign != "or" {
 		return c.call(operator(sign), n.Left, n.Right)
 	}
-	left, right := c.expression(n.Left), c.expression(n.Right)
+	left := c.expression(n.Left)
+	right := c.expression(n.Right)
 	return func(r *run) (any, error) {
 		if err := r.spend(1); err != nil {
 			return nil, err

@@ -113,7 +113,8 @@ func libraryFilter(name string) function {
 		}
 		defer func() {
 			if _, failed := result.(error); recover() != nil || failed {
-				result, err = nil, fmt.Errorf("the filter %s does not take %s", name, describe(args[0]))
+				result = nil
+				err = fmt.Errorf("the filter %s does not take %s", name, describe(args[0]))
 			}
 		}()
 		return filter(evaluator, exec.AsValue(args[0]), params).ToGoSimpleType(false), nil

@@ -76,7 +76,8 @@ type local struct {
 }
 
 func (r *run) spend(work int) error {
-	if r.left -= work; r.left < 0 {
+	r.left -= work
+	if r.left < 0 {
 		return ErrBudget
 	}
 	return nil

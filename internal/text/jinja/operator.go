@@ -18,7 +18,8 @@ func operator(sign string) function {
 		return func(_ *run, args []any) (any, error) { return compare(sign, args[0], args[1]) }
 	}
 	return func(r *run, args []any) (any, error) {
-		a, b := args[0], args[1]
+		a := args[0]
+		b := args[1]
 		x, xIsNumber := number(a)
 		y, yIsNumber := number(b)
 		if sign == "~" || !xIsNumber || !yIsNumber {
@@ -48,13 +49,15 @@ func arithmetic(sign string, x, y float64, wholes bool) (any, error) {
 	case "*":
 		z = x * y
 	case "/":
-		z, wholes = x/y, false
+		z = x / y
+		wholes = false
 	case "//":
 		z = math.Round((x - modulo(x, y)) / y)
 	case "%":
 		z = modulo(x, y)
 	case "**":
-		z, wholes = math.Pow(x, y), wholes && y >= 0
+		z = math.Pow(x, y)
+		wholes = wholes && y >= 0
 	}
 	switch {
 	case math.IsNaN(z), math.IsInf(z, 0), wholes && max(math.Abs(x), math.Abs(y), math.Abs(z)) >= maxExact:

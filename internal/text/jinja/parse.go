@@ -58,7 +58,8 @@ func parse(source string) (root *nodes.Template, err error) {
 // bounded returns the tokens of a stream that is within the limits.
 func bounded(stream *tokens.Stream) ([]*tokens.Token, error) {
 	var list []*tokens.Token
-	opened, depth := 0, 0
+	opened := 0
+	depth := 0
 	for ; !stream.End(); stream.Next() {
 		t := stream.Current()
 		if t.Type == tokens.BlockBegin || t.Type == tokens.VariableBegin || t.Type == tokens.CommentBegin {
@@ -108,10 +109,12 @@ func parseAssignment(_, args *parser.Parser) (nodes.ControlStructure, error) {
 		return nil, malformed
 	}
 	var err error
-	if a.value.Expression, err = args.ParseExpression(); err != nil {
+	a.value.Expression, err = args.ParseExpression()
+	if err != nil {
 		return nil, err
 	}
-	if a.value.Condition, a.value.Alternative, err = args.ParseCondition(); err != nil {
+	a.value.Condition, a.value.Alternative, err = args.ParseCondition()
+	if err != nil {
 		return nil, err
 	}
 	if !args.End() {

@@ -4,7 +4,8 @@ import "github.com/nikolalohinski/gonja/v2/nodes"
 
 // test compiles "a is b", and "a in b", which gonja reads as a test.
 func (c *compiler) test(n *nodes.TestExpression) expression {
-	name, args := n.Test.Name, n.Test.Args
+	name := n.Test.Name
+	args := n.Test.Args
 	switch {
 	case name == "in" && len(args) == 1:
 		return c.call(contains, n.Expression, args[0])

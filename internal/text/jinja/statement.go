@@ -56,7 +56,8 @@ func (c *compiler) statement(node nodes.Node) statement {
 	case *nodes.Output:
 		return evaluating(c.conditional(n), func(r *run, v any) error { return r.write(Text(v)) })
 	case *assignment:
-		value, name := c.conditional(&n.value), n.Name.Name.Val
+		value := c.conditional(&n.value)
+		name := n.Name.Name.Val
 		c.bound = append(c.bound, name)
 		return evaluating(value, func(r *run, v any) error {
 			r.locals = append(r.locals, local{name, v})
@@ -101,7 +102,8 @@ func (c *compiler) branches(conditions []nodes.Expression, bodies []*nodes.Wrapp
 	case len(conditions) == 0:
 		return c.block(bodies[0].Nodes)
 	}
-	condition, then := c.expression(conditions[0]), c.block(bodies[0].Nodes)
+	condition := c.expression(conditions[0])
+	then := c.block(bodies[0].Nodes)
 	otherwise := c.branches(conditions[1:], bodies[1:])
 	return evaluating(condition, func(r *run, v any) error {
 		if truth(v) {
@@ -115,7 +117,8 @@ func (c *compiler) loop(n *statements.ForControlStructure) statement {
 	if n.Value != "" || n.IfCondition != nil || n.Recursive || n.EmptyWrapper != nil {
 		c.refuse("a loop other than {%% for name in list %%}")
 	}
-	over, outside := c.expression(n.ObjectEvaluator), len(c.bound)
+	over := c.expression(n.ObjectEvaluator)
+	outside := len(c.bound)
 	c.bound = append(c.bound, n.Key, "loop")
 	body := c.block(n.BodyWrapper.Nodes)
 	c.bound = c.bound[:outside]

@@ -145,7 +145,9 @@ func numbers(r *run, args []any) (any, error) {
 	for i := 0; valid && i < len(args); i++ {
 		bounds[i], valid = whole(args[i])
 	}
-	start, stop, step := bounds[0], bounds[1], bounds[2]
+	start := bounds[0]
+	stop := bounds[1]
+	step := bounds[2]
 	if !valid || step == 0 {
 		return nil, errors.New("range takes one to three whole numbers, and no step of 0")
 	}

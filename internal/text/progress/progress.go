@@ -65,7 +65,8 @@ func BeginCounted(ctx context.Context, what string, amount Amount) *Task {
 }
 
 func (m *meter) follow(t *Task, what string, amount Amount) {
-	began, shown := time.Now(), ""
+	began := time.Now()
+	shown := ""
 	for clock := time.Tick(refresh); ; {
 		select {
 		case now := <-clock:
@@ -85,7 +86,8 @@ func (m *meter) follow(t *Task, what string, amount Amount) {
 func (a Amount) tell(done int64, taken time.Duration) string {
 	total := a.Total
 	if a.Unit == Bytes {
-		done, total = done/1e6, total/1e6
+		done = done / 1e6
+		total = total / 1e6
 	}
 	switch {
 	case total > 1:

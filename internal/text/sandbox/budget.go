@@ -29,7 +29,8 @@ var (
 type budget struct{ left float64 }
 
 func (b *budget) spend(cost float64) error {
-	if b.left -= max(cost, 0); b.left < 0 {
+	b.left -= max(cost, 0)
+	if b.left < 0 {
 		return errTooMuchWork
 	}
 	return nil

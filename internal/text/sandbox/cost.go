@@ -25,7 +25,9 @@ func (b *budget) paid(name string, function any) any {
 	if slices.Contains(instant, name) {
 		return function
 	}
-	f, deep, estimate := reflect.ValueOf(function), !slices.Contains(shallow, name), estimates[name]
+	f := reflect.ValueOf(function)
+	deep := !slices.Contains(shallow, name)
+	estimate := estimates[name]
 	call := f.Call
 	if f.Type().IsVariadic() {
 		call = f.CallSlice

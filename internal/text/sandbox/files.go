@@ -62,7 +62,8 @@ func (f Files) Glob(pattern string) (Files, error) {
 		if !matcher.MatchString(name) {
 			continue
 		}
-		if matches[name], err = f.Get(name); err != nil {
+		matches[name], err = f.Get(name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -66,8 +66,10 @@ var functionNames = sync.OnceValue(func() map[string]any {
 
 func (r *Run) functions() template.FuncMap {
 	functions := maps.Clone(pure())
-	functions["include"], functions["tpl"] = r.include, r.tpl
-	merge, overwrite := r.inOrder(functions["mustMerge"].(merger)), r.inOrder(functions["mustMergeOverwrite"].(merger))
+	functions["include"] = r.include
+	functions["tpl"] = r.tpl
+	merge := r.inOrder(functions["mustMerge"].(merger))
+	overwrite := r.inOrder(functions["mustMergeOverwrite"].(merger))
 	maps.Copy(functions, template.FuncMap{"merge": merge, "mustMerge": merge, "mergeOverwrite": overwrite, "mustMergeOverwrite": overwrite})
 	for name, function := range functions {
 		functions[name] = r.paid(name, function)

@@ -46,7 +46,8 @@ func (m *meterer) line(pos parse.Pos) int {
 }
 
 func (m *meterer) enter(pos parse.Pos, depth int) bool {
-	if m.nodes++; depth > maxDepth && m.err == nil {
+	m.nodes++
+	if depth > maxDepth && m.err == nil {
 		m.err = diag.Errorf(diag.Pos{File: m.path, Line: m.line(pos)}, "nested deeper than the limit of %d levels", maxDepth)
 	}
 	return m.err == nil
@@ -76,7 +77,8 @@ func (m *meterer) list(list *parse.ListNode, depth int) {
 				m.lines[&n.Text[0]] = m.line(n.Pos)
 			}
 		case *parse.ActionNode:
-			if m.pipe(n.Pipe, depth); len(n.Pipe.Decl) == 0 {
+			m.pipe(n.Pipe, depth)
+			if len(n.Pipe.Decl) == 0 {
 				m.weigh(n.Pipe)
 			}
 		case *parse.IfNode:

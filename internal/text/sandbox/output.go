@@ -31,7 +31,8 @@ func (o *Output) Write(p []byte) (int, error) {
 	}
 	if o.source != nil {
 		s := span{offset: len(o.text)}
-		if s.line, s.literal = o.source.lines[&p[0]]; !s.literal {
+		s.line, s.literal = o.source.lines[&p[0]]
+		if !s.literal {
 			s.line = o.run.line
 		}
 		o.spans = append(o.spans, s)
@@ -52,7 +53,8 @@ func (o *Output) Pos(offset int) diag.Pos {
 	pos := diag.Pos{File: o.source.path, Line: 1}
 	if i := sort.Search(len(o.spans), func(i int) bool { return o.spans[i].offset > offset }); i > 0 {
 		s := o.spans[i-1]
-		if pos.Line = s.line; s.literal {
+		pos.Line = s.line
+		if s.literal {
 			pos.Line += bytes.Count(o.text[s.offset:min(offset, len(o.text))], []byte("\n"))
 		}
 	}

@@ -46,7 +46,8 @@ func (l *Library) Start(natives Natives) *Run {
 			r.define(helper)
 		}
 	}
-	r.natives, r.budget = natives, budget{left: maxWork}
+	r.natives = natives
+	r.budget = budget{left: maxWork}
 	return r
 }
 
@@ -54,7 +55,8 @@ func (l *Library) take() (r *Run) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if last := len(l.idle) - 1; last >= 0 {
-		r, l.idle = l.idle[last], l.idle[:last]
+		r = l.idle[last]
+		l.idle = l.idle[:last]
 	}
 	return r
 }

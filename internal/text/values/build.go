@@ -84,7 +84,8 @@ func (v *Value) With(keys []string, with *Value) *Value {
 	fields := slices.Clone(v.Fields())
 	i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == keys[0] })
 	if i < 0 {
-		i, fields = len(fields), append(fields, Field{Key: keys[0], Pos: with.Pos()})
+		i = len(fields)
+		fields = append(fields, Field{Key: keys[0], Pos: with.Pos()})
 	}
 	fields[i].Value = fields[i].Value.With(keys[1:], with)
 	return NewMap(v.Pos().Or(with.Pos()), fields...)
@@ -109,7 +110,8 @@ func (m *mapBuilder) set(f Field) (replaced Field, found bool) {
 		m.fields = append(m.fields, f)
 		return Field{}, false
 	}
-	replaced, m.fields[i] = m.fields[i], f
+	replaced = m.fields[i]
+	m.fields[i] = f
 	return replaced, true
 }
 

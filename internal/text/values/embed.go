@@ -44,7 +44,9 @@ func (v *Value) place(doc *Value, done map[*Value]bool) {
 		return
 	}
 	done[doc] = true
-	doc.pos, doc.block, doc.indent = v.outer(doc.pos), doc.block && v.block, doc.indent+v.indent
+	doc.pos = v.outer(doc.pos)
+	doc.block = doc.block && v.block
+	doc.indent = doc.indent + v.indent
 	for _, item := range doc.items {
 		v.place(item, done)
 	}

@@ -39,7 +39,8 @@ func parsePath(path string) (steps []step, ok bool) {
 		if !indexed {
 			continue
 		}
-		if indices, ok = strings.CutSuffix(indices, "]"); !ok {
+		indices, ok = strings.CutSuffix(indices, "]")
+		if !ok {
 			return nil, false
 		}
 		for text := range strings.SplitSeq(indices, "][") {
@@ -63,7 +64,8 @@ func splitEscaped(s string, sep byte) []string {
 			i++
 			part = append(part, s[i])
 		case s[i] == sep:
-			parts, part = append(parts, string(part)), nil
+			parts = append(parts, string(part))
+			part = nil
 		default:
 			part = append(part, s[i])
 		}

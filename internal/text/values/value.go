@@ -176,7 +176,8 @@ func (v *Value) Locate(keys ...string) diag.Pos {
 	pos := v.Pos()
 	for _, key := range keys {
 		f := v.Field(key)
-		if v = f.Value; v == nil {
+		v = f.Value
+		if v == nil {
 			break
 		}
 		pos = f.Pos

@@ -137,8 +137,10 @@ func (p *yamlParser) value(n *yaml.Node, depth int) (*Value, error) {
 	if n.Kind != yaml.ScalarNode && depth > input.MaxDepth {
 		return nil, tooDeep(pos)
 	}
-	size, deepest := p.size, p.deepest
-	p.size, p.deepest = size+len(n.Value)+1, depth
+	size := p.size
+	deepest := p.deepest
+	p.size = size + len(n.Value) + 1
+	p.deepest = depth
 	v, err := p.content(n, pos, depth)
 	if n.Anchor != "" {
 		p.anchors[n] = anchor{value: v, size: p.size - size, height: p.deepest - depth}
@@ -149,7 +151,8 @@ func (p *yamlParser) value(n *yaml.Node, depth int) (*Value, error) {
 
 func (p *yamlParser) alias(n *yaml.Node, pos diag.Pos, depth int) (*Value, error) {
 	a, done := p.anchors[n.Alias]
-	p.size, p.deepest = p.size+a.size, max(p.deepest, depth+a.height)
+	p.size = p.size + a.size
+	p.deepest = max(p.deepest, depth+a.height)
 	switch {
 	case !done:
 		return nil, diag.Errorf(pos, "the alias *%s is inside its own anchor", n.Value)
@@ -169,7 +172,8 @@ func (p *yamlParser) content(n *yaml.Node, pos diag.Pos, depth int) (*Value, err
 		list := &Value{kind: List, pos: pos, items: make([]*Value, len(n.Content))}
 		for i, item := range n.Content {
 			var err error
-			if list.items[i], err = p.value(item, depth+1); err != nil {
+			list.items[i], err = p.value(item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -186,7 +190,8 @@ func (p *yamlParser) scalar(n *yaml.Node, pos diag.Pos) *Value {
 		v.kind = plainKind(n.Value)
 		v.pasted = n.Style == 0 && pastedValue(n.Value, true) != nil
 	case n.Style&yaml.LiteralStyle != 0:
-		v.block, v.indent = true, p.blockIndent(n.Line)
+		v.block = true
+		v.indent = p.blockIndent(n.Line)
 	}
 	return v
 }

@@ -80,7 +80,9 @@ func (s State) kept(then State, kind string, names []string) evidence.Observatio
 		doubts = append(doubts, "the baseline records no "+kind+" to compare")
 	}
 	for _, name := range names {
-		switch was, is := then.Identities[Object{kind, name}], s.Identities[Object{kind, name}]; {
+		was := then.Identities[Object{kind, name}]
+		is := s.Identities[Object{kind, name}]
+		switch {
 		case was == "":
 			doubts = append(doubts, fmt.Sprintf("the baseline records no UID of %s %s", kind, name))
 		case is == "":

@@ -86,7 +86,8 @@ func (s Subject) operatorDifferences() (paths []string) {
 }
 
 func (s Subject) draDifferences() (paths []string) {
-	have, want := s.Observed.Site.DRA, s.Proposed.Site.DRA
+	have := s.Observed.Site.DRA
+	want := s.Proposed.Site.DRA
 	if have == nil || want == nil || want.Release == nil {
 		return nil
 	}

@@ -43,7 +43,8 @@ func (p Probe) closed(n *site.Node) bool {
 }
 
 func (p Probe) freeByPlugin(c *site.Cluster) func(*site.Node) bool {
-	name, used := corev1.ResourceName(p.Resource), map[string]int64{}
+	name := corev1.ResourceName(p.Resource)
+	used := map[string]int64{}
 	for _, pod := range c.Pods {
 		if !site.Finished(pod) {
 			request := podresource.PodRequests(pod, podresource.PodResourcesOptions{})[name]

@@ -23,7 +23,8 @@ func ParseImages(args []string) (Images, error) {
 	for _, arg := range args {
 		arch, image, narrowed := strings.Cut(arg, "=")
 		if !narrowed {
-			arch, image = "", arg
+			arch = ""
+			image = arg
 		}
 		switch {
 		case narrowed && !slices.Contains(architectures, arch):

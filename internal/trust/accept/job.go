@@ -69,7 +69,8 @@ func (p Probe) podSpec(priorityClass string) corev1.PodSpec {
 		spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: pullSecretName}}
 	}
 	if !p.openShift {
-		spec.SecurityContext.RunAsUser, spec.SecurityContext.RunAsGroup = new(int64(nobody)), new(int64(nobody))
+		spec.SecurityContext.RunAsUser = new(int64(nobody))
+		spec.SecurityContext.RunAsGroup = new(int64(nobody))
 	}
 	return spec
 }

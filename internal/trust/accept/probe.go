@@ -65,7 +65,8 @@ func Probes(c *fleet.Cluster, observed *site.Site, o Options) ([]Probe, error) {
 			}
 			for _, p.Arch = range architectures {
 				var err error
-				if p.Image, err = o.Images.For(p.Arch); err != nil {
+				p.Image, err = o.Images.For(p.Arch)
+				if err != nil {
 					return nil, err
 				}
 				probes = append(probes, p)

@@ -58,7 +58,8 @@ func Open(file []byte) (*Archive, error) {
 		return nil, err
 	}
 	a := &Archive{tar: stream}
-	if a.members, err = index(stream); err != nil {
+	a.members, err = index(stream)
+	if err != nil {
 		return nil, err
 	}
 	description, found := a.member("Chart.yaml")
@@ -69,7 +70,9 @@ func Open(file []byte) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.Name, a.Version = tree.Get("name").Text(), tree.Get("version").Text(); a.Name == "" || a.Version == "" {
+	a.Name = tree.Get("name").Text()
+	a.Version = tree.Get("version").Text()
+	if a.Name == "" || a.Version == "" {
 		return nil, errors.New("its Chart.yaml must give a name and a version")
 	}
 	return a, nil

@@ -33,7 +33,8 @@ func DeriveFile(source, out, pinsPath string) (*DerivedChart, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.Derivation, err = Derive(upstream.Data); err != nil {
+	d.Derivation, err = Derive(upstream.Data)
+	if err != nil {
 		return nil, &diag.InputError{Pos: diag.Pos{File: source}, Err: err}
 	}
 	pins, err := readPins(d.PinsPath)
@@ -43,10 +44,12 @@ func DeriveFile(source, out, pinsPath string) (*DerivedChart, error) {
 		return nil, err
 	}
 	d.Pin = Pin{Name: d.Name, Version: d.Version}
-	if d.Pin.Source, err = pinned(d.PinsPath, upstream); err != nil {
+	d.Pin.Source, err = pinned(d.PinsPath, upstream)
+	if err != nil {
 		return nil, err
 	}
-	if d.Pin.Derived, err = pinned(d.PinsPath, File{Path: out, Data: d.File}); err != nil {
+	d.Pin.Derived, err = pinned(d.PinsPath, File{Path: out, Data: d.File})
+	if err != nil {
 		return nil, err
 	}
 	if !d.mayWrite(pins) {

@@ -121,7 +121,8 @@ func reduceClusterRole(template, version string) (string, error) {
 			rules[i] = takenAway.ReplaceAllString(rule, "")
 		}
 	}
-	expected, found := crdRule, strings.Join(guarded, "")
+	expected := crdRule
+	found := strings.Join(guarded, "")
 	if release, _ := nvidia.For(site.OperatorChart, version); release.WritesAdmissionPolicies || strings.Contains(found, "admissionregistration") {
 		expected += admissionRule
 	}

@@ -110,7 +110,8 @@ func (ps *Pins) Find(chart site.Chart, version string) *Pin {
 func (ps *Pins) Put(pin Pin) error {
 	var earlier Pin
 	if p := ps.Find(pin.Chart(), pin.Version); p != nil {
-		if earlier = *p; p.Source.SHA256 != pin.Source.SHA256 {
+		earlier = *p
+		if p.Source.SHA256 != pin.Source.SHA256 {
 			return &UnexpectedError{Reason: p.At.Pos("source", "sha256").String() + " pins another archive as " + p.String() +
 				"; if this one is right, remove that pin first"}
 		}

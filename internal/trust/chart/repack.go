@@ -18,7 +18,8 @@ const tarBlock = 512
 // with returns the file of an archive in which m holds data. Every other byte of
 // the tar stream is the source's, but for the size and checksum in m's header.
 func (a *Archive) with(m member, data []byte) ([]byte, error) {
-	start, end := m.offset-tarBlock, min(m.offset+len(m.data)+padding(m.data), len(a.tar))
+	start := m.offset - tarBlock
+	end := min(m.offset+len(m.data)+padding(m.data), len(a.tar))
 	stream := slices.Concat(a.tar[:start], resized(a.tar[start:m.offset], len(data)), data, make([]byte, padding(data)), a.tar[end:])
 	// An extended header can state the size again, and then overrules the one that was changed.
 	members, err := index(stream)
@@ -33,7 +34,8 @@ func padding(data []byte) int { return -len(data) & (tarBlock - 1) }
 // resized returns a copy of a tar header that states another size.
 func resized(header []byte, size int) []byte {
 	header = slices.Clone(header)
-	sizeField, checksumField := header[124:136], header[148:156]
+	sizeField := header[124:136]
+	checksumField := header[148:156]
 	copy(sizeField, fmt.Sprintf("%011o\x00", size))
 	copy(checksumField, "        ")
 	sum := 0
@@ -56,7 +58,8 @@ func store(data []byte) []byte {
 		file = append(file, final)
 		file = binary.LittleEndian.AppendUint16(file, uint16(n))
 		file = binary.LittleEndian.AppendUint16(file, ^uint16(n))
-		file, rest = append(file, rest[:n]...), rest[n:]
+		file = append(file, rest[:n]...)
+		rest = rest[n:]
 	}
 	file = binary.LittleEndian.AppendUint32(file, crc32.ChecksumIEEE(data))
 	return binary.LittleEndian.AppendUint32(file, uint32(len(data)))

@@ -72,7 +72,9 @@ func (v *Verification) Archives(p Pin, source, derived File) {
 func (v *Verification) Copy(f File) { v.copyOf(v.Pins.Charts, ruleArchive, f) }
 
 func (v *Verification) copyOf(pins []Pin, rule string, f File) {
-	digest, message, notes := Digest(f.Data), "this is not a derived archive that is pinned", []diag.Note{f.note()}
+	digest := Digest(f.Data)
+	message := "this is not a derived archive that is pinned"
+	notes := []diag.Note{f.note()}
 	for _, p := range pins {
 		switch digest {
 		case p.Derived.SHA256:

@@ -142,7 +142,8 @@ func (v *Verification) operatorValues(tree *values.Value) {
 // setting returns the value at path, or the null above it that removes the chart's default.
 func setting(tree *values.Value, path string) (given *values.Value, set bool) {
 	for key := range strings.SplitSeq(path, ".") {
-		if tree = tree.Get(key); tree == nil || !tree.IsSet() {
+		tree = tree.Get(key)
+		if tree == nil || !tree.IsSet() {
 			break
 		}
 	}

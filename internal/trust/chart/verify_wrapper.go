@@ -45,7 +45,8 @@ func (v *Verification) Wrapper(w Wrapper, claims []Expectation) {
 		if p == nil {
 			continue
 		}
-		vendored, compared := v.vendored(*p, w.Vendored), v.claimed(*p, dependency, claims)
+		vendored := v.vendored(*p, w.Vendored)
+		compared := v.claimed(*p, dependency, claims)
 		v.repository(*p, field(dependency, "repository"), vendored || compared)
 	}
 	for _, c := range w.Vendored {
@@ -103,7 +104,8 @@ func (v *Verification) vendored(p Pin, charts []Vendored) (found bool) {
 
 // claimed reports whether a fleet says which repository the dependency must come from.
 func (v *Verification) claimed(p Pin, dependency *values.Value, claims []Expectation) (compared bool) {
-	version, repository := field(dependency, "version"), field(dependency, "repository")
+	version := field(dependency, "version")
+	repository := field(dependency, "repository")
 	for _, c := range claims {
 		if c.Chart != p.Chart() {
 			continue
@@ -116,7 +118,8 @@ func (v *Verification) claimed(p Pin, dependency *values.Value, claims []Expecta
 		if !c.Derived || repository.Value == "" {
 			continue
 		}
-		if compared = true; !alike(c.Repository.Value, repository.Value) {
+		compared = true
+		if !alike(c.Repository.Value, repository.Value) {
 			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper takes %s from another repository than the fleet", p.Name),
 				"name the repository of the derived chart", repository.Note(), c.Repository.Note())
 		}

@@ -13,7 +13,8 @@ import (
 )
 
 func readWrapper(dir string) (w Wrapper, err error) {
-	if w.Chart, err = loader.ReadValues(filepath.Join(dir, "Chart.yaml")); err != nil {
+	w.Chart, err = loader.ReadValues(filepath.Join(dir, "Chart.yaml"))
+	if err != nil {
 		return w, err
 	}
 	// The requirements are an older form, which Helm reads last, whatever the chart's apiVersion.

@@ -24,7 +24,8 @@ type Configuration struct {
 
 // ConfigurationOf identifies c under this release's descriptor.
 func ConfigurationOf(c *fleet.Cluster) Configuration {
-	closure, components := c.Closure(), []string{}
+	closure := c.Closure()
+	components := []string{}
 	for _, entry := range closure {
 		components = append(components, entry.Component)
 	}

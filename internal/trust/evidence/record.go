@@ -128,7 +128,8 @@ func (r *Record) Shortfalls() (failed, untested []string) {
 // Redacted returns a copy without all that names a node, or may.
 func (r *Record) Redacted() *Record {
 	redacted := *r
-	redacted.Checks, redacted.Results = slices.Clone(r.Checks), slices.Clone(r.Results)
+	redacted.Checks = slices.Clone(r.Checks)
+	redacted.Results = slices.Clone(r.Results)
 	for i := range redacted.Checks {
 		redacted.Checks[i].redact()
 	}

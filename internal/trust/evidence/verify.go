@@ -88,7 +88,8 @@ type Policy struct {
 func (r *Report) Evaluate(policy Policy) {
 	recorded := r.Record.Configuration
 	identity := recorded.identityToday()
-	switch r.Compared = policy.Compare; {
+	r.Compared = policy.Compare
+	switch {
 	case !policy.Compare:
 	case policy.Want == nil:
 		r.add(OtherConfiguration, fmt.Sprintf("it is of the cluster %q, which the fleet does not have", recorded.Cluster))
@@ -115,5 +116,6 @@ func (r *Report) Evaluate(policy Policy) {
 }
 
 func (r *Report) add(v Verdict, reasons ...string) {
-	r.Verdict, r.Reasons = cmp.Or(r.Verdict, v), append(r.Reasons, reasons...)
+	r.Verdict = cmp.Or(r.Verdict, v)
+	r.Reasons = append(r.Reasons, reasons...)
 }

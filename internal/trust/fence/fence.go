@@ -92,7 +92,8 @@ func New(documents []*values.Value, o Options) (*Fence, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.Policies, err = stream("Step 1 of 2: the policies. An administrator applies them.", policies); err != nil {
+	f.Policies, err = stream("Step 1 of 2: the policies. An administrator applies them.", policies)
+	if err != nil {
 		return nil, err
 	}
 	f.Grants, err = stream("Step 2 of 2: the grants. They are safe only while the policies are in force.", r.grants())

@@ -38,7 +38,8 @@ func manifestsAt(path string, stdin io.Reader) (objects []*values.Value, err err
 	}
 	files := []string{path}
 	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
-		if files, _, err = input.Walk(path); err != nil {
+		files, _, err = input.Walk(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +76,8 @@ func readManifests(name string, r io.Reader) (objects []*values.Value, err error
 
 // Write puts a fence's two steps in dir, and returns their paths. It overwrites only an earlier fence.
 func Write(dir string, f *Fence) (policies, grants string, err error) {
-	policies, grants = filepath.Join(dir, "1-policies.yaml"), filepath.Join(dir, "2-grants.yaml")
+	policies = filepath.Join(dir, "1-policies.yaml")
+	grants = filepath.Join(dir, "2-grants.yaml")
 	kind := output.Kind{Name: "a file of chart fence", Is: func(content []byte) bool { return bytes.HasPrefix(content, []byte(Mark)) }}
 	if err := errors.Join(kind.MayWrite(policies), kind.MayWrite(grants)); err != nil {
 		return "", "", err

@@ -9,7 +9,8 @@ import (
 
 // grants returns a ClusterRole for the cluster's objects, a Role for those of each namespace, and their bindings.
 func (r *review) grants() []runtime.Object {
-	meta, subjects := r.meta(r.Name, "", grantWave), []rbacv1.Subject{r.Actor.subject()}
+	meta := r.meta(r.Name, "", grantWave)
+	subjects := []rbacv1.Subject{r.Actor.subject()}
 	ref := func(k kind) rbacv1.RoleRef { return rbacv1.RoleRef{APIGroup: k.Group, Kind: k.Kind, Name: r.Name} }
 	objects := []runtime.Object{
 		&rbacv1.ClusterRole{TypeMeta: clusterRoles.typeMeta(), ObjectMeta: meta, Rules: r.rights("")},
@@ -28,13 +29,15 @@ func (r *review) rights(namespace string) (rules []rbacv1.PolicyRule) {
 	var kinds []kind
 	names := map[kind][]string{}
 	if namespace == "" {
-		kinds, names[definitions] = []kind{definitions}, r.crds()
+		kinds = []kind{definitions}
+		names[definitions] = r.crds()
 	}
 	for _, o := range r.objects {
 		if o.namespace != namespace {
 			continue
 		}
-		if names[o.kind] = append(names[o.kind], o.name); !slices.Contains(kinds, o.kind) {
+		names[o.kind] = append(names[o.kind], o.name)
+		if !slices.Contains(kinds, o.kind) {
 			kinds = append(kinds, o.kind)
 		}
 	}
@@ -56,7 +59,8 @@ func (r *review) rights(namespace string) (rules []rbacv1.PolicyRule) {
 }
 
 func (k kind) rights(names []string) []rbacv1.PolicyRule {
-	open, byName := k.rule(nil, "get", "list", "watch", "create"), k.rule(names, "update", "patch", "delete")
+	open := k.rule(nil, "get", "list", "watch", "create")
+	byName := k.rule(names, "update", "patch", "delete")
 	switch {
 	case k == secrets:
 		return []rbacv1.PolicyRule{k.rule(nil, "create"), k.rule(names, "get", "update", "patch", "delete")}

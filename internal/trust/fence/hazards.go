@@ -49,7 +49,9 @@ func (r *review) hazards() (findings diag.Findings) {
 		f := diag.Finding{Rule: "fence-bypass", Severity: diag.Warning, Pos: b.doc.Locate("roleRef"), Fix: fix}
 		whom := "its subjects"
 		if r.bindsActor(b) {
-			f.Severity, whom, f.Fix = diag.Error, "the actor", "take this binding out of what the actor syncs"
+			f.Severity = diag.Error
+			whom = "the actor"
+			f.Fix = "take this binding out of what the actor syncs"
 		}
 		f.Message = fmt.Sprintf("%s gives %s %s, %s", b, whom, b.target(), power)
 		findings = append(findings, f)
@@ -81,9 +83,11 @@ func (r *review) wideGrants() (findings diag.Findings) {
 		switch {
 		// A Secret can ask for the token of any account of its namespace.
 		case o.namespace == metav1.NamespaceSystem && (o.kind == secrets || slices.Contains(workloads, o.kind)):
-			reach, fix = "act as Kubernetes' own controllers", "install the chart in a namespace of its own"
+			reach = "act as Kubernetes' own controllers"
+			fix = "install the chart in a namespace of its own"
 		case slices.Contains(deployerGroups, o.kind.Group):
-			reach, fix = "have its controller apply anything, with that controller's rights", "leave it out of what the actor syncs, or confine that controller too"
+			reach = "have its controller apply anything, with that controller's rights"
+			fix = "leave it out of what the actor syncs, or confine that controller too"
 		}
 		if key := [2]string{o.namespace, reach}; reach != "" && !reported[key] {
 			reported[key] = true

@@ -96,7 +96,8 @@ func kindOf(doc *values.Value, defined []kind) (kind, error) {
 	if i := slices.IndexFunc(knownKinds, is); i >= 0 {
 		return knownKinds[i], nil
 	}
-	k, i := guess(gk.Group, gk.Kind, true), slices.IndexFunc(defined, is)
+	k := guess(gk.Group, gk.Kind, true)
+	i := slices.IndexFunc(defined, is)
 	if i >= 0 {
 		k = defined[i]
 	}

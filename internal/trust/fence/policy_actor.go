@@ -30,7 +30,8 @@ func (r *review) actorPolicy() policy {
 		if o.kind.namespaced && o.kind.Group != rbacv1.GroupName || o.kind == definitions || o.kind.Group == policies.Group {
 			continue
 		}
-		if ids = append(ids, o.id()); !slices.Contains(p.kinds, o.kind) {
+		ids = append(ids, o.id())
+		if !slices.Contains(p.kinds, o.kind) {
 			p.kinds = append(p.kinds, o.kind)
 		}
 	}

@@ -50,7 +50,8 @@ type (
 )
 
 func newReview(documents []*values.Value, o Options) (*review, error) {
-	r, defined := &review{Options: o}, definedKinds(documents)
+	r := &review{Options: o}
+	defined := definedKinds(documents)
 	for _, doc := range documents {
 		found, err := r.identify(doc, defined)
 		if err != nil {

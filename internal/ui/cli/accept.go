@@ -75,16 +75,19 @@ func (f *acceptFlags) prepare() (err error) {
 	case f.format.name == "json" && f.out == "":
 		return errors.New("-o json needs --out, as the evidence otherwise goes to stdout")
 	}
-	if f.options.Images, err = accept.ParseImages(f.images); err != nil {
+	f.options.Images, err = accept.ParseImages(f.images)
+	if err != nil {
 		return fmt.Errorf("--image: %w", err)
 	}
 	if f.keyFile != "" {
-		if f.key, err = readFlag("--key", f.keyFile, evidence.ParsePrivateKey); err != nil {
+		f.key, err = readFlag("--key", f.keyFile, evidence.ParsePrivateKey)
+		if err != nil {
 			return err
 		}
 	}
 	if f.pullSecret != "" {
-		if f.options.Credentials, err = readFlag("--pull-secret", f.pullSecret, accept.ParseCredentials); err != nil {
+		f.options.Credentials, err = readFlag("--pull-secret", f.pullSecret, accept.ParseCredentials)
+		if err != nil {
 			return err
 		}
 	}

@@ -45,7 +45,8 @@ func confirmed(cmd *cobra.Command, j job) bool {
 
 // display returns the view of a rollout, which tells stopper of a closed pipe.
 func (f *applyFlags) display(cmd *cobra.Command, nodes int, stopper *stopper) view.Progress {
-	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	stdout := cmd.OutOrStdout()
+	stderr := cmd.ErrOrStderr()
 	out := pipeWriter{stdout, stopper.pipeClosed("standard output")}
 	if f.format.name == "json" {
 		return view.JSONProgress{Out: out}
@@ -71,7 +72,9 @@ func (f *applyFlags) roll(cmd *cobra.Command, j job) apply.Result {
 		Cluster: j.cluster, Targets: j.targets, Forecast: j.forecast, Settings: f.settings, Identity: identity(),
 		Stop: stopper.stop, Report: display.Event,
 	}
-	r.Options, r.Parallel, r.MaxUnavailable = f.move.options.Options, f.move.options.Parallel, f.move.maxUnavailable
+	r.Options = f.move.options.Options
+	r.Parallel = f.move.options.Parallel
+	r.MaxUnavailable = f.move.maxUnavailable
 	r.Named = len(f.move.options.Nodes) > 0
 	r.BeforeWriting = func(ctx context.Context) error { return j.tie.Make(ctx, display.Notice) }
 	result := r.Run(ctx)

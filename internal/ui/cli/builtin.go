@@ -15,9 +15,12 @@ func addBuiltins(root *cobra.Command) {
 	for _, cmd := range root.Commands() {
 		switch cmd.Name() {
 		case "help":
-			cmd.Example, cmd.Args = "  gpufleet help chart derive", namesACommand
+			cmd.Example = "  gpufleet help chart derive"
+			cmd.Args = namesACommand
 		case "completion":
-			cmd.Example, cmd.Args, cmd.RunE = "  source <(gpufleet completion bash)", cobra.ArbitraryArgs, listCommands
+			cmd.Example = "  source <(gpufleet completion bash)"
+			cmd.Args = cobra.ArbitraryArgs
+			cmd.RunE = listCommands
 		}
 	}
 }

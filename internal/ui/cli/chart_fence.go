@@ -48,7 +48,8 @@ func (f *fenceFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if f.actor == "" {
 		return errors.New("--actor must name the service account that syncs the manifests")
 	}
-	if f.options.Actor, err = fence.ParseActor(f.actor); err != nil {
+	f.options.Actor, err = fence.ParseActor(f.actor)
+	if err != nil {
 		return fmt.Errorf("--actor: %w", err)
 	}
 	made, err := fence.FromPaths(args, cmd.InOrStdin(), f.options)

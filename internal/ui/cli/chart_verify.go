@@ -46,11 +46,13 @@ It exits with 1 if anything is rejected.`,
 }
 
 func (f *chartVerifyFlags) run(cmd *cobra.Command, args []string) error {
-	in, result := chart.SortInputs(args), &engine.Result{}
+	in := chart.SortInputs(args)
+	result := &engine.Result{}
 	// A flag that speaks of a fleet or a cluster is not passed over for want of one.
 	if r := f.request; len(in.Others)+len(r.Set) > 0 || f.live || r.Cluster+r.Kube.Context+r.Kube.Kubeconfig != "" {
 		var err error
-		if result, err = f.load(cmd, in.Others); err != nil {
+		result, err = f.load(cmd, in.Others)
+		if err != nil {
 			return err
 		}
 	}

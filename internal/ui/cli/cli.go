@@ -45,11 +45,13 @@ func Main() int {
 	}
 	status := exitUsage
 	if exit, ok := errors.AsType[exitError](err); ok {
-		status, err = exit.status, exit.cause
+		status = exit.status
+		err = exit.cause
 	}
 	if err != nil {
 		for line := range strings.Lines(loader.MaskedError(err)) {
-			if line = strings.TrimSpace(line); line != "" {
+			line = strings.TrimSpace(line)
+			if line != "" {
 				cmd.PrintErrln("gpufleet:", view.Safe(line))
 			}
 		}

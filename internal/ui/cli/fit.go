@@ -52,7 +52,8 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
 			}
 			task := progress.Begin(cmd.Context(), "judging the workloads")
 			report, err := cluster.Fit()
-			if task.End(); err != nil {
+			task.End()
+			if err != nil {
 				return err
 			}
 			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeFit(w, report, format.name, verbose) }); err != nil {
@@ -74,7 +75,8 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
 
 // addUse registers the flags of the commands that judge workloads.
 func (f *inputFlags) addUse(cmd *cobra.Command) {
-	flags, use := cmd.Flags(), &f.request.Use
+	flags := cmd.Flags()
+	use := &f.request.Use
 	flags.StringVarP(&use.Namespace, "namespace", "n", "", "the `NAME` of the namespace for workloads that state none")
 	flags.StringArrayVar(&use.Rules, "rules", nil, "a `FILE` of OSMO's admission rules, in place of the fleet's; may be repeated")
 	flags.StringVar(&use.Pool, "pool", "", "the `NAME` of the pool whose admission rules apply")

@@ -26,7 +26,8 @@ type inputFlags struct {
 
 // add registers the flags. Where a command opens no connection by itself, it gets --live.
 func (f *inputFlags) add(cmd *cobra.Command, live loader.Liveness) {
-	flags, r := cmd.Flags(), &f.request
+	flags := cmd.Flags()
+	r := &f.request
 	r.Live = live
 	f.addLayers(cmd)
 	if live != loader.Live {
@@ -38,7 +39,8 @@ func (f *inputFlags) add(cmd *cobra.Command, live loader.Liveness) {
 
 // addLayers registers the flags that say which of a fleet's layers count.
 func (f *inputFlags) addLayers(cmd *cobra.Command) {
-	flags, r := cmd.Flags(), &f.request
+	flags := cmd.Flags()
+	r := &f.request
 	flags.StringVar(&r.Cluster, "cluster", "", "the `NAME` of one of several clusters")
 	flags.StringArrayVar(&r.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
 }
@@ -96,7 +98,9 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 		}
 	}
 	r := f.request
-	if r.Paths, r.Stdin = paths, cmd.InOrStdin(); f.live {
+	r.Paths = paths
+	r.Stdin = cmd.InOrStdin()
+	if f.live {
 		r.Live = loader.Live
 	}
 	if r.Live == loader.Offline && (r.Kube.Context != "" || r.Kube.Kubeconfig != "") && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
@@ -119,7 +123,8 @@ type format struct {
 }
 
 func (f *format) add(cmd *cobra.Command, choices ...string) {
-	f.name, f.choices = choices[0], choices
+	f.name = choices[0]
+	f.choices = choices
 	cmd.Flags().VarP(f, "output", "o", "the `FORMAT`: "+strings.Join(choices, ", "))
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -24,7 +24,8 @@ type moveFlags struct {
 }
 
 func (f *moveFlags) add(cmd *cobra.Command) {
-	flags, o := cmd.Flags(), &f.options
+	flags := cmd.Flags()
+	o := &f.options
 	f.maxUnavailable = apply.Limit{N: 25, Percent: true}
 	flags.StringSliceVar(&o.Nodes, "nodes", nil, "only the nodes with these `NAMES`")
 	flags.StringSliceVar(&o.Pools, "pool", nil, "only the nodes that enter or leave the pool `NAME`; may be repeated")
@@ -116,11 +117,13 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	task := progress.Begin(cmd.Context(), "planning")
 	plan, err := cluster.Plan(f.move.planOptions(cluster))
-	if task.End(); err != nil {
+	task.End()
+	if err != nil {
 		return err
 	}
 	report := view.PlanReport{Plan: plan}
-	if report.Commands, err = planCommands(cmd, args, cluster, installerOf(cluster, target), f.output.saved); err != nil {
+	report.Commands, err = planCommands(cmd, args, cluster, installerOf(cluster, target), f.output.saved)
+	if err != nil {
 		return err
 	}
 	if err := f.output.write(cmd, report, cluster); err != nil {

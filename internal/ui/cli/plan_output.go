@@ -35,7 +35,8 @@ func (o *planOutput) settle() error {
 		if o.saved != "" {
 			return fmt.Errorf("with -o %s, --out and --save both name the saved plan; give one", o.format.name)
 		}
-		o.saved, o.out = o.out, ""
+		o.saved = o.out
+		o.out = ""
 		return mayContainPlan("--out", o.saved)
 	}
 	if o.out != "" && o.saved != "" && absolute(o.out) == absolute(o.saved) {

@@ -53,7 +53,8 @@ secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 
 func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 	var err error
-	if f.Target, err = targetNamed(f.target, render.Targets); err != nil {
+	f.Target, err = targetNamed(f.target, render.Targets)
+	if err != nil {
 		return err
 	}
 	if !f.Target.Installs {
@@ -84,7 +85,8 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	task := progress.Begin(cmd.Context(), "writing to "+f.Dir)
 	removed, err := render.Write(f.Dir, folders)
-	if task.End(); err != nil {
+	task.End()
+	if err != nil {
 		return err
 	}
 	return view.Rendered(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.Dir, folders, removed)

@@ -46,7 +46,8 @@ version. It writes nothing to the cluster.`,
 			context.AfterFunc(ctx, stop)
 			// The slowest answers are those given during a collection, which has the whole cluster to mark.
 			defaultGOGC(200)
-			o.Input.Paths, o.Log = args, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{ReplaceAttr: secret.HideAttr}))
+			o.Input.Paths = args
+			o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{ReplaceAttr: secret.HideAttr}))
 			s, err := server.New(ctx, o)
 			if err != nil {
 				return err

@@ -117,8 +117,10 @@ func (f *snapshotFlags) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (f *snapshotFlags) collect(cmd *cobra.Command) (*snapshot.Snapshot, error) {
-	ctx, r := cmd.Context(), f.request
-	if r.Stdin = cmd.InOrStdin(); f.onHost {
+	ctx := cmd.Context()
+	r := f.request
+	r.Stdin = cmd.InOrStdin()
+	if f.onHost {
 		r.Host = &f.host
 	}
 	if f.byAgent {

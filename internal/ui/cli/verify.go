@@ -90,8 +90,10 @@ func (f *verifyFlags) verify(cmd *cobra.Command, args []string) (*evidence.Repor
 	if report.Record == nil {
 		return report, nil
 	}
-	if f.policy.Compare = len(args) > 1; f.policy.Compare {
-		if f.policy.Want, err = evidence.WantedFrom(args[1], f.cluster, report.Record.Configuration.Cluster, f.set); err != nil {
+	f.policy.Compare = len(args) > 1
+	if f.policy.Compare {
+		f.policy.Want, err = evidence.WantedFrom(args[1], f.cluster, report.Record.Configuration.Cluster, f.set)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -105,7 +107,8 @@ func readFlag[T any](flag string, path fileName, parse func([]byte) (T, error)) 
 	if err != nil {
 		return content, fmt.Errorf("%s: %w", flag, err)
 	}
-	if content, err = parse(text); err != nil {
+	content, err = parse(text)
+	if err != nil {
 		return content, fmt.Errorf("%s: %s: %w", flag, path, err)
 	}
 	return content, nil

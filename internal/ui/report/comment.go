@@ -43,11 +43,13 @@ func (c *comment) list(l list) {
 		return
 	}
 	c.WriteString("\n" + l.head)
-	room, shown := l.room, 0
+	room := l.room
+	shown := 0
 	for i := range min(l.count, l.most) {
 		if entry := l.entry(i); len(entry) <= room {
 			c.WriteString(entry)
-			room, shown = room-len(entry), shown+1
+			room = room - len(entry)
+			shown = shown + 1
 		}
 	}
 	if shown < l.count {
@@ -89,7 +91,8 @@ func block(language, lines string) string {
 func fenceFor(text string, least int) string {
 	run := 0
 	for _, r := range text {
-		if run++; r != '`' {
+		run++
+		if r != '`' {
 			run = 0
 		}
 		least = max(least, run+1)

@@ -55,7 +55,8 @@ type pageRow struct {
 
 // HTML writes one page that loads nothing, and whose policy lets no other style or script in.
 func (r *Report) HTML(w io.Writer) error {
-	style, script := pageFile("style.css"), pageFile("filter.js")
+	style := pageFile("style.css")
+	script := pageFile("filter.js")
 	p := &page{
 		Report: r, Style: template.CSS(style), Script: template.JS(script), drawn: map[string]int{},
 		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; base-uri 'none'; form-action 'none'", hash(style), hash(script)),
@@ -79,11 +80,13 @@ func (r *Report) HTML(w io.Writer) error {
 
 // Drawn returns the indexes of the stacks in Drawings.
 func (r pageRow) Drawn(stacks []stack) string {
-	p, indexes := r.page, make([]string, len(stacks))
+	p := r.page
+	indexes := make([]string, len(stacks))
 	for i, s := range stacks {
 		look := fmt.Sprint(s)
 		if _, has := p.drawn[look]; !has {
-			p.drawn[look], p.Drawings = len(p.Drawings), append(p.Drawings, s)
+			p.drawn[look] = len(p.Drawings)
+			p.Drawings = append(p.Drawings, s)
 		}
 		indexes[i] = strconv.Itoa(p.drawn[look])
 	}

@@ -59,7 +59,8 @@ func (l *legend) sorted() []*mark {
 func (l *legend) settle() {
 	marks := l.sorted()
 	for i, m := range marks {
-		m.Letter, m.Style = letters(i), fmt.Sprintf("p%d", i%patterns)
+		m.Letter = letters(i)
+		m.Style = fmt.Sprintf("p%d", i%patterns)
 		if m.Classed || !marks[0].Classed {
 			m.Style += fmt.Sprintf(" h%d", i%hues)
 		}

@@ -62,11 +62,14 @@ func (c *comment) findings(r *Report) {
 }
 
 func (c *comment) capacity(r *Report) {
-	head, rule := "| Resource | Class | Count |", "|---|---|--:|"
+	head := "| Resource | Class | Count |"
+	rule := "|---|---|--:|"
 	if r.Plan != nil {
-		head, rule = "| Resource | Class | Before | Lowest | After | Demand |", "|---|---|--:|--:|--:|--:|"
+		head = "| Resource | Class | Before | Lowest | After | Demand |"
+		rule = "|---|---|--:|--:|--:|--:|"
 	} else if len(r.Clusters) > 1 {
-		head, rule = "| Cluster "+head, "|---"+rule
+		head = "| Cluster " + head
+		rule = "|---" + rule
 	}
 	var lines []string
 	for _, cluster := range r.Clusters {

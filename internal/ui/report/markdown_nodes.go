@@ -14,7 +14,8 @@ func (c *comment) nodes(r *Report) {
 	for _, cluster := range r.Clusters {
 		for _, row := range cluster.Rows {
 			if row.Action != untouched {
-				rows, clusters = append(rows, row), append(clusters, cluster.Name)
+				rows = append(rows, row)
+				clusters = append(clusters, cluster.Name)
 			}
 		}
 	}
@@ -24,7 +25,8 @@ func (c *comment) nodes(r *Report) {
 }
 
 func (r *row) headline() string {
-	count, pool := "No nodes yet", "no pool"
+	count := "No nodes yet"
+	pool := "no pool"
 	if len(r.Members) > 0 {
 		count = diag.Count(len(r.Members), "node")
 	}
@@ -44,8 +46,10 @@ func (r *row) headline() string {
 func (r *row) bullets() string {
 	var names, stranded, evicts, awaits []string
 	for _, m := range r.Members {
-		names, stranded = append(names, m.Name), append(stranded, m.Stranded...)
-		evicts, awaits = append(evicts, m.Evicts...), append(awaits, m.Awaits...)
+		names = append(names, m.Name)
+		stranded = append(stranded, m.Stranded...)
+		evicts = append(evicts, m.Evicts...)
+		awaits = append(awaits, m.Awaits...)
 	}
 	var text string
 	bullet := func(lead string, names []string) {

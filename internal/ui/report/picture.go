@@ -117,7 +117,8 @@ func (p *picture) whole(model *gpu.Model) part {
 func (p *picture) slices(profiles []string, where string) []part {
 	var parts []part
 	for _, profile := range profiles {
-		o, hint := p.offerOf(profile), profile+", "+where
+		o := p.offerOf(profile)
+		hint := profile + ", " + where
 		if o.Sharing != "" {
 			hint += ", in " + o.SharedAs()
 		}
@@ -139,7 +140,9 @@ func (o offer) dress(p part, hint string, mostReplicas int) part {
 		p.Hint = hint + ": not known to be published"
 		return p
 	}
-	p.Mark, p.Hint, p.Replicas = o.Mark, hint+": "+o.Mark.Name, cmp.Or(o.Replicas, 1)
+	p.Mark = o.Mark
+	p.Hint = hint + ": " + o.Mark.Name
+	p.Replicas = cmp.Or(o.Replicas, 1)
 	if p.Replicas > mostReplicas {
 		p.Replicas = 1
 	}

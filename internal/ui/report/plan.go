@@ -76,7 +76,8 @@ func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 	moved := map[string]bool{}
 	add := func(m move) {
 		m.ends = []view.NodeLayout{nodeNamed(before, m.Name), nodeNamed(after, m.Name)}
-		all, moved[m.Name] = append(all, m), true
+		all = append(all, m)
+		moved[m.Name] = true
 	}
 	for _, n := range plan.Nodes {
 		m := move{member: member{Name: n.Name, Awaits: n.Awaits}, Change: view.ChangeOf(n), pool: n.Pool, underWay: n.UnderWay}
@@ -115,7 +116,9 @@ func nodeNamed(sorted []view.NodeLayout, name string) view.NodeLayout {
 func shortfalls(drawn view.NodeLayout, today plan.NodeState) []string {
 	var remarks []string
 	for _, name := range slices.Sorted(maps.Keys(drawn.Resources)) {
-		if has, should := today.Resources[name], drawn.Resources[name]; has != should {
+		has := today.Resources[name]
+		should := drawn.Resources[name]
+		if has != should {
 			remarks = append(remarks, fmt.Sprintf("today it publishes %d of %s, where its settings give %d", has, name, should))
 		}
 	}

@@ -70,10 +70,12 @@ func (m member) Pods() int { return len(m.Stranded) + len(m.Evicts) + len(m.Awai
 // OfLayout returns the report of show.
 func OfLayout(layout view.Layout, findings diag.Findings) *Report {
 	r := &Report{Findings: findings}
-	nodes, gpus := 0, 0
+	nodes := 0
+	gpus := 0
 	for _, c := range layout.Clusters {
 		r.addLayout(c)
-		nodes, gpus = nodes+len(c.Nodes), gpus+c.GPUs()
+		nodes = nodes + len(c.Nodes)
+		gpus = gpus + c.GPUs()
 	}
 	r.Summary = diag.Count(nodes, "GPU node") + ", " + diag.Count(gpus, "card")
 	if len(r.Clusters) == 1 {

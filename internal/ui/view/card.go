@@ -85,7 +85,8 @@ func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 		return []cell{{end: gpuWidth, label: label}}
 	}
 	const mostDrawn = 8
-	d, how := n.Devices[i], "time"
+	d := n.Devices[i]
+	how := "time"
 	if d.Sharing == site.MPS {
 		how = "MPS"
 	}
@@ -100,9 +101,11 @@ func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 }
 
 func (p *page) strip(cells []cell) string {
-	line, start := p.Paint(Faint, "│"), 0
+	line := p.Paint(Faint, "│")
+	start := 0
 	for _, c := range cells {
-		width, edge := c.end-start-1, "│"
+		width := c.end - start - 1
+		edge := "│"
 		if c.share && c.end < gpuWidth {
 			edge = "┊"
 		}
@@ -112,7 +115,8 @@ func (p *page) strip(cells []cell) string {
 			label := shorten(Safe(c.label), width)
 			line += p.Paint(Cyan, pad(pad("", (width-utf8.RuneCountInString(label))/2)+label, width))
 		}
-		line, start = line+p.Paint(Faint, edge), c.end
+		line = line + p.Paint(Faint, edge)
+		start = c.end
 	}
 	return line
 }
@@ -137,11 +141,14 @@ func border(above, below []cell) string {
 	divides := func(cells []cell, column int) bool {
 		return slices.ContainsFunc(cells, func(c cell) bool { return c.end == column && !c.share })
 	}
-	left, right := "├", "┤"
+	left := "├"
+	right := "┤"
 	if above == nil {
-		left, right = "┌", "┐"
+		left = "┌"
+		right = "┐"
 	} else if below == nil {
-		left, right = "└", "┘"
+		left = "└"
+		right = "┘"
 	}
 	for column := 1; column < gpuWidth; column++ {
 		switch up, down := divides(above, column), divides(below, column); {

@@ -13,7 +13,8 @@ import (
 func Diff(w io.Writer, style Style, diff string) error {
 	p := &page{Style: style}
 	for line := range strings.Lines(diff) {
-		switch line = Safe(strings.TrimSuffix(line, "\n")); {
+		line = Safe(strings.TrimSuffix(line, "\n"))
+		switch {
 		case strings.HasPrefix(line, "-"):
 			line = p.Paint(Red, line)
 		case strings.HasPrefix(line, "+"):

@@ -10,7 +10,8 @@ import (
 
 // Fenced says what a fence holds, and how to put it up from its two files.
 func Fenced(w io.Writer, style Style, f *fence.Fence, policies, grants string) error {
-	p, actor := &page{Style: style}, f.Actor.User()
+	p := &page{Style: style}
+	actor := f.Actor.User()
 	p.linef("Fenced %s, %s and %s for %s.", diag.Count(f.Roles, "role"), diag.Count(f.Bindings, "binding"), diag.Count(f.CRDs, "CRD"), p.Paint(Bold, actor))
 	p.linef("\n1. As an administrator, apply the policies:")
 	p.linef("     kubectl apply --server-side -f %s", Safe(render.Quote(policies)))

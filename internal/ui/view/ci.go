@@ -66,7 +66,9 @@ func (r Report) JUnit(w io.Writer, strict bool) error {
 			suite.Cases = []junitCase{{Name: "no findings", Class: suite.Name}}
 		}
 		suite.Tests = len(suite.Cases)
-		all.Suites, all.Tests, all.Failures = append(all.Suites, suite), all.Tests+suite.Tests, all.Failures+suite.Failures
+		all.Suites = append(all.Suites, suite)
+		all.Tests = all.Tests + suite.Tests
+		all.Failures = all.Failures + suite.Failures
 	}
 	text, err := xml.MarshalIndent(all, "", "  ")
 	if err == nil {

@@ -41,7 +41,8 @@ func Verification(w io.Writer, style Style, r *evidence.Report) error {
 }
 
 func (p *page) record(r *evidence.Record) {
-	c, v := r.Configuration, r.Versions
+	c := r.Configuration
+	v := r.Versions
 	p.linef("%s, cluster %s, at %s", p.Paint(Bold, Safe(c.Cluster)), Safe(r.ClusterUID), r.Time.UTC().Format(time.RFC3339))
 	p.linef("  fleet sha256:%s, profile %s", Safe(c.Digest), Safe(c.Profile))
 	versions := []string{"Kubernetes " + v.Kubernetes}

@@ -134,7 +134,8 @@ func (p *page) valueGroups(report *explain.Report) {
 				o.Overrode = nil
 				for _, row := range originRows(o) {
 					if !seen[row] {
-						seen[row], rows = true, append(rows, row)
+						seen[row] = true
+						rows = append(rows, row)
 					}
 				}
 			}

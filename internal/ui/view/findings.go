@@ -26,7 +26,8 @@ type Report struct {
 func (r Report) Text(w io.Writer, style Style) error {
 	p := &page{Style: style}
 	p.folded(foldFindings(r.Findings), len(r.Clusters) > 1, "-o json")
-	errors, warnings := r.Findings.Count(diag.Error), r.Findings.Count(diag.Warning)
+	errors := r.Findings.Count(diag.Error)
+	warnings := r.Findings.Count(diag.Warning)
 	verdict := p.Paint(Green, "No errors")
 	if errors > 0 {
 		verdict = p.Paint(Red, diag.Count(errors, "error"))

@@ -32,7 +32,8 @@ func (f family) shown(total int) int {
 
 // foldFindings keeps one rule from filling the screen.
 func foldFindings(findings diag.Findings) []shownFinding {
-	total, seen := map[family]int{}, map[family]int{}
+	total := map[family]int{}
+	seen := map[family]int{}
 	for _, f := range findings {
 		total[familyOf(f)]++
 	}

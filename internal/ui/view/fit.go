@@ -47,7 +47,8 @@ func (p *page) verdict(v fit.Verdict) string {
 }
 
 func (p *page) reasons(reasons []fit.Reason) {
-	counts, width := make([]string, len(reasons)), 0
+	counts := make([]string, len(reasons))
+	width := 0
 	for i, r := range reasons {
 		if r.Nodes > 0 && r.Cause != fit.Invalid {
 			counts[i] = diag.Count(r.Nodes, "node") + "  "

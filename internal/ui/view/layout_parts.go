@@ -127,7 +127,8 @@ func (c GPULayout) Places(model *gpu.Model) []Place {
 		if s.Start > used {
 			places = append(places, Place{Start: used, Size: s.Start - used})
 		}
-		places, used = append(places, Place{s.Start, s.Size, []string{s.Profile}}), s.Start+s.Size
+		places = append(places, Place{s.Start, s.Size, []string{s.Profile}})
+		used = s.Start + s.Size
 	}
 	if used < model.MemorySlices {
 		places = append(places, Place{Start: used, Size: model.MemorySlices - used})
@@ -142,7 +143,8 @@ func FoldBy[T any](items []T, key func(T) string) [][]T {
 	for _, item := range items {
 		k := key(item)
 		if _, has := index[k]; !has {
-			index[k], groups = len(groups), append(groups, nil)
+			index[k] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[k]] = append(groups[index[k]], item)
 	}

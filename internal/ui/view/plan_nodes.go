@@ -54,7 +54,9 @@ func (t *planText) foldedNodes(title string, nodes []plan.NodePlan) {
 func (t *planText) identicalNodes(alike []plan.NodePlan) {
 	var names, evicts, awaits []string
 	for _, n := range alike {
-		names, evicts, awaits = append(names, n.Name), append(evicts, n.Evicts...), append(awaits, n.Awaits...)
+		names = append(names, n.Name)
+		evicts = append(evicts, n.Evicts...)
+		awaits = append(awaits, n.Awaits...)
 	}
 	slices.Sort(names)
 	n := alike[0]
@@ -106,7 +108,8 @@ func nodeCauses(n plan.NodePlan) string {
 }
 
 func nodeDetails(n plan.NodePlan) []string {
-	before, after := nodeOffer(n.Before), nodeOffer(n.After)
+	before := nodeOffer(n.Before)
+	after := nodeOffer(n.After)
 	offer := before + " → " + after
 	switch {
 	case n.UnderWay:
@@ -123,7 +126,9 @@ func nodeRemarks(n plan.NodePlan) []string {
 	if !n.UnderWay && nodeOffer(n.Before) == nodeOffer(n.After) {
 		remarks = labelChanges(n.Before.Labels, n.After.Labels)
 	}
-	if was, will := taintList(n.Before.Taints), taintList(n.After.Taints); was != will {
+	was := taintList(n.Before.Taints)
+	will := taintList(n.After.Taints)
+	if was != will {
 		remarks = append(remarks, "taints "+was+" → "+will)
 	}
 	if n.Failure != nil {

@@ -107,7 +107,8 @@ func (p *page) unfinished(nodes []apply.NodeStatus, state apply.State) {
 	}
 	rows := FoldBy(explained, func(n apply.NodeStatus) string { return n.Message })
 	for _, alike := range rows[:min(len(rows), summaryRows)] {
-		row, names := alike[0], make([]string, len(alike))
+		row := alike[0]
+		names := make([]string, len(alike))
 		for i, n := range alike {
 			names[i] = n.Node
 		}

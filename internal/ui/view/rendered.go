@@ -60,9 +60,11 @@ func (p *page) folder(path string, folder *render.Folder) {
 }
 
 func (p *page) manyFolders(dir string, folders []*render.Folder) {
-	written, files := 0, 0
+	written := 0
+	files := 0
 	for _, folder := range folders {
-		written, files = written+min(len(folder.Files), 1), files+len(folder.Files)
+		written = written + min(len(folder.Files), 1)
+		files = files + len(folder.Files)
 	}
 	p.linef("%s: %s for %d of %s", p.Paint(Bold, Safe(dir)), diag.Count(files, "file"), written, diag.Count(len(folders), "cluster"))
 	for _, folder := range folders {

@@ -69,7 +69,8 @@ type (
 func (r Report) SARIF(w io.Writer, version string) error {
 	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
 	driver := &run.Tool.Driver
-	driver.Name, driver.Version = "gpufleet", version
+	driver.Name = "gpufleet"
+	driver.Version = version
 	for _, rule := range check.Rules() {
 		entry := sarifRule{ID: rule.ID, Short: sarifText{strings.ReplaceAll(rule.ID, "-", " ")}, Full: sarifText{rule.Why}, Help: sarifText{rule.Fix}}
 		entry.Default.Level = rule.Severity
@@ -85,7 +86,8 @@ func (r Report) SARIF(w io.Writer, version string) error {
 		}
 		for i, n := range f.Related {
 			if place := sarifPlace(n.Pos); !n.IsDefault() {
-				place.ID, place.Message = i+1, new(sarifMessage(Safe(n.Message)))
+				place.ID = i + 1
+				place.Message = new(sarifMessage(Safe(n.Message)))
 				result.Related = append(result.Related, place)
 			}
 		}
@@ -102,7 +104,8 @@ func sarifMessage(lines ...string) sarifText {
 func sarifPlace(pos diag.Pos) sarifLocation {
 	uri := url.URL{Path: filepath.ToSlash(filepath.Clean(pos.File))}
 	if filepath.IsAbs(pos.File) {
-		uri.Scheme, uri.Path = "file", "/"+strings.TrimPrefix(uri.Path, "/")
+		uri.Scheme = "file"
+		uri.Path = "/" + strings.TrimPrefix(uri.Path, "/")
 	}
 	var place sarifLocation
 	place.Physical.Artifact.URI = uri.String()

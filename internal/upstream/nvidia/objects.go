@@ -64,7 +64,8 @@ func extraObject(item *values.Value, namespace string) (*values.Value, error) {
 	}
 	if item.Kind() == values.String {
 		var err error
-		if item, err = item.Document(); err != nil {
+		item, err = item.Document()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -76,12 +76,14 @@ func within(tree, fields *values.Value, prefix string, rest *[]string) *values.V
 // wholeImage completes the image of one section. The operator takes its own
 // only where the spec gives no part of one, while the chart fills in each part.
 func wholeImage(spec *values.Value, path []string, version string) (*values.Value, error) {
-	section, parts := spec.Get(path...), []string{"repository", "image", "version"}
+	section := spec.Get(path...)
+	parts := []string{"repository", "image", "version"}
 	first := slices.IndexFunc(parts, func(part string) bool { return section.Get(part).Text() != "" })
 	if first < 0 {
 		return spec, nil
 	}
-	name, at := strings.Join(path, "."), section.Locate(parts[first])
+	name := strings.Join(path, ".")
+	at := section.Locate(parts[first])
 	release, exact := For(site.OperatorChart, version)
 	isNewest := exact && release == Newest(site.OperatorChart)
 	for _, part := range parts {

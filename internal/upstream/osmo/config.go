@@ -68,7 +68,8 @@ func Compile(sets, pools, podTemplates *values.Value) *Config {
 	for _, f := range r.entries(pools, "pools") {
 		c.pools[f.Key] = r.pool(f)
 	}
-	if c.poolless = len(c.pools) == 0; c.poolless {
+	c.poolless = len(c.pools) == 0
+	if c.poolless {
 		c.pools[defaultName] = r.poolOfAll(sets)
 	}
 	r.lint(sets)
@@ -102,7 +103,8 @@ func (c *Config) Pool(name string) (*Pool, error) {
 	case c.poolless, name == "" && len(names) == 1:
 		p = c.pools[names[0]]
 	case name == "":
-		if p = c.pools[defaultName]; p == nil {
+		p = c.pools[defaultName]
+		if p == nil {
 			return nil, fmt.Errorf("the admission rules have several pools; name one of %s", diag.List(names))
 		}
 	case p == nil:

@@ -41,12 +41,14 @@ func (p *Pool) Over(nodes []Node, classes map[string]string) *Gate {
 	read = slices.Compact(read)
 
 	g := &Gate{pool: p, classes: classes, shapeOf: make([]int, len(nodes))}
-	forPods, forTasks := folder{read: read}, make([]folder, len(p.platforms))
+	forPods := folder{read: read}
+	forTasks := make([]folder, len(p.platforms))
 	for i, n := range nodes {
 		var in []int
 		for j, platform := range p.platforms {
 			if platform.has(n) {
-				in, forTasks[j].read = append(in, j), read
+				in = append(in, j)
+				forTasks[j].read = read
 				forTasks[j].add(n.Name, nil, func(name string) any { return n.forTask(name, platform.sidecar) })
 			}
 		}
@@ -86,7 +88,8 @@ func (f *folder) add(node string, platforms []int, variable func(name string) an
 		if f.byKey == nil {
 			f.byKey = map[string]int{}
 		}
-		i, f.shapes = len(f.shapes), append(f.shapes, s)
+		i = len(f.shapes)
+		f.shapes = append(f.shapes, s)
 		f.byKey[string(key)] = i
 	}
 	if node == "" {

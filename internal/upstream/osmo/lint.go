@@ -130,9 +130,11 @@ func (l linter) orders() bool { return l.rule.Operator != "EQ" && l.rule.Operato
 
 func (l linter) compare(left, right operand) {
 	rule := l.rule
-	bare, other := left, right
+	bare := left
+	other := right
 	if left.kind == isSize {
-		bare, other = right, left
+		bare = right
+		other = left
 	}
 	switch {
 	case (left.kind == isText) != (right.kind == isText) && l.orders():

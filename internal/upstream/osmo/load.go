@@ -68,7 +68,8 @@ func New(docs ...*values.Value) (*Config, error) {
 	layers := make([]*values.Value, len(docs))
 	for i, doc := range docs {
 		var err error
-		if layers[i], err = layerOf(doc); err != nil {
+		layers[i], err = layerOf(doc)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -87,9 +87,11 @@ func (n Node) ofGPUs(name string) any {
 		text, known = n.labels(site.LabelGPUProduct)
 	case nodeGPUMemory:
 		text, known = n.labels("nvidia.com/gpu.memory")
-		text, absent = text+"Mi", "0Mi"
+		text = text + "Mi"
+		absent = "0Mi"
 	case nodeDriver:
-		if text, known = n.labels("nvidia.com/cuda.driver-version.full"); !known {
+		text, known = n.labels("nvidia.com/cuda.driver-version.full")
+		if !known {
 			text, known = n.labels("nvidia.com/cuda.driver.major", "nvidia.com/cuda.driver.minor", "nvidia.com/cuda.driver.rev")
 		}
 	}

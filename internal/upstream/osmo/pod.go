@@ -37,14 +37,16 @@ type Result struct {
 // Pod applies the static rules to a pod.
 func (g *Gate) Pod(p Pod) *Result {
 	r := &Result{gate: g, onShape: map[int]string{}, undecided: map[string]bool{}}
-	requests, poolWide := g.requestsOf(p), true
+	requests := g.requestsOf(p)
+	poolWide := true
 	for _, platform := range g.pool.platforms {
 		trials := make([]*trial, len(requests))
 		for i, asked := range requests {
 			trials[i] = newTrial(platform, asked, false)
 		}
 		message, rule := r.object(trials, nil)
-		r.trials, r.static = append(r.trials, trials), append(r.static, message)
+		r.trials = append(r.trials, trials)
+		r.static = append(r.static, message)
 		poolWide = poolWide && message != "" && rule < platform.common
 	}
 	if poolWide {
@@ -107,11 +109,13 @@ func (g *Gate) requestsOf(p Pod) []variables {
 	var classes []string
 	devices := 0
 	for class, count := range p.Claimed {
-		classes, devices = append(classes, class), devices+count
+		classes = append(classes, class)
+		devices = devices + count
 	}
 	for name, count := range p.Requests {
 		if class := g.classes[string(name)]; count.Sign() > 0 && (class != "" || site.IsPluginResource(string(name))) {
-			classes, devices = append(classes, cmp.Or(class, string(name))), devices+int(count.Value())
+			classes = append(classes, cmp.Or(class, string(name)))
+			devices = devices + int(count.Value())
 		}
 	}
 	asked := request{gpu: devices, memory: sizeText(p.Requests.Memory().Value()), storage: sizeText(p.Requests.StorageEphemeral().Value())}

@@ -54,7 +54,8 @@ func (r *reader) podTemplates(p *Pool, names []*values.Value) []*values.Value {
 
 // mergeTemplates merges as OSMO does: maps by key, containers by name, and other lists end to end.
 func (r *reader) mergeTemplates(templates []*values.Value, defaults variables) podTemplate {
-	selector, tolerations := map[string]string{}, []corev1.Toleration{}
+	selector := map[string]string{}
+	tolerations := []corev1.Toleration{}
 	var requests *values.Value
 	for _, t := range templates {
 		for _, f := range r.entries(t.At("spec.nodeSelector"), "a nodeSelector") {

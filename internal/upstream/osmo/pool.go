@@ -96,7 +96,9 @@ func (r *reader) platforms(p *Pool, spec poolSpec) {
 		// Pods are still judged, on every node that the pool's own templates select.
 		names = []string{""}
 	}
-	common, variables, templates := r.rules(p, spec.Sets), r.variables(spec.Variables), r.podTemplates(p, spec.Templates)
+	common := r.rules(p, spec.Sets)
+	variables := r.variables(spec.Variables)
+	templates := r.podTemplates(p, spec.Templates)
 	for _, name := range names {
 		own := spec.Platforms[name]
 		if len(own.OverrideSets) > 0 {
@@ -126,7 +128,8 @@ func (r *reader) rules(p *Pool, names []*values.Value) []*Rule {
 			known := append(slices.Sorted(maps.Keys(r.Sets)), defaults().Get(keySets).Keys()...)
 			r.add(UnknownName, diag.Error, v.Pos(), suggest(name, known), "pool %s uses the set %s, which is not defined", p.Name, v)
 		}
-		rules, p.problem = append(rules, r.Sets[name]...), cmp.Or(p.problem, r.setProblems[name])
+		rules = append(rules, r.Sets[name]...)
+		p.problem = cmp.Or(p.problem, r.setProblems[name])
 	}
 	return rules
 }

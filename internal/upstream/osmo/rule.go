@@ -66,7 +66,8 @@ func (r *reader) set(f values.Field) {
 			rules = append(rules, rule)
 		}
 	}
-	r.Sets[f.Key], r.setProblems[f.Key] = rules, firstError(r.Problems[before:])
+	r.Sets[f.Key] = rules
+	r.setProblems[f.Key] = firstError(r.Problems[before:])
 }
 
 func (r *reader) rule(name string, v *values.Value) *Rule {

@@ -48,7 +48,8 @@ func (g *Gate) requestOf(task Task) request {
 		r.cpu = float64(task.CPU)
 	}
 	if task.GPU != 0 {
-		r.gpu, r.class = task.GPU, cmp.Or(g.classes[gpu.Resource], gpu.Resource)
+		r.gpu = task.GPU
+		r.class = cmp.Or(g.classes[gpu.Resource], gpu.Resource)
 	}
 	return r
 }
@@ -78,12 +79,14 @@ func (p *Pool) forbids(on *platform, task Task) (Code, string) {
 
 func (t *trial) overNodes(shapes []*shape, excluded []string) Verdict {
 	var v Verdict
-	index, code := map[string]int{}, Resource
+	index := map[string]int{}
+	code := Resource
 	refuse := func(r Reason) {
 		if i, seen := index[r.Message]; seen {
 			v.Reasons[i].Nodes += r.Nodes
 		} else {
-			index[r.Message], v.Reasons = len(v.Reasons), append(v.Reasons, r)
+			index[r.Message] = len(v.Reasons)
+			v.Reasons = append(v.Reasons, r)
 		}
 	}
 	excluded = slices.Compact(slices.Sorted(slices.Values(excluded)))
@@ -100,7 +103,8 @@ func (t *trial) overNodes(shapes []*shape, excluded []string) Verdict {
 		}
 		o := t.first(s)
 		if o == nil {
-			v.Fits, v.Nodes = true, v.Nodes+nodes
+			v.Fits = true
+			v.Nodes = v.Nodes + nodes
 			continue
 		}
 		refuse(Reason{Message: o.message, Nodes: nodes, Pos: o.rule.pos})

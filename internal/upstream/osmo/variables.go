@@ -56,7 +56,9 @@ type request struct {
 // variables returns every variable of a request, with nil for what it leaves out.
 func (r request) variables() variables {
 	vars := make(variables, 24)
-	vars[userCPU], vars[userGPU], vars[userClass] = r.cpu, r.gpu, r.class
+	vars[userCPU] = r.cpu
+	vars[userGPU] = r.gpu
+	vars[userClass] = r.class
 	vars[userExcluded] = "ARRAY:[" + strings.Join(r.excluded, ",") + "]"
 	vars[userCache] = cacheOf(r.cache, r.storage)
 	vars.addSize(userMemory, r.memory)

@@ -44,7 +44,8 @@ func (g *Gate) Workflow(w *Workflow) Verdict {
 	if v, refused := g.overGuarantee(w); refused {
 		return v
 	}
-	fewest, judged := Verdict{Fits: true}, map[string]bool{}
+	fewest := Verdict{Fits: true}
+	judged := map[string]bool{}
 	for i, task := range w.Tasks {
 		key := task.key()
 		if judged[key] {

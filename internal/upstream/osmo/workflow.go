@@ -42,7 +42,8 @@ type Resources struct {
 
 // key is the same for tasks that get the same verdict.
 func (t Task) key() string {
-	t.Name, t.Group = "", ""
+	t.Name = ""
+	t.Group = ""
 	return fmt.Sprintf("%#v", t)
 }
 
@@ -91,7 +92,8 @@ func decodeWorkflow(doc *values.Value) (*Workflow, error) {
 	}
 	for _, f := range spec.Tree().Get("resources").Fields() {
 		var err error
-		if named[f.Key], err = decodeResources(f); err != nil {
+		named[f.Key], err = decodeResources(f)
+		if err != nil {
 			return nil, err
 		}
 	}

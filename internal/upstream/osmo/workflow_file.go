@@ -49,7 +49,9 @@ func section(text, key string) (start, end int) {
 			return start, m[0]
 		}
 		if text[m[2]:m[3]] == key {
-			found, start, end = true, m[0], len(text)
+			found = true
+			start = m[0]
+			end = len(text)
 		}
 	}
 	return start, end

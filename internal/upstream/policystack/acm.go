@@ -118,7 +118,8 @@ func (s *Stack) UsedBy(c *Cluster) bool {
 
 func (s *Stack) releases(c *Cluster) ([]*release, *report) {
 	report := &report{fallback: c.Pos}
-	layers, shared := values.Merge(c.Layers...), plainMaps{}
+	layers := values.Merge(c.Layers...)
+	shared := plainMaps{}
 	var releases []*release
 	for _, e := range s.elementsOf(c) {
 		report.problems = append(report.problems, e.problems...)

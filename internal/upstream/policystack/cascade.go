@@ -56,7 +56,8 @@ func (c *Cluster) injected(e *Element) *values.Value {
 	case e.isLifecycle:
 		state := cmp.Or(given("state"), values.NewString(c.Pos, "present"))
 		fields = append(fields, field("hub", given("hub")), field("state", state), field("install", given("install")))
-		if target = c.hub(); e.defaults.Get("selector", "matchExpressions").IsSet() {
+		target = c.hub()
+		if e.defaults.Get("selector", "matchExpressions").IsSet() {
 			return values.NewMap(c.Pos, fields...) // the chart has its own way to find the hub
 		}
 	case c.IsHub:

@@ -21,7 +21,8 @@ func (c *component) objectTemplates(e *entry) values.Field {
 		for _, o := range c.objectsOf(e, ref) {
 			o.ComplianceType = cmp.Or(o.ComplianceType, e.ComplianceType, ref.ComplianceType, "musthave")
 			o.MetadataComplianceType = cmp.Or(o.MetadataComplianceType, ref.MetadataComplianceType)
-			o.RecordDiff, o.RecreateOption = cmp.Or(o.RecordDiff, ref.RecordDiff), cmp.Or(o.RecreateOption, ref.RecreateOption)
+			o.RecordDiff = cmp.Or(o.RecordDiff, ref.RecordDiff)
+			o.RecreateOption = cmp.Or(o.RecreateOption, ref.RecreateOption)
 			o.ObjectSelector = cmp.Or(o.ObjectSelector, ref.ObjectSelector)
 			wrapped = append(wrapped, o.wrapped())
 		}

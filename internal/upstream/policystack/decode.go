@@ -14,7 +14,9 @@ import (
 func keysOf[T any](k kind) []string {
 	var keys []string
 	for f := range reflect.TypeFor[T]().Fields() {
-		if key, of := f.Tag.Get("json"), f.Tag.Get("of"); key != "" && (of == "" || strings.Contains(of, string(k))) {
+		key := f.Tag.Get("json")
+		of := f.Tag.Get("of")
+		if key != "" && (of == "" || strings.Contains(of, string(k))) {
 			keys = append(keys, key)
 		}
 	}
@@ -60,7 +62,8 @@ func readSpec(e *Element, key string, tree *values.Value, report *report) *spec 
 	var s spec
 	defaults := e.defaults.Get("stack", key)
 	if usual, ok := e.usual[key]; ok && !slices.ContainsFunc(listKeys, func(list string) bool { return tree.Get(list) != defaults.Get(list) }) {
-		s, report.problems = *usual.spec, append(report.problems, usual.problems...)
+		s = *usual.spec
+		report.problems = append(report.problems, usual.problems...)
 	} else {
 		s = *readLists(e, key, tree, report)
 	}
@@ -128,7 +131,8 @@ func (r *specReader) readOperators(tree *values.Value, path string) {
 			fixf("move each operator under its name")
 	}
 	for i, item := range tree.Items() {
-		e, at := &entry{}, path+"["+strconv.Itoa(i)+"]"
+		e := &entry{}
+		at := path + "[" + strconv.Itoa(i) + "]"
 		r.decode(item, at, e)
 		r.addEntry(e, kindOperator, at)
 	}

@@ -43,7 +43,8 @@ func (o *outline) operatorWaits(e *entry) []dependency {
 	var waits []dependency
 	for _, name := range e.WaitForOperator {
 		var problem string
-		operator, pos := o.spec.operator(name), e.Pos("waitForOperator")
+		operator := o.spec.operator(name)
+		pos := e.Pos("waitForOperator")
 		switch {
 		case operator == nil:
 			problem = "is not declared"
@@ -98,11 +99,13 @@ func (o *outline) resolveOne(s *dependencySpec, k kind, owner string) dependency
 	default:
 		d.name = o.released(s.Name)
 	}
-	if d.isForeign = s.Raw; !k.isTemplate() { // a template is always in its cluster's namespace
+	d.isForeign = s.Raw
+	if !k.isTemplate() { // a template is always in its cluster's namespace
 		d.namespace = cmp.Or(s.Namespace, d.namespace)
 		d.isForeign = s.Raw || k != kindPolicy || s.Release != "" || d.namespace != o.settings.PolicyNamespace
 	}
-	d.apiVersion, d.compliance = cmp.Or(s.APIVersion, d.apiVersion), cmp.Or(s.Compliance, compliant)
+	d.apiVersion = cmp.Or(s.APIVersion, d.apiVersion)
+	d.compliance = cmp.Or(s.Compliance, compliant)
 	d.declared = s
 	return d
 }

@@ -67,7 +67,8 @@ func newElement(dir string, files sandbox.Files, isLifecycle bool) (*Element, er
 	if err != nil {
 		return nil, err
 	}
-	if e.defaults, err = e.readValues("values.yaml"); err != nil {
+	e.defaults, err = e.readValues("values.yaml")
+	if err != nil {
 		return nil, err
 	}
 	e.readChart(tree)
@@ -107,14 +108,17 @@ var firstNumber = regexp.MustCompile(`[0-9]+`)
 
 func (e *Element) readChart(tree *values.Value) {
 	c := &e.chart
-	c.tree, c.name = tree, tree.Get("name").Text()
+	c.tree = tree
+	c.name = tree.Get("name").Text()
 	for _, dependency := range tree.Get("dependencies").Items() {
 		if dependency.Get("name").Text() == libraryName {
-			c.library, c.closed = dependency.Get("version"), dependency.Get("alias").Text() == "stack"
+			c.library = dependency.Get("version")
+			c.closed = dependency.Get("alias").Text() == "stack"
 		}
 	}
 	c.major, _ = strconv.Atoi(firstNumber.FindString(c.library.Text()))
-	if e.keys = []string{stackKey(c.name)}; e.isLifecycle || c.name == "" {
+	e.keys = []string{stackKey(c.name)}
+	if e.isLifecycle || c.name == "" {
 		e.keys = e.defaults.Get("stack").Keys()
 	}
 	switch {
@@ -137,7 +141,8 @@ func stackKey(chart string) string {
 		if begins {
 			r = unicode.ToUpper(r)
 		}
-		if begins = !unicode.IsLetter(r) && !unicode.IsDigit(r); r != '-' && r != '_' {
+		begins = !unicode.IsLetter(r) && !unicode.IsDigit(r)
+		if r != '-' && r != '_' {
 			key = append(key, r)
 		}
 	}
@@ -176,14 +181,16 @@ func (e *Element) readTemplates() {
 			e.failed(e.name, err)
 			continue
 		}
-		if helpers = append(helpers, t); path.Base(name)[0] != '_' {
+		helpers = append(helpers, t)
+		if path.Base(name)[0] != '_' {
 			e.mains = append(e.mains, t)
 		}
 		if onlyRenders.MatchString(e.files[name]) {
 			plain++
 		}
 	}
-	if e.library = sandbox.NewLibrary(helpers...); len(e.mains) == 1 && plain == 1 {
+	e.library = sandbox.NewLibrary(helpers...)
+	if len(e.mains) == 1 && plain == 1 {
 		e.mains = nil
 	}
 }
@@ -192,7 +199,8 @@ func (e *Element) readTemplates() {
 func (r *report) failed(element string, err error) {
 	var pos diag.Pos
 	if at := (*diag.InputError)(nil); errors.As(err, &at) {
-		pos, err = at.Pos, at.Err
+		pos = at.Pos
+		err = at.Err
 	}
 	r.fatalf(RenderFailed, pos, "element %s: %v", element, err)
 }

@@ -41,7 +41,8 @@ const (
 
 func (g *graph) add(o *outline) {
 	put := func(k kind, name string, n *node) {
-		g.nodes[target{k, name}], g.order = n, append(g.order, n)
+		g.nodes[target{k, name}] = n
+		g.order = append(g.order, n)
 	}
 	for _, p := range o.policies {
 		whole := &node{label: "policy " + p.Name, owner: o.component, waits: p.waits}
@@ -57,9 +58,11 @@ func (g *graph) add(o *outline) {
 
 // lintDependencies looks for what would be Pending for ever.
 func lintDependencies(components []*component, report *report) {
-	possible, actual := &graph{nodes: map[target]*node{}}, &graph{nodes: map[target]*node{}}
+	possible := &graph{nodes: map[target]*node{}}
+	actual := &graph{nodes: map[target]*node{}}
 	for _, c := range components {
-		if possible.add(c.possible); c.actual != nil {
+		possible.add(c.possible)
+		if c.actual != nil {
 			actual.add(c.actual)
 		}
 	}
@@ -137,7 +140,8 @@ func (g *graph) findCycle(n *node, path []step, report *report) {
 		var labels []string
 		var pos diag.Pos
 		for _, s := range path[slices.IndexFunc(path, func(s step) bool { return s.node == n }):] {
-			labels, pos = append(labels, s.label), pos.Or(s.pos)
+			labels = append(labels, s.label)
+			pos = pos.Or(s.pos)
 		}
 		report.errorf(DependencyUnmet, pos, "dependencies of element %s form a circle: %s", n.owner.element.name, strings.Join(append(labels, n.label), " needs ")).
 			fixf("remove one of them; orderPolicies and orderManifests add some")

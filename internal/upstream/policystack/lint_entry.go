@@ -61,7 +61,8 @@ func (c *component) lintRaw(e *entry) *Problem {
 }
 
 func (c *component) lintConverter(ref converterRef) *Problem {
-	e, file := c.element, converterFile(ref.Name)
+	e := c.element
+	file := converterFile(ref.Name)
 	if _, ok := e.literals[ref.Name]; ok || e.converters[file] != nil {
 		return nil
 	}

@@ -65,7 +65,8 @@ func (r *report) csvNames(v *values.Value) {
 		return
 	}
 	for name := range strings.SplitSeq(v.Text(), ",") {
-		if name = strings.TrimSpace(name); !csvName.MatchString(name) || bareVersion.MatchString(name) {
+		name = strings.TrimSpace(name)
+		if !csvName.MatchString(name) || bareVersion.MatchString(name) {
 			r.errorf(ValueInvalid, v.Pos(), "%q is not the name of a ClusterServiceVersion", name).fixf("give a whole name, such as oadp-operator.v1.4.2")
 		}
 	}

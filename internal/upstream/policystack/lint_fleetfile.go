@@ -34,7 +34,8 @@ func (s *Stack) lintFleetFile(c *Cluster, report *report) {
 }
 
 func (s *Stack) lintFleetKey(c *Cluster, f values.Field, report *report) {
-	v, builds := f.Value, f.Key == "hub" || f.Key == "state" || f.Key == "install"
+	v := f.Value
+	builds := f.Key == "hub" || f.Key == "state" || f.Key == "install"
 	switch {
 	case !v.IsSet():
 	case f.Key == "install" && v.Kind() != values.Map:

@@ -81,7 +81,8 @@ type layerLint struct {
 }
 
 func (l layerLint) lint(tree *values.Value) {
-	path, defaults := "stack."+l.key, l.element.defaults.Get("stack", l.key)
+	path := "stack." + l.key
+	defaults := l.element.defaults.Get("stack", l.key)
 	l.unknownKeys(tree, path, specKeys)
 	l.unknownKeys(tree.Get("config"), path+".config", defaults.Get("config").Keys())
 	if toggles := tree.Get("toggles").Fields(); len(toggles) > 0 {

@@ -46,10 +46,14 @@ func (c *component) replicated(name string) string {
 }
 
 func (c *component) lintRoom() {
-	room, tightest, at := roomyCluster, "", diag.Pos{}
+	room := roomyCluster
+	tightest := ""
+	at := diag.Pos{}
 	consider := func(pos diag.Pos, name string, fixed int) {
 		if maxName-fixed < room {
-			room, tightest, at = maxName-fixed, name, pos
+			room = maxName - fixed
+			tightest = name
+			at = pos
 		}
 	}
 	for _, p := range c.spec.Policies {
@@ -85,12 +89,14 @@ func lintRepeats(components []*component, report *report) {
 		onHub bool
 		name  string
 	}
-	objects, templates := map[[2]string]holder{}, map[templateKey]holder{}
+	objects := map[[2]string]holder{}
+	templates := map[templateKey]holder{}
 	for _, c := range components {
 		claim := func(k kind, name string, pos diag.Pos) bool {
 			key := [2]string{string(k), c.replicated(name)}
 			first, taken := objects[key]
-			if taken = taken && first.mayMeet(c); taken {
+			taken = taken && first.mayMeet(c)
+			if taken {
 				report.errorf(NameRepeated, pos, "%s %s of element %s has the same name as the one at %s", k, name, c.element.name, first.pos)
 			}
 			objects[key] = holder{c, pos}

@@ -57,7 +57,8 @@ func (e *Element) lintStackKey() {
 	if e.isLifecycle { // it chooses among its keys
 		return
 	}
-	key, stack := e.keys[0], e.defaults.Get("stack")
+	key := e.keys[0]
+	stack := e.defaults.Get("stack")
 	for _, f := range stack.Fields() {
 		if f.Key != key {
 			e.errorf(StackKeyDiffers, f.Pos, "the chart %s reads stack.%s, and its values are under stack.%s", e.chart.name, key, f.Key).fixf("rename the key to %s", key)
@@ -74,12 +75,15 @@ func (s *Stack) lintLibraries() {
 	var usual *Element
 	count := map[string]int{}
 	for _, e := range elements {
-		if count[e.chart.library.Text()]++; usual == nil || count[e.chart.library.Text()] > count[usual.chart.library.Text()] {
+		count[e.chart.library.Text()]++
+		if usual == nil || count[e.chart.library.Text()] > count[usual.chart.library.Text()] {
 			usual = e
 		}
 	}
 	for _, e := range elements {
-		if own, other := e.chart.library, usual.chart.library; own.Text() != other.Text() {
+		own := e.chart.library
+		other := usual.chart.library
+		if own.Text() != other.Text() {
 			e.warnf(LibrariesDiffer, own.Pos(), "element %s has %s %s, and element %s has %s", e.name, libraryName, own.Text(), usual.name, other.Text())
 		}
 	}
@@ -91,7 +95,8 @@ func (s *Stack) lintElementNames(c *Cluster, report *report) {
 	prefixes := make([]string, len(elements))
 	for i, e := range elements {
 		prefixes[i] = e.releasePrefix()
-		name, pos := e.chart.name, e.chart.tree.Locate("name")
+		name := e.chart.name
+		pos := e.chart.tree.Locate("name")
 		for j, other := range elements {
 			switch rest, extends := strings.CutPrefix(name, other.chart.name); {
 			case j < i && prefixes[i] == prefixes[j]:

@@ -39,7 +39,8 @@ func requires(compliance string, object ...values.Field) []values.Field {
 }
 
 func (c *component) subscribes(e *entry, compliance string) []values.Field {
-	s, removal := e.Subscription, e.RemovalBehavior
+	s := e.Subscription
+	removal := e.RemovalBehavior
 	if e.Namespace == "" || s.Name == "" {
 		c.fatalf(RenderFailed, e.place(), "operator %s of element %s needs both namespace and subscription.name", e.Name, c.element.name).fixf("set them")
 	}

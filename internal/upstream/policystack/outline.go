@@ -88,7 +88,8 @@ func (o *outline) addPolicy(declared *policySpec, entries []*entry) {
 	var chain []*template
 	for _, e := range entries {
 		listed, ordered := o.templatesOf(e)
-		p.templates, chain = append(p.templates, listed...), append(chain, ordered...)
+		p.templates = append(p.templates, listed...)
+		chain = append(chain, ordered...)
 	}
 	if p.OrderManifests == nil && o.spec.OrderManifests || p.OrderManifests != nil && *p.OrderManifests {
 		for i, t := range chain[1:] {

@@ -62,7 +62,8 @@ func restore(data any, was *values.Value, pos diag.Pos) *values.Value {
 		}
 		return values.NewMap(was.Pos().Or(pos), fields...)
 	case []any:
-		items, old := make([]*values.Value, len(data)), make([]*values.Value, len(data))
+		items := make([]*values.Value, len(data))
+		old := make([]*values.Value, len(data))
 		copy(old, was.Items())
 		for i, item := range data {
 			items[i] = restore(item, old[i], pos)

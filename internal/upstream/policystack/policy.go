@@ -53,7 +53,8 @@ func (c *component) policyObject(p *policy) *values.Value {
 }
 
 func (c *component) templateObject(p *policy, t *template) *values.Value {
-	e, description := t.entry, ""
+	e := t.entry
+	description := ""
 	if t.role == roleOwn {
 		description = e.Description
 		c.validName(e.place(), "the name of entry", e.Name, validation.IsDNS1123Subdomain)

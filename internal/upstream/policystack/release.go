@@ -90,7 +90,8 @@ func (r *release) clusterSuffix() string {
 // context returns Helm's built-in objects.
 func (r *release) context() map[string]any {
 	if r.root == nil {
-		chart, files := r.element.chart.tree, r.element.files
+		chart := r.element.chart.tree
+		files := r.element.files
 		if r.element.mayChangeValues {
 			files = maps.Clone(files) // a merge of two contexts writes to them, and all clusters share them
 		}
