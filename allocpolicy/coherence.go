@@ -3,7 +3,7 @@
 //
 // Three things can advertise a GPU: the GPU Operator's device plugin, NVIDIA's
 // DRA driver, and a plugin that the platform runs. They keep separate accounts,
-// so two of them hand one card to two workloads. [CheckCoherence] gives the
+// so two of them hand one GPU to two workloads. [CheckCoherence] gives the
 // verdict. [Descriptor] lists the values that it depends on, and [Identity]
 // fingerprints that list, so that a stored verdict can be recognised as stale.
 //

@@ -82,7 +82,7 @@ type Finding struct {
 	Rule         string
 	Severity     Severity
 	Message, Fix string
-	// File, Line and Column are the place to start mending, as far as there is one.
+	// File, Line and Column are the place to start fixing, as far as there is one.
 	File         string
 	Line, Column int
 	// Cluster is empty where the input does not name its clusters.

@@ -31,7 +31,7 @@ func ExampleCollectSnapshot() {
 	}
 	// Output:
 	// findings: 1
-	// K8s.aks-gpu-pools.gpu-driver must be "Install", and there is no reading
+	// K8s.aks-gpu-pools.gpu-driver must be "Install", and there is no measurement
 	// findings: 0
 }
 

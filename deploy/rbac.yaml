@@ -54,7 +54,7 @@ subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:readers"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
 ---
-# The MIG layouts and plugin configs. Bind it wherever the operator or a device plugin runs.
+# The MIG configs and plugin configs. Bind it wherever the operator or a device plugin runs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -46,7 +46,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet
 subjects:
   - {kind: ServiceAccount, name: gpufleet, namespace: gpufleet-system}
 ---
-# The MIG layouts and plugin configs. Move this Role and its binding to wherever the operator runs.
+# The MIG configs and plugin configs. Move this Role and its binding to wherever the operator runs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -1,4 +1,4 @@
-# This file and dra-driver.yaml have faults on purpose: run gpufleet check on them.
+# This file and dra-driver.yaml have problems on purpose: run gpufleet check on them.
 driver:
   enabled: false
 migStrategy: mixed

@@ -37,7 +37,7 @@ func (n *Node) candidates(s *site.Site) []Candidate {
 	return claims
 }
 
-// forVirtualMachines recognises a node whose cards go to a sandbox plugin.
+// forVirtualMachines recognises a node whose GPUs go to a sandbox plugin.
 func (n *Node) forVirtualMachines(op *site.Operator) (diag.Note, bool) {
 	if op == nil || site.On(op.Sandbox) != site.Yes {
 		return diag.Note{}, false

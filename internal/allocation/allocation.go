@@ -1,6 +1,6 @@
 // Package allocation predicts what NVIDIA's components will do with a Site:
 // for each node, who installs the driver, who advertises the GPUs, how the
-// cards are cut and shared, and under which names they are published.
+// GPUs are cut and shared, and under which names they are published.
 package allocation
 
 import (
@@ -30,7 +30,7 @@ type Node struct {
 	// Advertiser is the first that does for certain. With several, the Site is at fault.
 	Advertiser site.Advertiser
 
-	// MIGConfig is the key that the MIG manager applies, or "" where it leaves the cards as they are.
+	// MIGConfig is the key that the MIG manager applies, or "" where it leaves the GPUs as they are.
 	MIGConfig string
 	GPUs      []GPU
 
@@ -73,17 +73,17 @@ type Candidate struct {
 type GPU struct {
 	// Known is false where the input does not show how it is cut.
 	Known bool
-	// Geometry is nil for a whole card.
+	// Geometry is nil for a whole GPU.
 	Geometry gpu.Geometry
-	// Instances are the geometry's places. There are none on a card outside the catalogue.
+	// Instances are the geometry's places. There are none on a GPU outside the catalogue.
 	Instances []gpu.Instance
 }
 
 // A Device is all of a node's devices of one kind.
 type Device struct {
-	// Profile is "" for whole cards.
+	// Profile is "" for whole GPUs.
 	Profile string
-	// Count is the number of cards or slices, each published Replicas times.
+	// Count is the number of GPUs or slices, each published Replicas times.
 	Count, Replicas int
 	Sharing         site.SharingStrategy
 	// Resources are the names by which a pod can ask for them: one from a

@@ -147,7 +147,7 @@ func TestWhoInstallsTheDriver(t *testing.T) {
 func TestASelectorIsDecidedOnlyByWhatTheCatalogueKnows(t *testing.T) {
 	n := predict(t, a100+", nvidia.com/mig.config: all-3g.40gb", "devicePlugin: {enabled: false}", withDRA)
 	if want := (counts{"3g.40gb": 4}); !maps.Equal(n.Expected().DRA, want) {
-		t.Fatalf("the node publishes %v, want %v", n.Expected().DRA, want)
+		t.Fatalf("the node advertises %v, want %v", n.Expected().DRA, want)
 	}
 	const memory = "device.capacity['gpu.nvidia.com'].memory"
 	for selector, want := range map[string]site.Truth{

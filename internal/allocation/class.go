@@ -55,7 +55,7 @@ func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Dev
 }
 
 // SelectorProblem says why a DeviceClass cannot select as its author meant, or
-// returns "". proven is false where that depends on the cluster's cards.
+// returns "". proven is false where that depends on the cluster's GPUs.
 func SelectorProblem(class site.DeviceClass) (problem string, proven bool) {
 	whole := deviceKind{product: "NVIDIA", capability: "9.0"}.device()
 	for _, expression := range class.Selectors {
@@ -66,7 +66,7 @@ func SelectorProblem(class site.DeviceClass) (problem string, proven bool) {
 		}
 		matches, _, err := compiled.DeviceMatches(context.Background(), whole)
 		if err != nil && strings.Contains(err.Error(), "no such key: profile") {
-			return "reads the profile of a whole card, which has none, and the error stops the scheduler's search", false
+			return "reads the profile of a whole GPU, which has none, and the error stops the scheduler's search", false
 		}
 		if !matches {
 			break

@@ -14,7 +14,7 @@ import (
 // partition predicts the MIG manager's work on the node.
 func (n *Node) partition(s *site.Site) {
 	hw := n.Hardware
-	// Where their number is unknown, one card stands for them all.
+	// Where their number is unknown, one GPU stands for them all.
 	n.GPUs = make([]GPU, max(hw.GPUs, 1))
 	for i := range n.GPUs {
 		if hw.GeometryKnown {
@@ -24,14 +24,14 @@ func (n *Node) partition(s *site.Site) {
 	key := n.Labels[site.LabelMIGConfig]
 	if !n.migCapable() {
 		if key != "" && key != site.AllDisabled && hw.Model != nil {
-			n.obstruct(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies layout %s to cards without MIG", key)
+			n.obstruct(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies the config %s to GPUs without MIG", key)
 		}
 		return
 	}
 	runs := n.migManagerRuns(s)
 	switch {
 	case runs == site.No && key != "" && key != site.AllDisabled && n.Labels[site.LabelMIGState] != "success":
-		n.obstruct(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies layout %s", key)
+		n.obstruct(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies the config %s", key)
 	case runs == site.Yes && key == "" && site.Is(s.Operator.MIG.Default, site.AllDisabled) == site.Yes:
 		n.apply(s.Operator.MIG, site.AllDisabled, s.Operator.MIG.Default.Note())
 	case runs == site.Yes && key != "":
@@ -77,17 +77,17 @@ func (n *Node) apply(manager site.MIGManager, key string, asked diag.Note) {
 	case config == nil || config.Opaque:
 		n.forgetGeometryUnlessApplied()
 	case len(config.Problems) > 0:
-		// The manager rejects the whole file, and the cards stay as they are.
+		// The manager rejects the whole file, and the GPUs stay as they are.
 	case config.Config(key) == nil:
 		n.obstruct(MIGConfigMissing, notes(asked, diag.Notef(config.Pos, "the custom config has only %s", diag.List(config.Keys()))),
-			"layout %s is not in ConfigMap %s, which replaces the stock layouts", key, manager.ConfigMap.Name.Value)
+			"MIG config %s is not in ConfigMap %s, which replaces the built-in MIG configs", key, manager.ConfigMap.Name.Value)
 	default:
 		n.applyConfig(config.Config(key))
 	}
 }
 
 // forgetGeometryUnlessApplied is for a layout that cannot be read. Where the node
-// already reports it as done, the cards as they are show what it says.
+// already reports it as done, the GPUs as they are show what it says.
 func (n *Node) forgetGeometryUnlessApplied() {
 	if n.Labels[site.LabelMIGState] != "success" {
 		clear(n.GPUs)
@@ -108,14 +108,14 @@ func (n *Node) applyBuiltIn(key string, asked diag.Note) {
 	case ok:
 		n.setGPUs(site.MIGEntry{All: true, Geometry: g}, asked)
 	case gpu.IsBuiltInConfig(key):
-		n.obstruct(GeometryDoesNotFit, notes(asked), "stock layout %s is not one for model %s, whose profiles are %s",
+		n.obstruct(GeometryDoesNotFit, notes(asked), "built-in MIG config %s is not for model %s, whose profiles are %s",
 			key, model.ID, diag.List(model.ProfileNames()))
 	default:
-		n.obstruct(MIGConfigMissing, notes(asked), "layout %s is not a stock layout, and no custom config is named", key)
+		n.obstruct(MIGConfigMissing, notes(asked), "MIG config %s is not installed: it is not built in, and migManager.config.name is not set", key)
 	}
 }
 
-// showsBuiltInConfig reports whether the cards are already cut as the key says.
+// showsBuiltInConfig reports whether the GPUs are already cut as the key says.
 // A driver can name profiles otherwise than the catalogue, and the node knows best.
 func (n *Node) showsBuiltInConfig(key string) bool {
 	for profile := range n.Hardware.Geometry {
@@ -142,15 +142,15 @@ func (n *Node) applyConfig(layout *site.MIGConfig) {
 		if !e.Admits(n.Hardware.Product) {
 			continue
 		}
-		asked := diag.Notef(e.Pos, "layout %s asks for %s", layout.Key, e.Geometry)
+		asked := diag.Notef(e.Pos, "MIG config %s asks for %s", layout.Key, e.Geometry)
 		n.setGPUs(e, asked)
 		for i := range listed {
 			listed[i] = listed[i] || e.Lists(i)
 		}
 		beyond := slices.DeleteFunc(slices.Clone(e.Devices), func(i int) bool { return i < len(n.GPUs) })
 		if len(beyond) > 0 && n.Hardware.GPUs > 0 && e.Geometry != nil {
-			n.obstruct(EntryUnmatched, notes(asked), "layout %s cuts cards %v of a node that has %s",
-				layout.Key, beyond, diag.Count(len(n.GPUs), "card"))
+			n.obstruct(EntryUnmatched, notes(asked), "MIG config %s partitions GPUs %v of a node that has %s",
+				layout.Key, beyond, diag.Count(len(n.GPUs), "GPU"))
 		}
 	}
 	var unlisted []int
@@ -160,8 +160,8 @@ func (n *Node) applyConfig(layout *site.MIGConfig) {
 		}
 	}
 	if len(unlisted) > 0 && n.Hardware.GPUs > 0 {
-		n.obstruct(GPUUnlisted, notes(diag.Notef(layout.Pos, "layout %s", layout.Key)),
-			"layout %s has no entry for cards %v of %s", layout.Key, unlisted, n.hardwareName())
+		n.obstruct(GPUUnlisted, notes(diag.Notef(layout.Pos, "MIG config %s", layout.Key)),
+			"MIG config %s has no entry for GPUs %v of %s", layout.Key, unlisted, n.hardwareName())
 	}
 }
 
@@ -175,7 +175,7 @@ func (n *Node) setGPUs(e site.MIGEntry, asked diag.Note) {
 		}
 	}
 	if err != nil && used {
-		n.obstruct(GeometryDoesNotFit, notes(asked), "layout %s cannot be made: %v", n.MIGConfig, err)
+		n.obstruct(GeometryDoesNotFit, notes(asked), "MIG config %s cannot be made: %v", n.MIGConfig, err)
 	}
 }
 
@@ -192,18 +192,18 @@ func (n *Node) place(g gpu.Geometry) (GPU, error) {
 
 func (n *Node) hardwareName() string {
 	if n.Hardware.Model == nil {
-		return diag.Count(len(n.GPUs), "card")
+		return diag.Count(len(n.GPUs), "GPU")
 	}
 	return fmt.Sprintf("%d × %s", len(n.GPUs), n.Hardware.Model.ID)
 }
 
-// geometryKnown reports whether the number of cards and the geometry of each are known.
+// geometryKnown reports whether the number of GPUs and the geometry of each are known.
 func (n *Node) geometryKnown() bool {
 	return n.Hardware.GPUs > 0 && !slices.ContainsFunc(n.GPUs, func(c GPU) bool { return !c.Known })
 }
 
-// inventory counts the node's devices by profile, with "" for whole cards, and
-// the cards that are in MIG mode without any instance.
+// inventory counts the node's devices by profile, with "" for whole GPUs, and
+// the GPUs that are in MIG mode without any instance.
 func (n *Node) inventory() (devices map[string]int, empty int) {
 	devices = map[string]int{}
 	for _, c := range n.GPUs {

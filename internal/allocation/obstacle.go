@@ -22,7 +22,7 @@ type Cause uint8
 const (
 	MIGConfigMissing Cause = iota
 	GeometryDoesNotFit
-	// GPUUnlisted leaves a card as it is, and EntryUnmatched cuts none. Both end in "success".
+	// GPUUnlisted leaves a GPU as it is, and EntryUnmatched cuts none. Both end in "success".
 	GPUUnlisted
 	EntryUnmatched
 	// MIGConfigNotApplied is a label on a node where no MIG manager runs.

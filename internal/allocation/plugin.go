@@ -32,10 +32,10 @@ func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) 
 		return nil, false
 	}
 	if n.Strategy.Value == site.StrategyNone && inventory[""] != len(n.GPUs) {
-		n.obstruct(MIGDevicesHidden, n.strategyNotes(), "cards in MIG mode are published as whole ones under the strategy none")
+		n.obstruct(MIGDevicesHidden, n.strategyNotes(), "GPUs in MIG mode are advertised as whole ones under the strategy none")
 		inventory = map[string]int{"": len(n.GPUs)}
 	} else if empty > 0 {
-		n.obstruct(GPUEmpty, n.migConfigNotes(), "%s in MIG mode with no instance", diag.Count(empty, "card"))
+		n.obstruct(GPUEmpty, n.migConfigNotes(), "%s in MIG mode with no instance", diag.Count(empty, "GPU"))
 	}
 	for _, profile := range slices.Sorted(maps.Keys(inventory)) {
 		devices = append(devices, Device{

@@ -26,7 +26,7 @@ func (n *Node) publish(s *site.Site, classes *classMatcher) {
 			n.Devices = append(n.Devices, classes.classify(n.Hardware, profile, devices[profile]))
 		}
 	case site.External:
-		// A platform cuts and shares cards by its own settings, which no Site holds.
+		// A platform cuts and shares GPUs by its own settings, which no Site holds.
 		if len(n.Advertised.Plugin) == 0 && n.Hardware.GPUs > 0 {
 			n.Devices = []Device{{Count: n.Hardware.GPUs, Replicas: 1, Resources: []string{gpu.Resource}}}
 		}

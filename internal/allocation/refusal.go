@@ -51,7 +51,7 @@ func (n *Node) acceptsFlags(p *site.Plugin) bool {
 	return accepts
 }
 
-// acceptsStrategy holds the cards against the MIG strategy.
+// acceptsStrategy holds the GPUs against the MIG strategy.
 func (n *Node) acceptsStrategy() bool {
 	devices, empty := n.inventory()
 	profiles := slices.Sorted(maps.Keys(devices))
@@ -65,9 +65,9 @@ func (n *Node) acceptsStrategy() bool {
 	var problem string
 	switch {
 	case empty > 0:
-		problem = "leaves a card in MIG mode with no instance"
+		problem = "leaves a GPU in MIG mode with no instance"
 	case devices[""] > 0 && len(profiles) > 1:
-		problem = "has both whole and sliced cards"
+		problem = "has both whole and partitioned GPUs"
 	case len(profiles) > 1:
 		problem = "mixes " + diag.List(profiles)
 	default:
@@ -75,9 +75,9 @@ func (n *Node) acceptsStrategy() bool {
 	}
 	layout := "the node"
 	if n.MIGConfig != "" {
-		layout = "layout " + n.MIGConfig
+		layout = "MIG config " + n.MIGConfig
 	}
-	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every card, and %s %s", layout, problem)
+	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every GPU, and %s %s", layout, problem)
 	return false
 }
 
@@ -94,7 +94,7 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 		n.obstruct(MPSWithoutRoot, notes(asked, diag.Notef(p.Pos, "%s has no MPS_ROOT", p.Name)), "config %s uses MPS, and the plugin has no MPS root", n.Config.Key)
 	}
 	if slices.ContainsFunc(n.GPUs, func(c GPU) bool { return c.Geometry != nil }) {
-		n.obstruct(MPSOnMIGDevices, append(notes(asked), n.migConfigNotes()...), "config %s uses MPS on cards in MIG mode", n.Config.Key)
+		n.obstruct(MPSOnMIGDevices, append(notes(asked), n.migConfigNotes()...), "config %s uses MPS on GPUs in MIG mode", n.Config.Key)
 	}
 	if site.On(p.Labeller) == site.No && n.Labels[site.LabelMPSCapable] != "true" && (n.Seen != nil || n.Pool != nil) {
 		n.obstruct(MPSWithoutDaemon, notes(p.Labeller.Note(), asked), "config %s uses MPS, and nothing sets the label that brings the control daemon", n.Config.Key)
@@ -114,11 +114,11 @@ func (n *Node) mpsLimit() (limit int, card string) {
 	}
 	major, err := strconv.Atoi(n.Labels[site.LabelComputeMajor])
 	if err != nil {
-		return MostMPSReplicas(), "any card"
+		return MostMPSReplicas(), "any GPU"
 	}
 	minor, _ := strconv.Atoi(n.Labels[site.LabelComputeMinor])
-	return gpu.MaxMPSReplicas(major, minor), "this card"
+	return gpu.MaxMPSReplicas(major, minor), "this GPU"
 }
 
-// MostMPSReplicas returns the limit on the cards that take the most.
+// MostMPSReplicas returns the limit on the GPUs that take the most.
 func MostMPSReplicas() int { return gpu.MaxMPSReplicas(math.MaxInt8, 0) }

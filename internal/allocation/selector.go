@@ -28,7 +28,7 @@ type deviceKind struct {
 }
 
 var (
-	// unpredictable matches a selector that reads what only a real card can tell.
+	// unpredictable matches a selector that reads what only a real GPU can tell.
 	unpredictable = regexp.MustCompile(`\b(capacity|uuid|parentUUID|brand|architecture|driverVersion|cudaDriverVersion|addressingMode|resource\.kubernetes\.io)\b`)
 	// memoryTest matches a comparison of the device's memory with a constant.
 	memoryTest = regexp.MustCompile(`device\.capacity\[['"]gpu\.nvidia\.com['"]\]\.memory\s*\.(?:compareTo|isGreaterThan|isLessThan)\(\s*quantity\(['"]([\d.]{1,20}[A-Za-z]{0,2})['"]\)\s*\)`)

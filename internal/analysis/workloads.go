@@ -85,7 +85,7 @@ func (r *Result) Fit() (fit.Report, error) {
 	case len(workloads)+len(use.Workflows) == 0:
 		return fit.Report{}, errors.New("no workload is given: add a Pod, an object with a pod template, a ResourceClaim or an OSMO workflow")
 	case !hasNodes && r.admission == nil:
-		return fit.Report{}, errors.New("no nodes are given to judge against: add a fleet, a dump that has the nodes, or --live")
+		return fit.Report{}, errors.New("no nodes are given to evaluate against: add a fleet, a dump that has the nodes, or --live")
 	}
 	return fit.Report{Workloads: append(use.Fit.EvaluateAll(workloads), use.Workflows...)}, nil
 }

@@ -25,7 +25,7 @@ type BudgetError struct {
 }
 
 func (e *BudgetError) Error() string {
-	return fmt.Sprintf("a disruption budget allows no eviction of %s (%s)", e.Pod, e.Detail)
+	return fmt.Sprintf("a PodDisruptionBudget allows no eviction of %s (%s)", e.Pod, e.Detail)
 }
 
 // Evict asks the Eviction API to remove this pod as it was read: not a namesake,

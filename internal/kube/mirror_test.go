@@ -121,17 +121,17 @@ func TestOnlyWhatAVerdictDependsOnChangesALayout(t *testing.T) {
 		}, true},
 		"a taint": {func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: "reserved"}} }, false},
 		"a label": {func(n *corev1.Node) { n.Labels = map[string]string{"a": "b"} }, false},
-		"a card": {func(n *corev1.Node) {
+		"a GPU": {func(n *corev1.Node) {
 			n.Status.Allocatable = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
 		}, false},
-		"an unhealthy card": {func(n *corev1.Node) {
+		"an unhealthy GPU": {func(n *corev1.Node) {
 			n.Status.Capacity = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
 		}, false},
 		"a rollout": {func(n *corev1.Node) { n.Annotations = map[string]string{site.AnnotationJournal: "{}"} }, false},
 	} {
 		var before, after corev1.Node
 		if c.change(&after); sameForFit(&before, &after) != c.same {
-			t.Errorf("%s: want the same layout to be %t", name, c.same)
+			t.Errorf("%s: want the same MIG config to be %t", name, c.same)
 		}
 	}
 }

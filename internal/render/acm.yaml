@@ -8,7 +8,7 @@ policies:
     severity: medium
   - name: gpu-config
     enabled: true
-    description: Sets who owns the driver, and how cards are cut and shared.
+    description: Sets who owns the driver, and how GPUs are partitioned and shared.
     dependencies: [{name: gpu-install}]
   - name: gpu-dra
     enabled: true
@@ -16,7 +16,7 @@ policies:
     dependencies: [{name: gpu-config}]
   - name: gpu-offer
     enabled: true
-    description: Holds the DeviceClasses and quotas.
+    description: Contains the DeviceClasses and quotas.
     dependencies: [{name: gpu-config}]
 operatorPolicies:
   operator:

@@ -9,7 +9,7 @@
 #   gpufleet_restart_containerd=true    restart containerd after that
 #
 # gpufleet_root is for a system that is mounted elsewhere than at /.
-- name: Hold the GPU hosts to what the fleet declares
+- name: Set up the GPU hosts as the fleet declares
   hosts: gpu_host
   become: true
   gather_facts: false

@@ -166,7 +166,7 @@ Publish that archive, and set gpu.components.%s.derived.repository.`,
 func (a *applications) manifests(name string, out *fleet.Output) *values.Value {
 	s := a.settings
 	if s.Repository == "" {
-		a.notes = append(a.notes, "the DeviceClasses and quotas cannot sync yet. Set gpu.argocd.repository to the Git repository that holds the rendered folders.")
+		a.notes = append(a.notes, "the DeviceClasses and quotas cannot sync yet. Set gpu.argocd.repository to the Git repository that contains the rendered folders.")
 	}
 	return a.application(name, manifestsWave, "", source{
 		RepoURL: cmp.Or(s.Repository, site.UnsetGitRepository), TargetRevision: cmp.Or(s.Revision, fleet.DefaultArgoRevision),

@@ -101,7 +101,7 @@ func (h handover) notes(out *fleet.Output) []string {
 		}
 		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.earlier).Version.Value)
 		if h.controller == site.Flux && r.Chart == site.DRAChart && was != "" && chartName(r.Chart, was) != r.Upstream().ChartName {
-			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod hold a claim meanwhile.", r.Version.Value, was))
+			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod use a claim meanwhile.", r.Version.Value, was))
 		}
 	}
 	return notes

@@ -118,7 +118,7 @@ func (m move) cordon() Action {
 	}
 	e.journal.Before.AutoscalerAnnotations = earlier
 	if again {
-		return e.write(Cordon, "the cordon or a guard was lifted midway; putting it back")
+		return e.write(Cordon, "the cordon or an autoscaler annotation was removed midway; putting it back")
 	}
 	return e.write(Cordon, "cordoning")
 }
@@ -150,7 +150,7 @@ func (m move) reshape() Action {
 func (m move) noteRepartition(step Step) Action {
 	e := m.edit()
 	e.journal.Rediscover = true
-	return e.write(step, "the MIG manager is cutting the cards")
+	return e.write(step, "the MIG manager is partitioning the GPUs")
 }
 
 // advertise sets the taints too, as the advertiser may not tolerate the earlier pool's.
@@ -170,7 +170,7 @@ func (m move) release(step Step) Action {
 	return e.write(step, "releasing")
 }
 
-// relabel moves a node that keeps its devices. A new MIG key changes no card,
+// relabel moves a node that keeps its devices. A new MIG key changes no GPU,
 // but its run can fail, so a journal stays until the manager has answered.
 func (m move) relabel() Action {
 	e := m.edit()

@@ -22,7 +22,7 @@ func SecondChance(o Observed, want Target) (Action, bool) {
 	if m.managed() {
 		e.rerunManager()
 	}
-	return e.write(Verify, "the node publishes %s; restarting the advertiser once", Describe(o.Advertised())), true
+	return e.write(Verify, "the node advertises %s; restarting the advertiser once", Describe(o.Advertised())), true
 }
 
 // Abandon returns the write that gives up on a node, if one is due. Before the

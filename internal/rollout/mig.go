@@ -20,7 +20,7 @@ func (m move) rekeyed() bool {
 }
 
 // needsManager reports whether the node cannot reach want without a MIG run.
-// Cards that never had a key are whole unless their devices show otherwise.
+// GPUs that never had a key are whole unless their devices show otherwise.
 func (m move) needsManager() bool {
 	return m.rekeyed() && (m.migKey() != site.AllDisabled || m.Node.Labels[site.LabelMIGConfig] != "")
 }
@@ -36,7 +36,7 @@ func (m move) missingManager() string {
 // managed reports whether a MIG manager looks after the node's geometry.
 func (m move) managed() bool { return m.migKey() != "" && m.running(nvidia.MIGComponent) != nil }
 
-// geometryUncertain reports whether the cards may not be as the key that is already
+// geometryUncertain reports whether the GPUs may not be as the key that is already
 // set says: its run did not succeed, or only the devices were wrong.
 func (m move) geometryUncertain() bool {
 	before := m.journal.Before

@@ -81,7 +81,7 @@ func (m move) begin() Action {
 	case !Ready(m.Node):
 		return act(step, Park, "the node to be Ready")
 	case m.spared():
-		return act(step, Park, "the node to publish %s (it publishes %s); name it with --nodes to drain it and restart its advertiser",
+		return act(step, Park, "the node to advertise %s (it advertises %s); name it with --nodes to drain it and restart its advertiser",
 			Describe(m.want.Devices), Describe(m.Advertised()))
 	}
 	if missing := m.DrainList(m.want, m.opts).FlagsNeeded; len(missing) > 0 {
@@ -94,17 +94,17 @@ func (m move) begin() Action {
 }
 
 // spared reports whether a busy node is left running although it lacks devices.
-// Its advertiser may only be restarting, and no drain mends a failed card.
+// Its advertiser may only be restarting, and no drain fixes a failed GPU.
 func (m move) spared() bool {
 	return m.want.Repair && !m.opts.Named && Within(m.Advertised(), m.want.Devices) && !m.DrainList(m.want, m.opts).Empty()
 }
 
 // renaming sees the MIG manager accept a new key for the geometry that the node
-// has. The manager says that it is busy only where it cuts cards after all.
+// has. The manager says that it is busy only where it cuts GPUs after all.
 func (m move) renaming() Action {
 	switch {
 	case m.journal.Rediscover:
-		return act(Relabel, Fail, "the MIG manager cut the cards anew for %s, which was to change nothing; the next run drains the node", m.migKey())
+		return act(Relabel, Fail, "the MIG manager repartitioned the GPUs for %s, which was to change nothing; the next run drains the node", m.migKey())
 	case m.MIGBusy():
 		return m.noteRepartition(Relabel)
 	}
@@ -200,7 +200,7 @@ func (m move) withdraw() (Action, bool) {
 		}
 	}
 	if left := m.staleDevices(); Describe(left) != Describe(site.Advertised{}) {
-		return act(Withdraw, Wait, "the node to stop publishing %s", Describe(left)), true
+		return act(Withdraw, Wait, "the node to stop advertising %s", Describe(left)), true
 	}
 	return Action{}, false
 }
@@ -245,5 +245,5 @@ func (m move) verify() Action {
 }
 
 func (m move) awaitDevices(step Step) Action {
-	return act(step, Wait, "the node to publish %s (it publishes %s)", Describe(m.want.Devices), Describe(m.Advertised()))
+	return act(step, Wait, "the node to advertise %s (it advertises %s)", Describe(m.want.Devices), Describe(m.Advertised()))
 }

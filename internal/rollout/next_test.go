@@ -40,7 +40,7 @@ func TestStandingSaysWhatRemainsAndWhy(t *testing.T) {
 		t.Errorf("before the start: %+v", s)
 	}
 	s := written(o, toDRAWhole).Status(toDRAWhole, Options{})
-	if !slices.Equal(s.Steps, Path()[2:]) || !s.UnderWay || s.Why != "waits for the node to stop publishing 2 nvidia.com/gpu" {
+	if !slices.Equal(s.Steps, Path()[2:]) || !s.UnderWay || s.Why != "waits for the node to stop advertising 2 nvidia.com/gpu" {
 		t.Errorf("midway: %+v", s)
 	}
 	onlyTaint := Target{

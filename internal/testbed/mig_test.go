@@ -42,7 +42,7 @@ func migRunHabits(t *testing.T, b *testbed.Bed) {
 	equal(t, changes[0].Pods, []string{"work/victim"})
 	equal(t, changes[0].Drained(), false)
 
-	// A card that the layout does not list keeps its slices.
+	// A GPU that the layout does not list keeps its slices.
 	must(t, b.Client.CoreV1().Pods("work").Delete(t.Context(), "victim", metav1.DeleteOptions{}))
 	cordon(t, b, node)
 	heard := make(chan bool, 1)
@@ -58,7 +58,7 @@ func migRunHabits(t *testing.T, b *testbed.Bed) {
 
 func migFailsForGood(t *testing.T, b *testbed.Bed) {
 	oneNode(b, "gh200-144gb", operatorValues)
-	// A custom file replaces the stock layouts.
+	// A custom file replaces the built-in MIG configs.
 	relabel(b, migConfig+"=all-1g.18gb")
 	equal(t, label(b, migState), "failed")
 

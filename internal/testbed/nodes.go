@@ -17,14 +17,14 @@ import (
 // A Node describes a machine to add.
 type Node struct {
 	Name string
-	// Model is a fleet's name for the card, such as "l40". Empty means no GPU.
+	// Model is a fleet's name for the GPU, such as "l40". Empty means no GPU.
 	Model  string
 	GPUs   int
 	Labels map[string]string
 	Taints []corev1.Taint
 }
 
-// AddNode joins a machine with whole cards to the cluster.
+// AddNode joins a machine with whole GPUs to the cluster.
 func (b *Bed) AddNode(n Node) {
 	b.t.Helper()
 	labels := map[string]string{corev1.LabelHostname: n.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}

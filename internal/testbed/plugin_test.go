@@ -87,7 +87,7 @@ func operatorHabits(t *testing.T, b *testbed.Bed) {
 	equal(t, label(b, migConfig), "all-disabled")
 	equal(t, label(b, migState), "success")
 
-	// A stock layout, under the chart's default strategy.
+	// A built-in MIG config, under the chart's default strategy.
 	relabel(b, migConfig+"=all-3g.40gb")
 	equal(t, b.Allocatable(node), counts{gpu: 4})
 	equal(t, label(b, "nvidia.com/gpu.product"), "NVIDIA-H100-80GB-HBM3-MIG-3g.40gb")

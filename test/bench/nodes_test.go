@@ -23,12 +23,12 @@ const (
 	featurePrefix = "feature.node.kubernetes.io/"
 )
 
-// A pool is a type of machine, and how its cards are offered.
+// A pool is a type of machine, and how its GPUs are offered.
 type pool struct {
 	name, product, family string
 	cpus, memoryGiB       int64
 	gpus, gpuMiB          int
-	// Each card is cut into that many slices of the profile, if there is one.
+	// Each GPU is cut into that many slices of the profile, if there is one.
 	profile string
 	slices  int
 }

@@ -74,7 +74,7 @@ func TestConflictingRuns(t *testing.T) {
 		r.audit.mark(theirCordon, "b")
 		r.patchNode("b", `{"spec": {"unschedulable": true}}`)
 		r.patchNode("a", `{"spec": {"unschedulable": false}}`)
-		p.expect(0, "lifted midway", "someone else cordoned it")
+		p.expect(0, "removed midway", "someone else cordoned it")
 		r.expectAt(draSevens, "a")
 		r.expectAt(whole, "b")
 		r.finish(draSevens, "--include-cordoned")

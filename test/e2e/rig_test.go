@@ -50,7 +50,7 @@ func bareRig(t testing.TB, plane *testbed.Plane) *rig {
 	return r
 }
 
-// newRig returns nodes whose cards the device plugin serves whole, with the fleet for to installed.
+// newRig returns nodes whose GPUs the device plugin serves whole, with the fleet for to installed.
 func newRig(t testing.TB, plane *testbed.Plane, to layout, nodes ...string) *rig {
 	r := bareRig(t, plane)
 	r.InstallOperator("gpu-operator", []byte("{driver: {enabled: false}, toolkit: {enabled: false}, mig: {strategy: mixed}}"))
@@ -111,7 +111,7 @@ func (r *rig) install(cluster string) {
 	r.Settle()
 }
 
-// truthOf describes what a node's cards hold, and who offers what of them.
+// truthOf describes what a node's GPUs hold, and who offers what of them.
 func (r *rig) truthOf(node string) string {
 	truth := r.Sim.Truth(node)
 	text := truth.Geometry

@@ -153,7 +153,7 @@ func TestServeBehindTheAPIServer(t *testing.T) {
 		w.admits("default", three)
 	})
 
-	scenario("it takes the new layout's pods all through a rollout", pluginMIG, 1, func(_ *testing.T, r *rig) {
+	scenario("it takes the new MIG config's pods all through a rollout", pluginMIG, 1, func(_ *testing.T, r *rig) {
 		w := r.webhook(r.fleet)
 		w.open()
 		w.comesTo(denied, three)

@@ -58,12 +58,12 @@ func TestMIGManagerFaults(t *testing.T) {
 
 func TestAdvertiserFaults(t *testing.T) {
 	scenario := scenarios(t)
-	scenario("never publishes", pluginMIG, 1, func(_ *testing.T, r *rig) {
+	scenario("never advertises", pluginMIG, 1, func(_ *testing.T, r *rig) {
 		p := r.apply().until(after("withdraw"))
 		r.Sim.SetFaults("a", sim.Faults{NeverAdvertises: true})
 		p.kill()
 		r.expireLease()
-		r.timesOut("it publishes nothing", "stays cordoned")
+		r.timesOut("it advertises nothing", "stays cordoned")
 		r.Sim.SetFaults("a", sim.Faults{})
 		r.finish(pluginMIG)
 	})
@@ -71,10 +71,10 @@ func TestAdvertiserFaults(t *testing.T) {
 		r.finish(draWhole)
 		r.Sim.SetFaults("a", sim.Faults{StaleSlices: true})
 		r.want(whole)
-		r.timesOut("stop publishing 2 whole by DRA", "put back as it was")
+		r.timesOut("stop advertising 2 whole by DRA", "put back as it was")
 		r.expectAt(draWhole, "a")
 		r.want(draSevens)
-		r.timesOut("(it publishes 2 whole by DRA)", "stays cordoned")
+		r.timesOut("(it advertises 2 whole by DRA)", "stays cordoned")
 		r.Sim.SetFaults("a", sim.Faults{})
 		r.finish(draSevens)
 	})
@@ -82,7 +82,7 @@ func TestAdvertiserFaults(t *testing.T) {
 		r.finish(timeSliced)
 		r.Sim.SetFaults("a", sim.Faults{NoMPSBinary: true})
 		r.want(mps)
-		r.timesOut("to publish 8 nvidia.com/gpu.shared", "stays cordoned")
+		r.timesOut("to advertise 8 nvidia.com/gpu.shared", "stays cordoned")
 		r.want(timeSliced)
 		r.finish(timeSliced)
 	})

@@ -24,10 +24,10 @@ func TestTutorial(t *testing.T) {
 	a.Env = append(a.Env, "GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.org", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.org")
 	// What gh-24 really has, when the reader comes to each heading.
 	truths := map[string]string{
-		"Move nodes to DRA": "whole | whole, plugin true, DRA false",
-		"Cut the cards":     "whole | whole, plugin false, DRA true",
-		"Roll back":         "7x1g.18gb | whole, plugin false, DRA true",
-		"Clean up":          "whole | whole, plugin true, DRA false",
+		"Move nodes to DRA":  "whole | whole, plugin true, DRA false",
+		"Partition the GPUs": "whole | whole, plugin false, DRA true",
+		"Roll back":          "7x1g.18gb | whole, plugin false, DRA true",
+		"Clean up":           "whole | whole, plugin true, DRA false",
 	}
 	for _, part := range tutorialPart.FindAllStringSubmatch(string(page), -1) {
 		switch heading, language, text := part[1], part[2], part[3]; language {

@@ -58,7 +58,7 @@ func (d *draft) nameClasses() {
 }
 
 // devicesOf returns the pool's kinds of device. Where they were not predicted,
-// the node's resources do not tell slices from cards.
+// the node's resources do not tell slices from GPUs.
 func (d *draft) devicesOf(p *pool) []allocation.Device {
 	if p.group.Predicted || p.advertiser == site.External {
 		return p.group.Devices

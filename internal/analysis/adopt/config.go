@@ -62,7 +62,7 @@ func (d *draft) withPluginConfig(tree *values.Value) *values.Value {
 }
 
 // keepsDefault reports whether the default config must stay in the fleet: for
-// nodes that will never be labelled, or because it shares cards while a pool
+// nodes that will never be labelled, or because it shares GPUs while a pool
 // shares none. That pool's nodes then get a label that escapes it.
 func (d *draft) keepsDefault() bool {
 	byDefault := func(n *allocation.Node) bool { return n.Config != nil && n.Labels[site.LabelPluginConfig] == "" }
@@ -131,7 +131,7 @@ func (d *draft) withMIGConfig(tree *values.Value) *values.Value {
 	cuts := d.anyPool(func(p *pool) bool { return len(p.cuts) > 0 })
 	switch {
 	case manager.ConfigMap.Name.Value == "" && !cuts:
-		return withoutPaths(tree, path) // the stock layouts serve
+		return withoutPaths(tree, path) // the built-in MIG configs serve
 	case manager.ConfigMap.Name.Value != "" && manager.File == nil:
 		return tree
 	case len(d.pools) == 0:
@@ -168,7 +168,7 @@ func (d *draft) layouts(manager site.MIGManager) *values.Value {
 		}
 	}
 	if len(unused) > 0 {
-		d.notef("No node uses these MIG layouts, so the fleet leaves them out, and render --narrow drops them: %s.", diag.List(unused))
+		d.notef("No node uses these MIG configs, so the fleet leaves them out, and render --narrow drops them: %s.", diag.List(unused))
 	}
 	return layouts
 }

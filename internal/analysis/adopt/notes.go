@@ -36,7 +36,7 @@ func (d *draft) noteTheRest() {
 	}
 	for _, p := range s.Plugins {
 		if p.Runner == site.ByOwnChart {
-			d.notef("A fleet uses the GPU Operator's device plugin, so it does not hold %s.", p.Name)
+			d.notef("A fleet uses the GPU Operator's device plugin, so it does not include %s.", p.Name)
 		} else if p.Runner == site.ByOperator && p.ConfigMap.Name.Value != "" && p.ConfigMap.Found != site.Yes {
 			d.notef("ConfigMap %s was not given, so the fleet only names it.", p.ConfigMap.Name.Value)
 		}

@@ -77,7 +77,7 @@ func (d *draft) operatorValues() *values.Value {
 func (d *draft) anyPool(holds func(*pool) bool) bool { return slices.ContainsFunc(d.pools, holds) }
 
 // chooseStrategy keeps the names that the plugin gives to slices. A fleet has
-// no strategy none, which on whole cards is the same as single.
+// no strategy none, which on whole GPUs is the same as single.
 func (d *draft) chooseStrategy() {
 	var strategy string
 	if op := d.running(); op != nil {
@@ -94,6 +94,6 @@ func (d *draft) chooseStrategy() {
 	if strategy == site.StrategyMixed {
 		d.strategy = strategy
 	} else if strategy == site.StrategyNone {
-		d.notef("The MIG strategy none becomes single, which names whole cards alike.")
+		d.notef("The MIG strategy none becomes single, which names whole GPUs in the same way.")
 	}
 }

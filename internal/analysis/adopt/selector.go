@@ -39,7 +39,7 @@ func (d *draft) chooseSelector(p *pool, made []*site.Node) {
 	d.notef("The nodes of %s=%s differ, so pools name them one by one, and a new one will be in no pool.", p.nodeGroup.key, p.nodeGroup.value)
 }
 
-// isStarting reports whether a node is too new to show its cards. It will be like the others of its template.
+// isStarting reports whether a node is too new to show its GPUs. It will be like the others of its template.
 func (d *draft) isStarting(n *site.Node) bool {
 	group := d.today.Node(n.Name)
 	return group.Hardware.Reported == "" && !group.Serving() && d.conceded.outside[n.Name] == ""

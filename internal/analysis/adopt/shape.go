@@ -24,7 +24,7 @@ type shape struct {
 	taints     []corev1.Taint
 }
 
-// A cut gives cards a geometry. Nil devices are all of them.
+// A cut gives GPUs a geometry. Nil devices are all of them.
 type cut struct {
 	devices []int
 	slices  gpu.Geometry
@@ -89,11 +89,11 @@ func (d *draft) advertiserProblem(n *allocation.Node) string {
 func hardwareProblem(n *allocation.Node) string {
 	switch hw := n.Hardware; {
 	case hw.Reported == "":
-		return "neither its labels nor a ResourceSlice name its cards"
+		return "neither its labels nor a ResourceSlice name its GPUs"
 	case hw.Model == nil:
-		return "the catalogue lacks its card, " + hw.Reported
+		return "the catalogue lacks its GPU, " + hw.Reported
 	case hw.GPUs == 0:
-		return "the input does not show how many cards it has"
+		return "the input does not show how many GPUs it has"
 	}
 	return ""
 }
@@ -112,7 +112,7 @@ func obstacleProblem(n *allocation.Node) string {
 
 func platformProblem(n *allocation.Node) string {
 	if !maps.Equal(n.Resources(), map[string]int{gpu.Resource: n.Hardware.GPUs}) {
-		return "the platform cuts or shares its cards, which a pool cannot say"
+		return "the platform partitions or shares its GPUs, which a pool cannot express"
 	}
 	return ""
 }
@@ -124,11 +124,11 @@ func geometriesOf(n *allocation.Node) ([]cut, string) {
 		maps.DeleteFunc(geometry, func(_ string, count int) bool { return count == 0 })
 		switch {
 		case !card.Known:
-			return nil, "the input does not show how each of its cards is cut"
+			return nil, "the input does not show how each of its GPUs is partitioned"
 		case geometry == nil:
 			continue
 		case len(geometry) == 0:
-			return nil, "it has a card in MIG mode with no instance"
+			return nil, "it has a GPU in MIG mode with no instance"
 		}
 		j := slices.IndexFunc(cuts, func(c cut) bool { return maps.Equal(c.slices, geometry) })
 		if j < 0 {
@@ -147,7 +147,7 @@ func sharingOf(n *allocation.Node) (sharing, string) {
 	if !n.Predicted {
 		// Feature discovery tells that much without the plugin's config.
 		if replicas := n.Labels[site.LabelGPUReplicas]; n.Advertiser == site.DRA || n.Labels[site.LabelPluginConfig] != "" || replicas != "1" && replicas != "0" {
-			return sharing{}, "what it publishes cannot be predicted from the input; give the ClusterPolicy and its ConfigMaps, or --live"
+			return sharing{}, "what it advertises cannot be predicted from the input; give the ClusterPolicy and its ConfigMaps, or --live"
 		}
 		return sharing{}, ""
 	}
@@ -163,7 +163,7 @@ func sharingOf(n *allocation.Node) (sharing, string) {
 		s = own
 	}
 	if s.strategy == site.MPS && !n.Config.Sharing.FailsOnMore {
-		return sharing{}, "config " + n.Config.Key + " lets a container have several MPS shares, and a pool does not"
+		return sharing{}, "config " + n.Config.Key + " lets a container have several MPS replicas, and a pool does not"
 	}
 	return s, ""
 }

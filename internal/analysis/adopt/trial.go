@@ -79,7 +79,7 @@ func (d *draft) had(f diag.Finding) bool {
 func (d *draft) drainReason(name, causes string) string {
 	n := d.today.Node(name)
 	if n != nil && n.Predicted && (!maps.Equal(n.Advertised.Plugin, n.Expected().Plugin) || !maps.Equal(n.Advertised.DRA, n.Expected().DRA)) {
-		return "since it does not publish what its settings predict"
+		return "since it does not advertise what its settings predict"
 	}
 	return "for a change of " + causes
 }
@@ -100,9 +100,9 @@ func offer(n *allocation.Node) string {
 	return cmp.Or(strings.Join(parts, ", "), "no extended resource")
 }
 
-// yield gives up as little as may mend the harms: first a rule, then the nodes
+// yield gives up as little as may fix the harms: first a rule, then the nodes
 // that are harmed, and last every pool. It reports false where there is nothing
-// to mend, or nothing left to give up.
+// to fix, or nothing left to give up.
 func (c *concessions) yield(d *draft, harms []harm) bool {
 	waived := len(c.waivers)
 	for _, h := range harms {

@@ -17,7 +17,7 @@ var admissionRules = []Rule{{
 	check: admissionProblems(osmo.UnknownName),
 }, {
 	ID: "admission-variable", Severity: diag.Error, local: true,
-	Why:   "An undefined variable stops every submission, even where it is in the message of a rule that holds.",
+	Why:   "An undefined variable stops every submission, even where it is in the message of a rule that passes.",
 	Fix:   "use one of the USER_ and K8_ variables, or define it in the pool's common_default_variables",
 	check: admissionProblems(osmo.UnknownVariable),
 }, {

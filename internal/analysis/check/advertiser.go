@@ -16,8 +16,8 @@ import (
 
 var advertiserRules = []Rule{{
 	ID: "dual-advertiser", Severity: diag.Error,
-	Why:   "Advertisers know nothing of each other, so with two on a node one card is given to two workloads.",
-	Fix:   "label these nodes " + site.LabelDeployPlugin + "=false, or narrow the DRA driver's kubeletPlugin.nodeSelector",
+	Why:   "Advertisers know nothing of each other, so with two on a node one GPU is given to two workloads.",
+	Fix:   "label these nodes " + site.LabelDeployPlugin + "=false, or restrict the DRA driver's kubeletPlugin.nodeSelector",
 	check: eachNode(dualAdvertiser),
 }, {
 	ID: "no-advertiser", Severity: diag.Error,
@@ -31,7 +31,7 @@ var advertiserRules = []Rule{{
 	check: installWaiver(allocpolicy.ErrWaiverRequired, "the DRA driver's chart will not install: its GPUs are on without the install waiver"),
 }, {
 	ID: "dra-waiver-inert", Severity: diag.Error,
-	Why:   "With GPUs off the waiver does nothing but disarm the chart's guard, so that turning them on later gives two advertisers without a word.",
+	Why:   "With GPUs off the waiver does nothing but turn off the chart's own check, so that turning them on later gives two advertisers without a word.",
 	Fix:   "remove gpuResourcesEnabledOverride",
 	check: installWaiver(allocpolicy.ErrInertWaiver, "the DRA driver's install waiver is set, and its GPUs are off"),
 }, {

@@ -42,7 +42,7 @@ var chartRules = []Rule{{
 	check: both(operatorRefuses, draRefuses, sectionRemoved),
 }, {
 	ID: "values-incomplete", Severity: diag.Warning,
-	Why: "A release whose values are partly elsewhere is not judged against the chart's defaults, so faults in it can go unseen.",
+	Why: "A release whose values are partly elsewhere is not evaluated against the chart's defaults, so problems in it can go unseen.",
 	Fix: "give the file or the ConfigMap too",
 	check: func(s *Subject, report Reporter) {
 		for _, r := range s.Site.Releases {
@@ -67,7 +67,7 @@ var chartRules = []Rule{{
 	},
 }, {
 	ID: "automated-sync", Severity: diag.Warning,
-	Why: "A change to the GPU stack restarts components under running work, and can recut cards without a drain, so it should wait for a person.",
+	Why: "A change to the GPU stack restarts components under running work, and can repartition GPUs without a drain, so it should wait for a person.",
 	Fix: "remove syncPolicy.automated",
 	check: func(s *Subject, report Reporter) {
 		for _, r := range s.Site.Releases {

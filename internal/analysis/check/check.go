@@ -66,7 +66,7 @@ func Families() []Family {
 		{"Elements", elementRules},
 		{"Rendering", renderRules},
 		{"Plans", planRules},
-		{"Pinned charts and the fence", trustRules},
+		{"Pinned charts and admission policies", trustRules},
 	}
 }
 

@@ -31,7 +31,7 @@ var classRules = []Rule{{
 }, {
 	ID: "quota-class", Severity: diag.Error,
 	Why:   "A quota is kept by resource name, so it needs a class that is offered and has its name to itself.",
-	Fix:   "name a class that a pool publishes",
+	Fix:   "name a class that a pool advertises",
 	check: inFleet(quotaClass),
 }}
 
@@ -81,8 +81,8 @@ func classResourceWrong(_ *Subject, c *fleet.Cluster, report Reporter) {
 		for _, o := range k.Offers {
 			if name := o.Device.PluginName; name != "" && name != k.ResourceName() {
 				report.Citing(diag.Notef(k.Pos("resource").Or(k.At), "class %s is %s", k.Name, k.ResourceName()), diag.Notef(o.Pool.Pos(), "pool %s is served by the plugin", o.Pool.Name)).
-					Fixf("set resource: %s, or narrow the class by pools and give pool %s a class of its own", name, o.Pool.Name).
-					Errorf("class %s is named %s, and the plugin will publish it as %s", k.Name, k.ResourceName(), name)
+					Fixf("set resource: %s, or restrict the class with pools and give pool %s a class of its own", name, o.Pool.Name).
+					Errorf("class %s is named %s, and the plugin will advertise it as %s", k.Name, k.ResourceName(), name)
 			}
 		}
 	}
@@ -96,8 +96,8 @@ func classResourceShared(_ *Subject, c *fleet.Cluster, report Reporter) {
 			}
 			cited := report.Citing(diag.Notef(k.Pos("resource").Or(k.At), "class %s", k.Name), diag.Notef(other.Pos("resource").Or(other.At), "class %s", other.Name))
 			if forcedName(k) && forcedName(other) && (k.MIG != other.MIG || k.Sharing != other.Sharing) {
-				cited.Fixf("use the strategy mixed and renamed shares, or have pods select the pool by the label %s", site.LabelPool).
-					Warnf("the plugin publishes both class %s and class %s as %s", other.Name, k.Name, k.ResourceName())
+				cited.Fixf("use the strategy mixed and renamed replicas, or have pods select the pool by the label %s", site.LabelPool).
+					Warnf("the plugin advertises both class %s and class %s as %s", other.Name, k.Name, k.ResourceName())
 			} else {
 				cited.Errorf("the classes %s and %s are both %s", other.Name, k.Name, k.ResourceName())
 			}
@@ -124,7 +124,7 @@ func quotaClass(_ *Subject, c *fleet.Cluster, report Reporter) {
 			case k == nil:
 				report.Fixf("the classes are %s", diag.List(names)).Errorf("the quota of %s is for the class %s, which does not exist", namespace.Key, f.Key)
 			case len(k.Offers) == 0:
-				report.Warnf("the quota of %s is for the class %s, which no pool publishes, so it is not rendered", namespace.Key, f.Key)
+				report.Warnf("the quota of %s is for the class %s, which no pool advertises, so it is not rendered", namespace.Key, f.Key)
 			case len(c.SharingName(k)) > 0:
 				report.Fixf("remove the quota, or give the class a resource name of its own").
 					Errorf("the quota of %s for the class %s would also count class %s, which is %s too", namespace.Key, f.Key, c.SharingName(k)[0].Name, k.ResourceName())

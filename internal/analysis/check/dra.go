@@ -48,7 +48,7 @@ var draRules = []Rule{{
 	check: eachNode(driverTooOld),
 }, {
 	ID: "dra-blocks-driver-upgrade", Severity: diag.Warning,
-	Why:   "The operator does not know the DRA kubelet plugin, which holds the driver open, so an upgrade can fail to unload it.",
+	Why:   "The operator does not know the DRA kubelet plugin, which keeps the driver open, so an upgrade can fail to unload it.",
 	Fix:   "select the DRA nodes by a label, and name that label in NODE_LABEL_FOR_GPU_POD_EVICTION in driver.manager.env",
 	check: blocksUpgrade,
 }}

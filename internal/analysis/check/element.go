@@ -25,7 +25,7 @@ var elementRules = []Rule{
 		"name something that is rendered, or turn off what waits for it"),
 	elementRule(policystack.ConverterMissing, diag.Error,
 		"Each of templateNames is a file, converters/<name>.yaml, in the element.",
-		"add the file, or mend the name"),
+		"add the file, or fix the name"),
 	elementRule(policystack.ConverterUnused, diag.Warning,
 		"A converter that no entry names is never rendered.",
 		"name it under templateNames, or delete it"),
@@ -36,7 +36,7 @@ var elementRules = []Rule{
 		"The library does not read this key, or not in this form. An unknown key is a warning unless the element has the library's schema checked, with the alias stack.",
 		"remove the key"),
 	elementRule(policystack.OperatorMalformed, diag.Error,
-		"Layers merge into the element's map of operators, so a slip in a name makes a new, incomplete operator.",
+		"Layers merge into the element's map of operators, so a typo in a name makes a new, incomplete operator.",
 		"use the name of one of the element's operators, or declare a whole one"),
 	elementRule(policystack.PruningUnsafe, diag.Error,
 		"ACM prunes only what it enforces. It deletes a template whose dependency is unmet, and that prunes the template's objects.",
@@ -64,7 +64,7 @@ var elementRules = []Rule{
 		"rename the element"),
 	elementRule(policystack.RenderFailed, diag.Error,
 		"The element gives no objects that a cluster would take: a template fails, a value has the wrong type, or the chart is not one that gpufleet renders.",
-		"mend the template, or the values that it reads"),
+		"fix the template, or the values that it reads"),
 }
 
 func elementRule(lint policystack.Lint, worst diag.Severity, why, fix string) Rule {

@@ -26,7 +26,7 @@ var fleetRules = []Rule{{
 	}),
 }, {
 	ID: "invalid-value", Severity: diag.Error, Mandatory: true,
-	Why: "A pool or class with a value that makes no sense is left out of the fleet, so nothing can be rendered or applied until it is mended.",
+	Why: "A pool or class with a value that makes no sense is left out of the fleet, so nothing can be rendered or applied until it is fixed.",
 	Fix: "give a value of the kind that the message names",
 	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
 		for _, p := range c.Problems {
@@ -51,7 +51,7 @@ var fleetRules = []Rule{{
 	}),
 }, {
 	ID: "constraint", Severity: diag.Error,
-	Why:   "The fleet or its profile declares what a cluster must be like. Given a cluster, a reading that is missing fails too.",
+	Why:   "The fleet or its profile declares what a cluster must be like. Given a cluster, a measurement that is missing fails too.",
 	Fix:   "bring the cluster to what the constraint asks, or change the constraint",
 	check: inFleet(constraints),
 }, {

@@ -42,7 +42,7 @@ var hostStateRules = []Rule{{
 	check: eachMachine(hostRuntime),
 }}
 
-// HostStateRules returns the ids of the rules whose faults are mended on the machines.
+// HostStateRules returns the ids of the rules whose faults are fixed on the machines.
 func HostStateRules() []string {
 	var ids []string
 	for _, r := range hostStateRules {
@@ -143,7 +143,7 @@ func hostDriverMissing(s *Subject, m machine, report Reporter) {
 	case module == snapshot.None && m.declared.Driver.From != "":
 		report.Warnf("the kernel %s has no NVIDIA module to load at the next boot", m.read.Get(snapshot.KeyKernel))
 	case strings.Contains(module, "/updates/dkms/") && m.declared.Driver.From == fleet.FromImage:
-		report.Fixf("remove that module with dkms").Warnf("the module would be loaded from %s, which DKMS built and no package holds", module)
+		report.Fixf("remove that module with dkms").Warnf("the module would be loaded from %s, which DKMS built and no package contains", module)
 	}
 }
 

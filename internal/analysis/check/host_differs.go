@@ -43,7 +43,7 @@ func hostDiffers(_ *Subject, m machine, report Reporter) {
 func hostOfNoNode(s *Subject, report Reporter) {
 	for _, h := range s.Hosts {
 		if s.Site.HasAll(site.KindNode) && s.Node(h.Node) == nil {
-			report.OnNodes(h.Node).Fixf("take the readings again, and name the node with --node").Warnf("there are host readings that are of no GPU node of the cluster")
+			report.OnNodes(h.Node).Fixf("measure the hosts again, and name the node with --node").Warnf("there are host measurements that are of no GPU node of the cluster")
 		}
 	}
 }

@@ -46,7 +46,7 @@ func nodeLeavesPools(s *Subject, report Reporter) {
 			report.Citing(label).Fixf("see that the cluster's layers have the right names; to retire every pool, keep gpu.components").
 				Errorf("would be in no pool any more, since the cluster's layers have neither pools nor components")
 		default:
-			report.Citing(label).Warnf("would be in no pool any more, and return to the device plugin with whole cards")
+			report.Citing(label).Warnf("would be in no pool any more, and return to the device plugin with whole GPUs")
 		}
 	}
 }

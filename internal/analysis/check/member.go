@@ -16,7 +16,7 @@ import (
 
 var memberRules = []Rule{{
 	ID: "pool-overlap", Severity: diag.Error,
-	Why:   "A node has one advertiser and one layout, so it can be in only one pool.",
+	Why:   "A node has one advertiser and one MIG config, so it can be in only one pool.",
 	Fix:   "take the node out of one pool, or give the selectors a label on which they differ",
 	check: poolOverlap,
 }, {
@@ -33,7 +33,7 @@ var memberRules = []Rule{{
 	check: nodeLeavesPools,
 }, {
 	ID: "pool-selector-unstable", Severity: diag.Error,
-	Why:   "Feature discovery rewrites a node's product, count and replicas when its cards are shared or cut. A node that then no longer matches its pool would be moved out again, and back in, by every apply.",
+	Why:   "Feature discovery rewrites a node's product, count and replicas when its GPUs are shared or partitioned. A node that then no longer matches its pool would be moved out again, and back in, by every apply.",
 	Fix:   "select on a label that stays, such as the instance type, or name the nodes",
 	check: eachNode(selectorUnstable),
 }}

@@ -15,22 +15,22 @@ import (
 var migRules = []Rule{{
 	ID: "mig-config-invalid", Severity: diag.Error, local: true,
 	Why:   "The MIG manager rejects the whole file for one bad entry, and every node that it then looks at goes to the state failed.",
-	Fix:   "mend the entry; each needs devices and mig-enabled, and mig-devices exactly where MIG is enabled",
+	Fix:   "fix the entry; each needs devices and mig-enabled, and mig-devices exactly where MIG is enabled",
 	check: migConfigInvalid,
 }, {
 	ID: "mig-geometry", Severity: diag.Error, local: true,
-	Why:   "Each profile can begin only at certain places on a card. The MIG manager finds out by trying, and leaves the card in MIG mode with no instances.",
-	Fix:   "use the profiles of the card's model, and fewer or smaller ones",
+	Why:   "Each profile can begin only at certain places on a GPU. The MIG manager finds out by trying, and leaves the GPU in MIG mode with no instances.",
+	Fix:   "use the profiles of the GPU's model, and fewer or smaller ones",
 	check: both(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries),
 }, {
 	ID: "mig-layout-missing", Severity: diag.Error,
-	Why:   "A node whose label names no layout goes to the state failed. A custom config replaces the stock layouts, all-disabled among them.",
-	Fix:   "add the layout to the config, or give the nodes another " + site.LabelMIGConfig,
+	Why:   "A node whose label names no MIG config goes to the state failed. A custom ConfigMap replaces the built-in MIG configs, all-disabled among them.",
+	Fix:   "add the MIG config to the ConfigMap, or give the nodes another " + site.LabelMIGConfig,
 	check: obstacle(diag.Error, allocation.MIGConfigMissing),
 }, {
 	ID: "mig-card-unlisted", Severity: diag.Error,
-	Why:   "A card that no entry matches keeps whatever geometry it had, an entry that matches no card does nothing, and both end in success.",
-	Fix:   "list every card of the node, the whole ones with mig-enabled: false",
+	Why:   "A GPU that no entry matches keeps whatever geometry it had, an entry that matches no GPU does nothing, and both end in success.",
+	Fix:   "list every GPU of the node, the whole ones with mig-enabled: false",
 	check: eachNode(gpuUnlisted),
 }, {
 	ID: "mig-not-managed", Severity: diag.Warning,
@@ -39,35 +39,35 @@ var migRules = []Rule{{
 	check: obstacle(diag.Warning, allocation.MIGConfigNotApplied),
 }, {
 	ID: "mig-single-not-uniform", Severity: diag.Error,
-	Why:   "Under the strategy single the device plugin refuses to start unless all of a node's cards are whole, or all are cut into one profile.",
-	Fix:   "use the strategy mixed (mig.strategy, or gpu.migStrategy in a fleet), or one profile on every card",
+	Why:   "Under the strategy single the device plugin refuses to start unless all of a node's GPUs are whole, or all are partitioned into one profile.",
+	Fix:   "use the strategy mixed (mig.strategy, or gpu.migStrategy in a fleet), or one profile on every GPU",
 	check: both(obstacle(diag.Error, allocation.NotUniform), unusedUnderSingle),
 }, {
 	ID: "mig-compute-instance", Severity: diag.Error,
-	Why:   "Under the strategy mixed the device plugin names only whole GPU instances, and refuses to start on a card that has a part of one.",
+	Why:   "Under the strategy mixed the device plugin names only whole GPU instances, and refuses to start on a GPU that has a part of one.",
 	Fix:   "use GPU instance profiles such as 1g.10gb",
 	check: obstacle(diag.Error, allocation.ComputeInstance),
 }, {
 	ID: "mig-strategy-none", Severity: diag.Error,
-	Why:   "Under the strategy none the plugin hands out a card in MIG mode as if it were whole, and its slices cannot be asked for.",
-	Fix:   "use the strategy mixed or single, or return the cards to all-disabled",
+	Why:   "Under the strategy none the plugin hands out a GPU in MIG mode as if it were whole, and its MIG devices cannot be asked for.",
+	Fix:   "use the strategy mixed or single, or return the GPUs to all-disabled",
 	check: obstacle(diag.Error, allocation.MIGDevicesHidden),
 }, {
 	ID: "mig-no-instances", Severity: diag.Error,
-	Why: "A card in MIG mode without instances, as all-enabled leaves it, runs nothing, though its state is success.",
-	Fix: "use a layout that makes instances, or all-disabled",
+	Why: "A GPU in MIG mode without instances, as all-enabled leaves it, runs nothing, though its state is success.",
+	Fix: "use a MIG config that makes instances, or all-disabled",
 	check: eachNode(func(_ *Subject, n *allocation.Node, report Reporter) {
 		reportObstacles(n, report, errorIf(len(n.Devices) == 0), allocation.GPUEmpty)
 	}),
 }, {
 	ID: "mig-needs-reboot", Severity: diag.Warning,
-	Why:   "A cloud's virtual machine cannot reset an Ampere card, so MIG mode changes only with a reboot, which the MIG manager makes only if it is told to.",
+	Why:   "A cloud's virtual machine cannot reset an Ampere GPU, so MIG mode changes only with a reboot, which the MIG manager makes only if it is told to.",
 	Fix:   `set WITH_REBOOT to "true" in migManager.env`,
 	check: eachNode(needsReboot),
 }, {
 	ID: "mig-races-scale-up", Severity: diag.Warning,
-	Why:   "A new node advertises whole cards until the MIG manager has cut them, and a waiting pod can take one first.",
-	Fix:   "give the NodePool a startup taint that is lifted once " + site.LabelMIGState + " is success",
+	Why:   "A new node advertises whole GPUs until the MIG manager has partitioned them, and a waiting pod can take one first.",
+	Fix:   "give the NodePool a startup taint that is removed once " + site.LabelMIGState + " is success",
 	check: racesScaleUp,
 }}
 
@@ -80,9 +80,9 @@ func migConfigInvalid(s *Subject, report Reporter) {
 }
 
 func gpuUnlisted(_ *Subject, n *allocation.Node, report Reporter) {
-	// It is proven to matter where the unlisted cards are cut today.
+	// It is proven to matter where the unlisted GPUs are cut today.
 	reportObstacles(n, report, errorIf(n.Hardware.GeometryKnown && n.Hardware.Geometry != nil), allocation.GPUUnlisted)
-	reportObstacles(n, report.Fixf("list only the cards that the nodes have, counting from 0"), diag.Warning, allocation.EntryUnmatched)
+	reportObstacles(n, report.Fixf("list only the GPUs that the nodes have, counting from 0"), diag.Warning, allocation.EntryUnmatched)
 }
 
 // unusedMIGConfigs returns the layouts that no node is known to use, and so have met no hardware.
@@ -104,25 +104,25 @@ func unusedGeometries(s *Subject, report Reporter) {
 			if len(e.Geometry) == 0 {
 				continue
 			}
-			cited := report.Citing(diag.Notef(e.Pos, "layout %s asks for %s", layout.Key, e.Geometry))
+			cited := report.Citing(diag.Notef(e.Pos, "MIG config %s asks for %s", layout.Key, e.Geometry))
 			switch proven, err := placeAnywhere(e); {
 			case err == nil:
 			case proven:
-				cited.Reportf(errorIf(!s.knowsNodes()), "layout %s cannot be made: %v", layout.Key, err)
+				cited.Reportf(errorIf(!s.knowsNodes()), "MIG config %s cannot be made: %v", layout.Key, err)
 			default:
-				cited.Fixf("use the profiles of one model; a dump of the nodes would say which").Warnf("layout %s fits no known card: %v", layout.Key, err)
+				cited.Fixf("use the profiles of one model; a dump of the nodes would say which").Warnf("MIG config %s fits no known GPU: %v", layout.Key, err)
 			}
 		}
 	}
 }
 
 // placeAnywhere tries an entry on the models that it can be meant for. The
-// fault is not proven where the card may be one that the catalogue lacks.
+// fault is not proven where the GPU may be one that the catalogue lacks.
 func placeAnywhere(e site.MIGEntry) (proven bool, err error) {
 	if len(e.Filters) > 0 {
 		for _, model := range gpu.Models() {
 			if _, err := model.Place(e.Geometry); err != nil && slices.ContainsFunc(model.Products, e.Admits) {
-				// Drivers have renamed profiles, and a filter often lists cards that a site does not have.
+				// Drivers have renamed profiles, and a filter often lists GPUs that a site does not have.
 				return !errors.Is(err, gpu.ErrUnknownProfile) || len(e.Filters) == 1, err
 			}
 		}
@@ -161,8 +161,8 @@ func unusedUnderSingle(s *Subject, report Reporter) {
 				kinds[profile] = true
 			}
 			if len(kinds) > 1 {
-				report.Citing(diag.Notef(layout.Pos, "layout %s", layout.Key), s.Nodes[0].Strategy.Note()).
-					Warnf("the device plugin will not start on a node with layout %s, which is not uniform, under the strategy single", layout.Key)
+				report.Citing(diag.Notef(layout.Pos, "MIG config %s", layout.Key), s.Nodes[0].Strategy.Note()).
+					Warnf("the device plugin will not start on a node with MIG config %s, which is not uniform, under the strategy single", layout.Key)
 			}
 		}
 	}
@@ -183,7 +183,7 @@ func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
 func racesScaleUp(s *Subject, report Reporter) {
 	for _, t := range s.Site.Cluster.NodeTemplates {
 		if layout := t.Labels[site.LabelMIGConfig]; layout != "" && layout != site.AllDisabled && !t.StartupTaints {
-			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before layout %s is applied", t.Name, layout)
+			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before MIG config %s is applied", t.Name, layout)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 var pluginRules = []Rule{{
 	ID: "plugin-config-invalid", Severity: diag.Error, local: true,
 	Why:   "The device plugin and feature discovery both refuse to start with a config that they cannot parse.",
-	Fix:   "mend the value; to share nothing, leave the sharing block out",
+	Fix:   "fix the value; to share nothing, leave the sharing block out",
 	check: pluginConfigInvalid,
 }, {
 	ID: "plugin-flag-invalid", Severity: diag.Error,
@@ -28,17 +28,17 @@ var pluginRules = []Rule{{
 	check: pluginSettingIgnored,
 }, {
 	ID: "mps-with-mixed-mig", Severity: diag.Error,
-	Why:   "The device plugin refuses to start with MPS under the mixed MIG strategy, even on a card without MIG. Under the operator, flags.migStrategy in the config file does not help: the environment beats it.",
-	Fix:   "set MIG_STRATEGY to none in devicePlugin.env, which holds for every node, and serve any MIG slices through DRA; or use time-slicing",
+	Why:   "The device plugin refuses to start with MPS under the mixed MIG strategy, even on a GPU without MIG. Under the operator, flags.migStrategy in the config file does not help: the environment beats it.",
+	Fix:   "set MIG_STRATEGY to none in devicePlugin.env, which applies to every node, and serve any MIG devices through DRA; or use time-slicing",
 	check: both(obstacle(diag.Error, allocation.MPSWithMixed), unusedMPSWithMixed),
 }, {
 	ID: "mps-on-mig", Severity: diag.Error,
 	Why:   "The device plugin refuses to share MIG devices by MPS.",
-	Fix:   "share whole cards by MPS, or the slices by time-slicing",
+	Fix:   "share whole GPUs by MPS, or the MIG devices by time-slicing",
 	check: both(obstacle(diag.Error, allocation.MPSOnMIGDevices), unusedMPSOnMIGDevices),
 }, {
 	ID: "mps-too-many-replicas", Severity: diag.Error, local: true,
-	Why:   "The MPS control daemon takes at most 48 replicas of a card, and 16 below compute capability 7.5. It has no readiness probe, so it looks well while it fails.",
+	Why:   "The MPS control daemon takes at most 48 replicas of a GPU, and 16 below compute capability 7.5. It has no readiness probe, so it looks well while it fails.",
 	Fix:   "lower replicas",
 	check: both(obstacle(diag.Error, allocation.TooManyReplicas), unusedTooManyReplicas),
 }, {
@@ -54,7 +54,7 @@ var pluginRules = []Rule{{
 }, {
 	ID: "sharing-unmatched", Severity: diag.Warning,
 	Why:   "The plugin skips a sharing entry whose resource the node lacks, without a word.",
-	Fix:   "name the resource that the node publishes",
+	Fix:   "name the resource that the node advertises",
 	check: obstacle(diag.Warning, allocation.SharingUnmatched),
 }}
 
@@ -157,7 +157,7 @@ func unusedTooManyReplicas(s *Subject, report Reporter) {
 		for _, r := range config.Sharing.Resources {
 			if r.Replicas.Value > allocation.MostMPSReplicas() {
 				report.Citing(r.Replicas.Note()).Reportf(errorIf(!s.provesUnused(config)),
-					"%s asks for %d MPS replicas, and no card takes more than %d", configName(config), r.Replicas.Value, allocation.MostMPSReplicas())
+					"%s asks for %d MPS replicas, and no GPU takes more than %d", configName(config), r.Replicas.Value, allocation.MostMPSReplicas())
 			}
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 var poolRules = []Rule{{
 	ID: "pool-hardware-differs", Severity: diag.Error,
-	Why:   "Layouts, DeviceClasses and counts are made for the pool's model and number of cards. On other hardware they cut, select or count the wrong thing.",
+	Why:   "MIG configs, DeviceClasses and counts are made for the pool's model and number of GPUs. On other hardware they partition, select or count the wrong thing.",
 	Fix:   "fix the pool's model and gpus, or move the nodes to another pool",
 	check: both(eachNode(hardwareDiffers), unconfirmedLosses),
 }, {
@@ -25,13 +25,13 @@ var poolRules = []Rule{{
 	check: gpuLost,
 }, {
 	ID: "pool-not-served", Severity: diag.Error,
-	Why:   "Chart values of your own, or a node's labels, can keep a pool from publishing what it declares without contradicting any derived value.",
+	Why:   "Chart values of your own, or a node's labels, can keep a pool from advertising what it declares without contradicting any derived value.",
 	Fix:   "remove what stands in the way from the component's values or from the nodes",
 	check: inFleet(poolNotServed),
 }, {
 	ID: "mig-device-not-allowed", Severity: diag.Error,
-	Why:   "On some machines only certain cards take a geometry, and the host's migDevices says which.",
-	Fix:   "cut only the cards in the host's migDevices",
+	Why:   "On some machines only certain GPUs take a geometry, and the host's migDevices says which.",
+	Fix:   "partition only the GPUs in the host's migDevices",
 	check: eachPool(migDeviceNotAllowed),
 }, {
 	ID: "mps-not-on-host", Severity: diag.Error,
@@ -45,13 +45,13 @@ var poolRules = []Rule{{
 	}),
 }, {
 	ID: "full-geometry", Severity: diag.Error,
-	Why:   "The site's rule fullGeometry asks that a sliced card has no room left for another slice, since what is left over serves nobody.",
-	Fix:   "add slices until the card is full",
+	Why:   "The site's rule fullGeometry asks that a partitioned GPU has no room left for another MIG device, since what is left over serves nobody.",
+	Fix:   "add MIG devices until the GPU is full",
 	check: eachPool(fullGeometry),
 }, {
 	ID: "time-slicing-forbidden", Severity: diag.Error,
 	Why: "The site's rule forbidTimeSlicing is set, since time-slicing gives no isolation of memory or faults.",
-	Fix: "share by MPS, or cut the cards by MIG",
+	Fix: "share by MPS, or partition the GPUs by MIG",
 	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 		if rules := c.Spec.Rules; rules.ForbidTimeSlicing && p.Sharing != nil && p.Sharing.Strategy == site.TimeSlicing {
 			report.Citing(diag.Notef(p.Sharing.Pos("strategy"), "strategy: time-slicing"), diag.Notef(rules.Pos("forbidTimeSlicing"), "forbidTimeSlicing: true")).
@@ -111,9 +111,9 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes are of %s", p.Name, p.Model.ID, known.ID)
 	case known == nil && hw.Reported != "" && !isProduct(hw.Reported, p.Product):
 		report.Citing(declared, reported).Fixf("if that is of the model %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
-			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a card that the catalogue lacks", p.Name, p.Model.ID)
+			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a GPU that the catalogue lacks", p.Name, p.Model.ID)
 	case hw.GPUs != p.GPUs:
-		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.GPUs, "card"))).
+		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.GPUs, "GPU"))).
 			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.GPUs, hw.GPUs)
 	}
 }
@@ -167,9 +167,9 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 		}
 		switch {
 		case n.Predicted && !sameAdvertised(want, n.Expected()):
-			report.On(n).Errorf("pool %s declares %s, and would publish %s", p.Name, describe(want), describe(n.Expected()))
+			report.On(n).Errorf("pool %s declares %s, and would advertise %s", p.Name, describe(want), describe(n.Expected()))
 		case !n.Predicted:
-			report.On(n).Fixf("give a dump of the nodes, or --live, to show how their cards are cut").Warnf("what pool %s would publish cannot be predicted from this input", p.Name)
+			report.On(n).Fixf("give a dump of the nodes, or --live, to show how their GPUs are partitioned").Warnf("what pool %s would advertise cannot be predicted from this input", p.Name)
 		}
 	}
 }
@@ -178,8 +178,8 @@ func migDeviceNotAllowed(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 	host := c.Spec.Hosts[p.Host]
 	for card, cut := range p.Partitions {
 		if cut != nil && host.MIGDevices != nil && !slices.Contains(host.MIGDevices, card) {
-			report.Citing(diag.Notef(cut.Pos("devices"), "card %d is cut", card), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).
-				Errorf("pool %s cuts card %d, which is not in the migDevices of host %s", p.Name, card, p.Host)
+			report.Citing(diag.Notef(cut.Pos("devices"), "GPU %d is partitioned", card), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).
+				Errorf("pool %s partitions GPU %d, which is not in the migDevices of host %s", p.Name, card, p.Host)
 		}
 	}
 }
@@ -188,7 +188,7 @@ func fullGeometry(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 	for _, cut := range p.MIG {
 		if room := p.Hardware.Room(cut.Slices); c.Spec.Rules.FullGeometry && len(room) > 0 {
 			report.Citing(diag.Notef(cut.Pos("slices"), "%s", cut.Slices), diag.Notef(c.Spec.Rules.Pos("fullGeometry"), "fullGeometry: true")).
-				Fixf("add one of %s", diag.List(room)).Errorf("pool %s leaves room on a card beside %s", p.Name, cut.Slices)
+				Fixf("add one of %s", diag.List(room)).Errorf("pool %s leaves room on a GPU beside %s", p.Name, cut.Slices)
 		}
 	}
 }

@@ -17,7 +17,7 @@ var referenceRules = []Rule{{
 	check: configMapMissing,
 }, {
 	ID: "configmap-overwritten", Severity: diag.Error,
-	Why:   "The operator owns " + site.BuiltInMIGConfigMap + ", and puts its own layouts back.",
+	Why:   "The operator owns " + site.BuiltInMIGConfigMap + ", and puts its built-in MIG configs back.",
 	Fix:   "give your ConfigMap another name, and name it in migManager.config.name",
 	check: configMapOverwritten,
 }, {
@@ -51,7 +51,7 @@ func evaluateReference(ref site.ConfigMapRef, reader string, report Reporter) {
 		report.Citing(diag.Notef(ref.Inline.Pos(), "the data is given here"), ref.Create.Note()).Fixf("set %s: true", ref.Create.Path).
 			Reportf(errorIf(ref.Found != site.Yes), "the chart makes no ConfigMap from the inline config of %s", reader)
 	case site.On(ref.Create) == site.Yes && name != "" && ref.Found != site.Yes && ref.Inline == nil && strings.HasPrefix(ref.Create.Path, "migManager"):
-		report.Citing(ref.Create.Note(), ref.Name.Note()).Fixf("give the layouts under migManager.config.data").
+		report.Citing(ref.Create.Note(), ref.Name.Note()).Fixf("give the MIG configs under migManager.config.data").
 			Reportf(errorIf(ref.Found == site.No), "the chart makes no ConfigMap %s, since it has no data for it", name)
 	case !ref.Name.Known || name == "" || ref.Found == site.Yes || site.On(ref.Create) != site.No && ref.Create.Path != "":
 	case ref.Elsewhere != nil:
@@ -59,18 +59,18 @@ func evaluateReference(ref site.ConfigMapRef, reader string, report Reporter) {
 	case ref.Found == site.No:
 		report.Citing(ref.Name.Note()).Errorf("%s mounts ConfigMap %s, which does not exist", reader, name)
 	default:
-		report.Citing(ref.Name.Note()).Fixf("give the ConfigMap too, or a dump that holds ConfigMaps").Warnf("ConfigMap %s of %s was not given, so it is not checked", name, reader)
+		report.Citing(ref.Name.Note()).Fixf("give the ConfigMap too, or a dump that includes ConfigMaps").Warnf("ConfigMap %s of %s was not given, so it is not checked", name, reader)
 	}
 }
 
 func configMapOverwritten(s *Subject, report Reporter) {
 	if op := s.Site.Operator; op != nil && op.MIG.ConfigMap.Name.Value == site.BuiltInMIGConfigMap {
-		report.Citing(op.MIG.ConfigMap.Name.Note(), op.MIG.ConfigMap.Create.Note()).Errorf("the operator will overwrite the layouts in %s", site.BuiltInMIGConfigMap)
+		report.Citing(op.MIG.ConfigMap.Name.Note(), op.MIG.ConfigMap.Create.Note()).Errorf("the operator will overwrite the MIG configs in %s", site.BuiltInMIGConfigMap)
 	}
 	for _, config := range s.Site.MIGConfigFiles {
 		custom := slices.ContainsFunc(config.Keys(), func(key string) bool { return !strings.HasPrefix(key, "all-") })
 		if config.Overwritten != nil && custom {
-			report.Citing(*config.Overwritten).Reportf(errorIf(s.Site.Operator != nil), "the operator will overwrite the layouts in %s", site.BuiltInMIGConfigMap)
+			report.Citing(*config.Overwritten).Reportf(errorIf(s.Site.Operator != nil), "the operator will overwrite the MIG configs in %s", site.BuiltInMIGConfigMap)
 		}
 	}
 }
@@ -97,7 +97,7 @@ func pluginConfigUnused(s *Subject, report Reporter) {
 	}
 }
 
-// mayHaveMIG is false where every node is known to have cards that cannot be cut, so that no MIG manager runs.
+// mayHaveMIG is false where every node is known to have GPUs that cannot be cut, so that no MIG manager runs.
 func (s *Subject) mayHaveMIG() bool {
 	return slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Hardware.Model == nil || n.Hardware.Model.SupportsMIG() })
 }

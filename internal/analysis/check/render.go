@@ -48,7 +48,7 @@ var renderRules = []Rule{{
 	check: renderDisturbsNodes,
 }, {
 	ID: "resource-withdrawn", Severity: diag.Error,
-	Why:   "A DeviceClass holds for all nodes at once. If installing it leaves a resource name with no device, no pod that asks for that name can start, and no drain has asked for consent.",
+	Why:   "A DeviceClass applies to all nodes at once. If installing it leaves a resource name with no device, no pod that asks for that name can start, though no node was drained.",
 	Fix:   "give the new devices a class and a resource name of their own, and move the workloads to that; or waive this rule, and run apply straight after the install",
 	check: resourceWithdrawn,
 }}

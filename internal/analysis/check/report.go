@@ -39,13 +39,13 @@ func (r Reporter) OnNodes(names ...string) Reporter {
 	return r
 }
 
-// Citing adds the values that contribute. The first that stands in a file is the place to mend.
+// Citing adds the values that contribute. The first that stands in a file is the place to fix.
 func (r Reporter) Citing(notes ...diag.Note) Reporter {
 	r.notes = slices.Concat(r.notes, slices.DeleteFunc(notes, func(n diag.Note) bool { return n.Message == "" }))
 	return r
 }
 
-// At sets the place to mend, for a finding whose message says all that there is to quote.
+// At sets the place to fix, for a finding whose message says all that there is to quote.
 func (r Reporter) At(pos diag.Pos) Reporter {
 	r.fallback = pos
 	return r

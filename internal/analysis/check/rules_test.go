@@ -179,10 +179,10 @@ func chart(name, library string) string {
 	return "{name: " + name + ", dependencies: [{name: policy-library, version: " + library + "}]}"
 }
 
-// node returns a discovered node that publishes its cards whole. Each change is
+// node returns a discovered node that publishes its GPUs whole. Each change is
 // KEY=VALUE for a label, which is under nvidia.com/ unless it has a slash or
 // begins with gke, KEY- to remove one, taint:KEY:EFFECT, has:RESOURCE=COUNT in
-// place of the cards, or the name of a field of nodeInfo and :VALUE.
+// place of the GPUs, or the name of a field of nodeInfo and :VALUE.
 func node(name, model string, gpus int, changes ...string) string {
 	m := gpu.ByID(model)
 	count, _ := json.Marshal(gpus)

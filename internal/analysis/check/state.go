@@ -18,17 +18,17 @@ import (
 var stateRules = []Rule{{
 	ID: "node-stuck", Severity: diag.Error,
 	Why:   "The MIG manager neither retries nor rolls back, and after a failure or a timeout it can leave the plugin paused for good. A failed driver upgrade leaves the node cordoned.",
-	Fix:   "read the log of the MIG manager's pod on the node, mend the cause, and delete that pod to run it again",
+	Fix:   "read the log of the MIG manager's pod on the node, fix the cause, and delete that pod to run it again",
 	check: eachObserved(nodeStuck),
 }, {
 	ID: "drift", Severity: diag.Error,
-	Why:   "A node that publishes something other than its settings predict has a component that is down, or that has not read its new config: none of them notices new content under an old key.",
+	Why:   "A node that advertises something other than its settings predict has a component that is down, or that has not read its new config: none of them notices new content under an old key.",
 	Fix:   "read the advertiser's log on these nodes; after a change of config or geometry, drain the node and delete the advertiser's pod",
 	check: eachObserved(drift),
 }}
 
 // eachObserved makes a check of one that looks at the nodes as they are. proven
-// is false where the input proposes a change that may mend them.
+// is false where the input proposes a change that may fix them.
 func eachObserved(check func(s *Subject, n *allocation.Node, proven bool, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		if s.Observed == nil {
@@ -98,7 +98,7 @@ func nodeStuck(_ *Subject, n *allocation.Node, proven bool, report Reporter) {
 
 func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
 	if len(n.Advertised.Plugin) > 0 && len(n.Advertised.DRA) > 0 && len(claimsWhere(n, certain)) < 2 {
-		report.Reportf(errorIf(proven), "both a device plugin (%s) and the DRA driver publish the GPUs", describe(site.Advertised{Plugin: n.Advertised.Plugin}))
+		report.Reportf(errorIf(proven), "both a device plugin (%s) and the DRA driver advertise the GPUs", describe(site.Advertised{Plugin: n.Advertised.Plugin}))
 		return
 	}
 	explained := busy(n) || len(n.Paused()) > 0 || n.Labels[site.LabelMIGState] == "failed" || len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Problems) > 0 ||
@@ -116,11 +116,11 @@ func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
 	// A node that publishes nothing may have just started, and one with no known
 	// advertiser may have one on its host.
 	proven = proven && n.Serving() && n.Advertiser != site.NoAdvertiser && !mayMixModels(n)
-	report.Reportf(errorIf(proven), "the settings predict %s, and what is published is %s", describe(expected), describe(n.Advertised))
+	report.Reportf(errorIf(proven), "the settings predict %s, and what is advertised is %s", describe(expected), describe(n.Advertised))
 }
 
-// mayMixModels allows for a node with cards of two models, of which feature
-// discovery counts one. A multiple of several cards is sharing that was left on.
+// mayMixModels allows for a node with GPUs of two models, of which feature
+// discovery counts one. A multiple of several GPUs is sharing that was left on.
 func mayMixModels(n *allocation.Node) bool {
 	counted := n.Hardware.GPUs
 	published := n.Advertised.Plugin[gpu.Resource]
@@ -144,7 +144,7 @@ func driftFromValues(s *Subject, n *allocation.Node, report Reporter) {
 		if after := s.Node(name); after.Names[0] == name && after.Predicted && len(after.Obstacles) == 0 && !sameAdvertised(after.Expected(), n.Advertised) {
 			report.OnNodes(after.Names...).
 				Fixf("if these values are installed, read the advertiser's log on these nodes; a dump with the ClusterPolicy would show whether they are").
-				Warnf("the values predict %s, and what is published is %s", describe(after.Expected()), describe(n.Advertised))
+				Warnf("the values predict %s, and what is advertised is %s", describe(after.Expected()), describe(n.Advertised))
 		}
 	}
 }

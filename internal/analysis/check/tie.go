@@ -53,7 +53,7 @@ func checkTie(s *Subject, c *fleet.Cluster, report Reporter) {
 	case c.UID == "":
 		// An unset shell variable leaves this, in a file that then looks tied.
 		atUID.Fixf("give the output of kubectl get namespace kube-system -o jsonpath={.metadata.uid}, or remove the key and let apply write it").
-			Errorf("%s holds no UID", fleet.KeyUID)
+			Errorf("%s has no UID", fleet.KeyUID)
 	case seen.UID != "" && seen.UID != c.UID:
 		atUID.Fixf("choose the right --context, --cluster or dump; if %s was rebuilt as this cluster, move the fleet to it by setting %s: %s", c.Name, fleet.KeyUID, seen.UID).
 			Errorf("%s is tied to another cluster, whose kube-system has the UID %q; this one's has %q%s", c.Name, c.UID, seen.UID, otherName(c, seen))

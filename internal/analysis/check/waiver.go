@@ -10,7 +10,7 @@ import (
 // unusedWaiver is checked after all others, by waive.
 var unusedWaiver = Rule{
 	ID: "unused-waiver", Severity: diag.Warning,
-	Why: "A waiver that lifts nothing today will hide the next real fault of its kind.",
+	Why: "A waiver that matches nothing today will hide the next real problem of its kind.",
 	Fix: "remove the waiver",
 }
 
@@ -33,7 +33,7 @@ func (rs *results) waive() {
 		case rule.Mandatory:
 			report.Warnf("the rule %s cannot be waived", w.Rule)
 		default:
-			report.Warnf("the waiver of %s lifts nothing", w.Rule)
+			report.Warnf("the waiver of %s matches no finding", w.Rule)
 		}
 	}
 }

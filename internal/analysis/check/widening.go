@@ -93,7 +93,7 @@ func difference(a, b *allocation.Node) string {
 	case len(fresh) > 0:
 		return fresh[0].Detail
 	case b.Predicted && !sameAdvertised(a.Expected(), b.Expected()):
-		return "they would publish " + describe(b.Expected()) + " in place of " + describe(a.Expected())
+		return "they would advertise " + describe(b.Expected()) + " in place of " + describe(a.Expected())
 	}
 	return ""
 }
@@ -111,7 +111,7 @@ func intermediate(s *Subject, a, b *allocation.Node) string {
 	case a.Advertiser == site.DRA && s.Fleet.DRA() == nil:
 		return "keep the DRA driver under gpu.components until its nodes have moved and render --narrow has dropped it"
 	case missing:
-		return "give a dump that holds the ConfigMaps, or --live, so that the configs in use can be kept"
+		return "give a dump that includes the ConfigMaps, or --live, so that the configs in use can be kept"
 	case a.Advertiser != b.Advertiser || len(claimsWhere(b, certain)) > 1:
 		return "first apply a fleet whose pools have the advertisers that the nodes have today, as gpufleet import writes it" + then
 	case a.Strategy.Value != b.Strategy.Value:

@@ -33,7 +33,7 @@ var workloadRules = []Rule{{
 	check: both(refusedBy(fit.ByRule), rulesNotApplied),
 }, {
 	ID: "workload-at-risk", Severity: diag.Warning,
-	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one share, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
+	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one replica, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
 	Fix:   "change what it asks for, or select the nodes that it is meant for",
 	check: workloadsAtRisk,
 }}
@@ -125,7 +125,7 @@ func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 				}
 			}
 			if j.workload.Overlaid {
-				report = report.Citing(diag.Notef(j.Pos, "a kustomization may change it; pipe kustomize build into check to have it judged in full"))
+				report = report.Citing(diag.Notef(j.Pos, "a kustomization may change it; pipe kustomize build into check to have it evaluated in full"))
 			}
 			report.Reportf(errorIf(!j.exists && !j.workload.Overlaid), "%s %s: %s", j, j.Refusal(), j.Why())
 		}
@@ -142,6 +142,6 @@ func workloadsAtRisk(s *Subject, report Reporter) {
 
 func rulesNotApplied(s *Subject, report Reporter) {
 	if all := s.workloads(); s.Use.Unruled != nil && len(all) > 0 {
-		report.At(all[0].Pos).Fixf("name a pool with --pool, or mend the rules").Warnf("the workloads were judged without the admission rules: %v", s.Use.Unruled)
+		report.At(all[0].Pos).Fixf("name a pool with --pool, or fix the rules").Warnf("the workloads were evaluated without the admission rules: %v", s.Use.Unruled)
 	}
 }

@@ -34,7 +34,7 @@ func (m match) betterThan(other match) bool {
 	return m.isTypo() && !other.isTypo()
 }
 
-// isTypo reports whether it missed by a slip of the hand.
+// isTypo reports whether it missed by a typo of the hand.
 func (m match) isTypo() bool {
 	_, typo := diag.Nearest(m.rest[0], m.choices)
 	return typo

@@ -16,7 +16,7 @@ func TestTheNearestThingThatFits(t *testing.T) {
 		{"one share", asks("nvidia.com/gpu.shared: 9"), "", "ask for 1 of nvidia.com/gpu.shared in place of 9 (1 node)"},
 		{"memory in whole units", asks("memory: 1Ti"), "", "ask for 512Gi of memory in place of 1Ti (1 node)"},
 		{"a toleration", asks("nvidia.com/gpu: 4"), "", "tolerate the taint team=class:NoExecute (1 node)"},
-		{"a slip in the name", asks("nvidia.com/smal: 1"), "", "ask for 1 of nvidia.com/small in place of nvidia.com/smal (1 node)"},
+		{"a typo in the name", asks("nvidia.com/smal: 1"), "", "ask for 1 of nvidia.com/small in place of nvidia.com/smal (1 node)"},
 		{"a slice that is at least as large", asks("nvidia.com/mig-1g.10gb: 1"), "", "ask for 1 of nvidia.com/small in place of nvidia.com/mig-1g.10gb (1 node)"},
 		{"the label that sharing renamed", asks("nvidia.com/gpu: 4") + anywhere + "\nnodeSelector: {nvidia.com/gpu.product: NVIDIA-L40}", "",
 			"select nvidia.com/gpu.product=NVIDIA-L40-SHARED in place of NVIDIA-L40 (1 node)"},

@@ -113,7 +113,7 @@ func expressions(o resourcev1.DeviceSubRequest) []string {
 	return all
 }
 
-// identity matches the attributes that tell a card from others of its kind.
+// identity matches the attributes that tell a GPU from others of its kind.
 var identity = regexp.MustCompile(`\b(uuid|parentUUID|pciBusID)\b`)
 
 func (k claim) namesGPUs() bool {

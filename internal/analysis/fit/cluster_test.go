@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// setUp has four pools of one node each. Today's plugin serves all cards whole.
+// setUp has four pools of one node each. Today's plugin serves all GPUs whole.
 const setUp = `
 apiVersion: gpufleet.dev/v1alpha1
 kind: Pools

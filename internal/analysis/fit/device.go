@@ -86,7 +86,7 @@ func newest(published []*resourcev1.ResourceSlice) []*resourcev1.ResourceSlice {
 }
 
 // fingerprint is equal for nodes whose devices are alike. Unless exact, what
-// identifies a card counts only in which devices have it in common.
+// identifies a GPU counts only in which devices have it in common.
 func fingerprint(published []*resourcev1.ResourceSlice, exact bool) string {
 	var devices []resourcev1.Device
 	for _, s := range published {

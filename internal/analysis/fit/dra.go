@@ -55,7 +55,7 @@ type need struct {
 	// kinds are the indices of the DRA devices that can meet it.
 	kinds []int
 	count int64
-	// certain is set where that does not rest on what only a real card can tell.
+	// certain is set where that does not rest on what only a real GPU can tell.
 	certain bool
 }
 

@@ -82,7 +82,7 @@ func (k claim) invalid() string {
 		}
 		devices += fewest
 		if devices > resourcev1.AllocationResultsMaxSize {
-			return fmt.Sprintf("a claim can hold at most %d devices", resourcev1.AllocationResultsMaxSize)
+			return fmt.Sprintf("a claim can have at most %d devices", resourcev1.AllocationResultsMaxSize)
 		}
 	}
 	return ""

@@ -13,7 +13,7 @@ func published(name, meta, spec, gpus string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %s, %s}, spec: {%s}, status: {allocatable: {cpu: 8, %s}}}", name, meta, spec, gpus)
 }
 
-// slice lists two slices of each of two cards.
+// slice lists two slices of each of two GPUs.
 func slice(node string) string {
 	var devices []string
 	for i := range 4 {
@@ -83,12 +83,12 @@ func TestClaimsOnRealDevices(t *testing.T) {
 	}
 	spec := asks("") + usesClaim
 	for _, c := range []verdictCase{
-		{"two of one card", with(exactly("mig", 2) + sameGPU), spec, 2, ""},
-		{"three of one card", with(exactly("mig", 3) + sameGPU), spec, -1, "drop the claim's constraints"},
+		{"two of one GPU", with(exactly("mig", 2) + sameGPU), spec, 2, ""},
+		{"three of one GPU", with(exactly("mig", 3) + sameGPU), spec, -1, "drop the claim's constraints"},
 		{"all of them, and one more", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}, " + exactly("mig", 1)), spec, -1, "no set of its devices"},
-		{"all of them, of one card", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}" + sameGPU), spec, -1, "no set of its devices"},
+		{"all of them, of one GPU", with("{name: all, exactly: {deviceClassName: mig, allocationMode: All}}" + sameGPU), spec, -1, "no set of its devices"},
 		{"by memory", with(selecting("mig", "device.capacity['gpu.nvidia.com'].memory.isGreaterThan(quantity('16Gi'))")), spec, -1, "without the selector"},
-		{"one card of one node", with(selecting("mig", "@uuid == 'b-3'")), spec, 1, ""},
+		{"one GPU of one node", with(selecting("mig", "@uuid == 'b-3'")), spec, 1, ""},
 		{"a selector that does not compile", with(selecting("mig", "@uuid ==")), spec, -1, "does not compile"},
 		{"more than a claim holds", with(exactly("mig", 33)), spec, -1, "at most 32 devices"},
 	} {

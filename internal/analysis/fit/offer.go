@@ -22,7 +22,7 @@ type offer struct {
 	// Either may be empty.
 	resource, class string
 	most            int64
-	// gb is the memory of a slice, and 0 for a whole card.
+	// gb is the memory of a slice, and 0 for a whole GPU.
 	gb     int
 	shared bool
 }
@@ -32,7 +32,7 @@ func (g *gpus) offers() []offer {
 	for _, d := range g.plugin {
 		o := offer{resource: d.Resources[0], most: int64(d.Units()), gb: allocation.ProfileGB(d.Profile + d.Resources[0]), shared: d.Sharing != ""}
 		if o.shared {
-			o.most = 1 // more shares of a card bring no more of it
+			o.most = 1 // more shares of a GPU bring no more of it
 		}
 		offers = append(offers, o)
 	}
@@ -89,7 +89,7 @@ func (a ask) substitute(offers []offer) *change {
 	return c
 }
 
-// distance is least for a slip in the name, and then for the device whose memory is nearest from above.
+// distance is least for a typo in the name, and then for the device whose memory is nearest from above.
 func (a ask) distance(o offer) float64 {
 	name, want := a.first()
 	cost := 1 - float64(min(want, o.most))/float64(want)

@@ -161,7 +161,7 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 	var toDRA []string
 	for _, pool := range c.Proposed.Site.Fleet.Pools {
 		for _, name := range pool.Nodes {
-			// The DRA plugin finds its devices only at start, so it comes after the cards are cut.
+			// The DRA plugin finds its devices only at start, so it comes after the GPUs are cut.
 			labels := map[string]string{"zone": w.pick("a", "b")}
 			for key, value := range pool.Labels {
 				if key == site.LabelDRA {
@@ -201,7 +201,7 @@ func liveJudges(t *testing.T, bed *testbed.Bed, dir string) map[string]*fit.Clus
 	must(t, err)
 	live.Paths = []string{dir}
 	return map[string]*fit.Cluster{
-		"the live cluster": fit.New(found.Proposed), "what the nodes publish": published, "the fleet over the cluster": fit.New(load(t, live).Proposed),
+		"the live cluster": fit.New(found.Proposed), "what the nodes advertise": published, "the fleet over the cluster": fit.New(load(t, live).Proposed),
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-const unknownDevices = "what GPUs the nodes will publish"
+const unknownDevices = "what GPUs the nodes will advertise"
 
 // serve says whether a node's devices meet the demand.
 func (c *catalog) serve(d *demand, g *gpus) outcome {
@@ -74,10 +74,10 @@ func (g *gpus) start(d *demand) outcome {
 		switch _, sharing := g.units(r.Name); {
 		case sharing == "" || r.Largest <= 1:
 		case g.oneReplica == site.Yes:
-			message := fmt.Sprintf("a container asks for %d of %s, and may have only one share", r.Largest, r.Name)
+			message := fmt.Sprintf("a container asks for %d of %s, and may have only one replica", r.Largest, r.Name)
 			return refusal(NeverStarts, message, func() *change { return resourceAsk(r).lessen(1) })
 		case g.oneReplica == site.Unknown && sharing == site.MPS:
-			o.warning = fmt.Sprintf("asks for %d of %s in one container, and MPS allows one share unless the plugin's config, which was not given, says otherwise", r.Largest, r.Name)
+			o.warning = fmt.Sprintf("asks for %d of %s in one container, and MPS allows one replica unless the plugin's config, which was not given, says otherwise", r.Largest, r.Name)
 		}
 	}
 	for _, names := range d.Together {

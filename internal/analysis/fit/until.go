@@ -21,5 +21,5 @@ func (s signal) given() bool {
 }
 
 func unfinished() Verdict {
-	return Verdict{Fits: true, Reasons: []Reason{}, Unknown: []string{"what there was no time to judge"}}
+	return Verdict{Fits: true, Reasons: []Reason{}, Unknown: []string{"what there was no time to evaluate"}}
 }

@@ -50,7 +50,7 @@ const (
 	NeverStarts Cause = "kubelet"
 )
 
-// Cause returns whose refusal to mend: a rule's or a quota's counts only on nodes
+// Cause returns whose refusal to fix: a rule's or a quota's counts only on nodes
 // that would otherwise take the pod. NeverStarts is given as Unschedulable.
 func (v Verdict) Cause() Cause {
 	for _, cause := range []Cause{Invalid, ByRule, OverQuota} {

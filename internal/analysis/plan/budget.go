@@ -62,8 +62,8 @@ func (p *planner) warnOfBudgets(why string, nodes []string) {
 			pods = append(pods, b.Pods...)
 		}
 	}
-	p.warn(warning("budget-blocks-drain", "loosen the budget or add replicas: apply never bypasses one",
-		"a budget that %s (%s) would hold up the eviction of %s", why, diag.List(budgets), diag.List(sortedSet(pods))), nodes...)
+	p.warn(warning("budget-blocks-drain", "loosen the PodDisruptionBudget or add replicas: apply never bypasses one",
+		"a PodDisruptionBudget that %s (%s) would block the eviction of %s", why, diag.List(budgets), diag.List(sortedSet(pods))), nodes...)
 }
 
 func (c *coverage) blocks(stranded map[string]bool) (why string, pods []*corev1.Pod) {

@@ -21,7 +21,7 @@ func (opts Options) filter() func(n *corev1.Node, pool string) bool {
 	}
 }
 
-// checkFilters refuses a name that would select nothing, so that a slip of the
+// checkFilters refuses a name that would select nothing, so that a typo of the
 // hand does not read as "no changes".
 func (p *planner) checkFilters(poolNames []string) error {
 	for _, name := range p.opts.Nodes {

@@ -13,7 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-const fixWiden = "install the widened render"
+const fixWiden = "install the render that keeps the old config beside the new"
 
 // checkInstalled refuses unless the cluster, with the settings that it has
 // today, would make of each target what the proposal makes of it. That covers
@@ -136,17 +136,17 @@ func differenceOf(n *allocation.Node, a desired) string {
 	case a.Advertiser == site.External:
 		return ""
 	case refused || got.Geometry != nil && !sameGeometry(got.Geometry, a.outcome.Geometry):
-		return fmt.Sprintf("MIG layout %s would not cut the cards as the fleet says", a.Labels[site.LabelMIGConfig])
+		return fmt.Sprintf("MIG config %s would not partition the GPUs as the fleet says", a.Labels[site.LabelMIGConfig])
 	case key != "" && n.Config == nil:
 		return fmt.Sprintf("the device plugin has no config %s", key)
 	case !got.Predicted:
-		return "what the nodes would publish cannot be told from the input"
+		return "what the nodes would advertise cannot be told from the input"
 	case !rollout.SameAdvertised(n.Expected(), a.Devices):
-		return fmt.Sprintf("the nodes would publish %s, not %s", rollout.Describe(n.Expected()), rollout.Describe(a.Devices))
+		return fmt.Sprintf("the nodes would advertise %s, not %s", rollout.Describe(n.Expected()), rollout.Describe(a.Devices))
 	case key != "" && got.Config != a.outcome.Config:
 		return fmt.Sprintf("the device plugin's config %s has other content than the fleet's", key)
 	case !slices.Equal(sharesOf(got.Devices), sharesOf(a.outcome.Devices)):
-		return "the device plugin's default config would not share the cards as the fleet says"
+		return "the device plugin's default config would not share the GPUs as the fleet says"
 	}
 	return ""
 }

@@ -20,7 +20,7 @@ type outcome struct {
 	Model   string `json:"model"`
 	Product string `json:"product"`
 	GPUs    int    `json:"cards"`
-	// Geometry has an entry for each card, or is nil where that is unknown.
+	// Geometry has an entry for each GPU, or is nil where that is unknown.
 	Geometry  []gpu.Geometry  `json:"geometry"`
 	Devices   []outcomeDevice `json:"devices"`
 	Predicted bool            `json:"predicted"`
@@ -65,7 +65,7 @@ func devicesOf(n *allocation.Node) []outcomeDevice {
 	return devices
 }
 
-// geometryOf returns each card's geometry, or nil unless all are known.
+// geometryOf returns each GPU's geometry, or nil unless all are known.
 func geometryOf(n *allocation.Node) []gpu.Geometry {
 	var gpus []gpu.Geometry
 	for _, c := range n.GPUs {

@@ -49,7 +49,7 @@ func TestPlanCauses(t *testing.T) {
 		want       string
 	}{
 		{"another owner", "whole>dra", func(*scene) {}, "[advertiser]"},
-		{"the same slices from the other card", "first>second", func(*scene) {}, "[geometry]"},
+		{"the same slices from the other GPU", "first>second", func(*scene) {}, "[geometry]"},
 		{"the same shares by another strategy", "mps>timed", func(*scene) {}, "[sharing]"},
 		{"a new MPS key under its clients", "mps>mps-again", func(s *scene) { s.pod("p", "n", "nvidia.com/gpu.shared") }, "[sharing]"},
 		{"a new MPS key beside other pods", "mps>mps-again", func(s *scene) { s.pod("p", "n", "") }, "[]"},

@@ -56,7 +56,7 @@ func (p *planner) refuse(check Check, message, fix string, nodes ...string) {
 
 func (p *planner) preflight() {
 	if count := p.Findings.Count(diag.Error); count > 0 {
-		p.refuse(CheckFindings, "the proposal has "+diag.Count(count, "error"), "mend what check reports")
+		p.refuse(CheckFindings, "the proposal has "+diag.Count(count, "error"), "fix what check reports")
 	}
 	for i := range p.Nodes {
 		p.checkNode(&p.Nodes[i])
@@ -75,19 +75,19 @@ func (p *planner) checkNode(n *NodePlan) {
 	case n.Skipped:
 		return
 	case err != nil:
-		p.refuse(CheckJournal, err.Error(), "mend these nodes, or leave them out with --nodes or --pool", n.Name)
+		p.refuse(CheckJournal, err.Error(), "fix these nodes, or leave them out with --nodes or --pool", n.Name)
 	case !n.predictable():
-		p.refuse(CheckTarget, "what these nodes will publish cannot be predicted, so their change could not be verified",
-			"give them a pool with model and gpus, and a cluster that shows how their cards are cut", n.Name)
+		p.refuse(CheckTarget, "what these nodes will advertise cannot be predicted, so their change could not be verified",
+			"give them a pool with model and gpus, and a cluster that shows how their GPUs are partitioned", n.Name)
 	case n.outcome.GPUs > 0 && len(n.outcome.Devices) == 0:
-		p.refuse(CheckTarget, "these nodes would publish no GPU at all", "put them in a pool, and mend what check reports about them", n.Name)
+		p.refuse(CheckTarget, "these nodes would advertise no GPU at all", "put them in a pool, and fix what check reports about them", n.Name)
 	default:
 		return
 	}
 	n.unfit = true
 }
 
-// predictable takes a platform's plugin to go on as it does today, and to start on whole cards.
+// predictable takes a platform's plugin to go on as it does today, and to start on whole GPUs.
 func (n *NodePlan) predictable() bool {
 	if n.Target.Advertiser != site.External {
 		return n.outcome.Predicted
@@ -128,7 +128,7 @@ func (p *planner) checkFlags() {
 			nodes = append(nodes, c.Node)
 		}
 		first := byReason[reason][0]
-		p.refuse(CheckFlags, fmt.Sprintf("a pod that %s needs consent: %s", first.Why, diag.List(sortedSet(pods))),
+		p.refuse(CheckFlags, fmt.Sprintf("a pod that %s needs a flag: %s", first.Why, diag.List(sortedSet(pods))),
 			"move them yourself, or pass "+first.Flag, nodes...)
 	}
 }

@@ -114,5 +114,5 @@ func TestARenamedKeyIsNotReleasedWithoutItsDevices(t *testing.T) {
 	s.advance(want)
 	s.nodes["n"].Labels[site.LabelMIGState] = "success"
 	s.publish("n", site.Advertised{DRA: map[string]int{"": 2}})
-	s.expect("action", s.advance(want), "waits for the node to publish 1 whole by DRA, 2 3g.72gb by DRA (it publishes 2 whole by DRA)")
+	s.expect("action", s.advance(want), "waits for the node to advertise 1 whole by DRA, 2 3g.72gb by DRA (it advertises 2 whole by DRA)")
 }

@@ -155,7 +155,7 @@ func TestReadSavedNamesWhatIsWrong(t *testing.T) {
 		{`"evict": "all"`, `"evict": "some"`, "evict"},
 		{`"evict": "all"`, `"evict": "all", "untiedFile": "values.yaml"`, "is not the file of cluster"},
 		{`"outcome": 0`, `"outcome": 1`, `node "a" has no outcome`},
-		{`"cards": 2`, `"cards": -1`, "number of cards"},
+		{`"cards": 2`, `"cards": -1`, "number of GPUs"},
 		{`"node": "b"`, `"node": "a"`, "listed twice"},
 		{`"uid": "a"`, `"uid": ""`, "lacks its name or UID"},
 		{`"taints": []`, `"taints": null`, "lacks its labels or taints"},

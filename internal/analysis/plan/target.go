@@ -17,7 +17,7 @@ type Cause string
 const (
 	CauseAdvertiser Cause = "advertiser"
 	CauseGeometry   Cause = "geometry"
-	// CauseUnknownGeometry is a new MIG key for cards whose present cut the input does not show.
+	// CauseUnknownGeometry is a new MIG key for GPUs whose present cut the input does not show.
 	CauseUnknownGeometry Cause = "unknown-geometry"
 	CauseSharing         Cause = "sharing"
 	// CauseDevices is given where no other cause explains why the node does not

@@ -38,7 +38,7 @@ func (p *planner) warnOfGaps() {
 	}
 	if ailing := p.nodesWhere(func(n NodePlan) bool { return n.wave() == waveAiling && !n.spared }); len(ailing) > 0 {
 		p.warn(warning("drained-to-repair", "cordon any whose GPUs have failed, so that apply skips it: a node that still lacks devices after its drain stops the rollout",
-			"%s would be drained only for not publishing the predicted devices: %s", diag.Count(len(ailing), "node"), diag.List(sortedSet(ailing))), ailing...)
+			"%s would be drained only for not advertising the predicted devices: %s", diag.Count(len(ailing), "node"), diag.List(sortedSet(ailing))), ailing...)
 	}
 }
 

@@ -36,8 +36,8 @@ func (a *arrivals) note(pods []*corev1.Pod) error {
 	for _, controller := range sets.List(controllers) {
 		a.rounds[controller]++
 		if a.rounds[controller] > 1+mostReturns {
-			return &fatalError{"the pods of " + controller + " keep coming back past the cordon: narrow their tolerations, " +
-				"or pass --evict gpu if they hold no GPU"}
+			return &fatalError{"the pods of " + controller + " keep coming back past the cordon: restrict their tolerations, " +
+				"or pass --evict gpu if they use no GPU"}
 		}
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A fatalError is a reason to give up on a node that trying again cannot mend.
+// A fatalError is a reason to give up on a node that trying again cannot fix.
 type fatalError struct{ reason string }
 
 func (e *fatalError) Error() string { return e.reason }

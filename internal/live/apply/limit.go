@@ -32,7 +32,7 @@ func (l *Limit) Set(text string) error {
 	digits, percent := strings.CutSuffix(text, "%")
 	n, err := strconv.Atoi(digits)
 	if err != nil || n < 1 || percent && n > 100 {
-		return fmt.Errorf("%q is neither a number of nodes from 1 nor a share from 1%% to 100%%", text)
+		return fmt.Errorf("%q is neither a number of nodes from 1 nor a percentage from 1%% to 100%%", text)
 	}
 	*l = Limit{n, percent}
 	return nil

@@ -28,7 +28,7 @@ type machine struct {
 	node  *corev1.Node
 	pods  map[string]*corev1.Pod
 	slice *resourcev1.ResourceSlice
-	// cut is what the cards really hold.
+	// cut is what the GPUs really hold.
 	cut     map[string]int
 	manager migManager
 	history
@@ -178,7 +178,7 @@ func (m *machine) live(p *corev1.Pod) bool {
 	return !m.gone && now != nil && now.UID == p.UID && now.DeletionTimestamp == nil
 }
 
-// startDaemon starts a pod. An advertiser finds the cards once, as it starts.
+// startDaemon starts a pod. An advertiser finds the GPUs once, as it starts.
 func (m *machine) startDaemon(daemon string) {
 	p := m.putPod(m.daemonPod(daemon))
 	m.after(m.pace.podStart, func() {

@@ -15,7 +15,7 @@ const labelDeployGFD = site.LabelDeployPrefix + "gpu-feature-discovery"
 type migManager struct {
 	key     string
 	running bool
-	// partitionedOnce is set once a run has cut cards. Later failures then leave components paused.
+	// partitionedOnce is set once a run has cut GPUs. Later failures then leave components paused.
 	partitionedOnce bool
 }
 
@@ -64,7 +64,7 @@ func (m *machine) runManager(key string) {
 }
 
 func (m *machine) recut(key string) {
-	m.checkDrained("its cards were cut")
+	m.checkDrained("its GPUs were cut")
 	if m.cut = layouts[key]; m.wrongGeometry {
 		m.cut = map[string]int{"": 1, "2g.36gb": 3}
 	}

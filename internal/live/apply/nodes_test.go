@@ -46,7 +46,7 @@ func TestALiftedCordonOrGuardIsPutBack(t *testing.T) {
 	for _, step := range writingSteps {
 		inWorld(t, "the cordon after "+string(step), func(t *testing.T, w *world) {
 			m, p := w.add("n", whole), w.process()
-			if p.once(step, m.uncordon).expect(draSevens, "done"); !p.said("lifted midway") {
+			if p.once(step, m.uncordon).expect(draSevens, "done"); !p.said("removed midway") {
 				t.Errorf("the cordon was not put back: %+v", p.progress)
 			}
 			m.expectAt(draSevens)

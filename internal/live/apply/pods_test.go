@@ -14,7 +14,7 @@ func TestDisruptionBudgets(t *testing.T) {
 	inWorld(t, "one at zero for good puts the node back", func(t *testing.T, w *world) {
 		nodes := w.fleet(2, whole)
 		nodes[0].with("trainer").with("web", noGPU).budgeted = true
-		w.process().expect(draSevens, "failed: --drain-timeout 10m0s ran out: a disruption budget allows no eviction of ml/trainer", "pending")
+		w.process().expect(draSevens, "failed: --drain-timeout 10m0s ran out: a PodDisruptionBudget allows no eviction of ml/trainer", "pending")
 		nodes[0].expectEvicted("web")
 		nodes[0].expectAt(whole)
 		if w.reads > 10 {

@@ -67,7 +67,7 @@ func (m *machine) checkServing() {
 		m.broke(1, "it is schedulable with two advertisers")
 	case len(dra) > 0 && !maps.Equal(dra, m.cut),
 		len(plugin) > 0 && !maps.Equal(plugin, pluginDevices(m.cut, m.node.Labels[site.LabelPluginConfig])):
-		m.broke(1, "it is schedulable, holds %v and publishes %v %v", m.cut, plugin, dra)
+		m.broke(1, "it is schedulable, holds %v and advertises %v %v", m.cut, plugin, dra)
 	}
 }
 
@@ -207,7 +207,7 @@ func (m *machine) checkRelease(to *corev1.Node) {
 		m.broke(8, "it was released before %s was Ready", advertiser)
 	}
 	if !maps.Equal(m.cut, want) || !maps.Equal(m.published(dra), publishes) || m.noMPS && to.Labels[site.LabelPluginConfig] == mps.sharing {
-		m.broke(8, "it was released holding %v and publishing %v", m.cut, m.published(dra))
+		m.broke(8, "it was released holding %v and advertising %v", m.cut, m.published(dra))
 	}
 }
 

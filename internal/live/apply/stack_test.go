@@ -21,16 +21,16 @@ func TestAFaultyGPUStack(t *testing.T) {
 		held   bool
 		status string
 	}{
-		"MIG manager absent":     {faults{noManager: true}, whole, draSevens, false, "a pod of the MIG manager; the node was not changed"},
-		"MIG manager silent":     {faults{silentManager: true}, whole, draSevens, true, "the MIG manager to apply sevens"},
-		"MIG run always fails":   {faults{unknownKeys: 1000}, whole, draSevens, true, "failed to apply sevens"},
-		"success, wrong slices":  {faults{wrongGeometry: true}, whole, draSevens, true, "(it publishes 1 whole by DRA, 3 2g.36gb by DRA)"},
-		"plugin never publishes": {faults{mute: true}, draWhole, whole, true, "2 nvidia.com/gpu (it publishes nothing)"},
-		"MPS binary missing":     {faults{noMPS: true}, timeSliced, mps, true, "8 nvidia.com/gpu.shared (it publishes nothing)"},
-		"stale ResourceSlice":    {faults{stickySlice: true}, draWhole, whole, false, "stop publishing 2 whole by DRA; the node was put back"},
+		"MIG manager absent":      {faults{noManager: true}, whole, draSevens, false, "a pod of the MIG manager; the node was not changed"},
+		"MIG manager silent":      {faults{silentManager: true}, whole, draSevens, true, "the MIG manager to apply sevens"},
+		"MIG run always fails":    {faults{unknownKeys: 1000}, whole, draSevens, true, "failed to apply sevens"},
+		"success, wrong slices":   {faults{wrongGeometry: true}, whole, draSevens, true, "(it advertises 1 whole by DRA, 3 2g.36gb by DRA)"},
+		"plugin never advertises": {faults{mute: true}, draWhole, whole, true, "2 nvidia.com/gpu (it advertises nothing)"},
+		"MPS binary missing":      {faults{noMPS: true}, timeSliced, mps, true, "8 nvidia.com/gpu.shared (it advertises nothing)"},
+		"stale ResourceSlice":     {faults{stickySlice: true}, draWhole, whole, false, "stop advertising 2 whole by DRA; the node was put back"},
 	} {
 		for _, then := range []state{c.to, c.from} {
-			inWorld(t, name+", mended and taken to "+then.name, func(_ *testing.T, w *world) {
+			inWorld(t, name+", fixed and taken to "+then.name, func(_ *testing.T, w *world) {
 				nodes := w.fleet(2, c.from)
 				m := nodes[0]
 				w.do(func() { m.faults = c.faults; m.changed() })
@@ -109,7 +109,7 @@ func TestAnAdvertiserThatStartedTooEarlyIsRestartedOnce(t *testing.T) {
 	inWorld(t, "after a success that was not ours", func(t *testing.T, w *world) {
 		w.pace.migNotice = 30 * time.Second
 		m, p := w.add("n", draWhole), w.process()
-		if p.once(rollout.Reshape, func() { m.label(site.LabelMIGState, "success") }).expect(draSevens, "done"); !p.said("is cutting the cards") {
+		if p.once(rollout.Reshape, func() { m.label(site.LabelMIGState, "success") }).expect(draSevens, "done"); !p.said("is partitioning the GPUs") {
 			t.Errorf("there was no restart: %+v", p.progress)
 		}
 		m.expectAt(draSevens)

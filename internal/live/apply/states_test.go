@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A state is one way to run a node with two cards.
+// A state is one way to run a node with two GPUs.
 type state struct {
 	name, mig, sharing string
 	dra                bool
@@ -30,7 +30,7 @@ var (
 	states = []state{whole, timeSliced, mps, pluginMIG, draWhole, draSevens, draHalves}
 )
 
-// layouts are the MIG manager's file: the profiles that each key leaves, with "" for a whole card.
+// layouts are the MIG manager's file: the profiles that each key leaves, with "" for a whole GPU.
 var layouts = map[string]map[string]int{
 	"all-disabled":   {"": 2},
 	"sevens":         {"": 1, "1g.18gb": 7},

@@ -90,7 +90,7 @@ func (a *AgentRequest) choose(s *snapshot.Snapshot) (nodes []string, failures ma
 }
 
 // poolOf returns a node's pool, by gpufleet or else by its cloud. Nodes that have
-// none are a pool with those of the same cards, system and kernel.
+// none are a pool with those of the same GPUs, system and kernel.
 func poolOf(n *site.Node) string {
 	if pool := n.Labels[site.LabelPool]; pool != "" {
 		return site.LabelPool + "=" + pool
@@ -115,5 +115,5 @@ func readReport(report AgentReport) (snapshot.Host, error) {
 			return host, nil
 		}
 	}
-	return snapshot.Host{}, errors.New("its report has no readings of it")
+	return snapshot.Host{}, errors.New("its report has no measurements of it")
 }

@@ -28,7 +28,7 @@ func (t *token) load() error {
 	}
 	words := strings.Fields(string(data))
 	if len(words) != 1 {
-		return fmt.Errorf("%s must hold one token, and nothing else", t.file)
+		return fmt.Errorf("%s must contain one token, and nothing else", t.file)
 	}
 	t.digest.Store(new(sha256.Sum256([]byte(words[0]))))
 	return nil

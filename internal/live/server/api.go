@@ -59,7 +59,7 @@ func (s *Server) fit(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		fail(w, http.StatusBadRequest, "%v", err)
 	case len(workloads) == 0 || len(workloads) > maxWorkloads:
-		fail(w, http.StatusBadRequest, "the body must hold from 1 to %d workloads, and holds %d", maxWorkloads, len(workloads))
+		fail(w, http.StatusBadRequest, "the body must have from 1 to %d workloads, and has %d", maxWorkloads, len(workloads))
 	default:
 		if current, ok := s.known(w, r); ok {
 			reply(w, http.StatusOK, fit.Report{Workloads: current.judge.Until(r.Context().Done()).EvaluateAll(workloads)})

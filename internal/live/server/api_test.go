@@ -55,8 +55,8 @@ func TestAnswersAsFitDoes(t *testing.T) {
 	s.expect(s.call("POST", "/v1/fit", pod(fits)+"\n---\n"+pod(tooMany)), `200 {"workloads":[{"name":"p"`, `"fits":true,"nodes":1`, `"fits":false`)
 	s.expect(s.call("POST", "/v1/fit", workflowFile), `200 {"workloads":[{"name":"train"`, `"fits":true`)
 	s.expect(s.call("POST", "/v1/fit", "kind: [Pod"), "400", "body:")
-	s.expect(s.call("POST", "/v1/fit", ""), "400", "holds 0")
-	s.expect(s.call("POST", "/v1/fit", strings.Repeat(pod(fits)+"\n---\n", maxWorkloads+1)), "400", "holds 101")
+	s.expect(s.call("POST", "/v1/fit", ""), "400", "has 0")
+	s.expect(s.call("POST", "/v1/fit", strings.Repeat(pod(fits)+"\n---\n", maxWorkloads+1)), "400", "has 101")
 	s.expect(s.call("POST", "/v1/fit", strings.Repeat(" ", maxBody+1)), "413", "1 MiB")
 }
 

@@ -95,7 +95,7 @@ func (s *Config) readCluster(ctx context.Context, r ConfigRequest) error {
 	s.Fleet = c.Fleet
 	if c.Fleet != nil {
 		if i := slices.IndexFunc(c.Findings, check.InvalidatesFleet); i >= 0 {
-			return diag.Errorf(c.Findings[i].Pos, "%s; gpufleet check lists every fault", c.Findings[i].Message)
+			return diag.Errorf(c.Findings[i].Pos, "%s; gpufleet check lists every finding", c.Findings[i].Message)
 		}
 		s.Rules = c.Fleet.Spec.Admission.Config()
 	}

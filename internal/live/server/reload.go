@@ -53,7 +53,7 @@ func (s *Server) poll(ctx context.Context) {
 
 func (s *Server) reloadChanged() {
 	for _, r := range s.reloaders {
-		// What mends a failure can be a file that is not yet among those known.
+		// What fixes a failure can be a file that is not yet among those known.
 		if r.failed == "" && r.stamp() == r.loaded {
 			continue
 		}

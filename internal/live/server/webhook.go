@@ -138,7 +138,7 @@ func (s *Server) bounded(ctx context.Context, work func() answer) answer {
 		defer func() {
 			if cause := recover(); cause != nil {
 				s.Log.Error("a review panicked", "cause", cause, "stack", string(debug.Stack()))
-				done <- cannotDecide(errors.New("the webhook has a fault"))
+				done <- cannotDecide(errors.New("the webhook has failed"))
 			}
 			<-s.judging
 		}()

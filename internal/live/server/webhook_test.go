@@ -39,7 +39,7 @@ func TestRefusesOnlyWhatIsCertainNeverToRun(t *testing.T) {
 		"a large pod with only NVIDIA's runtime":   {[]string{pod(spec("cpu: 99", "runtimeClassName: nvidia"))}, []string{"warned"}},
 		"a large pod whose claim is not known":     {[]string{pod(spec("cpu: 99", "resourceClaims: [{name: c, resourceClaimName: later}]"))}, []string{"warned"}},
 		"a large pod with a GPU":                   {[]string{pod(spec("cpu: 99, nvidia.com/gpu: 1", ""))}, []string{"refused", "cpu"}},
-		"a slip in the GPU's name":                 {[]string{pod(spec("nvidia.com/gpus: 1", ""))}, []string{"refused", "in place of nvidia.com/gpus"}},
+		"a typo in the GPU's name":                 {[]string{pod(spec("nvidia.com/gpus: 1", ""))}, []string{"refused", "in place of nvidia.com/gpus"}},
 		"a template of another scheduler":          {[]string{controller("Deployment", spec("nvidia.com/gpu: 8", "schedulerName: other"))}, []string{"warned"}},
 		"a pod without GPUs that breaks a rule":    {[]string{pod(spec("cpu: 101", "schedulerName: other"))}, []string{"refused", "101.0 CPUs are over the cap"}},
 		"a claim that does not exist yet":          {[]string{claiming("later")}, []string{"admitted"}},

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A Geometry is how one card is cut: the number of instances of each profile.
-// Nil is a whole card, and an empty Geometry is MIG mode with no instances.
+// A Geometry is how one GPU is cut: the number of instances of each profile.
+// Nil is a whole GPU, and an empty Geometry is MIG mode with no instances.
 type Geometry map[string]int
 
 // String returns a form such as "2×1g.10gb + 1×3g.40gb".
@@ -30,7 +30,7 @@ func (g Geometry) used() []string {
 
 // Room returns the profiles of which one more instance would fit beside g. It
 // leaves out a second media-extension profile, because NVIDIA does not say that
-// two can share a card.
+// two can share a GPU.
 func (m *Model) Room(g Geometry) []string {
 	if _, err := m.Place(g); err != nil {
 		return nil

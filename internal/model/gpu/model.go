@@ -1,4 +1,4 @@
-// Package gpu knows the hardware: which cards exist, how MIG can cut them, and
+// Package gpu knows the hardware: which GPUs exist, how MIG can cut them, and
 // what NVIDIA's components call the result.
 package gpu
 
@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A Model is a family of cards that MIG cuts in the same way. The catalogue
+// A Model is a family of GPUs that MIG cuts in the same way. The catalogue
 // shares its Models with every caller, so treat one as read-only.
 type Model struct {
 	ID       string
@@ -16,14 +16,14 @@ type Model struct {
 	// ComputeCapability is "major.minor", or empty where none is published.
 	ComputeCapability string
 	// ComputeSlices and MemorySlices are the units that MIG hands out. Both are
-	// 0 on a card without MIG.
+	// 0 on a GPU without MIG.
 	ComputeSlices, MemorySlices int
 	Products                    []Product
 	// Profiles are ordered from the smallest to the largest.
 	Profiles []Profile
-	// Balanced is the geometry of the stock layout all-balanced.
+	// Balanced is the geometry of the built-in MIG config all-balanced.
 	Balanced Geometry
-	// PlacementsAssumed says that the profiles' starts are taken from cards of
+	// PlacementsAssumed says that the profiles' starts are taken from GPUs of
 	// the same shape, because no capture from this model was available.
 	PlacementsAssumed bool
 }
@@ -41,7 +41,7 @@ type Product struct {
 // nvidia.com/gpu.product.
 func (p Product) Label() string { return strings.ReplaceAll(p.Name, " ", "-") }
 
-// Models returns the catalogue, the cards with MIG first.
+// Models returns the catalogue, the GPUs with MIG first.
 func Models() []*Model { return slices.Clone(catalogue) }
 
 // IDs returns the id of every model, in the order of Models.
@@ -64,7 +64,7 @@ func ByID(id string) *Model {
 }
 
 // ByProduct returns the model and board for an NVML name or for a value of the
-// label nvidia.com/gpu.product. The model is nil for an unknown card.
+// label nvidia.com/gpu.product. The model is nil for an unknown GPU.
 func ByProduct(nameOrLabel string) (*Model, Product) {
 	label := strings.TrimSuffix(Product{Name: nameOrLabel}.Label(), "-SHARED")
 	label, _, _ = strings.Cut(label, "-MIG-")
@@ -78,7 +78,7 @@ func ByProduct(nameOrLabel string) (*Model, Product) {
 	return nil, Product{}
 }
 
-// SupportsMIG reports whether the card can be cut.
+// SupportsMIG reports whether the GPU can be cut.
 func (m *Model) SupportsMIG() bool { return len(m.Profiles) > 0 }
 
 // ProductNames returns the NVML names that are known for the model.
@@ -92,11 +92,11 @@ func (m *Model) ProductNames() []string {
 	return names
 }
 
-// MaxMPSReplicas returns how many MPS shares of one card the device plugin accepts.
+// MaxMPSReplicas returns how many MPS shares of one GPU the device plugin accepts.
 func (m *Model) MaxMPSReplicas() int {
 	var major, minor int
 	if _, err := fmt.Sscanf(m.ComputeCapability, "%d.%d", &major, &minor); err != nil {
-		// Only the newest cards have no published capability.
+		// Only the newest GPUs have no published capability.
 		return mpsReplicas
 	}
 	return MaxMPSReplicas(major, minor)
@@ -107,7 +107,7 @@ const (
 	mpsReplicasBeforeTuring = 16
 )
 
-// MaxMPSReplicas returns how many MPS shares the device plugin accepts on a card
+// MaxMPSReplicas returns how many MPS shares the device plugin accepts on a GPU
 // of that compute capability. The plugin draws the line at 7.5, so a V100 gets
 // the lower limit.
 func MaxMPSReplicas(computeMajor, computeMinor int) int {

@@ -29,7 +29,7 @@ type instance struct {
 	start int
 }
 
-// Place finds a place on the card for every instance of g, and returns them in
+// Place finds a place on the GPU for every instance of g, and returns them in
 // order of Start. The same geometry always gets the same places. The error says
 // why there are none.
 func (m *Model) Place(g Geometry) ([]Instance, error) {
@@ -145,7 +145,7 @@ func (m *Model) unknownProfile(name string) error {
 }
 
 // nearestProfile prefers a profile with as many compute slices, since the usual
-// slip is a name that belongs to another card.
+// typo is a name that belongs to another GPU.
 func (m *Model) nearestProfile(name string) string {
 	_, name = splitComputeInstance(name)
 	candidates := slices.DeleteFunc(m.ProfileNames(), func(c string) bool {

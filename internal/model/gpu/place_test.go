@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// reachable walks the card from its first memory slice to its last, leaving each
+// reachable walks the GPU from its first memory slice to its last, leaving each
 // empty or starting a profile there, and returns every geometry that arises.
 func reachable(m *Model) map[string]Geometry {
 	found := map[string]Geometry{}

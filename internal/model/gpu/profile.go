@@ -11,7 +11,7 @@ import (
 type Profile struct {
 	Name                        string
 	ComputeSlices, MemorySlices int
-	// Max is how many instances one card can hold.
+	// Max is how many instances one GPU can hold.
 	Max int
 	// Starts are the memory slices at which an instance can begin.
 	Starts []int
@@ -20,7 +20,7 @@ type Profile struct {
 var profileSyntax = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][A-Za-z][A-Za-z0-9.]*(,[A-Za-z][A-Za-z0-9.]*)*)?$`)
 
 // ValidProfileName reports whether s is spelled as mig-parted requires, whether
-// or not any card has such a profile.
+// or not any GPU has such a profile.
 func ValidProfileName(s string) bool { return profileSyntax.MatchString(s) }
 
 // ProfileNames returns the names of the model's GPU instance profiles.
@@ -72,5 +72,5 @@ func splitComputeInstance(name string) (compute int, host string) {
 	return 0, name
 }
 
-// hasMediaExtensions reports whether the profile takes the media engines that a card has only once.
+// hasMediaExtensions reports whether the profile takes the media engines that a GPU has only once.
 func hasMediaExtensions(profile string) bool { return strings.Contains(profile, "+me") }

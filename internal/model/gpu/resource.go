@@ -2,7 +2,7 @@ package gpu
 
 import "strings"
 
-// Resource is the device plugin's name for a whole card.
+// Resource is the device plugin's name for a whole GPU.
 const Resource = "nvidia.com/gpu"
 
 // MIGResource returns the device plugin's name for a slice under the mixed strategy.

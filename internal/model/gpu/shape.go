@@ -1,12 +1,12 @@
 package gpu
 
-// A shape is a profile without its name, which depends on the card's memory.
+// A shape is a profile without its name, which depends on the GPU's memory.
 type shape struct {
 	compute, memory int
 	starts          []int
 }
 
-// Cards with seven compute slices and eight memory slices.
+// GPUs with seven compute slices and eight memory slices.
 var (
 	oneG       = shape{1, 1, []int{0, 1, 2, 3, 4, 5, 6}}
 	oneGDouble = shape{1, 2, []int{0, 2, 4, 6}}
@@ -16,7 +16,7 @@ var (
 	sevenG     = shape{7, 8, []int{0}}
 )
 
-// Cards with four compute slices. The RTX PRO 6000 counts its memory in twelfths.
+// GPUs with four compute slices. The RTX PRO 6000 counts its memory in twelfths.
 var (
 	a30Quarter = shape{1, 1, []int{0, 1, 2, 3}}
 	a30Half    = shape{2, 2, []int{0, 2}}
@@ -31,7 +31,7 @@ func (s shape) named(name string) Profile {
 	return Profile{Name: name, ComputeSlices: s.compute, MemorySlices: s.memory, Max: len(s.starts), Starts: s.starts}
 }
 
-// once returns a profile of which a card holds a single instance.
+// once returns a profile of which a GPU holds a single instance.
 func (s shape) once(name string) Profile {
 	p := s.named(name)
 	p.Max = 1

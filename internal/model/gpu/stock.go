@@ -6,8 +6,8 @@ import (
 )
 
 // BuiltInConfig returns what one of the GPU Operator's own values for the label
-// nvidia.com/mig.config does to the card. ok is false where the key is not a
-// stock layout, or names one that this model cannot take. It goes by the model, so
+// nvidia.com/mig.config does to the GPU. ok is false where the key is not a
+// built-in MIG config, or names one that this model cannot take. It goes by the model, so
 // it also answers for the few boards that the operator's device filters leave out.
 func (m *Model) BuiltInConfig(key string) (g Geometry, ok bool) {
 	switch {
@@ -29,10 +29,10 @@ func (m *Model) BuiltInConfig(key string) (g Geometry, ok bool) {
 }
 
 // olderGB200Configs still ship with the operator. They date from when the
-// driver reported 189 GB for that card.
+// driver reported 189 GB for that GPU.
 var olderGB200Configs = []string{"all-3g.95gb", "all-4g.95gb", "all-7g.189gb"}
 
-// IsBuiltInConfig reports whether the GPU Operator ships a layout of that name for any card.
+// IsBuiltInConfig reports whether the GPU Operator ships a layout of that name for any GPU.
 func IsBuiltInConfig(key string) bool {
 	return slices.Contains(olderGB200Configs, key) || slices.ContainsFunc(catalogue, func(m *Model) bool {
 		_, ok := m.BuiltInConfig(key)

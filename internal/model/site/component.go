@@ -129,18 +129,18 @@ type Toolkit struct {
 	Socket Fact[string]
 }
 
-// BuiltInMIGConfigMap holds the stock layouts. The operator owns it.
+// BuiltInMIGConfigMap holds the built-in MIG configs. The operator owns it.
 const BuiltInMIGConfigMap = "default-mig-parted-config"
 
 // MIGConfigKey is the one key of its ConfigMap that the MIG manager reads.
 const MIGConfigKey = "config.yaml"
 
-// MIGManager cuts cards as the label nvidia.com/mig.config says.
+// MIGManager cuts GPUs as the label nvidia.com/mig.config says.
 type MIGManager struct {
 	Enabled Fact[bool]
-	// ConfigMap has no name where the stock layouts are used.
+	// ConfigMap has no name where the built-in MIG configs are used.
 	ConfigMap ConfigMapRef
-	// File is nil for the stock layouts, and where the ConfigMap was not given.
+	// File is nil for the built-in MIG configs, and where the ConfigMap was not given.
 	File *MIGConfigFile
 	// Default is the label that the operator gives to a node that has none.
 	Default Fact[string]
@@ -206,7 +206,7 @@ type Plugin struct {
 	// their names in that file. FlagsKnown is false where there may be others.
 	Flags      map[string]Fact[string]
 	FlagsKnown bool
-	// SomeGPUs is set where NVIDIA_VISIBLE_DEVICES hides cards from it.
+	// SomeGPUs is set where NVIDIA_VISIBLE_DEVICES hides GPUs from it.
 	SomeGPUs bool
 	// Labeller is whether GPU Feature Discovery runs beside it.
 	Labeller Fact[bool]

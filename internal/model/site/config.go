@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// AllDisabled is the layout that turns MIG off on every card.
+// AllDisabled is the layout that turns MIG off on every GPU.
 const AllDisabled = "all-disabled"
 
 // A MIGConfigFile is a mig-parted file.
@@ -44,7 +44,7 @@ func (c *MIGConfigFile) Keys() []string {
 	return keys
 }
 
-// A MIGConfig says how to cut the cards of a node.
+// A MIGConfig says how to cut the GPUs of a node.
 type MIGConfig struct {
 	Key     string
 	Pos     diag.Pos
@@ -53,10 +53,10 @@ type MIGConfig struct {
 	Opaque bool
 }
 
-// A MIGEntry gives some cards a geometry.
+// A MIGEntry gives some GPUs a geometry.
 type MIGEntry struct {
 	Pos diag.Pos
-	// All is set for "devices: all". Otherwise Devices holds card indices.
+	// All is set for "devices: all". Otherwise Devices holds GPU indices.
 	All     bool
 	Devices []int
 	// Filters are PCI ids. An entry without any is for every model.
@@ -65,7 +65,7 @@ type MIGEntry struct {
 	Geometry gpu.Geometry
 }
 
-// Lists reports whether the entry names the card of that index.
+// Lists reports whether the entry names the GPU of that index.
 func (e MIGEntry) Lists(index int) bool { return e.All || slices.Contains(e.Devices, index) }
 
 // Admits reports whether the entry's filters let a board through.

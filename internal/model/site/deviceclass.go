@@ -7,7 +7,7 @@ import (
 )
 
 // DRADriverName is the driver of the ResourceSlices that hold NVIDIA's GPUs,
-// and the name of its chart's DeviceClass for whole cards.
+// and the name of its chart's DeviceClass for whole GPUs.
 const DRADriverName = "gpu.nvidia.com"
 
 // A DeviceClass selects DRA devices, and may give them an extended resource name.
@@ -35,7 +35,7 @@ func DeviceAttribute(name string) string {
 }
 
 // DeviceSelector returns the CEL that selects NVIDIA's devices of the type
-// "gpu" or "mig". It must come before any test of the profile: a whole card has
+// "gpu" or "mig". It must come before any test of the profile: a whole GPU has
 // none, and the error would stop the scheduler's search.
 func DeviceSelector(kind string) string {
 	return fmt.Sprintf("device.driver == '%s' && %s == '%s'", DRADriverName, DeviceAttribute("type"), kind)

@@ -107,7 +107,7 @@ func (n *Node) InPool(p *Pool) *Node {
 }
 
 // OutOfPools returns n as it is when no pool claims it. A node that gpufleet
-// has managed returns to the device plugin with whole cards, and any other
+// has managed returns to the device plugin with whole GPUs, and any other
 // stays as it is, or as it was before its first move began.
 func (n *Node) OutOfPools() *Node {
 	if before := n.labelsBeforeFirstMove(); before != nil {
@@ -126,7 +126,7 @@ func (n *Node) OutOfPools() *Node {
 }
 
 // released returns a copy of n without the labels of an earlier pool. The deploy
-// label and the MIG layout stay: taking either away would undo nothing.
+// label and the MIG config stay: taking either away would undo nothing.
 func (n *Node) released() *Node {
 	node := *n.Node
 	node.Labels = cloneMap(n.Labels)

@@ -28,19 +28,19 @@ type Group struct {
 	Advertised Advertised
 }
 
-// MaxGPUs bounds the number of cards that a label or a pool can claim for one node.
+// MaxGPUs bounds the number of GPUs that a label or a pool can claim for one node.
 const MaxGPUs = 256
 
-// Hardware is the cards of one node.
+// Hardware is the GPUs of one node.
 type Hardware struct {
-	// Model is nil for a card that is unknown, or not in the catalogue.
+	// Model is nil for a GPU that is unknown, or not in the catalogue.
 	Model   *gpu.Model
 	Product gpu.Product
 	// Reported is the product as the node names it, or "" where it does not.
 	Reported string
 	// GPUs is 0 where it is unknown.
 	GPUs int
-	// Geometry is the geometry that every card has today, if CutKnown.
+	// Geometry is the geometry that every GPU has today, if CutKnown.
 	Geometry      gpu.Geometry
 	GeometryKnown bool
 }
@@ -49,7 +49,7 @@ type Hardware struct {
 type Advertised struct {
 	// Plugin is by resource name.
 	Plugin map[string]int `json:"plugin"`
-	// DRA is by MIG profile, with "" for whole cards.
+	// DRA is by MIG profile, with "" for whole GPUs.
 	DRA map[string]int `json:"dra"`
 }
 

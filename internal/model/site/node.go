@@ -64,7 +64,7 @@ func IsPluginResource(name string) bool {
 }
 
 // DRADevices counts the devices in one node's slices by MIG profile, with ""
-// for whole cards. Only the newest generation of each pool counts.
+// for whole GPUs. Only the newest generation of each pool counts.
 func DRADevices(nodeSlices []*resourcev1.ResourceSlice) map[string]int {
 	newest := map[string]int64{}
 	for _, s := range nodeSlices {

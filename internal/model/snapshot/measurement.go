@@ -71,7 +71,7 @@ func (d *Data) UnmarshalJSON(data []byte) error {
 		switch value := raw[key]; value[0] {
 		case 'n':
 		case '{', '[':
-			return fmt.Errorf("the reading %q must be a string, a number or a boolean", key)
+			return fmt.Errorf("the measurement %q must be a string, a number or a boolean", key)
 		case '"':
 			var s string
 			if err := json.Unmarshal(value, &s); err != nil {

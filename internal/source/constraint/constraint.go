@@ -11,7 +11,7 @@ import (
 )
 
 // ErrMissing marks a constraint that fails because its reading was not given.
-var ErrMissing = errors.New("no reading")
+var ErrMissing = errors.New("no measurement")
 
 // Measured is what is known of a cluster.
 type Measured struct {

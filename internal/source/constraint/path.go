@@ -81,7 +81,7 @@ func (p path) read(m snapshot.Measurements) (string, error) {
 		case 1:
 			item = matches[0]
 		default:
-			return "", fmt.Errorf("more than one reading: %d items match the selector", len(matches))
+			return "", fmt.Errorf("more than one measurement: %d items match the selector", len(matches))
 		}
 	}
 	if value, ok := field(item, p.key); ok {

@@ -14,7 +14,7 @@ import (
 // ArgoCD holds the settings of the Applications that are rendered.
 type ArgoCD struct {
 	values.Source
-	Repository  string            `json:"repository" jsonschema:"The Git repository that holds the rendered folders"`
+	Repository  string            `json:"repository" jsonschema:"The Git repository that contains the rendered folders"`
 	Revision    string            `json:"revision" jsonschema:"The branch, tag or commit of that repository"`
 	Path        string            `json:"path" jsonschema:"The directory of that repository that render writes to"`
 	Namespace   string            `json:"namespace" jsonschema:"The namespace of the Applications themselves"`

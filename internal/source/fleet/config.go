@@ -27,7 +27,7 @@ func configKey(summary string, content *values.Value) string {
 	return summary[:min(len(summary), validation.LabelValueMaxLength-len(suffix))] + suffix
 }
 
-// migLayout returns the pool's layout. It lists every card, since the MIG
+// migLayout returns the pool's layout. It lists every GPU, since the MIG
 // manager leaves an unlisted one as it was.
 func (p *Pool) migLayout() (key string, layout *values.Value) {
 	var entries []*values.Value
@@ -60,7 +60,7 @@ func (p *Pool) migLayout() (key string, layout *values.Value) {
 	return configKey(strings.Join(summary, "-"), layout), layout
 }
 
-// migEntry returns one entry of a layout. Nil cards are all of them.
+// migEntry returns one entry of a layout. Nil GPUs are all of them.
 func migEntry(at diag.Pos, gpus []int, g gpu.Geometry) *values.Value {
 	devices := values.NewString(at, "all")
 	if gpus != nil {

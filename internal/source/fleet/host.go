@@ -23,7 +23,7 @@ type Host struct {
 	Containerd string     `json:"containerd" jsonschema:"The version of containerd"`
 	CDISpec    string     `json:"cdiSpec" jsonschema:"The path of the CDI specification"`
 	MPS        bool       `json:"mps" jsonschema:"The MPS binaries are on the host"`
-	MIGDevices []int      `json:"migDevices" jsonschema:"The only cards that can be cut; all unless it is set"`
+	MIGDevices []int      `json:"migDevices" jsonschema:"The only GPUs that can be partitioned; all unless it is set"`
 }
 
 // HostDriver is a driver that the host's own provisioning installs.

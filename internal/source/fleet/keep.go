@@ -19,7 +19,7 @@ type Keep struct {
 	managed bool
 
 	layouts map[string]*values.Value
-	// customMIGConfigs is set where the stock layouts would not do for those.
+	// customMIGConfigs is set where the built-in MIG configs would not do for those.
 	customMIGConfigs bool
 	pluginConfigs    map[string]*values.Value
 	// handMade are the ConfigMaps in use that no chart makes.

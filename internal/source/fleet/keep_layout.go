@@ -29,7 +29,7 @@ func (k *Keep) addLayout(manager site.MIGManager, key string, n *allocation.Node
 	}
 }
 
-// BuiltInConfig writes out a stock layout, which a custom config would otherwise
+// BuiltInConfig writes out a built-in MIG config, which a custom config would otherwise
 // take away. It adds to sofar the entry for the node's model, or for a nameless
 // node those of every model that has the layout. It returns nil for no entry.
 func BuiltInConfig(key string, n *allocation.Node, sofar *values.Value) *values.Value {

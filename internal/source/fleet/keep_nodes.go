@@ -115,7 +115,7 @@ func (k *Keep) addNode(s *site.Site, n *allocation.Node) {
 	k.addDRA(s, n.Labels[site.LabelDRA] != "true")
 	k.draTaints = append(k.draTaints, tolerated(s.DRA.Placement, n)...)
 	for _, class := range s.DeviceClasses {
-		// A template does not say which cards its nodes will have.
+		// A template does not say which GPUs its nodes will have.
 		if len(n.Devices) == 0 || slices.ContainsFunc(n.Devices, func(d allocation.Device) bool { return slices.Contains(d.DeviceClasses, class.Name) }) {
 			k.addClass(class)
 		}

@@ -145,11 +145,11 @@ func TestWhatWasSetByHandIsKeptUntilItsNodesHaveMoved(t *testing.T) {
 		labels               map[string]string
 		kept                 []string
 	}{
-		"a stock layout beside a custom one": {
-			"mig: {strategy: mixed}", "", "mixed", map[string]string{site.LabelMIGConfig: "all-balanced"}, []string{"MIG layout all-balanced"},
+		"a built-in MIG config beside a custom one": {
+			"mig: {strategy: mixed}", "", "mixed", map[string]string{site.LabelMIGConfig: "all-balanced"}, []string{"MIG config all-balanced"},
 		},
 		"the strategy single, on the way to DRA": {
-			"{}", "", "dra", map[string]string{site.LabelMIGConfig: "all-1g.10gb"}, []string{"mig.strategy: single", "MIG layout all-1g.10gb"},
+			"{}", "", "dra", map[string]string{site.LabelMIGConfig: "all-1g.10gb"}, []string{"mig.strategy: single", "MIG config all-1g.10gb"},
 		},
 		"a default and a label": {
 			sharedByDefault, "", "shared", map[string]string{site.LabelPluginConfig: "plain"}, []string{"plugin config four", "plugin config plain", "default plugin config four"},

@@ -22,7 +22,7 @@ import (
 // An object is a Kubernetes object, or any part of one.
 type object = map[string]any
 
-// A world is a simulated cluster of two nodes, a and b, with two A100 cards
+// A world is a simulated cluster of two nodes, a and b, with two A100 GPUs
 // each. Its nodes publish whatever is predicted of what is installed.
 type world struct {
 	*testing.T
@@ -229,7 +229,7 @@ func (w *world) move(fleet string) {
 			n.annotations[site.AnnotationTaints] += t.Key + ":" + string(t.Effect) + ","
 		}
 		if published, spelt := w.state(); fmt.Sprint(published[target.Node]) != fmt.Sprint(target.Devices) || strings.Contains(spelt, "of 2") {
-			w.Fatalf("%s should publish %v, and the nodes are %s", target.Node, target.Devices, spelt)
+			w.Fatalf("%s should advertise %v, and the nodes are %s", target.Node, target.Devices, spelt)
 		}
 	}
 }

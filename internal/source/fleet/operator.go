@@ -39,18 +39,18 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 	const path = "migManager.config"
 	at := c.Spec.Pos("pools")
 	file := append(keys(path+".data"), site.MIGConfigKey)
-	d.requireText(path+".default", "", diag.Notef(at, "a node outside every pool keeps its cards as they are"))
+	d.requireText(path+".default", "", diag.Notef(at, "a node outside every pool keeps its GPUs as they are"))
 
 	given := d.tree.Get(file...)
 	own, _ := given.Document()
 	cutting := c.firstPool(func(p *Pool) bool { return len(p.MIG) > 0 })
-	why := diag.Notef(at, "the values hold MIG layouts")
+	why := diag.Notef(at, "the values have MIG configs")
 	switch {
 	case cutting != nil:
-		why = cutting.because("mig", "cuts its cards")
+		why = cutting.because("mig", "partitions its GPUs")
 		d.requireBool("migManager.enabled", true, why)
 	case given == nil && !d.creates(path) && (!keep.customMIGConfigs || d.leavesAlone(path, keep)):
-		return // the stock layouts serve, or a ConfigMap of the user's
+		return // the built-in MIG configs serve, or a ConfigMap of the user's
 	case given != nil && own.Get("mig-configs").Kind() != values.Map:
 		return // the reader of the values reports it
 	}
@@ -67,8 +67,8 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 	d.name(path, values.NewString(at, "gpufleet-mig-config"))
 }
 
-// layouts adds to the user's own. A custom config replaces the stock layouts,
-// so it needs the one that returns a node to whole cards.
+// layouts adds to the user's own. A custom config replaces the built-in MIG configs,
+// so it needs the one that returns a node to whole GPUs.
 func (c *Cluster) layouts(d *derivation, own *values.Value, keep Keep) *values.Value {
 	at := c.Spec.Pos("pools")
 	layouts := values.Merge(values.Nest([]string{site.AllDisabled}, values.NewList(at, migEntry(at, nil, nil))), own)
@@ -78,14 +78,14 @@ func (c *Cluster) layouts(d *derivation, own *values.Value, keep Keep) *values.V
 		}
 		key, layout := p.migLayout()
 		if given := own.Get(key); given != nil && !values.Equal(given, layout) {
-			d.conflict("MIG layout "+key, diag.Notef(own.Locate(key), "%s: %s", key, given), layout, p.because("mig", "cuts its cards"))
+			d.conflict("MIG config "+key, diag.Notef(own.Locate(key), "%s: %s", key, given), layout, p.because("mig", "partitions its GPUs"))
 		}
 		layouts = layouts.With([]string{key}, layout)
 	}
 	for _, key := range slices.Sorted(maps.Keys(keep.layouts)) {
 		if layouts.Get(key) == nil {
 			layouts = layouts.With([]string{key}, keep.layouts[key])
-			d.keep("MIG layout %s", key)
+			d.keep("MIG config %s", key)
 		}
 	}
 	return layouts

@@ -95,7 +95,7 @@ func unsharedConfig(at diag.Pos) (key string, config *values.Value) {
 func sharesNothing(p *Pool) bool { return p.Advertiser == site.DevicePlugin && p.Sharing == nil }
 
 // deriveStrategy sets the MIG strategy. The plugin refuses MPS under "mixed"
-// even on a card without MIG, and its environment beats its config file, so
+// even on a GPU without MIG, and its environment beats its config file, so
 // MPS needs an override there. That holds for every node, and so cannot be had
 // beside slices that the plugin serves.
 func (c *Cluster) deriveStrategy(d *derivation, keep Keep) {
@@ -105,7 +105,7 @@ func (c *Cluster) deriveStrategy(d *derivation, keep Keep) {
 
 	mps := c.firstPool(func(p *Pool) bool { return p.Sharing != nil && p.Sharing.Strategy == site.MPS })
 	sliced := c.firstPool(func(p *Pool) bool { return p.Advertiser == site.DevicePlugin && len(p.MIG) > 0 })
-	// Whole cards have one name under every strategy, so without slices to come it can wait.
+	// Whole GPUs have one name under every strategy, so without slices to come it can wait.
 	if sliced == nil && keep.forSlices != unneeded && keep.strategy != "" && keep.strategy != strategy {
 		strategy = keep.strategy
 		d.tree = d.tree.With(keys("mig.strategy"), values.NewString(why.Pos, strategy))

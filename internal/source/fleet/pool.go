@@ -15,7 +15,7 @@ type Pool struct {
 	Name string
 	PoolSpec
 	Hardware *gpu.Model
-	// Partitions holds the Cut of each card, and nil for a whole one.
+	// Partitions holds the Cut of each GPU, and nil for a whole one.
 	Partitions []*Cut
 	// Devices are what each node is declared to publish, sorted by profile.
 	Devices []Device
@@ -32,9 +32,9 @@ type Device struct {
 }
 
 func (d Device) String() string {
-	text := d.Profile + " slices"
+	text := d.Profile + " MIG devices"
 	if d.Profile == "" {
-		text = "whole cards"
+		text = "whole GPUs"
 	}
 	if d.Sharing != "" {
 		text += " shared by " + string(d.Sharing)
@@ -45,7 +45,7 @@ func (d Device) String() string {
 // Renames reports whether the shares get a name of their own.
 func (s *Sharing) Renames() bool { return s.Rename == nil || *s.Rename }
 
-// Products returns the names by which the driver may report the pool's cards.
+// Products returns the names by which the driver may report the pool's GPUs.
 func (p *Pool) Products() []string {
 	names := p.Hardware.ProductNames()
 	if p.Product != "" && !slices.Contains(names, p.Product) {

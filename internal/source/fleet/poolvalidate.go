@@ -51,7 +51,7 @@ func (c *Cluster) validateHardware(p *Pool) {
 		}
 	}
 	if p.GPUs < 1 || p.GPUs > site.MaxGPUs {
-		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of cards in each node, from 1 to %d", p.Name, site.MaxGPUs)
+		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of GPUs in each node, from 1 to %d", p.Name, site.MaxGPUs)
 	}
 }
 
@@ -79,9 +79,9 @@ func (c *Cluster) validateAdvertiser(p *Pool) {
 	case !external && p.Advertiser == site.External:
 		c.problem(p.Pos("advertiser"), "pool %s has an external advertiser, and the profile %s declares none", p.Name, c.Profile.Selection)
 	case external && len(p.MIG) > 0:
-		c.problem(p.Pos("mig"), "the platform cuts the cards of pool %s, so it cannot have mig", p.Name)
+		c.problem(p.Pos("mig"), "the platform partitions the GPUs of pool %s, so it cannot have mig", p.Name)
 	case p.Advertiser == site.DRA && p.Hardware != nil && len(p.Products()) == 0:
-		c.problem(p.Pos("model"), "a DeviceClass selects cards by product name, and none is known for model %s: give pool %s a product, as nvidia-smi -L prints it", p.Model, p.Name)
+		c.problem(p.Pos("model"), "a DeviceClass selects GPUs by product name, and none is known for model %s: give pool %s a product, as nvidia-smi -L prints it", p.Model, p.Name)
 	}
 	s := p.Sharing
 	if s == nil {
@@ -113,12 +113,12 @@ func (c *Cluster) validateTaints(p *Pool) {
 	}
 }
 
-// assignGeometries gives each card its entry of mig. Whether the geometry fits is
+// assignGeometries gives each GPU its entry of mig. Whether the geometry fits is
 // found out later, from the config that it compiles to.
 func (c *Cluster) assignGeometries(p *Pool) {
 	p.Partitions = make([]*Cut, p.GPUs)
 	if len(p.MIG) > 0 && !p.Hardware.SupportsMIG() {
-		c.problem(p.Pos("mig"), "pool %s has mig, and model %s cannot be cut by MIG", p.Name, p.Model)
+		c.problem(p.Pos("mig"), "pool %s has mig, and model %s cannot be partitioned by MIG", p.Name, p.Model)
 		return
 	}
 	for i := range p.MIG {
@@ -129,13 +129,13 @@ func (c *Cluster) assignGeometries(p *Pool) {
 				continue
 			}
 			if p.Partitions[card] != nil {
-				c.problem(cut.Pos("devices"), "pool %s cuts card %d twice", p.Name, card)
+				c.problem(cut.Pos("devices"), "pool %s partitions GPU %d twice", p.Name, card)
 			}
 			p.Partitions[card] = cut
 		}
 		for _, card := range cut.Devices {
 			if card < 0 || card >= p.GPUs {
-				c.problem(cut.Pos("devices"), "pool %s has no card %d: with gpus: %d its devices are 0 to %d", p.Name, card, p.GPUs, p.GPUs-1)
+				c.problem(cut.Pos("devices"), "pool %s has no GPU %d: with gpus: %d its devices are 0 to %d", p.Name, card, p.GPUs, p.GPUs-1)
 			}
 		}
 	}
@@ -143,10 +143,10 @@ func (c *Cluster) assignGeometries(p *Pool) {
 
 func (c *Cluster) validateSlices(cut *Cut) {
 	if cut.Tree().Get("devices").Kind() == values.Null {
-		c.problem(cut.Pos("devices"), "devices is empty; give card indices such as [0], or all")
+		c.problem(cut.Pos("devices"), "devices is empty; give GPU indices such as [0], or all")
 	}
 	if len(cut.Slices) == 0 {
-		c.problem(cut.Pos("slices"), "an entry of mig needs slices, such as {1g.10gb: 7}; a card that no entry lists stays whole")
+		c.problem(cut.Pos("slices"), "an entry of mig needs slices, such as {1g.10gb: 7}; a GPU that no entry lists stays whole")
 	}
 	for _, profile := range slices.Sorted(maps.Keys(cut.Slices)) {
 		if !gpu.ValidProfileName(profile) {

@@ -172,7 +172,7 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	c.UID = entry.Get(KeyUID).Text()
 	c.ImportID = entry.Get(KeyImport).Text()
 	for _, f := range entry.Fields() {
-		// Other tools keep their own keys here, so only a slip is a problem.
+		// Other tools keep their own keys here, so only a typo is a problem.
 		if nearest, typo := diag.Nearest(f.Key, entryKeys); f.Key == "gpu" || typo && nearest != f.Key {
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: entryKeys})
 		}

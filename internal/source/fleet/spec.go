@@ -21,8 +21,8 @@ type Spec struct {
 	Profiles    map[string]ProfileSpec    `json:"profiles" jsonschema:"Profiles of your own, by name"`
 	Constraints []Constraint              `json:"constraints" jsonschema:"Conditions that the cluster must satisfy"`
 	Components  Components                `json:"components" jsonschema:"The charts"`
-	Pools       map[string]PoolSpec       `json:"pools" jsonschema:"Sets of like nodes, by name"`
-	MIGStrategy string                    `json:"migStrategy" jsonschema:"How the device plugin names slices"`
+	Pools       map[string]PoolSpec       `json:"pools" jsonschema:"Sets of identical nodes, by name"`
+	MIGStrategy string                    `json:"migStrategy" jsonschema:"How the device plugin names MIG devices"`
 	Classes     map[string]ClassSpec      `json:"classes" jsonschema:"The names under which users ask for devices"`
 	Quotas      map[string]map[string]int `json:"quotas" jsonschema:"For each namespace, a count for each class"`
 	Hosts       map[string]Host           `json:"hosts" jsonschema:"What the machines of a pool run, by name"`
@@ -56,7 +56,7 @@ type Component struct {
 // Derived says where a derived chart is kept.
 type Derived struct {
 	values.Source
-	Repository string `json:"repository" jsonschema:"The https:// or oci:// repository that holds the derived chart"`
+	Repository string `json:"repository" jsonschema:"The https:// or oci:// repository that contains the derived chart"`
 	SHA256     string `json:"sha256" jsonschema:"The digest of the derived archive"`
 }
 
@@ -65,25 +65,25 @@ type PoolSpec struct {
 	values.Source
 	Nodes      []string          `json:"nodes" jsonschema:"The names of its nodes"`
 	Selector   map[string]string `json:"selector" jsonschema:"The labels of its nodes, in place of names"`
-	Model      string            `json:"model" jsonschema:"The model of its cards"`
+	Model      string            `json:"model" jsonschema:"The model of its GPUs"`
 	Product    string            `json:"product" jsonschema:"The name that the driver reports, for a board that the catalogue has no name for"`
-	GPUs       int               `json:"gpus" jsonschema:"How many cards each node has"`
-	Advertiser site.Advertiser   `json:"advertiser" jsonschema:"Who hands the cards out"`
-	MIG        []Cut             `json:"mig" jsonschema:"How cards are cut; the others stay whole"`
-	Sharing    *Sharing          `json:"sharing" jsonschema:"Publishes each device several times, through the device plugin"`
+	GPUs       int               `json:"gpus" jsonschema:"How many GPUs each node has"`
+	Advertiser site.Advertiser   `json:"advertiser" jsonschema:"Who advertises the GPUs"`
+	MIG        []Cut             `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole"`
+	Sharing    *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin"`
 	Taints     []Taint           `json:"taints" jsonschema:"Taints that keep other pods off its nodes"`
 	Host       string            `json:"host" jsonschema:"An entry of gpu.hosts"`
-	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or born with their labels and replaced"`
+	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or created with their labels and replaced"`
 }
 
-// A Cut gives some of a node's cards a geometry.
+// A Cut gives some of a node's GPUs a geometry.
 type Cut struct {
 	values.Source
-	Devices Devices      `json:"devices" jsonschema:"The indices of the cards, or all"`
+	Devices Devices      `json:"devices" jsonschema:"The indices of the GPUs, or all"`
 	Slices  gpu.Geometry `json:"slices" jsonschema:"A count for each MIG profile, such as 1g.10gb"`
 }
 
-// Devices are card indices. Nil, written "all" or left out, is every card.
+// Devices are GPU indices. Nil, written "all" or left out, is every GPU.
 type Devices []int
 
 // UnmarshalValue reads "all" or a list.
@@ -92,7 +92,7 @@ func (d *Devices) UnmarshalValue(v *values.Value) error {
 		return nil
 	}
 	if len(v.Items()) == 0 || len(values.Decode(v, "", (*[]int)(d))) > 0 {
-		return errors.New("must be all or a list of card indices such as [0, 1]")
+		return errors.New("must be all or a list of GPU indices such as [0, 1]")
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (d *Devices) UnmarshalValue(v *values.Value) error {
 type Sharing struct {
 	values.Source
 	Strategy site.SharingStrategy `json:"strategy" jsonschema:"How a device is shared"`
-	Replicas int                  `json:"replicas" jsonschema:"How many shares each device gives"`
+	Replicas int                  `json:"replicas" jsonschema:"How many replicas each device gives"`
 	Rename   *bool                `json:"rename" jsonschema:"Adds .shared to the resource's name; on unless it is set"`
 }
 
@@ -116,9 +116,9 @@ type Taint struct {
 // A ClassSpec names a kind of device.
 type ClassSpec struct {
 	values.Source
-	Model       Names                `json:"model" jsonschema:"The model of the cards, or a list of models"`
-	MIG         string               `json:"mig" jsonschema:"The MIG profile, for a class of slices"`
-	Sharing     site.SharingStrategy `json:"sharing" jsonschema:"The strategy, for a class of shares"`
+	Model       Names                `json:"model" jsonschema:"The model of the GPUs, or a list of models"`
+	MIG         string               `json:"mig" jsonschema:"The MIG profile, for a class of MIG devices"`
+	Sharing     site.SharingStrategy `json:"sharing" jsonschema:"The strategy, for a class of shared devices"`
 	Pools       []string             `json:"pools" jsonschema:"The only pools that it takes devices from"`
 	Resource    string               `json:"resource" jsonschema:"The resource name that pods ask for"`
 	Description string               `json:"description" jsonschema:"What the offering tells users"`
@@ -140,7 +140,7 @@ func (n *Names) UnmarshalValue(v *values.Value) error {
 // Rules are site policies, each off unless it is set.
 type Rules struct {
 	values.Source
-	FullGeometry      bool `json:"fullGeometry" jsonschema:"A sliced card may have no room left"`
+	FullGeometry      bool `json:"fullGeometry" jsonschema:"A partitioned GPU may have no room left"`
 	ForbidTimeSlicing bool `json:"forbidTimeSlicing" jsonschema:"No pool may share by time-slicing"`
 }
 
@@ -162,7 +162,7 @@ func (a Admission) Config() *osmo.Config {
 // A Constraint is a condition that a snapshot must satisfy.
 type Constraint struct {
 	values.Source
-	Name        string `json:"name" jsonschema:"The reading, such as K8s.server.version"`
+	Name        string `json:"name" jsonschema:"The measurement, such as K8s.server.version"`
 	Value       string `json:"value" jsonschema:"What it must be, such as >= 1.34"`
 	Remediation string `json:"remediation" jsonschema:"What to do where it is not"`
 }
@@ -171,6 +171,6 @@ type Constraint struct {
 type Waiver struct {
 	values.Source
 	Rule   string   `json:"rule" jsonschema:"The id of the rule"`
-	Nodes  []string `json:"nodes" jsonschema:"The nodes on which it is lifted; all unless it is set"`
+	Nodes  []string `json:"nodes" jsonschema:"The nodes on which it is waived; all unless it is set"`
 	Reason string   `json:"reason" jsonschema:"Why the finding is accepted"`
 }

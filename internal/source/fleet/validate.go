@@ -73,7 +73,7 @@ func (c *Cluster) validateComponent(component *Component) {
 	if d := component.Derived; d != nil {
 		c.validateArchive(d.Source, d.Repository, d.SHA256)
 		if d.Repository == "" {
-			c.problem(d.Pos(), "a derived chart needs the repository that holds it")
+			c.problem(d.Pos(), "a derived chart needs the repository that contains it")
 		}
 	}
 	if v := component.Values; v != nil && v.Kind() != values.Map {

@@ -184,7 +184,7 @@ func (l *Loaded) unreadable(path string, cause error) error {
 	case ours.Match(data):
 		return cause
 	case bytes.Contains(data, []byte("nvidia")):
-		l.Warnings = append(l.Warnings, "passed over "+cause.Error())
+		l.Warnings = append(l.Warnings, "skipped "+cause.Error())
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // group puts the Site's nodes into the fleet's pools, and like GPU nodes together.
-// observed tells how their cards are cut today.
+// observed tells how their GPUs are cut today.
 func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	var groups []*site.Group
 	byShape := map[shape][]*site.Group{}

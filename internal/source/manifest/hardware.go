@@ -15,7 +15,7 @@ func poolHardware(p *site.Pool) site.Hardware {
 	return site.Hardware{Model: p.Model, Product: p.Product, GPUs: p.GPUs, GeometryKnown: !p.Model.SupportsMIG()}
 }
 
-// hardware reads a node's cards from the labels of feature discovery, or else
+// hardware reads a node's GPUs from the labels of feature discovery, or else
 // from its ResourceSlices. Its pool, if any, fills in what they leave open.
 func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware {
 	name, gpus := draHardware(n)
@@ -47,7 +47,7 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 	return hw
 }
 
-// draHardware returns the product and the number of cards that the node's slices show.
+// draHardware returns the product and the number of GPUs that the node's slices show.
 func draHardware(n *site.Node) (product string, gpus int) {
 	uuids := map[string]bool{}
 	for _, s := range n.Slices {
@@ -76,7 +76,7 @@ func labelledMIGDevices(n *site.Node) gpu.Geometry {
 // profileOf undoes the spelling of a profile in a label, where 1g.10gb+me is 1g.10gb.me.
 func profileOf(text string) string { return strings.Replace(text, "gb.", "gb+", 1) }
 
-// gpusUnderSingle divides the slices by the number that the node's layout gives a card.
+// gpusUnderSingle divides the slices by the number that the node's layout gives a GPU.
 func gpusUnderSingle(n *site.Node, hw site.Hardware, sliced gpu.Geometry, observed *site.Site) int {
 	profile := slices.Collect(maps.Keys(sliced))[0]
 	perGPU := 0
@@ -99,7 +99,7 @@ func gpusUnderSingle(n *site.Node, hw site.Hardware, sliced gpu.Geometry, observ
 	return sliced[profile] / perGPU
 }
 
-// presentGeometry returns the geometry that all of the node's cards have today,
+// presentGeometry returns the geometry that all of the node's GPUs have today,
 // where they are known to have the same one.
 func presentGeometry(n *site.Node, hw site.Hardware, sliced gpu.Geometry) (gpu.Geometry, bool) {
 	if hw.Model != nil && !hw.Model.SupportsMIG() || n.Labels[site.LabelMIGCapable] == "false" {

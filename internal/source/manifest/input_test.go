@@ -69,7 +69,7 @@ func TestABadDocumentIsRefusedWithItsCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"apiVersion: v1\nitems: []":                                                      "f:1:1: the list has no kind",
 		"{apiVersion: v1, kind: Node, metadata: {}}":                                     "a Node has no metadata.name",
-		"apiVersion: v1\nkind: Node\nmetadata: {name: a}\nspec:\n  unschedulable: maybe": "f:5:18: unschedulable holds a value of the wrong type",
+		"apiVersion: v1\nkind: Node\nmetadata: {name: a}\nspec:\n  unschedulable: maybe": "f:5:18: unschedulable has a value of the wrong type",
 		"{apiVersion: v1, kind: Node, status: {capacity: {cpu: '1e-999999999'}}}":        "the exponent of the quantity",
 		"{apiVersion: gpufleet.dev/v9, kind: Snapshot}":                                  "gpufleet.dev/v9",
 	} {

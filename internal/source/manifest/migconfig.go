@@ -56,7 +56,7 @@ func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
 	layouts := doc.Get("mig-configs")
 	r.Opaque = layouts.IsPlaceholder()
 	if len(layouts.Fields()) == 0 && !r.Opaque {
-		r.problem(doc.Locate("mig-configs"), "there is no map of layouts under mig-configs")
+		r.problem(doc.Locate("mig-configs"), "there is no map of configs under mig-configs")
 	}
 	for _, f := range layouts.Fields() {
 		r.layout = &site.MIGConfig{Key: f.Key, Pos: f.Pos, Opaque: f.Value.IsPlaceholder() || containsPlaceholder(f.Value)}
@@ -66,7 +66,7 @@ func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
 			continue
 		}
 		if len(f.Value.Items()) == 0 {
-			r.problem(f.Pos, "a layout must be a list with at least one entry")
+			r.problem(f.Pos, "a MIG config must be a list with at least one entry")
 		}
 		for _, entry := range f.Value.Items() {
 			r.layout.Entries = append(r.layout.Entries, r.entry(entry))
@@ -78,7 +78,7 @@ func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
 func (r *migReader) problem(pos diag.Pos, format string, args ...any) {
 	note := diag.Notef(pos, format, args...)
 	if r.layout != nil {
-		note.Message = "layout " + r.layout.Key + ": " + note.Message
+		note.Message = "MIG config " + r.layout.Key + ": " + note.Message
 	}
 	r.Problems = append(r.Problems, note)
 }
@@ -97,7 +97,7 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 	devices := v.Get("devices")
 	e.All = devices.Text() == "all"
 	if !e.All && (devices.Kind() != values.List || devices.Into(&e.Devices) != nil) {
-		r.problem(v.Locate("devices"), "devices must be all or a list of card indices such as [0, 1], and is %s", devices)
+		r.problem(v.Locate("devices"), "devices must be all or a list of GPU indices such as [0, 1], and is %s", devices)
 	}
 	filter := v.Get("device-filter")
 	filters := filter.Items()

@@ -170,7 +170,7 @@ func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.S
 	return s
 }
 
-// deviceRef is a card's index, a slice's index, or a UUID.
+// deviceRef is a GPU's index, a slice's index, or a UUID.
 var deviceRef = regexp.MustCompile(`^([0-9]+(:[0-9]+)?|(GPU|MIG)-.+)$`)
 
 func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
@@ -186,14 +186,14 @@ func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
 		r.problem(shared.Replicas.Pos, "replicas must be a whole number, 2 or more, and is %s", replicas)
 	}
 	if r.resourceName(entry, "rename") != "" {
-		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("rename"), "rename cannot give shares a name of their own"))
+		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("rename"), "rename cannot give replicas a name of their own"))
 	}
 	devices := entry.Get("devices")
 	first, isCount := devices.Int()
 	switch {
 	case !devices.IsSet() || devices.Text() == "all" || devices.IsPlaceholder():
 	case isCount && first > 0, devices.Kind() == values.List && !slices.ContainsFunc(devices.Items(), func(d *values.Value) bool { return !deviceRef.MatchString(d.Text()) }):
-		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("devices"), "devices cannot limit sharing to some cards"))
+		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("devices"), "devices cannot limit sharing to some GPUs"))
 	default:
 		r.problem(entry.Locate("devices"), "devices must be all, a count or a list of indices or UUIDs, and is %s", devices)
 	}

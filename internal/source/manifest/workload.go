@@ -87,7 +87,7 @@ func kindProblems(doc *values.Value) []diag.Note {
 	return nil
 }
 
-// hasContainers also takes a slip for the key, so that it is reported and not passed over.
+// hasContainers also takes a typo for the key, so that it is reported and not passed over.
 func hasContainers(spec *values.Value) bool {
 	return slices.ContainsFunc(spec.Fields(), func(f values.Field) bool {
 		_, near := diag.Nearest(f.Key, []string{"containers"})

@@ -9,7 +9,7 @@ import (
 
 // A Host is the GPU hardware of one node. Its methods never change it in place.
 type Host struct {
-	Model  *Model // nil without cards
+	Model  *Model // nil without GPUs
 	Driver string
 	GPUs   []GPU
 }
@@ -26,7 +26,7 @@ type Instance struct {
 	Start   int
 }
 
-// NewHost returns a host with whole cards of a model that Lookup knows.
+// NewHost returns a host with whole GPUs of a model that Lookup knows.
 func NewHost(model string, gpus int) (Host, error) {
 	m, err := Lookup(model)
 	if err != nil {
@@ -38,7 +38,7 @@ func NewHost(model string, gpus int) (Host, error) {
 	return Host{Model: m, Driver: "580.126.09", GPUs: make([]GPU, gpus)}, nil
 }
 
-// Geometry describes each card as Card.String does, joined by " | ".
+// Geometry describes each GPU as Card.String does, joined by " | ".
 func (h Host) Geometry() string {
 	var gpus []string
 	for _, card := range h.GPUs {
@@ -67,7 +67,7 @@ func (h Host) migGPUs() int {
 	return n
 }
 
-// slices counts the instances of all cards by profile.
+// slices counts the instances of all GPUs by profile.
 func (h Host) slices() map[string]int {
 	counts := map[string]int{}
 	for _, card := range h.GPUs {
@@ -78,7 +78,7 @@ func (h Host) slices() map[string]int {
 	return counts
 }
 
-// uniform reports whether the single strategy can serve a host that has a MIG card.
+// uniform reports whether the single strategy can serve a host that has a MIG GPU.
 func (h Host) uniform() bool {
 	return len(h.slices()) == 1 && !slices.ContainsFunc(h.GPUs, func(c GPU) bool { return len(c.Instances) == 0 })
 }
@@ -101,7 +101,7 @@ func (c GPU) String() string {
 
 func (c GPU) counts() map[string]int { return Host{GPUs: []GPU{c}}.slices() }
 
-// cut places the wanted instances on an empty card.
+// cut places the wanted instances on an empty GPU.
 func (m *Model) cut(want map[string]int) ([]Instance, error) {
 	var queue []profile
 	compute := 0

@@ -13,7 +13,7 @@ import (
 // DRADriver is the name under which the DRA kubelet plugin publishes GPUs.
 const DRADriver = "gpu.nvidia.com"
 
-// Devices returns what the DRA kubelet plugin finds on h. A card in MIG mode
+// Devices returns what the DRA kubelet plugin finds on h. A GPU in MIG mode
 // appears only as its instances. The node's name makes the UUIDs unique.
 func (h Host) Devices(node string) []resourcev1.Device {
 	var devices []resourcev1.Device
@@ -58,7 +58,7 @@ func (h Host) migDevice(node string, index int, instance Instance) resourcev1.De
 	d.Attributes["parentUUID"] = d.Attributes["uuid"]
 	d.Attributes["uuid"] = text(uuid("MIG", node, d.Name))
 	d.Capacity["memory"] = mebibytes(h.Model.sliceMiB(p))
-	// The engine counts are plausible, not those of a real card.
+	// The engine counts are plausible, not those of a real GPU.
 	engines := map[resourcev1.QualifiedName]int{
 		"multiprocessors": 16 * p.compute, "copyEngines": p.compute, "decoders": p.compute,
 		"encoders": 0, "jpegEngines": p.compute, "ofaEngines": 0,

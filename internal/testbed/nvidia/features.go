@@ -87,7 +87,7 @@ func (f features) describe(c PluginConfig, resource, product string, count, memo
 	f[resource+".sharing-strategy"] = strategy
 }
 
-// HostFromLabels returns the host, with whole cards, that a node's feature labels describe.
+// HostFromLabels returns the host, with whole GPUs, that a node's feature labels describe.
 func HostFromLabels(labels map[string]string) (Host, error) {
 	if labels[wholeGPU+".product"] == "" {
 		return Host{}, nil
@@ -102,7 +102,7 @@ func HostFromLabels(labels map[string]string) (Host, error) {
 		return Host{}, err
 	}
 	if single {
-		// The count is of slices, so take the cards to be full.
+		// The count is of slices, so take the GPUs to be full.
 		p, ok := h.Model.profile(strings.Replace(slice, ".me", "+me", 1))
 		if !ok {
 			return Host{}, fmt.Errorf("%s has no profile %s", h.Model.Product, slice)

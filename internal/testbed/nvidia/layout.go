@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// selections yields each entry with each card that it selects, in the file's order.
+// selections yields each entry with each GPU that it selects, in the file's order.
 func (l Layout) selections(h Host) iter.Seq2[layoutEntry, int] {
 	return func(yield func(layoutEntry, int) bool) {
 		for _, entry := range l {
@@ -27,7 +27,7 @@ func (e layoutEntry) matches(card GPU) bool {
 	return card.MIG == *e.Enabled && maps.Equal(card.counts(), e.wanted())
 }
 
-// Matches reports whether h is cut as l says. A layout that leaves a card out never matches.
+// Matches reports whether h is cut as l says. A layout that leaves a GPU out never matches.
 func (l Layout) Matches(h Host) bool {
 	listed := map[int]bool{}
 	for entry, index := range l.selections(h) {
@@ -39,7 +39,7 @@ func (l Layout) Matches(h Host) bool {
 	return len(listed) == len(h.GPUs)
 }
 
-// ChangesMode reports whether l turns MIG on or off on some card of h.
+// ChangesMode reports whether l turns MIG on or off on some GPU of h.
 func (l Layout) ChangesMode(h Host) bool {
 	for entry, index := range l.selections(h) {
 		if h.GPUs[index].MIG != *entry.Enabled {
@@ -49,8 +49,8 @@ func (l Layout) ChangesMode(h Host) bool {
 	return false
 }
 
-// Apply returns h cut as l says. Cards that l does not list keep their geometry.
-// Nothing is rolled back on an error: that card stays in MIG mode, empty.
+// Apply returns h cut as l says. GPUs that l does not list keep their geometry.
+// Nothing is rolled back on an error: that GPU stays in MIG mode, empty.
 func (l Layout) Apply(h Host) (Host, error) {
 	h.GPUs = slices.Clone(h.GPUs)
 	for entry, index := range l.selections(h) {

@@ -39,7 +39,7 @@ func (f *filter) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]string)(f))
 }
 
-// devices is "all" or a list of card indices.
+// devices is "all" or a list of GPU indices.
 type devices struct {
 	all     bool
 	indices []int

@@ -1,4 +1,4 @@
-// Package nvidia says what NVIDIA's cards and node programs do, as pure
+// Package nvidia says what NVIDIA's GPUs and node programs do, as pure
 // functions for the simulator. Its tables and parsers are deliberately separate
 // from gpufleet's own, so that one mistake cannot agree with itself.
 package nvidia
@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// A Model is a kind of card.
+// A Model is a kind of GPU.
 type Model struct {
 	ID           string // as a fleet names it
 	Product      string // as NVML names it
@@ -28,7 +28,7 @@ type profile struct {
 	compute int
 	width   int // memory slices
 	starts  []int
-	limit   int // instances on one card
+	limit   int // instances on one GPU
 }
 
 var models = []Model{
@@ -94,5 +94,5 @@ func (m *Model) profile(name string) (profile, bool) {
 	return m.profiles[i], true
 }
 
-// sliceMiB approximates an instance's memory as its share of the card's.
+// sliceMiB approximates an instance's memory as its share of the GPU's.
 func (m *Model) sliceMiB(p profile) int { return m.memoryMiB * p.width / memorySlices / 128 * 128 }

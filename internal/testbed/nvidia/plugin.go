@@ -96,7 +96,7 @@ func migResource(profile string) string {
 	return prefix + "mig-" + strings.ReplaceAll(profile, "+", ".")
 }
 
-// ServesMPS reports whether the control daemon has cards to share on h, or why it exits.
+// ServesMPS reports whether the control daemon has GPUs to share on h, or why it exits.
 func (c PluginConfig) ServesMPS(h Host) (bool, error) {
 	if c.strategy != "mps" || h.Model == nil {
 		return false, nil

@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
 )
 
-// The draPlugin looks at the cards once, when it starts.
+// The draPlugin looks at the GPUs once, when it starts.
 type draPlugin struct {
 	root       string
 	since      time.Time

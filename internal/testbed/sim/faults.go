@@ -40,9 +40,9 @@ type Faults struct {
 	MIGAbsent bool
 	// MIGHold stops a run before this step, until the switch is cleared.
 	MIGHold MIGStep
-	// MIGFails makes creating instances fail, which leaves those cards empty.
+	// MIGFails makes creating instances fail, which leaves those GPUs empty.
 	MIGFails bool
-	// MIGWrongDevices makes a run leave each sliced card one instance short and report success.
+	// MIGWrongDevices makes a run leave each sliced GPU one instance short and report success.
 	MIGWrongDevices bool
 	// MIGNeedsReboot makes a change of MIG mode wait for a reboot, which the
 	// manager performs only under WITH_REBOOT.

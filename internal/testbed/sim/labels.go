@@ -1,6 +1,6 @@
 package sim
 
-// LabelPCI is how node feature discovery marks a node with an NVIDIA card.
+// LabelPCI is how node feature discovery marks a node with an NVIDIA GPU.
 const LabelPCI = "feature.node.kubernetes.io/pci-10de.present"
 
 const (

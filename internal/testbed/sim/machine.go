@@ -18,7 +18,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
 )
 
-// A machine is one node: its cards, its kubelet and the programs in its pods.
+// A machine is one node: its GPUs, its kubelet and the programs in its pods.
 type machine struct {
 	sim         *Sim
 	name        string

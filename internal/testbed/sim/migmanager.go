@@ -17,9 +17,9 @@ type MIGStep string
 // The steps, in order. MIGAssert leads straight to MIGRestore when there is
 // nothing to do or no such layout.
 const (
-	MIGAssert  MIGStep = "assert"  // compare the cards with the layout; the old state still shows
+	MIGAssert  MIGStep = "assert"  // compare the GPUs with the layout; the old state still shows
 	MIGPause   MIGStep = "pause"   // write pending, and pause the deploy labels
-	MIGApply   MIGStep = "apply"   // once the paused pods are gone, cut the cards
+	MIGApply   MIGStep = "apply"   // once the paused pods are gone, cut the GPUs
 	MIGRestore MIGStep = "restore" // write the deploy labels of the snapshot
 	MIGReport  MIGStep = "report"  // write success or failed
 )
@@ -58,7 +58,7 @@ func (g *migManager) step(ctx context.Context, m *machine, p *pod) (health, erro
 	return health{}, g.advance(ctx, m, p)
 }
 
-// generate makes the stock layouts and publishes them, as the manager does without a custom file.
+// generate makes the built-in MIG configs and publishes them, as the manager does without a custom file.
 func (g *migManager) generate(ctx context.Context, m *machine, p *corev1.Pod) error {
 	stock := nvidia.BuiltInMIGConfigs(m.host)
 	_, err := m.sim.client.CoreV1().ConfigMaps(p.Namespace).Create(ctx, &corev1.ConfigMap{

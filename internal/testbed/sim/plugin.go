@@ -7,7 +7,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
 )
 
-// The devicePlugin looks at the cards only when it loads its configuration.
+// The devicePlugin looks at the GPUs only when it loads its configuration.
 type devicePlugin struct {
 	configured
 	offer      nvidia.Offer
@@ -53,7 +53,7 @@ func (m *machine) mpsAnswers() bool {
 	return ok && d.loaded && d.serves && !m.faults.NoMPSBinary
 }
 
-// featureDiscovery labels the node after its cards. The labels outlast its pod.
+// featureDiscovery labels the node after its GPUs. The labels outlast its pod.
 type featureDiscovery struct {
 	configured
 	config nvidia.PluginConfig

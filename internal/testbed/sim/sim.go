@@ -66,7 +66,7 @@ func (s *Sim) Stop() {
 	s.loops.Wait()
 }
 
-// Plug gives cards to every Node of this name that is created from now on.
+// Plug gives GPUs to every Node of this name that is created from now on.
 func (s *Sim) Plug(node string, host nvidia.Host) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 
 // Truth is what is really so on a node, whatever the API server shows.
 type Truth struct {
-	// Geometry lists the cards, as in "7x1g.18gb | whole".
+	// Geometry lists the GPUs, as in "7x1g.18gb | whole".
 	Geometry string
 	// PluginRuns and DRARuns say which advertisers' programs run.
 	PluginRuns, DRARuns bool
@@ -37,7 +37,7 @@ type Change struct {
 	Pods     []string
 }
 
-// Reshaped reports whether a card's geometry changed.
+// Reshaped reports whether a GPU's geometry changed.
 func (c Change) Reshaped() bool { return c.Before.Geometry != c.After.Geometry }
 
 // Drained reports whether the node was cordoned and free of workloads.

@@ -23,7 +23,7 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix"`
-	// Pos is the place to start mending.
+	// Pos is the place to start fixing.
 	Pos
 	// Related is every value that contributed.
 	Related []Note   `json:"related"`

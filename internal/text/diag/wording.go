@@ -25,7 +25,7 @@ func List(names []string) string {
 }
 
 // Nearest returns the candidate that name is closest to, and whether it is
-// close enough to be a slip of the hand. Ties go to the earlier candidate.
+// close enough to be a typo of the hand. Ties go to the earlier candidate.
 func Nearest(name string, candidates []string) (nearest string, typo bool) {
 	// The distance costs the product of both lengths, and name is the user's.
 	const longest = 256

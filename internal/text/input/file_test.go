@@ -89,7 +89,7 @@ func checkWalk(t *testing.T, dir string, wantSkipped int, want ...string) {
 	}
 	files, skipped, err := Walk(dir)
 	if diff := cmp.Diff(want, files); diff != "" || skipped != wantSkipped || err != nil {
-		t.Errorf("passed over %d, error %v, files (-want +got):\n%s", skipped, err, diff)
+		t.Errorf("skipped %d, error %v, files (-want +got):\n%s", skipped, err, diff)
 	}
 }
 

@@ -34,11 +34,11 @@ func (k Kind) MayWrite(path string) error {
 	content, err := readHead(path)
 	switch {
 	case err != nil:
-		return fmt.Errorf("cannot tell whether %s holds %s: %w", path, k.Name, err)
+		return fmt.Errorf("cannot tell whether %s contains %s: %w", path, k.Name, err)
 	case len(bytes.TrimSpace(content)) == 0 || k.Is(content):
 		return nil
 	}
-	return fmt.Errorf("%s holds something other than %s, and gpufleet will not overwrite it; remove it or choose another name", path, k.Name)
+	return fmt.Errorf("%s contains something other than %s, and gpufleet will not overwrite it; remove it or choose another name", path, k.Name)
 }
 
 func readHead(path string) ([]byte, error) {

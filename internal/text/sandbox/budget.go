@@ -22,7 +22,7 @@ const (
 var (
 	errTooMuchWork = errors.New("the element's templates go past the limit on their work")
 	errTooLong     = fmt.Errorf("the text is over the limit of %d MiB", maxText>>20)
-	errTooDeep     = fmt.Errorf("a value holds itself, or is nested deeper than the limit of %d levels", maxDepth)
+	errTooDeep     = fmt.Errorf("a value contains itself, or is nested deeper than the limit of %d levels", maxDepth)
 )
 
 // Costs are floats, because estimates multiply numbers that the template chooses.

@@ -75,7 +75,7 @@ func located(err error, fallback diag.Pos) error {
 	}
 	message := strings.ReplaceAll(ownCall.ReplaceAllString(m[5], ""), " at "+m[1]+":", " at line ")
 	if key := missingMap.FindStringSubmatch(message); key != nil {
-		message = fmt.Sprintf("%s: the map that would hold %s is missing", m[4], key[1])
+		message = fmt.Sprintf("%s: the map that would contain %s is missing", m[4], key[1])
 	}
 	return diag.Errorf(pos, "%s", message)
 }

@@ -97,11 +97,11 @@ func TestWrittenYAMLReadsBackTheSame(t *testing.T) {
 
 func TestIntoNamesWhatIsWrongAndItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"containers:\n- name: a\n- name: [b]": "f:3:3: containers[1].name holds a value of the wrong type (array)",
-		"nodeSelector:\n  a/b: true":          "f:2:8: nodeSelector.a/b holds a value of the wrong type (bool)",
-		"priority: 1.5":                       "f:1:11: priority holds a value of the wrong type (number)",
+		"containers:\n- name: a\n- name: [b]": "f:3:3: containers[1].name has a value of the wrong type (array)",
+		"nodeSelector:\n  a/b: true":          "f:2:8: nodeSelector.a/b has a value of the wrong type (bool)",
+		"priority: 1.5":                       "f:1:11: priority has a value of the wrong type (number)",
 		"overhead:\n  cpu: lots":              "f:2:8: overhead.cpu: quantities must match",
-		"[]":                                  "f:1:1: this holds a value of the wrong type (array)",
+		"[]":                                  "f:1:1: this has a value of the wrong type (array)",
 	} {
 		tree, _ := ParseYAML(diag.Pos{File: "f", Line: 1, Column: 1}, []byte(text))
 		if err := tree.Into(&corev1.PodSpec{}); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -33,7 +33,7 @@ func (v *Value) Into(target any) error {
 	if problem.Err != nil && !errors.Is(problem.Err, strconv.ErrSyntax) && !errors.Is(problem.Err, strconv.ErrRange) {
 		return diag.Errorf(pos, "%s: %w", path, problem.Err) // The type's own UnmarshalJSON refused it.
 	}
-	return diag.Errorf(pos, "%s holds a value of the wrong type (%s)", path, found.describe())
+	return diag.Errorf(pos, "%s has a value of the wrong type (%s)", path, found.describe())
 }
 
 // follow takes the steps of a JSON pointer, and returns them as a dotted path.

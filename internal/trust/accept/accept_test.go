@@ -42,7 +42,7 @@ func siteOf(objects ...string) *site.Site {
 	return s
 }
 
-// node is in the pool p, with two cards of the plugin's.
+// node is in the pool p, with two GPUs of the plugin's.
 func node(name, arch, spec string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {gpufleet.dev/pool: p, kubernetes.io/arch: %s}}, spec: {%s},
 		status: {allocatable: {nvidia.com/gpu: 2}, nodeInfo: {containerRuntimeVersion: "cri-o://1.34"}}}`, name, arch, spec)

@@ -67,7 +67,7 @@ func (a *Attempt) ended() *evidence.Observation {
 }
 
 // altered says what keeps the pod from being a test of the probe, or is empty. The
-// sample needs no request to pass: NVIDIA's runtime can give a CUDA image every card.
+// sample needs no request to pass: NVIDIA's runtime can give a CUDA image every GPU.
 func (a *Attempt) altered() string {
 	spec := a.pod.Spec
 	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == containerName })

@@ -40,7 +40,7 @@ func ParseCredentials(text []byte) (Credentials, error) {
 	}
 	maps.DeleteFunc(config.Auths, func(_ string, l login) bool { return l.Auth+l.Password == "" })
 	if len(config.Auths) == 0 {
-		return nil, errors.New("it holds no password under auths, and a node cannot ask a credential helper for one")
+		return nil, errors.New("it has no password under auths, and a node cannot ask a credential helper for one")
 	}
 	return config.Auths, nil
 }

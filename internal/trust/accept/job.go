@@ -89,7 +89,7 @@ func (p Probe) container() corev1.Container {
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	if p.dra {
-		// CUDA images ask NVIDIA's runtime for every card, so the sample could pass on one
+		// CUDA images ask NVIDIA's runtime for every GPU, so the sample could pass on one
 		// that is not its own. A device plugin sets the variable, and must not be overridden.
 		c.Env = []corev1.EnvVar{{Name: "NVIDIA_VISIBLE_DEVICES", Value: "void"}}
 	}

@@ -57,7 +57,7 @@ func (v *Verification) Archives(p Pin, source, derived File) {
 	case err != nil:
 		v.add(diag.Error, ruleArchive, fmt.Sprintf("the source archive of %s cannot be derived: %v", p, err), "remove the pin", source.note())
 	case d.Name != p.Name || d.Version != p.Version:
-		v.add(diag.Error, ruleArchive, fmt.Sprintf("the pin of %s is of an archive that holds %s %s", p, d.Name, d.Version), again,
+		v.add(diag.Error, ruleArchive, fmt.Sprintf("the pin of %s is of an archive that contains %s %s", p, d.Name, d.Version), again,
 			diag.Note{Pos: p.At.Pos("version")})
 	case Digest(d.File) != p.Derived.SHA256 && earlierDigest(source.Data) == p.Derived.SHA256:
 		v.add(diag.Warning, ruleArchive, fmt.Sprintf("an earlier gpufleet derived %s, and left the operator its right to patch any pod", p),

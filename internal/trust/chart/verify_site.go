@@ -33,7 +33,7 @@ var safeSettings = []struct {
 func (v *Verification) Proposed(s *site.Site, claims []Expectation) {
 	for _, rival := range s.Conflicts {
 		if len(v.Pins.Of(rival.Chart)) > 0 {
-			v.add(diag.Error, rulePin, fmt.Sprintf("%s is installed twice, and only the first was held to the pins", rival.Chart),
+			v.add(diag.Error, rulePin, fmt.Sprintf("%s is installed twice, and only the first was compared with the pins", rival.Chart),
 				"remove one, or verify each by itself", rival.Second, rival.First)
 		}
 	}
@@ -102,7 +102,7 @@ func (v *Verification) Observed(s *site.Site, source diag.Pos) {
 		v.operatorObjects(s.Operator)
 	}
 	if !s.HasAll("GPUCluster") && (s.Operator == nil || site.On(s.Operator.GPUCluster) != site.Yes) {
-		v.add(diag.Warning, ruleUnsafe, "the input does not show whether the cluster holds a GPUCluster",
+		v.add(diag.Warning, ruleUnsafe, "the input does not show whether the cluster has a GPUCluster",
 			"give a snapshot, or --live with the right to list gpuclusters.nvidia.com", diag.Note{Pos: source})
 	}
 }

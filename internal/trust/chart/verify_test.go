@@ -68,7 +68,7 @@ func TestAPinCannotVouchForWhatItsSourceDoesNotGive(t *testing.T) {
 
 	renamed := pin
 	renamed.Version = "v26.7.1"
-	finds(t, renamed, "holds gpu-operator v26.7.0", func(v *Verification) { v.Archives(renamed, source, derived) })
+	finds(t, renamed, "contains gpu-operator v26.7.0", func(v *Verification) { v.Archives(renamed, source, derived) })
 }
 
 func TestValuesAreJudgedAsTheChartsTemplatesReadThem(t *testing.T) {

@@ -51,7 +51,7 @@ func (v *Verification) Wrapper(w Wrapper, claims []Expectation) {
 	}
 	for _, c := range w.Vendored {
 		if r := reductions[c.Name]; r != nil && len(v.Pins.Of(r.chart)) > 0 && (c.Nested || !declared[c.Name]) {
-			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper holds a copy of %s that is not one of its own dependencies, and Helm installs it", c.Name),
+			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper contains a copy of %s that is not one of its own dependencies, and Helm installs it", c.Name),
 				"remove it, or make the derived chart a dependency of the wrapper itself", diag.Note{Pos: diag.Pos{File: c.Path}})
 		}
 	}
@@ -92,7 +92,7 @@ func (v *Verification) vendored(p Pin, charts []Vendored) (found bool) {
 		case c.Name != p.Name || c.Nested:
 			continue
 		case c.Data == nil:
-			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper holds %s unpacked, which no digest covers", p.Name),
+			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper contains %s unpacked, which no digest covers", p.Name),
 				"put the derived archive in its place", diag.Note{Pos: diag.Pos{File: c.Path}})
 		default:
 			v.copyOf([]Pin{p}, ruleWrapper, c.File)

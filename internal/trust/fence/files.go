@@ -25,7 +25,7 @@ func FromPaths(paths []string, stdin io.Reader, options Options) (*Fence, error)
 		}
 		// A command that failed earlier in a pipeline leaves nothing, and its chart would be fenced out.
 		if len(found) == 0 {
-			return nil, fmt.Errorf("%q holds no manifests", path)
+			return nil, fmt.Errorf("%q contains no manifests", path)
 		}
 		objects = append(objects, found...)
 	}

@@ -102,7 +102,7 @@ func (r *review) wideGrants() (findings diag.Findings) {
 
 // power says how the role of a binding gets around the fence, or is empty.
 func (r *review) power(b binding) (power, fix string) {
-	const narrow = "narrow the role, or accept that its holders are trusted"
+	const narrow = "reduce the role, or accept that its subjects are trusted"
 	rules, known := r.rulesOf(b)
 	everywhere := b.kind == clusterRoleBindings
 	system := everywhere || b.namespace == metav1.NamespaceSystem
@@ -110,9 +110,9 @@ func (r *review) power(b binding) (power, fix string) {
 	others := func(k kind) bool { return allows(rules, k, nil, "impersonate") }
 	switch {
 	case !known:
-		return "whose rules are not in the manifests", "review that role in the cluster: the fence does not hold it to any rules"
+		return "whose rules are not in the manifests", "review that role in the cluster: the admission policies do not check its rules"
 	case everywhere && (allows(rules, policies, r.policyNames(), writeVerbs[1:]...) || allows(rules, policyBindings, r.policyNames(), writeVerbs[1:]...)):
-		return "which can remove the fence", "render the chart that gpufleet chart derive makes, not the upstream one"
+		return "which can remove the admission policies", "render the chart that gpufleet chart derive makes, not the upstream one"
 	case others(guess("", "ServiceAccount", true)) || everywhere && (others(guess("", "User", false)) || others(guess("", "Group", false))):
 		return "which can impersonate", narrow
 	case system && allows(rules, tokens, nil, "create") || everywhere && allows(rules, signers, nil, "approve"):
@@ -120,7 +120,7 @@ func (r *review) power(b binding) (power, fix string) {
 	case everywhere && slices.ContainsFunc(mutators, sets):
 		return "which can rewrite what an administrator writes", narrow
 	case everywhere && allows(rules, clusterRoles, nil, "escalate", "bind"):
-		return "which can give out rights that it does not hold", narrow
+		return "which can give out rights that it does not have", narrow
 	case everywhere && allows(rules, definitions, nil, writeVerbs...) && len(b.users()) < len(b.body.Subjects):
 		return "with which a group can write any CRD", "bind service accounts in place of the group"
 	// To patch a pod is enough, as its image can be changed.

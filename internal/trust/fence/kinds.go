@@ -109,7 +109,7 @@ func kindOf(doc *values.Value, defined []kind) (kind, error) {
 	case len(validation.IsDNS1035Label(k.resource)) > 0 || gk.Group != "" && len(validation.IsDNS1123Subdomain(gk.Group)) > 0:
 		return k, fmt.Errorf("%q is not a valid kind", gk)
 	case slices.Contains([]string{roles.Group, definitions.Group, policies.Group}, gk.Group):
-		return k, fmt.Errorf("the right to write a %s cannot be fenced; take it out, and let an administrator apply it", gk.Kind)
+		return k, fmt.Errorf("the right to write a %s cannot be restricted by a policy; take it out, and let an administrator apply it", gk.Kind)
 	case i < 0 && !builtIn && doc.Get("metadata", "namespace").Text() == "":
 		return k, fmt.Errorf("nothing says whether a %s has a namespace; give its CRD too", gk)
 	}

@@ -45,7 +45,7 @@ func (x role) onlyItsRules() string {
 	return "sets.contains(" + column(x.body.Rules, ruleLiteral) + ", variables.rules)"
 }
 
-const unreviewedRule = "can hold only the reviewed rules"
+const unreviewedRule = "can have only the reviewed rules"
 
 func (r *review) rolePolicy() policy {
 	p := r.content([]func(string) string{rulesIn}, roles)

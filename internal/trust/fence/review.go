@@ -91,7 +91,7 @@ func (r *review) identify(doc *values.Value, defined []kind) (object, error) {
 	case k.namespaced && len(validation.IsDNS1123Label(o.namespace)) > 0:
 		return o, fmt.Errorf("%q is not a valid namespace", o.namespace)
 	case r.reserved(o):
-		return o, fmt.Errorf("%s would be a part of the fence; leave an earlier fence out of the input, or choose another --name", o)
+		return o, fmt.Errorf("%s would be one of the admission policies; leave earlier output of chart fence out of the input, or choose another --name", o)
 	}
 	return o, nil
 }

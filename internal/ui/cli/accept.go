@@ -54,7 +54,7 @@ and the exit status is then 1 unless --allow-untested is given.`,
 	flags := cmd.Flags()
 	flags.Var(&f.keyFile, "key", "sign with the private Ed25519 or ECDSA key in this PEM `FILE`")
 	flags.Var(&f.out, "out", "write the evidence to `FILE` and the report to stdout, in place of stdout and stderr")
-	flags.BoolVar(&f.full, "full", false, "also record node names, and messages that may hold them")
+	flags.BoolVar(&f.full, "full", false, "also record node names, and messages that may contain them")
 	flags.StringArrayVar(&f.baselines, "baseline", nil, "also compare UIDs and Pending pods with an earlier `SNAPSHOT` or dump; may be repeated")
 	flags.StringArrayVar(&f.images, "image", nil, "run `[ARCH=]NAME@sha256:DIGEST` in place of NVIDIA's vectorAdd sample; may be repeated")
 	flags.Var(&f.pullSecret, "pull-secret", "pull the image with the login in this Docker config `FILE`, which the run keeps in a Secret")

@@ -37,8 +37,8 @@ func newApply() *cobra.Command {
 		Use:   "apply {FLEET | --plan FILE}",
 		Short: "Move live nodes to a fleet, resumably",
 		Long: `Apply takes the nodes of the kubeconfig's cluster to a fleet, once its rendered
-files are installed. Each node that needs it is cordoned, drained, reshaped,
-verified and released. It starts no node unless every preflight holds.
+files are installed. Each node that needs it is cordoned, drained, reconfigured,
+verified and released. It starts no node unless every preflight passes.
 
 Its state is on the nodes. To resume, run it again from anywhere; to roll back,
 apply the earlier fleet. The first Ctrl-C lets the nodes under way finish, and

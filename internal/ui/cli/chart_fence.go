@@ -20,17 +20,17 @@ func newChartFence() *cobra.Command {
 	var f fenceFlags
 	cmd := &cobra.Command{
 		Use:   "fence MANIFESTS... --actor ACCOUNT",
-		Short: "Write the policies and grants under which a GitOps controller cannot widen a chart's rights",
+		Short: "Write the policies and grants under which a GitOps controller cannot extend a chart's rights",
 		Long: `Fence reads what helm template prints, from files, directories or - for standard
 input. Give it everything that the actor syncs. It writes two steps:
 
-  1-policies.yaml  admission policies that hold each role and binding to what was
+  1-policies.yaml  admission policies that keep each role and binding as it was
                    reviewed, the actor to those names, and the actor and the
                    upgrade hook to the GPU CRDs
   2-grants.yaml    the actor's rights to sync the manifests
 
 An administrator applies them in that order. Without --out it prints both. It
-exits with 1 if the manifests give the actor a way around the fence.`,
+exits with 1 if the manifests give the actor a way around the policies.`,
 		Example: `  helm template gpu-operator derived/gpu-operator-v26.7.0.tgz -n gpu-operator --include-crds |
     gpufleet chart fence - --actor argocd/gpu-deployer --out fence`,
 		Args: paths(1, -1),
@@ -39,7 +39,7 @@ exits with 1 if the manifests give the actor a way around the fence.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.actor, "actor", "", "the service `ACCOUNT` that syncs the manifests, as NAMESPACE/NAME")
 	flags.StringVarP(&f.options.Namespace, "namespace", "n", "", "the `NAMESPACE` of objects that state none")
-	flags.StringVar(&f.options.Name, "name", "gpufleet-fence", "the `NAME` of the fence's objects; each actor needs its own")
+	flags.StringVar(&f.options.Name, "name", "gpufleet-fence", "the `NAME` of the policies and grants; each actor needs its own")
 	flags.Var((*fileName)(&f.out), "out", "write the two steps to `DIR`")
 	return cmd
 }

@@ -19,15 +19,15 @@ func newChartVerify() *cobra.Command {
 	f := chartVerifyFlags{pins: chart.PinsName}
 	cmd := &cobra.Command{
 		Use:   "verify [PATH...]",
-		Short: "Hold archives, a fleet, a wrapper chart and a cluster to the pins",
+		Short: "Compare archives, a fleet, a wrapper chart and a cluster with the pins",
 		Long: `Verify checks both archives of every pin, and derives each chart again. Then it
-holds each PATH to the pins:
+compares each PATH with the pins:
 
   a fleet           its versions, digests and values
   Helm values       settings under which the operator needs the rights it has lost
   a wrapper chart   its dependencies, lock, vendored archives and values
   a .tgz file       it must be a derived archive, such as one pulled from a registry
-  a dump or --live  the cluster must hold no GPUCluster
+  a dump or --live  the cluster must have no GPUCluster
 
 It exits with 1 if anything is rejected.`,
 		Example: `  gpufleet chart verify --pins derived/chart-pins.yaml

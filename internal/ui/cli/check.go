@@ -18,13 +18,13 @@ func newCheck() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "check PATH...",
-		Short: "Find the faults in a fleet, Helm values, a GitOps repository or a cluster",
-		Long: `Check predicts what NVIDIA's components will do, and reports every fault with
+		Short: "Find the problems in a fleet, Helm values, a GitOps repository or a cluster",
+		Long: `Check predicts what NVIDIA's components will do, and reports every problem with
 its file, line and a fix.
 
 A PATH is a fleet, any other directory, a file, or - for standard input. Files
 are recognised by their content. Values and a fleet are laid over a dump, if one
-is given. An error is a fault that the input proves; what it cannot decide is at
+is given. An error is a problem that the input proves; what it cannot decide is at
 most a warning.`,
 		Example: `  gpufleet check examples/campus
   gpufleet check gpu-operator.values.yaml nodes.yaml

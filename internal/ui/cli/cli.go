@@ -65,8 +65,8 @@ func newRoot() *cobra.Command {
 		Use:   "gpufleet",
 		Short: "Declare who owns each GPU, prove it, and move live nodes to it",
 		Long: `gpufleet checks, renders and rolls out the NVIDIA GPU set-up of Kubernetes
-clusters: who installs the driver, who advertises each card, and how cards are
-cut and shared.
+clusters: who installs the driver, who advertises each GPU, and how GPUs are
+partitioned and shared.
 
 Exit status: 0 nothing wrong; 1 error findings, a workload that does not fit, a
 rollout refused or stopped, or a failed acceptance or verification; 2 misuse or

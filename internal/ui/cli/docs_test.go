@@ -68,7 +68,7 @@ func commandDoc(cmd *cobra.Command) string {
 func TestDocsListEveryRule(t *testing.T) {
 	text := bytes.NewBufferString(generated + `# Rules
 
-An error is a fault that the input proves. A rule marked Error gives only a
+An error is a problem that the input proves. A rule marked Error gives only a
 warning where the input leaves the fault open. Rule ids are stable.
 ` + "`gpufleet explain RULE`" + ` prints an entry, and [check.md](check.md) says how to
 lift one.

@@ -23,13 +23,13 @@ func newFit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fit PATH...",
 		Short: "Say where a workload can run, or why it never will",
-		Long: `Fit judges workloads against empty, healthy nodes. It says on how many each could
+		Long: `Fit evaluates workloads against empty, healthy nodes. It says on how many each could
 run, or else why not and what the nearest thing is that would.
 
-The PATHs hold the workloads and the cluster. A workload is a Pod, anything with
+The PATHs contain the workloads and the cluster. A workload is a Pod, anything with
 a pod template, a ResourceClaim or its template, or an OSMO workflow. The cluster
 is a fleet, a dump or --live, or a fleet with either. Given only a cluster, fit
-judges the GPU workloads in it. What the input does not show never refuses.`,
+evaluates the GPU workloads in it. What the input does not show never refuses.`,
 		Example: `  gpufleet fit examples/workloads examples/campus --cluster campus
   gpufleet fit job.yaml --live -n students
   helm template ./chart | gpufleet fit - cluster.yaml -o json
@@ -50,7 +50,7 @@ judges the GPU workloads in it. What the input does not show never refuses.`,
 			if err := warnOfSetUp(cmd, cluster.Findings); err != nil {
 				return err
 			}
-			task := progress.Begin(cmd.Context(), "judging the workloads")
+			task := progress.Begin(cmd.Context(), "evaluating the workloads")
 			report, err := cluster.Fit()
 			task.End()
 			if err != nil {
@@ -87,7 +87,7 @@ func (f *inputFlags) addUse(cmd *cobra.Command) {
 func warnOfSetUp(cmd *cobra.Command, findings diag.Findings) error {
 	errors := slices.DeleteFunc(slices.Clone(findings), func(f diag.Finding) bool { return f.Severity != diag.Error || check.OfWorkload(f) })
 	if slices.ContainsFunc(errors, check.InvalidatesFleet) {
-		return stopOnErrors(cmd, errors, "no workload was judged")
+		return stopOnErrors(cmd, errors, "no workload was evaluated")
 	}
 	if len(errors) > 0 {
 		cmd.PrintErrf("warning: the cluster's set-up has %s, which gpufleet check shows\n", diag.Count(len(errors), "error"))

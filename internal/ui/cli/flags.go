@@ -94,7 +94,7 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 		case !found:
 			return nil, fmt.Errorf("--ignore: there is no rule %q; the nearest is %s", id, nearest)
 		case rule.Mandatory:
-			return nil, fmt.Errorf("--ignore: the rule %s cannot be lifted", id)
+			return nil, fmt.Errorf("--ignore: the rule %s cannot be ignored", id)
 		}
 	}
 	r := f.request

@@ -29,7 +29,7 @@ func newImport() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import PATH... --out DIR",
 		Short: "Write a fleet that describes what is there today",
-		Long: `Import takes the same input as check, and writes a fleet: like nodes become
+		Long: `Import takes the same input as check, and writes a fleet: identical nodes become
 pools, classes keep today's resource names, and other Helm values are kept.
 
 It tries the fleet against its own source, which must gain no error, have no
@@ -75,7 +75,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	for _, a := range adoptions {
 		if len(a.Problems) > 0 {
-			return exitError{exitFinding, errors.New("the fleet is written, and needs mending before it is rendered or applied")}
+			return exitError{exitFinding, errors.New("the fleet is written, and needs fixing before it is rendered or applied")}
 		}
 	}
 	return nil

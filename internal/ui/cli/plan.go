@@ -31,7 +31,7 @@ func (f *moveFlags) add(cmd *cobra.Command) {
 	flags.StringSliceVar(&o.Pools, "pool", nil, "only the nodes that enter or leave the pool `NAME`; may be repeated")
 	flags.IntVar(&o.Parallel, "parallel", 1, "work on `N` nodes at once")
 	flags.Var(&f.maxUnavailable, "max-unavailable", "the most GPU nodes that may be cordoned or NotReady, for any reason")
-	flags.Var(&o.Evict, "evict", "which pods a drain evicts; with none it waits for those that hold a GPU")
+	flags.Var(&o.Evict, "evict", "which pods a drain evicts; with none it waits for those that use a GPU")
 	_ = cmd.RegisterFlagCompletionFunc("evict", cobra.FixedCompletions(strings.Split(o.Evict.Type(), "|"), cobra.ShellCompDirectiveNoFileComp))
 	flags.BoolVar(&o.Force, "force", false, "evict pods that would not run again: those with no controller, or of a Job with no retry left")
 	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have emptyDir or generic ephemeral volumes")
@@ -79,7 +79,7 @@ and the commands that make the change. It writes nothing to the cluster.
 
 Give it the flags that apply will get, as they change the answer.
 
-With -o html it writes one page with each card before and after, and with
+With -o html it writes one page with each GPU before and after, and with
 -o markdown a pull-request comment. --out then names that file, and --save keeps
 the plan beside it.`,
 		Example: `  gpufleet plan examples/campus examples/campus/snapshots/campus.yaml --cluster campus

@@ -31,8 +31,8 @@ func newRender() *cobra.Command {
 ` + targetSummaries() + `
 Without --out it prints the manifests. It refuses a fleet that has an error.
 
-The files are widened: beside what the fleet asks for, they keep what the folder
-already holds and what the nodes of a given cluster use, so that installing them
+The files keep the old config beside the new: they include what the folder
+already has and what the nodes of a given cluster use, so that installing them
 changes no node's devices. Only --narrow drops anything.
 
 No credential is written to a file that is meant for Git. A chart's value can be

@@ -20,7 +20,7 @@ takes it from a file's first line:
 
   # yaml-language-server: $schema=gpufleet.schema.json
 
-It judges one file at a time, so it does not replace check.`,
+It checks one file at a time, so it does not replace check.`,
 		Example: "  gpufleet schema --out gpufleet.schema.json",
 		Args:    paths(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

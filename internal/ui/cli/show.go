@@ -20,8 +20,8 @@ func newShow() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "show PATH...",
-		Short: "Draw each card as it will be cut and advertised, and total the capacity",
-		Long: `Show draws the cards of each kind of node to the scale of their memory. It takes
+		Short: "Draw each GPU as it will be partitioned and advertised, and total the capacity",
+		Long: `Show draws the GPUs of each kind of node to the scale of their memory. It takes
 the same input as check. Errors go to standard error and give exit status 1,
 since the picture is then of something that does not work.
 

@@ -31,7 +31,7 @@ func newSnapshot() *cobra.Command {
 	var f snapshotFlags
 	cmd := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Record a cluster, with the readings of its cloud and its hosts",
+		Short: "Record a cluster, with measurements of its cloud and its hosts",
 		Long: `Snapshot records what bears on a cluster's GPUs, for check, show, plan and render
 to read in its place. It reads the kubeconfig's cluster, unless --from or --host
 is given. The record has no Secret, and no environment or arguments of a workload.

@@ -63,7 +63,7 @@ func TestFiveThousandNodes(t *testing.T) {
 			b.shows("output", "5000")
 			first := len(b.texts(nodeNames))
 			if drawn := len(each[bool](b, ".card", "true")); first > 30 || drawn > 240 {
-				t.Errorf("it opens with %d nodes and %d cards", first, drawn)
+				t.Errorf("it opens with %d nodes and %d GPUs", first, drawn)
 			}
 			b.do(chromedp.Focus(chromedp.CSS("button:not([hidden])")))
 			b.press(kb.Enter)

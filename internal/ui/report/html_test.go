@@ -47,7 +47,7 @@ func TestEveryProfileIsDrawnAtEachOfItsPlaces(t *testing.T) {
 		return [(own.left - left) / width, own.width / width];
 	}`)
 	if diff := cmp.Diff(want, got, cmp.Comparer(func(a, b float64) bool { return max(a-b, b-a) < 0.002 })); diff != "" || len(want) == 0 {
-		t.Errorf("start and width, as shares of the card:\n%s", diff)
+		t.Errorf("start and width, as shares of the GPU:\n%s", diff)
 	}
 }
 

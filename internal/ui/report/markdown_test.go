@@ -87,7 +87,7 @@ func TestAPlanSaysWhereTodayIsNotAsDrawn(t *testing.T) {
 	comment := written(t, campusPlan(t, plan.Options{}, func(p *view.PlanReport) {
 		p.Nodes[1].Before.Resources = map[string]int{"nvidia.com/gpu": 1}
 	}).Markdown)
-	if strings.Count(comment, "today it publishes") != 1 || !strings.Contains(comment, "today it publishes 1 of nvidia.com/gpu, where its settings give 2") {
+	if strings.Count(comment, "today it advertises") != 1 || !strings.Contains(comment, "today it advertises 1 of nvidia.com/gpu, where its settings give 2") {
 		t.Error(comment)
 	}
 }

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// A node with more than mostCardsApart cards has its like neighbours drawn as one stack.
+	// A node with more than mostCardsApart GPUs has its like neighbours drawn as one stack.
 	mostGPUsApart = 4
 	// More shares than these are too fine to draw, and are only counted.
 	mostReplicasOfGPU, mostReplicasOfMIGDevice = 48, 8
 )
 
-// A picture is one node's cards, and what they are published as.
+// A picture is one node's GPUs, and what they are published as.
 type picture struct {
 	view.NodeLayout
 	Stacks []stack
@@ -30,19 +30,19 @@ type offer struct {
 	Mark *mark
 }
 
-// A stack is one card, or a run of like ones.
+// A stack is one GPU, or a run of like ones.
 type stack struct {
 	First, Last int
 	Places      []place
 }
 
-// A place is a stretch of a card, Size memory slices wide. One that nothing uses has no parts.
+// A place is a stretch of a GPU, Size memory slices wide. One that nothing uses has no parts.
 type place struct {
 	Size  int
 	Parts []part
 }
 
-// A part is a whole card, a MIG device, or a note in place of one.
+// A part is a whole GPU, a MIG device, or a note in place of one.
 type part struct {
 	Label, Hint string
 	// Mark is nil for what nothing publishes.
@@ -137,7 +137,7 @@ func (p *picture) offerOf(profile string) offer {
 
 func (o offer) dress(p part, hint string, mostReplicas int) part {
 	if o.Mark == nil {
-		p.Hint = hint + ": not known to be published"
+		p.Hint = hint + ": not known to be advertised"
 		return p
 	}
 	p.Mark = o.Mark
@@ -149,12 +149,12 @@ func (o offer) dress(p part, hint string, mostReplicas int) part {
 	return p
 }
 
-// SharedAs words how each card or slice is shared.
+// SharedAs words how each GPU or slice is shared.
 func (o offer) SharedAs() string {
 	if o.Sharing == site.MPS {
-		return fmt.Sprintf("%d MPS shares", o.Replicas)
+		return fmt.Sprintf("%d MPS replicas", o.Replicas)
 	}
-	return fmt.Sprintf("%d time shares", o.Replicas)
+	return fmt.Sprintf("%d time-sliced replicas", o.Replicas)
 }
 
 // Today reports whether the offers are what the node publishes now, for want of a prediction.

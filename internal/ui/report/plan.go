@@ -104,7 +104,7 @@ func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 	return all
 }
 
-// nodeNamed returns a node without cards for one that shows no GPU.
+// nodeNamed returns a node without GPUs for one that shows no GPU.
 func nodeNamed(sorted []view.NodeLayout, name string) view.NodeLayout {
 	if i, found := slices.BinarySearchFunc(sorted, name, func(n view.NodeLayout, name string) int { return strings.Compare(n.Name, name) }); found {
 		return sorted[i]
@@ -119,7 +119,7 @@ func shortfalls(drawn view.NodeLayout, today plan.NodeState) []string {
 		has := today.Resources[name]
 		should := drawn.Resources[name]
 		if has != should {
-			remarks = append(remarks, fmt.Sprintf("today it publishes %d of %s, where its settings give %d", has, name, should))
+			remarks = append(remarks, fmt.Sprintf("today it advertises %d of %s, where its settings give %d", has, name, should))
 		}
 	}
 	return remarks

@@ -77,7 +77,7 @@ func OfLayout(layout view.Layout, findings diag.Findings) *Report {
 		nodes = nodes + len(c.Nodes)
 		gpus = gpus + c.GPUs()
 	}
-	r.Summary = diag.Count(nodes, "GPU node") + ", " + diag.Count(gpus, "card")
+	r.Summary = diag.Count(nodes, "GPU node") + ", " + diag.Count(gpus, "GPU")
 	if len(r.Clusters) == 1 {
 		r.Subject = r.Clusters[0].Name
 	} else {

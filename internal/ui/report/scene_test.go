@@ -64,7 +64,7 @@ func written(t testing.TB, write func(io.Writer) error) string {
 	return text.String()
 }
 
-// layoutOf makes every text of a cluster from name. Node i has the pool i%pools, and eight cards, no two neighbours alike.
+// layoutOf makes every text of a cluster from name. Node i has the pool i%pools, and eight GPUs, no two neighbours alike.
 func layoutOf(name string, nodes, pools int) view.ClusterLayout {
 	c := view.ClusterLayout{Name: name}
 	for i := range nodes {

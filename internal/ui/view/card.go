@@ -10,11 +10,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// gpuWidth is the columns from a card's left edge to its right one. It gives
+// gpuWidth is the columns from a GPU's left edge to its right one. It gives
 // each of eight memory slices room for a name such as 1g.18gb.
 const gpuWidth = 64
 
-// A cell is one part of a drawn card, from the edge before it to the column end.
+// A cell is one part of a drawn GPU, from the edge before it to the column end.
 type cell struct {
 	end   int
 	label string
@@ -24,16 +24,16 @@ type cell struct {
 
 func (r Run) name() string {
 	if r.First == r.Last {
-		return fmt.Sprintf("card %d", r.First)
+		return fmt.Sprintf("GPU %d", r.First)
 	}
-	return fmt.Sprintf("cards %d-%d", r.First, r.Last)
+	return fmt.Sprintf("GPUs %d-%d", r.First, r.Last)
 }
 
-// gpus draws a node's cards, each to the scale of its memory, and returns the
+// gpus draws a node's GPUs, each to the scale of its memory, and returns the
 // column of their left edge.
 func (p *page) gpus(n NodeLayout) (margin int) {
 	runs := n.Runs()
-	margin = len("  cards 0-7 ")
+	margin = len("  GPUs 0-7 ")
 	for _, r := range runs {
 		margin = max(margin, len(r.name())+3)
 	}
@@ -91,11 +91,11 @@ func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 		how = "MPS"
 	}
 	if d.Replicas > mostDrawn {
-		return []cell{{end: gpuWidth, label: fmt.Sprintf("%s, in %d %s shares", label, d.Replicas, how)}}
+		return []cell{{end: gpuWidth, label: fmt.Sprintf("%s, in %d %s replicas", label, d.Replicas, how)}}
 	}
 	shares := make([]cell, d.Replicas)
 	for i := range shares {
-		shares[i] = cell{end: (i + 1) * gpuWidth / d.Replicas, label: how + " share", share: true}
+		shares[i] = cell{end: (i + 1) * gpuWidth / d.Replicas, label: how + " replica", share: true}
 	}
 	return shares
 }
@@ -128,7 +128,7 @@ func shorten(label string, width int) string {
 		label = before + "g" + after
 	}
 	if utf8.RuneCountInString(label) > width {
-		label = strings.TrimSuffix(label, " share")
+		label = strings.TrimSuffix(label, " replica")
 	}
 	if runes := []rune(label); len(runes) > width {
 		return string(runes[:width-1]) + "…"

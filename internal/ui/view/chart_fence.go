@@ -12,7 +12,7 @@ import (
 func Fenced(w io.Writer, style Style, f *fence.Fence, policies, grants string) error {
 	p := &page{Style: style}
 	actor := f.Actor.User()
-	p.linef("Fenced %s, %s and %s for %s.", diag.Count(f.Roles, "role"), diag.Count(f.Bindings, "binding"), diag.Count(f.CRDs, "CRD"), p.Paint(Bold, actor))
+	p.linef("The admission policies cover %s, %s and %s for %s.", diag.Count(f.Roles, "role"), diag.Count(f.Bindings, "binding"), diag.Count(f.CRDs, "CRD"), p.Paint(Bold, actor))
 	p.linef("\n1. As an administrator, apply the policies:")
 	p.linef("     kubectl apply --server-side -f %s", Safe(render.Quote(policies)))
 	p.linef("   They are in force once %s-actor denies this:", f.Name)
@@ -23,7 +23,7 @@ func Fenced(w io.Writer, style Style, f *fence.Fence, policies, grants string) e
 		p.linef("2. Then apply the grants, which need these namespaces: %s", diag.List(f.Namespaces))
 	}
 	p.linef("     kubectl apply --server-side -f %s", Safe(render.Quote(grants)))
-	p.linef("3. Take away the actor's other rights. The fence holds only if this prints no:")
+	p.linef("3. Take away the actor's other rights. The policies protect the cluster only if this prints no:")
 	p.linef("     kubectl auth can-i delete validatingadmissionpolicybindings/%s-actor -A --as %s", f.Name, actor)
 	return p.flush(w)
 }

@@ -43,7 +43,7 @@ func (r Report) Text(w io.Writer, style Style) error {
 		verdict += " in " + diag.Count(len(r.Clusters), "cluster") + ": " + Safe(diag.List(r.Clusters))
 	}
 	if r.FilesSkipped > 0 {
-		verdict += ". Read " + diag.Count(r.Read, "file") + " and passed over " + strconv.Itoa(r.FilesSkipped) + " unrelated"
+		verdict += ". Read " + diag.Count(r.Read, "file") + " and skipped " + strconv.Itoa(r.FilesSkipped) + " unrelated"
 	}
 	if len(r.Skipped) > 0 {
 		verdict += ". Skipped " + Safe(diag.List(r.Skipped))
@@ -73,7 +73,7 @@ func (p *page) folded(findings []shownFinding, byCluster bool, where string) {
 	}
 }
 
-// Notes returns the places that a finding cites, with the one to mend among them.
+// Notes returns the places that a finding cites, with the one to fix among them.
 func Notes(f diag.Finding) []diag.Note {
 	if f.IsDefault() || slices.ContainsFunc(f.Related, func(n diag.Note) bool { return n.Pos == f.Pos }) {
 		return f.Related

@@ -19,7 +19,7 @@ func familyOf(f diag.Finding) family { return family{f.Cluster, f.Rule, f.Severi
 
 // shown says how many of a family's findings the text has. One fault can read
 // differently on each node, as a count of devices does, so a few stand for all.
-// The others are mostly lines to mend one by one, and get more room.
+// The others are mostly lines to fix one by one, and get more room.
 func (f family) shown(total int) int {
 	switch {
 	case f.onNodes && total > 5:

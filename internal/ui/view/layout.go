@@ -24,7 +24,7 @@ type ClusterLayout struct {
 	EmptyPools []NodeLayout `json:"emptyPools"`
 }
 
-// A NodeLayout is one node's cards, and what they are published as.
+// A NodeLayout is one node's GPUs, and what they are published as.
 type NodeLayout struct {
 	Name       string          `json:"name"`
 	Pool       string          `json:"pool"`
@@ -38,7 +38,7 @@ type NodeLayout struct {
 	Labels    map[string]string `json:"labels"`
 }
 
-// A GPULayout is one card.
+// A GPULayout is one GPU.
 type GPULayout struct {
 	// Mode is "whole", "mig" or "unknown".
 	Mode       string            `json:"mode"`
@@ -48,7 +48,7 @@ type GPULayout struct {
 // A MIGDeviceLayout is a MIG device, in one of the places where it can be.
 type MIGDeviceLayout struct {
 	Profile string `json:"profile"`
-	// Start and Size count the card's memory slices. Size is 0 on a card outside the catalogue.
+	// Start and Size count the GPU's memory slices. Size is 0 on a GPU outside the catalogue.
 	Start int `json:"start"`
 	Size  int `json:"size"`
 }
@@ -58,7 +58,7 @@ type DeviceLayout struct {
 	Class   string               `json:"class,omitempty"`
 	Profile string               `json:"profile,omitempty"`
 	Sharing site.SharingStrategy `json:"sharing,omitempty"`
-	// Count is what the node publishes, which is Replicas for each card or slice.
+	// Count is what the node publishes, which is Replicas for each GPU or slice.
 	Count     int      `json:"count"`
 	Replicas  int      `json:"replicas"`
 	Resources []string `json:"resources"`

@@ -71,7 +71,7 @@ var advertisers = map[site.Advertiser]string{
 	site.DevicePlugin: "device plugin", site.DRA: "DRA", site.External: "the platform's plugin", site.NoAdvertiser: "no advertiser",
 }
 
-// Caption names the cards and their advertiser: "2 × l40, device plugin".
+// Caption names the GPUs and their advertiser: "2 × l40, device plugin".
 func (n NodeLayout) Caption() string {
 	hardware := cmp.Or(n.Model, "unknown model")
 	if len(n.GPUs) > 0 {
@@ -82,16 +82,16 @@ func (n NodeLayout) Caption() string {
 
 // Name is what a pod asks for the device by.
 func (d DeviceLayout) Name() string {
-	return cmp.Or(strings.Join(d.Resources, " or "), cmp.Or(d.Profile, "whole card")+", by claim only")
+	return cmp.Or(strings.Join(d.Resources, " or "), cmp.Or(d.Profile, "whole GPU")+", by claim only")
 }
 
-// A Run is neighbouring cards that are cut alike.
+// A Run is neighbouring GPUs that are cut alike.
 type Run struct {
 	GPULayout
 	First, Last int
 }
 
-// Runs folds the node's cards.
+// Runs folds the node's GPUs.
 func (n NodeLayout) Runs() []Run {
 	var runs []Run
 	for i, card := range n.GPUs {
@@ -104,14 +104,14 @@ func (n NodeLayout) Runs() []Run {
 	return runs
 }
 
-// A Place is a stretch of a card's memory slices.
+// A Place is a stretch of a GPU's memory slices.
 type Place struct {
 	Start, Size int
 	// Profiles is empty where nothing uses it, and has several for the compute instances of one GPU instance.
 	Profiles []string
 }
 
-// Places covers a cut card from end to end. It returns nil where the slices' places are unknown.
+// Places covers a cut GPU from end to end. It returns nil where the slices' places are unknown.
 func (c GPULayout) Places(model *gpu.Model) []Place {
 	if model == nil || len(c.MIGDevices) == 0 || c.MIGDevices[0].Size == 0 {
 		return nil

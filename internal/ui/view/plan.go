@@ -96,7 +96,7 @@ func (r PlanReport) Summary() string {
 	case len(parts) > 0:
 		return strings.Join(parts, ", ")
 	case r.Findings.HasErrors():
-		return "no node is planned until the errors are mended"
+		return "no node is planned until the errors are fixed"
 	}
 	return "no node changes"
 }
@@ -156,7 +156,7 @@ func (t *planText) refusals() {
 	}
 }
 
-// RefusalsByFix puts together those that one step mends.
+// RefusalsByFix puts together those that one step fixes.
 func (r PlanReport) RefusalsByFix() [][]plan.Refusal {
 	return FoldBy(r.Refusals, func(r plan.Refusal) string { return r.Fix })
 }

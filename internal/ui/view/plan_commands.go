@@ -35,7 +35,7 @@ func (r PlanReport) Script() []string {
 			lines = append(append(lines, "# "+title), commands...)
 		}
 	}
-	step("Widen: install the new settings beside those in use.", r.Commands.Widen)
+	step("Install the new settings beside those in use.", r.Commands.Widen)
 	if len(r.Commands.Install) > 0 {
 		lines = append(lines, "# That script runs, in its folder:")
 	}
@@ -58,6 +58,6 @@ func (r PlanReport) Script() []string {
 	if slices.ContainsFunc(r.Replacements, func(r plan.Replacement) bool { return len(r.Old) > 0 }) {
 		lines = append(lines, "# Change the node templates as above, and replace the old nodes.")
 	}
-	step("Narrow: drop what no node uses any more.", r.Commands.Narrow)
+	step("Prune what no node uses any more.", r.Commands.Narrow)
 	return lines
 }

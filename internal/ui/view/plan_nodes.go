@@ -47,7 +47,7 @@ func (t *planText) foldedNodes(title string, nodes []plan.NodePlan) {
 		t.identicalNodes(alike)
 	}
 	if hidden > 0 {
-		t.line("  and %s: see -o json, or narrow the plan with --pool", diag.Count(hidden, "other node"))
+		t.line("  and %s: see -o json, or limit the plan with --pool", diag.Count(hidden, "other node"))
 	}
 }
 

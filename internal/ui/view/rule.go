@@ -17,7 +17,7 @@ func Rule(w io.Writer, style Style, r check.Rule) error {
 	if r.Mandatory {
 		p.linef("It cannot be waived.")
 	} else {
-		p.linef("%s", wrap("To lift it, pass --ignore "+r.ID+", or give it a waiver with a reason under gpu.waivers."))
+		p.linef("%s", wrap("To ignore it, pass --ignore "+r.ID+", or give it a waiver with a reason under gpu.waivers."))
 	}
 	return p.flush(w)
 }

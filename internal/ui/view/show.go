@@ -32,7 +32,7 @@ func (l Layout) Text(w io.Writer, style Style) error {
 }
 
 func (p *page) cluster(c ClusterLayout) {
-	title := diag.Count(len(c.Nodes), "GPU node") + ", " + diag.Count(c.GPUs(), "card")
+	title := diag.Count(len(c.Nodes), "GPU node") + ", " + diag.Count(c.GPUs(), "GPU")
 	if c.Name != "" {
 		title = "Cluster " + Safe(c.Name) + ": " + title
 	}
@@ -69,7 +69,7 @@ func (p *page) kind(k Kind) {
 	p.picture(k.NodeLayout)
 }
 
-// Picture draws the node's cards and lists its devices, in plain text.
+// Picture draws the node's GPUs and lists its devices, in plain text.
 func (n NodeLayout) Picture() string {
 	var p page
 	p.picture(n)
@@ -94,7 +94,7 @@ func (p *page) picture(n NodeLayout) {
 func deviceLine(d DeviceLayout) string {
 	line := d.Name()
 	if d.Profile != "" && d.Sharing != "" {
-		line += fmt.Sprintf(", %d %s shares of each slice", d.Replicas, d.Sharing)
+		line += fmt.Sprintf(", %d %s replicas of each MIG device", d.Replicas, d.Sharing)
 	}
 	if d.Class != "" {
 		line += "  (class " + d.Class + ")"

@@ -26,7 +26,7 @@ var aks = Provider{
 
 var (
 	azureGPUSize = regexp.MustCompile(`(?i)^standard_n[cdv]`)
-	// The NVv4 sizes have AMD cards too, and no marker for it.
+	// The NVv4 sizes have AMD GPUs too, and no marker for it.
 	azureAMDSize = regexp.MustCompile(`(?i)_mi300x|_mi325x|_v620|_v710|^standard_nv\d+ah?s_v4$`)
 )
 

@@ -19,7 +19,7 @@ type Node struct {
 	Taints []corev1.Taint
 	// Allocatable lacks the CPU, memory and storage that are unknown.
 	Allocatable corev1.ResourceList
-	// Devices counts the cards, slices and shares that it publishes. It is negative where that is unknown.
+	// Devices counts the GPUs, slices and shares that it publishes. It is negative where that is unknown.
 	Devices int
 	// Used is what the pods that are not OSMO's request there.
 	Used corev1.ResourceList

@@ -23,7 +23,7 @@ func TestAPodsVariables(t *testing.T) {
 		{"neither a sidecar nor other pods take from the node", "{{USER_CPU}} LE {{K8_CPU}}", "cpu=7900m", ""},
 		{"the node's fraction of a core counts", "{{USER_CPU}} LE {{K8_CPU}}", "cpu=8", "8.0 LE 7.91"},
 		{"what is unknown of a node refuses nothing", "{{USER_STORAGE}} LT {{K8_STORAGE}}", "ephemeral-storage=9Ti", ""},
-		{"a card's memory is a size", "{{K8_GPU_MEMORY}} GE 80Gi", "nvidia.com/gpu=1", "46068Mi GE 80Gi"},
+		{"a GPU's memory is a size", "{{K8_GPU_MEMORY}} GE 80Gi", "nvidia.com/gpu=1", "46068Mi GE 80Gi"},
 	} {
 		g := gate(t, "{r: "+rules(c.rule)+"}", n)
 		r := g.Pod(osmo.Pod{Requests: amounts(c.requests)})

@@ -74,7 +74,7 @@ func (t *trial) try(i int, node *shape) *outcome {
 	case err != nil:
 		return &outcome{rule: rule, broken: true, message: fmt.Sprintf("%s: rule %s cannot be evaluated: %v", rule.pos, rule.name, err)}
 	case message == "":
-		message = "rule " + rule.name + " does not hold"
+		message = "rule " + rule.name + " fails"
 	}
 	return &outcome{rule: rule, message: message}
 }

@@ -126,7 +126,7 @@ func TestAConvertersErrorGivesItsOwnFileAndLine(t *testing.T) {
 	for _, c := range []struct{ converter, want string }{
 		{head + "a: {{ nope }}", `converters/c.yaml:3: element a: function "nope" not defined`},
 		{head + "{{ if true }}\n", "converters/c.yaml:4: element a: unexpected EOF"},
-		{head + "a: {{ .Values.x.y }}", "converters/c.yaml:3:14: element a: .Values.x.y: the map that would hold y is missing"},
+		{head + "a: {{ .Values.x.y }}", "converters/c.yaml:3:14: element a: .Values.x.y: the map that would contain y is missing"},
 		{head + `a: {{ include "broken" . }}`, "templates/_helpers.tpl:2:4: element a: not today"},
 		{head + `a: {{ tpl "\n\n{{ fail \"inner\" }}" . }}`, "converters/c.yaml:3:7: element a: inner"},
 		{"\n\n" + head + "{{- range until 9 }}\nk{{ . }}: 1\n{{- end }}\nb: c: d\ne: 1", "converters/c.yaml:8: element a: what the converter writes is not valid YAML"},

@@ -73,7 +73,7 @@ stack: {a: {enabled: true, certificatePolicies: [{name: t, enabled: true, policy
 	}{
 		"as it is":            {cluster: "c"},
 		"a long name":         {cluster: strings.Repeat("c", 46), want: "error POLICY001"},
-		"a slip in a toggle":  {cluster: "c", layer: "stack: {gpu: {toggles: {config: false}}}", want: "error POLICY035"},
+		"a typo in a toggle":  {cluster: "c", layer: "stack: {gpu: {toggles: {config: false}}}", want: "error POLICY035"},
 		"a converter":         {cluster: "c", layer: "stack: {gpu: {configPolicies: [{name: x, enabled: true, policyRef: set-up, templateNames: [x]}]}}", want: "error POLICY020"},
 		"a namesake":          {cluster: "c", files: "-- stack/gpu/Chart.yaml --\n{name: gpu, dependencies: [{name: policy-library, version: 3}]}\n-- stack/gpu/values.yaml --\nstack: {gpu: {}}", want: "error POLICY091"},
 		"waited for":          {cluster: "c", files: waits},

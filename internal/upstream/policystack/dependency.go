@@ -72,7 +72,7 @@ func (o *outline) resolve(declared []dependencySpec, usual kind, owner string) [
 			o.faultf(DependencyUnmet, s.Pos(), "a dependency in element %s has no name", o.element.name).fixf("give it one")
 		case s.Element != "" && k != kindPolicy:
 			o.faultf(DependencyUnmet, s.Pos("element"), "the dependency on %s %s names an element, which only one on a Policy can", k, s.Name).
-				fixf("depend on the Policy that holds it")
+				fixf("depend on the Policy that contains it")
 		case k != kindPolicy && !k.isTemplate() && s.APIVersion == "":
 			o.faultf(DependencyUnmet, s.Pos("kind"), "the dependency on %s %s needs an apiVersion", k, s.Name).
 				fixf("give one, or use Policy, ConfigurationPolicy, OperatorPolicy or CertificatePolicy")

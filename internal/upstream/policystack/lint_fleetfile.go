@@ -52,7 +52,7 @@ func (s *Stack) lintFleetKey(c *Cluster, f values.Field, report *report) {
 		report.errorf(FleetFileMalformed, f.Pos, "managedCluster is read only in the file of a hub").fixf("name the file after the ManagedCluster")
 	case f.Key == "hub":
 		if _, found := slices.BinarySearch(s.clusters, v.Text()); !found {
-			report.warnf(FleetFileMalformed, v.Pos(), "the hub %s has no file in fleet/hubs", v).fixf("add one, or mend the name")
+			report.warnf(FleetFileMalformed, v.Pos(), "the hub %s has no file in fleet/hubs", v).fixf("add one, or fix the name")
 		}
 	}
 }
