@@ -1,4 +1,4 @@
-# "gpufleet serve" as a validating webhook; docs/serve.md has the steps.
+# "gpufleet serve" as a validating webhook; docs/workloads.md has the steps.
 #
 # Set the image, which the Dockerfile builds. The certificate is the Secret
 # gpufleet-tls, which serve-cert-manager.yaml has cert-manager keep.
