@@ -1,6 +1,6 @@
 // Package analysis evaluates one cluster's input: it predicts what NVIDIA's
-// components will do, and runs the rules on that. The packages below it each
-// answer one question. None reads a file, a clock or a network.
+// components will do, and runs the rules on the prediction. Each package below it
+// answers one question. None of them reads a file, a clock or a network.
 package analysis
 
 import (
@@ -14,60 +14,61 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
-// An Input is all that is known of one cluster.
+// An Input is everything that is known about one cluster.
 type Input struct {
-	// Name is empty where the input is of one cluster and does not name it.
+	// Name is empty if the input describes a single cluster and does not name it.
 	Name string
-	// Documents are all of the input but the fleet.
+	// Documents are the whole input except the fleet.
 	Documents *manifest.Input
-	// Fleet is nil for other input.
+	// Fleet is nil if the input has no fleet.
 	Fleet *fleet.Cluster
-	// Previous is what the last render describes, or nil.
+	// Previous is the prediction for the last render, or nil.
 	Previous *allocation.Allocation
-	// Rules take the place of any admission rules in the Documents or the Fleet, unless they are nil.
+	// Rules, if set, replace any admission rules in the Documents or the Fleet.
 	Rules *osmo.Config
-	// Lint, unless it is nil, returns what is wrong with the fleet's ACM elements.
+	// Lint, if set, returns the problems in the fleet's ACM elements.
 	Lint func(*fleet.Output) policystack.Problems
 	Options
 }
 
-// Options are what a command's flags say of an evaluation.
+// Options are the command-line flags that affect an evaluation.
 type Options struct {
 	// Ignore lists the rules whose findings are dropped.
 	Ignore []string
 	// Pool picks a pool of the admission rules.
 	Pool string
-	// Resubmit is set where the workloads of a dump are to be evaluated, failing any others.
+	// Resubmit evaluates the dump's own workloads if the input submits none.
 	Resubmit bool
 	// Rendering is nil unless the fleet's charts are being rendered.
 	Rendering *check.Rendering
-	// Narrow asks to drop from the render what no node uses.
+	// Narrow prunes from the render the old configs that no node uses.
 	Narrow bool
 }
 
-// A Result is an Input, predicted and checked.
+// A Result is an Input with its predictions and findings.
 type Result struct {
 	Input
-	// Observed is nil without a dump. Proposed is the end state, which with
-	// nothing but a dump is the observed one.
+	// Observed is the cluster today, and is nil without a dump. Proposed is the end
+	// state. The two are the same if the input is only a dump.
 	Observed, Proposed *allocation.Allocation
-	// Output is the fleet's end state, and Widened what render writes. Both are nil without a fleet.
+	// Output is the fleet's end state. Widened is what render writes: Output plus the
+	// old configs that nodes may still use. Both are nil without a fleet.
 	Output, Widened *fleet.Output
-	// Pruning says what became of Options.Narrow.
+	// Pruning is the outcome of Options.Narrow.
 	Pruning Pruning
-	// Transition is nil where nothing is known of the state to start from.
+	// Transition is nil if the starting state is unknown.
 	Transition *check.Transition
 	// Elements is what Lint returned.
 	Elements policystack.Problems
 	Findings diag.Findings
 
-	// documents are the Input's, over the compiled fleet.
+	// documents are the Input's Documents laid over the compiled fleet.
 	documents *manifest.Input
 	admission *osmo.Config
 	use       check.Use
 }
 
-// Predict returns a Result with only its Observed, Proposed and Output. It does not change in.
+// Predict returns a Result in which only Observed, Proposed and Output are computed. It does not modify in.
 func Predict(in Input) (*Result, error) {
 	r := &Result{Input: in, documents: in.Documents}
 	if in.Fleet != nil {
@@ -77,7 +78,7 @@ func Predict(in Input) (*Result, error) {
 		}
 		r.Output = in.Fleet.Compile(lasting)
 		var err error
-		r.documents, err = r.over(r.Output)
+		r.documents, err = r.documentsOver(r.Output)
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +93,7 @@ func Predict(in Input) (*Result, error) {
 	return r, nil
 }
 
-// Evaluate predicts, and then runs the rules once. It does not change in.
+// Evaluate predicts, and then runs the rules once. It does not modify in.
 func Evaluate(in Input) (*Result, error) {
 	r, err := Predict(in)
 	if err != nil {
@@ -111,7 +112,7 @@ func Evaluate(in Input) (*Result, error) {
 	if in.Fleet == nil {
 		subject.Incomplete = in.Documents.Incomplete
 		r.Transition = r.transitionOfRender()
-	} else if err := r.widen(); err != nil {
+	} else if err := r.compileTransition(); err != nil {
 		return nil, err
 	}
 	subject.Widened = r.Widened
@@ -120,8 +121,8 @@ func Evaluate(in Input) (*Result, error) {
 	return r, nil
 }
 
-// over returns the Documents over a compiled fleet.
-func (r *Result) over(out *fleet.Output) (*manifest.Input, error) {
+// documentsOver returns the Documents laid over a compiled fleet.
+func (r *Result) documentsOver(out *fleet.Output) (*manifest.Input, error) {
 	in, err := out.Input()
 	if err != nil {
 		return nil, err
@@ -130,22 +131,22 @@ func (r *Result) over(out *fleet.Output) (*manifest.Input, error) {
 	return in, nil
 }
 
-// measured returns what constraints refer to, or nil where neither a cluster nor a measurement was given.
+// measured returns the facts that constraints are evaluated against, or nil if neither a cluster nor a measurement was given.
 func (r *Result) measured() *constraint.Measured {
-	measured := &constraint.Measured{Measurements: r.Documents.Measurements}
-	if r.Observed == nil && len(measured.Measurements) == 0 {
+	facts := &constraint.Measured{Measurements: r.Documents.Measurements}
+	if r.Observed == nil && len(facts.Measurements) == 0 {
 		return nil
 	}
 	if !r.knowsNodes() {
-		return measured
+		return facts
 	}
-	measured.GPUNodes = map[string]map[string]string{}
+	facts.GPUNodes = map[string]map[string]string{}
 	for _, n := range r.Observed.Site.Nodes {
 		if n.HasGPU() {
-			measured.GPUNodes[n.Name] = n.Labels
+			facts.GPUNodes[n.Name] = n.Labels
 		}
 	}
-	return measured
+	return facts
 }
 
 func (r *Result) knowsNodes() bool { return r.Observed != nil && len(r.Observed.Site.Nodes) > 0 }

@@ -10,8 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
-// Import returns the fleet that describes each cluster as it is. kubeContext is
-// the one by which the user chose a live cluster, or "".
+// Import returns, for each cluster, a fleet that describes it as it is today.
+// kubeContext is the kubeconfig context of a live cluster, or "".
 func Import(clusters []*Result, kubeContext string) ([]*adopt.Adoption, error) {
 	var called []string
 	for _, c := range clusters {
@@ -36,7 +36,7 @@ func Import(clusters []*Result, kubeContext string) ([]*adopt.Adoption, error) {
 	return adoptions, nil
 }
 
-// try checks, widens and plans a fleet over the cluster's dump, as those commands would.
+// try runs the equivalent of check, render and plan for a draft fleet against the cluster's dump.
 func (r *Result) try(f *fleet.Cluster, source adopt.Source) (adopt.Verdict, error) {
 	trial, err := Evaluate(Input{Name: f.Name, Fleet: f, Documents: r.Documents.Dump(), Options: Options{Ignore: r.Ignore}})
 	if err != nil {
@@ -47,11 +47,11 @@ func (r *Result) try(f *fleet.Cluster, source adopt.Source) (adopt.Verdict, erro
 		return verdict, nil
 	}
 	verdict.Installed = trial.Transition.Unmoved
-	plan, err := plan.New(source.Today(), trial.Proposed, nil, plan.Options{Parallel: 1})
+	p, err := plan.New(source.Today(), trial.Proposed, nil, plan.Options{Parallel: 1})
 	if err != nil {
 		return adopt.Verdict{}, err
 	}
-	for _, n := range plan.Nodes {
+	for _, n := range p.Nodes {
 		if n.Drain {
 			var causes []string
 			for _, cause := range n.Causes {

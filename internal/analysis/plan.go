@@ -7,7 +7,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 )
 
-// Plan returns what it takes to bring the observed cluster to its fleet.
+// Plan returns the changes that bring the observed cluster to its fleet.
 func (r *Result) Plan(opts plan.Options) (*plan.Plan, error) {
 	opts.FleetInvalid = r.Fleet != nil && slices.ContainsFunc(r.Findings, check.InvalidatesFleet)
 	return plan.New(r.Observed, r.Proposed, r.Findings, opts)

@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// evaluateWorkloads finds the admission rules, and judges the workloads for the check.
+// evaluateWorkloads finds the admission rules, and prepares what check needs to evaluate the workloads.
 func (r *Result) evaluateWorkloads() error {
 	rules, err := r.rules()
 	if err != nil {
@@ -23,7 +23,7 @@ func (r *Result) evaluateWorkloads() error {
 	}
 	plain := fit.New(r.Proposed)
 	gates := map[*osmo.Pool]*osmo.Gate{}
-	// Rules that cannot be used are for check to explain, so they stop only fit.
+	// Unusable rules are recorded and not returned: check explains them, and only fit fails on them.
 	pool := func(name string) *osmo.Pool {
 		if rules == nil {
 			return nil
@@ -50,7 +50,7 @@ func (r *Result) evaluateWorkloads() error {
 	return nil
 }
 
-// rules returns those of --rules, or else those among the files, or else the fleet's. It may be nil.
+// rules returns the admission rules from --rules, or else from the files, or else from the fleet. The result may be nil.
 func (r *Result) rules() (rules *osmo.Config, err error) {
 	rules = r.Rules
 	if rules == nil && len(r.Documents.Rules) > 0 {
@@ -60,17 +60,19 @@ func (r *Result) rules() (rules *osmo.Config, err error) {
 	if rules == nil && r.Fleet != nil {
 		rules = r.Fleet.Spec.Admission.Config()
 	}
-	switch {
-	case err != nil || r.Pool == "":
-	case rules == nil:
-		err = errors.New("--pool picks a pool of the admission rules, and there are none: add --rules, or gpu.admission to the fleet")
-	case !slices.Contains(rules.Pools(), r.Pool):
+	if err != nil || r.Pool == "" {
+		return rules, err
+	}
+	if rules == nil {
+		return nil, errors.New("--pool picks a pool of the admission rules, and there are none: add --rules, or gpu.admission to the fleet")
+	}
+	if !slices.Contains(rules.Pools(), r.Pool) {
 		_, err = rules.Pool(r.Pool)
 	}
 	return rules, err
 }
 
-// Fit judges the workloads that the input submits, or failing any, the GPU workloads of its dump.
+// Fit evaluates the workloads that the input submits or, if there are none, the GPU workloads in its dump.
 func (r *Result) Fit() (fit.Report, error) {
 	s := r.Proposed.Site
 	use := &r.use

@@ -1,7 +1,7 @@
 // Package adopt writes the fleet that describes a cluster as it is today.
 //
-// Adoption must disturb nothing. So each draft is put on trial against its own
-// source, and a node that it would disturb is left outside every pool.
+// Adoption must not disturb the cluster. So each draft fleet is evaluated against
+// its source, and a node that the draft would disturb is left out of every pool.
 package adopt
 
 import (
@@ -20,18 +20,18 @@ import (
 
 // A Source is one cluster to adopt.
 type Source struct {
-	// Name is the cluster's name in the fleet, and Context its kubeconfig context, if that is known.
+	// Name is the cluster's name in the fleet. Context is its kubeconfig context, if known.
 	Name, Context string
-	// Settings is all of the input, and Observed its dump alone, or nil.
+	// Settings is predicted from the whole input. Observed is predicted from the dump alone, and is nil without one.
 	Settings, Observed *allocation.Allocation
 	// Measured is nil without a dump or a measurement.
 	Measured *constraint.Measured
-	// Findings are the input's own. The fleet may repeat them.
+	// Findings are the problems that the input already has. The fleet is allowed to repeat them.
 	Findings diag.Findings
 }
 
-// Today returns the best account of what the nodes do: the dump's, unless it
-// lacks the settings that other input has.
+// Today returns the best prediction of what the nodes do now. That is Observed,
+// unless the dump lacks some of the operator's settings.
 func (s Source) Today() *allocation.Allocation {
 	if s.Observed != nil && showsSettings(s.Observed.Site) {
 		return s.Observed
@@ -50,16 +50,16 @@ func showsSettings(s *site.Site) bool {
 	return (op.Spec != nil || op.Release != nil) && seen(op.MIG.ConfigMap) && (plugin == nil || seen(plugin.ConfigMap))
 }
 
-// A Trial judges a fleet against the source.
+// A Trial evaluates a draft fleet against the source.
 type Trial func(*fleet.Cluster) (Verdict, error)
 
 // A Verdict is what a fleet would do to its source.
 type Verdict struct {
 	Findings diag.Findings
-	// Drained gives the causes for each node that a plan drains.
+	// Drained maps each node that a plan would drain to the causes.
 	Drained map[string]string
-	// Installed is the cluster under the widened render, and End once the nodes
-	// are in their pools. Installed is nil without nodes.
+	// Installed is the cluster once the render is installed, with its old configs kept. It is
+	// nil without nodes. End is the cluster once the nodes are in their pools.
 	Installed, End *allocation.Allocation
 }
 
@@ -73,7 +73,7 @@ type Adoption struct {
 	Outside []Exclusion
 	// Notes say what the fleet could not express, or had to assume.
 	Notes []string
-	// ToSupply says what the fleet lacks, and cannot be rendered without.
+	// ToSupply lists what the user must add before the fleet can be rendered.
 	ToSupply []string
 	// Problems are the ways in which the fleet would still disturb its source.
 	Problems []string
@@ -81,13 +81,13 @@ type Adoption struct {
 	text []byte
 }
 
-// An Exclusion is the nodes that are in no pool for one reason.
+// An Exclusion lists the nodes that are left out of every pool for the same reason.
 type Exclusion struct {
 	Nodes []string
 	Why   string
 }
 
-// concessions are what the trials so far have shown to be needed.
+// concessions are the exclusions and waivers that the trials so far have shown to be needed.
 type concessions struct {
 	// outside gives the reason for each node to leave out.
 	outside map[string]string
@@ -108,7 +108,7 @@ func Adopt(source Source, try Trial) (*Adoption, error) {
 			return nil, err
 		}
 		harms := d.harms(verdict)
-		if !conceded.yield(d, harms) {
+		if changed := conceded.addFor(d, harms); !changed {
 			for _, h := range harms {
 				a.Problems = append(a.Problems, h.String())
 			}
@@ -144,7 +144,7 @@ func newDraft(source Source, conceded concessions) *draft {
 	return d
 }
 
-// adoption reads the draft back from its text, so that what is tried is what is written.
+// adoption writes the draft as text and parses it again, so that the trial evaluates exactly what is written.
 func (d *draft) adoption() (*Adoption, error) {
 	components := d.components()
 	quotas := d.quotasTree()
@@ -169,7 +169,7 @@ func (d *draft) adoption() (*Adoption, error) {
 	return a, nil
 }
 
-// uid returns that of the namespace kube-system, or "".
+// uid returns the UID of the Namespace kube-system, or "".
 func (s Source) uid() string { return s.Settings.Site.Cluster.UID }
 
 func (d *draft) exclusions() []Exclusion {
@@ -195,14 +195,14 @@ func (d *draft) notef(format string, args ...any) {
 	}
 }
 
-// operator returns the GPU Operator as the strongest input has it, or nil.
+// operator returns the GPU Operator's settings, preferring the given values to the dump. It may return nil.
 func (d *draft) operator() *site.Operator {
 	return cmp.Or(d.Settings.Site.Operator, d.today.Site.Operator)
 }
 
-// running returns the GPU Operator as it is today, or failing that as it
-// will be, or nil. Given values may be a change that is still to come.
-func (d *draft) running() *site.Operator {
+// runningOperator is like operator but prefers today's settings, because the
+// given values may be a change that is not installed yet.
+func (d *draft) runningOperator() *site.Operator {
 	return cmp.Or(d.today.Site.Operator, d.Settings.Site.Operator)
 }
 

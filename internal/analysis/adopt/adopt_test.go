@@ -75,7 +75,7 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 				}
 			}()
 			if len(a.Outside)+len(a.Problems) > 0 {
-				t.Fatalf("left out %v, with the faults %v", a.Outside, a.Problems)
+				t.Fatalf("left out %v, with the problems %v", a.Outside, a.Problems)
 			}
 			adopted := load(t, fleetDir, dump).Clusters[0]
 			wantNoErrors(t, "the fleet over its source", adopted.Findings)
@@ -94,7 +94,7 @@ func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
 			installed := install(t, dir, dump, folder)
 			for _, n := range c.nodes {
 				if got := installed.Proposed.Node(n.name).Resources(); !maps.Equal(got, c.resources(n)) {
-					t.Errorf("under the widened render %s offers %v, want %v", n.name, got, c.resources(n))
+					t.Errorf("with the render installed, %s offers %v, want %v", n.name, got, c.resources(n))
 				}
 			}
 		})
@@ -114,7 +114,7 @@ func wantNoDrain(t *testing.T, c *engine.Cluster) {
 	}
 }
 
-// wantSameInstall holds what would restart the driver, or make a second install.
+// wantSameInstall compares the settings that would restart the driver, or make a second install.
 func wantSameInstall(t *testing.T, c *cluster, folder *render.Folder) {
 	t.Helper()
 	for file, wants := range map[string][]string{
@@ -128,7 +128,7 @@ func wantSameInstall(t *testing.T, c *cluster, folder *render.Folder) {
 		}
 	}
 	if values := folder.File(render.OperatorFile); bytes.Contains(values, []byte("key: example.com/team\n      operator: Exists")) ||
-		c.customMIG != bytes.Contains(values, []byte("name: cuts\n")) {
+		c.customMIG != bytes.Contains(values, []byte("name: custom-mig\n")) {
 		t.Errorf("the values gained a toleration, or lost the name of the MIG ConfigMap:\n%s", values)
 	}
 }

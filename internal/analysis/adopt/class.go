@@ -10,17 +10,17 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A class is the devices of one kind that have one resource name today.
+// A class is a set of devices of one kind that have the same resource name today.
 type class struct {
 	kind
 	name          string
 	models, pools []string
-	// narrowed is set where another class has devices of the same kind.
-	narrowed bool
+	// listsPools is set if another class has the same model, profile and sharing, so that only the pools tell them apart.
+	listsPools bool
 }
 
 type kind struct {
-	// resource is empty for devices that only claims reach. Those go by their model.
+	// resource is empty for devices that only a ResourceClaim can request. model distinguishes those.
 	resource, model string
 	profile         string
 	sharing         site.SharingStrategy
@@ -47,28 +47,28 @@ func (d *draft) nameClasses() {
 		taken[other.Name] = !other.Ours
 	}
 	for _, k := range d.classes {
-		// The key of a quota adds to the name.
+		// A ResourceQuota key adds a suffix to the name, so leave room for it.
 		const longest = 63
 		k.name = taken.claim(cmp.Or(k.name, k.derivedName()), longest)
-		k.narrowed = slices.ContainsFunc(d.classes, func(other *class) bool {
+		k.listsPools = slices.ContainsFunc(d.classes, func(other *class) bool {
 			return other != k && other.profile == k.profile && other.sharing == k.sharing &&
 				slices.ContainsFunc(other.models, func(id string) bool { return slices.Contains(k.models, id) })
 		})
 	}
 }
 
-// devicesOf returns the pool's kinds of device. Where they were not predicted,
-// the node's resources do not tell slices from GPUs.
+// devicesOf returns the pool's kinds of device. If they were not predicted it derives them
+// from the geometry, because a node's resources do not distinguish MIG devices from GPUs.
 func (d *draft) devicesOf(p *pool) []allocation.Device {
 	if p.group.Predicted || p.advertiser == site.External {
 		return p.group.Devices
 	}
 	var profiles []string
-	for _, card := range p.group.GPUs {
-		if card.Geometry == nil {
+	for _, g := range p.group.GPUs {
+		if g.Geometry == nil {
 			profiles = append(profiles, "")
 		}
-		for profile := range card.Geometry {
+		for profile := range g.Geometry {
 			profiles = append(profiles, profile)
 		}
 	}
@@ -79,13 +79,15 @@ func (d *draft) devicesOf(p *pool) []allocation.Device {
 	return devices
 }
 
-// draResource returns the name that the fleet must go on giving a DRA device:
-// that of the chart's DeviceClass, which loses it, or of one that gpufleet
-// rendered, which is then also returned. Other DeviceClasses stay as they are.
+// draResource returns the extended resource name that a DRA device must keep. The name comes from
+// a DeviceClass that gpufleet rendered, whose name is returned as ours, or else from the
+// chart's DeviceClass, which will lose it. Other DeviceClasses stay as they are.
 func (d *draft) draResource(device allocation.Device) (resource, ours string) {
 	for _, k := range d.today.Site.DeviceClasses {
+		if !slices.Contains(device.DeviceClasses, k.Name) {
+			continue
+		}
 		switch {
-		case !slices.Contains(device.DeviceClasses, k.Name):
 		case k.Ours:
 			resource = cmp.Or(k.Resource.Value, resource)
 			ours = k.Name

@@ -15,8 +15,8 @@ import (
 // An object is a Kubernetes object, or any part of one.
 type object = map[string]any
 
-// A cluster is an invented one that works. What its nodes publish is worked
-// out here, apart from the product's prediction.
+// A cluster is an invented, working cluster. What its nodes advertise is worked
+// out here, independently of the product's prediction.
 type cluster struct {
 	strategy, pluginDefault       string
 	hostDriver, hostToolkit       bool
@@ -27,26 +27,26 @@ type cluster struct {
 
 type node struct {
 	name, nodeGroup, taint string
-	card                   card
+	model                  model
 	gpus                   int
 	dra                    bool
-	// layout and config are its labels, or empty.
-	layout, config string
+	// migConfig and config are its labels, or empty.
+	migConfig, config string
 }
 
-type card struct {
+type model struct {
 	product, small, half string
 }
 
-var gpus = []card{
+var models = []model{
 	{product: "NVIDIA L4"},
 	{product: "Tesla T4"},
 	{"NVIDIA A100-SXM4-40GB", "1g.5gb", "3g.20gb"},
 	{"NVIDIA H100 80GB HBM3", "1g.10gb", "3g.40gb"},
 }
 
-// shares are the plugin's configs: the block, the replicas, and whether it renames.
-var shares = map[string]struct {
+// sharingConfigs are the plugin's configs: the block, the replicas, and whether it renames.
+var sharingConfigs = map[string]struct {
 	block    string
 	replicas int
 	rename   bool
@@ -69,7 +69,7 @@ func generate(seed uint64) *cluster {
 	}
 	c.pluginDefault = pick(r, configs...)
 	for kind := range 1 + r.IntN(4) {
-		n := node{card: pick(r, gpus...), gpus: pick(r, 1, 2, 8), dra: c.draOnly || r.IntN(5) == 0, taint: pick(r, "", "", "ml", "lab")}
+		n := node{model: pick(r, models...), gpus: pick(r, 1, 2, 8), dra: c.draOnly || r.IntN(5) == 0, taint: pick(r, "", "", "ml", "lab")}
 		n.nodeGroup = pick(r, "", "", "karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup")
 		if n.nodeGroup != "" {
 			n.nodeGroup += "=made-" + strconv.Itoa(pick(r, kind, 0))
@@ -77,8 +77,8 @@ func generate(seed uint64) *cluster {
 		if !n.dra {
 			n.config = pick(r, configs...)
 		}
-		if n.card.small != "" {
-			n.layout = pick(r, c.migConfigsFor(n)...)
+		if n.model.small != "" {
+			n.migConfig = pick(r, c.migConfigsFor(n)...)
 		}
 		for i := range 1 + r.IntN(2) {
 			n.name = fmt.Sprintf("n%d-%d", kind, i)
@@ -89,35 +89,35 @@ func generate(seed uint64) *cluster {
 }
 
 func (c *cluster) migConfigsFor(n node) []string {
-	layouts := []string{"all-disabled"}
+	migConfigs := []string{"all-disabled"}
 	switch uniform := !n.dra && c.strategy == "single"; {
 	case !n.dra && c.mps && (c.strategy == "mixed" || cmp.Or(n.config, c.pluginDefault) == "mps"):
 	case !c.customMIG:
-		layouts = append(layouts, "all-"+n.card.small, "all-"+n.card.half)
-	case uniform || n.gpus != 2 || !n.dra && shares[cmp.Or(n.config, c.pluginDefault)].block != "":
-		layouts = append(layouts, "small-"+n.card.small)
+		migConfigs = append(migConfigs, "all-"+n.model.small, "all-"+n.model.half)
+	case uniform || n.gpus != 2 || !n.dra && sharingConfigs[cmp.Or(n.config, c.pluginDefault)].block != "":
+		migConfigs = append(migConfigs, "small-"+n.model.small)
 	default:
-		layouts = append(layouts, "small-"+n.card.small, "first-"+n.card.half, "first-"+n.card.half)
+		migConfigs = append(migConfigs, "small-"+n.model.small, "first-"+n.model.half, "first-"+n.model.half)
 	}
-	return layouts
+	return migConfigs
 }
 
 // devices counts the node's devices by profile.
 func (n node) devices() map[string]int {
-	switch n.layout {
+	switch n.migConfig {
 	case "", "all-disabled":
 		return map[string]int{"": n.gpus}
-	case "all-" + n.card.half:
-		return map[string]int{n.card.half: 2 * n.gpus}
-	case "first-" + n.card.half:
-		return map[string]int{n.card.half: 2, "": 1}
+	case "all-" + n.model.half:
+		return map[string]int{n.model.half: 2 * n.gpus}
+	case "first-" + n.model.half:
+		return map[string]int{n.model.half: 2, "": 1}
 	}
-	return map[string]int{n.card.small: 7 * n.gpus}
+	return map[string]int{n.model.small: 7 * n.gpus}
 }
 
 // resources returns what a pod can ask of the node.
 func (c *cluster) resources(n node) map[string]int {
-	resources, share := map[string]int{}, shares[cmp.Or(n.config, c.pluginDefault)]
+	resources, sharing := map[string]int{}, sharingConfigs[cmp.Or(n.config, c.pluginDefault)]
 	for profile, count := range n.devices() {
 		name := "nvidia.com/gpu"
 		if profile != "" && c.strategy == "mixed" {
@@ -126,8 +126,8 @@ func (c *cluster) resources(n node) map[string]int {
 		switch {
 		case n.dra && (profile != "" || !c.draTakesName):
 			continue
-		case !n.dra && share.block != "" && name == "nvidia.com/gpu":
-			if count *= share.replicas; share.rename {
+		case !n.dra && sharing.block != "" && name == "nvidia.com/gpu":
+			if count *= sharing.replicas; sharing.rename {
 				name += ".shared"
 			}
 		}
@@ -144,7 +144,7 @@ func (c *cluster) dump() []byte {
 	for _, n := range c.nodes {
 		items = append(items, c.nodeObject(n))
 		if n.dra {
-			items = append(items, n.slice())
+			items = append(items, n.resourceSlice())
 		}
 	}
 	if slices.ContainsFunc(c.nodes, func(n node) bool { return n.dra }) {
@@ -175,7 +175,7 @@ func (c *cluster) policy() object {
 	}
 	manager := object{"default": "all-disabled"}
 	if c.customMIG {
-		manager["name"] = "cuts"
+		manager["name"] = "custom-mig"
 	}
 	return object{
 		"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy",
@@ -200,7 +200,7 @@ func configMap(name string, data object) object {
 
 func (c *cluster) pluginConfigs() object {
 	data := object{}
-	for key, s := range shares {
+	for key, s := range sharingConfigs {
 		config := object{"version": "v1"}
 		if s.block != "" {
 			config["sharing"] = object{s.block: object{"renameByDefault": s.rename, "resources": []object{{"name": "nvidia.com/gpu", "replicas": s.replicas}}}}
@@ -213,12 +213,12 @@ func (c *cluster) pluginConfigs() object {
 }
 
 func migConfig() object {
-	layouts := object{"all-disabled": []object{{"devices": "all", "mig-enabled": false}}}
-	for _, c := range gpus[2:] {
-		layouts["small-"+c.small] = []object{{"devices": "all", "mig-enabled": true, "mig-devices": object{c.small: 7}}}
-		layouts["first-"+c.half] = []object{{"devices": []int{0}, "mig-enabled": true, "mig-devices": object{c.half: 2}}, {"devices": []int{1}, "mig-enabled": false}}
+	migConfigs := object{"all-disabled": []object{{"devices": "all", "mig-enabled": false}}}
+	for _, c := range models[2:] {
+		migConfigs["small-"+c.small] = []object{{"devices": "all", "mig-enabled": true, "mig-devices": object{c.small: 7}}}
+		migConfigs["first-"+c.half] = []object{{"devices": []int{0}, "mig-enabled": true, "mig-devices": object{c.half: 2}}, {"devices": []int{1}, "mig-enabled": false}}
 	}
-	return configMap("cuts", object{"config.yaml": toYAML(object{"version": "v1", "mig-configs": layouts})})
+	return configMap("custom-mig", object{"config.yaml": toYAML(object{"version": "v1", "mig-configs": migConfigs})})
 }
 
 func (c *cluster) draObjects() []object {
@@ -244,9 +244,9 @@ func (c *cluster) draObjects() []object {
 
 func (c *cluster) nodeObject(n node) object {
 	labels := map[string]string{
-		"nvidia.com/gpu.present": "true", "nvidia.com/gpu.count": strconv.Itoa(n.gpus), "nvidia.com/gpu.product": strings.ReplaceAll(n.card.product, " ", "-"),
+		"nvidia.com/gpu.present": "true", "nvidia.com/gpu.count": strconv.Itoa(n.gpus), "nvidia.com/gpu.product": strings.ReplaceAll(n.model.product, " ", "-"),
 		"nvidia.com/gpu.deploy.device-plugin": strconv.FormatBool(!n.dra || c.draOnly),
-		"nvidia.com/mig.config":               n.layout, "nvidia.com/device-plugin.config": n.config,
+		"nvidia.com/mig.config":               n.migConfig, "nvidia.com/device-plugin.config": n.config,
 	}
 	for profile, count := range n.devices() {
 		switch {
@@ -257,10 +257,10 @@ func (c *cluster) nodeObject(n node) object {
 			labels["nvidia.com/mig-"+profile+".count"] = strconv.Itoa(count)
 		}
 	}
-	if key, value, made := strings.Cut(n.nodeGroup, "="); made {
+	if key, value, inGroup := strings.Cut(n.nodeGroup, "="); inGroup {
 		labels[key] = value
 	}
-	if n.layout != "" {
+	if n.migConfig != "" {
 		labels["nvidia.com/mig.config.state"] = "success"
 	}
 	allocatable, spec := object{"cpu": "8"}, object{}
@@ -278,11 +278,11 @@ func (c *cluster) nodeObject(n node) object {
 	return object{"apiVersion": "v1", "kind": "Node", "metadata": object{"name": n.name, "labels": labels}, "spec": spec, "status": object{"allocatable": allocatable}}
 }
 
-func (n node) slice() object {
+func (n node) resourceSlice() object {
 	var devices []object
 	for _, profile := range slices.Sorted(maps.Keys(n.devices())) {
 		for i := range n.devices()[profile] {
-			attributes := object{"type": object{"string": "gpu"}, "productName": object{"string": n.card.product}}
+			attributes := object{"type": object{"string": "gpu"}, "productName": object{"string": n.model.product}}
 			if profile != "" {
 				attributes["type"], attributes["profile"] = object{"string": "mig"}, object{"string": profile}
 				attributes["parentUUID"] = object{"string": strconv.Itoa(i % (n.gpus - n.devices()[""]))}

@@ -13,8 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// charts are those of a fleet's components. A fleet without a version is tried
-// with the newest known release, which is never written.
+// charts maps each component to its chart. A component without a version is tried
+// with the chart's newest known release, but that version is never written.
 var charts = map[string]site.Chart{
 	allocpolicy.ComponentGPUOperator: site.OperatorChart,
 	allocpolicy.ComponentDRADriver:   site.DRAChart,
@@ -36,7 +36,7 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 	if !isExact(version) {
 		version = ""
 		d.unversioned = append(d.unversioned, name)
-		d.mustf("The input has no exact version of %s. Set gpu.components.%[1]s.version to the one that helm list --all-namespaces shows.", name)
+		d.todof("The input has no exact version of %s. Set gpu.components.%[1]s.version to the one that helm list --all-namespaces shows.", name)
 	}
 	if strings.ContainsAny(install.Release+install.Namespace, "${") {
 		install.Release = ""
@@ -48,7 +48,7 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 	case install.Release == "":
 		d.notef("The input does not give the release name of %s. Unless it is %[1]s, set release.", name)
 	}
-	own = d.withoutSecrets(name, chart, d.profile.disown(name, own))
+	own = d.withoutSecrets(name, chart, d.profile.withoutOwned(name, own))
 	if len(own.Fields()) == 0 {
 		own = nil
 	}
@@ -56,7 +56,7 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 		optional("repository", d.repository(name, chart)), values.F("values", own))
 }
 
-// dra returns the DRA driver that a chart of its own installs, or nil.
+// dra returns the DRA driver if its own chart installs it, or nil.
 func (d *draft) dra() *site.DRADriver {
 	if driver := cmp.Or(d.Settings.Site.DRA, d.today.Site.DRA); driver != nil && !driver.ByOperator {
 		return driver
@@ -68,16 +68,16 @@ func (d *draft) draValues(driver *site.DRADriver) *values.Value {
 	const domains = "resources.computeDomains.enabled"
 	tree := d.givenDRAValues(driver)
 	if driver.ComputeDomains.Known {
-		// The chart has them on unless told, and a fleet has them off.
+		// ComputeDomains are on by default in the chart, and off by default in a fleet.
 		tree = withoutPaths(tree, domains)
 		if driver.ComputeDomains.Value {
 			tree = with(tree, domains, boolean(true))
 		}
 	}
-	switch {
-	case len(d.pools) == 0:
+	if len(d.pools) == 0 {
 		return tree
-	case slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Advertiser == site.DRA }):
+	}
+	if slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Advertiser == site.DRA }) {
 		tree = withoutPaths(tree, "kubeletPlugin.nodeSelector", "kubeletPlugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution")
 		if op := d.operator(); op != nil && site.On(op.Driver.Enabled) == site.Yes {
 			d.noteEviction(op.Driver.EvictionLabel.Value)
@@ -87,11 +87,9 @@ func (d *draft) draValues(driver *site.DRADriver) *values.Value {
 }
 
 func (d *draft) noteEviction(label string) {
-	switch label {
-	case site.LabelDRA:
-	case "":
+	if label == "" {
 		d.notef("The render sets NODE_LABEL_FOR_GPU_POD_EVICTION for the driver, as DRA nodes need. The operator rolls that out as a driver upgrade.")
-	default:
+	} else if label != site.LabelDRA {
 		d.notef("NODE_LABEL_FOR_GPU_POD_EVICTION is still %s. Remove it from the values before render --narrow, and it becomes %s, by a driver upgrade.", label, site.LabelDRA)
 	}
 }
@@ -111,7 +109,7 @@ func (d *draft) givenDRAValues(driver *site.DRADriver) *values.Value {
 	return withTolerations(tree, site.DRAChart, "kubeletPlugin.tolerations", driver.Placement)
 }
 
-// withTolerations sets a DaemonSet's tolerations, unless the chart's own include them all.
+// withTolerations sets a DaemonSet's tolerations in the values, unless the chart's defaults include them all.
 func withTolerations(tree *values.Value, chart site.Chart, path string, p site.Placement) *values.Value {
 	today := treeOf(p.Tolerations.Value)
 	defaults := nvidia.Newest(chart).Defaults().At(path).Items()

@@ -12,12 +12,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// The pools generate their own configs, and a render keeps the earlier ones for
-// as long as it sees nodes use them. So the fleet holds an earlier config only
-// where apply will not take its users off it, or a render would not see them.
+// Pools generate their own configs, and a render keeps an old config for as long as
+// it sees a node use it. So the fleet contains an old config only if apply will
+// not move the nodes that use it, or if a render would not see those nodes.
 
-// lasting returns the nodes whose configs the fleet must hold.
-func (d *draft) lasting() []*allocation.Node {
+// lastingNodes returns the nodes whose present configs the fleet must contain.
+func (d *draft) lastingNodes() []*allocation.Node {
 	stays := map[string]bool{}
 	for _, p := range d.pools {
 		for _, n := range p.nodes {
@@ -29,10 +29,10 @@ func (d *draft) lasting() []*allocation.Node {
 	})
 }
 
-// named returns the values that lasting nodes and node templates have for a label.
-func (d *draft) named(label string) []string {
+// labelValues returns the values of a label on the lastingNodes and on the node templates.
+func (d *draft) labelValues(label string) []string {
 	var keys []string
-	for _, n := range d.lasting() {
+	for _, n := range d.lastingNodes() {
 		keys = append(keys, n.Labels[label])
 	}
 	for _, t := range d.Settings.Site.Cluster.NodeTemplates {
@@ -46,7 +46,7 @@ func (d *draft) withPluginConfig(tree *values.Value) *values.Value {
 	plugin := operatorPlugin(d.today.Site)
 	switch {
 	case plugin != nil && len(d.nodes()) > 0 && site.Is(plugin.ConfigMap.Name, "") == site.Yes:
-		return withoutPaths(tree, path) // any that is given is not in use yet
+		return withoutPaths(tree, path) // A config in the given values is not in use yet.
 	case plugin == nil || plugin.ConfigMap.Found != site.Yes:
 		return tree
 	}
@@ -56,25 +56,26 @@ func (d *draft) withPluginConfig(tree *values.Value) *values.Value {
 		if !d.keepsDefault() {
 			fallback = ""
 		}
-		data = d.pluginConfigs(plugin, append(d.named(site.LabelPluginConfig), fallback))
+		data = d.pluginConfigs(plugin, append(d.labelValues(site.LabelPluginConfig), fallback))
 	}
 	return with(tree, path, d.configMap(plugin.ConfigMap, optional("default", fallback), data))
 }
 
-// keepsDefault reports whether the default config must stay in the fleet: for
-// nodes that will never be labelled, or because it shares GPUs while a pool
-// shares none. That pool's nodes then get a label that escapes it.
+// keepsDefault reports whether the plugin's default config must stay in the fleet. It must if
+// nodes that will never be labelled use it, or if it shares GPUs while some pool does not.
+// That pool's nodes then get a label that selects another config.
 func (d *draft) keepsDefault() bool {
 	byDefault := func(n *allocation.Node) bool { return n.Config != nil && n.Labels[site.LabelPluginConfig] == "" }
-	shares := func(n *allocation.Node) bool { return byDefault(n) && n.Config.Sharing != nil }
-	switch {
-	case slices.ContainsFunc(d.lasting(), byDefault):
-		return true
-	case slices.ContainsFunc(d.nodes(), shares) && d.anyPool(func(p *pool) bool { return p.advertiser == site.DevicePlugin && p.sharing.strategy == "" }):
-		d.notef("devicePlugin.config.default stays in the values, since nodes without a label use it. Once apply has labelled them, it and its config can go.")
+	sharesByDefault := func(n *allocation.Node) bool { return byDefault(n) && n.Config.Sharing != nil }
+	if slices.ContainsFunc(d.lastingNodes(), byDefault) {
 		return true
 	}
-	return false
+	unshared := func(p *pool) bool { return p.advertiser == site.DevicePlugin && p.sharing.strategy == "" }
+	if !slices.ContainsFunc(d.nodes(), sharesByDefault) || !d.anyPool(unshared) {
+		return false
+	}
+	d.notef("devicePlugin.config.default stays in the values, since nodes without a label use it. Once apply has labelled them, it and its config can go.")
+	return true
 }
 
 func (d *draft) pluginConfigs(plugin *site.Plugin, keep []string) *values.Value {
@@ -102,7 +103,7 @@ func (p *pool) uses(today *allocation.Allocation, config *site.PluginConfig) boo
 	return slices.ContainsFunc(p.nodes, func(n *site.Node) bool { return today.Node(n.Name).Config == config })
 }
 
-// noteUnexpressed lists the settings of a config that a pool's own will lack.
+// noteUnexpressed notes the settings of a plugin config that a pool's generated config will lack.
 func (d *draft) noteUnexpressed(config *site.PluginConfig) {
 	var lost []string
 	for _, flag := range slices.Sorted(maps.Keys(config.Flags)) {
@@ -128,41 +129,44 @@ func (d *draft) withMIGConfig(tree *values.Value) *values.Value {
 		return tree
 	}
 	manager := op.MIG
-	cuts := d.anyPool(func(p *pool) bool { return len(p.cuts) > 0 })
+	partitioned := d.anyPool(func(p *pool) bool { return len(p.partitions) > 0 })
 	switch {
-	case manager.ConfigMap.Name.Value == "" && !cuts:
-		return withoutPaths(tree, path) // the built-in MIG configs serve
+	case manager.ConfigMap.Name.Value == "" && !partitioned:
+		return withoutPaths(tree, path) // The built-in MIG configs are enough.
 	case manager.ConfigMap.Name.Value != "" && manager.File == nil:
 		return tree
 	case len(d.pools) == 0:
 		return with(tree, path, d.configMap(manager.ConfigMap, values.Field{}, manager.ConfigMap.Data))
 	}
 	var data *values.Value
-	if layouts := d.layouts(manager); len(layouts.Fields()) > 0 {
-		data = mapOf(values.F(site.MIGConfigKey, values.Embed(mapOf(values.F("version", text("v1")), values.F("mig-configs", layouts)))))
+	if configs := d.migConfigs(manager); len(configs.Fields()) > 0 {
+		file := mapOf(values.F("version", text("v1")), values.F("mig-configs", configs))
+		data = mapOf(values.F(site.MIGConfigKey, values.Embed(file)))
 	} else if manager.File == nil {
 		return withoutPaths(tree, path)
 	}
 	return with(tree, path, d.configMap(manager.ConfigMap, values.Field{}, data))
 }
 
-func (d *draft) layouts(manager site.MIGManager) *values.Value {
-	var layouts *values.Value
+func (d *draft) migConfigs(manager site.MIGManager) *values.Value {
+	var configs *values.Value
 	if manager.File == nil {
-		for _, n := range d.lasting() {
+		for _, n := range d.lastingNodes() {
 			if key := n.Labels[site.LabelMIGConfig]; key != "" && key != site.AllDisabled {
-				layouts = layouts.With([]string{key}, fleet.BuiltInConfig(key, n, layouts.Get(key)))
+				configs = configs.With([]string{key}, fleet.BuiltInConfig(key, n, configs.Get(key)))
 			}
 		}
-		return layouts
+		return configs
 	}
 	var unused []string
-	keep := d.named(site.LabelMIGConfig)
+	keep := d.labelValues(site.LabelMIGConfig)
 	for _, f := range manager.File.Source.Get("mig-configs").Fields() {
+		if f.Key == site.AllDisabled {
+			continue
+		}
 		switch {
-		case f.Key == site.AllDisabled:
 		case slices.Contains(keep, f.Key):
-			layouts = layouts.With([]string{f.Key}, f.Value)
+			configs = configs.With([]string{f.Key}, f.Value)
 		case !slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Labels[site.LabelMIGConfig] == f.Key }):
 			unused = append(unused, f.Key)
 		}
@@ -170,10 +174,10 @@ func (d *draft) layouts(manager site.MIGManager) *values.Value {
 	if len(unused) > 0 {
 		d.notef("No node uses these MIG configs, so the fleet leaves them out, and render --narrow drops them: %s.", diag.List(unused))
 	}
-	return layouts
+	return configs
 }
 
-// configMap returns the values that have the chart make a ConfigMap under today's name.
+// configMap returns the values that make the chart create a ConfigMap with today's name.
 func (d *draft) configMap(ref site.ConfigMapRef, fallback values.Field, data *values.Value) *values.Value {
 	if ref.ByHand {
 		d.notef("The chart will make ConfigMap %s. Stop applying your own manifest of it, without deleting the object.", ref.Name.Value)

@@ -13,16 +13,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A node that has lost a GPU belongs in the pool that it will suit after the
-// repair. In a pool of its own, the repair would make the fleet wrong.
+// A node that has lost a GPU belongs in the pool that it will match after the
+// repair. If it had a pool of its own, the repair would make the fleet wrong.
 
-// gatherShortNodes moves each node that no longer counts a GPU to the pool of its peers.
+// gatherShortNodes moves each node that reports too few GPUs into the pool of its peers.
 func (d *draft) gatherShortNodes() {
 	place := map[*site.Node]int{}
 	for i, n := range d.today.Site.Nodes {
 		place[n] = i
 	}
-	// The largest go first, since a smaller one may consist of their nodes.
+	// Pools with the most GPUs go first, because a smaller pool may consist of their broken nodes.
 	homes := slices.SortedStableFunc(slices.Values(d.pools), func(a, b *pool) int {
 		return cmp.Or(cmp.Compare(b.gpus, a.gpus), cmp.Compare(len(b.taints), len(a.taints)))
 	})
@@ -49,8 +49,8 @@ func (d *draft) gatherShortNodes() {
 	d.pools = slices.DeleteFunc(d.pools, func(p *pool) bool { return len(p.nodes) == 0 })
 }
 
-// isHomeOf reports whether a node is one of the pool's with a GPU missing, and
-// not a smaller machine. group is nil for a node that shows no GPU.
+// isHomeOf reports whether a node is a member of the pool that has lost a GPU,
+// and not a smaller machine. group is nil for a node that shows no GPU.
 func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
 	peer := p.nodes[0]
 	pooled := peer.Labels[site.LabelPool] != ""
@@ -58,25 +58,25 @@ func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
 		return false
 	}
 	if group == nil {
-		// A selector takes it again by itself.
+		// In a node group, the pool's selector picks the node up again after the repair.
 		return pooled && p.nodeGroup.key == "" && nodeGroupOf(n).key == ""
 	}
 	has := group.Hardware.GPUs
-	if has == 0 || !allocation.PlausibleLoss(has, p.gpus) || group.Hardware.Model != p.model || !p.isSetLike(n, group) {
+	if has == 0 || !allocation.PlausibleLoss(has, p.gpus) || group.Hardware.Model != p.model || !p.hasSameSettings(n, group) {
 		return false
 	}
 	ofOneTemplate := p.nodeGroup.key != "" && peer.Labels[corev1.LabelInstanceTypeStable] != ""
 	if pooled || ofOneTemplate {
 		return true
 	}
-	// Only the numbers are left to go by. Machines are built with one GPU or with three, and hardly with five or seven.
+	// Only the GPU count is left as evidence. Machines are built with one GPU or three, but rarely with five or seven.
 	oddOneOut := has == p.gpus-1 && p.gpus%2 == 0
 	return oddOneOut && (has > 3 || has == 3 && len(group.Names) == 1)
 }
 
-// isSetLike reports whether a node has the machine and the settings of the
-// pool's. It may have more taints, as a broken node often does.
-func (p *pool) isSetLike(n *site.Node, group *allocation.Node) bool {
+// hasSameSettings reports whether a node has the same machine type and settings as
+// the pool's nodes. It may have extra taints, as a broken node often does.
+func (p *pool) hasSameSettings(n *site.Node, group *allocation.Node) bool {
 	peer := p.nodes[0]
 	for _, key := range []string{corev1.LabelInstanceTypeStable, site.LabelGPUMachine, site.LabelMIGConfig, site.LabelPluginConfig} {
 		if n.Labels[key] != peer.Labels[key] {
@@ -93,7 +93,7 @@ func (p *pool) isSetLike(n *site.Node, group *allocation.Node) bool {
 	return nodeGroupOf(n) == p.nodeGroup && group.Advertiser == p.advertiser && sameGeometry
 }
 
-// noteLostGPUs finds and names the pools' nodes that apply will skip.
+// noteLostGPUs records and notes the nodes that have lost a GPU, which apply will skip.
 func (d *draft) noteLostGPUs() {
 	unhealthy := d.today.Unhealthy()
 	for _, p := range d.pools {
@@ -114,7 +114,7 @@ func (d *draft) noteLostGPUs() {
 	}
 }
 
-// shortfall says how a node counts fewer GPUs than the pool, or returns "".
+// shortfall describes how a node has fewer GPUs than the pool, or returns "".
 func (p *pool) shortfall(group *allocation.Node) string {
 	switch {
 	case group == nil:

@@ -11,7 +11,7 @@ import (
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// words joins what is not empty into a name that suits a label and a file.
+// words joins the non-empty parts into a name that is valid as a label value and as a file name.
 func words(parts ...string) string {
 	var kept []string
 	for _, part := range parts {
@@ -23,22 +23,24 @@ func words(parts ...string) string {
 	return strings.Join(kept, "-")
 }
 
-// names are those that are taken, in lower case, as some file systems compare them.
+// names is the set of names already taken. They are in lower case, because some file systems ignore case.
 type names map[string]bool
 
-// claim returns name, cut to a length, and numbered if it is taken.
+// claim takes and returns a free name: name, truncated to longest, with a number added if it is taken.
 func (taken names) claim(name string, longest int) string {
-	for i, suffix := 2, ""; ; i, suffix = i+1, fmt.Sprintf("-%d", i) {
+	suffix := ""
+	for i := 2; ; i++ {
 		free := words(name[:min(len(name), longest-len(suffix))]) + suffix
 		if !taken[strings.ToLower(free)] {
 			taken[strings.ToLower(free)] = true
 			return free
 		}
+		suffix = fmt.Sprintf("-%d", i)
 	}
 }
 
-// ClusterNames returns a name for each cluster's files. The input calls its
-// clusters by a folder, a file or the address of a server, or not at all.
+// ClusterNames returns a distinct file name for each cluster. called has the input's
+// name for each one: a folder, a file, the address of a server, or "".
 func ClusterNames(called []string) []string {
 	const longest = 100
 	short := make([]string, len(called))

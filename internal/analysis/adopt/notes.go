@@ -12,7 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// noteTheRest says what the input lacks, and what it has that is no part of a fleet.
+// noteTheRest notes what the input lacks, and which parts of it a fleet cannot include.
 func (d *draft) noteTheRest() {
 	s := d.Settings.Site
 	switch {
@@ -29,7 +29,8 @@ func (d *draft) noteTheRest() {
 	d.noteOperator()
 	for _, r := range s.Releases {
 		for _, f := range r.Values.Walk() {
-			if f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && !strings.HasPrefix(f.Value.Text(), values.SecretScheme) && r.Chart != site.PluginChart {
+			unfilled := f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && !strings.HasPrefix(f.Value.Text(), values.SecretScheme)
+			if unfilled && r.Chart != site.PluginChart {
 				d.notef("The values of %s have placeholders, which are copied as they are. gpufleet fills none in.", r.Chart)
 			}
 		}
@@ -41,27 +42,28 @@ func (d *draft) noteTheRest() {
 			d.notef("ConfigMap %s was not given, so the fleet only names it.", p.ConfigMap.Name.Value)
 		}
 	}
-	if operatorPlugin(s) == nil && len(s.PluginConfigs) > 0 || (s.Operator == nil || s.Operator.MIG.File == nil) && len(s.MIGConfigFiles) > 0 {
+	unreadPluginConfigs := operatorPlugin(s) == nil && len(s.PluginConfigs) > 0
+	unreadMIGConfigs := (s.Operator == nil || s.Operator.MIG.File == nil) && len(s.MIGConfigFiles) > 0
+	if unreadPluginConfigs || unreadMIGConfigs {
 		d.notef("The input has plugin or MIG configs that no operator in it reads, and the fleet leaves them out. A pool says the same with sharing and mig.")
 	}
 }
 
 func (d *draft) noteOperator() {
 	op := d.operator()
-	switch {
-	case op == nil && len(d.pools) > 0:
-		d.notef("The input has none of the operator's settings, so the profile is a guess and the values are the chart's defaults. Import again with its values or --live.")
-	case op == nil:
+	if op == nil {
+		if len(d.pools) > 0 {
+			d.notef("The input has none of the operator's settings, so the profile is a guess and the values are the chart's defaults. Import again with its values or --live.")
+		}
 		return
+	}
+	switch {
 	case op.Release == nil && op.Spec == nil:
 		d.notef("The operator's values are read from its DaemonSets, which show only some. Import again with its values or its ClusterPolicy.")
 	case op.Release == nil && op.Install.Release == "":
 		d.notef("The operator's values are read from a ClusterPolicy with no mark of a Helm release. A fleet installs the operator by its chart, so install.sh refuses unless Helm owns it.")
 	case op.Release == nil:
 		d.notef("The operator's values are read from its ClusterPolicy, which lacks those of its own Deployment, of node discovery and of extraObjects. Give the output of helm get values too: install.sh stops if the release has more than the fleet.")
-	}
-	if op == nil {
-		return
 	}
 	if ref := op.MIG.ConfigMap; ref.Name.Value != "" && ref.Found != site.Yes {
 		d.notef("ConfigMap %s was not given, so the fleet only names it.", ref.Name.Value)
@@ -79,7 +81,7 @@ func (d *draft) noteDifferences() {
 		differ = append(differ, slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return sameOffer(n, d.Settings.Node(name)) })...)
 	}
 	given := d.operator()
-	op := d.running()
+	op := d.runningOperator()
 	if op != nil {
 		if given.Driver.Enabled.Value != op.Driver.Enabled.Value || given.Toolkit.Enabled.Value != op.Toolkit.Enabled.Value {
 			d.notef("The given values and the cluster differ on who installs the driver or the toolkit, and the profile follows the cluster.")

@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// givenOperatorValues returns the chart's values, or what its objects show of them.
+// givenOperatorValues returns the operator chart's values. If they were not given, it infers them from the cluster's objects.
 func (d *draft) givenOperatorValues() *values.Value {
 	op := d.operator()
 	switch {
@@ -32,7 +32,7 @@ func (d *draft) givenOperatorValues() *values.Value {
 	return d.withDiscovery(tree)
 }
 
-// withDiscovery adds what only the DaemonSets show: whether the chart brings Node Feature Discovery.
+// withDiscovery adds what only the DaemonSets show: whether the chart installs Node Feature Discovery.
 func (d *draft) withDiscovery(tree *values.Value) *values.Value {
 	s := d.today.Site
 	install := d.operator().Install
@@ -53,7 +53,7 @@ func (d *draft) operatorValues() *values.Value {
 	if d.profile.overrides[allocpolicy.ComponentGPUOperator].At("driver.enabled").Text() == "false" {
 		tree = withoutPaths(tree, "driver.version")
 	} else if op := d.operator(); op == nil || op.Release == nil && op.Spec == nil {
-		// The chart's own version of the driver would replace the one that runs.
+		// Pin the running driver version, or the chart's default would replace it.
 		if i := slices.IndexFunc(d.nodes(), func(n *allocation.Node) bool { return n.DriverVersion() != "" }); i >= 0 {
 			tree = with(tree, "driver.version", text(d.nodes()[i].DriverVersion()))
 		}
@@ -61,7 +61,7 @@ func (d *draft) operatorValues() *values.Value {
 	if d.anyPool(func(p *pool) bool { return p.advertiser == site.DevicePlugin }) {
 		tree = withoutPaths(tree, allocpolicy.PathDevicePluginEnabled)
 	}
-	if d.anyPool(func(p *pool) bool { return len(p.cuts) > 0 }) {
+	if d.anyPool(func(p *pool) bool { return len(p.partitions) > 0 }) {
 		if tree.At("migManager.enabled").Text() == "false" {
 			d.notef("The MIG manager is off today, and pools with mig turn it on.")
 		}
@@ -74,18 +74,18 @@ func (d *draft) operatorValues() *values.Value {
 	return withoutRepeatedConfigMaps(d.withReleaseConfigMaps(tree))
 }
 
-func (d *draft) anyPool(holds func(*pool) bool) bool { return slices.ContainsFunc(d.pools, holds) }
+func (d *draft) anyPool(match func(*pool) bool) bool { return slices.ContainsFunc(d.pools, match) }
 
-// chooseStrategy keeps the names that the plugin gives to slices. A fleet has
-// no strategy none, which on whole GPUs is the same as single.
+// chooseStrategy picks the MIG strategy that keeps today's resource names for MIG devices.
+// A fleet has no strategy none, which for whole GPUs is the same as single.
 func (d *draft) chooseStrategy() {
 	var strategy string
-	if op := d.running(); op != nil {
+	if op := d.runningOperator(); op != nil {
 		strategy = op.Strategy.Value
 	}
 	for _, n := range d.nodes() {
 		strategy = cmp.Or(strategy, n.Labels["nvidia.com/mig.strategy"], n.Strategy.Value)
-		if n.Strategy.Known && slices.ContainsFunc(n.GPUs, func(c allocation.GPU) bool { return c.Geometry != nil }) {
+		if n.Strategy.Known && slices.ContainsFunc(n.GPUs, func(g allocation.GPU) bool { return g.Geometry != nil }) {
 			strategy = n.Strategy.Value
 			break
 		}

@@ -1,14 +1,12 @@
 package adopt
 
 import (
-	"slices"
-
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// policyValues returns the values from which a version of the chart makes a ClusterPolicy's spec.
+// policyValues returns the values from which that version of the chart would render this ClusterPolicy spec.
 func policyValues(spec *values.Value, version string) *values.Value {
 	for _, moved := range nvidia.Moved {
 		if v := spec.At(moved.InSpec); v != nil {
@@ -22,7 +20,7 @@ func policyValues(spec *values.Value, version string) *values.Value {
 			spec = withoutPaths(spec, path)
 		}
 	}
-	// Another version of the chart has other images, and turns other things on.
+	// Other versions of the chart default to other images, and enable other components.
 	other := version != nvidia.Newest(site.OperatorChart).Version
 	return lessDefaults(withoutEmpty(spec), nvidia.PolicyValues(), other)
 }
@@ -31,14 +29,14 @@ func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Valu
 	var kept []values.Field
 	for _, f := range tree.Fields() {
 		usual := defaults.Get(f.Key)
-		switch {
-		case f.Value.Kind() == values.Map && usual != nil:
+		isVersioned := keepVersioned && (f.Key == "version" || f.Key == "enabled")
+		isDefault := usual != nil && (values.Equal(f.Value, usual) || f.Value.IsScalar() && f.Value.Text() == usual.Text())
+		if f.Value.Kind() == values.Map && usual != nil {
 			f.Value = lessDefaults(f.Value, usual, keepVersioned)
 			if len(f.Value.Fields()) == 0 {
 				continue
 			}
-		case keepVersioned && slices.Contains([]string{"version", "enabled"}, f.Key):
-		case usual != nil && (values.Equal(f.Value, usual) || f.Value.IsScalar() && f.Value.Text() == usual.Text()):
+		} else if isDefault && !isVersioned {
 			continue
 		}
 		kept = append(kept, f)
@@ -46,7 +44,7 @@ func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Valu
 	return mapOf(kept...)
 }
 
-// withoutEmpty drops the entries that say nothing: nulls, and empty text, lists and maps.
+// withoutEmpty drops nulls and empty strings, lists and maps.
 func withoutEmpty(tree *values.Value) *values.Value {
 	var kept []values.Field
 	for _, f := range tree.Fields() {

@@ -13,26 +13,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A pool is like nodes.
+// A pool is a set of identical nodes.
 type pool struct {
 	shape
 	name  string
 	nodes []*site.Node
-	// group is the prediction for the first of them that has the most GPUs.
+	// group is the prediction for the node with the most GPUs, or for the first such node.
 	group *allocation.Node
-	// nodeGroup is the label of the node pool that they are made in, if any.
+	// nodeGroup is the label of the node group that created the nodes, if any.
 	nodeGroup label
-	// selector is nil where the nodes are listed by name.
+	// selector is nil if the nodes are listed by name.
 	selector map[string]string
 	// lost has the nodes that have lost a GPU.
 	lost map[string]bool
 }
 
-// replaced reports whether the pool's nodes come and go with a template.
+// replaced reports whether the pool's nodes are created from a template, and so are replaced and not relabelled.
 func (p *pool) replaced() bool { return p.selector != nil }
 
 func (d *draft) formPools() {
-	type likeness struct {
+	type poolKey struct {
 		shape, name string
 		nodeGroup   label
 	}
@@ -40,32 +40,32 @@ func (d *draft) formPools() {
 		shape    shape
 		key, why string
 	}
-	pools := map[likeness]*pool{}
+	pools := map[poolKey]*pool{}
 	described := map[*allocation.Node]description{}
 	for _, n := range d.today.Site.Nodes {
 		group := d.today.Node(n.Name)
 		if group == nil {
 			continue
 		}
-		like, done := described[group]
+		desc, done := described[group]
 		if !done {
-			like.shape, like.why = d.shapeOf(group)
-			if like.why == "" {
-				like.key = like.shape.key()
+			desc.shape, desc.why = d.shapeOf(group)
+			if desc.why == "" {
+				desc.key = desc.shape.key()
 			}
-			described[group] = like
+			described[group] = desc
 		}
-		if why := cmp.Or(like.why, nodeProblem(n), d.conceded.outside[n.Name]); why != "" {
+		if why := cmp.Or(desc.why, nodeProblem(n), d.conceded.outside[n.Name]); why != "" {
 			d.outside[n.Name] = why
 			continue
 		}
 		if former := group.FormerGPUs(n); former > 0 {
-			like.shape.gpus = former
-			like.key = like.shape.key()
+			desc.shape.gpus = former
+			desc.key = desc.shape.key()
 		}
-		key := likeness{like.key, n.Labels[site.LabelPool], nodeGroupOf(n)}
+		key := poolKey{desc.key, n.Labels[site.LabelPool], nodeGroupOf(n)}
 		if pools[key] == nil {
-			pools[key] = &pool{shape: like.shape, group: group, nodeGroup: key.nodeGroup}
+			pools[key] = &pool{shape: desc.shape, group: group, nodeGroup: key.nodeGroup}
 			d.pools = append(d.pools, pools[key])
 		}
 		if group.Hardware.GPUs > pools[key].group.Hardware.GPUs {
@@ -74,10 +74,10 @@ func (d *draft) formPools() {
 		pools[key].nodes = append(pools[key].nodes, n)
 	}
 	d.gatherShortNodes()
-	made := d.madeBy()
+	members := d.nodesByGroup()
 	for _, p := range d.pools {
 		if p.nodeGroup.key != "" {
-			d.chooseSelector(p, made[p.nodeGroup])
+			d.chooseSelector(p, members[p.nodeGroup])
 		}
 	}
 	d.namePools()
@@ -91,7 +91,7 @@ func nodeProblem(n *site.Node) string {
 	return ""
 }
 
-// namePools gives each pool the shortest of its names that no other wants.
+// namePools gives each pool the first of its candidate names that no other pool could have.
 func (d *draft) namePools() {
 	wanted := map[string]int{}
 	for _, p := range d.pools {
@@ -108,7 +108,7 @@ func (d *draft) namePools() {
 	slices.SortFunc(d.pools, func(a, b *pool) int { return strings.Compare(a.name, b.name) })
 }
 
-// names returns what the pool could be called, the best first.
+// names returns the pool's candidate names, the best first.
 func (p *pool) names() []string {
 	given := cmp.Or(p.nodes[0].Labels[site.LabelPool], p.nodeGroup.value)
 	kind := words(p.model.ID, p.geometryWord(), p.sharing.word())
@@ -129,8 +129,8 @@ func (p *pool) names() []string {
 
 func (s shape) geometryWord() string {
 	profiles := map[string]bool{}
-	for _, c := range s.cuts {
-		for profile := range c.slices {
+	for _, c := range s.partitions {
+		for profile := range c.geometry {
 			profiles[profile] = true
 		}
 	}

@@ -15,24 +15,24 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// ownProfile names the profile that is declared where no built-in one fits.
+// ownProfile is the name of the profile that import declares if no built-in one fits.
 const ownProfile = "imported"
 
 const operatorDriverRoot = "/run/nvidia/driver"
 
-// A profile says who owns the driver.
+// A profile says who installs the driver.
 type profile struct {
 	selection string
 	external  bool
-	// overrides are the values that it owns, by component.
+	// overrides are the chart values that the profile owns, by component.
 	overrides map[string]*values.Value
 	// declared is nil for a built-in profile.
 	declared *values.Value
-	// hint follows a reason, and says which input would let a platform's profile fit.
+	// hint is appended to the reason for leaving a node out. It says which input would let a platform's profile fit.
 	hint string
 }
 
-// chooseProfile takes the first built-in profile that changes no setting and whose constraints hold.
+// chooseProfile takes the first built-in profile that changes no setting and whose constraints are met.
 func (d *draft) chooseProfile() {
 	var selections []string
 	for _, provider := range cloud.Providers {
@@ -47,9 +47,10 @@ func (d *draft) chooseProfile() {
 		if !d.suits(p, settings) {
 			continue
 		}
-		source, holds := d.satisfies(constraints)
-		if holds {
-			d.profile, d.profile.hint = p, hint
+		source, met := d.satisfies(constraints)
+		if met {
+			d.profile = p
+			d.profile.hint = hint
 			return
 		}
 		if source != "" && hint == "" {
@@ -62,7 +63,7 @@ func (d *draft) chooseProfile() {
 }
 
 func builtIn(selection string) (profile, []fleet.Constraint) {
-	c, _ := fleet.New("", values.Nest([]string{"gpu", "profile"}, text(selection))) // only a format can be refused
+	c, _ := fleet.New("", values.Nest([]string{"gpu", "profile"}, text(selection))) // New rejects only an unknown format.
 	p := profile{selection: selection, external: c.Profile.External(), overrides: map[string]*values.Value{}}
 	for _, ref := range c.Profile.ComponentRefs {
 		p.overrides[ref.Name] = ref.Overrides
@@ -70,11 +71,11 @@ func builtIn(selection string) (profile, []fleet.Constraint) {
 	return p, c.Profile.Constraints
 }
 
-// ownedSettings returns, by component, today's values of all that a profile can own.
+// ownedSettings returns, by component, today's value of every setting that a profile can own.
 func (d *draft) ownedSettings() map[string]*values.Value {
 	operator := values.Merge(nvidia.PolicyValues(), d.givenOperatorValues())
 	dra := cmp.Or(d.today.Site.DRA, d.dra())
-	if op := d.running(); op == nil {
+	if op := d.runningOperator(); op == nil {
 		onHost := dra != nil && dra.DriverRoot.Known && dra.DriverRoot.Value != operatorDriverRoot ||
 			slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Driver.ByHost == site.Yes })
 		operator = with(with(operator, "driver.enabled", boolean(!onHost)), "toolkit.enabled", boolean(!onHost))
@@ -108,8 +109,8 @@ func (d *draft) suits(p profile, settings map[string]*values.Value) bool {
 	return true
 }
 
-// satisfies reports whether the constraints hold, or else which input would decide that.
-func (d *draft) satisfies(constraints []fleet.Constraint) (source string, holds bool) {
+// satisfies reports whether the constraints are met. If only a measurement is missing, source names the input that has it.
+func (d *draft) satisfies(constraints []fleet.Constraint) (source string, met bool) {
 	for _, declared := range constraints {
 		k, err := declared.Parse()
 		if err == nil {
@@ -124,7 +125,7 @@ func (d *draft) satisfies(constraints []fleet.Constraint) (source string, holds 
 	return source, source == ""
 }
 
-// declare returns a profile of the fleet's own, with one value.
+// declare returns a custom profile with a single choice, which has today's settings.
 func declare(settings map[string]*values.Value) profile {
 	today := settings[allocpolicy.ComponentGPUOperator]
 	operator := with(with(nil, "driver.enabled", today.At("driver.enabled")), "toolkit.enabled", today.At("toolkit.enabled"))
@@ -148,8 +149,8 @@ func declare(settings map[string]*values.Value) profile {
 	return p
 }
 
-// disown takes out of a component's values what the profile owns.
-func (p profile) disown(component string, tree *values.Value) *values.Value {
+// withoutOwned removes from a component's values those that the profile owns.
+func (p profile) withoutOwned(component string, tree *values.Value) *values.Value {
 	for path, f := range p.overrides[component].Walk() {
 		if f.Value.IsScalar() {
 			tree = without(tree, path...)

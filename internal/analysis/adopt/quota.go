@@ -12,14 +12,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// quotasTree returns the quotas that an earlier fleet rendered, and names the others that bear on GPUs.
-// A copy of somebody else's would be a second limit, which outlives any change to the first.
+// quotasTree returns the quotas that an earlier fleet rendered, and notes the other ResourceQuotas that affect
+// GPUs. Those are not copied: a copy would be a second limit that ignores changes to the original.
 func (d *draft) quotasTree() *values.Value {
 	var tree *values.Value
 	var others []string
 	for _, q := range d.Settings.Site.Quotas {
 		if !q.Ours {
-			if d.bearsOnGPUs(q) {
+			if d.affectsGPUs(q) {
 				others = append(others, q.Namespace+"/"+q.Name)
 			}
 			continue
@@ -39,8 +39,8 @@ func (d *draft) quotasTree() *values.Value {
 	return tree
 }
 
-// bearsOnGPUs reports whether a quota counts devices, or admits the operator's own pods.
-func (d *draft) bearsOnGPUs(q site.Quota) bool {
+// affectsGPUs reports whether a quota counts devices, or applies to the operator's own pods.
+func (d *draft) affectsGPUs(q site.Quota) bool {
 	for key := range q.Spec.Hard {
 		if strings.Contains(string(key), "nvidia") || strings.HasSuffix(string(key), corev1.ResourceClaimsPerClass) {
 			return true
@@ -50,7 +50,7 @@ func (d *draft) bearsOnGPUs(q site.Quota) bool {
 	return op != nil && op.Release == nil && q.Namespace == op.Namespace
 }
 
-// classCountedBy returns the one class that a key of a quota counts, or nil.
+// classCountedBy returns the class that a ResourceQuota key counts, or nil unless there is exactly one.
 func (d *draft) classCountedBy(key corev1.ResourceName) *class {
 	counted := slices.DeleteFunc(slices.Clone(d.classes), func(k *class) bool {
 		byResource := k.resource != "" && string(key) == corev1.DefaultResourceRequestsPrefix+k.resource

@@ -8,22 +8,22 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// An upgrade deletes what the new values no longer make. A ClusterPolicy only
-// names the release's ConfigMaps, so their data must come from the cluster.
+// A Helm upgrade deletes the objects that the new values no longer render. A ClusterPolicy
+// only names the release's ConfigMaps, so their data must come from the cluster.
 
 const (
 	exporterConfig = "dcgmExporter.config"
-	// exporterKey is the one key of the ConfigMap that the chart makes for the exporter.
+	// exporterKey is the only key of the ConfigMap that the chart creates for the DCGM exporter.
 	exporterKey = "dcgm-metrics.csv"
 )
 
-// namesOfConfigMaps are the values that name a ConfigMap which the pools do not decide.
+// namesOfConfigMaps are the paths of the values that name a ConfigMap which the pools do not generate.
 var namesOfConfigMaps = []string{
 	exporterConfig + ".name", "driver.repoConfig.configMapName", "driver.certConfig.name", "driver.licensingConfig.configMapName",
 	"driver.virtualTopology.config", "driver.kernelModuleConfig.name", "vgpuManager.kernelModuleConfig.name", "vgpuDeviceManager.config.name",
 }
 
-// withReleaseConfigMaps adds the ConfigMaps that Helm installed with the operator, to values that were read from its ClusterPolicy.
+// withReleaseConfigMaps adds the ConfigMaps of the operator's Helm release to values that were read from its ClusterPolicy.
 func (d *draft) withReleaseConfigMaps(tree *values.Value) *values.Value {
 	op := d.operator()
 	if op == nil || op.Release != nil {
@@ -31,13 +31,15 @@ func (d *draft) withReleaseConfigMaps(tree *values.Value) *values.Value {
 	}
 	var extra []*values.Value
 	for _, c := range op.ConfigMaps {
-		text, _ := c.Data.MarshalJSON() // A tree always encodes.
+		if !c.OfRelease || makesConfigMap(tree, c.Name) || strings.Contains(c.Name, "node-feature-discovery") {
+			continue
+		}
+		data, _ := c.Data.MarshalJSON() // A tree always encodes.
 		switch {
-		case !c.OfRelease || makesConfigMap(tree, c.Name) || strings.Contains(c.Name, "node-feature-discovery"):
 		case c.Name == tree.At(exporterConfig+".name").Text() && slices.Equal(c.Data.Keys(), []string{exporterKey}):
 			tree = with(tree, exporterConfig+".create", boolean(true))
 			tree = with(tree, exporterConfig+".data", c.Data.Get(exporterKey))
-		case c.Data == nil || c.Binary || strings.Contains(string(text), "{{"):
+		case c.Data == nil || c.Binary || strings.Contains(string(data), "{{"):
 			d.notef("ConfigMap %s belongs to the release, and cannot be written as a value from what the cluster has. Give the output of helm get values.", c.Name)
 		default:
 			extra = append(extra, configMapObject(c))
@@ -64,7 +66,7 @@ func configMapObject(c site.ConfigMap) *values.Value {
 	)
 }
 
-// makesConfigMap reports whether the values have the chart make that ConfigMap for the device plugin or the MIG manager.
+// makesConfigMap reports whether the values make the chart create that ConfigMap for the device plugin or the MIG manager.
 func makesConfigMap(tree *values.Value, name string) bool {
 	return slices.ContainsFunc([]string{"devicePlugin.config", "migManager.config"}, func(path string) bool {
 		create, _ := tree.At(path + ".create").Bool()
@@ -72,12 +74,12 @@ func makesConfigMap(tree *values.Value, name string) bool {
 	})
 }
 
-// withoutRepeatedConfigMaps takes out of extraObjects each ConfigMap that the chart will now make from the pools.
+// withoutRepeatedConfigMaps removes from extraObjects each ConfigMap that the chart will now create from the pools.
 func withoutRepeatedConfigMaps(tree *values.Value) *values.Value {
 	given := tree.Get("extraObjects").Items()
 	rest := slices.DeleteFunc(slices.Clone(given), func(object *values.Value) bool {
 		if object.Kind() == values.String {
-			object, _ = object.Document() // A template is no ConfigMap that import has read.
+			object, _ = object.Document() // A Helm template that does not parse is kept.
 		}
 		return object.Get("kind").Text() == site.KindConfigMap && makesConfigMap(tree, object.At("metadata.name").Text())
 	})

@@ -9,10 +9,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/secret"
 )
 
-// usualRepository matches where a fleet gets a chart unless it is told otherwise.
+// usualRepository matches the chart repositories that a fleet uses by default.
 var usualRepository = regexp.MustCompile(`^(\w+://)?(helm\.ngc\.nvidia\.com|nvidia\.github\.io|registry\.k8s\.io)/|\.invalid$`)
 
-// repository returns the mirror that a chart comes from today, or "".
+// repository returns the custom repository that a chart comes from today, or "".
 func (d *draft) repository(component string, chart site.Chart) string {
 	releases := d.Settings.Site.Releases
 	i := slices.IndexFunc(releases, func(r *site.Release) bool { return r.Chart == chart && r.Repository.Path != "" })
@@ -21,10 +21,12 @@ func (d *draft) repository(component string, chart site.Chart) string {
 	}
 	url := releases[i].Repository.Value
 	if url != "" && !strings.Contains(url, "://") {
-		url = "oci://" + url // As Argo CD writes it.
+		url = "oci://" + url // Argo CD omits the scheme of an OCI registry.
 	}
 	isOCI := strings.HasPrefix(url, "oci://")
-	if !isOCI && !strings.HasPrefix(url, "https://") || strings.Contains(url, "@") || secret.Mask(url) != url {
+	knownScheme := isOCI || strings.HasPrefix(url, "https://")
+	hasCredential := strings.Contains(url, "@") || secret.Mask(url) != url
+	if !knownScheme || hasCredential {
 		d.notef("The repository of %s is not in the input, or is not one that a fleet can name. Unless it is NVIDIA's, set repository.", component)
 		return ""
 	}

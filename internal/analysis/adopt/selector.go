@@ -17,16 +17,16 @@ func nodeGroupOf(n *site.Node) label {
 	return label{key, name}
 }
 
-// chooseSelector takes the label of the node pool, with the instance type where
-// that makes several kinds of node, if it picks the pool's nodes and no others.
-func (d *draft) chooseSelector(p *pool, made []*site.Node) {
+// chooseSelector gives the pool a selector if one matches exactly its nodes. It tries the
+// node group's label, and then adds the instance type for a group with several kinds of node.
+func (d *draft) chooseSelector(p *pool, members []*site.Node) {
 	selector := labels.Set{p.nodeGroup.key: p.nodeGroup.value}
 	for _, narrower := range []string{"", corev1.LabelInstanceTypeStable} {
 		if value := p.nodes[0].Labels[narrower]; value != "" {
 			selector[narrower] = value
 		}
 		matches := labels.SelectorFromValidatedSet(selector)
-		picked := slices.DeleteFunc(slices.Clone(made), func(n *site.Node) bool { return !matches.Matches(labels.Set(n.Labels)) })
+		picked := slices.DeleteFunc(slices.Clone(members), func(n *site.Node) bool { return !matches.Matches(labels.Set(n.Labels)) })
 		if slices.Equal(slices.DeleteFunc(slices.Clone(picked), d.isStarting), p.nodes) {
 			p.selector = selector
 			p.nodes = picked
@@ -39,21 +39,21 @@ func (d *draft) chooseSelector(p *pool, made []*site.Node) {
 	d.notef("The nodes of %s=%s differ, so pools name them one by one, and a new one will be in no pool.", p.nodeGroup.key, p.nodeGroup.value)
 }
 
-// isStarting reports whether a node is too new to show its GPUs. It will be like the others of its template.
+// isStarting reports whether a node is too new to show its GPUs. It will match the other nodes of its template.
 func (d *draft) isStarting(n *site.Node) bool {
 	group := d.today.Node(n.Name)
 	return group.Hardware.Reported == "" && !group.Serving() && d.conceded.outside[n.Name] == ""
 }
 
-// madeBy returns the GPU nodes that have each label of a node pool.
-func (d *draft) madeBy() map[label][]*site.Node {
-	made := map[label][]*site.Node{}
+// nodesByGroup returns the GPU nodes by node group label.
+func (d *draft) nodesByGroup() map[label][]*site.Node {
+	members := map[label][]*site.Node{}
 	for _, n := range d.today.Site.Nodes {
 		for _, key := range autoscaler.NodeGroupLabels {
 			if l := (label{key, n.Labels[key]}); l.value != "" && n.HasGPU() {
-				made[l] = append(made[l], n)
+				members[l] = append(members[l], n)
 			}
 		}
 	}
-	return made
+	return members
 }

@@ -14,36 +14,36 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A shape is all that a pool says of its nodes.
+// A shape is everything that a pool declares about its nodes.
 type shape struct {
 	model      *gpu.Model
 	gpus       int
 	advertiser site.Advertiser
-	cuts       []cut
+	partitions []partition
 	sharing    sharing
 	taints     []corev1.Taint
 }
 
-// A cut gives GPUs a geometry. Nil devices are all of them.
-type cut struct {
-	devices []int
-	slices  gpu.Geometry
+// A partition gives some GPUs a MIG geometry. Nil devices means all of the node's GPUs.
+type partition struct {
+	devices  []int
+	geometry gpu.Geometry
 }
 
-// The zero sharing shares nothing.
+// sharing is a pool's sharing block. The zero value means no sharing.
 type sharing struct {
 	strategy site.SharingStrategy
 	replicas int
 	rename   bool
 }
 
-// key is equal for shapes that are.
+// key returns the same string for equal shapes.
 func (s shape) key() string {
 	var taints []string
 	for _, t := range s.taints {
 		taints = append(taints, t.ToString())
 	}
-	return fmt.Sprintf("%s %d %s %v %v %q", s.model.ID, s.gpus, s.advertiser, s.cuts, s.sharing, taints)
+	return fmt.Sprintf("%s %d %s %v %v %q", s.model.ID, s.gpus, s.advertiser, s.partitions, s.sharing, taints)
 }
 
 // shapeOf returns the shape of a group's nodes, or says why no pool can describe them.
@@ -56,7 +56,7 @@ func (d *draft) shapeOf(n *allocation.Node) (s shape, why string) {
 	if n.Advertiser == site.External {
 		return s, platformProblem(n)
 	}
-	s.cuts, why = geometriesOf(n)
+	s.partitions, why = geometriesOf(n)
 	if why == "" {
 		s.sharing, why = sharingOf(n)
 	}
@@ -87,7 +87,8 @@ func (d *draft) advertiserProblem(n *allocation.Node) string {
 }
 
 func hardwareProblem(n *allocation.Node) string {
-	switch hw := n.Hardware; {
+	hw := n.Hardware
+	switch {
 	case hw.Reported == "":
 		return "neither its labels nor a ResourceSlice name its GPUs"
 	case hw.Model == nil:
@@ -117,36 +118,38 @@ func platformProblem(n *allocation.Node) string {
 	return ""
 }
 
-func geometriesOf(n *allocation.Node) ([]cut, string) {
-	var cuts []cut
-	for i, card := range n.GPUs {
-		geometry := maps.Clone(card.Geometry)
+func geometriesOf(n *allocation.Node) ([]partition, string) {
+	var partitions []partition
+	for i, g := range n.GPUs {
+		geometry := maps.Clone(g.Geometry)
 		maps.DeleteFunc(geometry, func(_ string, count int) bool { return count == 0 })
 		switch {
-		case !card.Known:
+		case !g.Known:
 			return nil, "the input does not show how each of its GPUs is partitioned"
 		case geometry == nil:
 			continue
 		case len(geometry) == 0:
 			return nil, "it has a GPU in MIG mode with no instance"
 		}
-		j := slices.IndexFunc(cuts, func(c cut) bool { return maps.Equal(c.slices, geometry) })
+		j := slices.IndexFunc(partitions, func(p partition) bool { return maps.Equal(p.geometry, geometry) })
 		if j < 0 {
-			j = len(cuts)
-			cuts = append(cuts, cut{slices: geometry})
+			j = len(partitions)
+			partitions = append(partitions, partition{geometry: geometry})
 		}
-		cuts[j].devices = append(cuts[j].devices, i)
+		partitions[j].devices = append(partitions[j].devices, i)
 	}
-	if len(cuts) == 1 && len(cuts[0].devices) == len(n.GPUs) {
-		cuts[0].devices = nil
+	if len(partitions) == 1 && len(partitions[0].devices) == len(n.GPUs) {
+		partitions[0].devices = nil
 	}
-	return cuts, ""
+	return partitions, ""
 }
 
 func sharingOf(n *allocation.Node) (sharing, string) {
 	if !n.Predicted {
-		// Feature discovery tells that much without the plugin's config.
-		if replicas := n.Labels[site.LabelGPUReplicas]; n.Advertiser == site.DRA || n.Labels[site.LabelPluginConfig] != "" || replicas != "1" && replicas != "0" {
+		// GPU Feature Discovery's label can show that nothing is shared, even without the plugin's config.
+		replicas := n.Labels[site.LabelGPUReplicas]
+		unshared := replicas == "1" || replicas == "0"
+		if n.Advertiser == site.DRA || n.Labels[site.LabelPluginConfig] != "" || !unshared {
 			return sharing{}, "what it advertises cannot be predicted from the input; give the ClusterPolicy and its ConfigMaps, or --live"
 		}
 		return sharing{}, ""
@@ -168,7 +171,7 @@ func sharingOf(n *allocation.Node) (sharing, string) {
 	return s, ""
 }
 
-// ownTaints leaves out Kubernetes' own, such as a node's role, which a pool must not take away.
+// ownTaints returns the node's taints without Kubernetes' own, such as a node role, which a pool must never remove.
 func ownTaints(n *allocation.Node) []corev1.Taint {
 	taints := slices.DeleteFunc(slices.Clone(n.Taints), func(t corev1.Taint) bool {
 		domain, _, _ := strings.Cut(t.Key, "/")

@@ -28,14 +28,14 @@ func (p *pool) tree() *values.Value {
 	if p.advertiser == site.DRA {
 		fields = append(fields, values.F("advertiser", text(string(site.DRA))))
 	}
-	var cuts, taints []*values.Value
-	for _, c := range p.cuts {
-		cuts = append(cuts, mapOf(values.F("devices", treeOf(c.devices)), values.F("slices", treeOf(c.slices))).WithoutNulls())
+	var partitions, taints []*values.Value
+	for _, c := range p.partitions {
+		partitions = append(partitions, mapOf(values.F("devices", treeOf(c.devices)), values.F("slices", treeOf(c.geometry))).WithoutNulls())
 	}
 	for _, t := range p.taints {
 		taints = append(taints, mapOf(optional("key", t.Key), optional("value", t.Value), optional("effect", string(t.Effect))))
 	}
-	fields = append(fields, values.F("mig", listOf(cuts...)), values.F("sharing", p.sharing.tree()), values.F("taints", listOf(taints...)))
+	fields = append(fields, values.F("mig", listOf(partitions...)), values.F("sharing", p.sharing.tree()), values.F("taints", listOf(taints...)))
 	if p.replaced() {
 		fields = append(fields, values.F("rollout", text(string(site.Replace))))
 	}
@@ -61,7 +61,7 @@ func (d *draft) classesTree() *values.Value {
 		if len(k.models) == 1 {
 			model = text(k.models[0])
 		}
-		if k.narrowed {
+		if k.listsPools {
 			pools = values.F("pools", texts(k.pools))
 		}
 		classes = append(classes, values.F(k.name, mapOf(

@@ -10,24 +10,24 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// notGiven is the key that stands for the values which a release has, and the input lacks.
+// notGiven is the placeholder key for values that a release has and the input lacks.
 const notGiven = "valuesNotGiven"
 
-// mustf records what the user must supply before the fleet can be rendered.
-func (d *draft) mustf(format string, args ...any) {
+// todof records something that the user must supply before the fleet can be rendered.
+func (d *draft) todof(format string, args ...any) {
 	if step := fmt.Sprintf(format, args...); !slices.Contains(d.toSupply, step) {
 		d.toSupply = append(d.toSupply, step)
 	}
 }
 
-// withoutSecrets marks the place of each credential in a component's values, and of all else that import could not take.
+// withoutSecrets puts a placeholder in a component's values for each credential, and for the values that import could not read.
 func (d *draft) withoutSecrets(component string, chart site.Chart, tree *values.Value) *values.Value {
 	for _, f := range secret.Missing(tree) {
-		d.mustf("The input lacks %s, at %s of %s. Import again with the output of helm get values; or write the value there, or secret://NAME/KEY.", f.Name, f.Path, component)
+		d.todof("The input lacks %s, at %s of %s. Import again with the output of helm get values; or write the value there, or secret://NAME/KEY.", f.Name, f.Path, component)
 	}
 	tree, found := secret.Remove(tree)
 	for _, f := range found {
-		d.mustf("%s has a credential, and is left out at %s of %s. Put it in a Secret in the release's namespace, and write secret://NAME/KEY there.", f.Name, f.Path, component)
+		d.todof("%s has a credential, and is left out at %s of %s. Put it in a Secret in the release's namespace, and write secret://NAME/KEY there.", f.Name, f.Path, component)
 	}
 	var missing []string
 	for _, r := range d.Settings.Site.Releases {
@@ -38,7 +38,7 @@ func (d *draft) withoutSecrets(component string, chart site.Chart, tree *values.
 		}
 	}
 	if len(missing) > 0 {
-		d.mustf("Some values of %s are not in the fleet: %s. Write them in place of %s.", component, strings.Join(missing, "; "), notGiven)
+		d.todof("Some values of %s are not in the fleet: %s. Write them in place of %s.", component, strings.Join(missing, "; "), notGiven)
 		tree = tree.With([]string{notGiven}, text(secret.Removed))
 	}
 	return tree

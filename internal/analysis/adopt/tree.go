@@ -8,7 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A draft is read back from its text, so its trees need no positions.
+// A draft is parsed again from its text, so the trees built here need no positions.
 
 func text(s string) *values.Value                 { return values.NewString(diag.Pos{}, s) }
 func boolean(b bool) *values.Value                { return values.NewBool(diag.Pos{}, b) }
@@ -17,7 +17,7 @@ func texts(items []string) *values.Value          { return values.NewStrings(dia
 func listOf(items ...*values.Value) *values.Value { return values.NewList(diag.Pos{}, items...) }
 func mapOf(fields ...values.Field) *values.Value  { return values.NewMap(diag.Pos{}, fields...) }
 
-// optional returns a field that a map leaves out where the text is empty.
+// optional returns a string field, or if s is empty the zero Field, which mapOf leaves out.
 func optional(key, s string) values.Field {
 	if s == "" {
 		return values.Field{}
@@ -25,7 +25,7 @@ func optional(key, s string) values.Field {
 	return values.F(key, text(s))
 }
 
-// treeOf is for Kubernetes' types, which always encode.
+// treeOf converts a value of a type that always encodes, such as those of Kubernetes.
 func treeOf[T any](data T) *values.Value {
 	tree, _ := values.From(diag.Pos{}, data)
 	return tree
@@ -35,12 +35,13 @@ func with(tree *values.Value, path string, v *values.Value) *values.Value {
 	return tree.With(strings.Split(path, "."), v)
 }
 
-// without removes a value, and the maps that held nothing else.
+// without removes a value, and any parent maps that become empty.
 func without(tree *values.Value, path ...string) *values.Value {
 	if tree.Get(path...) == nil {
 		return tree
 	}
-	for tree = tree.Without(path...); len(path) > 1; {
+	tree = tree.Without(path...)
+	for len(path) > 1 {
 		path = path[:len(path)-1]
 		if len(tree.Get(path...).Fields()) == 0 {
 			tree = tree.Without(path...)

@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// waivable are the rules that today's resource names can break, with the reason to keep those.
+// waivable maps each rule that today's resource names can break to the reason given in its waiver.
 var waivable = map[string]string{
 	"dra-class-takes-plugin-name": "Pods ask the DRA nodes for nvidia.com/gpu today.",
 	"class-resource-shared":       "These devices have one resource name today.",
@@ -19,7 +19,7 @@ var waivable = map[string]string{
 
 // A harm is one way in which a draft would disturb its source.
 type harm struct {
-	// rule is empty unless check found it.
+	// rule is the ID of the check rule that found the harm, if any.
 	rule  string
 	nodes []string
 	what  string
@@ -35,8 +35,8 @@ func (h harm) String() string {
 func (d *draft) harms(v Verdict) []harm {
 	var harms []harm
 	for _, f := range v.Findings {
-		// A fleet without pools changes nothing, so only its own text can be at fault.
-		if f.Severity == diag.Error && !d.had(f) && (len(d.pools) > 0 || f.File == valuesPath(d.Name)) {
+		// A fleet without pools changes nothing, so only errors in its own file count.
+		if f.Severity == diag.Error && !d.sourceHas(f) && (len(d.pools) > 0 || f.File == valuesPath(d.Name)) {
 			harms = append(harms, harm{f.Rule, f.Nodes, fmt.Sprintf("check would find the error %s (%s)", f.Rule, f.Message)})
 		}
 	}
@@ -50,7 +50,8 @@ func (d *draft) harms(v Verdict) []harm {
 		for _, name := range n.Names {
 			what := renaming(n, v.Installed.Node(name))
 			_, left := d.outside[name]
-			if skipped := d.anyPool(func(p *pool) bool { return p.lost[name] }); !left && !skipped {
+			skipped := d.anyPool(func(p *pool) bool { return p.lost[name] })
+			if !left && !skipped {
 				what = cmp.Or(what, renaming(n, v.End.Node(name)))
 			}
 			if what != "" {
@@ -61,8 +62,8 @@ func (d *draft) harms(v Verdict) []harm {
 	return harms
 }
 
-// had reports whether the source breaks the same rule, on those nodes too.
-func (d *draft) had(f diag.Finding) bool {
+// sourceHas reports whether the source already breaks the same rule on the same nodes.
+func (d *draft) sourceHas(f diag.Finding) bool {
 	found := false
 	on := map[string]bool{}
 	for _, old := range d.Findings {
@@ -84,7 +85,7 @@ func (d *draft) drainReason(name, causes string) string {
 	return "for a change of " + causes
 }
 
-// renaming says how a node that works today would offer other resources, or returns "".
+// renaming describes how the resources of a node that works today would change, or returns "".
 func renaming(today, then *allocation.Node) string {
 	if len(today.Resources()) == 0 || then == nil || maps.Equal(today.Resources(), then.Resources()) {
 		return ""
@@ -100,10 +101,10 @@ func offer(n *allocation.Node) string {
 	return cmp.Or(strings.Join(parts, ", "), "no extended resource")
 }
 
-// yield gives up as little as may fix the harms: first a rule, then the nodes
-// that are harmed, and last every pool. It reports false where there is nothing
-// to fix, or nothing left to give up.
-func (c *concessions) yield(d *draft, harms []harm) bool {
+// addFor makes the smallest concession that may fix the harms: first it waives a rule,
+// then it leaves out the harmed nodes, and last it drops every pool. It reports
+// false if there is nothing to fix, or nothing left to concede.
+func (c *concessions) addFor(d *draft, harms []harm) bool {
 	waived := len(c.waivers)
 	for _, h := range harms {
 		if waivable[h.rule] != "" && !slices.Contains(c.waivers, h.rule) {
@@ -126,7 +127,7 @@ func (c *concessions) yield(d *draft, harms []harm) bool {
 	}
 	c.waivers = nil
 	if len(c.outside) > before {
-		return true // the waivers may have been for those nodes
+		return true // The waivers were reset, since only those nodes may have needed them.
 	}
 	for _, p := range d.pools {
 		for _, n := range p.nodes {

@@ -17,7 +17,7 @@ func isExact(version string) bool {
 	return err == nil
 }
 
-// pinned returns the install with the first exact version, its own or another.
+// pinned returns the install with the first exact version among its own and the others.
 func pinned(install site.Install, others ...string) site.Install {
 	versions := append([]string{install.Version.Value}, others...)
 	install.Version.Value = versions[max(slices.IndexFunc(versions, isExact), 0)]
@@ -30,7 +30,7 @@ var releasedWithChart = map[site.Chart]*regexp.Regexp{
 	site.DRAChart:      regexp.MustCompile(`dra-driver[a-z-]*gpu:v(\d+\.\d+\.\d+(?:-rc\.\d+)?)(?:-ubi\d+)?(?:@.*)?$`),
 }
 
-// imageVersions returns the versions of a chart that the tags of the cluster's images give.
+// imageVersions returns the chart versions that the cluster's image tags imply.
 func imageVersions(chart site.Chart, cluster site.Cluster) []string {
 	var containers []corev1.Container
 	for _, w := range cluster.Workloads {
@@ -75,7 +75,7 @@ func (d *draft) observedOperator() site.Install {
 	return d.Observed.Site.Operator.Install
 }
 
-// asInstalled gives an install the version that runs. The one in Git may be stale, and would be a downgrade.
+// asInstalled returns the given install with the running version. The version in Git may be stale, and would be a downgrade.
 func (d *draft) asInstalled(chart site.Chart, given, running site.Install) site.Install {
 	was := given.Version.Value
 	is := running.Version.Value

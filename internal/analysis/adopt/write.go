@@ -14,15 +14,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A File is one of a fleet's, with its path below the fleet's directory.
+// A File is one file of a fleet. Path is relative to the fleet's directory.
 type File struct {
 	Path string
 	Data []byte
 }
 
-// Files returns the cluster's files. They share none with another cluster, so
-// that each can be imported by itself. The one that declares the cluster comes
-// last: without its values it would be a valid cluster that has no pools.
+// Files returns the cluster's files. No other cluster shares them, so each cluster can
+// be imported separately. The file that declares the cluster comes last, because
+// without the values file it would be a valid cluster with no pools.
 func (a *Adoption) Files(importID string) []File {
 	entry := mapOf(values.F("valueFiles", listOf()), optional("context", a.Source.Context),
 		optional(fleet.KeyUID, a.Fleet.UID), optional(fleet.KeyImport, importID))
@@ -33,7 +33,7 @@ func valuesPath(cluster string) string { return path.Join("values", "clusters", 
 
 const lineWidth = 100
 
-// A page is the text of a cluster's values.
+// A page is the text of a cluster's values file.
 type page struct{ bytes.Buffer }
 
 func (d *draft) write(components, quotas *values.Value, outside []Exclusion) []byte {
@@ -61,7 +61,7 @@ func (d *draft) write(components, quotas *values.Value, outside []Exclusion) []b
 	if len(d.pools) > 0 {
 		p.section("waivers", d.waiversTree())
 	}
-	// The user's values come last, since a block of text can take in the blank line after it.
+	// The user's values come last, because a YAML block scalar can absorb the blank line after it.
 	if len(components.Fields()) > 0 {
 		p.WriteString("\n")
 		p.Write(bytes.TrimPrefix(values.Nest([]string{"gpu", "components"}, components).YAML(), []byte("gpu:\n")))
@@ -69,7 +69,7 @@ func (d *draft) write(components, quotas *values.Value, outside []Exclusion) []b
 	return p.Bytes()
 }
 
-// comment writes foreign text so that nothing in it can end the comment.
+// comment writes untrusted text as a wrapped YAML comment that the text cannot break out of.
 func (p *page) comment(bullet, prose string) {
 	line := "# " + bullet
 	for i, word := range strings.FieldsFunc(secret.Mask(prose), func(r rune) bool { return r == ' ' || !unicode.IsGraphic(r) }) {
@@ -89,7 +89,7 @@ func (p *page) section(key string, v *values.Value) {
 	}
 }
 
-// field writes a value on one line where it is short and flat enough to be read so.
+// field writes a value on one line if it is short and flat, and as a block otherwise.
 func (p *page) field(depth int, key string, v *values.Value) {
 	line := strings.Repeat("  ", depth) + flow(text(key)) + ": " + flow(v)
 	isPool := v.Get("gpus") != nil
@@ -112,7 +112,7 @@ func (p *page) block(depth int, key string, v *values.Value) {
 	}
 }
 
-// flow writes a value on one line.
+// flow formats a value in YAML's one-line flow style.
 func flow(v *values.Value) string {
 	var parts []string
 	for _, item := range v.Items() {

@@ -1,5 +1,5 @@
-// Package explain says why a value of a fleet is what it is: which layer set
-// it, what that overrode, and whether a pool derives it or a profile locks it.
+// Package explain says where a value of a fleet comes from: which layer set it, which
+// values it overrode, and whether a pool derives it or a profile locks it.
 package explain
 
 import (
@@ -13,14 +13,14 @@ import (
 
 // A Report explains one key in each cluster. Its JSON form is part of the command line's contract.
 type Report struct {
-	// Key is as the user wrote it.
+	// Key is spelled as the user wrote it.
 	Key string `json:"key"`
-	// Groups are the clusters by their value, the most common first.
+	// Groups has the clusters grouped by value, the most common value first.
 	Groups   []Group  `json:"groups"`
 	Clusters []Answer `json:"clusters"`
 }
 
-// A Group is the clusters in which a key has one value.
+// A Group lists the clusters in which a key has the same value.
 type Group struct {
 	Value    *values.Value `json:"value"`
 	Clusters []string      `json:"clusters"`
@@ -29,11 +29,11 @@ type Group struct {
 // An Answer explains a key in one cluster.
 type Answer struct {
 	Cluster string `json:"name"`
-	// Key is the whole path, as --set takes it.
+	// Key is the full path, in the syntax of --set.
 	Key string `json:"key"`
-	// Value is nil where the key has none.
+	// Value is nil if the key has no value.
 	Value *values.Value `json:"value"`
-	// Origins has one entry for a scalar or a list, and one for each of those below a map.
+	// Origins has one entry for a scalar or a list. For a map it has one for each scalar or list below it.
 	Origins []Origin `json:"origins"`
 }
 
@@ -43,37 +43,37 @@ type Origin struct {
 	Value  *values.Value `json:"value"`
 	Source Source        `json:"source"`
 	diag.Pos
-	// Reasons are those for a value that is derived or a profile's.
+	// Reasons explain a value that is derived or that comes from a profile.
 	Reasons []diag.Note `json:"reasons"`
-	// LockedBy is the profile under which no layer may change it.
+	// LockedBy names the profile that forbids layers to change the value, if any.
 	LockedBy string `json:"lockedBy,omitempty"`
-	// Overrode is what the layers below it say, the strongest first.
+	// Overrode lists the values in the weaker layers, the strongest first.
 	Overrode []Earlier `json:"overrode"`
 }
 
 // Source is what decided a value.
 type Source string
 
-// The sources.
+// The sources of a value.
 const (
 	Layer        Source = "layer"
 	Derived      Source = "derived"
 	Profile      Source = "profile"
 	Default      Source = "default"
 	ChartDefault Source = "chart-default"
-	// Removed is for a value that a layer took away, and Unset for one that none gave.
+	// Removed means that a layer deleted the value, and Unset that no layer set it.
 	Removed Source = "removed"
 	Unset   Source = "unset"
 )
 
-// An Earlier is what one layer says of a key, or of a map above it.
+// An Earlier is one layer's value for a key, or for a parent of that key.
 type Earlier struct {
 	diag.Pos
 	Key   string        `json:"key"`
 	Value *values.Value `json:"value"`
 }
 
-// Key explains a key in each of the clusters. It fails where none of them knows it.
+// Key explains a key in each of the clusters. It fails if no cluster has the key.
 func Key(key string, clusters []Cluster) (*Report, error) {
 	report := &Report{Key: key}
 	var best match
@@ -106,7 +106,7 @@ func group(answers []Answer) []Group {
 		i, found := places[key]
 		if !found {
 			i = len(groups)
-			places[key] = len(groups)
+			places[key] = i
 			groups = append(groups, Group{Value: a.Value})
 		}
 		groups[i].Clusters = append(groups[i].Clusters, a.Cluster)
@@ -115,8 +115,8 @@ func group(answers []Answer) []Group {
 	return groups
 }
 
-// fingerprint is the same for two maps that differ only in the order of their
-// keys. It tells 1.1 from 1.10, as gpufleet's own settings do.
+// fingerprint appends an encoding of v that ignores the order of map keys.
+// It distinguishes 1.1 from 1.10, as gpufleet's own settings do.
 func fingerprint(b []byte, v *values.Value) []byte {
 	b = append(b, byte(v.Kind()), '(')
 	if on, isBool := v.Bool(); isBool {

@@ -9,14 +9,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A match is how far a key leads into a cluster's values.
+// A match records how much of a key was found in a cluster's values.
 type match struct {
-	// path is the part that was found, of which the user wrote that many keys.
+	// path is the part that was found. written counts the keys in it that the user wrote.
 	path    []string
 	written int
-	// rest is the part that was not, and choices could have stood in its place.
+	// rest is the part that was not found, and choices are the keys that exist at that point.
 	rest, choices []string
-	// isLeaf is set where the path has a value that is no map.
+	// isLeaf is set if the value at path is not a map.
 	isLeaf bool
 }
 
@@ -34,7 +34,7 @@ func (m match) betterThan(other match) bool {
 	return m.isTypo() && !other.isTypo()
 }
 
-// isTypo reports whether it missed by a typo of the hand.
+// isTypo reports whether the first key that was not found is close to one that exists.
 func (m match) isTypo() bool {
 	_, typo := diag.Nearest(m.rest[0], m.choices)
 	return typo
@@ -51,8 +51,8 @@ func (m match) miss(key string) error {
 	return fmt.Errorf("no layer sets %q, and nothing derives it; the nearest key is %s", key, spell(append(m.path, nearest)))
 }
 
-// find reads a key as a whole path, as one below "gpu" or its components, and as
-// one of a chart's values, with or without the component's name before it.
+// find returns the best match for a key. It tries the key as a full path, below "gpu",
+// below "gpu.components", and as a chart value with or without the component's name in front.
 func (t *trees) find(key string) match {
 	parts := split(key)
 	best := t.follow(nil, parts)
@@ -66,7 +66,8 @@ func (t *trees) find(key string) match {
 	try([]string{"gpu"}, parts)
 	try([]string{"gpu", "components"}, parts)
 	for _, r := range t.Output.Releases {
-		if component, rest, _ := strings.Cut(strings.Replace(key, r.Component+":", r.Component+".", 1), "."); component == r.Component && rest != "" {
+		dotted := strings.Replace(key, r.Component+":", r.Component+".", 1)
+		if component, rest, _ := strings.Cut(dotted, "."); component == r.Component && rest != "" {
 			try(chartPath(r.Component), split(rest))
 		}
 	}
@@ -76,8 +77,8 @@ func (t *trees) find(key string) match {
 	return best
 }
 
-// follow takes as many parts as it can. A key such as 1g.18gb has dots of its
-// own, which need no escape. A list is one value, so an index ends the path.
+// follow matches as many parts as it can below prefix. The dots in a key such as
+// 1g.18gb need no escaping. A list is a single value, so an index ends the path.
 func (t *trees) follow(prefix, parts []string) match {
 	m := match{path: slices.Clone(prefix), rest: parts}
 	for len(m.rest) > 0 {
@@ -93,7 +94,7 @@ func (t *trees) follow(prefix, parts []string) match {
 			break
 		}
 		m.path = append(m.path, unindexed(m.rest[:n]))
-		m.written = m.written + 1
+		m.written++
 		m.rest = m.rest[n:]
 		if t.final.Get(m.path...).Kind() == values.List && strings.HasSuffix(parts[len(parts)-len(m.rest)-1], "]") {
 			m.rest = nil
@@ -112,10 +113,10 @@ func unindexed(parts []string) string {
 	return key
 }
 
-// split cuts a key at its dots. Escaped ones are joined again by follow.
+// split splits a key at every dot, even an escaped one. follow rejoins the parts that form one key.
 func split(key string) []string { return strings.Split(strings.ReplaceAll(key, `\.`, "."), ".") }
 
-// spell writes a path as --set takes it.
+// spell formats a path in the syntax of --set.
 func spell(path []string) string {
 	escaped := make([]string, len(path))
 	for i, key := range path {

@@ -2,7 +2,7 @@ package explain
 
 import "gpufleet.dev/gpufleet/internal/text/secret"
 
-// HideCredentials masks the report's values. It comes last, since values that differ must be compared first.
+// HideCredentials masks the credentials in the report. It is a separate last step, because grouping must compare the real values.
 func (r *Report) HideCredentials() {
 	for i := range r.Groups {
 		r.Groups[i].Value = secret.HideTree(r.Groups[i].Value)

@@ -10,13 +10,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// A Cluster is what there is to explain of one.
+// A Cluster is the input needed to explain one cluster's values.
 type Cluster struct {
 	Fleet *fleet.Cluster
 	// Output is what the fleet compiles to.
 	Output *fleet.Output
-	// Layers go from the weakest to the strongest, and Merged is what they come to.
-	// Where the key is an element's, they are as that element sees them.
+	// Layers are ordered from weakest to strongest, and Merged is their merged result.
+	// If the key belongs to an ACM element, both are as that element sees them.
 	Layers []*values.Value
 	Merged *values.Value
 }
@@ -24,14 +24,14 @@ type Cluster struct {
 // trees are a cluster's values at each stage.
 type trees struct {
 	Cluster
-	// given is what the layers come to, and final has all that is implied and derived too.
+	// given is the merged layers. final also has every implied and derived value.
 	given, final *values.Value
 }
 
 func newTrees(c Cluster) *trees {
 	t := &trees{Cluster: c}
 	t.given = c.Merged.With([]string{"gpu"}, c.Fleet.Spec.Tree())
-	// The first of the three only puts the keys in the order in which they were written.
+	// Merging the spec first as well keeps the keys in the order in which they were written.
 	t.final = t.given.With([]string{"gpu"}, values.Merge(c.Fleet.Spec.Tree(), c.Fleet.Implied(), c.Fleet.Spec.Tree()))
 	for _, r := range c.Output.Releases {
 		t.final = t.final.With(chartPath(r.Component), r.Values)
@@ -69,7 +69,7 @@ func (t *trees) answer(m match) Answer {
 	return a
 }
 
-// origins goes down to the scalars and lists, and to what was removed.
+// origins returns the Origin of each scalar, list and removed key at or below path.
 func (t *trees) origins(path []string) []Origin {
 	if len(t.final.Get(path...).Fields()) == 0 {
 		return []Origin{t.origin(path)}
@@ -135,8 +135,8 @@ func (t *trees) origin(path []string) Origin {
 	return o
 }
 
-// takeFromLayers credits the layer whose value stands. That is the strongest,
-// but for an element's default, which Helm lays under all of them afterwards.
+// takeFromLayers attributes the value to the layer that wins. That is the strongest one,
+// except for an element's default, which Helm merges under all the layers afterwards.
 func (o *Origin) takeFromLayers(final *values.Value) {
 	i := 0
 	o.Source = Removed
@@ -151,7 +151,7 @@ func (o *Origin) takeFromLayers(final *values.Value) {
 	}
 }
 
-// history returns what each layer says of a path, the strongest first.
+// history returns each layer's value for a path, the strongest first.
 func (t *trees) history(path []string) []Earlier {
 	said := []Earlier{}
 	for _, layer := range t.Layers {
@@ -160,7 +160,7 @@ func (t *trees) history(path []string) []Earlier {
 		for ; depth < len(path) && v.Kind() == values.Map; depth++ {
 			v = v.Get(path[depth])
 		}
-		// What stands above the path and is no map takes away all that was below, if anything was.
+		// A parent that is not a map erases the values below it, so it counts if a weaker layer set one.
 		if v != nil && depth > 0 && (depth == len(path) || len(said) > 0) {
 			said = append(said, Earlier{Pos: layer.Locate(path[:depth]...), Key: spell(path[:depth]), Value: v})
 		}
@@ -169,7 +169,7 @@ func (t *trees) history(path []string) []Earlier {
 	return said
 }
 
-// chartDefault returns a scalar or a list, where that version of the chart is known to have it.
+// chartDefault returns the chart's default scalar or list at path, or nil if that version's defaults are unknown.
 func chartDefault(r *fleet.Release, path []string) *values.Value {
 	if r == nil || r.Chart != site.OperatorChart || r.Version.Value != nvidia.Newest(site.OperatorChart).Version {
 		return nil

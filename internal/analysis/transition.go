@@ -11,8 +11,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
-// widen compiles the fleet beside what the cluster and the last render have, and predicts the way there.
-func (r *Result) widen() error {
+// compileTransition compiles the fleet together with the old configs of the cluster
+// and of the last render, and predicts the effect of installing the result.
+func (r *Result) compileTransition() error {
 	r.Widened = r.Output
 	if r.Narrow {
 		r.Pruning = r.pruning()
@@ -23,7 +24,7 @@ func (r *Result) widen() error {
 	keep := r.keep()
 	before := r.Previous
 	if r.knowsNodes() {
-		formerly, _ := earlierLabels(r.Observed.Site) // Only --narrow drops what a journal may name.
+		formerly, _ := earlierLabels(r.Observed.Site) // An unreadable journal matters only to --narrow, and canPrune reports it.
 		keep.AddInUse(r.Fleet, r.Observed, formerly)
 		before = r.Observed
 	}
@@ -31,7 +32,7 @@ func (r *Result) widen() error {
 	if before == nil {
 		return nil
 	}
-	in, err := r.over(r.Widened)
+	in, err := r.documentsOver(r.Widened)
 	if err != nil {
 		return err
 	}
@@ -40,7 +41,7 @@ func (r *Result) widen() error {
 	return nil
 }
 
-// keep returns what stays beside the fleet, whether or not a node uses it.
+// keep returns the old configs that stay in the render whether or not a node uses them.
 func (r *Result) keep() fleet.Keep {
 	var keep fleet.Keep
 	if r.Pruning.Done {
@@ -59,7 +60,7 @@ func (r *Result) keep() fleet.Keep {
 	return keep
 }
 
-// transitionOfRender returns what installing a rendered folder does to the nodes of a dump. It is nil for other input.
+// transitionOfRender predicts what installing a rendered folder does to the nodes of a dump. It returns nil for other input.
 func (r *Result) transitionOfRender() *check.Transition {
 	if r.Proposed.Site.Fleet == nil || !r.knowsNodes() {
 		return nil
@@ -67,8 +68,8 @@ func (r *Result) transitionOfRender() *check.Transition {
 	return &check.Transition{Before: r.Observed, Unmoved: allocation.Predict(r.documents.Unmoved(r.Observed.Site)), Moved: r.Proposed}
 }
 
-// earlierLabels returns, by node, the labels that a rollout under way may have
-// to put back, as far as the journals can be read.
+// earlierLabels returns, by node, the labels that an unfinished rollout may have
+// to restore. A node whose journal cannot be read is left out and named in the error.
 func earlierLabels(s *site.Site) (map[string]map[string]string, error) {
 	labels := map[string]map[string]string{}
 	var unreadable error

@@ -10,12 +10,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// A Pruning is the outcome of a request to drop what no node uses. At most one of its fields is set.
+// A Pruning is the outcome of --narrow, which drops the old configs that no node uses. At most one field is set.
 type Pruning struct {
 	Done bool
-	// Unseen says why nothing was dropped: the dump may lack some nodes.
+	// Unseen says why nothing was pruned, if the dump may lack some nodes.
 	Unseen string
-	// Refusal says why the input cannot show at all what is in use.
+	// Refusal is set if the input cannot show at all which configs are in use.
 	Refusal error
 }
 
@@ -27,8 +27,8 @@ func (r *Result) pruning() Pruning {
 	return Pruning{Done: unseen == "", Unseen: unseen}
 }
 
-// unseenNodes says why a dump may lack some of the cluster's GPU
-// nodes, or returns "". What those nodes use is then unknown.
+// unseenNodes says why the dump may lack some of the cluster's GPU nodes,
+// whose configs are then unknown. It returns "" if the dump looks complete.
 func (r *Result) unseenNodes() string {
 	if r.Observed == nil || r.Observed.Site.Cluster.Live {
 		return ""
@@ -60,14 +60,15 @@ func (r *Result) unseenNodes() string {
 	}
 	for _, ds := range s.Cluster.DaemonSets {
 		template := &ds.Spec.Template
-		if nodes := int(ds.Status.DesiredNumberScheduled); nodes > r.GPUNodes() && nvidia.ComponentOf(template.Labels, &template.Spec) != "" {
+		nodes := int(ds.Status.DesiredNumberScheduled)
+		if nodes > r.GPUNodes() && nvidia.ComponentOf(template.Labels, &template.Spec) != "" {
 			return fmt.Sprintf("DaemonSet %s/%s has %d nodes, and the dump has %d with GPUs", ds.Namespace, ds.Name, nodes, r.GPUNodes())
 		}
 	}
 	return ""
 }
 
-// canPrune says why the cluster that was given cannot show what the fleet's nodes use.
+// canPrune returns an error if the given cluster cannot show which configs the fleet's nodes use.
 func (r *Result) canPrune() error {
 	if r.Observed == nil || !r.Observed.Site.HasAll(site.KindNode) {
 		return errors.New("--narrow drops what no node uses, so it needs the nodes: give a dump or --live")
@@ -83,7 +84,7 @@ func (r *Result) canPrune() error {
 		}
 		return slices.ContainsFunc(pools, func(p *site.Pool) bool { return p.Selects(n) })
 	}
-	// The live cluster that a fleet is tied to has all of its nodes, even if that is none.
+	// The node list of the fleet's own live cluster is complete, even if it is empty.
 	whole := s.Cluster.Live && r.Fleet.UID != "" && r.Fleet.UID == s.Cluster.UID
 	if !whole && !slices.ContainsFunc(s.Nodes, inFleet) {
 		return fmt.Errorf("cluster %s: --narrow sees none of the fleet's nodes, so it cannot tell what is in use: give a whole dump of that cluster, or --live", r.Name)
