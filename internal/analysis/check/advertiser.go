@@ -41,12 +41,12 @@ var advertiserRules = []Rule{{
 	check: conflictingInstalls,
 }}
 
-// verdict asks the allocation policy about a node on which the claims run. The
-// chart's waiver is judged apart, so here it follows the DRA driver.
-func verdict(claims []allocation.Candidate) error {
+// checkCoherence applies the allocation policy to a node on which these advertisers run. The DRA
+// chart's gpuResourcesEnabledOverride has its own rules, so here it is assumed to be right.
+func checkCoherence(candidates []allocation.Candidate) error {
 	var plugins int
 	var dra, external bool
-	for _, c := range claims {
+	for _, c := range candidates {
 		switch c.Advertiser {
 		case site.DevicePlugin:
 			plugins++
@@ -57,14 +57,14 @@ func verdict(claims []allocation.Candidate) error {
 		}
 	}
 	o := allocpolicy.Observation{DevicePluginEnabled: new(plugins > 0), DRAGPUsEnabled: &dra, DRAGPUsEnabledOverride: &dra}
-	// To one plugin, another is as foreign as the platform's.
+	// A second device plugin conflicts with the first just as the platform's would.
 	if external || plugins > 1 {
 		o.Advertiser = allocpolicy.AdvertiserExternal
 	}
 	return allocpolicy.CheckCoherence(o)
 }
 
-func claimsWhere(n *allocation.Node, keep func(allocation.Candidate) bool) []allocation.Candidate {
+func candidatesWhere(n *allocation.Node, keep func(allocation.Candidate) bool) []allocation.Candidate {
 	return slices.DeleteFunc(slices.Clone(n.Candidates), func(c allocation.Candidate) bool { return !keep(c) })
 }
 
@@ -72,28 +72,28 @@ func certain(c allocation.Candidate) bool   { return c.Runs == site.Yes }
 func mentioned(c allocation.Candidate) bool { return c.Why.Message != "" }
 
 func dualAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
-	dual := func(claims []allocation.Candidate) bool {
-		return errors.Is(verdict(claims), allocpolicy.ErrDualAdvertisement)
+	dual := func(candidates []allocation.Candidate) bool {
+		return errors.Is(checkCoherence(candidates), allocpolicy.ErrDualAdvertisement)
 	}
-	sure := claimsWhere(n, certain)
-	known := claimsWhere(n, mentioned)
+	sure := candidatesWhere(n, certain)
+	known := candidatesWhere(n, mentioned)
 	switch {
 	case dual(sure):
-		citeClaims(s, sure, report).Errorf("would hand out each GPU twice")
+		citeCandidates(s, sure, report).Errorf("would hand out each GPU twice")
 	case dual(known) && n.Seen == nil && s.Site.DRA != nil && n.Advertises(site.DRA) != site.No:
-		citeClaims(s, known, report).Fixf("give the nodes too (--live, or kubectl get nodes -o yaml); each DRA node needs %s=false", site.LabelDeployPlugin).
+		citeCandidates(s, known, report).Fixf("give the nodes too (--live, or kubectl get nodes -o yaml); each DRA node needs %s=false", site.LabelDeployPlugin).
 			Warnf("may hand out each GPU twice, depending on its labels")
 	case dual(known):
-		citeClaims(s, known, report).Fixf("give a dump with the nodes and DaemonSets, or --live, to decide it").Warnf("may hand out each GPU twice")
+		citeCandidates(s, known, report).Fixf("give a dump with the nodes and DaemonSets, or --live, to decide it").Warnf("may hand out each GPU twice")
 	case s.Site.DRA != nil && s.Site.Operator == nil && len(s.Site.Plugins) == 0 && dual(n.Candidates):
-		citeClaims(s, known, report).Fixf("give the GPU Operator's values or a dump, to see that no device plugin runs there").
+		citeCandidates(s, known, report).Fixf("give the GPU Operator's values or a dump, to see that no device plugin runs there").
 			Warnf("may hand out each GPU twice, if a device plugin runs beside the DRA driver")
 	}
 }
 
-func citeClaims(s *Subject, claims []allocation.Candidate, report Reporter) Reporter {
+func citeCandidates(s *Subject, candidates []allocation.Candidate, report Reporter) Reporter {
 	var dra, external bool
-	for _, c := range slices.Backward(claims) {
+	for _, c := range slices.Backward(candidates) {
 		why := c.Why
 		if c.Advertiser == site.DRA && s.Site.DRA != nil {
 			why.Message += ", and " + selection(s.Site.DRA.Placement)
@@ -122,9 +122,9 @@ func selection(p site.Placement) string {
 }
 
 func noAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
-	known := claimsWhere(n, mentioned)
-	if !errors.Is(verdict(known), allocpolicy.ErrNoAdvertiser) || n.Managed == site.No && s.Site.Operator != nil || len(blockedComponents(s, n)) > 0 {
-		return // what keeps the components away is reported as the cause
+	known := candidatesWhere(n, mentioned)
+	if !errors.Is(checkCoherence(known), allocpolicy.ErrNoAdvertiser) || n.Managed == site.No && s.Site.Operator != nil || len(blockedComponents(s, n)) > 0 {
+		return // If something keeps the components away, that is reported instead.
 	}
 	for _, p := range s.Site.Plugins {
 		report = report.Citing(whyNot(n, p.Enabled, p.Placement))
@@ -133,12 +133,14 @@ func noAdvertiser(s *Subject, n *allocation.Node, report Reporter) {
 		report = report.Citing(whyNot(n, d.GPUs, d.Placement))
 	}
 	before := s.before(n)
+	// If an advertiser that is not in the input serves the GPUs, the rule drift reports it.
+	hiddenAdvertiser := before != nil && len(before.Candidates) == 0 && n.Serving()
+	if s.lacksComponent(n) || hiddenAdvertiser {
+		return
+	}
 	switch {
-	case s.lacksComponent(n):
-	case before != nil && len(before.Candidates) == 0 && n.Serving():
-		// Something that the input does not show advertises them, and drift says so.
 	case len(n.Candidates) == 0 && (n.Seen != nil || n.Pool != nil || !s.Site.HasAll(site.KindNode)):
-		// Whoever turns all the operands off for a node means it to stand idle.
+		// A node with all operands turned off is idle on purpose.
 		report.Reportf(errorIf(n.Pool != nil || n.Labels[site.LabelDeployOperands] != "false"), "would have no advertiser for the GPUs")
 	case len(s.Site.Plugins) > 0:
 		report.Fixf("give the DRA driver's values, or a dump with the DaemonSets, to see who else advertises").Warnf("may have no advertiser for the GPUs")
@@ -161,7 +163,7 @@ func whyNot(n *allocation.Node, enabled site.Fact[bool], p site.Placement) diag.
 	return diag.Notef(p.Affinity.Pos, "%s does not match", p.Affinity.Path)
 }
 
-// installWaiver judges the chart's guard, once for the cluster: as if the plugin ran exactly where DRA does not.
+// installWaiver checks the DRA chart's gpuResourcesEnabledOverride once for the cluster, as if the plugin ran exactly where DRA does not.
 func installWaiver(problem error, message string) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		d := s.Site.DRA
@@ -176,17 +178,20 @@ func installWaiver(problem error, message string) func(*Subject, Reporter) {
 }
 
 func conflictingInstalls(s *Subject, report Reporter) {
-	rivals := slices.Clone(s.Site.Conflicts)
+	conflicts := slices.Clone(s.Site.Conflicts)
 	if s.Fleet != nil {
 		c := s.Fleet.Spec.Components
 		twins := func(chart site.Chart, name string) site.Conflict {
-			return site.Conflict{Chart: chart, First: diag.Notef(c.Pos(name), "component %s", name), Second: diag.Notef(c.Pos(name+"-ocp"), "component %s-ocp", name)}
+			return site.Conflict{
+				Chart: chart,
+				First: diag.Notef(c.Pos(name), "component %s", name), Second: diag.Notef(c.Pos(name+"-ocp"), "component %s-ocp", name),
+			}
 		}
 		if c.Operator != nil && c.OperatorOCP != nil {
-			rivals = append(rivals, twins(site.OperatorChart, allocpolicy.ComponentGPUOperator))
+			conflicts = append(conflicts, twins(site.OperatorChart, allocpolicy.ComponentGPUOperator))
 		}
 		if c.DRA != nil && c.DRAOCP != nil {
-			rivals = append(rivals, twins(site.DRAChart, allocpolicy.ComponentDRADriver))
+			conflicts = append(conflicts, twins(site.DRAChart, allocpolicy.ComponentDRADriver))
 		}
 	}
 	if s.Fleet != nil && len(s.Output.Releases) == 2 {
@@ -204,12 +209,12 @@ func conflictingInstalls(s *Subject, report Reporter) {
 			secondInstall(s.Output.Release(site.DRAChart), d.Install, d.Pos, report)
 		}
 	}
-	for _, r := range rivals {
+	for _, r := range conflicts {
 		report.Citing(r.Second, r.First).Errorf("%s is installed twice", r.Chart)
 	}
 }
 
-// secondInstall finds a fleet whose commands would install a chart beside the release that the cluster has.
+// secondInstall reports a fleet that would install a chart a second time, beside the cluster's existing release.
 func secondInstall(r *fleet.Release, installed site.Install, at diag.Pos, report Reporter) {
 	if r == nil || installed.Controller != "" {
 		return
@@ -222,7 +227,7 @@ func secondInstall(r *fleet.Release, installed site.Install, at diag.Pos, report
 	}
 }
 
-// lacksComponent reports whether the fleet leaves out a chart that the node's pool needs, which has a rule of its own.
+// lacksComponent reports whether the fleet leaves out a chart that the node's pool needs. The rule component-missing reports that.
 func (s *Subject) lacksComponent(n *allocation.Node) bool {
 	return s.Fleet != nil && n.Pool != nil && (s.Fleet.Operator() == nil || n.Pool.Advertiser == site.DRA && s.Fleet.DRA() == nil)
 }

@@ -39,7 +39,7 @@ var chartRules = []Rule{{
 	ID: "chart-refuses", Severity: diag.Error,
 	Why:   "The charts check a few combinations themselves, and then fail to render.",
 	Fix:   "change one of the values cited",
-	check: both(operatorRefuses, draRefuses, sectionRemoved),
+	check: allOf(operatorRefuses, draRefuses, sectionRemoved),
 }, {
 	ID: "values-incomplete", Severity: diag.Warning,
 	Why: "A release whose values are partly elsewhere is not evaluated against the chart's defaults, so problems in it can go unseen.",
@@ -107,14 +107,15 @@ func operatorRefuses(s *Subject, report Reporter) {
 	if op == nil || op.Release == nil {
 		return
 	}
-	refuse := func(holds site.Truth, message string, notes ...diag.Note) {
-		if holds == site.Yes {
+	refuse := func(applies site.Truth, message string, notes ...diag.Note) {
+		if applies == site.Yes {
 			report.Citing(notes...).Errorf("the operator's chart will not install: %s", message)
 		}
 	}
 	on := site.On
 	refuse(on(op.GPUCluster).And(on(op.ClusterPolicy)), "it makes a ClusterPolicy or a GPUCluster, not both", op.GPUCluster.Note(), op.ClusterPolicy.Note())
-	refuse(on(op.GPUCluster).And(on(op.Driver.Enabled)).And(on(op.Driver.ByResource).Not()), "a GPUCluster's driver needs NVIDIADriver resources", op.GPUCluster.Note(), op.Driver.ByResource.Note())
+	refuse(on(op.GPUCluster).And(on(op.Driver.Enabled)).And(on(op.Driver.ByResource).Not()),
+		"a GPUCluster's driver needs NVIDIADriver resources", op.GPUCluster.Note(), op.Driver.ByResource.Note())
 	refuse(on(op.NRI).And(on(op.CDI).Not()), "the NRI plugin needs CDI", op.NRI.Note(), op.CDI.Note())
 	refuse(on(op.NRI).And(on(op.Toolkit.Enabled).Not()).And(on(op.ClusterPolicy)), "the NRI plugin needs the toolkit", op.NRI.Note(), op.Toolkit.Enabled.Note())
 	mig := op.MIG.ConfigMap
@@ -122,7 +123,8 @@ func operatorRefuses(s *Subject, report Reporter) {
 	for _, p := range s.Site.Plugins {
 		if ref := p.ConfigMap; p.Runner == site.ByOperator {
 			refuse(on(ref.Create).And(site.Is(ref.Name, "")), "the plugin's ConfigMap has no name", ref.Create.Note(), ref.Name.Note())
-			refuse(on(ref.Create).And(site.TruthOf(len(op.Release.Missing) == 0 && isEmpty(op.Release.Values.At("devicePlugin.config.data")))), "the plugin's ConfigMap has no data", ref.Create.Note())
+			noData := len(op.Release.Missing) == 0 && isEmpty(op.Release.Values.At("devicePlugin.config.data"))
+			refuse(on(ref.Create).And(site.TruthOf(noData)), "the plugin's ConfigMap has no data", ref.Create.Note())
 		}
 	}
 }
@@ -145,12 +147,13 @@ func draRefuses(s *Subject, report Reporter) {
 				Reportf(severity, "the DRA driver's chart will not install: it no longer takes %s", key)
 		}
 	}
-	if allowed, _ := v.Get("allowDefaultNamespace").Bool(); d.Namespace == "default" && !allowed && v.Get("namespaceOverride").Text() == "" && len(d.Release.Missing) == 0 {
+	allowed, _ := v.Get("allowDefaultNamespace").Bool()
+	if d.Namespace == "default" && !allowed && v.Get("namespaceOverride").Text() == "" && len(d.Release.Missing) == 0 {
 		report.At(d.Pos).Fixf("install it in a namespace of its own").Errorf("the DRA driver's chart will not install in the namespace default")
 	}
 }
 
-// sections are the maps that a chart's templates read without a test.
+// sections are the maps that a chart's templates read without checking that they exist.
 var sections = map[site.Chart][]string{
 	site.OperatorChart: {
 		"cdi", "daemonsets", "dcgmExporter", "devicePlugin", "devicePlugin.config", "driver", "driver.manager", "driver.nvidiaDriverCRD",
@@ -159,15 +162,16 @@ var sections = map[site.Chart][]string{
 	site.DRAChart: {"kubeletPlugin", "resources", "resources.computeDomains", "resources.gpus"},
 }
 
-// sectionRemoved finds a key whose lines are all commented out. That is a null,
-// which takes the chart's defaults with it. Whether one survives an API server
-// or an umbrella chart depends on their versions.
+// sectionRemoved reports a section whose lines are all commented out. That makes it null,
+// which also removes the chart's defaults. Whether the null survives an API server or
+// an umbrella chart depends on their versions, so there it is only a warning.
 func sectionRemoved(s *Subject, report Reporter) {
 	for _, r := range s.Site.Releases {
 		for _, path := range sections[r.Chart] {
 			if r.Values.At(path).Kind() == values.Null {
+				proven := r.Controller == "" && !r.Subchart && len(r.Missing) == 0
 				report.At(r.Values.Locate(strings.Split(path, ".")...)).Fixf("remove the key, or write %s: {}", path).
-					Reportf(errorIf(r.Controller == "" && !r.Subchart && len(r.Missing) == 0), "the chart %s will not render: %s is empty, which removes all its defaults", r.Chart, path)
+					Reportf(errorIf(proven), "the chart %s will not render: %s is empty, which removes all its defaults", r.Chart, path)
 			}
 		}
 	}

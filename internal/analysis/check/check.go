@@ -1,8 +1,8 @@
-// Package check holds the rules, one file for each family of faults.
+// Package check contains the rules, with one file for each family of problems.
 //
-// An error is a fault that the input proves. What the input cannot decide is
-// at most a warning, which says what input would decide it: a false error
-// costs more than a miss.
+// An error is a problem that the input proves. Anything that the input cannot decide
+// is at most a warning, which says what input would decide it, because a false
+// error costs more than a missed one.
 package check
 
 import (
@@ -17,33 +17,33 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
-// A Rule finds one kind of fault, and explains itself.
+// A Rule finds one kind of problem, and explains itself.
 type Rule struct {
 	// ID is stable: waivers and scripts name it.
 	ID string
-	// Why says what goes wrong in a cluster, and Fix the usual way out.
+	// Why says what goes wrong in a cluster, and Fix gives the usual way out.
 	Why, Fix string
 	// Severity is the worst that the rule reports.
 	Severity diag.Severity
-	// Mandatory is set where lifting the rule would have the input misread, or hide whom a plan disturbs.
+	// Mandatory rules cannot be ignored or waived: the input would be misread, or a plan would hide what it disturbs.
 	Mandatory bool
 	// OfPlan is set on a rule that plan reports, and check does not.
 	OfPlan bool
-	// OfChart is set on one that only a chart command reports.
+	// OfChart is set on a rule that only a chart command reports.
 	OfChart bool
 
-	// local is set where a finding holds whatever else the cluster has.
+	// local is set if a finding is true whatever else the cluster has, and so stays an error with incomplete input.
 	local bool
 	check func(s *Subject, report Reporter)
 }
 
-// A Family is the rules about one part of the GPU stack.
+// A Family groups the rules about one part of the GPU stack.
 type Family struct {
 	Title string
 	Rules []Rule
 }
 
-// Families returns the catalogue.
+// Families returns the catalogue of rules.
 func Families() []Family {
 	return []Family{
 		{"Advertisers", advertiserRules},
@@ -79,7 +79,7 @@ func Rules() []Rule {
 	return rules
 }
 
-// Lookup returns the rule with that id, or else the id that is nearest to it.
+// Lookup returns the rule with that id. If there is none, it returns the nearest id.
 func Lookup(id string) (rule Rule, nearest string, found bool) {
 	rules := Rules()
 	ids := make([]string, len(rules))
@@ -101,45 +101,45 @@ func InvalidatesFleet(f diag.Finding) bool {
 
 // A Subject is one cluster to be checked.
 type Subject struct {
-	// Allocation is the proposed one, or the observed one where nothing is proposed.
+	// Allocation is the proposed state, or the observed one if nothing is proposed.
 	*allocation.Allocation
-	// Incomplete says why the input may not be what the cluster gets. With one, it proves only local faults.
+	// Incomplete says why the input may not be what the cluster gets. If it is set, only local rules report errors.
 	Incomplete diag.Note
 	// Observed is nil without a dump.
 	Observed *allocation.Allocation
-	// Measured is nil where neither a cluster nor a measurement was given.
+	// Measured is nil if neither a cluster nor a measurement was given.
 	Measured *constraint.Measured
-	// Hosts are the readings of machines, which can be given without a cluster.
+	// Hosts are the measurements of machines, which can be given without a cluster.
 	Hosts []snapshot.Host
 	// Admission is nil unless admission rules were given apart from a fleet.
 	Admission *osmo.Config
 
-	// Fleet and what it compiles to are nil for other input.
+	// Fleet and Output, which it compiles to, are nil if the input has no fleet.
 	Fleet  *fleet.Cluster
 	Output *fleet.Output
-	// Widened is what render writes, and is nil where that is Output.
+	// Widened is what render writes: Output plus the old configs that nodes may still use. Nil means Output.
 	Widened *fleet.Output
 	// Rendering is nil unless the fleet is being rendered.
 	Rendering *Rendering
-	// Elements is what is wrong with the fleet's ACM elements on this cluster.
+	// Elements are the problems in the fleet's ACM elements on this cluster.
 	Elements policystack.Problems
-	// Transition is nil where nothing is known of the state that the fleet starts from.
+	// Transition is nil if the starting state is unknown.
 	Transition *Transition
 
 	Use Use
 
-	// losses are by node, and are found by Run.
+	// losses has the nodes that have lost a GPU, by name. Run sets it.
 	losses map[string]allocation.Loss
 }
 
-// A Transition is the way from one state to a fleet, under the widened values.
+// A Transition is the stages of a rollout, during which the values have both the old and the new config.
 type Transition struct {
-	// Before is the state to start from. Unmoved has the widened values
-	// installed, and Moved also has every node in its pool.
+	// Before is the starting state. Unmoved is the state once those values are
+	// installed, and Moved is the state once every node is also in its pool.
 	Before, Unmoved, Moved *allocation.Allocation
 }
 
-// Run returns every finding, less those of the ignored rules and the fleet's waivers.
+// Run returns every finding, except those that are ignored or that the fleet waives.
 func Run(s *Subject, ignore []string) diag.Findings {
 	s.losses = allocation.Losses(s.Observed, s.Allocation)
 	results := &results{subject: s, byCause: map[cause]*result{}}
@@ -159,7 +159,7 @@ func Run(s *Subject, ignore []string) diag.Findings {
 	return findings
 }
 
-// eachNode makes a check of one that looks at a group of like nodes.
+// eachNode returns a check that runs on each group of identical nodes.
 func eachNode(check func(s *Subject, n *allocation.Node, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		for _, n := range s.completeNodes() {
@@ -168,8 +168,8 @@ func eachNode(check func(s *Subject, n *allocation.Node, report Reporter)) func(
 	}
 }
 
-// completeNodes leaves out the nodes that no longer count one of their GPUs.
-// The proposal is not applied to them, so what it would make of them is no fault.
+// completeNodes returns the nodes without those that no longer count one of their GPUs.
+// The proposal is not applied to such nodes, so its effect on them is not a problem.
 func (s *Subject) completeNodes() []*allocation.Node {
 	if len(s.losses) == 0 {
 		return s.Nodes
@@ -189,7 +189,7 @@ func (s *Subject) completeNodes() []*allocation.Node {
 	return complete
 }
 
-// inFleet makes a check of one that needs a fleet's own files.
+// inFleet returns a check that runs only if the input has a fleet.
 func inFleet(check func(s *Subject, c *fleet.Cluster, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		if s.Fleet != nil {
@@ -198,7 +198,7 @@ func inFleet(check func(s *Subject, c *fleet.Cluster, report Reporter)) func(*Su
 	}
 }
 
-// obstacle makes a check that reports what the prediction ran into.
+// obstacle returns a check that reports the prediction's obstacles with those causes.
 func obstacle(severity diag.Severity, causes ...allocation.Cause) func(*Subject, Reporter) {
 	return eachNode(func(_ *Subject, n *allocation.Node, report Reporter) {
 		reportObstacles(n, report, severity, causes...)
@@ -213,8 +213,8 @@ func reportObstacles(n *allocation.Node, report Reporter, severity diag.Severity
 	}
 }
 
-// both makes one check of several.
-func both(checks ...func(*Subject, Reporter)) func(*Subject, Reporter) {
+// allOf combines several checks into one.
+func allOf(checks ...func(*Subject, Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		for _, check := range checks {
 			check(s, report)
@@ -235,7 +235,7 @@ func (s *Subject) before(n *allocation.Node) *allocation.Node {
 	return s.Observed.Node(n.Seen.Name)
 }
 
-// errorIf returns Error where the input proves the fault.
+// errorIf returns Error if the input proves the problem, and Warning otherwise.
 func errorIf(proven bool) diag.Severity {
 	if proven {
 		return diag.Error

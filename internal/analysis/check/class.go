@@ -35,7 +35,7 @@ var classRules = []Rule{{
 	check: inFleet(quotaClass),
 }}
 
-// eachDevice makes a check of one that looks at a kind of device in a pool.
+// eachDevice returns a check that runs on each kind of device in each pool.
 func eachDevice(check func(c *fleet.Cluster, p *fleet.Pool, d fleet.Device, report Reporter)) func(*Subject, Reporter) {
 	return eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 		for _, d := range p.Devices {
@@ -80,7 +80,8 @@ func classResourceWrong(_ *Subject, c *fleet.Cluster, report Reporter) {
 	for _, k := range c.Classes {
 		for _, o := range k.Offers {
 			if name := o.Device.PluginName; name != "" && name != k.ResourceName() {
-				report.Citing(diag.Notef(k.Pos("resource").Or(k.At), "class %s is %s", k.Name, k.ResourceName()), diag.Notef(o.Pool.Pos(), "pool %s is served by the plugin", o.Pool.Name)).
+				class := diag.Notef(k.Pos("resource").Or(k.At), "class %s is %s", k.Name, k.ResourceName())
+				report.Citing(class, diag.Notef(o.Pool.Pos(), "pool %s is served by the plugin", o.Pool.Name)).
 					Fixf("set resource: %s, or restrict the class with pools and give pool %s a class of its own", name, o.Pool.Name).
 					Errorf("class %s is named %s, and the plugin will advertise it as %s", k.Name, k.ResourceName(), name)
 			}
@@ -105,12 +106,15 @@ func classResourceShared(_ *Subject, c *fleet.Cluster, report Reporter) {
 	}
 }
 
-// forcedName reports whether the class has its resource name because the plugin gives it that one.
+// forcedName reports whether the device plugin dictates the class's resource name.
 func forcedName(k *fleet.Class) bool {
 	return !slices.ContainsFunc(k.Offers, func(o fleet.Offer) bool { return o.Device.PluginName != k.ResourceName() })
 }
 
 func quotaClass(_ *Subject, c *fleet.Cluster, report Reporter) {
+	if len(c.Problems) > 0 || len(c.Pools) == 0 {
+		return
+	}
 	var names []string
 	for _, k := range c.Classes {
 		names = append(names, k.Name)
@@ -120,7 +124,6 @@ func quotaClass(_ *Subject, c *fleet.Cluster, report Reporter) {
 			k := c.Class(f.Key)
 			report := report.At(f.Pos)
 			switch {
-			case len(c.Problems) > 0 || len(c.Pools) == 0:
 			case k == nil:
 				report.Fixf("the classes are %s", diag.List(names)).Errorf("the quota of %s is for the class %s, which does not exist", namespace.Key, f.Key)
 			case len(k.Offers) == 0:

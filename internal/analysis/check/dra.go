@@ -71,12 +71,14 @@ func classTakesPluginName(s *Subject, report Reporter) {
 func classNameShared(s *Subject, report Reporter) {
 	first := map[string]site.DeviceClass{}
 	for _, class := range s.Site.DeviceClasses {
+		if class.Resource.Value == "" {
+			continue
+		}
 		other, taken := first[class.Resource.Value]
 		switch {
-		case class.Resource.Value == "":
 		case !taken:
 			first[class.Resource.Value] = class
-		case s.Fleet == nil || !class.Ours || !other.Ours: // a fleet's classes have a rule of their own
+		case s.Fleet == nil || !class.Ours || !other.Ours: // class-resource-shared covers a fleet's own classes.
 			report.Citing(class.Resource.Note(), other.Resource.Note()).Errorf("the DeviceClasses %s and %s are both %s", other.Name, class.Name, class.Resource.Value)
 		}
 	}
@@ -85,7 +87,8 @@ func classNameShared(s *Subject, report Reporter) {
 func classSelector(s *Subject, report Reporter) {
 	for _, class := range s.Site.DeviceClasses {
 		all := strings.Join(class.Selectors, " ")
-		if class.Ours || class.Pos.IsDefault() || !strings.Contains(all, site.DRADriverName) || strings.Contains(all, "${") || strings.Contains(all, "{{") {
+		templated := strings.Contains(all, "${") || strings.Contains(all, "{{")
+		if class.Ours || class.Pos.IsDefault() || !strings.Contains(all, site.DRADriverName) || templated {
 			continue
 		}
 		if problem, proven := allocation.SelectorProblem(class); problem != "" {
@@ -140,7 +143,8 @@ func driverTooOld(s *Subject, n *allocation.Node, report Reporter) {
 		version = site.Given(host.Driver.Version, "the host's driver", host.Driver.Pos("version"))
 	}
 	have, err := utilversion.ParseGeneric(version.Value)
-	if reaches := n.Reaches(d.Placement); err == nil && reaches != site.No && have.LessThan(utilversion.MustParseGeneric(imexDriver)) {
+	reaches := n.Reaches(d.Placement)
+	if err == nil && reaches != site.No && have.LessThan(utilversion.MustParseGeneric(imexDriver)) {
 		report.Citing(d.ComputeDomains.Note(), version.Note()).At(d.Pos).
 			Reportf(errorIf(reaches == site.Yes || n.Seen == nil), "the DRA driver's ComputeDomains need driver %s, and would get %s", imexDriver, version.Value)
 	}

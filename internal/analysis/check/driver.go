@@ -63,8 +63,8 @@ func (s *Subject) declares(provider cloud.Provider) bool {
 	return s.Fleet != nil && slices.Contains(provider.Profiles, s.Fleet.Profile.Selection)
 }
 
-// hostDriver adds what the dump proves to the prediction: a driver that is
-// reported on a node where the operator installs none.
+// hostDriver reports whether the host has its own driver. Besides the prediction it uses the
+// dump: a driver reported on a node where the operator installs none is the host's.
 func hostDriver(s *Subject, n *allocation.Node) (site.Truth, diag.Note) {
 	if s.hadOperatorDriver(n) == site.No && n.DriverVersion() != "" {
 		return site.Yes, diag.Notef(n.Seen.Pos, "the node has driver %s, which the operator did not install", n.DriverVersion())
@@ -86,8 +86,10 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 	case byHost == site.Yes && n.Driver.ByOperator == site.Yes:
 		report.Errorf("would get a driver from the operator on top of the one that the host has")
 	case n.Labels[site.LabelDeployDriver] == "pre-installed":
-		pinned := op.Release != nil && version.Known && !version.Pos.IsDefault() && version.Value != "" && n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
-		report.Citing(version.Note()).Reportf(errorIf(pinned), "the operator found a driver on the host and stood down, so driver.version does nothing")
+		pinned := op.Release != nil && version.Known && !version.Pos.IsDefault() && version.Value != ""
+		differs := n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
+		report.Citing(version.Note()).
+			Reportf(errorIf(pinned && differs), "the operator found a driver on the host and stood down, so driver.version does nothing")
 	case mayComeFromCloud && n.Driver.ByOperator == site.Yes && s.hadOperatorDriver(n) != site.Yes:
 		report.Fixf("set driver.enabled: false, unless the pool was made with %s", provider.NoDriverOption).
 			Warnf("may get a driver from the operator on top of the one that %s installs by default", provider.Name)
@@ -109,14 +111,19 @@ func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
 		return
 	}
 	report = report.Citing(op.Driver.Enabled.Note(), why)
-	switch {
-	case s.hadOperatorDriver(n) == site.Yes && site.On(op.Driver.Enabled) == site.No:
-		report.Fixf("install a driver on the hosts first, or keep driver.enabled: true").Reportf(errorIf(byHost == site.No), "would lose the driver that the operator installs today")
-	case n.DriverVersion() != "" || n.Serving():
-	case byHost == site.No:
+	if s.hadOperatorDriver(n) == site.Yes && site.On(op.Driver.Enabled) == site.No {
+		report.Fixf("install a driver on the hosts first, or keep driver.enabled: true").
+			Reportf(errorIf(byHost == site.No), "would lose the driver that the operator installs today")
+		return
+	}
+	if n.DriverVersion() != "" || n.Serving() {
+		return // The node evidently has a driver.
+	}
+	if byHost == site.No {
 		report.Errorf("would have no driver, since neither the operator, the platform nor an installer brings one")
-	default:
-		report.Fixf("see that the host's image has a driver, or set driver.enabled: true").Warnf("may have no driver: the operator installs none, and none is reported")
+	} else {
+		report.Fixf("see that the host's image has a driver, or set driver.enabled: true").
+			Warnf("may have no driver: the operator installs none, and none is reported")
 	}
 }
 
@@ -143,7 +150,8 @@ func driverSelectorsOverlap(s *Subject, n *allocation.Node, report Reporter) {
 	resources := driverResources(s.Site.Operator, n)
 	for i, a := range resources {
 		for _, b := range resources[:i] {
-			cited := report.Citing(diag.Notef(a.Pos, "NVIDIADriver %s: %s", a.Name, selection(a.Placement)), diag.Notef(b.Pos, "NVIDIADriver %s: %s", b.Name, selection(b.Placement)))
+			cited := report.Citing(diag.Notef(a.Pos, "NVIDIADriver %s: %s", a.Name, selection(a.Placement)),
+				diag.Notef(b.Pos, "NVIDIADriver %s: %s", b.Name, selection(b.Placement)))
 			if a.Selects(n.Label).And(b.Selects(n.Label)) == site.Yes {
 				cited.Errorf("the NVIDIADrivers %s and %s select the same nodes", b.Name, a.Name)
 			} else if !labels.Conflicts(a.Selector.Value, b.Selector.Value) {
@@ -172,7 +180,7 @@ func driverRestarts(s *Subject, n *allocation.Node, report Reporter) {
 	version := will.Driver.Image.Version
 	label := will.Driver.EvictionLabel
 	tolerations := will.Operands.Tolerations
-	// A chart of another version has another default, which is not known.
+	// A default version is not compared, because another version of the chart has another, unknown default.
 	note(was.Driver.Image.Version.Value != "" && !version.Pos.IsDefault() && differ(was.Driver.Image.Version, version), version.Path, version.Pos)
 	note(differ(was.Driver.EvictionLabel, label), label.Path, label.Pos)
 	note(differ(was.Operands.Tolerations, tolerations), tolerations.Path, tolerations.Pos)

@@ -65,7 +65,9 @@ func driverMixedOS(s *Subject, report Reporter) {
 	systems := map[string]diag.Note{}
 	var nodes []string
 	for _, n := range s.Nodes {
-		if id, version, why := n.OS(); n.Driver.ByOperator == site.Yes && version != "" && id != "rhcos" { // OpenShift has a DaemonSet for each of those
+		id, version, why := n.OS()
+		// OpenShift runs a separate DaemonSet for each RHCOS version.
+		if n.Driver.ByOperator == site.Yes && version != "" && id != "rhcos" {
 			if id == "rhel" || id == "rocky" {
 				version, _, _ = strings.Cut(version, ".")
 			}

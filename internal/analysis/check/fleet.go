@@ -62,8 +62,9 @@ var fleetRules = []Rule{{
 }, wrongCluster, unusedWaiver}
 
 func componentMissing(_ *Subject, c *fleet.Cluster, report Reporter) {
-	if len(c.Pools) == 0 || slices.ContainsFunc(c.Problems, func(p values.Problem) bool { return len(p.Valid) > 0 && !strings.HasPrefix(p.Path, "gpu.pools") }) {
-		return // the unknown key may be the component, or the layer that has it
+	mayHideComponent := func(p values.Problem) bool { return len(p.Valid) > 0 && !strings.HasPrefix(p.Path, "gpu.pools") }
+	if len(c.Pools) == 0 || slices.ContainsFunc(c.Problems, mayHideComponent) {
+		return // An unknown key may be the misspelt component, or a parent of it.
 	}
 	if c.Operator() == nil {
 		report.At(c.Pools[0].Pos()).Errorf("pools need the component %s", allocpolicy.ComponentGPUOperator)
@@ -80,12 +81,16 @@ func constraints(s *Subject, c *fleet.Cluster, report Reporter) {
 	for _, declared := range c.Constraints() {
 		k, err := declared.Parse()
 		if err != nil {
-			continue // it is among the fleet's problems
+			continue // It is already reported among the fleet's problems.
+		}
+		err = k.Evaluate(*s.Measured)
+		missing := errors.Is(err, constraint.ErrMissing)
+		if err == nil || missing && s.Observed == nil {
+			continue
 		}
 		cited := report.Citing(diag.Notef(declared.Pos(), "%s must be %s", declared.Name, declared.Value))
-		switch err := k.Evaluate(*s.Measured); {
-		case err == nil, errors.Is(err, constraint.ErrMissing) && s.Observed == nil:
-		case errors.Is(err, constraint.ErrMissing):
+		switch {
+		case missing:
 			cited.Fixf("give %s", k.Source()).Errorf("%v", err)
 		case declared.Remediation != "":
 			cited.Fixf("%s", declared.Remediation).Errorf("%v", err)

@@ -24,7 +24,7 @@ var hostStateRules = []Rule{{
 	ID: "host-differs", Severity: diag.Error,
 	Why:   "A pool's host says what its machines run, and other rules and the playbook take its word. A node that runs something else has not been checked.",
 	Fix:   "bring the machines to what the host declares, or change the host",
-	check: both(eachMachine(hostDiffers), hostOfNoNode),
+	check: allOf(eachMachine(hostDiffers), hostOfNoNode),
 }, {
 	ID: "host-driver-missing", Severity: diag.Error,
 	Why:   "Where the operator installs no driver, every other component waits for the host's.",
@@ -42,7 +42,7 @@ var hostStateRules = []Rule{{
 	check: eachMachine(hostRuntime),
 }}
 
-// HostStateRules returns the ids of the rules whose faults are fixed on the machines.
+// HostStateRules returns the ids of the rules whose findings must be fixed on the machines.
 func HostStateRules() []string {
 	var ids []string
 	for _, r := range hostStateRules {
@@ -51,23 +51,23 @@ func HostStateRules() []string {
 	return ids
 }
 
-// A machine is one node's host. Like nodes can run different kernels, so these rules go node by node.
+// A machine is one node's host. Identical nodes can run different kernels, so these rules go node by node.
 type machine struct {
 	group *allocation.Node
-	// node is nil where no Node object was given.
+	// node is nil if no Node object was given.
 	node *site.Node
-	// read and declared are empty where there are no readings, and where the pool names no host.
-	read     snapshot.Host
+	// measured is empty if there are no measurements, and declared is empty if the pool names no host.
+	measured snapshot.Host
 	declared fleet.Host
 	hostName string
 }
 
 func eachMachine(check func(s *Subject, m machine, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
-		measured := map[string]snapshot.Host{}
+		byNode := map[string]snapshot.Host{}
 		nodes := map[string]*site.Node{}
 		for _, h := range s.Hosts {
-			measured[h.Node] = h
+			byNode[h.Node] = h
 		}
 		for _, n := range s.Site.Nodes {
 			nodes[n.Name] = n
@@ -80,7 +80,7 @@ func eachMachine(check func(s *Subject, m machine, report Reporter)) func(*Subje
 			}
 			for _, name := range group.Names {
 				m.node = nodes[name]
-				m.read = measured[name]
+				m.measured = byNode[name]
 				check(s, m, report.On(group).OnNodes(name))
 			}
 		}
@@ -95,9 +95,9 @@ func (m machine) cite(keys ...string) diag.Note {
 	return diag.Note{}
 }
 
-// has returns a reading that is neither unknown nor None.
+// has returns a measurement, and whether it is known and is not None.
 func (m machine) has(key string) (string, bool) {
-	value := m.read.Get(key)
+	value := m.measured.Get(key)
 	return value, value != "" && value != snapshot.None
 }
 
@@ -108,10 +108,11 @@ func hostDriverContested(s *Subject, report Reporter) {
 	}
 	contested := func(n *allocation.Node) bool {
 		byHost, _ := hostDriver(s, n)
-		return n.Driver.ByOperator == site.Yes && byHost != site.Yes // a driver that the cluster shows is driver-two-owners
+		return n.Driver.ByOperator == site.Yes && byHost != site.Yes // driver-two-owners reports a host driver that the cluster shows.
 	}
 	for _, n := range s.Nodes {
-		if host, _ := s.host(n); host.Driver.From != "" && contested(n) {
+		host, _ := s.host(n)
+		if host.Driver.From != "" && contested(n) {
 			report.On(n).Citing(machine{declared: host}.cite("driver", "source"), op.Driver.Enabled.Note()).
 				Errorf("would get a driver from the operator and one from host %s", s.pool(n).Host)
 		} else if host.Driver.From == fleet.FromAPT && n.Driver.ByOperator == site.No && s.Fleet.Profile.OfCloud() {
@@ -122,7 +123,7 @@ func hostDriverContested(s *Subject, report Reporter) {
 		}
 	}
 	eachMachine(func(_ *Subject, m machine, report Reporter) {
-		// The module may be blacklisted, which no reading shows.
+		// The module may be blacklisted, which no measurement shows.
 		if _, installed := m.has(snapshot.KeyModulePath); installed && m.declared.Driver.From == "" && contested(m.group) {
 			report.Citing(op.Driver.Enabled.Note()).Warnf("may get a driver from the operator beside the module that the host has installed")
 		}
@@ -135,32 +136,32 @@ func hostDriverMissing(s *Subject, m machine, report Reporter) {
 		return
 	}
 	report = report.Citing(m.cite("driver", "source"))
-	module := m.read.Get(snapshot.KeyModulePath)
+	module := m.measured.Get(snapshot.KeyModulePath)
 	switch {
-	case m.read.Get(snapshot.KeyDriverVersion) == snapshot.None:
-		// An installer that is only proposed has not had its turn.
+	case m.measured.Get(snapshot.KeyDriverVersion) == snapshot.None:
+		// A driver installer that is only proposed has not run yet.
 		report.Reportf(errorIf(m.group.Driver.ByHost != site.Yes), "no driver is loaded, and the operator installs none")
 	case module == snapshot.None && m.declared.Driver.From != "":
-		report.Warnf("the kernel %s has no NVIDIA module to load at the next boot", m.read.Get(snapshot.KeyKernel))
+		report.Warnf("the kernel %s has no NVIDIA module to load at the next boot", m.measured.Get(snapshot.KeyKernel))
 	case strings.Contains(module, "/updates/dkms/") && m.declared.Driver.From == fleet.FromImage:
 		report.Fixf("remove that module with dkms").Warnf("the module would be loaded from %s, which DKMS built and no package contains", module)
 	}
 }
 
 func hostPackage(_ *Subject, m machine, report Reporter) {
-	if m.read.Get(snapshot.KeyPackageManager) == "" {
+	if m.measured.Get(snapshot.KeyPackageManager) == "" {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.declared.Driver.Packages)) {
 		pinned := m.declared.Driver.Packages[name]
-		installed := m.read.Get(snapshot.PackagePrefix + name)
+		installed := m.measured.Get(snapshot.PackagePrefix + name)
 		cited := report.Citing(m.cite("driver", "packages", name))
 		switch {
 		case installed == "" && snapshot.RecordsPackage(name):
 			cited.Errorf("host %s pins %s at %s, and it is not installed", m.hostName, name, pinned)
 		case installed != "" && installed != pinned:
 			cited.Errorf("host %s pins %s at %s, and %s is installed", m.hostName, name, pinned, installed)
-		case m.read.Get(snapshot.HoldPrefix+name) != "true":
+		case m.measured.Get(snapshot.HoldPrefix+name) != "true":
 			cited.Warnf("host %s pins %s, and it is not held", m.hostName, name)
 		}
 	}
@@ -169,7 +170,7 @@ func hostPackage(_ *Subject, m machine, report Reporter) {
 func hostRuntime(s *Subject, m machine, report Reporter) {
 	// /var/run is a link to /run.
 	spec := m.declared.CDISpec
-	specs := m.read.Get(snapshot.KeyCDISpecs)
+	specs := m.measured.Get(snapshot.KeyCDISpecs)
 	if strings.HasPrefix(spec, "/run/") {
 		spec = "/var" + spec
 	}
@@ -181,7 +182,7 @@ func hostRuntime(s *Subject, m machine, report Reporter) {
 		// A spec that the fleet does not declare may be a leftover that nothing uses.
 		report.Citing(m.cite("cdiSpec")).Reportf(errorIf(spec != ""), "the CDI spec is of driver %s, and %s is loaded", described, loaded)
 	}
-	if op := s.Site.Operator; op != nil && site.On(op.Toolkit.Enabled) == site.No && m.read.Get(snapshot.KeyRuntimes) == snapshot.None {
+	if op := s.Site.Operator; op != nil && site.On(op.Toolkit.Enabled) == site.No && m.measured.Get(snapshot.KeyRuntimes) == snapshot.None {
 		report.Citing(op.Toolkit.Enabled.Note()).Fixf("run nvidia-ctk runtime configure --runtime=containerd, and restart containerd").
 			Warnf("containerd's config has no NVIDIA runtime, and the operator's toolkit is off")
 	}

@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// A keySet is the keys of one kind of document.
+// A keySet has the valid keys of one kind of document.
 type keySet struct {
 	known nvidia.KeySet
 	// decisive are the paths on which allocation depends.
@@ -39,7 +39,7 @@ var decisiveInPluginConfig = []string{
 	"sharing.mps.renameByDefault", "sharing.mps.failRequestsGreaterThanOne", "sharing.mps.resources",
 }
 
-// A keyedDocument is a tree whose keys are known.
+// A keyedDocument is a document whose valid keys are known.
 type keyedDocument struct {
 	reader string
 	tree   *values.Value
@@ -61,7 +61,7 @@ func keyedDocuments(s *Subject) []keyedDocument {
 	return docs
 }
 
-// unknownKeys reports the keys that were meant to decide allocation, or all the others.
+// unknownKeys returns a check for unknown keys. It reports those that look meant for a decisive path if decisive is set, and the others if not.
 func unknownKeys(decisive bool) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		for _, doc := range keyedDocuments(s) {
@@ -69,8 +69,11 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 				name := strings.Join(path, ".")
 				report := report.At(f.Pos)
 				meant := doc.keys.meant(doc.tree, path, f.Value)
-				switch nearest, typo := diag.Nearest(f.Key, siblings); {
-				case decisive != (meant != ""):
+				if decisive != (meant != "") {
+					return
+				}
+				nearest, typo := diag.Nearest(f.Key, siblings)
+				switch {
 				case decisive:
 					report.Fixf("write it as %s", meant).Errorf("%s does not read %s, which looks meant for %s", doc.reader, name, meant)
 				case typo:
@@ -83,7 +86,7 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 	}
 }
 
-// walk calls unknown for the first key on each path that the document's reader lacks.
+// walk calls unknown for the first key on each path that the document's reader does not know.
 func (d keyedDocument) walk(v *values.Value, path []string, unknown func(path []string, f values.Field, siblings []string)) {
 	known := d.keys.known.Below(path)
 	if len(known) == 0 || slices.Contains(known, "*") {
@@ -97,7 +100,8 @@ func (d keyedDocument) walk(v *values.Value, path []string, unknown func(path []
 		if i := slices.IndexFunc(known, func(k string) bool { return d.foldsCase(path) && strings.EqualFold(k, key) }); i >= 0 {
 			key = known[i]
 		}
-		switch below := append(slices.Clip(path), key); {
+		below := append(slices.Clip(path), key)
+		switch {
 		case slices.Contains(known, key):
 			d.walk(f.Value, below, unknown)
 		case f.Value.IsSet() && !strings.Contains(key, "${") && !strings.HasPrefix(key, "x-") && !strings.HasPrefix(key, "."):

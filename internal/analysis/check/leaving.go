@@ -63,15 +63,15 @@ func leavingNodes(s *Subject) []*site.Node {
 	return leaving
 }
 
-// isForAnotherCluster reports whether the fleet matches no node, and has no tie
-// to show that it is for this cluster all the same.
+// isForAnotherCluster reports whether the fleet matches no node, and has no cluster
+// UID to prove that it is for this cluster anyway.
 func isForAnotherCluster(s *Subject, leaving []*site.Node) bool {
 	if slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Pool != nil && n.Seen != nil }) {
 		return false
 	}
 	pools := s.Site.Fleet.Pools
 	if s.Fleet != nil && s.Fleet.UID != "" {
-		// Where the input lacks the cluster's UID, the tie shows nothing. Selectors may still be of pools that are scaled to zero.
+		// The fleet's UID proves nothing if the input lacks the cluster's. Selectors are no evidence, since a pool may be scaled to zero.
 		named := slices.ContainsFunc(pools, func(p *site.Pool) bool { return len(p.Nodes) > 0 })
 		return named && s.Site.Cluster.UID == ""
 	}

@@ -9,11 +9,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// meant returns the decisive path that an unknown key, or a key below it, was
-// meant to be, or "". Nothing is lost where doc has the same value there.
+// meant returns the decisive path that an unknown key, or a key below it, was probably meant
+// to be, or "". A path at which doc already has the same value does not count.
 func (k keySet) meant(doc *values.Value, path []string, v *values.Value) string {
 	for _, decisive := range k.decisive {
-		if want := strings.Split(decisive, "."); (misspelt(path, want) || misplaced(path, want, v)) && !values.Equal(doc.Get(want...), v) {
+		want := strings.Split(decisive, ".")
+		if (misspelt(path, want) || misplaced(path, want, v)) && !values.Equal(doc.Get(want...), v) {
 			return decisive
 		}
 	}
@@ -25,8 +26,9 @@ func (k keySet) meant(doc *values.Value, path []string, v *values.Value) string 
 			}
 		}
 	}
-	// A sharing block belongs in a config file, which the values hold as a string.
-	if last := path[len(path)-1]; len(path) > 1 && (last == "sharing" || last == "timeSlicing") && slices.Contains(k.decisive, path[0]+".config.data") {
+	// A sharing block belongs in a config file, which the values contain as a string.
+	last := path[len(path)-1]
+	if len(path) > 1 && (last == "sharing" || last == "timeSlicing") && slices.Contains(k.decisive, path[0]+".config.data") {
 		return path[0] + ".config.data"
 	}
 	return ""
@@ -37,7 +39,7 @@ func squash(keys []string) string {
 	return strings.NewReplacer(".", "", "-", "", "_", "").Replace(strings.ToLower(strings.Join(keys, "")))
 }
 
-// misspelt is true for migStrategy, toolkit-version and devicePlugins.enable.
+// misspelt reports whether path is a misspelling of want, such as migStrategy, toolkit-version or devicePlugins.enable.
 func misspelt(path, want []string) bool {
 	return squash(path) == squash(want) || slices.EqualFunc(path, want, func(got, key string) bool {
 		_, typo := diag.Nearest(got, []string{key})
@@ -45,14 +47,15 @@ func misspelt(path, want []string) bool {
 	})
 }
 
-// misplaced is true for a path with a level too many or too few, or under the wrong parent.
+// misplaced reports whether path is want with a level too many or too few, or under the wrong parent.
 func misplaced(path, want []string, v *values.Value) bool {
 	last := want[len(want)-1]
-	// Many components have a driver, a config or tolerations of their own, so only
-	// a wrapper around the whole path counts, and a key that one path alone has.
+	// Many components have their own driver, config or tolerations. So an extra parent counts
+	// only if it is a known wrapper, or if the wanted path is distinctive.
+	distinctive := strings.Contains(squash(want), "mig") || len(want) == 1 && last != "nodeSelector" && last != "tolerations"
 	for i := 1; i < len(path); i++ {
 		wrapper := slices.Contains([]string{"spec", "values", "operator", "clusterPolicy", "gpu-operator"}, path[i-1])
-		if squash(path[i:]) == squash(want) && (wrapper || strings.Contains(squash(want), "mig") || len(want) == 1 && last != "nodeSelector" && last != "tolerations") {
+		if squash(path[i:]) == squash(want) && (wrapper || distinctive) {
 			return true
 		}
 	}
@@ -62,7 +65,8 @@ func misplaced(path, want []string, v *values.Value) bool {
 			return true
 		}
 	}
-	switch got := path[len(path)-1]; {
+	got := path[len(path)-1]
+	switch {
 	case last == "renameByDefault" || last == "failRequestsGreaterThanOne":
 		return got == last
 	case last == "strategy":

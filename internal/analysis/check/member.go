@@ -50,11 +50,12 @@ func selectorUnstable(s *Subject, n *allocation.Node, report Reporter) {
 		want := n.Pool.Selector[key]
 		got, decided := predicted[key]
 		if key == site.LabelGPUProduct {
-			// Which board of the model a node has is not the pool's to decide.
+			// A pool decides the model, but not which product of that model a node has.
 			_, board := gpu.ByProduct(want)
 			got = strings.Replace(got, n.Hardware.Product.Label(), cmp.Or(board.Label(), n.Hardware.Product.Label()), 1)
 		}
-		if gone := strings.HasPrefix(key, gpu.MIGResource("")) && strings.HasSuffix(key, ".count"); got != want && (decided || gone) {
+		isMIGCount := strings.HasPrefix(key, gpu.MIGResource("")) && strings.HasSuffix(key, ".count")
+		if got != want && (decided || isMIGCount) {
 			report.Citing(diag.Notef(n.Pool.Pos, "pool %s selects %s=%s", n.Pool.Name, key, want)).
 				Errorf("the nodes of pool %s will have %s=%s, and so leave it", n.Pool.Name, key, got)
 		}
@@ -68,7 +69,7 @@ func poolOverlap(s *Subject, report Reporter) {
 	pools := s.Site.Fleet.Pools
 	members := make([]map[string]bool, len(pools))
 	for i, p := range pools {
-		members[i] = claimed(s, p)
+		members[i] = selectedNodes(s, p)
 		for j, other := range pools[:i] {
 			var shared []string
 			for name := range members[i] {
@@ -78,7 +79,8 @@ func poolOverlap(s *Subject, report Reporter) {
 			}
 			cited := report.Citing(diag.Notef(p.Pos, "pool %s", p.Name), diag.Notef(other.Pos, "pool %s", other.Name))
 			selectors := len(p.Selector) > 0 && len(other.Selector) > 0 && !labels.Conflicts(p.Selector, other.Selector)
-			switch merged := len(labels.Merge(p.Selector, other.Selector)); {
+			merged := len(labels.Merge(p.Selector, other.Selector))
+			switch {
 			case len(shared) > 0:
 				cited.OnNodes(shared...).Errorf("would be in both pool %s and pool %s", other.Name, p.Name)
 			case selectors && merged == max(len(p.Selector), len(other.Selector)):
@@ -90,7 +92,7 @@ func poolOverlap(s *Subject, report Reporter) {
 	}
 }
 
-func claimed(s *Subject, p *site.Pool) map[string]bool {
+func selectedNodes(s *Subject, p *site.Pool) map[string]bool {
 	names := map[string]bool{}
 	for _, name := range p.Nodes {
 		names[name] = true
@@ -110,11 +112,12 @@ func poolNodeMissing(s *Subject, report Reporter) {
 		return
 	}
 	for _, p := range s.Site.Fleet.Pools {
-		if missing := slices.DeleteFunc(slices.Clone(p.Nodes), func(name string) bool { return s.Node(name) != nil }); len(missing) > 0 {
+		missing := slices.DeleteFunc(slices.Clone(p.Nodes), func(name string) bool { return s.Node(name) != nil })
+		if len(missing) > 0 {
 			report.At(p.Pos).OnNodes(missing...).Warnf("pool %s names nodes that the cluster does not have", p.Name)
 		}
 		// An autoscaled pool may well be empty.
-		if len(p.Selector) > 0 && p.Rollout != site.Replace && len(claimed(s, p)) == 0 {
+		if len(p.Selector) > 0 && p.Rollout != site.Replace && len(selectedNodes(s, p)) == 0 {
 			report.At(p.Pos).Warnf("the selector of pool %s matches no GPU node", p.Name)
 		}
 	}

@@ -21,7 +21,7 @@ var migRules = []Rule{{
 	ID: "mig-geometry", Severity: diag.Error, local: true,
 	Why:   "Each profile can begin only at certain places on a GPU. The MIG manager finds out by trying, and leaves the GPU in MIG mode with no instances.",
 	Fix:   "use the profiles of the GPU's model, and fewer or smaller ones",
-	check: both(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries),
+	check: allOf(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries),
 }, {
 	ID: "mig-layout-missing", Severity: diag.Error,
 	Why:   "A node whose label names no MIG config goes to the state failed. A custom ConfigMap replaces the built-in MIG configs, all-disabled among them.",
@@ -41,7 +41,7 @@ var migRules = []Rule{{
 	ID: "mig-single-not-uniform", Severity: diag.Error,
 	Why:   "Under the strategy single the device plugin refuses to start unless all of a node's GPUs are whole, or all are partitioned into one profile.",
 	Fix:   "use the strategy mixed (mig.strategy, or gpu.migStrategy in a fleet), or one profile on every GPU",
-	check: both(obstacle(diag.Error, allocation.NotUniform), unusedUnderSingle),
+	check: allOf(obstacle(diag.Error, allocation.NotUniform), unusedUnderSingle),
 }, {
 	ID: "mig-compute-instance", Severity: diag.Error,
 	Why:   "Under the strategy mixed the device plugin names only whole GPU instances, and refuses to start on a GPU that has a part of one.",
@@ -80,18 +80,19 @@ func migConfigInvalid(s *Subject, report Reporter) {
 }
 
 func gpuUnlisted(_ *Subject, n *allocation.Node, report Reporter) {
-	// It is proven to matter where the unlisted GPUs are cut today.
+	// It is an error only if the unlisted GPUs are known to be partitioned today.
 	reportObstacles(n, report, errorIf(n.Hardware.GeometryKnown && n.Hardware.Geometry != nil), allocation.GPUUnlisted)
 	reportObstacles(n, report.Fixf("list only the GPUs that the nodes have, counting from 0"), diag.Warning, allocation.EntryUnmatched)
 }
 
-// unusedMIGConfigs returns the layouts that no node is known to use, and so have met no hardware.
+// unusedMIGConfigs returns the MIG configs that no node is known to use, which the prediction has therefore not checked.
 func unusedMIGConfigs(s *Subject) []*site.MIGConfig {
 	var unused []*site.MIGConfig
 	for _, config := range s.Site.MIGConfigFiles {
-		for _, layout := range config.Configs {
-			if len(config.Problems) == 0 && !slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.MIGConfig == layout.Key && n.Hardware.Model != nil }) {
-				unused = append(unused, layout)
+		for _, migConfig := range config.Configs {
+			uses := func(n *allocation.Node) bool { return n.MIGConfig == migConfig.Key && n.Hardware.Model != nil }
+			if len(config.Problems) == 0 && !slices.ContainsFunc(s.Nodes, uses) {
+				unused = append(unused, migConfig)
 			}
 		}
 	}
@@ -99,25 +100,27 @@ func unusedMIGConfigs(s *Subject) []*site.MIGConfig {
 }
 
 func unusedGeometries(s *Subject, report Reporter) {
-	for _, layout := range unusedMIGConfigs(s) {
-		for _, e := range layout.Entries {
+	for _, migConfig := range unusedMIGConfigs(s) {
+		for _, e := range migConfig.Entries {
 			if len(e.Geometry) == 0 {
 				continue
 			}
-			cited := report.Citing(diag.Notef(e.Pos, "MIG config %s asks for %s", layout.Key, e.Geometry))
-			switch proven, err := placeAnywhere(e); {
-			case err == nil:
-			case proven:
-				cited.Reportf(errorIf(!s.knowsNodes()), "MIG config %s cannot be made: %v", layout.Key, err)
-			default:
-				cited.Fixf("use the profiles of one model; a dump of the nodes would say which").Warnf("MIG config %s fits no known GPU: %v", layout.Key, err)
+			proven, err := placeAnywhere(e)
+			if err == nil {
+				continue
+			}
+			cited := report.Citing(diag.Notef(e.Pos, "MIG config %s asks for %s", migConfig.Key, e.Geometry))
+			if proven {
+				cited.Reportf(errorIf(!s.knowsNodes()), "MIG config %s cannot be made: %v", migConfig.Key, err)
+			} else {
+				cited.Fixf("use the profiles of one model; a dump of the nodes would say which").Warnf("MIG config %s fits no known GPU: %v", migConfig.Key, err)
 			}
 		}
 	}
 }
 
-// placeAnywhere tries an entry on the models that it can be meant for. The
-// fault is not proven where the GPU may be one that the catalogue lacks.
+// placeAnywhere tries an entry's geometry on each model that it could be meant for. A
+// failure is not proven if the entry may be for a GPU that the catalogue lacks.
 func placeAnywhere(e site.MIGEntry) (proven bool, err error) {
 	if len(e.Filters) > 0 {
 		for _, model := range gpu.Models() {
@@ -148,11 +151,11 @@ func unusedUnderSingle(s *Subject, report Reporter) {
 	if s.knowsNodes() || len(s.Nodes) == 0 || site.Is(s.Nodes[0].Strategy, site.StrategySingle) != site.Yes {
 		return
 	}
-	for _, layout := range unusedMIGConfigs(s) {
+	for _, migConfig := range unusedMIGConfigs(s) {
 		kinds := map[string]bool{}
-		for _, e := range layout.Entries {
+		for _, e := range migConfig.Entries {
 			if len(e.Filters) > 0 {
-				clear(kinds) // it may be for another model than the entry before it
+				clear(kinds) // A filtered entry may be for another model than the entry before it.
 			}
 			if e.Geometry == nil {
 				kinds[""] = true
@@ -161,8 +164,8 @@ func unusedUnderSingle(s *Subject, report Reporter) {
 				kinds[profile] = true
 			}
 			if len(kinds) > 1 {
-				report.Citing(diag.Notef(layout.Pos, "MIG config %s", layout.Key), s.Nodes[0].Strategy.Note()).
-					Warnf("the device plugin will not start on a node with MIG config %s, which is not uniform, under the strategy single", layout.Key)
+				report.Citing(diag.Notef(migConfig.Pos, "MIG config %s", migConfig.Key), s.Nodes[0].Strategy.Note()).
+					Warnf("the device plugin will not start on a node with MIG config %s, which is not uniform, under the strategy single", migConfig.Key)
 			}
 		}
 	}
@@ -172,18 +175,19 @@ func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
 	hw := n.Hardware
 	op := s.Site.Operator
 	onCloud := cloud.OfGPUNode(n.Labels).Name != ""
-	if op == nil || !onCloud || n.MIGConfig == "" || hw.Model == nil || hw.Model.ComputeCapability != "8.0" || !hw.GeometryKnown || site.Is(op.MIG.Reboot, "true") != site.No {
+	isCapability80 := hw.Model != nil && hw.Model.ComputeCapability == "8.0"
+	if op == nil || !onCloud || n.MIGConfig == "" || !isCapability80 || !hw.GeometryKnown || site.Is(op.MIG.Reboot, "true") != site.No {
 		return
 	}
-	if slices.ContainsFunc(n.GPUs, func(c allocation.GPU) bool { return c.Known && (c.Geometry == nil) != (hw.Geometry == nil) }) {
+	if slices.ContainsFunc(n.GPUs, func(g allocation.GPU) bool { return g.Known && (g.Geometry == nil) != (hw.Geometry == nil) }) {
 		report.Citing(op.MIG.Reboot.Note(), n.LabelNote(site.LabelMIGConfig)).Warnf("may fail to change MIG mode without a reboot")
 	}
 }
 
 func racesScaleUp(s *Subject, report Reporter) {
 	for _, t := range s.Site.Cluster.NodeTemplates {
-		if layout := t.Labels[site.LabelMIGConfig]; layout != "" && layout != site.AllDisabled && !t.StartupTaints {
-			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before MIG config %s is applied", t.Name, layout)
+		if migConfig := t.Labels[site.LabelMIGConfig]; migConfig != "" && migConfig != site.AllDisabled && !t.StartupTaints {
+			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before MIG config %s is applied", t.Name, migConfig)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func containerdSocket(s *Subject, n *allocation.Node, report Reporter) {
 	info := n.Seen.Status.NodeInfo
 	embedded := strings.Contains(info.KubeletVersion, "+rke2") || strings.Contains(info.KubeletVersion, "+k3s")
 	containerd := info.ContainerRuntimeVersion == "" || strings.HasPrefix(info.ContainerRuntimeVersion, "containerd")
-	// The distribution can be pointed at the host's containerd, whose version lacks its suffix.
+	// RKE2 and K3s can use the host's containerd, whose version then lacks the k3s suffix.
 	ownRuntime := n.Serving() && info.ContainerRuntimeVersion != "" && !strings.Contains(info.ContainerRuntimeVersion, "k3s")
 	if embedded && containerd && strings.TrimPrefix(path.Clean(op.Toolkit.Socket.Value), "/var") != k3sSocket {
 		report.Citing(op.Toolkit.Socket.Note(), diag.Notef(n.Seen.Pos, "kubeletVersion: %s", info.KubeletVersion)).
@@ -79,7 +79,7 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 			wrong(diag.Error, "/usr/local", why, "on Talos it is under /usr/local")
 		}
 	case root == operatorDriverRoot && op != nil && site.On(op.Driver.Enabled) == site.No:
-		// Values that name that very directory are for a driver container of their own.
+		// Values that set this directory explicitly suggest a driver container that the user runs.
 		stated := op.Release != nil && !op.Driver.InstallDir.Pos.IsDefault()
 		wrong(errorIf(len(s.Site.Installers) == 0 && !stated), "/", op.Driver.Enabled.Note(), "the operator installs none there")
 	}

@@ -2,7 +2,7 @@ package check
 
 import "gpufleet.dev/gpufleet/internal/text/diag"
 
-// planRules are found while a plan is made. They stand here to be explained like the others.
+// planRules are reported by the package plan. They are listed here so that they can be explained like the others.
 var planRules = []Rule{
 	ofPlan("stranded",
 		"A pod that is evicted, and that no node could take under the new resources and taints, stays Pending. apply refuses over it.",

@@ -20,7 +20,7 @@ var pluginRules = []Rule{{
 	ID: "plugin-flag-invalid", Severity: diag.Error,
 	Why:   "The device plugin refuses to start with a strategy or policy that it does not know.",
 	Fix:   "use one of the values that the plugin takes",
-	check: both(obstacle(diag.Error, allocation.BadFlag), unusedFlags),
+	check: allOf(obstacle(diag.Error, allocation.BadFlag), unusedFlags),
 }, {
 	ID: "plugin-setting-ignored", Severity: diag.Warning,
 	Why:   "The plugin parses custom resource names, per-entry rename and devices, and timeSlicing beside mps, and then ignores them.",
@@ -30,17 +30,17 @@ var pluginRules = []Rule{{
 	ID: "mps-with-mixed-mig", Severity: diag.Error,
 	Why:   "The device plugin refuses to start with MPS under the mixed MIG strategy, even on a GPU without MIG. Under the operator, flags.migStrategy in the config file does not help: the environment beats it.",
 	Fix:   "set MIG_STRATEGY to none in devicePlugin.env, which applies to every node, and serve any MIG devices through DRA; or use time-slicing",
-	check: both(obstacle(diag.Error, allocation.MPSWithMixed), unusedMPSWithMixed),
+	check: allOf(obstacle(diag.Error, allocation.MPSWithMixed), unusedMPSWithMixed),
 }, {
 	ID: "mps-on-mig", Severity: diag.Error,
 	Why:   "The device plugin refuses to share MIG devices by MPS.",
 	Fix:   "share whole GPUs by MPS, or the MIG devices by time-slicing",
-	check: both(obstacle(diag.Error, allocation.MPSOnMIGDevices), unusedMPSOnMIGDevices),
+	check: allOf(obstacle(diag.Error, allocation.MPSOnMIGDevices), unusedMPSOnMIGDevices),
 }, {
 	ID: "mps-too-many-replicas", Severity: diag.Error, local: true,
 	Why:   "The MPS control daemon takes at most 48 replicas of a GPU, and 16 below compute capability 7.5. It has no readiness probe, so it looks well while it fails.",
 	Fix:   "lower replicas",
-	check: both(obstacle(diag.Error, allocation.TooManyReplicas), unusedTooManyReplicas),
+	check: allOf(obstacle(diag.Error, allocation.TooManyReplicas), unusedTooManyReplicas),
 }, {
 	ID: "mps-root-missing", Severity: diag.Error,
 	Why:   "The device plugin refuses to start with MPS unless it is told where the control daemon's files are.",
@@ -62,7 +62,7 @@ func (s *Subject) uses(config *site.PluginConfig) bool {
 	return slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Config == config })
 }
 
-// provesUnused reports whether the input shows the config's reader, and all the nodes, and none with that config.
+// provesUnused reports whether the input shows the plugin that reads the config and all the nodes, and no node uses it.
 func (s *Subject) provesUnused(config *site.PluginConfig) bool {
 	return s.knowsNodes() && !s.uses(config) && s.readerOf(config) != nil
 }
@@ -91,11 +91,12 @@ func pluginConfigInvalid(s *Subject, report Reporter) {
 				nodes = append(nodes, n.Names...)
 			}
 		}
-		// Beside a default that works, nothing shows that any node picks this one.
+		// If the plugin has a default config, nothing shows that any node picks this one.
 		p := s.readerOf(config)
 		spare := p != nil && !s.uses(config) && p.Configs[allocation.DefaultKey(p)] != nil
+		severity := errorIf(!s.provesUnused(config) && !spare)
 		for _, problem := range config.Problems {
-			report.OnNodes(nodes...).At(problem.Pos).Reportf(errorIf(!s.provesUnused(config) && !spare), "the device plugin rejects its %s: %s", configName(config), problem.Message)
+			report.OnNodes(nodes...).At(problem.Pos).Reportf(severity, "the device plugin rejects its %s: %s", configName(config), problem.Message)
 		}
 	}
 }
@@ -104,7 +105,7 @@ func unusedFlags(s *Subject, report Reporter) {
 	for _, config := range s.unusedConfigs() {
 		for _, name := range slices.Sorted(maps.Keys(config.Flags)) {
 			if p := s.readerOf(config); p != nil && p.Flags[name].Known {
-				continue // the environment beats it
+				continue // The plugin's environment overrides the flag.
 			}
 			if problem := allocation.FlagProblem(name, config.Flags[name]); problem != "" {
 				report.Citing(config.Flags[name].Note()).Warnf("%s, unless the plugin's environment overrides it", problem)
@@ -121,7 +122,7 @@ func pluginSettingIgnored(s *Subject, report Reporter) {
 	}
 }
 
-// unusedMPS returns those of the unused configs that share by MPS.
+// unusedMPS returns the unused configs that share GPUs by MPS.
 func unusedMPS(s *Subject) []*site.PluginConfig {
 	return slices.DeleteFunc(s.unusedConfigs(), func(c *site.PluginConfig) bool { return c.Sharing == nil || c.Sharing.Strategy != site.MPS })
 }

@@ -16,7 +16,7 @@ var poolRules = []Rule{{
 	ID: "pool-hardware-differs", Severity: diag.Error,
 	Why:   "MIG configs, DeviceClasses and counts are made for the pool's model and number of GPUs. On other hardware they partition, select or count the wrong thing.",
 	Fix:   "fix the pool's model and gpus, or move the nodes to another pool",
-	check: both(eachNode(hardwareDiffers), unconfirmedLosses),
+	check: allOf(eachNode(hardwareDiffers), unconfirmedLosses),
 }, {
 	ID: "gpu-lost", Severity: diag.Warning,
 	Why: "A node that lacks a GPU cannot come back from a drain with its pool's devices. plan and apply skip it, even under a waiver, and move the others. " +
@@ -60,7 +60,7 @@ var poolRules = []Rule{{
 	}),
 }}
 
-// eachPool makes a check of one that looks at a pool, and reports on its nodes.
+// eachPool returns a check that runs on each pool, and reports on the pool's nodes.
 func eachPool(check func(c *fleet.Cluster, p *fleet.Pool, report Reporter)) func(*Subject, Reporter) {
 	return inFleet(func(s *Subject, c *fleet.Cluster, report Reporter) {
 		members := map[string][]string{}
@@ -86,7 +86,7 @@ func (s *Subject) pool(n *allocation.Node) *fleet.Pool {
 	return nil
 }
 
-// host returns what the fleet says that a node's machine runs.
+// host returns the fleet's declaration of the node's host.
 func (s *Subject) host(n *allocation.Node) (host fleet.Host, found bool) {
 	if p := s.pool(n); p != nil {
 		host, found = s.Fleet.Spec.Hosts[p.Host]
@@ -105,8 +105,9 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	known, _ := gpu.ByProduct(hw.Reported)
 	switch {
 	case !n.Seen.HasGPU():
-		// Discovery has been there if it has said which OS the node runs.
-		report.Citing(declared, diag.Notef(n.Seen.Pos, "nothing on the node shows a GPU")).Reportf(errorIf(n.Labels[site.LabelOSID] != ""), "pool %s has nodes without a GPU", p.Name)
+		// The OS label shows that Node Feature Discovery has run on the node.
+		report.Citing(declared, diag.Notef(n.Seen.Pos, "nothing on the node shows a GPU")).
+			Reportf(errorIf(n.Labels[site.LabelOSID] != ""), "pool %s has nodes without a GPU", p.Name)
 	case known != nil && known != p.Model:
 		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes are of %s", p.Name, p.Model.ID, known.ID)
 	case known == nil && hw.Reported != "" && !isProduct(hw.Reported, p.Product):
@@ -132,7 +133,7 @@ func gpuLost(s *Subject, report Reporter) {
 	}
 }
 
-// unconfirmedLosses reports a number of GPUs that all of a pool's nodes are a little short of.
+// unconfirmedLosses reports a pool whose nodes all have slightly fewer GPUs than it declares.
 func unconfirmedLosses(s *Subject, report Reporter) {
 	for _, n := range s.Nodes {
 		if n.Pool != nil && n.Seen != nil && s.losses[n.Seen.Name].Unconfirmed {
@@ -141,13 +142,13 @@ func unconfirmedLosses(s *Subject, report Reporter) {
 	}
 }
 
-// isProduct compares a name, or a label with the suffixes of sharing and MIG, with a product.
+// isProduct reports whether a product name, or a product label with sharing and MIG suffixes, is that of p.
 func isProduct(reported string, p gpu.Product) bool {
 	label, _, _ := strings.Cut(strings.TrimSuffix(gpu.Product{Name: reported}.Label(), "-SHARED"), "-MIG-")
 	return label == p.Label()
 }
 
-// poolNotServed is the net under the other rules: it speaks only where they have found no error.
+// poolNotServed is a catch-all: it reports only if the rules before it found no error.
 func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 	if slices.ContainsFunc(report.results.list, func(r *result) bool { return r.severity == diag.Error }) {
 		return
@@ -169,26 +170,27 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 		case n.Predicted && !sameAdvertised(want, n.Expected()):
 			report.On(n).Errorf("pool %s declares %s, and would advertise %s", p.Name, describe(want), describe(n.Expected()))
 		case !n.Predicted:
-			report.On(n).Fixf("give a dump of the nodes, or --live, to show how their GPUs are partitioned").Warnf("what pool %s would advertise cannot be predicted from this input", p.Name)
+			report.On(n).Fixf("give a dump of the nodes, or --live, to show how their GPUs are partitioned").
+				Warnf("what pool %s would advertise cannot be predicted from this input", p.Name)
 		}
 	}
 }
 
 func migDeviceNotAllowed(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 	host := c.Spec.Hosts[p.Host]
-	for card, cut := range p.Partitions {
-		if cut != nil && host.MIGDevices != nil && !slices.Contains(host.MIGDevices, card) {
-			report.Citing(diag.Notef(cut.Pos("devices"), "GPU %d is partitioned", card), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).
-				Errorf("pool %s partitions GPU %d, which is not in the migDevices of host %s", p.Name, card, p.Host)
+	for index, partition := range p.Partitions {
+		if partition != nil && host.MIGDevices != nil && !slices.Contains(host.MIGDevices, index) {
+			report.Citing(diag.Notef(partition.Pos("devices"), "GPU %d is partitioned", index), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).
+				Errorf("pool %s partitions GPU %d, which is not in the migDevices of host %s", p.Name, index, p.Host)
 		}
 	}
 }
 
 func fullGeometry(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
-	for _, cut := range p.MIG {
-		if room := p.Hardware.Room(cut.Slices); c.Spec.Rules.FullGeometry && len(room) > 0 {
-			report.Citing(diag.Notef(cut.Pos("slices"), "%s", cut.Slices), diag.Notef(c.Spec.Rules.Pos("fullGeometry"), "fullGeometry: true")).
-				Fixf("add one of %s", diag.List(room)).Errorf("pool %s leaves room on a GPU beside %s", p.Name, cut.Slices)
+	for _, partition := range p.MIG {
+		if room := p.Hardware.Room(partition.Slices); c.Spec.Rules.FullGeometry && len(room) > 0 {
+			report.Citing(diag.Notef(partition.Pos("slices"), "%s", partition.Slices), diag.Notef(c.Spec.Rules.Pos("fullGeometry"), "fullGeometry: true")).
+				Fixf("add one of %s", diag.List(room)).Errorf("pool %s leaves room on a GPU beside %s", p.Name, partition.Slices)
 		}
 	}
 }

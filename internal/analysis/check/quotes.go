@@ -15,8 +15,10 @@ var quoteRules = []Rule{{
 	check: typographicQuotes,
 }}
 
-// namingKeys hold names in which Kubernetes and registries allow only ASCII.
-var namingKeys = []string{"version", "tag", "image", "repository", "runtimeClass", "runtimeClassName", "priorityClassName", "imagePullPolicy", "imagePullSecrets", "default"}
+// namingKeys are the keys whose values are names in which Kubernetes and registries allow only ASCII.
+var namingKeys = []string{
+	"version", "tag", "image", "repository", "runtimeClass", "runtimeClassName", "priorityClassName", "imagePullPolicy", "imagePullSecrets", "default",
+}
 
 func typographicQuotes(s *Subject, report Reporter) {
 	var trees []*values.Value

@@ -19,7 +19,7 @@ var reachRules = []Rule{{
 	ID: "node-not-discovered", Severity: diag.Error,
 	Why:   "The operator knows a GPU node only by the labels of Node Feature Discovery, and deploys nothing to a node without them.",
 	Fix:   "set nfd.enabled: true, or have your own Node Feature Discovery reach these nodes",
-	check: both(eachNode(nodeNotDiscovered), nothingDiscovered),
+	check: allOf(eachNode(nodeNotDiscovered), nothingDiscovered),
 }}
 
 // A blocked component is one that is meant for a node, and kept off it by a taint.
@@ -27,14 +27,15 @@ type blocked struct {
 	what        string
 	tolerations site.Fact[[]corev1.Toleration]
 	taint       corev1.Taint
-	// gone is set where it has no pod there, and not merely could get no new one.
+	// gone is set if the component has no pod on the node. Otherwise it has one that could not be replaced.
 	gone bool
 }
 
 func blockedComponents(s *Subject, n *allocation.Node) []blocked {
 	var found []blocked
 	add := func(what string, wanted site.Truth, p site.Placement) {
-		if taints := p.Untolerated(n.Taints); wanted.And(p.Selects(n.Label)) == site.Yes && p.Tolerations.Known && len(taints) > 0 {
+		taints := p.Untolerated(n.Taints)
+		if wanted.And(p.Selects(n.Label)) == site.Yes && p.Tolerations.Known && len(taints) > 0 {
 			found = append(found, blocked{what: what, tolerations: p.Tolerations, taint: taints[0], gone: n.Reaches(p) == site.No})
 		}
 	}
@@ -51,7 +52,7 @@ func blockedComponents(s *Subject, n *allocation.Node) []blocked {
 			}
 		}
 	}
-	// An advertiser that a taint keeps away from another's node is no fault.
+	// A taint that keeps an advertiser off a node that another one serves is not a problem.
 	alone := func(by site.Advertiser) site.Truth {
 		return site.TruthOf(!slices.ContainsFunc(n.Candidates, func(c allocation.Candidate) bool { return certain(c) && c.Advertiser != by }))
 	}
@@ -70,8 +71,10 @@ func taintNotTolerated(s *Subject, n *allocation.Node, report Reporter) {
 	for _, b := range blockedComponents(s, n) {
 		cited := report.Citing(diag.Notef(b.tolerations.Pos, "%s has none for it", b.tolerations.Path), diag.Notef(n.Pos(), "taint %s", b.taint.ToString())).
 			Fixf("add {key: %s, operator: Exists, effect: %s} to %s, beside those of the chart", b.taint.Key, b.taint.Effect, b.tolerations.Path)
-		// To change what it publishes, a node needs new pods.
-		if before := s.before(n); b.gone || n.Pool != nil && before != nil && !sameAdvertised(before.Expected(), n.Expected()) {
+		// To change what it advertises, a node needs new pods.
+		before := s.before(n)
+		needsNewPods := n.Pool != nil && before != nil && !sameAdvertised(before.Expected(), n.Expected())
+		if b.gone || needsNewPods {
 			cited.Errorf("the taint %s keeps %s away", b.taint.ToString(), b.what)
 		} else {
 			cited.Warnf("the taint %s will keep %s away once a pod has to be replaced", b.taint.ToString(), b.what)
@@ -99,7 +102,7 @@ func nodeNotDiscovered(s *Subject, n *allocation.Node, report Reporter) {
 	}
 }
 
-// nothingDiscovered is for a cluster in which no node shows a GPU, because nothing looks for one.
+// nothingDiscovered reports a cluster in which no node shows a GPU because Node Feature Discovery does not run.
 func nothingDiscovered(s *Subject, report Reporter) {
 	labelled := func(n *site.Node) bool { return n.HasGPU() || n.Labels[site.LabelOSID] != "" }
 	op := s.Site.Operator

@@ -46,6 +46,7 @@ func configMapMissing(s *Subject, report Reporter) {
 func evaluateReference(ref site.ConfigMapRef, reader string, report Reporter) {
 	name := ref.Name.Value
 	inline := len(ref.Inline.Fields()) > 0
+	mayBeCreated := site.On(ref.Create) != site.No && ref.Create.Path != ""
 	switch {
 	case inline && site.On(ref.Create) == site.No:
 		report.Citing(diag.Notef(ref.Inline.Pos(), "the data is given here"), ref.Create.Note()).Fixf("set %s: true", ref.Create.Path).
@@ -53,7 +54,8 @@ func evaluateReference(ref site.ConfigMapRef, reader string, report Reporter) {
 	case site.On(ref.Create) == site.Yes && name != "" && ref.Found != site.Yes && ref.Inline == nil && strings.HasPrefix(ref.Create.Path, "migManager"):
 		report.Citing(ref.Create.Note(), ref.Name.Note()).Fixf("give the MIG configs under migManager.config.data").
 			Reportf(errorIf(ref.Found == site.No), "the chart makes no ConfigMap %s, since it has no data for it", name)
-	case !ref.Name.Known || name == "" || ref.Found == site.Yes || site.On(ref.Create) != site.No && ref.Create.Path != "":
+	case !ref.Name.Known || name == "" || ref.Found == site.Yes || mayBeCreated:
+		return // No ConfigMap is named, or it exists, or the chart may create it.
 	case ref.Elsewhere != nil:
 		report.Citing(ref.Name.Note(), *ref.Elsewhere).Reportf(errorIf(ref.Found == site.No), "ConfigMap %s is not in the namespace of %s", name, reader)
 	case ref.Found == site.No:
@@ -97,7 +99,7 @@ func pluginConfigUnused(s *Subject, report Reporter) {
 	}
 }
 
-// mayHaveMIG is false where every node is known to have GPUs that cannot be cut, so that no MIG manager runs.
+// mayHaveMIG is false if every node is known to have GPUs without MIG support, so that no MIG manager runs.
 func (s *Subject) mayHaveMIG() bool {
 	return slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Hardware.Model == nil || n.Hardware.Model.SupportsMIG() })
 }

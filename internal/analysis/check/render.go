@@ -15,12 +15,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A Rendering is what the rules need to know of the target that a fleet is being rendered for.
+// A Rendering is what the rules need to know about the target that a fleet is being rendered for.
 type Rendering struct {
 	Target string
-	// ThroughGit is set where the files reach a cluster by being committed.
+	// ThroughGit is set if the files reach a cluster by being committed to Git.
 	ThroughGit bool
-	// ReadsSecrets is set where the target can take a chart's value from a Secret.
+	// ReadsSecrets is set if the target can take a chart's value from a Secret.
 	ReadsSecrets bool
 }
 
@@ -35,7 +35,7 @@ var renderRules = []Rule{{
 	ID: "credential-in-values", Severity: diag.Error,
 	Why:   "A fleet is kept in Git, and so are the files for Argo CD, Flux and ACM, so render refuses to write a credential into those. Other commands warn.",
 	Fix:   fixWithSecret,
-	check: both(eachRelease(credentialInValues), inFleet(credentialInRepositories)),
+	check: allOf(eachRelease(credentialInValues), inFleet(credentialInRepositories)),
 }, {
 	ID: "secret-reference", Severity: diag.Error, Mandatory: true,
 	Why:   "Helm's script and Flux read a value " + values.SecretScheme + "NAME/KEY from the cluster. Argo CD and ACM cannot, and would install that text.",
@@ -53,7 +53,7 @@ var renderRules = []Rule{{
 	check: resourceWithdrawn,
 }}
 
-// eachRelease makes a check of one that looks at a release as it would be rendered.
+// eachRelease returns a check that runs on each release as it would be rendered.
 func eachRelease(check func(s *Subject, r *fleet.Release, report Reporter)) func(*Subject, Reporter) {
 	return inFleet(func(s *Subject, _ *fleet.Cluster, report Reporter) {
 		out := s.Output
@@ -120,7 +120,7 @@ func secretReference(s *Subject, r *fleet.Release, report Reporter) {
 	}
 }
 
-// renderDisturbsNodes is for a rendered folder. A fleet is widened before it is judged, by noSafeWidening.
+// renderDisturbsNodes checks a rendered folder. noSafeWidening does the same for a fleet.
 func renderDisturbsNodes(s *Subject, report Reporter) {
 	if s.Fleet != nil || s.Transition == nil {
 		return
@@ -132,11 +132,11 @@ func renderDisturbsNodes(s *Subject, report Reporter) {
 	}
 }
 
-// lostToleration finds a taint that the node's advertiser stops tolerating. The
-// change has the DaemonSet replace its pod, and the new one cannot get there.
-func lostToleration(p *Transition, n *allocation.Node) string {
-	before := advertiserPlacement(p.Before.Site, n.Advertiser)
-	after := advertiserPlacement(p.Unmoved.Site, n.Advertiser)
+// lostToleration describes a taint that the node's advertiser stops tolerating, or returns "".
+// The change makes the DaemonSet replace its pod, and the new pod cannot be scheduled.
+func lostToleration(t *Transition, n *allocation.Node) string {
+	before := advertiserPlacement(t.Before.Site, n.Advertiser)
+	after := advertiserPlacement(t.Unmoved.Site, n.Advertiser)
 	if !n.Serving() || !before.Tolerations.Known || !after.Tolerations.Known {
 		return ""
 	}

@@ -9,15 +9,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Reporter takes a rule's findings. Those with the same message are one
-// finding, however many nodes they are reported on.
+// A Reporter collects a rule's findings. Reports with the same message are merged
+// into one finding, however many nodes they are about.
 type Reporter struct {
 	results *results
 	rule    Rule
 	fix     string
 	notes   []diag.Note
 	nodes   []string
-	// pool is set where the finding is about a pool that has no nodes yet.
+	// pool is set if the finding is about a pool that has no nodes yet.
 	pool string
 
 	fallback diag.Pos
@@ -39,13 +39,13 @@ func (r Reporter) OnNodes(names ...string) Reporter {
 	return r
 }
 
-// Citing adds the values that contribute. The first that stands in a file is the place to fix.
+// Citing adds the values that contribute to the finding. The first one that is in a file is the place to fix.
 func (r Reporter) Citing(notes ...diag.Note) Reporter {
 	r.notes = slices.Concat(r.notes, slices.DeleteFunc(notes, func(n diag.Note) bool { return n.Message == "" }))
 	return r
 }
 
-// At sets the place to fix, for a finding whose message says all that there is to quote.
+// At sets the place to fix, for a finding that cites no value in a file.
 func (r Reporter) At(pos diag.Pos) Reporter {
 	r.fallback = pos
 	return r
@@ -57,18 +57,19 @@ func (r Reporter) Fixf(format string, args ...any) Reporter {
 	return r
 }
 
-// Errorf reports a fault that the input proves.
+// Errorf reports a problem that the input proves.
 func (r Reporter) Errorf(format string, args ...any) { r.Reportf(diag.Error, format, args...) }
 
-// Warnf reports a risk, or a fault that the input cannot decide.
+// Warnf reports a risk, or a problem that the input cannot prove.
 func (r Reporter) Warnf(format string, args ...any) { r.Reportf(diag.Warning, format, args...) }
 
 // Reportf reports a finding. A message that begins with "would" or "may" gets
 // the nodes as its subject, and any other has them listed after it.
 func (r Reporter) Reportf(severity diag.Severity, format string, args ...any) {
 	place := r.place()
-	if doubt := r.results.subject.Incomplete; doubt.Message != "" && severity == diag.Error && !r.rule.local {
-		r = r.Citing(doubt)
+	incomplete := r.results.subject.Incomplete
+	if incomplete.Message != "" && severity == diag.Error && !r.rule.local {
+		r = r.Citing(incomplete)
 		severity = diag.Warning
 	}
 	key := cause{rule: r.rule.ID, severity: severity, message: fmt.Sprintf(format, args...)}
@@ -109,7 +110,7 @@ type cause struct {
 	rule     string
 	severity diag.Severity
 	message  string
-	// at tells apart the like faults of different lines, where no node does.
+	// at keeps identical problems on different lines apart, if they are about no node.
 	at diag.Pos
 }
 
@@ -143,10 +144,12 @@ func (r *result) sentence(nodes []string) string {
 	if len(nodes) > 0 {
 		names = ": " + diag.List(nodes)
 	}
-	switch verb, _, _ := strings.Cut(r.message, " "); {
-	case (verb == "would" || verb == "may") && subject == "":
+	verb, _, _ := strings.Cut(r.message, " ")
+	needsSubject := verb == "would" || verb == "may"
+	switch {
+	case needsSubject && subject == "":
 		return "a GPU node " + r.message
-	case verb == "would" || verb == "may":
+	case needsSubject:
 		return subject + " " + r.message + names
 	case subject == "":
 		return r.message

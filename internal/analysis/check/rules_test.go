@@ -26,9 +26,9 @@ import (
 // TestEveryRuleHasExamples runs testdata/rules/<rule>.txtar. Each folder in it
 // is one input, and its name begins with the verdict: error, warning or pass.
 // The archive's comment has a line "<folder>: <text>" for each one that fails,
-// with text that the finding must hold. An input that passes has no error at all.
+// with text that the finding must contain. An input that passes has no error at all.
 //
-// A file fleet.yaml stands for a fleet of one cluster that declares both
+// A file fleet.yaml is short for a fleet of one cluster that declares both
 // charts, and the files in folders beside it are that fleet's. An element there
 // needs no Chart.yaml. A file named render has a target to render for. Files are templates with the delimiters «», and the functions below.
 func TestEveryRuleHasExamples(t *testing.T) {
@@ -52,7 +52,7 @@ func TestEveryRuleHasExamples(t *testing.T) {
 					}
 					_, want, _ := strings.Cut("\n"+string(archive.Comment), "\n"+name+": ")
 					want, _, _ = strings.Cut(want, "\n")
-					judge(t, rule, verdict, want, findingsOf(t, rule, result))
+					wantVerdict(t, rule, verdict, want, findingsOf(t, rule, result))
 				})
 			}
 			if !verdicts["pass"] || !verdicts[string(rule.Severity)] || rule.Severity == diag.Warning && verdicts["error"] {
@@ -87,7 +87,7 @@ func findingsOf(t *testing.T, rule check.Rule, result *engine.Result) diag.Findi
 	return plan.Findings
 }
 
-func judge(t *testing.T, rule check.Rule, verdict, want string, findings diag.Findings) {
+func wantVerdict(t *testing.T, rule check.Rule, verdict, want string, findings diag.Findings) {
 	t.Helper()
 	all, _ := json.MarshalIndent(findings, "", " ")
 	own := slices.DeleteFunc(slices.Clone(findings), func(f diag.Finding) bool { return f.Rule != rule.ID })
@@ -179,7 +179,7 @@ func chart(name, library string) string {
 	return "{name: " + name + ", dependencies: [{name: policy-library, version: " + library + "}]}"
 }
 
-// node returns a discovered node that publishes its GPUs whole. Each change is
+// node returns a discovered node that advertises its GPUs whole. Each change is
 // KEY=VALUE for a label, which is under nvidia.com/ unless it has a slash or
 // begins with gke, KEY- to remove one, taint:KEY:EFFECT, has:RESOURCE=COUNT in
 // place of the GPUs, or the name of a field of nodeInfo and :VALUE.

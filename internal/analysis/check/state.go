@@ -27,8 +27,8 @@ var stateRules = []Rule{{
 	check: eachObserved(drift),
 }}
 
-// eachObserved makes a check of one that looks at the nodes as they are. proven
-// is false where the input proposes a change that may fix them.
+// eachObserved returns a check that runs on the nodes as they are today. proven is
+// false if the input proposes a change that may fix them.
 func eachObserved(check func(s *Subject, n *allocation.Node, proven bool, report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		if s.Observed == nil {
@@ -44,7 +44,7 @@ func eachObserved(check func(s *Subject, n *allocation.Node, proven bool, report
 				continue
 			}
 			after := s.Node(names[0])
-			// Beside nothing but nodes, values are taken for those that are installed.
+			// If the dump does not show the operator, the given values are assumed to be the installed ones.
 			unchanged := s.Site.Fleet == nil && after != nil &&
 				(s.Observed.Site.Operator == nil || after.MIGConfig == n.MIGConfig && len(after.Obstacles) == len(n.Obstacles) && sameAdvertised(after.Expected(), n.Expected()))
 			check(s, n, unchanged, report.On(n).OnNodes(names...))
@@ -88,43 +88,45 @@ func nodeStuck(_ *Subject, n *allocation.Node, proven bool, report Reporter) {
 	}
 	value := n.Labels[key]
 	report = report.Citing(n.LabelNote(key))
-	// The driver manager also pauses them at every start of the driver's pod, and no label says so.
+	// The driver manager also pauses the components whenever the driver's pod starts, and no label says so.
 	if busy(n) || !strings.Contains(value, "mig") {
-		report.Fixf("if it lasts more than minutes, read the logs of the MIG manager and the driver on the node").Warnf("components are %s, and the change has not ended", value)
+		report.Fixf("if it lasts more than minutes, read the logs of the MIG manager and the driver on the node").
+			Warnf("components are %s, and the change has not ended", value)
 	} else {
-		report.Fixf("delete the MIG manager's pod on the node, or set the paused labels to true").Reportf(errorIf(proven), "components are still %s after the change has ended", value)
+		report.Fixf("delete the MIG manager's pod on the node, or set the paused labels to true").
+			Reportf(errorIf(proven), "components are still %s after the change has ended", value)
 	}
 }
 
 func drift(s *Subject, n *allocation.Node, proven bool, report Reporter) {
-	if len(n.Advertised.Plugin) > 0 && len(n.Advertised.DRA) > 0 && len(claimsWhere(n, certain)) < 2 {
+	if len(n.Advertised.Plugin) > 0 && len(n.Advertised.DRA) > 0 && len(candidatesWhere(n, certain)) < 2 {
 		report.Reportf(errorIf(proven), "both a device plugin (%s) and the DRA driver advertise the GPUs", describe(site.Advertised{Plugin: n.Advertised.Plugin}))
 		return
 	}
-	explained := busy(n) || len(n.Paused()) > 0 || n.Labels[site.LabelMIGState] == "failed" || len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Problems) > 0 ||
-		n.Plugin() != nil && n.Plugin().ConfigMap.Found == site.No
+	badConfig := n.Config != nil && len(n.Config.Problems) > 0 || n.Plugin() != nil && n.Plugin().ConfigMap.Found == site.No
+	explained := busy(n) || len(n.Paused()) > 0 || n.Labels[site.LabelMIGState] == "failed" || len(n.Obstacles) > 0 || badConfig
 	unread := len(n.Seen.Status.Allocatable) == 0 || n.Advertiser == site.DRA && !s.Site.HasAll(site.KindResourceSlice)
 	expected := n.Expected()
 	if proven && !n.Predicted && !explained && n.Serving() {
 		driftFromValues(s, n, report)
 	}
-	// The rule gpu-lost speaks for a node that has lost a GPU.
+	// The rule gpu-lost reports a node that has lost a GPU.
 	report = report.OnNodes(slices.DeleteFunc(slices.Clone(report.nodes), func(name string) bool { return s.losses[name].Evidence.Message != "" })...)
-	if len(report.nodes) == 0 || !n.Predicted || explained || unread || len(claimsWhere(n, certain)) > 1 || sameAdvertised(expected, n.Advertised) {
+	if len(report.nodes) == 0 || !n.Predicted || explained || unread || len(candidatesWhere(n, certain)) > 1 || sameAdvertised(expected, n.Advertised) {
 		return
 	}
-	// A node that publishes nothing may have just started, and one with no known
-	// advertiser may have one on its host.
+	// A node that advertises nothing may have just started, and a node with no known
+	// advertiser may run one directly on its host.
 	proven = proven && n.Serving() && n.Advertiser != site.NoAdvertiser && !mayMixModels(n)
 	report.Reportf(errorIf(proven), "the settings predict %s, and what is advertised is %s", describe(expected), describe(n.Advertised))
 }
 
-// mayMixModels allows for a node with GPUs of two models, of which feature
-// discovery counts one. A multiple of several GPUs is sharing that was left on.
+// mayMixModels reports whether the node may have GPUs of two models, of which GPU Feature Discovery
+// counts only one. An exact multiple of the count, other than 2, means that sharing was left on.
 func mayMixModels(n *allocation.Node) bool {
 	counted := n.Hardware.GPUs
-	published := n.Advertised.Plugin[gpu.Resource]
-	return n.Resources()[gpu.Resource] == counted && published > counted && (published%counted != 0 || published == 2)
+	advertised := n.Advertised.Plugin[gpu.Resource]
+	return n.Resources()[gpu.Resource] == counted && advertised > counted && (advertised%counted != 0 || advertised == 2)
 }
 
 func describe(p site.Advertised) string {
@@ -138,10 +140,12 @@ func describe(p site.Advertised) string {
 	return cmp.Or(strings.Join(parts, ", "), "nothing")
 }
 
-// driftFromValues is for nodes whose present settings the dump does not show. The values may part them.
+// driftFromValues compares nodes with the given values, if the dump does not show their settings.
+// The values may split the nodes into several groups.
 func driftFromValues(s *Subject, n *allocation.Node, report Reporter) {
 	for _, name := range n.Names {
-		if after := s.Node(name); after.Names[0] == name && after.Predicted && len(after.Obstacles) == 0 && !sameAdvertised(after.Expected(), n.Advertised) {
+		after := s.Node(name)
+		if after.Names[0] == name && after.Predicted && len(after.Obstacles) == 0 && !sameAdvertised(after.Expected(), n.Advertised) {
 			report.OnNodes(after.Names...).
 				Fixf("if these values are installed, read the advertiser's log on these nodes; a dump with the ClusterPolicy would show whether they are").
 				Warnf("the values predict %s, and what is advertised is %s", describe(after.Expected()), describe(n.Advertised))

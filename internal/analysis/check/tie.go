@@ -51,7 +51,7 @@ func checkTie(s *Subject, c *fleet.Cluster, report Reporter) {
 	case c.Entry.Get(fleet.KeyUID) == nil:
 		checkUntied(c, seen, report.At(diag.Pos{File: c.File, Line: 1, Column: 1}))
 	case c.UID == "":
-		// An unset shell variable leaves this, in a file that then looks tied.
+		// An unset shell variable leaves an empty value, in a file that then looks tied to a cluster.
 		atUID.Fixf("give the output of kubectl get namespace kube-system -o jsonpath={.metadata.uid}, or remove the key and let apply write it").
 			Errorf("%s has no UID", fleet.KeyUID)
 	case seen.UID != "" && seen.UID != c.UID:

@@ -2,7 +2,7 @@ package check
 
 import "gpufleet.dev/gpufleet/internal/text/diag"
 
-// trustRules are found by the chart commands, and have their examples there. They stand here to be explained like the others.
+// trustRules are reported, and tested, by the chart commands. They are listed here so that they can be explained like the others.
 var trustRules = []Rule{
 	ofCommand("chart verify", diag.Error, "chart-archive-changed",
 		"An archive that is not the pinned one was not reviewed, whatever name and version it has.",

@@ -12,13 +12,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A vacancy is a place in a pool that no node takes: a name that the cluster
+// A vacancy is a place in a pool that no node fills: a name that the cluster
 // lacks or the pool repeats, or a selector that matches nothing.
 type vacancy struct {
 	pool *site.Pool
-	// Both are empty for a selector.
+	// names are missing from the cluster, and repeated are listed twice. Both are empty for a selector.
 	names, repeated []string
-	// formerly are the pools that its other nodes are in today.
+	// formerly are the pools that the pool's other nodes are in today.
 	formerly map[string]bool
 }
 
@@ -28,7 +28,7 @@ func vacancies(s *Subject) []vacancy {
 	}
 	var all []vacancy
 	for _, p := range s.Site.Fleet.Pools {
-		members := claimed(s, p)
+		members := selectedNodes(s, p)
 		v := vacancy{pool: p, formerly: map[string]bool{}}
 		v.names = slices.DeleteFunc(slices.Clone(p.Nodes), func(name string) bool { return s.Node(name) != nil })
 		v.repeated = repeated(p.Nodes)
@@ -57,9 +57,9 @@ func repeated(names []string) []string {
 	return twice
 }
 
-// explains reports whether the vacancy is likely to be meant for a node that
-// leaves the pools. In the node's own pool any vacancy is, also under a new
-// name. In another it may be a deleted node, so it must look like a typo.
+// explains reports whether the vacancy was probably meant for a node that is leaving the pools.
+// Any vacancy in the node's own pool counts, even if that pool was renamed. A vacancy in
+// another pool may be a deleted node, so it counts only if it looks like a typo.
 func (v vacancy) explains(s *Subject, n *site.Node) bool {
 	own := n.Labels[site.LabelPool]
 	if v.pool.Name == own || v.formerly[own] && s.Site.Fleet.Pool(own) == nil {
@@ -102,9 +102,9 @@ func (v vacancy) report(n *site.Node, report Reporter) {
 
 var number = regexp.MustCompile(`0*([0-9]+)`)
 
-// isTypo reports whether written is meant, or has a character too many, too
-// few or out of order. Names that differ in a number or a letter, as gpu-9 and
-// gpu-10 or zone-a and zone-b, are usually of different things.
+// isTypo reports whether written equals meant, or has a character too many, too few or
+// out of order. Names that differ in a number or a letter, such as gpu-9 and gpu-10
+// or zone-a and zone-b, usually name different things.
 func isTypo(written, meant string) bool {
 	written = strings.ToLower(written)
 	meant = strings.ToLower(meant)

@@ -7,27 +7,32 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// unusedWaiver is checked after all others, by waive.
+// unusedWaiver is checked by waive, after all other rules.
 var unusedWaiver = Rule{
 	ID: "unused-waiver", Severity: diag.Warning,
 	Why: "A waiver that matches nothing today will hide the next real problem of its kind.",
 	Fix: "remove the waiver",
 }
 
-// waive takes out what the fleet's waivers lift, and reports those that lift nothing.
+// waive removes the findings that the fleet waives, and reports the waivers that match nothing.
 func (rs *results) waive() {
 	if rs.subject.Fleet == nil {
 		return
 	}
 	var unused []fleet.Waiver
 	for _, w := range rs.subject.Fleet.Spec.Waivers {
-		if w.Rule != "" && w.Reason != "" && !rs.lift(w) {
+		if w.Rule == "" || w.Reason == "" {
+			continue
+		}
+		used := rs.applyWaiver(w)
+		if !used {
 			unused = append(unused, w)
 		}
 	}
 	for _, w := range unused {
 		report := Reporter{results: rs, rule: unusedWaiver, fix: unusedWaiver.Fix}.At(w.Pos("rule"))
-		switch rule, nearest, found := Lookup(w.Rule); {
+		rule, nearest, found := Lookup(w.Rule)
+		switch {
 		case !found:
 			report.Fixf("the nearest rule is %s", nearest).Warnf("there is no rule %s to waive", w.Rule)
 		case rule.Mandatory:
@@ -38,8 +43,8 @@ func (rs *results) waive() {
 	}
 }
 
-// lift applies one waiver, and reports whether it changed anything.
-func (rs *results) lift(w fleet.Waiver) (used bool) {
+// applyWaiver applies one waiver, and reports whether it changed anything.
+func (rs *results) applyWaiver(w fleet.Waiver) (used bool) {
 	rs.list = slices.DeleteFunc(rs.list, func(r *result) bool {
 		if r.rule.ID != w.Rule || r.rule.Mandatory {
 			return false

@@ -30,7 +30,7 @@ var workloadRules = []Rule{{
 	ID: "workload-refused", Severity: diag.Error,
 	Why:   "OSMO refuses a workflow that breaks one of its pool's rules, and the webhook of gpufleet serve refuses such a pod.",
 	Fix:   "ask for what the rule allows, or name another pool with --pool",
-	check: both(refusedBy(fit.ByRule), rulesNotApplied),
+	check: allOf(refusedBy(fit.ByRule), rulesNotApplied),
 }, {
 	ID: "workload-at-risk", Severity: diag.Warning,
 	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one replica, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
@@ -43,59 +43,59 @@ func OfWorkload(f diag.Finding) bool {
 	return slices.ContainsFunc(workloadRules, func(r Rule) bool { return r.ID == f.Rule })
 }
 
-// Use is what is asked of a Subject's GPUs.
+// Use is the workloads' side of a Subject: what is asked of its GPUs.
 type Use struct {
-	// Fit is for what is submitted, and Admitted, which has no rules, for the
-	// pods of the dump. Both are nil where there is nothing to judge.
+	// Fit evaluates the submitted workloads. Admitted has no admission rules, and evaluates
+	// the pods of the dump. Both are nil if there is nothing to evaluate.
 	Fit, Admitted *fit.Cluster
 	Workflows     []fit.Result
 	// Unruled says why the admission rules could not be applied, if they could not.
 	Unruled error
 
-	judged []judged
+	evaluated []evaluated
 }
 
-type judged struct {
+type evaluated struct {
 	fit.Result
 	workload *site.Workload
-	// exists is set on a pod of the dump, which must not block the change that would serve it.
+	// exists is set for a pod of the dump. It only warns, so that it cannot block the change that would let it run.
 	exists bool
 }
 
-// workloads judges, once, the submitted workloads and the dump's pods that wait for GPUs.
-func (s *Subject) workloads() []judged {
-	if s.Use.judged != nil || s.Use.Fit == nil {
-		return s.Use.judged
+// workloads evaluates the submitted workloads and the dump's pending GPU pods, and caches the result.
+func (s *Subject) workloads() []evaluated {
+	if s.Use.evaluated != nil || s.Use.Fit == nil {
+		return s.Use.evaluated
 	}
 	// A DaemonSet that selects no node is nothing unusual.
 	submitted := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
 	pending := slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })
-	all := []judged{}
+	all := []evaluated{}
 	for i, r := range s.Use.Fit.EvaluateAll(submitted) {
-		all = append(all, judged{Result: r, workload: &submitted[i]})
+		all = append(all, evaluated{Result: r, workload: &submitted[i]})
 	}
 	all = withoutRepeats(all)
 	for i, r := range s.Use.Admitted.EvaluateAll(pending) {
-		all = append(all, judged{Result: r, workload: &pending[i], exists: true})
+		all = append(all, evaluated{Result: r, workload: &pending[i], exists: true})
 	}
 	for _, r := range s.Use.Workflows {
-		all = append(all, judged{Result: r, workload: &site.Workload{}})
+		all = append(all, evaluated{Result: r, workload: &site.Workload{}})
 	}
-	s.Use.judged = all
+	s.Use.evaluated = all
 	return all
 }
 
-// withoutRepeats leaves out a refused claim whose pod is refused with it.
-func withoutRepeats(all []judged) []judged {
+// withoutRepeats drops a claim if a pod that uses it is refused, so that the problem is reported once.
+func withoutRepeats(all []evaluated) []evaluated {
 	type name struct{ namespace, claim string }
 	used := map[name]bool{}
-	for _, j := range all {
-		for _, ref := range j.workload.Template.Spec.ResourceClaims {
-			key := name{j.Namespace, claimName(ref)}
-			used[key] = used[key] || !j.Fits
+	for _, e := range all {
+		for _, ref := range e.workload.Template.Spec.ResourceClaims {
+			key := name{e.Namespace, claimName(ref)}
+			used[key] = used[key] || !e.Fits
 		}
 	}
-	return slices.DeleteFunc(all, func(j judged) bool { return j.workload.Claim != nil && used[name{j.Namespace, j.Name}] })
+	return slices.DeleteFunc(all, func(e evaluated) bool { return e.workload.Claim != nil && used[name{e.Namespace, e.Name}] })
 }
 
 func claimName(ref corev1.PodResourceClaim) string {
@@ -107,35 +107,35 @@ func claimName(ref corev1.PodResourceClaim) string {
 	return ""
 }
 
-// refusedBy reports the workloads that are refused for that cause before any other.
+// refusedBy returns a check that reports the refused workloads whose main cause is cause.
 func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
-		for _, j := range s.workloads() {
-			if j.Fits || j.Cause() != cause {
+		for _, e := range s.workloads() {
+			if e.Fits || e.Cause() != cause {
 				continue
 			}
-			report := report.At(j.Pos)
-			if j.Nearest != "" {
-				report = report.Fixf("%s", j.Nearest)
+			report := report.At(e.Pos)
+			if e.Nearest != "" {
+				report = report.Fixf("%s", e.Nearest)
 			}
-			for _, r := range j.Reasons {
+			for _, r := range e.Reasons {
 				if !r.Pos.IsDefault() {
-					report = report.Citing(diag.Notef(j.Pos, "%s", j), diag.Notef(r.Pos, "%s", r.Message))
+					report = report.Citing(diag.Notef(e.Pos, "%s", e), diag.Notef(r.Pos, "%s", r.Message))
 					break
 				}
 			}
-			if j.workload.Overlaid {
-				report = report.Citing(diag.Notef(j.Pos, "a kustomization may change it; pipe kustomize build into check to have it evaluated in full"))
+			if e.workload.Overlaid {
+				report = report.Citing(diag.Notef(e.Pos, "a kustomization may change it; pipe kustomize build into check to have it evaluated in full"))
 			}
-			report.Reportf(errorIf(!j.exists && !j.workload.Overlaid), "%s %s: %s", j, j.Refusal(), j.Why())
+			report.Reportf(errorIf(!e.exists && !e.workload.Overlaid), "%s %s: %s", e, e.Refusal(), e.Why())
 		}
 	}
 }
 
 func workloadsAtRisk(s *Subject, report Reporter) {
-	for _, j := range s.workloads() {
-		if len(j.Warnings) > 0 {
-			report.At(j.Pos).Warnf("%s %s", j, strings.Join(j.Warnings, ", and "))
+	for _, e := range s.workloads() {
+		if len(e.Warnings) > 0 {
+			report.At(e.Pos).Warnf("%s %s", e, strings.Join(e.Warnings, ", and "))
 		}
 	}
 }

@@ -8,19 +8,19 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
-// noSafeWidening holds the widened values against both ends of the change: they
-// must leave a node that has not moved as it is, and give one that has its target.
+// noSafeWidening checks the values that have both the old and the new config. They must leave
+// a node that has not moved unchanged, and must give a node that has moved its target.
 func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
-	p := s.Transition
-	if p == nil || len(c.Problems) > 0 {
+	t := s.Transition
+	if t == nil || len(c.Problems) > 0 {
 		return
 	}
-	for _, pair := range pairs(p.Before, p.Unmoved) {
+	for _, pair := range pairs(t.Before, t.Unmoved) {
 		if change := pair.disturbance(); change != "" {
 			pair.cite(report).Fixf("%s", intermediate(s, pair.a, pair.b)).Errorf("installing the values would disturb nodes that have not been drained: %s", change)
 		}
 	}
-	for _, pair := range pairs(s.Allocation, p.Moved) {
+	for _, pair := range pairs(s.Allocation, t.Moved) {
 		before := s.before(pair.a)
 		moves := pair.a.Pool != nil || before != nil && before.Labels[site.LabelPool] != ""
 		if change := difference(pair.a, pair.b); moves && change != "" {
@@ -29,16 +29,16 @@ func noSafeWidening(s *Subject, c *fleet.Cluster, report Reporter) {
 	}
 }
 
-// A pair is the nodes that have one prediction in each of two Allocations.
+// A pair is a set of nodes with their predictions in two Allocations.
 type pair struct {
 	a, b  *allocation.Node
 	names []string
 }
 
-// disturbance says what nodes that work as a would lose as b, or returns "".
+// disturbance says what working nodes would lose in going from a to b, or returns "".
 func (p *pair) disturbance() string {
 	// A node that serves nothing, or is already broken, has nothing to lose.
-	sound := p.a.Advertiser != site.NoAdvertiser && len(claimsWhere(p.a, certain)) == 1 && (p.a.Seen == nil || p.a.Serving())
+	sound := p.a.Advertiser != site.NoAdvertiser && len(candidatesWhere(p.a, certain)) == 1 && (p.a.Seen == nil || p.a.Serving())
 	if !sound {
 		return ""
 	}
@@ -86,7 +86,7 @@ func difference(a, b *allocation.Node) string {
 		return slices.ContainsFunc(a.Obstacles, func(known allocation.Obstacle) bool { return known.Cause == o.Cause })
 	})
 	switch {
-	case len(claimsWhere(b, certain)) > max(1, len(claimsWhere(a, certain))):
+	case len(candidatesWhere(b, certain)) > max(1, len(candidatesWhere(a, certain))):
 		return "they would have two advertisers"
 	case a.Advertiser != b.Advertiser:
 		return "their advertiser would be " + string(b.Advertiser) + " in place of " + string(a.Advertiser)
@@ -98,7 +98,7 @@ func difference(a, b *allocation.Node) string {
 	return ""
 }
 
-// intermediate names the fleet to apply first.
+// intermediate returns the advice on which intermediate fleet to apply first.
 func intermediate(s *Subject, a, b *allocation.Node) string {
 	then := ", then render --narrow, and then apply this one"
 	if s.Observed == nil {
@@ -112,7 +112,7 @@ func intermediate(s *Subject, a, b *allocation.Node) string {
 		return "keep the DRA driver under gpu.components until its nodes have moved and render --narrow has dropped it"
 	case missing:
 		return "give a dump that includes the ConfigMaps, or --live, so that the configs in use can be kept"
-	case a.Advertiser != b.Advertiser || len(claimsWhere(b, certain)) > 1:
+	case a.Advertiser != b.Advertiser || len(candidatesWhere(b, certain)) > 1:
 		return "first apply a fleet whose pools have the advertisers that the nodes have today, as gpufleet import writes it" + then
 	case a.Strategy.Value != b.Strategy.Value:
 		return "first apply this fleet with every GPU node in a pool, and with no mig and no MPS in a plugin pool" + then
