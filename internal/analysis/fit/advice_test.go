@@ -13,11 +13,11 @@ const usesClaim = "\nresourceClaims: [{name: c, resourceClaimTemplateName: c}]"
 func TestTheNearestThingThatFits(t *testing.T) {
 	for _, c := range []struct{ name, spec, requests, want string }{
 		{"fewer", asks("nvidia.com/gh200: 2"), "", "ask for 1 of nvidia.com/gh200 in place of 2 (1 node)"},
-		{"one share", asks("nvidia.com/gpu.shared: 9"), "", "ask for 1 of nvidia.com/gpu.shared in place of 9 (1 node)"},
+		{"one replica", asks("nvidia.com/gpu.shared: 9"), "", "ask for 1 of nvidia.com/gpu.shared in place of 9 (1 node)"},
 		{"memory in whole units", asks("memory: 1Ti"), "", "ask for 512Gi of memory in place of 1Ti (1 node)"},
 		{"a toleration", asks("nvidia.com/gpu: 4"), "", "tolerate the taint team=class:NoExecute (1 node)"},
 		{"a typo in the name", asks("nvidia.com/smal: 1"), "", "ask for 1 of nvidia.com/small in place of nvidia.com/smal (1 node)"},
-		{"a slice that is at least as large", asks("nvidia.com/mig-1g.10gb: 1"), "", "ask for 1 of nvidia.com/small in place of nvidia.com/mig-1g.10gb (1 node)"},
+		{"a MIG device that is at least as large", asks("nvidia.com/mig-1g.10gb: 1"), "", "ask for 1 of nvidia.com/small in place of nvidia.com/mig-1g.10gb (1 node)"},
 		{"the label that sharing renamed", asks("nvidia.com/gpu: 4") + anywhere + "\nnodeSelector: {nvidia.com/gpu.product: NVIDIA-L40}", "",
 			"select nvidia.com/gpu.product=NVIDIA-L40-SHARED in place of NVIDIA-L40 (1 node)"},
 		{"two changes", asks("nvidia.com/gh200: 2, cpu: 9"), "", "ask for 1 of nvidia.com/gh200 in place of 2, and ask for 8 of cpu in place of 9 (1 node)"},
@@ -35,7 +35,7 @@ func TestTheNearestThingThatFits(t *testing.T) {
 }
 
 func TestRulesApplyToPods(t *testing.T) {
-	cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", exactly("any-slice", 3)))...), setUp)).
+	cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", exactly("any-mig", 3)))...), setUp)).
 		Under(rulesOf(t, "{{USER_GPU}} LE 2", "{{USER_CPU}} LT {{K8_CPU}}"))
 	for _, c := range []struct{ name, spec, want string }{
 		{"within them", asks("cpu: 1, nvidia.com/gpu: 2"), ""},
@@ -51,10 +51,10 @@ func TestRulesApplyToPods(t *testing.T) {
 }
 
 func TestOneClusterServesManyGoroutines(t *testing.T) {
-	judge := func() *fit.Cluster {
+	newCluster := func() *fit.Cluster {
 		return fit.New(predict(t, list(smallCluster()...), setUp)).Under(rulesOf(t, "{{USER_GPU}} LE {{K8_GPU}}"))
 	}
-	alone, shared, w := judge(), judge(), newWorld(1)
+	alone, shared, w := newCluster(), newCluster(), newWorld(1)
 	var group sync.WaitGroup
 	for range 200 {
 		text, _ := w.pod()

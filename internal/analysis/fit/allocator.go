@@ -13,8 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 )
 
-// intricate reports whether there is more to the claims than finding each request devices of its own.
-func intricate(d *demand, asks []ask, g *gpus) bool {
+// needsAllocator reports whether allocating the claims takes more than finding separate devices for each request.
+func needsAllocator(d *demand, asks []ask, g *gpus) bool {
 	return slices.ContainsFunc(d.Claims, func(k claim) bool { return len(k.Constraints) > 0 }) ||
 		slices.ContainsFunc(g.slices, func(s *resourcev1.ResourceSlice) bool { return len(s.Spec.SharedCounters) > 0 }) ||
 		slices.ContainsFunc(asks, func(a ask) bool {
@@ -23,10 +23,10 @@ func intricate(d *demand, asks []ask, g *gpus) bool {
 		})
 }
 
-// consultAllocator asks the scheduler's own allocator, which needs real devices.
+// consultAllocator runs the scheduler's own DRA allocator, which needs real ResourceSlices.
 func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 	undecided := outcome{unknown: "whether the devices meet the claim's constraints"}
-	// It relies on the API server's validation, which a manifest has not been through.
+	// The allocator may panic, because it assumes API server validation that a manifest has not had.
 	defer func() {
 		if recover() != nil {
 			o = undecided
@@ -35,8 +35,8 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 	if g.slices == nil || c.shared {
 		return undecided
 	}
-	ctx := &budget{Context: klog.NewContext(context.Background(), klog.Logger{}), steps: allocatorSteps, abandoned: d.abandoned}
-	// Without DeviceTaints a device's taints do not count, as a cordon does not.
+	ctx := &stepLimit{Context: klog.NewContext(context.Background(), klog.Logger{}), steps: allocatorSteps, abandoned: d.abandoned}
+	// DeviceTaints is left off, so device taints are ignored as cordons are.
 	features := structured.Features{AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true}
 	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, c, wholePools(g.slices), allocation.Expressions())
 	if err != nil {
@@ -45,7 +45,7 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 	node := &corev1.Node{}
 	node.Name = *g.slices[0].Spec.NodeName
 	result, err := allocator.Allocate(ctx, node, asClaims(d, asks))
-	// The allocator has no type for this error, on which the scheduler stops looking at other nodes.
+	// This error has no type of its own. It makes the scheduler stop looking at other nodes.
 	aborts := err != nil && strings.Contains(err.Error(), "constraint would not be satisfied")
 	switch {
 	case err != nil && !aborts:
@@ -95,8 +95,8 @@ func asClaims(d *demand, asks []ask) []*resourcev1.ResourceClaim {
 	return claims
 }
 
-// wholePools has each pool count the slices that were seen, since the allocator
-// passes over one that is still being published.
+// wholePools sets each pool's ResourceSliceCount to the number of ResourceSlices that were
+// seen, because the allocator skips a pool that is still being published.
 func wholePools(published []*resourcev1.ResourceSlice) []*resourcev1.ResourceSlice {
 	counts := map[string]int64{}
 	for _, s := range published {
@@ -113,17 +113,17 @@ func wholePools(published []*resourcev1.ResourceSlice) []*resourcev1.ResourceSli
 // allocatorSteps bounds a search that can take exponential time.
 const allocatorSteps = 5000
 
-// A budget ends after a number of steps and not of seconds, so that the same
-// input gets the same verdict. The allocator asks for Err at each step.
-type budget struct {
+// A stepLimit is a Context that expires after a number of steps, not seconds, so that
+// the same input always gets the same verdict. The allocator calls Err at each step.
+type stepLimit struct {
 	context.Context
 	steps     int
 	abandoned signal
 }
 
-func (b *budget) Err() error {
+func (b *stepLimit) Err() error {
 	b.steps--
-	if b.steps < 0 || b.abandoned.given() {
+	if b.steps < 0 || b.abandoned.closed() {
 		return context.DeadlineExceeded
 	}
 	return nil

@@ -8,21 +8,21 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// An ask is a pod's wish for devices of one kind: by a resource, or by a request of a claim.
+// An ask is a pod's request for devices of one kind, made through an extended resource or a claim.
 type ask struct {
 	resource string
 	amount   int64
 
 	resourcev1.DeviceRequest
-	// claim and index place the request in the demand.
+	// claim and index locate the request in demand.Claims.
 	claim, index int
-	// absent is set where its DeviceClass does not exist.
+	// absent is set if the request's DeviceClass does not exist.
 	absent bool
 }
 
 func resourceAsk(r request) ask { return ask{resource: r.Name, amount: r.Amount} }
 
-// first returns the name and the count of what is asked for, or of its first choice.
+// first returns the resource name and amount, or the DeviceClass and count of the request's first option.
 func (a ask) first() (name string, count int64) {
 	if a.resource != "" {
 		return a.resource, a.amount
@@ -32,7 +32,8 @@ func (a ask) first() (name string, count int64) {
 }
 
 func (a ask) subject() string {
-	switch name, _ := a.first(); {
+	name, _ := a.first()
+	switch {
 	case a.resource != "":
 		return name
 	case a.absent:
@@ -44,7 +45,7 @@ func (a ask) subject() string {
 	}
 }
 
-// tooFew refuses an ask of which the node has too few, or none.
+// tooFew returns the refusal for a node that has too few of the devices, or none.
 func (g *gpus) tooFew(a ask, have int64) outcome {
 	if have == 0 {
 		return refusal(Unschedulable, "no "+a.subject(), func() *change { return a.substitute(g.offers()) })
@@ -52,14 +53,14 @@ func (g *gpus) tooFew(a ask, have int64) outcome {
 	_, want := a.first()
 	return refusal(Unschedulable, fmt.Sprintf("only %d of the %d %s that it asks for", have, want, a.subject()), func() *change {
 		if _, sharing := g.units(a.resource); sharing != "" && g.oneReplica == site.Yes {
-			return a.lessen(1)
+			return a.reduce(1)
 		}
-		return a.lessen(have)
+		return a.reduce(have)
 	})
 }
 
-// lessen asks for less of the same.
-func (a ask) lessen(to int64) *change {
+// reduce returns the change that lowers the amount asked for.
+func (a ask) reduce(to int64) *change {
 	name, want := a.first()
 	c := &change{cost: costLess + 1 - float64(to)/float64(want), subject: name}
 	if a.resource != "" {

@@ -16,22 +16,22 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-// A catalog holds what pods meet in the whole cluster, whichever node they get.
+// A catalog contains the cluster-wide facts that apply to a pod on any node.
 type catalog struct {
 	*site.Site
 	classes map[string]site.DeviceClass
 	// foreign are the DeviceClasses that may select the devices of another driver.
 	foreign map[string]bool
-	// served holds the DeviceClasses of each extended resource name.
+	// served lists the DeviceClasses of each extended resource name.
 	served map[string][]string
-	// offered are the names of a fleet's classes, and offeredResources their resources.
+	// offered are the names of the fleet's classes, and offeredResources are their resource names.
 	offered, offeredResources []string
 	quotas                    map[string][]int
-	// listed are the resources that some Node object names.
+	// listed are the resources that appear in some Node's allocatable.
 	listed map[corev1.ResourceName]bool
-	// shared is set where DRA may give one device to several claims.
+	// shared is set if DRA may give one device to several claims.
 	shared bool
-	// addsTolerations is set on the platforms that have a pod tolerate the taint named after a resource that it asks for.
+	// addsTolerations is set on platforms that make a pod tolerate a taint named after a resource that it requests.
 	addsTolerations bool
 }
 
@@ -57,7 +57,7 @@ func newCatalog(s *site.Site) *catalog {
 	if s.Fleet != nil {
 		for _, class := range s.Fleet.Classes {
 			c.offered = append(c.offered, class.Name)
-			c.offeredResources = noted(c.offeredResources, class.Resource)
+			c.offeredResources = appendUnique(c.offeredResources, class.Resource)
 		}
 	}
 	for i, q := range s.Quotas {
@@ -67,7 +67,7 @@ func newCatalog(s *site.Site) *catalog {
 }
 
 // addsTolerations reports whether the API server gives a pod a toleration for each extended
-// resource that it asks for. Where no node is given, the selectors of the pools show the cloud.
+// resource that it requests. If no node is given, the pools' selectors identify the cloud.
 func addsTolerations(s *site.Site) bool {
 	var selected []string
 	if s.Fleet != nil {
@@ -88,8 +88,8 @@ func onlyGPUs(class site.DeviceClass) bool {
 		!slices.ContainsFunc(namedDriver.FindAllStringSubmatch(text, -1), func(match []string) bool { return match[1] != site.DRADriverName })
 }
 
-// undecided reports whether any node might have devices of the class, for all
-// that the input shows. That is so for the classes of other drivers.
+// undecided reports whether the input leaves it open which nodes have devices of
+// the class, as it does for the classes of other drivers.
 func (c *catalog) undecided(class string) bool {
 	if _, exists := c.classes[class]; exists {
 		return c.foreign[class] || class == classVFIO
@@ -98,12 +98,12 @@ func (c *catalog) undecided(class string) bool {
 	case values.NewString(diag.Pos{}, class).IsPlaceholder():
 		return true
 	case c.DRA != nil && c.DRA.Release != nil && slices.Contains(site.ChartDeviceClasses(), class):
-		// Of the classes that the chart makes from its values, a Site has only those for GPUs.
+		// A Site lists only the GPU classes among those that the chart renders.
 		if strings.HasPrefix(class, "compute-domain") {
 			return site.On(c.DRA.ComputeDomains) != site.No
 		}
 		return site.On(c.DRA.GPUs) != site.No
-	case c.Fleet != nil && (class == site.DRADriverName || class == "mig.nvidia.com" || likeOneOf(class, c.offered)):
+	case c.Fleet != nil && (class == site.DRADriverName || class == "mig.nvidia.com" || looksLikeGPUClass(class, c.offered)):
 		return false
 	}
 	return !c.HasAll(site.KindDeviceClass)
@@ -111,8 +111,8 @@ func (c *catalog) undecided(class string) bool {
 
 const classVFIO = "vfio." + site.DRADriverName
 
-// likeOneOf reports whether a name is one that only a class of GPUs would have.
-func likeOneOf(name string, classes []string) bool {
+// looksLikeGPUClass reports whether a name is a typo of one of the classes, or begins with a GPU model.
+func looksLikeGPUClass(name string, classes []string) bool {
 	if _, typo := diag.Nearest(name, classes); typo {
 		return true
 	}
@@ -130,22 +130,22 @@ func (c *catalog) classesOf(resource string) []string {
 
 func implicitResource(class string) string { return resourcev1.ResourceDeviceClassPrefix + class }
 
-// isGPU reports whether a node's advertiser decides that it has the resource, and not its allocatable.
+// isGPU reports whether the resource is decided by a node's advertiser, and not by its allocatable.
 func (c *catalog) isGPU(r request) bool {
 	return site.IsPluginResource(r.Name) || len(c.classesOf(r.Name)) > 0
 }
 
-// unoffered reports whether a resource reads as a class of the fleet's GPUs, and is none.
+// unoffered reports whether a resource looks like one of the fleet's GPU classes but is not one.
 func (c *catalog) unoffered(r request) bool {
 	if c.Fleet == nil || !isExtended(r.Name) || c.isGPU(r) {
 		return false
 	}
 	name, nvidia := strings.CutPrefix(r.Name, "nvidia.com/")
 	_, typo := diag.Nearest(r.Name, append([]string{gpu.Resource}, c.offeredResources...))
-	return typo || nvidia && likeOneOf(name, c.offered) || strings.HasPrefix(r.Name, "nvidia") && strings.HasSuffix(r.Name, "/gpu")
+	return typo || nvidia && looksLikeGPUClass(name, c.offered) || strings.HasPrefix(r.Name, "nvidia") && strings.HasSuffix(r.Name, "/gpu")
 }
 
-// unlisted reports whether a resource is neither a GPU nor any node's.
+// unlisted reports whether an extended resource is not a GPU and is on no node.
 func (c *catalog) unlisted(r request) bool {
 	return isExtended(r.Name) && !c.listed[corev1.ResourceName(r.Name)] && !c.isGPU(r) && !c.unoffered(r)
 }
@@ -153,25 +153,25 @@ func (c *catalog) unlisted(r request) bool {
 func (c *catalog) wantsGPU(d *demand) bool {
 	return slices.ContainsFunc(d.Requests, func(r request) bool { return c.isGPU(r) || c.unoffered(r) }) ||
 		slices.ContainsFunc(d.Claims, func(k claim) bool {
-			return slices.ContainsFunc(k.Requests, func(r resourcev1.DeviceRequest) bool { return !c.open(r) })
+			return slices.ContainsFunc(k.Requests, func(r resourcev1.DeviceRequest) bool { return !c.hasUndecidedClass(r) })
 		})
 }
 
-// open reports whether a request may be met by devices that the input does not show.
-func (c *catalog) open(r resourcev1.DeviceRequest) bool {
+// hasUndecidedClass reports whether a request may be met by devices that the input does not show.
+func (c *catalog) hasUndecidedClass(r resourcev1.DeviceRequest) bool {
 	return slices.ContainsFunc(options(r), func(o resourcev1.DeviceSubRequest) bool { return c.undecided(o.DeviceClassName) })
 }
 
 // fromAllocatable returns the requests that only the node's allocatable can meet.
 func (c *catalog) fromAllocatable(d *demand, g *gpus) []request {
 	return slices.DeleteFunc(slices.Clone(d.Requests), func(r request) bool {
-		return c.isGPU(r) || g.classesOpen && isExtended(r.Name) || g.pluginOpen && strings.HasPrefix(r.Name, "nvidia.com/")
+		return c.isGPU(r) || g.classesUnknown && isExtended(r.Name) || g.pluginUnknown && strings.HasPrefix(r.Name, "nvidia.com/")
 	})
 }
 
 func isExtended(resource string) bool { return strings.Contains(resource, "/") }
 
-// List and Get make a catalog the allocator's source of DeviceClasses.
+// List and Get let the allocator read DeviceClasses from a catalog.
 func (c *catalog) List() ([]*resourcev1.DeviceClass, error) {
 	var all []*resourcev1.DeviceClass
 	for name := range maps.Keys(c.classes) {
@@ -184,7 +184,7 @@ func (c *catalog) List() ([]*resourcev1.DeviceClass, error) {
 func (c *catalog) Get(name string) (*resourcev1.DeviceClass, error) {
 	class, exists := c.classes[name]
 	if !exists {
-		class.Selectors = []string{"false"} // so that a request's other options are tried
+		class.Selectors = []string{"false"} // Match nothing, so that the request's other options are still tried.
 	}
 	object := &resourcev1.DeviceClass{}
 	for _, expression := range class.Selectors {

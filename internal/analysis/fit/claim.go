@@ -14,8 +14,8 @@ import (
 // Claims finds a ResourceClaim or a ResourceClaimTemplate, or returns nil.
 type Claims func(kind, namespace, name string) *resourcev1.ResourceClaimSpec
 
-// WithClaims returns the Cluster with more claims, which come before its own.
-// It costs nothing, so that claims can change faster than nodes.
+// WithClaims returns a copy of the Cluster that looks for claims in more before its own.
+// It is cheap, because claims change more often than nodes.
 func (c *Cluster) WithClaims(more Claims) *Cluster {
 	with := *c
 	with.claims = func(kind, namespace, name string) *resourcev1.ResourceClaimSpec {
@@ -27,7 +27,7 @@ func (c *Cluster) WithClaims(more Claims) *Cluster {
 	return &with
 }
 
-// A claimIndex is by kind, namespace and name.
+// A claimIndex is keyed by kind, namespace and name.
 type claimIndex map[[3]string]*resourcev1.ResourceClaimSpec
 
 func (x claimIndex) find(kind, namespace, name string) *resourcev1.ResourceClaimSpec {
@@ -48,19 +48,19 @@ func claimsOf(s *site.Site) Claims {
 // A claim is what one ResourceClaim asks for.
 type claim struct {
 	resourcev1.DeviceClaim
-	// Existing is set on one that is not made for the pod, and so takes no more quota.
+	// Existing is set for a claim that is not created for the pod, and so uses no more quota.
 	Existing bool
 }
 
-// mostClaims bounds the work for one pod, which may name one large template thousands of times.
-const mostClaims = 64
+// maxClaims bounds the work for one pod, which may name one large template thousands of times.
+const maxClaims = 64
 
-// claimsFor returns the pod's claims, and names those that were not given.
+// claimsFor returns the pod's claims, and describes those that are not in the input.
 func (c *Cluster) claimsFor(namespace string, spec *corev1.PodSpec) (claims []claim, missing []string) {
 	var named []string
 	for i, ref := range spec.ResourceClaims {
-		if i == mostClaims {
-			return claims, append(missing, fmt.Sprintf("what its claims after the first %d ask for", mostClaims))
+		if i == maxClaims {
+			return claims, append(missing, fmt.Sprintf("what its claims after the first %d ask for", maxClaims))
 		}
 		kind := site.KindResourceClaimTemplate
 		name := ref.ResourceClaimTemplateName
@@ -75,14 +75,14 @@ func (c *Cluster) claimsFor(namespace string, spec *corev1.PodSpec) (claims []cl
 		if found := c.claims(kind, namespace, *name); found != nil {
 			claims = append(claims, claim{DeviceClaim: found.Devices, Existing: kind == site.KindResourceClaim})
 		} else {
-			missing = noted(missing, "what "+kind+" "+*name+" asks for, as it was not found")
+			missing = appendUnique(missing, "what "+kind+" "+*name+" asks for, as it was not found")
 		}
 	}
 	return claims, missing
 }
 
-// options returns the ways to meet a request, with the API server's defaults.
-// The mode All gets the count 1, the least that it accepts.
+// options returns the alternatives that can meet a request, with the API server's defaults.
+// Allocation mode All gets the count 1, the fewest devices that satisfy it.
 func options(r resourcev1.DeviceRequest) []resourcev1.DeviceSubRequest {
 	all := slices.Clone(r.FirstAvailable)
 	if e := r.Exactly; e != nil {
@@ -113,7 +113,7 @@ func expressions(o resourcev1.DeviceSubRequest) []string {
 	return all
 }
 
-// identity matches the attributes that tell a GPU from others of its kind.
+// identity matches the device attributes that identify one particular GPU.
 var identity = regexp.MustCompile(`\b(uuid|parentUUID|pciBusID)\b`)
 
 func (k claim) namesGPUs() bool {

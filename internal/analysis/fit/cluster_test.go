@@ -24,8 +24,8 @@ pools:
 - {name: mps, nodes: [mps], model: l40, gpus: 2, advertiser: device-plugin, labels: {nvidia.com/device-plugin.config: mps}}
 - {name: timed, nodes: [timed], model: l40, gpus: 2, advertiser: device-plugin, labels: {nvidia.com/device-plugin.config: timed},
    taints: [{key: team, value: class, effect: NoExecute}]}
-- {name: sliced, nodes: [sliced], model: gh200-144gb, gpus: 2, advertiser: dra,
-   labels: {gpufleet.dev/pool: sliced, gpufleet.dev/dra: "true", nvidia.com/gpu.deploy.device-plugin: "false", nvidia.com/mig.config: mixed}}
+- {name: partitioned, nodes: [partitioned], model: gh200-144gb, gpus: 2, advertiser: dra,
+   labels: {gpufleet.dev/pool: partitioned, gpufleet.dev/dra: "true", nvidia.com/gpu.deploy.device-plugin: "false", nvidia.com/mig.config: mixed}}
 ---
 mig: {strategy: single}
 migManager:
@@ -96,10 +96,10 @@ func smallCluster() []string {
 	return []string{
 		node("cpu", "", "16Gi", `unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]`),
 		node("whole", "NVIDIA-L40", "64Gi", ""), node("mps", "NVIDIA-L40", "64Gi", ""), node("timed", "NVIDIA-L40", "64Gi", ""),
-		node("sliced", "NVIDIA-GH200-144G-HBM3e", "512Gi", ""),
+		node("partitioned", "NVIDIA-GH200-144G-HBM3e", "512Gi", ""),
 		class("gh200", "nvidia.com/gh200", "@type == 'gpu'"),
 		class("small", "nvidia.com/small", "@type == 'mig' && @profile == '1g.18gb'"),
-		class("any-slice", "", "@type == 'mig'"),
+		class("any-mig", "", "@type == 'mig'"),
 		class("quarter", "", "@type == 'mig' && @profile == '2g.36gb'"),
 		class("roomy", "", "device.capacity['gpu.nvidia.com'].memory.isGreaterThan(quantity('10Gi'))"),
 		class("nic", "", "device.driver == 'net.example.org'"),

@@ -12,34 +12,34 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A demand is all of a pod that decides where it can run. Pods with equal
-// demands are alike.
+// A demand contains every part of a pod that decides where it can run. Pods with
+// equal demands get the same verdict.
 type demand struct {
 	NodeName    string
 	Selector    map[string]string
 	Affinity    *corev1.NodeSelector
 	Tolerations []corev1.Toleration
-	// Requests are the whole pod's, sorted by name.
+	// Requests are the totals for the whole pod, sorted by name.
 	Requests []request
 	Claims   []claim
-	// Together holds the plugin's resources of each container that asks for several.
+	// Together lists the device plugin resources of each container that requests more than one.
 	Together [][]string
 	// Runtime is the warning for a node without GPUs, if the pod may get NVIDIA's runtime there.
 	Runtime string
 
-	// RuntimeClass is set where one that the input does not show may yet give the pod tolerations.
+	// RuntimeClass names a RuntimeClass that is not in the input and may still add tolerations to the pod.
 	RuntimeClass string
-	// Unlisted are the resources that no node has, and that a scheduler of its own may count.
+	// Unlisted are the resources that no node has, but that the pod's custom scheduler may understand.
 	Unlisted []string
 
-	// Podless is set for a claim that is judged by itself.
+	// Podless is set for a claim that is evaluated without a pod.
 	Podless bool
 
-	// Quotas are the indices of those that cover the pod, and Limits count only there.
+	// Quotas are the indices of the quotas that cover the pod. Limits matter only to quotas.
 	Quotas []int
 	Limits map[string]int64
 
-	// abandoned is closed once nobody waits for the verdict.
+	// abandoned is closed once the caller no longer waits for the verdict.
 	abandoned signal
 }
 
@@ -67,12 +67,12 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 		for i := range containers {
 			r.Largest = max(r.Largest, amount(name, containers[i].Resources.Requests[name]))
 		}
-		switch {
-		case r.Amount <= 0:
-		case site.HasOwnScheduler(spec) && c.unlisted(r):
-			d.Unlisted = append(d.Unlisted, r.Name)
-		default:
-			d.Requests = append(d.Requests, r)
+		if r.Amount > 0 {
+			if site.HasOwnScheduler(spec) && c.unlisted(r) {
+				d.Unlisted = append(d.Unlisted, r.Name)
+			} else {
+				d.Requests = append(d.Requests, r)
+			}
 		}
 		if c.addsTolerations && isExtended(r.Name) {
 			d.Tolerations = append(d.Tolerations, corev1.Toleration{Key: r.Name, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
@@ -86,13 +86,14 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 	if len(d.Quotas) > 0 {
 		d.Limits = amounts(podresource.PodLimits(pod, podresource.PodResourcesOptions{}))
 	}
-	// Admission merges a RuntimeClass into a pod, and also gives it a priority.
+	// Admission merges in the RuntimeClass and sets the priority, so a pod with a priority is already merged.
 	if spec.RuntimeClassName != nil && spec.Priority == nil && !site.HasNVIDIARuntime(spec) {
 		d.RuntimeClass = *spec.RuntimeClassName
 	}
-	if none, named := total[gpu.Resource]; site.HasNVIDIARuntime(spec) {
+	asked, named := total[gpu.Resource]
+	if site.HasNVIDIARuntime(spec) {
 		d.Runtime = "may land on a node without GPUs, where the runtime " + *spec.RuntimeClassName + " cannot start it"
-	} else if named && none.IsZero() {
+	} else if named && asked.IsZero() {
 		d.Runtime = "may land on a node without GPUs, and fails there if naming " + gpu.Resource + ", even as 0, gets it NVIDIA's runtime"
 	}
 	return d
@@ -114,14 +115,14 @@ func Requests(spec *corev1.PodSpec) corev1.ResourceList {
 	return podresource.PodRequests(defaulted(spec), podresource.PodResourcesOptions{})
 }
 
-// defaulted returns a pod with the spec's resources as the API server would
-// store them: a limit stands in for a missing request. Templates lack that.
+// defaulted returns a pod with the spec's resources as the API server would store
+// them: a missing request defaults to the limit. Pod templates are not defaulted.
 func defaulted(spec *corev1.PodSpec) *corev1.Pod {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{
 		InitContainers: withRequests(spec.InitContainers), Containers: withRequests(spec.Containers), Overhead: spec.Overhead,
 	}}
 	if spec.Resources != nil {
-		// The pod's own limit stands in only where no container asks for the resource.
+		// A pod-level limit becomes the request only if no container requests the resource.
 		requests := overlaid(spec.Resources.Limits, nil)
 		for name := range podresource.AggregateContainerRequests(pod, podresource.PodResourcesOptions{}) {
 			delete(requests, name)
@@ -148,13 +149,14 @@ func overlaid(under, over corev1.ResourceList) corev1.ResourceList {
 	return list
 }
 
-// mostAmount stands for any amount beyond it, so that none wraps around.
-const mostAmount = 1 << 60
+// maxAmount caps every amount, so that none overflows.
+const maxAmount = 1 << 60
 
 func amount(name corev1.ResourceName, q resource.Quantity) int64 {
-	switch rough := q.AsApproximateFloat64(); {
-	case rough >= mostAmount, name == corev1.ResourceCPU && rough*1000 >= mostAmount:
-		return mostAmount
+	rough := q.AsApproximateFloat64()
+	switch {
+	case rough >= maxAmount, name == corev1.ResourceCPU && rough*1000 >= maxAmount:
+		return maxAmount
 	case name == corev1.ResourceCPU:
 		return q.MilliValue()
 	}

@@ -16,13 +16,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A device is one that a ResourceSlice lists, or all that are predicted of one kind.
+// A device is one device of a ResourceSlice, or all the predicted devices of one kind.
 type device struct {
 	count   int
 	profile string
-	// shared is set where several claims can hold it.
+	// shared is set if several claims can use the device at once.
 	shared bool
-	// classes are the DeviceClasses that select it, or may, and resources are theirs.
+	// classes are the DeviceClasses that select the device or may do so. resources has their extended resource names.
 	classes   map[string]site.Truth
 	resources map[string]string
 	matches   func(selectors []string) site.Truth
@@ -62,7 +62,7 @@ func realDevices(published []*resourcev1.ResourceSlice, classes []site.DeviceCla
 	return devices
 }
 
-// selects is No where a selector fails on the device: the scheduler then gives up.
+// selects evaluates CEL selectors on a device. An evaluation error counts as No, since the scheduler then gives up.
 func selects(selectors []string, d cel.Device) site.Truth {
 	for _, expression := range selectors {
 		compiled := allocation.Expressions().GetOrCompile(expression)
@@ -76,7 +76,7 @@ func selects(selectors []string, d cel.Device) site.Truth {
 	return site.Yes
 }
 
-// newest returns the slices of each pool's last generation.
+// newest returns the ResourceSlices of each pool's latest generation.
 func newest(published []*resourcev1.ResourceSlice) []*resourcev1.ResourceSlice {
 	last := map[string]int64{}
 	for _, s := range published {
@@ -85,8 +85,8 @@ func newest(published []*resourcev1.ResourceSlice) []*resourcev1.ResourceSlice {
 	return slices.DeleteFunc(slices.Clone(published), func(s *resourcev1.ResourceSlice) bool { return s.Spec.Pool.Generation < last[s.Spec.Pool.Name] })
 }
 
-// fingerprint is equal for nodes whose devices are alike. Unless exact, what
-// identifies a GPU counts only in which devices have it in common.
+// fingerprint returns the same string for nodes with identical devices. Unless exact is set,
+// a UUID or PCI address counts only for which devices have it in common.
 func fingerprint(published []*resourcev1.ResourceSlice, exact bool) string {
 	var devices []resourcev1.Device
 	for _, s := range published {
@@ -99,14 +99,17 @@ func fingerprint(published []*resourcev1.ResourceSlice, exact bool) string {
 	hash := sha256.New()
 	ordinals := map[string]int{}
 	for _, d := range devices {
-		kept := resourcev1.Device{Attributes: maps.Clone(d.Attributes), Capacity: d.Capacity, ConsumesCounters: d.ConsumesCounters, AllowMultipleAllocations: d.AllowMultipleAllocations}
+		kept := resourcev1.Device{
+			Attributes: maps.Clone(d.Attributes), Capacity: d.Capacity,
+			ConsumesCounters: d.ConsumesCounters, AllowMultipleAllocations: d.AllowMultipleAllocations,
+		}
 		for _, name := range []resourcev1.QualifiedName{"uuid", "parentUUID", "resource.kubernetes.io/pciBusID"} {
 			if id := d.Attributes[name].StringValue; id != nil && !exact {
 				ordinals[*id] = cmp.Or(ordinals[*id], len(ordinals)+1)
 				kept.Attributes[name] = resourcev1.DeviceAttribute{IntValue: new(int64(ordinals[*id]))}
 			}
 		}
-		data, _ := kept.Marshal() // which sorts its maps, and cannot fail
+		data, _ := kept.Marshal() // Marshal sorts map keys, and cannot fail.
 		hash.Write(data)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))

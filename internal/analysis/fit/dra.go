@@ -9,14 +9,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// allocateDRA holds the pod's claims, and the resources that stand for claims, against a node.
+// allocateDRA evaluates the pod's claims, and the extended resources that DRA serves, against a node's devices.
 func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 	var asks []ask
 	for _, r := range resources {
 		a := resourceAsk(r)
 		a.Name = "resource"
 		for _, class := range c.classesOf(r.Name) {
-			a.FirstAvailable = append(a.FirstAvailable, resourcev1.DeviceSubRequest{Name: fmt.Sprint("o", len(a.FirstAvailable)), DeviceClassName: class, Count: r.Amount})
+			name := fmt.Sprint("o", len(a.FirstAvailable))
+			a.FirstAvailable = append(a.FirstAvailable, resourcev1.DeviceSubRequest{Name: name, DeviceClassName: class, Count: r.Amount})
 		}
 		asks = append(asks, a)
 	}
@@ -28,7 +29,7 @@ func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 	var o outcome
 	var needs []need
 	for _, a := range asks {
-		if g.draOpen || c.open(a.DeviceRequest) {
+		if g.draUnknown || c.hasUndecidedClass(a.DeviceRequest) {
 			o.unknown = "which nodes have devices of class " + options(a.DeviceRequest)[0].DeviceClassName
 			continue
 		}
@@ -44,29 +45,29 @@ func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 	if !matchable(needs, g.devices()) {
 		return refusal(Unschedulable, "too few devices for all its requests together", nil)
 	}
-	if o.unknown == "" && len(asks) > 0 && intricate(d, asks, g) {
+	if o.unknown == "" && len(asks) > 0 && needsAllocator(d, asks, g) {
 		return c.consultAllocator(d, asks, g)
 	}
 	return o
 }
 
-// A need is a request held against one node.
+// A need is a request resolved against one node's devices.
 type need struct {
 	// kinds are the indices of the DRA devices that can meet it.
 	kinds []int
 	count int64
-	// certain is set where that does not rest on what only a real GPU can tell.
+	// certain is set if the match does not depend on attributes that only a real GPU can report.
 	certain bool
 }
 
-// need merges the options that the node could meet into one, of the smallest
-// count. That errs on the side of fitting.
+// need merges all the options that the node could meet into one, with the smallest
+// count. This errs on the side of fitting.
 func (c *catalog) need(a ask, g *gpus, abandoned signal) (need, outcome) {
 	var n need
 	var most int64
 	all := options(a.DeviceRequest)
 	for i, o := range all {
-		kinds, have, sure := meeting(o, g.devices(), abandoned)
+		kinds, have, sure := matchingDevices(o, g.devices(), abandoned)
 		if i == 0 {
 			most = have
 		}
@@ -89,18 +90,18 @@ func (c *catalog) need(a ask, g *gpus, abandoned signal) (need, outcome) {
 	return n, outcome{}
 }
 
-// meeting returns the devices that may meet an option, their number, and how many do for certain.
-func meeting(o resourcev1.DeviceSubRequest, devices []device, abandoned signal) (kinds []int, count, sure int64) {
+// matchingDevices returns the kinds of device that may meet an option, how many devices that is, and how many meet it for certain.
+func matchingDevices(o resourcev1.DeviceSubRequest, devices []device, abandoned signal) (kinds []int, count, sure int64) {
 	selectors := expressions(o)
 	for i, d := range devices {
 		meets, inClass := d.classes[o.DeviceClassName]
-		if !inClass || abandoned.given() {
+		if !inClass || abandoned.closed() {
 			continue
 		}
 		meets = meets.And(d.matches(selectors))
 		if meets != site.No {
 			kinds = append(kinds, i)
-			count = count + int64(d.count)
+			count += int64(d.count)
 		}
 		if meets == site.Yes {
 			sure += int64(d.count)
@@ -109,27 +110,27 @@ func meeting(o resourcev1.DeviceSubRequest, devices []device, abandoned signal) 
 	return kinds, count, sure
 }
 
-// matchable reports whether each need can have devices of its own. Classes overlap, so it is a matching.
+// matchable reports whether each need can get separate devices. Classes overlap, so this is a bipartite matching.
 func matchable(needs []need, devices []device) bool {
 	if len(needs) < 2 {
 		return true
 	}
-	holders := make([][]*need, len(devices))
+	assigned := make([][]*need, len(devices))
 	var assign func(n *need, tried []bool) bool
-	// assign finds n one more device, moving an earlier holder to another kind if it must.
+	// assign finds n one more device, and moves an earlier need to another kind if necessary.
 	assign = func(n *need, tried []bool) bool {
 		for _, kind := range n.kinds {
 			if tried[kind] {
 				continue
 			}
 			tried[kind] = true
-			if len(holders[kind]) < devices[kind].count {
-				holders[kind] = append(holders[kind], n)
+			if len(assigned[kind]) < devices[kind].count {
+				assigned[kind] = append(assigned[kind], n)
 				return true
 			}
-			for i, other := range holders[kind] {
+			for i, other := range assigned[kind] {
 				if assign(other, tried) {
-					holders[kind][i] = n
+					assigned[kind][i] = n
 					return true
 				}
 			}

@@ -1,6 +1,6 @@
-// Package fit says whether a workload could ever run on the nodes of an
-// Allocation. It judges empty, healthy nodes: other pods, cordons and passing
-// taints do not count, and what the input leaves unknown never refuses.
+// Package fit says whether a workload could ever run on the nodes of an Allocation.
+// It assumes empty, healthy nodes: other pods, cordons and transient taints do not
+// count, and a pod is never refused over something that the input does not show.
 package fit
 
 import (
@@ -17,32 +17,32 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// A Cluster judges workloads against one Allocation. It is safe for concurrent use.
+// A Cluster evaluates workloads against one Allocation. It is safe for concurrent use.
 type Cluster struct {
 	nodes   []*node
 	catalog *catalog
 	claims  Claims
-	// partial is set where there may be nodes without GPUs that the input does not show.
+	// partial is set if there may be nodes without GPUs that the input does not show.
 	partial bool
-	// gate is nil where no admission rules apply.
+	// gate is nil if no admission rules apply.
 	gate *osmo.Gate
 	// otherwise is another state of the same cluster, in which a pod may fit instead.
 	otherwise *Cluster
-	// until is given once nobody waits for verdicts.
+	// until is closed once the caller no longer waits for verdicts.
 	until signal
 
 	views, verdicts *lru.Cache
 }
 
-// The caches are bounded, since a webhook's users choose their keys.
+// The caches are bounded, because the users of a webhook control their keys.
 const (
 	keptViews    = 32
 	keptVerdicts = 4096
-	// keptText is the most that a verdict may quote and still be kept.
+	// keptText is the longest total text that a cached verdict may have.
 	keptText = 4 << 10
 )
 
-// New returns the Cluster that a's nodes make, those without GPUs included.
+// New returns a Cluster of all the nodes of a, including those without GPUs.
 func New(a *allocation.Allocation) *Cluster {
 	catalog := newCatalog(a.Site)
 	return &Cluster{
@@ -51,8 +51,8 @@ func New(a *allocation.Allocation) *Cluster {
 	}
 }
 
-// Or returns a Cluster that also passes whatever other does. During a rollout
-// both the old and the new layout take pods.
+// Or returns a Cluster that also accepts any pod that other accepts. During a
+// rollout, pods can run on both the old and the new configuration.
 func (c *Cluster) Or(other *Cluster) *Cluster {
 	either := *c
 	either.otherwise = other
@@ -65,12 +65,12 @@ func (c *Cluster) Evaluate(namespace string, spec *corev1.PodSpec) Verdict {
 	if problem := invalidPod(spec); problem != "" {
 		return c.refuse(Reason{Cause: Invalid, Message: problem})
 	}
-	v := c.judge(namespace, spec, claims)
+	v := c.evaluate(namespace, spec, claims)
 	v.Unknown = slices.Concat(missing, v.Unknown)
 	return v
 }
 
-// WantsGPU reports whether a pod needs a GPU, or a resource that is named as NVIDIA's and that no node has.
+// WantsGPU reports whether a pod needs a GPU, or requests a resource with "nvidia" in its name that no node has.
 func (c *Cluster) WantsGPU(namespace string, spec *corev1.PodSpec) bool {
 	claims, _ := c.claimsFor(namespace, spec)
 	d := c.catalog.demandOf(namespace, spec, claims)
@@ -78,19 +78,19 @@ func (c *Cluster) WantsGPU(namespace string, spec *corev1.PodSpec) bool {
 	return c.catalog.wantsGPU(d) || slices.ContainsFunc(d.Requests, misnamed)
 }
 
-func (c *Cluster) judge(namespace string, spec *corev1.PodSpec, claims []claim) Verdict {
-	if c.until.given() {
+func (c *Cluster) evaluate(namespace string, spec *corev1.PodSpec, claims []claim) Verdict {
+	if c.until.closed() {
 		return unfinished()
 	}
 	d := c.catalog.demandOf(namespace, spec, claims)
 	d.abandoned = c.until
-	text, _ := json.Marshal(d) // it holds only strings, numbers and Kubernetes' own types
+	text, _ := json.Marshal(d) // A demand contains only strings, numbers and Kubernetes types, which always encode.
 	key := sha256.Sum256(text)
 	remembered, _ := c.verdicts.Get(key)
 	v, known := remembered.(Verdict)
 	if !known {
 		v = c.decide(d)
-		if c.until.given() {
+		if c.until.closed() {
 			return unfinished()
 		}
 		if v.length() <= keptText {
@@ -98,7 +98,7 @@ func (c *Cluster) judge(namespace string, spec *corev1.PodSpec, claims []claim) 
 		}
 	}
 	if !v.Fits && c.otherwise != nil {
-		if instead := c.otherwise.Until(c.until).judge(namespace, spec, claims); instead.Fits {
+		if instead := c.otherwise.Until(c.until).evaluate(namespace, spec, claims); instead.Fits {
 			return instead
 		}
 	}
@@ -119,7 +119,7 @@ func (c *Cluster) decide(d *demand) Verdict {
 	return v
 }
 
-// refuse returns a verdict whose one reason holds for every node.
+// refuse returns a verdict with one reason that applies to every node.
 func (c *Cluster) refuse(r Reason) Verdict {
 	r.Nodes = c.view(nil).nodes
 	return Verdict{Reasons: []Reason{r}}

@@ -30,20 +30,20 @@ func TestVerdicts(t *testing.T) {
 		why        string
 	}{
 		{"a cordon does not refuse, and a pool's taint does", asks("cpu: 1"), 3, "taint team=viz:NoSchedule is not tolerated (1 node)"},
-		{"a limit stands for a request", asks("nvidia.com/gpu: 3") + anywhere, 1, "no nvidia.com/gpu (3 nodes); only 2 of the 3 nvidia.com/gpu that it asks for (1 node)"},
+		{"a request defaults to the limit", asks("nvidia.com/gpu: 3") + anywhere, 1, "no nvidia.com/gpu (3 nodes); only 2 of the 3 nvidia.com/gpu that it asks for (1 node)"},
 		{"containers add up", asks("nvidia.com/gpu: 4", "nvidia.com/gpu: 3") + anywhere, 0, "only 6 of the 7"},
 		{"an init container does not add", asks("nvidia.com/gpu: 1") + fmt.Sprintf(init, "") + anywhere, 1, ""},
 		{"a sidecar adds", asks("nvidia.com/gpu: 1") + fmt.Sprintf(init, "restartPolicy: Always,") + anywhere, 0, "only 2 of the 3"},
 		{"no GPU is no request", asks("nvidia.com/gpu: 0") + anywhere, 5, ""},
-		{"MPS gives each container a share", asks("nvidia.com/gpu.shared: 1", "nvidia.com/gpu.shared: 1"), 1, ""},
+		{"MPS gives each container a replica", asks("nvidia.com/gpu.shared: 1", "nvidia.com/gpu.shared: 1"), 1, ""},
 		{"MPS gives no container two", asks("nvidia.com/gpu.shared: 2"), 0, "may have only one replica (1 node)"},
 		{"memory", asks("memory: 100Gi") + anywhere, 1, "too little memory (4 nodes)"},
 		{"overhead", asks("cpu: 8") + "\noverhead: {cpu: 1m}" + anywhere, 0, "too little cpu (5 nodes)"},
 		{"another vendor's resource", asks("example.org/nic: 1") + anywhere, 0, "no example.org/nic (5 nodes)"},
 		{"a resource served by DRA", asks("nvidia.com/small: 2, nvidia.com/gh200: 1"), 1, ""},
-		{"two whole GPUs of a half-sliced host", asks("nvidia.com/gh200: 2"), 0, "only 1 of the 2 nvidia.com/gh200"},
-		{"a class's implicit resource", asks("deviceclass.resource.kubernetes.io/any-slice: 3"), 1, ""},
-		{"a DRA node loses the plugin's name", asks("nvidia.com/gpu: 1") + "\nnodeSelector: {gpufleet.dev/pool: sliced}", 0, "node selector or affinity does not match (4 nodes); no nvidia.com/gpu (1 node)"},
+		{"two whole GPUs of a half-partitioned node", asks("nvidia.com/gh200: 2"), 0, "only 1 of the 2 nvidia.com/gh200"},
+		{"a class's implicit resource", asks("deviceclass.resource.kubernetes.io/any-mig: 3"), 1, ""},
+		{"a DRA node loses the plugin's name", asks("nvidia.com/gpu: 1") + "\nnodeSelector: {gpufleet.dev/pool: partitioned}", 0, "node selector or affinity does not match (4 nodes); no nvidia.com/gpu (1 node)"},
 		{"sharing renames the product", "nodeSelector: {nvidia.com/gpu.product: NVIDIA-L40}" + anywhere, 2, ""},
 		{"the renamed product", "nodeSelector: {nvidia.com/gpu.product: NVIDIA-L40-SHARED}" + anywhere, 1, ""},
 		{"MPS is discovered", `nodeSelector: {nvidia.com/mps.capable: "true"}`, 1, ""},
@@ -68,14 +68,14 @@ func TestClaims(t *testing.T) {
 	}{
 		{"by class and count", exactly("small", 2), "", 1, "no devices of class small (4 nodes)"},
 		{"too many", exactly("small", 3), "", 0, "only 2 of the 3 devices of class small"},
-		{"overlapping classes make room", exactly("any-slice", 1) + ", " + exactly("small", 2), "", 1, ""},
-		{"overlapping classes run out", exactly("any-slice", 2) + ", " + exactly("small", 2), "", 0, "all its requests together"},
+		{"overlapping classes make room", exactly("any-mig", 1) + ", " + exactly("small", 2), "", 1, ""},
+		{"overlapping classes run out", exactly("any-mig", 2) + ", " + exactly("small", 2), "", 0, "all its requests together"},
 		{"a claim and a resource share the devices", exactly("small", 1), "nvidia.com/small: 2", 0, "all its requests together"},
 		{"admin access takes none", "{name: r, exactly: {deviceClassName: small, adminAccess: true}}", "nvidia.com/small: 2", 1, ""},
 		{"a later choice", "{name: r, firstAvailable: [{name: a, deviceClassName: quarter}, {name: b, deviceClassName: gh200}]}", "", 1, ""},
-		{"its own selector", selecting("any-slice", "@profile == '3g.72gb'"), "", 1, ""},
-		{"its own selector, for a profile that is gone", selecting("any-slice", "@profile == '2g.36gb'"), "", 0, "that match the claim's selector (5 nodes)"},
-		{"its own selector on the real GPU is unknown", selecting("any-slice", "@uuid == 'MIG-1'"), "", 1, ""},
+		{"its own selector", selecting("any-mig", "@profile == '3g.72gb'"), "", 1, ""},
+		{"its own selector, for a profile that is gone", selecting("any-mig", "@profile == '2g.36gb'"), "", 0, "that match the claim's selector (5 nodes)"},
+		{"its own selector on the real GPU is unknown", selecting("any-mig", "@uuid == 'MIG-1'"), "", 1, ""},
 		{"a class that nobody offers", exactly("quarter", 1), "", 0, "no devices of class quarter (5 nodes)"},
 		{"a class that does not exist", exactly("gone", 1), "", 0, "no DeviceClass gone (5 nodes)"},
 		{"another driver's class is unknown", exactly("nic", 9), "", 5, ""},
@@ -96,7 +96,7 @@ func TestClaims(t *testing.T) {
 	}
 }
 
-func TestAPluginConfigDecidesHowManySharesAContainerGets(t *testing.T) {
+func TestAPluginConfigDecidesHowManyReplicasAContainerGets(t *testing.T) {
 	turned := strings.NewReplacer("mps: {rename", "mps: {failRequestsGreaterThanOne: false, rename", "timeSlicing: {", "timeSlicing: {failRequestsGreaterThanOne: true, ").Replace(setUp)
 	cluster := fit.New(predict(t, list(smallCluster()...), turned))
 	for limits, want := range map[string]bool{"nvidia.com/gpu.shared: 2": true, "nvidia.com/gpu: 3": false} {
@@ -130,7 +130,7 @@ func TestWhatIsUnknownNeverRefuses(t *testing.T) {
 }
 
 // The grouping and the indexes must not change what Kubernetes' own code says of each node alone.
-func TestJudgingLikeNodesOnceChangesNoVerdict(t *testing.T) {
+func TestEvaluatingIdenticalNodesOnceChangesNoVerdict(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	var items []string

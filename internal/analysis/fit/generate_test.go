@@ -15,7 +15,7 @@ type world struct {
 
 type poolKind struct {
 	name, model, spec string
-	// resources and classes are what it publishes.
+	// resources and classes are what it advertises.
 	resources, classes []string
 	nodes              []string
 	gpus               int
@@ -35,25 +35,25 @@ func newWorld(seed uint64) *world {
 	w.pools = []poolKind{
 		{name: "whole", model: "l40", resources: []string{"nvidia.com/gpu"}},
 		{name: "shared", model: "l40", spec: "sharing: {strategy: STRATEGY, replicas: 2}", resources: []string{"nvidia.com/gpu.shared"}},
-		{name: "cards", model: "gh200-144gb", spec: "advertiser: dra", resources: []string{"nvidia.com/gh200"}, classes: []string{"gh200", "gpu.nvidia.com"}},
+		{name: "dra", model: "gh200-144gb", spec: "advertiser: dra", resources: []string{"nvidia.com/gh200"}, classes: []string{"gh200", "gpu.nvidia.com"}},
 		{
-			name: "sliced", model: "gh200-144gb",
+			name: "partitioned", model: "gh200-144gb",
 			spec:      fmt.Sprintf("advertiser: dra, mig: [{devices: [%s], slices: {1g.18gb: %d, 3g.72gb: 1}}]", w.pick("0", "0, 1"), 1+w.IntN(3)),
 			resources: []string{"nvidia.com/small", "deviceclass.resource.kubernetes.io/half", "nvidia.com/gh200"},
 			classes:   []string{"small", "half", "mig.nvidia.com", "mig.nvidia.com", "gh200"},
 		},
 		{
-			name: "cut", model: "h100-80gb", spec: "mig: [{devices: [0, 1], slices: {1g.10gb: 2, 3g.40gb: 1}}]",
+			name: "plugin-mig", model: "h100-80gb", spec: "mig: [{devices: [0, 1], slices: {1g.10gb: 2, 3g.40gb: 1}}]",
 			resources: []string{"nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"},
 		},
 	}
-	// The plugin serves either MPS or slices of several sizes.
+	// The plugin serves either MPS or MIG devices of several sizes.
 	if seed%2 == 0 {
 		w.pools = w.pools[:4]
 	}
 	for i := range w.pools {
 		p := &w.pools[i]
-		if p.gpus = 2; p.name != "cut" {
+		if p.gpus = 2; p.name != "plugin-mig" {
 			p.gpus += w.IntN(2)
 		}
 		for j := range 1 + w.IntN(2) {

@@ -18,63 +18,64 @@ type gpus struct {
 	// none is set on a node that has no GPU at all.
 	none   bool
 	plugin []allocation.Device
-	// oneReplica is whether the plugin refuses a container more than one share of a device.
+	// oneReplica is whether the plugin limits a container to one replica of a device.
 	oneReplica site.Truth
-	// dra is nil on a node without the DRA driver. Telling the classes of real devices is costly, so it waits for a pod that asks.
+	// dra is nil on a node without the DRA driver. It is lazy, because matching real devices to DeviceClasses is costly.
 	dra func() []device
-	// slices are the node's own, where they are what it will publish.
+	// slices are the node's ResourceSlices, if they match what it will publish.
 	slices []*resourcev1.ResourceSlice
 
-	// pluginOpen and draOpen are set where the input does not decide what that advertiser publishes.
-	pluginOpen, draOpen bool
-	// most bounds the nvidia.com/gpu of an open plugin, unless it is 0.
+	// pluginUnknown and draUnknown are set if the input does not show what that advertiser will offer.
+	pluginUnknown, draUnknown bool
+	// most is an upper bound on nvidia.com/gpu when pluginUnknown is set, or 0 for no bound.
 	most int64
-	// classesOpen is set on a DRA node where the input may lack some DeviceClass.
-	classesOpen bool
-	// complete is set where the node has no GPU resource but those listed.
+	// classesUnknown is set on a DRA node if the input may lack some DeviceClass.
+	classesUnknown bool
+	// complete is set if the node has no GPU resources other than those listed.
 	complete bool
-	// today is what the node publishes where that is not what was predicted. Either will do.
+	// today is what the node advertises now, if that differs from the prediction. A pod may fit either.
 	today *gpus
 }
 
-// anyGPUs are those of a node of which nothing is known.
-func anyGPUs() *gpus { return &gpus{pluginOpen: true, draOpen: true, classesOpen: true} }
+// anyGPUs returns the devices of a node about which nothing is known.
+func anyGPUs() *gpus { return &gpus{pluginUnknown: true, draUnknown: true, classesUnknown: true} }
 
-// gpusOf returns those of one node of the group. seen may be nil.
+// gpusOf returns the devices of one node of the group n. seen may be nil.
 func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
-	serving := n.Serving() || ailing(seen) != ""
+	serving := n.Serving() || unhealthyResources(seen) != ""
 	if serving && !n.Predicted && c.staysAsItIs(n) {
-		return c.published(n, seen)
+		return c.advertised(n, seen)
 	}
 	g := &gpus{oneReplica: oneReplica(n), complete: seen == nil && n.Pool != nil && n.Advertiser != site.External}
 	mayUseDRA := n.Advertises(site.DRA) == site.Yes || n.Advertises(site.DRA) == site.Unknown && len(n.Advertised.Plugin) == 0
-	g.classesOpen = mayUseDRA && c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
+	g.classesUnknown = mayUseDRA && c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
 	if !n.Predicted {
-		g.pluginOpen = n.Advertises(site.DevicePlugin).Or(n.Advertises(site.External)) != site.No
-		g.draOpen = mayUseDRA
+		g.pluginUnknown = n.Advertises(site.DevicePlugin).Or(n.Advertises(site.External)) != site.No
+		g.draUnknown = mayUseDRA
 	}
 	expected := n.Expected()
-	switch same := maps.Equal(expected.DRA, n.Advertised.DRA); {
+	sameDRA := maps.Equal(expected.DRA, n.Advertised.DRA)
+	switch {
 	case n.Advertiser != site.DRA:
 		g.plugin = n.Devices
-	case same && seen != nil && len(seen.Slices) > 0:
+	case sameDRA && seen != nil && len(seen.Slices) > 0:
 		c.useSlices(g, seen.Slices)
 	default:
 		g.dra = sync.OnceValue(func() []device { return predictedDevices(n.Devices, c.DeviceClasses) })
 	}
-	if c.AsFound && serving && (ailing(seen) != "" || !maps.Equal(expected.Plugin, n.Advertised.Plugin) || !maps.Equal(expected.DRA, n.Advertised.DRA)) {
-		g.today = c.published(n, seen)
+	if c.AsFound && serving && (unhealthyResources(seen) != "" || !maps.Equal(expected.Plugin, n.Advertised.Plugin) || !sameDRA) {
+		g.today = c.advertised(n, seen)
 	}
 	return g
 }
 
-// staysAsItIs reports whether nothing in the input reaches the node's advertiser.
+// staysAsItIs reports whether nothing in the input affects the node's advertiser.
 func (c *catalog) staysAsItIs(n *allocation.Node) bool {
 	return c.AsFound || n.Advertiser == site.External || n.Advertiser == site.DevicePlugin && n.Plugin() == nil && c.Operator == nil
 }
 
-// published returns what a node advertises today, healthy or not.
-func (c *catalog) published(n *allocation.Node, seen *site.Node) *gpus {
+// advertised returns the devices that a node advertises today, healthy or not.
+func (c *catalog) advertised(n *allocation.Node, seen *site.Node) *gpus {
 	g := &gpus{oneReplica: oneReplica(n)}
 	counts := n.Advertised.Plugin
 	if seen != nil {
@@ -89,13 +90,13 @@ func (c *catalog) published(n *allocation.Node, seen *site.Node) *gpus {
 	}
 	if len(n.Advertised.DRA) > 0 {
 		c.useSlices(g, seen.Slices)
-		g.classesOpen = c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
+		g.classesUnknown = c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
 	}
 	return g
 }
 
-// ailing lists the plugin's resources of which some devices are unhealthy, with their full counts. seen may be nil.
-func ailing(seen *site.Node) string {
+// unhealthyResources lists the plugin resources that have unhealthy devices, with their capacities. seen may be nil.
+func unhealthyResources(seen *site.Node) string {
 	if seen == nil {
 		return ""
 	}

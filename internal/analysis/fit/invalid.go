@@ -36,7 +36,8 @@ func invalidResources(r *corev1.ResourceRequirements, claims []corev1.PodResourc
 		extended := isExtended(string(name))
 		// Names under kubernetes.io may be overcommitted, as CPU is.
 		exact := extended && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
-		switch limit, limited := r.Limits[name]; {
+		limit, limited := r.Limits[name]
+		switch {
 		case !extended && !isStandard(name):
 			return fmt.Sprintf("asks for %s, which is no resource: a device's name has a domain, as in nvidia.com/gpu", name)
 		case request.Sign() < 0:
@@ -45,7 +46,7 @@ func invalidResources(r *corev1.ResourceRequirements, claims []corev1.PodResourc
 			return fmt.Sprintf("requests %s without a limit, and the two must be equal", name)
 		case exact && request.Cmp(limit) != 0:
 			return fmt.Sprintf("requests %s of %s with a limit of %s, and the two must be equal", &request, name, &limit)
-		case exact && request.MilliValue()%1000 != 0 && amount(name, request) < mostAmount/1000:
+		case exact && request.MilliValue()%1000 != 0 && amount(name, request) < maxAmount/1000:
 			return fmt.Sprintf("asks for %s of %s, which comes only in whole numbers", request.AsDec(), name)
 		case limited && request.Cmp(limit) > 0:
 			return fmt.Sprintf("requests %s of %s, which is over its limit of %s", &request, name, &limit)
@@ -63,7 +64,7 @@ func isStandard(name corev1.ResourceName) bool {
 	return everyNodeHas(string(name)) || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
-// invalid says why no such claim can exist or be allocated, or returns "".
+// invalid says why the claim could not be created or allocated, or returns "".
 func (k claim) invalid() string {
 	var devices int64
 	for i, r := range k.Requests {
@@ -73,7 +74,7 @@ func (k claim) invalid() string {
 		if (r.Exactly == nil) == (len(r.FirstAvailable) == 0) {
 			return "the claim's request " + r.Name + " needs either exactly or firstAvailable, with deviceClassName under it"
 		}
-		fewest := int64(mostAmount)
+		fewest := int64(maxAmount)
 		for _, o := range options(r) {
 			if problem := invalidOption(o); problem != "" {
 				return "the claim's request " + r.Name + " " + problem

@@ -12,11 +12,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// label returns a label as it will be once feature discovery has caught up.
+// label returns a label's value once GPU Feature Discovery has caught up, and whether the node will have it.
 func (n *node) label(key string) (string, site.Truth) {
 	switch {
 	case key == site.NameLabel, key == corev1.LabelHostname && n.name == "":
-		// No pod can know the name of a node that is yet to be made.
+		// No pod can know the name of a node that has not been created yet.
 		return n.name, site.TruthOf(n.name != "")
 	case n.changing && (strings.HasPrefix(key, "nvidia.com/") || strings.HasPrefix(key, "gpufleet.dev/")):
 		return "", site.Unknown
@@ -25,11 +25,12 @@ func (n *node) label(key string) (string, site.Truth) {
 	if n.group == nil {
 		return value, has
 	}
-	switch predicted, will, decided := n.group.label(key); {
+	predicted, will, decided := n.group.label(key)
+	switch {
 	case !decided:
 		return value, has
 	case n.group.asFound && n.seen != nil && (will != has || predicted != value):
-		return "", site.Unknown // either the node or the prediction is behind
+		return "", site.Unknown // Either the node or the prediction is out of date.
 	default:
 		return predicted, will
 	}
@@ -43,7 +44,7 @@ func (n *node) presentLabel(key string) (string, site.Truth) {
 	if n.group != nil {
 		return n.group.Label(key)
 	}
-	if value, has := n.created[key]; has {
+	if value, has := n.templateLabels[key]; has {
 		return value, site.Yes
 	}
 	return "", site.Unknown
@@ -51,7 +52,7 @@ func (n *node) presentLabel(key string) (string, site.Truth) {
 
 const labelGPUMemory = "nvidia.com/gpu.memory"
 
-// label answers for the labels that follow from the node's allocation.
+// label predicts the labels that follow from the node's allocation. decided is false for all others.
 func (g *group) label(key string) (value string, has site.Truth, decided bool) {
 	if strings.HasPrefix(key, site.LabelDeployPrefix) {
 		value, has = g.Label(key)
@@ -67,17 +68,17 @@ func (g *group) label(key string) (value string, has site.Truth, decided bool) {
 	case key == site.LabelMPSCapable:
 		return strconv.FormatBool(slices.ContainsFunc(g.Devices, func(d allocation.Device) bool { return d.Sharing == site.MPS })), site.Yes, true
 	case key == labelGPUMemory:
-		// Under the strategy single it is that of a slice, which the product then names.
+		// Under the MIG strategy single this is the memory of a MIG device, and the product label then names the profile.
 		today := g.Labels[site.LabelGPUProduct]
 		return "", site.Unknown, product != today && strings.Contains(product+today, "-MIG-")
 	case strings.HasPrefix(key, gpu.MIGResource("")):
-		return "", g.describesSlice(key), true
+		return "", g.hasMIGLabel(key), true
 	}
 	return "", site.Unknown, false
 }
 
-// describesSlice is No for the labels of a profile that the node will not have.
-func (g *group) describesSlice(key string) site.Truth {
+// hasMIGLabel returns No for a label of a MIG profile that the node will not have, and Unknown otherwise.
+func (g *group) hasMIGLabel(key string) site.Truth {
 	for predicted := range g.labels {
 		if resource, ok := strings.CutSuffix(predicted, "count"); ok && strings.HasPrefix(key, resource) {
 			return site.Unknown

@@ -8,17 +8,17 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 )
 
-// published is a node that says nothing but what it advertises.
-func published(name, meta, spec, gpus string) string {
+// advertising returns a node that says nothing but what it advertises.
+func advertising(name, meta, spec, gpus string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %s, %s}, spec: {%s}, status: {allocatable: {cpu: 8, %s}}}", name, meta, spec, gpus)
 }
 
-// slice lists two slices of each of two GPUs.
-func slice(node string) string {
+// resourceSlice lists two MIG devices on each of two GPUs.
+func resourceSlice(node string) string {
 	var devices []string
 	for i := range 4 {
 		devices = append(devices, fmt.Sprintf(`{name: d%d, capacity: {memory: {value: 16Gi}}, attributes: {type: {string: mig}, profile: {string: 1g.18gb},
-  uuid: {string: %s-%[1]d}, parentUUID: {string: %[2]s-card%d}}}`, i, node, i/2))
+  uuid: {string: %s-%[1]d}, parentUUID: {string: %[2]s-gpu%d}}}`, i, node, i/2))
 	}
 	return fmt.Sprintf("{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: %s}, spec: {driver: gpu.nvidia.com, nodeName: %[1]s, pool: {name: %[1]s}, devices: [%s]}}",
 		node, strings.Join(devices, ", "))
@@ -44,19 +44,19 @@ func (c verdictCase) run(t *testing.T) {
 
 func TestAClusterAsItIsFound(t *testing.T) {
 	const (
-		tainted = "taints: [{key: nvidia.com/gpu, value: present, effect: NoSchedule}]"
-		slices  = "nvidia.com/mig-1g.10gb: 2, nvidia.com/mig-3g.40gb: 1"
-		pool    = "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {template: {metadata: {labels: {team: a}}, spec: {" + tainted + "}}}}"
+		tainted    = "taints: [{key: nvidia.com/gpu, value: present, effect: NoSchedule}]"
+		migDevices = "nvidia.com/mig-1g.10gb: 2, nvidia.com/mig-3g.40gb: 1"
+		pool       = "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {template: {metadata: {labels: {team: a}}, spec: {" + tainted + "}}}}"
 	)
-	one := func(meta, spec, gpus string) []string { return []string{published("a", meta, spec, gpus)} }
+	one := func(meta, spec, gpus string) []string { return []string{advertising("a", meta, spec, gpus)} }
 	for _, c := range []verdictCase{
 		{"allocatable alone decides", one("", "", "nvidia.com/gpu: 2"), asks("nvidia.com/gpu: 3"), -1, "only 2 of the 3"},
 		{"a name that no plugin has", one("", "", "nvidia.com/gpu: 2"), asks("nvidia.com/mig-1g.10gb: 1"), -1, "no nvidia.com/mig-1g.10gb"},
 		{"no node has GPUs", one("", "", ""), asks("nvidia.com/gpu: 1"), -1, "no nvidia.com/gpu"},
 		{"a plugin that is restarting", one(`labels: {nvidia.com/gpu.present: "true"}`, "", "nvidia.com/gpu: 0"), asks("nvidia.com/gpu: 1"), 1, ""},
 		{"an amount that would wrap around", one("", "", "nvidia.com/gpu: 2"), asks("cpu: 1e19"), -1, "too little cpu"},
-		{"two MIG types in one container", one("", "", slices), asks("nvidia.com/mig-1g.10gb: 1, nvidia.com/mig-3g.40gb: 1"), -1, "each in a container of its own"},
-		{"two MIG types in two containers", one("", "", slices), asks("nvidia.com/mig-1g.10gb: 1", "nvidia.com/mig-3g.40gb: 1"), 1, ""},
+		{"two MIG types in one container", one("", "", migDevices), asks("nvidia.com/mig-1g.10gb: 1, nvidia.com/mig-3g.40gb: 1"), -1, "each in a container of its own"},
+		{"two MIG types in two containers", one("", "", migDevices), asks("nvidia.com/mig-1g.10gb: 1", "nvidia.com/mig-3g.40gb: 1"), 1, ""},
 		{"the pod's own resources", one("", "", ""), asks("") + "\nresources: {limits: {cpu: 9}}", -1, "too little cpu"},
 		{"the GPU taint", one("", tainted, "nvidia.com/gpu: 2"), asks("nvidia.com/gpu: 1"), -1, "is not tolerated"},
 		{"which a managed platform has the pod tolerate", one("labels: {kubernetes.azure.com/agentpool: p}", tainted, "nvidia.com/gpu: 2"), asks("nvidia.com/gpu: 1"), 1, ""},
@@ -64,7 +64,7 @@ func TestAClusterAsItIsFound(t *testing.T) {
 			one(`annotations: {gpufleet.dev/delivery: "{}", gpufleet.dev/taints: "nvidia.com/gpu:NoSchedule"}`, "unschedulable: true, "+tainted, "nvidia.com/gpu: 1"),
 			asks("nvidia.com/mig-1g.10gb: 2") + "\nnodeSelector: {gpufleet.dev/pool: next}", 1, ""},
 		{"but with the CPUs that it has", one(`annotations: {gpufleet.dev/delivery: "{}"}`, "", ""), asks("cpu: 9"), -1, "too little cpu"},
-		{"a node that is being cut", one("labels: {nvidia.com/mig.config.state: pending}", "", "nvidia.com/gpu: 1"), asks("nvidia.com/mig-1g.10gb: 2"), 1, ""},
+		{"a node that is being partitioned", one("labels: {nvidia.com/mig.config.state: pending}", "", "nvidia.com/gpu: 1"), asks("nvidia.com/mig-1g.10gb: 2"), 1, ""},
 		{"an autoscaler's pool", append(one("", "", ""), pool), asks("nvidia.com/gpu: 8") + anywhere, 0, ""},
 		{"has its taints", append(one("", "", ""), pool), asks("nvidia.com/gpu: 8"), -1, "is not tolerated"},
 		{"and its labels", append(one("", "", ""), pool), "nodeSelector: {team: b}" + anywhere, -1, "does not match"},
@@ -77,7 +77,7 @@ func TestClaimsOnRealDevices(t *testing.T) {
 	const sameGPU = "], constraints: [{matchAttribute: gpu.nvidia.com/parentUUID}"
 	with := func(requests string) []string {
 		return []string{
-			published("a", "", "", ""), slice("a"), published("b", "", "", ""), slice("b"),
+			advertising("a", "", "", ""), resourceSlice("a"), advertising("b", "", "", ""), resourceSlice("b"),
 			class("mig", "", "@type == 'mig'"), claim("ResourceClaimTemplate", requests),
 		}
 	}
@@ -90,7 +90,7 @@ func TestClaimsOnRealDevices(t *testing.T) {
 		{"by memory", with(selecting("mig", "device.capacity['gpu.nvidia.com'].memory.isGreaterThan(quantity('16Gi'))")), spec, -1, "without the selector"},
 		{"one GPU of one node", with(selecting("mig", "@uuid == 'b-3'")), spec, 1, ""},
 		{"a selector that does not compile", with(selecting("mig", "@uuid ==")), spec, -1, "does not compile"},
-		{"more than a claim holds", with(exactly("mig", 33)), spec, -1, "at most 32 devices"},
+		{"more than a claim can have", with(exactly("mig", 33)), spec, -1, "at most 32 devices"},
 	} {
 		c.run(t)
 	}
@@ -99,8 +99,8 @@ func TestClaimsOnRealDevices(t *testing.T) {
 func TestQuotas(t *testing.T) {
 	under := func(spec string) []string {
 		return []string{
-			published("a", "", "", "nvidia.com/gpu: 8"), published("b", "", "", ""), slice("b"),
-			class("mig", "nvidia.com/slice", "@type == 'mig'"), claim("ResourceClaimTemplate", exactly("mig", 3)),
+			advertising("a", "", "", "nvidia.com/gpu: 8"), advertising("b", "", "", ""), resourceSlice("b"),
+			class("mig", "nvidia.com/instance", "@type == 'mig'"), claim("ResourceClaimTemplate", exactly("mig", 3)),
 			"{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: ml}, spec: {" + spec + "}}",
 		}
 	}
@@ -111,7 +111,7 @@ func TestQuotas(t *testing.T) {
 		{"containers add up", under(two), asks("nvidia.com/gpu: 2", "nvidia.com/gpu: 1"), -1, "ask for 2 of nvidia.com/gpu in place of 3"},
 		{"limits", under("hard: {limits.cpu: 1500m}"), asks("cpu: 2"), -1, "allows 1500m of limits.cpu, and it needs 2"},
 		{"a claim", under(byClass), asks("") + usesClaim, -1, "claim 2 of class mig in place of 3"},
-		{"the claim that a resource stands for", under(byClass), asks("nvidia.com/slice: 3"), -1, "quota q allows 2"},
+		{"the claim that is made for an extended resource", under(byClass), asks("nvidia.com/instance: 3"), -1, "quota q allows 2"},
 		{"in its scope", under(high), asks("nvidia.com/gpu: 3") + "\npriorityClassName: high", -1, "quota q allows 2"},
 		{"outside its scope", under(high), asks("nvidia.com/gpu: 3") + "\npriorityClassName: low", 1, ""},
 	} {
@@ -119,7 +119,7 @@ func TestQuotas(t *testing.T) {
 	}
 }
 
-func TestMemoryOfDevicesThatAreYetToBeCut(t *testing.T) {
+func TestMemoryOfMIGDevicesThatDoNotExistYet(t *testing.T) {
 	const memory = "device.capacity['gpu.nvidia.com'].memory"
 	for test, want := range map[string]string{
 		memory + ".isGreaterThan(quantity('40Gi'))":  "fits",
@@ -127,7 +127,7 @@ func TestMemoryOfDevicesThatAreYetToBeCut(t *testing.T) {
 		memory + ".compareTo(quantity('71Gi')) == 0": "unknown",
 		memory + ".asInteger() > 1000000000000":      "unknown",
 	} {
-		objects := append(smallCluster(), claim("ResourceClaimTemplate", selecting("any-slice", test)))
+		objects := append(smallCluster(), claim("ResourceClaimTemplate", selecting("any-mig", test)))
 		v, got := fit.New(predict(t, list(objects...), setUp)).Evaluate("ml", podSpec(t, asks("")+usesClaim)), "fits"
 		if !v.Fits {
 			got = "refused"

@@ -14,13 +14,13 @@ import (
 type change struct {
 	// text completes "it would fit if you ...".
 	text string
-	// subject is set where a later change of the same subject takes this one's place.
+	// subject, if set, lets a later change with the same subject replace this one.
 	subject string
 	cost    float64
 	apply   func(*demand)
 }
 
-// What changes cost, against each other. Asking for less adds the share that is given up.
+// The relative costs of changes. Asking for less also costs the fraction that is given up.
 const (
 	costTypo     = 0.1
 	costLess     = 0.5
@@ -29,23 +29,23 @@ const (
 	costDrop     = 2.2
 )
 
-// The search is for one hint, and so is bounded.
+// The search only produces a hint, so it is bounded.
 const (
-	mostChanges = 4
-	mostCells   = 32
+	maxChanges = 4
+	maxCells   = 32
 )
 
-// nearest returns the cheapest changes after which some node takes the pod, or
-// "". Each kind of node is asked what it lacks until it takes the changed pod.
+// nearest describes the cheapest changes after which some node accepts the pod, or
+// returns "". For each kind of node it fixes one refusal after another until the pod fits.
 func (t *trial) nearest() string {
-	view := t.seen()
+	view := t.podView()
 	cells := view.candidates(t.placement)
-	if len(cells) < len(view.known)+len(view.open) {
-		cells = append(cells, view.known[:min(len(view.known), mostCells)]...)
+	if len(cells) < len(view.known)+len(view.uncertain) {
+		cells = append(cells, view.known[:min(len(view.known), maxCells)]...)
 	}
 	var starts []start
-	for _, cell := range cells[:min(len(cells), 2*mostCells)] {
-		for _, s := range cell.roomiest {
+	for _, cell := range cells[:min(len(cells), 2*maxCells)] {
+		for _, s := range cell.largest {
 			if edit, _ := t.next(cell, s); edit != nil {
 				starts = append(starts, start{cell, s, edit})
 			}
@@ -53,7 +53,7 @@ func (t *trial) nearest() string {
 	}
 	slices.SortStableFunc(starts, func(a, b start) int { return cmp.Compare(a.edit.cost, b.edit.cost) })
 	best := search{cost: math.Inf(1)}
-	for _, from := range starts[:min(len(starts), mostCells)] {
+	for _, from := range starts[:min(len(starts), maxCells)] {
 		if found, ok := t.approach(from, best.cost); ok {
 			best = found
 		}
@@ -61,8 +61,8 @@ func (t *trial) nearest() string {
 	if best.demand == nil {
 		return ""
 	}
-	// The changed pod is judged like any other, so that the hint is never wrong.
-	v := t.of(best.demand).run()
+	// The changed pod is evaluated in full, so that the hint is never wrong.
+	v := t.variant(best.demand).run()
 	if !v.Fits {
 		return ""
 	}
@@ -84,34 +84,34 @@ type search struct {
 	cost    float64
 }
 
-// A start is some nodes, and the first change that they ask for.
+// A start is a set of nodes, and the first change that a pod needs to fit on them.
 type start struct {
 	cell *cell
 	size sized
 	edit *change
 }
 
-// approach changes the pod until those nodes take it, for less than limit.
+// approach changes the pod until it fits on those nodes, at a total cost below limit.
 func (t *trial) approach(from start, limit float64) (found search, fits bool) {
 	edit := from.edit
-	for step := 0; step < mostChanges && edit != nil && found.cost+edit.cost < limit; step++ {
+	for step := 0; step < maxChanges && edit != nil && found.cost+edit.cost < limit; step++ {
 		if step == 0 {
 			found.demand = t.clone()
 		}
 		found.add(edit)
-		edit, fits = t.of(found.demand).next(from.cell, from.size)
+		edit, fits = t.variant(found.demand).next(from.cell, from.size)
 	}
 	return found, fits
 }
 
-// next returns a change towards the nodes of that size in the cell, or nil where none helps or none is needed.
+// next returns the next change that the pod needs for the cell's nodes of that size, or nil if none helps or none is needed.
 func (t *trial) next(cell *cell, s sized) (edit *change, fits bool) {
 	if edit := t.reselect(cell); edit != nil {
 		return edit, false
 	}
-	o := t.on(cell)
+	o := t.evaluateCell(cell)
 	if !o.unschedulable() {
-		o = t.within(o, cell.gpus, s, t.catalog.fromAllocatable(t.demand, cell.gpus))
+		o = t.evaluateSize(o, cell.gpus, s, t.catalog.fromAllocatable(t.demand, cell.gpus))
 	}
 	if o.fix != nil {
 		edit = o.fix()
@@ -153,7 +153,7 @@ func (d *demand) amountOf(resource string) int64 {
 	return 0
 }
 
-// set has the pod ask for that amount of a resource, which may be 0.
+// set changes the pod's request for a resource. An amount of 0 removes the request.
 func (d *demand) set(resource string, amount int64) {
 	r := request{Name: resource, Amount: amount, Largest: amount}
 	i, has := slices.BinarySearchFunc(d.Requests, r, func(a, b request) int { return cmp.Compare(a.Name, b.Name) })

@@ -13,25 +13,25 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// A node is a node at rest, or one that is yet to be made, which has no name.
+// A node is an existing node with no pods on it, or one that has not been created yet and has no name.
 type node struct {
 	name string
-	// seen is nil where no Node object was given, and group for a node without GPUs.
+	// seen is nil if no Node object was given. group is nil for a node without GPUs.
 	seen  *site.Node
 	group *group
-	// created are the labels that an autoscaler gives a node that it makes.
-	created map[string]string
-	// changing is set on a node between two states, of which the input shows neither.
+	// templateLabels are the labels that an autoscaler gives the node when it creates it.
+	templateLabels map[string]string
+	// changing is set on a node that is between two configurations, neither of which the input shows.
 	changing bool
 
-	// shape is the same for nodes with like devices and taints.
+	// shape is the same for nodes with identical devices and taints.
 	shape  string
 	gpus   *gpus
 	taints []corev1.Taint
 	size   *size
 }
 
-// A group is what the Allocation predicts for like nodes.
+// A group is the prediction for a set of identical nodes.
 type group struct {
 	*allocation.Node
 	labels  map[string]string
@@ -54,22 +54,22 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 	for _, seen := range c.Nodes {
 		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(&seen.Status)}
 		n.changing = c.Fleet == nil && changing(seen, n.group)
-		n.taints = lasting(seen.Spec.Taints)
+		n.taints = permanentTaints(seen.Spec.Taints)
 		switch {
 		case n.changing:
 			ofPool := strings.Split(seen.Annotations[site.AnnotationTaints], ",")
 			n.taints = slices.DeleteFunc(n.taints, func(t corev1.Taint) bool { return slices.Contains(ofPool, site.TaintKey(t)) })
 			n.gpus = anyGPUs()
 			n.shape = "changing"
-		case n.group == nil && ailing(seen) != "":
+		case n.group == nil && unhealthyResources(seen) != "":
 			// Without labels, only its capacity shows that it has GPUs.
-			n.gpus = c.published(&allocation.Node{Group: &site.Group{}}, seen)
-			n.shape = ailing(seen)
+			n.gpus = c.advertised(&allocation.Node{Group: &site.Group{}}, seen)
+			n.shape = unhealthyResources(seen)
 		case n.group == nil:
 			n.gpus = &gpus{none: true}
 		default:
 			n.gpus = c.gpusOf(n.group.Node, seen)
-			n.shape = fmt.Sprintf("%p %s%s", n.group, fingerprint(newest(seen.Slices), exact), ailing(seen))
+			n.shape = fmt.Sprintf("%p %s%s", n.group, fingerprint(newest(seen.Slices), exact), unhealthyResources(seen))
 		}
 		nodes = append(nodes, n)
 	}
@@ -82,9 +82,9 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 	return nodes
 }
 
-// unseenNodes returns those of a group that have no Node object.
+// unseenNodes returns the nodes of a group that have no Node object.
 func (c *catalog) unseenNodes(g *group) []*node {
-	// The group that stands for any GPU node stands for none where the nodes are known.
+	// A group with neither nodes nor a pool is a placeholder for any GPU node, and is not needed if the nodes are known.
 	if g.Seen != nil || g.Pool == nil && (len(c.Nodes) > 0 || c.HasAll(site.KindNode)) {
 		return nil
 	}
@@ -98,17 +98,17 @@ func (c *catalog) unseenNodes(g *group) []*node {
 	}
 	nodes := make([]*node, len(names))
 	for i, name := range names {
-		nodes[i] = &node{name: name, group: g, shape: fmt.Sprintf("%p", g), gpus: devices, taints: lasting(g.Taints)}
+		nodes[i] = &node{name: name, group: g, shape: fmt.Sprintf("%p", g), gpus: devices, taints: permanentTaints(g.Taints)}
 	}
 	return nodes
 }
 
-// autoscaledNodes returns one for each template and empty pool. Under a fleet only its pools bring GPUs.
+// autoscaledNodes returns one node for each node template and each empty pool. With a fleet, only the fleet's pools have GPUs.
 func (c *catalog) autoscaledNodes() []*node {
 	var nodes []*node
 	for _, t := range slices.Concat(c.Cluster.NodeTemplates, c.EmptyPools) {
-		n := &node{created: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: lasting(t.Taints)}
-		n.gpus.most = int64(t.GPUs) * c.mostReplicas()
+		n := &node{templateLabels: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: permanentTaints(t.Taints)}
+		n.gpus.most = int64(t.GPUs) * c.maxReplicas()
 		if c.Fleet != nil {
 			n.gpus = &gpus{complete: true}
 		}
@@ -117,8 +117,8 @@ func (c *catalog) autoscaledNodes() []*node {
 	return nodes
 }
 
-// mostReplicas returns how often a device plugin may advertise one GPU as nvidia.com/gpu, or 0 where its config is hidden.
-func (c *catalog) mostReplicas() int64 {
+// maxReplicas returns how many times a device plugin may advertise one GPU as nvidia.com/gpu, or 0 if a config is unknown.
+func (c *catalog) maxReplicas() int64 {
 	configs := slices.Clone(c.PluginConfigs)
 	for _, p := range c.Plugins {
 		if p.ConfigMap.Open || p.ConfigMap.Name.Value != "" && p.ConfigMap.Found == site.Unknown {
@@ -141,7 +141,7 @@ func (c *catalog) mostReplicas() int64 {
 	return int64(most)
 }
 
-func lasting(taints []corev1.Taint) []corev1.Taint {
+func permanentTaints(taints []corev1.Taint) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(taints), autoscaler.IsTransient)
 }
 

@@ -19,10 +19,10 @@ import (
 
 // An offer is one way to ask for some of a node's devices.
 type offer struct {
-	// Either may be empty.
+	// Either resource or class may be empty.
 	resource, class string
 	most            int64
-	// gb is the memory of a slice, and 0 for a whole GPU.
+	// gb is the memory of a MIG device, and 0 for a whole GPU.
 	gb     int
 	shared bool
 }
@@ -32,7 +32,7 @@ func (g *gpus) offers() []offer {
 	for _, d := range g.plugin {
 		o := offer{resource: d.Resources[0], most: int64(d.Units()), gb: allocation.ProfileGB(d.Profile + d.Resources[0]), shared: d.Sharing != ""}
 		if o.shared {
-			o.most = 1 // more shares of a GPU bring no more of it
+			o.most = 1 // More replicas of a GPU give a pod no more of it.
 		}
 		offers = append(offers, o)
 	}
@@ -40,7 +40,8 @@ func (g *gpus) offers() []offer {
 	for _, d := range g.devices() {
 		for class, selects := range d.classes {
 			if selects == site.Yes {
-				byClass[class] = offer{resource: d.resources[class], class: class, most: byClass[class].most + int64(d.count), gb: allocation.ProfileGB(d.profile)}
+				most := byClass[class].most + int64(d.count)
+				byClass[class] = offer{resource: d.resources[class], class: class, most: most, gb: allocation.ProfileGB(d.profile)}
 			}
 		}
 	}
@@ -50,7 +51,7 @@ func (g *gpus) offers() []offer {
 	return offers
 }
 
-// substitute asks for the offer that is most like it, or returns nil if there is none.
+// substitute returns the change that asks for the closest offer instead, or nil if there are no offers.
 func (a ask) substitute(offers []offer) *change {
 	if len(offers) == 0 {
 		return nil
@@ -89,7 +90,7 @@ func (a ask) substitute(offers []offer) *change {
 	return c
 }
 
-// distance is least for a typo in the name, and then for the device whose memory is nearest from above.
+// distance is the cost of switching to an offer. It is lowest for a typo in the name, then for the device with just enough memory.
 func (a ask) distance(o offer) float64 {
 	name, want := a.first()
 	cost := 1 - float64(min(want, o.most))/float64(want)
@@ -105,8 +106,10 @@ func (a ask) distance(o offer) float64 {
 	if (a.resource == "") != (o.resource == "") || o.shared != strings.HasSuffix(name, gpu.SharedResource("")) {
 		cost += 0.3
 	}
+	if asked == o.gb {
+		return cost + costOther
+	}
 	switch {
-	case asked == o.gb:
 	case asked == 0 || o.gb == 0:
 		cost += 0.9
 	case o.gb > asked:

@@ -29,8 +29,8 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed of the clusters that the scheduler judges")
-	clusters  = flag.Uint64("clusters", 2, "how many clusters the scheduler judges")
+	firstSeed = flag.Uint64("seed", 1, "the first seed of the clusters that the scheduler is tested on")
+	clusters  = flag.Uint64("clusters", 2, "how many clusters the scheduler is tested on")
 )
 
 const podsPerCluster = 80
@@ -52,21 +52,21 @@ func TestTheSchedulerAgrees(t *testing.T) {
 			pods, limited := submissions(t, w, seed)
 			dir := writeFleet(t, w.fleet(limited))
 			planned := build(t, bed, w, dir, pods)
-			judges := liveJudges(t, bed, dir)
+			evaluators := liveEvaluators(t, bed, dir)
 			outcomes := map[string]int{}
 			for _, p := range pods {
-				want := judges["the live cluster"].Evaluate(p.namespace, p.spec)
+				want := evaluators["the live cluster"].Evaluate(p.namespace, p.spec)
 				if slices.ContainsFunc(want.Warnings, func(w string) bool { return strings.Contains(w, "may stay Pending") }) {
 					continue // it depends on the order in which the scheduler takes the nodes
 				}
 				node, why := submit(t, bed, p, schedulable(want))
 				outcomes[cmp.Or(why, "scheduled")]++
-				for name, judge := range judges {
-					v := judge.Evaluate(p.namespace, p.spec)
+				for name, evaluator := range evaluators {
+					v := evaluator.Evaluate(p.namespace, p.spec)
 					if got := schedulable(v); got != (node != "") || len(v.Unknown) > 0 {
 						t.Errorf("by %s it is schedulable: %v (%s; unknown: %q), and the cluster says %s%s\n%s", name, got, v.Why(), v.Unknown, node, why, p.text)
 					}
-					if node != "" && !schedulable(judge.Evaluate(p.namespace, pinned(p.spec, node))) {
+					if node != "" && !schedulable(evaluator.Evaluate(p.namespace, pinned(p.spec, node))) {
 						t.Errorf("by %s it cannot go to %s, where it went\n%s", name, node, p.text)
 					}
 				}
@@ -139,7 +139,7 @@ func load(t *testing.T, req engine.Request) *engine.Cluster {
 	return result.Clusters[0]
 }
 
-// build makes the fleet's cluster, and returns the judge of the fleet alone.
+// build makes the fleet's cluster, and returns the evaluator of the fleet alone.
 func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submission) *fit.Cluster {
 	c, out := load(t, engine.Request{Paths: []string{dir}}), t.TempDir()
 	folder, err := render.Helm.Render(render.Input{Result: c.Result})
@@ -161,7 +161,7 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 	var toDRA []string
 	for _, pool := range c.Proposed.Site.Fleet.Pools {
 		for _, name := range pool.Nodes {
-			// The DRA plugin finds its devices only at start, so it comes after the GPUs are cut.
+			// The DRA plugin finds its devices only at start, so it comes after the GPUs are partitioned.
 			labels := map[string]string{"zone": w.pick("a", "b")}
 			for key, value := range pool.Labels {
 				if key == site.LabelDRA {
@@ -188,20 +188,20 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 	return fit.New(c.Proposed)
 }
 
-// liveJudges reads the cluster in each way that a user can.
-func liveJudges(t *testing.T, bed *testbed.Bed, dir string) map[string]*fit.Cluster {
+// liveEvaluators reads the cluster in each way that a user can.
+func liveEvaluators(t *testing.T, bed *testbed.Bed, dir string) map[string]*fit.Cluster {
 	live := engine.Request{Live: loader.Live, Kube: kube.Options{Kubeconfig: bed.Kubeconfig(bed.Admin)}}
 	found := load(t, live)
 	inventory, err := found.Connection.Read(t.Context())
 	must(t, err)
 	kinds := []string{site.KindNode, site.KindDeviceClass, site.KindResourceSlice, site.KindResourceQuota, site.KindResourceClaimTemplate}
-	published, err := server.NewEvaluator(slices.DeleteFunc(inventory.Objects, func(o runtime.Object) bool {
+	advertised, err := server.NewEvaluator(slices.DeleteFunc(inventory.Objects, func(o runtime.Object) bool {
 		return !slices.Contains(kinds, o.GetObjectKind().GroupVersionKind().Kind)
 	}), kinds, nil, nil)
 	must(t, err)
 	live.Paths = []string{dir}
 	return map[string]*fit.Cluster{
-		"the live cluster": fit.New(found.Proposed), "what the nodes advertise": published, "the fleet over the cluster": fit.New(load(t, live).Proposed),
+		"the live cluster": fit.New(found.Proposed), "what the nodes advertise": advertised, "the fleet over the cluster": fit.New(load(t, live).Proposed),
 	}
 }
 
@@ -222,7 +222,7 @@ func submit(t *testing.T, bed *testbed.Bed, p submission, expected bool) (node, 
 		return "", "over quota"
 	}
 	must(t, err)
-	// The scheduler's cache may still hold the last pod. It tries again once it does not, which
+	// The scheduler's cache may still have the last pod. It tries again once it does not, which
 	// is given time where the pod is expected to be placed.
 	refusals := 0
 	bed.Eventually(func() error {
@@ -244,7 +244,7 @@ func submit(t *testing.T, bed *testbed.Bed, p submission, expected bool) (node, 
 	bed.Eventually(func() error {
 		left, err := claims.List(ctx, metav1.ListOptions{})
 		if err == nil && slices.ContainsFunc(left.Items, func(c resourcev1.ResourceClaim) bool { return c.Status.Allocation != nil }) {
-			return fmt.Errorf("a claim of %s still holds its devices", p.namespace)
+			return fmt.Errorf("a claim of %s still has its devices", p.namespace)
 		}
 		return err
 	})

@@ -24,7 +24,7 @@ func (d *demand) placement() site.Placement {
 	return p
 }
 
-// mismatch is the reason of the nodes that the placement does not select.
+// mismatch returns the reason to give for nodes that the placement does not select.
 func (d *demand) mismatch() string {
 	if d.NodeName != "" && len(d.Selector) == 0 && d.Affinity == nil {
 		return "not the node that it names"
@@ -32,20 +32,20 @@ func (d *demand) mismatch() string {
 	return "node selector or affinity does not match"
 }
 
-// untolerated refuses over the first taint that keeps the pod off. A pod that
-// names its node passes by the scheduler, and so by NoSchedule.
+// untolerated returns the refusal for the first taint that keeps the pod off. A pod with
+// a nodeName bypasses the scheduler, so only NoExecute taints affect it.
 func (t *trial) untolerated(taints []corev1.Taint) outcome {
 	if len(taints) == 0 {
 		return outcome{}
 	}
 	for _, taint := range t.placement.Untolerated(taints) {
-		switch {
-		case t.NodeName != "" && taint.Effect != corev1.TaintEffectNoExecute:
-		case t.RuntimeClass != "":
-			return outcome{unknown: "whether RuntimeClass " + t.RuntimeClass + " tolerates the taint " + taint.ToString()}
-		default:
-			return refusal(Unschedulable, "taint "+taint.ToString()+" is not tolerated", func() *change { return tolerate(taint) })
+		if t.NodeName != "" && taint.Effect != corev1.TaintEffectNoExecute {
+			continue
 		}
+		if t.RuntimeClass != "" {
+			return outcome{unknown: "whether RuntimeClass " + t.RuntimeClass + " tolerates the taint " + taint.ToString()}
+		}
+		return refusal(Unschedulable, "taint "+taint.ToString()+" is not tolerated", func() *change { return tolerate(taint) })
 	}
 	return outcome{}
 }
@@ -56,13 +56,14 @@ func tolerate(taint corev1.Taint) *change {
 	}}
 }
 
-// reselect returns a change towards selecting the cell, or nil if the pod does.
+// reselect returns a change that helps the pod select the cell, or nil if it already does.
 func (t *trial) reselect(cell *cell) *change {
 	if t.placement.Selects(cell.label) != site.No {
 		return nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Selector)) {
-		switch value, has := cell.label(key); {
+		value, has := cell.label(key)
+		switch {
 		case has == site.No:
 			return &change{text: "drop the node selector " + key, cost: costDrop, apply: func(d *demand) { delete(d.Selector, key) }}
 		case has == site.Yes && value != t.Selector[key]:
@@ -78,10 +79,11 @@ func (t *trial) reselect(cell *cell) *change {
 	return &change{text: "drop the required node affinity", cost: costDrop, apply: func(d *demand) { d.Affinity = nil }}
 }
 
-// costOfLabel is least for the suffixes that sharing and MIG give a product, and
-// most for another platform, which needs another image.
+// costOfLabel is the cost of changing a selector's value. It is lowest for the suffixes that sharing
+// and MIG add to a product name, and highest for another OS or architecture, which needs another image.
 func costOfLabel(key, asked, value string) float64 {
-	switch _, typo := diag.Nearest(asked, []string{value}); {
+	_, typo := diag.Nearest(asked, []string{value})
+	switch {
 	case key == corev1.LabelArchStable || key == corev1.LabelOSStable:
 		return 2 * costOther
 	case strings.EqualFold(asked, value) || strings.HasPrefix(value, asked+"-") || strings.HasPrefix(asked, value+"-"):

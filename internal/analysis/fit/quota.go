@@ -30,7 +30,7 @@ func scopes(q site.Quota) []corev1.ScopedResourceSelectorRequirement {
 	return all
 }
 
-// inScope is false where admission may still decide it, by a default priority or a LimitRange.
+// inScope reports whether a pod is certainly in a quota scope. It is false if a default priority or a LimitRange could still decide.
 func inScope(spec *corev1.PodSpec, s corev1.ScopedResourceSelectorRequirement) bool {
 	switch s.ScopeName {
 	case corev1.ResourceQuotaScopeTerminating:
@@ -59,7 +59,7 @@ func (t *trial) overQuota(g *gpus) outcome {
 			name := strings.TrimPrefix(strings.TrimPrefix(key, corev1.DefaultResourceRequestsPrefix), "limits.")
 			if most := amount(corev1.ResourceName(name), hard); limited && used[key].amount > most {
 				message := fmt.Sprintf("quota %s allows %s of %s, and it needs %s", q.Name, format(name, most), key, format(name, used[key].amount))
-				o := refusal(OverQuota, message, func() *change { return used[key].lessenBy(used[key].amount - most) })
+				o := refusal(OverQuota, message, func() *change { return used[key].reduceBy(used[key].amount - most) })
 				o.Pos = q.Pos
 				return o
 			}
@@ -68,23 +68,23 @@ func (t *trial) overQuota(g *gpus) outcome {
 	return outcome{}
 }
 
-// A use is what a pod counts under one key of a quota, with the last ask that adds to it.
+// A use is how much a pod counts against one key of a quota, with the last ask that adds to it.
 type use struct {
 	amount int64
 	by     *ask
 }
 
-func (u use) lessenBy(excess int64) *change {
+func (u use) reduceBy(excess int64) *change {
 	if u.by == nil {
 		return nil
 	}
 	if _, want := u.by.first(); want > excess {
-		return u.by.lessen(want - excess)
+		return u.by.reduce(want - excess)
 	}
 	return nil
 }
 
-// usage follows the evaluators of the API server.
+// usage returns what the pod counts against each quota key, as the API server's quota evaluators compute it.
 func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 	used := map[string]use{}
 	add := func(key string, amount int64, by *ask) { used[key] = use{used[key].amount + amount, by} }
@@ -94,9 +94,11 @@ func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 		if !isExtended(r.Name) {
 			add(r.Name, r.Amount, by)
 		}
-		// The scheduler makes a claim for a resource that DRA serves.
-		if published, _ := g.units(r.Name); withClaims && published == 0 && !g.pluginOpen && len(t.catalog.classesOf(r.Name)) == 1 {
-			add(t.catalog.classesOf(r.Name)[0]+corev1.ResourceClaimsPerClass, r.Amount, by)
+		// The scheduler creates a claim for a resource that DRA serves.
+		advertised, _ := g.units(r.Name)
+		classes := t.catalog.classesOf(r.Name)
+		if withClaims && advertised == 0 && !g.pluginUnknown && len(classes) == 1 {
+			add(classes[0]+corev1.ResourceClaimsPerClass, r.Amount, by)
 		}
 	}
 	for name, limit := range t.Limits {
@@ -105,10 +107,10 @@ func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 		}
 	}
 	for i, k := range t.Claims {
+		if k.Existing || !withClaims {
+			continue
+		}
 		for j, r := range k.Requests {
-			if k.Existing || !withClaims {
-				break
-			}
 			for class, count := range quotaCounts(r) {
 				by := &ask{DeviceRequest: r, claim: i, index: j}
 				add(class+corev1.ResourceClaimsPerClass, count, by)
@@ -121,7 +123,7 @@ func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 	return used
 }
 
-// quotaCounts charges a request for every class that it may take, and the mode All for a full claim.
+// quotaCounts charges a request to every class that it may use. Allocation mode All counts as the most that a claim can have.
 func quotaCounts(r resourcev1.DeviceRequest) map[string]int64 {
 	counts := map[string]int64{}
 	for _, o := range options(r) {
@@ -133,8 +135,8 @@ func quotaCounts(r resourcev1.DeviceRequest) map[string]int64 {
 	return counts
 }
 
-// countsClaimsAsResources reports whether the API server is known to be one that
-// charges a claim to its class's extended resource, as it does from 1.35.
+// countsClaimsAsResources reports whether the API server is known to charge a claim
+// to its class's extended resource, as it does from Kubernetes 1.35.
 func (c *catalog) countsClaimsAsResources() bool {
 	var minor int
 	_, err := fmt.Sscanf(c.Cluster.Version, "v1.%d", &minor)

@@ -13,8 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// Under returns the Cluster whose pods must also pass a pool's admission rules.
-// It goes through every node, so keep the result.
+// Under returns a copy of the Cluster in which pods must also pass a pool's admission rules.
+// It visits every node, so keep the result.
 func (c *Cluster) Under(pool *osmo.Pool) *Cluster {
 	ruled := *c
 	ruled.gate = c.Gate(pool)
@@ -26,7 +26,7 @@ func (c *Cluster) Under(pool *osmo.Pool) *Cluster {
 	return &ruled
 }
 
-// Gate returns a pool's rules over the Cluster's nodes.
+// Gate binds a pool's admission rules to the Cluster's nodes.
 func (c *Cluster) Gate(pool *osmo.Pool) *osmo.Gate {
 	used := map[string]corev1.ResourceList{}
 	for _, pod := range c.catalog.Cluster.Pods {
@@ -35,7 +35,7 @@ func (c *Cluster) Gate(pool *osmo.Pool) *osmo.Gate {
 		}
 	}
 	nodes := make([]osmo.Node, len(c.nodes))
-	// Like nodes have like devices, which are costly to tell.
+	// Identical nodes share one set of devices, because classifying devices is costly.
 	devices := map[string]*gpus{}
 	for i, n := range c.nodes {
 		if devices[n.shape] == nil {
@@ -64,9 +64,9 @@ func sum(total, more corev1.ResourceList) corev1.ResourceList {
 	return total
 }
 
-// total counts all the devices, or is -1 where they are unknown, and those that nvidia.com/gpu asks for.
+// total counts all of the node's devices, and those that are available as nvidia.com/gpu. all is -1 if they are unknown.
 func (g *gpus) total() (all int, named int64) {
-	if g.pluginOpen || g.draOpen {
+	if g.pluginUnknown || g.draUnknown {
 		return -1, 0
 	}
 	named, _ = g.units(gpu.Resource)
@@ -89,7 +89,7 @@ func (g *gpus) total() (all int, named int64) {
 	return all, named
 }
 
-// classNames gives the class of each resource that stands for GPUs.
+// classNames maps each GPU resource name to its class.
 func (c *catalog) classNames() map[string]string {
 	names := map[string]string{}
 	for _, class := range c.DeviceClasses {
@@ -107,8 +107,8 @@ func (c *catalog) classNames() map[string]string {
 	return names
 }
 
-// rule applies the static rules to a demand. It is nil where no rules apply.
-func (t *trial) rule(d *demand) *osmo.Result {
+// applyRules evaluates the static admission rules for a demand. It returns nil if no rules apply.
+func (t *trial) applyRules(d *demand) *osmo.Result {
 	if t.gate == nil || d.Podless {
 		return nil
 	}
@@ -120,23 +120,24 @@ func (t *trial) rule(d *demand) *osmo.Result {
 	if len(claimed) > 0 {
 		key = fmt.Append(key, claimed)
 	}
-	if t.results[string(key)] == nil {
+	if t.ruleCache[string(key)] == nil {
 		pod := osmo.Pod{Requests: corev1.ResourceList{}, Claimed: claimed}
 		for _, r := range d.Requests {
 			pod.Requests[corev1.ResourceName(r.Name)] = *quantity(r.Name, r.Amount)
 		}
-		t.results[string(key)] = t.gate.Pod(pod)
+		t.ruleCache[string(key)] = t.gate.Pod(pod)
 	}
-	return t.results[string(key)]
+	return t.ruleCache[string(key)]
 }
 
-// claimedGPUs counts the first choice of each request, by class.
+// claimedGPUs counts the GPUs in the first option of each request, by class.
 func (c *catalog) claimedGPUs(d *demand) map[string]int {
 	claimed := map[string]int{}
 	for _, k := range d.Claims {
 		for _, r := range k.Requests {
 			first := options(r)[0]
-			if _, exists := c.classes[first.DeviceClassName]; exists && !c.foreign[first.DeviceClassName] || first.DeviceClassName == site.DRADriverName {
+			_, exists := c.classes[first.DeviceClassName]
+			if exists && !c.foreign[first.DeviceClassName] || first.DeviceClassName == site.DRADriverName {
 				claimed[first.DeviceClassName] += int(first.Count)
 			}
 		}
@@ -146,16 +147,16 @@ func (c *catalog) claimedGPUs(d *demand) map[string]int {
 
 // ruledOut refuses a pod that the rules keep off the nodes of that shape.
 func (t *trial) ruledOut(shape int) outcome {
-	if t.ruling == nil || t.ruling.On(shape) == "" {
+	if t.ruleResult == nil || t.ruleResult.On(shape) == "" {
 		return outcome{}
 	}
-	return refusal(ByRule, t.ruling.On(shape), func() *change { return t.fewerGPUs(shape) })
+	return refusal(ByRule, t.ruleResult.On(shape), func() *change { return t.fewerGPUs(shape) })
 }
 
-// mostTries bounds the amounts that are tried against rules, which say only yes or no.
-const mostTries = 8
+// maxTries bounds the search for an amount that passes the rules, which answer only yes or no.
+const maxTries = 8
 
-// fewerGPUs returns the largest smaller number of GPUs that the rules allow, or nil.
+// fewerGPUs returns the change to the largest smaller number of GPUs that the rules allow, or nil.
 func (t *trial) fewerGPUs(shape int) *change {
 	i := slices.IndexFunc(t.Requests, t.catalog.isGPU)
 	if i < 0 || t.Requests[i].Amount < 2 {
@@ -165,14 +166,14 @@ func (t *trial) fewerGPUs(shape int) *change {
 	fewer := t.clone()
 	with := func(count int64) string {
 		fewer.set(asked.resource, count)
-		return t.rule(fewer).On(shape)
+		return t.applyRules(fewer).On(shape)
 	}
-	for count := min(asked.amount-1, mostTries); count > 0; count-- {
+	for count := min(asked.amount-1, maxTries); count > 0; count-- {
 		if with(count) == "" {
-			return asked.lessen(count)
+			return asked.reduce(count)
 		}
-		if with(1) == t.ruling.On(shape) {
-			break // the rule is about something else
+		if with(1) == t.ruleResult.On(shape) {
+			break // The rule is not about the number of GPUs.
 		}
 	}
 	return nil

@@ -6,10 +6,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// sharingGates gives the feature gate without which the DRA driver refuses each strategy.
+// sharingGates maps each sharing strategy to the feature gate that the DRA driver requires for it.
 var sharingGates = map[string]string{"MPS": "MPSSupport", "TimeSlicing": "TimeSlicingSettings"}
 
-// prepare gives the DRA driver's answer to claims that were allocated, or else o.
+// prepare returns a refusal if the DRA driver would fail to prepare the allocated claims, and o otherwise.
 func (c *catalog) prepare(d *demand, o outcome) outcome {
 	for i, k := range d.Claims {
 		for _, config := range k.Config {
@@ -18,11 +18,14 @@ func (c *catalog) prepare(d *demand, o outcome) outcome {
 				continue
 			}
 			strategy := parameters.Sharing.Strategy
+			if strategy == "" {
+				continue
+			}
 			unshare := func() *change {
 				return &change{text: "drop the claim's sharing config", cost: costTypo, apply: func(d *demand) { d.Claims[i].Config = nil }}
 			}
-			switch gate, known := sharingGates[strategy]; {
-			case strategy == "":
+			gate, known := sharingGates[strategy]
+			switch {
 			case !known:
 				return refusal(NeverStarts, "the claim shares by "+strategy+", and the DRA driver knows only MPS and TimeSlicing", unshare)
 			case c.gate(gate) == site.No:

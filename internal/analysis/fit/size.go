@@ -11,18 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// A size is a node's allocatable, in the scheduler's units. Nil is unknown.
+// A size is a node's allocatable, in the scheduler's units. A nil size is unknown.
 type size struct{ amounts map[string]int64 }
 
-// sized is the nodes of a cell that have one size.
+// sized counts the nodes of a cell that have the same size.
 type sized struct {
 	*size
-	// shape is theirs to the admission rules.
+	// shape identifies these nodes to the admission rules.
 	shape int
 	nodes int
 }
 
-// sizes makes equal sizes the same pointer.
+// sizes interns sizes, so that equal sizes are the same pointer.
 type sizes map[string]*size
 
 func (known sizes) of(status *corev1.NodeStatus) *size {
@@ -37,8 +37,8 @@ func (known sizes) of(status *corev1.NodeStatus) *size {
 	return known[key]
 }
 
-// whenHealthy returns a node's allocatable with its unhealthy devices, which the
-// kubelet counts only in the capacity. All of a plugin's are so while it restarts.
+// whenHealthy returns a node's allocatable plus its unhealthy devices, which the kubelet
+// counts only in the capacity. All of a plugin's devices are unhealthy while it restarts.
 func whenHealthy(status *corev1.NodeStatus) corev1.ResourceList {
 	list := overlaid(status.Allocatable, nil)
 	for name, capacity := range status.Capacity {
@@ -60,19 +60,19 @@ func (s *size) lacks(requests []request) int {
 	})
 }
 
-// shortOf refuses a request that the node lacks.
+// shortOf returns the refusal for a request that exceeds the node's allocatable.
 func (s *size) shortOf(r request, g *gpus) outcome {
 	have := s.amounts[r.Name]
 	switch {
 	case have > 0:
-		return refusal(Unschedulable, "too little "+r.Name, func() *change { return resourceAsk(r).lessen(roundedDown(r.Name, have)) })
+		return refusal(Unschedulable, "too little "+r.Name, func() *change { return resourceAsk(r).reduce(roundedDown(r.Name, have)) })
 	case strings.Contains(r.Name, "nvidia"):
 		return g.tooFew(resourceAsk(r), 0)
 	}
 	return refusal(Unschedulable, "no "+r.Name, nil)
 }
 
-// everyNodeHas reports whether only a trimmed Node object can lack the resource.
+// everyNodeHas reports whether every real node has the resource, so that only a trimmed Node object can lack it.
 func everyNodeHas(name string) bool {
 	switch corev1.ResourceName(name) {
 	case corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
@@ -110,8 +110,8 @@ func format(name string, amount int64) string {
 	return quantity(name, amount).String()
 }
 
-// smallestOf returns a size that is enough only for what each of the sizes is
-// enough for, or nil if any is unknown.
+// smallestOf returns the minimum of each resource over all the sizes, or nil if
+// any size is unknown.
 func smallestOf(all []sized) *size {
 	if len(all) == 1 {
 		return all[0].size
@@ -131,9 +131,9 @@ func smallestOf(all []sized) *size {
 	return smallest
 }
 
-// roomiestOf returns the few sizes that have the most of some resource.
-func roomiestOf(all []sized) []sized {
-	// The rules may take what is smaller, so a few are all tried.
+// largestOf returns the few sizes that have the most of some resource.
+func largestOf(all []sized) []sized {
+	// Admission rules may accept a smaller node and refuse a larger one, so a short list is kept whole.
 	if len(all) <= 4 {
 		return all
 	}
@@ -143,14 +143,14 @@ func roomiestOf(all []sized) []sized {
 			return all[i : i+1]
 		}
 		for name, have := range s.amounts {
-			if holder, has := most[name]; !has || have > all[holder].amounts[name] {
+			if best, has := most[name]; !has || have > all[best].amounts[name] {
 				most[name] = i
 			}
 		}
 	}
-	var roomiest []sized
+	var largest []sized
 	for _, i := range slices.Compact(slices.Sorted(maps.Values(most))) {
-		roomiest = append(roomiest, all[i])
+		largest = append(largest, all[i])
 	}
-	return roomiest
+	return largest
 }

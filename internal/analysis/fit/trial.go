@@ -9,30 +9,30 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// A trial holds one demand against the cluster.
+// A trial evaluates one demand against the cluster.
 type trial struct {
 	*Cluster
 	*demand
 	placement site.Placement
-	// ruling is nil without admission rules. rulings are shared with the trials of the pod's variants.
-	ruling  *osmo.Result
-	results map[string]*osmo.Result
-	// served keeps what each shape's devices make of the pod. A pod that selects by name has a cell for each node.
+	// ruleResult is nil without admission rules. ruleCache is shared with the trials of the pod's variants.
+	ruleResult *osmo.Result
+	ruleCache  map[string]*osmo.Result
+	// served caches the device outcome by node shape, because a pod that selects by name has a cell for each node.
 	served map[string]outcome
 }
 
 func (c *Cluster) trial(d *demand) *trial {
-	first := trial{Cluster: c, results: map[string]*osmo.Result{}}
-	return first.of(d)
+	first := trial{Cluster: c, ruleCache: map[string]*osmo.Result{}}
+	return first.variant(d)
 }
 
-// of returns the trial of a variant of the pod.
-func (t *trial) of(d *demand) *trial {
-	return &trial{Cluster: t.Cluster, demand: d, placement: d.placement(), ruling: t.rule(d), results: t.results, served: map[string]outcome{}}
+// variant returns the trial of a changed version of the pod.
+func (t *trial) variant(d *demand) *trial {
+	return &trial{Cluster: t.Cluster, demand: d, placement: d.placement(), ruleResult: t.applyRules(d), ruleCache: t.ruleCache, served: map[string]outcome{}}
 }
 
-// seen returns the cluster as the pod sees it.
-func (t *trial) seen() *view {
+// podView returns the nodes grouped by the labels that the pod selects on.
+func (t *trial) podView() *view {
 	keys := t.placement.Keys()
 	if slices.ContainsFunc(t.Claims, claim.namesGPUs) {
 		keys = append(keys, site.NameLabel)
@@ -42,13 +42,13 @@ func (t *trial) seen() *view {
 
 func (t *trial) run() Verdict {
 	counted := tally{refused: map[Reason]int{}}
-	view := t.seen()
-	if t.ruling != nil && t.ruling.Refusal() != "" {
-		return t.refuse(Reason{Cause: ByRule, Message: t.ruling.Refusal()})
+	view := t.podView()
+	if t.ruleResult != nil && t.ruleResult.Refusal() != "" {
+		return t.refuse(Reason{Cause: ByRule, Message: t.ruleResult.Refusal()})
 	}
 	unselected := view.nodes
 	for _, cell := range view.candidates(t.placement) {
-		if t.abandoned.given() {
+		if t.abandoned.closed() {
 			break
 		}
 		if selects := t.placement.Selects(cell.label); selects != site.No {
@@ -71,17 +71,17 @@ func (t *trial) run() Verdict {
 	if len(t.Unlisted) > 0 && v.Fits {
 		v.Unknown = append(v.Unknown, "what its scheduler makes of "+diag.List(t.Unlisted))
 	}
-	if t.ruling != nil && v.Fits {
-		for _, problem := range t.ruling.Undecided() {
+	if t.ruleResult != nil && v.Fits {
+		for _, problem := range t.ruleResult.Undecided() {
 			v.Unknown = append(v.Unknown, "what a rule says: "+problem)
 		}
 	}
 	return v
 }
 
-// count adds the nodes of a cell that the pod selects.
+// count adds the nodes of a cell that the pod selects to the tally.
 func (t *trial) count(cell *cell, selects site.Truth, counted *tally) {
-	o := t.on(cell)
+	o := t.evaluateCell(cell)
 	if o.unschedulable() {
 		counted.add(o, cell.nodes)
 		return
@@ -90,18 +90,18 @@ func (t *trial) count(cell *cell, selects site.Truth, counted *tally) {
 		o.unknown = "whether the nodes have the labels that it selects"
 	}
 	needs := t.catalog.fromAllocatable(t.demand, cell.gpus)
-	if t.ruling == nil && cell.smallest != nil && cell.smallest.lacks(needs) < 0 {
-		counted.add(t.within(o, cell.gpus, sized{size: cell.smallest}, needs), cell.nodes)
+	if t.ruleResult == nil && cell.smallest != nil && cell.smallest.lacks(needs) < 0 {
+		counted.add(t.evaluateSize(o, cell.gpus, sized{size: cell.smallest}, needs), cell.nodes)
 		return
 	}
-	for _, s := range t.folded(cell.sizes, needs) {
-		counted.add(t.within(o, cell.gpus, s, needs), s.nodes)
+	for _, s := range t.mergeSizes(cell.sizes, needs) {
+		counted.add(t.evaluateSize(o, cell.gpus, s, needs), s.nodes)
 	}
 }
 
-// folded joins the sizes that would have one outcome. Nodes of one make differ
+// mergeSizes merges the sizes that would have the same outcome. Nodes of one model differ
 // by a few bytes of memory, so there can be as many sizes as nodes.
-func (t *trial) folded(sizes []sized, needs []request) []sized {
+func (t *trial) mergeSizes(sizes []sized, needs []request) []sized {
 	type fate struct {
 		lacks, shape  int
 		none, unknown bool
@@ -125,8 +125,8 @@ func (t *trial) folded(sizes []sized, needs []request) []sized {
 	return alike
 }
 
-// on judges what the nodes of a cell have in common.
-func (t *trial) on(cell *cell) outcome {
+// evaluateCell evaluates what the nodes of a cell have in common: their taints and devices.
+func (t *trial) evaluateCell(cell *cell) outcome {
 	tainted := t.untolerated(cell.taints)
 	if tainted.refuses() {
 		return tainted
@@ -143,9 +143,9 @@ func (t *trial) on(cell *cell) outcome {
 	return o
 }
 
-// within goes on from the outcome of a cell to that of its nodes of one size.
-// Rules and quotas come late, so that they are blamed only on nodes that the scheduler would pick.
-func (t *trial) within(o outcome, g *gpus, s sized, needs []request) outcome {
+// evaluateSize refines the outcome of a cell for its nodes of one size. Rules and quotas
+// come last, so that they are blamed only on nodes that the scheduler would pick.
+func (t *trial) evaluateSize(o outcome, g *gpus, s sized, needs []request) outcome {
 	if i := s.lacks(needs); i >= 0 {
 		return s.shortOf(needs[i], g)
 	}

@@ -1,17 +1,17 @@
 package fit
 
-// Until returns the Cluster that stops work once done is closed. Whatever it has
-// not judged by then fits, for all that is known.
+// Until returns a copy of the Cluster that stops work once done is closed. A pod that
+// has not been evaluated by then is reported to fit, with a note in Verdict.Unknown.
 func (c *Cluster) Until(done <-chan struct{}) *Cluster {
-	hurried := *c
-	hurried.until = done
-	return &hurried
+	limited := *c
+	limited.until = done
+	return &limited
 }
 
-// A signal is given by closing it. A nil one never is.
+// A signal is a channel that is closed to stop work. A nil signal is never closed.
 type signal <-chan struct{}
 
-func (s signal) given() bool {
+func (s signal) closed() bool {
 	select {
 	case <-s:
 		return true

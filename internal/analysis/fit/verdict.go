@@ -9,31 +9,31 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Verdict says where a pod could run. Like pods share one, so it is not to be changed.
+// A Verdict says where a pod could run. Identical pods share one, so callers must not modify it.
 type Verdict struct {
-	// Fits is also set where only a pool that has no nodes yet could take the pod.
+	// Fits is also set if only a pool that has no nodes yet could take the pod.
 	Fits bool `json:"fits"`
-	// Nodes is how many nodes could take it.
+	// Nodes is how many nodes could take the pod.
 	Nodes int `json:"nodes"`
-	// Reasons are why the others could not, the commonest first.
+	// Reasons say why the other nodes could not, the most common first.
 	Reasons []Reason `json:"reasons"`
 	// Task is the task of a workflow that is refused.
 	Task string `json:"task,omitempty"`
-	// Nearest is the least change that makes a refused pod fit, if one was found.
+	// Nearest is the smallest change that makes a refused pod fit, if one was found.
 	Nearest string `json:"nearest,omitempty"`
 	// Warnings are what may go wrong for a pod that fits.
 	Warnings []string `json:"warnings,omitempty"`
-	// Unknown is what the input does not show, and was taken in the pod's favour.
+	// Unknown lists what the input does not show and was assumed in the pod's favour.
 	Unknown []string `json:"unknown,omitempty"`
 }
 
 // A Reason is the first thing that keeps a pod off some nodes.
 type Reason struct {
 	Message string `json:"message"`
-	// Nodes is 0 for a pool that has none yet.
+	// Nodes is 0 for a pool that has no nodes yet.
 	Nodes int   `json:"nodes"`
 	Cause Cause `json:"cause"`
-	// Pos is that of the quota, the rule or the key, where one is the cause.
+	// Pos locates the quota, rule or key that is the cause, if there is one.
 	Pos diag.Pos `json:"-"`
 }
 
@@ -46,12 +46,12 @@ const (
 	ByRule        Cause = "rule"
 	OverQuota     Cause = "quota"
 	Unschedulable Cause = "scheduler"
-	// NeverStarts is for a pod that gets a node, and not its devices.
+	// NeverStarts means that the pod is scheduled, but does not get its devices.
 	NeverStarts Cause = "kubelet"
 )
 
-// Cause returns whose refusal to fix: a rule's or a quota's counts only on nodes
-// that would otherwise take the pod. NeverStarts is given as Unschedulable.
+// Cause returns the cause to fix first. Rules and quotas come before the scheduler, since they
+// count only on nodes that would otherwise take the pod. NeverStarts is reported as Unschedulable.
 func (v Verdict) Cause() Cause {
 	for _, cause := range []Cause{Invalid, ByRule, OverQuota} {
 		if slices.ContainsFunc(v.Reasons, func(r Reason) bool { return r.Cause == cause }) {
@@ -81,7 +81,7 @@ func (v Verdict) Why() string {
 	return strings.Join(parts, "; ")
 }
 
-// Explain is Why with the nearest thing that would fit.
+// Explain returns Why followed by the nearest change that would fit.
 func (v Verdict) Explain() string {
 	if v.Nearest == "" {
 		return v.Why()
@@ -89,17 +89,17 @@ func (v Verdict) Explain() string {
 	return v.Why() + ". It would fit if you " + v.Nearest
 }
 
-// length is that of all its texts.
+// length returns the total length of the verdict's texts.
 func (v Verdict) length() int {
 	return len(v.Explain()) + len(strings.Join(slices.Concat(v.Warnings, v.Unknown), ""))
 }
 
-// An outcome is what some nodes make of a pod. They take it if there is no Message.
+// An outcome is the result for a pod on some nodes. They accept the pod if Message is empty.
 type outcome struct {
 	Reason
-	// fix returns a change to the pod that lifts the refusal. It may be nil.
+	// fix returns a change to the pod that removes the refusal. It may be nil.
 	fix func() *change
-	// unknown is set where they take it only for all that the input shows.
+	// unknown names the missing input, if the nodes accept the pod only by assumption.
 	unknown string
 	warning string
 }
@@ -110,7 +110,7 @@ func refusal(cause Cause, message string, fix func() *change) outcome {
 
 func (o outcome) refuses() bool { return o.Message != "" }
 
-// unschedulable leaves out the refusals that only a pod with a node meets.
+// unschedulable reports whether the pod is refused before it gets a node.
 func (o outcome) unschedulable() bool { return o.refuses() && o.Cause != NeverStarts }
 
 // A tally counts nodes by their outcome.
@@ -122,18 +122,18 @@ type tally struct {
 }
 
 func (t *tally) add(o outcome, nodes int) {
-	t.Warnings = noted(t.Warnings, o.warning)
+	t.Warnings = appendUnique(t.Warnings, o.warning)
 	if o.refuses() {
 		t.refused[o.Reason] += nodes
 		return
 	}
 	t.Fits = true
-	t.Nodes = t.Nodes + nodes
+	t.Nodes += nodes
 	t.certain = t.certain || o.unknown == ""
-	t.Unknown = noted(t.Unknown, o.unknown)
+	t.Unknown = appendUnique(t.Unknown, o.unknown)
 }
 
-func noted(notes []string, note string) []string {
+func appendUnique(notes []string, note string) []string {
 	if note == "" || slices.Contains(notes, note) {
 		return notes
 	}
@@ -160,21 +160,21 @@ func (t *tally) verdict() Verdict {
 	return v
 }
 
-// mostReasons is how many are spelt out. A rule's message or a taint's value can differ on every node.
-const mostReasons = 12
+// maxReasons is how many reasons a long list keeps. A rule's message or a taint's value can differ on every node.
+const maxReasons = 12
 
-// foldRarest keeps the first reason of each cause, and gives the rest of a long tail as one for each cause.
+// foldRarest shortens a long list. It keeps the most common reasons and the first of each cause, and sums up the rest by cause.
 func foldRarest(reasons []Reason) []Reason {
-	if len(reasons) <= 2*mostReasons {
+	if len(reasons) <= 2*maxReasons {
 		return reasons
 	}
-	kept := slices.Clone(reasons[:mostReasons])
+	kept := slices.Clone(reasons[:maxReasons])
 	nodes := map[Cause]int{}
 	count := map[Cause]int{}
-	for _, r := range reasons[mostReasons:] {
+	for _, r := range reasons[maxReasons:] {
 		if slices.ContainsFunc(kept, func(k Reason) bool { return k.Cause == r.Cause }) {
-			nodes[r.Cause] = nodes[r.Cause] + r.Nodes
-			count[r.Cause] = count[r.Cause] + 1
+			nodes[r.Cause] += r.Nodes
+			count[r.Cause]++
 		} else {
 			kept = append(kept, r)
 		}

@@ -10,18 +10,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A view is the cluster as pods see it that select on certain labels. Nodes
-// that those labels do not tell apart are one cell, and are judged once.
+// A view groups the nodes for pods that select on a given set of labels. Nodes that
+// those labels do not distinguish form one cell, and are evaluated once.
 type view struct {
 	nodes int
-	// known are the cells whose labels are all known, and byLabel indexes them.
-	known, open []*cell
-	byLabel     map[label][]*cell
+	// known are the cells whose labels are all known, and byLabel indexes them. uncertain are the others.
+	known, uncertain []*cell
+	byLabel          map[label][]*cell
 }
 
 type label struct{ key, value string }
 
-// A cell is nodes that differ at most in size.
+// A cell is a set of nodes that differ at most in size.
 type cell struct {
 	nodes  int
 	names  []string
@@ -29,9 +29,9 @@ type cell struct {
 	kind   string // the shape of its nodes
 	taints []corev1.Taint
 	gpus   *gpus
-	// sizes are all that its nodes have, of which roomiest are a few.
-	sizes, roomiest []sized
-	smallest        *size
+	// sizes has every size among the nodes, and largest the few with the most of some resource.
+	sizes, largest []sized
+	smallest       *size
 }
 
 func (c *Cluster) view(keys []string) *view {
@@ -42,7 +42,7 @@ func (c *Cluster) view(keys []string) *view {
 		return v.(*view)
 	}
 	v := c.newView(keys)
-	if !c.until.given() {
+	if !c.until.closed() {
 		c.views.Add(name, v)
 	}
 	return v
@@ -58,7 +58,7 @@ func (c *Cluster) newView(keys []string) *view {
 	places := map[place]int{}
 	var name []byte
 	for i, n := range c.nodes {
-		if c.until.given() {
+		if c.until.closed() {
 			break
 		}
 		name = append(name[:0], n.shape...)
@@ -67,36 +67,40 @@ func (c *Cluster) newView(keys []string) *view {
 			name = fmt.Appendf(name, " %d%q", has, value)
 		}
 		digest := sha256.Sum256(name)
-		like := cells[digest]
-		if like == nil {
-			like = v.addCell(n, keys)
-			cells[digest] = like
+		nodeCell := cells[digest]
+		if nodeCell == nil {
+			nodeCell = v.addCell(n, keys)
+			cells[digest] = nodeCell
 		}
 		count := min(len(n.name), 1)
-		at := place{like, sized{size: n.size}}
+		at := place{nodeCell, sized{size: n.size}}
 		if c.gate != nil {
 			at.shape = c.gate.Shape(i)
 		}
 		if _, has := places[at]; !has {
-			places[at] = len(like.sizes)
-			like.sizes = append(like.sizes, at.sized)
+			places[at] = len(nodeCell.sizes)
+			nodeCell.sizes = append(nodeCell.sizes, at.sized)
 		}
-		like.sizes[places[at]].nodes += count
-		like.nodes += count
-		like.names = append(like.names, n.name)
+		nodeCell.sizes[places[at]].nodes += count
+		nodeCell.nodes += count
+		nodeCell.names = append(nodeCell.names, n.name)
 		v.nodes += count
 	}
-	for _, like := range cells {
-		like.smallest = smallestOf(like.sizes)
-		like.roomiest = roomiestOf(like.sizes)
+	for _, nodeCell := range cells {
+		nodeCell.smallest = smallestOf(nodeCell.sizes)
+		nodeCell.largest = largestOf(nodeCell.sizes)
 	}
 	return v
 }
 
 func (v *view) addCell(first *node, keys []string) *cell {
 	c := &cell{label: first.label, kind: first.shape, taints: first.taints, gpus: first.gpus}
-	if slices.ContainsFunc(keys, func(key string) bool { _, has := first.label(key); return has == site.Unknown }) {
-		v.open = append(v.open, c)
+	isUnknown := func(key string) bool {
+		_, has := first.label(key)
+		return has == site.Unknown
+	}
+	if slices.ContainsFunc(keys, isUnknown) {
+		v.uncertain = append(v.uncertain, c)
 		return c
 	}
 	v.known = append(v.known, c)
@@ -108,8 +112,8 @@ func (v *view) addCell(first *node, keys []string) *cell {
 	return c
 }
 
-// candidates returns the cells that the placement may select, and perhaps more.
-// Without it, pods that are each pinned to a node would cost pods × nodes.
+// candidates uses the label index to return a superset of the cells that the placement may
+// select. Without the index, pods that are each pinned to a node would cost pods × nodes.
 func (v *view) candidates(p site.Placement) []*cell {
 	fewest := v.known
 	for key, value := range p.Selector.Value {
@@ -123,7 +127,7 @@ func (v *view) candidates(p site.Placement) []*cell {
 		fewest = shorter(fewest, union)
 	}
 	listed := make(map[*cell]bool, len(fewest))
-	return slices.DeleteFunc(slices.Concat(fewest, v.open), func(c *cell) bool {
+	return slices.DeleteFunc(slices.Concat(fewest, v.uncertain), func(c *cell) bool {
 		twice := listed[c]
 		listed[c] = true
 		return twice

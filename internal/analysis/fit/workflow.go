@@ -13,11 +13,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// KindWorkflow is the kind of a Result that is about one of OSMO's workflows.
+// KindWorkflow is the Kind of a Result for an OSMO workflow.
 const KindWorkflow = "Workflow"
 
-// EvaluateWorkflow gives OSMO's verdict under the gate. Where that is nil, each
-// task is judged as the pod that it becomes.
+// EvaluateWorkflow returns the verdict that OSMO would give under the gate's rules. If gate
+// is nil, each task is evaluated as the pod that it becomes.
 func (c *Cluster) EvaluateWorkflow(w *osmo.Workflow, gate *osmo.Gate) Result {
 	r := Result{Name: w.Name, Kind: KindWorkflow, Pos: w.Pos, Verdict: c.tasksAsPods(w)}
 	if gate == nil {
@@ -38,7 +38,7 @@ func (c *Cluster) EvaluateWorkflow(w *osmo.Workflow, gate *osmo.Gate) Result {
 	return r
 }
 
-// tasksAsPods returns the verdict on the first task that is refused, or else on that with the fewest nodes.
+// tasksAsPods returns the verdict on the first task that is refused, or else on the task that fits the fewest nodes.
 func (c *Cluster) tasksAsPods(w *osmo.Workflow) Verdict {
 	fewest := Verdict{Fits: true, Reasons: []Reason{}}
 	for i, task := range w.Tasks {
@@ -54,10 +54,10 @@ func (c *Cluster) tasksAsPods(w *osmo.Workflow) Verdict {
 	return fewest
 }
 
-// taskSize matches a size of OSMO's, where every unit is binary.
+// taskSize matches an OSMO size, in which every unit is binary.
 var taskSize = regexp.MustCompile(`^([\d.]+)(?:([KMGT])(?:iB?)?|B)$`)
 
-// podOf tolerates every taint, since the platform's pod template decides that.
+// podOf returns the pod that a task becomes. It tolerates every taint, since the platform's pod template decides the tolerations.
 func podOf(task osmo.Task) *corev1.PodSpec {
 	limits := corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(int64(task.CPU), resource.DecimalSI)}
 	if task.GPU > 0 {
@@ -68,12 +68,13 @@ func podOf(task osmo.Task) *corev1.PodSpec {
 			if match[2] != "" {
 				match[2] += "i"
 			}
-			limits[name], _ = resource.ParseQuantity(match[1] + match[2]) // what is no quantity is unknown
+			limits[name], _ = resource.ParseQuantity(match[1] + match[2]) // An invalid quantity is 0, which never refuses.
 		}
 	}
 	var others corev1.NodeSelectorTerm
 	for _, name := range task.NodesExcluded {
-		others.MatchFields = append(others.MatchFields, corev1.NodeSelectorRequirement{Key: site.NameLabel, Operator: corev1.NodeSelectorOpNotIn, Values: []string{name}})
+		others.MatchFields = append(others.MatchFields,
+			corev1.NodeSelectorRequirement{Key: site.NameLabel, Operator: corev1.NodeSelectorOpNotIn, Values: []string{name}})
 	}
 	spec := &corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: limits}}}, Tolerations: anyTaint()}
 	if len(task.NodesExcluded) > 0 {
@@ -84,7 +85,7 @@ func podOf(task osmo.Task) *corev1.PodSpec {
 	return spec
 }
 
-// fewerGPUsForTask finds the most GPUs with which the gate takes the named task, or returns "".
+// fewerGPUsForTask suggests the most GPUs with which the gate accepts the named task, or returns "".
 func fewerGPUsForTask(w *osmo.Workflow, name string, gate *osmo.Gate) string {
 	i := slices.IndexFunc(w.Tasks, func(t osmo.Task) bool { return t.Name == name })
 	if i < 0 {
@@ -92,7 +93,7 @@ func fewerGPUsForTask(w *osmo.Workflow, name string, gate *osmo.Gate) string {
 	}
 	fewer := *w
 	fewer.Tasks = slices.Clone(w.Tasks)
-	for count := min(w.Tasks[i].GPU-1, mostTries); count > 0; count-- {
+	for count := min(w.Tasks[i].GPU-1, maxTries); count > 0; count-- {
 		fewer.Tasks[i].GPU = count
 		if gate.Workflow(&fewer).Fits {
 			return fmt.Sprintf("give task %s gpu: %d in place of %d", name, count, w.Tasks[i].GPU)

@@ -26,8 +26,8 @@ func (r Result) String() string {
 	return (&site.Workload{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}).String()
 }
 
-// EvaluateAll returns a Result for each workload. The claims and templates among
-// them serve the pods among them.
+// EvaluateAll returns a Result for each workload. Pods can refer to the ResourceClaims
+// and ResourceClaimTemplates that are among the workloads.
 func (c *Cluster) EvaluateAll(workloads []site.Workload) []Result {
 	given := claimIndex{}
 	for _, w := range workloads {
@@ -49,8 +49,8 @@ func (c *Cluster) evaluateWorkload(w *site.Workload) Verdict {
 	case len(w.Problems) > 0:
 		return c.refuse(Reason{Cause: Invalid, Message: w.Problems[0].Message, Pos: w.Problems[0].Pos})
 	case w.Claim != nil:
-		// Taints are for the pod that uses it to tolerate.
-		return c.judge(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
+		// Taints are ignored, since tolerations belong to the pod that uses the claim.
+		return c.evaluate(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
 	}
 	return c.Evaluate(w.Namespace, &w.Template.Spec)
 }

@@ -89,7 +89,7 @@ func TestAPlaceholderNeverRefuses(t *testing.T) {
 	}
 }
 
-func TestNoKeyOfKubernetesIsTakenForASlip(t *testing.T) {
+func TestNoKeyOfKubernetesIsTakenForATypo(t *testing.T) {
 	for field := range reflect.TypeFor[corev1.PodSpec]().Fields() {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if key == "containers" {
