@@ -14,29 +14,29 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// Capacity is how much of one resource the cluster has on the way.
+// Capacity is how much of one resource the cluster has before, during and after the rollout.
 type Capacity struct {
 	Resource string `json:"resource"`
-	// Classes are the fleet's classes under that name.
+	// Classes are the fleet's classes with that resource name.
 	Classes []string `json:"classes"`
-	// Before is what the nodes publish today.
+	// Before is what the nodes advertise today.
 	Before int `json:"before"`
-	// Lowest holds if the nodes finish in the order in which they start.
+	// Lowest is the minimum during the rollout, if the nodes finish in the order in which they start.
 	Lowest int `json:"lowest"`
 	After  int `json:"after"`
 	// Demand is what today's pods and claims ask for, running or pending.
 	Demand int `json:"demand"`
 }
 
-// A Rename is one kind of device that pods must ask for by another name.
+// A Rename is a kind of device that pods must request by a new resource name.
 type Rename struct {
 	From  string   `json:"from"`
 	To    string   `json:"to"`
 	Nodes []string `json:"nodes"`
 }
 
-// measure orders the nodes, and says what that does to each resource.
-func (p *planner) measure(after *allocation.Allocation) {
+// computeCapacity orders the nodes, and records what that order does to each resource.
+func (p *planner) computeCapacity(after *allocation.Allocation) {
 	demand := p.demand(after)
 	shown := shownClasses(demand, p.observed, after)
 	before := levels{}
@@ -78,12 +78,12 @@ func (p *planner) measure(after *allocation.Allocation) {
 	p.findRenames(after)
 }
 
-// A classSet holds the DeviceClasses that have a row of their own, by Kubernetes'
-// names for them. A device counts in each of those that selects it, whatever
-// resource it also has.
+// A classSet contains the DeviceClasses that get their own Capacity row, by their implicit
+// extended resource names. A device counts in each such class that selects it, in
+// addition to its own resource.
 type classSet map[string]bool
 
-// shownClasses returns the classes that are claimed, or are the only way to some device.
+// shownClasses returns the classes that a claim uses, or that are the only way to request some device.
 func shownClasses(demand levels, states ...*allocation.Allocation) classSet {
 	names := slices.Collect(maps.Keys(demand))
 	for _, state := range states {
@@ -110,7 +110,7 @@ func (shown classSet) predicted(devices []outcomeDevice) levels {
 	return offered
 }
 
-// count adds a device under those of its classes that are not among its names.
+// count adds a device to each shown class that is not already one of the device's names.
 func (shown classSet) count(offered levels, d outcomeDevice, units int) {
 	for _, class := range d.DeviceClasses {
 		name := resourcev1.ResourceDeviceClassPrefix + class
@@ -120,7 +120,8 @@ func (shown classSet) count(offered levels, d outcomeDevice, units int) {
 	}
 }
 
-// demand counts a claim under its class's resource only if the class keeps that, since the claim does not need it.
+// demand totals what today's pods and claims request. A claim does not depend on its class's
+// extended resource, so it counts under that resource only if the class keeps it.
 func (p *planner) demand(after *allocation.Allocation) levels {
 	s := p.observed.Site
 	demand := levels{}
@@ -142,7 +143,7 @@ func (p *planner) demand(after *allocation.Allocation) levels {
 		}
 	}
 	for _, claim := range s.Cluster.Claims {
-		// The scheduler makes such a claim for a request that is counted above.
+		// The scheduler creates such a claim for an extended resource request, which is counted above.
 		if _, generated := claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation]; generated {
 			continue
 		}
@@ -155,7 +156,8 @@ func (p *planner) demand(after *allocation.Allocation) levels {
 	return demand
 }
 
-// warnOfDemand also speaks for the pods that are not evicted, and would find their resource gone when they restart.
+// warnOfDemand warns if a resource drops below the demand. This also covers pods that are
+// not evicted, but would find their resource gone when they restart.
 func (p *planner) warnOfDemand() {
 	for _, c := range p.Capacity {
 		if c.After < min(c.Before, c.Demand) {
@@ -165,7 +167,7 @@ func (p *planner) warnOfDemand() {
 	}
 }
 
-// findRenames looks at all nodes, because a DeviceClass can rename the devices of one that is not touched.
+// findRenames looks at all nodes, because a DeviceClass can rename the devices of a node that does not change.
 func (p *planner) findRenames(after *allocation.Allocation) {
 	type pair struct{ was, will *allocation.Node }
 	alike := map[pair][]string{}

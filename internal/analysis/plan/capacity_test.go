@@ -70,9 +70,9 @@ func TestPlanOrder(t *testing.T) {
 	}
 }
 
-func TestPlanStartsIdleNodesFirstAndAilingOnesLast(t *testing.T) {
+func TestPlanStartsIdleNodesFirstAndUnhealthyOnesLast(t *testing.T) {
 	s := newScene(t, "a:timed>timed", "b:mps>timed", "c:mps>timed", "d:mps>timed", "e:timed>timed")
-	s.publish("a", site.Advertised{})
+	s.advertise("a", site.Advertised{})
 	s.pod("p", "b", "nvidia.com/gpu.shared")
 	s.pod("q", "c", "nvidia.com/gpu.shared")
 	s.opts.Evict, s.opts.MaxUnavailable = rollout.EvictNone, 2
@@ -96,12 +96,12 @@ func lowestIn(nodes []plan.NodePlan, c plan.Capacity, parallel int) int {
 }
 
 func TestPlanFloorIsThatOfItsOrderAndNoWorseThanByName(t *testing.T) {
-	random, layouts := rand.New(rand.NewPCG(3, 4)), sceneLayoutNames()
+	random, setups := rand.New(rand.NewPCG(3, 4)), sceneSetupNames()
 	improved := 0
 	for range 60 {
 		var moves []string
 		for i := range 2 + random.IntN(10) {
-			moves = append(moves, fmt.Sprintf("n%02d:%s>%s", i, layouts[random.IntN(len(layouts))], layouts[random.IntN(len(layouts))]))
+			moves = append(moves, fmt.Sprintf("n%02d:%s>%s", i, setups[random.IntN(len(setups))], setups[random.IntN(len(setups))]))
 		}
 		s := newScene(t, moves...)
 		s.opts.Parallel = 1 + random.IntN(3)
@@ -128,13 +128,13 @@ func TestPlanFloorIsThatOfItsOrderAndNoWorseThanByName(t *testing.T) {
 	}
 }
 
-// Each node has four pods. One is pinned to it and has a budget of its own.
+// Each node has four pods. One is pinned to it and has a PodDisruptionBudget of its own.
 func BenchmarkPlan(b *testing.B) {
 	for _, size := range []int{500, 5000} {
 		b.Run(fmt.Sprint(size, "nodes"), func(b *testing.B) {
-			layouts, moves := sceneLayoutNames(), make([]string, size)
+			setups, moves := sceneSetupNames(), make([]string, size)
 			for i := range moves {
-				moves[i] = fmt.Sprintf("n%d:%s>%s", i, layouts[i%len(layouts)], layouts[i/len(layouts)%len(layouts)])
+				moves[i] = fmt.Sprintf("n%d:%s>%s", i, setups[i%len(setups)], setups[i/len(setups)%len(setups)])
 			}
 			s := newScene(b, moves...)
 			for name := range s.nodes {

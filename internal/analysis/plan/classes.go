@@ -8,10 +8,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// chartClass is the DeviceClass that the DRA driver's chart brings.
+// chartClass is the DeviceClass that the DRA driver's chart installs.
 const chartClass = site.DRADriverName
 
-// A wantedClass is a DeviceClass of the fleet's. Saved plans hold it.
+// A wantedClass is a DeviceClass as the fleet defines it. It is part of the saved plan format.
 type wantedClass struct {
 	Name      string   `json:"name"`
 	Selectors []string `json:"selectors"`
@@ -28,7 +28,7 @@ func wantedClasses(s *site.Site) []wantedClass {
 	return classes
 }
 
-// checkClasses refuses unless the classes of the outcome's devices are installed as the fleet has them.
+// checkClasses refuses unless the DeviceClasses of the outcome's devices are installed as the fleet defines them.
 func (p *planner) checkClasses(o *outcome, nodes []string) {
 	installed := map[string]site.DeviceClass{}
 	for _, c := range p.observed.Site.DeviceClasses {
@@ -39,18 +39,20 @@ func (p *planner) checkClasses(o *outcome, nodes []string) {
 			"remove its spec.extendedResourceName, as the rendered commands do", nodes...)
 	}
 	for _, want := range p.classes {
+		if !slices.ContainsFunc(o.Devices, func(d outcomeDevice) bool { return d.Class == want.Name }) {
+			continue
+		}
 		have, exists := installed[want.Name]
 		switch {
-		case !slices.ContainsFunc(o.Devices, func(d outcomeDevice) bool { return d.Class == want.Name }):
 		case !exists:
-			p.refuse(CheckInstalled, "the cluster has no DeviceClass "+want.Name, fixWiden, nodes...)
+			p.refuse(CheckInstalled, "the cluster has no DeviceClass "+want.Name, fixInstallRender, nodes...)
 		case !slices.Equal(have.Selectors, want.Selectors):
-			p.refuse(CheckInstalled, fmt.Sprintf("DeviceClass %s has other selectors than the fleet's", want.Name), fixWiden, nodes...)
+			p.refuse(CheckInstalled, fmt.Sprintf("DeviceClass %s has other selectors than the fleet's", want.Name), fixInstallRender, nodes...)
 		case have.Resource.Value == "" && want.Resource != "":
 			p.refuse(CheckInstalled, fmt.Sprintf("DeviceClass %s lacks its extendedResourceName %s", want.Name, want.Resource),
 				"install the rendered manifests. If they are installed, the API server dropped the field: turn on its gate DRAExtendedResource, and install them again", nodes...)
 		case have.Resource.Value != want.Resource:
-			p.refuse(CheckInstalled, fmt.Sprintf("DeviceClass %s has the extendedResourceName %s, and the fleet says %q", want.Name, have.Resource.Value, want.Resource), fixWiden, nodes...)
+			p.refuse(CheckInstalled, fmt.Sprintf("DeviceClass %s has the extendedResourceName %s, and the fleet says %q", want.Name, have.Resource.Value, want.Resource), fixInstallRender, nodes...)
 		}
 	}
 }

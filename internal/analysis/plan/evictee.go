@@ -18,15 +18,15 @@ import (
 
 // An evictee is an evicted pod, whose replacement must find a node.
 type evictee struct {
-	tenant
-	// cluster is the Forecast's, with the pod's own claims.
+	footprint
+	// cluster is the Forecast's cluster, with the pod's own claims added.
 	cluster *fit.Cluster
-	// spec is the replacement's, and tied is the same within reach of its volumes.
-	spec, tied *corev1.PodSpec
-	tie        tie
-	// assumed is set where its volumes may not be read, and are taken to be local.
-	assumed bool
-	usesGPU bool
+	// spec is the replacement's spec. specWithVolumes adds the node affinity of its volumes.
+	spec, specWithVolumes *corev1.PodSpec
+	volumeAffinity        volumeAffinity
+	// assumedLocal is set if reading the pod's volumes is forbidden, so that they are assumed to be local.
+	assumedLocal bool
+	usesGPU      bool
 }
 
 func (f *Forecast) evictees(seen rollout.Observed, want rollout.Target) []*evictee {
@@ -38,12 +38,12 @@ func (f *Forecast) evictees(seen rollout.Observed, want rollout.Target) []*evict
 	return all
 }
 
-// evictee adds the pod's claims to counted, so that one that pods share takes room once.
+// evictee builds the evictee for a pod. It adds the pod's claims to counted, so that a shared claim is counted once.
 func (f *Forecast) evictee(p *corev1.Pod, seen rollout.Observed, counted sets.Set[types.NamespacedName]) *evictee {
 	spec := p.Spec
 	spec.NodeName = ""
 	claims := f.claimsOf(p, seen.Claims)
-	e := &evictee{tenant: f.tenant(p, claims, counted), spec: &spec, usesGPU: rollout.UsesGPU(p, seen.Claims)}
+	e := &evictee{footprint: f.footprint(p, claims, counted), spec: &spec, usesGPU: rollout.UsesGPU(p, seen.Claims)}
 	e.cluster = f.cluster.WithClaims(func(kind, _, name string) *resourcev1.ResourceClaimSpec {
 		i := slices.IndexFunc(claims, func(c podClaim) bool { return c.kind == kind && c.name == name })
 		if i < 0 {
@@ -52,37 +52,38 @@ func (f *Forecast) evictee(p *corev1.Pod, seen rollout.Observed, counted sets.Se
 		return claims[i].next
 	})
 	if seen.Related != nil {
-		e.tie = tieOf(seen.Related, p)
-		e.assumed = e.tie.unknown && seen.Related.VolumesDenied
+		e.volumeAffinity = volumeAffinityOf(seen.Related, p)
+		e.assumedLocal = e.volumeAffinity.unknown && seen.Related.VolumesDenied
 	}
-	e.tied = confined(e.spec, e.tie.selectors...)
-	if e.assumed {
-		e.tied = confined(e.tied, onlyNode(p.Spec.NodeName))
+	e.specWithVolumes = withRequiredAffinity(e.spec, e.volumeAffinity.selectors...)
+	if e.assumedLocal {
+		e.specWithVolumes = withRequiredAffinity(e.specWithVolumes, onlyNode(p.Spec.NodeName))
 	}
 	return e
 }
 
-// nowhere says why no node could take the pod even if it were empty, or returns "".
-func (e *evictee) nowhere() string {
+// whyUnschedulable says why no node, even an empty one, could take the pod, or returns "".
+func (e *evictee) whyUnschedulable() string {
 	if v := e.cluster.Evaluate(e.pod.Namespace, e.spec); !v.Fits {
 		return v.Why()
 	}
-	if e.tied == e.spec {
+	if e.specWithVolumes == e.spec {
 		return ""
 	}
-	switch v := e.cluster.Evaluate(e.pod.Namespace, e.tied); {
+	v := e.cluster.Evaluate(e.pod.Namespace, e.specWithVolumes)
+	switch {
 	case v.Fits:
 		return ""
-	case e.assumed:
+	case e.assumedLocal:
 		return "its own node will not take it, and its volume may be local: grant list on persistentvolumes and persistentvolumeclaims, as deploy/rbac.yaml does"
 	default:
-		return fmt.Sprintf("PersistentVolume %s ties it to nodes that will not take it: %s", diag.List(e.tie.volumes), v.Why())
+		return fmt.Sprintf("PersistentVolume %s ties it to nodes that will not take it: %s", diag.List(e.volumeAffinity.volumes), v.Why())
 	}
 }
 
-// mayBeTied reports whether the pod must change nodes, with a volume that the input lacks.
-func (e *evictee) mayBeTied() bool {
-	return e.tie.unknown && !e.assumed && len(e.cluster.Hosts(e.pod.Namespace, confined(e.spec, onlyNode(e.pod.Spec.NodeName)))) == 0
+// mayHaveLocalVolume reports whether the pod must move to another node and has a volume that is not in the input.
+func (e *evictee) mayHaveLocalVolume() bool {
+	return e.volumeAffinity.unknown && !e.assumedLocal && len(e.cluster.Hosts(e.pod.Namespace, withRequiredAffinity(e.spec, onlyNode(e.pod.Spec.NodeName)))) == 0
 }
 
 // needingRoom returns the GPU pods that will be replaced.
@@ -93,8 +94,8 @@ func needingRoom(all []*evictee) []*evictee {
 // A podClaim is a ResourceClaim or a template that a pod names.
 type podClaim struct {
 	kind, name string
-	// held is what the pod has, and next what its replacement will ask for. Either is nil where it is unknown.
-	held, next *resourcev1.ResourceClaimSpec
+	// current is the pod's claim today, and next is what its replacement will ask for. Each is nil if unknown.
+	current, next *resourcev1.ResourceClaimSpec
 }
 
 func (f *Forecast) claimsOf(p *corev1.Pod, known []*resourcev1.ResourceClaim) []podClaim {
@@ -104,13 +105,13 @@ func (f *Forecast) claimsOf(p *corev1.Pod, known []*resourcev1.ResourceClaim) []
 		c := podClaim{kind: site.KindResourceClaim, name: names[i]}
 		found := slices.IndexFunc(known, func(k *resourcev1.ResourceClaim) bool { return k.Namespace == p.Namespace && k.Name == names[i] })
 		if found >= 0 {
-			c.held = &known[found].Spec
-			c.next = c.held
+			c.current = &known[found].Spec
+			c.next = c.current
 		}
 		if ref.ResourceClaimTemplateName != nil {
 			c.kind = site.KindResourceClaimTemplate
 			c.name = *ref.ResourceClaimTemplateName
-			// A template that is newer than the plan shows only in the claim made from it.
+			// A template created after the plan is unknown, so the claim made from it is used instead.
 			if template := f.templates[rollout.InNamespace(p, c.name)]; template != nil {
 				c.next = template
 			}

@@ -11,8 +11,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// filter returns whether the options take in a node that goes to a pool. A
-// pool's name stands for the nodes that enter it and for those that leave it.
+// filter returns a function that reports whether the options select a node that is moving to
+// pool. A pool's name selects both the nodes that enter it and those that leave it.
 func (opts Options) filter() func(n *corev1.Node, pool string) bool {
 	names := setOf(opts.Nodes)
 	return func(n *corev1.Node, pool string) bool {
@@ -21,8 +21,8 @@ func (opts Options) filter() func(n *corev1.Node, pool string) bool {
 	}
 }
 
-// checkFilters refuses a name that would select nothing, so that a typo of the
-// hand does not read as "no changes".
+// checkFilters rejects a node or pool name that would select nothing, so that a
+// typo is not reported as "no changes".
 func (p *planner) checkFilters(poolNames []string) error {
 	for _, name := range p.opts.Nodes {
 		if p.nodes[name] == nil {

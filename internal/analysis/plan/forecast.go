@@ -14,15 +14,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// A Forecast is the nodes as a plan leaves them. It has no pods, so that it can
-// say where those of any later moment could go. It is safe for concurrent use.
+// A Forecast describes the nodes as a plan leaves them. It contains no pods, so it can be used
+// at any later moment to find where pods could go. It is safe for concurrent use.
 type Forecast struct {
 	cluster *fit.Cluster
 	nodes   map[string]futureNode
 	// drained are the targets of the nodes that the plan drains.
 	drained   map[string]rollout.Target
 	templates map[types.NamespacedName]*resourcev1.ResourceClaimSpec
-	// sharedByDRA is set where the DRA driver may give one device to several claims.
+	// sharedByDRA is set if the DRA driver may give one device to several claims.
 	sharedByDRA bool
 	slicesRead  bool
 	opts        rollout.Options
@@ -32,11 +32,11 @@ type futureNode struct {
 	// group is nil for a node without GPUs.
 	group  *allocation.Node
 	taints []corev1.Taint
-	// autoscaled is set where Karpenter makes more such nodes. A cloud's node group may have a fixed size.
+	// autoscaled is set if Karpenter creates more such nodes. A cloud's node group may have a fixed size.
 	autoscaled bool
 }
 
-// newForecast holds evicted pods against the cluster's own quotas, since a rollout writes none.
+// newForecast returns the Forecast for the end state. It uses the cluster's present quotas, since a rollout writes none.
 func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[string]rollout.Target, opts rollout.Options) *Forecast {
 	s := *after.Site
 	s.Quotas = quotas
@@ -69,8 +69,8 @@ func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[
 	return f
 }
 
-// released returns a node without the signs of a change under way, for which fit would let it take any pod.
-func released(n *site.Node) *site.Node {
+// withoutRolloutMarks returns a node without the journal and the MIG state label. With them, fit would let it take any pod.
+func withoutRolloutMarks(n *site.Node) *site.Node {
 	object := *n.Node
 	object.Annotations = maps.Clone(n.Annotations)
 	object.Labels = maps.Clone(n.Labels)

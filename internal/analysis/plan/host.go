@@ -13,46 +13,49 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A host is the room on one node once the rollout is over. What it does not
-// list is unknown, and never runs out.
+// A host tracks the free room on one node once the rollout is over. A resource that it
+// does not list is unknown, and is treated as unlimited.
 type host struct {
-	// endless is set where an autoscaler adds such nodes.
-	endless bool
-	// closed is set on a node that takes no pod from another.
+	// unlimited is set if an autoscaler adds more such nodes.
+	unlimited bool
+	// closed is set on a node that accepts no pods from other nodes.
 	closed bool
-	// newTaints are those that it has got since the plan.
+	// newTaints are the taints that the node has gained since the plan was made.
 	newTaints []corev1.Taint
 
-	// devices has an entry for each kind, and units how many of each there are.
+	// devices has an entry for each kind of device, and units has the count of each.
 	devices []allocation.Device
 	units   []int64
-	// taken counts the units in use, by the kinds that would have done as well.
+	// taken counts the units in use, keyed by the set of kinds that could have met the request.
 	taken map[kindSet]int64
 	// free is what is left of the other resources.
-	free    map[string]int64
-	tenants []*tenant
+	free       map[string]int64
+	footprints []*footprint
 }
 
 // A kindSet has a bit for each of a host's kinds of device.
 type kindSet uint
 
-// mostKinds bounds the sets that are searched. No GPU has as many MIG profiles.
-const mostKinds = 10
+// maxKinds bounds the sets that are searched. No GPU has that many MIG profiles.
+const maxKinds = 10
 
-// stock fills in the node's room. One that is not drained keeps what it advertises
-// today, which is less than was predicted if a GPU or its advertiser has failed.
-func (h *host) stock(seen rollout.Observed, group *allocation.Node, drained, slicesRead bool) {
+// addCapacity fills in the node's devices and resources. A node that is not drained keeps what
+// it advertises today, which is less than predicted if a GPU or its advertiser has failed.
+func (h *host) addCapacity(seen rollout.Observed, group *allocation.Node, drained, slicesRead bool) {
 	today := seen.Advertised()
 	var devices []allocation.Device
 	if group != nil {
 		devices = group.Devices
 	}
 	for _, d := range devices {
+		if drained {
+			h.addKind(d, d.Units())
+			continue
+		}
 		units := d.Units()
 		switch {
-		case drained:
 		case slices.ContainsFunc(d.Resources, func(name string) bool { return today.Plugin[name] > 0 }):
-			continue // Its allocatable has them.
+			continue // They are counted from the allocatable below.
 		case group.Advertiser == site.DRA && (slicesRead || len(today.DRA) > 0):
 			units = today.DRA[d.Profile]
 		case group.Advertiser != site.DRA && len(seen.Node.Status.Allocatable) > 0:
@@ -69,7 +72,7 @@ func (h *host) stock(seen rollout.Observed, group *allocation.Node, drained, sli
 }
 
 func (h *host) addKind(d allocation.Device, units int) {
-	if len(h.devices) < mostKinds {
+	if len(h.devices) < maxKinds {
 		h.devices = append(h.devices, d)
 		h.units = append(h.units, int64(units))
 	}
@@ -90,9 +93,9 @@ func (h *host) kindsFor(a ask) kindSet {
 	return kinds
 }
 
-// available returns how much of an ask is left. DeviceClasses overlap, so for
-// devices it is the least that is left of any set of kinds that includes the
-// ask's, by Hall's theorem. No device is given to a particular pod.
+// available returns how much is left for an ask. DeviceClasses overlap, so for devices
+// it is the minimum left in any set of kinds that includes the ask's kinds, by
+// Hall's theorem. Devices are never assigned to particular pods.
 func (h *host) available(a ask) int64 {
 	kinds := h.kindsFor(a)
 	if kinds == 0 {
@@ -119,7 +122,7 @@ func (h *host) available(a ask) int64 {
 	return least
 }
 
-// charge takes an amount of an ask, or gives it back if it is negative.
+// charge uses up an amount of what an ask needs. A negative amount frees it.
 func (h *host) charge(a ask, amount int64) {
 	if kinds := h.kindsFor(a); kinds != 0 {
 		h.taken[kinds] += amount
@@ -128,27 +131,27 @@ func (h *host) charge(a ask, amount int64) {
 	}
 }
 
-// keep records a pod that stays. It takes no more than there is.
-func (h *host) keep(t *tenant) {
+// keep records a pod that stays on the node. It never charges more than is available.
+func (h *host) keep(t *footprint) {
 	for _, a := range t.asks {
 		h.charge(a, min(a.amount, h.available(a)))
 	}
-	h.tenants = append(h.tenants, t)
+	h.footprints = append(h.footprints, t)
 }
 
 // admit places a pod if there is room for it, and reports whether there was.
-func (h *host) admit(t *tenant) bool {
-	if h.endless {
+func (h *host) admit(t *footprint) bool {
+	if h.unlimited {
 		return true
 	}
 	if slices.ContainsFunc(t.asks, func(a ask) bool { return h.available(a) < a.amount }) ||
-		slices.ContainsFunc(h.tenants, func(other *tenant) bool { return t.shuns(other) || other.shuns(t) }) {
+		slices.ContainsFunc(h.footprints, func(other *footprint) bool { return t.avoids(other) || other.avoids(t) }) {
 		return false
 	}
-	h.tenants = append(h.tenants, t)
+	h.footprints = append(h.footprints, t)
 	fits := true
 	for _, a := range t.asks {
-		// Two of its asks may compete for one kind of device.
+		// Two asks of the same pod may compete for one kind of device.
 		fits = fits && h.available(a) >= a.amount
 		h.charge(a, a.amount)
 	}
@@ -160,31 +163,34 @@ func (h *host) admit(t *tenant) bool {
 
 // dismissLast undoes the last admit.
 func (h *host) dismissLast() {
-	if h.endless {
+	if h.unlimited {
 		return
 	}
-	last := len(h.tenants) - 1
-	for _, a := range h.tenants[last].asks {
+	last := len(h.footprints) - 1
+	for _, a := range h.footprints[last].asks {
 		h.charge(a, -a.amount)
 	}
-	h.tenants = h.tenants[:last]
+	h.footprints = h.footprints[:last]
 }
 
-// opensTo reports whether the scheduler would send a pod from another node here.
-func (h *host) opensTo(p *corev1.Pod) bool {
-	if h.closed || len(h.newTaints) == 0 {
-		return !h.closed
+// accepts reports whether the scheduler would send a pod from another node here.
+func (h *host) accepts(p *corev1.Pod) bool {
+	if h.closed {
+		return false
+	}
+	if len(h.newTaints) == 0 {
+		return true
 	}
 	placement := site.Placement{Tolerations: site.Fact[[]corev1.Toleration]{Value: p.Spec.Tolerations, Known: true}}
 	return len(placement.Untolerated(h.newTaints)) == 0
 }
 
-// outOfService reports whether the node takes no new pods, other than for the time of its drain.
+// outOfService reports whether the node is cordoned or NotReady, unless the rollout cordoned it and will uncordon it.
 func outOfService(n *corev1.Node, drained bool) bool {
-	journal, _ := rollout.ReadJournal(n) // A node whose journal cannot be read is not released.
-	releases := drained && journal != nil && journal.Cordon == rollout.Ours
+	journal, _ := rollout.ReadJournal(n) // A node whose journal cannot be read is not uncordoned.
+	willUncordon := drained && journal != nil && journal.Cordon == rollout.Ours
 	notReady := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 	})
-	return !releases && (n.Spec.Unschedulable || notReady)
+	return !willUncordon && (n.Spec.Unschedulable || notReady)
 }

@@ -9,27 +9,27 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// markLost has the node skipped if it has lost a GPU. One that is under way must
-// go on. One that still counts the GPU may be named, to restart its advertiser,
-// if nothing else changes or it advertises nothing at all.
-func (p *planner) markLost(a *desired, seen rollout.Observed) {
-	a.Advertised = seen.Advertised()
-	loss, lost := p.losses[a.Node]
+// markLost marks the node to be skipped if it has lost a GPU. A node that is under way must
+// continue. One that still counts the GPU can be named with --nodes to restart its
+// advertiser, if nothing else changes or if it advertises nothing at all.
+func (p *planner) markLost(want *desired, seen rollout.Observed) {
+	want.Advertised = seen.Advertised()
+	loss, lost := p.losses[want.Node]
 	_, underWay := seen.Node.Annotations[site.AnnotationJournal]
-	restarts := p.opts.Named && !loss.Uncounted && (a.Repair || rollout.Within(a.Advertised, site.Advertised{}))
+	restarts := p.opts.Named && !loss.Uncounted && (want.Repair || rollout.Within(want.Advertised, site.Advertised{}))
 	switch {
 	case underWay || lost && restarts:
-		a.Lost = ""
-	case lost && a.Repair && !loss.Uncounted:
-		a.Lost = "it has lost a GPU: " + loss.Evidence.Message + "; name it with --nodes to drain it and restart its advertiser"
+		want.Lost = ""
+	case lost && want.Repair && !loss.Uncounted:
+		want.Lost = "it has lost a GPU: " + loss.Evidence.Message + "; name it with --nodes to drain it and restart its advertiser"
 	case lost:
-		a.Lost = "it has lost a GPU: " + loss.Evidence.Message
-	case a.Lost != "":
-		a.Lost = "it had lost a GPU when the plan was saved; " + fixReplan
+		want.Lost = "it has lost a GPU: " + loss.Evidence.Message
+	case want.Lost != "":
+		want.Lost = "it had lost a GPU when the plan was saved; " + fixReplan
 	}
 }
 
-// staysAsItIs shows a node that has lost a GPU as it will be left.
+// staysAsItIs shows a node that has lost a GPU as unchanged.
 func (n *NodePlan) staysAsItIs() {
 	n.Pool = cmp.Or(n.Pool, n.Before.Labels[site.LabelPool])
 	n.Drain = false
@@ -50,7 +50,7 @@ func (p *planner) withLostNodes(end *allocation.Allocation) *allocation.Allocati
 	return overlay(end, today, lost)
 }
 
-// lossesSince finds the nodes that have lost a GPU, with a saved plan in place of the fleet.
+// lossesSince finds the nodes that have lost a GPU, comparing with a saved plan instead of the fleet.
 func lossesSince(f savedFile, observed *allocation.Allocation) map[string]allocation.Loss {
 	losses := observed.Unhealthy()
 	for _, n := range f.Nodes {

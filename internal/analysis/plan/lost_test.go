@@ -13,22 +13,22 @@ func wholeGPUs(count int) site.Advertised {
 	return site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": count}}
 }
 
-// failures each take one of the two GPUs from node b, which is in the layout from.
+// failures each take one of the two GPUs from node b, which is in the setup from.
 var failures = map[string]struct {
 	from string
 	fail func(*scene)
 }{
 	"uncounted": {"whole", func(s *scene) {
 		s.nodes["b"].Labels[site.LabelGPUCount] = "1"
-		s.publish("b", wholeGPUs(1))
+		s.advertise("b", wholeGPUs(1))
 	}},
-	"unhealthy": {"whole", func(s *scene) { s.publish("b", wholeGPUs(1)) }},
-	"MIG":       {"sevenths", func(s *scene) { s.publish("b", wholeGPUs(7)) }},
+	"unhealthy": {"whole", func(s *scene) { s.advertise("b", wholeGPUs(1)) }},
+	"MIG":       {"sevenths", func(s *scene) { s.advertise("b", wholeGPUs(7)) }},
 	"shared": {"mps", func(s *scene) {
-		s.publish("b", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu.shared": 4}})
+		s.advertise("b", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu.shared": 4}})
 	}},
-	"DRA":         {"dra", func(s *scene) { s.publish("b", site.Advertised{DRA: map[string]int{"": 1}}) }},
-	"DRA and MIG": {"first", func(s *scene) { s.publish("b", site.Advertised{DRA: map[string]int{"": 1}}) }},
+	"DRA":         {"dra", func(s *scene) { s.advertise("b", site.Advertised{DRA: map[string]int{"": 1}}) }},
+	"DRA and MIG": {"first", func(s *scene) { s.advertise("b", site.Advertised{DRA: map[string]int{"": 1}}) }},
 }
 
 func TestANodeThatLostAGPUIsSkipped(t *testing.T) {
@@ -58,12 +58,12 @@ func TestANodeThatLostAGPUIsSkipped(t *testing.T) {
 func TestAGPUThatIsLostAfterThePlanSkipsItsNode(t *testing.T) {
 	s := newScene(t, "a:whole>timed", "b:whole>timed")
 	want := s.node(s.plan(), "b").Target
-	s.publish("b", wholeGPUs(1))
+	s.advertise("b", wholeGPUs(1))
 	if a := rollout.Next(rollout.Observed{Node: s.nodes["b"]}, want, rollout.Options{}); a.Verb != rollout.Skip {
 		t.Errorf("the node is not skipped: %v", a)
 	}
 	want = s.node(s.plan(), "b").Target
-	s.publish("b", wholeGPUs(2))
+	s.advertise("b", wholeGPUs(2))
 	if a := rollout.Next(rollout.Observed{Node: s.nodes["b"]}, want, rollout.Options{}); a.Verb != rollout.Replan {
 		t.Errorf("the repaired node is not planned again: %v", a)
 	}

@@ -19,18 +19,18 @@ func (l levels) add(amounts map[string]int, times int) {
 	}
 }
 
-// A wave is the nodes that start before all those of the next.
+// A wave is a set of nodes that all start before any node of the next wave.
 type wave int
 
 const (
 	waveUnderWay wave = iota
 	waveUndrained
 	waveDrained
-	// waveAwaiting may stay cordoned for days, for pods or a driver upgrade.
+	// waveAwaiting nodes may stay cordoned for days, waiting for pods or a driver upgrade.
 	waveAwaiting
-	// waveAiling does not publish what its labels say. Such a node is the
-	// likeliest to fail, and a failure stops the nodes after it.
-	waveAiling
+	// waveUnhealthy nodes do not advertise what their labels say. They are the most
+	// likely to fail, and a failure stops the nodes after it.
+	waveUnhealthy
 	waveSkipped
 	waveCount
 )
@@ -46,15 +46,15 @@ func (n *NodePlan) wave() wave {
 	case n.seen.Upgrade() != "":
 		return waveAwaiting
 	case slices.Contains(n.Causes, CauseDevices) && n.seen.Labelled(n.Target, rollout.ConfigLabels):
-		return waveAiling
+		return waveUnhealthy
 	case len(n.Awaits) > 0:
 		return waveAwaiting
 	}
 	return waveDrained
 }
 
-// order sorts the nodes so as to keep each resource high, and returns how low
-// each falls. The best order is a hard problem, so it tries a few good rules.
+// order sorts the nodes to keep each resource's capacity high, and returns how low each
+// one falls. Finding the best order is hard, so it tries a few heuristics.
 func (p *planner) order(before, after levels) levels {
 	var waves [waveCount][]*NodePlan
 	for i := range p.Nodes {
@@ -67,9 +67,9 @@ func (p *planner) order(before, after levels) levels {
 			kept[name] = amount
 		}
 	}
-	var best *rehearsal
+	var best *simulation
 	for _, rule := range []orderRule{byName, gainersFirst, shallowestDip} {
-		r := &rehearsal{kept: kept, level: maps.Clone(before), lowest: maps.Clone(before)}
+		r := &simulation{kept: kept, level: maps.Clone(before), lowest: maps.Clone(before)}
 		for w, nodes := range waves {
 			r.run(nodes, p.opts.window(wave(w)), rule)
 		}
@@ -93,10 +93,10 @@ func (opts Options) window(w wave) int {
 	return min(max(opts.Parallel, 1), limit)
 }
 
-// A rehearsal follows the cluster's capacity through one order of the nodes.
-type rehearsal struct {
-	// kept is how much of a resource there is both before and after. Only those
-	// with some can fall lower than they must.
+// A simulation follows the cluster's capacity through one order of the nodes.
+type simulation struct {
+	// kept is the smaller of a resource's amounts before and after. The order matters
+	// only for the resources that are in it.
 	kept          levels
 	level, lowest levels
 	started       []NodePlan
@@ -105,16 +105,17 @@ type rehearsal struct {
 }
 
 // An orderRule scores a node as the next to start. The highest goes first.
-type orderRule func(r *rehearsal, n *NodePlan) [3]float64
+type orderRule func(r *simulation, n *NodePlan) [3]float64
 
-func (r *rehearsal) run(nodes []*NodePlan, window int, rule orderRule) {
-	queues := likeQueues(nodes)
+func (r *simulation) run(nodes []*NodePlan, window int, rule orderRule) {
+	queues := identicalQueues(nodes)
 	for len(queues) > 0 {
 		for len(r.out) >= window {
 			r.level.add(r.out[0].gives, 1)
 			r.out = r.out[1:]
 		}
-		next, best := 0, rule(r, queues[0][0])
+		next := 0
+		best := rule(r, queues[0][0])
 		for i, q := range queues {
 			score := rule(r, q[0])
 			if cmp.Or(slices.Compare(score[:], best[:]), cmp.Compare(queues[next][0].Name, q[0].Name)) > 0 {
@@ -130,8 +131,8 @@ func (r *rehearsal) run(nodes []*NodePlan, window int, rule orderRule) {
 	}
 }
 
-// likeQueues puts together the nodes that take and give the same.
-func likeQueues(nodes []*NodePlan) [][]*NodePlan {
+// identicalQueues groups the nodes that remove and add the same capacity.
+func identicalQueues(nodes []*NodePlan) [][]*NodePlan {
 	var queues [][]*NodePlan
 	index := map[string]int{}
 	for _, n := range nodes {
@@ -145,7 +146,7 @@ func likeQueues(nodes []*NodePlan) [][]*NodePlan {
 	return queues
 }
 
-func (r *rehearsal) start(n *NodePlan) {
+func (r *simulation) start(n *NodePlan) {
 	r.started = append(r.started, *n)
 	if !n.Drain || n.Skipped {
 		return
@@ -157,20 +158,20 @@ func (r *rehearsal) start(n *NodePlan) {
 	}
 }
 
-// floors returns how low each kept resource fell, as a share of what is kept, the worst first.
-func (r *rehearsal) floors() []float64 {
-	var shares []float64
+// floors returns how low each kept resource fell, as a fraction of the amount kept, the worst first.
+func (r *simulation) floors() []float64 {
+	var fractions []float64
 	for name, kept := range r.kept {
-		shares = append(shares, min(1, float64(r.lowest[name])/float64(kept)))
+		fractions = append(fractions, min(1, float64(r.lowest[name])/float64(kept)))
 	}
-	slices.Sort(shares)
-	return shares
+	slices.Sort(fractions)
+	return fractions
 }
 
-func byName(*rehearsal, *NodePlan) [3]float64 { return [3]float64{} }
+func byName(*simulation, *NodePlan) [3]float64 { return [3]float64{} }
 
-// shallowestDip starts the node whose absence is felt least. It interleaves pools that trade resources.
-func shallowestDip(r *rehearsal, n *NodePlan) [3]float64 {
+// shallowestDip prefers the node whose drain lowers capacity least. It interleaves pools that trade resources.
+func shallowestDip(r *simulation, n *NodePlan) [3]float64 {
 	dip := math.Inf(1)
 	for name, amount := range n.takes {
 		if kept := r.kept[name]; kept > 0 {
@@ -180,17 +181,17 @@ func shallowestDip(r *rehearsal, n *NodePlan) [3]float64 {
 	return [3]float64{dip}
 }
 
-// gainersFirst is the best order where one resource is kept and nodes go one at
-// a time: those that return at least what they take, the smallest first, and
-// then the others, those that return the most first.
-func gainersFirst(r *rehearsal, n *NodePlan) [3]float64 {
+// gainersFirst is the best order if one resource is kept and nodes go one at a time.
+// Nodes that return at least what they remove go first, smallest first. The others
+// follow, starting with those that return the most.
+func gainersFirst(r *simulation, n *NodePlan) [3]float64 {
 	dip := shallowestDip(r, n)[0]
 	loses := false
 	returned := 0
 	for name, amount := range n.takes {
 		if r.kept[name] > 0 {
 			loses = loses || n.gives[name] < amount
-			returned = returned + n.gives[name]
+			returned += n.gives[name]
 		}
 	}
 	if !loses {

@@ -14,13 +14,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// An outcome is what the proposal predicts for like nodes, beyond their Target.
-// Saved plans hold it, so that the preflights can be run without the fleet.
+// An outcome is what the proposal predicts for identical nodes, beyond their Target.
+// Saved plans contain it, so that the preflights can run without the fleet.
 type outcome struct {
 	Model   string `json:"model"`
 	Product string `json:"product"`
 	GPUs    int    `json:"cards"`
-	// Geometry has an entry for each GPU, or is nil where that is unknown.
+	// Geometry has an entry for each GPU, or is nil if any is unknown.
 	Geometry  []gpu.Geometry  `json:"geometry"`
 	Devices   []outcomeDevice `json:"devices"`
 	Predicted bool            `json:"predicted"`
@@ -39,7 +39,7 @@ type outcomeDevice struct {
 	Class         string               `json:"class"`
 }
 
-// outcomeOf takes nil for a node that shows no GPU.
+// outcomeOf returns the outcome of a prediction. n is nil for a node that shows no GPU.
 func outcomeOf(n *allocation.Node) *outcome {
 	if n == nil {
 		return &outcome{Predicted: true}
@@ -67,45 +67,45 @@ func devicesOf(n *allocation.Node) []outcomeDevice {
 
 // geometryOf returns each GPU's geometry, or nil unless all are known.
 func geometryOf(n *allocation.Node) []gpu.Geometry {
-	var gpus []gpu.Geometry
-	for _, c := range n.GPUs {
-		if !c.Known {
+	var geometries []gpu.Geometry
+	for _, g := range n.GPUs {
+		if !g.Known {
 			return nil
 		}
-		gpus = append(gpus, c.Geometry)
+		geometries = append(geometries, g.Geometry)
 	}
-	return gpus
+	return geometries
 }
 
 func sameGeometry(a, b []gpu.Geometry) bool {
 	return slices.EqualFunc(a, b, func(a, b gpu.Geometry) bool { return (a == nil) == (b == nil) && a.String() == b.String() })
 }
 
-// sharesOf spells how the devices are shared, and leaves out those that are not.
-func sharesOf(devices []outcomeDevice) []string {
-	var shares []string
+// describeSharing describes how each shared device is shared, for comparison.
+func describeSharing(devices []outcomeDevice) []string {
+	var shared []string
 	for _, d := range devices {
 		if d.Sharing != "" {
-			shares = append(shares, fmt.Sprint(d.Profile, " ", d.Sharing, " ", d.Replicas))
+			shared = append(shared, fmt.Sprint(d.Profile, " ", d.Sharing, " ", d.Replicas))
 		}
 	}
-	return shares
+	return shared
 }
 
-// digestOf does not depend on the order of keys, or on how the file is laid out.
+// digestOf hashes a plugin config, ignoring key order and formatting.
 func digestOf(config *site.PluginConfig) string {
 	if config == nil {
 		return ""
 	}
-	// The plugin's file is a foreign value, and a tree always makes sound JSON.
+	// The config has no fixed schema, and a tree always encodes as valid JSON.
 	var tree any
 	_ = config.Source.Into(&tree)
 	sorted, _ := json.Marshal(tree)
 	return fmt.Sprintf("%x", sha256.Sum256(sorted))
 }
 
-// names returns what pods ask for the device by. For one that only claims can
-// reach, those are the names that Kubernetes gives its classes.
+// names returns the resource names by which pods request the device. For a device that
+// only claims can reach, these are the implicit resource names of its DeviceClasses.
 func (d outcomeDevice) names() []string {
 	if len(d.Resources) > 0 {
 		return d.Resources
@@ -129,7 +129,7 @@ func resourcesOf(devices []outcomeDevice) map[string]int {
 	return resources
 }
 
-// offeredToday returns what the node really publishes, by resource name.
+// offeredToday returns what the node really advertises, by resource name.
 func offeredToday(n *allocation.Node) map[string]int {
 	resources := map[string]int{}
 	maps.Copy(resources, n.Advertised.Plugin)

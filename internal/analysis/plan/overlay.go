@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// overlay returns base with the named nodes as they are in other. The result is
-// for what goes through all of an Allocation's nodes: it finds none by name.
+// overlay returns base with the named nodes taken from other. The result can only
+// be iterated: its Node method finds nothing by name.
 func overlay(base, other *allocation.Allocation, names map[string]bool) *allocation.Allocation {
 	s := *base.Site
 	s.Nodes = slices.Concat(
@@ -25,7 +25,7 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 	}
 	mixed := &allocation.Allocation{Site: &s}
 	for _, n := range base.Nodes {
-		// A pool without nodes is somewhere for a pod to go only if an autoscaler fills it.
+		// A pod can go to a pool without nodes only if an autoscaler fills it.
 		grows := n.Pool != nil && n.Pool.Rollout == site.Replace
 		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || grows {
 			mixed.Nodes = append(mixed.Nodes, part)

@@ -1,4 +1,4 @@
-// Package plan says, node by node, what it takes to bring a cluster to its fleet, and saves that.
+// Package plan works out, node by node, the changes that bring a cluster to its fleet, and saves them.
 package plan
 
 import (
@@ -13,11 +13,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Plan says what would change on a cluster and whom that would disturb. Its
-// JSON form is part of the command line's contract, and no list in it is null.
+// A Plan says what would change on a cluster and which workloads that would disturb.
+// Its JSON form is part of the command line's contract, and no list in it is null.
 type Plan struct {
 	Cluster string `json:"cluster"`
-	// Nodes are those that change, in the order in which to start them.
+	// Nodes are the nodes that change, in the order in which to start them.
 	Nodes []NodePlan `json:"nodes"`
 	// LeftOut counts the nodes that would change and that the filters leave out.
 	LeftOut      int           `json:"leftOut"`
@@ -26,19 +26,19 @@ type Plan struct {
 	Capacity []Capacity `json:"capacity"`
 	Renames  []Rename   `json:"renames"`
 
-	// Stranded are the evicted pods that no node could take afterwards, or has room for, and
-	// StrandedWorkloads the workloads that some node could run before.
+	// Stranded are the evicted pods that no node could take afterwards, or has room for.
+	// StrandedWorkloads are the workloads that some node can run today and none could afterwards.
 	Stranded          []string         `json:"stranded"`
 	StrandedWorkloads []string         `json:"strandedWorkloads"`
 	Budgets           []BlockingBudget `json:"blockingBudgets"`
 	FlagsNeeded       []PodFlag        `json:"consent"`
 
-	// Findings are the proposal's and the plan's own, which are all warnings.
+	// Findings are the proposal's findings, and the plan's own, which are all warnings.
 	Findings diag.Findings `json:"findings"`
-	// Refusals are the preflights that fail. With any, apply starts no node, and
-	// only carries on with the Resumable ones.
+	// Refusals are the preflights that fail. If there are any, apply starts no node,
+	// and only continues with the Resumable ones.
 	Refusals []Refusal `json:"refusals"`
-	// Notes are what to know of the change that no input can decide.
+	// Notes are things to know about the change that no input can confirm.
 	Notes []string `json:"notes"`
 
 	clusterUID              string
@@ -55,11 +55,11 @@ type NodePlan struct {
 	// Pool is empty for a node that leaves every pool.
 	Pool  string `json:"pool"`
 	Drain bool   `json:"drain"`
-	// Causes are why it is drained.
+	// Causes say why the node is drained.
 	Causes []Cause `json:"causes"`
-	// Steps are those that remain.
+	// Steps are the steps that remain.
 	Steps []rollout.Step `json:"steps"`
-	// Evicts are today's pods that the drain evicts, and Awaits those that it lets finish.
+	// Evicts are today's pods that the drain evicts, and Awaits are those that it waits for.
 	Evicts []string `json:"evicts"`
 	Awaits []string `json:"awaits"`
 
@@ -69,7 +69,7 @@ type NodePlan struct {
 	// UnderWay is set for a node with a journal, and Skipped for one that apply leaves alone.
 	UnderWay bool `json:"underWay"`
 	Skipped  bool `json:"skipped"`
-	// Why says what holds the node up, and Failure why an earlier run gave up on it.
+	// Why says what blocks the node. Failure says why an earlier run gave up on it.
 	Why     string           `json:"why"`
 	Failure *rollout.Failure `json:"failure,omitempty"`
 
@@ -78,30 +78,30 @@ type NodePlan struct {
 	outcome   *outcome
 	seen      rollout.Observed
 	drainList rollout.DrainList
-	// takes is the capacity that goes as it starts, and gives what comes as it ends.
+	// takes is the capacity removed when the node starts, and gives is the capacity added when it ends.
 	takes, gives levels
-	// unfit is set for a node that cannot be moved at all.
-	unfit bool
-	// held and spared are as in its Standing.
-	held, spared bool
+	// unmovable is set for a node that cannot be moved at all.
+	unmovable bool
+	// cordoned is set if an earlier run cordoned the node. spared is set for a busy node that only lacks devices, and is not drained.
+	cordoned, spared bool
 }
 
-// A NodeState is a node at one end of its change.
+// A NodeState is a node before or after its change.
 type NodeState struct {
 	Advertiser site.Advertiser   `json:"advertiser"`
 	Resources  map[string]int    `json:"resources"`
 	Labels     map[string]string `json:"labels"`
-	// Taints are the pool's.
+	// Taints are only those that belong to the pool.
 	Taints []corev1.Taint `json:"taints"`
 }
 
 // Options say which nodes to plan for, and how apply would be run.
 type Options struct {
-	// FleetInvalid is set where a part of the fleet could not be read. What is left is
-	// nobody's wish, so no node is planned, not even one that is under way.
+	// FleetInvalid is set if part of the fleet could not be read. The rest is not what the
+	// user meant, so no node is planned, not even one that is under way.
 	FleetInvalid bool
 	rollout.Options
-	// Nodes and Pools each narrow the plan, unless empty.
+	// Nodes and Pools each restrict the plan, unless empty.
 	Nodes, Pools []string
 	// Parallel is how many nodes are worked on at once. MaxUnavailable is how
 	// many may be cordoned, with 0 for no limit.
@@ -141,23 +141,24 @@ func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts
 	return p.Plan, nil
 }
 
-// HasChanges reports whether any node is not yet as the fleet says. Unless the
-// plan is for some nodes only, so does a resource that no node offers yet, which
-// may take nothing but a DeviceClass.
+// HasChanges reports whether any node is not yet as the fleet says. Unless the plan is
+// filtered, a DeviceClass that differs or a resource that no node offers yet also
+// counts, although installing a DeviceClass may be all that it needs.
 func (p *Plan) HasChanges() bool {
-	return len(p.Nodes) > 0 || slices.ContainsFunc(p.Replacements, func(r Replacement) bool { return len(r.Old) > 0 }) ||
-		!p.filtered && (p.classesDiffer || slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 }))
+	hasOldNodes := slices.ContainsFunc(p.Replacements, func(r Replacement) bool { return len(r.Old) > 0 })
+	hasNewResource := slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 })
+	return len(p.Nodes) > 0 || hasOldNodes || !p.filtered && (p.classesDiffer || hasNewResource)
 }
 
-// Targets returns where each node goes, in the order in which to start them.
+// Targets returns each node's target, in the order in which to start them.
 func (p *Plan) Targets() []rollout.Target { return p.targets(func(NodePlan) bool { return true }) }
 
-// Forecast returns what finds stranded pods while the plan is applied. It is nil if they are allowed.
+// Forecast returns the Forecast with which apply finds stranded pods. It is nil if they are allowed, or if no node is drained.
 func (p *Plan) Forecast() *Forecast { return p.forecast }
 
-// Resumable returns the targets of the nodes under way, which only a Refusal of their own target holds back.
+// Resumable returns the targets of the nodes that are under way. Only a Refusal of its own target blocks such a node.
 func (p *Plan) Resumable() []rollout.Target {
-	return p.targets(func(n NodePlan) bool { return n.resumes() && !n.unfit })
+	return p.targets(func(n NodePlan) bool { return n.resumes() && !n.unmovable })
 }
 
 func (p *Plan) targets(keep func(NodePlan) bool) []rollout.Target {
@@ -184,8 +185,9 @@ func (p *Plan) GateNodes() []string {
 	return names
 }
 
-// starts reports whether the preflights decide if the node is moved.
+// starts reports whether apply would start the node afresh, and so only if the preflights pass.
 func (n NodePlan) starts() bool { return !n.resumes() && !n.Skipped }
 
-// resumes is false for a node whose key was being renamed, and that now needs a drain.
-func (n NodePlan) resumes() bool { return n.UnderWay && (n.held || !n.Drain) }
+// resumes reports whether apply continues an earlier run on the node. It is false
+// if that run was only renaming a config key and the node now needs a drain.
+func (n NodePlan) resumes() bool { return n.UnderWay && (n.cordoned || !n.Drain) }

@@ -16,20 +16,20 @@ import (
 
 func TestPlanDrainsExactlyTheNodesWhoseDevicesChange(t *testing.T) {
 	var moves []string
-	for from := range sceneLayouts {
-		for to := range sceneLayouts {
+	for from := range sceneSetups {
+		for to := range sceneSetups {
 			moves = append(moves, from+"."+to+":"+from+">"+to)
 		}
 	}
 	s := newScene(t, moves...)
 	p := s.plan()
 	s.expect("refusals", p.Refusals, "[]")
-	if want := len(moves) - len(sceneLayouts); len(p.Nodes) != want {
+	if want := len(moves) - len(sceneSetups); len(p.Nodes) != want {
 		t.Errorf("%d nodes change, want %d", len(p.Nodes), want)
 	}
 	for _, n := range p.Nodes {
 		from, to, _ := strings.Cut(n.Name, ".")
-		drain, steps := sceneLayouts[from].family != sceneLayouts[to].family, []rollout.Step{rollout.Relabel}
+		drain, steps := sceneSetups[from].family != sceneSetups[to].family, []rollout.Step{rollout.Relabel}
 		if drain {
 			steps = rollout.Path()
 		}
@@ -49,8 +49,8 @@ func TestPlanCauses(t *testing.T) {
 		want       string
 	}{
 		{"another owner", "whole>dra", func(*scene) {}, "[advertiser]"},
-		{"the same slices from the other GPU", "first>second", func(*scene) {}, "[geometry]"},
-		{"the same shares by another strategy", "mps>timed", func(*scene) {}, "[sharing]"},
+		{"the same MIG devices from the other GPU", "first>second", func(*scene) {}, "[geometry]"},
+		{"the same replicas by another strategy", "mps>timed", func(*scene) {}, "[sharing]"},
 		{"a new MPS key under its clients", "mps>mps-again", func(s *scene) { s.pod("p", "n", "nvidia.com/gpu.shared") }, "[sharing]"},
 		{"a new MPS key beside other pods", "mps>mps-again", func(s *scene) { s.pod("p", "n", "") }, "[]"},
 		{"a NoSchedule taint", "whole>whole", taint(corev1.TaintEffectNoSchedule), "[]"},
@@ -59,15 +59,15 @@ func TestPlanCauses(t *testing.T) {
 			delete(s.nodes["n"].Labels, site.LabelPool)
 			delete(s.nodes["n"].Labels, site.LabelMIGConfig)
 		}, "[]"},
-		{"the plugin is down", "whole>whole", func(s *scene) { s.publish("n", site.Advertised{}) }, "[devices]"},
-		{"a stale slice", "whole>whole", func(s *scene) {
-			s.publish("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 2}, DRA: map[string]int{"": 2}})
+		{"the plugin is down", "whole>whole", func(s *scene) { s.advertise("n", site.Advertised{}) }, "[devices]"},
+		{"a stale ResourceSlice", "whole>whole", func(s *scene) {
+			s.advertise("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 2}, DRA: map[string]int{"": 2}})
 		}, "[devices]"},
 		{"a new key after a failed run", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGState] = "failed" }, "[unknown-geometry]"},
 		{"a new key during a run", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGState] = "pending" }, "[unknown-geometry]"},
 		{"two advertisers", "whole>whole", func(s *scene) { s.nodes["n"].Labels[site.LabelDRA] = "true" }, "[advertiser]"},
-		{"a new key for a cut that is not shown", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGConfig] = "lost" }, "[unknown-geometry]"},
-		{"a new key for shares that are not shown", "mps>mps-again", func(s *scene) { s.nodes["n"].Labels[site.LabelPluginConfig] = "lost" }, "[sharing]"},
+		{"a new key for a geometry that is not shown", "first>first-again", func(s *scene) { s.nodes["n"].Labels[site.LabelMIGConfig] = "lost" }, "[unknown-geometry]"},
+		{"a new key for sharing that is not shown", "mps>mps-again", func(s *scene) { s.nodes["n"].Labels[site.LabelPluginConfig] = "lost" }, "[sharing]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(t, "n:"+c.move)
@@ -84,7 +84,7 @@ func TestPlanCauses(t *testing.T) {
 func TestPlanReturnsANodeThatLeavesEveryPool(t *testing.T) {
 	s := newScene(t, "leaver:first", "stranger:whole")
 	delete(s.nodes["stranger"].Labels, site.LabelPool)
-	s.publish("stranger", site.Advertised{})
+	s.advertise("stranger", site.Advertised{})
 	p := s.plan()
 	s.expect("nodes", plannedNames(p), "[leaver]")
 	target := p.Nodes[0].Target
@@ -99,14 +99,14 @@ func TestPlanFindsANodeThatJoinedASelectorLater(t *testing.T) {
 	s.expect("nodes", plannedNames(s.plan()), "[new]")
 }
 
-func TestPlanSaysWhyANodeIsHeldUp(t *testing.T) {
+func TestPlanSaysWhatBlocksANode(t *testing.T) {
 	s := newScene(t, "a-cordoned:whole>dra", "b-upgrading:whole>whole", "c-begun:whole>dra")
 	s.pod("job", "c-begun", "nvidia.com/gpu").Annotations["gpufleet.dev/do-not-evict"] = "true"
 	s.pod("other", "a-cordoned", "nvidia.com/gpu")
 	s.begin("c-begun")
 	s.nodes["a-cordoned"].Spec.Unschedulable = true
 	s.nodes["b-upgrading"].Labels[site.LabelDriverUpgrade] = "drain-required"
-	s.publish("b-upgrading", site.Advertised{})
+	s.advertise("b-upgrading", site.Advertised{})
 	p := s.plan()
 	s.expect("findings", plannedRules(p), "[]")
 	s.expect("order", plannedNames(p), "[c-begun b-upgrading a-cordoned]")
@@ -190,7 +190,7 @@ func TestPlanAdoptsThePlatformsPluginAndPredictsNoMoreOfIt(t *testing.T) {
 func TestPlanSaysWhatTheInputLacks(t *testing.T) {
 	s := newScene(t, "a:dra>dra")
 	s.kinds = slices.DeleteFunc(s.kinds, func(kind string) bool { return kind == site.KindPod || kind == site.KindResourceSlice })
-	s.publish("a", site.Advertised{})
+	s.advertise("a", site.Advertised{})
 	s.expect("findings", plannedRules(s.plan()), "[drained-to-repair plan-incomplete plan-incomplete]")
 }
 

@@ -13,7 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A planner fills in a Plan, whether its aims come from a fleet or from a saved plan.
+// A planner fills in a Plan, whether the desired states come from a fleet or from a saved plan.
 type planner struct {
 	*Plan
 	observed *allocation.Allocation
@@ -24,11 +24,11 @@ type planner struct {
 	claims  map[string]*resourcev1.ResourceClaim
 	related *rollout.Related
 	losses  map[string]allocation.Loss
-	// refused finds a Refusal by its message.
+	// refused maps a message to its index in Refusals.
 	refused map[string]int
 }
 
-// An desired is where a node should be, whether or not it is there.
+// desired is the state that a node should be in, whether or not it already is.
 type desired struct {
 	rollout.Target
 	outcome *outcome
@@ -58,7 +58,7 @@ func newPlanner(observed *allocation.Allocation, opts Options) *planner {
 	return p
 }
 
-func (p *planner) see(name string) rollout.Observed {
+func (p *planner) observe(name string) rollout.Observed {
 	n := p.nodes[name]
 	if n == nil {
 		return rollout.Observed{}
@@ -74,60 +74,61 @@ func (p *planner) see(name string) rollout.Observed {
 	return o
 }
 
-// finish plans the nodes that are not at their aims. In end, all are.
-func (p *planner) finish(aims []desired, end *allocation.Allocation) {
+// finish plans the nodes that are not in their desired states. end is the prediction once all of them are.
+func (p *planner) finish(wanted []desired, end *allocation.Allocation) {
 	chosen := p.opts.filter()
 	leftOut := map[string]bool{}
-	for _, a := range aims {
-		seen := p.see(a.Node)
-		causes := causesOf(seen, p.observed.Node(a.Node), a)
+	for _, want := range wanted {
+		seen := p.observe(want.Node)
+		causes := causesOf(seen, p.observed.Node(want.Node), want)
 		if len(causes) > 0 {
-			a.Drain = true
-			a.Repair = slices.Equal(causes, []Cause{CauseDevices})
+			want.Drain = true
+			want.Repair = slices.Equal(causes, []Cause{CauseDevices})
 		}
-		p.markLost(&a, seen)
-		switch {
-		case seen.Settled(a.Target):
-		case chosen(seen.Node, a.Pool):
-			p.Nodes = append(p.Nodes, p.nodePlan(seen, a, causes))
-		default:
-			leftOut[a.Node] = true
+		p.markLost(&want, seen)
+		if seen.Settled(want.Target) {
+			continue
+		}
+		if chosen(seen.Node, want.Pool) {
+			p.Nodes = append(p.Nodes, p.nodePlan(seen, want, causes))
+		} else {
+			leftOut[want.Node] = true
 		}
 	}
 	p.LeftOut = len(leftOut)
 	end = p.withLostNodes(end)
-	p.measure(overlay(end, p.observed, leftOut))
-	p.disturb(end, leftOut)
+	p.computeCapacity(overlay(end, p.observed, leftOut))
+	p.findDisruptions(end, leftOut)
 	p.warnOfGaps()
 	p.preflight()
 	p.noteDRA()
 	p.Findings.Sort()
 }
 
-func (p *planner) nodePlan(seen rollout.Observed, a desired, causes []Cause) NodePlan {
-	standing := seen.Status(a.Target, p.opts.Options)
+func (p *planner) nodePlan(seen rollout.Observed, want desired, causes []Cause) NodePlan {
+	status := seen.Status(want.Target, p.opts.Options)
 	n := NodePlan{
-		Name: a.Node, Pool: a.Pool, Drain: a.Drain, Causes: causes, Steps: standing.Steps,
-		Before:   p.stateToday(seen, a.Taints),
-		After:    NodeState{a.Advertiser, a.outcome.resources(), a.Labels, a.Taints},
-		UnderWay: standing.UnderWay, Skipped: standing.Skipped, Why: standing.Why, Failure: standing.Failure,
-		Target: a.Target, held: standing.Held, spared: standing.Spared, outcome: a.outcome, seen: seen,
+		Name: want.Node, Pool: want.Pool, Drain: want.Drain, Causes: causes, Steps: status.Steps,
+		Before:   p.stateToday(seen, want.Taints),
+		After:    NodeState{want.Advertiser, want.outcome.resources(), want.Labels, want.Taints},
+		UnderWay: status.UnderWay, Skipped: status.Skipped, Why: status.Why, Failure: status.Failure,
+		Target: want.Target, cordoned: status.Held, spared: status.Spared, outcome: want.outcome, seen: seen,
 	}
-	if a.Lost != "" {
+	if want.Lost != "" {
 		n.staysAsItIs()
 	}
-	if !n.Skipped && !standing.Spared && slices.Contains(n.Steps, rollout.Drain) {
-		n.drainList = seen.DrainList(a.Target, p.opts.Options)
+	if !n.Skipped && !status.Spared && slices.Contains(n.Steps, rollout.Drain) {
+		n.drainList = seen.DrainList(want.Target, p.opts.Options)
 	}
-	if len(n.drainList.FlagsNeeded) > 0 && standing.Refused {
-		n.Why = "" // The plan lists all the consent that is missing, not each node's first.
+	if len(n.drainList.FlagsNeeded) > 0 && status.Refused {
+		n.Why = "" // Plan.FlagsNeeded lists every missing flag, and Why would name only the first.
 	}
 	n.Evicts = podNames(n.drainList.Evict)
 	n.Awaits = podNames(n.drainList.Await)
 	return n
 }
 
-// stateToday counts among the pool's taints those of wanted that the node already has.
+// stateToday returns the node's present state. A wanted taint that the node already has counts as one of the pool's.
 func (p *planner) stateToday(seen rollout.Observed, wanted []corev1.Taint) NodeState {
 	state := NodeState{
 		Advertiser: site.NoAdvertiser, Resources: map[string]int{},

@@ -23,15 +23,15 @@ type PodFlag struct {
 
 const ruleStranded = "stranded"
 
-// disturb finds whom the change would hurt. In end every node is at its aim,
-// which those that are left out or skipped will not reach.
-func (p *planner) disturb(end *allocation.Allocation, leftOut map[string]bool) {
+// findDisruptions finds the workloads that the change would hurt. end has every node in its
+// desired state, which the nodes that are left out or skipped will not reach.
+func (p *planner) findDisruptions(end *allocation.Allocation, leftOut map[string]bool) {
 	unmoved := maps.Clone(leftOut)
 	drained := map[string]rollout.Target{}
 	draining := sets.New[string]()
 	for _, n := range p.Nodes {
 		stays := n.Skipped || n.spared
-		// A node that has lost a GPU is in end as it is today.
+		// For a node that has lost a GPU, end already has today's state.
 		if stays && n.Target.Lost == "" {
 			unmoved[n.Name] = true
 		}
@@ -53,7 +53,7 @@ func (p *planner) disturb(end *allocation.Allocation, leftOut map[string]bool) {
 	p.warnOfUnseenJobs()
 }
 
-// findNeededFlags counts all the evictions of the plan against the retries of a Job.
+// findNeededFlags lists the pods whose eviction needs a flag. All of the plan's evictions count against a Job's retries.
 func (p *planner) findNeededFlags(draining sets.Set[string]) {
 	for _, n := range p.Nodes {
 		seen := n.seen
@@ -66,7 +66,7 @@ func (p *planner) findNeededFlags(draining sets.Set[string]) {
 	}
 }
 
-// warnOfUnseenJobs names the pods that only apply can decide on, as it reads their Jobs.
+// warnOfUnseenJobs warns of evicted pods whose Job is not in the input. Only apply, which reads the Job, can decide on them.
 func (p *planner) warnOfUnseenJobs() {
 	if p.opts.Force || p.observed.Site.Cluster.Live {
 		return
@@ -95,17 +95,18 @@ func (p *planner) strandPods(forecast *Forecast, draining sets.Set[string]) {
 			continue
 		}
 		for _, e := range forecast.evictees(n.seen, n.Target) {
-			if why := e.nowhere(); why != "" {
+			if why := e.whyUnschedulable(); why != "" {
 				stranded[why] = append(stranded[why], e)
 				continue
 			}
 			placeable = append(placeable, e)
-			if e.mayBeTied() {
+			if e.mayHaveLocalVolume() {
 				unsure = append(unsure, e)
 			}
 		}
 	}
-	if crowded := forecast.pack(needingRoom(placeable), draining, Moment{Observe: p.see}); len(crowded) > 0 {
+	crowded := forecast.pack(needingRoom(placeable), draining, Moment{Observe: p.observe})
+	if len(crowded) > 0 {
 		stranded[noRoom] = crowded
 	}
 	for _, why := range slices.Sorted(maps.Keys(stranded)) {
@@ -131,7 +132,7 @@ func podsAndNodes(evicted []*evictee) (pods, nodes []string) {
 	return sortedSet(pods), nodes
 }
 
-// strandWorkloads finds those whose next pod would stay Pending, whether or not they have one today.
+// strandWorkloads finds the workloads whose next pod would stay Pending, whether or not they have a pod today.
 func (p *planner) strandWorkloads(before, after *fit.Cluster) {
 	names := map[string][]string{}
 	first := map[string]diag.Pos{}

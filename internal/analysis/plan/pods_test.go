@@ -69,8 +69,8 @@ func TestPlanStrandsWorkloadsThatCouldRunBefore(t *testing.T) {
 	s.expect("refusals", p.Refusals, "[]")
 }
 
-func TestPlanFindsTheBudgetsThatWillBlock(t *testing.T) {
-	budget := func(name string, allowed int32, selector *metav1.LabelSelector) *policyv1.PodDisruptionBudget {
+func TestPlanFindsThePodDisruptionBudgetsThatWillBlock(t *testing.T) {
+	pdb := func(name string, allowed int32, selector *metav1.LabelSelector) *policyv1.PodDisruptionBudget {
 		return &policyv1.PodDisruptionBudget{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: name},
 			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: selector}, Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed},
@@ -87,11 +87,11 @@ func TestPlanFindsTheBudgetsThatWillBlock(t *testing.T) {
 	s.pod("gpu-1", "a", "nvidia.com/gpu")
 	s.pod("too-early", "a", "").Status.Phase = corev1.PodPending
 	s.pod("sick", "a", "").Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
-	lenient := budget("lenient", 0, app("s"))
+	lenient := pdb("lenient", 0, app("s"))
 	lenient.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
-	s.others = append(s.others, lenient, budget("tight", 0, app("t")), budget("loose", 1, app("l")), budget("gpu", 1, app("g")), budget("none", 0, nil), budget("one", 1, app("d")),
-		budget("two", 1, &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpIn, Values: []string{"d"}}}}))
-	s.expect("budgets", s.plan().Budgets, "[{ml/gpu is used up for good by stranded pods [ml/gpu-0 ml/gpu-1]}"+
+	s.others = append(s.others, lenient, pdb("tight", 0, app("t")), pdb("loose", 1, app("l")), pdb("gpu", 1, app("g")), pdb("none", 0, nil), pdb("one", 1, app("d")),
+		pdb("two", 1, &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpIn, Values: []string{"d"}}}}))
+	s.expect("PodDisruptionBudgets", s.plan().Budgets, "[{ml/gpu is used up for good by stranded pods [ml/gpu-0 ml/gpu-1]}"+
 		" {ml/one overlaps another [ml/double]} {ml/tight allows no disruption [ml/tight]}"+
 		" {ml/two overlaps another [ml/double]}]")
 }
@@ -103,7 +103,7 @@ func TestPlanCountsOnlyRoomThatIsThere(t *testing.T) {
 		want    string
 	}{
 		{"a free GPU", func(*scene) {}, "[]"},
-		{"its plugin is down", func(s *scene) { s.publish("b", site.Advertised{}) }, "[ml/p]"},
+		{"its plugin is down", func(s *scene) { s.advertise("b", site.Advertised{}) }, "[ml/p]"},
 		{"it is cordoned", func(s *scene) { s.nodes["b"].Spec.Unschedulable = true }, "[ml/p]"},
 		{"it is full", func(s *scene) { s.pod("q", "b", "nvidia.com/gpu") }, "[ml/p]"},
 		{"it is full, in a node group", func(s *scene) {

@@ -16,7 +16,7 @@ type Refusal struct {
 	Check   Check  `json:"check"`
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
-	// Nodes are those that it is about. It holds back the others too.
+	// Nodes are the nodes that cause the refusal. It blocks all other nodes too.
 	Nodes []string `json:"nodes"`
 }
 
@@ -30,12 +30,12 @@ func (r Refusal) String() string {
 // A Check is a kind of preflight.
 type Check string
 
-// The preflights that the Sites decide.
+// The preflights that need only the input.
 const (
 	CheckFindings Check = "findings"
 	CheckJournal  Check = "journal"
 	CheckTarget   Check = "target"
-	// CheckInstalled fails until the widened render is installed.
+	// CheckInstalled fails until the render that has both the old and the new config is installed.
 	CheckInstalled Check = "installed"
 	CheckStranded  Check = "stranded"
 	CheckFlags     Check = "consent"
@@ -43,12 +43,12 @@ const (
 	CheckStale Check = "stale"
 )
 
-// refuse adds the nodes to the Refusal that says the same, if there is one.
+// refuse records a Refusal, or adds the nodes to an existing one with the same message.
 func (p *planner) refuse(check Check, message, fix string, nodes ...string) {
 	i, has := p.refused[message]
 	if !has {
 		i = len(p.Refusals)
-		p.refused[message] = len(p.Refusals)
+		p.refused[message] = i
 		p.Refusals = append(p.Refusals, Refusal{Check: check, Message: message, Fix: fix})
 	}
 	p.Refusals[i].Nodes = append(p.Refusals[i].Nodes, nodes...)
@@ -84,10 +84,11 @@ func (p *planner) checkNode(n *NodePlan) {
 	default:
 		return
 	}
-	n.unfit = true
+	n.unmovable = true
 }
 
-// predictable takes a platform's plugin to go on as it does today, and to start on whole GPUs.
+// predictable reports whether the node's devices can be predicted. A platform's own plugin
+// is assumed to keep doing what it does today, or to start with whole GPUs.
 func (n *NodePlan) predictable() bool {
 	if n.Target.Advertiser != site.External {
 		return n.outcome.Predicted

@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// preflightCases each break one thing that node n needs. Saved plans are held to them too.
+// preflightCases each break one thing that node n needs. Saved plans are tested with them too.
 var preflightCases = []struct {
 	name, move string
 	arrange    func(*scene)
@@ -68,7 +68,7 @@ func TestPlanRefusesWhatANodeLacks(t *testing.T) {
 	}
 }
 
-func TestPlanReportsEveryRefusalAndNoneHoldsBackAResume(t *testing.T) {
+func TestPlanReportsEveryRefusalAndNoneBlocksAResume(t *testing.T) {
 	s := newScene(t, "a:whole>dra", "b:whole>dra", "c:whole>dra")
 	s.begin("b")
 	s.nodes["c"].Annotations[site.AnnotationJournal] = `{"version": 99}`
@@ -89,7 +89,7 @@ func TestPlanReportsEveryRefusalAndNoneHoldsBackAResume(t *testing.T) {
 		t.Errorf("resumable: %v", resumable)
 	}
 	s.opts.AllowStranded, s.opts.Force, s.opts.DeleteEmptyDirData = true, true, true
-	s.expect("refusals with consent", summary(), "[findings[] journal[c] installed[a]]")
+	s.expect("refusals with the flags", summary(), "[findings[] journal[c] installed[a]]")
 }
 
 func TestPlanNamesTheNodesThatNeedTheGate(t *testing.T) {

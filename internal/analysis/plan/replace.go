@@ -13,13 +13,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// A Replacement is a pool whose nodes are born with their labels, and never relabelled.
+// A Replacement is a pool whose nodes are created with their labels, and are never relabelled.
 type Replacement struct {
 	Pool string `json:"pool"`
 	// Labels and Taints are what the pool's node template needs.
 	Labels map[string]string `json:"labels"`
 	Taints []corev1.Taint    `json:"taints"`
-	// Old are the nodes that lack them, and Current counts the others.
+	// Old are the nodes that lack those labels or taints, and Current counts the others.
 	Old     []string `json:"old"`
 	Current int      `json:"current"`
 }
@@ -34,11 +34,12 @@ func (p *planner) replace(proposed *allocation.Allocation) {
 		maps.Copy(r.Labels, pool.Labels)
 		chosen := p.opts.filter()
 		for _, n := range members[pool.Name] {
-			switch {
-			case !chosen(n.Node, pool.Name):
-			case createdInto(n, pool):
+			if !chosen(n.Node, pool.Name) {
+				continue
+			}
+			if matchesPool(n, pool) {
 				r.Current++
-			default:
+			} else {
 				r.Old = append(r.Old, n.Name)
 			}
 		}
@@ -57,8 +58,8 @@ func (p *planner) members(proposed *allocation.Allocation) map[string][]*site.No
 	return members
 }
 
-// createdInto asks for no record of the taints, which only apply writes.
-func createdInto(n *site.Node, pool *site.Pool) bool {
+// matchesPool reports whether a node has the pool's labels and taints. It ignores the taints annotation, which only apply writes.
+func matchesPool(n *site.Node, pool *site.Pool) bool {
 	moved := n.InPool(pool)
 	return maps.Equal(ownedLabels(n.Node), ownedLabels(moved.Node)) && slices.Equal(n.Spec.Taints, moved.Spec.Taints)
 }
@@ -69,7 +70,7 @@ func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 		if pool.Rollout == site.Replace || plainPool(pool) {
 			continue
 		}
-		if evidence, nodes := p.nodeGroup(pool, members[pool.Name]); evidence != nil {
+		if evidence, nodes := p.nodeGroupEvidence(pool, members[pool.Name]); evidence != nil {
 			f := warning("autoscaled-in-place", "set rollout: replace, and put the labels that plan then prints into the node template",
 				"pool %s is changed in place, and its nodes are made from a template: each new one will serve without the pool's labels until apply runs again", pool.Name)
 			f.Pos = pool.Pos
@@ -79,14 +80,14 @@ func (p *planner) warnOfAutoscalers(proposed *allocation.Allocation) {
 	}
 }
 
-// plainPool reports whether a node that is born without the pool's labels serves just as its others do.
+// plainPool reports whether a node created without the pool's labels would work just like the pool's other nodes.
 func plainPool(pool *site.Pool) bool {
-	layout := pool.Labels[site.LabelMIGConfig]
-	return pool.Advertiser != site.DRA && len(pool.Taints) == 0 && pool.Labels[site.LabelPluginConfig] == "" && (layout == "" || layout == site.AllDisabled)
+	migConfig := pool.Labels[site.LabelMIGConfig]
+	return pool.Advertiser != site.DRA && len(pool.Taints) == 0 && pool.Labels[site.LabelPluginConfig] == "" && (migConfig == "" || migConfig == site.AllDisabled)
 }
 
-// nodeGroup returns what shows that an autoscaler or a cloud makes the pool's nodes, or nil.
-func (p *planner) nodeGroup(pool *site.Pool, members []*site.Node) (evidence *diag.Note, nodes []string) {
+// nodeGroupEvidence returns evidence that an autoscaler or a cloud creates the pool's nodes, or nil.
+func (p *planner) nodeGroupEvidence(pool *site.Pool, members []*site.Node) (evidence *diag.Note, nodes []string) {
 	for _, n := range members {
 		key, group := autoscaler.NodeGroup(n.Labels)
 		if key == "" {
@@ -98,8 +99,8 @@ func (p *planner) nodeGroup(pool *site.Pool, members []*site.Node) (evidence *di
 		}
 	}
 	for _, t := range p.observed.Site.Cluster.NodeTemplates {
-		created := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
-		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(created) {
+		nodeLabels := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
+		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(nodeLabels) {
 			evidence = new(diag.Notef(t.Pos, "NodePool %s makes nodes that the pool selects", t.Name))
 		}
 	}

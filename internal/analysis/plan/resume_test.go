@@ -15,19 +15,19 @@ import (
 )
 
 func TestRollingBackAFirstMoveRestoresTheNodesOwnLabels(t *testing.T) {
-	for _, layout := range []string{"sevenths", "mps", "whole"} {
-		s := newScene(t, "n:"+layout+">dra", "m:whole>whole")
+	for _, setup := range []string{"sevenths", "mps", "whole"} {
+		s := newScene(t, "n:"+setup+">dra", "m:whole>whole")
 		delete(s.nodes["n"].Labels, site.LabelPool)
 		s.pod("p", "n", "nvidia.com/gpu")
 		s.expect("first step", s.advance(s.node(s.plan(), "n").Target).Step, "cordon")
 		delete(s.pools, "dra")
-		n, want := s.node(s.plan(), "n"), sceneLabels(layout)
+		n, want := s.node(s.plan(), "n"), sceneLabels(setup)
 		delete(want, site.LabelPool)
-		s.expect(layout, []any{n.Target.Labels, n.Evicts}, fmt.Sprint([]any{want, []string{}}))
+		s.expect(setup, []any{n.Target.Labels, n.Evicts}, fmt.Sprint([]any{want, []string{}}))
 	}
 }
 
-func TestAHeldNodeIsNotDrainedForATargetThatIsNotInstalled(t *testing.T) {
+func TestACordonedNodeIsNotDrainedForATargetThatIsNotInstalled(t *testing.T) {
 	s := newScene(t, "n:whole>dra")
 	s.begin("n")
 	delete(s.pools, "dra")
@@ -55,7 +55,7 @@ func TestARenamedNodeThatNeedsADrainPassesThePreflights(t *testing.T) {
 
 func TestABusyNodeThatLacksDevicesIsDrainedOnlyByName(t *testing.T) {
 	s := newScene(t, "n:whole>whole")
-	s.publish("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 1}})
+	s.advertise("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 1}})
 	s.pod("p", "n", "nvidia.com/gpu")
 	p := s.plan()
 	s.expect("unnamed", []any{p.Nodes[0].Evicts, plannedRules(p)}, "[[] []]")
@@ -66,7 +66,7 @@ func TestABusyNodeThatLacksDevicesIsDrainedOnlyByName(t *testing.T) {
 	p = s.plan()
 	s.expect("named", []any{p.Nodes[0].Evicts, plannedRules(p)}, "[[ml/p] [drained-to-repair]]")
 	s.opts.Named = false
-	s.publish("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 1}, DRA: map[string]int{"": 2}})
+	s.advertise("n", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 1}, DRA: map[string]int{"": 2}})
 	s.expect("with another owner's devices", s.plan().Nodes[0].Evicts, "[ml/p]")
 }
 
@@ -87,14 +87,14 @@ func (s *scene) advance(want rollout.Target) rollout.Action {
 	return a
 }
 
-func TestARenamedKeyThatCutsTheCardsAfterAllIsNoSuccess(t *testing.T) {
+func TestARenamedKeyThatRepartitionsTheGPUsAfterAllIsNoSuccess(t *testing.T) {
 	for _, busy := range []string{"pending", "rebooting"} {
 		s := newScene(t, "n:first>first-again")
 		want := s.plan().Nodes[0].Target
 		s.advance(want)
 		s.nodes["n"].Labels[site.LabelMIGState] = busy
 		s.advance(want)
-		// The kubelet plugin goes on publishing the slices that it found when it started.
+		// The kubelet plugin goes on publishing the MIG devices that it found when it started.
 		s.nodes["n"].Labels[site.LabelMIGState] = "success"
 		if a := s.advance(want); a.Verb != rollout.Fail {
 			t.Errorf("after %s: %v", busy, a)
@@ -113,6 +113,6 @@ func TestARenamedKeyIsNotReleasedWithoutItsDevices(t *testing.T) {
 	want := s.plan().Nodes[0].Target
 	s.advance(want)
 	s.nodes["n"].Labels[site.LabelMIGState] = "success"
-	s.publish("n", site.Advertised{DRA: map[string]int{"": 2}})
+	s.advertise("n", site.Advertised{DRA: map[string]int{"": 2}})
 	s.expect("action", s.advance(want), "waits for the node to advertise 1 whole by DRA, 2 3g.72gb by DRA (it advertises 2 whole by DRA)")
 }

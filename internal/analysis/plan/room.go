@@ -17,36 +17,36 @@ import (
 // noRoom is why the pods that pack returns are stranded.
 const noRoom = "the nodes that could take them are full, cordoned or NotReady"
 
-// A packing looks for room for evicted pods, beside those that stay.
+// A packing looks for room for evicted pods, beside the pods that stay.
 type packing struct {
 	*Forecast
 	now Moment
 	// draining are the nodes whose pods leave.
 	draining sets.Set[string]
 	hosts    map[string]*host
-	// tries is how many more nodes the search may offer a pod to.
+	// tries is how many more placements the search may attempt.
 	tries int
 }
 
-// A mover is an evictee in a packing.
+// A mover is an evictee with the nodes that it could move to.
 type mover struct {
 	*evictee
-	// nodes suit it, whether or not they have room. There are choices of them.
+	// nodes are those that suit the pod, whether or not they have room. choices counts them.
 	nodes   [][]string
 	choices int
-	// gpus is how many devices it asks for.
+	// gpus is how many devices the pod asks for.
 	gpus int64
 }
 
-// mostTries bounds the search to a fraction of a second. Packing is a hard problem.
-const mostTries = 500_000
+// maxTries bounds the search to a fraction of a second, since bin packing is NP-hard.
+const maxTries = 500_000
 
-// pack returns the pods for which it finds no room. The scheduler may do worse,
-// as it places one pod at a time, so apply looks again before each cordon.
+// pack returns the pods for which it finds no room. The scheduler may do worse, because
+// it places one pod at a time, so apply checks again before each cordon.
 func (f *Forecast) pack(evicted []*evictee, draining sets.Set[string], now Moment) []*evictee {
 	movers := moversOf(evicted)
 	fresh := func() *packing {
-		return &packing{Forecast: f, now: now, draining: draining, hosts: map[string]*host{}, tries: mostTries}
+		return &packing{Forecast: f, now: now, draining: draining, hosts: map[string]*host{}, tries: maxTries}
 	}
 	unplaced := fresh().firstFit(movers)
 	if len(unplaced) > 0 && fresh().search(movers) {
@@ -55,11 +55,11 @@ func (f *Forecast) pack(evicted []*evictee, draining sets.Set[string], now Momen
 	return unplaced
 }
 
-// moversOf puts first the pods with the fewest nodes to choose from, and among them the largest.
+// moversOf sorts the pods: those with the fewest nodes to choose from first, and among them the largest.
 func moversOf(evicted []*evictee) []*mover {
 	movers := make([]*mover, len(evicted))
 	for i, e := range evicted {
-		m := &mover{evictee: e, nodes: e.cluster.Hosts(e.pod.Namespace, e.tied)}
+		m := &mover{evictee: e, nodes: e.cluster.Hosts(e.pod.Namespace, e.specWithVolumes)}
 		for _, identical := range m.nodes {
 			m.choices += len(identical)
 		}
@@ -80,7 +80,7 @@ func (k *packing) firstFit(movers []*mover) (unplaced []*evictee) {
 	for _, m := range movers {
 		home := m.pod.Spec.NodeName
 		suits := home != "" && slices.ContainsFunc(m.nodes, func(identical []string) bool { return slices.Contains(identical, home) })
-		if !suits || !k.host(home).admit(&m.tenant) {
+		if !suits || !k.host(home).admit(&m.footprint) {
 			displaced = append(displaced, m)
 		}
 	}
@@ -94,7 +94,7 @@ func (k *packing) firstFit(movers []*mover) (unplaced []*evictee) {
 
 func (k *packing) place(m *mover) bool {
 	for h := range k.candidates(m) {
-		if h.admit(&m.tenant) {
+		if h.admit(&m.footprint) {
 			return true
 		}
 	}
@@ -112,7 +112,7 @@ func (k *packing) search(movers []*mover) bool {
 		if k.tries < 0 {
 			return false
 		}
-		if !h.admit(&m.tenant) {
+		if !h.admit(&m.footprint) {
 			continue
 		}
 		if k.search(movers[1:]) {
@@ -128,7 +128,7 @@ func (k *packing) candidates(m *mover) iter.Seq[*host] {
 		for _, identical := range m.nodes {
 			for _, name := range identical {
 				h := k.host(name)
-				if (name == m.pod.Spec.NodeName || h.opensTo(m.pod)) && !yield(h) {
+				if (name == m.pod.Spec.NodeName || h.accepts(m.pod)) && !yield(h) {
 					return
 				}
 			}
@@ -136,7 +136,7 @@ func (k *packing) candidates(m *mover) iter.Seq[*host] {
 	}
 }
 
-// host observes a node only once a pod is offered to it.
+// host returns the room on a node. It observes the node lazily, when a pod is first offered to it.
 func (k *packing) host(name string) *host {
 	if k.hosts[name] == nil {
 		k.hosts[name] = k.newHost(name)
@@ -147,7 +147,7 @@ func (k *packing) host(name string) *host {
 func (k *packing) newHost(name string) *host {
 	future := k.nodes[name]
 	if name == "" || future.autoscaled {
-		return &host{endless: true}
+		return &host{unlimited: true}
 	}
 	seen := k.now.Observe(name)
 	if seen.Node == nil {
@@ -165,7 +165,7 @@ func (k *packing) newHost(name string) *host {
 			h.newTaints = append(h.newTaints, taint)
 		}
 	}
-	h.stock(seen, future.group, drained, k.slicesRead)
+	h.addCapacity(seen, future.group, drained, k.slicesRead)
 
 	var leaving []*corev1.Pod
 	if drained && k.draining.Has(name) {
@@ -179,9 +179,9 @@ func (k *packing) newHost(name string) *host {
 		}
 		claims := k.claimsOf(p, seen.Claims)
 		for i := range claims {
-			claims[i].next = cmp.Or(claims[i].held, claims[i].next)
+			claims[i].next = cmp.Or(claims[i].current, claims[i].next)
 		}
-		t := k.tenant(p, claims, counted)
+		t := k.footprint(p, claims, counted)
 		h.keep(&t)
 	}
 	return h

@@ -23,8 +23,8 @@ const (
 	savedFormat = 1
 )
 
-// A Saved is a plan as a file holds it: the targets, the state that they were
-// planned from, and what the preflights need in place of the fleet.
+// A Saved is a plan read from a file. It contains the targets, the state that they were
+// planned from, and what the preflights need instead of the fleet.
 type Saved struct{ file savedFile }
 
 type savedFile struct {
@@ -33,9 +33,9 @@ type savedFile struct {
 	Cluster string `json:"cluster"`
 	// ClusterUID is the UID of the namespace kube-system.
 	ClusterUID string `json:"clusterUID"`
-	// RenamedFrom is the other name that the cluster recorded when a fleet tied to it was planned.
+	// RenamedFrom is the name that the cluster had recorded at planning time, if that differed from Cluster.
 	RenamedFrom string `json:"renamedFrom,omitempty"`
-	// UntiedFile is the cluster's file in the fleet, as it was named, if that lacked the UID.
+	// UntiedFile is the path of the cluster's file in the fleet, as the user gave it, if that file lacked the UID.
 	UntiedFile string        `json:"untiedFile,omitempty"`
 	Evict      string        `json:"evict"`
 	Nodes      []savedNode   `json:"nodes"`
@@ -47,13 +47,14 @@ type savedNode struct {
 	rollout.Target
 	// Outcome is an index into Outcomes.
 	Outcome int `json:"outcome"`
-	// FromPool, FromTaints and UnderWay are, with Target.From, how the node was when planned.
+	// FromPool, FromTaints and UnderWay, with Target.From, are the node's state at planning time.
 	FromPool   string         `json:"fromPool"`
 	FromTaints []corev1.Taint `json:"fromTaints"`
 	UnderWay   bool           `json:"underWay"`
 }
 
-// Save returns the plan as a file that ReadSaved reads. untiedFile is for apply to tie, and may be empty.
+// Save returns the plan as a file that ReadSaved reads. untiedFile, if not empty, is the fleet
+// file into which apply should write the cluster's UID.
 func (p *Plan) Save(untiedFile string) ([]byte, error) {
 	switch {
 	case p.Findings.HasErrors():
@@ -90,7 +91,8 @@ func ReadSaved(data []byte) (*Saved, error) {
 		Kind   string `json:"kind"`
 		Format int    `json:"format"`
 	}
-	switch err := json.Unmarshal(data, &head); {
+	err := json.Unmarshal(data, &head)
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("not a saved plan: %w", input.ExplainJSON(data, err))
 	case head.Kind != savedKind || head.Format < 1:
@@ -101,7 +103,7 @@ func ReadSaved(data []byte) (*Saved, error) {
 	var s Saved
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&s.file)
+	err = decoder.Decode(&s.file)
 	if err == nil {
 		err = s.file.validate()
 	}
@@ -137,7 +139,7 @@ func (f savedFile) validate() error {
 	return nil
 }
 
-// namesClusterFile keeps a plan from having apply write to any other file.
+// namesClusterFile reports whether UntiedFile is the cluster's file in a fleet. A plan must not make apply write to any other file.
 func (f savedFile) namesClusterFile() bool {
 	dir, name := path.Split("/" + f.UntiedFile)
 	inFleet := strings.HasSuffix(dir, "/fleet/") || strings.HasSuffix(dir, "/fleet/hubs/")
@@ -163,10 +165,10 @@ func (n savedNode) validate(outcomes int) error {
 	return nil
 }
 
-// UntiedFile returns what Save was given.
+// UntiedFile returns the path that was passed to Save.
 func (s *Saved) UntiedFile() string { return filepath.FromSlash(s.file.UntiedFile) }
 
-// Evict returns the mode that the plan was made with. Plan refuses one that evicts more.
+// Evict returns the eviction mode that the plan was made with. Plan rejects a mode that evicts more.
 func (s *Saved) Evict() rollout.EvictMode {
 	var mode rollout.EvictMode
 	_ = mode.Set(s.file.Evict) // ReadSaved has checked it.

@@ -14,10 +14,10 @@ import (
 
 const fixReplan = "make a new plan"
 
-// Plan returns what is left of the saved plan on the cluster as it is now, with
-// every preflight run afresh. A node that has changed since, other than by this
-// plan, is left out and gives a Refusal; so does the wrong cluster, with no
-// nodes at all. An error is a misuse of the options.
+// Plan returns what remains of the saved plan on the cluster as it is now, and runs every
+// preflight again. A node that something other than this plan has changed is left out
+// with a Refusal. The wrong cluster gives a Refusal and no nodes at all. An error
+// means that the options are invalid.
 func (s *Saved) Plan(observed *allocation.Allocation, opts Options) (*Plan, error) {
 	p := newPlanner(observed, opts)
 	p.Cluster = s.file.Cluster
@@ -43,13 +43,13 @@ func (s *Saved) Plan(observed *allocation.Allocation, opts Options) (*Plan, erro
 		return nil, err
 	}
 	p.losses = lossesSince(s.file, observed)
-	aims := p.freshAims(s.file)
-	p.finish(aims, p.endOf(aims))
+	wanted := p.stillWanted(s.file)
+	p.finish(wanted, p.endOf(wanted))
 	return p.Plan, nil
 }
 
-func (p *planner) freshAims(f savedFile) []desired {
-	var aims []desired
+func (p *planner) stillWanted(f savedFile) []desired {
+	var wanted []desired
 	var gone []string
 	begun := false
 	for _, n := range f.Nodes {
@@ -57,39 +57,39 @@ func (p *planner) freshAims(f savedFile) []desired {
 			gone = append(gone, n.Node)
 			continue
 		}
-		a := desired{n.Target, f.Outcomes[n.Outcome]}
-		seen := p.see(n.Node)
+		want := desired{n.Target, f.Outcomes[n.Outcome]}
+		seen := p.observe(n.Node)
 		_, lost := p.losses[n.Node]
-		if change := n.changeSince(seen, p.observed.Node(n.Node), a, lost || n.Lost != ""); change != "" {
+		if change := n.changeSince(seen, p.observed.Node(n.Node), want, lost || n.Lost != ""); change != "" {
 			p.refuse(CheckStale, "the plan is stale: "+change, fixReplan, n.Node)
 			continue
 		}
 		_, underWay := seen.Node.Annotations[site.AnnotationJournal]
 		begun = begun || underWay || seen.Settled(n.Target)
-		aims = append(aims, a)
+		wanted = append(wanted, want)
 	}
-	// A run passes over a node that is deleted midway, and so must its resumption.
+	// A run skips a node that is deleted midway, so a resumed run must too.
 	if len(gone) > 0 && !begun {
 		p.refuse(CheckStale, "the plan is stale: a node was deleted", fixReplan, gone...)
 	}
-	return aims
+	return wanted
 }
 
-// changeSince says what has happened to the node that this plan did not do, or returns "".
-func (n savedNode) changeSince(seen rollout.Observed, was *allocation.Node, a desired, skipped bool) string {
+// changeSince describes a change to the node that this plan did not make, or returns "".
+func (n savedNode) changeSince(seen rollout.Observed, was *allocation.Node, want desired, skipped bool) string {
 	journal, err := rollout.ReadJournal(seen.Node)
 	switch {
 	case seen.Node.UID != n.UID:
 		return "a new node has taken the name of an old one"
 	case err != nil:
-		return "" // The preflights refuse over it.
-	case journal != nil && !n.leadsThrough(seen, journal):
+		return "" // The preflights report an unreadable journal.
+	case journal != nil && !n.couldHaveCaused(seen, journal):
 		return "another change is under way"
 	case journal != nil:
 		return ""
 	case !seen.Relabelled(n.Target) && !n.untouched(seen.Node):
 		return "labels or taints have changed"
-	case !n.Drain && !skipped && len(causesOf(seen, was, a)) > 0:
+	case !n.Drain && !skipped && len(causesOf(seen, was, want)) > 0:
 		return "a node that needed no drain now does"
 	}
 	return ""
@@ -99,24 +99,24 @@ func (n savedNode) untouched(now *corev1.Node) bool {
 	return maps.Equal(rollout.SteeringLabels(now.Labels), n.From) && now.Labels[site.LabelPool] == n.FromPool && sameTaints(poolTaints(now), n.FromTaints)
 }
 
-// leadsThrough reports whether this plan can have put the node where it stands.
-func (n savedNode) leadsThrough(seen rollout.Observed, j *rollout.Journal) bool {
+// couldHaveCaused reports whether this plan could have produced the node's journal and labels.
+func (n savedNode) couldHaveCaused(seen rollout.Observed, j *rollout.Journal) bool {
 	setOut := n.UnderWay || maps.Equal(j.Before.Labels, n.From) || maps.Equal(j.Before.Labels, rollout.SteeringLabels(n.Labels))
 	configured := seen.Labelled(n.Target, rollout.ConfigLabels) || seen.Labelled(rollout.Target{Labels: n.From}, rollout.ConfigLabels)
 	return setOut && configured && (n.Drain || !j.OwesDrain())
 }
 
-// endOf returns the observed Allocation with the nodes at their aims.
-func (p *planner) endOf(aims []desired) *allocation.Allocation {
-	trial, desiredOf := p.try(aims)
+// endOf returns the observed Allocation with the nodes in their desired states.
+func (p *planner) endOf(wanted []desired) *allocation.Allocation {
+	trial, desiredOf := p.predictInstalled(wanted)
 	moved := map[string]bool{}
 	for i, n := range trial.Nodes {
-		a := desiredOf[i]
-		// What the cluster lacks is refused once, and should not also strand pods.
-		n.Advertiser = a.Advertiser
-		n.Predicted = a.outcome.Predicted
+		want := desiredOf[i]
+		// Use the saved outcome: a missing install is already a Refusal, and should not also strand pods.
+		n.Advertiser = want.Advertiser
+		n.Predicted = want.outcome.Predicted
 		n.Devices = nil
-		for _, d := range a.outcome.Devices {
+		for _, d := range want.outcome.Devices {
 			n.Devices = append(n.Devices, allocation.Device{
 				Profile: d.Profile, Count: d.Count, Replicas: d.Replicas, Sharing: d.Sharing,
 				Resources: d.Resources, DeviceClasses: d.DeviceClasses, Class: d.Class,
@@ -125,7 +125,7 @@ func (p *planner) endOf(aims []desired) *allocation.Allocation {
 		maps.Copy(moved, setOf(n.Names))
 	}
 	for i, n := range trial.Site.Nodes {
-		trial.Site.Nodes[i] = released(n)
+		trial.Site.Nodes[i] = withoutRolloutMarks(n)
 	}
 	trial.Site.DeviceClasses = slices.Clone(trial.Site.DeviceClasses)
 	for _, c := range p.classes {

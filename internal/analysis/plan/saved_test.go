@@ -33,9 +33,9 @@ func (s *scene) resume(data []byte) *plan.Plan {
 
 func TestSavedPlanGivesWhatTheFleetGives(t *testing.T) {
 	var moves []string
-	for from := range sceneLayouts {
+	for from := range sceneSetups {
 		moves = append(moves, from+":"+from)
-		for to := range sceneLayouts {
+		for to := range sceneSetups {
 			moves = append(moves, from+"."+to+":"+from+">"+to)
 		}
 	}
@@ -78,7 +78,7 @@ func TestSavedPlanIsStaleOnlyForChangesThatMatter(t *testing.T) {
 			s.put("c", "plain")
 			s.begin("b")
 			s.nodes["b"].Labels[site.LabelDeployPlugin] = "false"
-			s.publish("b", site.Advertised{})
+			s.advertise("b", site.Advertised{})
 		}, "[b]", ""},
 		{"a node deleted midway", func(s *scene) { s.put("a", "dra"); delete(s.nodes, "b") }, "[c]", ""},
 		{"a node deleted before", func(s *scene) { delete(s.nodes, "b") }, "[c a]", "a node was deleted (b)"},
@@ -92,8 +92,8 @@ func TestSavedPlanIsStaleOnlyForChangesThatMatter(t *testing.T) {
 			s.begin("a")
 			delete(s.nodes["a"].Labels, site.LabelPluginConfig)
 		}, "[c b]", "another change is under way (a)"},
-		{"a cordon that the plan did not call for", func(s *scene) { s.publish("c", site.Advertised{}); s.begin("c") }, "[a b]", "another change is under way (c)"},
-		{"a drain that was not shown", func(s *scene) { s.publish("c", site.Advertised{}) }, "[a b]", "a node that needed no drain now does (c)"},
+		{"a cordon that the plan did not call for", func(s *scene) { s.advertise("c", site.Advertised{}); s.begin("c") }, "[a b]", "another change is under way (c)"},
+		{"a drain that was not shown", func(s *scene) { s.advertise("c", site.Advertised{}) }, "[a b]", "a node that needed no drain now does (c)"},
 		{"another cluster", func(s *scene) { s.uid = "other" }, "[]", "for another cluster"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

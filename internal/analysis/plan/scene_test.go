@@ -24,7 +24,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// sceneSettings serve every layout of sceneLayouts.
+// sceneSettings serve every setup of sceneSetups.
 const sceneSettings = `
 mig: {strategy: single}
 daemonsets: {tolerations: [{operator: Exists}]}
@@ -64,13 +64,13 @@ kubeletPlugin: {nodeSelector: {gpufleet.dev/dra: "true"}, tolerations: [{operato
  spec: {extendedResourceName: nvidia.com/half, selectors: [{cel: {expression: "device.attributes['gpu.nvidia.com'].type == 'mig'"}}]}}
 `
 
-// A sceneLayout is a state of a node with two GH200s. Layouts of one family differ only in their keys.
-type sceneLayout struct {
+// A sceneSetup is a state of a node with two GH200s. Setups of one family differ only in their keys.
+type sceneSetup struct {
 	family, mig, config string
-	published           site.Advertised
+	advertised          site.Advertised
 }
 
-var sceneLayouts = map[string]sceneLayout{
+var sceneSetups = map[string]sceneSetup{
 	"whole":       {"whole", "all-disabled", "", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 2}}},
 	"plain":       {"whole", "all-disabled", "plain", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu": 2}}},
 	"mps":         {"mps", "all-disabled", "mps", site.Advertised{Plugin: map[string]int{"nvidia.com/gpu.shared": 8}}},
@@ -83,13 +83,13 @@ var sceneLayouts = map[string]sceneLayout{
 	"second":      {"second", "second", "", site.Advertised{DRA: map[string]int{"": 1, "3g.72gb": 2}}},
 }
 
-func sceneLayoutNames() []string { return slices.Sorted(maps.Keys(sceneLayouts)) }
+func sceneSetupNames() []string { return slices.Sorted(maps.Keys(sceneSetups)) }
 
-// sceneLabels returns the labels of the pool that is named after a layout.
-func sceneLabels(layout string) map[string]string {
-	l := sceneLayouts[layout]
-	labels := map[string]string{site.LabelPool: layout, site.LabelDeployPlugin: "true", site.LabelMIGConfig: l.mig}
-	if l.published.DRA != nil {
+// sceneLabels returns the labels of the pool that is named after a setup.
+func sceneLabels(setup string) map[string]string {
+	l := sceneSetups[setup]
+	labels := map[string]string{site.LabelPool: setup, site.LabelDeployPlugin: "true", site.LabelMIGConfig: l.mig}
+	if l.advertised.DRA != nil {
 		labels[site.LabelDRA], labels[site.LabelDeployPlugin] = "true", "false"
 	}
 	if l.config != "" {
@@ -124,7 +124,7 @@ type scene struct {
 	opts                plan.Options
 }
 
-// newScene takes moves such as "n1:whole>dra". A node with no second layout is in no pool.
+// newScene takes moves such as "n1:whole>dra". A node with no second setup is in no pool.
 func newScene(t testing.TB, moves ...string) *scene {
 	s := &scene{
 		TB: t, uid: "cluster", installed: sceneSettings, proposed: sceneSettings, pools: map[string]*scenePool{},
@@ -132,8 +132,8 @@ func newScene(t testing.TB, moves ...string) *scene {
 		kinds: []string{site.KindNode, site.KindPod, site.KindDaemonSet, site.KindResourceSlice, site.KindDeviceClass, site.KindClusterPolicy, site.KindConfigMap},
 	}
 	for _, m := range moves {
-		name, layouts, _ := strings.Cut(m, ":")
-		from, to, _ := strings.Cut(layouts, ">")
+		name, setups, _ := strings.Cut(m, ":")
+		from, to, _ := strings.Cut(setups, ">")
 		s.put(name, from)
 		if to != "" {
 			s.pool(to).Nodes = append(s.pool(to).Nodes, name)
@@ -142,42 +142,42 @@ func newScene(t testing.TB, moves ...string) *scene {
 	return s
 }
 
-func (s *scene) pool(layout string) *scenePool {
-	if s.pools[layout] == nil {
-		s.pools[layout] = &scenePool{Name: layout, Model: "gh200-144gb", GPUs: 2, Advertiser: site.DevicePlugin, Labels: sceneLabels(layout)}
-		if sceneLayouts[layout].published.DRA != nil {
-			s.pools[layout].Advertiser = site.DRA
+func (s *scene) pool(setup string) *scenePool {
+	if s.pools[setup] == nil {
+		s.pools[setup] = &scenePool{Name: setup, Model: "gh200-144gb", GPUs: 2, Advertiser: site.DevicePlugin, Labels: sceneLabels(setup)}
+		if sceneSetups[setup].advertised.DRA != nil {
+			s.pools[setup].Advertiser = site.DRA
 		}
 	}
-	return s.pools[layout]
+	return s.pools[setup]
 }
 
-// put makes the node one that is at rest in a layout.
-func (s *scene) put(name, layout string) {
-	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: sceneLabels(layout), Annotations: map[string]string{}}}
+// put makes the node one that is at rest in a setup.
+func (s *scene) put(name, setup string) {
+	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: sceneLabels(setup), Annotations: map[string]string{}}}
 	maps.Copy(n.Labels, map[string]string{
 		corev1.LabelHostname: name, site.LabelGPUPresent: "true", site.LabelGPUCount: "2",
 		site.LabelGPUProduct: "NVIDIA-GH200-144G-HBM3e", site.LabelMIGCapable: "true", site.LabelMIGState: "success",
 	})
-	if layout == "sevenths" {
+	if setup == "sevenths" {
 		n.Labels[site.LabelGPUProduct], n.Labels[site.LabelGPUCount] = "NVIDIA-GH200-144G-HBM3e-MIG-1g.18gb", "14"
 	}
 	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	s.nodes[name] = n
-	s.publish(name, sceneLayouts[layout].published)
+	s.advertise(name, sceneSetups[setup].advertised)
 }
 
-func (s *scene) publish(name string, published site.Advertised) {
+func (s *scene) advertise(name string, advertised site.Advertised) {
 	s.nodes[name].Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("8")}
-	for key, count := range published.Plugin {
+	for key, count := range advertised.Plugin {
 		s.nodes[name].Status.Allocatable[corev1.ResourceName(key)] = *resource.NewQuantity(int64(count), resource.DecimalSI)
 	}
-	if delete(s.slices, name); published.DRA == nil {
+	if delete(s.slices, name); advertised.DRA == nil {
 		return
 	}
 	slice := &resourcev1.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	slice.Spec = resourcev1.ResourceSliceSpec{Driver: site.DRADriverName, NodeName: &name, Pool: resourcev1.ResourcePool{Name: name}}
-	for profile, count := range published.DRA {
+	for profile, count := range advertised.DRA {
 		attributes := map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"type": {StringValue: new("gpu")}}
 		if profile != "" {
 			attributes["type"], attributes["profile"] = resourcev1.DeviceAttribute{StringValue: new("mig")}, resourcev1.DeviceAttribute{StringValue: &profile}

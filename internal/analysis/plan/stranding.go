@@ -16,18 +16,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Moment is the rest of the cluster, as one node is about to be drained.
+// A Moment is the state of the rest of the cluster just before one node is drained.
 type Moment struct {
-	// Observe returns any node as it is. It may lag.
+	// Observe returns the current state of any node. It may lag behind the API server.
 	Observe func(node string) rollout.Observed
 	// Stuck are the nodes that the rollout has given up on, or skipped.
 	Stuck sets.Set[string]
-	// Displaced are the evicted pods whose replacements have no node yet, and Claims are theirs.
+	// Displaced are the evicted pods whose replacements have no node yet. Claims are their ResourceClaims.
 	Displaced []*corev1.Pod
 	Claims    []*resourcev1.ResourceClaim
 }
 
-// with returns the Moment with a fresher reading of one node.
+// with returns the Moment with a fresher observation of one node.
 func (now Moment) with(seen rollout.Observed) Moment {
 	lagging := now.Observe
 	now.Observe = func(node string) rollout.Observed {
@@ -48,8 +48,8 @@ func (now Moment) with(seen rollout.Observed) Moment {
 	return now
 }
 
-// WorkloadOf names what replaces a pod, or returns "". The name outlasts a controller
-// that is created again, and a Deployment's change from one ReplicaSet to the next.
+// WorkloadOf names the workload that replaces a pod, or returns "". The name stays the same
+// if the controller is recreated, or if a Deployment moves to a new ReplicaSet.
 func WorkloadOf(p *corev1.Pod) string {
 	owner := metav1.GetControllerOfNoCopy(p)
 	if owner == nil {
@@ -65,7 +65,7 @@ func (f *Forecast) Stranding(seen rollout.Observed, want rollout.Target, now Mom
 	var stranded []*evictee
 	var why string
 	for _, e := range own {
-		if reason := e.nowhere(); reason != "" {
+		if reason := e.whyUnschedulable(); reason != "" {
 			stranded = append(stranded, e)
 			why = reason
 		}
@@ -93,7 +93,7 @@ func (f *Forecast) crowdedOut(own []*evictee, seen rollout.Observed, now Moment)
 	if len(f.pack(slices.Concat(others, own), draining, now)) == 0 {
 		return nil
 	}
-	// A pod that has lost its room to a newcomer has no claim to that of this node's pods.
+	// A pod that has already lost its room to a new pod must not count against the room of this node's pods.
 	elsewhere := now
 	elsewhere.Stuck = now.Stuck.Union(this)
 	roomless := f.pack(others, draining, elsewhere)
@@ -102,8 +102,8 @@ func (f *Forecast) crowdedOut(own []*evictee, seen rollout.Observed, now Moment)
 	if len(unplaced) == 0 {
 		return nil
 	}
-	// The plan may have counted on room that the pods of later nodes will leave.
-	later := f.unmoved(now).Difference(draining)
+	// The plan may rely on room that frees up when later nodes are drained.
+	later := f.stillToDrain(now).Difference(draining)
 	if len(later) > 0 && len(f.pack(slices.Concat(others, own, f.evicteesOf(later, now)), draining.Union(later), now)) == 0 {
 		return nil
 	}
@@ -114,8 +114,8 @@ func (f *Forecast) crowdedOut(own []*evictee, seen rollout.Observed, now Moment)
 	return named
 }
 
-// unmoved returns the nodes that are still to be drained.
-func (f *Forecast) unmoved(now Moment) sets.Set[string] {
+// stillToDrain returns the nodes that the rollout has yet to drain.
+func (f *Forecast) stillToDrain(now Moment) sets.Set[string] {
 	nodes := sets.New[string]()
 	for name, target := range f.drained {
 		seen := now.Observe(name)

@@ -13,24 +13,24 @@ import (
 // A Cause is one reason why a node is drained.
 type Cause string
 
-// The causes.
+// The causes of a drain.
 const (
 	CauseAdvertiser Cause = "advertiser"
 	CauseGeometry   Cause = "geometry"
-	// CauseUnknownGeometry is a new MIG key for GPUs whose present cut the input does not show.
+	// CauseUnknownGeometry means a new MIG config for GPUs whose present geometry the input does not show.
 	CauseUnknownGeometry Cause = "unknown-geometry"
 	CauseSharing         Cause = "sharing"
-	// CauseDevices is given where no other cause explains why the node does not
-	// publish the devices of its target.
+	// CauseDevices means that the node does not advertise its target's devices,
+	// and that no other cause explains why.
 	CauseDevices Cause = "devices"
 	CauseTaint   Cause = "taint"
-	// CauseUnderWay is given for a node that an earlier run has cordoned.
+	// CauseUnderWay means that an earlier run has cordoned the node.
 	CauseUnderWay Cause = "under-way"
 )
 
-// desiredByNode returns an aim for each node that gpufleet manages, or has managed.
+// desiredByNode returns the desired state of each node that gpufleet manages, or has managed.
 func (p *planner) desiredByNode(proposed *allocation.Allocation) []desired {
-	var aims []desired
+	var wanted []desired
 	outcomes := map[*allocation.Node]*outcome{}
 	for _, n := range proposed.Site.Nodes {
 		today := p.nodes[n.Name]
@@ -41,13 +41,13 @@ func (p *planner) desiredByNode(proposed *allocation.Allocation) []desired {
 		if outcomes[will] == nil {
 			outcomes[will] = outcomeOf(will)
 		}
-		aims = append(aims, desired{targetOf(today, n, will), outcomes[will]})
+		wanted = append(wanted, desired{targetOf(today, n, will), outcomes[will]})
 	}
-	return aims
+	return wanted
 }
 
-// inScope leaves out nodes that are replaced and not relabelled. One with a
-// journal is in scope whatever its pool says, or its cordon would stay for ever.
+// inScope reports whether the plan covers a node. Nodes that are replaced and not relabelled are
+// left out, but a node with a journal is always in scope, or it would stay cordoned for ever.
 func inScope(today *site.Node, will *allocation.Node) bool {
 	if _, underWay := today.Annotations[site.AnnotationJournal]; underWay {
 		return true
@@ -58,7 +58,7 @@ func inScope(today *site.Node, will *allocation.Node) bool {
 	return today.Labels[site.LabelPool] != "" || today.Labels[site.LabelDRA] != ""
 }
 
-// targetOf leaves Drain to causesOf. will is nil for a node that shows no GPU.
+// targetOf returns a node's Target, except for Drain, which causesOf decides. will is nil for a node that shows no GPU.
 func targetOf(today, moved *site.Node, will *allocation.Node) rollout.Target {
 	t := rollout.Target{
 		Node: today.Name, UID: today.UID, Advertiser: site.NoAdvertiser,
@@ -77,71 +77,73 @@ func targetOf(today, moved *site.Node, will *allocation.Node) rollout.Target {
 	return t
 }
 
-// causesOf returns why the node must be drained to reach its aim. was is the
-// prediction for the node as it is labelled today, or nil. A needless drain
-// costs time and a missed one costs work, so each doubt is a cause.
-func causesOf(seen rollout.Observed, was *allocation.Node, a desired) []Cause {
+// causesOf returns why the node must be drained to reach its desired state. was is the
+// prediction for the node as it is labelled today, or nil. A needless drain only costs
+// time while a missed one kills work, so incomplete input counts as a cause.
+func causesOf(seen rollout.Observed, was *allocation.Node, want desired) []Cause {
 	causes := []Cause{}
-	if j, err := rollout.ReadJournal(seen.Node); err != nil || j.HasCordon() {
+	j, err := rollout.ReadJournal(seen.Node)
+	if err != nil || j.HasCordon() {
 		return append(causes, CauseUnderWay)
-	} else if j.OwesDrain() {
+	}
+	if j.OwesDrain() {
 		return append(causes, CauseGeometry)
 	}
 	if was == nil {
 		was = &allocation.Node{Group: &site.Group{}, Advertiser: site.NoAdvertiser}
 	}
-	if was.Advertiser != a.Advertiser || len(advertisersOf(was)) > 1 {
+	if was.Advertiser != want.Advertiser || len(advertisersOf(was)) > 1 {
 		causes = append(causes, CauseAdvertiser)
 	}
-	if cause := geometryCause(seen, was, a); cause != "" {
+	if cause := geometryCause(seen, was, want); cause != "" {
 		causes = append(causes, cause)
 	}
-	if sharingChanges(seen, was, a) {
+	if sharingChanges(seen, was, want) {
 		causes = append(causes, CauseSharing)
 	}
-	if len(causes) == 0 && !seen.Advertises(a.Target) {
+	if len(causes) == 0 && !seen.Advertises(want.Target) {
 		causes = append(causes, CauseDevices)
 	}
-	if len(seen.ExpellingTaints(a.Target)) > 0 {
+	if len(seen.ExpellingTaints(want.Target)) > 0 {
 		causes = append(causes, CauseTaint)
 	}
 	return causes
 }
 
-// geometryCause trusts a prediction of today's cut only if the MIG manager has
-// not reported that it failed to make it. Without a new key nothing is recut.
-func geometryCause(seen rollout.Observed, was *allocation.Node, a desired) Cause {
+// geometryCause returns the cause if the GPUs may be repartitioned. It trusts today's predicted geometry
+// only if the MIG manager has not failed and is not busy. Without a new MIG config nothing is repartitioned.
+func geometryCause(seen rollout.Observed, was *allocation.Node, want desired) Cause {
 	today := geometryOf(was)
-	key := a.Labels[site.LabelMIGConfig]
+	key := want.Labels[site.LabelMIGConfig]
 	rekeyed := key != "" && key != seen.Node.Labels[site.LabelMIGConfig]
 	switch {
-	case today != nil && a.outcome.Geometry != nil && !sameGeometry(today, a.outcome.Geometry):
+	case today != nil && want.outcome.Geometry != nil && !sameGeometry(today, want.outcome.Geometry):
 		return CauseGeometry
 	case !rekeyed:
 		return ""
-	case today == nil || a.outcome.Geometry == nil || seen.MIGState() == rollout.MIGFailed || seen.MIGBusy():
+	case today == nil || want.outcome.Geometry == nil || seen.MIGState() == rollout.MIGFailed || seen.MIGBusy():
 		return CauseUnknownGeometry
 	}
 	return ""
 }
 
-// sharingChanges also tells MPS from time-slicing, which can publish the same devices.
-func sharingChanges(seen rollout.Observed, was *allocation.Node, a desired) bool {
+// sharingChanges reports whether the sharing changes, even between MPS and time-slicing with the same advertised devices.
+func sharingChanges(seen rollout.Observed, was *allocation.Node, want desired) bool {
 	if !was.Predicted || len(was.Devices) == 0 {
-		return !seen.Labelled(a.Target, []string{site.LabelPluginConfig})
+		return !seen.Labelled(want.Target, []string{site.LabelPluginConfig})
 	}
-	return !slices.Equal(sharesOf(devicesOf(was)), sharesOf(a.outcome.Devices)) || restartsMPS(seen, a)
+	return !slices.Equal(describeSharing(devicesOf(was)), describeSharing(want.outcome.Devices)) || restartsMPS(seen, want)
 }
 
-// restartsMPS reports whether a new key for the same shares would restart the
-// MPS control daemon under pods that may be its clients.
-func restartsMPS(seen rollout.Observed, a desired) bool {
-	return !seen.Labelled(a.Target, []string{site.LabelPluginConfig}) &&
-		slices.ContainsFunc(a.outcome.Devices, func(d outcomeDevice) bool { return d.Sharing == site.MPS }) &&
+// restartsMPS reports whether a new config key with the same sharing would restart
+// the MPS control daemon while pods may be using it.
+func restartsMPS(seen rollout.Observed, want desired) bool {
+	return !seen.Labelled(want.Target, []string{site.LabelPluginConfig}) &&
+		slices.ContainsFunc(want.outcome.Devices, func(d outcomeDevice) bool { return d.Sharing == site.MPS }) &&
 		slices.ContainsFunc(seen.Pods, func(p *corev1.Pod) bool { return !site.Finished(p) && rollout.UsesGPU(p, seen.Claims) })
 }
 
-// advertisersOf returns those that run on the node for certain.
+// advertisersOf returns the advertisers that certainly run on the node.
 func advertisersOf(n *allocation.Node) []string {
 	var names []string
 	for _, c := range n.Candidates {

@@ -12,17 +12,17 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A tie is where a pod's volumes let it run.
-type tie struct {
-	// selectors must all match a node, and volumes are those that they come from.
+// A volumeAffinity describes the nodes on which a pod's volumes let it run.
+type volumeAffinity struct {
+	// selectors must all match a node. volumes names the PersistentVolumes that they come from.
 	selectors []*corev1.NodeSelector
 	volumes   []string
-	// unknown is set where the pod has a claim whose volume was not read.
+	// unknown is set if the pod has a PersistentVolumeClaim whose volume was not read.
 	unknown bool
 }
 
-func tieOf(r *rollout.Related, p *corev1.Pod) tie {
-	var t tie
+func volumeAffinityOf(r *rollout.Related, p *corev1.Pod) volumeAffinity {
+	var t volumeAffinity
 	for _, name := range rollout.VolumeClaimNames(p) {
 		claim := rollout.InNamespace(p, name)
 		v := r.Volumes[claim]
@@ -39,7 +39,7 @@ func tieOf(r *rollout.Related, p *corev1.Pod) tie {
 	return t
 }
 
-// nodesOf returns the nodes that can use a volume, or nil for all.
+// nodesOf returns a selector for the nodes that can use a volume, or nil if all can.
 func nodesOf(v *corev1.PersistentVolume) *corev1.NodeSelector {
 	if v.Spec.NodeAffinity != nil {
 		return v.Spec.NodeAffinity.Required
@@ -65,9 +65,9 @@ func onlyNode(name string) *corev1.NodeSelector {
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{field}}}}
 }
 
-// confined returns the spec with a node affinity that also requires each of the
+// withRequiredAffinity returns the spec with a node affinity that also requires each of the
 // selectors. The scheduler matches a volume's affinity and a pod's with the same code.
-func confined(spec *corev1.PodSpec, selectors ...*corev1.NodeSelector) *corev1.PodSpec {
+func withRequiredAffinity(spec *corev1.PodSpec, selectors ...*corev1.NodeSelector) *corev1.PodSpec {
 	if len(selectors) == 0 {
 		return spec
 	}
@@ -85,15 +85,15 @@ func confined(spec *corev1.PodSpec, selectors ...*corev1.NodeSelector) *corev1.P
 	return &changed
 }
 
-// mostTerms bounds an intersection, which multiplies them. Beyond it a selector is left out, in the pod's favour.
-const mostTerms = 1024
+// maxTerms bounds an intersection, which multiplies the terms. Beyond it a selector is ignored, in the pod's favour.
+const maxTerms = 1024
 
-// intersection takes nil for a to select every node.
+// intersection returns a selector for the nodes that match both a and b. A nil a selects every node.
 func intersection(a, b *corev1.NodeSelector) *corev1.NodeSelector {
 	if a == nil {
 		return b
 	}
-	if len(a.NodeSelectorTerms)*len(b.NodeSelectorTerms) > mostTerms {
+	if len(a.NodeSelectorTerms)*len(b.NodeSelectorTerms) > maxTerms {
 		return a
 	}
 	both := &corev1.NodeSelector{}

@@ -18,27 +18,29 @@ func (p *planner) warn(f diag.Finding, nodes ...string) {
 	p.Findings = append(p.Findings, f)
 }
 
-// sortedSet never returns nil.
+// sortedSet returns the names sorted and without duplicates. It never returns nil.
 func sortedSet(names []string) []string {
 	set := append([]string{}, names...)
 	slices.Sort(set)
 	return slices.Compact(set)
 }
 
-// warnOfGaps says where the plan rests on what the input does not show.
+// warnOfGaps warns where the plan depends on something that the input does not show.
 func (p *planner) warnOfGaps() {
 	s := p.observed.Site
 	const fix = "plan against the cluster itself, or a snapshot of it"
-	if drained := p.nodesWhere(func(n NodePlan) bool { return n.Drain }); len(drained) > 0 && !s.HasAll(site.KindPod) {
+	drained := p.nodesWhere(func(n NodePlan) bool { return n.Drain })
+	if len(drained) > 0 && !s.HasAll(site.KindPod) {
 		p.warn(warning("plan-incomplete", fix, "the input does not list the cluster's pods, so the drains may disturb more than is shown"), drained...)
 	}
 	unseen := p.nodesWhere(func(n NodePlan) bool { return n.Before.Advertiser == site.DRA && len(n.seen.Slices) == 0 })
 	if len(unseen) > 0 && !s.HasAll(site.KindResourceSlice) {
 		p.warn(warning("plan-incomplete", fix, "the input lists no ResourceSlice, so DRA nodes are taken to publish nothing: %s", diag.List(sortedSet(unseen))), unseen...)
 	}
-	if ailing := p.nodesWhere(func(n NodePlan) bool { return n.wave() == waveAiling && !n.spared }); len(ailing) > 0 {
+	unhealthy := p.nodesWhere(func(n NodePlan) bool { return n.wave() == waveUnhealthy && !n.spared })
+	if len(unhealthy) > 0 {
 		p.warn(warning("drained-to-repair", "cordon any whose GPUs have failed, so that apply skips it: a node that still lacks devices after its drain stops the rollout",
-			"%s would be drained only for not advertising the predicted devices: %s", diag.Count(len(ailing), "node"), diag.List(sortedSet(ailing))), ailing...)
+			"%s would be drained only for not advertising the predicted devices: %s", diag.Count(len(unhealthy), "node"), diag.List(sortedSet(unhealthy))), unhealthy...)
 	}
 }
 
@@ -51,7 +53,7 @@ func (p *planner) noteDRA() {
 	}
 }
 
-// noteClasses finds a change that needs no node to move.
+// noteClasses notes the DeviceClasses that differ from the fleet when no node has to change.
 func (p *planner) noteClasses() {
 	s := p.observed.Site
 	for _, want := range p.classes {

@@ -14,20 +14,20 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A BlockingBudget is a PodDisruptionBudget that will hold up a drain.
+// A BlockingBudget is a PodDisruptionBudget that will block a drain.
 type BlockingBudget struct {
 	Name string `json:"name"`
-	// Why completes "the budget ...".
+	// Why completes "a PodDisruptionBudget that ...".
 	Why  string   `json:"why"`
 	Pods []string `json:"pods"`
 }
 
-// A coverage is a budget, and the evicted pods whose eviction it has a say in.
+// A coverage is a PodDisruptionBudget with the evicted pods that it selects.
 type coverage struct {
-	budget   *policyv1.PodDisruptionBudget
+	pdb      *policyv1.PodDisruptionBudget
 	selector labels.Selector
-	// guarded are those that count against it, and contested those that another budget selects too.
-	guarded, contested []*corev1.Pod
+	// counted are the pods that count against it. overlapping are those that another PodDisruptionBudget selects too.
+	counted, overlapping []*corev1.Pod
 }
 
 func (p *planner) findBlockingBudgets() {
@@ -42,7 +42,7 @@ func (p *planner) findBlockingBudgets() {
 	for _, c := range all {
 		why, pods := c.blocks(stranded)
 		if len(pods) > 0 {
-			p.Budgets = append(p.Budgets, BlockingBudget{Name: c.budget.Namespace + "/" + c.budget.Name, Why: why, Pods: sortedSet(podNames(pods))})
+			p.Budgets = append(p.Budgets, BlockingBudget{Name: c.pdb.Namespace + "/" + c.pdb.Name, Why: why, Pods: sortedSet(podNames(pods))})
 		}
 		for _, pod := range pods {
 			nodes[why] = append(nodes[why], pod.Spec.NodeName)
@@ -67,71 +67,72 @@ func (p *planner) warnOfBudgets(why string, nodes []string) {
 }
 
 func (c *coverage) blocks(stranded map[string]bool) (why string, pods []*corev1.Pod) {
-	allowed := int(c.budget.Status.DisruptionsAllowed)
-	lost := slices.DeleteFunc(slices.Clone(c.guarded), func(pod *corev1.Pod) bool { return !stranded[rollout.PodName(pod)] })
+	allowed := int(c.pdb.Status.DisruptionsAllowed)
+	lost := slices.DeleteFunc(slices.Clone(c.counted), func(pod *corev1.Pod) bool { return !stranded[rollout.PodName(pod)] })
 	switch {
-	case len(c.contested) > 0: // The Eviction API refuses such pods outright.
-		return "overlaps another", c.contested
+	case len(c.overlapping) > 0: // The Eviction API refuses such pods outright.
+		return "overlaps another", c.overlapping
 	case allowed == 0:
-		return "allows no disruption", c.guarded
+		return "allows no disruption", c.counted
 	case len(lost) > allowed:
 		return "is used up for good by stranded pods", lost
 	}
 	return "", nil
 }
 
-// A budgetIndex files each budget under one label that it requires, or under
-// none, so that a pod is held against few of them.
-type budgetIndex map[budgetKey][]*coverage
+// A pdbIndex files each PodDisruptionBudget under one label that it requires, or under
+// no label, so that each pod is compared with only a few of them.
+type pdbIndex map[pdbKey][]*coverage
 
-type budgetKey struct{ namespace, label, value string }
+type pdbKey struct{ namespace, label, value string }
 
-func coverages(budgets []*policyv1.PodDisruptionBudget) ([]*coverage, budgetIndex) {
+func coverages(budgets []*policyv1.PodDisruptionBudget) ([]*coverage, pdbIndex) {
 	var all []*coverage
-	index := budgetIndex{}
+	index := pdbIndex{}
 	for _, b := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
 		if err != nil || b.Spec.Selector == nil {
-			continue // The API server takes either to select nothing.
+			continue // The API server treats an invalid or nil selector as selecting nothing.
 		}
-		key := budgetKey{namespace: b.Namespace}
+		key := pdbKey{namespace: b.Namespace}
 		for _, label := range slices.Sorted(maps.Keys(b.Spec.Selector.MatchLabels)) {
-			if rarer := (budgetKey{b.Namespace, label, b.Spec.Selector.MatchLabels[label]}); key.label == "" || len(index[rarer]) < len(index[key]) {
-				key = rarer
+			candidate := pdbKey{b.Namespace, label, b.Spec.Selector.MatchLabels[label]}
+			if key.label == "" || len(index[candidate]) < len(index[key]) {
+				key = candidate
 			}
 		}
-		c := &coverage{budget: b, selector: selector}
+		c := &coverage{pdb: b, selector: selector}
 		all = append(all, c)
 		index[key] = append(index[key], c)
 	}
 	return all, index
 }
 
-// cover follows the Eviction API, which asks no budget about a pod that is pending.
-func (index budgetIndex) cover(pod *corev1.Pod) {
+// cover adds a pod to the PodDisruptionBudgets that select it. Like the Eviction API, it ignores them for a pending pod.
+func (index pdbIndex) cover(pod *corev1.Pod) {
 	if pod.Status.Phase == corev1.PodPending {
 		return
 	}
-	matching := slices.Clone(index[budgetKey{namespace: pod.Namespace}])
+	matching := slices.Clone(index[pdbKey{namespace: pod.Namespace}])
 	for label, value := range pod.Labels {
-		matching = append(matching, index[budgetKey{pod.Namespace, label, value}]...)
+		matching = append(matching, index[pdbKey{pod.Namespace, label, value}]...)
 	}
 	matching = slices.DeleteFunc(matching, func(c *coverage) bool { return !c.selector.Matches(labels.Set(pod.Labels)) })
 	for _, c := range matching {
 		if len(matching) > 1 {
-			c.contested = append(c.contested, pod)
-		} else if !c.waivesUnready(pod) {
-			c.guarded = append(c.guarded, pod)
+			c.overlapping = append(c.overlapping, pod)
+		} else if !c.allowsUnready(pod) {
+			c.counted = append(c.counted, pod)
 		}
 	}
 }
 
-// waivesUnready reports whether the pod says that it is not Ready, and the budget lets such a pod go.
-func (c *coverage) waivesUnready(pod *corev1.Pod) bool {
+// allowsUnready reports whether the pod is not Ready and the PodDisruptionBudget allows evicting such a pod.
+func (c *coverage) allowsUnready(pod *corev1.Pod) bool {
 	unready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
 	})
-	policy := c.budget.Spec.UnhealthyPodEvictionPolicy
-	status := c.budget.Status
+	policy := c.pdb.Spec.UnhealthyPodEvictionPolicy
+	status := c.pdb.Status
 	return unready && (policy != nil && *policy == policyv1.AlwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy)
 }

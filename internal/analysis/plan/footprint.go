@@ -18,30 +18,30 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A tenant is a pod, by what it takes of a node.
-type tenant struct {
+// A footprint is what a pod needs from a node.
+type footprint struct {
 	pod  *corev1.Pod
 	asks []ask
-	// avoids select the pods that it will not share a node with.
-	avoids []avoidance
+	// antiAffinity selects the pods that this pod will not share a node with.
+	antiAffinity []antiAffinityTerm
 }
 
 // An ask is an amount of a resource, or of the devices that a claim selects.
 type ask struct {
-	// names are resources, or Kubernetes' names for DeviceClasses. Any of them will do.
+	// names are resource names, or the implicit resource names of DeviceClasses. Any of them will do.
 	names     []string
 	selectors []string
 	amount    int64
 }
 
-type avoidance struct {
+type antiAffinityTerm struct {
 	namespaces []string
 	selector   labels.Selector
 }
 
-// tenant leaves out the named claims that are in counted, and adds the others.
-func (f *Forecast) tenant(p *corev1.Pod, claims []podClaim, counted sets.Set[types.NamespacedName]) tenant {
-	t := tenant{pod: p, avoids: avoidances(p)}
+// footprint returns a pod's footprint. It skips the ResourceClaims that are in counted, and adds the others to counted.
+func (f *Forecast) footprint(p *corev1.Pod, claims []podClaim, counted sets.Set[types.NamespacedName]) footprint {
+	t := footprint{pod: p, antiAffinity: antiAffinityTerms(p)}
 	for name, quantity := range fit.Requests(&p.Spec) {
 		if amount := amountOf(name, quantity); amount > 0 {
 			t.asks = append(t.asks, ask{names: []string{string(name)}, amount: amount})
@@ -72,7 +72,7 @@ func amountOf(name corev1.ResourceName, q resource.Quantity) int64 {
 	return q.Value()
 }
 
-// askOf returns the least that a request takes from other pods.
+// askOf returns the least that a device request makes unavailable to other pods.
 func askOf(r resourcev1.DeviceRequest) ask {
 	var a ask
 	if e := r.Exactly; e != nil {
@@ -96,19 +96,19 @@ func askOf(r resourcev1.DeviceRequest) ask {
 	return a
 }
 
-// avoidances returns the pod's required anti-affinity between nodes. Wider
-// topologies, and namespaces that only a selector names, are left out.
-func avoidances(p *corev1.Pod) []avoidance {
+// antiAffinityTerms returns the pod's required anti-affinity by hostname. It ignores
+// other topology keys, and namespaces that only a namespaceSelector picks.
+func antiAffinityTerms(p *corev1.Pod) []antiAffinityTerm {
 	if p.Spec.Affinity == nil || p.Spec.Affinity.PodAntiAffinity == nil {
 		return nil
 	}
-	var all []avoidance
+	var all []antiAffinityTerm
 	for _, term := range p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
 		if err != nil || term.TopologyKey != corev1.LabelHostname {
 			continue
 		}
-		a := avoidance{namespaces: term.Namespaces, selector: selector}
+		a := antiAffinityTerm{namespaces: term.Namespaces, selector: selector}
 		if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
 			a.namespaces = []string{p.Namespace}
 		}
@@ -117,8 +117,8 @@ func avoidances(p *corev1.Pod) []avoidance {
 	return all
 }
 
-func (t *tenant) shuns(other *tenant) bool {
-	return slices.ContainsFunc(t.avoids, func(a avoidance) bool {
+func (t *footprint) avoids(other *footprint) bool {
+	return slices.ContainsFunc(t.antiAffinity, func(a antiAffinityTerm) bool {
 		return slices.Contains(a.namespaces, other.pod.Namespace) && a.selector.Matches(labels.Set(other.pod.Labels))
 	})
 }
