@@ -19,18 +19,18 @@ const (
 	fromAICR    = "a snapshot from `aicr snapshot`"
 )
 
-// A subtype says which readings can exist under one name, and what supplies them.
+// A subtype lists the measurements that can exist under one name, and the source that supplies them.
 type subtype struct {
 	source string
-	// keys and itemKeys are empty where the subtype has no such readings.
+	// keys are the subtype's own keys, and itemKeys are the keys of its items. Either may be empty.
 	keys, itemKeys []string
 }
 
-// anyKey stands for keys that the source chooses, or that differ between its releases.
+// anyKey accepts every key. It is used where the source chooses the keys, or they differ between its releases.
 var anyKey = []string{"*"}
 
-// catalogue holds the subtypes of each type, so that a misspelt path fails when
-// the fleet is loaded and not when a cluster is first at hand.
+// catalogue lists the subtypes of each measurement type, so that a misspelt path
+// fails when the fleet is loaded, and not only when a cluster is checked.
 var catalogue = map[string]map[string]subtype{
 	snapshot.TypeK8s: withClouds(map[string]subtype{
 		"server":                 {source: fromCluster, keys: []string{"version", "platform", "goVersion"}},
@@ -46,7 +46,7 @@ var catalogue = map[string]map[string]subtype{
 	snapshot.TypeHost: {snapshot.SubtypeNodes: {source: fromHosts, keys: snapshot.HostKeys(), itemKeys: snapshot.HostKeys()}},
 	"GPU":             {"hardware": scalars, "smi": scalars},
 	"OS":              {"release": scalars, "sysctl": scalars, "grub": scalars, "kmod": scalars, "extensions": scalars},
-	// Every unit is a subtype.
+	// Any systemd unit is a valid subtype.
 	typeSystemD: nil,
 	"NodeTopology": {
 		"summary": scalars, "label": scalarsAndItems, "taint": scalarsAndItems,
@@ -72,7 +72,7 @@ func withClouds(subtypes map[string]subtype) map[string]subtype {
 	return subtypes
 }
 
-// lookUp returns the subtype of p, or says why no snapshot can hold that reading.
+// lookUp returns the subtype of p, or an error that says why no snapshot can contain that measurement.
 func lookUp(p path) (subtype, error) {
 	subtypes, ok := catalogue[p.measurementType]
 	if !ok {
@@ -87,6 +87,7 @@ func lookUp(p path) (subtype, error) {
 	if p.item != nil {
 		keys = s.itemKeys
 	}
+	isHostPackage := p.measurementType == snapshot.TypeHost && isPackageKey(p.key)
 	switch {
 	case !ok:
 		return subtype{}, unknown("subtype", p.subtype, slices.Sorted(maps.Keys(subtypes)))
@@ -94,14 +95,13 @@ func lookUp(p path) (subtype, error) {
 		return subtype{}, fmt.Errorf("%q has no items to select", p.subtype)
 	case len(keys) == 0:
 		return subtype{}, fmt.Errorf("%s has only items: select one, as in %[1]s[0]", p.subtype)
-	case p.measurementType == snapshot.TypeHost && isOfPackage(p.key):
-	case !slices.Equal(keys, anyKey) && !slices.Contains(keys, p.key):
+	case !isHostPackage && !slices.Equal(keys, anyKey) && !slices.Contains(keys, p.key):
 		return subtype{}, unknown("key", p.key, keys)
 	}
 	return s, nil
 }
 
-func isOfPackage(key string) bool {
+func isPackageKey(key string) bool {
 	return strings.HasPrefix(key, snapshot.PackagePrefix) || strings.HasPrefix(key, snapshot.HoldPrefix)
 }
 

@@ -1,6 +1,5 @@
-// Package constraint judges a cluster's readings against what a fleet declares,
-// such as K8s.server.version being ">= 1.34". Its language is that of NVIDIA AI
-// Cluster Runtime.
+// Package constraint evaluates the conditions that a fleet declares, such as K8s.server.version being
+// ">= 1.34", against a cluster's measurements. The syntax is that of NVIDIA AI Cluster Runtime.
 package constraint
 
 import (
@@ -10,24 +9,24 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-// ErrMissing marks a constraint that fails because its reading was not given.
+// ErrMissing marks a constraint that fails because its measurement was not given.
 var ErrMissing = errors.New("no measurement")
 
-// Measured is what is known of a cluster.
+// Measured is the data about a cluster that constraints are evaluated against.
 type Measured struct {
 	Measurements snapshot.Measurements
-	// GPUNodes holds the labels of each GPU node by name. It is nil where no nodes were given.
+	// GPUNodes maps each GPU node's name to its labels. It is nil if no nodes were given.
 	GPUNodes map[string]map[string]string
 }
 
-// A Constraint is a condition on one reading. Get one from Parse.
+// A Constraint is a condition on one measurement. Get one from Parse.
 type Constraint struct {
 	source   string
 	evaluate func(Measured) error
 }
 
-// Parse returns the constraint that the reading at the path name satisfies the
-// expression value. It refuses a path that no snapshot could hold.
+// Parse builds a constraint from a measurement's path (name) and the expression
+// that it must satisfy (value). It rejects a path that no snapshot could contain.
 func Parse(name, value string) (Constraint, error) {
 	c, err := parse(name, value)
 	if err != nil {
@@ -57,10 +56,10 @@ func parse(name, value string) (Constraint, error) {
 	return Constraint{source: known.source, evaluate: c.evaluate}, err
 }
 
-// Evaluate returns nil if the constraint holds, and otherwise says what was observed.
-func (c Constraint) Evaluate(r Measured) error { return c.evaluate(r) }
+// Evaluate returns nil if the constraint is satisfied, and otherwise an error that says what was observed.
+func (c Constraint) Evaluate(m Measured) error { return c.evaluate(m) }
 
-// Source names what supplies the reading, as a phrase that can follow "give".
+// Source says where to get the measurement, as a phrase that can follow "give".
 func (c Constraint) Source() string { return c.source }
 
 type comparison struct {
@@ -69,16 +68,17 @@ type comparison struct {
 	want expression
 }
 
-func (c comparison) evaluate(r Measured) error {
-	observed, err := c.path.read(r.Measurements)
+func (c comparison) evaluate(m Measured) error {
+	observed, err := c.path.read(m.Measurements)
 	if err != nil {
 		return fmt.Errorf("%s must be %q, and there is %w", c.name, c.want.text, err)
 	}
-	switch holds, err := c.want.holds(observed); {
-	case err != nil:
+	satisfied, err := c.want.matches(observed)
+	if err != nil {
 		return fmt.Errorf("%s must be %q, and %w", c.name, c.want.text, err)
-	case !holds:
-		return fmt.Errorf("%s must be %q, and is %q%s", c.name, c.want.text, observed, c.path.detail(r.Measurements))
+	}
+	if !satisfied {
+		return fmt.Errorf("%s must be %q, and is %q%s", c.name, c.want.text, observed, c.path.detail(m.Measurements))
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ func mustParse(t *testing.T, name, value string) Constraint {
 
 func cluster(t testing.TB) Measured {
 	t.Helper()
-	r := Measured{GPUNodes: map[string]map[string]string{
+	measured := Measured{GPUNodes: map[string]map[string]string{
 		"n1": {"all": "true", "some": "a", "empty": ""},
 		"n2": {"all": "true", "some": "b", "empty": ""},
 		"n3": {"all": "true", "empty": ""},
@@ -32,15 +32,15 @@ func cluster(t testing.TB) Measured {
 		{"type": "SystemD", "subtypes": [{"subtype": "containerd.service", "data": {"ActiveState": "active"}}]},
 		{"type": "NetworkTopology", "subtypes": [{"subtype": "pfs", "items": [
 			{"context": {"pciAddress": "0000:03:00.0", "rail": "shadowed"}, "data": {"rail": 0, "traffic": "east-west"}},
-			{"context": {"pciAddress": "0000:04:00.0"}, "data": {"rail": 1, "traffic": "east-west"}}]}]}]`), &r.Measurements); err != nil {
+			{"context": {"pciAddress": "0000:04:00.0"}, "data": {"rail": 1, "traffic": "east-west"}}]}]}]`), &measured.Measurements); err != nil {
 		t.Fatal(err)
 	}
-	return r
+	return measured
 }
 
 var evaluations = []struct {
 	name, value string
-	// want is part of the error, or empty where the constraint holds.
+	// want is part of the error, or empty if the constraint is satisfied.
 	want    string
 	missing bool
 }{
@@ -66,9 +66,9 @@ var evaluations = []struct {
 }
 
 func TestEvaluate(t *testing.T) {
-	r := cluster(t)
+	measured := cluster(t)
 	for _, tc := range evaluations {
-		err := mustParse(t, tc.name, tc.value).Evaluate(r)
+		err := mustParse(t, tc.name, tc.value).Evaluate(measured)
 		if (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) || errors.Is(err, ErrMissing) != tc.missing {
 			t.Errorf("%s %q: got %v, want %q (missing: %t)", tc.name, tc.value, err, tc.want, tc.missing)
 		}
@@ -113,7 +113,7 @@ func TestImpossibleConstraintsFailAtLoad(t *testing.T) {
 	}
 }
 
-func TestSourceNamesWhatSuppliesTheReading(t *testing.T) {
+func TestSourceNamesWhatSuppliesTheMeasurement(t *testing.T) {
 	for name, want := range map[string]string{
 		"K8s.aks-gpu-pools.gpu-driver":     "--aks-gpu-pools FILE, written by: az aks nodepool list",
 		"K8s.oke-addons.nvidia-gpu-plugin": "--oke-addons FILE, written by: oci ce cluster list-addons",
@@ -127,7 +127,7 @@ func TestSourceNamesWhatSuppliesTheReading(t *testing.T) {
 	}
 }
 
-// Whatever parses can be evaluated, and never holds for want of a reading.
+// Any constraint that parses can be evaluated, and is never satisfied when its measurement is missing.
 func FuzzParse(f *testing.F) {
 	for _, tc := range evaluations {
 		f.Add(tc.name, tc.value)
@@ -135,17 +135,17 @@ func FuzzParse(f *testing.F) {
 	for _, tc := range expressions {
 		f.Add("K8s.aks-gpu-pools.gpu-pool-count", tc.value)
 	}
-	r := cluster(f)
+	measured := cluster(f)
 	f.Fuzz(func(t *testing.T, name, value string) {
 		c, err := Parse(name, value)
 		if err != nil {
 			return
 		}
 		if err := c.Evaluate(Measured{}); !errors.Is(err, ErrMissing) || c.Source() == "" {
-			t.Errorf("without readings: %v, from %q", err, c.Source())
+			t.Errorf("without measurements: %v, from %q", err, c.Source())
 		}
-		if err := c.Evaluate(r); err != nil && !strings.Contains(err.Error(), name) && name != gpuNodesLabel {
-			t.Errorf("%q does not name its reading", err)
+		if err := c.Evaluate(measured); err != nil && !strings.Contains(err.Error(), name) && name != gpuNodesLabel {
+			t.Errorf("%q does not name its measurement", err)
 		}
 	})
 }

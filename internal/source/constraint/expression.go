@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// An expression holds when every term of some alternative does.
+// An expression matches a value if all the terms of at least one alternative match it.
 type expression struct {
 	text         string
 	alternatives [][]term
@@ -16,7 +16,7 @@ type expression struct {
 // A term is an operator and its operand. With no operator, the text must match exactly.
 type term struct {
 	operator, operand string
-	// version is the operand, where it is to be compared as one.
+	// version is the parsed operand if the term compares versions, and otherwise nil.
 	version *version
 }
 
@@ -41,7 +41,7 @@ func parseExpression(text string) (expression, error) {
 	return e, nil
 }
 
-// splitTerms cuts a clause wherever space stands before an operator.
+// splitTerms splits a clause at each space that precedes an operator.
 func splitTerms(clause string) []string {
 	var terms []string
 	start := 0
@@ -61,45 +61,45 @@ func parseTerm(s string) (term, error) {
 	case t.operand == "":
 		return term{}, fmt.Errorf("nothing follows %s", t.operator)
 	case strings.ContainsAny(t.operand[:1], "<>=!"):
-		// Read as text, "!== x" would hold for every reading.
+		// If it were compared as text, "!== x" would match every value.
 		return term{}, fmt.Errorf("%q does not begin with one of the operators >=, <=, >, <, == and !=", s)
 	}
 	v, err := parseVersion(t.operand)
 	switch {
-	case t.orders() && err != nil:
+	case t.isOrdering() && err != nil:
 		return term{}, fmt.Errorf("%s needs a version, and %w", t.operator, err)
-	case t.orders() && v.malformedBuild:
+	case t.isOrdering() && v.malformedBuild:
 		return term{}, fmt.Errorf("%q has a malformed GKE build: write -gke. and a number", t.operand)
-	case t.orders(), t.operator != "" && err == nil && strings.Contains(t.operand, "."):
+	case t.isOrdering(), t.operator != "" && err == nil && strings.Contains(t.operand, "."):
 		t.version = &v
 	}
 	return t, nil
 }
 
-func (t term) orders() bool { return strings.ContainsAny(t.operator, "<>") }
+func (t term) isOrdering() bool { return strings.ContainsAny(t.operator, "<>") }
 
-// holds fails where it has to order a reading that is not a version.
-func (e expression) holds(observed string) (bool, error) {
+// matches reports whether observed satisfies e. It fails if < or > is applied to a value that is not a version.
+func (e expression) matches(observed string) (bool, error) {
 	for _, terms := range e.alternatives {
-		if ok, err := allHold(terms, strings.TrimSpace(observed)); ok || err != nil {
+		if ok, err := allMatch(terms, strings.TrimSpace(observed)); ok || err != nil {
 			return ok, err
 		}
 	}
 	return false, nil
 }
 
-func allHold(terms []term, observed string) (bool, error) {
+func allMatch(terms []term, observed string) (bool, error) {
 	for _, t := range terms {
-		if ok, err := t.holds(observed); !ok {
+		if ok, err := t.matches(observed); !ok {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (t term) holds(observed string) (bool, error) {
+func (t term) matches(observed string) (bool, error) {
 	v, err := parseVersion(observed)
-	if !t.orders() {
+	if !t.isOrdering() {
 		equal := observed == t.operand
 		if t.version != nil && err == nil {
 			equal = v.numbers == t.version.numbers

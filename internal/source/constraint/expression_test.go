@@ -48,7 +48,7 @@ func TestExpressions(t *testing.T) {
 		}
 		for _, observed := range tc.fail {
 			if err := c.Evaluate(Measured{Measurements: snapshot.Server(observed)}); err == nil || !strings.Contains(err.Error(), `"`+observed+`"`) {
-				t.Errorf("%q on %q: got %v, want a failure that names the reading", tc.value, observed, err)
+				t.Errorf("%q on %q: got %v, want a failure that names the observed value", tc.value, observed, err)
 			}
 		}
 	}

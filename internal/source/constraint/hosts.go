@@ -7,23 +7,25 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// evaluateEachHost is for a host reading that selects no node, and so is asked
-// of every host that was read. It names the hosts that fail as the first does.
-func (c comparison) evaluateEachHost(r Measured) error {
-	hosts := r.Measurements.Hosts()
+// evaluateEachHost evaluates a host constraint whose path selects no node against every measured host. The
+// error gives the first failure, the hosts that fail in the same way, and then any other hosts that fail.
+func (c comparison) evaluateEachHost(m Measured) error {
+	hosts := m.Measurements.Hosts()
 	if len(hosts) == 0 {
-		return c.evaluate(r)
+		return c.evaluate(m)
 	}
 	var first error
 	var alike, others []string
 	for _, host := range hosts {
 		c.path.item = &selector{key: snapshot.KeyNode, value: host.Node}
-		switch err := c.evaluate(Measured{Measurements: host.Measurements()}); {
-		case err == nil:
-		case first == nil || err.Error() == first.Error():
+		err := c.evaluate(Measured{Measurements: host.Measurements()})
+		if err == nil {
+			continue
+		}
+		if first == nil || err.Error() == first.Error() {
 			first = err
 			alike = append(alike, host.Node)
-		default:
+		} else {
 			others = append(others, host.Node)
 		}
 	}

@@ -11,10 +11,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// gpuNodesLabel is stored in no snapshot. It speaks of every GPU node at once.
+// gpuNodesLabel is the path of a constraint on the labels of all GPU nodes. No snapshot stores it as a measurement.
 const gpuNodesLabel = "NodeTopology.gpu-nodes.label"
 
-// A labelRule wants key=value on every GPU node, or with absent the key on none.
+// A labelRule requires key=value on every GPU node. If absent is set, it requires that no GPU node has the key.
 type labelRule struct {
 	key, value string
 	absent     bool
@@ -26,25 +26,25 @@ func parseLabelRule(text string) (labelRule, error) {
 	if hasValue == absent {
 		return labelRule{}, fmt.Errorf("value %q: write key=value or !key", text)
 	}
-	// An impossible key is on no node, so !key would always hold.
+	// No node can have an invalid key, so !key would always be satisfied.
 	if problems := slices.Concat(content.IsLabelKey(key), content.IsLabelValue(value)); len(problems) > 0 {
 		return labelRule{}, fmt.Errorf("value %q is not a Kubernetes label: %s", text, problems[0])
 	}
 	return labelRule{key: key, value: value, absent: absent}, nil
 }
 
-func (l labelRule) evaluate(r Measured) error {
+func (l labelRule) evaluate(m Measured) error {
 	want := fmt.Sprintf("every GPU node must have the label %s=%s", l.key, l.value)
 	if l.absent {
 		want = "no GPU node may have the label " + l.key
 	}
 	switch {
-	case r.GPUNodes == nil:
+	case m.GPUNodes == nil:
 		return fmt.Errorf("%s, and there is %w: no nodes were given", want, ErrMissing)
-	case len(r.GPUNodes) == 0:
+	case len(m.GPUNodes) == 0:
 		return fmt.Errorf("%s, and the cluster has no GPU node to show it", want)
 	}
-	offenders := l.offenders(r.GPUNodes)
+	offenders := l.offenders(m.GPUNodes)
 	if len(offenders) == 0 {
 		return nil
 	}
@@ -59,7 +59,7 @@ func (l labelRule) evaluate(r Measured) error {
 	return fmt.Errorf("%s, and it is %s", want, strings.Join(found, "; "))
 }
 
-// offenders returns the sorted names of the nodes that break the rule, by what they have.
+// offenders returns the sorted names of the nodes that break the rule, grouped by their value for the label.
 func (l labelRule) offenders(nodes map[string]map[string]string) map[string][]string {
 	offenders := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {

@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-// A path addresses one reading: Type.Subtype.Key, or Type.Subtype[selector].Key.
+// A path addresses one measurement: Type.Subtype.Key, or Type.Subtype[selector].Key.
 type path struct {
 	measurementType, subtype, key string
 	// item is nil where the key belongs to the subtype itself.
@@ -28,8 +28,11 @@ var errPathForm = errors.New("write the name as Type.Subtype.Key or Type.Subtype
 func parsePath(name string) (path, error) {
 	measurementType, rest, _ := strings.Cut(name, ".")
 	p := path{measurementType: measurementType}
-	switch i := strings.IndexAny(rest, ".["); {
-	case i < 0:
+	i := strings.IndexAny(rest, ".[")
+	if i < 0 {
+		return path{}, errPathForm
+	}
+	switch {
 	case rest[i] == '[':
 		raw, key, _ := strings.Cut(rest[i+1:], "]")
 		key, dotted := strings.CutPrefix(key, ".")
@@ -67,7 +70,7 @@ func parseSelector(raw string) (selector, error) {
 	return selector{}, fmt.Errorf("the selector %q is neither an index nor key=value", raw)
 }
 
-// read returns the reading. Its error is a phrase that can follow "there is".
+// read returns the value of the measurement. Its error is a phrase that can follow "there is".
 func (p path) read(m snapshot.Measurements) (string, error) {
 	s, ok := m.Subtype(p.measurementType, p.subtype)
 	if !ok {
@@ -93,7 +96,7 @@ func (p path) read(m snapshot.Measurements) (string, error) {
 	return "", ErrMissing
 }
 
-// detail names the pools behind a reading that sums them up.
+// detail lists the cloud's node pools if the measurement summarises them, and otherwise returns "".
 func (p path) detail(m snapshot.Measurements) string {
 	s, _ := m.Subtype(p.measurementType, p.subtype)
 	if pools, ok := s.Data[cloud.KeyPools]; ok && p.key != cloud.KeyPools {
@@ -105,7 +108,8 @@ func (p path) detail(m snapshot.Measurements) string {
 func (s selector) pick(items []snapshot.Item) []snapshot.Item {
 	var matches []snapshot.Item
 	for i, item := range items {
-		if value, _ := field(item, s.key); s.key == "" && i == s.index || s.key != "" && value == s.value {
+		value, _ := field(item, s.key)
+		if s.key == "" && i == s.index || s.key != "" && value == s.value {
 			matches = append(matches, item)
 		}
 	}
@@ -114,9 +118,9 @@ func (s selector) pick(items []snapshot.Item) []snapshot.Item {
 
 // field looks in an item's data first, and then in its context.
 func field(item snapshot.Item, key string) (string, bool) {
-	r, ok := item.Data[key]
+	value, ok := item.Data[key]
 	if !ok {
-		r, ok = item.Context[key]
+		value, ok = item.Context[key]
 	}
-	return r.Text, ok
+	return value.Text, ok
 }

@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// A version is not semver: 24.04 is one, and a suffix such as -eks-3025e55 marks
-// a vendor's build and not a prerelease.
+// A version is looser than semver: 24.04 is valid, and a suffix such as
+// -eks-3025e55 marks a vendor's build and not a prerelease.
 type version struct {
-	// numbers is filled with zeros beyond precision.
+	// precision is how many numbers were written. The remaining numbers are zero.
 	numbers   [3]uint64
 	precision int
 	// build is the N of a suffix -gke.N, and -1 without one.
@@ -46,7 +46,7 @@ func parseVersion(s string) (version, error) {
 	return v, nil
 }
 
-// compare goes only as far as the shorter version does, so 1.34.9 is level with 1.34.
+// compare orders two versions by only as many numbers as the shorter one has, so 1.34.9 equals 1.34.
 func (v version) compare(w version) int {
 	n := min(v.precision, w.precision)
 	order := slices.Compare(v.numbers[:n], w.numbers[:n])

@@ -1,4 +1,4 @@
-// Package host takes the measurements of a machine from its files.
+// Package host measures a machine by reading its files.
 package host
 
 import (
@@ -14,40 +14,43 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-// ReadHost reads the machine whose file system is at dir. It only reads files,
-// and runs nothing. An empty node is the machine's host name. The warnings name
-// the files that could not be read, and whose readings are therefore left out.
+// ReadHost measures the machine whose file system is mounted at dir. It only reads files,
+// and runs nothing. If node is empty, the machine's host name is used. The warnings name
+// the files that could not be read; the measurements that depend on them are left out.
 func ReadHost(dir, node string) (host snapshot.Host, warnings []string, err error) {
-	if info, err := os.Stat(dir); err != nil {
+	info, err := os.Stat(dir)
+	if err != nil {
 		return snapshot.Host{}, nil, err
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return snapshot.Host{}, nil, fmt.Errorf("%s is not a directory", dir)
 	}
 	r := &root{dir: dir}
 	host = snapshot.Host{Node: node, Data: snapshot.Data{}}
 	for _, probe := range []func(*root) map[string]string{system, kernel, driver, module, packages, toolkit, cdi, runtimes, mps} {
-		before := len(r.troubles)
-		// What a probe could read only in part would prove things absent that are not.
-		if measured := probe(r); len(r.troubles) == before {
-			maps.Copy(host.Data, texts(measured))
+		before := len(r.readErrors)
+		data := probe(r)
+		// Discard the result of a probe that could not read a file: it might report something as absent that is there.
+		if len(r.readErrors) == before {
+			maps.Copy(host.Data, toData(data))
 		}
 	}
 	if host.Get(snapshot.KeyOS) == "" && host.Get(snapshot.KeyKernel) == "" {
 		return snapshot.Host{}, nil, fmt.Errorf("%s is not the root of a Linux system: it has neither etc/os-release nor proc", dir)
 	}
 	if node == "" {
-		// The kubelet names a node so.
+		// The kubelet names a node after its lower-cased host name.
 		host.Node = strings.ToLower(cmp.Or(r.line("/proc/sys/kernel/hostname"), r.line("/etc/hostname")))
 		if host.Node == "" {
 			return snapshot.Host{}, nil, errors.New("the machine has no host name; give its node's name with --node")
 		}
 	}
-	return host, r.troubles, nil
+	return host, r.readErrors, nil
 }
 
-func texts(measured map[string]string) snapshot.Data {
+func toData(data map[string]string) snapshot.Data {
 	d := snapshot.Data{}
-	for key, value := range measured {
+	for key, value := range data {
 		if value != "" {
 			d[key] = snapshot.Text(value)
 		}
@@ -55,8 +58,8 @@ func texts(measured map[string]string) snapshot.Data {
 	return d
 }
 
-// group returns what the pattern's first group matches, or "".
-func group(pattern *regexp.Regexp, content string) string {
+// submatch returns the text that the pattern's first group matches, or "".
+func submatch(pattern *regexp.Regexp, content string) string {
 	if m := pattern.FindStringSubmatch(content); m != nil {
 		return m[1]
 	}
@@ -73,10 +76,10 @@ func system(r *root) map[string]string {
 	if !found {
 		release, _ = r.read("/usr/lib/os-release")
 	}
-	if group(osID, release) == "" {
+	if submatch(osID, release) == "" {
 		return nil
 	}
-	return map[string]string{snapshot.KeyOS: strings.TrimSuffix(group(osID, release)+"-"+group(osVersion, release), "-")}
+	return map[string]string{snapshot.KeyOS: strings.TrimSuffix(submatch(osID, release)+"-"+submatch(osVersion, release), "-")}
 }
 
 const kernelRelease = "/proc/sys/kernel/osrelease"
@@ -85,23 +88,24 @@ var pageKiB = regexp.MustCompile(`(?m)^KernelPageSize:\s+(\d+) kB`)
 
 func kernel(r *root) map[string]string {
 	arch := r.line("/proc/sys/kernel/arch")
-	measured := map[string]string{
+	data := map[string]string{
 		snapshot.KeyKernel: r.line(kernelRelease),
 		snapshot.KeyArch:   cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch),
 	}
-	if size := group(pageKiB, r.line("/proc/self/smaps")); size != "" {
-		measured[snapshot.KeyPageSize] = size + "Ki"
+	if size := submatch(pageKiB, r.line("/proc/self/smaps")); size != "" {
+		data[snapshot.KeyPageSize] = size + "Ki"
 	}
-	return measured
+	return data
 }
 
 var loadedVersion = regexp.MustCompile(`NVRM version:.*?\s(\d+\.\d+(?:\.\d+)?)\s`)
 
-// driver says None only of a running machine: an image that is merely mounted has nothing loaded.
+// driver reports the loaded driver's version. It reports None only for a running
+// machine, since a disk image that is merely mounted has no module loaded.
 func driver(r *root) map[string]string {
 	version := r.line("/sys/module/nvidia/version")
 	banner, loaded := r.read("/proc/driver/nvidia/version")
-	version = cmp.Or(version, group(loadedVersion, banner))
+	version = cmp.Or(version, submatch(loadedVersion, banner))
 	if version == "" && !loaded && r.exists(kernelRelease) {
 		version = snapshot.None
 	}
@@ -114,7 +118,7 @@ var moduleFile = regexp.MustCompile(`(?m)^((?:\S*/)?nvidia(?:-current|-tesla(?:-
 func module(r *root) map[string]string {
 	dir := "/lib/modules/" + r.line(kernelRelease) + "/"
 	index, found := r.read(dir + "modules.dep")
-	switch file := group(moduleFile, index); {
+	switch file := submatch(moduleFile, index); {
 	case !found:
 		return nil
 	case file == "":
@@ -136,14 +140,15 @@ func packages(r *root) map[string]string {
 	if !found {
 		return nil
 	}
-	measured := map[string]string{snapshot.KeyPackageManager: "dpkg"}
+	data := map[string]string{snapshot.KeyPackageManager: "dpkg"}
 	for stanza := range strings.SplitSeq(status, "\n\n") {
-		name := group(dpkgName, stanza)
-		wanted := group(dpkgWanted, stanza)
-		if held := wanted == "hold"; held || wanted != "" && snapshot.RecordsPackage(name) {
-			measured[snapshot.PackagePrefix+name] = group(dpkgVersion, stanza)
-			measured[snapshot.HoldPrefix+name] = strconv.FormatBool(held)
+		name := submatch(dpkgName, stanza)
+		wanted := submatch(dpkgWanted, stanza)
+		held := wanted == "hold"
+		if held || wanted != "" && snapshot.RecordsPackage(name) {
+			data[snapshot.PackagePrefix+name] = submatch(dpkgVersion, stanza)
+			data[snapshot.HoldPrefix+name] = strconv.FormatBool(held)
 		}
 	}
-	return measured
+	return data
 }

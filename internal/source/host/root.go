@@ -19,15 +19,15 @@ const (
 	maxHostFile = 64 << 20
 )
 
-// A root is a machine's file system, mounted at dir. Its links are followed as
-// that machine would follow them, so /var/run -> /run never leads out of it.
+// A root is a machine's file system, mounted at dir. Symbolic links are resolved relative
+// to dir, as that machine would resolve them, so /var/run -> /run never leads outside it.
 type root struct {
 	dir string
-	// troubles are the files that exist and could not be read.
-	troubles []string
+	// readErrors describe the files that exist but could not be read.
+	readErrors []string
 }
 
-// locate returns the file of this machine that is name on the mounted one.
+// locate resolves a path of the mounted machine to a local path below dir.
 func (r *root) locate(name string) (string, error) {
 	at := "/"
 	rest := strings.Split(name, "/")
@@ -51,13 +51,13 @@ func (r *root) locate(name string) (string, error) {
 	return filepath.Join(r.dir, at), nil
 }
 
-// found reports whether err is nil, and notes it unless it means that there is no such file.
+// found reports whether err is nil. It records any error other than "no such file" in readErrors.
 func (r *root) found(name string, err error) bool {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		if cause, ok := errors.AsType[*fs.PathError](err); ok {
 			err = cause.Err
 		}
-		r.troubles = append(r.troubles, fmt.Sprintf("%s: %v", name, err))
+		r.readErrors = append(r.readErrors, fmt.Sprintf("%s: %v", name, err))
 	}
 	return err == nil
 }
@@ -70,7 +70,7 @@ func (r *root) exists(name string) bool {
 	return r.found(name, err)
 }
 
-// read returns the text of a file, and whether there is one.
+// read returns the text of a file, and whether the file could be read.
 func (r *root) read(name string) (string, bool) {
 	file, err := r.locate(name)
 	var data []byte
@@ -81,9 +81,11 @@ func (r *root) read(name string) (string, bool) {
 }
 
 func readRegular(file string) ([]byte, error) {
-	if info, err := os.Stat(file); err != nil {
+	info, err := os.Stat(file)
+	if err != nil {
 		return nil, err
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return nil, errors.New("not a regular file")
 	}
 	f, err := os.Open(file)
@@ -98,13 +100,13 @@ func readRegular(file string) ([]byte, error) {
 	return data, err
 }
 
-// line returns a file of one line, or "".
+// line returns the text of a file without surrounding white space, or "" if it cannot be read.
 func (r *root) line(name string) string {
 	content, _ := r.read(name)
 	return strings.TrimSpace(content)
 }
 
-// glob returns the sorted files that match a pattern in its last element.
+// glob returns the sorted files that match a pattern. Only the last path element may have wildcards.
 func (r *root) glob(pattern string) []string {
 	dir, last := path.Split(pattern)
 	local, err := r.locate(dir)

@@ -21,7 +21,7 @@ func (r *root) hasProgram(name string) bool {
 	return slices.ContainsFunc(programDirs, func(dir string) bool { return r.exists(path.Join(dir, name)) })
 }
 
-// listing joins the distinct words, or is None.
+// listing joins the distinct words with commas, or returns None if there are no words.
 func listing(words []string) string {
 	slices.Sort(words)
 	return cmp.Or(strings.Join(slices.Compact(words), ","), snapshot.None)
@@ -29,14 +29,16 @@ func listing(words []string) string {
 
 var releaseNumber = regexp.MustCompile(`^(?:\d+:)?(\d+\.\d+\.\d+)`)
 
-// toolkit takes the version from the package, or else from the library that is released with it.
+// toolkit reports the container toolkit's version, from its package or else from
+// libnvidia-container, which is released with it.
 func toolkit(r *root) map[string]string {
 	installed := packages(r)
-	version := group(releaseNumber, cmp.Or(installed[snapshot.PackagePrefix+"nvidia-container-toolkit-base"], installed[snapshot.PackagePrefix+"nvidia-container-toolkit"]))
+	base := installed[snapshot.PackagePrefix+"nvidia-container-toolkit-base"]
+	version := submatch(releaseNumber, cmp.Or(base, installed[snapshot.PackagePrefix+"nvidia-container-toolkit"]))
 	const library = "libnvidia-container.so."
 	for _, dir := range []string{"/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/local/nvidia/toolkit"} {
 		for _, file := range r.glob(path.Join(dir, library+"*")) {
-			version = cmp.Or(version, group(releaseNumber, strings.TrimPrefix(path.Base(file), library)))
+			version = cmp.Or(version, submatch(releaseNumber, strings.TrimPrefix(path.Base(file), library)))
 		}
 	}
 	if version == "" && !r.hasProgram("nvidia-ctk") && !r.hasProgram("nvidia-container-runtime") {
@@ -50,7 +52,8 @@ var (
 	cdiLibrary = regexp.MustCompile(`libcuda\.so\.(\d+\.\d+(?:\.\d+)?)`)
 )
 
-// cdi reads only a running machine, since specs are commonly written to /run at boot.
+// cdi reports the CDI specs for GPUs. It skips a machine that is not running,
+// since specs are commonly written to /run at boot.
 func cdi(r *root) map[string]string {
 	if !r.exists(kernelRelease) {
 		return nil
@@ -60,7 +63,7 @@ func cdi(r *root) map[string]string {
 		for _, file := range slices.Concat(r.glob(dir+"/*.yaml"), r.glob(dir+"/*.json")) {
 			if spec, _ := r.read(file); cdiOfGPUs.MatchString(spec) {
 				specs = append(specs, file)
-				if version := group(cdiLibrary, spec); version != "" {
+				if version := submatch(cdiLibrary, spec); version != "" {
 					versions = append(versions, version)
 				}
 			}
@@ -75,7 +78,7 @@ var (
 	quoted       = regexp.MustCompile(`["']([^"'\n]+)["']`)
 )
 
-// runtimes reads containerd's config, where it and K3s and RKE2 keep it, and the files that it imports.
+// runtimes lists the NVIDIA runtimes in containerd's config (also at the K3s and RKE2 paths) and the files it imports.
 func runtimes(r *root) map[string]string {
 	files := slices.DeleteFunc([]string{
 		"/etc/containerd/config.toml",
@@ -100,11 +103,11 @@ func runtimes(r *root) map[string]string {
 	return map[string]string{snapshot.KeyRuntimes: listing(names)}
 }
 
-// imports returns the files that a config of containerd names. From release 2.2
-// on, one that names none gets those of conf.d.
+// imports returns the files that a containerd config imports. From containerd 2.2 on, the default is conf.d/*.toml.
 func (r *root) imports(file, config string) []string {
 	var files []string
-	for _, m := range quoted.FindAllStringSubmatch(cmp.Or(group(importList, config), `"/etc/containerd/conf.d/*.toml"`), -1) {
+	list := cmp.Or(submatch(importList, config), `"/etc/containerd/conf.d/*.toml"`)
+	for _, m := range quoted.FindAllStringSubmatch(list, -1) {
 		pattern := m[1]
 		if !path.IsAbs(pattern) {
 			pattern = path.Join(path.Dir(file), pattern)
@@ -115,5 +118,6 @@ func (r *root) imports(file, config string) []string {
 }
 
 func mps(r *root) map[string]string {
-	return map[string]string{snapshot.KeyMPS: strconv.FormatBool(r.hasProgram("nvidia-cuda-mps-control") && r.hasProgram("nvidia-cuda-mps-server"))}
+	installed := r.hasProgram("nvidia-cuda-mps-control") && r.hasProgram("nvidia-cuda-mps-server")
+	return map[string]string{snapshot.KeyMPS: strconv.FormatBool(installed)}
 }

@@ -13,14 +13,14 @@ import (
 
 // A Cluster is the input that describes one cluster.
 type Cluster struct {
-	// Name is empty where the input is of one cluster and does not name it.
+	// Name is empty if the input describes a single cluster and does not name it.
 	Name      string
 	Documents *manifest.Input
-	// Repo is the fleet that has the cluster, if one does.
+	// Repo is the fleet that declares the cluster, or nil.
 	Repo *fleet.Repo
 }
 
-// Names returns those of the clusters.
+// Names returns the names of the clusters.
 func Names(clusters []Cluster) []string {
 	names := make([]string, len(clusters))
 	for i, c := range clusters {
@@ -29,9 +29,9 @@ func Names(clusters []Cluster) []string {
 	return names
 }
 
-// clusters divides the input among them, and keeps the one that was asked for.
+// clusters divides the input into clusters. If opts.Cluster is set, it returns only that cluster.
 func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
-	if err := l.suits(opts); err != nil {
+	if err := l.checkInput(opts); err != nil {
 		return nil, err
 	}
 	var parts []Cluster
@@ -59,10 +59,11 @@ func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	if len(parts) == 1 && parts[0].Repo == nil && parts[0].Documents.ClusterName() == "" {
 		parts[0].Name = opts.Cluster
 	}
-	if chosen := slices.DeleteFunc(slices.Clone(parts), func(p Cluster) bool { return p.Name != opts.Cluster }); len(chosen) > 0 {
-		return chosen, nil
+	chosen := slices.DeleteFunc(slices.Clone(parts), func(p Cluster) bool { return p.Name != opts.Cluster })
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("there is no cluster %q; there is %s", opts.Cluster, diag.List(Names(parts)))
 	}
-	return nil, fmt.Errorf("there is no cluster %q; there is %s", opts.Cluster, diag.List(Names(parts)))
+	return chosen, nil
 }
 
 func clustersOf(repo *fleet.Repo, files []*manifest.File) []Cluster {
@@ -73,12 +74,13 @@ func clustersOf(repo *fleet.Repo, files []*manifest.File) []Cluster {
 	return parts
 }
 
-// suits says why the input is not what the request needs, if it is not.
-func (l *Loaded) suits(opts Options) error {
+// checkInput returns an error if the input is not the kind that opts requires.
+func (l *Loaded) checkInput(opts Options) error {
 	proposal := slices.IndexFunc(l.Files, func(f *manifest.File) bool { return f.Proposes() })
 	dump := slices.IndexFunc(l.Files, func(f *manifest.File) bool { return f.HasDump() })
+	describesNoCluster := l.Repo == nil && len(l.nested) == 0 && proposal < 0 && dump < 0
 	switch {
-	case l.reads(opts.Out):
+	case l.isInput(opts.Out):
 		return fmt.Errorf("--out: %s is a part of the input", opts.Out)
 	case opts.NeedsFleet && l.Repo == nil:
 		return fmt.Errorf("%s is not a fleet: it has no fleet/<cluster>.yaml", cmp.Or(append(slices.Clone(opts.Paths), "the input")...))
@@ -90,7 +92,7 @@ func (l *Loaded) suits(opts Options) error {
 		return diag.Errorf(diag.Pos{File: opts.Paths[len(opts.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 	case opts.Live == Live && dump >= 0:
 		return diag.Errorf(diag.Pos{File: l.Files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
-	case l.Repo == nil && len(l.nested) == 0 && proposal < 0 && dump < 0 && !l.evaluatesWorkloads(opts) && (opts.Live == Offline || !l.onlyBlank()):
+	case describesNoCluster && !l.evaluatesWorkloads(opts) && (opts.Live == Offline || !l.onlyBlank()):
 		return l.nothingRecognised(opts.Paths)
 	}
 	return nil

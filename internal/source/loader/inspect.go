@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// An inspector sees each document of one stream before its reader does.
+// An inspector checks each document of one stream before the document is used.
 type inspector struct{ snapshots snapshot.Verifier }
 
 // A parsed document has either a bulk item, or a tree or an error.
@@ -30,7 +30,8 @@ func parseTree(doc input.Document) parsed {
 	return parsed{Document: doc, tree: tree, err: err}
 }
 
-// parseBulkOrTree gives a snapshot's object a tree, since the digest is that of the trees.
+// parseBulkOrTree decodes a document as a bulk item if it can, and otherwise as a tree. A
+// snapshot's objects always get a tree, since the snapshot's digest is computed from the trees.
 func parseBulkOrTree(doc input.Document) parsed {
 	if !snapshot.IsObject(doc) {
 		if item := manifest.DecodeBulk(doc); item != nil {
@@ -40,9 +41,10 @@ func parseBulkOrTree(doc input.Document) parsed {
 	return parseTree(doc)
 }
 
-// check refuses a snapshot that is not whole and text that was saved wrongly. It learns the credentials that output must mask.
+// check rejects a snapshot that is not intact, and text that was damaged when it
+// was saved or pasted. It also records the credentials that output must mask.
 func (i *inspector) check(p parsed) error {
-	// No message quotes the free text of a node or a pod, and a large dump has thousands.
+	// Skip nodes and pods: no message quotes their free text, and a large dump has thousands of them.
 	if !p.Item || !manifest.IsBulk(p.tree.Get("apiVersion").Text(), p.tree.Get("kind").Text()) {
 		secret.Learn(p.tree)
 	}
@@ -56,7 +58,7 @@ func (i *inspector) check(p parsed) error {
 	return err
 }
 
-// checkSaved refuses a document that parses, but not to what it shows.
+// checkSaved rejects a document that parses, but means something other than it appears to.
 func checkSaved(tree *values.Value, doc input.Document) error {
 	for _, key := range []string{"items", "objects"} {
 		if f := tree.Field(key); f.Shadowed != nil && f.Value.Kind() == values.List && !doc.Item {
@@ -77,7 +79,8 @@ func isList(tree *values.Value) bool {
 	return tree.Get("items").Kind() == values.List || tree.Get("objects").Kind() == values.List
 }
 
-// checkDumped looks only where an API server allows no odd character. An annotation may hold any.
+// checkDumped looks for characters left by pasting, but only in fields where the API
+// server would not allow them. An annotation, for example, may contain any character.
 func checkDumped(tree *values.Value) error {
 	if err := tree.CheckPastedKeys(); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -11,8 +12,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-// account counts the files, and names each path of the request that adds nothing to the result.
-func (l *Loaded) account() error {
+// countFiles counts the used and the skipped files, and warns of each path given that adds nothing to the result.
+func (l *Loaded) countFiles() error {
 	for _, f := range l.Files {
 		named := !f.Walked
 		switch {
@@ -47,7 +48,7 @@ func (l *Loaded) skip(path, why string) {
 	l.Warnings = append(l.Warnings, fmt.Sprintf("skipped %s: %s", path, why))
 }
 
-// onlyBlank reports whether all that was given is the values of releases that have none.
+// onlyBlank reports whether the whole input is the empty values of Helm releases.
 func (l *Loaded) onlyBlank() bool {
 	return len(l.walked) == 0 && !slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return !f.IsBlank() })
 }
@@ -67,17 +68,19 @@ func (l *Loaded) usesAnyIn(dir string) bool {
 	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return within(f.Path) && (f.Used || f.Contributes()) })
 }
 
-// CheckOneCluster refuses named dumps of two clusters, whose objects would be mixed into a third.
+// CheckOneCluster rejects dumps of different clusters among the files that the user named, or
+// within any one file. Merging their objects would describe a cluster that does not exist.
 func CheckOneCluster(files []*manifest.File) error {
 	var first *manifest.File
 	for _, f := range files {
-		switch {
-		case f.MixesClusters():
+		if f.MixesClusters() {
 			return fmt.Errorf("%s has dumps of different clusters, as the UIDs of kube-system show; save each in a file of its own", f.Path)
-		case f.Walked || f.ClusterUID() == "":
-		case first == nil:
-			first = f
-		case f.ClusterUID() != first.ClusterUID():
+		}
+		if f.Walked || f.ClusterUID() == "" {
+			continue
+		}
+		first = cmp.Or(first, f)
+		if f.ClusterUID() != first.ClusterUID() {
 			return fmt.Errorf("%s and %s are dumps of different clusters, as the UIDs of kube-system show; give one at a time", first.Path, f.Path)
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 )
 
-// partition divides files among the clusters that they describe. Files that
-// were named describe one cluster. Those of a walk do too, until two of them
-// are rivals; rivals are never merged, since a merge is a cluster that nobody has.
+// partition divides files among the clusters that they describe. Files that the user named
+// describe one cluster. So do files found in a directory, unless two of them conflict.
+// Conflicting files are never merged, since the result would be a cluster that does not exist.
 func partition(files []*manifest.File, each string) ([]Cluster, error) {
 	var named, walked []*manifest.File
 	destinations := map[string][]*manifest.File{}
@@ -56,7 +56,7 @@ func partition(files []*manifest.File, each string) ([]Cluster, error) {
 	return parts, nil
 }
 
-// useRenderedNames calls rendered folders by their clusters' names, unless two would then have one.
+// useRenderedNames names each rendered folder after its cluster, unless two would get the same name.
 func useRenderedNames(parts []Cluster) {
 	names := make([]string, len(parts))
 	for i, p := range parts {
@@ -69,8 +69,7 @@ func useRenderedNames(parts []Cluster) {
 	}
 }
 
-// byPattern gives each match of the pattern the files at or below it, and
-// divides the others by folder.
+// byPattern makes a group of the files at or below each match of the pattern, and groups the other files by folder.
 func byPattern(files []*manifest.File, pattern string) (map[string][]*manifest.File, error) {
 	groups := map[string][]*manifest.File{}
 	if pattern == "" {
@@ -112,9 +111,8 @@ const separator = string(filepath.Separator)
 
 func split(path string) []string { return strings.Split(filepath.Clean(path), separator) }
 
-// byDestination groups Argo CD Applications by the cluster that they install
-// on. Another file goes with the destination that is alone in the nearest
-// directory which has any.
+// byDestination groups Argo CD Applications by their destination cluster. Any other file joins a
+// destination if the nearest directory above it that contains Applications has only that one destination.
 func byDestination(destinations map[string][]*manifest.File, others []*manifest.File) map[string][]*manifest.File {
 	groups := map[string][]*manifest.File{}
 	if len(destinations) < 2 {
@@ -138,7 +136,8 @@ func byDestination(destinations map[string][]*manifest.File, others []*manifest.
 	var rest []*manifest.File
 	for _, f := range others {
 		dirs := ancestors(f.Path)
-		if i := slices.IndexFunc(dirs, func(dir string) bool { return below[dir] != nil }); i >= 0 && len(below[dirs[i]]) == 1 {
+		i := slices.IndexFunc(dirs, func(dir string) bool { return below[dir] != nil })
+		if i >= 0 && len(below[dirs[i]]) == 1 {
 			name := slices.Collect(maps.Keys(below[dirs[i]]))[0]
 			destinations[name] = append(destinations[name], f)
 		} else {
@@ -169,8 +168,8 @@ func ancestors(path string) []string {
 	return dirs
 }
 
-// byFolder adds the files as one group, or where there are rivals among them
-// as one for each directory below the one that they share, and so on down.
+// byFolder adds the files to groups as one group. If some of them conflict, it
+// instead splits them by the subdirectories of their common directory, recursively.
 func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
 	if len(files) == 0 {
 		return
@@ -202,8 +201,8 @@ func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
 	byFile(dir, here, groups)
 }
 
-// byFile adds the files of one directory. Each rival is a cluster of its own,
-// with the files that could not be one, such as ConfigMaps.
+// byFile adds the files of one directory to groups. If they conflict, each file that has a subject
+// becomes its own cluster, and every such cluster also gets the files that have none, such as ConfigMaps.
 func byFile(dir string, files []*manifest.File, groups map[string][]*manifest.File) {
 	if !hasConflicts(files) {
 		groups[dir] = append(groups[dir], files...)

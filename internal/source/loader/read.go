@@ -21,20 +21,20 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// StdinName stands for standard input in positions.
+// StdinName is the file name that positions use for standard input.
 const StdinName = "<stdin>"
 
-// Loaded is all that the paths contain.
+// Loaded is the result of reading the input paths.
 type Loaded struct {
-	// Clusters are those that the input describes, or the one that was asked for.
+	// Clusters are the clusters that the input describes, or only the one that Options.Cluster selects.
 	Clusters []Cluster
 	// Repo is the fleet that was named, or nil.
 	Repo *fleet.Repo
-	// Files are all that were parsed, apart from a fleet's.
+	// Files are the parsed files, apart from those of a fleet.
 	Files []*manifest.File
-	// Read counts the files that were used, and PassedOver the others.
+	// Read counts the files that were used, and FilesSkipped the others.
 	Read, FilesSkipped int
-	// Skipped are the paths that were named, and add nothing.
+	// Skipped are the paths that the user named and that add nothing to the result.
 	Skipped  []string
 	Warnings []string
 
@@ -56,7 +56,7 @@ func Load(ctx context.Context, opts Options) (*Loaded, error) {
 		return nil, err
 	}
 	l.settleWorkloads(opts)
-	if err := cmp.Or(l.account(), CheckOneCluster(l.Files), join(l.Files).CheckPages()); err != nil {
+	if err := cmp.Or(l.countFiles(), CheckOneCluster(l.Files), join(l.Files).CheckPages()); err != nil {
 		return nil, err
 	}
 	var err error
@@ -64,7 +64,7 @@ func Load(ctx context.Context, opts Options) (*Loaded, error) {
 	return l, err
 }
 
-// HasDump reports whether any file says what exists in a cluster.
+// HasDump reports whether any file is a dump or a snapshot of a cluster.
 func (l *Loaded) HasDump() bool {
 	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return f.HasDump() })
 }
@@ -121,8 +121,10 @@ func (l *Loaded) walk(ctx context.Context, dir string) error {
 		}
 		if hidden(dir, path) {
 			l.FilesSkipped++
-		} else if err := l.addFile(ctx, path, true); err != nil {
-			if err := l.unreadable(path, err); err != nil {
+			continue
+		}
+		if err := l.addFile(ctx, path, true); err != nil {
+			if err := l.skipUnreadable(path, err); err != nil {
 				return err
 			}
 		}
@@ -154,44 +156,47 @@ func (l *Loaded) findFleets(paths []string) error {
 	return nil
 }
 
-// reads reports whether a path is a part of the input.
-func (l *Loaded) reads(path string) bool {
+// isInput reports whether a path is a part of the input.
+func (l *Loaded) isInput(path string) bool {
 	target, err := os.Stat(path)
 	if err != nil {
 		return false
 	}
-	return slices.ContainsFunc(append(slices.Clone(l.nested), l.Repo), func(r *fleet.Repo) bool { return r != nil && r.Contains(path) }) ||
-		slices.ContainsFunc(l.Files, func(f *manifest.File) bool {
-			info, err := os.Stat(f.Path)
-			return err == nil && os.SameFile(info, target) && (f.Used || f.Recognised() || !f.Walked)
-		})
+	if l.inFleet(path) || slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Contains(path) }) {
+		return true
+	}
+	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool {
+		info, err := os.Stat(f.Path)
+		return err == nil && os.SameFile(info, target) && (f.Used || f.Recognised() || !f.Walked)
+	})
 }
 
-// unreadable decides what becomes of a file in a walk that cannot be read. A
-// repository is full of templates and of other people's files, so only one that
-// would have been recognised stops the run.
-func (l *Loaded) unreadable(path string, cause error) error {
+// skipUnreadable handles a file that was found in a directory and could not be read. A repository is full of
+// templates and unrelated files, so it returns cause only if the file looks like one that gpufleet would use.
+func (l *Loaded) skipUnreadable(path string, cause error) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return cause
 	}
 	defer func() { _ = f.Close() }()
 	data, _ := io.ReadAll(io.LimitReader(f, input.MaxDocument))
-	data = bytes.ReplaceAll(data, []byte{0}, nil) // UTF-16
+	data = bytes.ReplaceAll(data, []byte{0}, nil) // Dropping the zero bytes lets UTF-16 text match too.
 	l.FilesSkipped++
-	switch {
-	case template.Match(data):
-	case ours.Match(data):
+	if templateSyntax.Match(data) {
+		return nil
+	}
+	if gpuContent.Match(data) {
 		return cause
-	case bytes.Contains(data, []byte("nvidia")):
+	}
+	if bytes.Contains(data, []byte("nvidia")) {
 		l.Warnings = append(l.Warnings, "skipped "+cause.Error())
 	}
 	return nil
 }
 
 var (
-	template = regexp.MustCompile(`\{\{|%\{|\{%|(?m)^\$\{`)
-	ours     = regexp.MustCompile(`(?m)(devicePlugin|migManager|^mig|mig-configs|timeSlicing|gpuResourcesEnabledOverride|nvidiaDriverRoot)"?:|` +
+	templateSyntax = regexp.MustCompile(`\{\{|%\{|\{%|(?m)^\$\{`)
+	gpuContent     = regexp.MustCompile(`(?m)(devicePlugin|migManager|^mig|mig-configs|timeSlicing|gpuResourcesEnabledOverride|nvidiaDriverRoot)"?:|` +
 		`chart"?: "?(gpu-operator|\S*dra-driver|nvidia-device-plugin)|kind"?: "?(Node|Snapshot)\b|apiVersion"?: "?(nvidia\.com|gpufleet\.dev)/`)
 )
 
@@ -205,7 +210,7 @@ func (l *Loaded) addFile(ctx context.Context, path string, walked bool) error {
 		return err
 	}
 	defer func() { _ = r.Close() }()
-	if filepath.Ext(path) == ".sh" { // As among rendered/prod/*.
+	if filepath.Ext(path) == ".sh" { // A shell glob such as rendered/prod/* includes scripts.
 		l.Files = append(l.Files, &manifest.File{Path: path, Input: &manifest.Input{}})
 		return nil
 	}
@@ -215,7 +220,7 @@ func (l *Loaded) addFile(ctx context.Context, path string, walked bool) error {
 func (l *Loaded) addStream(ctx context.Context, name string, r io.Reader, walked bool) error {
 	in := &manifest.Input{Walked: walked}
 	err := readStream(ctx, in, name, r)
-	// An Application may turn out to list an empty file among its values.
+	// An empty file is not an error yet: an Application may list it among its values files.
 	l.empty[name] = errors.Is(err, input.ErrEmpty)
 	if err != nil && !l.empty[name] {
 		return err
@@ -224,7 +229,7 @@ func (l *Loaded) addStream(ctx context.Context, name string, r io.Reader, walked
 	return nil
 }
 
-// ReadValues reads a file that is known to hold a chart's values.
+// ReadValues reads a file that is known to contain a chart's values.
 func ReadValues(path string) (*values.Value, error) {
 	data, err := input.ReadFile(path)
 	if err != nil {
@@ -233,7 +238,7 @@ func ReadValues(path string) (*values.Value, error) {
 	return values.ParseLayers(diag.Pos{File: path, Line: 1, Column: 1}, data)
 }
 
-// join lays the files over each other, in their order.
+// join merges the files into one Input. Later files override earlier ones.
 func join(files []*manifest.File) *manifest.Input {
 	all := &manifest.Input{Walked: len(files) > 0}
 	for _, f := range files {

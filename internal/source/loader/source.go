@@ -11,7 +11,7 @@ import (
 )
 
 // SourceLines returns a function that gives the line at a position, with its
-// credentials masked, and cut in two at the column.
+// credentials masked, split in two at the column.
 func SourceLines() func(diag.Pos) (left, right string) {
 	files := map[string][]string{}
 	return func(pos diag.Pos) (left, right string) {
@@ -24,7 +24,8 @@ func SourceLines() func(diag.Pos) (left, right string) {
 	}
 }
 
-// linesOf returns nothing for what cannot be read again: a pipe, a live cluster or a very large dump.
+// linesOf returns a file's lines, or nothing if the source cannot be read again: a
+// pipe, a live cluster or a very large dump.
 func linesOf(path string) []string {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() {
@@ -34,7 +35,7 @@ func linesOf(path string) []string {
 	return strings.Split(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
 }
 
-// MaskedError returns the text of an error without credentials, also those of a file that could not be parsed.
+// MaskedError returns the text of an error with credentials masked, including those in a file that could not be parsed.
 func MaskedError(err error) string {
 	if unreadable, ok := errors.AsType[*diag.InputError](err); ok {
 		secret.LearnLine(linesOf(unreadable.Pos.File), unreadable.Pos)

@@ -17,15 +17,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// longestWorkflow is more than a workflow has, and little to read ahead in a dump.
+// longestWorkflow is how many bytes are read ahead to recognise an OSMO workflow.
+// It exceeds any workflow, and is small next to a dump.
 const longestWorkflow = 1 << 20
 
 // nothingSupplied is what helm get values prints for a release without values.
 var nothingSupplied = regexp.MustCompile(`^\s*` + manifest.HelmHeading + `:\s+null\s*$`)
 
-// readStream tells a workflow by its bytes, because one that is a template is not yet YAML.
+// readStream adds the content of r to in. It recognises an OSMO workflow by its
+// raw text, because a templated workflow is not valid YAML.
 func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reader) error {
-	// Until its first byte a pipe's writer may be asking for a password, which a status would overwrite.
+	// Show no progress until the first byte arrives: a pipe's writer may be prompting
+	// for a password, and the progress line would overwrite the prompt.
 	var first bytes.Buffer
 	_, err := io.CopyN(&first, r, 1)
 	task := BeginReading(ctx, name, r)
@@ -40,7 +43,7 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 	}
 	var text []byte
 	if len(head) < longestWorkflow {
-		text, _ = input.Text(head) // Reading the documents will say what is wrong.
+		text, _ = input.Text(head) // ReadDocuments reports any error.
 	}
 	if nothingSupplied.Match(text) {
 		return in.Add(values.NewMap(diag.Pos{File: name}))
@@ -59,7 +62,7 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 	return input.ExplainStart(name, text)
 }
 
-// BeginReading gives no Task for a terminal, where somebody is typing.
+// BeginReading starts a progress task for reading r. It returns nil for a terminal, where somebody is typing.
 func BeginReading(ctx context.Context, name string, r io.Reader) *progress.Task {
 	amount := progress.Amount{Unit: progress.Bytes}
 	if f, isFile := r.(*os.File); isFile {
@@ -77,7 +80,8 @@ func ReadDocuments(in *manifest.Input, name string, r io.Reader) error {
 	return ReadAndNote(in, name, r, func(*values.Value) {})
 }
 
-// ReadAndNote also shows note the documents, for what a Site does not keep. It may leave out those of which manifest.IsBulk holds.
+// ReadAndNote is like ReadDocuments, but also passes each document to note, so that the caller can
+// read fields that a Site does not keep. It may skip note for the kinds that manifest.IsBulk accepts.
 func ReadAndNote(in *manifest.Input, name string, r io.Reader, note func(*values.Value)) error {
 	err := each(name, r, parseBulkOrTree, func(p parsed) error {
 		if p.bulk != nil {
@@ -96,7 +100,8 @@ func ReadAndNote(in *manifest.Input, name string, r io.Reader, note func(*values
 	return in.Flush()
 }
 
-// EachTree parses the documents of a stream. The items of a long list come one by one, before the list.
+// EachTree parses the documents of a stream, and calls take for each. The items of
+// a long list are passed one by one, before the list itself.
 func EachTree(name string, r io.Reader, take func(tree *values.Value, item bool) error) error {
 	return each(name, r, parseTree, func(p parsed) error { return take(p.tree, p.Item) })
 }
@@ -117,7 +122,7 @@ func each(name string, r io.Reader, parse func(input.Document) parsed, take func
 	return nil
 }
 
-// ReadFile adds one file to in: the values of a chart or, where chart is empty, any documents.
+// ReadFile adds one file to in. It reads the file as the values of chart or, if chart is empty, as any documents.
 func ReadFile(in *manifest.Input, path string, chart site.Chart) error {
 	if chart != "" {
 		tree, err := ReadValues(path)

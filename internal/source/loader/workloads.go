@@ -12,15 +12,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-// settleWorkloads decides what the files submit, once all of them are read.
+// settleWorkloads decides which workloads count as submitted, and gives them the
+// default namespace. It must run after all files are read.
 func (l *Loaded) settleWorkloads(opts Options) {
 	overlaid := slices.ContainsFunc(l.Files, func(f *manifest.File) bool {
 		return f.Walked && strings.HasPrefix(strings.ToLower(filepath.Base(f.Path)), "kustomization")
 	})
-	others := l.submits()
+	othersSubmit := l.submits()
 	for _, f := range l.Files {
-		// Beside other workloads, a List is a part of the cluster.
-		if opts.Resubmit && (!others || len(f.WholeKinds()) == 0) {
+		// If other files submit workloads, a dumped List describes the existing cluster and is not resubmitted.
+		if opts.Resubmit && (!othersSubmit || len(f.WholeKinds()) == 0) {
 			f.Resubmit()
 		}
 		f.Settle(opts.Namespace, overlaid)
@@ -31,7 +32,8 @@ func (l *Loaded) submits() bool {
 	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return len(f.Submitted())+len(f.Workflows) > 0 })
 }
 
-// evaluatesWorkloads reports whether input with no part of a cluster is still of use to the request.
+// evaluatesWorkloads reports whether there are workloads or admission rules to
+// evaluate, which makes the input useful even if it describes no cluster.
 func (l *Loaded) evaluatesWorkloads(opts Options) bool {
 	return opts.HasRules || opts.Resubmit && l.submits() || slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return f.Submits() })
 }
