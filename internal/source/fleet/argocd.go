@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// ArgoCD holds the settings of the Applications that are rendered.
+// ArgoCD contains the settings of the rendered Argo CD Applications.
 type ArgoCD struct {
 	values.Source
 	Repository  string            `json:"repository" jsonschema:"The Git repository that contains the rendered folders"`
@@ -23,7 +23,7 @@ type ArgoCD struct {
 	Annotations map[string]string `json:"annotations" jsonschema:"Further annotations of each Application"`
 }
 
-// A Destination is a cluster as Argo CD knows it, in one of two ways.
+// A Destination identifies a cluster to Argo CD, either by name or by server URL.
 type Destination struct {
 	values.Source
 	Name   string `json:"name" jsonschema:"The cluster's name"`
@@ -36,7 +36,7 @@ const (
 	AnnotationCompareOptions = "argocd.argoproj.io/compare-options"
 )
 
-// What the settings of Argo CD are unless the fleet says otherwise.
+// The defaults for the Argo CD settings.
 const (
 	DefaultArgoRevision  = "HEAD"
 	DefaultArgoPath      = "rendered"
@@ -46,10 +46,10 @@ const (
 
 func (c *Cluster) validateArgoCD(a ArgoCD) {
 	if a.Namespace != "" {
-		c.name(a.Pos("namespace"), "the namespace", a.Namespace, validation.IsDNS1123Label)
+		c.validateName(a.Pos("namespace"), "the namespace", a.Namespace, validation.IsDNS1123Label)
 	}
 	if a.Project != "" {
-		c.name(a.Pos("project"), "the project", a.Project, validation.IsDNS1123Subdomain)
+		c.validateName(a.Pos("project"), "the project", a.Project, validation.IsDNS1123Subdomain)
 	}
 	for _, key := range []string{"repository", "revision", "destination.server"} {
 		if text := a.Tree().At(key).Text(); strings.ContainsFunc(text, unicode.IsSpace) {
@@ -63,7 +63,7 @@ func (c *Cluster) validateArgoCD(a ArgoCD) {
 		c.problem(d.Pos(), "gpu.argocd.destination has both a name and a server, which Argo CD refuses; set one to null")
 	}
 	for _, f := range a.Tree().Get("annotations").Fields() {
-		c.name(f.Pos, "the annotation", strings.ToLower(f.Key), validation.IsQualifiedName)
+		c.validateName(f.Pos, "the annotation", strings.ToLower(f.Key), validation.IsQualifiedName)
 		if f.Key == AnnotationSyncWave || f.Key == AnnotationCompareOptions {
 			c.problem(f.Pos, "gpufleet sets the annotation %s itself; remove yours", f.Key)
 		}

@@ -12,13 +12,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Class is a kind of device, with the pools that publish it.
+// A Class is a kind of device that users can request, with the pools that provide it.
 type Class struct {
 	Name string
 	ClassSpec
 	// At is where the class is declared, or the pool that it is derived from.
 	At diag.Pos
-	// Offers is empty for a class that no pool publishes, which is then not offered.
+	// Offers is empty if no pool provides the class. Such a class is not offered to users.
 	Offers []Offer
 }
 
@@ -28,7 +28,7 @@ type Offer struct {
 	Device Device
 }
 
-// ResourceName returns the extended resource of the class, or "" where only claims reach it.
+// ResourceName returns the extended resource of the class, or "" if only a ResourceClaim can request it.
 func (k *Class) ResourceName() string {
 	name := k.Resource
 	for _, o := range k.Offers {
@@ -37,12 +37,13 @@ func (k *Class) ResourceName() string {
 	return name
 }
 
-// ThroughDRA reports whether any DRA pool publishes the class.
+// ThroughDRA reports whether any DRA pool provides the class.
 func (k *Class) ThroughDRA() bool {
 	return slices.ContainsFunc(k.Offers, func(o Offer) bool { return o.Pool.Advertiser == site.DRA })
 }
 
-// Describes reports whether a pool's device is of the class's kind, whichever pools the class is narrowed to.
+// Describes reports whether a pool's device has the class's model, MIG profile and
+// sharing. It ignores the class's list of pools.
 func (k *Class) Describes(p *Pool, d Device) bool {
 	return slices.Contains(k.Model, p.Model) && k.MIG == d.Profile && k.Sharing == d.Sharing
 }
@@ -72,11 +73,13 @@ func (c *Cluster) SharingName(k *Class) []*Class {
 func (c *Cluster) resolveClasses() {
 	for _, f := range c.Spec.Tree().Get("classes").Fields() {
 		k := &Class{Name: f.Key, ClassSpec: c.Spec.Classes[f.Key], At: f.Pos}
-		if before := len(c.Problems); c.Decoded("gpu.classes." + f.Key) {
-			c.validateClass(k)
-			if len(c.Problems) == before {
-				c.Classes = append(c.Classes, k)
-			}
+		if !c.Decoded("gpu.classes." + f.Key) {
+			continue
+		}
+		before := len(c.Problems)
+		c.validateClass(k)
+		if len(c.Problems) == before {
+			c.Classes = append(c.Classes, k)
 		}
 	}
 	if len(c.Spec.Classes) == 0 {
@@ -95,7 +98,7 @@ func (c *Cluster) resolveClasses() {
 
 func (c *Cluster) validateClass(k *Class) {
 	// A quota's key is the name with a suffix, and must still be a DNS subdomain.
-	c.name(k.At, "the class name", k.Name, func(name string) []string {
+	c.validateName(k.At, "the class name", k.Name, func(name string) []string {
 		return slices.Concat(validation.IsDNS1123Subdomain(name), validation.IsQualifiedName(deviceQuotaKey(name)))
 	})
 	if slices.Contains(site.ChartDeviceClasses(), k.Name) {
@@ -110,7 +113,8 @@ func (c *Cluster) validateClass(k *Class) {
 		offered = offered || model == nil || hasProfile(model, k.MIG)
 	}
 	if !offered && len(k.Model) > 0 {
-		c.problem(k.Pos("mig"), "class %s has the MIG profile %q, and model %s has %s", k.Name, k.MIG, k.Model[0], cmp.Or(strings.Join(gpu.ByID(k.Model[0]).ProfileNames(), ", "), "none"))
+		profiles := cmp.Or(strings.Join(gpu.ByID(k.Model[0]).ProfileNames(), ", "), "none")
+		c.problem(k.Pos("mig"), "class %s has the MIG profile %q, and model %s has %s", k.Name, k.MIG, k.Model[0], profiles)
 	}
 	oneOf(c, k.Pos("sharing"), "a class's sharing", k.Sharing, site.TimeSlicing, site.MPS)
 	for _, name := range k.Pools {
@@ -119,7 +123,7 @@ func (c *Cluster) validateClass(k *Class) {
 		}
 	}
 	if k.Resource != "" {
-		c.name(k.Pos("resource"), "the resource name", k.Resource, extendedResourceProblems)
+		c.validateName(k.Pos("resource"), "the resource name", k.Resource, extendedResourceProblems)
 	}
 }
 
@@ -136,15 +140,16 @@ func extendedResourceProblems(name string) []string {
 	return validation.IsQualifiedName("requests." + name)
 }
 
-// deriveClasses makes a class for each kind of DRA device, and for each kind
-// of plugin device whatever its model, since the plugin has one name for those.
+// deriveClasses makes a class for each kind of device in the pools. DRA devices get a class per GPU
+// model. Device plugin devices do not, since the plugin uses the same resource name for all models.
 func (c *Cluster) deriveClasses() {
 	for _, p := range c.Pools {
 		for _, d := range p.Devices {
 			name := derivedName(p, d)
 			k := c.Class(name)
 			if k == nil {
-				k = &Class{Name: name, At: p.Pos(), ClassSpec: ClassSpec{MIG: d.Profile, Sharing: d.Sharing, Resource: cmp.Or(d.PluginName, "nvidia.com/"+name)}}
+				resource := cmp.Or(d.PluginName, "nvidia.com/"+name)
+				k = &Class{Name: name, At: p.Pos(), ClassSpec: ClassSpec{MIG: d.Profile, Sharing: d.Sharing, Resource: resource}}
 				c.Classes = append(c.Classes, k)
 			}
 			k.Pools = append(k.Pools, p.Name)

@@ -17,19 +17,19 @@ type Cluster struct {
 	Name string
 	// Context is the kubeconfig context of the cluster, if the fleet gives one.
 	Context string
-	// UID is that of the namespace kube-system in the one cluster that this is tied to, or is empty.
+	// UID is the UID of the kube-system namespace in the real cluster that this entry is tied to, or "".
 	UID string
-	// Ties is Repo.Ties of its fleet, or nil for a cluster that is judged alone.
+	// Ties is the Repo.Ties method of the cluster's fleet, or nil if the cluster is evaluated without its fleet.
 	Ties func(uid string) []string
-	// Entry is the content of File, which is the cluster's under fleet/.
+	// Entry is the content of File, the cluster's own file under fleet/.
 	Entry *values.Value
 	File  string
-	// Files counts the files that it was read from.
+	// Files is the number of files that the cluster was read from.
 	Files  int
 	Layers []*values.Value
 	Spec   Spec
-	// Problems are the keys and values that make no sense. A pool or class that
-	// has one is left out, so that the rest can still be checked.
+	// Problems are the invalid keys and values. A pool or class with a problem is left
+	// out, so that the rest can still be checked.
 	Problems []values.Problem
 
 	Profile Profile
@@ -37,11 +37,11 @@ type Cluster struct {
 	Pools   []*Pool
 	Classes []*Class
 
-	// ImportID is empty for a cluster that import did not write.
+	// ImportID is the value of KeyImport. It is empty unless gpufleet import wrote the cluster.
 	ImportID string
-	// EmptyLayer is a layer's file that has not a byte in it, as a failed command leaves one, or "".
+	// EmptyLayer is the path of a layer whose file has zero bytes, as a failed command can leave behind, or "".
 	EmptyLayer string
-	// unreadLayers is nil for a cluster that was not read from a directory.
+	// unreadLayers returns the layers that no cluster reads. It is nil if the cluster was not read from a directory.
 	unreadLayers func() []*values.Value
 }
 
@@ -62,9 +62,8 @@ func New(name string, layers ...*values.Value) (*Cluster, error) {
 	return c, nil
 }
 
-// cascade merges the layers. A null removes what a weaker layer set. Among a
-// chart's values, one that has nothing to remove is kept for Helm, where it
-// removes the chart's default.
+// cascade merges the layers. A null removes what a weaker layer set. In a chart's values,
+// a null that has nothing to remove is kept, so that Helm removes the chart's default.
 func cascade(layers []*values.Value) *values.Value {
 	var merged *values.Value
 	for _, layer := range layers {
@@ -94,7 +93,7 @@ func (c *Cluster) problem(pos diag.Pos, format string, args ...any) {
 	c.Problems = append(c.Problems, values.Problem{Pos: pos, Message: fmt.Sprintf(format, args...)})
 }
 
-// oneOf reports a value that is set and is none of the words.
+// oneOf records a problem if value is set and is not one of words.
 func oneOf[T ~string](c *Cluster, pos diag.Pos, path string, value T, words ...T) {
 	if value == "" || slices.Contains(words, value) {
 		return
@@ -106,15 +105,15 @@ func oneOf[T ~string](c *Cluster, pos diag.Pos, path string, value T, words ...T
 	c.problem(pos, "%s must be one of %s, and is %q", path, strings.Join(names, ", "), value)
 }
 
-// name reports text that Kubernetes would not take, by one of its own validators.
-func (c *Cluster) name(pos diag.Pos, what, text string, validator func(string) []string) {
+// validateName records a problem if validator, which applies one of Kubernetes' naming rules, rejects text.
+func (c *Cluster) validateName(pos diag.Pos, what, text string, validator func(string) []string) {
 	if problems := validator(text); len(problems) > 0 {
 		problem, _, _ := strings.Cut(problems[0], " (e.g.")
 		c.problem(pos, "%s %q is not valid: %s", what, text, problem)
 	}
 }
 
-// MIGStrategy returns how the plugin names slices.
+// MIGStrategy returns how the plugin names MIG devices.
 func (c *Cluster) MIGStrategy() string {
 	if c.Spec.MIGStrategy == site.StrategySingle {
 		return site.StrategySingle

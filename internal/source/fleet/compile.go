@@ -13,21 +13,21 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// Output is what a cluster compiles to. Its values point at the lines of the
-// fleet that gave rise to them.
+// Output is the result of compiling a cluster. The positions in its values point
+// to the fleet lines that they were derived from.
 type Output struct {
 	Cluster string
-	// Releases are the operator's and then, where it is used, the DRA driver's.
+	// Releases are the GPU Operator's release, and then the DRA driver's if it is used.
 	Releases []*Release
 	// Objects are the DeviceClasses and quotas.
 	Objects []*values.Value
 	// Pools and Offering are gpufleet's own documents.
 	Pools, Offering *values.Value
 	Conflicts       []Conflict
-	// Kept says what is there only because it may still be in use.
+	// Kept describes the settings and objects that are included only because they may still be in use.
 	Kept []string
-	// Undeclared are the components that may still be in use, and that cannot be
-	// kept because the fleet no longer says which version to install.
+	// Undeclared are the components that may still be in use, but cannot be kept
+	// because the fleet no longer says which version to install.
 	Undeclared []string
 }
 
@@ -39,7 +39,7 @@ type Release struct {
 	// Name is the chart's name in its Repository.
 	Name, Repository string
 	RepositoryPos    diag.Pos
-	// Derived is set where the Repository holds what chart derive made of the chart.
+	// Derived is set if Repository contains the output of gpufleet chart derive, and not the upstream chart.
 	Derived bool
 	site.Install
 	Values *values.Value
@@ -47,7 +47,7 @@ type Release struct {
 	Reasons []Reason
 }
 
-// Upstream returns what is known of the chart in this version.
+// Upstream returns the facts that gpufleet knows about this version of the chart.
 func (r *Release) Upstream() *nvidia.Release {
 	release, _ := nvidia.For(r.Chart, r.Version.Value)
 	return release
@@ -70,9 +70,9 @@ func (o *Output) Release(chart site.Chart) *Release {
 	return nil
 }
 
-// Compile returns what the cluster's fleet means, beside what keep holds. With
-// the zero Keep that is the end state. A cluster with no pools gets no releases
-// and no objects, unless its nodes still have to be taken out of earlier ones.
+// Compile returns the releases and objects that the fleet declares for the cluster, plus the old
+// settings in keep. With the zero Keep, the result is the end state. A cluster without pools
+// gets no releases or objects, unless its nodes still have to be taken out of earlier pools.
 func (c *Cluster) Compile(keep Keep) *Output {
 	out := &Output{Cluster: c.Name, Pools: c.poolsDocument(), Offering: c.offeringDocument()}
 	if len(c.Pools) == 0 && !keep.managed {
@@ -94,7 +94,7 @@ func (c *Cluster) Compile(keep Keep) *Output {
 	kept := c.keptClasses(keep)
 	out.Objects = slices.Concat(c.deviceClasses(kept), c.quotas(kept))
 	for _, class := range kept {
-		if standsInFor(class) != "" {
+		if aliasedClass(class) != "" {
 			out.Kept = append(out.Kept, fmt.Sprintf("the resource %s, as DeviceClass %s", class.Resource.Value, class.Name))
 		} else {
 			out.Kept = append(out.Kept, "DeviceClass "+class.Name)
@@ -111,7 +111,7 @@ func (o *Output) add(r *Release, d *derivation) {
 	o.Kept = append(o.Kept, d.kept...)
 }
 
-// releaseOf says where a component's chart comes from and where it goes.
+// releaseOf returns a component's release without its values: the chart's source, and where it is installed.
 func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
 	upstream, _ := nvidia.For(chart, component.Version)
 	r := &Release{Chart: chart, Name: upstream.ChartName, Repository: upstream.Repository}
@@ -121,14 +121,12 @@ func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
 		}
 	}
 	r.Version = site.Given(component.Version, "version", component.Pos("version"))
-	r.Release = "gpu-operator"
-	r.Namespace = "gpu-operator"
+	defaultName := "gpu-operator"
 	if chart == site.DRAChart {
-		r.Release = "nvidia-dra-driver-gpu"
-		r.Namespace = "nvidia-dra-driver-gpu"
+		defaultName = "nvidia-dra-driver-gpu"
 	}
-	r.Release = cmp.Or(component.Release, r.Release)
-	r.Namespace = cmp.Or(component.Namespace, r.Namespace)
+	r.Release = cmp.Or(component.Release, defaultName)
+	r.Namespace = cmp.Or(component.Namespace, defaultName)
 	r.Repository = cmp.Or(component.Repository, r.Repository)
 	r.RepositoryPos = component.Pos("repository")
 	if component.Derived != nil {
@@ -139,8 +137,8 @@ func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
 	return r
 }
 
-// Input returns the output as documents to read, so that a fleet is judged by
-// the same code as the files that are rendered from it.
+// Input returns the output as a manifest.Input, so that the same code evaluates a
+// fleet and the files that are rendered from it.
 func (o *Output) Input() (*manifest.Input, error) {
 	in := &manifest.Input{}
 	for _, r := range o.Releases {
@@ -154,7 +152,7 @@ func (o *Output) Input() (*manifest.Input, error) {
 	return in, nil
 }
 
-// firstPool returns the first pool for which want holds, or nil.
+// firstPool returns the first pool for which want is true, or nil.
 func (c *Cluster) firstPool(want func(*Pool) bool) *Pool {
 	if i := slices.IndexFunc(c.Pools, want); i >= 0 {
 		return c.Pools[i]
@@ -166,7 +164,7 @@ func advertisedBy(a site.Advertiser) func(*Pool) bool {
 	return func(p *Pool) bool { return p.Advertiser == a }
 }
 
-// because returns the reason for a derived value that one of a pool's keys gives.
+// because returns a note, positioned at one of the pool's keys, that explains a derived value.
 func (p *Pool) because(key, what string) diag.Note {
 	return diag.Notef(p.Pos(key), "pool %s %s", p.Name, what)
 }

@@ -16,9 +16,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// configKey returns a label value that says what a config holds, and changes
-// whenever that does: NVIDIA's components do not notice new content under an
-// old key. Keys are on live nodes, so for the same content they must not change.
+// configKey returns a label value made of a summary and a hash of the config. It changes whenever
+// the content does, because NVIDIA's components do not notice new content under an old key. Live
+// nodes are labelled with these keys, so the key for the same content must never change.
 func configKey(summary string, content *values.Value) string {
 	text, _ := content.MarshalJSON()
 	sum := sha256.Sum256(text)
@@ -27,14 +27,14 @@ func configKey(summary string, content *values.Value) string {
 	return summary[:min(len(summary), validation.LabelValueMaxLength-len(suffix))] + suffix
 }
 
-// migLayout returns the pool's layout. It lists every GPU, since the MIG
-// manager leaves an unlisted one as it was.
-func (p *Pool) migLayout() (key string, layout *values.Value) {
+// migConfig returns the pool's MIG config and its key. The config lists every GPU,
+// since the MIG manager leaves an unlisted GPU as it was.
+func (p *Pool) migConfig() (key string, config *values.Value) {
 	var entries []*values.Value
 	var summary []string
-	for i, cut := range p.Partitions {
+	for i, partition := range p.Partitions {
 		alike := func(other *Cut) bool {
-			return cut == other || cut != nil && other != nil && maps.Equal(cut.Slices, other.Slices)
+			return partition == other || partition != nil && other != nil && maps.Equal(partition.Slices, other.Slices)
 		}
 		if slices.IndexFunc(p.Partitions, alike) < i {
 			continue
@@ -48,19 +48,19 @@ func (p *Pool) migLayout() (key string, layout *values.Value) {
 		if len(gpus) == len(p.Partitions) {
 			gpus = nil
 		}
-		if cut == nil {
+		if partition == nil {
 			entries = append(entries, migEntry(p.Pos("mig"), gpus, nil))
 			summary = append(summary, "whole")
 			continue
 		}
-		entries = append(entries, migEntry(cut.Pos("slices"), gpus, cut.Slices))
-		summary = append(summary, strings.NewReplacer("×", "x", " + ", "_").Replace(cut.Slices.String()))
+		entries = append(entries, migEntry(partition.Pos("slices"), gpus, partition.Slices))
+		summary = append(summary, strings.NewReplacer("×", "x", " + ", "_").Replace(partition.Slices.String()))
 	}
-	layout = values.NewList(p.Pos("mig"), entries...)
-	return configKey(strings.Join(summary, "-"), layout), layout
+	config = values.NewList(p.Pos("mig"), entries...)
+	return configKey(strings.Join(summary, "-"), config), config
 }
 
-// migEntry returns one entry of a layout. Nil GPUs are all of them.
+// migEntry returns one entry of a MIG config. If gpus is nil, the entry applies to all GPUs.
 func migEntry(at diag.Pos, gpus []int, g gpu.Geometry) *values.Value {
 	devices := values.NewString(at, "all")
 	if gpus != nil {
@@ -73,11 +73,12 @@ func migEntry(at diag.Pos, gpus []int, g gpu.Geometry) *values.Value {
 	return values.NewMap(at, values.F("devices", devices), values.F("mig-enabled", values.NewBool(at, g != nil)), values.F("mig-devices", counts))
 }
 
-func migConfig(at diag.Pos, layouts []values.Field) *values.Value {
-	return values.NewMap(at, text(at, "version", "v1"), values.F("mig-configs", values.NewMap(at, layouts...)))
+// migConfigFile returns a config file for the MIG manager with the given MIG configs.
+func migConfigFile(at diag.Pos, configs []values.Field) *values.Value {
+	return values.NewMap(at, text(at, "version", "v1"), values.F("mig-configs", values.NewMap(at, configs...)))
 }
 
-// pluginConfig returns the config that shares all of the pool's devices.
+// pluginConfig returns the device plugin config that shares all of the pool's devices, and its key.
 func (p *Pool) pluginConfig(strategy string) (key string, config *values.Value) {
 	s := p.Sharing
 	at := p.Sharing.Pos()
@@ -86,7 +87,8 @@ func (p *Pool) pluginConfig(strategy string) (key string, config *values.Value) 
 	for _, d := range p.Devices {
 		if name := allocation.PluginResource(strategy, d.Profile); !slices.Contains(names, name) {
 			names = append(names, name)
-			resources = append(resources, values.NewMap(at, text(at, "name", name), values.F("replicas", values.NewInt(s.Pos("replicas"), s.Replicas))))
+			replicas := values.NewInt(s.Pos("replicas"), s.Replicas)
+			resources = append(resources, values.NewMap(at, text(at, "name", name), values.F("replicas", replicas)))
 		}
 	}
 	block := "timeSlicing"

@@ -10,14 +10,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A Conflict is a chart value that is given in two ways.
+// A Conflict is a chart value that the user sets one way and the fleet requires another way.
 type Conflict struct {
 	Path string
-	// Given is the value that loses, and Derived the reason for the one that stands.
+	// Given is the user's value, which is overridden. Derived explains the value that replaces it.
 	Given, Derived diag.Note
 }
 
-// A Reason says why a chart value is as the fleet makes it.
+// A Reason explains why the fleet sets a chart value.
 type Reason struct {
 	Path []string
 	Why  diag.Note
@@ -37,15 +37,17 @@ func derive(component *Component) *derivation {
 
 func keys(path string) []string { return strings.Split(path, ".") }
 
-// require sets a value that nothing may contradict. Restating it is fine.
+// require sets a value, and records a conflict if the user's values contradict it. The user may repeat the same value.
 func (d *derivation) require(path []string, v *values.Value, why diag.Note) {
 	for i := range path {
 		given := d.tree.Get(path[:i+1]...)
 		if given == nil {
 			break
 		}
-		if last := i == len(path)-1; last && !sameValue(given, v) || !last && given.Kind() != values.Map {
-			d.conflict(strings.Join(path, "."), diag.Notef(d.tree.Locate(path[:i+1]...), "%s: %s", strings.Join(path[:i+1], "."), given), v, why)
+		last := i == len(path)-1
+		if last && !sameValue(given, v) || !last && given.Kind() != values.Map {
+			note := diag.Notef(d.tree.Locate(path[:i+1]...), "%s: %s", strings.Join(path[:i+1], "."), given)
+			d.conflict(strings.Join(path, "."), note, v, why)
 			break
 		}
 	}
@@ -57,7 +59,7 @@ func (d *derivation) because(path []string, why diag.Note) {
 	d.reasons = append(d.reasons, Reason{Path: path, Why: why})
 }
 
-// sameValue also takes two config files for the same where only their spelling differs.
+// sameValue reports whether two values are equal. Embedded config files that differ only in formatting count as equal.
 func sameValue(given, derived *values.Value) bool {
 	if values.Equal(given, derived) {
 		return true
@@ -80,7 +82,7 @@ func (d *derivation) requireText(path, text string, why diag.Note) {
 	d.require(keys(path), values.NewString(why.Pos, text), why)
 }
 
-// suggest sets a value unless one is there.
+// suggest sets a value unless it is already set.
 func (d *derivation) suggest(path string, v *values.Value, why string) {
 	if !d.tree.At(path).IsSet() {
 		d.tree = d.tree.With(keys(path), v)
@@ -88,20 +90,20 @@ func (d *derivation) suggest(path string, v *values.Value, why string) {
 	}
 }
 
-// own sets the values that the profile owns in a component.
-func (d *derivation) own(p Profile, component string) {
+// requireProfile sets the values that the profile owns in a component.
+func (d *derivation) requireProfile(p Profile, component string) {
 	for path, v := range leaves(p.overrides(component)) {
 		d.require(path, v, diag.Notef(v.Pos(), "the profile is %s", p.Selection))
 	}
 }
 
-// extend adds an item to a list that lacks it. A list that is given replaces
-// the chart's, so one that is not begins as the chart's does.
+// extend adds an item to the list at path, unless it is already there. Helm replaces lists
+// instead of merging them, so a list that the user did not set starts from defaults.
 func (d *derivation) extend(path string, defaults, item *values.Value, why string) {
 	list := d.tree.At(path)
 	if list.Kind() != values.List {
 		if list.IsSet() {
-			return // the reader of the values reports it
+			return // Package manifest reports the invalid value.
 		}
 		list = defaults
 	}

@@ -10,19 +10,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Digest returns the SHA-256, in hex, of what stands under "gpu" once the layers
-// are merged. Signed evidence holds it, so for the same fleet it must never change.
-// That is why it is taken of the tree as it was written: the Spec gains fields,
-// and defaults and rendered files differ from one release to the next.
-// gpu.argocd is left out, as it only says where the Applications are kept.
+// Digest returns the SHA-256, in hex, of the merged tree under "gpu". Signed evidence contains
+// the digest, so it must never change for the same fleet. It is therefore computed from the
+// tree as it was written, and not from the Spec, defaults or rendered files, which change
+// between releases. gpu.argocd is left out, since it only says where the Applications are kept.
 func (c *Cluster) Digest() string {
 	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(c.Spec.Tree().Without("argocd"), nil)))
 	return hex.EncodeToString(sum[:])
 }
 
 // withoutEmptyMaps drops the maps that a null in a stronger layer can leave
-// behind. A component stays, since even an empty one is declared. Layers do not
-// reach into lists, so those stay as they are.
+// behind. An empty component stays, since it still declares the component. Lists are
+// not merged across layers, so they stay as they are.
 func withoutEmptyMaps(tree *values.Value, path []string) *values.Value {
 	if tree.Kind() != values.Map {
 		return tree
@@ -34,7 +33,8 @@ func withoutEmptyMaps(tree *values.Value, path []string) *values.Value {
 			kept = append(kept, f)
 		}
 	}
-	if component := len(path) == 2 && path[0] == "components"; len(kept) == 0 && !component {
+	isComponent := len(path) == 2 && path[0] == "components"
+	if len(kept) == 0 && !isComponent {
 		return nil
 	}
 	return values.NewMap(tree.Pos(), kept...)

@@ -38,7 +38,7 @@ func TestDigestIsOfWhatWasWritten(t *testing.T) {
 	}
 }
 
-func TestDigestOverlooksHowAFleetIsWritten(t *testing.T) {
+func TestDigestIgnoresHowAFleetIsWritten(t *testing.T) {
 	want := digestOf(t, "gpu: {pools: {p: {nodes: [a, b], gpus: 2}, q: {model: l40}}}")
 	for name, layers := range map[string][]string{
 		"comments, order and quotes": {"# ours\ngpu:\n  pools:\n    q: {model: 'l40'}\n    p:\n      gpus: 2 # two\n      nodes:\n        - \"a\"\n        - b\n"},

@@ -14,7 +14,7 @@ func (c *Cluster) document(kind, key string, entries []*values.Value) *values.Va
 		values.F(key, values.NewList(at, entries...)))
 }
 
-// poolsDocument says which nodes get which labels and taints.
+// poolsDocument returns the Pools document, which says which nodes get which labels and taints.
 func (c *Cluster) poolsDocument() *values.Value {
 	var pools []*values.Value
 	for _, p := range c.Pools {
@@ -40,7 +40,7 @@ func (c *Cluster) poolsDocument() *values.Value {
 	return c.document(site.KindPools, "pools", pools)
 }
 
-// labels returns what gpufleet writes on a pool's nodes.
+// labels returns the labels that gpufleet writes on a pool's nodes.
 func (c *Cluster) labels(p *Pool) map[string]string {
 	labels := map[string]string{site.LabelPool: p.Name}
 	if p.Advertiser == site.External {
@@ -51,7 +51,7 @@ func (c *Cluster) labels(p *Pool) map[string]string {
 		labels[site.LabelDRA] = "true"
 	}
 	if len(p.MIG) > 0 {
-		labels[site.LabelMIGConfig], _ = p.migLayout()
+		labels[site.LabelMIGConfig], _ = p.migConfig()
 	} else if p.Hardware.SupportsMIG() && c.managesMIG() {
 		labels[site.LabelMIGConfig] = site.AllDisabled
 	}
@@ -61,7 +61,7 @@ func (c *Cluster) labels(p *Pool) map[string]string {
 	return labels
 }
 
-// offeringDocument tells the cluster's users what they can ask for.
+// offeringDocument returns the Offering document, which tells the cluster's users what they can request.
 func (c *Cluster) offeringDocument() *values.Value {
 	var classes []*values.Value
 	for _, k := range c.Classes {

@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A Host is what the machines of a pool run.
+// A Host declares the software that the machines of a pool run.
 type Host struct {
 	values.Source
 	OS         string     `json:"os" jsonschema:"The operating system, such as debian-13"`
@@ -37,13 +37,13 @@ type HostDriver struct {
 // Where a host's driver comes from.
 const (
 	FromAPT = "apt-package"
-	// FromImage is a package that the machine's image has, and that no archive need offer.
+	// FromImage is a package that is preinstalled in the machine's image, and may not be in any package archive.
 	FromImage = "preinstalled-package"
 	FromBuild = "local-build"
 )
 
-// What a host declares reaches Ansible's templates, apt's config and command
-// lines, so it has no character that means something there.
+// A host's settings end up in Ansible templates, apt's config and command lines,
+// so these patterns exclude every character that is special there.
 var (
 	hostWord    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+~:-]*$`)
 	hostPath    = regexp.MustCompile(`^(/[A-Za-z0-9_][A-Za-z0-9._+-]*)+$`)
@@ -58,7 +58,8 @@ func (c *Cluster) validateHost(name string, h Host) {
 			c.problem(h.Pos(keys(path)...), "%s%s must be one word of letters, digits and ._+~:-, and is %q", prefix, path, text)
 		}
 	}
-	if size, err := resource.ParseQuantity(h.PageSize); h.PageSize != "" && (err != nil || size.Sign() <= 0 || size.Value()%4096 != 0) {
+	size, err := resource.ParseQuantity(h.PageSize)
+	if h.PageSize != "" && (err != nil || size.Sign() <= 0 || size.Value()%4096 != 0) {
 		c.problem(h.Pos("pageSize"), "%spageSize must be a size such as 4Ki or 64Ki, and is %q", prefix, h.PageSize)
 	}
 	if h.CDISpec != "" && !hostPath.MatchString(h.CDISpec) {
@@ -71,8 +72,8 @@ func (c *Cluster) validateHost(name string, h Host) {
 	}
 }
 
-// OwnsDriver reports whether the hosts' own provisioning installs the driver of
-// a pool, and neither the operator nor a platform.
+// OwnsDriver reports whether a pool's driver is installed by the hosts' own
+// provisioning, rather than by the operator or a platform.
 func (c *Cluster) OwnsDriver(p *Pool) bool {
 	enabled := c.Profile.overrides(allocpolicy.ComponentGPUOperator).At("driver.enabled")
 	if operator := c.Operator(); enabled == nil && operator != nil {

@@ -8,8 +8,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Implied returns what stands under "gpu" where no layer says otherwise. A value
-// that a pool gave rise to has that pool's position, and a default has none.
+// Implied returns the settings under "gpu" that apply if no layer sets them. A value
+// derived from a pool has that pool's position, and a default has no position.
 func (c *Cluster) Implied() *values.Value {
 	var none diag.Pos
 	off := values.NewBool(none, false)
@@ -43,29 +43,32 @@ func (c *Cluster) Implied() *values.Value {
 	}
 	return values.NewMap(none,
 		values.F("format", values.NewInt(none, Format)), text(none, "profile", c.Profile.Selection), text(none, "migStrategy", site.StrategyMixed),
-		entries("components", components), entries("pools", pools), entries("classes", classes),
+		mapField("components", components), mapField("pools", pools), mapField("classes", classes),
 		values.F("rules", values.NewMap(none, values.F("fullGeometry", off), values.F("forbidTimeSlicing", off))),
-		values.F("argocd", textMap(none, "revision", DefaultArgoRevision, "path", DefaultArgoPath, "namespace", DefaultArgoNamespace, "project", DefaultArgoProject)),
+		values.F("argocd", textMap(none,
+			"revision", DefaultArgoRevision, "path", DefaultArgoPath, "namespace", DefaultArgoNamespace, "project", DefaultArgoProject)),
 	)
 }
 
-// entries returns a field that a map leaves out where it would be empty.
-func entries(key string, fields []values.Field) values.Field {
+// mapField returns a field whose value is a map of fields. If there are none it
+// returns the zero Field, which NewMap omits.
+func mapField(key string, fields []values.Field) values.Field {
 	if len(fields) == 0 {
 		return values.Field{}
 	}
 	return values.F(key, values.NewMap(diag.Pos{}, fields...))
 }
 
-// Owns reports whether the profile gives the chart value at path.
+// Owns reports whether the profile sets the chart value at path.
 func (c *Cluster) Owns(component string, path []string) bool {
-	return c.Profile.overrides(family(component)).Get(path...) != nil
+	return c.Profile.overrides(baseComponent(component)).Get(path...) != nil
 }
 
 // Locks reports whether the profile forbids a layer to change the chart value at path.
 func (c *Cluster) Locks(component string, path []string) bool {
+	isPath := func(selector string) bool { return slices.Equal(keys(selector), path) }
 	for _, entry := range c.Closure() {
-		if entry.Component == component && slices.ContainsFunc(entry.SelectorPaths, func(selector string) bool { return slices.Equal(keys(selector), path) }) {
+		if entry.Component == component && slices.ContainsFunc(entry.SelectorPaths, isPath) {
 			return true
 		}
 	}

@@ -11,69 +11,71 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Keep is what a render holds beside the end state, because nodes may still
-// use it. NVIDIA's components read one configuration for the whole cluster,
-// while nodes move one at a time. The zero Keep holds nothing.
+// Keep lists the old settings that a render includes beside the end state, because nodes
+// may still use them. They are needed because NVIDIA's components read one configuration
+// for the whole cluster, while nodes change one at a time. The zero Keep keeps nothing.
 type Keep struct {
-	// managed is set where nodes are in the pools of an earlier fleet.
+	// managed is set if nodes are in the pools of an earlier fleet.
 	managed bool
 
-	layouts map[string]*values.Value
-	// customMIGConfigs is set where the built-in MIG configs would not do for those.
+	migConfigs map[string]*values.Value
+	// customMIGConfigs is set if any of migConfigs comes from a custom config file, and is not built in.
 	customMIGConfigs bool
 	pluginConfigs    map[string]*values.Value
-	// handMade are the ConfigMaps in use that no chart makes.
+	// handMade names the ConfigMaps in use that no chart creates.
 	handMade []string
 
 	pluginDefault string
-	// strategy is the MIG strategy under which the plugin serves slices.
-	strategy                   string
-	forDefault, forSlices, mps need
-	// plugin is Yes where the device plugin must stay on, and No where it must stay off.
+	// strategy is the MIG strategy under which the plugin advertises MIG devices.
+	strategy string
+	// These say how much pluginDefault, strategy and the MIG_STRATEGY=none override for MPS are needed.
+	defaultNeed, strategyNeed, mpsNeed need
+	// plugin is Yes if the device plugin must stay enabled, and No if it must stay disabled.
 	plugin site.Truth
 
 	dra, computeDomains, eviction bool
 	// draTerms select the DRA nodes that lack gpufleet's label.
 	draTerms []corev1.NodeSelectorTerm
 	classes  []site.DeviceClass
-	// unrequested reports whether no workload asks for a resource. It is nil unless such names are to go.
+	// unrequested reports whether no workload requests a resource. It is nil unless
+	// such resource names are being pruned.
 	unrequested func(resource string) bool
 
 	// These are the taints that each DaemonSet must go on tolerating.
 	operandTaints, discoveryTaints, draTaints []corev1.Taint
 }
 
-// need says how firmly a setting is kept that is the same for all nodes, and so
-// can stand in the way of those that have moved.
+// A need says how important it is to keep a cluster-wide setting. Such a setting also
+// applies to the nodes that have already changed, so it can conflict with their pools.
 type need uint8
 
 const (
 	unneeded need = iota
-	// idle is for what an earlier render holds and the cluster shows no node to
-	// use. It gives way to a pool that needs something else.
+	// idle means that an earlier render has the setting, but the cluster shows that no
+	// node uses it. The setting is dropped if it conflicts with a pool.
 	idle
 	needed
 )
 
-// holds reports whether the setting stays, given whether it is in a pool's way.
-func (n need) holds(inTheWay bool) bool { return n == needed || n == idle && !inTheWay }
+// stays reports whether the setting is kept, given whether it conflicts with a pool.
+func (n need) stays(conflicts bool) bool { return n == needed || n == idle && !conflicts }
 
-// AddRendered keeps all that an earlier render holds. Where the cluster is
-// known, AddInUse must follow, and decides on what would change a node.
+// AddRendered keeps every setting of an earlier render. If clusterKnown is set, the caller must
+// then call AddInUse, which decides whether the settings that would change a node are still needed.
 func (k *Keep) AddRendered(earlier *allocation.Allocation, clusterKnown bool) {
 	s := earlier.Site
-	firm := needed
+	level := needed
 	if clusterKnown {
-		firm = idle
+		level = idle
 	}
 	if op := s.Operator; op != nil {
 		k.managed = true
 		k.strategy = op.Strategy.Value
-		k.forSlices = firm
+		k.strategyNeed = level
 		k.operandTaints = append(k.operandTaints, taintsOfPools(op.Operands)...)
 		if op.MIG.File != nil {
 			for _, key := range op.MIG.File.Keys() {
-				k.addLayout(op.MIG, key, nil)
+				k.addMIGConfig(op.MIG, key, nil)
 			}
 		}
 	}
@@ -81,7 +83,7 @@ func (k *Keep) AddRendered(earlier *allocation.Allocation, clusterKnown bool) {
 		k.discoveryTaints = append(k.discoveryTaints, taintsOfPools(worker.Placement)...)
 	}
 	for _, p := range s.Plugins {
-		k.addRenderedPlugin(p, firm)
+		k.addRenderedPlugin(p, level)
 	}
 	if s.DRA != nil && site.On(s.DRA.GPUs) == site.Yes {
 		k.addDRA(s, true)
@@ -97,7 +99,7 @@ func (k *Keep) AddInstalled(s *site.Site) {
 	if op := s.Operator; op != nil && op.MIG.File != nil {
 		k.addHandMade(op.MIG.ConfigMap)
 		for _, key := range op.MIG.File.Keys() {
-			k.addLayout(op.MIG, key, nil)
+			k.addMIGConfig(op.MIG, key, nil)
 		}
 	}
 	for _, p := range s.Plugins {
@@ -114,32 +116,32 @@ func (k *Keep) AddInstalled(s *site.Site) {
 	}
 }
 
-// AddUnseen keeps every setting of a cluster that a node may need, for a dump that lacks some of the nodes.
+// AddUnseen keeps every setting of a cluster that a node might need. Use it if the dump lacks some of the nodes.
 func (k *Keep) AddUnseen(observed *allocation.Allocation) {
 	managed := k.managed
 	k.AddRendered(observed, false)
-	k.managed = managed // An operator that runs does not show that a fleet installed it.
+	k.managed = managed // A running operator does not prove that a fleet installed it.
 }
 
-func (k *Keep) addRenderedPlugin(p *site.Plugin, firm need) {
+func (k *Keep) addRenderedPlugin(p *site.Plugin, level need) {
 	for _, config := range p.Configs {
 		if p.Flags[site.FlagMIGStrategy].Value == site.StrategyMixed {
-			k.addPluginConfig(config, unneeded) // no node can run MPS under it
+			k.addPluginConfig(config, unneeded) // No node can run MPS under the mixed strategy.
 		} else {
-			k.addPluginConfig(config, firm)
+			k.addPluginConfig(config, level)
 		}
 	}
 	if p.Default.Value != "" {
 		k.pluginDefault = p.Default.Value
-		k.forDefault = firm
+		k.defaultNeed = level
 	}
-	if on := site.On(p.Enabled); on == site.Yes || firm == needed {
+	if on := site.On(p.Enabled); on == site.Yes || level == needed {
 		k.plugin = on
 	}
 }
 
-// taintsOfPools returns a taint for each toleration that has the form of a
-// pool's. No real taint has its value, so only a toleration of any value takes it.
+// taintsOfPools returns a taint for each toleration of the form that addToleration writes for a pool. The
+// taints have the value "*", which no real taint has, so only a toleration of any value matches them.
 func taintsOfPools(p site.Placement) []corev1.Taint {
 	var taints []corev1.Taint
 	for _, t := range p.Tolerations.Value {
@@ -150,7 +152,7 @@ func taintsOfPools(p site.Placement) []corev1.Taint {
 	return taints
 }
 
-func (k *Keep) addPluginConfig(config *site.PluginConfig, firm need) {
+func (k *Keep) addPluginConfig(config *site.PluginConfig, level need) {
 	if config == nil || config.Source == nil {
 		return
 	}
@@ -159,11 +161,12 @@ func (k *Keep) addPluginConfig(config *site.PluginConfig, firm need) {
 	}
 	k.pluginConfigs[config.Key] = config.Source
 	if config.Sharing != nil && config.Sharing.Strategy == site.MPS {
-		k.mps = max(k.mps, firm)
+		k.mpsNeed = max(k.mpsNeed, level)
 	}
 }
 
-// addDRA keeps the DRA driver, and if asked the nodes that it reaches without gpufleet's label.
+// addDRA keeps the DRA driver. If withSelector is set, it also keeps the driver on
+// the nodes that it selects without gpufleet's label.
 func (k *Keep) addDRA(s *site.Site, withSelector bool) {
 	d := s.DRA
 	k.dra = true
@@ -172,7 +175,7 @@ func (k *Keep) addDRA(s *site.Site, withSelector bool) {
 	if !withSelector || d.Selector.Value[site.LabelDRA] != "" {
 		return
 	}
-	terms := []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{has(site.LabelGPUPresent, "true")}}}
+	terms := []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{labelEquals(site.LabelGPUPresent, "true")}}}
 	if d.Affinity.Value != nil {
 		terms = d.Affinity.Value.NodeSelectorTerms
 	} else if len(d.Selector.Value) > 0 {
@@ -181,7 +184,7 @@ func (k *Keep) addDRA(s *site.Site, withSelector bool) {
 	for _, term := range terms {
 		term = *term.DeepCopy()
 		for _, key := range slices.Sorted(maps.Keys(d.Selector.Value)) {
-			term.MatchExpressions = append(term.MatchExpressions, has(key, d.Selector.Value[key]))
+			term.MatchExpressions = append(term.MatchExpressions, labelEquals(key, d.Selector.Value[key]))
 		}
 		ours := slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return r.Key == site.LabelDRA })
 		if !ours && !slices.ContainsFunc(k.draTerms, func(other corev1.NodeSelectorTerm) bool { return other.String() == term.String() }) {

@@ -11,25 +11,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A DeviceClass has one resource name. When a class gets another, a stand-in
-// with the same selectors keeps the old name for the workloads that ask for it.
-var standInSuffix = regexp.MustCompile(`-was-[0-9a-f]{8}$`)
+// aliasSuffix ends the name of an alias. A DeviceClass has only one resource name, so when that name changes,
+// an alias (a DeviceClass with the same selectors) keeps the old name for the workloads that request it.
+var aliasSuffix = regexp.MustCompile(`-was-[0-9a-f]{8}$`)
 
-func standInFor(class site.DeviceClass) site.DeviceClass {
+func aliasOf(class site.DeviceClass) site.DeviceClass {
 	digest := sha256.Sum256([]byte(class.Resource.Value))
 	class.Name = fmt.Sprintf("%s-was-%x", class.Name, digest[:4])
 	return class
 }
 
-// standsInFor returns the name of the class whose former resource this one keeps, or "".
-func standsInFor(class site.DeviceClass) string {
-	if !standInSuffix.MatchString(class.Name) {
+// aliasedClass returns the name of the class that this one is an alias of, or "" if it is not an alias.
+func aliasedClass(class site.DeviceClass) string {
+	if !aliasSuffix.MatchString(class.Name) {
 		return ""
 	}
-	return standInSuffix.ReplaceAllString(class.Name, "")
+	return aliasSuffix.ReplaceAllString(class.Name, "")
 }
 
-// addClass keeps the classes sorted, so that a render does not depend on where each was learnt of.
+// addClass keeps a DeviceClass if gpufleet created it. The list stays sorted, so
+// that a render does not depend on the order in which the classes were found.
 func (k *Keep) addClass(class site.DeviceClass) {
 	i, found := slices.BinarySearchFunc(k.classes, class, compareClasses)
 	if class.Ours && !found {
@@ -41,15 +42,15 @@ func compareClasses(a, b site.DeviceClass) int {
 	return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Resource.Value, b.Resource.Value))
 }
 
-// OnlyRequested keeps a class's former resource name only while a workload of
-// the cluster asks for it. A cluster whose pods are unknown shows no name to be unused.
+// OnlyRequested keeps a class's former resource name only while a workload in the
+// cluster requests it. If the cluster's pods are unknown, every name is kept.
 func (k *Keep) OnlyRequested(s *site.Site) {
 	if s.HasAll(site.KindPod) {
 		k.unrequested = func(resource string) bool { return s.Cluster.Requester(resource) == "" }
 	}
 }
 
-// keptClasses returns the DeviceClasses that stand beside the fleet's own.
+// keptClasses returns the old DeviceClasses to render in addition to the fleet's own.
 func (c *Cluster) keptClasses(keep Keep) []site.DeviceClass {
 	names := map[string]bool{}
 	resources := map[string]bool{}
@@ -61,15 +62,15 @@ func (c *Cluster) keptClasses(keep Keep) []site.DeviceClass {
 	}
 	var kept []site.DeviceClass
 	for _, old := range keep.classes {
-		if names[old.Name] && standsInFor(old) == "" {
-			old = standInFor(old)
+		if names[old.Name] && aliasedClass(old) == "" {
+			old = aliasOf(old)
 		}
 		if resources[old.Resource.Value] {
-			old.Resource.Value = "" // The API server would take both classes, and the scheduler pick one.
+			old.Resource.Value = "" // The API server would accept both classes, and the scheduler would pick one.
 		}
 		resource := old.Resource.Value
-		useless := resource == "" || keep.unrequested != nil && keep.unrequested(resource)
-		if names[old.Name] || standsInFor(old) != "" && useless {
+		unused := resource == "" || keep.unrequested != nil && keep.unrequested(resource)
+		if names[old.Name] || aliasedClass(old) != "" && unused {
 			continue
 		}
 		names[old.Name] = true

@@ -14,26 +14,27 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// AddInUse keeps what the cluster's nodes and node templates use. A node in
-// mid-change may have to be put back, so earlier gives, by node, the labels
-// that it had: it counts both as it is and as it was.
+// AddInUse keeps the settings that the cluster's nodes and node templates use. A
+// node in the middle of a change may have to be rolled back, so it counts both with
+// its current labels and with its previous ones, which earlier gives by node name.
 func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map[string]map[string]string) {
 	s := *observed.Site
-	s.Groups = append(formerSelves(observed, earlier), c.unborn(&s)...)
+	s.Groups = append(groupsBeforeChange(observed, earlier), c.templateGroups(&s)...)
 	for _, n := range slices.Concat(observed.Nodes, allocation.Predict(&s).Nodes) {
 		if n.Seen != nil {
 			k.addNode(&s, n)
 		}
 	}
 	for _, n := range s.Nodes {
-		k.managed = k.managed || n.Labels[site.LabelPool] != "" || n.Labels[site.LabelDRA] != "" || n.Annotations[site.AnnotationJournal] != ""
+		if n.Labels[site.LabelPool] != "" || n.Labels[site.LabelDRA] != "" || n.Annotations[site.AnnotationJournal] != "" {
+			k.managed = true
+		}
 	}
 }
 
-// AddLasting keeps what is part of the end state. Nothing moves a node that no
-// pool of c claims and none ever had, so the configs that it names stay, and so
-// does the DRA driver's selector for it. A DRA driver with a selector of its own
-// stays in any case, since the fleet's values must replace that.
+// AddLasting keeps the old settings that remain in the end state. gpufleet never changes a node that is in no pool
+// of c and never was in a pool, so the configs that its labels name stay, and so does the DRA driver's selector for
+// it. A DRA driver with its own selector is kept in any case, since the fleet's values must replace that selector.
 func (k *Keep) AddLasting(c *Cluster, observed *allocation.Allocation) {
 	s := observed.Site
 	named := map[string]bool{}
@@ -63,8 +64,8 @@ func (c *Cluster) selects(nodeLabels map[string]string) bool {
 	}) != nil
 }
 
-// formerSelves returns the nodes in mid-change with their earlier labels.
-func formerSelves(observed *allocation.Allocation, earlier map[string]map[string]string) []*site.Group {
+// groupsBeforeChange returns a group for each node in the middle of a change, with the node's previous labels.
+func groupsBeforeChange(observed *allocation.Allocation, earlier map[string]map[string]string) []*site.Group {
 	var groups []*site.Group
 	for _, name := range slices.Sorted(maps.Keys(earlier)) {
 		if n := observed.Node(name); n != nil {
@@ -78,19 +79,20 @@ func formerSelves(observed *allocation.Allocation, earlier map[string]map[string
 	return groups
 }
 
-// unborn returns a nameless group for each template that makes GPU nodes, which
-// is told by its labels, by its nodes, or by a pool that selects them.
-func (c *Cluster) unborn(s *site.Site) []*site.Group {
+// templateGroups returns a group without node names for each node template that creates GPU nodes.
+// Such a template is recognised by its labels, by a pool that selects them, or by its existing nodes.
+func (c *Cluster) templateGroups(s *site.Site) []*site.Group {
 	var groups []*site.Group
 	for _, t := range s.Cluster.NodeTemplates {
-		created := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
-		marked := slices.ContainsFunc(slices.Collect(maps.Keys(created)), func(key string) bool {
+		nodeLabels := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
+		hasGPULabel := slices.ContainsFunc(slices.Collect(maps.Keys(nodeLabels)), func(key string) bool {
 			return strings.Contains(key, "nvidia") || slices.Contains(site.OwnedLabels(), key)
 		})
-		if marked || c.selects(created) || slices.ContainsFunc(s.Nodes, func(n *site.Node) bool { return n.Labels[autoscaler.LabelNodePool] == t.Name && n.HasGPU() }) {
-			created[site.LabelGPUPresent] = "true"
-			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: created}}
-			groups = append(groups, &site.Group{Seen: &site.Node{Node: node, Pos: t.Pos}, Labels: created})
+		isItsGPUNode := func(n *site.Node) bool { return n.Labels[autoscaler.LabelNodePool] == t.Name && n.HasGPU() }
+		if hasGPULabel || c.selects(nodeLabels) || slices.ContainsFunc(s.Nodes, isItsGPUNode) {
+			nodeLabels[site.LabelGPUPresent] = "true"
+			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}}
+			groups = append(groups, &site.Group{Seen: &site.Node{Node: node, Pos: t.Pos}, Labels: nodeLabels})
 		}
 	}
 	return groups
@@ -101,7 +103,7 @@ func (k *Keep) addNode(s *site.Site, n *allocation.Node) {
 	if p := n.Plugin(); p != nil && p.Runner == site.ByOperator {
 		k.addPluginNode(n)
 	} else if value, _ := n.Label(site.LabelDeployPlugin); value == "true" && n.Advertiser != site.NoAdvertiser && pluginIsOff(s) {
-		k.plugin = site.No // nothing else keeps it off this node
+		k.plugin = site.No // Nothing else keeps the plugin off this node.
 	}
 	if s.Operator != nil {
 		k.operandTaints = append(k.operandTaints, tolerated(s.Operator.Operands, n)...)
@@ -115,35 +117,38 @@ func (k *Keep) addNode(s *site.Site, n *allocation.Node) {
 	k.addDRA(s, n.Labels[site.LabelDRA] != "true")
 	k.draTaints = append(k.draTaints, tolerated(s.DRA.Placement, n)...)
 	for _, class := range s.DeviceClasses {
-		// A template does not say which GPUs its nodes will have.
-		if len(n.Devices) == 0 || slices.ContainsFunc(n.Devices, func(d allocation.Device) bool { return slices.Contains(d.DeviceClasses, class.Name) }) {
+		inClass := func(d allocation.Device) bool { return slices.Contains(d.DeviceClasses, class.Name) }
+		// A node template does not say which GPUs its nodes will have, so it keeps every class.
+		if len(n.Devices) == 0 || slices.ContainsFunc(n.Devices, inClass) {
 			k.addClass(class)
 		}
 	}
 }
 
 func pluginIsOff(s *site.Site) bool {
-	return s.Operator != nil && !slices.ContainsFunc(s.Plugins, func(p *site.Plugin) bool { return p.Runner == site.ByOperator && site.On(p.Enabled) != site.No })
+	mayRun := func(p *site.Plugin) bool { return p.Runner == site.ByOperator && site.On(p.Enabled) != site.No }
+	return s.Operator != nil && !slices.ContainsFunc(s.Plugins, mayRun)
 }
 
 func (k *Keep) addPluginNode(n *allocation.Node) {
 	k.plugin = site.Yes
-	// A node in a pool has no label where it shares nothing, and would else hold any default for ever.
+	// A pool's node normally has no config label if it shares nothing. It must not count
+	// as using a default that shares nothing, or that default could never be dropped.
 	if n.Config != nil && n.Labels[site.LabelPluginConfig] == "" && (n.Labels[site.LabelPool] == "" || n.Config.Sharing != nil) {
 		k.pluginDefault = n.Config.Key
-		k.forDefault = needed
+		k.defaultNeed = needed
 		k.addPluginConfig(n.Config, needed)
 	}
-	layout := n.Labels[site.LabelMIGConfig]
-	sliced := slices.ContainsFunc(n.GPUs, func(c allocation.GPU) bool { return c.Geometry != nil || !c.Known }) ||
-		len(n.GPUs) == 0 && layout != "" && layout != site.AllDisabled
-	if sliced && n.Strategy.Known {
+	migConfig := n.Labels[site.LabelMIGConfig]
+	mayUseMIG := slices.ContainsFunc(n.GPUs, func(g allocation.GPU) bool { return g.Geometry != nil || !g.Known }) ||
+		len(n.GPUs) == 0 && migConfig != "" && migConfig != site.AllDisabled
+	if mayUseMIG && n.Strategy.Known {
 		k.strategy = n.Strategy.Value
-		k.forSlices = needed
+		k.strategyNeed = needed
 	}
 }
 
-// tolerated returns the node's taints that a DaemonSet gets past today.
+// tolerated returns the node's taints that a DaemonSet currently tolerates.
 func tolerated(p site.Placement, n *allocation.Node) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(n.Taints), func(t corev1.Taint) bool { return len(p.Untolerated([]corev1.Taint{t})) > 0 })
 }
@@ -151,7 +156,7 @@ func tolerated(p site.Placement, n *allocation.Node) []corev1.Taint {
 // addConfigs keeps the configs that a node's labels name.
 func (k *Keep) addConfigs(s *site.Site, n *allocation.Node) {
 	if op := s.Operator; op != nil {
-		k.addLayout(op.MIG, n.Labels[site.LabelMIGConfig], n)
+		k.addMIGConfig(op.MIG, n.Labels[site.LabelMIGConfig], n)
 		k.addHandMade(op.MIG.ConfigMap)
 	}
 	for _, p := range s.Plugins {

@@ -32,10 +32,10 @@ var fleets = map[string]string{
 	"dra":        pool("advertiser: dra, taints: [{key: lab, effect: NoExecute}], " + halves),
 }
 
-// unsafe are the changes for which no values serve both the moved and the unmoved nodes.
+// unsafe lists the changes for which no chart values work for both the changed and the unchanged nodes.
 var unsafe = []string{"mixed to single", "single to mixed", "mps to mixed", "mixed to mps", "single-mps to mixed", "mixed to single-mps"}
 
-// settled returns a cluster that has come to rest in a fleet, and the folder of its last render.
+// settled returns a cluster that has fully changed to a fleet, and the folder of its last render.
 func settled(t *testing.T, keys string) (w *world, out string) {
 	w, out = newWorld(t, "{}", ""), t.TempDir()
 	w.follow(w.fleet(keys), out)
@@ -52,7 +52,7 @@ func (w *world) wantSameFiles(what string, want, got *render.Folder) {
 	}
 }
 
-func (w *world) wantNoSafeWidening(fix, out string, paths ...string) {
+func (w *world) wantUnsafeChange(fix, out string, paths ...string) {
 	w.Helper()
 	_, errs := w.render(out, false, paths...)
 	if len(errs) == 0 {
@@ -65,7 +65,7 @@ func (w *world) wantNoSafeWidening(fix, out string, paths ...string) {
 	}
 }
 
-func TestEveryChangeOfFleetIsWidenedSafelyOrRefused(t *testing.T) {
+func TestEveryChangeOfFleetKeepsTheOldConfigSafelyOrIsRefused(t *testing.T) {
 	for _, from := range slices.Sorted(maps.Keys(fleets)) {
 		for _, to := range slices.Sorted(maps.Keys(fleets)) {
 			change := from + " to " + to
@@ -78,21 +78,22 @@ func TestEveryChangeOfFleetIsWidenedSafelyOrRefused(t *testing.T) {
 				target := w.fleet(fleets[to])
 				if slices.Contains(unsafe, change) {
 					const fix = "no mig and no MPS in a plugin pool"
-					w.wantNoSafeWidening(fix, out, target)
-					w.wantNoSafeWidening(fix, "", target, w.dump())
+					w.wantUnsafeChange(fix, out, target)
+					w.wantUnsafeChange(fix, "", target, w.dump())
 					strategy, _, _ := strings.Cut(fleets[to], "pools")
 					w.follow(w.fleet(strategy+pool("")), out)
 				} else {
 					w.wantEitherSourceToServe(target, out)
 				}
 				w.follow(target, out)
-				w.wantSameFiles("narrowed", w.mustRender("", false, target), w.mustRender(out, true, target, w.dump()))
+				w.wantSameFiles("pruned", w.mustRender("", false, target), w.mustRender(out, true, target, w.dump()))
 			})
 		}
 	}
 }
 
-// wantEitherSourceToServe widens by the folder alone and by the dump alone.
+// wantEitherSourceToServe checks that the earlier folder alone, and the dump
+// alone, are each enough to keep the old config.
 func (w *world) wantEitherSourceToServe(target, out string) {
 	w.Helper()
 	dump, fresh := w.dump(), w.TempDir()
@@ -126,7 +127,7 @@ func TestTheImportedFleetIsAWayRoundAnUnsafeChange(t *testing.T) {
 			w, out := newWorld(t, tc.operator, tc.dra), t.TempDir()
 			maps.Copy(w.nodes["a"].labels, tc.labels)
 			target := w.fleet(fleets["whole"])
-			w.wantNoSafeWidening(tc.fix, "", target, w.dump())
+			w.wantUnsafeChange(tc.fix, "", target, w.dump())
 
 			_, before := w.state()
 			w.follow(w.imported(), out)
@@ -134,7 +135,7 @@ func TestTheImportedFleetIsAWayRoundAnUnsafeChange(t *testing.T) {
 				t.Fatalf("the imported fleet changed the nodes from\n%s\nto\n%s", before, after)
 			}
 			w.follow(target, out)
-			w.wantSameFiles("narrowed", w.mustRender("", false, target), w.mustRender(out, true, target, w.dump()))
+			w.wantSameFiles("pruned", w.mustRender("", false, target), w.mustRender(out, true, target, w.dump()))
 		})
 	}
 }
@@ -162,29 +163,29 @@ func TestWhatWasSetByHandIsKeptUntilItsNodesHaveMoved(t *testing.T) {
 			w, out := newWorld(t, tc.operator, tc.dra), t.TempDir()
 			maps.Copy(w.nodes["a"].labels, tc.labels)
 			target := w.fleet(fleets[tc.fleet])
-			widened := w.mustRender(out, false, target, w.dump())
-			if diff := cmp.Diff(tc.kept, widened.Kept); diff != "" {
+			withOld := w.mustRender(out, false, target, w.dump())
+			if diff := cmp.Diff(tc.kept, withOld.Kept); diff != "" {
 				t.Error(diff)
 			}
-			w.wantSameFiles("without the cluster", widened, w.mustRender(out, false, target))
-			w.wantSameFiles("narrowed too early", widened, w.mustRender(out, true, target, w.dump()))
+			w.wantSameFiles("without the cluster", withOld, w.mustRender(out, false, target))
+			w.wantSameFiles("pruned too early", withOld, w.mustRender(out, true, target, w.dump()))
 			w.follow(target, out)
-			w.wantSameFiles("narrowed", w.mustRender("", false, target), w.mustRender(out, true, target, w.dump()))
+			w.wantSameFiles("pruned", w.mustRender("", false, target), w.mustRender(out, true, target, w.dump()))
 		})
 	}
 }
 
-func TestOnlyNarrowingDropsWhatNoNodeUses(t *testing.T) {
+func TestOnlyPruningDropsWhatNoNodeUses(t *testing.T) {
 	for _, from := range []string{"tainted", "shared", "mps", "single", "dra"} {
 		t.Run(from, func(t *testing.T) {
 			w, out := settled(t, fleets[from])
 			target := w.fleet(fleets["whole"])
-			widened := w.mustRender(out, false, target, w.dump())
-			w.install(widened)
+			withOld := w.mustRender(out, false, target, w.dump())
+			w.install(withOld)
 			w.move(target)
-			w.wantSameFiles("after the move", widened, w.mustRender(out, false, target, w.dump()))
-			if narrowed := w.mustRender(out, true, target, w.dump()); len(widened.Kept) == 0 || len(narrowed.Kept) > 0 {
-				t.Errorf("kept %q, and after narrowing %q", widened.Kept, narrowed.Kept)
+			w.wantSameFiles("after the move", withOld, w.mustRender(out, false, target, w.dump()))
+			if pruned := w.mustRender(out, true, target, w.dump()); len(withOld.Kept) == 0 || len(pruned.Kept) > 0 {
+				t.Errorf("kept %q, and after pruning %q", withOld.Kept, pruned.Kept)
 			}
 		})
 	}
@@ -194,17 +195,17 @@ func TestANodeOutsideEveryPoolKeepsItsDRADriver(t *testing.T) {
 	w := newWorld(t, "{}", draByHand+", kubeletPlugin: {nodeSelector: {dra: 'yes'}}}")
 	maps.Copy(w.nodes["a"].labels, map[string]string{"dra": "yes", site.LabelDeployPlugin: "false"})
 	w.follow(w.fleet("pools: {p: {nodes: [b], P}}"), t.TempDir())
-	if published, spelt := w.state(); published["a"].DRA[""] != 2 {
-		t.Errorf("the nodes are %s", spelt)
+	if advertised, summary := w.state(); advertised["a"].DRA[""] != 2 {
+		t.Errorf("the nodes are %s", summary)
 	}
 }
 
 func TestAConfigMapOutlivesTheLastPoolThatNeededIt(t *testing.T) {
-	const named = "components: {gpu-operator: {values: {devicePlugin: {config: {create: true, name: sharing}}, migManager: {config: {create: true, name: cuts}}}}}, "
+	const named = "components: {gpu-operator: {values: {devicePlugin: {config: {create: true, name: sharing}}, migManager: {config: {create: true, name: mig-configs}}}}}, "
 	w, out := settled(t, named+pool(sevenths+", sharing: {strategy: time-slicing, replicas: 2}"))
 	w.follow(w.fleet(named+pool("")), out)
-	if published, spelt := w.state(); published["a"].Plugin["nvidia.com/gpu"] != 2 {
-		t.Errorf("the nodes are %s", spelt)
+	if advertised, summary := w.state(); advertised["a"].Plugin["nvidia.com/gpu"] != 2 {
+		t.Errorf("the nodes are %s", summary)
 	}
 }
 

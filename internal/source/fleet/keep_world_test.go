@@ -23,7 +23,7 @@ import (
 type object = map[string]any
 
 // A world is a simulated cluster of two nodes, a and b, with two A100 GPUs
-// each. Its nodes publish whatever is predicted of what is installed.
+// each. Its nodes advertise the devices that are predicted for the installed charts.
 type world struct {
 	*testing.T
 	nodes map[string]*node
@@ -104,7 +104,7 @@ func (w *world) load(paths ...string) *engine.Cluster {
 	return w.result(paths...).Clusters[0]
 }
 
-func (w *world) dumpOf(published map[string]site.Advertised) string {
+func (w *world) dumpOf(advertised map[string]site.Advertised) string {
 	items := slices.Clone(w.installed)
 	// With a DaemonSet in it, the dump shows that there are no others.
 	items = append(items, object{"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": object{"name": "kube-proxy"}})
@@ -112,10 +112,10 @@ func (w *world) dumpOf(published map[string]site.Advertised) string {
 		n := w.nodes[name]
 		items = append(items, object{
 			"apiVersion": "v1", "kind": "Node", "metadata": object{"name": name, "labels": n.labels, "annotations": n.annotations},
-			"spec": object{"taints": n.taints}, "status": object{"allocatable": published[name].Plugin},
+			"spec": object{"taints": n.taints}, "status": object{"allocatable": advertised[name].Plugin},
 		})
 		var devices []object
-		for profile, count := range published[name].DRA {
+		for profile, count := range advertised[name].DRA {
 			for range count {
 				attributes := object{"type": object{"string": map[bool]string{true: "gpu", false: "mig"}[profile == ""]}, "profile": object{"string": profile}}
 				devices = append(devices, object{"name": fmt.Sprint("gpu-", len(devices)), "attributes": attributes})
@@ -133,31 +133,31 @@ func (w *world) dumpOf(published map[string]site.Advertised) string {
 	return w.file(w.TempDir(), "dump.yaml", text)
 }
 
-// state returns what each node publishes, and spells it with who runs there.
-func (w *world) state() (published map[string]site.Advertised, spelt string) {
-	published = map[string]site.Advertised{}
+// state returns the devices that each node advertises, and a summary that also names each node's advertiser.
+func (w *world) state() (advertised map[string]site.Advertised, summary string) {
+	advertised = map[string]site.Advertised{}
 	predicted := w.load(w.dumpOf(nil)).Observed
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		n := predicted.Node(name)
-		published[name] = n.Expected()
-		spelt += fmt.Sprintf("%s: %s of %d, %v %v; ", name, n.Advertiser, len(n.Candidates), n.Expected(), n.Obstacles)
+		advertised[name] = n.Expected()
+		summary += fmt.Sprintf("%s: %s of %d, %v %v; ", name, n.Advertiser, len(n.Candidates), n.Expected(), n.Obstacles)
 		for _, d := range n.Devices {
-			spelt += string(d.Sharing)
+			summary += string(d.Sharing)
 		}
 	}
-	return published, spelt
+	return advertised, summary
 }
 
 func (w *world) dump() string {
-	published, _ := w.state()
-	return w.dumpOf(published)
+	advertised, _ := w.state()
+	return w.dumpOf(advertised)
 }
 
 var versions = map[site.Chart]string{site.OperatorChart: "v26.7.0", site.DRAChart: "0.4.1"}
 
 const components = `gpu: {components: {gpu-operator: {version: v26.7.0}, nvidia-dra-driver-gpu: {version: 0.4.1}}}`
 
-// fleet writes one whose cluster has the given keys under gpu, with P for the hardware of a pool.
+// fleet writes a fleet whose cluster has the given keys under gpu. P is short for a pool's model and GPU count.
 func (w *world) fleet(keys string) string {
 	dir := w.TempDir()
 	w.file(dir, "fleet/c.yaml", []byte("valueFiles: []"))
@@ -166,11 +166,12 @@ func (w *world) fleet(keys string) string {
 	return dir
 }
 
-// imported writes the fleet that import makes of the cluster, which must take every node.
+// imported writes the fleet that import makes of the cluster, which must include every node.
 func (w *world) imported() string {
 	w.Helper()
 	adoptions, err := analysis.Import(w.result(w.dump()).Evaluations(), "")
-	if w.must(err); len(adoptions[0].Outside) > 0 {
+	w.must(err)
+	if len(adoptions[0].Outside) > 0 {
 		w.Fatalf("import left out %v", adoptions[0].Outside)
 	}
 	dir := w.TempDir()
@@ -205,7 +206,7 @@ func (w *world) mustRender(out string, narrow bool, paths ...string) *render.Fol
 	return folder
 }
 
-// installQuietly fails if installing the files changes what any node publishes.
+// installQuietly fails if installing the files changes what any node advertises.
 func (w *world) installQuietly(folder *render.Folder) {
 	w.Helper()
 	_, before := w.state()
@@ -215,7 +216,7 @@ func (w *world) installQuietly(folder *render.Folder) {
 	}
 }
 
-// move gives the nodes their labels as apply would, and fails unless each then publishes its target.
+// move gives the nodes their labels as apply would, and fails unless each then advertises its target devices.
 func (w *world) move(fleet string) {
 	w.Helper()
 	plan, err := w.load(fleet, w.dump()).Plan(plan.Options{Parallel: 1})
@@ -224,17 +225,18 @@ func (w *world) move(fleet string) {
 		n := w.nodes[target.Node]
 		maps.DeleteFunc(n.labels, func(key, _ string) bool { return slices.Contains(site.OwnedLabels(), key) })
 		maps.Copy(n.labels, target.Labels)
-		n.taints, n.annotations[site.AnnotationTaints] = target.Taints, ""
+		n.taints = target.Taints
+		n.annotations[site.AnnotationTaints] = ""
 		for _, t := range target.Taints {
 			n.annotations[site.AnnotationTaints] += t.Key + ":" + string(t.Effect) + ","
 		}
-		if published, spelt := w.state(); fmt.Sprint(published[target.Node]) != fmt.Sprint(target.Devices) || strings.Contains(spelt, "of 2") {
-			w.Fatalf("%s should advertise %v, and the nodes are %s", target.Node, target.Devices, spelt)
+		if advertised, summary := w.state(); fmt.Sprint(advertised[target.Node]) != fmt.Sprint(target.Devices) || strings.Contains(summary, "of 2") {
+			w.Fatalf("%s should advertise %v, and the nodes are %s", target.Node, target.Devices, summary)
 		}
 	}
 }
 
-// follow takes the cluster to a fleet: it widens, moves and narrows.
+// follow changes the cluster to a fleet: it installs the new config beside the old, relabels the nodes, and prunes.
 func (w *world) follow(fleet, out string) {
 	w.Helper()
 	w.installQuietly(w.mustRender(out, false, fleet, w.dump()))

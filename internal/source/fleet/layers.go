@@ -18,7 +18,7 @@ func (r *Repo) layerPaths(cluster string, entry *values.Value) ([]string, error)
 	if listed.IsSet() && listed.Kind() != values.List {
 		return nil, diag.Errorf(listed.Pos(), "valueFiles must be a list, and is %s (POLICY050)", listed)
 	}
-	paths := optional(filepath.Join(r.dir, "values"))
+	paths := existingYAML(filepath.Join(r.dir, "values"))
 	for _, item := range listed.Items() {
 		if item.Kind() != values.String || !filepath.IsLocal(item.Text()) {
 			return nil, diag.Errorf(item.Pos(), "a layer must be the path of a file below values/, and is %s (POLICY050)", item)
@@ -29,11 +29,11 @@ func (r *Repo) layerPaths(cluster string, entry *values.Value) ([]string, error)
 		}
 		paths = append(paths, path)
 	}
-	return append(paths, optional(filepath.Join(r.dir, "values", "clusters", cluster))...), nil
+	return append(paths, existingYAML(filepath.Join(r.dir, "values", "clusters", cluster))...), nil
 }
 
-// optional returns the YAML files with that stem that exist.
-func optional(stem string) []string {
+// existingYAML returns whichever of stem.yml and stem.yaml exist.
+func existingYAML(stem string) []string {
 	return slices.DeleteFunc([]string{stem + ".yml", stem + ".yaml"}, func(path string) bool { return !exists(path) })
 }
 
@@ -57,8 +57,8 @@ func (r *Repo) read(path string) (*values.Value, error) {
 	return read()
 }
 
-// AllLayers returns the layers that some cluster reads, and the other files
-// below values/. It leaves out what cannot be read, which Cluster reports where it matters.
+// AllLayers returns the layers that some cluster reads, and the other YAML files below
+// values/. It skips unreadable files; Repo.Cluster reports those that a cluster needs.
 func (r *Repo) AllLayers() (read, unread []*values.Value) {
 	seen := map[string]bool{}
 	add := func(to *[]*values.Value, path string) {

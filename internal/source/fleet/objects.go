@@ -13,7 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// deviceClasses returns a DeviceClass for each class that DRA publishes, and those that are kept.
+// deviceClasses returns a DeviceClass for each class that a DRA pool provides, followed by the kept ones.
 func (c *Cluster) deviceClasses(kept []site.DeviceClass) []*values.Value {
 	var objects []*values.Value
 	for _, k := range c.Classes {
@@ -27,7 +27,7 @@ func (c *Cluster) deviceClasses(kept []site.DeviceClass) []*values.Value {
 	return objects
 }
 
-// selector returns the CEL that picks the class's devices.
+// selector returns the CEL expression that selects the class's devices.
 func (k *Class) selector() string {
 	var products []string
 	for _, o := range k.Offers {
@@ -64,7 +64,8 @@ func deviceClass(at diag.Pos, name, resource string, expressions ...string) *val
 }
 
 func object(at diag.Pos, apiVersion, kind, namespace, name string, spec *values.Value) *values.Value {
-	metadata := values.NewMap(at, text(at, "name", name), text(at, "namespace", namespace), values.F("labels", textMap(at, site.LabelManagedBy, site.ManagedByUs)))
+	labels := textMap(at, site.LabelManagedBy, site.ManagedByUs)
+	metadata := values.NewMap(at, text(at, "name", name), text(at, "namespace", namespace), values.F("labels", labels))
 	return values.NewMap(at, text(at, "apiVersion", apiVersion), text(at, "kind", kind), values.F("metadata", metadata), values.F("spec", spec))
 }
 
@@ -75,7 +76,7 @@ func deviceQuotaKey(class string) string { return class + corev1.ResourceClaimsP
 
 // quotas returns a ResourceQuota for each namespace. A DRA class gets two keys,
 // since Kubernetes 1.34 does not count an explicit claim under the resource's name.
-// A former name that is kept has the class's limit too.
+// A kept former resource name gets the same limit as its class.
 func (c *Cluster) quotas(kept []site.DeviceClass) []*values.Value {
 	var objects []*values.Value
 	for _, namespace := range c.Spec.Tree().Get("quotas").Fields() {
@@ -93,13 +94,14 @@ func (c *Cluster) quotas(kept []site.DeviceClass) []*values.Value {
 				hard = append(hard, text(f.Pos, deviceQuotaKey(k.Name), count))
 			}
 			for _, old := range kept {
-				if standsInFor(old) == k.Name {
+				if aliasedClass(old) == k.Name {
 					hard = append(hard, text(f.Pos, corev1.DefaultResourceRequestsPrefix+old.Resource.Value, count))
 				}
 			}
 		}
 		if len(hard) > 0 {
-			objects = append(objects, object(namespace.Pos, "v1", "ResourceQuota", namespace.Key, QuotaName, values.Nest([]string{"hard"}, values.NewMap(namespace.Pos, hard...))))
+			spec := values.Nest([]string{"hard"}, values.NewMap(namespace.Pos, hard...))
+			objects = append(objects, object(namespace.Pos, "v1", "ResourceQuota", namespace.Key, QuotaName, spec))
 		}
 	}
 	return objects

@@ -13,8 +13,9 @@ import (
 // operatorValues derives the GPU Operator's values from the profile and the pools.
 func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 	d := derive(component)
-	d.own(c.Profile, allocpolicy.ComponentGPUOperator)
-	if version := component.Values.At("driver.version"); version.Text() != "" && c.Profile.overrides(allocpolicy.ComponentGPUOperator).At("driver.enabled").Text() == "false" {
+	d.requireProfile(c.Profile, allocpolicy.ComponentGPUOperator)
+	profileDisablesDriver := c.Profile.overrides(allocpolicy.ComponentGPUOperator).At("driver.enabled").Text() == "false"
+	if version := component.Values.At("driver.version"); version.Text() != "" && profileDisablesDriver {
 		d.conflicts = append(d.conflicts, Conflict{
 			Path: "driver.version", Given: diag.Notef(version.Pos(), "driver.version: %s", version),
 			Derived: diag.Notef(c.Profile.At, "the profile is %s, under which the operator installs no driver", c.Profile.Selection),
@@ -34,7 +35,7 @@ func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 	return d
 }
 
-// deriveMIG writes the pools' layouts beside the user's own and those that are kept.
+// deriveMIG writes the pools' MIG configs beside the user's own and the kept ones.
 func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 	const path = "migManager.config"
 	at := c.Spec.Pos("pools")
@@ -43,75 +44,78 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 
 	given := d.tree.Get(file...)
 	own, _ := given.Document()
-	cutting := c.firstPool(func(p *Pool) bool { return len(p.MIG) > 0 })
+	migPool := c.firstPool(func(p *Pool) bool { return len(p.MIG) > 0 })
 	why := diag.Notef(at, "the values have MIG configs")
 	switch {
-	case cutting != nil:
-		why = cutting.because("mig", "partitions its GPUs")
+	case migPool != nil:
+		why = migPool.because("mig", "partitions its GPUs")
 		d.requireBool("migManager.enabled", true, why)
-	case given == nil && !d.creates(path) && (!keep.customMIGConfigs || d.leavesAlone(path, keep)):
-		return // the built-in MIG configs serve, or a ConfigMap of the user's
+	case given == nil && !d.createsConfigMap(path) && (!keep.customMIGConfigs || d.usesHandMade(path, keep)):
+		return // The built-in MIG configs or the user's own ConfigMap are enough.
 	case given != nil && own.Get("mig-configs").Kind() != values.Map:
-		return // the reader of the values reports it
+		return // Package manifest reports the invalid file.
 	}
-	layouts := c.layouts(d, own.Get("mig-configs"), keep)
-	config := values.Embed(migConfig(why.Pos, layouts.Fields()))
+	migConfigs := c.migConfigs(d, own.Get("mig-configs"), keep)
+	config := values.Embed(migConfigFile(why.Pos, migConfigs.Fields()))
 	switch {
 	case given != nil && own.Get("mig-configs").Kind() != values.Map:
 		d.require(file, config, why)
-	case !values.Equal(layouts, own.Get("mig-configs")):
+	case !values.Equal(migConfigs, own.Get("mig-configs")):
 		d.tree = d.tree.With(file, config)
 		d.because(file, why)
 	}
 	d.requireBool(path+".create", true, why)
-	d.name(path, values.NewString(at, "gpufleet-mig-config"))
+	d.nameConfigMap(path, values.NewString(at, "gpufleet-mig-config"))
 }
 
-// layouts adds to the user's own. A custom config replaces the built-in MIG configs,
-// so it needs the one that returns a node to whole GPUs.
-func (c *Cluster) layouts(d *derivation, own *values.Value, keep Keep) *values.Value {
+// migConfigs returns the user's own MIG configs plus the pools' and the kept ones. A custom config file
+// replaces the built-in MIG configs, so it must also have all-disabled, which returns a node to whole GPUs.
+func (c *Cluster) migConfigs(d *derivation, own *values.Value, keep Keep) *values.Value {
 	at := c.Spec.Pos("pools")
-	layouts := values.Merge(values.Nest([]string{site.AllDisabled}, values.NewList(at, migEntry(at, nil, nil))), own)
+	migConfigs := values.Merge(values.Nest([]string{site.AllDisabled}, values.NewList(at, migEntry(at, nil, nil))), own)
 	for _, p := range c.Pools {
 		if len(p.MIG) == 0 {
 			continue
 		}
-		key, layout := p.migLayout()
-		if given := own.Get(key); given != nil && !values.Equal(given, layout) {
-			d.conflict("MIG config "+key, diag.Notef(own.Locate(key), "%s: %s", key, given), layout, p.because("mig", "partitions its GPUs"))
+		key, config := p.migConfig()
+		if given := own.Get(key); given != nil && !values.Equal(given, config) {
+			d.conflict("MIG config "+key, diag.Notef(own.Locate(key), "%s: %s", key, given), config, p.because("mig", "partitions its GPUs"))
 		}
-		layouts = layouts.With([]string{key}, layout)
+		migConfigs = migConfigs.With([]string{key}, config)
 	}
-	for _, key := range slices.Sorted(maps.Keys(keep.layouts)) {
-		if layouts.Get(key) == nil {
-			layouts = layouts.With([]string{key}, keep.layouts[key])
+	for _, key := range slices.Sorted(maps.Keys(keep.migConfigs)) {
+		if migConfigs.Get(key) == nil {
+			migConfigs = migConfigs.With([]string{key}, keep.migConfigs[key])
 			d.keep("MIG config %s", key)
 		}
 	}
-	return layouts
+	return migConfigs
 }
 
-// creates reports whether the values have the chart make the ConfigMap at path.
-func (d *derivation) creates(path string) bool { return d.tree.At(path+".create").Text() == "true" }
-
-// leavesAlone reports whether the values go on naming a ConfigMap that was made
-// by hand, which then holds by itself whatever is in use.
-func (d *derivation) leavesAlone(path string, keep Keep) bool {
-	return !d.creates(path) && slices.Contains(keep.handMade, d.tree.At(path+".name").Text())
+// createsConfigMap reports whether the values make the chart create the ConfigMap at path.
+func (d *derivation) createsConfigMap(path string) bool {
+	return d.tree.At(path+".create").Text() == "true"
 }
 
-// name gives the ConfigMap at path a name, unless it has one.
-func (d *derivation) name(path string, name *values.Value) {
+// usesHandMade reports whether the values still refer to a hand-made ConfigMap at
+// path. That ConfigMap already contains the configs that are in use.
+func (d *derivation) usesHandMade(path string, keep Keep) bool {
+	return !d.createsConfigMap(path) && slices.Contains(keep.handMade, d.tree.At(path+".name").Text())
+}
+
+// nameConfigMap gives the ConfigMap at path a name, unless it has one.
+func (d *derivation) nameConfigMap(path string, name *values.Value) {
 	if d.tree.At(path+".name").Text() == "" {
 		d.tree = d.tree.With(keys(path+".name"), name)
 		d.because(keys(path+".name"), diag.Notef(name.Pos(), "the ConfigMap for the pools needs a name"))
 	}
 }
 
-// deriveEviction has the operator stop the DRA kubelet plugin for a driver
-// upgrade. It would otherwise hold the driver open.
+// deriveEviction makes the operator stop the DRA kubelet plugin for a driver
+// upgrade. The plugin would otherwise keep the driver in use.
 func (c *Cluster) deriveEviction(d *derivation, keep Keep) {
-	const path, name = "driver.manager.env", "NODE_LABEL_FOR_GPU_POD_EVICTION"
+	const path = "driver.manager.env"
+	const name = "NODE_LABEL_FOR_GPU_POD_EVICTION"
 	at := c.Spec.Pos("pools")
 	p := c.firstPool(advertisedBy(site.DRA))
 	if p != nil {
@@ -132,7 +136,7 @@ func (c *Cluster) managesMIG() bool {
 	return !c.Profile.External() && (component == nil || component.Values.At("migManager.enabled").Text() != "false")
 }
 
-// textMap returns a map of the given keys and values, less those whose value is empty.
+// textMap returns a map of the given key and value pairs, without the pairs whose value is empty.
 func textMap(at diag.Pos, pairs ...string) *values.Value {
 	var fields []values.Field
 	for pair := range slices.Chunk(pairs, 2) {
@@ -141,7 +145,7 @@ func textMap(at diag.Pos, pairs ...string) *values.Value {
 	return values.NewMap(at, fields...)
 }
 
-// text returns a field that a map leaves out where the value is empty.
+// text returns a string field. If value is empty it returns the zero Field, which NewMap omits.
 func text(at diag.Pos, key, value string) values.Field {
 	if value == "" {
 		return values.Field{}

@@ -24,13 +24,14 @@ func (c *Cluster) derivePlugin(d *derivation, keep Keep) {
 		d.requireBool(enabled, true, p.because("advertiser", "is advertised by the device plugin"))
 	default:
 		d.suggest(enabled, values.NewBool(pools, true), "the plugin serves the nodes outside every pool")
-		if on := keep.plugin == site.Yes; keep.plugin != site.Unknown && d.tree.At(enabled).Text() != strconv.FormatBool(on) {
+		on := keep.plugin == site.Yes
+		if keep.plugin != site.Unknown && d.tree.At(enabled).Text() != strconv.FormatBool(on) {
 			d.tree = d.tree.With(keys(enabled), values.NewBool(pools, on))
 			d.keep("%s: %t", enabled, on)
 		}
 	}
 	c.derivePluginConfigs(d, keep)
-	if keep.forDefault.holds(c.firstPool(sharesNothing) != nil) && c.ownDefault() == "" {
+	if keep.defaultNeed.stays(c.firstPool(sharesNothing) != nil) && c.userDefault() == "" {
 		d.tree = d.tree.With(keys(pluginConfigPath+".default"), values.NewString(pools, keep.pluginDefault))
 		d.keep("default plugin config %s", keep.pluginDefault)
 	}
@@ -46,42 +47,44 @@ func (c *Cluster) derivePluginConfigs(d *derivation, keep Keep) {
 			d.require(dataPath(key), values.Embed(config), p.because("sharing", "has a plugin config"))
 		}
 	}
-	if !derived && d.leavesAlone(pluginConfigPath, keep) {
+	if !derived && d.usesHandMade(pluginConfigPath, keep) {
 		return
 	}
-	// The chart refuses to make an empty ConfigMap, which is what the last pool to stop sharing leaves.
-	if d.creates(pluginConfigPath) && len(d.tree.At(pluginConfigPath+".data").Fields()) == 0 {
+	// The chart refuses to create an empty ConfigMap, and none of the configs are left
+	// once the last pool stops sharing.
+	if d.createsConfigMap(pluginConfigPath) && len(d.tree.At(pluginConfigPath+".data").Fields()) == 0 {
 		key, config := unsharedConfig(at)
 		d.tree = d.tree.With(dataPath(key), values.Embed(config))
 	}
 	for _, key := range slices.Sorted(maps.Keys(keep.pluginConfigs)) {
 		if d.tree.Get(dataPath(key)...) == nil {
-			derived, d.tree = true, d.tree.With(dataPath(key), values.Embed(keep.pluginConfigs[key]))
+			derived = true
+			d.tree = d.tree.With(dataPath(key), values.Embed(keep.pluginConfigs[key]))
 			d.keep("plugin config %s", key)
 		}
 	}
 	if derived {
 		d.requireBool(pluginConfigPath+".create", true, diag.Notef(at, "the pools have plugin configs"))
-		d.name(pluginConfigPath, values.NewString(at, "gpufleet-plugin-config"))
+		d.nameConfigMap(pluginConfigPath, values.NewString(at, "gpufleet-plugin-config"))
 		d.suggest(pluginConfigPath+".default", values.NewString(at, ""), "a node without a config of its own shares nothing")
 	}
 }
 
-// ownDefault returns the config that the user's values give to nodes without a label, or "".
-func (c *Cluster) ownDefault() string {
+// userDefault returns the default plugin config that the user's values set for nodes without a config label, or "".
+func (c *Cluster) userDefault() string {
 	if component := c.Operator(); component != nil {
 		return component.Values.At(pluginConfigPath + ".default").Text()
 	}
 	return ""
 }
 
-// configOf returns the plugin config that a pool's nodes are labelled with, or
-// nil. A pool that shares nothing needs one only to escape a default.
+// configOf returns the plugin config that a pool's nodes are labelled with, or nil.
+// A pool that shares nothing needs a config only to override the user's default.
 func (c *Cluster) configOf(p *Pool) (key string, config *values.Value) {
 	switch {
 	case p.Sharing != nil:
 		return p.pluginConfig(c.MIGStrategy())
-	case sharesNothing(p) && c.ownDefault() != "":
+	case sharesNothing(p) && c.userDefault() != "":
 		return unsharedConfig(p.Pos())
 	}
 	return "", nil
@@ -94,46 +97,49 @@ func unsharedConfig(at diag.Pos) (key string, config *values.Value) {
 
 func sharesNothing(p *Pool) bool { return p.Advertiser == site.DevicePlugin && p.Sharing == nil }
 
-// deriveStrategy sets the MIG strategy. The plugin refuses MPS under "mixed"
-// even on a GPU without MIG, and its environment beats its config file, so
-// MPS needs an override there. That holds for every node, and so cannot be had
-// beside slices that the plugin serves.
+// deriveStrategy sets the MIG strategy. The plugin refuses MPS under "mixed", even on a GPU without MIG,
+// and its environment overrides its config file, so MPS needs MIG_STRATEGY=none in the environment. That
+// applies to every node, so it cannot be combined with MIG devices that the plugin advertises.
 func (c *Cluster) deriveStrategy(d *derivation, keep Keep) {
 	strategy := c.MIGStrategy()
 	why := diag.Notef(c.Spec.Pos("migStrategy"), "gpu.migStrategy is %s", strategy)
 	d.requireText("mig.strategy", strategy, why)
 
-	mps := c.firstPool(func(p *Pool) bool { return p.Sharing != nil && p.Sharing.Strategy == site.MPS })
-	sliced := c.firstPool(func(p *Pool) bool { return p.Advertiser == site.DevicePlugin && len(p.MIG) > 0 })
-	// Whole GPUs have one name under every strategy, so without slices to come it can wait.
-	if sliced == nil && keep.forSlices != unneeded && keep.strategy != "" && keep.strategy != strategy {
+	mpsPool := c.firstPool(func(p *Pool) bool { return p.Sharing != nil && p.Sharing.Strategy == site.MPS })
+	migPool := c.firstPool(func(p *Pool) bool { return p.Advertiser == site.DevicePlugin && len(p.MIG) > 0 })
+	// Whole GPUs have the same resource name under every strategy, so if no plugin
+	// pool uses MIG, the old strategy can stay.
+	if migPool == nil && keep.strategyNeed != unneeded && keep.strategy != "" && keep.strategy != strategy {
 		strategy = keep.strategy
 		d.tree = d.tree.With(keys("mig.strategy"), values.NewString(why.Pos, strategy))
 		d.keep("mig.strategy: %s", strategy)
 	}
+	mixed := strategy == site.StrategyMixed
 	override := false
 	switch {
-	case strategy != site.StrategyMixed:
-	case mps != nil && sliced == nil:
-		strategy = site.StrategyNone
+	case mixed && mpsPool != nil && migPool == nil:
 		override = true
-		why = mps.because("sharing", "shares by MPS")
-	case mps == nil && keep.mps.holds(sliced != nil || keep.forSlices == needed):
-		strategy = site.StrategyNone
+		why = mpsPool.because("sharing", "shares by MPS")
+	case mixed && mpsPool == nil && keep.mpsNeed.stays(migPool != nil || keep.strategyNeed == needed):
 		override = true
 		d.keep("MIG_STRATEGY=none, which MPS needs")
+	}
+	if override {
+		strategy = site.StrategyNone
 	}
 	d.pluginStrategy(strategy, override, why)
 }
 
-// pluginStrategy holds the plugin's environment to a strategy, and with override puts it there.
+// pluginStrategy requires any MIG_STRATEGY in the plugin's environment to equal
+// strategy. If override is set, it also adds the variable when it is missing.
 func (d *derivation) pluginStrategy(strategy string, override bool, why diag.Note) {
 	env := slices.Clone(d.tree.At("devicePlugin.env").Items())
 	i := slices.IndexFunc(env, func(v *values.Value) bool { return v.Get("name").Text() == "MIG_STRATEGY" })
 	entry := textMap(why.Pos, "name", "MIG_STRATEGY", "value", strategy)
 	switch {
 	case i >= 0 && env[i].Get("value").Text() != strategy:
-		d.conflict("devicePlugin.env MIG_STRATEGY", diag.Notef(env[i].Locate("value"), "devicePlugin.env MIG_STRATEGY: %s", env[i].Get("value")), entry.Get("value"), why)
+		given := diag.Notef(env[i].Locate("value"), "devicePlugin.env MIG_STRATEGY: %s", env[i].Get("value"))
+		d.conflict("devicePlugin.env MIG_STRATEGY", given, entry.Get("value"), why)
 		env[i] = entry
 		d.tree = d.tree.With(keys("devicePlugin.env"), values.NewList(why.Pos, env...))
 	case i < 0 && override:

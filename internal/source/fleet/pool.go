@@ -10,14 +10,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Pool is a PoolSpec that makes sense, with its defaults filled in.
+// A Pool is a valid PoolSpec with its defaults filled in.
 type Pool struct {
 	Name string
 	PoolSpec
 	Hardware *gpu.Model
-	// Partitions holds the Cut of each GPU, and nil for a whole one.
+	// Partitions gives, by GPU index, the entry of MIG that partitions the GPU, or nil for a whole GPU.
 	Partitions []*Cut
-	// Devices are what each node is declared to publish, sorted by profile.
+	// Devices are the devices that each node should advertise, sorted by MIG profile.
 	Devices []Device
 }
 
@@ -25,9 +25,9 @@ type Pool struct {
 type Device struct {
 	Profile string
 	Sharing site.SharingStrategy
-	// Units is how many one node publishes.
+	// Units is how many of these devices one node advertises, counting each replica.
 	Units int
-	// PluginName is the name that the plugin will use, and "" in a DRA pool.
+	// PluginName is the resource name that the device plugin will advertise, or "" in a DRA pool.
 	PluginName string
 }
 
@@ -42,7 +42,7 @@ func (d Device) String() string {
 	return text
 }
 
-// Renames reports whether the shares get a name of their own.
+// Renames reports whether the replicas are advertised under their own resource name, which ends in .shared.
 func (s *Sharing) Renames() bool { return s.Rename == nil || *s.Rename }
 
 // Products returns the names by which the driver may report the pool's GPUs.
@@ -75,8 +75,8 @@ func (c *Cluster) resolvePools() {
 	}
 }
 
-// Decoded reports whether all below path was decoded, since a misspelt key
-// would otherwise be reported again as a missing one.
+// Decoded reports whether everything below path was decoded without a problem. Callers
+// skip validation if not, so that a misspelt key is not reported again as a missing one.
 func (c *Cluster) Decoded(path string) bool {
 	for _, p := range c.Problems {
 		if rest, below := strings.CutPrefix(p.Path, path); below && (rest == "" || rest[0] == '.') {
@@ -88,12 +88,12 @@ func (c *Cluster) Decoded(path string) bool {
 
 func (p *Pool) devices(strategy string) []Device {
 	counts := map[string]int{}
-	for _, cut := range p.Partitions {
-		if cut == nil {
+	for _, partition := range p.Partitions {
+		if partition == nil {
 			counts[""]++
 			continue
 		}
-		for profile, count := range cut.Slices {
+		for profile, count := range partition.Slices {
 			counts[profile] += count
 		}
 	}
@@ -105,7 +105,7 @@ func (p *Pool) devices(strategy string) []Device {
 		}
 		if s := p.Sharing; s != nil {
 			d.Sharing = s.Strategy
-			d.Units = d.Units * s.Replicas
+			d.Units *= s.Replicas
 			if s.Renames() {
 				d.PluginName = gpu.SharedResource(d.PluginName)
 			}

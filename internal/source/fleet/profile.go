@@ -21,7 +21,7 @@ type ProfileSpec struct {
 	Values      map[string]ProfileValue `json:"values" jsonschema:"The ways in which the platform can own the driver, by name"`
 }
 
-// A ProfileValue is one of those ways.
+// A ProfileValue is one of the alternatives that a ProfileSpec declares.
 type ProfileValue struct {
 	values.Source
 	Advertiser    string         `json:"advertiser" jsonschema:"Set to external where the platform runs the device plugin"`
@@ -29,37 +29,37 @@ type ProfileValue struct {
 	ComponentRefs []ComponentRef `json:"componentRefs" jsonschema:"The chart values that it owns"`
 }
 
-// A ComponentRef holds the chart values that a profile owns.
+// A ComponentRef lists the values of one chart that a profile owns.
 type ComponentRef struct {
 	values.Source
 	Name      string        `json:"name" jsonschema:"The component"`
 	Overrides *values.Value `json:"overrides" jsonschema:"Helm values that no layer may contradict"`
 }
 
-// Profile is the value that a cluster selects.
+// Profile is the ProfileValue that a cluster selects.
 type Profile struct {
 	ProfileValue
 	// Selection is "name=value", and At is where it was chosen.
 	Selection string
 	At        diag.Pos
-	// components are those that any value of the profile names.
+	// components lists every component that any value of the profile names.
 	components []string
 }
 
 // External reports whether the platform advertises the GPUs.
 func (p Profile) External() bool { return p.Advertiser == allocpolicy.AdvertiserExternal }
 
-// OfCloud reports whether the profile is the built-in one of a cloud.
+// OfCloud reports whether the profile is a cloud provider's built-in profile.
 func (p Profile) OfCloud() bool {
 	name, _, _ := strings.Cut(p.Selection, "=")
 	return name != defaultProfile && builtIn().Get(name) != nil
 }
 
-// overrides returns the values that the profile owns in a component or its OpenShift twin.
+// overrides returns the values that the profile owns in a component or its OpenShift variant.
 func (p Profile) overrides(component string) *values.Value {
 	var merged *values.Value
 	for _, ref := range p.ComponentRefs {
-		if family(ref.Name) == component {
+		if baseComponent(ref.Name) == component {
 			merged = values.Merge(merged, ref.Overrides)
 		}
 	}
@@ -79,7 +79,7 @@ func (c *Cluster) selectProfile() {
 	name, value, chosen := strings.Cut(cmp.Or(c.Spec.Profile, defaultProfile), "=")
 	spec, declared := c.Spec.Profiles[name]
 	if tree := builtIn().Get(name); tree != nil {
-		// What a built-in profile says is cited where the fleet chooses it.
+		// A built-in profile has no file, so its values get the position where the fleet selects it.
 		spec = ProfileSpec{}
 		declared = true
 		values.Decode(tree.MovedTo(at), name, &spec)
@@ -94,7 +94,7 @@ func (c *Cluster) selectProfile() {
 	case !found && chosen:
 		c.problem(at, "the profile %s has no value %q; it has %s", name, value, diag.List(spec.Tree().Get("values").Keys()))
 	}
-	selected.ComponentRefs = c.withoutIdleTwins(selected.ComponentRefs)
+	selected.ComponentRefs = c.withoutUnusedVariants(selected.ComponentRefs)
 	c.Profile = Profile{ProfileValue: selected, Selection: name + "=" + value, At: at, components: spec.components()}
 	for _, k := range c.Spec.Constraints {
 		if slices.ContainsFunc(selected.Constraints, k.sameName) {
@@ -103,12 +103,12 @@ func (c *Cluster) selectProfile() {
 	}
 }
 
-// withoutIdleTwins lets a profile that names both a component and its OpenShift
-// twin speak only for the one that the fleet declares.
-func (c *Cluster) withoutIdleTwins(refs []ComponentRef) []ComponentRef {
+// withoutUnusedVariants handles a profile that names both a component and its
+// OpenShift variant. It keeps only the reference to the one that the fleet declares.
+func (c *Cluster) withoutUnusedVariants(refs []ComponentRef) []ComponentRef {
 	return slices.DeleteFunc(slices.Clone(refs), func(ref ComponentRef) bool {
-		return c.component(ref.Name) == nil && slices.ContainsFunc(refs, func(twin ComponentRef) bool {
-			return family(twin.Name) == family(ref.Name) && c.component(twin.Name) != nil
+		return c.component(ref.Name) == nil && slices.ContainsFunc(refs, func(variant ComponentRef) bool {
+			return baseComponent(variant.Name) == baseComponent(ref.Name) && c.component(variant.Name) != nil
 		})
 	})
 }
@@ -117,7 +117,7 @@ func (p ProfileSpec) components() []string {
 	var names []string
 	for _, v := range p.Values {
 		for _, ref := range v.ComponentRefs {
-			names = append(names, family(ref.Name))
+			names = append(names, baseComponent(ref.Name))
 		}
 	}
 	return names

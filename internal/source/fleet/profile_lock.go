@@ -10,14 +10,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// pathEnabled is no value of either chart. It stands for a component's presence,
-// and is what turns the chart off under an umbrella chart.
+// pathEnabled is not a value of either chart. It represents a component's
+// presence, since it is the key that disables a subchart of an umbrella chart.
 const pathEnabled = "enabled"
 
 const ocpSuffix = "-ocp"
 
-// family returns the name that a component shares with its OpenShift twin.
-func family(component string) string { return strings.TrimSuffix(component, ocpSuffix) }
+// baseComponent returns a component's name without the suffix of its OpenShift variant.
+func baseComponent(component string) string { return strings.TrimSuffix(component, ocpSuffix) }
 
 // component returns the declaration of a component, or nil.
 func (c *Cluster) component(name string) *Component {
@@ -28,9 +28,9 @@ func (c *Cluster) component(name string) *Component {
 	}[name]
 }
 
-// Closure returns the descriptor's entries for the fleet's components, if the
-// profile has a say in who advertises, and otherwise none. They are locked with
-// the profile's own paths. It is never stored, so it grows with the descriptor.
+// Closure returns the allocpolicy.Descriptor entries for the fleet's components if the profile
+// affects who advertises the GPUs, and otherwise nil. Their paths are locked together with the
+// profile's own. The result is never stored, so it includes entries that later releases add.
 func (c *Cluster) Closure() []allocpolicy.Entry {
 	entries := slices.DeleteFunc(allocpolicy.Descriptor(), func(e allocpolicy.Entry) bool { return c.component(e.Component) == nil })
 	if c.Profile.External() || slices.ContainsFunc(entries, c.Profile.ownsSelector) {
@@ -39,11 +39,12 @@ func (c *Cluster) Closure() []allocpolicy.Entry {
 	return nil
 }
 
-// ownsSelector counts a parent or a child of a selector path as that path.
+// ownsSelector reports whether the profile sets one of the entry's selector paths, or a parent or child of one.
 func (p Profile) ownsSelector(e allocpolicy.Entry) bool {
-	for owned := range leaves(p.overrides(family(e.Component))) {
+	for owned := range leaves(p.overrides(baseComponent(e.Component))) {
 		for _, selector := range e.SelectorPaths {
-			if shared := min(len(owned), len(keys(selector))); slices.Equal(owned[:shared], keys(selector)[:shared]) {
+			shared := min(len(owned), len(keys(selector)))
+			if slices.Equal(owned[:shared], keys(selector)[:shared]) {
 				return true
 			}
 		}
@@ -51,9 +52,9 @@ func (p Profile) ownsSelector(e allocpolicy.Entry) bool {
 	return false
 }
 
-// lock adds to out's conflicts what gets past the profile. The derivation has
-// compared the fleet's own values with the owned paths of the charts in use. That
-// leaves the closure, a component's presence, and what the pools add to an owned list.
+// lock adds a conflict to out for each remaining setting that contradicts the profile. The derivation has
+// already compared the user's values with the paths that the profile owns in the charts in use. lock checks the
+// rest: the Closure, each component's presence, and the items that pools add to a list that the profile owns.
 func (c *Cluster) lock(out *Output) {
 	closure := c.Closure()
 	for _, entry := range allocpolicy.Descriptor() {
@@ -62,23 +63,24 @@ func (c *Cluster) lock(out *Output) {
 			continue
 		}
 		given := derive(component)
-		closed := slices.ContainsFunc(closure, func(e allocpolicy.Entry) bool { return e.Component == entry.Component })
-		if closed {
+		inClosure := slices.ContainsFunc(closure, func(e allocpolicy.Entry) bool { return e.Component == entry.Component })
+		if inClosure {
 			c.lockSelectors(given, entry)
 		}
-		if closed || slices.Contains(c.Profile.components, family(entry.Component)) {
+		if inClosure || slices.Contains(c.Profile.components, baseComponent(entry.Component)) {
 			given.requireBool(pathEnabled, true, diag.Notef(c.Profile.At, "the profile %s needs %s", c.Profile.Selection, entry.Component))
 		}
 		out.addConflicts(given.conflicts)
 		if release := out.Release(chartOf(entry.Component)); release != nil {
 			derived := &derivation{tree: release.Values}
-			derived.own(c.Profile, family(entry.Component))
+			derived.requireProfile(c.Profile, baseComponent(entry.Component))
 			out.addConflicts(derived.conflicts)
 		}
 	}
 }
 
-// lockSelectors requires the values that the profile and the pools would give by themselves.
+// lockSelectors requires each selector path to have the value that the profile and
+// the pools would derive without the user's values.
 func (c *Cluster) lockSelectors(given *derivation, entry allocpolicy.Entry) {
 	derivationOf := c.operatorValues
 	if chartOf(entry.Component) == site.DRAChart {
@@ -96,13 +98,13 @@ func (c *Cluster) lockSelectors(given *derivation, entry allocpolicy.Entry) {
 }
 
 func chartOf(component string) site.Chart {
-	if family(component) == allocpolicy.ComponentDRADriver {
+	if baseComponent(component) == allocpolicy.ComponentDRADriver {
 		return site.DRAChart
 	}
 	return site.OperatorChart
 }
 
-// addConflicts leaves out those of a path that already has one.
+// addConflicts adds conflicts to o, at most one for each path.
 func (o *Output) addConflicts(conflicts []Conflict) {
 	for _, conflict := range conflicts {
 		if !slices.ContainsFunc(o.Conflicts, func(other Conflict) bool { return other.Path == conflict.Path }) {

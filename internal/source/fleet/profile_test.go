@@ -57,7 +57,7 @@ func TestAProfileIsValidatedAtLoad(t *testing.T) {
 		"profile: aks=azure-managed=x":                                                                 `no value "azure-managed=x"`,
 		"profile: aks=":                                                                                `no value ""`,
 
-		// Scalars, lists and nulls are all leaves, and a component's presence is exempt from totality.
+		// Scalars, lists and nulls are all leaves, and a value need not name the same components as the others.
 		profile("a: " + operator("{x: [{k.l: {}}]}") + ", b: " + operator("{x: null}")): "",
 		profile("a: {componentRefs: [{name: gpu-operator}]}, b: {}"):                    "",
 	} {
@@ -108,7 +108,7 @@ func TestTheClosureFollowsTheDescriptorAndTheFleetsComponents(t *testing.T) {
 	}
 }
 
-func TestAProfileThatNamesBothTwinsSpeaksForTheOneInUse(t *testing.T) {
+func TestAProfileThatNamesBothVariantsAppliesToTheOneInUse(t *testing.T) {
 	for _, component := range []string{"gpu-operator", "gpu-operator-ocp"} {
 		c := clusterOf(t, "profile: p, components: {"+component+": {}}, profiles: {p: {default: a, values: {a: {componentRefs: ["+
 			"{name: gpu-operator, overrides: {x: gpu-operator}}, {name: gpu-operator-ocp, overrides: {x: gpu-operator-ocp}}]}}}}")

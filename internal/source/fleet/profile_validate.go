@@ -31,7 +31,7 @@ func (c *Cluster) validateProfileName(f values.Field) {
 	}
 }
 
-// validateDeclaredOnce keeps a stronger layer from getting past a lock by rewriting the profile.
+// validateDeclaredOnce stops a stronger layer from bypassing a profile's locks by redefining the profile.
 func (c *Cluster) validateDeclaredOnce(name string) {
 	var first *values.Value
 	for _, layer := range c.Layers {
@@ -50,13 +50,15 @@ func (c *Cluster) validateProfile(name string, spec ProfileSpec) {
 	fields := spec.Tree().Get("values").Fields()
 	for i, f := range fields {
 		c.validateProfileName(f)
-		if twin := slices.IndexFunc(fields[:i], func(other values.Field) bool { return strings.EqualFold(other.Key, f.Key) }); twin >= 0 {
-			c.problem(f.Pos, "the values %s and %s of profile %s differ only in case", fields[twin].Key, f.Key, name)
+		same := slices.IndexFunc(fields[:i], func(other values.Field) bool { return strings.EqualFold(other.Key, f.Key) })
+		if same >= 0 {
+			c.problem(f.Pos, "the values %s and %s of profile %s differ only in case", fields[same].Key, f.Key, name)
 		}
 		c.validateProfileValue(spec.Values[f.Key])
-		// Otherwise choosing another value would leave a setting behind that nobody owns.
+		// All values must set the same paths, or switching between them would leave a setting that nobody owns.
 		owned := spec.Values[f.Key].ownedPaths()
-		if lacking := slices.DeleteFunc(spec.ownedPaths(), func(path string) bool { return slices.Contains(owned, path) }); len(lacking) > 0 {
+		lacking := slices.DeleteFunc(spec.ownedPaths(), func(path string) bool { return slices.Contains(owned, path) })
+		if len(lacking) > 0 {
 			c.problem(f.Pos, "every value of profile %s must set the same paths, and %s does not set %s", name, f.Key, diag.List(lacking))
 		}
 	}
@@ -91,7 +93,7 @@ func (c *Cluster) validateProfileValue(v ProfileValue) {
 	}
 }
 
-// validateOverrides sees that each leaf has one dotted path. A list is a leaf, whatever it holds.
+// validateOverrides checks that each leaf has an unambiguous dotted path. A list is a leaf, whatever it contains.
 func (c *Cluster) validateOverrides(tree *values.Value) {
 	for _, f := range tree.Fields() {
 		switch {
@@ -106,7 +108,7 @@ func (c *Cluster) validateOverrides(tree *values.Value) {
 
 func (k Constraint) sameName(other Constraint) bool { return k.Name == other.Name }
 
-// ownedPaths returns the sorted "component:path" of all that any value sets.
+// ownedPaths returns every path that any value of the profile sets, sorted, as "component:path".
 func (p ProfileSpec) ownedPaths() []string {
 	var paths []string
 	for _, v := range p.Values {

@@ -1,12 +1,12 @@
-// Package fleet reads a fleet, the directory in which people declare who owns
-// each GPU, and compiles it to what they would otherwise write by hand: chart
-// values, DeviceClasses, quotas and node labels.
+// Package fleet reads a fleet, the directory in which people declare how each GPU is used, and compiles it into
+// the things that they would otherwise write by hand: chart values, DeviceClasses, quotas and node labels.
 package fleet
 
 import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,10 +17,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// KeyUID is the key of fleet/<cluster>.yaml that ties it to one cluster.
+// KeyUID is the key in fleet/<cluster>.yaml that ties the file to one real
+// cluster, by the UID of its kube-system namespace.
 const KeyUID = "kubeSystemUID"
 
-// KeyImport tells one import of a cluster from another, whose fleet may have had more values.
+// KeyImport is the key in fleet/<cluster>.yaml that distinguishes one import of a
+// cluster from another, whose fleet may have had more values.
 const KeyImport = "importID"
 
 // entryKeys are the keys of fleet/<cluster>.yaml that gpufleet reads.
@@ -35,15 +37,15 @@ type Repo struct {
 	hubs []string
 	// unreadFiles returns the files below values/ that no cluster reads.
 	unreadFiles func() []string
-	// unreadLayers returns the content of those that are YAML.
+	// unreadLayers returns the content of the unreadFiles that are YAML.
 	unreadLayers func() []*values.Value
 
 	mu sync.Mutex
-	// layers reads each file once, since clusters share them.
+	// layers caches each file's content by path, since clusters share layers.
 	layers map[string]func() (*values.Value, error)
 }
 
-// Open returns the fleet in dir, or nil where dir is not one.
+// Open returns the fleet in dir, or nil if dir is not a fleet.
 func Open(dir string) (*Repo, error) {
 	r := &Repo{dir: dir, files: map[string]string{}, layers: map[string]func() (*values.Value, error){}}
 	r.unreadFiles = sync.OnceValue(r.findUnreadFiles)
@@ -52,13 +54,13 @@ func Open(dir string) (*Repo, error) {
 	if err == nil {
 		r.hubs, err = r.addClusters(filepath.Join(dir, "fleet", "hubs"))
 	}
-	if err != nil || !r.hasMIGConfig() {
+	if err != nil || !r.isFleet() {
 		return nil, err
 	}
 	return r, nil
 }
 
-// addClusters takes each file in a folder, which need not exist, for a cluster.
+// addClusters adds a cluster for each YAML file in a folder, which need not exist.
 func (r *Repo) addClusters(folder string) (names []string, err error) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
@@ -81,8 +83,8 @@ func isYAML(name string) bool {
 	return (ext == ".yaml" || ext == ".yml") && !strings.HasPrefix(name, ".")
 }
 
-// hasMIGConfig tells a fleet from a repository that merely has a folder of that name.
-func (r *Repo) hasMIGConfig() bool {
+// isFleet distinguishes a fleet from a repository that merely has a folder named "fleet".
+func (r *Repo) isFleet() bool {
 	if len(r.files) == 0 {
 		return false
 	}
@@ -105,7 +107,7 @@ func exists(path string) bool {
 // Dir returns the fleet's directory as it was given.
 func (r *Repo) Dir() string { return r.dir }
 
-// Contains reports whether a path is in the part of the directory that is the fleet.
+// Contains reports whether a path belongs to the fleet. Its directory may contain other files too.
 func (r *Repo) Contains(path string) bool {
 	dir, _ := filepath.Abs(r.dir)
 	path, _ = filepath.Abs(path)
@@ -119,17 +121,10 @@ func (r *Repo) Contains(path string) bool {
 func (r *Repo) Hubs() []string { return r.hubs }
 
 // Clusters returns the names of the fleet's clusters, sorted.
-func (r *Repo) Clusters() []string {
-	names := make([]string, 0, len(r.files))
-	for name := range r.files {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return names
-}
+func (r *Repo) Clusters() []string { return slices.Sorted(maps.Keys(r.files)) }
 
-// Cluster reads one cluster's layers, and lays the arguments of --set over them. An
-// error means that they cannot be read; what is wrong in them is in the Cluster's Problems.
+// Cluster reads one cluster's layers, and applies the --set arguments on top. It returns an error only
+// if the layers cannot be read or applied; invalid settings are listed in the Cluster's Problems.
 func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	file, found := r.files[name]
 	if !found {
@@ -173,7 +168,8 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	c.ImportID = entry.Get(KeyImport).Text()
 	for _, f := range entry.Fields() {
 		// Other tools keep their own keys here, so only a typo is a problem.
-		if nearest, typo := diag.Nearest(f.Key, entryKeys); f.Key == "gpu" || typo && nearest != f.Key {
+		nearest, typo := diag.Nearest(f.Key, entryKeys)
+		if f.Key == "gpu" || typo && nearest != f.Key {
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: entryKeys})
 		}
 	}

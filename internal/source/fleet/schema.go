@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// file is what a layer or a cluster's own file can hold.
+// file lists the keys that a layer or a cluster's file under fleet/ can contain.
 type file struct {
 	GPU             Spec          `json:"gpu" jsonschema:"Who owns each GPU"`
 	Stack           *values.Value `json:"stack" jsonschema:"The settings of the ACM elements, by their keys"`
@@ -28,16 +28,18 @@ type file struct {
 }
 
 // Schema returns a JSON Schema for the files of a fleet. A file is one layer of
-// several, so nothing is required, and null may stand for any value.
+// several, so nothing is required, and any value may be null.
 func Schema() (*jsonschema.Schema, error) {
 	var models []string
 	for _, m := range gpu.Models() {
 		models = append(models, m.ID)
 	}
+	indices := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "integer", Minimum: new(0.0)}}
+	modelList := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Enum: words(models...)}}
 	schema, err := jsonschema.For[file](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[values.Value](): {Type: "object"},
-		reflect.TypeFor[Devices]():      {AnyOf: []*jsonschema.Schema{{Enum: words("all")}, {Type: "array", Items: &jsonschema.Schema{Type: "integer", Minimum: new(0.0)}}}},
-		reflect.TypeFor[Names]():        {AnyOf: []*jsonschema.Schema{{Enum: words(models...)}, {Type: "array", Items: &jsonschema.Schema{Enum: words(models...)}}}},
+		reflect.TypeFor[Devices]():      {AnyOf: []*jsonschema.Schema{{Enum: words("all")}, indices}},
+		reflect.TypeFor[Names]():        {AnyOf: []*jsonschema.Schema{{Enum: words(models...)}, modelList}},
 	}})
 	if err != nil {
 		return nil, err
@@ -60,14 +62,13 @@ func Schema() (*jsonschema.Schema, error) {
 	format := schemaAt(spec, "format")
 	format.Minimum = new(1.0)
 	format.Maximum = new(float64(Format))
-	// Draft 7 is the newest that every editor reads. Other tools keep their keys beside ours.
-	schema.Schema = "http://json-schema.org/draft-07/schema#"
+	schema.Schema = "http://json-schema.org/draft-07/schema#" // The newest draft that every editor reads.
 	schema.Title = "A file of a gpufleet fleet"
-	schema.AdditionalProperties = nil
+	schema.AdditionalProperties = nil // Other tools keep their keys beside gpufleet's.
 	return schema, nil
 }
 
-// words returns an enum that also takes null.
+// words returns an enum that also accepts null.
 func words[T ~string](list ...T) []any {
 	enum := make([]any, len(list), len(list)+1)
 	for i, word := range list {
@@ -76,7 +77,7 @@ func words[T ~string](list ...T) []any {
 	return append(enum, nil)
 }
 
-// loosen lets through what the decoder does: null anywhere, and any scalar as text.
+// loosen makes a schema accept the same input as the decoder: null anywhere, and any scalar as a string.
 func loosen(s *jsonschema.Schema) {
 	if s == nil {
 		return

@@ -39,7 +39,7 @@ func validator(t *testing.T) func(text string) error {
 	}
 }
 
-func TestSchemaTakesEveryFileOfTheExample(t *testing.T) {
+func TestSchemaAcceptsEveryFileOfTheExample(t *testing.T) {
 	validate := validator(t)
 	for _, pattern := range []string{"values.yaml", "fleet/*.yaml", "values/*/*.yaml"} {
 		files, _ := filepath.Glob("../../../examples/campus/" + pattern)
@@ -55,7 +55,7 @@ func TestSchemaTakesEveryFileOfTheExample(t *testing.T) {
 	}
 }
 
-func TestSchemaJudgesOneLayer(t *testing.T) {
+func TestSchemaValidatesOneLayer(t *testing.T) {
 	validate := validator(t)
 	for text, valid := range map[string]bool{
 		`{gpu: {pools: {a: null, b: {gpus: 2}}}, other: 1}`:                       true,

@@ -41,13 +41,13 @@ func secretRefs(v *values.Value, path secret.Path) []SecretRef {
 	return refs
 }
 
-// A Credential is a chart value that has a password or the like written out in it.
+// A Credential is a chart value that contains a password or similar secret in plain text.
 type Credential struct {
 	secret.Found
 	Text string
 }
 
-// Credentials returns those among the release's values, and the values without them.
+// Credentials returns the credentials in the release's values, and the values without them.
 func (r *Release) Credentials() (credentials []Credential, rest *values.Value) {
 	rest, found := secret.Remove(r.Values)
 	for _, f := range found {

@@ -9,14 +9,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// setPos stands for the command line in positions.
+// setPos is the position of a value that comes from the command line.
 var setPos = diag.Pos{File: "--set"}
 
-// topKeys are those of a layer that gpufleet reads: its own, and the elements'.
+// topKeys are the top-level keys of a layer that gpufleet reads: "gpu", and those of the ACM elements.
 var topKeys = []string{"gpu", "stack", "global", "policyNamespace", "placement", "selector", "install"}
 
-// withSets returns the layers and, stronger than those, one for each assignment
-// of the arguments, which are written as for Helm's --set.
+// withSets appends a layer for each assignment in the arguments, which have the syntax of Helm's --set.
 func withSets(layers []*values.Value, arguments []string) ([]*values.Value, error) {
 	for _, argument := range arguments {
 		assignments := splitAssignments(argument)
@@ -42,14 +41,15 @@ func mayContinueCredential(assignment, next string) bool {
 	return hasCredential(assignment) || hasCredential(joined)
 }
 
-// hasCredential also knows a variable whose name is in another assignment, or in a layer, once withSets has seen them.
+// hasCredential reports whether an assignment's value is a credential. That includes the value
+// of a variable whose name is in another assignment or in a layer, once withSets has seen them.
 func hasCredential(assignment string) bool {
 	alone, _ := setLayer(nil, "gpu."+assignment)
 	return secret.HideTree(alone) != alone
 }
 
 // WithoutCredentials returns an argument of --set with secret.Removed in place of each value that has a
-// credential. So a command that is copied with it is refused, and installs no wrong password.
+// credential. If a user copies the command, it is then refused and does not install a wrong password.
 func WithoutCredentials(argument string) string {
 	assignments := splitAssignments(argument)
 	for i, assignment := range assignments {
@@ -80,11 +80,12 @@ func splitAssignments(argument string) []string {
 	return slices.DeleteFunc(append(parts, argument[start:]), func(part string) bool { return part == "" })
 }
 
-// setLayer returns a layer that holds only what the assignment changes in merged.
-// Lists replace, so one that is assigned to by index is held whole.
+// setLayer returns a layer that contains only what the assignment changes in merged. A list
+// in a layer replaces the weaker one, so an assignment to a list item yields the whole list.
 func setLayer(merged *values.Value, assignment string) (*values.Value, error) {
 	path, text, found := strings.Cut(assignment, "=")
-	switch isList := strings.HasPrefix(text, "{"); {
+	isList := strings.HasPrefix(text, "{")
+	switch {
 	case !found:
 		return nil, diag.Errorf(setPos, "%q has no value; write KEY=VALUE, and a comma in a value as \\,", assignment)
 	case isList && !strings.HasSuffix(text, "}"):
@@ -96,7 +97,7 @@ func setLayer(merged *values.Value, assignment string) (*values.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Any other key would be taken for another tool's, and do nothing.
+	// An unknown top-level key would be treated as another tool's, and silently do nothing.
 	if top := alone.Keys()[0]; !slices.Contains(topKeys, top) && merged.Get(top) == nil {
 		return nil, diag.Errorf(setPos, "the fleet has no key %s; its own are under gpu, and a chart's under gpu.components.<name>.values", top)
 	}

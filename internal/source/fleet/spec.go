@@ -12,8 +12,8 @@ import (
 // Format is the newest version of the fleet format that this release reads.
 const Format = 1
 
-// Spec is what stands under "gpu" once a cluster's layers are merged. The
-// jsonschema tags, here and in the types below, are what an editor shows.
+// Spec is the tree under "gpu" once a cluster's layers are merged. An editor shows
+// the jsonschema tags of this type and the types below as help.
 type Spec struct {
 	values.Source
 	Format      int                       `json:"format" jsonschema:"The version of the fleet format"`
@@ -60,7 +60,7 @@ type Derived struct {
 	SHA256     string `json:"sha256" jsonschema:"The digest of the derived archive"`
 }
 
-// A PoolSpec is a set of like nodes.
+// A PoolSpec is a set of identical nodes.
 type PoolSpec struct {
 	values.Source
 	Nodes      []string          `json:"nodes" jsonschema:"The names of its nodes"`
@@ -76,7 +76,7 @@ type PoolSpec struct {
 	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or created with their labels and replaced"`
 }
 
-// A Cut gives some of a node's GPUs a geometry.
+// A Cut partitions some of a node's GPUs into MIG devices.
 type Cut struct {
 	values.Source
 	Devices Devices      `json:"devices" jsonschema:"The indices of the GPUs, or all"`
@@ -97,7 +97,7 @@ func (d *Devices) UnmarshalValue(v *values.Value) error {
 	return nil
 }
 
-// Sharing publishes each of a pool's devices several times.
+// Sharing advertises each of a pool's devices as several replicas.
 type Sharing struct {
 	values.Source
 	Strategy site.SharingStrategy `json:"strategy" jsonschema:"How a device is shared"`
@@ -127,7 +127,7 @@ type ClassSpec struct {
 // Names are written as one name or a list of them.
 type Names []string
 
-// UnmarshalValue reads either form.
+// UnmarshalValue reads one name or a list.
 func (n *Names) UnmarshalValue(v *values.Value) error {
 	if v.IsScalar() {
 		*n = Names{v.Text()}
@@ -144,7 +144,7 @@ type Rules struct {
 	ForbidTimeSlicing bool `json:"forbidTimeSlicing" jsonschema:"No pool may share by time-slicing"`
 }
 
-// Admission holds OSMO's resource validation sets, in OSMO's own form.
+// Admission contains OSMO's resource validation sets, in OSMO's own form.
 type Admission struct {
 	ResourceValidations *values.Value `json:"resource_validations" jsonschema:"Sets of rules, by name"`
 	Pools               *values.Value `json:"pools" jsonschema:"The pools and platforms that the sets apply to"`
@@ -167,7 +167,7 @@ type Constraint struct {
 	Remediation string `json:"remediation" jsonschema:"What to do where it is not"`
 }
 
-// A Waiver lifts a rule, on some nodes or on all.
+// A Waiver accepts the findings of a rule, on some nodes or on all.
 type Waiver struct {
 	values.Source
 	Rule   string   `json:"rule" jsonschema:"The id of the rule"`

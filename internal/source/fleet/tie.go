@@ -15,17 +15,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Ties returns the clusters whose files have that UID. It leaves out a file
-// that cannot be read, which Cluster reports where it matters.
+// Ties returns the clusters whose files have that UID under KeyUID. It skips
+// unreadable files; Repo.Cluster reports such a file when its cluster is read.
 func (r *Repo) Ties(uid string) []string {
 	var names []string
-	for name, file := range r.files {
-		entry, _ := r.read(file)
+	for _, name := range r.Clusters() {
+		entry, _ := r.read(r.files[name])
 		if entry.Get(KeyUID).Text() == uid {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
 	return names
 }
 
@@ -37,7 +36,7 @@ func (c *Cluster) OthersTiedTo(uid string) []string {
 	return slices.DeleteFunc(c.Ties(uid), func(name string) bool { return name == c.Name })
 }
 
-// ErrTiedElsewhere is for a cluster's file that already has another UID.
+// ErrTiedElsewhere means that a cluster's file already has a different UID.
 var ErrTiedElsewhere = errors.New("it has another " + KeyUID)
 
 // WithTie returns a cluster's file with the UID added. Every other byte stays.
@@ -46,9 +45,11 @@ func WithTie(file []byte, uid string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if existing := before.Get(KeyUID); existing.Text() == uid {
+	existing := before.Get(KeyUID)
+	if existing.Text() == uid {
 		return file, nil
-	} else if existing != nil {
+	}
+	if existing != nil {
 		return nil, ErrTiedElsewhere
 	}
 	codec := encodingOf(file)
@@ -57,7 +58,7 @@ func WithTie(file []byte, uid string) ([]byte, error) {
 		return nil, err
 	}
 	want := values.Merge(before, values.Nest([]string{KeyUID}, values.NewString(diag.Pos{}, uid)))
-	// The parser judges which edit suits the file's style.
+	// The right edit depends on the file's style, so use the first one that parses to the wanted tree.
 	for _, edit := range tieEdits(string(text), before, uid) {
 		edited, err := codec.NewEncoder().Bytes([]byte(edit))
 		if err != nil {
@@ -71,7 +72,7 @@ func WithTie(file []byte, uid string) ([]byte, error) {
 	return nil, errors.New("its YAML has no safe place for another key")
 }
 
-// parseEntry reads the first document alone, as other readers of the file do.
+// parseEntry parses only the first document, as other readers of the file do.
 func parseEntry(file []byte) (*values.Value, error) {
 	text, err := input.Text(file)
 	if err != nil {
@@ -93,8 +94,8 @@ func encodingOf(file []byte) encoding.Encoding {
 	return encoding.Nop
 }
 
-// tieEdits returns the text with the key as its last line, as the line before
-// its first key, and as the first key of a flow map.
+// tieEdits returns three candidate edits of text: with the key as its last line,
+// as the line before its first key, and as the first key of a flow map.
 func tieEdits(text string, entry *values.Value, uid string) []string {
 	lineEnd := "\n"
 	if strings.Contains(text, "\r\n") {

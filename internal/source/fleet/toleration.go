@@ -11,9 +11,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// tolerate lets a DaemonSet past the pools' taints and the kept ones. It adds
-// nothing for a taint that is already tolerated: any change to the list restarts
-// the pods, and for the driver's that is an upgrade of every node.
+// tolerate makes a DaemonSet tolerate the pools' taints and the kept ones. It adds
+// nothing for a taint that is already tolerated, because any change to the list restarts
+// the pods, and restarting the driver's pods is a driver upgrade on every node.
 func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept []corev1.Taint) {
 	for _, p := range pools {
 		for _, t := range p.Taints {
@@ -24,14 +24,16 @@ func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept
 		return strings.Compare(a.Key+":"+string(a.Effect), b.Key+":"+string(b.Effect))
 	}
 	for _, t := range slices.SortedStableFunc(slices.Values(kept), byKey) {
-		if what := string(chart) + "'s toleration of " + t.Key; d.addToleration(chart, path, d.tree.Pos(), t) && !slices.Contains(d.kept, what) {
+		added := d.addToleration(chart, path, d.tree.Pos(), t)
+		what := string(chart) + "'s toleration of " + t.Key
+		if added && !slices.Contains(d.kept, what) {
 			d.keep("%s", what)
 		}
 	}
 }
 
-// addToleration reports whether one was lacking. It takes any value, so that a
-// change of value strands no component halfway.
+// addToleration adds a toleration for t if none matches, and reports whether it did. The toleration
+// accepts any value, so that components keep running while a taint's value is being changed.
 func (d *derivation) addToleration(chart site.Chart, path string, at diag.Pos, t corev1.Taint) bool {
 	list := d.tree.At(path)
 	if !list.IsSet() {
@@ -39,7 +41,7 @@ func (d *derivation) addToleration(chart site.Chart, path string, at diag.Pos, t
 	}
 	var p site.Placement
 	if list.Into(&p.Tolerations.Value) != nil || len(p.Untolerated([]corev1.Taint{t})) == 0 {
-		return false // the reader of the values reports a list that is none
+		return false // Already tolerated, or an invalid list, which package manifest reports.
 	}
 	d.extend(path, list, textMap(at, "key", t.Key, "operator", "Exists", "effect", string(t.Effect)), "a pool has the taint "+t.Key)
 	return true

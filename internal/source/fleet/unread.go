@@ -12,8 +12,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// UnreadPool returns where a layer that no cluster reads keeps a node in the
-// pool that it is in today. c may be nil.
+// UnreadPool finds the node's current pool in a layer that no cluster reads, and returns its position. It finds
+// nothing if the cluster declares that pool, or if the unread pool does not select the node. c may be nil.
 func (c *Cluster) UnreadPool(n *site.Node) (pos diag.Pos, found bool) {
 	if c == nil || c.unreadLayers == nil {
 		return diag.Pos{}, false
@@ -42,32 +42,33 @@ func (r *Repo) parseUnreadFiles() []*values.Value {
 	var layers []*values.Value
 	for _, path := range r.unreadFiles() {
 		if isYAML(filepath.Base(path)) {
-			layer, _ := r.read(path) // What cannot be parsed is no layer.
+			layer, _ := r.read(path) // A file that cannot be parsed is not a layer.
 			layers = append(layers, layer)
 		}
 	}
 	return layers
 }
 
-// findUnreadLayers reports the files that seem to be meant for c, and that no
-// cluster reads. read are its layers.
+// findUnreadLayers records a problem for each file that seems to be meant for c,
+// but that no cluster reads. read lists the paths of c's layers.
 func (r *Repo) findUnreadLayers(c *Cluster, read []string) {
 	own := filepath.Join(r.dir, "values", "clusters", c.Name)
-	lacksOwn := len(optional(own)) == 0
+	lacksOwn := len(existingYAML(own)) == 0
 	for _, path := range r.unreadFiles() {
 		stem := strings.TrimSuffix(path, filepath.Ext(path))
-		twin := slices.IndexFunc(read, func(layer string) bool { return layer == stem+".yaml" || layer == stem+".yml" })
+		sameStem := slices.IndexFunc(read, func(layer string) bool { return layer == stem+".yaml" || layer == stem+".yml" })
 		at := diag.Pos{File: path, Line: 1}
 		switch {
 		case lacksOwn && r.mayBeOwnLayer(c.Name, path):
 			c.problem(at, "this file is not read: that of cluster %s is %s.yaml; rename it, or remove it if it is of no cluster", c.Name, own)
-		case twin >= 0 && isYAML(filepath.Base(path)) && r.setsGPU(path):
-			c.problem(at, "this file is not read: cluster %s reads %s; make one file of the two", c.Name, read[twin])
+		case sameStem >= 0 && isYAML(filepath.Base(path)) && r.setsGPU(path):
+			c.problem(at, "this file is not read: cluster %s reads %s; make one file of the two", c.Name, read[sameStem])
 		}
 	}
 }
 
-// mayBeOwnLayer reports whether an unread file stands where a cluster's own layer would, or nearly.
+// mayBeOwnLayer reports whether an unread file is at or near the path of the
+// cluster's own layer, values/clusters/<cluster>.yaml.
 func (r *Repo) mayBeOwnLayer(cluster, path string) bool {
 	rel, _ := filepath.Rel(filepath.Join(r.dir, "values"), path)
 	dir, file, nested := strings.Cut(filepath.ToSlash(rel), "/")
@@ -82,14 +83,14 @@ func (r *Repo) mayBeOwnLayer(cluster, path string) bool {
 	case dir != "clusters":
 		return name == cluster && (nearDir || dir == "" && r.setsGPU(path))
 	case strings.Contains(file, "/") || !isYAML(file):
-		// Others' backups and notes are no layers.
+		// Backups and notes that are not named after this cluster do not count.
 		return (file == cluster || strings.HasPrefix(file, cluster+".") || strings.HasPrefix(file, cluster+"/")) && r.setsGPU(path)
 	}
 	return nearName || r.setsGPU(path)
 }
 
 func (r *Repo) setsGPU(path string) bool {
-	layer, _ := r.read(path) // What cannot be parsed is no layer.
+	layer, _ := r.read(path) // A file that cannot be parsed is not a layer.
 	return layer.Get("gpu").IsSet()
 }
 
@@ -100,7 +101,7 @@ func (r *Repo) findUnreadFiles() []string {
 	for name, file := range r.files {
 		used[resolved(filepath.Join(dir, "clusters", name+".yaml"))] = true
 		used[resolved(filepath.Join(dir, "clusters", name+".yml"))] = true
-		entry, _ := r.read(file) // Cluster reports it.
+		entry, _ := r.read(file) // Repo.Cluster reports the error.
 		for _, item := range entry.Get("valueFiles").Items() {
 			used[resolved(filepath.Join(dir, filepath.FromSlash(item.Text())))] = true
 		}
@@ -121,7 +122,7 @@ func isEmptyFile(path string) bool {
 	return err == nil && info.Size() == 0
 }
 
-// resolved follows links, since several clusters may read one layer through them.
+// resolved follows symbolic links, since several clusters may link to one layer.
 func resolved(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		return target
@@ -129,7 +130,7 @@ func resolved(path string) string {
 	return path
 }
 
-// findMisplacedList looks for the list of layers under another key than valueFiles.
+// findMisplacedList records a problem if the cluster's file lists its layers under a key other than valueFiles.
 func (r *Repo) findMisplacedList(c *Cluster) {
 	if len(c.Entry.Get("valueFiles").Items()) > 0 {
 		return

@@ -20,7 +20,7 @@ var (
 	repository = regexp.MustCompile(`^(https?|oci)://[^\s]+$`)
 )
 
-// validate checks the values that stand alone, outside pools, classes and profiles.
+// validate checks the settings outside pools, classes and profiles.
 func (c *Cluster) validate() {
 	s := &c.Spec
 	if _, isInt := s.Tree().Get("format").Int(); isInt && s.Format < 1 {
@@ -40,7 +40,7 @@ func (c *Cluster) validate() {
 		c.validateHost(name, s.Hosts[name])
 	}
 	for _, f := range s.Tree().Get("quotas").Fields() {
-		c.name(f.Pos, "the namespace", f.Key, validation.IsDNS1123Label)
+		c.validateName(f.Pos, "the namespace", f.Key, validation.IsDNS1123Label)
 		for _, class := range f.Value.Fields() {
 			if s.Quotas[f.Key][class.Key] < 0 {
 				c.problem(class.Value.Pos(), "gpu.quotas.%s.%s must be 0 or more", f.Key, class.Key)
@@ -59,10 +59,10 @@ func (c *Cluster) validate() {
 
 func (c *Cluster) validateComponent(component *Component) {
 	if component.Namespace != "" {
-		c.name(component.Pos("namespace"), "the namespace", component.Namespace, validation.IsDNS1123Label)
+		c.validateName(component.Pos("namespace"), "the namespace", component.Namespace, validation.IsDNS1123Label)
 	}
 	if component.Release != "" {
-		c.name(component.Pos("release"), "the release name", component.Release, func(name string) []string {
+		c.validateName(component.Pos("release"), "the release name", component.Release, func(name string) []string {
 			if len(name) > longestRelease {
 				return []string{validation.MaxLenError(longestRelease)}
 			}

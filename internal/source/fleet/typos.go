@@ -8,32 +8,33 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A pool that gets lost returns its nodes to the device plugin, and drains them
-// to do so. So it is worth looking for pools in the places that are not read.
+// If a pool is accidentally left out, its nodes are drained and returned to the device plugin. This
+// file therefore looks for pools under misspelt or misplaced keys, which are otherwise not read.
 
-// findMisplacedKeys looks beside "gpu", where other tools keep their keys.
+// findMisplacedKeys checks the top-level keys other than "gpu". They are allowed,
+// since other tools keep their keys there.
 func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 	for _, f := range merged.Fields() {
-		_, typo := diag.Nearest(f.Key, []string{"gpu"})
+		if f.Key == "gpu" || c.anchorsPools(f) {
+			continue
+		}
+		needsGPUParent := merged.Get("gpu") != nil && slices.Contains([]string{"classes", "quotas", "migStrategy", "waivers"}, f.Key)
 		switch {
-		case f.Key == "gpu":
-		case c.sharesPools(f):
-		case strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || c.containsPools(f.Value.Get("pools")) || typo && f.Value.Get("components") != nil || isMisspeltGPU(f):
+		case c.containsPools(f.Value.Get("pools")) || isMisspeltGPU(f):
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"gpu"}})
 		case c.containsPools(f.Value.At("gpu.pools")):
 			c.problem(f.Value.Locate("gpu"), "gpu must stand at the top, and is under %s", f.Key)
 		case c.isPool(f):
 			c.problem(f.Pos, "the pool %s must stand under gpu.pools", f.Key)
-		case c.containsPools(f.Value) || merged.Get("gpu") != nil && slices.Contains([]string{"classes", "quotas", "migStrategy", "waivers"}, f.Key):
+		case c.containsPools(f.Value) || needsGPUParent:
 			c.problem(f.Pos, "%s must stand under gpu", f.Key)
 		}
 	}
 }
 
-// sharesPools reports whether f holds settings that a layer's pools take by a YAML
-// alias. Those keep the positions that they have at their anchor, so what f
-// itself takes by an alias stands above it.
-func (c *Cluster) sharesPools(f values.Field) bool {
+// anchorsPools reports whether f contains a YAML anchor that a layer's pools refer to by an alias. Aliased values
+// keep the positions of their anchor, so values positioned above f came from another anchor, and do not count.
+func (c *Cluster) anchorsPools(f values.Field) bool {
 	if !c.isPool(f) && !c.containsPools(f.Value) {
 		return false
 	}
@@ -52,7 +53,7 @@ func (c *Cluster) sharesPools(f values.Field) bool {
 	})
 }
 
-// isPool reports whether f is a whole pool, or a layer's change to how one of the cluster's pools serves its GPUs.
+// isPool reports whether f looks like a whole pool, or like a layer's change to the GPU settings of a declared pool.
 func (c *Cluster) isPool(f values.Field) bool {
 	if f.Value.Get("gpus") != nil && f.Value.Get("model") != nil {
 		return true
@@ -65,10 +66,14 @@ func (c *Cluster) containsPools(v *values.Value) bool {
 	return slices.ContainsFunc(v.Fields(), c.isPool)
 }
 
-// isMisspeltGPU takes gup and gpuu for typos, and not cpu or tpu, which another tool may well have.
+// isMisspeltGPU reports whether f was probably meant to be "gpu". Keys such as gup and gpuu count if they contain any
+// fleet setting. Keys such as cpu and tpu, which another tool may well use, count only if they contain components.
 func isMisspeltGPU(f values.Field) bool {
-	letters := slices.Compact(slices.Sorted(slices.Values([]byte(strings.ToLower(f.Key)))))
 	_, near := diag.Nearest(f.Key, []string{"gpu"})
+	if strings.EqualFold(f.Key, "gpu") || f.Key == "gpus" || near && f.Value.Get("components") != nil {
+		return true
+	}
+	letters := slices.Compact(slices.Sorted(slices.Values([]byte(strings.ToLower(f.Key)))))
 	typo := near && len(f.Key) != len("gpu") || len(f.Key) == len("gpu") && string(letters) == "gpu"
 	return typo && hasAnyKey(f.Value, "pools", "components", "profile", "migStrategy", "classes", "quotas")
 }

@@ -10,36 +10,39 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// addLayout keeps the layout under key. n is the node that has it, or nil.
-func (k *Keep) addLayout(manager site.MIGManager, key string, n *allocation.Node) {
-	if k.layouts == nil {
-		k.layouts = map[string]*values.Value{}
+// addMIGConfig keeps the MIG config named key. n is the node that uses it, or nil.
+func (k *Keep) addMIGConfig(manager site.MIGManager, key string, n *allocation.Node) {
+	if key == "" || key == site.AllDisabled {
+		return
+	}
+	if k.migConfigs == nil {
+		k.migConfigs = map[string]*values.Value{}
 	}
 	switch {
-	case key == "" || key == site.AllDisabled:
 	case manager.File != nil:
-		if layout := manager.File.Source.Get("mig-configs", key); layout != nil {
-			k.layouts[key] = layout
+		if config := manager.File.Source.Get("mig-configs", key); config != nil {
+			k.migConfigs[key] = config
 			k.customMIGConfigs = true
 		}
 	case site.Is(manager.ConfigMap.Name, "") == site.Yes:
-		if layout := BuiltInConfig(key, n, k.layouts[key]); layout != nil {
-			k.layouts[key] = layout
+		if config := BuiltInConfig(key, n, k.migConfigs[key]); config != nil {
+			k.migConfigs[key] = config
 		}
 	}
 }
 
-// BuiltInConfig writes out a built-in MIG config, which a custom config would otherwise
-// take away. It adds to sofar the entry for the node's model, or for a nameless
-// node those of every model that has the layout. It returns nil for no entry.
+// BuiltInConfig spells out a built-in MIG config, so that it survives when a custom config file
+// replaces the built-in ones. It returns sofar plus the entry for the node's GPU model or, if the node
+// has no name, the entries for every model that has the config. It returns nil if there are no entries.
 func BuiltInConfig(key string, n *allocation.Node, sofar *values.Value) *values.Value {
 	entries := slices.Clone(sofar.Items())
 	for _, entry := range builtInEntries(key, n) {
-		switch {
-		case slices.ContainsFunc(entries, func(other *values.Value) bool { return values.Equal(other, entry) }):
-		case entry.Get("device-filter") == nil:
-			entries = slices.Insert(entries, 0, entry) // a later entry wins
-		default:
+		if slices.ContainsFunc(entries, func(other *values.Value) bool { return values.Equal(other, entry) }) {
+			continue
+		}
+		if entry.Get("device-filter") == nil {
+			entries = slices.Insert(entries, 0, entry) // A later entry wins, so the one without a filter goes first.
+		} else {
 			entries = append(entries, entry)
 		}
 	}
@@ -66,7 +69,7 @@ func builtInEntries(key string, n *allocation.Node) []*values.Value {
 			return []*values.Value{modelEntry(at, hw.Model, g)}
 		}
 		if hw.Geometry != nil {
-			// A driver can name profiles otherwise than the catalogue.
+			// The driver's profile names can differ from the catalogue's.
 			return []*values.Value{modelEntry(at, hw.Model, hw.Geometry)}
 		}
 	case hw.Geometry != nil:

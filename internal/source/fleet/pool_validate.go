@@ -17,21 +17,22 @@ import (
 )
 
 func (c *Cluster) validateMembers(p *Pool) {
-	c.name(p.Pos(), "the pool name", p.Name, func(name string) []string {
+	c.validateName(p.Pos(), "the pool name", p.Name, func(name string) []string {
 		if name == "" {
 			return []string{"it is empty"}
 		}
 		return validation.IsValidLabelValue(name)
 	})
-	if named := p.Tree().Get("nodes") != nil; named == (len(p.Selector) > 0) {
+	hasNodes := p.Tree().Get("nodes") != nil
+	if hasNodes == (len(p.Selector) > 0) {
 		c.problem(p.Pos(), "pool %s needs either nodes or a selector, and not both", p.Name)
 	}
 	for i, item := range p.Tree().Get("nodes").Items() {
-		c.name(item.Pos(), "the node name", p.Nodes[i], validation.IsDNS1123Subdomain)
+		c.validateName(item.Pos(), "the node name", p.Nodes[i], validation.IsDNS1123Subdomain)
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.Selector)) {
-		c.name(p.Pos("selector", key), "the label", key, validation.IsQualifiedName)
-		c.name(p.Pos("selector", key), "the label value", p.Selector[key], validation.IsValidLabelValue)
+		c.validateName(p.Pos("selector", key), "the label", key, validation.IsQualifiedName)
+		c.validateName(p.Pos("selector", key), "the label value", p.Selector[key], validation.IsValidLabelValue)
 		if key != site.LabelPool && slices.Contains(site.OwnedLabels(), key) || key == site.LabelPool && p.Selector[key] != p.Name {
 			c.problem(p.Pos("selector", key), "pool %s selects on %s, which gpufleet itself changes", p.Name, key)
 		}
@@ -57,7 +58,8 @@ func (c *Cluster) validateHardware(p *Pool) {
 
 func (c *Cluster) model(pos diag.Pos, owner, id string) *gpu.Model {
 	model := gpu.ByID(id)
-	switch nearest, _ := diag.Nearest(id, gpu.IDs()); {
+	nearest, _ := diag.Nearest(id, gpu.IDs())
+	switch {
 	case id == "":
 		c.problem(pos, "%s needs a model, one of %s", owner, strings.Join(gpu.IDs(), ", "))
 	case model == nil:
@@ -91,17 +93,17 @@ func (c *Cluster) validateAdvertiser(p *Pool) {
 	if p.Advertiser != site.DevicePlugin {
 		c.problem(s.Pos(), "only the device plugin can do sharing, and pool %s has the advertiser %s", p.Name, p.Advertiser)
 	}
-	// The limit keeps the counts far from overflow. The plugin has none for time-slicing.
-	const mostReplicas = 10000
-	if s.Replicas < 2 || s.Replicas > mostReplicas {
-		c.problem(s.Pos("replicas"), "sharing.replicas of pool %s must be from 2 to %d; leave sharing out to share nothing", p.Name, mostReplicas)
+	// The limit keeps device counts far from overflowing. The plugin itself has no limit for time-slicing.
+	const maxReplicas = 10000
+	if s.Replicas < 2 || s.Replicas > maxReplicas {
+		c.problem(s.Pos("replicas"), "sharing.replicas of pool %s must be from 2 to %d; leave sharing out to share nothing", p.Name, maxReplicas)
 	}
 }
 
 func (c *Cluster) validateTaints(p *Pool) {
 	for i, t := range p.Taints {
-		c.name(t.Pos("key"), "the taint key", t.Key, validation.IsQualifiedName)
-		c.name(t.Pos("value"), "the taint value", t.Value, validation.IsValidLabelValue)
+		c.validateName(t.Pos("key"), "the taint key", t.Key, validation.IsQualifiedName)
+		c.validateName(t.Pos("value"), "the taint value", t.Value, validation.IsValidLabelValue)
 		oneOf(c, t.Pos("effect"), "a taint's effect", corev1.TaintEffect(cmp.Or(t.Effect, "(none)")),
 			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 		if autoscaler.IsTransient(corev1.Taint{Key: t.Key}) {
@@ -113,8 +115,8 @@ func (c *Cluster) validateTaints(p *Pool) {
 	}
 }
 
-// assignGeometries gives each GPU its entry of mig. Whether the geometry fits is
-// found out later, from the config that it compiles to.
+// assignGeometries matches each GPU with its entry under mig. Whether the geometry
+// fits on the GPU is checked later, from the compiled MIG config.
 func (c *Cluster) assignGeometries(p *Pool) {
 	p.Partitions = make([]*Cut, p.GPUs)
 	if len(p.MIG) > 0 && !p.Hardware.SupportsMIG() {
@@ -122,39 +124,41 @@ func (c *Cluster) assignGeometries(p *Pool) {
 		return
 	}
 	for i := range p.MIG {
-		cut := &p.MIG[i]
-		c.validateSlices(cut)
-		for card := range p.Partitions {
-			if cut.Devices != nil && !slices.Contains(cut.Devices, card) {
+		partition := &p.MIG[i]
+		c.validatePartition(partition)
+		for index := range p.Partitions {
+			if partition.Devices != nil && !slices.Contains(partition.Devices, index) {
 				continue
 			}
-			if p.Partitions[card] != nil {
-				c.problem(cut.Pos("devices"), "pool %s partitions GPU %d twice", p.Name, card)
+			if p.Partitions[index] != nil {
+				c.problem(partition.Pos("devices"), "pool %s partitions GPU %d twice", p.Name, index)
 			}
-			p.Partitions[card] = cut
+			p.Partitions[index] = partition
 		}
-		for _, card := range cut.Devices {
-			if card < 0 || card >= p.GPUs {
-				c.problem(cut.Pos("devices"), "pool %s has no GPU %d: with gpus: %d its devices are 0 to %d", p.Name, card, p.GPUs, p.GPUs-1)
+		for _, index := range partition.Devices {
+			if index < 0 || index >= p.GPUs {
+				c.problem(partition.Pos("devices"), "pool %s has no GPU %d: with gpus: %d its devices are 0 to %d", p.Name, index, p.GPUs, p.GPUs-1)
 			}
 		}
 	}
 }
 
-func (c *Cluster) validateSlices(cut *Cut) {
-	if cut.Tree().Get("devices").Kind() == values.Null {
-		c.problem(cut.Pos("devices"), "devices is empty; give GPU indices such as [0], or all")
+func (c *Cluster) validatePartition(partition *Cut) {
+	if partition.Tree().Get("devices").Kind() == values.Null {
+		c.problem(partition.Pos("devices"), "devices is empty; give GPU indices such as [0], or all")
 	}
-	if len(cut.Slices) == 0 {
-		c.problem(cut.Pos("slices"), "an entry of mig needs slices, such as {1g.10gb: 7}; a GPU that no entry lists stays whole")
+	if len(partition.Slices) == 0 {
+		c.problem(partition.Pos("slices"), "an entry of mig needs slices, such as {1g.10gb: 7}; a GPU that no entry lists stays whole")
 	}
-	for _, profile := range slices.Sorted(maps.Keys(cut.Slices)) {
-		if !gpu.ValidProfileName(profile) {
-			c.problem(cut.Pos("slices", profile), "%q is not the name of a MIG profile, such as 1g.10gb", profile)
-		} else if plain := gpu.PlainProfile(profile); plain != profile {
-			c.problem(cut.Pos("slices", profile), "%s is a whole instance, which the driver calls %s", profile, plain)
-		} else if cut.Slices[profile] < 1 {
-			c.problem(cut.Pos("slices", profile), "the count of %s must be 1 or more", profile)
+	for _, profile := range slices.Sorted(maps.Keys(partition.Slices)) {
+		plain := gpu.PlainProfile(profile)
+		switch {
+		case !gpu.ValidProfileName(profile):
+			c.problem(partition.Pos("slices", profile), "%q is not the name of a MIG profile, such as 1g.10gb", profile)
+		case plain != profile:
+			c.problem(partition.Pos("slices", profile), "%s is a whole instance, which the driver calls %s", profile, plain)
+		case partition.Slices[profile] < 1:
+			c.problem(partition.Pos("slices", profile), "the count of %s must be 1 or more", profile)
 		}
 	}
 }
