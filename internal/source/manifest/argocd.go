@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// addApplication takes the sources of an Argo CD Application that install one of NVIDIA's charts.
+// addApplication adds the sources of an Argo CD Application that install one of NVIDIA's charts.
 func (o *objects) addApplication(doc *values.Value) error {
 	spec := doc.Get("spec")
 	sources := spec.Get("sources").Items()
@@ -39,14 +39,14 @@ func (o *objects) addApplication(doc *values.Value) error {
 			r.Version = textFact(source, "targetRevision")
 			r.Repository = textFact(source, "repoURL")
 		} else if dir := source.Get("path").Text(); helm != nil && dir != "" {
-			// A chart in Git has a values.yaml of its own, under all else.
+			// A chart in Git has its own values.yaml, which is the weakest layer.
 			r.layers = slices.Insert(r.layers, 0, fileLayer(path.Join(dir, "values.yaml"), source.Locate("path")))
 			chart, named = chartNamed(path.Base(dir))
 		}
 		if err != nil && named {
 			return err
 		}
-		o.addUnresolved(r, chart)
+		o.addRelease(r, chart)
 	}
 	return nil
 }
@@ -63,9 +63,9 @@ func (o *objects) noteUnsetRepository(application string, source *values.Value) 
 	}
 }
 
-// addUnresolved adds the release of an Application or HelmRelease. One for another
-// chart may yet turn out to be an umbrella, once all its values are found.
-func (o *objects) addUnresolved(r release, chart site.Chart) {
+// addRelease adds the release of an Application, a HelmRelease or a similar object. If its chart or version is
+// unknown, Link resolves it later: it may be an umbrella chart, which shows only once all its values are found.
+func (o *objects) addRelease(r release, chart site.Chart) {
 	r.Chart = chart
 	if chart != "" && r.Version.Path != "" {
 		o.releases = append(o.releases, &r)
@@ -88,7 +88,7 @@ func argoLayers(source *values.Value) ([]layer, error) {
 		name := file.Text()
 		fromRoot := source.Get("path") != nil
 		if strings.HasPrefix(name, "$") && !strings.HasPrefix(name, "${") {
-			_, name, fromRoot = strings.Cut(name, "/") // $ref stands for the root of another source
+			_, name, fromRoot = strings.Cut(name, "/") // $ref is the root of another source.
 		} else if !strings.HasPrefix(name, "/") {
 			name = path.Join(source.Get("path").Text(), name)
 		}
@@ -107,7 +107,8 @@ func argoLayers(source *values.Value) ([]layer, error) {
 	layers = append(layers, inline...)
 	for _, p := range helm.Get("parameters").Items() {
 		asString, _ := p.Get("forceString").Bool()
-		layers = append(layers, layer{set: &assignment{pos: p.Locate("value"), path: p.Get("name").Text(), text: p.Get("value").Text(), asString: asString}})
+		set := &assignment{pos: p.Locate("value"), path: p.Get("name").Text(), text: p.Get("value").Text(), asString: asString}
+		layers = append(layers, layer{set: set})
 	}
 	for _, p := range helm.Get("fileParameters").Items() {
 		layers = append(layers, layer{set: &assignment{pos: p.Pos(), path: p.Get("name").Text(), text: "${" + p.Get("path").Text() + "}"}})
@@ -119,7 +120,7 @@ func fileLayer(name string, pos diag.Pos) layer {
 	return layer{file: strings.TrimPrefix(path.Clean(name), "/"), missing: diag.Notef(pos, "the values file %s was not given", name)}
 }
 
-// inlineLayer returns the layer for values that stand in the object itself, if there are any.
+// inlineLayer returns the layer for values that are written in the object itself, if there are any.
 func inlineLayer(tree *values.Value) []layer {
 	switch {
 	case tree.Kind() == values.Map:
@@ -130,7 +131,7 @@ func inlineLayer(tree *values.Value) []layer {
 	return nil
 }
 
-// textLayer is inlineLayer for values that are written as a string.
+// textLayer is like inlineLayer, for values that are written as a string.
 func textLayer(text *values.Value) ([]layer, error) {
 	if !text.IsSet() {
 		return nil, nil
@@ -148,7 +149,7 @@ func argoAutoSync(spec *values.Value) site.Fact[bool] {
 	return site.Given(automated.IsSet() && (enabled || !stated), "syncPolicy.automated", spec.Locate("syncPolicy", "automated"))
 }
 
-// inCluster is the cluster that an Argo CD runs on, which is another one for each Argo CD.
+// inCluster is the cluster that Argo CD itself runs on, so it means a different cluster for each Argo CD instance.
 const inCluster = "in-cluster"
 
 func argoDestination(destination *values.Value) string {

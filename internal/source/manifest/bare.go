@@ -10,11 +10,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// HelmHeading is what helm get values prints above them, unless it is asked for YAML.
+// HelmHeading is the line that helm get values prints above the values, unless it is asked for YAML.
 const HelmHeading = "USER-SUPPLIED VALUES"
 
-// A signature is the keys by which a chart's values are known. No other chart
-// has one of its own keys, and many charts might have one of its hints.
+// A signature lists the keys by which a chart's values are recognised. The own
+// keys are unique to the chart, while many charts might have one of the hints.
 type signature struct {
 	chart      site.Chart
 	own, hints []string
@@ -55,20 +55,26 @@ var signatures = []signature{{
 	},
 }}
 
-// covers reports whether at least half of a tree's keys are the chart's. Other
-// charts that deal with GPUs have a migStrategy or a toolkit too.
+// covers reports whether at least half of a tree's top-level keys belong to the chart. One
+// matching key is not enough, since other GPU charts have a migStrategy or a toolkit too.
 func (s signature) covers(tree *values.Value) bool {
 	everyChart := []string{"enabled", "global", "nameOverride", "fullnameOverride", "namespaceOverride", "imagePullSecrets"}
+	paths := slices.Concat(s.own, s.hints, s.others, everyChart)
 	known := 0
 	for _, key := range tree.Keys() {
-		if slices.ContainsFunc(slices.Concat(s.own, s.hints, s.others, everyChart), func(path string) bool { return path == key || strings.HasPrefix(path, key+".") }) {
+		if startsAnyPath(key, paths) {
 			known++
 		}
 	}
 	return 2*known >= len(tree.Fields())
 }
 
-// chartNamed returns the chart that a chart, release or subchart name stands for.
+// startsAnyPath reports whether key is the first element of any of the dotted paths.
+func startsAnyPath(key string, paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return path == key || strings.HasPrefix(path, key+".") })
+}
+
+// chartNamed returns the NVIDIA chart that a chart, release or subchart name refers to.
 func chartNamed(name string) (site.Chart, bool) {
 	switch strings.TrimSuffix(name, "-ocp") {
 	case "gpu-operator", "nvidia-gpu-operator", "gpuOperator":
@@ -81,23 +87,24 @@ func chartNamed(name string) (site.Chart, bool) {
 	return "", false
 }
 
-// chartOf returns the chart whose values tree most looks like. Where strict, a
-// hint is not enough.
+// chartOf returns the chart whose signature best matches tree. If strict is set, hints alone are not enough.
 func chartOf(tree *values.Value, strict bool) (site.Chart, bool) {
 	count := func(paths []string) int {
 		return len(slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return tree.At(path) == nil }))
 	}
+	isConfigEntry := func(f values.Field) bool { return isPluginConfigText(f.Value) }
 	var best site.Chart
 	bestScore := 0
 	for _, s := range signatures {
 		own := count(s.own)
-		if s.chart == site.PluginChart && slices.ContainsFunc(tree.At("config.map").Fields(), func(f values.Field) bool { return isPluginConfigText(f.Value) }) {
+		if s.chart == site.PluginChart && slices.ContainsFunc(tree.At("config.map").Fields(), isConfigEntry) {
 			own++
 		}
 		if s.chart == site.OperatorChart && tree.At("driver.enabled") != nil && tree.At("devicePlugin.enabled") != nil && tree.Get("kmm") == nil {
 			own++
 		}
-		if score := 2*own + count(s.hints); score > bestScore && (!strict || own > 2 || own > 0 && s.covers(tree)) {
+		score := 2*own + count(s.hints)
+		if score > bestScore && (!strict || own > 2 || own > 0 && s.covers(tree)) {
 			best = s.chart
 			bestScore = score
 		}
@@ -108,12 +115,13 @@ func chartOf(tree *values.Value, strict bool) (site.Chart, bool) {
 	return best, bestScore > 0
 }
 
-// onlyOperatorKeys is for values that set nothing which marks the chart, such as the operator's own resources.
+// onlyOperatorKeys reports whether every top-level key belongs to the operator's chart. It recognises
+// values that match no path of the signature, such as those that set only operator.resources.
 func onlyOperatorKeys(tree *values.Value) bool {
 	operator := signatures[0]
 	paths := slices.Concat(operator.own, operator.hints, operator.others)
 	for _, key := range tree.Keys() {
-		if !slices.ContainsFunc(paths, func(path string) bool { return path == key || strings.HasPrefix(path, key+".") }) {
+		if !startsAnyPath(key, paths) {
 			return false
 		}
 	}
@@ -131,18 +139,22 @@ type subchart struct {
 	keys  []string
 }
 
-// subcharts finds them by the chart's name, or under an alias by their content.
+// subcharts finds NVIDIA's charts in an umbrella chart's values: by name or, under an alias, by content.
 func subcharts(tree *values.Value) []subchart {
 	var found []subchart
 	for _, f := range tree.Fields() {
+		if f.Value.Kind() != values.Map {
+			continue
+		}
 		chart, named := chartNamed(f.Key)
 		guessed, recognised := chartOf(f.Value, true)
-		// Too many charts have a section with the plugin's few keys.
-		recognised = recognised && (guessed != site.PluginChart || f.Key == "nvdp" || strings.Contains(f.Key, "device-plugin") || strings.Contains(f.Key, "evicePlugin"))
+		if recognised && guessed == site.PluginChart {
+			// Many charts have a section with the plugin's few keys, so the section's name must suggest the plugin too.
+			recognised = f.Key == "nvdp" || strings.Contains(f.Key, "device-plugin") || strings.Contains(f.Key, "evicePlugin")
+		}
 		switch {
-		case f.Value.Kind() != values.Map:
 		case named && guessed != chart:
-			found = append(found, subchart{chart, append([]string{f.Key}, wrapped(f.Value, chart)...)})
+			found = append(found, subchart{chart, append([]string{f.Key}, wrapperKeys(f.Value, chart)...)})
 		case named || recognised:
 			found = append(found, subchart{guessed, []string{f.Key}})
 		}
@@ -150,17 +162,19 @@ func subcharts(tree *values.Value) []subchart {
 	return found
 }
 
-// wrapped returns the keys under which a wrapper, which has the chart's name, keeps the chart's values.
-func wrapped(tree *values.Value, chart site.Chart) []string {
+// wrapperKeys returns the path to the chart's values inside a wrapper chart that has the same name.
+func wrapperKeys(tree *values.Value, chart site.Chart) []string {
 	for _, f := range tree.Fields() {
-		if inner, _ := chartNamed(f.Key); f.Value.Kind() == values.Map && (inner == chart || slices.Contains([]string{"values", "valuesObject", "helm", "helmValues"}, f.Key)) {
-			return append([]string{f.Key}, wrapped(f.Value, chart)...)
+		inner, _ := chartNamed(f.Key)
+		wraps := inner == chart || slices.Contains([]string{"values", "valuesObject", "helm", "helmValues"}, f.Key)
+		if wraps && f.Value.Kind() == values.Map {
+			return append([]string{f.Key}, wrapperKeys(f.Value, chart)...)
 		}
 	}
 	return nil
 }
 
-// addBare takes a document that is no Kubernetes object.
+// addBare adds a document that is not a Kubernetes object.
 func (o *objects) addBare(doc *values.Value, walked bool) {
 	switch {
 	case isMIGConfig(doc):
@@ -176,7 +190,8 @@ func (o *objects) addBare(doc *values.Value, walked bool) {
 
 func (o *objects) addBareValues(doc *values.Value, walked bool) {
 	add := func(chart site.Chart, under ...string) {
-		o.releases = append(o.releases, &release{Release: site.Release{Chart: chart, Pos: doc.Locate(under...)}, under: under, layers: []layer{{tree: doc}}})
+		r := &release{Release: site.Release{Chart: chart, Pos: doc.Locate(under...)}, under: under, layers: []layer{{tree: doc}}}
+		o.releases = append(o.releases, r)
 	}
 	if chart, ok := chartOf(doc, true); ok {
 		add(chart)

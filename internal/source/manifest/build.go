@@ -8,17 +8,17 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Sites returns the cluster as it is, and as it will be with the values and
-// manifests laid over it. Without a dump observed is nil, and with nothing but
-// a dump the two are the same.
+// Sites returns the cluster as it is, and as it will be once the values and manifests are applied.
+// observed is nil if there is no dump. If the input is only a dump, both are the same Site.
 func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 	if in.HasDump() {
 		observed = build(name, &in.dump, &objects{}, nil)
 		observed.Groups = group(observed, nil, observed)
 		if !in.Proposes() {
-			in.addUse(observed)
+			in.addDemand(observed)
 			return observed, observed
 		}
 		observed.Quotas = in.dump.quotas
@@ -26,25 +26,24 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 	}
 	proposed = build(name, &in.dump, &in.proposed, in.fleet)
 	proposed.Groups = group(proposed, in.fleet, cmp.Or(observed, proposed))
-	in.addUse(proposed)
+	in.addDemand(proposed)
 	return observed, proposed
 }
 
-// Unmoved returns the cluster once the values and manifests are installed, and
-// before any node has been given the labels of its pool. Its nodes are those
-// of before, which is a dump or an earlier render.
+// Unmoved returns the cluster once the values and manifests are installed, but before any node has
+// been given its pool's labels. The nodes come from before, which is a dump or an earlier render.
 func (in *Input) Unmoved(before *site.Site) *site.Site {
 	s := build(before.Name, &in.dump, &in.proposed, in.fleet)
 	s.Groups = group(s, before.Fleet, before)
 	return s
 }
 
-// builder lays the proposed objects over those of the dump.
+// A builder builds a Site by applying the proposed objects on top of the dump's.
 type builder struct {
 	site           *site.Site
 	dump, proposed *objects
-	// configMaps and classes begin as all that were given, the proposed ones
-	// first, and lose those that a chart's values replace.
+	// configMaps and classes start as all that were given, with proposed ConfigMaps
+	// first. The builder removes the ones that a chart's values replace.
 	configMaps []*configMap
 	classes    []site.DeviceClass
 	used       map[*configMap]bool
@@ -73,8 +72,8 @@ func build(name string, dump, proposed *objects, fleet *site.Fleet) *site.Site {
 	return s
 }
 
-// releases returns the releases of a chart. Those in a dump count only where
-// nothing else there shows what they installed.
+// releases returns the proposed releases of a chart. If there are none, it returns those
+// in the dump, unless installed says that the dump has the installed objects themselves.
 func (b *builder) releases(chart site.Chart, installed bool) []*release {
 	others := func(r *release) bool { return r.Chart != chart }
 	releases := slices.DeleteFunc(slices.Clone(b.proposed.releases), others)
@@ -86,6 +85,11 @@ func (b *builder) releases(chart site.Chart, installed bool) []*release {
 
 func (b *builder) release(chart site.Chart, installed bool) *resolved {
 	return b.resolve(chart, b.releases(chart, installed))
+}
+
+// addConflict records two installs of a chart that cannot coexist.
+func (b *builder) addConflict(chart site.Chart, first, second diag.Note) {
+	b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: chart, First: first, Second: second})
 }
 
 // nodes returns the nodes, each with its ResourceSlices.

@@ -20,7 +20,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// IsBulk reports whether a large dump has thousands of objects of that kind.
+// IsBulk reports whether the kind is one that a large dump has thousands of: Node, Pod or ResourceSlice.
 func IsBulk(apiVersion, kind string) bool {
 	if kind == site.KindResourceSlice {
 		return apiVersion == resourcev1.SchemeGroupVersion.String()
@@ -28,8 +28,8 @@ func IsBulk(apiVersion, kind string) bool {
 	return apiVersion == "v1" && (kind == site.KindNode || kind == site.KindPod)
 }
 
-// A BulkItem is an item of a JSON dump that was unmarshalled without a tree,
-// which would be several times the size of its text.
+// A BulkItem is an item of a JSON dump that was decoded without building a values
+// tree, which would take several times as much memory as the text.
 type BulkItem struct {
 	kind   string
 	pos    diag.Pos
@@ -37,8 +37,8 @@ type BulkItem struct {
 	object runtime.Object
 }
 
-// DecodeBulk returns nil for a document that is for AddItem: one that IsBulk does not
-// cover, or one with a problem, which only a tree can give the line of.
+// DecodeBulk decodes a list item without a tree. It returns nil if the caller must use AddItem instead:
+// the kind is not one that IsBulk accepts, or the item has a problem, whose line only a tree can give.
 func DecodeBulk(doc input.Document) *BulkItem {
 	if !doc.JSON || !doc.Item || input.CheckEntries(doc.Pos(), doc.Data) != nil {
 		return nil
@@ -61,7 +61,7 @@ func DecodeBulk(doc input.Document) *BulkItem {
 	return item
 }
 
-// AddBulk is AddItem for an item that DecodeBulk returned.
+// AddBulk is like AddItem, for an item that DecodeBulk returned.
 func (in *Input) AddBulk(item *BulkItem) {
 	in.listed++
 	o := &in.items
@@ -103,7 +103,7 @@ func unmarshalQuantity(text []byte, q *resource.Quantity) error {
 	return q.UnmarshalJSON(text)
 }
 
-// nodeStatus is what is read of a Node's status. Most of the rest is its list of images.
+// nodeStatus is the part of a Node's status that gpufleet reads. The rest is mostly the list of images.
 type nodeStatus struct {
 	Allocatable corev1.ResourceList    `json:"allocatable"`
 	Capacity    corev1.ResourceList    `json:"capacity"`
@@ -153,7 +153,7 @@ type locatedEntry struct {
 	offset     int
 }
 
-// textPool lets each core share the strings that nodes repeat.
+// textPool has string caches, about one per core, so that nodes share the strings that they have in common.
 var textPool = sync.Pool{New: func() any { return texts{} }}
 
 var errNotText = errors.New("expected an object of strings")

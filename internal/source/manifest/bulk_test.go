@@ -42,7 +42,7 @@ func TestAnItemReadsTheSameWithAndWithoutATree(t *testing.T) {
 			t.Fatal(err)
 		}
 		byTree.items.texts = nil
-		if diff := cmp.Diff(byTree, direct, cmp.AllowUnexported(Input{}, objects{}, placed{}, site.Node{})); diff != "" {
+		if diff := cmp.Diff(byTree, direct, cmp.AllowUnexported(Input{}, objects{}, located{}, site.Node{})); diff != "" {
 			t.Errorf("%s (-by a tree +direct):\n%s", text, diff)
 		}
 	}

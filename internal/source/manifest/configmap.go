@@ -13,9 +13,10 @@ type configMap struct {
 	name, namespace string
 	pos             diag.Pos
 	data            *values.Value
-	// byOperatorChart is set on one that the operator's chart made from its values.
+	// byOperatorChart is set if the operator's chart created the ConfigMap from its
+	// values, and byHelm if any chart did.
 	byOperatorChart, byHelm bool
-	// release is the Helm release that owns it, if any.
+	// release is the Helm release that owns the ConfigMap, if any.
 	release string
 	binary  bool
 }
@@ -43,13 +44,13 @@ func IsConfig(text string) bool {
 // in reports whether the ConfigMap may be in the namespace. Kustomize and Flux
 // fill in the namespace of a manifest that has none.
 func (c *configMap) in(namespace string) bool {
-	open := func(name string) bool {
+	unknown := func(name string) bool {
 		return name == "" || strings.Contains(name, "${") || strings.Contains(name, "{{")
 	}
-	return open(c.namespace) || open(namespace) || c.namespace == namespace
+	return unknown(c.namespace) || unknown(namespace) || c.namespace == namespace
 }
 
-// configMapsBeside returns those that the dump has in an install's namespace.
+// configMapsBeside returns the dump's ConfigMaps in an install's namespace.
 func (b *builder) configMapsBeside(install site.Install) []site.ConfigMap {
 	var found []site.ConfigMap
 	for _, c := range b.dump.configMaps {
@@ -60,7 +61,7 @@ func (b *builder) configMapsBeside(install site.Install) []site.ConfigMap {
 	return lastByName(found, func(c site.ConfigMap) string { return c.Name })
 }
 
-// dropChartObjects forgets what the operator's chart made, since its values replace that.
+// dropChartObjects removes the objects that the operator's chart created, since the chart's values replace them.
 func (b *builder) dropChartObjects() {
 	b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.byOperatorChart })
 	b.site.Discovery = slices.DeleteFunc(b.site.Discovery, func(d site.Daemon) bool {
@@ -83,7 +84,7 @@ func (b *builder) configMapRef(s settings, path, namespace string, chart bool) (
 			return ref, nil
 		}
 		if ref.Create.Value && len(data.Fields()) > 0 {
-			ref.Open = hasOpenKeys(data)
+			ref.Open = hasPlaceholderKeys(data)
 			b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.name == ref.Name.Value && c.in(namespace) })
 			ref.Found = site.Yes
 			ref.Data = data
@@ -98,22 +99,23 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 		return nil
 	}
 	for _, c := range b.configMaps {
-		switch {
-		case strings.Contains(c.name, "${") && c.containsConfig():
-			return nil
-		case c.name != ref.Name.Value:
-		case c.in(namespace):
+		if strings.Contains(c.name, "${") && c.containsConfig() {
+			return nil // The name is a placeholder, so this may or may not be the ConfigMap.
+		}
+		if c.name != ref.Name.Value {
+			continue
+		}
+		if c.in(namespace) {
 			ref.Found = site.Yes
 			ref.Data = c.data
 			ref.Elsewhere = nil
 			ref.ByHand = !c.byHelm
-			ref.Open = hasOpenKeys(c.data)
+			ref.Open = hasPlaceholderKeys(c.data)
 			return c
-		default:
-			ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
 		}
+		ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
 	}
-	if b.site.HasAll(site.KindConfigMap) && (!b.dump.onlyNamed || !b.proposed.concernsGPUs() || b.dump.names(ref.Name.Value)) {
+	if b.site.HasAll(site.KindConfigMap) && (!b.dump.onlyNamed || !b.proposed.concernsGPUs() || b.dump.refersTo(ref.Name.Value)) {
 		ref.Found = site.No
 	}
 	return nil
@@ -148,8 +150,8 @@ func (b *builder) pluginConfigs(c *configMap) map[string]*site.PluginConfig {
 	return configs
 }
 
-// unusedConfigs adds the configs that nothing in the input refers to. Those of
-// a dump are left out where it shows that nothing does.
+// unusedConfigs adds the configs that nothing in the input refers to. It skips the
+// dump's configs if the input shows that they are unused.
 func (b *builder) unusedConfigs() {
 	b.site.MIGConfigFiles = append(b.site.MIGConfigFiles, b.proposed.migConfigs...)
 	b.site.PluginConfigs = append(b.site.PluginConfigs, b.proposed.pluginConfigs...)
@@ -173,18 +175,18 @@ func (b *builder) unusedConfigs() {
 	}
 }
 
-// names reports whether a ClusterPolicy refers to the ConfigMap.
-func (o *objects) names(configMap string) bool {
+// refersTo reports whether a ClusterPolicy refers to the ConfigMap.
+func (o *objects) refersTo(configMap string) bool {
 	return slices.ContainsFunc(o.policies, func(policy *values.Value) bool {
 		return policy.At("spec.devicePlugin.config.name").Text() == configMap || policy.At("spec.migManager.config.name").Text() == configMap
 	})
 }
 
-func hasOpenKeys(data *values.Value) bool {
+func hasPlaceholderKeys(data *values.Value) bool {
 	return slices.ContainsFunc(data.Keys(), func(key string) bool { return strings.Contains(key, "${") })
 }
 
-// addExtraObjects takes the ConfigMaps that the operator's chart makes from its value extraObjects.
+// addExtraObjects adds the ConfigMaps that the operator's chart creates from its extraObjects value.
 func (b *builder) addExtraObjects(tree *values.Value) {
 	for _, doc := range tree.Get("extraObjects").Items() {
 		if doc.Kind() == values.String {

@@ -19,7 +19,7 @@ const (
 	unrelated role = iota
 	operand
 	operatorPlugin
-	ownPlugin
+	standalonePlugin
 	platformPlugin
 	draPlugin
 	installer
@@ -32,7 +32,8 @@ type daemonSet struct {
 	doc  *values.Value
 }
 
-// operatorPluginName is also the name that NVIDIA's static manifest and eksctl give a plugin of their own.
+// operatorPluginName is the name of the operator's device plugin DaemonSet.
+// NVIDIA's static manifest and eksctl use the same name for a standalone plugin.
 const operatorPluginName = "nvidia-device-plugin-daemonset"
 
 func classify(ds *appsv1.DaemonSet, doc *values.Value) *daemonSet {
@@ -51,10 +52,11 @@ func classify(ds *appsv1.DaemonSet, doc *values.Value) *daemonSet {
 	case d.madeByOperator():
 		d.role = operand
 	case mentions("gpu-feature-discovery", "mps-control-daemon") || d.runs("gpu-feature-discovery") || d.runs("mps-control-daemon"):
+		d.role = unrelated // These use the device plugin's image, but advertise nothing.
 	case strings.HasPrefix(name, "nvidia-gpu-device-plugin") || strings.Contains(name, "hami-device-plugin") || strings.Contains(name, "volcano-device-plugin"):
 		d.role = platformPlugin
 	case mentions("nvidia") && mentions("k8s-device-plugin", "nvidia-device-plugin"):
-		d.role = ownPlugin
+		d.role = standalonePlugin
 	case mentions("driver-installer", "gpu-installer") && !mentions("amd", "rocm", "intel"):
 		d.role = installer
 	}
@@ -78,7 +80,8 @@ func (d *daemonSet) madeByOperator() bool {
 
 func (d *daemonSet) hasImage(word string) bool {
 	spec := d.Spec.Template.Spec
-	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool { return strings.Contains(c.Image, word) })
+	containers := slices.Concat(spec.InitContainers, spec.Containers)
+	return slices.ContainsFunc(containers, func(c corev1.Container) bool { return strings.Contains(c.Image, word) })
 }
 
 func (d *daemonSet) runs(command string) bool {
@@ -95,7 +98,7 @@ func (d *daemonSet) container(name string) *corev1.Container {
 	return nil
 }
 
-// env returns a container's variables.
+// env returns a container's environment variables.
 func (d *daemonSet) env(c *corev1.Container) map[string]site.Fact[string] {
 	vars := map[string]site.Fact[string]{}
 	if c == nil {
@@ -110,7 +113,7 @@ func (d *daemonSet) env(c *corev1.Container) map[string]site.Fact[string] {
 	return vars
 }
 
-// exists is the Fact that the DaemonSet is there.
+// exists returns a true Fact that cites the DaemonSet.
 func (d *daemonSet) exists() site.Fact[bool] {
 	return site.Given(true, "DaemonSet "+d.fullName(), d.doc.Locate("metadata", "name"))
 }
@@ -131,7 +134,7 @@ func (d *daemonSet) daemon() site.Daemon {
 	}}
 }
 
-// daemons returns the DaemonSets of those roles. A proposed one replaces its namesake.
+// daemons returns the DaemonSets with those roles. A proposed DaemonSet replaces a dumped one of the same name.
 func (b *builder) daemons(roles ...role) []*daemonSet {
 	var found []*daemonSet
 	for _, d := range slices.Concat(b.proposed.daemonSets, b.dump.daemonSets) {
@@ -142,8 +145,7 @@ func (b *builder) daemons(roles ...role) []*daemonSet {
 	return found
 }
 
-// operatorFromDaemonSets reads what the operands show of the operator, for a
-// dump that was taken without the ClusterPolicy.
+// operatorFromDaemonSets infers the operator's settings from its operands, for a dump that lacks the ClusterPolicy.
 func (b *builder) operatorFromDaemonSets() {
 	operands := b.daemons(operand, operatorPlugin)
 	op := &site.Operator{Install: b.installedOperator(), Operands: anywhere(site.Fact[[]corev1.Toleration]{})}
@@ -160,7 +162,9 @@ func (b *builder) operatorFromDaemonSets() {
 		op.Pos = d.doc.Pos()
 		op.Operands = anywhere(d.daemon().Tolerations)
 	}
-	op.Driver.Enabled, op.Toolkit.Enabled, op.MIG.Enabled = enabled("-driver-"), enabled("nvidia-container-toolkit"), enabled("nvidia-mig-manager")
+	op.Driver.Enabled = enabled("-driver-")
+	op.Toolkit.Enabled = enabled("nvidia-container-toolkit")
+	op.MIG.Enabled = enabled("nvidia-mig-manager")
 	for _, d := range b.daemons(operatorPlugin) {
 		p := b.pluginFromDaemonSet(d)
 		p.Runner = site.ByOperator

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -27,7 +25,7 @@ type poolRecord struct {
 	Taints     *values.Value     `json:"taints"`
 }
 
-// classRecord is one class of a rendered Offering document. The rest of it is for people.
+// classRecord is one class of a rendered Offering document. The class's other keys are only for people to read.
 type classRecord struct {
 	values.Source
 	Name     string               `json:"name"`
@@ -74,7 +72,8 @@ func (in *Input) addDeclaration(doc *values.Value) error {
 		fleet.Pools = append(fleet.Pools, pool)
 	}
 	for _, c := range records.Classes {
-		fleet.Classes = append(fleet.Classes, site.Class{Name: c.Name, Pos: c.Pos(), Resource: c.Resource, Profile: c.MIG, Sharing: c.Sharing, Pools: c.Pools})
+		class := site.Class{Name: c.Name, Pos: c.Pos(), Resource: c.Resource, Profile: c.MIG, Sharing: c.Sharing, Pools: c.Pools}
+		fleet.Classes = append(fleet.Classes, class)
 	}
 	return nil
 }
@@ -84,10 +83,10 @@ func (r poolRecord) pool() (*site.Pool, error) {
 		Name: r.Name, Pos: r.Pos(), Nodes: r.Nodes, Selector: r.Selector, Model: gpu.ByID(r.Model), GPUs: r.GPUs,
 		Advertiser: r.Advertiser, Rollout: r.Rollout, Labels: r.Labels,
 	}
-	var taints []corev1.Taint
-	switch err := r.Taints.Into(&taints); {
-	case err != nil:
+	if err := r.Taints.Into(&p.Taints); err != nil {
 		return nil, err
+	}
+	switch {
 	case p.Model == nil:
 		return nil, fmt.Errorf("unknown model %q", r.Model)
 	case p.GPUs < 1 || p.GPUs > site.MaxGPUs:
@@ -95,7 +94,6 @@ func (r poolRecord) pool() (*site.Pool, error) {
 	case !slices.Contains([]site.Advertiser{site.DevicePlugin, site.DRA, site.External}, p.Advertiser):
 		return nil, fmt.Errorf("unknown advertiser %q", p.Advertiser)
 	}
-	p.Taints = taints
 	p.Product = p.Model.Products[0]
 	if model, known := gpu.ByProduct(r.Product); model == p.Model {
 		p.Product = known

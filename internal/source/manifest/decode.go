@@ -13,7 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// addNode decodes only what is used. A label is taken as it is written, so that 22.10 stays a version.
+// addNode decodes only the fields that gpufleet uses. It keeps a label's text as
+// written, so that 22.10 does not become 22.1.
 func (o *objects) addNode(doc *values.Value) error {
 	meta := doc.Get("metadata")
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
@@ -35,7 +36,7 @@ func (o *objects) addNode(doc *values.Value) error {
 	return nil
 }
 
-// texts has one copy of each string that nodes repeat.
+// texts interns the strings that nodes have in common, so that each is stored once.
 type texts map[string]string
 
 func (t *texts) mapOf(v *values.Value) map[string]string {
@@ -57,9 +58,11 @@ func (t *texts) shared(s string) string {
 	return s
 }
 
-// addQuota passes over a quota that does not decode, as an unknown one refuses nothing.
+// addQuota skips a quota that cannot be decoded, since an unknown quota must not cause a workload to be refused.
 func (o *objects) addQuota(doc *values.Value) {
-	if quota := (&corev1.ResourceQuota{}); known(only(doc, "metadata", "spec").Without("metadata", "managedFields")).Into(quota) == nil {
+	tree := withoutPlaceholders(only(doc, "metadata", "spec").Without("metadata", "managedFields"))
+	quota := &corev1.ResourceQuota{}
+	if err := tree.Into(quota); err == nil {
 		o.addTyped(quota, doc)
 	}
 }
@@ -71,12 +74,13 @@ func (o *objects) addNodePool(doc *values.Value) {
 		StartupTaints: len(template.At("spec.startupTaints").Items()) > 0,
 	}
 	for _, taint := range template.At("spec.taints").Items() {
-		t.Taints = append(t.Taints, corev1.Taint{Key: taint.Get("key").Text(), Value: taint.Get("value").Text(), Effect: corev1.TaintEffect(taint.Get("effect").Text())})
+		effect := corev1.TaintEffect(taint.Get("effect").Text())
+		t.Taints = append(t.Taints, corev1.Taint{Key: taint.Get("key").Text(), Value: taint.Get("value").Text(), Effect: effect})
 	}
 	o.cluster.NodeTemplates = append(o.cluster.NodeTemplates, t)
 }
 
-// upgrade rewrites an object of resource.k8s.io/v1beta1 in the form of the later
+// upgrade rewrites an object of resource.k8s.io/v1alpha3 or v1beta1 in the form of the later
 // versions, where a device has no "basic" and a request has "exactly".
 func upgrade(doc *values.Value) *values.Value {
 	if version := doc.Get("apiVersion").Text(); version != resourcev1.GroupName+"/v1beta1" && version != resourcev1.GroupName+"/v1alpha3" {
@@ -90,7 +94,9 @@ func upgrade(doc *values.Value) *values.Value {
 			return only(r, "name").With([]string{"exactly"}, r.Without("name"))
 		})
 	}
-	return mapItems(doc, []string{"spec", "devices"}, func(d *values.Value) *values.Value { return values.Merge(d.Without("basic"), d.Get("basic")) })
+	return mapItems(doc, []string{"spec", "devices"}, func(d *values.Value) *values.Value {
+		return values.Merge(d.Without("basic"), d.Get("basic"))
+	})
 }
 
 func mapItems(doc *values.Value, path []string, change func(*values.Value) *values.Value) *values.Value {
@@ -119,8 +125,8 @@ func readDeviceClass(class *resourcev1.DeviceClass, doc *values.Value) site.Devi
 	return c
 }
 
-// withoutDetails leaves of a DaemonSet's manifest only what is read. The rest may
-// hold placeholders where Kubernetes' types need numbers.
+// withoutDetails reduces a DaemonSet's manifest to the fields that gpufleet reads.
+// The other fields may contain placeholders where Kubernetes' types need numbers.
 func withoutDetails(doc *values.Value) *values.Value {
 	spec := doc.At("spec.template.spec")
 	kept := only(spec, "nodeSelector", "affinity", "tolerations")

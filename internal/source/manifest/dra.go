@@ -13,28 +13,30 @@ import (
 // dra reads the DRA driver from its values, or else from its DaemonSet.
 func (b *builder) dra() {
 	installed := b.daemons(draPlugin)
-	own := slices.DeleteFunc(slices.Clone(installed), (*daemonSet).madeByOperator)
-	if r := b.release(site.DRAChart, len(own) > 0); r != nil {
-		b.draFromValues(r, own)
-	} else if len(own) > 0 {
-		b.site.DRA = b.draFromDaemonSet(own[0])
-		for _, rival := range own[1:] {
-			// One chart can be installed twice for disjoint nodes, but both of its names cannot.
-			if rival.Name != own[0].Name {
-				b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: site.DRAChart, First: own[0].exists().Note(), Second: rival.exists().Note()})
+	standalone := slices.DeleteFunc(slices.Clone(installed), (*daemonSet).madeByOperator)
+	if r := b.release(site.DRAChart, len(standalone) > 0); r != nil {
+		b.draFromValues(r, standalone)
+	} else if len(standalone) > 0 {
+		b.site.DRA = b.draFromDaemonSet(standalone[0])
+		for _, other := range standalone[1:] {
+			// The same chart can be installed twice for disjoint nodes, but not under both of its names.
+			if other.Name != standalone[0].Name {
+				b.addConflict(site.DRAChart, standalone[0].exists().Note(), other.exists().Note())
 			}
 		}
 	}
 	op := b.site.Operator
-	switch {
-	case op == nil || site.On(op.GPUCluster) != site.Yes:
-	case b.site.DRA != nil:
-		b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: site.DRAChart, First: op.GPUCluster.Note(), Second: diag.Notef(b.site.DRA.Pos, "%s", b.site.DRA.Name)})
-	default:
-		b.site.DRA = &site.DRADriver{
-			Daemon: site.Daemon{Name: "the operator's DRA driver", Pos: op.GPUCluster.Pos, Placement: op.Operands.Selecting(site.LabelDeployPrefix+"dra-driver", "true")},
-			GPUs:   op.GPUCluster, Waiver: op.GPUCluster, ByOperator: true,
-		}
+	if op == nil || site.On(op.GPUCluster) != site.Yes {
+		return
+	}
+	if b.site.DRA != nil {
+		b.addConflict(site.DRAChart, op.GPUCluster.Note(), diag.Notef(b.site.DRA.Pos, "%s", b.site.DRA.Name))
+		return
+	}
+	placement := op.Operands.Selecting(site.LabelDeployPrefix+"dra-driver", "true")
+	b.site.DRA = &site.DRADriver{
+		Daemon: site.Daemon{Name: "the operator's DRA driver", Pos: op.GPUCluster.Pos, Placement: placement},
+		GPUs:   op.GPUCluster, Waiver: op.GPUCluster, ByOperator: true,
 	}
 }
 
@@ -63,11 +65,11 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 		return
 	}
 	whole := chartClass(site.DRADriverName, "gpu")
-	// Every target of a fleet takes the name off this class.
+	// Every render target of a fleet removes the extended resource name from this class.
 	upstream, _ := nvidia.For(site.DRAChart, d.Version.Value)
 	api := s.text("resourceApiVersion").Value
 	isV1 := api == "" || strings.HasSuffix(api, "/v1")
-	if b.site.Fleet == nil && !r.releasesPluginName && upstream.ClaimsGPUResource && isV1 {
+	if b.site.Fleet == nil && !r.dropsGPUResource && upstream.ClaimsGPUResource && isV1 {
 		whole.Resource.Value = gpu.Resource
 	}
 	b.classes = append(b.classes, whole, chartClass("mig.nvidia.com", "mig"))
@@ -93,7 +95,7 @@ func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
 	driver.GPUs.Value = gpus != nil
 	driver.GPUs.Known = gpus != nil || domains != nil
 	driver.ComputeDomains.Value = domains != nil
-	driver.Waiver = driver.GPUs // it would not have been installed otherwise
+	driver.Waiver = driver.GPUs // The chart would have refused to install otherwise.
 	if gpus == nil {
 		gpus = domains
 	}

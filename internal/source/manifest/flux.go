@@ -21,7 +21,10 @@ type chartSource struct {
 
 func (o *objects) addChartSource(doc *values.Value) {
 	spec := doc.Get("spec")
-	s := chartSource{ref: doc.Get("kind").Text() + " " + nameOf(doc), chart: spec.Get("chart").Text(), version: textFact(spec, "version"), url: textFact(spec, "url")}
+	s := chartSource{
+		ref: doc.Get("kind").Text() + " " + nameOf(doc), chart: spec.Get("chart").Text(),
+		version: textFact(spec, "version"), url: textFact(spec, "url"),
+	}
 	if url := spec.Get("url").Text(); url != "" {
 		s.chart = url
 		s.version = textFact(spec, "ref", "tag")
@@ -45,9 +48,9 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 		layers: fluxLayers(spec), object: "HelmRelease " + nameOf(doc), home: namespace,
 		destination: cmp.Or(spec.At("kubeConfig.secretRef.name").Text(), spec.At("kubeConfig.configMapRef.name").Text()),
 	}
-	r.releasesPluginName = onlyReleasesPluginName(spec.Get("postRenderers"))
-	if !r.releasesPluginName && spec.Get("postRenderers").IsSet() {
-		r.doubt = diag.Notef(spec.Locate("postRenderers"), "a post-renderer changes what the chart makes")
+	r.dropsGPUResource = onlyDropsGPUResource(spec.Get("postRenderers"))
+	if !r.dropsGPUResource && spec.Get("postRenderers").IsSet() {
+		r.incomplete = diag.Notef(spec.Locate("postRenderers"), "a post-renderer changes what the chart makes")
 	}
 	name := spec.At("chart.spec.chart").Text()
 	switch ref := spec.Get("chartRef"); {
@@ -73,7 +76,7 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 		r.patch = true
 	}
 	chart, _ := chartNamed(path.Base(name))
-	o.addUnresolved(r, chart)
+	o.addRelease(r, chart)
 }
 
 // fluxLayers returns the values in Flux's order: valuesFrom, then values, then
@@ -104,7 +107,7 @@ func fluxLayers(spec *values.Value) []layer {
 	return append(append(layers, inlineLayer(spec.Get("values"))...), targeted...)
 }
 
-// addDistributionChart takes a HelmChart of K3s or RKE2.
+// addDistributionChart adds a HelmChart of K3s or RKE2.
 func (o *objects) addDistributionChart(doc *values.Value) error {
 	spec := doc.Get("spec")
 	chart, named := chartNamed(path.Base(spec.Get("chart").Text()))
@@ -125,6 +128,6 @@ func (o *objects) addDistributionChart(doc *values.Value) error {
 	for _, f := range spec.Get("set").Fields() {
 		r.layers = append(r.layers, layer{set: &assignment{pos: f.Pos, path: f.Key, text: f.Value.Text()}})
 	}
-	o.addUnresolved(r, chart)
+	o.addRelease(r, chart)
 	return nil
 }

@@ -12,23 +12,24 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-// group puts the Site's nodes into the fleet's pools, and like GPU nodes together.
-// observed tells how their GPUs are cut today.
+// group assigns the Site's nodes to the fleet's pools, and groups identical GPU
+// nodes. observed shows how their GPUs are currently partitioned.
 func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	var groups []*site.Group
 	byShape := map[shape][]*site.Group{}
-	// One map serves until a group keeps it, as most nodes are like an earlier one.
 	selected := selectedLabels(s)
+	// This map is reused until a new group keeps it, since most nodes are identical to an earlier one.
 	labels := map[string]string{}
 	poolOf := poolFinder(fleet)
-	today := map[string]*site.Group{}
+	current := map[string]*site.Group{}
 	for _, g := range observed.Groups {
 		for _, name := range g.Names {
-			today[name] = g
+			current[name] = g
 		}
 	}
 	for i, seen := range s.Nodes {
-		n, pool := seen, poolOf(seen)
+		n := seen
+		pool := poolOf(seen)
 		if pool != nil {
 			n = seen.InPool(pool)
 		} else if fleet != nil {
@@ -45,12 +46,12 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 			Taints:     slices.DeleteFunc(slices.Clone(n.Spec.Taints), autoscaler.IsTransient),
 			Advertised: site.Advertised{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
 		}
-		key := shapeOf(g, today[n.Name])
-		like := byShape[key]
-		if at := slices.IndexFunc(like, func(other *site.Group) bool { return maps.Equal(other.Labels, labels) }); at >= 0 {
-			g = like[at]
+		key := shapeOf(g, current[n.Name])
+		candidates := byShape[key]
+		if at := slices.IndexFunc(candidates, func(other *site.Group) bool { return maps.Equal(other.Labels, labels) }); at >= 0 {
+			g = candidates[at]
 		} else {
-			byShape[key] = append(like, g)
+			byShape[key] = append(candidates, g)
 			groups = append(groups, g)
 			labels = map[string]string{}
 		}
@@ -65,8 +66,8 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 	return groups
 }
 
-// poolFinder returns a function that finds a node's pool. A pool that names a
-// node comes before one that selects it; being in both is a finding.
+// poolFinder returns a function that finds a node's pool. A pool that names the node
+// wins over one that selects it by label; a rule reports a node that is in both.
 func poolFinder(fleet *site.Fleet) func(*site.Node) *site.Pool {
 	named := map[string]*site.Pool{}
 	var selecting []*site.Pool
@@ -89,8 +90,8 @@ func poolFinder(fleet *site.Fleet) func(*site.Node) *site.Pool {
 	}
 }
 
-// unseenGroups returns a group for each pool that has no nodes yet, and for
-// those nodes of a pool that exist as far as the input knows, and were not given.
+// unseenGroups returns a group for each pool that has no nodes yet, and for the nodes
+// that a pool names, that are not in the input, and that the input does not prove absent.
 func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.Group {
 	taken := map[string]bool{}
 	for _, n := range s.Nodes {
@@ -114,7 +115,7 @@ func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.G
 	return groups
 }
 
-// selectedLabels returns the labels that the Site's DaemonSets select on, and those that prediction reads.
+// selectedLabels returns the labels that the Site's DaemonSets select on, and those that allocation.Predict reads.
 func selectedLabels(s *site.Site) map[string]bool {
 	keys := slices.Concat(site.DiscoveryLabels(), []string{site.LabelOSID, site.LabelOSVersion}, cloud.ReadLabels())
 	daemons := slices.Concat(s.Installers, s.Discovery)
@@ -141,10 +142,9 @@ func selectedLabels(s *site.Site) map[string]bool {
 
 func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[string]bool) {
 	for key, value := range n.Labels {
-		switch name, nvidia := strings.CutPrefix(key, "nvidia.com/"); {
-		case selected[key] || strings.HasPrefix(key, "gpufleet.dev/"):
-			labels[key] = value
-		case nvidia && name != "gfd.timestamp" && name != "gpu.clique" && name != "gpu.machine":
+		name, isNVIDIA := strings.CutPrefix(key, "nvidia.com/")
+		ignored := name == "gfd.timestamp" || name == "gpu.clique" || name == "gpu.machine"
+		if selected[key] || strings.HasPrefix(key, "gpufleet.dev/") || isNVIDIA && !ignored {
 			labels[key] = value
 		}
 	}
@@ -153,12 +153,12 @@ func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[str
 	}
 }
 
-// A shape is equal for nodes that are alike. Their labels must still be compared.
-// It holds all that is judged of a Group's Seen, which stands for every node in it.
+// A shape is a map key that is equal for identical nodes. It has only a hash of the labels, so they must still be
+// compared. It must cover everything that rules read from a Group's Seen node, which represents all nodes in the group.
 type shape struct {
 	text string
-	// today keeps apart the nodes that only their pool will make alike.
-	today               *site.Group
+	// current is the node's group in the observed cluster. It separates nodes that become identical only in their pool.
+	current             *site.Group
 	hasGPU, hasReported bool
 	// labels is a sum of hashes, since sorting them would take longer than all the rest of grouping.
 	labels uint64
@@ -166,8 +166,8 @@ type shape struct {
 
 var labelSeed = maphash.MakeSeed()
 
-func shapeOf(g, today *site.Group) shape {
-	s := shape{today: today, hasGPU: g.Seen.HasGPU(), hasReported: len(g.Seen.Status.Allocatable) > 0}
+func shapeOf(g, current *site.Group) shape {
+	s := shape{current: current, hasGPU: g.Seen.HasGPU(), hasReported: len(g.Seen.Status.Allocatable) > 0}
 	var taints []string
 	for _, t := range g.Taints {
 		taints = append(taints, t.ToString())

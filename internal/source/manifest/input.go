@@ -18,36 +18,37 @@ import (
 
 // Input gathers the documents that describe one cluster.
 type Input struct {
-	// Walked is set for a file that was found in a directory and not named by
-	// the user. More evidence is then needed to take it for chart values.
+	// Walked is set for a file that was found in a directory and not named by the
+	// user. Such a file needs stronger evidence to be treated as chart values.
 	Walked bool
 
-	// Incomplete says why the input may not be what a cluster gets, if there is a reason.
+	// Incomplete, if set, says why the input may differ from what the cluster really gets.
 	Incomplete diag.Note
 
-	// Measurements are the readings of a snapshot, a live cluster and the clouds' files.
+	// Measurements come from a snapshot, a live cluster, or the saved output of a cloud's CLI.
 	Measurements snapshot.Measurements
 	isSnapshot   bool
 
-	// Workflows are OSMO's, and Rules the documents that hold its admission rules.
+	// Workflows are OSMO workflows, and Rules are the documents that contain OSMO's admission rules.
 	Workflows []*osmo.Workflow
 	Rules     []*values.Value
 
-	// dump is what exists, and loose what is proposed.
+	// dump has the objects that exist in the cluster, and proposed has those that are not applied yet.
 	dump, proposed objects
 	fleet          *site.Fleet
 
-	// items are those of the list that is being read.
+	// items collects the items of the list that is being read. kindless are its items
+	// without a kind, and listed counts them all.
 	items    objects
 	kindless []*values.Value
 	listed   int
 
-	// pages has, by kind, a list that goes on in another page.
+	// pages records, by kind, the position of a paginated list that continues on another page.
 	pages map[string]diag.Pos
 	blank bool
 }
 
-// AddItem takes an item of a list whose envelope is still to come.
+// AddItem adds one item of a list. The list's own document, which has its kind, must then be passed to Add.
 func (in *Input) AddItem(item *values.Value) error {
 	in.listed++
 	if err := checkExponents(item, false); err != nil {
@@ -63,7 +64,7 @@ func (in *Input) AddItem(item *values.Value) error {
 	return in.items.add(item, true)
 }
 
-// Add takes a whole document, or the envelope of the items before it.
+// Add adds a whole document, or the list document whose items were just passed to AddItem.
 func (in *Input) Add(doc *values.Value) error {
 	kind := doc.Get("kind").Text()
 	switch {
@@ -72,7 +73,7 @@ func (in *Input) Add(doc *values.Value) error {
 	case kind == snapshot.Kind:
 		return in.addSnapshot(doc)
 	case kind == "" && doc.Get("apiVersion").Text() == "v1" && doc.Get("items").Kind() == values.List:
-		// Unlike JSON, YAML that is cut short is mostly still valid.
+		// Unlike JSON, truncated YAML is usually still valid.
 		return diag.Errorf(doc.Pos(), "the list has no kind, which kubectl writes last: the file is truncated")
 	case strings.HasSuffix(kind, "List") && doc.Get("metadata", "continue").Text() != "":
 		return in.addPage(doc)
@@ -102,21 +103,25 @@ func (in *Input) addObject(doc *values.Value) error {
 	if CameFromServer(doc) {
 		return in.dump.add(doc, true)
 	}
-	stack := len(in.proposed.daemonSets)
-	if err := in.proposed.add(doc, false); err != nil || len(in.proposed.daemonSets) > stack {
+	before := len(in.proposed.daemonSets)
+	if err := in.proposed.add(doc, false); err != nil {
 		return err
+	}
+	if len(in.proposed.daemonSets) > before {
+		return nil // A DaemonSet of the GPU stack is not a workload.
 	}
 	return in.proposed.submit(doc, in.Walked)
 }
 
-// Flush ends a file. The items of a JSON array have no envelope.
+// Flush must be called at the end of a file. It adds the items of a JSON array, which no list document follows.
 func (in *Input) Flush() error { return in.addList(nil, "List") }
 
 func (in *Input) addSnapshot(doc *values.Value) error {
-	switch err := snapshot.CheckVersion(doc.Get("apiVersion").Text()); {
-	case errors.Is(err, snapshot.ErrForeign):
+	err := snapshot.CheckVersion(doc.Get("apiVersion").Text())
+	if errors.Is(err, snapshot.ErrForeign) {
 		return nil
-	case err != nil:
+	}
+	if err != nil {
 		return &diag.InputError{Pos: doc.Locate("apiVersion"), Err: err}
 	}
 	var measurements snapshot.Measurements
@@ -135,9 +140,10 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 		return err
 	}
 	if in.listed < count {
-		return diag.Errorf(doc.Locate("objectCount"), "the snapshot has %d of its %d objects: the file is truncated. If you removed some, remove objectCount too", in.listed, count)
+		return diag.Errorf(doc.Locate("objectCount"),
+			"the snapshot has %d of its %d objects: the file is truncated. If you removed some, remove objectCount too", in.listed, count)
 	}
-	// A snapshot that says which kinds it read whole is taken at its word.
+	// If the snapshot lists the kinds that it read completely, trust that list.
 	if whole := doc.Get("kinds"); whole.Kind() == values.List {
 		in.items.kinds = map[string]bool{}
 		in.items.onlyNamed = true
@@ -148,10 +154,10 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 	return in.addList(nil, snapshot.Kind)
 }
 
-// WholeKinds returns the kinds of which the input holds every object.
+// WholeKinds returns the kinds of which the input contains every object.
 func (in *Input) WholeKinds() map[string]bool { return in.dump.cluster.Kinds }
 
-// AddMeasurements takes readings of the cluster, in place of earlier ones of the same subtypes.
+// AddMeasurements adds measurements of the cluster, replacing earlier ones of the same subtypes.
 func (in *Input) AddMeasurements(m snapshot.Measurements) {
 	in.Measurements = in.Measurements.With(m)
 	if server, found := m.Subtype(snapshot.TypeK8s, "server"); found {
@@ -170,8 +176,9 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 			return err
 		}
 	}
-	// A repository also holds Lists that somebody wrote, which prove nothing absent.
-	if kind == snapshot.Kind || in.items.served || !in.Walked && (kind != "List" || !in.items.unsubmitted()) {
+	// A repository also contains hand-written Lists. Unlike a dump, they do not prove that an object is absent.
+	isDump := kind == snapshot.Kind || in.items.served || !in.Walked && (kind != "List" || !in.items.unsubmitted())
+	if isDump {
 		in.items.cluster.Kinds = in.items.kinds
 		in.dump.append(&in.items)
 	} else {
@@ -190,14 +197,14 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 	return nil
 }
 
-// CameFromServer tells an object that exists from one that is proposed.
+// CameFromServer reports whether an object was read from an API server, as opposed to being a manifest to apply.
 func CameFromServer(doc *values.Value) bool {
 	kind := doc.Get("kind").Text()
 	return kind == site.KindNode || kind == site.KindResourceSlice ||
 		doc.Get("metadata", "uid").IsSet() || doc.Get("metadata", "resourceVersion").Text() != ""
 }
 
-// AddValues takes the values of a chart whose install is known.
+// AddValues adds the values of a release whose chart is known.
 func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.Value) {
 	in.proposed.releases = append(in.proposed.releases, &release{
 		Release: site.Release{Chart: chart, Install: install, Pos: tree.Pos()},
@@ -205,9 +212,9 @@ func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.
 	})
 }
 
-// Append adds the documents of other, which lie over those already there.
+// Append adds the documents of other, which override those already there.
 func (in *Input) Append(other *Input) {
-	in.doubt(other.Incomplete)
+	in.markIncomplete(other.Incomplete)
 	in.Workflows = append(in.Workflows, other.Workflows...)
 	in.Rules = append(in.Rules, other.Rules...)
 	in.dump.append(&other.dump)
@@ -226,7 +233,7 @@ func (in *Input) Append(other *Input) {
 	}
 }
 
-// Dump returns the input less all that it proposes.
+// Dump returns the input without the proposed values and manifests.
 func (in *Input) Dump() *Input {
 	return &Input{Walked: in.Walked, Measurements: in.Measurements, isSnapshot: in.isSnapshot, dump: in.dump}
 }
@@ -239,12 +246,12 @@ func (in *Input) ClusterName() string {
 	return in.fleet.Cluster
 }
 
-// Recognised reports whether any document had to do with GPUs or described a cluster.
+// Recognised reports whether any document relates to GPUs or describes a cluster.
 func (in *Input) Recognised() bool {
 	return in.HasDump() || in.Proposes() || in.Submits() || len(in.Measurements) > 0
 }
 
-// HasDump reports whether the input says what exists in a cluster.
+// HasDump reports whether the input includes a dump or a snapshot of a cluster.
 func (in *Input) HasDump() bool {
 	return in.isSnapshot || in.dump.concernsGPUs() || len(in.dump.nodes) > 0 || !in.Walked && len(in.dump.cluster.Kinds) > 0
 }
@@ -252,17 +259,17 @@ func (in *Input) HasDump() bool {
 // Proposes reports whether the input has values or manifests that are not in a cluster yet.
 func (in *Input) Proposes() bool { return in.fleet != nil || in.proposed.concernsGPUs() }
 
-// HasBareValues reports whether the input has values that no Application or HelmRelease carries.
+// HasBareValues reports whether the input has values that do not belong to an Application or a HelmRelease.
 func (in *Input) HasBareValues() bool {
 	return slices.ContainsFunc(in.proposed.releases, func(r *release) bool { return r.object == "" })
 }
 
-// Subjects names what the input describes that a cluster has only one of. Two
-// files with a subject in common describe different clusters, or one in layers.
+// Subjects names the things in the input that a cluster has only one of, such as a GPU Operator release.
+// Two files with a subject in common either describe different clusters, or are layers of the same one.
 func (in *Input) Subjects() []string {
 	var subjects []string
 	for _, r := range in.proposed.releases {
-		// Two installs on one named cluster are a fault, and no sign of two clusters.
+		// Two installs on the same named cluster are a problem to report, and do not suggest two clusters.
 		if r.destination != "" && r.destination != inCluster {
 			subjects = append(subjects, string(r.Chart)+" by "+r.object)
 		} else {
@@ -270,7 +277,7 @@ func (in *Input) Subjects() []string {
 		}
 	}
 	for _, d := range in.proposed.daemonSets {
-		if d.role == ownPlugin {
+		if d.role == standalonePlugin {
 			subjects = append(subjects, string(site.PluginChart))
 		}
 	}

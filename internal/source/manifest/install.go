@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// chartLabel takes the version from a label such as helm.sh/chart=gpu-operator-v26.7.0.
+// chartLabel extracts the version from a label such as helm.sh/chart=gpu-operator-v26.7.0.
 var chartLabel = regexp.MustCompile(`-(v?[0-9]+\.[0-9]+\.[0-9]+.*)$`)
 
 // installedOperator reads the operator's install from the objects of the dump.
@@ -28,7 +28,7 @@ func (b *builder) installedOperator() site.Install {
 	return overlay(install, b.installedBy(site.OperatorChart))
 }
 
-// installOf reads the marks that Helm and the GitOps controllers leave on what they install.
+// installOf reads the labels and annotations that Helm and the GitOps controllers put on the objects they install.
 func installOf(labels, annotations map[string]string, pos diag.Pos) site.Install {
 	install := site.Install{
 		Release:   cmp.Or(annotations["meta.helm.sh/release-name"], labels["app.kubernetes.io/instance"]),
@@ -42,13 +42,13 @@ func installOf(labels, annotations map[string]string, pos diag.Pos) site.Install
 		install.Controller = site.ArgoCD
 	case labels["helm.toolkit.fluxcd.io/name"] != "":
 		install.Controller = site.Flux
-	case labels[site.LabelManagedBy] == site.ManagedByUs: // gpufleet writes a ClusterPolicy for no other target
+	case labels[site.LabelManagedBy] == site.ManagedByUs: // gpufleet writes a ClusterPolicy only for ACM.
 		install.Controller = site.ACM
 	}
 	return install
 }
 
-// installedBy returns the install that an Application or HelmRelease in the dump makes.
+// installedBy returns the chart's install according to an Application or HelmRelease in the dump.
 func (b *builder) installedBy(chart site.Chart) site.Install {
 	for _, r := range b.dump.releases {
 		if r.Chart == chart {

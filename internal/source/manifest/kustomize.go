@@ -12,23 +12,25 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Overlays are not built. A kustomization is read for the ConfigMaps and charts
-// that it makes, and for the signs that an object is not yet what a cluster gets.
+// gpufleet does not build Kustomize overlays. It reads a kustomization for the ConfigMaps and charts
+// that it generates, and for signs that an object will be changed before it reaches the cluster.
 
 // A generator is a ConfigMap that Kustomize makes.
 type generator struct {
 	name, namespace string
 	pos             diag.Pos
-	// files maps each key to a path, which begins as the kustomization's own does.
-	files [][2]string
-	// open is set where it has keys that are not in those files.
-	open bool
+	files           []generatorFile
+	// hasOtherKeys is set if the ConfigMap also has keys from literals or envs.
+	hasOtherKeys bool
 }
 
-// A patch changes the objects of a kind and name. An empty name is any.
+// A generatorFile is one key of a generated ConfigMap. Its path is joined to the kustomization's directory.
+type generatorFile struct{ key, path string }
+
+// A patch changes the objects of a kind and name. An empty name matches any object.
 type patch struct {
 	kind, name string
-	// file holds the patch, which then says what it is for.
+	// file is the path of the patch, if it is not inline. The file's content then identifies the objects to patch.
 	file string
 	pos  diag.Pos
 }
@@ -55,14 +57,15 @@ func (o *objects) addKustomization(doc *values.Value) {
 func (o *objects) addGenerator(entry *values.Value, dir, namespace string) {
 	g := generator{
 		name: entry.Get("name").Text(), namespace: cmp.Or(namespace, entry.Get("namespace").Text()), pos: entry.Pos(),
-		open: entry.Get("literals").IsSet() || entry.Get("envs").IsSet(),
+		hasOtherKeys: entry.Get("literals").IsSet() || entry.Get("envs").IsSet(),
 	}
 	for _, file := range entry.Get("files").Items() {
 		key, name, keyed := strings.Cut(file.Text(), "=")
 		if !keyed {
-			key, name = path.Base(key), key
+			name = file.Text()
+			key = path.Base(name)
 		}
-		g.files = append(g.files, [2]string{key, filepath.Join(dir, name)})
+		g.files = append(g.files, generatorFile{key: key, path: filepath.Join(dir, name)})
 	}
 	if behavior := entry.Get("behavior").Text(); behavior == "merge" || behavior == "replace" {
 		o.patches = append(o.patches, patch{kind: site.KindConfigMap, name: g.name, pos: entry.Pos()})
@@ -70,7 +73,7 @@ func (o *objects) addGenerator(entry *values.Value, dir, namespace string) {
 	o.generators = append(o.generators, g)
 }
 
-// addInflatedChart takes an entry of helmCharts.
+// addInflatedChart adds an entry of a kustomization's helmCharts.
 func (o *objects) addInflatedChart(entry *values.Value, dir string) {
 	name := entry.Get("name").Text()
 	r := release{
@@ -90,10 +93,10 @@ func (o *objects) addInflatedChart(entry *values.Value, dir string) {
 		r.layers = append(r.layers, local(file))
 	}
 	chart, _ := chartNamed(name)
-	o.addUnresolved(r, chart)
+	o.addRelease(r, chart)
 }
 
-// addPatches takes those of a kustomization, or of the spec of a Flux Kustomization.
+// addPatches adds the patches of a kustomization, or of the spec of a Flux Kustomization.
 func (o *objects) addPatches(v *values.Value, dir string) {
 	for _, key := range []string{"patches", "patchesStrategicMerge", "patchesJson6902"} {
 		for _, entry := range v.Get(key).Items() {
@@ -108,15 +111,17 @@ func (o *objects) addPatches(v *values.Value, dir string) {
 				p.kind = inline.Get("kind").Text()
 				p.name = nameOf(inline)
 			}
-			// Repositories patch every release, for its timeouts and the like.
-			if carrier := p.kind == "HelmRelease" || p.kind == "Application"; !carrier || text == nil || strings.Contains(text.Text(), "alues") || strings.Contains(text.Text(), "parameters") {
+			// Repositories commonly patch every release, for timeouts and the like. Ignore an inline patch that leaves the values alone.
+			isRelease := p.kind == "HelmRelease" || p.kind == "Application"
+			mayChangeValues := text == nil || strings.Contains(text.Text(), "alues") || strings.Contains(text.Text(), "parameters")
+			if !isRelease || mayChangeValues {
 				o.patches = append(o.patches, p)
 			}
 		}
 	}
 }
 
-// identities returns the kind and name of each object that a patch could be for.
+// identities returns the kind and name of each object that a patch could target.
 func (o *objects) identities() []string {
 	var all []string
 	for _, r := range slices.Concat(o.releases, o.unresolved) {
@@ -136,9 +141,9 @@ func (o *objects) identities() []string {
 	return slices.DeleteFunc(all, func(identity string) bool { return identity == "" })
 }
 
-// overlay marks the files whose objects a kustomization patches or leaves out,
-// and gives objects the namespace of the one beside them.
-func (l linker) overlay() {
+// applyKustomizations marks a file as incomplete input if a kustomization patches its objects or leaves
+// it out. It also moves a file's objects to the namespace that the kustomization in its directory sets.
+func (l linker) applyKustomizations() {
 	patched := map[string]diag.Pos{}
 	kustomizations := map[string]*File{}
 	for _, f := range l.files {
@@ -158,10 +163,10 @@ func (l linker) overlay() {
 		for _, identity := range f.proposed.identities() {
 			kind, _, _ := strings.Cut(identity, " ")
 			if pos := patched[identity].Or(patched[kind]); !pos.IsDefault() && f.Walked {
-				f.doubt(diag.Notef(pos, "a kustomization patches %s, and overlays are not built", identity))
+				f.markIncomplete(diag.Notef(pos, "a kustomization patches %s, and overlays are not built", identity))
 			}
 			if k := leavesOut(kustomizations, f); k != nil && f.Walked {
-				f.doubt(diag.Notef(diag.Pos{File: k.Path}, "this kustomization does not list %s", f.Path))
+				f.markIncomplete(diag.Notef(diag.Pos{File: k.Path}, "this kustomization does not list %s", f.Path))
 			}
 		}
 		if k := kustomizations[filepath.Dir(f.Path)]; k != nil && k.proposed.namespace != "" {
@@ -170,7 +175,7 @@ func (l linker) overlay() {
 	}
 }
 
-// leavesOut returns a kustomization in the file's directory, or in the one above, that has no part of it.
+// leavesOut returns a kustomization in the file's directory, or in its parent, that does not include the file, or nil.
 func leavesOut(kustomizations map[string]*File, f *File) *File {
 	child := filepath.Clean(f.Path)
 	for range 2 {
@@ -197,5 +202,5 @@ func (o *objects) moveTo(namespace string) {
 	}
 }
 
-// doubt records why what the input says may not be what a cluster gets.
-func (in *Input) doubt(why diag.Note) { in.Incomplete = cmp.Or(in.Incomplete, why) }
+// markIncomplete records why the input may differ from what the cluster really gets. The first reason is kept.
+func (in *Input) markIncomplete(why diag.Note) { in.Incomplete = cmp.Or(in.Incomplete, why) }

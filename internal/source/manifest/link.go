@@ -16,7 +16,7 @@ import (
 type File struct {
 	Path string
 	*Input
-	// Used is set by Link on a file that another refers to. Its content then counts there.
+	// Used is set by Link if another file refers to this one. The content then counts as a part of that other file.
 	Used bool
 }
 
@@ -24,13 +24,13 @@ type File struct {
 type linker struct {
 	files  []*File
 	byPath map[string]*File
-	// byBase is by a file's name, and byObject by the kind and name of what it holds.
+	// byBase indexes the files by base name, and byObject by the kind and name of the objects that they contain.
 	byBase, byObject map[string][]*File
 	read             func(path string) (*values.Value, error)
 }
 
-// Link finds what Applications, HelmReleases and kustomizations refer to among
-// the files that were given, and nowhere else. read returns a file's values.
+// Link resolves the references in Applications, HelmReleases and kustomizations.
+// It looks only among the files that were given. read returns a file's values.
 func Link(files []*File, read func(path string) (*values.Value, error)) error {
 	l := linker{files: files, byPath: map[string]*File{}, byBase: map[string][]*File{}, byObject: map[string][]*File{}, read: read}
 	for _, f := range files {
@@ -46,7 +46,7 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 			l.byObject["ConfigMap "+c.name] = append(l.byObject["ConfigMap "+c.name], f)
 		}
 	}
-	l.overlay()
+	l.applyKustomizations()
 	l.readCharts()
 	for _, f := range files {
 		for _, o := range []*objects{&f.proposed, &f.dump} {
@@ -57,7 +57,7 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 	}
 	for _, f := range files {
 		for _, r := range f.proposed.releases {
-			f.doubt(r.doubt)
+			f.markIncomplete(r.incomplete)
 		}
 		if f.Used {
 			f.proposed.releases = slices.DeleteFunc(f.proposed.releases, func(r *release) bool { return r.object == "" })
@@ -72,12 +72,11 @@ func Link(files []*File, read func(path string) (*values.Value, error)) error {
 func (l linker) generate(f *File) {
 	for _, g := range f.proposed.generators {
 		var data []values.Field
-		if g.open {
+		if g.hasOtherKeys {
 			data = append(data, values.F("${literals}", values.NewString(g.pos, "${literals}")))
 		}
 		for _, entry := range g.files {
-			key := entry[0]
-			name := entry[1]
+			name := entry.path
 			text := values.NewString(g.pos, "${"+name+"}")
 			if source := l.byPath[name]; source != nil {
 				if doc, err := l.read(source.Path); err == nil {
@@ -85,26 +84,27 @@ func (l linker) generate(f *File) {
 					source.Used = source.Used || len(source.proposed.migConfigs)+len(source.proposed.pluginConfigs) > 0
 				}
 			}
-			data = append(data, values.F(key, text))
+			data = append(data, values.F(entry.key, text))
 		}
-		f.proposed.configMaps = append(f.proposed.configMaps, &configMap{name: g.name, namespace: g.namespace, pos: g.pos, data: values.NewMap(g.pos, data...)})
+		generated := &configMap{name: g.name, namespace: g.namespace, pos: g.pos, data: values.NewMap(g.pos, data...)}
+		f.proposed.configMaps = append(f.proposed.configMaps, generated)
 	}
 }
 
 func (l linker) link(f *File, o *objects) error {
 	for _, r := range o.releases {
-		l.nameChart(f, r)
+		l.resolveSource(f, r)
 		if _, err := l.fill(f, r, true); err != nil {
 			return err
 		}
 	}
 	for _, r := range o.unresolved {
-		l.nameChart(f, r)
+		l.resolveSource(f, r)
 		used, err := l.fill(f, r, false)
 		if err != nil && r.Chart != "" {
 			return err
 		}
-		found := settle(r)
+		found := nvidiaReleases(r)
 		for _, file := range used {
 			file.Used = file.Used || len(found) > 0
 		}
@@ -114,8 +114,9 @@ func (l linker) link(f *File, o *objects) error {
 	return nil
 }
 
-// nameChart takes the repository from the source that a HelmRelease names, and under chartRef the chart and its version too.
-func (l linker) nameChart(from *File, r *release) {
+// resolveSource sets a release's repository from the source that its HelmRelease
+// refers to. For a chartRef, it sets the chart and the version too.
+func (l linker) resolveSource(from *File, r *release) {
 	if r.source == "" {
 		return
 	}
@@ -135,9 +136,9 @@ func (l linker) nameChart(from *File, r *release) {
 	}
 }
 
-// settle returns the releases of NVIDIA's charts that a carrier makes: those
-// under its umbrella, or else its own.
-func settle(r *release) []*release {
+// nvidiaReleases returns the releases of NVIDIA's charts that an unresolved
+// release installs: the release itself, or the subcharts of its umbrella chart.
+func nvidiaReleases(r *release) []*release {
 	all, _, _ := r.merged(new([]diag.Note))
 	var found []*release
 	chart, own := chartOf(all, true)
@@ -149,7 +150,7 @@ func settle(r *release) []*release {
 		found = append(found, &nested)
 	}
 	if r.foreign {
-		chart = "" // a chart of another name has keys of its own
+		chart = "" // A chart with another name is not NVIDIA's, even if its keys look alike.
 	}
 	r.Chart = cmp.Or(r.Chart, chart)
 	if r.Chart != "" && (own || len(found) == 0) {
@@ -158,7 +159,7 @@ func settle(r *release) []*release {
 	return found
 }
 
-// fill reads the layers that are in other files, and returns those files.
+// fill reads the layers that are in other files, and returns those files. If mark is set, it marks them as Used.
 func (l linker) fill(from *File, r *release, mark bool) (used []*File, err error) {
 	for i := range r.layers {
 		var file *File
@@ -179,19 +180,21 @@ func (l linker) fill(from *File, r *release, mark bool) (used []*File, err error
 	return used, nil
 }
 
-// fillFromFile finds a path whose beginning is not known: the root of a
-// repository may lie above or below the directory that was given. A bare name
-// is too common to be looked for anywhere but above the file that refers to it.
+// fillFromFile fills a layer from the file whose path ends with the layer's path. Only the end can be
+// matched, since the repository's root may be above or below the directory that was given. A bare file name
+// is so common that a file found in a directory matches it only if it is beside or above the referring file.
 func (l linker) fillFromFile(from *File, layer *layer) (*File, error) {
 	wanted := "/" + strings.TrimLeft(layer.file, "./")
 	origin := slashed(from.Path)
+	bareName := !strings.Contains(wanted[1:], "/")
 	var best *File
 	for _, f := range l.nearestFirst(from, l.byBase[path.Base(layer.file)]) {
 		root, matches := strings.CutSuffix(slashed(f.Path), wanted)
 		above := strings.HasPrefix(origin, root+"/")
-		switch {
-		case !matches || !above && f.Walked && !strings.Contains(wanted[1:], "/"):
-		case best == nil, above && layer.fromRoot && len(slashed(f.Path)) < len(slashed(best.Path)):
+		if !matches || bareName && f.Walked && !above {
+			continue
+		}
+		if best == nil || above && layer.fromRoot && len(slashed(f.Path)) < len(slashed(best.Path)) {
 			best = f
 		}
 	}
@@ -238,8 +241,8 @@ func (l linker) fileOf(tree *values.Value, fallback *File) *File {
 	return cmp.Or(l.byPath[filepath.Clean(tree.Pos().File)], fallback)
 }
 
-// nearestFirst orders files by how many directories they share with from, since
-// a repository of several clusters repeats its names.
+// nearestFirst orders files by how many leading directories they share with from,
+// since a repository with several clusters uses the same names for each.
 func (l linker) nearestFirst(from *File, files []*File) []*File {
 	dirs := func(f *File) []string { return strings.Split(filepath.Dir(f.Path), string(filepath.Separator)) }
 	mine := dirs(from)
@@ -255,8 +258,8 @@ func (l linker) nearestFirst(from *File, files []*File) []*File {
 	return slices.SortedStableFunc(slices.Values(files), func(a, b *File) int { return cmp.Compare(shared[b], shared[a]) })
 }
 
-// Destinations splits a file's input by the Argo CD destination of its
-// releases. All else in the file is under "".
+// Destinations splits a file's input by the destination cluster of its releases.
+// Everything else in the file is under the key "".
 func (in *Input) Destinations() map[string]*Input {
 	rest := *in
 	rest.proposed.releases = nil

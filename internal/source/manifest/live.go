@@ -16,8 +16,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// AddLive takes the objects of a live cluster, which holds no others of those
-// kinds. Each is cited by its kind and name, as it has no file.
+// AddLive adds the objects of a live cluster. kinds are the kinds for which objects is
+// complete. Since there is no file, messages cite each object by its kind and name.
 func (in *Input) AddLive(objects []runtime.Object, kinds []string) error {
 	for _, object := range objects {
 		if err := in.dump.addLive(object); err != nil {

@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// isMIGConfig also knows a file whose layouts lack their mig-configs wrapper.
+// isMIGConfig reports whether doc is a config file for the MIG manager, even one that lacks the mig-configs key.
 func isMIGConfig(doc *values.Value) bool {
 	return doc.Get("mig-configs") != nil || slices.ContainsFunc(doc.Fields(), func(f values.Field) bool {
 		return slices.ContainsFunc(f.Value.Items(), func(entry *values.Value) bool { return entry.Get("mig-enabled") != nil })
@@ -41,10 +41,11 @@ func readMIGConfigText(text *values.Value) *site.MIGConfigFile {
 	return config
 }
 
-// migReader holds a file to mig-parted's schema, which is strict.
+// A migReader reads a file and validates it against mig-parted's schema, which is strict.
 type migReader struct {
 	*site.MIGConfigFile
-	layout *site.MIGConfig
+	// current is the MIG config that is being read, or nil.
+	current *site.MIGConfig
 }
 
 func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
@@ -53,23 +54,23 @@ func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
 		r.problem(doc.Locate("version"), "version must be v1, and is %s", version)
 	}
 	r.onlyKeys(doc, "version", "mig-configs")
-	layouts := doc.Get("mig-configs")
-	r.Opaque = layouts.IsPlaceholder()
-	if len(layouts.Fields()) == 0 && !r.Opaque {
+	configs := doc.Get("mig-configs")
+	r.Opaque = configs.IsPlaceholder()
+	if len(configs.Fields()) == 0 && !r.Opaque {
 		r.problem(doc.Locate("mig-configs"), "there is no map of configs under mig-configs")
 	}
-	for _, f := range layouts.Fields() {
-		r.layout = &site.MIGConfig{Key: f.Key, Pos: f.Pos, Opaque: f.Value.IsPlaceholder() || containsPlaceholder(f.Value)}
-		r.Configs = append(r.Configs, r.layout)
+	for _, f := range configs.Fields() {
+		r.current = &site.MIGConfig{Key: f.Key, Pos: f.Pos, Opaque: f.Value.IsPlaceholder() || containsPlaceholder(f.Value)}
+		r.Configs = append(r.Configs, r.current)
 		r.Opaque = r.Opaque || strings.Contains(f.Key, "${")
-		if r.layout.Opaque {
+		if r.current.Opaque {
 			continue
 		}
 		if len(f.Value.Items()) == 0 {
 			r.problem(f.Pos, "a MIG config must be a list with at least one entry")
 		}
 		for _, entry := range f.Value.Items() {
-			r.layout.Entries = append(r.layout.Entries, r.entry(entry))
+			r.current.Entries = append(r.current.Entries, r.entry(entry))
 		}
 	}
 	return r.MIGConfigFile
@@ -77,8 +78,8 @@ func readMIGConfig(doc *values.Value) *site.MIGConfigFile {
 
 func (r *migReader) problem(pos diag.Pos, format string, args ...any) {
 	note := diag.Notef(pos, format, args...)
-	if r.layout != nil {
-		note.Message = "MIG config " + r.layout.Key + ": " + note.Message
+	if r.current != nil {
+		note.Message = "MIG config " + r.current.Key + ": " + note.Message
 	}
 	r.Problems = append(r.Problems, note)
 }

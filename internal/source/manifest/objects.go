@@ -19,7 +19,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// objects is one layer of the input: all that exists, or all that is proposed.
+// objects is one half of the input: either the objects that exist in the cluster, or the proposed ones.
 type objects struct {
 	nodes      []*site.Node
 	texts      texts
@@ -33,13 +33,13 @@ type objects struct {
 	subscribedIn string
 
 	releases []*release
-	// unresolved are Applications and HelmReleases whose chart is not settled until they are linked.
+	// unresolved are Applications and HelmReleases whose chart is unknown until Link has run.
 	unresolved    []*release
 	sources       []chartSource
 	migConfigs    []*site.MIGConfigFile
 	pluginConfigs []*site.PluginConfig
 
-	// These are what a file says of other files, and are not passed on by append.
+	// These fields refer to other files. Only Link uses them, so append does not copy them.
 	generators []generator
 	patches    []patch
 	included   []string
@@ -48,17 +48,17 @@ type objects struct {
 
 	submitted []site.Workload
 	quotas    []site.Quota
-	placed    []placed
+	located   []located
 
 	unsetRepositories []diag.Note
 
 	cluster site.Cluster
-	// kinds are those that were added, and served is whether an API server wrote any of them.
+	// kinds are the kinds that were added, and served is whether any of the objects came from an API server.
 	kinds  map[string]bool
 	served bool
-	// onlyNamed is set where the ConfigMaps are only those that the cluster's GPU stack names.
+	// onlyNamed is set if configMaps has only the ConfigMaps that the cluster's GPU stack refers to.
 	onlyNamed bool
-	// mixed is set where they have the kube-system of two clusters.
+	// mixed is set if the objects include the kube-system namespaces of two different clusters.
 	mixed bool
 }
 
@@ -83,7 +83,7 @@ func (o *objects) append(more *objects) {
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
 	o.submitted = append(o.submitted, more.submitted...)
 	o.quotas = append(o.quotas, more.quotas...)
-	o.placed = append(o.placed, more.placed...)
+	o.located = append(o.located, more.located...)
 	o.unsetRepositories = append(o.unsetRepositories, more.unsetRepositories...)
 
 	o.onlyNamed = o.onlyNamed || more.onlyNamed
@@ -115,7 +115,7 @@ func (o *objects) append(more *objects) {
 
 func (o *objects) concernsGPUs() bool { return len(o.slices)+len(o.classes) > 0 || o.hasStack() }
 
-// hasStack reports whether there is a component, or a config of one.
+// hasStack reports whether there is a component of the GPU stack, or a config for one.
 func (o *objects) hasStack() bool {
 	return len(o.daemonSets)+len(o.policies)+len(o.drivers)+len(o.gpuClusters)+
 		len(o.releases)+len(o.migConfigs)+len(o.pluginConfigs) > 0 ||
@@ -127,7 +127,7 @@ func (o *objects) hasStack() bool {
 var kinds = map[string]struct {
 	group string
 	typed func() runtime.Object
-	// onlyIfLive marks what matters as part of a cluster and not of a repository.
+	// onlyIfLive marks the kinds that are read from a dump or a live cluster, but not from a manifest.
 	onlyIfLive bool
 }{
 	site.KindNode:                  {},
@@ -167,7 +167,8 @@ func (o *objects) add(doc *values.Value, live bool) error {
 	if !grouped {
 		group = ""
 	}
-	switch reader, read := kinds[kind]; {
+	reader, read := kinds[kind]
+	switch {
 	case isChartFile(doc):
 		o.chartFile = doc
 	case kind == "Kustomization" && group == "kustomize.toolkit.fluxcd.io":
@@ -177,7 +178,7 @@ func (o *objects) add(doc *values.Value, live bool) error {
 	case read && group == reader.group:
 		return o.addAs(doc, kind, live)
 	case live:
-		o.ofServedObject(doc)
+		o.addPodTemplates(doc)
 	}
 	return nil
 }
@@ -198,10 +199,13 @@ func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
 	if err := upgrade(doc.Without("metadata", "managedFields")).Into(object); err != nil {
 		return err
 	}
-	// A manifest without an image is a patch to another.
-	if ds, ok := object.(*appsv1.DaemonSet); !ok || live || slices.ContainsFunc(ds.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image != "" }) {
-		o.addTyped(object, doc)
+	if ds, ok := object.(*appsv1.DaemonSet); ok && !live {
+		hasImage := slices.ContainsFunc(ds.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image != "" })
+		if !hasImage {
+			return nil // A manifest without an image is a patch to another manifest.
+		}
 	}
+	o.addTyped(object, doc)
 	return nil
 }
 
@@ -243,11 +247,10 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 	return nil
 }
 
-// addTyped takes an object with the tree that it was decoded from, which for
-// an object of a live cluster is only a position.
+// addTyped adds a decoded object. doc is the tree that it was decoded from, or just a position if there was no tree.
 func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 	c := &o.cluster
-	at := placed{object, doc.Pos()}
+	at := located{object, doc.Pos()}
 	workload := func(kind, namespace, name string, template corev1.PodTemplateSpec) {
 		c.Workloads = append(c.Workloads, site.Workload{Kind: kind, Namespace: namespace, Name: name, Pos: doc.Pos(), Template: template})
 	}
@@ -261,7 +264,7 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		}
 	case *corev1.Pod:
 		c.Pods = append(c.Pods, v)
-		o.placed = append(o.placed, at)
+		o.located = append(o.located, at)
 		if v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending {
 			c.Pending = append(c.Pending, at.workload())
 		}
@@ -274,7 +277,7 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		if ds := classify(v, doc); ds.role != unrelated {
 			o.daemonSets = append(o.daemonSets, ds)
 		} else {
-			o.placed = append(o.placed, at)
+			o.located = append(o.located, at)
 		}
 	case *appsv1.Deployment:
 		workload("Deployment", v.Namespace, v.Name, v.Spec.Template)
@@ -301,14 +304,14 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		}
 	case *resourcev1.ResourceClaim:
 		c.Claims = append(c.Claims, v)
-		o.placed = append(o.placed, at)
+		o.located = append(o.located, at)
 	case *resourcev1.ResourceClaimTemplate:
 		c.ClaimTemplates = append(c.ClaimTemplates, v)
-		o.placed = append(o.placed, at)
+		o.located = append(o.located, at)
 	}
 }
 
-// makesPods is false for a Job that has ended, and for one that its CronJob stands for.
+// makesPods is false for a Job that has ended, and for a CronJob's Job, since the CronJob is counted instead.
 func makesPods(job *batchv1.Job) bool {
 	owner := metav1.GetControllerOf(job)
 	return (owner == nil || owner.Kind != "CronJob") && !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {

@@ -12,8 +12,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// operator reads the GPU Operator from the strongest source there is: its
-// values, a ClusterPolicy, or failing those the DaemonSets that it made.
+// operator reads the GPU Operator from the best available source: its values, a
+// ClusterPolicy, a GPUCluster, or else the DaemonSets that it created.
 func (b *builder) operator() {
 	policies := b.proposed.policies
 	if len(policies) == 0 {
@@ -21,7 +21,8 @@ func (b *builder) operator() {
 	}
 	gpuClusters := slices.Concat(b.proposed.gpuClusters, b.dump.gpuClusters)
 	installed := len(policies)+len(gpuClusters)+len(b.daemons(operand, operatorPlugin)) > 0
-	switch r := b.release(site.OperatorChart, installed); {
+	r := b.release(site.OperatorChart, installed)
+	switch {
 	case r != nil:
 		b.operatorFromValues(r)
 	case len(policies) > 0:
@@ -60,24 +61,24 @@ func (b *builder) operatorFromValues(r *resolved) {
 	op.Discovery = s.condition("nfd.enabled")
 	b.readOperator(op, s, true)
 	if site.On(op.Discovery) == site.Yes {
-		b.site.Discovery = append(b.site.Discovery, site.Daemon{Name: "the chart's Node Feature Discovery", Pos: r.Pos, Placement: s.placement("node-feature-discovery.worker.")})
+		placement := s.placement("node-feature-discovery.worker.")
+		b.site.Discovery = append(b.site.Discovery, site.Daemon{Name: "the chart's Node Feature Discovery", Pos: r.Pos, Placement: placement})
 	}
 	if site.On(op.Driver.ByResource).And(site.On(s.condition("driver.nvidiaDriverCRD.deployDefaultCR"))) == site.Yes {
-		op.Driver.Resources = []site.DriverResource{{Daemon: site.Daemon{Name: "default", Pos: op.Driver.ByResource.Pos, Placement: op.Operands}, Image: op.Driver.Image, Default: true}}
+		daemon := site.Daemon{Name: "default", Pos: op.Driver.ByResource.Pos, Placement: op.Operands}
+		op.Driver.Resources = []site.DriverResource{{Daemon: daemon, Image: op.Driver.Image, Default: true}}
 	}
 }
 
 func (b *builder) operatorFromPolicy(policies []*values.Value) {
 	policy := policies[0]
-	for _, rival := range policies[1:] {
-		if nameOf(rival) != nameOf(policy) {
-			b.site.Conflicts = append(b.site.Conflicts, site.Conflict{
-				Chart: site.OperatorChart,
-				First: diag.Notef(policy.Pos(), "ClusterPolicy %s", nameOf(policy)), Second: diag.Notef(rival.Pos(), "ClusterPolicy %s", nameOf(rival)),
-			})
-		} else {
-			policy = values.Merge(policy, rival)
+	for _, other := range policies[1:] {
+		if nameOf(other) == nameOf(policy) {
+			policy = values.Merge(policy, other)
+			continue
 		}
+		first := diag.Notef(policy.Pos(), "ClusterPolicy %s", nameOf(policy))
+		b.addConflict(site.OperatorChart, first, diag.Notef(other.Pos(), "ClusterPolicy %s", nameOf(other)))
 	}
 	s := b.specSettings(policy, nvidia.PolicyDefaults())
 	op := &site.Operator{Install: b.installedOperator(), Pos: policy.Pos(), Spec: policy.Get("spec")}
@@ -105,7 +106,8 @@ func (b *builder) specSettings(doc, defaults *values.Value) settings {
 	return settings{user: doc.Get("spec"), defaults: defaults, removed: defaults, pos: doc.Pos(), invalid: &b.site.Invalid}
 }
 
-// readOperator reads what the chart's values and the ClusterPolicy spell alike.
+// readOperator reads the settings that have the same path in the chart's values
+// and in a ClusterPolicy. chart says which of the two s reads.
 func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	b.site.Operator = op
 	op.Strategy = s.choice("mig.strategy", site.StrategyNone, site.StrategySingle, site.StrategyMixed)
@@ -121,7 +123,8 @@ func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	op.Driver.Image = driverImage(s, "driver.")
 	op.Driver.InstallDir = s.text("hostPaths.driverInstallDir")
 	op.Driver.EvictionLabel = s.variable("driver.manager.env", "NODE_LABEL_FOR_GPU_POD_EVICTION", "")
-	op.Toolkit = site.Toolkit{Enabled: s.flag("toolkit.enabled"), Socket: s.variable("toolkit.env", "CONTAINERD_SOCKET", "/run/containerd/containerd.sock")}
+	op.Toolkit.Enabled = s.flag("toolkit.enabled")
+	op.Toolkit.Socket = s.variable("toolkit.env", "CONTAINERD_SOCKET", "/run/containerd/containerd.sock")
 	if vars, _ := s.env("toolkit.env"); vars["RUNTIME_SOCKET"].Path != "" && op.Toolkit.Socket.Pos.IsDefault() {
 		op.Toolkit.Socket = vars["RUNTIME_SOCKET"]
 	}
@@ -151,7 +154,7 @@ func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 	m.Default = s.choice("migManager.config.default", site.AllDisabled)
 	m.Reboot = s.variable("migManager.env", "WITH_REBOOT", "false")
 	if !chart && s.user.At("migManager.config").IsSet() && s.user.At("migManager.config.default") == nil {
-		m.Default.Value = site.AllDisabled // the CRD's default, which needs the enclosing map
+		m.Default.Value = site.AllDisabled // The CRD's default applies only if the enclosing map exists.
 	}
 	var found *configMap
 	m.ConfigMap, found = b.configMapRef(s, "migManager.config", op.Namespace, chart)
@@ -170,7 +173,7 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 		Enabled: s.flag("devicePlugin.enabled"), Default: s.text("devicePlugin.config.default"), Fallbacks: []string{"empty"},
 		Labeller: s.flag("gfd.enabled"),
 	}
-	// The operator sets these in the plugin's environment, and devicePlugin.env last.
+	// The operator sets these in the plugin's environment, and then applies devicePlugin.env.
 	p.Flags = map[string]site.Fact[string]{
 		site.FlagMPSRoot:            site.Given("/run/nvidia/mps", "MPS_ROOT", diag.Pos{}),
 		site.FlagDeviceListStrategy: site.Given("envvar", "DEVICE_LIST_STRATEGY", diag.Pos{}),
@@ -199,7 +202,8 @@ func textList(v *values.Value) ([]string, string) {
 	return list, needUnless(v == nil || v.Kind() == values.List, "a list")
 }
 
-// driverResources adds the NVIDIADriver objects. The chart's values replace the one that it makes.
+// driverResources adds the NVIDIADriver objects. The chart's values take
+// precedence over the object that the chart created.
 func (b *builder) driverResources() {
 	d := &b.site.Operator.Driver
 	for _, doc := range slices.Concat(b.proposed.drivers, b.dump.drivers) {

@@ -8,7 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// addPage takes the items of a page that is not the last of its list.
+// addPage adds the items of a page that is not the last of its list.
 func (in *Input) addPage(list *values.Value) error {
 	whole := maps.Clone(in.dump.cluster.Kinds)
 	in.dump.cluster.Kinds = nil
@@ -25,7 +25,8 @@ func (in *Input) addPage(list *values.Value) error {
 	return nil
 }
 
-// CheckPages refuses a list of which the input lacks the last page. What is missing from it would pass for absent.
+// CheckPages rejects a paginated list whose last page is not in the input. The
+// missing objects would be mistaken for absent.
 func (in *Input) CheckPages() error {
 	for _, kind := range slices.Sorted(maps.Keys(in.pages)) {
 		if !in.dump.cluster.Kinds[kind] {
@@ -39,16 +40,17 @@ func (in *Input) CheckPages() error {
 // IsBlank reports whether the input has a document without values, as helm get values prints for a release that has none.
 func (in *Input) IsBlank() bool { return in.blank && !in.Contributes() }
 
-// Contributes reports whether the input has anything that a result may depend on.
-// A pod, a quota or a Namespace is not Recognised by itself, but counts beside a dump.
+// Contributes reports whether the input has anything that a result may depend on. A pod,
+// a quota or a Namespace is not Recognised by itself, but matters together with a dump.
 func (in *Input) Contributes() bool {
-	return in.Recognised() || len(in.pages)+len(in.Submitted())+len(in.Workflows) > 0 || in.dump.supplements() || in.proposed.supplements()
+	return in.Recognised() || len(in.pages)+len(in.Submitted())+len(in.Workflows) > 0 ||
+		in.dump.hasSupportingObjects() || in.proposed.hasSupportingObjects()
 }
 
-func (o *objects) supplements() bool {
+func (o *objects) hasSupportingObjects() bool {
 	c := &o.cluster
 	return c.UID != "" || o.chartFile != nil || slices.Max([]int{
-		len(o.placed), len(o.quotas), len(o.sources), len(o.generators), len(o.patches), len(o.included),
+		len(o.located), len(o.quotas), len(o.sources), len(o.generators), len(o.patches), len(o.included),
 		len(c.Workloads), len(c.Jobs), len(c.Budgets), len(c.Volumes), len(c.VolumeClaims), len(c.NodeTemplates),
 	}) > 0
 }

@@ -20,7 +20,7 @@ var pluginFlags = []struct{ name, variable, argument string }{
 	{site.FlagAllocationPolicy, "SHARED_DEVICES_ALLOCATION_POLICY", "--shared-devices-allocation-policy"},
 }
 
-// setFlags takes a plugin's flags from its environment and then its arguments.
+// setFlags reads a plugin's flags from its environment, and then from its arguments, which take precedence.
 func setFlags(p *site.Plugin, vars map[string]site.Fact[string], args site.Fact[[]string]) {
 	if visible, set := vars["NVIDIA_VISIBLE_DEVICES"]; set {
 		p.SomeGPUs = visible.Value != "all" && visible.Value != "void"
@@ -45,15 +45,15 @@ func setFlags(p *site.Plugin, vars map[string]site.Fact[string], args site.Fact[
 
 // plugins adds the device plugins that the operator does not run.
 func (b *builder) plugins() {
-	own := b.daemons(ownPlugin)
+	standalone := b.daemons(standalonePlugin)
 	// Unlike the other charts, this one is often installed once for each kind of node.
-	for _, releases := range b.pluginReleases(len(own) > 0) {
+	for _, releases := range b.pluginReleases(len(standalone) > 0) {
 		if r := b.resolve(site.PluginChart, releases); r != nil {
 			b.site.Plugins = append(b.site.Plugins, b.pluginFromValues(r))
-			own = slices.DeleteFunc(own, func(d *daemonSet) bool { return d.Name != operatorPluginName })
+			standalone = slices.DeleteFunc(standalone, func(d *daemonSet) bool { return d.Name != operatorPluginName })
 		}
 	}
-	for _, d := range own {
+	for _, d := range standalone {
 		b.site.Plugins = append(b.site.Plugins, b.pluginFromDaemonSet(d))
 	}
 	for _, d := range b.daemons(platformPlugin) {
@@ -92,7 +92,7 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 		site.FlagDeviceListStrategy: "deviceListStrategy", site.FlagDeviceIDStrategy: "deviceIDStrategy",
 	} {
 		if v, _, _ := s.lookup(path); v.Kind() == values.List {
-			continue // the chart passes on only text
+			continue // The chart passes on only strings.
 		}
 		if f := s.text(path); site.Is(f, "") != site.Yes {
 			p.Flags[name] = f
@@ -102,8 +102,11 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 	if inline, pos, known := s.lookup("config.map"); len(inline.Fields()) > 0 {
 		found = &configMap{name: "nvidia-device-plugin-configs", pos: pos, data: inline}
 		p.ConfigMap = site.ConfigMapRef{Name: site.Given(found.name, "config.map", pos), Found: site.Yes, Data: inline}
-	} else if p.ConfigMap, found = b.configMapRef(s, "config", r.Namespace, false); !known && p.ConfigMap.Name.Value == "" {
-		p.ConfigMap.Name.Known = false
+	} else {
+		p.ConfigMap, found = b.configMapRef(s, "config", r.Namespace, false)
+		if !known && p.ConfigMap.Name.Value == "" {
+			p.ConfigMap.Name.Known = false
+		}
 	}
 	p.Configs = b.pluginConfigs(found)
 	return p

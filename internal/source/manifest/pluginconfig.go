@@ -44,42 +44,44 @@ func readPluginConfigText(f values.Field) *site.PluginConfig {
 	return config
 }
 
-// pluginReader reads a file as the device plugin does: it passes over unknown
-// keys, matches some without regard to case, and is strict about values.
+// A pluginReader reads a config file as the device plugin does: it skips unknown
+// keys, matches some keys case-insensitively, and is strict about values.
 type pluginReader struct{ *site.PluginConfig }
 
 func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
 	r := pluginReader{&site.PluginConfig{Key: key, Pos: doc.Pos(), Source: doc, Flags: map[string]site.Fact[string]{}}}
-	if !r.is(doc, values.Map, "the file") {
+	if !r.expect(doc, values.Map, "the file") {
 		return r.PluginConfig
 	}
-	if version := fold(doc, "version"); version.IsSet() && version.Text() != "v1" && version.Text() != "" && !version.IsPlaceholder() {
+	if version := getFold(doc, "version"); version.IsSet() && version.Text() != "v1" && version.Text() != "" && !version.IsPlaceholder() {
 		r.problem(version.Pos(), "version must be v1, and is %s", version)
 	}
-	r.flags(fold(doc, "flags"))
-	if custom := fold(doc, "resources"); r.is(custom, values.Map, "resources") && len(custom.Fields()) > 0 {
+	r.flags(getFold(doc, "flags"))
+	if custom := getFold(doc, "resources"); r.expect(custom, values.Map, "resources") && len(custom.Fields()) > 0 {
 		r.Ignored = append(r.Ignored, diag.Notef(doc.Locate("resources"), "resources cannot give devices other names"))
 		for _, key := range []string{"gpus", "mig"} {
-			r.namedResources(fold(custom, key), "resources."+key)
+			r.namedResources(getFold(custom, key), "resources."+key)
 		}
 	}
-	if channels := fold(fold(doc, "imex"), "channelIDs"); r.is(channels, values.List, "imex.channelIDs") && !containsPlaceholder(channels) && channels.String() != "[]" && channels.String() != "[0]" {
+	channels := getFold(getFold(doc, "imex"), "channelIDs")
+	channelsKnown := r.expect(channels, values.List, "imex.channelIDs") && !containsPlaceholder(channels)
+	if channelsKnown && channels.String() != "[]" && channels.String() != "[0]" {
 		r.problem(channels.Pos(), "imex.channelIDs must be [] or [0], and is %s", channels)
 	}
-	if sharing := fold(doc, "sharing"); r.is(sharing, values.Map, "sharing") {
-		sliced := r.sharing(sharing, "timeSlicing", site.TimeSlicing)
+	if sharing := getFold(doc, "sharing"); r.expect(sharing, values.Map, "sharing") {
+		timeSlicing := r.sharing(sharing, "timeSlicing", site.TimeSlicing)
 		r.Sharing = r.sharing(sharing, "mps", site.MPS)
 		if r.Sharing == nil {
-			r.Sharing = sliced
-		} else if sliced != nil {
-			r.Ignored = append(r.Ignored, diag.Notef(sliced.Pos, "timeSlicing does nothing beside mps"))
+			r.Sharing = timeSlicing
+		} else if timeSlicing != nil {
+			r.Ignored = append(r.Ignored, diag.Notef(timeSlicing.Pos, "timeSlicing does nothing beside mps"))
 		}
 	}
 	return r.PluginConfig
 }
 
 func (r pluginReader) namedResources(list *values.Value, path string) {
-	if !r.is(list, values.List, path) {
+	if !r.expect(list, values.List, path) {
 		return
 	}
 	for _, entry := range list.Items() {
@@ -90,8 +92,8 @@ func (r pluginReader) namedResources(list *values.Value, path string) {
 	}
 }
 
-// fold looks a key up as encoding/json does for a struct field.
-func fold(v *values.Value, key string) *values.Value {
+// getFold looks up a key case-insensitively, as encoding/json does for a struct field.
+func getFold(v *values.Value, key string) *values.Value {
 	for _, f := range v.Fields() {
 		if strings.EqualFold(f.Key, key) {
 			return f.Value
@@ -104,8 +106,9 @@ func (r pluginReader) problem(pos diag.Pos, format string, args ...any) {
 	r.Problems = append(r.Problems, diag.Notef(pos, format, args...))
 }
 
-// is reports whether v is there and of that kind. Another kind is a fault.
-func (r pluginReader) is(v *values.Value, kind values.Kind, what string) bool {
+// expect reports whether v is present and of that kind. It records a problem if v
+// is of another kind, and marks the config as Opaque if v is a placeholder.
+func (r pluginReader) expect(v *values.Value, kind values.Kind, what string) bool {
 	switch {
 	case v.IsPlaceholder():
 		r.Opaque = true
@@ -116,51 +119,54 @@ func (r pluginReader) is(v *values.Value, kind values.Kind, what string) bool {
 }
 
 func (r pluginReader) flags(flags *values.Value) {
-	if !r.is(flags, values.Map, "flags") {
+	if !r.expect(flags, values.Map, "flags") {
 		return
 	}
 	for _, flag := range pluginFlags {
 		v := flags
 		for key := range strings.SplitSeq(flag.name, ".") {
-			v = fold(v, key)
+			v = getFold(v, key)
 		}
-		if list, _ := textList(v); v.IsSet() {
-			text := strings.Join(append(list, v.Text()), ",")
-			r.Flags[flag.name] = site.Fact[string]{Value: strings.TrimSuffix(text, ","), Known: !v.IsPlaceholder() && !containsPlaceholder(v), Path: "flags." + flag.name, Pos: v.Pos()}
+		if !v.IsSet() {
+			continue
 		}
+		list, _ := textList(v)
+		text := strings.TrimSuffix(strings.Join(append(list, v.Text()), ","), ",")
+		known := !v.IsPlaceholder() && !containsPlaceholder(v)
+		r.Flags[flag.name] = site.Fact[string]{Value: text, Known: known, Path: "flags." + flag.name, Pos: v.Pos()}
 	}
-	if v := fold(fold(flags, "plugin"), "passDeviceSpecs"); !v.IsPlaceholder() {
-		r.is(v, values.Bool, "flags.plugin.passDeviceSpecs")
+	if v := getFold(getFold(flags, "plugin"), "passDeviceSpecs"); !v.IsPlaceholder() {
+		r.expect(v, values.Bool, "flags.plugin.passDeviceSpecs")
 	}
 	for _, name := range []string{"failOnInitError", "gdsEnabled", "gdrcopyEnabled", "mofedEnabled", "useNodeFeatureAPI"} {
-		if v := fold(flags, name); !v.IsPlaceholder() {
-			r.is(v, values.Bool, "flags."+name)
+		if v := getFold(flags, name); !v.IsPlaceholder() {
+			r.expect(v, values.Bool, "flags."+name)
 		}
 	}
 }
 
 func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.SharingStrategy) *site.Sharing {
-	block := fold(sharing, key)
+	block := getFold(sharing, key)
 	path := "sharing." + key
-	if !r.is(block, values.Map, path) {
+	if !r.expect(block, values.Map, path) {
 		return nil
 	}
 	s := &site.Sharing{Strategy: strategy, Pos: sharing.Locate(key)}
-	if rename := block.Get("renameByDefault"); r.is(rename, values.Bool, path+".renameByDefault") {
+	if rename := block.Get("renameByDefault"); r.expect(rename, values.Bool, path+".renameByDefault") {
 		s.Rename, _ = rename.Bool()
 	}
-	if fail := block.Get("failRequestsGreaterThanOne"); !fail.IsPlaceholder() && r.is(fail, values.Bool, path+".failRequestsGreaterThanOne") {
+	if fail := block.Get("failRequestsGreaterThanOne"); !fail.IsPlaceholder() && r.expect(fail, values.Bool, path+".failRequestsGreaterThanOne") {
 		s.FailsOnMore, _ = fail.Bool()
 	} else {
 		s.FailsOnMore = strategy == site.MPS
 	}
 	resources := block.Get("resources")
-	r.is(resources, values.List, path+".resources")
+	r.expect(resources, values.List, path+".resources")
 	if !resources.IsSet() || resources.String() == "[]" {
 		r.problem(s.Pos, "%s lists no resources", path)
 	}
 	for _, entry := range resources.Items() {
-		if r.is(entry, values.Map, "an entry of "+path+".resources") {
+		if r.expect(entry, values.Map, "an entry of "+path+".resources") {
 			s.Resources = append(s.Resources, r.sharedResource(entry))
 		}
 	}
@@ -170,7 +176,7 @@ func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.S
 	return s
 }
 
-// deviceRef is a GPU's index, a slice's index, or a UUID.
+// deviceRef matches a GPU's index, a MIG device's index, or a UUID.
 var deviceRef = regexp.MustCompile(`^([0-9]+(:[0-9]+)?|(GPU|MIG)-.+)$`)
 
 func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
@@ -189,22 +195,25 @@ func (r pluginReader) sharedResource(entry *values.Value) site.SharedResource {
 		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("rename"), "rename cannot give replicas a name of their own"))
 	}
 	devices := entry.Get("devices")
-	first, isCount := devices.Int()
-	switch {
-	case !devices.IsSet() || devices.Text() == "all" || devices.IsPlaceholder():
-	case isCount && first > 0, devices.Kind() == values.List && !slices.ContainsFunc(devices.Items(), func(d *values.Value) bool { return !deviceRef.MatchString(d.Text()) }):
+	if !devices.IsSet() || devices.Text() == "all" || devices.IsPlaceholder() {
+		return shared
+	}
+	number, isNumber := devices.Int()
+	isInvalidRef := func(d *values.Value) bool { return !deviceRef.MatchString(d.Text()) }
+	if isNumber && number > 0 || devices.Kind() == values.List && !slices.ContainsFunc(devices.Items(), isInvalidRef) {
 		r.Ignored = append(r.Ignored, diag.Notef(entry.Locate("devices"), "devices cannot limit sharing to some GPUs"))
-	default:
+	} else {
 		r.problem(entry.Locate("devices"), "devices must be all, a count or a list of indices or UUIDs, and is %s", devices)
 	}
 	return shared
 }
 
-// resourceName reads a name, which the plugin puts under nvidia.com/ if it is not there.
+// resourceName reads a resource name, and adds the prefix nvidia.com/ if it is missing, as the plugin does.
 func (r pluginReader) resourceName(entry *values.Value, key string) string {
-	const prefix, longest = "nvidia.com/", 63
+	const prefix = "nvidia.com/"
+	const longest = 63
 	v := entry.Get(key)
-	if !r.is(v, values.String, key) {
+	if !r.expect(v, values.String, key) {
 		return ""
 	}
 	name := strings.TrimPrefix(v.Text(), prefix)

@@ -20,8 +20,8 @@ var (
 	resourceKeys  = []string{"limits", "requests", "claims"}
 )
 
-// readPodSpec decodes only what decides where the pod can run. The rest may hold
-// placeholders where Kubernetes' types need numbers.
+// readPodSpec decodes only the fields that decide where the pod can run. The other
+// fields may contain placeholders where Kubernetes' types need numbers.
 func readPodSpec(spec *values.Value, w *site.Workload) error {
 	kept := only(spec, podKeys...)
 	w.Problems = typos(spec, podKeys)
@@ -32,7 +32,7 @@ func readPodSpec(spec *values.Value, w *site.Workload) error {
 				return err
 			}
 			w.Problems = slices.Concat(w.Problems, typos(c, []string{"resources"}), strayResources(c.Get("resources")))
-			containers = append(containers, settled(only(c, containerKeys...), spec.Get("resourceClaims")))
+			containers = append(containers, withoutDependents(only(c, containerKeys...), spec.Get("resourceClaims")))
 		}
 		if containers != nil {
 			kept = kept.With([]string{key}, values.NewList(spec.Locate(key), containers...))
@@ -45,7 +45,7 @@ func readPodSpec(spec *values.Value, w *site.Workload) error {
 	if anyTaint {
 		kept = kept.Without("tolerations")
 	}
-	if err := known(kept).Into(&w.Template.Spec); err != nil {
+	if err := withoutPlaceholders(kept).Into(&w.Template.Spec); err != nil {
 		return err
 	}
 	if anyTaint {
@@ -54,9 +54,9 @@ func readPodSpec(spec *values.Value, w *site.Workload) error {
 	return nil
 }
 
-// settled returns a container less what would be invalid only because known drops
-// a placeholder: the request beside such a limit, and the use of such a claim.
-func settled(container, claims *values.Value) *values.Value {
+// withoutDependents removes the container's fields that would become invalid once withoutPlaceholders
+// has run: a request whose limit is a placeholder, and the use of claims that contain one.
+func withoutDependents(container, claims *values.Value) *values.Value {
 	if hasPlaceholder(claims) {
 		container = container.Without("resources", "claims")
 	}
@@ -69,8 +69,8 @@ func settled(container, claims *values.Value) *values.Value {
 	return container
 }
 
-// openRequest reports whether a placeholder stands where a claim's request says what it asks for.
-func openRequest(r *values.Value) bool {
+// isPlaceholderRequest reports whether a claim's request has a placeholder in place of the devices that it asks for.
+func isPlaceholderRequest(r *values.Value) bool {
 	choices := r.Get("firstAvailable")
 	return r.Get("exactly").IsPlaceholder() || choices.IsPlaceholder() || slices.ContainsFunc(choices.Items(), (*values.Value).IsPlaceholder)
 }
@@ -83,7 +83,7 @@ func only(v *values.Value, keys ...string) *values.Value {
 	return values.NewMap(v.Pos(), fields...)
 }
 
-// typos finds the keys that were meant to be one of those that are read.
+// typos returns a note for each key of v that looks like a misspelling of one of keys.
 func typos(v *values.Value, keys []string) []diag.Note {
 	var problems []diag.Note
 	for _, f := range v.Fields() {
@@ -109,15 +109,15 @@ func hasPlaceholder(v *values.Value) bool {
 		slices.ContainsFunc(v.Fields(), func(f values.Field) bool { return hasPlaceholder(f.Value) })
 }
 
-// known returns v without the entries whose key or value is a placeholder. A
-// name stays, since others refer to it as it is written.
-func known(v *values.Value) *values.Value {
+// withoutPlaceholders returns v without the entries whose key or value is a placeholder. A
+// placeholder that is used as a name stays, since other fields refer to it by the same text.
+func withoutPlaceholders(v *values.Value) *values.Value {
 	switch v.Kind() {
 	case values.List:
 		var items []*values.Value
 		for _, item := range v.Items() {
 			if !item.IsPlaceholder() {
-				items = append(items, known(item))
+				items = append(items, withoutPlaceholders(item))
 			}
 		}
 		return values.NewList(v.Pos(), items...)
@@ -126,7 +126,7 @@ func known(v *values.Value) *values.Value {
 		for _, f := range v.Fields() {
 			isName := slices.Contains([]string{"name", "image", "deviceClassName", "resourceClaimName", "resourceClaimTemplateName"}, f.Key)
 			if (isName || !f.Value.IsPlaceholder()) && !values.NewString(f.Pos, f.Key).IsPlaceholder() {
-				fields = append(fields, values.Field{Key: f.Key, Pos: f.Pos, Value: known(f.Value)})
+				fields = append(fields, values.Field{Key: f.Key, Pos: f.Pos, Value: withoutPlaceholders(f.Value)})
 			}
 		}
 		return values.NewMap(v.Pos(), fields...)

@@ -7,9 +7,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// ReleasePluginName returns the post-renderers of a HelmRelease that take
-// nvidia.com/gpu off the DRA chart's own DeviceClass. A merge patch, unlike a
-// JSON patch, does not fail where the chart has left the field out.
+// ReleasePluginName is the postRenderers value of a HelmRelease that removes the
+// extended resource name nvidia.com/gpu from the DRA chart's own DeviceClass. It
+// is a merge patch because a JSON patch would fail if the chart omits the field.
 var ReleasePluginName = values.MustParse(`
 - kustomize:
     patches:
@@ -23,8 +23,9 @@ var ReleasePluginName = values.MustParse(`
             extendedResourceName: null
 `)
 
-// onlyReleasesPluginName reports whether post-renderers do that and nothing else, however they are spelled.
-func onlyReleasesPluginName(renderers *values.Value) bool {
+// onlyDropsGPUResource reports whether the post-renderers have the effect of
+// ReleasePluginName and no other, however they are written.
+func onlyDropsGPUResource(renderers *values.Value) bool {
 	if len(renderers.Items()) != 1 {
 		return false
 	}

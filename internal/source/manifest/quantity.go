@@ -12,7 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// checkQuantities gives the position that Kubernetes' decoder does not.
+// checkQuantities reports an invalid request or limit with its position, which Kubernetes' decoder would not give.
 func checkQuantities(resources *values.Value) error {
 	for _, f := range slices.Concat(resources.Get("requests").Fields(), resources.Get("limits").Fields()) {
 		if !f.Value.IsSet() || f.Value.Kind() == values.Number || f.Value.IsPlaceholder() {
@@ -29,7 +29,7 @@ var longExponent = regexp.MustCompile(`^\s*[+-]?[\d.]*[eE][+-]?\d{4,}\s*$`)
 
 const longestNumber = 100
 
-// checkQuantitySize refuses a quantity such as 1e-999999999, whose every digit Kubernetes' parser would work out.
+// checkQuantitySize rejects a quantity such as 1e-999999999, for which Kubernetes' parser would compute every digit.
 func checkQuantitySize(text string) error {
 	if strings.ContainsAny(text, "eE") && longExponent.MatchString(text) {
 		return fmt.Errorf("the exponent of the quantity %s is out of range", values.NewString(diag.Pos{}, text))
@@ -40,20 +40,20 @@ func checkQuantitySize(text string) error {
 	return nil
 }
 
-// checkExponents applies checkQuantitySize to a tree. holds is set below a key for quantities.
-func checkExponents(v *values.Value, holds bool) error {
-	if holds && v.IsScalar() {
+// checkExponents applies checkQuantitySize to a tree. isQuantity is set below a key whose values are quantities.
+func checkExponents(v *values.Value, isQuantity bool) error {
+	if isQuantity && v.IsScalar() {
 		if err := checkQuantitySize(v.Text()); err != nil {
 			return &diag.InputError{Pos: v.Pos(), Err: err}
 		}
 	}
 	for _, item := range v.Items() {
-		if err := checkExponents(item, holds); err != nil {
+		if err := checkExponents(item, isQuantity); err != nil {
 			return err
 		}
 	}
 	for _, f := range v.Fields() {
-		if err := checkExponents(f.Value, holds || containsQuantities(f.Key)); err != nil {
+		if err := checkExponents(f.Value, isQuantity || containsQuantities(f.Key)); err != nil {
 			return err
 		}
 	}

@@ -13,10 +13,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// The Record functions say what a snapshot keeps of the free text that this package's readers
-// are given. They list what is read, and do not look for passwords: a password can be anywhere.
+// The Record functions decide which free text a snapshot keeps. They keep only the fields that
+// this package reads, and do not rely on finding passwords, because a password can be anywhere.
 
-// RecordObject returns what is read of a custom resource. Any other object comes back as it is.
+// RecordObject returns the parts of a custom resource that gpufleet reads. It returns any other object unchanged.
 func RecordObject(doc *values.Value) *values.Value {
 	spec := doc.Get("spec")
 	var status *values.Value
@@ -115,12 +115,12 @@ func recordParameters(parameters *values.Value) *values.Value {
 	return values.NewList(parameters.Pos(), kept...)
 }
 
-// recordAssignments returns what is kept of the text of each. They are judged as
-// the tree that they make, since the name and the value of a variable are two.
+// recordAssignments returns the text to record for each assignment. It evaluates them together,
+// as the tree that they build, since a variable's name and its value are separate assignments.
 func recordAssignments(assignments []assignment) []string {
 	var tree *values.Value
 	for i, a := range assignments {
-		// The line says which assignment a value came from.
+		// The line number identifies the assignment that a value came from.
 		if next, err := tree.Set(diag.Pos{Line: i}, a.path, a.text, true); err == nil {
 			tree = next
 		}
@@ -156,7 +156,7 @@ func recordHelmRelease(spec *values.Value) *values.Value {
 		"chart.spec.chart", "chart.spec.version", "chart.spec.sourceRef", "chart.spec.valuesFiles"))
 	kept = kept.With([]string{"values"}, recordSettings(spec.Get("values")))
 	switch renderers := spec.Get("postRenderers"); {
-	case onlyReleasesPluginName(renderers):
+	case onlyDropsGPUResource(renderers):
 		return kept.With([]string{"postRenderers"}, ReleasePluginName)
 	case renderers.IsSet():
 		return kept.With([]string{"postRenderers"}, values.NewStrings(renderers.Pos(), []string{secret.Removed}))
@@ -169,7 +169,8 @@ var (
 	urlQuery = regexp.MustCompile(`[?#].*`)
 )
 
-// recordURLs keeps text that is read whole, less the user and the query of a URL.
+// recordURLs keeps the text in a tree, but removes the user and the query from
+// each URL, and any recognisable credential.
 func recordURLs(tree *values.Value) *values.Value {
 	if tree.Kind() != values.String {
 		return changeEach(tree, func(_ string, v *values.Value) *values.Value { return recordURLs(v) })
@@ -185,7 +186,7 @@ func recordURLs(tree *values.Value) *values.Value {
 	return clean
 }
 
-// withText returns v itself if it has that text.
+// withText returns a string with that text at v's position, or v itself if it already has that text.
 func withText(v *values.Value, text string) *values.Value {
 	if v.Text() == text {
 		return v
@@ -193,12 +194,13 @@ func withText(v *values.Value, text string) *values.Value {
 	return values.NewString(v.Pos(), text)
 }
 
-// RecordEntry returns what is read of an entry of a ConfigMap that is not a chart's values.
+// RecordEntry returns the text to record for a ConfigMap entry that is not a chart's values.
 func RecordEntry(text string) string {
 	return recordEntry(values.NewString(diag.Pos{}, text)).Text()
 }
 
-// RecordValuesEntry is RecordEntry for what Flux takes for a chart's values, or for the one value at targetPath.
+// RecordValuesEntry is like RecordEntry, for an entry that Flux reads as a chart's
+// values, or as the single value at targetPath.
 func RecordValuesEntry(text, targetPath string) string {
 	if targetPath != "" {
 		return recordAssignments([]assignment{{path: targetPath, text: text}})[0]
@@ -206,12 +208,14 @@ func RecordValuesEntry(text, targetPath string) string {
 	return recordValuesText(values.NewString(diag.Pos{}, text)).Text()
 }
 
-// programs are the commands that tell one of NVIDIA's containers from another with the same image.
+// programs are the commands that distinguish NVIDIA's containers that share an image.
 var programs = []string{"config-manager", "gpu-feature-discovery", "mps-control-daemon"}
 
-// RecordContainer returns what is read of a container of the GPU stack.
+// RecordContainer returns the parts of a GPU stack container that gpufleet reads.
 func RecordContainer(c corev1.Container) corev1.Container {
-	kept := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, RestartPolicy: c.RestartPolicy, VolumeMounts: c.VolumeMounts, EnvFrom: c.EnvFrom}
+	kept := corev1.Container{
+		Name: c.Name, Image: c.Image, Resources: c.Resources, RestartPolicy: c.RestartPolicy, VolumeMounts: c.VolumeMounts, EnvFrom: c.EnvFrom,
+	}
 	for _, word := range c.Command {
 		if slices.Contains(programs, word) {
 			kept.Command = append(kept.Command, word)

@@ -12,7 +12,8 @@ import (
 func lowerWords(text string) []string { return strings.Fields(strings.ToLower(text)) }
 
 var (
-	// settingKeys have the text that is read, or that import needs of an ordinary install: images, versions, names and folders.
+	// settingKeys are the keys whose text is kept, because gpufleet reads it or import
+	// needs it for an ordinary install: images, versions, names and directories.
 	settingKeys = lowerWords(`
 		enabled enable create deployCR deployDefaultCR usePrecompiled useNvidiaDriverCRD nriPluginEnabled gpuResourcesEnabledOverride
 		apiVersion kind name namespace nameOverride fullnameOverride namespaceOverride
@@ -24,40 +25,42 @@ var (
 		kubeletRegistrarDirectoryPath kubeletPluginsDirectoryPath
 		migStrategy deviceListStrategy deviceIDStrategy deviceDiscoveryStrategy fallbackStrategies
 		deviceClassWhitelist deviceLabelFields extraLabelNs podLabelAllowlistRegex`)
-	// typedKeys have one of Kubernetes' types below them, which has no place for free text.
+	// typedKeys are the keys whose value is a Kubernetes type with no place for free text.
 	typedKeys = lowerWords(`
 		tolerations nodeSelector affinity nodeAffinity labels podLabels additionalLabels matchLabels selectorLabelsOverride
 		limits requests securityContext podSecurityContext updateStrategy featureGates valueFrom envFrom
 		secretRef secretKeyRef configMapKeyRef topologySpreadConstraints virtualTopology`)
-	// configKeys have the text that the device plugin and the MIG manager read.
+	// configKeys are the keys whose text the device plugin and the MIG manager read.
 	configKeys = lowerWords(`
 		version name rename pattern devices replicas renameByDefault failRequestsGreaterThanOne channelIDs required
 		migStrategy failOnInitError nvidiaDriverRoot nvidiaDevRoot mpsRoot gdsEnabled gdrcopyEnabled mofedEnabled useNodeFeatureAPI
 		deviceDiscoveryStrategy passDeviceSpecs deviceListStrategy deviceIDStrategy sharedDevicesAllocationPolicy cdiAnnotationPrefix
 		nvidiaCTKPath containerDriverRoot oneshot noTimestamp sleepInterval outputFile machineTypeFile device-filter mig-enabled`)
 
-	// readVariables are those that decide an allocation, beside the plugin's flags.
+	// readVariables are the environment variables that affect allocation, besides the plugin's flags.
 	readVariables = strings.Fields(`
 		NVIDIA_VISIBLE_DEVICES NVIDIA_DRIVER_ROOT FEATURE_GATES CONFIG_FILE DEFAULT_CONFIG FALLBACK_STRATEGIES
 		CONTAINERD_SOCKET RUNTIME_SOCKET NODE_LABEL_FOR_GPU_POD_EVICTION WITH_REBOOT`)
-	// usualVariables are those that NVIDIA's charts and guides set, and import copies.
+	// usualVariables are the environment variables that NVIDIA's charts and guides set, and that import copies.
 	usualVariables = strings.Fields(`
 		CONTAINERD_CONFIG CONTAINERD_RUNTIME_CLASS RUNTIME_CONFIG RUNTIME_CONFIG_SOURCE RUNTIME_DROP_IN_CONFIG NVIDIA_DRIVER_CAPABILITIES
 		DRAIN_POD_SELECTOR_LABEL DCGM_EXPORTER_LISTEN DCGM_EXPORTER_COLLECTORS`)
 
-	// plainText is a switch, a small number, a percentage or a duration. No password is that short.
+	// plainText matches a boolean, a small number, a percentage or a duration. No password is that short.
 	plainText = regexp.MustCompile(`^((?i:true|false|on|off|yes|no)|\d{0,3}|\d{1,5}(%|ms|s|m|h))$`)
-	// wholePlaceholder has no text but the name of a variable or of a Secret.
+	// wholePlaceholder matches text that is only a reference to a variable or a Secret.
 	wholePlaceholder = regexp.MustCompile(`^(\$\{\w+\}|secret://[\w.-]+/[\w.-]+)$`)
 	flagName         = regexp.MustCompile(`^(--[a-z][a-z0-9-]*|-[a-zA-Z])$`)
 )
 
-// removedText is for where a placeholder would hide its neighbours from a reader, or a problem from a rule.
+// removedText replaces text where secret.Removed alone would not do. That is a placeholder,
+// so it would make the surrounding values unknown, or hide a problem from a rule.
 const removedText = "text " + secret.Removed
 
 func hasKey(keys []string, key string) bool { return slices.Contains(keys, strings.ToLower(key)) }
 
-// recordSettings returns chart values, or the spec that they make, with secret.Removed in place of the text that is not read.
+// recordSettings returns chart values, or a custom resource's spec, with
+// secret.Removed in place of the text that gpufleet does not read.
 func recordSettings(tree *values.Value) *values.Value {
 	clean, _ := secret.Remove(recordSetting("", tree))
 	return clean
@@ -82,7 +85,7 @@ func recordSetting(key string, v *values.Value) *values.Value {
 	case key == "stringData" || key == "binaryData" || strings.HasSuffix(strings.ToLower(key), "annotations"):
 		return recordUnread("", v)
 	case v.Kind() == values.Map && secret.MayName(key):
-		return changeEach(v, recordBesideCredential)
+		return changeEach(v, recordCredentialEntry)
 	case v.Kind() == values.Map:
 		return changeEach(v, recordSetting)
 	case v.Kind() == values.List:
@@ -95,11 +98,12 @@ func recordSetting(key string, v *values.Value) *values.Value {
 	return recordUnread("", v)
 }
 
-// longestPlainNumber has room for a port or a timeout.
+// longestPlainNumber is the most digits that a kept number may have: enough for a port or a timeout.
 const longestPlainNumber = 5
 
-// recordBesideCredential is for the entries of a map such as passwords, where root and default are no settings.
-func recordBesideCredential(key string, v *values.Value) *values.Value {
+// recordCredentialEntry records an entry of a map with a name such as "passwords". In
+// such a map, keys like root and default are not settings, and their text is removed.
+func recordCredentialEntry(key string, v *values.Value) *values.Value {
 	if slices.Contains([]string{"name", "namespace", "secretName", "existingSecret", "existingSecretKey", "secretRef", "secretKeyRef"}, key) {
 		return recordSetting(key, v)
 	}
@@ -117,7 +121,7 @@ func recordUnread(_ string, v *values.Value) *values.Value {
 	return withText(v, secret.Removed)
 }
 
-// recordEnv takes a list of {name, value}, or a map.
+// recordEnv records environment variables, written as a list of {name, value} or as a map.
 func recordEnv(env *values.Value) *values.Value {
 	if env.IsScalar() {
 		return recordUnread("", env)
@@ -181,7 +185,7 @@ func recordArguments(list *values.Value) *values.Value {
 	return values.NewList(list.Pos(), kept...)
 }
 
-// recordExtraObject keeps of any object but a ConfigMap only what it is called.
+// recordExtraObject keeps only an object's apiVersion, kind and metadata, unless it is a ConfigMap.
 func recordExtraObject(_ string, object *values.Value) *values.Value {
 	if object.Kind() == values.String {
 		return recordYAML(object, func(doc *values.Value) *values.Value { return recordExtraObject("", doc) })

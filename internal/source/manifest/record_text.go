@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// removedInvalid is no more valid YAML than the text that it stands for.
+	// removedInvalid replaces invalid YAML, and is itself invalid YAML.
 	removedInvalid = "[" + secret.Removed
-	// removedEmpty is for text that is an empty document, as a password that begins with # or & is.
+	// removedEmpty replaces text that parses as an empty document, as a password that begins with # or & does.
 	removedEmpty = "# " + secret.Removed
 )
 
@@ -20,11 +20,11 @@ var (
 	yamlComment = regexp.MustCompile(`(?m)^[ \t]*#.*\n?|[ \t]+#.*`)
 	// laterDocument matches text in which something follows the first document.
 	laterDocument = regexp.MustCompile(`(?s)\S.*\n(---|\.\.\.)\s.*\S`)
-	// metricLine is one of the DCGM exporter's: a field, a type and its help.
+	// metricLine matches a line of the DCGM exporter's metrics list: a field, a type and a help text.
 	metricLine = regexp.MustCompile(`^\s*(?i:DCGM)_\w+\s*,\s*\w+\s*,`)
 )
 
-// recordYAML returns a string of YAML without its comments, and with what record keeps of its tree.
+// recordYAML returns a YAML string without its comments, reduced to what record keeps of its tree.
 func recordYAML(text *values.Value, record func(*values.Value) *values.Value) *values.Value {
 	doc, err := text.Document()
 	switch {
@@ -45,15 +45,16 @@ func recordYAML(text *values.Value, record func(*values.Value) *values.Value) *v
 	if laterDocument.MatchString(bare.Text()) {
 		return withText(text, string(kept.YAML())+"---\n"+secret.Removed+"\n")
 	}
-	// Text that keeps its spelling keeps its hash, which restarts no pod, and its problems, such as a key that is given twice.
+	// Keep the original text if possible. That preserves its hash, so that no pod restarts, and its problems, such as a duplicate key.
 	same, err := bare.Document()
-	if _, found := secret.Remove(bare); err == nil && len(found) == 0 && values.Equal(same, kept) && !shadowsText(same) {
+	_, credentials := secret.Remove(bare)
+	if err == nil && len(credentials) == 0 && values.Equal(same, kept) && !shadowsText(same) {
 		return bare
 	}
 	return withText(text, string(kept.YAML()))
 }
 
-// shadowsText reports whether a key that is given twice may hide free text, which the tree does not show.
+// shadowsText reports whether a duplicate key may hide free text, which the tree does not show.
 func shadowsText(doc *values.Value) bool {
 	for _, f := range doc.Walk() {
 		if f.Shadowed != nil {
@@ -65,9 +66,10 @@ func shadowsText(doc *values.Value) bool {
 
 func recordValuesText(text *values.Value) *values.Value { return recordYAML(text, recordSettings) }
 
-// isConfig also takes a config that only its place in a ConfigMap shows to be one.
+// isConfig reports whether doc looks like a config of the MIG manager or the plugin. It is looser
+// than isPluginConfig, to cover a config that is recognisable only by its place in a ConfigMap.
 func isConfig(doc *values.Value) bool {
-	return isMIGConfig(doc) || slices.ContainsFunc([]string{"version", "flags", "sharing"}, func(key string) bool { return fold(doc, key) != nil })
+	return isMIGConfig(doc) || slices.ContainsFunc([]string{"version", "flags", "sharing"}, func(key string) bool { return getFold(doc, key) != nil })
 }
 
 // recordEntry keeps a config of the plugin or the MIG manager, and the exporter's list of metrics.

@@ -15,25 +15,26 @@ type release struct {
 	site.Release
 	// layers go from the weakest to the strongest.
 	layers []layer
-	// under are the keys below which an umbrella chart has this one's values, and
-	// condition the path of the switch that installs it.
+	// under is the path to this chart's values inside an umbrella chart's values.
+	// condition is the path of the boolean that enables the subchart.
 	under     []string
 	condition string
 	// home is the namespace of the HelmRelease itself.
-	home  string
-	doubt diag.Note
-	// object is the Application or HelmRelease, and "" for bare values.
+	home string
+	// incomplete, if set, says why the cluster may get something other than these values produce.
+	incomplete diag.Note
+	// object is the kind and name of the Application or HelmRelease, or "" for bare values.
 	object string
-	// destination is the cluster that Argo CD installs it on.
+	// destination is the cluster that Argo CD or Flux installs the release on.
 	destination string
 	// source is the Flux object that names the chart and its version.
 	source string
-	// foreign is set where it names a chart of a repository, and that is not NVIDIA's.
+	// foreign is set if the release names a chart in a Helm repository, and the chart is not NVIDIA's.
 	foreign bool
-	// patch is set on a HelmRelease that names no chart, and so adds to another.
+	// patch is set on a HelmRelease that names no chart, and so patches another one.
 	patch bool
-	// releasesPluginName is set where a post-renderer takes nvidia.com/gpu off the chart's DeviceClass.
-	releasesPluginName bool
+	// dropsGPUResource is set if a post-renderer removes nvidia.com/gpu from the chart's DeviceClass.
+	dropsGPUResource bool
 }
 
 // A layer is a tree of values, or says where one is.
@@ -41,12 +42,12 @@ type layer struct {
 	tree *values.Value
 	// A layer without a tree is in a file, or under a key of a ConfigMap.
 	file string
-	// fromRoot is set where the path begins at the root of a repository.
+	// fromRoot is set if file begins at the root of a repository.
 	fromRoot       bool
 	configMap, key string
 	// target is the path that the ConfigMap's text is assigned to, if not the whole values.
 	target string
-	// missing says what to give, should the layer not be found.
+	// missing tells the user what to provide if the layer is not found.
 	missing diag.Note
 	// set is one assignment, as Helm's --set makes it.
 	set *assignment
@@ -58,8 +59,8 @@ type assignment struct {
 	asString   bool
 }
 
-// merged returns all the values that were given, and those that no missing
-// layer could override.
+// merged merges the layers. all has every value that was given, and certain only
+// those that no missing layer could override.
 func (r *release) merged(invalid *[]diag.Note) (all, certain *values.Value, missing []diag.Note) {
 	for _, l := range r.layers {
 		switch {
@@ -85,29 +86,28 @@ func (r *release) merged(invalid *[]diag.Note) (all, certain *values.Value, miss
 // A resolved release has its layers merged.
 type resolved struct {
 	*site.Release
-	certain            *values.Value
-	releasesPluginName bool
+	certain          *values.Value
+	dropsGPUResource bool
 }
 
-// resolve merges the releases of one chart into the one that the cluster gets.
-// Bare values and patches lie over it in the order given, and a second install
-// is a rival.
+// resolve merges the releases of one chart into the one that the cluster gets. Bare values and
+// patches are applied on top in the order given. A second install is recorded as a conflict.
 func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 	var one *resolved
 	var object string
 	var under []string
-	isPatch := func(r *release) int { return boolToInt(r.patch) }
-	releases = slices.SortedStableFunc(slices.Values(releases), func(x, y *release) int { return cmp.Compare(isPatch(x), isPatch(y)) })
+	patchesLast := func(x, y *release) int { return cmp.Compare(boolToInt(x.patch), boolToInt(y.patch)) }
+	releases = slices.SortedStableFunc(slices.Values(releases), patchesLast)
 	for _, r := range releases {
 		if r.Chart != chart {
 			continue
 		}
 		next, enabled := b.resolveOne(r)
+		if !enabled {
+			continue
+		}
+		onlyOnce := chart != site.PluginChart
 		switch {
-		case !enabled:
-		case one != nil && len(r.under) > 0 && len(under) > 0 && r.under[0] != under[0] && r.Pos.File == one.Pos.File && chart != site.PluginChart &&
-			strings.Contains(r.under[0], "-") && strings.Contains(under[0], "-"): // gpuOperator is the usual switch for gpu-operator
-			b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: chart, First: diag.Notef(one.Pos, "%s", under[0]), Second: diag.Notef(r.Pos, "%s", r.under[0])})
 		case one == nil:
 			one = next
 			object = r.object
@@ -115,10 +115,12 @@ func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 			if r.patch {
 				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.object))
 			}
-		case object != "" && r.object != "" && r.object != object && chart != site.PluginChart:
-			b.site.Conflicts = append(b.site.Conflicts, site.Conflict{Chart: chart, First: diag.Notef(one.Pos, "%s", object), Second: diag.Notef(r.Pos, "%s", r.object)})
+		case onlyOnce && r.Pos.File == one.Pos.File && differentSubcharts(under, r.under):
+			b.addConflict(chart, diag.Notef(one.Pos, "%s", under[0]), diag.Notef(r.Pos, "%s", r.under[0]))
+		case onlyOnce && object != "" && r.object != "" && r.object != object:
+			b.addConflict(chart, diag.Notef(one.Pos, "%s", object), diag.Notef(r.Pos, "%s", r.object))
 		default:
-			one.layOver(next)
+			one.merge(next)
 			object = cmp.Or(object, r.object)
 		}
 	}
@@ -126,6 +128,12 @@ func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
 		b.site.Releases = append(b.site.Releases, one.Release)
 	}
 	return one
+}
+
+// differentSubcharts reports whether two paths in an umbrella chart's values belong to different subcharts.
+// A key without a hyphen does not count, since gpuOperator is the usual switch for the subchart gpu-operator.
+func differentSubcharts(a, b []string) bool {
+	return len(a) > 0 && len(b) > 0 && a[0] != b[0] && strings.Contains(a[0], "-") && strings.Contains(b[0], "-")
 }
 
 func (b *builder) resolveOne(r *release) (one *resolved, enabled bool) {
@@ -145,10 +153,10 @@ func (b *builder) resolveOne(r *release) (one *resolved, enabled bool) {
 	copied.Values = all
 	copied.Missing = missing
 	copied.Subchart = len(r.under) > 0
-	return &resolved{Release: &copied, certain: certain, releasesPluginName: r.releasesPluginName}, true
+	return &resolved{Release: &copied, certain: certain, dropsGPUResource: r.dropsGPUResource}, true
 }
 
-func (r *resolved) layOver(over *resolved) {
+func (r *resolved) merge(over *resolved) {
 	r.Values = values.Merge(r.Values, over.Values)
 	if len(over.Missing) > 0 {
 		r.certain = nil
@@ -156,7 +164,7 @@ func (r *resolved) layOver(over *resolved) {
 	r.certain = values.Merge(r.certain, over.certain)
 	r.Missing = append(slices.Clip(r.Missing), over.Missing...)
 	r.Install = overlay(r.Install, over.Install)
-	r.releasesPluginName = r.releasesPluginName || over.releasesPluginName
+	r.dropsGPUResource = r.dropsGPUResource || over.dropsGPUResource
 	if over.Repository.Path != "" {
 		r.Repository = over.Repository
 	}
@@ -165,7 +173,7 @@ func (r *resolved) layOver(over *resolved) {
 	}
 }
 
-// overlay returns under with what over knows.
+// overlay returns over, with its unset fields filled in from under.
 func overlay(under, over site.Install) site.Install {
 	if over.Version.Path == "" {
 		over.Version = under.Version

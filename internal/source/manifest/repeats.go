@@ -12,10 +12,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// An identity tells an object from all others of a cluster.
+// An identity distinguishes an object from all the others in a cluster.
 type identity struct{ kind, namespace, name string }
 
-// DropRepeats keeps the last of each object that overlapping dumps hold more than once.
+// DropRepeats keeps the last of each object that overlapping dumps contain more than once.
 func (in *Input) DropRepeats() {
 	o := &in.dump
 	c := &in.dump.cluster
@@ -38,7 +38,7 @@ func (in *Input) DropRepeats() {
 	o.gpuClusters = lastOfEach(o.gpuClusters, treeIdentity)
 	o.configMaps = lastOfEach(o.configMaps, func(m *configMap) identity { return identity{namespace: m.namespace, name: m.name} })
 	o.quotas = lastOfEach(o.quotas, func(q site.Quota) identity { return identity{namespace: q.Namespace, name: q.Name} })
-	o.placed = lastOfEach(o.placed, placed.identity)
+	o.located = lastOfEach(o.located, located.identity)
 	o.releases = lastOfEach(o.releases, (*release).identity)
 	if len(c.Pods) < pods || len(c.Jobs) < jobs {
 		o.dropOutdated()
@@ -60,7 +60,8 @@ func (o *objects) dropOutdated() {
 	c.Workloads = slices.DeleteFunc(slices.Clone(c.Workloads), isOutdated)
 }
 
-// lastOfEach keeps the order, and all that have no name. It does not change items.
+// lastOfEach keeps the last item of each identity, and every item that has no
+// name, in their order. It does not modify items.
 func lastOfEach[T any](items []T, identify func(T) identity) []T {
 	last := make(map[identity]int, len(items))
 	for i, item := range items {
@@ -86,9 +87,9 @@ func treeIdentity(doc *values.Value) identity { return identity{name: nameOf(doc
 
 func workloadIdentity(w site.Workload) identity { return identity{w.Kind, w.Namespace, w.Name} }
 
-func (p placed) identity() identity { return workloadIdentity(p.workload()) }
+func (p located) identity() identity { return workloadIdentity(p.workload()) }
 
-// identity tells apart the charts that one Application or HelmRelease installs.
+// identity distinguishes the charts that one Application or HelmRelease installs.
 func (r *release) identity() identity {
 	chart := string(r.Chart) + " " + strings.Join(r.under, ".")
 	return identity{chart, cmp.Or(r.home, r.destination) + " " + r.Namespace, r.object}

@@ -16,11 +16,11 @@ import (
 // settings reads Facts from chart values or from a custom resource's spec.
 type settings struct {
 	user *values.Value
-	// defaults serve for what user does not mention, and removed for what it sets to null.
+	// defaults apply to the keys that user lacks, and removed to the keys that user sets to null.
 	defaults, removed *values.Value
-	// partial is set where what user does not mention is unknown.
+	// partial is set if the keys that user lacks are unknown, because a layer is missing.
 	partial bool
-	// pos stands for the settings that are unknown.
+	// pos is the position to cite for a setting that is unknown.
 	pos     diag.Pos
 	invalid *[]diag.Note
 }
@@ -46,13 +46,15 @@ func (s settings) lookup(path string) (v *values.Value, pos diag.Pos, known bool
 			return nil, pos, false
 		}
 		v = v.Get(key)
+		last := i == len(keys)-1
+		// A Helm template treats an empty list and an empty map alike, so one in place of the other counts as null.
+		emptyOfWrongKind := isEmpty(v) && (last && v.Kind() != s.defaults.At(path).Kind() || !last && v.Kind() == values.List)
 		switch {
 		case v == nil && s.partial:
 			return nil, s.pos, false
 		case v == nil:
 			return s.defaults.At(path), diag.Pos{}, true
-		case v.Kind() == values.Null, isEmpty(v) && (i == len(keys)-1 && v.Kind() != s.defaults.At(path).Kind() || i < len(keys)-1 && v.Kind() == values.List):
-			// To a template an empty list and an empty map are both nothing.
+		case v.Kind() == values.Null || emptyOfWrongKind:
 			return s.removed.At(path), pos, true
 		case v.IsPlaceholder() && !strings.Contains(v.Text(), "\n"):
 			return nil, pos, false
@@ -71,7 +73,7 @@ func (s settings) reject(pos diag.Pos, format string, args ...any) {
 	}
 }
 
-// read returns the Fact at path, converted by a function that says what it needs.
+// read returns the Fact at path. If the value is invalid, convert returns a description of what it must be.
 func read[T any](s settings, path string, convert func(*values.Value) (value T, need string)) site.Fact[T] {
 	v, pos, known := s.lookup(path)
 	f := site.Fact[T]{Path: path, Pos: pos}
@@ -83,9 +85,7 @@ func read[T any](s settings, path string, convert func(*values.Value) (value T, 
 		s.reject(pos, "%s must be %s, and is %s", path, need, v)
 		return f
 	}
-	f.Value = value
-	f.Known = true
-	return f
+	return site.Fact[T]{Value: value, Known: true, Path: path, Pos: pos}
 }
 
 func containsPlaceholder(v *values.Value) bool {
@@ -97,8 +97,7 @@ func containsPlaceholder(v *values.Value) bool {
 	return slices.ContainsFunc(v.Items(), (*values.Value).IsPlaceholder)
 }
 
-// flag reads a switch that a template prints without quotes, so that the
-// string "false" is as good as the boolean.
+// flag reads a boolean that a Helm template prints without quotes, so the string "false" also means false.
 func (s settings) flag(path string) site.Fact[bool] {
 	return read(s, path, func(v *values.Value) (bool, string) {
 		if v.Kind() == values.String {
@@ -109,7 +108,7 @@ func (s settings) flag(path string) site.Fact[bool] {
 	})
 }
 
-// condition reads a switch that a template tests, for which any string is true.
+// condition reads a boolean that a Helm template tests with "if", where any string counts as true.
 func (s settings) condition(path string) site.Fact[bool] {
 	return read(s, path, func(v *values.Value) (bool, string) {
 		if v.Kind() == values.String {
@@ -196,8 +195,7 @@ func (s settings) variable(path, name, fallback string) site.Fact[string] {
 }
 
 func noteOf(err error) diag.Note {
-	var unreadable *diag.InputError
-	if errors.As(err, &unreadable) {
+	if unreadable, ok := errors.AsType[*diag.InputError](err); ok {
 		return diag.Note{Pos: unreadable.Pos, Message: unreadable.Err.Error()}
 	}
 	return diag.Note{Message: err.Error()}

@@ -19,15 +19,15 @@ import (
 // Submitted returns the workloads that the input proposes.
 func (in *Input) Submitted() []site.Workload { return in.proposed.submitted }
 
-// Submits reports whether the input has admission rules, or a file that was
-// named has a workflow or a workload that uses GPUs.
+// Submits reports whether the input has admission rules, or whether a file that
+// the user named has an OSMO workflow or a workload that uses GPUs.
 func (in *Input) Submits() bool {
 	return len(in.Rules) > 0 || !in.Walked && len(in.Workflows) > 0 ||
 		slices.ContainsFunc(in.proposed.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
 }
 
-// Settle gives a namespace to the workloads and quotas that state none, and
-// records whether a kustomization may change the workloads of a walk.
+// Settle gives a namespace to the workloads and quotas that have none. overlaid says
+// whether a kustomization may change the workloads that were found in a directory.
 func (in *Input) Settle(namespace string, overlaid bool) {
 	for i := range in.proposed.submitted {
 		w := &in.proposed.submitted[i]
@@ -39,8 +39,8 @@ func (in *Input) Settle(namespace string, overlaid bool) {
 	}
 }
 
-// Resubmit takes a dump that has no nodes and no GPU stack, such as the output
-// of kubectl get deployments, for workloads that are proposed.
+// Resubmit turns a dump that has no nodes and no GPU stack, such as the output of
+// kubectl get deployments, into proposed workloads.
 func (in *Input) Resubmit() {
 	if !in.isSnapshot && in.dump.onlyWorkloads() {
 		in.proposed.submitted = append(in.proposed.submitted, in.dump.workloads()...)
@@ -49,15 +49,15 @@ func (in *Input) Resubmit() {
 	}
 }
 
-// Running returns the workloads of the dump that use GPUs: its controllers and
-// templates, and one pod for each owner that it lacks.
+// Running returns the dump's workloads that use GPUs: its controllers and
+// templates, and one pod for each owner that is not in the dump.
 func (in *Input) Running() []site.Workload {
 	all := slices.Clone(in.dump.cluster.Workloads)
-	stoodFor := map[[2]string]bool{}
+	covered := map[[2]string]bool{}
 	for _, w := range all {
-		stoodFor[[2]string{w.Namespace, w.Name}] = true
+		covered[[2]string{w.Namespace, w.Name}] = true
 	}
-	for _, p := range in.dump.placed {
+	for _, p := range in.dump.located {
 		switch v := p.object.(type) {
 		case *resourcev1.ResourceClaim:
 			continue
@@ -68,11 +68,11 @@ func (in *Input) Running() []site.Workload {
 			if owner := metav1.GetControllerOfNoCopy(v); owner != nil {
 				// A ReplicaSet and a CronJob's Job add a suffix to the name of their own owner.
 				own := [2]string{v.Namespace, owner.Name}
-				above := [2]string{v.Namespace, owner.Name[:max(strings.LastIndexByte(owner.Name, '-'), 0)]}
-				if stoodFor[own] || stoodFor[above] || owner.Kind == site.KindDaemonSet {
+				ownersOwner := [2]string{v.Namespace, owner.Name[:max(strings.LastIndexByte(owner.Name, '-'), 0)]}
+				if covered[own] || covered[ownersOwner] || owner.Kind == site.KindDaemonSet {
 					continue
 				}
-				stoodFor[own] = true
+				covered[own] = true
 			}
 		}
 		all = append(all, p.workload())
@@ -82,55 +82,44 @@ func (in *Input) Running() []site.Workload {
 
 // onlyWorkloads reports whether there are workloads, and no nodes or GPU stack.
 func (o *objects) onlyWorkloads() bool {
-	return len(o.cluster.Workloads)+len(o.placed) > 0 && len(o.nodes) == 0 && !o.concernsGPUs()
+	return len(o.cluster.Workloads)+len(o.located) > 0 && len(o.nodes) == 0 && !o.concernsGPUs()
 }
 
-// unsubmitted reports whether a List is of workloads that no cluster has seen.
+// unsubmitted reports whether a List has only workloads that were never submitted to a cluster.
 func (o *objects) unsubmitted() bool {
 	return !o.served && o.onlyWorkloads() && !slices.ContainsFunc(o.cluster.Pods, func(p *corev1.Pod) bool { return p.Status.Phase != "" })
 }
 
-// A placed is an object of a dump that the model keeps without its position.
-type placed struct {
+// A located is a dumped object with its position, which site.Cluster does not keep.
+type located struct {
 	object runtime.Object
 	pos    diag.Pos
 }
 
 func (o *objects) workloads() []site.Workload {
 	all := slices.Clone(o.cluster.Workloads)
-	for _, p := range o.placed {
+	for _, p := range o.located {
 		all = append(all, p.workload())
 	}
 	return all
 }
 
-func (p placed) workload() site.Workload {
-	w := site.Workload{Pos: p.pos}
+func (p located) workload() site.Workload {
+	var w site.Workload
 	switch v := p.object.(type) {
 	case *corev1.Pod:
-		w.Kind = site.KindPod
-		w.Namespace = v.Namespace
-		w.Name = v.Name
-		w.Template.Spec = v.Spec
+		w = site.Workload{Kind: site.KindPod, Namespace: v.Namespace, Name: v.Name, Template: corev1.PodTemplateSpec{Spec: v.Spec}}
 		if v.Status.Phase != "" {
-			w.Template.Spec.NodeName = "" // the scheduler's choice, and not the pod's
+			w.Template.Spec.NodeName = "" // The scheduler set it; the pod did not ask for this node.
 		}
 	case *appsv1.DaemonSet:
-		w.Kind = site.KindDaemonSet
-		w.Namespace = v.Namespace
-		w.Name = v.Name
-		w.Template = v.Spec.Template
+		w = site.Workload{Kind: site.KindDaemonSet, Namespace: v.Namespace, Name: v.Name, Template: v.Spec.Template}
 	case *resourcev1.ResourceClaim:
-		w.Kind = site.KindResourceClaim
-		w.Namespace = v.Namespace
-		w.Name = v.Name
-		w.Claim = &v.Spec
+		w = site.Workload{Kind: site.KindResourceClaim, Namespace: v.Namespace, Name: v.Name, Claim: &v.Spec}
 	case *resourcev1.ResourceClaimTemplate:
-		w.Kind = site.KindResourceClaimTemplate
-		w.Namespace = v.Namespace
-		w.Name = v.Name
-		w.Claim = &v.Spec.Spec
+		w = site.Workload{Kind: site.KindResourceClaimTemplate, Namespace: v.Namespace, Name: v.Name, Claim: &v.Spec.Spec}
 	}
+	w.Pos = p.pos
 	return w
 }
 
@@ -149,11 +138,12 @@ func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 	return pools
 }
 
-// addUse gives the Site what is asked of its GPUs, and the limits on that.
-func (in *Input) addUse(s *site.Site) {
+// addDemand adds the submitted workloads and the quotas to the Site, and also the
+// empty cloud pools and unset repositories.
+func (in *Input) addDemand(s *site.Site) {
 	s.Submitted = in.proposed.submitted
 	s.EmptyPools = in.emptyPools(s.Nodes)
 	s.UnsetRepositories = in.proposed.unsetRepositories
-	lasting := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
-	s.Quotas = lastByName(append(lasting, in.proposed.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })
+	kept := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
+	s.Quotas = lastByName(append(kept, in.proposed.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })
 }

@@ -14,8 +14,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// submit takes the workloads of a manifest. A repository is full of patches and
-// templates, so in a walk one that cannot be read, or uses no GPU, is passed over.
+// submit adds the workloads of a manifest. A repository is full of patches and templates, so if the file
+// was found in a directory, a workload is skipped if it cannot be read, uses no GPU, or is a patch.
 func (o *objects) submit(doc *values.Value, walked bool) error {
 	found, err := readWorkloads(doc)
 	if err != nil && !walked {
@@ -31,9 +31,9 @@ func (o *objects) submit(doc *values.Value, walked bool) error {
 	return nil
 }
 
-// readWorkloads returns what an object of any kind would run or claim.
+// readWorkloads returns the pods that an object of any kind would run, or the devices that it would claim.
 func readWorkloads(doc *values.Value) ([]site.Workload, error) {
-	meta := known(doc.Get("metadata").Without("managedFields"))
+	meta := withoutPlaceholders(doc.Get("metadata").Without("managedFields"))
 	object := site.Workload{
 		Kind: doc.Get("kind").Text(), Namespace: meta.Get("namespace").Text(), Pos: doc.Pos(),
 		Name: cmp.Or(nameOf(doc), meta.Get("generateName").Text()),
@@ -41,10 +41,10 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 	if path, isClaim := claimSpecs[object.Kind]; isClaim && strings.HasPrefix(doc.Get("apiVersion").Text(), resourcev1.GroupName+"/") {
 		object.Claim = &resourcev1.ResourceClaimSpec{}
 		spec := upgrade(doc).Get(path...)
-		if slices.ContainsFunc(spec.Get("devices", "requests").Items(), openRequest) {
+		if slices.ContainsFunc(spec.Get("devices", "requests").Items(), isPlaceholderRequest) {
 			return nil, nil
 		}
-		if err := known(spec).Into(object.Claim); err != nil {
+		if err := withoutPlaceholders(spec).Into(object.Claim); err != nil {
 			return nil, err
 		}
 		return []site.Workload{object}, nil
@@ -87,7 +87,8 @@ func kindProblems(doc *values.Value) []diag.Note {
 	return nil
 }
 
-// hasContainers also takes a typo for the key, so that it is reported and not passed over.
+// hasContainers reports whether spec has a list of containers. It accepts a
+// misspelt key, so that the typo is reported and the workload is not skipped.
 func hasContainers(spec *values.Value) bool {
 	return slices.ContainsFunc(spec.Fields(), func(f values.Field) bool {
 		_, near := diag.Nearest(f.Key, []string{"containers"})
@@ -103,17 +104,19 @@ type podTemplate struct {
 	spec *values.Value
 }
 
-// podTemplates finds the templates by their shape, so that it serves custom
-// kinds too. Each is named after the list item or the key that it is under.
+// podTemplates finds pod templates by their shape, so that it works for custom resources
+// too. Each template is named after the list item or the key that it is under.
 func podTemplates(v *values.Value, name string) []podTemplate {
 	var found []podTemplate
 	for _, item := range v.Items() {
 		found = append(found, podTemplates(item, cmp.Or(item.Get("name").Text(), item.Get("groupName").Text()))...)
 	}
 	for _, f := range v.Fields() {
+		if f.Key == "metadata" || f.Key == "status" {
+			continue
+		}
 		isTemplate := strings.HasSuffix(strings.ToLower(f.Key), "template")
 		switch spec := f.Value.Get("spec"); {
-		case f.Key == "metadata" || f.Key == "status":
 		case isTemplate && hasContainers(spec):
 			found = append(found, podTemplate{cmp.Or(name, f.Key), spec})
 		case isTemplate || f.Key == "spec":
@@ -125,12 +128,12 @@ func podTemplates(v *values.Value, name string) []podTemplate {
 	return found
 }
 
-// ofServedObject takes the pod templates of an object of a dump whose kind is
-// not otherwise read, unless its owner stands for it.
-func (o *objects) ofServedObject(doc *values.Value) {
+// addPodTemplates adds the pod templates of a dumped object whose kind is not otherwise
+// read. It skips an object that has an owner, since the owner is counted instead.
+func (o *objects) addPodTemplates(doc *values.Value) {
 	if doc.Get("metadata", "ownerReferences").IsSet() {
 		return
 	}
-	found, _ := readWorkloads(doc) // what only looks like a pod template is none
+	found, _ := readWorkloads(doc) // An error means that the field only looked like a pod template.
 	o.cluster.Workloads = append(o.cluster.Workloads, found...)
 }

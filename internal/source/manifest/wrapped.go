@@ -7,16 +7,17 @@ import (
 
 const acmGroup = "policy.open-cluster-management.io/"
 
-// RecordName is the ConfigMap that holds the pools and the offering where ACM installs a fleet.
+// RecordName is the name of the ConfigMap that contains the Pools and Offering documents when ACM installs a fleet.
 const RecordName = "gpufleet"
 
-// addWrapped takes the objects that gpufleet wrapped in an ACM Policy. Other
-// people's are left alone: they may be templates, or only parts of objects.
+// addWrapped adds the objects that gpufleet wrapped in an ACM Policy. It ignores
+// other objects, which may be templates or only parts of objects.
 func (in *Input) addWrapped(policy *values.Value) error {
 	for _, template := range policy.At("spec.policy-templates").Items() {
 		for _, entry := range template.At("objectDefinition.spec.object-templates").Items() {
 			object := entry.Get("objectDefinition")
-			if entry.Get("complianceType").Text() == "mustnothave" || object.Get("metadata", "labels", site.LabelManagedBy).Text() != site.ManagedByUs {
+			ours := object.Get("metadata", "labels", site.LabelManagedBy).Text() == site.ManagedByUs
+			if !ours || entry.Get("complianceType").Text() == "mustnothave" {
 				continue
 			}
 			if err := in.addUnwrapped(object); err != nil {
