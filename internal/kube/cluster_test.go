@@ -85,7 +85,7 @@ func TestOnARealAPIServer(t *testing.T) {
 			t.Errorf("the watch ended with %v", err)
 		}
 	})
-	t.Run("a write is guarded, and touches only what differs", func(t *testing.T) {
+	t.Run("a write is conditional, and touches only what differs", func(t *testing.T) {
 		from := must(operator.Observe(ctx, "gpu")).Node
 		delete(from.Labels, "example.org/rack")
 		to := from.DeepCopy()
@@ -103,7 +103,7 @@ func TestOnARealAPIServer(t *testing.T) {
 			t.Errorf("the labels are %v", labels)
 		}
 	})
-	t.Run("an eviction is of one version of one pod, within its budget", func(t *testing.T) {
+	t.Run("an eviction is of one version of one pod, within its PodDisruptionBudget", func(t *testing.T) {
 		pod := bed.AwaitRunning("ml", "web")
 		mayWrite := func() error { return nil }
 		old, namesake := pod.DeepCopy(), pod.DeepCopy()

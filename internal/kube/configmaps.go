@@ -18,15 +18,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// readConfigMaps gets the ConfigMaps that the GPU stack names, one by one, so
-// that no other is ever sent to us.
+// readConfigMaps gets the ConfigMaps that the GPU stack names, one by one, so that the server sends no other ConfigMap.
 func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (kindRead, error) {
 	r := kindRead{kind: site.KindConfigMap}
 	if !slices.Contains(in.Kinds, site.KindDaemonSet) {
 		r.unknown = "the DaemonSets that name them could not be read"
 	}
-	named, lost := namedConfigMaps(in.Objects)
-	if lost {
+	named, noNamespace := namedConfigMaps(in.Objects)
+	if noNamespace {
 		r.unknown = "the ClusterPolicy names some, and does not yet say in which namespace"
 	}
 	for _, name := range named {
@@ -34,8 +33,10 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (kindRead, 
 		err := Patiently(func() error {
 			return c.Core().Get().Namespace(name.Namespace).Resource("configmaps").Name(name.Name).Timeout(RequestTimeout).Do(ctx).Into(&found)
 		})
+		if apierrors.IsNotFound(err) {
+			continue
+		}
 		switch {
-		case apierrors.IsNotFound(err):
 		case apierrors.IsForbidden(err):
 			r.unknown = err.Error()
 		case err != nil:
@@ -48,10 +49,10 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (kindRead, 
 	return r, nil
 }
 
-// namedConfigMaps returns those that a plugin or the MIG manager mounts, and those
-// that the ClusterPolicy names, looked for wherever they run or Helm installed
-// it. lost is set where there is nowhere to look, as before the operator has run.
-func namedConfigMaps(objects []runtime.Object) (named []types.NamespacedName, lost bool) {
+// namedConfigMaps returns the ConfigMaps that a device plugin or the MIG manager mounts, and those that the
+// ClusterPolicy names. The latter are looked for in the namespaces of those DaemonSets and of the operator. noNamespace
+// is set if the ClusterPolicy names a config and no namespace is known, as before the operator has run.
+func namedConfigMaps(objects []runtime.Object) (named []types.NamespacedName, noNamespace bool) {
 	var namespaces, byPolicy, exporters []string
 	for _, object := range objects {
 		switch o := object.(type) {
@@ -82,7 +83,8 @@ func namedConfigMaps(objects []runtime.Object) (named []types.NamespacedName, lo
 		return n.Namespace == "" || len(validation.IsDNS1123Subdomain(n.Name)) > 0
 	})
 	slices.SortFunc(named, func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) })
-	return slices.Compact(named), cmp.Or(byPolicy...) != "" && cmp.Or(namespaces...) == ""
+	noNamespace = cmp.Or(byPolicy...) != "" && cmp.Or(namespaces...) == ""
+	return slices.Compact(named), noNamespace
 }
 
 func readsConfig(ds *appsv1.DaemonSet) bool {
@@ -94,7 +96,7 @@ func text(o *unstructured.Unstructured, path ...string) string {
 	return value
 }
 
-// onlyForSidecars reports whether the volume is mounted, and by no container of the GPU stack.
+// onlyForSidecars reports whether the volume is mounted by a sidecar and by no container of the GPU stack.
 func onlyForSidecars(v corev1.Volume, spec *corev1.PodSpec) bool {
 	users := only(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })

@@ -1,5 +1,5 @@
-// Package kube is the only door to a cluster: it reads, watches and makes the
-// few guarded writes that a rollout needs. It decides nothing.
+// Package kube is gpufleet's client of a cluster: it reads, watches, and makes the few conditional writes that a
+// rollout needs. It makes no decisions.
 package kube
 
 import (
@@ -74,7 +74,7 @@ func Connect(o Options) (*Cluster, error) {
 func (c *Cluster) Name() string { return c.name }
 
 func (c *Cluster) dial(config *rest.Config) error {
-	// Each API group has a limit of its own, so no burst of work delays the Lease.
+	// Each API group has its own rate limit, so a burst of other requests cannot delay the Lease's renewal.
 	config.QPS = 200
 	config.Burst = 400
 	config.UserAgent = "gpufleet"

@@ -20,7 +20,7 @@ import (
 // A BudgetError is an eviction that a PodDisruptionBudget does not allow now.
 type BudgetError struct {
 	Pod string
-	// Detail is the server's account, which names the budget.
+	// Detail is the API server's message, which names the PodDisruptionBudget.
 	Detail string
 }
 
@@ -28,16 +28,16 @@ func (e *BudgetError) Error() string {
 	return fmt.Sprintf("a PodDisruptionBudget allows no eviction of %s (%s)", e.Pod, e.Detail)
 }
 
-// Evict asks the Eviction API to remove this pod as it was read: not a namesake,
-// and not one that has since asked to be protected. It calls mayWrite just before.
+// Evict asks the Eviction API to remove exactly the pod that was read: not a new pod of the same name, and not one that
+// has since been annotated against eviction. It calls mayWrite just before the eviction.
 //
-// The server spends a PodDisruptionBudget before it tests the preconditions, and
-// gives nothing back for two minutes if they fail. So under a budget a dry run
-// tests the resourceVersion, and the eviction itself has only the UID.
+// The API server counts a disruption against a PodDisruptionBudget before it tests the preconditions, and if they fail
+// the disruption stays counted for two minutes. So where a PodDisruptionBudget applies, a dry run tests the
+// resourceVersion, and the eviction itself tests only the UID.
 func (c *Cluster) Evict(ctx context.Context, p *corev1.Pod, mayWrite func() error) error {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &p.UID, ResourceVersion: &p.ResourceVersion}}
-	budgeted, err := c.hasBudget(ctx, p)
-	if err == nil && budgeted {
+	underPDB, err := c.hasPDB(ctx, p)
+	if err == nil && underPDB {
 		err = c.dryRun(ctx, p, options)
 		options.Preconditions = &metav1.Preconditions{UID: &p.UID}
 	}
@@ -50,28 +50,28 @@ func (c *Cluster) Evict(ctx context.Context, p *corev1.Pod, mayWrite func() erro
 	if cause, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
 		return &BudgetError{Pod: rollout.PodName(p), Detail: cause.Message}
 	}
-	// A namespace that is being deleted takes no eviction, and removes the pod itself.
+	// A terminating namespace refuses evictions, and deletes the pod anyway.
 	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
 	return err
 }
 
-// hasBudget reports whether a PodDisruptionBudget selects the pod, or may.
-func (c *Cluster) hasBudget(ctx context.Context, p *corev1.Pod) (bool, error) {
-	var budgets policyv1.PodDisruptionBudgetList
+// hasPDB reports whether a PodDisruptionBudget selects the pod. It assumes so if listing them is forbidden.
+func (c *Cluster) hasPDB(ctx context.Context, p *corev1.Pod) (bool, error) {
+	var pdbs policyv1.PodDisruptionBudgetList
 	err := c.clients[policyv1.SchemeGroupVersion].Get().Namespace(p.Namespace).Resource("poddisruptionbudgets").
-		Timeout(RequestTimeout).Do(ctx).Into(&budgets)
+		Timeout(RequestTimeout).Do(ctx).Into(&pdbs)
 	if apierrors.IsForbidden(err) {
 		return true, nil
 	}
-	return slices.ContainsFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool {
+	return slices.ContainsFunc(pdbs.Items, func(b policyv1.PodDisruptionBudget) bool {
 		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
 		return err == nil && selector.Matches(labels.Set(p.Labels))
 	}), err
 }
 
-// dryRun passes a pod that has changed only in ways that do not bear on its eviction.
+// dryRun tries the eviction without effect. It ignores a conflict if the pod's changes do not matter to a drain.
 func (c *Cluster) dryRun(ctx context.Context, p *corev1.Pod, options metav1.DeleteOptions) error {
 	options.DryRun = []string{metav1.DryRunAll}
 	refusal := c.postEviction(ctx, p, options)
@@ -85,13 +85,13 @@ func (c *Cluster) dryRun(ctx context.Context, p *corev1.Pod, options metav1.Dele
 	if err != nil {
 		return err
 	}
-	if len(found.Items) == 1 && drainsAlike(p, &found.Items[0]) {
+	if len(found.Items) == 1 && sameForDrain(p, &found.Items[0]) {
 		return nil
 	}
 	return refusal
 }
 
-func drainsAlike(a, b *corev1.Pod) bool {
+func sameForDrain(a, b *corev1.Pod) bool {
 	controlled := func(p *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(p) != nil }
 	return a.UID == b.UID && a.Status.Phase == b.Status.Phase && controlled(a) == controlled(b) &&
 		maps.Equal(drainAnnotations(a.Annotations), drainAnnotations(b.Annotations))
@@ -108,7 +108,7 @@ func (c *Cluster) postEviction(ctx context.Context, p *corev1.Pod, options metav
 	}
 	request := c.Core().Post().Namespace(p.Namespace).Resource(Pods.Resource).Name(p.Name).SubResource("eviction")
 	for _, mode := range options.DryRun {
-		request.Param("dryRun", mode) // Admission webhooks see only this one.
+		request.Param("dryRun", mode) // Admission webhooks see this parameter, and not the option in the body.
 	}
 	return request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).MaxRetries(0).Timeout(RequestTimeout).Do(ctx).Error()
 }

@@ -17,26 +17,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/proxy"
 )
 
-// budgetedPod has a PodDisruptionBudget of its own, which allows one eviction.
-const budgetedPod = `
+// podWithPDB has a PodDisruptionBudget of its own, which allows one eviction.
+const podWithPDB = `
 {apiVersion: v1, kind: Pod, metadata: {name: %[1]s, namespace: ml, labels: {app: %[1]s}}, spec: {nodeName: gpu, containers: [{name: c, image: i}]}}
 ---
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %[1]s, namespace: ml}, spec: {minAvailable: 0, selector: {matchLabels: {app: %[1]s}}}}
 `
 
-func TestAnEvictionThatRacesAnUpdateWastesNoBudget(t *testing.T) {
+func TestAnEvictionThatRacesAnUpdateWastesNoAllowedDisruption(t *testing.T) {
 	bed := testbed.New(t)
 	bed.Apply(must(os.ReadFile("../../deploy/rbac.yaml")))
 	bed.AddNode(testbed.Node{Name: "gpu", Model: "l40", GPUs: 2})
 	through := bed.Proxy()
 	operator := must(kube.Connect(kube.Options{Kubeconfig: bed.Kubeconfig(through.Config(bed.User("someone", "gpufleet:operators")))}))
 	ctx := t.Context()
-	pods, budgets := bed.Client.CoreV1().Pods("ml"), bed.Client.PolicyV1().PodDisruptionBudgets("ml")
+	pods, pdbs := bed.Client.CoreV1().Pods("ml"), bed.Client.PolicyV1().PodDisruptionBudgets("ml")
 
 	run := func(name string) *corev1.Pod {
-		bed.Apply(fmt.Appendf(nil, budgetedPod, name))
+		bed.Apply(fmt.Appendf(nil, podWithPDB, name))
 		bed.Eventually(func() error {
-			if status := must(budgets.Get(ctx, name, metav1.GetOptions{})).Status; status.DisruptionsAllowed != 1 {
+			if status := must(pdbs.Get(ctx, name, metav1.GetOptions{})).Status; status.DisruptionsAllowed != 1 {
 				return fmt.Errorf("the PodDisruptionBudget has %+v", status)
 			}
 			return nil
@@ -49,7 +49,7 @@ func TestAnEvictionThatRacesAnUpdateWastesNoBudget(t *testing.T) {
 	}
 	expectSpared := func(t *testing.T, name string) {
 		t.Helper()
-		status := must(budgets.Get(ctx, name, metav1.GetOptions{})).Status
+		status := must(pdbs.Get(ctx, name, metav1.GetOptions{})).Status
 		if deleted := bed.Pod("ml", name).DeletionTimestamp; deleted != nil || status.DisruptionsAllowed != 1 || len(status.DisruptedPods) > 0 {
 			t.Errorf("the pod was deleted at %v, and its PodDisruptionBudget has %+v", deleted, status)
 		}

@@ -50,8 +50,8 @@ func readGate(ctx context.Context, metrics *rest.Request, release string) (on bo
 	return parseGate(body, release)
 }
 
-// parseGate finds the gate in Prometheus text. A release that no longer lists
-// it has it on for good, and one that does not know it yet has it off.
+// parseGate finds the gate in Prometheus metrics. If it is not listed, it is on in a release that has locked it, and
+// off in a release from before it was added.
 func parseGate(metrics io.Reader, release string) (bool, error) {
 	lines := bufio.NewScanner(metrics)
 	lines.Buffer(nil, 1<<20)

@@ -32,7 +32,8 @@ func (c *Cluster) Identities(ctx context.Context, namespaces []string) (accept.I
 		})
 		if apierrors.IsForbidden(err) {
 			return nil, fmt.Errorf("%w; deploy/rbac.yaml grants it", err)
-		} else if err != nil && !apierrors.IsNotFound(err) {
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("listing %s: %w", k.Resource, err)
 		}
 	}

@@ -13,8 +13,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// An informer keeps a cache of one kind up to date. A watch that breaks is made
-// again, and what it missed is listed.
+// An informer keeps a cache of one kind up to date. If its watch breaks, it lists what it missed and watches again.
 type informer struct {
 	Kind
 	store cache.Indexer
@@ -22,7 +21,7 @@ type informer struct {
 	filled <-chan struct{}
 	// first gets the outcome of the first list or, if that succeeds, of the first watch.
 	first chan attempt
-	// last is nil until there is such an outcome.
+	// last is the latest attempt, and is nil before the first.
 	last atomic.Pointer[attempt]
 }
 
@@ -32,8 +31,8 @@ type attempt struct {
 	err     error
 }
 
-// inform starts an informer, which runs until ctx ends. It calls changed when an
-// attempt ends otherwise than the one before.
+// inform starts an informer, which runs until ctx ends. It calls changed after the first attempt, and whenever an
+// attempt's error differs from the previous one's.
 func (c *Cluster) inform(ctx context.Context, k Kind, keep filter, handler cache.ResourceEventHandler, changed func()) *informer {
 	i := &informer{Kind: k, first: make(chan attempt, 1)}
 	note := func(a attempt) {
@@ -77,7 +76,7 @@ func (c *Cluster) watch(ctx context.Context, k Kind, keep filter, options metav1
 	if err != nil {
 		return nil, err
 	}
-	return newFilteredWatch(w, lean(keep)), nil
+	return newFilteredWatch(w, compacting(keep)), nil
 }
 
 // A filteredWatch passes on what a filter keeps. Unlike watch.Filter, it ends
@@ -114,7 +113,7 @@ func (w filteredWatch) Stop() {
 	w.source.Stop()
 }
 
-// pagedOnly keeps an informer to our own paged list, which works on any etcd.
+// pagedOnly makes an informer use our paged list, which works on any etcd, and never a streaming list.
 type pagedOnly struct{ *cache.ListWatch }
 
 func (pagedOnly) IsWatchListSemanticsUnSupported() bool { return true }

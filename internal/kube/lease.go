@@ -11,10 +11,10 @@ import (
 
 const leaseName = "gpufleet"
 
-// LeaseName names the Lease that one run at a time holds.
+// LeaseName is the namespace and name of the Lease that lets only one rollout run at a time.
 const LeaseName = metav1.NamespaceSystem + "/" + leaseName
 
-// Lease returns the Lease, which is empty where no run has made it yet.
+// Lease returns the Lease, or an empty one if no run has created it yet.
 func (c *Cluster) Lease(ctx context.Context) (*coordinationv1.Lease, error) {
 	lease, err := leaseRequest(ctx, c.leases().Get().Name(leaseName))
 	if apierrors.IsNotFound(err) {

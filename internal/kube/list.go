@@ -24,7 +24,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Kind is one type of object, or the part of it that a namespace and selectors pick.
+// A Kind is one type of object, optionally restricted by a namespace and selectors.
 type Kind struct {
 	Name string
 	schema.GroupVersionResource
@@ -36,12 +36,12 @@ func (k Kind) where(fields string) Kind {
 	return k
 }
 
-// KindOf returns all the objects of one resource.
+// KindOf returns the Kind that covers all objects of one resource.
 func KindOf(name string, gv schema.GroupVersion, resource string) Kind {
 	return Kind{Name: name, GroupVersionResource: gv.WithResource(resource)}
 }
 
-// The kinds that are named more than once.
+// Kinds that are used in more than one place.
 var (
 	Namespaces = KindOf("Namespace", corev1.SchemeGroupVersion, "namespaces")
 	nodes      = KindOf(site.KindNode, corev1.SchemeGroupVersion, "nodes")
@@ -57,7 +57,7 @@ var (
 	// inventoryKinds are what Read lists.
 	inventoryKinds = []Kind{
 		nodes,
-		KindOf("Namespace", corev1.SchemeGroupVersion, "namespaces").where("metadata.name=" + metav1.NamespaceSystem),
+		systemNamespace,
 		Pods,
 		KindOf("Deployment", appsv1.SchemeGroupVersion, "deployments"),
 		KindOf("StatefulSet", appsv1.SchemeGroupVersion, "statefulsets"),
@@ -81,21 +81,22 @@ var (
 
 const (
 	nvidiaGroup = "nvidia.com"
-	PageSize    = 500
-	// PageTimeout keeps a server that has gone silent from holding a command for ever.
+	// PageSize is how many objects one list request asks for.
+	PageSize = 500
+	// PageTimeout bounds one list request, so that a silent server cannot block a command forever.
 	PageTimeout = 2 * time.Minute
 )
 
-// A filter cuts an object down to what is needed of it, or returns nil to drop it.
+// A filter trims an object to the fields that are needed, or returns nil to drop it.
 type filter func(runtime.Object) runtime.Object
 
-// list reads a kind page by page, so that only one page is ever held untrimmed.
-// It returns the resource version from which a watch carries on.
+// list reads a kind page by page, so that only one untrimmed page is in memory at a time. It returns the resource
+// version at which to start a watch.
 func (c *Cluster) list(ctx context.Context, k Kind, keep filter) (objects []runtime.Object, version string, err error) {
 	// A server answers 410 to a later page once it has compacted the list's version.
 	// The last try asks for everything at once, which cannot expire.
 	for _, limit := range []int64{PageSize, PageSize, 0} {
-		objects, version, err = c.listPages(ctx, k, lean(keep), limit)
+		objects, version, err = c.listPages(ctx, k, compacting(keep), limit)
 		if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 			break
 		}
@@ -140,7 +141,8 @@ func (c *Cluster) page(ctx context.Context, k Kind, options metav1.ListOptions) 
 	ctx, cancel := context.WithTimeout(unlogged(ctx), PageTimeout)
 	defer cancel()
 	if client, typed := c.clients[k.GroupVersion()]; typed {
-		return client.Get().NamespaceIfScoped(k.namespace, k.namespace != "").Resource(k.Resource).VersionedParams(&options, c.Params).Do(ctx).Get()
+		request := client.Get().NamespaceIfScoped(k.namespace, k.namespace != "").Resource(k.Resource)
+		return request.VersionedParams(&options, c.Params).Do(ctx).Get()
 	}
 	return c.Custom.Resource(k.GroupVersionResource).List(ctx, options)
 }
@@ -148,8 +150,8 @@ func (c *Cluster) page(ctx context.Context, k Kind, options metav1.ListOptions) 
 // unlogged keeps client-go from logging an error that it also returns.
 func unlogged(ctx context.Context) context.Context { return klog.NewContext(ctx, klog.Logger{}) }
 
-// Patiently repeats a read through a few seconds of a server's trouble. A server
-// that is not there at all is reported at once.
+// Patiently retries a request for a few seconds while it fails with transient errors. A refused connection, a 401, a
+// timeout and a cancellation are returned at once.
 func Patiently(read func() error) error {
 	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, func(err error) bool {
 		return Transient(err) && !apierrors.IsUnauthorized(err) && !errors.Is(err, syscall.ECONNREFUSED) &&
@@ -157,9 +159,8 @@ func Patiently(read func() error) error {
 	}, read)
 }
 
-// Transient reports whether a request may fare better when it is made again.
-// Only a server's outright refusal is final, and not that of an expired token,
-// which the client renews on hearing of it.
+// Transient reports whether a failed request may succeed if it is retried. Only an outright refusal by the server is
+// final. A 401 is not, because it makes the client renew an expired token.
 func Transient(err error) bool {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {

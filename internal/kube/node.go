@@ -17,14 +17,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// Observe reads one node, its slices, its pods and their Jobs and volumes as they are now,
-// past any cache. The node comes first, so a write guarded by it is no older than the rest.
+// Observe reads one node, its ResourceSlices, its pods and their Jobs and volumes from the API server, bypassing any cache. The
+// node is read first, so a write that is conditional on it fails if the node changed while the rest was read.
 func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, error) {
 	var node corev1.Node
 	err := c.Core().Get().Resource(nodes.Resource).Name(name).Timeout(RequestTimeout).Do(ctx).Into(&node)
 	if apierrors.IsNotFound(err) {
 		return rollout.Observed{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return rollout.Observed{}, err
 	}
 	trimNode(&node)
@@ -39,7 +40,7 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	if err != nil {
 		return o, err
 	}
-	o.Slices, err = listOf[*resourcev1.ResourceSlice](ctx, c, gpuSlices.where(onNode+","+sliceOfGPUs))
+	o.Slices, err = listOf[*resourcev1.ResourceSlice](ctx, c, gpuSlices.where(onNode+","+gpuSliceSelector))
 	if apierrors.IsNotFound(err) {
 		err = nil
 	}
@@ -71,8 +72,8 @@ type nodePatch struct {
 	} `json:"spec,omitzero"`
 }
 
-// WriteNode changes the labels, annotations, taints and cordon of from to those
-// of to, in one write that fails with a conflict unless the node is still from.
+// WriteNode patches a node's labels, annotations, taints and cordon to those of to, in one write. It fails with a
+// conflict unless the node still has the UID and resourceVersion of from.
 func (c *Cluster) WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
 	var patch nodePatch
 	patch.Metadata.UID = from.UID
@@ -90,13 +91,13 @@ func (c *Cluster) WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1
 		return nil, err
 	}
 	var written corev1.Node
-	// No retry is left to the client: the caller looks again first, and at its Lease.
+	// The client must not retry: before another try, the caller reads the node again and checks its Lease.
 	err = c.Core().Patch(types.MergePatchType).Resource(nodes.Resource).Name(from.Name).Param("fieldManager", "gpufleet").
 		Body(body).MaxRetries(0).Timeout(RequestTimeout).Do(ctx).Into(&written)
 	if err != nil {
 		return nil, err
 	}
-	watched(&written, nil)
+	trimForRollout(&written, nil)
 	return &written, nil
 }
 
@@ -115,7 +116,7 @@ func changes(from, to map[string]string) map[string]*string {
 	return changed
 }
 
-// Record leaves a Kubernetes Event on a node, for kubectl describe.
+// Record creates a Kubernetes Event on a node, for kubectl describe.
 func (c *Cluster) Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error {
 	now := metav1.Now()
 	return c.Core().Post().Namespace(metav1.NamespaceDefault).Resource("events").Body(&corev1.Event{

@@ -16,33 +16,32 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/progress"
 )
 
-// An Inventory is what a cluster holds that bears on its GPUs. It has no
-// Secret, and no environment, command or arguments of any workload.
+// An Inventory is the objects of a cluster that matter to its GPUs. It contains no Secret, and no workload's
+// environment, command or arguments.
 type Inventory struct {
 	// Source is the name of the kubeconfig context.
 	Source string
-	// Version is that of the API server.
+	// Version is the API server's version.
 	Version string
-	// Objects are Go types for the kinds of Kubernetes itself, and
-	// *unstructured.Unstructured for custom resources. Each states its kind. Pods
-	// share parts with one another, and none is a rollout.Bystander.
+	// Objects are Go types for built-in kinds, and *unstructured.Unstructured for custom resources. Each has its kind
+	// set. Pods share memory with one another, and those that are rollout.Ignorable are left out.
 	Objects []runtime.Object
-	// Kinds were read whole, so that what Objects lacks of them does not exist.
-	// Of ConfigMaps that holds for those that the GPU stack names.
+	// Kinds were listed completely, so an object of these kinds that is not in Objects does not exist. For ConfigMaps,
+	// that is true only of those that the GPU stack names.
 	Kinds []string
 	// Warnings say why a kind is not among Kinds.
 	Warnings []string
 }
 
-// A kindRead is the part of an Inventory that one kind gives.
+// A kindRead is the result of reading one kind.
 type kindRead struct {
 	kind    string
 	objects []runtime.Object
-	// unknown says why the kind could not be read whole.
+	// unknown says why the kind could not be listed completely, or is empty.
 	unknown string
 }
 
-// Read takes an Inventory. The same cluster gives the same order.
+// Read returns the cluster's Inventory. The order of its objects is deterministic.
 func (c *Cluster) Read(ctx context.Context) (*Inventory, error) {
 	inventory, err := c.read(ctx)
 	if err != nil {
@@ -56,14 +55,14 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Not before the first answer, as a credential plugin may ask for a password.
+	// Progress is shown only after the first reply, as a credential plugin may prompt for a password.
 	task := progress.BeginCounted(ctx, "reading the cluster "+c.name, progress.Amount{Unit: "objects"})
 	defer task.End()
-	measured := make([]kindRead, len(inventoryKinds))
+	reads := make([]kindRead, len(inventoryKinds))
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, k := range inventoryKinds {
 		group.Go(func() (err error) {
-			measured[i], err = c.readKind(groupCtx, k, task)
+			reads[i], err = c.readKind(groupCtx, k, task)
 			return err
 		})
 	}
@@ -71,7 +70,7 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 		return nil, err
 	}
 	inventory := &Inventory{Source: c.name, Version: serverVersion}
-	for _, r := range measured {
+	for _, r := range reads {
 		inventory.add(r)
 	}
 	configMaps, err := c.readConfigMaps(ctx, inventory)
@@ -104,14 +103,15 @@ func (c *Cluster) readKind(ctx context.Context, k Kind, task *progress.Task) (ki
 	return r, nil
 }
 
-// whyUnknown returns "" for a kind that the cluster does not have, whether the
-// server said so or, as it checks access first, forbade the list.
+// whyUnknown explains a refused list. It returns "" if the cluster does not have the kind at all. The server checks
+// access first, so it may answer Forbidden for such a kind too.
 func (c *Cluster) whyUnknown(ctx context.Context, k Kind, refusal error) string {
 	if k.Group == "" {
 		return refusal.Error()
 	}
 	var group metav1.APIGroup
-	switch err := c.getJSON(ctx, &group, "apis", k.Group); {
+	err := c.getJSON(ctx, &group, "apis", k.Group)
+	switch {
 	case apierrors.IsNotFound(err):
 		return ""
 	case err != nil || apierrors.IsForbidden(refusal):

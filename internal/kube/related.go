@@ -20,12 +20,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// related reads the Jobs and the volumes of pods as they are now. A kind that
-// may not be listed is left unknown.
-func (c *Cluster) related(ctx context.Context, of []*corev1.Pod) (*rollout.Related, error) {
+// related reads the Jobs and volumes of pods from the API server. A kind that gpufleet may not list is marked unknown.
+func (c *Cluster) related(ctx context.Context, pods []*corev1.Pod) (*rollout.Related, error) {
 	jobNames := sets.New[types.NamespacedName]()
 	claimNames := sets.New[types.NamespacedName]()
-	for _, p := range only(of, rollout.NeedsRelated) {
+	for _, p := range only(pods, rollout.NeedsRelated) {
 		if owner := rollout.JobOf(p); owner != nil {
 			jobNames.Insert(types.NamespacedName{Namespace: p.Namespace, Name: owner.Name})
 		}
@@ -33,9 +32,8 @@ func (c *Cluster) related(ctx context.Context, of []*corev1.Pod) (*rollout.Relat
 			claimNames.Insert(types.NamespacedName{Namespace: p.Namespace, Name: name})
 		}
 	}
-	r := &relatedReader{cluster: c}
-	r.found.Live = true
-	r.found.Kinds = map[string]bool{jobs.Name: true, volumes.Name: true, volumeClaims.Name: true}
+	kinds := map[string]bool{jobs.Name: true, volumes.Name: true, volumeClaims.Name: true}
+	r := &relatedReader{cluster: c, found: site.Cluster{Live: true, Kinds: kinds}}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for name := range jobNames {
@@ -57,9 +55,9 @@ type relatedReader struct {
 	found site.Cluster
 }
 
-// readJob reads a Job and its pods. The controller moves a failure from a pod to
-// the Job's status in steps, so the two agree only if the Job's count stood still
-// while the pods were listed. One that keeps failing is taken at its latest count.
+// readJob reads a Job and its pods. The Job controller moves a failure from a pod to the Job's status in steps, so the
+// two agree only if the Job's count did not change while the pods were listed. For a Job that keeps failing, the latest
+// count is used.
 func (r *relatedReader) readJob(ctx context.Context, name types.NamespacedName) error {
 	const tries = 3
 	var siblings []*corev1.Pod
@@ -106,13 +104,13 @@ func (r *relatedReader) readClaim(ctx context.Context, name types.NamespacedName
 	return err
 }
 
-// named picks one object by a list, so that no right to get it is needed.
+// named selects one object with a field selector, so that the verb list is enough and get is not needed.
 func (k Kind) named(name types.NamespacedName) Kind {
 	k.namespace = name.Namespace
 	return k.where(fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name).String())
 }
 
-// readAllowed returns nothing of a kind that may not be listed, and notes that it is unknown.
+// readAllowed lists a kind. If that is forbidden, it marks the kind unknown and returns no error.
 func readAllowed[T runtime.Object](ctx context.Context, r *relatedReader, k Kind) ([]T, error) {
 	objects, err := listOf[T](ctx, r.cluster, k)
 	if apierrors.IsForbidden(err) {

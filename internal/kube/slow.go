@@ -10,16 +10,16 @@ import (
 )
 
 const (
-	// slowAnswer is how long a request may take before the user is told, and
-	// slowReminder how long it is until they are told of another.
+	// slowAnswer is how long a request may take before the user is told. slowReminder is how long it is until they are
+	// told again while the server stays slow.
 	slowAnswer   = 3 * time.Second
 	slowReminder = 30 * time.Second
 )
 
 type waitsKey struct{}
 
-// ReportWaits has the requests of the returned context call notice when the API
-// server is slow to answer, and when it no longer is. Any goroutine may call it.
+// ReportWaits returns a context whose requests call notice when the API server is slow to answer, and again when it
+// recovers. notice may be called from any goroutine.
 func ReportWaits(ctx context.Context, notice func(message string)) context.Context {
 	return context.WithValue(ctx, waitsKey{}, &waits{notice: notice})
 }
@@ -28,7 +28,7 @@ type waits struct {
 	notice func(string)
 
 	mu sync.Mutex
-	// told is when the last wait was reported, and waiting whether that was the last notice.
+	// told is when a slow request was last reported. waiting is set until the recovery has been reported.
 	told    time.Time
 	waiting bool
 	// overdue counts the open requests that are slow.
@@ -56,7 +56,7 @@ func (w *waits) begin(r *http.Request) (end func(answered bool)) {
 	}
 }
 
-// addOverdue reports whether a notice is due.
+// addOverdue counts one more slow request, and reports whether a notice is due.
 func (w *waits) addOverdue() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -83,10 +83,11 @@ func (w *waits) recovered(prompt, answered bool) bool {
 	return true
 }
 
-// A timedTransport times each request whose context asks for that, to the end of its answer.
+// A timedTransport times each request whose context comes from ReportWaits, until its response body is closed. A watch
+// is timed only until its headers arrive.
 type timedTransport struct{ next http.RoundTripper }
 
-// WrappedRoundTripper lets client-go reach the connections.
+// WrappedRoundTripper lets client-go reach the underlying transport and its connections.
 func (t timedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 func (t timedTransport) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -10,8 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-// Snapshot returns the inventory as a record that can be handed to others. It
-// takes the inventory's objects for its own.
+// Snapshot converts the inventory to a snapshot that is safe to give to others. It changes the inventory's objects in place.
 func (in *Inventory) Snapshot() (*snapshot.Snapshot, error) {
 	s := &snapshot.Snapshot{Kinds: slices.Sorted(slices.Values(in.Kinds)), Objects: in.Objects}
 	if in.Version != "" {
@@ -36,7 +35,7 @@ func (in *Inventory) Snapshot() (*snapshot.Snapshot, error) {
 
 var advertiserContainer = regexp.MustCompile(`nvidia|device-plugin|dra-driver|config-manager|^(gpus|compute-domains) `)
 
-// isSidecar reports whether a container of an advertiser's pod is somebody else's, such as a log shipper.
+// isSidecar reports whether a container in an advertiser's pod is a third party's, such as a log shipper.
 func isSidecar(c corev1.Container, spec *corev1.PodSpec) bool {
 	return len(spec.Containers) > 0 && c.Image != spec.Containers[0].Image && !advertiserContainer.MatchString(c.Name+" "+c.Image)
 }

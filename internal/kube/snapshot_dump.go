@@ -19,9 +19,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
+// ConfigMaps is the Kind of all ConfigMaps.
 var ConfigMaps = KindOf(site.KindConfigMap, corev1.SchemeGroupVersion, "configmaps")
 
-// dumpKinds are what is kept of a dump. Only a dump has those of Argo CD and Flux.
+// dumpKinds are the kinds that are kept from a dump. Argo CD's and Flux's are never read from a live cluster.
 var dumpKinds = slices.Concat(inventoryKinds, []Kind{
 	ConfigMaps,
 	KindOf("Application", schema.GroupVersion{Group: "argoproj.io"}, ""),
@@ -32,8 +33,8 @@ var dumpKinds = slices.Concat(inventoryKinds, []Kind{
 
 const kindHelmRelease = "HelmRelease"
 
-// FromDump returns an object of a dump as Read would have it, or nil for one that
-// has no bearing on GPUs. kindName is for an item that does not state its kind.
+// FromDump returns an object of a dump as Read would return it, or nil if it does not matter to GPUs. kindName is given
+// separately because a list's item may not state its kind.
 func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 	gvk := schema.FromAPIVersionAndKind(doc.Get("apiVersion").Text(), kindName)
 	i := slices.IndexFunc(dumpKinds, func(k Kind) bool { return k.Name == kindName })
@@ -55,7 +56,7 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 		return nil, nil
 	}
 	object, target := emptyObject(kindName)
-	if kindName == claims.Name && gvk.Version == "v1beta1" { // whose requests the Go type would lose
+	if kindName == claims.Name && gvk.Version == "v1beta1" { // The v1 Go type would lose its requests.
 		object, target = emptyObject("")
 	}
 	if err := doc.Without("metadata", "managedFields").Into(target); err != nil {
@@ -65,8 +66,8 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 	return trim(object), nil
 }
 
-// emptyObject returns an object, and what to decode it through. The kinds that
-// trim does not look into stay as they were written, in whichever API version.
+// emptyObject returns an object of a kind, and the pointer to decode into. Kinds that trim does not inspect stay
+// unstructured, in whichever API version they were written.
 func emptyObject(kindName string) (object runtime.Object, target any) {
 	object = map[string]runtime.Object{
 		site.KindNode: &corev1.Node{}, site.KindPod: &corev1.Pod{}, site.KindConfigMap: &corev1.ConfigMap{},
@@ -82,19 +83,22 @@ func emptyObject(kindName string) (object runtime.Object, target any) {
 	return custom, &custom.Object
 }
 
-// installsGPUStack looks at where a chart comes from and not at its values, which may mention anything.
+// installsGPUStack reports whether an Argo CD or Flux object refers to one of NVIDIA's charts. It looks at the object's
+// name and the chart's source, and not at the values, which may mention anything.
 func installsGPUStack(doc *values.Value) bool {
 	names := doc.At("metadata.name").Text()
 	for path, f := range doc.Get("spec").Walk() {
-		if slices.Contains([]string{"chart", "path", "url", "repoURL"}, f.Key) && !slices.Contains(path, "values") && !slices.Contains(path, "valuesObject") {
+		inValues := slices.Contains(path, "values") || slices.Contains(path, "valuesObject")
+		if !inValues && slices.Contains([]string{"chart", "path", "url", "repoURL"}, f.Key) {
 			names += " " + f.Value.Text()
 		}
 	}
-	return slices.ContainsFunc([]string{"gpu-operator", "dra-driver", "nvidia-device-plugin"}, func(chart string) bool { return strings.Contains(names, chart) })
+	charts := []string{"gpu-operator", "dra-driver", "nvidia-device-plugin"}
+	return slices.ContainsFunc(charts, func(chart string) bool { return strings.Contains(names, chart) })
 }
 
-// DropUnrelatedConfigMaps keeps the ConfigMaps that the GPU stack names or installs. Of any
-// other it keeps only the entries that Flux reads, and those for which isConfig holds.
+// DropUnrelatedConfigMaps keeps the ConfigMaps that the GPU stack names or installs. In any other ConfigMap it keeps
+// only the entries that Flux reads and those that isConfig accepts.
 func (in *Inventory) DropUnrelatedConfigMaps(isConfig func(text string) bool) {
 	named, _ := namedConfigMaps(in.Objects)
 	entries := valuesEntries(in.Objects)
@@ -104,7 +108,7 @@ func (in *Inventory) DropUnrelatedConfigMaps(isConfig func(text string) bool) {
 		if !ok || slices.Contains(named, types.NamespacedName{Namespace: c.Namespace, Name: c.Name}) {
 			return false
 		}
-		if slices.ContainsFunc(policies, func(policy *unstructured.Unstructured) bool { return shareRelease(policy, c) }) {
+		if slices.ContainsFunc(policies, func(policy *unstructured.Unstructured) bool { return sameRelease(policy, c) }) {
 			return false
 		}
 		wanted := entries[types.NamespacedName{Namespace: c.Namespace, Name: c.Name}]
@@ -129,16 +133,17 @@ func clusterPolicies(objects []runtime.Object) []*unstructured.Unstructured {
 	return policies
 }
 
-// shareRelease reports whether one Helm release owns both. An upgrade deletes what import does not know of.
-func shareRelease(a, b metav1.Object) bool {
+// sameRelease reports whether one Helm release owns both objects. import must see such a ConfigMap,
+// or the next upgrade would delete it.
+func sameRelease(a, b metav1.Object) bool {
 	same := func(key string) bool { return a.GetAnnotations()[key] == b.GetAnnotations()[key] }
 	return a.GetAnnotations()[helmRelease] != "" && same(helmRelease) && same(helmNamespace)
 }
 
-// A valuesEntry is one from which Flux takes the values of a chart, or with a targetPath one value.
+// A valuesEntry is a ConfigMap key from which Flux reads a chart's values or, with a targetPath, a single value.
 type valuesEntry struct{ key, targetPath string }
 
-// valuesEntries returns them by ConfigMap.
+// valuesEntries returns the entries that HelmReleases read, by ConfigMap.
 func valuesEntries(objects []runtime.Object) map[types.NamespacedName][]valuesEntry {
 	named := map[types.NamespacedName][]valuesEntry{}
 	for _, object := range objects {

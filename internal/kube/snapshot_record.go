@@ -28,7 +28,7 @@ const (
 	helmNamespace = "meta.helm.sh/release-namespace"
 )
 
-// readAnnotations are all that gpufleet reads, beside its own, the autoscalers' and those that decide a drain.
+// readAnnotations are the annotations that gpufleet reads, besides its own, the autoscalers' and those that affect a drain.
 var readAnnotations = []string{
 	helmRelease, helmNamespace, "helm.sh/resource-policy", "helm.sh/hook", "argocd.argoproj.io/tracking-id",
 	appsv1.DeprecatedTemplateGeneration, resourcev1.ExtendedResourceClaimAnnotation,
@@ -39,8 +39,8 @@ func isReadAnnotation(key string) bool {
 		slices.Contains(autoscaler.KeepNodeAnnotations, key) || rollout.DecidesDrain(key)
 }
 
-// record returns what a snapshot keeps of an object. It goes further than trim, which spares all
-// that may be part of the GPU stack, and all that a write to the cluster must preserve.
+// record returns the part of an object that a snapshot keeps. It removes more than trim does, because trim keeps
+// whatever may belong to the GPU stack and whatever a write to the cluster must preserve.
 func record(object runtime.Object, entries map[types.NamespacedName][]valuesEntry) (runtime.Object, error) {
 	if o, ok := object.(metav1.Object); ok {
 		annotations := o.GetAnnotations()
@@ -51,7 +51,7 @@ func record(object runtime.Object, entries map[types.NamespacedName][]valuesEntr
 		o.SetAnnotations(annotations)
 	}
 	switch o := object.(type) {
-	// Of these five kinds there are thousands, so they are not made into trees.
+	// A cluster has thousands of ResourceSlices, volumes, volume claims, nodes and pods, so these are not converted to trees.
 	case *resourcev1.ResourceSlice, *corev1.PersistentVolume, *corev1.PersistentVolumeClaim:
 		return object, nil
 	case *corev1.Node:
@@ -88,7 +88,8 @@ func record(object runtime.Object, entries map[types.NamespacedName][]valuesEntr
 	return typed, kept.Into(typed)
 }
 
-// withoutFreeText is for Kubernetes' own kinds, which have it only in annotations, messages, DNS settings and the parameters of a driver.
+// withoutFreeText removes free text from an object of a built-in kind. Those have it only in annotations, messages, DNS
+// settings and a DRA driver's parameters.
 func withoutFreeText(tree *values.Value) *values.Value {
 	if tree.Kind() == values.List {
 		items := slices.Clone(tree.Items())
@@ -125,7 +126,8 @@ func onlyReadAnnotations(annotations *values.Value) *values.Value {
 	return values.NewMap(annotations.Pos(), kept...)
 }
 
-// recordOpaque keeps the parameters of NVIDIA's drivers, which say how a GPU is shared. Another driver's may be anything.
+// recordOpaque keeps the parameters of NVIDIA's drivers, which say how a GPU is shared. It drops
+// another driver's, which may contain anything.
 func recordOpaque(config *values.Value) *values.Value {
 	if !strings.HasSuffix(config.Get("driver").Text(), ".nvidia.com") {
 		return config.With([]string{"parameters"}, values.NewMap(config.Pos()))
@@ -148,7 +150,7 @@ func recordConfigMap(c *corev1.ConfigMap, entries []valuesEntry) {
 }
 
 func recordPodSpec(spec *corev1.PodSpec) {
-	// Other volumes have options for their drivers, which may be anything.
+	// Other volumes have driver options, which may contain anything.
 	spec.Volumes = only(spec.Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil || v.HostPath != nil || v.EmptyDir != nil })
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i, c := range containers {

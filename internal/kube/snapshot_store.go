@@ -15,7 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-// A ConfigMap holds a snapshot as it holds one of NVIDIA AI Cluster Runtime.
+// A snapshot is stored in a ConfigMap with the same keys and label that NVIDIA AI Cluster Runtime uses for its own.
 const (
 	keySnapshot       = "snapshot.yaml"
 	keySnapshotJSON   = "snapshot.json"
@@ -23,6 +23,7 @@ const (
 	componentSnapshot = "snapshot"
 )
 
+// EmptySnapshot returns a ConfigMap that is labelled as a snapshot's and has no data yet.
 func EmptySnapshot(at snapshot.ConfigMap) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Namespace: at.Namespace, Name: at.Name,
@@ -30,6 +31,7 @@ func EmptySnapshot(at snapshot.ConfigMap) *corev1.ConfigMap {
 	}}
 }
 
+// SnapshotIn returns the text of the snapshot in c, or "" if there is none.
 func SnapshotIn(c *corev1.ConfigMap) string {
 	return cmp.Or(c.Data[keySnapshot], c.Data[keySnapshotJSON])
 }
@@ -53,8 +55,8 @@ func (c *Cluster) LoadSnapshot(ctx context.Context, at snapshot.ConfigMap) (stri
 	return SnapshotIn(found), nil
 }
 
-// StoreSnapshot puts a snapshot in a ConfigMap, in place of an earlier one. It
-// refuses a ConfigMap that is there for something else.
+// StoreSnapshot writes a snapshot to a ConfigMap, replacing an earlier one. It refuses an existing
+// ConfigMap that is not labelled as a snapshot's.
 func (c *Cluster) StoreSnapshot(ctx context.Context, at snapshot.ConfigMap, document []byte) error {
 	data := map[string]string{keySnapshot: string(document), "format": "yaml"}
 	if bytes.HasPrefix(document, []byte("{")) {

@@ -15,12 +15,11 @@ import (
 
 var systemNamespace = Namespaces.where("metadata.name=" + metav1.NamespaceSystem)
 
-// ErrNameDenied is the API server's refusal of RecordName's write.
+// ErrNameDenied means that the API server refused RecordName's write.
 var ErrNameDenied = errors.New("the cluster's name could not be recorded")
 
-// RecordName has the Namespace kube-system record the cluster's name, unless allow
-// returns an error. The write is guarded by the version that allow was shown, so
-// of two runs with different names one sees the other's.
+// RecordName annotates the Namespace kube-system with the cluster's name, unless allow returns an error. The write is
+// conditional on the version that allow saw, so if two runs race with different names, one of them sees the other's.
 func (c *Cluster) RecordName(ctx context.Context, name string, allow func(uid, recorded string) error) error {
 	var refusal error
 	err := Patiently(func() error {

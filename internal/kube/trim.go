@@ -17,8 +17,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// trim drops what gpufleet never reads. That is most of an object's bulk, and
-// everywhere that a workload may keep a credential.
+// trim drops the fields that gpufleet never reads. They are most of an object's size, and include every place where a
+// workload may keep a credential.
 func trim(object runtime.Object) runtime.Object {
 	if o, ok := object.(metav1.Object); ok {
 		o.SetManagedFields(nil)
@@ -55,7 +55,7 @@ func trim(object runtime.Object) runtime.Object {
 	return object
 }
 
-// inGPUStack reports whether a DaemonSet's settings may decide what GPUs are published.
+// inGPUStack reports whether a DaemonSet's settings may decide which GPUs are advertised.
 func inGPUStack(ds *appsv1.DaemonSet) bool {
 	return nvidia.ComponentOf(ds.Spec.Template.Labels, &ds.Spec.Template.Spec) != "" || mentions(ds, "nvidia", "gpu-feature-discovery")
 }
@@ -84,7 +84,7 @@ func trimPod(p *corev1.Pod) {
 	p.Annotations = drainAnnotations(p.Annotations)
 	trimSpec(&p.Spec)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "DaemonSet" {
-		// It never moves, so where it could run is of no interest.
+		// A DaemonSet's pod never moves to another node, so its placement does not matter.
 		p.Spec.Affinity = nil
 		p.Spec.Tolerations = nil
 		p.Spec.NodeSelector = nil
@@ -102,14 +102,14 @@ func trimWorkload(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 	trimSpec(&template.Spec)
 }
 
-// trimSpec keeps what decides where a pod can run, and what its eviction would lose.
+// trimSpec keeps the fields that decide where a pod can run and which data its eviction would lose.
 func trimSpec(spec *corev1.PodSpec) {
 	spec.EphemeralContainers = nil
 	spec.ImagePullSecrets = nil
 	spec.SecurityContext = nil
 	spec.Volumes = dataVolumes(spec.Volumes)
 	for _, containers := range []*[]corev1.Container{&spec.InitContainers, &spec.Containers} {
-		*containers = slices.Clone(*containers) // A decoder leaves spare room.
+		*containers = slices.Clone(*containers) // The decoder leaves spare capacity.
 		for i, c := range *containers {
 			(*containers)[i] = corev1.Container{Name: intern(c.Name), Image: intern(c.Image), Resources: c.Resources, RestartPolicy: c.RestartPolicy}
 		}
@@ -129,7 +129,7 @@ func drainAnnotations(all map[string]string) map[string]string {
 	return kept
 }
 
-// only returns a new slice, so that the old one can be collected.
+// only returns the wanted elements in a new slice, so that the old one can be garbage collected.
 func only[T any](all []T, wanted func(T) bool) []T {
 	var kept []T
 	for _, v := range all {
@@ -140,7 +140,7 @@ func only[T any](all []T, wanted func(T) bool) []T {
 	return kept
 }
 
-// interned shares the strings that thousands of objects repeat.
+// interned returns a copy of labels with interned strings, since thousands of objects repeat them.
 func interned(labels map[string]string) map[string]string {
 	if labels == nil {
 		return nil

@@ -5,7 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// dataVolumes returns those of a pod's volumes that an eviction deletes, or that may tie it to a node.
+// dataVolumes returns the volumes that an eviction deletes, or that may tie a pod to a node.
 func dataVolumes(all []corev1.Volume) []corev1.Volume {
 	var kept []corev1.Volume
 	for _, v := range all {
@@ -20,8 +20,8 @@ func dataVolumes(all []corev1.Volume) []corev1.Volume {
 	return kept
 }
 
-// trimVolume keeps where a volume can be used, and by which claim. Its source
-// goes, since a CSI driver's attributes and mount options may hold credentials.
+// trimVolume keeps where a volume can be used, and by which claim. It drops the source, since a CSI driver's attributes
+// and mount options may contain credentials.
 func trimVolume(v *corev1.PersistentVolume) {
 	meta := metav1.ObjectMeta{Name: v.Name, UID: v.UID}
 	for _, key := range []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone} {
@@ -36,7 +36,7 @@ func trimVolume(v *corev1.PersistentVolume) {
 	*v = corev1.PersistentVolume{TypeMeta: v.TypeMeta, ObjectMeta: meta, Spec: spec, Status: corev1.PersistentVolumeStatus{Phase: v.Status.Phase}}
 }
 
-// trimVolumeClaim keeps a claim's volume, and what says whether the claim outlives its pod.
+// trimVolumeClaim keeps the name of a claim's volume, and the fields that show whether the claim outlives its pod.
 func trimVolumeClaim(c *corev1.PersistentVolumeClaim) {
 	*c = corev1.PersistentVolumeClaim{
 		TypeMeta: c.TypeMeta,

@@ -25,14 +25,14 @@ type Sink interface {
 	Remove(runtime.Object)
 }
 
-const sliceOfGPUs = resourcev1.ResourceSliceSelectorDriver + "=" + site.DRADriverName
+const gpuSliceSelector = resourcev1.ResourceSliceSelectorDriver + "=" + site.DRADriverName
 
-// Watch keeps sink up to date with every node, the GPU slices, the claims, the
-// GPU stack's DaemonSets, every GPU pod, and all pods of the nodes that are followed.
-// It returns once sink has all that exist, and goes on until ctx ends.
+// Watch keeps sink up to date with all nodes and ResourceClaims, the GPUs' ResourceSlices, the GPU stack's DaemonSets,
+// every GPU pod, and all pods on the nodes that followed accepts. It returns once sink has received the existing
+// objects, and keeps watching until ctx ends.
 func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, sink Sink) error {
-	keep := func(o runtime.Object) runtime.Object { return watched(o, followed) }
-	for _, k := range []Kind{nodes, daemonSets, Pods, gpuSlices.where(sliceOfGPUs), claims} {
+	keep := func(o runtime.Object) runtime.Object { return trimForRollout(o, followed) }
+	for _, k := range []Kind{nodes, daemonSets, Pods, gpuSlices.where(gpuSliceSelector), claims} {
 		err := c.inform(ctx, k, keep, handler{sink}, func() {}).await(ctx)
 		lacksDRA := k.Group == resourcev1.GroupName && apierrors.IsNotFound(err)
 		if err != nil && !lacksDRA {
@@ -42,8 +42,8 @@ func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, si
 	return nil
 }
 
-// await returns once the handler has seen all that exists. It does not wait for what
-// may never come: a list that failed, or a watch that is forbidden.
+// await returns once the handler has seen every existing object. It returns the error at once if the first list fails
+// or the first watch is forbidden, since retries may never succeed.
 func (i *informer) await(ctx context.Context) error {
 	select {
 	case a := <-i.first:
@@ -79,12 +79,12 @@ func (h handler) OnDelete(object any) {
 	}
 }
 
-// watched cuts an object down to what a rollout looks at. A node is written by
-// a patch of what differs, so the labels dropped here are safe.
-func watched(object runtime.Object, followed func(node string) bool) runtime.Object {
+// trimForRollout trims an object to the fields that a rollout reads. Dropping labels is safe, because
+// WriteNode patches only what differs.
+func trimForRollout(object runtime.Object, followed func(node string) bool) runtime.Object {
 	switch o := object.(type) {
 	case *corev1.Node:
-		maps.DeleteFunc(o.Labels, func(key, _ string) bool { return !bearsOnGPUs(key) })
+		maps.DeleteFunc(o.Labels, func(key, _ string) bool { return !concernsGPUs(key) })
 	case *corev1.Pod:
 		if !followed(o.Spec.NodeName) && !rollout.UsesGPU(o, nil) {
 			return nil
@@ -99,7 +99,7 @@ func watched(object runtime.Object, followed func(node string) bool) runtime.Obj
 	return trim(object)
 }
 
-func bearsOnGPUs(label string) bool {
+func concernsGPUs(label string) bool {
 	return strings.HasPrefix(label, "nvidia.com/") || strings.HasPrefix(label, "gpufleet.dev/") ||
 		strings.Contains(label, "10de") || site.IsGPULabel(label)
 }

@@ -8,12 +8,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// lean returns keep, and then the two things that let the pods of a large
-// cluster fit in memory: bystanders are dropped, and a controller's pods share
-// one copy of what they have in common. The filter is for one goroutine at a time.
-func lean(keep filter) filter {
-	specs := table[corev1.PodSpec]{}
-	metas := table[metav1.ObjectMeta]{}
+// compacting wraps keep with two steps that let the pods of a large cluster fit in memory: it drops pods that are
+// rollout.Ignorable, and makes a controller's pods share one copy of their common fields. The returned filter is not
+// safe for concurrent use.
+func compacting(keep filter) filter {
+	specs := internTable[corev1.PodSpec]{}
+	metas := internTable[metav1.ObjectMeta]{}
 	return func(object runtime.Object) runtime.Object {
 		object = keep(object)
 		p, isPod := object.(*corev1.Pod)
@@ -25,11 +25,11 @@ func lean(keep filter) filter {
 		}
 		node := p.Spec.NodeName
 		p.Spec.NodeName = ""
-		p.Spec = specs.share(p.Spec, p.Spec.Marshal)
+		p.Spec = specs.intern(p.Spec, p.Spec.Marshal)
 		p.Spec.NodeName = intern(node)
 
 		meta := metav1.ObjectMeta{Namespace: p.Namespace, GenerateName: p.GenerateName, Labels: p.Labels, OwnerReferences: p.OwnerReferences}
-		meta = metas.share(meta, meta.Marshal)
+		meta = metas.intern(meta, meta.Marshal)
 		p.Namespace = meta.Namespace
 		p.GenerateName = meta.GenerateName
 		p.Labels = meta.Labels
@@ -38,11 +38,11 @@ func lean(keep filter) filter {
 	}
 }
 
-// A table remembers recent values by their encoding. Lists come in order of
-// name, so a controller's pods are close together and a small one is enough.
-type table[T any] map[string]T
+// An internTable remembers recent values by their encoding. Lists are sorted by name, so a controller's pods are close
+// together and a small table is enough.
+type internTable[T any] map[string]T
 
-func (t table[T]) share(value T, encode func() ([]byte, error)) T {
+func (t internTable[T]) intern(value T, encode func() ([]byte, error)) T {
 	const size = 1024
 	key, err := encode()
 	if err != nil {

@@ -16,15 +16,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// cached cuts an object down to what a Mirror keeps.
-func cached(object runtime.Object) runtime.Object {
+// trimForCache trims an object to the fields that a Cache keeps.
+func trimForCache(object runtime.Object) runtime.Object {
 	if claim, isClaim := object.(*resourcev1.ResourceClaim); isClaim {
 		claim.Status = resourcev1.ResourceClaimStatus{}
 	}
 	return trim(object)
 }
 
-// NodeOf returns the name of a Node or that of a ResourceSlice's node, and "" for anything else.
+// NodeOf returns the name of a Node or of a ResourceSlice's node, and "" for any other object.
 func NodeOf(object any) string {
 	switch o := object.(type) {
 	case *corev1.Node:
@@ -46,8 +46,8 @@ func indexByNode(object any) ([]string, error) {
 	return nil, nil
 }
 
-// onRelevantChange passes over the updates that no verdict depends on, which are
-// most: heartbeats, cordons, a DaemonSet's progress and a quota's use.
+// onRelevantChange calls changed, except for updates that cannot affect whether a pod fits. Most updates are of that
+// kind: heartbeats, cordons, and the status of a DaemonSet or a ResourceQuota.
 func onRelevantChange(changed func(node string)) cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(o any) { changed(NodeOf(o)) },
@@ -64,8 +64,10 @@ func sameForFit(before, after metav1.Object) bool {
 	switch a := before.(type) {
 	case *corev1.Node:
 		b := after.(*corev1.Node)
-		return maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable) &&
-			equality.Semantic.DeepEqual(a.Status.Capacity, b.Status.Capacity) && equality.Semantic.DeepEqual(lastingTaints(a), lastingTaints(b)) &&
+		return maps.Equal(a.Labels, b.Labels) &&
+			equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable) &&
+			equality.Semantic.DeepEqual(a.Status.Capacity, b.Status.Capacity) &&
+			equality.Semantic.DeepEqual(lastingTaints(a), lastingTaints(b)) &&
 			(a.Annotations[site.AnnotationJournal] == "") == (b.Annotations[site.AnnotationJournal] == "")
 	case *corev1.ResourceQuota:
 		return equality.Semantic.DeepEqual(a.Spec, after.(*corev1.ResourceQuota).Spec)

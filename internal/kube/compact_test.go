@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestOnlyLikePodsShareTheirParts(t *testing.T) {
-	keep := lean(trim)
+func TestOnlyIdenticalPodsShareTheirParts(t *testing.T) {
+	keep := compacting(trim)
 	read := func(node, owner, image string) *corev1.Pod {
 		p, _ := keep(&corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": image}, OwnerReferences: []metav1.OwnerReference{{Kind: owner, Controller: new(true)}}},
@@ -24,6 +24,6 @@ func TestOnlyLikePodsShareTheirParts(t *testing.T) {
 		t.Errorf("another pod became %+v", other)
 	}
 	if read("a", "DaemonSet", "logs") != nil || read("a", "DaemonSet", "nvidia-mig-manager") == nil {
-		t.Error("a bystander was kept, or the MIG manager dropped")
+		t.Error("an ignorable pod was kept, or the MIG manager dropped")
 	}
 }

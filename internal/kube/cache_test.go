@@ -20,7 +20,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// oldServer is an empty cluster that does not serve resource.k8s.io/v1, which no release of the test bed can be.
+// oldServer is an empty cluster that does not serve resource.k8s.io/v1. Every release of the test bed does serve it.
 func oldServer(draVersion string) http.HandlerFunc {
 	lists := map[string]string{"nodes": `"v1", "kind": "NodeList"`, "resourcequotas": `"v1", "kind": "ResourceQuotaList"`, "daemonsets": `"apps/v1", "kind": "DaemonSetList"`}
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -41,7 +41,7 @@ func oldServer(draVersion string) http.HandlerFunc {
 	}
 }
 
-func TestAMirrorTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
+func TestACacheTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
 	for draVersion, known := range map[string]bool{"": true, "v1beta1": false} {
 		server := httptest.NewServer(oldServer(draVersion))
 		t.Cleanup(server.Close)
@@ -66,7 +66,7 @@ func TestAMirrorTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
 	}
 }
 
-func TestAMirrorNamesTheNodeOfAChangeAndGivesItsObjects(t *testing.T) {
+func TestACacheNamesTheNodeOfAChangeAndGivesItsObjects(t *testing.T) {
 	const slice = `{"metadata": {"name": "of-%s"}, "spec": {"driver": "gpu.nvidia.com", "nodeName": %[1]q}}`
 	lists := map[string]string{
 		"nodes":          `"v1", "kind": "NodeList", "items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]`,
@@ -108,7 +108,7 @@ func TestAMirrorNamesTheNodeOfAChangeAndGivesItsObjects(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatAVerdictDependsOnChangesALayout(t *testing.T) {
+func TestOnlyAChangeThatCanAffectFitIsReported(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*corev1.Node)
 		same   bool
@@ -131,7 +131,7 @@ func TestOnlyWhatAVerdictDependsOnChangesALayout(t *testing.T) {
 	} {
 		var before, after corev1.Node
 		if c.change(&after); sameForFit(&before, &after) != c.same {
-			t.Errorf("%s: want the same MIG config to be %t", name, c.same)
+			t.Errorf("%s: want sameForFit to be %t", name, c.same)
 		}
 	}
 }
