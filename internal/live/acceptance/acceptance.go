@@ -27,7 +27,7 @@ type Acceptance struct {
 	cluster    *engine.Cluster
 	probes     []accept.Probe
 	pullSecret *corev1.Secret
-	// differs is set where the cluster is not what the fleet says.
+	// differs is set if the cluster does not match the fleet.
 	differs bool
 }
 
@@ -35,7 +35,7 @@ type Acceptance struct {
 // baseline unless that is nil. It writes nothing.
 func Check(ctx context.Context, c *engine.Cluster, options accept.Options, baseline *accept.State) (*Acceptance, error) {
 	observed := c.Observed.Site
-	if err := readWhole(c, observed); err != nil {
+	if err := checkComplete(c, observed); err != nil {
 		return nil, err
 	}
 	probes, err := accept.Probes(c.Fleet, observed, options)
@@ -61,10 +61,11 @@ func Check(ctx context.Context, c *engine.Cluster, options accept.Options, basel
 	if err != nil {
 		return nil, err
 	}
+	subject := accept.Subject{Fleet: c.Fleet, Observed: c.Observed, Proposed: c.Proposed, Findings: c.Findings, Plan: plan, Identities: identities}
 	record := &evidence.Record{
 		Format: evidence.Format, Configuration: evidence.ConfigurationOf(c.Fleet), ClusterUID: observed.Cluster.UID,
 		Versions: accept.Versions(observed), Ignored: slices.Compact(slices.Sorted(slices.Values(c.Ignore))),
-		Checks: accept.Subject{Fleet: c.Fleet, Observed: c.Observed, Proposed: c.Proposed, Findings: c.Findings, Plan: plan, Identities: identities}.Checks(),
+		Checks: subject.Checks(),
 	}
 	a := &Acceptance{Record: record, cluster: c, probes: probes, pullSecret: pullSecret, differs: record.Conclude() == evidence.SomeFailed}
 	if baseline != nil {
@@ -73,8 +74,9 @@ func Check(ctx context.Context, c *engine.Cluster, options accept.Options, basel
 	return a, nil
 }
 
-// readWhole refuses a reading with a gap, in which a busy device would look free and a fault absent.
-func readWhole(c *engine.Cluster, s *site.Site) error {
+// checkComplete fails unless every kind that accept needs was listed. Otherwise a busy device could
+// look free, and a problem could go unseen.
+func checkComplete(c *engine.Cluster, s *site.Site) error {
 	kinds := []string{accept.KindNamespace, site.KindNode, site.KindPod, site.KindDaemonSet, site.KindConfigMap, site.KindClusterPolicy}
 	if slices.ContainsFunc(c.Fleet.Pools, func(p *fleet.Pool) bool { return p.Advertiser == site.DRA }) {
 		kinds = append(kinds, site.KindDeviceClass, site.KindResourceSlice, "ResourceClaim")
@@ -85,7 +87,7 @@ func readWhole(c *engine.Cluster, s *site.Site) error {
 	return nil
 }
 
-// Progress is told how a run goes.
+// Progress has the callbacks through which Run reports what it is doing.
 type Progress struct {
 	// Opening is given the name of the namespace and the PriorityClass.
 	Opening  func(name string)
@@ -93,8 +95,8 @@ type Progress struct {
 	Warning  func(string)
 }
 
-// Run tries each probe in turn, and removes what it has made, also when ctx has
-// ended. The Record is finished if it has an Outcome, which an error in removing leaves it.
+// Run tries each probe in turn, and removes the objects that it created, even if ctx has ended. The Record is finished
+// if it has an Outcome, which it keeps if only the removal fails.
 func (a *Acceptance) Run(ctx context.Context, progress Progress) error {
 	t := &trial{cluster: a.cluster, seen: a.cluster.Observed.Site, progress: progress, pullSecret: a.pullSecret}
 	var err error
@@ -109,7 +111,8 @@ func (a *Acceptance) Run(ctx context.Context, progress Progress) error {
 		a.Record.Results = append(a.Record.Results, result)
 	}
 	if err == nil {
-		a.Record.Time, a.Record.Outcome = time.Now().UTC().Truncate(time.Second), a.Record.Conclude()
+		a.Record.Time = time.Now().UTC().Truncate(time.Second)
+		a.Record.Outcome = a.Record.Conclude()
 	} else if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}

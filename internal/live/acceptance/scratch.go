@@ -21,49 +21,48 @@ import (
 )
 
 const (
-	// scratchPrefix begins the names to which deploy/accept.yaml confines its group.
+	// scratchPrefix begins every Scratch's name. deploy/accept.yaml restricts its group to such names.
 	scratchPrefix = "gpufleet-accept-"
-	// labelAcceptRun is on all that one Scratch makes.
+	// labelAcceptRun is on every object that a Scratch creates.
 	labelAcceptRun = "gpufleet.dev/accept-run"
-	// scratchPriority is below the -10 under which the cluster autoscaler adds no node for a pod.
+	// scratchPriority is below -10, so that the cluster autoscaler adds no node for the pod.
 	scratchPriority = -1000
 )
 
 var (
 	priorityClasses = kube.KindOf("PriorityClass", schedulingv1.SchemeGroupVersion, "priorityclasses")
 	scratchJobs     = kube.KindOf("Job", batchv1.SchemeGroupVersion, "jobs")
-	// Nobody is granted to read these, so they are never looked at once they are made.
+	// deploy/accept.yaml grants no right to read Secrets, so the pull secret is never read back.
 	scratchSecrets   = kube.KindOf("Secret", corev1.SchemeGroupVersion, "secrets")
 	scratchTemplates = kube.KindOf("ResourceClaimTemplate", resourcev1.SchemeGroupVersion, "resourceclaimtemplates")
 )
 
-// A Scratch is a temporary namespace and a PriorityClass of the same name, for
-// Jobs that must disturb nobody. It remembers what it makes, for Close to remove.
+// A Scratch is a temporary namespace and a PriorityClass of the same name, for Jobs that must not disturb other
+// workloads. It tracks the objects that it creates, for Close to remove.
 type Scratch struct {
 	Name    string
 	cluster *kube.Cluster
 	// mark is the value of labelAcceptRun.
 	mark string
-	// made begins with the namespace.
-	made []*made
+	// objects are in the order of their creation, so the namespace and the PriorityClass come first.
+	objects []*scratchObject
 }
 
-// made is an object that a Scratch has asked for. It has no uid while no reply has confirmed it.
-type made struct {
+// A scratchObject is an object that a Scratch has asked to create. Its uid is empty until a reply confirms it.
+type scratchObject struct {
 	kind            kube.Kind
 	namespace, name string
 	uid             types.UID
 }
 
-func (m *made) String() string { return m.kind.Name + " " + m.name }
+func (o *scratchObject) String() string { return o.kind.Name + " " + o.name }
 
 // newScratch sends no request.
 func newScratch(c *kube.Cluster) *Scratch {
 	return &Scratch{Name: scratchPrefix + rand.String(8), cluster: c, mark: rand.String(16)}
 }
 
-// Open makes the namespace, the PriorityClass, and the pull secret unless that is
-// nil. Close must follow, even if it fails.
+// Open creates the namespace, the PriorityClass, and the pull secret unless that is nil. Call Close even if Open fails.
 func (s *Scratch) Open(ctx context.Context, pullSecret *corev1.Secret) error {
 	meta := metav1.ObjectMeta{Name: s.Name, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
 	if err := s.create(ctx, kube.Namespaces, "", &corev1.Namespace{ObjectMeta: meta}); err != nil {
@@ -79,14 +78,16 @@ func (s *Scratch) Open(ctx context.Context, pullSecret *corev1.Secret) error {
 	return s.create(ctx, scratchSecrets, s.Name, pullSecret)
 }
 
-// Start makes a Job, and first the template of its claim unless that is nil.
+// Start creates a Job, and first its ResourceClaimTemplate unless that is nil.
 func (s *Scratch) Start(ctx context.Context, job *batchv1.Job, template *resourcev1.ResourceClaimTemplate) (*ScratchJob, error) {
 	// Somebody else's PriorityClass of the same name could let the pod preempt.
-	for _, m := range s.made[:2] {
-		if current, err := s.get(ctx, m); err != nil {
+	for _, o := range s.objects[:2] {
+		current, err := s.get(ctx, o)
+		if err != nil {
 			return nil, err
-		} else if current == nil {
-			return nil, fmt.Errorf("somebody else has removed or replaced the %s", m)
+		}
+		if current == nil {
+			return nil, fmt.Errorf("somebody else has removed or replaced the %s", o)
 		}
 	}
 	if template != nil {
@@ -97,14 +98,14 @@ func (s *Scratch) Start(ctx context.Context, job *batchv1.Job, template *resourc
 	if err := s.create(ctx, scratchJobs, s.Name, job); err != nil {
 		return nil, err
 	}
-	return &ScratchJob{s, s.made[len(s.made)-1]}, nil
+	return &ScratchJob{s, s.objects[len(s.objects)-1]}, nil
 }
 
-func (s *Scratch) client(m *made) dynamic.ResourceInterface {
-	return s.cluster.Custom.Resource(m.kind.GroupVersionResource).Namespace(m.namespace)
+func (s *Scratch) client(o *scratchObject) dynamic.ResourceInterface {
+	return s.cluster.Custom.Resource(o.kind.GroupVersionResource).Namespace(o.namespace)
 }
 
-// create is not cut short once it has begun, or the object could appear after Close has looked.
+// create ignores the end of ctx once it has begun. Otherwise the object could appear after Close has looked for it.
 func (s *Scratch) create(ctx context.Context, k kube.Kind, namespace string, object runtime.Object) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -116,24 +117,24 @@ func (s *Scratch) create(ctx context.Context, k kube.Kind, namespace string, obj
 	request := &unstructured.Unstructured{Object: fields}
 	request.SetGroupVersionKind(k.GroupVersion().WithKind(k.Name))
 	request.SetLabels(labels.Merge(request.GetLabels(), labels.Set{labelAcceptRun: s.mark}))
-	m := &made{kind: k, namespace: namespace, name: request.GetName()}
-	s.made = append(s.made, m)
+	o := &scratchObject{kind: k, namespace: namespace, name: request.GetName()}
+	s.objects = append(s.objects, o)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), kube.RequestTimeout)
 	defer cancel()
 	tries := 0
 	err = kube.Patiently(func() error {
 		tries++
-		reply, err := s.client(m).Create(ctx, request, metav1.CreateOptions{})
+		reply, err := s.client(o).Create(ctx, request, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) { // The reply to an earlier try may have been lost.
 			if k == scratchSecrets && tries > 1 {
 				return nil
 			}
-			if own, _ := s.get(ctx, m); own != nil {
+			if own, _ := s.get(ctx, o); own != nil {
 				return nil
 			}
 		} else if err == nil {
-			m.uid = reply.GetUID()
+			o.uid = reply.GetUID()
 		}
 		return err
 	})
@@ -141,28 +142,28 @@ func (s *Scratch) create(ctx context.Context, k kube.Kind, namespace string, obj
 		return nil
 	}
 	if tries == 1 && !kube.Transient(err) { // It was refused outright, so there is nothing to look for.
-		s.made = s.made[:len(s.made)-1]
+		s.objects = s.objects[:len(s.objects)-1]
 	}
-	return fmt.Errorf("making the %s: %w", m, err)
+	return fmt.Errorf("making the %s: %w", o, err)
 }
 
-// get returns nil where the object is gone, or another has its name. The first
-// sight of an unconfirmed object with this run's mark settles its UID.
-func (s *Scratch) get(ctx context.Context, m *made) (current *unstructured.Unstructured, err error) {
+// get returns nil if the object is gone or another has replaced it. If the object's creation was never confirmed, get
+// recognises it by this run's label and records its UID.
+func (s *Scratch) get(ctx context.Context, o *scratchObject) (current *unstructured.Unstructured, err error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	err = kube.Patiently(func() error {
-		current, err = s.client(m).Get(ctx, m.name, metav1.GetOptions{})
+		current, err = s.client(o).Get(ctx, o.name, metav1.GetOptions{})
 		return err
 	})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil
 	case err != nil:
-		return nil, fmt.Errorf("reading the %s: %w", m, err)
-	case m.uid == "" && current.GetLabels()[labelAcceptRun] == s.mark:
-		m.uid = current.GetUID()
-	case m.uid != current.GetUID():
+		return nil, fmt.Errorf("reading the %s: %w", o, err)
+	case o.uid == "" && current.GetLabels()[labelAcceptRun] == s.mark:
+		o.uid = current.GetUID()
+	case o.uid != current.GetUID():
 		return nil, nil
 	}
 	return current, nil

@@ -14,30 +14,31 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Close removes what the Scratch has made, also when ctx has ended. It leaves
-// what somebody else's pod uses, and returns a warning for each such object.
+// Close removes the objects that the Scratch created, even if ctx has ended. It leaves any that somebody else's pod
+// uses, and returns a warning for each.
 func (s *Scratch) Close(ctx context.Context) (warnings []string, err error) {
 	ctx = context.WithoutCancel(ctx)
-	// The Jobs and the pull secret go first and whatever else fails, as they hold devices and passwords.
-	var shared []*made
-	for _, m := range slices.Backward(s.made) {
-		if m.kind == scratchJobs || m.kind == scratchSecrets {
-			err = errors.Join(err, s.remove(ctx, m))
-		} else if current, getErr := s.get(ctx, m); current != nil {
-			shared = append(shared, m)
+	// The Jobs and the pull secret are removed first, whatever else fails, as they occupy devices and contain passwords.
+	var shared []*scratchObject
+	for _, o := range slices.Backward(s.objects) {
+		if o.kind == scratchJobs || o.kind == scratchSecrets {
+			err = errors.Join(err, s.remove(ctx, o))
+		} else if current, getErr := s.get(ctx, o); current != nil {
+			shared = append(shared, o)
 		} else {
 			err = errors.Join(err, getErr)
 		}
 	}
 	users, listErr := s.otherUsers(ctx, shared)
-	if err = errors.Join(err, listErr); listErr != nil {
+	if listErr != nil {
+		err = errors.Join(err, listErr)
 		shared = nil
 	}
-	for _, m := range shared {
-		if len(users[m]) > 0 {
-			warnings = append(warnings, fmt.Sprintf("the %s stays, as it is in use by %s", m, diag.List(users[m])))
+	for _, o := range shared {
+		if len(users[o]) > 0 {
+			warnings = append(warnings, fmt.Sprintf("the %s stays, as it is in use by %s", o, diag.List(users[o])))
 		} else {
-			err = errors.Join(err, s.remove(ctx, m))
+			err = errors.Join(err, s.remove(ctx, o))
 		}
 	}
 	if err != nil {
@@ -46,61 +47,62 @@ func (s *Scratch) Close(ctx context.Context) (warnings []string, err error) {
 	return warnings, err
 }
 
-// otherUsers returns, for each object, the pods that use it and are not of this run's Jobs.
-func (s *Scratch) otherUsers(ctx context.Context, objects []*made) (map[*made][]string, error) {
-	users := map[*made][]string{}
+// otherUsers returns, for each object, the pods that use it and do not belong to this run's Jobs.
+func (s *Scratch) otherUsers(ctx context.Context, objects []*scratchObject) (map[*scratchObject][]string, error) {
+	users := map[*scratchObject][]string{}
 	if len(objects) == 0 {
 		return users, nil
 	}
 	return users, eachPod(ctx, s.cluster, metav1.NamespaceAll, func(p *corev1.Pod) {
-		for _, m := range objects {
-			if m.usedBy(p) && !slices.ContainsFunc(s.made, func(job *made) bool { return job.kind == scratchJobs && job.controls(p) }) {
-				users[m] = append(users[m], "pod "+p.Namespace+"/"+p.Name)
+		for _, o := range objects {
+			if o.usedBy(p) && !slices.ContainsFunc(s.objects, func(job *scratchObject) bool { return job.kind == scratchJobs && job.controls(p) }) {
+				users[o] = append(users[o], "pod "+p.Namespace+"/"+p.Name)
 			}
 		}
 	})
 }
 
-func (m *made) usedBy(p *corev1.Pod) bool {
-	switch m.kind {
+func (o *scratchObject) usedBy(p *corev1.Pod) bool {
+	switch o.kind {
 	case kube.Namespaces:
-		return p.Namespace == m.name
+		return p.Namespace == o.name
 	case priorityClasses:
-		return p.Spec.PriorityClassName == m.name
+		return p.Spec.PriorityClassName == o.name
 	}
-	return p.Namespace == m.namespace && slices.ContainsFunc(p.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool {
-		return c.ResourceClaimTemplateName != nil && *c.ResourceClaimTemplateName == m.name
+	return p.Namespace == o.namespace && slices.ContainsFunc(p.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool {
+		return c.ResourceClaimTemplateName != nil && *c.ResourceClaimTemplateName == o.name
 	})
 }
 
 // remove deletes on condition of the UID, so that it cannot hit another object of the same name.
-func (s *Scratch) remove(ctx context.Context, m *made) error {
-	if m.uid == "" && m.kind == scratchSecrets {
-		return nil // It goes with the namespace.
-	} else if m.uid == "" {
-		if current, err := s.get(ctx, m); current == nil {
+func (s *Scratch) remove(ctx context.Context, o *scratchObject) error {
+	if o.uid == "" && o.kind == scratchSecrets {
+		return nil // It is deleted with the namespace.
+	}
+	if o.uid == "" {
+		if current, err := s.get(ctx, o); current == nil {
 			return err
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	err := kube.Patiently(func() error {
-		err := s.client(m).Delete(ctx, m.name, metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: &m.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
+		err := s.client(o).Delete(ctx, o.name, metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{UID: &o.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 		})
-		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) && (m.kind == scratchSecrets || s.departed(ctx, m)) {
+		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) && (o.kind == scratchSecrets || s.departed(ctx, o)) {
 			return nil
 		}
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("removing the %s: %w", m, err)
+		return fmt.Errorf("removing the %s: %w", o, err)
 	}
 	return nil
 }
 
-// departed reports whether the object is gone, replaced or on its way out.
-func (s *Scratch) departed(ctx context.Context, m *made) bool {
-	current, err := s.get(ctx, m)
+// departed reports whether the object is gone, replaced or terminating.
+func (s *Scratch) departed(ctx context.Context, o *scratchObject) bool {
+	current, err := s.get(ctx, o)
 	return err == nil && (current == nil || current.GetDeletionTimestamp() != nil)
 }

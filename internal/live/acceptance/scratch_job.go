@@ -15,19 +15,19 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// ScratchPoll is how often it makes sense to look at a Job.
+// ScratchPoll is the interval at which a Job is polled.
 const ScratchPoll = 250 * time.Millisecond
 
-// A ScratchJob is a Job that a Scratch has made.
+// A ScratchJob is a Job that a Scratch has created.
 type ScratchJob struct {
 	scratch *Scratch
-	*made
+	*scratchObject
 }
 
-// Look returns the Job and its pod, each nil where there is none. The pod is read
-// last, so it is never behind what the Job says of it.
+// Look returns the Job and its pod, each nil if it does not exist. The pod is read last, so it is
+// never older than the Job's status.
 func (j *ScratchJob) Look(ctx context.Context) (*batchv1.Job, *corev1.Pod, error) {
-	current, err := j.scratch.get(ctx, j.made)
+	current, err := j.scratch.get(ctx, j.scratchObject)
 	if current == nil {
 		return nil, nil, err
 	}
@@ -48,10 +48,10 @@ func (j *ScratchJob) pod(ctx context.Context) (own *corev1.Pod, err error) {
 	return own, err
 }
 
-// Remove deletes the Job, and gives its pod a while to go, so that it holds no
-// device beside the next. A pod on a node that has died never goes.
+// Remove deletes the Job and waits for its pod to end, so that the device is free for the next Job. The wait is
+// bounded, because a pod on a dead node never ends.
 func (j *ScratchJob) Remove(ctx context.Context) error {
-	if err := j.scratch.remove(ctx, j.made); err != nil {
+	if err := j.scratch.remove(ctx, j.scratchObject); err != nil {
 		return err
 	}
 	err := wait.PollUntilContextTimeout(ctx, ScratchPoll, kube.RequestTimeout, true, func(ctx context.Context) (bool, error) {
@@ -64,17 +64,18 @@ func (j *ScratchJob) Remove(ctx context.Context) error {
 	return err
 }
 
-func (m *made) controls(p *corev1.Pod) bool {
+func (o *scratchObject) controls(p *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(p)
-	return owner != nil && owner.UID == m.uid
+	return owner != nil && owner.UID == o.uid
 }
 
-// eachPod visits the pods of a namespace, or of all with "". Unlike list it passes over none.
+// eachPod visits the pods of a namespace, or of all namespaces with "". Unlike package kube's lists, it skips no pod.
 func eachPod(ctx context.Context, c *kube.Cluster, namespace string, visit func(*corev1.Pod)) error {
 	for options := (metav1.ListOptions{Limit: kube.PageSize}); ; {
 		var page corev1.PodList
 		err := kube.Patiently(func() error {
-			return c.Core().Get().Namespace(namespace).Resource(kube.Pods.Resource).VersionedParams(&options, c.Params).Timeout(kube.PageTimeout).Do(ctx).Into(&page)
+			return c.Core().Get().Namespace(namespace).Resource(kube.Pods.Resource).VersionedParams(&options, c.Params).
+				Timeout(kube.PageTimeout).Do(ctx).Into(&page)
 		})
 		if err != nil {
 			return fmt.Errorf("listing pods: %w", err)

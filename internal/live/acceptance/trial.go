@@ -19,7 +19,7 @@ import (
 // A trial runs Jobs, one at a time.
 type trial struct {
 	cluster *engine.Cluster
-	// seen is the latest reading of the cluster.
+	// seen is the cluster as it was last read.
 	seen       *site.Site
 	progress   Progress
 	pullSecret *corev1.Secret
@@ -63,9 +63,8 @@ func (t *trial) start(ctx context.Context, p accept.Probe) (*ScratchJob, error) 
 	return t.scratch.Start(ctx, job, template)
 }
 
-// follow waits for the Job's end. Somebody may have taken the last device since
-// the cluster was read, so it is read again when the scheduler first finds no
-// node, and once more before that is called a failure.
+// follow waits for the Job to end. Another pod may have taken the last device since the cluster was read. So the
+// cluster is read again when the scheduler first finds no node, and once more before that counts as a failure.
 func (t *trial) follow(ctx context.Context, p accept.Probe, running *ScratchJob) (*evidence.Observation, error) {
 	attempt := accept.Attempt{Probe: p}
 	deadline := time.Now().Add(p.Deadline)
@@ -77,11 +76,10 @@ func (t *trial) follow(ctx context.Context, p accept.Probe, running *ScratchJob)
 		}
 		end := attempt.See(job, pod, late)
 		if attempt.Unschedulable() && (!reread || end != nil) {
-			reread = true
-			err = t.reread(ctx)
-			if err != nil {
+			if err := t.reread(ctx); err != nil {
 				return nil, err
 			}
+			reread = true
 			if why := p.Obstacle(t.seen); why != "" {
 				return new(accept.NotTested(why)), nil
 			}
@@ -107,7 +105,7 @@ func (t *trial) reread(ctx context.Context) error {
 		return err
 	}
 	_, t.seen = in.Sites(t.cluster.Name)
-	return readWhole(t.cluster, t.seen)
+	return checkComplete(t.cluster, t.seen)
 }
 
 func (t *trial) close(ctx context.Context) error {

@@ -20,9 +20,9 @@ func (w *worker) write(ctx context.Context, seen rollout.Observed, a rollout.Act
 	if w.underWay && !w.cordons() {
 		seen.Node, err = w.writeNode(ctx, seen.Node, a)
 	} else {
-		// The budget may have gone since the scheduler looked.
-		w.budget.inTurn(ctx, func() {
-			if !w.budget.shut() && (!w.cordons() || w.budget.room().admits(w.target.Node)) {
+		// Since the scheduler checked, the run may have stopped or --max-unavailable may have been reached.
+		w.limiter.inTurn(ctx, func() {
+			if !w.limiter.stopped() && (!w.cordons() || w.limiter.room().admits(w.target.Node)) {
 				seen.Node, err = w.writeNode(ctx, seen.Node, a)
 			}
 		})
@@ -49,15 +49,16 @@ func (w *worker) writeNode(ctx context.Context, from *corev1.Node, a rollout.Act
 	}
 	written, err := w.Cluster.WriteNode(ctx, from, a.Node)
 	if apierrors.IsNotFound(err) {
-		return nil, errors.New("the node is gone") // The next read says so too, and that is no failure.
-	} else if err != nil {
+		return nil, errors.New("the node is gone") // Retried: the next read finds it deleted, which is not a failure.
+	}
+	if err != nil {
 		return nil, fmt.Errorf("writing the node: %w", err)
 	}
-	w.mirror.wrote(written)
+	w.cache.wrote(written)
 	return written, nil
 }
 
-// evict goes on past a pod that a budget holds, so that the others leave meanwhile.
+// evict sends one round of evictions. It continues past a pod that a PodDisruptionBudget blocks, so that the others can leave.
 func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 	if a.Step == rollout.Drain {
 		if err := w.arrivals.note(a.Pods); err != nil {
@@ -70,12 +71,13 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 	var blocked *kube.BudgetError
 	var failure error
 	for _, pod := range a.Pods {
-		var budget *kube.BudgetError
-		switch err := w.Cluster.Evict(ctx, pod, w.lease.check); {
+		err := w.Cluster.Evict(ctx, pod, w.lease.check)
+		var byPDB *kube.BudgetError
+		switch {
 		case errors.Is(err, errLeaseStale):
 			return err
-		case errors.As(err, &budget):
-			blocked = cmp.Or(blocked, budget)
+		case errors.As(err, &byPDB):
+			blocked = cmp.Or(blocked, byPDB)
 		case err != nil && !kube.Transient(err):
 			return fmt.Errorf("evicting %s: %w", rollout.PodName(pod), err)
 		case err != nil:
@@ -92,7 +94,7 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 	return failure
 }
 
-// tried spaces out the tries of one step.
+// tried counts a try of the current step, and sets the back-off before the next.
 func (w *worker) tried(a rollout.Action) {
 	clock := w.clock()
 	clock.tries++

@@ -48,7 +48,7 @@ func TestADenial(t *testing.T) {
 		deny(w.process(), func(w write) bool { return w.kind == "eviction" }).expect(draSevens, "failed: put back as it was", "pending")
 		nodes[0].expectAt(whole)
 	})
-	inWorld(t, "of the reshape turns the advertiser back on", func(_ *testing.T, w *world) {
+	inWorld(t, "of the GPUs' reconfiguration turns the advertiser back on", func(_ *testing.T, w *world) {
 		m := w.add("n", whole)
 		deny(w.process(), func(w write) bool { return w.step == rollout.Reshape }).expect(draSevens, "failed: policy says no")
 		m.expectAt(whole)
@@ -56,7 +56,7 @@ func TestADenial(t *testing.T) {
 	inWorld(t, "of every later write is reported, and the next run carries on", func(_ *testing.T, w *world) {
 		m := w.add("n", whole)
 		deny(w.process(), func(w write) bool { return w.kind == "node" && m.nodeWrites >= 3 }).expect(draSevens, "failed: could not be recorded")
-		m.expectHeld("reshaped")
+		m.expectCordoned("reshaped")
 		w.finish(draSevens)
 	})
 	inWorld(t, "of the Lease changes nothing", func(t *testing.T, w *world) {
@@ -145,7 +145,7 @@ func TestOneRunAtATime(t *testing.T) {
 			m.expectAt(mps)
 		})
 	}
-	inWorld(t, "a run that was cut off goes on if nobody took its Lease", func(_ *testing.T, w *world) {
+	inWorld(t, "a run that was disconnected goes on if nobody took its Lease", func(_ *testing.T, w *world) {
 		w.add("n", whole)
 		p := w.process()
 		p.once(rollout.Withdraw, func() { p.frozenUntil = time.Now().Add(time.Minute) }).expect(draSevens, "done")
@@ -176,7 +176,7 @@ func TestInterrupts(t *testing.T) {
 		if err == nil || time.Since(asked) > time.Second || w.holder() != "" {
 			t.Errorf("the run ended after %s with %v, and %q holds the Lease", time.Since(asked), err, w.holder())
 		}
-		m.expectHeld("reshaped")
+		m.expectCordoned("reshaped")
 		w.finish(draSevens)
 	})
 }

@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// mostReturns is how often a controller may put new pods on a node that is being drained.
-const mostReturns = 2
+// maxReturns is how many times a controller may put new pods on a node that is being drained.
+const maxReturns = 2
 
-// arrivals notices a controller whose pods tolerate the cordon and are put back
-// on the node each time that they are evicted. That drain would never end.
+// arrivals detects a controller whose pods tolerate the cordon and return to the node after each
+// eviction. Such a drain would never end.
 type arrivals struct {
 	known sets.Set[types.UID]
-	// rounds counts, by controller, the rounds of evictions that met new pods of its.
+	// rounds counts, for each controller, the rounds of evictions that found new pods of that controller.
 	rounds map[string]int
 }
 
@@ -24,7 +24,7 @@ func newArrivals() *arrivals {
 	return &arrivals{known: sets.New[types.UID](), rounds: map[string]int{}}
 }
 
-// note takes the pods of one round, and fails once a controller has come back too often.
+// note records the pods of one round of evictions, and fails once a controller's pods have returned too often.
 func (a *arrivals) note(pods []*corev1.Pod) error {
 	controllers := sets.New[string]()
 	for _, p := range pods {
@@ -35,7 +35,7 @@ func (a *arrivals) note(pods []*corev1.Pod) error {
 	}
 	for _, controller := range sets.List(controllers) {
 		a.rounds[controller]++
-		if a.rounds[controller] > 1+mostReturns {
+		if a.rounds[controller] > 1+maxReturns {
 			return &fatalError{"the pods of " + controller + " keep coming back past the cordon: restrict their tolerations, " +
 				"or pass --evict gpu if they use no GPU"}
 		}

@@ -24,7 +24,7 @@ type write struct {
 	kind   string
 	// machine is nil for the Lease.
 	machine *machine
-	// step is that of a node write, as told from what it changes.
+	// step is the step of a node write, inferred from what the write changes.
 	step rollout.Step
 }
 
@@ -32,14 +32,14 @@ type write struct {
 type process struct {
 	*world
 	identity string
-	// before and after are called around each write, with the world held. An
-	// error from either is the reply, so one from after is a reply that was lost.
+	// before and after are called around each write, with the world locked. An error from either becomes the reply, so
+	// an error from after simulates a lost reply.
 	before, after func(write) error
 	stop          chan struct{}
 
 	cancel context.CancelFunc
 	dead   bool
-	// frozenUntil holds every request back, as if the process were paused.
+	// frozenUntil delays every request, as if the process were paused.
 	frozenUntil time.Time
 	// absentUntil fails every request, as if the API server were down.
 	absentUntil time.Time
@@ -96,7 +96,7 @@ func (p *process) run(targets []rollout.Target) (apply.Result, error) {
 	return result, result.Err
 }
 
-// request carries f to the world, which takes a moment.
+// request runs f in the world, after the simulated latency.
 func (p *process) request(ctx context.Context, f func() error) (err error) {
 	var delay time.Duration
 	p.do(func() { delay = max(p.pace.request, time.Until(p.frozenUntil)) })
@@ -132,15 +132,15 @@ func (p *process) Watch(ctx context.Context, followed func(string) bool, sink ku
 		f := &feed{ctx: ctx, followed: followed, sink: sink}
 		p.feeds = append(p.feeds, f)
 		for _, ds := range p.stack {
-			f.deliver(ds, false)
+			f.notify(ds, false)
 		}
 		for _, m := range p.machines {
-			f.deliver(m.node, false)
+			f.notify(m.node, false)
 			for _, pod := range m.pods {
-				f.deliver(pod, false)
+				f.notify(pod, false)
 			}
 			if m.slice != nil {
-				f.deliver(m.slice, false)
+				f.notify(m.slice, false)
 			}
 		}
 		return nil
@@ -200,8 +200,8 @@ func (p *process) Evict(ctx context.Context, pod *corev1.Pod, mayWrite func() er
 			switch now := m.pods[shortName(pod)]; {
 			case now.UID != pod.UID || now.ResourceVersion != pod.ResourceVersion:
 				return conflict("pods")
-			case m.budgeted && shortName(pod) == "trainer":
-				return &kube.BudgetError{Pod: rollout.PodName(pod), Detail: "budget trainer needs 1 healthy pod"}
+			case m.blockedByPDB && shortName(pod) == "trainer":
+				return &kube.BudgetError{Pod: rollout.PodName(pod), Detail: "PodDisruptionBudget trainer needs 1 healthy pod"}
 			}
 			m.checkEviction(p, pod)
 			m.terminate(pod)

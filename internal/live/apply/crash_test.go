@@ -59,7 +59,7 @@ func (w *world) killedAt(at moment, to state) {
 	_, _ = p.at(at, func(write) error { return p.kill() }).apply(to) // A killed run has no result.
 }
 
-// moments returns all those of an unbroken run that moves one busy node.
+// moments returns every moment of an uninterrupted run that moves one busy node.
 func moments(t *testing.T, from, to state) (all []moment) {
 	inWorld(t, "unbroken", func(t *testing.T, w *world) {
 		m, p := w.add("n", from).with("trainer"), w.process()

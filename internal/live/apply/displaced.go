@@ -13,9 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// displaced are the GPU pods that have left drained nodes, by workload, until that
-// workload has another pod on a node. Each stands for its replacement, which may
-// not exist yet: a StatefulSet waits for the old pod to end, and a Job backs off.
+// displaced lists, by workload, the GPU pods that have left drained nodes, until the workload has another pod on a node. Each
+// represents its replacement, which may not exist yet: a StatefulSet waits for the old pod to end, and a Job backs off.
 type displaced map[string][]departure
 
 type departure struct {
@@ -23,13 +22,14 @@ type departure struct {
 	at  time.Time
 }
 
-// longestBackOff is the Job controller's. A workload that has made no pod by then was stopped.
+// longestBackOff is the Job controller's longest back-off. A workload with no new pod by then is assumed to be stopped.
 const longestBackOff = 10 * time.Minute
 
-// note takes a change of the pod of one name. Either end is nil where there is none.
+// note records a change to the pod of one name: before is nil for a new pod, and after for a deleted one. drained is
+// whether the pod was on a node that a rollout has cordoned.
 func (d displaced) note(before, after *corev1.Pod, drained bool) {
-	had := takesGPURoom(before)
-	has := takesGPURoom(after)
+	had := occupiesGPU(before)
+	has := occupiesGPU(after)
 	if had && has && before.UID == after.UID {
 		return
 	}
@@ -46,7 +46,7 @@ func (d displaced) note(before, after *corev1.Pod, drained bool) {
 	}
 }
 
-// pods returns those that may still be replaced. unscheduled are the cluster's pods without a node.
+// pods returns the displaced pods that may still be replaced. unscheduled are the cluster's pods without a node.
 func (d displaced) pods(unscheduled []*corev1.Pod) []*corev1.Pod {
 	waiting := map[string]bool{}
 	for _, p := range unscheduled {
@@ -63,8 +63,8 @@ func (d displaced) pods(unscheduled []*corev1.Pod) []*corev1.Pod {
 	return all
 }
 
-// takesGPURoom reports whether a controller's pod holds a GPU on some node.
-func takesGPURoom(p *corev1.Pod) bool {
+// occupiesGPU reports whether p occupies a GPU on some node, and has a controller other than a DaemonSet.
+func occupiesGPU(p *corev1.Pod) bool {
 	if p == nil || p.Spec.NodeName == "" || p.DeletionTimestamp != nil || site.Finished(p) {
 		return false
 	}

@@ -20,7 +20,7 @@ func (w *world) fleet(count int, s state) []*machine {
 	return machines
 }
 
-// expect runs to s, and holds each node's last status to "state: part of its message".
+// expect runs to s, and compares each node's last status with "state: part of its message".
 func (p *process) expect(s state, statuses ...string) apply.Result {
 	p.tb.Helper()
 	result, err := p.apply(s)
@@ -71,12 +71,12 @@ func (m *machine) expectEvicted(names ...string) {
 	})
 }
 
-// expectHeld checks that the node is cordoned, with that in its journal.
-func (m *machine) expectHeld(reason string) {
+// expectCordoned checks that the node is cordoned, and that its journal contains reason.
+func (m *machine) expectCordoned(reason string) {
 	m.tb.Helper()
 	m.do(func() {
 		if journal := journalOf(m.node); !m.node.Spec.Unschedulable || journal == "" || !strings.Contains(journal, reason) {
-			m.tb.Errorf("%s has unschedulable=%t and the journal %s, want it held for %q", m.node.Name, m.node.Spec.Unschedulable, journal, reason)
+			m.tb.Errorf("%s has unschedulable=%t and the journal %s, want it cordoned for %q", m.node.Name, m.node.Spec.Unschedulable, journal, reason)
 		}
 	})
 }

@@ -15,11 +15,12 @@ type fatalError struct{ reason string }
 
 func (e *fatalError) Error() string { return e.reason }
 
-// overdue ends a step that has run out of time, unless the node has a second chance.
+// overdue handles a step that has timed out. It returns a fatalError, unless the step is verify and
+// rollout.SecondChance restarts the advertiser.
 func (w *worker) overdue(ctx context.Context, a rollout.Action) error {
 	if a.Step == rollout.Verify {
 		var reason string
-		_, err := w.insist(ctx, func(seen rollout.Observed) (rollout.Action, bool) {
+		_, err := w.writeWithRetries(ctx, func(seen rollout.Observed) (rollout.Action, bool) {
 			restart, due := rollout.SecondChance(seen, w.target)
 			if due {
 				reason = restart.Reason
@@ -46,12 +47,13 @@ func (w *worker) overdue(ctx context.Context, a rollout.Action) error {
 	return &fatalError{reason}
 }
 
-// fail stops the run from starting nodes, and leaves this one safe.
+// fail stops the run from starting nodes. It then restores this node or records the failure in its
+// journal, as rollout.Abandon decides.
 func (w *worker) fail(ctx context.Context, cause error) {
-	w.budget.halt(ctx)
+	w.limiter.halt(ctx)
 	failure := rollout.Failure{Step: w.next.Step, Reason: cause.Error()}
 	started := w.underWay
-	seen, err := w.insist(ctx, func(seen rollout.Observed) (rollout.Action, bool) {
+	seen, err := w.writeWithRetries(ctx, func(seen rollout.Observed) (rollout.Action, bool) {
 		return rollout.Abandon(seen, w.target, failure)
 	})
 	if ctx.Err() != nil {
@@ -78,9 +80,9 @@ func (w *worker) fail(ctx context.Context, cause error) {
 	}
 }
 
-// insist makes the write that decide asks for, through half a minute of errors,
-// and returns the node as it then is.
-func (w *worker) insist(ctx context.Context, decide func(rollout.Observed) (rollout.Action, bool)) (rollout.Observed, error) {
+// writeWithRetries reads the node and makes the write that decide asks for, retrying transient errors for about half a
+// minute. It returns the node's resulting state.
+func (w *worker) writeWithRetries(ctx context.Context, decide func(rollout.Observed) (rollout.Action, bool)) (rollout.Observed, error) {
 	const tries = 10
 	for try := 1; ; try++ {
 		seen, err := w.read(ctx)

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,7 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/kube"
 )
 
-// CheckGate is the preflight of the feature gate.
+// CheckGate is the preflight check of the feature gate DRAExtendedResource.
 const CheckGate plan.Check = "gate"
 
 const (
@@ -21,7 +22,7 @@ const (
 
 // GateRefusals reads DRAExtendedResource from the API server and from the
 // kubelets of nodes, which are about to serve an extended resource through DRA.
-// With assume, a gate that cannot be read passes. One that is off never does.
+// With assume, a gate that cannot be read is accepted. A gate that is off is always refused.
 func GateRefusals(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node, assume bool) []plan.Refusal {
 	if len(nodes) == 0 {
 		return nil
@@ -30,7 +31,8 @@ func GateRefusals(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node, as
 	refuse := func(fix string, nodes []string, format string, args ...any) {
 		refusals = append(refusals, plan.Refusal{Check: CheckGate, Message: fmt.Sprintf(format, args...), Fix: fix, Nodes: nodes})
 	}
-	switch on, err := c.ServerGate(ctx); {
+	on, err := c.ServerGate(ctx)
+	switch {
 	case err != nil && !assume:
 		refuse(fixGateUnreadable, []string{}, "the API server's feature gate %s cannot be read: %v", kube.Gate, err)
 	case err == nil && !on:
@@ -46,7 +48,7 @@ func GateRefusals(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node, as
 	return refusals
 }
 
-// readKubelets returns the nodes whose gate is off, those where it cannot be read, and why for the first of these.
+// readKubelets returns the nodes whose gate is off, the nodes whose gate cannot be read, and the first such node's error.
 func readKubelets(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node) (off, unreadable []string, why error) {
 	on := make([]bool, len(nodes))
 	errs := make([]error, len(nodes))
@@ -61,14 +63,11 @@ func readKubelets(ctx context.Context, c *kube.Cluster, nodes []*corev1.Node) (o
 	_ = group.Wait() // Each error is kept with its node.
 	for i, n := range nodes {
 		switch {
-		case errs[i] != nil && why == nil:
-			unreadable = append(unreadable, n.Name)
-			why = errs[i]
 		case errs[i] != nil:
 			unreadable = append(unreadable, n.Name)
 		case !on[i]:
 			off = append(off, n.Name)
 		}
 	}
-	return off, unreadable, why
+	return off, unreadable, cmp.Or(errs...)
 }

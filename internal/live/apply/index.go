@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// byNode files objects under their node. It goes by name, because a watch that
-// was broken reports a namesake on another node as a change to the same object.
+// byNode indexes objects by their node. It identifies an object by name and not by UID, because after a broken watch a
+// new object of the same name on another node arrives as an update of the old one.
 type byNode[T metav1.Object] struct {
 	nodeOf  map[types.NamespacedName]string
 	objects map[string][]T
@@ -18,14 +18,13 @@ func newByNode[T metav1.Object]() byNode[T] {
 	return byNode[T]{map[types.NamespacedName]string{}, map[string][]T{}}
 }
 
-// put files an object that is not there yet, and returns its node.
-func (b byNode[T]) put(o T, node string) string {
+// put adds an object that is not in the index yet.
+func (b byNode[T]) put(o T, node string) {
 	b.nodeOf[nameOf(o)] = node
 	b.objects[node] = append(b.objects[node], o)
-	return node
 }
 
-// remove returns the node that the object of that name was on, if any.
+// remove deletes the object with o's name, and returns the node that it was on, or "".
 func (b byNode[T]) remove(o T) string {
 	node, had := b.nodeOf[nameOf(o)]
 	if had {
@@ -35,8 +34,8 @@ func (b byNode[T]) remove(o T) string {
 	return node
 }
 
-// namesake returns the object of that name, or the zero value.
-func (b byNode[T]) namesake(o T) (found T) {
+// get returns the indexed object with o's name, or the zero value.
+func (b byNode[T]) get(o T) (found T) {
 	node, has := b.nodeOf[nameOf(o)]
 	if !has {
 		return found

@@ -20,12 +20,12 @@ const (
 	// leaseDuration is the Lease's term, unless the API server is slow.
 	leaseDuration = 15 * time.Second
 	leaseRenewal  = 3 * time.Second
-	// tripsPerTerm is how many round trips a term must last. A renewal is trusted for two
-	// thirds of it from when it was sent, and the next one's reply comes two round trips later.
+	// tripsPerTerm is how many round trips a term must last. A renewal is trusted for two thirds of a term from when it
+	// was sent, and the reply to the next renewal comes two round trips after that send.
 	tripsPerTerm = 4
 	// longestTerm bounds how long the next run waits for a dead one.
 	longestTerm = 2 * time.Minute
-	// leaseTries bounds the errors in a row while the Lease is taken or given back.
+	// leaseTries bounds the consecutive errors while the Lease is acquired or released.
 	leaseTries = 8
 )
 
@@ -38,7 +38,7 @@ var (
 
 type notifier func(format string, args ...any)
 
-// A lease is this run's hold on the cluster.
+// A lease acquires, renews and releases the Lease that keeps other runs from writing to the cluster.
 type lease struct {
 	cluster  Cluster
 	identity string
@@ -46,7 +46,7 @@ type lease struct {
 	// stored is the Lease as it was last written.
 	stored  *coordinationv1.Lease
 	renewed atomic.Pointer[renewal]
-	// term is that of the next write. It never shrinks, since a write can take effect unknown to us.
+	// term is the duration that the next write states. It never shrinks, since a write that seemed to fail may have taken effect.
 	term time.Duration
 	// lastTrip is how long the latest request for the Lease took.
 	lastTrip time.Duration
@@ -80,34 +80,35 @@ func (l *lease) read(ctx context.Context) (*coordinationv1.Lease, error) {
 	return found, err
 }
 
-// noteTrip lengthens the term once two round trips in a row have been too slow for it.
+// noteTrip lengthens the term once two round trips in a row have been too slow for the current term.
 func (l *lease) noteTrip(trip time.Duration) {
 	needed := (tripsPerTerm * min(trip, l.lastTrip)).Round(time.Second)
 	l.term = min(max(l.term, needed), longestTerm)
 	l.lastTrip = trip
 }
 
-// acquire takes the Lease, and calls begin before it writes. Another holder is dead
-// if it lets a whole term pass by our own clock, so no two machines need agree on the time.
+// acquire takes the Lease, and calls begin before it writes. Another holder counts as dead if it does not renew for a
+// whole term by this machine's clock, so the machines' clocks need not agree.
 func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() error) error {
-	var rival *coordinationv1.Lease
+	var other *coordinationv1.Lease // The Lease as it was first seen with another holder.
 	var expiry time.Time
 	for errs := 0; ; {
 		found, err := l.read(ctx)
 		free := false
-		switch {
-		case err != nil:
-		case holderOf(found) == "" || holderOf(found) == l.identity:
-			free = true
-		case rival == nil:
-			term := time.Duration(ptr.Deref(found.Spec.LeaseDurationSeconds, 0)) * time.Second
-			rival = found
-			expiry = time.Now().Add(term)
-			l.notice("%s holds the Lease %s; waiting up to %s to see whether it is still running", holderOf(found), kube.LeaseName, term)
-		case !equality.Semantic.DeepEqual(found.Spec, rival.Spec):
-			return fmt.Errorf("another run is under way: %s holds the Lease %s", holderOf(found), kube.LeaseName)
-		default:
-			free = time.Now().After(expiry)
+		if err == nil {
+			switch holder := holderOf(found); {
+			case holder == "" || holder == l.identity:
+				free = true
+			case other == nil:
+				term := time.Duration(ptr.Deref(found.Spec.LeaseDurationSeconds, 0)) * time.Second
+				other = found
+				expiry = time.Now().Add(term)
+				l.notice("%s holds the Lease %s; waiting up to %s to see whether it is still running", holder, kube.LeaseName, term)
+			case !equality.Semantic.DeepEqual(found.Spec, other.Spec):
+				return fmt.Errorf("another run is under way: %s holds the Lease %s", holder, kube.LeaseName)
+			default:
+				free = time.Now().After(expiry)
+			}
 		}
 		if free {
 			if err := begin(); err != nil {
@@ -119,11 +120,14 @@ func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() 
 			return nil
 		}
 		pause := time.Second / 2
-		errs++
 		if err == nil {
 			errs = 0
-		} else if pause = backoff(errs); errs == leaseTries || !kube.Transient(err) {
-			return fmt.Errorf("taking the Lease %s: %w", kube.LeaseName, err)
+		} else {
+			errs++
+			if errs == leaseTries || !kube.Transient(err) {
+				return fmt.Errorf("taking the Lease %s: %w", kube.LeaseName, err)
+			}
+			pause = backoff(errs)
 		}
 		if errs == noticeAfter {
 			l.notice("waiting for the API server, to take the Lease %s: %v", kube.LeaseName, err)
@@ -134,7 +138,7 @@ func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() 
 	}
 }
 
-// noticeAfter is how many errors in a row are more than a blip.
+// noticeAfter is the number of consecutive errors at which the user is told.
 const noticeAfter = 3
 
 func (l *lease) write(ctx context.Context, found *coordinationv1.Lease) error {
@@ -159,12 +163,13 @@ func (l *lease) write(ctx context.Context, found *coordinationv1.Lease) error {
 	return nil
 }
 
-// age asks both clocks, as the monotonic one stands still while a laptop sleeps.
+// age uses both the monotonic and the wall clock, as the monotonic one stands still while a laptop sleeps.
 func (r *renewal) age() time.Duration {
 	return max(time.Since(r.sent), time.Since(r.sent.Round(0)))
 }
 
-// check is asked before each write to a node or a pod. The last third of the term is for that to arrive.
+// check must pass before each write to a node or a pod. It fails in the last third of the term, which
+// is left for the write to arrive.
 func (l *lease) check() error {
 	if r := l.renewed.Load(); r.age() > r.term*2/3 {
 		return errLeaseStale
@@ -172,9 +177,8 @@ func (l *lease) check() error {
 	return nil
 }
 
-// stopwatch waits until the Lease is sure, and returns a function that says how
-// long it has been since. Time in which the run was paused or cut off is no
-// node's fault, so a span with any counts as none.
+// stopwatch waits until check passes, and returns a function that gives the time since. Time in which the run was paused or
+// disconnected must not count against a node's timeout, so that function returns 0 if the Lease has lapsed meanwhile.
 func (l *lease) stopwatch(ctx context.Context) (elapsed func() time.Duration) {
 	for l.check() != nil && ctx.Err() == nil {
 		sleep(ctx, time.Second/4, nil)
@@ -189,8 +193,8 @@ func (l *lease) stopwatch(ctx context.Context) (elapsed func() time.Duration) {
 	}
 }
 
-// keep renews the Lease until the function that it returns gives it back. It
-// calls lost if another run takes it, or if no renewal succeeds within patience.
+// keep renews the Lease in the background until release is called. It calls lost if another run takes the Lease, or if
+// no renewal succeeds within patience.
 func (l *lease) keep(ctx context.Context, lost context.CancelCauseFunc, patience time.Duration) (release func()) {
 	renewing, stop := context.WithCancel(ctx)
 	stopped := make(chan struct{})
@@ -209,8 +213,8 @@ func (l *lease) keep(ctx context.Context, lost context.CancelCauseFunc, patience
 	}
 }
 
-// renewAll counts its patience from the first failure, so that a machine that
-// wakes from sleep has time to find its network again.
+// renewAll renews the Lease until ctx ends. It counts patience from the first failure, so that a machine that wakes
+// from sleep has time to reconnect.
 func (l *lease) renewAll(ctx context.Context, patience time.Duration) error {
 	var failingSince time.Time
 	errs := 0
@@ -242,7 +246,7 @@ func (l *lease) renewAll(ctx context.Context, patience time.Duration) error {
 	return nil
 }
 
-// untilRenewal counts from when the last one was sent, as its trust does.
+// untilRenewal returns the time until the next renewal. Like check, it counts from when the last one was sent.
 func (l *lease) untilRenewal() time.Duration { return leaseRenewal - l.renewed.Load().age() }
 
 func (l *lease) renew(ctx context.Context) error {
@@ -265,7 +269,7 @@ func (l *lease) renew(ctx context.Context) error {
 	return errLeaseTaken
 }
 
-// recreate carries on after the Lease was deleted, unless it had lapsed: another run may then have come and gone.
+// recreate creates a deleted Lease again, unless its term had run out: another run may then have changed nodes meanwhile.
 func (l *lease) recreate(ctx context.Context, empty *coordinationv1.Lease) error {
 	if l.renewed.Load().age() > l.term {
 		return fmt.Errorf("%w while this run was paused or cut off; the same command carries on from here", errLeaseGone)
@@ -277,7 +281,7 @@ func (l *lease) recreate(ctx context.Context, empty *coordinationv1.Lease) error
 	return nil
 }
 
-// release gives the Lease back. A run that was cut short spends only a moment on it.
+// release clears the Lease's holder. If ctx has ended, it tries for only a second.
 func (l *lease) release(ctx context.Context) (err error) {
 	limit := l.term
 	if ctx.Err() != nil {

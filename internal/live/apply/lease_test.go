@@ -58,7 +58,7 @@ func TestAnAbsentServerIsNamed(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), errAbsent.Error()) || !result.Nodes[0].Cordoned {
 			t.Errorf("the run ended with %v: %+v", err, result)
 		}
-		m.expectHeld("reshaped")
+		m.expectCordoned("reshaped")
 		w.finish(draSevens)
 	})
 }
@@ -82,7 +82,7 @@ func TestADeletedLease(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "someone deleted it while this run was paused") {
 			t.Errorf("the run ended with %v", err)
 		}
-		m.expectHeld("reshaped")
+		m.expectCordoned("reshaped")
 		w.finish(draSevens)
 	})
 }

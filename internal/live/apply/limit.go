@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// A Limit is a number of nodes, or a share of the GPU nodes. It can serve as a flag's value.
+// A Limit is a number of nodes, or a percentage of the GPU nodes. It can serve as a flag's value.
 type Limit struct {
 	N       int
 	Percent bool
 }
 
-// Of returns the limit for a cluster with that many GPU nodes. A share is rounded up.
+// Of returns the limit for a cluster with that many GPU nodes. A percentage is rounded up.
 func (l Limit) Of(gpuNodes int) int {
 	if l.Percent {
 		return max(1, (gpuNodes*l.N+99)/100)

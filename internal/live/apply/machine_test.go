@@ -28,9 +28,9 @@ type machine struct {
 	node  *corev1.Node
 	pods  map[string]*corev1.Pod
 	slice *resourcev1.ResourceSlice
-	// cut is what the GPUs really hold.
-	cut     map[string]int
-	manager migManager
+	// geometry is how the GPUs are really partitioned.
+	geometry map[string]int
+	manager  migManager
 	history
 	gone bool
 }
@@ -40,13 +40,13 @@ type faults struct {
 	noManager, silentManager, wrongGeometry bool
 	// unknownKeys is how many more MIG runs find a file that lacks the key.
 	unknownKeys int
-	// mute advertisers run and publish nothing, and a sticky slice is never wiped.
+	// mute advertisers run and advertise nothing, and a sticky ResourceSlice is never deleted.
 	mute, noMPS, stickySlice bool
-	// budgeted pods cannot be evicted, and finalized ones never finish terminating.
-	budgeted, finalized bool
+	// blockedByPDB pods cannot be evicted, and finalized ones never finish terminating.
+	blockedByPDB, finalized bool
 }
 
-// add makes a node that is at rest in s, with a label, a taint and a guard of someone else's.
+// add makes a node that is at rest in s, with a label, a taint and an autoscaler annotation of someone else's.
 func (w *world) add(name string, s state) *machine {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -54,7 +54,7 @@ func (w *world) add(name string, s state) *machine {
 }
 
 func (w *world) boot(name string, s state) *machine {
-	m := &machine{world: w, pods: map[string]*corev1.Pod{}, cut: layouts[s.mig], manager: migManager{key: s.mig}}
+	m := &machine{world: w, pods: map[string]*corev1.Pod{}, geometry: migConfigs[s.mig], manager: migManager{key: s.mig}}
 	m.node = &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: w.uid(), Labels: s.labels(), Annotations: map[string]string{karpenterAnnotation: "false"}},
 		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: "example.org/theirs", Effect: corev1.TaintEffectPreferNoSchedule}}},
@@ -71,9 +71,9 @@ func (w *world) boot(name string, s state) *machine {
 		}
 	}
 	if s.dra {
-		m.putSlice(m.cut)
+		m.putSlice(m.geometry)
 	} else {
-		m.putAllocatable(pluginDevices(m.cut, s.sharing))
+		m.putAllocatable(pluginDevices(m.geometry, s.sharing))
 	}
 	m.react()
 	return m
@@ -125,7 +125,7 @@ func (m *machine) wants(daemon string) bool {
 	return !m.noManager
 }
 
-// react is the DaemonSet controller, and the MIG manager's eye on its label.
+// react simulates the DaemonSet controller, and the MIG manager's watch on its label.
 func (m *machine) react() {
 	for _, daemon := range []string{pluginDaemon, draDaemon, managerDaemon} {
 		switch p := m.pods[daemon]; {
@@ -190,14 +190,14 @@ func (m *machine) startDaemon(daemon string) {
 			m.manager = migManager{}
 		}
 		m.changed()
-		cut, sharing := m.cut, m.node.Labels[site.LabelPluginConfig]
-		m.after(m.pace.publish, func() {
+		geometry, sharing := m.geometry, m.node.Labels[site.LabelPluginConfig]
+		m.after(m.pace.advertise, func() {
 			switch {
 			case !m.live(p) || m.mute || m.noMPS && sharing == mps.sharing:
 			case daemon == pluginDaemon:
-				m.putAllocatable(pluginDevices(cut, sharing))
+				m.putAllocatable(pluginDevices(geometry, sharing))
 			case daemon == draDaemon:
-				m.putSlice(cut)
+				m.putSlice(geometry)
 			}
 		})
 	})
@@ -214,7 +214,7 @@ func (m *machine) terminate(p *corev1.Pod) {
 	m.after(m.pace.podStop, func() { m.dropPod(p) })
 }
 
-// dropPod removes a pod. What an advertiser published outlives it for a while.
+// dropPod removes a pod. An advertiser's devices outlive it for a while.
 func (m *machine) dropPod(p *corev1.Pod) {
 	if now := m.pods[shortName(p)]; m.gone || now == nil || now.UID != p.UID {
 		return
@@ -224,7 +224,7 @@ func (m *machine) dropPod(p *corev1.Pod) {
 	m.changed()
 	switch slice := m.slice; shortName(p) {
 	case pluginDaemon:
-		m.after(m.pace.publish, func() { m.putAllocatable(nil) })
+		m.after(m.pace.advertise, func() { m.putAllocatable(nil) })
 	case draDaemon:
 		m.after(m.pace.wipe, func() {
 			if slice != nil && m.slice == slice && m.pods[draDaemon] == nil && !m.stickySlice && !m.gone {
@@ -235,9 +235,9 @@ func (m *machine) dropPod(p *corev1.Pod) {
 	}
 }
 
-func pluginDevices(cut map[string]int, sharing string) map[string]int {
+func pluginDevices(geometry map[string]int, sharing string) map[string]int {
 	devices := map[string]int{}
-	for profile, count := range cut {
+	for profile, count := range geometry {
 		switch {
 		case profile != "":
 			devices["nvidia.com/mig-"+profile] = count
@@ -264,17 +264,17 @@ func (m *machine) putAllocatable(devices map[string]int) {
 	})
 }
 
-func (m *machine) putSlice(cut map[string]int) {
+func (m *machine) putSlice(geometry map[string]int) {
 	m.slice = &resourcev1.ResourceSlice{
 		ObjectMeta: metav1.ObjectMeta{Name: m.node.Name},
 		Spec:       resourcev1.ResourceSliceSpec{Driver: "gpu.nvidia.com", NodeName: new(m.node.Name)},
 	}
-	for _, profile := range slices.Sorted(maps.Keys(cut)) {
+	for _, profile := range slices.Sorted(maps.Keys(geometry)) {
 		attributes := map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"type": {StringValue: new("gpu")}}
 		if profile != "" {
 			attributes = map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"type": {StringValue: new("mig")}, "profile": {StringValue: new(profile)}}
 		}
-		for i := range cut[profile] {
+		for i := range geometry[profile] {
 			m.slice.Spec.Devices = append(m.slice.Spec.Devices, resourcev1.Device{Name: fmt.Sprint(profile, i), Attributes: attributes})
 		}
 	}
@@ -282,8 +282,8 @@ func (m *machine) putSlice(cut map[string]int) {
 	m.checkServing()
 }
 
-// published returns the devices that DRA, or else the plugin, shows the scheduler.
-func (m *machine) published(dra bool) map[string]int {
+// advertised returns the devices that DRA, or else the plugin, shows the scheduler.
+func (m *machine) advertised(dra bool) map[string]int {
 	devices := map[string]int{}
 	for name, quantity := range m.node.Status.Allocatable {
 		if !dra && !quantity.IsZero() {
@@ -298,14 +298,14 @@ func (m *machine) published(dra bool) map[string]int {
 	return devices
 }
 
-// schedule puts a workload on the node. Without edits it has a controller and holds a GPU.
+// schedule puts a workload on the node. Without edits it has a controller and uses a GPU.
 func (m *machine) schedule(name string, edits ...func(*corev1.Pod)) {
 	p := m.newPod("ml", name, "StatefulSet")
 	p.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
 	m.putPod(p, append(edits, ready)...)
 }
 
-// with is schedule for a test that does not hold the world.
+// with is schedule for a test that has not locked the world.
 func (m *machine) with(name string, edits ...func(*corev1.Pod)) *machine {
 	m.do(func() { m.schedule(name, edits...) })
 	return m

@@ -15,7 +15,7 @@ const labelDeployGFD = site.LabelDeployPrefix + "gpu-feature-discovery"
 type migManager struct {
 	key     string
 	running bool
-	// partitionedOnce is set once a run has cut GPUs. Later failures then leave components paused.
+	// partitionedOnce is set once a run has partitioned GPUs. Later failures then leave components paused.
 	partitionedOnce bool
 }
 
@@ -26,7 +26,7 @@ func (m *machine) noticeKey() {
 	}
 }
 
-// runManager takes its snapshot of the deploy labels now, and shows itself only later.
+// runManager takes its snapshot of the deploy labels now, and sets the MIG state only later.
 func (m *machine) runManager(key string) {
 	m.manager.key, m.manager.running = key, true
 	pod, snapshot := m.pods[managerDaemon], m.node.Labels
@@ -45,7 +45,7 @@ func (m *machine) runManager(key string) {
 		case m.unknownKeys > 0:
 			m.unknownKeys--
 			finish("failed", !m.manager.partitionedOnce)
-		case maps.Equal(m.cut, layouts[key]):
+		case maps.Equal(m.geometry, migConfigs[key]):
 			finish("success", !m.manager.partitionedOnce)
 		default:
 			m.editNode(func(n *corev1.Node) {
@@ -54,7 +54,7 @@ func (m *machine) runManager(key string) {
 			})
 			m.after(m.pace.migRun, func() {
 				if m.live(pod) {
-					m.recut(key)
+					m.repartition(key)
 					m.manager.partitionedOnce = true
 					finish("success", true)
 				}
@@ -63,10 +63,10 @@ func (m *machine) runManager(key string) {
 	})
 }
 
-func (m *machine) recut(key string) {
-	m.checkDrained("its GPUs were cut")
-	if m.cut = layouts[key]; m.wrongGeometry {
-		m.cut = map[string]int{"": 1, "2g.36gb": 3}
+func (m *machine) repartition(key string) {
+	m.checkDrained("its GPUs were partitioned")
+	if m.geometry = migConfigs[key]; m.wrongGeometry {
+		m.geometry = map[string]int{"": 1, "2g.36gb": 3}
 	}
 }
 

@@ -35,7 +35,7 @@ func TestSomeoneElsesCordon(t *testing.T) {
 	})
 }
 
-func TestALiftedCordonOrGuardIsPutBack(t *testing.T) {
+func TestARemovedCordonOrAutoscalerAnnotationIsPutBack(t *testing.T) {
 	inWorld(t, "and makes no room for another node meanwhile", func(_ *testing.T, w *world) {
 		w.settings.MaxUnavailable = apply.Limit{N: 1}
 		m := w.fleet(2, whole)[0]
@@ -51,7 +51,7 @@ func TestALiftedCordonOrGuardIsPutBack(t *testing.T) {
 			}
 			m.expectAt(draSevens)
 		})
-		inWorld(t, "a guard after "+string(step), func(_ *testing.T, w *world) {
+		inWorld(t, "an autoscaler annotation after "+string(step), func(_ *testing.T, w *world) {
 			m := w.add("n", whole)
 			w.process().once(step, func() { m.editNode(func(n *corev1.Node) { delete(n.Annotations, autoscalerAnnotation) }) }).expect(draSevens, "done")
 			m.expectAt(draSevens)
@@ -84,9 +84,9 @@ func TestANodeThatGoes(t *testing.T) {
 			w.process().once(step, w.fleet(2, whole)[0].remove).expect(draSevens, "skipped: deleted", "done")
 		})
 		inWorld(t, "replaced after "+string(step), func(_ *testing.T, w *world) {
-			m, namesake := w.add("n", whole), new(machine)
-			w.process().once(step, func() { m.remove(); namesake = w.boot("n", whole) }).expect(draSevens, "waiting: a new node has taken its name")
-			namesake.expectUntouched()
+			m, get := w.add("n", whole), new(machine)
+			w.process().once(step, func() { m.remove(); get = w.boot("n", whole) }).expect(draSevens, "waiting: a new node has taken its name")
+			get.expectUntouched()
 			w.finish(draSevens)
 		})
 	}
@@ -119,7 +119,7 @@ func TestANodeThatIsNotReady(t *testing.T) {
 	})
 }
 
-func TestBothBudgetsAreUsedAndKept(t *testing.T) {
+func TestParallelAndMaxUnavailableAreReachedAndNotExceeded(t *testing.T) {
 	for _, c := range []struct {
 		parallel, want int
 		limit          apply.Limit
@@ -173,7 +173,7 @@ func TestAJournalThatCannotBeReadIsNeverOverwritten(t *testing.T) {
 			w.process().once(rollout.Cordon, func() {
 				m.editNode(func(n *corev1.Node) { n.Annotations[site.AnnotationJournal] = journal })
 			}).expect(draSevens, "failed: "+want)
-			m.expectHeld(journal)
+			m.expectCordoned(journal)
 		})
 	}
 }

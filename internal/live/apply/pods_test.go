@@ -10,10 +10,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-func TestDisruptionBudgets(t *testing.T) {
+func TestPodDisruptionBudgets(t *testing.T) {
 	inWorld(t, "one at zero for good puts the node back", func(t *testing.T, w *world) {
 		nodes := w.fleet(2, whole)
-		nodes[0].with("trainer").with("web", noGPU).budgeted = true
+		nodes[0].with("trainer").with("web", noGPU).blockedByPDB = true
 		w.process().expect(draSevens, "failed: --drain-timeout 10m0s ran out: a PodDisruptionBudget allows no eviction of ml/trainer", "pending")
 		nodes[0].expectEvicted("web")
 		nodes[0].expectAt(whole)
@@ -23,10 +23,10 @@ func TestDisruptionBudgets(t *testing.T) {
 	})
 	inWorld(t, "one that recovers is waited for", func(t *testing.T, w *world) {
 		m, p := w.add("n", whole).with("trainer"), w.process()
-		m.budgeted = true
-		w.after(9*time.Minute, func() { m.budgeted = false })
-		if p.expect(draSevens, "done"); !p.said("budget trainer") {
-			t.Errorf("the wait did not name the budget: %+v", p.progress)
+		m.blockedByPDB = true
+		w.after(9*time.Minute, func() { m.blockedByPDB = false })
+		if p.expect(draSevens, "done"); !p.said("PodDisruptionBudget trainer") {
+			t.Errorf("the wait did not name the PodDisruptionBudget: %+v", p.progress)
 		}
 	})
 }
@@ -40,7 +40,7 @@ func TestAPodThatNeverTerminatesPutsTheNodeBack(t *testing.T) {
 	})
 }
 
-func TestAPodThatChangesUnderItsEvictionIsJudgedAgain(t *testing.T) {
+func TestAPodThatChangesUnderItsEvictionIsEvaluatedAgain(t *testing.T) {
 	for name, change := range map[string]func(*machine){
 		"a protected namesake": func(m *machine) { m.schedule("trainer", protected) },
 		"a new annotation":     func(m *machine) { m.putPod(m.pods["trainer"], protected) },
@@ -67,14 +67,14 @@ func TestLateArrivals(t *testing.T) {
 			m.expectEvicted("late")
 		})
 	}
-	inWorld(t, "without consent put the node back", func(_ *testing.T, w *world) {
+	inWorld(t, "that need a missing flag put the node back", func(_ *testing.T, w *world) {
 		m := w.add("n", whole)
 		w.process().once(rollout.Withdraw, arrive(m, bare)).expect(draSevens, "failed: needs --force; the node was put back")
 		m.expectAt(whole)
 	})
 }
 
-func TestConsentIsCheckedBeforeEachCordon(t *testing.T) {
+func TestTheNeededFlagsAreCheckedBeforeEachCordon(t *testing.T) {
 	inWorld(t, "and the other nodes go on", func(_ *testing.T, w *world) {
 		nodes := w.fleet(4, whole)
 		w.process().once(rollout.Cordon, func() {
@@ -135,7 +135,7 @@ func TestWithoutEviction(t *testing.T) {
 		if result.Outcome() != apply.Unfinished || w.holder() != "" {
 			t.Errorf("the run is %s, and %q holds the Lease", result.Outcome(), w.holder())
 		}
-		nodes[0].expectHeld("")
+		nodes[0].expectCordoned("")
 		nodes[2].expectUntouched()
 		w.do(func() { nodes[1].finishPod("trainer") })
 		w.process().expect(draSevens, "waiting", "done", "waiting: ml/trainer.n2")

@@ -12,13 +12,13 @@ type State string
 
 // The states. A run ends with no node Working.
 const (
-	// Pending is a node that the run has not taken up.
+	// Pending means that the run has not started on the node.
 	Pending State = "pending"
 	Working State = "working"
-	// Waiting is held up by something that may take days: pods, a budget or a driver upgrade.
+	// Waiting means that the node is blocked by something that may take days: pods, --max-unavailable or a driver upgrade.
 	Waiting State = "waiting"
 	Done    State = "done"
-	// Skipped is a node that someone else cordoned, that has lost a GPU, or that was deleted.
+	// Skipped means that someone else cordoned the node, or that it has lost a GPU or was deleted.
 	Skipped State = "skipped"
 	Failed  State = "failed"
 	// Notice is the state of an Event about the whole run.
@@ -44,7 +44,7 @@ type Event struct {
 // A Result is where each node stands when a run ends, in the order of the targets.
 type Result struct {
 	Nodes []NodeStatus
-	// Refusals are the preflights that failed, and Err is what ended the run early.
+	// Refusals are the preflight checks that failed, and Err is the error that ended the run early.
 	Refusals []plan.Refusal
 	Err      error
 }

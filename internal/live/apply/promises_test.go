@@ -13,8 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// The promises of docs/delivery.md, by number. They are judged from what the
-// simulated machine really holds, and not by the code under test.
+// The promises of docs/delivery.md, by number. They are checked against the simulated machine's real
+// state, without using the code under test.
 
 const (
 	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -25,7 +25,7 @@ const (
 type history struct {
 	nodeWrites int
 	evicted    []string
-	// theirs is set while someone else's cordon is on, and meddled while ours has been lifted.
+	// theirs is set while someone else's cordon is on, and meddled while someone has removed ours.
 	theirs, meddled bool
 	// late are the pods that came after the cordon, with when.
 	late map[string]time.Time
@@ -61,13 +61,13 @@ func (m *machine) checkServing() {
 	if m.node.Spec.Unschedulable || m.meddled {
 		return
 	}
-	plugin, dra := m.published(false), m.published(true)
+	plugin, dra := m.advertised(false), m.advertised(true)
 	switch {
 	case (len(plugin) > 0 || m.pods[pluginDaemon] != nil) && (len(dra) > 0 || m.pods[draDaemon] != nil):
 		m.broke(1, "it is schedulable with two advertisers")
-	case len(dra) > 0 && !maps.Equal(dra, m.cut),
-		len(plugin) > 0 && !maps.Equal(plugin, pluginDevices(m.cut, m.node.Labels[site.LabelPluginConfig])):
-		m.broke(1, "it is schedulable, holds %v and advertises %v %v", m.cut, plugin, dra)
+	case len(dra) > 0 && !maps.Equal(dra, m.geometry),
+		len(plugin) > 0 && !maps.Equal(plugin, pluginDevices(m.geometry, m.node.Labels[site.LabelPluginConfig])):
+		m.broke(1, "it is schedulable, has %v and advertises %v %v", m.geometry, plugin, dra)
 	}
 }
 
@@ -95,7 +95,7 @@ func (m *machine) checkWrite(p *process, to *corev1.Node) {
 	if state := from.Labels[site.LabelMIGState]; switched && (state == "pending" || state == "rebooting") {
 		m.broke(8, "a deploy label was written during a MIG run")
 	}
-	reshaped := !maps.Equal(layouts[from.Labels[site.LabelMIGConfig]], layouts[to.Labels[site.LabelMIGConfig]]) ||
+	reshaped := !maps.Equal(migConfigs[from.Labels[site.LabelMIGConfig]], migConfigs[to.Labels[site.LabelMIGConfig]]) ||
 		from.Labels[site.LabelPluginConfig] != to.Labels[site.LabelPluginConfig]
 	if reshaped || step == rollout.Withdraw || step == rollout.Advertise {
 		m.checkDrained("it was relabelled")
@@ -147,13 +147,13 @@ func (m *machine) checkCordon(to *corev1.Node, step rollout.Step) {
 	case !m.theirs && to.Spec.Unschedulable && journalOf(to) == "":
 		m.broke(3, "our cordon has no journal")
 	case m.theirs && !to.Spec.Unschedulable:
-		m.broke(3, "someone else's cordon was lifted")
+		m.broke(3, "someone else's cordon was removed")
 	case m.theirs && journalOf(from) == "" && !m.settings.IncludeCordoned:
 		m.broke(3, "it was moved under someone else's cordon")
 	case to.Spec.Unschedulable && journalOf(to) != "" && step != rollout.Relabel && (to.Annotations[autoscalerAnnotation] != "true" || to.Annotations[karpenterAnnotation] != "true"):
-		m.broke(10, "it is held without its guards")
+		m.broke(10, "it is cordoned without its autoscaler annotations")
 	case step == rollout.Release && (to.Annotations[autoscalerAnnotation] != "" || to.Annotations[karpenterAnnotation] != "false"):
-		m.broke(10, "its guards did not get their earlier values: %v", to.Annotations)
+		m.broke(10, "its autoscaler annotations did not get their earlier values: %v", to.Annotations)
 	case step == rollout.Cordon && journalOf(from) == "":
 		m.checkStart()
 	}
@@ -178,7 +178,7 @@ func (m *machine) checkStart() {
 	}
 	for _, p := range m.pods {
 		if m.lacksFlag(p) && m.settings.Evict != rollout.EvictNone {
-			m.broke(7, "it was cordoned without consent for %s", p.Name)
+			m.broke(7, "it was cordoned without the flag needed for %s", p.Name)
 		}
 	}
 }
@@ -198,16 +198,16 @@ func (m *machine) lacksFlag(p *corev1.Pod) bool {
 
 // checkRelease is promise 8: the node really is what its labels say.
 func (m *machine) checkRelease(to *corev1.Node) {
-	want, dra := layouts[to.Labels[site.LabelMIGConfig]], to.Labels[site.LabelDRA] == "true"
-	publishes := want
+	want, dra := migConfigs[to.Labels[site.LabelMIGConfig]], to.Labels[site.LabelDRA] == "true"
+	advertises := want
 	if !dra {
-		publishes = pluginDevices(want, to.Labels[site.LabelPluginConfig])
+		advertises = pluginDevices(want, to.Labels[site.LabelPluginConfig])
 	}
 	if advertiser := map[bool]string{true: draDaemon, false: pluginDaemon}[dra]; !isReady(m.pods[advertiser]) {
 		m.broke(8, "it was released before %s was Ready", advertiser)
 	}
-	if !maps.Equal(m.cut, want) || !maps.Equal(m.published(dra), publishes) || m.noMPS && to.Labels[site.LabelPluginConfig] == mps.sharing {
-		m.broke(8, "it was released holding %v and advertising %v", m.cut, m.published(dra))
+	if !maps.Equal(m.geometry, want) || !maps.Equal(m.advertised(dra), advertises) || m.noMPS && to.Labels[site.LabelPluginConfig] == mps.sharing {
+		m.broke(8, "it was released with %v and advertising %v", m.geometry, m.advertised(dra))
 	}
 }
 
@@ -228,20 +228,20 @@ func (m *machine) checkEviction(p *process, pod *corev1.Pod) {
 }
 
 // expectAt is promises 12 and 13: once all has come to rest, the machine is
-// just as one that was born in s.
+// just as one that was created in s.
 func (m *machine) expectAt(s state) {
 	m.tb.Helper()
 	time.Sleep(2 * time.Minute)
 	m.do(func() {
 		type facts struct {
-			Labels, Annotations map[string]string
-			Spec                corev1.NodeSpec
-			Cut, Plugin, DRA    map[string]int
+			Labels, Annotations   map[string]string
+			Spec                  corev1.NodeSpec
+			Geometry, Plugin, DRA map[string]int
 		}
 		factsOf := func(m *machine) facts {
-			return facts{m.node.Labels, m.node.Annotations, m.node.Spec, m.cut, m.published(false), m.published(true)}
+			return facts{m.node.Labels, m.node.Annotations, m.node.Spec, m.geometry, m.advertised(false), m.advertised(true)}
 		}
-		created := (&world{tb: m.tb, machines: map[string]*machine{}, ended: true}).boot("born", s)
+		created := (&world{tb: m.tb, machines: map[string]*machine{}, ended: true}).boot("created", s)
 		created.node.Spec.Unschedulable = m.theirs
 		site.SetPoolTaints(created.node, s.taints)
 		if diff := cmp.Diff(factsOf(created), factsOf(m)); diff != "" {
@@ -250,7 +250,7 @@ func (m *machine) expectAt(s state) {
 	})
 }
 
-// finish runs to the end, and holds the run to promise 13.
+// finish runs to the end, and checks promise 13.
 func (w *world) finish(s state) {
 	w.tb.Helper()
 	p := w.process()

@@ -1,34 +1,99 @@
 package apply
 
-import "gpufleet.dev/gpufleet/internal/rollout"
+import (
+	"context"
+	"slices"
 
-// withDraining adds the nodes whose pods leave together with this one's. A node
-// that is yet to be cordoned also gives way to those that are about to be.
-func (w *worker) withDraining(seen rollout.Observed) rollout.Observed {
-	seen.Draining = w.mirror.cordonedNodes()
-	if !w.held {
-		seen.Draining = seen.Draining.Union(w.budget.reservations())
-	}
-	return seen
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gpufleet.dev/gpufleet/internal/analysis"
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+)
+
+// A Recheck finds the nodes that joined or came to need a change after a rollout was planned. It keeps the fleet as it
+// was first read, since the checkout may change, and keeps little of the cluster.
+type Recheck struct {
+	connection *kube.Cluster
+	// fleet is nil for a saved plan.
+	fleet        *fleet.Cluster
+	measurements snapshot.Measurements
+	options      plan.Options
+	// known are the plan's nodes or, for a saved plan, all GPU nodes.
+	known sets.Set[types.UID]
 }
 
-// recheck returns a, unless it would strand a pod. A rollout outlasts its plan, so
-// it looks before the cordon. It looks again before each round of evictions: a pod
-// can arrive just ahead of the cordon, and room can go while a drain waits.
-func (w *worker) recheck(seen rollout.Observed, a rollout.Action) rollout.Action {
-	cordons := a.Verb == rollout.Write && w.cordons()
-	drains := a.Verb == rollout.Evict && a.Step == rollout.Drain
-	if w.Forecast == nil || !cordons && !drains {
-		return a
+// NewRecheck returns the Recheck of a plan for a cluster that was read live.
+func NewRecheck(c *engine.Cluster, plan *plan.Plan, options plan.Options) *Recheck {
+	r := &Recheck{
+		connection: c.Connection, fleet: c.Fleet, measurements: c.Documents.Measurements, options: options, known: sets.New[types.UID](),
 	}
-	w.mirror.setStuck(w.target.Node, false)
-	why := w.mirror.stranding(w.Forecast, seen, w.target)
-	switch {
-	case why == "":
-		return a
-	case cordons:
-		w.next = rollout.Action{Step: a.Step, Verb: rollout.Refuse, Reason: why}
-		return w.next
+	for _, n := range plan.Nodes {
+		r.known.Insert(n.Target.UID)
 	}
-	return rollout.Action{Step: a.Step, Verb: rollout.Fail, Reason: why}
+	if c.Fleet == nil {
+		for _, n := range gpuNodesOf(c.Result) {
+			r.known.Insert(n.UID)
+		}
+	}
+	return r
+}
+
+// Run reads the cluster again. late are the nodes that need a change and were not in the plan. Without a fleet it
+// cannot tell which nodes need a change, so it returns all new GPU nodes as unplanned.
+func (r *Recheck) Run(ctx context.Context) (late, unplanned []string, err error) {
+	in := analysis.Input{Fleet: r.fleet, Documents: &manifest.Input{}}
+	if r.fleet != nil {
+		in.Name = r.fleet.Name
+	}
+	in.Documents.AddMeasurements(r.measurements)
+	if _, err := engine.ReadLive(ctx, r.connection, in.Documents); err != nil {
+		return nil, nil, err
+	}
+	c, err := analysis.Predict(in)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.Observed == nil || len(c.Observed.Site.Nodes) == 0 {
+		return nil, nil, nil
+	}
+	if r.fleet != nil {
+		late, err = r.lateNodes(c)
+		return late, nil, err
+	}
+	for _, n := range gpuNodesOf(c) {
+		if !r.known.Has(n.UID) {
+			unplanned = append(unplanned, n.Name)
+		}
+	}
+	return nil, unplanned, nil
+}
+
+// lateNodes applies --nodes and --pool after planning, because a node or pool that they name may be gone by now.
+func (r *Recheck) lateNodes(c *analysis.Result) ([]string, error) {
+	plan, err := plan.New(c.Observed, c.Proposed, nil, plan.Options{Options: r.options.Options})
+	if err != nil {
+		return nil, err
+	}
+	names := r.options.Nodes
+	pools := r.options.Pools
+	var late []string
+	for _, n := range plan.Nodes {
+		named := len(names) == 0 || slices.Contains(names, n.Name)
+		pooled := len(pools) == 0 || slices.Contains(pools, n.Pool) || slices.Contains(pools, n.Before.Labels[site.LabelPool])
+		if named && pooled && !n.Skipped && !r.known.Has(n.Target.UID) {
+			late = append(late, n.Name)
+		}
+	}
+	return late, nil
+}
+
+func gpuNodesOf(c *analysis.Result) []*site.Node {
+	return slices.DeleteFunc(slices.Clone(c.Observed.Site.Nodes), func(n *site.Node) bool { return !n.HasGPU() })
 }

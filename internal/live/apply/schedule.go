@@ -12,20 +12,20 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A scheduler hands nodes to workers. A node that can only wait is handed
-// back, so that it takes up no place under --parallel.
+// A scheduler assigns nodes to workers. A worker hands back a node that can only wait, so that the
+// node does not count against --parallel.
 type scheduler struct {
 	*run
 	tasks []*task
-	// queue holds the tasks that have no worker and may yet get one, by node.
+	// queue contains the tasks that have no worker and may yet get one, by node name.
 	queue    map[string]*task
 	workers  int
 	returned chan *worker
 	// stale are the nodes that changed while they had a worker.
 	stale sets.Set[string]
 	stack stackWait
-	// staying is what the run last said that it stays for.
-	staying string
+	// waitingFor is what the queued nodes waited for when the run last had no worker.
+	waitingFor string
 }
 
 func newScheduler(r *run) *scheduler {
@@ -47,16 +47,16 @@ func (s *scheduler) schedule(ctx context.Context) error {
 		for t := s.pick(); t != nil; t = s.pick() {
 			s.launch(ctx, t)
 		}
-		if s.workers == 0 && !s.stays() {
+		if s.workers == 0 && !s.keepsWaiting() {
 			if s.pick() != nil {
-				continue // What held it up went while stays was looking.
+				continue // The task was unblocked while keepsWaiting ran.
 			}
 			return s.stack.failure
 		}
 		select {
 		case w := <-s.returned:
 			s.collect(w)
-		case <-s.mirror.changes:
+		case <-s.cache.changes:
 		case <-stackDeadline.C:
 			s.stack.expired = true
 		case <-stop:
@@ -72,7 +72,7 @@ func (s *scheduler) schedule(ctx context.Context) error {
 
 // refresh decides again for the queued nodes that have changed.
 func (s *scheduler) refresh() {
-	for name := range s.mirror.takeDirty() {
+	for name := range s.cache.takeDirty() {
 		s.stale.Insert(name)
 	}
 	for _, name := range sets.List(s.stale) {
@@ -81,27 +81,28 @@ func (s *scheduler) refresh() {
 			continue
 		}
 		s.stale.Delete(name)
-		t.decide(s.mirror.observe(name), s.Options)
+		t.decide(s.cache.observe(name), s.Options)
 		if !t.workable() {
 			s.rest(t)
 		}
 	}
 }
 
-// pick returns the task to take up next, or nil.
+// pick returns the task to start next, or nil.
 func (s *scheduler) pick() *task {
 	if s.workers >= s.Parallel || closed(s.Stop) {
 		return nil
 	}
-	open := !s.budget.shut() && s.holdBack() == ""
-	room := s.budget.room()
+	open := !s.limiter.stopped() && s.startBlocker() == ""
+	room := s.limiter.room()
 	var best *task
 	for _, t := range s.tasks {
-		if s.queue[t.target.Node] == nil || !t.workable() || best != nil && best.rank() <= t.rank() {
+		outranked := best != nil && best.rank() <= t.rank()
+		if s.queue[t.target.Node] == nil || !t.workable() || outranked {
 			continue
 		}
-		// A node whose key was being renamed can need a drain after all, and is then started like any other.
-		mayStart := open || t.underWay && !s.budget.shut()
+		// A node whose MIG config was only being renamed can need a drain after all. Its cordon is then limited like any other.
+		mayStart := open || t.underWay && !s.limiter.stopped()
 		if s.resumes(t) || mayStart && (!t.cordons() || room.admits(t.target.Node)) {
 			best = t
 		}
@@ -109,17 +110,17 @@ func (s *scheduler) pick() *task {
 	return best
 }
 
-// resumes reports whether the task is under way and may go on. After a failure
-// nothing more is evicted, since the same failure may await that node.
+// resumes reports whether the task is under way and may continue. After a failure or an interrupt no drain is resumed,
+// since that node may fail in the same way.
 func (s *scheduler) resumes(t *task) bool {
-	return t.underWay && !t.cordons() && (!s.budget.shut() || t.next.Step != rollout.Drain)
+	return t.underWay && !t.cordons() && (!s.limiter.stopped() || t.next.Step != rollout.Drain)
 }
 
-// holdBack says what every node that is not under way waits for, or is "".
-func (s *scheduler) holdBack() string {
-	_, _, failed := s.mirror.census()
+// startBlocker says what keeps all new nodes from starting, or returns "".
+func (s *scheduler) startBlocker() string {
+	_, _, failed := s.cache.census()
 	for _, name := range sets.List(failed) {
-		if s.mirror.follows(name) {
+		if s.cache.follows(name) {
 			return fmt.Sprintf("the node that failed before (%s)", name)
 		}
 	}
@@ -132,7 +133,7 @@ func (s *scheduler) holdBack() string {
 func (s *scheduler) launch(ctx context.Context, t *task) {
 	delete(s.queue, t.target.Node)
 	if t.cordons() {
-		s.budget.reserve(t.target.Node)
+		s.limiter.reserve(t.target.Node)
 	}
 	s.workers++
 	w := newWorker(s.run, t)
@@ -144,39 +145,39 @@ func (s *scheduler) launch(ctx context.Context, t *task) {
 
 func (s *scheduler) collect(w *worker) {
 	s.workers--
-	s.budget.free(w.target.Node)
+	s.limiter.free(w.target.Node)
 	if !w.ended {
 		s.queue[w.target.Node] = w.task
 	}
 }
 
-// stays reports whether the run goes on although no node is being worked on.
-func (s *scheduler) stays() bool {
-	if s.budget.shut() {
+// keepsWaiting reports whether the run continues although no node is being worked on.
+func (s *scheduler) keepsWaiting() bool {
+	if s.limiter.stopped() {
 		return false
 	}
-	held := s.heldUp()
-	if held != "" && held == s.stack.what {
-		s.staying = ""
+	blocker := s.queueBlocker()
+	if blocker != "" && blocker == s.stack.what {
+		s.waitingFor = ""
 		return s.stack.failure == nil
 	}
-	if held != "" && s.Wait && held != s.staying {
-		s.notice("the remaining nodes wait for %s", held)
+	if blocker != "" && s.Wait && blocker != s.waitingFor {
+		s.notice("the remaining nodes wait for %s", blocker)
 	}
-	s.staying = held
-	return s.Wait && (held != "" || slices.ContainsFunc(s.tasks, func(t *task) bool { return t.next.Verb == rollout.Park }))
+	s.waitingFor = blocker
+	return s.Wait && (blocker != "" || slices.ContainsFunc(s.tasks, func(t *task) bool { return t.next.Verb == rollout.Park }))
 }
 
-// heldUp says what keeps the workable tasks from a worker, or is "" where there are none.
-func (s *scheduler) heldUp() string {
+// queueBlocker says what keeps the workable tasks from getting a worker, or returns "" if there are no such tasks.
+func (s *scheduler) queueBlocker() string {
 	for _, t := range s.queue {
 		if !t.workable() {
 			continue
 		}
-		if why := s.holdBack(); why != "" {
+		if why := s.startBlocker(); why != "" {
 			return why
 		}
-		return s.budget.room().String()
+		return s.limiter.room().String()
 	}
 	return ""
 }
@@ -186,10 +187,10 @@ func (s *scheduler) statuses() []NodeStatus {
 	for _, t := range s.tasks {
 		status := t.status
 		switch queued := s.queue[t.target.Node] != nil && t.workable(); {
-		case queued && s.staying != "" && !s.budget.shut():
+		case queued && s.waitingFor != "" && !s.limiter.stopped():
 			status.State = Waiting
 			status.Step = t.next.Step
-			status.Message = "waits for " + s.staying
+			status.Message = "waits for " + s.waitingFor
 		case queued:
 			status.State = Pending
 			status.Step = t.next.Step

@@ -18,7 +18,7 @@ import (
 )
 
 // TestRandomFaults runs a few seeded schedules, or as many as GPUFLEET_SOAK says.
-// Whatever befell the runs before it, one calm run must end at the fleet.
+// Whatever happened to the runs before it, one calm run must end at the fleet.
 func TestRandomFaults(t *testing.T) {
 	schedules := 40
 	if n, err := strconv.Atoi(os.Getenv("GPUFLEET_SOAK")); err == nil {
@@ -70,7 +70,7 @@ func upTo(dice *rand.Rand, d time.Duration) time.Duration {
 	return time.Duration(dice.Int64N(int64(d)))
 }
 
-// chaos befalls about one write in six. Each fault that lasts ends by itself.
+// chaos injects a fault at about one write in six. Each fault that lasts ends by itself.
 func chaos(dice *rand.Rand, p *process, committed bool) func(write) error {
 	return func(w write) error {
 		m := w.machine
@@ -91,7 +91,7 @@ func chaos(dice *rand.Rand, p *process, committed bool) func(write) error {
 		case roll == 11:
 			lasting(func(on bool) { m.silentManager = on })
 		case roll == 12:
-			lasting(func(on bool) { m.budgeted = on })
+			lasting(func(on bool) { m.blockedByPDB = on })
 		case roll == 13:
 			lasting(func(on bool) { m.wrongGeometry = on })
 		case roll == 14:

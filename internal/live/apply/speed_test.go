@@ -8,13 +8,13 @@ import (
 )
 
 // workPerNode is the sum of the simulated delays on one node's path: the
-// trainer stops, the plugin stops and is withdrawn, the manager notices and
-// cuts, and the DRA plugin starts and publishes.
+// trainer stops, the plugin stops and its devices go, the manager notices and
+// partitions, and the DRA plugin starts and publishes.
 const workPerNode = 2 * time.Second
 
 var brisk = pace{
 	request: time.Millisecond, watch: 2 * time.Millisecond, wipe: time.Second,
-	podStop: 200 * time.Millisecond, publish: 200 * time.Millisecond, podStart: 200 * time.Millisecond,
+	podStop: 200 * time.Millisecond, advertise: 200 * time.Millisecond, podStart: 200 * time.Millisecond,
 	migNotice: 200 * time.Millisecond, migRun: 800 * time.Millisecond,
 }
 

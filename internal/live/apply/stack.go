@@ -11,17 +11,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A stackWait holds back the first start until the advertisers and the MIG
-// manager run the settings that were just installed. A manager that is
-// restarted midway runs at once, and an old one lacks the new keys.
+// A stackWait delays the first node until the advertisers and the MIG manager run with the settings that were just installed. A
+// MIG manager that restarts in the middle of a rollout reconfigures at once, and an old one lacks the new MIG configs.
 type stackWait struct {
 	over, expired bool
-	// what is being waited for, and failure is set once that took too long.
+	// what describes the DaemonSet that is being waited for. failure is set once the wait has timed out.
 	what    string
 	failure error
 }
 
-// awaitStack says what is not yet up to date, or is "".
+// awaitStack says which DaemonSet is not yet up to date, or returns "".
 func (s *scheduler) awaitStack() string {
 	if s.stack.over {
 		return ""
@@ -40,18 +39,19 @@ func (s *scheduler) awaitStack() string {
 	return what
 }
 
-// outdated looks only at the nodes that would be started. The DaemonSet's own
-// counts can stay short for ever, over one dead node or one that failed before.
+// outdated describes a DaemonSet that is not up to date on the nodes that would be started, or returns "". The
+// DaemonSet's own counts are not enough: one dead or previously failed node can keep them short forever.
 func (s *scheduler) outdated() string {
 	starting := slices.DeleteFunc(slices.Clone(s.tasks), func(t *task) bool {
 		return s.queue[t.target.Node] == nil || t.underWay || !t.workable()
 	})
 	var late []string
-	for _, ds := range s.mirror.stack() {
+	for _, ds := range s.cache.stack() {
 		updating := ds.Status.UpdatedNumberScheduled < ds.Status.DesiredNumberScheduled
-		if slices.ContainsFunc(starting, func(t *task) bool {
-			return ds.Status.ObservedGeneration < ds.Generation || updating && runsOldPod(s.mirror.observe(t.target.Node), ds)
-		}) {
+		outdatedOn := func(t *task) bool {
+			return ds.Status.ObservedGeneration < ds.Generation || updating && runsOldPod(s.cache.observe(t.target.Node), ds)
+		}
+		if slices.ContainsFunc(starting, outdatedOn) {
 			late = append(late, nameOf(ds).String())
 		}
 	}
@@ -61,7 +61,7 @@ func (s *scheduler) outdated() string {
 	return "the pods of DaemonSet " + slices.Min(late) + " to be up to date"
 }
 
-// templateGeneration is the label by which the DaemonSet controller marks a pod with its template.
+// templateGeneration is the label in which the DaemonSet controller records the generation of a pod's template.
 const templateGeneration = "pod-template-generation"
 
 func runsOldPod(seen rollout.Observed, ds *appsv1.DaemonSet) bool {

@@ -17,9 +17,9 @@ func TestAFaultyGPUStack(t *testing.T) {
 	for name, c := range map[string]struct {
 		faults   faults
 		from, to state
-		// held is whether the node stays cordoned, rather than as it was.
-		held   bool
-		status string
+		// cordoned is whether the node stays cordoned, rather than as it was.
+		cordoned bool
+		status   string
 	}{
 		"MIG manager absent":      {faults{noManager: true}, whole, draSevens, false, "a pod of the MIG manager; the node was not changed"},
 		"MIG manager silent":      {faults{silentManager: true}, whole, draSevens, true, "the MIG manager to apply sevens"},
@@ -35,8 +35,8 @@ func TestAFaultyGPUStack(t *testing.T) {
 				m := nodes[0]
 				w.do(func() { m.faults = c.faults; m.changed() })
 				w.process().expect(c.to, "failed: "+c.status, "pending")
-				if nodes[1].expectUntouched(); c.held {
-					m.expectHeld(`"failure"`)
+				if nodes[1].expectUntouched(); c.cordoned {
+					m.expectCordoned(`"failure"`)
 				} else {
 					m.expectAt(c.from)
 				}
@@ -71,7 +71,7 @@ func TestAFailedMIGRunIsTriedAgain(t *testing.T) {
 	})
 	inWorld(t, "when the key is already set", func(_ *testing.T, w *world) {
 		m := w.add("n", draSevens)
-		w.do(func() { m.cordon(); m.cut = layouts["halves"]; m.putSlice(m.cut); m.uncordon() })
+		w.do(func() { m.cordon(); m.geometry = migConfigs["halves"]; m.putSlice(m.geometry); m.uncordon() })
 		w.finish(draSevens)
 		if m.expectEvicted(managerDaemon); m.nodeWrites != 5 {
 			m.tb.Errorf("%d writes, want 5", m.nodeWrites)

@@ -14,24 +14,24 @@ type state struct {
 	name, mig, sharing string
 	dra                bool
 	taints             []corev1.Taint
-	publishes          map[string]int
+	advertises         map[string]int
 }
 
-// Time-slicing and MPS publish the same devices on purpose: the one must not pass for the other.
+// Time-slicing and MPS advertise the same devices on purpose: the one must not pass for the other.
 var (
-	whole      = state{name: "whole", mig: "all-disabled", publishes: map[string]int{"nvidia.com/gpu": 2}}
-	timeSliced = state{name: "time-sliced", mig: "all-disabled", sharing: "ts-4", publishes: map[string]int{"nvidia.com/gpu.shared": 8}}
-	mps        = state{name: "mps", mig: "all-disabled", sharing: "mps-4", publishes: map[string]int{"nvidia.com/gpu.shared": 8}}
-	pluginMIG  = state{name: "plugin-mig", mig: "sevens", publishes: map[string]int{"nvidia.com/gpu": 1, "nvidia.com/mig-1g.18gb": 7}}
-	draWhole   = state{name: "dra-whole", mig: "all-disabled", dra: true, publishes: map[string]int{"": 2}}
-	draSevens  = state{name: "dra-sevens", mig: "sevens", dra: true, publishes: map[string]int{"": 1, "1g.18gb": 7}}
-	draHalves  = state{name: "dra-halves", mig: "halves", dra: true, publishes: map[string]int{"": 1, "3g.72gb": 2}}
+	whole      = state{name: "whole", mig: "all-disabled", advertises: map[string]int{"nvidia.com/gpu": 2}}
+	timeSliced = state{name: "time-sliced", mig: "all-disabled", sharing: "ts-4", advertises: map[string]int{"nvidia.com/gpu.shared": 8}}
+	mps        = state{name: "mps", mig: "all-disabled", sharing: "mps-4", advertises: map[string]int{"nvidia.com/gpu.shared": 8}}
+	pluginMIG  = state{name: "plugin-mig", mig: "sevens", advertises: map[string]int{"nvidia.com/gpu": 1, "nvidia.com/mig-1g.18gb": 7}}
+	draWhole   = state{name: "dra-whole", mig: "all-disabled", dra: true, advertises: map[string]int{"": 2}}
+	draSevens  = state{name: "dra-sevens", mig: "sevens", dra: true, advertises: map[string]int{"": 1, "1g.18gb": 7}}
+	draHalves  = state{name: "dra-halves", mig: "halves", dra: true, advertises: map[string]int{"": 1, "3g.72gb": 2}}
 
 	states = []state{whole, timeSliced, mps, pluginMIG, draWhole, draSevens, draHalves}
 )
 
-// layouts are the MIG manager's file: the profiles that each key leaves, with "" for a whole GPU.
-var layouts = map[string]map[string]int{
+// migConfigs are the MIG manager's file: the profiles that each key leaves, with "" for a whole GPU.
+var migConfigs = map[string]map[string]int{
 	"all-disabled":   {"": 2},
 	"sevens":         {"": 1, "1g.18gb": 7},
 	"sevens-renamed": {"": 1, "1g.18gb": 7},
@@ -53,12 +53,12 @@ func (s state) labels() map[string]string {
 func (s state) targetFor(m *machine) rollout.Target {
 	t := rollout.Target{
 		Node: m.node.Name, UID: m.node.UID, Pool: s.name, Labels: s.labels(), Taints: s.taints,
-		Advertiser: site.DevicePlugin, Devices: site.Advertised{Plugin: s.publishes}, From: rollout.SteeringLabels(m.node.Labels),
+		Advertiser: site.DevicePlugin, Devices: site.Advertised{Plugin: s.advertises}, From: rollout.SteeringLabels(m.node.Labels),
 	}
 	if s.dra {
-		t.Advertiser, t.Devices = site.DRA, site.Advertised{DRA: s.publishes}
+		t.Advertiser, t.Devices = site.DRA, site.Advertised{DRA: s.advertises}
 	}
-	t.Drain = !maps.Equal(m.published(s.dra), s.publishes) || m.node.Labels[site.LabelPluginConfig] != s.sharing
+	t.Drain = !maps.Equal(m.advertised(s.dra), s.advertises) || m.node.Labels[site.LabelPluginConfig] != s.sharing
 	for _, taint := range s.taints {
 		t.Drain = t.Drain || taint.Effect == corev1.TaintEffectNoExecute
 	}

@@ -35,7 +35,7 @@ func TestABusyNodeWhosePluginIsRestarting(t *testing.T) {
 		w.do(func() { m.putAllocatable(nil) })
 		planned := w.plan(renamed)
 		planned[0].Repair, w.settings.Wait = true, true
-		w.after(time.Hour, func() { m.putAllocatable(whole.publishes) })
+		w.after(time.Hour, func() { m.putAllocatable(whole.advertises) })
 		if result, err := w.process().run(planned); result.Outcome() != apply.Complete || m.nodeWrites != 1 {
 			t.Errorf("%d writes gave %+v, %v", m.nodeWrites, result, err)
 		}

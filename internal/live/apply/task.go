@@ -9,16 +9,16 @@ import (
 type task struct {
 	target rollout.Target
 	status NodeStatus
-	// next is the latest answer of rollout.Next, without what it would write.
+	// next is the latest result of rollout.Next, without its node and pods.
 	next rollout.Action
-	// underWay is whether the node has a journal, held whether that is of a
-	// drain, and retried whether it records a failure.
-	underWay, held, retried bool
-	// busy is whether it has pods that a drain would wait for.
+	// underWay is whether the node has a journal, hasCordon whether the journal records a cordon, and
+	// retried whether it records a failure.
+	underWay, hasCordon, retried bool
+	// busy is whether the node has pods that a drain would wait for.
 	busy bool
 }
 
-// decide returns what to do next, and remembers what the scheduler needs of it.
+// decide returns the node's next action, and records what the scheduler needs to know about it.
 func (t *task) decide(seen rollout.Observed, opts rollout.Options) rollout.Action {
 	a := rollout.Next(seen, t.target, opts)
 	t.next = rollout.Action{Step: a.Step, Verb: a.Verb, Reason: a.Reason}
@@ -30,12 +30,12 @@ func (t *task) decide(seen rollout.Observed, opts rollout.Options) rollout.Actio
 func (t *task) note(seen rollout.Observed) {
 	var journal *rollout.Journal
 	if seen.Node != nil && seen.Node.UID == t.target.UID {
-		journal, _ = rollout.ReadJournal(seen.Node) // Next refuses one that cannot be read.
+		journal, _ = rollout.ReadJournal(seen.Node) // rollout.Next refuses an unreadable journal.
 	}
 	t.underWay = journal != nil
-	t.held = journal.HasCordon()
+	t.hasCordon = journal.HasCordon()
 	t.retried = journal != nil && journal.Failure != nil
-	t.status.Cordoned = t.held && seen.Node.Spec.Unschedulable
+	t.status.Cordoned = t.hasCordon && seen.Node.Spec.Unschedulable
 }
 
 // workable reports whether a worker would have something to do.
@@ -45,11 +45,11 @@ func needsWorker(v rollout.Verb) bool {
 	return v == rollout.Write || v == rollout.Evict || v == rollout.Wait || v == rollout.Fail
 }
 
-// cordons reports whether going on would take one more node out of service.
-// Putting back a cordon that someone lifted does not count, and never waits.
-func (t *task) cordons() bool { return t.next.Step == rollout.Cordon && !t.held }
+// cordons reports whether the next action takes one more node out of service. Cordoning a node again after someone
+// uncordoned it does not count, and never waits.
+func (t *task) cordons() bool { return t.next.Step == rollout.Cordon && !t.hasCordon }
 
-// rank orders the tasks that could be taken up: nodes under way first, then idle ones.
+// rank orders the tasks that could be started, lowest first: nodes under way, then failed, idle and busy ones.
 func (t *task) rank() int {
 	switch {
 	case t.underWay && !t.retried:
@@ -62,7 +62,7 @@ func (t *task) rank() int {
 	return 3
 }
 
-// restingStates are those of a node that no worker can take further.
+// restingStates gives the state of a node that no worker can take further, by its next verb.
 var restingStates = map[rollout.Verb]State{
 	rollout.Finish: Done,
 	rollout.Park:   Waiting,
@@ -84,12 +84,12 @@ func (r *run) show(t *task, state State, step rollout.Step, message string) (cha
 	return true
 }
 
-// rest shows why a task has no worker.
+// rest reports why a task has no worker, and marks the node as stuck unless it is finished or parked.
 func (r *run) rest(t *task) (changed bool) {
 	message := t.next.String()
 	if t.next.Verb == rollout.Replan {
 		message += "; the next run plans for it again"
 	}
-	r.mirror.setStuck(t.target.Node, t.next.Verb != rollout.Finish && t.next.Verb != rollout.Park)
+	r.cache.setStuck(t.target.Node, t.next.Verb != rollout.Finish && t.next.Verb != rollout.Park)
 	return r.show(t, restingStates[t.next.Verb], t.next.Step, message)
 }

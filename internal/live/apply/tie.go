@@ -19,13 +19,13 @@ import (
 // A Tie binds a name in a fleet to one live cluster, on both sides: the cluster's
 // file gets the UID of kube-system, and that Namespace gets the name.
 type Tie struct {
-	// Name is the cluster's in the fleet, and UID is empty where it could not be read.
+	// Name is the cluster's name in the fleet. UID is that of kube-system, and is empty if it could not be read.
 	Name, UID string
 
 	connection *kube.Cluster
 	// recorded is the name that the cluster had when it was checked.
 	recorded string
-	// file is the cluster's file, and is empty if that has the UID.
+	// file is the path of the cluster's file in the fleet, or empty if that file already has the UID.
 	file string
 }
 
@@ -37,8 +37,8 @@ func UntiedFile(c *engine.Cluster) string {
 	return c.Fleet.File
 }
 
-// TieOf returns the tie of a cluster that was read live. untiedFile is the UntiedFile
-// of when the plan was made, which for a saved plan may have been tied since.
+// TieOf returns the tie of a cluster that was read live. untiedFile is what UntiedFile returned when the plan was made.
+// For a saved plan, that file may have been tied since.
 func TieOf(c *engine.Cluster, name, untiedFile string) *Tie {
 	seen := c.Observed.Site.Cluster
 	t := &Tie{Name: name, UID: seen.UID, connection: c.Connection, recorded: seen.AdoptedAs, file: untiedFile}
@@ -52,8 +52,8 @@ func TieOf(c *engine.Cluster, name, untiedFile string) *Tie {
 // Complete reports whether Make has nothing to write.
 func (t *Tie) Complete() bool { return t.file == "" && t.recorded == t.Name }
 
-// Make writes the file first and the cluster second. Either may be read-only, but
-// not both, and notice is told what is then left to do. After an error the file is as it was.
+// Make writes the file first and the cluster second. If one of them is read-only, notice is told what is left to do; if
+// both are, Make fails. After an error the file is unchanged.
 func (t *Tie) Make(ctx context.Context, notice func(string)) error {
 	original, fileErr := t.writeFile()
 	if errors.Is(fileErr, fleet.ErrTiedElsewhere) || errors.Is(fileErr, output.ErrInterrupted) {
@@ -62,7 +62,7 @@ func (t *Tie) Make(ctx context.Context, notice func(string)) error {
 	line := fleet.KeyUID + ": " + t.UID
 	fileAdvice := fmt.Sprintf("%s could not be tied to this cluster (%v); add the line %q to it, commit it and render again", t.file, fileErr, line)
 
-	err := t.connection.RecordName(ctx, t.Name, t.stillHolds)
+	err := t.connection.RecordName(ctx, t.Name, t.stillValid)
 	denied := errors.Is(err, kube.ErrNameDenied)
 	switch {
 	case denied && fileErr != nil:
@@ -89,8 +89,9 @@ func (t *Tie) clusterAdvice(denial error) string {
 		denial, render.Quote(site.AnnotationCluster+"="+t.Name))
 }
 
-// stillHolds covers the time since the check, which a confirmation prompt can make long.
-func (t *Tie) stillHolds(uid, recorded string) error {
+// stillValid checks that the cluster's UID and name have not changed since they were read, which a
+// confirmation prompt can make long ago.
+func (t *Tie) stillValid(uid, recorded string) error {
 	if uid != t.UID {
 		return fmt.Errorf("the context %s now leads to another cluster, whose kube-system has the UID %q", t.connection.Name(), uid)
 	}
@@ -142,7 +143,7 @@ func (t *Tie) writeFile() (*output.File, error) {
 // linkTo returns another name in the file's folder that leads to the same file, or "".
 func linkTo(path string, file os.FileInfo) string {
 	dir := filepath.Dir(path)
-	entries, _ := os.ReadDir(dir) // The fleet was read from it.
+	entries, _ := os.ReadDir(dir) // The fleet was read from this folder.
 	for _, entry := range entries {
 		other := filepath.Join(dir, entry.Name())
 		info, err := os.Stat(other)

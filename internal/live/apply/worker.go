@@ -20,23 +20,23 @@ type worker struct {
 	// ended is set once the node is done or has failed, so that this run leaves it alone.
 	ended bool
 
-	// steps are kept for the worker's whole life. A node that goes back and forth
-	// between two steps, against a rival, so runs out of time like any other.
+	// steps are kept for the worker's whole life, so that a node that alternates between two steps, because something
+	// else undoes the writes, still times out.
 	steps map[rollout.Step]*stepClock
 	// errs counts the requests in a row that failed.
 	errs int
-	// blocked is the disruption budget that the last evictions met.
+	// blocked is the PodDisruptionBudget's refusal in the last round of evictions, or nil.
 	blocked  *kube.BudgetError
 	arrivals *arrivals
 }
 
-// A stepClock is what has been spent on one step.
+// A stepClock tracks the time and the tries spent on one step.
 type stepClock struct {
 	spent time.Duration
-	// tries counts its writes or rounds of evictions, and the next is not due before notBefore.
+	// tries counts the step's writes or rounds of evictions. The next try is not due before notBefore.
 	tries     int
 	notBefore time.Time
-	// repeated is why it was last tried again.
+	// repeated is the reason of the last write that was a retry.
 	repeated string
 }
 
@@ -70,10 +70,10 @@ func (w *worker) work(ctx context.Context) {
 	}
 }
 
-// advance does the one next thing, or waits for a reason to look again.
+// advance performs the node's next action, or waits for the node to change.
 func (w *worker) advance(ctx context.Context, first bool) error {
 	step := w.next.Step
-	seen := w.withDraining(w.mirror.observe(w.target.Node))
+	seen := w.withDraining(w.cache.observe(w.target.Node))
 	a := w.decide(seen, w.Options)
 	now := time.Now()
 	if first || w.errs > 0 || w.left() <= 0 || w.needsFreshRead(a, now) {
@@ -89,13 +89,13 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 	}
 	pause := w.clock().notBefore.Sub(now)
 	if pause <= 0 {
-		a = w.recheck(seen, a)
+		a = w.checkStranding(seen, a)
 	}
 	switch {
 	case !w.workable():
 		w.handBack(ctx, seen)
 		return errHandBack
-	case !w.underWay && w.budget.shut():
+	case !w.underWay && w.limiter.stopped():
 		return errHandBack
 	case a.Verb == rollout.Fail:
 		return &fatalError{a.Reason}
@@ -114,9 +114,9 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 	return nil
 }
 
-// needsFreshRead is true of all but waiting. Evictions that a budget refuses are
-// simply sent again, since their preconditions catch any pod that has changed.
-// They do not catch a change to its Job or its claims.
+// needsFreshRead reports whether the node must be read from the API server before a, which is so unless the worker only
+// waits. Evictions that a PodDisruptionBudget refused are sent again without a read, since their preconditions catch a
+// changed pod. They do not catch a change to its Job or its volume claims, so such a pod still needs the read.
 func (w *worker) needsFreshRead(a rollout.Action, now time.Time) bool {
 	switch a.Verb {
 	case rollout.Wait:
@@ -133,14 +133,14 @@ func (w *worker) read(ctx context.Context) (rollout.Observed, error) {
 	if err != nil {
 		return seen, fmt.Errorf("reading the node: %w", err)
 	}
-	return w.withDraining(w.mirror.withClaims(seen)), nil
+	return w.withDraining(w.cache.withClaims(seen)), nil
 }
 
 func (w *worker) await(ctx context.Context, limit time.Duration) {
 	if !w.underWay {
 		limit = min(limit, time.Second) // A node not yet started must notice that the run is stopping.
 	}
-	sleep(ctx, limit, w.mirror.wakers[w.target.Node])
+	sleep(ctx, limit, w.cache.wakers[w.target.Node])
 }
 
 func (w *worker) handBack(ctx context.Context, seen rollout.Observed) {
@@ -157,7 +157,7 @@ func (w *worker) clock() *stepClock {
 	return w.steps[w.next.Step]
 }
 
-// limit returns the time that the present step may take, and the flag that sets it.
+// limit returns the timeout of the current step, and the flag that sets it.
 func (w *worker) limit() (time.Duration, string) {
 	if w.next.Step == rollout.Drain {
 		return w.DrainTimeout, "--drain-timeout"

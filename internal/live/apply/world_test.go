@@ -26,7 +26,7 @@ import (
 type world struct {
 	tb   testing.TB
 	pace pace
-	// settings are those of the next run, and the limits that promises are held to.
+	// settings are those of the next run, and the limits that the promises are checked against.
 	settings apply.Settings
 
 	mu       sync.Mutex
@@ -43,13 +43,13 @@ type world struct {
 
 // A pace is how long each simulated thing takes.
 type pace struct {
-	request, watch, podStart, podStop, publish, wipe, migNotice, migRun time.Duration
+	request, watch, podStart, podStop, advertise, wipe, migNotice, migRun time.Duration
 }
 
 // lifelike has the proportions of a real cluster.
 var lifelike = pace{
 	request: 5 * time.Millisecond, watch: 50 * time.Millisecond, podStart: 2 * time.Second, podStop: time.Second,
-	publish: 10 * time.Second, wipe: 30 * time.Second, migNotice: time.Second, migRun: 40 * time.Second,
+	advertise: 10 * time.Second, wipe: 30 * time.Second, migNotice: time.Second, migRun: 40 * time.Second,
 }
 
 func newWorld(tb testing.TB) *world {
@@ -118,7 +118,7 @@ type feed struct {
 func (f *feed) send(o object, removed bool, lag time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.queue = append(f.queue, func() { f.deliver(o, removed) })
+	f.queue = append(f.queue, func() { f.notify(o, removed) })
 	time.AfterFunc(lag, func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -127,7 +127,7 @@ func (f *feed) send(o object, removed bool, lag time.Duration) {
 	})
 }
 
-func (f *feed) deliver(o object, removed bool) {
+func (f *feed) notify(o object, removed bool) {
 	if p, isPod := o.(*corev1.Pod); isPod && !f.followed(p.Spec.NodeName) {
 		return
 	}

@@ -21,20 +21,20 @@ import (
 // An Agent runs "gpufleet snapshot --host" as a Job on each of some nodes.
 type Agent struct {
 	Namespace, Image string
-	// Timeout is how long the Jobs have, once all are made.
+	// Timeout is how long the Jobs have, once all have been created.
 	Timeout time.Duration
 	// Nodes must not be empty.
 	Nodes []string
 }
 
-// An AgentReport is what came of one node's Job.
+// An AgentReport is the result of one node's Job.
 type AgentReport struct {
 	Node string
 	// Either there is a Snapshot, or Failure says why not.
 	Snapshot, Failure string
 }
 
-// An agentRun has a name of its own on all that it makes, so it cannot meet the results of another.
+// An agentRun labels every object that it creates with its own random name, so it never reads another run's results.
 type agentRun struct {
 	Agent
 	cluster *kube.Cluster
@@ -42,13 +42,12 @@ type agentRun struct {
 	account metav1.OwnerReference
 }
 
-// RunAgent returns a report for each node. It removes all that it made before it
-// returns, also when ctx has ended.
+// RunAgent returns a report for each node. Before it returns it removes every object that it created, even if ctx has ended.
 func RunAgent(ctx context.Context, c *kube.Cluster, a Agent) (reports []AgentReport, err error) {
 	r := &agentRun{Agent: a, cluster: c, name: "gpufleet-agent-" + rand.String(8)}
 	r.account, err = r.create(ctx, agentAccounts, &corev1.ServiceAccount{ObjectMeta: r.meta(r.name)})
 	if err != nil && !kube.Transient(err) {
-		return nil, err // it was refused, so there is nothing to remove
+		return nil, err // The request was refused, so there is nothing to remove.
 	}
 	if err == nil {
 		err = r.start(ctx)
@@ -85,7 +84,7 @@ func (r *agentRun) client(k kube.Kind) dynamic.ResourceInterface {
 	return r.cluster.Custom.Resource(k.GroupVersionResource).Namespace(r.Namespace)
 }
 
-// create is not cut short once it has begun, or the object could appear after remove has looked.
+// create ignores the end of ctx once it has begun. Otherwise the object could appear after remove has looked for it.
 func (r *agentRun) create(ctx context.Context, k kube.Kind, object runtime.Object) (metav1.OwnerReference, error) {
 	if ctx.Err() != nil {
 		return metav1.OwnerReference{}, context.Cause(ctx)
@@ -97,15 +96,15 @@ func (r *agentRun) create(ctx context.Context, k kube.Kind, object runtime.Objec
 	if err != nil {
 		return metav1.OwnerReference{}, err
 	}
-	made, err := r.client(k).Create(ctx, &unstructured.Unstructured{Object: fields}, metav1.CreateOptions{})
+	created, err := r.client(k).Create(ctx, &unstructured.Unstructured{Object: fields}, metav1.CreateOptions{})
 	if err != nil {
 		return metav1.OwnerReference{}, fmt.Errorf("making the agent's %s in namespace %s: %w", k.Name, r.Namespace, err)
 	}
-	return metav1.OwnerReference{APIVersion: made.GetAPIVersion(), Kind: k.Name, Name: made.GetName(), UID: made.GetUID()}, nil
+	return metav1.OwnerReference{APIVersion: created.GetAPIVersion(), Kind: k.Name, Name: created.GetName(), UID: created.GetUID()}, nil
 }
 
-// expireWith hands the account, and so all that it owns, to a Job. Kubernetes then
-// cleans up after a process that was killed outright.
+// expireWith makes a Job the owner of the ServiceAccount, and so of all that the account owns. Kubernetes then cleans
+// up even if this process is killed.
 func (r *agentRun) expireWith(ctx context.Context, job metav1.OwnerReference) error {
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{job}}})
 	if err != nil {
@@ -123,7 +122,7 @@ func (r *agentRun) selector() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: labelAgentRun + "=" + r.name}
 }
 
-// remove goes by label, and so also finds an object whose creation was never confirmed.
+// remove deletes by label, and so also finds an object whose creation was never confirmed.
 func (r *agentRun) remove(ctx context.Context) error {
 	var failure error
 	for _, k := range []kube.Kind{agentJobs, agentBindings, agentRoles, kube.ConfigMaps, agentAccounts} {

@@ -15,7 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-// labelAgentRun is on all that one run of the agent makes.
+// labelAgentRun is on every object that one run of the agent creates.
 const labelAgentRun = "gpufleet.dev/agent-run"
 
 var (
@@ -29,7 +29,7 @@ func (r *agentRun) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: r.Namespace, Name: name, Labels: map[string]string{labelAgentRun: r.name}}
 }
 
-// ownedMeta is for what must go when the run's account does.
+// ownedMeta returns the metadata of an object that is deleted with the run's ServiceAccount.
 func (r *agentRun) ownedMeta(name string) metav1.ObjectMeta {
 	meta := r.meta(name)
 	meta.OwnerReferences = []metav1.OwnerReference{r.account}
@@ -43,7 +43,8 @@ func (r *agentRun) resultOf(i int) snapshot.ConfigMap {
 	return snapshot.ConfigMap{Namespace: r.Namespace, Name: r.nameFor(i)}
 }
 
-// result is made ahead of the Job, because Kubernetes cannot limit a create to one name.
+// result returns the ConfigMap that a node's Job writes to. It is created before the Job, because
+// RBAC cannot limit the verb create to one name.
 func (r *agentRun) result(i int) *corev1.ConfigMap {
 	c := &corev1.ConfigMap{ObjectMeta: r.ownedMeta(r.nameFor(i))}
 	maps.Copy(c.Labels, kube.EmptySnapshot(r.resultOf(i)).Labels)
@@ -66,7 +67,7 @@ func (r *agentRun) binding() *rbacv1.RoleBinding {
 	}
 }
 
-// job ends and is deleted by itself, though not before the run has had time to read every result.
+// job returns a node's Job. It has a deadline and a TTL, which leave the run time to read every result.
 func (r *agentRun) job(i int) *batchv1.Job {
 	return &batchv1.Job{ObjectMeta: r.meta(r.nameFor(i)), Spec: batchv1.JobSpec{
 		BackoffLimit:            new(int32(0)),
@@ -81,7 +82,7 @@ func (r *agentRun) job(i int) *batchv1.Job {
 	}}
 }
 
-// container runs as root without any capability, to read the files that only root may.
+// container runs as root, to read files that only root may read, and has no capabilities.
 func (r *agentRun) container(i int) corev1.Container {
 	const root = "/host"
 	return corev1.Container{

@@ -34,7 +34,7 @@ func (r *agentRun) wait(ctx context.Context) ([]AgentReport, error) {
 	}
 }
 
-// look reads the pods before the results, so that a pod which has ended has written all that it will.
+// look returns the reports so far. It reads the pods before the results, so that the result of a pod that has ended is final.
 func (r *agentRun) look(ctx context.Context, late bool) ([]AgentReport, error) {
 	var running corev1.PodList
 	var results corev1.ConfigMapList
@@ -55,9 +55,12 @@ func (r *agentRun) look(ctx context.Context, late bool) ([]AgentReport, error) {
 	reports := make([]AgentReport, len(r.Nodes))
 	for i, node := range r.Nodes {
 		reports[i] = AgentReport{Node: node, Snapshot: written[r.nameFor(i)]}
-		if state, final := r.stateOf(onNode[node]); reports[i].Snapshot == "" && final {
+		if reports[i].Snapshot != "" {
+			continue
+		}
+		if state, final := r.stateOf(onNode[node]); final {
 			reports[i].Failure = state
-		} else if reports[i].Snapshot == "" && late {
+		} else if late {
 			reports[i].Failure = fmt.Sprintf("after %v, %s", r.Timeout, state)
 		}
 	}
@@ -75,7 +78,7 @@ func (r *agentRun) list(ctx context.Context, k kube.Kind, into runtime.Object) e
 	return nil
 }
 
-// stateOf says why a pod has not reported, and whether waiting is of no use.
+// stateOf says why a pod has not reported. final is set if waiting longer will not help.
 func (r *agentRun) stateOf(p *corev1.Pod) (state string, final bool) {
 	if p == nil {
 		return fmt.Sprintf("its Job has made no pod; namespace %s must allow hostPath volumes", r.Namespace), false

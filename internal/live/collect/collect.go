@@ -25,7 +25,7 @@ type Request struct {
 	Agent *AgentRequest
 }
 
-// A HostRequest names a machine whose file system is at hand.
+// A HostRequest names a machine whose file system can be read at Root.
 type HostRequest struct {
 	// Node is empty for the machine's own host name.
 	Root, Node string
@@ -50,12 +50,12 @@ func Snapshot(ctx context.Context, req Request) (s *snapshot.Snapshot, warnings 
 		return nil, warnings, err
 	}
 	if req.Host != nil {
-		host, troubles, err := host.ReadHost(req.Host.Root, req.Host.Node)
+		host, hostWarnings, err := host.ReadHost(req.Host.Root, req.Host.Node)
 		if err != nil {
 			return nil, warnings, err
 		}
 		s.Measurements = s.Measurements.With(host.Measurements())
-		warnings = append(warnings, troubles...)
+		warnings = append(warnings, hostWarnings...)
 	}
 	s.Measurements = s.Measurements.With(cloud)
 	return s, warnings, nil

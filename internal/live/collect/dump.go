@@ -20,12 +20,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/trust/accept"
 )
 
-// A recorder keeps the objects of dumps. Beside it the reader of every other
-// command takes the same documents, and says what they prove.
+// A recorder collects the objects of dumps. The same documents also go to a manifest.Input, as in every other command,
+// which works out which kinds the dumps list completely.
 type recorder struct {
 	inventory  kube.Inventory
 	identities accept.Identities
-	// kindless are the items of the list that is being read, where it alone states their kind.
+	// kindless are the items of the current list that state no kind, so that it must be taken from the list's.
 	kindless []*values.Value
 }
 
@@ -82,13 +82,13 @@ func (rec *recorder) read(ctx context.Context, name string, r io.Reader) (*manif
 	defer task.End()
 	in := &manifest.Input{}
 	err := loader.EachTree(name, task.Counting(r), func(tree *values.Value, item bool) error {
-		prove := in.Add
+		addToInput := in.Add
 		keep := rec.add
 		if item {
-			prove = in.AddItem
+			addToInput = in.AddItem
 			keep = rec.addItem
 		}
-		if err := prove(tree); err != nil {
+		if err := addToInput(tree); err != nil {
 			return err
 		}
 		return keep(tree)

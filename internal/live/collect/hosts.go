@@ -20,17 +20,17 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// An AgentRequest asks for the readings of the GPU nodes' hosts, each taken by a Job.
+// An AgentRequest asks for measurements of the GPU nodes' hosts, each taken by a Job.
 type AgentRequest struct {
 	Namespace, Image string
 	Timeout          time.Duration
 	// Sample reads one node of each pool.
 	Sample bool
-	// Starting is told the nodes before their Jobs are made.
+	// Starting is called with the nodes before their Jobs are created.
 	Starting func(nodes []string)
 }
 
-// run fails only if no node reports. One that does not is left unknown, with a warning.
+// run collects the hosts' measurements. A node that does not report gets a warning, which becomes an error only if none reports.
 func (a *AgentRequest) run(ctx context.Context, cluster *kube.Cluster, s *snapshot.Snapshot) (hosts snapshot.Measurements, warnings []string, err error) {
 	nodes, failures, err := a.choose(s)
 	if err != nil {
@@ -62,7 +62,7 @@ func (a *AgentRequest) run(ctx context.Context, cluster *kube.Cluster, s *snapsh
 	return hosts, warnings, err
 }
 
-// choose returns the nodes to read, and by reason those that cannot be.
+// choose returns the nodes to read, and the nodes that cannot be read, grouped by reason.
 func (a *AgentRequest) choose(s *snapshot.Snapshot) (nodes []string, failures map[string][]string, err error) {
 	in := &manifest.Input{}
 	if err := in.AddLive(s.Objects, s.Kinds); err != nil {
@@ -82,15 +82,16 @@ func (a *AgentRequest) choose(s *snapshot.Snapshot) (nodes []string, failures ma
 	}
 	failures = map[string][]string{}
 	for _, n := range gpuNodes {
-		if why := "the node is not Ready"; !rollout.Ready(n.Node) && !sampled[poolOf(n)] {
+		if !rollout.Ready(n.Node) && !sampled[poolOf(n)] {
+			const why = "the node is not Ready"
 			failures[why] = append(failures[why], n.Name)
 		}
 	}
 	return nodes, failures, nil
 }
 
-// poolOf returns a node's pool, by gpufleet or else by its cloud. Nodes that have
-// none are a pool with those of the same GPUs, system and kernel.
+// poolOf returns a node's gpufleet pool, or else its cloud node group. Nodes that have neither are
+// grouped by GPU product, OS image and kernel.
 func poolOf(n *site.Node) string {
 	if pool := n.Labels[site.LabelPool]; pool != "" {
 		return site.LabelPool + "=" + pool
@@ -101,7 +102,7 @@ func poolOf(n *site.Node) string {
 	return strings.Join([]string{n.Labels[site.LabelGPUProduct], n.Status.NodeInfo.OSImage, n.Status.NodeInfo.KernelVersion}, "\n")
 }
 
-// readReport takes only the node's own readings, whatever else its Job wrote.
+// readReport returns only the node's own measurements, whatever else its Job wrote.
 func readReport(report AgentReport) (snapshot.Host, error) {
 	if report.Failure != "" {
 		return snapshot.Host{}, errors.New(report.Failure)

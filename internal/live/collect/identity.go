@@ -21,7 +21,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/trust/accept"
 )
 
-// recordIdentities adds what only accept --baseline needs of a live cluster. Without it the snapshot still serves.
+// recordIdentities adds the UIDs that only accept --baseline needs. The snapshot is usable without
+// them, so failing to read them is a warning.
 func recordIdentities(ctx context.Context, cluster *kube.Cluster, s *snapshot.Snapshot) (warnings []string, err error) {
 	in := &manifest.Input{}
 	if err := in.AddLive(slices.DeleteFunc(slices.Clone(s.Objects), isNumerous), s.Kinds); err != nil {
@@ -37,7 +38,7 @@ func recordIdentities(ctx context.Context, cluster *kube.Cluster, s *snapshot.Sn
 	return nil, nil
 }
 
-// isNumerous is true of the kinds that grow with a cluster. None says where a chart is installed.
+// isNumerous reports whether o is of a kind that grows with the cluster. No such kind shows where a chart is installed.
 func isNumerous(o runtime.Object) bool {
 	switch o.(type) {
 	case *corev1.Pod, *corev1.Node, *resourcev1.ResourceSlice:
@@ -46,7 +47,7 @@ func isNumerous(o runtime.Object) bool {
 	return false
 }
 
-// chartNamespaces leaves out kube-system, which every inventory has.
+// chartNamespaces returns the namespaces of NVIDIA's charts, without kube-system, which every inventory has.
 func chartNamespaces(in *manifest.Input) []string {
 	_, s := in.Dump().Sites("")
 	return accept.Namespaces(s)[1:]
@@ -57,9 +58,10 @@ func identityObjects(identities accept.Identities, namespaces []string) []runtim
 	var objects []runtime.Object
 	byName := func(a, b accept.Object) int { return strings.Compare(a.Kind+a.Name, b.Kind+b.Name) }
 	for _, o := range slices.SortedFunc(maps.Keys(identities), byName) {
-		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: o.Kind}}
-		object.Name = o.Name
-		object.UID = identities[o]
+		object := &metav1.PartialObjectMetadata{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: o.Kind},
+			ObjectMeta: metav1.ObjectMeta{Name: o.Name, UID: identities[o]},
+		}
 		if o.Kind == accept.KindRuntimeClass {
 			object.APIVersion = "node.k8s.io/v1"
 		} else if o.Kind != accept.KindNamespace || !slices.Contains(namespaces, o.Name) {
@@ -70,7 +72,7 @@ func identityObjects(identities accept.Identities, namespaces []string) []runtim
 	return objects
 }
 
-// Identify adds the UIDs that a document has of namespaces, RuntimeClasses and ClusterPolicies.
+// Identify adds to identities the UID of each Namespace, RuntimeClass and ClusterPolicy in a document.
 func Identify(identities accept.Identities, doc *values.Value) {
 	for _, item := range slices.Concat(doc.Items(), doc.Get("items").Items(), doc.Get("objects").Items()) {
 		Identify(identities, item)

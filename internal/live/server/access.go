@@ -34,18 +34,18 @@ func (t *token) load() error {
 	return nil
 }
 
-func (t *token) opens(r *http.Request) bool {
+func (t *token) accepts(r *http.Request) bool {
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	digest := sha256.Sum256([]byte(given))
 	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(digest[:], t.digest.Load()[:]) == 1
 }
 
-// guarded asks for the token. Without one it answers only those who call it by
-// a loopback name, which a web page that points its own name at loopback does not.
-func (s *Server) guarded(next http.HandlerFunc) http.HandlerFunc {
+// authenticated requires the bearer token. If none is configured it requires a loopback Host header, which keeps out a
+// web page that points its own domain at loopback (DNS rebinding).
+func (s *Server) authenticated(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case s.token != nil && !s.token.opens(r):
+		case s.token != nil && !s.token.accepts(r):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			fail(w, http.StatusUnauthorized, "a bearer token is needed")
 		case s.token == nil && !isLoopback(r.Host):
@@ -56,7 +56,7 @@ func (s *Server) guarded(next http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// isLoopback takes a host, with or without a port.
+// isLoopback reports whether a host, with or without a port, is a loopback address or localhost.
 func isLoopback(address string) bool {
 	if host, _, err := net.SplitHostPort(address); err == nil {
 		address = host

@@ -14,7 +14,7 @@ import (
 const maxWorkloads = 100
 
 func (s *Server) sets() map[string][]*osmo.Rule {
-	if rules := s.standing.Load().Rules; rules != nil {
+	if rules := s.config.Load().Rules; rules != nil {
 		return rules.Sets
 	}
 	return map[string][]*osmo.Rule{}
@@ -35,8 +35,8 @@ func refuseWrite(w http.ResponseWriter, _ *http.Request) {
 	reply(w, http.StatusConflict, failure{Message: "the rules come from files in Git; change them there", Code: osmo.User})
 }
 
-// known answers the request itself if the cluster is not known.
-func (s *Server) known(w http.ResponseWriter, r *http.Request) (*state, bool) {
+// stateOrFail returns the current state. If the cluster is not known it replies with 503 and returns false.
+func (s *Server) stateOrFail(w http.ResponseWriter, r *http.Request) (*state, bool) {
 	current, err := s.current(r.Context())
 	if err != nil {
 		w.Header().Set("Retry-After", "2")
@@ -61,14 +61,14 @@ func (s *Server) fit(w http.ResponseWriter, r *http.Request) {
 	case len(workloads) == 0 || len(workloads) > maxWorkloads:
 		fail(w, http.StatusBadRequest, "the body must have from 1 to %d workloads, and has %d", maxWorkloads, len(workloads))
 	default:
-		if current, ok := s.known(w, r); ok {
-			reply(w, http.StatusOK, fit.Report{Workloads: current.judge.Until(r.Context().Done()).EvaluateAll(workloads)})
+		if current, ok := s.stateOrFail(w, r); ok {
+			reply(w, http.StatusOK, fit.Report{Workloads: current.evaluator.Until(r.Context().Done()).EvaluateAll(workloads)})
 		}
 	}
 }
 
 func (s *Server) fitWorkflow(w http.ResponseWriter, r *http.Request, body []byte) {
-	current, ok := s.known(w, r)
+	current, ok := s.stateOrFail(w, r)
 	if !ok {
 		return
 	}

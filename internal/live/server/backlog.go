@@ -8,26 +8,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 )
 
-// A backlog counts what has happened to the cluster and the files, and knows
-// which nodes the latest changes were to.
+// A backlog numbers the changes to the cluster and the files, and remembers which nodes the latest ones affected.
 type backlog struct {
 	count atomic.Int64
 
 	mu sync.Mutex
-	// nodes has the number of each one's last change. It accounts for all the changes after the opaque'th.
-	nodes  map[string]int64
-	opaque int64
+	// nodes has the number of each node's last change. It accounts for every change after number lastUntracked.
+	nodes         map[string]int64
+	lastUntracked int64
 }
 
-// add takes "" for a change that is not to one node.
+// add records a change to a node, or with "" any other change.
 func (b *backlog) add(node string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.nodes == nil {
 		b.nodes = map[string]int64{}
 	}
-	if number := b.count.Add(1); node == "" {
-		b.opaque = number
+	number := b.count.Add(1)
+	if node == "" {
+		b.lastUntracked = number
 	} else {
 		b.nodes[node] = number
 	}
@@ -36,12 +36,13 @@ func (b *backlog) add(node string) {
 func (b *backlog) forget(upTo int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.opaque = max(b.opaque, upTo)
+	b.lastUntracked = max(b.lastUntracked, upTo)
 	maps.DeleteFunc(b.nodes, func(_ string, number int64) bool { return number <= upTo })
 }
 
-// nodesSince returns the nodes that the changes after that one were to, if they were to nothing else.
-func (b *backlog) nodesSince(change int64) (names []string, count int64, only bool) {
+// nodesSince returns the nodes that changed after the given change, and the number of the latest change. onlyNodes is
+// set if nothing but those nodes is known to have changed.
+func (b *backlog) nodesSince(change int64) (names []string, count int64, onlyNodes bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for name, number := range b.nodes {
@@ -49,38 +50,38 @@ func (b *backlog) nodesSince(change int64) (names []string, count int64, only bo
 			names = append(names, name)
 		}
 	}
-	return names, b.count.Load(), b.opaque <= change
+	return names, b.count.Load(), b.lastUntracked <= change
 }
 
-// A preview judges only the nodes that have changed since a world was built.
-// That takes far less time than the next world does.
+// A preview evaluates only the nodes that have changed since a state was built. That is much faster than building the next state.
 type preview struct {
 	build func(nodes []string) (*fit.Cluster, error)
 
-	mu      sync.Mutex
-	changes int64
-	judge   *fit.Cluster
+	mu        sync.Mutex
+	changes   int64
+	evaluator *fit.Cluster
 }
 
-// mostPreviewed is where a preview would no longer be quick.
-const mostPreviewed = 100
+// maxPreviewed is the number of changed nodes above which a preview would no longer be quick.
+const maxPreviewed = 100
 
-// changedNodes returns the judge of all that has changed since w, or nil if only a newer world can tell.
-func (w *state) changedNodes(b *backlog) *fit.Cluster {
-	p := w.preview
+// changedNodes returns an evaluator of the nodes that have changed since st was built, or nil if only
+// a newer state can tell what changed.
+func (st *state) changedNodes(b *backlog) *fit.Cluster {
+	p := st.preview
 	if p == nil {
 		return nil
 	}
-	heard := b.count.Load()
+	latest := b.count.Load()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.changes < heard {
-		names, count, only := b.nodesSince(w.changes)
+	if p.changes < latest {
+		names, count, onlyNodes := b.nodesSince(st.changes)
 		p.changes = count
-		p.judge = nil
-		if only && len(names) <= mostPreviewed {
-			p.judge, _ = p.build(names) // The next world has the same error, and reports it.
+		p.evaluator = nil
+		if onlyNodes && len(names) <= maxPreviewed {
+			p.evaluator, _ = p.build(names) // The next state has the same error, and reports it.
 		}
 	}
-	return p.judge
+	return p.evaluator
 }

@@ -10,9 +10,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 )
 
-// NewEvaluator returns the judge of a live cluster, of which kinds were listed whole.
-// With a fleet, which may be nil, it passes what fits the cluster either as it
-// is or as the fleet will make it. It does not change the objects.
+// NewEvaluator returns the evaluator of a live cluster's objects. kinds are those that were listed completely. With a
+// fleet, which may be nil, a workload passes if it fits the cluster either as it is or as the fleet will make it.
+// NewEvaluator does not change the objects.
 func NewEvaluator(objects []runtime.Object, kinds []string, f *fleet.Cluster, cloud snapshot.Measurements) (*fit.Cluster, error) {
 	in := analysis.Input{Fleet: f, Documents: &manifest.Input{}}
 	in.Documents.AddMeasurements(cloud)
@@ -26,11 +26,11 @@ func NewEvaluator(objects []runtime.Object, kinds []string, f *fleet.Cluster, cl
 	return beforeOrAfter(r), nil
 }
 
-// beforeOrAfter passes what fits the observed cluster or the proposed one.
+// beforeOrAfter returns an evaluator that passes a workload if it fits the observed cluster or the proposed one.
 func beforeOrAfter(r *analysis.Result) *fit.Cluster {
-	judge := fit.New(r.Proposed)
+	evaluator := fit.New(r.Proposed)
 	if r.Observed == nil || r.Observed == r.Proposed {
-		return judge
+		return evaluator
 	}
-	return judge.Or(fit.New(r.Observed))
+	return evaluator.Or(fit.New(r.Observed))
 }

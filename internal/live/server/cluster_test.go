@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/loader"
 )
 
-func TestAJudgePassesWhatFitsBeforeOrAfterTheRollout(t *testing.T) {
+func TestAnEvaluatorPassesWhatFitsBeforeOrAfterTheRollout(t *testing.T) {
 	repo, err := fleet.Open("../../../examples/campus")
 	if err != nil {
 		t.Fatal(err)
@@ -25,7 +25,7 @@ func TestAJudgePassesWhatFitsBeforeOrAfterTheRollout(t *testing.T) {
 	}
 	node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}}}
 	node.Name, node.Status.Allocatable = "gh-22", corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("2")}
-	judge, err := server.NewEvaluator([]runtime.Object{node}, []string{site.KindNode}, campus, nil)
+	evaluator, err := server.NewEvaluator([]runtime.Object{node}, []string{site.KindNode}, campus, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +44,7 @@ func TestAJudgePassesWhatFitsBeforeOrAfterTheRollout(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if v := judge.EvaluateAll(workloads)[0]; v.Fits != c.fits {
+		if v := evaluator.EvaluateAll(workloads)[0]; v.Fits != c.fits {
 			t.Errorf("%s: fits: %v (%s), want %v", c.name, v.Fits, v.Why(), c.fits)
 		}
 	}

@@ -22,16 +22,16 @@ import (
 // A Config is what a server takes from files. Any part of it can be nil.
 type Config struct {
 	Fleet *fleet.Cluster
-	// Fit is that of a dump, which then stands in for the live cluster.
+	// Fit is the evaluator of a dump, which is then used instead of the live cluster.
 	Fit *fit.Cluster
-	// Cloud is what the clouds' files say of node pools.
+	// Cloud are the node pools that the clouds' files describe.
 	Cloud snapshot.Measurements
 	Rules *osmo.Config
-	// Pool is the one whose rules apply to pods.
+	// Pool is the OSMO pool whose rules apply to pods.
 	Pool *osmo.Pool
 }
 
-// A ConfigRequest names the files of a Standing.
+// A ConfigRequest names the files of a Config.
 type ConfigRequest struct {
 	// Paths are a fleet, a dump, both or neither.
 	Paths   []string
@@ -43,35 +43,35 @@ type ConfigRequest struct {
 	Pool  string
 }
 
-// Load reads the files. It refuses rules that have an error anywhere, and a fleet that would be misread.
+// Load reads the files. It refuses rules that have any error, and a fleet with a finding that invalidates it.
 func (r ConfigRequest) Load(ctx context.Context) (*Config, error) {
 	cloud, err := r.Cloud.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &Config{Cloud: cloud}
-	err = s.readCluster(ctx, r)
+	config := &Config{Cloud: cloud}
+	err = config.readCluster(ctx, r)
 	if err == nil && len(r.Rules) > 0 {
-		s.Rules, err = osmo.Load(r.Rules...)
+		config.Rules, err = osmo.Load(r.Rules...)
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case s.Rules == nil && r.Pool != "":
+	case config.Rules == nil && r.Pool != "":
 		return nil, errors.New("--pool names a pool of the admission rules, and there are none")
-	case s.Rules == nil:
-		return s, nil
-	case s.Rules.Err() != nil:
-		return nil, s.Rules.Err()
+	case config.Rules == nil:
+		return config, nil
+	case config.Rules.Err() != nil:
+		return nil, config.Rules.Err()
 	}
-	s.Pool, err = s.Rules.Pool(r.Pool)
+	config.Pool, err = config.Rules.Pool(r.Pool)
 	if err != nil {
 		return nil, fmt.Errorf("--pool: %w", err)
 	}
-	return s, nil
+	return config, nil
 }
 
-func (s *Config) readCluster(ctx context.Context, r ConfigRequest) error {
+func (config *Config) readCluster(ctx context.Context, r ConfigRequest) error {
 	if len(r.Paths) == 0 {
 		if r.Cluster != "" || len(r.Set) > 0 {
 			return errors.New("--cluster and --set are about a fleet, and none is given")
@@ -92,20 +92,20 @@ func (s *Config) readCluster(ctx context.Context, r ConfigRequest) error {
 	if c.Fleet == nil && c.Observed == nil {
 		return fmt.Errorf("%s is neither a fleet nor a dump of a cluster", diag.List(r.Paths))
 	}
-	s.Fleet = c.Fleet
+	config.Fleet = c.Fleet
 	if c.Fleet != nil {
 		if i := slices.IndexFunc(c.Findings, check.InvalidatesFleet); i >= 0 {
 			return diag.Errorf(c.Findings[i].Pos, "%s; gpufleet check lists every finding", c.Findings[i].Message)
 		}
-		s.Rules = c.Fleet.Spec.Admission.Config()
+		config.Rules = c.Fleet.Spec.Admission.Config()
 	}
 	if c.Observed != nil {
-		s.Fit = beforeOrAfter(c.Result)
+		config.Fit = beforeOrAfter(c.Result)
 	}
 	return nil
 }
 
-// Files returns those on which a Standing depends, and those that it would if they existed. last may be nil.
+// Files returns the files that a Config depends on, including those that would count if they existed. last may be nil.
 func (r ConfigRequest) Files(last *Config) []string {
 	files := slices.Concat(r.Rules, r.Paths, r.Cloud.Paths())
 	for _, path := range r.Paths {

@@ -16,15 +16,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/loader"
 )
 
-// submitted returns the workloads that a request brings or changes. An update
-// that leaves a template alone brings none, so nothing that exists is kept from
-// being scaled, labelled or deleted.
+// submitted returns the workloads that a request creates or changes. An update that leaves the pod template alone has
+// none, so an existing object can always be scaled, labelled or deleted.
 func submitted(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
 	isPod := r.Kind.Group == "" && r.Kind.Kind == site.KindPod
-	switch {
-	case r.SubResource != "", r.Operation != admissionv1.Create && (isPod || r.Operation != admissionv1.Update):
+	mayChangeSpec := r.Operation == admissionv1.Create || r.Operation == admissionv1.Update && !isPod
+	if r.SubResource != "" || !mayChangeSpec {
 		return nil, nil
-	case isPod:
+	}
+	if isPod {
 		return submittedPod(r)
 	}
 	workloads, err := loader.ReadWorkloads("the object", bytes.NewReader(r.Object.Raw))
@@ -51,7 +51,7 @@ func submittedPod(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
 		return nil, err
 	}
 	if pod.Annotations[corev1.MirrorPodAnnotationKey] != "" {
-		return nil, nil // It runs already.
+		return nil, nil // A static pod is already running.
 	}
 	return []site.Workload{{
 		Kind: site.KindPod, Namespace: r.Namespace, Name: cmp.Or(pod.Name, pod.GenerateName),
@@ -60,9 +60,9 @@ func submittedPod(r *admissionv1.AdmissionRequest) ([]site.Workload, error) {
 }
 
 // decide refuses an object if any of its workloads is certain never to run.
-func decide(judge *fit.Cluster, workloads []site.Workload) answer {
+func decide(evaluator *fit.Cluster, workloads []site.Workload) answer {
 	a := answer{decision: admitted}
-	for i, result := range judge.EvaluateAll(workloads) {
+	for i, result := range evaluator.EvaluateAll(workloads) {
 		w := &workloads[i]
 		switch {
 		case result.Fits:
@@ -72,7 +72,7 @@ func decide(judge *fit.Cluster, workloads []site.Workload) answer {
 			if len(result.Unknown) > 0 && a.decision == admitted {
 				a.decision = undecided
 			}
-		case certain(judge, w, result.Verdict):
+		case certain(evaluator, w, result.Verdict):
 			return answer{decision: refused, culprit: w, refusal: w.String() + " can never run: " + result.Explain()}
 		default:
 			a.decision = warned
@@ -82,14 +82,14 @@ func decide(judge *fit.Cluster, workloads []site.Workload) answer {
 	return a
 }
 
-// certain reports whether nothing that comes after admission can lift a refusal.
-func certain(judge *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
+// certain reports whether a workload that fits no node will still fit none, whatever happens after admission.
+func certain(evaluator *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
 	spec := &w.Template.Spec
 	if w.Claim == nil && (w.Kind != site.KindPod || len(spec.SchedulingGates) > 0) {
 		// A mutating webhook or a queue may yet give its pods tolerations.
 		tolerant := *spec
 		tolerant.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		v = judge.Evaluate(w.Namespace, &tolerant)
+		v = evaluator.Evaluate(w.Namespace, &tolerant)
 		if v.Fits {
 			return false
 		}
@@ -100,10 +100,10 @@ func certain(judge *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
 	owner := metav1.GetControllerOfNoCopy(&w.Template)
 	switch {
 	case w.Kind == site.KindDaemonSet, owner != nil && owner.Kind == site.KindDaemonSet, spec.NodeName != "":
-		return false // It is for nodes that are yet to come, or so new that we have not heard of them.
+		return false // Its node may be yet to come, or too new to be in the cache.
 	case site.HasOwnScheduler(spec):
 		return false // That scheduler may count devices in its own way.
 	}
-	// An autoscaler may have other nodes at zero. Only those with GPUs can be declared.
-	return w.Claim != nil || judge.WantsGPU(w.Namespace, spec)
+	// An autoscaler may have node groups at zero nodes. Only those with GPUs can be declared, so only a GPU workload is certain.
+	return w.Claim != nil || evaluator.WantsGPU(w.Namespace, spec)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// No label takes a value that a client chooses.
+// metrics are the server's Prometheus metrics. No label takes a value that a client chooses.
 type metrics struct {
 	registry     *prometheus.Registry
 	reviews      *prometheus.CounterVec
@@ -35,7 +35,8 @@ func newMetrics(ready func() bool) *metrics {
 	m.rebuilds = with.NewHistogram(prometheus.HistogramOpts{
 		Name: "gpufleet_rebuild_duration_seconds", Help: "Time to take in a change to the cluster or the rules.", Buckets: seconds,
 	})
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "gpufleet_ready", Help: "0 while the cluster is not known, and so everything is admitted."}, func() float64 {
+	readyOpts := prometheus.GaugeOpts{Name: "gpufleet_ready", Help: "0 while the cluster is not known, and so everything is admitted."}
+	with.NewGaugeFunc(readyOpts, func() float64 {
 		if ready() {
 			return 1
 		}

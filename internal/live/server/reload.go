@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// A reloader loads something again when its files change. Files are polled:
-// the kubelet and git-sync replace a link, of which a watch on the file hears nothing.
+// A reloader loads something again when its files change. It polls, because the kubelet and git-sync replace a symbolic
+// link, which a watch on the file would not notice.
 type reloader struct {
 	// name labels its metric and its log lines.
 	name  string
 	files func() []string
-	// load keeps what it had if it fails.
+	// load must keep the last good version if it fails.
 	load func() error
 
 	loaded string
@@ -23,7 +23,7 @@ type reloader struct {
 
 const pollEvery = time.Second
 
-// stamp differs whenever one of the files does.
+// stamp returns a string that changes whenever the size or modification time of one of the files does.
 func (r *reloader) stamp() string {
 	var stamp strings.Builder
 	for _, name := range r.files() {
@@ -34,7 +34,7 @@ func (r *reloader) stamp() string {
 	return stamp.String()
 }
 
-// reload takes the stamp first, so that a file that changes under it is read again.
+// reload takes the stamp first, so that a file that changes during the load is read again.
 func (r *reloader) reload() error {
 	r.loaded = r.stamp()
 	return r.load()
@@ -53,11 +53,12 @@ func (s *Server) poll(ctx context.Context) {
 
 func (s *Server) reloadChanged() {
 	for _, r := range s.reloaders {
-		// What fixes a failure can be a file that is not yet among those known.
+		// After a failure, always try again: the fix may be in a file that is not listed yet.
 		if r.failed == "" && r.stamp() == r.loaded {
 			continue
 		}
-		switch err := r.reload(); {
+		err := r.reload()
+		switch {
 		case err == nil:
 			r.failed = ""
 			s.metrics.reloadFailed.WithLabelValues(r.name).Set(0)

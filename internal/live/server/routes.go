@@ -15,20 +15,20 @@ import (
 )
 
 const (
-	// maxReview has room for an object and its old version, each as large as the API server takes.
+	// maxReview has room for an object and its old version, each as large as the API server accepts.
 	maxReview = 7 << 20
 	maxBody   = 1 << 20
-	// apiTimeout bounds an answer of the API, and apiWorkers how many are worked on at once.
+	// apiTimeout bounds the time for one API request, and apiWorkers how many are handled at once.
 	apiTimeout = 10 * time.Second
 	apiWorkers = 4
 )
 
-// probes are on both listeners, and need no token.
+// probes returns the health and metrics routes, which are on both listeners and need no token.
 func (s *Server) probes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := s.world.Load().err; err != nil {
+		if err := s.state.Load().err; err != nil {
 			http.Error(w, secret.Hide(err.Error()), http.StatusServiceUnavailable)
 			return
 		}
@@ -58,7 +58,7 @@ func (s *Server) apiRoutes() http.Handler {
 			}
 		})
 		limited := http.TimeoutHandler(queued, apiTimeout, fmt.Sprintf(`{"message": "no answer within %s"}`, apiTimeout))
-		mux.Handle(pattern, s.metrics.timed(route, s.guarded(limited.ServeHTTP)))
+		mux.Handle(pattern, s.metrics.timed(route, s.authenticated(limited.ServeHTTP)))
 	}
 	handle("GET "+sets, "rules", s.listSets)
 	handle("GET "+sets+"/{name}", "rules", s.getSet)
@@ -90,7 +90,7 @@ func reply(w http.ResponseWriter, status int, body any) {
 	_, _ = w.Write(append(secret.HideJSON(text), '\n')) // The client may be gone.
 }
 
-// readBody answers the request itself if it cannot return the body.
+// readBody returns the request's body. If it cannot, it replies with an error and returns false.
 func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, bool) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {

@@ -40,7 +40,7 @@ pools:
     platforms: {a: {}}
 `
 
-// A cluster is a mirror that a test fills.
+// A cluster is a clusterCache that a test fills.
 type cluster struct {
 	mu    sync.Mutex
 	nodes []runtime.Object
@@ -62,7 +62,7 @@ func (c *cluster) Nodes(names []string) []runtime.Object {
 func (*cluster) Claim(_, _, name string) *resourcev1.ResourceClaimSpec {
 	switch name {
 	case "panics":
-		panic("a fault")
+		panic("a bug")
 	case "of-no-class":
 		return &resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{
 			{Name: "r", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: "nothing"}},
@@ -100,7 +100,7 @@ func unreadScene(t *testing.T, change func(*scene, *Options)) *scene {
 	var err error
 	s.Server, err = New(t.Context(), o)
 	s.must(err)
-	s.connect = func(context.Context, func(string)) mirror { return s.cluster }
+	s.connect = func(context.Context, func(string)) clusterCache { return s.cluster }
 	return s
 }
 
@@ -191,7 +191,7 @@ func (s *scene) call(method, target, body string, header ...string) string {
 	return fmt.Sprint(recorder.Code, " ", recorder.Body)
 }
 
-// expect wants got to begin with the first text and to hold the others.
+// expect wants got to begin with the first text and to contain the others.
 func (s *scene) expect(got string, texts ...string) {
 	s.t.Helper()
 	for i, text := range texts {

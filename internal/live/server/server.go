@@ -1,8 +1,8 @@
 // Package server gives fit's verdicts over HTTP: to the API server as a
 // validating webhook, and to people and programs through OSMO's routes and its own.
 //
-// A false refusal stops work that would have run, and a miss costs only what it
-// costs without a webhook. So whatever cannot be decided is admitted.
+// A wrong refusal stops work that would have run, while a wrong admission is no worse than having no webhook. So
+// whatever cannot be decided is admitted.
 package server
 
 import (
@@ -40,7 +40,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// A Server answers from the latest world, which it rebuilds in the background.
+// A Server answers requests from the latest state, which it rebuilds in the background.
 type Server struct {
 	Options
 	metrics   *metrics
@@ -49,15 +49,15 @@ type Server struct {
 	token       *token
 	certificate *certificate
 
-	standing atomic.Pointer[Config]
-	// connect is nil where a dump stands in for the cluster.
-	connect func(ctx context.Context, changed func(node string)) mirror
-	world   atomic.Pointer[state]
-	// stale has a signal once changes has grown.
+	config atomic.Pointer[Config]
+	// connect is nil if a dump is used instead of a live cluster.
+	connect func(ctx context.Context, changed func(node string)) clusterCache
+	state   atomic.Pointer[state]
 	changes backlog
-	stale   chan struct{}
-	// judging has a place for each review that is being worked on.
-	judging chan struct{}
+	// stale is signalled after each change.
+	stale chan struct{}
+	// reviewSlots is a semaphore that bounds the reviews in progress.
+	reviewSlots chan struct{}
 }
 
 // New reads the files and the kubeconfig. It sends no request.
@@ -65,11 +65,11 @@ func New(ctx context.Context, o Options) (*Server, error) {
 	if err := o.validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{Options: o, stale: make(chan struct{}, 1), judging: make(chan struct{}, reviewWorkers)}
-	s.metrics = newMetrics(func() bool { return s.world.Load().err == nil })
-	s.world.Store(newState(0, errors.New("the cluster has not been read yet")))
+	s := &Server{Options: o, stale: make(chan struct{}, 1), reviewSlots: make(chan struct{}, reviewWorkers)}
+	s.metrics = newMetrics(func() bool { return s.state.Load().err == nil })
+	s.state.Store(newState(0, errors.New("the cluster has not been read yet")))
 	s.reloaders = []*reloader{{
-		name: "input", files: func() []string { return o.Input.Files(s.standing.Load()) }, load: func() error { return s.loadConfig(ctx) },
+		name: "input", files: func() []string { return o.Input.Files(s.config.Load()) }, load: func() error { return s.loadConfig(ctx) },
 	}}
 	if o.TokenFile != "" {
 		s.token = &token{file: o.TokenFile}
@@ -104,27 +104,29 @@ func (o Options) validate() error {
 }
 
 func (s *Server) chooseCluster() error {
-	standing := s.standing.Load()
+	config := s.config.Load()
 	options := s.Kube
-	if standing.Fit != nil {
+	if config.Fit != nil {
 		if options != (kube.Options{}) {
 			return errors.New("--kubeconfig and --context name a live cluster, and a dump is given in its place")
 		}
 		return nil
 	}
 	// In a pod there are no contexts, and the cluster is the pod's own.
-	if standing.Fleet != nil && (options.Kubeconfig != "" || os.Getenv("KUBERNETES_SERVICE_HOST") == "") {
-		options.Context = cmp.Or(options.Context, standing.Fleet.Context)
+	if config.Fleet != nil && (options.Kubeconfig != "" || os.Getenv("KUBERNETES_SERVICE_HOST") == "") {
+		options.Context = cmp.Or(options.Context, config.Fleet.Context)
 	}
 	cluster, err := kube.Connect(options)
-	s.connect = func(ctx context.Context, changed func(node string)) mirror { return cluster.NewCache(ctx, changed) }
+	s.connect = func(ctx context.Context, changed func(node string)) clusterCache {
+		return cluster.NewCache(ctx, changed)
+	}
 	return err
 }
 
 // Run serves until ctx ends, and then lets the requests in progress finish.
 func (s *Server) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	// The last requests are still answered from a cluster that is being followed.
+	// The background work outlives ctx, so that the last requests are still answered from an up-to-date cluster.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	go s.follow(background)

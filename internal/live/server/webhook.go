@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"path"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -20,12 +19,13 @@ import (
 )
 
 const (
-	// reviewTimeout is under the timeoutSeconds of the shipped configuration, so that the answer is our own.
+	// reviewTimeout is below the timeoutSeconds of the shipped webhook configuration, so that we
+	// answer before the API server gives up.
 	reviewTimeout = 2 * time.Second
 	reviewWorkers = 32
 )
 
-// A decision is what became of a review. Only one keeps the object out.
+// A decision is the outcome of a review. Only refused keeps the object out of the cluster.
 type decision string
 
 const (
@@ -36,10 +36,10 @@ const (
 	ignored   decision = "ignored"
 )
 
-// An answer is a decision with the words for whoever submitted the object.
+// An answer is a decision, with the messages for whoever submitted the object.
 type answer struct {
 	decision decision
-	// refusal is about the workload culprit.
+	// refusal says why the workload in culprit was refused.
 	refusal  string
 	culprit  *site.Workload
 	warnings []string
@@ -66,24 +66,28 @@ func (s *Server) validate(w http.ResponseWriter, r *http.Request) {
 		response.Warnings = append(response.Warnings, "gpufleet: "+oneLine(warning))
 	}
 	if !response.Allowed {
-		response.Result = &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: oneLine(a.refusal)}
+		response.Result = &metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: oneLine(a.refusal),
+		}
 	}
 	reply(w, http.StatusOK, admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 }
 
-// oneLine is needed because the API server drops a warning that has a control character.
+// oneLine replaces control characters with spaces, because the API server drops a warning that has one.
 func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
 func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionRequest) answer {
-	if slices.ContainsFunc(s.Ignored, func(pattern string) bool { match, _ := path.Match(pattern, request.Namespace); return match }) {
-		return answer{decision: ignored}
+	for _, pattern := range s.Ignored {
+		if match, _ := path.Match(pattern, request.Namespace); match {
+			return answer{decision: ignored}
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
 	var workloads []site.Workload
-	evaluateIn := func(w *state) answer {
+	evaluateIn := func(st *state) answer {
 		return s.bounded(ctx, func() (a answer) {
 			var err error
 			if workloads == nil {
@@ -94,19 +98,19 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 				return cannotDecide(err)
 			case len(workloads) == 0:
 				return answer{decision: ignored}
-			case w.err != nil:
-				return cannotDecide(w.err)
+			case st.err != nil:
+				return cannotDecide(st.err)
 			}
-			return decide(w.judge.Until(ctx.Done()), workloads)
+			return decide(st.evaluator.Until(ctx.Done()), workloads)
 		})
 	}
-	w := s.world.Load()
-	a := evaluateIn(w)
-	if a.decision == refused && !s.stillRefused(ctx, w, a.culprit) {
-		// The node or the quota that it needs may have just come.
+	st := s.state.Load()
+	a := evaluateIn(st)
+	if a.decision == refused && !s.stillRefused(ctx, st, a.culprit) {
+		// The node or the quota that the workload needs may have just been added.
 		if newer, err := s.current(ctx); err != nil {
 			a = cannotDecide(err)
-		} else if newer != w {
+		} else if newer != st {
 			a = evaluateIn(newer)
 		}
 	}
@@ -116,20 +120,24 @@ func (s *Server) review(ctx context.Context, request *admissionv1.AdmissionReque
 	return a
 }
 
-// stillRefused reports whether nothing that has changed since w would take a workload that w refuses.
-func (s *Server) stillRefused(ctx context.Context, w *state, workload *site.Workload) bool {
-	return s.changes.count.Load() == w.changes || s.bounded(ctx, func() answer {
-		if judge := w.changedNodes(&s.changes); judge != nil {
-			return decide(judge.Until(ctx.Done()), []site.Workload{*workload})
+// stillRefused reports whether a workload that st refuses is certain to be refused after the changes since st too.
+func (s *Server) stillRefused(ctx context.Context, st *state, workload *site.Workload) bool {
+	if s.changes.count.Load() == st.changes {
+		return true
+	}
+	a := s.bounded(ctx, func() answer {
+		if evaluator := st.changedNodes(&s.changes); evaluator != nil {
+			return decide(evaluator.Until(ctx.Done()), []site.Workload{*workload})
 		}
 		return answer{decision: undecided}
-	}).decision == refused
+	})
+	return a.decision == refused
 }
 
-// bounded gives up on work that takes too long or panics. Work that it gives up on keeps its place until it ends.
+// bounded runs work, and answers undecided if it takes too long or panics. Abandoned work keeps its slot until it ends.
 func (s *Server) bounded(ctx context.Context, work func() answer) answer {
 	select {
-	case s.judging <- struct{}{}:
+	case s.reviewSlots <- struct{}{}:
 	case <-ctx.Done():
 		return cannotDecide(errors.New("the webhook is too busy"))
 	}
@@ -140,7 +148,7 @@ func (s *Server) bounded(ctx context.Context, work func() answer) answer {
 				s.Log.Error("a review panicked", "cause", cause, "stack", string(debug.Stack()))
 				done <- cannotDecide(errors.New("the webhook has failed"))
 			}
-			<-s.judging
+			<-s.reviewSlots
 		}()
 		done <- work()
 	}()

@@ -44,7 +44,7 @@ func TestRefusesOnlyWhatIsCertainNeverToRun(t *testing.T) {
 		"a pod without GPUs that breaks a rule":    {[]string{pod(spec("cpu: 101", "schedulerName: other"))}, []string{"refused", "101.0 CPUs are over the cap"}},
 		"a claim that does not exist yet":          {[]string{claiming("later")}, []string{"admitted"}},
 		"a claim that nothing can meet":            {[]string{claiming("of-no-class")}, []string{"refused", "nothing"}},
-		"a fault of our own":                       {[]string{claiming("panics")}, []string{"warned", "not checked"}},
+		"a bug of our own":                         {[]string{claiming("panics")}, []string{"warned", "not checked"}},
 		"a pod that cannot be read":                {[]string{pod("{containers: 7}")}, []string{"warned", "not checked"}},
 		"a kind without pods":                      {[]string{"{apiVersion: v1, kind: Service}"}, []string{"admitted"}},
 		"an update of a pod":                       {[]string{pod(tooMany), pod(tooMany)}, []string{"admitted"}},
@@ -93,8 +93,8 @@ func TestARefusalWaitsForAChangeThatHasBeenHeardOf(t *testing.T) {
 	})
 }
 
-// No newer world comes here, so a refusal that waits ends as a warning.
-func TestARefusalWaitsOnlyForAChangeThatMayLiftIt(t *testing.T) {
+// No newer state comes here, so a refusal that waits ends as a warning.
+func TestARefusalWaitsOnlyForAChangeThatMayReverseIt(t *testing.T) {
 	const waits = "warned: gpufleet: not checked: the cluster has just changed"
 	both := "{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: j}, spec: {replicatedJobs: [" +
 		"{name: a, template: {spec: {template: {spec: " + tooMany + "}}}}, " +
@@ -125,7 +125,7 @@ func TestAdmitsWhatItHasNoTimeFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t, nil)
 		for range reviewWorkers {
-			s.judging <- struct{}{}
+			s.reviewSlots <- struct{}{}
 		}
 		s.expect(s.submit("ml", pod(tooMany)), "warned", "too busy")
 	})

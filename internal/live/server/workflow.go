@@ -37,7 +37,7 @@ func (s *Server) validateWorkflow(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusBadRequest, failure{Message: err.Error(), Code: osmo.Usage})
 		return
 	}
-	current, ok := s.known(w, r)
+	current, ok := s.stateOrFail(w, r)
 	if !ok {
 		return
 	}
@@ -55,15 +55,15 @@ func (s *Server) validateWorkflow(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusBadRequest, failure{Message: explain(v, result.Nearest), Code: v.Code, Workflow: &workflow.Name})
 }
 
-func (w *state) gate(name string) (*osmo.Gate, error) {
-	if w.rules == nil {
+func (st *state) gate(name string) (*osmo.Gate, error) {
+	if st.rules == nil {
 		return nil, errors.New("this server has no admission rules, and so no pools")
 	}
-	pool, err := w.rules.Pool(name)
+	pool, err := st.rules.Pool(name)
 	if err != nil {
 		return nil, err
 	}
-	return w.gates[pool](), nil
+	return st.gates[pool](), nil
 }
 
 func readSubmission(r *http.Request, body []byte) (*osmo.Workflow, error) {
@@ -103,7 +103,7 @@ func numberOrText(text string) any {
 	return text
 }
 
-// explain begins as OSMO's refusals do, for the programs that match on them.
+// explain returns a refusal that begins as OSMO's do, for the programs that match on that text.
 func explain(v osmo.Verdict, nearest string) string {
 	lines := []string{"Resource validation failed for task: " + v.Task}
 	for _, r := range v.Reasons {

@@ -18,7 +18,7 @@ func TestALateReplyDoesNotBringBackADeletedNode(t *testing.T) {
 	m.Put(nodeAt("8"))
 	m.Remove(nodeAt("11"))
 	if m.wrote(nodeAt("10")); m.observe("n").Node != nil {
-		t.Error("the mirror has the node")
+		t.Error("the cache has the node")
 	}
 }
 
@@ -28,11 +28,11 @@ func TestALateEventDoesNotUndoOurOwnWrite(t *testing.T) {
 	m.wrote(nodeAt("10"))
 	m.Put(nodeAt("9"))
 	if got := m.observe("n").Node.ResourceVersion; got != "10" {
-		t.Errorf("the mirror has version %s", got)
+		t.Errorf("the cache has version %s", got)
 	}
 }
 
-func TestANamesakeOnAnotherNodeLeavesTheFirst(t *testing.T) {
+func TestAPodOfTheSameNameOnAnotherNodeReplacesTheFirst(t *testing.T) {
 	m := newNodeCache([]rollout.Target{{Node: "a"}, {Node: "b"}})
 	for _, node := range []string{"a", "b"} {
 		m.takeDirty()

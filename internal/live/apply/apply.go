@@ -1,6 +1,6 @@
-// Package apply runs a rollout: it takes live nodes to their targets, a few
-// at a time. What to do next for a node is decided by rollout.Next. This
-// package adds what that cannot know: time, budgets, errors and rival runs.
+// Package apply runs a rollout: it takes live nodes to their targets, a few at a time. rollout.Next decides each node's
+// next action. This package adds what that function cannot know: timeouts, --parallel and --max-unavailable,
+// PodDisruptionBudgets, API errors and conflicting runs.
 package apply
 
 import (
@@ -37,45 +37,44 @@ type Settings struct {
 	Parallel int
 	// MaxUnavailable bounds the GPU nodes that are cordoned or NotReady, for any reason.
 	MaxUnavailable Limit
-	// Wait stays for as long as it takes when only waiting is left.
+	// Wait keeps the run going, without a time limit, when every remaining node is waiting.
 	Wait bool
 	// DrainTimeout bounds a node's evictions, and Timeout each of its other steps.
 	DrainTimeout, Timeout time.Duration
 }
 
-// A Rollout is one run.
+// A Rollout describes one run of apply.
 type Rollout struct {
 	Cluster Cluster
 	// Targets are in the order in which to start them.
 	Targets []rollout.Target
-	// Forecast finds stranded pods before each cordon. With nil, none is looked for.
+	// Forecast finds the pods that a drain would strand, before each cordon and each round of evictions. Nil skips that check.
 	Forecast *plan.Forecast
 	Settings
-	// Identity names this run in the Lease, and no other.
+	// Identity is this run's name as the holder of the Lease. It must be unique.
 	Identity string
 	// BeforeWriting, unless nil, is called once no other run is under way, before
 	// this one's first write. Its error ends the run.
 	BeforeWriting func(context.Context) error
-	// Report is told of progress, one Event at a time. It must not block.
+	// Report receives progress, one Event at a time. It must not block.
 	Report func(Event)
-	// Stop, once closed, starts no new node and lets those under way finish.
+	// Stop is closed to start no new node and let those under way finish.
 	Stop <-chan struct{}
 }
 
-// Run takes the nodes as far as they can go. The end of ctx abandons them where
-// they stand, and the next run takes them up from there.
+// Run takes the nodes as far as they can go. If ctx ends, the nodes stay as they are, and the next run resumes from there.
 func (r Rollout) Run(ctx context.Context) Result {
-	// client-go would log to stderr, which can block. Its errors are returned too.
+	// Silence client-go, whose logging to stderr can block. It also returns the errors that it logs.
 	ctx = klog.NewContext(ctx, klog.Logger{})
-	run := &run{Rollout: r, mirror: newNodeCache(r.Targets)}
+	run := &run{Rollout: r, cache: newNodeCache(r.Targets)}
 	run.lease = newLease(r.Cluster, r.Identity, run.notice)
-	run.budget = newBudget(run)
+	run.limiter = newLimiter(run)
 	s := newScheduler(run)
 	err := run.leased(ctx, s.schedule)
 	return Result{Nodes: s.statuses(), Err: err}
 }
 
-// leased calls work with the Lease held and the mirror filled.
+// leased calls work with the Lease held and the node cache filled.
 func (r *run) leased(ctx context.Context, work func(context.Context) error) error {
 	begin := sync.OnceValue(func() error {
 		if r.BeforeWriting == nil {
@@ -83,7 +82,7 @@ func (r *run) leased(ctx context.Context, work func(context.Context) error) erro
 		}
 		return r.BeforeWriting(ctx)
 	})
-	// A run with nothing to do takes the Lease only to clear a dead run's hold.
+	// A run with nothing to do takes the Lease only if a dead run still holds it, in order to release it.
 	if len(r.Targets) == 0 && r.lease.vacant(ctx) {
 		return begin()
 	}
@@ -92,12 +91,13 @@ func (r *run) leased(ctx context.Context, work func(context.Context) error) erro
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer r.lease.keep(ctx, cancel, r.Timeout)()
+	release := r.lease.keep(ctx, cancel, r.Timeout)
+	defer release()
 	if len(r.Targets) == 0 {
 		return nil
 	}
 	slow := time.AfterFunc(5*time.Second, func() { r.notice("waiting for the API server to list the nodes, pods and devices") })
-	err := r.Cluster.Watch(ctx, r.mirror.follows, r.mirror)
+	err := r.Cluster.Watch(ctx, r.cache.follows, r.cache)
 	slow.Stop()
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
@@ -105,12 +105,12 @@ func (r *run) leased(ctx context.Context, work func(context.Context) error) erro
 	return work(ctx)
 }
 
-// A run is what the scheduler and its workers share.
+// A run is the state that the scheduler and its workers share.
 type run struct {
 	Rollout
-	lease  *lease
-	mirror *nodeCache
-	budget *budget
+	lease   *lease
+	cache   *nodeCache
+	limiter *limiter
 
 	reporting    sync.Mutex
 	eventsDenied sync.Once
@@ -126,9 +126,10 @@ func (r *run) notice(format string, args ...any) {
 	r.report(NodeStatus{State: Notice, Message: fmt.Sprintf(format, args...)})
 }
 
-// record leaves a Kubernetes Event. They are a courtesy, so losing one stops nothing.
+// record creates a Kubernetes Event on the node. Events are only informative, so a failure is reported once and stops nothing.
 func (r *run) record(ctx context.Context, node *corev1.Node, eventType, reason, message string) {
-	if err := r.Cluster.Record(ctx, node, eventType, reason, message); err != nil && ctx.Err() == nil {
+	err := r.Cluster.Record(ctx, node, eventType, reason, message)
+	if err != nil && ctx.Err() == nil {
 		r.eventsDenied.Do(func() { r.notice("some Events could not be recorded on the nodes: %v", err) })
 	}
 }
@@ -145,8 +146,8 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
-// backoff is the pause after n tries in a row. The first is repeated at once,
-// as a conflict with a kubelet's own write needs nothing more.
+// backoff returns the pause after n tries in a row. The first retry is immediate, which is enough
+// after a conflict with the kubelet's own write.
 func backoff(n int) time.Duration {
 	if n < 2 {
 		return 0

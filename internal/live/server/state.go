@@ -17,8 +17,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// A mirror is a kube.Mirror, or a test's cluster.
-type mirror interface {
+// A clusterCache is a *kube.Cache, or a test's fake.
+type clusterCache interface {
 	Inventory(ctx context.Context) (*kube.Inventory, error)
 	Nodes(names []string) []runtime.Object
 	Claim(kind, namespace, name string) *resourcev1.ResourceClaimSpec
@@ -26,20 +26,20 @@ type mirror interface {
 
 // A state is the cluster and the rules at one moment. It does not change.
 type state struct {
-	// changes is how many of the Server's it has taken in.
+	// changes is the number of the last change that the state includes.
 	changes int64
-	// replaced is closed once there is a newer world.
+	// replaced is closed once there is a newer state.
 	replaced chan struct{}
-	// err says why nothing can be judged.
+	// err says why nothing can be evaluated.
 	err error
 
-	// judge is plain under the rules that apply to pods.
-	judge, plain *fit.Cluster
-	rules        *osmo.Config
+	// evaluator is plain with the admission rules for pods applied.
+	evaluator, plain *fit.Cluster
+	rules            *osmo.Config
 	// gates are made when a workflow is first sent to their pool.
 	gates    map[*osmo.Pool]func() *osmo.Gate
 	warnings []string
-	// preview is nil where a dump stands in for the cluster.
+	// preview is nil if a dump is used instead of a live cluster.
 	preview *preview
 }
 
@@ -48,19 +48,19 @@ func newState(changes int64, err error) *state {
 }
 
 func (s *Server) loadConfig(ctx context.Context) error {
-	standing, err := s.Input.Load(ctx)
+	config, err := s.Input.Load(ctx)
 	if err != nil {
 		return err
 	}
-	if last := s.standing.Load(); last != nil && (last.Fit == nil) != (standing.Fit == nil) {
+	if last := s.config.Load(); last != nil && (last.Fit == nil) != (config.Fit == nil) {
 		return errors.New("a dump has come or gone, which takes a restart")
 	}
-	if standing.Rules != nil {
-		for _, p := range standing.Rules.Problems {
+	if config.Rules != nil {
+		for _, p := range config.Rules.Problems {
 			s.Log.Warn(p.Message, "at", p.Pos.String())
 		}
 	}
-	s.standing.Store(standing)
+	s.config.Store(config)
 	s.changed("")
 	return nil
 }
@@ -74,16 +74,16 @@ func (s *Server) changed(node string) {
 }
 
 const (
-	// refreshEvery bounds the age of what is read and not watched, and retryEvery follows a failure to read it.
+	// refreshEvery bounds the age of the objects that are read but not watched. retryEvery applies after a failed read.
 	refreshEvery = time.Minute
 	retryEvery   = 2 * time.Second
-	// leastRest lets a burst of changes make one rebuild.
-	leastRest = 50 * time.Millisecond
+	// minPause is the shortest pause between rebuilds, so that a burst of changes causes only one.
+	minPause = 50 * time.Millisecond
 )
 
-// follow keeps the world up to date until ctx ends.
+// follow keeps the state up to date until ctx ends.
 func (s *Server) follow(ctx context.Context) {
-	var live mirror
+	var live clusterCache
 	if s.connect != nil {
 		live = s.connect(ctx, s.changed)
 	}
@@ -100,8 +100,8 @@ func (s *Server) follow(ctx context.Context) {
 			return
 		}
 		if next.err == nil {
-			// The first verdict sorts the nodes, which every request that was waiting would otherwise do at once.
-			next.judge.Evaluate("", &corev1.PodSpec{})
+			// The first evaluation sorts the nodes. Do it now, or every waiting request would do it at the same time.
+			next.evaluator.Evaluate("", &corev1.PodSpec{})
 		}
 		s.replace(next)
 		took := time.Since(started)
@@ -110,43 +110,43 @@ func (s *Server) follow(ctx context.Context) {
 			wait = refreshEvery
 			s.metrics.rebuilds.Observe(took.Seconds())
 		}
-		// A cluster that never stops changing leaves most of a core to the requests.
-		time.Sleep(min(max(3*took, leastRest), time.Second))
+		// Pause, so that most of a core is left to the requests even if the cluster never stops changing.
+		time.Sleep(min(max(3*took, minPause), time.Second))
 	}
 }
 
-func (s *Server) build(ctx context.Context, live mirror) *state {
-	w := newState(s.changes.count.Load(), nil)
-	standing := s.standing.Load()
-	w.judge = standing.Fit
+func (s *Server) build(ctx context.Context, live clusterCache) *state {
+	st := newState(s.changes.count.Load(), nil)
+	config := s.config.Load()
+	st.evaluator = config.Fit
 	if live != nil {
 		inventory, err := live.Inventory(ctx)
 		if err != nil {
-			return newState(w.changes, fmt.Errorf("the cluster is not known: %w", err))
+			return newState(st.changes, fmt.Errorf("the cluster is not known: %w", err))
 		}
-		w.judge, err = NewEvaluator(inventory.Objects, inventory.Kinds, standing.Fleet, standing.Cloud)
+		st.evaluator, err = NewEvaluator(inventory.Objects, inventory.Kinds, config.Fleet, config.Cloud)
 		if err != nil {
-			return newState(w.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
+			return newState(st.changes, fmt.Errorf("the cluster cannot be understood: %w", err))
 		}
-		w.judge = w.judge.WithClaims(live.Claim)
-		w.warnings = inventory.Warnings
-		w.preview = newPreview(live, inventory, standing)
+		st.evaluator = st.evaluator.WithClaims(live.Claim)
+		st.warnings = inventory.Warnings
+		st.preview = newPreview(live, inventory, config)
 	}
-	w.plain = w.judge
-	w.rules = standing.Rules
-	if w.rules == nil {
-		return w
+	st.plain = st.evaluator
+	st.rules = config.Rules
+	if st.rules == nil {
+		return st
 	}
-	w.judge = w.judge.Under(standing.Pool)
-	w.gates = map[*osmo.Pool]func() *osmo.Gate{}
-	for _, name := range w.rules.Pools() {
-		pool, _ := w.rules.Pool(name) // A Standing's rules have no error.
-		w.gates[pool] = sync.OnceValue(func() *osmo.Gate { return w.plain.Gate(pool) })
+	st.evaluator = st.evaluator.Under(config.Pool)
+	st.gates = map[*osmo.Pool]func() *osmo.Gate{}
+	for _, name := range st.rules.Pools() {
+		pool, _ := st.rules.Pool(name) // Load has refused rules with errors.
+		st.gates[pool] = sync.OnceValue(func() *osmo.Gate { return st.plain.Gate(pool) })
 	}
-	return w
+	return st
 }
 
-func newPreview(live mirror, inventory *kube.Inventory, standing *Config) *preview {
+func newPreview(live clusterCache, inventory *kube.Inventory, config *Config) *preview {
 	var common []runtime.Object
 	for _, o := range inventory.Objects {
 		if kube.NodeOf(o) == "" {
@@ -156,19 +156,19 @@ func newPreview(live mirror, inventory *kube.Inventory, standing *Config) *previ
 	kinds := inventory.Kinds
 	return &preview{build: func(names []string) (*fit.Cluster, error) {
 		// The clouds' pools are left out, as most would seem to be empty.
-		judge, err := NewEvaluator(slices.Concat(common, live.Nodes(names)), kinds, standing.Fleet, nil)
+		evaluator, err := NewEvaluator(slices.Concat(common, live.Nodes(names)), kinds, config.Fleet, nil)
 		if err != nil {
 			return nil, err
 		}
-		if standing.Rules != nil {
-			judge = judge.Under(standing.Pool)
+		if config.Rules != nil {
+			evaluator = evaluator.Under(config.Pool)
 		}
-		return judge.WithClaims(live.Claim), nil
+		return evaluator.WithClaims(live.Claim), nil
 	}}
 }
 
 func (s *Server) replace(next *state) {
-	last := s.world.Swap(next)
+	last := s.state.Swap(next)
 	s.changes.forget(next.changes)
 	close(last.replaced)
 	for _, warning := range next.warnings {
@@ -184,15 +184,15 @@ func (s *Server) replace(next *state) {
 	}
 }
 
-// current waits for a world that has taken in every change so far.
+// current waits for a state that includes every change so far.
 func (s *Server) current(ctx context.Context) (*state, error) {
 	for changes := s.changes.count.Load(); ; {
-		w := s.world.Load()
-		if w.changes >= changes {
-			return w, w.err
+		st := s.state.Load()
+		if st.changes >= changes {
+			return st, st.err
 		}
 		select {
-		case <-w.replaced:
+		case <-st.replaced:
 		case <-ctx.Done():
 			return nil, errors.New("the cluster has just changed")
 		}
