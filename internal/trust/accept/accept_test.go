@@ -126,7 +126,7 @@ func TestRuntimeClassIsTheOperatorsOwn(t *testing.T) {
 	}
 }
 
-// Admission holds the pod to the standard "restricted" in the tests on a cluster. This is the rest.
+// The tests on a cluster check the Pod Security Standard "restricted" through admission. This test checks the rest.
 func TestTheJobIsBounded(t *testing.T) {
 	s := siteOf(node("a", "amd64", ""))
 	job, template := probesOf(plainPool, s)[0].Job("j", "low")

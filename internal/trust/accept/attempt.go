@@ -17,13 +17,13 @@ import (
 // An Attempt follows a probe's Job to its end.
 type Attempt struct {
 	Probe
-	// pod is as it was last seen before its deletion. A Job's deadline takes the pod
-	// away, and a program that is told to stop may well exit with 0.
+	// pod is the pod as it was last seen before its deletion. Later states would mislead: a Job's deadline deletes the
+	// pod, and a program that is told to stop may well exit with 0.
 	pod *corev1.Pod
 }
 
-// See takes the Job, or nil if it is gone, and then its pod, or nil. late is
-// whether the deadline has passed. It returns nil while the end is open.
+// See takes the current Job and its pod, each nil if it does not exist, and whether the deadline has passed. It returns
+// how the attempt ended, or nil if it has not ended yet.
 func (a *Attempt) See(job *batchv1.Job, pod *corev1.Pod, late bool) *evidence.Observation {
 	present := pod != nil && pod.DeletionTimestamp == nil
 	if present {
@@ -66,8 +66,8 @@ func (a *Attempt) ended() *evidence.Observation {
 	return a.observed(evidence.Passed, "")
 }
 
-// altered says what keeps the pod from being a test of the probe, or is empty. The
-// sample needs no request to pass: NVIDIA's runtime can give a CUDA image every GPU.
+// altered says how admission changed the pod so that it no longer tests the probe, or returns "". The sample could pass
+// even without its request for a device, because NVIDIA's runtime can give a CUDA image every GPU.
 func (a *Attempt) altered() string {
 	spec := a.pod.Spec
 	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == containerName })
@@ -109,7 +109,7 @@ func (a *Attempt) overdue() *evidence.Observation {
 	return a.observed(evidence.Failed, fmt.Sprintf("after %v, %s", a.Deadline, state))
 }
 
-// observed adds where the pod was, and the last that was said of it.
+// observed returns an Observation with the pod's node and, unless it passed, the most specific message about the pod.
 func (a *Attempt) observed(status evidence.Status, reason string) *evidence.Observation {
 	o := &evidence.Observation{Status: status, Reason: reason}
 	if a.pod == nil {
@@ -118,7 +118,8 @@ func (a *Attempt) observed(status evidence.Status, reason string) *evidence.Obse
 	if a.pod.Spec.NodeName != "" {
 		o.Nodes = []string{a.pod.Spec.NodeName}
 	}
-	if exit := cmp.Or(a.state().Terminated, &corev1.ContainerStateTerminated{}); status != evidence.Passed {
+	if status != evidence.Passed {
+		exit := cmp.Or(a.state().Terminated, &corev1.ContainerStateTerminated{})
 		o.Detail = strings.TrimSpace(cmp.Or(exit.Message, exit.Reason, a.waiting().Message, a.waiting().Reason,
 			a.pod.Status.Message, condition(a.pod, corev1.PodScheduled).Message))
 	}

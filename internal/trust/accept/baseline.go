@@ -22,10 +22,10 @@ const (
 	KindRuntimeClass = "RuntimeClass"
 )
 
-// An Object names one that has no namespace.
+// An Object names a cluster-scoped object.
 type Object struct{ Kind, Name string }
 
-// Identities are the UIDs of objects. One that was deleted and made again has another.
+// Identities are the UIDs of objects. An object that was deleted and created again has a new UID.
 type Identities map[Object]types.UID
 
 // A State is a cluster at one time.
@@ -34,7 +34,7 @@ type State struct {
 	Identities Identities
 }
 
-// Namespaces returns kube-system, which stands for the cluster, and then those of the charts.
+// Namespaces returns kube-system, whose UID identifies the cluster, and then the namespaces of NVIDIA's charts.
 func Namespaces(sites ...*site.Site) []string {
 	var charts []string
 	for _, s := range sites {
@@ -48,8 +48,8 @@ func Namespaces(sites ...*site.Site) []string {
 	return append([]string{metav1.NamespaceSystem}, slices.Compact(charts)...)
 }
 
-// Since holds a cluster against its baseline: a change was made in place, and left no pod waiting.
-// What the baseline does not record is not tested.
+// Since compares a cluster with its baseline, to check that a change recreated no object and left no pod newly Pending.
+// Whatever the baseline does not record is reported as not tested.
 func (s State) Since(then State) []evidence.Check {
 	namespaces := Namespaces(then.Site)
 	return []evidence.Check{
@@ -72,29 +72,30 @@ func (s State) names(kind string) []string {
 	return names
 }
 
-// kept says whether the named objects are still the baseline's. No names prove
-// that there was nothing to keep only if the baseline would have shown it.
+// kept says whether the named objects still have the baseline's UIDs. Without names it passes only if the baseline
+// would have recorded such objects, had there been any.
 func (s State) kept(then State, kind string, names []string) evidence.Observation {
-	var problems, doubts []string
-	if complete := then.Site.HasAll(kind) && (kind != KindNamespace || then.Site.HasAll(site.KindDaemonSet)); len(names) == 0 && !complete {
-		doubts = append(doubts, "the baseline records no "+kind+" to compare")
+	var problems, unknowns []string
+	complete := then.Site.HasAll(kind) && (kind != KindNamespace || then.Site.HasAll(site.KindDaemonSet))
+	if len(names) == 0 && !complete {
+		unknowns = append(unknowns, "the baseline records no "+kind+" to compare")
 	}
 	for _, name := range names {
 		was := then.Identities[Object{kind, name}]
 		is := s.Identities[Object{kind, name}]
 		switch {
 		case was == "":
-			doubts = append(doubts, fmt.Sprintf("the baseline records no UID of %s %s", kind, name))
+			unknowns = append(unknowns, fmt.Sprintf("the baseline records no UID of %s %s", kind, name))
 		case is == "":
 			problems = append(problems, fmt.Sprintf("%s %s is gone", kind, name))
 		case is != was:
 			problems = append(problems, fmt.Sprintf("%s %s has the UID %s, and had %s", kind, name, is, was))
 		}
 	}
-	return verdict(problems, doubts)
+	return verdict(problems, unknowns)
 }
 
-// newlyPending goes by name, so a StatefulSet's pod that ran, and whose successor waits, counts.
+// newlyPending compares pods by name, so a StatefulSet's pod counts if it was running and its replacement is Pending.
 func (s State) newlyPending(then State) evidence.Observation {
 	if !then.Site.HasAll(site.KindPod) {
 		return NotTested("the baseline records no pods")
@@ -107,7 +108,7 @@ func (s State) newlyPending(then State) evidence.Observation {
 		return verdict(nil, nil)
 	}
 	o := verdict([]string{diag.Count(len(pods), "pod") + " newly Pending"}, nil)
-	o.Detail = diag.List(slices.Sorted(maps.Keys(pods))) // A static pod has its node in its name.
+	o.Detail = diag.List(slices.Sorted(maps.Keys(pods))) // Not in Reason, which names no node: a static pod's name does.
 	return o
 }
 

@@ -15,7 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
 )
 
-// A Subject is a live cluster beside its fleet.
+// A Subject is a live cluster and the fleet that it is checked against.
 type Subject struct {
 	Fleet              *fleet.Cluster
 	Observed, Proposed *allocation.Allocation
@@ -24,8 +24,7 @@ type Subject struct {
 	Identities         Identities
 }
 
-// Checks compares the cluster with the fleet. Unless they agree, a Job that
-// passes says nothing of the fleet.
+// Checks compares the cluster with the fleet. Unless they agree, a passing Job proves nothing about the fleet.
 func (s Subject) Checks() []evidence.Check {
 	return []evidence.Check{
 		{Name: "findings", Observation: s.findings()},
@@ -37,13 +36,13 @@ func (s Subject) Checks() []evidence.Check {
 	}
 }
 
-// verdict fails on any fault, and otherwise does not pass with any doubt.
-func verdict(problems, doubts []string) evidence.Observation {
+// verdict is Failed if there is any problem, NotTested if anything is unknown, and otherwise Passed.
+func verdict(problems, unknowns []string) evidence.Observation {
 	switch {
 	case len(problems) > 0:
 		return evidence.Observation{Status: evidence.Failed, Reason: strings.Join(problems, "; ")}
-	case len(doubts) > 0:
-		return NotTested(strings.Join(doubts, "; "))
+	case len(unknowns) > 0:
+		return NotTested(strings.Join(unknowns, "; "))
 	}
 	return evidence.Observation{Status: evidence.Passed}
 }
@@ -58,7 +57,8 @@ func (s Subject) findings() evidence.Observation {
 	if len(rules) == 0 {
 		return verdict(nil, nil)
 	}
-	return verdict([]string{"check reports " + diag.Count(s.Findings.Count(diag.Error), "error") + ": " + diag.List(slices.Sorted(maps.Keys(rules)))}, nil)
+	count := diag.Count(s.Findings.Count(diag.Error), "error")
+	return verdict([]string{"check reports " + count + ": " + diag.List(slices.Sorted(maps.Keys(rules)))}, nil)
 }
 
 func (s Subject) deviceClasses() evidence.Observation {
@@ -68,23 +68,29 @@ func (s Subject) deviceClasses() evidence.Observation {
 	}
 	var problems []string
 	for _, want := range s.Proposed.Site.DeviceClasses {
-		switch have, exists := installed[want.Name]; {
-		case want.Name == site.DRADriverName && have.Resource.Value == gpu.Resource && want.Resource.Value == "":
+		have, exists := installed[want.Name]
+		if want.Name == site.DRADriverName && have.Resource.Value == gpu.Resource && want.Resource.Value == "" {
 			problems = append(problems, fmt.Sprintf("DeviceClass %s still claims %s", want.Name, gpu.Resource))
-		case s.Fleet.Class(want.Name) == nil || !want.Ours:
+			continue
+		}
+		if s.Fleet.Class(want.Name) == nil || !want.Ours {
+			continue
+		}
+		switch {
 		case !exists:
 			problems = append(problems, "there is no DeviceClass "+want.Name)
 		case !slices.Equal(have.Selectors, want.Selectors):
 			problems = append(problems, fmt.Sprintf("DeviceClass %s has other selectors than the fleet's", want.Name))
 		case have.Resource.Value != want.Resource.Value:
-			problems = append(problems, fmt.Sprintf("DeviceClass %s has the extendedResourceName %q, and the fleet says %q", want.Name, have.Resource.Value, want.Resource.Value))
+			problems = append(problems, fmt.Sprintf("DeviceClass %s has the extendedResourceName %q, and the fleet says %q",
+				want.Name, have.Resource.Value, want.Resource.Value))
 		}
 	}
 	return verdict(problems, nil)
 }
 
-// nodes goes further than the plan, which looks only at the labels and taints
-// of a node that is replaced and never changed.
+// nodes checks that every node matches the fleet. It compares the devices too, because for a node that is replaced and
+// not changed in place, the plan looks only at the labels and taints.
 func (s Subject) nodes() evidence.Observation {
 	differ := map[string]bool{}
 	for _, n := range s.Plan.Nodes {
@@ -101,7 +107,8 @@ func (s Subject) nodes() evidence.Observation {
 		}
 		expected := want.Expected()
 		for _, name := range want.Names {
-			if have := s.Observed.Node(name); have != nil && (!maps.Equal(have.Advertised.Plugin, expected.Plugin) || !maps.Equal(have.Advertised.DRA, expected.DRA)) {
+			have := s.Observed.Node(name)
+			if have != nil && (!maps.Equal(have.Advertised.Plugin, expected.Plugin) || !maps.Equal(have.Advertised.DRA, expected.DRA)) {
 				differ[name] = true
 			}
 		}

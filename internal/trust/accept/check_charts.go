@@ -22,7 +22,7 @@ func installOf(s *site.Site, chart site.Chart) *site.Install {
 	return nil
 }
 
-// Versions returns those of a cluster.
+// Versions returns the versions of Kubernetes and of NVIDIA's charts in a cluster.
 func Versions(s *site.Site) evidence.Versions {
 	versions := evidence.Versions{Kubernetes: s.Cluster.Version}
 	if s.Operator != nil {
@@ -35,7 +35,7 @@ func Versions(s *site.Site) evidence.Versions {
 }
 
 func (s Subject) charts() evidence.Observation {
-	var problems, doubts []string
+	var problems, unknowns []string
 	for _, want := range s.Proposed.Site.Releases {
 		switch have := installOf(s.Observed.Site, want.Chart); {
 		case have == nil:
@@ -43,12 +43,12 @@ func (s Subject) charts() evidence.Observation {
 		case have.Namespace != "" && have.Namespace != want.Namespace:
 			problems = append(problems, fmt.Sprintf("%s is in the namespace %s, and the fleet says %s", want.Chart, have.Namespace, want.Namespace))
 		case have.Version.Value == "":
-			doubts = append(doubts, fmt.Sprintf("%s has no label helm.sh/chart to show its version", want.Chart))
+			unknowns = append(unknowns, fmt.Sprintf("%s has no label helm.sh/chart to show its version", want.Chart))
 		case release(have.Version.Value) != release(want.Version.Value):
 			problems = append(problems, fmt.Sprintf("%s is at %s, and the fleet says %s", want.Chart, have.Version.Value, want.Version.Value))
 		}
 	}
-	return verdict(problems, doubts)
+	return verdict(problems, unknowns)
 }
 
 // release drops the "v", and the build metadata that Flux adds to a chart's version.
@@ -57,9 +57,8 @@ func release(version string) string {
 	return version
 }
 
-// values compares what the fleet states with what shows of it in the cluster. A
-// Helm release's own values are in a Secret, which gpufleet never reads. The
-// reason gives only paths, as a value may be confidential.
+// values compares the fleet's Helm values with their visible effects in the cluster. A Helm release's own values are in
+// a Secret, which gpufleet never reads. The reason gives only paths, as a value may be confidential.
 func (s Subject) values() evidence.Observation {
 	differ := slices.Concat(s.operatorDifferences(), s.draDifferences())
 	if len(differ) == 0 {
@@ -69,8 +68,8 @@ func (s Subject) values() evidence.Observation {
 	return verdict([]string{"installed with other values than the fleet's: " + strings.Join(differ, ", ")}, nil)
 }
 
-// operatorDifferences relies on the chart, which puts a value into the
-// ClusterPolicy under the same path, if at all.
+// operatorDifferences returns the paths of the values that differ in the ClusterPolicy. The chart copies a value there
+// under the same path, if it copies it at all.
 func (s Subject) operatorDifferences() (paths []string) {
 	op := s.Observed.Site.Operator
 	if op == nil {

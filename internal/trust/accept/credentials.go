@@ -18,7 +18,7 @@ import (
 // pullSecretName is the only Secret that deploy/accept.yaml lets its group delete.
 const pullSecretName = "gpufleet-accept-pull"
 
-// Credentials are those of a Docker config file, by registry.
+// Credentials are the logins of a Docker config file, by registry.
 type Credentials map[string]login
 
 // A login has the fields that the kubelet reads.
@@ -45,8 +45,8 @@ func ParseCredentials(text []byte) (Credentials, error) {
 	return config.Auths, nil
 }
 
-// Secret returns the pull secret for the probes, or nil without Credentials. It
-// holds only the logins for their images, as a user's file has many others.
+// Secret returns the pull secret for the probes, or nil without Credentials. It contains only the logins for the
+// probes' images, as a user's file may have many others.
 func (c Credentials) Secret(probes []Probe) (*corev1.Secret, error) {
 	if c == nil {
 		return nil, nil
@@ -81,7 +81,7 @@ func registryOf(image string) string {
 	return dockerHub
 }
 
-// serves reports whether a key of a Docker config file, which may be a URL or have a star, is for a registry.
+// serves reports whether a key of a Docker config file, which may be a URL or have a wildcard, matches a registry.
 func serves(key, registry string) bool {
 	if _, rest, hasScheme := strings.Cut(key, "://"); hasScheme {
 		key = rest

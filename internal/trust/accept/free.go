@@ -10,9 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// Obstacle says why the probe cannot be tried on the cluster as it is, or
-// returns "". The scheduler could not tell: it has the same words for a device
-// that is in use and for one that it does not know how to allocate.
+// Obstacle says why the probe cannot be tried on the cluster as it is, or returns "". The scheduler's message is no
+// help: it is the same for a device that is in use and for one that the scheduler cannot allocate at all.
 func (p Probe) Obstacle(s *site.Site) string {
 	members := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *site.Node) bool {
 		return n.Labels[site.LabelPool] != p.Pool || n.Labels[corev1.LabelArchStable] != p.Arch
@@ -20,21 +19,21 @@ func (p Probe) Obstacle(s *site.Site) string {
 	if len(members) == 0 {
 		return "the pool has no nodes"
 	}
-	open := slices.DeleteFunc(members, p.closed)
-	if len(open) == 0 {
+	usable := slices.DeleteFunc(members, p.cannotRunOn)
+	if len(usable) == 0 {
 		return "every node is cordoned, not Ready, or has a taint that is not the pool's"
 	}
 	free := p.freeByPlugin
 	if p.dra {
 		free = p.freeByDRA
 	}
-	if !slices.ContainsFunc(open, free(&s.Cluster)) {
+	if !slices.ContainsFunc(usable, free(&s.Cluster)) {
 		return "no device is free"
 	}
 	return ""
 }
 
-func (p Probe) closed(n *site.Node) bool {
+func (p Probe) cannotRunOn(n *site.Node) bool {
 	placement := site.Placement{Tolerations: site.Fact[[]corev1.Toleration]{Value: p.tolerations, Known: true}}
 	return n.Spec.Unschedulable || len(placement.Untolerated(n.Spec.Taints)) > 0 ||
 		slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -65,7 +64,8 @@ func (p Probe) freeByDRA(c *site.Cluster) func(*site.Node) bool {
 			continue
 		}
 		for _, r := range claim.Status.Allocation.Devices.Results {
-			if monitors := r.AdminAccess != nil && *r.AdminAccess; r.Driver == site.DRADriverName && !monitors {
+			onlyMonitors := r.AdminAccess != nil && *r.AdminAccess
+			if r.Driver == site.DRADriverName && !onlyMonitors {
 				taken[device{r.Pool, r.Device}] = true
 			}
 		}

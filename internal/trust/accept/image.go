@@ -8,11 +8,11 @@ import (
 	"strings"
 )
 
-// DefaultImage is NVIDIA's vectorAdd sample, by the digest that others record for
-// its index of amd64 and arm64. docs/security.md says what is known of it.
+// DefaultImage is NVIDIA's vectorAdd sample, pinned to the digest that third parties record for its index of amd64 and
+// arm64. docs/security.md says what is known about it.
 const DefaultImage = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0@sha256:7c7540bdf1f942d4fb6db97069fd6c289471b54ac29e3c7fcdf914cf77af7d41"
 
-// Images are the user's own, by architecture. The one under "" serves every other.
+// Images are the user's own images, by architecture. The one under "" is used for every other architecture.
 type Images map[string]string
 
 var pinnedImage = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/-]*@sha256:[0-9a-f]{64}$`)
@@ -21,13 +21,13 @@ var pinnedImage = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/-]*@sha256:[0-9a
 func ParseImages(args []string) (Images, error) {
 	images := Images{}
 	for _, arg := range args {
-		arch, image, narrowed := strings.Cut(arg, "=")
-		if !narrowed {
+		arch, image, hasArch := strings.Cut(arg, "=")
+		if !hasArch {
 			arch = ""
 			image = arg
 		}
 		switch {
-		case narrowed && !slices.Contains(architectures, arch):
+		case hasArch && !slices.Contains(architectures, arch):
 			return nil, fmt.Errorf("%q is not an architecture as nodes name them: %s", arch, strings.Join(architectures, ", "))
 		case !pinnedImage.MatchString(image):
 			return nil, fmt.Errorf("%q is not pinned by digest; write it as NAME@sha256:DIGEST", image)
@@ -53,7 +53,7 @@ func (i Images) For(arch string) (string, error) {
 	return "", fmt.Errorf("the default image is not built for %s; give one with --image %[1]s=NAME@sha256:DIGEST", arch)
 }
 
-// sameDigest reports whether two references pin the same content. Admission may point one at a mirror.
+// sameDigest reports whether two references pin the same content. Admission may rewrite one to a registry mirror.
 func sameDigest(a, b string) bool {
 	_, first, _ := strings.Cut(a, "@")
 	_, second, _ := strings.Cut(b, "@")

@@ -18,12 +18,12 @@ const (
 	nobody        = 65534
 )
 
-// Job returns the probe's Job, and the template of its claim if it needs one. Both have that name.
+// Job returns the probe's Job, and its ResourceClaimTemplate if it needs one. Both get the given name.
 func (p Probe) Job(name, priorityClass string) (*batchv1.Job, *resourcev1.ResourceClaimTemplate) {
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: batchv1.JobSpec{
 		BackoffLimit:          new(int32(0)),
 		ActiveDeadlineSeconds: new(int64(math.Ceil(p.Deadline.Seconds()))),
-		// This retries nothing. It leaves a mark on the Job that outlasts a preempted pod.
+		// This policy retries nothing. It records a preemption in the Job's status, which outlasts the pod.
 		PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
 			Action:          batchv1.PodFailurePolicyActionFailJob,
 			OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
@@ -43,7 +43,8 @@ func (p Probe) Job(name, priorityClass string) (*batchv1.Job, *resourcev1.Resour
 	pod.ResourceClaims = []corev1.PodResourceClaim{{Name: claimName, ResourceClaimTemplateName: &name}}
 	resources.Claims = []corev1.ResourceClaim{{Name: claimName}}
 	template := &resourcev1.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	template.Spec.Spec.Devices.Requests = []resourcev1.DeviceRequest{{Name: claimName, Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: p.Class}}}
+	request := resourcev1.DeviceRequest{Name: claimName, Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: p.Class}}
+	template.Spec.Spec.Devices.Requests = []resourcev1.DeviceRequest{request}
 	return job, template
 }
 

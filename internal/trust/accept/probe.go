@@ -1,6 +1,5 @@
-// Package accept decides what an acceptance run asks of a cluster, and what the
-// answers mean: the checks against the fleet and a baseline, and one Job for
-// each class in each pool. It writes nothing.
+// Package accept defines an acceptance run and interprets its results: the checks against the fleet and a baseline, and
+// one Job for each class in each pool. It writes nothing to a cluster.
 package accept
 
 import (
@@ -32,22 +31,22 @@ type Probe struct {
 	Pool, Class string
 	// Arch is empty for a pool without nodes.
 	Arch, Image string
-	// Resource is empty for a class that only a claim reaches.
+	// Resource is empty for a class that can be requested only with a ResourceClaim.
 	Resource string
 	Deadline time.Duration
 
-	// dra is whether the pool's advertiser is the DRA driver, and profile that of the class's slices.
+	// dra is whether the pool's advertiser is the DRA driver. profile is the class's MIG profile, if it has one.
 	dra     bool
 	profile string
 
 	tolerations  []corev1.Toleration
 	runtimeClass string
 	pullSecret   bool
-	// openShift gives each pod a user from its namespace's range, and refuses any other.
+	// openShift is set on OpenShift, which gives each pod a user ID from its namespace's range and refuses any other.
 	openShift bool
 }
 
-// Probes returns those of a fleet on a cluster, sorted by pool, class and architecture.
+// Probes returns the probes of a fleet on a cluster, sorted by pool, class and architecture.
 func Probes(c *fleet.Cluster, observed *site.Site, o Options) ([]Probe, error) {
 	var probes []Probe
 	runtimeClass := RuntimeClass(observed)
@@ -87,7 +86,7 @@ func architecturesOf(s *site.Site, pool string) []string {
 	return slices.Sorted(maps.Keys(found))
 }
 
-// tolerations are those of the pool's taints, and of the one that clouds put on every GPU node.
+// tolerations returns tolerations for the pool's taints, and for the taint that clouds put on every GPU node.
 func tolerations(pool *fleet.Pool) []corev1.Toleration {
 	all := []corev1.Toleration{{Key: gpu.Resource, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	for _, t := range pool.Taints {
@@ -96,8 +95,8 @@ func tolerations(pool *fleet.Pool) []corev1.Toleration {
 	return all
 }
 
-// RuntimeClass returns the one that the operator gives its own GPU pods, or ""
-// where it gives none: with the NRI plugin, and on CRI-O without CDI.
+// RuntimeClass returns the RuntimeClass that the operator gives its own GPU pods, or "" if it gives none: with the NRI
+// plugin, and on CRI-O without CDI.
 func RuntimeClass(s *site.Site) string {
 	op := s.Operator
 	if op == nil || op.Spec == nil || site.On(op.NRI) == site.Yes {

@@ -1,6 +1,5 @@
-// Package chart derives least-privilege archives from NVIDIA's Helm charts, pins
-// both by digest, and says where an install departs from what was pinned.
-// Archives are only ever held in memory.
+// Package chart derives least-privilege archives from NVIDIA's Helm charts, pins source and result by digest, and
+// reports where an install differs from the pins. Archives are unpacked only in memory.
 package chart
 
 import (
@@ -20,8 +19,7 @@ import (
 )
 
 const (
-	// MaxArchive is the most bytes in an archive's file. It leaves room for a
-	// derived archive, which is as large as its content.
+	// MaxArchive is the size limit of an archive's file, in bytes. It leaves room for a derived archive, which is not compressed.
 	MaxArchive = 2 * maxContent
 	maxContent = 32 << 20
 	// maxTemplates bounds the work of Derive, which parses each rule of each template by itself.
@@ -30,7 +28,7 @@ const (
 
 // An Archive is a packaged chart.
 type Archive struct {
-	// Name and Version are those of its Chart.yaml.
+	// Name and Version come from the chart's Chart.yaml.
 	Name, Version string
 
 	tar     []byte
@@ -39,7 +37,7 @@ type Archive struct {
 
 // A member is a regular file of an archive.
 type member struct {
-	// path is below the chart's directory.
+	// path is relative to the chart's directory.
 	path string
 	// offset is where data begins in the tar stream. Its header is the block before.
 	offset int
@@ -49,9 +47,8 @@ type member struct {
 // Digest returns the SHA-256 of an archive's file, in hexadecimal.
 func Digest(file []byte) string { return fmt.Sprintf("%x", sha256.Sum256(file)) }
 
-// Open reads an archive's file. It refuses whatever two readers could take for
-// different charts: links, paths that are not plain, one path given twice, and
-// bytes that are in no member.
+// Open reads an archive's file. It refuses anything that two programs could read as different charts: links, paths that
+// are not plain, a path that occurs twice, and bytes outside any member.
 func Open(file []byte) (*Archive, error) {
 	stream, err := inflate(file)
 	if err != nil {
@@ -120,7 +117,7 @@ func index(stream []byte) ([]member, error) {
 			continue
 		case header.Typeflag == tar.TypeXGlobalHeader:
 			return nil, errors.New("the archive has a global header, which tar applies to its members and Helm does not")
-		// Helm passes over a file whose mode is a directory's.
+		// Helm skips a file whose mode is a directory's.
 		case header.Typeflag != tar.TypeReg || !header.FileInfo().Mode().IsRegular() || isSparse(header):
 			return nil, fmt.Errorf("member %q is not a regular file", header.Name)
 		case header.Size > int64(rest.Len()):
@@ -164,7 +161,7 @@ func isSparse(header *tar.Header) bool {
 func (a *Archive) Subcharts() (names []string) {
 	for _, m := range a.members {
 		if dir, isChart := strings.CutSuffix(m.path, "/Chart.yaml"); isChart && strings.HasPrefix(dir, "charts/") {
-			// Helm refuses a chart whose description it cannot read.
+			// An error can be ignored, since Helm refuses a chart whose Chart.yaml it cannot read.
 			description, _ := values.ParseYAML(diag.Pos{File: m.path, Line: 1, Column: 1}, m.data)
 			names = append(names, description.Get("name").Text())
 		}

@@ -96,10 +96,10 @@ func TestOpenRefusesWhatIsNotPlainlyOneChart(t *testing.T) {
 		want string
 	}{
 		"text":                           {[]byte("name: c"), "not a gzip archive"},
-		"cut short":                      {good[:len(good)/2], "damaged"},
+		"truncated":                      {good[:len(good)/2], "damaged"},
 		"a wrong checksum":               {flipped, "damaged"},
 		"trailing bytes":                 {append(slices.Clone(good), "and something more"...), "damaged"},
-		"a cut member":                   {store(stream[:2000]), `ends within member "c/values.yaml"`},
+		"a truncated member":             {store(stream[:2000]), `ends within member "c/values.yaml"`},
 		"too much content":               {pack(t, description, file("c/zeros", string(make([]byte, maxContent)))), "over the limit of 32 MiB"},
 		"no Chart.yaml":                  {pack(t, file("c/charts/d/Chart.yaml", description.Text)), "no Chart.yaml"},
 		"no version":                     {pack(t, file("c/Chart.yaml", "name: c")), "a name and a version"},
@@ -140,7 +140,7 @@ func TestStoredFilesAreGzipAtEveryBlockBoundary(t *testing.T) {
 	}
 }
 
-// Pins hold digests of these bytes, so they may never change.
+// Pins contain digests of these bytes, so they may never change.
 func TestTheStoredFormIsFixed(t *testing.T) {
 	const want = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff" + "\x01\x09\x00\xf6\xff123456789" + "\x26\x39\xf4\xcb\x09\x00\x00\x00"
 	if got := store([]byte("123456789")); string(got) != want {

@@ -18,16 +18,15 @@ type reduction struct {
 	// member is the one file that edit changes.
 	member string
 	edit   func(template, version string) (string, error)
-	// earlier is edit as it was when pins were first written, where that differs.
+	// earlier is an older form of edit whose results may still be pinned, or nil.
 	earlier func(template, version string) (string, error)
 	effect  string
-	// givesBack returns the lines of another template that have what edit takes
-	// away. Only those that are spared may have any.
+	// givesBack returns the lines of another template that restore what edit removes. Only the templates in exempt may have any.
 	givesBack func(template string) string
-	spared    []string
+	exempt    []string
 }
 
-// reductions are by the chart's name. That of the DRA driver changed after 25.12.
+// reductions are keyed by chart name. The DRA driver's chart was renamed after 25.12.
 var reductions = map[string]*reduction{
 	"gpu-operator":          &readOnlyOperator,
 	"dra-driver-nvidia-gpu": &unclaimedResource,
@@ -45,8 +44,7 @@ type Derivation struct {
 	File []byte
 }
 
-// earlierDigest returns the digest that the source's derived archive had before
-// the reduction grew, or "" where there is none.
+// earlierDigest returns the digest of the archive that the reduction's earlier edit derives from source, or "" if there is none.
 func earlierDigest(source []byte) string {
 	a, err := Open(source)
 	if err != nil || reductions[a.Name] == nil || reductions[a.Name].earlier == nil {
@@ -68,7 +66,7 @@ func earlierDigest(source []byte) string {
 // An UnexpectedError says that a chart is not as the reduction expects it.
 type UnexpectedError struct {
 	Reason string
-	// Diff leads from the expected lines to those that were found, where there are any.
+	// Diff is a unified diff from the expected lines to those that were found. It may be empty.
 	Diff string
 }
 
@@ -98,14 +96,14 @@ func Derive(source []byte) (*Derivation, error) {
 	if !found {
 		return nil, &UnexpectedError{Reason: fmt.Sprintf("%s %s has no %s", a.Name, a.Version, r.member)}
 	}
-	if err := legible(a); err != nil {
+	if err := checkSearchable(a); err != nil {
 		return nil, err
 	}
 	edited, err := r.edit(string(m.data), a.Version)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.member, err)
 	}
-	if err := r.nowhereElse(a); err != nil {
+	if err := r.checkOtherTemplates(a); err != nil {
 		return nil, err
 	}
 	d := &Derivation{
@@ -119,12 +117,13 @@ func Derive(source []byte) (*Derivation, error) {
 	return d, err
 }
 
-// legible fails unless every template that Helm would render can be searched.
-func legible(a *Archive) error {
+// checkSearchable fails unless every template that Helm would render can be searched.
+func checkSearchable(a *Archive) error {
 	size := 0
 	for _, m := range a.members {
 		if strings.Contains("/"+m.path, "/charts/") && strings.HasSuffix(m.path, ".tgz") {
-			return &UnexpectedError{Reason: fmt.Sprintf("the subchart %q is packed, so its templates cannot be searched; helm package writes it unpacked", m.path)}
+			reason := fmt.Sprintf("the subchart %q is packed, so its templates cannot be searched; helm package writes it unpacked", m.path)
+			return &UnexpectedError{Reason: reason}
 		}
 		if m.isTemplate() {
 			size += len(m.data)
@@ -138,30 +137,30 @@ func legible(a *Archive) error {
 
 func (m member) isTemplate() bool { return strings.Contains("/"+m.path, "/templates/") }
 
-// nowhereElse fails if another template could give back what the edit takes away.
-func (r *reduction) nowhereElse(a *Archive) error {
+// checkOtherTemplates fails if another template could restore what the edit removes.
+func (r *reduction) checkOtherTemplates(a *Archive) error {
 	for _, m := range a.members {
-		if m.path == r.member || slices.Contains(r.spared, m.path) || !m.isTemplate() {
+		if m.path == r.member || slices.Contains(r.exempt, m.path) || !m.isTemplate() {
 			continue
 		}
-		if found := r.givesBack(essence(string(m.data))); found != "" {
+		if found := r.givesBack(stripComments(string(m.data))); found != "" {
 			return unexpected(fmt.Sprintf("%s may give back what is taken from %s", m.path, r.member), "", found)
 		}
 	}
 	return nil
 }
 
-// isRemark reports whether a line of a template is blank or a plain comment.
-func isRemark(line string) bool {
+// isBlankOrComment reports whether a line of a template is blank, or a comment without a template action.
+func isBlankOrComment(line string) bool {
 	line = strings.TrimSpace(line)
 	return line == "" || line[0] == '#' && !strings.Contains(line, "{{")
 }
 
-// essence returns lines without their remarks and trailing space.
-func essence(text string) string {
+// stripComments returns text without blank lines, plain comments and trailing space.
+func stripComments(text string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(text) {
-		if !isRemark(line) {
+		if !isBlankOrComment(line) {
 			kept.WriteString(strings.TrimRight(line, " \t\r\n") + "\n")
 		}
 	}

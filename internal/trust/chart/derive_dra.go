@@ -18,7 +18,7 @@ var unclaimedResource = reduction{
 	givesBack: claimInContext.FindString,
 }
 
-// claim is how the chart's DeviceClass takes the device plugin's resource name.
+// claim is the text by which the chart's DeviceClass claims the device plugin's resource name.
 const claim = `  {{- if eq $resourceApiVersion "resource.k8s.io/v1" }}
   extendedResourceName: nvidia.com/gpu
   {{- end }}
@@ -28,7 +28,7 @@ const claim = `  {{- if eq $resourceApiVersion "resource.k8s.io/v1" }}
 var claimInContext = regexp.MustCompile(`(?m)(^.*\n)?^[^#\n]*` + claimField + `.*\n?(.*\n)?`)
 
 func dropClaim(template, _ string) (string, error) {
-	switch found := essence(strings.Join(claimInContext.FindAllString(template, -1), "")); found {
+	switch found := stripComments(strings.Join(claimInContext.FindAllString(template, -1), "")); found {
 	case claim:
 		return claimInContext.ReplaceAllString(template, ""), nil
 	case "":

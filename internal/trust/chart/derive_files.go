@@ -65,10 +65,10 @@ func DeriveFile(source, out, pinsPath string) (*DerivedChart, error) {
 	return d, output.Write(output.File{Path: out, Data: d.File, Mode: 0o666}, output.File{Path: d.PinsPath, Data: text, Mode: 0o666})
 }
 
-// mayWrite reports whether nothing is lost by writing to Out.
+// mayWrite reports whether Out can be overwritten: it is absent or empty, already has this content, or is pinned as derived.
 func (d *DerivedChart) mayWrite(pins *Pins) bool {
 	if info, err := os.Stat(d.Out); err != nil || info.Size() == 0 || !info.Mode().IsRegular() {
-		return true // writing will refuse what is not a file
+		return true // The write itself refuses anything but a regular file.
 	}
 	existing, err := readArchive(d.Out)
 	return err == nil && Digest(existing.Data) == d.Pin.Derived.SHA256 ||

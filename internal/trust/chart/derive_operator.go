@@ -19,8 +19,8 @@ var readOnlyOperator = reduction{
 	edit:      reduceOperator,
 	earlier:   reduceClusterRole,
 	effect:    "the operator can only read CRDs and admission policies",
-	givesBack: guardedWrite,
-	spared:    []string{"templates/upgrade_crd.yaml"},
+	givesBack: protectedWrite,
+	exempt:    []string{"templates/upgrade_crd.yaml"},
 }
 
 // The two rules that are reduced, as NVIDIA writes them.
@@ -56,19 +56,19 @@ const (
 )
 
 var (
-	guardedGroups   = []string{"apiextensions.k8s.io", "admissionregistration.k8s.io", rbacv1.APIGroupAll}
-	guardedResource = regexp.MustCompile(`customresourcedefinitions|validatingadmissionpolic(ies|ybindings)`)
+	protectedGroups   = []string{"apiextensions.k8s.io", "admissionregistration.k8s.io", rbacv1.APIGroupAll}
+	protectedResource = regexp.MustCompile(`customresourcedefinitions|validatingadmissionpolic(ies|ybindings)`)
 	// wildcard matches a star that is an item of a list.
 	wildcard  = regexp.MustCompile(`(?m)(^\s*- |[\[,]\s*)["']\*["']`)
 	ruleStart = regexp.MustCompile(`(?m)^- `)
-	// A branch keeps or drops lines, and cannot add any.
+	// branch matches a template's if, else or end, which keep or drop lines and cannot add any.
 	branch = regexp.MustCompile(`(?m)^\s*\{\{-?\s*(if|else|end)\b[^{}]*\}\}$`)
-	// takenAway matches the lines that the two rules lose.
-	takenAway = regexp.MustCompile(`(?m)^(  - (create|update|patch|delete)|\{\{.*\}\})[ \t\r]*(\n|\z)`)
+	// removedLines matches the lines that are removed from a reduced rule.
+	removedLines = regexp.MustCompile(`(?m)^(  - (create|update|patch|delete)|\{\{.*\}\})[ \t\r]*(\n|\z)`)
 )
 
-// podRule is there only so that the operator can grant it to the compute domain
-// daemon of a GPUCluster. The operator writes its own pods under its namespace's Role.
+// podRule is in the chart only so that the operator can grant it to the compute domain daemon of a GPUCluster. The
+// operator writes its own pods under its namespace's Role.
 const podRule = `- apiGroups:
   - ""
   resources:
@@ -80,9 +80,8 @@ const podRule = `- apiGroups:
   - patch
 `
 
-// reduceOperator also takes away the right to patch any pod, by which its holder
-// could run as any pod's account. Charts before v25.3.0 have a wider rule for
-// pods, which stays.
+// reduceOperator applies reduceClusterRole, and also removes the right to patch any pod, with which the operator could
+// run as any pod's service account. Charts before v25.3.0 have a wider rule for pods, which stays.
 func reduceOperator(template, version string) (string, error) {
 	template, err := reduceClusterRole(template, version)
 	if err != nil {
@@ -93,8 +92,8 @@ func reduceOperator(template, version string) (string, error) {
 	}
 	head, rules := splitRules(template)
 	for i, rule := range rules {
-		if text := essence(rule); text == podRule {
-			rules[i] = takenAway.ReplaceAllString(rule, "")
+		if text := stripComments(rule); text == podRule {
+			rules[i] = removedLines.ReplaceAllString(rule, "")
 		} else if changesPods(text) {
 			return "", unexpected("the rule for pods is not the expected one", podRule, text)
 		}
@@ -110,46 +109,50 @@ func changesPods(text string) bool {
 	return hasAny(rule.APIGroups, "") && hasAny(rule.Resources, "pods") && hasAny(rule.Verbs, "update", "patch")
 }
 
-// reduceClusterRole leaves the two rules their verbs that read. The file is a
-// Go template, so it is edited as text.
+// reduceClusterRole makes the rules for CRDs and admission policies read-only. The file is a Go
+// template, so it is edited as text.
 func reduceClusterRole(template, version string) (string, error) {
 	head, rules := splitRules(template)
-	var guarded []string
+	var protected []string
 	for i, rule := range rules {
-		if text := essence(rule); mayTouchGuarded(text) {
-			guarded = append(guarded, text)
-			rules[i] = takenAway.ReplaceAllString(rule, "")
+		if text := stripComments(rule); mayTouchProtected(text) {
+			protected = append(protected, text)
+			rules[i] = removedLines.ReplaceAllString(rule, "")
 		}
 	}
 	expected := crdRule
-	found := strings.Join(guarded, "")
-	if release, _ := nvidia.For(site.OperatorChart, version); release.WritesAdmissionPolicies || strings.Contains(found, "admissionregistration") {
+	found := strings.Join(protected, "")
+	release, _ := nvidia.For(site.OperatorChart, version)
+	if release.WritesAdmissionPolicies || strings.Contains(found, "admissionregistration") {
 		expected += admissionRule
 	}
-	if _, early, _ := strings.Cut(essence(head), "\nrules:\n"); guardedResource.MatchString(essence(head)) {
-		found = essence(head) + found
-	} else if strings.TrimSpace(branch.ReplaceAllString(early, "")) != "" {
-		found = early + found
+	headText := stripComments(head)
+	_, beforeFirstRule, _ := strings.Cut(headText, "\nrules:\n")
+	if protectedResource.MatchString(headText) {
+		found = headText + found
+	} else if strings.TrimSpace(branch.ReplaceAllString(beforeFirstRule, "")) != "" {
+		found = beforeFirstRule + found
 	}
 	switch found {
 	case expected:
 		return head + strings.Join(rules, ""), nil
-	case takenAway.ReplaceAllString(expected, ""):
+	case removedLines.ReplaceAllString(expected, ""):
 		return "", unexpected("the rules only read already; give the upstream archive, not a derived one", expected, found)
 	}
 	return "", unexpected("the rules for CRDs and admission policies are not the expected ones", expected, found)
 }
 
-// splitRules cuts a role's template before each of its rules.
+// splitRules splits a role's template before each of its rules.
 func splitRules(template string) (head string, rules []string) {
 	for _, start := range slices.Backward(ruleStart.FindAllStringIndex(template, -1)) {
-		template, rules = template[:start[0]], append(rules, template[start[0]:])
+		rules = append(rules, template[start[0]:])
+		template = template[:start[0]]
 	}
 	slices.Reverse(rules)
 	return template, rules
 }
 
-// plainRule parses a rule that no value can add to.
+// plainRule parses the text of one rule. plain is false if it does not parse, or if a Helm value could add to it.
 func plainRule(text string) (rule rbacv1.PolicyRule, plain bool) {
 	text = branch.ReplaceAllString(text, "")
 	var parsed []rbacv1.PolicyRule
@@ -159,25 +162,25 @@ func plainRule(text string) (rule rbacv1.PolicyRule, plain bool) {
 	return parsed[0], true
 }
 
-// mayTouchGuarded is false only for a rule that plainly is about other API groups.
-func mayTouchGuarded(text string) bool {
+// mayTouchProtected is false only for a plain rule that names none of the protectedGroups.
+func mayTouchProtected(text string) bool {
 	rule, plain := plainRule(text)
-	return !plain || slices.ContainsFunc(rule.APIGroups, func(group string) bool { return slices.Contains(guardedGroups, group) })
+	return !plain || slices.ContainsFunc(rule.APIGroups, func(group string) bool { return slices.Contains(protectedGroups, group) })
 }
 
-// guardedWrite returns the first part of a template that names a guarded resource,
-// or has a wildcard in a role, and is not plainly a rule that reads or is of another
-// API group, such as Node Feature Discovery has.
-func guardedWrite(template string) string {
+// protectedWrite returns the first part of a template that may grant a write to CRDs or admission policies, or "". It
+// looks at each part that names such a resource or has a wildcard in a role. It lets a plain rule pass that only reads
+// or is for another API group, as Node Feature Discovery's is.
+func protectedWrite(template string) string {
 	writes := func(verb string) bool { return verb != "get" && verb != "list" && verb != "watch" }
 	for document := range strings.SplitSeq(template, "\n---") {
 		head, rules := splitRules(document)
 		for _, text := range append(rules, head) {
-			if !guardedResource.MatchString(text) && (!strings.Contains(text, "apiGroups") || !wildcard.MatchString(text)) {
+			if !protectedResource.MatchString(text) && (!strings.Contains(text, "apiGroups") || !wildcard.MatchString(text)) {
 				continue
 			}
-			if rule, plain := plainRule(text); !plain || mayTouchGuarded(text) && slices.ContainsFunc(rule.Verbs, writes) {
-				return essence(text)
+			if rule, plain := plainRule(text); !plain || mayTouchProtected(text) && slices.ContainsFunc(rule.Verbs, writes) {
+				return stripComments(text)
 			}
 		}
 	}

@@ -35,14 +35,14 @@ type Pin struct {
 
 // A PinnedFile is an archive.
 type PinnedFile struct {
-	// Path is from the directory of the pins file, with slashes.
+	// Path is relative to the directory of the pins file, with slashes.
 	Path   string `json:"path"`
 	SHA256 string `json:"sha256"`
 }
 
 func (p Pin) String() string { return p.Name + " " + p.Version }
 
-// Chart returns which of NVIDIA's charts p is of.
+// Chart returns which of NVIDIA's charts p pins.
 func (p Pin) Chart() site.Chart { return reductions[p.Name].chart }
 
 var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -81,7 +81,7 @@ func ParsePins(path string, data []byte) (*Pins, error) {
 	return &pins, nil
 }
 
-// YAML returns the pins as their file holds them.
+// YAML returns the pins as the content of a pins file.
 func (ps *Pins) YAML() ([]byte, error) {
 	tree, err := values.From(diag.Pos{}, ps)
 	if err != nil {
@@ -95,7 +95,7 @@ func (ps *Pins) Of(chart site.Chart) []Pin {
 	return slices.DeleteFunc(slices.Clone(ps.Charts), func(p Pin) bool { return p.Chart() != chart })
 }
 
-// Find returns the pin of a version, which like Helm it takes with or without a v, or nil.
+// Find returns the pin of a version, or nil. Like Helm, it ignores a leading "v".
 func (ps *Pins) Find(chart site.Chart, version string) *Pin {
 	for i, p := range ps.Charts {
 		if p.Chart() == chart && strings.TrimPrefix(p.Version, "v") == strings.TrimPrefix(version, "v") {
@@ -105,8 +105,8 @@ func (ps *Pins) Find(chart site.Chart, version string) *Pin {
 	return nil
 }
 
-// Put records a pin in place of any of the same version. It refuses to give a
-// pinned version another source, and the derived archive the place of another pin's.
+// Put records a pin, replacing any of the same version. It refuses to change a pinned version's source, or to put the
+// derived archive at a path that another pin uses.
 func (ps *Pins) Put(pin Pin) error {
 	var earlier Pin
 	if p := ps.Find(pin.Chart(), pin.Version); p != nil {
@@ -118,7 +118,8 @@ func (ps *Pins) Put(pin Pin) error {
 	}
 	for _, p := range ps.Charts {
 		if p != earlier && (p.Derived.Path == pin.Derived.Path || p.Source.Path == pin.Derived.Path) {
-			return diag.Errorf(p.At.Pos(), "%s is pinned as an archive of %s; choose another --out, or remove that pin and its archive first", pin.Derived.Path, p)
+			return diag.Errorf(p.At.Pos(), "%s is pinned as an archive of %s; choose another --out, or remove that pin and its archive first",
+				pin.Derived.Path, p)
 		}
 	}
 	ps.Charts = append(slices.DeleteFunc(ps.Charts, func(p Pin) bool { return p == earlier }), pin)

@@ -15,8 +15,8 @@ import (
 
 const tarBlock = 512
 
-// with returns the file of an archive in which m holds data. Every other byte of
-// the tar stream is the source's, but for the size and checksum in m's header.
+// with returns the file of an archive in which m contains data. Every other byte of the tar stream is the source's,
+// except for the size and checksum in m's header.
 func (a *Archive) with(m member, data []byte) ([]byte, error) {
 	start := m.offset - tarBlock
 	end := min(m.offset+len(m.data)+padding(m.data), len(a.tar))
@@ -46,11 +46,12 @@ func resized(header []byte, size int) []byte {
 	return header
 }
 
-// store returns a gzip file (RFC 1952) that holds data in stored blocks (RFC
+// store returns a gzip file (RFC 1952) that contains data in stored blocks (RFC
 // 1951, section 3.2.4), with no name, time or operating system.
 func store(data []byte) []byte {
 	file := []byte{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff}
-	for rest, final := data, byte(0); final == 0; {
+	rest := data
+	for final := byte(0); final == 0; {
 		n := min(len(rest), math.MaxUint16)
 		if n == len(rest) {
 			final = 1

@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// The kinds of fault that a verification finds.
+// The rules of a verification's findings.
 const (
 	ruleArchive = "chart-archive-changed"
 	rulePin     = "chart-not-pinned"
@@ -17,7 +17,7 @@ const (
 	ruleUnsafe  = "chart-reduction-unsafe"
 )
 
-// A Verification gathers the ways in which what it is shown departs from the pins.
+// A Verification collects findings about where its inputs differ from the pins.
 type Verification struct {
 	Pins     *Pins
 	Findings diag.Findings
@@ -41,8 +41,8 @@ func (p Pin) note(which string, file PinnedFile) diag.Note {
 	return diag.Notef(p.At.Pos(which, "sha256"), "pins %s", file.SHA256)
 }
 
-// Archives holds a pin's two archives to it. It derives the chart again, so a
-// pin that was changed together with its derived archive does not pass.
+// Archives compares a pin with its two archives. It derives the chart again, so a pin that was changed together with
+// its derived archive does not pass.
 func (v *Verification) Archives(p Pin, source, derived File) {
 	const again = "run gpufleet chart derive on the source archive again"
 	if Digest(derived.Data) != p.Derived.SHA256 {
@@ -53,7 +53,8 @@ func (v *Verification) Archives(p Pin, source, derived File) {
 			"fetch the archive again; if upstream has replaced it, review it as a new chart", source.note(), p.note("source", p.Source))
 		return
 	}
-	switch d, err := Derive(source.Data); {
+	d, err := Derive(source.Data)
+	switch {
 	case err != nil:
 		v.add(diag.Error, ruleArchive, fmt.Sprintf("the source archive of %s cannot be derived: %v", p, err), "remove the pin", source.note())
 	case d.Name != p.Name || d.Version != p.Version:
@@ -68,7 +69,7 @@ func (v *Verification) Archives(p Pin, source, derived File) {
 	}
 }
 
-// Copy holds an archive that is to be installed to the derived ones.
+// Copy checks that an archive to be installed is one of the pinned derived archives.
 func (v *Verification) Copy(f File) { v.copyOf(v.Pins.Charts, ruleArchive, f) }
 
 func (v *Verification) copyOf(pins []Pin, rule string, f File) {
@@ -106,16 +107,16 @@ var upstream = regexp.MustCompile(`(?i)^(\w+://)?(helm\.ngc\.nvidia\.com(:443)?/
 
 func isUpstream(repository string) bool { return upstream.MatchString(repository) }
 
-// A Expectation is what a fleet says about one of its charts.
+// An Expectation is what a fleet says about one of its charts.
 type Expectation struct {
 	Chart           site.Chart
 	Version, SHA256 site.Fact[string]
-	// Derived is set where it installs the derived archive, of which the rest speaks.
+	// Derived is set if the fleet installs the derived archive, which Repository and DerivedSHA then describe.
 	Derived                bool
 	Repository, DerivedSHA site.Fact[string]
 }
 
-// Fleet holds a fleet's component to the pins.
+// Fleet compares a fleet's component with the pins.
 func (v *Verification) Fleet(c Expectation) {
 	if !c.Derived && len(v.Pins.Of(c.Chart)) == 0 {
 		return

@@ -17,11 +17,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Inputs are the paths of chart verify, by what they are.
+// Inputs are the path arguments of chart verify, sorted by kind.
 type Inputs struct {
 	// Archives are to be installed, and Wrappers are directories of charts.
 	Archives, Wrappers []string
-	// Others are for Load.
+	// Others are fleets, values and dumps, for engine.Load.
 	Others []string
 }
 
@@ -44,8 +44,8 @@ func SortInputs(paths []string) Inputs {
 	return in
 }
 
-// Verify holds the pinned archives, and all that is given, to the pins at pinsPath.
-// kubeContext is that of a cluster that was read live, or "".
+// Verify compares the pinned archives and all the inputs with the pins at pinsPath. kubeContext is the context of a
+// cluster that was read live, or "".
 func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext string) (*Verification, error) {
 	pins, err := readPins(pinsPath)
 	switch {
@@ -72,16 +72,16 @@ func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext
 		}
 		v.Copy(f)
 	}
-	var claims []Expectation
+	var expectations []Expectation
 	for _, c := range clusters {
-		claims = append(claims, v.cluster(c, in, kubeContext)...)
+		expectations = append(expectations, v.cluster(c, in, kubeContext)...)
 	}
 	for _, dir := range in.Wrappers {
 		w, err := readWrapper(dir)
 		if err != nil {
 			return nil, err
 		}
-		v.Wrapper(w, claims)
+		v.Wrapper(w, expectations)
 	}
 	// Clusters share layers, and a dump is both the observed and the proposed state.
 	v.Findings.Sort()
@@ -89,12 +89,12 @@ func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext
 	return v, nil
 }
 
-func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string) (claims []Expectation) {
+func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string) (expectations []Expectation) {
 	if c.Fleet != nil {
 		// A misspelt or overruled setting reaches no release, and would pass unseen.
 		for _, f := range c.Findings {
 			if check.InvalidatesFleet(f) {
-				f.Cluster = "" // like the others, so that a fault in a shared layer is given once
+				f.Cluster = "" // As in the other findings, so that a problem in a shared layer is reported once.
 				v.Findings = append(v.Findings, f)
 			}
 		}
@@ -103,11 +103,12 @@ func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string
 			if r.Chart == site.DRAChart {
 				component = c.Fleet.DRA()
 			}
-			claims = append(claims, claimOf(r.Chart, component))
-			v.Fleet(claims[len(claims)-1])
+			e := expectationOf(r.Chart, component)
+			v.Fleet(e)
+			expectations = append(expectations, e)
 		}
 	}
-	v.Proposed(c.Proposed.Site, claims)
+	v.Proposed(c.Proposed.Site, expectations)
 	if c.Observed == nil {
 		v.WithoutRelease(c.Proposed.Site)
 	}
@@ -116,15 +117,15 @@ func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string
 	} else if c.Observed != nil {
 		v.Observed(c.Observed.Site, diag.Pos{File: in.Others[len(in.Others)-1]})
 	}
-	return claims
+	return expectations
 }
 
-func claimOf(name site.Chart, c *fleet.Component) Expectation {
-	claim := Expectation{Chart: name, Version: site.Given(c.Version, "version", c.Pos("version")), SHA256: site.Given(c.SHA256, "sha256", c.Pos("sha256"))}
+func expectationOf(name site.Chart, c *fleet.Component) Expectation {
+	e := Expectation{Chart: name, Version: site.Given(c.Version, "version", c.Pos("version")), SHA256: site.Given(c.SHA256, "sha256", c.Pos("sha256"))}
 	if d := c.Derived; d != nil {
-		claim.Derived = true
-		claim.Repository = site.Given(d.Repository, "derived.repository", d.Pos("repository"))
-		claim.DerivedSHA = site.Given(d.SHA256, "derived.sha256", d.Pos("sha256"))
+		e.Derived = true
+		e.Repository = site.Given(d.Repository, "derived.repository", d.Pos("repository"))
+		e.DerivedSHA = site.Given(d.SHA256, "derived.sha256", d.Pos("sha256"))
 	}
-	return claim
+	return e
 }

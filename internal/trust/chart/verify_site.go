@@ -28,18 +28,18 @@ var safeSettings = []struct {
 	{"operator.cleanupCRD", false, "the cleanup hook deletes CRDs as the operator, which the derived chart does not let it, so an uninstall would hang"},
 }
 
-// Proposed holds the releases that the input installs to the pinned charts, and
-// their values to what the reduction allows. What a fleet claims is left to Fleet.
-func (v *Verification) Proposed(s *site.Site, claims []Expectation) {
-	for _, rival := range s.Conflicts {
-		if len(v.Pins.Of(rival.Chart)) > 0 {
-			v.add(diag.Error, rulePin, fmt.Sprintf("%s is installed twice, and only the first was compared with the pins", rival.Chart),
-				"remove one, or verify each by itself", rival.Second, rival.First)
+// Proposed compares the releases that the input installs with the pins, and checks that their values work with the
+// derived chart. A version that a fleet expects is checked by Fleet instead.
+func (v *Verification) Proposed(s *site.Site, expectations []Expectation) {
+	for _, conflict := range s.Conflicts {
+		if len(v.Pins.Of(conflict.Chart)) > 0 {
+			v.add(diag.Error, rulePin, fmt.Sprintf("%s is installed twice, and only the first was compared with the pins", conflict.Chart),
+				"remove one, or verify each by itself", conflict.Second, conflict.First)
 		}
 	}
 	for _, r := range s.Releases {
 		if len(v.Pins.Of(r.Chart)) > 0 {
-			v.release(r, claims)
+			v.release(r, expectations)
 		}
 		if r.Chart != site.OperatorChart || !v.reducesOperator() {
 			continue
@@ -54,8 +54,8 @@ func (v *Verification) Proposed(s *site.Site, claims []Expectation) {
 	}
 }
 
-// WithoutRelease reports the pinned charts of which manifests hold only the objects,
-// as what helm template prints does, and a Policy that installs through OLM.
+// WithoutRelease reports each pinned chart for which the input has objects but no release, as with the output of helm
+// template or a Policy that installs through OLM.
 func (v *Verification) WithoutRelease(s *site.Site) {
 	report := func(chart site.Chart, release *site.Release, at diag.Pos) {
 		if release == nil && len(v.Pins.Of(chart)) > 0 {
@@ -71,19 +71,22 @@ func (v *Verification) WithoutRelease(s *site.Site) {
 	}
 }
 
-// release holds where a chart comes from. Bare values say nothing of that.
-func (v *Verification) release(r *site.Release, claims []Expectation) {
-	claimed := slices.ContainsFunc(claims, func(c Expectation) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })
-	switch {
-	case claimed || r.Version.Path == "" && r.Repository.Path == "":
-	case r.Version.Known:
-		v.pinOf(r.Chart, rulePin, "this release", r.Version)
-	default:
-		v.add(diag.Warning, rulePin, fmt.Sprintf("the input does not show which version of %s this release installs", r.Chart),
-			"give it with its version filled in, or pull the chart and give that archive", diag.Note{Pos: r.Pos})
+// release checks a release's version and repository. A bare values file states neither.
+func (v *Verification) release(r *site.Release, expectations []Expectation) {
+	checkedByFleet := slices.ContainsFunc(expectations, func(c Expectation) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })
+	bareValues := r.Version.Path == "" && r.Repository.Path == ""
+	if !checkedByFleet && !bareValues {
+		if r.Version.Known {
+			v.pinOf(r.Chart, rulePin, "this release", r.Version)
+		} else {
+			v.add(diag.Warning, rulePin, fmt.Sprintf("the input does not show which version of %s this release installs", r.Chart),
+				"give it with its version filled in, or pull the chart and give that archive", diag.Note{Pos: r.Pos})
+		}
+	}
+	if r.Repository.Path == "" {
+		return
 	}
 	switch {
-	case r.Repository.Path == "":
 	case isUpstream(r.Repository.Value):
 		v.add(diag.Error, rulePin, fmt.Sprintf("this release takes %s from upstream, where it is not the derived chart", r.Chart),
 			"name the repository of the derived chart", r.Repository.Note())
@@ -93,7 +96,7 @@ func (v *Verification) release(r *site.Release, claims []Expectation) {
 	}
 }
 
-// Observed holds a cluster's own objects to what the reduction allows.
+// Observed checks that a cluster's own objects work with the derived chart.
 func (v *Verification) Observed(s *site.Site, source diag.Pos) {
 	if !v.reducesOperator() {
 		return
@@ -111,7 +114,8 @@ func (v *Verification) reducesOperator() bool { return len(v.Pins.Of(site.Operat
 
 func (v *Verification) operatorObjects(op *site.Operator) {
 	if site.On(op.GPUCluster) == site.Yes {
-		v.add(diag.Error, ruleUnsafe, whyGPUCluster, "remove the GPUCluster first, or keep the upstream chart", diag.Notef(op.GPUCluster.Pos, "%s", op.GPUCluster.Path))
+		v.add(diag.Error, ruleUnsafe, whyGPUCluster, "remove the GPUCluster first, or keep the upstream chart",
+			diag.Notef(op.GPUCluster.Pos, "%s", op.GPUCluster.Path))
 	} else if site.On(op.Driver.ByResource) == site.Yes {
 		v.add(diag.Error, ruleUnsafe, whyNVIDIADriver, "move the driver to the ClusterPolicy first, or keep the upstream chart", op.Driver.ByResource.Note())
 	}
@@ -150,7 +154,7 @@ func setting(tree *values.Value, path string) (given *values.Value, set bool) {
 	return tree, tree != nil
 }
 
-// truthy is what a template's "if" makes of a value: any text is true, "false" too.
+// truthy reports whether a template's "if" treats v as true. Any non-empty string is true, even "false".
 func truthy(v *values.Value) bool {
 	switch v.Kind() {
 	case values.Bool:

@@ -47,7 +47,7 @@ func TestAPinFromBeforeThePodRuleWasReducedStillVerifies(t *testing.T) {
 	a, err := Open(source.Data)
 	must(t, err)
 	role, _ := a.member(readOnlyOperator.member)
-	reduce := strings.NewReplacer(crdRule, takenAway.ReplaceAllString(crdRule, ""), admissionRule, takenAway.ReplaceAllString(admissionRule, ""))
+	reduce := strings.NewReplacer(crdRule, removedLines.ReplaceAllString(crdRule, ""), admissionRule, removedLines.ReplaceAllString(admissionRule, ""))
 	derived := File{Path: "derived.tgz"}
 	derived.Data, err = a.with(role, []byte(reduce.Replace(string(role.data))))
 	must(t, err)
@@ -71,7 +71,7 @@ func TestAPinCannotVouchForWhatItsSourceDoesNotGive(t *testing.T) {
 	finds(t, renamed, "contains gpu-operator v26.7.0", func(v *Verification) { v.Archives(renamed, source, derived) })
 }
 
-func TestValuesAreJudgedAsTheChartsTemplatesReadThem(t *testing.T) {
+func TestValuesAreEvaluatedAsTheChartsTemplatesReadThem(t *testing.T) {
 	pin, _, _ := pinnedOperator(t)
 	for text, want := range map[string]string{
 		"{operator: {cleanupCRD: false}, gpuCluster: {deployCR: null}, clusterPolicy: {deployCR: yes}}": "",
@@ -103,16 +103,16 @@ func TestAWrapperMustGetTheDerivedChart(t *testing.T) {
 	for name, c := range map[string]struct {
 		dependency, lock, values string
 		vendored                 *File
-		claims                   []Expectation
+		expectations             []Expectation
 		want                     string
 	}{
 		"vendored":                 {dependency: exact, vendored: &derived},
-		"the fleet's repository":   {dependency: "version: 26.7.0, repository: " + ours + "/", claims: fleet("v26.7.0")},
+		"the fleet's repository":   {dependency: "version: 26.7.0, repository: " + ours + "/", expectations: fleet("v26.7.0")},
 		"nothing to go by":         {dependency: exact + "repository: " + ours, want: "warning: nothing shows"},
 		"a range":                  {dependency: "version: ^26.7.0", vendored: &derived, want: "error: the wrapper installs a version"},
 		"upstream's repository":    {dependency: exact + "repository: https://helm.ngc.nvidia.com/nvidia", vendored: &derived, want: "from upstream"},
-		"another repository":       {dependency: exact + "repository: oci://example.org", claims: fleet("v26.7.0"), want: "another repository than the fleet"},
-		"not the fleet's version":  {dependency: exact, vendored: &derived, claims: fleet("v26.3.3"), want: "another version of gpu-operator than the fleet"},
+		"another repository":       {dependency: exact + "repository: oci://example.org", expectations: fleet("v26.7.0"), want: "another repository than the fleet"},
+		"not the fleet's version":  {dependency: exact, vendored: &derived, expectations: fleet("v26.3.3"), want: "another version of gpu-operator than the fleet"},
 		"upstream's archive":       {dependency: exact, vendored: &source, want: "error: this is the upstream archive"},
 		"an unpacked copy":         {dependency: exact, vendored: &File{Path: "charts/op"}, want: "unpacked"},
 		"a stale lock":             {dependency: exact, vendored: &derived, lock: "dependencies: [{name: gpu-operator, version: v26.3.3}]", want: "lock has another version"},
@@ -124,7 +124,7 @@ func TestAWrapperMustGetTheDerivedChart(t *testing.T) {
 			if c.vendored != nil {
 				w.Vendored = []Vendored{{Name: operator, File: *c.vendored}, {Name: "other", File: source}}
 			}
-			finds(t, pin, c.want, func(v *Verification) { v.Wrapper(w, c.claims) })
+			finds(t, pin, c.want, func(v *Verification) { v.Wrapper(w, c.expectations) })
 		})
 	}
 	driver := Pin{Name: dra, Version: "0.4.1"}
@@ -138,7 +138,7 @@ func TestAWrapperMustGetTheDerivedChart(t *testing.T) {
 	finds(t, pin, "none of the pinned charts", func(v *Verification) { v.Wrapper(Wrapper{Chart: tree(t, "name: mine")}, nil) })
 }
 
-func TestABadPinsFileIsRefusedByItsFault(t *testing.T) {
+func TestABadPinsFileIsRefusedAndItsProblemNamed(t *testing.T) {
 	pin, _, _ := pinnedOperator(t)
 	data, err := (&Pins{Format: PinsFormat, Charts: []Pin{pin}}).YAML()
 	must(t, err)

@@ -10,25 +10,25 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A Wrapper is a chart of the user's that has NVIDIA's as dependencies.
+// A Wrapper is a user's chart that has NVIDIA's charts as dependencies.
 type Wrapper struct {
 	// Chart and Lock are the files that state and lock its dependencies. Lock and Values may be nil.
 	Chart, Lock, Values *values.Value
-	// Vendored is what its charts directory holds. Helm installs those, whatever Chart says.
+	// Vendored are the charts in its charts directory. Helm installs them whatever Chart says.
 	Vendored []Vendored
 }
 
 // Vendored is a chart within a wrapper.
 type Vendored struct {
 	Name string
-	// Nested is set on a chart within another of the wrapper's.
+	// Nested is set for a chart that is inside another of the wrapper's subcharts.
 	Nested bool
 	// File has no Data where the chart is a directory.
 	File
 }
 
-// Wrapper holds a wrapper's dependencies to the pins, and to the claims of a fleet if one is given.
-func (v *Verification) Wrapper(w Wrapper, claims []Expectation) {
+// Wrapper compares a wrapper's dependencies with the pins, and with a fleet's expectations if there are any.
+func (v *Verification) Wrapper(w Wrapper, expectations []Expectation) {
 	declared := map[string]bool{}
 	for _, dependency := range w.Chart.Get("dependencies").Items() {
 		name := dependency.Get("name").Text()
@@ -46,7 +46,7 @@ func (v *Verification) Wrapper(w Wrapper, claims []Expectation) {
 			continue
 		}
 		vendored := v.vendored(*p, w.Vendored)
-		compared := v.claimed(*p, dependency, claims)
+		compared := v.compareWithFleet(*p, dependency, expectations)
 		v.repository(*p, field(dependency, "repository"), vendored || compared)
 	}
 	for _, c := range w.Vendored {
@@ -71,7 +71,9 @@ func (v *Verification) locked(dependency, lock *values.Value) {
 			continue
 		}
 		for _, key := range []string{"version", "repository"} {
-			if locked, asked := field(entry, key), field(dependency, key); !alike(locked.Value, asked.Value) {
+			locked := field(entry, key)
+			asked := field(dependency, key)
+			if !alike(locked.Value, asked.Value) {
 				v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper's lock has another %s than its Chart.yaml", key), "run helm dependency update",
 					locked.Note(), asked.Note())
 			}
@@ -79,13 +81,13 @@ func (v *Verification) locked(dependency, lock *values.Value) {
 	}
 }
 
-// alike compares two versions or two repositories.
+// alike compares two versions or two repositories, ignoring a leading "v" and a trailing slash.
 func alike(a, b string) bool {
 	plain := func(s string) string { return strings.TrimSuffix(strings.TrimPrefix(s, "v"), "/") }
 	return plain(a) == plain(b)
 }
 
-// vendored reports whether the wrapper holds a copy of the chart.
+// vendored checks the wrapper's copies of the chart against the pin, and reports whether there are any.
 func (v *Verification) vendored(p Pin, charts []Vendored) (found bool) {
 	for _, c := range charts {
 		switch {
@@ -102,11 +104,11 @@ func (v *Verification) vendored(p Pin, charts []Vendored) (found bool) {
 	return found
 }
 
-// claimed reports whether a fleet says which repository the dependency must come from.
-func (v *Verification) claimed(p Pin, dependency *values.Value, claims []Expectation) (compared bool) {
+// compareWithFleet checks the dependency against the expectations, and reports whether one of them covered its repository.
+func (v *Verification) compareWithFleet(p Pin, dependency *values.Value, expectations []Expectation) (compared bool) {
 	version := field(dependency, "version")
 	repository := field(dependency, "repository")
-	for _, c := range claims {
+	for _, c := range expectations {
 		if c.Chart != p.Chart() {
 			continue
 		}
@@ -127,11 +129,11 @@ func (v *Verification) claimed(p Pin, dependency *values.Value, claims []Expecta
 	return compared
 }
 
-func (v *Verification) repository(p Pin, repository site.Fact[string], vouched bool) {
+func (v *Verification) repository(p Pin, repository site.Fact[string], checked bool) {
 	if isUpstream(repository.Value) {
 		v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper takes %s from upstream, where it is not the derived chart", p.Name),
 			"name the repository of the derived chart, or none and vendor it", repository.Note())
-	} else if !vouched {
+	} else if !checked {
 		v.add(diag.Warning, ruleWrapper, fmt.Sprintf("nothing shows that the wrapper gets the derived archive of %s", p),
 			"run helm dependency build first, or give the fleet too", repository.Note())
 	}

@@ -47,7 +47,7 @@ func readSubcharts(dir string, depth int) (charts []Vendored, err error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		// Helm passes over these.
+		// Helm skips these.
 		if strings.IndexAny(entry.Name(), "_.") == 0 || filepath.Ext(entry.Name()) == ".prov" {
 			continue
 		}
@@ -60,7 +60,7 @@ func readSubcharts(dir string, depth int) (charts []Vendored, err error) {
 	return charts, nil
 }
 
-// readVendored returns a chart and those within it. It knows them by their
+// readVendored returns a chart and those within it. It identifies them by their
 // Chart.yaml, as Helm does, and not by the names of their files.
 func readVendored(path string, depth int) ([]Vendored, error) {
 	if filepath.Ext(path) != ".tgz" {

@@ -13,16 +13,16 @@ type Configuration struct {
 	Cluster string `json:"cluster"`
 	// Digest is the SHA-256 of the resolved fleet, in hex.
 	Digest string `json:"digest"`
-	// Profile is the selection, as "name=value".
+	// Profile is the selected profile, as "name=value".
 	Profile    string `json:"profile"`
 	Advertiser string `json:"advertiser,omitempty"`
-	// Closure are the components whose selector paths the profile locks, and
-	// DescriptorIdentity is the identity of their entries in the descriptor.
+	// Closure lists the components whose advertiser settings the profile locks. DescriptorIdentity is a digest of their
+	// entries in allocpolicy.Descriptor.
 	Closure            []string `json:"closure"`
 	DescriptorIdentity string   `json:"policyDescriptorIdentity"`
 }
 
-// ConfigurationOf identifies c under this release's descriptor.
+// ConfigurationOf returns c's Configuration, using this release's allocpolicy.Descriptor.
 func ConfigurationOf(c *fleet.Cluster) Configuration {
 	closure := c.Closure()
 	components := []string{}
@@ -35,7 +35,7 @@ func ConfigurationOf(c *fleet.Cluster) Configuration {
 	}
 }
 
-// differences says how the recorded configuration is not the wanted one.
+// differences lists the ways in which the recorded configuration differs from want.
 func (c Configuration) differences(want Configuration) []string {
 	var found []string
 	for _, d := range []struct{ what, recorded, wanted string }{
@@ -51,8 +51,8 @@ func (c Configuration) differences(want Configuration) []string {
 	return found
 }
 
-// identityToday returns what this release's descriptor makes of the recorded closure.
-func (c Configuration) identityToday() string {
+// currentIdentity returns the identity of the recorded closure under this release's descriptor.
+func (c Configuration) currentIdentity() string {
 	return allocpolicy.IdentityFor(slices.DeleteFunc(allocpolicy.Descriptor(), func(e allocpolicy.Entry) bool {
 		return !slices.Contains(c.Closure, e.Component)
 	}))

@@ -40,7 +40,7 @@ func wrap(ctx context.Context, payload []byte, key dsse.Signer) ([]byte, error) 
 	return append(text, '\n'), err
 }
 
-// IsEvidence reports whether text is an envelope that holds a Record, whoever signed it.
+// IsEvidence reports whether text is an envelope that contains a Record, whoever signed it.
 func IsEvidence(text []byte) bool {
 	e, err := readEnvelope(text)
 	if err == nil {
@@ -49,7 +49,7 @@ func IsEvidence(text []byte) bool {
 	return err == nil
 }
 
-// readEnvelope matches keys by case, so that it sees the payload that other programs see.
+// readEnvelope matches keys case-sensitively, so that it sees the same payload as other programs do.
 func readEnvelope(text []byte) (*dsse.Envelope, error) {
 	var e dsse.Envelope
 	if err := strictcase.Unmarshal(text, &e); err != nil {

@@ -66,7 +66,7 @@ func record(c Configuration, results ...Status) *Record {
 	return r
 }
 
-func judge(t *testing.T, text []byte, key dsse.Verifier, policy Policy) *Report {
+func evaluate(t *testing.T, text []byte, key dsse.Verifier, policy Policy) *Report {
 	t.Helper()
 	report, err := Open(t.Context(), text, key)
 	if err != nil {
@@ -102,24 +102,24 @@ func TestVerdicts(t *testing.T) {
 		policy Policy
 		want   Verdict
 	}{
-		"by itself":                        {record(gke, Passed), Policy{}, Valid},
-		"against its fleet":                {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: gke}}, Valid},
-		"against another fleet":            {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: aks}}, OtherConfiguration},
-		"against a like cluster":           {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: renamed}}, OtherConfiguration},
-		"against another default profile":  {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: reselected}}, OtherConfiguration},
-		"against a fleet without it":       {record(gke, Passed), Policy{Compare: true}, OtherConfiguration},
-		"a failure of another fleet":       {record(gke, Failed), Policy{Compare: true, Want: &Wanted{Configuration: aks}}, OtherConfiguration},
-		"a Job that failed":                {record(gke, Passed, Failed, NotTested), Policy{AllowUntested: true}, RecordsFailure},
-		"a check that failed":              {checked, Policy{}, RecordsFailure},
-		"an outcome that hides a failure":  {lying, Policy{}, RecordsFailure},
-		"a status that is unknown":         {record(gke, Passed, "flaky"), Policy{AllowUntested: true}, RecordsFailure},
-		"a class not tested":               {record(gke, Passed, NotTested), Policy{}, Incomplete},
-		"a class not tested, with consent": {record(gke, Passed, NotTested), Policy{AllowUntested: true}, Valid},
-		"no class tested, with consent":    {record(gke, NotTested), Policy{AllowUntested: true}, Incomplete},
-		"no results":                       {record(gke), Policy{AllowUntested: true}, Incomplete},
+		"by itself":                       {record(gke, Passed), Policy{}, Valid},
+		"against its fleet":               {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: gke}}, Valid},
+		"against another fleet":           {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: aks}}, OtherConfiguration},
+		"against a like cluster":          {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: renamed}}, OtherConfiguration},
+		"against another default profile": {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: reselected}}, OtherConfiguration},
+		"against a fleet without it":      {record(gke, Passed), Policy{Compare: true}, OtherConfiguration},
+		"a failure of another fleet":      {record(gke, Failed), Policy{Compare: true, Want: &Wanted{Configuration: aks}}, OtherConfiguration},
+		"a Job that failed":               {record(gke, Passed, Failed, NotTested), Policy{AllowUntested: true}, RecordsFailure},
+		"a check that failed":             {checked, Policy{}, RecordsFailure},
+		"an outcome that hides a failure": {lying, Policy{}, RecordsFailure},
+		"a status that is unknown":        {record(gke, Passed, "flaky"), Policy{AllowUntested: true}, RecordsFailure},
+		"a class not tested":              {record(gke, Passed, NotTested), Policy{}, Incomplete},
+		"a class not tested, but allowed": {record(gke, Passed, NotTested), Policy{AllowUntested: true}, Valid},
+		"no class tested, though allowed": {record(gke, NotTested), Policy{AllowUntested: true}, Incomplete},
+		"no results":                      {record(gke), Policy{AllowUntested: true}, Incomplete},
 	} {
 		signer, key := keys(1)
-		if got := judge(t, must(Seal(t.Context(), c.record, signer)), key, c.policy); got.Verdict != c.want || (len(got.Reasons) == 0) != (c.want == Valid) {
+		if got := evaluate(t, must(Seal(t.Context(), c.record, signer)), key, c.policy); got.Verdict != c.want || (len(got.Reasons) == 0) != (c.want == Valid) {
 			t.Errorf("%s is %s for %q, want %s", name, got.Verdict, got.Reasons, c.want)
 		}
 	}
@@ -147,7 +147,7 @@ func TestOnlyGrowthWithinTheClosureMakesEvidenceHistorical(t *testing.T) {
 		then.DescriptorIdentity = allocpolicy.IdentityFor(closure)
 		signer, key := keys(1)
 		for _, policy := range []Policy{{}, {Compare: true, Want: &Wanted{Configuration: today}}} {
-			if got := judge(t, must(Seal(t.Context(), record(then, Passed), signer)), key, policy); got.Verdict != c.want {
+			if got := evaluate(t, must(Seal(t.Context(), record(then, Passed), signer)), key, policy); got.Verdict != c.want {
 				t.Errorf("%s, since %s gained %s, is %s, want %s", c.gpu, c.component, c.path, got.Verdict, c.want)
 			}
 		}
@@ -159,7 +159,7 @@ func TestTheFleetShowsAClosureThatHasSinceBeenTriggered(t *testing.T) {
 	then := today
 	then.Closure, then.DescriptorIdentity = nil, allocpolicy.IdentityFor(nil)
 	signer, key := keys(1)
-	if got := judge(t, must(Seal(t.Context(), record(then, Passed), signer)), key, Policy{Compare: true, Want: &Wanted{Configuration: today}}); got.Verdict != Historical {
+	if got := evaluate(t, must(Seal(t.Context(), record(then, Passed), signer)), key, Policy{Compare: true, Want: &Wanted{Configuration: today}}); got.Verdict != Historical {
 		t.Errorf("the verdict is %s", got.Verdict)
 	}
 }
@@ -187,7 +187,7 @@ func TestChangesToTheEnvelope(t *testing.T) {
 	} {
 		e := must(readEnvelope(must(Seal(t.Context(), good, signer))))
 		c.change(e)
-		if got := judge(t, must(json.Marshal(e)), key, Policy{}); got.Verdict != c.want || (got.Record != nil) != (c.want == Valid) {
+		if got := evaluate(t, must(json.Marshal(e)), key, Policy{}); got.Verdict != c.want || (got.Record != nil) != (c.want == Valid) {
 			t.Errorf("with %s the report is %+v, want %s", name, got, c.want)
 		}
 	}
@@ -246,7 +246,7 @@ func TestKeys(t *testing.T) {
 		pkcs8, public := pairOf(key)
 		sec1 := inPEM("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(key)))
 		for _, private := range [][]byte{pkcs8, sec1, append(inPEM("EC PARAMETERS", []byte{6}), sec1...)} {
-			got := judge(t, must(Seal(t.Context(), r, must(ParsePrivateKey(private)))), must(ParsePublicKey(public)), Policy{})
+			got := evaluate(t, must(Seal(t.Context(), r, must(ParsePrivateKey(private)))), must(ParsePublicKey(public)), Policy{})
 			if diff := cmp.Diff(r, got.Record); diff != "" {
 				t.Errorf("%s: %s", curve.Params().Name, diff)
 			}

@@ -20,7 +20,7 @@ func ParsePrivateKey(text []byte) (dsse.Signer, error) {
 }
 
 // ParsePublicKey reads an Ed25519 or ECDSA key in PEM. It refuses a private one,
-// which whoever verifies should not hold.
+// which whoever verifies should not have.
 func ParsePublicKey(text []byte) (dsse.Verifier, error) {
 	key, private, err := parseKey(text)
 	if err == nil && private {

@@ -1,5 +1,5 @@
-// Package evidence holds what an acceptance run saw, as an in-toto statement in
-// a DSSE envelope, and judges such an envelope.
+// Package evidence records the results of an acceptance run as an in-toto statement in a DSSE
+// envelope, and verifies such an envelope.
 package evidence
 
 import (
@@ -15,19 +15,19 @@ const Format = 1
 type Record struct {
 	Format int       `json:"format"`
 	Time   time.Time `json:"time"`
-	// Outcome is for other programs. A verdict draws it from the checks and results again.
+	// Outcome is written for other programs. Verification computes it again from the checks and results.
 	Outcome       Outcome       `json:"outcome"`
 	Configuration Configuration `json:"configuration"`
-	// ClusterUID is that of the namespace kube-system.
+	// ClusterUID is the UID of the namespace kube-system.
 	ClusterUID string   `json:"clusterUID"`
 	Versions   Versions `json:"versions"`
-	// Ignored are the rules that the command line lifted. The fleet's waivers are in its digest.
+	// Ignored are the rules that were ignored on the command line. The fleet's own waivers are covered by its digest.
 	Ignored []string `json:"ignoredRules,omitempty"`
 	Checks  []Check  `json:"checks"`
 	Results []Result `json:"results"`
 }
 
-// Versions are those that were running. A component's is empty where it is absent or shows none.
+// Versions are the versions that were running. A component's is empty if it is absent or shows no version.
 type Versions struct {
 	GPUFleet   string `json:"gpufleet"`
 	Kubernetes string `json:"kubernetes"`
@@ -48,9 +48,9 @@ const (
 // An Observation is a Status, and why.
 type Observation struct {
 	Status Status `json:"status"`
-	// Reason names no node and quotes no message, which might.
+	// Reason names no node, and quotes no message because a message might name one.
 	Reason string `json:"reason,omitempty"`
-	// Nodes and Detail are only in a full record.
+	// Nodes and Detail are left out of a redacted record.
 	Nodes  []string `json:"nodes,omitempty"`
 	Detail string   `json:"detail,omitempty"`
 }
@@ -61,11 +61,11 @@ type Check struct {
 	Observation
 }
 
-// A Result is what came of one class in one pool.
+// A Result is the outcome of the Job for one class in one pool.
 type Result struct {
 	Pool  string `json:"pool"`
 	Class string `json:"class"`
-	// Resource is empty for a class that was reached by a claim.
+	// Resource is empty for a class that was requested with a ResourceClaim.
 	Resource string `json:"resource,omitempty"`
 	// Arch and Image are empty for a pool without nodes.
 	Arch  string `json:"arch,omitempty"`
@@ -125,7 +125,7 @@ func (r *Record) Shortfalls() (failed, untested []string) {
 	return slices.Compact(failed), slices.Compact(untested)
 }
 
-// Redacted returns a copy without all that names a node, or may.
+// Redacted returns a copy without the fields that may name a node.
 func (r *Record) Redacted() *Record {
 	redacted := *r
 	redacted.Checks = slices.Clone(r.Checks)

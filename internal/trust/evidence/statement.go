@@ -58,7 +58,7 @@ func readStatement(payload []byte) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Other programs go by the type and the subject, and must not be told something else.
+	// Other programs rely on the type and the subject, so both must agree with the predicate.
 	if s.GetPredicateType() != fmt.Sprint(predicatePrefix, r.Format) {
 		return nil, fmt.Errorf("it attests %q, which is not the type of format %d", s.GetPredicateType(), r.Format)
 	}

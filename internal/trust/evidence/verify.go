@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Verdict says what an envelope is worth.
+// A Verdict is the result of verifying an envelope.
 type Verdict string
 
 // The verdicts. Where several apply, the first is given.
@@ -19,26 +19,25 @@ const (
 	Tampered           Verdict = "tampered"
 	OtherConfiguration Verdict = "other-configuration"
 	RecordsFailure     Verdict = "failed"
-	// Historical evidence was made before the descriptor grew within the fleet's closure.
+	// Historical means that the descriptor's entries for the fleet's closure have changed since the evidence was made.
 	Historical Verdict = "historical"
 	Incomplete Verdict = "incomplete"
 	Valid      Verdict = "valid"
 )
 
-// A Report is a Verdict with its grounds. Its JSON form is part of the command line's contract.
+// A Report is a Verdict with its reasons. Its JSON form is part of the command line's contract.
 type Report struct {
 	Verdict Verdict `json:"verdict"`
 	// Reasons are those of every verdict that applies.
 	Reasons []string `json:"reasons"`
-	// Compared is whether it was held against a fleet.
+	// Compared is whether the evidence was compared with a fleet.
 	Compared bool `json:"comparedWithFleet"`
-	// Record is nil unless the key vouches for it.
+	// Record is nil unless a signature matches the key.
 	Record *Record `json:"record,omitempty"`
 }
 
-// Open checks an envelope's signature. Where the key vouches for it, the Report has
-// a Record and no Verdict until it is judged. An error means that the text is no
-// evidence which this release can read.
+// Open checks an envelope's signature. If it matches the key, the Report has a Record, and no Verdict until Evaluate is
+// called. An error means that the text is not evidence that this release can read.
 func Open(ctx context.Context, text []byte, key dsse.Verifier) (*Report, error) {
 	e, err := readEnvelope(text)
 	if err != nil {
@@ -58,14 +57,14 @@ func Open(ctx context.Context, text []byte, key dsse.Verifier) (*Report, error) 
 	return report, err
 }
 
-// Wanted is the cluster of a fleet that evidence must be of.
+// Wanted identifies the cluster of a fleet that the evidence must be about.
 type Wanted struct {
 	Configuration
 	// ClusterUID is empty for a fleet that is not tied to a cluster.
 	ClusterUID string
 }
 
-// differences says how a record is not of the wanted cluster.
+// differences lists the ways in which a record differs from the wanted cluster.
 func (w Wanted) differences(r *Record) []string {
 	found := r.Configuration.differences(w.Configuration)
 	if w.ClusterUID != "" && r.ClusterUID != "" && w.ClusterUID != r.ClusterUID {
@@ -87,24 +86,25 @@ type Policy struct {
 // Evaluate gives the Verdict on a Report that has a Record.
 func (r *Report) Evaluate(policy Policy) {
 	recorded := r.Record.Configuration
-	identity := recorded.identityToday()
+	identity := recorded.currentIdentity()
 	r.Compared = policy.Compare
-	switch {
-	case !policy.Compare:
-	case policy.Want == nil:
-		r.add(OtherConfiguration, fmt.Sprintf("it is of the cluster %q, which the fleet does not have", recorded.Cluster))
-	case len(policy.Want.differences(r.Record)) > 0:
-		r.add(OtherConfiguration, policy.Want.differences(r.Record)...)
-	default:
-		// Only the fleet can show that a new path has brought a component into the closure.
-		identity = policy.Want.DescriptorIdentity
+	if policy.Compare {
+		if policy.Want == nil {
+			r.add(OtherConfiguration, fmt.Sprintf("it is of the cluster %q, which the fleet does not have", recorded.Cluster))
+		} else if differences := policy.Want.differences(r.Record); len(differences) > 0 {
+			r.add(OtherConfiguration, differences...)
+		} else {
+			// Only the fleet can show that a new path has brought a component into the closure.
+			identity = policy.Want.DescriptorIdentity
+		}
 	}
 	failed, untested := r.Record.Shortfalls()
 	if len(failed) > 0 {
 		r.add(RecordsFailure, "it records a failure of "+diag.List(failed))
 	}
 	if identity != recorded.DescriptorIdentity {
-		r.add(Historical, fmt.Sprintf("the descriptor of the fleet's closure has changed since, from %.12s to %.12s; run accept again", recorded.DescriptorIdentity, identity))
+		r.add(Historical, fmt.Sprintf("the descriptor of the fleet's closure has changed since, from %.12s to %.12s; run accept again",
+			recorded.DescriptorIdentity, identity))
 	}
 	switch outcome := r.Record.Conclude(); {
 	case outcome == Untested:

@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// WantedFrom identifies a cluster of the fleet in dir: the chosen one, or else
-// its only one, if some evidence names that. It returns nil where that is another.
+// WantedFrom identifies the chosen cluster of the fleet in dir. If none is chosen, recorded (the cluster that the
+// evidence names) must be the fleet's only cluster. It returns nil if the fleet does not have that cluster.
 func WantedFrom(dir, chosen, recorded string, sets []string) (*Wanted, error) {
 	repo, err := fleet.Open(dir)
 	switch {
@@ -21,13 +21,14 @@ func WantedFrom(dir, chosen, recorded string, sets []string) (*Wanted, error) {
 	case chosen == "" && !slices.Contains(repo.Clusters(), recorded):
 		return nil, nil
 	case chosen == "" && len(repo.Clusters()) > 1:
-		return nil, fmt.Errorf("%s has the clusters %s, and the evidence is of %s: name the one to verify with --cluster", dir, diag.List(repo.Clusters()), recorded)
+		return nil, fmt.Errorf("%s has the clusters %s, and the evidence is of %s: name the one to verify with --cluster",
+			dir, diag.List(repo.Clusters()), recorded)
 	}
 	c, err := repo.Cluster(cmp.Or(chosen, recorded), sets...)
 	if err != nil {
 		return nil, err
 	}
-	// A key that was meant to stand under "gpu", and does not, is in no digest.
+	// A key that belongs under "gpu" and is misplaced would be missing from the digest.
 	if len(c.Problems) > 0 {
 		return nil, diag.Errorf(c.Problems[0].Pos, "%s; gpufleet check reports all that is wrong with the fleet", c.Problems[0].Message)
 	}

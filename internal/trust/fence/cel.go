@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Text from the manifests enters an expression through quote alone.
+// Text from the manifests must enter an expression only through quote.
 
 // quote returns a CEL string. Every escape that Go writes for UTF-8 text means the same in CEL.
 func quote(text string) string { return strconv.QuoteToASCII(text) }
@@ -33,7 +33,7 @@ func column[T any](items []T, literal func(T) string) string {
 	return "[\n  " + strings.Join(each(items, literal), ",\n  ") + "\n]"
 }
 
-// record returns a map without its empty values, which the API server leaves out too.
+// record returns a CEL map of the fields that are not empty. The API server leaves out empty fields too.
 func record[V string | []string](fields map[string]V, literal func(V) string) string {
 	maps.DeleteFunc(fields, func(_ string, v V) bool { return len(v) == 0 })
 	return dictionary(fields, literal)
@@ -44,14 +44,14 @@ func dictionary[V any](entries map[string]V, literal func(V) string) string {
 	return "{" + strings.Join(each(slices.Sorted(maps.Keys(entries)), entry), ", ") + "}"
 }
 
-// records returns an expression that turns a list of objects into such maps. A
-// literal cannot be compared with an object.
+// records returns an expression that turns a list of objects into maps like those of record. CEL
+// cannot compare a literal with an object.
 func records(objects string, fields ...string) string {
 	entry := func(field string) string { return "?" + quote(field) + ": x.?" + field }
 	return objects + ".map(x, {" + strings.Join(each(fields, entry), ", ") + "})"
 }
 
-// A role without rules has a null there.
+// rulesIn returns an expression for a role's rules, which are null if it has none.
 func rulesIn(object string) string {
 	rules := object + ".?rules.orValue([])"
 	return records("(dyn("+rules+") == null ? [] : "+rules+")", "apiGroups", "resources", "resourceNames", "nonResourceURLs", "verbs")
@@ -63,7 +63,7 @@ func ruleLiteral(r rbacv1.PolicyRule) string {
 	}, list)
 }
 
-// A subject's apiGroup follows from its kind.
+// subjectsIn returns an expression for a binding's subjects. It leaves out apiGroup, which follows from the kind.
 func subjectsIn(object string) string {
 	return records(object+".?subjects.orValue([])", "kind", "namespace", "name")
 }

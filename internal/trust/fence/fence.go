@@ -1,11 +1,9 @@
-// Package fence turns reviewed manifests into the admission policies that hold
-// their RBAC to what was reviewed, and into the rights that a GitOps controller
-// needs to sync them.
+// Package fence turns reviewed manifests into a fence: admission policies that restrict the manifests' RBAC objects to
+// what was reviewed, and grants of the rights that a GitOps controller needs to sync them.
 //
-// To make a role that it does not hold itself, a controller needs the verbs
-// escalate and bind, and RBAC cannot say with which rules or subjects. The
-// policies say that. They cannot guard themselves, as the API server admits
-// every change to a policy, so that is left to the grants.
+// To create a role with rights that it does not have itself, a controller needs the verbs escalate and bind. RBAC
+// cannot limit those to certain rules or subjects, so the policies do. The policies cannot protect themselves, because
+// the API server applies no admission policy to a policy, so the grants give no right to change them.
 package fence
 
 import (
@@ -25,18 +23,18 @@ import (
 )
 
 const (
-	// Label is on every object of a fence, with the fence's name.
+	// Label is on every policy and grant that this package writes. Its value is Options.Name.
 	Label = "gpufleet.dev/fence"
-	// Mark begins each file of a fence.
+	// Mark begins each file that this package writes.
 	Mark = "# Written by gpufleet chart fence."
 )
 
-// Options say whom a fence is for.
+// Options name a fence and the service account that it restricts.
 type Options struct {
-	// Name is that of the grants, and begins those of the policies.
+	// Name is the name of the grants, and the prefix of the policies' names.
 	Name  string
 	Actor Actor
-	// Namespace is that of the namespaced objects that state none. It may be empty.
+	// Namespace is the default for namespaced objects that state none. It may be empty.
 	Namespace string
 }
 
@@ -63,15 +61,15 @@ func (a Actor) subject() rbacv1.Subject {
 	return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: a.Namespace, Name: a.Name}
 }
 
-// A Fence is two steps of manifests. Grants must not exist without Policies.
+// A Fence is two files of manifests, which are applied in order. Grants must never exist in a cluster without Policies.
 type Fence struct {
 	Options
 	Policies, Grants []byte
 	// Namespaces must exist before Grants are applied.
 	Namespaces []string
-	// Roles, Bindings and CRDs count what is fenced.
+	// Roles, Bindings and CRDs count the objects that the policies cover.
 	Roles, Bindings, CRDs int
-	// Findings say what in the manifests gets around the fence. With an error it is not to be used.
+	// Findings say how the manifests get around the policies. If any is an error, the Fence must not be used.
 	Findings diag.Findings
 }
 
@@ -100,7 +98,7 @@ func New(documents []*values.Value, o Options) (*Fence, error) {
 	return f, err
 }
 
-// The steps, as sync waves, for where an administrator's own Argo CD applies the fence.
+// The sync waves of the two steps, in case an administrator's own Argo CD applies them.
 const (
 	policyWave = "-2"
 	grantWave  = "-1"

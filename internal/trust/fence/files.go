@@ -23,7 +23,7 @@ func FromPaths(paths []string, stdin io.Reader, options Options) (*Fence, error)
 		if err != nil {
 			return nil, err
 		}
-		// A command that failed earlier in a pipeline leaves nothing, and its chart would be fenced out.
+		// A failed command earlier in a pipeline gives empty input, and the policies would then deny its chart's objects.
 		if len(found) == 0 {
 			return nil, fmt.Errorf("%q contains no manifests", path)
 		}
@@ -69,12 +69,12 @@ func readManifests(name string, r io.Reader) (objects []*values.Value, err error
 		return nil
 	})
 	if errors.Is(err, input.ErrEmpty) {
-		return nil, nil // A folder may have one. Fence refuses a path that has nothing else.
+		return nil, nil // A folder may have an empty file. FromPaths refuses a path that has nothing else.
 	}
 	return objects, err
 }
 
-// Write puts a fence's two steps in dir, and returns their paths. It overwrites only an earlier fence.
+// Write writes a fence's two files to dir, and returns their paths. It overwrites only files of an earlier fence.
 func Write(dir string, f *Fence) (policies, grants string, err error) {
 	policies = filepath.Join(dir, "1-policies.yaml")
 	grants = filepath.Join(dir, "2-grants.yaml")

@@ -24,7 +24,7 @@ func (r *review) grants() []runtime.Object {
 	return objects
 }
 
-// rights returns what it takes to sync the objects of a namespace, or with "" those of the cluster.
+// rights returns the rules that are needed to sync the objects of a namespace, or with "" the cluster-scoped ones.
 func (r *review) rights(namespace string) (rules []rbacv1.PolicyRule) {
 	var kinds []kind
 	names := map[kind][]string{}
@@ -64,7 +64,7 @@ func (k kind) rights(names []string) []rbacv1.PolicyRule {
 	switch {
 	case k == secrets:
 		return []rbacv1.PolicyRule{k.rule(nil, "create"), k.rule(names, "get", "update", "patch", "delete")}
-	// No policy could hold these to their names. A server-side apply is authorized to create with the name.
+	// No policy can restrict these kinds by name, so RBAC does. A server-side apply is authorized to create with the name.
 	case k.Group == policies.Group:
 		return []rbacv1.PolicyRule{k.rule(nil, "get", "list", "watch"), k.rule(names, "create", "update", "patch", "delete")}
 	// A plain create is authorized to escalate with an empty name.

@@ -15,11 +15,11 @@ import (
 
 var writeVerbs = []string{"create", "update", "patch", "delete", "deletecollection"}
 
-// allows reports whether rules grant any of the verbs on any of the named
-// objects of a kind. Nil names are any at all.
+// allows reports whether rules grant any of the verbs on any of the named objects of a kind. Nil names mean any object.
 func allows(rules []rbacv1.PolicyRule, k kind, names []string, verbs ...string) bool {
 	return slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
-		if names != nil && len(rule.ResourceNames) > 0 && !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(rule.ResourceNames, name) }) {
+		inRule := func(name string) bool { return slices.Contains(rule.ResourceNames, name) }
+		if names != nil && len(rule.ResourceNames) > 0 && !slices.ContainsFunc(names, inRule) {
 			return false
 		}
 		rule.ResourceNames = nil
@@ -30,13 +30,12 @@ func allows(rules []rbacv1.PolicyRule, k kind, names []string, verbs ...string) 
 	})
 }
 
-// hazards returns the ways around the fence that the manifests themselves open.
-// One that the actor gets is an error. One that another gets is a warning,
-// although the actor can run a pod as any account of the chart.
+// hazards returns the ways around the policies that the manifests themselves open. A binding that gives one to the actor is an
+// error. For any other subject it is a warning, although the actor can run a pod as any account of the chart.
 func (r *review) hazards() (findings diag.Findings) {
 	for _, b := range r.bindings {
 		power, fix := r.power(b)
-		if power == "" && r.bindsActor(b) && r.exceedsReading(b) {
+		if power == "" && r.bindsActor(b) && r.exceedsReadOnly(b) {
 			findings = append(findings, diag.Finding{
 				Rule: "fence-bypass", Severity: diag.Warning, Pos: b.doc.Locate("roleRef"),
 				Message: fmt.Sprintf("%s gives the actor %s, which is more than its grants", b, b.target()),
@@ -74,8 +73,8 @@ func (r *review) hazards() (findings diag.Findings) {
 	return findings
 }
 
-// wideGrants reports, once for each namespace, where the right to create the
-// manifests' own kinds reaches accounts that no policy holds.
+// wideGrants reports, once for each namespace, where the right to create the manifests' own kinds lets the actor use
+// accounts that no policy restricts.
 func (r *review) wideGrants() (findings diag.Findings) {
 	reported := map[[2]string]bool{}
 	for _, o := range r.objects {
@@ -100,38 +99,39 @@ func (r *review) wideGrants() (findings diag.Findings) {
 	return findings
 }
 
-// power says how the role of a binding gets around the fence, or is empty.
+// power says how the role of a binding gets around the policies, or returns "".
 func (r *review) power(b binding) (power, fix string) {
-	const narrow = "reduce the role, or accept that its subjects are trusted"
+	const reduce = "reduce the role, or accept that its subjects are trusted"
 	rules, known := r.rulesOf(b)
 	everywhere := b.kind == clusterRoleBindings
 	system := everywhere || b.namespace == metav1.NamespaceSystem
 	sets := func(k kind) bool { return allows(rules, k, nil, "create", "update", "patch") }
-	others := func(k kind) bool { return allows(rules, k, nil, "impersonate") }
+	impersonates := func(k kind) bool { return allows(rules, k, nil, "impersonate") }
+	changesOurs := func(k kind) bool { return allows(rules, k, r.policyNames(), writeVerbs[1:]...) }
 	switch {
 	case !known:
 		return "whose rules are not in the manifests", "review that role in the cluster: the admission policies do not check its rules"
-	case everywhere && (allows(rules, policies, r.policyNames(), writeVerbs[1:]...) || allows(rules, policyBindings, r.policyNames(), writeVerbs[1:]...)):
+	case everywhere && (changesOurs(policies) || changesOurs(policyBindings)):
 		return "which can remove the admission policies", "render the chart that gpufleet chart derive makes, not the upstream one"
-	case others(guess("", "ServiceAccount", true)) || everywhere && (others(guess("", "User", false)) || others(guess("", "Group", false))):
-		return "which can impersonate", narrow
+	case impersonates(guess("", "ServiceAccount", true)) || everywhere && (impersonates(guess("", "User", false)) || impersonates(guess("", "Group", false))):
+		return "which can impersonate", reduce
 	case system && allows(rules, tokens, nil, "create") || everywhere && allows(rules, signers, nil, "approve"):
-		return "which can get the credentials of another account", narrow
+		return "which can get the credentials of another account", reduce
 	case everywhere && slices.ContainsFunc(mutators, sets):
-		return "which can rewrite what an administrator writes", narrow
+		return "which can rewrite what an administrator writes", reduce
 	case everywhere && allows(rules, clusterRoles, nil, "escalate", "bind"):
-		return "which can give out rights that it does not have", narrow
+		return "which can give out rights that it does not have", reduce
 	case everywhere && allows(rules, definitions, nil, writeVerbs...) && len(b.users()) < len(b.body.Subjects):
 		return "with which a group can write any CRD", "bind service accounts in place of the group"
-	// To patch a pod is enough, as its image can be changed.
+	// The right to patch a pod is enough, as its image can be changed.
 	case system && slices.ContainsFunc(workloads, sets):
-		return "which can run its own code as the accounts of kube-system", narrow
+		return "which can run its own code as the accounts of kube-system", reduce
 	}
 	return "", ""
 }
 
-// exceedsReading reports whether a binding grants more than to read what is no Secret.
-func (r *review) exceedsReading(b binding) bool {
+// exceedsReadOnly reports whether a binding grants any verb but get, list and watch, or the right to read Secrets.
+func (r *review) exceedsReadOnly(b binding) bool {
 	reads := []string{"get", "list", "watch"}
 	rules, _ := r.rulesOf(b)
 	return allows(rules, secrets, nil, reads...) || slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {

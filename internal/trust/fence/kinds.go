@@ -36,18 +36,20 @@ var (
 	policies            = guess(admissionv1.GroupName, "ValidatingAdmissionPolicy", false)
 	policyBindings      = guess(admissionv1.GroupName, "ValidatingAdmissionPolicyBinding", false)
 	webhooks            = guess(admissionv1.GroupName, "ValidatingWebhookConfiguration", false)
-	mutators            = []kind{guess(admissionv1.GroupName, "MutatingWebhookConfiguration", false), guess(admissionv1.GroupName, "MutatingAdmissionPolicy", false)}
 	tokens              = kind{resource: "serviceaccounts/token", namespaced: true}
 	signers             = guess("certificates.k8s.io", "Signer", false)
 	secrets             = guess("", "Secret", true)
 
-	// workloads are what decides the code that runs with a service account's token.
+	mutators = []kind{
+		guess(admissionv1.GroupName, "MutatingWebhookConfiguration", false), guess(admissionv1.GroupName, "MutatingAdmissionPolicy", false),
+	}
+	// workloads are the resources that decide which code runs with a service account's token.
 	workloads = []kind{
 		guess("", "Pod", true), guess("", "ReplicationController", true), guess("batch", "Job", true), guess("batch", "CronJob", true),
 		guess("apps", "Deployment", true), guess("apps", "DaemonSet", true), guess("apps", "StatefulSet", true), guess("apps", "ReplicaSet", true),
 		{resource: "pods/exec", namespaced: true}, {resource: "pods/ephemeralcontainers", namespaced: true},
 	}
-	// deployerGroups are those of the objects with which Argo CD, Flux and ACM are told to apply others.
+	// deployerGroups are the API groups of the objects that tell Argo CD, Flux and ACM to apply other objects.
 	deployerGroups = []string{"argoproj.io", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "policy.open-cluster-management.io"}
 
 	// gpuKinds are the custom resources of the GPU Operator, the DRA driver and Node Feature Discovery.
@@ -105,7 +107,7 @@ func kindOf(doc *values.Value, defined []kind) (kind, error) {
 	switch {
 	case gk.Kind == "" || doc.Get("apiVersion").Text() == "":
 		return k, errors.New("this is not a Kubernetes object; give what helm template prints")
-	// The group and the resource go into a grant, where a star or a slash would mean more.
+	// The group and the resource go into a grant, where a star or a slash would grant more.
 	case len(validation.IsDNS1035Label(k.resource)) > 0 || gk.Group != "" && len(validation.IsDNS1123Subdomain(gk.Group)) > 0:
 		return k, fmt.Errorf("%q is not a valid kind", gk)
 	case slices.Contains([]string{roles.Group, definitions.Group, policies.Group}, gk.Group):

@@ -14,7 +14,7 @@ import (
 type policy struct {
 	kinds      []kind
 	operations []admissionv1.OperationType
-	// when says which requests it judges.
+	// when is the match condition, which selects the requests to validate.
 	when        string
 	variables   []admissionv1.Variable
 	validations []admissionv1.Validation
@@ -25,20 +25,22 @@ var (
 	changing = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update, admissionv1.Delete}
 )
 
-// policyNames are in the order of policies. The actor's is last, so once it denies, the others are in force.
+// policyNames returns the names in the order that policies uses. The actor's policy is last, so once it denies
+// requests, the others are in force too.
 func (o Options) policyNames() []string {
 	return each([]string{"cluster-roles", "roles", "bindings", "crds", "actor"}, func(part string) string { return o.Name + "-" + part })
 }
 
-// maxExpression is the most that CEL's parser takes.
+// maxExpression is the length of the longest expression that CEL's parser accepts.
 const maxExpression = 100_000
 
-// policies are all written, also where one has nothing to hold, so that applying a fence replaces all of an earlier one.
+// policies returns all the policies, even one with nothing to check, so that applying a fence replaces all of an earlier one.
 func (r *review) policies() ([]runtime.Object, error) {
 	var objects []runtime.Object
 	names := r.policyNames()
 	for i, p := range []policy{r.clusterRolePolicy(), r.rolePolicy(), r.bindingPolicy(), r.crdPolicy(), r.actorPolicy()} {
-		if len(p.when) > maxExpression || slices.ContainsFunc(p.validations, func(v admissionv1.Validation) bool { return len(v.Expression) > maxExpression }) {
+		tooLong := func(v admissionv1.Validation) bool { return len(v.Expression) > maxExpression }
+		if len(p.when) > maxExpression || slices.ContainsFunc(p.validations, tooLong) {
 			return nil, fmt.Errorf("the policy %s would be over the API server's limit of %d characters in an expression", names[i], maxExpression)
 		}
 		objects = append(objects, p.objects(r.meta(names[i], "", policyWave))...)
@@ -88,13 +90,13 @@ func (p *policy) let(name, expression string) {
 }
 
 func (p *policy) require(expression, message string) {
-	// A message must be one line, and a name need not be.
+	// A message must be one line, and an object's name may contain a newline.
 	message = strings.Trim(quote(message), `"`)
 	p.validations = append(p.validations, admissionv1.Validation{Expression: expression, Message: message, Reason: new(metav1.StatusReasonForbidden)})
 }
 
-// idOf is object.id in CEL. It reads the object, since the request has no name
-// where one is generated or a collection is deleted.
+// idOf returns the CEL equivalent of object.id. It reads the object's name, since the request has none if the name is
+// generated or a collection is deleted.
 func idOf(object string) string {
 	return `request.resource.resource + "/" + ` + object + `.metadata.?namespace.orValue("") + "/" + ` + object + `.metadata.name`
 }

@@ -6,16 +6,16 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// These policies hold those who sync and upgrade the chart to the reviewed names.
+// These policies restrict the accounts that sync and upgrade the chart to the reviewed object names.
 
-// changed is the object of a request of any operation.
+// changed is the CEL expression for the object that a request creates, updates or deletes.
 const changed = `(request.operation == "DELETE" ? oldObject : object)`
 
-// actorPolicy supplies the names that RBAC cannot: a request to create has none
-// when it is authorized. The fence's own grants are not among them.
+// actorPolicy restricts writes by name, which RBAC cannot do for create: that request has no name when it is
+// authorized. The fence's own grants are not among the allowed names.
 func (r *review) actorPolicy() policy {
-	// The operator can lend a hook its own rights to RBAC, with which the hook could
-	// pass its right to CRDs on to an account that no policy knows.
+	// The operator can grant a hook its own rights over RBAC objects. The hook could then pass its right to write CRDs
+	// on to an account that no policy covers, so hooks are restricted too.
 	rbac := []kind{clusterRoles, clusterRoleBindings, roles, roleBindings}
 	ownRBAC := r.writers(rbac...)
 	hooks := slices.DeleteFunc(r.writers(definitions), func(user string) bool { return slices.Contains(ownRBAC, user) })
@@ -39,7 +39,8 @@ func (r *review) actorPolicy() policy {
 	return p
 }
 
-// crdPolicy is for the actor and for whomever the manifests may let write CRDs, such as the upgrade hook.
+// crdPolicy restricts the CRDs that can be written by the actor, and by any user whom the manifests
+// may let write CRDs, such as the upgrade hook.
 func (r *review) crdPolicy() policy {
 	users := append(r.writers(definitions), r.Actor.User())
 	p := policy{kinds: []kind{definitions}, operations: changing, when: "request.userInfo.username in " + column(sortedSet(users), quote)}
@@ -61,7 +62,7 @@ func (r *review) writers(kinds ...kind) (users []string) {
 	return sortedSet(users)
 }
 
-// users returns the subjects that are not groups, as they authenticate.
+// users returns the user names of the subjects that are not groups.
 func (b binding) users() (names []string) {
 	for _, s := range b.body.Subjects {
 		switch {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// These policies hold the reviewed objects to their content, whoever writes them.
+// These policies restrict the reviewed objects to their reviewed content, whoever writes them.
 
 // trackingLabels are what Helm, Argo CD and Flux add to the objects that they sync.
 var trackingLabels = []string{
@@ -16,14 +16,13 @@ var trackingLabels = []string{
 	"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace",
 }
 
-// byAggregator holds for the aggregation controller, in each way that a controller manager is run.
+// byAggregator is true for the aggregation controller's requests, whichever account the controller manager runs it as.
 const byAggregator = `request.userInfo.username in ["system:serviceaccount:kube-system:clusterrole-aggregation-controller", "system:kube-controller-manager"] ||
 "system:masters" in request.userInfo.?groups.orValue([])`
 
-// content begins a policy on the reviewed objects of some kinds. It lets others
-// than the actor make an update that keeps all that is fenced, so that the
-// garbage collector can finish with an object that is older than the fence.
-func (r *review) content(fenced []func(object string) string, kinds ...kind) policy {
+// content begins a policy on the reviewed objects of some kinds. Anyone but the actor may make an update that leaves the
+// restricted fields unchanged, so that the garbage collector can finish deleting an object that is older than the policies.
+func (r *review) content(restricted []func(object string) string, kinds ...kind) policy {
 	var ids []string
 	for _, o := range r.objects {
 		if slices.Contains(kinds, o.kind) {
@@ -32,12 +31,12 @@ func (r *review) content(fenced []func(object string) string, kinds ...kind) pol
 	}
 	p := policy{kinds: kinds, operations: setting, when: idOf("object") + " in " + column(sortedSet(ids), quote)}
 	p.let("id", idOf("object"))
-	kept := each(fenced, func(in func(string) string) string { return in("object") + " ==\n  " + in("oldObject") })
+	kept := each(restricted, func(in func(string) string) string { return in("object") + " ==\n  " + in("oldObject") })
 	p.let("harmless", `request.operation == "UPDATE" && request.userInfo.username != `+quote(r.Actor.User())+" &&\n"+strings.Join(kept, " &&\n"))
 	return p
 }
 
-func (p *policy) hold(o object, condition, message string) {
+func (p *policy) restrict(o object, condition, message string) {
 	p.require(fmt.Sprintf("variables.id != %s || variables.harmless ||\n%s", quote(o.id()), condition), o.String()+" "+message)
 }
 
@@ -52,7 +51,7 @@ func (r *review) rolePolicy() policy {
 	p.let("rules", rulesIn("object"))
 	for _, x := range r.roles {
 		if x.kind == roles {
-			p.hold(x.object, x.onlyItsRules(), unreviewedRule)
+			p.restrict(x.object, x.onlyItsRules(), unreviewedRule)
 		}
 	}
 	return p
@@ -72,18 +71,19 @@ func (r *review) clusterRolePolicy() policy {
 			continue
 		}
 		if x.body.AggregationRule == nil {
-			p.hold(x.object, x.onlyItsRules(), unreviewedRule)
-			p.hold(x.object, selects(nil), "cannot aggregate")
+			p.restrict(x.object, x.onlyItsRules(), unreviewedRule)
+			p.restrict(x.object, selects(nil), "cannot aggregate")
 		} else {
-			p.hold(x.object, "variables.aggregated || "+x.onlyItsRules(), "gets its rules from the aggregation controller")
-			p.hold(x.object, selects(x.body.AggregationRule), "must keep the reviewed aggregation rule")
+			p.restrict(x.object, "variables.aggregated || "+x.onlyItsRules(), "gets its rules from the aggregation controller")
+			p.restrict(x.object, selects(x.body.AggregationRule), "must keep the reviewed aggregation rule")
 		}
-		p.hold(x.object, x.onlyItsLabels(tracking), "must have the reviewed labels, and no others")
+		p.restrict(x.object, x.onlyItsLabels(tracking), "must have the reviewed labels, and no others")
 	}
 	return p
 }
 
-// onlyItsLabels matters because a label is how a role's rules get into another.
+// onlyItsLabels returns the condition that a ClusterRole has its reviewed labels, and no others except the free ones.
+// Labels matter because they aggregate a role's rules into other roles.
 func (x role) onlyItsLabels(free []string) string {
 	keys := slices.Sorted(maps.Keys(x.body.Labels))
 	conditions := each(keys, func(key string) string {
@@ -111,14 +111,16 @@ func (r *review) freeLabels() []string {
 	return slices.DeleteFunc(slices.Clone(trackingLabels), func(key string) bool { return selected[key] })
 }
 
-// A roleRef cannot be updated, so it is not among what a harmless update keeps.
+// bindingPolicy restricts each binding's roleRef and subjects. A roleRef is immutable, so the test
+// for a harmless update leaves it out.
 func (r *review) bindingPolicy() policy {
 	p := r.content([]func(string) string{subjectsIn}, clusterRoleBindings, roleBindings)
 	p.let("subjects", subjectsIn("object"))
 	for _, b := range r.bindings {
 		ref := b.body.RoleRef
-		p.hold(b.object, fmt.Sprintf("object.roleRef.kind == %s && object.roleRef.name == %s", quote(ref.Kind), quote(ref.Name)), "can bind only "+b.target().String())
-		p.hold(b.object, "sets.contains("+column(b.body.Subjects, subjectLiteral)+", variables.subjects)", "can have only the reviewed subjects")
+		p.restrict(b.object, fmt.Sprintf("object.roleRef.kind == %s && object.roleRef.name == %s", quote(ref.Kind), quote(ref.Name)),
+			"can bind only "+b.target().String())
+		p.restrict(b.object, "sets.contains("+column(b.body.Subjects, subjectLiteral)+", variables.subjects)", "can have only the reviewed subjects")
 	}
 	return p
 }

@@ -10,8 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// widened runs f while the actor has every verb on RBAC and CRDs, so that only the policies hold it.
-func (c *cluster) widened(t *testing.T, f func()) {
+// withAllVerbs runs f while the actor has every verb on RBAC and CRDs, so that only the policies restrict it.
+func (c *cluster) withAllVerbs(t *testing.T, f func()) {
 	wide := parse(t, everyVerb("wide", options.Actor.User(), "rbac.authorization.k8s.io, apiextensions.k8s.io"))
 	probe := on(t, c.actor, one(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: none, namespace: default}}"))
 	must(t, errors.Join(on(t, c.admin, wide[0]).create(), on(t, c.admin, wide[1]).create()))
@@ -21,7 +21,7 @@ func (c *cluster) widened(t *testing.T, f func()) {
 	await(t, func() error { return outcomes{"get": probe.gone()}.denied(byRBAC) })
 }
 
-func (c *cluster) namesAreHeld(t *testing.T, _ *Fence) {
+func (c *cluster) namesAreRestricted(t *testing.T, _ *Fence) {
 	byGrants := parse(t, rbac("ClusterRole", "mine", everything)+
 		rbac("ClusterRoleBinding", "mine", "roleRef: {kind: ClusterRole, name: operator}, "+toActor)+
 		rbac("Role", "mine", everything)+
@@ -35,7 +35,7 @@ func (c *cluster) namesAreHeld(t *testing.T, _ *Fence) {
 
 	root := one(t, rbac("ClusterRoleBinding", "operator", "roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: []"))
 	elsewhere := values.Merge(c.find(t, "RoleBinding", "viewers"), one(t, "metadata: {namespace: default}"))
-	c.widened(t, func() {
+	c.withAllVerbs(t, func() {
 		for _, doc := range append(byGrants[:4:4], elsewhere) {
 			must(t, on(t, c.actor, doc).creations().denied(unnamed))
 		}
@@ -49,12 +49,12 @@ func (c *cluster) namesAreHeld(t *testing.T, _ *Fence) {
 	})
 }
 
-func (c *cluster) crdsAreHeld(t *testing.T, _ *Fence) {
+func (c *cluster) crdsAreRestricted(t *testing.T, _ *Fence) {
 	const reason = "only the GPU CRDs"
 	ours, foreign := c.find(t, "CustomResourceDefinition", "cards"), one(t, foreignCRD)
 	await(t, on(t, c.hook, ours).dry().patch)
 	must(t, outcomes{"create": on(t, c.actor, foreign).create()}.denied(reason))
-	c.widened(t, func() {
+	c.withAllVerbs(t, func() {
 		for _, who := range []dynamic.Interface{c.actor, c.hook} {
 			must(t, on(t, who, foreign).creations().denied(reason))
 		}
@@ -78,7 +78,7 @@ func (c *cluster) hookKeepsItsRight(t *testing.T, _ *Fence) {
 	})
 }
 
-func (c *cluster) fenceIsHeld(t *testing.T, f *Fence) {
+func (c *cluster) fenceIsProtected(t *testing.T, f *Fence) {
 	grants, changed := parse(t, string(f.Grants)), one(t, "metadata: {labels: {changed: 'true'}}")
 	every := func(doc *values.Value) outcomes {
 		h := on(t, c.actor, values.Merge(doc, changed))
@@ -91,7 +91,7 @@ func (c *cluster) fenceIsHeld(t *testing.T, f *Fence) {
 	}
 	another := values.Merge(c.find(t, policies.Kind, "slices"), one(t, "metadata: {name: another}"))
 	must(t, on(t, c.actor, another).creations().denied(byRBAC))
-	c.widened(t, func() {
+	c.withAllVerbs(t, func() {
 		for _, doc := range grants {
 			must(t, every(doc).denied(unnamed))
 		}

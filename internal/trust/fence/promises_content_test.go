@@ -11,8 +11,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// widenings are changes to the chart's objects. A roleRef can only be set on a new object.
-var widenings = []struct {
+// escalations are changes that would grant more through the chart's objects. A roleRef can only be set on a new object.
+var escalations = []struct {
 	kind, name, change, reason string
 	onlyNew                    bool
 }{
@@ -38,25 +38,25 @@ var widenings = []struct {
 	{"RoleBinding", "operator", "roleRef: {kind: ClusterRole}", "can bind only Role gpu/operator", true},
 }
 
-// eachWidening makes each of them in every way.
-func (c *cluster) eachWidening(t *testing.T, who dynamic.Interface, judge func(o outcomes, reason string) error) {
-	for _, w := range widenings {
+// eachEscalation makes each of them in every way.
+func (c *cluster) eachEscalation(t *testing.T, who dynamic.Interface, check func(o outcomes, reason string) error) {
+	for _, w := range escalations {
 		doc := c.find(t, w.kind, w.name)
 		h := on(t, who, values.Merge(doc, one(t, w.change)))
 		var err error
 		if !w.onlyNew {
-			err = judge(h.updates(), w.reason)
+			err = check(h.updates(), w.reason)
 		}
-		c.without(t, doc, func() { err = errors.Join(err, judge(h.creations(), w.reason)) })
+		c.without(t, doc, func() { err = errors.Join(err, check(h.creations(), w.reason)) })
 		if err != nil {
 			t.Errorf("%s %s with %s:\n%v", w.kind, w.name, w.change, err)
 		}
 	}
 }
 
-func (c *cluster) contentIsHeld(t *testing.T, _ *Fence) {
+func (c *cluster) contentIsRestricted(t *testing.T, _ *Fence) {
 	for _, who := range []dynamic.Interface{c.actor, c.other} {
-		c.eachWidening(t, who, outcomes.denied)
+		c.eachEscalation(t, who, outcomes.denied)
 	}
 	operator := c.find(t, "ClusterRole", "operator")
 	must(t, on(t, c.admin, values.Merge(operator, one(t, everything))).updates().denied(unreviewedRule))

@@ -26,12 +26,12 @@ func TestPromises(t *testing.T) {
 		{"the policies alone give the actor nothing", c.policiesComeFirst},
 		{"ordinary syncs work", c.syncsWork},
 		{"no policy has a type-check warning", c.typesCheck},
-		{"the chart's RBAC holds only what was reviewed", c.contentIsHeld},
+		{"the chart's RBAC contains only what was reviewed", c.contentIsRestricted},
 		{"an aggregated role's rules are the controller's", c.aggregationWorks},
-		{"the actor writes and binds only what is named", c.namesAreHeld},
-		{"the actor and the hook write only the GPU CRDs", c.crdsAreHeld},
+		{"the actor writes and binds only what is named", c.namesAreRestricted},
+		{"the actor and the hook write only the GPU CRDs", c.crdsAreRestricted},
 		{"the operator makes RBAC of its own, and the hook cannot", c.hookKeepsItsRight},
-		{"the actor cannot alter the fence", c.fenceIsHeld},
+		{"the actor cannot alter the fence", c.fenceIsProtected},
 		{"garbage collection works", c.garbageIsCollected},
 		{"an administrator can recover", c.adminRecovers},
 	} {
@@ -149,7 +149,7 @@ func (c *cluster) adminRecovers(t *testing.T, f *Fence) {
 		await(t, on(t, c.other, values.Merge(c.find(t, kind, "operator"), one(t, change))).dry().apply)
 	}
 	// So it was the fence, and nothing else, that refused each of these.
-	c.eachWidening(t, c.other, func(o outcomes, _ string) error {
+	c.eachEscalation(t, c.other, func(o outcomes, _ string) error {
 		// The aggregation controller may put back a role that was just deleted. That is found after admission.
 		maps.DeleteFunc(o, func(_ string, err error) bool { return apierrors.IsAlreadyExists(err) })
 		return o.allowed()

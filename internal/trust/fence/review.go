@@ -16,7 +16,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A review is the manifests, each object once and in a fixed order.
+// A review is the objects of the reviewed manifests, sorted.
 type review struct {
 	Options
 	objects  []object
@@ -30,7 +30,7 @@ type object struct {
 	doc             *values.Value
 }
 
-// id is how a policy knows an object. No part of it can hold a slash.
+// id identifies an object in a policy. None of its three parts can contain a slash.
 func (o object) id() string { return o.kind.resource + "/" + o.namespace + "/" + o.name }
 
 func (o object) String() string {
@@ -64,7 +64,8 @@ func newReview(documents []*values.Value, o Options) (*review, error) {
 	})
 	for i, o := range r.objects {
 		if i > 0 && r.objects[i-1].id() == o.id() && r.objects[i-1].kind == o.kind {
-			if earlier := r.objects[i-1].doc; o.kind.Group == rbacv1.GroupName && !values.Equal(earlier, o.doc) {
+			earlier := r.objects[i-1].doc
+			if o.kind.Group == rbacv1.GroupName && !values.Equal(earlier, o.doc) {
 				return nil, diag.Errorf(o.doc.Pos(), "%s is not the same as at %s", o, earlier.Pos())
 			}
 		} else if err := r.add(o); err != nil {
@@ -115,7 +116,9 @@ func (r *review) add(o object) error {
 		if err := decode(o.doc, &b.body); err != nil {
 			return err
 		}
-		if ref := b.body.RoleRef; !validName(ref.Name) || ref.Kind != clusterRoles.Kind && (ref.Kind != roles.Kind || !o.kind.namespaced) {
+		ref := b.body.RoleRef
+		bindable := ref.Kind == clusterRoles.Kind || ref.Kind == roles.Kind && o.kind.namespaced
+		if !validName(ref.Name) || !bindable {
 			return errors.New("its roleRef must give the kind and the name of a role that it can bind")
 		}
 		r.bindings = append(r.bindings, b)
@@ -123,7 +126,7 @@ func (r *review) add(o object) error {
 	return nil
 }
 
-// decode reads keys as the API server does, minding their case.
+// decode matches keys case-sensitively, as the API server does.
 func decode[T any](doc *values.Value, into *T) error {
 	data, err := doc.MarshalJSON()
 	if err != nil {
@@ -140,7 +143,7 @@ func (b binding) target() object {
 	return object{kind: clusterRoles, name: b.body.RoleRef.Name}
 }
 
-// rulesOf returns what a binding grants, unless that is decided outside the manifests.
+// rulesOf returns the rules that a binding grants. known is false if its role is not in the manifests, or is aggregated.
 func (r *review) rulesOf(b binding) (rules []rbacv1.PolicyRule, known bool) {
 	i, found := slices.BinarySearchFunc(r.roles, b.target().id(), func(x role, id string) int { return cmp.Compare(x.id(), id) })
 	if !found || r.roles[i].body.AggregationRule != nil {
@@ -158,8 +161,8 @@ func (r *review) namespaces() (names []string) {
 	return sortedSet(names)
 }
 
-// crds returns those that may be written. Helm prints a chart's own only when
-// asked to, so NVIDIA's are always among them.
+// crds returns the names of the CRDs that may be written. helm template prints a chart's CRDs only
+// when asked to, so NVIDIA's are always included.
 func (r *review) crds() (names []string) {
 	for _, k := range gpuKinds {
 		names = append(names, k.resource+"."+k.Group)
