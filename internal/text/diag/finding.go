@@ -6,18 +6,17 @@ import (
 	"slices"
 )
 
-// Severity says how sure a finding is.
+// Severity says how certain a finding is.
 type Severity string
 
 const (
-	// Error is a fault that the input proves.
+	// Error is a problem that the input proves.
 	Error Severity = "error"
-	// Warning is a risk, or a fault that the input cannot decide.
+	// Warning is a risk, or a possible problem that the input cannot confirm.
 	Warning Severity = "warning"
 )
 
-// A Finding is one cause of trouble, however many nodes it touches. Its JSON
-// form is part of the command line's contract.
+// A Finding is one problem, however many nodes it affects. Its JSON form is part of the command line's contract.
 type Finding struct {
 	Rule     string   `json:"rule"`
 	Severity Severity `json:"severity"`
@@ -25,10 +24,10 @@ type Finding struct {
 	Fix      string   `json:"fix"`
 	// Pos is the place to start fixing.
 	Pos
-	// Related is every value that contributed.
+	// Related lists every value that contributed to the finding.
 	Related []Note   `json:"related"`
 	Nodes   []string `json:"nodes"`
-	// Cluster is set where the input names its clusters.
+	// Cluster is empty unless the input names its clusters.
 	Cluster string `json:"cluster,omitempty"`
 }
 

@@ -1,5 +1,4 @@
-// Package diag holds what gpufleet says about its input: positions, findings
-// and the errors that make input unreadable.
+// Package diag defines how gpufleet reports on its input: positions, findings, and errors for input that cannot be read.
 package diag
 
 import (
@@ -7,9 +6,8 @@ import (
 	"fmt"
 )
 
-// Pos is where a value came from. Line and Column count from 1, and are 0
-// where the source has no lines, as in a live cluster. The zero Pos is a
-// chart's default.
+// Pos is where a value came from. Line and Column count from 1, and are 0 if the source has
+// no lines, as in a live cluster. The zero Pos means that the value is a chart's default.
 type Pos struct {
 	File   string `json:"file"`
 	Line   int    `json:"line"`
@@ -19,7 +17,7 @@ type Pos struct {
 // IsDefault reports whether no input set the value.
 func (p Pos) IsDefault() bool { return p.File == "" }
 
-// Or returns p, or other where p is a default.
+// Or returns p, or other if p is a default.
 func (p Pos) Or(other Pos) Pos {
 	if p.IsDefault() {
 		return other

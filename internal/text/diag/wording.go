@@ -15,7 +15,7 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// List joins names, and counts those that would not fit on a line.
+// List joins names with commas. It shortens a long list to the first few names and a count of the rest.
 func List(names []string) string {
 	const shown = 6
 	if len(names) <= shown+1 {
@@ -24,10 +24,10 @@ func List(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
-// Nearest returns the candidate that name is closest to, and whether it is
-// close enough to be a typo of the hand. Ties go to the earlier candidate.
+// Nearest returns the candidate that is closest to name, and whether name is close enough to
+// be a typo of it. Ties go to the earlier candidate.
 func Nearest(name string, candidates []string) (nearest string, typo bool) {
-	// The distance costs the product of both lengths, and name is the user's.
+	// name is user input, and computing a distance takes time in proportion to the product of both lengths.
 	const longest = 256
 	name = strings.ToLower(name[:min(len(name), longest)])
 	best := -1

@@ -1,11 +1,11 @@
 package input
 
-// A heading is the top-level keys of a Kubernetes object that a document has given so far.
-// kubectl writes no "---", so after ">>" only their repetition shows where its next output begins.
+// A heading records which top-level keys of a Kubernetes object a document has had so far. kubectl writes
+// no "---", so in output appended with ">>" only a repeated key shows where the next object begins.
 type heading struct{ apiVersion, kind, items bool }
 
-// beginsAnother notes the line at offset i, and reports whether it would begin another object.
-// That holds only where no quoted text or flow collection is open.
+// beginsAnother records the line at offset i, and reports whether it begins another object.
+// The answer is valid only if no quoted text or flow collection is open.
 func (h *heading) beginsAnother(w *window, i int) bool {
 	var seen *bool
 	switch {

@@ -13,7 +13,7 @@ import (
 
 const benchNodes = 5000
 
-// nodeLists returns a list of nodes with 100 labels and 20 images each, in both of kubectl's layouts.
+// nodeLists returns a list of nodes with 100 labels and 20 images each, in both of kubectl's formats.
 func nodeLists(b *testing.B) (asJSON, asYAML []byte) {
 	b.Helper()
 	labels := map[string]string{}

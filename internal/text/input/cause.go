@@ -13,19 +13,19 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// ErrEmpty says that a file holds nothing but white space.
+// ErrEmpty says that a file contains nothing but white space.
 var ErrEmpty = errors.New("the file is empty; the command that wrote it may have failed")
 
-// ErrConflict says that a merge was left unfinished.
+// ErrConflict says that a file has a conflict marker from an unfinished Git merge.
 var ErrConflict = errors.New("this is a conflict marker of Git; finish the merge")
 
-// A cause is something that people leave in a file, and that a parser's complaint does not name.
+// A cause is a common mistake in a file that a parser's error does not name.
 type cause struct {
 	pattern *regexp.Regexp
 	err     error
 }
 
-// foreignLines are never a part of YAML or JSON. A parser may get some lines past one before it fails.
+// foreignLines match lines that are never part of YAML or JSON. A parser may fail only some lines after such a line.
 var foreignLines = []cause{
 	{regexp.MustCompile(`^(<{7}|={7}|>{7}|\|{7})( |$)`), ErrConflict},
 	{regexp.MustCompile("^(```|~~~)"), errors.New("this is the fence of a Markdown code block; remove it")},
@@ -43,7 +43,7 @@ var foreignLines = []cause{
 	},
 }
 
-// failingLines are causes only on the line where the parser failed. Elsewhere they may be a part of some text.
+// failingLines count as causes only on the line where the parser failed. Elsewhere they may be part of a string.
 var failingLines = []cause{
 	{regexp.MustCompile(`^ *\t`), errors.New("this line is indented with a tab; YAML takes only spaces")},
 	{regexp.MustCompile(`^[^"'#]*[“”‘’]|^\s*"[^"]*(”|":\s*[“”])`), errors.New("this line has typographic quotes; replace them with straight ones")},
@@ -52,12 +52,12 @@ var failingLines = []cause{
 // oddSpace finds a space other than U+0020 in an indent, after a key's colon or a dash, or at the end of a line.
 var oddSpace = regexp.MustCompile(`^[ \t]*(?:- +)*(?:-|(?:[^\s#"':]+|"[^"]*"): *|[^#]*["'\]},] *)?([^\P{Zs} ]|[\x{200B}\x{2060}\x{FEFF}])`)
 
-// IsOddSpace reports whether r looks like a space or like nothing, and is ordinary text to YAML and JSON.
+// IsOddSpace reports whether r looks like a space or is invisible, but is not white space to YAML and JSON.
 func IsOddSpace(r rune) bool {
 	return r > unicode.MaxASCII && (unicode.Is(unicode.Zs, r) || r == '\u200b' || r == '\u2060' || r == '\ufeff')
 }
 
-// OddSpaceError names such a character. where is a phrase such as "in this key".
+// OddSpaceError returns the error for a character that IsOddSpace matches. where is a phrase such as "in this key".
 func OddSpaceError(r rune, where string) error {
 	name := "an invisible character"
 	if r == '\u00a0' {
@@ -66,8 +66,8 @@ func OddSpaceError(r rune, where string) error {
 	return fmt.Errorf("there is %s (%U) %s, which does not count as a space; retype or remove it", name, r, where)
 }
 
-// Explain returns what made a parser fail on a line of text, or nil if it cannot tell.
-// The text begins at origin, and failed counts its lines from 1.
+// Explain returns the likely cause of a parser's failure, or nil if it finds none. text begins at
+// origin, and failed is the line of text at which the parser failed, counted from 1.
 func Explain(origin diag.Pos, text []byte, failed int) *diag.InputError {
 	if why := explainEncoding(origin, text); why != nil {
 		return why
@@ -103,7 +103,7 @@ func explainEncoding(origin diag.Pos, text []byte) *diag.InputError {
 	return nil
 }
 
-// ExplainStart returns an error if a file's first line shows that it holds no YAML or JSON, though it may parse as such.
+// ExplainStart returns an error if a file's first line shows that the file is not YAML or JSON, even though it may parse.
 func ExplainStart(name string, text []byte) error {
 	line, _, _ := bytes.Cut(text, []byte("\n"))
 	if err := firstMatch(foreignLines, startOf(line)); err != nil {
@@ -112,12 +112,13 @@ func ExplainStart(name string, text []byte) error {
 	return nil
 }
 
-// ExplainJSON returns the cause of encoding/json's failure on text, with its line, or else that failure.
+// ExplainJSON returns the likely cause of a failure to decode text as JSON, with its line.
+// If it finds no cause, it returns failure, with the line of any syntax error.
 func ExplainJSON(text []byte, failure error) error {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return ErrEmpty
 	}
-	// Decoders differ in the errors that they return, so the offset is taken from this one.
+	// Decoders return different types of error, so the text is decoded again here to get the offset.
 	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage)))
 	if !ok {
 		return failure
@@ -134,7 +135,7 @@ func ExplainJSON(text []byte, failure error) error {
 
 var errTruncatedJSON = errors.New("unexpected end of JSON: the file is truncated")
 
-// ExplainJSONLine is Explain for JSON, which may be indented with tabs.
+// ExplainJSONLine is like Explain for JSON, which may be indented with tabs.
 func ExplainJSONLine(origin diag.Pos, text []byte, failed int) *diag.InputError {
 	return Explain(origin, bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), failed)
 }
@@ -163,7 +164,7 @@ func firstMatch(causes []cause, line []byte) error {
 	return nil
 }
 
-// startOf bounds the work on a line, which may have megabytes.
+// startOf returns the first bytes of a line. That bounds the work on it, since a line may be megabytes long.
 func startOf(line []byte) []byte {
 	const longest = 512
 	return bytes.TrimRight(line[:min(len(line), longest)], "\r\n")

@@ -1,5 +1,5 @@
-// Package input reads files within fixed limits, decodes them, and cuts them into
-// documents that a parser can take one at a time. It builds no trees.
+// Package input reads files within fixed size limits, decodes them to UTF-8, and splits them
+// into documents that a parser can take one at a time. It builds no trees.
 package input
 
 import (
@@ -13,56 +13,56 @@ import (
 // A Document is a piece of a stream that can be parsed alone.
 type Document struct {
 	File string
-	// Line and Column are where Data[0] stands in the file. Later lines keep their columns.
+	// Line and Column are the position of Data[0] in the file. Later lines keep their columns.
 	Line, Column int
 	// Data is valid until the next iteration.
 	Data []byte
-	// JSON says that Data is well-formed JSON. Otherwise it is for a YAML parser to judge.
+	// JSON is set if Data is well-formed JSON. Otherwise Data is unchecked, and needs a YAML parser.
 	JSON bool
-	// Item says that Data was cut out of a list.
+	// Item is set if Data was split out of a list.
 	Item bool
-	// ListKind is the kind of an item's list, where that precedes the items. The
-	// API server writes NodeList there, and no kind on each node.
+	// ListKind is the kind of an item's list, if the kind comes before the items. The API server
+	// writes NodeList there, and no kind on each node.
 	ListKind string
-	// RunsOn says that another Kubernetes object follows with no "---" between.
+	// RunsOn is set if another Kubernetes object follows with no "---" between the two.
 	RunsOn bool
 
-	// In an envelope, cut lines of the file are missing after line cutAfter.
-	cut, cutAfter int
+	// In an envelope, removedLines lines of the file are missing after line removedAfter.
+	removedLines, removedAfter int
 }
 
 // Pos returns where the document begins.
 func (d Document) Pos() diag.Pos { return diag.Pos{File: d.File, Line: d.Line, Column: d.Column} }
 
-// InFile corrects a position that was counted in an envelope, from which lines were cut.
+// InFile converts a position in an envelope, which lacks the lines of its items, to a position in the file.
 func (d Document) InFile(pos diag.Pos) diag.Pos {
-	if pos.Line > d.cutAfter {
-		pos.Line += d.cut
+	if pos.Line > d.removedAfter {
+		pos.Line += d.removedLines
 	}
 	return pos
 }
 
-// Documents yields the documents of a YAML or JSON stream, leaving out empty ones.
-// An error ends the sequence. It is ErrEmpty for a stream that has not even a comment.
-// Kubernetes objects that were appended to each other are documents of their own.
+// Documents yields the documents of a YAML or JSON stream, and skips empty ones. An error
+// ends the sequence. It is ErrEmpty if the stream has nothing but white space. Kubernetes
+// objects that were appended to each other come as separate documents.
 //
-// A large document with a top-level list under "items" or "objects" is split: each
-// item comes alone, and then the envelope, with that list empty. In the envelope,
-// what follows the list has lost its position. A small document comes whole, and
-// so does one that cannot be split safely, so callers must expand lists too. A
-// top-level JSON array always comes as items, with no envelope.
+// A large document with a top-level list under "items" or "objects" is split. Each item comes alone,
+// followed by the envelope: the rest of the document, with that list empty. Positions after the list in the
+// envelope do not match the file. A small document comes whole, and so does one that cannot be split
+// safely, so callers must expand lists too. A top-level JSON array always comes as items, with no envelope.
 func Documents(name string, r io.Reader) iter.Seq2[Document, error] {
 	return documents(name, r, defaultLimits)
 }
 
 func documents(name string, r io.Reader, l limits) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {
-		s := stream{window: newWindow(name, r, l), whole: l.whole, emit: func(d Document) error {
+		emit := func(d Document) error {
 			if !yield(d, nil) {
 				return errStopped
 			}
 			return nil
-		}}
+		}
+		s := stream{window: newWindow(name, r, l), whole: l.whole, emit: emit}
 		if err := s.read(); err != nil && !errors.Is(err, errStopped) {
 			yield(Document{}, err)
 		}
@@ -87,10 +87,10 @@ func (s *stream) read() error {
 			return err
 		}
 	}
-	return s.problem(0)
+	return s.readError(0)
 }
 
-// document takes one document off the stream.
+// document reads the next document from the stream, and emits it.
 func (s *stream) document() error {
 	if n := s.indent(0); s.pos.Column > 1 && isLineEnd(s.at(n)) {
 		// This is the rest of the line on which the last document ended.
@@ -105,7 +105,7 @@ func (s *stream) document() error {
 		return nil
 	}
 	start := s.skipSpace(p.size)
-	if c := s.at(start); p.binding || c != '{' && c != '[' {
+	if c := s.at(start); p.required || c != '{' && c != '[' {
 		return s.yamlDocument(p)
 	}
 	notJSON := s.jsonDocument(start)
@@ -113,18 +113,18 @@ func (s *stream) document() error {
 		return notJSON
 	}
 	if end, _ := s.yamlEnd(p); end > s.limit {
-		// YAML that begins like this cannot be split, so it is a broken dump.
+		// YAML that begins with a bracket cannot be split, so a document this large must be a broken JSON dump.
 		return notJSON
 	}
 	return s.yamlDocument(p)
 }
 
-// mayBeYAML is a fault in JSON that was found before anything was taken from the stream.
+// mayBeYAML wraps a JSON syntax error that was found before any text was consumed, so the text can still be read as YAML.
 type mayBeYAML struct{ error }
 
 func (e *mayBeYAML) Unwrap() error { return e.error }
 
-// An envelope gathers what is left of a document when its items are cut out.
+// An envelope collects the rest of a document whose list items are split out.
 type envelope struct {
 	Document
 	kind string
@@ -136,7 +136,7 @@ func isListKey(key string) bool { return key == "items" || key == "objects" }
 func (s *stream) keep(e *envelope, n int) error {
 	if len(e.Data)+n > s.limit {
 		origin := e.Pos()
-		// A line that was pasted above a JSON dump makes it one document of YAML.
+		// A line pasted above a JSON dump turns the dump into one large YAML document.
 		const pastedLines = 5
 		if why := ExplainJSONLine(origin, e.Data, pastedLines); why != nil {
 			return why

@@ -191,7 +191,7 @@ func TestTheWindowStaysSmallOnALongList(t *testing.T) {
 	text := "items:\n" + strings.Repeat("- a: "+strings.Repeat("x", 500)+"\n", 8000)
 	s := stream{window: newWindow("f", strings.NewReader(text), limits{document: 1 << 10, stream: MaxStream})}
 	s.emit = func(Document) error { return nil }
-	if err := s.read(); err != nil || cap(s.store) > 8*chunkSize {
-		t.Errorf("held %d bytes of %d (error: %v)", cap(s.store), len(text), err)
+	if err := s.read(); err != nil || cap(s.buffer) > 8*chunkSize {
+		t.Errorf("buffered %d bytes of %d (error: %v)", cap(s.buffer), len(text), err)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// CheckEntries refuses YAML or JSON whose tree would take a hundred times the memory of its text.
-// A parser's own count comes too late, when the tree has been built.
+// CheckEntries rejects YAML or JSON with too many keys and list items, whose tree could take a hundred times the
+// memory of its text. It runs before the parser, which could count them only after building the tree.
 func CheckEntries(origin diag.Pos, text []byte) error {
 	const shortestEntry = len("1,")
 	if len(text) <= maxEntries*shortestEntry {

@@ -19,17 +19,23 @@ func open(path string, limit int64) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, fileError(path, err)
 	}
+	if err := checkOpened(f, limit); err != nil {
+		return nil, fileError(path, errors.Join(err, f.Close()))
+	}
+	return f, nil
+}
+
+func checkOpened(f *os.File, limit int64) error {
 	info, err := f.Stat()
 	switch {
 	case err != nil:
+		return err
 	case info.IsDir():
-		err = errDirectory
+		return errDirectory
 	case info.Size() > limit:
-		err = overLimit("the file", limit)
-	default:
-		return f, nil
+		return overLimit("the file", limit)
 	}
-	return nil, fileError(path, errors.Join(err, f.Close()))
+	return nil
 }
 
 // ReadFile returns a configuration file as UTF-8.
@@ -42,19 +48,18 @@ func ReadFile(path string) ([]byte, error) {
 	return readAll(context.Background(), path, f, MaxDocument)
 }
 
-// Text returns the bytes of a file as ReadFile would.
+// Text decodes the content of a file to UTF-8, as ReadFile does.
 func Text(data []byte) ([]byte, error) {
 	return readAll(context.Background(), "", bytes.NewReader(data), MaxDocument)
 }
 
-// ReadExplicit returns, as UTF-8, a file whose content is
-// trusted as a record of fact. It must be a regular file of at most limit bytes,
-// and not a symbolic link. A pipe is refused without waiting for its writer.
+// ReadExplicit returns, as UTF-8, a file whose content is trusted as a record of fact. It must be a regular
+// file of at most limit bytes, and not a symbolic link. A pipe is refused without waiting for its writer.
 func ReadExplicit(ctx context.Context, path string, limit int64) ([]byte, error) {
 	if err := regular(os.Lstat(path)); err != nil {
 		return nil, fileError(path, err)
 	}
-	// The name may lead elsewhere by now, so what was opened is checked again.
+	// The path may have been replaced since Lstat, so the opened file is checked again.
 	f, err := os.OpenFile(path, os.O_RDONLY|explicitFlags, 0)
 	if err != nil {
 		return nil, fileError(path, err)
@@ -90,7 +95,7 @@ func readAll(ctx context.Context, path string, r io.Reader, limit int64) ([]byte
 		}
 		w.readChunk()
 	}
-	if err := w.problem(len(w.text)); err != nil {
+	if err := w.readError(len(w.text)); err != nil {
 		return nil, err
 	}
 	return w.text, nil

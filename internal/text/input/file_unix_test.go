@@ -48,7 +48,7 @@ func TestReadExplicitRefusesPipesAndLinks(t *testing.T) {
 	}
 }
 
-func TestWalkPassesOverPipesAndLoops(t *testing.T) {
+func TestWalkSkipsPipesAndLoops(t *testing.T) {
 	dir := specialFiles(t)
 	checkWalk(t, dir, 4, "file.yaml", "link.yaml")
 	checkWalk(t, filepath.Join(dir, "loop"), 4, "file.yaml", "link.yaml")

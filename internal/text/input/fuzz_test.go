@@ -29,7 +29,7 @@ func plainText(s string) bool {
 	return utf8.ValidString(s) && !strings.ContainsAny(s, "\x00\r\ufeff\u0085\u2028\u2029")
 }
 
-// Whatever the bytes, each piece is text, and stands in the file where it says.
+// For any input, each document is text, and is at the position in the file that it reports.
 func FuzzPositions(f *testing.F) {
 	addSeeds(f)
 	f.Fuzz(func(t *testing.T, text string) {

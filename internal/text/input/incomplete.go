@@ -7,10 +7,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// IncompleteMarker is the file that a folder holds while gpufleet puts its files in place.
+// IncompleteMarker is the name of a file that exists in a folder while gpufleet replaces the folder's files.
 const IncompleteMarker = "INCOMPLETE.gpufleet"
 
-// CheckComplete refuses a folder whose files may be partly those of one run and partly those of another.
+// CheckComplete returns an error if dir contains IncompleteMarker, since its files may then come from two different runs.
 func CheckComplete(dir string) error {
 	if _, err := os.Lstat(filepath.Join(dir, IncompleteMarker)); err == nil {
 		return incomplete(dir)
@@ -19,5 +19,6 @@ func CheckComplete(dir string) error {
 }
 
 func incomplete(dir string) error {
-	return diag.Errorf(diag.Pos{File: dir}, "this folder is incomplete: the gpufleet command that writes it was interrupted, and left %s; run that command again", IncompleteMarker)
+	return diag.Errorf(diag.Pos{File: dir},
+		"this folder is incomplete: the gpufleet command that writes it was interrupted, and left %s; run that command again", IncompleteMarker)
 }

@@ -12,11 +12,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A jsonCursor decodes one JSON value from a window, without taking it.
+// A jsonCursor decodes one JSON value from a window, without consuming the text.
 type jsonCursor struct {
 	*jsontext.Decoder
 	window *window
-	// start and next count from the start of the stream: where the value begins, and what the Decoder reads next.
+	// start and next are offsets in the whole stream: where the value begins, and where the Decoder reads next.
 	start, next int64
 }
 
@@ -36,12 +36,12 @@ func (c *jsonCursor) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// end returns the offset in the window after what was last decoded.
+// end returns the offset in the window just after the last decoded token.
 func (c *jsonCursor) end() int { return c.inWindow(c.InputOffset()) }
 
 func (c *jsonCursor) inWindow(offset int64) int { return max(int(c.start+offset-c.window.taken), 0) }
 
-// stoppedAt returns the offset in the window at which decoding ended, with err or without.
+// stoppedAt returns the offset in the window at which decoding stopped, given its error or nil.
 func (c *jsonCursor) stoppedAt(err error) int {
 	if err == nil {
 		return c.end()
@@ -52,7 +52,7 @@ func (c *jsonCursor) stoppedAt(err error) int {
 	return len(c.window.text)
 }
 
-// explain words the failure of a value that begins the window.
+// explain returns the error to report for a value at the start of the window that could not be decoded.
 func (c *jsonCursor) explain(err error, what string) error {
 	i := c.stoppedAt(err)
 	if cause := c.window.check(i, what); cause != nil {
@@ -76,14 +76,13 @@ func (w *window) unexpectedInJSON(i int) error {
 	return diag.Errorf(w.posAt(i), "invalid JSON: unexpected %q", r)
 }
 
-// jsonDocument takes the JSON value at offset start off the stream. Where the
-// text may be YAML that only begins like JSON, it takes nothing and returns a
-// *mayBeYAML.
+// jsonDocument consumes and emits the JSON value at offset start. If the text may be YAML
+// that only begins like JSON, it consumes nothing and returns a *mayBeYAML.
 func (s *stream) jsonDocument(start int) error {
 	c := s.jsonAt(start)
 	err := c.SkipValue()
 	end := c.stoppedAt(err)
-	if end <= s.limit { // What is too large to be read as YAML has to be JSON to its end.
+	if end <= s.limit { // A larger document cannot be read as YAML, so it must be JSON throughout.
 		switch {
 		case err != nil && s.at(end) == 0:
 			return c.explain(err, "this document")
@@ -97,7 +96,7 @@ func (s *stream) jsonDocument(start int) error {
 	size := end - start
 	if s.at(0) == '[' {
 		c = s.jsonAt(0)
-		_, _ = c.ReadToken() // It is the bracket.
+		_, _ = c.ReadToken() // The opening bracket.
 		s.take(1)
 		return s.jsonItems(c, "")
 	}
@@ -109,7 +108,7 @@ func (s *stream) jsonDocument(start int) error {
 	return s.emit(d)
 }
 
-// endsJSON reports whether what follows offset i is nothing, or another document.
+// endsJSON reports whether offset i is followed by the end of the stream or by another document.
 func (s *stream) endsJSON(i int) bool {
 	i = s.skipSpace(i)
 	if c := s.at(i); c == 0 || c == '{' || c == '[' {
@@ -118,10 +117,10 @@ func (s *stream) endsJSON(i int) bool {
 	return isLineEnd(s.text[i-1]) && (s.endsDocument(i) || s.isMarker(i, "apiVersion:"))
 }
 
-// splitJSON takes an object off the stream: the items of its lists, and then the rest.
+// splitJSON consumes an object. It emits the items of its lists, and then the envelope.
 func (s *stream) splitJSON() error {
 	c := s.jsonAt(0)
-	_, _ = c.ReadToken() // It is the brace.
+	_, _ = c.ReadToken() // The opening brace.
 	e := &envelope{Document: s.take(1)}
 	e.Data = bytes.Clone(e.Data)
 	e.JSON = true
@@ -143,10 +142,10 @@ func (s *stream) splitJSON() error {
 	return s.emit(e.Document)
 }
 
-// jsonMember moves a key and its value into e, except for the items of a list.
+// jsonMember moves a key and its value into e. The items of a list are emitted instead.
 func (s *stream) jsonMember(c *jsonCursor, e *envelope, key string) error {
 	if isListKey(key) && c.PeekKind() == '[' {
-		_, _ = c.ReadToken() // It is the bracket.
+		_, _ = c.ReadToken() // The opening bracket.
 		if err := s.keep(e, c.end()); err != nil {
 			return err
 		}
@@ -163,7 +162,7 @@ func (s *stream) jsonMember(c *jsonCursor, e *envelope, key string) error {
 	return s.keep(e, c.end())
 }
 
-// jsonItems takes the rest of an array off the stream, its bracket included.
+// jsonItems emits the remaining items of an array, and consumes its closing bracket.
 func (s *stream) jsonItems(c *jsonCursor, listKind string) error {
 	for c.PeekKind() != ']' {
 		item, err := s.jsonItem(c)
@@ -184,7 +183,7 @@ func (s *stream) jsonItems(c *jsonCursor, listKind string) error {
 
 func (s *stream) jsonItem(c *jsonCursor) (Document, error) {
 	if c.PeekKind() != 0 {
-		// The separator goes first, so that an error points at the item.
+		// Consume the separator first, so that an error points at the item.
 		s.take(len(s.text) - len(bytes.TrimLeft(s.text, ", \t\r\n")))
 	}
 	value, err := c.ReadValue()

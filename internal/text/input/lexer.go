@@ -5,9 +5,8 @@ import (
 	"strings"
 )
 
-// A lexer follows YAML line by line, just far enough to know where it is safe to
-// cut. Indentation alone does not tell: parsers let quoted text and flow
-// collections run on at any column. Judging the syntax is left to the parser.
+// A lexer follows YAML line by line, just well enough to know where it is safe to split. Indentation alone is not enough,
+// since parsers let quoted text and flow collections continue at any column. The lexer does not check the syntax.
 type lexer struct {
 	// quote is the mark that will close the quoted scalar in progress, or 0.
 	quote byte
@@ -15,14 +14,14 @@ type lexer struct {
 	flow int
 	// parent is the column of the latest key or dash.
 	parent int
-	// inScalar says that a plain or block scalar is in progress. Outside flow
-	// collections, it goes on over the lines that are indented past parent.
+	// inScalar is set while a plain or block scalar is in progress. Outside flow collections,
+	// the scalar continues over the lines that are indented past parent.
 	inScalar bool
-	// entries counts the keys and list items, less the first in each pair of brackets.
+	// entries counts the keys and list items, except the first in each pair of brackets.
 	entries int
 
 	anchors map[string]bool
-	// foreignAlias says that an alias named none of the anchors.
+	// foreignAlias is set once an alias refers to an anchor that is not in anchors.
 	foreignAlias bool
 }
 
@@ -60,7 +59,7 @@ func (l *lexer) scan(line []byte) {
 			if node >= 0 {
 				l.parent = node
 			}
-			i = i + 1
+			i++
 			node = -1
 			l.inScalar = false
 			l.entries++
@@ -86,6 +85,7 @@ func (l *lexer) token(line []byte, i int) int {
 	case l.flow > 0 && c == ',':
 		l.entries++
 	case l.flow > 0 && (c == ':' || c == '?'):
+		return i + 1 // These mark a value or a key, and begin no scalar.
 	case c == '|' || c == '>':
 		l.inScalar = true
 		return len(line)
@@ -116,16 +116,18 @@ func (l *lexer) property(line []byte, i int) int {
 func (l *lexer) plain(line []byte, i int) int {
 	l.inScalar = true
 	for ; i < len(line); i++ {
-		switch c := line[i]; {
-		case c == ':' && spaceAt(line, i+1), c == '#' && (i == 0 || isSpace(line[i-1])), l.flow > 0 && isFlowIndicator(c):
+		c := line[i]
+		endsKey := c == ':' && spaceAt(line, i+1)
+		beginsComment := c == '#' && (i == 0 || isSpace(line[i-1]))
+		if endsKey || beginsComment || l.flow > 0 && isFlowIndicator(c) {
 			return i
 		}
 	}
 	return i
 }
 
-// quoted scans the rest of a quoted scalar on this line. A doubled single quote
-// needs no care: it reads as one scalar ending and another beginning.
+// quoted scans the rest of a quoted scalar on this line. A doubled single quote needs no
+// special case: it reads as one scalar ending and another beginning.
 func (l *lexer) quoted(line []byte, i int) int {
 	for ; i < len(line); i++ {
 		switch {

@@ -3,11 +3,11 @@ package input
 import "fmt"
 
 const (
-	// MaxDocument is the most bytes in a configuration file, a document or one item of a list.
+	// MaxDocument is the size limit, in bytes, of a configuration file, a document or one item of a list.
 	MaxDocument = 16 << 20
-	// MaxStream is the most bytes in a dump.
+	// MaxStream is the size limit, in bytes, of a dump.
 	MaxStream = 2 << 30
-	// MaxDepth is the most levels of maps and lists in a document.
+	// MaxDepth is the limit on the nesting of maps and lists in a document.
 	MaxDepth = 200
 
 	maxEntries = 500_000
@@ -23,7 +23,7 @@ type limits struct {
 
 var defaultLimits = limits{whole: 256 << 10, document: MaxDocument, stream: MaxStream}
 
-// overLimit says that what has more than limit bytes.
+// overLimit returns the error for something, named by what, that has more than limit bytes.
 func overLimit(what string, limit int64) error {
 	size := limit
 	unit := "bytes"
@@ -31,7 +31,7 @@ func overLimit(what string, limit int64) error {
 		if size < 1024 || size%1024 != 0 {
 			break
 		}
-		size = size / 1024
+		size /= 1024
 		unit = larger
 	}
 	return fmt.Errorf("%s is over the limit of %d %s", what, size, unit)

@@ -6,10 +6,10 @@ import (
 	"slices"
 )
 
-// batchSize is enough text that handing it over costs little beside parsing it.
+// batchSize is large enough that passing a batch to a goroutine costs little compared with parsing it.
 const batchSize = 256 << 10
 
-// A batch is copies of documents, what was parsed from them, and the error that followed them.
+// A batch contains copies of some documents, their parse results, and any error that followed them in the stream.
 type batch[T any] struct {
 	docs    []Document
 	text    []byte
@@ -18,9 +18,8 @@ type batch[T any] struct {
 	parsed  chan struct{}
 }
 
-// Parse yields what parse makes of each document, in order. It calls parse on every
-// core. A document's Data stays valid until the iteration after that of its result.
-// No goroutine is left when the loop has ended.
+// Parse yields the result of parse for each document, in order, and runs parse on all cores. A document's Data
+// stays valid until the iteration after the one that yields its result. No goroutine outlives the loop.
 func Parse[T any](docs iter.Seq2[Document, error], parse func(Document) T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		count := 2 + 2*runtime.GOMAXPROCS(0)

@@ -24,7 +24,7 @@ func TestParsingOnEveryCoreKeepsTheOrder(t *testing.T) {
 	for i := range 3000 {
 		fmt.Fprintf(&long, "{\"item%d\": %q}\n", i, strings.Repeat("x", i%2000))
 	}
-	texts := []string{long.String(), long.String() + `{"cut": `}
+	texts := []string{long.String(), long.String() + `{"truncated": `}
 	for _, tc := range streams {
 		texts = append(texts, tc.text)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// toolDirs hold the state of tools, and copies of other people's files.
+// toolDirs are directories that contain the state of tools, or copies of third-party files.
 var toolDirs = []string{".git", ".hg", ".svn", ".jj", ".terraform", ".terragrunt-cache", ".venv", "node_modules"}
 
 // Walk returns the sorted paths of the YAML and JSON files under dir, and counts
@@ -34,8 +34,10 @@ func (w *walk) visit(dir string, hidden bool) error {
 		return fileError(dir, err)
 	}
 	for _, e := range entries {
+		if isToolState(e.Name()) {
+			continue
+		}
 		switch path := filepath.Join(dir, e.Name()); {
-		case isToolState(e.Name()):
 		case e.Name() == IncompleteMarker && !hidden:
 			return incomplete(dir)
 		case e.IsDir():
@@ -51,12 +53,13 @@ func (w *walk) visit(dir string, hidden bool) error {
 	return nil
 }
 
-// A mounted ConfigMap keeps a second copy of each file under names that begin with two dots.
+// isToolState reports whether Walk ignores an entry. A mounted ConfigMap keeps a second copy
+// of each file under names that begin with two dots.
 func isToolState(name string) bool {
 	return slices.Contains(toolDirs, name) || strings.HasPrefix(name, "..")
 }
 
-// macOS archives hold a binary "._" twin of each file.
+// hasDocumentName reports whether name is that of a YAML or JSON file, and not the binary "._" copy that macOS archives add.
 func hasDocumentName(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) && !strings.HasPrefix(name, "._")
 }

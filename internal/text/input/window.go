@@ -15,30 +15,30 @@ import (
 
 const (
 	chunkSize = 64 << 10
-	// lookahead is how far past a document of the largest size a window reaches, to see it end.
+	// lookahead is how many bytes a window reads past the largest allowed document, in order to see where it ends.
 	lookahead = 64
 )
 
 var errBinary = errors.New("binary data where YAML or JSON text was expected; if it is text, save it as UTF-8")
 
-// A window is the decoded text that has been read and not yet taken. Offsets
-// count from its first byte and stay valid as it fills; slices of it do not.
-// It stops growing just past the limit of a document, which bounds memory.
+// A window is the decoded text that has been read but not yet consumed by take. Offsets
+// count from its first byte, and stay valid as it fills. Slices of the text do not. It stops
+// growing just past the size limit of a document, which bounds memory.
 type window struct {
 	text []byte
-	// pos is where text[0] stands in the file.
+	// pos is the position of text[0] in the file.
 	pos   diag.Pos
 	limit int
 
-	// taken counts the bytes before text.
+	// taken counts the bytes that were consumed before text.
 	taken int64
 
 	// decoded is the stream as UTF-8. It reads from raw, which ends just past streamLimit.
 	decoded     io.Reader
 	raw         *io.LimitedReader
 	streamLimit int64
-	store       []byte
-	// end is the error that reading stopped at, io.EOF included.
+	buffer      []byte
+	// end is the error that ended reading, which may be io.EOF.
 	end error
 }
 
@@ -50,28 +50,28 @@ func newWindow(name string, r io.Reader, l limits) *window {
 	}
 }
 
-// fill reads more text, and reports whether to look again.
+// fill reads more text. It returns false if the stream had already ended or the window is full.
 func (w *window) fill() bool {
 	if w.end != nil || len(w.text) > w.limit+lookahead {
 		return false
 	}
 	if need := len(w.text) + 2*chunkSize; cap(w.text) < need {
-		// A store that grew to tell JSON from YAML is given up once the items flow.
-		if cap(w.store) < need+len(w.text)/2 || cap(w.store) > 16*need {
-			w.store = make([]byte, 0, w.storeFor(need))
+		// A buffer that grew large to tell JSON from YAML is released once items are consumed one at a time.
+		if cap(w.buffer) < need+len(w.text)/2 || cap(w.buffer) > 16*need {
+			w.buffer = make([]byte, 0, w.bufferSize(need))
 		}
-		w.text = append(w.store, w.text...)
+		w.text = append(w.buffer, w.text...)
 	}
 	w.readChunk()
 	return true
 }
 
-// readChunk appends to the text. It stops at a NUL, so that at can return 0 for the end.
+// readChunk appends the next chunk to the text. It stops at a NUL byte, so that the method at can use 0 to mean the end.
 func (w *window) readChunk() {
 	before := len(w.text)
-	buffer := bytes.NewBuffer(w.text)
-	_, err := io.CopyN(buffer, w.decoded, chunkSize)
-	w.text = buffer.Bytes()
+	text := bytes.NewBuffer(w.text)
+	_, err := io.CopyN(text, w.decoded, chunkSize)
+	w.text = text.Bytes()
 	w.end = withoutPath(err)
 	if nul := bytes.IndexByte(w.text[before:], 0); nul >= 0 {
 		w.text = w.text[:before+nul]
@@ -82,16 +82,16 @@ func (w *window) readChunk() {
 	}
 }
 
-// storeFor returns the size of a new store. A document that is large is most likely a
-// whole dump, which takes the window to its limit, so the copies on the way are saved.
-func (w *window) storeFor(need int) int {
+// bufferSize returns the size of a new buffer. A large document is most likely a whole dump,
+// which will fill the window, so it gets the full size at once to avoid repeated copying.
+func (w *window) bufferSize(need int) int {
 	if largest := w.limit + lookahead + 2*chunkSize; need > largest/16 {
 		return max(2*need, largest)
 	}
 	return 2 * need
 }
 
-// at returns the byte at offset i, or 0 where there is none to be had.
+// at returns the byte at offset i, or 0 if i is past the end of the stream or of a full window.
 func (w *window) at(i int) byte {
 	for i >= len(w.text) {
 		if !w.fill() {
@@ -143,12 +143,12 @@ func (w *window) take(n int) Document {
 	return d
 }
 
-// posAt returns where offset i stands in the file. Columns count characters.
+// posAt returns the position of offset i in the file. Columns count characters.
 func (w *window) posAt(i int) diag.Pos {
 	pos := w.pos
 	before := w.text[:i]
 	if lines := bytes.Count(before, []byte{'\n'}); lines > 0 {
-		pos.Line = pos.Line + lines
+		pos.Line += lines
 		pos.Column = 1
 		before = before[bytes.LastIndexByte(before, '\n')+1:]
 	}
@@ -156,20 +156,20 @@ func (w *window) posAt(i int) diag.Pos {
 	return pos
 }
 
-// problem returns the error of reading or decoding that cut the text short at offset i, if one did.
-func (w *window) problem(i int) error {
+// readError returns the read or decoding error that ended the text at offset i, or nil.
+func (w *window) readError(i int) error {
 	if i < len(w.text) || w.end == nil || errors.Is(w.end, io.EOF) {
 		return nil
 	}
 	return &diag.InputError{Pos: w.posAt(len(w.text)), Err: w.end}
 }
 
-// check says whether the first n bytes can be taken as one whole thing.
+// check returns an error if the first n bytes exceed the size limit or end at a read error. what names them in the message.
 func (w *window) check(n int, what string) error {
 	if n > w.limit {
 		return w.tooLarge(w.pos, what)
 	}
-	return w.problem(n)
+	return w.readError(n)
 }
 
 func (w *window) tooLarge(pos diag.Pos, what string) error {

@@ -5,15 +5,14 @@ import (
 	"io"
 )
 
-// A prelude is what stands before a YAML document's content: blank lines,
-// comments, directives and the "---" marker.
+// A prelude is the text before a YAML document's content: blank lines, comments, directives and the "---" marker.
 type prelude struct {
 	size int
-	// empty says that no content follows.
+	// empty is set if no content follows.
 	empty bool
-	// binding says that the content cannot be read without the prelude: there is
-	// a tag directive, or content on the marker's line.
-	binding bool
+	// required is set if the content cannot be parsed without the prelude: there is a tag
+	// directive, or content on the marker's line.
+	required bool
 }
 
 // prelude measures the prelude at the start of the window.
@@ -32,14 +31,14 @@ func (w *window) prelude() prelude {
 			started = true
 			if !w.isBlankLine(i + len("---")) {
 				p.size = i + len("---")
-				p.binding = true
+				p.required = true
 				return p
 			}
 		case w.isMarker(i, "%YAML"):
-			// The parser refuses version 1.2 by name, though it reads it.
+			// The parser rejects the directive "%YAML 1.2" though it can read such a document, so make the line a comment.
 			w.text[i] = '#'
 		case w.isMarker(i, "%TAG"):
-			p.binding = true
+			p.required = true
 		case !w.isBlankLine(i):
 			return p
 		}
@@ -55,7 +54,7 @@ func (w *window) isMarker(i int, word string) bool {
 	return next == 0 || isSpace(next)
 }
 
-// isBlankLine reports whether the line holds at most a comment from offset i on.
+// isBlankLine reports whether the rest of the line from offset i is empty or a comment.
 func (w *window) isBlankLine(i int) bool {
 	for w.at(i) == ' ' || w.at(i) == '\t' {
 		i++
@@ -69,8 +68,8 @@ func (w *window) endsDocument(i int) bool {
 	return w.at(i) == 0 || w.isMarker(i, "---") || w.isMarker(i, "...") || w.isMarker(i, "%YAML") || w.isMarker(i, "%TAG")
 }
 
-// yamlEnd returns the size of the document at the start of the window, or some
-// size over the limit. runsOn says that no marker ends it, but another object.
+// yamlEnd returns the size of the document at the start of the window, or some size over the
+// limit if it is too large. runsOn is set if the next object follows with no marker between.
 func (w *window) yamlEnd(p prelude) (end int, runsOn bool) {
 	var head heading
 	l := newLexer()
@@ -90,16 +89,16 @@ func (w *window) yamlEnd(p prelude) (end int, runsOn bool) {
 	return end, false
 }
 
-// yamlDocument takes one YAML document off the stream.
+// yamlDocument consumes and emits one YAML document.
 func (s *stream) yamlDocument(p prelude) error {
 	end, runsOn := s.yamlEnd(p)
-	if end > s.limit && !p.binding {
+	if end > s.limit && !p.required {
 		return s.splitYAML(p)
 	}
 	if err := s.check(end, "this document"); err != nil {
 		return err
 	}
-	if end > s.whole && !p.binding && s.canSplit(p, end) {
+	if end > s.whole && !p.required && s.canSplit(p, end) {
 		return s.splitYAML(p)
 	}
 	d := s.take(end)
@@ -107,8 +106,7 @@ func (s *stream) yamlDocument(p prelude) error {
 	return s.emit(d)
 }
 
-// canSplit tries the split on a copy of the document, since an item that has been
-// yielded cannot be taken back.
+// canSplit tries the split on a copy of the document, since an item that has been emitted cannot be taken back.
 func (s *stream) canSplit(p prelude, end int) bool {
 	trial := stream{
 		window: &window{text: bytes.Clone(s.text[:end]), limit: s.limit, end: io.EOF},

@@ -7,17 +7,17 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// topLevelKey matches a line that holds a plain key at the margin, and at most one word.
+// topLevelKey matches a line with an unindented plain key, and a value of at most one word.
 var topLevelKey = regexp.MustCompile(`^(\w+):(?:[ \t]+([^#\s]\S*))?(?:[ \t]+(?:#.*)?)?$`)
 
-// A yamlSplitter cuts the block-style lists out of one document.
+// A yamlSplitter splits the items of block-style lists out of one document.
 type yamlSplitter struct {
 	*stream
 	lexer    lexer
 	envelope envelope
 }
 
-// splitYAML takes a document off the stream: the items of its lists, and then the rest.
+// splitYAML consumes a document. It emits the items of its lists, and then the envelope.
 func (s *stream) splitYAML(p prelude) error {
 	y := yamlSplitter{stream: s, lexer: newLexer(), envelope: envelope{Document: s.take(p.size)}}
 	y.envelope.Data = bytes.Clone(y.envelope.Data)
@@ -31,13 +31,13 @@ func (s *stream) splitYAML(p prelude) error {
 			return err
 		}
 	}
-	if err := y.problem(0); err != nil {
+	if err := y.readError(0); err != nil {
 		return err
 	}
 	return y.emit(y.envelope.Document)
 }
 
-// envelopeLine moves one line into the envelope. If the line opens a list, it takes the items too.
+// envelopeLine moves one line into the envelope. If the line opens a list, it also emits the items.
 func (y *yamlSplitter) envelopeLine() error {
 	if len(y.line(0)) > y.limit {
 		return y.tooLarge(y.pos, "this document")
@@ -60,15 +60,15 @@ func (y *yamlSplitter) envelopeLine() error {
 			keyLine := y.take(first).Line
 			y.envelope.Data = append(y.envelope.Data, key+": []\n"...)
 			err := y.items(indent)
-			y.envelope.cutAfter = keyLine - y.envelope.cut
-			y.envelope.cut += y.pos.Line - keyLine - 1
+			y.envelope.removedAfter = keyLine - y.envelope.removedLines
+			y.envelope.removedLines += y.pos.Line - keyLine - 1
 			return err
 		}
 	}
 	return y.keep(&y.envelope, n)
 }
 
-// items takes the entries whose dashes have that indent.
+// items consumes and emits the list items whose dashes have that indent.
 func (y *yamlSplitter) items(indent int) error {
 	for y.indent(0) == indent && y.isMarker(indent, "-") {
 		y.lexer.forgetAnchors()
@@ -99,7 +99,7 @@ func (y *yamlSplitter) itemEnd(indent int) (end int, err error) {
 			return 0, err
 		}
 		if y.lexer.inScalar && y.lexer.parent == indent {
-			// Where such a scalar's text begins is measured from the dash.
+			// The indentation of such a scalar is relative to the dash, so it cannot be parsed without the dash.
 			return 0, y.cannotSplit(0, "this item is not an object")
 		}
 		if end > y.limit || !y.continuesItem(end, indent) {

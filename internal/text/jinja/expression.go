@@ -66,7 +66,7 @@ func (c *compiler) variable(name string) expression {
 	return func(r *run) (any, error) { return r.lookup(name) }
 }
 
-// conditional compiles "a if b else c", and a plain a.
+// conditional compiles "a if b else c", or just "a" if there is no condition.
 func (c *compiler) conditional(n *nodes.Output) expression {
 	if n.Condition == nil {
 		return c.expression(n.Expression)
@@ -104,14 +104,17 @@ func (c *compiler) binary(n *nodes.BinaryExpression) expression {
 		if err := r.spend(1); err != nil {
 			return nil, err
 		}
-		if v, err := left(r); err != nil || truth(v) == (sign == "or") {
+		v, err := left(r)
+		shortCircuits := truth(v) == (sign == "or")
+		if err != nil || shortCircuits {
 			return v, err
 		}
 		return right(r)
 	}
 }
 
-// A function takes values whose sizes have been paid for. It pays for a result that can be larger.
+// A function implements an operator, filter or test. apply has already spent the size of the
+// arguments, so a function spends more only if its result can be larger.
 type function func(r *run, args []any) (any, error)
 
 func (c *compiler) call(f function, args ...nodes.Expression) expression {

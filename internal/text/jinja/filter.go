@@ -26,7 +26,7 @@ func (c *compiler) filtered(subject nodes.Expression, filters []*nodes.FilterCal
 		switch {
 		case f.Name == "default" || f.Name == "d":
 			if i == 0 {
-				c.guard(subject)
+				c.markOptional(subject)
 			}
 			e = apply(fallback, append([]expression{maybe(e)}, args...))
 		case f.Name == "string":
@@ -42,14 +42,14 @@ func (c *compiler) filtered(subject nodes.Expression, filters []*nodes.FilterCal
 	return e
 }
 
-// guard records that the template provides for a variable's being undefined.
-func (c *compiler) guard(subject nodes.Expression) {
+// markOptional records that the template handles the case in which a variable is undefined.
+func (c *compiler) markOptional(subject nodes.Expression) {
 	if n, isName := subject.(*nodes.Name); isName && c.names[n.Name.Val] {
 		c.names[n.Name.Val] = false
 	}
 }
 
-// undefined is a value only between maybe and what asked for it.
+// undefined is the value that maybe gives for an undefined variable. Only the filter default and the tests see it.
 type undefined struct{}
 
 func maybe(e expression) expression {
@@ -62,11 +62,12 @@ func maybe(e expression) expression {
 	}
 }
 
-// fallback is the filter default. It replaces None only if its second argument is true.
+// fallback implements the filter default. It replaces None, or any other false value, only if the filter's second argument is true.
 func fallback(_ *run, args []any) (any, error) {
 	_, missing := args[0].(undefined)
+	replacesFalse := len(args) >= 3 && truth(args[2])
 	switch {
-	case !missing && (len(args) < 3 || !truth(args[2]) || truth(args[0])):
+	case !missing && (!replacesFalse || truth(args[0])):
 		return args[0], nil
 	case len(args) < 2:
 		return "", nil
@@ -74,9 +75,10 @@ func fallback(_ *run, args []any) (any, error) {
 	return args[1], nil
 }
 
-// round sends a half to the even neighbour and keeps a whole number whole, as Python does.
+// round implements the filter round. As in Python, a half goes to the even neighbour, and an integer stays an integer.
 func round(_ *run, args []any) (any, error) {
-	args = append(args, []any{nil, 0, "common"}[min(len(args), 3):]...)
+	defaults := []any{nil, 0, "common"}
+	args = append(args, defaults[min(len(args), len(defaults)):]...)
 	x, isNumber := number(args[0])
 	digits, isWhole := whole(args[1])
 	if !isNumber || !isWhole || digits < 0 || digits > 15 {
@@ -97,7 +99,7 @@ func round(_ *run, args []any) (any, error) {
 	return nil, errors.New("the method of rounding is common, floor or ceil")
 }
 
-// evaluator is what gonja's filters read their settings from. It has no variables and no loader.
+// evaluator supplies the settings that gonja's filters read. It has no variables and no loader.
 var evaluator = &exec.Evaluator{Config: config.New()}
 
 func libraryFilter(name string) function {
@@ -112,7 +114,8 @@ func libraryFilter(name string) function {
 			params.Args = append(params.Args, exec.AsValue(arg))
 		}
 		defer func() {
-			if _, failed := result.(error); recover() != nil || failed {
+			panicked := recover() != nil
+			if panicked || is[error](result) {
 				result = nil
 				err = fmt.Errorf("the filter %s does not take %s", name, describe(args[0]))
 			}

@@ -1,11 +1,8 @@
-// Package jinja renders the Jinja that OSMO's rules and workflows are written
-// in, within a budget of work and with no way to reach a file.
+// Package jinja renders the Jinja in OSMO's rules and workflows. A template's work is limited, and it cannot read any file.
 //
-// gonja parses a template and supplies most filters. The tree is evaluated
-// here, because a verdict depends on where Python is strict and gonja is not
-// (None is not 0, 6.0 is not 6, text is not a number), and because gonja's
-// renderer cannot be stopped. What this package does not implement is refused
-// when the template is compiled.
+// gonja parses a template and supplies most filters. This package evaluates the tree itself, because results depend
+// on cases where Python is strict and gonja is not (None is not 0, 6.0 is not 6, text is not a number), and because
+// gonja's renderer cannot be stopped. Compile rejects any feature that this package does not implement.
 //
 // A value is nil, a bool, an int, a float64, a string, a []any or a map[string]any.
 package jinja
@@ -21,7 +18,7 @@ import (
 // A Template is compiled once, and is safe for concurrent use.
 type Template struct {
 	body statement
-	// names are the variables that it reads: true for those that it cannot do without.
+	// names has each variable that the template reads. The value is true if the template requires the variable to be defined.
 	names map[string]bool
 }
 
@@ -33,7 +30,7 @@ type UndefinedError struct{ Name string }
 
 func (e *UndefinedError) Error() string { return e.Name + " is undefined" }
 
-// A TypeError is an operation on values that do not take it.
+// A TypeError reports an operator that does not support the types of its operands.
 type TypeError struct {
 	Operator    string
 	Left, Right any
@@ -43,7 +40,7 @@ func (e *TypeError) Error() string {
 	return fmt.Sprintf("%s %s %s cannot be computed", describe(e.Left), e.Operator, describe(e.Right))
 }
 
-// ErrBudget is returned by a template that does more work than it was allowed.
+// ErrBudget is returned by Render when a template exceeds its limit on work.
 var ErrBudget = errors.New("the template does too much work")
 
 // Names returns the variables that the template reads, sorted.
@@ -52,19 +49,19 @@ func (t *Template) Names() []string { return slices.Sorted(maps.Keys(t.names)) }
 // Needs reports whether the template reads the variable without asking whether it is defined.
 func (t *Template) Needs(name string) bool { return t.names[name] }
 
-// Render returns the text. Each step, and each byte that is built or compared, costs one of budget.
-func (t *Template) Render(vars Lookup, budget int) (string, error) {
-	r := run{vars: vars, left: budget}
+// Render returns the template's output. Each step, and each byte that is built or compared, counts as one against maxWork.
+func (t *Template) Render(vars Lookup, maxWork int) (string, error) {
+	r := run{vars: vars, left: maxWork}
 	if err := t.body(&r); err != nil {
 		return "", err
 	}
 	return r.out.String(), nil
 }
 
-// A run is one rendering.
+// A run is the state of one call of Render.
 type run struct {
 	vars Lookup
-	// locals are set by loops and assignments. A later one hides an earlier.
+	// locals are the variables that loops and assignments set. A later one hides an earlier one of the same name.
 	locals []local
 	left   int
 	out    strings.Builder

@@ -18,7 +18,7 @@ func lookup(name string) (any, bool) {
 	return v, defined
 }
 
-// An observation is what the sandbox of Jinja2 3.1.6, with StrictUndefined, made of a template and those variables.
+// An observation is the result of rendering a template with those variables in the sandbox of Jinja2 3.1.6, with StrictUndefined.
 type observation struct{ Template, Text, Raises string }
 
 func observations(t testing.TB) (all []observation) {
@@ -100,7 +100,7 @@ func TestKnowsWhichVariablesItNeeds(t *testing.T) {
 	}
 }
 
-func FuzzRenderStaysInItsBudget(f *testing.F) {
+func FuzzRenderStaysWithinItsWorkLimit(f *testing.F) {
 	for _, o := range observations(f) {
 		f.Add(o.Template)
 	}

@@ -31,7 +31,7 @@ func operator(sign string) function {
 	}
 }
 
-// maxExact is the largest whole number up to which a float64 holds them all.
+// maxExact is the bound up to which a float64 represents every integer exactly.
 const maxExact = 1 << 53
 
 var errRange = errors.New("a number is out of range")
@@ -68,7 +68,7 @@ func arithmetic(sign string, x, y float64, wholes bool) (any, error) {
 	return z, nil
 }
 
-// modulo has the sign of y, as in Python.
+// modulo returns a remainder with the sign of y, as in Python.
 func modulo(x, y float64) float64 {
 	m := math.Mod(x, y)
 	if m != 0 && (m < 0) != (y < 0) {
@@ -77,7 +77,7 @@ func modulo(x, y float64) float64 {
 	return m
 }
 
-// concatenate is the arithmetic of texts and lists.
+// concatenate implements ~, and + and * for strings and lists.
 func concatenate(r *run, sign string, a, b any) (any, error) {
 	text, aIsText := a.(string)
 	_, bIsText := b.(string)
@@ -138,7 +138,7 @@ func equal(a, b any) bool {
 	return ordered && order == 0
 }
 
-// contains is "a in b".
+// contains implements "a in b".
 func contains(_ *run, args []any) (any, error) {
 	text, isText := args[0].(string)
 	switch within := args[1].(type) {

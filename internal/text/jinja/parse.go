@@ -11,14 +11,14 @@ import (
 	"github.com/nikolalohinski/gonja/v2/tokens"
 )
 
-// The parser recurses, so these bound its stack.
+// gonja's parser is recursive, so these limits bound its stack.
 const (
 	maxSource    = 1 << 20
 	maxTagTokens = 1000
 	maxNesting   = 50
 )
 
-// Compile parses source, and refuses whatever Render could not do as Jinja does.
+// Compile parses source. It rejects a template that Render could not evaluate as Jinja does.
 func Compile(source string) (*Template, error) {
 	root, err := parse(source)
 	if err != nil {
@@ -47,7 +47,7 @@ func parse(source string) (root *nodes.Template, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// There is no loader, and no tag that would call for one.
+	// The parser gets no loader, since no allowed tag reads another file.
 	root, err = parser.NewParser("", tokens.NewStream(list), settings, nil, tags{}).Parse()
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
@@ -55,7 +55,7 @@ func parse(source string) (root *nodes.Template, err error) {
 	return root, err
 }
 
-// bounded returns the tokens of a stream that is within the limits.
+// bounded returns the tokens of a stream, or an error if a tag is too long or too deeply nested.
 func bounded(stream *tokens.Stream) ([]*tokens.Token, error) {
 	var list []*tokens.Token
 	opened := 0
@@ -81,7 +81,7 @@ func bounded(stream *tokens.Stream) ([]*tokens.Token, error) {
 
 var nesting = map[string]int{"if": 1, "for": 1, "raw": 1, "endif": -1, "endfor": -1, "endraw": -1}
 
-// tags are the statements that a template may use.
+// tags gives the parser the statements that a template may use.
 type tags struct{}
 
 func (tags) Get(name string) (parser.ControlStructureParser, bool) {
@@ -96,7 +96,7 @@ func (tags) Get(name string) (parser.ControlStructureParser, bool) {
 	}, true
 }
 
-// An assignment is {% set name = value %}, whose parts gonja's own node keeps private.
+// An assignment is {% set name = value %}. It replaces gonja's own node, whose fields are unexported.
 type assignment struct {
 	*nodes.Name
 	value nodes.Output

@@ -22,7 +22,7 @@ func (c *compiler) test(n *nodes.TestExpression) expression {
 	default:
 		subject := c.expression(n.Expression)
 		if name == "defined" || name == "undefined" {
-			c.guard(n.Expression)
+			c.markOptional(n.Expression)
 		}
 		return apply(func(_ *run, args []any) (any, error) { return predicates[name](args[0]), nil }, []expression{maybe(subject)})
 	}

@@ -10,7 +10,7 @@ import (
 
 type statement func(r *run) error
 
-// A compiler turns gonja's tree into functions, and keeps the first thing that it had to refuse.
+// A compiler turns gonja's tree into functions. err reports the first unsupported feature that it met.
 type compiler struct {
 	names map[string]bool
 	// bound are the names that loops and assignments define at this point.
@@ -44,7 +44,7 @@ func (c *compiler) block(list []nodes.Node) statement {
 	}
 }
 
-// statement returns nil for a comment.
+// statement compiles one node. It returns nil for a comment.
 func (c *compiler) statement(node nodes.Node) statement {
 	switch n := node.(type) {
 	case *nodes.ControlStructureBlock:
@@ -94,7 +94,7 @@ func evaluating(e expression, use func(r *run, v any) error) statement {
 	}
 }
 
-// branches compiles if, elif and else. There is one body more than conditions where there is an else.
+// branches compiles if, elif and else. With an else, there is one more body than there are conditions.
 func (c *compiler) branches(conditions []nodes.Expression, bodies []*nodes.Wrapper) statement {
 	switch {
 	case len(bodies) == 0:

@@ -78,7 +78,7 @@ func truth(value any) bool {
 	return n != 0
 }
 
-// whole returns an int, which in Python a bool also is.
+// whole returns the value of an integer. As in Python, a bool counts as one.
 func whole(value any) (int, bool) {
 	if b, isBool := value.(bool); isBool {
 		if b {
@@ -98,7 +98,7 @@ func number(value any) (float64, bool) {
 	return f, isFloat
 }
 
-// itemCost is about the bytes that one item of a list takes.
+// itemCost is the approximate size in bytes of one item of a list.
 const itemCost = 16
 
 func size(value any) int {
@@ -120,7 +120,7 @@ func size(value any) int {
 
 func list(_ *run, args []any) (any, error) { return args, nil }
 
-// item is a[b] and a.b.
+// item implements a[b] and a.b.
 func item(_ *run, args []any) (any, error) {
 	switch from := args[0].(type) {
 	case map[string]any:
@@ -135,7 +135,7 @@ func item(_ *run, args []any) (any, error) {
 	return nil, &UndefinedError{Name: fmt.Sprintf("item %s of %s", quoted(args[1]), describe(args[0]))}
 }
 
-// numbers is Python's range.
+// numbers implements Python's range.
 func numbers(r *run, args []any) (any, error) {
 	if len(args) == 1 {
 		args = []any{0, args[0]}

@@ -12,7 +12,8 @@ import (
 
 var errDirectory = errors.New("it is a directory")
 
-// replacementFor returns nil for a destination that cannot be replaced, and is written in place.
+// replacementFor prepares to replace the file at f.Path. It returns nil for a destination,
+// such as a pipe, that must be written in place.
 func replacementFor(f File) (*replacement, error) {
 	earlier, err := os.Stat(f.Path)
 	switch {
@@ -36,7 +37,7 @@ func replacementFor(f File) (*replacement, error) {
 	return &replacement{File: f, target: target, earlier: earlier}, nil
 }
 
-// followLinks is filepath.EvalSymlinks for a path whose end need not exist.
+// followLinks is like filepath.EvalSymlinks, but the last elements of the path need not exist.
 func followLinks(path string) (string, error) {
 	const mostLinks = 255
 	var missing string
@@ -60,8 +61,8 @@ func followLinks(path string) (string, error) {
 	return "", syscall.ELOOP
 }
 
-// standardStream returns the stream that a name such as /dev/stdout stands for, or nil.
-// Opening that name anew would truncate a log that the shell appends to.
+// standardStream returns the stream that a path such as /dev/stdout refers to, or nil.
+// Opening that path again would truncate a log that the shell appends to.
 func standardStream(path string) *os.File {
 	target, err := os.Stat(path)
 	if err != nil {

@@ -12,14 +12,14 @@ import (
 
 // A Kind is a kind of file that a command writes, and so may overwrite.
 type Kind struct {
-	// Name completes "holds something other than": "a snapshot".
+	// Name is a phrase such as "a snapshot", which completes the message "contains something other than".
 	Name string
-	// Is tells the kind by a file's content, of which it gets at most input.MaxDocument bytes.
+	// Is reports whether a file's content is of this kind. It gets at most the first input.MaxDocument bytes.
 	Is func(content []byte) bool
 }
 
-// MayWrite returns an error if writing a file of this kind to path would fail
-// for what is there, or would overwrite a file that is neither empty nor of the kind.
+// MayWrite returns an error if path cannot take a file, as when it is a directory, or if it
+// names a file that is neither empty nor of this kind.
 func (k Kind) MayWrite(path string) error {
 	r, err := replacementFor(File{Path: path})
 	if errors.Is(err, errDirectory) {

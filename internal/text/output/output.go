@@ -17,18 +17,17 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-// A File is one to write.
+// A File is a file to be written.
 type File struct {
 	Path string
 	Data []byte
-	// Mode is the most that a new file gets: the umask applies. A file that exists
-	// keeps its mode, except that a Mode for the owner alone also limits that.
+	// Mode is the mode of a new file, before the umask. An existing file keeps its mode, unless Mode
+	// gives access to the owner alone: then the file keeps only the permissions that Mode has too.
 	Mode fs.FileMode
 }
 
-// Write writes the files and makes their directories. All are written aside before
-// the first takes its place, and they take their places in the order given.
-// A symbolic link is followed, and a device or a pipe is written to.
+// Write writes the files and creates their directories. It writes them all to temporary files first, and then
+// renames those in the order given. It follows a symbolic link, and writes directly to a device or a pipe.
 //
 // SIGINT, SIGTERM and SIGHUP make it return ErrInterrupted, with all of the files
 // in place or none.
@@ -39,31 +38,30 @@ var ErrInterrupted = errors.New("interrupted")
 
 // A Change is a set of files that make sense only together.
 type Change struct {
-	// Folders are those whose content the change makes whole, also where nothing in
-	// them differs. Each holds input.IncompleteMarker from before the first file takes
-	// its place until the last is removed, so a killed run leaves them marked.
+	// Folders are the folders that the change completes, even if nothing in them differs. Each contains input.IncompleteMarker
+	// from before the first rename until after the last removal, so a killed run leaves them marked.
 	Folders []string
 	Write   []File
 	Remove  []string
 }
 
-// writing makes a temporary file with this process's id a leftover of an earlier process.
+// writing allows one write at a time. A temporary file found with this process's id must therefore be left from an earlier process.
 var writing sync.Mutex
 
-// Apply writes as Write does, and then removes.
+// Apply writes the files in c.Write as the function Write does, and then removes those in c.Remove.
 func (c Change) Apply() error {
 	var replacements []*replacement
 	for _, f := range c.Write {
 		r, err := replacementFor(f)
-		switch {
-		case err != nil:
-		case r != nil:
-			replacements = append(replacements, r)
-		default:
-			// A pipe may wait forever, so this comes while signals still end the program.
-			err = writeInPlace(f)
-		}
 		if err != nil {
+			return writeError(f.Path, err)
+		}
+		if r != nil {
+			replacements = append(replacements, r)
+			continue
+		}
+		// A write to a pipe may block forever, so it is done while signals still end the program.
+		if err := writeInPlace(f); err != nil {
 			return writeError(f.Path, err)
 		}
 	}
@@ -123,7 +121,7 @@ func (c Change) markers() []string {
 
 const markerText = "gpufleet did not finish writing this folder. Do not install or commit it: run the same command again.\n"
 
-// mark takes its new markers back if it fails, since no file has changed yet.
+// mark writes the marker into each folder. If that fails it removes the markers that it created, since no file has changed yet.
 func (c Change) mark() error {
 	var made []string
 	for _, path := range c.markers() {
@@ -145,9 +143,8 @@ func (c Change) mark() error {
 	return nil
 }
 
-// catchSignals returns a context that ends at a signal, and a function that lets
-// signals act again and reports whether one came. Unlike signal.NotifyContext, it
-// loses none that comes just before that.
+// catchSignals returns a context that a signal cancels, and a function that restores normal signal handling and reports
+// whether a signal came. Unlike signal.NotifyContext, it does not lose a signal that comes just before that call.
 func catchSignals() (context.Context, func() bool) {
 	signals := make(chan os.Signal, 1)
 	for _, s := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
@@ -169,7 +166,7 @@ func catchSignals() (context.Context, func() bool) {
 	})
 }
 
-// writeError names the file that was asked for, in place of the temporary one.
+// writeError returns err with the path that the caller asked for, instead of the path of the temporary file.
 func writeError(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

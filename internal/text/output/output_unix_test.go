@@ -29,7 +29,7 @@ func file(path string) File { return File{Path: path, Data: []byte("new"), Mode:
 func wantContent(t *testing.T, path, want string) {
 	t.Helper()
 	if got, err := os.ReadFile(path); err != nil || string(got) != want {
-		t.Errorf("%s holds %q (%v), want %q", path, got, err, want)
+		t.Errorf("%s contains %q (%v), want %q", path, got, err, want)
 	}
 }
 
@@ -124,7 +124,7 @@ func TestASignalLeavesAllFilesOrNone(t *testing.T) {
 		t.Run(s.String(), func(t *testing.T) {
 			dir := t.TempDir()
 			if signal.Ignored(s) {
-				// As under nohup. catchSignals would leave it so.
+				// The signal is ignored, as under nohup, so catchSignals would not catch it.
 				signal.Notify(make(chan os.Signal, 1), s)
 			}
 			ctx, stop := catchSignals()

@@ -16,24 +16,23 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// writers is how many files are staged at once. Each waits for the disk, which
-// serves those that wait together with one flush.
+// writers is how many files are staged at once. Each waits for a sync, and the disk can serve concurrent syncs with one flush.
 const writers = 32
 
-// A replacement is a regular file on its way to its place.
+// A replacement is a regular file that is written to a temporary file, and then renamed to its target.
 type replacement struct {
 	File
 	// target is Path with its links followed.
 	target string
-	// earlier is the file that is there, or nil.
+	// earlier describes the existing file at target, or is nil.
 	earlier fs.FileInfo
-	// temporary holds the data until commit.
+	// temporary is the path of the temporary file, from stage until commit.
 	temporary string
 }
 
 func (r *replacement) dir() string { return filepath.Dir(r.target) }
 
-// stageAll returns the first failure in the order of the files.
+// stageAll writes every temporary file. It returns the error of the first file in the list that failed.
 func stageAll(ctx context.Context, replacements []*replacement) error {
 	failures := make([]error, len(replacements))
 	var group errgroup.Group
@@ -66,7 +65,7 @@ func (r *replacement) stage() error {
 	}
 	r.temporary = name
 	if r.earlier != nil {
-		// This undoes the umask. Where a file system has no modes, there is none to keep.
+		// Chmod undoes the umask. Its error is ignored, since some file systems have no modes.
 		_ = f.Chmod(r.mode())
 	}
 	_, err = f.Write(r.Data)
@@ -100,14 +99,14 @@ func discard(replacements []*replacement) {
 	}
 }
 
-// temporaryName matches a temporary file. Those of the first release have no process id.
+// temporaryName matches the name of a temporary file. Names written by gpufleet's first release have no process id.
 var temporaryName = regexp.MustCompile(`^\.gpufleet-(?:(\d+)-[A-Z2-7]{26,}|\d+)$`)
 
 // removeLeftovers removes the temporary files of killed runs, and leaves those of
 // a run that is writing to the same folder now.
 func removeLeftovers(dir string) {
 	const longestWrite = time.Hour
-	entries, _ := os.ReadDir(dir) // Writing will say what is wrong with it.
+	entries, _ := os.ReadDir(dir) // If the folder is unusable, the write will report that.
 	for _, entry := range entries {
 		match := temporaryName.FindStringSubmatch(entry.Name())
 		if match == nil || !entry.Type().IsRegular() {

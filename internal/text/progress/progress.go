@@ -1,5 +1,5 @@
-// Package progress tells whoever waits what is taking so long. Work says what it
-// does through its context, and costs next to nothing where nobody watches.
+// Package progress shows the user what a slow command is doing. Code reports its work
+// through the context, which costs almost nothing unless Watch was called.
 package progress
 
 import (
@@ -11,24 +11,24 @@ import (
 )
 
 const (
-	// patience is how long a command may take before it says why.
-	patience = time.Second
-	refresh  = 100 * time.Millisecond
+	// quietPeriod is how long a command may run before its progress is shown.
+	quietPeriod = time.Second
+	refresh     = 100 * time.Millisecond
 )
 
 // A meter shows one Task at a time.
 type meter struct {
-	show  func(status string)
-	quiet time.Time
-	busy  atomic.Bool
+	show       func(status string)
+	quietUntil time.Time
+	busy       atomic.Bool
 }
 
 type meterKey struct{}
 
-// Watch has the Tasks of the returned context call show with their status, from a
-// second after this call. As a Task ends it calls show with "", if it had shown anything.
+// Watch returns a context whose Tasks call show with their status, starting one second after
+// this call. A Task that has shown a status calls show with "" when it ends.
 func Watch(ctx context.Context, show func(status string)) context.Context {
-	return context.WithValue(ctx, meterKey{}, &meter{show: show, quiet: time.Now().Add(patience)})
+	return context.WithValue(ctx, meterKey{}, &meter{show: show, quietUntil: time.Now().Add(quietPeriod)})
 }
 
 // A Task is a stretch of work during which nothing is printed. A nil Task does nothing.
@@ -37,19 +37,20 @@ type Task struct {
 	stop, ended chan struct{}
 }
 
-// An Amount says how a Task's work is counted. Total is 0 where it is not known.
+// An Amount says how a Task's work is counted. Total is 0 if it is unknown.
 type Amount struct {
 	Total int64
 	Unit  string
 }
 
-// Bytes is the Unit that is shown in megabytes.
+// Bytes is the Unit for work that is counted in bytes and shown in megabytes.
 const Bytes = "MB"
 
-// Begin starts a Task that has no measure.
+// Begin starts a Task whose work is not counted.
 func Begin(ctx context.Context, what string) *Task { return BeginCounted(ctx, what, Amount{}) }
 
-// BeginCounted returns nil where nobody watches, and within another Task, which speaks for both.
+// BeginCounted starts a Task whose work is counted. It returns nil if the context is not
+// watched, or if another Task is running, whose status then covers both.
 func BeginCounted(ctx context.Context, what string, amount Amount) *Task {
 	m, watched := ctx.Value(meterKey{}).(*meter)
 	if !watched || !m.busy.CompareAndSwap(false, true) {
@@ -70,7 +71,8 @@ func (m *meter) follow(t *Task, what string, amount Amount) {
 	for clock := time.Tick(refresh); ; {
 		select {
 		case now := <-clock:
-			if status := what + amount.tell(t.done.Load(), now.Sub(began)); status != shown && !now.Before(m.quiet) {
+			status := what + amount.format(t.done.Load(), now.Sub(began))
+			if status != shown && !now.Before(m.quietUntil) {
 				shown = status
 				m.show(status)
 			}
@@ -83,11 +85,11 @@ func (m *meter) follow(t *Task, what string, amount Amount) {
 	}
 }
 
-func (a Amount) tell(done int64, taken time.Duration) string {
+func (a Amount) format(done int64, taken time.Duration) string {
 	total := a.Total
 	if a.Unit == Bytes {
-		done = done / 1e6
-		total = total / 1e6
+		done /= 1e6
+		total /= 1e6
 	}
 	switch {
 	case total > 1:
@@ -100,14 +102,14 @@ func (a Amount) tell(done int64, taken time.Duration) string {
 	return ""
 }
 
-// Add counts work that is done. Any goroutine may call it.
+// Add records n more units of finished work. Any goroutine may call it.
 func (t *Task) Add(n int) {
 	if t != nil {
 		t.done.Add(int64(n))
 	}
 }
 
-// Counting returns a reader that adds the bytes read from r.
+// Counting returns a reader that reads from r and adds the number of bytes to the Task.
 func (t *Task) Counting(r io.Reader) io.Reader { return io.TeeReader(r, byteCounter{t}) }
 
 type byteCounter struct{ *Task }
@@ -117,7 +119,7 @@ func (c byteCounter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// End returns once the status has been taken away, so that output can follow.
+// End ends the Task. It returns once the status has been cleared, so that other output can follow.
 func (t *Task) End() {
 	if t != nil {
 		close(t.stop)

@@ -10,15 +10,15 @@ import (
 )
 
 var (
-	// instant functions take the same time whatever they are given.
+	// instant lists the functions that take the same time whatever their arguments are.
 	instant = strings.Fields(`get set unset hasKey dig default empty coalesce all any ternary required
 		kindIs kindOf typeIs typeIsLike typeOf first last list tuple`)
-	// shallow functions do not look into the values that they move.
+	// shallow lists the functions that move values without looking inside them.
 	shallow = strings.Fields("append push prepend rest initial reverse compact slice dict pick omit pluck keys values include tpl")
 )
 
-// paid returns function, made to pay for its arguments and its result.
-func (b *budget) paid(name string, function any) any {
+// metered wraps a template function so that each call spends the cost of its arguments and its result.
+func (w *workLimit) metered(name string, function any) any {
 	if rest, ok := strings.CutPrefix(name, "must"); ok {
 		name = strings.ToLower(rest[:1]) + rest[1:]
 	}
@@ -33,26 +33,27 @@ func (b *budget) paid(name string, function any) any {
 		call = f.CallSlice
 	}
 	return reflect.MakeFunc(f.Type(), func(args []reflect.Value) []reflect.Value {
-		before := b.left
+		before := w.left
 		for i := 0; deep && i < len(args); i++ {
-			must(b.weigh(args[i].Interface(), 0))
+			must(w.spendOnTree(args[i].Interface(), 0))
 		}
 		if estimate != nil {
-			must(b.spend(estimate(arguments{args, before - b.left})))
+			must(w.spend(estimate(arguments{args, before - w.left})))
 		}
 		results := call(args)
-		must(b.keep(results[0]))
+		must(w.spendOnResult(results[0]))
 		return results
 	}).Interface()
 }
 
-// must fails a function that returns no error. text/template recovers, and reports the call.
+// must fails a template function that has no error result. text/template recovers from the panic, and reports the call.
 func must(err error) {
 	if err != nil {
 		panic(err)
 	}
 }
 
+// arguments are the arguments of one call, and the cost of visiting them.
 type arguments struct {
 	values []reflect.Value
 	weight float64
@@ -73,7 +74,7 @@ func (a arguments) count(in int, part string) float64 {
 	return float64(strings.Count(a.text(in), part) + 1)
 }
 
-// estimates give the cost of the functions that can do far more than their arguments weigh.
+// estimates give the cost of the functions whose work can far exceed the size of their arguments.
 var estimates = map[string]func(a arguments) float64{
 	"repeat":         func(a arguments) float64 { return a.number(0) * a.size(1) },
 	"indent":         indentCost,
@@ -81,19 +82,19 @@ var estimates = map[string]func(a arguments) float64{
 	"replace":        func(a arguments) float64 { return a.count(2, a.text(0)) * a.size(1) },
 	"join":           func(a arguments) float64 { return a.size(0) * a.size(1) },
 	"wrapWith":       func(a arguments) float64 { return a.size(1) * a.size(2) },
-	"split":          func(a arguments) float64 { return 4 * unit * a.count(1, a.text(0)) },
-	"splitn":         func(a arguments) float64 { return 4 * unit * a.count(2, a.text(0)) },
+	"split":          func(a arguments) float64 { return 4 * valueCost * a.count(1, a.text(0)) },
+	"splitn":         func(a arguments) float64 { return 4 * valueCost * a.count(2, a.text(0)) },
 	"until":          func(a arguments) float64 { return rangeCost(a.number(0), 0, 1) },
 	"untilStep":      func(a arguments) float64 { return rangeCost(a.number(0), a.number(1), a.number(2)) },
 	"seq":            seqCost,
-	"uniq":           func(a arguments) float64 { return a.size(0) * a.weight / unit },
-	"without":        func(a arguments) float64 { return a.size(1) * a.weight / unit },
+	"uniq":           func(a arguments) float64 { return a.size(0) * a.weight / valueCost },
+	"without":        func(a arguments) float64 { return a.size(1) * a.weight / valueCost },
 	"printf":         printfCost,
 	"fromYaml":       parseCost,
 	"fromYamlArray":  parseCost,
 	"fromJson":       parseCost,
 	"fromJsonArray":  parseCost,
-	"toYaml":         func(a arguments) float64 { return unit * a.weight },
+	"toYaml":         func(a arguments) float64 { return valueCost * a.weight },
 	"derivePassword": func(arguments) float64 { return maxWork / 8 },
 
 	"regexMatch":             regexCost,
@@ -105,7 +106,7 @@ var estimates = map[string]func(a arguments) float64{
 }
 
 func indentCost(a arguments) float64       { return a.number(0) * a.count(1, "\n") }
-func parseCost(a arguments) float64        { return 2 * unit * a.size(0) }
+func parseCost(a arguments) float64        { return 2 * valueCost * a.size(0) }
 func regexCost(a arguments) float64        { return a.size(0) * (a.size(1) + stepCost) }
 func regexReplaceCost(a arguments) float64 { return regexCost(a) + (a.size(1)+1)*a.size(2) }
 
@@ -114,7 +115,7 @@ func rangeCost(from, to, step float64) float64 {
 	if max(math.Abs(from), math.Abs(to), math.Abs(step)) > 1<<52 {
 		return math.Inf(1)
 	}
-	return unit * math.Abs(to-from) / max(math.Abs(step), 1)
+	return valueCost * math.Abs(to-from) / max(math.Abs(step), 1)
 }
 
 func seqCost(a arguments) float64 {
@@ -130,7 +131,7 @@ func seqCost(a arguments) float64 {
 	return 0
 }
 
-// verb matches one of a format, with its flags, width and argument index.
+// verb matches one verb of a printf format, with its flags, width and argument index.
 var verb = regexp.MustCompile(`%([-+# 0-9.*\[\]]*)(.?)`)
 
 func printfCost(a arguments) (cost float64) {
@@ -144,7 +145,7 @@ func printfCost(a arguments) (cost float64) {
 			if err != nil {
 				width = widest
 			}
-			cost += width * a.weight / unit
+			cost += width * a.weight / valueCost
 		}
 	}
 	return cost

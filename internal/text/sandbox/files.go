@@ -10,17 +10,17 @@ import (
 	"strings"
 )
 
-// Files is Helm's .Files: the content of a chart's files, by their paths in it.
-// They are read beforehand, so a template never touches the file system.
+// Files is Helm's .Files: the content of a chart's files, by path within the chart. The
+// files are read beforehand, so a template never touches the file system.
 type Files map[string]string
 
-// withheld begins the reason that stands in place of a file's content.
+// withheld marks an entry of Files that has, instead of content, the reason why the file may not be read.
 const withheld = "\x00withheld: "
 
-// Withhold returns the content to give a file that may not be read.
+// Withhold returns the entry of Files for a file that may not be read. Reading that file fails with the reason.
 func Withhold(reason string) string { return withheld + reason }
 
-// Get returns a file, or as in Helm nothing where there is none.
+// Get returns the content of a file. As in Helm, a missing file gives "".
 func (f Files) Get(name string) (string, error) {
 	if clean := path.Clean(name); path.IsAbs(name) || clean == ".." || strings.HasPrefix(clean, "../") {
 		return "", fmt.Errorf("%s is outside the element", name)

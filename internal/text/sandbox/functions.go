@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// refused gives the reason for each function that a template may not call. They
-// fail only when called, so that a branch that is not taken may name one.
+// refused maps a reason to the functions that a template may not call for that reason. They
+// fail only when called, so a branch that is not taken may still mention one.
 var refused = map[string]string{
 	"reads the environment": "env expandenv",
 	"reads the network":     "getHostByName",
@@ -29,15 +29,15 @@ var refused = map[string]string{
 		genSignedCert genSignedCertWithKey`,
 }
 
-// pure returns the functions that need nothing of a Run.
+// pure returns the template functions that do not depend on a Run.
 var pure = sync.OnceValue(func() template.FuncMap {
 	functions := sprig.TxtFuncMap()
 	maps.Copy(functions, template.FuncMap{
-		// Helm's own.
+		// The functions that Helm adds to sprig.
 		"toYaml": toYAML, "mustToYaml": toYAML, "required": required,
 		"fromYaml": mapFrom(unmarshalYAML), "fromYamlArray": listFrom(unmarshalYAML),
 		"fromJson": mapFrom(json.Unmarshal), "fromJsonArray": listFrom(json.Unmarshal),
-		// Those of text/template that make text, so that they are paid for.
+		// The built-in functions of text/template that produce text are listed here so that they are metered.
 		"print": fmt.Sprint, "println": fmt.Sprintln, "printf": printf,
 		"html": template.HTMLEscaper, "js": template.JSEscaper, "urlquery": template.URLQueryEscaper,
 		// Sprig's versions of these differ from run to run, or from system to system.
@@ -52,7 +52,7 @@ var pure = sync.OnceValue(func() template.FuncMap {
 	return functions
 })
 
-// functionNames returns all that a template may name, in the form that the parser takes.
+// functionNames returns the name of every function that a template may mention, in the form that the parser takes.
 var functionNames = sync.OnceValue(func() map[string]any {
 	names := map[string]any{}
 	for name := range pure() {
@@ -72,12 +72,12 @@ func (r *Run) functions() template.FuncMap {
 	overwrite := r.inOrder(functions["mustMergeOverwrite"].(merger))
 	maps.Copy(functions, template.FuncMap{"merge": merge, "mustMerge": merge, "mergeOverwrite": overwrite, "mustMergeOverwrite": overwrite})
 	for name, function := range functions {
-		functions[name] = r.paid(name, function)
+		functions[name] = r.metered(name, function)
 	}
 	functions[stepFunction] = func(nodes int) (string, error) { return "", r.spend(float64(nodes * stepCost)) }
 	functions[weighFunction] = func(line int, value any) (any, error) {
 		r.line = line
-		return value, r.weigh(value, 0)
+		return value, r.spendOnTree(value, 0)
 	}
 	return functions
 }
@@ -89,7 +89,7 @@ func toYAML(value any) (string, error) {
 
 func unmarshalYAML(text []byte, target any) error { return yaml.Unmarshal(text, target) }
 
-// mapFrom and listFrom give an error as a part of the result, as Helm does.
+// mapFrom and listFrom return a parse error inside the result, as Helm does.
 func mapFrom(unmarshal func([]byte, any) error) func(string) map[string]any {
 	return func(text string) map[string]any {
 		result := map[string]any{}
@@ -118,11 +118,12 @@ func required(message string, value any) (any, error) {
 }
 
 func printf(format string, args ...any) (string, error) {
-	versions := containsPointer(reflect.ValueOf(args))
-	if versions || strings.Contains(format, "p") {
+	hasPointer := containsPointer(reflect.ValueOf(args))
+	if hasPointer || strings.Contains(format, "p") {
 		for _, m := range verb.FindAllStringSubmatch(format, -1) {
-			// fmt prints a pointer by its String method only for the verbs of text.
-			if m[2] == "p" || versions && (!strings.ContainsAny(m[2], "svq%") || strings.Contains(m[1], "#")) {
+			// fmt calls a pointer's String method only for the verbs that print text.
+			printsText := strings.ContainsAny(m[2], "svq%") && !strings.Contains(m[1], "#")
+			if m[2] == "p" || hasPointer && !printsText {
 				return "", fmt.Errorf("%s may print an address, which differs from run to run", m[0])
 			}
 		}
@@ -130,7 +131,8 @@ func printf(format string, args ...any) (string, error) {
 	return fmt.Sprintf(format, args...), nil
 }
 
-// containsPointer is for values that have been weighed, and so do not hold themselves. Only semver makes one.
+// containsPointer reports whether v contains a pointer, which only the function semver
+// creates. v must have passed spendOnTree, which rejects a value that contains itself.
 func containsPointer(v reflect.Value) bool {
 	if v.Kind() == reflect.Interface {
 		v = v.Elem()
@@ -145,7 +147,7 @@ func containsPointer(v reflect.Value) bool {
 	return v.Kind() == reflect.Pointer
 }
 
-// dict is sprig's, less the printing of a key that is a map or a list, which may hold itself.
+// dict is like sprig's, but refuses a key that is a map or a list. Such a key may contain itself, so it cannot be printed.
 func dict(pairs ...any) (map[string]any, error) {
 	result := make(map[string]any, len(pairs)/2)
 	for pair := range slices.Chunk(pairs, 2) {

@@ -3,17 +3,16 @@ package sandbox
 // A merger is one of sprig's functions that merge maps into the first.
 type merger = func(into map[string]any, from ...map[string]any) (any, error)
 
-// inOrder makes merge take one key at a time, sorted. By itself it takes them at
-// random, which shows where two keys hold the same map, and it never returns
-// from a map that it has made to hold itself.
-func (b *budget) inOrder(merge merger) merger {
+// inOrder wraps merge to take one key at a time, in sorted order. Sprig takes keys in random order, which changes the
+// result when two keys refer to the same map. It also never returns once a merge has made a map contain itself.
+func (w *workLimit) inOrder(merge merger) merger {
 	var walk func(into, from map[string]any, depth int) error
 	walk = func(into, from map[string]any, depth int) error {
 		if depth > maxDepth {
 			return errTooDeep
 		}
 		for _, key := range sortedKeys(from) {
-			err := b.spend(unit)
+			err := w.spend(valueCost)
 			if err != nil {
 				return err
 			}

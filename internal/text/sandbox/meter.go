@@ -9,24 +9,23 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// text/template has no hook for counting its work, so calls to these functions
-// are written into each tree.
+// text/template has no hook for counting its work, so meter inserts calls to these functions into each parse tree.
 const (
-	// stepFunction pays for one pass through a template or the body of a loop.
+	// stepFunction spends the cost of one pass through a template or the body of a loop.
 	stepFunction = "_step"
-	// weighFunction pays for a value that text/template itself prints, compares, ranges over or gets from a method.
+	// weighFunction spends the cost of a value that text/template itself prints, compares, ranges over or gets from a method.
 	weighFunction = "_weigh"
 )
 
 type meterer struct {
 	*Template
-	// newlines holds the offset of each in the file.
+	// newlines lists the offset of each newline in the file.
 	newlines []int
 	nodes    int
 	err      error
 }
 
-// meter makes the trees of t pay for what they do.
+// meter rewrites the parse trees of t so that executing them counts against the Run's limit on work.
 func meter(t *Template, text string) error {
 	m := &meterer{Template: t}
 	for i := range len(text) {
@@ -35,7 +34,7 @@ func meter(t *Template, text string) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.defined)) {
-		m.paidList(t.defined[name].Root, 0)
+		m.meteredList(t.defined[name].Root, 0)
 	}
 	return m.err
 }
@@ -53,7 +52,7 @@ func (m *meterer) enter(pos parse.Pos, depth int) bool {
 	return m.err == nil
 }
 
-func (m *meterer) paidList(list *parse.ListNode, depth int) {
+func (m *meterer) meteredList(list *parse.ListNode, depth int) {
 	before := m.nodes
 	m.list(list, depth)
 	step := call(list.Pos, stepFunction, number(list.Pos, m.nodes-before+1))
@@ -66,7 +65,7 @@ func (m *meterer) list(list *parse.ListNode, depth int) {
 	}
 	for i, node := range list.Nodes {
 		m.nodes++
-		// As a call of include, it counts towards the limit on depth.
+		// The template action becomes a call of include, so that it counts towards the limit on depth.
 		if n, ok := node.(*parse.TemplateNode); ok {
 			node = asInclude(n)
 			list.Nodes[i] = node
@@ -86,7 +85,7 @@ func (m *meterer) list(list *parse.ListNode, depth int) {
 		case *parse.WithNode:
 			m.branch(&n.BranchNode, m.list, depth+1)
 		case *parse.RangeNode:
-			m.branch(&n.BranchNode, m.paidList, depth+1)
+			m.branch(&n.BranchNode, m.meteredList, depth+1)
 			m.weigh(n.Pipe)
 		}
 	}
@@ -113,7 +112,7 @@ func (m *meterer) pipe(p *parse.PipeNode, depth int) {
 			if inner, ok := arg.(*parse.PipeNode); ok {
 				m.pipe(inner, depth+1)
 			}
-			// A comparison that fails prints its operands.
+			// A comparison that fails prints its operands, so they are metered too.
 			if i > 0 && (compares && arg.Type() != parse.NodeString || readsFiles(command.Args[i])) {
 				command.Args[i] = m.weighed(command.Args[i])
 			}

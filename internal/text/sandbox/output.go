@@ -7,10 +7,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Output is what a template wrote, and which of its lines wrote each part.
+// Output is the text that a template wrote, with the template line that wrote each part.
 type Output struct {
 	run *Run
-	// source is nil where only the text is wanted.
+	// source is nil if the caller needs only the text, and no positions.
 	source *Template
 	text   []byte
 	spans  []span
@@ -18,7 +18,7 @@ type Output struct {
 
 type span struct {
 	offset, line int
-	// literal is set for the template's own text, whose lines are lines of the file.
+	// literal is set for text copied from the template, whose lines correspond to lines of the file.
 	literal bool
 }
 
@@ -51,8 +51,9 @@ func (o *Output) String() string { return string(o.text) }
 // Pos returns the line of the template that wrote the byte at offset.
 func (o *Output) Pos(offset int) diag.Pos {
 	pos := diag.Pos{File: o.source.path, Line: 1}
-	if i := sort.Search(len(o.spans), func(i int) bool { return o.spans[i].offset > offset }); i > 0 {
-		s := o.spans[i-1]
+	next := sort.Search(len(o.spans), func(i int) bool { return o.spans[i].offset > offset })
+	if next > 0 {
+		s := o.spans[next-1]
 		pos.Line = s.line
 		if s.literal {
 			pos.Line += bytes.Count(o.text[s.offset:min(offset, len(o.text))], []byte("\n"))

@@ -8,35 +8,34 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Library is the named templates that a chart's files may include. It is safe
-// for concurrent use.
+// A Library is a set of named templates that a chart's files may include. It is safe for concurrent use.
 type Library struct {
 	helpers []*Template
 
 	mu sync.Mutex
-	// idle holds closed Runs, which are dear to set up. A sync.Pool would drop them at each collection.
+	// idle keeps closed Runs for reuse, since they are expensive to set up. A sync.Pool would drop them at each garbage collection.
 	idle []*Run
 }
 
-// NewLibrary returns what the helpers define. Of two with one name the later wins.
+// NewLibrary returns a Library of the templates that the helpers define. If two have the same name, the later one wins.
 func NewLibrary(helpers ...*Template) *Library { return &Library{helpers: helpers} }
 
 // Natives are named templates that are written in Go.
 type Natives map[string]func(data any) (string, error)
 
-// A Run executes one template after another on a single budget.
+// A Run executes templates one after another. They all count against a single limit on work.
 type Run struct {
 	library *Library
 	natives Natives
-	budget
-	// scope holds the named templates that the running one can see.
+	workLimit
+	// scope contains the named templates that the running template can include.
 	scope *template.Template
 	depth int
-	// line is that of the action that is about to print.
+	// line is the template line of the action that is about to print.
 	line int
 }
 
-// Start returns a Run with a full budget, which the caller must Close.
+// Start returns a Run that has done no work yet. The caller must Close it.
 func (l *Library) Start(natives Natives) *Run {
 	r := l.take()
 	if r == nil {
@@ -47,7 +46,7 @@ func (l *Library) Start(natives Natives) *Run {
 		}
 	}
 	r.natives = natives
-	r.budget = budget{left: maxWork}
+	r.workLimit = workLimit{left: maxWork}
 	return r
 }
 
@@ -65,7 +64,8 @@ func (l *Library) take() (r *Run) {
 func (r *Run) Close() {
 	r.library.mu.Lock()
 	defer r.library.mu.Unlock()
-	r.natives, r.library.idle = nil, append(r.library.idle, r)
+	r.natives = nil
+	r.library.idle = append(r.library.idle, r)
 }
 
 func (r *Run) define(t *Template) {
@@ -76,14 +76,15 @@ func (r *Run) define(t *Template) {
 
 // Execute runs t on data. An error is a *diag.InputError.
 func (r *Run) Execute(t *Template, data any) (*Output, error) {
-	// What a file defines lasts only while it runs.
+	// The templates that a file defines are visible only while that file runs.
 	if len(t.defined) > 0 {
 		defer func(outer *template.Template) { r.scope = outer }(r.scope)
 		r.scope = template.Must(r.scope.Clone())
 		r.define(t)
 	}
 	out := &Output{run: r, source: t}
-	if err := template.Must(r.scope.AddParseTree(t.main.Name, t.main)).Execute(out, data); err != nil {
+	main := template.Must(r.scope.AddParseTree(t.main.Name, t.main))
+	if err := main.Execute(out, data); err != nil {
 		return nil, located(err, out.Pos(len(out.text)))
 	}
 	return out, nil
@@ -92,7 +93,7 @@ func (r *Run) Execute(t *Template, data any) (*Output, error) {
 func (r *Run) include(name string, data any) (string, error) {
 	named := r.scope.Lookup(name)
 	if native := r.natives[name]; native != nil && named == nil {
-		if err := r.weigh(data, 0); err != nil {
+		if err := r.spendOnTree(data, 0); err != nil {
 			return "", err
 		}
 		return native(data)
@@ -111,7 +112,7 @@ func (r *Run) include(name string, data any) (string, error) {
 
 func (r *Run) tpl(text string, data any) (string, error) {
 	const setUp = 4096
-	if err := r.spend(setUp + unit*float64(len(text))); err != nil {
+	if err := r.spend(setUp + valueCost*float64(len(text))); err != nil {
 		return "", err
 	}
 	t, err := Parse("", text)

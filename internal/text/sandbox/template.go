@@ -1,6 +1,5 @@
-// Package sandbox runs templates in Helm's dialect: text/template with sprig
-// and Helm's own functions. A template sees only the data that it is given, gives
-// the same text each time, and is stopped when it has spent its budget.
+// Package sandbox runs templates in Helm's dialect: text/template with sprig and Helm's own functions. A template
+// sees only the data that it is given, produces the same text each time, and is stopped when it does too much work.
 package sandbox
 
 import (
@@ -19,9 +18,9 @@ import (
 type Template struct {
 	path string
 	main *parse.Tree
-	// defined holds the templates that the file defines by name.
+	// defined contains the named templates that the file defines.
 	defined map[string]*parse.Tree
-	// lines gives the line of each piece of literal text, by its first byte.
+	// lines gives the line of each piece of literal text, keyed by the address of its first byte.
 	lines map[*byte]int
 }
 
@@ -30,7 +29,7 @@ func Parse(path, text string) (*Template, error) {
 	if len(text) > maxSource {
 		return nil, diag.Errorf(diag.Pos{File: path, Line: 1}, "the template is over the limit of %d MiB", maxSource>>20)
 	}
-	// text/template gives positions only in its messages. In this form any path can be found in one.
+	// text/template reports positions only inside its error messages. A hex-encoded path can always be parsed back out of one.
 	name := "@" + hex.EncodeToString([]byte(path))
 	t := &Template{path: path, defined: map[string]*parse.Tree{}, lines: map[*byte]int{}}
 	if _, err := parse.New(name).Parse(text, "", "", t.defined, functionNames()); err != nil {
@@ -44,11 +43,12 @@ func Parse(path, text string) (*Template, error) {
 	return t, nil
 }
 
-// changers matches the functions that write into a map, and the one that could call any.
-var changers = regexp.MustCompile(`\b(set|unset|merge|mustMerge|mergeOverwrite|mustMergeOverwrite|tpl)\b`)
+// mutators matches the functions that write into a map, and tpl, which could call any of them.
+var mutators = regexp.MustCompile(`\b(set|unset|merge|mustMerge|mergeOverwrite|mustMergeOverwrite|tpl)\b`)
 
-// MayChangeData is false where a template with that text leaves its data as it was, if all that it includes does too.
-func MayChangeData(text string) bool { return changers.MatchString(text) }
+// MayChangeData reports whether a template with this text may modify its data. The caller
+// must check the templates that it includes separately.
+func MayChangeData(text string) bool { return mutators.MatchString(text) }
 
 var (
 	failure    = regexp.MustCompile(`(?s)^template: (@[0-9a-f]*):(\d+)(?::(\d+))?: (?:executing ".*?" at <(.*?)>: )?(.*)$`)
@@ -56,8 +56,7 @@ var (
 	missingMap = regexp.MustCompile(`^nil pointer evaluating interface \{\}\.(\S+)$`)
 )
 
-// located turns an error of text/template into one with a position, which is
-// that of the innermost template that has a file.
+// located converts an error of text/template to a *diag.InputError, at the position in the innermost template that has a file.
 func located(err error, fallback diag.Pos) error {
 	var inner *diag.InputError
 	if errors.As(err, &inner) && !inner.Pos.IsDefault() {

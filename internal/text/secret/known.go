@@ -14,8 +14,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// known are the credentials that this process has read. There is one set, as
-// there is one standard output: no writer can then be given the wrong one.
+// known contains the credentials that this process has read. It is global, like standard
+// output, so that no writer can be given the wrong set.
 var known = knownSet{byFile: map[string]map[scalarAt][]string{}, byPrefix: map[string][]spelling{}}
 
 type knownSet struct {
@@ -33,22 +33,22 @@ type scalarAt struct {
 // A spelling is one way in which a message may quote a credential.
 type spelling struct {
 	text string
-	// beside is set for a credential that could be an ordinary word, such as "nvidia".
-	// It is masked only in text that also has this name.
+	// beside is the name of a credential that could be an ordinary word, such as "nvidia". Such
+	// a credential is masked only in text that also contains its name.
 	beside string
 }
 
 const (
-	// prefixLength is the least that is looked for away from its place in a file.
+	// prefixLength is the length of the shortest credential that is searched for outside its own position in a file.
 	prefixLength = 4
-	// A credential of longLength is no part of another word.
+	// A credential of at least longLength bytes is masked even inside a longer word.
 	longLength = 16
 )
 
-// addresses are the keys of a Secret whose values output has other reasons to show.
+// addresses are the keys of a Secret whose values may also appear in output for other reasons.
 var addresses = set("name namespace url server host endpoint type project user username cluster region")
 
-// Learn notes the credentials of a tree, so that Hide, HideTree and HideLine mask them from now on.
+// Learn records the credentials in a tree, so that Hide, HideTree and HideLine mask them from now on.
 func Learn(tree *values.Value) {
 	_, found := Remove(tree)
 	for _, f := range found {
@@ -84,14 +84,15 @@ func (k *knownSet) index(s spelling) {
 	}
 }
 
-// isWord reports whether a credential may well stand in output for something else.
+// isWord reports whether a credential is so short or plain that the same text may appear in output with another meaning.
 func isWord(credential string) bool {
 	const shortLength = 8
 	plain := strings.Trim(credential, "abcdefghijklmnopqrstuvwxyz./-") == "" || strings.Trim(credential, "0123456789.") == ""
 	return len(credential) < shortLength || len(credential) < longLength && plain
 }
 
-// spellings returns a credential as it is, as JSON, Go, YAML and a shell quote it, and the lines of a key.
+// spellings returns a credential unquoted, and as JSON, Go, YAML and a shell quote it. It
+// adds each long line of a multi-line credential, such as a private key.
 func spellings(credential string) []string {
 	credential = strings.TrimSpace(credential)
 	asJSON, _ := json.Marshal(credential) // Any string encodes.
@@ -109,7 +110,7 @@ func spellings(credential string) []string {
 	return all
 }
 
-// spans finds the known credentials, also where a message cuts one short.
+// spans finds the known credentials in text, including one that a message truncated.
 func (k *knownSet) spans(text string) []span {
 	k.RLock()
 	defer k.RUnlock()
@@ -130,7 +131,7 @@ func (k *knownSet) spans(text string) []span {
 	return spans
 }
 
-// hasName reports whether text has the name, and not only as a part of a longer word. Any text has the empty name.
+// hasName reports whether text contains name as a whole word. An empty name always matches.
 func hasName(text, name string) bool {
 	for from := 0; name != ""; {
 		i := strings.Index(text[from:], name)
@@ -163,7 +164,7 @@ func joins(text string, i int) bool {
 	return isAlphanumeric(text, i) || isAlphanumeric(text, i-1) && isAlphanumeric(text, i+1) && strings.IndexByte("./-", text[i]) >= 0
 }
 
-// Hide masks a message: the credentials that were learned, and any that it has in a form that proves them one.
+// Hide masks the credentials in a message: those recorded by Learn, and any whose form shows that it is a credential.
 func Hide(text string) string {
 	spans := append(known.spans(text), spansOf(inProse, text)...)
 	if strings.Contains(text, `{"`) {
@@ -172,7 +173,7 @@ func Hide(text string) string {
 	return mask(text, spans)
 }
 
-// HideAttr is Hide for a logger.
+// HideAttr applies Hide to a log attribute. It fits slog.HandlerOptions.ReplaceAttr.
 func HideAttr(_ []string, attr slog.Attr) slog.Attr {
 	if kind := attr.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
 		return attr
@@ -180,11 +181,11 @@ func HideAttr(_ []string, attr slog.Attr) slog.Attr {
 	return slog.String(attr.Key, Hide(attr.Value.String()))
 }
 
-// HideJSON is Hide for each string of valid JSON, which stays valid.
+// HideJSON applies Hide to each string in data, which must be valid JSON. The result is valid JSON too.
 func HideJSON(data []byte) []byte {
 	hidden := make([]byte, 0, len(data))
-	// A large report repeats few strings.
-	done := map[string][]byte{}
+	// Results are cached, since a large report repeats a few strings many times.
+	cache := map[string][]byte{}
 	for {
 		start := bytes.IndexByte(data, '"')
 		if start < 0 {
@@ -198,17 +199,18 @@ func HideJSON(data []byte) []byte {
 			end++
 		}
 		literal := data[start : end+1]
-		if done[string(literal)] == nil {
-			done[string(literal)] = hideLiteral(literal)
+		if cache[string(literal)] == nil {
+			cache[string(literal)] = hideLiteral(literal)
 		}
-		hidden = append(append(hidden, data[:start]...), done[string(literal)]...)
+		hidden = append(hidden, data[:start]...)
+		hidden = append(hidden, cache[string(literal)]...)
 		data = data[end+1:]
 	}
 }
 
 func hideLiteral(literal []byte) []byte {
 	var text string
-	_ = json.Unmarshal(literal, &text) // It is a string of valid JSON.
+	_ = json.Unmarshal(literal, &text) // The literal comes from valid JSON.
 	hidden := Hide(text)
 	if hidden == text {
 		return literal
@@ -217,8 +219,8 @@ func hideLiteral(literal []byte) []byte {
 	return literal
 }
 
-// HideTree masks a tree, or a branch that no longer shows what its values are
-// for. It returns the same tree if that has no credential.
+// HideTree masks the credentials in a tree, even in a subtree that lacks the keys that
+// identified them. It returns the same tree if there are none.
 func HideTree(tree *values.Value) *values.Value {
 	w := walker{
 		find: func(v *values.Value, at place) []string {
@@ -236,7 +238,7 @@ func HideTree(tree *values.Value) *values.Value {
 	return w.walk(tree, place{})
 }
 
-// occurrences finds credentials of any length, so it is for the text that they came from.
+// occurrences finds credentials however short they are, so use it only on the text that they came from.
 func occurrences(text string, credentials []string) []span {
 	var spans []span
 	for _, credential := range credentials {

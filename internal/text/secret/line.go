@@ -7,10 +7,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// reach is how much of a line is kept on each side of a position. A whole dump may be one line.
+// reach is the number of bytes of a line that are kept on each side of a position. A whole dump may be one line.
 const reach = 4096
 
-// HideLine returns the line of a file at pos, masked, and cut in two at the column.
+// HideLine returns the line of a file at pos, masked and split in two at the column.
 func HideLine(lines []string, pos diag.Pos) (left, right string) {
 	if pos.Line < 1 || pos.Line > len(lines) {
 		return "", ""
@@ -38,7 +38,7 @@ func HideLine(lines []string, pos diag.Pos) (left, right string) {
 	return maskPart(line, span{from, column}, spans), maskPart(line, span{column, to}, spans)
 }
 
-// offsetOf returns the byte at which a column begins.
+// offsetOf returns the byte offset at which a column begins.
 func offsetOf(line string, column int) int {
 	offset := 0
 	for ; column > 1 && offset < len(line); column-- {
@@ -59,7 +59,7 @@ func maskPart(text string, part span, spans []span) string {
 	return mask(text[part.start:part.end], inside)
 }
 
-// spansAt returns what a line has of the scalars that were learned from its file.
+// spansAt finds, in the line at pos, the credentials that Learn recorded from the same file.
 func (k *knownSet) spansAt(line string, pos diag.Pos) []span {
 	k.RLock()
 	defer k.RUnlock()
@@ -75,7 +75,7 @@ func (k *knownSet) spansAt(line string, pos diag.Pos) []span {
 	return spans
 }
 
-// spansFrom is for the line on which a scalar starts.
+// spansFrom finds a scalar's credentials in the line on which the scalar starts.
 func spansFrom(line string, start int, credentials []string) []span {
 	rest := line[start:]
 	if strings.HasPrefix(rest, "|") || strings.HasPrefix(rest, ">") {
@@ -85,7 +85,7 @@ func spansFrom(line string, start int, credentials []string) []span {
 	for _, credential := range credentials {
 		found := occurrences(rest, []string{credential})
 		if len(found) == 0 {
-			// It is written with escapes, or goes on in the next line.
+			// The credential is written with escapes, or continues on the next line.
 			return []span{{start, len(line)}}
 		}
 		for _, s := range found {
@@ -95,7 +95,7 @@ func spansFrom(line string, start int, credentials []string) []span {
 	return spans
 }
 
-// spansInBlock is for a later line, which may be one of a block scalar.
+// spansInBlock finds a scalar's credentials in a later line, which may belong to a block scalar.
 func spansInBlock(line, block string, credentials []string) []span {
 	content := strings.TrimSpace(line)
 	if content == "" || !strings.Contains(block, content) {
@@ -109,8 +109,8 @@ func spansInBlock(line, block string, credentials []string) []span {
 	return occurrences(line, credentials)
 }
 
-// LearnLine is Learn for a line that could not be parsed. A parser's error may quote
-// a password that it took for an alias or a tag.
+// LearnLine is like Learn for a line that could not be parsed. A parser's error may quote a
+// password that the parser mistook for an alias or a tag.
 func LearnLine(lines []string, pos diag.Pos) {
 	if pos.Line < 1 || pos.Line > len(lines) {
 		return

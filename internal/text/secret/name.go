@@ -7,18 +7,18 @@ import (
 	"unicode"
 )
 
-// A role is what a name, or a place in an object, says about a value.
+// A role says whether a value is a credential, going by its name or by its place in an object.
 type role uint8
 
 const (
 	ordinary role = iota
-	// credential is one by its name.
+	// credential is a value whose name shows that it is a credential.
 	credential
-	// secretOrName is under a key such as tlsSecret, which more often names a Secret than is one.
+	// secretOrName is a value under a key such as tlsSecret, which is more often the name of a Secret than a credential.
 	secretOrName
-	// secretData is all that a Secret stores.
+	// secretData is any value in a Secret's data or stringData.
 	secretData
-	// label is public whatever it is called: it decides placement, or is what a SealedSecret has encrypted.
+	// label is public whatever its name: it is a label or selector that decides placement, or a SealedSecret's encrypted data.
 	label
 	// parameter is an entry of Argo CD's parameters whose value is a credential.
 	parameter
@@ -33,19 +33,19 @@ func set(words string) map[string]bool {
 }
 
 var (
-	// stems are in every name that has a role. Most names have none, and are not split into words.
+	// Every name that has a role contains one of these stems. Most names contain none, and need not be split into words.
 	stems = []string{"pass", "pwd", "token", "secret", "key", "cred", "auth", "dockerc", "pat", "pw", "regcode"}
 	// credentialEnd also matches words that are written as one, such as PGPASSWORD.
 	credentialEnd = regexp.MustCompile(`(passwords?|passwd|passphrase|userpwd|regcode|token|credentials?|creds|authorization|dockerconfigjson|dockercfg|(api|access|secret|private|licen[sc]e)key|clientsecret)$`)
-	// Suffixes say how a credential is written or where it is used, and leave it one.
+	// suffixes say how a credential is encoded or where it is used. They do not change the role of a name.
 	suffixes = set("value data string text b64 base64 base encoded plain json pem tok header " +
 		"prod production prd staging stage stg dev test qa ro rw read write admin old new current previous primary secondary")
-	// A name with one of these is about a credential that is kept elsewhere.
+	// A name with one of these words refers to a credential that is kept elsewhere.
 	indirect      = set("existing")
 	aboutPassword = set("file path dir name ref env key field secret command cmd helper url length policy mode type encryption algorithm ttl expiry auth authentication")
 	secretKinds   = set("client app application api shared jwt oauth oidc consumer hmac signing session cookie access key")
 	keyKinds      = set("api access secret private license licence encryption signing master account auth app client ssh tls activation subscription shared routing integration")
-	// publicKinds are the variables that end in _KEY or _SECRET and are no credentials.
+	// publicKinds are the words before _KEY or _SECRET in environment variables that are not credentials.
 	publicKinds = set("label taint toleration topology annotation selector config configmap map public pub gpg cache sort partition node resource pull tls cert ca name")
 )
 
@@ -84,7 +84,7 @@ func roleOfName(name string) role {
 	return ordinary
 }
 
-// MayName reports whether a key, such as auth or passwords, may be that of a credential or of several.
+// MayName reports whether a key, such as auth or passwords, may name one or more credentials.
 func MayName(key string) bool {
 	return roleOfName(key) != ordinary || roleOfName(strings.TrimSuffix(key, "s")) != ordinary
 }
@@ -94,7 +94,7 @@ func hasStem(name string) bool {
 	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(lower, stem) })
 }
 
-// wordsOf splits NGC_API_KEY, ngcAPIKey and ngc-api-key alike.
+// wordsOf splits a name into lower-case words. NGC_API_KEY, ngcAPIKey and ngc-api-key give the same result.
 func wordsOf(name string) []string {
 	var spaced strings.Builder
 	runes := []rune(name)
@@ -103,7 +103,8 @@ func wordsOf(name string) []string {
 			spaced.WriteByte(' ')
 			continue
 		}
-		if i > 0 && unicode.IsUpper(r) && (!unicode.IsUpper(runes[i-1]) || i+1 < len(runes) && unicode.IsLower(runes[i+1])) {
+		lowerFollows := i+1 < len(runes) && unicode.IsLower(runes[i+1])
+		if i > 0 && unicode.IsUpper(r) && (!unicode.IsUpper(runes[i-1]) || lowerFollows) {
 			spaced.WriteByte(' ')
 		}
 		spaced.WriteRune(unicode.ToLower(r))
@@ -120,19 +121,19 @@ func isSecretFlag(argument string) bool {
 
 var (
 	switches = set("true false yes no on off none null auto enabled disabled required optional ~")
-	// standIn matches the start of what a shell, Kubernetes or a template replaces, and what gpufleet leaves.
-	standIn    = regexp.MustCompile(`^(\$[({]|\$oauthtoken$|\$[A-Z_][A-Z0-9_]*$|\{\{|<[^<>]+>$|<removed|__[A-Z_]+__$|ENC\[|vault:|ref\+[a-z]+://|op://|e30=$|\*+$|` + reference + `|` + Masked + `$)`)
-	filePath   = regexp.MustCompile(`^(/[a-z0-9._-]+){2,}/?$`)
-	objectName = regexp.MustCompile(`^[a-z0-9][a-z0-9./-]*$`)
+	// placeholder matches the start of text that a shell, Kubernetes or a template replaces, and gpufleet's own markers.
+	placeholder = regexp.MustCompile(`^(\$[({]|\$oauthtoken$|\$[A-Z_][A-Z0-9_]*$|\{\{|<[^<>]+>$|<removed|__[A-Z_]+__$|ENC\[|vault:|ref\+[a-z]+://|op://|e30=$|\*+$|` + reference + `|` + Masked + `$)`)
+	filePath    = regexp.MustCompile(`^(/[a-z0-9._-]+){2,}/?$`)
+	objectName  = regexp.MustCompile(`^[a-z0-9][a-z0-9./-]*$`)
 )
 
-// isLiteral reports whether text stands for itself.
+// isLiteral reports whether text is an actual value: neither blank nor a placeholder.
 func isLiteral(text string) bool {
-	return strings.TrimSpace(text) != "" && !standIn.MatchString(text) && !strings.HasSuffix(text, Removed)
+	return strings.TrimSpace(text) != "" && !placeholder.MatchString(text) && !strings.HasSuffix(text, Removed)
 }
 
-// fits reports whether text, in a place of this role, is a credential as a whole.
-func (r role) fits(text string) bool {
+// isCredential reports whether the whole of text is a credential when it has this role.
+func (r role) isCredential(text string) bool {
 	if r == ordinary || r == label || r == parameter || !isLiteral(text) {
 		return false
 	}

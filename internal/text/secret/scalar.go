@@ -8,8 +8,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// deepest bounds the work on YAML that is embedded in YAML again and again.
-const deepest = 4
+// maxEmbedding limits how many levels of YAML embedded in YAML strings are parsed.
+const maxEmbedding = 4
 
 var (
 	documentStart = regexp.MustCompile(`(?m)^---[ \t]*\r?\n`)
@@ -26,7 +26,7 @@ func credentialsOf(v *values.Value, at place) []string {
 	if strings.HasSuffix(strings.ToLower(at.name), "proxy") && !strings.Contains(text, "://") {
 		inside = append(inside, credentialsInText("http://"+text, at.depth)...)
 	}
-	if at.role.fits(text) && (len(inside) > 0 || !isTemplate(text)) {
+	if at.role.isCredential(text) && (len(inside) > 0 || !isTemplate(text)) {
 		return append(inside, text)
 	}
 	return inside
@@ -51,7 +51,7 @@ func credentialsInText(text string, depth int) []string {
 
 func credentialsInDocument(text string, depth int) []string {
 	doc, err := values.ParseYAML(diag.Pos{}, []byte(text))
-	if err != nil || doc.Kind() < values.List || depth >= deepest {
+	if err != nil || doc.Kind() < values.List || depth >= maxEmbedding {
 		return parts(text, spansInSource(text))
 	}
 	w := walker{find: credentialsOf}

@@ -1,6 +1,5 @@
-// Package secret says what a credential is. It finds credentials in trees and in
-// text, so that import leaves them out, render refuses without them, and no
-// output shows them.
+// Package secret finds credentials in trees and in text, so that import leaves them out,
+// render refuses to run while they are missing, and no output shows them.
 package secret
 
 import (
@@ -11,19 +10,19 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Removed stands in for a value that gpufleet left out. It is a placeholder to package values.
+// Removed replaces a value that gpufleet left out. Package values treats it as a placeholder.
 const Removed = "<removed by gpufleet>"
 
-// Masked stands in for a credential in output. It needs no escaping in any format.
+// Masked replaces a credential in output. It needs no escaping in any format.
 const Masked = "REDACTED"
 
-// reference begins a value that names a key of a Kubernetes Secret.
+// reference is the prefix of a value that names a key of a Kubernetes Secret.
 const reference = values.SecretScheme
 
 // A Step is a key of a map, or an index of a list.
 type Step struct {
 	Key string
-	// Index counts where InList is set.
+	// Index is valid only if InList is set.
 	Index  int
 	InList bool
 }
@@ -49,13 +48,13 @@ func (p Path) String() string {
 	return text.String()
 }
 
-// Found is a scalar that has a credential in it, or had one.
+// Found is a scalar that contains a credential, or from which one was removed.
 type Found struct {
 	Path Path
 	Pos  diag.Pos
-	// Name is that of the variable for an entry of env, and else the nearest key.
+	// Name is the variable's name for an entry of env, and otherwise the nearest key.
 	Name string
-	// text is the scalar, and credentials the parts of it that must not be shown.
+	// text is the scalar, and credentials are the parts of it that must not be shown.
 	text        string
 	credentials []string
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// These patterns read YAML and JSON that cannot be parsed: one line of it, a template, or a file with a syntax error.
+// These patterns match YAML and JSON that cannot be parsed: a single line, a template, or a file with a syntax error.
 const (
 	scalar = `(?:` + quoted + `|([^\s"'{\[|>#][^\n]*?))[ \t]*(?:\r?$| #)`
 	// flowScalar also ends where the next entry of a flow-style map begins.

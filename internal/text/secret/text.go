@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A span is the bytes of a text from start up to end.
+// A span is a range of bytes in a text, from start up to end.
 type span struct{ start, end int }
 
 func parts(text string, spans []span) []string {
@@ -17,7 +17,7 @@ func parts(text string, spans []span) []string {
 	return texts
 }
 
-// mask replaces the spans, which may overlap.
+// mask replaces the spans, which may overlap, with Masked.
 func mask(text string, spans []span) string {
 	if len(spans) == 0 {
 		return text
@@ -38,14 +38,14 @@ func mask(text string, spans []span) string {
 // Mask returns a URL, a command or lines of a file with Masked in place of each credential.
 func Mask(text string) string { return mask(text, spansInSource(text)) }
 
-// A pattern finds one way to write a credential, which is its last group that matched.
+// A pattern finds one way to write a credential. The credential is the last group of the expression that matched.
 type pattern struct {
-	// hints spare the expression most text: each match contains one of them.
+	// hints let most text skip the expression: every match contains one of them.
 	hints      []string
 	expression *regexp.Regexp
-	// named says that the first group is a name, which must be that of a credential.
+	// named is set if the first group is a name, which must be the name of a credential.
 	named bool
-	// accept judges the first group and the credential. Without it any literal is one.
+	// accept decides from the first group and the value whether a match is a credential. If it is nil, any literal value is.
 	accept func(name, value string) bool
 }
 
@@ -81,14 +81,14 @@ const (
 )
 
 var (
-	// portAndPath is what follows the host of oci://registry:5000/chart@sha256:…, which has no password.
+	// portAndPath matches the text after the host in oci://registry:5000/chart@sha256:…, which only looks like a password.
 	portAndPath = regexp.MustCompile(`^\d+[/,?]`)
 	signatures  = set("sig signature x-amz-signature x-goog-signature key code auth secret jwt")
 )
 
-func byName(name, value string) bool { return roleOfName(name).fits(value) }
+func byName(name, value string) bool { return roleOfName(name).isCredential(value) }
 
-// inProse are the patterns that mean a credential in any text.
+// inProse are the patterns that show a credential in any kind of text.
 var inProse = []pattern{
 	{
 		hints:      []string{"@"},
@@ -97,9 +97,9 @@ var inProse = []pattern{
 			return !portAndPath.MatchString(password) || !strings.Contains(password, "/")
 		},
 	},
-	// A token in place of the user. People's names are shorter.
+	// A token in place of the user name. The names of people are shorter.
 	{hints: []string{"@"}, expression: regexp.MustCompile(`https?://([\w.%~+=-]{16,})(?::|:x-oauth-basic)?@`)},
-	// A proxy without its scheme. Without the port it could be a user, such as oidc:me@example.org.
+	// A proxy URL without its scheme. The port is required, since oidc:me@example.org could be a user name.
 	{
 		hints:      []string{"@"},
 		expression: regexp.MustCompile(`(?:^|[\s="'])[\w.%-]+:([^\s/"']+)@[\w.-]+:\d{2,5}(?:$|[\s/"',])`),
@@ -108,10 +108,14 @@ var inProse = []pattern{
 		hints:      []string{"?"},
 		expression: regexp.MustCompile(`[?&]([\w.-]+)=([^\s&#"'<\\]+)`),
 		accept: func(name, value string) bool {
-			return byName(name, value) || signatures[strings.ToLower(name)] && credential.fits(value)
+			return byName(name, value) || signatures[strings.ToLower(name)] && credential.isCredential(value)
 		},
 	},
-	{hints: []string{"="}, expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|(?:(?:Bearer|Basic) )?([^\s"'&;,=][^\s"'&;,]*))`), named: true},
+	{
+		hints:      []string{"="},
+		expression: regexp.MustCompile(`(` + secretName + `)[ \t]?=[ \t]?(?:` + quoted + `|(?:(?:Bearer|Basic) )?([^\s"'&;,=][^\s"'&;,]*))`),
+		named:      true,
+	},
 	{hints: []string{"curl"}, expression: regexp.MustCompile(`\s(?:-u|-U|--user)[ =]["']?[^\s:]+:([^\s"']+)`)},
 	{hints: []string{"--proxy-user"}, expression: regexp.MustCompile(`--proxy-user[ =]["']?[^\s:]+:([^\s"']+)`)},
 	{hints: []string{" login "}, expression: regexp.MustCompile(`(?:docker|podman|registry|oc) login .*?-p[ =]["']?([^\s"']+)`)},
@@ -120,14 +124,14 @@ var inProse = []pattern{
 	{hints: []string{"Bearer ", "Basic "}, expression: regexp.MustCompile(`(?:Bearer|(?i:authorization)"?[:=] *"?Basic) ([\w.~+/=-]{12,})`)},
 	{hints: []string{"PRIVATE KEY"}, expression: regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?:[\w+/=:,\s\\]|-[^-])*[\w+/=])`)},
 	{hints: []string{"hooks.slack.com"}, expression: regexp.MustCompile(`hooks\.slack\.com/services/([\w/-]+)`)},
-	// The tokens whose issuers give them a prefix.
+	// Tokens that have a prefix from their issuer.
 	{
 		hints:      []string{"nvapi-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "hf_", "xoxb-", "xoxp-", "eyJ"},
 		expression: regexp.MustCompile(`\b((?:nvapi-|gh[pos]_|github_pat_|glpat-|xox[bp]-)[\w-]{20,}|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)`),
 	},
 }
 
-// afterFlag is not among them, since a message may go on after the name of a flag.
+// afterFlag matches the argument after a flag. It is not in inProse, since in a message ordinary words may follow a flag's name.
 var afterFlag = pattern{hints: []string{"--"}, expression: regexp.MustCompile(`(?:^|\s)(--` + secretName + `)[ \t]+(?:` + quoted + `|([^\s"'-][^\s"']*))`), named: true}
 
 func spansInProse(text string) []span {

@@ -8,7 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A place is what its surroundings say about a value.
+// A place is the context of a value: its name, and the role that its surroundings give it.
 type place struct {
 	name string
 	role role
@@ -16,10 +16,10 @@ type place struct {
 	depth int
 }
 
-// A walker replaces the scalars in which find finds something. Branches without any are shared with the original.
+// A walker replaces each scalar for which find returns something. Unchanged subtrees are shared with the original.
 type walker struct {
 	find func(*values.Value, place) []string
-	// replace gives the new text. Without it that is Removed.
+	// replace returns the new text of a scalar. If it is nil, the new text is Removed.
 	replace func(Found) string
 	path    Path
 	found   []Found
@@ -116,7 +116,7 @@ func placeOfField(m *values.Value, f values.Field, parent place) place {
 	case f.Key == "value" && parent.role == credential:
 		at = parent
 	case f.Key == "secretKey" && slices.ContainsFunc(m.Keys(), namesSecret):
-		// It is a key of that Secret.
+		at.role = ordinary // The value names a key of the Secret that the map refers to.
 	default:
 		at.role = roleOfName(f.Key)
 	}
@@ -131,14 +131,15 @@ func namesSecret(key string) bool {
 	return slices.Contains([]string{"secretName", "existingSecret", "secretRef", "secret", "name", "remoteRef"}, key)
 }
 
-// secretParameters says which of Argo CD's parameters are credentials. They spell one variable or Secret as several assignments.
+// secretParameters returns the indices of the Argo CD parameters that are credentials. One
+// variable or Secret takes several parameters, so they are first assembled into a tree.
 func secretParameters(items []*values.Value, at place) map[int]bool {
-	if at.name != "parameters" || at.depth >= deepest {
+	if at.name != "parameters" || at.depth >= maxEmbedding {
 		return nil
 	}
 	var tree *values.Value
 	for i, item := range items {
-		// The line says which parameter a value came from.
+		// The line number records which parameter a value came from.
 		next, err := tree.Set(diag.Pos{Line: i}, item.Get("name").Text(), item.Get("value").Text(), true)
 		if err == nil {
 			tree = next

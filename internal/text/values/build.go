@@ -7,26 +7,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// NewString returns a string that counts as written at pos.
+// NewString returns a string at position pos.
 func NewString(pos diag.Pos, s string) *Value { return &Value{kind: String, pos: pos, text: s} }
 
-// NewBool returns a boolean that counts as written at pos.
+// NewBool returns a boolean at position pos.
 func NewBool(pos diag.Pos, b bool) *Value {
 	return &Value{kind: Bool, pos: pos, text: strconv.FormatBool(b)}
 }
 
-// NewInt returns a number that counts as written at pos.
+// NewInt returns a number at position pos.
 func NewInt(pos diag.Pos, n int) *Value {
 	return &Value{kind: Number, pos: pos, text: strconv.Itoa(n)}
 }
 
-// NewNull returns a null that counts as written at pos.
+// NewNull returns a null at position pos.
 func NewNull(pos diag.Pos) *Value { return &Value{kind: Null, pos: pos} }
 
-// NewList returns a list that counts as written at pos.
+// NewList returns a list at position pos.
 func NewList(pos diag.Pos, items ...*Value) *Value { return &Value{kind: List, pos: pos, items: items} }
 
-// NewStrings returns a list of strings that counts as written at pos.
+// NewStrings returns a list of strings at position pos.
 func NewStrings(pos diag.Pos, items []string) *Value {
 	list := NewList(pos)
 	for _, s := range items {
@@ -35,8 +35,7 @@ func NewStrings(pos diag.Pos, items []string) *Value {
 	return list
 }
 
-// NewMap returns a map that counts as written at pos. It leaves out the fields
-// whose value is absent.
+// NewMap returns a map at position pos. It leaves out the fields whose value is absent.
 func NewMap(pos diag.Pos, fields ...Field) *Value {
 	var m mapBuilder
 	for _, f := range fields {
@@ -47,7 +46,7 @@ func NewMap(pos diag.Pos, fields ...Field) *Value {
 	return m.value(pos)
 }
 
-// F returns a Field whose key stands where its value does.
+// F returns a Field whose key has the position of its value.
 func F(key string, v *Value) Field { return Field{Key: key, Pos: v.Pos(), Value: v} }
 
 // Nest returns v inside one map for each key.
@@ -73,34 +72,34 @@ func (v *Value) MovedTo(pos diag.Pos) *Value {
 	return moved
 }
 
-// With returns v with the value under keys replaced, or removed if it is nil.
-func (v *Value) With(keys []string, with *Value) *Value {
+// With returns v with the value under keys replaced, or removed if the replacement is nil.
+func (v *Value) With(keys []string, replacement *Value) *Value {
 	if len(keys) == 0 {
-		return with
+		return replacement
 	}
-	if with == nil && v.Get(keys...) == nil {
+	if replacement == nil && v.Get(keys...) == nil {
 		return v
 	}
 	fields := slices.Clone(v.Fields())
 	i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == keys[0] })
 	if i < 0 {
 		i = len(fields)
-		fields = append(fields, Field{Key: keys[0], Pos: with.Pos()})
+		fields = append(fields, Field{Key: keys[0], Pos: replacement.Pos()})
 	}
-	fields[i].Value = fields[i].Value.With(keys[1:], with)
-	return NewMap(v.Pos().Or(with.Pos()), fields...)
+	fields[i].Value = fields[i].Value.With(keys[1:], replacement)
+	return NewMap(v.Pos().Or(replacement.Pos()), fields...)
 }
 
-// Without returns v less the value under keys.
+// Without returns v with the value under keys removed.
 func (v *Value) Without(keys ...string) *Value { return v.With(keys, nil) }
 
-// mapBuilder gathers fields, a later one replacing an earlier of the same key.
+// A mapBuilder collects the fields of a map. A later field replaces an earlier one with the same key.
 type mapBuilder struct {
 	fields []Field
 	index  map[string]int
 }
 
-// set returns the field that f replaced, if any.
+// set adds f, and returns the field that f replaced, if any.
 func (m *mapBuilder) set(f Field) (replaced Field, found bool) {
 	i := m.find(f.Key)
 	if i < 0 {
@@ -129,9 +128,10 @@ func (m *mapBuilder) find(key string) int {
 	return -1
 }
 
-// write is set for a key that stands in a file, and notes a duplicate.
-func (m *mapBuilder) write(f Field) {
-	if earlier, found := m.set(f); found {
+// setNotingDuplicate is like set for a key that was read from a file. It records the position of a duplicate in Shadowed.
+func (m *mapBuilder) setNotingDuplicate(f Field) {
+	earlier, found := m.set(f)
+	if found {
 		m.fields[m.find(f.Key)].Shadowed = &earlier.Pos
 	}
 }

@@ -19,7 +19,7 @@ type Source struct {
 // Tree returns the map that was decoded.
 func (s Source) Tree() *Value { return s.tree }
 
-// Pos returns where the value under keys stands, or else the struct's own key.
+// Pos returns the position of the value under keys, or of the struct's own key if the first key is absent.
 func (s Source) Pos(keys ...string) diag.Pos {
 	if len(keys) == 0 || s.tree.Get(keys[0]) == nil {
 		return s.pos
@@ -27,24 +27,23 @@ func (s Source) Pos(keys ...string) diag.Pos {
 	return s.tree.Locate(keys...)
 }
 
-// An Unmarshaler is a type with more than one written form.
+// An Unmarshaler decodes itself. It suits a type that can be written in more than one form.
 type Unmarshaler interface {
 	UnmarshalValue(v *Value) error
 }
 
-// A Problem is a value that Decode could not place.
+// A Problem is an unknown key or an invalid value that Decode found.
 type Problem struct {
 	Pos           diag.Pos
 	Path, Message string
-	// Valid holds the keys that are allowed there, where the problem is an unknown Key.
+	// Key and Valid are set for an unknown key: the key itself, and the keys that are allowed there.
 	Key   string
 	Valid []string
 }
 
-// Decode fills the struct that target points to, by its json tags, and returns
-// every unknown key and value of the wrong type. path is what v is called. A
-// field of type *Value takes anything, and a string takes any scalar as it was
-// written.
+// Decode fills the struct that target points to, by its json tags, and returns every unknown
+// key and every value of the wrong type. path names v in messages. A field of type *Value
+// accepts anything, and a string field accepts any scalar as it was written.
 func Decode(v *Value, path string, target any) []Problem {
 	var d decoder
 	d.decode(v, path, v.Pos(), reflect.ValueOf(target).Elem())
@@ -67,7 +66,8 @@ func (d *decoder) decode(v *Value, path string, pos diag.Pos, out reflect.Value)
 		}
 		return
 	}
-	if need, ok := d.byKind(v, path, pos, out); !ok {
+	need, ok := d.byKind(v, path, pos, out)
+	if !ok {
 		d.problems = append(d.problems, Problem{Pos: v.pos, Path: path, Message: fmt.Sprintf("%s must be %s, and is %s", path, need, v)})
 	}
 }

@@ -12,7 +12,7 @@ import (
 func TestDecodeReportsEveryProblemAndKeepsTheRest(t *testing.T) {
 	type pool struct {
 		values.Source
-		GPUs    int      `json:"cards"`
+		GPUs    int      `json:"count"`
 		Version string   `json:"version"`
 		Nodes   []string `json:"nodes"`
 		Rename  *bool    `json:"rename"`
@@ -21,8 +21,8 @@ func TestDecodeReportsEveryProblemAndKeepsTheRest(t *testing.T) {
 		Pools map[string]pool `json:"pools"`
 	}
 	problems := values.Decode(parse(t, `pools:
-  a: {cards: two, version: 1.10, nodes: [no, ~], card: 1}
-  b: {cards: 2, rename: off}
+  a: {count: two, version: 1.10, nodes: [no, ~], coun: 1}
+  b: {count: 2, rename: off}
   c: [1]
 `), "gpu", &got)
 
@@ -31,9 +31,9 @@ func TestDecodeReportsEveryProblemAndKeepsTheRest(t *testing.T) {
 		said = append(said, fmt.Sprint(p.Pos, " ", p.Message, p.Valid))
 	}
 	if diff := cmp.Diff([]string{
-		"f.yaml:2:14 gpu.pools.a.cards must be a whole number, and is two[]",
+		"f.yaml:2:14 gpu.pools.a.count must be a whole number, and is two[]",
 		"f.yaml:2:46 gpu.pools.a.nodes[1] is empty[]",
-		"f.yaml:2:50 unknown key gpu.pools.a.card[cards version nodes rename]",
+		"f.yaml:2:50 unknown key gpu.pools.a.coun[count version nodes rename]",
 		"f.yaml:4:6 gpu.pools.c must be a map, and is [1][]",
 	}, said); diff != "" {
 		t.Error(diff)
@@ -42,8 +42,8 @@ func TestDecodeReportsEveryProblemAndKeepsTheRest(t *testing.T) {
 	if a.Version != "1.10" || a.Nodes[0] != "no" || b.GPUs != 2 || *b.Rename {
 		t.Errorf("decoded %+v and %+v", a, b)
 	}
-	if b.Pos("cards").String() != "f.yaml:3:14" || b.Pos("nodes").String() != "f.yaml:3:3" {
-		t.Errorf("b.cards is at %s, and the absent b.nodes at %s", b.Pos("cards"), b.Pos("nodes"))
+	if b.Pos("count").String() != "f.yaml:3:14" || b.Pos("nodes").String() != "f.yaml:3:3" {
+		t.Errorf("b.count is at %s, and the absent b.nodes at %s", b.Pos("count"), b.Pos("nodes"))
 	}
 }
 

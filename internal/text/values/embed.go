@@ -6,14 +6,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Embed returns doc written as a YAML string, the way a config file sits in
-// Helm values or a ConfigMap. Document gives doc back with its positions.
+// Embed returns doc as a YAML string, the way a config file is embedded in Helm values or a
+// ConfigMap. Calling Document on the result returns doc with its positions.
 func Embed(doc *Value) *Value {
 	return &Value{kind: String, pos: doc.Pos(), text: string(doc.YAML()), embedded: doc}
 }
 
-// Document reads a string as YAML. The lines of a block scalar keep their
-// place in the file; in any other string everything stands where it begins.
+// Document parses a string as YAML. Values in a block scalar get their true position in the
+// file. In any other string, they all get the position of the string.
 func (v *Value) Document() (*Value, error) {
 	if v.Kind() != String {
 		return nil, diag.Errorf(v.Pos(), "%s stands where a YAML string is needed", v.Kind())
@@ -26,7 +26,7 @@ func (v *Value) Document() (*Value, error) {
 	if errors.As(err, &unreadable) {
 		unreadable.Pos = v.outer(unreadable.Pos)
 	}
-	v.place(doc, map[*Value]bool{})
+	v.relocate(doc, map[*Value]bool{})
 	return doc, err
 }
 
@@ -38,17 +38,18 @@ func (v *Value) outer(inner diag.Pos) diag.Pos {
 	return diag.Pos{File: v.pos.File, Line: v.pos.Line + inner.Line, Column: v.indent + inner.Column}
 }
 
-// place moves a tree that was just parsed from v, and that nobody else holds yet, into v's file.
-func (v *Value) place(doc *Value, done map[*Value]bool) {
+// relocate converts the positions in doc, which was just parsed from v, to positions in v's
+// file. It modifies doc, so doc must not be shared yet.
+func (v *Value) relocate(doc *Value, done map[*Value]bool) {
 	if doc == nil || done[doc] {
 		return
 	}
 	done[doc] = true
 	doc.pos = v.outer(doc.pos)
 	doc.block = doc.block && v.block
-	doc.indent = doc.indent + v.indent
+	doc.indent += v.indent
 	for _, item := range doc.items {
-		v.place(item, done)
+		v.relocate(item, done)
 	}
 	for i := range doc.fields {
 		f := &doc.fields[i]
@@ -56,6 +57,6 @@ func (v *Value) place(doc *Value, done map[*Value]bool) {
 		if f.Shadowed != nil {
 			*f.Shadowed = v.outer(*f.Shadowed)
 		}
-		v.place(f.Value, done)
+		v.relocate(f.Value, done)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // MarshalJSON writes v as JSON, with keys in their written order. The names of the configs
-// on live nodes are hashes of these bytes, so they may never change.
+// on live nodes are hashes of this output, so it must never change.
 func (v *Value) MarshalJSON() ([]byte, error) { return v.appendJSON(nil), nil }
 
 func (v *Value) appendJSON(b []byte) []byte {
@@ -33,7 +33,9 @@ func (v *Value) appendJSON(b []byte) []byte {
 			if i > 0 {
 				b = append(b, ',')
 			}
-			b = f.Value.appendJSON(append(appendQuoted(b, f.Key), ':'))
+			b = appendQuoted(b, f.Key)
+			b = append(b, ':')
+			b = f.Value.appendJSON(b)
 		}
 		return append(b, '}')
 	}
@@ -67,7 +69,8 @@ func (v *Value) YAML() []byte {
 	if err != nil {
 		panic(fmt.Sprintf("values: a tree of valid nodes did not encode: %v", err))
 	}
-	// These reorder what a reviewer sees. They stand only in double quotes, where they can be escaped.
+	// Bidirectional control characters reorder the text that a reviewer sees. They occur only in
+	// double-quoted strings, where they can be escaped.
 	return bidiControl.ReplaceAllFunc(text, func(r []byte) []byte { return fmt.Appendf(nil, `\u%04x`, []rune(string(r))[0]) })
 }
 
@@ -112,10 +115,13 @@ func stringNode(s string) *yaml.Node {
 // profileOrVersion matches the beginning of a MIG profile or a version.
 var profileOrVersion = regexp.MustCompile(`^([0-9]+g\.|[0-9]+\.[0-9]+\.[0-9])`)
 
-// isPlain reports whether no YAML reader takes s for anything but a string. Of what
-// begins with a digit that is true of little, since dates and base-60 numbers begin so too.
+// isPlain reports whether every YAML parser reads s as a string without quotes. Little text
+// that begins with a digit qualifies, since dates and base-60 numbers begin that way too.
 func isPlain(s string) bool {
-	if s == "" || s[len(s)-1] == ' ' || !isLetter(s[0]) && s[0] != '/' && !profileOrVersion.MatchString(s) {
+	if s == "" || s[len(s)-1] == ' ' {
+		return false
+	}
+	if !isLetter(s[0]) && s[0] != '/' && !profileOrVersion.MatchString(s) {
 		return false
 	}
 	for i := range len(s) {

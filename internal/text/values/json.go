@@ -22,7 +22,7 @@ func Parse(doc input.Document) (*Value, error) {
 	return parseJSON(doc.Pos(), doc.Data)
 }
 
-// From returns the tree of whatever encoding/json can write, with every value at pos.
+// From converts any value that encoding/json can write to a tree, with every value at pos.
 func From(pos diag.Pos, data any) (*Value, error) {
 	text, err := json.Marshal(data)
 	if err != nil {
@@ -31,7 +31,7 @@ func From(pos diag.Pos, data any) (*Value, error) {
 	return readJSON(text, func(int) diag.Pos { return pos })
 }
 
-// parseJSON reads one value, whose first byte stands at origin.
+// parseJSON reads one value, whose first byte is at origin.
 func parseJSON(origin diag.Pos, data []byte) (*Value, error) {
 	return readJSON(data, Locator(origin, data))
 }
@@ -42,9 +42,9 @@ func Locator(origin diag.Pos, text []byte) func(offset int) diag.Pos {
 	line := 1
 	var lineStart, counted int
 	return func(offset int) diag.Pos {
-		passed := text[counted:offset]
-		if last := bytes.LastIndexByte(passed, '\n'); last >= 0 {
-			line += bytes.Count(passed, []byte{'\n'})
+		skipped := text[counted:offset]
+		if last := bytes.LastIndexByte(skipped, '\n'); last >= 0 {
+			line += bytes.Count(skipped, []byte{'\n'})
 			lineStart = counted + last + 1
 		}
 		counted = offset
@@ -57,14 +57,14 @@ func readJSON(data []byte, locate func(offset int) diag.Pos) (*Value, error) {
 	return p.value()
 }
 
-// A jsonParser makes a tree of the library's tokens.
+// A jsonParser builds a tree from the decoder's tokens.
 type jsonParser struct {
 	*jsontext.Decoder
 	locate func(offset int) diag.Pos
 }
 
-// last returns the position of the token of that length that was just read.
-func (p jsonParser) last(length int) diag.Pos { return p.locate(int(p.InputOffset()) - length) }
+// lastPos returns the position of the token that was just read, given its length.
+func (p jsonParser) lastPos(length int) diag.Pos { return p.locate(int(p.InputOffset()) - length) }
 
 func (p jsonParser) value() (*Value, error) {
 	opening := p.PeekKind()
@@ -75,7 +75,7 @@ func (p jsonParser) value() (*Value, error) {
 	if _, err := p.ReadToken(); err != nil {
 		return nil, err
 	}
-	pos := p.last(1)
+	pos := p.lastPos(1)
 	if p.StackDepth() > input.MaxDepth {
 		return nil, tooDeep(pos)
 	}
@@ -96,7 +96,7 @@ func (p jsonParser) scalar() (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	v := Value{kind: Number, pos: p.last(len(raw))}
+	v := Value{kind: Number, pos: p.lastPos(len(raw))}
 	switch raw.Kind() {
 	case '"':
 		v.kind = String
@@ -133,7 +133,7 @@ func (p jsonParser) object(pos diag.Pos) (*Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.write(Field{Key: key.text, Pos: key.pos, Value: value})
+		m.setNotingDuplicate(Field{Key: key.text, Pos: key.pos, Value: value})
 	}
 	return m.value(pos), nil
 }

@@ -23,7 +23,7 @@ func treeDiff(want, got *Value) string {
 	return cmp.Diff(want, got, cmp.AllowUnexported(Value{}), cmpopts.EquateEmpty())
 }
 
-// JSON is YAML too, so the library tells where each value stands, and which of two equal keys wins.
+// JSON is YAML too, so the YAML library is the reference for each value's position, and for which duplicate key wins.
 func TestJSONIsReadAsTheYAMLLibraryReadsIt(t *testing.T) {
 	r, origin := rand.New(rand.NewPCG(1, 2)), diag.Pos{File: "f", Line: 3, Column: 9}
 	for range 1500 {

@@ -2,9 +2,8 @@ package values
 
 import "slices"
 
-// Merge lays each layer over those before it, as Helm does with the files
-// given to it: maps merge, and lists and scalars replace. A null is kept, so
-// that it can still remove a chart's default.
+// Merge merges each layer over the earlier ones, as Helm does with values files: maps merge, and
+// lists and scalars replace. A null is kept, so that it can still remove a chart's default.
 func Merge(layers ...*Value) *Value {
 	var merged *Value
 	for _, layer := range layers {
@@ -30,8 +29,7 @@ func merge(under, over *Value) *Value {
 	return m.value(over.pos)
 }
 
-// WithoutNulls returns v less every map entry that is null. Lists are values
-// in themselves, and stay as they are.
+// WithoutNulls returns v without the map entries that are null. It does not look inside lists.
 func (v *Value) WithoutNulls() *Value {
 	if v.Kind() != Map {
 		return v

@@ -10,10 +10,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-// Text from a web page or a chat can be valid YAML and mean something else than it
-// shows. A no-break space in an indent, for one, moves its key to the top level.
+// Text pasted from a web page or a chat can be valid YAML and still not mean what it appears
+// to. For example, a no-break space in an indent moves its key to the top level.
 
-// CheckPasted returns an error for the first unquoted key or value in v that does not mean what it shows.
+// CheckPasted returns an error for the first unquoted key or value in v with a pasting
+// mistake, such as a no-break space or a Git conflict marker.
 func (v *Value) CheckPasted() error {
 	if err := v.CheckPastedKeys(); err != nil {
 		return err
@@ -34,7 +35,7 @@ func (v *Value) CheckPasted() error {
 	return nil
 }
 
-// CheckPastedKeys is CheckPasted for the keys of one map.
+// CheckPastedKeys is like CheckPasted, but checks only the keys of one map.
 func (v *Value) CheckPastedKeys() error {
 	if v == nil || !v.pasted {
 		return nil
@@ -54,7 +55,7 @@ func (v *Value) checkPastedText() error {
 	if !v.block || !strings.ContainsFunc(v.text, input.IsOddSpace) {
 		return nil
 	}
-	// Values and configs are embedded as blocks. So is prose, which is seldom a map of maps.
+	// A block scalar may contain values, a config or prose. Prose seldom parses as nested maps, so only those are checked.
 	doc, _ := v.Document()
 	for path := range doc.Walk() {
 		if len(path) > 1 {
@@ -80,10 +81,11 @@ func pastedKey(key string) error {
 	return nil
 }
 
-// entryStart matches what would begin an entry of a list or a map, if a space followed.
+// entryStart matches text that would begin a list item or a map entry if a space followed it.
 var entryStart = regexp.MustCompile(`^(-|[\w./-]+:)$`)
 
-// pastedValue takes the text of an unquoted value. One that begins its line may be meant as an entry.
+// pastedValue returns an error if an unquoted value has a pasting mistake. A value that
+// begins its line may have been meant as a list item or a map entry.
 func pastedValue(text string, beginsLine bool) error {
 	if strings.HasPrefix(text, "<<<<<<< ") || strings.Contains(text, " <<<<<<< ") {
 		return input.ErrConflict // Within brackets, a marker is valid YAML.
@@ -107,7 +109,7 @@ func pastedValue(text string, beginsLine bool) error {
 	return nil
 }
 
-// HasTypographicQuotes reports whether text stands in the quotes of a word processor, which YAML does not remove.
+// HasTypographicQuotes reports whether text is enclosed in the curly quotes of a word processor, which YAML does not remove.
 func HasTypographicQuotes(text string) bool {
 	const typographic = "“”„‘’"
 	first, size := utf8.DecodeRuneInString(text)

@@ -12,9 +12,8 @@ import (
 // maxIndex is Helm's limit on a list index in --set.
 const maxIndex = 65536
 
-// Set returns v with one assignment made as Helm's --set makes it: path may
-// hold list indices and escaped dots, "{a,b}" is a list, and true, false, null
-// and whole numbers have their types unless asString is set.
+// Set returns v after one assignment in the style of Helm's --set. path may contain list indices and escaped
+// dots. "{a,b}" is a list. true, false, null and whole numbers get their own types unless asString is set.
 func (v *Value) Set(pos diag.Pos, path, text string, asString bool) (*Value, error) {
 	steps, ok := parsePath(path)
 	if !ok || len(steps) > input.MaxDepth {
@@ -23,7 +22,7 @@ func (v *Value) Set(pos diag.Pos, path, text string, asString bool) (*Value, err
 	return v.assign(pos, steps, setValue(pos, text, asString)), nil
 }
 
-// A step is a map key, or a list index where key is empty.
+// A step is a map key, or a list index if key is empty.
 type step struct {
 	key   string
 	index int
@@ -85,9 +84,11 @@ func setValue(pos diag.Pos, text string, asString bool) *Value {
 }
 
 func setScalar(pos diag.Pos, text string, asString bool) *Value {
+	if asString {
+		return NewString(pos, text)
+	}
 	n, err := strconv.Atoi(text)
 	switch lower := strings.ToLower(text); {
-	case asString:
 	case lower == "true" || lower == "false":
 		return NewBool(pos, lower == "true")
 	case lower == "null":

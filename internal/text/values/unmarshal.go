@@ -13,10 +13,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Matching says how keys find the fields of a struct: in any case of letters, as in encoding/json.
+// Matching has the options that match JSON keys to struct fields case-insensitively, as encoding/json does.
 var Matching = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsonv1.MatchCaseSensitiveDelimiter(true))
 
-// Into decodes v as JSON, which is how Kubernetes' types are read.
+// Into decodes v into target as JSON, which is how Kubernetes' types are read. An error gives the position of the bad value.
 func (v *Value) Into(target any) error {
 	err := json.Unmarshal(v.appendJSON(nil), target, Matching, jsontext.AllowDuplicateNames(true))
 	if err == nil {
@@ -36,7 +36,7 @@ func (v *Value) Into(target any) error {
 	return diag.Errorf(pos, "%s has a value of the wrong type (%s)", path, found.describe())
 }
 
-// follow takes the steps of a JSON pointer, and returns them as a dotted path.
+// follow follows the steps of a JSON pointer. It returns them as a dotted path, with the value that they lead to and its position.
 func (v *Value) follow(steps []string) (path string, pos diag.Pos, found *Value) {
 	pos = v.Pos()
 	for _, step := range steps {

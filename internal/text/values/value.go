@@ -1,8 +1,7 @@
-// Package values holds YAML and JSON as trees in which every value remembers
-// where it was written, and merges them as Helm does.
+// Package values represents YAML and JSON as trees in which every value records where it was
+// written, and merges the trees as Helm does.
 //
-// A Value is immutable, so trees share their branches freely. A nil *Value is
-// an absent one, and every method accepts it.
+// A Value is immutable, so trees can share subtrees. A nil *Value means that the value is absent, and every method accepts it.
 package values
 
 import (
@@ -37,16 +36,16 @@ type Value struct {
 	kind Kind
 	// block marks a literal block scalar, whose lines are lines of the file.
 	block bool
-	// pasted marks an unquoted string, or a map with an unquoted key, that CheckPasted refuses.
+	// pasted marks an unquoted string, or a map with an unquoted key, that CheckPasted rejects.
 	pasted bool
 	pos    diag.Pos
 	// text is a scalar as it was written, so that 1.10 can be read as a version.
 	text   string
 	items  []*Value
 	fields []Field
-	// embedded is the tree that a generated string was written from.
+	// embedded is the tree that Embed wrote this string from.
 	embedded *Value
-	// indent is the column before the lines of a block scalar.
+	// indent is the indentation of the lines of a block scalar.
 	indent int
 }
 
@@ -55,7 +54,7 @@ type Field struct {
 	Key   string
 	Pos   diag.Pos // of the key
 	Value *Value
-	// Shadowed is where the same map gave this key before, if it did.
+	// Shadowed is the position of an earlier duplicate of this key in the same map, or nil.
 	Shadowed *diag.Pos
 }
 
@@ -105,7 +104,7 @@ func (v *Value) Int() (value int, ok bool) {
 	return wholeNumber(v.text)
 }
 
-// SecretScheme begins a value that is read from a Secret as the chart is installed.
+// SecretScheme is the prefix of a value that is read from a Secret when the chart is installed.
 const SecretScheme = "secret://"
 
 // IsPlaceholder reports whether v is text that Flux, Terraform, a template or
@@ -120,7 +119,7 @@ func (v *Value) IsPlaceholder() bool {
 	return len(v.text) > 2 && strings.IndexByte("$<E_", v.text[0]) >= 0 && placeholder.MatchString(v.text)
 }
 
-// placeholder matches the rarer forms: those of envsubst, of a manual, and of SOPS.
+// placeholder matches the rarer forms: envsubst's $NAME, <name> or __NAME__ from a manual, and SOPS' ENC[...].
 var placeholder = regexp.MustCompile(`^(\$\(?[A-Z_][A-Z0-9_]*\)?$|<[^<>]+>$|__[A-Z_]+__$|ENC\[)`)
 
 // Items returns the items of a list.
@@ -166,12 +165,11 @@ func (v *Value) Get(keys ...string) *Value {
 	return v
 }
 
-// At is Get for a dotted path, such as "driver.enabled".
+// At is like Get for a dotted path, such as "driver.enabled".
 func (v *Value) At(path string) *Value { return v.Get(strings.Split(path, ".")...) }
 
-// Locate returns the position of the value under keys, or else of the deepest
-// map on the way there. A list or map is located by its key, which is the line
-// that a reader looks for.
+// Locate returns the position of the value under keys or, if that is absent, of the deepest map on the way
+// to it. For a list or a map it returns the position of the key, which is the line that a reader looks for.
 func (v *Value) Locate(keys ...string) diag.Pos {
 	pos := v.Pos()
 	for _, key := range keys {
@@ -227,7 +225,7 @@ func Equal(a, b *Value) bool {
 	return a.canonical() == b.canonical()
 }
 
-// index maps each key to its place, for work that would otherwise be quadratic.
+// index maps each key to its index in v.fields, for work that would otherwise be quadratic.
 func (v *Value) index() map[string]int {
 	index := make(map[string]int, len(v.Fields()))
 	for i, f := range v.Fields() {

@@ -75,8 +75,8 @@ func TestPositions(t *testing.T) {
 		got  diag.Pos
 		want string
 	}{
-		"a scalar stands at its value":     {yaml.Locate("a", "b"), "f:11:6"},
-		"a map stands at its key":          {yaml.Locate("a"), "f:10:3"},
+		"a scalar is located at its value": {yaml.Locate("a", "b"), "f:11:6"},
+		"a map is located at its key":      {yaml.Locate("a"), "f:10:3"},
 		"a missing key at its parent":      {yaml.Locate("a", "nope", "more"), "f:10:3"},
 		"inside a block scalar":            {block.Locate("x", "z"), "f:15:10"},
 		"inside a quoted string":           {quoted.Locate("x"), "f:16:4"},

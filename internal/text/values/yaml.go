@@ -13,11 +13,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
-// maxExpansion is the size limit of a configuration file, which aliases may not get around.
+// maxExpansion limits a document with its aliases expanded to the size limit of a configuration file.
 const maxExpansion = input.MaxDocument
 
-// ParseYAML reads the first document of data, whose first byte stands at
-// origin. A document with nothing in it is absent.
+// ParseYAML reads the first document of data, whose first byte is at origin. It returns nil for an empty document.
 func ParseYAML(origin diag.Pos, data []byte) (*Value, error) {
 	if err := input.CheckEntries(origin, data); err != nil {
 		return nil, err
@@ -36,7 +35,8 @@ func ParseLayers(origin diag.Pos, data []byte) (*Value, error) {
 		return nil, err
 	}
 	var merged *Value
-	for p := newYAMLParser(origin, data); ; {
+	p := newYAMLParser(origin, data)
+	for {
 		v, err := p.next()
 		if err == nil {
 			err = v.CheckPasted()
@@ -64,7 +64,8 @@ func newYAMLParser(origin diag.Pos, data []byte) *yamlParser {
 // next returns the next document, or io.EOF.
 func (p *yamlParser) next() (*Value, error) {
 	var doc yaml.Node
-	switch err := p.decoder.Decode(&doc); {
+	err := p.decoder.Decode(&doc)
+	switch {
 	case errors.Is(err, io.EOF):
 		return nil, io.EOF
 	case err != nil:
@@ -84,7 +85,7 @@ type yamlParser struct {
 	data    []byte
 	decoder *yaml.Decoder
 	lines   [][]byte // split on first use
-	// anchors holds the anchored nodes that have been read to their end.
+	// anchors contains the anchored nodes that have been read completely.
 	anchors map[*yaml.Node]anchor
 	size    int // of the document so far, aliases expanded
 	deepest int
@@ -151,7 +152,7 @@ func (p *yamlParser) value(n *yaml.Node, depth int) (*Value, error) {
 
 func (p *yamlParser) alias(n *yaml.Node, pos diag.Pos, depth int) (*Value, error) {
 	a, done := p.anchors[n.Alias]
-	p.size = p.size + a.size
+	p.size += a.size
 	p.deepest = max(p.deepest, depth+a.height)
 	switch {
 	case !done:
@@ -217,30 +218,32 @@ func (p *yamlParser) mapping(n *yaml.Node, pos diag.Pos, depth int) (*Value, err
 	written := map[string]bool{}
 	pasted := false
 	for i := 0; i+1 < len(n.Content); i += 2 {
-		key, err := p.value(n.Content[i], depth+1)
+		keyNode := n.Content[i]
+		valueNode := n.Content[i+1]
+		key, err := p.value(keyNode, depth+1)
 		if err != nil {
 			return nil, err
 		}
-		value, err := p.value(n.Content[i+1], depth+1)
+		value, err := p.value(valueNode, depth+1)
 		if err != nil {
 			return nil, err
 		}
-		if n.Content[i].Style == 0 && pastedKey(key.text) != nil {
+		if keyNode.Style == 0 && pastedKey(key.text) != nil {
 			pasted = true
 		}
-		if node := n.Content[i+1]; value.pasted && node.Kind == yaml.ScalarNode && node.Line == n.Content[i].Line {
+		if value.pasted && valueNode.Kind == yaml.ScalarNode && valueNode.Line == keyNode.Line {
 			value.pasted = pastedValue(value.text, false) != nil
 		}
 		f := Field{Key: key.text, Pos: key.pos, Value: value}
 		switch {
 		case key.kind >= List:
 			return nil, diag.Errorf(key.pos, "a key is %s, where text is needed", key.kind)
-		case key.text == "<<" && n.Content[i].Style == 0:
+		case key.text == "<<" && keyNode.Style == 0:
 			if err := mergeKey(&m, value); err != nil {
 				return nil, err
 			}
 		case written[f.Key]:
-			m.write(f)
+			m.setNotingDuplicate(f)
 		default:
 			written[f.Key] = true
 			m.set(f)
@@ -258,8 +261,8 @@ func isTemplateAction(n *yaml.Node) bool {
 		n.Content[0].Kind == yaml.MappingNode && n.Content[1].Kind == yaml.ScalarNode && n.Content[1].Value == ""
 }
 
-// mergeKey applies "<<" where it stands. Helm's parser does the same, so that,
-// against the YAML specification, it overrides the keys written above it.
+// mergeKey applies "<<" at its place among the keys, so it overrides the keys written above
+// it. That is against the YAML specification, but Helm's parser does the same.
 func mergeKey(m *mapBuilder, from *Value) error {
 	sources := []*Value{from}
 	if from.kind == List {
