@@ -2,8 +2,8 @@ package gpu
 
 // Nothing in the catalogue was measured on hardware by this project. Its sources:
 //
-//   - Profile names, maxima, balanced layouts and device filters: the default MIG
-//     configuration of NVIDIA's GPU Operator v26.7.0.
+//   - Profile names, maxima, balanced geometries and device filters: the built-in MIG
+//     configs of NVIDIA's GPU Operator v26.7.0.
 //   - Product names: the README of NVIDIA's open-gpu-kernel-modules 595.45.04, and
 //     the PCI id database. The names of the V100 PCIe boards are unconfirmed.
 //   - Memory and compute capability: NVIDIA's MIG user guide and published

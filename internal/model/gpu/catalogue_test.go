@@ -79,7 +79,7 @@ func TestCatalogueMatchesTheReferenceTable(t *testing.T) {
 	}
 }
 
-func TestEveryBalancedLayoutFillsItsCard(t *testing.T) {
+func TestEveryBalancedGeometryFillsItsGPU(t *testing.T) {
 	for _, id := range IDs() {
 		m := ByID(id)
 		if _, err := m.Place(m.Balanced); err != nil || len(m.Room(m.Balanced)) > 0 {

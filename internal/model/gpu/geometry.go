@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A Geometry is how one GPU is cut: the number of instances of each profile.
-// Nil is a whole GPU, and an empty Geometry is MIG mode with no instances.
+// A Geometry is how one GPU is partitioned: the number of MIG devices of each profile. Nil
+// is a whole GPU, and an empty Geometry is MIG mode with no devices.
 type Geometry map[string]int
 
 // String returns a form such as "2×1g.10gb + 1×3g.40gb".

@@ -1,5 +1,5 @@
-// Package gpu knows the hardware: which GPUs exist, how MIG can cut them, and
-// what NVIDIA's components call the result.
+// Package gpu describes the hardware: which GPUs exist, how MIG can partition them, and the
+// names that NVIDIA's components give to the resulting devices.
 package gpu
 
 import (
@@ -8,12 +8,11 @@ import (
 	"strings"
 )
 
-// A Model is a family of GPUs that MIG cuts in the same way. The catalogue
-// shares its Models with every caller, so treat one as read-only.
+// A Model is a family of GPUs that MIG partitions in the same way. All callers get the same Models, so treat them as read-only.
 type Model struct {
 	ID       string
 	MemoryGB int
-	// ComputeCapability is "major.minor", or empty where none is published.
+	// ComputeCapability is "major.minor", or empty if NVIDIA has not published it.
 	ComputeCapability string
 	// ComputeSlices and MemorySlices are the units that MIG hands out. Both are
 	// 0 on a GPU without MIG.
@@ -23,8 +22,8 @@ type Model struct {
 	Profiles []Profile
 	// Balanced is the geometry of the built-in MIG config all-balanced.
 	Balanced Geometry
-	// PlacementsAssumed says that the profiles' starts are taken from GPUs of
-	// the same shape, because no capture from this model was available.
+	// PlacementsAssumed is set if the profiles' Starts are copied from GPUs with the same
+	// numbers of slices, because no nvidia-smi output from this model was available.
 	PlacementsAssumed bool
 }
 
@@ -78,7 +77,7 @@ func ByProduct(nameOrLabel string) (*Model, Product) {
 	return nil, Product{}
 }
 
-// SupportsMIG reports whether the GPU can be cut.
+// SupportsMIG reports whether MIG can partition the GPU.
 func (m *Model) SupportsMIG() bool { return len(m.Profiles) > 0 }
 
 // ProductNames returns the NVML names that are known for the model.
@@ -92,7 +91,7 @@ func (m *Model) ProductNames() []string {
 	return names
 }
 
-// MaxMPSReplicas returns how many MPS shares of one GPU the device plugin accepts.
+// MaxMPSReplicas returns how many MPS replicas of one GPU the device plugin accepts.
 func (m *Model) MaxMPSReplicas() int {
 	var major, minor int
 	if _, err := fmt.Sscanf(m.ComputeCapability, "%d.%d", &major, &minor); err != nil {
@@ -107,9 +106,8 @@ const (
 	mpsReplicasBeforeTuring = 16
 )
 
-// MaxMPSReplicas returns how many MPS shares the device plugin accepts on a GPU
-// of that compute capability. The plugin draws the line at 7.5, so a V100 gets
-// the lower limit.
+// MaxMPSReplicas returns how many MPS replicas the device plugin accepts on a GPU of that
+// compute capability. The plugin's threshold is 7.5, so a V100 gets the lower limit.
 func MaxMPSReplicas(computeMajor, computeMinor int) int {
 	if computeMajor < 7 || computeMajor == 7 && computeMinor < 5 {
 		return mpsReplicasBeforeTuring

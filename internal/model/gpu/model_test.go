@@ -31,11 +31,11 @@ func TestMaxMPSReplicas(t *testing.T) {
 	}
 }
 
-func TestStockLayout(t *testing.T) {
+func TestBuiltInConfig(t *testing.T) {
 	for _, tc := range []struct {
-		model, key string
-		want       Geometry
-		ok, stock  bool
+		model, key  string
+		want        Geometry
+		ok, builtIn bool
 	}{
 		{"l40", "all-disabled", nil, true, true},
 		{"l40", "all-enabled", nil, false, true},
@@ -49,8 +49,8 @@ func TestStockLayout(t *testing.T) {
 		{"a30", "all-1g.6gb+me", nil, false, false},
 	} {
 		got, ok := ByID(tc.model).BuiltInConfig(tc.key)
-		if ok != tc.ok || !reflect.DeepEqual(got, tc.want) || IsBuiltInConfig(tc.key) != tc.stock {
-			t.Errorf("%s: StockLayout(%q) = %#v, %t; IsStockLayout = %t", tc.model, tc.key, got, ok, IsBuiltInConfig(tc.key))
+		if ok != tc.ok || !reflect.DeepEqual(got, tc.want) || IsBuiltInConfig(tc.key) != tc.builtIn {
+			t.Errorf("%s: BuiltInConfig(%q) = %#v, %t; IsBuiltInConfig = %t", tc.model, tc.key, got, ok, IsBuiltInConfig(tc.key))
 		}
 	}
 }

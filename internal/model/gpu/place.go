@@ -13,25 +13,24 @@ import (
 // ErrUnknownProfile marks a geometry that names a profile which the model lacks.
 var ErrUnknownProfile = errors.New("unknown MIG profile")
 
-// A Instance is one MIG device. It occupies Profile.MemorySlices from Start on.
-// Only the compute instances of one GPU instance have the same Start.
+// An Instance is one MIG device. It occupies Profile.MemorySlices memory slices, beginning at Start.
+// Two Instances have the same Start only if they are compute instances of one GPU instance.
 type Instance struct {
 	Profile Profile
 	Start   int
 }
 
-// An instance is a GPU instance and the devices that it is divided into.
-type instance struct {
-	host    Profile
+// A gpuInstance is a GPU instance and the MIG devices that it is divided into.
+type gpuInstance struct {
+	parent  Profile
 	devices []Profile
-	// spare is the compute slices that no device has taken.
+	// spare counts the compute slices that no device uses.
 	spare int
 	start int
 }
 
-// Place finds a place on the GPU for every instance of g, and returns them in
-// order of Start. The same geometry always gets the same places. The error says
-// why there are none.
+// Place finds a placement on the GPU for every MIG device of g, and returns them in order of
+// Start. The same geometry always gets the same placements. An error says why g does not fit.
 func (m *Model) Place(g Geometry) ([]Instance, error) {
 	instances, err := m.instances(g)
 	if err != nil {
@@ -40,8 +39,8 @@ func (m *Model) Place(g Geometry) ([]Instance, error) {
 	if err := m.checkTotals(g, instances); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(instances, func(a, b instance) int {
-		return cmp.Or(b.host.MemorySlices-a.host.MemorySlices, b.host.ComputeSlices-a.host.ComputeSlices)
+	slices.SortStableFunc(instances, func(a, b gpuInstance) int {
+		return cmp.Or(b.parent.MemorySlices-a.parent.MemorySlices, b.parent.ComputeSlices-a.parent.ComputeSlices)
 	})
 	if !assignStarts(instances, 0) {
 		return nil, fmt.Errorf("%s has no free placement on %s: each profile can start only at fixed memory slices, and these would overlap", g, m.ID)
@@ -56,18 +55,18 @@ func (m *Model) Place(g Geometry) ([]Instance, error) {
 	return placed, nil
 }
 
-// instances returns the fewest GPU instances that hold the devices of g.
-func (m *Model) instances(g Geometry) ([]instance, error) {
+// instances returns the fewest GPU instances that contain the devices of g.
+func (m *Model) instances(g Geometry) ([]gpuInstance, error) {
 	names := g.used()
 	for _, name := range names {
 		if _, ok := m.Profile(name); !ok {
 			return nil, m.unknownProfile(name)
 		}
 	}
-	var instances []instance
-	// Backwards, the larger compute instances of a profile are packed first.
+	var instances []gpuInstance
+	// Going backwards packs the larger compute instances of a profile first.
 	for _, name := range slices.Backward(names) {
-		p, host, _ := m.resolve(name)
+		p, parent, _ := m.resolve(name)
 		switch n := g[name]; {
 		case n < 0:
 			return nil, fmt.Errorf("the count of %s is negative: %d", name, n)
@@ -75,34 +74,34 @@ func (m *Model) instances(g Geometry) ([]instance, error) {
 			return nil, m.overMaximum(p, n)
 		}
 		for range g[name] {
-			instances = pack(instances, p, host)
+			instances = pack(instances, p, parent)
 		}
 	}
 	return instances, nil
 }
 
-// pack puts a device into the first instance of host with room for it, or into a new one.
-func pack(instances []instance, device, host Profile) []instance {
-	i := slices.IndexFunc(instances, func(in instance) bool {
-		return in.host.Name == host.Name && in.spare >= device.ComputeSlices
+// pack puts a device into the first GPU instance of profile parent that has room for it, or into a new one.
+func pack(instances []gpuInstance, device, parent Profile) []gpuInstance {
+	i := slices.IndexFunc(instances, func(in gpuInstance) bool {
+		return in.parent.Name == parent.Name && in.spare >= device.ComputeSlices
 	})
 	if i < 0 {
 		i = len(instances)
-		instances = append(instances, instance{host: host, spare: host.ComputeSlices})
+		instances = append(instances, gpuInstance{parent: parent, spare: parent.ComputeSlices})
 	}
 	instances[i].devices = append(instances[i].devices, device)
 	instances[i].spare -= device.ComputeSlices
 	return instances
 }
 
-// checkTotals refuses what no order of placement could fit.
-func (m *Model) checkTotals(g Geometry, instances []instance) error {
+// checkTotals returns an error if the instances exceed a profile's maximum or the GPU's slices, however they are placed.
+func (m *Model) checkTotals(g Geometry, instances []gpuInstance) error {
 	var compute, memory int
 	counts := Geometry{}
 	for _, in := range instances {
-		compute += in.host.ComputeSlices
-		memory += in.host.MemorySlices
-		counts[in.host.Name]++
+		compute += in.parent.ComputeSlices
+		memory += in.parent.MemorySlices
+		counts[in.parent.Name]++
 	}
 	for _, p := range m.Profiles {
 		if counts[p.Name] > p.Max {
@@ -118,14 +117,15 @@ func (m *Model) checkTotals(g Geometry, instances []instance) error {
 	return nil
 }
 
-// assignStarts backtracks over the starts of each instance. taken has one bit per memory slice.
-func assignStarts(instances []instance, taken uint) bool {
+// assignStarts finds a start for each instance by backtracking, and reports whether all fit. taken has one bit per memory slice.
+func assignStarts(instances []gpuInstance, taken uint) bool {
 	if len(instances) == 0 {
 		return true
 	}
 	in := &instances[0]
-	for _, in.start = range in.host.Starts {
-		span := (uint(1)<<in.host.MemorySlices - 1) << in.start
+	for _, start := range in.parent.Starts {
+		in.start = start
+		span := (uint(1)<<in.parent.MemorySlices - 1) << start
 		if taken&span == 0 && assignStarts(instances[1:], taken|span) {
 			return true
 		}

@@ -11,7 +11,7 @@ import (
 type Profile struct {
 	Name                        string
 	ComputeSlices, MemorySlices int
-	// Max is how many instances one GPU can hold.
+	// Max is the most instances that fit on one GPU.
 	Max int
 	// Starts are the memory slices at which an instance can begin.
 	Starts []int
@@ -40,37 +40,39 @@ func (m *Model) Profile(name string) (Profile, bool) {
 	return p, ok
 }
 
-// resolve returns the profile of that name, and the GPU instance profile that hosts it.
-func (m *Model) resolve(name string) (p, host Profile, ok bool) {
-	compute, hostName := splitComputeInstance(name)
-	for _, host := range m.Profiles {
+// resolve returns the profile of that name, and the profile of the GPU instance that contains it.
+func (m *Model) resolve(name string) (p, parent Profile, ok bool) {
+	compute, parentName := splitComputeInstance(name)
+	for _, parent := range m.Profiles {
+		if parent.Name != parentName {
+			continue
+		}
 		switch {
-		case host.Name != hostName:
-		case compute == 0 || compute == host.ComputeSlices:
-			return host, host, true
-		case compute < host.ComputeSlices && compute <= largestComputeInstance:
-			p = host
+		case compute == 0 || compute == parent.ComputeSlices:
+			return parent, parent, true
+		case compute < parent.ComputeSlices && compute <= largestComputeInstance:
+			p = parent
 			p.Name = name
 			p.ComputeSlices = compute
-			p.Max = host.Max * (host.ComputeSlices / compute)
-			return p, host, true
+			p.Max = parent.Max * (parent.ComputeSlices / compute)
+			return p, parent, true
 		}
 	}
 	return Profile{}, Profile{}, false
 }
 
-// largestComputeInstance is the most compute slices that a part of a GPU instance can have.
+// largestComputeInstance is the most compute slices that a compute instance can have without filling its GPU instance.
 const largestComputeInstance = 4
 
 // splitComputeInstance turns 1c.3g.40gb into 1 and 3g.40gb. It returns 0 and the
 // name itself for any other form.
-func splitComputeInstance(name string) (compute int, host string) {
-	count, host, found := strings.Cut(name, "c.")
+func splitComputeInstance(name string) (compute int, parent string) {
+	count, parent, found := strings.Cut(name, "c.")
 	if n, err := strconv.ParseUint(count, 10, 8); found && err == nil && n > 0 {
-		return int(n), host
+		return int(n), parent
 	}
 	return 0, name
 }
 
-// hasMediaExtensions reports whether the profile takes the media engines that a GPU has only once.
+// hasMediaExtensions reports whether the profile uses the media engines, of which a GPU has only one set.
 func hasMediaExtensions(profile string) bool { return strings.Contains(profile, "+me") }

@@ -26,19 +26,19 @@ var (
 	rtxWhole   = shape{4, 12, []int{0}}
 )
 
-// named returns a profile that can take every start at once.
+// named returns a profile that can have an instance at every start at the same time.
 func (s shape) named(name string) Profile {
 	return Profile{Name: name, ComputeSlices: s.compute, MemorySlices: s.memory, Max: len(s.starts), Starts: s.starts}
 }
 
-// once returns a profile of which a GPU holds a single instance.
+// once returns a profile that is limited to one instance per GPU.
 func (s shape) once(name string) Profile {
 	p := s.named(name)
 	p.Max = 1
 	return p
 }
 
-// sevenSlices completes a model that is cut like the A100, given its profiles' names.
+// sevenSlices completes a model that is partitioned like the A100, given the names of its profiles.
 func sevenSlices(m Model, one, oneDouble, two, three, four, seven string) *Model {
 	m.ComputeSlices = 7
 	m.MemorySlices = 8

@@ -38,14 +38,14 @@ type Release struct {
 	Chart Chart
 	Install
 	Pos diag.Pos
-	// Repository is where an Application or the like gets the chart. It has no Path for bare values.
+	// Repository is where an Argo CD Application or a similar object gets the chart. Its Path is empty for a bare values file.
 	Repository Fact[string]
 	// Values are the user's own, without the chart's defaults.
 	Values *values.Value
-	// Missing names the files and objects of further values that were not
-	// given. With any, what Values does not set is unknown.
+	// Missing names the values files and objects that the release refers to but that are not in
+	// the input. If there are any, a setting that Values lacks is unknown.
 	Missing []diag.Note
-	// Subchart is set where they are a part of an umbrella chart's.
+	// Subchart is set if Values are part of the values of an umbrella chart.
 	Subchart bool
 	// AutoSync is whether a controller applies changes without being asked.
 	AutoSync Fact[bool]
@@ -57,17 +57,17 @@ type Operator struct {
 	Pos diag.Pos
 	// Release is nil where the input has the operator's objects and not its values.
 	Release *Release
-	// Spec is that of the ClusterPolicy that it was read from, if any, and
-	// Policy is the same where that was written by hand.
+	// Spec is the spec of the ClusterPolicy that the operator was read from, if any. Policy is
+	// the same spec, but is set only if the ClusterPolicy was written by hand.
 	Spec, Policy *values.Value
-	// ClusterPolicy is off where a GPUCluster stands in its place.
+	// ClusterPolicy and GPUCluster say which of those objects configures the operator.
+	// ClusterPolicy is false if a GPUCluster replaces it.
 	ClusterPolicy, GPUCluster Fact[bool]
 
 	Driver  Driver
 	Toolkit Toolkit
 	MIG     MIGManager
-	// Strategy is mig.strategy. Feature discovery always follows it; the
-	// plugin's environment can override it.
+	// Strategy is mig.strategy. GPU Feature Discovery always follows it, but the device plugin's environment can override it.
 	Strategy Fact[string]
 	CDI, NRI Fact[bool]
 	// Sandbox lets nodes hand their GPUs to virtual machines, and
@@ -79,17 +79,17 @@ type Operator struct {
 	Operands Placement
 	// Discovery is whether the chart brings Node Feature Discovery.
 	Discovery Fact[bool]
-	// ConfigMaps are those that a dump has in its namespace.
+	// ConfigMaps are the ConfigMaps that a dump has in the operator's namespace.
 	ConfigMaps []ConfigMap
 }
 
-// A ConfigMap is one that exists in a cluster.
+// A ConfigMap is a ConfigMap that exists in a cluster.
 type ConfigMap struct {
 	Name string
 	Data *values.Value
-	// Binary is set where it has binaryData too.
+	// Binary is set if the ConfigMap also has binaryData.
 	Binary bool
-	// OfRelease is set where the operator's Helm release owns it.
+	// OfRelease is set if the operator's Helm release owns the ConfigMap.
 	OfRelease bool
 }
 
@@ -99,8 +99,7 @@ type Driver struct {
 	Image   DriverImage
 	// InstallDir is where the operator looks for a driver that is not at /.
 	InstallDir Fact[string]
-	// ByResource is whether NVIDIADriver resources, which are then in
-	// Resources, decide the image of each node.
+	// ByResource is whether NVIDIADriver resources decide the driver image of each node. Resources lists them.
 	ByResource Fact[bool]
 	Resources  []DriverResource
 	// EvictionLabel names the node label by which the driver manager stops the
@@ -118,31 +117,31 @@ type DriverImage struct {
 type DriverResource struct {
 	Daemon
 	Image DriverImage
-	// Default is set on the one that serves the nodes that no other selects.
+	// Default is set on the NVIDIADriver that covers the nodes that no other selects.
 	Default bool
 }
 
 // Toolkit is the operator's container toolkit install.
 type Toolkit struct {
 	Enabled Fact[bool]
-	// Socket is the containerd socket that it signals.
+	// Socket is the socket through which the toolkit signals containerd.
 	Socket Fact[string]
 }
 
-// BuiltInMIGConfigMap holds the built-in MIG configs. The operator owns it.
+// BuiltInMIGConfigMap is the name of the ConfigMap with the built-in MIG configs. The operator owns it.
 const BuiltInMIGConfigMap = "default-mig-parted-config"
 
-// MIGConfigKey is the one key of its ConfigMap that the MIG manager reads.
+// MIGConfigKey is the only key that the MIG manager reads from its ConfigMap.
 const MIGConfigKey = "config.yaml"
 
-// MIGManager cuts GPUs as the label nvidia.com/mig.config says.
+// MIGManager is the operator's MIG manager, which partitions GPUs as the label nvidia.com/mig.config says.
 type MIGManager struct {
 	Enabled Fact[bool]
-	// ConfigMap has no name where the built-in MIG configs are used.
+	// ConfigMap has no name if the built-in MIG configs are used.
 	ConfigMap ConfigMapRef
-	// File is nil for the built-in MIG configs, and where the ConfigMap was not given.
+	// File is nil if the built-in MIG configs are used, or if the ConfigMap is not in the input.
 	File *MIGConfigFile
-	// Default is the label that the operator gives to a node that has none.
+	// Default is the MIG config that the operator sets on a node without the label nvidia.com/mig.config.
 	Default Fact[string]
 	Reboot  Fact[string]
 }
@@ -151,16 +150,16 @@ type MIGManager struct {
 type ConfigMapRef struct {
 	Name  Fact[string]
 	Found Truth
-	// Elsewhere is a ConfigMap of that name in another namespace, where it is of no use.
+	// Elsewhere points to a ConfigMap of that name in another namespace, where the component cannot read it.
 	Elsewhere *diag.Note
-	// Create is the chart's switch for making it, and Inline the data that the values give it.
+	// Create is the chart setting that creates the ConfigMap, and Inline is the data that the values give it.
 	Create Fact[bool]
 	Inline *values.Value
-	// Data is the ConfigMap's data, where it was found.
+	// Data is the ConfigMap's data, if the ConfigMap was found.
 	Data *values.Value
-	// Open is set where a placeholder hides some of its keys.
+	// Open is set if a placeholder hides some of the ConfigMap's keys.
 	Open bool
-	// ByHand is set where it exists and no Helm release owns it.
+	// ByHand is set if the ConfigMap exists and no Helm release owns it.
 	ByHand bool
 }
 
@@ -168,19 +167,19 @@ type ConfigMapRef struct {
 type DRADriver struct {
 	Install
 	Daemon
-	// GPUs is whether it publishes GPUs, and not only ComputeDomains. Waiver is
-	// the value without which its chart refuses to do that.
+	// GPUs is whether the driver publishes GPUs, and not only ComputeDomains. Waiver is
+	// gpuResourcesEnabledOverride, without which the chart refuses to enable GPUs.
 	GPUs, Waiver   Fact[bool]
 	ComputeDomains Fact[bool]
 	DriverRoot     Fact[string]
 	Gates          map[string]Fact[bool]
-	// ByOperator is set where a GPUCluster runs it.
+	// ByOperator is set if the operator runs the driver through a GPUCluster.
 	ByOperator bool
 	// Release is nil where the input has its DaemonSet and not its values.
 	Release *Release
 }
 
-// A Daemon is a DaemonSet, or the settings that will make one.
+// A Daemon is a DaemonSet, or the settings that will create one.
 type Daemon struct {
 	Name string
 	Pos  diag.Pos
@@ -202,13 +201,13 @@ type Plugin struct {
 	Daemon
 	Runner  Runner
 	Enabled Fact[bool]
-	// Flags are those set in its environment, which beat the config file, under
-	// their names in that file. FlagsKnown is false where there may be others.
+	// Flags are the flags that the plugin's environment sets, which override its config file. They
+	// are keyed by their names in that file. FlagsKnown is false if the environment may set others.
 	Flags      map[string]Fact[string]
 	FlagsKnown bool
-	// SomeGPUs is set where NVIDIA_VISIBLE_DEVICES hides GPUs from it.
+	// SomeGPUs is set if NVIDIA_VISIBLE_DEVICES hides some GPUs from the plugin.
 	SomeGPUs bool
-	// Labeller is whether GPU Feature Discovery runs beside it.
+	// Labeller is whether GPU Feature Discovery runs beside the plugin.
 	Labeller Fact[bool]
 
 	ConfigMap ConfigMapRef
@@ -216,7 +215,7 @@ type Plugin struct {
 	Configs map[string]*PluginConfig
 	// Default is the key for a node without the label nvidia.com/device-plugin.config.
 	Default Fact[string]
-	// Fallbacks are what it tries where Default is empty: "named", "single" or "empty".
+	// Fallbacks are the strategies that the plugin tries if Default is empty: "named", "single" or "empty".
 	Fallbacks []string
 }
 

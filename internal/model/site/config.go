@@ -9,57 +9,57 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// AllDisabled is the layout that turns MIG off on every GPU.
+// AllDisabled is the MIG config that turns MIG off on every GPU.
 const AllDisabled = "all-disabled"
 
-// A MIGConfigFile is a mig-parted file.
+// A MIGConfigFile is a mig-parted file, which defines MIG configs by name.
 type MIGConfigFile struct {
 	Pos     diag.Pos
 	Configs []*MIGConfig
-	// Problems are why the MIG manager rejects the file, and so every layout in it.
+	// Problems are the reasons why the MIG manager rejects the file, and with it every MIG config in the file.
 	Problems []diag.Note
-	// Overwritten is set on a config in the ConfigMap that the operator owns.
+	// Overwritten is set if the file is in BuiltInMIGConfigMap, which the operator overwrites.
 	Overwritten *diag.Note
-	// Opaque is set where a placeholder hides which layouts there are.
+	// Opaque is set if a placeholder hides which MIG configs the file has.
 	Opaque bool
 	Source *values.Value
 }
 
-// Config returns the layout under key, or nil.
-func (c *MIGConfigFile) Config(key string) *MIGConfig {
-	for _, l := range c.Configs {
-		if l.Key == key {
-			return l
+// Config returns the MIG config under key, or nil.
+func (f *MIGConfigFile) Config(key string) *MIGConfig {
+	for _, c := range f.Configs {
+		if c.Key == key {
+			return c
 		}
 	}
 	return nil
 }
 
-// Keys returns the keys of the layouts.
-func (c *MIGConfigFile) Keys() []string {
-	keys := make([]string, len(c.Configs))
-	for i, l := range c.Configs {
-		keys[i] = l.Key
+// Keys returns the keys of the file's MIG configs.
+func (f *MIGConfigFile) Keys() []string {
+	keys := make([]string, len(f.Configs))
+	for i, c := range f.Configs {
+		keys[i] = c.Key
 	}
 	return keys
 }
 
-// A MIGConfig says how to cut the GPUs of a node.
+// A MIGConfig says how to partition the GPUs of a node.
 type MIGConfig struct {
 	Key     string
 	Pos     diag.Pos
 	Entries []MIGEntry
-	// Opaque is set where a placeholder hides part of it.
+	// Opaque is set if a placeholder hides part of the config.
 	Opaque bool
 }
 
 // A MIGEntry gives some GPUs a geometry.
 type MIGEntry struct {
 	Pos diag.Pos
-	// All is set for "devices: all". Otherwise Devices holds GPU indices.
+	// All is set for "devices: all". Otherwise Devices lists GPU indices.
 	All     bool
 	Devices []int
-	// Filters are PCI ids. An entry without any is for every model.
+	// Filters are PCI ids. An entry without any applies to every model.
 	Filters []string
 	// Geometry is nil where MIG is off.
 	Geometry gpu.Geometry
@@ -68,17 +68,17 @@ type MIGEntry struct {
 // Lists reports whether the entry names the GPU of that index.
 func (e MIGEntry) Lists(index int) bool { return e.All || slices.Contains(e.Devices, index) }
 
-// Admits reports whether the entry's filters let a board through.
+// Admits reports whether a board passes the entry's device filters.
 func (e MIGEntry) Admits(p gpu.Product) bool {
 	return len(e.Filters) == 0 || slices.ContainsFunc(e.Filters, func(f string) bool {
 		return strings.EqualFold(f, p.DeviceFilter)
 	})
 }
 
-// SharingStrategy is how the plugin shares a device. Not sharing is "".
+// SharingStrategy is how the device plugin shares a device. It is "" if the device is not shared.
 type SharingStrategy string
 
-// The strategies, as feature discovery spells them.
+// The sharing strategies, as GPU Feature Discovery spells them.
 const (
 	TimeSlicing SharingStrategy = "time-slicing"
 	MPS         SharingStrategy = "mps"
@@ -86,18 +86,18 @@ const (
 
 // A PluginConfig is one config file of the device plugin.
 type PluginConfig struct {
-	// Key is its key in the ConfigMap, and empty for a bare file.
+	// Key is the file's key in the ConfigMap. It is empty for a file outside a ConfigMap.
 	Key string
 	Pos diag.Pos
 	// Flags are the file's flags, by dotted path below "flags".
 	Flags map[string]Fact[string]
 	// Sharing is the block that takes effect, or nil.
 	Sharing *Sharing
-	// Problems are why the plugin refuses to start with this file.
+	// Problems are the reasons why the plugin refuses to start with this file.
 	Problems []diag.Note
 	// Ignored are settings that the plugin reads and does not act on.
 	Ignored []diag.Note
-	// Opaque is set where a placeholder hides what it publishes.
+	// Opaque is set if a placeholder hides what the plugin would advertise.
 	Opaque bool
 	Source *values.Value
 }
@@ -107,12 +107,12 @@ type Sharing struct {
 	Strategy SharingStrategy
 	Pos      diag.Pos
 	Rename   bool
-	// FailsOnMore is whether the kubelet refuses a container that asks for more than one share.
+	// FailsOnMore is whether the kubelet refuses a container that asks for more than one replica.
 	FailsOnMore bool
 	Resources   []SharedResource
 }
 
-// A SharedResource is a resource whose devices are each published Replicas times.
+// A SharedResource is a resource whose devices are each advertised Replicas times.
 type SharedResource struct {
 	Name     string
 	Pos      diag.Pos

@@ -6,22 +6,22 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// DRADriverName is the driver of the ResourceSlices that hold NVIDIA's GPUs,
-// and the name of its chart's DeviceClass for whole GPUs.
+// DRADriverName is the driver name in the ResourceSlices that list NVIDIA's GPUs. It is also
+// the name of the DeviceClass for whole GPUs in the driver's chart.
 const DRADriverName = "gpu.nvidia.com"
 
 // A DeviceClass selects DRA devices, and may give them an extended resource name.
 type DeviceClass struct {
 	Name string
 	Pos  diag.Pos
-	// Selectors are CEL expressions that must all hold.
+	// Selectors are CEL expressions that must all be true.
 	Selectors []string
 	Resource  Fact[string]
 	// Ours is set on a class that gpufleet rendered.
 	Ours bool
 }
 
-// ChartDeviceClasses are the DeviceClasses that the DRA driver's chart can make.
+// ChartDeviceClasses returns the names of the DeviceClasses that the DRA driver's chart can create.
 func ChartDeviceClasses() []string {
 	return []string{
 		DRADriverName, "mig.nvidia.com", "vfio.gpu.nvidia.com",

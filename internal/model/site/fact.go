@@ -2,7 +2,7 @@ package site
 
 import "gpufleet.dev/gpufleet/internal/text/diag"
 
-// Truth is an answer that the input may not give. Its zero value is Unknown.
+// Truth is a boolean that may be unknown, because the input does not settle it. Its zero value is Unknown.
 type Truth uint8
 
 // The three answers.
@@ -76,5 +76,5 @@ func Is[T comparable](f Fact[T], value T) Truth {
 	return TruthOf(f.Value == value)
 }
 
-// On reports whether a switch is on.
+// On reports whether a boolean setting is true.
 func On(f Fact[bool]) Truth { return Is(f, true) }

@@ -11,17 +11,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// APIVersion is that of the documents that gpufleet renders beside the chart
-// values, and reads back.
+// APIVersion is the apiVersion of the documents that gpufleet renders beside the chart values, and reads back.
 const APIVersion = "gpufleet.dev/v1alpha1"
 
-// The kinds of those documents.
+// The kinds of the documents that have APIVersion.
 const (
 	KindPools    = "Pools"
 	KindOffering = "Offering"
 )
 
-// Advertiser is who tells Kubernetes about a node's GPUs.
+// Advertiser is the component that tells Kubernetes about a node's GPUs.
 type Advertiser string
 
 // The advertisers. A pool has one of the first three.
@@ -32,17 +31,17 @@ const (
 	NoAdvertiser Advertiser = "none"
 )
 
-// Rollout is how a pool's nodes come to a new layout.
+// Rollout is how a pool's nodes get a new GPU configuration.
 type Rollout string
 
 // The ways to roll out.
 const (
 	InPlace Rollout = "in-place"
-	// Replace is for nodes that are born with their labels and never relabelled.
+	// Replace is for nodes that are created with their labels and never relabelled.
 	Replace Rollout = "replace"
 )
 
-// Fleet is the part of a fleet that no chart carries.
+// Fleet is the part of a fleet that chart values cannot express.
 type Fleet struct {
 	Cluster string
 	Pools   []*Pool
@@ -59,7 +58,7 @@ func (f *Fleet) Pool(name string) *Pool {
 	return nil
 }
 
-// A Pool is a set of like nodes, and the labels and taints that they get.
+// A Pool is a set of identical nodes, and the labels and taints that they get.
 type Pool struct {
 	Name string
 	Pos  diag.Pos
@@ -75,8 +74,8 @@ type Pool struct {
 	Taints     []corev1.Taint
 }
 
-// Selects reports whether the pool names the node or selects it. A selector
-// takes only nodes that show a GPU, so that a broad one drains no others.
+// Selects reports whether the pool names the node or selects it. A selector matches only
+// nodes that have a GPU, so that a broad selector cannot cause other nodes to be drained.
 func (p *Pool) Selects(n *Node) bool {
 	if len(p.Selector) > 0 {
 		return n.HasGPU() && labels.SelectorFromValidatedSet(p.Selector).Matches(labels.Set(n.Labels))
@@ -88,7 +87,7 @@ func (p *Pool) Selects(n *Node) bool {
 type Class struct {
 	Name string
 	Pos  diag.Pos
-	// Resource is empty for a class that only claims can reach.
+	// Resource is empty for a class that can be requested only through a ResourceClaim.
 	Resource string
 	Profile  string
 	Sharing  SharingStrategy
@@ -97,7 +96,7 @@ type Class struct {
 
 // InPool returns n with the labels and taints that p gives it.
 func (n *Node) InPool(p *Pool) *Node {
-	moved := n.released()
+	moved := n.withoutPoolLabels()
 	maps.Copy(moved.Labels, p.Labels)
 	for key := range p.Labels {
 		moved.labelPos[key] = p.Pos
@@ -106,9 +105,9 @@ func (n *Node) InPool(p *Pool) *Node {
 	return moved
 }
 
-// OutOfPools returns n as it is when no pool claims it. A node that gpufleet
-// has managed returns to the device plugin with whole GPUs, and any other
-// stays as it is, or as it was before its first move began.
+// OutOfPools returns n as it should be when no pool selects it. A node that gpufleet has
+// managed returns to the device plugin with whole GPUs. A node that is still moving into its
+// first pool gets its earlier labels back. Any other node is unchanged.
 func (n *Node) OutOfPools() *Node {
 	if before := n.labelsBeforeFirstMove(); before != nil {
 		return n.restored(before)
@@ -116,7 +115,7 @@ func (n *Node) OutOfPools() *Node {
 	if n.Labels[LabelPool] == "" && n.Labels[LabelDRA] == "" && n.Annotations[AnnotationJournal] == "" {
 		return n
 	}
-	moved := n.released()
+	moved := n.withoutPoolLabels()
 	SetPoolTaints(moved.Node, nil)
 	moved.Labels[LabelDeployPlugin] = "true"
 	if moved.Labels[LabelMIGConfig] != "" {
@@ -125,9 +124,9 @@ func (n *Node) OutOfPools() *Node {
 	return moved
 }
 
-// released returns a copy of n without the labels of an earlier pool. The deploy
-// label and the MIG config stay: taking either away would undo nothing.
-func (n *Node) released() *Node {
+// withoutPoolLabels returns a copy of n without the labels of an earlier pool. LabelDeployPlugin
+// and LabelMIGConfig stay, since removing them would not undo their effect.
+func (n *Node) withoutPoolLabels() *Node {
 	node := *n.Node
 	node.Labels = cloneMap(n.Labels)
 	node.Annotations = cloneMap(n.Annotations)

@@ -7,28 +7,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Group is the GPU nodes that are alike in all that allocation depends on,
-// so that they are evaluated once.
+// A Group is a set of GPU nodes that are identical in everything that affects allocation, so that they are evaluated once.
 type Group struct {
-	// Names is empty for a pool that has no nodes yet, and for the one group
-	// that stands for any GPU node where the input has neither nodes nor pools.
+	// Names is empty for a pool that has no nodes yet. It is also empty for the single group
+	// that represents any GPU node when the input has neither nodes nor pools.
 	Names []string
-	// Seen is the first of the nodes. It is nil where no Node object was
-	// given, and then what Labels does not list is unknown.
+	// Seen is the first of the nodes. It is nil if the input has no Node object, and a label that is not in Labels is then unknown.
 	Seen *Node
 	// Pool is nil for nodes outside every pool.
 	Pool *Pool
 
 	Hardware Hardware
-	// Labels are those that the GPU stack selects on or reports through.
+	// Labels are the node labels that the GPU stack selects on or reports through.
 	Labels map[string]string
-	// Taints leave out those that come and go with a node's condition.
+	// Taints are the nodes' taints, without those that come and go with a node's condition.
 	Taints []corev1.Taint
 	// Advertised is what the nodes really advertise, before any change.
 	Advertised Advertised
 }
 
-// MaxGPUs bounds the number of GPUs that a label or a pool can claim for one node.
+// MaxGPUs limits the number of GPUs that a label or a pool can declare for one node.
 const MaxGPUs = 256
 
 // Hardware is the GPUs of one node.
@@ -40,16 +38,16 @@ type Hardware struct {
 	Reported string
 	// GPUs is 0 where it is unknown.
 	GPUs int
-	// Geometry is the geometry that every GPU has today, if CutKnown.
+	// Geometry is the current geometry of every GPU. It is valid only if GeometryKnown is set.
 	Geometry      gpu.Geometry
 	GeometryKnown bool
 }
 
-// Advertised is what a node advertises.
+// Advertised counts the devices that a node offers.
 type Advertised struct {
-	// Plugin is by resource name.
+	// Plugin counts the device plugin's devices by resource name.
 	Plugin map[string]int `json:"plugin"`
-	// DRA is by MIG profile, with "" for whole GPUs.
+	// DRA counts the DRA driver's devices by MIG profile, with "" for whole GPUs.
 	DRA map[string]int `json:"dra"`
 }
 

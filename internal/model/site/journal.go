@@ -5,9 +5,8 @@ import (
 	"encoding/json"
 )
 
-// labelsBeforeFirstMove returns the steering labels that a node had before it
-// was cordoned on the way to its first pool, or nil for any other node. Package
-// rollout owns the journal, and refuses a node whose journal it cannot read.
+// labelsBeforeFirstMove returns the labels that the journal saved before the node was cordoned to move into its first
+// pool, or nil for any other node. Package rollout owns the journal, and refuses a node whose journal it cannot read.
 func (n *Node) labelsBeforeFirstMove() map[string]string {
 	var journal struct {
 		Cordon string `json:"cordon"`
@@ -16,16 +15,19 @@ func (n *Node) labelsBeforeFirstMove() map[string]string {
 		} `json:"before"`
 	}
 	text, has := n.Annotations[AnnotationJournal]
-	if !has || n.Labels[LabelPool] != "" || json.Unmarshal([]byte(text), &journal) != nil ||
-		journal.Cordon == "none" || journal.Before.Labels[LabelDRA] != "" {
+	if !has || n.Labels[LabelPool] != "" {
+		return nil
+	}
+	err := json.Unmarshal([]byte(text), &journal)
+	if err != nil || journal.Cordon == "none" || journal.Before.Labels[LabelDRA] != "" {
 		return nil
 	}
 	return journal.Before.Labels
 }
 
-// restored returns a copy of n that has the steering labels before.
+// restored returns a copy of n outside any pool, with the device plugin and MIG labels that it had before.
 func (n *Node) restored(before map[string]string) *Node {
-	moved := n.released()
+	moved := n.withoutPoolLabels()
 	SetPoolTaints(moved.Node, nil)
 	moved.Labels[LabelDeployPlugin] = cmp.Or(before[LabelDeployPlugin], "true")
 	if key := before[LabelPluginConfig]; key != "" {

@@ -1,10 +1,10 @@
 package site
 
-// What gpufleet writes on a node.
+// The labels and annotations that gpufleet writes on a node.
 const (
 	LabelPool = "gpufleet.dev/pool"
-	// LabelDRA is "true" on DRA nodes, and the DRA kubelet plugin selects it.
-	// The operator deletes nvidia.com/gpu.deploy.dra-driver, so that cannot serve.
+	// LabelDRA is "true" on DRA nodes, and the DRA kubelet plugin selects it. The label
+	// nvidia.com/gpu.deploy.dra-driver cannot be used for this, because the operator deletes it.
 	LabelDRA = "gpufleet.dev/dra"
 	// AnnotationTaints lists the taints that came from the node's pool.
 	AnnotationTaints = "gpufleet.dev/taints"
@@ -12,8 +12,7 @@ const (
 	AnnotationJournal = "gpufleet.dev/delivery"
 )
 
-// AnnotationCluster is on the namespace kube-system. It has the name in a fleet under
-// which the cluster was last applied to.
+// AnnotationCluster is on the namespace kube-system. Its value is the cluster's name in the fleet that was last applied.
 const AnnotationCluster = "gpufleet.dev/cluster"
 
 // The objects that gpufleet renders carry LabelManagedBy with the value ManagedByUs.
@@ -22,7 +21,7 @@ const (
 	ManagedByUs    = "gpufleet"
 )
 
-// The labels that steer NVIDIA's components.
+// The labels that control NVIDIA's components.
 const (
 	// LabelDeployPrefix, with a component's suffix, is the label that the
 	// component's DaemonSet selects. Only "true" schedules a pod.
@@ -60,8 +59,7 @@ const (
 	LabelAKSAccelerator = "kubernetes.azure.com/accelerator"
 )
 
-// DiscoveryLabels are the labels of Node Feature Discovery by which the
-// operator knows a GPU node.
+// DiscoveryLabels returns the labels of Node Feature Discovery by which the operator recognises a GPU node.
 func DiscoveryLabels() []string {
 	return []string{
 		LabelPCIPresent,
@@ -70,12 +68,12 @@ func DiscoveryLabels() []string {
 	}
 }
 
-// OwnedLabels are the labels that a pool can decide.
+// OwnedLabels returns the node labels whose values a pool can set.
 func OwnedLabels() []string {
 	return []string{LabelPool, LabelDRA, LabelDeployPlugin, LabelMIGConfig, LabelPluginConfig}
 }
 
-// gpuLabels are the labels that show an NVIDIA GPU, each with the start of the values that do.
+// gpuLabels maps each label that can show an NVIDIA GPU to the prefix that its value then has.
 var gpuLabels = map[string]string{
 	LabelPCIPresent: "true",
 	"feature.node.kubernetes.io/pci-0302_10de.present": "true",

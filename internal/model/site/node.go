@@ -15,13 +15,12 @@ import (
 type Node struct {
 	*corev1.Node
 	Pos diag.Pos
-	// Slices are its ResourceSlices of DRADriverName.
+	// Slices are the node's ResourceSlices whose driver is DRADriverName.
 	Slices   []*resourcev1.ResourceSlice
 	labelPos map[string]diag.Pos
 }
 
-// NewNode returns a Node whose labels are found by locate. It keeps the
-// positions of the few labels that findings quote.
+// NewNode returns a Node read at pos. It calls locate for the positions of the few labels that findings quote.
 func NewNode(node *corev1.Node, pos diag.Pos, locate func(label string) diag.Pos) *Node {
 	n := &Node{Node: node, Pos: pos, labelPos: map[string]diag.Pos{}}
 	for _, key := range append(OwnedLabels(), LabelMIGState, LabelGPUProduct, LabelGPUCount, LabelOSID) {
@@ -46,8 +45,8 @@ func (n *Node) HasGPU() bool {
 	return tainted || len(n.Slices) > 0 || len(PluginResources(n.Node)) > 0
 }
 
-// PluginResources returns the GPU resources that a device plugin publishes on
-// the node. The kubelet keeps a stopped plugin's keys at 0, so those are left out.
+// PluginResources returns the GPU resources that a device plugin advertises on the node. It
+// leaves out those at 0, since the kubelet keeps a stopped plugin's resources at 0.
 func PluginResources(n *corev1.Node) map[string]int {
 	resources := map[string]int{}
 	for name, quantity := range n.Status.Allocatable {
@@ -58,13 +57,13 @@ func PluginResources(n *corev1.Node) map[string]int {
 	return resources
 }
 
-// IsPluginResource reports whether the device plugin has a resource of that name.
+// IsPluginResource reports whether name is a resource that NVIDIA's device plugin can advertise.
 func IsPluginResource(name string) bool {
 	return name == gpu.Resource || name == gpu.SharedResource(gpu.Resource) || strings.HasPrefix(name, gpu.MIGResource(""))
 }
 
-// DRADevices counts the devices in one node's slices by MIG profile, with ""
-// for whole GPUs. Only the newest generation of each pool counts.
+// DRADevices counts the devices in one node's ResourceSlices by MIG profile, with "" for
+// whole GPUs. Only the newest generation of each resource pool counts.
 func DRADevices(nodeSlices []*resourcev1.ResourceSlice) map[string]int {
 	newest := map[string]int64{}
 	for _, s := range nodeSlices {

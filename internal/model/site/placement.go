@@ -10,8 +10,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// NameLabel stands for a node's name among its labels, for the placements
-// that select on the field.
+// NameLabel is the key under which a node's name is looked up like a label, for placements that use matchFields.
 const NameLabel = metav1.ObjectNameField
 
 // A Placement decides which nodes a DaemonSet runs on.
@@ -50,15 +49,16 @@ func (p Placement) Selects(label LabelLookup) Truth {
 	return selects.And(anyTerm)
 }
 
-// meets asks the scheduler's own code about one requirement, so that a label
-// that is unknown leaves only that requirement open.
+// meets evaluates one requirement with the scheduler's own code. Taking one at a time means
+// that an unknown label makes only its own requirement Unknown.
 func meets(label LabelLookup, r corev1.NodeSelectorRequirement) Truth {
 	value, has := label(r.Key)
 	if has == Unknown {
 		return Unknown
 	}
-	if listing := r.Operator == corev1.NodeSelectorOpIn || r.Operator == corev1.NodeSelectorOpNotIn; listing && r.Key != NameLabel && len(r.Values) > 1 {
-		// That code validates every value at each call, and one of them decides.
+	listsValues := r.Operator == corev1.NodeSelectorOpIn || r.Operator == corev1.NodeSelectorOpNotIn
+	if listsValues && r.Key != NameLabel && len(r.Values) > 1 {
+		// The scheduler's code validates every value at each call, so pass it only the value that decides the result.
 		i := max(slices.Index(r.Values, value), 0)
 		r.Values = r.Values[i : i+1]
 	}

@@ -1,7 +1,7 @@
 package site
 
-// What a render names in place of a repository that the fleet does not set. No
-// host under .invalid exists, so such an Application cannot sync.
+// The placeholders that render writes for a repository that the fleet does not set. No host
+// under .invalid exists, so an Argo CD Application that names one cannot sync.
 const (
 	UnsetGitRepository   = "https://set-gpu-argocd-repository.invalid"
 	UnsetChartRepository = "set-the-derived-chart-repository.invalid"

@@ -1,6 +1,5 @@
-// Package site is the model in the middle of gpufleet: one cluster's GPU
-// set-up, whether it was read from a fleet, from Helm values or from the
-// cluster itself. Every value remembers where it came from.
+// Package site is gpufleet's central model: one cluster's GPU set-up, whether it was read from a
+// fleet, from Helm values or from the cluster itself. Every value records where it came from.
 package site
 
 import (
@@ -18,26 +17,26 @@ type Site struct {
 	// Name is the fleet's name for the cluster, if there is one.
 	Name string
 
-	// Operator and DRA are nil where the input does not mention them. They are
-	// then absent if Holds(KindDaemonSet), and otherwise unknown.
+	// Operator and DRA are nil if the input does not mention them. That means not installed if
+	// HasAll(KindDaemonSet), and otherwise unknown.
 	Operator *Operator
 	DRA      *DRADriver
 	// Plugins are the device plugins, whoever runs them.
 	Plugins []*Plugin
-	// Installers put a driver on nodes, apart from the operator.
+	// Installers are the DaemonSets, other than the operator's, that install a driver on nodes.
 	Installers []Daemon
-	// Discovery holds the workers of Node Feature Discovery.
+	// Discovery lists the worker DaemonSets of Node Feature Discovery.
 	Discovery []Daemon
 	// Conflicts are pairs of installs that cannot share a cluster.
 	Conflicts []Conflict
 	// Releases are the charts that the input installs.
 	Releases []*Release
-	// Invalid are the settings whose value is not one that their component takes.
+	// Invalid are the settings with a value that their component does not accept.
 	Invalid []diag.Note
-	// UnsetRepositories are the sources of Applications that name one of render's stand-ins for a repository.
+	// UnsetRepositories are the sources of Argo CD Applications that still name UnsetGitRepository or UnsetChartRepository.
 	UnsetRepositories []diag.Note
 
-	// MIGConfigFiles and PluginConfigs hold every config in the input, used or not.
+	// MIGConfigFiles and PluginConfigs list every config in the input, used or not.
 	MIGConfigFiles []*MIGConfigFile
 	PluginConfigs  []*PluginConfig
 	DeviceClasses  []DeviceClass
@@ -45,16 +44,16 @@ type Site struct {
 	// Fleet is what a fleet, or the files rendered from one, declare.
 	Fleet *Fleet
 
-	// Nodes are all the nodes that were seen, with or without GPUs, sorted by
-	// name. Under a Fleet they carry the labels and taints that it gives them.
+	// Nodes are all the nodes in the input, with or without GPUs, sorted by name. If there is a
+	// Fleet, they have the labels and taints that it gives them.
 	Nodes []*Node
-	// Groups are the GPU nodes, like nodes together.
+	// Groups are the GPU nodes, with identical nodes grouped together.
 	Groups []*Group
 
-	// AsFound is set where nothing that is proposed changes the GPU stack of the dump.
+	// AsFound is set if the input proposes no change to the GPU stack in the dump.
 	AsFound bool
 
-	// Submitted are the workloads that the input proposes, in its order.
+	// Submitted are the workloads that the input proposes, in input order.
 	Submitted []Workload
 	Quotas    []Quota
 	// EmptyPools are the GPU pools that a cloud lists and that have no nodes.
@@ -63,7 +62,7 @@ type Site struct {
 	Cluster Cluster
 }
 
-// The kinds whose absence from a dump tells something.
+// The kinds for which it matters whether a dump lists every object. See Site.HasAll.
 const (
 	KindNode          = "Node"
 	KindPod           = "Pod"
@@ -82,28 +81,26 @@ const (
 	KindPersistentVolumeClaim = "PersistentVolumeClaim"
 )
 
-// HasAll reports whether the input has every object of that kind, so that what
-// it lacks does not exist.
+// HasAll reports whether the input has every object of that kind, so that an object that is not in the input does not exist.
 func (s *Site) HasAll(kind string) bool { return s.Cluster.Kinds[kind] }
 
-// Cluster is what a dump or a live cluster holds, apart from the GPU set-up.
-// It is the same in the observed and the proposed Site.
+// Cluster is the content of a dump or a live cluster, apart from the GPU set-up. It is the
+// same in the observed and the proposed Site.
 type Cluster struct {
-	// UID is that of the namespace kube-system, and Version that of the API
-	// server. Either is empty where it was not read.
+	// UID is the UID of the namespace kube-system, and Version is the API server's version. Each is empty if it was not read.
 	UID, Version string
-	// AdoptedAs is the value of AnnotationCluster, and is empty for a cluster that was never applied to.
+	// AdoptedAs is the value of AnnotationCluster. It is empty if no fleet was ever applied to the cluster.
 	AdoptedAs string
-	// Kinds are the kinds that were read whole.
+	// Kinds are the kinds that were listed completely.
 	Kinds map[string]bool
-	// Live is set where an API server was asked. A kind that is not among Kinds is then one that it withheld.
+	// Live is set if the objects came from an API server. A kind that is not in Kinds is then one that the server would not list.
 	Live bool
 
 	Pods []*corev1.Pod
-	// Workloads are the controllers but for DaemonSets, and Pending the pods that wait for a node.
+	// Workloads are the pod controllers other than DaemonSets. Pending are the pods that wait to be scheduled.
 	Workloads, Pending []Workload
 
-	// Jobs include those that have ended and those of CronJobs.
+	// Jobs include finished Jobs and the Jobs of CronJobs.
 	Jobs         []*batchv1.Job
 	Volumes      []*corev1.PersistentVolume
 	VolumeClaims []*corev1.PersistentVolumeClaim
@@ -112,17 +109,17 @@ type Cluster struct {
 	Claims         []*resourcev1.ResourceClaim
 	ClaimTemplates []*resourcev1.ResourceClaimTemplate
 	DaemonSets     []*appsv1.DaemonSet
-	// NodeTemplates are what an autoscaler makes nodes from.
+	// NodeTemplates are the templates from which an autoscaler creates nodes.
 	NodeTemplates []NodeTemplate
 }
 
-// A NodeTemplate is a Karpenter NodePool: the labels that new nodes are born with.
+// A NodeTemplate describes the nodes that a Karpenter NodePool or a cloud's node group creates.
 type NodeTemplate struct {
 	Name   string
 	Pos    diag.Pos
 	Labels map[string]string
 	Taints []corev1.Taint
-	// StartupTaints is whether a new node is held back until something lifts a taint.
+	// StartupTaints is set if a new node has startup taints, which keep pods off it until they are removed.
 	StartupTaints bool
 	// GPUs is the most GPUs, MIG devices or replicas that a cloud gives one node, or 0 where that is unknown.
 	GPUs int

@@ -67,7 +67,7 @@ func TestHasGPU(t *testing.T) {
 	}
 }
 
-func TestOnlyTheNewestGenerationOfNVIDIAsSlicesCounts(t *testing.T) {
+func TestOnlyTheNewestGenerationOfNVIDIAsResourceSlicesCounts(t *testing.T) {
 	const whole, mig = `{name: a, attributes: {type: {string: gpu}}}`, `{name: b, attributes: {gpu.nvidia.com/type: {string: mig}, profile: {string: 3g.40gb}}}`
 	got := DRADevices(*parsed[[]*resourcev1.ResourceSlice](t, `
 - spec: {driver: gpu.nvidia.com, pool: {name: p, generation: 1}, devices: [`+whole+`, `+whole+`]}
@@ -151,7 +151,7 @@ func TestWhatANodeBecomesOutsideEveryPool(t *testing.T) {
 	}
 }
 
-func TestASelectorClaimsOnlyNodesWithGPUs(t *testing.T) {
+func TestASelectorMatchesOnlyNodesWithGPUs(t *testing.T) {
 	bySelector := &Pool{Selector: map[string]string{"zone": "a"}}
 	byName := &Pool{Nodes: []string{"n1"}}
 	for text, want := range map[string][2]bool{

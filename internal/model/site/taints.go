@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// SetPoolTaints gives n a pool's taints in place of an earlier pool's, and
-// records them. Other taints stay, and so does the order of those already there.
+// SetPoolTaints replaces the taints that n has from an earlier pool, and records the new
+// ones in AnnotationTaints. Other taints stay, and existing taints keep their order.
 func SetPoolTaints(n *corev1.Node, taints []corev1.Taint) {
 	earlier := strings.Split(n.Annotations[AnnotationTaints], ",")
 	keys := make([]string, len(taints))
@@ -33,5 +33,5 @@ func SetPoolTaints(n *corev1.Node, taints []corev1.Taint) {
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, AnnotationTaints, strings.Join(keys, ","))
 }
 
-// TaintKey is a taint's entry in AnnotationTaints. Key and effect identify a taint.
+// TaintKey returns a taint's entry in AnnotationTaints. Key and effect identify a taint.
 func TaintKey(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }

@@ -11,8 +11,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Workload is one kind of pod, or a claim for devices. An object with several
-// pod templates gives one for each, named "object/template".
+// A Workload is one pod template, or a claim for devices. An object with several pod
+// templates gives one Workload for each, named "object/template".
 type Workload struct {
 	Kind, Namespace, Name string
 	Pos                   diag.Pos
@@ -20,18 +20,17 @@ type Workload struct {
 	// Claim is set, in place of Template, for a ResourceClaim or its template.
 	Claim *resourcev1.ResourceClaimSpec
 
-	// Problems are keys that its manifest has and Kubernetes does not know.
+	// Problems are the keys in the workload's manifest that Kubernetes does not know.
 	Problems []diag.Note
-	// Walked is set where it was found in a directory, and Overlaid where a
-	// kustomization there may change it before a cluster gets it.
+	// Walked is set if the workload was found by searching a directory. Overlaid is set if a
+	// kustomization there may change it before it reaches a cluster.
 	Walked, Overlaid bool
 }
 
 // String names the workload as in "Job ml/train".
 func (w *Workload) String() string { return w.Kind + " " + path.Join(w.Namespace, w.Name) }
 
-// UsesGPUs reports whether the workload claims devices, or names a resource or
-// the container runtime of NVIDIA's.
+// UsesGPUs reports whether the workload claims devices, or names one of NVIDIA's resources or RuntimeClasses.
 func (w *Workload) UsesGPUs() bool {
 	spec := &w.Template.Spec
 	if w.Claim != nil || len(spec.ResourceClaims) > 0 || HasNVIDIARuntime(spec) {
@@ -51,12 +50,12 @@ func namesDevices(list corev1.ResourceList) bool {
 	return false
 }
 
-// HasNVIDIARuntime reports whether a pod names one of the RuntimeClasses that the operator makes.
+// HasNVIDIARuntime reports whether a pod names one of the RuntimeClasses that the operator creates.
 func HasNVIDIARuntime(spec *corev1.PodSpec) bool {
 	return spec.RuntimeClassName != nil && slices.Contains([]string{"nvidia", "nvidia-cdi", "nvidia-legacy"}, *spec.RuntimeClassName)
 }
 
-// HasOwnScheduler reports whether a pod names another scheduler than Kubernetes' own.
+// HasOwnScheduler reports whether a pod names a scheduler other than the default one.
 func HasOwnScheduler(spec *corev1.PodSpec) bool {
 	return spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName
 }
@@ -66,6 +65,6 @@ type Quota struct {
 	Namespace, Name string
 	Pos             diag.Pos
 	Spec            corev1.ResourceQuotaSpec
-	// Ours is set on one that gpufleet rendered.
+	// Ours is set on a quota that gpufleet rendered.
 	Ours bool
 }

@@ -14,22 +14,21 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// YAML that is cut short is mostly still valid. So a snapshot says at its
-// start that it ends with a digest.
+// Truncated YAML is usually still valid, so a snapshot declares at its start that it ends with a digest.
 const (
 	keyEndsWith = "endsWith"
 	keyDigest   = "digest"
 	keyObjects  = "objects"
 )
 
-// A sum is the hash of what a tree means, however it is indented, ordered or encoded.
+// A sum is the hash of a tree's content. It does not depend on indentation, key order or encoding.
 type sum = [sha256.Size]byte
 
 func sumOf(tree *values.Value) sum { return sha256.Sum256(appendCanonical(nil, tree)) }
 
 func appendCanonical(b []byte, v *values.Value) []byte {
 	text := v.Text()
-	if on, isBool := v.Bool(); isBool && v.Kind() == values.Bool {
+	if on, isBool := v.Bool(); isBool {
 		text = strconv.FormatBool(on)
 	}
 	b = appendText(b, text)
@@ -44,7 +43,8 @@ func appendCanonical(b []byte, v *values.Value) []byte {
 		slices.SortFunc(fields, byKey)
 	}
 	for _, f := range fields {
-		b = appendCanonical(appendText(b, f.Key), f.Value)
+		b = appendText(b, f.Key)
+		b = appendCanonical(b, f.Value)
 	}
 	return b
 }
@@ -53,7 +53,7 @@ func appendText(b []byte, text string) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
 }
 
-// digestOf covers the envelope, less its objects and its digest, and then each object.
+// digestOf hashes the envelope without its objects and its digest, followed by the sum of each object.
 func digestOf(envelope *values.Value, objects []sum) string {
 	hash := sha256.New()
 	hash.Write(appendCanonical(nil, envelope.Without(keyObjects).Without(keyDigest)))
@@ -63,16 +63,16 @@ func digestOf(envelope *values.Value, objects []sum) string {
 	return "sha256:" + hex.EncodeToString(hash.Sum(nil))
 }
 
-// A Verifier sees the documents of one stream, and refuses a snapshot that is not whole.
+// A Verifier checks the documents of one stream, and rejects a snapshot that is truncated or was changed.
 type Verifier struct {
-	// objects are those of a long snapshot, which come before its envelope.
+	// objects are the sums of a large snapshot's objects, which the stream yields before the envelope.
 	objects []sum
 }
 
 // IsObject reports whether a document is one of a snapshot's objects.
 func IsObject(doc input.Document) bool { return doc.Item && doc.ListKind == Kind }
 
-// Check takes the stream's next document, with the outcome of parsing it.
+// Check checks the stream's next document, given the tree or the error from parsing it.
 func (v *Verifier) Check(doc input.Document, tree *values.Value, parseErr error) error {
 	switch {
 	case IsObject(doc) && endsInMidLine(doc):
@@ -119,5 +119,6 @@ func endsInMidLine(doc input.Document) bool {
 
 func errMidLine(doc input.Document) error {
 	pos := diag.Pos{File: doc.File, Line: doc.Line + bytes.Count(doc.Data, []byte("\n"))}
-	return diag.Errorf(pos, "the snapshot ends in the middle of a line: the file is truncated. Copy it or take it again. If you know that it is whole, end its last line")
+	return diag.Errorf(pos, "the snapshot ends in the middle of a line: the file is truncated. "+
+		"Copy it or take it again. If you know that it is whole, end its last line")
 }

@@ -51,14 +51,14 @@ func verified(text string) (isSnapshot bool, err error) {
 // long is enough objects that a snapshot is read item by item.
 const long = 900
 
-func TestASnapshotThatIsCutAnywhereIsRefused(t *testing.T) {
-	for objects, cuts := range map[int]int{1: 1 << 20, long: 12} {
+func TestASnapshotThatIsTruncatedAnywhereIsRefused(t *testing.T) {
+	for objects, tries := range map[int]int{1: 1 << 20, long: 12} {
 		text := written(t, objects)
 		step := 1 + objects/30
-		for end := len(text) - 2; end > 0 && cuts > 0; end -= step {
-			cuts--
+		for end := len(text) - 2; end > 0 && tries > 0; end -= step {
+			tries--
 			if isSnapshot, err := verified(text[:end]); isSnapshot {
-				t.Fatalf("%d objects, cut at %d of %d: it is read, with %v", objects, end, len(text), err)
+				t.Fatalf("%d objects, truncated at %d of %d: it is read, with %v", objects, end, len(text), err)
 			}
 		}
 	}
@@ -98,7 +98,7 @@ func TestAnEditedSnapshotIsReadOnceItsLineIsDeleted(t *testing.T) {
 			t.Errorf("without a digest: %v", err)
 		}
 		if _, err := verified(older[:len(older)-4]); err == nil || !strings.Contains(err.Error(), "middle of a line") {
-			t.Errorf("without a digest, and cut: got %v", err)
+			t.Errorf("without a digest, and truncated: got %v", err)
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Host readings are the items of one subtype, an item for each node.
+// Host measurements are stored as the items of one subtype, with one item for each node.
 const (
 	TypeHost     = "Host"
 	SubtypeNodes = "nodes"
@@ -14,16 +14,16 @@ const (
 	KeyNode = "node"
 )
 
-// The readings of a host. One that could not be taken is left out.
+// The keys of a host's measurements. A measurement that could not be taken is left out.
 const (
-	// KeyOS is ID-VERSION_ID of os-release, such as debian-13.
+	// KeyOS is ID-VERSION_ID from os-release, such as debian-13.
 	KeyOS = "os"
 	// KeyArch is spelled as in a Node object, such as arm64.
 	KeyArch   = "arch"
 	KeyKernel = "kernel"
 	// KeyPageSize is a quantity, such as 64Ki.
 	KeyPageSize = "page-size"
-	// KeyDriverVersion is that of the module that is loaded.
+	// KeyDriverVersion is the version of the loaded kernel module.
 	KeyDriverVersion = "driver-version"
 	// KeyModulePath is the file that the running kernel would load the module from.
 	KeyModulePath = "module-path"
@@ -34,21 +34,21 @@ const (
 	KeyCDIDriver = "cdi-driver-version"
 	// KeyRuntimes lists containerd's runtimes whose name begins with nvidia.
 	KeyRuntimes = "containerd-runtimes"
-	// KeyMPS is true where both MPS programs are installed.
+	// KeyMPS is true if both MPS programs are installed.
 	KeyMPS = "mps"
-	// KeyPackageManager is there if packages were read.
+	// KeyPackageManager is present if the installed packages were read.
 	KeyPackageManager = "package-manager"
 
-	// PackagePrefix and HoldPrefix, with the name of an installed package, give
-	// its version and whether it is held.
+	// PackagePrefix and HoldPrefix, followed by the name of an installed package, are the keys
+	// for its version and for whether the package manager holds it at that version.
 	PackagePrefix = "package."
 	HoldPrefix    = "hold."
 )
 
-// None is the reading of something that was looked for and is not there.
+// None is the value of a measurement whose subject was looked for and not found.
 const None = "none"
 
-// HostKeys returns the readings of a host, apart from those of its packages.
+// HostKeys returns the keys of a host's measurements, except the keys of its packages.
 func HostKeys() []string {
 	return []string{
 		KeyOS, KeyArch, KeyKernel, KeyPageSize, KeyDriverVersion, KeyModulePath, KeyToolkit,
@@ -59,28 +59,29 @@ func HostKeys() []string {
 // CDIDirs returns the directories in which runtimes look for CDI specs.
 func CDIDirs() []string { return []string{"/etc/cdi", "/var/run/cdi"} }
 
-// A snapshot that lacks a package of these names proves it absent, so the pattern can never widen.
+// A matching package that a snapshot does not list counts as not installed. So the pattern
+// must never match more names, or older snapshots would be misread.
 var recordedPackages = regexp.MustCompile(`nvidia|^cuda-drivers|^libcuda|^containerd|^linux-(image|modules|headers)`)
 
-// RecordsPackage reports whether a host's readings list the package wherever it is installed.
+// RecordsPackage reports whether a host's measurements always list the package if it is installed.
 func RecordsPackage(name string) bool { return recordedPackages.MatchString(name) }
 
-// A Host is the readings of one machine.
+// A Host is the measurements of one machine.
 type Host struct {
 	Node string
 	Data Data
 }
 
-// Get returns a reading, or "" where it is unknown.
+// Get returns a measurement, or "" if it is unknown.
 func (h Host) Get(key string) string { return h.Data[key].Text }
 
-// Measurements returns the host's readings as a snapshot holds them.
+// Measurements returns the host's measurements in the form that a snapshot stores.
 func (h Host) Measurements() Measurements {
 	item := Item{Context: Data{KeyNode: Text(h.Node)}, Data: h.Data}
 	return Measurements{{Type: TypeHost, Subtypes: []Subtype{{Name: SubtypeNodes, Items: []Item{item}}}}}
 }
 
-// Hosts returns the readings of each machine.
+// Hosts returns the measurements of each machine.
 func (m Measurements) Hosts() []Host {
 	var hosts []Host
 	s, _ := m.Subtype(TypeHost, SubtypeNodes)
@@ -90,12 +91,12 @@ func (m Measurements) Hosts() []Host {
 	return hosts
 }
 
-// OnlyHosts reports whether the readings are of machines, and none of a cluster.
+// OnlyHosts reports whether m has measurements of hosts, and none of a cluster.
 func (m Measurements) OnlyHosts() bool { return len(m) == 1 && m[0].Type == TypeHost }
 
 func (i Item) node() string { return i.Context[KeyNode].Text }
 
-// withNodes returns the items of both, sorted by node. One of later replaces the whole of its namesake.
+// withNodes returns the items of both lists, sorted by node. An item of later replaces the whole earlier item for the same node.
 func withNodes(earlier, later []Item) []Item {
 	all := slices.Concat(later, earlier)
 	slices.SortStableFunc(all, func(a, b Item) int { return strings.Compare(a.node(), b.node()) })

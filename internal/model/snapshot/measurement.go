@@ -11,56 +11,55 @@ import (
 // TypeK8s is the type of the measurements of the control plane and of its cloud.
 const TypeK8s = "K8s"
 
-// Measurements are the readings of a snapshot. Where a type or a subtype is
-// repeated, the first counts.
+// Measurements are the facts that a snapshot records besides its objects. If a type or a subtype is repeated, the first counts.
 type Measurements []Measurement
 
-// A Measurement groups the readings of one type.
+// A Measurement groups the subtypes of one type, such as TypeK8s or TypeHost.
 type Measurement struct {
 	Type     string    `json:"type"`
 	Subtypes []Subtype `json:"subtypes"`
 }
 
-// A Subtype is what one source reported.
+// A Subtype contains the measurements from one source.
 type Subtype struct {
 	Name string `json:"subtype"`
 	Data Data   `json:"data,omitempty"`
-	// Context is for people. No constraint can refer to it.
+	// Context is information for human readers. No constraint can refer to it.
 	Context Data   `json:"context,omitempty"`
 	Items   []Item `json:"items,omitempty"`
 }
 
-// An Item is one of several like things in a Subtype.
+// An Item is one entry of a Subtype that describes several things of the same kind, such as nodes.
 type Item struct {
 	Context Data `json:"context,omitempty"`
 	Data    Data `json:"data,omitempty"`
 }
 
-// Data holds readings by key.
+// Data contains measured values by key.
 type Data map[string]Scalar
 
-// A Scalar is a scalar. It keeps its spelling, so 24.10 does not become 24.1.
+// A Scalar is one measured value. It keeps its spelling, so 24.10 does not become 24.1.
 type Scalar struct {
 	Text string
-	// Bare says that Text is written without quotes: a number or a boolean.
+	// Bare is set if Text is written without quotes, as a number or a boolean is.
 	Bare bool
 }
 
-// Text returns a reading that is a string.
+// Text returns a Scalar that is a string.
 func Text(s string) Scalar { return Scalar{Text: s} }
 
-// Integer returns a reading that is a number.
+// Integer returns a Scalar that is a number.
 func Integer(n int) Scalar { return Scalar{Text: strconv.Itoa(n), Bare: true} }
 
 // MarshalJSON writes the scalar as it was read.
-func (r Scalar) MarshalJSON() ([]byte, error) {
-	if r.Bare {
-		return []byte(r.Text), nil
+func (s Scalar) MarshalJSON() ([]byte, error) {
+	if s.Bare {
+		return []byte(s.Text), nil
 	}
-	return json.Marshal(r.Text)
+	return json.Marshal(s.Text)
 }
 
-// UnmarshalJSON reads an object of scalars. A null is no reading.
+// UnmarshalJSON reads an object of scalars. It skips the keys whose value is null.
 func (d *Data) UnmarshalJSON(data []byte) error {
 	var raw map[string]json.RawMessage
 	if err := json.Unmarshal(data, &raw); err != nil || raw == nil {
@@ -69,7 +68,7 @@ func (d *Data) UnmarshalJSON(data []byte) error {
 	*d = Data{}
 	for _, key := range slices.Sorted(maps.Keys(raw)) {
 		switch value := raw[key]; value[0] {
-		case 'n':
+		case 'n': // null
 		case '{', '[':
 			return fmt.Errorf("the measurement %q must be a string, a number or a boolean", key)
 		case '"':
@@ -85,12 +84,12 @@ func (d *Data) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Server returns the reading K8s.server.version.
+// Server returns the measurement K8s.server.version.
 func Server(version string) Measurements {
 	return K8s(Subtype{Name: "server", Data: Data{"version": Text(version)}})
 }
 
-// K8s returns one subtype of TypeK8s.
+// K8s returns Measurements that contain only s, as a subtype of TypeK8s.
 func K8s(s Subtype) Measurements { return Measurements{{Type: TypeK8s, Subtypes: []Subtype{s}}} }
 
 // Subtype returns the subtype of that type and name.
@@ -103,9 +102,8 @@ func (m Measurements) Subtype(measurementType, name string) (Subtype, bool) {
 	return Subtype{}, false
 }
 
-// With returns m and more together, and changes neither. A subtype of more
-// replaces the whole of its namesake, so that no stale reading survives. Of
-// hosts that holds node by node.
+// With returns m merged with more, and changes neither. A subtype in more replaces the whole subtype of the
+// same name, so that no stale measurement survives. Host measurements are replaced node by node.
 func (m Measurements) With(more Measurements) Measurements {
 	merged := slices.Clone(m)
 	for n, added := range more {

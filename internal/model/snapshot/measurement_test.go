@@ -25,7 +25,7 @@ func TestMeasurementsKeepTheirSpelling(t *testing.T) {
 	}
 }
 
-func TestAReadingIsAScalar(t *testing.T) {
+func TestAMeasurementIsAScalar(t *testing.T) {
 	var d Data
 	if err := json.Unmarshal([]byte(`{"a": null, "b": ""}`), &d); err != nil || !cmp.Equal(d, Data{"b": {}}) {
 		t.Errorf("got %v, %v", d, err)

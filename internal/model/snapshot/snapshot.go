@@ -15,20 +15,20 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A Snapshot is the record of a cluster, of some hosts, or of both. It holds no
-// time, so that the same cluster gives the same bytes.
+// A Snapshot is the record of a cluster, of some hosts, or of both. It has no timestamp, so
+// that the same cluster gives the same bytes.
 type Snapshot struct {
 	Measurements Measurements
-	// Kinds were read whole, so that what Objects lacks of them does not exist.
-	// Unknown are the other kinds that a cluster is read for.
+	// Kinds are the kinds that were listed completely: an object of such a kind that is not in
+	// Objects does not exist. Unknown are the other kinds that gpufleet reads from a cluster.
 	Kinds, Unknown []string
 	Objects        []runtime.Object
 }
 
-// envelope is all of the document but its objects and its digest.
+// envelope is the snapshot document without its objects and its digest.
 type envelope struct {
 	APIVersion string `json:"apiVersion"`
-	// EndsWith precedes Kind, so that no part of the file is a snapshot without it.
+	// EndsWith comes before Kind, so that any truncated file that is recognised as a snapshot has it.
 	EndsWith     string       `json:"endsWith"`
 	Kind         string       `json:"kind"`
 	Measurements Measurements `json:"measurements"`
@@ -36,9 +36,11 @@ type envelope struct {
 	Unknown      []string     `json:"unknown,omitempty"`
 }
 
-// YAML returns the document.
+// YAML returns the snapshot as a YAML document.
 func (s *Snapshot) YAML() ([]byte, error) {
-	head, items, digest, err := s.encode(func(object *values.Value) []byte { return openEnded(values.NewList(diag.Pos{}, object)) })
+	head, items, digest, err := s.encode(func(object *values.Value) []byte {
+		return openEnded(values.NewList(diag.Pos{}, object))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +51,7 @@ func (s *Snapshot) YAML() ([]byte, error) {
 	return slices.Concat(text, bytes.Join(items, nil), []byte(keyDigest+": "+digest+"\n")), nil
 }
 
-// JSON returns the document with one object on each line. It is much faster than YAML to write and to read.
+// JSON returns the snapshot as JSON, with one object on each line. It is much faster than YAML to write and to read.
 func (s *Snapshot) JSON() ([]byte, error) {
 	head, items, digest, err := s.encode(func(object *values.Value) []byte {
 		text, _ := object.MarshalJSON() // A tree always encodes.
@@ -104,12 +106,12 @@ func openEnded(v *values.Value) []byte {
 
 const configMapScheme = "cm://"
 
-// A ConfigMap is the place of a snapshot that is kept in a cluster.
+// A ConfigMap names the ConfigMap in which a snapshot is stored in a cluster.
 type ConfigMap struct{ Namespace, Name string }
 
 func (c ConfigMap) String() string { return configMapScheme + c.Namespace + "/" + c.Name }
 
-// InConfigMap reports whether a path is meant as cm://namespace/name.
+// InConfigMap reports whether a path begins with cm://, and so refers to a ConfigMap.
 func InConfigMap(path string) bool { return strings.HasPrefix(path, configMapScheme) }
 
 // ParseConfigMap reads cm://namespace/name.

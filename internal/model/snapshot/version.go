@@ -1,5 +1,5 @@
-// Package snapshot holds the format in which a cluster is recorded, and takes readings
-// in that format from what the clouds' command lines print and from a host's files.
+// Package snapshot defines the format in which gpufleet records a cluster: its objects,
+// measurements of its cloud and its hosts, and a digest that detects truncation.
 package snapshot
 
 import (
@@ -9,16 +9,16 @@ import (
 	"strings"
 )
 
-// What a snapshot says that it is.
+// The apiVersion and kind of a snapshot.
 const (
 	APIVersion = "gpufleet.dev/v1alpha1"
 	Kind       = "Snapshot"
 )
 
-// readable are our version, and those under which NVIDIA AI Cluster Runtime writes the same measurements.
+// readable lists gpufleet's own apiVersion, and those under which NVIDIA AI Cluster Runtime writes the same measurements.
 var readable = []string{APIVersion, "aicr.run/v1", "aicr.run/v1alpha2", "aicr.nvidia.com/v1alpha1"}
 
-// ErrForeign marks the apiVersion of another project that has a kind Snapshot.
+// ErrForeign marks a document of kind Snapshot whose apiVersion belongs to another project.
 var ErrForeign = errors.New("not a gpufleet or AICR snapshot")
 
 // CheckVersion returns nil if a snapshot of that apiVersion can be read.

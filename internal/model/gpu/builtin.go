@@ -5,10 +5,9 @@ import (
 	"slices"
 )
 
-// BuiltInConfig returns what one of the GPU Operator's own values for the label
-// nvidia.com/mig.config does to the GPU. ok is false where the key is not a
-// built-in MIG config, or names one that this model cannot take. It goes by the model, so
-// it also answers for the few boards that the operator's device filters leave out.
+// BuiltInConfig returns the geometry that one of the GPU Operator's built-in MIG configs gives the GPU. key is the value
+// of the label nvidia.com/mig.config. ok is false if the config is not built in, or does not apply to this model. The
+// answer depends only on the model, so it also covers the few boards that the operator's device filters leave out.
 func (m *Model) BuiltInConfig(key string) (g Geometry, ok bool) {
 	switch {
 	case key == "all-disabled":
@@ -32,7 +31,7 @@ func (m *Model) BuiltInConfig(key string) (g Geometry, ok bool) {
 // driver reported 189 GB for that GPU.
 var olderGB200Configs = []string{"all-3g.95gb", "all-4g.95gb", "all-7g.189gb"}
 
-// IsBuiltInConfig reports whether the GPU Operator ships a layout of that name for any GPU.
+// IsBuiltInConfig reports whether the GPU Operator ships a MIG config of that name for any GPU.
 func IsBuiltInConfig(key string) bool {
 	return slices.Contains(olderGB200Configs, key) || slices.ContainsFunc(catalogue, func(m *Model) bool {
 		_, ok := m.BuiltInConfig(key)

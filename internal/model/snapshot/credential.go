@@ -6,7 +6,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// RemoveCredentials is for the measurements of another tool. A constraint may refer to any of them, so the rest stay.
+// RemoveCredentials replaces each value that contains a credential with secret.Removed, in measurements
+// that another tool took. It keeps all other values, since a constraint may refer to any of them.
 func (m Measurements) RemoveCredentials() {
 	for _, measurement := range m {
 		for _, subtype := range measurement.Subtypes {
@@ -21,8 +22,8 @@ func (m Measurements) RemoveCredentials() {
 }
 
 func (d Data) removeCredentials() {
-	for key, reading := range d {
-		_, found := secret.Remove(values.Nest([]string{key}, values.NewString(diag.Pos{}, reading.Text)))
+	for key, value := range d {
+		_, found := secret.Remove(values.Nest([]string{key}, values.NewString(diag.Pos{}, value.Text)))
 		if len(found) > 0 {
 			d[key] = Text(secret.Removed)
 		}
