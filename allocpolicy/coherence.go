@@ -1,14 +1,12 @@
-// Package allocpolicy decides whether exactly one component advertises a node's
-// GPUs, and describes the Helm values that settle it.
+// Package allocpolicy checks that exactly one component advertises a node's GPUs, and
+// describes the Helm values that select that component.
 //
-// Three things can advertise a GPU: the GPU Operator's device plugin, NVIDIA's
-// DRA driver, and a plugin that the platform runs. They keep separate accounts,
-// so two of them hand one GPU to two workloads. [CheckCoherence] gives the
-// verdict. [Descriptor] lists the values that it depends on, and [Identity]
-// fingerprints that list, so that a stored verdict can be recognised as stale.
+// Three components can advertise a GPU: the GPU Operator's device plugin, NVIDIA's DRA driver, and a
+// plugin that the platform runs. Each tracks its allocations separately, so two of them can give one
+// GPU to two workloads. [CheckCoherence] does the check. [Descriptor] lists the values that the result
+// depends on, and [Identity] hashes that list, so that a stored result can be recognised as stale.
 //
-// Verdicts and identities agree with those of NVIDIA AI Cluster Runtime. The
-// package depends on the standard library alone.
+// Results and identities agree with those of NVIDIA AI Cluster Runtime. The package depends on the standard library alone.
 package allocpolicy
 
 import (
@@ -20,7 +18,7 @@ import (
 // AdvertiserExternal declares that the platform runs a device plugin of its own.
 const AdvertiserExternal = "external"
 
-// The verdicts, for use with [errors.Is]. Each error wraps exactly one.
+// The errors of [CheckCoherence], for use with [errors.Is]. Each error that it returns wraps exactly one of them.
 var (
 	// ErrInvalidAdvertiser marks an advertiser that is neither empty nor [AdvertiserExternal].
 	ErrInvalidAdvertiser = errors.New("invalid advertiser")
@@ -30,13 +28,13 @@ var (
 	ErrDualAdvertisement = errors.New("dual advertisement")
 	// ErrNoAdvertiser marks GPUs that nothing advertises.
 	ErrNoAdvertiser = errors.New("no advertiser")
-	// ErrInertWaiver marks a waiver without DRA GPUs. It does nothing now, and it
-	// disarms the chart's guard against turning them on beside a plugin later.
+	// ErrInertWaiver marks a waiver without DRA GPUs. The waiver has no effect now, but it
+	// disables the chart's check against turning on DRA GPUs beside a device plugin later.
 	ErrInertWaiver = errors.New("inert waiver")
 )
 
-// An Observation is the settings that decide who advertises. A nil setting counts
-// as false, so apply the charts' defaults first.
+// An Observation contains the settings that decide which component advertises the GPUs. A
+// nil setting counts as false, so apply the charts' defaults first.
 type Observation struct {
 	// Advertiser is empty or [AdvertiserExternal].
 	Advertiser string
@@ -46,8 +44,7 @@ type Observation struct {
 	DRAGPUsEnabled *bool
 	// DRAGPUsEnabledOverride is the DRA driver's waiver, [PathDRAGPUsEnabledOverride].
 	DRAGPUsEnabledOverride *bool
-	// GPUOperatorComponent names the operator in messages and never changes the
-	// verdict. Empty means [ComponentGPUOperator].
+	// GPUOperatorComponent names the operator in messages, and never changes the result. Empty means [ComponentGPUOperator].
 	GPUOperatorComponent string
 }
 

@@ -6,14 +6,14 @@ import (
 	"testing"
 )
 
-var verdicts = []error{ErrInvalidAdvertiser, ErrWaiverRequired, ErrDualAdvertisement, ErrNoAdvertiser, ErrInertWaiver}
+var results = []error{ErrInvalidAdvertiser, ErrWaiverRequired, ErrDualAdvertisement, ErrNoAdvertiser, ErrInertWaiver}
 
-func checkVerdict(t *testing.T, got, want error) {
+func checkResult(t *testing.T, got, want error) {
 	t.Helper()
 	if (got == nil) != (want == nil) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	for _, v := range verdicts {
+	for _, v := range results {
 		if errors.Is(got, v) != errors.Is(want, v) {
 			t.Errorf("got %v, want %v", got, want)
 		}
@@ -21,7 +21,7 @@ func checkVerdict(t *testing.T, got, want error) {
 }
 
 func TestAll54Inputs(t *testing.T) {
-	// The key is plugin, DRA and waiver; the verdicts are without and with an external advertiser.
+	// The key is plugin, DRA and waiver; the results are without and with an external advertiser.
 	table := map[string][2]error{
 		"000": {ErrNoAdvertiser, nil},
 		"001": {ErrNoAdvertiser, ErrInertWaiver},
@@ -42,7 +42,7 @@ func TestAll54Inputs(t *testing.T) {
 		}
 		name := string([]byte{"-01"[p], "-01"[g], "-01"[w]})
 		t.Run(name+o.Advertiser, func(t *testing.T) {
-			checkVerdict(t, CheckCoherence(o), table[strings.ReplaceAll(name, "-", "0")][external])
+			checkResult(t, CheckCoherence(o), table[strings.ReplaceAll(name, "-", "0")][external])
 		})
 		if CheckCoherence(o) == nil {
 			passed++
@@ -53,10 +53,10 @@ func TestAll54Inputs(t *testing.T) {
 	}
 }
 
-func TestTheAdvertiserIsJudgedFirst(t *testing.T) {
+func TestTheAdvertiserIsValidatedFirst(t *testing.T) {
 	for _, advertiser := range []string{"External", " external", "dra"} {
-		checkVerdict(t, ValidateAdvertiser(advertiser), ErrInvalidAdvertiser)
-		checkVerdict(t, CheckCoherence(Observation{Advertiser: advertiser, DRAGPUsEnabled: new(true)}), ErrInvalidAdvertiser)
+		checkResult(t, ValidateAdvertiser(advertiser), ErrInvalidAdvertiser)
+		checkResult(t, CheckCoherence(Observation{Advertiser: advertiser, DRAGPUsEnabled: new(true)}), ErrInvalidAdvertiser)
 	}
 }
 

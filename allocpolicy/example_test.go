@@ -38,8 +38,8 @@ func ExampleDescriptor() {
 	// nvidia-dra-driver-gpu-ocp [gpuResourcesEnabledOverride resources.gpus.enabled]
 }
 
-// Record the identity of the components in use beside a verdict. If it differs
-// later, the verdict was given on other settings than those that matter now.
+// Store the identity of the components in use beside a result. If the identity differs
+// later, the result depended on a different list of settings and is stale.
 func ExampleIdentityFor() {
 	var used []allocpolicy.Entry
 	for _, c := range []string{allocpolicy.ComponentGPUOperator, allocpolicy.ComponentDRADriver} {

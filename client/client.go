@@ -1,5 +1,5 @@
-// Package client gives a Go program two of gpufleet's commands: CollectSnapshot
-// records a cluster, and Check finds the faults in a fleet, Helm values or a snapshot.
+// Package client gives a Go program two of gpufleet's commands: CollectSnapshot records a
+// cluster, and Check finds the problems in a fleet, Helm values or a snapshot.
 package client
 
 import (
@@ -19,16 +19,16 @@ import (
 
 // SnapshotOptions say what to record. The zero value is the current context of the default kubeconfig.
 type SnapshotOptions struct {
-	// Kubeconfig and Context are as kubectl's flags of those names.
+	// Kubeconfig and Context work like kubectl's --kubeconfig and --context.
 	Kubeconfig, Context string
-	// From are dumps or snapshots to read in place of the live cluster: files, or cm://namespace/name.
+	// From lists dumps or snapshots to read instead of the live cluster. Each is a file, or cm://namespace/name.
 	From []string
-	// These name files with the output of the clouds' command lines. A bad one
-	// fails the call before any cluster is touched.
+	// These fields name files with the output of the clouds' command lines. A bad file fails the
+	// call before any cluster is contacted.
 	AKSGPUPools, GKEGPUPools, EKSGPUPools, OKEAddons string
 }
 
-// A Snapshot is the record of a cluster. It has no Secret, and no environment of a workload.
+// A Snapshot is the record of a cluster. It contains no Secrets, and no environment variables of workloads.
 type Snapshot struct {
 	// YAML is the document, which every gpufleet command takes as a dump.
 	YAML []byte
@@ -36,7 +36,7 @@ type Snapshot struct {
 	Warnings []string
 }
 
-// CollectSnapshot does what "gpufleet snapshot" does. It only reads.
+// CollectSnapshot does what "gpufleet snapshot" does. It never writes to a cluster.
 func CollectSnapshot(ctx context.Context, o SnapshotOptions) (*Snapshot, error) {
 	if slices.Contains(o.From, "-") {
 		return nil, errStdin
@@ -59,30 +59,30 @@ var errStdin = errors.New(`the path "-" is standard input, which only the comman
 
 // CheckOptions say what to check. They need Paths, a Snapshot or both.
 type CheckOptions struct {
-	// Paths are a fleet, other directories and files.
+	// Paths name a fleet, other directories and files.
 	Paths []string
-	// Cluster picks one of several. Empty is all of them.
+	// Cluster selects one cluster of the input by name. Empty means all of them.
 	Cluster string
-	// Snapshot is the cluster that Paths are laid over. A finding in it has the File "<stdin>".
+	// Snapshot is the existing cluster that Paths would change. A finding in the snapshot has the File "<stdin>".
 	Snapshot *Snapshot
 }
 
-// Severity says how sure a finding is.
+// Severity says how certain a finding is.
 type Severity string
 
-// An Error is a fault that the input proves. A Warning is a risk, or a fault that the input cannot decide.
+// An Error is a problem that the input proves. A Warning is a risk, or a possible problem that the input cannot confirm.
 const (
 	Error   Severity = "error"
 	Warning Severity = "warning"
 )
 
-// A Finding is one cause of trouble, however many nodes it touches.
+// A Finding is one problem, however many nodes it affects.
 type Finding struct {
 	// Rule is stable. The wording of Message and Fix is not.
 	Rule         string
 	Severity     Severity
 	Message, Fix string
-	// File, Line and Column are the place to start fixing, as far as there is one.
+	// File, Line and Column are the place to start fixing. Each is zero if it does not apply.
 	File         string
 	Line, Column int
 	// Cluster is empty where the input does not name its clusters.
@@ -90,8 +90,8 @@ type Finding struct {
 	Nodes   []string
 }
 
-// Check does what "gpufleet check" does, and opens no connection. What is wrong
-// in the input is a Finding. An error means that the input cannot be read.
+// Check does what "gpufleet check" does, and opens no connection. It returns each problem in
+// the input as a Finding. An error means that the input cannot be read.
 func Check(ctx context.Context, o CheckOptions) ([]Finding, error) {
 	switch {
 	case slices.Contains(o.Paths, "-"):

@@ -10,10 +10,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-// LabelNodePool names the Karpenter NodePool that made a node.
+// LabelNodePool names the Karpenter NodePool that created a node.
 const LabelNodePool = "karpenter.sh/nodepool"
 
-// NodeGroupLabels name the template that a node was created from.
+// NodeGroupLabels are the labels that name the node group or NodePool that a node was created from.
 var NodeGroupLabels = nodeGroupLabels()
 
 func nodeGroupLabels() []string {
@@ -24,7 +24,7 @@ func nodeGroupLabels() []string {
 	return keys
 }
 
-// NodeGroup returns the first of the NodeGroupLabels among a node's labels, or two empty strings.
+// NodeGroup returns the key and value of the first of NodeGroupLabels that a node has, or two empty strings.
 func NodeGroup(labels map[string]string) (key, name string) {
 	for _, key := range NodeGroupLabels {
 		if labels[key] != "" {
@@ -37,14 +37,14 @@ func NodeGroup(labels map[string]string) (key, name string) {
 // KeepNodeAnnotations, set to "true", keep the autoscalers from removing a node that looks idle.
 var KeepNodeAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
-// KeepPodAnnotations have the values with which a pod asks the autoscalers not to evict it.
+// KeepPodAnnotations are the annotations and values with which a pod asks the autoscalers not to evict it.
 var KeepPodAnnotations = map[string]string{
 	"karpenter.sh/do-not-disrupt":                    "true",
 	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 }
 
-// IsTransient reports whether a taint comes and goes with a node's condition,
-// its start-up or its removal, and so says nothing of where the node settles.
+// IsTransient reports whether a taint comes and goes with a node's condition, its start-up
+// or its removal, and so is not part of the node's lasting configuration.
 func IsTransient(t corev1.Taint) bool {
 	domain, name, _ := strings.Cut(t.Key, "/")
 	switch domain {

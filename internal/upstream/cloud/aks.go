@@ -26,7 +26,7 @@ var aks = Provider{
 
 var (
 	azureGPUSize = regexp.MustCompile(`(?i)^standard_n[cdv]`)
-	// The NVv4 sizes have AMD GPUs too, and no marker for it.
+	// azureAMDSize matches the VM sizes with AMD GPUs. That includes the NVv4 sizes, whose names do not mention the GPU.
 	azureAMDSize = regexp.MustCompile(`(?i)_mi300x|_mi325x|_v620|_v710|^standard_nv\d+ah?s_v4$`)
 )
 
@@ -48,14 +48,14 @@ func parseAKS(content []byte) (snapshot.Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	var r roster
+	var list poolList
 	for _, p := range pools {
 		if azureGPUSize.MatchString(p.VMSize) && !azureAMDSize.MatchString(p.VMSize) {
 			gpus := azureGPUs[strings.TrimPrefix(strings.ToLower(p.VMSize), "standard_")]
-			r.add(p.Name, p.driverMode(), gpus*devicesPerGPU(p.MIGProfile, p.Labels))
+			list.add(p.Name, p.driverMode(), gpus*devicesPerGPU(p.MIGProfile, p.Labels))
 		}
 	}
-	return r.data(keyDriver), nil
+	return list.data(keyDriver), nil
 }
 
 func (p aksPool) driverMode() string {

@@ -1,4 +1,5 @@
-// Package cloud has what is known of each provider of managed Kubernetes, a file for each.
+// Package cloud describes each provider of managed Kubernetes, in one file per provider, and
+// reads the output of their command lines as measurements.
 package cloud
 
 import (
@@ -9,25 +10,25 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-// Providers are the known clouds. Flags, help, constraints and rules range over it.
+// Providers are the known clouds. Flags, help, constraints and rules are all derived from this list.
 var Providers = []Provider{aks, gke, eks, oke}
 
 // A Provider is one cloud's managed Kubernetes.
 type Provider struct {
 	Name string
 
-	// Flag takes a file with the output of Command, and Help describes the flag.
-	// The file's measurements are the subtype of that name, under snapshot.TypeK8s.
+	// Flag is the name of the flag that takes a file with the output of Command, and Help describes the
+	// flag. The file's measurements are stored under snapshot.TypeK8s, in a subtype named after Flag.
 	Flag, Help, Command string
-	// Keys are the measurements that the subtype can have.
+	// Keys are the keys of the measurements that the subtype can have.
 	Keys  []string
 	parse func(content []byte) (snapshot.Data, error)
 
-	// PoolLabels name a node's node group. The first is the one by which the file lists them.
+	// PoolLabels are the labels that name a node's node group. The first has the name that the output of Command uses.
 	PoolLabels []string
 	// GPULabel, unless it is empty, is on each of the provider's nodes that has GPUs.
 	GPULabel string
-	// KubeletMark, unless it is empty, is in the version of the provider's kubelets.
+	// KubeletMark, unless it is empty, is a substring of the version of the provider's kubelets.
 	KubeletMark string
 	// AddsTolerations is set where the API server runs the admission plugin ExtendedResourceToleration.
 	AddsTolerations bool
@@ -36,29 +37,30 @@ type Provider struct {
 	Profiles []string
 	// DriverRoot is where the provider installs the driver, unless that is /.
 	DriverRoot string
-	// NoDriverOption is set where the provider installs a driver that no label shows, unless a node group has that option.
+	// NoDriverOption is the node group option that stops the provider from installing a driver.
+	// It is set only for a provider that installs one by default, with no label to show it.
 	NoDriverOption string
-	// detect may be nil. It reads no label but GPULabel and detectLabels.
+	// detect implements Detect for the provider, and may be nil. It reads only the labels in GPULabel and detectLabels.
 	detect       func(s *site.Site, labels map[string]string) Platform
 	detectLabels []string
 }
 
-// A Platform says what a provider runs on a node, where the input has no DaemonSet for it.
+// A Platform describes the GPU components that a provider runs on a node, for input that has no DaemonSet for them.
 type Platform struct {
-	// Plugin is the evidence that it runs a device plugin, or empty.
+	// Plugin says why the provider is known to run a device plugin. It is empty if there is no such evidence.
 	Plugin string
-	// Driver says whether it installs the driver, and DriverLabel is the label that shows so.
+	// Driver says whether the provider installs the driver, and DriverLabel is the label that shows this.
 	Driver      site.Truth
 	DriverLabel string
 }
 
 // Detect returns what a provider runs on a node that has those labels.
 func Detect(s *site.Site, labels map[string]string) Platform {
-	for _, c := range Providers {
-		if c.detect == nil {
+	for _, p := range Providers {
+		if p.detect == nil {
 			continue
 		}
-		if platform := c.detect(s, labels); platform != (Platform{}) {
+		if platform := p.detect(s, labels); platform != (Platform{}) {
 			return platform
 		}
 	}
@@ -68,10 +70,10 @@ func Detect(s *site.Site, labels map[string]string) Platform {
 // ReadLabels returns the labels on which Detect and OfGPUNode depend.
 func ReadLabels() []string {
 	var keys []string
-	for _, c := range Providers {
-		keys = append(keys, c.detectLabels...)
-		if c.GPULabel != "" {
-			keys = append(keys, c.GPULabel)
+	for _, p := range Providers {
+		keys = append(keys, p.detectLabels...)
+		if p.GPULabel != "" {
+			keys = append(keys, p.GPULabel)
 		}
 	}
 	return keys
@@ -79,25 +81,25 @@ func ReadLabels() []string {
 
 // OfGPUNode returns the provider whose GPULabel is among the labels, or a zero Provider.
 func OfGPUNode(labels map[string]string) Provider {
-	for _, c := range Providers {
-		if c.GPULabel != "" && labels[c.GPULabel] != "" {
-			return c
+	for _, p := range Providers {
+		if p.GPULabel != "" && labels[p.GPULabel] != "" {
+			return p
 		}
 	}
 	return Provider{}
 }
 
 // Runs reports whether the node is one of the provider's.
-func (c Provider) Runs(n *site.Node) bool {
-	if c.KubeletMark != "" && strings.Contains(n.Status.NodeInfo.KubeletVersion, c.KubeletMark) {
+func (p Provider) Runs(n *site.Node) bool {
+	if p.KubeletMark != "" && strings.Contains(n.Status.NodeInfo.KubeletVersion, p.KubeletMark) {
 		return true
 	}
 	has := func(key string) bool { return n.Labels[key] != "" }
-	return has(c.GPULabel) || slices.ContainsFunc(c.PoolLabels, has)
+	return has(p.GPULabel) || slices.ContainsFunc(p.PoolLabels, has)
 }
 
 // OwnsLabel reports whether a label has the domain of one of the provider's PoolLabels.
-func (c Provider) OwnsLabel(key string) bool {
+func (p Provider) OwnsLabel(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	return slices.ContainsFunc(c.PoolLabels, func(label string) bool { return strings.HasPrefix(label, domain+"/") })
+	return slices.ContainsFunc(p.PoolLabels, func(label string) bool { return strings.HasPrefix(label, domain+"/") })
 }

@@ -25,7 +25,7 @@ func write(t *testing.T, content string) string {
 	return path
 }
 
-// only returns the CloudFiles that give path to that cloud alone.
+// only returns Files with path for that provider alone.
 func only(c Provider, path string) Files {
 	return Files{c.Flag: path}
 }
@@ -40,7 +40,7 @@ func eksGroupJSON(ami, types string) string {
 
 const autoprovisioned = `,"autoscaling":{"autoprovisioned":true}`
 
-// want is the cloud's last reading, or empty where it must be missing.
+// want is the measurement under the last of the provider's Keys, or empty if that must be missing.
 var projections = []struct {
 	cloud         Provider
 	content, want string

@@ -47,7 +47,8 @@ type eksGroup struct {
 	Labels        map[string]string `json:"labels"`
 }
 
-// An eksOutput is a node group in its wrapper, or without it as "--query nodegroup" prints it.
+// An eksOutput is one output of describe-nodegroup: a node group under the key "nodegroup",
+// or bare as "--query nodegroup" prints it.
 type eksOutput struct {
 	eksGroup
 	Wrapped *eksGroup `json:"nodegroup"`
@@ -58,25 +59,27 @@ func parseEKS(content []byte) (snapshot.Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	var r roster
+	var list poolList
 	for _, o := range outputs {
 		g := cmp.Or(o.Wrapped, &o.eksGroup)
 		if g.Name == "" {
 			return nil, errors.New("expected node groups, each with a nodegroupName")
 		}
 		if g.mayHaveGPUs() {
-			r.add(g.Name, g.driverMode(), mostAWSGPUs(g.InstanceTypes)*devicesPerGPU("", g.Labels))
+			list.add(g.Name, g.driverMode(), mostAWSGPUs(g.InstanceTypes)*devicesPerGPU("", g.Labels))
 		}
 	}
-	return r.data(keyDriver), nil
+	return list.data(keyDriver), nil
 }
 
-// decodeEKS reads any number of outputs, and of arrays of them.
+// decodeEKS reads a sequence of JSON values, each of which is one output or an array of outputs.
 func decodeEKS(content []byte) ([]eksOutput, error) {
 	var outputs []eksOutput
-	for d := json.NewDecoder(bytes.NewReader(content)); ; {
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	for {
 		var raw json.RawMessage
-		switch err := d.Decode(&raw); {
+		err := decoder.Decode(&raw)
+		switch {
 		case errors.Is(err, io.EOF):
 			return outputs, nil
 		case errors.Is(err, io.ErrUnexpectedEOF):
@@ -97,8 +100,8 @@ func decodeEKS(content []byte) ([]eksOutput, error) {
 
 var awsGPUInstance = regexp.MustCompile(`^(p|g|gr)\d`)
 
-// mayHaveGPUs goes by the image where a launch template hides the instance types.
-// A custom image then counts, since leaving it out could pass a pool unseen.
+// mayHaveGPUs reports whether the group may have NVIDIA GPUs. If a launch template hides the instance
+// types, the AMI type decides. A custom AMI then counts, since otherwise a GPU pool could go unchecked.
 func (g eksGroup) mayHaveGPUs() bool {
 	if len(g.InstanceTypes) == 0 {
 		return g.driverMode() != "NotInstalled"

@@ -19,44 +19,44 @@ const maxCloudFile = 1 << 20
 // Files maps a Provider's Flag to the file that has the output of its Command.
 type Files map[string]string
 
-// Paths returns the files that are named.
+// Paths returns the paths of the files, in the order of Providers.
 func (f Files) Paths() []string {
 	var paths []string
-	for _, c := range Providers {
-		if f[c.Flag] != "" {
-			paths = append(paths, f[c.Flag])
+	for _, p := range Providers {
+		if f[p.Flag] != "" {
+			paths = append(paths, f[p.Flag])
 		}
 	}
 	return paths
 }
 
-// Read reads each file once, and returns a subtype for each. One bad file fails them all.
+// Read reads each file once, and returns a subtype for each. If any file is bad, it returns only the error.
 func (f Files) Read(ctx context.Context) (snapshot.Measurements, error) {
 	var m snapshot.Measurements
-	for _, c := range Providers {
-		path := f[c.Flag]
+	for _, p := range Providers {
+		path := f[p.Flag]
 		if path == "" {
 			continue
 		}
-		data, err := c.read(ctx, path)
+		data, err := p.read(ctx, path)
 		if err != nil {
-			return nil, fmt.Errorf("--%s: %w", c.Flag, err)
+			return nil, fmt.Errorf("--%s: %w", p.Flag, err)
 		}
-		m = m.With(snapshot.K8s(snapshot.Subtype{Name: c.Flag, Data: data}))
+		m = m.With(snapshot.K8s(snapshot.Subtype{Name: p.Flag, Data: data}))
 	}
 	return m, nil
 }
 
-func (c Provider) read(ctx context.Context, path string) (snapshot.Data, error) {
+func (p Provider) read(ctx context.Context, path string) (snapshot.Data, error) {
 	content, err := input.ReadExplicit(ctx, path, maxCloudFile)
 	if err != nil {
 		return nil, err
 	}
 	pos := diag.Pos{File: path}
 	if len(bytes.TrimSpace(content)) == 0 {
-		return nil, diag.Errorf(pos, "the file is empty; write it with: %s", c.Command)
+		return nil, diag.Errorf(pos, "the file is empty; write it with: %s", p.Command)
 	}
-	data, err := c.parse(content)
+	data, err := p.parse(content)
 	if err == nil {
 		return data, nil
 	}
@@ -69,14 +69,17 @@ func (c Provider) read(ctx context.Context, path string) (snapshot.Data, error) 
 	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		err = fmt.Errorf("unexpected %s", strings.TrimSuffix(mismatch.Value+" for "+mismatch.Field, " for "))
 	}
-	return nil, diag.Errorf(pos, "%w; write the file with: %s", err, c.Command)
+	return nil, diag.Errorf(pos, "%w; write the file with: %s", err, p.Command)
 }
 
 // decodePools reads a JSON array of objects. Null is refused, since it would read as "no GPU pools".
 func decodePools[T any](content []byte) ([]*T, error) {
 	var pools []*T
 	err := json.Unmarshal(content, &pools)
-	if _, malformed := errors.AsType[*json.SyntaxError](err); !malformed && (pools == nil || slices.Contains(pools, nil)) {
+	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
+		return nil, err
+	}
+	if pools == nil || slices.Contains(pools, nil) {
 		return nil, errors.New("expected a JSON array of node pools")
 	}
 	return pools, err

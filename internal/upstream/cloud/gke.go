@@ -46,7 +46,7 @@ func detectGKE(s *site.Site, labels map[string]string) Platform {
 	}
 	hasDaemonSets := s.HasAll(site.KindDaemonSet)
 	if labels[labelGKEOptOut] == "true" {
-		if hasDaemonSets { // Otherwise an installer of the user's own may be missing from the input.
+		if hasDaemonSets { // Otherwise the user may have a driver installer that is not in the input.
 			p.Driver = site.No
 			p.DriverLabel = labelGKEOptOut
 		}
@@ -62,7 +62,7 @@ func detectGKE(s *site.Site, labels map[string]string) Platform {
 	return p
 }
 
-// The first versions in which GKE installs a driver without being asked.
+// The first versions in which GKE installs a driver by default.
 var (
 	gkeInstallsByDefault                = semver.MustParse("1.30.1-gke.1156000")
 	gkeInstallsByDefaultAutoprovisioned = semver.MustParse("1.32.2-gke.1297000")
@@ -99,20 +99,20 @@ func parseGKE(content []byte) (snapshot.Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	var r roster
+	var list poolList
 	for _, p := range pools {
 		var modes []string
 		for _, a := range p.Config.Accelerators {
 			modes = append(modes, p.driverMode(a.Driver))
 		}
 		if len(modes) > 0 {
-			r.add(p.Name, commonMode(modes), p.size())
+			list.add(p.Name, commonMode(modes), p.size())
 		}
 	}
-	return r.data(keyDriverInstallation), nil
+	return list.data(keyDriverInstallation), nil
 }
 
-// size returns 0 where an accelerator has no count.
+// size returns the number of devices on one node, or 0 if an accelerator has no count.
 func (p gkePool) size() int {
 	size := 0
 	for _, a := range p.Config.Accelerators {
@@ -141,8 +141,7 @@ func (p gkePool) driverMode(d *gkeDriver) string {
 	return d.Version
 }
 
-// defaultMode returns what GKE does where the pool does not say, or undecided if
-// the pool's version does not tell.
+// defaultMode returns the driver mode of a pool that does not set one, or undecided if the pool's version does not determine it.
 func (p gkePool) defaultMode(undecided string) string {
 	since := gkeInstallsByDefault
 	if p.Autoscaling.Autoprovisioned {

@@ -35,7 +35,7 @@ var azureGPUs = map[string]int{
 	"nv6ads_a10_v5": 1, "nv12ads_a10_v5": 1, "nv18ads_a10_v5": 1, "nv36ads_a10_v5": 1, "nv36adms_a10_v5": 1, "nv72ads_a10_v5": 2,
 }
 
-// mostAWSGPUs returns the GPUs of the largest of the types that have any, or 0 if one of those is unknown.
+// mostAWSGPUs returns the largest number of GPUs among the GPU instance types in types, or 0 if the number of any is unknown.
 func mostAWSGPUs(types []string) int {
 	var counts []int
 	for _, t := range types {
@@ -50,11 +50,11 @@ func mostAWSGPUs(types []string) int {
 	return slices.Max(counts)
 }
 
-// mostMIGDevices is the most that any GPU can be partitioned into.
+// mostMIGDevices is the most MIG devices that any GPU can be partitioned into.
 const mostMIGDevices = 7
 
-// devicesPerGPU returns the most devices that one GPU becomes, under the
-// cloud's own MIG profile, such as 3g.20gb or MIG3g, or the nodes' labels.
+// devicesPerGPU returns the most devices that one GPU can be partitioned into, given the
+// cloud's own MIG profile, such as 3g.20gb or MIG3g, and the nodes' labels.
 func devicesPerGPU(profile string, labels map[string]string) int {
 	profile = strings.TrimPrefix(strings.ToLower(profile), "mig")
 	config := labels["nvidia.com/mig.config"]

@@ -35,7 +35,7 @@ func parseOKE(content []byte) (snapshot.Data, error) {
 	if err := json.Unmarshal(content, &list); err != nil {
 		return nil, err
 	}
-	// A list of something else would read as "the plugin is absent".
+	// Without this check, a list of anything else would be read as "the plugin is absent".
 	if list.Addons == nil || slices.ContainsFunc(list.Addons, func(a okeAddon) bool { return a.Name == "" }) {
 		return nil, errors.New(`expected a JSON object with a "data" array of add-ons`)
 	}

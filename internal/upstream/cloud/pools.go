@@ -8,11 +8,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
-// The readings that every provider of node pools gives.
+// The keys of the measurements that every provider with node pools reports.
 const (
 	// KeyPoolCount counts the pools with NVIDIA GPUs.
 	KeyPoolCount = "gpu-pool-count"
-	// KeyPools lists them as name=mode.
+	// KeyPools lists those pools as name=mode, where the mode says who installs the driver.
 	KeyPools = "gpu-pools"
 	// KeyPoolSizes lists, as name=count, the most GPUs, MIG devices or replicas that the cloud gives one node.
 	KeyPoolSizes = "gpu-pool-sizes"
@@ -20,27 +20,27 @@ const (
 
 const keyDriver = "gpu-driver"
 
-// A roster collects who installs the driver in each GPU pool.
-type roster struct{ entries, modes, sizes []string }
+// A poolList collects the driver mode and the size of each GPU pool.
+type poolList struct{ entries, modes, sizes []string }
 
-// add takes a size of 0 for one that is unknown.
-func (r *roster) add(pool, mode string, size int) {
-	r.entries = append(r.entries, pool+"="+mode)
-	r.modes = append(r.modes, mode)
+// add records a pool. A size of 0 means that the size is unknown.
+func (l *poolList) add(pool, mode string, size int) {
+	l.entries = append(l.entries, pool+"="+mode)
+	l.modes = append(l.modes, mode)
 	if size > 0 {
-		r.sizes = append(r.sizes, pool+"="+strconv.Itoa(size))
+		l.sizes = append(l.sizes, pool+"="+strconv.Itoa(size))
 	}
 }
 
-// data leaves modeKey out where there is no GPU pool, so that no constraint on it holds.
-func (r *roster) data(modeKey string) snapshot.Data {
-	d := snapshot.Data{KeyPoolCount: snapshot.Integer(len(r.entries))}
-	if len(r.entries) > 0 {
-		d[KeyPools] = snapshot.Text(strings.Join(slices.Sorted(slices.Values(r.entries)), ","))
-		d[modeKey] = snapshot.Text(commonMode(r.modes))
+// data returns the pools as measurements. It leaves out modeKey if there is no GPU pool, so that no constraint on that key is met.
+func (l *poolList) data(modeKey string) snapshot.Data {
+	d := snapshot.Data{KeyPoolCount: snapshot.Integer(len(l.entries))}
+	if len(l.entries) > 0 {
+		d[KeyPools] = snapshot.Text(strings.Join(slices.Sorted(slices.Values(l.entries)), ","))
+		d[modeKey] = snapshot.Text(commonMode(l.modes))
 	}
-	if len(r.sizes) > 0 {
-		d[KeyPoolSizes] = snapshot.Text(strings.Join(slices.Sorted(slices.Values(r.sizes)), ","))
+	if len(l.sizes) > 0 {
+		d[KeyPoolSizes] = snapshot.Text(strings.Join(slices.Sorted(slices.Values(l.sizes)), ","))
 	}
 	return d
 }
@@ -52,11 +52,11 @@ func commonMode(modes []string) string {
 	return modes[0]
 }
 
-// GPUPools returns the names of the provider's pools that have GPUs, if m has its readings.
-func (c Provider) GPUPools(m snapshot.Measurements) []string {
+// GPUPools returns the names of the provider's pools that have GPUs, if m has the provider's measurements.
+func (p Provider) GPUPools(m snapshot.Measurements) []string {
 	var names []string
-	measured, _ := m.Subtype(snapshot.TypeK8s, c.Flag)
-	for entry := range strings.SplitSeq(measured.Data[KeyPools].Text, ",") {
+	subtype, _ := m.Subtype(snapshot.TypeK8s, p.Flag)
+	for entry := range strings.SplitSeq(subtype.Data[KeyPools].Text, ",") {
 		if name, _, found := strings.Cut(entry, "="); found {
 			names = append(names, name)
 		}
@@ -64,11 +64,11 @@ func (c Provider) GPUPools(m snapshot.Measurements) []string {
 	return names
 }
 
-// PoolSizes returns, for the pools whose file settles it, the most devices that the cloud gives one node.
-func (c Provider) PoolSizes(m snapshot.Measurements) map[string]int {
+// PoolSizes returns, by pool name, the most devices that the cloud gives one node. It leaves out pools whose size is unknown.
+func (p Provider) PoolSizes(m snapshot.Measurements) map[string]int {
 	sizes := map[string]int{}
-	measured, _ := m.Subtype(snapshot.TypeK8s, c.Flag)
-	for entry := range strings.SplitSeq(measured.Data[KeyPoolSizes].Text, ",") {
+	subtype, _ := m.Subtype(snapshot.TypeK8s, p.Flag)
+	for entry := range strings.SplitSeq(subtype.Data[KeyPoolSizes].Text, ",") {
 		name, text, _ := strings.Cut(entry, "=")
 		if size, err := strconv.Atoi(text); err == nil {
 			sizes[name] = size

@@ -10,7 +10,7 @@ import (
 // A Component is a part of NVIDIA's stack that a rollout stops, starts or waits for.
 type Component string
 
-// The components. Any other pod is "".
+// The known components. ComponentOf returns "" for any other pod.
 const (
 	PluginComponent Component = "device plugin"
 	MPSComponent    Component = "MPS control daemon"
@@ -28,8 +28,8 @@ func ComponentOf(labels map[string]string, spec *corev1.PodSpec) Component {
 	case "nvidia-mig-manager":
 		return MIGComponent
 	}
-	// The key begins with the chart's name, which users can override. An install
-	// for ComputeDomains alone has no container for GPUs.
+	// The DRA driver's label key begins with the chart's name, which users can override. An
+	// install for ComputeDomains alone has no container named gpus.
 	for key, value := range labels {
 		if value == "kubelet-plugin" && strings.HasSuffix(key, "-component") &&
 			slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == "gpus" }) {

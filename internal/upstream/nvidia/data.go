@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A NAME.yaml has the defaults of a chart, and a NAME.keys lists its paths, one to a line.
-// A path that ends in ".*" takes any keys. The tests compare both with NVIDIA's own files.
+// In data, NAME.yaml has the defaults of a chart, and NAME.keys lists its key paths, one per line. A
+// path that ends in ".*" accepts any keys. The tests compare both files with NVIDIA's own.
 //
 //go:embed data
 var data embed.FS
@@ -23,7 +23,7 @@ func readData(name string) string {
 	return string(content)
 }
 
-// chartData is what releases of one chart can share. It is parsed on first use.
+// chartData is the data that several releases of one chart can share. It is parsed on first use.
 type chartData struct {
 	// Defaults returns the chart's values for the settings that gpufleet reads.
 	Defaults func() *values.Value
@@ -42,8 +42,7 @@ func defaultsOf(name string) func() *values.Value {
 // PluginConfigKeys returns the keys of the device plugin's config file.
 var PluginConfigKeys = keysOf("plugin-config")
 
-// A KeySet maps each dotted path of a kind of document to the keys directly below it.
-// The key "*" stands for any.
+// A KeySet maps each dotted path in a kind of document to the keys directly below it. The key "*" means that any key is allowed.
 type KeySet map[string][]string
 
 func keysOf(name string) func() KeySet {

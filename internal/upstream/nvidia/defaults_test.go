@@ -25,7 +25,7 @@ func TestDefaultsAreTheChartsOwn(t *testing.T) {
 			t.Fatal(err)
 		}
 		for path, f := range ours.Walk() {
-			// What is in a list is compared with the list.
+			// The items of a list are compared as part of the list.
 			if v := ours.Get(path...); v == f.Value && v.Kind() != values.Map && !values.Equal(v, theirs.Get(path...)) {
 				t.Errorf("%s: %s is %s, and the chart has %s", chart, strings.Join(path, "."), v, theirs.Get(path...))
 			}

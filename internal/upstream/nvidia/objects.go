@@ -9,16 +9,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Name is what OpenShift's console and NVIDIA's guide call the one ClusterPolicy that a cluster can have.
+// Name is the name that OpenShift's console and NVIDIA's guide give to a cluster's only ClusterPolicy.
 const Name = "gpu-cluster-policy"
 
-// Objects returns what the chart would make of its values beside the operator
-// itself: the ConfigMaps, the extra objects and then the ClusterPolicy. It also
-// returns the paths of the values that none of those holds.
+// Objects returns the objects that the operator's chart would render from the given values,
+// apart from the operator itself: the ConfigMaps, the extra objects and then the
+// ClusterPolicy. chartOnly lists the paths of the values that appear in none of them.
 func Objects(given *values.Value, version, namespace string) (objects []*values.Value, chartOnly []string, err error) {
 	const byResource = "driver.nvidiaDriverCRD"
 	if on, _ := given.At(byResource + ".enabled").Bool(); on {
-		if makesOne, stated := given.At(byResource + ".deployDefaultCR").Bool(); makesOne || !stated {
+		if deploysDefault, stated := given.At(byResource + ".deployDefaultCR").Bool(); deploysDefault || !stated {
 			return nil, nil, diag.Errorf(given.Locate(keys(byResource)...),
 				"only the chart makes the default NVIDIADriver; set %s.deployDefaultCR to false, and give yours under extraObjects", byResource)
 		}
@@ -26,8 +26,8 @@ func Objects(given *values.Value, version, namespace string) (objects []*values.
 	used := []string{byResource, "extraObjects", "clusterPolicy"}
 	for _, path := range []string{"migManager.config", "devicePlugin.config", "dcgmExporter.config"} {
 		used = append(used, path+".create", path+".data")
-		if made := configMap(given.At(path), namespace); made != nil {
-			objects = append(objects, made)
+		if cm := configMap(given.At(path), namespace); cm != nil {
+			objects = append(objects, cm)
 		}
 	}
 	for _, item := range given.Get("extraObjects").Items() {
@@ -48,7 +48,7 @@ func Objects(given *values.Value, version, namespace string) (objects []*values.
 func configMap(config *values.Value, namespace string) *values.Value {
 	data := config.Get("data").WithoutNulls()
 	if data.Text() != "" {
-		data = values.Nest([]string{"dcgm-metrics.csv"}, data) // only the exporter's is one text
+		data = values.Nest([]string{"dcgm-metrics.csv"}, data) // Only the DCGM exporter's data is a single string.
 	}
 	if create, _ := config.Get("create").Bool(); !create || len(data.Fields()) == 0 {
 		return nil
@@ -56,11 +56,12 @@ func configMap(config *values.Value, namespace string) *values.Value {
 	return object("v1", site.KindConfigMap, namespace, config.Get("name").Text(), values.F("data", data))
 }
 
-// extraObject gives an object the namespace that Helm would. ACM passes over
-// that of a kind which has none.
+// extraObject reads one entry of extraObjects, and defaults its namespace as Helm would. ACM
+// ignores the namespace of a cluster-scoped kind.
 func extraObject(item *values.Value, namespace string) (*values.Value, error) {
 	if text, _ := item.MarshalJSON(); strings.Contains(string(text), "{{") {
-		return nil, diag.Errorf(item.Pos(), "this entry of extraObjects is a template, which only the chart can fill in; write it out, or make it an element")
+		return nil, diag.Errorf(item.Pos(),
+			"this entry of extraObjects is a template, which only the chart can fill in; write it out, or make it an element")
 	}
 	if item.Kind() == values.String {
 		var err error

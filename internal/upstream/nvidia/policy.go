@@ -13,7 +13,7 @@ var PolicyKeys = keysOf("clusterpolicy")
 // PolicyDefaults returns what the operator assumes for the fields that a ClusterPolicy leaves out.
 var PolicyDefaults = defaultsOf("clusterpolicy")
 
-// PolicyValues returns the values of the newest chart that reach the ClusterPolicy and are not empty.
+// PolicyValues returns the non-empty default values that the newest chart passes on to the ClusterPolicy.
 var PolicyValues = sync.OnceValue(func() *values.Value {
 	var tree *values.Value
 	for line := range strings.Lines(readData("clusterpolicy-values.txt")) {
@@ -24,7 +24,7 @@ var PolicyValues = sync.OnceValue(func() *values.Value {
 	return tree
 })
 
-// Moved are the settings that the chart's values and the spec keep in different places.
+// Moved lists the settings that have one path in the chart's values and another in a ClusterPolicy's spec.
 var Moved = []struct{ InSpec, InValues string }{
 	{"driver.useNvidiaDriverCRD", "driver.nvidiaDriverCRD.enabled"},
 	{"driver.upgradePolicy.podDeletion", "driver.upgradePolicy.gpuPodDeletion"},

@@ -1,5 +1,5 @@
-// Package nvidia has the facts of NVIDIA's charts: each release with its defaults, keys and
-// behaviour, the ClusterPolicy that the operator's values become, and the pods that they run.
+// Package nvidia describes NVIDIA's charts: each release with its defaults, keys and behaviour,
+// the ClusterPolicy that the operator's values produce, and the pods that the charts run.
 package nvidia
 
 import (
@@ -11,11 +11,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Release is one version of a chart. Code asks a field how the release behaves,
-// and never compares versions.
+// A Release is one version of a chart. To learn how a release behaves, read its fields instead of comparing versions.
 type Release struct {
 	Version string
-	// ChartName and Repository say where helm pull finds it.
+	// ChartName and Repository say where helm pull finds the release.
 	ChartName, Repository string
 	chartData
 
@@ -54,8 +53,9 @@ func Newest(chart site.Chart) *Release {
 	return &releases[len(releases)-1]
 }
 
-// For returns that release, or else the nearest earlier one, or else the oldest. For a range
-// it returns the newest match, as Helm would install. For anything else it returns the newest.
+// For returns the release of that version, or else the nearest earlier one, or else the
+// oldest. For a range it returns the newest match, as Helm would install, and for any other
+// text the newest release. exact is set only if the version itself is a known release.
 func For(chart site.Chart, version string) (r *Release, exact bool) {
 	releases := Releases(chart)
 	wanted, err := semver.NewVersion(version)
@@ -72,7 +72,7 @@ func For(chart site.Chart, version string) (r *Release, exact bool) {
 			r = &releases[i]
 		}
 		if known.Prerelease() != "" && wanted.Prerelease() != "" && compare(chart, known, wanted) == 0 {
-			break // Release candidates that have a row of their own differ from their release.
+			break // A release candidate with its own row behaves differently from the final release.
 		}
 	}
 	return r, false
@@ -100,7 +100,7 @@ func compare(chart site.Chart, a, b *semver.Version) int {
 		cmp.Compare(a.Major(), b.Major()), cmp.Compare(a.Minor(), b.Minor()), cmp.Compare(a.Patch(), b.Patch()))
 }
 
-// era puts the DRA driver's 25.x before its 0.x, to which its numbering changed.
+// era sorts the DRA driver's 25.x versions before 0.x, since its numbering restarted at 0.4.
 func era(chart site.Chart, v *semver.Version) int {
 	if chart == site.DRAChart && v.Major() == 25 {
 		return 0

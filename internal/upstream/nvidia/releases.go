@@ -37,14 +37,14 @@ var operatorReleases = []Release{
 	},
 }
 
-// RetiredDRAKeys are the values that only the DRA driver's first release candidates accept.
+// RetiredDRAKeys are the Helm keys that only the DRA driver's first release candidates accept.
 var RetiredDRAKeys = []string{"namespace", "nvidiaCtkPath"}
 
-// The DRA driver's chart changed its name and its home when its versions went from 25.12 to 0.4.
+// The DRA driver's chart changed its name and its repository when its versions went from 25.12 to 0.4.
 const (
-	oldDRAName = "nvidia-dra-driver-gpu"
-	draName    = "dra-driver-nvidia-gpu"
-	draHome    = "oci://registry.k8s.io/dra-driver-nvidia/charts"
+	oldDRAName    = "nvidia-dra-driver-gpu"
+	draName       = "dra-driver-nvidia-gpu"
+	draRepository = "oci://registry.k8s.io/dra-driver-nvidia/charts"
 )
 
 var draReleases = []Release{
@@ -55,8 +55,8 @@ var draReleases = []Release{
 	{Version: "25.8.0", ChartName: oldDRAName, Repository: ngc, chartData: draData, rejects: RetiredDRAKeys, HasFeatureGates: true},
 	{Version: "25.8.1", ChartName: oldDRAName, Repository: ngc, chartData: draData, rejects: RetiredDRAKeys, HasFeatureGates: true},
 	{Version: "25.12.0", ChartName: oldDRAName, Repository: ngc, chartData: draData, rejects: RetiredDRAKeys, HasFeatureGates: true, ClaimsGPUResource: true},
-	{Version: "0.4.0", ChartName: draName, Repository: draHome, chartData: draData, rejects: RetiredDRAKeys, HasFeatureGates: true, ClaimsGPUResource: true},
-	{Version: "0.4.1", ChartName: draName, Repository: draHome, chartData: draData, rejects: RetiredDRAKeys, HasFeatureGates: true, ClaimsGPUResource: true},
+	{Version: "0.4.0", ChartName: draName, Repository: draRepository, chartData: draData, rejects: RetiredDRAKeys, HasFeatureGates: true, ClaimsGPUResource: true},
+	{Version: "0.4.1", ChartName: draName, Repository: draRepository, chartData: draData, rejects: RetiredDRAKeys, HasFeatureGates: true, ClaimsGPUResource: true},
 }
 
 var pluginReleases = []Release{

@@ -10,10 +10,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// base holds the sections that the CRD requires, and those of the chart's defaults
-// that an operator from OLM would not assume. It names no field that an older CRD
-// would prune, and no image: the operator's bundle knows its own.
-var base = sync.OnceValue(func() *values.Value {
+// baseSpec returns the sections that the CRD requires, and the chart defaults that an operator installed by OLM would not
+// assume. It has no field that an older CRD would prune, and no image, since the operator's bundle supplies the images.
+var baseSpec = sync.OnceValue(func() *values.Value {
 	return values.MustParse(`
 operator: {use_ocp_driver_toolkit: true}
 daemonsets: {}
@@ -26,7 +25,7 @@ dcgmExporter: {}
 nodeStatusExporter: {enabled: false}`)
 })
 
-// fieldTree has an empty map for each field that takes whatever it is given.
+// fieldTree returns the fields of a ClusterPolicy's spec as nested maps. An empty map is a field that accepts any content.
 var fieldTree = sync.OnceValue(func() *values.Value {
 	var tree *values.Value
 	for path := range strings.FieldsSeq(readData("clusterpolicy.keys")) {
@@ -35,28 +34,31 @@ var fieldTree = sync.OnceValue(func() *values.Value {
 	return tree
 })
 
-// Spec returns the spec that a version of the chart's values stands for, for an
-// operator that was installed without the chart. It also returns the paths of
-// the values that have no place in a spec.
+// Spec converts the values for a version of the chart to a ClusterPolicy spec, for an operator that was
+// installed without the chart. chartOnly lists the paths of the values that have no field in a spec.
 func Spec(given *values.Value, version string) (spec *values.Value, chartOnly []string, err error) {
 	for _, moved := range Moved {
 		if v := given.At(moved.InValues); v != nil {
 			given = given.Without(keys(moved.InValues)...).With(keys(moved.InSpec), v)
 		}
 	}
-	spec = values.Merge(base(), within(given.WithoutNulls(), fieldTree(), "", &chartOnly))
+	spec = values.Merge(baseSpec(), within(given.WithoutNulls(), fieldTree(), "", &chartOnly))
 	if path := keys("daemonsets.rollingUpdate.maxUnavailable"); spec.Get(path...).IsScalar() {
 		spec = spec.With(path, asText(spec.Get(path...)))
 	}
 	for path, f := range fieldTree().Walk() {
-		if f.Value.Get("image") != nil && err == nil {
-			spec, err = wholeImage(spec, path, version)
+		if f.Value.Get("image") == nil {
+			continue
+		}
+		spec, err = completeImage(spec, path, version)
+		if err != nil {
+			return nil, chartOnly, err
 		}
 	}
-	return spec, chartOnly, err
+	return spec, chartOnly, nil
 }
 
-// within returns the part of tree that has a place among the fields, and notes the rest.
+// within returns the part of tree that matches fields, and appends the paths of the other values to rest.
 func within(tree, fields *values.Value, prefix string, rest *[]string) *values.Value {
 	if len(fields.Fields()) == 0 || tree.Kind() != values.Map {
 		return tree
@@ -73,9 +75,9 @@ func within(tree, fields *values.Value, prefix string, rest *[]string) *values.V
 	return values.NewMap(tree.Pos(), kept...)
 }
 
-// wholeImage completes the image of one section. The operator takes its own
-// only where the spec gives no part of one, while the chart fills in each part.
-func wholeImage(spec *values.Value, path []string, version string) (*values.Value, error) {
+// completeImage fills in the repository, image and version of one section that sets only some of them. The chart
+// has a default for each part, but the operator uses its own image only if the spec sets none of the three.
+func completeImage(spec *values.Value, path []string, version string) (*values.Value, error) {
 	section := spec.Get(path...)
 	parts := []string{"repository", "image", "version"}
 	first := slices.IndexFunc(parts, func(part string) bool { return section.Get(part).Text() != "" })
@@ -88,19 +90,22 @@ func wholeImage(spec *values.Value, path []string, version string) (*values.Valu
 	isNewest := exact && release == Newest(site.OperatorChart)
 	for _, part := range parts {
 		v := section.Get(part)
-		switch usual := PolicyValues().Get(path...).Get(part); {
+		chartDefault := PolicyValues().Get(path...).Get(part)
+		switch {
 		case v.Text() != "":
+			v = asText(v)
 		case part == "version" && (name == "validator" || name == "nodeStatusExporter"):
-			v = values.NewString(at, version) // these run the operator's own image
-		case usual != nil && (part != "version" || isNewest):
-			v = usual
+			v = values.NewString(at, version) // These components run the operator's own image.
+		case chartDefault != nil && (part != "version" || isNewest):
+			v = asText(chartDefault)
 		default:
-			return nil, diag.Errorf(at, "%s.%s is set, so a ClusterPolicy also needs %s.%s, whose default in %s is not known; set it", name, parts[first], name, part, version)
+			return nil, diag.Errorf(at, "%s.%s is set, so a ClusterPolicy also needs %s.%s, whose default in %s is not known; set it",
+				name, parts[first], name, part, version)
 		}
-		section = section.With([]string{part}, asText(v))
+		section = section.With([]string{part}, v)
 	}
 	return spec.With(path, section), nil
 }
 
-// asText is for what the chart quotes.
+// asText converts a scalar to a string, for the values that the chart quotes.
 func asText(v *values.Value) *values.Value { return values.NewString(v.Pos(), v.Text()) }
