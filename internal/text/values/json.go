@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -40,15 +41,18 @@ func parseJSON(origin diag.Pos, data []byte) (*Value, error) {
 // origin. The offsets must be asked for in ascending order.
 func Locator(origin diag.Pos, text []byte) func(offset int) diag.Pos {
 	line := 1
-	var lineStart, counted int
+	column := 1
+	counted := 0
 	return func(offset int) diag.Pos {
 		skipped := text[counted:offset]
 		if last := bytes.LastIndexByte(skipped, '\n'); last >= 0 {
 			line += bytes.Count(skipped, []byte{'\n'})
-			lineStart = counted + last + 1
+			column = 1
+			skipped = skipped[last+1:]
 		}
+		column += utf8.RuneCount(skipped)
 		counted = offset
-		return shift(origin, line, offset-lineStart+1)
+		return shift(origin, line, column)
 	}
 }
 

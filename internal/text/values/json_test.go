@@ -35,9 +35,6 @@ func TestJSONIsReadAsTheYAMLLibraryReadsIt(t *testing.T) {
 		if json.Indent(&indented, text, "", strings.Repeat(" ", r.IntN(6))) == nil && r.IntN(4) > 0 {
 			text = indented.Bytes()
 		}
-		if bytes.ContainsFunc(text, func(c rune) bool { return c > '~' }) {
-			continue // The library counts characters where this parser counts bytes.
-		}
 		got, err := parseJSON(origin, text)
 		want, wantErr := newYAMLParser(origin, text).next()
 		if diff := treeDiff(want, got); err != nil || wantErr != nil || diff != "" {
@@ -97,11 +94,13 @@ func TestWrittenYAMLReadsBackTheSame(t *testing.T) {
 
 func TestIntoNamesWhatIsWrongAndItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"containers:\n- name: a\n- name: [b]": "f:3:3: containers[1].name has a value of the wrong type (array)",
-		"nodeSelector:\n  a/b: true":          "f:2:8: nodeSelector.a/b has a value of the wrong type (bool)",
-		"priority: 1.5":                       "f:1:11: priority has a value of the wrong type (number)",
-		"overhead:\n  cpu: lots":              "f:2:8: overhead.cpu: quantities must match",
-		"[]":                                  "f:1:1: this has a value of the wrong type (array)",
+		"containers:\n- name: a\n- name: [b]":                    "f:3:3: containers[1].name has a value of the wrong type (array)",
+		"nodeSelector:\n  a/b: true":                             "f:2:8: nodeSelector.a/b has a value of the wrong type (bool)",
+		"nodeSelector: {'-1': true}":                             "f:1:22: nodeSelector.-1 has a value of the wrong type (bool)",
+		"containers: [{livenessProbe: {tcpSocket: {port: []}}}]": "f:1:43: containers[0].livenessProbe.tcpSocket.port has a value of the wrong type (array)",
+		"priority: 1.5":                                          "f:1:11: priority has a value of the wrong type (number)",
+		"overhead:\n  cpu: lots":                                 "f:2:8: overhead.cpu: quantities must match",
+		"[]":                                                     "f:1:1: this has a value of the wrong type (array)",
 	} {
 		tree, _ := ParseYAML(diag.Pos{File: "f", Line: 1, Column: 1}, []byte(text))
 		if err := tree.Into(&corev1.PodSpec{}); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -1,6 +1,7 @@
 package values
 
 import (
+	stdjson "encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -30,17 +31,23 @@ func (v *Value) Into(target any) error {
 	if path == "" {
 		path = "this"
 	}
-	if problem.Err != nil && !errors.Is(problem.Err, strconv.ErrSyntax) && !errors.Is(problem.Err, strconv.ErrRange) {
-		return diag.Errorf(pos, "%s: %w", path, problem.Err) // The type's own UnmarshalJSON refused it.
+	if isWrongType(problem.Err) {
+		return diag.Errorf(pos, "%s has a value of the wrong type (%s)", path, found.describe())
 	}
-	return diag.Errorf(pos, "%s has a value of the wrong type (%s)", path, found.describe())
+	return diag.Errorf(pos, "%s: %w", path, problem.Err)
+}
+
+// isWrongType is false where a type's own UnmarshalJSON gave a reason that is worth showing.
+func isWrongType(cause error) bool {
+	_, mismatch := errors.AsType[*stdjson.UnmarshalTypeError](cause)
+	return cause == nil || mismatch || errors.Is(cause, strconv.ErrSyntax) || errors.Is(cause, strconv.ErrRange)
 }
 
 // follow follows the steps of a JSON pointer. It returns them as a dotted path, with the value that they lead to and its position.
 func (v *Value) follow(steps []string) (path string, pos diag.Pos, found *Value) {
 	pos = v.Pos()
 	for _, step := range steps {
-		if i, err := strconv.Atoi(step); err == nil && i < len(v.Items()) {
+		if i, err := strconv.Atoi(step); err == nil && v.Kind() == List {
 			path += "[" + step + "]"
 			v = v.items[i]
 			pos = v.Pos()

@@ -44,7 +44,7 @@ type aksPool struct {
 }
 
 func parseAKS(content []byte) (snapshot.Data, error) {
-	pools, err := decodePools[aksPool](content)
+	pools, err := decodePools[aksPool](content, "vmSize")
 	if err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ var projections = []struct {
 	{eks, eksGroupJSON("CUSTOM", `["m5.large"]`), ""},
 	{eks, eksGroupJSON("CUSTOM", "null"), "Unknown"},
 	{eks, `[{"nodegroupName":"bare","amiType":"CUSTOM","instanceTypes":["p5.48xlarge"]}]`, "Unknown"},
-	{eks, eksGroupJSON("CUSTOM", "null") + "\n[" + eksGroupJSON("AL2023_x86_64_NVIDIA", "null") + "]", "Mixed"},
+	{eks, eksGroupJSON("CUSTOM", "null") + "\n[" + strings.Replace(eksGroupJSON("AL2023_x86_64_NVIDIA", "null"), `"p"`, `"q"`, 1) + "]", "Mixed"},
 
 	{oke, `{"data":[]}`, "absent"},
 	{oke, `{"data":[{"name":"CoreDNS"},{"name":"nvidiagpuplugin","lifecycle-state":"active"}]}`, "installed"},
@@ -121,6 +121,13 @@ func TestPoolSizes(t *testing.T) {
 	}
 }
 
+func TestANodeGroupThatWasAppendedTwiceCountsOnce(t *testing.T) {
+	data, err := parseEKS([]byte(eksGroupJSON("CUSTOM", `["g5.xlarge"]`) + eksGroupJSON("AL2_x86_64_GPU", `["g5.xlarge"]`)))
+	if got := data[KeyPools].Text; err != nil || got != "p=Installed" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestEachFileGivesOneSubtype(t *testing.T) {
 	got, err := Files{
 		aks.Flag: write(t, `[{"name":"a","vmSize":"Standard_NC6"},{"name":"a-1","vmSize":"Standard_NC6","gpuProfile":{"driver":"None"}}]`),
@@ -151,12 +158,13 @@ func TestBadFilesAreRefused(t *testing.T) {
 		write(t, "\n"):                        "empty",
 		write(t, "null"):                      "expected",
 		write(t, "[null]"):                    "expected",
-		write(t, "[1]"):                       "expected",
-		write(t, `{"value": []}`):             "expected",
-		write(t, `{"data": [null]}`):          "expected",
-		write(t, `[{"name":`):                 "invalid JSON",
-		write(t, "[\n{},\n]\n"):               ":3: invalid JSON",
-		write(t, "[]\n\nWARNING"):             ":3: invalid JSON",
+		write(t, `[{"name": "of another command"}]`): "expected",
+		write(t, "[1]"):              "expected",
+		write(t, `{"value": []}`):    "expected",
+		write(t, `{"data": [null]}`): "expected",
+		write(t, `[{"name":`):        "invalid JSON",
+		write(t, "[\n{},\n]\n"):      ":3: invalid JSON",
+		write(t, "[]\n\nWARNING"):    ":3: invalid JSON",
 
 		write(t, "[]"+strings.Repeat(" ", maxCloudFile)): "limit of 1 MiB",
 	} {

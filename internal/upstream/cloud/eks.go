@@ -59,12 +59,16 @@ func parseEKS(content []byte) (snapshot.Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	var list poolList
+	groups := map[string]*eksGroup{}
 	for _, o := range outputs {
 		g := cmp.Or(o.Wrapped, &o.eksGroup)
 		if g.Name == "" {
 			return nil, errors.New("expected node groups, each with a nodegroupName")
 		}
+		groups[g.Name] = g // Outputs are appended, so a group may be there twice.
+	}
+	var list poolList
+	for _, g := range groups {
 		if g.mayHaveGPUs() {
 			list.add(g.Name, g.driverMode(), mostAWSGPUs(g.InstanceTypes)*devicesPerGPU("", g.Labels))
 		}

@@ -72,15 +72,23 @@ func (p Provider) read(ctx context.Context, path string) (snapshot.Data, error) 
 	return nil, diag.Errorf(pos, "%w; write the file with: %s", err, p.Command)
 }
 
-// decodePools reads a JSON array of objects. Null is refused, since it would read as "no GPU pools".
-func decodePools[T any](content []byte) ([]*T, error) {
-	var pools []*T
-	err := json.Unmarshal(content, &pools)
+// decodePools reads a JSON array of node pools, of which at least one has the given key.
+// Null and another command's array are refused, since they would read as "no GPU pools".
+func decodePools[T any](content []byte, key string) ([]T, error) {
+	var objects []map[string]json.RawMessage
+	err := json.Unmarshal(content, &objects)
 	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
 		return nil, err
 	}
-	if pools == nil || slices.Contains(pools, nil) {
+	isNull := func(object map[string]json.RawMessage) bool { return object == nil }
+	if err != nil || objects == nil || slices.ContainsFunc(objects, isNull) {
 		return nil, errors.New("expected a JSON array of node pools")
 	}
+	hasKey := func(object map[string]json.RawMessage) bool { return object[key] != nil }
+	if len(objects) > 0 && !slices.ContainsFunc(objects, hasKey) {
+		return nil, fmt.Errorf("expected node pools, and none has the key %s", key)
+	}
+	var pools []T
+	err = json.Unmarshal(content, &pools)
 	return pools, err
 }

@@ -95,7 +95,7 @@ type gkeDriver struct {
 }
 
 func parseGKE(content []byte) (snapshot.Data, error) {
-	pools, err := decodePools[gkePool](content)
+	pools, err := decodePools[gkePool](content, "config")
 	if err != nil {
 		return nil, err
 	}

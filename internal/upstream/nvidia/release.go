@@ -5,6 +5,7 @@ package nvidia
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/Masterminds/semver/v3"
 
@@ -58,9 +59,14 @@ func Newest(chart site.Chart) *Release {
 // text the newest release. exact is set only if the version itself is a known release.
 func For(chart site.Chart, version string) (r *Release, exact bool) {
 	releases := Releases(chart)
+	if _, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); err != nil {
+		if match := newestIn(chart, version); match != nil {
+			return match, false
+		}
+	}
 	wanted, err := semver.NewVersion(version)
 	if err != nil {
-		return newestIn(chart, version), false
+		return Newest(chart), false
 	}
 	r = &releases[0]
 	for i := range releases {
@@ -78,6 +84,7 @@ func For(chart site.Chart, version string) (r *Release, exact bool) {
 	return r, false
 }
 
+// newestIn returns the newest release in a range such as 25.3 or >=25.0, or nil.
 func newestIn(chart site.Chart, versions string) *Release {
 	releases := Releases(chart)
 	if constraint, err := semver.NewConstraint(versions); err == nil {
@@ -87,7 +94,7 @@ func newestIn(chart site.Chart, versions string) *Release {
 			}
 		}
 	}
-	return Newest(chart)
+	return nil
 }
 
 func (r *Release) semver() *semver.Version { return semver.MustParse(r.Version) }

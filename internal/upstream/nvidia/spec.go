@@ -95,7 +95,7 @@ func completeImage(spec *values.Value, path []string, version string) (*values.V
 		case v.Text() != "":
 			v = asText(v)
 		case part == "version" && (name == "validator" || name == "nodeStatusExporter"):
-			v = values.NewString(at, version) // These components run the operator's own image.
+			v = values.NewString(at, "v"+strings.TrimPrefix(version, "v")) // These components run the operator's own image.
 		case chartDefault != nil && (part != "version" || isNewest):
 			v = asText(chartDefault)
 		default:
