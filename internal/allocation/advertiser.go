@@ -12,32 +12,34 @@ func (n *Node) candidates(s *site.Site) []Candidate {
 	if why, ok := n.forVirtualMachines(s.Operator); ok {
 		return []Candidate{{Advertiser: site.External, Runs: site.Yes, Why: why}}
 	}
-	var claims []Candidate
+	var found []Candidate
 	for _, p := range s.Plugins {
-		c := Candidate{Advertiser: site.DevicePlugin, Runs: site.On(p.Enabled).And(n.Reaches(p.Placement)), Why: p.Enabled.Note(), Plugin: p}
+		runs := site.On(p.Enabled).And(n.Reaches(p.Placement))
+		c := Candidate{Advertiser: site.DevicePlugin, Runs: runs, Why: p.Enabled.Note(), Plugin: p}
 		if p.Runner == site.ByPlatform {
 			c.Advertiser = site.External
 		}
-		claims = append(claims, c)
+		found = append(found, c)
 	}
 	if s.DRA != nil {
-		claims = append(claims, Candidate{Advertiser: site.DRA, Runs: site.On(s.DRA.GPUs).And(n.Reaches(s.DRA.Placement)), Why: s.DRA.GPUs.Note()})
+		runs := site.On(s.DRA.GPUs).And(n.Reaches(s.DRA.Placement))
+		found = append(found, Candidate{Advertiser: site.DRA, Runs: runs, Why: s.DRA.GPUs.Note()})
 	} else if s.Fleet == nil {
-		claims = append(claims, n.unseenDRA(s))
+		found = append(found, n.unmentionedDRA(s))
 	}
-	claims = slices.DeleteFunc(claims, func(c Candidate) bool { return c.Runs == site.No })
-	if !slices.ContainsFunc(claims, func(c Candidate) bool { return c.Advertiser == site.External }) {
+	found = slices.DeleteFunc(found, func(c Candidate) bool { return c.Runs == site.No })
+	if !slices.ContainsFunc(found, func(c Candidate) bool { return c.Advertiser == site.External }) {
 		if c := n.platformPlugin(s); c.Runs != site.No {
-			claims = append(claims, c)
+			found = append(found, c)
 		}
 	}
-	if c := n.unseenPlugin(s); c.Runs != site.No {
-		claims = append(claims, c)
+	if c := n.unmentionedPlugin(s); c.Runs != site.No {
+		found = append(found, c)
 	}
-	return claims
+	return found
 }
 
-// forVirtualMachines recognises a node whose GPUs go to a sandbox plugin.
+// forVirtualMachines reports whether the operator's sandbox plugin gives the node's GPUs to virtual machines.
 func (n *Node) forVirtualMachines(op *site.Operator) (diag.Note, bool) {
 	if op == nil || site.On(op.Sandbox) != site.Yes {
 		return diag.Note{}, false
@@ -48,8 +50,8 @@ func (n *Node) forVirtualMachines(op *site.Operator) (diag.Note, bool) {
 	return op.DefaultWorkload.Note(), site.Is(op.DefaultWorkload, "container") == site.No
 }
 
-// unseenDRA stands for a DRA driver that the input does not mention.
-func (n *Node) unseenDRA(s *site.Site) Candidate {
+// unmentionedDRA returns the Candidate for a DRA driver that may run although the input does not mention it.
+func (n *Node) unmentionedDRA(s *site.Site) Candidate {
 	c := Candidate{Advertiser: site.DRA, Runs: unmentioned(s)}
 	if c.Runs == site.Unknown && len(n.Advertised.DRA) > 0 {
 		c.Runs = site.Yes
@@ -58,24 +60,28 @@ func (n *Node) unseenDRA(s *site.Site) Candidate {
 	return c
 }
 
-// unseenPlugin stands for a device plugin that the input does not mention. A
-// fleet declares all that its pools run.
-func (n *Node) unseenPlugin(s *site.Site) Candidate {
+// unmentionedPlugin returns the Candidate for a device plugin that may run although the input does not mention
+// it. A node in a pool has none, since a fleet declares everything that its pools run.
+func (n *Node) unmentionedPlugin(s *site.Site) Candidate {
 	c := Candidate{Advertiser: site.DevicePlugin, Runs: unmentioned(s)}
+	if c.Runs == site.No {
+		return c
+	}
 	serving := len(n.Advertised.Plugin) > 0
+	enabled := func(p *site.Plugin) bool { return site.On(p.Enabled) == site.Yes }
 	switch {
-	case c.Runs == site.No:
 	case n.Pool != nil || n.platformPlugin(s).Runs == site.Yes:
 		c.Runs = site.No
 	case len(s.Plugins) == 0 && serving:
 		c.Runs = site.Yes
 		c.Why = diag.Notef(n.Pos(), "the node has GPUs in its allocatable")
 	case s.Operator == nil:
+		return c // Nothing rules the plugin out.
 	case site.On(s.Operator.Driver.Enabled) == site.Yes:
-		// A platform that runs a plugin also brings the driver for it.
+		// A platform that ran a plugin would also install the driver, and here the operator installs it.
 		c.Runs = site.No
-	case n.Seen != nil && (!serving || slices.ContainsFunc(s.Plugins, func(p *site.Plugin) bool { return site.On(p.Enabled) == site.Yes })):
-		// Whatever the node publishes is accounted for.
+	case n.Seen != nil && (!serving || slices.ContainsFunc(s.Plugins, enabled)):
+		// The node advertises nothing, or a known plugin explains what it advertises.
 		c.Runs = site.No
 	}
 	return c
@@ -90,7 +96,7 @@ func (n *Node) advertiser() site.Advertiser {
 	return site.NoAdvertiser
 }
 
-// Advertises reports whether the node's GPUs are advertised in that way.
+// Advertises reports whether that kind of advertiser runs on the node.
 func (n *Node) Advertises(by site.Advertiser) site.Truth {
 	runs := site.No
 	for _, c := range n.Candidates {
@@ -101,7 +107,7 @@ func (n *Node) Advertises(by site.Advertiser) site.Truth {
 	return runs
 }
 
-// Plugin returns the device plugin of NVIDIA's that runs on the node, or nil.
+// Plugin returns the NVIDIA device plugin that runs on the node, or nil.
 func (n *Node) Plugin() *site.Plugin {
 	for _, c := range n.Candidates {
 		if c.Advertiser == site.DevicePlugin && c.Runs == site.Yes && c.Plugin != nil {

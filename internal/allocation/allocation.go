@@ -1,6 +1,6 @@
 // Package allocation predicts what NVIDIA's components will do with a Site:
 // for each node, who installs the driver, who advertises the GPUs, how the
-// GPUs are cut and shared, and under which names they are published.
+// GPUs are partitioned and shared, and under which names they are advertised.
 package allocation
 
 import (
@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// An Allocation is the state in which a Site comes to rest.
+// An Allocation is the state that a Site reaches once NVIDIA's components have done their work.
 type Allocation struct {
 	Site *site.Site
 	// Nodes has one entry for each of the Site's groups.
@@ -21,16 +21,16 @@ type Allocation struct {
 type Node struct {
 	*site.Group
 
-	// Managed is whether the operator takes it for a GPU node.
+	// Managed is whether the operator treats the node as a GPU node.
 	Managed site.Truth
 	Driver  Driver
 
-	// Candidates are the components that advertise its GPUs, or may.
+	// Candidates are the components that advertise the node's GPUs, or may.
 	Candidates []Candidate
-	// Advertiser is the first that does for certain. With several, the Site is at fault.
+	// Advertiser is the first Candidate that certainly runs. More than one is an error in the Site.
 	Advertiser site.Advertiser
 
-	// MIGConfig is the key that the MIG manager applies, or "" where it leaves the GPUs as they are.
+	// MIGConfig names the MIG config that the MIG manager applies, and is "" if it leaves the GPUs as they are.
 	MIGConfig string
 	GPUs      []GPU
 
@@ -39,9 +39,8 @@ type Node struct {
 	Config   *site.PluginConfig
 	Strategy site.Fact[string]
 
-	// Devices are what the advertiser publishes, sorted by profile. Where the
-	// input does not decide that, Predicted is false and they are what the node
-	// publishes today.
+	// Devices are what the advertiser will advertise, sorted by profile. If the input does not decide
+	// that, Predicted is false and Devices are what the node advertises today.
 	Devices   []Device
 	Predicted bool
 
@@ -62,20 +61,20 @@ type Candidate struct {
 	Advertiser site.Advertiser
 	// Runs is Yes or Unknown.
 	Runs site.Truth
-	// Why is the setting that makes it run. It has no message for a component
+	// Why is the setting that makes the component run. It has no message for a component
 	// that the input does not mention.
 	Why diag.Note
 	// Plugin is nil for the DRA driver and for a plugin that is part of the host.
 	Plugin *site.Plugin
 }
 
-// A GPU is one GPU.
+// A GPU is the predicted partitioning of one physical GPU.
 type GPU struct {
-	// Known is false where the input does not show how it is cut.
+	// Known is false if the input does not show how the GPU is partitioned.
 	Known bool
 	// Geometry is nil for a whole GPU.
 	Geometry gpu.Geometry
-	// Instances are the geometry's places. There are none on a GPU outside the catalogue.
+	// Instances are the placements of the geometry's MIG devices. A model that is not in the catalogue has none.
 	Instances []gpu.Instance
 }
 
@@ -83,21 +82,21 @@ type GPU struct {
 type Device struct {
 	// Profile is "" for whole GPUs.
 	Profile string
-	// Count is the number of GPUs or slices, each published Replicas times.
+	// Count is the number of GPUs or MIG devices. Each is advertised Replicas times.
 	Count, Replicas int
 	Sharing         site.SharingStrategy
-	// Resources are the names by which a pod can ask for them: one from a
-	// plugin, and any number, none included, through DeviceClasses.
+	// Resources are the names by which a pod can request the devices. A device plugin gives one
+	// name, and DeviceClasses give zero or more.
 	Resources []string
-	// DeviceClasses are those that select them, on a DRA node.
+	// DeviceClasses names the classes that select the devices on a DRA node.
 	DeviceClasses []string
-	// Class is the fleet's class for them, if there is a fleet.
+	// Class is the fleet's class for the devices, if there is a fleet.
 	Class string
 
 	kind deviceKind
 }
 
-// Units returns how many of the device the node publishes.
+// Units returns how many of the device the node advertises, counting each replica.
 func (d Device) Units() int { return d.Count * d.Replicas }
 
 // Predict returns the Allocation of s.
@@ -111,7 +110,7 @@ func Predict(s *site.Site) *Allocation {
 		n.Candidates = n.candidates(s)
 		n.Advertiser = n.advertiser()
 		n.partition(s)
-		n.publish(s, classes)
+		n.predictDevices(s, classes)
 		n.GPUs = n.GPUs[:g.Hardware.GPUs]
 		a.Nodes = append(a.Nodes, n)
 		for _, name := range g.Names {
@@ -121,7 +120,7 @@ func Predict(s *site.Site) *Allocation {
 	return a
 }
 
-// Node returns the prediction for the node of that name, or nil where it has no GPU.
+// Node returns the prediction for the named node, or nil if the node has no GPU.
 func (a *Allocation) Node(name string) *Node { return a.byName[name] }
 
 // Capacity totals each resource over the nodes that exist.
@@ -148,7 +147,7 @@ func (n *Node) Resources() map[string]int {
 	return resources
 }
 
-// Expected returns what each node will publish, in the form of Group.Published.
+// Expected returns what each node of the group will advertise, in the form of Group.Advertised.
 func (n *Node) Expected() site.Advertised {
 	expected := site.Advertised{Plugin: map[string]int{}, DRA: map[string]int{}}
 	if n.Advertiser != site.DRA {

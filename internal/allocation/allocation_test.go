@@ -23,7 +23,7 @@ const (
 	withDRA = "gpuResourcesEnabledOverride: true\nnvidiaDriverRoot: /run/nvidia/driver"
 )
 
-// predict returns what becomes of one node with those labels under the two charts' values.
+// predict returns the prediction for one node with those labels, under the two charts' values.
 func predict(t *testing.T, labels, operator, dra string) *allocation.Node {
 	t.Helper()
 	var in manifest.Input

@@ -28,7 +28,7 @@ func kindOf(hw site.Hardware, profile string) deviceKind {
 	return kind
 }
 
-// On returns a device that was stored as one of that hardware, so that selectors can be matched against it.
+// On attaches the hardware to a Device that was read from a saved plan, so that selectors can be matched against it.
 func (d Device) On(hw site.Hardware) Device {
 	d.kind = kindOf(hw, d.Profile)
 	return d
@@ -54,8 +54,8 @@ func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Dev
 	return d
 }
 
-// SelectorProblem says why a DeviceClass cannot select as its author meant, or
-// returns "". proven is false where that depends on the cluster's GPUs.
+// SelectorProblem says why a DeviceClass cannot select what its author meant, or returns "".
+// proven is false if the problem depends on which GPUs the cluster has.
 func SelectorProblem(class site.DeviceClass) (problem string, proven bool) {
 	whole := deviceKind{product: "NVIDIA", capability: "9.0"}.device()
 	for _, expression := range class.Selectors {

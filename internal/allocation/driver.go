@@ -9,15 +9,15 @@ import (
 func (n *Node) driver(s *site.Site) Driver {
 	d := Driver{ByOperator: unmentioned(s)}
 	if op := s.Operator; op != nil {
-		_, forGuests := n.forVirtualMachines(op)
-		d.ByOperator = n.operand(op, op.Driver.Enabled, site.LabelDeployDriver).And(site.TruthOf(!forGuests))
+		_, forVMs := n.forVirtualMachines(op)
+		d.ByOperator = n.operand(op, op.Driver.Enabled, site.LabelDeployDriver).And(site.TruthOf(!forVMs))
 	}
 	d.ByHost, d.Why = n.hostDriver(s)
 	return d
 }
 
-// hostDriver looks for a driver that the operator did not install. A host's
-// image can hold one that nothing in the cluster shows, so No is rare.
+// hostDriver looks for a driver that the operator did not install. A host's image can contain
+// one that nothing in the cluster shows, so the answer is rarely No.
 func (n *Node) hostDriver(s *site.Site) (site.Truth, diag.Note) {
 	if n.Labels[site.LabelDeployDriver] == "pre-installed" {
 		return site.Yes, n.LabelNote(site.LabelDeployDriver)

@@ -14,7 +14,7 @@ import (
 // partition predicts the MIG manager's work on the node.
 func (n *Node) partition(s *site.Site) {
 	hw := n.Hardware
-	// Where their number is unknown, one GPU stands for them all.
+	// If the number of GPUs is unknown, one entry represents them all.
 	n.GPUs = make([]GPU, max(hw.GPUs, 1))
 	for i := range n.GPUs {
 		if hw.GeometryKnown {
@@ -24,20 +24,20 @@ func (n *Node) partition(s *site.Site) {
 	key := n.Labels[site.LabelMIGConfig]
 	if !n.migCapable() {
 		if key != "" && key != site.AllDisabled && hw.Model != nil {
-			n.obstruct(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies the config %s to GPUs without MIG", key)
+			n.addObstacle(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies the config %s to GPUs without MIG", key)
 		}
 		return
 	}
 	runs := n.migManagerRuns(s)
 	switch {
 	case runs == site.No && key != "" && key != site.AllDisabled && n.Labels[site.LabelMIGState] != "success":
-		n.obstruct(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies the config %s", key)
+		n.addObstacle(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies the config %s", key)
 	case runs == site.Yes && key == "" && site.Is(s.Operator.MIG.Default, site.AllDisabled) == site.Yes:
 		n.apply(s.Operator.MIG, site.AllDisabled, s.Operator.MIG.Default.Note())
 	case runs == site.Yes && key != "":
 		n.apply(s.Operator.MIG, key, n.LabelNote(site.LabelMIGConfig))
 	case runs == site.Unknown && key != "":
-		n.applyUnseen(s, key)
+		n.applyWithoutOperator(s, key)
 	}
 }
 
@@ -55,13 +55,12 @@ func (n *Node) migManagerRuns(s *site.Site) site.Truth {
 	return n.operand(s.Operator, s.Operator.MIG.Enabled, site.LabelDeployMIGManager)
 }
 
-// applyUnseen judges a layout where the input has a config and nodes, and not
-// the operator that joins them.
-func (n *Node) applyUnseen(s *site.Site, key string) {
+// applyWithoutOperator predicts a MIG config for input that has a config file and nodes, but no operator to link them.
+func (n *Node) applyWithoutOperator(s *site.Site, key string) {
 	if len(s.MIGConfigFiles) == 1 && len(s.MIGConfigFiles[0].Problems) == 0 {
-		if layout := s.MIGConfigFiles[0].Config(key); layout != nil {
+		if config := s.MIGConfigFiles[0].Config(key); config != nil {
 			n.MIGConfig = key
-			n.applyConfig(layout)
+			n.applyConfig(config)
 			return
 		}
 	}
@@ -77,17 +76,17 @@ func (n *Node) apply(manager site.MIGManager, key string, asked diag.Note) {
 	case config == nil || config.Opaque:
 		n.forgetGeometryUnlessApplied()
 	case len(config.Problems) > 0:
-		// The manager rejects the whole file, and the GPUs stay as they are.
+		return // The MIG manager rejects the whole file, and the GPUs stay as they are.
 	case config.Config(key) == nil:
-		n.obstruct(MIGConfigMissing, notes(asked, diag.Notef(config.Pos, "the custom config has only %s", diag.List(config.Keys()))),
+		n.addObstacle(MIGConfigMissing, notes(asked, diag.Notef(config.Pos, "the custom config has only %s", diag.List(config.Keys()))),
 			"MIG config %s is not in ConfigMap %s, which replaces the built-in MIG configs", key, manager.ConfigMap.Name.Value)
 	default:
 		n.applyConfig(config.Config(key))
 	}
 }
 
-// forgetGeometryUnlessApplied is for a layout that cannot be read. Where the node
-// already reports it as done, the GPUs as they are show what it says.
+// forgetGeometryUnlessApplied marks the geometry as unknown, for a MIG config that cannot be read. If
+// the node reports that the config was applied, its current geometry is kept.
 func (n *Node) forgetGeometryUnlessApplied() {
 	if n.Labels[site.LabelMIGState] != "success" {
 		clear(n.GPUs)
@@ -104,19 +103,20 @@ func (n *Node) applyBuiltIn(key string, asked diag.Note) {
 		n.forgetGeometryUnlessApplied()
 		return
 	}
-	switch g, ok := model.BuiltInConfig(key); {
+	g, ok := model.BuiltInConfig(key)
+	switch {
 	case ok:
 		n.setGPUs(site.MIGEntry{All: true, Geometry: g}, asked)
 	case gpu.IsBuiltInConfig(key):
-		n.obstruct(GeometryDoesNotFit, notes(asked), "built-in MIG config %s is not for model %s, whose profiles are %s",
+		n.addObstacle(GeometryDoesNotFit, notes(asked), "built-in MIG config %s is not for model %s, whose profiles are %s",
 			key, model.ID, diag.List(model.ProfileNames()))
 	default:
-		n.obstruct(MIGConfigMissing, notes(asked), "MIG config %s is not installed: it is not built in, and migManager.config.name is not set", key)
+		n.addObstacle(MIGConfigMissing, notes(asked), "MIG config %s is not installed: it is not built in, and migManager.config.name is not set", key)
 	}
 }
 
-// showsBuiltInConfig reports whether the GPUs are already cut as the key says.
-// A driver can name profiles otherwise than the catalogue, and the node knows best.
+// showsBuiltInConfig reports whether the GPUs are already partitioned as the built-in MIG config says. A driver
+// may name profiles differently from the catalogue, and the node's own names then win.
 func (n *Node) showsBuiltInConfig(key string) bool {
 	for profile := range n.Hardware.Geometry {
 		if key == "all-balanced" || gpu.MIGResource(profile) == gpu.MIGResource(strings.TrimPrefix(key, "all-")) {
@@ -131,26 +131,26 @@ func hasProfiles(model *gpu.Model, g gpu.Geometry) bool {
 	return !errors.Is(err, gpu.ErrUnknownProfile)
 }
 
-func (n *Node) applyConfig(layout *site.MIGConfig) {
-	filtered := slices.ContainsFunc(layout.Entries, func(e site.MIGEntry) bool { return len(e.Filters) > 0 })
-	if layout.Opaque || filtered && n.Hardware.Product.DeviceFilter == "" {
+func (n *Node) applyConfig(config *site.MIGConfig) {
+	filtered := slices.ContainsFunc(config.Entries, func(e site.MIGEntry) bool { return len(e.Filters) > 0 })
+	if config.Opaque || filtered && n.Hardware.Product.DeviceFilter == "" {
 		n.forgetGeometryUnlessApplied()
 		return
 	}
 	listed := make([]bool, len(n.GPUs))
-	for _, e := range layout.Entries {
+	for _, e := range config.Entries {
 		if !e.Admits(n.Hardware.Product) {
 			continue
 		}
-		asked := diag.Notef(e.Pos, "MIG config %s asks for %s", layout.Key, e.Geometry)
+		asked := diag.Notef(e.Pos, "MIG config %s asks for %s", config.Key, e.Geometry)
 		n.setGPUs(e, asked)
 		for i := range listed {
 			listed[i] = listed[i] || e.Lists(i)
 		}
 		beyond := slices.DeleteFunc(slices.Clone(e.Devices), func(i int) bool { return i < len(n.GPUs) })
 		if len(beyond) > 0 && n.Hardware.GPUs > 0 && e.Geometry != nil {
-			n.obstruct(EntryUnmatched, notes(asked), "MIG config %s partitions GPUs %v of a node that has %s",
-				layout.Key, beyond, diag.Count(len(n.GPUs), "GPU"))
+			n.addObstacle(EntryUnmatched, notes(asked), "MIG config %s partitions GPUs %v of a node that has %s",
+				config.Key, beyond, diag.Count(len(n.GPUs), "GPU"))
 		}
 	}
 	var unlisted []int
@@ -160,22 +160,22 @@ func (n *Node) applyConfig(layout *site.MIGConfig) {
 		}
 	}
 	if len(unlisted) > 0 && n.Hardware.GPUs > 0 {
-		n.obstruct(GPUUnlisted, notes(diag.Notef(layout.Pos, "MIG config %s", layout.Key)),
-			"MIG config %s has no entry for GPUs %v of %s", layout.Key, unlisted, n.hardwareName())
+		n.addObstacle(GPUUnlisted, notes(diag.Notef(config.Pos, "MIG config %s", config.Key)),
+			"MIG config %s has no entry for GPUs %v of %s", config.Key, unlisted, n.hardwareName())
 	}
 }
 
 func (n *Node) setGPUs(e site.MIGEntry, asked diag.Note) {
-	card, err := n.place(e.Geometry)
+	placed, err := n.place(e.Geometry)
 	used := e.All
 	for i := range n.GPUs {
 		if e.Lists(i) {
-			n.GPUs[i] = card
+			n.GPUs[i] = placed
 			used = true
 		}
 	}
 	if err != nil && used {
-		n.obstruct(GeometryDoesNotFit, notes(asked), "MIG config %s cannot be made: %v", n.MIGConfig, err)
+		n.addObstacle(GeometryDoesNotFit, notes(asked), "MIG config %s cannot be made: %v", n.MIGConfig, err)
 	}
 }
 
@@ -199,22 +199,21 @@ func (n *Node) hardwareName() string {
 
 // geometryKnown reports whether the number of GPUs and the geometry of each are known.
 func (n *Node) geometryKnown() bool {
-	return n.Hardware.GPUs > 0 && !slices.ContainsFunc(n.GPUs, func(c GPU) bool { return !c.Known })
+	return n.Hardware.GPUs > 0 && !slices.ContainsFunc(n.GPUs, func(g GPU) bool { return !g.Known })
 }
 
 // inventory counts the node's devices by profile, with "" for whole GPUs, and
 // the GPUs that are in MIG mode without any instance.
 func (n *Node) inventory() (devices map[string]int, empty int) {
 	devices = map[string]int{}
-	for _, c := range n.GPUs {
+	for _, g := range n.GPUs {
 		switch {
-		case !c.Known:
-		case c.Geometry == nil:
+		case g.Known && g.Geometry == nil:
 			devices[""]++
-		case len(c.Geometry) == 0:
+		case g.Known && len(g.Geometry) == 0:
 			empty++
 		}
-		for profile, count := range c.Geometry {
+		for profile, count := range g.Geometry {
 			devices[profile] += count
 		}
 	}

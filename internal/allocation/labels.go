@@ -8,9 +8,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// AllocationLabels returns the labels that steer the node's allocation, and
-// those that feature discovery will give it as a result, as far as they can be
-// predicted.
+// AllocationLabels returns the labels that decide the node's allocation, and those that GPU
+// Feature Discovery will add as a result, as far as they can be predicted.
 func (a *Allocation) AllocationLabels(n *Node) map[string]string {
 	labels := map[string]string{}
 	for _, key := range site.OwnedLabels() {
@@ -29,10 +28,10 @@ func (a *Allocation) AllocationLabels(n *Node) map[string]string {
 func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
 	product := n.Hardware.Product.Label()
 	inventory, empty := n.inventory()
-	sliced := inventory[""] < len(n.GPUs)
+	partitioned := inventory[""] < len(n.GPUs)
 	n.describe(labels, gpu.Resource, product, len(n.GPUs))
 	switch {
-	case strategy == site.StrategySingle && sliced && (empty > 0 || len(inventory) != 1):
+	case strategy == site.StrategySingle && partitioned && (empty > 0 || len(inventory) != 1):
 		labels[site.LabelGPUProduct] = product + "-MIG-INVALID"
 		labels[site.LabelGPUCount] = "0"
 		labels[site.LabelGPUReplicas] = "0"
@@ -45,8 +44,8 @@ func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
 	}
 	for profile, count := range inventory {
 		if profile != "" && (strategy == site.StrategySingle || strategy == site.StrategyMixed) {
-			resource := PluginResource(strategy, profile)
-			n.describe(labels, resource, product+"-MIG-"+gpu.MIGResource(profile)[len(gpu.MIGResource("")):], count)
+			suffix := gpu.MIGResource(profile)[len(gpu.MIGResource("")):]
+			n.describe(labels, PluginResource(strategy, profile), product+"-MIG-"+suffix, count)
 		}
 	}
 }

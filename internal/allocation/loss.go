@@ -13,21 +13,19 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Loss is the evidence that a node has lost a GPU. Such a node is not changed:
-// its pods would be evicted for devices that it cannot come back with.
+// A Loss is the evidence that a node has lost a GPU. Such a node is not changed: its pods
+// would be evicted, and it could never advertise the expected devices.
 type Loss struct {
 	// Evidence is a clause about the node: "it has 7 of 8 GPUs".
 	Evidence diag.Note
-	// Uncounted is set where the node no longer counts the GPU. Otherwise only
-	// its advertiser leaves it out, and a restart of that may bring it back.
+	// Uncounted is set if the node no longer counts the GPU. Otherwise only the advertiser omits
+	// the GPU, and restarting the advertiser may bring it back.
 	Uncounted bool
-	// Unconfirmed is set where no node of the pool has the pool's number of GPUs,
-	// so that the number may as well be wrong.
+	// Unconfirmed is set if no node of the pool has the pool's number of GPUs, so the fleet's number may be what is wrong.
 	Unconfirmed bool
 }
 
-// Losses returns, by name, the nodes that have lost a GPU, of those that are in
-// a pool today or under the proposal.
+// Losses returns the nodes that have lost a GPU, by name. It covers those that are in a pool today or under the proposal.
 func Losses(observed, proposed *Allocation) map[string]Loss {
 	losses := map[string]Loss{}
 	if observed == nil || proposed.Site.Fleet == nil {
@@ -37,9 +35,9 @@ func Losses(observed, proposed *Allocation) map[string]Loss {
 	// complete has the instance types of each pool's nodes that have all their GPUs.
 	complete := map[*site.Pool]map[string]bool{}
 	for _, n := range observed.Site.Nodes {
-		pool := homePool(n, proposed)
+		pool := poolOf(n, proposed)
 		pools[n.Name] = pool
-		if pool == nil || !showsSize(n, observed.Node(n.Name), pool.GPUs) {
+		if pool == nil || !hasOrHadGPUs(n, observed.Node(n.Name), pool.GPUs) {
 			continue
 		}
 		if complete[pool] == nil {
@@ -59,49 +57,49 @@ func Losses(observed, proposed *Allocation) map[string]Loss {
 	return losses
 }
 
-// homePool returns the pool that claims the node, or else the one that it is in
-// today, if that would still select it but for the labels that describe its GPUs.
-func homePool(n *site.Node, proposed *Allocation) *site.Pool {
-	if will := proposed.Node(n.Name); will != nil && will.Pool != nil {
-		return will.Pool
+// poolOf returns the node's proposed pool. Failing that it returns the node's current pool, if its
+// selector still matches once the labels that describe the GPUs are ignored.
+func poolOf(n *site.Node, proposed *Allocation) *site.Pool {
+	if predicted := proposed.Node(n.Name); predicted != nil && predicted.Pool != nil {
+		return predicted.Pool
 	}
 	pool := proposed.Site.Fleet.Pool(n.Labels[site.LabelPool])
 	if pool == nil || len(pool.Selector) == 0 {
 		return nil
 	}
-	lasting := maps.Clone(pool.Selector)
-	maps.DeleteFunc(lasting, func(key, value string) bool {
+	selector := maps.Clone(pool.Selector)
+	maps.DeleteFunc(selector, func(key, value string) bool {
 		if !n.HasGPU() {
 			return strings.HasPrefix(key, "nvidia.com/") || strings.HasPrefix(key, "feature.node.kubernetes.io/pci-")
 		}
 		return key == site.LabelGPUCount && value == fmt.Sprint(pool.GPUs)
 	})
-	if !labels.SelectorFromValidatedSet(lasting).Matches(labels.Set(n.Labels)) {
+	if !labels.SelectorFromValidatedSet(selector).Matches(labels.Set(n.Labels)) {
 		return nil
 	}
 	return pool
 }
 
-// showsSize reports whether the node has that many GPUs, or its kubelet remembers that it had.
-func showsSize(n *site.Node, today *Node, gpus int) bool {
+// hasOrHadGPUs reports whether the node has that many GPUs, or its kubelet's capacity shows that it had.
+func hasOrHadGPUs(n *site.Node, today *Node, gpus int) bool {
 	return today != nil && (today.Hardware.GPUs == gpus || today.FormerGPUs(n) == gpus)
 }
 
-// FormerGPUs returns how many GPUs a node of the group had, where its kubelet's
-// capacity still has some that the node no longer counts. Otherwise it returns 0.
+// FormerGPUs returns how many GPUs a node of the group used to have, if its kubelet's capacity
+// still includes GPUs that the node no longer counts. Otherwise it returns 0.
 func (n *Node) FormerGPUs(seen *site.Node) int {
 	quantity := seen.Status.Capacity[gpu.Resource]
 	capacity := int(quantity.Value())
 	has := n.Hardware.GPUs
-	// Replicas can make up the number only from half as many GPUs, or fewer.
+	// Sharing at least doubles the capacity, so replicas cannot explain a capacity below twice the GPUs.
 	if has < capacity && capacity < 2*has && n.Advertised.Plugin[gpu.Resource] < capacity {
 		return capacity
 	}
 	return 0
 }
 
-// uncounted finds a node with fewer GPUs than its pool. types are the instance
-// types of the pool's nodes that have all of theirs.
+// uncounted reports the Loss of a node that has fewer GPUs than its pool declares. types are
+// the instance types of the pool's nodes that have all their GPUs.
 func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool) (Loss, bool) {
 	if pool == nil {
 		return Loss{}, false
@@ -114,7 +112,7 @@ func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool
 	}
 	has := today.Hardware.GPUs
 	otherModel := today.Hardware.Model != nil && today.Hardware.Model != pool.Model
-	// One of two is also a usual size of machine, so it takes a complete node of the same type.
+	// A machine with half the GPUs may just be a smaller size, so a complete node of the same type must confirm the loss.
 	undecided := 2*has <= pool.GPUs && !types[n.Labels[corev1.LabelInstanceTypeStable]]
 	if otherModel || has == 0 || !PlausibleLoss(has, pool.GPUs) || undecided {
 		return Loss{}, false
@@ -123,5 +121,5 @@ func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool
 	return Loss{Evidence: evidence, Uncounted: true, Unconfirmed: len(types) == 0}, true
 }
 
-// PlausibleLoss reports whether failures explain a shortfall: of one GPU, or of fewer than half.
+// PlausibleLoss reports whether failed GPUs can explain the shortfall: one GPU is missing, or fewer than half are.
 func PlausibleLoss(has, of int) bool { return has < of && (has == of-1 || 2*has > of) }

@@ -14,8 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Unhealthy returns, by name, the nodes of an observed Allocation that count a
-// GPU which their advertiser leaves out.
+// Unhealthy returns, by name, the nodes of an observed Allocation that have a GPU which their advertiser omits.
 func (a *Allocation) Unhealthy() map[string]Loss {
 	restarting := restartingAdvertisers(a.Site.Cluster.Pods)
 	losses := map[string]Loss{}
@@ -25,7 +24,7 @@ func (a *Allocation) Unhealthy() map[string]Loss {
 			continue
 		}
 		evidence := unhealthyDevices(seen)
-		if evidence.Message == "" && n.atRest(seen) && (n.Serving() || !restarting[seen.Name] && n.hasAdvertised(a.Site, seen)) {
+		if evidence.Message == "" && n.isStable(seen) && (n.Serving() || !restarting[seen.Name] && n.hasAdvertised(a.Site, seen)) {
 			evidence = n.missingGPUs(seen)
 		}
 		if evidence.Message != "" {
@@ -35,8 +34,8 @@ func (a *Allocation) Unhealthy() map[string]Loss {
 	return losses
 }
 
-// unhealthyDevices finds the devices that the kubelet counts only in the
-// capacity. A resource at 0 proves nothing, since a stopped plugin leaves that too.
+// unhealthyDevices finds devices that are in the node's capacity and not in its allocatable. An
+// allocatable of 0 proves nothing, since a stopped plugin also leaves 0.
 func unhealthyDevices(n *site.Node) diag.Note {
 	healthy := site.PluginResources(n.Node)
 	for _, name := range slices.Sorted(maps.Keys(healthy)) {
@@ -59,8 +58,9 @@ func restartingAdvertisers(pods []*corev1.Pod) map[string]bool {
 	return nodes
 }
 
-// atRest is false where something else explains why the node lacks devices.
-func (n *Node) atRest(seen *site.Node) bool {
+// isStable reports whether nothing but a lost GPU could explain missing devices: the node is
+// not NotReady, misconfigured, or in a MIG change or a driver upgrade.
+func (n *Node) isStable(seen *site.Node) bool {
 	notReady := slices.ContainsFunc(seen.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 	})
@@ -70,7 +70,8 @@ func (n *Node) atRest(seen *site.Node) bool {
 	return !notReady && migState == "success" && upgrade == "upgrade-done" && len(n.Paused()) == 0 && !misconfigured
 }
 
-// hasAdvertised tells a node that has stopped advertising from one that is yet to begin, or whose devices were not read.
+// hasAdvertised reports whether the node has advertised devices before. It is false for a
+// node that has yet to begin, or whose devices were not read.
 func (n *Node) hasAdvertised(s *site.Site, seen *site.Node) bool {
 	if n.Advertiser == site.NoAdvertiser && (s.Operator != nil || n.Labels[site.LabelDeployPlugin] == "false") {
 		return false
@@ -86,7 +87,7 @@ func (n *Node) hasAdvertised(s *site.Site, seen *site.Node) bool {
 	return false
 }
 
-// missingGPUs finds a node that lacks exactly the devices of one GPU, or of a few.
+// missingGPUs returns evidence if the devices that the node lacks are exactly those of one GPU, or of a few.
 func (n *Node) missingGPUs(seen *site.Node) diag.Note {
 	perGPU := n.devicesPerGPU()
 	advertised := n.advertised()
@@ -126,7 +127,7 @@ func lacksAll(advertised, expected, devices map[string]int) bool {
 	return len(devices) > 0
 }
 
-// draDevices names the DRA devices of a profile, as a resource name does a plugin's.
+// draDevices returns a name for the DRA devices of a profile, which have no resource name of their own.
 func draDevices(profile string) string { return cmp.Or(profile, "whole") + " DRA devices" }
 
 func (n *Node) advertised() map[string]int {
@@ -138,17 +139,17 @@ func (n *Node) advertised() map[string]int {
 	return devices
 }
 
-// devicesPerGPU returns what each GPU should add to advertised, or nil where that is unknown.
+// devicesPerGPU returns the devices that each GPU should contribute, keyed as in advertised, or nil if they are unknown.
 func (n *Node) devicesPerGPU() []map[string]int {
 	if !n.Predicted {
 		return n.devicesPerWholeGPU()
 	}
 	perGPU := make([]map[string]int, len(n.GPUs))
-	for i, card := range n.GPUs {
+	for i, g := range n.GPUs {
 		perGPU[i] = map[string]int{}
 		for _, d := range n.Devices {
-			count := card.Geometry[d.Profile]
-			if card.Geometry == nil && d.Profile == "" {
+			count := g.Geometry[d.Profile]
+			if g.Geometry == nil && d.Profile == "" {
 				count = 1
 			}
 			if count == 0 {
@@ -158,7 +159,7 @@ func (n *Node) devicesPerGPU() []map[string]int {
 				perGPU[i][draDevices(d.Profile)] = count
 				continue
 			}
-			// A plugin that runs with an older config has fewer replicas, and all its GPUs.
+			// A plugin that still runs an older config may advertise fewer replicas without having lost a GPU.
 			if replicas := n.labelledReplicas(d.Resources[0]); replicas > 0 && replicas != d.Replicas {
 				return nil
 			}
@@ -168,7 +169,7 @@ func (n *Node) devicesPerGPU() []map[string]int {
 	return perGPU
 }
 
-// devicesPerWholeGPU goes by feature discovery, for input without the operator's settings.
+// devicesPerWholeGPU relies on GPU Feature Discovery's labels, for input that lacks the operator's settings.
 func (n *Node) devicesPerWholeGPU() []map[string]int {
 	if !n.Hardware.GeometryKnown || n.Hardware.Geometry != nil {
 		return nil
@@ -183,7 +184,7 @@ func (n *Node) devicesPerWholeGPU() []map[string]int {
 	return slices.Repeat([]map[string]int{devices}, n.Hardware.GPUs)
 }
 
-// labelledReplicas returns 0 where feature discovery does not say.
+// labelledReplicas returns the replicas in GPU Feature Discovery's label, or 0 if there is no such label.
 func (n *Node) labelledReplicas(resource string) int {
 	replicas, _ := strconv.Atoi(n.Labels[strings.TrimSuffix(resource, gpu.SharedResource(""))+".replicas"])
 	return max(replicas, 0)

@@ -22,10 +22,11 @@ type Cause uint8
 const (
 	MIGConfigMissing Cause = iota
 	GeometryDoesNotFit
-	// GPUUnlisted leaves a GPU as it is, and EntryUnmatched cuts none. Both end in "success".
+	// GPUUnlisted leaves a GPU as it is, and EntryUnmatched names a GPU that does not exist. The
+	// MIG manager reports "success" for both.
 	GPUUnlisted
 	EntryUnmatched
-	// MIGConfigNotApplied is a label on a node where no MIG manager runs.
+	// MIGConfigNotApplied is a MIG config label on a node where no MIG manager runs.
 	MIGConfigNotApplied
 )
 
@@ -40,13 +41,13 @@ const (
 	MPSOnMIGDevices
 	MPSWithoutRoot
 	TooManyReplicas
-	// MIGDevicesHidden and CardEmpty leave the plugin running.
+	// MIGDevicesHidden and GPUEmpty leave the plugin running.
 	MIGDevicesHidden
 	GPUEmpty
 	SharingUnmatched
 )
 
-func (n *Node) obstruct(cause Cause, notes []diag.Note, format string, args ...any) {
+func (n *Node) addObstacle(cause Cause, notes []diag.Note, format string, args ...any) {
 	n.Obstacles = append(n.Obstacles, Obstacle{Cause: cause, Detail: fmt.Sprintf(format, args...), Notes: notes})
 }
 

@@ -40,13 +40,14 @@ func (n *Node) OS() (id, version string, why diag.Note) {
 	return "", "", diag.Note{}
 }
 
-// amazonRelease tells Amazon Linux 2 from 2023. Other images do not give their VERSION_ID.
+// amazonRelease returns "2" or "2023" for Amazon Linux. Other osImages do not give their VERSION_ID, so it returns "".
 func amazonRelease(image string) string {
 	rest, amazon := strings.CutPrefix(image, "Amazon Linux ")
-	if release, _, _ := strings.Cut(rest, "."); amazon {
-		return release
+	if !amazon {
+		return ""
 	}
-	return ""
+	release, _, _ := strings.Cut(rest, ".")
+	return release
 }
 
 // platformPlugin finds a plugin that the platform runs and no DaemonSet in the input shows.
@@ -68,8 +69,8 @@ func (n *Node) platformPlugin(s *site.Site) Candidate {
 	return c
 }
 
-// bottlerocketPlugin allows for the setting that turns the plugin off from
-// release 1.63 on, which no Node object shows.
+// bottlerocketPlugin reports whether Bottlerocket's built-in plugin runs. From release 1.63
+// on, a setting that no Node object shows can turn it off.
 func (n *Node) bottlerocketPlugin(s *site.Site) site.Truth {
 	v, err := semver.NewVersion(versionInText.FindString(n.Seen.Status.NodeInfo.OSImage))
 	if err == nil && v.LessThan(semver.New(1, 63, 0, "", "")) {

@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// pluginDevices predicts what the device plugin publishes. A plugin that
-// refuses to start publishes nothing, and that too is a prediction.
+// pluginDevices predicts what the device plugin advertises. For a plugin that refuses to
+// start, the prediction is no devices.
 func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) {
 	starts := n.chooseConfig(p)
 	if starts != site.Yes {
@@ -32,10 +32,10 @@ func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) 
 		return nil, false
 	}
 	if n.Strategy.Value == site.StrategyNone && inventory[""] != len(n.GPUs) {
-		n.obstruct(MIGDevicesHidden, n.strategyNotes(), "GPUs in MIG mode are advertised as whole ones under the strategy none")
+		n.addObstacle(MIGDevicesHidden, n.strategyNotes(), "GPUs in MIG mode are advertised as whole ones under the strategy none")
 		inventory = map[string]int{"": len(n.GPUs)}
 	} else if empty > 0 {
-		n.obstruct(GPUEmpty, n.migConfigNotes(), "%s in MIG mode with no instance", diag.Count(empty, "GPU"))
+		n.addObstacle(GPUEmpty, n.migConfigNotes(), "%s in MIG mode with no instance", diag.Count(empty, "GPU"))
 	}
 	for _, profile := range slices.Sorted(maps.Keys(inventory)) {
 		devices = append(devices, Device{
@@ -55,7 +55,7 @@ func PluginResource(strategy, profile string) string {
 }
 
 // Flag returns one of the plugin's flags under a config file, which may be nil.
-// The environment beats the file.
+// The environment overrides the file.
 func Flag(p *site.Plugin, config *site.PluginConfig, name, fallback string) site.Fact[string] {
 	if f, set := p.Flags[name]; set {
 		return f
@@ -94,23 +94,24 @@ func (n *Node) chooseConfig(p *site.Plugin) site.Truth {
 			return site.Yes
 		}
 		if n.Seen == nil {
-			return site.Unknown // real nodes may all be labelled
+			return site.Unknown // The real nodes may all have the label.
 		}
-		n.obstruct(ConfigKeyMissing, notes(asked), "no label and no default picks one of the configs %s", diag.List(slices.Sorted(maps.Keys(p.Configs))))
+		n.addObstacle(ConfigKeyMissing, notes(asked), "no label and no default picks one of the configs %s", diag.List(slices.Sorted(maps.Keys(p.Configs))))
 		return site.No
 	}
 	n.Config = p.Configs[key]
 	if n.Config == nil && p.ConfigMap.Open {
 		return site.Unknown
-	} else if n.Config == nil {
-		n.obstruct(ConfigKeyMissing, notes(asked), "config %s is not in ConfigMap %s, which has %s",
+	}
+	if n.Config == nil {
+		n.addObstacle(ConfigKeyMissing, notes(asked), "config %s is not in ConfigMap %s, which has %s",
 			key, p.ConfigMap.Name.Value, diag.List(slices.Sorted(maps.Keys(p.Configs))))
 		return site.No
 	}
 	return site.TruthOf(len(n.Config.Problems) == 0)
 }
 
-// DefaultKey returns the config of a node without the label, or "".
+// DefaultKey returns the name of the config that the plugin uses on a node without a config label, or "".
 func DefaultKey(p *site.Plugin) string {
 	if p.Default.Value != "" {
 		return p.Default.Value
@@ -149,7 +150,7 @@ func (n *Node) share(devices []Device, sharing *site.Sharing) []Device {
 	}
 	if !matched && len(devices) > 0 {
 		r := sharing.Resources[0]
-		n.obstruct(SharingUnmatched, notes(diag.Notef(r.Pos, "name: %s", r.Name)),
+		n.addObstacle(SharingUnmatched, notes(diag.Notef(r.Pos, "name: %s", r.Name)),
 			"config %s shares %s, and the node has only %s", n.Config.Key, r.Name, devices[0].Resources[0])
 	}
 	return devices

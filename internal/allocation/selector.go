@@ -14,8 +14,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// Expressions compiles selectors with the scheduler's own CEL environment,
-// which is too costly to set up for a Site that has no DRA node.
+// Expressions returns the cache that compiles selectors in the scheduler's own CEL environment. It is
+// created on first use, since that is costly and a Site without DRA nodes never needs it.
 var Expressions = sync.OnceValue(func() *cel.Cache {
 	const entries = 1024
 	return cel.NewCache(entries, cel.Features{EnableConsumableCapacity: true})
@@ -28,7 +28,7 @@ type deviceKind struct {
 }
 
 var (
-	// unpredictable matches a selector that reads what only a real GPU can tell.
+	// unpredictable matches a selector that reads an attribute which is known only on a real GPU.
 	unpredictable = regexp.MustCompile(`\b(capacity|uuid|parentUUID|brand|architecture|driverVersion|cudaDriverVersion|addressingMode|resource\.kubernetes\.io)\b`)
 	// memoryTest matches a comparison of the device's memory with a constant.
 	memoryTest = regexp.MustCompile(`device\.capacity\[['"]gpu\.nvidia\.com['"]\]\.memory\s*\.(?:compareTo|isGreaterThan|isLessThan)\(\s*quantity\(['"]([\d.]{1,20}[A-Za-z]{0,2})['"]\)\s*\)`)
@@ -44,7 +44,7 @@ func (d Device) Matches(selectors []string) site.Truth {
 	return all
 }
 
-// ProfileGB returns the memory in the MIG profile that a name holds, or 0.
+// ProfileGB returns the gigabytes of the MIG profile that name contains, or 0.
 func ProfileGB(name string) int {
 	if match := gigabytes.FindStringSubmatch(name); match != nil {
 		gb, _ := strconv.Atoi(match[1])
@@ -53,30 +53,30 @@ func ProfileGB(name string) int {
 	return 0
 }
 
-// matches decides a test of memory where it comes out the same for every amount
-// that the device may really have.
+// matches evaluates one selector. A comparison of memory is decided only if it gives the
+// same result for every amount that the device may really have.
 func (k deviceKind) matches(expression string) site.Truth {
-	amounts := k.memories(expression)
+	amounts := k.memoryAmounts(expression)
 	if len(amounts) == 0 {
 		return k.evaluate(expression, k.device(), expression)
 	}
-	var verdict site.Truth
+	var result site.Truth
 	device := k.device()
 	rest := memoryTest.ReplaceAllString(expression, "")
 	for i, amount := range amounts {
 		device.Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{"memory": {Value: *resource.NewQuantity(amount, resource.BinarySI)}}
 		matches := k.evaluate(expression, device, rest)
-		if i > 0 && matches != verdict {
+		if i > 0 && matches != result {
 			return site.Unknown
 		}
-		verdict = matches
+		result = matches
 	}
-	return verdict
+	return result
 }
 
-// memories returns the amounts at which the expression's tests of memory can
-// turn. Names round memory, and the driver reserves some, so the range is wide.
-func (k deviceKind) memories(expression string) []int64 {
+// memoryAmounts returns the amounts of memory at which the expression's result can change. The range
+// is wide, since names give rounded sizes and the driver reserves some memory.
+func (k deviceKind) memoryAmounts(expression string) []int64 {
 	gb := int64(k.gpuGB)
 	if k.profile != "" {
 		gb = int64(ProfileGB(k.profile))
@@ -96,7 +96,7 @@ func (k deviceKind) memories(expression string) []int64 {
 	return amounts
 }
 
-// evaluate runs the expression, of which rest is the part that the device may not have the facts for.
+// evaluate runs the expression on the device. rest is the part of it that may read attributes which the device lacks.
 func (k deviceKind) evaluate(expression string, device cel.Device, rest string) site.Truth {
 	compiled := Expressions().GetOrCompile(expression)
 	if compiled.Error != nil || k.product == "" && strings.Contains(expression, "productName") {

@@ -12,12 +12,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-func (m move) guarded() bool {
+func (m move) hasAutoscalerAnnotations() bool {
 	return !slices.ContainsFunc(autoscaler.KeepNodeAnnotations, func(key string) bool { return m.Node.Annotations[key] != "true" })
 }
 
-// An edit is one write in the making. The journal goes with it, so that no
-// crash can separate a change from its record.
+// An edit builds one update of a Node. The journal is part of the same update, so that a
+// crash cannot separate a change from its record.
 type edit struct {
 	seen    Observed
 	node    *corev1.Node
@@ -43,8 +43,8 @@ func (e *edit) write(step Step, format string, args ...any) Action {
 	return a
 }
 
-// label gives keys the values in labels, and removes those that it lacks. A
-// paused component is left for whoever paused it to restore.
+// label sets each of keys to its value in labels, and removes the keys that labels lacks. A paused deploy
+// label counts as "true", and is left for the NVIDIA tool that paused it to restore.
 func (e *edit) label(labels map[string]string, keys ...string) {
 	for _, key := range keys {
 		value, has := labels[key]
@@ -62,7 +62,8 @@ func (e *edit) openJournal(cordon Holder) {
 	}}
 }
 
-// closeJournal undoes the cordon and the guards, as far as they are ours.
+// closeJournal removes the journal. It uncordons the node if gpufleet cordoned it, and
+// restores the autoscaler annotations that gpufleet set.
 func (e *edit) closeJournal() {
 	if e.journal.Cordon == Ours {
 		e.node.Spec.Unschedulable = false
@@ -80,21 +81,21 @@ func (e *edit) closeJournal() {
 	e.journal = nil
 }
 
-// forgetMIGState makes whatever state appears next a new one.
-func (e *edit) forgetMIGState() {
+// clearMIGState deletes the MIG state label, so that any state that appears later is known to be new.
+func (e *edit) clearMIGState() {
 	delete(e.node.Labels, site.LabelMIGState)
 	e.journal.Repartitioned = true
 }
 
-// rerunManager asks for another run under the same key, which takes a restart.
+// rerunManager asks for another MIG run with the same MIG config, for which the MIG manager must restart.
 func (e *edit) rerunManager() {
-	e.forgetMIGState()
+	e.clearMIGState()
 	if p := e.seen.running(nvidia.MIGComponent); p != nil {
 		e.journal.Manager = p.UID
 	}
 }
 
-// cordon takes a node, or takes it back from someone who lifted the cordon or a guard.
+// cordon cordons the node and sets the autoscaler annotations. It also puts them back if someone removed one midway.
 func (m move) cordon() Action {
 	e := m.edit()
 	again := m.journal.HasCordon()
@@ -123,9 +124,9 @@ func (m move) cordon() Action {
 	return e.write(Cordon, "cordoning")
 }
 
-func (m move) switchOff() Action {
+func (m move) disableAdvertisers() Action {
 	e := m.edit()
-	e.label(map[string]string{site.LabelDeployPlugin: "false"}, switchLabels...)
+	e.label(map[string]string{site.LabelDeployPlugin: "false"}, advertiserLabels...)
 	return e.write(Withdraw, "stopping the advertiser")
 }
 
@@ -136,27 +137,28 @@ func (m move) reshape() Action {
 	e.journal.Rediscover = true
 	e.journal.Restarted = false
 	switch {
-	case m.migKey() == "":
+	case m.migConfig() == "":
 		e.journal.Repartitioned = false
-	case m.needsManager() || m.rekeyed() && m.managed():
-		e.forgetMIGState()
-	case m.managed() && m.geometryUncertain():
+	case m.needsManager() || m.migConfigChanges() && m.hasMIGManager():
+		e.clearMIGState()
+	case m.hasMIGManager() && m.geometryUncertain():
 		e.rerunManager()
 	}
 	return e.write(Reshape, "writing the config labels")
 }
 
-// noteRepartition records a MIG run that no advertiser has yet been restarted for.
+// noteRepartition records that the MIG manager is repartitioning the GPUs, so an advertiser must restart afterwards.
 func (m move) noteRepartition(step Step) Action {
 	e := m.edit()
 	e.journal.Rediscover = true
 	return e.write(step, "the MIG manager is partitioning the GPUs")
 }
 
-// advertise sets the taints too, as the advertiser may not tolerate the earlier pool's.
+// advertise enables the target's advertiser. It also sets the taints, since the advertiser
+// may not tolerate those of the earlier pool.
 func (m move) advertise() Action {
 	e := m.edit()
-	e.label(m.want.Labels, switchLabels...)
+	e.label(m.want.Labels, advertiserLabels...)
 	site.SetPoolTaints(e.node, m.want.Taints)
 	e.journal.Rediscover = false
 	return e.write(Advertise, "starting the advertiser")
@@ -170,16 +172,16 @@ func (m move) release(step Step) Action {
 	return e.write(step, "releasing")
 }
 
-// relabel moves a node that keeps its devices. A new MIG key changes no GPU,
-// but its run can fail, so a journal stays until the manager has answered.
+// relabel updates a node whose devices stay the same. A renamed MIG config changes no GPU, but its MIG
+// run can fail, so the node keeps a journal until the MIG manager reports a result.
 func (m move) relabel() Action {
 	e := m.edit()
 	e.label(m.want.Labels, site.OwnedLabels()...)
 	site.SetPoolTaints(e.node, m.want.Taints)
-	if m.rekeyed() && m.managed() {
+	if m.migConfigChanges() && m.hasMIGManager() {
 		e.openJournal(Nobody)
 		e.journal.Reshaped = true
-		e.forgetMIGState()
+		e.clearMIGState()
 	}
 	return e.write(Relabel, "writing labels and taints")
 }

@@ -4,13 +4,13 @@ import (
 	"slices"
 )
 
-// SecondChance returns the write that restarts the advertiser, and the MIG
-// manager before it, on a node whose devices stay wrong. It does so once.
+// SecondChance returns the write that restarts the MIG manager and then the advertiser, on a node
+// that keeps advertising the wrong devices. A node gets only one such restart.
 func SecondChance(o Observed, want Target) (Action, bool) {
 	if a := Next(o, want, Options{}); a.Step != Verify || a.Verb != Wait || !Ready(o.Node) {
 		return Action{}, false
 	}
-	j, _ := ReadJournal(o.Node) // Next has read it.
+	j, _ := ReadJournal(o.Node) // Next has just read it without an error.
 	if j.Restarted {
 		return Action{}, false
 	}
@@ -19,15 +19,14 @@ func SecondChance(o Observed, want Target) (Action, bool) {
 	e.journal.Reshaped = true
 	e.journal.Rediscover = true
 	e.journal.Restarted = true
-	if m.managed() {
+	if m.hasMIGManager() {
 		e.rerunManager()
 	}
 	return e.write(Verify, "the node advertises %s; restarting the advertiser once", Describe(o.Advertised())), true
 }
 
-// Abandon returns the write that gives up on a node, if one is due. Before the
-// reshape it puts the node back as it was. After it the node stays cordoned,
-// with the failure in its journal.
+// Abandon returns the write that gives up on a node, if one is needed. Before the Reshape step, the write
+// restores the node. After that step the node stays cordoned, with the failure in its journal.
 func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 	if o.Node == nil || o.Node.UID != want.UID || o.Upgrade() != "" {
 		return Action{}, false
@@ -36,12 +35,12 @@ func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 	if err != nil || j == nil {
 		return Action{}, false
 	}
-	failure.Reason = clip(failure.Reason)
+	failure.Reason = truncate(failure.Reason)
 	m := move{Observed: o, want: want, journal: j}
 	e := m.edit()
 	switch {
 	case m.restorable():
-		e.label(j.Before.Labels, switchLabels...)
+		e.label(j.Before.Labels, advertiserLabels...)
 		e.closeJournal()
 		return e.write(failure.Step, "putting the node back as it was"), true
 	case j.Failure != nil && *j.Failure == failure:
@@ -51,15 +50,14 @@ func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 	return e.write(failure.Step, "recording the failure in the journal"), true
 }
 
-// restorable reports whether turning the earlier advertiser back on is all that
-// the node needs, and may be done now.
+// restorable reports whether the node can be restored now, just by enabling its earlier advertiser again.
 func (m move) restorable() bool {
 	before := Target{Labels: m.journal.Before.Labels}
-	switched := !slices.Equal(switchedOn(m.Node.Labels), switchedOn(before.Labels))
+	switched := !slices.Equal(enabledAdvertisers(m.Node.Labels), enabledAdvertisers(before.Labels))
 	return !m.journal.Reshaped && m.Labelled(before, ConfigLabels) && (!switched || !m.MIGBusy())
 }
 
-// resume gives a node that failed a fresh start at the step where it stands.
+// resume retries a failed node from its current step.
 func (m move) resume(step Step) Action {
 	e := m.edit()
 	failure := *m.journal.Failure
@@ -72,8 +70,8 @@ func (m move) resume(step Step) Action {
 	return e.write(step, "trying again after a failure at %s", failure.Step)
 }
 
-// clip bounds a reason, which can quote a server, so that it fits an annotation.
-func clip(reason string) string {
+// truncate shortens a reason, which may quote a server's long reply, so that it fits in an annotation.
+func truncate(reason string) string {
 	const longest = 1000
 	runes := []rune(reason)
 	return string(runes[:min(len(runes), longest)])

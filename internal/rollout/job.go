@@ -13,7 +13,7 @@ import (
 )
 
 // This file follows Kubernetes' Job controller, whose code cannot be imported.
-// To it an evicted pod is a failed one, under either restartPolicy.
+// That controller counts an evicted pod as failed, under either restartPolicy.
 
 // lostJob says why the pod's Job would not run its work again, or returns "".
 func (o Observed) lostJob(p *corev1.Pod) string {
@@ -46,7 +46,7 @@ func (o Observed) lostJob(p *corev1.Pod) string {
 	return ""
 }
 
-// JobOf returns nil for a pod whose Job has been deleted, or was not read.
+// JobOf returns the Job of a pod that a Job controls, or nil if the Job was deleted or was not read.
 func (r *Related) JobOf(p *corev1.Pod) *batchv1.Job {
 	job := r.jobs[InNamespace(p, JobOf(p).Name)]
 	if job == nil || !ownedBy(p, job) {
@@ -55,7 +55,8 @@ func (r *Related) JobOf(p *corev1.Pod) *batchv1.Job {
 	return job
 }
 
-// ownedBy tells a Job from an earlier one of the same name, where the input has their UIDs.
+// ownedBy reports whether the pod belongs to this Job and not to an earlier one of the same
+// name. It assumes so if the input lacks a UID.
 func ownedBy(p *corev1.Pod, job *batchv1.Job) bool {
 	uid := JobOf(p).UID
 	return uid == job.UID || uid == "" || job.UID == ""
@@ -69,7 +70,7 @@ func stopsItsPods(job *batchv1.Job) bool {
 	})
 }
 
-// evictionExitCodes are those of a container that SIGTERM ends, and of one that outlasts its grace period.
+// evictionExitCodes are the exit codes of a container that SIGTERM ends, and of one that is killed after its grace period.
 var evictionExitCodes = []int32{143, 137}
 
 // evictionActions returns what the Job does with the evicted pod, for each code that it may exit with.
@@ -99,20 +100,20 @@ func matchesEviction(rule batchv1.PodFailurePolicyRule, p *corev1.Pod, code int3
 	})
 }
 
-// stillRuns is false for an init container that has done its work.
+// stillRuns reports whether the container may be running. Only an init container that has finished is not.
 func stillRuns(p *corev1.Pod, container string) bool {
 	return p.Status.Phase == corev1.PodPending || !slices.ContainsFunc(p.Spec.InitContainers, func(c corev1.Container) bool {
 		return c.Name == container && ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
 	})
 }
 
-// indexFailures is 0 where the annotation is not a number, as it is for the controller.
+// indexFailures returns how often the pod's index has failed. Like the Job controller, it reads a malformed annotation as 0.
 func indexFailures(p *corev1.Pod) int {
 	count, _ := strconv.Atoi(p.Annotations[batchv1.JobIndexFailureCountAnnotation])
 	return max(count, 0)
 }
 
-// backoffLimit gives the API server's defaults to a Job that has not been through one.
+// backoffLimit returns the Job's limit, or the API server's default if the Job has none.
 func backoffLimit(job *batchv1.Job) int {
 	switch {
 	case job.Spec.BackoffLimit != nil:

@@ -16,35 +16,35 @@ import (
 
 const journalVersion = 1
 
-// A Journal is what a node under way cannot show by itself: how it was, and
-// what it is still owed. It names no target, so any fleet can carry on from it.
+// A Journal records what the Node object cannot show during a change: its earlier state, and the work
+// that remains. It names no target, so a rollout to any fleet can continue from it.
 type Journal struct {
 	Version int    `json:"version"`
 	Cordon  Holder `json:"cordon"`
 	Before  Before `json:"before"`
-	// Reshaped is set once the config labels were written. From then on the node
-	// cannot simply be put back.
+	// Reshaped is set once the config labels were written. From then on, enabling the earlier
+	// advertiser no longer restores the node.
 	Reshaped bool `json:"reshaped,omitempty"`
 	// Rediscover is set until an advertiser is started on the new geometry.
 	Rediscover bool `json:"rediscover,omitempty"`
-	// Repartitioned is set once the MIG state was deleted, so that any state is a new one.
+	// Repartitioned is set once the MIG state label was deleted, so any state that the node shows is new.
 	Repartitioned bool `json:"recut,omitempty"`
-	// Manager is the pod of the MIG manager that must go for a new run to start.
+	// Manager is the MIG manager's pod that must be evicted for a new MIG run to start.
 	Manager types.UID `json:"manager,omitempty"`
-	// Restarted is set once the advertiser has had its second chance.
+	// Restarted is set once SecondChance has restarted the advertiser.
 	Restarted bool     `json:"restarted,omitempty"`
 	Failure   *Failure `json:"failure,omitempty"`
 }
 
-// Holder says whose cordon a node under way has.
+// A Holder says who cordoned a node that is being changed.
 type Holder string
 
 const (
-	// Ours is lifted at the end.
+	// Ours means that gpufleet cordoned the node, and uncordons it at the end.
 	Ours Holder = "ours"
-	// Theirs was there before, and stays.
+	// Theirs means that the node was already cordoned, and stays so.
 	Theirs Holder = "theirs"
-	// Nobody holds a node that keeps serving while its MIG key is renamed.
+	// Nobody means that the node needs no cordon: it keeps serving while its MIG config is renamed.
 	Nobody Holder = "none"
 )
 
@@ -52,7 +52,7 @@ const (
 type Before struct {
 	Advertiser site.Advertiser   `json:"advertiser"`
 	Labels     map[string]string `json:"labels"`
-	// AutoscalerAnnotations are the autoscaler annotations that it had.
+	// AutoscalerAnnotations are the values to restore when the node is released.
 	AutoscalerAnnotations map[string]string `json:"guards"`
 	Devices               site.Advertised   `json:"devices"`
 }
@@ -61,7 +61,7 @@ type Before struct {
 type Failure struct {
 	Step   Step   `json:"step"`
 	Reason string `json:"reason"`
-	// Retrying is set once a later run has taken the node up again.
+	// Retrying is set once a later run has resumed the node.
 	Retrying bool `json:"retrying,omitempty"`
 }
 
@@ -94,9 +94,10 @@ func ReadJournal(n *corev1.Node) (*Journal, error) {
 func (j *Journal) decode(text string) error {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(j); {
-	case err != nil:
+	if err := decoder.Decode(j); err != nil {
 		return err
+	}
+	switch {
 	case j.Version != journalVersion:
 		return errors.New("it has no version")
 	case !slices.Contains([]Holder{Ours, Theirs, Nobody}, j.Cordon):
@@ -107,8 +108,7 @@ func (j *Journal) decode(text string) error {
 	return nil
 }
 
-// HasCordon reports whether the journal is that of a node which is kept cordoned.
-// A nil Journal holds nothing.
+// HasCordon reports whether the node must stay cordoned during its change. It is false for a nil Journal.
 func (j *Journal) HasCordon() bool { return j != nil && j.Cordon != Nobody }
 
 // OwesDrain reports whether the node cannot be finished without a drain.

@@ -28,7 +28,8 @@ func TestAJournalIsWrittenAsItWasRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	var n corev1.Node
-	if j.writeTo(&n); n.Annotations[site.AnnotationJournal] != journalOfVersion1 {
+	j.writeTo(&n)
+	if n.Annotations[site.AnnotationJournal] != journalOfVersion1 {
 		t.Errorf("it was written as %s", n.Annotations[site.AnnotationJournal])
 	}
 }

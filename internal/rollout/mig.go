@@ -9,23 +9,24 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// The MIG manager's answer names no key, and it runs only when it starts or the
-// key changes. So a run is ours only if we deleted the state before it.
+// The MIG manager runs only when it starts or the MIG config label changes, and its state label does not
+// say which config the state is for. So a state is known to answer our request only if we deleted the label first.
 
-func (m move) migKey() string { return m.want.Labels[site.LabelMIGConfig] }
+// migConfig returns the name of the target's MIG config, or "".
+func (m move) migConfig() string { return m.want.Labels[site.LabelMIGConfig] }
 
-// rekeyed reports whether writing want's labels starts a MIG run.
-func (m move) rekeyed() bool {
-	return m.migKey() != "" && m.migKey() != m.Node.Labels[site.LabelMIGConfig]
+// migConfigChanges reports whether writing want's labels starts a MIG run.
+func (m move) migConfigChanges() bool {
+	return m.migConfig() != "" && m.migConfig() != m.Node.Labels[site.LabelMIGConfig]
 }
 
-// needsManager reports whether the node cannot reach want without a MIG run.
-// GPUs that never had a key are whole unless their devices show otherwise.
+// needsManager reports whether the node cannot reach want without a MIG run. A node that never had a
+// MIG config is assumed to have whole GPUs, unless its devices show otherwise.
 func (m move) needsManager() bool {
-	return m.rekeyed() && (m.migKey() != site.AllDisabled || m.Node.Labels[site.LabelMIGConfig] != "")
+	return m.migConfigChanges() && (m.migConfig() != site.AllDisabled || m.Node.Labels[site.LabelMIGConfig] != "")
 }
 
-// missingManager says what keeps the MIG manager from taking a request, or is "".
+// missingManager says what to wait for before a needed MIG run can start, or returns "".
 func (m move) missingManager() string {
 	if !m.needsManager() {
 		return ""
@@ -33,11 +34,13 @@ func (m move) missingManager() string {
 	return m.unready(nvidia.MIGComponent)
 }
 
-// managed reports whether a MIG manager looks after the node's geometry.
-func (m move) managed() bool { return m.migKey() != "" && m.running(nvidia.MIGComponent) != nil }
+// hasMIGManager reports whether the target has a MIG config and a MIG manager runs on the node.
+func (m move) hasMIGManager() bool {
+	return m.migConfig() != "" && m.running(nvidia.MIGComponent) != nil
+}
 
-// geometryUncertain reports whether the GPUs may not be as the key that is already
-// set says: its run did not succeed, or only the devices were wrong.
+// geometryUncertain reports whether the GPUs may not match the MIG config that is already set: either its
+// run did not succeed, or the node began with the right labels and the wrong devices.
 func (m move) geometryUncertain() bool {
 	before := m.journal.Before
 	return m.MIGState() != migSuccess ||
@@ -48,37 +51,37 @@ func (m move) awaitMIGRun(step Step) Action {
 	return act(step, Wait, "the MIG manager to finish %s (it is %s)", m.Node.Labels[site.LabelMIGConfig], m.MIGState())
 }
 
-// migAnswer sees a request through. Even after a change of target it comes
-// first, or its answer would pass for that to the next request.
-func (m move) migAnswer(step Step) (Action, bool) {
+// awaitMIGResult waits for the MIG manager to answer the last request, and restarts it if the journal says so. This
+// comes first even after a change of target, or the answer would be mistaken for that of the next request.
+func (m move) awaitMIGResult(step Step) (Action, bool) {
 	for _, p := range m.podsOf(nvidia.MIGComponent) {
-		switch {
-		case p.UID != m.journal.Manager:
-		case p.DeletionTimestamp == nil:
-			return Action{Step: step, Verb: Evict, Reason: "restarting the MIG manager " + PodName(p), Pods: []*corev1.Pod{p}}, true
-		default:
-			return act(step, Wait, "the MIG manager %s to stop", PodName(p)), true
+		if p.UID != m.journal.Manager {
+			continue
 		}
+		if p.DeletionTimestamp == nil {
+			return Action{Step: step, Verb: Evict, Reason: "restarting the MIG manager " + PodName(p), Pods: []*corev1.Pod{p}}, true
+		}
+		return act(step, Wait, "the MIG manager %s to stop", PodName(p)), true
 	}
-	key := m.Node.Labels[site.LabelMIGConfig]
-	if !m.journal.Repartitioned || m.MIGState() != "" || key == "" {
+	config := m.Node.Labels[site.LabelMIGConfig]
+	if !m.journal.Repartitioned || m.MIGState() != "" || config == "" {
 		return Action{}, false
 	}
 	if what := m.unready(nvidia.MIGComponent); what != "" {
-		return act(step, Wait, "%s, to apply %s", what, key), true
+		return act(step, Wait, "%s, to apply %s", what, config), true
 	}
-	return act(step, Wait, "the MIG manager to apply %s", key), true
+	return act(step, Wait, "the MIG manager to apply %s", config), true
 }
 
-// migRetry asks again after a failure, which the manager never does by itself.
-// A manager that has failed before can also succeed and leave components paused.
-func (m move) migRetry(step Step) (Action, bool) {
-	ours := m.journal.Repartitioned || m.journal.Reshaped && m.managed() && m.MIGState() == MIGFailed
-	if !ours || m.migKey() == "" || m.MIGState() == migSuccess && !m.paused(pausedForMIG) {
+// retryMIG reruns the MIG manager after a failure, since it never retries by itself. It also reruns one
+// that succeeded and left components paused, which can happen after an earlier failure.
+func (m move) retryMIG(step Step) (Action, bool) {
+	requested := m.journal.Repartitioned || m.journal.Reshaped && m.hasMIGManager() && m.MIGState() == MIGFailed
+	if !requested || m.migConfig() == "" || m.MIGState() == migSuccess && !m.paused(pausedForMIG) {
 		return Action{}, false
 	}
 	if m.MIGState() != migSuccess && m.MIGState() != MIGFailed {
-		return act(step, Wait, "the MIG manager to apply %s (it is %s)", m.migKey(), m.MIGState()), true
+		return act(step, Wait, "the MIG manager to apply %s (it is %s)", m.migConfig(), m.MIGState()), true
 	}
 	e := m.edit()
 	e.rerunManager()
@@ -86,5 +89,5 @@ func (m move) migRetry(step Step) (Action, bool) {
 	if m.MIGState() == migSuccess {
 		return e.write(step, "the MIG manager left components paused; running it again"), true
 	}
-	return e.write(step, "the MIG manager failed to apply %s, and is asked again", m.migKey()), true
+	return e.write(step, "the MIG manager failed to apply %s, and is asked again", m.migConfig()), true
 }

@@ -7,9 +7,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// Next returns the one action that brings a node closer to want. It depends on
-// nothing else, so resuming is asking again and rolling back is asking with
-// another target.
+// Next returns the one action that brings a node closer to want. It depends only on its arguments, so a
+// rollout resumes by calling it again, and rolls back by calling it with another target.
 func Next(o Observed, want Target, opts Options) Action {
 	switch {
 	case o.Node == nil:
@@ -26,7 +25,7 @@ func Next(o Observed, want Target, opts Options) Action {
 	return newMove(o, want, opts, j).next()
 }
 
-// A move is a node that is not settled, with where it is going.
+// A move is a node that is not yet at its target, together with that target.
 type move struct {
 	Observed
 	want    Target
@@ -45,9 +44,9 @@ func (m move) next() Action {
 	var a Action
 	switch {
 	case m.journal.HasCordon():
-		a = m.held()
+		a = m.nextWhileCordoned()
 	case m.journal != nil && m.Relabelled(m.want) && (!m.want.Drain || m.Advertises(m.want) && !m.journal.Rediscover):
-		a = m.renaming()
+		a = m.nextWhileRenaming()
 	default:
 		a = m.begin()
 	}
@@ -60,7 +59,7 @@ func (m move) next() Action {
 	return a
 }
 
-// begin decides whether a node that is still serving may be started.
+// begin returns the first action for a node that is still serving, or the reason why its change cannot start.
 func (m move) begin() Action {
 	step := Relabel
 	if m.want.Drain {
@@ -72,15 +71,15 @@ func (m move) begin() Action {
 	switch {
 	case m.Node.Spec.Unschedulable && !m.opts.IncludeCordoned:
 		return act(step, Skip, "someone else cordoned it; --include-cordoned moves it and leaves it cordoned")
-	case m.MIGBusy() && (m.want.Drain || !m.steered()):
+	case m.MIGBusy() && (m.want.Drain || !m.steeringLabelsMatch()):
 		return m.awaitMIGRun(step)
-	case (step == Relabel || m.journal == nil) && !m.steered() && !maps.Equal(SteeringLabels(m.Node.Labels), m.want.From):
+	case (step == Relabel || m.journal == nil) && !m.steeringLabelsMatch() && !maps.Equal(SteeringLabels(m.Node.Labels), m.want.From):
 		return act(step, Replan, "its labels changed after the plan was made")
 	case step == Relabel:
 		return m.relabel()
 	case !Ready(m.Node):
 		return act(step, Park, "the node to be Ready")
-	case m.spared():
+	case m.busyAndLacksDevices():
 		return act(step, Park, "the node to advertise %s (it advertises %s); name it with --nodes to drain it and restart its advertiser",
 			Describe(m.want.Devices), Describe(m.Advertised()))
 	}
@@ -93,22 +92,22 @@ func (m move) begin() Action {
 	return m.cordon()
 }
 
-// spared reports whether a busy node is left running although it lacks devices.
-// Its advertiser may only be restarting, and no drain fixes a failed GPU.
-func (m move) spared() bool {
+// busyAndLacksDevices reports whether the node has pods to drain, only lacks devices, and was not named by the user.
+// Such a node is left running: its advertiser may only be restarting, and no drain fixes a failed GPU.
+func (m move) busyAndLacksDevices() bool {
 	return m.want.Repair && !m.opts.Named && Within(m.Advertised(), m.want.Devices) && !m.DrainList(m.want, m.opts).Empty()
 }
 
-// renaming sees the MIG manager accept a new key for the geometry that the node
-// has. The manager says that it is busy only where it cuts GPUs after all.
-func (m move) renaming() Action {
+// nextWhileRenaming waits for the MIG manager to accept a new name for the geometry that the node already
+// has. The manager reports that it is busy only if it repartitions the GPUs after all.
+func (m move) nextWhileRenaming() Action {
 	switch {
 	case m.journal.Rediscover:
-		return act(Relabel, Fail, "the MIG manager repartitioned the GPUs for %s, which was to change nothing; the next run drains the node", m.migKey())
+		return act(Relabel, Fail, "the MIG manager repartitioned the GPUs for %s, which was to change nothing; the next run drains the node", m.migConfig())
 	case m.MIGBusy():
 		return m.noteRepartition(Relabel)
 	}
-	for _, stage := range []func(Step) (Action, bool){m.migAnswer, m.migRetry} {
+	for _, stage := range []func(Step) (Action, bool){m.awaitMIGResult, m.retryMIG} {
 		if a, due := stage(Relabel); due {
 			return a
 		}
@@ -119,10 +118,10 @@ func (m move) renaming() Action {
 	return m.release(Relabel)
 }
 
-// held returns the first stage that a cordoned node has not passed. Each is
-// asked afresh every time, since any of them can be undone behind our back.
-func (m move) held() Action {
-	if !m.Node.Spec.Unschedulable || !m.guarded() {
+// nextWhileCordoned returns the action of the first step that a cordoned node has not completed.
+// It checks every step each time, since someone else can undo any of them.
+func (m move) nextWhileCordoned() Action {
+	if !m.Node.Spec.Unschedulable || !m.hasAutoscalerAnnotations() {
 		return m.cordon()
 	}
 	if a, due := m.drain(); due {
@@ -137,61 +136,62 @@ func (m move) held() Action {
 	if a, due := m.withdraw(); due {
 		return a
 	}
-	for _, stage := range []func(Step) (Action, bool){m.migAnswer, m.reshapeStage, m.migRetry} {
+	for _, stage := range []func(Step) (Action, bool){m.awaitMIGResult, m.reshapeStage, m.retryMIG} {
 		if a, due := stage(Reshape); due {
 			return a
 		}
 	}
-	if m.journal.Rediscover || !m.Labelled(m.want, switchLabels) {
+	if m.journal.Rediscover || !m.Labelled(m.want, advertiserLabels) {
 		return m.advertise()
 	}
 	return m.verify()
 }
 
-// steered reports whether the labels that decide the node's devices are want's.
-func (m move) steered() bool {
-	return m.Labelled(m.want, switchLabels) && m.Labelled(m.want, ConfigLabels)
+// steeringLabelsMatch reports whether the labels that decide the node's devices have the target's values.
+func (m move) steeringLabelsMatch() bool {
+	return m.Labelled(m.want, advertiserLabels) && m.Labelled(m.want, ConfigLabels)
 }
 
-// reshapeOwed is false for a node that never left the state that is wanted, as
-// when the fleet is reverted during the drain.
-func (m move) reshapeOwed() bool {
+// needsReshape reports whether the GPUs must still be reconfigured. It is false for a node that
+// never left the wanted state, as when the fleet is reverted during the drain.
+func (m move) needsReshape() bool {
 	if m.journal.HasCordon() && m.journal.Reshaped {
 		return !m.Labelled(m.want, ConfigLabels)
 	}
-	return !m.steered() || !m.Advertises(m.want)
+	return !m.steeringLabelsMatch() || !m.Advertises(m.want)
 }
 
-// silenced reports whether no advertiser may run.
-func (m move) silenced() bool { return m.reshapeOwed() || m.journal.Rediscover }
+// advertisersMustStop reports whether no advertiser may run on the node yet.
+func (m move) advertisersMustStop() bool { return m.needsReshape() || m.journal.Rediscover }
 
 func (m move) drain() (Action, bool) {
-	if !m.silenced() && m.steered() && len(m.ExpellingTaints(m.want)) == 0 {
+	if !m.advertisersMustStop() && m.steeringLabelsMatch() && len(m.ExpellingTaints(m.want)) == 0 {
 		return Action{}, false
 	}
-	switch in := m.DrainList(m.want, m.opts); {
-	case len(in.Await) > 0:
-		// The others keep running meanwhile: evicting them would gain nothing.
-		return act(Drain, Park, "%s to finish", podList(in.Await)), true
-	case len(in.FlagsNeeded) > 0:
-		return act(Drain, Fail, "%v", in.FlagsNeeded[0]), true
-	case len(in.Evict) > 0:
-		return Action{Step: Drain, Verb: Evict, Reason: "evicting " + podList(in.Evict), Pods: in.Evict}, true
-	case len(in.Leaving) > 0:
-		return act(Drain, Wait, "%s to terminate", podList(in.Leaving)), true
+	list := m.DrainList(m.want, m.opts)
+	switch {
+	case len(list.Await) > 0:
+		// The other pods keep running meanwhile, since evicting them would gain nothing.
+		return act(Drain, Park, "%s to finish", podList(list.Await)), true
+	case len(list.FlagsNeeded) > 0:
+		return act(Drain, Fail, "%v", list.FlagsNeeded[0]), true
+	case len(list.Evict) > 0:
+		return Action{Step: Drain, Verb: Evict, Reason: "evicting " + podList(list.Evict), Pods: list.Evict}, true
+	case len(list.Leaving) > 0:
+		return act(Drain, Wait, "%s to terminate", podList(list.Leaving)), true
 	}
 	return Action{}, false
 }
 
-// withdraw stops the advertisers that may not run, and sees them go.
+// withdraw disables the advertisers that may not run, and waits until their pods and devices are gone.
 func (m move) withdraw() (Action, bool) {
-	allowed := switchedOn(m.want.Labels)
-	if m.silenced() {
+	allowed := enabledAdvertisers(m.want.Labels)
+	if m.advertisersMustStop() {
 		allowed = nil
 	}
-	for _, on := range switchedOn(m.Node.Labels) {
+	for _, on := range enabledAdvertisers(m.Node.Labels) {
 		if !slices.Contains(allowed, on) {
-			return m.switchOff(), true
+			return m.disableAdvertisers(), true
 		}
 	}
 	for _, a := range []site.Advertiser{site.DevicePlugin, site.DRA} {
@@ -199,28 +199,30 @@ func (m move) withdraw() (Action, bool) {
 			return act(Withdraw, Wait, "%s to stop", podList(pods)), true
 		}
 	}
-	if left := m.staleDevices(); Describe(left) != Describe(site.Advertised{}) {
-		return act(Withdraw, Wait, "the node to stop advertising %s", Describe(left)), true
+	if stale := m.staleDevices(); Describe(stale) != Describe(site.Advertised{}) {
+		return act(Withdraw, Wait, "the node to stop advertising %s", Describe(stale)), true
 	}
 	return Action{}, false
 }
 
-// staleDevices returns the devices that must go before the node goes on: another
-// owner's, and old ones that would pass for the new.
+// staleDevices returns the devices that must disappear before the next step: those of
+// another advertiser, and old ones that could be mistaken for the new ones.
 func (m move) staleDevices() site.Advertised {
-	left := m.Advertised()
-	switch {
-	case m.want.Advertiser != site.External && !m.Labelled(m.want, ConfigLabels) && m.Advertises(m.want):
-	case m.want.Advertiser == site.DRA:
-		left.DRA = nil
-	default:
-		left.Plugin = nil
+	stale := m.Advertised()
+	configChanges := !m.Labelled(m.want, ConfigLabels)
+	if m.want.Advertiser != site.External && configChanges && m.Advertises(m.want) {
+		return stale // The old devices look like the new ones, so all must go.
 	}
-	return left
+	if m.want.Advertiser == site.DRA {
+		stale.DRA = nil
+	} else {
+		stale.Plugin = nil
+	}
+	return stale
 }
 
 func (m move) reshapeStage(step Step) (Action, bool) {
-	if !m.reshapeOwed() {
+	if !m.needsReshape() {
 		return Action{}, false
 	}
 	if what := m.missingManager(); what != "" {

@@ -1,29 +1,28 @@
 package rollout
 
-// lostGPU holds back a node that is not under way, if it had lost a GPU when the
-// plan was made or has lost one since.
+// lostGPU keeps a node from being started if it had lost a GPU when the plan was made, or has lost one since.
 func (m move) lostGPU(step Step) (Action, bool) {
 	if m.journal != nil {
 		return Action{}, false
 	}
 	now := m.Advertised()
-	then := m.want.Advertised
+	planned := m.want.Advertised
 	switch {
-	case m.want.Lost != "" && !Within(now, then):
-		// The plan has not shown whom its drain would disturb.
+	case m.want.Lost != "" && !Within(now, planned):
+		// The plan did not show which pods a drain of this node would evict.
 		return act(step, Replan, "it advertises more devices than when the plan skipped it"), true
 	case m.want.Lost != "":
 		return act(step, Skip, "%s", m.want.Lost), true
-	case !m.Advertises(m.want) && Within(now, then) && (dwindled(now.Plugin, then.Plugin) || dwindled(now.DRA, then.DRA)):
-		return act(step, Skip, "it has lost a GPU since the plan was made: it advertises %s, and had %s", Describe(now), Describe(then)), true
+	case !m.Advertises(m.want) && Within(now, planned) && (partlyGone(now.Plugin, planned.Plugin) || partlyGone(now.DRA, planned.DRA)):
+		return act(step, Skip, "it has lost a GPU since the plan was made: it advertises %s, and had %s", Describe(now), Describe(planned)), true
 	}
 	return Action{}, false
 }
 
-// dwindled reports whether some devices of a kind have gone. All go when an advertiser restarts.
-func dwindled(now, then map[string]int) bool {
+// partlyGone reports whether some devices of a kind have gone, but not all. All of them go when an advertiser restarts.
+func partlyGone(now, planned map[string]int) bool {
 	for name, count := range now {
-		if count > 0 && count < then[name] {
+		if count > 0 && count < planned[name] {
 			return true
 		}
 	}

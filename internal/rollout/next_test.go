@@ -12,7 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// Whole rollouts, with every fault, are tested in package deliver.
+// Whole rollouts, with injected faults, are tested in package live/apply.
 
 var toDRAWhole = Target{
 	Drain: true, Advertiser: site.DRA, Devices: site.Advertised{DRA: map[string]int{"": 2}},
@@ -26,7 +26,7 @@ metadata: {labels: {nvidia.com/gpu.deploy.device-plugin: "true"}}
 status: {allocatable: {nvidia.com/gpu: 2}, conditions: [{type: Ready, status: "True"}]}`)}
 }
 
-// written makes the writes that are due, without any answer from the node.
+// written applies each write that Next asks for, while the node's components do nothing.
 func written(o Observed, want Target) Observed {
 	for a := Next(o, want, Options{}); a.Verb == Write; a = Next(o, want, Options{}) {
 		o.Node = a.Node
@@ -34,7 +34,7 @@ func written(o Observed, want Target) Observed {
 	return o
 }
 
-func TestStandingSaysWhatRemainsAndWhy(t *testing.T) {
+func TestStatusSaysWhatRemainsAndWhy(t *testing.T) {
 	o := servingWhole(t)
 	if s := o.Status(toDRAWhole, Options{}); !slices.Equal(s.Steps, Path()) || s.UnderWay || s.Why != "" {
 		t.Errorf("before the start: %+v", s)
@@ -58,7 +58,8 @@ func TestStandingSaysWhatRemainsAndWhy(t *testing.T) {
 func TestNextLeavesWhatItWasGivenAlone(t *testing.T) {
 	o := servingWhole(t)
 	labels := maps.Clone(o.Node.Labels)
-	if written(o, toDRAWhole); !maps.Equal(o.Node.Labels, labels) || o.Node.Annotations != nil || o.Node.Spec.Unschedulable {
+	written(o, toDRAWhole)
+	if !maps.Equal(o.Node.Labels, labels) || o.Node.Annotations != nil || o.Node.Spec.Unschedulable {
 		t.Errorf("the node became %+v", o.Node)
 	}
 }
@@ -73,7 +74,7 @@ func TestANodeIsNotPutBackDuringAMIGRun(t *testing.T) {
 	}
 }
 
-func TestAGuardThatSomeoneSetMidwayKeepsItsValue(t *testing.T) {
+func TestAnAutoscalerAnnotationThatSomeoneSetMidwayKeepsItsValue(t *testing.T) {
 	o := written(servingWhole(t), toDRAWhole)
 	o.Node.Annotations[autoscaler.KeepNodeAnnotations[0]] = "theirs"
 	a, _ := Abandon(written(o, toDRAWhole), toDRAWhole, Failure{})

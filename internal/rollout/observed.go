@@ -14,18 +14,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// Observed is all that one node's next step depends on, from a dump or a cluster.
+// Observed is everything that one node's next step depends on. It is read from a dump or a cluster.
 type Observed struct {
-	// Node is nil where it no longer exists.
+	// Node is nil if the node no longer exists.
 	Node *corev1.Node
-	// Pods are those bound to it, and Slices its ResourceSlices.
+	// Pods are the pods bound to the node, and Slices are its ResourceSlices.
 	Pods   []*corev1.Pod
 	Slices []*resourcev1.ResourceSlice
-	// Claims hold those of its pods, as far as they are known, and may hold others.
+	// Claims are the known ResourceClaims of those pods, and may include others.
 	Claims []*resourcev1.ResourceClaim
-	// Related is nil where it was not read. No pod then needs consent for its Job or its claims.
+	// Related is nil if it was not read. No pod then needs a flag because of its Job or its PersistentVolumeClaims.
 	Related *Related
-	// Draining are the nodes whose pods are evicted too.
+	// Draining are the nodes whose pods are being evicted too.
 	Draining sets.Set[string]
 }
 
@@ -40,7 +40,7 @@ func (o Observed) Advertised() site.Advertised {
 	return site.Advertised{Plugin: site.PluginResources(o.Node), DRA: site.DRADevices(o.Slices)}
 }
 
-// Ready reports whether the node's kubelet says that it is.
+// Ready reports whether the node's Ready condition is true.
 func Ready(n *corev1.Node) bool {
 	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
@@ -56,15 +56,17 @@ func (o Observed) Relabelled(want Target) bool {
 		slices.Equal(tainted.Spec.Taints, o.Node.Spec.Taints)
 }
 
+// Labelled reports whether the node has want's value for each of the keys. A paused deploy label counts as "true".
 func (o Observed) Labelled(want Target, keys []string) bool {
 	return !slices.ContainsFunc(keys, func(key string) bool {
 		return unpaused(o.Node.Labels[key]) != unpaused(want.Labels[key])
 	})
 }
 
+// Advertises reports whether the node advertises exactly want's devices.
 func (o Observed) Advertises(want Target) bool { return SameAdvertised(o.Advertised(), want.Devices) }
 
-// ExpellingTaints are those of want that are new to the node and delete pods.
+// ExpellingTaints returns want's NoExecute taints that the node does not have yet. Adding them can delete pods.
 func (o Observed) ExpellingTaints(want Target) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(want.Taints), func(t corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectNoExecute || slices.ContainsFunc(o.Node.Spec.Taints, func(has corev1.Taint) bool {
@@ -73,21 +75,21 @@ func (o Observed) ExpellingTaints(want Target) []corev1.Taint {
 	})
 }
 
-// advertiser returns who serves the node's GPUs.
+// advertiser returns the component that advertises the node's GPUs now.
 func (o Observed) advertiser() site.Advertiser {
-	published := o.Advertised()
+	advertised := o.Advertised()
 	switch {
-	case len(published.DRA) > 0 || o.running(nvidia.DRAComponent) != nil:
+	case len(advertised.DRA) > 0 || o.running(nvidia.DRAComponent) != nil:
 		return site.DRA
 	case o.running(nvidia.PluginComponent) != nil:
 		return site.DevicePlugin
-	case len(published.Plugin) > 0:
+	case len(advertised.Plugin) > 0:
 		return site.External
 	}
 	return site.NoAdvertiser
 }
 
-// Upgrade names the driver upgrade that the node is in, or is "".
+// Upgrade returns the state of the driver upgrade that the node is in, or "".
 func (o Observed) Upgrade() string {
 	if state := o.Node.Labels[site.LabelDriverUpgrade]; state != "" && state != "upgrade-done" {
 		return state
@@ -107,7 +109,7 @@ func (o Observed) paused(why string) bool {
 	return false
 }
 
-// The answers of the MIG manager.
+// The states that the MIG manager reports in a node's label.
 const (
 	migPending   = "pending"
 	migRebooting = "rebooting"
@@ -115,12 +117,14 @@ const (
 	MIGFailed    = "failed"
 )
 
+// MIGState returns the state that the MIG manager reports for the node, or "".
 func (o Observed) MIGState() string { return o.Node.Labels[site.LabelMIGState] }
 
-// MIGBusy reports whether a MIG run is under way. It ends by restoring the
-// deploy labels as it found them, over whatever was written since.
+// MIGBusy reports whether a MIG run is under way. A run ends by restoring the deploy labels
+// to their earlier values, which overwrites anything written meanwhile.
 func (o Observed) MIGBusy() bool { return o.MIGState() == migPending || o.MIGState() == migRebooting }
 
+// SameAdvertised reports whether a and b have the same devices. A count of 0 is the same as none.
 func SameAdvertised(a, b site.Advertised) bool { return Describe(a) == Describe(b) }
 
 // Within reports whether a has no device that b lacks.
@@ -131,16 +135,17 @@ func Within(a, b site.Advertised) bool {
 	return !exceeds(a.Plugin, b.Plugin) && !exceeds(a.DRA, b.DRA)
 }
 
-// Describe spells devices in one way only, with a count of 0 left out.
-func Describe(p site.Advertised) string {
+// Describe returns the devices as text, in a fixed order and without counts of 0.
+func Describe(devices site.Advertised) string {
 	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(p.Plugin)) {
-		if count := p.Plugin[name]; count > 0 {
+	for _, name := range slices.Sorted(maps.Keys(devices.Plugin)) {
+		if count := devices.Plugin[name]; count > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", count, name))
 		}
 	}
-	for _, profile := range slices.Sorted(maps.Keys(p.DRA)) {
-		if count := p.DRA[profile]; count > 0 && profile == "" {
+	for _, profile := range slices.Sorted(maps.Keys(devices.DRA)) {
+		count := devices.DRA[profile]
+		if count > 0 && profile == "" {
 			parts = append(parts, fmt.Sprintf("%d whole by DRA", count))
 		} else if count > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s by DRA", count, profile))

@@ -2,18 +2,17 @@ package rollout
 
 import "fmt"
 
-// Options are the user's choices about what may be done to a node and its pods.
-// The zero value evicts every pod that needs no consent.
+// Options are the user's choices about what may be done to a node and its pods. The zero value
+// evicts every pod that needs neither --force nor --delete-emptydir-data.
 type Options struct {
 	Evict EvictMode
-	// Force consents to evicting pods that no controller would replace, as on the last try of a Job.
+	// Force allows evicting pods that no controller would replace, as on the last try of a Job.
 	Force bool
-	// DeleteEmptyDirData consents to evicting pods whose volumes are deleted with them.
+	// DeleteEmptyDirData allows evicting pods whose volumes are deleted with them.
 	DeleteEmptyDirData bool
 	// IncludeCordoned moves nodes that someone else cordoned, and leaves them cordoned.
 	IncludeCordoned bool
-	// Named is set where the user named each node, which consents to draining a
-	// busy one only because it lacks devices.
+	// Named is set if the user named each node. That allows draining a busy node whose only problem is missing devices.
 	Named bool
 }
 
@@ -23,9 +22,9 @@ type EvictMode uint8
 const (
 	// EvictAll empties the node.
 	EvictAll EvictMode = iota
-	// EvictGPU evicts the pods that hold a GPU, and leaves the others running.
+	// EvictGPU evicts the pods that use a GPU, and leaves the others running.
 	EvictGPU
-	// EvictNone waits for the pods that hold a GPU to finish.
+	// EvictNone waits for the pods that use a GPU to finish.
 	EvictNone
 )
 

@@ -15,57 +15,58 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// DrainList are the pods that must be gone before a node changes. Each list is
-// sorted by name.
+// A DrainList lists the pods that must be gone before a node changes. Each list is sorted by name.
 type DrainList struct {
-	// Evict are evicted, once there is nothing in Await or Consent.
+	// Evict are the pods to evict once Await and FlagsNeeded are empty.
 	Evict []*corev1.Pod
-	// FlagsNeeded are those of Evict that the options do not allow to be evicted.
+	// FlagsNeeded are the flags that pods in Evict need and the options lack.
 	FlagsNeeded []FlagNeeded
-	// Await are left to finish, however long that takes.
+	// Await are the pods that are left to finish, however long that takes.
 	Await []*corev1.Pod
-	// Leaving are terminating already.
+	// Leaving are the pods that are already terminating.
 	Leaving []*corev1.Pod
 }
 
 // Empty reports whether the node is drained.
-func (o DrainList) Empty() bool { return len(o.Evict)+len(o.Await)+len(o.Leaving) == 0 }
+func (l DrainList) Empty() bool { return len(l.Evict)+len(l.Await)+len(l.Leaving) == 0 }
 
-// DrainList sorts the node's pods by what a drain on the way to want does with them.
+// DrainList groups the node's pods by what a drain for the target want does with them.
 func (o Observed) DrainList(want Target, opts Options) DrainList {
-	in := o.Leavers(want, opts)
-	for _, p := range in.Evict {
-		in.FlagsNeeded = append(in.FlagsNeeded, o.MissingFlags(p, opts)...)
+	list := o.Leavers(want, opts)
+	for _, p := range list.Evict {
+		list.FlagsNeeded = append(list.FlagsNeeded, o.MissingFlags(p, opts)...)
 	}
-	return in
+	return list
 }
 
-// Leavers is Occupants with Consent left empty.
+// Leavers is DrainList without FlagsNeeded.
 func (o Observed) Leavers(want Target, opts Options) DrainList {
-	var in DrainList
+	var list DrainList
 	expelling := o.ExpellingTaints(want)
 	for _, p := range o.Pods {
-		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !outlasts(p, expelling)
+		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !toleratesForever(p, expelling)
+		if ignoredByDrain(p) || !inTheWay {
+			continue
+		}
 		switch {
-		case stays(p) || !inTheWay:
 		case p.DeletionTimestamp != nil:
-			in.Leaving = append(in.Leaving, p)
+			list.Leaving = append(list.Leaving, p)
 		case opts.Evict == EvictNone || Protected(p):
-			in.Await = append(in.Await, p)
+			list.Await = append(list.Await, p)
 		default:
-			in.Evict = append(in.Evict, p)
+			list.Evict = append(list.Evict, p)
 		}
 	}
-	for _, pods := range [][]*corev1.Pod{in.Evict, in.Await, in.Leaving} {
+	for _, pods := range [][]*corev1.Pod{list.Evict, list.Await, list.Leaving} {
 		slices.SortFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(PodName(a), PodName(b)) })
 	}
-	return in
+	return list
 }
 
-// stays reports whether no drain touches the pod.
-func stays(p *corev1.Pod) bool {
-	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || ofDaemonSet(p) || site.Finished(p)
+// ignoredByDrain reports whether the pod is a mirror, DaemonSet or finished pod, which no drain evicts.
+func ignoredByDrain(p *corev1.Pod) bool {
+	_, isMirrorPod := p.Annotations[corev1.MirrorPodAnnotationKey]
+	return isMirrorPod || ofDaemonSet(p) || site.Finished(p)
 }
 
 func ofDaemonSet(p *corev1.Pod) bool {
@@ -73,9 +74,9 @@ func ofDaemonSet(p *corev1.Pod) bool {
 	return owner != nil && owner.Kind == "DaemonSet"
 }
 
-// outlasts reports whether the pod tolerates each of the taints for good. A pod
-// that does not would be deleted by the taint, past its disruption budget.
-func outlasts(p *corev1.Pod, taints []corev1.Taint) bool {
+// toleratesForever reports whether the pod tolerates each of the taints with no time limit.
+// Otherwise the taint would delete the pod, regardless of its PodDisruptionBudget.
+func toleratesForever(p *corev1.Pod, taints []corev1.Taint) bool {
 	for _, taint := range taints {
 		if !slices.ContainsFunc(p.Spec.Tolerations, func(t corev1.Toleration) bool {
 			return t.TolerationSeconds == nil && t.ToleratesTaint(klog.Logger{}, &taint, true)
@@ -98,14 +99,14 @@ func Protected(p *corev1.Pod) bool {
 	return p.Annotations[annotationDoNotEvict] == "true"
 }
 
-// DecidesDrain reports whether an annotation of a pod bears on what a drain does with it.
+// DecidesDrain reports whether a pod's annotation affects what a drain does with the pod.
 func DecidesDrain(annotation string) bool {
 	return autoscaler.KeepPodAnnotations[annotation] != "" || annotation == annotationDoNotEvict ||
 		annotation == corev1.MirrorPodAnnotationKey || annotation == batchv1.JobIndexFailureCountAnnotation
 }
 
-// UsesGPU reports whether the pod holds a GPU, by a resource name or through a
-// claim. A claim that is not among claims is taken to be for a GPU.
+// UsesGPU reports whether the pod uses a GPU, by a resource name or through a ResourceClaim.
+// A claim that is not among claims is assumed to be for a GPU.
 func UsesGPU(p *corev1.Pod, claims []*resourcev1.ResourceClaim) bool {
 	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 		if namesGPU(c.Resources.Limits) || namesGPU(c.Resources.Requests) {
@@ -137,14 +138,14 @@ func mayBeForGPU(c *resourcev1.ResourceClaim) bool {
 		})
 }
 
-// ClaimNames returns the pod's ResourceClaims, with "" for one that is yet to be made.
+// ClaimNames returns the names of the pod's ResourceClaims, with "" for one that is not created yet.
 func ClaimNames(p *corev1.Pod) []string {
 	var names []string
 	for _, c := range p.Spec.ResourceClaims {
 		name := c.ResourceClaimName
-		for _, made := range p.Status.ResourceClaimStatuses {
-			if name == nil && made.Name == c.Name {
-				name = made.ResourceClaimName
+		for _, status := range p.Status.ResourceClaimStatuses {
+			if name == nil && status.Name == c.Name {
+				name = status.ResourceClaimName
 			}
 		}
 		if name == nil {

@@ -30,12 +30,13 @@ func TestWhatADrainDoesWithAPod(t *testing.T) {
 		parsed[resourcev1.ResourceClaim](t, "{metadata: {name: gpu}, status: {allocation: {devices: {results: [{driver: gpu.nvidia.com}]}}}}"),
 		parsed[resourcev1.ResourceClaim](t, "{metadata: {name: nic}, status: {allocation: {devices: {results: [{driver: dra.net}]}}}}"),
 	}
-	gpuPod, otherPod := [3]string{"evict", "evict", "await"}, [3]string{"evict", "stay", "stay"}
-	always := func(fate string) [3]string { return [3]string{fate, fate, fate} }
+	gpuPod := [3]string{"evict", "evict", "await"}
+	otherPod := [3]string{"evict", "stay", "stay"}
+	always := func(outcome string) [3]string { return [3]string{outcome, outcome, outcome} }
 	for name, c := range map[string]struct {
 		pod string
-		// fates are under --evict all, gpu and none.
-		fates [3]string
+		// outcomes are under --evict all, gpu and none.
+		outcomes [3]string
 	}{
 		"without a GPU":          {owned, otherPod},
 		"with a GPU":             {owned + usesGPU, gpuPod},
@@ -46,7 +47,7 @@ func TestWhatADrainDoesWithAPod(t *testing.T) {
 		"with an unknown claim":  {owned + "spec: {resourceClaims: [{name: a}]}", gpuPod},
 		"with a class's name":    {owned + "status: {extendedResourceClaimStatus: {resourceClaimName: gpu}}", gpuPod},
 		"of a DaemonSet":         {"metadata: {ownerReferences: [{kind: DaemonSet, controller: true}]}\n" + usesGPU, always("stay")},
-		"mirrored":               {"metadata: {annotations: {kubernetes.io/config.mirror: x}}", always("stay")},
+		"that is a mirror pod":   {"metadata: {annotations: {kubernetes.io/config.mirror: x}}", always("stay")},
 		"finished":               {usesGPU + "status: {phase: Succeeded}", always("stay")},
 		"terminating":            {"metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}\n" + usesGPU, always("leave")},
 		"bare":                   {usesGPU, [3]string{"--force", "--force", "await"}},
@@ -57,23 +58,23 @@ func TestWhatADrainDoesWithAPod(t *testing.T) {
 		"safe to evict":          {"metadata: {" + job + ", annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'}}", otherPod},
 	} {
 		o := Observed{Node: &corev1.Node{}, Pods: []*corev1.Pod{parsed[corev1.Pod](t, c.pod)}, Claims: claims}
-		for mode, want := range c.fates {
-			if got := fateIn(o.DrainList(Target{}, Options{Evict: EvictMode(mode)})); got != want {
+		for mode, want := range c.outcomes {
+			if got := outcomeOf(o.DrainList(Target{}, Options{Evict: EvictMode(mode)})); got != want {
 				t.Errorf("a pod %s under --evict %s: %s, want %s", name, EvictMode(mode), got, want)
 			}
 		}
 	}
 }
 
-func fateIn(in DrainList) string {
+func outcomeOf(list DrainList) string {
 	switch {
-	case len(in.FlagsNeeded) > 0:
-		return in.FlagsNeeded[0].Flag
-	case len(in.Evict) > 0:
+	case len(list.FlagsNeeded) > 0:
+		return list.FlagsNeeded[0].Flag
+	case len(list.Evict) > 0:
 		return "evict"
-	case len(in.Await) > 0:
+	case len(list.Await) > 0:
 		return "await"
-	case len(in.Leaving) > 0:
+	case len(list.Leaving) > 0:
 		return "leave"
 	}
 	return "stay"
@@ -81,14 +82,14 @@ func fateIn(in DrainList) string {
 
 func TestANewNoExecuteTaintMovesThePodsThatItWouldDelete(t *testing.T) {
 	want := Target{Taints: []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoExecute}}}
-	for tolerations, fate := range map[string]string{
+	for tolerations, outcome := range map[string]string{
 		"[]":                           "await",
 		"[{key: k, operator: Exists}]": "stay",
 		"[{key: k, operator: Exists, tolerationSeconds: 60}]": "await",
 	} {
 		o := Observed{Node: &corev1.Node{}, Pods: []*corev1.Pod{parsed[corev1.Pod](t, "spec: {tolerations: "+tolerations+"}")}}
-		if got := fateIn(o.DrainList(want, Options{Evict: EvictNone})); got != fate {
-			t.Errorf("with the tolerations %s: %s, want %s", tolerations, got, fate)
+		if got := outcomeOf(o.DrainList(want, Options{Evict: EvictNone})); got != outcome {
+			t.Errorf("with the tolerations %s: %s, want %s", tolerations, got, outcome)
 		}
 	}
 }

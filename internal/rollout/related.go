@@ -12,19 +12,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// Related are the objects besides a pod that decide what its eviction loses.
+// Related contains the Jobs, volumes and PersistentVolumeClaims that decide what is lost when a pod is evicted.
 type Related struct {
 	jobs    map[types.NamespacedName]*batchv1.Job
 	jobPods map[types.NamespacedName][]*corev1.Pod
 	Claims  map[types.NamespacedName]*corev1.PersistentVolumeClaim
-	// Volumes are by the claim that they are bound to.
+	// Volumes are keyed by the claim that they are bound to.
 	Volumes map[types.NamespacedName]*corev1.PersistentVolume
-	// These are set where the API server would not list Jobs, and volumes or their claims.
+	// jobsDenied is set if the API server refused to list Jobs, and VolumesDenied if it refused volumes or their claims.
 	jobsDenied, VolumesDenied bool
 }
 
-// NewRelated indexes the Jobs, their pods, the volumes and their claims. Of two
-// objects of one name, the last counts.
+// NewRelated indexes the Jobs, their pods, the volumes and their claims. If two objects share a name, the last wins.
 func NewRelated(c site.Cluster) *Related {
 	r := &Related{
 		jobs:          map[types.NamespacedName]*batchv1.Job{},
@@ -60,11 +59,12 @@ func NewRelated(c site.Cluster) *Related {
 	return r
 }
 
+// InNamespace qualifies name with the namespace of another object.
 func InNamespace(of metav1.Object, name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: of.GetNamespace(), Name: name}
 }
 
-// JobOf returns the pod's controller if that is a Job of Kubernetes' own, or nil. Volcano has a Job too.
+// JobOf returns the pod's controller if that is a Job of the batch group, or nil. Volcano also has a kind named Job.
 func JobOf(p *corev1.Pod) *metav1.OwnerReference {
 	owner := metav1.GetControllerOfNoCopy(p)
 	if owner == nil || schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() != jobKind {
@@ -86,7 +86,7 @@ func VolumeClaimNames(p *corev1.Pod) []string {
 	return names
 }
 
-// NeedsRelated reports whether the pod alone does not show what a drain would lose of it.
+// NeedsRelated reports whether the pod's Job or volumes must be read to know what its eviction would lose.
 func NeedsRelated(p *corev1.Pod) bool {
-	return !stays(p) && p.DeletionTimestamp == nil && (JobOf(p) != nil || len(VolumeClaimNames(p)) > 0)
+	return !ignoredByDrain(p) && p.DeletionTimestamp == nil && (JobOf(p) != nil || len(VolumeClaimNames(p)) > 0)
 }

@@ -14,8 +14,8 @@ type Step string
 const (
 	Cordon    Step = "cordon"
 	Drain     Step = "drain"
-	Withdraw  Step = "withdraw"
-	Reshape   Step = "reshape"
+	Withdraw  Step = "withdraw" // Stop the advertiser.
+	Reshape   Step = "reshape"  // Reconfigure the GPUs: their MIG config and their sharing.
 	Advertise Step = "advertise"
 	Verify    Step = "verify"
 	Release   Step = "release"
@@ -36,17 +36,17 @@ const (
 	Write
 	// Evict asks for Action.Pods to be evicted.
 	Evict
-	// Wait is for something that takes bounded time.
+	// Wait waits for something that takes a bounded time.
 	Wait
-	// Park is for something that may take days, and has no deadline.
+	// Park waits, with no deadline, for something that may take days.
 	Park
-	// Skip leaves a node that is not ours to move.
+	// Skip leaves alone a node that gpufleet should not change.
 	Skip
-	// Replan leaves a node that is no longer what the plan was made for.
+	// Replan leaves alone a node that has changed since the plan was made.
 	Replan
-	// Refuse leaves a node, untouched, that only the user can let go on.
+	// Refuse leaves a node untouched until the user gives a flag or fixes a problem.
 	Refuse
-	// Fail gives up on a node under way. See Abandon.
+	// Fail gives up on a node whose change has begun. See Abandon.
 	Fail
 )
 
@@ -74,23 +74,22 @@ func (a Action) String() string {
 
 // A Status is where a node is on the way to its target.
 type Status struct {
-	// Steps are those that remain. There are none for a node that is settled.
+	// Steps are the remaining steps. A node at its target has none.
 	Steps []Step
 	// UnderWay is whether the node has a journal, and so is at Steps[0].
 	UnderWay bool
-	// Why says what holds the node up, and is "" where nothing does.
+	// Why says what blocks the node, and is "" if nothing does.
 	Why string
-	// Failure is why an earlier run gave up on it, or nil.
+	// Failure is why an earlier run gave up on the node, or nil.
 	Failure *Failure
-	// Skipped is set for a node that apply would leave alone, and Refused for
-	// one that it would refuse over.
+	// Skipped is set if apply would leave the node alone, and Refused if apply would refuse to run because of it.
 	Skipped, Refused bool
-	// Held is set for a node that an earlier run has cordoned, and Spared for a
-	// busy one that only lacks devices.
+	// Held is set if the node is cordoned for an unfinished change. Spared is set for a busy
+	// node that only lacks devices, and so is left running.
 	Held, Spared bool
 }
 
-// Status says where the node stands and why it waits.
+// Status returns the node's remaining steps, and why it waits.
 func (o Observed) Status(want Target, opts Options) Status {
 	if o.Settled(want) {
 		return Status{}
@@ -101,13 +100,18 @@ func (o Observed) Status(want Target, opts Options) Status {
 	}
 	m := newMove(o, want, opts, j)
 	a := m.next()
-	s := Status{Steps: m.remaining(a.Step), UnderWay: j != nil, Skipped: a.Verb == Skip, Refused: a.Verb == Refuse}
-	s.Held = j.HasCordon()
-	s.Spared = !j.HasCordon() && m.want.Drain && m.spared()
+	s := Status{
+		Steps:    m.remaining(a.Step),
+		UnderWay: j != nil,
+		Skipped:  a.Verb == Skip,
+		Refused:  a.Verb == Refuse,
+		Held:     j.HasCordon(),
+		Spared:   !j.HasCordon() && m.want.Drain && m.busyAndLacksDevices(),
+	}
 	if j != nil {
 		s.Failure = j.Failure
 	}
-	// What a node not yet begun would Wait for is passing, or a pod that a dump left out.
+	// A Wait before the change has begun is not reported: it is brief, or it is for a pod that a dump left out.
 	if a.Verb != Write && (j != nil || a.Verb != Wait) {
 		s.Why = a.String()
 	}
@@ -119,7 +123,7 @@ func (m move) remaining(from Step) []Step {
 		return []Step{Relabel}
 	}
 	steps := Path()[max(0, slices.Index(Path(), from)):]
-	if m.reshapeOwed() || m.journal != nil && m.journal.Reshaped {
+	if m.needsReshape() || m.journal != nil && m.journal.Reshaped {
 		return steps
 	}
 	return slices.DeleteFunc(steps, func(s Step) bool { return s == Withdraw || s == Reshape || s == Advertise })

@@ -1,5 +1,5 @@
-// Package rollout decides what a change of fleet means for live nodes: the
-// plan for the cluster, and the next step for each node. It writes nothing.
+// Package rollout decides the next step that takes a live node to its target, from what is
+// observed of the node. It writes nothing.
 package rollout
 
 import (
@@ -11,39 +11,38 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Target is the state that one node is taken to. Saved plans hold it.
+// A Target is the state that one node is taken to. Saved plans contain it.
 type Target struct {
 	Node string    `json:"node"`
 	UID  types.UID `json:"uid"`
 	// Pool is empty for a node that leaves every pool.
 	Pool       string          `json:"pool"`
 	Advertiser site.Advertiser `json:"advertiser"`
-	// Labels are the values of site.OwnedLabels. One that is not here is removed.
+	// Labels are the values of site.OwnedLabels. An owned label that is missing here is removed from the node.
 	Labels map[string]string `json:"labels"`
-	// Taints are the pool's. Those of an earlier pool go, and all others stay.
+	// Taints are the pool's taints. Those of an earlier pool are removed, and all others stay.
 	Taints []corev1.Taint `json:"taints"`
-	// Devices are what the node will publish.
+	// Devices are what the node will advertise.
 	Devices site.Advertised `json:"devices"`
 	// Drain is set where the advertiser, the geometry or the sharing changes, or
 	// a taint would evict. Otherwise the labels and taints are simply written.
 	Drain bool `json:"drain"`
-	// Repair is set where the only cause of the drain is that the node does not
-	// publish Devices, which may pass by itself.
+	// Repair is set if the only reason to drain is that the node does not advertise Devices, which may fix itself.
 	Repair bool `json:"repair,omitempty"`
-	// Lost says that the node has lost a GPU, and is why it is skipped.
+	// Lost is the reason to skip a node that has lost a GPU, or "".
 	Lost string `json:"lost,omitempty"`
-	// Advertised are the node's devices when it was last planned for.
+	// Advertised are the devices that the node had when it was last planned.
 	Advertised site.Advertised `json:"-"`
-	// From is SteeringLabels of the node as it was planned. What the plan
-	// showed, and that it needs no drain, is true of that state only.
+	// From is the node's SteeringLabels when it was planned. The plan, including a decision not
+	// to drain, is valid only while the node has these labels.
 	From map[string]string `json:"from"`
 }
 
-// SteeringLabels returns the labels that decide what a node publishes. A
-// component that NVIDIA's tools have only paused counts as on.
+// SteeringLabels returns the labels that decide what a node advertises. A component that
+// NVIDIA's tools have only paused counts as enabled.
 func SteeringLabels(all map[string]string) map[string]string {
 	labels := map[string]string{}
-	for _, key := range slices.Concat(switchLabels, ConfigLabels) {
+	for _, key := range slices.Concat(advertiserLabels, ConfigLabels) {
 		if value, has := all[key]; has {
 			labels[key] = unpaused(value)
 		}
@@ -52,8 +51,8 @@ func SteeringLabels(all map[string]string) map[string]string {
 }
 
 var (
-	// switchLabels turn the advertisers on and off.
-	switchLabels = []string{site.LabelDeployPlugin, site.LabelDRA}
+	// advertiserLabels turn the advertisers on and off.
+	advertiserLabels = []string{site.LabelDeployPlugin, site.LabelDRA}
 	// ConfigLabels choose the geometry and the sharing.
 	ConfigLabels = []string{site.LabelMIGConfig, site.LabelPluginConfig}
 )
@@ -71,8 +70,8 @@ func unpaused(value string) string {
 	return value
 }
 
-// switchedOn returns the advertisers that a node with these labels runs.
-func switchedOn(labels map[string]string) []site.Advertiser {
+// enabledAdvertisers returns the advertisers that a node with these labels runs.
+func enabledAdvertisers(labels map[string]string) []site.Advertiser {
 	var on []site.Advertiser
 	// The operator writes "true" into a deploy label that is absent.
 	if value := unpaused(labels[site.LabelDeployPlugin]); value == "true" || value == "" {

@@ -8,17 +8,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A FlagNeeded is one thing that the user must allow before a pod is evicted.
+// A FlagNeeded is a flag that the user must give before a pod may be evicted.
 type FlagNeeded struct {
 	Pod *corev1.Pod
-	// Why completes "the pod ...", and Flag is the option that allows it.
+	// Why completes the sentence "the pod ...". Flag is --force or --delete-emptydir-data.
 	Why, Flag string
 }
 
-func (c FlagNeeded) String() string {
-	return fmt.Sprintf("pod %s %s, and needs %s", PodName(c.Pod), c.Why, c.Flag)
+func (f FlagNeeded) String() string {
+	return fmt.Sprintf("pod %s %s, and needs %s", PodName(f.Pod), f.Why, f.Flag)
 }
 
+// MissingFlags returns the flags that evicting the pod needs and opts lacks.
 func (o Observed) MissingFlags(p *corev1.Pod, opts Options) []FlagNeeded {
 	var missing []FlagNeeded
 	if why := o.lostRun(p); why != "" && !opts.Force {
@@ -33,7 +34,7 @@ func (o Observed) MissingFlags(p *corev1.Pod, opts Options) []FlagNeeded {
 // replicaKinds are the controllers that replace a pod however it ended.
 var replicaKinds = []string{"ReplicaSet", "StatefulSet", "ReplicationController"}
 
-// lostRun says why no pod may take up the work of this one, or returns "".
+// lostRun says why the pod's work may not run again after an eviction, or returns "".
 func (o Observed) lostRun(p *corev1.Pod) string {
 	owner := metav1.GetControllerOfNoCopy(p)
 	switch {
@@ -42,7 +43,7 @@ func (o Observed) lostRun(p *corev1.Pod) string {
 	case JobOf(p) != nil:
 		return o.lostJob(p)
 	case p.Spec.RestartPolicy == corev1.RestartPolicyNever && !slices.Contains(replicaKinds, owner.Kind):
-		// Such as a step of a workflow. Whether it is retried is in a resource that gpufleet cannot read.
+		// A workflow step is one example. Its retry policy is in a resource that gpufleet cannot read.
 		return fmt.Sprintf("may not be retried by its %s (it has restartPolicy Never)", owner.Kind)
 	}
 	return ""
@@ -61,13 +62,14 @@ func (o Observed) lostData(p *corev1.Pod) string {
 	return ""
 }
 
-// deletedWith reports whether only the pod keeps the claim from being deleted:
-// by using one that is terminating, or as its only owner.
+// deletedWith reports whether the PersistentVolumeClaim goes when the pod does, because the
+// claim is already terminating or the pod is its only owner.
 func (r *Related) deletedWith(p *corev1.Pod, name string) bool {
 	claim := r.Claims[InNamespace(p, name)]
 	if claim == nil {
 		return false
 	}
 	owners := claim.OwnerReferences
-	return claim.DeletionTimestamp != nil || len(owners) == 1 && owners[0].Kind == "Pod" && owners[0].Name == p.Name
+	ownedByPodAlone := len(owners) == 1 && owners[0].Kind == "Pod" && owners[0].Name == p.Name
+	return claim.DeletionTimestamp != nil || ownedByPodAlone
 }

@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// publish predicts the devices that the node's advertiser offers.
-func (n *Node) publish(s *site.Site, classes *classMatcher) {
+// predictDevices sets the devices that the node's advertiser will offer.
+func (n *Node) predictDevices(s *site.Site, classes *classMatcher) {
 	switch n.Advertiser {
 	case site.DevicePlugin:
 		if p := n.Plugin(); p != nil {
@@ -26,13 +26,13 @@ func (n *Node) publish(s *site.Site, classes *classMatcher) {
 			n.Devices = append(n.Devices, classes.classify(n.Hardware, profile, devices[profile]))
 		}
 	case site.External:
-		// A platform cuts and shares GPUs by its own settings, which no Site holds.
+		// A platform partitions and shares GPUs by its own settings, which a Site does not contain.
 		if len(n.Advertised.Plugin) == 0 && n.Hardware.GPUs > 0 {
 			n.Devices = []Device{{Count: n.Hardware.GPUs, Replicas: 1, Resources: []string{gpu.Resource}}}
 		}
 	case site.NoAdvertiser:
 		n.Predicted = len(n.Candidates) == 0
-		// Wherever a plugin with a node selector does run, the same settings stop it.
+		// A plugin with a node selector may not run here, but its settings cause the same obstacles wherever it does.
 		for _, c := range n.Candidates {
 			if n.Seen == nil && c.Advertiser == site.DevicePlugin && c.Plugin != nil && site.On(c.Plugin.Enabled) == site.Yes {
 				n.pluginDevices(c.Plugin)
@@ -51,7 +51,7 @@ func (n *Node) advertisedDevices() []Device {
 	var devices []Device
 	for _, name := range slices.Sorted(maps.Keys(n.Advertised.Plugin)) {
 		d := Device{Count: n.Advertised.Plugin[name], Replicas: 1, Resources: []string{name}}
-		if profile, sliced := strings.CutPrefix(name, gpu.MIGResource("")); sliced {
+		if profile, isMIG := strings.CutPrefix(name, gpu.MIGResource("")); isMIG {
 			d.Profile = strings.TrimSuffix(profile, gpu.SharedResource(""))
 		}
 		devices = append(devices, d)

@@ -38,25 +38,25 @@ func (n *Node) acceptsFlags(p *site.Plugin) bool {
 	for _, name := range slices.Sorted(maps.Keys(flagValues)) {
 		f := Flag(p, n.Config, name, flagValues[name][0])
 		if problem := FlagProblem(name, f); problem != "" {
-			n.obstruct(BadFlag, notes(f.Note()), "%s", problem)
+			n.addObstacle(BadFlag, notes(f.Note()), "%s", problem)
 			accepts = false
 		}
 	}
 	list := Flag(p, n.Config, site.FlagDeviceListStrategy, "")
 	discovery := Flag(p, n.Config, site.FlagDiscoveryStrategy, "")
 	if strings.Contains(list.Value, "cdi-") && discovery.Value == "tegra" {
-		n.obstruct(BadFlag, notes(list.Note(), discovery.Note()), "a CDI list strategy needs NVML, and the devices are discovered as tegra")
+		n.addObstacle(BadFlag, notes(list.Note(), discovery.Note()), "a CDI list strategy needs NVML, and the devices are discovered as tegra")
 		return false
 	}
 	return accepts
 }
 
-// acceptsStrategy holds the GPUs against the MIG strategy.
+// acceptsStrategy reports whether the plugin's MIG strategy allows the way in which the GPUs are partitioned.
 func (n *Node) acceptsStrategy() bool {
 	devices, empty := n.inventory()
 	profiles := slices.Sorted(maps.Keys(devices))
 	if i := slices.IndexFunc(profiles, gpu.IsComputeInstance); i >= 0 && site.Is(n.Strategy, site.StrategyMixed) == site.Yes {
-		n.obstruct(ComputeInstance, n.strategyNotes(), "the strategy mixed has no resource for the compute instance %s", profiles[i])
+		n.addObstacle(ComputeInstance, n.strategyNotes(), "the strategy mixed has no resource for the compute instance %s", profiles[i])
 		return false
 	}
 	if site.Is(n.Strategy, site.StrategySingle) != site.Yes {
@@ -73,11 +73,11 @@ func (n *Node) acceptsStrategy() bool {
 	default:
 		return true
 	}
-	layout := "the node"
+	subject := "the node"
 	if n.MIGConfig != "" {
-		layout = "MIG config " + n.MIGConfig
+		subject = "MIG config " + n.MIGConfig
 	}
-	n.obstruct(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every GPU, and %s %s", layout, problem)
+	n.addObstacle(NotUniform, n.strategyNotes(), "the strategy single needs one profile on every GPU, and %s %s", subject, problem)
 	return false
 }
 
@@ -88,27 +88,30 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 	before := len(n.Obstacles)
 	asked := diag.Notef(sharing.Pos, "config %s shares by MPS", n.Config.Key)
 	if site.Is(n.Strategy, site.StrategyMixed) == site.Yes {
-		n.obstruct(MPSWithMixed, notes(asked, n.Strategy.Note()), "config %s uses MPS under the MIG strategy mixed", n.Config.Key)
+		n.addObstacle(MPSWithMixed, notes(asked, n.Strategy.Note()), "config %s uses MPS under the MIG strategy mixed", n.Config.Key)
 	}
 	if site.Is(Flag(p, n.Config, site.FlagMPSRoot, ""), "") == site.Yes {
-		n.obstruct(MPSWithoutRoot, notes(asked, diag.Notef(p.Pos, "%s has no MPS_ROOT", p.Name)), "config %s uses MPS, and the plugin has no MPS root", n.Config.Key)
+		n.addObstacle(MPSWithoutRoot, notes(asked, diag.Notef(p.Pos, "%s has no MPS_ROOT", p.Name)),
+			"config %s uses MPS, and the plugin has no MPS root", n.Config.Key)
 	}
-	if slices.ContainsFunc(n.GPUs, func(c GPU) bool { return c.Geometry != nil }) {
-		n.obstruct(MPSOnMIGDevices, append(notes(asked), n.migConfigNotes()...), "config %s uses MPS on GPUs in MIG mode", n.Config.Key)
+	if slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.Geometry != nil }) {
+		n.addObstacle(MPSOnMIGDevices, append(notes(asked), n.migConfigNotes()...), "config %s uses MPS on GPUs in MIG mode", n.Config.Key)
 	}
 	if site.On(p.Labeller) == site.No && n.Labels[site.LabelMPSCapable] != "true" && (n.Seen != nil || n.Pool != nil) {
-		n.obstruct(MPSWithoutDaemon, notes(p.Labeller.Note(), asked), "config %s uses MPS, and nothing sets the label that brings the control daemon", n.Config.Key)
+		n.addObstacle(MPSWithoutDaemon, notes(p.Labeller.Note(), asked),
+			"config %s uses MPS, and nothing sets the label that brings the control daemon", n.Config.Key)
 	}
-	limit, card := n.mpsLimit()
+	limit, gpuName := n.mpsLimit()
 	for _, r := range sharing.Resources {
 		if r.Name == gpu.Resource && r.Replicas.Value > limit {
-			n.obstruct(TooManyReplicas, notes(r.Replicas.Note()), "config %s asks for %d MPS replicas, and %s takes at most %d", n.Config.Key, r.Replicas.Value, card, limit)
+			n.addObstacle(TooManyReplicas, notes(r.Replicas.Note()),
+				"config %s asks for %d MPS replicas, and %s takes at most %d", n.Config.Key, r.Replicas.Value, gpuName, limit)
 		}
 	}
 	return len(n.Obstacles) == before
 }
 
-func (n *Node) mpsLimit() (limit int, card string) {
+func (n *Node) mpsLimit() (limit int, gpuName string) {
 	if model := n.Hardware.Model; model != nil {
 		return model.MaxMPSReplicas(), "model " + model.ID
 	}
@@ -120,5 +123,5 @@ func (n *Node) mpsLimit() (limit int, card string) {
 	return gpu.MaxMPSReplicas(major, minor), "this GPU"
 }
 
-// MostMPSReplicas returns the limit on the GPUs that take the most.
+// MostMPSReplicas returns the highest limit on MPS replicas of any GPU.
 func MostMPSReplicas() int { return gpu.MaxMPSReplicas(math.MaxInt8, 0) }

@@ -13,9 +13,10 @@ import (
 // pausedPrefix begins the value that stops a component during a MIG change or a driver upgrade.
 const pausedPrefix = "paused-for-"
 
-// Paused returns the labels that hold one of the node's components back, sorted.
+// Paused returns the sorted keys of the labels that pause one of the node's components.
 func (n *Node) Paused() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(n.Labels)), func(key string) bool { return !strings.HasPrefix(n.Labels[key], pausedPrefix) })
+	keys := slices.Sorted(maps.Keys(n.Labels))
+	return slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(n.Labels[key], pausedPrefix) })
 }
 
 // managed decides whether the operator will see a GPU on the node, which it
@@ -37,14 +38,15 @@ func (n *Node) managed(s *site.Site) site.Truth {
 	return labelled
 }
 
-// Discovered reports whether the node already has the labels by which the operator knows a GPU.
+// Discovered reports whether the node already has a label by which the operator recognises a GPU node.
 func (n *Node) Discovered() bool {
 	return slices.ContainsFunc(append(site.DiscoveryLabels(), site.LabelGPUPresent), func(key string) bool {
 		return n.Labels[key] == "true"
 	})
 }
 
-// unmentioned is whether a component exists that the input does not mention.
+// unmentioned reports whether a component that the input does not mention may exist: No if
+// the input has every DaemonSet, and otherwise Unknown.
 func unmentioned(s *site.Site) site.Truth {
 	if s.HasAll(site.KindDaemonSet) {
 		return site.No
@@ -52,8 +54,8 @@ func unmentioned(s *site.Site) site.Truth {
 	return site.Unknown
 }
 
-// Label returns a label as it is once discovery and the operator have done
-// their work and no component is paused.
+// Label returns the value that a label will have once Node Feature Discovery and the
+// operator have done their work, and no component is paused.
 func (n *Node) Label(key string) (string, site.Truth) {
 	value, has := n.Group.Label(key)
 	switch {
@@ -84,7 +86,7 @@ func (n *Node) deployLabel(value string) (string, site.Truth) {
 	return value, site.Yes
 }
 
-// Reaches reports whether a DaemonSet has a pod on the node.
+// Reaches reports whether a DaemonSet with that placement has a pod on the node.
 func (n *Node) Reaches(p site.Placement) site.Truth {
 	return p.Selects(n.Label).And(n.tolerated(p))
 }
@@ -103,7 +105,7 @@ func (n *Node) tolerated(p site.Placement) site.Truth {
 	return site.No
 }
 
-// Serving reports whether the node publishes any GPU today.
+// Serving reports whether the node advertises any GPU today.
 func (n *Node) Serving() bool { return len(n.Advertised.Plugin)+len(n.Advertised.DRA) > 0 }
 
 // operand reports whether one of the operator's DaemonSets runs on the node.

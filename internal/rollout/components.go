@@ -9,20 +9,19 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// Ignorable reports whether a pod can never bear on a plan or a rollout: it is a
-// DaemonSet's, holds no GPU and is none of the components.
+// Ignorable reports whether a pod can never affect a plan or a rollout: it belongs to a
+// DaemonSet, uses no GPU and is not one of NVIDIA's components.
 func Ignorable(p *corev1.Pod) bool {
 	return ofDaemonSet(p) && !UsesGPU(p, nil) && nvidia.ComponentOf(p.Labels, &p.Spec) == ""
 }
 
-// advertiserComponents are the pods that each advertiser's label runs. The
-// first is the one that publishes.
+// advertiserComponents are the components that each advertiser's node label starts. The first is the advertiser itself.
 var advertiserComponents = map[site.Advertiser][]nvidia.Component{
 	site.DevicePlugin: {nvidia.PluginComponent, nvidia.MPSComponent},
 	site.DRA:          {nvidia.DRAComponent},
 }
 
-// podsOf returns the node's pods of those components, terminating ones included.
+// podsOf returns the node's pods of the given components, including terminating ones.
 func (o Observed) podsOf(components ...nvidia.Component) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, p := range o.Pods {
@@ -43,7 +42,7 @@ func (o Observed) running(c nvidia.Component) *corev1.Pod {
 	return nil
 }
 
-// unready says what keeps a component from being Ready on the node, or "".
+// unready says what to wait for until a component is Ready on the node, or returns "" if it is.
 func (o Observed) unready(c nvidia.Component) string {
 	p := o.running(c)
 	switch {
