@@ -23,7 +23,7 @@ type Cluster struct {
 	// Connection is nil unless the cluster was read live.
 	Connection *kube.Cluster
 
-	// files counts those of its fleet that it was read from.
+	// files counts the fleet's files that the cluster was read from.
 	files    int
 	elements *elements
 	// folder and renderErr are the outcome of Request.Render.

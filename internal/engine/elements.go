@@ -12,21 +12,21 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
-// elements is one cluster's share of its fleet's ACM elements.
+// elements is a fleet's ACM elements, with the state of one cluster.
 type elements struct {
 	stack *policystack.Stack
 	repo  *fleet.Repo
-	// asked is set where the fleet is to be rendered for ACM.
-	asked bool
-	// surveys is set on the one cluster that reports what is wrong with the fleet as a whole.
-	surveys bool
-	// rendered is what check made of the fleet's own elements, where that was asked for.
+	// forACM is set if the fleet is to be rendered for ACM.
+	forACM bool
+	// lintsFleet is set on the one cluster that reports the problems of the fleet as a whole.
+	lintsFleet bool
+	// rendered are the files of the fleet's own elements. check sets them if forACM is set.
 	rendered []policystack.File
 }
 
-// openStacks reads the elements of each fleet once. It returns nil for a cluster of no fleet.
+// openStacks reads the elements of each fleet once. The entry of a cluster that is in no fleet is nil.
 func openStacks(clusters []loader.Cluster, req Request) ([]*elements, error) {
-	asked := req.Render != nil && req.Render.Target == render.ACM
+	forACM := req.Render != nil && req.Render.Target == render.ACM
 	stacks := map[*fleet.Repo]*policystack.Stack{}
 	all := make([]*elements, len(clusters))
 	for i, c := range clusters {
@@ -42,12 +42,13 @@ func openStacks(clusters []loader.Cluster, req Request) ([]*elements, error) {
 			}
 			stacks[c.Repo] = stack
 		}
-		all[i] = &elements{stack: stack, repo: c.Repo, asked: asked, surveys: !opened && req.Cluster == "" && !stack.IsEmpty()}
+		lintsFleet := !opened && req.Cluster == "" && !stack.IsEmpty()
+		all[i] = &elements{stack: stack, repo: c.Repo, forACM: forACM, lintsFleet: lintsFleet}
 	}
 	return all, nil
 }
 
-// view returns the cluster as its elements see it, without the built-in one.
+// view returns the cluster as its elements see it, without the built-in element.
 func (e *elements) view(c *fleet.Cluster) *policystack.Cluster {
 	return &policystack.Cluster{
 		Name: c.Name, Entry: c.Entry, Pos: diag.Pos{File: c.File, Line: 1, Column: 1},
@@ -57,35 +58,35 @@ func (e *elements) view(c *fleet.Cluster) *policystack.Cluster {
 
 // gpuElement returns the built-in element of a compiled cluster, or nil where it has none.
 func gpuElement(c *fleet.Cluster, out *fleet.Output) *policystack.Element {
-	setUp, _ := render.SetUpForACM(c, out) // What only the chart can make is no problem until it is rendered for ACM.
+	setUp, _ := render.SetUpForACM(c, out) // Values that need the chart are an error only when rendering for ACM.
 	return setUp.Element()
 }
 
 func (e *elements) check(c *fleet.Cluster, out *fleet.Output) policystack.Problems {
 	view := e.view(c)
-	// ACM's limits are no concern of a fleet that is installed some other way.
-	if e.asked || e.stack.UsedBy(view) {
+	// ACM's limits do not apply to a fleet that is installed some other way.
+	if e.forACM || e.stack.UsedBy(view) {
 		view.Builtin = gpuElement(c, out)
 	}
 	var problems policystack.Problems
-	if e.asked {
+	if e.forACM {
 		problems, e.rendered = e.stack.CheckAndRender(view)
 	} else {
 		problems = e.stack.Check(view)
 	}
-	if e.surveys {
+	if e.lintsFleet {
 		problems = append(problems, e.stack.Survey(e.repo.AllLayers())...)
 	}
 	return problems
 }
 
-// renderer returns what gives the files of a built-in element, and of the fleet's own as check made them.
+// renderer returns a function that renders the built-in element, and adds the files that check already rendered.
 func (e *elements) renderer(r *analysis.Result) func(*policystack.Element) ([]policystack.File, error) {
 	return func(builtin *policystack.Element) ([]policystack.File, error) {
 		view := e.view(r.Fleet)
 		view.Builtin = builtin
 		files, err := policystack.RenderBuiltin(view)
-		// A waiver hides a finding, and cannot make its element render.
+		// A waiver hides a finding, but the element still cannot be rendered.
 		return append(files, e.rendered...), cmp.Or(r.Elements.Err(), err)
 	}
 }

@@ -22,14 +22,14 @@ type Request struct {
 	// Paths are fleets, other directories, files, cm://namespace/name, or "-" for Stdin.
 	Paths []string
 	Stdin io.Reader
-	// Cluster picks one of several, and Each is a pattern whose matches are one cluster each.
+	// Cluster picks one of several clusters. Each is a path pattern, and every match is one cluster.
 	Cluster, Each string
 	// NeedsFleet refuses input that is not a fleet, alone or with a dump.
 	NeedsFleet bool
-	// Set holds the arguments of --set, the strongest layer of a fleet.
+	// Set contains the arguments of --set, the strongest layer of a fleet.
 	Set []string
-	// Render has each cluster rendered as soon as it is evaluated. It then keeps only its Name,
-	// its Findings and what Result.Folders returns, since a prediction weighs more than the files.
+	// Render has each cluster rendered as soon as it is evaluated. To save memory, the cluster
+	// then keeps only its Name, its Findings and what Result.Folders returns.
 	Render *Rendering
 
 	Live  loader.Liveness
@@ -39,7 +39,7 @@ type Request struct {
 	// Out is the file that the result will go to, which may not be a part of the input.
 	Out string
 
-	// Ignore holds rules whose findings are dropped.
+	// Ignore lists the rules whose findings are dropped.
 	Ignore []string
 
 	Use Use
@@ -47,12 +47,12 @@ type Request struct {
 
 // Use says how the workloads of the input are evaluated.
 type Use struct {
-	// Namespace is for the workloads that state none.
+	// Namespace is the default for workloads that have none.
 	Namespace string
-	// Rules are files of admission rules, which take the place of any in the input, and Pool picks one of their pools.
+	// Rules are files of admission rules, which replace any in the input. Pool picks one of their pools.
 	Rules []string
 	Pool  string
-	// Resubmit takes a dump of only workloads for workloads to evaluate.
+	// Resubmit evaluates a dump that contains only workloads as if they were submitted anew.
 	Resubmit bool
 }
 
@@ -68,16 +68,16 @@ func (req Request) loaderOptions() loader.Options {
 // A Result is the clusters that the input describes.
 type Result struct {
 	Clusters []*Cluster
-	// Read counts the files that were used, and PassedOver the others in the directories given.
+	// Read counts the files that were used, and FilesSkipped the other files in the given directories.
 	Read, FilesSkipped int
-	// Skipped are the paths that were named, and add nothing.
+	// Skipped are the paths that the user named and that contain nothing usable.
 	Skipped []string
-	// Warnings say what could not be read, of a directory or a live cluster.
+	// Warnings say what could not be read from a directory or a live cluster.
 	Warnings []string
 }
 
-// Findings returns those of every cluster. A fault in a file that the clusters
-// of a walk share is given once, and so is one in a fleet's elements.
+// Findings returns the findings of every cluster. A finding is listed only once if it is in a fleet's
+// elements, or in a file that several clusters of a scanned directory share.
 func (r *Result) Findings() diag.Findings {
 	type problem struct {
 		rule, message string
@@ -89,7 +89,8 @@ func (r *Result) Findings() diag.Findings {
 	for _, c := range r.Clusters {
 		for _, f := range c.Findings {
 			key := problem{f.Rule, f.Message, f.Pos}
-			switch i, seen := first[key]; {
+			i, seen := first[key]
+			switch {
 			case seen && check.IsOfElements(f):
 				others[i] = append(others[i], c.Name)
 			case !seen || c.files > 0:
@@ -116,7 +117,7 @@ func (r *Result) One() (*Cluster, error) {
 	return nil, chooseOne(names)
 }
 
-// Evaluations returns those of the clusters.
+// Evaluations returns the analysis of each cluster.
 func (r *Result) Evaluations() []*analysis.Result {
 	results := make([]*analysis.Result, len(r.Clusters))
 	for i, c := range r.Clusters {
@@ -129,8 +130,8 @@ func chooseOne(names []string) error {
 	return fmt.Errorf("there are %s; choose one with --cluster: %s", diag.Count(len(names), "cluster"), diag.List(names))
 }
 
-// Load reads the request's input and checks it. Any error means that the input
-// or the request is unusable: what is wrong in usable input is a finding.
+// Load reads the request's input and checks it. An error means that the input or the request
+// is unusable. A problem in usable input is a finding.
 func Load(ctx context.Context, req Request) (*Result, error) {
 	// The clouds' files are explicit input, so a bad one fails before any cluster is touched.
 	cloud, err := req.Cloud.Read(ctx)
@@ -165,7 +166,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 		task = progress.BeginCounted(ctx, "checking", progress.Amount{Total: int64(len(parts)), Unit: "clusters"})
 		defer task.End()
 	}
-	// The clusters of a fleet share only what is immutable. Those of a walk may share files.
+	// The clusters of a fleet share only immutable data. Those of a scanned directory may share files, so they run in turn.
 	err = inParallel(len(parts), len(loaded.Files) == 0, func(i int) (err error) {
 		result.Clusters[i], warnings[i], err = all.load(ctx, parts[i], stacks[i])
 		task.Add(1)

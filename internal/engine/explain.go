@@ -17,7 +17,8 @@ func (r *Result) Explain(key string) (*explain.Report, error) {
 		if !ofElement {
 			element = ""
 		}
-		if target := c.elements.view(c.Fleet); ofElement || !strings.HasPrefix(key, "gpu.") && c.elements.stack.UsedBy(target) {
+		target := c.elements.view(c.Fleet)
+		if ofElement || !strings.HasPrefix(key, "gpu.") && c.elements.stack.UsedBy(target) {
 			target.Builtin = gpuElement(c.Fleet, c.Output)
 			clusters[i].Layers, clusters[i].Merged = c.elements.stack.Values(target, element)
 		}

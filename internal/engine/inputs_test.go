@@ -127,7 +127,7 @@ func TestFindsTheValuesThatAReleaseGets(t *testing.T) {
 	}
 }
 
-func TestNeverMergesRivalValues(t *testing.T) {
+func TestNeverMergesConflictingValues(t *testing.T) {
 	for name, c := range map[string]struct {
 		files files
 		each  string
@@ -171,7 +171,7 @@ func TestNeverMergesRivalValues(t *testing.T) {
 	}
 }
 
-func TestAFragmentProvesOnlyItsOwnFaults(t *testing.T) {
+func TestAFragmentProvesOnlyItsOwnProblems(t *testing.T) {
 	// Alone, these values name a config in no ConfigMap.
 	const fragment = "devicePlugin: {config: {default: shared}}"
 	release := helmRelease(operatorChart + "values: {" + fragment + "}")
@@ -236,7 +236,7 @@ func TestADumpMeansTheSameHoweverItIsSaved(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			got, s := layoutOf(t, data)
 			if diff := cmp.Diff(want, got); diff != "" || !s.HasAll(site.KindDaemonSet) || len(s.Cluster.Pods) != 3 {
-				t.Errorf("holds %v and %d pods\n%s", s.Cluster.Kinds, len(s.Cluster.Pods), diff)
+				t.Errorf("contains %v and %d pods\n%s", s.Cluster.Kinds, len(s.Cluster.Pods), diff)
 			}
 		})
 	}
@@ -255,7 +255,7 @@ func seedFromRules(f *testing.F, fleets bool) {
 	}
 }
 
-// FuzzDocuments holds that any input gives findings with a message and a fix, or an error.
+// FuzzDocuments checks that any input gives findings with a message and a fix, or an error.
 func FuzzDocuments(f *testing.F) {
 	seedFromRules(f, false)
 	snapshot, _ := os.ReadFile(campusSnapshot)
@@ -268,7 +268,7 @@ func FuzzDocuments(f *testing.F) {
 	})
 }
 
-// FuzzFleet holds the same for a fleet, and that one without errors renders to files without errors.
+// FuzzFleet checks the same for a fleet, and that one without errors renders to files without errors.
 func FuzzFleet(f *testing.F) {
 	seedFromRules(f, true)
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -286,7 +286,7 @@ func FuzzFleet(f *testing.F) {
 		if !c.Findings.HasErrors() && !unsupplied && len(c.Fleet.Pools) > 0 && len(c.Fleet.Spec.Waivers) == 0 {
 			out := t.TempDir()
 			renderTo(t, dir, engine.Rendering{Target: render.Helm, Dir: out})
-			loadSound(t, out)
+			loadValid(t, out)
 		}
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// inParallel calls do n times, several at once if they are independent. Its error is the first in order.
+// inParallel calls do n times, concurrently if the calls are independent. It returns the error with the lowest index.
 func inParallel(n int, independent bool, do func(i int) error) error {
 	var group errgroup.Group
 	group.SetLimit(1)
@@ -21,6 +21,6 @@ func inParallel(n int, independent bool, do func(i int) error) error {
 			return nil
 		})
 	}
-	_ = group.Wait() // it would give whichever error came first in time
+	_ = group.Wait() // Its error would be the earliest in time, which varies from run to run.
 	return cmp.Or(failures...)
 }

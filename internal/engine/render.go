@@ -15,14 +15,14 @@ import (
 // A Rendering says which files to make.
 type Rendering struct {
 	Target *render.Target
-	// Dir is where an earlier render may be, and may be empty.
+	// Dir is the directory that may contain an earlier render. It may be "".
 	Dir string
-	// Narrow forgets the earlier render, and drops what no node uses.
+	// Narrow prunes: it ignores the earlier render, and drops the old config that no node uses.
 	Narrow bool
 }
 
-// Folders returns what the Request had rendered, in the order of the clusters, or the
-// first error in that order. The files of a cluster with an error finding are not to be used.
+// Folders returns the rendered folders in the order of the clusters, or the first error in that
+// order. The files of a cluster with an error finding must not be used.
 func (r *Result) Folders() ([]*render.Folder, error) {
 	var folders []*render.Folder
 	for _, c := range r.Clusters {
@@ -48,7 +48,7 @@ func (c *Cluster) render(in analysis.Input, how Rendering) error {
 		return err
 	}
 	if r.Pruning.Done {
-		unreadable = nil // Narrowing is the way out of a folder that cannot be read.
+		unreadable = nil // --narrow does not need the earlier render, so it can replace an unreadable one.
 	}
 	c.renderErr = cmp.Or(r.Pruning.Refusal, unreadable)
 	if c.renderErr == nil {

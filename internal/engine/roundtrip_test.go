@@ -19,7 +19,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// TestRenderedFilesMeanWhatTheFleetMeans generates sound fleets. Each must check
+// TestRenderedFilesMeanWhatTheFleetMeans generates valid fleets. Each must check
 // clean, come to the capacity that the generator counted by itself, and give the
 // same Allocation from the files of each target, which must not change when rendered again.
 func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
@@ -35,14 +35,14 @@ func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
 				}
 			}()
 
-			declared := loadSound(t, dir)
+			declared := loadValid(t, dir)
 			if diff := cmp.Diff(g.capacity, declared.Proposed.Capacity()); diff != "" {
 				t.Errorf("capacity (-counted +predicted):\n%s", diff)
 			}
 			for _, target := range targets {
 				how := engine.Rendering{Target: target, Dir: t.TempDir()}
 				first := renderTo(t, dir, how)
-				rendered := loadSound(t, how.Dir)
+				rendered := loadValid(t, how.Dir)
 				if diff := cmp.Diff(view.NewLayout(declared.Proposed), view.NewLayout(rendered.Proposed)); diff != "" {
 					t.Errorf("%s: allocation (-fleet +rendered):\n%s", target.Name, diff)
 				}
@@ -73,7 +73,8 @@ func TestEveryTargetKeepsWhatItRenderedBefore(t *testing.T) {
 			renderTo(t, dirs[0], how)
 			folder, _ := renderFleet(t, dirs[1], how)
 			if target == render.Helm {
-				want, keeping = folder.Kept, keeping+len(folder.Kept)
+				want = folder.Kept
+				keeping += len(folder.Kept)
 			} else if diff := cmp.Diff(want, folder.Kept); diff != "" {
 				t.Errorf("seed %d: kept (-helm +%s):\n%s", seed, target.Name, diff)
 			}
@@ -99,8 +100,8 @@ func writeTree(t testing.TB, files map[string]string) string {
 	return dir
 }
 
-// loadSound lets a fleet leave out the repositories, which only Argo CD needs.
-func loadSound(t *testing.T, path string) *engine.Cluster {
+// loadValid lets a fleet leave out the repositories, which only Argo CD needs.
+func loadValid(t *testing.T, path string) *engine.Cluster {
 	t.Helper()
 	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{path}, Ignore: []string{"repository-unset"}})
 	if err != nil {
@@ -144,7 +145,7 @@ type generated struct {
 	*rand.Rand
 	spec     object
 	capacity map[string]int
-	// single is the MIG strategy. Under mixed, the plugin serves either MPS or slices.
+	// single is the MIG strategy. Under mixed, the plugin serves either MPS or MIG devices.
 	single, mps bool
 	// classes is nil where they are left to be derived.
 	classes map[string]object
@@ -197,7 +198,7 @@ func (g *generated) pool(name string) object {
 	}
 	devices := map[string]int{"": gpus}
 	if model.SupportsMIG() && g.IntN(3) > 0 && (dra || g.single || !g.mps) {
-		pool["mig"], devices = g.cuts(model, gpus, g.single && !dra)
+		pool["mig"], devices = g.partitions(model, gpus, g.single && !dra)
 	}
 	sharing, replicas, rename := "", 1, g.IntN(3) > 0
 	if !dra && g.IntN(2) == 0 {
@@ -212,24 +213,25 @@ func (g *generated) pool(name string) object {
 		if sharing != "" && rename {
 			resource += ".shared"
 		}
-		if g.declare(name, model.ID, profile, sharing, resource); nodes > 0 {
+		g.declare(name, model.ID, profile, sharing, resource)
+		if nodes > 0 {
 			g.capacity[resource] += count * replicas * nodes
 		}
 	}
 	return pool
 }
 
-// cuts returns a pool's mig, and its devices by profile.
-func (g *generated) cuts(model *gpu.Model, gpus int, uniform bool) ([]object, map[string]int) {
+// partitions returns a pool's mig, and its devices by profile.
+func (g *generated) partitions(model *gpu.Model, gpus int, uniform bool) ([]object, map[string]int) {
 	if uniform {
 		p := pick(g.Rand, model.Profiles...)
 		count := 1 + g.IntN(p.Max)
 		return []object{{"devices": "all", "slices": gpu.Geometry{p.Name: count}}}, map[string]int{p.Name: count * gpus}
 	}
-	var cuts []object
+	var partitions []object
 	devices := map[string]int{}
-	for _, card := range g.Perm(gpus) {
-		if len(cuts) > 0 && g.IntN(3) == 0 {
+	for _, index := range g.Perm(gpus) {
+		if len(partitions) > 0 && g.IntN(3) == 0 {
 			devices[""]++
 			continue
 		}
@@ -239,22 +241,22 @@ func (g *generated) cuts(model *gpu.Model, gpus int, uniform bool) ([]object, ma
 			geometry[profile]++
 			devices[profile]++
 		}
-		cuts = append(cuts, object{"devices": []int{card}, "slices": geometry})
+		partitions = append(partitions, object{"devices": []int{index}, "slices": geometry})
 	}
-	return cuts, devices
+	return partitions, devices
 }
 
 func (g *generated) resource(model, profile string, dra bool) string {
-	slice := "mig-" + strings.ReplaceAll(profile, "+", ".")
+	device := "mig-" + strings.ReplaceAll(profile, "+", ".")
 	switch {
 	case dra && g.classes != nil:
-		return "example.org/" + strings.TrimSuffix(model+"."+slice, ".mig-")
+		return "example.org/" + strings.TrimSuffix(model+"."+device, ".mig-")
 	case dra:
-		return "nvidia.com/" + strings.TrimSuffix(model+"-"+slice, "-mig-")
+		return "nvidia.com/" + strings.TrimSuffix(model+"-"+device, "-mig-")
 	case profile == "" || g.single:
 		return "nvidia.com/gpu"
 	}
-	return "nvidia.com/" + slice
+	return "nvidia.com/" + device
 }
 
 func (g *generated) declare(pool, model, profile, sharing, resource string) {

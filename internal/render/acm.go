@@ -19,13 +19,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
-// GPUElementFile holds the built-in element of the target acm.
+// GPUElementFile is the file of the built-in element, under the target acm.
 const GPUElementFile = "gpu.yaml"
 
 const (
 	olmPackage      = "gpu-operator-certified"
 	gitOpsNamespace = "openshift-gitops"
-	ownCluster      = "https://kubernetes.default.svc"
+	inClusterServer = "https://kubernetes.default.svc"
 )
 
 //go:embed acm.yaml
@@ -35,13 +35,13 @@ var setUpValues = sync.OnceValue(func() *values.Value { return values.MustParse(
 
 // A GPUSetUp is a compiled fleet as an ACM element.
 type GPUSetUp struct {
-	// values stand under stack.gpu, and objects in the place of converters.
+	// values are the defaults under stack.gpu. objects replace an element's converters, by entry name.
 	values  *values.Value
 	objects map[string][]policystack.Object
 	notes   []string
 }
 
-// SetUpForACM returns nil for a cluster that gets no GPU objects.
+// SetUpForACM converts a compiled cluster to the built-in element. It returns nil if the cluster gets no GPU operator.
 func SetUpForACM(c *fleet.Cluster, out *fleet.Output) (*GPUSetUp, error) {
 	operator := out.Release(site.OperatorChart)
 	if operator == nil {
@@ -69,7 +69,7 @@ func (s *GPUSetUp) Element() *policystack.Element {
 
 const policiesOutliveFiles = "The hub enforces a removed file's Policies until they are deleted there, which kubectl apply does not do."
 
-// ACM is a file of Policies for each element, of which the GPU set-up is one.
+// ACM is the target that writes a file of Policies for each element, including the built-in GPU set-up.
 var ACM = &Target{
 	Name: "acm", Summary: "the Policies of each element, the GPU set-up among them",
 	Installs: true, Controller: site.ACM, ForHub: true, Lacks: "no element is enabled",
@@ -103,15 +103,15 @@ func buildACM(in Input, folder *Folder) error {
 	return nil
 }
 
-// give names the objects of an entry, and turns off one that has none.
-func (s *GPUSetUp) give(entry string, objects ...policystack.Object) {
+// setEntry sets the objects of one of the element's entries, and turns the entry off if there are none.
+func (s *GPUSetUp) setEntry(entry string, objects ...policystack.Object) {
 	s.objects[entry] = objects
 	if len(objects) == 0 {
 		s.values = s.values.With([]string{"toggles", entry}, values.NewBool(diag.Pos{}, false))
 	}
 }
 
-// addOperator pins OLM to the fleet's version: it approves an install plan only for one that is listed.
+// addOperator pins the operator to the fleet's version. OLM's install plan is approved only for a listed version.
 func (s *GPUSetUp) addOperator(r *fleet.Release) error {
 	version, err := semver.NewVersion(r.Version.Value)
 	if err != nil {
@@ -140,12 +140,13 @@ func (s *GPUSetUp) addPolicy(out *fleet.Output, r *fleet.Release) error {
 	if err != nil {
 		return err
 	}
+	data := values.NewMap(diag.Pos{}, values.F(OfferingFile, values.Embed(out.Offering)), values.F(PoolsFile, values.Embed(out.Pools)))
 	record := manifestOf[struct{}]("v1", site.KindConfigMap, metadata{Name: manifest.RecordName, Namespace: r.Namespace}, nil).
-		With([]string{"data"}, values.NewMap(diag.Pos{}, values.F(OfferingFile, values.Embed(out.Offering)), values.F(PoolsFile, values.Embed(out.Pools))))
+		With([]string{"data"}, data)
 	last := len(objects) - 1
-	s.give("cluster-policy", exactly(objects[last])...)
-	s.give("configs", exactly(append(objects[:last], record)...)...)
-	// The note on Node Feature Discovery speaks for its values.
+	s.setEntry("cluster-policy", mustOnlyHave(objects[last])...)
+	s.setEntry("configs", mustOnlyHave(append(objects[:last], record)...)...)
+	// addOperator's note already covers the values of Node Feature Discovery.
 	chartOnly = slices.DeleteFunc(chartOnly, func(path string) bool { return path == "nfd" || path == "node-feature-discovery" })
 	if len(chartOnly) > 0 {
 		s.notes = append(s.notes, "these values of the operator's chart have no place in a ClusterPolicy, and are left out: "+strings.Join(chartOnly, ", "))
@@ -153,41 +154,42 @@ func (s *GPUSetUp) addPolicy(out *fleet.Output, r *fleet.Release) error {
 	return nil
 }
 
-// addDRA declares the driver to the cluster's own Argo CD, as OLM has no bundle of it.
+// addDRA adds an Application for the cluster's own Argo CD, since OLM has no bundle of the DRA driver.
 func (s *GPUSetUp) addDRA(out *fleet.Output, settings fleet.ArgoCD) {
 	r := out.Release(site.DRAChart)
 	if r == nil {
-		s.give("dra-driver")
+		s.setEntry("dra-driver")
 		return
 	}
-	a := &applications{settings: settings, namespace: cmp.Or(settings.Namespace, gitOpsNamespace), destination: destination{Server: ownCluster}}
+	a := &applications{settings: settings, namespace: cmp.Or(settings.Namespace, gitOpsNamespace), destination: destination{Server: inClusterServer}}
 	// mustonlyhave would also delete the Application's "operation", which is a sync
-	// under way. Its values are one text, so even musthave replaces them whole.
-	s.give("dra-driver", atLeast(namespace(metadata{Name: r.Namespace, Labels: privileged()})), atLeast(ours(a.chart(r.Release, out, r))))
+	// under way. Its Helm values are one string, so even musthave replaces them whole.
+	app := withManagedBy(a.chart(r.Release, out, r))
+	s.setEntry("dra-driver", mustHave(namespace(metadata{Name: r.Namespace, Labels: privileged()})), mustHave(app))
 	s.notes = append(s.notes, a.notes...)
 }
 
-// addOffer looks for classes to remove only where the fleet knows of DRA: ACM
-// counts a kind that the cluster does not serve as a violation.
+// addOffer adds the DeviceClasses and quotas. It removes stale DeviceClasses only if the fleet declares the
+// DRA driver, because ACM counts a kind that the cluster does not serve as a violation.
 func (s *GPUSetUp) addOffer(out *fleet.Output, knowsDRA bool) {
 	var classes, quotas, namespaces []*values.Value
 	for _, object := range out.Objects {
 		if name := object.Get("metadata", "namespace").Text(); name != "" {
-			quotas = append(quotas, marked(object, name))
+			quotas = append(quotas, withIdentity(object, name))
 			namespaces = append(namespaces, namespace(metadata{Name: name}))
 		} else {
-			classes = append(classes, marked(object, object.Get("metadata", "name").Text()))
+			classes = append(classes, withIdentity(object, object.Get("metadata", "name").Text()))
 		}
 	}
 	if knowsDRA {
-		s.give("classes", append(exactly(classes...), noOthers("resource.k8s.io/v1", site.KindDeviceClass, classes))...)
+		s.setEntry("classes", append(mustOnlyHave(classes...), removeOthers("resource.k8s.io/v1", site.KindDeviceClass, classes))...)
 	} else {
-		s.give("classes")
+		s.setEntry("classes")
 	}
 	var entry []policystack.Object
 	for _, n := range namespaces {
-		entry = append(entry, atLeast(n))
+		entry = append(entry, mustHave(n))
 	}
-	s.give("quotas", append(entry, exactly(quotas...)...)...)
-	s.give("stale-quotas", noOthers("v1", "ResourceQuota", quotas))
+	s.setEntry("quotas", append(entry, mustOnlyHave(quotas...)...)...)
+	s.setEntry("stale-quotas", removeOthers("v1", "ResourceQuota", quotas))
 }

@@ -22,13 +22,13 @@ const (
 	PlaybookFile  = "playbook.yaml"
 )
 
-// The playbook is the same for every fleet. All that a fleet says is in the
+// The playbook is the same for every fleet. Everything that depends on the fleet is in the
 // inventory, as data.
 //
 //go:embed ansible.yaml
 var playbook string
 
-// hostVars are what the playbook is told of one node. Every field is written, so that it needs no defaults.
+// hostVars are the playbook's variables for one node. Every field is written, so the playbook needs no defaults.
 type hostVars struct {
 	Pool       string            `json:"pool"`
 	Source     string            `json:"source"`
@@ -40,7 +40,7 @@ type hostVars struct {
 	CDISpec    string            `json:"cdi_spec"`
 }
 
-// Ansible is an inventory and a playbook for the hosts that own their driver.
+// Ansible is the target that writes an inventory and a playbook, for hosts whose driver the operator does not install.
 var Ansible = &Target{
 	Name: "ansible", Summary: "an inventory and a playbook for the hosts that own their driver",
 	Files: []FileSpec{{Name: InventoryFile, Printed: true}, {Name: PlaybookFile}},
@@ -87,7 +87,7 @@ func nodesOf(p *fleet.Pool, proposed *allocation.Allocation) ([]string, error) {
 			nodes = append(nodes, n.Names...)
 		}
 	}
-	// Ansible would read another name as a range, a port or a template.
+	// Ansible could read any other name as a range, a port or a template.
 	if i := slices.IndexFunc(nodes, func(name string) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 }); i >= 0 {
 		return nil, fmt.Errorf("pool %s: %q is not the name of a node", p.Name, nodes[i])
 	}

@@ -43,7 +43,8 @@ const hostsFleet = `gpu:
 // with an archive of empty packages. nvidia-ctk is a script that records its arguments.
 func TestThePlaybookOnScratchRoots(t *testing.T) {
 	lab := newLab(t)
-	const pinned, newer = "nvidia-scratch=550.1.2-1", "nvidia-scratch=560.1.2-1"
+	const pinned = "nvidia-scratch=550.1.2-1"
+	const newer = "nvidia-scratch=560.1.2-1"
 	for host, installed := range map[string]string{"bare": "", "upgraded": newer, "newer": newer} {
 		lab.machine(host, installed)
 	}

@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// ApplicationsFile holds the Applications of the target argocd.
+// ApplicationsFile contains the Applications of the target argocd.
 const ApplicationsFile = "applications.yaml"
 
 type applicationSpec struct {
@@ -41,9 +41,9 @@ type source struct {
 
 type helmSource struct {
 	ReleaseName string `json:"releaseName"`
-	// SkipCRDs is always written, since a tool that only adds could not take it away.
+	// SkipCRDs is always written, since a tool that only adds fields could not remove an earlier true.
 	SkipCRDs bool `json:"skipCrds"`
-	// Values is text and not valuesObject, so that a null reaches Helm, and so that it is replaced whole.
+	// Values is a string and not valuesObject, so that a null reaches Helm and an update replaces all the values.
 	Values string `json:"values"`
 }
 
@@ -51,13 +51,13 @@ type directorySource struct {
 	Include string `json:"include"`
 }
 
-// syncPolicy has no "automated": a sync restarts components under running work, so it waits for a person.
+// syncPolicy has no "automated": a sync restarts components under running workloads, so a person must start it.
 type syncPolicy struct {
 	SyncOptions []string `json:"syncOptions"`
 }
 
-// ArgoCD is an Application for each chart and one for the manifests, and
-// the namespaces that must exist before the first sync.
+// ArgoCD is the target that writes an Application for each chart and one for the manifests,
+// and the namespaces that must exist before the first sync.
 var ArgoCD = &Target{
 	Name: "argocd", Summary: "an Application for each chart and for the manifests, and the namespaces",
 	Installs: true, Controller: site.ArgoCD, ForHub: true, Lacks: "no pools",
@@ -88,8 +88,11 @@ func buildArgoCD(in Input, folder *Folder) error {
 	if len(out.Releases) == 0 {
 		return nil
 	}
-	a := &applications{settings: settings, namespace: cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace)}
-	a.destination = (destination{Name: settings.Destination.Name, Server: settings.Destination.Server})
+	a := &applications{
+		settings:    settings,
+		namespace:   cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace),
+		destination: destination{Name: settings.Destination.Name, Server: settings.Destination.Server},
+	}
 	if a.destination == (destination{}) {
 		a.destination.Name = out.Cluster
 	}
@@ -97,13 +100,14 @@ func buildArgoCD(in Input, folder *Folder) error {
 	for _, r := range out.Releases {
 		apps = append(apps, a.chart(out.Cluster+"-"+r.Release, out, r))
 	}
-	// An Application with nothing to install is what prunes the last object.
+	// The Application is written even with nothing to install, so that it can prune the last object.
 	if len(out.Objects) > 0 || settings.Repository != "" {
 		apps = append(apps, a.manifests(out.Cluster+"-gpu-manifests", out))
 	}
 	for _, app := range apps {
 		if name := app.Get("metadata", "name").Text(); len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, hyphens and dots", out.Cluster, name)
+			return fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, hyphens and dots",
+				out.Cluster, name)
 		}
 	}
 	var namespaces []*values.Value
@@ -121,7 +125,7 @@ func buildArgoCD(in Input, folder *Folder) error {
 	return nil
 }
 
-// applications makes those of one cluster, and notes what they lack.
+// applications builds the Applications of one cluster, and notes why any of them cannot sync yet.
 type applications struct {
 	notes       []string
 	settings    fleet.ArgoCD
@@ -142,7 +146,7 @@ func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *
 		Helm: &helmSource{ReleaseName: r.Release, SkipCRDs: skipsCRDs(out, r), Values: string(r.Values.YAML())},
 	}
 	if base, isOCI := ociBase(r); isOCI {
-		from.RepoURL = base // Argo CD knows a Helm registry by its having no scheme
+		from.RepoURL = base // Argo CD recognises an OCI registry by a URL without a scheme.
 	}
 	if r.ClaimsPluginName() && !r.Derived {
 		from.RepoURL = site.UnsetChartRepository
@@ -155,12 +159,14 @@ func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *
 }
 
 func howToDerive(r *fleet.Release) string {
+	archive := r.Name + "-" + r.Version.Value + ".tgz"
 	pull := append([]string{"helm", "pull"}, chartArguments(r)...)
+	derive := []string{"gpufleet", "chart", "derive", archive, "--out", "derived/" + archive}
 	return fmt.Sprintf(`the DRA driver cannot sync yet. Its chart claims nvidia.com/gpu, and Argo CD cannot patch a chart, so it needs the derived one:
 %s
 %s
 Publish that archive, and set gpu.components.%s.derived.repository.`,
-		"  "+shell(pull), "  "+shell([]string{"gpufleet", "chart", "derive", r.Name + "-" + r.Version.Value + ".tgz", "--out", "derived/" + r.Name + "-" + r.Version.Value + ".tgz"}), r.Component)
+		"  "+shell(pull), "  "+shell(derive), r.Component)
 }
 
 func (a *applications) manifests(name string, out *fleet.Output) *values.Value {
@@ -179,7 +185,7 @@ func (a *applications) application(name string, wave int, into string, from sour
 	maps.Copy(annotations, a.settings.Annotations)
 	to := a.destination
 	to.Namespace = into
-	// It has no finalizer, so that deleting it by mistake does not take the driver from running work.
+	// The Application has no finalizer, so deleting it by mistake does not uninstall the driver under running workloads.
 	return manifestOf("argoproj.io/v1alpha1", "Application", metadata{Name: name, Namespace: a.namespace, Annotations: annotations}, &applicationSpec{
 		Project: cmp.Or(a.settings.Project, fleet.DefaultArgoProject), Destination: to, Source: from,
 		// The operator's CRDs are too large for the annotation of a client-side apply.

@@ -13,7 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Earlier returns the files that an earlier render left in a cluster's folder, and that describe its GPUs.
+// Earlier returns the files that an earlier render left in a cluster's folder, of those that describe its GPUs.
 func (t *Target) Earlier(dir, cluster string) ([]FileSpec, error) {
 	names, _, err := list(dir, cluster, t)
 	var files []FileSpec
@@ -39,15 +39,15 @@ func EarlierTarget(dir, cluster string) *Target {
 	return nil
 }
 
-// list divides the names in a cluster's folder into the target's own and all
-// others. It refuses a folder that another tool installs from: a release would
-// have two owners, and Flux uninstalls what leaves its folder.
+// list divides the names in a cluster's folder into those written for the target and all others. It refuses a folder
+// that another tool installs from: a release would have two owners, and Flux uninstalls what leaves its folder.
 func list(dir, cluster string, target *Target) (ours, others []string, err error) {
 	folder := filepath.Join(dir, cluster)
 	entries, err := os.ReadDir(folder)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, nil, nil // writing there will say what is wrong
-	} else if err != nil {
+		return nil, nil, nil // If the path is unusable, writing to it will report that.
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, entry := range entries {
@@ -70,14 +70,16 @@ func list(dir, cluster string, target *Target) (ours, others []string, err error
 		case found == nil || !found.Installs || !target.Installs:
 			others = append(others, entry.Name())
 		default:
-			return nil, nil, diag.Errorf(diag.Pos{File: folder}, "this folder was rendered for %s; render for %s to another --out, and give the cluster so that what it uses is kept", found.Name, target.Name)
+			return nil, nil, diag.Errorf(diag.Pos{File: folder},
+				"this folder was rendered for %s; render for %s to another --out, and give the cluster so that what it uses is kept",
+				found.Name, target.Name)
 		}
 	}
 	return ours, others, nil
 }
 
 // targetOf returns the target that a file was written for, or nil if gpufleet did not write it.
-// A copy under another name is the user's.
+// A copy under another name belongs to the user.
 func targetOf(path string) (*Target, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -85,16 +87,16 @@ func targetOf(path string) (*Target, error) {
 	}
 	defer func() { _ = f.Close() }()
 	head, err := io.ReadAll(io.LimitReader(f, 256))
-	// Git may have changed the ends of the lines.
-	first, rest, _ := strings.Cut(strings.TrimPrefix(strings.ReplaceAll(string(head), "\r", ""), shebang), "\n")
+	text := strings.ReplaceAll(string(head), "\r", "") // Git may have changed the line endings.
+	first, rest, _ := strings.Cut(strings.TrimPrefix(text, shebang), "\n")
 	if err != nil || !strings.HasPrefix(first, mark) {
 		return nil, err
 	}
 	second, _, _ := strings.Cut(rest, "\n")
 	named, isNamed := strings.CutPrefix(second, targetMark)
 	for _, t := range Targets {
-		marked := isNamed && t.Name == named || !isNamed && t.Controller == ""
-		if marked && t.File(filepath.Base(path)).Name != "" {
+		matches := isNamed && t.Name == named || !isNamed && t.Controller == ""
+		if matches && t.File(filepath.Base(path)).Name != "" {
 			return t, nil
 		}
 	}

@@ -70,12 +70,15 @@ type kustomization struct {
 	Resources         []string          `json:"resources"`
 }
 
-// Flux is a folder that a Flux Kustomization can be pointed at.
+// Flux is the target that writes a folder for a Flux Kustomization to point at.
 var Flux = &Target{
 	Name: "flux", Summary: "sources, HelmReleases and the manifests, as a kustomization",
 	Installs: true, Controller: site.Flux, ReadsSecrets: true, Lacks: "no pools",
 	Files: []FileSpec{
-		{Name: KustomizationFile, AfterRemoval: "Delete the Flux Kustomization of that folder. It prunes the quotas. The releases, DeviceClasses and namespaces stay."},
+		{
+			Name:         KustomizationFile,
+			AfterRemoval: "Delete the Flux Kustomization of that folder. It prunes the quotas. The releases, DeviceClasses and namespaces stay.",
+		},
 		{Name: NamespacesFile, Printed: true}, {Name: ReleasesFile, Printed: true},
 		{Name: ManifestsFile, Printed: true}, {Name: PoolsFile}, {Name: OfferingFile},
 	},
@@ -95,10 +98,12 @@ func buildFlux(in Input, folder *Folder) error {
 	// Pruning a namespace would delete all that is in it.
 	ofCharts, ofUsers := namespacesOf(out)
 	for _, name := range ofCharts {
-		namespaces = append(namespaces, namespace(metadata{Name: name, Labels: privileged(), Annotations: map[string]string{fluxAnnotation + "prune": "disabled"}}))
+		annotations := map[string]string{fluxAnnotation + "prune": "disabled"}
+		namespaces = append(namespaces, namespace(metadata{Name: name, Labels: privileged(), Annotations: annotations}))
 	}
 	for _, name := range ofUsers {
-		namespaces = append(namespaces, namespace(metadata{Name: name, Annotations: map[string]string{fluxAnnotation + "prune": "disabled", fluxAnnotation + "ssa": "IfNotPresent"}}))
+		annotations := map[string]string{fluxAnnotation + "prune": "disabled", fluxAnnotation + "ssa": "IfNotPresent"}
+		namespaces = append(namespaces, namespace(metadata{Name: name, Annotations: annotations}))
 	}
 	var earlier []reference
 	for _, r := range out.Releases {
@@ -113,21 +118,21 @@ func buildFlux(in Input, folder *Folder) error {
 	}))
 	folder.add(NamespacesFile, namespaces...)
 	folder.add(ReleasesFile, releases...)
-	folder.addCommon(unpruned(out))
+	folder.addCommon(withoutPruning(out))
 	return nil
 }
 
-// unpruned keeps Flux from deleting a DeviceClass that a later render lacks.
+// withoutPruning keeps Flux from deleting a DeviceClass that a later render lacks.
 // That render may have been made without the cluster, whose nodes still use the class.
-func unpruned(out *fleet.Output) *fleet.Output {
-	marked := *out
-	marked.Objects = slices.Clone(out.Objects)
-	for i, object := range marked.Objects {
+func withoutPruning(out *fleet.Output) *fleet.Output {
+	copied := *out
+	copied.Objects = slices.Clone(out.Objects)
+	for i, object := range copied.Objects {
 		if object.Get("kind").Text() == site.KindDeviceClass {
-			marked.Objects[i] = object.With([]string{"metadata", "annotations", fluxAnnotation + "prune"}, values.NewString(object.Pos(), "disabled"))
+			copied.Objects[i] = object.With([]string{"metadata", "annotations", fluxAnnotation + "prune"}, values.NewString(object.Pos(), "disabled"))
 		}
 	}
-	return &marked
+	return &copied
 }
 
 func helmRepository(r *fleet.Release) *values.Value {
@@ -139,17 +144,17 @@ func helmRepository(r *fleet.Release) *values.Value {
 	return manifestOf("source.toolkit.fluxcd.io/v1", "HelmRepository", fluxMetadata(r), spec)
 }
 
-// fluxMetadata keeps a release from being pruned. Flux uninstalls one whose
-// HelmRelease goes, and a render that was made without the cluster may lack one that nodes use.
+// fluxMetadata turns pruning off for a release. Flux uninstalls a release whose HelmRelease is pruned,
+// and a render made without the cluster may omit a release that nodes still use.
 func fluxMetadata(r *fleet.Release) metadata {
 	return metadata{Name: r.Release, Namespace: r.Namespace, Annotations: map[string]string{fluxAnnotation + "prune": "disabled"}}
 }
 
-// helmRelease stands in the release's own namespace, where Helm keeps its
-// records, so that it takes over a release that was installed by hand.
+// helmRelease returns a HelmRelease in the release's own namespace, where Helm keeps its
+// records, so that Flux takes over a release that was installed by hand.
 func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *values.Value {
 	// A ClusterPolicy is never ready while a node has no device plugin, and a
-	// DaemonSet not while one node is down. Waiting would fail the release.
+	// DaemonSet is not while one node is down. Waiting would fail the release.
 	action := helmAction{CRDs: "CreateReplace", DisableWait: true}
 	if skipsCRDs(out, r) {
 		action.CRDs = "Skip"
@@ -168,8 +173,8 @@ func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *va
 	return manifestOf("helm.toolkit.fluxcd.io/v2", "HelmRelease", fluxMetadata(r), spec)
 }
 
-// readSecret has Flux take a value from a Secret. Flux sets an item of a list in
-// place, while a key of a map that the inline values have may beat the Secret.
+// readSecret has Flux take a value from a Secret. An inline map key could override the
+// Secret, so it is removed. A list item stays, since Flux sets it in place.
 func (spec *helmReleaseSpec) readSecret(ref fleet.SecretRef) {
 	spec.ValuesFrom = append(spec.ValuesFrom, valuesReference{Kind: "Secret", Name: ref.Name, ValuesKey: ref.Key, TargetPath: ref.Path.String()})
 	var keys []string

@@ -17,8 +17,8 @@ const (
 	OfferingFile  = "offering.yaml"
 )
 
-// mark begins every file that gpufleet writes, and is how it knows its own.
-// Earlier renders carry it, so it must not change.
+// mark begins every file that gpufleet writes, so that it can recognise its own files. Files
+// from earlier renders have it, so it must not change.
 const mark = "# Written by gpufleet render."
 
 const header = mark + " Change the fleet, not this file.\n"
@@ -33,17 +33,17 @@ type Folder struct {
 	Files   []File
 	// Secrets are files that only their owner can read, and that Git ignores.
 	Secrets []File
-	// Prune is set where the files of an earlier render that are no longer rendered may go.
+	// Prune allows removing the files of an earlier render that are no longer rendered.
 	Prune bool
 	// Commands install the files for Helm, from within the folder.
 	Commands []Command
-	// Kept says what the files hold only because it may still be in use.
+	// Kept lists what the files still contain only because nodes may still use them.
 	Kept []string
 	// Notes say what is left for the user to do.
 	Notes []string
 }
 
-// A File is one of a Folder's.
+// A File is one rendered file of a Folder.
 type File struct {
 	Name string
 	Data []byte
@@ -60,7 +60,7 @@ func (f *Folder) add(name string, docs ...*values.Value) {
 	f.Files = append(f.Files, File{Name: name, Data: data})
 }
 
-// addCommon adds the objects that no chart makes, and what check reads the pools back from.
+// addCommon adds the objects that no chart creates, and the files from which check reads the pools back.
 func (f *Folder) addCommon(out *fleet.Output) {
 	f.add(ManifestsFile, out.Objects...)
 	f.add(OfferingFile, out.Offering)
@@ -75,8 +75,7 @@ func (f *Folder) File(name string) []byte {
 	return nil
 }
 
-// Stream returns, as one YAML stream, those of the folders' files that can be
-// applied as they are. The folders are of one target.
+// Stream joins the folders' Printed files into one YAML stream. The folders must all be for the same target.
 func Stream(folders []*Folder) []byte {
 	var parts [][]byte
 	for _, f := range folders {
@@ -89,7 +88,7 @@ func Stream(folders []*Folder) []byte {
 	return bytes.Join(parts, []byte("---\n"))
 }
 
-// ociBase returns the registry path that holds a chart, which users give with or without the chart's name.
+// ociBase returns the registry path above a chart. Users give the repository with or without the chart's name.
 func ociBase(r *fleet.Release) (base string, isOCI bool) {
 	base, isOCI = strings.CutPrefix(r.Repository, "oci://")
 	return strings.TrimSuffix(strings.TrimSuffix(base, "/"), "/"+r.Name), isOCI

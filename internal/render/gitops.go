@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// NamespacesFile holds the namespaces that Argo CD and Flux install into.
+// NamespacesFile contains the namespaces that Argo CD and Flux install into.
 const NamespacesFile = "namespaces.yaml"
 
 // An object is a manifest whose spec is of type S.
@@ -31,7 +31,7 @@ func manifestOf[S any](apiVersion, kind string, meta metadata, spec *S) *values.
 	return treeOf(object[S]{APIVersion: apiVersion, Kind: kind, Metadata: meta, Spec: spec})
 }
 
-// treeOf is for this package's own types, which always encode.
+// treeOf converts data to a tree. It panics on an error, so use it only for types that always encode.
 func treeOf[T any](data T) *values.Value {
 	tree, err := values.From(diag.Pos{}, data)
 	if err != nil {
@@ -44,12 +44,12 @@ func namespace(meta metadata) *values.Value {
 	return manifestOf[struct{}]("v1", "Namespace", meta, nil)
 }
 
-// privileged lets NVIDIA's pods past Pod Security admission.
+// privileged returns the namespace labels that let NVIDIA's pods pass Pod Security admission.
 func privileged() map[string]string {
 	return map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}
 }
 
-// namespacesOf returns the namespaces of the charts, and the others that have a quota.
+// namespacesOf returns the namespaces of the charts, and the other namespaces that have a quota.
 func namespacesOf(out *fleet.Output) (ofCharts, ofUsers []string) {
 	for _, r := range out.Releases {
 		ofCharts = append(ofCharts, r.Namespace)

@@ -11,10 +11,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// installOf is empty where there is no Site, or it lacks the chart.
+// installOf returns how a chart is installed. The result is empty if s is nil or lacks the chart.
 func installOf(chart site.Chart, s *site.Site) site.Install {
 	switch {
 	case s == nil:
+		return site.Install{}
 	case chart == site.OperatorChart && s.Operator != nil:
 		return s.Operator.Install
 	case chart == site.DRAChart && s.DRA != nil:
@@ -23,18 +24,18 @@ func installOf(chart site.Chart, s *site.Site) site.Install {
 	return site.Install{}
 }
 
-// A handover is what the tool that installs will find when it is given new files.
+// A handover compares new files with what is already installed, before Helm or a GitOps controller is given them.
 type handover struct {
 	// controller is empty for Helm.
 	controller site.Controller
 	narrow     bool
-	// observed is the cluster, and earlier the files that it was given before. Either may be nil.
+	// observed is the cluster, and earlier is what the earlier render describes. Either may be nil.
 	observed, earlier *site.Site
 }
 
-// check refuses files that would take a release from running work.
+// check refuses files that would uninstall a release that running workloads need.
 func (h handover) check(out *fleet.Output) error {
-	// Helm leaves alone a release that is not named. A controller may uninstall it, and --narrow would say that it can go.
+	// Helm leaves an undeclared release alone. A controller may uninstall it, and --narrow would advise uninstalling it.
 	if len(out.Undeclared) > 0 && (h.controller != "" || h.narrow) {
 		return fmt.Errorf("cluster %s: nodes may still use %s, which the fleet no longer declares; keep it under gpu.components until they have moved and --narrow has dropped it",
 			out.Cluster, diag.List(out.Undeclared))
@@ -42,56 +43,54 @@ func (h handover) check(out *fleet.Output) error {
 	if h.controller == "" {
 		return nil
 	}
-	return h.checkPlaces(out)
+	return h.checkMoves(out)
 }
 
-// checkPlaces refuses a release that changes its place, which no controller
-// does without removing it or installing it twice.
-func (h handover) checkPlaces(out *fleet.Output) error {
+// checkMoves refuses a release whose name or namespace changes. A controller would uninstall it or install it twice.
+func (h handover) checkMoves(out *fleet.Output) error {
 	for _, r := range out.Releases {
 		was := installOf(r.Chart, h.observed)
-		holder := "the cluster has"
-		otherwise := ""
-		switch {
-		case was.Controller == site.Flux:
-		case was.Controller != "":
-			// Only Flux keeps Helm's records in the cluster, so another's name is certain only in its files.
+		earlier := installOf(r.Chart, h.earlier)
+		useEarlier := false
+		if was.Controller == "" {
+			// One of check's rules reports a plain Helm release that is elsewhere in the cluster.
+			useEarlier = was.Release != r.Release || was.Namespace != r.Namespace
+		} else if was.Controller != site.Flux {
+			// Only Flux keeps Helm's records in the cluster. Under another controller, only the files show the release's name.
 			was.Release = ""
-			if earlier := installOf(r.Chart, h.earlier); isAt(was, r) && earlier.Namespace == r.Namespace {
-				was = earlier
-				holder = "the earlier render has"
-				otherwise = orStartAnew
-			}
-		case was.Release == r.Release && was.Namespace == r.Namespace:
-		default: // a release of Helm's own that is elsewhere has a rule
-			was = installOf(r.Chart, h.earlier)
-			holder = "the earlier render has"
-			otherwise = orStartAnew
+			useEarlier = isAt(was, r) && earlier.Namespace == r.Namespace
+		}
+		where := "the cluster has"
+		otherwise := ""
+		if useEarlier {
+			was = earlier
+			where = "the earlier render has"
+			otherwise = orRemoveFolder
 		}
 		if !isAt(was, r) {
 			release := cmp.Or(was.Release, r.Release)
 			namespace := cmp.Or(was.Namespace, r.Namespace)
 			return diag.Errorf(r.Version.Pos, "cluster %s: the fleet installs %s as %s/%s and %s %s/%s, so it would be uninstalled or installed twice; give the component release: %s and namespace: %s%s",
-				out.Cluster, r.Chart, r.Namespace, r.Release, holder, namespace, release, release, namespace, otherwise)
+				out.Cluster, r.Chart, r.Namespace, r.Release, where, namespace, release, release, namespace, otherwise)
 		}
 	}
 	return nil
 }
 
-const orStartAnew = ", or remove that folder if nothing was installed from it"
+const orRemoveFolder = ", or remove that folder if nothing was installed from it"
 
-// isAt is true unless what is known of an install sets it apart from r.
+// isAt reports whether an install has r's release name and namespace. One that is unknown counts as equal.
 func isAt(install site.Install, r *fleet.Release) bool {
 	return cmp.Or(install.Release, r.Release) == r.Release && cmp.Or(install.Namespace, r.Namespace) == r.Namespace
 }
 
-// notes say what else would take a release from running work.
+// notes warns of other ways in which the files could uninstall a release that running workloads need.
 func (h handover) notes(out *fleet.Output) []string {
 	if h.controller == "" {
 		return nil // The script checks for itself.
 	}
 	if h.narrow {
-		return h.leftovers(out) // It follows a render that gave the other notes.
+		return h.leftovers(out) // The render before --narrow already gave the other notes.
 	}
 	var notes []string
 	for _, r := range out.Releases {
@@ -101,13 +100,14 @@ func (h handover) notes(out *fleet.Output) []string {
 		}
 		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.earlier).Version.Value)
 		if h.controller == site.Flux && r.Chart == site.DRAChart && was != "" && chartName(r.Chart, was) != r.Upstream().ChartName {
-			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod use a claim meanwhile.", r.Version.Value, was))
+			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod use a claim meanwhile.",
+				r.Version.Value, was))
 		}
 	}
 	return notes
 }
 
-// leftovers says how to delete what nothing uses any more, and Flux does not prune.
+// leftovers gives the commands that delete the unused objects which Flux does not prune.
 func (h handover) leftovers(out *fleet.Output) []string {
 	if h.controller != site.Flux {
 		return nil

@@ -17,7 +17,7 @@ const (
 // secretsFolder has a file for each credential that a fleet spells out, and is ignored by Git.
 const secretsFolder = "secrets"
 
-// ValuesFile returns the name of a chart's values.
+// ValuesFile returns the name of a chart's values file.
 func ValuesFile(chart site.Chart) string {
 	if chart == site.DRAChart {
 		return DRAFile
@@ -25,7 +25,7 @@ func ValuesFile(chart site.Chart) string {
 	return OperatorFile
 }
 
-// Helm is for a person or a pipeline that runs helm and kubectl.
+// Helm is the target for a person or a pipeline that runs helm and kubectl.
 var Helm = &Target{
 	Name: "helm", Summary: "the values of both charts, the DeviceClasses and quotas, and a script",
 	Installs: true, ReadsSecrets: true, Lacks: "no pools",

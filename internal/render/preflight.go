@@ -15,7 +15,7 @@ import (
 )
 
 // The script's checks are the same for every fleet, and need only Helm and kubectl.
-// What a fleet says reaches them as arguments.
+// The fleet's settings reach them as arguments.
 //
 //go:embed preflight.sh
 var preflight string
@@ -23,7 +23,7 @@ var preflight string
 // check adds a call of one of the functions in preflight.sh.
 func (s *script) check(words ...string) { s.checks = append(s.checks, shell(words)) }
 
-// checkRelease has the script make sure that Helm owns the release, and that it loses nothing.
+// checkRelease adds checks that Helm owns the release, and that the upgrade drops nothing that is set or in use.
 func (s *script) checkRelease(r *fleet.Release, chart string) {
 	s.check("find_release", r.Release, r.Namespace)
 	var exempt []string
@@ -41,7 +41,7 @@ func (s *script) checkRelease(r *fleet.Release, chart string) {
 	s.checks = append(s.checks, shell([]string{"compare_values", s.description, ValuesFile(r.Chart), strings.Join(exempt, "\n")})+" "+chart)
 }
 
-// derivedOperatorValues returns the values that a fleet leaves out because it says the same in another way.
+// derivedOperatorValues returns the values that a render may drop because it expresses the same setting in another way.
 func derivedOperatorValues(tree *values.Value) []string {
 	exempt := []string{"devicePlugin.env[MIG_STRATEGY]", "migManager.config.name=" + site.BuiltInMIGConfigMap}
 	if tree.At("driver.enabled").Text() == "false" {
@@ -60,13 +60,14 @@ func creates(config *values.Value) bool {
 	return create
 }
 
-// decidesKeys is false where the values name a ConfigMap that somebody else makes.
-func decidesKeys(config *values.Value) bool {
+// definesConfigs reports whether the values decide which configs exist. They do not if they
+// name a ConfigMap that someone else creates.
+func definesConfigs(config *values.Value) bool {
 	name := config.Get("name").Text()
 	return creates(config) || name == "" || name == site.BuiltInMIGConfigMap
 }
 
-// labelValues leaves out the keys that no node's label can name.
+// labelValues drops the keys that are not valid label values, since no node can select those.
 func labelValues(keys []string) []string {
 	return slices.DeleteFunc(keys, func(key string) bool { return len(validation.IsValidLabelValue(key)) > 0 })
 }
@@ -77,7 +78,7 @@ func (s *script) checkPluginUse(tree *values.Value) {
 		return
 	}
 	config := tree.At("devicePlugin.config")
-	if decidesKeys(config) {
+	if definesConfigs(config) {
 		s.check(append([]string{"keep_plugin_configs"}, labelValues(config.Get("data").Keys())...)...)
 	}
 	if config.Get("default").Text() == "" {
@@ -87,8 +88,8 @@ func (s *script) checkPluginUse(tree *values.Value) {
 
 func (s *script) checkMIGUse(tree *values.Value) {
 	config := tree.At("migManager.config")
-	if decidesKeys(config) && tree.At("migManager.enabled").Text() != "false" {
-		file, _ := config.Get("data", site.MIGConfigKey).Document() // check has reported one that cannot be read.
+	if definesConfigs(config) && tree.At("migManager.enabled").Text() != "false" {
+		file, _ := config.Get("data", site.MIGConfigKey).Document() // check has already reported an unreadable file.
 		s.check(append([]string{"keep_mig_configs"}, labelValues(file.Get("mig-configs").Keys())...)...)
 	}
 	s.check("keep_mig_strategy", tree.At("mig.strategy").Text())
@@ -100,7 +101,7 @@ func (s *script) checkTolerations(tree *values.Value) {
 		keys = append(keys, toleration.Get("key").Text())
 	}
 	if len(keys) == 0 {
-		keys = []string{gpu.Resource} // The operator's own.
+		keys = []string{gpu.Resource} // The operator's default toleration.
 	}
 	if !slices.Contains(keys, "") {
 		s.check(append([]string{"keep_tolerations"}, keys...)...)
@@ -116,7 +117,7 @@ func (s *script) checkDRAUse(tree *values.Value) {
 	}
 }
 
-// checkClasses has the script make sure that no DeviceClass loses a resource name that is asked for.
+// checkClasses adds a check that no DeviceClass loses an extended resource name that is still requested.
 func (s *script) checkClasses(classes []*values.Value) {
 	var names, resources []string
 	for _, class := range classes {

@@ -12,9 +12,9 @@ import (
 
 // A Command is one step of an install.
 type Command struct {
-	// Comment says why, where the command does not.
+	// Comment explains the step, if the command is not clear by itself.
 	Comment string `json:"comment,omitempty"`
-	// Line is for a POSIX shell. It is empty for a step that somebody else takes.
+	// Line is a POSIX shell command. It is empty for a step that the user or a controller must take.
 	Line string `json:"command,omitempty"`
 }
 
@@ -26,7 +26,7 @@ type script struct {
 	observed    *site.Site
 	checks      []string
 	commands    []Command
-	// secrets are the files that have the credentials which its commands need.
+	// secrets are the files with the credentials that the commands need.
 	secrets []File
 }
 
@@ -65,7 +65,7 @@ func (s *script) manifests(objects []*values.Value) {
 	}
 }
 
-// droppedClasses returns the names of gpufleet's DeviceClasses that a cluster has, and the objects lack.
+// droppedClasses returns the names of gpufleet's DeviceClasses that are in the cluster and no longer among objects.
 func droppedClasses(objects []*values.Value, observed *site.Site) []string {
 	var names []string
 	for _, class := range observed.DeviceClasses {
@@ -110,12 +110,12 @@ func (s *script) helm(r *fleet.Release) {
 	s.add("", strings.Join(parts, " "))
 }
 
-// chart returns the shell's words that name a chart to Helm.
+// chart returns the quoted arguments that name a chart to Helm. An argument with a credential is read from a file.
 func (s *script) chart(r *fleet.Release) string {
 	var words []string
 	for _, argument := range chartArguments(r) {
 		if fleet.HasCredential(argument) {
-			words = append(words, `"$(cat `+s.hide(r, argument)+`)"`)
+			words = append(words, `"$(cat `+s.addSecret(r, argument)+`)"`)
 		} else {
 			words = append(words, Quote(argument))
 		}
@@ -128,7 +128,7 @@ func (s *script) secretValues(r *fleet.Release) []string {
 	var flags []string
 	credentials, _ := r.Credentials()
 	for _, c := range credentials {
-		flags = append(flags, shell([]string{"--set-file", c.Path.String() + "=" + s.hide(r, c.Text)}))
+		flags = append(flags, shell([]string{"--set-file", c.Path.String() + "=" + s.addSecret(r, c.Text)}))
 	}
 	for i, ref := range r.SecretRefs() {
 		file := fmt.Sprintf(`"$work/%s.%d"`, r.Chart, i)
@@ -138,15 +138,15 @@ func (s *script) secretValues(r *fleet.Release) []string {
 	return flags
 }
 
-// hide puts text in a file that Git ignores, and returns its path.
-func (s *script) hide(r *fleet.Release, text string) string {
+// addSecret puts text in a file that Git ignores, and returns its path.
+func (s *script) addSecret(r *fleet.Release, text string) string {
 	name := fmt.Sprintf("%s/%s.secret.%d", secretsFolder, r.Chart, len(s.secrets))
 	s.secrets = append(s.secrets, File{Name: name, Data: []byte(text)})
 	s.check("require_file", name)
 	return name
 }
 
-// chartArguments name a chart to Helm.
+// chartArguments returns the arguments that name a chart to Helm.
 func chartArguments(r *fleet.Release) []string {
 	if base, isOCI := ociBase(r); isOCI {
 		return []string{"oci://" + base + "/" + r.Name, "--version", r.Version.Value}
@@ -154,8 +154,8 @@ func chartArguments(r *fleet.Release) []string {
 	return []string{r.Name, "--repo", r.Repository, "--version", r.Version.Value}
 }
 
-// adoptsConfigMap reports whether the chart will make a ConfigMap that somebody
-// made by hand, which Helm refuses to do unless it is told to.
+// adoptsConfigMap reports whether the chart will create a ConfigMap that someone already
+// created by hand. Helm refuses that without --take-ownership.
 func adoptsConfigMap(tree *values.Value, observed *site.Site) bool {
 	adopts := func(path string, ref site.ConfigMapRef) bool {
 		return creates(tree.At(path)) && ref.ByHand && ref.Name.Value == tree.At(path+".name").Text()

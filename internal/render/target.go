@@ -17,50 +17,50 @@ var Targets = []*Target{Helm, ArgoCD, Flux, ACM, Ansible}
 type Target struct {
 	// Name is the value of --target, and Summary says in a line what it writes.
 	Name, Summary string
-	// Installs is set where the files install the charts. Only those are widened.
+	// Installs is set if the files install the charts. Only such files keep the old config beside the new.
 	Installs bool
-	// Controller is the owner that a cluster shows for what it installs, and is empty for a tool that a person runs.
+	// Controller is the owner that a cluster shows on what the tool installs. It is empty for a tool that a person runs.
 	Controller site.Controller
-	// ForHub is set where the manifests of all clusters go to one place.
+	// ForHub is set if the manifests of all clusters are applied to one hub cluster.
 	ForHub bool
-	// ReadsSecrets is set where it can take a value from a Secret.
+	// ReadsSecrets is set if the tool can take a Helm value from a Secret.
 	ReadsSecrets bool
 
 	Files []FileSpec
-	// Others, unless it is nil, stands for files of any other name. They go as soon as they are no longer rendered.
+	// Others, if not nil, describes the files of any other name. They are removed as soon as they are no longer rendered.
 	Others *FileSpec
 	// Lacks says why a folder may have no files.
 	Lacks string
 
 	build func(Input, *Folder) error
-	// Dir, unless it is nil, returns where a fleet says that its folders are, or "".
+	// Dir, if not nil, returns the output directory that the fleet declares, or "".
 	Dir func(*fleet.Cluster) string
 	// HowToInstall tells a person what to do with a folder that was just written. path quotes one of its files.
 	HowToInstall func(path func(name string) string) []string
-	// Step installs a folder among a plan's commands. It is a comment where a person and a controller take it.
+	// Step returns the line in a plan's commands that installs a folder. It is a shell comment if a controller installs it.
 	Step func(folder string, narrow bool) string
 }
 
 // A FileSpec is one of the files of a Target.
 type FileSpec struct {
 	Name string
-	// Chart is set on a file of bare values.
+	// Chart is set for a plain Helm values file, and names its chart.
 	Chart      site.Chart
 	Executable bool
-	// Printed is set where render prints it without --out.
+	// Printed is set if render prints the file when there is no --out.
 	Printed bool
-	// AfterRemoval says what outlives it in the cluster.
+	// AfterRemoval tells the user what stays in the cluster after the file is removed.
 	AfterRemoval string
 }
 
 // An Input is an evaluated cluster of a fleet.
 type Input struct {
 	*analysis.Result
-	// Elements returns the files of the fleet's ACM elements, beside a built-in one that may be nil.
+	// Elements returns the files of the fleet's ACM elements and of the built-in element, which may be nil.
 	Elements func(builtin *policystack.Element) ([]policystack.File, error)
 }
 
-// observed returns nil where no cluster was given.
+// observed returns the cluster as it is now, or nil if none was given.
 func (in Input) observed() *site.Site { return siteOf(in.Observed) }
 
 func siteOf(a *allocation.Allocation) *site.Site {
@@ -92,7 +92,7 @@ func (t *Target) Render(in Input) (*Folder, error) {
 	return folder, nil
 }
 
-// File returns what the target says of a file. It has no Name where the target has no such file.
+// File returns the FileSpec of the named file, with an empty Name if the target has no such file.
 func (t *Target) File(name string) FileSpec {
 	if i := slices.IndexFunc(t.Files, func(f FileSpec) bool { return f.Name == name }); i >= 0 {
 		return t.Files[i]
@@ -105,7 +105,7 @@ func (t *Target) File(name string) FileSpec {
 	return other
 }
 
-// header begins each file. Only those for a controller name their target.
+// header returns the comment that begins each file. Only files for a controller name their target.
 func (t *Target) header() string {
 	if t.Controller == "" {
 		return header

@@ -14,10 +14,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/output"
 )
 
-// Write puts the folders in dir, all or none. It overwrites only what gpufleet
-// wrote. From a folder to prune it also removes those of its own files that are no longer
-// rendered, and returns their paths. The file of an element that is no longer
-// rendered goes in any case: no node's devices depend on it.
+// Write writes all the folders to dir, or none of them, and returns the paths that it removed. It overwrites only
+// files that gpufleet wrote. It removes those that are no longer rendered only from a folder with Prune set, except
+// that an element's file is always removed: no node's devices depend on it.
 func Write(dir string, folders []*Folder) (removed []string, err error) {
 	changes := make([]change, len(folders))
 	var group errgroup.Group
@@ -28,7 +27,7 @@ func Write(dir string, folders []*Folder) (removed []string, err error) {
 			return nil
 		})
 	}
-	_ = group.Wait() // each change has its own error, so that the first in order is told
+	_ = group.Wait() // Each change keeps its own error, so that the first in the folders' order is reported.
 	var all output.Change
 	for i, c := range changes {
 		if c.err != nil {
@@ -43,7 +42,7 @@ func Write(dir string, folders []*Folder) (removed []string, err error) {
 	return all.Remove, all.Apply()
 }
 
-// A change is what brings one folder up to date.
+// A change is the writes and removals that bring one folder up to date.
 type change struct {
 	write  []output.File
 	remove []string
@@ -62,7 +61,9 @@ func changeTo(dir string, folder *Folder) change {
 	for _, f := range folder.Files {
 		path := filepath.Join(dir, folder.Cluster, f.Name)
 		if slices.Contains(others, f.Name) {
-			return change{err: diag.Errorf(diag.Pos{File: path}, "gpufleet did not write this file for the target %s, and will not overwrite it; move it, or choose another --out", folder.Target.Name)}
+			return change{err: diag.Errorf(diag.Pos{File: path},
+				"gpufleet did not write this file for the target %s, and will not overwrite it; move it, or choose another --out",
+				folder.Target.Name)}
 		}
 		if !slices.Contains(earlier, f.Name) || !output.Contains(path, f.Data) {
 			c.write = append(c.write, output.File{Path: path, Data: f.Data, Mode: folder.Target.File(f.Name).mode()})
@@ -76,7 +77,7 @@ func changeTo(dir string, folder *Folder) change {
 	return c
 }
 
-// changeToSecrets writes the files that have credentials, after the one that has Git ignore them, and removes earlier ones.
+// changeToSecrets writes the .gitignore and then the files with credentials, and removes those that are no longer needed.
 func changeToSecrets(dir string, secrets []File) change {
 	const pattern = "*.secret.*"
 	var c change

@@ -12,27 +12,27 @@ import (
 	"gpufleet.dev/gpufleet/internal/engine"
 )
 
-// Like nodes are judged once, by the first of them. So what is found on a node must not depend on its neighbour.
-func TestANodeIsJudgedAsIfItWereAlone(t *testing.T) {
+// Identical nodes are evaluated once, through the first of them. A node's findings must not depend on its neighbour.
+func TestANodeIsEvaluatedAsIfItWereAlone(t *testing.T) {
 	const (
-		os24  = "feature.node.kubernetes.io/system-os_release.ID: ubuntu, feature.node.kubernetes.io/system-os_release.VERSION_ID: '24.04', "
-		card  = os24 + "feature.node.kubernetes.io/pci-10de.present: 'true', nvidia.com/gpu.product: NVIDIA-L4, nvidia.com/gpu.count: '2', "
-		taint = "}, spec: {taints: [{key: team, effect: NoSchedule}]}, status: {allocatable: {nvidia.com/gpu: 2}"
+		os24    = "feature.node.kubernetes.io/system-os_release.ID: ubuntu, feature.node.kubernetes.io/system-os_release.VERSION_ID: '24.04', "
+		withGPU = os24 + "feature.node.kubernetes.io/pci-10de.present: 'true', nvidia.com/gpu.product: NVIDIA-L4, nvidia.com/gpu.count: '2', "
+		taint   = "}, spec: {taints: [{key: team, effect: NoSchedule}]}, status: {allocatable: {nvidia.com/gpu: 2}"
 	)
 	nodes := []string{
 		"labels: {" + os24 + "}",
 		"labels: {" + os24 + "karpenter.k8s.aws/instance-gpu-manufacturer: nvidia}",
-		"labels: {" + card + "}",
-		"labels: {" + card + "}}, status: {allocatable: {cpu: 4}",
-		"labels: {" + card + "}}, status: {allocatable: {nvidia.com/gpu: 2}",
-		"labels: {" + card + "nvidia.com/gpu.deploy.device-plugin: 'true'}" + taint,
-		"labels: {" + card + "nvidia.com/gpu.deploy.device-plugin: 'false'}" + taint,
+		"labels: {" + withGPU + "}",
+		"labels: {" + withGPU + "}}, status: {allocatable: {cpu: 4}",
+		"labels: {" + withGPU + "}}, status: {allocatable: {nvidia.com/gpu: 2}",
+		"labels: {" + withGPU + "nvidia.com/gpu.deploy.device-plugin: 'true'}" + taint,
+		"labels: {" + withGPU + "nvidia.com/gpu.deploy.device-plugin: 'false'}" + taint,
 	}
 	fleet := writeTree(t, map[string]string{
 		"fleet/c.yaml": "valueFiles: []",
 		"values.yaml":  "gpu: {components: {gpu-operator: {version: v26.7.0}}, pools: {p: {nodes: ['y', z], model: l4, gpus: 2}}}",
 	})
-	// foundOnZ names the nodes so that z is the last.
+	// foundOnZ returns the findings on the last of the nodes, which it names z.
 	foundOnZ := func(given []string, nodes ...string) (found []string) {
 		dump := "kind: List\nitems:\n- {apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: p, uid: u}, spec: {}}\n"
 		for i, node := range nodes {
