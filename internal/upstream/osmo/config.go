@@ -1,8 +1,8 @@
 // Package osmo evaluates resource validation rules in the format of NVIDIA
 // OSMO, against OSMO's workflows and against Kubernetes pods.
 //
-// A Config is what the files say, a Pool is the rules that apply together, and
-// a Gate is a Pool over the nodes of a cluster. None changes once it is made,
+// A Config is the content of the files, a Pool is the rules that apply together, and
+// a Gate applies a Pool to the nodes of a cluster. None changes once it is created,
 // so all are safe for concurrent use.
 package osmo
 
@@ -17,22 +17,22 @@ import (
 
 // A Config is named sets of rules, and the pools that use them.
 type Config struct {
-	// Sets are those that were written, and OSMO's default sets where a pool uses one.
+	// Sets are the sets in the files, and those of OSMO's default sets that a pool uses.
 	Sets map[string][]*Rule
-	// Problems are what is wrong or doubtful in the rules themselves.
+	// Problems are the errors and warnings about the rules themselves.
 	Problems []Problem
 
 	pools map[string]*Pool
-	// poolless is set where the files have sets alone, which then all apply under any pool's name.
+	// poolless is set if the files have sets and no pools. All the sets then apply, whichever pool is asked for.
 	poolless bool
 }
 
-// A Problem is a fault in the rules, or a risk.
+// A Problem is an error or a risk in the rules.
 type Problem struct {
 	Kind     Kind
 	Severity diag.Severity
 	Pos      diag.Pos
-	// Fix is empty where the kind has only one.
+	// Fix is empty if the usual fix for the Kind applies.
 	Message, Fix string
 }
 
@@ -94,8 +94,7 @@ func firstError(problems []Problem) error {
 // Pools returns the names of the pools, sorted.
 func (c *Config) Pools() []string { return slices.Sorted(maps.Keys(c.pools)) }
 
-// Pool returns the named pool, unless it is malformed. Without a name that is
-// the only pool, or the one called default.
+// Pool returns the named pool, or an error if it is malformed. An empty name means the only pool, or the one called default.
 func (c *Config) Pool(name string) (*Pool, error) {
 	names := c.Pools()
 	p := c.pools[name]

@@ -12,7 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// lint looks at each rule as each platform that uses it would evaluate it.
+// lint checks each rule once for each platform that uses it, and drops repeated problems.
 func (r *reader) lint(written *values.Value) {
 	users := map[*Rule][]*platform{}
 	for _, name := range r.Pools() {
@@ -24,7 +24,7 @@ func (r *reader) lint(written *values.Value) {
 	}
 	for _, f := range written.Fields() {
 		rules := r.Sets[f.Key]
-		// A set with the name of a default one is used by the pool that OSMO's charts bring.
+		// A set with the name of a default set is used by the default pool of OSMO's charts.
 		if len(rules) > 0 && users[rules[0]] == nil && defaults().Get(keySets, f.Key) == nil {
 			r.add(Unused, diag.Warning, f.Pos, "", "no pool or platform uses the set %s", f.Key)
 		}
@@ -47,11 +47,11 @@ func (r *reader) lint(written *values.Value) {
 	})
 }
 
-// A linter tries one rule on a request and a node that leave nothing out.
+// A linter evaluates one rule on a sample request and a sample node that define every variable.
 type linter struct {
 	*reader
 	rule *Rule
-	// inPool is set where the default variables that the rule will have are known.
+	// inPool is set if a pool uses the rule, so that its default variables are known.
 	inPool bool
 }
 
@@ -61,30 +61,30 @@ var (
 		nodeCPU: 31, nodeGPU: 8, nodeMemory: "133169152.0Ki", nodeStorage: "521142272.0Ki",
 		nodeProduct: "NVIDIA-H100", nodeDriver: "580.65.06", nodeGPUMemory: "81559Mi",
 	}}
-	// unworked is a sum that stands in the rendered text.
-	unworked = regexp.MustCompile(`^[ (]*[\d.]+[A-Za-z]*\)*( *[-+*/%]+ *\(*[\d.]+[A-Za-z]*\)*)+ *$`)
+	// uncomputed matches arithmetic that is left in the rendered text because it was outside the braces.
+	uncomputed = regexp.MustCompile(`^[ (]*[\d.]+[A-Za-z]*\)*( *[-+*/%]+ *\(*[\d.]+[A-Za-z]*\)*)+ *$`)
 )
 
 func (l linter) run(p *platform) {
-	t := newTrial(p, sampleRequest.variables(), true)
-	t.node = sampleNode
-	left, leftRead := l.operand(t, l.rule.left)
-	right, rightRead := l.operand(t, l.rule.right)
-	l.render(t, l.rule.message)
+	e := newEvaluation(p, sampleRequest.variables(), true)
+	e.node = sampleNode
+	left, leftRead := l.operand(e, l.rule.left)
+	right, rightRead := l.operand(e, l.rule.right)
+	l.render(e, l.rule.message)
 	if leftRead && rightRead {
 		l.compare(left, right)
 	}
 }
 
-func (l linter) render(t *trial, of template) (string, bool) {
+func (l linter) render(e *evaluation, of template) (string, bool) {
 	defined := true
 	for _, name := range of.Names() {
-		if _, found := t.lookup(name); !found && of.Needs(name) {
-			l.undefined(t, of.pos, name)
+		if _, found := e.lookup(name); !found && of.Needs(name) {
+			l.undefined(e, of.pos, name)
 			defined = false
 		}
 	}
-	text, err := of.Render(t.vars, ruleBudget)
+	text, err := of.Render(e.vars, ruleWorkLimit)
 	if _, mistyped := errors.AsType[*jinja.TypeError](err); mistyped {
 		l.add(Arithmetic, diag.Error, of.pos, sizesAreText, "rule %s cannot be evaluated: with sample values, %v", l.rule.name, err)
 	} else if err != nil && defined {
@@ -95,8 +95,8 @@ func (l linter) render(t *trial, of template) (string, bool) {
 
 const sizesAreText = "a size is text: compute with a number such as USER_MEMORY_Gi and write the unit after the braces, as in {{ USER_MEMORY_Gi * 1.25 }}Gi"
 
-func (l linter) undefined(t *trial, pos diag.Pos, name string) {
-	known := slices.Concat(slices.Sorted(maps.Keys(t.asked)), nodeNames, slices.Sorted(maps.Keys(t.defaults)))
+func (l linter) undefined(e *evaluation, pos diag.Pos, name string) {
+	known := slices.Concat(slices.Sorted(maps.Keys(e.asked)), nodeNames, slices.Sorted(maps.Keys(e.defaults)))
 	severity := diag.Warning
 	if l.inPool || strings.HasPrefix(name, "USER_") || strings.HasPrefix(name, "K8_") {
 		severity = diag.Error
@@ -104,14 +104,15 @@ func (l linter) undefined(t *trial, pos diag.Pos, name string) {
 	l.add(UnknownVariable, severity, pos, suggest(name, known), "rule %s reads %s, which no request, node or default variable defines", l.rule.name, name)
 }
 
-func (l linter) operand(t *trial, of template) (operand, bool) {
-	text, rendered := l.render(t, of)
+func (l linter) operand(e *evaluation, of template) (operand, bool) {
+	text, rendered := l.render(e, of)
 	o, err := classify(text, l.rule.cores)
 	switch {
 	case !rendered:
+		return o, false // render has reported why.
 	case err != nil:
 		l.add(Units, diag.Error, of.pos, "", "rule %s: %v", l.rule.name, err)
-	case unworked.MatchString(text) && (l.orders() || strings.ContainsAny(text, " *+")):
+	case uncomputed.MatchString(text) && (l.isOrdering() || strings.ContainsAny(text, " *+")):
 		fix := "move it inside the braces, as in {{ K8_CPU * 0.8 }}"
 		if strings.ContainsAny(text, "KMGT") {
 			fix = sizesAreText
@@ -126,7 +127,7 @@ func (l linter) operand(t *trial, of template) (operand, bool) {
 	return o, false
 }
 
-func (l linter) orders() bool { return l.rule.Operator != "EQ" && l.rule.Operator != "NE" }
+func (l linter) isOrdering() bool { return l.rule.Operator != "EQ" && l.rule.Operator != "NE" }
 
 func (l linter) compare(left, right operand) {
 	rule := l.rule
@@ -137,7 +138,7 @@ func (l linter) compare(left, right operand) {
 		other = left
 	}
 	switch {
-	case (left.kind == isText) != (right.kind == isText) && l.orders():
+	case (left.kind == isText) != (right.kind == isText) && l.isOrdering():
 		l.add(Units, diag.Error, rule.pos, "a number has no sign, exponent or space, and the units are "+unitNames,
 			"rule %s orders text against a number: %q %s %q", rule.name, rule.Left, rule.Operator, rule.Right)
 	case other.kind == isSize && bare.kind == isNumber && bare.number != 0 && !strings.Contains(rule.Left+rule.Right, "_Ki"):
@@ -148,7 +149,7 @@ func (l linter) compare(left, right operand) {
 
 var firstPlaceholder = regexp.MustCompile(`\{\{[^}]+\}\}`)
 
-// portability reports what works here and fails in OSMO itself.
+// portability reports rules that work in gpufleet and fail in OSMO itself.
 func (l linter) portability() {
 	rule := l.rule
 	for _, of := range []template{rule.left, rule.right, rule.message} {
@@ -161,6 +162,6 @@ func (l linter) portability() {
 	}
 	if !rule.isStatic() && !strings.Contains(firstPlaceholder.FindString(rule.Left)+firstPlaceholder.FindString(rule.Right), "K8_") {
 		l.add(NotPortable, diag.Warning, rule.pos, "name it in the first {{ }} of an operand",
-			"rule %s reads %s where OSMO does not look for a node's variables", rule.name, rule.ofNode()[0])
+			"rule %s reads %s where OSMO does not look for a node's variables", rule.name, rule.nodeVariables()[0])
 	}
 }

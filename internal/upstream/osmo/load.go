@@ -26,8 +26,8 @@ var defaultsYAML string
 // defaults are the sets of rules that OSMO has built in.
 var defaults = sync.OnceValue(func() *values.Value { return values.MustParse(defaultsYAML) })
 
-// Load reads files of rules, each over those before it. What is wrong within
-// the rules is not its error: that is in the Problems.
+// Load reads files of rules, and merges each over those before it. A problem within the
+// rules is not returned as an error: it is in the Config's Problems.
 func Load(paths ...string) (*Config, error) {
 	var all []*values.Value
 	for _, path := range paths {
@@ -50,9 +50,11 @@ func Load(paths ...string) (*Config, error) {
 			if err != nil {
 				return nil, err
 			}
-			if layer, err := layerOf(tree); err != nil {
+			layer, err := layerOf(tree)
+			if err != nil {
 				return nil, err
-			} else if layer != nil {
+			}
+			if layer != nil {
 				all = append(all, layer)
 			}
 		}
@@ -63,7 +65,7 @@ func Load(paths ...string) (*Config, error) {
 	return compileLayers(all), nil
 }
 
-// New is Load for documents that are already parsed. It passes over those that hold no rules.
+// New is Load for documents that are already parsed. It skips those that contain no rules.
 func New(docs ...*values.Value) (*Config, error) {
 	layers := make([]*values.Value, len(docs))
 	for i, doc := range docs {
@@ -76,11 +78,11 @@ func New(docs ...*values.Value) (*Config, error) {
 	return compileLayers(layers), nil
 }
 
-// IsConfig reports whether a document among others is unmistakably OSMO's configuration.
+// IsConfig reports whether a document is unmistakably OSMO's configuration.
 func IsConfig(doc *values.Value) bool {
 	layer, _ := layerOf(doc)
-	return slices.ContainsFunc(layer.Get(keySets).Fields(), isSet) ||
-		slices.ContainsFunc(layer.Get(keyPools).Fields(), func(f values.Field) bool { return f.Value.Get("common_resource_validations") != nil })
+	usesSets := func(f values.Field) bool { return f.Value.Get("common_resource_validations") != nil }
+	return slices.ContainsFunc(layer.Get(keySets).Fields(), isRuleSet) || slices.ContainsFunc(layer.Get(keyPools).Fields(), usesSets)
 }
 
 func compileLayers(layers []*values.Value) *Config {
@@ -88,10 +90,10 @@ func compileLayers(layers []*values.Value) *Config {
 	return Compile(all.Get(keySets), all.Get(keyPools), all.Get(keyTemplates))
 }
 
-// layerOf returns a document in the shape of config.yaml, or nil if it holds no rules.
+// layerOf returns a document in the shape of config.yaml, or nil if it contains no rules.
 func layerOf(doc *values.Value) (*values.Value, error) {
 	for _, helm := range []*values.Value{doc.At("services.configs"), doc.Get("configuration")} {
-		if layer := parts(helm.Get("resourceValidations"), overChartDefault(helm.Get(keyPools)), helm.Get("podTemplates")); layer != nil {
+		if layer := parts(helm.Get("resourceValidations"), mergeChartDefault(helm.Get(keyPools)), helm.Get("podTemplates")); layer != nil {
 			return layer, nil
 		}
 	}
@@ -106,11 +108,11 @@ func layerOf(doc *values.Value) (*values.Value, error) {
 	case doc.Get("configs_dict") != nil:
 		return parts(doc.Get("configs_dict"), nil, nil), nil
 	case doc.Get("configs").Kind() == values.List:
-		// The name of a set that is PUT alone is in the URL. The file's has to serve.
+		// The body of a PUT of one set lacks its name, which is in the URL. The file's name is used instead.
 		file := filepath.Base(doc.Pos().File)
 		name := strings.TrimSuffix(file, filepath.Ext(file))
 		return parts(values.NewMap(doc.Pos(), values.F(name, doc.Get("configs"))), nil, nil), nil
-	case slices.ContainsFunc(doc.Fields(), isSet):
+	case slices.ContainsFunc(doc.Fields(), isRuleSet):
 		return parts(doc, nil, nil), nil
 	}
 	return parts(doc.Get(keySets), doc.Get(keyPools), doc.Get(keyTemplates)), nil
@@ -123,8 +125,8 @@ func parts(sets, pools, templates *values.Value) *values.Value {
 	return values.NewMap(diag.Pos{}, values.F(keySets, sets), values.F(keyPools, pools), values.F(keyTemplates, templates))
 }
 
-// overChartDefault lays the pool called default over the one in OSMO's charts, as Helm will.
-func overChartDefault(pools *values.Value) *values.Value {
+// mergeChartDefault merges the pool called default over the one in OSMO's charts, as Helm will.
+func mergeChartDefault(pools *values.Value) *values.Value {
 	own := pools.Get(defaultName)
 	if own.Kind() != values.Map {
 		return pools
@@ -132,7 +134,7 @@ func overChartDefault(pools *values.Value) *values.Value {
 	return pools.With([]string{defaultName}, values.Merge(defaults().Get(keyPools, defaultName).MovedTo(own.Pos()), own).WithoutNulls())
 }
 
-func isSet(f values.Field) bool {
+func isRuleSet(f values.Field) bool {
 	return f.Key != keySets && slices.ContainsFunc(f.Value.Items(), func(rule *values.Value) bool {
 		return rule.Get(keyLeft) != nil || rule.Get(keyRight) != nil || rule.Get(keyMessage) != nil
 	})

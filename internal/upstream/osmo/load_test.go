@@ -22,7 +22,7 @@ func load(t *testing.T, texts ...string) (*osmo.Config, error) {
 	return osmo.Load(paths...)
 }
 
-func TestLoadsEveryShapeThatUsersHold(t *testing.T) {
+func TestLoadsEveryFormOfFile(t *testing.T) {
 	list := rules("{{USER_GPU}} LE 4")
 	sets, pools := "{cap: "+list+"}", "{p: {default_platform: a, platforms: {a: {resource_validations: [cap]}}}}"
 	for name, texts := range map[string][]string{
@@ -70,14 +70,14 @@ func TestTakesNothingElseForRules(t *testing.T) {
 	}
 }
 
-func TestHelmValuesLieOverTheChartsDefaultPool(t *testing.T) {
+func TestHelmValuesMergeOverTheChartsDefaultPool(t *testing.T) {
 	g := gate(t, "configuration: {pools: {default: {common_default_variables: {USER_CPU: 8}}}}", node("n", amounts("cpu=8"), nil))
 	if got := summary(g.Workflow(&osmo.Workflow{Tasks: []osmo.Task{{Name: "t"}}})); got != "RESOURCE refuses t; asks for 8 CPUs, and the node can give 7 (1)" {
 		t.Error(got)
 	}
 }
 
-func TestAFaultSpoilsOnlyThePoolsThatHaveIt(t *testing.T) {
+func TestAProblemAffectsOnlyThePoolsThatHaveIt(t *testing.T) {
 	c, err := load(t, "resource_validations:\n  bad: [{operator: LE}]\npools:\n  a: {common_resource_validations: [bad]}\n  b: {}")
 	if err != nil {
 		t.Fatal(err)

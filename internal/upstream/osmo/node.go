@@ -10,18 +10,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Node is a node at rest. What is unknown of it never refuses.
+// A Node is a node in its steady state. A rule that reads something unknown about it passes.
 type Node struct {
-	// Name is empty for the nodes of a pool that has none yet. They can admit, and count as 0.
+	// Name is empty for a fleet's pool that has no nodes yet. Such a Node can admit a task, but counts as 0 nodes.
 	Name  string
 	Label site.LabelLookup
-	// Taints leave out those that come and go.
+	// Taints omit the temporary ones.
 	Taints []corev1.Taint
-	// Allocatable lacks the CPU, memory and storage that are unknown.
+	// Allocatable omits CPU, memory and storage if they are unknown.
 	Allocatable corev1.ResourceList
-	// Devices counts the GPUs, slices and shares that it publishes. It is negative where that is unknown.
+	// Devices counts the GPUs, MIG devices and replicas that the node advertises. It is negative if that is unknown.
 	Devices int
-	// Used is what the pods that are not OSMO's request there.
+	// Used is the total request of the node's pods that are not OSMO's.
 	Used corev1.ResourceList
 }
 
@@ -78,7 +78,7 @@ func (n Node) size(name corev1.ResourceName, taken float64) any {
 	return ifKnown(kibibytes(free), known)
 }
 
-// ofGPUs returns a variable that GPU feature discovery's labels give.
+// ofGPUs returns a variable that comes from GPU Feature Discovery's labels.
 func (n Node) ofGPUs(name string) any {
 	var text, absent string
 	var known bool
@@ -87,7 +87,7 @@ func (n Node) ofGPUs(name string) any {
 		text, known = n.labels(site.LabelGPUProduct)
 	case nodeGPUMemory:
 		text, known = n.labels("nvidia.com/gpu.memory")
-		text = text + "Mi"
+		text += "Mi"
 		absent = "0Mi"
 	case nodeDriver:
 		text, known = n.labels("nvidia.com/cuda.driver-version.full")

@@ -58,12 +58,14 @@ const (
 // none is how a variable without a value is rendered.
 const none = "None"
 
-// classify reads a rendered operand. With cores, m is a thousandth.
+// classify parses a rendered operand. If cores is set, the suffix m means millicores.
 func classify(text string, cores bool) (operand, error) {
 	q, isQuantity := parseQuantity(text)
+	if !isQuantity {
+		return operand{text: text}, nil
+	}
 	_, known := units[q.unit]
 	switch {
-	case !isQuantity:
 	case q.unit == "":
 		return operand{text, isNumber, q.number}, nil
 	case q.unit == "m" && cores:
@@ -91,11 +93,12 @@ func (e unitError) Error() string {
 	return fmt.Sprintf("%s has a unit that OSMO does not know; the units are %s", string(e), unitNames)
 }
 
-// holds compares two operands. An amount that was left out and has no default
+// compareOperands reports whether "a operator b" is true. An amount that was left out and has no default
 // cannot be too large or too small, so it satisfies every ordering against a number.
-func holds(a operand, operator string, b operand) (bool, error) {
+func compareOperands(a operand, operator string, b operand) (bool, error) {
 	order := cmp.Compare(a.number, b.number)
-	switch mixed := (a.kind == isText) != (b.kind == isText); {
+	mixed := (a.kind == isText) != (b.kind == isText)
+	switch {
 	case mixed && (operator == "EQ" || operator == "NE"):
 		return operator == "NE", nil
 	case mixed && (a.text == none || b.text == none):

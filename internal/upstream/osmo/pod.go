@@ -13,39 +13,39 @@ import (
 
 // A Pod is what the rules see of a Kubernetes pod.
 type Pod struct {
-	// Requests are what the scheduler reserves for it.
+	// Requests are what the scheduler reserves for the pod.
 	Requests corev1.ResourceList
-	// Claimed counts the GPU devices that its claims ask for, by DeviceClass.
+	// Claimed counts the GPU devices that the pod's ResourceClaims ask for, by DeviceClass.
 	Claimed map[string]int
 }
 
-// A Result is what the rules say of one pod. It is not safe for concurrent use.
+// A Result is the outcome of the rules for one pod. It is not safe for concurrent use.
 //
-// A pod names no platform, so a node takes it if any platform that the node
+// A pod names no platform, so a node admits it if any platform that the node
 // belongs to does. A node outside the pool has no rules of its own.
 type Result struct {
 	gate *Gate
-	// trials has, for each platform, one trial for each class that the pod asks for.
-	trials [][]*trial
-	// static is each platform's refusal, if it has one, and onShape each shape's.
+	// evaluations has, for each platform, one trial for each class that the pod asks for.
+	evaluations [][]*evaluation
+	// static is each platform's refusal by a static rule, or "". onShape caches the results of On.
 	static    []string
 	onShape   map[int]string
 	refusal   string
 	undecided map[string]bool
 }
 
-// Pod applies the static rules to a pod.
+// Pod applies the static rules, which read nothing of a node, to a pod. Result.On applies the others.
 func (g *Gate) Pod(p Pod) *Result {
 	r := &Result{gate: g, onShape: map[int]string{}, undecided: map[string]bool{}}
 	requests := g.requestsOf(p)
 	poolWide := true
 	for _, platform := range g.pool.platforms {
-		trials := make([]*trial, len(requests))
+		evaluations := make([]*evaluation, len(requests))
 		for i, asked := range requests {
-			trials[i] = newTrial(platform, asked, false)
+			evaluations[i] = newEvaluation(platform, asked, false)
 		}
-		message, rule := r.object(trials, nil)
-		r.trials = append(r.trials, trials)
+		message, rule := r.firstViolation(evaluations, nil)
+		r.evaluations = append(r.evaluations, evaluations)
 		r.static = append(r.static, message)
 		poolWide = poolWide && message != "" && rule < platform.common
 	}
@@ -72,7 +72,7 @@ func (r *Result) on(node *shape) (first string) {
 	for _, p := range node.platforms {
 		message := r.static[p]
 		if message == "" {
-			message, _ = r.object(r.trials[p], node)
+			message, _ = r.firstViolation(r.evaluations[p], node)
 		}
 		if message == "" {
 			return ""
@@ -82,40 +82,42 @@ func (r *Result) on(node *shape) (first string) {
 	return first
 }
 
-// Undecided says which rules could not be evaluated so far. They refuse nothing.
+// Undecided returns a message for each rule so far that could not be evaluated. Such a rule refuses no pod.
 func (r *Result) Undecided() []string { return slices.Sorted(maps.Keys(r.undecided)) }
 
-// object returns the first refusal, and its rule's index, of the static rules if node is nil, and otherwise of the node rules.
-func (r *Result) object(trials []*trial, node *shape) (string, int) {
-	for i, rule := range trials[0].rules {
+// firstViolation returns the message and index of the first rule that refuses the pod. It
+// evaluates the static rules if node is nil, and otherwise the node rules.
+func (r *Result) firstViolation(evaluations []*evaluation, node *shape) (string, int) {
+	for i, rule := range evaluations[0].rules {
 		if rule.isStatic() != (node == nil) {
 			continue
 		}
-		for _, t := range trials {
-			switch o := t.try(i, node); {
-			case o == nil:
-			case o.broken:
-				r.undecided[o.message] = true
-			default:
-				return o.message, i
+		for _, e := range evaluations {
+			v := e.try(i, node)
+			if v == nil {
+				continue
 			}
+			if !v.broken {
+				return v.message, i
+			}
+			r.undecided[v.message] = true
 		}
 	}
 	return "", 0
 }
 
-// requestsOf returns a pod's variables once for each class that it asks for, so that no class hides behind another.
+// requestsOf returns a pod's variables once for each class that it asks for, so that every class is checked.
 func (g *Gate) requestsOf(p Pod) []variables {
 	var classes []string
 	devices := 0
 	for class, count := range p.Claimed {
 		classes = append(classes, class)
-		devices = devices + count
+		devices += count
 	}
 	for name, count := range p.Requests {
 		if class := g.classes[string(name)]; count.Sign() > 0 && (class != "" || site.IsPluginResource(string(name))) {
 			classes = append(classes, cmp.Or(class, string(name)))
-			devices = devices + int(count.Value())
+			devices += int(count.Value())
 		}
 	}
 	asked := request{gpu: devices, memory: sizeText(p.Requests.Memory().Value()), storage: sizeText(p.Requests.StorageEphemeral().Value())}

@@ -17,8 +17,8 @@ func TestAPodsVariables(t *testing.T) {
 		{"G is decimal in a pod", "{{USER_MEMORY}} LT 3Gi", "memory=3G", ""},
 		{"a size is in its largest unit", "{{USER_MEMORY}} LT 3Gi", "memory=3072Mi", "3Gi LT 3Gi"},
 		{"no GPU is 0", "{{USER_GPU}} GT 0", "cpu=1", "0 GT 0"},
-		{"slices are GPUs", "{{USER_GPU}} LE 2", "nvidia.com/mig-1g.10gb=2 example.com/slice=1 example.com/fpga=5", "3 LE 2"},
-		{"no class hides behind another", "{{USER_GPU_CLASS}} NE slice", "nvidia.com/gpu=1 example.com/slice=1", "slice NE slice"},
+		{"MIG devices count as GPUs", "{{USER_GPU}} LE 2", "nvidia.com/mig-1g.10gb=2 example.com/slice=1 example.com/fpga=5", "3 LE 2"},
+		{"every class is checked", "{{USER_GPU_CLASS}} NE slice", "nvidia.com/gpu=1 example.com/slice=1", "slice NE slice"},
 		{"a rule about the class passes a pod that has none", "{{USER_GPU_CLASS}} EQ l40", "cpu=1", ""},
 		{"neither a sidecar nor other pods take from the node", "{{USER_CPU}} LE {{K8_CPU}}", "cpu=7900m", ""},
 		{"the node's fraction of a core counts", "{{USER_CPU}} LE {{K8_CPU}}", "cpu=8", "8.0 LE 7.91"},
@@ -51,7 +51,7 @@ func TestARuleThatCannotBeEvaluatedRefusesNoPod(t *testing.T) {
 	}
 }
 
-func TestAPlatformsRulesHoldOnItsNodesAlone(t *testing.T) {
+func TestAPlatformsRulesApplyOnlyOnItsNodes(t *testing.T) {
 	size := amounts("nvidia.com/gpu=8")
 	tainted := node("tainted", size, map[string]string{"p": "small"})
 	tainted.Taints = []corev1.Taint{{Key: "reserved", Effect: corev1.TaintEffectNoSchedule}}

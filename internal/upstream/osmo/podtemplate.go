@@ -16,7 +16,7 @@ import (
 // A podTemplate is what a platform's merged pod templates decide.
 type podTemplate struct {
 	placement site.Placement
-	// everywhere is set where there are no pools, and so nothing to keep a node out.
+	// everywhere is set if the files have no pools, so that every node belongs to the platform.
 	everywhere bool
 	// sidecar is what OSMO's own container takes from a task's node.
 	sidecar amounts
@@ -28,10 +28,10 @@ type amounts struct{ cpu, memory, storage float64 }
 const gi = 1 << 30
 
 var (
-	// assumedSidecar is for templates that give the sidecar no requests.
+	// assumedSidecar is used if the templates give the sidecar no requests.
 	assumedSidecar = amounts{cpu: 0.25, memory: gi, storage: 3 * gi}
-	// leastSidecar fills in for the requests that a template leaves out.
-	leastSidecar = amounts{storage: gi}
+	// minimalSidecar supplies the requests that a template leaves out.
+	minimalSidecar = amounts{storage: gi}
 )
 
 // has reports whether a node belongs to the platform, or may.
@@ -84,9 +84,9 @@ func (r *reader) mergeTemplates(templates []*values.Value, defaults variables) p
 	return merged
 }
 
-// sidecarOf renders the sidecar's requests with the default variables. One that cannot be read counts as 0, as in OSMO.
+// sidecarOf renders the sidecar's requests with the default variables. An unreadable request counts as 0, as in OSMO.
 func sidecarOf(requests *values.Value, defaults variables) amounts {
-	sidecar := leastSidecar
+	sidecar := minimalSidecar
 	fields := map[string]*float64{"cpu": &sidecar.cpu, "memory": &sidecar.memory, "ephemeral-storage": &sidecar.storage}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if requests.Get(name) == nil {
@@ -94,7 +94,7 @@ func sidecarOf(requests *values.Value, defaults variables) amounts {
 		}
 		text := ""
 		if t, err := jinja.Compile(requests.Get(name).Text()); err == nil {
-			text, _ = t.Render(defaults.lookup, ruleBudget)
+			text, _ = t.Render(defaults.lookup, ruleWorkLimit)
 		}
 		if name == "cpu" {
 			cores, _ := resource.ParseQuantity(text)

@@ -25,7 +25,7 @@ type Pool struct {
 // A platform is the nodes of a pool that its pod templates select, with their rules.
 type platform struct {
 	name string
-	// rules are the pool's, which number common, and then its own.
+	// rules are the pool's rules followed by the platform's own. common counts the pool's.
 	rules    []*Rule
 	common   int
 	defaults variables
@@ -66,8 +66,9 @@ func (r *reader) pool(f values.Field) *Pool {
 	before := len(r.Problems)
 	var spec poolSpec
 	for _, p := range values.Decode(f.Value, "pools."+f.Key, &spec) {
-		// OSMO has many keys that decide nothing here, and ignores those that it does not know.
-		if meant, typo := diag.Nearest(p.Key, p.Valid); p.Key == "" {
+		// OSMO has many keys that do not matter here, and it ignores unknown keys. So only typos are reported.
+		meant, typo := diag.Nearest(p.Key, p.Valid)
+		if p.Key == "" {
 			r.malformed(p.Pos, "%s", p.Message)
 		} else if typo {
 			r.add(Unused, diag.Warning, p.Pos, "did you mean "+meant+"?", "%s.%s is ignored", p.Path, p.Key)
@@ -93,7 +94,7 @@ func (r *reader) platforms(p *Pool, spec poolSpec) {
 		r.add(UnknownName, diag.Error, spec.Pos("default_platform"), suggest(p.defaultPlatform, names), "pool %s has no platform %s", p.Name, p.defaultPlatform)
 	}
 	if len(names) == 0 {
-		// Pods are still judged, on every node that the pool's own templates select.
+		// Pods are still evaluated, on every node that the pool's own templates select.
 		names = []string{""}
 	}
 	common := r.rules(p, spec.Sets)
@@ -108,7 +109,10 @@ func (r *reader) platforms(p *Pool, spec poolSpec) {
 		defaults := maps.Clone(variables)
 		maps.Copy(defaults, r.variables(own.Variables))
 		p.platforms = append(p.platforms, &platform{
-			name: name, rules: slices.Concat(common, r.rules(p, slices.Concat(own.Sets, own.OverrideSets))), common: len(common), defaults: defaults,
+			name:        name,
+			rules:       slices.Concat(common, r.rules(p, slices.Concat(own.Sets, own.OverrideSets))),
+			common:      len(common),
+			defaults:    defaults,
 			podTemplate: r.mergeTemplates(slices.Concat(templates, r.podTemplates(p, own.Templates)), defaults),
 			privileged:  own.Privileged, hostNetwork: own.HostNetwork, mounts: own.Mounts,
 		})
@@ -134,7 +138,7 @@ func (r *reader) rules(p *Pool, names []*values.Value) []*Rule {
 	return rules
 }
 
-// poolOfAll makes the pool of files that have none: every set, on every node, with OSMO's default variables.
+// poolOfAll returns the pool for files that define none. It applies every set on every node, with OSMO's default variables.
 func (r *reader) poolOfAll(sets *values.Value) *Pool {
 	p := &Pool{Name: defaultName, defaultPlatform: defaultName, guarantee: -1, problem: r.Err()}
 	all := &platform{
@@ -144,7 +148,8 @@ func (r *reader) poolOfAll(sets *values.Value) *Pool {
 	for _, name := range sets.Keys() {
 		all.rules = append(all.rules, r.Sets[name]...)
 	}
-	all.common, p.platforms = len(all.rules), []*platform{all}
+	all.common = len(all.rules)
+	p.platforms = []*platform{all}
 	return p
 }
 

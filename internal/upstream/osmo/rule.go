@@ -29,8 +29,8 @@ type Rule struct {
 type template struct {
 	*jinja.Template
 	pos diag.Pos
-	// ofNode are the node's variables that it reads.
-	ofNode []string
+	// nodeVariables are the node's variables that the template reads.
+	nodeVariables []string
 }
 
 const (
@@ -45,16 +45,16 @@ var (
 	operators = []string{"LE", "GE", "LT", "GT", "EQ", "NE"}
 )
 
-// ofNode returns the node's variables that the rule reads. A static rule has none.
-func (r *Rule) ofNode() []string {
-	return slices.Concat(r.left.ofNode, r.right.ofNode, r.message.ofNode)
+// nodeVariables returns the node's variables that the rule reads. A static rule has none.
+func (r *Rule) nodeVariables() []string {
+	return slices.Concat(r.left.nodeVariables, r.right.nodeVariables, r.message.nodeVariables)
 }
 
 func (r *Rule) isStatic() bool {
-	return len(r.left.ofNode)+len(r.right.ofNode)+len(r.message.ofNode) == 0
+	return len(r.left.nodeVariables)+len(r.right.nodeVariables)+len(r.message.nodeVariables) == 0
 }
 
-// set reads a set, less its malformed rules.
+// set reads a set of rules, and leaves out the malformed ones.
 func (r *reader) set(f values.Field) {
 	before := len(r.Problems)
 	if f.Value.Kind() != values.List {
@@ -85,16 +85,19 @@ func (r *reader) rule(name string, v *values.Value) *Rule {
 		name: name, pos: v.Pos(),
 		left: r.template(name, v.Field(keyLeft)), right: r.template(name, v.Field(keyRight)), message: r.template(name, v.Field(keyMessage)),
 	}
-	switch at := v.Locate(keyOperator); {
+	at := v.Locate(keyOperator)
+	switch {
 	case !slices.Contains(operators, rule.Operator):
 		r.malformed(at, "rule %s has the operator %q, which is none of %s", name, rule.Operator, strings.Join(operators, ", "))
 	case rule.Operator == "NE":
-		r.add(NotPortable, diag.Warning, at, "for OSMO, write the comparison in braces and test it with EQ", "rule %s uses NE, which OSMO documents and rejects", name)
+		r.add(NotPortable, diag.Warning, at, "for OSMO, write the comparison in braces and test it with EQ",
+			"rule %s uses NE, which OSMO documents and rejects", name)
 	}
 	if firstError(r.Problems[before:]) != nil {
 		return nil
 	}
-	rule.cores = slices.ContainsFunc(slices.Concat(rule.left.Names(), rule.right.Names()), func(n string) bool { return n == userCPU || n == nodeCPU })
+	names := slices.Concat(rule.left.Names(), rule.right.Names())
+	rule.cores = slices.Contains(names, userCPU) || slices.Contains(names, nodeCPU)
 	return rule
 }
 
@@ -125,6 +128,6 @@ func (r *reader) template(rule string, f values.Field) template {
 		r.malformed(f.Pos, "%s of rule %s: %v", f.Key, rule, err)
 		return template{}
 	}
-	ofNode := slices.DeleteFunc(compiled.Names(), func(name string) bool { return !slices.Contains(nodeNames, name) })
-	return template{Template: compiled, pos: f.Pos, ofNode: ofNode}
+	nodeVariables := slices.DeleteFunc(compiled.Names(), func(name string) bool { return !slices.Contains(nodeNames, name) })
+	return template{Template: compiled, pos: f.Pos, nodeVariables: nodeVariables}
 }

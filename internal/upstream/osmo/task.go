@@ -8,7 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 )
 
-// task follows OSMO's order: the platform, the static rules, the permissions, the nodes.
+// task evaluates one task in OSMO's order: the platform, the static rules, the permissions, the nodes.
 func (g *Gate) task(task Task) Verdict {
 	name := cmp.Or(task.Platform, g.pool.defaultPlatform)
 	i := slices.IndexFunc(g.pool.platforms, func(p *platform) bool { return p.name == name || p.everywhere })
@@ -18,10 +18,10 @@ func (g *Gate) task(task Task) Verdict {
 	case i < 0:
 		return refusal(Resource, "pool %s has no platform %s", g.pool.Name, name)
 	}
-	t := newTrial(g.pool.platforms[i], g.requestOf(task).variables(), true)
-	if o := t.first(nil); o != nil {
-		v := Verdict{Code: User, Reasons: []Reason{{Message: o.message, Pos: o.rule.pos}}}
-		if o.broken {
+	e := newEvaluation(g.pool.platforms[i], g.requestOf(task).variables(), true)
+	if violated := e.firstViolation(nil); violated != nil {
+		v := Verdict{Code: User, Reasons: []Reason{{Message: violated.message, Pos: violated.rule.pos}}}
+		if violated.broken {
 			v.Code = Usage
 		}
 		for _, s := range g.forTasks[i] {
@@ -29,19 +29,19 @@ func (g *Gate) task(task Task) Verdict {
 		}
 		return v
 	}
-	if code, message := g.pool.forbids(t.platform, task); message != "" {
+	if code, message := g.pool.forbids(e.platform, task); message != "" {
 		return refusal(code, "%s", message)
 	}
 	if len(g.forTasks[i]) == 0 {
-		if slices.ContainsFunc(t.rules, func(r *Rule) bool { return !r.isStatic() }) {
+		if slices.ContainsFunc(e.rules, func(r *Rule) bool { return !r.isStatic() }) {
 			return refusal(Resource, "platform %s of pool %s has no nodes", name, g.pool.Name)
 		}
 		return Verdict{Fits: true}
 	}
-	return t.overNodes(g.forTasks[i], task.NodesExcluded)
+	return e.overNodes(g.forTasks[i], task.NodesExcluded)
 }
 
-// requestOf takes a zero for an amount that was left out, as OSMO does.
+// requestOf returns a task's request. As in OSMO, an amount of zero counts as left out.
 func (g *Gate) requestOf(task Task) request {
 	r := request{memory: task.Memory, storage: task.Storage, cache: task.CacheSize, excluded: task.NodesExcluded}
 	if task.CPU != 0 {
@@ -54,7 +54,7 @@ func (g *Gate) requestOf(task Task) request {
 	return r
 }
 
-// forbids returns what a task asks for beside amounts that it may not have.
+// forbids says why the task's privileges, host network, mounts or topology keys are not allowed, or returns "".
 func (p *Pool) forbids(on *platform, task Task) (Code, string) {
 	switch {
 	case on.everywhere:
@@ -77,7 +77,7 @@ func (p *Pool) forbids(on *platform, task Task) (Code, string) {
 	return "", ""
 }
 
-func (t *trial) overNodes(shapes []*shape, excluded []string) Verdict {
+func (e *evaluation) overNodes(shapes []*shape, excluded []string) Verdict {
 	var v Verdict
 	index := map[string]int{}
 	code := Resource
@@ -101,14 +101,14 @@ func (t *trial) overNodes(shapes []*shape, excluded []string) Verdict {
 		if nodes == 0 && !s.planned {
 			continue
 		}
-		o := t.first(s)
-		if o == nil {
+		violated := e.firstViolation(s)
+		if violated == nil {
 			v.Fits = true
-			v.Nodes = v.Nodes + nodes
+			v.Nodes += nodes
 			continue
 		}
-		refuse(Reason{Message: o.message, Nodes: nodes, Pos: o.rule.pos})
-		if o.broken {
+		refuse(Reason{Message: violated.message, Nodes: nodes, Pos: violated.rule.pos})
+		if violated.broken {
 			code = Usage
 		}
 	}

@@ -34,7 +34,7 @@ const (
 
 var (
 	nodeNames = []string{nodeCPU, nodeGPU, nodeMemory, nodeStorage, nodeProduct, nodeDriver, nodeGPUMemory}
-	// sizeUnits are the suffixes by which a size can be had as a number.
+	// sizeUnits are the suffixes of the variables that give a size as a number, such as USER_MEMORY_Gi.
 	sizeUnits = []string{"Ti", "Gi", "Mi", "Ki", "B", "m"}
 )
 
@@ -82,7 +82,7 @@ func (v variables) addSize(name, text string) {
 	}
 }
 
-// cacheOf returns a cache's size, which can be a percentage of the storage, and is 90% if it is not given.
+// cacheOf returns the size of a task's cache. cache may be a percentage of the storage, and defaults to 90%.
 func cacheOf(cache, storage string) string {
 	percent, relative := percentage(cmp.Or(cache, "90%"))
 	if !relative {

@@ -9,11 +9,11 @@ import (
 // A Verdict is OSMO's answer to a workflow.
 type Verdict struct {
 	Fits bool
-	// Nodes is how many nodes could take the task that has the fewest.
+	// Nodes counts the nodes that can run the most constrained task.
 	Nodes int
-	// Reasons are why that task is refused, or kept off the other nodes, the commonest first.
+	// Reasons say why that task is refused or kept off the other nodes, the commonest first.
 	Reasons []Reason
-	// Task is the first that is refused, and Code the class of the refusal.
+	// Task names the first task that is refused, and Code is the class of the refusal.
 	Task string
 	Code Code
 }
@@ -22,7 +22,7 @@ type Verdict struct {
 type Reason struct {
 	Message string
 	Nodes   int
-	// Pos is that of the rule, if one gave the reason.
+	// Pos is the position of the rule, if a rule gave the reason.
 	Pos diag.Pos
 }
 
@@ -31,27 +31,27 @@ type Code string
 
 // The codes.
 const (
-	// User is a static rule that does not hold.
+	// User is a static rule that fails.
 	User Code = "USER"
 	// Resource is a platform that does not exist, or has no node for the task.
 	Resource Code = "RESOURCE"
-	// Usage is a rule that cannot be evaluated, or a request that the pool does not take.
+	// Usage is a rule that cannot be evaluated, or a request that the pool does not allow.
 	Usage Code = "USAGE"
 )
 
-// Workflow judges each task alone, and stops at the first that is refused.
+// Workflow evaluates each task by itself, and stops at the first that is refused.
 func (g *Gate) Workflow(w *Workflow) Verdict {
 	if v, refused := g.overGuarantee(w); refused {
 		return v
 	}
 	fewest := Verdict{Fits: true}
-	judged := map[string]bool{}
+	evaluated := map[string]bool{}
 	for i, task := range w.Tasks {
 		key := task.key()
-		if judged[key] {
+		if evaluated[key] {
 			continue
 		}
-		judged[key] = true
+		evaluated[key] = true
 		v := g.task(task)
 		if !v.Fits {
 			v.Task = task.Name

@@ -9,13 +9,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A Workflow is what the rules see of one of OSMO's.
+// A Workflow is the part of an OSMO workflow that the rules read.
 type Workflow struct {
 	Name string
-	// Pool is the one that it names, if it does.
+	// Pool is the pool that the workflow names, or "".
 	Pool string
 	Pos  diag.Pos
-	// LowPriority is chosen at submission, and lifts the pool's guarantee.
+	// LowPriority is chosen at submission, and lets a group exceed the pool's GPU guarantee.
 	LowPriority bool
 	Tasks       []Task
 }
@@ -77,7 +77,7 @@ func decodeWorkflow(doc *values.Value) (*Workflow, error) {
 	}
 	var spec workflowSpec
 	for _, p := range values.Decode(doc.Get("workflow"), "workflow", &spec) {
-		// A workflow has many keys that decide nothing here.
+		// A workflow has many keys that do not matter here, so unknown keys are not reported.
 		if p.Key == "" {
 			return nil, diag.Errorf(p.Pos, "%s", p.Message)
 		}
@@ -115,7 +115,10 @@ func (t taskSpec) resolve(group string, named map[string]Resources) (Task, error
 	if !defined {
 		return Task{}, diag.Errorf(t.Pos("resource"), "task %s uses the resources %q, which the workflow does not define", t.Name, name)
 	}
-	task := Task{Name: t.Name, Group: group, Resources: resources, CacheSize: t.CacheSize, Privileged: t.Privileged, HostNetwork: t.HostNetwork, Mounts: t.Mounts}
+	task := Task{
+		Name: t.Name, Group: group, Resources: resources,
+		CacheSize: t.CacheSize, Privileged: t.Privileged, HostNetwork: t.HostNetwork, Mounts: t.Mounts,
+	}
 	var err error
 	if _, relative := percentage(t.CacheSize); !relative {
 		task.CacheSize, err = sizeOf(t.Tree().Field("cacheSize"))
@@ -161,7 +164,8 @@ func countOf(f values.Field) (int, error) {
 // sizeOf reads a size. One without a unit is in bytes, and is rewritten in KiB.
 func sizeOf(f values.Field) (string, error) {
 	q, isQuantity := parseQuantity(f.Value.Text())
-	switch _, known := units[q.unit]; {
+	_, known := units[q.unit]
+	switch {
 	case !f.Value.IsSet():
 		return "", nil
 	case isQuantity && q.unit == "":

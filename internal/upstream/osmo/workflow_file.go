@@ -12,14 +12,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// workflowBudget is the work allowed to a workflow's template. It also bounds the text that results.
-const workflowBudget = 4 << 20
+// workflowWorkLimit bounds the work of rendering a workflow's template, and the size of the result.
+const workflowWorkLimit = 4 << 20
 
 var (
 	topLevelKey = regexp.MustCompile(`(?m)^([a-zA-Z][a-zA-Z0-9_-]*):`)
 	tasksKey    = regexp.MustCompile(`(?m)^\s+(tasks|groups):|[{,]\s*(tasks|groups):`)
 	printed     = regexp.MustCompile(`\{\{ *\w+ *\}\}`)
-	// lateToken is what OSMO fills in after submission. No verdict depends on one.
+	// lateToken matches the tokens that OSMO fills in after submission. No verdict depends on them.
 	lateToken = regexp.MustCompile(`\{\{(uuid|workflow_id|output|input:[^}]+|host:[^}]+)\}\}`)
 )
 
@@ -37,11 +37,11 @@ func IsWorkflow(data []byte) bool {
 	}
 	text := string(data)
 	start, end := section(text, "workflow")
-	_, isObject := section(text, "kind")
-	return isObject == 0 && tasksKey.MatchString(text[start:end])
+	_, kindEnd := section(text, "kind")
+	return kindEnd == 0 && tasksKey.MatchString(text[start:end])
 }
 
-// section returns the bounds of a top-level key and all that stands under it.
+// section returns the offsets of a top-level key and everything under it. Both are 0 if the key is absent.
 func section(text, key string) (start, end int) {
 	found := false
 	for _, m := range topLevelKey.FindAllStringSubmatchIndex(text, -1) {
@@ -57,9 +57,8 @@ func section(text, key string) (start, end int) {
 	return start, end
 }
 
-// ReadWorkflow renders and reads a workflow. set holds the variables of its
-// submission, which lie over its default-values. It is nil where they are not
-// known, and then a variable that is only printed, such as a URL, needs no value.
+// ReadWorkflow renders and reads a workflow. set contains the variables given at submission, which override the
+// default-values. If set is nil they are unknown, and a variable that is only printed, such as a URL, needs no value.
 func ReadWorkflow(file string, data []byte, set map[string]any) (*Workflow, error) {
 	origin := diag.Pos{File: file, Line: 1, Column: 1}
 	source := lateToken.ReplaceAllLiteralString(string(data), "late")
@@ -68,7 +67,7 @@ func ReadWorkflow(file string, data []byte, set map[string]any) (*Workflow, erro
 		return nil, err
 	}
 	if strings.Count(text, "\n") != strings.Count(source, "\n") {
-		// Its lines are no longer those of the file.
+		// The rendered text's line numbers no longer match the file's.
 		origin.File += " (rendered)"
 	}
 	doc, err := values.ParseYAML(origin, []byte(text))
@@ -93,7 +92,8 @@ func render(origin diag.Pos, source string, set map[string]any) (string, error) 
 	if !strings.Contains(source, "{{") && !strings.Contains(source, "{%") && !strings.Contains(source, "{#") {
 		return source, nil
 	}
-	// OSMO renders neither the default values nor the comments that head the file. Blank lines keep their place.
+	// OSMO renders neither the default values nor the comments at the top. Blank lines replace
+	// them, to keep the line numbers.
 	blank := func(text string) string { return strings.Repeat("\n", strings.Count(text, "\n")) }
 	start, end := section(source, "default-values")
 	given, err := values.ParseYAML(origin, []byte(blank(source[:start])+source[start:end]))
@@ -121,7 +121,7 @@ func render(origin diag.Pos, source string, set map[string]any) (string, error) 
 		}))
 	}
 	if err == nil {
-		source, err = template.Render(vars.lookup, workflowBudget)
+		source, err = template.Render(vars.lookup, workflowWorkLimit)
 	}
 	if err != nil {
 		return "", diag.Errorf(diag.Pos{File: origin.File}, "the workflow's template: %w", err)

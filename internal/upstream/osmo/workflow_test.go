@@ -85,7 +85,7 @@ func TestNamesWhatIsWrongWithAWorkflow(t *testing.T) {
 	}
 }
 
-func TestJudgesAWorkflow(t *testing.T) {
+func TestEvaluatesAWorkflow(t *testing.T) {
 	planned := node("", amounts("nvidia.com/gpu=6"), nil)
 	g := gate(t, `
 pod_templates:

@@ -14,7 +14,7 @@ import (
 // A Cluster is what the elements are rendered for.
 type Cluster struct {
 	Name string
-	// Entry is the cluster's file under fleet/, which begins at Pos.
+	// Entry is the content of the cluster's file under fleet/, and Pos is the start of that file.
 	Entry *values.Value
 	Pos   diag.Pos
 	IsHub bool
@@ -24,7 +24,7 @@ type Cluster struct {
 	Builtin *Element
 }
 
-// A File holds the objects of one element, as a YAML stream.
+// A File contains the objects of one element, as a YAML stream.
 type File struct {
 	Element string
 	Data    []byte
@@ -36,8 +36,8 @@ func (s *Stack) Check(c *Cluster) Problems {
 	return problems
 }
 
-// CheckAndRender is Check, and at little more cost Render for all but the built-in
-// element. The files are not to be used where the problems have an Err.
+// CheckAndRender is Check, and also renders every element but the built-in one, which costs
+// little more. The files must not be used if the problems' Err is not nil.
 func (s *Stack) CheckAndRender(c *Cluster) (Problems, []File) {
 	problems, releases := s.check(c)
 	return problems, files(slices.DeleteFunc(releases, func(r *release) bool { return r.element.isBuiltin() }))
@@ -63,8 +63,8 @@ func (s *Stack) check(c *Cluster) (Problems, []*release) {
 	return report.problems, releases
 }
 
-// Render returns a file for each element that gives the cluster any object. It
-// fails only where one cannot be made: the rest that is wrong is for Check.
+// Render returns a file for each element that gives the cluster any object. It fails only if
+// an object cannot be built. Check reports all other problems.
 func (s *Stack) Render(c *Cluster) ([]File, error) {
 	releases, report := s.releases(c)
 	if err := report.problems.Err(); err != nil {
@@ -90,9 +90,9 @@ func files(releases []*release) []File {
 	return files
 }
 
-// Values returns the values of the element that has key under stack: its layers,
-// from its defaults to what is injected, and their result. For any other key
-// they are what all elements see alike, with each one's own part of stack.
+// Values returns the layers of the element that reads stack.<key>, from its defaults to the injected values, and the
+// result of merging them. If no element reads key, they are the values common to all elements, plus each element's own
+// part of stack.
 func (s *Stack) Values(c *Cluster, key string) (layers []*values.Value, merged *values.Value) {
 	e := s.owner(c, key)
 	if e == nil {

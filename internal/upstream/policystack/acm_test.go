@@ -73,7 +73,7 @@ func renderFleet(t testing.TB, dir string) []txtar.File {
 	return all
 }
 
-func TestAPolicyStackRepositoryRendersAsItStands(t *testing.T) {
+func TestAPolicyStackRepositoryRendersUnmodified(t *testing.T) {
 	archive, err := txtar.ParseFile(repositoryFile)
 	ok(t, err)
 	want := string(txtar.Format(archive))
@@ -219,7 +219,7 @@ func TestWhatATemplateChangesIsHiddenFromOtherElements(t *testing.T) {
 	}
 }
 
-func TestAFaultThatClustersShareIsOneFinding(t *testing.T) {
+func TestAProblemThatClustersShareIsOneFinding(t *testing.T) {
 	dir := write(t, "-- fleet/d.yaml --\n-- fleet/e.yaml --"+oneConverter+`{{ fail "no" }}`)
 	request := engine.Request{Paths: []string{dir}, Render: &engine.Rendering{Target: render.ACM}}
 	result, err := engine.Load(t.Context(), request)

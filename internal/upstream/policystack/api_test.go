@@ -20,65 +20,67 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A judge asks a real API server whether it would create an object.
-type judge struct {
+// A validator asks a real API server whether it would create an object.
+type validator struct {
 	*testbed.Bed
 	mapper *restmapper.DeferredDiscoveryRESTMapper
 }
 
-// newJudge installs the CRDs of Open Cluster Management and of the GPU Operator.
-func newJudge(t *testing.T) judge {
+// newValidator installs the CRDs of Open Cluster Management and of the GPU Operator.
+func newValidator(t *testing.T) validator {
 	t.Helper()
 	shared := need.Shared(t)
 	bed := testbed.New(t)
-	j := judge{bed, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(bed.Client.Discovery()))}
+	server := validator{bed, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(bed.Client.Discovery()))}
 	files, _ := filepath.Glob(filepath.Join(shared, "upstream", "crds", "*", "*.yaml"))
 	var kinds []*unstructured.Unstructured
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		ok(t, err)
 		bed.Apply(text)
-		crd, object := tree(t, string(text)).Get("spec"), &unstructured.Unstructured{}
+		crd := tree(t, string(text)).Get("spec")
+		object := &unstructured.Unstructured{}
 		object.SetAPIVersion(crd.Get("group").Text() + "/" + crd.Get("versions").Items()[0].Get("name").Text())
 		object.SetKind(crd.At("names.kind").Text())
 		kinds = append(kinds, object)
 	}
 	bed.Eventually(func() error {
-		j.mapper.Reset()
+		server.mapper.Reset()
 		for _, object := range kinds {
-			if _, err := j.mapping(object); err != nil {
+			if _, err := server.mapping(object); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return j
+	return server
 }
 
-func (j judge) mapping(object *unstructured.Unstructured) (*meta.RESTMapping, error) {
+func (server validator) mapping(object *unstructured.Unstructured) (*meta.RESTMapping, error) {
 	kind := object.GroupVersionKind()
-	return j.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	return server.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 }
 
 // create makes a dry run, with strict field validation. ACM chooses the
 // namespace of a template, and a selector the name of some objects.
-func (j judge) create(ctx context.Context, v *values.Value) error {
+func (server validator) create(ctx context.Context, v *values.Value) error {
 	object := &unstructured.Unstructured{}
 	if err := v.Into(object); err != nil {
 		return err
 	}
-	mapping, err := j.mapping(object)
+	mapping, err := server.mapping(object)
 	if err != nil {
 		return err
 	}
-	if object.SetNamespace(""); mapping.Scope.Name() == meta.RESTScopeNameNamespace {
+	object.SetNamespace("")
+	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
 		object.SetNamespace(metav1.NamespaceDefault)
 	}
 	if object.GetName() == "" {
 		object.SetName("any")
 	}
 	options := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict}
-	_, err = j.Dynamic.Resource(mapping.Resource).Namespace(object.GetNamespace()).Create(ctx, object, options)
+	_, err = server.Dynamic.Resource(mapping.Resource).Namespace(object.GetNamespace()).Create(ctx, object, options)
 	return err
 }
 
@@ -96,7 +98,7 @@ func unwrap(t *testing.T, object *values.Value) []*values.Value {
 }
 
 func TestTheAPIServerAcceptsEveryObject(t *testing.T) {
-	j := newJudge(t)
+	server := newValidator(t)
 	// Nothing here has the CRDs of these.
 	foreign := []string{"ClusterServiceVersion", "IPAddressPool", "Application"}
 	accepted := map[string]int{}
@@ -107,7 +109,7 @@ func TestTheAPIServerAcceptsEveryObject(t *testing.T) {
 				if slices.Contains(foreign, kind) {
 					continue
 				}
-				if err := j.create(t.Context(), object); err != nil {
+				if err := server.create(t.Context(), object); err != nil {
 					t.Errorf("%s: %s %s: %v", file.Name, kind, object.At("metadata.name"), err)
 				}
 				accepted[kind]++
@@ -122,7 +124,7 @@ func TestTheAPIServerAcceptsEveryObject(t *testing.T) {
 	}
 
 	typo := tree(t, "{apiVersion: policy.open-cluster-management.io/v1, kind: ConfigurationPolicy, spec: {remediationAction: inform, severty: low}}")
-	if err := j.create(t.Context(), typo); err == nil || !strings.Contains(err.Error(), `unknown field "spec.severty"`) {
+	if err := server.create(t.Context(), typo); err == nil || !strings.Contains(err.Error(), `unknown field "spec.severty"`) {
 		t.Errorf("the server is not strict: %v", err)
 	}
 }

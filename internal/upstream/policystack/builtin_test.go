@@ -84,7 +84,8 @@ stack: {a: {enabled: true, certificatePolicies: [{name: t, enabled: true, policy
 			stack, err := policystack.Open(write(t, c.files), nil)
 			ok(t, err)
 			cluster := withBuiltin(t, c.cluster, c.layer)
-			if cluster.Pos = (diag.Pos{File: "fleet/c.yaml", Line: 1}); c.noPools {
+			cluster.Pos = diag.Pos{File: "fleet/c.yaml", Line: 1}
+			if c.noPools {
 				cluster.Builtin = nil
 			}
 			var got []string

@@ -9,20 +9,21 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// maxObject is the size of the largest request that etcd takes, unless it is told otherwise.
+// maxObject is etcd's default limit on the size of a request.
 const maxObject = 1536 << 10
 
-// A component is the part of a release that stands under one key of stack.
+// A component is the part of a release that is configured under one key of stack.
 type component struct {
 	*release
 	call
 	spec     *spec
 	settings *settings
-	// possible has all that toggles could turn on. actual is nil where nothing is rendered.
+	// possible outlines everything that toggles could turn on. actual outlines what is on, and
+	// is nil if nothing is rendered.
 	possible, actual *outline
 }
 
-// settings are the values at the top that the library reads.
+// settings are the top-level values that the library reads.
 type settings struct {
 	values.Source
 	PolicyNamespace string `json:"policyNamespace"`
@@ -87,7 +88,7 @@ func (c *component) render() {
 	}
 }
 
-// validName reports a name that Kubernetes would not take, by one of its own validators.
+// validName checks a name with one of Kubernetes' validators, and adds a fatal problem if it is invalid.
 func (c *component) validName(pos diag.Pos, what, name string, validator func(string) []string) bool {
 	problems := validator(name)
 	if len(problems) > 0 {
@@ -97,8 +98,8 @@ func (c *component) validName(pos diag.Pos, what, name string, validator func(st
 	return len(problems) == 0
 }
 
-// released returns the name of a Policy or PolicySet of this release.
-func (c *component) released(name string) string { return name + "-" + c.name }
+// releaseScoped returns the name of a Policy or PolicySet of this release.
+func (c *component) releaseScoped(name string) string { return name + "-" + c.name }
 
 // hubObject returns an object in the namespace of the policies.
 func (c *component) hubObject(k kind, name string, annotations *values.Value, body ...values.Field) *values.Value {

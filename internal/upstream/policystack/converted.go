@@ -11,7 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// converted is what a converter wrote. Its errors stand at the line of the converter that wrote the fault.
+// converted is a converter's output. Its errors point at the line of the converter that wrote the faulty text.
 type converted struct {
 	output *sandbox.Output
 	// text is trimmed as the library trims it, and begins at offset in the output.
@@ -55,7 +55,7 @@ func (c *converted) parse() (*values.Value, error) {
 	return tree, err
 }
 
-// object returns the one manifest that the text must be.
+// object parses the text, which must be exactly one manifest.
 func (c *converted) object() (*values.Value, error) {
 	tree, err := c.parse()
 	switch {
@@ -68,8 +68,8 @@ func (c *converted) object() (*values.Value, error) {
 	case size(tree) > maxObject:
 		return nil, c.errorf(tree.Pos(), "the converter's object is over the 1.5 MiB that etcd stores")
 	}
-	if bare := bareAction(tree); bare != nil {
-		return nil, c.errorf(bare.Pos(), "a template for ACM must stand in quotes, or YAML takes it for a map")
+	if action := unquotedAction(tree); action != nil {
+		return nil, c.errorf(action.Pos(), "a template for ACM must stand in quotes, or YAML takes it for a map")
 	}
 	return tree, c.checkObject(tree, tree.Pos())
 }
@@ -81,25 +81,26 @@ func (c *converted) checkObject(object *values.Value, pos diag.Pos) error {
 	return nil
 }
 
-// bareAction returns a value that was written as an unquoted {{ action }}, or nil.
-func bareAction(v *values.Value) *values.Value {
+// unquotedAction returns a value that was written as an unquoted {{ action }}, or nil.
+func unquotedAction(v *values.Value) *values.Value {
 	if v.Text() == "{{ … }}" {
 		return v
 	}
 	for _, item := range v.Items() {
-		if bare := bareAction(item); bare != nil {
-			return bare
+		if action := unquotedAction(item); action != nil {
+			return action
 		}
 	}
 	for _, f := range v.Fields() {
-		if bare := bareAction(f.Value); bare != nil {
-			return bare
+		if action := unquotedAction(f.Value); action != nil {
+			return action
 		}
 	}
 	return nil
 }
 
-// checkRaw says why the text is not a list of object templates. With templates for ACM in it, only ACM can tell.
+// checkRaw returns an error unless the text is a list of object templates. Text with
+// templates for ACM is not checked, since only ACM can render it.
 func (c *converted) checkRaw() error {
 	if strings.Contains(c.text, "{{") {
 		return nil

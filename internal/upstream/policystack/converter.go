@@ -11,7 +11,7 @@ import (
 
 func converterFile(name string) string { return "converters/" + name + ".yaml" }
 
-// objectTemplates returns the field of a ConfigurationPolicy that holds its objects.
+// objectTemplates returns the field of a ConfigurationPolicy that lists its objects.
 func (c *component) objectTemplates(e *entry) values.Field {
 	if e.RawTemplate {
 		return field("object-templates-raw", text(c.rawTemplate(e)))
@@ -36,7 +36,7 @@ func (o Object) wrapped() *values.Value {
 		field("metadataComplianceType", text(o.MetadataComplianceType)),
 		field("recordDiff", text(o.RecordDiff)),
 		field("recreateOption", text(o.RecreateOption)),
-		field("objectSelector", filled(o.ObjectSelector)),
+		field("objectSelector", nonEmpty(o.ObjectSelector)),
 		field("objectDefinition", o.Definition),
 	)
 }
@@ -88,7 +88,7 @@ func (c *component) convert(e *entry, ref converterRef) *converted {
 	if context == nil {
 		context = c.release.context()
 	}
-	if e.EnableTemplateParameters && filled(e.TemplateParameters) != nil {
+	if e.EnableTemplateParameters && nonEmpty(e.TemplateParameters) != nil {
 		context = maps.Clone(context)
 		context["Parameters"] = plain(e.TemplateParameters)
 	}
@@ -101,7 +101,8 @@ func (c *component) convert(e *entry, ref converterRef) *converted {
 	return newConverted(out)
 }
 
-// lintClusterID warns of the one injected value that upstream takes from the hub, and not from a file.
+// lintClusterID warns if a converter reads selectedId and it is empty. PolicyStack takes that
+// one injected value from the hub, but gpufleet needs it in the fleet file.
 func (c *component) lintClusterID(file string) {
 	before, _, reads := strings.Cut(c.element.files[file], ".selectedId")
 	if reads && !c.call.values.Get("selectedId").IsSet() {

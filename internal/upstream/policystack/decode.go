@@ -32,7 +32,7 @@ var (
 	}
 )
 
-// A specReader reads one component's values, and reports what the library would not.
+// A specReader decodes one component's values, and reports the keys that the library would silently ignore.
 type specReader struct {
 	*report
 	element *Element
@@ -40,49 +40,51 @@ type specReader struct {
 	spec    *spec
 }
 
-// listKeys hold nearly all of a spec, and layers seldom touch them.
+// listKeys are the keys of a spec's lists. They make up nearly all of it, and layers seldom change them.
 var listKeys = []string{"policies", "configPolicies", "operatorPolicies", "certificatePolicies", "policySets"}
 
-// usualLists are those of an element's defaults, read once for all clusters.
-type usualLists struct {
+// defaultLists are the lists in an element's defaults, decoded once for all clusters.
+type defaultLists struct {
 	spec     *spec
 	problems Problems
 }
 
-func (e *Element) readUsualLists() {
-	e.usual = map[string]usualLists{}
+func (e *Element) readDefaultLists() {
+	e.defaultLists = map[string]defaultLists{}
 	for _, key := range e.keys {
 		report := &report{}
 		spec := readLists(e, key, e.defaults.Get("stack", key), report)
-		e.usual[key] = usualLists{spec, report.problems}
+		e.defaultLists[key] = defaultLists{spec, report.problems}
 	}
 }
 
 func readSpec(e *Element, key string, tree *values.Value, report *report) *spec {
 	var s spec
 	defaults := e.defaults.Get("stack", key)
-	if usual, ok := e.usual[key]; ok && !slices.ContainsFunc(listKeys, func(list string) bool { return tree.Get(list) != defaults.Get(list) }) {
-		s = *usual.spec
-		report.problems = append(report.problems, usual.problems...)
+	overridden := func(list string) bool { return tree.Get(list) != defaults.Get(list) }
+	if cached, ok := e.defaultLists[key]; ok && !slices.ContainsFunc(listKeys, overridden) {
+		s = *cached.spec
+		report.problems = append(report.problems, cached.problems...)
 	} else {
 		s = *readLists(e, key, tree, report)
 	}
 	r := &specReader{report: report, element: e, path: "stack." + key}
-	r.decode(half(tree, false), r.path, &s)
+	r.decode(filterLists(tree, false), r.path, &s)
 	return &s
 }
 
-// half returns a map with only its lists, or with all else.
-func half(tree *values.Value, lists bool) *values.Value {
+// filterLists returns the map with only its listKeys if lists is set, and otherwise with only its other keys.
+func filterLists(tree *values.Value, lists bool) *values.Value {
 	if tree.Kind() != values.Map {
 		return tree
 	}
-	return values.NewMap(tree.Pos(), slices.DeleteFunc(slices.Clone(tree.Fields()), func(f values.Field) bool { return slices.Contains(listKeys, f.Key) != lists })...)
+	fields := slices.DeleteFunc(slices.Clone(tree.Fields()), func(f values.Field) bool { return slices.Contains(listKeys, f.Key) != lists })
+	return values.NewMap(tree.Pos(), fields...)
 }
 
 func readLists(e *Element, key string, tree *values.Value, report *report) *spec {
 	r := &specReader{report: report, element: e, path: "stack." + key, spec: &spec{}}
-	r.decode(half(tree, true), r.path, r.spec)
+	r.decode(filterLists(tree, true), r.path, r.spec)
 	for i := range r.spec.ConfigPolicies {
 		r.addEntry(&r.spec.ConfigPolicies[i], kindConfiguration, r.path+".configPolicies["+strconv.Itoa(i)+"]")
 	}
@@ -104,23 +106,25 @@ func (r *specReader) decode(tree *values.Value, path string, target any) {
 }
 
 func (r *specReader) unread(p values.Problem) {
-	switch renamed := map[string]string{"enable": "enabled", "defaultPolicy": "default"}[p.Key]; {
-	case p.Path == r.path && r.element.defaults.At(r.path).Get(p.Key) == nil:
-		// It is a layer's, and is reported even if a later layer hides it.
+	if p.Path == r.path && r.element.defaults.At(r.path).Get(p.Key) == nil {
+		return // The key comes from a layer. lintLayers reports it, even if a later layer hides it.
+	}
+	renamed := map[string]string{"enable": "enabled", "defaultPolicy": "default"}[p.Key]
+	switch {
 	case p.Key == "installPlanApproval":
 		r.errorf(ValueInvalid, p.Pos, "%s.%s is refused by ACM", p.Path, p.Key).fixf("use upgradeApproval and versions")
 	case renamed != "":
 		r.errorf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("rename it to %s", renamed)
 	case p.Path == r.path+".default":
 		r.warnf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("set it on each policy or entry")
-	case r.element.chart.closed:
+	case r.element.chart.hasSchema:
 		r.errorf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
 	default:
 		r.warnf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
 	}
 }
 
-// readOperators takes a map, or the list that the library had before version 3.
+// readOperators reads operatorPolicies, which is a map, or a list before version 3 of the library.
 func (r *specReader) readOperators(tree *values.Value, path string) {
 	isOwn := tree == r.element.defaults.At(path)
 	switch {
@@ -139,7 +143,7 @@ func (r *specReader) readOperators(tree *values.Value, path string) {
 	for _, f := range slices.SortedFunc(slices.Values(tree.Fields()), func(a, b values.Field) int { return cmp.Compare(a.Key, b.Key) }) {
 		isStray := r.element.defaults.At(path).Get(f.Key) == nil && f.Value.Get("policyRef") == nil
 		if !f.Value.IsSet() || isStray {
-			continue // lintLayers reports it
+			continue // lintLayers reports it.
 		}
 		e := &entry{}
 		r.decode(f.Value, path+"."+f.Key, e)
@@ -149,7 +153,8 @@ func (r *specReader) readOperators(tree *values.Value, path string) {
 }
 
 func (r *specReader) addEntry(e *entry, k kind, path string) {
-	e.kind, r.spec.entries = k, append(r.spec.entries, e)
+	e.kind = k
+	r.spec.entries = append(r.spec.entries, e)
 	for _, f := range e.Tree().Fields() {
 		if !slices.Contains(entryKeys[k], f.Key) && isEntryKey(f.Key) {
 			r.unread(values.Problem{Pos: f.Pos, Path: path, Key: f.Key, Valid: entryKeys[k]})

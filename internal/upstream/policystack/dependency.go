@@ -16,10 +16,10 @@ type dependency struct {
 	kind                                    kind
 	apiVersion, name, namespace, compliance string
 	pos                                     diag.Pos
-	// declared is nil for one that an ordering or waitForOperator gives.
+	// declared is nil for a dependency that comes from orderPolicies, orderManifests or waitForOperator.
 	declared *dependencySpec
-	// isForeign is set where something other than this cluster's elements may provide the object.
-	isForeign bool
+	// isExternal is set where something other than this cluster's elements may provide the object.
+	isExternal bool
 }
 
 func onTemplate(k kind, name string, pos diag.Pos) dependency {
@@ -56,25 +56,25 @@ func (o *outline) operatorWaits(e *entry) []dependency {
 			waits = append(waits, onTemplate(kindConfiguration, o.templateName(operator.PolicyRef, name)+string(roleStatus), pos))
 			continue
 		}
-		o.faultf(DependencyUnmet, pos, "%s of element %s waits for the operator %s, which %s", e.Name, o.element.name, name, problem)
+		o.renderErrorf(DependencyUnmet, pos, "%s of element %s waits for the operator %s, which %s", e.Name, o.element.name, name, problem)
 	}
 	return waits
 }
 
 // resolve gives each dependency the name that the library gives its object. owner is the policy that declares them.
-func (o *outline) resolve(declared []dependencySpec, usual kind, owner string) []dependency {
+func (o *outline) resolve(declared []dependencySpec, defaultKind kind, owner string) []dependency {
 	var resolved []dependency
 	for i := range declared {
 		s := &declared[i]
-		k := cmp.Or(s.Kind, usual)
+		k := cmp.Or(s.Kind, defaultKind)
 		switch {
 		case s.Name == "":
-			o.faultf(DependencyUnmet, s.Pos(), "a dependency in element %s has no name", o.element.name).fixf("give it one")
+			o.renderErrorf(DependencyUnmet, s.Pos(), "a dependency in element %s has no name", o.element.name).fixf("give it one")
 		case s.Element != "" && k != kindPolicy:
-			o.faultf(DependencyUnmet, s.Pos("element"), "the dependency on %s %s names an element, which only one on a Policy can", k, s.Name).
+			o.renderErrorf(DependencyUnmet, s.Pos("element"), "the dependency on %s %s names an element, which only one on a Policy can", k, s.Name).
 				fixf("depend on the Policy that contains it")
 		case k != kindPolicy && !k.isTemplate() && s.APIVersion == "":
-			o.faultf(DependencyUnmet, s.Pos("kind"), "the dependency on %s %s needs an apiVersion", k, s.Name).
+			o.renderErrorf(DependencyUnmet, s.Pos("kind"), "the dependency on %s %s needs an apiVersion", k, s.Name).
 				fixf("give one, or use Policy, ConfigurationPolicy, OperatorPolicy or CertificatePolicy")
 		default:
 			resolved = append(resolved, o.resolveOne(s, k, owner))
@@ -88,21 +88,11 @@ func (o *outline) resolveOne(s *dependencySpec, k kind, owner string) dependency
 	if k == kindPolicy {
 		d = o.onPolicy(s.Name, s.Pos("name"))
 	}
-	switch {
-	case s.Raw:
-	case k != kindPolicy:
-		d.name = o.targetName(cmp.Or(s.PolicyRef, owner), s.Name)
-	case s.Release != "":
-		d.name += "-" + s.Release
-	case s.Element != "":
-		d.name += "-" + s.Element + "-" + o.suffixFor(s.Pos("element"))
-	default:
-		d.name = o.released(s.Name)
-	}
-	d.isForeign = s.Raw
-	if !k.isTemplate() { // a template is always in its cluster's namespace
+	d.name = o.objectName(s, k, owner)
+	d.isExternal = s.Raw
+	if !k.isTemplate() { // A template is always in its cluster's namespace.
 		d.namespace = cmp.Or(s.Namespace, d.namespace)
-		d.isForeign = s.Raw || k != kindPolicy || s.Release != "" || d.namespace != o.settings.PolicyNamespace
+		d.isExternal = s.Raw || k != kindPolicy || s.Release != "" || d.namespace != o.settings.PolicyNamespace
 	}
 	d.apiVersion = cmp.Or(s.APIVersion, d.apiVersion)
 	d.compliance = cmp.Or(s.Compliance, compliant)
@@ -110,7 +100,22 @@ func (o *outline) resolveOne(s *dependencySpec, k kind, owner string) dependency
 	return d
 }
 
-// targetName is templateName for a name that may be of one of an operator's other templates.
+// objectName returns the name of the object that a declared dependency refers to.
+func (o *outline) objectName(s *dependencySpec, k kind, owner string) string {
+	switch {
+	case s.Raw:
+		return s.Name
+	case k != kindPolicy:
+		return o.targetName(cmp.Or(s.PolicyRef, owner), s.Name)
+	case s.Release != "":
+		return s.Name + "-" + s.Release
+	case s.Element != "":
+		return s.Name + "-" + s.Element + "-" + o.suffixFor(s.Pos("element"))
+	}
+	return o.releaseScoped(s.Name)
+}
+
+// targetName is like templateName, but also accepts the name of an operator's -ns or -status template.
 func (o *outline) targetName(policy, name string) string {
 	for _, r := range []role{roleNamespace, roleStatus} {
 		if operator, ok := strings.CutSuffix(name, string(r)); ok && o.spec.operator(operator) != nil {

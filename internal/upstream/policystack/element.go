@@ -26,14 +26,14 @@ const (
 
 // An Element is one chart on top of the policy library.
 type Element struct {
-	// name is that of its directory.
+	// name is the name of the element's directory.
 	name, dir   string
 	isLifecycle bool
 	chart       chart
 	defaults    *values.Value
-	// keys are those under stack that it reads. Only lifecycle has more than one.
-	keys  []string
-	usual map[string]usualLists
+	// keys are the keys under stack that the element reads. Only lifecycle has more than one.
+	keys         []string
+	defaultLists map[string]defaultLists
 
 	files   sandbox.Files
 	library *sandbox.Library
@@ -41,23 +41,23 @@ type Element struct {
 	mains           []*sandbox.Template
 	converters      map[string]func() (*sandbox.Template, error)
 	mayChangeValues bool
-	// literals stand in for the converters of the built-in element.
+	// literals are the built-in element's objects, which it has instead of converters.
 	literals map[string][]Object
 
-	// report holds what is wrong on every cluster. Nothing is made of a broken element.
+	// report contains the problems that apply to every cluster. A broken element is not rendered.
 	report
 	broken bool
 }
 
-// A chart is what counts of a Chart.yaml.
+// A chart is the part of a Chart.yaml that matters here.
 type chart struct {
 	name string
 	tree *values.Value
 	// library is the version of policy-library, whose first number is major.
 	library *values.Value
 	major   int
-	// closed is set where Helm holds the values to the library's schema.
-	closed bool
+	// hasSchema is set if Helm validates the values against the library's schema.
+	hasSchema bool
 }
 
 func newElement(dir string, files sandbox.Files, isLifecycle bool) (*Element, error) {
@@ -74,7 +74,7 @@ func newElement(dir string, files sandbox.Files, isLifecycle bool) (*Element, er
 	e.readChart(tree)
 	if e.problems.Err() == nil {
 		e.readTemplates()
-		e.readUsualLists()
+		e.readDefaultLists()
 		e.lintStackKey()
 	}
 	e.broken = e.problems.Err() != nil
@@ -113,7 +113,7 @@ func (e *Element) readChart(tree *values.Value) {
 	for _, dependency := range tree.Get("dependencies").Items() {
 		if dependency.Get("name").Text() == libraryName {
 			c.library = dependency.Get("version")
-			c.closed = dependency.Get("alias").Text() == "stack"
+			c.hasSchema = dependency.Get("alias").Text() == "stack"
 		}
 	}
 	c.major, _ = strconv.Atoi(firstNumber.FindString(c.library.Text()))
@@ -128,7 +128,8 @@ func (e *Element) readChart(tree *values.Value) {
 		e.fatalf(RenderFailed, c.library.Pos().Or(tree.Locate("dependencies")), "element %s depends on no version of %s", e.name, libraryName).
 			fixf("list %s under dependencies, with a version such as 3.4.0", libraryName)
 	case c.major > libraryMajor:
-		e.fatalf(RenderFailed, c.library.Pos(), "element %s needs %s %s; gpufleet renders versions 1 to %d", e.name, libraryName, c.library.Text(), libraryMajor).
+		e.fatalf(RenderFailed, c.library.Pos(), "element %s needs %s %s; gpufleet renders versions 1 to %d",
+			e.name, libraryName, c.library.Text(), libraryMajor).
 			fixf("use a release of the element that is written for version %d", libraryMajor)
 	}
 }
@@ -157,7 +158,7 @@ var onlyRenders = regexp.MustCompile(`^\s*\{\{-?\s*include "policy-library\.rend
 func (e *Element) readTemplates() {
 	e.converters = map[string]func() (*sandbox.Template, error){}
 	var helpers []*sandbox.Template
-	plain := 0
+	renderOnly := 0
 	for _, name := range slices.Sorted(maps.Keys(e.files)) {
 		parse := sync.OnceValues(func() (*sandbox.Template, error) {
 			text, err := e.text(name)
@@ -186,16 +187,16 @@ func (e *Element) readTemplates() {
 			e.mains = append(e.mains, t)
 		}
 		if onlyRenders.MatchString(e.files[name]) {
-			plain++
+			renderOnly++
 		}
 	}
 	e.library = sandbox.NewLibrary(helpers...)
-	if len(e.mains) == 1 && plain == 1 {
+	if len(e.mains) == 1 && renderOnly == 1 {
 		e.mains = nil
 	}
 }
 
-// failed reports the error of one of an element's templates, at its own place.
+// failed reports an error in one of an element's templates, at the position that the error gives.
 func (r *report) failed(element string, err error) {
 	var pos diag.Pos
 	if at := (*diag.InputError)(nil); errors.As(err, &at) {

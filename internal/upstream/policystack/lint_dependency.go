@@ -13,18 +13,18 @@ type target struct {
 	name string
 }
 
-// A graph holds the policies and templates of a cluster, and what each needs in order to be compliant.
+// A graph contains the policies and templates of a cluster, and what each needs in order to be compliant.
 type graph struct {
 	nodes map[target]*node
 	order []*node
 }
 
 type node struct {
-	// label names it without the cluster, so that a fault reads the same on each.
+	// label names the node without the cluster, so that a problem reads the same on every cluster.
 	label string
 	owner *component
 	waits []dependency
-	// parts are a Policy's templates, less those that count as compliant while they wait.
+	// parts are a Policy's templates, except those that count as compliant while they wait.
 	parts []target
 	// inherited is what a template's Policy waits for.
 	inherited []dependency
@@ -56,7 +56,7 @@ func (g *graph) add(o *outline) {
 	}
 }
 
-// lintDependencies looks for what would be Pending for ever.
+// lintDependencies reports the policies and templates that would stay Pending for ever.
 func lintDependencies(components []*component, report *report) {
 	possible := &graph{nodes: map[target]*node{}}
 	actual := &graph{nodes: map[target]*node{}}
@@ -68,20 +68,22 @@ func lintDependencies(components []*component, report *report) {
 	}
 	// Which policies the built-in element has depends on the cluster's pools.
 	isBuiltin := func(d dependency) bool {
-		return d.declared != nil && d.declared.Element == builtinName &&
-			!slices.ContainsFunc(components, func(c *component) bool { return c.element.name == builtinName && c.declares(d.declared.Name) == nil })
+		lacksPolicy := func(c *component) bool { return c.element.name == builtinName && c.declares(d.declared.Name) == nil }
+		return d.declared != nil && d.declared.Element == builtinName && !slices.ContainsFunc(components, lacksPolicy)
 	}
 	for _, n := range possible.order {
 		for _, d := range n.waits {
-			if !d.isForeign && possible.nodes[target{d.kind, d.name}] == nil && !isBuiltin(d) {
-				report.errorf(DependencyUnmet, d.pos, "%s of element %s waits for %s, which %s", n.label, n.owner.element.name, d.describe(), whyNever(d, n.owner, components))
+			if !d.isExternal && possible.nodes[target{d.kind, d.name}] == nil && !isBuiltin(d) {
+				report.errorf(DependencyUnmet, d.pos, "%s of element %s waits for %s, which %s",
+					n.label, n.owner.element.name, d.describe(), whyUnmet(d, n.owner, components))
 			}
 		}
 	}
 	for _, n := range actual.order {
 		for _, d := range n.waits {
-			if t := (target{d.kind, d.name}); !d.isForeign && actual.nodes[t] == nil && (possible.nodes[t] != nil || isBuiltin(d)) {
-				report.warnf(DependencyUnmet, d.pos, "%s of element %s waits for %s, which is off on this cluster", n.label, n.owner.element.name, d.describe()).
+			if t := (target{d.kind, d.name}); !d.isExternal && actual.nodes[t] == nil && (possible.nodes[t] != nil || isBuiltin(d)) {
+				report.warnf(DependencyUnmet, d.pos, "%s of element %s waits for %s, which is off on this cluster",
+					n.label, n.owner.element.name, d.describe()).
 					fixf("turn both on, or both off")
 			}
 		}
@@ -106,7 +108,7 @@ func (d dependency) describe() string {
 	return string(d.kind) + " " + d.declared.Name
 }
 
-func whyNever(d dependency, owner *component, components []*component) string {
+func whyUnmet(d dependency, owner *component, components []*component) string {
 	if d.kind != kindPolicy || d.declared == nil {
 		return "no enabled entry of that kind gives under that policy"
 	}
@@ -117,7 +119,8 @@ func whyNever(d dependency, owner *component, components []*component) string {
 		}
 		owner = components[i]
 	}
-	switch p := owner.declares(d.declared.Name); {
+	p := owner.declares(d.declared.Name)
+	switch {
 	case p == nil:
 		return "is not declared"
 	case !owner.spec.mayBeOn(p.Name, p.Enabled):
@@ -143,13 +146,14 @@ func (g *graph) findCycle(n *node, path []step, report *report) {
 			labels = append(labels, s.label)
 			pos = pos.Or(s.pos)
 		}
-		report.errorf(DependencyUnmet, pos, "dependencies of element %s form a circle: %s", n.owner.element.name, strings.Join(append(labels, n.label), " needs ")).
+		cycle := strings.Join(append(labels, n.label), " needs ")
+		report.errorf(DependencyUnmet, pos, "dependencies of element %s form a circle: %s", n.owner.element.name, cycle).
 			fixf("remove one of them; orderPolicies and orderManifests add some")
 		return
 	}
 	n.visit = onPath
 	for _, d := range slices.Concat(n.waits, n.inherited) {
-		if d.compliance == compliant && !d.isForeign {
+		if d.compliance == compliant && !d.isExternal {
 			g.findCycle(g.nodes[target{d.kind, d.name}], append(path, step{n, d.pos}), report)
 		}
 	}

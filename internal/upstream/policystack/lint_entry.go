@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// lintEntries looks for names that lead nowhere.
+// lintEntries reports references to policies and converters that do not exist, and misuse of rawTemplate.
 func (c *component) lintEntries() {
 	s := c.spec
 	declared := make([]string, len(s.Policies))
@@ -30,7 +30,8 @@ func (c *component) lintEntries() {
 	for _, set := range s.PolicySets {
 		for i, member := range set.Policies {
 			if !slices.Contains(declared, member) && s.mayBeOn(set.Name, set.Enabled) {
-				c.errorf(SetMemberUnknown, set.Tree().Get("policies").Items()[i].Pos(), "policy set %s of element %s lists %s, which is not one of its policies", set.Name, c.element.name, member).
+				pos := set.Tree().Get("policies").Items()[i].Pos()
+				c.errorf(SetMemberUnknown, pos, "policy set %s of element %s lists %s, which is not one of its policies", set.Name, c.element.name, member).
 					suggest("policy", member, declared)
 			}
 		}
@@ -39,7 +40,8 @@ func (c *component) lintEntries() {
 
 func (c *component) lintPolicyRef(e *entry, declared []string) {
 	mayBeOn := func(p policySpec) bool { return p.Name == e.PolicyRef && c.spec.mayBeOn(p.Name, p.Enabled) }
-	switch pos := e.Pos("policyRef"); {
+	pos := e.Pos("policyRef")
+	switch {
 	case e.PolicyRef == "":
 		c.errorf(PolicyRefDangles, pos, "%s of element %s has no policyRef", e.Name, c.element.name)
 	case !slices.Contains(declared, e.PolicyRef):
@@ -55,7 +57,8 @@ func (c *component) lintRaw(e *entry) *Problem {
 	if !e.RawTemplate || e.kind != kindConfiguration || len(e.converters) == 1 && !c.element.isBuiltin() {
 		return nil
 	}
-	p := c.errorf(KeyDead, e.Pos("rawTemplate"), "rawTemplate needs exactly one converter file, and %s of element %s has none or several", e.Name, c.element.name)
+	p := c.errorf(KeyDead, e.Pos("rawTemplate"), "rawTemplate needs exactly one converter file, and %s of element %s has none or several",
+		e.Name, c.element.name)
 	p.fixf("give each converter an entry of its own")
 	return p
 }
@@ -86,12 +89,14 @@ func (c *component) lintPruning() {
 				continue
 			}
 			enforced := strings.EqualFold(cmp.Or(p.RemediationAction, e.RemediationAction), "enforce") && !strings.EqualFold(e.RemediationAction, informOnly)
-			switch pos := e.Pos("pruneObjectBehavior"); {
+			pos := e.Pos("pruneObjectBehavior")
+			switch {
 			case !enforced:
 				c.errorf(PruningUnsafe, pos, "%s of element %s is not enforced, so it never prunes", e.Name, c.element.name).
 					fixf("enforce it, or remove pruneObjectBehavior")
 			case len(p.waits)+len(t.waits) > 0:
-				c.errorf(PruningUnsafe, pos, "%s of element %s prunes and has a dependency, so its objects are deleted whenever that is unmet", e.Name, c.element.name)
+				c.errorf(PruningUnsafe, pos, "%s of element %s prunes and has a dependency, so its objects are deleted whenever that is unmet",
+					e.Name, c.element.name)
 			case e.PruneObjectBehavior == "DeleteAll":
 				c.warnf(PruningUnsafe, pos, "%s of element %s also prunes objects that it did not create", e.Name, c.element.name).fixf("use DeleteIfCreated")
 			}

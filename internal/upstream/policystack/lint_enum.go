@@ -9,13 +9,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// informOnly is an action of a template that its Policy's does not override.
+// informOnly is a template's remediationAction that the Policy's own does not override.
 const informOnly = "InformOnly"
 
-// An enum is the words that ACM's CRDs take for a field.
+// An enum is the values that ACM's CRDs accept for a field.
 type enum struct {
 	words []string
-	// also are other spellings, which a message does not offer.
+	// also are other accepted spellings, which messages do not suggest.
 	also []string
 }
 
@@ -38,17 +38,17 @@ var (
 	selectorOperators = enumOf("In NotIn Exists DoesNotExist", "")
 )
 
-// isSettled reports whether v is text that ACM takes as it is.
-func isSettled(v *values.Value) bool { return v.Text() != "" && !strings.Contains(v.Text(), "{{") }
+// isLiteral reports whether v is text that is not empty and has no template for ACM in it.
+func isLiteral(v *values.Value) bool { return v.Text() != "" && !strings.Contains(v.Text(), "{{") }
 
 func (r *report) oneOf(tree *values.Value, key string, e enum) {
-	if v := tree.Get(key); isSettled(v) && !slices.Contains(e.words, v.Text()) && !slices.Contains(e.also, v.Text()) {
+	if v := tree.Get(key); isLiteral(v) && !slices.Contains(e.words, v.Text()) && !slices.Contains(e.also, v.Text()) {
 		r.errorf(ValueInvalid, v.Pos(), "%s must be one of %s, and is %s", key, strings.Join(e.words, ", "), v).suggest("valid value", v.Text(), e.words)
 	}
 }
 
 func (r *report) duration(tree *values.Value, key string, words ...string) {
-	if v := tree.Get(key); isSettled(v) && !slices.Contains(words, v.Text()) {
+	if v := tree.Get(key); isLiteral(v) && !slices.Contains(words, v.Text()) {
 		if _, err := time.ParseDuration(v.Text()); err != nil || v.Kind() != values.String {
 			r.errorf(ValueInvalid, v.Pos(), "%s must be a duration, and is %s", key, v).fixf("write it in hours, minutes or seconds, such as 720h")
 		}
@@ -61,7 +61,7 @@ var (
 )
 
 func (r *report) csvNames(v *values.Value) {
-	if !isSettled(v) {
+	if !isLiteral(v) {
 		return
 	}
 	for name := range strings.SplitSeq(v.Text(), ",") {

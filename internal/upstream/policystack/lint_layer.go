@@ -13,7 +13,7 @@ var (
 	globalKeys = []string{"remediationAction", "catalogSources"}
 )
 
-// lintLayers looks for keys that Helm would merge without a word, and that nothing reads.
+// lintLayers reports keys that Helm would merge silently and that nothing reads.
 func (s *Stack) lintLayers(c *Cluster, report *report) {
 	if !s.UsedBy(c) {
 		return
@@ -27,7 +27,8 @@ func (s *Stack) lintLayers(c *Cluster, report *report) {
 			report.errorf(LayerKeyUnknown, stack.Pos(), "stack must be a map of elements, and is %s", stack)
 		}
 		for _, f := range stack.Fields() {
-			switch e := s.owner(c, f.Key); {
+			e := s.owner(c, f.Key)
+			switch {
 			case e == nil && f.Key != builtinName:
 				report.errorf(LayerKeyUnknown, f.Pos, "stack.%s is not the key of any element", f.Key).suggest("one", f.Key, s.keys())
 			case e == nil:
@@ -50,11 +51,11 @@ func (s *Stack) keys() []string {
 
 func (s *Stack) lintTop(layer *values.Value, report *report) {
 	for _, f := range layer.Fields() {
+		hasDefault := func(e *Element) bool { return e.defaults.Get(f.Key) != nil }
 		switch {
 		case f.Key == "version" || f.Key == "channel":
 			report.errorf(VersionInLayer, f.Pos, "%s is set in a layer, and belongs to one cluster", f.Key)
-		case slices.Contains(topKeys, f.Key), slices.ContainsFunc(s.elements, func(e *Element) bool { return e.defaults.Get(f.Key) != nil }):
-		default:
+		case !slices.Contains(topKeys, f.Key) && !slices.ContainsFunc(s.elements, hasDefault):
 			// Other tools keep their keys in the fleet's own values.yaml.
 			if _, typo := diag.Nearest(f.Key, topKeys); typo || filepath.Dir(f.Pos.File) != filepath.Clean(s.dir) {
 				report.errorf(LayerKeyUnknown, f.Pos, "nothing reads the key %s", f.Key).suggest("valid key", f.Key, topKeys)
@@ -72,7 +73,7 @@ func (r *report) unknownKeys(tree *values.Value, path string, valid []string) {
 	}
 }
 
-// A layerLint looks at what the layers of a cluster say to one element.
+// A layerLint checks the values that a cluster's layers give to one element.
 type layerLint struct {
 	*report
 	element *Element
@@ -119,9 +120,11 @@ func (l layerLint) lintOperators(given values.Field, path string, known []string
 		}
 		switch {
 		case f.Value.Kind() != values.Map:
-			l.errorf(OperatorMalformed, f.Pos, "%s.%s must be a map, and is %s", path, f.Key, f.Value.Kind()).fixf("to turn it off, set its enabled to false")
+			l.errorf(OperatorMalformed, f.Pos, "%s.%s must be a map, and is %s", path, f.Key, f.Value.Kind()).
+				fixf("to turn it off, set its enabled to false")
 		case !slices.Contains(known, f.Key) && !slices.ContainsFunc(l.layers, declares):
-			l.errorf(OperatorMalformed, f.Pos, "element %s has no operator %s, and no layer gives it a policyRef", l.element.name, f.Key).suggest("operator", f.Key, known)
+			l.errorf(OperatorMalformed, f.Pos, "element %s has no operator %s, and no layer gives it a policyRef", l.element.name, f.Key).
+				suggest("operator", f.Key, known)
 		}
 	}
 }

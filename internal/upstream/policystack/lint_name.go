@@ -7,14 +7,14 @@ import (
 )
 
 const (
-	// maxName is the length of a label's value, in which ACM keeps these names.
+	// maxName is the longest label value. ACM stores these names in labels.
 	maxName = 63
-	// roomyCluster is the length of cluster name that every element should leave room for.
-	roomyCluster = 30
+	// clusterNameRoom is the length of cluster name that every element should leave room for.
+	clusterNameRoom = 30
 )
 
-// lintLengths looks for names that are too long here, and failing those for the
-// one that would be on another cluster or with another entry enabled.
+// lintLengths reports names that are too long on this cluster. If there are none, it warns of a name
+// that would be too long on another cluster, or with another entry enabled.
 func (c *component) lintLengths() {
 	before := len(c.problems)
 	if c.actual != nil {
@@ -26,7 +26,8 @@ func (c *component) lintLengths() {
 		for _, p := range c.actual.policies {
 			measure(p.Pos("name"), c.replicated(p.Name))
 			for _, t := range p.templates {
-				if t.role != roleNamespace && (t.entry.kind != kindOperator || t.role == roleStatus) { // an operator's longest
+				// Of an operator's three templates, only the one with the longest name is measured.
+				if t.role != roleNamespace && (t.entry.kind != kindOperator || t.role == roleStatus) {
 					measure(t.entry.place(), t.name)
 				}
 			}
@@ -42,11 +43,11 @@ func (c *component) lintLengths() {
 
 // replicated returns the name of a Policy's copy in a cluster's namespace.
 func (c *component) replicated(name string) string {
-	return c.settings.PolicyNamespace + "." + c.released(name)
+	return c.settings.PolicyNamespace + "." + c.releaseScoped(name)
 }
 
 func (c *component) lintRoom() {
-	room := roomyCluster
+	room := clusterNameRoom
 	tightest := ""
 	at := diag.Pos{}
 	consider := func(pos diag.Pos, name string, fixed int) {
@@ -70,36 +71,38 @@ func (c *component) lintRoom() {
 		if c.spec.SuffixTemplateNames {
 			consider(e.place(), e.Name, length+1)
 		} else if length > maxName {
-			c.warnf(NameTooLong, e.place(), "once it is enabled, %s of element %s gets a name of %d characters, and ACM takes %d", e.Name, c.element.name, length, maxName)
+			c.warnf(NameTooLong, e.place(), "once it is enabled, %s of element %s gets a name of %d characters, and ACM takes %d",
+				e.Name, c.element.name, length, maxName)
 		}
 	}
 	if tightest != "" {
-		c.warnf(NameTooLong, at, "%s of element %s leaves room for a cluster name of at most %s", tightest, c.element.name, diag.Count(max(room, 0), "character"))
+		c.warnf(NameTooLong, at, "%s of element %s leaves room for a cluster name of at most %s",
+			tightest, c.element.name, diag.Count(max(room, 0), "character"))
 	}
 }
 
 // lintRepeats looks for objects that would overwrite each other.
 func lintRepeats(components []*component, report *report) {
-	type holder struct {
+	type owner struct {
 		*component
 		pos diag.Pos
 	}
-	// The templates of lifecycle land on the hub, and the others on the cluster.
+	// The templates of lifecycle are created on the hub, and all others on the cluster.
 	type templateKey struct {
 		onHub bool
 		name  string
 	}
-	objects := map[[2]string]holder{}
-	templates := map[templateKey]holder{}
+	objects := map[[2]string]owner{}
+	templates := map[templateKey]owner{}
 	for _, c := range components {
 		claim := func(k kind, name string, pos diag.Pos) bool {
 			key := [2]string{string(k), c.replicated(name)}
 			first, taken := objects[key]
-			taken = taken && first.mayMeet(c)
+			taken = taken && first.mayCoexist(c)
 			if taken {
 				report.errorf(NameRepeated, pos, "%s %s of element %s has the same name as the one at %s", k, name, c.element.name, first.pos)
 			}
-			objects[key] = holder{c, pos}
+			objects[key] = owner{c, pos}
 			return !taken
 		}
 		for _, set := range c.possible.sets {
@@ -112,18 +115,18 @@ func lintRepeats(components []*component, report *report) {
 			var reported *entry
 			for _, t := range p.templates {
 				key := templateKey{c.element.isLifecycle, t.name}
-				if first, taken := templates[key]; taken && first.mayMeet(c) && t.entry != reported {
+				if first, taken := templates[key]; taken && first.mayCoexist(c) && t.entry != reported {
 					reported = t.entry
 					c.repeatedTemplate(t, first.component, first.pos)
 				}
-				templates[key] = holder{c, t.entry.place()}
+				templates[key] = owner{c, t.entry.place()}
 			}
 		}
 	}
 }
 
-// mayMeet is false for two components of one chart that renders only one of them.
-func (c *component) mayMeet(other *component) bool {
+// mayCoexist reports whether both components can be rendered together. Two of the same chart cannot, unless both are on.
+func (c *component) mayCoexist(other *component) bool {
 	return c == other || c.release != other.release || c.actual != nil && other.actual != nil
 }
 
@@ -133,5 +136,6 @@ func (c *component) repeatedTemplate(t *template, other *component, pos diag.Pos
 		c.errorf(NameRepeated, t.entry.place(), "template %s of element %s has the same name as the one at %s", name, c.element.name, pos)
 		return
 	}
-	c.errorf(TemplateNameShared, t.entry.place(), "elements %s and %s both have a template named %s; the first is at %s", other.element.name, c.element.name, name, pos.Or(c.fallback))
+	c.errorf(TemplateNameShared, t.entry.place(), "elements %s and %s both have a template named %s; the first is at %s",
+		other.element.name, c.element.name, name, pos.Or(c.fallback))
 }

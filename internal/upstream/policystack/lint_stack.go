@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Survey returns what can be told only from all of a fleet's layers: those that
-// some cluster reads, and the unread ones.
+// Survey returns the problems that show only across all of a fleet's layers. read are the
+// layers that some cluster uses, and unread are the others.
 func (s *Stack) Survey(read, unread []*values.Value) Problems {
 	report := &report{}
 	for _, layer := range unread {
@@ -54,14 +54,15 @@ func (e *Element) templatesMention(file string) bool {
 }
 
 func (e *Element) lintStackKey() {
-	if e.isLifecycle { // it chooses among its keys
+	if e.isLifecycle { // Its templates choose among several keys.
 		return
 	}
 	key := e.keys[0]
 	stack := e.defaults.Get("stack")
 	for _, f := range stack.Fields() {
 		if f.Key != key {
-			e.errorf(StackKeyDiffers, f.Pos, "the chart %s reads stack.%s, and its values are under stack.%s", e.chart.name, key, f.Key).fixf("rename the key to %s", key)
+			e.errorf(StackKeyDiffers, f.Pos, "the chart %s reads stack.%s, and its values are under stack.%s", e.chart.name, key, f.Key).
+				fixf("rename the key to %s", key)
 		}
 	}
 	if len(stack.Fields()) == 0 {
@@ -69,22 +70,22 @@ func (e *Element) lintStackKey() {
 	}
 }
 
-// lintLibraries marks the elements whose library is not the one that most have.
+// lintLibraries warns of the elements whose library version is not the commonest one.
 func (s *Stack) lintLibraries() {
 	elements := slices.DeleteFunc(slices.Clone(s.elements), func(e *Element) bool { return e.broken })
-	var usual *Element
+	var commonest *Element
 	count := map[string]int{}
 	for _, e := range elements {
 		count[e.chart.library.Text()]++
-		if usual == nil || count[e.chart.library.Text()] > count[usual.chart.library.Text()] {
-			usual = e
+		if commonest == nil || count[e.chart.library.Text()] > count[commonest.chart.library.Text()] {
+			commonest = e
 		}
 	}
 	for _, e := range elements {
 		own := e.chart.library
-		other := usual.chart.library
+		other := commonest.chart.library
 		if own.Text() != other.Text() {
-			e.warnf(LibrariesDiffer, own.Pos(), "element %s has %s %s, and element %s has %s", e.name, libraryName, own.Text(), usual.name, other.Text())
+			e.warnf(LibrariesDiffer, own.Pos(), "element %s has %s %s, and element %s has %s", e.name, libraryName, own.Text(), commonest.name, other.Text())
 		}
 	}
 }
@@ -98,13 +99,14 @@ func (s *Stack) lintElementNames(c *Cluster, report *report) {
 		name := e.chart.name
 		pos := e.chart.tree.Locate("name")
 		for j, other := range elements {
-			switch rest, extends := strings.CutPrefix(name, other.chart.name); {
+			rest, hasPrefix := strings.CutPrefix(name, other.chart.name)
+			extends := hasPrefix && other.chart.name != ""
+			switch {
 			case j < i && prefixes[i] == prefixes[j]:
 				report.fatalf(ElementNameClashes, pos, "the releases of element %s have the same name as those of %s", e.name, other.describe())
-			case !extends || other.chart.name == "":
-			case j < i && rest == "":
+			case extends && j < i && rest == "":
 				report.errorf(ElementNameClashes, pos, "the chart of element %s has the same name as that of %s", e.name, other.describe())
-			case strings.HasPrefix(rest, "-"):
+			case extends && strings.HasPrefix(rest, "-"):
 				report.errorf(ElementNameClashes, pos, "the name %s extends that of %s after a hyphen", name, other.describe())
 			}
 		}

@@ -15,30 +15,30 @@ func (c *component) operatorSpec(p *policy, t *template) *values.Value {
 	var body []values.Field
 	switch t.role {
 	case roleNamespace:
-		body = requires(compliance,
+		body = objectTemplate(compliance,
 			field("apiVersion", text("v1")), field("kind", text("Namespace")),
 			field("metadata", mapOf(field("name", text(e.Namespace)))),
 		)
 	case roleStatus:
 		action = "inform"
-		body = requires(compliance,
+		body = objectTemplate(compliance,
 			field("apiVersion", text("operators.coreos.com/v1alpha1")), field("kind", text("ClusterServiceVersion")),
 			field("metadata", mapOf(field("namespace", text(e.Namespace)))),
 			field("spec", mapOf(field("displayName", text(cmp.Or(e.DisplayName, e.Subscription.Name))))),
 			field("status", mapOf(field("phase", text("Succeeded")))),
 		)
 	default:
-		body = c.subscribes(e, compliance)
+		body = c.operatorPolicyFields(e, compliance)
 	}
 	head := []values.Field{field("remediationAction", text(action)), field("severity", text(cmp.Or(e.Severity, p.Severity)))}
 	return mapOf(append(head, body...)...)
 }
 
-func requires(compliance string, object ...values.Field) []values.Field {
+func objectTemplate(compliance string, object ...values.Field) []values.Field {
 	return []values.Field{field("object-templates", listOf(Object{Definition: mapOf(object...), ComplianceType: compliance}.wrapped()))}
 }
 
-func (c *component) subscribes(e *entry, compliance string) []values.Field {
+func (c *component) operatorPolicyFields(e *entry, compliance string) []values.Field {
 	s := e.Subscription
 	removal := e.RemovalBehavior
 	if e.Namespace == "" || s.Name == "" {
@@ -60,7 +60,7 @@ func (c *component) subscribes(e *entry, compliance string) []values.Field {
 			field("source", text(cmp.Or(c.settings.Global.CatalogSources[s.Source], s.Source))),
 			field("sourceNamespace", text(s.SourceNamespace)),
 			field("startingCSV", text(s.StartingCSV)),
-			field("config", filled(s.Config)),
+			field("config", nonEmpty(s.Config)),
 		)),
 		field("removalBehavior", mapOf(
 			field("operatorGroups", text(removal.OperatorGroups)),

@@ -11,7 +11,7 @@ import (
 // which is all that most lints need. No converter runs to make one.
 type outline struct {
 	*component
-	// isActual is set where it holds what is on, and not what may be.
+	// isActual is set if the outline contains only what is on. Otherwise it contains all that a toggle could turn on.
 	isActual bool
 	policies []*policy
 	sets     []*setSpec
@@ -29,12 +29,12 @@ type template struct {
 	entry *entry
 	kind  kind
 	name  string
-	// role tells the two that come with an OperatorPolicy from an entry's own.
+	// role distinguishes an entry's own template from the two that accompany an OperatorPolicy.
 	role  role
 	waits []dependency
 }
 
-// A role is also the end of the template's name.
+// A role is a template's purpose within its entry. Its value is the suffix of the template's name.
 type role string
 
 const (
@@ -71,15 +71,15 @@ func (o *outline) has(name string, enabled bool) bool {
 	return o.spec.mayBeOn(name, enabled)
 }
 
-// faultf reports what stops the library from rendering this outline.
-func (o *outline) faultf(lint Lint, pos diag.Pos, format string, args ...any) *Problem {
+// renderErrorf reports an error that would stop the library from rendering. It is fatal only in an actual outline.
+func (o *outline) renderErrorf(lint Lint, pos diag.Pos, format string, args ...any) *Problem {
 	p := o.errorf(lint, pos, format, args...)
 	p.fatal = o.isActual
 	return p
 }
 
 func (o *outline) addPolicy(declared *policySpec, entries []*entry) {
-	p := &policy{policySpec: declared, name: o.released(declared.Name)}
+	p := &policy{policySpec: declared, name: o.releaseScoped(declared.Name)}
 	if o.spec.OrderPolicies && len(o.policies) > 0 {
 		p.waits = []dependency{o.onPolicy(o.policies[len(o.policies)-1].name, o.spec.Pos("orderPolicies"))}
 	}
@@ -106,11 +106,12 @@ func (o *outline) templatesOf(e *entry) (listed, ordered []*template) {
 	if e.kind != kindOperator {
 		return []*template{own}, []*template{own}
 	}
-	beside := func(r role) *template {
+	companion := func(r role) *template {
 		return &template{entry: e, kind: kindConfiguration, name: own.name + string(r), role: r}
 	}
-	namespace, status := beside(roleNamespace), beside(roleStatus)
-	if e.removes() { // other operators may share the namespace
+	namespace := companion(roleNamespace)
+	status := companion(roleStatus)
+	if e.removes() { // The namespace stays, since other operators may share it.
 		return []*template{status, own}, []*template{own, status}
 	}
 	return []*template{namespace, status, own}, []*template{namespace, own, status}
@@ -128,11 +129,12 @@ func (o *outline) templateName(policy, entry string) string {
 	return policy + "-" + entry + "-" + o.suffixFor(o.spec.Pos("suffixTemplateNames"))
 }
 
-// suffixFor returns the cluster's name for the value at pos, which needs it.
+// suffixFor returns the cluster's name as a suffix. If the library could not derive it, the error is reported at pos.
 func (o *outline) suffixFor(pos diag.Pos) string {
 	suffix := o.clusterSuffix()
 	if suffix == "" {
-		o.faultf(RenderFailed, pos, "the cluster's name cannot be told from the release's, because the chart in %s is named %s", o.element.name, o.element.chart.name).
+		o.renderErrorf(RenderFailed, pos, "the cluster's name cannot be told from the release's, because the chart in %s is named %s",
+			o.element.name, o.element.chart.name).
 			fixf("give the chart the name of its directory, in lower case and with hyphens")
 		return o.cluster.Name
 	}

@@ -6,8 +6,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// usualTolerations keep the policies of a disconnected cluster bound, and with them their history.
-var usualTolerations = listOf(
+// defaultTolerations keep the policies of a disconnected cluster bound, so that their history is not lost.
+var defaultTolerations = listOf(
 	mapOf(field("key", text(clusterGroup+"/unreachable")), field("operator", text("Exists"))),
 	mapOf(field("key", text(clusterGroup+"/unavailable")), field("operator", text("Exists"))),
 )
@@ -18,7 +18,7 @@ func (c *component) placement() []*values.Value {
 	var subjects []*values.Value
 	if c.spec.UsePolicySetsPlacements {
 		for _, set := range c.actual.sets {
-			subjects = append(subjects, reference(policyGroup, kindSet, c.released(set.Name)))
+			subjects = append(subjects, reference(policyGroup, kindSet, c.releaseScoped(set.Name)))
 		}
 	} else {
 		for _, p := range c.actual.policies {
@@ -47,8 +47,8 @@ func (c *component) placementSpec() *values.Value {
 	}
 	selector := mapOf(
 		field("labelSelector", mapOf(field("matchExpressions", c.matchExpressions()))),
-		field("claimSelector", filled(given.Get("claimSelector"))),
-		field("celSelector", filled(given.Get("celSelector"))),
+		field("claimSelector", nonEmpty(given.Get("claimSelector"))),
+		field("celSelector", nonEmpty(given.Get("celSelector"))),
 	)
 	if selector == nil {
 		c.fatalf(RenderFailed, c.settings.Pos("selector"), "element %s has an empty selector, which would place it on every cluster", c.element.name).
@@ -57,7 +57,7 @@ func (c *component) placementSpec() *values.Value {
 	}
 	fields := []values.Field{
 		field("predicates", listOf(append([]*values.Value{mapOf(field("requiredClusterSelector", selector))}, extra.Items()...)...)),
-		field("tolerations", usualTolerations),
+		field("tolerations", defaultTolerations),
 	}
 	for _, f := range given.Fields() {
 		if f.Value.IsSet() && !slices.Contains([]string{"claimSelector", "celSelector", "predicates"}, f.Key) {
@@ -67,7 +67,7 @@ func (c *component) placementSpec() *values.Value {
 	return mapOf(fields...)
 }
 
-// matchExpressions takes a list, or a map, which layers can add to.
+// matchExpressions reads selector.matchExpressions as a list, or as a map, which layers can add to.
 func (c *component) matchExpressions() *values.Value {
 	given := c.settings.Selector.MatchExpressions
 	listed := given.Items()

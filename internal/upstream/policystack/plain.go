@@ -13,28 +13,28 @@ import (
 // plain returns v as Helm hands it to a template, with every number a float.
 func plain(v *values.Value) any { return plainMaps(nil).of(v) }
 
-// plainMaps, unless it is nil, keeps what plain makes of each map, for templates that change none.
+// plainMaps caches the result of plain for each map, for templates that change no values. A nil plainMaps caches nothing.
 type plainMaps map[*values.Value]map[string]any
 
-func (made plainMaps) of(v *values.Value) any {
+func (cache plainMaps) of(v *values.Value) any {
 	switch v.Kind() {
 	case values.Map:
-		entries, found := made[v]
+		entries, found := cache[v]
 		if found {
 			return entries
 		}
 		entries = make(map[string]any, len(v.Fields()))
 		for _, f := range v.Fields() {
-			entries[f.Key] = made.of(f.Value)
+			entries[f.Key] = cache.of(f.Value)
 		}
-		if made != nil {
-			made[v] = entries
+		if cache != nil {
+			cache[v] = entries
 		}
 		return entries
 	case values.List:
 		items := make([]any, len(v.Items()))
 		for i, item := range v.Items() {
-			items[i] = made.of(item)
+			items[i] = cache.of(item)
 		}
 		return items
 	case values.String:
@@ -50,8 +50,8 @@ func (made plainMaps) of(v *values.Value) any {
 	return nil
 }
 
-// restore undoes plain for data that a template may have changed. What is as it
-// was keeps its position, and the rest stands at pos.
+// restore is the inverse of plain, for data that a template may have changed. An unchanged
+// value keeps its position, and the others get pos.
 func restore(data any, was *values.Value, pos diag.Pos) *values.Value {
 	switch data := data.(type) {
 	case map[string]any:

@@ -10,9 +10,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// literally returns the annotation that stops ACM from looking for templates. The
+// disableTemplates returns the annotation that stops ACM from looking for templates. The
 // hub reads it on a Policy, and the managed cluster on each of its templates.
-func literally(set bool) values.Field {
+func disableTemplates(set bool) values.Field {
 	if !set {
 		return values.Field{}
 	}
@@ -20,9 +20,9 @@ func literally(set bool) values.Field {
 }
 
 func (c *component) policyObject(p *policy) *values.Value {
-	classified := func(key string, own, usual []string) values.Field {
+	classified := func(key string, own, fallback []string) values.Field {
 		if len(own) == 0 {
-			own = usual
+			own = fallback
 		}
 		return field(policyGroup+"/"+key, text(strings.Join(own, ",")))
 	}
@@ -31,7 +31,7 @@ func (c *component) policyObject(p *policy) *values.Value {
 		classified("controls", p.Controls, c.spec.Default.Controls),
 		classified("standards", p.Standards, c.spec.Default.Standards),
 		field("description", text(p.Description)),
-		literally(c.element.isBuiltin()),
+		disableTemplates(c.element.isBuiltin()),
 	)
 	templates := make([]*values.Value, len(p.templates))
 	for i, t := range p.templates {
@@ -44,7 +44,7 @@ func (c *component) policyObject(p *policy) *values.Value {
 	return c.hubObject(kindPolicy, p.name, annotations, field("spec", mapOf(
 		field("remediationAction", text(cmp.Or(c.settings.Global.RemediationAction, p.RemediationAction))),
 		field("disabled", values.NewBool(diag.Pos{}, p.Disabled)),
-		// A copy with Argo CD's tracking labels would be pruned by it.
+		// Argo CD would prune a copy of the Policy that carried its tracking labels.
 		field("copyPolicyMetadata", values.NewBool(diag.Pos{}, false)),
 		field("hubTemplateOptions", mapOf(field("serviceAccountName", text(p.HubTemplateOptions.ServiceAccountName)))),
 		field("dependencies", dependencyList(p.waits)),
@@ -68,7 +68,7 @@ func (c *component) templateObject(p *policy, t *template) *values.Value {
 	default:
 		body = c.configurationSpec(e)
 	}
-	annotations := mapOf(field("description", text(description)), literally(e.DisableTemplating || c.element.isBuiltin()))
+	annotations := mapOf(field("description", text(description)), disableTemplates(e.DisableTemplating || c.element.isBuiltin()))
 	return t.kind.object(mapOf(field("name", text(t.name)), field("annotations", annotations)), field("spec", body))
 }
 
@@ -76,7 +76,7 @@ func (c *component) configurationSpec(e *entry) *values.Value {
 	return mapOf(
 		field("remediationAction", text(cmp.Or(e.RemediationAction, "inform"))),
 		field("severity", text(cmp.Or(e.Severity, "low"))),
-		field("namespaceSelector", filled(e.NamespaceSelector)),
+		field("namespaceSelector", nonEmpty(e.NamespaceSelector)),
 		field("pruneObjectBehavior", text(e.PruneObjectBehavior)),
 		field("customMessage", e.CustomMessage.value()),
 		field("evaluationInterval", e.EvaluationInterval.value()),
@@ -92,8 +92,8 @@ func certificateSpec(e *entry) *values.Value {
 	return mapOf(
 		field("remediationAction", text(cmp.Or(e.RemediationAction, "inform"))),
 		field("severity", text(cmp.Or(e.Severity, "low"))),
-		field("namespaceSelector", filled(e.NamespaceSelector)),
-		field("labelSelector", filled(e.LabelSelector)),
+		field("namespaceSelector", nonEmpty(e.NamespaceSelector)),
+		field("labelSelector", nonEmpty(e.LabelSelector)),
 		field("minimumDuration", text(e.MinimumDuration)),
 		field("minimumCADuration", text(e.MinimumCADuration)),
 		field("maximumDuration", text(e.MaximumDuration)),
@@ -106,7 +106,7 @@ func certificateSpec(e *entry) *values.Value {
 func (c *component) setObject(set *setSpec) *values.Value {
 	members := make([]string, len(set.Policies))
 	for i, name := range set.Policies {
-		members[i] = c.released(name)
+		members[i] = c.releaseScoped(name)
 	}
-	return c.hubObject(kindSet, c.released(set.Name), nil, field("spec", mapOf(field("policies", texts(members)))))
+	return c.hubObject(kindSet, c.releaseScoped(set.Name), nil, field("spec", mapOf(field("policies", texts(members)))))
 }

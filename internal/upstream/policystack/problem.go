@@ -9,7 +9,7 @@ import (
 // A Lint is a kind of Problem, by the id that PolicyStack's own validator gives it.
 type Lint string
 
-// The catalogue of rules says what each means.
+// The kinds of Problem. The catalogue of rules explains each.
 const (
 	NameTooLong        Lint = "POLICY001"
 	NameRepeated       Lint = "POLICY002"
@@ -32,7 +32,7 @@ const (
 	RenderFailed       Lint = "RENDER000"
 )
 
-// A Problem is one fault. The same one may be listed more than once.
+// A Problem is one error or warning about an element. The same one may be listed more than once.
 type Problem struct {
 	Lint     Lint
 	Severity diag.Severity
@@ -40,7 +40,7 @@ type Problem struct {
 	Message  string
 	// Fix is empty where the usual one for the Lint will do.
 	Fix string
-	// fatal is set where no right object can be made, whatever is waived.
+	// fatal is set if no correct object can be rendered, even if the finding is waived.
 	fatal bool
 }
 
@@ -68,7 +68,7 @@ func (p *Problem) suggest(what, name string, candidates []string) {
 
 type report struct {
 	problems Problems
-	// fallback is the place of a problem in values that no file holds.
+	// fallback is the position for a problem in values that come from no file.
 	fallback diag.Pos
 }
 

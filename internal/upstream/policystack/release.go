@@ -29,9 +29,9 @@ type release struct {
 	// run and root are made when the first template needs them.
 	run  *sandbox.Run
 	root map[string]any
-	// shared holds what the other releases on the cluster have converted already.
+	// shared caches the values that the cluster's other releases have already converted for templates.
 	shared plainMaps
-	// calls are those of the library's render, by the element's own templates.
+	// calls are the calls of policy-library.render that the element's own templates make.
 	calls []call
 }
 
@@ -39,7 +39,7 @@ type release struct {
 type call struct {
 	key    string
 	values *values.Value
-	// context is what the converters see. It is nil for the release's own.
+	// context is the data that the converters see. If it is nil, they see the release's own context.
 	context map[string]any
 }
 
@@ -79,7 +79,7 @@ func newRelease(e *Element, c *Cluster, layers *values.Value, shared plainMaps, 
 	return r
 }
 
-// clusterSuffix is the library's idea of the cluster's name, and is empty where it has none.
+// clusterSuffix returns the cluster's name as the library derives it from the release's name, or "" if it cannot.
 func (r *release) clusterSuffix() string {
 	if suffix, ok := strings.CutPrefix(r.name, r.element.chart.name+"-"); ok {
 		return suffix
@@ -93,7 +93,7 @@ func (r *release) context() map[string]any {
 		chart := r.element.chart.tree
 		files := r.element.files
 		if r.element.mayChangeValues {
-			files = maps.Clone(files) // a merge of two contexts writes to them, and all clusters share them
+			files = maps.Clone(files) // Merging two contexts writes to this map, which all clusters share.
 		}
 		r.root = map[string]any{
 			"Values": r.shared.of(r.values),
@@ -113,7 +113,7 @@ func (r *release) context() map[string]any {
 func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox.Output, error) {
 	if r.run == nil {
 		r.run = r.element.library.Start(sandbox.Natives{
-			libraryName + ".render":        r.noteCall,
+			libraryName + ".render":        r.recordCall,
 			libraryName + ".clusterSuffix": constant(r.clusterSuffix()),
 			libraryName + ".componentName": constant(stackKey(r.element.chart.name)),
 		})
@@ -134,12 +134,13 @@ func (r *release) runMain(t *sandbox.Template) {
 	if err != nil {
 		r.failed(r.element.name, err)
 	} else if at := content.FindStringIndex(out.String()); at != nil {
-		r.fatalf(RenderFailed, out.Pos(at[1]-1), "element %s makes objects of its own in templates/, and only the library's are rendered", r.element.name).
+		r.fatalf(RenderFailed, out.Pos(at[1]-1), "element %s makes objects of its own in templates/, and only the library's are rendered",
+			r.element.name).
 			fixf("move them to a converter, or to a chart outside the fleet")
 	}
 }
 
-func (r *release) noteCall(data any) (string, error) {
+func (r *release) recordCall(data any) (string, error) {
 	context, _ := data.(map[string]any)
 	if context["Values"] == nil {
 		return "", errors.New("the library's render must be given a context with .Values")

@@ -6,7 +6,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A spec is what stands under stack.<key>.
+// A spec is the values under stack.<key>.
 type spec struct {
 	values.Source
 	Enabled bool             `json:"enabled"`
@@ -47,7 +47,7 @@ type policySpec struct {
 	Disabled          bool             `json:"disabled"`
 	Dependencies      []dependencySpec `json:"dependencies"`
 	OrderManifests    *bool            `json:"orderManifests"`
-	// Namespace is accepted, and as in the library not read.
+	// Namespace is accepted and ignored, as in the library.
 	Namespace          string `json:"namespace"`
 	HubTemplateOptions struct {
 		ServiceAccountName string `json:"serviceAccountName"`
@@ -117,7 +117,7 @@ type entry struct {
 	DisallowedSANPattern string        `json:"disallowedSANPattern" of:"CertificatePolicy"`
 
 	kind kind
-	// converters are the TemplateNames, read.
+	// converters are the decoded TemplateNames.
 	converters []converterRef
 }
 
@@ -176,7 +176,7 @@ func (n *names) UnmarshalValue(v *values.Value) error {
 	return nil
 }
 
-// isOn says whether something is enabled: a toggle with its name wins either way.
+// isOn reports whether something is enabled. A toggle with its name overrides enabled.
 func (s *spec) isOn(name string, enabled bool) bool {
 	if toggle := s.Toggles[name]; toggle != nil {
 		return *toggle
@@ -184,5 +184,5 @@ func (s *spec) isOn(name string, enabled bool) bool {
 	return enabled
 }
 
-// mayBeOn also counts what is one toggle away from being enabled.
+// mayBeOn reports whether something is enabled, or has a toggle that could enable it.
 func (s *spec) mayBeOn(name string, enabled bool) bool { return enabled || s.Toggles[name] != nil }

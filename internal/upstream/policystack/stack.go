@@ -14,13 +14,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/sandbox"
 )
 
-// lifecycleDir holds the element that a hub runs for each cluster that it builds.
+// lifecycleDir contains the element that a hub runs for each cluster that it builds.
 const lifecycleDir = "lifecycle"
 
 // A Stack is the elements of a fleet. It is safe for concurrent use.
 type Stack struct {
 	dir string
-	// clusters are sorted. Any may build others: a hub that another hub manages has an ordinary fleet file.
+	// clusters are the sorted names of all clusters. Any may be a hub: a hub that another hub
+	// manages has an ordinary fleet file.
 	clusters []string
 	elements []*Element
 }
@@ -62,7 +63,8 @@ func isElement(dir string, needsChart bool) bool {
 	return has("Chart.yaml") || !needsChart && (has("values.yaml") || has("converters"))
 }
 
-// readFiles reads a folder that no link may lead out of, and that may not itself lead out of the fleet.
+// readFiles reads an element's folder. No link may lead out of the folder, and the folder
+// may not be a link out of the fleet.
 func readFiles(fleet, folder string) (sandbox.Files, error) {
 	outer, err := os.OpenRoot(fleet)
 	if err != nil {
@@ -74,14 +76,14 @@ func readFiles(fleet, folder string) (sandbox.Files, error) {
 		return nil, err
 	}
 	defer func() { _ = root.Close() }()
-	r := &folderReader{root: root.FS(), files: sandbox.Files{}, room: input.MaxDocument}
+	r := &folderReader{root: root.FS(), files: sandbox.Files{}, bytesLeft: input.MaxDocument}
 	return r.files, fs.WalkDir(r.root, ".", r.visit)
 }
 
 type folderReader struct {
-	root  fs.FS
-	files sandbox.Files
-	room  int64
+	root      fs.FS
+	files     sandbox.Files
+	bytesLeft int64
 }
 
 func (r *folderReader) visit(name string, entry fs.DirEntry, err error) error {
@@ -93,16 +95,17 @@ func (r *folderReader) visit(name string, entry fs.DirEntry, err error) error {
 	case entry.IsDir():
 		return nil
 	}
-	// Only a file that is used need be readable.
-	switch info, err := fs.Stat(r.root, name); {
+	// A bad link or a special file is an error only if the element uses it.
+	info, err := fs.Stat(r.root, name)
+	switch {
 	case err != nil:
 		r.files[name] = sandbox.Withhold("is a link to something that is not in the element")
 	case !info.Mode().IsRegular():
 		r.files[name] = sandbox.Withhold("is not a regular file")
-	case info.Size() > r.room:
+	case info.Size() > r.bytesLeft:
 		return errors.New("its files are over the limit of 16 MiB")
 	default:
-		r.room -= info.Size()
+		r.bytesLeft -= info.Size()
 		data, err := fs.ReadFile(r.root, name)
 		r.files[name] = strings.TrimPrefix(string(data), "\ufeff")
 		return err

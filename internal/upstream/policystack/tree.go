@@ -5,7 +5,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// These build objects. Each gives the absent value for an empty one, and a map leaves that out.
+// These functions build objects. Each returns nil for an empty value, and a map omits a field whose value is nil.
 
 var field = values.F
 
@@ -23,15 +23,17 @@ func flag(set bool) *values.Value {
 	return values.NewBool(diag.Pos{}, true)
 }
 
-func texts(items []string) *values.Value { return filled(values.NewStrings(diag.Pos{}, items)) }
+func texts(items []string) *values.Value { return nonEmpty(values.NewStrings(diag.Pos{}, items)) }
 
 func listOf(items ...*values.Value) *values.Value {
-	return filled(values.NewList(diag.Pos{}, items...))
+	return nonEmpty(values.NewList(diag.Pos{}, items...))
 }
 
-func mapOf(fields ...values.Field) *values.Value { return filled(values.NewMap(diag.Pos{}, fields...)) }
+func mapOf(fields ...values.Field) *values.Value {
+	return nonEmpty(values.NewMap(diag.Pos{}, fields...))
+}
 
-func filled(v *values.Value) *values.Value {
+func nonEmpty(v *values.Value) *values.Value {
 	if !v.IsScalar() && len(v.Items())+len(v.Fields()) == 0 {
 		return nil
 	}

@@ -10,9 +10,9 @@ import (
 // localCluster is the name that a hub has among its own clusters, unless it was installed with another.
 const localCluster = "local-cluster"
 
-// coalesce fills a chart's defaults in beneath the merged layers. It differs from
-// one more merge in two ways: a null removes a default and is otherwise kept, and
-// a default's keys survive a layer that replaced their map for a while.
+// coalesce adds a chart's defaults beneath the merged layers, as Helm does. It differs from one more merge in two
+// ways. A null removes a default, and is otherwise kept. And a default's keys survive even if an intermediate layer
+// replaced their map with something else.
 func coalesce(layers, defaults *values.Value) *values.Value {
 	if layers == nil {
 		return defaults
@@ -26,7 +26,8 @@ func coalesce(layers, defaults *values.Value) *values.Value {
 		index[f.Key] = i
 	}
 	for _, f := range layers.Fields() {
-		switch i, isDefault := index[f.Key]; {
+		i, isDefault := index[f.Key]
+		switch {
 		case !isDefault:
 			fields = append(fields, f)
 		case f.Value.IsSet():
@@ -47,9 +48,9 @@ func (c *Cluster) hub() string {
 	return c.Entry.Get("hub").Text()
 }
 
-// injected returns the strongest layer, which PolicyStack's ApplicationSets make of the fleet file.
+// injected returns the strongest layer, which PolicyStack's ApplicationSets derive from the cluster's fleet file.
 func (c *Cluster) injected(e *Element) *values.Value {
-	given := func(key string) *values.Value { return filled(c.Entry.Get(key)) }
+	given := func(key string) *values.Value { return nonEmpty(c.Entry.Get(key)) }
 	fields := []values.Field{field("version", given("version")), field("channel", given("channel"))}
 	target := c.Name
 	switch {
@@ -58,7 +59,7 @@ func (c *Cluster) injected(e *Element) *values.Value {
 		fields = append(fields, field("hub", given("hub")), field("state", state), field("install", given("install")))
 		target = c.hub()
 		if e.defaults.Get("selector", "matchExpressions").IsSet() {
-			return values.NewMap(c.Pos, fields...) // the chart has its own way to find the hub
+			return values.NewMap(c.Pos, fields...) // The chart has its own selector for the hub.
 		}
 	case c.IsHub:
 		target = cmp.Or(given("managedCluster").Text(), localCluster)
