@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// Apply applies each document of a manifest on the server side, creating namespaces as needed.
+// Apply server-side applies each document of a manifest, and creates namespaces as needed.
 func (b *Bed) Apply(manifest []byte) {
 	b.t.Helper()
 	objects, err := decode(manifest)

@@ -18,17 +18,17 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/sim"
 )
 
-// patience bounds every wait. It is long, because no test may fail for being slow.
-const patience = 2 * time.Minute
+// waitLimit is the timeout of every wait. It is long, so that no test fails because the machine is slow.
+const waitLimit = 2 * time.Minute
 
-// A Bed is one test's cluster. Its methods fail the test on an error, so they
-// belong on the test's goroutine; hooks use Client and Sim.
+// A Bed is one test's cluster. Its methods fail the test on an error, so call them only on
+// the test's goroutine. Hooks should use Client and Sim instead.
 type Bed struct {
 	// Admin, Client and Dynamic reach the API server directly, as an administrator.
 	Admin   *rest.Config
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
-	// Sim holds the nodes' ground truth and fault switches.
+	// Sim reports the nodes' real state, and injects faults.
 	Sim *sim.Sim
 
 	t        testing.TB
@@ -44,8 +44,7 @@ func New(t testing.TB) *Bed {
 	return Start(t).Bed(t)
 }
 
-// Bed returns an empty cluster that lasts until t ends. Of the plane's earlier
-// beds only namespaces and custom resource definitions remain.
+// Bed returns an empty cluster that lasts until t ends. Only namespaces and CRDs remain from the plane's earlier beds.
 func (p *Plane) Bed(t testing.TB) *Bed {
 	t.Helper()
 	if p.inUse.Swap(true) {
@@ -54,7 +53,7 @@ func (p *Plane) Bed(t testing.TB) *Bed {
 	t.Cleanup(func() { p.inUse.Store(false) })
 	b := &Bed{Admin: p.Admin(), t: t, plane: p, releases: map[string][]*unstructured.Unstructured{}}
 	if p.dirty {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 		defer cancel()
 		b.must(p.Reset(ctx))
 	}
@@ -103,14 +102,14 @@ func (b *Bed) Settle() {
 // Eventually waits until check returns nil, or fails the test with its last error.
 func (b *Bed) Eventually(check func() error) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(25 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		b.must(b.plane.Err())
 		if time.Now().After(deadline) {
-			b.t.Fatalf("after %v: %v", patience, err)
+			b.t.Fatalf("after %v: %v", waitLimit, err)
 		}
 	}
 }

@@ -21,18 +21,18 @@ func TestBed(t *testing.T) {
 		run  func(*testing.T, *testbed.Bed)
 	}{
 		{"loads the campus and installs a rendered folder", loadsTheCampusAndInstallsARenderedFolder},
-		{"loads a list with a sliced node", loadsAList},
+		{"loads a list with a MIG node", loadsAList},
 		{"starts empty after another bed", startsEmpty},
 		{"the scheduler binds a pod through a class's extended resource", bindsThroughAnExtendedResource},
-		{"the DRA plugin finds devices only at start and its slices linger", draHabits},
+		{"the DRA plugin finds devices only at start and its ResourceSlice lingers", draHabits},
 		{"a stopped plugin leaves its keys and later fails validation", stoppedPlugin},
 		{"the sidecar switches sharing without a restart", sidecarHabits},
 		{"MPS needs another strategy and the host's binary", mpsHabits},
-		{"the operator labels a node only when prompted", operatorHabits},
-		{"a MIG run shows a stale success and undoes a fence", migRunHabits},
+		{"the operator labels a node only after a change that it tracks", operatorHabits},
+		{"a MIG run shows a stale success and overwrites a deploy label", migRunHabits},
 		{"a lagging mount fails a MIG run for good", migFailsForGood},
-		{"MIG faults leave wrong cards and paused labels", migFaults},
-		{"nodes go NotReady, reboot and come back as others", nodeFaults},
+		{"MIG faults leave wrong geometries and paused labels", migFaults},
+		{"nodes go NotReady, reboot and are replaced under the same name", nodeFaults},
 		{"the proxy injects faults", proxyInjectsFaults},
 		{"the proxy keeps the caller's rights", proxyKeepsIdentity},
 	} {
@@ -46,7 +46,7 @@ const (
 	gpu          = "nvidia.com/gpu"
 	migConfig    = "nvidia.com/mig.config"
 	deployPlugin = "nvidia.com/gpu.deploy.device-plugin"
-	fence        = deployPlugin + "=false"
+	stopPlugin   = deployPlugin + "=false"
 	migState     = "nvidia.com/mig.config.state"
 	pluginConfig = "nvidia.com/device-plugin.config"
 	onDRA        = "example.org/dra=true"
@@ -67,7 +67,7 @@ devicePlugin:
 migManager:
   config:
     create: true
-    name: layouts
+    name: mig-configs
     default: ""
     data:
       config.yaml: |

@@ -49,7 +49,7 @@ func bindsThroughAnExtendedResource(t *testing.T, b *testbed.Bed) {
 	b.Settle()
 	equal(t, b.Pod("work", "third").Spec.NodeName, "")
 
-	// Without its plugin, a pod that holds a claim cannot end.
+	// Without the DRA plugin, a pod that has a claim cannot terminate.
 	relabel(b, "example.org/dra-")
 	must(t, b.Client.CoreV1().Pods("work").Delete(t.Context(), "both", metav1.DeleteOptions{}))
 	b.Settle()
@@ -80,7 +80,7 @@ func draHabits(t *testing.T, b *testbed.Bed) {
 	b.Sim.SetDelays(delays)
 	b.Label(node, "example.org/dra-")
 	await(b, func() bool { return b.Sim.Truth(node).DRARuns }, false)
-	await(b, func() bool { return strings.Contains(fmt.Sprint(b.Sim.Unsettled(t.Context())), "slices to go") }, true)
+	await(b, func() bool { return strings.Contains(fmt.Sprint(b.Sim.Unsettled(t.Context())), "ResourceSlice to go") }, true)
 	equal(t, b.Advertised(node), counts{"whole": 2})
 	b.Sim.SetDelays(sim.DefaultDelays())
 	b.Settle()

@@ -11,14 +11,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/proxy"
 )
 
-// User acts, by impersonation, as a user who has only the rights that the test binds to that name.
+// User returns a configuration that impersonates a user, who has only the rights that
+// the test binds to the name or groups.
 func (b *Bed) User(name string, groups ...string) *rest.Config {
 	config := rest.CopyConfig(b.Admin)
 	config.Impersonate = rest.ImpersonationConfig{UserName: name, Groups: groups}
 	return config
 }
 
-// ServiceAccount acts with a token of an account that the test has created.
+// ServiceAccount returns a configuration with a token of a service account that the test has created.
 func (b *Bed) ServiceAccount(namespace, name string) *rest.Config {
 	b.t.Helper()
 	token, err := b.Client.CoreV1().ServiceAccounts(namespace).CreateToken(b.t.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
@@ -36,8 +37,8 @@ func (b *Bed) Kubeconfig(config *rest.Config) string {
 	return path
 }
 
-// Proxy starts a proxy in front of the API server, until the test ends. Give each
-// client its own to tell their requests apart. Only a proxy answers for the kubelets.
+// Proxy starts a proxy in front of the API server, until the test ends. Give each client its own, to
+// tell their requests apart. Kubelet metrics are reachable only through a proxy.
 func (b *Bed) Proxy() *proxy.Proxy {
 	b.t.Helper()
 	p, err := proxy.Start(b.Admin, b.plane.kubeletGate)

@@ -22,10 +22,10 @@ import (
 // An Image is a real program, which the kubelets run in the pods that name it.
 type Image struct {
 	Name string
-	// Entrypoint is a program of this machine.
+	// Entrypoint is the path of a program on this machine.
 	Entrypoint string
-	// Roots holds the folder that stands for each node's file system. On a node
-	// that has none the pod runs for ever.
+	// Roots maps each node to the folder that acts as its file system. On any other node
+	// the program does not start, and the pod stays Running.
 	Roots map[string]string
 }
 
@@ -52,7 +52,7 @@ func (b *Bed) Serve(image Image) {
 	})
 }
 
-// runPod returns how the pod's container ended.
+// runPod runs the pod's program, and returns how it ended.
 func (b *Bed) runPod(ctx context.Context, image Image, pod *corev1.Pod, kubeconfig string) *corev1.ContainerStateTerminated {
 	token, err := b.Client.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(ctx, pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	if err == nil {
@@ -87,7 +87,7 @@ func mountedArgs(pod *corev1.Pod, root string) []string {
 	return args
 }
 
-// endPod reports the end of a pod, unless the pod is gone by then.
+// endPod writes the pod's final status, unless the pod is already gone.
 func (b *Bed) endPod(ctx context.Context, pod *corev1.Pod, end *corev1.ContainerStateTerminated) {
 	pods, container := b.Client.CoreV1().Pods(pod.Namespace), pod.Spec.Containers[0]
 	_ = retry.RetryOnConflict(retry.DefaultBackoff, func() error {

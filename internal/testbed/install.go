@@ -25,8 +25,8 @@ func (b *Bed) InstallOperator(namespace string, values []byte) {
 	b.upgrade("operator", objects)
 }
 
-// InstallDRA does the same for the DRA driver. As with the real chart, the
-// DeviceClass gpu.nvidia.com takes the resource name nvidia.com/gpu each time.
+// InstallDRA is like InstallOperator, for the DRA driver. As with the real chart, every install
+// gives the DeviceClass gpu.nvidia.com the resource name nvidia.com/gpu.
 func (b *Bed) InstallDRA(namespace string, values []byte) {
 	b.t.Helper()
 	objects, err := chart.DRA(namespace, values)
@@ -34,8 +34,8 @@ func (b *Bed) InstallDRA(namespace string, values []byte) {
 	b.upgrade("dra", objects)
 }
 
-// InstallRendered installs one cluster's folder from `gpufleet render --target helm`
-// as its commands do. It does not wait either.
+// InstallRendered installs one cluster's folder from `gpufleet render --target helm`,
+// as its install.sh would. It does not wait for the pods.
 func (b *Bed) InstallRendered(dir, operatorNamespace, draNamespace string) {
 	b.t.Helper()
 	values, err := os.ReadFile(filepath.Join(dir, "gpu-operator.values.yaml"))
@@ -62,7 +62,7 @@ func (b *Bed) readOptional(path string) ([]byte, bool) {
 	return data, true
 }
 
-// upgrade applies a release's objects, and deletes those of its last revision that it lacks.
+// upgrade applies a release's objects, and deletes any that only its previous revision had.
 func (b *Bed) upgrade(release string, objects []*unstructured.Unstructured) {
 	b.t.Helper()
 	for _, object := range objects {

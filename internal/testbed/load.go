@@ -13,10 +13,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/sim"
 )
 
-// Load rebuilds the cluster that a snapshot or a List describes, and returns
-// once it is settled in that state. Objects get new UIDs. What a simulated part
-// makes (the operator's DaemonSets, their pods, ResourceSlices, allocatable
-// GPUs) is not copied but made again. An operator that is installed already stays as it is.
+// Load recreates the cluster that a snapshot or a List describes, and returns once it has settled in that state.
+// Objects get new UIDs. The operator's DaemonSets, their pods, ResourceSlices and allocatable GPUs are not copied: the
+// simulator creates them again. An operator that is already installed is left as it is.
 func (b *Bed) Load(path string) {
 	b.t.Helper()
 	data, err := os.ReadFile(path)
@@ -37,7 +36,7 @@ func (b *Bed) Load(path string) {
 			pods = append(pods, convert[corev1.Pod](b, object))
 		case kind == "ClusterPolicy":
 			b.loadPolicy(object, operatorNamespace(objects))
-		case !remade(object):
+		case !recreated(object):
 			b.apply(portable(object))
 		}
 	}
@@ -59,7 +58,7 @@ func convert[T any](b *Bed, object *unstructured.Unstructured) *T {
 	return &typed
 }
 
-// portable returns object without what belongs to the server that it was read from.
+// portable returns a copy of object without the metadata that its original API server assigned.
 func portable(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
@@ -71,9 +70,9 @@ func portable(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return object
 }
 
-// remade reports whether loading makes the object some other way. Workload
-// controllers are made from their pods.
-func remade(object *unstructured.Unstructured) bool {
+// recreated reports whether Load leaves the object to be created in another way.
+// Workload controllers are derived from their pods.
+func recreated(object *unstructured.Unstructured) bool {
 	switch object.GetKind() {
 	case "ResourceSlice", "ResourceClaim", "StatefulSet", "Deployment", "ReplicaSet", "Job":
 		return true

@@ -41,14 +41,14 @@ func loadsTheCampusAndInstallsARenderedFolder(t *testing.T, b *testbed.Bed) {
 	equal(t, b.Allocatable("gh-21"), counts{gpu: 2})
 	equal(t, b.Pod("ml", "finetune-0").Spec.NodeName, "gh-22")
 
-	b.Label("gh-21", fence, onDRA, migConfig+"=halved")
+	b.Label("gh-21", stopPlugin, onDRA, migConfig+"=halved")
 	b.Settle()
 	equal(t, b.Sim.Truth("gh-21").Geometry, "2x3g.72gb | whole")
 	equal(t, b.Allocatable("gh-21"), counts{gpu: 0})
 }
 
-// The recorded node has a single-strategy layout, a bare pod and a Deployment's pod.
-const slicedCluster = `
+// The recorded node uses the single MIG strategy, and has a bare pod and a Deployment's pod.
+const migCluster = `
 apiVersion: v1
 kind: List
 items:
@@ -81,7 +81,7 @@ items:
 
 func loadsAList(t *testing.T, b *testbed.Bed) {
 	path := filepath.Join(t.TempDir(), "dump.yaml")
-	must(t, os.WriteFile(path, []byte(slicedCluster), 0o600))
+	must(t, os.WriteFile(path, []byte(migCluster), 0o600))
 	b.Load(path)
 	equal(t, b.Sim.Truth(node).Geometry, "7x1g.10gb | 7x1g.10gb")
 	equal(t, metav1.GetControllerOf(b.AwaitRunning("work", "bare")), nil)

@@ -32,7 +32,7 @@ func migRunHabits(t *testing.T, b *testbed.Bed) {
 	equal(t, []string{label(b, migState), label(b, deployPlugin)}, []string{"pending", paused})
 	equal(t, b.Sim.Truth(node).Geometry, "whole | whole")
 
-	relabel(b, fence)
+	relabel(b, stopPlugin)
 	setFaults(b, sim.Faults{})
 	equal(t, []string{label(b, migState), label(b, deployPlugin)}, []string{"success", "true"})
 	equal(t, b.Allocatable(node), counts{gpu: 1, "nvidia.com/mig-3g.72gb": 2})
@@ -42,7 +42,7 @@ func migRunHabits(t *testing.T, b *testbed.Bed) {
 	equal(t, changes[0].Pods, []string{"work/victim"})
 	equal(t, changes[0].Drained(), false)
 
-	// A GPU that the layout does not list keeps its slices.
+	// A GPU that the MIG config does not list keeps its MIG devices.
 	must(t, b.Client.CoreV1().Pods("work").Delete(t.Context(), "victim", metav1.DeleteOptions{}))
 	cordon(t, b, node)
 	heard := make(chan bool, 1)
@@ -86,7 +86,7 @@ func migFaults(t *testing.T, b *testbed.Bed) {
 	equal(t, label(b, migState), "success")
 	equal(t, b.Sim.Truth(node).Geometry, "1x3g.72gb | whole")
 
-	// This process has once finished a run, so a failure leaves the labels paused.
+	// This manager has already applied a config, so a failure leaves the labels paused.
 	setFaults(b, sim.Faults{MIGFails: true})
 	relabel(b, migConfig+"=second-only")
 	equal(t, []string{label(b, migState), label(b, deployPlugin)}, []string{"failed", paused})
@@ -94,7 +94,7 @@ func migFaults(t *testing.T, b *testbed.Bed) {
 	restart(t, b, managerPod)
 	equal(t, []string{label(b, migState), label(b, deployPlugin)}, []string{"failed", "true"})
 
-	// Removing the label in mid-run brings a run with no key.
+	// Removing the label during a run starts another run, with an empty config name.
 	setFaults(b, sim.Faults{MIGHold: sim.MIGApply})
 	relabel(b, migConfig+"=all-disabled")
 	relabel(b, migConfig+"-")

@@ -54,7 +54,7 @@ func (b *Bed) AddNode(n Node) {
 func (b *Bed) join(host nvidia.Host, node *corev1.Node) {
 	b.t.Helper()
 	b.Sim.Plug(node.Name, host)
-	// A node that is born NotReady would keep its taint until the node controller's next round.
+	// A node that is created NotReady would keep its taint until the node controller's next pass.
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	_, err := b.Client.CoreV1().Nodes().Create(b.t.Context(), node, metav1.CreateOptions{})
 	b.must(err)
@@ -87,7 +87,7 @@ func (b *Bed) Label(node string, changes ...string) {
 	b.must(err)
 }
 
-// Allocatable returns a node's nvidia.com resources, those at 0 included.
+// Allocatable returns a node's allocatable nvidia.com resources, including any at 0.
 func (b *Bed) Allocatable(node string) map[string]int {
 	b.t.Helper()
 	return gpuCounts(b.Node(node).Status.Allocatable)
@@ -103,7 +103,7 @@ func gpuCounts(list corev1.ResourceList) map[string]int {
 	return counts
 }
 
-// Advertised counts the GPUs in a node's ResourceSlices by MIG profile, or as "whole".
+// Advertised counts the devices in a node's ResourceSlices by MIG profile. Whole GPUs count as "whole".
 func (b *Bed) Advertised(node string) map[string]int {
 	b.t.Helper()
 	selector := "spec.driver=" + nvidia.DRADriver + ",spec.nodeName=" + node

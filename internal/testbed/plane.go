@@ -1,6 +1,3 @@
-// Package testbed gives tests a real Kubernetes control plane with simulated GPU
-// nodes. It shares no code with the rest of gpufleet, so that what gpufleet
-// predicts is checked against an independent account.
 package testbed
 
 import (
@@ -21,7 +18,7 @@ type Plane struct {
 	dirty       bool
 }
 
-// Start runs the pinned Kubernetes release until t ends. Without its programs the test is skipped.
+// Start runs the pinned Kubernetes release until t ends. It skips the test if the control plane programs are missing.
 func Start(t testing.TB) *Plane {
 	t.Helper()
 	need.Time(t)

@@ -17,7 +17,7 @@ func stoppedPlugin(t *testing.T, b *testbed.Bed) {
 	delays := sim.DefaultDelays()
 	delays.CapacityWipe = time.Hour
 	b.Sim.SetDelays(delays)
-	b.Label(node, fence)
+	b.Label(node, stopPlugin)
 	await(b, func() counts { return b.Allocatable(node) }, counts{gpu: 0})
 	equal(t, capacity(), 2)
 
@@ -92,11 +92,11 @@ func operatorHabits(t *testing.T, b *testbed.Bed) {
 	equal(t, b.Allocatable(node), counts{gpu: 4})
 	equal(t, label(b, "nvidia.com/gpu.product"), "NVIDIA-H100-80GB-HBM3-MIG-3g.40gb")
 
-	relabel(b, migConfig+"-", "nvidia.com/gpu.deploy.dcgm-", fence)
+	relabel(b, migConfig+"-", "nvidia.com/gpu.deploy.dcgm-", stopPlugin)
 	equal(t, label(b, migConfig)+label(b, "nvidia.com/gpu.deploy.dcgm"), "")
 	equal(t, b.Sim.Truth(node).Geometry, "2x3g.40gb | 2x3g.40gb")
 
-	// Any new GPU node prompts it, and the default then destroys the slices.
+	// Any new GPU node makes the operator label all nodes, and the default MIG config then destroys the MIG devices.
 	b.AddNode(testbed.Node{Name: "n2", Model: "l4", GPUs: 1})
 	b.Settle()
 	equal(t, b.Sim.Truth(node).Geometry, "whole | whole")

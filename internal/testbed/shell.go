@@ -16,8 +16,8 @@ import (
 // ChartsVariable names a folder with NVIDIA's charts, as helm pull writes them.
 const ChartsVariable = "GPUFLEET_CHARTS"
 
-// mirroredHelm is the real Helm, which finds every chart in one repository.
-const mirroredHelm = `#!/bin/sh
+// helmWrapper runs the real Helm, but fetches every chart from one local repository.
+const helmWrapper = `#!/bin/sh
 previous=
 for argument; do
 	shift
@@ -31,23 +31,24 @@ done
 exec "$REAL_HELM" "$@"
 `
 
-// A Shell is an administrator's, with the real helm and kubectl. Its charts are
-// NVIDIA's where ChartsVariable is set, and else the test bed's stand-ins.
+// A Shell runs commands as a cluster administrator, with the real helm and kubectl. Helm installs
+// NVIDIA's charts if ChartsVariable is set, and otherwise the test bed's substitutes.
 type Shell struct {
 	// Dir is the working directory.
 	Dir string
-	// Env holds NAME=VALUE. Of two entries with one name, the last counts.
+	// Env lists NAME=VALUE entries. If a name is repeated, the last entry wins.
 	Env []string
 	bed *Bed
 }
 
-// Shell returns one in an empty directory, with these folders first in its PATH. It skips the test if a program is missing.
+// Shell returns a Shell in an empty directory, with folders first in its PATH. It
+// skips the test if helm or kubectl is missing.
 func (b *Bed) Shell(folders ...string) *Shell {
 	b.t.Helper()
 	helm := need.Program(b.t, "helm")
 	need.Program(b.t, "kubectl")
 	home := b.t.TempDir()
-	b.must(os.WriteFile(filepath.Join(home, "helm"), []byte(mirroredHelm), 0o755))
+	b.must(os.WriteFile(filepath.Join(home, "helm"), []byte(helmWrapper), 0o755))
 	charts := b.t.TempDir()
 	mirror := httptest.NewServer(http.FileServer(http.Dir(charts)))
 	b.t.Cleanup(mirror.Close)
@@ -58,7 +59,7 @@ func (b *Bed) Shell(folders ...string) *Shell {
 	}}
 	if folder := os.Getenv(ChartsVariable); folder != "" {
 		b.must(os.CopyFS(charts, os.DirFS(folder)))
-		// NVIDIA's schemas take the place of the simulator's, which accept anything.
+		// NVIDIA's CRDs replace the simulator's, which validates almost nothing.
 		s.Run("helm show crds gpu-operator-*.tgz | kubectl apply --server-side --force-conflicts --field-manager helm --filename -")
 	} else {
 		b.must(os.CopyFS(charts, chart.ForHelm))

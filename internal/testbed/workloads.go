@@ -11,9 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// loadPods starts each unfinished pod where it was. A pod that had a controller
-// is then adopted by a real one, whose replacements the scheduler places freely:
-// a StatefulSet if it had one, and otherwise a ReplicaSet.
+// loadPods starts each unfinished pod on its recorded node. A pod that had a controller is then adopted by a real one:
+// a StatefulSet if it had one, and otherwise a ReplicaSet. The scheduler may place its replacements on any node.
 func (b *Bed) loadPods(pods []*corev1.Pod) {
 	b.t.Helper()
 	owned := map[types.UID][]*corev1.Pod{}
@@ -21,7 +20,7 @@ func (b *Bed) loadPods(pods []*corev1.Pod) {
 		switch owner := metav1.GetControllerOf(pod); {
 		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
 		case len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil:
-			b.t.Fatalf("pod %s/%s holds claims, which only the scheduler can allocate: create it after loading", pod.Namespace, pod.Name)
+			b.t.Fatalf("pod %s/%s has claims, which only the scheduler can allocate: create it after loading", pod.Namespace, pod.Name)
 		case owner == nil:
 			b.createPod(pod, nil)
 		case owner.Kind != "DaemonSet":

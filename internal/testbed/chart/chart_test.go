@@ -27,7 +27,7 @@ func TestChartsRefuseWhatTheRealOnesDo(t *testing.T) {
 	}
 }
 
-func TestThePolicyHoldsOnlyWhatTheChartRenders(t *testing.T) {
+func TestThePolicyHasOnlyWhatTheChartRenders(t *testing.T) {
 	objects, err := chart.Operator("gpu", []byte(`
 devicePlugin:
   version: null

@@ -2,7 +2,7 @@ package chart
 
 import "embed"
 
-// ForHelm has a folder for each of the two charts, for tests that run the real Helm without NVIDIA's.
+// ForHelm contains small substitutes for NVIDIA's two charts, for tests that run the real Helm.
 //
 //go:embed gpu-operator dra-driver-nvidia-gpu
 var ForHelm embed.FS

@@ -80,7 +80,8 @@ func (v operatorValues) validate() error {
 	return nil
 }
 
-// policySpec passes the operator's sections on, less what the template does not render.
+// policySpec builds the ClusterPolicy's spec from the values, without the keys that
+// the chart's template does not render.
 func (v operatorValues) policySpec(values map[string]any) map[string]any {
 	spec := map[string]any{}
 	for _, section := range []string{

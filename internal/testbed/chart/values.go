@@ -1,5 +1,5 @@
-// Package chart makes from Helm values the objects that the GPU Operator's and
-// the DRA driver's charts would install, as far as they bear on allocation.
+// Package chart turns Helm values into the objects that the charts of the GPU Operator and the DRA
+// driver would install. It covers only the objects that affect GPU allocation.
 package chart
 
 import (
@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// read lays the user's values over the chart's, and fills typed from the result.
+// read merges the user's values over the chart's defaults, and also decodes the result into typed.
 func read(defaults, user []byte, typed any) (map[string]any, error) {
 	base, err := parse(defaults)
 	if err != nil {
@@ -36,7 +36,7 @@ func parse(text []byte) (map[string]any, error) {
 	return values, err
 }
 
-// merge is Helm's: maps merge, null removes and anything else replaces.
+// merge merges values as Helm does: maps merge, null removes a key, and anything else replaces.
 func merge(base, overlay map[string]any) map[string]any {
 	merged := map[string]any{}
 	maps.Copy(merged, base)

@@ -23,7 +23,7 @@ func Assets() (string, error) {
 	return dir, Complete(dir)
 }
 
-// Complete reports the first of the four programs that dir lacks.
+// Complete returns an error if dir lacks one of the four programs.
 func Complete(dir string) error {
 	for _, name := range []string{"etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"} {
 		if _, err := exec.LookPath(filepath.Join(dir, name)); err != nil {
@@ -47,7 +47,7 @@ func cacheDir() (string, error) {
 	if kubernetes == nil || etcd == nil {
 		return "", errors.New("tools/controlplane/go.mod does not pin Kubernetes and etcd")
 	}
-	// Not os.UserCacheDir: the script uses ~/.cache on macOS too.
+	// os.UserCacheDir would be wrong on macOS, where the script also uses ~/.cache.
 	cache := os.Getenv("XDG_CACHE_HOME")
 	if cache == "" {
 		cache = filepath.Join(os.Getenv("HOME"), ".cache")

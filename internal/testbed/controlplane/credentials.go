@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// writeCredentials makes the keys of an API server at host and returns its administrator.
+// writeCredentials writes the keys for an API server at host, and returns an administrator's configuration.
 func writeCredentials(dir, host string) (*rest.Config, error) {
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	if err != nil {

@@ -26,7 +26,7 @@ func apiServerFlags(gate, etcd string, port int) []string {
 	}
 }
 
-// clientFlags are those of the scheduler and the controllers, which serve nothing.
+// clientFlags returns the flags common to the scheduler and the controller manager. Neither opens a port.
 func clientFlags(gate string) []string {
 	return []string{
 		gate, "--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0",
@@ -37,10 +37,10 @@ func clientFlags(gate string) []string {
 func controllerFlags(gate, dir string) []string {
 	return append(clientFlags(gate),
 		"--flex-volume-plugin-dir="+filepath.Join(dir, "flex"),
-		// These two would put back what Reset deletes.
+		// These two controllers would recreate objects that Reset deletes.
 		"--controllers=*,-serviceaccount-controller,-root-ca-certificate-publisher-controller",
-		// The node controller runs, to taint cordoned and NotReady nodes as it
-		// does anywhere, but it expects no heartbeats.
+		// The node controller must run, to taint cordoned and NotReady nodes, but the
+		// simulated kubelets send no heartbeats.
 		"--node-monitor-grace-period=24h", "--node-startup-grace-period=24h", "--node-monitor-period=1s",
 	)
 }

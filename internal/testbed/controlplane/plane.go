@@ -21,9 +21,9 @@ import (
 
 // Options choose the programs and their feature gates.
 type Options struct {
-	// Assets is the folder that holds the four programs.
+	// Assets is the folder that contains the four programs.
 	Assets string
-	// GateOff turns DRAExtendedResource off, which Kubernetes 1.37 refuses.
+	// GateOff turns the feature gate DRAExtendedResource off. Kubernetes 1.37 refuses that.
 	GateOff bool
 }
 
@@ -49,7 +49,7 @@ func Start(ctx context.Context, options Options) (*Plane, error) {
 			return p, nil
 		}
 		err = errors.Join(err, p.Stop())
-		// Another process can take a port between our choosing and its use.
+		// Another process can take a port between freePorts and its use.
 		if attempt == 3 || !strings.Contains(err.Error(), "address already in use") {
 			return nil, fmt.Errorf("starting the control plane: %w", err)
 		}
@@ -59,7 +59,7 @@ func Start(ctx context.Context, options Options) (*Plane, error) {
 // Admin returns the configuration of a cluster administrator.
 func (p *Plane) Admin() *rest.Config { return rest.CopyConfig(p.admin) }
 
-// Err reports the programs that have ended, with the end of their logs.
+// Err returns an error for each program that has exited, with the end of its log.
 func (p *Plane) Err() error {
 	var errs []error
 	for _, process := range p.processes {

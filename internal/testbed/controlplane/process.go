@@ -28,14 +28,14 @@ func startProcess(dir, program string, args ...string) (*process, error) {
 
 	started := make(chan error)
 	go func() {
-		// The parent-death signal comes when the starting thread ends, so that
-		// thread is kept for as long as the child lives.
+		// Linux sends the parent-death signal when the starting thread ends, so keep that
+		// thread for as long as the child lives.
 		runtime.LockOSThread()
 		defer close(p.exited)
 		err := p.cmd.Start()
 		started <- err
 		if err == nil {
-			_ = p.cmd.Wait() // err reports every exit, whatever its status.
+			_ = p.cmd.Wait() // process.err reports every exit, whatever its status.
 		}
 	}()
 	return p, <-started

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/metadata"
 )
 
-// kept are the resources that Reset leaves: those that are slow to delete,
-// those that the API server maintains, and the second view of Events.
+// kept lists the resources that Reset leaves: those that are slow to delete, those that the API server
+// maintains, and events.k8s.io, which is a second API for the same Events.
 var kept = []string{
 	"namespaces", "customresourcedefinitions.apiextensions.k8s.io",
 	"apiservices.apiregistration.k8s.io", "ipaddresses.networking.k8s.io", "servicecidrs.networking.k8s.io",
@@ -34,7 +34,7 @@ func (p *Plane) Reset(ctx context.Context) error {
 	if err := p.clearSystemAnnotations(ctx); err != nil {
 		return err
 	}
-	// Controllers replace what they own until they are gone themselves.
+	// Repeat, because a controller recreates its objects until it is deleted itself.
 	for {
 		objects, err := p.objects(ctx)
 		if err != nil {
@@ -52,7 +52,7 @@ func (p *Plane) Reset(ctx context.Context) error {
 	}
 }
 
-// clearSystemAnnotations makes kube-system forget the name under which a scenario adopted the cluster.
+// clearSystemAnnotations removes the annotations of kube-system, where apply records the cluster's name.
 func (p *Plane) clearSystemAnnotations(ctx context.Context) error {
 	client, err := metadata.NewForConfig(p.admin)
 	if err != nil {
@@ -107,7 +107,7 @@ func (p *Plane) objects(ctx context.Context) ([]object, error) {
 	return objects, nil
 }
 
-// deletable lists workload controllers first, so that few pods come back.
+// deletable lists the resources to delete. Workload controllers come first, so that they recreate few pods.
 func (p *Plane) deletable() ([]schema.GroupVersionResource, error) {
 	client, err := discovery.NewDiscoveryClientForConfig(p.admin)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package need skips a test that lacks what it needs, and says what that is.
-// make test lists those tests, and .ci/run fails if there are any.
+// Package need skips a test whose requirements are missing, and says which. make test
+// lists the skipped tests, and .ci/run fails if there are any.
 package need
 
 import (
@@ -16,7 +16,7 @@ func Time(tb testing.TB) {
 	}
 }
 
-// Program returns the path of a program.
+// Program returns the path of a program, or skips the test if it is not installed.
 func Program(tb testing.TB, name string) string {
 	tb.Helper()
 	path, err := exec.LookPath(name)
@@ -26,8 +26,8 @@ func Program(tb testing.TB, name string) string {
 	return path
 }
 
-// Shared returns the folder with NVIDIA's own files and other people's configurations,
-// which are kept outside the repository.
+// Shared returns the folder with NVIDIA's own files and other people's configurations, which are kept
+// outside the repository. It skips the test if GPUFLEET_SHARED is not set.
 func Shared(tb testing.TB) string {
 	tb.Helper()
 	dir := os.Getenv("GPUFLEET_SHARED")

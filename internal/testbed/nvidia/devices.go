@@ -17,11 +17,11 @@ const DRADriver = "gpu.nvidia.com"
 // appears only as its instances. The node's name makes the UUIDs unique.
 func (h Host) Devices(node string) []resourcev1.Device {
 	var devices []resourcev1.Device
-	for index, card := range h.GPUs {
-		if !card.MIG {
+	for index, g := range h.GPUs {
+		if !g.MIG {
 			devices = append(devices, h.wholeDevice(node, index))
 		}
-		for _, instance := range card.Instances {
+		for _, instance := range g.Instances {
 			devices = append(devices, h.migDevice(node, index, instance))
 		}
 	}
@@ -57,7 +57,7 @@ func (h Host) migDevice(node string, index int, instance Instance) resourcev1.De
 	d.Attributes["profile"] = text(p.name)
 	d.Attributes["parentUUID"] = d.Attributes["uuid"]
 	d.Attributes["uuid"] = text(uuid("MIG", node, d.Name))
-	d.Capacity["memory"] = mebibytes(h.Model.sliceMiB(p))
+	d.Capacity["memory"] = mebibytes(h.Model.instanceMiB(p))
 	// The engine counts are plausible, not those of a real GPU.
 	engines := map[resourcev1.QualifiedName]int{
 		"multiprocessors": 16 * p.compute, "copyEngines": p.compute, "decoders": p.compute,

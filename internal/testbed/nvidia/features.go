@@ -10,7 +10,7 @@ import (
 
 var featureLabel = regexp.MustCompile(`^nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy|family|mode|(compute|slices)\..*)|mig\.(capable|strategy)|mig-.*|mps\.capable|vgpu\.present|cuda\.driver-version\..*)$`)
 
-// IsFeatureLabel reports whether Features decides the node label key.
+// IsFeatureLabel reports whether key is a node label that Features manages.
 func IsFeatureLabel(key string) bool { return featureLabel.MatchString(key) }
 
 type features map[string]string
@@ -21,7 +21,7 @@ func (c PluginConfig) Features(h Host) (map[string]string, error) {
 		return nil, errors.New("no GPU")
 	}
 	if c.strategy == "mps" && h.migGPUs() > 0 {
-		return nil, errors.New("MPS cannot share a card in MIG mode")
+		return nil, errors.New("MPS cannot share a GPU in MIG mode")
 	}
 	f := hostFeatures(h)
 	f[prefix+"mps.capable"] = strconv.FormatBool(c.strategy == "mps")
@@ -33,7 +33,7 @@ func (c PluginConfig) Features(h Host) (map[string]string, error) {
 	}
 	if c.migStrategy != "none" {
 		f[prefix+"mig.strategy"] = c.migStrategy
-		f.describeSlices(c, h)
+		f.describeMIGDevices(c, h)
 	}
 	return f, nil
 }
@@ -55,19 +55,19 @@ func hostFeatures(h Host) features {
 	return f
 }
 
-func (f features) describeSlices(c PluginConfig, h Host) {
+func (f features) describeMIGDevices(c PluginConfig, h Host) {
 	if c.migStrategy == "single" && h.migGPUs() > 0 && !h.uniform() {
 		f.describe(PluginConfig{}, wholeGPU, h.Model.label()+"-MIG-INVALID", 0, 0)
 		f[wholeGPU+".replicas"], f[wholeGPU+".sharing-strategy"] = "0", ""
 		return
 	}
-	for name, count := range h.slices() {
+	for name, count := range h.migDevices() {
 		resource := wholeGPU
 		if c.migStrategy == "mixed" {
 			resource = migResource(name)
 		}
 		p, _ := h.Model.profile(name)
-		f.describe(c, resource, h.Model.label()+"-MIG-"+strings.ReplaceAll(name, "+", "."), count, h.Model.sliceMiB(p))
+		f.describe(c, resource, h.Model.label()+"-MIG-"+strings.ReplaceAll(name, "+", "."), count, h.Model.instanceMiB(p))
 		f[resource+".slices.gi"], f[resource+".slices.ci"] = strconv.Itoa(p.compute), strconv.Itoa(p.compute)
 	}
 }
@@ -92,7 +92,7 @@ func HostFromLabels(labels map[string]string) (Host, error) {
 	if labels[wholeGPU+".product"] == "" {
 		return Host{}, nil
 	}
-	product, slice, single := strings.Cut(strings.TrimSuffix(labels[wholeGPU+".product"], "-SHARED"), "-MIG-")
+	product, migProfile, single := strings.Cut(strings.TrimSuffix(labels[wholeGPU+".product"], "-SHARED"), "-MIG-")
 	count, err := strconv.Atoi(labels[wholeGPU+".count"])
 	if err != nil {
 		return Host{}, fmt.Errorf("label %s.count: %w", wholeGPU, err)
@@ -102,10 +102,10 @@ func HostFromLabels(labels map[string]string) (Host, error) {
 		return Host{}, err
 	}
 	if single {
-		// The count is of slices, so take the GPUs to be full.
-		p, ok := h.Model.profile(strings.Replace(slice, ".me", "+me", 1))
+		// The label counts MIG devices, so assume that each GPU has as many as fit.
+		p, ok := h.Model.profile(strings.Replace(migProfile, ".me", "+me", 1))
 		if !ok {
-			return Host{}, fmt.Errorf("%s has no profile %s", h.Model.Product, slice)
+			return Host{}, fmt.Errorf("%s has no profile %s", h.Model.Product, migProfile)
 		}
 		h.GPUs = h.GPUs[:(count+p.limit-1)/p.limit]
 	}

@@ -17,10 +17,10 @@ type migFile struct {
 	Layouts map[string]Layout `json:"mig-configs"`
 }
 
-// A Layout is one named entry of the MIG manager's file.
-type Layout []layoutEntry
+// A Layout is one named MIG config in the MIG manager's file.
+type Layout []migEntry
 
-type layoutEntry struct {
+type migEntry struct {
 	Filter  filter         `json:"device-filter,omitempty"`
 	Devices *devices       `json:"devices"`
 	Enabled *bool          `json:"mig-enabled"`
@@ -59,8 +59,8 @@ func (d *devices) MarshalJSON() ([]byte, error) {
 	return json.Marshal(d.indices)
 }
 
-// SelectMIGConfig reads the MIG manager's file and returns the layout under key.
-// One bad entry spoils the whole file. An empty key selects a file's only layout.
+// SelectMIGConfig parses the MIG manager's file and returns the MIG config named key. One invalid entry
+// makes the whole file invalid. An empty key selects the file's only MIG config.
 func SelectMIGConfig(text, key string) (Layout, error) {
 	var file migFile
 	if err := yaml.UnmarshalStrict([]byte(text), &file); err != nil {
@@ -69,19 +69,19 @@ func SelectMIGConfig(text, key string) (Layout, error) {
 	if file.Version != "v1" {
 		return nil, fmt.Errorf("unknown version %q", file.Version)
 	}
-	for name, layout := range file.Layouts {
-		if err := layout.validate(); err != nil {
-			return nil, fmt.Errorf("layout %s: %w", name, err)
+	for name, config := range file.Layouts {
+		if err := config.validate(); err != nil {
+			return nil, fmt.Errorf("MIG config %s: %w", name, err)
 		}
 		if key == "" && len(file.Layouts) == 1 {
 			key = name
 		}
 	}
-	layout, ok := file.Layouts[key]
+	config, ok := file.Layouts[key]
 	if !ok {
-		return nil, fmt.Errorf("no layout %q", key)
+		return nil, fmt.Errorf("no MIG config %q", key)
 	}
-	return layout, nil
+	return config, nil
 }
 
 func (l Layout) validate() error {
@@ -98,7 +98,7 @@ func (l Layout) validate() error {
 
 var profileName = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][a-z.,]+)?$`)
 
-func (e layoutEntry) validate() error {
+func (e migEntry) validate() error {
 	switch {
 	case e.Devices == nil || e.Enabled == nil:
 		return errors.New("devices and mig-enabled are required")
@@ -117,13 +117,13 @@ func (e layoutEntry) validate() error {
 	return nil
 }
 
-func (e layoutEntry) wanted() map[string]int {
+func (e migEntry) wanted() map[string]int {
 	wanted := maps.Clone(e.Slices)
 	maps.DeleteFunc(wanted, func(_ string, count int) bool { return count == 0 })
 	return wanted
 }
 
-func (e layoutEntry) selects(m *Model, index int) bool {
+func (e migEntry) selects(m *Model, index int) bool {
 	filtered := len(e.Filter) > 0 && !slices.ContainsFunc(e.Filter, func(id string) bool { return strings.EqualFold(id, m.deviceFilter()) })
 	return !filtered && (e.Devices.all || slices.Contains(e.Devices.indices, index))
 }

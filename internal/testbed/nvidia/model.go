@@ -1,6 +1,5 @@
-// Package nvidia says what NVIDIA's GPUs and node programs do, as pure
-// functions for the simulator. Its tables and parsers are deliberately separate
-// from gpufleet's own, so that one mistake cannot agree with itself.
+// Package nvidia models NVIDIA's GPUs and node programs as pure functions, for the simulator. Its tables and parsers
+// are deliberately separate from gpufleet's, so that a test cannot pass because both share a mistake.
 package nvidia
 
 import (
@@ -38,23 +37,24 @@ var models = []Model{
 	{ID: "l4", Product: "NVIDIA L4", pciID: "27B8", memoryMiB: 23034, architecture: "Ada Lovelace", major: 8, minor: 9},
 	{ID: "l40", Product: "NVIDIA L40", pciID: "26B5", memoryMiB: 46068, architecture: "Ada Lovelace", major: 8, minor: 9},
 	{ID: "l40s", Product: "NVIDIA L40S", pciID: "26B9", memoryMiB: 46068, architecture: "Ada Lovelace", major: 8, minor: 9},
-	Model{ID: "a100-40gb", Product: "NVIDIA A100-SXM4-40GB", pciID: "20B0", memoryMiB: 40960, architecture: "Ampere", major: 8}.sliced(5, 10, 10, 20, 40),
-	Model{ID: "a100-80gb", Product: "NVIDIA A100-SXM4-80GB", pciID: "20B2", memoryMiB: 81920, architecture: "Ampere", major: 8}.sliced(10, 20, 20, 40, 80),
-	Model{ID: "h100-80gb", Product: "NVIDIA H100 80GB HBM3", pciID: "2330", memoryMiB: 81559, architecture: "Hopper", major: 9}.sliced(10, 20, 20, 40, 80),
-	Model{ID: "h200", Product: "NVIDIA H200", pciID: "2335", memoryMiB: 143771, architecture: "Hopper", major: 9}.sliced(18, 35, 35, 71, 141),
-	Model{ID: "gh200-96gb", Product: "NVIDIA GH200 480GB", pciID: "2342", memoryMiB: 97871, architecture: "Hopper", major: 9}.sliced(12, 24, 24, 48, 96),
-	Model{ID: "gh200-144gb", Product: "NVIDIA GH200 144G HBM3e", pciID: "2348", memoryMiB: 146831, architecture: "Hopper", major: 9}.sliced(18, 36, 36, 72, 144),
-	Model{ID: "b200", Product: "NVIDIA B200", pciID: "2901", memoryMiB: 183359, architecture: "Blackwell", major: 10}.sliced(23, 45, 45, 90, 180),
+	Model{ID: "a100-40gb", Product: "NVIDIA A100-SXM4-40GB", pciID: "20B0", memoryMiB: 40960, architecture: "Ampere", major: 8}.withMIG(5, 10, 10, 20, 40),
+	Model{ID: "a100-80gb", Product: "NVIDIA A100-SXM4-80GB", pciID: "20B2", memoryMiB: 81920, architecture: "Ampere", major: 8}.withMIG(10, 20, 20, 40, 80),
+	Model{ID: "h100-80gb", Product: "NVIDIA H100 80GB HBM3", pciID: "2330", memoryMiB: 81559, architecture: "Hopper", major: 9}.withMIG(10, 20, 20, 40, 80),
+	Model{ID: "h200", Product: "NVIDIA H200", pciID: "2335", memoryMiB: 143771, architecture: "Hopper", major: 9}.withMIG(18, 35, 35, 71, 141),
+	Model{ID: "gh200-96gb", Product: "NVIDIA GH200 480GB", pciID: "2342", memoryMiB: 97871, architecture: "Hopper", major: 9}.withMIG(12, 24, 24, 48, 96),
+	Model{ID: "gh200-144gb", Product: "NVIDIA GH200 144G HBM3e", pciID: "2348", memoryMiB: 146831, architecture: "Hopper", major: 9}.withMIG(18, 36, 36, 72, 144),
+	Model{ID: "b200", Product: "NVIDIA B200", pciID: "2901", memoryMiB: 183359, architecture: "Blackwell", major: 10}.withMIG(23, 45, 45, 90, 180),
 }
 
-// Every MIG model in the table has seven compute slices over eight of memory.
+// Every MIG model in the table has seven compute slices and eight memory slices.
 const (
 	computeSlices = 7
 	memorySlices  = 8
 )
 
-// sliced gives m the seven-slice profiles, named after these sizes in GB.
-func (m Model) sliced(eighth, quarter1g, quarter2g, half, whole int) Model {
+// withMIG gives m the MIG profiles of a GPU with seven compute slices. The arguments
+// are the sizes in GB that their names show.
+func (m Model) withMIG(eighth, quarter1g, quarter2g, half, whole int) Model {
 	name := func(compute, gb int) string { return fmt.Sprintf("%dg.%dgb", compute, gb) }
 	anywhere := []int{0, 1, 2, 3, 4, 5, 6}
 	m.profiles = []profile{
@@ -79,7 +79,7 @@ func Lookup(name string) (*Model, error) {
 		}
 		known = append(known, m.ID)
 	}
-	return nil, fmt.Errorf("the test bed has no card %q, only %s", name, strings.Join(known, ", "))
+	return nil, fmt.Errorf("the test bed has no GPU model %q, only %s", name, strings.Join(known, ", "))
 }
 
 func (m *Model) label() string { return strings.ReplaceAll(m.Product, " ", "-") }
@@ -94,5 +94,5 @@ func (m *Model) profile(name string) (profile, bool) {
 	return m.profiles[i], true
 }
 
-// sliceMiB approximates an instance's memory as its share of the GPU's.
-func (m *Model) sliceMiB(p profile) int { return m.memoryMiB * p.width / memorySlices / 128 * 128 }
+// instanceMiB approximates an instance's memory from its fraction of the GPU's memory slices.
+func (m *Model) instanceMiB(p profile) int { return m.memoryMiB * p.width / memorySlices / 128 * 128 }

@@ -8,25 +8,25 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
 )
 
-func reshape(model, entries string) (nvidia.Host, error) {
+func partitioned(model, entries string) (nvidia.Host, error) {
 	host, err := nvidia.NewHost(model, 2)
 	if err != nil || entries == "" {
 		return host, err
 	}
-	layout, err := nvidia.SelectMIGConfig("{version: v1, mig-configs: {only: ["+entries+"]}}", "only")
+	config, err := nvidia.SelectMIGConfig("{version: v1, mig-configs: {only: ["+entries+"]}}", "only")
 	if err != nil {
 		return host, err
 	}
-	return layout.Apply(host)
+	return config.Apply(host)
 }
 
-func all(slices string) string {
-	return "{devices: all, mig-enabled: true, mig-devices: {" + slices + "}}"
+func all(devices string) string {
+	return "{devices: all, mig-enabled: true, mig-devices: {" + devices + "}}"
 }
 
 const firstHalved = "{devices: [0], mig-enabled: true, mig-devices: {3g.40gb: 2}}"
 
-func TestLayouts(t *testing.T) {
+func TestMIGConfigs(t *testing.T) {
 	for _, c := range []struct{ entries, geometry, err string }{
 		{firstHalved, "2x3g.40gb | whole", ""},
 		{all("3g.40gb: 1, 2g.20gb: 2"), "2x2g.20gb 1x3g.40gb | 2x2g.20gb 1x3g.40gb", ""},
@@ -34,15 +34,15 @@ func TestLayouts(t *testing.T) {
 		{`{device-filter: "0x20B210DE", devices: all, mig-enabled: true, mig-devices: {}}`, "whole | whole", ""},
 		{`{device-filter: ["0x233010de"], devices: [1], mig-enabled: true, mig-devices: {}}`, "whole | empty", ""},
 		{all("3g.40gb: 2, 1g.10gb: 1"), "empty | whole", "no room"},
-		{all("1g.10gb+me: 2"), "empty | whole", "cannot hold"},
-		{all("1g.18gb: 1"), "empty | whole", "cannot hold"},
+		{all("1g.10gb+me: 2"), "empty | whole", "cannot have"},
+		{all("1g.18gb: 1"), "empty | whole", "cannot have"},
 		{all("1g.10gb: 0"), "whole | whole", "zero"},
 		{all("1g.10gb: -1"), "whole | whole", "invalid"},
 		{"{devices: all, mig-enabled: true}", "whole | whole", "needs mig-devices"},
 		{"{devices: all}", "whole | whole", "required"},
 		{"{devices: all, mig-enabled: false, typo: 1}", "whole | whole", "unknown field"},
 	} {
-		host, err := reshape("h100-80gb", c.entries)
+		host, err := partitioned("h100-80gb", c.entries)
 		if host.Geometry() != c.geometry || !fails(err, c.err) {
 			t.Errorf("%s: got %s, %v; want %s, %q", c.entries, host.Geometry(), err, c.geometry, c.err)
 		}
@@ -53,25 +53,25 @@ func fails(err error, want string) bool {
 	return (err == nil) == (want == "") && (err == nil || strings.Contains(err.Error(), want))
 }
 
-func TestStockLayoutsFitAndThenMatch(t *testing.T) {
+func TestBuiltInMIGConfigsFitAndThenMatch(t *testing.T) {
 	host, _ := nvidia.NewHost("gh200-144gb", 1)
 	for key, want := range map[string]string{
 		"all-disabled": "whole", "all-enabled": "empty", "all-1g.36gb": "4x1g.36gb",
 		"all-1g.18gb.me": "1x1g.18gb+me", "all-balanced": "2x1g.18gb 1x2g.36gb 1x3g.72gb",
 	} {
 		for _, file := range []string{nvidia.BuiltInMIGConfigs(host), nvidia.DefaultMIGConfigs()} {
-			layout, err := nvidia.SelectMIGConfig(file, key)
+			config, err := nvidia.SelectMIGConfig(file, key)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if cut, err := layout.Apply(host); err != nil || cut.Geometry() != want || !layout.Matches(cut) {
-				t.Errorf("%s: got %s, %v; want %s", key, cut.Geometry(), err, want)
+			if after, err := config.Apply(host); err != nil || after.Geometry() != want || !config.Matches(after) {
+				t.Errorf("%s: got %s, %v; want %s", key, after.Geometry(), err, want)
 			}
 		}
 	}
 }
 
-func shares(strategy, replicas string) string {
+func sharingFile(strategy, replicas string) string {
 	return "sharing: {" + strategy + ": {resources: [{name: gpu, replicas: " + replicas + "}]}}"
 }
 
@@ -85,22 +85,22 @@ func TestPluginOffers(t *testing.T) {
 	}{
 		{firstHalved, "none", "", counts{gpu: 2}, ""},
 		{firstHalved, "mixed", "flags: {migStrategy: none}", counts{gpu: 1, "nvidia.com/mig-3g.40gb": 2}, ""},
-		{firstHalved, "mixed", shares("timeSlicing", "3"), counts{gpu: 3, "nvidia.com/mig-3g.40gb": 2}, ""},
+		{firstHalved, "mixed", sharingFile("timeSlicing", "3"), counts{gpu: 3, "nvidia.com/mig-3g.40gb": 2}, ""},
 		{all("1g.10gb+me: 1"), "", "flags: {migStrategy: mixed}", counts{"nvidia.com/mig-1g.10gb.me": 2}, ""},
 		{all("1g.10gb: 7"), "single", "", counts{gpu: 14}, ""},
 		{all(""), "mixed", "", nil, ""},
 		{firstHalved, "single", "", nil, "single"},
 		{all("1g.10gb: 1, 2g.20gb: 1"), "single", "", nil, "single"},
 		{all(""), "single", "", nil, "single"},
-		{"", "mixed", shares("mps", "2"), nil, "mixed"},
-		{all("1g.10gb: 7"), "single", shares("mps", "2"), nil, "MIG devices"},
-		{"", "none", shares("timeSlicing", "1"), nil, "2 replicas"},
+		{"", "mixed", sharingFile("mps", "2"), nil, "mixed"},
+		{all("1g.10gb: 7"), "single", sharingFile("mps", "2"), nil, "MIG devices"},
+		{"", "none", sharingFile("timeSlicing", "1"), nil, "2 replicas"},
 		{"", "none", "sharing: {mps: {}}", nil, "no resources"},
 		{"", "none", "version: v2", nil, "version"},
 		{"", "none", "flags: {plugin: {deviceIDStrategy: serial}}", nil, "serial"},
 		{"", "both", "", nil, "both"},
 	} {
-		host, err := reshape("h100-80gb", c.entries)
+		host, err := partitioned("h100-80gb", c.entries)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -118,13 +118,13 @@ func TestPluginOffers(t *testing.T) {
 func TestFeatures(t *testing.T) {
 	for _, c := range []struct{ entries, strategy, file, key, want string }{
 		{"", "none", "", "mig.strategy", ""},
-		{"", "none", shares("mps", "2"), "mps.capable", "true"},
+		{"", "none", sharingFile("mps", "2"), "mps.capable", "true"},
 		{firstHalved, "single", "", "gpu.product", "NVIDIA-H100-80GB-HBM3-MIG-INVALID"},
 		{firstHalved, "mixed", "", "gpu.count", "2"},
 		{all("1g.10gb: 7"), "single", "", "gpu.count", "14"},
 		{all("1g.10gb: 7"), "mixed", "", "gpu.replicas", "0"},
 	} {
-		host, _ := reshape("h100-80gb", c.entries)
+		host, _ := partitioned("h100-80gb", c.entries)
 		config, _ := nvidia.ReadPluginConfig(c.file, map[string]string{"MIG_STRATEGY": c.strategy})
 		labels, err := config.Features(host)
 		if got := labels["nvidia.com/"+c.key]; err != nil || got != c.want {
@@ -139,7 +139,7 @@ func TestFeatures(t *testing.T) {
 }
 
 func TestMPSReplicaLimit(t *testing.T) {
-	config, _ := nvidia.ReadPluginConfig(shares("mps", "17"), nil)
+	config, _ := nvidia.ReadPluginConfig(sharingFile("mps", "17"), nil)
 	for model, want := range map[string]string{"t4": "", "v100-16gb": "16 MPS clients"} {
 		host, _ := nvidia.NewHost(model, 1)
 		if _, err := config.ServesMPS(host); !fails(err, want) {

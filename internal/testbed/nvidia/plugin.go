@@ -16,7 +16,7 @@ type Offer struct {
 	Resources map[string]int
 	// Sharing is "time-slicing" or "mps" if any resource is shared.
 	Sharing string
-	// OnlySingle holds the resources of which a container may have just one.
+	// OnlySingle lists the resources of which a container may request only one.
 	OnlySingle map[string]bool
 }
 
@@ -76,13 +76,13 @@ func (c PluginConfig) devices(h Host) (map[string]int, error) {
 	case c.migStrategy == "none" || h.migGPUs() == 0:
 		whole = len(h.GPUs)
 	case c.migStrategy == "mixed":
-		for profile, count := range h.slices() {
+		for profile, count := range h.migDevices() {
 			devices[migResource(profile)] = count
 		}
 	case !h.uniform():
 		return nil, fmt.Errorf("the single MIG strategy cannot serve %s", h.Geometry())
 	default:
-		for _, count := range h.slices() {
+		for _, count := range h.migDevices() {
 			devices[wholeGPU] = count
 		}
 	}

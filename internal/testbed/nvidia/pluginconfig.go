@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// A PluginConfig is what the device plugin, feature discovery and the MPS
-// control daemon each make of their shared file and their own environment.
+// A PluginConfig is the configuration of the device plugin, GPU feature discovery or the MPS
+// control daemon. They read the same file, and each has its own environment.
 type PluginConfig struct {
 	migStrategy string
 	mpsRoot     string
@@ -53,7 +53,7 @@ type sharing struct {
 	} `json:"resources"`
 }
 
-// ReadPluginConfig reads a file, which may be empty. The environment wins over it.
+// ReadPluginConfig parses a config file, which may be empty. Environment variables override it.
 func ReadPluginConfig(text string, env map[string]string) (PluginConfig, error) {
 	var file pluginFile
 	if err := yaml.Unmarshal([]byte(text), &file); err != nil {

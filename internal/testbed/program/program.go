@@ -32,7 +32,7 @@ var built = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
-// Path returns the program, which is alone in its directory.
+// Path builds gpufleet on first use and returns its path. Nothing else is in its directory.
 func Path(tb testing.TB) string {
 	tb.Helper()
 	path, err := built()

@@ -8,15 +8,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// A Fault is the fate of one request.
+// A Fault is what the proxy does to one request.
 type Fault int
 
-// The faults. All but Pass and LoseReply keep the request from the API server.
+// The faults. Only with Pass and LoseReply does the request reach the API server.
 const (
 	Pass Fault = iota
 	// Drop breaks the connection before the API server sees the request.
 	Drop
-	// LoseReply breaks it after the API server has acted.
+	// LoseReply breaks the connection after the API server has acted.
 	LoseReply
 	// Throttle is 429 with Retry-After, which client-go retries by itself.
 	Throttle

@@ -24,7 +24,7 @@ const (
 	GateOff    Gate = `kubernetes_feature_enabled{name="DRAExtendedResource",stage="ALPHA"} 0`
 	GateOn     Gate = `kubernetes_feature_enabled{name="DRAExtendedResource",stage="ALPHA"} 1`
 	GateLocked Gate = `kubernetes_feature_enabled{name="DRAExtendedResource",stage=""} 1`
-	// GateUnreported is a release from before the gate, or from after its removal.
+	// GateUnreported is a kubelet from before the gate was added, or after it was removed.
 	GateUnreported Gate = `# This kubelet does not know the gate.`
 )
 
@@ -35,7 +35,7 @@ func (p *Proxy) SetGate(node string, gate Gate) {
 	p.gates[node] = gate
 }
 
-// kubeletMetrics answers for a kubelet, as the API server will not proxy to loopback.
+// kubeletMetrics serves a kubelet's metrics itself, because the API server will not proxy to loopback.
 func (p *Proxy) kubeletMetrics(w http.ResponseWriter, raw *http.Request, node string) {
 	if err := p.reach(raw, node); err != nil {
 		var status apierrors.APIStatus

@@ -1,5 +1,4 @@
-// Package proxy stands between a client and the API server, to watch the
-// client's requests and to make them go wrong.
+// Package proxy sits between a client and the API server, to observe the client's requests and to inject faults.
 package proxy
 
 import (
@@ -19,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// A Proxy adds no credentials: each request keeps its caller's identity. Its
-// methods are safe for concurrent use, also from hooks.
+// A Proxy forwards requests to the API server. It adds no credentials, so each request keeps its
+// caller's identity. Its methods are safe for concurrent use, also from hooks.
 type Proxy struct {
 	server   *httptest.Server
 	forward  *httputil.ReverseProxy
@@ -47,7 +46,7 @@ func Start(admin *rest.Config, gate Gate) (*Proxy, error) {
 	if err := errors.Join(urlErr, transportErr, clientErr); err != nil {
 		return nil, err
 	}
-	quiet := log.New(io.Discard, "", 0) // Broken connections are the point here.
+	quiet := log.New(io.Discard, "", 0) // Connections are broken on purpose.
 	p := &Proxy{
 		upstream: upstream, admin: client, gates: map[string]Gate{}, defaultGate: gate,
 		forward: &httputil.ReverseProxy{
@@ -56,21 +55,21 @@ func Start(admin *rest.Config, gate Gate) (*Proxy, error) {
 		},
 	}
 	p.watches, p.dropWatches = context.WithCancel(context.Background())
-	// TLS, because clients send their tokens over nothing else.
+	// Use TLS, because client-go sends tokens only over TLS.
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
 	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, quiet
 	p.server.StartTLS()
 	return p, nil
 }
 
-// Close returns once every hook has.
+// Close stops the proxy, and waits for running hooks to return.
 func (p *Proxy) Close() {
 	p.DropWatches()
 	p.server.CloseClientConnections()
 	p.server.Close()
 }
 
-// Config returns identity, a configuration for the API server, pointed at the proxy.
+// Config returns a copy of identity that connects through the proxy.
 func (p *Proxy) Config(identity *rest.Config) *rest.Config {
 	config := rest.CopyConfig(identity)
 	config.Host = p.server.URL
@@ -78,24 +77,23 @@ func (p *Proxy) Config(identity *rest.Config) *rest.Config {
 	return config
 }
 
-// BeforeWrite has f decide the fate of each write. The write waits for f, which
-// may block to pause its client. Hooks run concurrently if requests do. Each
-// call replaces the earlier hook, and nil removes it.
+// BeforeWrite sets a hook that chooses the Fault for each write. The write waits for f, which may block to pause the
+// client. Concurrent requests run f concurrently. Each call replaces the earlier hook, and nil removes it.
 func (p *Proxy) BeforeWrite(f func(Request) Fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.beforeWrite = f
 }
 
-// AfterWrite has f called with the API server's status for each write that
-// reached it. The client hears nothing until f returns.
+// AfterWrite sets a hook that gets the HTTP status of each write that reached the API
+// server. The client gets no reply until f returns.
 func (p *Proxy) AfterWrite(f func(r Request, status int)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.afterWrite = f
 }
 
-// BeforeRead is BeforeWrite for all other requests.
+// BeforeRead is like BeforeWrite, for all other requests.
 func (p *Proxy) BeforeRead(f func(Request) Fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

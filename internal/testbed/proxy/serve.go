@@ -50,7 +50,7 @@ func (p *Proxy) fate(r Request) Fault {
 	return hook(r)
 }
 
-// write delivers a write even if its client has died meanwhile, as a network would.
+// write forwards a write even if its client has died meanwhile, as a network would.
 func (p *Proxy) write(raw *http.Request, r Request) *httptest.ResponseRecorder {
 	reply := httptest.NewRecorder()
 	p.forward.ServeHTTP(reply, raw.WithContext(context.WithoutCancel(raw.Context())))

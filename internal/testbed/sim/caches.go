@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// A store mirrors all objects of one kind.
+// A store caches all objects of one kind.
 type store[T metav1.Object] struct {
 	cache.SharedIndexInformer
 	fetch cache.ListWithContextFunc
@@ -86,8 +86,8 @@ func (s store[T]) notify(f func(object T, deleted bool)) error {
 	return err
 }
 
-// A mirror is a store of any kind.
-type mirror interface {
+// An informer is a store of any kind.
+type informer interface {
 	RunWithContext(context.Context)
 	HasSynced() bool
 	revision(context.Context) (string, error)
@@ -103,8 +103,8 @@ type caches struct {
 	running    wait.Group
 }
 
-func (c *caches) mirrors() []mirror {
-	return []mirror{c.pods, c.configMaps, c.daemonSets, c.slices, c.policies, c.nodes}
+func (c *caches) informers() []informer {
+	return []informer{c.pods, c.configMaps, c.daemonSets, c.slices, c.policies, c.nodes}
 }
 
 func (c *caches) shutdown() { c.running.Wait() }
@@ -138,7 +138,7 @@ func (s *Sim) watch(ctx context.Context) error {
 		return err
 	}
 	var synced []cache.InformerSynced
-	for _, m := range c.mirrors() {
+	for _, m := range c.informers() {
 		c.running.StartWithContext(ctx, m.RunWithContext)
 		synced = append(synced, m.HasSynced)
 	}

@@ -1,4 +1,4 @@
-# Checks only the two fields whose refusal matters to gpufleet, and keeps the rest.
+# Validates only the two fields whose rejection matters to gpufleet, and preserves all others.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

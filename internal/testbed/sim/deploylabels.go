@@ -14,8 +14,8 @@ var deployed = []string{
 	"node-status-exporter", "operator-validator", "client",
 }
 
-// labelNodes labels every node, but only after a change that the operator
-// tracks. The deletion of a deploy label or of the MIG label is not one.
+// labelNodes labels every node, but only after a change that the operator tracks. It does not
+// track the deletion of a deploy label or of the MIG config label.
 func (o *operator) labelNodes(ctx context.Context, p *policy) error {
 	nodes := o.sim.caches.nodes.all()
 	tracked := map[types.UID]string{p.Metadata.UID: fmt.Sprint(p.Metadata.Generation)}

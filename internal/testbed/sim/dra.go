@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
 )
 
-// The draPlugin looks at the GPUs once, when it starts.
+// A draPlugin is the DRA kubelet plugin. It discovers the GPUs only once, when it starts.
 type draPlugin struct {
 	root       string
 	since      time.Time
@@ -29,7 +29,7 @@ func (d *draPlugin) step(_ context.Context, m *machine, _ *pod) (health, error) 
 			return waiting("PodInitializing", "no driver under %s", d.root), nil
 		}
 		d.since, d.devices = time.Now(), m.host.Devices(m.name)
-		// The real order is that of a Go map.
+		// The real plugin lists devices in the random order of a Go map.
 		rand.Shuffle(len(d.devices), func(i, j int) { d.devices[i], d.devices[j] = d.devices[j], d.devices[i] })
 	}
 	if !d.registered && !m.faults.NeverAdvertises && m.loop.elapsed("the DRA plugin to register", d.since, m.delays.Register) {
@@ -44,7 +44,7 @@ func (m *machine) draServes() bool {
 	return ok && d.registered
 }
 
-// reportSlices publishes a live plugin's devices at once, and wipes a stopped one's late.
+// reportSlices publishes a running plugin's ResourceSlice at once, and deletes a stopped plugin's after a delay.
 func (m *machine) reportSlices(ctx context.Context) error {
 	if m.faults.StaleSlices {
 		return nil
@@ -56,13 +56,13 @@ func (m *machine) reportSlices(ctx context.Context) error {
 		m.published = lagged[[]resourcev1.Device]{value: d.devices}
 		return ignoreStale(m.publish(ctx, existing, d.devices))
 	}
-	if m.published.follow(m.loop, "a stopped DRA plugin's slices to go", nil, m.delays.SliceWipe) != nil || len(existing) == 0 {
+	if m.published.follow(m.loop, "a stopped DRA plugin's ResourceSlice to go", nil, m.delays.SliceWipe) != nil || len(existing) == 0 {
 		return nil
 	}
 	return ignoreStale(m.sim.client.ResourceV1().ResourceSlices().Delete(ctx, m.sliceName(), metav1.DeleteOptions{}))
 }
 
-// sliceName looks generated, but is fixed so that a stale cache cannot cause a second slice.
+// sliceName looks generated, but is fixed so that a stale cache cannot cause a second ResourceSlice.
 func (m *machine) sliceName() string {
 	return "00000-" + nvidia.DRADriver + "-" + m.name + "-" + string(m.uid[:5])
 }

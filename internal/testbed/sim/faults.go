@@ -9,7 +9,7 @@ type Delays struct {
 	Register     time.Duration // from a Ready advertiser to its devices
 	NodeStatus   time.Duration // from the device manager to allocatable; really up to 10 s
 	CapacityWipe time.Duration // from a stopped plugin to capacity 0; really 5 min
-	SliceWipe    time.Duration // from a stopped DRA plugin to no slices; really 30 s
+	SliceWipe    time.Duration // from a stopped DRA plugin to no ResourceSlices; really 30 s
 	MountSync    time.Duration // from a ConfigMap to a running pod's files; really about 1 min
 	Features     time.Duration // from the hardware to feature labels; really up to 1 min
 	MIGStep      time.Duration // between the steps of a MIG run
@@ -26,7 +26,7 @@ func DefaultDelays() Delays {
 	}
 }
 
-// SetDelays applies to waits under way too.
+// SetDelays replaces the delays, also for waits that have already begun.
 func (s *Sim) SetDelays(delays Delays) {
 	defer s.wakeAll()
 	s.mu.Lock()
@@ -34,15 +34,15 @@ func (s *Sim) SetDelays(delays Delays) {
 	s.delays = delays
 }
 
-// Faults are the switches of one node. The zero value is a healthy node.
+// Faults are the injected faults of one node. The zero value is a healthy node.
 type Faults struct {
 	// MIGAbsent keeps the MIG manager's container from running.
 	MIGAbsent bool
-	// MIGHold stops a run before this step, until the switch is cleared.
+	// MIGHold pauses a MIG run before this step, until it is cleared.
 	MIGHold MIGStep
 	// MIGFails makes creating instances fail, which leaves those GPUs empty.
 	MIGFails bool
-	// MIGWrongDevices makes a run leave each sliced GPU one instance short and report success.
+	// MIGWrongDevices makes a run create one instance too few on each GPU that it partitions, and report success.
 	MIGWrongDevices bool
 	// MIGNeedsReboot makes a change of MIG mode wait for a reboot, which the
 	// manager performs only under WITH_REBOOT.
@@ -68,7 +68,7 @@ type Faults struct {
 	PodsLinger bool
 }
 
-// SetFaults replaces a node's switches. It may precede the node, and outlives it.
+// SetFaults replaces a node's faults. They can be set before the node exists, and remain after it is deleted.
 func (s *Sim) SetFaults(node string, faults Faults) {
 	defer s.wake(node)
 	s.mu.Lock()

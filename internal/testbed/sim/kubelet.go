@@ -81,7 +81,7 @@ func (m *machine) startPod(p *pod) {
 	switch {
 	case err != nil:
 		p.health = waiting("ContainerCreating", "%v", err)
-	case holdsClaims(p.object) && !m.draServes():
+	case hasClaims(p.object) && !m.draServes():
 		p.health = waiting("ContainerCreating", "no DRA plugin to prepare the pod's claims")
 	default:
 		p.program, p.files.value = programOf(p.object), files
@@ -92,9 +92,9 @@ func (m *machine) stopPod(p *pod) {
 	if p.deleted.IsZero() {
 		p.deleted = time.Now()
 	}
-	// Only the DRA plugin can give back what it prepared.
-	held := p.program != nil && (holdsClaims(p.object) && !m.draServes() || m.faults.PodsLinger && !ofDaemonSet(p.object))
-	if !held && m.loop.elapsed("a pod to stop", p.deleted, m.delays.PodStop) {
+	// Only the DRA plugin can unprepare a pod's claims.
+	blocked := p.program != nil && (hasClaims(p.object) && !m.draServes() || m.faults.PodsLinger && !ofDaemonSet(p.object))
+	if !blocked && m.loop.elapsed("a pod to stop", p.deleted, m.delays.PodStop) {
 		if p.program != nil && p.exit == nil && p.object.Spec.RestartPolicy != corev1.RestartPolicyAlways {
 			// A batch program does not catch SIGTERM.
 			p.exit = &corev1.ContainerStateTerminated{ExitCode: 143, Reason: "Error"}
@@ -103,14 +103,14 @@ func (m *machine) stopPod(p *pod) {
 	}
 }
 
-func holdsClaims(p *corev1.Pod) bool {
+func hasClaims(p *corev1.Pod) bool {
 	return len(p.Spec.ResourceClaims) > 0 || p.Status.ExtendedResourceClaimStatus != nil
 }
 
-// admit rejects a pod whose devices the plugin does not serve at this moment,
-// whatever allocatable told the scheduler.
+// admit rejects a pod whose devices the plugin does not advertise at this moment, even
+// if the scheduler saw them as allocatable.
 func (m *machine) admit(p *corev1.Pod) error {
-	if holdsClaims(p) {
+	if hasClaims(p) {
 		return nil
 	}
 	offer := m.offer()

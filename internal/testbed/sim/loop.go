@@ -9,15 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-// A loop runs one level-triggered sync function whenever something wakes it or
-// one of its delays runs out. All state of that function belongs to the loop's
-// goroutine.
+// A loop runs one level-triggered sync function whenever it is woken or a delay expires.
+// Only the loop's goroutine may touch that function's state.
 type loop struct {
 	woken   chan struct{}
 	probes  chan chan error
 	stopped chan struct{}
 
-	// The earliest delay that the current pass waits for.
+	// due is when the earliest delay of the current pass expires, and awaited describes that delay.
 	due     time.Time
 	awaited string
 }
@@ -64,7 +63,7 @@ func (l *loop) run(ctx context.Context, sync func(context.Context) error) {
 	}
 }
 
-// busy runs one more pass and returns what the loop would still do unprompted.
+// busy runs one more pass, and returns an error that says what the loop still waits for, or nil if it is idle.
 func (l *loop) busy() error {
 	reply := make(chan error, 1)
 	select {
@@ -75,7 +74,7 @@ func (l *loop) busy() error {
 	}
 }
 
-// elapsed reports whether delay has passed, and otherwise arranges a pass for then.
+// elapsed reports whether delay has passed. If not, it schedules a pass for when it will have.
 func (l *loop) elapsed(what string, since time.Time, delay time.Duration) bool {
 	due := since.Add(delay)
 	if !time.Now().Before(due) {
@@ -85,7 +84,7 @@ func (l *loop) elapsed(what string, since time.Time, delay time.Duration) bool {
 	return false
 }
 
-// again arranges another pass at once, for a change that makes no API event.
+// again schedules another pass at once, for a change that causes no API event.
 func (l *loop) again(what string) { l.passAt(time.Now(), what) }
 
 func (l *loop) passAt(due time.Time, what string) {
@@ -94,7 +93,7 @@ func (l *loop) passAt(due time.Time, what string) {
 	}
 }
 
-// A lagged value follows its source late.
+// A lagged value follows its source after a delay.
 type lagged[T any] struct {
 	value  T
 	behind time.Time

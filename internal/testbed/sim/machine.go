@@ -32,7 +32,7 @@ type machine struct {
 	latest   *corev1.Node
 	relabels int // changes of the MIG label, which the manager must not miss
 
-	// The rest belongs to the loop.
+	// Only the loop's goroutine uses the remaining fields.
 	delays      Delays
 	faults      Faults
 	host        nvidia.Host
@@ -56,7 +56,8 @@ func newMachine(s *Sim, node *corev1.Node, host nvidia.Host) *machine {
 	return m
 }
 
-// observe takes in a Node from the watch or from a write's reply, unless it is old news.
+// observe records a Node from the watch or from a write's reply, unless the machine
+// has already seen that version or a newer one.
 func (m *machine) observe(node *corev1.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -81,8 +82,8 @@ func (m *machine) nodeAndRelabels() (*corev1.Node, int) {
 	return m.latest, m.relabels
 }
 
-// sync changes what is true first and tells the API server afterwards, so that
-// tests hear of a change before any client can react to it.
+// sync changes the node's real state first and updates the API server afterwards, so that
+// tests learn of a change before any client can react to it.
 func (m *machine) sync(ctx context.Context) error {
 	m.delays, m.faults = m.sim.settings(m.name)
 	kubeletUp := m.power() && !m.faults.NotReady
@@ -114,7 +115,7 @@ func (m *machine) power() bool {
 	return m.rebooting.IsZero()
 }
 
-// setLabels writes labels whatever they now hold, as the node's programs do. Nil removes one.
+// setLabels overwrites labels unconditionally, as NVIDIA's programs do. A nil value removes the label.
 func (m *machine) setLabels(ctx context.Context, labels map[string]*string) error {
 	return m.patch(ctx, map[string]any{"metadata": map[string]any{"uid": m.uid, "labels": labels}})
 }
@@ -131,8 +132,8 @@ func (m *machine) patch(ctx context.Context, patch map[string]any, subresources 
 	return err
 }
 
-// collectPods deletes a vanished node's pods at once. The real pod garbage
-// collector takes a minute, and catches any that this misses.
+// collectPods deletes a deleted node's pods at once. The real pod garbage collector
+// takes a minute, and removes any that this misses.
 func (m *machine) collectPods(ctx context.Context) {
 	for _, p := range m.pods {
 		_ = m.deletePod(ctx, p.object, new(int64(0)))

@@ -14,22 +14,22 @@ import (
 // snapshot of the node's labels.
 type MIGStep string
 
-// The steps, in order. MIGAssert leads straight to MIGRestore when there is
-// nothing to do or no such layout.
+// The steps, in order. MIGAssert leads straight to MIGRestore if there is nothing to do, or no such MIG config.
 const (
-	MIGAssert  MIGStep = "assert"  // compare the GPUs with the layout; the old state still shows
+	MIGAssert  MIGStep = "assert"  // compare the GPUs with the MIG config; the old state still shows
 	MIGPause   MIGStep = "pause"   // write pending, and pause the deploy labels
-	MIGApply   MIGStep = "apply"   // once the paused pods are gone, cut the GPUs
+	MIGApply   MIGStep = "apply"   // once the paused pods are gone, partition the GPUs
 	MIGRestore MIGStep = "restore" // write the deploy labels of the snapshot
 	MIGReport  MIGStep = "report"  // write success or failed
 )
 
-// The migManager runs when it starts and when its label changes, one run at a time.
+// A migManager starts a run when its pod starts and when the node's MIG config label changes, one run at a time.
 type migManager struct {
 	env      map[string]string
-	stock    string // the file that it generated, if it was given none
-	relabels int    // those that it has answered
-	// restoredOnce stops every later early exit or failure from restoring the labels.
+	builtIn  string // the file that it generated, if it has no custom one
+	relabels int    // the label changes that it has handled
+	// restoredOnce is set after a run has applied a config. From then on, a run that exits
+	// early or fails no longer restores the deploy labels.
 	restoredOnce bool
 
 	next  MIGStep // empty between runs
@@ -42,7 +42,7 @@ func (g *migManager) step(ctx context.Context, m *machine, p *pod) (health, erro
 		*g = migManager{env: g.env, relabels: -1}
 		return waiting("ImagePullBackOff", "the MIG manager's image is missing"), nil
 	}
-	if g.env["CONFIG_FILE"] == "" && g.stock == "" {
+	if g.env["CONFIG_FILE"] == "" && g.builtIn == "" {
 		if err := g.generate(ctx, m, p.object); err != nil {
 			return health{}, err
 		}
@@ -58,15 +58,15 @@ func (g *migManager) step(ctx context.Context, m *machine, p *pod) (health, erro
 	return health{}, g.advance(ctx, m, p)
 }
 
-// generate makes the built-in MIG configs and publishes them, as the manager does without a custom file.
+// generate writes the built-in MIG configs to a ConfigMap, as the manager does when it has no custom file.
 func (g *migManager) generate(ctx context.Context, m *machine, p *corev1.Pod) error {
-	stock := nvidia.BuiltInMIGConfigs(m.host)
+	builtIn := nvidia.BuiltInMIGConfigs(m.host)
 	_, err := m.sim.client.CoreV1().ConfigMaps(p.Namespace).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: m.name + "-mig-config"},
-		Data:       map[string]string{"config.yaml": stock},
+		Data:       map[string]string{"config.yaml": builtIn},
 	}, metav1.CreateOptions{})
 	if err = ignoreStale(err); err == nil {
-		g.stock = stock
+		g.builtIn = builtIn
 	}
 	return err
 }
@@ -82,7 +82,7 @@ func (g *migManager) goTo(m *machine, step MIGStep) {
 	m.loop.again("a MIG run")
 }
 
-// end starts another run if the label has changed meanwhile, even to nothing.
+// end finishes the run, and starts another if the label was changed or removed meanwhile.
 func (g *migManager) end(m *machine) {
 	m.migRuns++
 	node, relabels := m.nodeAndRelabels()

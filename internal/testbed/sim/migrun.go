@@ -12,12 +12,12 @@ import (
 type migRun struct {
 	key      string
 	snapshot map[string]string
-	layout   nvidia.Layout
+	config   nvidia.Layout
 	applied  bool
 	failure  error
 }
 
-// pausedApps are the pods that a run waits for.
+// pausedApps are the app labels of the pods that must be gone before a run changes the GPUs.
 var pausedApps = []string{appPlugin, appFeatures, appExporter, appDCGM}
 
 // advance takes one step. After an error from the API server the step is taken again.
@@ -39,11 +39,11 @@ func (g *migManager) advance(ctx context.Context, m *machine, p *pod) error {
 
 func (g *migManager) assert(m *machine, p *pod) {
 	r := &g.run
-	r.layout, r.failure = nvidia.SelectMIGConfig(cmp.Or(g.stock, p.files.value["config.yaml"]), r.key)
+	r.config, r.failure = nvidia.SelectMIGConfig(cmp.Or(g.builtIn, p.files.value["config.yaml"]), r.key)
 	switch {
-	case r.failure != nil || r.layout.Matches(m.host):
+	case r.failure != nil || r.config.Matches(m.host):
 		g.goTo(m, MIGRestore)
-	case r.snapshot[labelMIGState] == "rebooting" && r.layout.ChangesMode(m.host) && !m.modeAllowed:
+	case r.snapshot[labelMIGState] == "rebooting" && r.config.ChangesMode(m.host) && !m.modeAllowed:
 		r.failure = errors.New("the MIG mode is still wrong after a reboot")
 		g.goTo(m, MIGRestore)
 	default:
@@ -69,7 +69,7 @@ func (g *migManager) apply(ctx context.Context, m *machine) error {
 		}
 	}
 	r := &g.run
-	if m.faults.MIGNeedsReboot && r.layout.ChangesMode(m.host) && !m.modeAllowed {
+	if m.faults.MIGNeedsReboot && r.config.ChangesMode(m.host) && !m.modeAllowed {
 		m.modePending = true
 		if g.env["WITH_REBOOT"] == "true" {
 			return g.reboot(ctx, m)
@@ -77,7 +77,7 @@ func (g *migManager) apply(ctx context.Context, m *machine) error {
 		r.failure = errors.New("the MIG mode needs a reboot")
 	} else {
 		m.modePending, m.modeAllowed = false, false
-		r.failure = m.reshape(r.layout)
+		r.failure = m.partition(r.config)
 	}
 	r.applied = r.failure == nil
 	g.goTo(m, MIGRestore)
@@ -93,15 +93,15 @@ func (g *migManager) reboot(ctx context.Context, m *machine) error {
 	return err
 }
 
-func (m *machine) reshape(layout nvidia.Layout) error {
-	host, err := layout.Apply(m.host)
-	for i, card := range host.GPUs {
+func (m *machine) partition(config nvidia.Layout) error {
+	host, err := config.Apply(m.host)
+	for i, g := range host.GPUs {
 		switch {
-		case len(card.Instances) == 0 || slices.Equal(card.Instances, m.host.GPUs[i].Instances):
+		case len(g.Instances) == 0 || slices.Equal(g.Instances, m.host.GPUs[i].Instances):
 		case m.faults.MIGFails:
 			host.GPUs[i].Instances, err = nil, errors.New("creating instances failed")
 		case m.faults.MIGWrongDevices:
-			host.GPUs[i].Instances = card.Instances[1:]
+			host.GPUs[i].Instances = g.Instances[1:]
 		}
 	}
 	m.host = host
@@ -151,8 +151,8 @@ func (m *machine) setMIGState(ctx context.Context, state string) error {
 	return m.setLabels(ctx, map[string]*string{labelMIGState: &state})
 }
 
-// deployLabels gives value to each label that was not "false" in the snapshot,
-// and "false" to the others. What anyone wrote since is lost.
+// deployLabels returns the deploy labels to write: "false" for each that was "false" in the snapshot,
+// and value for the others. This overwrites any change since the snapshot.
 func (r migRun) deployLabels(value string) map[string]*string {
 	labels := map[string]*string{}
 	for _, suffix := range []string{"device-plugin", "gpu-feature-discovery", "dcgm-exporter", "dcgm", "nvsm", "client"} {

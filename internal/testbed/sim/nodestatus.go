@@ -42,8 +42,8 @@ func (m *machine) reportNode(ctx context.Context, kubeletUp bool) error {
 	return m.patch(ctx, map[string]any{"metadata": map[string]any{"uid": m.uid}, "status": status}, "status")
 }
 
-// deviceCounts is the device manager's view. When a plugin stops, allocatable
-// falls to 0 soon and capacity much later, and neither key is ever removed.
+// deviceCounts returns the counts of the kubelet's device manager. When a plugin stops, allocatable falls
+// to 0 soon and capacity much later, and the resource name is never removed.
 func (m *machine) deviceCounts() (capacity, allocatable map[string]int) {
 	healthy := m.allocatable.follow(m.loop, "a node status update", m.offer().Resources, m.delays.NodeStatus)
 	for name, count := range healthy {

@@ -29,7 +29,7 @@ type operand struct {
 	app, deploy, container string
 	image, version         string
 	settings               component
-	// shape adds what is particular to this operand.
+	// shape adds the settings that only this operand has.
 	shape func(policySpec, *corev1.PodSpec)
 }
 
@@ -97,7 +97,7 @@ func shapeValidator(s policySpec, pod *corev1.PodSpec) {
 	}
 }
 
-// shapePlugin lets devicePlugin.env win over mig.strategy. No other container gets that.
+// shapePlugin lets devicePlugin.env override mig.strategy. That happens in no other container.
 func shapePlugin(s policySpec, pod *corev1.PodSpec) {
 	shapeConfigured(s, pod)
 	setEnv(&pod.Containers[0], corev1.EnvVar{Name: "MPS_ROOT", Value: "/run/nvidia/mps"})

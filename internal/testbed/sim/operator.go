@@ -22,9 +22,9 @@ import (
 type operator struct {
 	sim  *Sim
 	loop *loop
-	// labelled is what the operator tracks of the cluster, as of its last labelling.
+	// labelled is the tracked state of the nodes and the ClusterPolicy when the operator last labelled the nodes.
 	labelled map[types.UID]string
-	// runtimeClass is the last that it made, with the UID of its ClusterPolicy.
+	// runtimeClass is the name of the last RuntimeClass that the operator created, with the UID of its ClusterPolicy.
 	runtimeClass string
 }
 
@@ -37,7 +37,7 @@ func (o *operator) sync(ctx context.Context) error {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(policies[0].Object, &p); err != nil {
 		return fmt.Errorf("reading the ClusterPolicy: %w", err)
 	}
-	errs := []error{o.labelNodes(ctx, &p), o.publishMIGConfigs(ctx, &p), o.makeRuntimeClass(ctx, &p)}
+	errs := []error{o.labelNodes(ctx, &p), o.createDefaultMIGConfigs(ctx, &p), o.makeRuntimeClass(ctx, &p)}
 	wanted, state := map[types.NamespacedName]bool{}, "ready"
 	for _, operand := range p.Spec.operands() {
 		wanted[types.NamespacedName{Namespace: p.namespace(), Name: operand.app}] = true
@@ -83,7 +83,7 @@ func (o *operator) prune(ctx context.Context, wanted map[types.NamespacedName]bo
 	return errors.Join(errs...)
 }
 
-func (o *operator) publishMIGConfigs(ctx context.Context, p *policy) error {
+func (o *operator) createDefaultMIGConfigs(ctx context.Context, p *policy) error {
 	_, exists := o.sim.caches.configMaps.get(p.namespace(), defaultMIGConfigMap)
 	if exists || !p.Spec.MIGManager.enabled() || p.Spec.MIGManager.Config.Name != "" {
 		return nil
@@ -95,7 +95,7 @@ func (o *operator) publishMIGConfigs(ctx context.Context, p *policy) error {
 	return ignoreStale(err)
 }
 
-// makeRuntimeClass does so once, and leaves it to a test to delete or replace it.
+// makeRuntimeClass creates the RuntimeClass only once, so that a test can delete or replace it.
 func (o *operator) makeRuntimeClass(ctx context.Context, p *policy) error {
 	name := cmp.Or(p.Spec.Operator.RuntimeClass, "nvidia")
 	made := name + " " + string(p.Metadata.UID)

@@ -7,7 +7,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
 )
 
-// The devicePlugin looks at the GPUs only when it loads its configuration.
+// A devicePlugin discovers the GPUs only when it loads its configuration.
 type devicePlugin struct {
 	configured
 	offer      nvidia.Offer
@@ -27,7 +27,7 @@ func (d *devicePlugin) step(_ context.Context, m *machine, p *pod) (health, erro
 	return health, nil
 }
 
-// offer is what the kubelet's device manager has from a live plugin.
+// offer returns what a running plugin has registered with the kubelet.
 func (m *machine) offer() nvidia.Offer {
 	if d, ok := running[*devicePlugin](m); ok && d.loaded && d.registered {
 		return d.offer
@@ -35,7 +35,7 @@ func (m *machine) offer() nvidia.Offer {
 	return nvidia.Offer{}
 }
 
-// The mpsDaemon has no readiness probe, so it is Ready whether or not it answers.
+// An mpsDaemon has no readiness probe, so it is Ready whether or not it answers.
 type mpsDaemon struct {
 	configured
 	serves bool
@@ -53,7 +53,7 @@ func (m *machine) mpsAnswers() bool {
 	return ok && d.loaded && d.serves && !m.faults.NoMPSBinary
 }
 
-// featureDiscovery labels the node after its GPUs. The labels outlast its pod.
+// featureDiscovery labels the node with the properties of its GPUs. The labels remain after its pod is gone.
 type featureDiscovery struct {
 	configured
 	config nvidia.PluginConfig

@@ -20,8 +20,8 @@ func (m *machine) reportPods(ctx context.Context) error {
 }
 
 func (m *machine) reportPod(ctx context.Context, p *pod) error {
-	// A real kubelet reports a terminal phase before every deletion. It can be
-	// seen only where a finalizer keeps the pod, so only there is it written.
+	// A real kubelet reports a terminal phase before every deletion. That is visible only if a
+	// finalizer keeps the pod, so the simulator writes it only then.
 	if p.stopped && (finished(p.object) || len(p.object.Finalizers) == 0) {
 		if grace := p.object.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
 			return nil
@@ -78,8 +78,8 @@ func (p *pod) describe(status *corev1.PodStatus) {
 	}
 }
 
-func setPodCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool) {
-	condition := corev1.PodCondition{Type: kind, Status: conditionStatus(holds), LastTransitionTime: metav1.Now()}
+func setPodCondition(status *corev1.PodStatus, kind corev1.PodConditionType, isTrue bool) {
+	condition := corev1.PodCondition{Type: kind, Status: conditionStatus(isTrue), LastTransitionTime: metav1.Now()}
 	switch i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); {
 	case i < 0:
 		status.Conditions = append(status.Conditions, condition)
@@ -88,8 +88,8 @@ func setPodCondition(status *corev1.PodStatus, kind corev1.PodConditionType, hol
 	}
 }
 
-func conditionStatus(holds bool) corev1.ConditionStatus {
-	if holds {
+func conditionStatus(isTrue bool) corev1.ConditionStatus {
+	if isTrue {
 		return corev1.ConditionTrue
 	}
 	return corev1.ConditionFalse
@@ -102,8 +102,8 @@ func (m *machine) deletePod(ctx context.Context, p *corev1.Pod, grace *int64) er
 	}))
 }
 
-// ignoreStale drops the errors of a write from a stale cache. The event that
-// the cache is missing will bring another pass.
+// ignoreStale ignores the errors of a write that was based on a stale cache. The event
+// that the cache has not yet seen will trigger another pass.
 func ignoreStale(err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) {
 		return nil

@@ -10,11 +10,11 @@ import (
 // A program is what runs in a pod. A crashed one is stepped like any other, as
 // if the kubelet restarted it without back-off.
 type program interface {
-	// step does what can be done now. Its error is the API server's, and brings a retry.
+	// step does the work that is possible now. An error comes from the API server, and causes a retry.
 	step(ctx context.Context, m *machine, p *pod) (health, error)
 }
 
-// The containers by which the simulator knows what a pod runs.
+// The container names by which the simulator recognises a pod's program.
 const (
 	containerPlugin    = "nvidia-device-plugin"
 	containerFeatures  = "gpu-feature-discovery"
@@ -90,7 +90,7 @@ type workload struct{}
 
 func (workload) step(context.Context, *machine, *pod) (health, error) { return health{}, nil }
 
-// A hook is the pod that the operator's chart waits for before an upgrade. It succeeds, and does nothing.
+// A hook is the pod that the operator's chart waits for before an upgrade. It succeeds without doing anything.
 type hook struct{}
 
 func (hook) step(_ context.Context, _ *machine, p *pod) (health, error) {
@@ -100,11 +100,11 @@ func (hook) step(_ context.Context, _ *machine, p *pod) (health, error) {
 	return health{}, nil
 }
 
-// The driver's pod matters only in moving the driver's root.
+// A driver does nothing. While it runs, the driver root is /run/nvidia/driver.
 type driver struct{ workload }
 
-// The validator waits for capacity, not allocatable, so it still passes for a
-// while after the plugin has stopped. Once passed, it never looks again.
+// A validator waits for GPU capacity, not allocatable, so it still passes for a while after
+// the plugin has stopped. Once it has passed, it never checks again.
 type validator struct{ passed bool }
 
 func (v *validator) step(_ context.Context, m *machine, _ *pod) (health, error) {

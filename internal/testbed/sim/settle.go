@@ -17,12 +17,11 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Unsettled returns something that is still going to happen by itself, or nil
-// if the simulated parts, the DaemonSets and the scheduler have come to rest. A
-// node that a fault holds is at rest. The answer does not depend on timing: it
-// comes from one pass of every loop over a state that did not change meanwhile.
+// Unsettled returns an error that describes work in progress, or nil if the simulated parts, the DaemonSets and the
+// scheduler are all idle. A node that an injected fault blocks counts as idle. The answer does not depend on
+// timing: it comes from one pass of every loop, during which no object changed.
 func (s *Sim) Unsettled(ctx context.Context) error {
-	// The cheap questions first.
+	// Make the cheap checks first.
 	if err := s.controllersBusy(); err != nil {
 		return err
 	}
@@ -45,7 +44,7 @@ func (s *Sim) Unsettled(ctx context.Context) error {
 
 func (s *Sim) revision(ctx context.Context) (string, error) {
 	var all strings.Builder
-	for _, m := range s.caches.mirrors() {
+	for _, m := range s.caches.informers() {
 		revision, err := m.revision(ctx)
 		if err != nil {
 			return "", err
@@ -55,7 +54,7 @@ func (s *Sim) revision(ctx context.Context) (string, error) {
 	return all.String(), nil
 }
 
-// revision identifies the store's content, provided that it is the API server's.
+// revision identifies the store's content. It fails if the store is behind the API server.
 func (s store[T]) revision(ctx context.Context) (string, error) {
 	list, err := s.fetch(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -81,7 +80,7 @@ func (s *Sim) loopsBusy() error {
 	for _, node := range s.caches.nodes.all() {
 		m := s.machine(node.Name)
 		if m == nil || m.node().ResourceVersion != node.ResourceVersion {
-			return fmt.Errorf("node %s has news", node.Name)
+			return fmt.Errorf("node %s has a change that its machine has not seen", node.Name)
 		}
 		if err := m.loop.busy(); err != nil {
 			return fmt.Errorf("node %s: %w", node.Name, err)
@@ -130,8 +129,8 @@ func (s *Sim) daemonSetBusy(ds *appsv1.DaemonSet) error {
 	if status.ObservedGeneration != ds.Generation {
 		return errors.New("its status is behind")
 	}
-	// A pod that is not Ready can hold a rolling update for good. And the counts
-	// are compared only with each other: a NoSchedule taint does not refresh them.
+	// A pod that is not Ready can block a rolling update for ever. The status counts are compared
+	// only with each other, because a NoSchedule taint does not refresh them.
 	stuck := slices.ContainsFunc(s.caches.pods.all(), func(p *corev1.Pod) bool { return !foreign(p) && !podReady(p) })
 	rolling := ds.Spec.UpdateStrategy.RollingUpdate != nil && status.UpdatedNumberScheduled < status.CurrentNumberScheduled
 	if !stuck && (rolling || status.NumberReady < status.CurrentNumberScheduled) {
@@ -140,7 +139,8 @@ func (s *Sim) daemonSetBusy(ds *appsv1.DaemonSet) error {
 	return nil
 }
 
-// belongs reports whether the DaemonSet controller puts a pod on node, and whether it leaves one there.
+// belongs reports whether the DaemonSet controller would create a pod on node (must),
+// and whether it would keep an existing one (may).
 func belongs(ds *appsv1.DaemonSet, node *corev1.Node) (must, may bool) {
 	pod := &corev1.Pod{Spec: ds.Spec.Template.Spec}
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)

@@ -10,9 +10,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/nvidia"
 )
 
-// configured is the part that the plugin, feature discovery and the MPS daemon
-// have in common: a sidecar links the file that the node's label names, and the
-// program reads it at start and on SIGHUP, never because its content changed.
+// configured is the config handling that the device plugin, feature discovery and the MPS daemon
+// have in common. A sidecar links the file that the node's label names. The program reads it at
+// start and on SIGHUP, but not when its content changes.
 type configured struct {
 	env        map[string]string
 	hasSidecar bool

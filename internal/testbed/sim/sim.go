@@ -1,6 +1,6 @@
-// Package sim plays the parts of a cluster that need a GPU: the kubelets, the
-// GPU operator, and the programs in the operator's and the DRA driver's pods.
-// It acts through a real API server and keeps the real parts' bad habits.
+// Package sim simulates the parts of a cluster that need a GPU: the kubelets, the GPU Operator,
+// and the programs in the pods of the operator and the DRA driver. It acts through a real API
+// server, and keeps the awkward behaviour of the real parts.
 package sim
 
 import (
@@ -59,7 +59,7 @@ func Start(ctx context.Context, admin *rest.Config) (*Sim, error) {
 	return s, nil
 }
 
-// Stop returns once nothing of the simulation runs.
+// Stop ends the simulation, and waits for its goroutines.
 func (s *Sim) Stop() {
 	s.cancel()
 	s.caches.shutdown()
@@ -106,8 +106,8 @@ func (s *Sim) wakeAll() {
 	}
 }
 
-// nodeSeen starts a machine for each new UID: a Node made again under an old
-// name is other hardware.
+// nodeSeen starts a machine for each new UID, because a Node that is recreated under
+// an old name is different hardware.
 func (s *Sim) nodeSeen(ctx context.Context, node *corev1.Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

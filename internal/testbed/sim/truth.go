@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Truth is what is really so on a node, whatever the API server shows.
+// Truth is a node's real state, whatever the API server shows.
 type Truth struct {
 	// Geometry lists the GPUs, as in "7x1g.18gb | whole".
 	Geometry string
@@ -19,7 +19,7 @@ type Truth struct {
 	Resources map[string]int
 	// Sharing is "time-slicing" or "mps" while those devices are shared.
 	Sharing string
-	// Devices names those that the running DRA plugin found when it started.
+	// Devices names the devices that the running DRA plugin found when it started.
 	Devices []string
 	// MIGStep is the next step of the MIG run under way, if any.
 	MIGStep MIGStep
@@ -43,7 +43,7 @@ func (c Change) Reshaped() bool { return c.Before.Geometry != c.After.Geometry }
 // Drained reports whether the node was cordoned and free of workloads.
 func (c Change) Drained() bool { return c.Cordoned && len(c.Pods) == 0 }
 
-// Truth is the zero value for a node that does not exist.
+// Truth returns a node's real state, or the zero value if the node does not exist.
 func (s *Sim) Truth(node string) Truth {
 	if m := s.machine(node); m != nil {
 		return *m.truth.Load()
@@ -60,8 +60,8 @@ func (s *Sim) TakeChanges() []Change {
 	return changes
 }
 
-// OnChange has f called for each change before the cluster can see it. That
-// node stands still until f returns, so f must not wait for it or call Settle.
+// OnChange sets a hook that is called for each change, before the cluster can see it. The node is
+// paused until f returns, so f must not wait for that node or call Settle.
 func (s *Sim) OnChange(f func(Change)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,7 +20,7 @@ type GPU struct {
 	Instances []Instance
 }
 
-// An Instance is one MIG slice and the memory slice at which it starts.
+// An Instance is one MIG device, and the memory slice at which it starts.
 type Instance struct {
 	Profile string
 	Start   int
@@ -33,54 +33,54 @@ func NewHost(model string, gpus int) (Host, error) {
 		return Host{}, err
 	}
 	if gpus < 1 {
-		return Host{}, fmt.Errorf("a host of model %s needs at least one card, not %d", model, gpus)
+		return Host{}, fmt.Errorf("a host of model %s needs at least one GPU, not %d", model, gpus)
 	}
 	return Host{Model: m, Driver: "580.126.09", GPUs: make([]GPU, gpus)}, nil
 }
 
-// Geometry describes each GPU as Card.String does, joined by " | ".
+// Geometry describes each GPU as GPU.String does, joined by " | ".
 func (h Host) Geometry() string {
 	var gpus []string
-	for _, card := range h.GPUs {
-		gpus = append(gpus, card.String())
+	for _, g := range h.GPUs {
+		gpus = append(gpus, g.String())
 	}
 	return strings.Join(gpus, " | ")
 }
 
-// Rebooted returns the host after a power cycle. No instance survives one, and
-// from Hopper on neither does the MIG mode.
+// Rebooted returns the host after a reboot. The instances are lost, and on Hopper and later so is MIG mode.
 func (h Host) Rebooted() Host {
 	h.GPUs = slices.Clone(h.GPUs)
-	for i, card := range h.GPUs {
-		h.GPUs[i] = GPU{MIG: card.MIG && h.Model.major < 9}
+	for i, g := range h.GPUs {
+		h.GPUs[i] = GPU{MIG: g.MIG && h.Model.major < 9}
 	}
 	return h
 }
 
 func (h Host) migGPUs() int {
 	n := 0
-	for _, card := range h.GPUs {
-		if card.MIG {
+	for _, g := range h.GPUs {
+		if g.MIG {
 			n++
 		}
 	}
 	return n
 }
 
-// slices counts the instances of all GPUs by profile.
-func (h Host) slices() map[string]int {
+// migDevices counts the instances of all GPUs by profile.
+func (h Host) migDevices() map[string]int {
 	counts := map[string]int{}
-	for _, card := range h.GPUs {
-		for _, instance := range card.Instances {
+	for _, g := range h.GPUs {
+		for _, instance := range g.Instances {
 			counts[instance.Profile]++
 		}
 	}
 	return counts
 }
 
-// uniform reports whether the single strategy can serve a host that has a MIG GPU.
+// uniform reports whether every GPU has instances, all of one profile. The single MIG
+// strategy requires that once any GPU is in MIG mode.
 func (h Host) uniform() bool {
-	return len(h.slices()) == 1 && !slices.ContainsFunc(h.GPUs, func(c GPU) bool { return len(c.Instances) == 0 })
+	return len(h.migDevices()) == 1 && !slices.ContainsFunc(h.GPUs, func(c GPU) bool { return len(c.Instances) == 0 })
 }
 
 // String is "whole", "empty" (MIG mode without instances) or like "2x1g.18gb 1x3g.72gb".
@@ -99,21 +99,21 @@ func (c GPU) String() string {
 	return strings.Join(parts, " ")
 }
 
-func (c GPU) counts() map[string]int { return Host{GPUs: []GPU{c}}.slices() }
+func (c GPU) counts() map[string]int { return Host{GPUs: []GPU{c}}.migDevices() }
 
-// cut places the wanted instances on an empty GPU.
-func (m *Model) cut(want map[string]int) ([]Instance, error) {
+// partition places the wanted instances on an empty GPU.
+func (m *Model) partition(want map[string]int) ([]Instance, error) {
 	var queue []profile
 	compute := 0
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		p, ok := m.profile(name)
 		if !ok || want[name] > p.limit {
-			return nil, fmt.Errorf("%s cannot hold %d of %s", m.Product, want[name], name)
+			return nil, fmt.Errorf("%s cannot have %d of %s", m.Product, want[name], name)
 		}
 		queue = append(queue, slices.Repeat([]profile{p}, want[name])...)
 		compute += p.compute * want[name]
 	}
-	slices.Reverse(queue) // Largest first, which seldom has to backtrack.
+	slices.Reverse(queue) // Placing the largest first seldom needs to backtrack.
 	if instances, ok := place(queue, 0); ok && compute <= computeSlices {
 		return instances, nil
 	}

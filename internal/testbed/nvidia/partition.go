@@ -11,8 +11,8 @@ import (
 )
 
 // selections yields each entry with each GPU that it selects, in the file's order.
-func (l Layout) selections(h Host) iter.Seq2[layoutEntry, int] {
-	return func(yield func(layoutEntry, int) bool) {
+func (l Layout) selections(h Host) iter.Seq2[migEntry, int] {
+	return func(yield func(migEntry, int) bool) {
 		for _, entry := range l {
 			for index := range h.GPUs {
 				if entry.selects(h.Model, index) && !yield(entry, index) {
@@ -23,11 +23,11 @@ func (l Layout) selections(h Host) iter.Seq2[layoutEntry, int] {
 	}
 }
 
-func (e layoutEntry) matches(card GPU) bool {
-	return card.MIG == *e.Enabled && maps.Equal(card.counts(), e.wanted())
+func (e migEntry) matches(g GPU) bool {
+	return g.MIG == *e.Enabled && maps.Equal(g.counts(), e.wanted())
 }
 
-// Matches reports whether h is cut as l says. A layout that leaves a GPU out never matches.
+// Matches reports whether h is partitioned as l says. A MIG config that leaves a GPU out never matches.
 func (l Layout) Matches(h Host) bool {
 	listed := map[int]bool{}
 	for entry, index := range l.selections(h) {
@@ -49,8 +49,8 @@ func (l Layout) ChangesMode(h Host) bool {
 	return false
 }
 
-// Apply returns h cut as l says. GPUs that l does not list keep their geometry.
-// Nothing is rolled back on an error: that GPU stays in MIG mode, empty.
+// Apply returns h partitioned as l says. GPUs that l does not list keep their geometry. An error rolls
+// nothing back: the GPU that failed stays in MIG mode, with no instances.
 func (l Layout) Apply(h Host) (Host, error) {
 	h.GPUs = slices.Clone(h.GPUs)
 	for entry, index := range l.selections(h) {
@@ -60,16 +60,16 @@ func (l Layout) Apply(h Host) (Host, error) {
 		if h.Model.profiles == nil {
 			return h, fmt.Errorf("%s has no MIG mode", h.Model.Product)
 		}
-		instances, err := h.Model.cut(entry.wanted())
+		instances, err := h.Model.partition(entry.wanted())
 		h.GPUs[index] = GPU{MIG: *entry.Enabled, Instances: instances}
 		if err != nil {
-			return h, fmt.Errorf("card %d: %w", index, err)
+			return h, fmt.Errorf("GPU %d: %w", index, err)
 		}
 	}
 	return h, nil
 }
 
-// BuiltInMIGConfigs is the file that the MIG manager generates for h when it is given none.
+// BuiltInMIGConfigs returns the file that the MIG manager generates for h when it has no custom file.
 func BuiltInMIGConfigs(h Host) string {
 	if h.Model == nil {
 		return builtInMIGConfigs()
@@ -77,18 +77,18 @@ func BuiltInMIGConfigs(h Host) string {
 	return builtInMIGConfigs(*h.Model)
 }
 
-// DefaultMIGConfigs is the operator's fallback file, which covers every model.
+// DefaultMIGConfigs returns the operator's fallback file, which covers every model.
 func DefaultMIGConfigs() string { return builtInMIGConfigs(models...) }
 
 func builtInMIGConfigs(models ...Model) string {
 	all := &devices{all: true}
-	layouts := map[string]Layout{
+	configs := map[string]Layout{
 		"all-disabled": {{Devices: all, Enabled: new(false)}},
 		"all-enabled":  {{Devices: all, Enabled: new(true), Slices: map[string]int{}}},
 	}
 	for _, m := range models {
 		add := func(key string, counts map[string]int) {
-			layouts[key] = append(layouts[key], layoutEntry{filter{m.deviceFilter()}, all, new(true), counts})
+			configs[key] = append(configs[key], migEntry{filter{m.deviceFilter()}, all, new(true), counts})
 		}
 		for _, p := range m.profiles {
 			add("all-"+strings.ReplaceAll(p.name, "+", "."), map[string]int{p.name: p.limit})
@@ -97,9 +97,9 @@ func builtInMIGConfigs(models ...Model) string {
 			add("all-balanced", m.balanced)
 		}
 	}
-	text, err := yaml.Marshal(migFile{Version: "v1", Layouts: layouts})
+	text, err := yaml.Marshal(migFile{Version: "v1", Layouts: configs})
 	if err != nil {
-		panic(err) // The file holds only strings, numbers and booleans.
+		panic(err) // The file contains only strings, numbers and booleans.
 	}
 	return string(text)
 }
