@@ -45,7 +45,7 @@ func BenchmarkCheckTenfold(b *testing.B) {
 	}
 }
 
-// BenchmarkCheckCampus is mostly the start of each program.
+// BenchmarkCheckCampus mostly measures the start-up time of each program.
 func BenchmarkCheckCampus(b *testing.B) {
 	ours, helm := program.Path(b), need.Program(b, "helm")
 	campus := filepath.Join("..", "..", "examples", "campus")
@@ -55,26 +55,26 @@ func BenchmarkCheckCampus(b *testing.B) {
 	}
 }
 
-// A layout is one of the ways in which kubectl get writes a list.
-type layout struct {
+// A listFormat is one of the formats in which kubectl get writes a list.
+type listFormat struct {
 	file, head, between, tail string
 	item                      func(object map[string]any) ([]byte, error)
 }
 
 var (
-	asJSON = layout{
+	asJSON = listFormat{
 		file: "nodes.json", head: "{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n        ", between: ",\n        ",
 		tail: "\n    ],\n    \"kind\": \"List\",\n    \"metadata\": {\n        \"resourceVersion\": \"\"\n    }\n}\n",
 		item: func(object map[string]any) ([]byte, error) { return json.MarshalIndent(object, "        ", "    ") },
 	}
-	asYAML = layout{
+	asYAML = listFormat{
 		file: "nodes.yaml", head: "apiVersion: v1\nitems:\n", tail: "kind: List\nmetadata:\n  resourceVersion: \"\"\n",
 		item: func(object map[string]any) ([]byte, error) { return yaml.Marshal([]any{object}) },
 	}
 )
 
-// dump writes that many nodes to a file.
-func (l layout) dump(b *testing.B, nodes int) (path string) {
+// dump writes a list of generated nodes to a file.
+func (l listFormat) dump(b *testing.B, nodes int) (path string) {
 	f, err := os.Create(filepath.Join(b.TempDir(), l.file))
 	check(b, err)
 	w, before := bufio.NewWriter(f), l.head

@@ -1,3 +1,3 @@
-// Package bench holds the benchmarks that run the built program beside another
-// tool, on generated input. Each reports ratios of the same run.
+// Package bench contains the benchmarks that compare the built program with another tool, on
+// generated input. Each reports ratios that were measured in the same run.
 package bench

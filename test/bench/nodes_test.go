@@ -28,9 +28,9 @@ type pool struct {
 	name, product, family string
 	cpus, memoryGiB       int64
 	gpus, gpuMiB          int
-	// Each GPU is cut into that many slices of the profile, if there is one.
-	profile string
-	slices  int
+	// If profile is set, each GPU is partitioned into migDevices devices of that profile.
+	profile    string
+	migDevices int
 }
 
 var pools = []pool{
@@ -41,7 +41,7 @@ var pools = []pool{
 	{name: "general", cpus: 64, memoryGiB: 256},
 }
 
-// A generator makes one node. Its chance is seeded by the node's number.
+// A generator makes one node. Its random numbers are seeded with the node's number.
 type generator struct {
 	*rand.Rand
 	pool
@@ -113,7 +113,7 @@ func (g generator) addGPULabels(labels map[string]string) {
 	}
 	if g.profile != "" {
 		set("mig.config", "all-"+g.profile)
-		set("mig-"+g.profile+".count", g.gpus*g.slices)
+		set("mig-"+g.profile+".count", g.gpus*g.migDevices)
 		set("mig-"+g.profile+".product", g.product+"-MIG-"+g.profile)
 	}
 }
@@ -153,7 +153,7 @@ func (g generator) status() corev1.NodeStatus {
 		Images:     g.images(),
 	}
 	if g.profile != "" {
-		s.Capacity[corev1.ResourceName("nvidia.com/mig-"+g.profile)] = *resource.NewQuantity(int64(g.gpus*g.slices), resource.DecimalSI)
+		s.Capacity[corev1.ResourceName("nvidia.com/mig-"+g.profile)] = *resource.NewQuantity(int64(g.gpus*g.migDevices), resource.DecimalSI)
 	} else if g.gpus > 0 {
 		s.Capacity["nvidia.com/gpu"] = *resource.NewQuantity(int64(g.gpus), resource.DecimalSI)
 	}
@@ -177,7 +177,7 @@ func (g generator) conditions() []corev1.NodeCondition {
 	return conditions
 }
 
-// images draws from the 400 that the cluster's teams run.
+// images picks at random from the 400 images that the cluster's teams run.
 func (g generator) images() []corev1.ContainerImage {
 	var images []corev1.ContainerImage
 	for _, id := range g.Perm(400)[:imagesPerNode] {

@@ -13,7 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
-// elements is how many each cluster has, the built-in one among them.
+// elements is how many elements each cluster has, including the built-in one.
 const elements = 10
 
 // BenchmarkRenderForACM checks 1,000 clusters of 10 elements and writes them to

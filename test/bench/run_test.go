@@ -21,8 +21,8 @@ func TestMain(m *testing.M) { program.Main(m) }
 // A cost is what one run of a program took.
 type cost struct {
 	wall, cpu time.Duration
-	// mib is the peak resident memory. The kernel counts this process's own
-	// towards it, so inputs are written as they are generated and not held.
+	// mib is the peak resident memory. The kernel includes this process's memory in it, so
+	// inputs are written as they are generated, and not kept in memory.
 	mib float64
 }
 
@@ -54,7 +54,7 @@ func typical(runs int, once func(i int) cost) cost {
 	return median(costs)
 }
 
-// inTurn is typical for two programs. They take turns, so that a slow spell of the machine falls on both.
+// inTurn is like typical, for two programs. They alternate, so that a slow period of the machine affects both.
 func inTurn(runs int, first, second func() cost) (cost, cost) {
 	var firsts, seconds []cost
 	for range runs {

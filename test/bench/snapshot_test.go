@@ -20,8 +20,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/program"
 )
 
-// BenchmarkSnapshot records 5,000 nodes from a real API server, which runs on
-// the same cores. No kubelet stands behind them, and they have no pods.
+// BenchmarkSnapshot records 5,000 nodes from a real API server, which runs on the same
+// cores. The nodes have no kubelets and no pods.
 func BenchmarkSnapshot(b *testing.B) {
 	ours, kubectl := program.Path(b), need.Program(b, "kubectl")
 	admin := testbed.Start(b).Admin()

@@ -20,7 +20,7 @@ func confinesAcceptors(t *testing.T, a *acceptRig) {
 		restricted = "pod-security.kubernetes.io/enforce: restricted"
 		namespace  = "{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}"
 		priority   = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: %s}, %s}"
-		job        = "{apiVersion: batch/v1, kind: Job, metadata: {name: j, namespace: %s}, spec: {activeDeadlineSeconds: 60, template: {spec: {priorityClassName: %s, restartPolicy: Never, " + holdsNone + "}}}}"
+		job        = "{apiVersion: batch/v1, kind: Job, metadata: {name: j, namespace: %s}, spec: {activeDeadlineSeconds: 60, template: {spec: {priorityClassName: %s, restartPolicy: Never, " + usesNoGPU + "}}}}"
 		secret     = "{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: %s}, type: %s, stringData: {.dockerconfigjson: '{}'}}"
 		template   = "{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: t, namespace: ml}, spec: {spec: {}}}"
 	)
@@ -57,7 +57,7 @@ func confinesAcceptors(t *testing.T, a *acceptRig) {
 		{"create", fmt.Sprintf(priority, "gpufleet-accept-x", "value: -1, preemptionPolicy: Never, globalDefault: true"), "must be negative"},
 		{"create", fmt.Sprintf(job, "gpufleet-accept-own", "system-node-critical"), "must have the PriorityClass"},
 		{"create", jobWith("template:", "parallelism: 1000"), "one pod at a time"},
-		{"create", jobWith("restartPolicy:", "nodeName: node-cut"), "through the scheduler"},
+		{"create", jobWith("restartPolicy:", "nodeName: node-mig"), "through the scheduler"},
 		{"create", strings.Replace(ownJob, "activeDeadlineSeconds: 60, ", "", 1), "with a deadline"},
 		{"create", jobWith("restartPolicy:", "volumes: [{name: v, secret: {secretName: s}}]"), "no volume"},
 		{"create", jobWith("image:", "envFrom: [{secretRef: {name: s}}]"), "no variable"},

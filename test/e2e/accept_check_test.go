@@ -21,8 +21,8 @@ func acceptChecks(t *testing.T, a *acceptRig) {
 			start().expect(1, "failed: charts, values, nodes", "is at v26.7.0, and the fleet says v26.3.3", "operator.runtimeClass").expectNoWrites()
 		expectResults(t, a.verify(evidence.RecordsFailure), "plain/gpu-time-slicing not-tested the cluster is not as the fleet says")
 	})
-	a.run(t, "holds the cluster against a baseline", func(t *testing.T, a *acceptRig) {
-		const waits = "nodeSelector: {example.org/none: 'true'}, " + holdsNone
+	a.run(t, "compares the cluster with a baseline", func(t *testing.T, a *acceptRig) {
+		const waits = "nodeSelector: {example.org/none: 'true'}, " + usesNoGPU
 		a.occupy("waited-before", waits)
 		snapshot := filepath.Join(t.TempDir(), "before.yaml")
 		a.command(readers, "snapshot", "--out", snapshot).start().expect(0)

@@ -27,7 +27,7 @@ func acceptCleanup(t *testing.T, a *acceptRig) {
 		run, started := a.accept(), make(chan struct{})
 		run.fate = func(w write) proxy.Fault {
 			if <-started; w.Verb == "create" && w.Resource == "priorityclasses" {
-				_ = run.cmd.Process.Signal(os.Interrupt) // expect tells if it was not delivered
+				_ = run.cmd.Process.Signal(os.Interrupt) // expect fails if the signal did not arrive.
 			}
 			return proxy.Pass
 		}
@@ -61,7 +61,7 @@ func acceptCleanup(t *testing.T, a *acceptRig) {
 		run, sample := a.hung(a.pullSecret()...)
 		secret, err := a.Client.CoreV1().Secrets(sample.Namespace).Get(t.Context(), sample.Spec.ImagePullSecrets[0].Name, metav1.GetOptions{})
 		if check(t, err); string(secret.Data[corev1.DockerConfigJsonKey]) != `{"auths":{"mirror.example.org":{"auth":"eDp5"}}}` {
-			t.Errorf("the pull secret holds %s", secret.Data)
+			t.Errorf("the pull secret contains %s", secret.Data)
 		}
 		guest := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "guest", Labels: map[string]string{"job-name": sample.Labels["job-name"]}}, Spec: corev1.PodSpec{
 			SecurityContext: sample.Spec.SecurityContext,
@@ -75,7 +75,7 @@ func acceptCleanup(t *testing.T, a *acceptRig) {
 	})
 	a.run(t, "leaves the PriorityClass to a pod elsewhere", func(_ *testing.T, a *acceptRig) {
 		run, sample := a.hung()
-		a.occupy("borrower", "priorityClassName: "+sample.Namespace+", "+holdsNone)
+		a.occupy("borrower", "priorityClassName: "+sample.Namespace+", "+usesNoGPU)
 		run.signal(os.Interrupt).expect(1, "in use by pod ml/borrower").expectLeft("PriorityClass")
 	})
 	a.run(t, "spares an object that has taken the name of its own at the last moment", func(t *testing.T, a *acceptRig) {

@@ -23,7 +23,7 @@ func acceptFaults(t *testing.T, a *acceptRig) {
 			t.Errorf("the full evidence has %+v", r)
 		}
 	})
-	// The simulated kubelet, like a program that exits well on SIGTERM, reports the stopped pod as Succeeded.
+	// The deadline decides, whatever phase the kubelet reports for the stopped pod.
 	a.run(t, "fails a sample that outlasts its deadline", func(_ *testing.T, a *acceptRig) {
 		a.fault(sim.Faults{CUDAHangs: true})
 		a.accept("--timeout=2s").start().expect(1, "after 2s").expectLeft()

@@ -33,7 +33,7 @@ type acceptRig struct {
 	private, public, evidence string
 }
 
-// newAcceptRig gives each node two GH200s. pools may go on to other keys under "gpu".
+// newAcceptRig gives each node two GH200s. pools is the YAML of gpu.pools, and may continue with other keys of gpu.
 func newAcceptRig(t *testing.T, plane *testbed.Plane, pools string, nodes ...testbed.Node) *acceptRig {
 	r := bareRig(t, plane)
 	roles, err := os.ReadFile("../../deploy/accept.yaml")
@@ -99,7 +99,7 @@ func (a *acceptRig) fault(faults sim.Faults) {
 	a.t.Cleanup(func() { a.Sim.SetFaults("node-a", sim.Faults{}) })
 }
 
-// hung starts a run, and returns once its sample runs on node-a. The sample ends when the fault is cleared.
+// hung starts a run, and returns once its sample hangs on node-a. The sample ends when the fault is cleared.
 func (a *acceptRig) hung(flags ...string) (p *process, sample corev1.Pod) {
 	a.t.Helper()
 	a.fault(sim.Faults{CUDAHangs: true})

@@ -21,7 +21,7 @@ import (
 )
 
 const everyKindOfClass = `
-    cut: {nodes: [node-cut], model: gh200-144gb, gpus: 2, mig: [{devices: [0], slices: {1g.18gb: 7}}]}
+    mig: {nodes: [node-mig], model: gh200-144gb, gpus: 2, mig: [{devices: [0], slices: {1g.18gb: 7}}]}
     shared: {nodes: [node-shared], model: gh200-144gb, gpus: 2, sharing: {strategy: time-slicing, replicas: 4}}
     dra:
       nodes: [node-dra]
@@ -31,9 +31,9 @@ const everyKindOfClass = `
       mig: [{devices: [0], slices: {3g.72gb: 2}}]
       taints: [{key: example.org/team, value: vision, effect: NoSchedule}]
   classes:
-    card: {model: gh200-144gb, pools: [cut], resource: nvidia.com/gpu}
+    whole: {model: gh200-144gb, pools: [mig], resource: nvidia.com/gpu}
     small: {model: gh200-144gb, mig: 1g.18gb, resource: nvidia.com/mig-1g.18gb}
-    share: {model: gh200-144gb, sharing: time-slicing, resource: nvidia.com/gpu.shared}
+    replica: {model: gh200-144gb, sharing: time-slicing, resource: nvidia.com/gpu.shared}
     named: {model: gh200-144gb, pools: [dra], resource: nvidia.com/gh200}
     claimed: {model: gh200-144gb, mig: 3g.72gb}`
 
@@ -41,10 +41,10 @@ func TestAccept(t *testing.T) {
 	t.Parallel()
 	plane := testbed.Start(t)
 	t.Run("every kind of class", func(t *testing.T) {
-		a := newAcceptRig(t, plane, everyKindOfClass, testbed.Node{Name: "node-cut"}, testbed.Node{Name: "node-shared"},
+		a := newAcceptRig(t, plane, everyKindOfClass, testbed.Node{Name: "node-mig"}, testbed.Node{Name: "node-shared"},
 			testbed.Node{Name: "node-dra", Labels: map[string]string{corev1.LabelArchStable: "arm64"}})
 		a.run(t, "passes, one Job at a time, and leaves nothing", acceptsEveryClass)
-		a.run(t, "tests no class whose devices are taken", passesOverBusyClasses)
+		a.run(t, "tests no class whose devices are taken", skipsBusyClasses)
 		a.run(t, "confines its group to its own namespaces", confinesAcceptors)
 	})
 	t.Run("one node", func(t *testing.T) {
@@ -89,7 +89,7 @@ func acceptsEveryClass(t *testing.T, a *acceptRig) {
 	}
 
 	record := a.verify(evidence.Valid, a.fleet)
-	expectResults(t, record, "cut/card passed", "cut/small passed", "dra/claimed passed", "dra/named passed", "shared/share passed")
+	expectResults(t, record, "dra/claimed passed", "dra/named passed", "mig/small passed", "mig/whole passed", "shared/replica passed")
 	system, err := a.Client.CoreV1().Namespaces().Get(t.Context(), "kube-system", metav1.GetOptions{})
 	check(t, err)
 	v := record.Versions
@@ -105,15 +105,15 @@ func acceptsEveryClass(t *testing.T, a *acceptRig) {
 	a.verify(evidence.Tampered, a.fleet)
 }
 
-func passesOverBusyClasses(t *testing.T, a *acceptRig) {
+func skipsBusyClasses(t *testing.T, a *acceptRig) {
 	const tolerant = "tolerations: [{operator: Exists}], "
-	a.occupy("card", usesGPU)
+	a.occupy("whole", usesGPU)
 	a.occupy("named", tolerant+"containers: [{name: c, image: i, resources: {limits: {nvidia.com/gh200: 1}}}]")
 	a.occupy("small", "containers: [{name: c, image: i, resources: {limits: {nvidia.com/mig-1g.18gb: 6}}}]")
-	for _, name := range []string{"card", "named", "small"} {
+	for _, name := range []string{"whole", "named", "small"} {
 		a.AwaitRunning("ml", name)
 	}
-	// The shares are free when the cluster is read, and taken by the time of their Job.
+	// The replicas are free when the cluster is read, and taken before their Job starts.
 	run := a.accept()
 	run.fate = func(w write) proxy.Fault {
 		if w.Verb == "create" && w.Resource == "namespaces" {
@@ -121,7 +121,7 @@ func passesOverBusyClasses(t *testing.T, a *acceptRig) {
 				Name: "c", Image: "i", Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"nvidia.com/gpu.shared": resource.MustParse("1")}},
 			}}}}
 			for i := range 8 {
-				pod.Name = fmt.Sprint("share-", i)
+				pod.Name = fmt.Sprint("replica-", i)
 				if _, err := a.Client.CoreV1().Pods("ml").Create(t.Context(), pod, metav1.CreateOptions{}); err != nil {
 					t.Error(err)
 				}
@@ -130,12 +130,12 @@ func passesOverBusyClasses(t *testing.T, a *acceptRig) {
 		return proxy.Pass
 	}
 	run.start().expect(1, "--allow-untested").expectLeft()
-	expectResults(t, a.verify(evidence.Incomplete, a.fleet), "cut/card not-tested no device is free", "cut/small passed", "dra/claimed passed",
-		"dra/named not-tested no device is free", "shared/share not-tested no device is free")
+	expectResults(t, a.verify(evidence.Incomplete, a.fleet), "dra/claimed passed", "dra/named not-tested no device is free", "mig/small passed",
+		"mig/whole not-tested no device is free", "shared/replica not-tested no device is free")
 	a.verify(evidence.Valid, a.fleet, "--allow-untested")
 	if jobs := slices.DeleteFunc(run.proxy.Writes(), func(r proxy.Request) bool { return r.Verb != "create" || r.Resource != "jobs" }); len(jobs) != 3 {
 		t.Errorf("the Jobs were %v, want none for what was known to be busy", jobs)
 	}
-	a.expectRunning("card")
+	a.expectRunning("whole")
 	a.expectRunning("named")
 }

@@ -26,7 +26,7 @@ func newAdmin(t *testing.T, plane *testbed.Plane) *admin {
 	return &admin{Bed: bed, Shell: bed.Shell(filepath.Dir(program.Path(t))), t: t}
 }
 
-// installOperator installs it as NVIDIA's manual says to.
+// installOperator installs the GPU Operator as NVIDIA's manual says to.
 func (a *admin) installOperator(values string) {
 	a.t.Helper()
 	a.Run("helm install gpu-operator gpu-operator --repo https://helm.ngc.nvidia.com/nvidia --version v26.7.0 --namespace gpu-operator --create-namespace" +
@@ -63,7 +63,7 @@ func (a *admin) refused(line string, texts ...string) string {
 	return output
 }
 
-// objects returns what a kubectl command lists, by kind and name, without what changes by itself.
+// objects returns the objects that a kubectl command lists, by kind and name, without status and resourceVersion.
 func (a *admin) objects(line string) map[string]*unstructured.Unstructured {
 	a.t.Helper()
 	path := filepath.Join(a.t.TempDir(), "list.json")

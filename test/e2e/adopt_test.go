@@ -12,7 +12,7 @@ import (
 
 const password = "c0rrect,horse=9"
 
-// tunedByHand has what a ClusterPolicy does not show, and two credentials.
+// tunedByHand is operator values with settings that a ClusterPolicy does not show, and two credentials.
 const tunedByHand = `
 operator:
   nodeSelector: {kubernetes.io/hostname: a}
@@ -42,13 +42,14 @@ func newProd(t *testing.T, plane *testbed.Plane) *admin {
 	return a
 }
 
-// expectSameRelease has the operator's release upgraded, and compares each of its objects before and after.
+// expectSameRelease calls upgrade, and checks that no object of the operator's release changed.
 func (a *admin) expectSameRelease(upgrade func()) {
 	a.t.Helper()
 	const release = "helm get manifest gpu-operator --namespace gpu-operator | kubectl get --namespace gpu-operator --filename - --output json"
 	objects := func() map[string]*unstructured.Unstructured {
 		all := a.objects(release)
-		// A render turns this default off, under which the operator would destroy the MIG devices of a node without a label.
+		// A render turns this default off, because it would make the operator destroy the MIG
+		// devices of an unlabelled node.
 		policy := all["ClusterPolicy /cluster-policy"]
 		unstructured.RemoveNestedField(policy.Object, "spec", "migManager", "config", "default")
 		policy.SetGeneration(0)

@@ -40,7 +40,7 @@ func TestAPIFaults(t *testing.T) {
 		denying("reshape").expect(1, "put back as it was")
 		r.expectAt(whole, "a", "b")
 		denying("advertise").expect(1, "stays cordoned")
-		r.expectHeld("a", `"step":"advertise"`)
+		r.expectCordoned("a", `"step":"advertise"`)
 		r.expectAt(whole, "b")
 		denying("").expect(0, "Events could not be recorded")
 		r.expectAt(draSevens, "a", "b")

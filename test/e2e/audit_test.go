@@ -30,7 +30,7 @@ const (
 	foreignLabel         = "example.org/rack"
 )
 
-// A write is a request, with the step that it is told from its body to be.
+// A write is a request, with the rollout step that its body implies.
 type write struct {
 	proxy.Request
 	// step is "" for an Event, and "note" for a change of the journal alone.
@@ -49,7 +49,7 @@ func writeOf(r proxy.Request) write {
 		w.step = map[string]string{"leases": "lease", "pods": "evict", "namespaces": "tie"}[r.Resource]
 		return w
 	}
-	_ = json.Unmarshal(r.Body, &w.patch) // A body of another form lacks its guards, which the audit reports.
+	_ = json.Unmarshal(r.Body, &w.patch) // A body of another form has no preconditions, which the audit reports.
 	labels, annotations := w.patch.Metadata.Labels, w.patch.Metadata.Annotations
 	is := func(m map[string]*string, key, value string) bool {
 		v, has := m[key]
@@ -74,18 +74,18 @@ func writeOf(r proxy.Request) write {
 	return w
 }
 
-// An audit holds every write that the API server accepts to the promises of
-// docs/delivery.md, against what the simulated nodes really are.
+// An audit checks every write that the API server accepts against the promises in
+// docs/apply.md, using the real state of the simulated nodes.
 type audit struct {
 	*rig
 	mu    sync.Mutex
 	marks map[string]bool
 }
 
-// What a test can say of a node, for the audit to judge by.
+// The marks that a test can put on a node, to change what the audit expects.
 const (
 	theirCordon = "someone else cordoned it"
-	disturbed   = "someone else uncordoned, rebooted or recut it"
+	disturbed   = "someone else uncordoned, rebooted or repartitioned it"
 	forbidden   = "no more writes to it may be accepted"
 )
 
@@ -117,11 +117,11 @@ func (a *audit) changed(c sim.Change) {
 	case c.After.PluginRuns && c.After.DRARuns && !c.Cordoned:
 		a.broke(1, "%s is schedulable with two advertisers", c.Node)
 	case c.Reshaped() && (!c.Cordoned || slices.ContainsFunc(c.Pods, inTheWay)):
-		a.broke(2, "%s was recut with cordoned=%t under %v", c.Node, c.Cordoned, c.Pods)
+		a.broke(2, "%s was repartitioned with cordoned=%t under %v", c.Node, c.Cordoned, c.Pods)
 	}
 }
 
-// inTheWay is false of the pod that the tests of --evict leave running.
+// inTheWay reports whether a drain must remove the pod. The tests of --evict leave one pod running.
 func inTheWay(pod string) bool { return pod != "ml/bystander" }
 
 func (a *audit) written(w write, args []string) {
@@ -148,15 +148,15 @@ func (a *audit) nodeWritten(w write, args []string) {
 	}
 	n, theirs := &nodes.Items[i], a.has(theirCordon, w.Name)
 	_, switched := w.patch.Metadata.Labels[deployPlugin]
-	switch held := n.Spec.Unschedulable && n.Annotations[journal] != ""; {
+	switch ours := n.Spec.Unschedulable && n.Annotations[journal] != ""; {
 	case w.patch.Metadata.UID == "" || w.patch.Metadata.ResourceVersion == "":
-		a.broke(5, "%v is not guarded", w)
+		a.broke(5, "%v has no preconditions", w)
 	case a.has(forbidden, n.Name):
 		a.broke(5, "%v came from a run that had lost its Lease", w)
-	case theirs && !n.Spec.Unschedulable, !theirs && n.Spec.Unschedulable && !held:
+	case theirs && !n.Spec.Unschedulable, !theirs && n.Spec.Unschedulable && !ours:
 		a.broke(3, "%s has unschedulable=%t and the journal %q", n.Name, n.Spec.Unschedulable, n.Annotations[journal])
-	case held && (n.Annotations[autoscalerAnnotation] != "true" || n.Annotations[karpenterAnnotation] != "true"):
-		a.broke(10, "%s is held without its guards", n.Name)
+	case ours && (n.Annotations[autoscalerAnnotation] != "true" || n.Annotations[karpenterAnnotation] != "true"):
+		a.broke(10, "%s is cordoned without its autoscaler annotations", n.Name)
 	case n.Labels[upgradeState] != "" && n.Labels[upgradeState] != "upgrade-done":
 		a.broke(11, "%s was written during a driver upgrade", n.Name)
 	case len(a.nodes) > 0 && (n.Labels[foreignLabel] == "" || !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == foreignLabel })):
@@ -186,7 +186,7 @@ func (a *audit) drained(n *corev1.Node) {
 	}
 }
 
-// started is promises 4 and 9.
+// started checks promises 4 and 9.
 func (a *audit) started(nodes []corev1.Node, n *corev1.Node, args []string) {
 	limit, cordoned := len(nodes), 0
 	for _, arg := range args {
@@ -207,7 +207,7 @@ func (a *audit) started(nodes []corev1.Node, n *corev1.Node, args []string) {
 	}
 }
 
-// released is promises 1 and 8: the scheduler is shown what the running advertiser has found.
+// released checks promises 1 and 8: the scheduler sees the devices that the running advertiser has found.
 func (a *audit) released(n *corev1.Node) {
 	list, err := a.Client.ResourceV1().ResourceSlices().List(context.Background(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.Name})
 	if err != nil {

@@ -20,7 +20,7 @@ import (
 
 func TestOutputAndSignals(t *testing.T) {
 	scenario := scenarios(t)
-	scenario("a stalled pipe holds up nothing but the output", timeSliced, 2, func(t *testing.T, r *rig) {
+	scenario("a stalled pipe blocks nothing but the output", timeSliced, 2, func(t *testing.T, r *rig) {
 		p := r.apply("-o=json")
 		reader := p.intoFullPipe()
 		p.until(after("cordon")).resume()
@@ -44,7 +44,7 @@ func TestOutputAndSignals(t *testing.T) {
 		p := r.apply("-o=json")
 		p.intoFullPipe()
 		p.until(after("reshape")).signal(syscall.SIGTERM).signal(os.Interrupt).expect(1)
-		r.expectHeld("a", "reshaped")
+		r.expectCordoned("a", "reshaped")
 	})
 	scenario("a closed pipe lets the node finish, and starts no other", timeSliced, 2, func(t *testing.T, r *rig) {
 		p := r.apply("-o=json")
@@ -132,7 +132,7 @@ func TestADeletedLease(t *testing.T) {
 	scenario("that another run has created ends this one", timeSliced, 1, func(_ *testing.T, r *rig) {
 		p := r.apply().until(after("withdraw")).signal(syscall.SIGSTOP)
 		r.deleteLease()
-		r.Apply([]byte("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: gpufleet, namespace: kube-system}, spec: {holderIdentity: rival}}"))
+		r.Apply([]byte("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: gpufleet, namespace: kube-system}, spec: {holderIdentity: other-run}}"))
 		p.signal(syscall.SIGCONT).hasSaid("someone deleted it, and another run has created it again")
 		p.expect(1, "Left cordoned")
 		r.expireLease()
@@ -182,7 +182,7 @@ func (p *process) intoFullPipe() (reader *os.File) {
 	return reader
 }
 
-// everyRequest has fate decide of reads and writes alike.
+// everyRequest lets fate choose the fault for both reads and writes.
 func (p *process) everyRequest(fate func() proxy.Fault) *process {
 	p.fate = func(write) proxy.Fault { return fate() }
 	p.proxy.BeforeRead(func(proxy.Request) proxy.Fault { return fate() })

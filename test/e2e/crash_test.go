@@ -15,7 +15,7 @@ func TestProcessFaults(t *testing.T) {
 		r.apply().until(before("lease")).kill()
 		r.apply().until(after("lease")).kill()
 		kills := 0
-		for _, to := range []layout{draSevens, pluginMIG} {
+		for _, to := range []setup{draSevens, pluginMIG} {
 			r.expireLease()
 			r.want(to)
 			for p := r.apply(); p.reaches(breakpoint{"*", kills%2 == 1}); p = r.apply() {
@@ -50,7 +50,7 @@ func TestProcessFaults(t *testing.T) {
 
 		r.Sim.SetFaults("b", sim.Faults{MIGHold: sim.MIGApply})
 		r.apply().start().says("pending").signal(os.Interrupt).says("starting no new node").signal(os.Interrupt).expect(1)
-		r.expectHeld("b", "reshaped")
+		r.expectCordoned("b", "reshaped")
 		r.Sim.SetFaults("b", sim.Faults{})
 		r.finish(draSevens)
 	})
@@ -61,7 +61,7 @@ func TestStateFaults(t *testing.T) {
 	scenario("the fleet is reverted or changed after each step", draSevens, 1, func(_ *testing.T, r *rig) {
 		for _, c := range []struct {
 			step string
-			then layout
+			then setup
 		}{{"cordon", whole}, {"withdraw", whole}, {"reshape", whole}, {"advertise", whole}, {"reshape", draHalves}} {
 			r.want(draSevens)
 			r.apply().until(after(c.step)).kill()
@@ -76,10 +76,10 @@ func TestStateFaults(t *testing.T) {
 		r.apply().start().expect(1, "has version 2", "is corrupt").expectNoWrites()
 		r.apply("--nodes=c").start().expect(0)
 	})
-	scenario("a refusal holds back new nodes and not one under way", draSevens, 2, func(_ *testing.T, r *rig) {
+	scenario("a refusal blocks new nodes, but not one under way", draSevens, 2, func(_ *testing.T, r *rig) {
 		r.apply().until(after("reshape")).kill()
 		r.expireLease()
-		r.runPod("notebook", "b", unowned, holdsNone)
+		r.runPod("notebook", "b", unowned, usesNoGPU)
 		r.apply().start().expect(1, "--force", "1 node done")
 		r.expectAt(draSevens, "a")
 		r.expectAt(whole, "b")

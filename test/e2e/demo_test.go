@@ -62,7 +62,7 @@ spec:
   containers: [{name: main, image: notebook, resources: {limits: {nvidia.com/gh200-mig-1g.18gb: 1}}}]`))
 	node := bed.AwaitRunning("ml", "notebook").Spec.NodeName
 	if node != "gh-22" && node != "gh-23" {
-		t.Fatalf("the scheduler bound the pod to %s, which has no such slice", node)
+		t.Fatalf("the scheduler bound the pod to %s, which has no such MIG device", node)
 	}
 	say("# The real scheduler bound it to %s.\n", node)
 }

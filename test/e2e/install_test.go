@@ -7,7 +7,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed"
 )
 
-// declare writes an untied fleet whose one cluster has these keys under gpu, beside its profile and components.
+// declare writes a fleet without kubeSystemUID. Its one cluster has these keys under
+// gpu, beside its profile and components.
 func (a *admin) declare(keys string) {
 	a.Write("fleet/prod.yaml", "valueFiles: []\n")
 	a.Write(prodValues, `

@@ -47,7 +47,7 @@ func BenchmarkMemoryOfApplyOn5000Nodes(b *testing.B) {
 		p := r.apply("--assume-dra-gate", "--parallel=25")
 		p.cmd.Args[len(p.cmd.Args)-1] = r.Kubeconfig(crowd.serve(b, p.proxy.Config(r.User("someone", operators))))
 		var peak atomic.Int64
-		p.fate = func(write) proxy.Fault { // The last write gives the Lease back.
+		p.fate = func(write) proxy.Fault { // The last write releases the Lease.
 			peak.Store(max(peak.Load(), peakKiB(p.cmd.Process.Pid)))
 			return proxy.Pass
 		}
@@ -81,7 +81,7 @@ type crowd struct {
 	node *corev1.Node
 	pods []corev1.Pod
 	size int
-	// vary, if it is set, makes the i'th copy of the node its own.
+	// vary, if it is set, edits the i'th copy of the node.
 	vary func(i int, n *corev1.Node)
 }
 

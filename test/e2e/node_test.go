@@ -15,7 +15,7 @@ func TestNodeFaults(t *testing.T) {
 			p.expect(0, "the node was deleted")
 		}
 	})
-	scenario("replaced by a namesake", draSevens, 1, func(_ *testing.T, r *rig) {
+	scenario("replaced by a node of the same name", draSevens, 1, func(_ *testing.T, r *rig) {
 		p := r.apply().until(before("reshape"))
 		r.audit.mark(disturbed, "a")
 		r.deleteNode("a")
@@ -29,7 +29,7 @@ func TestNodeFaults(t *testing.T) {
 		r.Sim.SetFaults("a", sim.Faults{NotReady: true})
 		p.resume()
 		r.Settle()
-		r.expectHeld("a", "reshaped")
+		r.expectCordoned("a", "reshaped")
 		r.Sim.SetFaults("a", sim.Faults{})
 		p.expect(0)
 		r.expectAt(draSevens, "a")

@@ -10,22 +10,22 @@ import (
 
 func TestPodFaults(t *testing.T) {
 	scenario := scenarios(t)
-	scenario("a budget at zero, for good and then recovering", draSevens, 1, func(_ *testing.T, r *rig) {
-		budget := func(minAvailable string) {
+	scenario("a PodDisruptionBudget that allows no eviction, first for good and then for a while", draSevens, 1, func(_ *testing.T, r *rig) {
+		setPDB := func(minAvailable string) {
 			r.Apply([]byte("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep-one, namespace: ml}, " +
 				"spec: {minAvailable: " + minAvailable + ", selector: {matchLabels: {app: trainer}}}}"))
 		}
 		r.runPod("trainer", "a", "", usesGPU)
-		budget("1")
+		setPDB("1")
 		r.timesOut("allows no eviction of ml/trainer", "--drain-timeout", "keep-one", "put back as it was")
 		r.expectRunning("trainer")
 		r.expectAt(whole, "a")
 		p := r.apply().start().says("allows no eviction of ml/trainer")
-		budget("0")
+		setPDB("0")
 		p.expect(0)
 		r.expectAt(draSevens, "a")
 	})
-	scenario("a finalizer holds the node only until the pod has stopped", draSevens, 1, func(_ *testing.T, r *rig) {
+	scenario("a finalizer blocks the drain only until the pod has stopped", draSevens, 1, func(_ *testing.T, r *rig) {
 		r.Sim.SetFaults("a", sim.Faults{PodsLinger: true})
 		r.runPod("trainer", "a", "finalizers: [example.org/checkpoint],", usesGPU)
 		r.timesOut("ml/trainer to terminate", "put back as it was")
@@ -33,7 +33,7 @@ func TestPodFaults(t *testing.T) {
 		r.Sim.SetFaults("a", sim.Faults{})
 		r.finish(draSevens)
 	})
-	scenario("a protected namesake takes the place of the pod that is being evicted", draSevens, 1, func(t *testing.T, r *rig) {
+	scenario("a protected pod of the same name takes the place of the pod that is being evicted", draSevens, 1, func(t *testing.T, r *rig) {
 		r.runPod("trainer", "a", "", usesGPU)
 		p := r.apply().until(before("evict"))
 		check(t, r.Client.CoreV1().Pods("ml").Delete(t.Context(), "trainer", *metav1.NewDeleteOptions(0)))
@@ -45,15 +45,15 @@ func TestPodFaults(t *testing.T) {
 	})
 	scenario("a late arrival that tolerates the cordon", draSevens, 1, func(_ *testing.T, r *rig) {
 		p := r.apply().until(after("withdraw"))
-		r.runPod("late", "a", "", "tolerations: [{operator: Exists}], "+holdsNone)
+		r.runPod("late", "a", "", "tolerations: [{operator: Exists}], "+usesNoGPU)
 		p.expect(0, "evicting ml/late")
 	})
-	scenario("consent is asked for at once, and again before each cordon", draSevens, 2, func(_ *testing.T, r *rig) {
+	scenario("--force and --delete-emptydir-data are required at once, and again before each cordon", draSevens, 2, func(_ *testing.T, r *rig) {
 		r.runPod("notebook", "a", unowned, "volumes: [{name: v, emptyDir: {}}], "+usesGPU)
 		r.apply().start().expect(1, "--force", "--delete-emptydir-data").expectNoWrites()
 		r.finishPod("notebook")
 		p := r.apply("--force").until(after("cordon"))
-		r.runPod("moved", "b", "", "volumes: [{name: v, emptyDir: {}}], "+holdsNone)
+		r.runPod("moved", "b", "", "volumes: [{name: v, emptyDir: {}}], "+usesNoGPU)
 		p.expect(1, "ml/moved would lose its emptyDir data")
 		r.expectAt(whole, "b")
 		r.finish(draSevens, "--delete-emptydir-data")
@@ -63,10 +63,10 @@ func TestPodFaults(t *testing.T) {
 		for _, node := range r.nodes[:3] {
 			r.runPod("trainer-"+node, node, "", usesGPU)
 		}
-		r.runPod("bystander", "d", "", holdsNone)
+		r.runPod("bystander", "d", "", usesNoGPU)
 		r.apply(flags...).start().expect(3, "ml/trainer-a to finish", "--max-unavailable 2")
 		r.expectAt(draSevens, "d")
-		r.expectHeld("a", "")
+		r.expectCordoned("a", "")
 		r.expectAt(whole, "c")
 		if holder := r.leaseHolder(); holder != "" {
 			t.Errorf("%s still holds the Lease", holder)

@@ -20,8 +20,8 @@ const (
 	operators = "gpufleet:operators"
 )
 
-// patience bounds each wait for a process. It is long, because no test may fail for being slow.
-const patience = 3 * time.Minute
+// waitLimit is the timeout of each wait for a process. It is long, so that no test fails because the machine is slow.
+const waitLimit = 3 * time.Minute
 
 // A process is one run of the binary, behind a proxy of its own.
 type process struct {
@@ -30,17 +30,17 @@ type process struct {
 	cmd    *exec.Cmd
 	output syncBuffer
 	exited chan struct{}
-	// fate decides what becomes of each write.
+	// fate chooses the fault for each write.
 	fate func(write) proxy.Fault
 
-	// The write at breakpoint is held until resume.
+	// The write at breakpoint is paused until resume is called.
 	breakpoint       breakpoint
 	reached, resumed chan struct{}
-	holding          sync.Once
+	pausing          sync.Once
 	resume           func()
 }
 
-// A breakpoint is before or after the first write of a step. The step "*" is any but the Lease's.
+// A breakpoint is before or after the first write of a step. The step "*" matches any write except to the Lease.
 type breakpoint struct {
 	step  string
 	after bool
@@ -60,7 +60,7 @@ func (r *rig) command(group string, args ...string) *process {
 	return p
 }
 
-// apply has room for every node, unless flags say otherwise.
+// apply prepares a run that may strand pods and cordon every node, unless flags say otherwise.
 func (r *rig) apply(flags ...string) *process {
 	r.t.Helper()
 	return r.command(operators, append([]string{"apply", r.fleet, "--yes", "--allow-stranded", "--max-unavailable=100%"}, flags...)...)
@@ -77,7 +77,7 @@ func (p *process) start() *process {
 	p.t.Helper()
 	p.proxy.BeforeWrite(func(request proxy.Request) proxy.Fault {
 		w := writeOf(request)
-		if p.hold(w, false) && p.ended() {
+		if p.pauseAt(w, false) && p.ended() {
 			return proxy.Drop
 		}
 		return p.fate(w)
@@ -85,7 +85,7 @@ func (p *process) start() *process {
 	p.proxy.AfterWrite(func(request proxy.Request, status int) {
 		if w := writeOf(request); status < 300 {
 			p.audit.written(w, p.cmd.Args)
-			p.hold(w, true)
+			p.pauseAt(w, true)
 		}
 	})
 	check(p.t, p.cmd.Start())
@@ -101,16 +101,16 @@ func (p *process) start() *process {
 	return p
 }
 
-func (p *process) hold(w write, committed bool) (held bool) {
+func (p *process) pauseAt(w write, committed bool) (paused bool) {
 	at := p.breakpoint
 	if at.after == committed && w.step != "" && (at.step == w.step || at.step == "*" && w.step != "lease") {
-		p.holding.Do(func() { held = true })
+		p.pausing.Do(func() { paused = true })
 	}
-	if held {
+	if paused {
 		close(p.reached)
 		<-p.resumed
 	}
-	return held
+	return paused
 }
 
 // reaches starts the process, and reports whether it came to the breakpoint rather than to its end.
@@ -122,13 +122,13 @@ func (p *process) reaches(at breakpoint) bool {
 	case <-p.reached:
 		return true
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.t.Fatalf("gpufleet neither came to %+v nor ended", at)
 	}
 	return false
 }
 
-// until starts the process, and holds it at the breakpoint.
+// until starts the process, and pauses it at the breakpoint.
 func (p *process) until(at breakpoint) *process {
 	p.t.Helper()
 	if !p.reaches(at) {
@@ -144,7 +144,7 @@ func (p *process) says(text string) *process {
 	return p.hasSaid(text)
 }
 
-// hasSaid is says for a process that stays at its breakpoint.
+// hasSaid is like says, but leaves the process paused at its breakpoint.
 func (p *process) hasSaid(text string) *process {
 	p.t.Helper()
 	p.Eventually(func() error {
@@ -174,7 +174,7 @@ func (p *process) expect(status int, texts ...string) *process {
 	p.resume()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.t.Fatal("gpufleet did not end")
 	}
 	if got := p.cmd.ProcessState.ExitCode(); got != status {
@@ -201,15 +201,15 @@ func (p *process) signal(s os.Signal) *process {
 	return p
 }
 
-// kill is SIGKILL. A write that is held before its breakpoint never arrives.
+// kill sends SIGKILL. A write that is paused before its breakpoint never arrives.
 func (p *process) kill() {
 	_ = p.cmd.Process.Signal(syscall.SIGKILL) // It may have ended by itself.
 	<-p.exited
 	p.resume()
 }
 
-// timesOut lets a run come to a wait that will never end, however slow the
-// machine, and only then runs again with the shortest of timeouts.
+// timesOut tests a wait that never ends. A first run reaches the wait, however slow the machine is.
+// A second run, with the shortest timeouts, must then fail with texts.
 func (r *rig) timesOut(wait string, texts ...string) {
 	r.t.Helper()
 	r.apply().start().says(wait).kill()

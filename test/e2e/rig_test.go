@@ -15,20 +15,20 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed"
 )
 
-// A layout is a pool's settings for nodes with two GH200s, and what it really makes of them.
-type layout struct {
+// A setup is a pool's settings for nodes with two GH200s, and the real state that they should produce.
+type setup struct {
 	name, pool string
 	truth      string
 }
 
 var (
-	whole      = layout{"whole", "", "whole | whole, plugin map[nvidia.com/gpu:2]"}
-	timeSliced = layout{"time-sliced", "sharing: {strategy: time-slicing, replicas: 4}", "whole | whole, plugin map[nvidia.com/gpu.shared:8] time-slicing"}
-	mps        = layout{"mps", "sharing: {strategy: mps, replicas: 4}", "whole | whole, plugin map[nvidia.com/gpu.shared:8] mps"}
-	pluginMIG  = layout{"plugin-mig", "mig: [{devices: [0], slices: {1g.18gb: 7}}]", "7x1g.18gb | whole, plugin map[nvidia.com/gpu:1 nvidia.com/mig-1g.18gb:7]"}
-	draWhole   = layout{"dra-whole", "advertiser: dra", "whole | whole, DRA map[whole:2]"}
-	draSevens  = layout{"dra-sevens", "advertiser: dra, mig: [{devices: [0], slices: {1g.18gb: 7}}]", "7x1g.18gb | whole, DRA map[1g.18gb:7 whole:1]"}
-	draHalves  = layout{"dra-halves", "advertiser: dra, mig: [{devices: [0], slices: {3g.72gb: 2}}]", "2x3g.72gb | whole, DRA map[3g.72gb:2 whole:1]"}
+	whole      = setup{"whole", "", "whole | whole, plugin map[nvidia.com/gpu:2]"}
+	timeSliced = setup{"time-sliced", "sharing: {strategy: time-slicing, replicas: 4}", "whole | whole, plugin map[nvidia.com/gpu.shared:8] time-slicing"}
+	mps        = setup{"mps", "sharing: {strategy: mps, replicas: 4}", "whole | whole, plugin map[nvidia.com/gpu.shared:8] mps"}
+	pluginMIG  = setup{"plugin-mig", "mig: [{devices: [0], slices: {1g.18gb: 7}}]", "7x1g.18gb | whole, plugin map[nvidia.com/gpu:1 nvidia.com/mig-1g.18gb:7]"}
+	draWhole   = setup{"dra-whole", "advertiser: dra", "whole | whole, DRA map[whole:2]"}
+	draSevens  = setup{"dra-sevens", "advertiser: dra, mig: [{devices: [0], slices: {1g.18gb: 7}}]", "7x1g.18gb | whole, DRA map[1g.18gb:7 whole:1]"}
+	draHalves  = setup{"dra-halves", "advertiser: dra, mig: [{devices: [0], slices: {3g.72gb: 2}}]", "2x3g.72gb | whole, DRA map[3g.72gb:2 whole:1]"}
 )
 
 // A rig is one scenario's cluster, and the fleet that is applied to it.
@@ -50,8 +50,9 @@ func bareRig(t testing.TB, plane *testbed.Plane) *rig {
 	return r
 }
 
-// newRig returns nodes whose GPUs the device plugin serves whole, with the fleet for to installed.
-func newRig(t testing.TB, plane *testbed.Plane, to layout, nodes ...string) *rig {
+// newRig returns nodes whose whole GPUs the device plugin advertises. The fleet for
+// the setup to is rendered and installed, but not applied.
+func newRig(t testing.TB, plane *testbed.Plane, to setup, nodes ...string) *rig {
 	r := bareRig(t, plane)
 	r.InstallOperator("gpu-operator", []byte("{driver: {enabled: false}, toolkit: {enabled: false}, mig: {strategy: mixed}}"))
 	for _, name := range nodes {
@@ -63,11 +64,11 @@ func newRig(t testing.TB, plane *testbed.Plane, to layout, nodes ...string) *rig
 	return r
 }
 
-// scenarios runs each on an empty cluster of one control plane.
-func scenarios(t *testing.T) func(name string, to layout, nodes int, test func(*testing.T, *rig)) {
+// scenarios returns a function that runs a scenario. Each gets an empty cluster on the same control plane.
+func scenarios(t *testing.T) func(name string, to setup, nodes int, test func(*testing.T, *rig)) {
 	t.Parallel()
 	plane := testbed.Start(t)
-	return func(name string, to layout, nodes int, test func(*testing.T, *rig)) {
+	return func(name string, to setup, nodes int, test func(*testing.T, *rig)) {
 		t.Run(name, func(t *testing.T) { test(t, newRig(t, plane, to, []string{"a", "b", "c", "d", "e"}[:nodes]...)) })
 	}
 }
@@ -80,10 +81,10 @@ func (r *rig) join(name string) {
 	r.patchNode(name, `{"metadata": {"annotations": {"`+karpenterAnnotation+`": "false"}}}`)
 }
 
-// want puts every node in one pool, and installs the widened render.
-func (r *rig) want(l layout) {
+// want puts every node in one pool, and installs the render, which keeps the old config beside the new.
+func (r *rig) want(s setup) {
 	r.t.Helper()
-	r.wantPools(fmt.Sprintf("{%s: {selector: {%s: '7'}, model: gh200-144gb, gpus: 2, %s}}", l.name, foreignLabel, l.pool))
+	r.wantPools(fmt.Sprintf("{%s: {selector: {%s: '7'}, model: gh200-144gb, gpus: 2, %s}}", s.name, foreignLabel, s.pool))
 }
 
 func (r *rig) wantPools(pools string) {
@@ -111,26 +112,26 @@ func (r *rig) install(cluster string) {
 	r.Settle()
 }
 
-// truthOf describes what a node's GPUs hold, and who offers what of them.
+// truthOf describes the geometry of a node's GPUs, and what each advertiser offers.
 func (r *rig) truthOf(node string) string {
 	truth := r.Sim.Truth(node)
 	text := truth.Geometry
 	if truth.PluginRuns {
 		text += fmt.Sprintf(", plugin %v %s", truth.Resources, truth.Sharing)
 	}
-	if slices := r.Advertised(node); truth.DRARuns || len(slices) > 0 {
-		text += fmt.Sprintf(", DRA %v", slices)
+	if devices := r.Advertised(node); truth.DRARuns || len(devices) > 0 {
+		text += fmt.Sprintf(", DRA %v", devices)
 	}
 	return strings.TrimSpace(text)
 }
 
 // expectAt checks that the nodes serve l, with no trace of a rollout.
-func (r *rig) expectAt(l layout, nodes ...string) {
+func (r *rig) expectAt(s setup, nodes ...string) {
 	r.t.Helper()
 	r.Settle()
 	for _, name := range nodes {
-		if got := r.truthOf(name); got != l.truth {
-			r.t.Errorf("%s is %q, want %q", name, got, l.truth)
+		if got := r.truthOf(name); got != s.truth {
+			r.t.Errorf("%s is %q, want %q", name, got, s.truth)
 		}
 		n := r.Node(name)
 		if n.Spec.Unschedulable != r.audit.has(theirCordon, name) || n.Annotations[journal] != "" ||
@@ -140,11 +141,11 @@ func (r *rig) expectAt(l layout, nodes ...string) {
 	}
 }
 
-// finish runs apply to its end, and holds it to promises 12 and 13.
-func (r *rig) finish(l layout, flags ...string) {
+// finish runs apply to its end, and checks promises 12 and 13.
+func (r *rig) finish(s setup, flags ...string) {
 	r.t.Helper()
 	r.apply(flags...).start().expect(0)
-	r.expectAt(l, r.nodes...)
+	r.expectAt(s, r.nodes...)
 	r.expectIdle(r.apply(flags...))
 }
 
@@ -156,11 +157,11 @@ func (r *rig) expectIdle(again *process) {
 	again.start().expect(0).expectNoWrites()
 }
 
-// expectHeld checks that the node is cordoned, with that in its journal.
-func (r *rig) expectHeld(node, text string) {
+// expectCordoned checks that the node is cordoned, and that its journal contains text.
+func (r *rig) expectCordoned(node, text string) {
 	r.t.Helper()
 	if n := r.Node(node); !n.Spec.Unschedulable || n.Annotations[journal] == "" || !strings.Contains(n.Annotations[journal], text) {
-		r.t.Errorf("%s has unschedulable=%t and the journal %q, want it held with %q", node, n.Spec.Unschedulable, n.Annotations[journal], text)
+		r.t.Errorf("%s has unschedulable=%t and the journal %q, want it cordoned with %q", node, n.Spec.Unschedulable, n.Annotations[journal], text)
 	}
 }
 
@@ -183,7 +184,7 @@ func (r *rig) leaseHolder() string {
 	return *lease.Spec.HolderIdentity
 }
 
-// expireLease stands for the 15 s that follow a run's death.
+// expireLease frees the Lease, to skip the 15 s that it takes to expire after a run has died.
 func (r *rig) expireLease() {
 	r.t.Helper()
 	_, err := r.Client.CoordinationV1().Leases("kube-system").Patch(r.t.Context(), "gpufleet", types.MergePatchType,

@@ -64,7 +64,7 @@ func (w *webhook) connect(b *testing.B) *http.Client {
 	roots.AppendCertsFromPEM(w.certPEM)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxConnsPerHost: connections, MaxIdleConnsPerHost: connections}}
 	b.Cleanup(client.CloseIdleConnections)
-	// An answer that has not been read holds its connection, so each request opens another.
+	// An unread response keeps its connection busy, so each request opens another.
 	unread := make([]*http.Response, connections)
 	for i := range unread {
 		var err error

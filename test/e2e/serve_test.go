@@ -31,7 +31,7 @@ type webhook struct {
 	url     string
 }
 
-// webhook applies deploy/serve.yaml, and prepares the process that stands for its pods.
+// webhook applies deploy/serve.yaml, and prepares a process that runs in place of its pods.
 func (r *rig) webhook(args ...string) *webhook {
 	manifests, err := os.ReadFile("../../deploy/serve.yaml")
 	check(r.t, err)
@@ -157,17 +157,17 @@ func TestServeBehindTheAPIServer(t *testing.T) {
 		w := r.webhook(r.fleet)
 		w.open()
 		w.comesTo(denied, three)
-		slice := podAsking("nvidia.com/mig-1g.18gb: 1", "")
+		migPod := podAsking("nvidia.com/mig-1g.18gb: 1", "")
 		w.admits("default", two)
 		apply := r.apply().start()
 		for !apply.ended() {
-			if got := w.submit("default", slice); !strings.HasPrefix(got, "admitted") {
+			if got := w.submit("default", migPod); !strings.HasPrefix(got, "admitted") {
 				r.t.Fatal(got)
 			}
 			time.Sleep(10 * time.Millisecond)
 		}
 		apply.expect(0)
 		w.comesTo(denied, two)
-		w.admits("default", slice)
+		w.admits("default", migPod)
 	})
 }

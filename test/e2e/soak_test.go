@@ -15,7 +15,7 @@ import (
 // GPUFLEET_SOAK, as each takes as long as a thousand of those in memory.
 func TestRandomFaults(t *testing.T) {
 	soak, _ := strconv.Atoi(os.Getenv("GPUFLEET_SOAK"))
-	layouts := []layout{timeSliced, pluginMIG, draWhole, draSevens, draHalves}
+	setups := []setup{timeSliced, pluginMIG, draWhole, draSevens, draHalves}
 	faults := []proxy.Fault{proxy.Drop, proxy.LoseReply, proxy.Conflict, proxy.TooManyRequests, proxy.ServerError}
 	steps := []string{"cordon", "withdraw", "reshape", "advertise", "release"}
 	scenario := scenarios(t)
@@ -28,9 +28,9 @@ func TestRandomFaults(t *testing.T) {
 				defer mu.Unlock()
 				return dice.IntN(sides)
 			}
-			var to layout
+			var to setup
 			for range 4 {
-				to = layouts[roll(len(layouts))]
+				to = setups[roll(len(setups))]
 				r.want(to)
 				p := r.apply("--parallel=2", "--max-unavailable=2")
 				p.fate = func(write) proxy.Fault {

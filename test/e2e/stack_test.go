@@ -9,7 +9,7 @@ import (
 
 func TestMIGManagerFaults(t *testing.T) {
 	scenario := scenarios(t)
-	scenario("absent, stuck, failing and cutting wrongly", draSevens, 2, func(_ *testing.T, r *rig) {
+	scenario("absent, stuck, failing and partitioning wrongly", draSevens, 2, func(_ *testing.T, r *rig) {
 		set := func(faults sim.Faults) { r.Sim.SetFaults("a", faults) }
 		set(sim.Faults{MIGAbsent: true})
 		r.Settle()
@@ -18,14 +18,14 @@ func TestMIGManagerFaults(t *testing.T) {
 
 		set(sim.Faults{MIGHold: sim.MIGApply, MIGFails: true})
 		r.timesOut("(it is pending)", "stays cordoned")
-		r.expectHeld("a", "pending")
+		r.expectCordoned("a", "pending")
 
 		set(sim.Faults{MIGFails: true})
 		r.timesOut("failed to apply", "stays cordoned")
 
 		set(sim.Faults{MIGWrongDevices: true})
 		r.timesOut("6 1g.18gb by DRA", "restarting the advertiser once", "stays cordoned")
-		r.expectHeld("a", `"restarted":true`)
+		r.expectCordoned("a", `"restarted":true`)
 		r.expectAt(whole, "b")
 
 		set(sim.Faults{})
@@ -33,7 +33,7 @@ func TestMIGManagerFaults(t *testing.T) {
 		r.finish(whole)
 	})
 	scenario("already running, unseen", draSevens, 1, func(_ *testing.T, r *rig) {
-		// A restarted manager has noted device-plugin=true, and shows nothing yet.
+		// A restarted MIG manager has recorded device-plugin=true, and its labels show no run yet.
 		r.Sim.SetFaults("a", sim.Faults{MIGHold: sim.MIGAssert})
 		r.Sim.Reboot("a")
 		r.Eventually(func() error {
@@ -78,7 +78,7 @@ func TestAdvertiserFaults(t *testing.T) {
 		r.Sim.SetFaults("a", sim.Faults{})
 		r.finish(draSevens)
 	})
-	scenario("the MPS binary is missing, and the old shares look the same", timeSliced, 1, func(_ *testing.T, r *rig) {
+	scenario("the MPS binary is missing, and the old replicas look the same", timeSliced, 1, func(_ *testing.T, r *rig) {
 		r.finish(timeSliced)
 		r.Sim.SetFaults("a", sim.Faults{NoMPSBinary: true})
 		r.want(mps)

@@ -48,7 +48,7 @@ func TestAFleetIsRefusedByAnotherCluster(t *testing.T) {
 	staging.command(acceptors, "accept", prod.fleet).start().expect(1, move, "nothing was tested").expectNoWrites()
 	staging.expectAt(whole, "a")
 
-	// As the message says.
+	// Follow the message's advice.
 	staging.writeFile("lab", staging.tied())
 	staging.apply().until(after("withdraw")).kill()
 	staging.expireLease()
@@ -79,7 +79,7 @@ func TestTies(t *testing.T) {
 	})
 	scenario("a run that is refused or not confirmed ties nothing", timeSliced, 1, func(_ *testing.T, r *rig) {
 		r.command(operators, "apply", r.fleet).start().expect(1, "and tie lab to that cluster? [y/N]").expectNoWrites()
-		r.runPod("notebook", "a", unowned, holdsNone)
+		r.runPod("notebook", "a", unowned, usesNoGPU)
 		r.apply().start().expect(1, "--force").expectNoWrites()
 		r.command(readers, "apply", r.fleet, "--yes", "--force").start().expect(1, "forbidden").expectNoWrites()
 		r.expectFile("lab", untied)
@@ -134,7 +134,7 @@ func TestTies(t *testing.T) {
 	})
 }
 
-// readOnly lets the process write to no file. Unlike a file's mode, that binds root too.
+// readOnly stops the process from writing to any file. Unlike a file's mode, the limit also applies to root.
 func (p *process) readOnly() *process { return p.afterShell("ulimit -f 0") }
 
 func (r *rig) kubeSystem() metav1.ObjectMeta {
@@ -146,7 +146,7 @@ func (r *rig) kubeSystem() metav1.ObjectMeta {
 
 func (r *rig) uid() string { return string(r.kubeSystem().UID) }
 
-// tied is the text of a cluster's file that is tied to this one.
+// tied returns the text of a fleet's cluster file that has this cluster's kubeSystemUID.
 func (r *rig) tied() string { return untied + "kubeSystemUID: " + r.uid() + "\n" }
 
 func (r *rig) adoptAs(name string) {

@@ -55,7 +55,7 @@ func TestTutorial(t *testing.T) {
 	}
 	for _, change := range a.Sim.TakeChanges() {
 		if change.Reshaped() && !change.Drained() {
-			t.Errorf("%s was cut under %v", change.Node, change.Pods)
+			t.Errorf("%s was repartitioned under %v", change.Node, change.Pods)
 		}
 	}
 }

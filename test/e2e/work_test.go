@@ -15,7 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/sim"
 )
 
-// jobSpecs differ in what an eviction does to them. Which of them it fails is for the Job controller to say.
+// jobSpecs differ in how they handle an eviction. The real Job controller decides which of them fail.
 var jobSpecs = map[string]string{
 	"default":           "",
 	"no-retry":          "backoffLimit: 0",
@@ -36,7 +36,7 @@ func TestApplyLosesNoWork(t *testing.T) {
 		first := map[string][]corev1.Pod{}
 		for name, spec := range jobSpecs {
 			r.Apply(fmt.Appendf(nil, "{apiVersion: batch/v1, kind: Job, metadata: {name: %s, namespace: ml}, "+
-				"spec: {template: {metadata: {labels: {app: %[1]s}}, spec: {restartPolicy: Never, %s}}, %s}}", name, holdsNone, spec))
+				"spec: {template: {metadata: {labels: {app: %[1]s}}, spec: {restartPolicy: Never, %s}}, %s}}", name, usesNoGPU, spec))
 		}
 		for name, spec := range jobSpecs {
 			first[name] = r.awaitPods(name, 1+strings.Count(spec, "parallelism"))
@@ -53,7 +53,7 @@ func TestApplyLosesNoWork(t *testing.T) {
 		}
 	})
 	scenario("a generic ephemeral volume needs the flag of an emptyDir", timeSliced, 1, func(t *testing.T, r *rig) {
-		r.runPod("scratch", "a", "", "volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {"+claimSpec+"}}}}], "+holdsNone)
+		r.runPod("scratch", "a", "", "volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {"+claimSpec+"}}}}], "+usesNoGPU)
 		claims := r.Client.CoreV1().PersistentVolumeClaims("ml")
 		r.Eventually(func() error {
 			_, err := claims.Get(t.Context(), "scratch-v", metav1.GetOptions{})
@@ -75,7 +75,7 @@ func TestApplyLosesNoWork(t *testing.T) {
 		r.careful("--nodes=a", "--allow-stranded").start().expect(0)
 		r.awaitUnschedulable("tied-0")
 	})
-	scenario("so are pods that hold more than will remain", timeSliced, 2, func(_ *testing.T, r *rig) {
+	scenario("so are pods that use more than will remain", timeSliced, 2, func(_ *testing.T, r *rig) {
 		r.runStatefulSet("full", 3, usesGPU)
 		r.careful("--nodes=a").start().expect(1, "--allow-stranded").expectNoWrites()
 
@@ -94,7 +94,7 @@ func TestApplyLosesNoWork(t *testing.T) {
 	scenario("nor is the last try of a Job that comes after the plan", timeSliced, 2, func(_ *testing.T, r *rig) {
 		p := r.careful().until(after("cordon"))
 		r.Apply([]byte("{apiVersion: batch/v1, kind: Job, metadata: {name: late, namespace: ml}, " +
-			"spec: {backoffLimit: 0, template: {metadata: {labels: {app: late}}, spec: {restartPolicy: Never, " + holdsNone + "}}}}"))
+			"spec: {backoffLimit: 0, template: {metadata: {labels: {app: late}}, spec: {restartPolicy: Never, " + usesNoGPU + "}}}}"))
 		pod := r.awaitPods("late", 1)[0]
 		p.expect(1, "would fail its Job")
 		r.expectRunning(pod.Name)
@@ -147,7 +147,7 @@ const (
 `
 )
 
-// careful is apply with no flag that gives up any work.
+// careful is like apply, but passes no flag that allows work to be lost.
 func (r *rig) careful(flags ...string) *process {
 	r.t.Helper()
 	return r.command(operators, append([]string{"apply", r.fleet, "--yes"}, flags...)...)

@@ -23,7 +23,7 @@ func (r *rig) runPod(name, node, metadata, spec string) {
 
 const (
 	usesGPU   = "containers: [{name: c, image: i, resources: {limits: {nvidia.com/gpu: 1}}}]"
-	holdsNone = "containers: [{name: c, image: i}]"
+	usesNoGPU = "containers: [{name: c, image: i}]"
 	protected = "annotations: {gpufleet.dev/do-not-evict: 'true'},"
 	unowned   = "ownerReferences: [],"
 )
