@@ -20,7 +20,7 @@ func main() {
 	}
 }
 
-// run fails for a benchmark that fails, and not for a missed target.
+// run returns an error if a benchmark fails, but not if it only misses its target.
 func run(only []string) (err error) {
 	chosen := benchmarks
 	if len(only) > 0 {

@@ -14,13 +14,13 @@ type benchmark struct {
 	measures        []measure
 }
 
-// A measure is one metric of a benchmark. Of several cases it takes the worst.
+// A measure is one metric of a benchmark. If the benchmark has several cases, the worst one counts.
 type measure struct {
 	what, unit string
-	// only picks the cases whose names have it.
+	// only selects the cases whose names contain it.
 	only   string
 	target target
-	// per is how many of the unit make one of what is shown, if not one.
+	// per divides the value before it is shown, such as 1e6 for ns to ms. Zero means 1.
 	per float64
 }
 
@@ -70,7 +70,7 @@ func (b benchmark) rows(results []result) string {
 		}
 		if value, found := m.worst(results); found {
 			shown = rounded(value)
-			verdict = m.target.judge(value)
+			verdict = m.target.evaluate(value)
 		}
 		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s |\n", work, m.what, m.target, shown, verdict)
 	}
@@ -100,7 +100,7 @@ func (t target) String() string {
 	return fmt.Sprint(t.relation, " ", t.bound)
 }
 
-func (t target) judge(value float64) string {
+func (t target) evaluate(value float64) string {
 	switch {
 	case t.relation == "":
 		return ""

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestTheWorstCaseIsJudgedAndAMissIsCalledOne(t *testing.T) {
+func TestTheWorstCaseCountsAndAMissIsReported(t *testing.T) {
 	b := benchmark{work: "w", measures: []measure{
 		{what: "ms", unit: "ns/op", per: 1e6, target: target{under, 2}},
 		{what: "ms", unit: "ns/op", per: 1e6, only: "easy", target: target{atMost, 0.5}},
@@ -35,7 +35,7 @@ PASS
 }
 
 func TestEveryBenchmarkExistsAndIsInTheManual(t *testing.T) {
-	holds := func(pattern, text string) bool {
+	contains := func(pattern, text string) bool {
 		paths, _ := filepath.Glob(filepath.Join("..", "..", pattern))
 		return slices.ContainsFunc(paths, func(path string) bool {
 			content, _ := os.ReadFile(path)
@@ -43,11 +43,11 @@ func TestEveryBenchmarkExistsAndIsInTheManual(t *testing.T) {
 		})
 	}
 	for _, b := range benchmarks {
-		if !holds(b.pkg+"/*_test.go", "func Benchmark"+b.name+"(") {
+		if !contains(b.pkg+"/*_test.go", "func Benchmark"+b.name+"(") {
 			t.Errorf("%s has no Benchmark%s", b.pkg, b.name)
 		}
 		for row := range strings.Lines(b.rows(nil)) {
-			if head, _, _ := strings.Cut(row, "  | **not run**"); !holds("docs/performance.md", head) {
+			if head, _, _ := strings.Cut(row, "  | **not run**"); !contains("docs/performance.md", head) {
 				t.Errorf("docs/performance.md has no row %q; take its table from make bench", head)
 			}
 		}

@@ -16,7 +16,7 @@ type member struct {
 	mode fs.FileMode
 }
 
-// epoch is the time of every member, and the earliest that a zip file can hold.
+// epoch is the modification time of every member. It is the earliest time that a zip file can store.
 var epoch = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func tarOf(members []member) ([]byte, error) {

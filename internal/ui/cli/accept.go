@@ -46,7 +46,7 @@ whether or not the cluster passed. A class with no free device is not tested,
 and the exit status is then 1 unless --allow-untested is given.`,
 		Example: `  gpufleet accept examples/campus --cluster campus --key accept.key --out campus.evidence.json
   gpufleet accept examples/campus --cluster campus --key accept.key --out campus.evidence.json --baseline before.yaml`,
-		Args: paths(1, 1),
+		Args: argCount(1, 1),
 		RunE: f.run,
 	}
 	f.inputs.add(cmd, loader.Live)
@@ -64,7 +64,7 @@ and the exit status is then 1 unless --allow-untested is given.`,
 	return cmd
 }
 
-// prepare refuses, before the cluster is touched, what would otherwise fail after the Jobs.
+// prepare validates the flags and reads their files, so that a mistake shows before any Job has run.
 func (f *acceptFlags) prepare() (err error) {
 	if f.out == "-" {
 		f.out = ""
@@ -111,18 +111,20 @@ func (f *acceptFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// Other errors go into the evidence. What is left of a misread fleet is nobody's configuration.
-	if err := stopOnErrors(cmd, cluster.Findings, "nothing was tested"); err != nil && slices.ContainsFunc(cluster.Findings, check.InvalidatesFleet) {
+	// Only an error that invalidates the fleet stops the run. Other errors are recorded in the evidence.
+	err = stopOnErrors(cmd, cluster.Findings, "nothing was tested")
+	if err != nil && slices.ContainsFunc(cluster.Findings, check.InvalidatesFleet) {
 		return err
 	}
 	checked, err := acceptance.Check(cmd.Context(), cluster, f.options, baseline)
 	if err != nil {
 		return err
 	}
-	return f.conduct(cmd, checked)
+	return f.runJobs(cmd, checked)
 }
 
-// baseline looks for a cm:// in the cluster that the fleet has chosen.
+// baseline reads --baseline, or returns nil without it. A cm:// address is read from
+// the fleet's context, unless --context is given.
 func (f *acceptFlags) baseline(cmd *cobra.Command, c *engine.Cluster) (*accept.State, error) {
 	if len(f.baselines) == 0 {
 		return nil, nil

@@ -17,9 +17,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// conduct runs the Jobs, and writes the evidence if they all came to an end.
-func (f *acceptFlags) conduct(cmd *cobra.Command, a *acceptance.Acceptance) error {
-	// Neither a signal nor a reader that has gone may end the process before it has cleaned up.
+// runJobs runs the Jobs and, if the run reached an outcome, writes the evidence and the report.
+func (f *acceptFlags) runJobs(cmd *cobra.Command, a *acceptance.Acceptance) error {
+	// Neither a signal nor a closed pipe may end the process before it has cleaned up.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	signal.Ignore(syscall.SIGPIPE)
@@ -68,7 +68,7 @@ func (f *acceptFlags) save(cmd *cobra.Command, record *evidence.Record) error {
 	return nil
 }
 
-// report is for whoever ran the command, and so has the node names.
+// report prints the record for the person who ran the command. Unlike the evidence, it always has the node names.
 func (f *acceptFlags) report(cmd *cobra.Command, record *evidence.Record) error {
 	w := cmd.OutOrStdout()
 	if f.format.name == "json" {

@@ -49,7 +49,7 @@ fleet/<cluster>.yaml, for you to commit. Any other cluster then refuses it.`,
 		Example: `  gpufleet apply examples/campus --cluster campus --parallel 2
   gpufleet apply examples/campus --cluster campus --evict none --yes
   gpufleet apply --plan notebooks.plan`,
-		Args: paths(0, 1),
+		Args: argCount(0, 1),
 		RunE: f.run,
 	}
 	f.inputs.add(cmd, loader.Live)
@@ -79,7 +79,8 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.validate(cmd, args); err != nil {
 		return err
 	}
-	// Most of the heap is the cluster, and it lasts. Doubling that between collections would save little time.
+	// Most of the heap is the cluster's objects, which stay in use. Letting it double
+	// between collections would save little time.
 	defaultGOGC(15)
 	cmd.SetContext(kube.ReportWaits(cmd.Context(), func(message string) { cmd.PrintErrln(view.Safe(message)) }))
 	job, err := f.prepare(cmd, args)
@@ -95,18 +96,18 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 	case declined:
 		cmd.PrintErrln(view.Safe(job.tie.Name), "was not tied to this cluster;", unconfirmed.Fix)
 	case writes || !refused:
-		return f.verdictOn(f.roll(cmd, job))
+		return f.verdictOn(f.rollOut(cmd, job))
 	}
 	result := apply.Result{Refusals: job.refusals}
 	f.display(cmd, 0, newStopper()).End(result)
 	return f.verdictOn(result)
 }
 
-// A job is all that a rollout needs of its plan, so that the rest of what was
-// read of a large cluster can be let go.
+// A job is the part of a plan that a rollout needs. Keeping only this lets the rest of
+// a large cluster be garbage collected.
 type job struct {
 	cluster *kube.Cluster
-	// targets are only the nodes under way, if there are refusals.
+	// targets are the nodes to change. If there are refusals, they are only the nodes already under way.
 	targets  []rollout.Target
 	refusals []plan.Refusal
 	forecast *plan.Forecast
@@ -151,7 +152,7 @@ func (f *applyFlags) prepare(cmd *cobra.Command, args []string) (job, error) {
 	return j, view.Preview(stderr, styleFor(stderr), plan)
 }
 
-// plan plans for the live cluster, from the fleet or from what is left of a saved plan.
+// plan makes a plan for the live cluster, from the fleet or from the unfinished part of a saved plan.
 func (f *applyFlags) plan(cmd *cobra.Command, args []string, saved *plan.Saved) (*engine.Cluster, *plan.Plan, error) {
 	f.inputs.request.NeedsFleet = saved == nil
 	result, err := f.inputs.load(cmd, args)
@@ -200,6 +201,7 @@ func nodesNamed(c *engine.Cluster, names []string) (nodes []*corev1.Node) {
 	return nodes
 }
 
+// verdictOn turns a rollout's result into the command's error and exit status.
 func (f *applyFlags) verdictOn(r apply.Result) error {
 	switch r.Outcome() {
 	case apply.Complete:

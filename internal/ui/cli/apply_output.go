@@ -11,12 +11,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// A relay keeps a rollout's events until the view can take them, so that a reader
-// who has stalled holds up nothing but the output. It drops none: a node gives few.
+// A relay queues a rollout's events for the view, so that a stalled reader blocks only the output and
+// not the rollout. The queue is unbounded, since each node sends few events.
 type relay struct {
 	mu     sync.Mutex
 	events []apply.Event
-	// more holds a token while there are events.
+	// more signals that events are queued.
 	more   chan struct{}
 	result chan apply.Result
 	ended  chan struct{}
@@ -51,7 +51,8 @@ func (r *relay) End(result apply.Result) {
 
 func (r *relay) feed(to view.Progress) {
 	defer close(r.ended)
-	for clock := time.Tick(time.Second); ; {
+	clock := time.Tick(time.Second)
+	for {
 		select {
 		case <-r.more:
 			r.flush(to)

@@ -22,7 +22,8 @@ import (
 
 var unconfirmed = plan.Refusal{Check: "confirmation", Message: "the rollout was not confirmed", Fix: "answer yes, or pass --yes", Nodes: []string{}}
 
-// confirmed names the context, as the fleet may have chosen another than the current one.
+// confirmed asks the user whether to go ahead. The question names the kubeconfig context,
+// because the fleet may have chosen one that is not the current one.
 func confirmed(cmd *cobra.Command, j job) bool {
 	what := "Change " + diag.Count(len(j.targets), "node")
 	if len(j.refusals) > 0 {
@@ -43,7 +44,7 @@ func confirmed(cmd *cobra.Command, j job) bool {
 	return answer == "y" || answer == "yes"
 }
 
-// display returns the view of a rollout, which tells stopper of a closed pipe.
+// display returns the view that shows a rollout. The view tells stopper if its output pipe is closed.
 func (f *applyFlags) display(cmd *cobra.Command, nodes int, stopper *stopper) view.Progress {
 	stdout := cmd.OutOrStdout()
 	stderr := cmd.ErrOrStderr()
@@ -52,16 +53,17 @@ func (f *applyFlags) display(cmd *cobra.Command, nodes int, stopper *stopper) vi
 		return view.JSONProgress{Out: out}
 	}
 	log := view.LogProgress{Out: out, Log: pipeWriter{stderr, stopper.pipeClosed("standard error")}, Style: styleFor(stdout)}
-	terminal, _ := stderr.(*os.File)
-	if nodes == 0 || !takesEscapes(stderr) {
+	if nodes == 0 || !supportsEscapes(stderr) {
 		return log
 	}
-	return &view.LiveProgress{Summary: log, Terminal: terminal, Style: styleFor(stderr), Total: nodes, Size: func() (int, int) { return sizeOf(terminal) }}
+	terminal, _ := stderr.(*os.File)
+	size := func() (int, int) { return sizeOf(terminal) }
+	return &view.LiveProgress{Summary: log, Terminal: terminal, Style: styleFor(stderr), Total: nodes, Size: size}
 }
 
-// roll runs the rollout, and shows it to its end. The nodes, the signals and the
-// output each have a goroutine, so that none waits for another.
-func (f *applyFlags) roll(cmd *cobra.Command, j job) apply.Result {
+// rollOut runs the rollout and shows its progress. The nodes, the signals and the
+// output each have a goroutine, so that none blocks another.
+func (f *applyFlags) rollOut(cmd *cobra.Command, j job) apply.Result {
 	stopper := newStopper()
 	display := startRelay(f.display(cmd, len(j.targets), stopper))
 	ctx, done := stopper.listen(cmd.Context(), display.Notice)
@@ -89,10 +91,11 @@ func (f *applyFlags) roll(cmd *cobra.Command, j job) apply.Result {
 	return result
 }
 
-// addLateNodes keeps a run from passing for complete while a node that came after its plan needs a change.
+// addLateNodes marks as waiting the nodes that joined or changed after the plan was
+// made, so that the run is not reported as complete.
 func addLateNodes(ctx context.Context, recheck *apply.Recheck, result *apply.Result, display *relay) {
 	slow := time.AfterFunc(5*time.Second, func() { display.Notice("reading the cluster again, for nodes that joined meanwhile") })
-	// The terminal is the display's by now, so there is no status line.
+	// The progress display is using the terminal, so the status line is turned off.
 	late, unplanned, err := recheck.Run(progress.Watch(ctx, func(string) {}))
 	slow.Stop()
 	if err != nil {
@@ -110,7 +113,7 @@ func addLateNodes(ctx context.Context, recheck *apply.Recheck, result *apply.Res
 		case i < 0:
 			result.Nodes = append(result.Nodes, status)
 		case result.Nodes[i].State == apply.Waiting:
-			continue // The rollout has met this new node under an old one's name.
+			continue // The rollout has already reported this node, which took an old node's name.
 		default:
 			result.Nodes[i] = status
 		}
@@ -118,7 +121,8 @@ func addLateNodes(ctx context.Context, recheck *apply.Recheck, result *apply.Res
 	}
 }
 
-// identity tells whoever finds the Lease held where to look, and is unique to this run.
+// identity returns this run's unique holder identity for the Lease. It begins with the
+// host name, so that a blocked user can find the run.
 func identity() string {
 	host, _ := os.Hostname() // It is only a hint.
 	return host + "_" + strings.ToLower(rand.Text()[:10])

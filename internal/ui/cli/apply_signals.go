@@ -11,21 +11,22 @@ import (
 )
 
 const (
-	// oneGesture is the time within which a hangup and an interrupt are one request to
+	// sameRequestWindow is the time within which a hangup or a closed pipe and an interrupt count as one request to
 	// stop: Ctrl-C also closes the pipe to tee, and systemd can send SIGHUP with SIGTERM.
-	oneGesture = 200 * time.Millisecond
-	// lastWords is how long an abandoned run has to give back its Lease and to say so.
-	lastWords = 2 * time.Second
+	sameRequestWindow = 200 * time.Millisecond
+	// exitGrace is how long a run has, after the second interrupt, to release its Lease and print its result.
+	exitGrace = 2 * time.Second
 )
 
-// A stopper turns signals and closed pipes into the two ways of ending a rollout.
+// A stopper ends a rollout on signals and closed pipes. The first request lets the
+// nodes under way finish, and a second interrupt exits at once.
 type stopper struct {
 	// stop is closed once no new node may start.
 	stop chan struct{}
-	// why is set before that.
+	// why is the reason, and is set before stop is closed.
 	why     string
 	signals chan os.Signal
-	// closedPipes takes the name of a stream whose reader has gone.
+	// closedPipes receives the name of a stream whose reader has closed it.
 	closedPipes chan string
 }
 
@@ -33,7 +34,7 @@ func newStopper() *stopper {
 	return &stopper{stop: make(chan struct{}), signals: make(chan os.Signal, 4), closedPipes: make(chan string, 1)}
 }
 
-// pipeClosed returns what to call when that stream's reader has gone.
+// pipeClosed returns the function to call when the stream's reader has closed it.
 func (s *stopper) pipeClosed(stream string) func() {
 	return func() {
 		select {
@@ -53,12 +54,13 @@ func (s *stopper) cause() error {
 	}
 }
 
-// listen returns a context that a second interrupt ends. notice must not block.
+// listen starts handling signals, and returns a context that a second interrupt cancels. notice must not block.
 func (s *stopper) listen(ctx context.Context, notice func(string)) (_ context.Context, done func()) {
-	// A closed pipe is then an error of the write. The signal could also be a socket's.
+	// With SIGPIPE ignored, a write to a closed pipe returns an error. The signal is of no
+	// use here, since a socket can raise it too.
 	signal.Ignore(syscall.SIGPIPE)
 	signal.Notify(s.signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
+	if !signal.Ignored(syscall.SIGHUP) { // nohup has it ignored.
 		signal.Notify(s.signals, syscall.SIGHUP)
 	}
 	ctx, abandon := context.WithCancelCause(ctx)
@@ -66,8 +68,8 @@ func (s *stopper) listen(ctx context.Context, notice func(string)) (_ context.Co
 		if !s.awaitSecond(ctx, notice) {
 			return
 		}
-		// Whatever is still to be written may block for ever.
-		time.AfterFunc(lastWords, func() { os.Exit(exitFinding) })
+		// The remaining output may block for ever, so a timer forces the exit.
+		time.AfterFunc(exitGrace, func() { os.Exit(exitFinding) })
 		abandon(errors.New("interrupted; the same command carries on from here"))
 	}()
 	return ctx, func() {
@@ -76,8 +78,8 @@ func (s *stopper) listen(ctx context.Context, notice func(string)) (_ context.Co
 	}
 }
 
-// awaitSecond closes stop on the first request, and reports whether an interrupt
-// followed before ctx ended. A hangup or a closed pipe is never the second: nobody typed it.
+// awaitSecond closes stop on the first request to stop, and reports whether an interrupt followed before ctx ended.
+// A hangup or a closed pipe never counts as the second request, since no user typed it.
 func (s *stopper) awaitSecond(ctx context.Context, notice func(string)) bool {
 	var stoppedAt time.Time
 	interrupted := false
@@ -100,7 +102,7 @@ func (s *stopper) awaitSecond(ctx context.Context, notice func(string)) bool {
 			s.why = why
 			close(s.stop)
 			notice(why + ": starting no new node, and finishing those under way; interrupt again to exit at once")
-		} else if interrupt && (interrupted || time.Since(stoppedAt) > oneGesture) {
+		} else if interrupt && (interrupted || time.Since(stoppedAt) > sameRequestWindow) {
 			return true
 		}
 		interrupted = interrupted || interrupt

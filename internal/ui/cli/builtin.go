@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// addBuiltins adds Cobra's own commands, with examples. Left alone they answer a
-// wrong word with their help and status 0, which a shell would source as a script.
+// addBuiltins adds Cobra's help and completion commands, with examples, and makes them reject unknown arguments. By
+// default they print their help and exit with 0, and a shell would source that help as a script.
 func addBuiltins(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
@@ -32,7 +32,7 @@ func namesACommand(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// listCommands runs a command that only holds others.
+// listCommands is the RunE of a command that only groups subcommands.
 func listCommands(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return unknownCommand(cmd, args[0])

@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
-// TestSharedCases runs the acceptance cases, which hold other people's files and
-// so are kept outside the repository.
+// TestSharedCases runs the acceptance cases. They contain other people's files, so
+// they are kept outside the repository.
 func TestSharedCases(t *testing.T) {
 	need.Time(t)
 	shared := need.Shared(t)

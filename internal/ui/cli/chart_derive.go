@@ -28,7 +28,7 @@ the fleet. If the chart is not as expected it shows the difference, writes
 nothing and exits with 1.`,
 		Example: `  helm pull gpu-operator --repo https://helm.ngc.nvidia.com/nvidia --version v26.7.0
   gpufleet chart derive gpu-operator-v26.7.0.tgz --out derived/gpu-operator-v26.7.0.tgz`,
-		Args: paths(1, 1),
+		Args: argCount(1, 1),
 		RunE: f.run,
 	}
 	cmd.Flags().Var((*fileName)(&f.out), "out", "write the derived archive to `FILE`")
@@ -45,7 +45,8 @@ func (f *deriveFlags) run(cmd *cobra.Command, args []string) error {
 	d, err := chart.DeriveFile(args[0], f.out, f.pins)
 	if refusal, ok := errors.AsType[*chart.UnexpectedError](err); ok {
 		return exitError{exitFinding, errors.Join(view.Diff(stderr, styleFor(stderr), refusal.Diff), fmt.Errorf("%w; nothing was written", err))}
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	cmd.PrintErrln(view.Safe(fmt.Sprintf("%s: changed %s, so that %s", d.Pin, d.Member, d.Effect)))

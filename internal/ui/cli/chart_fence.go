@@ -33,7 +33,7 @@ An administrator applies them in that order. Without --out it prints both. It
 exits with 1 if the manifests give the actor a way around the policies.`,
 		Example: `  helm template gpu-operator derived/gpu-operator-v26.7.0.tgz -n gpu-operator --include-crds |
     gpufleet chart fence - --actor argocd/gpu-deployer --out fence`,
-		Args: paths(1, -1),
+		Args: argCount(1, -1),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
@@ -52,21 +52,21 @@ func (f *fenceFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return fmt.Errorf("--actor: %w", err)
 	}
-	made, err := fence.FromPaths(args, cmd.InOrStdin(), f.options)
+	result, err := fence.FromPaths(args, cmd.InOrStdin(), f.options)
 	if err != nil {
 		return err
 	}
-	if err := stopOnErrors(cmd, made.Findings, "nothing was written"); err != nil {
+	if err := stopOnErrors(cmd, result.Findings, "nothing was written"); err != nil {
 		return err
 	}
 	stdout := cmd.OutOrStdout()
 	if f.out == "" || f.out == "-" {
-		_, err := stdout.Write(slices.Concat(made.Policies, made.Grants))
+		_, err := stdout.Write(slices.Concat(result.Policies, result.Grants))
 		return err
 	}
-	policies, grants, err := fence.Write(f.out, made)
+	policies, grants, err := fence.Write(f.out, result)
 	if err != nil {
 		return err
 	}
-	return view.Fenced(stdout, styleFor(stdout), made, policies, grants)
+	return view.Fenced(stdout, styleFor(stdout), result, policies, grants)
 }

@@ -48,8 +48,11 @@ It exits with 1 if anything is rejected.`,
 func (f *chartVerifyFlags) run(cmd *cobra.Command, args []string) error {
 	in := chart.SortInputs(args)
 	result := &engine.Result{}
-	// A flag that speaks of a fleet or a cluster is not passed over for want of one.
-	if r := f.request; len(in.Others)+len(r.Set) > 0 || f.live || r.Cluster+r.Kube.Context+r.Kube.Kubeconfig != "" {
+	// A flag about a fleet or a cluster also triggers the load, so that it is not silently
+	// ignored when no path is given.
+	r := f.request
+	namesCluster := f.live || r.Cluster != "" || r.Kube.Context != "" || r.Kube.Kubeconfig != ""
+	if len(in.Others) > 0 || len(r.Set) > 0 || namesCluster {
 		var err error
 		result, err = f.load(cmd, in.Others)
 		if err != nil {

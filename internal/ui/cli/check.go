@@ -39,7 +39,8 @@ most a warning.`,
 				return err
 			}
 			report := newReport(result)
-			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeReport(w, report, format.name, strict) }); err != nil {
+			write := func(w io.Writer) error { return writeReport(w, report, format.name, strict) }
+			if err := emit(cmd, inputs.request.Out, write); err != nil {
 				return err
 			}
 			if report.Findings.HasErrors() || strict && len(report.Findings) > 0 {
@@ -50,7 +51,7 @@ most a warning.`,
 	}
 	inputs.add(cmd, loader.Offline)
 	inputs.addEach(cmd)
-	inputs.addUse(cmd)
+	inputs.addWorkloadFlags(cmd)
 	format.add(cmd, "text", "json", "yaml", "sarif", "junit", "github")
 	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the report to `FILE`")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")

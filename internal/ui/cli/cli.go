@@ -1,4 +1,5 @@
-// Package cli is gpufleet's command line: flags and wiring, a file for each command.
+// Package cli is gpufleet's command line. It defines the flags and calls the other
+// packages, in a file for each command.
 package cli
 
 import (
@@ -17,16 +18,15 @@ import (
 // The exit statuses, which scripts rely on.
 const (
 	exitOK = iota
-	// exitFinding is for input that could be judged, and was found wanting.
+	// exitFinding means that the input was evaluated and has errors, or that a rollout or a test failed.
 	exitFinding
-	// exitUsage is for misuse and unreadable input, and so for any error that does not say otherwise.
+	// exitUsage means misuse or unreadable input. It is also the status of any error that is not an exitError.
 	exitUsage
-	// exitWaiting is for an apply that waits for work to finish.
+	// exitWaiting means that apply is waiting for workloads to finish.
 	exitWaiting
 )
 
-// exitError ends a command with a status of its own. Its cause is nil where the
-// command has already said all there is to say.
+// exitError ends a command with a specific exit status. cause is nil if the command has already printed the reason.
 type exitError struct {
 	status int
 	cause  error
@@ -38,8 +38,8 @@ func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.s
 func Main() int {
 	root := newRoot()
 	addBuiltins(root)
-	takeName(root, os.Args)
-	cmd, err := root.ExecuteContextC(watched(context.Background(), os.Stderr))
+	actAsPlugin(root, os.Args)
+	cmd, err := root.ExecuteContextC(withStatusLine(context.Background(), os.Stderr))
 	if err == nil {
 		return exitOK
 	}
@@ -103,9 +103,9 @@ unreadable input; 3 apply is waiting for work to finish.`,
 	return root
 }
 
-// paths accepts from least to most arguments, and otherwise shows the usage. A
-// most below 0 is no limit.
-func paths(least, most int) cobra.PositionalArgs {
+// argCount accepts from least to most arguments, and otherwise returns the usage. If
+// most is negative, there is no upper limit.
+func argCount(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
 			return fmt.Errorf("usage: %s", cmd.UseLine())

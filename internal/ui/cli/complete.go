@@ -11,27 +11,29 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
-// addCompletions has the shell offer names for the flags of a command and those
-// below it. Completion reads the fleet on the line, and never a cluster.
+// addCompletions registers shell completion for the flags of cmd and its subcommands. Completion
+// reads the fleet named on the command line, and never contacts a cluster.
 func addCompletions(cmd *cobra.Command) {
-	for flag, names := range map[string]func(*cobra.Command, []string) []string{"cluster": clusterNames, "pool": poolNames, "ignore": ignorableRules} {
+	sources := map[string]func(*cobra.Command, []string) []string{"cluster": clusterNames, "pool": poolNames, "ignore": ignorableRules}
+	for flag, names := range sources {
 		if cmd.Flags().Lookup(flag) == nil {
 			continue
 		}
 		_ = cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-			return completing(typed, names(cmd, args)), cobra.ShellCompDirectiveNoFileComp
+			return completions(typed, names(cmd, args)), cobra.ShellCompDirectiveNoFileComp
 		})
 	}
-	for _, below := range cmd.Commands() {
-		addCompletions(below)
+	for _, sub := range cmd.Commands() {
+		addCompletions(sub)
 	}
 }
 
-// completing returns the names that can follow what is typed, which may be a list with commas.
-func completing(typed string, names []string) (offered []string) {
+// completions returns the names that complete the typed text, which may be a comma-separated list.
+func completions(typed string, names []string) (offered []string) {
 	done := typed[:strings.LastIndexByte(typed, ',')+1]
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		// Cobra's protocol is made of lines and tabs, and shells expand what they are offered.
+		// Only plain words are offered: a newline or a tab would break Cobra's protocol, and a
+		// shell expands special characters.
 		if strings.HasPrefix(done+name, typed) && isShellWord(name) {
 			offered = append(offered, done+name)
 		}
@@ -58,7 +60,7 @@ func clusterNames(_ *cobra.Command, args []string) []string {
 	return nil
 }
 
-// poolNames returns the pools of the admission rules for a command that takes --rules, and else those of nodes.
+// poolNames returns the fleet's node pools or, for a command that takes --rules, the pools of its admission rules.
 func poolNames(cmd *cobra.Command, args []string) (names []string) {
 	repo := fleetAmong(args)
 	if repo == nil {
@@ -69,11 +71,13 @@ func poolNames(cmd *cobra.Command, args []string) (names []string) {
 		clusters = []string{chosen}
 	}
 	for _, name := range clusters {
-		switch c, err := repo.Cluster(name); {
-		case err != nil:
-		case cmd.Flags().Lookup("rules") != nil:
+		c, err := repo.Cluster(name)
+		if err != nil {
+			continue
+		}
+		if cmd.Flags().Lookup("rules") != nil {
 			names = append(names, c.Spec.Admission.Pools.Keys()...)
-		default:
+		} else {
 			names = slices.AppendSeq(names, maps.Keys(c.Spec.Pools))
 		}
 	}

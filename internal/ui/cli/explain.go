@@ -33,7 +33,7 @@ Given a rule it says what that means, and given nothing it lists the rules.`,
 		Example: `  gpufleet explain examples/campus driver.enabled --cluster campus
   gpufleet explain examples/campus gpu.profile
   gpufleet explain dual-advertiser`,
-		Args: paths(0, 2),
+		Args: argCount(0, 2),
 		RunE: f.run,
 		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
 			if len(args) > 0 {

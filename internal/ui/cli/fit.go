@@ -56,7 +56,8 @@ evaluates the GPU workloads in it. What the input does not show never refuses.`,
 			if err != nil {
 				return err
 			}
-			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeFit(w, report, format.name, verbose) }); err != nil {
+			write := func(w io.Writer) error { return writeFit(w, report, format.name, verbose) }
+			if err := emit(cmd, inputs.request.Out, write); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(report.Workloads, func(r fit.Result) bool { return !r.Fits }) {
@@ -66,15 +67,15 @@ evaluates the GPU workloads in it. What the input does not show never refuses.`,
 		},
 	}
 	inputs.add(cmd, loader.Offline)
-	inputs.addUse(cmd)
+	inputs.addWorkloadFlags(cmd)
 	format.add(cmd, "text", "json", "yaml")
 	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the verdicts to `FILE`")
 	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "also say why the other nodes refuse a workload that fits")
 	return cmd
 }
 
-// addUse registers the flags of the commands that judge workloads.
-func (f *inputFlags) addUse(cmd *cobra.Command) {
+// addWorkloadFlags registers the flags of the commands that evaluate workloads.
+func (f *inputFlags) addWorkloadFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	use := &f.request.Use
 	flags.StringVarP(&use.Namespace, "namespace", "n", "", "the `NAME` of the namespace for workloads that state none")
@@ -82,8 +83,8 @@ func (f *inputFlags) addUse(cmd *cobra.Command) {
 	flags.StringVar(&use.Pool, "pool", "", "the `NAME` of the pool whose admission rules apply")
 }
 
-// warnOfSetUp stops where the fleet was not read as it was meant. Other errors
-// are the administrator's, and the verdicts allow for them.
+// warnOfSetUp fails if an error invalidates the fleet. Other errors in the cluster's set-up give only a
+// warning: they are for the administrator to fix, and the verdicts take them into account.
 func warnOfSetUp(cmd *cobra.Command, findings diag.Findings) error {
 	errors := slices.DeleteFunc(slices.Clone(findings), func(f diag.Finding) bool { return f.Severity != diag.Error || check.OfWorkload(f) })
 	if slices.ContainsFunc(errors, check.InvalidatesFleet) {

@@ -18,13 +18,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-// inputFlags are those of every command that reads a cluster's set-up.
+// inputFlags are the flags of every command that reads a cluster's set-up.
 type inputFlags struct {
 	request engine.Request
 	live    bool
 }
 
-// add registers the flags. Where a command opens no connection by itself, it gets --live.
+// add registers the flags. A command that does not always read the live cluster also gets --live.
 func (f *inputFlags) add(cmd *cobra.Command, live loader.Liveness) {
 	flags := cmd.Flags()
 	r := &f.request
@@ -37,7 +37,7 @@ func (f *inputFlags) add(cmd *cobra.Command, live loader.Liveness) {
 	flags.StringSliceVar(&r.Ignore, "ignore", nil, "drop the findings of a `RULE`; may be repeated")
 }
 
-// addLayers registers the flags that say which of a fleet's layers count.
+// addLayers registers --cluster and --set, which choose a fleet's layers of values.
 func (f *inputFlags) addLayers(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	r := &f.request
@@ -56,7 +56,7 @@ func addClusterFlags(cmd *cobra.Command, cluster *kube.Options, files *cloud.Fil
 	}
 }
 
-// A fileName is a flag's value that may not be empty, as an unset shell variable would make it.
+// A fileName is a flag value that rejects the empty string, which usually comes from an unset shell variable.
 type fileName string
 
 func (f *fileName) String() string { return string(*f) }
@@ -70,7 +70,7 @@ func (f *fileName) Set(name string) error {
 	return nil
 }
 
-// A cloudFile is a fileName that is also entered in files.
+// A cloudFile is a fileName that also records itself in files, under its flag's name.
 type cloudFile struct {
 	fileName
 	files cloud.Files
@@ -87,7 +87,7 @@ func (f *inputFlags) addEach(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.request.Each, "each", "", "take each match of `GLOB` in a directory, such as 'clusters/*', for one cluster")
 }
 
-// load reads the paths as the flags say.
+// load reads and checks the paths according to the flags, and prints any warnings.
 func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, error) {
 	for _, id := range f.request.Ignore {
 		switch rule, nearest, found := check.Lookup(id); {
@@ -103,7 +103,8 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 	if f.live {
 		r.Live = loader.Live
 	}
-	if r.Live == loader.Offline && (r.Kube.Context != "" || r.Kube.Kubeconfig != "") && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
+	namesCluster := r.Kube.Context != "" || r.Kube.Kubeconfig != ""
+	if namesCluster && r.Live == loader.Offline && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
 		return nil, errors.New("--kubeconfig and --context say which cluster --live reads, and --live is not given")
 	}
 	result, err := engine.Load(cmd.Context(), r)
@@ -140,11 +141,15 @@ func (f *format) Set(name string) error {
 	return nil
 }
 
-// stopOnErrors shows findings beside a command's own result, and fails if any is an error.
+// stopOnErrors prints the findings to standard error. If any is an error, it fails
+// with a message that ends in consequence.
 func stopOnErrors(cmd *cobra.Command, findings diag.Findings, consequence string) error {
 	stderr := cmd.ErrOrStderr()
-	if err := view.Findings(stderr, styleFor(stderr), findings); err != nil || !findings.HasErrors() {
+	if err := view.Findings(stderr, styleFor(stderr), findings); err != nil {
 		return err
+	}
+	if !findings.HasErrors() {
+		return nil
 	}
 	return exitError{exitFinding, fmt.Errorf("%s; %s", diag.Count(findings.Count(diag.Error), "error"), consequence)}
 }

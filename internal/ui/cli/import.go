@@ -67,7 +67,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.write(adoptions); err != nil {
 		return err
 	}
-	if shared := filepath.Join(f.out, "values.yaml"); isThere(shared) {
+	if shared := filepath.Join(f.out, "values.yaml"); exists(shared) {
 		cmd.PrintErrln("warning:", view.Safe(shared), "also applies to these clusters, and was no part of the trial; run gpufleet plan")
 	}
 	if err := view.Imported(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.out, adoptions); err != nil {
@@ -82,7 +82,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *importFlags) write(adoptions []*adopt.Adoption) error {
-	// The mark of an interrupted run is not put in --out itself, which may contain the input.
+	// The marker of an interrupted run goes in the fleet subdirectory, because --out itself may contain the input.
 	clusters := filepath.Join(f.out, "fleet")
 	interrupted := input.CheckComplete(clusters) != nil
 	importID := strings.ToLower(rand.Text()[:10])
@@ -92,7 +92,7 @@ func (f *importFlags) write(adoptions []*adopt.Adoption) error {
 		resumed := interrupted && output.Contains(filepath.Join(f.out, filepath.FromSlash(files[0].Path)), files[0].Data)
 		for _, file := range files {
 			path := filepath.Join(f.out, filepath.FromSlash(file.Path))
-			if isThere(path) && !resumed && !f.force {
+			if exists(path) && !resumed && !f.force {
 				return diag.Errorf(diag.Pos{File: path}, "this file exists, so nothing was written; --force overwrites it")
 			}
 			change.Write = append(change.Write, output.File{Path: path, Data: file.Data, Mode: 0o666})
@@ -101,7 +101,7 @@ func (f *importFlags) write(adoptions []*adopt.Adoption) error {
 	return change.Apply()
 }
 
-func isThere(path string) bool {
+func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }

@@ -33,13 +33,13 @@ func TestAdoptingALiveClusterChangesNothingThatItsNodesServe(t *testing.T) {
 	bed := testbed.New(t)
 	bed.AddNode(testbed.Node{Name: "shared", Model: "l40", GPUs: 2})
 	bed.AddNode(testbed.Node{Name: "plain", Model: "l40", GPUs: 2, Labels: map[string]string{site.LabelPluginConfig: "plain"}})
-	bed.AddNode(testbed.Node{Name: "sliced", Model: "gh200-144gb", GPUs: 2, Labels: map[string]string{site.LabelMIGConfig: "all-1g.18gb"}})
+	bed.AddNode(testbed.Node{Name: "mig", Model: "gh200-144gb", GPUs: 2, Labels: map[string]string{site.LabelMIGConfig: "all-1g.18gb"}})
 	bed.AddNode(testbed.Node{Name: "claimed", Model: "l40", GPUs: 2, Labels: map[string]string{"example.com/dra": "true", site.LabelDeployPlugin: "false"}})
 	bed.InstallOperator("nvidia", []byte(operatorByHand))
 	bed.InstallDRA("nvidia", []byte(draByHand))
 	bed.Settle()
-	if got := bed.Allocatable("sliced")["nvidia.com/gpu"]; got != 56 {
-		t.Fatalf("the sliced node has %d shares, want 56", got)
+	if got := bed.Allocatable("mig")["nvidia.com/gpu"]; got != 56 {
+		t.Fatalf("the MIG node has %d replicas, want 56", got)
 	}
 	bed.Sim.TakeChanges()
 
@@ -68,13 +68,13 @@ func TestAdoptingALiveClusterChangesNothingThatItsNodesServe(t *testing.T) {
 		t.Fatal(report)
 	}
 	before := map[string]string{}
-	for _, name := range []string{"shared", "plain", "sliced", "claimed"} {
+	for _, name := range []string{"shared", "plain", "mig", "claimed"} {
 		before[name] = fmt.Sprint(bed.Allocatable(name), bed.Advertised(name))
 	}
 	install()
 	run("apply", repo, "--yes", "--assume-dra-gate")
 	if report := install("--narrow"); strings.Contains(report, "kept") {
-		t.Errorf("narrowing left something:\n%s", report)
+		t.Errorf("--narrow left something:\n%s", report)
 	}
 
 	for _, change := range bed.Sim.TakeChanges() {

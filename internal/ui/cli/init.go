@@ -23,16 +23,17 @@ func newInit() *cobra.Command {
 on. It overwrites no file that differs from the example. To start from a cluster
 that you have, use import.`,
 		Example: "  gpufleet init my-fleet",
-		Args:    paths(1, 1),
+		Args:    argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "" || args[0] == "-" {
 				return errors.New("a fleet is a directory: give its name")
 			}
 			files, err := starterFiles(args[0])
-			if err == nil {
-				err = output.Change{Folders: []string{args[0]}, Write: files}.Apply()
-			}
 			if err != nil {
+				return err
+			}
+			change := output.Change{Folders: []string{args[0]}, Write: files}
+			if err := change.Apply(); err != nil {
 				return err
 			}
 			return view.Started(cmd.OutOrStdout(), args[0], len(files))
@@ -51,7 +52,7 @@ func starterFiles(dir string) (files []output.File, err error) {
 		if err != nil {
 			return err
 		}
-		// Files that are still as init wrote them are no obstacle, so it can finish an interrupted run.
+		// A file that still equals the example may be overwritten, so that init can finish an interrupted run.
 		unedited := output.Kind{Name: "the starter fleet's file", Is: func(content []byte) bool { return bytes.Equal(content, data) }}
 		if err := unedited.MayWrite(path); err != nil {
 			return fmt.Errorf("nothing was written: %w", err)

@@ -14,7 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
 )
 
-// The kinds of file that --out writes. A command may overwrite its own in any of its formats.
+// The kinds of file that --out writes. A command may overwrite a file that it wrote earlier, in any of its formats.
 var (
 	checkReportFile = beginningWith("a report of check",
 		`No errors(\.| in (cluster|\d+ clusters)).*\n$`,
@@ -49,10 +49,10 @@ var (
 	}}
 )
 
-// beginningWith returns the kind of the files whose text begins with a match of one of the patterns.
+// beginningWith returns a Kind that recognises a file whose text begins with a match of one of the patterns.
 func beginningWith(name string, patterns ...string) output.Kind {
 	return output.Kind{Name: name, Is: func(content []byte) bool {
-		// Git may have changed the ends of the lines.
+		// Git may have converted the line endings.
 		text := bytes.ReplaceAll(content, []byte("\r"), nil)
 		return regexp.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)`).Match(text)
 	}}
@@ -62,7 +62,8 @@ func pageTitled(title string) string {
 	return `<!doctype html>\n(.*\n){1,12}<title>` + title + ` .*</title>\n<link rel="icon" href="data:,">`
 }
 
-// mayWrite refuses, before any work, a destination where something would be lost.
+// mayWrite returns an error if writing to path would overwrite a file of another kind.
+// Commands call it before they do any work.
 func mayWrite(flag, path string, kind output.Kind) error {
 	if path == "" || path == "-" {
 		return nil
@@ -73,7 +74,7 @@ func mayWrite(flag, path string, kind output.Kind) error {
 	return nil
 }
 
-// emit writes a result to the file that --out names, whole or not at all, or else to stdout.
+// emit writes a result to the file out, atomically, or to stdout if out is empty or "-".
 func emit(cmd *cobra.Command, out string, write func(io.Writer) error) error {
 	if out == "" || out == "-" {
 		return write(cmd.OutOrStdout())

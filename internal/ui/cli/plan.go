@@ -17,7 +17,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// moveFlags say which nodes move and how. plan takes them to foresee what apply will do with them.
+// moveFlags choose which nodes change and how. plan takes them too, so that it can predict what apply will do.
 type moveFlags struct {
 	options        plan.Options
 	maxUnavailable apply.Limit
@@ -39,7 +39,8 @@ func (f *moveFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&o.AllowStranded, "allow-stranded", false, "evict pods that no node will take, or have room for")
 }
 
-// validate also refuses an empty filter, which an unset shell variable makes and which would mean every node.
+// validate checks the flags. It rejects an empty filter, which usually comes from an
+// unset shell variable and would select every node.
 func (f *moveFlags) validate(cmd *cobra.Command) error {
 	switch {
 	case f.options.Parallel < 1:
@@ -85,7 +86,7 @@ the plan beside it.`,
 		Example: `  gpufleet plan examples/campus examples/campus/snapshots/campus.yaml --cluster campus
   gpufleet plan examples/campus --cluster campus --pool notebooks --out notebooks.plan
   gpufleet plan examples/campus --cluster campus -o html --out plan.html --save campus.plan`,
-		Args: paths(1, 2),
+		Args: argCount(1, 2),
 		RunE: f.run,
 	}
 	f.inputs.add(cmd, loader.LiveWithoutDump)
@@ -103,7 +104,7 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 	if f.target != "" {
 		target, unknown = targetNamed(f.target, installTargets())
 	}
-	if err := errors.Join(f.move.validate(cmd), f.output.settle(), unknown); err != nil {
+	if err := errors.Join(f.move.validate(cmd), f.output.resolve(), unknown); err != nil {
 		return err
 	}
 	f.inputs.request.Out = f.output.out

@@ -16,10 +16,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-// planCommands returns the commands that carry out a plan, with the flags that
-// it was made with. All read the live cluster, as a dump may be old by then.
+// planCommands returns the commands that carry out a plan, with the flags that the plan was given. They
+// all read the live cluster, because a dump may be out of date when they run.
 func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to installer, saved string) (view.PlanCommands, error) {
-	// Every target has files where Helm has.
+	// If the Helm target renders any file then so does every target, so Helm's folder
+	// shows whether there is anything to install.
 	folder, err := render.Helm.Render(render.Input{Result: c.Result})
 	if err != nil {
 		return view.PlanCommands{}, err
@@ -30,7 +31,8 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to insta
 		source = append(source, givenFlags(cmd, provider.Flag)...)
 	}
 	source = append(source, givenFlags(cmd, "ignore", "set")...)
-	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict", "force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
+	moving := givenFlags(cmd, "nodes", "pool", "parallel", "max-unavailable", "evict",
+		"force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
 	rendering := slices.Concat([]string{"gpufleet", "render"}, source, []string{"--live"}, to.flags())
 
 	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: []render.Command{}}
@@ -51,7 +53,7 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to insta
 	return commands, nil
 }
 
-// fleetPath tells the fleet from the dump, which may come in either order.
+// fleetPath returns the argument that is the fleet. The fleet and the dump may come in either order.
 func fleetPath(args []string) string {
 	i := slices.IndexFunc(args, func(path string) bool {
 		info, err := os.Stat(filepath.Join(path, "fleet"))
@@ -64,7 +66,8 @@ func fleetPath(args []string) string {
 	return path
 }
 
-// givenFlags spells those of the named flags that the user set.
+// givenFlags returns, as command-line words, each of the named flags that the user
+// set. Credentials in --set are left out.
 func givenFlags(cmd *cobra.Command, names ...string) []string {
 	var words []string
 	for _, name := range names {

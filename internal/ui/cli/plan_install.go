@@ -11,14 +11,14 @@ import (
 // renderedDir is where the commands that a plan prints put their files.
 const renderedDir = "rendered"
 
-// An installer is the way in which a cluster's rendered files reach it.
+// An installer says how a cluster's rendered files are installed: by which target, and from which directory.
 type installer struct {
 	target       *render.Target
 	dir, cluster string
 }
 
-// installerOf takes the target that was asked for, else that of an earlier
-// render, else that of the operator's owner.
+// installerOf chooses the target that the user asked for, else the target of an
+// earlier render, else the tool that manages the GPU Operator.
 func installerOf(c *engine.Cluster, asked *render.Target) installer {
 	i := installer{dir: renderedDir, cluster: c.Name}
 	i.target = cmp.Or(asked, render.EarlierTarget(i.dir, c.Name), render.TargetFor(c.Observed.Site))
@@ -28,7 +28,7 @@ func installerOf(c *engine.Cluster, asked *render.Target) installer {
 	return i
 }
 
-// flags are those of render.
+// flags returns the --target and --out flags for gpufleet render.
 func (i installer) flags() []string {
 	if i.target == render.Targets[0] {
 		return []string{"--out", i.dir}
@@ -36,7 +36,7 @@ func (i installer) flags() []string {
 	return []string{"--target", i.target.Name, "--out", i.dir}
 }
 
-// step returns a command, or a comment where a person and a controller take the step.
+// step returns the command that installs the files, or a shell comment if a GitOps controller installs them.
 func (i installer) step(narrow bool) string {
 	return i.target.Step(filepath.Join(i.dir, i.cluster), narrow)
 }

@@ -12,7 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed"
 )
 
-func TestPlanOfALiveClusterBeforeAndAfterWidening(t *testing.T) {
+func TestPlanOfALiveClusterBeforeAndAfterTheInstall(t *testing.T) {
 	bed := testbed.New(t)
 	bed.Load("../../../examples/campus/snapshots/campus.yaml")
 	kubeconfig := bed.Kubeconfig(bed.User("planner", "system:masters"))

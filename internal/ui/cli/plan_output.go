@@ -19,7 +19,7 @@ import (
 // planOutput says where a plan goes.
 type planOutput struct {
 	format format
-	// Once settled, out is the file for a report to read, and saved the one for apply.
+	// After resolve, out is the file for the HTML or Markdown report, and saved is the file for apply --plan.
 	out, saved string
 }
 
@@ -29,15 +29,15 @@ func (o *planOutput) add(cmd *cobra.Command) {
 	cmd.Flags().Var((*fileName)(&o.saved), "save", "also save the plan to `FILE`, for apply --plan")
 }
 
-// settle gives --out its meaning, and refuses a destination where something would be lost.
-func (o *planOutput) settle() error {
+// resolve decides whether --out names the report or the saved plan, and refuses to overwrite a file of another kind.
+func (o *planOutput) resolve() error {
 	if o.format.name != "html" && o.format.name != "markdown" && o.out != "" {
 		if o.saved != "" {
 			return fmt.Errorf("with -o %s, --out and --save both name the saved plan; give one", o.format.name)
 		}
 		o.saved = o.out
 		o.out = ""
-		return mayContainPlan("--out", o.saved)
+		return maySavePlan("--out", o.saved)
 	}
 	if o.out != "" && o.saved != "" && absolute(o.out) == absolute(o.saved) {
 		return fmt.Errorf("--out and --save both name %s", o.out)
@@ -45,7 +45,7 @@ func (o *planOutput) settle() error {
 	if err := mayWrite("--out", o.out, planReportFile); err != nil {
 		return err
 	}
-	return mayContainPlan("--save", o.saved)
+	return maySavePlan("--save", o.saved)
 }
 
 func absolute(path string) string {
@@ -83,8 +83,8 @@ func (o *planOutput) save(plan *plan.Plan, untiedFile string) error {
 	return output.Write(output.File{Path: o.saved, Data: data, Mode: 0o666})
 }
 
-// mayContainPlan refuses a destination that holds anything but an earlier plan.
-func mayContainPlan(flag, path string) error {
+// maySavePlan refuses standard output, and an existing file that is not an earlier plan.
+func maySavePlan(flag, path string) error {
 	if path == "-" {
 		return errors.New(flag + " takes a file; -o json prints the plan")
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// takeName has the program answer to the names under which kubectl looks for a
-// plugin and for its completions.
-func takeName(root *cobra.Command, argv []string) {
+// actAsPlugin adapts root if the program was started under the name of a kubectl
+// plugin, or of that plugin's completion helper.
+func actAsPlugin(root *cobra.Command, argv []string) {
 	switch strings.TrimSuffix(filepath.Base(argv[0]), ".exe") {
 	case "kubectl-gpufleet":
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl gpufleet"}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -40,7 +39,7 @@ secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 		Example: `  gpufleet render examples/campus --out rendered
   gpufleet render examples/campus --target flux --out clusters
   gpufleet render examples/campus --cluster campus --live --out rendered --narrow`,
-		Args: paths(1, 2),
+		Args: argCount(1, 2),
 		RunE: f.run,
 	}
 	f.add(cmd, loader.Offline)
@@ -61,7 +60,7 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 		if f.Narrow {
 			return fmt.Errorf("--narrow does not apply to --target %s", f.Target.Name)
 		}
-		// Its files are how the problems of hosts are fixed.
+		// This target's files fix the hosts, so findings about the hosts' state must not stop the render.
 		f.request.Ignore = append(f.request.Ignore, check.HostStateRules()...)
 	}
 	f.request.Render = &f.Rendering
@@ -70,12 +69,14 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	folders, renderErr := result.Folders()
-	// An error in the fleet may be why its files could not be made.
+	// Findings come before a render error, which an error in the fleet may have caused.
 	if findings := result.Findings(); findings.HasErrors() || renderErr == nil {
-		err = stopOnErrors(cmd, findings, "nothing was rendered")
+		if err := stopOnErrors(cmd, findings, "nothing was rendered"); err != nil {
+			return err
+		}
 	}
-	if err = cmp.Or(err, renderErr); err != nil {
-		return err
+	if renderErr != nil {
+		return renderErr
 	}
 	if f.Dir == "" {
 		if _, err := cmd.OutOrStdout().Write(render.Stream(folders)); err != nil {
@@ -92,7 +93,8 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 	return view.Rendered(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.Dir, folders, removed)
 }
 
-// loadClusters refuses several where their manifests could not be told apart on standard output.
+// loadClusters loads the input. It refuses several clusters without --out, since their manifests
+// could not be told apart on standard output, unless they all go to one hub.
 func (f *renderFlags) loadClusters(cmd *cobra.Command, args []string) (*engine.Result, error) {
 	result, err := f.load(cmd, args)
 	if err != nil {

@@ -22,7 +22,7 @@ takes it from a file's first line:
 
 It checks one file at a time, so it does not replace check.`,
 		Example: "  gpufleet schema --out gpufleet.schema.json",
-		Args:    paths(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := mayWrite("--out", out, schemaFile); err != nil {
 				return err

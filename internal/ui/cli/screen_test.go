@@ -12,8 +12,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// largeCluster writes a fleet and a dump of 5,000 nodes, of so many kinds. Each
-// kind has its own pool label and a taint of its own that nothing tolerates.
+// largeCluster writes a fleet and a dump of 5,000 nodes, divided into the given number of kinds. Each
+// kind has its own pool label, and its own taint that nothing tolerates.
 func largeCluster(t *testing.T, kinds int) (dir string) {
 	nodes := make([]string, 5000)
 	for i := range nodes {
@@ -44,7 +44,7 @@ func printedIn(dir, command string) string {
 	return string(out)
 }
 
-func TestOneFaultOnFiveThousandNodesIsOneFinding(t *testing.T) {
+func TestOneProblemOnFiveThousandNodesIsOneFinding(t *testing.T) {
 	var report view.Report
 	out := printedIn(largeCluster(t, 1), "check f dump.json -o json")
 	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Findings) != 1 || len(report.Findings[0].Nodes) != 5000 {
@@ -54,14 +54,14 @@ func TestOneFaultOnFiveThousandNodesIsOneFinding(t *testing.T) {
 
 func TestTheTextOfFiveThousandNodesStaysOnAScreen(t *testing.T) {
 	const lines, columns = 60, 200
-	alike, unlike := largeCluster(t, 1), largeCluster(t, 100)
+	identical, varied := largeCluster(t, 1), largeCluster(t, 100)
 	for _, run := range []struct{ dir, command, want string }{
-		{alike, "check f dump.json", "n0005 and 4994 more"},
-		{alike, "show f dump.json", "10000  nvidia.com/gpu"},
-		{alike, "plan f dump.json", "5000 nodes to"},
-		{unlike, "check f dump.json", "and 97 more warnings of the rule taint-not-tolerated"},
-		{unlike, "show dump.json", "and 94 more kinds of node, with 4700 nodes"},
-		{unlike, "plan f dump.json", "and 97 more warnings of the rule taint-not-tolerated"},
+		{identical, "check f dump.json", "n0005 and 4994 more"},
+		{identical, "show f dump.json", "10000  nvidia.com/gpu"},
+		{identical, "plan f dump.json", "5000 nodes to"},
+		{varied, "check f dump.json", "and 97 more warnings of the rule taint-not-tolerated"},
+		{varied, "show dump.json", "and 94 more kinds of node, with 4700 nodes"},
+		{varied, "plan f dump.json", "and 97 more warnings of the rule taint-not-tolerated"},
 	} {
 		out, widest := printedIn(run.dir, run.command), 0
 		for line := range strings.Lines(out) {

@@ -12,13 +12,14 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// These are documents of any shape.
+// object and list build documents of any shape.
 type (
 	object = map[string]any
 	list   = []any
 )
 
-// A planter makes input with secrets in it. Each begins and ends with a mark, so that a part of one is found too.
+// A planter makes input that contains secrets. Each secret begins and ends with a
+// marker, so that a partial leak is found too.
 type planter struct {
 	*rand.Rand
 	t   *testing.T
@@ -64,7 +65,7 @@ func (p planter) secretObject() object {
 	return object{"apiVersion": "v1", "kind": "Secret", "metadata": object{"name": "s"}, "stringData": object{"licence": p.password(), "tls.key": pem}}
 }
 
-// values are the operator's, with credentials that their name or their form gives away.
+// values returns GPU Operator values with credentials that can be recognised by their name or their form.
 func (p planter) values() object {
 	return object{
 		"driver":       object{"enabled": false, "env": p.env(), "args": p.args()},
@@ -73,7 +74,7 @@ func (p planter) values() object {
 	}
 }
 
-// badValues have each credential in or beside something that a finding quotes.
+// badValues returns invalid values, with each credential in or beside something that a finding quotes.
 func (p planter) badValues() object {
 	return object{
 		"driver": object{
@@ -89,7 +90,7 @@ func (p planter) badValues() object {
 	}
 }
 
-// hiddenValues also have secrets that nothing gives away.
+// hiddenValues returns values that also have secrets that cannot be recognised.
 func (p planter) hiddenValues() object {
 	all := p.values()
 	all["validator"] = object{"env": list{object{"name": "ACTIVATION", "value": p.password()}}, "args": list{p.password(), "--id=" + p.word()}}
@@ -135,8 +136,9 @@ func helmRelease(values object) object {
 	}}
 }
 
-// unresolved are the ways in which values reach a cluster.
-func (p planter) unresolved(values func() object) []object {
+// wrappings returns the values in each form in which they can reach a cluster: plain,
+// in a HelmRelease and in an Application.
+func (p planter) wrappings(values func() object) []object {
 	parameters := list{object{"name": "gfd.env[0].value", "value": p.word()}, object{"name": "gfd.env[0].name", "value": "TOKEN"}, object{"name": "gfd." + p.key(), "value": p.word()}}
 	return []object{
 		values(),
@@ -146,7 +148,7 @@ func (p planter) unresolved(values func() object) []object {
 	}
 }
 
-// hiddenObjects have a secret wherever an object of a dump has free text.
+// hiddenObjects returns objects for a dump, with a secret in every field of free text.
 func (p planter) hiddenObjects() list {
 	item := func(apiVersion, kind, namespace string, spec object) object {
 		return object{"apiVersion": apiVersion, "kind": kind, "metadata": p.metadata(namespace, "planted"), "spec": spec}

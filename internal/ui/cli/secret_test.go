@@ -94,7 +94,8 @@ func (p planter) runFormats(statuses string, args ...string) []string {
 	return outputs
 }
 
-// expect keeps a test from passing because the output did not get as far as the secret.
+// expect checks that each output contains text, so that a test cannot pass because the
+// program stopped before it reached the secret.
 func (p planter) expect(text string, outputs ...string) {
 	p.t.Helper()
 	for _, output := range outputs {
@@ -105,7 +106,7 @@ func (p planter) expect(text string, outputs ...string) {
 }
 
 func (p planter) findings() {
-	for i, doc := range p.unresolved(p.badValues) {
+	for i, doc := range p.wrappings(p.badValues) {
 		file := p.write("planted.yaml", doc)
 		p.expect(secret.Masked, p.run("1", "check", file))
 		if i == p.IntN(i+1) {
@@ -207,7 +208,7 @@ func (p planter) snapshot() {
 
 func (p planter) importAndRender() {
 	sources := [][]string{{p.writeDump(p.values())}}
-	for i, doc := range p.unresolved(p.values) {
+	for i, doc := range p.wrappings(p.values) {
 		sources = append(sources, []string{p.write(fmt.Sprint("planted-", i, ".yaml"), doc), campusDump})
 	}
 	p.run("0", "snapshot", "--from", "dump.yaml", "--out", "snapshot.yaml")

@@ -33,7 +33,7 @@ Files are read again when they change, and a bad edit keeps the last good
 version. It writes nothing to the cluster.`,
 		Example: `  gpufleet serve --rules osmo.yaml --pool training
   gpufleet serve examples/campus --cluster campus --tls-cert tls.crt --tls-key tls.key --warn-only`,
-		Args: paths(0, 2),
+		Args: argCount(0, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, flag := range []string{"webhook-listen", "warn-only"} {
 				if cmd.Flags().Changed(flag) && o.CertFile == "" {
@@ -44,7 +44,7 @@ version. It writes nothing to the cluster.`,
 			defer stop()
 			// A second signal ends the process at once.
 			context.AfterFunc(ctx, stop)
-			// The slowest answers are those given during a collection, which has the whole cluster to mark.
+			// Requests are slowest during a garbage collection, which marks the whole cluster, so collect less often.
 			defaultGOGC(200)
 			o.Input.Paths = args
 			o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{ReplaceAttr: secret.HideAttr}))

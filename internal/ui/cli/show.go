@@ -34,7 +34,7 @@ findings and a filter. With -o markdown it writes a pull-request comment.`,
 			if err := mayWrite("--out", inputs.request.Out, showReportFile); err != nil {
 				return err
 			}
-			// Where Argo CD syncs from has no bearing on the picture.
+			// The repository that Argo CD syncs from does not affect the picture.
 			inputs.request.Ignore = append(inputs.request.Ignore, "repository-unset")
 			result, err := inputs.load(cmd, args)
 			if err != nil {
@@ -45,7 +45,8 @@ findings and a filter. With -o markdown it writes a pull-request comment.`,
 				allocations = append(allocations, c.Proposed)
 			}
 			layout := view.NewLayout(allocations...)
-			if err := emit(cmd, inputs.request.Out, func(w io.Writer) error { return writeLayout(w, layout, result.Findings(), format.name) }); err != nil {
+			write := func(w io.Writer) error { return writeLayout(w, layout, result.Findings(), format.name) }
+			if err := emit(cmd, inputs.request.Out, write); err != nil {
 				return err
 			}
 			errors := slices.DeleteFunc(result.Findings(), func(f diag.Finding) bool { return f.Severity != diag.Error })

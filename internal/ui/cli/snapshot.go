@@ -43,7 +43,7 @@ For a large cluster use -o json, which is several times as fast to write and rea
   gpufleet snapshot --from dump.yaml --aks-gpu-pools pools.json --out cluster.yaml
   gpufleet snapshot --host --out host.yaml
   gpufleet snapshot --agent --sample --image registry.example.org/gpufleet:v1 --out cm://gpufleet/latest`,
-		Args: paths(0, 0),
+		Args: argCount(0, 0),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
@@ -63,7 +63,8 @@ For a large cluster use -o json, which is several times as fast to write and rea
 	return cmd
 }
 
-// validate refuses a flag that would do nothing, and a destination that would fail only after the work.
+// validate rejects a flag that would have no effect, and a destination that would
+// otherwise fail only after the work is done.
 func (f *snapshotFlags) validate(cmd *cobra.Command) error {
 	changed := cmd.Flags().Changed
 	offline := f.onHost || len(f.request.From) > 0

@@ -22,7 +22,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/testbed/sim"
 )
 
-// A snapshotBed is the campus cluster, and a user with the shipped access to it.
+// A snapshotBed is the campus cluster, and a user with the roles from deploy/.
 type snapshotBed struct {
 	*testbed.Bed
 	proxy      *proxy.Proxy
@@ -46,7 +46,7 @@ func TestSnapshotOfALiveCluster(t *testing.T) {
 
 	t.Run("gives the results of its source", bed.givesTheResultsOfItsSource)
 	t.Run("records a forbidden kind as unknown", bed.recordsAForbiddenKind)
-	t.Run("is kept only in a ConfigMap that it fits and owns", bed.guardsConfigMaps)
+	t.Run("is kept only in a ConfigMap that it fits and owns", bed.protectsConfigMaps)
 	t.Run("has the hosts that the agent could read", bed.readsHosts)
 	t.Run("leaves nothing after a lost reply", bed.cleansUpAfterALostReply)
 	t.Run("leaves nothing after a signal", bed.cleansUpAfterASignal)
@@ -88,7 +88,7 @@ func (b *snapshotBed) givesTheResultsOfItsSource(t *testing.T) {
 	}
 	written, _ := os.ReadFile(file)
 	if stored := b.run(t, 0, "^$", "snapshot", "--from", "cm://gpufleet/latest"); !strings.Contains(stored, "gh-21") || bytes.Contains(written, []byte("hunter2")) {
-		t.Errorf("the ConfigMap holds:\n%s\nthe file:\n%s", stored, written)
+		t.Errorf("the ConfigMap contains:\n%s\nthe file:\n%s", stored, written)
 	}
 	b.run(t, 0, "^$", "check", "../../../examples/campus", "cm://gpufleet/latest", "--cluster", "campus", "--kubeconfig", b.kubeconfig)
 }
@@ -107,7 +107,7 @@ func (b *snapshotBed) recordsAForbiddenKind(t *testing.T) {
 	}
 }
 
-func (b *snapshotBed) guardsConfigMaps(t *testing.T) {
+func (b *snapshotBed) protectsConfigMaps(t *testing.T) {
 	b.run(t, 2, "was not made for a snapshot", "snapshot", "--out", "cm://gpufleet/other")
 	b.run(t, 2, "cm://gpufleet/other .* has neither snapshot.yaml", "check", "cm://gpufleet/other")
 	b.run(t, 2, "cm://gpufleet/absent .* not found", "check", "cm://gpufleet/absent")
@@ -122,7 +122,7 @@ func (b *snapshotBed) guardsConfigMaps(t *testing.T) {
 	b.run(t, 2, "a ConfigMap holds at most 1 MiB; write it to a file", "snapshot", "--from", large, "--out", "cm://gpufleet/large")
 }
 
-// serveAgent gives each node a root with a kernel of its own. That of gh-23 is empty.
+// serveAgent gives each node a root file system with its own kernel version. The root of gh-23 is empty.
 func (b *snapshotBed) serveAgent(t *testing.T) {
 	entrypoint, err := exec.LookPath("gpufleet")
 	if err != nil {
@@ -147,7 +147,7 @@ func (b *snapshotBed) readsHosts(t *testing.T) {
 		"snapshot", "--agent", "--image", "agent", "--aks-gpu-pools", "../../../examples/campus/snapshots/burst-pools.json")
 	if want := "[kernel: 6.0.0-gh-21 kernel: 6.0.0-gh-22 kernel: 6.0.0-gh-24 kernel: 6.0.0-l40-05 kernel: 6.0.0-l40-06]"; hosts(all) != want ||
 		!strings.Contains(all, "gpu-driver: Install") || strings.Contains(all, "gpufleet-agent") {
-		t.Errorf("want %s, the cloud's readings and nothing of the agent, got:\n%s", want, all)
+		t.Errorf("want %s, the cloud's measurements and nothing of the agent, got:\n%s", want, all)
 	}
 	b.expectNoAgent(t)
 
@@ -158,7 +158,7 @@ func (b *snapshotBed) readsHosts(t *testing.T) {
 	if got, want := hosts(sampled), "[kernel: 6.0.0-gh-22 kernel: 6.0.0-l40-05]"; got != want {
 		t.Errorf("sampled %s, want %s", got, want)
 	}
-	// No result of the runs before can stand in for a Job that never reports.
+	// A result from an earlier run must not be used for a Job that never reports.
 	b.run(t, 2, "(?s)after 1s, .*the agent read no host", "snapshot", "--agent", "--image", "silent", "--sample", "--timeout", "1s")
 	b.expectNoAgent(t)
 }
@@ -219,7 +219,7 @@ func (b *snapshotBed) cleansUpAfterASignal(t *testing.T) {
 			b.expectNoAgent(t)
 		}
 	}
-	// This stands in for the Jobs' time to live, after which Kubernetes collects the rest.
+	// Deleting the Jobs simulates the end of their TTL, after which Kubernetes garbage collects the rest.
 	b.Eventually(func() error {
 		options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 		return errors.Join(b.Client.BatchV1().Jobs("gpufleet").DeleteCollection(t.Context(), options, metav1.ListOptions{}), b.leftovers(t))

@@ -18,7 +18,7 @@ func targetNames(targets []*render.Target) []string {
 	return names
 }
 
-// installTargets returns those that install the charts.
+// installTargets returns the targets that install the charts.
 func installTargets() []*render.Target {
 	return slices.DeleteFunc(slices.Clone(render.Targets), func(t *render.Target) bool { return !t.Installs })
 }

@@ -12,18 +12,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// isTerminal reports whether a reader or writer is a person's terminal.
+// isTerminal reports whether a reader or writer is a terminal.
 func isTerminal[T any](stream T) bool {
 	f, ok := any(stream).(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// takesEscapes reports whether w is a terminal that can be painted and redrawn.
-func takesEscapes(w io.Writer) bool { return isTerminal(w) && os.Getenv("TERM") != "dumb" }
+// supportsEscapes reports whether w is a terminal that understands escape sequences for colour and cursor movement.
+func supportsEscapes(w io.Writer) bool { return isTerminal(w) && os.Getenv("TERM") != "dumb" }
 
 // styleFor returns the style for text that goes to w.
 func styleFor(w io.Writer) view.Style {
-	return view.Style{Colour: takesEscapes(w) && os.Getenv("NO_COLOR") == "", Source: loader.SourceLines()}
+	return view.Style{Colour: supportsEscapes(w) && os.Getenv("NO_COLOR") == "", Source: loader.SourceLines()}
 }
 
 func sizeOf(terminal *os.File) (width, height int) {
@@ -33,9 +33,9 @@ func sizeOf(terminal *os.File) (width, height int) {
 	return 80, 24
 }
 
-// watched has long work say so, if stderr is a terminal.
-func watched(ctx context.Context, stderr *os.File) context.Context {
-	if !takesEscapes(stderr) {
+// withStatusLine returns a context in which slow tasks show a status line, if stderr is a terminal.
+func withStatusLine(ctx context.Context, stderr *os.File) context.Context {
+	if !supportsEscapes(stderr) {
 		return ctx
 	}
 	return progress.Watch(ctx, func(status string) {

@@ -38,7 +38,7 @@ func newVerify() *cobra.Command {
 It opens no connection.`,
 		Example: `  gpufleet verify campus.evidence.json --key accept.pub
   gpufleet verify campus.evidence.json --key accept.pub examples/campus --cluster campus`,
-		Args: paths(1, 2),
+		Args: argCount(1, 2),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version returns what the Go toolchain recorded of the module: a tag, or a
-// pseudo-version with the commit, or "(devel)" where it knew neither.
+// version returns the module version that the Go toolchain recorded: a tag, a
+// pseudo-version with the commit, or "(devel)".
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		return cmp.Or(info.Main.Version, "(devel)")
@@ -23,7 +23,7 @@ func newVersion() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  gpufleet version",
-		Args:    paths(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "gpufleet %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err

@@ -24,7 +24,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/report"
 )
 
-// browser is nil where there is none.
+// browser is nil if no browser is installed.
 var browser context.Context
 
 var startBrowser = sync.OnceValue(func() error { return chromedp.Do(browser) })
@@ -32,7 +32,7 @@ var startBrowser = sync.OnceValue(func() error { return chromedp.Do(browser) })
 func TestMain(m *testing.M) {
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
-			// No name resolves, so neither the browser's own services nor a faulty page can reach a host.
+			// No name resolves, so neither the browser's own services nor a broken page can reach a host.
 			allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 				chromedp.ExecPath(path), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"), chromedp.Flag("disable-lcd-text", true))...)
 			defer stop()
@@ -48,8 +48,8 @@ type tab struct {
 	ctx context.Context
 }
 
-// open shows the report from a file. The test fails if the page ever asks for
-// anything else, throws, or breaks its own policy.
+// open loads the report from a file. The test fails if the page requests anything
+// else, throws, or violates its Content Security Policy.
 func open(t *testing.T, r *report.Report) tab {
 	t.Helper()
 	need.Time(t)
@@ -64,28 +64,28 @@ func open(t *testing.T, r *report.Report) tab {
 		t.Fatal(err)
 	}
 	address := (&url.URL{Scheme: "file", Path: path}).String()
-	var faults sync.Map
+	var problems sync.Map
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithListener(func(event any) {
 		switch e := event.(type) {
 		case *network.EventRequestWillBeSent:
 			if !strings.HasPrefix(e.Request.URL, "data:") { // The emulation of vision is such an image.
-				faults.Store("request for "+e.Request.URL, true)
+				problems.Store("request for "+e.Request.URL, true)
 			}
 		case *runtime.EventExceptionThrown:
-			faults.Store(fmt.Sprint("exception: ", e.ExceptionDetails.Exception.Description), true)
+			problems.Store(fmt.Sprint("exception: ", e.ExceptionDetails.Exception.Description), true)
 		case *log.EventEntryAdded:
-			faults.Store("log: "+e.Entry.Text, true)
+			problems.Store("log: "+e.Entry.Text, true)
 		}
 	}))
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	t.Cleanup(func() {
 		closeTab()
 		cancel()
-		if _, heard := faults.LoadAndDelete("request for " + address); !heard {
+		if _, heard := problems.LoadAndDelete("request for " + address); !heard {
 			t.Error("the request for the page itself was not heard, so others would not be")
 		}
-		for fault := range faults.Range {
-			t.Error(fault)
+		for problem := range problems.Range {
+			t.Error(problem)
 		}
 	})
 	b := tab{t, ctx}

@@ -8,8 +8,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// GitHub takes a comment of 65,536 characters. These are the bytes that each list
-// may take, which leaves 7,000 for the title, the headings and the counts of what is left out.
+// GitHub limits a comment to 65,536 characters. These are the bytes that each list may use, which
+// leaves 7,000 for the title, the headings and the counts of omitted entries.
 const (
 	roomForFindings     = 12000
 	roomForCapacity     = 6000
@@ -21,23 +21,23 @@ const (
 	roomForNotes        = 1000
 )
 
-// longestSpan is the most bytes of one name or message.
+// longestSpan is the length in bytes at which a name or a message is truncated.
 const longestSpan = 1000
 
 // A comment is Markdown of a bounded size.
 type comment struct{ strings.Builder }
 
-// A list is a part of a comment that may be cut short.
+// A list is a part of a comment that may be truncated.
 type list struct {
-	// head comes before the entries, where there are any.
+	// head is written before the entries, unless there are none.
 	head  string
 	count int
 	entry func(i int) string
-	// most is how many entries a reader wants, and room how many bytes they may take.
+	// most limits the number of entries, and room their total bytes.
 	most, room int
 }
 
-// list leaves out an entry that does not fit, and never a piece of one.
+// list writes the entries that fit. An entry is written whole or not at all.
 func (c *comment) list(l list) {
 	if l.count == 0 {
 		return
@@ -48,8 +48,8 @@ func (c *comment) list(l list) {
 	for i := range min(l.count, l.most) {
 		if entry := l.entry(i); len(entry) <= room {
 			c.WriteString(entry)
-			room = room - len(entry)
-			shown = shown + 1
+			room -= len(entry)
+			shown++
 		}
 	}
 	if shown < l.count {
@@ -57,8 +57,8 @@ func (c *comment) list(l list) {
 	}
 }
 
-// code returns foreign text as a code span, where Markdown sees no markup, and a
-// forge no mention, reference or address.
+// code returns untrusted text as a code span, in which Markdown sees no markup, and
+// GitHub sees no mention, issue reference or link.
 func code(text string) string {
 	text = view.Safe(text)
 	if len(text) > longestSpan {
@@ -78,16 +78,17 @@ func code(text string) string {
 	return fence + text + fence
 }
 
-// cell is code for a table. Parsers disagree on an escaped bar after a backslash, so a bar is spelled out.
+// cell is like code, for a table cell. It writes a vertical bar as \x7c, because
+// parsers disagree about an escaped bar after a backslash.
 func cell(text string) string { return code(strings.ReplaceAll(text, "|", `\x7c`)) }
 
-// block returns lines that are already safe as a fenced block.
+// block returns lines as a fenced code block. They must have passed through view.Safe.
 func block(language, lines string) string {
 	fence := fenceFor(lines, 3)
 	return fence + language + "\n" + lines + fence + "\n"
 }
 
-// fenceFor returns more backticks than the text has in a row.
+// fenceFor returns a run of backticks that is longer than any in text, and no shorter than least.
 func fenceFor(text string, least int) string {
 	run := 0
 	for _, r := range text {

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// A list with more than mostOptions is of no use, and is left to the filter's box.
+// A drop-down list with more than mostOptions options is left out. The search box still finds them.
 const mostOptions = 500
 
-// A facet is one of the filter's lists.
+// A facet is one of the filter's drop-down lists.
 type facet struct {
 	Name string
 	// Options are sorted.
@@ -54,7 +54,7 @@ func (p *picture) markNames() (names []string) {
 	return names
 }
 
-// choices names options by their number, so that no name of the input's needs quoting.
+// choices returns the options that match a row. It names them by index, so that no name from the input needs quoting.
 func choices(facets []*facet, c *cluster, r *row) string {
 	var chosen []string
 	for _, f := range facets {
@@ -66,12 +66,13 @@ func choices(facets []*facet, c *cluster, r *row) string {
 	return strings.Join(chosen, " ")
 }
 
-// terms are what the filter's box finds a whole row by.
+// terms returns the words for which the search box matches a whole row.
 func terms(facets []*facet, c *cluster, r *row) string {
 	all := r.collect(func(p *picture) []string {
 		words := []string{string(p.Advertiser)}
 		for _, o := range p.Offers {
-			words = append(append(words, o.Profile, string(o.Sharing)), o.Resources...)
+			words = append(words, o.Profile, string(o.Sharing))
+			words = append(words, o.Resources...)
 		}
 		return words
 	})
@@ -81,7 +82,7 @@ func terms(facets []*facet, c *cluster, r *row) string {
 	return strings.Join(distinct(all), " ")
 }
 
-// distinct sorts names, and drops the empty one.
+// distinct sorts names, and removes duplicates and the empty name.
 func distinct(names []string) []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })

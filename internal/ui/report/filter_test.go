@@ -57,7 +57,7 @@ func TestTheListsWorkFromTheKeyboard(t *testing.T) {
 }
 
 func TestFiveThousandNodes(t *testing.T) {
-	for name, pools := range map[string]int{"alike": 2, "all different": 5000} {
+	for name, pools := range map[string]int{"identical": 2, "all different": 5000} {
 		t.Run(name, func(t *testing.T) {
 			b := open(t, report.OfLayout(view.Layout{Clusters: []view.ClusterLayout{layoutOf("east", 5000, pools)}}, nil))
 			b.shows("output", "5000")
@@ -74,7 +74,7 @@ func TestFiveThousandNodes(t *testing.T) {
 			b.shows(nodeNames, "east-node-4999")
 			b.shows("output", "1 of 5000")
 			if parts := b.texts(".part"); len(parts) != 29 {
-				t.Errorf("the last node is drawn with %d slices, want 29", len(parts))
+				t.Errorf("the last node is drawn with %d MIG devices, want 29", len(parts))
 			}
 		})
 	}

@@ -21,8 +21,13 @@ import (
 //go:embed page
 var pageFiles embed.FS
 
-// The page opens with this many of each. The rest is a key press away, and the filter searches all of it.
-const firstRows, firstMembers, firstEntries = 30, 10, 20
+// The page initially shows this many rows, nodes of a row, and entries of a list. A
+// button shows more, and the filter searches them all.
+const (
+	firstRows    = 30
+	firstMembers = 10
+	firstEntries = 20
+)
 
 // A page is a Report as the templates need it.
 type page struct {
@@ -33,8 +38,8 @@ type page struct {
 
 	Facets   []*facet
 	Sections []section
-	// Drawings are the distinct stacks of the rows that start hidden. The script
-	// copies one in when its row is shown, which keeps the page of a large and varied fleet small.
+	// Drawings are the distinct stacks of the rows that start hidden. The script copies them into a row
+	// when it is shown, which keeps the page of a large and varied fleet small.
 	Drawings []stack
 	drawn    map[string]int
 }
@@ -49,11 +54,11 @@ type pageRow struct {
 	*row
 	page   *page
 	Hidden bool
-	// Choices are the options of the filter's lists that it answers to, and Terms the words.
+	// Choices are the drop-down options that match the row, and Terms are the search words that do.
 	Choices, Terms string
 }
 
-// HTML writes one page that loads nothing, and whose policy lets no other style or script in.
+// HTML writes one self-contained page. Its Content Security Policy allows no other style or script.
 func (r *Report) HTML(w io.Writer) error {
 	style := pageFile("style.css")
 	script := pageFile("filter.js")
@@ -78,7 +83,7 @@ func (r *Report) HTML(w io.Writer) error {
 	return err
 }
 
-// Drawn returns the indexes of the stacks in Drawings.
+// Drawn adds any new stacks to Drawings, and returns the index of each stack there.
 func (r pageRow) Drawn(stacks []stack) string {
 	p := r.page
 	indexes := make([]string, len(stacks))
@@ -95,7 +100,8 @@ func (r pageRow) Drawn(stacks []stack) string {
 
 var indentation = regexp.MustCompile(`\r?\n\s*`)
 
-// pageFile drops indentation, and the carriage returns that a browser would drop before it checks a hash.
+// pageFile returns an embedded file without indentation. It also removes carriage
+// returns, since a browser removes them before it checks a hash.
 func pageFile(name string) string {
 	data, err := pageFiles.ReadFile("page/" + name)
 	if err != nil {

@@ -47,16 +47,16 @@ func TestEveryProfileIsDrawnAtEachOfItsPlaces(t *testing.T) {
 		return [(own.left - left) / width, own.width / width];
 	}`)
 	if diff := cmp.Diff(want, got, cmp.Comparer(func(a, b float64) bool { return max(a-b, b-a) < 0.002 })); diff != "" || len(want) == 0 {
-		t.Errorf("start and width, as shares of the GPU:\n%s", diff)
+		t.Errorf("start and width, as fractions of the GPU:\n%s", diff)
 	}
 }
 
-func TestSharesAndComputeInstancesAreDrawn(t *testing.T) {
+func TestReplicasAndComputeInstancesAreDrawn(t *testing.T) {
 	b := open(t, show(t, "testdata/lab"))
 	for node, want := range map[string][]int{"t1": {20}, "a1": {2, 2, 2, 2, 2, 2}, "e1": {1, 1}} {
 		b.find(node)
 		if got := each[int](b, ".shares", "e.children.length"); !slices.Equal(got, want) {
-			t.Errorf("the parts of %s have %v shares, want %v", node, got, want)
+			t.Errorf("the parts of %s have %v replicas, want %v", node, got, want)
 		}
 		b.press(kb.Escape)
 	}
@@ -99,14 +99,14 @@ func TestClassesDifferWithoutColourAndReadInBothSchemes(t *testing.T) {
 	}
 }
 
-func TestAPlanShowsBothEndsAndWhomItDisturbs(t *testing.T) {
+func TestAPlanShowsBeforeAndAfterAndWhomItDisturbs(t *testing.T) {
 	b := open(t, campusPlan(t, plan.Options{}, nil))
 	b.shows(".members .pods", "gh-22 stranded ml/finetune-0", "gh-24 evicts web/docs-0", "l40-06 evicts viz/render-0")
 	b.find("gh-24")
 	b.shows(".row h3", "drain tuning 1 node · another advertiser, another geometry")
 	b.shows("figure:first-of-type .part", "F whole, 144 GB", "F whole, 144 GB")
 	b.shows("figure:last-of-type .part", "B 3g.72gb", "B 3g.72gb", "A whole, 144 GB")
-	// What a plan does not change keeps its class.
+	// A device that the plan does not change keeps its class.
 	b.press(kb.Escape)
 	b.find("l40-05")
 	b.shows(".offers li", "D 2 × nvidia.com/gpu l40", "D 2 × nvidia.com/gpu l40")

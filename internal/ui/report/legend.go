@@ -9,17 +9,20 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// The stylesheet has this many hues and patterns. The two numbers share no
-// factor, so a pair comes again only after their product.
-const hues, patterns = 7, 6
+// The stylesheet has this many hues and patterns. The two numbers are coprime, so a
+// pair repeats only after hues × patterns marks.
+const (
+	hues     = 7
+	patterns = 6
+)
 
-// A mark stands for one class, or for one name of devices that have no class.
+// A mark is the legend's symbol for one class, or for one name of devices that have no class.
 type mark struct {
 	Name    string
 	Classed bool
-	// Letter is the mark's own, so that it is told apart without colour however many there are.
+	// Letter is unique, so that any number of marks can be told apart without colour.
 	Letter string
-	// Style is its hue and pattern, as classes of the stylesheet.
+	// Style is the CSS classes for the mark's hue and pattern.
 	Style string
 }
 
@@ -42,7 +45,7 @@ func (l *legend) mark(d view.DeviceLayout) *mark {
 	return (*l)[key]
 }
 
-// sorted returns the classes by name, and then the others.
+// sorted returns the marks of classes and then the other marks, each in order of name.
 func (l *legend) sorted() []*mark {
 	return slices.SortedFunc(maps.Values(*l), func(a, b *mark) int {
 		switch {
@@ -55,8 +58,9 @@ func (l *legend) sorted() []*mark {
 	})
 }
 
-// settle dresses the marks, once all are known. Beside classes, what has none is grey.
-func (l *legend) settle() {
+// assignStyles gives each mark its letter and style, and must be called once all marks are
+// known. If the report has any class, the marks without a class are grey.
+func (l *legend) assignStyles() {
 	marks := l.sorted()
 	for i, m := range marks {
 		m.Letter = letters(i)
@@ -67,7 +71,7 @@ func (l *legend) settle() {
 	}
 }
 
-// letters counts from 0 as a spreadsheet names its columns, without the two that look like digits.
+// letters returns the name of spreadsheet column n, counted from 0. It skips I and O, which look like digits.
 func letters(n int) string {
 	const alphabet = "ABCDEFGHJKLMNPQRSTUVWXYZ"
 	last := string(alphabet[n%len(alphabet)])

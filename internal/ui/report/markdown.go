@@ -8,8 +8,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Markdown writes a pull-request comment. Each list has its own room, so that
-// none crowds out another, and counts what it leaves out.
+// Markdown writes a pull-request comment. Each list has its own size limit, so that
+// none crowds out another, and says how many entries it omits.
 func (r *Report) Markdown(w io.Writer) error {
 	c := &comment{}
 	c.WriteString("## " + r.Title())
@@ -42,7 +42,8 @@ func (r *Report) inCluster(name string) string {
 }
 
 func (c *comment) findings(r *Report) {
-	// Findings are sorted by cluster, and a late cluster's error matters more than an early one's warning.
+	// Findings arrive sorted by cluster. Errors go first, so that one cluster's warnings
+	// cannot crowd out a later cluster's error.
 	var sorted diag.Findings
 	for _, severity := range []diag.Severity{diag.Error, diag.Warning} {
 		for _, f := range r.Findings {
@@ -81,7 +82,8 @@ func (c *comment) capacity(r *Report) {
 			lines = append(lines, line)
 		}
 	}
-	c.list(list{head: "### Capacity\n\n" + head + "\n" + rule + "\n", count: len(lines), most: 40, room: roomForCapacity, entry: func(i int) string { return lines[i] }})
+	head = "### Capacity\n\n" + head + "\n" + rule + "\n"
+	c.list(list{head: head, count: len(lines), most: 40, room: roomForCapacity, entry: func(i int) string { return lines[i] }})
 }
 
 func classCell(marks []*mark) string {

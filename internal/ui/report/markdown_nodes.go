@@ -67,7 +67,7 @@ func (r *row) bullets() string {
 	return text
 }
 
-// drawing is folded away in a plan, where the lines above it matter more.
+// drawing returns the row's pictures. A plan's before and after are collapsed, since the lines above them matter more.
 func (r *row) drawing() string {
 	draw := func(lead string, p *picture) string { return lead + view.Safe(p.Caption()) + "\n" + p.Picture() }
 	if len(r.Pictures) == 1 {

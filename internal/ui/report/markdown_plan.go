@@ -13,7 +13,8 @@ func (c *comment) plan(plan *view.PlanReport) {
 		r := plan.Renames[i]
 		return fmt.Sprintf("- %s → %s on %s\n", code(r.From), code(r.To), diag.Count(len(r.Nodes), "node"))
 	}})
-	c.list(list{head: "### Pools that are replaced, not relabelled\n\n", count: len(plan.Replacements), most: 10, room: roomForReplacements, entry: func(i int) string {
+	const replaced = "### Pools that are replaced, not relabelled\n\n"
+	c.list(list{head: replaced, count: len(plan.Replacements), most: 10, room: roomForReplacements, entry: func(i int) string {
 		r := plan.Replacements[i]
 		return fmt.Sprintf("- %s: %s left, %d new. Its node template needs:\n", code(r.Pool), diag.Count(len(r.Old), "old node"), r.Current) +
 			subList(view.TemplateNeeds(r))

@@ -16,7 +16,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// parsed reads a comment as GitHub's Markdown. It returns all of it that is not code, and the code spans.
+// parsed reads a comment as GitHub's Markdown. It returns everything that is not code, and separately the code spans.
 func parsed(t *testing.T, r *report.Report) (prose []string, spans string) {
 	source := []byte(written(t, r.Markdown))
 	document := goldmark.New(goldmark.WithExtensions(extension.GFM)).Parser().Parse(text.NewReader(source))

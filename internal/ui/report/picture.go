@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	// A node with more than mostCardsApart GPUs has its like neighbours drawn as one stack.
+	// On a node with more than mostGPUsApart GPUs, identical neighbours are drawn as one stack.
 	mostGPUsApart = 4
-	// More shares than these are too fine to draw, and are only counted.
-	mostReplicasOfGPU, mostReplicasOfMIGDevice = 48, 8
+	// More replicas than these are too narrow to draw, and are only counted.
+	mostReplicasOfGPU       = 48
+	mostReplicasOfMIGDevice = 8
 )
 
-// A picture is one node's GPUs, and what they are published as.
+// A picture is one node's GPUs, and the devices that are advertised for them.
 type picture struct {
 	view.NodeLayout
 	Stacks []stack
@@ -30,13 +31,13 @@ type offer struct {
 	Mark *mark
 }
 
-// A stack is one GPU, or a run of like ones.
+// A stack is one GPU, or a range of identical GPUs.
 type stack struct {
 	First, Last int
 	Places      []place
 }
 
-// A place is a stretch of a GPU, Size memory slices wide. One that nothing uses has no parts.
+// A place is a range of a GPU's memory, Size memory slices wide. An unused place has no parts.
 type place struct {
 	Size  int
 	Parts []part
@@ -45,9 +46,9 @@ type place struct {
 // A part is a whole GPU, a MIG device, or a note in place of one.
 type part struct {
 	Label, Hint string
-	// Mark is nil for what nothing publishes.
+	// Mark is nil if the part is not advertised.
 	Mark *mark
-	// Replicas is how many pieces it is drawn in.
+	// Replicas is how many segments the part is drawn with.
 	Replicas int
 }
 
@@ -73,33 +74,33 @@ func (r *Report) draw(c *cluster, n view.NodeLayout) *picture {
 	return p
 }
 
-func (p *picture) places(card view.GPULayout) []place {
+func (p *picture) places(g view.GPULayout) []place {
 	model := gpu.ByID(p.Model)
 	all := func(parts ...part) []place { return []place{{1, parts}} }
 	switch {
-	case card.Mode == "unknown":
+	case g.Mode == "unknown":
 		return all(part{Label: "geometry unknown"})
-	case card.Mode == "whole":
+	case g.Mode == "whole":
 		return all(p.whole(model))
-	case len(card.MIGDevices) == 0:
+	case len(g.MIGDevices) == 0:
 		return all(part{Label: "MIG on, no instances"})
 	}
 	var places []place
-	for _, at := range card.Places(model) {
+	for _, at := range g.Places(model) {
 		where := fmt.Sprintf("memory slices %d to %d of %d", at.Start, at.Start+at.Size-1, model.MemorySlices)
 		if at.Size == 1 {
 			where = fmt.Sprintf("memory slice %d of %d", at.Start, model.MemorySlices)
 		}
-		places = append(places, place{at.Size, p.slices(at.Profiles, where)})
+		places = append(places, place{at.Size, p.migParts(at.Profiles, where)})
 	}
 	if places != nil {
 		return places
 	}
 	var profiles []string
-	for _, s := range card.MIGDevices {
+	for _, s := range g.MIGDevices {
 		profiles = append(profiles, s.Profile)
 	}
-	return all(append(p.slices(profiles, "place unknown"), part{Label: "not to scale"})...)
+	return all(append(p.migParts(profiles, "place unknown"), part{Label: "not to scale"})...)
 }
 
 func (p *picture) whole(model *gpu.Model) part {
@@ -111,10 +112,10 @@ func (p *picture) whole(model *gpu.Model) part {
 	if o.Sharing != "" {
 		whole.Label += ", in " + o.SharedAs()
 	}
-	return o.dress(whole, whole.Label, mostReplicasOfGPU)
+	return o.annotate(whole, whole.Label, mostReplicasOfGPU)
 }
 
-func (p *picture) slices(profiles []string, where string) []part {
+func (p *picture) migParts(profiles []string, where string) []part {
 	var parts []part
 	for _, profile := range profiles {
 		o := p.offerOf(profile)
@@ -122,12 +123,13 @@ func (p *picture) slices(profiles []string, where string) []part {
 		if o.Sharing != "" {
 			hint += ", in " + o.SharedAs()
 		}
-		parts = append(parts, o.dress(part{Label: profile}, hint, mostReplicasOfMIGDevice))
+		parts = append(parts, o.annotate(part{Label: profile}, hint, mostReplicasOfMIGDevice))
 	}
 	return parts
 }
 
-// offerOf returns the zero offer for a profile that the node does not publish.
+// offerOf returns the offer for a MIG profile, or for whole GPUs if profile is empty.
+// It returns the zero offer if the node advertises none.
 func (p *picture) offerOf(profile string) offer {
 	if i := slices.IndexFunc(p.Offers, func(o offer) bool { return o.Profile == profile }); i >= 0 {
 		return p.Offers[i]
@@ -135,7 +137,7 @@ func (p *picture) offerOf(profile string) offer {
 	return offer{}
 }
 
-func (o offer) dress(p part, hint string, mostReplicas int) part {
+func (o offer) annotate(p part, hint string, mostReplicas int) part {
 	if o.Mark == nil {
 		p.Hint = hint + ": not known to be advertised"
 		return p
@@ -149,7 +151,7 @@ func (o offer) dress(p part, hint string, mostReplicas int) part {
 	return p
 }
 
-// SharedAs words how each GPU or slice is shared.
+// SharedAs describes how each GPU or MIG device is shared, as in "4 MPS replicas".
 func (o offer) SharedAs() string {
 	if o.Sharing == site.MPS {
 		return fmt.Sprintf("%d MPS replicas", o.Replicas)
@@ -157,5 +159,5 @@ func (o offer) SharedAs() string {
 	return fmt.Sprintf("%d time-sliced replicas", o.Replicas)
 }
 
-// Today reports whether the offers are what the node publishes now, for want of a prediction.
+// Today reports whether the offers are what the node advertises now, because the input allows no prediction.
 func (p *picture) Today() bool { return !p.Predicted && p.Name != "" }

@@ -13,26 +13,26 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// The actions that no step of a rollout names.
+// The actions that are not steps of a rollout.
 const (
 	replace   = "replace"
 	untouched = "untouched"
 )
 
-// A move is one node's way through a plan.
+// A move is what a plan does to one node.
 type move struct {
 	member
 	view.Change
 	pool     string
 	underWay bool
-	// ends are the node today and, unless it is untouched, afterwards.
-	ends []view.NodeLayout
+	// states has the node as it is now and, unless it is untouched, as it will be.
+	states []view.NodeLayout
 }
 
 func (m move) look() string {
 	look := fmt.Sprintf("%q %q %t", m.Change, m.pool, m.underWay)
-	for _, end := range m.ends {
-		look += end.Look()
+	for _, state := range m.states {
+		look += state.Look()
 	}
 	return look
 }
@@ -41,17 +41,19 @@ func (m move) look() string {
 func OfPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) *Report {
 	r := &Report{Subject: plan.Cluster, Summary: plan.Summary(), Findings: plan.Findings, Plan: &plan}
 	c := r.addCluster(plan.Cluster)
-	ends := view.NewLayout(observed, proposed).Clusters
-	nameClasses(ends[0].Nodes, ends[1].Nodes)
-	for _, alike := range view.FoldBy(moves(plan.Plan, ends[0].Nodes, ends[1].Nodes), move.look) {
-		row := &row{Change: alike[0].Change, Pool: alike[0].pool, UnderWay: alike[0].underWay}
-		for _, end := range alike[0].ends {
-			row.Pictures = append(row.Pictures, r.draw(c, end))
+	layouts := view.NewLayout(observed, proposed).Clusters
+	before := layouts[0].Nodes
+	after := layouts[1].Nodes
+	nameClasses(before, after)
+	for _, group := range view.FoldBy(moves(plan.Plan, before, after), move.look) {
+		row := &row{Change: group[0].Change, Pool: group[0].pool, UnderWay: group[0].underWay}
+		for _, state := range group[0].states {
+			row.Pictures = append(row.Pictures, r.draw(c, state))
 		}
-		for _, m := range alike {
+		for _, m := range group {
 			row.Members = append(row.Members, m.member)
 		}
-		slices.SortFunc(row.Members, mostHurtFirst)
+		slices.SortFunc(row.Members, mostDisruptedFirst)
 		c.Rows = append(c.Rows, row)
 	}
 	for _, of := range plan.Capacity {
@@ -61,21 +63,22 @@ func OfPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) *Re
 		}
 		c.Capacity = append(c.Capacity, capacity{of.Resource, marks, of.Before, of.Lowest, of.After, of.Demand})
 	}
-	r.legend.settle()
+	r.legend.assignStyles()
 	return r
 }
 
-// mostHurtFirst keeps a stranded pod in view, however many nodes its row has.
-func mostHurtFirst(a, b member) int {
+// mostDisruptedFirst sorts first the nodes with stranded pods, then those with any
+// affected pod, so that they stay visible in a long row.
+func mostDisruptedFirst(a, b member) int {
 	return cmp.Or(cmp.Compare(len(b.Stranded), len(a.Stranded)), cmp.Compare(min(b.Pods(), 1), min(a.Pods(), 1)), cmp.Compare(a.Name, b.Name))
 }
 
-// moves has the planned nodes in their order, then those to replace, then all the others.
+// moves returns the planned nodes in the plan's order, then the nodes to replace, then all the others.
 func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 	var all []move
 	moved := map[string]bool{}
 	add := func(m move) {
-		m.ends = []view.NodeLayout{nodeNamed(before, m.Name), nodeNamed(after, m.Name)}
+		m.states = []view.NodeLayout{nodeNamed(before, m.Name), nodeNamed(after, m.Name)}
 		all = append(all, m)
 		moved[m.Name] = true
 	}
@@ -88,7 +91,7 @@ func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 				m.Evicts = append(m.Evicts, pod)
 			}
 		}
-		m.Remarks = append(m.Remarks, shortfalls(nodeNamed(before, n.Name), n.Before)...)
+		m.Remarks = append(m.Remarks, mismatches(nodeNamed(before, n.Name), n.Before)...)
 		add(m)
 	}
 	for _, r := range plan.Replacements {
@@ -98,13 +101,14 @@ func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 	}
 	for _, n := range before {
 		if !moved[n.Name] {
-			all = append(all, move{member: member{Name: n.Name}, Change: view.Change{Action: untouched}, pool: n.Pool, ends: []view.NodeLayout{n}})
+			all = append(all, move{member: member{Name: n.Name}, Change: view.Change{Action: untouched}, pool: n.Pool, states: []view.NodeLayout{n}})
 		}
 	}
 	return all
 }
 
-// nodeNamed returns a node without GPUs for one that shows no GPU.
+// nodeNamed finds a node by name. If the node is not listed, because it shows no GPU,
+// it returns a layout without GPUs.
 func nodeNamed(sorted []view.NodeLayout, name string) view.NodeLayout {
 	if i, found := slices.BinarySearchFunc(sorted, name, func(n view.NodeLayout, name string) int { return strings.Compare(n.Name, name) }); found {
 		return sorted[i]
@@ -112,37 +116,38 @@ func nodeNamed(sorted []view.NodeLayout, name string) view.NodeLayout {
 	return view.NodeLayout{Name: name, Advertiser: site.NoAdvertiser, Predicted: true}
 }
 
-// shortfalls say where a node does not publish what its picture shows, which is what its settings predict.
-func shortfalls(drawn view.NodeLayout, today plan.NodeState) []string {
+// mismatches returns a remark for each resource whose advertised count differs from
+// the picture, which shows what the node's settings predict.
+func mismatches(drawn view.NodeLayout, today plan.NodeState) []string {
 	var remarks []string
 	for _, name := range slices.Sorted(maps.Keys(drawn.Resources)) {
-		has := today.Resources[name]
-		should := drawn.Resources[name]
-		if has != should {
-			remarks = append(remarks, fmt.Sprintf("today it advertises %d of %s, where its settings give %d", has, name, should))
+		advertised := today.Resources[name]
+		predicted := drawn.Resources[name]
+		if advertised != predicted {
+			remarks = append(remarks, fmt.Sprintf("today it advertises %d of %s, where its settings give %d", advertised, name, predicted))
 		}
 	}
 	return remarks
 }
 
-// nameClasses gives today's devices the class that the fleet has for their like,
-// so that what stays the same keeps its colour. A dump knows of no classes.
+// nameClasses gives each current device the class that the fleet has for an identical device, so
+// that an unchanged device keeps its colour. A dump has no classes.
 func nameClasses(before, after []view.NodeLayout) {
-	like := func(n view.NodeLayout, d view.DeviceLayout) string {
+	key := func(n view.NodeLayout, d view.DeviceLayout) string {
 		return fmt.Sprintf("%q %q %q %q", n.Model, d.Profile, d.Sharing, d.Resources)
 	}
 	classes := map[string]string{}
 	for _, n := range after {
 		for _, d := range n.Devices {
-			classes[like(n, d)] = cmp.Or(classes[like(n, d)], d.Class)
+			classes[key(n, d)] = cmp.Or(classes[key(n, d)], d.Class)
 		}
 	}
 	for i, n := range before {
 		before[i].Devices = slices.Clone(n.Devices)
 		own := nodeNamed(after, n.Name)
 		for j, d := range n.Devices {
-			before[i].Devices[j].Class = classes[like(n, d)]
-			if k := slices.IndexFunc(own.Devices, func(o view.DeviceLayout) bool { return like(own, o) == like(n, d) }); k >= 0 {
+			before[i].Devices[j].Class = classes[key(n, d)]
+			if k := slices.IndexFunc(own.Devices, func(o view.DeviceLayout) bool { return key(own, o) == key(n, d) }); k >= 0 {
 				before[i].Devices[j].Class = own.Devices[k].Class
 			}
 		}

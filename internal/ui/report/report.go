@@ -1,6 +1,5 @@
-// Package report makes what show and plan say into a document to pass on: a page
-// that needs no network, or a pull-request comment. Both are written from one
-// Report, and text from the input stays text in both.
+// Package report turns the result of show or plan into a document for other people: an HTML page that needs no
+// network, or a pull-request comment. Both are written from one Report, and both escape text from the input.
 package report
 
 import (
@@ -12,8 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// A Report is a layout or a plan, with like nodes folded. Its text is as the
-// input gave it, and each format makes that safe.
+// A Report is the result of show or plan, with identical nodes grouped. Its text is unescaped: each format escapes it.
 type Report struct {
 	// Subject is the name of the only cluster, if it has one.
 	Subject, Summary string
@@ -29,7 +27,7 @@ type cluster struct {
 	Name     string
 	Capacity []capacity
 	Rows     []*row
-	// marks are by the name under which their devices are totalled.
+	// marks is keyed by the name under which the devices are totalled.
 	marks map[string][]*mark
 }
 
@@ -40,31 +38,31 @@ type capacity struct {
 	Before, Lowest, After, Demand int
 }
 
-// Dips reports whether today's pods have too little on the way, or at the end.
+// Dips reports whether the count drops below the demand of the current pods, during or after the rollout.
 func (c capacity) Dips() bool { return c.Lowest < min(c.Before, c.Demand) }
 
-// Change is what the plan adds.
+// Change returns how much the plan adds to the count, which may be negative.
 func (c capacity) Change() int { return c.After - c.Before }
 
-// A row is the nodes that look the same, and that a plan treats alike.
+// A row is a group of identical nodes that a plan treats in the same way.
 type row struct {
 	view.Change
 	Pool     string
 	UnderWay bool
-	// Pictures are the nodes as they are, or else before and after.
+	// Pictures has one picture of the nodes, or two for before and after.
 	Pictures []*picture
 	// Members is empty for a pool that has no nodes yet.
 	Members []member
 }
 
-// A member is one node of a row, with the pods that its drain touches.
+// A member is one node of a row, with the pods that its drain affects.
 type member struct {
 	Name string
-	// Stranded are evicted too, and are not among Evicts.
+	// Stranded pods are evicted too, but are not listed in Evicts.
 	Stranded, Evicts, Awaits []string
 }
 
-// Pods counts those that the drain touches.
+// Pods counts the pods that the drain affects.
 func (m member) Pods() int { return len(m.Stranded) + len(m.Evicts) + len(m.Awaits) }
 
 // OfLayout returns the report of show.
@@ -74,8 +72,8 @@ func OfLayout(layout view.Layout, findings diag.Findings) *Report {
 	gpus := 0
 	for _, c := range layout.Clusters {
 		r.addLayout(c)
-		nodes = nodes + len(c.Nodes)
-		gpus = gpus + c.GPUs()
+		nodes += len(c.Nodes)
+		gpus += c.GPUs()
 	}
 	r.Summary = diag.Count(nodes, "GPU node") + ", " + diag.Count(gpus, "GPU")
 	if len(r.Clusters) == 1 {
@@ -83,7 +81,7 @@ func OfLayout(layout view.Layout, findings diag.Findings) *Report {
 	} else {
 		r.Summary = diag.Count(len(r.Clusters), "cluster") + ", " + r.Summary
 	}
-	r.legend.settle()
+	r.legend.assignStyles()
 	return r
 }
 
@@ -128,13 +126,13 @@ func (r *Report) Resources() (count int) {
 	return count
 }
 
-// Errors counts the findings that are proven faults.
+// Errors counts the findings that are errors.
 func (r *Report) Errors() int { return r.Findings.Count(diag.Error) }
 
-// Warnings counts the other findings.
+// Warnings counts the findings that are warnings.
 func (r *Report) Warnings() int { return r.Findings.Count(diag.Warning) }
 
-// Verdict says why the report is not to be taken at face value, or is "".
+// Verdict returns the banner about errors or refusals, or "" if there are none.
 func (r *Report) Verdict() string {
 	switch errors := diag.Count(r.Errors(), "error"); {
 	case r.Errors() > 0 && r.Plan != nil:

@@ -64,7 +64,8 @@ func written(t testing.TB, write func(io.Writer) error) string {
 	return text.String()
 }
 
-// layoutOf makes every text of a cluster from name. Node i has the pool i%pools, and eight GPUs, no two neighbours alike.
+// layoutOf returns a cluster in which every text contains name. Node i is in pool
+// i%pools and has eight GPUs, each different from its neighbours.
 func layoutOf(name string, nodes, pools int) view.ClusterLayout {
 	c := view.ClusterLayout{Name: name}
 	for i := range nodes {
@@ -73,10 +74,10 @@ func layoutOf(name string, nodes, pools int) view.ClusterLayout {
 			Name: fmt.Sprintf("%s-node-%04d", name, i), Pool: fmt.Sprintf("%s-pool-%04d", name, i%pools), Model: "h100-80gb", Advertiser: site.DRA, Predicted: true,
 			Devices: []view.DeviceLayout{{Class: class, Profile: "1g.10gb", Count: 28, Replicas: 1, Resources: []string{"example.org/" + class}}},
 		}
-		for card := range 8 {
+		for g := range 8 {
 			n.GPUs = append(n.GPUs, view.GPULayout{Mode: "mig"})
-			for start := range card%7 + 1 {
-				n.GPUs[card].MIGDevices = append(n.GPUs[card].MIGDevices, view.MIGDeviceLayout{Profile: "1g.10gb", Start: start, Size: 1})
+			for start := range g%7 + 1 {
+				n.GPUs[g].MIGDevices = append(n.GPUs[g].MIGDevices, view.MIGDeviceLayout{Profile: "1g.10gb", Start: start, Size: 1})
 			}
 		}
 		c.Nodes = append(c.Nodes, n)
@@ -95,14 +96,15 @@ func findingsOf(name string, count int) (findings diag.Findings) {
 	return findings
 }
 
-// showOf has name in every text that comes from the input.
+// showOf returns a report of show with name in every text that comes from the input.
 func showOf(name string, nodes int) *report.Report {
 	c := layoutOf(name, nodes, nodes)
 	c.Nodes[0].Model, c.Nodes[0].GPUs = name, []view.GPULayout{{Mode: "mig", MIGDevices: []view.MIGDeviceLayout{{Profile: name}}}}
 	return report.OfLayout(view.Layout{Clusters: []view.ClusterLayout{c, layoutOf(name+"2", 1, 1)}}, findingsOf(name, nodes))
 }
 
-// planOf has name in every text that comes from the input, and count of everything, none alike.
+// planOf returns a report of plan with name in every text that comes from the input,
+// and count distinct entries in every list.
 func planOf(t testing.TB, name string, count int) *report.Report {
 	return campusPlan(t, plan.Options{}, func(p *view.PlanReport) {
 		p.Cluster, p.Findings, p.Commands.Move = name, findingsOf(name, count), []string{name}
@@ -123,7 +125,7 @@ func planOf(t testing.TB, name string, count int) *report.Report {
 	})
 }
 
-// oddNames mean something to HTML, a script, Markdown, a forge or a terminal.
+// oddNames have a special meaning in HTML, a script, Markdown, GitHub or a terminal.
 var oddNames = []string{
 	`</script></template></pre></title><script>document.title="ran"</script><img src=x.png>`,
 	`" onfocus="document.title='ran'" autofocus x='{{.}}&amp;`,

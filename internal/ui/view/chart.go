@@ -25,8 +25,7 @@ func Diff(w io.Writer, style Style, diff string) error {
 	return p.flush(w)
 }
 
-// DerivedLayer writes what a fleet needs to install a derived chart, as a layer
-// of values. The repository may be unknown.
+// DerivedLayer writes the fleet values that install a derived chart. repository may be empty.
 func DerivedLayer(w io.Writer, component string, pin chart.Pin, repository string) error {
 	text := func(key, value string) values.Field { return values.F(key, values.NewString(diag.Pos{}, value)) }
 	p := &page{}
@@ -45,11 +44,11 @@ func DerivedLayer(w io.Writer, component string, pin chart.Pin, repository strin
 type ChartReport struct {
 	Findings diag.Findings `json:"findings"`
 	Charts   []chart.Pin   `json:"charts"`
-	// Compared names what was held to the pins, beside their own archives.
+	// Compared lists the inputs that were compared with the pins, apart from the pinned archives.
 	Compared []string `json:"compared"`
 }
 
-// Text writes the findings for a person, and what the verdict covers.
+// Text writes the findings, what was compared, and the verdict.
 func (r ChartReport) Text(w io.Writer, style Style) error {
 	p := &page{Style: style}
 	for _, f := range r.Findings {

@@ -8,11 +8,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/trust/fence"
 )
 
-// Fenced says what a fence holds, and how to put it up from its two files.
+// Fenced says what the admission policies cover, and how to apply the files policies and grants.
 func Fenced(w io.Writer, style Style, f *fence.Fence, policies, grants string) error {
 	p := &page{Style: style}
 	actor := f.Actor.User()
-	p.linef("The admission policies cover %s, %s and %s for %s.", diag.Count(f.Roles, "role"), diag.Count(f.Bindings, "binding"), diag.Count(f.CRDs, "CRD"), p.Paint(Bold, actor))
+	p.linef("The admission policies cover %s, %s and %s for %s.",
+		diag.Count(f.Roles, "role"), diag.Count(f.Bindings, "binding"), diag.Count(f.CRDs, "CRD"), p.Paint(Bold, actor))
 	p.linef("\n1. As an administrator, apply the policies:")
 	p.linef("     kubectl apply --server-side -f %s", Safe(render.Quote(policies)))
 	p.linef("   They are in force once %s-actor denies this:", f.Name)

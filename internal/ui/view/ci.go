@@ -67,8 +67,8 @@ func (r Report) JUnit(w io.Writer, strict bool) error {
 		}
 		suite.Tests = len(suite.Cases)
 		all.Suites = append(all.Suites, suite)
-		all.Tests = all.Tests + suite.Tests
-		all.Failures = all.Failures + suite.Failures
+		all.Tests += suite.Tests
+		all.Failures += suite.Failures
 	}
 	text, err := xml.MarshalIndent(all, "", "  ")
 	if err == nil {
@@ -88,7 +88,8 @@ func (r Report) GitHub(w io.Writer) error {
 	for _, f := range r.Findings {
 		place := ""
 		if f.Line > 0 {
-			place = fmt.Sprintf("file=%s,line=%d,col=%d,", githubProperty.Replace(Safe(filepath.ToSlash(filepath.Clean(f.File)))), f.Line, max(f.Column, 1))
+			file := Safe(filepath.ToSlash(filepath.Clean(f.File)))
+			place = fmt.Sprintf("file=%s,line=%d,col=%d,", githubProperty.Replace(file), f.Line, max(f.Column, 1))
 		}
 		text := strings.Join(append([]string{r.headline(f)}, details(f)...), "\n")
 		p.linef("::%s %stitle=%s::%s", f.Severity, place, f.Rule, githubData.Replace(text))

@@ -12,14 +12,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
 )
 
-// Acceptance shows what a run of accept saw.
+// Acceptance writes the checks and results of a run of accept.
 func Acceptance(w io.Writer, style Style, r *evidence.Record) error {
 	p := &page{Style: style}
 	p.record(r)
 	return p.flush(w)
 }
 
-// Verification shows a verdict, under the record if the key vouches for one.
+// Verification writes the verdict of verify. The record comes first, if its signature is valid.
 func Verification(w io.Writer, style Style, r *evidence.Report) error {
 	p := &page{Style: style}
 	if r.Record != nil {
@@ -68,23 +68,23 @@ func (p *page) record(r *evidence.Record) {
 		counts[result.Status]++
 		p.observation(rows, result.Name(), strings.TrimSpace(cmp.Or(result.Resource, "by claim")+" "+result.Arch), result.Observation)
 	}
-	_ = rows.Flush() // a Builder takes all that is written
+	_ = rows.Flush() // Writing to a Builder cannot fail.
 	for line := range strings.Lines(table.String()) {
 		p.linef("%s", strings.TrimRight(line, " \n"))
 	}
 	p.linef("\nClasses: %d passed, %d failed, %d not tested.", counts[evidence.Passed], counts[evidence.Failed], counts[evidence.NotTested])
 }
 
-// observation writes one row. The status is padded before it is painted, and
-// kept out of the table's cells, whose widths would count the colour's codes.
+// observation writes one row. The status is padded by hand before it is coloured,
+// because tabwriter would count the escape codes in a cell's width.
 func (p *page) observation(rows io.Writer, name, how string, o evidence.Observation) {
-	var said []string
+	var remarks []string
 	for _, text := range []string{how, o.Reason, diag.List(o.Nodes), o.Detail} {
 		if text != "" {
-			said = append(said, Safe(text))
+			remarks = append(remarks, Safe(text))
 		}
 	}
 	tone := cmp.Or(map[evidence.Status]Tone{evidence.Passed: Green, evidence.NotTested: Yellow}[o.Status], Red)
 	status := fmt.Sprintf("%-10s", strings.ReplaceAll(Safe(string(o.Status)), "-", " "))
-	_, _ = fmt.Fprintf(rows, "  %s\t%s  %s\n", Safe(name), p.Paint(tone, status), strings.Join(said, ": "))
+	_, _ = fmt.Fprintf(rows, "  %s\t%s  %s\n", Safe(name), p.Paint(tone, status), strings.Join(remarks, ": "))
 }

@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Explanation tells of one cluster in full, and of several by their values.
+// Explanation writes where a key's value comes from: in full for one cluster, and grouped by value for several.
 func Explanation(w io.Writer, style Style, report *explain.Report) error {
 	p := &page{Style: style}
 	if len(report.Clusters) > 1 {
@@ -56,7 +56,7 @@ func (p *page) keyAndValue(key string, v *values.Value, unset string) {
 	}
 }
 
-// An originRow is a verb, a place and a remark.
+// An originRow is one line of an explanation: a verb such as "set at", a position and a remark.
 type originRow [3]string
 
 func originRows(o explain.Origin) []originRow {
@@ -80,12 +80,12 @@ func originRows(o explain.Origin) []originRow {
 	}
 	for _, e := range o.Overrode {
 		row := originRow{"overrides", placeOf(e.Pos), e.Value.String()}
-		switch own := e.Value.Items(); {
+		switch {
 		case e.Key != o.Key:
 			row[2] = e.Key + ": " + row[2]
 		case values.Equal(e.Value, o.Value):
 			row = originRow{"the same at", placeOf(e.Pos)}
-		case o.Source == explain.Derived && len(own) > 0 && len(own) < len(o.Value.Items()) && slices.EqualFunc(own, o.Value.Items()[:len(own)], values.Equal):
+		case o.Source == explain.Derived && extends(o.Value.Items(), e.Value.Items()):
 			row[0] = "adds to"
 		}
 		rows = append(rows, row)
@@ -94,6 +94,11 @@ func originRows(o explain.Origin) []originRow {
 		rows = append(rows, originRow{"locked by the profile " + o.LockedBy})
 	}
 	return rows
+}
+
+// extends reports whether list is a non-empty prefix followed by more items.
+func extends(list, prefix []*values.Value) bool {
+	return len(prefix) > 0 && len(prefix) < len(list) && slices.EqualFunc(prefix, list[:len(prefix)], values.Equal)
 }
 
 func placeOf(pos diag.Pos) string {
@@ -115,7 +120,7 @@ func (p *page) originLines(rows []originRow) {
 	}
 }
 
-// placesShown is the most places that are cited for one value.
+// placesShown is how many positions are listed for one value.
 const placesShown = 5
 
 func (p *page) valueGroups(report *explain.Report) {
@@ -123,7 +128,8 @@ func (p *page) valueGroups(report *explain.Report) {
 	for _, a := range report.Clusters {
 		answers[a.Cluster] = a
 	}
-	p.linef("%s has %s in %s", p.Paint(Bold, Safe(report.Clusters[0].Key)), diag.Count(len(report.Groups), "value"), diag.Count(len(report.Clusters), "cluster"))
+	p.linef("%s has %s in %s",
+		p.Paint(Bold, Safe(report.Clusters[0].Key)), diag.Count(len(report.Groups), "value"), diag.Count(len(report.Clusters), "cluster"))
 	for _, g := range report.Groups {
 		p.linef("")
 		p.keyAndValue(p.Paint(Bold, Safe(diag.List(g.Clusters))), g.Value, "(not set)")

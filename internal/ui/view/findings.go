@@ -13,12 +13,12 @@ import (
 // A Report is the result of a check. Its JSON form is part of the command line's contract.
 type Report struct {
 	Findings diag.Findings `json:"findings"`
-	// Clusters are the names of those that were checked, where the input names them.
+	// Clusters names the clusters that were checked, if the input names them.
 	Clusters []string `json:"clusters"`
-	// Read counts the files that were used, and PassedOver the unrelated ones.
+	// Read counts the files that were used, and FilesSkipped the unrelated ones.
 	Read         int `json:"filesRead"`
 	FilesSkipped int `json:"filesPassedOver"`
-	// Skipped are the paths that were named, and add nothing.
+	// Skipped lists the paths that the user named and that contributed nothing.
 	Skipped []string `json:"pathsSkipped,omitempty"`
 }
 
@@ -60,7 +60,7 @@ func Findings(w io.Writer, style Style, findings diag.Findings) error {
 	return p.flush(w)
 }
 
-// folded says where to see those that it only counts.
+// folded writes the findings. After one that represents others, it counts them and refers the reader to where.
 func (p *page) folded(findings []shownFinding, byCluster bool, where string) {
 	for i, f := range findings {
 		if byCluster && (i == 0 || findings[i-1].Cluster != f.Cluster) {
@@ -73,7 +73,7 @@ func (p *page) folded(findings []shownFinding, byCluster bool, where string) {
 	}
 }
 
-// Notes returns the places that a finding cites, with the one to fix among them.
+// Notes returns the positions that a finding cites, including the finding's own position.
 func Notes(f diag.Finding) []diag.Note {
 	if f.IsDefault() || slices.ContainsFunc(f.Related, func(n diag.Note) bool { return n.Pos == f.Pos }) {
 		return f.Related
@@ -104,12 +104,13 @@ func (p *page) finding(f diag.Finding) {
 	p.linef("  %s %s\n", p.Paint(Green, "fix:"), Safe(f.Fix))
 }
 
-// quote shows the source line with a mark under the column, or of a long line the part around it.
+// quote writes the source line with a caret under the column. A long line is trimmed to the part around the column.
 func (p *page) quote(pos diag.Pos) {
 	if p.Source == nil {
 		return
 	}
-	const before, after = 60, 100
+	const before = 60
+	const after = 100
 	left, right := p.Source(pos)
 	if left+right == "" {
 		return

@@ -2,13 +2,13 @@ package view
 
 import "gpufleet.dev/gpufleet/internal/text/diag"
 
-// A shownFinding also stands for the more of its family that the text leaves out.
+// A shownFinding is a finding that the text prints. more counts the rest of its family, which the text leaves out.
 type shownFinding struct {
 	diag.Finding
 	more int
 }
 
-// A family is the findings of one rule that may well have one cause.
+// A family groups the findings of one rule that probably have the same cause.
 type family struct {
 	cluster, rule string
 	severity      diag.Severity
@@ -17,9 +17,9 @@ type family struct {
 
 func familyOf(f diag.Finding) family { return family{f.Cluster, f.Rule, f.Severity, len(f.Nodes) > 0} }
 
-// shown says how many of a family's findings the text has. One fault can read
-// differently on each node, as a count of devices does, so a few stand for all.
-// The others are mostly lines to fix one by one, and get more room.
+// shown returns how many of a family's findings to print. One problem can give a different message
+// for each node, such as a device count, so a few findings about nodes are enough. Other findings
+// are mostly separate lines to fix, so more are printed.
 func (f family) shown(total int) int {
 	switch {
 	case f.onNodes && total > 5:
@@ -30,7 +30,7 @@ func (f family) shown(total int) int {
 	return total
 }
 
-// foldFindings keeps one rule from filling the screen.
+// foldFindings picks the findings to print, so that one rule does not fill the screen.
 func foldFindings(findings diag.Findings) []shownFinding {
 	total := map[family]int{}
 	seen := map[family]int{}

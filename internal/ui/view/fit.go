@@ -7,8 +7,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Fit writes the verdict on each workload for a person. Why a node refuses
-// matters only for one that none takes, unless verbose.
+// Fit writes the verdict on each workload. It says why nodes refuse a workload only if
+// the workload fits nowhere, or if verbose is set.
 func Fit(w io.Writer, style Style, report fit.Report, verbose bool) error {
 	p := &page{Style: style}
 	refused := 0

@@ -13,7 +13,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Imported says what fleet was written to dir, what it leaves out, and what it was shown not to disturb.
+// Imported reports the fleet that import wrote to dir, what the fleet leaves out, and
+// the result of checking it against the input.
 func Imported(w io.Writer, style Style, dir string, adoptions []*adopt.Adoption) error {
 	p := &page{Style: style}
 	for i, a := range adoptions {
@@ -34,9 +35,10 @@ func (p *page) adoption(dir string, a *adopt.Adoption) {
 	p.linef("  profile %s, %s", Safe(a.Fleet.Profile.Selection), diag.Count(len(a.Fleet.Pools), "pool"))
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	for _, pool := range a.Fleet.Pools {
-		_, _ = fmt.Fprintf(table, "  %s\t%s\t%d × %s\t%s\n", Safe(pool.Name), diag.Count(a.Members[pool.Name], "node"), pool.GPUs, pool.Model, Safe(poolOffer(pool)))
+		_, _ = fmt.Fprintf(table, "  %s\t%s\t%d × %s\t%s\n",
+			Safe(pool.Name), diag.Count(a.Members[pool.Name], "node"), pool.GPUs, pool.Model, Safe(poolOffer(pool)))
 	}
-	_ = table.Flush() // a page takes all that is written
+	_ = table.Flush() // Writing to a page cannot fail.
 	for _, e := range a.Outside {
 		p.linef("  %s %s: %s", p.Paint(Yellow, "in no pool:"), Safe(diag.List(e.Nodes)), Safe(e.Why))
 	}

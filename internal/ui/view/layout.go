@@ -10,7 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Layout is what show reports. Its JSON form is part of the command line's contract.
+// A Layout is what show reports: the GPUs and devices of every node. Its JSON form is
+// part of the command line's contract.
 type Layout struct {
 	Clusters []ClusterLayout `json:"clusters"`
 }
@@ -20,17 +21,17 @@ type ClusterLayout struct {
 	Name     string         `json:"name"`
 	Capacity map[string]int `json:"capacity"`
 	Nodes    []NodeLayout   `json:"nodes"`
-	// EmptyPools have no nodes yet. Each shows what one node would be, and has no name.
+	// EmptyPools has a nameless example node for each pool that has no nodes yet.
 	EmptyPools []NodeLayout `json:"emptyPools"`
 }
 
-// A NodeLayout is one node's GPUs, and what they are published as.
+// A NodeLayout is one node's GPUs, and the devices that are advertised for them.
 type NodeLayout struct {
 	Name       string          `json:"name"`
 	Pool       string          `json:"pool"`
 	Advertiser site.Advertiser `json:"advertiser"`
 	Model      string          `json:"model"`
-	// Predicted is false where the input does not decide the devices, which are then those of today.
+	// Predicted is false if the input does not determine the devices. Devices then lists what the node advertises now.
 	Predicted bool              `json:"predicted"`
 	GPUs      []GPULayout       `json:"cards"`
 	Devices   []DeviceLayout    `json:"devices"`
@@ -45,7 +46,7 @@ type GPULayout struct {
 	MIGDevices []MIGDeviceLayout `json:"slices,omitempty"`
 }
 
-// A MIGDeviceLayout is a MIG device, in one of the places where it can be.
+// A MIGDeviceLayout is a MIG device at one of its valid placements. The driver may choose another.
 type MIGDeviceLayout struct {
 	Profile string `json:"profile"`
 	// Start and Size count the GPU's memory slices. Size is 0 on a GPU outside the catalogue.
@@ -58,13 +59,13 @@ type DeviceLayout struct {
 	Class   string               `json:"class,omitempty"`
 	Profile string               `json:"profile,omitempty"`
 	Sharing site.SharingStrategy `json:"sharing,omitempty"`
-	// Count is what the node publishes, which is Replicas for each GPU or slice.
+	// Count is how many the node advertises: Replicas for each GPU or MIG device.
 	Count     int      `json:"count"`
 	Replicas  int      `json:"replicas"`
 	Resources []string `json:"resources"`
 }
 
-// NewLayout describes the Allocations.
+// NewLayout returns a Layout with one cluster for each Allocation.
 func NewLayout(allocations ...*allocation.Allocation) Layout {
 	layout := Layout{Clusters: []ClusterLayout{}}
 	for _, a := range allocations {
@@ -74,7 +75,8 @@ func NewLayout(allocations ...*allocation.Allocation) Layout {
 			if len(n.Names) == 0 && n.Pool != nil {
 				c.EmptyPools = append(c.EmptyPools, node)
 			}
-			for _, node.Name = range n.Names {
+			for _, name := range n.Names {
+				node.Name = name
 				c.Nodes = append(c.Nodes, node)
 			}
 		}
@@ -97,8 +99,8 @@ func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	if n.Hardware.Model != nil {
 		node.Model = n.Hardware.Model.ID
 	}
-	for _, card := range n.GPUs {
-		node.GPUs = append(node.GPUs, gpuLayout(card))
+	for _, g := range n.GPUs {
+		node.GPUs = append(node.GPUs, gpuLayout(g))
 	}
 	for _, d := range n.Devices {
 		node.Devices = append(node.Devices, DeviceLayout{
@@ -108,19 +110,21 @@ func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	return node
 }
 
-func gpuLayout(card allocation.GPU) GPULayout {
+func gpuLayout(g allocation.GPU) GPULayout {
 	switch {
-	case !card.Known:
+	case !g.Known:
 		return GPULayout{Mode: "unknown"}
-	case card.Geometry == nil:
+	case g.Geometry == nil:
 		return GPULayout{Mode: "whole"}
 	}
 	layout := GPULayout{Mode: "mig"}
-	placed := card.Instances
+	placed := g.Instances
 	if len(placed) == 0 {
 		const mostInstances = 8
-		for _, profile := range slices.Sorted(maps.Keys(card.Geometry)) {
-			placed = append(placed, slices.Repeat([]gpu.Instance{{Profile: gpu.Profile{Name: profile}}}, min(card.Geometry[profile], mostInstances))...)
+		for _, profile := range slices.Sorted(maps.Keys(g.Geometry)) {
+			for range min(g.Geometry[profile], mostInstances) {
+				placed = append(placed, gpu.Instance{Profile: gpu.Profile{Name: profile}})
+			}
 		}
 	}
 	for _, s := range placed {

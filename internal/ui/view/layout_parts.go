@@ -10,19 +10,19 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A Kind is the nodes that look the same.
+// A Kind is a group of nodes with the same pool, GPUs and devices.
 type Kind struct {
 	NodeLayout
 	// Names is empty for a pool that has no nodes yet.
 	Names []string
 }
 
-// Kinds folds the cluster's nodes, and ends with its empty pools.
+// Kinds groups the cluster's identical nodes. The empty pools come last.
 func (c ClusterLayout) Kinds() []Kind {
 	var kinds []Kind
-	for _, alike := range FoldBy(c.Nodes, NodeLayout.Look) {
-		kind := Kind{NodeLayout: alike[0]}
-		for _, n := range alike {
+	for _, group := range FoldBy(c.Nodes, NodeLayout.Look) {
+		kind := Kind{NodeLayout: group[0]}
+		for _, n := range group {
 			kind.Names = append(kind.Names, n.Name)
 		}
 		kinds = append(kinds, kind)
@@ -33,7 +33,7 @@ func (c ClusterLayout) Kinds() []Kind {
 	return kinds
 }
 
-// GPUs counts those of every node.
+// GPUs counts the GPUs of all nodes.
 func (c ClusterLayout) GPUs() (count int) {
 	for _, n := range c.Nodes {
 		count += len(n.GPUs)
@@ -41,7 +41,7 @@ func (c ClusterLayout) GPUs() (count int) {
 	return count
 }
 
-// Totals is Capacity, with the devices that only a claim can reach.
+// Totals is like Capacity, but also counts the devices that can be requested only by a ResourceClaim.
 func (c ClusterLayout) Totals() map[string]int {
 	totals := map[string]int{}
 	for _, n := range c.Nodes {
@@ -62,7 +62,7 @@ func (n NodeLayout) TotalledAs(d DeviceLayout) []string {
 	return []string{cmp.Or(d.Class, strings.TrimSpace(n.Model+" "+d.Profile)) + " (by claim only)"}
 }
 
-// Look is equal for the nodes that one picture stands for.
+// Look returns a key that is equal for nodes that are drawn the same.
 func (n NodeLayout) Look() string {
 	return fmt.Sprintf("%q %s %q %t %v %v", n.Pool, n.Advertiser, n.Model, n.Predicted, n.GPUs, n.Devices)
 }
@@ -80,38 +80,40 @@ func (n NodeLayout) Caption() string {
 	return hardware + ", " + advertisers[n.Advertiser]
 }
 
-// Name is what a pod asks for the device by.
+// Name returns the resource names by which a pod requests the device, or a description if it needs a ResourceClaim.
 func (d DeviceLayout) Name() string {
 	return cmp.Or(strings.Join(d.Resources, " or "), cmp.Or(d.Profile, "whole GPU")+", by claim only")
 }
 
-// A Run is neighbouring GPUs that are cut alike.
+// A Run is a range of neighbouring GPUs with the same geometry.
 type Run struct {
 	GPULayout
 	First, Last int
 }
 
-// Runs folds the node's GPUs.
+// Runs groups the node's neighbouring GPUs by geometry.
 func (n NodeLayout) Runs() []Run {
 	var runs []Run
-	for i, card := range n.GPUs {
-		if i > 0 && card.Mode == n.GPUs[i-1].Mode && slices.Equal(card.MIGDevices, n.GPUs[i-1].MIGDevices) {
+	for i, g := range n.GPUs {
+		if i > 0 && g.Mode == n.GPUs[i-1].Mode && slices.Equal(g.MIGDevices, n.GPUs[i-1].MIGDevices) {
 			runs[len(runs)-1].Last = i
 		} else {
-			runs = append(runs, Run{card, i, i})
+			runs = append(runs, Run{g, i, i})
 		}
 	}
 	return runs
 }
 
-// A Place is a stretch of a GPU's memory slices.
+// A Place is a range of a GPU's memory slices.
 type Place struct {
 	Start, Size int
-	// Profiles is empty where nothing uses it, and has several for the compute instances of one GPU instance.
+	// Profiles is empty if the range is unused. It has several entries if a GPU instance
+	// is divided into compute instances.
 	Profiles []string
 }
 
-// Places covers a cut GPU from end to end. It returns nil where the slices' places are unknown.
+// Places divides all of a partitioned GPU's memory into ranges, used or not. It
+// returns nil if the placements of the MIG devices are unknown.
 func (c GPULayout) Places(model *gpu.Model) []Place {
 	if model == nil || len(c.MIGDevices) == 0 || c.MIGDevices[0].Size == 0 {
 		return nil

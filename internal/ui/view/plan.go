@@ -21,10 +21,11 @@ type PlanReport struct {
 	Commands PlanCommands `json:"commands"`
 }
 
-// PlanCommands are the shell commands for the three parts of a change.
+// PlanCommands are the shell commands for the three parts of a change. Widen installs the new config
+// beside the old, Move changes the nodes, and Narrow prunes the old config.
 type PlanCommands struct {
 	Widen []string `json:"widen"`
-	// Install is what the script among the Widen commands runs.
+	// Install lists the commands that the install script in Widen runs.
 	Install []render.Command `json:"install"`
 	Move    []string         `json:"move"`
 	Narrow  []string         `json:"narrow"`
@@ -44,7 +45,7 @@ func (r PlanReport) Text(w io.Writer, style Style) error {
 	return t.page.flush(w)
 }
 
-// planText makes each line safe as a whole, as nearly all of it is foreign text.
+// planText writes a plan. It passes each whole line through Safe, since nearly all of the text comes from the input.
 type planText struct {
 	PlanReport
 	page *page
@@ -150,13 +151,13 @@ func (t *planText) refusals() {
 	if len(t.Refusals) > 0 {
 		t.heading("Before apply")
 	}
-	for _, alike := range t.RefusalsByFix() {
-		t.line("  %s:", alike[0].Fix)
-		abridged(t.page, alike, planRows, "    ", func(r plan.Refusal) { t.line("    %s", r) })
+	for _, group := range t.RefusalsByFix() {
+		t.line("  %s:", group[0].Fix)
+		abridged(t.page, group, planRows, "    ", func(r plan.Refusal) { t.line("    %s", r) })
 	}
 }
 
-// RefusalsByFix puts together those that one step fixes.
+// RefusalsByFix groups the refusals that have the same fix.
 func (r PlanReport) RefusalsByFix() [][]plan.Refusal {
 	return FoldBy(r.Refusals, func(r plan.Refusal) string { return r.Fix })
 }

@@ -32,14 +32,16 @@ func (r PlanReport) Script() []string {
 	lines := []string{}
 	step := func(title string, commands []string) {
 		if len(commands) > 0 {
-			lines = append(append(lines, "# "+title), commands...)
+			lines = append(lines, "# "+title)
+			lines = append(lines, commands...)
 		}
 	}
 	step("Install the new settings beside those in use.", r.Commands.Widen)
 	if len(r.Commands.Install) > 0 {
 		lines = append(lines, "# That script runs, in its folder:")
 	}
-	// The first steps are the charts'. The rest grow with the number of quotas and classes.
+	// The commands for the charts come first. The list is truncated, since the rest grow
+	// with the number of quotas and classes.
 	shown := min(len(r.Commands.Install), planRows)
 	for _, c := range r.Commands.Install[:shown] {
 		// Helm's commands are too long for one line.

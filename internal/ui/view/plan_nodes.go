@@ -23,7 +23,7 @@ var drainCauses = map[plan.Cause]string{
 	plan.CauseTaint:           "a taint that evicts",
 }
 
-// nodes shows the nodes under way apart, so that they cannot crowd out the rest.
+// nodes lists the nodes under way in a section of their own, so that they cannot crowd out the rest.
 func (t *planText) nodes() {
 	started := slices.IndexFunc(t.Nodes, func(n plan.NodePlan) bool { return !n.UnderWay })
 	if started < 0 {
@@ -39,28 +39,29 @@ func (t *planText) foldedNodes(title string, nodes []plan.NodePlan) {
 	}
 	t.heading(title)
 	hidden := 0
-	for i, alike := range FoldBy(nodes, func(n plan.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeAim(n), nodeDetails(n)) }) {
+	text := func(n plan.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeDestination(n), nodeDetails(n)) }
+	for i, group := range FoldBy(nodes, text) {
 		if i >= planRows {
-			hidden += len(alike)
+			hidden += len(group)
 			continue
 		}
-		t.identicalNodes(alike)
+		t.identicalNodes(group)
 	}
 	if hidden > 0 {
 		t.line("  and %s: see -o json, or limit the plan with --pool", diag.Count(hidden, "other node"))
 	}
 }
 
-func (t *planText) identicalNodes(alike []plan.NodePlan) {
+func (t *planText) identicalNodes(group []plan.NodePlan) {
 	var names, evicts, awaits []string
-	for _, n := range alike {
+	for _, n := range group {
 		names = append(names, n.Name)
 		evicts = append(evicts, n.Evicts...)
 		awaits = append(awaits, n.Awaits...)
 	}
 	slices.Sort(names)
-	n := alike[0]
-	t.line("  %-9s %s %s", nodeAction(n), diag.List(names), nodeAim(n))
+	n := group[0]
+	t.line("  %-9s %s %s", nodeAction(n), diag.List(names), nodeDestination(n))
 	details := nodeDetails(n)
 	if len(evicts) > 0 {
 		details = append(details, "evicts "+diag.List(evicts))
@@ -73,7 +74,7 @@ func (t *planText) identicalNodes(alike []plan.NodePlan) {
 	}
 }
 
-// nodeAction is the step that a node under way is at, and otherwise what happens to it.
+// nodeAction returns the current step of a node under way. For any other node it returns "skip", "drain" or "relabel".
 func nodeAction(n plan.NodePlan) string {
 	switch {
 	case n.Skipped:
@@ -86,15 +87,15 @@ func nodeAction(n plan.NodePlan) string {
 	return string(rollout.Relabel)
 }
 
-func nodeAim(n plan.NodePlan) string {
-	aim := "→ pool " + n.Pool
+func nodeDestination(n plan.NodePlan) string {
+	destination := "→ pool " + n.Pool
 	if n.Pool == "" {
-		aim = "→ no pool"
+		destination = "→ no pool"
 	}
 	if causes := nodeCauses(n); causes != "" {
-		aim += " (" + causes + ")"
+		destination += " (" + causes + ")"
 	}
-	return aim
+	return destination
 }
 
 func nodeCauses(n plan.NodePlan) string {
@@ -120,7 +121,8 @@ func nodeDetails(n plan.NodePlan) []string {
 	return append([]string{offer}, nodeRemarks(n)...)
 }
 
-// nodeRemarks are what the node's devices do not show of its change.
+// nodeRemarks returns what the node's devices do not show: changes of labels and
+// taints, a failure, and why it waits or is skipped.
 func nodeRemarks(n plan.NodePlan) []string {
 	var remarks []string
 	if !n.UnderWay && nodeOffer(n.Before) == nodeOffer(n.After) {
@@ -140,13 +142,13 @@ func nodeRemarks(n plan.NodePlan) []string {
 	return remarks
 }
 
-// A Change is a node's part in a plan, in words.
+// A Change describes in words what a plan does to one node.
 type Change struct {
 	Action, Causes string
 	Remarks        []string
 }
 
-// ChangeOf words n as the text does.
+// ChangeOf describes n in the same words as PlanReport.Text.
 func ChangeOf(n plan.NodePlan) Change { return Change{nodeAction(n), nodeCauses(n), nodeRemarks(n)} }
 
 func nodeOffer(s plan.NodeState) string {
@@ -160,15 +162,17 @@ func nodeOffer(s plan.NodeState) string {
 	return fmt.Sprintf("%s: %s", s.Advertiser, strings.Join(parts, ", "))
 }
 
-// labelChanges leaves out the pool's label, which the node's heading gives.
+// labelChanges describes the labels that change, except the pool label, which the node's heading shows.
 func labelChanges(before, after map[string]string) []string {
 	var changes []string
 	for _, key := range site.OwnedLabels() {
-		switch value, has := after[key]; {
-		case key == site.LabelPool || value == before[key]:
-		case has:
+		value, has := after[key]
+		if key == site.LabelPool || value == before[key] {
+			continue
+		}
+		if has {
 			changes = append(changes, "label "+key+"="+value)
-		default:
+		} else {
 			changes = append(changes, "label "+key+" goes")
 		}
 	}
@@ -203,7 +207,7 @@ func (t *planText) replacements() {
 	})
 }
 
-// TemplateNeeds lists the labels and taints that a replaced pool's nodes must be born with.
+// TemplateNeeds lists the labels and taints that the new nodes of a replaced pool must be created with.
 func TemplateNeeds(r plan.Replacement) []string {
 	var needs []string
 	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {

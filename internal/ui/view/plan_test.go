@@ -11,8 +11,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
-// unlikePlan gives each node a reason of its own, so that nothing folds.
-func unlikePlan(t *testing.T, nodes int, name string) string {
+// distinctPlan returns the text of a plan in which each node has its own reason, so that no nodes are grouped.
+func distinctPlan(t *testing.T, nodes int, name string) string {
 	t.Helper()
 	made := &plan.Plan{Cluster: name}
 	for i := range nodes {
@@ -31,7 +31,7 @@ func unlikePlan(t *testing.T, nodes int, name string) string {
 }
 
 func TestPlanTextDoesNotGrowWithTheCluster(t *testing.T) {
-	small, large := unlikePlan(t, 50, "n"), unlikePlan(t, 5000, "n")
+	small, large := distinctPlan(t, 50, "n"), distinctPlan(t, 5000, "n")
 	if got, want := strings.Count(large, "\n"), strings.Count(small, "\n"); got != want {
 		t.Errorf("%d lines for 5,000 nodes, and %d for 50", got, want)
 	}
@@ -43,7 +43,7 @@ func TestPlanTextDoesNotGrowWithTheCluster(t *testing.T) {
 }
 
 func TestPlanTextKeepsNamesAsText(t *testing.T) {
-	plain, odd := unlikePlan(t, 2, "n"), unlikePlan(t, 2, "%d\x1b[2J\n")
+	plain, odd := distinctPlan(t, 2, "n"), distinctPlan(t, 2, "%d\x1b[2J\n")
 	if strings.ContainsAny(odd, "\x1b") || strings.Contains(odd, "%!") || strings.Count(odd, "\n") != strings.Count(plain, "\n") {
 		t.Error(odd)
 	}

@@ -1,5 +1,5 @@
-// Package view presents results, to people and to programs. Text from the input
-// stays text in every format, and passes through Safe, JSON or YAML, which mask credentials.
+// Package view formats results for people and for programs. Text from the input passes
+// through Safe, JSON or YAML, which escape it and mask credentials.
 package view
 
 import (
@@ -16,18 +16,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Style says how text is dressed.
+// Style configures text output.
 type Style struct {
-	// Colour is for a terminal, and never under NO_COLOR.
+	// Colour turns on escape sequences for colour. It is set only for a terminal, and never under NO_COLOR.
 	Colour bool
-	// Source returns the line at a position, cut in two at its column. It may be nil.
+	// Source returns the line at a position, split at the position's column. It may be nil.
 	Source func(diag.Pos) (left, right string)
 }
 
-// A Tone is one of the terminal's graphic renditions.
+// A Tone is a terminal colour or weight, as an ANSI SGR code.
 type Tone string
 
-// The tones that are used. None carries a meaning that the words do not.
+// The tones in use. The text must mean the same without them.
 const (
 	Bold   Tone = "1"
 	Faint  Tone = "2"
@@ -37,7 +37,7 @@ const (
 	Cyan   Tone = "36"
 )
 
-// Paint returns text that is already safe, in a tone.
+// Paint returns text in a tone, if Colour is set. Text from the input must have passed through Safe.
 func (s Style) Paint(tone Tone, text string) string {
 	if !s.Colour || text == "" {
 		return text
@@ -45,8 +45,8 @@ func (s Style) Paint(tone Tone, text string) string {
 	return "\x1b[" + string(tone) + "m" + text + "\x1b[0m"
 }
 
-// Safe returns foreign text on one line, with whatever a terminal or a log
-// would act on spelled out, and with its credentials masked.
+// Safe makes untrusted text safe to print on one line. It masks credentials, and
+// escapes the characters that a terminal or a log would interpret.
 func Safe(text string) string {
 	text = secret.Hide(text)
 	unsafe := func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }
@@ -64,7 +64,7 @@ func Safe(text string) string {
 	return b.String()
 }
 
-// A page gathers output, so that a failure leaves none of it behind.
+// A page buffers output, so that a failure prints nothing partial.
 type page struct {
 	Style
 	bytes.Buffer
@@ -79,8 +79,8 @@ func (p *page) flush(w io.Writer) error {
 	return err
 }
 
-// JSON writes data indented, with its credentials masked. It also escapes the
-// controls that JSON allows and a terminal acts on.
+// JSON writes data as indented JSON, with credentials masked. It also escapes the control
+// characters that JSON allows but a terminal would interpret.
 func JSON[T any](w io.Writer, data T) error {
 	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
@@ -100,7 +100,7 @@ func JSON[T any](w io.Writer, data T) error {
 	return p.flush(w)
 }
 
-// YAML writes what JSON would, as YAML.
+// YAML writes the same fields as JSON does, in YAML.
 func YAML[T any](w io.Writer, data T) error {
 	plain, err := json.Marshal(data)
 	if err != nil {

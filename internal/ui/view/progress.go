@@ -14,8 +14,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/secret"
 )
 
-// Progress shows a rollout as it goes, and how it ended. Output that cannot be
-// written is dropped: that is no reason to leave a node halfway.
+// Progress shows a rollout's events and its result. Write errors are ignored, since
+// they are no reason to leave a node half changed.
 type Progress interface {
 	Event(apply.Event)
 	// Tick is called about once a second.
@@ -38,7 +38,7 @@ func Preview(w io.Writer, style Style, plan *plan.Plan) error {
 // LogProgress writes a line for each event to Log, and a summary to Out.
 type LogProgress struct {
 	Out, Log io.Writer
-	// Style is that of Out.
+	// Style applies to Out.
 	Style Style
 }
 
@@ -97,7 +97,7 @@ func summarize(style Style, r apply.Result) *page {
 	return p
 }
 
-// unfinished lists the nodes in a state that need explaining, with like ones on one line.
+// unfinished lists the nodes in a state that have a message. Nodes with the same message are on one line.
 func (p *page) unfinished(nodes []apply.NodeStatus, state apply.State) {
 	var explained []apply.NodeStatus
 	for _, n := range nodes {
@@ -106,10 +106,10 @@ func (p *page) unfinished(nodes []apply.NodeStatus, state apply.State) {
 		}
 	}
 	rows := FoldBy(explained, func(n apply.NodeStatus) string { return n.Message })
-	for _, alike := range rows[:min(len(rows), summaryRows)] {
-		row := alike[0]
-		names := make([]string, len(alike))
-		for i, n := range alike {
+	for _, group := range rows[:min(len(rows), summaryRows)] {
+		row := group[0]
+		names := make([]string, len(group))
+		for i, n := range group {
 			names[i] = n.Node
 		}
 		row.Node = diag.List(names)
@@ -120,7 +120,7 @@ func (p *page) unfinished(nodes []apply.NodeStatus, state apply.State) {
 	}
 }
 
-// JSONProgress writes one object a line. Their form is part of the command line's contract.
+// JSONProgress writes one JSON object per line. The objects are part of the command line's contract.
 type JSONProgress struct{ Out io.Writer }
 
 func (j JSONProgress) Event(e apply.Event) {

@@ -12,10 +12,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// LiveProgress keeps a line for each node under way at the foot of a terminal.
-// A node that has ended leaves its last line above them.
+// LiveProgress redraws a line for each node under way at the bottom of a terminal. When
+// a node ends, its final line is printed above those lines.
 type LiveProgress struct {
-	// Summary gets the end, as it would after a log.
+	// Summary prints the result at the end.
 	Summary  LogProgress
 	Terminal io.Writer
 	Style    Style
@@ -48,12 +48,13 @@ func (l *LiveProgress) Event(e apply.Event) {
 		l.rows = append(l.rows, row)
 	default:
 		l.rows = slices.DeleteFunc(l.rows, func(r liveRow) bool { return r.Node == e.Node })
-		l.leave(p, row, e.Time)
+		l.printFinal(p, row, e.Time)
 	}
 	l.draw(p, e.Time)
 }
 
-func (l *LiveProgress) leave(p *page, row liveRow, now time.Time) {
+// printFinal writes a line that stays above the redrawn ones.
+func (l *LiveProgress) printFinal(p *page, row liveRow, now time.Time) {
 	switch line := statusLine(row.NodeStatus); row.State {
 	case apply.Notice:
 		p.linef("%s", line)
@@ -74,7 +75,7 @@ func (l *LiveProgress) End(r apply.Result) {
 	l.Summary.End(r)
 }
 
-// erased returns a page that begins by wiping the live lines.
+// erased returns a page that begins by erasing the lines that draw last wrote.
 func (l *LiveProgress) erased() *page {
 	p := &page{Style: l.Style}
 	if l.drawn > 0 {
@@ -84,7 +85,8 @@ func (l *LiveProgress) erased() *page {
 	return p
 }
 
-// draw keeps within the terminal, since lines that wrap or scroll away cannot be wiped.
+// draw writes the lines of the nodes under way. They must fit the terminal, since a
+// line that wraps or scrolls away cannot be erased.
 func (l *LiveProgress) draw(p *page, now time.Time) {
 	width, height := l.Size()
 	rows := slices.Clone(l.rows)
@@ -95,7 +97,7 @@ func (l *LiveProgress) draw(p *page, now time.Time) {
 		nameWidth = max(nameWidth, len(row.Node))
 	}
 	for _, row := range rows {
-		line := fmt.Sprintf("%-*s  %s  %-9s %6s  %s", nameWidth, row.Node, track(row.Step), row.Step, now.Sub(row.since).Round(time.Second), row.Message)
+		line := fmt.Sprintf("%-*s  %s  %-9s %6s  %s", nameWidth, row.Node, progressBar(row.Step), row.Step, now.Sub(row.since).Round(time.Second), row.Message)
 		p.linef("%s", p.Paint(stateTones[row.State], clipped(Safe(line), width)))
 	}
 	footer := fmt.Sprintf("%d of %d done", l.done, l.Total)
@@ -107,8 +109,8 @@ func (l *LiveProgress) draw(p *page, now time.Time) {
 	_ = p.flush(l.Terminal)
 }
 
-// track draws how far along its path a node is.
-func track(step rollout.Step) string {
+// progressBar draws how many of the rollout's steps a node has completed.
+func progressBar(step rollout.Step) string {
 	path := rollout.Path()
 	at := slices.Index(path, step)
 	if at < 0 {
@@ -117,7 +119,7 @@ func track(step rollout.Step) string {
 	return strings.Repeat("█", at) + "▒" + strings.Repeat("·", len(path)-at-1)
 }
 
-// clipped leaves the last column free, where some terminals wrap.
+// clipped truncates a line to less than width, since some terminals wrap at the last column.
 func clipped(line string, width int) string {
 	if runes := []rune(line); len(runes) >= width {
 		return string(runes[:max(width-2, 0)]) + "…"

@@ -18,7 +18,7 @@ import (
 
 var progressStart = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
 
-// playRollout has gh-21 end, gh-22 wait and gh-23 work, ten seconds an event.
+// playRollout sends events ten seconds apart, after which gh-21 is done, gh-22 is waiting and gh-23 is working.
 func playRollout(p Progress) apply.Result {
 	statuses := []apply.NodeStatus{
 		{Node: "gh-21", State: apply.Working, Step: rollout.Cordon, Message: "cordoning", Cordoned: true},
@@ -74,7 +74,8 @@ func TestJSONHasOneObjectALine(t *testing.T) {
 `)
 }
 
-// screenAfter plays the one escape sequence that the live view moves by.
+// screenAfter returns what a terminal would show. It interprets the one escape
+// sequence that the live view erases lines with.
 func screenAfter(output string) string {
 	wipe := regexp.MustCompile("\r\x1b\\[(\\d+)A\x1b\\[J")
 	for at := wipe.FindStringSubmatchIndex(output); at != nil; at = wipe.FindStringSubmatchIndex(output) {

@@ -10,7 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// foldersShown is the most folders that are told of one by one.
+// foldersShown is the most folders that are listed one by one. More than that are summarised.
 const foldersShown = 10
 
 // Rendered says what was written to dir, and how to install it.
@@ -63,8 +63,8 @@ func (p *page) manyFolders(dir string, folders []*render.Folder) {
 	written := 0
 	files := 0
 	for _, folder := range folders {
-		written = written + min(len(folder.Files), 1)
-		files = files + len(folder.Files)
+		written += min(len(folder.Files), 1)
+		files += len(folder.Files)
 	}
 	p.linef("%s: %s for %d of %s", p.Paint(Bold, Safe(dir)), diag.Count(files, "file"), written, diag.Count(len(folders), "cluster"))
 	for _, folder := range folders {
@@ -92,7 +92,7 @@ func RenderNotes(w io.Writer, style Style, folders []*render.Folder) error {
 	return p.flush(w)
 }
 
-// notes gives each once, with the clusters that it is for.
+// notes writes each distinct note once, with the clusters that it applies to.
 func (p *page) notes(folders []*render.Folder) {
 	var order []string
 	clusters := map[string][]string{}

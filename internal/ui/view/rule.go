@@ -11,7 +11,7 @@ import (
 // Rule explains one rule to a person.
 func Rule(w io.Writer, style Style, r check.Rule) error {
 	p := &page{Style: style}
-	p.linef("%s (%s)\n", p.Paint(Bold, r.ID), gravity(r))
+	p.linef("%s (%s)\n", p.Paint(Bold, r.ID), severityPhrase(r))
 	p.linef("%s\n", wrap(r.Why))
 	p.linef("%s\n", wrap("Fix: "+r.Fix+"."))
 	if r.Mandatory {
@@ -22,14 +22,14 @@ func Rule(w io.Writer, style Style, r check.Rule) error {
 	return p.flush(w)
 }
 
-func gravity(r check.Rule) string {
+func severityPhrase(r check.Rule) string {
 	if r.Severity == diag.Error {
 		return "an error where the input proves it"
 	}
 	return "a warning"
 }
 
-// Rules lists the catalogue.
+// Rules lists every rule, by family.
 func Rules(w io.Writer, style Style) error {
 	p := &page{Style: style}
 	for i, family := range check.Families() {
@@ -44,17 +44,18 @@ func Rules(w io.Writer, style Style) error {
 	return p.flush(w)
 }
 
-// RulesMarkdown writes the catalogue for the manual.
+// RulesMarkdown writes every rule's entry for docs/rules.md.
 func RulesMarkdown(w io.Writer) error {
 	p := &page{}
 	for _, family := range check.Families() {
 		p.linef("\n## %s", family.Title)
 		for _, r := range family.Rules {
-			lifted := ""
+			mandatory := ""
 			if r.Mandatory {
-				lifted = " It cannot be waived."
+				mandatory = " It cannot be waived."
 			}
-			p.linef("\n### %s\n\n%s\n\n%s", r.ID, wrap(strings.ToUpper(string(r.Severity[:1]))+string(r.Severity[1:])+". "+r.Why+lifted), wrap("Fix: "+r.Fix+"."))
+			severity := strings.ToUpper(string(r.Severity[:1])) + string(r.Severity[1:])
+			p.linef("\n### %s\n\n%s\n\n%s", r.ID, wrap(severity+". "+r.Why+mandatory), wrap("Fix: "+r.Fix+"."))
 		}
 	}
 	return p.flush(w)

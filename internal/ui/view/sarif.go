@@ -96,7 +96,7 @@ func (r Report) SARIF(w io.Writer, version string) error {
 	return JSON(w, sarifLog{Schema: "https://json.schemastore.org/sarif-2.1.0.json", Version: "2.1.0", Runs: []sarifRun{run}})
 }
 
-// sarifMessage escapes what SARIF would take for a link or a placeholder.
+// sarifMessage joins lines, and escapes the characters that SARIF would read as a link or a placeholder.
 func sarifMessage(lines ...string) sarifText {
 	return sarifText{strings.NewReplacer("[", `\[`, "]", `\]`, "{", "{{", "}", "}}").Replace(strings.Join(lines, "\n"))}
 }

@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// A cluster with more than mostKinds of node gets only its commonKinds drawn.
-	mostKinds, commonKinds = 12, 6
-	// mostResources is how many rows a table of capacity has.
+	// If a cluster has more than mostKinds kinds of node, only the commonKinds most common are drawn.
+	mostKinds   = 12
+	commonKinds = 6
+	// mostResources is the most rows in a table of capacity.
 	mostResources = 24
 )
 
@@ -45,7 +46,8 @@ func (p *page) cluster(c ClusterLayout) {
 	var rest []Kind
 	if len(kinds) > mostKinds {
 		slices.SortStableFunc(kinds, func(a, b Kind) int { return cmp.Compare(len(b.Names), len(a.Names)) })
-		kinds, rest = kinds[:commonKinds], kinds[commonKinds:]
+		rest = kinds[commonKinds:]
+		kinds = kinds[:commonKinds]
 	}
 	for _, kind := range kinds {
 		p.kind(kind)
@@ -113,7 +115,7 @@ func (p *page) totals(totals map[string]int) {
 	})
 }
 
-// abridged writes no more than the first most items, and counts the others.
+// abridged writes the first items, up to most, and a line that counts the rest.
 func abridged[T any](p *page, items []T, most int, indent string, write func(T)) {
 	for _, item := range items[:min(len(items), most)] {
 		write(item)

@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// Started says what to do with a starter fleet.
+// Started reports that init wrote a starter fleet to dir, and suggests commands to try.
 func Started(w io.Writer, dir string, files int) error {
 	path := func(below ...string) string {
 		name := filepath.Join(append([]string{dir}, below...)...)

@@ -1,5 +1,5 @@
 "use strict";
-// The filter. It only hides and shows what the page already holds, and makes no markup from text.
+// The filter only hides and shows what the page already contains, and never builds markup from text.
 const form = document.querySelector("form");
 const box = form.elements.words;
 const lists = [...form.querySelectorAll("select")];
@@ -20,7 +20,7 @@ const clusters = [...document.querySelectorAll(".cluster")].map((element) => ({
 }));
 const total = clusters.flatMap((c) => c.rows).reduce((sum, row) => sum + row.members.length, 0);
 
-// matches finds the row's nodes that every word fits, and says whether the row is to be shown.
+// matches sets row.found to the nodes that match every word, and returns whether to show the row.
 function matches(row, words, chosen) {
   const open = words.filter((word) => !row.terms.includes(word));
   const fits = chosen.every((choice) => row.choices.includes(choice));
@@ -28,7 +28,7 @@ function matches(row, words, chosen) {
   return row.found.length > 0 || (fits && open.length === 0);
 }
 
-// reveal shows the first of what was found among all, and offers the rest on a button.
+// reveal shows the first found items, up to limit, and hides all others. The button offers the rest.
 function reveal(all, found, limit, button) {
   const shown = new Set(found.slice(0, limit));
   for (const item of all) {
@@ -49,15 +49,15 @@ function showRows(cluster, limit, from = 0) {
   reveal(cluster.rows, cluster.found, limit, cluster.more);
   cluster.more.onclick = () => {
     showRows(cluster, limit * 3, limit);
-    // The button has moved far down, so the keyboard goes on from the first new row.
+// The button has moved far down, so keyboard focus moves to the first new row.
     const first = cluster.found[limit].element;
     first.tabIndex = -1;
     first.focus();
   };
   for (const row of cluster.found.slice(from, limit)) {
     showMembers(row, row.membersAtOnce);
-    for (const cards of row.element.querySelectorAll("[data-drawings]:empty")) {
-      for (const i of cards.dataset.drawings.match(/\d+/g) ?? []) cards.append(drawings[i].content.cloneNode(true));
+    for (const gpus of row.element.querySelectorAll("[data-drawings]:empty")) {
+      for (const i of gpus.dataset.drawings.match(/\d+/g) ?? []) gpus.append(drawings[i].content.cloneNode(true));
     }
   }
 }

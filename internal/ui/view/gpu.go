@@ -10,16 +10,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// gpuWidth is the columns from a GPU's left edge to its right one. It gives
-// each of eight memory slices room for a name such as 1g.18gb.
+// gpuWidth is the width of a drawn GPU in columns. It gives each of eight memory
+// slices room for a name such as 1g.18gb.
 const gpuWidth = 64
 
-// A cell is one part of a drawn GPU, from the edge before it to the column end.
+// A cell is one part of a drawn GPU. It reaches from the previous cell's edge to the column end.
 type cell struct {
 	end   int
 	label string
-	// share marks a part that is no partition of the hardware, and free one that nothing uses.
-	share, free bool
+	// replica marks a time-slicing or MPS replica, which is not a hardware partition. free marks unused memory.
+	replica, free bool
 }
 
 func (r Run) name() string {
@@ -50,22 +50,22 @@ func (p *page) gpus(n NodeLayout) (margin int) {
 	return margin
 }
 
-func cells(n NodeLayout, card GPULayout) []cell {
+func cells(n NodeLayout, g GPULayout) []cell {
 	model := gpu.ByID(n.Model)
-	places := card.Places(model)
+	places := g.Places(model)
 	switch {
-	case card.Mode == "unknown":
+	case g.Mode == "unknown":
 		return []cell{{end: gpuWidth, label: "geometry unknown"}}
-	case card.Mode == "whole":
+	case g.Mode == "whole":
 		return wholeCells(n, model)
-	case len(card.MIGDevices) == 0:
+	case len(g.MIGDevices) == 0:
 		return []cell{{end: gpuWidth, label: "MIG on, no instances"}}
 	case places == nil:
-		g := gpu.Geometry{}
-		for _, s := range card.MIGDevices {
-			g[s.Profile]++
+		geometry := gpu.Geometry{}
+		for _, d := range g.MIGDevices {
+			geometry[d.Profile]++
 		}
-		return []cell{{end: gpuWidth, label: g.String()}}
+		return []cell{{end: gpuWidth, label: geometry.String()}}
 	}
 	var all []cell
 	for _, place := range places {
@@ -93,11 +93,11 @@ func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 	if d.Replicas > mostDrawn {
 		return []cell{{end: gpuWidth, label: fmt.Sprintf("%s, in %d %s replicas", label, d.Replicas, how)}}
 	}
-	shares := make([]cell, d.Replicas)
-	for i := range shares {
-		shares[i] = cell{end: (i + 1) * gpuWidth / d.Replicas, label: how + " replica", share: true}
+	replicas := make([]cell, d.Replicas)
+	for i := range replicas {
+		replicas[i] = cell{end: (i + 1) * gpuWidth / d.Replicas, label: how + " replica", replica: true}
 	}
-	return shares
+	return replicas
 }
 
 func (p *page) strip(cells []cell) string {
@@ -106,22 +106,23 @@ func (p *page) strip(cells []cell) string {
 	for _, c := range cells {
 		width := c.end - start - 1
 		edge := "│"
-		if c.share && c.end < gpuWidth {
+		if c.replica && c.end < gpuWidth {
 			edge = "┊"
 		}
 		if c.free {
 			line += p.Paint(Faint, strings.Repeat("░", width))
 		} else {
 			label := shorten(Safe(c.label), width)
-			line += p.Paint(Cyan, pad(pad("", (width-utf8.RuneCountInString(label))/2)+label, width))
+			indent := pad("", (width-utf8.RuneCountInString(label))/2)
+			line += p.Paint(Cyan, pad(indent+label, width))
 		}
-		line = line + p.Paint(Faint, edge)
+		line += p.Paint(Faint, edge)
 		start = c.end
 	}
 	return line
 }
 
-// shorten fits a label: 1g.10gb+me loses its memory, and "MPS share" its noun.
+// shorten fits a label into width. It shortens 1g.10gb+me to 1g+me and "MPS replica" to "MPS" before it truncates.
 func shorten(label string, width int) string {
 	if before, rest, _ := strings.Cut(label, "g."); utf8.RuneCountInString(label) > width && strings.Contains(rest, "gb") {
 		_, after, _ := strings.Cut(rest, "gb")
@@ -136,31 +137,33 @@ func shorten(label string, width int) string {
 	return label
 }
 
-// border returns the line between two strips, either of which may be nil.
+// border returns the horizontal line between two rows of cells, either of which may be nil.
 func border(above, below []cell) string {
 	divides := func(cells []cell, column int) bool {
-		return slices.ContainsFunc(cells, func(c cell) bool { return c.end == column && !c.share })
+		return slices.ContainsFunc(cells, func(c cell) bool { return c.end == column && !c.replica })
 	}
-	left := "├"
+	line := "├"
 	right := "┤"
 	if above == nil {
-		left = "┌"
+		line = "┌"
 		right = "┐"
 	} else if below == nil {
-		left = "└"
+		line = "└"
 		right = "┘"
 	}
 	for column := 1; column < gpuWidth; column++ {
-		switch up, down := divides(above, column), divides(below, column); {
+		up := divides(above, column)
+		down := divides(below, column)
+		switch {
 		case up && down:
-			left += "┼"
+			line += "┼"
 		case up:
-			left += "┴"
+			line += "┴"
 		case down:
-			left += "┬"
+			line += "┬"
 		default:
-			left += "─"
+			line += "─"
 		}
 	}
-	return left + right
+	return line + right
 }
