@@ -62,7 +62,7 @@ devicePlugin:
     create: true
     name: plugin
     data:
-      sliced: "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 3}]}}"
+      time-sliced: "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 3}]}}"
       mps: "sharing: {mps: {renameByDefault: true, resources: [{name: nvidia.com/gpu, replicas: 4}]}}"
 migManager:
   config:

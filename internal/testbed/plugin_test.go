@@ -41,7 +41,7 @@ func stoppedPlugin(t *testing.T, b *testbed.Bed) {
 func sidecarHabits(t *testing.T, b *testbed.Bed) {
 	oneNode(b, "l40", operatorValues)
 	first := onlyPod(t, b, pluginPod).UID
-	relabel(b, pluginConfig+"=sliced")
+	relabel(b, pluginConfig+"=time-sliced")
 	equal(t, b.Allocatable(node), counts{gpu: 6})
 	equal(t, label(b, "nvidia.com/gpu.product"), "NVIDIA-L40-SHARED")
 	equal(t, b.Sim.Truth(node).Sharing, "time-slicing")

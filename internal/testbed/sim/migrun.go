@@ -95,13 +95,13 @@ func (g *migManager) reboot(ctx context.Context, m *machine) error {
 
 func (m *machine) partition(config nvidia.Layout) error {
 	host, err := config.Apply(m.host)
-	for i, g := range host.GPUs {
+	for i, device := range host.GPUs {
 		switch {
-		case len(g.Instances) == 0 || slices.Equal(g.Instances, m.host.GPUs[i].Instances):
+		case len(device.Instances) == 0 || slices.Equal(device.Instances, m.host.GPUs[i].Instances):
 		case m.faults.MIGFails:
 			host.GPUs[i].Instances, err = nil, errors.New("creating instances failed")
 		case m.faults.MIGWrongDevices:
-			host.GPUs[i].Instances = g.Instances[1:]
+			host.GPUs[i].Instances = device.Instances[1:]
 		}
 	}
 	m.host = host
