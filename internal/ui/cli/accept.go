@@ -36,13 +36,13 @@ func newAccept() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "accept FLEET",
 		Short: "Run a CUDA Job for each class in each pool, and sign the result",
-		Long: `Accept checks that the kubeconfig's cluster is as its fleet says. It then runs a
+		Long: `Accept checks that the kubeconfig's cluster matches its fleet. It then runs a
 CUDA sample on one device of each class in each pool, one Job at a time, in a
-temporary namespace and at a priority that preempts nobody. It removes what it
-made, also when it is interrupted.
+temporary namespace and at a priority that preempts no pod. It deletes the objects
+that it created, even if it is interrupted.
 
-It writes what it saw as an in-toto statement in a DSSE envelope, for verify,
-whether or not the cluster passed. A class with no free device is not tested,
+Whether or not the cluster passed, it writes the results as evidence for verify: an
+in-toto statement in a DSSE envelope. A class with no free device is not tested,
 and the exit status is then 1 unless --allow-untested is given.`,
 		Example: `  gpufleet accept examples/campus --cluster campus --key accept.key --out campus.evidence.json
   gpufleet accept examples/campus --cluster campus --key accept.key --out campus.evidence.json --baseline before.yaml`,
@@ -53,13 +53,13 @@ and the exit status is then 1 unless --allow-untested is given.`,
 	f.inputs.request.NeedsFleet = true
 	flags := cmd.Flags()
 	flags.Var(&f.keyFile, "key", "sign with the private Ed25519 or ECDSA key in this PEM `FILE`")
-	flags.Var(&f.out, "out", "write the evidence to `FILE` and the report to stdout, in place of stdout and stderr")
+	flags.Var(&f.out, "out", "write the evidence to `FILE` and the report to stdout; by default they go to stdout and stderr")
 	flags.BoolVar(&f.full, "full", false, "also record node names, and messages that may contain them")
 	flags.StringArrayVar(&f.baselines, "baseline", nil, "also compare UIDs and Pending pods with an earlier `SNAPSHOT` or dump; may be repeated")
 	flags.StringArrayVar(&f.images, "image", nil, "run `[ARCH=]NAME@sha256:DIGEST` in place of NVIDIA's vectorAdd sample; may be repeated")
 	flags.Var(&f.pullSecret, "pull-secret", "pull the image with the login in this Docker config `FILE`, which the run keeps in a Secret")
 	flags.DurationVar(&f.options.Deadline, "timeout", 5*time.Minute, "how long each Job has to be scheduled, pull its image and end")
-	flags.BoolVar(&f.allowUntested, "allow-untested", false, "exit with 0 though something was not tested, if some Job passed and nothing failed")
+	flags.BoolVar(&f.allowUntested, "allow-untested", false, "exit with 0 even if something was not tested, as long as a Job passed and nothing failed")
 	f.format.add(cmd, "text", "json")
 	return cmd
 }

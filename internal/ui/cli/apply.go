@@ -35,14 +35,16 @@ func newApply() *cobra.Command {
 	var f applyFlags
 	cmd := &cobra.Command{
 		Use:   "apply {FLEET | --plan FILE}",
-		Short: "Move live nodes to a fleet, resumably",
-		Long: `Apply takes the nodes of the kubeconfig's cluster to a fleet, once its rendered
-files are installed. Each node that needs it is cordoned, drained, reconfigured,
-verified and released. It starts no node unless every preflight passes.
+		Short: "Change live nodes to match a fleet, in a rollout that can be resumed",
+		Long: `Apply changes the nodes of the kubeconfig's cluster to match a fleet. Install the
+fleet's rendered files first. Each node that needs it is cordoned, drained,
+reconfigured, verified and uncordoned. No node is started unless every preflight
+check passes.
 
-Its state is on the nodes. To resume, run it again from anywhere; to roll back,
-apply the earlier fleet. The first Ctrl-C lets the nodes under way finish, and
-the second exits at once. Exit status 3 means that only waiting is left.
+Progress is recorded on the nodes. To resume, run apply again from anywhere; to
+roll back, apply the earlier fleet. The first Ctrl-C lets the nodes under way
+finish, and the second exits at once. Exit status 3 means that the remaining nodes
+are waiting, such as for pods to finish.
 
 The first run ties the fleet to the cluster: it writes kubeSystemUID to
 fleet/<cluster>.yaml, for you to commit. Any other cluster then refuses it.`,
@@ -58,8 +60,8 @@ fleet/<cluster>.yaml, for you to commit. Any other cluster then refuses it.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.planFile, "plan", "", "apply the `FILE` that plan --out saved, in place of a fleet")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
-	flags.BoolVar(&f.assumeGate, "assume-dra-gate", false, "take the feature gate "+kube.Gate+" to be on where it cannot be read")
-	flags.BoolVar(&f.settings.Wait, "wait", false, "stay when only waiting is left, instead of exiting with status 3")
+	flags.BoolVar(&f.assumeGate, "assume-dra-gate", false, "assume that the feature gate "+kube.Gate+" is on if it cannot be read")
+	flags.BoolVar(&f.settings.Wait, "wait", false, "keep running while nodes are waiting, instead of exiting with status 3")
 	flags.DurationVar(&f.settings.DrainTimeout, "drain-timeout", 30*time.Minute, "how long one node's evictions may take")
 	flags.DurationVar(&f.settings.Timeout, "timeout", 10*time.Minute, "how long each other step of a node may take")
 	return cmd

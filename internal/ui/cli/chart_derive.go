@@ -23,7 +23,7 @@ v26.7.0 to patch any pod. The DRA driver's DeviceClass no longer claims
 nvidia.com/gpu. The chart keeps its name and version, and the same archive gives
 the same bytes on every machine.
 
-It records the SHA-256 of both archives in a pins file, and prints what to put in
+It records the SHA-256 of both archives in a pins file, and prints the values for
 the fleet. If the chart is not as expected it shows the difference, writes
 nothing and exits with 1.`,
 		Example: `  helm pull gpu-operator --repo https://helm.ngc.nvidia.com/nvidia --version v26.7.0
@@ -33,7 +33,7 @@ nothing and exits with 1.`,
 	}
 	cmd.Flags().Var((*fileName)(&f.out), "out", "write the derived archive to `FILE`")
 	cmd.Flags().Var((*fileName)(&f.pins), "pins", "the pins `FILE`, in place of "+chart.PinsName+" beside the derived archive")
-	cmd.Flags().StringVar(&f.repository, "repository", "", "the `URL` at which you will publish it, for the lines that are printed")
+	cmd.Flags().StringVar(&f.repository, "repository", "", "the `URL` where you will publish the derived chart, for the printed values")
 	return cmd
 }
 

@@ -20,13 +20,14 @@ func newChartFence() *cobra.Command {
 	var f fenceFlags
 	cmd := &cobra.Command{
 		Use:   "fence MANIFESTS... --actor ACCOUNT",
-		Short: "Write the policies and grants under which a GitOps controller cannot extend a chart's rights",
+		Short: "Write admission policies and RBAC that stop a GitOps controller from extending a chart's rights",
 		Long: `Fence reads what helm template prints, from files, directories or - for standard
-input. Give it everything that the actor syncs. It writes two steps:
+input. The actor is the service account of your GitOps controller. Give fence
+everything that the actor syncs. It writes two files:
 
   1-policies.yaml  admission policies that keep each role and binding as it was
-                   reviewed, the actor to those names, and the actor and the
-                   upgrade hook to the GPU CRDs
+                   reviewed, limit the actor to those roles and bindings, and
+                   limit the actor and the upgrade hook to the GPU CRDs
   2-grants.yaml    the actor's rights to sync the manifests
 
 An administrator applies them in that order. Without --out it prints both. It
@@ -38,9 +39,9 @@ exits with 1 if the manifests give the actor a way around the policies.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.actor, "actor", "", "the service `ACCOUNT` that syncs the manifests, as NAMESPACE/NAME")
-	flags.StringVarP(&f.options.Namespace, "namespace", "n", "", "the `NAMESPACE` of objects that state none")
+	flags.StringVarP(&f.options.Namespace, "namespace", "n", "", "the `NAMESPACE` for objects that have none")
 	flags.StringVar(&f.options.Name, "name", "gpufleet-fence", "the `NAME` of the policies and grants; each actor needs its own")
-	flags.Var((*fileName)(&f.out), "out", "write the two steps to `DIR`")
+	flags.Var((*fileName)(&f.out), "out", "write the two files to `DIR`")
 	return cmd
 }
 

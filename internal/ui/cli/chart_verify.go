@@ -24,7 +24,7 @@ func newChartVerify() *cobra.Command {
 compares each PATH with the pins:
 
   a fleet           its versions, digests and values
-  Helm values       settings under which the operator needs the rights it has lost
+  Helm values       settings that need a right which the derived chart removes
   a wrapper chart   its dependencies, lock, vendored archives and values
   a .tgz file       it must be a derived archive, such as one pulled from a registry
   a dump or --live  the cluster must have no GPUCluster
@@ -36,7 +36,7 @@ It exits with 1 if anything is rejected.`,
 	}
 	flags := cmd.Flags()
 	flags.Var((*fileName)(&f.pins), "pins", "the pins `FILE` that chart derive wrote")
-	flags.StringVar(&f.request.Cluster, "cluster", "", "the `NAME` of one of several clusters")
+	flags.StringVar(&f.request.Cluster, "cluster", "", "the `NAME` of the cluster to use, if the input has several")
 	flags.BoolVar(&f.live, "live", false, "read the kubeconfig's cluster in place of a dump")
 	addClusterFlags(cmd, &f.request.Kube, &f.request.Cloud)
 	flags.StringArrayVar(&f.request.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")

@@ -23,9 +23,9 @@ func newCheck() *cobra.Command {
 its file, line and a fix.
 
 A PATH is a fleet, any other directory, a file, or - for standard input. Files
-are recognised by their content. Values and a fleet are laid over a dump, if one
-is given. An error is a problem that the input proves; what it cannot decide is at
-most a warning.`,
+are recognised by their content. If a dump is given (kubectl's YAML or JSON output),
+Helm values and a fleet are checked as changes to that cluster. A problem is an
+error only if the input proves it, and otherwise at most a warning.`,
 		Example: `  gpufleet check examples/campus
   gpufleet check gpu-operator.values.yaml nodes.yaml
   gpufleet check --live

@@ -63,7 +63,7 @@ func newRoot() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "gpufleet",
-		Short: "Declare who owns each GPU, prove it, and move live nodes to it",
+		Short: "Declare, check and roll out the GPU set-up of Kubernetes clusters",
 		Long: `gpufleet checks, renders and rolls out the NVIDIA GPU set-up of Kubernetes
 clusters: who installs the driver, who advertises each GPU, and how GPUs are
 partitioned and shared.
@@ -72,7 +72,7 @@ Exit status: 0 nothing wrong; 1 error findings, a workload that does not fit, a
 rollout refused or stopped, or a failed acceptance or verification; 2 misuse or
 unreadable input; 3 apply is waiting for work to finish.`,
 		Example: `  gpufleet check values.yaml
-  gpufleet init examples/campus   # outside a clone: the fleet that the examples name
+  gpufleet init examples/campus   # writes the fleet that these examples use
   gpufleet show examples/campus`,
 		Version:       version(),
 		SilenceErrors: true,

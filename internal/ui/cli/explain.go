@@ -22,14 +22,14 @@ func newExplain() *cobra.Command {
 		Use:   "explain [RULE | FLEET KEY]",
 		Short: "Say why a fleet's value is what it is, or what a rule means",
 		Long: `Given a fleet and a key, explain prints the value, the file and line that set
-it, all that it overrode, and whether a pool derives it or a profile locks it.
-Without --cluster it groups the clusters by their value.
+it, the values that it overrode, and whether a pool derives it or a profile locks
+it. Without --cluster it groups the clusters by their value.
 
 KEY is a path such as gpu.pools.training.model or stack.addressPools.enabled.
 "gpu." can be left out, and a chart's value can be named as the chart names it:
 driver.enabled, or nvidia-dra-driver-gpu.nvidiaDriverRoot.
 
-Given a rule it says what that means, and given nothing it lists the rules.`,
+Given a rule id, it describes that rule. With no argument, it lists the rules.`,
 		Example: `  gpufleet explain examples/campus driver.enabled --cluster campus
   gpufleet explain examples/campus gpu.profile
   gpufleet explain dual-advertiser`,

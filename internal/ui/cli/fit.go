@@ -23,13 +23,15 @@ func newFit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fit PATH...",
 		Short: "Say where a workload can run, or why it never will",
-		Long: `Fit evaluates workloads against empty, healthy nodes. It says on how many each could
-run, or else why not and what the nearest thing is that would.
+		Long: `Fit evaluates workloads against empty, healthy nodes. It says how many nodes each
+could run on. If there are none, it says why, and suggests the closest request
+that would fit.
 
 The PATHs contain the workloads and the cluster. A workload is a Pod, anything with
 a pod template, a ResourceClaim or its template, or an OSMO workflow. The cluster
 is a fleet, a dump or --live, or a fleet with either. Given only a cluster, fit
-evaluates the GPU workloads in it. What the input does not show never refuses.`,
+evaluates the GPU workloads in it. A workload is never refused because the input
+is incomplete.`,
 		Example: `  gpufleet fit examples/workloads examples/campus --cluster campus
   gpufleet fit job.yaml --live -n students
   helm template ./chart | gpufleet fit - cluster.yaml -o json
@@ -78,7 +80,7 @@ evaluates the GPU workloads in it. What the input does not show never refuses.`,
 func (f *inputFlags) addWorkloadFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	use := &f.request.Use
-	flags.StringVarP(&use.Namespace, "namespace", "n", "", "the `NAME` of the namespace for workloads that state none")
+	flags.StringVarP(&use.Namespace, "namespace", "n", "", "the `NAME` of the namespace for workloads that have none")
 	flags.StringArrayVar(&use.Rules, "rules", nil, "a `FILE` of OSMO's admission rules, in place of the fleet's; may be repeated")
 	flags.StringVar(&use.Pool, "pool", "", "the `NAME` of the pool whose admission rules apply")
 }

@@ -41,7 +41,7 @@ func (f *inputFlags) add(cmd *cobra.Command, live loader.Liveness) {
 func (f *inputFlags) addLayers(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	r := &f.request
-	flags.StringVar(&r.Cluster, "cluster", "", "the `NAME` of one of several clusters")
+	flags.StringVar(&r.Cluster, "cluster", "", "the `NAME` of the cluster to use, if the input has several")
 	flags.StringArrayVar(&r.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
 }
 
@@ -84,7 +84,7 @@ func (f *cloudFile) Set(name string) error {
 
 // addEach registers --each, for the commands that walk directories.
 func (f *inputFlags) addEach(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.request.Each, "each", "", "take each match of `GLOB` in a directory, such as 'clusters/*', for one cluster")
+	cmd.Flags().StringVar(&f.request.Each, "each", "", "treat each match of `GLOB` in a directory, such as 'clusters/*', as one cluster")
 }
 
 // load reads and checks the paths according to the flags, and prints any warnings.

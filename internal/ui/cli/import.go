@@ -28,17 +28,18 @@ func newImport() *cobra.Command {
 	var f importFlags
 	cmd := &cobra.Command{
 		Use:   "import PATH... --out DIR",
-		Short: "Write a fleet that describes what is there today",
+		Short: "Write a fleet that describes an existing cluster",
 		Long: `Import takes the same input as check, and writes a fleet: identical nodes become
 pools, classes keep today's resource names, and other Helm values are kept.
 
-It tries the fleet against its own source, which must gain no error, have no
-resource renamed and have no node drained. A node that a pool would disturb is
-left outside every pool, with the reason. What a fleet cannot express is listed,
-here and as comments in the fleet.
+It then checks that the fleet, applied to the input, would add no error, rename
+no resource and drain no node. A node that a pool would disturb is left outside
+every pool, with the reason. Settings that a fleet cannot express are listed in
+the output, and as comments in the fleet.
 
-It ties the fleet to the cluster. It guesses no chart version and copies no
-credential: it names each, and render refuses until you have supplied them.`,
+It records the cluster's kubeSystemUID, which ties the fleet to that cluster. It
+guesses no chart version and copies no credential: it lists the missing ones, and
+render refuses until you have supplied them.`,
 		Example: `  gpufleet import --live --cluster prod --out fleet
   gpufleet import gpu-operator.values.yaml cluster.yaml --out fleet
   gpufleet import gitops --each 'clusters/*' --out fleet`,
@@ -46,7 +47,7 @@ credential: it names each, and render refuses until you have supplied them.`,
 	}
 	f.add(cmd, loader.Offline)
 	f.addEach(cmd)
-	cmd.Flags().Lookup("cluster").Usage = "the `NAME` to give the cluster, or that of one of several"
+	cmd.Flags().Lookup("cluster").Usage = "the `NAME` to give the cluster, or of the one to import if the input has several"
 	cmd.Flags().StringVar(&f.out, "out", "", "write the fleet in `DIR`")
 	cmd.Flags().BoolVar(&f.force, "force", false, "overwrite the files of these clusters")
 	return cmd
@@ -68,7 +69,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if shared := filepath.Join(f.out, "values.yaml"); exists(shared) {
-		cmd.PrintErrln("warning:", view.Safe(shared), "also applies to these clusters, and was no part of the trial; run gpufleet plan")
+		cmd.PrintErrln("warning:", view.Safe(shared), "also applies to these clusters, and was not checked against the input; run gpufleet plan")
 	}
 	if err := view.Imported(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.out, adoptions); err != nil {
 		return err

@@ -36,7 +36,7 @@ func (f *moveFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&o.Force, "force", false, "evict pods that would not run again: those with no controller, or of a Job with no retry left")
 	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have emptyDir or generic ephemeral volumes")
 	flags.BoolVar(&o.IncludeCordoned, "include-cordoned", false, "move nodes that someone else cordoned, and leave them cordoned")
-	flags.BoolVar(&o.AllowStranded, "allow-stranded", false, "evict pods that no node will take, or have room for")
+	flags.BoolVar(&o.AllowStranded, "allow-stranded", false, "evict pods even if no node will fit them or have room for them")
 }
 
 // validate checks the flags. It rejects an empty filter, which usually comes from an
@@ -72,11 +72,12 @@ func newPlan() *cobra.Command {
 	var f planFlags
 	cmd := &cobra.Command{
 		Use:   "plan FLEET [DUMP]",
-		Short: "Say, node by node, what would change and whom it would disturb",
+		Short: "Say, node by node, what would change and which pods would be evicted",
 		Long: `Plan compares a fleet with a dump, or with the kubeconfig's cluster where none is
 given. It lists the nodes to drain and the pods to evict, the pods and workloads
-left with nowhere to go, the capacity on the way, what apply would refuse over,
-and the commands that make the change. It writes nothing to the cluster.
+that could then run nowhere, the capacity during the rollout, anything that would
+make apply refuse, and the commands that make the change. It writes nothing to the
+cluster.
 
 Give it the flags that apply will get, as they change the answer.
 
@@ -93,7 +94,7 @@ the plan beside it.`,
 	f.inputs.request.NeedsFleet = true
 	f.move.add(cmd)
 	f.output.add(cmd)
-	addTarget(cmd, &f.target, "", "print the commands for `TARGET`, in place of that of the operator's owner", installTargets())
+	addTarget(cmd, &f.target, "", "print the commands for `TARGET`, instead of for the tool that manages the GPU Operator", installTargets())
 	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there are changes")
 	return cmd
 }

@@ -67,7 +67,7 @@ func fleetPath(args []string) string {
 }
 
 // givenFlags returns, as command-line words, each of the named flags that the user
-// set. Credentials in --set are left out.
+// set. Credentials in --set are masked.
 func givenFlags(cmd *cobra.Command, names ...string) []string {
 	var words []string
 	for _, name := range names {

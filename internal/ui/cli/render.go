@@ -31,8 +31,8 @@ func newRender() *cobra.Command {
 Without --out it prints the manifests. It refuses a fleet that has an error.
 
 The files keep the old config beside the new: they include what the folder
-already has and what the nodes of a given cluster use, so that installing them
-changes no node's devices. Only --narrow drops anything.
+already has and, given a dump or --live, what the nodes use. So installing them
+changes no node's devices. Use --narrow to prune the old config afterwards.
 
 No credential is written to a file that is meant for Git. A chart's value can be
 secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
@@ -46,7 +46,7 @@ secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 	f.request.NeedsFleet = true
 	addTarget(cmd, &f.target, render.Targets[0].Name, "the `TARGET` to render for", render.Targets)
 	cmd.Flags().StringVar(&f.Dir, "out", "", "write a folder for each cluster in `DIR`")
-	cmd.Flags().BoolVar(&f.Narrow, "narrow", false, "drop what no node and no node template uses; needs a cluster")
+	cmd.Flags().BoolVar(&f.Narrow, "narrow", false, "prune config that no node or node template uses; needs a dump or --live")
 	return cmd
 }
 

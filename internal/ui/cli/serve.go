@@ -24,10 +24,11 @@ func newServe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [FLEET] [DUMP]",
 		Short: "Give fit's verdicts as an admission webhook and over HTTP",
-		Long: `Serve follows the kubeconfig's cluster, or a dump in its place, and answers
+		Long: `Serve watches the kubeconfig's cluster, or a dump in its place, and answers
 POST /v1/fit and OSMO's routes for rules and for validating a workflow. With a
 certificate it is also a validating admission webhook, which admits whatever it
-cannot decide. With a fleet or a cloud's list, pools without nodes count too.
+cannot decide. Given a fleet or a cloud's list of node pools, it also counts pools
+that have no nodes yet.
 
 Files are read again when they change, and a bad edit keeps the last good
 version. It writes nothing to the cluster.`,
@@ -56,12 +57,12 @@ version. It writes nothing to the cluster.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.Input.Cluster, "cluster", "", "the `NAME` of one of several clusters")
+	flags.StringVar(&o.Input.Cluster, "cluster", "", "the `NAME` of the cluster to use, if the input has several")
 	flags.StringArrayVar(&o.Input.Set, "set", nil, "set a fleet's `KEY=VALUE` over all its layers, as Helm does; may be repeated")
 	flags.StringArrayVar(&o.Input.Rules, "rules", nil, "a `FILE` of admission rules, in place of the fleet's; may be repeated")
-	flags.StringVar(&o.Input.Pool, "pool", "", "the `NAME` of the pool of the admission rules that applies to pods")
+	flags.StringVar(&o.Input.Pool, "pool", "", "the `NAME` of the pool whose admission rules apply to pods")
 	addClusterFlags(cmd, &o.Kube, &o.Input.Cloud)
-	flags.StringVar(&o.Listen, "listen", "127.0.0.1:8080", "the `ADDRESS` of the API; off loopback it needs --token-file")
+	flags.StringVar(&o.Listen, "listen", "127.0.0.1:8080", "the `ADDRESS` of the API; any but a loopback address needs --token-file")
 	flags.Var((*fileName)(&o.TokenFile), "token-file", "a `FILE` with the bearer token that the API asks for")
 	flags.StringVar(&o.WebhookListen, "webhook-listen", ":8443", "the `ADDRESS` of the webhook")
 	flags.Var((*fileName)(&o.CertFile), "tls-cert", "a PEM `FILE` with the certificate, which turns the webhook on")

@@ -23,7 +23,7 @@ func newShow() *cobra.Command {
 		Short: "Draw each GPU as it will be partitioned and advertised, and total the capacity",
 		Long: `Show draws the GPUs of each kind of node to the scale of their memory. It takes
 the same input as check. Errors go to standard error and give exit status 1,
-since the picture is then of something that does not work.
+since the picture then shows a set-up that does not work.
 
 With -o html it writes one page that needs no network, with every node, the
 findings and a filter. With -o markdown it writes a pull-request comment.`,

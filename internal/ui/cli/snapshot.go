@@ -32,9 +32,10 @@ func newSnapshot() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot",
 		Short: "Record a cluster, with measurements of its cloud and its hosts",
-		Long: `Snapshot records what bears on a cluster's GPUs, for check, show, plan and render
-to read in its place. It reads the kubeconfig's cluster, unless --from or --host
-is given. The record has no Secret, and no environment or arguments of a workload.
+		Long: `Snapshot records the objects that affect a cluster's GPUs, so that check, show,
+plan and render can run without the cluster. It reads the kubeconfig's cluster,
+unless --from or --host is given. A snapshot contains no Secret, and no environment
+variables or arguments of a workload.
 
 A kind that cannot be read gives a warning, and is recorded as unknown. A cloud's
 file that cannot be read stops the command before it touches the cluster.

@@ -31,7 +31,7 @@ func newVerify() *cobra.Command {
   tampered              no signature matches both its content and the key
   other-configuration   it was made for another fleet or cluster than FLEET's
   failed                it records a check or a Job that failed
-  historical            the values that the fleet's profile locks have grown since
+  historical            the fleet's profile now locks values that it did not lock then
   incomplete            it records something as not tested
   valid                 none of these
 
@@ -43,9 +43,9 @@ It opens no connection.`,
 	}
 	flags := cmd.Flags()
 	flags.Var(&f.key, "key", "the `FILE` with the signer's public key, in PEM")
-	flags.StringVar(&f.cluster, "cluster", "", "the `NAME` of the fleet's cluster that the evidence must be of; needed where it has several")
-	flags.StringArrayVar(&f.set, "set", nil, "set a fleet's `KEY=VALUE` as accept was told to; may be repeated")
-	flags.BoolVar(&f.policy.AllowUntested, "allow-untested", false, "let what was not tested pass, if some Job passed and nothing failed")
+	flags.StringVar(&f.cluster, "cluster", "", "the `NAME` of the fleet's cluster that the evidence must match; needed if the fleet has several")
+	flags.StringArrayVar(&f.set, "set", nil, "set a fleet's `KEY=VALUE` as it was set for accept; may be repeated")
+	flags.BoolVar(&f.policy.AllowUntested, "allow-untested", false, "pass even if something was not tested, as long as a Job passed and nothing failed")
 	f.format.add(cmd, "text", "json")
 	return cmd
 }

@@ -24,7 +24,7 @@ func Fenced(w io.Writer, style Style, f *fence.Fence, policies, grants string) e
 		p.linef("2. Then apply the grants, which need these namespaces: %s", diag.List(f.Namespaces))
 	}
 	p.linef("     kubectl apply --server-side -f %s", Safe(render.Quote(grants)))
-	p.linef("3. Take away the actor's other rights. The policies protect the cluster only if this prints no:")
+	p.linef("3. Remove the actor's other rights. The policies protect the cluster only if this prints no:")
 	p.linef("     kubectl auth can-i delete validatingadmissionpolicybindings/%s-actor -A --as %s", f.Name, actor)
 	return p.flush(w)
 }

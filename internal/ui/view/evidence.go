@@ -35,7 +35,7 @@ func Verification(w io.Writer, style Style, r *evidence.Report) error {
 	case r.Compared:
 		p.linef("%s: signed with this key, and made for this fleet", p.Paint(Green, string(r.Verdict)))
 	default:
-		p.linef("%s: signed with this key; name a fleet to learn whether it was made for that", p.Paint(Green, string(r.Verdict)))
+		p.linef("%s: signed with this key; give a fleet to check that the evidence was made for it", p.Paint(Green, string(r.Verdict)))
 	}
 	return p.flush(w)
 }

@@ -75,7 +75,7 @@ func originRows(o explain.Origin) []originRow {
 			rows = append(rows, originRow{"derived at", placeOf(reason.Pos), reason.Message})
 		}
 		if len(rows) == 0 {
-			rows = append(rows, originRow{"derived at", placeOf(o.Pos), "the pools give rise to it"})
+			rows = append(rows, originRow{"derived at", placeOf(o.Pos), "it follows from the pools"})
 		}
 	}
 	for _, e := range o.Overrode {
@@ -147,7 +147,7 @@ func (p *page) valueGroups(report *explain.Report) {
 			}
 		}
 		if more := len(rows) - placesShown; more > 1 {
-			rows = append(rows[:placesShown], originRow{"and " + diag.Count(more, "more place") + "; --cluster shows all of one"})
+			rows = append(rows[:placesShown], originRow{"and " + diag.Count(more, "more place") + "; --cluster shows them all for one cluster"})
 		}
 		p.originLines(rows)
 	}

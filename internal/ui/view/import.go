@@ -55,11 +55,11 @@ func (p *page) adoption(dir string, a *adopt.Adoption) {
 		p.linef("  %s %s", p.Paint(Red, "error:"), Safe(problem))
 	}
 	if len(a.Problems) == 0 && len(a.Fleet.Pools) > 0 {
-		p.linef("  %s no new error, no resource renamed, no node drained.", p.Paint(Green, "Tried against the input:"))
+		p.linef("  %s no new error, no resource renamed, no node drained.", p.Paint(Green, "Checked against the input:"))
 		if len(a.ToSupply) > 0 {
-			p.linef("  It cannot be rendered until you have supplied what it lacks.")
+			p.linef("  It cannot be rendered until you have done the to-do items above.")
 		}
-		p.linef("  Give the first render the cluster, so that it keeps what the nodes use:")
+		p.linef("  Run the first render with --live, so that it keeps the config that the nodes use:")
 		p.linef("    gpufleet render %s --cluster %s --live --out rendered", Safe(render.Quote(dir)), Safe(render.Quote(a.Source.Name)))
 	}
 }

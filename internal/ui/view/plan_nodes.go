@@ -17,10 +17,10 @@ import (
 var drainCauses = map[plan.Cause]string{
 	plan.CauseAdvertiser:      "another advertiser",
 	plan.CauseGeometry:        "another geometry",
-	plan.CauseUnknownGeometry: "a new MIG key on an unknown geometry",
+	plan.CauseUnknownGeometry: "a new MIG config, and the current geometry is unknown",
 	plan.CauseSharing:         "other sharing",
-	plan.CauseDevices:         "not the predicted devices",
-	plan.CauseTaint:           "a taint that evicts",
+	plan.CauseDevices:         "it does not advertise the predicted devices",
+	plan.CauseTaint:           "a taint that evicts pods",
 }
 
 // nodes lists the nodes under way in a section of their own, so that they cannot crowd out the rest.
@@ -173,7 +173,7 @@ func labelChanges(before, after map[string]string) []string {
 		if has {
 			changes = append(changes, "label "+key+"="+value)
 		} else {
-			changes = append(changes, "label "+key+" goes")
+			changes = append(changes, "label "+key+" is removed")
 		}
 	}
 	return changes

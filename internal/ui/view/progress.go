@@ -92,7 +92,7 @@ func summarize(style Style, r apply.Result) *page {
 		}
 	}
 	if len(cordoned) > 0 {
-		p.linef("Left cordoned, for the next run to carry on with: %s.", diag.List(cordoned))
+		p.linef("Left cordoned, for the next run to resume: %s.", diag.List(cordoned))
 	}
 	return p
 }

@@ -42,7 +42,7 @@ func expectText(t *testing.T, got, want string) {
 
 const progressSummary = `gh-22 waiting at drain: waits for ml/a to finish
 1 node done, 1 node waiting.
-Left cordoned, for the next run to carry on with: gh-22.
+Left cordoned, for the next run to resume: gh-22.
 `
 
 func TestALogHasOnePlainLineForEachEvent(t *testing.T) {

@@ -24,7 +24,7 @@ func Rule(w io.Writer, style Style, r check.Rule) error {
 
 func severityPhrase(r check.Rule) string {
 	if r.Severity == diag.Error {
-		return "an error where the input proves it"
+		return "an error if the input proves it, otherwise a warning"
 	}
 	return "a warning"
 }
