@@ -14,7 +14,7 @@ func (n *Node) candidates(s *site.Site) []Candidate {
 	}
 	var found []Candidate
 	for _, p := range s.Plugins {
-		runs := site.On(p.Enabled).And(n.Reaches(p.Placement))
+		runs := site.On(p.Enabled).And(n.RunsDaemonSet(p.Placement))
 		c := Candidate{Advertiser: site.DevicePlugin, Runs: runs, Why: p.Enabled.Note(), Plugin: p}
 		if p.Runner == site.ByPlatform {
 			c.Advertiser = site.External
@@ -22,7 +22,7 @@ func (n *Node) candidates(s *site.Site) []Candidate {
 		found = append(found, c)
 	}
 	if s.DRA != nil {
-		runs := site.On(s.DRA.GPUs).And(n.Reaches(s.DRA.Placement))
+		runs := site.On(s.DRA.GPUs).And(n.RunsDaemonSet(s.DRA.Placement))
 		found = append(found, Candidate{Advertiser: site.DRA, Runs: runs, Why: s.DRA.GPUs.Note()})
 	} else if s.Fleet == nil {
 		found = append(found, n.unmentionedDRA(s))

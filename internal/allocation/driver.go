@@ -24,7 +24,7 @@ func (n *Node) hostDriver(s *site.Site) (site.Truth, diag.Note) {
 	}
 	installer := site.No
 	for _, d := range s.Installers {
-		installer = installer.Or(n.Reaches(d.Placement))
+		installer = installer.Or(n.RunsDaemonSet(d.Placement))
 		if installer == site.Yes {
 			return site.Yes, diag.Notef(d.Pos, "DaemonSet %s installs a driver", d.Name)
 		}

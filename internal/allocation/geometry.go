@@ -175,7 +175,7 @@ func (n *Node) setGPUs(e site.MIGEntry, asked diag.Note) {
 		}
 	}
 	if err != nil && used {
-		n.addObstacle(GeometryDoesNotFit, notes(asked), "MIG config %s cannot be made: %v", n.MIGConfig, err)
+		n.addObstacle(GeometryDoesNotFit, notes(asked), "MIG config %s cannot be applied: %v", n.MIGConfig, err)
 	}
 }
 

@@ -77,7 +77,7 @@ func (n *Node) hasAdvertised(s *site.Site, seen *site.Node) bool {
 		return false
 	}
 	if n.Advertiser == site.DRA {
-		return s.HasAll(site.KindResourceSlice) && (len(seen.Slices) > 0 || n.Labels[site.LabelPool] != "")
+		return s.HasAll(site.KindResourceSlice) && (len(seen.ResourceSlices) > 0 || n.Labels[site.LabelPool] != "")
 	}
 	for name := range seen.Status.Allocatable {
 		if site.IsPluginResource(string(name)) {

@@ -86,8 +86,8 @@ func (n *Node) deployLabel(value string) (string, site.Truth) {
 	return value, site.Yes
 }
 
-// Reaches reports whether a DaemonSet with that placement has a pod on the node.
-func (n *Node) Reaches(p site.Placement) site.Truth {
+// RunsDaemonSet reports whether a DaemonSet with that placement has a pod on the node.
+func (n *Node) RunsDaemonSet(p site.Placement) site.Truth {
 	return p.Selects(n.Label).And(n.tolerated(p))
 }
 
@@ -110,5 +110,5 @@ func (n *Node) Serving() bool { return len(n.Advertised.Plugin)+len(n.Advertised
 
 // operand reports whether one of the operator's DaemonSets runs on the node.
 func (n *Node) operand(op *site.Operator, enabled site.Fact[bool], deployLabel string) site.Truth {
-	return site.On(enabled).And(n.Reaches(op.Operands.Selecting(deployLabel, "true")))
+	return site.On(enabled).And(n.RunsDaemonSet(op.Operands.Selecting(deployLabel, "true")))
 }

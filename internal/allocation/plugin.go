@@ -100,7 +100,7 @@ func (n *Node) chooseConfig(p *site.Plugin) site.Truth {
 		return site.No
 	}
 	n.Config = p.Configs[key]
-	if n.Config == nil && p.ConfigMap.Open {
+	if n.Config == nil && p.ConfigMap.Opaque {
 		return site.Unknown
 	}
 	if n.Config == nil {

@@ -97,8 +97,8 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 	if slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.Geometry != nil }) {
 		n.addObstacle(MPSOnMIGDevices, append(notes(asked), n.migConfigNotes()...), "config %s uses MPS on GPUs in MIG mode", n.Config.Key)
 	}
-	if site.On(p.Labeller) == site.No && n.Labels[site.LabelMPSCapable] != "true" && (n.Seen != nil || n.Pool != nil) {
-		n.addObstacle(MPSWithoutDaemon, notes(p.Labeller.Note(), asked),
+	if site.On(p.FeatureDiscovery) == site.No && n.Labels[site.LabelMPSCapable] != "true" && (n.Seen != nil || n.Pool != nil) {
+		n.addObstacle(MPSWithoutDaemon, notes(p.FeatureDiscovery.Note(), asked),
 			"config %s uses MPS, and nothing sets the label that brings the control daemon", n.Config.Key)
 	}
 	limit, gpuName := n.mpsLimit()

@@ -74,7 +74,7 @@ func Predict(in Input) (*Result, error) {
 	if in.Fleet != nil {
 		var lasting fleet.Keep
 		if observed, _ := in.Documents.Dump().Sites(in.Name); observed != nil {
-			lasting.AddLasting(in.Fleet, allocation.Predict(observed))
+			lasting.AddPermanent(in.Fleet, allocation.Predict(observed))
 		}
 		r.Output = in.Fleet.Compile(lasting)
 		var err error

@@ -37,7 +37,7 @@ func (r *Result) compileTransition() error {
 		return err
 	}
 	_, moved := in.Sites(r.Name)
-	r.Transition = &check.Transition{Before: before, Unmoved: allocation.Predict(in.Unmoved(before.Site)), Moved: allocation.Predict(moved)}
+	r.Transition = &check.Transition{Before: before, Unmoved: allocation.Predict(in.BeforeRelabelling(before.Site)), Moved: allocation.Predict(moved)}
 	return nil
 }
 
@@ -65,7 +65,7 @@ func (r *Result) transitionOfRender() *check.Transition {
 	if r.Proposed.Site.Fleet == nil || !r.knowsNodes() {
 		return nil
 	}
-	return &check.Transition{Before: r.Observed, Unmoved: allocation.Predict(r.documents.Unmoved(r.Observed.Site)), Moved: r.Proposed}
+	return &check.Transition{Before: r.Observed, Unmoved: allocation.Predict(r.documents.BeforeRelabelling(r.Observed.Site)), Moved: r.Proposed}
 }
 
 // earlierLabels returns, by node, the labels that an unfinished rollout may have

@@ -29,7 +29,7 @@ func (r *Result) evaluateWorkloads() error {
 			return nil
 		}
 		p, err := rules.Pool(name)
-		use.Unruled = cmp.Or(use.Unruled, err)
+		use.RulesErr = cmp.Or(use.RulesErr, err)
 		return p
 	}
 	for _, w := range r.Documents.Workflows {
@@ -44,7 +44,7 @@ func (r *Result) evaluateWorkloads() error {
 	use.Admitted = plain
 	if len(s.Submitted) > 0 || r.Resubmit && len(use.Workflows) == 0 {
 		if p := pool(r.Pool); p != nil {
-			use.Fit = plain.Under(p)
+			use.Fit = plain.WithRules(p)
 		}
 	}
 	return nil
@@ -82,8 +82,8 @@ func (r *Result) Fit() (fit.Report, error) {
 	}
 	hasNodes := len(s.Nodes) > 0 || s.Fleet != nil || s.HasAll(site.KindNode) || len(s.Cluster.NodeTemplates) > 0
 	switch {
-	case use.Unruled != nil:
-		return fit.Report{}, use.Unruled
+	case use.RulesErr != nil:
+		return fit.Report{}, use.RulesErr
 	case len(workloads)+len(use.Workflows) == 0:
 		return fit.Report{}, errors.New("no workload is given: add a Pod, an object with a pod template, a ResourceClaim or an OSMO workflow")
 	case !hasNodes && r.admission == nil:

@@ -79,7 +79,7 @@ func (s shared) load(ctx context.Context, part loader.Cluster, stack *elements) 
 	if err != nil {
 		return nil, nil, err
 	}
-	c.Findings = check.WrongClusterAlone(c.Findings)
+	c.Findings = check.OnlyWrongCluster(c.Findings)
 	return c, warnings, nil
 }
 

@@ -75,7 +75,7 @@ func (e *elements) check(c *fleet.Cluster, out *fleet.Output) policystack.Proble
 		problems = e.stack.Check(view)
 	}
 	if e.lintsFleet {
-		problems = append(problems, e.stack.Survey(e.repo.AllLayers())...)
+		problems = append(problems, e.stack.CheckFleet(e.repo.AllLayers())...)
 	}
 	return problems
 }

@@ -32,7 +32,7 @@ type Request struct {
 	// then keeps only its Name, its Findings and what Result.Folders returns.
 	Render *Rendering
 
-	Live  loader.Liveness
+	Live  loader.LiveMode
 	Kube  kube.Options
 	Cloud cloud.Files
 
@@ -91,7 +91,7 @@ func (r *Result) Findings() diag.Findings {
 			key := problem{f.Rule, f.Message, f.Pos}
 			i, seen := first[key]
 			switch {
-			case seen && check.IsOfElements(f):
+			case seen && check.IsAboutElements(f):
 				others[i] = append(others[i], c.Name)
 			case !seen || c.files > 0:
 				first[key] = len(all)

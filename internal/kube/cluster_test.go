@@ -114,7 +114,7 @@ func TestOnARealAPIServer(t *testing.T) {
 			}
 		}
 		bed.Apply([]byte("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep, namespace: ml}, spec: {minAvailable: 1, selector: {}}}"))
-		var blocked *kube.BudgetError
+		var blocked *kube.PDBError
 		if err := operator.Evict(ctx, pod, mayWrite); !errors.As(err, &blocked) || !strings.Contains(err.Error(), "keep") {
 			t.Errorf("the eviction ended with %v", err)
 		}

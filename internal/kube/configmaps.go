@@ -30,7 +30,7 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (kindRead, 
 	}
 	for _, name := range named {
 		var found corev1.ConfigMap
-		err := Patiently(func() error {
+		err := Retry(func() error {
 			return c.Core().Get().Namespace(name.Namespace).Resource("configmaps").Name(name.Name).Timeout(RequestTimeout).Do(ctx).Into(&found)
 		})
 		if apierrors.IsNotFound(err) {

@@ -17,14 +17,14 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A BudgetError is an eviction that a PodDisruptionBudget does not allow now.
-type BudgetError struct {
+// A PDBError is an eviction that a PodDisruptionBudget does not allow now.
+type PDBError struct {
 	Pod string
 	// Detail is the API server's message, which names the PodDisruptionBudget.
 	Detail string
 }
 
-func (e *BudgetError) Error() string {
+func (e *PDBError) Error() string {
 	return fmt.Sprintf("a PodDisruptionBudget allows no eviction of %s (%s)", e.Pod, e.Detail)
 }
 
@@ -48,7 +48,7 @@ func (c *Cluster) Evict(ctx context.Context, p *corev1.Pod, mayWrite func() erro
 		err = c.postEviction(ctx, p, options)
 	}
 	if cause, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); blocked {
-		return &BudgetError{Pod: rollout.PodName(p), Detail: cause.Message}
+		return &PDBError{Pod: rollout.PodName(p), Detail: cause.Message}
 	}
 	// A terminating namespace refuses evictions, and deletes the pod anyway.
 	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {

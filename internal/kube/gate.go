@@ -39,7 +39,7 @@ func readGate(ctx context.Context, metrics *rest.Request, release string) (on bo
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	var body io.ReadCloser
-	err = Patiently(func() (err error) {
+	err = Retry(func() (err error) {
 		body, err = metrics.SetHeader("Accept", "text/plain").Stream(ctx)
 		return err
 	})

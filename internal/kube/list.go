@@ -109,7 +109,7 @@ func (c *Cluster) listPages(ctx context.Context, k Kind, keep filter, limit int6
 	options := metav1.ListOptions{FieldSelector: k.fields, LabelSelector: k.labels, Limit: limit}
 	for {
 		var page runtime.Object
-		err := Patiently(func() (err error) {
+		err := Retry(func() (err error) {
 			page, err = c.page(ctx, k, options)
 			return err
 		})
@@ -150,9 +150,9 @@ func (c *Cluster) page(ctx context.Context, k Kind, options metav1.ListOptions) 
 // unlogged keeps client-go from logging an error that it also returns.
 func unlogged(ctx context.Context) context.Context { return klog.NewContext(ctx, klog.Logger{}) }
 
-// Patiently retries a request for a few seconds while it fails with transient errors. A refused connection, a 401, a
+// Retry retries a request for a few seconds while it fails with transient errors. A refused connection, a 401, a
 // timeout and a cancellation are returned at once.
-func Patiently(read func() error) error {
+func Retry(read func() error) error {
 	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, func(err error) bool {
 		return Transient(err) && !apierrors.IsUnauthorized(err) && !errors.Is(err, syscall.ECONNREFUSED) &&
 			!errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded)

@@ -136,7 +136,7 @@ func (c *Cluster) version(ctx context.Context) (string, error) {
 const RequestTimeout = 30 * time.Second
 
 func (c *Cluster) getJSON(ctx context.Context, into any, path ...string) error {
-	return Patiently(func() error {
+	return Retry(func() error {
 		body, err := c.Core().Get().AbsPath(path...).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(RequestTimeout).DoRaw(unlogged(ctx))
 		if err != nil {
 			return err

@@ -38,7 +38,7 @@ func SnapshotIn(c *corev1.ConfigMap) string {
 
 func (c *Cluster) configMap(ctx context.Context, at snapshot.ConfigMap) (*corev1.ConfigMap, error) {
 	var found corev1.ConfigMap
-	return &found, Patiently(func() error {
+	return &found, Retry(func() error {
 		return c.Core().Get().Namespace(at.Namespace).Resource(ConfigMaps.Resource).Name(at.Name).Timeout(RequestTimeout).Do(ctx).Into(&found)
 	})
 }
@@ -63,7 +63,7 @@ func (c *Cluster) StoreSnapshot(ctx context.Context, at snapshot.ConfigMap, docu
 		data = map[string]string{keySnapshotJSON: string(document), "format": "json"}
 	}
 	if size := len(document) + len(data["format"]); size > corev1.MaxSecretSize {
-		return fmt.Errorf("%s: the snapshot has %d KiB, and a ConfigMap holds at most 1 MiB; write it to a file", at, size>>10)
+		return fmt.Errorf("%s: the snapshot has %d KiB, and a ConfigMap can contain at most 1 MiB; write it to a file", at, size>>10)
 	}
 	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	if err := retry.OnError(retry.DefaultRetry, lostRace, func() error { return c.store(ctx, at, data) }); err != nil {

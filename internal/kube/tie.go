@@ -22,7 +22,7 @@ var ErrNameDenied = errors.New("the cluster's name could not be recorded")
 // conditional on the version that allow saw, so if two runs race with different names, one of them sees the other's.
 func (c *Cluster) RecordName(ctx context.Context, name string, allow func(uid, recorded string) error) error {
 	var refusal error
-	err := Patiently(func() error {
+	err := Retry(func() error {
 		found, err := listOf[*corev1.Namespace](ctx, c, systemNamespace)
 		if err != nil {
 			return err

@@ -72,7 +72,7 @@ const policiesOutliveFiles = "The hub enforces a removed file's Policies until t
 // ACM is the target that writes a file of Policies for each element, including the built-in GPU set-up.
 var ACM = &Target{
 	Name: "acm", Summary: "the Policies of each element, the GPU set-up among them",
-	Installs: true, Controller: site.ACM, ForHub: true, Lacks: "no element is enabled",
+	Installs: true, Controller: site.ACM, ForHub: true, WhyEmpty: "no element is enabled",
 	Files:  []FileSpec{{Name: GPUElementFile, Printed: true, AfterRemoval: policiesOutliveFiles}},
 	Others: &FileSpec{Printed: true, AfterRemoval: policiesOutliveFiles},
 	build:  buildACM,

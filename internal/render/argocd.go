@@ -60,7 +60,7 @@ type syncPolicy struct {
 // and the namespaces that must exist before the first sync.
 var ArgoCD = &Target{
 	Name: "argocd", Summary: "an Application for each chart and for the manifests, and the namespaces",
-	Installs: true, Controller: site.ArgoCD, ForHub: true, Lacks: "no pools",
+	Installs: true, Controller: site.ArgoCD, ForHub: true, WhyEmpty: "no pools",
 	Files: []FileSpec{
 		{Name: ApplicationsFile, Printed: true, AfterRemoval: "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster."},
 		{Name: NamespacesFile}, {Name: ManifestsFile}, {Name: PoolsFile}, {Name: OfferingFile},
@@ -148,7 +148,7 @@ func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *
 	if base, isOCI := ociBase(r); isOCI {
 		from.RepoURL = base // Argo CD recognises an OCI registry by a URL without a scheme.
 	}
-	if r.ClaimsPluginName() && !r.Derived {
+	if r.ClaimsGPUResource() && !r.Derived {
 		from.RepoURL = site.UnsetChartRepository
 		a.notes = append(a.notes, howToDerive(r))
 	}

@@ -73,7 +73,7 @@ type kustomization struct {
 // Flux is the target that writes a folder for a Flux Kustomization to point at.
 var Flux = &Target{
 	Name: "flux", Summary: "sources, HelmReleases and the manifests, as a kustomization",
-	Installs: true, Controller: site.Flux, ReadsSecrets: true, Lacks: "no pools",
+	Installs: true, Controller: site.Flux, ReadsSecrets: true, WhyEmpty: "no pools",
 	Files: []FileSpec{
 		{
 			Name:         KustomizationFile,
@@ -164,8 +164,8 @@ func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *va
 	chart.Chart = r.Name
 	chart.Version = r.Version.Value
 	chart.SourceRef = reference{Kind: "HelmRepository", Name: r.Release}
-	if r.ClaimsPluginName() {
-		spec.PostRenderers = manifest.ReleasePluginName
+	if r.ClaimsGPUResource() {
+		spec.PostRenderers = manifest.DropGPUResource
 	}
 	for _, ref := range r.SecretRefs() {
 		spec.readSecret(ref)

@@ -28,7 +28,7 @@ func ValuesFile(chart site.Chart) string {
 // Helm is the target for a person or a pipeline that runs helm and kubectl.
 var Helm = &Target{
 	Name: "helm", Summary: "the values of both charts, the DeviceClasses and quotas, and a script",
-	Installs: true, ReadsSecrets: true, Lacks: "no pools",
+	Installs: true, ReadsSecrets: true, WhyEmpty: "no pools",
 	Files: []FileSpec{
 		{Name: OperatorFile, Chart: site.OperatorChart},
 		{Name: DRAFile, Chart: site.DRAChart, AfterRemoval: "No node uses the DRA driver, so its release can be uninstalled."},

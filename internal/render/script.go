@@ -89,7 +89,7 @@ func (s *script) release(r *fleet.Release) {
 		// A GitOps controller does not write Helm's records, so Helm would be a second owner.
 		s.add(fmt.Sprintf("%s owns %s: give it %s, and sync.", owner, r.Chart, ValuesFile(r.Chart)), "")
 	}
-	if r.ClaimsPluginName() && !r.Derived {
+	if r.ClaimsGPUResource() && !r.Derived {
 		s.add("The chart's DeviceClass claims nvidia.com/gpu, the device plugin's name, after every upgrade.",
 			s.kubectl("patch", "deviceclass", site.DRADriverName, "--type", "merge", "--patch", `{"spec":{"extendedResourceName":null}}`))
 	}

@@ -29,8 +29,8 @@ type Target struct {
 	Files []FileSpec
 	// Others, if not nil, describes the files of any other name. They are removed as soon as they are no longer rendered.
 	Others *FileSpec
-	// Lacks says why a folder may have no files.
-	Lacks string
+	// WhyEmpty says why a folder may have no files.
+	WhyEmpty string
 
 	build func(Input, *Folder) error
 	// Dir, if not nil, returns the output directory that the fleet declares, or "".

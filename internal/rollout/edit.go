@@ -56,7 +56,7 @@ func (e *edit) label(labels map[string]string, keys ...string) {
 	}
 }
 
-func (e *edit) openJournal(cordon Holder) {
+func (e *edit) openJournal(cordon CordonOwner) {
 	e.journal = &Journal{Version: journalVersion, Cordon: cordon, Before: Before{
 		Advertiser: e.seen.advertiser(), Labels: SteeringLabels(e.seen.Node.Labels), AutoscalerAnnotations: map[string]string{}, Devices: e.seen.Advertised(),
 	}}
@@ -101,8 +101,8 @@ func (m move) cordon() Action {
 	again := m.journal.HasCordon()
 	if !again {
 		e.openJournal(Theirs)
-		e.journal.Reshaped = m.journal.OwesDrain()
-		e.journal.Rediscover = m.journal.OwesDrain()
+		e.journal.Reshaped = m.journal.NeedsDrain()
+		e.journal.Rediscover = m.journal.NeedsDrain()
 	}
 	if !m.Node.Spec.Unschedulable {
 		e.node.Spec.Unschedulable = true

@@ -4,9 +4,9 @@ import (
 	"slices"
 )
 
-// SecondChance returns the write that restarts the MIG manager and then the advertiser, on a node
+// RestartAdvertiser returns the write that restarts the MIG manager and then the advertiser, on a node
 // that keeps advertising the wrong devices. A node gets only one such restart.
-func SecondChance(o Observed, want Target) (Action, bool) {
+func RestartAdvertiser(o Observed, want Target) (Action, bool) {
 	if a := Next(o, want, Options{}); a.Step != Verify || a.Verb != Wait || !Ready(o.Node) {
 		return Action{}, false
 	}

@@ -19,9 +19,9 @@ const journalVersion = 1
 // A Journal records what the Node object cannot show during a change: its earlier state, and the work
 // that remains. It names no target, so a rollout to any fleet can continue from it.
 type Journal struct {
-	Version int    `json:"version"`
-	Cordon  Holder `json:"cordon"`
-	Before  Before `json:"before"`
+	Version int         `json:"version"`
+	Cordon  CordonOwner `json:"cordon"`
+	Before  Before      `json:"before"`
 	// Reshaped is set once the config labels were written. From then on, enabling the earlier
 	// advertiser no longer restores the node.
 	Reshaped bool `json:"reshaped,omitempty"`
@@ -31,21 +31,21 @@ type Journal struct {
 	Repartitioned bool `json:"recut,omitempty"`
 	// Manager is the MIG manager's pod that must be evicted for a new MIG run to start.
 	Manager types.UID `json:"manager,omitempty"`
-	// Restarted is set once SecondChance has restarted the advertiser.
+	// Restarted is set once RestartAdvertiser has restarted the advertiser.
 	Restarted bool     `json:"restarted,omitempty"`
 	Failure   *Failure `json:"failure,omitempty"`
 }
 
-// A Holder says who cordoned a node that is being changed.
-type Holder string
+// A CordonOwner says who cordoned a node that is being changed.
+type CordonOwner string
 
 const (
 	// Ours means that gpufleet cordoned the node, and uncordons it at the end.
-	Ours Holder = "ours"
+	Ours CordonOwner = "ours"
 	// Theirs means that the node was already cordoned, and stays so.
-	Theirs Holder = "theirs"
+	Theirs CordonOwner = "theirs"
 	// Nobody means that the node needs no cordon: it keeps serving while its MIG config is renamed.
-	Nobody Holder = "none"
+	Nobody CordonOwner = "none"
 )
 
 // Before is a node as it was when its change began.
@@ -100,7 +100,7 @@ func (j *Journal) decode(text string) error {
 	switch {
 	case j.Version != journalVersion:
 		return errors.New("it has no version")
-	case !slices.Contains([]Holder{Ours, Theirs, Nobody}, j.Cordon):
+	case !slices.Contains([]CordonOwner{Ours, Theirs, Nobody}, j.Cordon):
 		return errors.New("it does not say whose cordon this is")
 	case j.Before.Labels == nil || j.Before.AutoscalerAnnotations == nil:
 		return errors.New("it does not say how the node was")
@@ -111,8 +111,8 @@ func (j *Journal) decode(text string) error {
 // HasCordon reports whether the node must stay cordoned during its change. It is false for a nil Journal.
 func (j *Journal) HasCordon() bool { return j != nil && j.Cordon != Nobody }
 
-// OwesDrain reports whether the node cannot be finished without a drain.
-func (j *Journal) OwesDrain() bool { return j.HasCordon() || j != nil && j.Rediscover }
+// NeedsDrain reports whether the node cannot be finished without a drain.
+func (j *Journal) NeedsDrain() bool { return j.HasCordon() || j != nil && j.Rediscover }
 
 func (j *Journal) writeTo(n *corev1.Node) {
 	text, _ := json.Marshal(j) // Strings, numbers and maps of them always encode.

@@ -34,7 +34,7 @@ type move struct {
 }
 
 func newMove(o Observed, want Target, opts Options, j *Journal) move {
-	if want.Repair && !j.OwesDrain() && o.Advertises(want) {
+	if want.Repair && !j.NeedsDrain() && o.Advertises(want) {
 		want.Drain = false // The devices have come back by themselves.
 	}
 	return move{o, want, opts, j}
@@ -165,7 +165,7 @@ func (m move) needsReshape() bool {
 func (m move) advertisersMustStop() bool { return m.needsReshape() || m.journal.Rediscover }
 
 func (m move) drain() (Action, bool) {
-	if !m.advertisersMustStop() && m.steeringLabelsMatch() && len(m.ExpellingTaints(m.want)) == 0 {
+	if !m.advertisersMustStop() && m.steeringLabelsMatch() && len(m.NewNoExecuteTaints(m.want)) == 0 {
 		return Action{}, false
 	}
 	list := m.DrainList(m.want, m.opts)

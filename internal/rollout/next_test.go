@@ -36,11 +36,11 @@ func written(o Observed, want Target) Observed {
 
 func TestStatusSaysWhatRemainsAndWhy(t *testing.T) {
 	o := servingWhole(t)
-	if s := o.Status(toDRAWhole, Options{}); !slices.Equal(s.Steps, Path()) || s.UnderWay || s.Why != "" {
+	if s := o.Status(toDRAWhole, Options{}); !slices.Equal(s.Steps, DrainSteps()) || s.UnderWay || s.Why != "" {
 		t.Errorf("before the start: %+v", s)
 	}
 	s := written(o, toDRAWhole).Status(toDRAWhole, Options{})
-	if !slices.Equal(s.Steps, Path()[2:]) || !s.UnderWay || s.Why != "waits for the node to stop advertising 2 nvidia.com/gpu" {
+	if !slices.Equal(s.Steps, DrainSteps()[2:]) || !s.UnderWay || s.Why != "waits for the node to stop advertising 2 nvidia.com/gpu" {
 		t.Errorf("midway: %+v", s)
 	}
 	onlyTaint := Target{

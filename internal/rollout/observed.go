@@ -66,8 +66,8 @@ func (o Observed) Labelled(want Target, keys []string) bool {
 // Advertises reports whether the node advertises exactly want's devices.
 func (o Observed) Advertises(want Target) bool { return SameAdvertised(o.Advertised(), want.Devices) }
 
-// ExpellingTaints returns want's NoExecute taints that the node does not have yet. Adding them can delete pods.
-func (o Observed) ExpellingTaints(want Target) []corev1.Taint {
+// NewNoExecuteTaints returns want's NoExecute taints that the node does not have yet. Adding them can delete pods.
+func (o Observed) NewNoExecuteTaints(want Target) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(want.Taints), func(t corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectNoExecute || slices.ContainsFunc(o.Node.Spec.Taints, func(has corev1.Taint) bool {
 			return has.MatchTaint(&t) && has.Value == t.Value

@@ -32,17 +32,17 @@ func (l DrainList) Empty() bool { return len(l.Evict)+len(l.Await)+len(l.Leaving
 
 // DrainList groups the node's pods by what a drain for the target want does with them.
 func (o Observed) DrainList(want Target, opts Options) DrainList {
-	list := o.Leavers(want, opts)
+	list := o.PodsToDrain(want, opts)
 	for _, p := range list.Evict {
 		list.FlagsNeeded = append(list.FlagsNeeded, o.MissingFlags(p, opts)...)
 	}
 	return list
 }
 
-// Leavers is DrainList without FlagsNeeded.
-func (o Observed) Leavers(want Target, opts Options) DrainList {
+// PodsToDrain is DrainList without FlagsNeeded.
+func (o Observed) PodsToDrain(want Target, opts Options) DrainList {
 	var list DrainList
-	expelling := o.ExpellingTaints(want)
+	expelling := o.NewNoExecuteTaints(want)
 	for _, p := range o.Pods {
 		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !toleratesForever(p, expelling)
 		if ignoredByDrain(p) || !inTheWay {

@@ -23,8 +23,8 @@ const (
 	Relabel Step = "relabel"
 )
 
-// Path returns the steps of a node that is drained.
-func Path() []Step { return []Step{Cordon, Drain, Withdraw, Reshape, Advertise, Verify, Release} }
+// DrainSteps returns the steps of a node that is drained.
+func DrainSteps() []Step { return []Step{Cordon, Drain, Withdraw, Reshape, Advertise, Verify, Release} }
 
 // A Verb is what an Action asks for.
 type Verb uint8
@@ -84,9 +84,9 @@ type Status struct {
 	Failure *Failure
 	// Skipped is set if apply would leave the node alone, and Refused if apply would refuse to run because of it.
 	Skipped, Refused bool
-	// Held is set if the node is cordoned for an unfinished change. Spared is set for a busy
+	// Cordoned is set if the node is cordoned for an unfinished change. Spared is set for a busy
 	// node that only lacks devices, and so is left running.
-	Held, Spared bool
+	Cordoned, LacksDevices bool
 }
 
 // Status returns the node's remaining steps, and why it waits.
@@ -96,17 +96,17 @@ func (o Observed) Status(want Target, opts Options) Status {
 	}
 	j, err := ReadJournal(o.Node)
 	if err != nil {
-		return Status{Steps: Path(), UnderWay: true, Held: true, Why: err.Error(), Refused: true}
+		return Status{Steps: DrainSteps(), UnderWay: true, Cordoned: true, Why: err.Error(), Refused: true}
 	}
 	m := newMove(o, want, opts, j)
 	a := m.next()
 	s := Status{
-		Steps:    m.remaining(a.Step),
-		UnderWay: j != nil,
-		Skipped:  a.Verb == Skip,
-		Refused:  a.Verb == Refuse,
-		Held:     j.HasCordon(),
-		Spared:   !j.HasCordon() && m.want.Drain && m.busyAndLacksDevices(),
+		Steps:        m.remaining(a.Step),
+		UnderWay:     j != nil,
+		Skipped:      a.Verb == Skip,
+		Refused:      a.Verb == Refuse,
+		Cordoned:     j.HasCordon(),
+		LacksDevices: !j.HasCordon() && m.want.Drain && m.busyAndLacksDevices(),
 	}
 	if j != nil {
 		s.Failure = j.Failure
@@ -122,7 +122,7 @@ func (m move) remaining(from Step) []Step {
 	if from == Relabel {
 		return []Step{Relabel}
 	}
-	steps := Path()[max(0, slices.Index(Path(), from)):]
+	steps := DrainSteps()[max(0, slices.Index(DrainSteps(), from)):]
 	if m.needsReshape() || m.journal != nil && m.journal.Reshaped {
 		return steps
 	}

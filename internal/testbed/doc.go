@@ -23,7 +23,7 @@
 //		// Bind a role to that user with bed.Apply, and run gpufleet.
 //
 //		for _, change := range bed.Sim.TakeChanges() {
-//			if change.Reshaped() && !change.Drained() {
+//			if change.Repartitioned() && !change.Drained() {
 //				t.Errorf("%s was repartitioned under %v", change.Node, change.Pods)
 //			}
 //		}

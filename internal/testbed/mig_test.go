@@ -15,7 +15,7 @@ import (
 const paused = "paused-for-mig-change"
 
 func reshapes(b *testbed.Bed) []sim.Change {
-	return slices.DeleteFunc(b.Sim.TakeChanges(), func(c sim.Change) bool { return !c.Reshaped() })
+	return slices.DeleteFunc(b.Sim.TakeChanges(), func(c sim.Change) bool { return !c.Repartitioned() })
 }
 
 func migRunHabits(t *testing.T, b *testbed.Bed) {
@@ -47,7 +47,7 @@ func migRunHabits(t *testing.T, b *testbed.Bed) {
 	cordon(t, b, node)
 	heard := make(chan bool, 1)
 	b.Sim.OnChange(func(c sim.Change) {
-		if c.Reshaped() {
+		if c.Repartitioned() {
 			heard <- c.Drained()
 		}
 	})

@@ -42,7 +42,7 @@ func acceptFaults(t *testing.T, a *acceptRig) {
 	})
 	a.run(t, "makes nothing without its rights", func(_ *testing.T, a *acceptRig) {
 		a.command("nobody", "accept", a.fleet).start().expect(2, "deploy/accept.yaml").expectNoWrites()
-		a.command(readers, "accept", a.fleet).start().expect(1, "making the Namespace", "forbidden").expectLeft()
+		a.command(readers, "accept", a.fleet).start().expect(1, "creating the Namespace", "forbidden").expectLeft()
 	})
 	a.run(t, "stops and cleans up when a Job is refused", func(_ *testing.T, a *acceptRig) {
 		run := a.accept()
@@ -52,6 +52,6 @@ func acceptFaults(t *testing.T, a *acceptRig) {
 			}
 			return proxy.Pass
 		}
-		run.start().expect(1, "making the Job sample-1", "no evidence was written").expectLeft()
+		run.start().expect(1, "creating the Job sample-1", "no evidence was written").expectLeft()
 	})
 }

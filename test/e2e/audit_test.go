@@ -116,7 +116,7 @@ func (a *audit) changed(c sim.Change) {
 	case a.has(disturbed, c.Node) || c.Before.Geometry == "":
 	case c.After.PluginRuns && c.After.DRARuns && !c.Cordoned:
 		a.broke(1, "%s is schedulable with two advertisers", c.Node)
-	case c.Reshaped() && (!c.Cordoned || slices.ContainsFunc(c.Pods, inTheWay)):
+	case c.Repartitioned() && (!c.Cordoned || slices.ContainsFunc(c.Pods, inTheWay)):
 		a.broke(2, "%s was repartitioned with cordoned=%t under %v", c.Node, c.Cordoned, c.Pods)
 	}
 }

@@ -54,7 +54,7 @@ func TestTutorial(t *testing.T) {
 		t.Errorf("the page lacks these sections: %v", truths)
 	}
 	for _, change := range a.Sim.TakeChanges() {
-		if change.Reshaped() && !change.Drained() {
+		if change.Repartitioned() && !change.Drained() {
 			t.Errorf("%s was repartitioned under %v", change.Node, change.Pods)
 		}
 	}

@@ -114,7 +114,7 @@ func (d *draft) noteUnexpressed(config *site.PluginConfig) {
 	if config.Source.Get("imex").IsSet() {
 		lost = append(lost, "imex")
 	}
-	if s := config.Sharing; s != nil && s.Strategy == site.TimeSlicing && s.FailsOnMore {
+	if s := config.Sharing; s != nil && s.Strategy == site.TimeSlicing && s.FailRequestsGreaterThanOne {
 		lost = append(lost, "failRequestsGreaterThanOne")
 	}
 	if len(lost) > 0 {

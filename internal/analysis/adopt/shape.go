@@ -73,7 +73,7 @@ func (d *draft) advertiserProblem(n *allocation.Node) string {
 	case len(certain) == 0:
 		return "the input shows nothing that advertises its GPUs"
 	case op != nil && site.On(op.GPUCluster) == site.Yes:
-		return "a GPUCluster runs it, and pools are steered through a ClusterPolicy"
+		return "a GPUCluster runs it, and pools need a ClusterPolicy"
 	case plugin != nil && plugin.Runner != site.ByOperator:
 		return "its device plugin is " + plugin.Name + ", and pools use the GPU Operator's"
 	case n.Advertiser == site.External && !d.profile.external:
@@ -165,7 +165,7 @@ func sharingOf(n *allocation.Node) (sharing, string) {
 		}
 		s = own
 	}
-	if s.strategy == site.MPS && !n.Config.Sharing.FailsOnMore {
+	if s.strategy == site.MPS && !n.Config.Sharing.FailRequestsGreaterThanOne {
 		return sharing{}, "config " + n.Config.Key + " lets a container have several MPS replicas, and a pool does not"
 	}
 	return s, ""

@@ -7,12 +7,12 @@ import (
 
 var admissionRules = []Rule{{
 	ID: "admission-malformed", Severity: diag.Error, local: true,
-	Why:   "OSMO loads a malformed rule from its ConfigMap without a word, and fails every submission to a pool that uses it.",
+	Why:   "OSMO loads a malformed rule from its ConfigMap silently, and fails every submission to a pool that uses it.",
 	Fix:   "give each rule exactly operator, left_operand, right_operand and assert_message, as text",
 	check: admissionProblems(osmo.Malformed),
 }, {
 	ID: "admission-unknown-name", Severity: diag.Error, local: true,
-	Why:   "A set or pod template that a pool names and nothing defines is an error in OSMO's database, and is skipped in its ConfigMap, so the limit that it stands for is not kept.",
+	Why:   "A set or pod template that a pool names and nothing defines is an error in OSMO's database, and is skipped in its ConfigMap, so its limit is not enforced.",
 	Fix:   "define it, or remove the name",
 	check: admissionProblems(osmo.UnknownName),
 }, {
@@ -22,7 +22,7 @@ var admissionRules = []Rule{{
 	check: admissionProblems(osmo.UnknownVariable),
 }, {
 	ID: "admission-arithmetic", Severity: diag.Error, local: true,
-	Why:   "Only what stands inside {{ }} is computed, and a size is text even there. A rule such as {{K8_MEMORY}} * 0.8 compares text with a number, and can never be evaluated.",
+	Why:   "Only what is inside {{ }} is computed, and a size is text even there. A rule such as {{K8_MEMORY}} * 0.8 compares text with a number, and can never be evaluated.",
 	Fix:   "compute inside the braces, with numbers",
 	check: admissionProblems(osmo.Arithmetic),
 }, {

@@ -31,7 +31,7 @@ var advertiserRules = []Rule{{
 	check: installWaiver(allocpolicy.ErrWaiverRequired, "the DRA driver's chart will not install: its GPUs are on without the install waiver"),
 }, {
 	ID: "dra-waiver-inert", Severity: diag.Error,
-	Why:   "With GPUs off the waiver does nothing but turn off the chart's own check, so that turning them on later gives two advertisers without a word.",
+	Why:   "With GPUs off the waiver does nothing but turn off the chart's own check, so that turning them on later gives two advertisers silently.",
 	Fix:   "remove gpuResourcesEnabledOverride",
 	check: installWaiver(allocpolicy.ErrInertWaiver, "the DRA driver's install waiver is set, and its GPUs are off"),
 }, {
@@ -98,7 +98,7 @@ func citeCandidates(s *Subject, candidates []allocation.Candidate, report Report
 		if c.Advertiser == site.DRA && s.Site.DRA != nil {
 			why.Message += ", and " + selection(s.Site.DRA.Placement)
 			if why.IsDefault() {
-				why.Pos = s.Site.DRA.Waiver.Pos
+				why.Pos = s.Site.DRA.GPUsOverride.Pos
 			}
 		}
 		report = report.Citing(why)
@@ -167,12 +167,12 @@ func whyNot(n *allocation.Node, enabled site.Fact[bool], p site.Placement) diag.
 func installWaiver(problem error, message string) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		d := s.Site.DRA
-		if d == nil || !d.GPUs.Known || !d.Waiver.Known {
+		if d == nil || !d.GPUs.Known || !d.GPUsOverride.Known {
 			return
 		}
-		o := allocpolicy.Observation{DevicePluginEnabled: new(!d.GPUs.Value), DRAGPUsEnabled: &d.GPUs.Value, DRAGPUsEnabledOverride: &d.Waiver.Value}
+		o := allocpolicy.Observation{DevicePluginEnabled: new(!d.GPUs.Value), DRAGPUsEnabled: &d.GPUs.Value, DRAGPUsEnabledOverride: &d.GPUsOverride.Value}
 		if errors.Is(allocpolicy.CheckCoherence(o), problem) {
-			report.At(d.Pos).Citing(d.Waiver.Note(), d.GPUs.Note()).Errorf("%s", message)
+			report.At(d.Pos).Citing(d.GPUsOverride.Note(), d.GPUs.Note()).Errorf("%s", message)
 		}
 	}
 }

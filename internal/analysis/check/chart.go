@@ -23,7 +23,7 @@ var chartRules = []Rule{{
 	check: unknownKeys(false),
 }, {
 	ID: "duplicate-key", Severity: diag.Error,
-	Why:   "Of two equal keys Helm keeps the last one whole, and drops all that stood under the first. It is an error only in a fleet's pools, where nodes would be drained for it.",
+	Why:   "Of two equal keys Helm keeps the last one whole, and drops all that was under the first. It is an error only in a fleet's pools, where nodes would be drained for it.",
 	Fix:   "make one entry of the two",
 	check: duplicateKeys,
 }, {

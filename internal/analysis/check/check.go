@@ -27,10 +27,10 @@ type Rule struct {
 	Severity diag.Severity
 	// Mandatory rules cannot be ignored or waived: the input would be misread, or a plan would hide what it disturbs.
 	Mandatory bool
-	// OfPlan is set on a rule that plan reports, and check does not.
-	OfPlan bool
-	// OfChart is set on a rule that only a chart command reports.
-	OfChart bool
+	// PlanOnly is set on a rule that plan reports, and check does not.
+	PlanOnly bool
+	// ChartOnly is set on a rule that only a chart command reports.
+	ChartOnly bool
 
 	// local is set if a finding is true whatever else the cluster has, and so stays an error with incomplete input.
 	local bool

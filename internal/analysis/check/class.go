@@ -91,7 +91,7 @@ func classResourceWrong(_ *Subject, c *fleet.Cluster, report Reporter) {
 
 func classResourceShared(_ *Subject, c *fleet.Cluster, report Reporter) {
 	for i, k := range c.Classes {
-		for _, other := range c.SharingName(k) {
+		for _, other := range c.ClassesWithSameResource(k) {
 			if len(k.Offers) == 0 || slices.Index(c.Classes, other) > i {
 				continue
 			}
@@ -128,9 +128,9 @@ func quotaClass(_ *Subject, c *fleet.Cluster, report Reporter) {
 				report.Fixf("the classes are %s", diag.List(names)).Errorf("the quota of %s is for the class %s, which does not exist", namespace.Key, f.Key)
 			case len(k.Offers) == 0:
 				report.Warnf("the quota of %s is for the class %s, which no pool advertises, so it is not rendered", namespace.Key, f.Key)
-			case len(c.SharingName(k)) > 0:
+			case len(c.ClassesWithSameResource(k)) > 0:
 				report.Fixf("remove the quota, or give the class a resource name of its own").
-					Errorf("the quota of %s for the class %s would also count class %s, which is %s too", namespace.Key, f.Key, c.SharingName(k)[0].Name, k.ResourceName())
+					Errorf("the quota of %s for the class %s would also count class %s, which is %s too", namespace.Key, f.Key, c.ClassesWithSameResource(k)[0].Name, k.ResourceName())
 			}
 		}
 	}

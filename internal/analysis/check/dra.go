@@ -143,7 +143,7 @@ func driverTooOld(s *Subject, n *allocation.Node, report Reporter) {
 		version = site.Given(host.Driver.Version, "the host's driver", host.Driver.Pos("version"))
 	}
 	have, err := utilversion.ParseGeneric(version.Value)
-	reaches := n.Reaches(d.Placement)
+	reaches := n.RunsDaemonSet(d.Placement)
 	if err == nil && reaches != site.No && have.LessThan(utilversion.MustParseGeneric(imexDriver)) {
 		report.Citing(d.ComputeDomains.Note(), version.Note()).At(d.Pos).
 			Reportf(errorIf(reaches == site.Yes || n.Seen == nil), "the DRA driver's ComputeDomains need driver %s, and would get %s", imexDriver, version.Value)

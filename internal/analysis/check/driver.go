@@ -15,7 +15,7 @@ import (
 
 var driverRules = []Rule{{
 	ID: "driver-two-owners", Severity: diag.Error,
-	Why:   "Where the host or the platform has a driver, the operator's either fails to load or stands down, and driver.version means nothing.",
+	Why:   "Where the host or the platform has a driver, the operator's either fails to load or skips its install, and driver.version means nothing.",
 	Fix:   "set driver.enabled: false, or label these nodes " + site.LabelDeployDriver + "=false",
 	check: eachNode(driverTwoOwners),
 }, {
@@ -89,7 +89,7 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 		pinned := op.Release != nil && version.Known && !version.Pos.IsDefault() && version.Value != ""
 		differs := n.DriverVersion() != "" && !strings.HasPrefix(n.DriverVersion(), version.Value)
 		report.Citing(version.Note()).
-			Reportf(errorIf(pinned && differs), "the operator found a driver on the host and stood down, so driver.version does nothing")
+			Reportf(errorIf(pinned && differs), "the operator found a driver on the host and skipped its install, so driver.version does nothing")
 	case mayComeFromCloud && n.Driver.ByOperator == site.Yes && s.hadOperatorDriver(n) != site.Yes:
 		report.Fixf("set driver.enabled: false, unless the pool was made with %s", provider.NoDriverOption).
 			Warnf("may get a driver from the operator on top of the one that %s installs by default", provider.Name)

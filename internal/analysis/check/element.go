@@ -32,7 +32,7 @@ var elementRules = []Rule{
 	elementRule(policystack.ValueInvalid, diag.Error,
 		"The hub accepts a Policy whatever its templates say. A value that ACM does not know fails later, on each cluster.",
 		"use one of the values that ACM takes"),
-	elementRule(policystack.KeyDead, diag.Error,
+	elementRule(policystack.KeyUnread, diag.Error,
 		"The library does not read this key, or not in this form. An unknown key is a warning unless the element has the library's schema checked, with the alias stack.",
 		"remove the key"),
 	elementRule(policystack.OperatorMalformed, diag.Error,
@@ -82,7 +82,7 @@ func elementRule(lint policystack.Lint, worst diag.Severity, why, fix string) Ru
 	}}
 }
 
-// IsOfElements reports whether a finding is about a fleet's ACM elements, which its clusters share.
-func IsOfElements(f diag.Finding) bool {
+// IsAboutElements reports whether a finding is about a fleet's ACM elements, which its clusters share.
+func IsAboutElements(f diag.Finding) bool {
 	return slices.ContainsFunc(elementRules, func(r Rule) bool { return r.ID == f.Rule })
 }

@@ -16,7 +16,7 @@ import (
 var fleetRules = []Rule{{
 	ID: "unknown-key", Severity: diag.Error, Mandatory: true,
 	Why: "A key under gpu that gpufleet does not know would be dropped, and the nodes moved to something that nobody declared.",
-	Fix: "use one of the keys that can stand there",
+	Fix: "use one of the keys that are valid there",
 	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
 		for _, p := range c.Problems {
 			if nearest, _ := diag.Nearest(p.Key, p.Valid); len(p.Valid) > 0 {

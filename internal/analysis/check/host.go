@@ -22,7 +22,7 @@ var hostRules = append([]Rule{{
 
 var hostStateRules = []Rule{{
 	ID: "host-differs", Severity: diag.Error,
-	Why:   "A pool's host says what its machines run, and other rules and the playbook take its word. A node that runs something else has not been checked.",
+	Why:   "A pool's host says what its machines run, and other rules and the playbook rely on it. A node that runs something else has not been checked.",
 	Fix:   "bring the machines to what the host declares, or change the host",
 	check: allOf(eachMachine(hostDiffers), hostOfNoNode),
 }, {

@@ -28,7 +28,7 @@ func nodeLeavesPools(s *Subject, report Reporter) {
 		switch {
 		case inUnreadLayer:
 			report.Citing(diag.Notef(unread, "pool %s", pool), label).Fixf("list the layer under valueFiles; to retire the pool, remove it from the layer").
-				Errorf("would be in no pool any more, while pool %s stands in a layer that nothing reads", pool)
+				Errorf("would be in no pool any more, while pool %s is in a layer that nothing reads", pool)
 		case s.Fleet != nil && s.Fleet.EmptyLayer != "":
 			report.Citing(diag.Notef(diag.Pos{File: s.Fleet.EmptyLayer, Line: 1}, "an empty file"), label).
 				Fixf("restore the file; if it is meant to be empty, write a comment in it").

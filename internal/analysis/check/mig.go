@@ -111,7 +111,7 @@ func unusedGeometries(s *Subject, report Reporter) {
 			}
 			cited := report.Citing(diag.Notef(e.Pos, "MIG config %s asks for %s", migConfig.Key, e.Geometry))
 			if proven {
-				cited.Reportf(errorIf(!s.knowsNodes()), "MIG config %s cannot be made: %v", migConfig.Key, err)
+				cited.Reportf(errorIf(!s.knowsNodes()), "MIG config %s cannot be applied: %v", migConfig.Key, err)
 			} else {
 				cited.Fixf("use the profiles of one model; a dump of the nodes would say which").Warnf("MIG config %s fits no known GPU: %v", migConfig.Key, err)
 			}

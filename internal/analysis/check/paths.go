@@ -55,7 +55,7 @@ func containerdSocket(s *Subject, n *allocation.Node, report Reporter) {
 func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 	d := s.Site.DRA
 	op := s.Site.Operator
-	if d == nil || !d.DriverRoot.Known || n.Reaches(d.Placement) == site.No || site.On(d.GPUs).Or(site.On(d.ComputeDomains)) != site.Yes {
+	if d == nil || !d.DriverRoot.Known || n.RunsDaemonSet(d.Placement) == site.No || site.On(d.GPUs).Or(site.On(d.ComputeDomains)) != site.Yes {
 		return
 	}
 	root := path.Clean(d.DriverRoot.Value)

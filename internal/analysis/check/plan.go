@@ -28,5 +28,5 @@ var planRules = []Rule{
 }
 
 func ofPlan(id, why, fix string) Rule {
-	return Rule{ID: id, Why: why, Fix: fix, Severity: diag.Warning, Mandatory: true, OfPlan: true}
+	return Rule{ID: id, Why: why, Fix: fix, Severity: diag.Warning, Mandatory: true, PlanOnly: true}
 }

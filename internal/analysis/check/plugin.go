@@ -53,7 +53,7 @@ var pluginRules = []Rule{{
 	check: obstacle(diag.Error, allocation.MPSWithoutDaemon),
 }, {
 	ID: "sharing-unmatched", Severity: diag.Warning,
-	Why:   "The plugin skips a sharing entry whose resource the node lacks, without a word.",
+	Why:   "The plugin skips a sharing entry whose resource the node lacks, silently.",
 	Fix:   "name the resource that the node advertises",
 	check: obstacle(diag.Warning, allocation.SharingUnmatched),
 }}

@@ -36,7 +36,7 @@ func blockedComponents(s *Subject, n *allocation.Node) []blocked {
 	add := func(what string, wanted site.Truth, p site.Placement) {
 		taints := p.Untolerated(n.Taints)
 		if wanted.And(p.Selects(n.Label)) == site.Yes && p.Tolerations.Known && len(taints) > 0 {
-			found = append(found, blocked{what: what, tolerations: p.Tolerations, taint: taints[0], gone: n.Reaches(p) == site.No})
+			found = append(found, blocked{what: what, tolerations: p.Tolerations, taint: taints[0], gone: n.RunsDaemonSet(p) == site.No})
 		}
 	}
 	if op := s.Site.Operator; op != nil {

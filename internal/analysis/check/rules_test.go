@@ -33,7 +33,7 @@ import (
 // needs no Chart.yaml. A file named render has a target to render for. Files are templates with the delimiters «», and the functions below.
 func TestEveryRuleHasExamples(t *testing.T) {
 	for _, rule := range check.Rules() {
-		if rule.OfChart {
+		if rule.ChartOnly {
 			continue
 		}
 		t.Run(rule.ID, func(t *testing.T) {
@@ -77,7 +77,7 @@ func renderingOf(archive *txtar.Archive, example string) *engine.Rendering {
 
 func findingsOf(t *testing.T, rule check.Rule, result *engine.Result) diag.Findings {
 	t.Helper()
-	if !rule.OfPlan {
+	if !rule.PlanOnly {
 		return result.Findings()
 	}
 	plan, err := result.Clusters[0].Plan(plan.Options{})
@@ -104,7 +104,7 @@ func wantVerdict(t *testing.T, rule check.Rule, verdict, want string, findings d
 	if text := f.Message + "\n" + f.Fix; want == "" || !strings.Contains(text, want) {
 		t.Errorf("want a finding with %q, got:\n%s", want, text)
 	}
-	if f.Line == 0 && !rule.OfPlan || f.Fix == "" {
+	if f.Line == 0 && !rule.PlanOnly || f.Fix == "" {
 		t.Errorf("the finding lacks a file, a line or a fix: %+v", f)
 	}
 }

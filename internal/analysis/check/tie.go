@@ -17,9 +17,9 @@ var wrongCluster = Rule{
 	check: inFleet(checkTie),
 }
 
-// WrongClusterAlone returns only the errors of wrong-cluster, if there are any.
+// OnlyWrongCluster returns only the errors of wrong-cluster, if there are any.
 // The other findings would advise changing the fleet to suit a cluster that is not its own.
-func WrongClusterAlone(findings diag.Findings) diag.Findings {
+func OnlyWrongCluster(findings diag.Findings) diag.Findings {
 	var own diag.Findings
 	for _, f := range findings {
 		if f.Rule == wrongCluster.ID && f.Severity == diag.Error {

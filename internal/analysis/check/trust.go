@@ -25,5 +25,5 @@ var trustRules = []Rule{
 }
 
 func ofCommand(command string, severity diag.Severity, id, why, fix string) Rule {
-	return Rule{ID: id, Why: why + " Only " + command + " reports it.", Fix: fix, Severity: severity, Mandatory: true, OfChart: true}
+	return Rule{ID: id, Why: why + " Only " + command + " reports it.", Fix: fix, Severity: severity, Mandatory: true, ChartOnly: true}
 }

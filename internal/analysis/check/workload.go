@@ -38,8 +38,8 @@ var workloadRules = []Rule{{
 	check: workloadsAtRisk,
 }}
 
-// OfWorkload reports whether a finding is about a workload, and not about the cluster.
-func OfWorkload(f diag.Finding) bool {
+// IsAboutWorkload reports whether a finding is about a workload, and not about the cluster.
+func IsAboutWorkload(f diag.Finding) bool {
 	return slices.ContainsFunc(workloadRules, func(r Rule) bool { return r.ID == f.Rule })
 }
 
@@ -49,8 +49,8 @@ type Use struct {
 	// the pods of the dump. Both are nil if there is nothing to evaluate.
 	Fit, Admitted *fit.Cluster
 	Workflows     []fit.Result
-	// Unruled says why the admission rules could not be applied, if they could not.
-	Unruled error
+	// RulesErr says why the admission rules could not be applied, if they could not.
+	RulesErr error
 
 	evaluated []evaluated
 }
@@ -141,7 +141,7 @@ func workloadsAtRisk(s *Subject, report Reporter) {
 }
 
 func rulesNotApplied(s *Subject, report Reporter) {
-	if all := s.workloads(); s.Use.Unruled != nil && len(all) > 0 {
-		report.At(all[0].Pos).Fixf("name a pool with --pool, or fix the rules").Warnf("the workloads were evaluated without the admission rules: %v", s.Use.Unruled)
+	if all := s.workloads(); s.Use.RulesErr != nil && len(all) > 0 {
+		report.At(all[0].Pos).Fixf("name a pool with --pool, or fix the rules").Warnf("the workloads were evaluated without the admission rules: %v", s.Use.RulesErr)
 	}
 }

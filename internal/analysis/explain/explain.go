@@ -48,7 +48,7 @@ type Origin struct {
 	// LockedBy names the profile that forbids layers to change the value, if any.
 	LockedBy string `json:"lockedBy,omitempty"`
 	// Overrode lists the values in the weaker layers, the strongest first.
-	Overrode []Earlier `json:"overrode"`
+	Overrode []LayerValue `json:"overrode"`
 }
 
 // Source is what decided a value.
@@ -66,8 +66,8 @@ const (
 	Unset   Source = "unset"
 )
 
-// An Earlier is one layer's value for a key, or for a parent of that key.
-type Earlier struct {
+// An LayerValue is one layer's value for a key, or for a parent of that key.
+type LayerValue struct {
 	diag.Pos
 	Key   string        `json:"key"`
 	Value *values.Value `json:"value"`

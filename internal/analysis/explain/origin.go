@@ -58,7 +58,7 @@ func hasPrefix(path, prefix []string) bool {
 func (t *trees) answer(m match) Answer {
 	a := Answer{Cluster: t.Fleet.Name, Key: spell(m.path)}
 	if !m.whole() {
-		a.Origins = []Origin{{Source: Unset, Reasons: []diag.Note{}, Overrode: []Earlier{}}}
+		a.Origins = []Origin{{Source: Unset, Reasons: []diag.Note{}, Overrode: []LayerValue{}}}
 		return a
 	}
 	a.Value = t.final.Get(m.path...)
@@ -142,7 +142,7 @@ func (o *Origin) takeFromLayers(final *values.Value) {
 	o.Source = Removed
 	if final != nil {
 		o.Source = Layer
-		i = max(0, slices.IndexFunc(o.Overrode, func(e Earlier) bool { return e.Key == o.Key }))
+		i = max(0, slices.IndexFunc(o.Overrode, func(e LayerValue) bool { return e.Key == o.Key }))
 	}
 	o.Pos = o.Overrode[i].Pos
 	o.Overrode = o.Overrode[i+1:]
@@ -152,8 +152,8 @@ func (o *Origin) takeFromLayers(final *values.Value) {
 }
 
 // history returns each layer's value for a path, the strongest first.
-func (t *trees) history(path []string) []Earlier {
-	said := []Earlier{}
+func (t *trees) history(path []string) []LayerValue {
+	said := []LayerValue{}
 	for _, layer := range t.Layers {
 		v := layer
 		depth := 0
@@ -162,7 +162,7 @@ func (t *trees) history(path []string) []Earlier {
 		}
 		// A parent that is not a map erases the values below it, so it counts if a weaker layer set one.
 		if v != nil && depth > 0 && (depth == len(path) || len(said) > 0) {
-			said = append(said, Earlier{Pos: layer.Locate(path[:depth]...), Key: spell(path[:depth]), Value: v})
+			said = append(said, LayerValue{Pos: layer.Locate(path[:depth]...), Key: spell(path[:depth]), Value: v})
 		}
 	}
 	slices.Reverse(said)

@@ -36,7 +36,7 @@ func TestTheNearestThingThatFits(t *testing.T) {
 
 func TestRulesApplyToPods(t *testing.T) {
 	cluster := fit.New(predict(t, list(append(smallCluster(), claim("ResourceClaimTemplate", exactly("any-mig", 3)))...), setUp)).
-		Under(rulesOf(t, "{{USER_GPU}} LE 2", "{{USER_CPU}} LT {{K8_CPU}}"))
+		WithRules(rulesOf(t, "{{USER_GPU}} LE 2", "{{USER_CPU}} LT {{K8_CPU}}"))
 	for _, c := range []struct{ name, spec, want string }{
 		{"within them", asks("cpu: 1, nvidia.com/gpu: 2"), ""},
 		{"a static rule", asks("cpu: 1, nvidia.com/gpu: 5"), "not {{USER_GPU}} LE 2 (5 nodes). It would fit if you ask for 2 of nvidia.com/gpu in place of 5 (2 nodes)"},
@@ -52,7 +52,7 @@ func TestRulesApplyToPods(t *testing.T) {
 
 func TestOneClusterServesManyGoroutines(t *testing.T) {
 	newCluster := func() *fit.Cluster {
-		return fit.New(predict(t, list(smallCluster()...), setUp)).Under(rulesOf(t, "{{USER_GPU}} LE {{K8_GPU}}"))
+		return fit.New(predict(t, list(smallCluster()...), setUp)).WithRules(rulesOf(t, "{{USER_GPU}} LE {{K8_GPU}}"))
 	}
 	alone, shared, w := newCluster(), newCluster(), newWorld(1)
 	var group sync.WaitGroup

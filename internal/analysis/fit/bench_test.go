@@ -42,7 +42,7 @@ func BenchmarkFitsNowhere(b *testing.B) {
   status: {allocatable: {cpu: %d, memory: %dGi, ephemeral-storage: 1Ti, nvidia.com/gpu: %[3]d}}}`,
 			i, []string{"NVIDIA-L4", "NVIDIA-L40", "NVIDIA-L40S", "NVIDIA-A10", "Tesla-T4"}[shape/4], 1<<(shape%4), 32+4*shape, 128+32*shape)
 	}
-	cluster := fit.New(predict(b, list(nodes...))).Under(rulesOf(b,
+	cluster := fit.New(predict(b, list(nodes...))).WithRules(rulesOf(b,
 		"{{USER_CPU}} GT 0", "{{USER_MEMORY}} GT 0", "{{USER_STORAGE}} GT 0", "{{USER_GPU}} GE 0",
 		"{{USER_CPU}} LE {{K8_CPU}}", "{{USER_MEMORY}} LE {{K8_MEMORY}}", "{{USER_GPU}} LE {{K8_GPU}}", "{{USER_STORAGE}} LT {{K8_STORAGE}}"))
 	for _, c := range []struct {

@@ -58,12 +58,12 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 	switch {
 	case n.Advertiser != site.DRA:
 		g.plugin = n.Devices
-	case sameDRA && seen != nil && len(seen.Slices) > 0:
-		c.useSlices(g, seen.Slices)
+	case sameDRA && seen != nil && len(seen.ResourceSlices) > 0:
+		c.useSlices(g, seen.ResourceSlices)
 	default:
 		g.dra = sync.OnceValue(func() []device { return predictedDevices(n.Devices, c.DeviceClasses) })
 	}
-	if c.AsFound && serving && (unhealthyResources(seen) != "" || !maps.Equal(expected.Plugin, n.Advertised.Plugin) || !sameDRA) {
+	if c.Unchanged && serving && (unhealthyResources(seen) != "" || !maps.Equal(expected.Plugin, n.Advertised.Plugin) || !sameDRA) {
 		g.today = c.advertised(n, seen)
 	}
 	return g
@@ -71,7 +71,7 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 
 // staysAsItIs reports whether nothing in the input affects the node's advertiser.
 func (c *catalog) staysAsItIs(n *allocation.Node) bool {
-	return c.AsFound || n.Advertiser == site.External || n.Advertiser == site.DevicePlugin && n.Plugin() == nil && c.Operator == nil
+	return c.Unchanged || n.Advertiser == site.External || n.Advertiser == site.DevicePlugin && n.Plugin() == nil && c.Operator == nil
 }
 
 // advertised returns the devices that a node advertises today, healthy or not.
@@ -89,7 +89,7 @@ func (c *catalog) advertised(n *allocation.Node, seen *site.Node) *gpus {
 		g.plugin = append(g.plugin, d)
 	}
 	if len(n.Advertised.DRA) > 0 {
-		c.useSlices(g, seen.Slices)
+		c.useSlices(g, seen.ResourceSlices)
 		g.classesUnknown = c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
 	}
 	return g
@@ -114,7 +114,7 @@ func oneReplica(n *allocation.Node) site.Truth {
 	if n.Config == nil || n.Config.Opaque {
 		return site.Unknown
 	}
-	return site.TruthOf(n.Config.Sharing != nil && n.Config.Sharing.FailsOnMore)
+	return site.TruthOf(n.Config.Sharing != nil && n.Config.Sharing.FailRequestsGreaterThanOne)
 }
 
 func (c *catalog) useSlices(g *gpus, published []*resourcev1.ResourceSlice) {

@@ -43,7 +43,7 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 	var nodes, unseen []*node
 	groups := map[string]*group{}
 	for _, n := range a.Nodes {
-		g := &group{Node: n, labels: a.AllocationLabels(n), asFound: c.AsFound, paused: len(n.Paused()) > 0}
+		g := &group{Node: n, labels: a.AllocationLabels(n), asFound: c.Unchanged, paused: len(n.Paused()) > 0}
 		for _, name := range n.Names {
 			groups[name] = g
 		}
@@ -69,7 +69,7 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 			n.gpus = &gpus{none: true}
 		default:
 			n.gpus = c.gpusOf(n.group.Node, seen)
-			n.shape = fmt.Sprintf("%p %s%s", n.group, fingerprint(newest(seen.Slices), exact), unhealthyResources(seen))
+			n.shape = fmt.Sprintf("%p %s%s", n.group, fingerprint(newest(seen.ResourceSlices), exact), unhealthyResources(seen))
 		}
 		nodes = append(nodes, n)
 	}
@@ -121,7 +121,7 @@ func (c *catalog) autoscaledNodes() []*node {
 func (c *catalog) maxReplicas() int64 {
 	configs := slices.Clone(c.PluginConfigs)
 	for _, p := range c.Plugins {
-		if p.ConfigMap.Open || p.ConfigMap.Name.Value != "" && p.ConfigMap.Found == site.Unknown {
+		if p.ConfigMap.Opaque || p.ConfigMap.Name.Value != "" && p.ConfigMap.Found == site.Unknown {
 			return 0
 		}
 		configs = slices.AppendSeq(configs, maps.Values(p.Configs))

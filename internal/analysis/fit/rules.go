@@ -13,15 +13,15 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
 
-// Under returns a copy of the Cluster in which pods must also pass a pool's admission rules.
+// WithRules returns a copy of the Cluster in which pods must also pass a pool's admission rules.
 // It visits every node, so keep the result.
-func (c *Cluster) Under(pool *osmo.Pool) *Cluster {
+func (c *Cluster) WithRules(pool *osmo.Pool) *Cluster {
 	ruled := *c
 	ruled.gate = c.Gate(pool)
 	ruled.views = lru.New(keptViews)
 	ruled.verdicts = lru.New(keptVerdicts)
 	if c.otherwise != nil {
-		ruled.otherwise = c.otherwise.Under(pool)
+		ruled.otherwise = c.otherwise.WithRules(pool)
 	}
 	return &ruled
 }

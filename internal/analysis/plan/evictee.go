@@ -32,7 +32,7 @@ type evictee struct {
 func (f *Forecast) evictees(seen rollout.Observed, want rollout.Target) []*evictee {
 	var all []*evictee
 	counted := sets.New[types.NamespacedName]()
-	for _, p := range seen.Leavers(want, f.opts).Evict {
+	for _, p := range seen.PodsToDrain(want, f.opts).Evict {
 		all = append(all, f.evictee(p, seen, counted))
 	}
 	return all

@@ -141,7 +141,7 @@ func differenceOf(n *allocation.Node, want desired) string {
 	case key != "" && n.Config == nil:
 		return fmt.Sprintf("the device plugin has no config %s", key)
 	case !got.Predicted:
-		return "what the nodes would advertise cannot be told from the input"
+		return "what the nodes would advertise cannot be derived from the input"
 	case !rollout.SameAdvertised(n.Expected(), want.Devices):
 		return fmt.Sprintf("the nodes would advertise %s, not %s", rollout.Describe(n.Expected()), rollout.Describe(want.Devices))
 	case key != "" && got.Config != want.outcome.Config:

@@ -14,8 +14,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A BlockingBudget is a PodDisruptionBudget that will block a drain.
-type BlockingBudget struct {
+// A BlockingPDB is a PodDisruptionBudget that will block a drain.
+type BlockingPDB struct {
 	Name string `json:"name"`
 	// Why completes "a PodDisruptionBudget that ...".
 	Why  string   `json:"why"`
@@ -31,7 +31,7 @@ type coverage struct {
 }
 
 func (p *planner) findBlockingBudgets() {
-	all, index := coverages(p.observed.Site.Cluster.Budgets)
+	all, index := coverages(p.observed.Site.Cluster.PDBs)
 	for _, n := range p.Nodes {
 		for _, pod := range n.drainList.Evict {
 			index.cover(pod)
@@ -42,13 +42,13 @@ func (p *planner) findBlockingBudgets() {
 	for _, c := range all {
 		why, pods := c.blocks(stranded)
 		if len(pods) > 0 {
-			p.Budgets = append(p.Budgets, BlockingBudget{Name: c.pdb.Namespace + "/" + c.pdb.Name, Why: why, Pods: sortedSet(podNames(pods))})
+			p.BlockingPDBs = append(p.BlockingPDBs, BlockingPDB{Name: c.pdb.Namespace + "/" + c.pdb.Name, Why: why, Pods: sortedSet(podNames(pods))})
 		}
 		for _, pod := range pods {
 			nodes[why] = append(nodes[why], pod.Spec.NodeName)
 		}
 	}
-	slices.SortFunc(p.Budgets, func(a, b BlockingBudget) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(p.BlockingPDBs, func(a, b BlockingPDB) int { return cmp.Compare(a.Name, b.Name) })
 	for _, why := range slices.Sorted(maps.Keys(nodes)) {
 		p.warnOfBudgets(why, nodes[why])
 	}
@@ -56,7 +56,7 @@ func (p *planner) findBlockingBudgets() {
 
 func (p *planner) warnOfBudgets(why string, nodes []string) {
 	var budgets, pods []string
-	for _, b := range p.Budgets {
+	for _, b := range p.BlockingPDBs {
 		if b.Why == why {
 			budgets = append(budgets, b.Name)
 			pods = append(pods, b.Pods...)

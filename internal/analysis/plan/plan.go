@@ -28,10 +28,10 @@ type Plan struct {
 
 	// Stranded are the evicted pods that no node could take afterwards, or has room for.
 	// StrandedWorkloads are the workloads that some node can run today and none could afterwards.
-	Stranded          []string         `json:"stranded"`
-	StrandedWorkloads []string         `json:"strandedWorkloads"`
-	Budgets           []BlockingBudget `json:"blockingBudgets"`
-	FlagsNeeded       []PodFlag        `json:"consent"`
+	Stranded          []string      `json:"stranded"`
+	StrandedWorkloads []string      `json:"strandedWorkloads"`
+	BlockingPDBs      []BlockingPDB `json:"blockingBudgets"`
+	FlagsNeeded       []PodFlag     `json:"consent"`
 
 	// Findings are the proposal's findings, and the plan's own, which are all warnings.
 	Findings diag.Findings `json:"findings"`

@@ -31,7 +31,7 @@ func TestPlanDrainsExactlyTheNodesWhoseDevicesChange(t *testing.T) {
 		from, to, _ := strings.Cut(n.Name, ".")
 		drain, steps := sceneSetups[from].family != sceneSetups[to].family, []rollout.Step{rollout.Relabel}
 		if drain {
-			steps = rollout.Path()
+			steps = rollout.DrainSteps()
 		}
 		if from == to || n.Drain != drain || n.Target.Drain != drain || !slices.Equal(n.Steps, steps) {
 			t.Errorf("%s: drain %v for %v, by %v", n.Name, n.Drain, n.Causes, n.Steps)

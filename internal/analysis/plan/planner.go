@@ -41,7 +41,7 @@ func newPlanner(observed *allocation.Allocation, opts Options) *planner {
 		nodes: map[string]*site.Node{}, pods: map[string][]*corev1.Pod{}, claims: map[string]*resourcev1.ResourceClaim{},
 		Plan: &Plan{
 			Nodes: []NodePlan{}, Replacements: []Replacement{}, Capacity: []Capacity{}, Renames: []Rename{},
-			Stranded: []string{}, StrandedWorkloads: []string{}, Budgets: []BlockingBudget{}, FlagsNeeded: []PodFlag{},
+			Stranded: []string{}, StrandedWorkloads: []string{}, BlockingPDBs: []BlockingPDB{}, FlagsNeeded: []PodFlag{},
 			Findings: diag.Findings{}, Refusals: []Refusal{}, Notes: []string{}, clusterUID: s.Cluster.UID, adoptedAs: s.Cluster.AdoptedAs, evict: opts.Evict,
 			filtered: len(opts.Nodes)+len(opts.Pools) > 0,
 		},
@@ -63,7 +63,7 @@ func (p *planner) observe(name string) rollout.Observed {
 	if n == nil {
 		return rollout.Observed{}
 	}
-	o := rollout.Observed{Node: n.Node, Slices: n.Slices, Pods: p.pods[name], Related: p.related}
+	o := rollout.Observed{Node: n.Node, Slices: n.ResourceSlices, Pods: p.pods[name], Related: p.related}
 	for _, pod := range o.Pods {
 		for _, claim := range rollout.ClaimNames(pod) {
 			if c := p.claims[pod.Namespace+"/"+claim]; c != nil {
@@ -112,12 +112,12 @@ func (p *planner) nodePlan(seen rollout.Observed, want desired, causes []Cause) 
 		Before:   p.stateToday(seen, want.Taints),
 		After:    NodeState{want.Advertiser, want.outcome.resources(), want.Labels, want.Taints},
 		UnderWay: status.UnderWay, Skipped: status.Skipped, Why: status.Why, Failure: status.Failure,
-		Target: want.Target, cordoned: status.Held, spared: status.Spared, outcome: want.outcome, seen: seen,
+		Target: want.Target, cordoned: status.Cordoned, spared: status.LacksDevices, outcome: want.outcome, seen: seen,
 	}
 	if want.Lost != "" {
 		n.staysAsItIs()
 	}
-	if !n.Skipped && !status.Spared && slices.Contains(n.Steps, rollout.Drain) {
+	if !n.Skipped && !status.LacksDevices && slices.Contains(n.Steps, rollout.Drain) {
 		n.drainList = seen.DrainList(want.Target, p.opts.Options)
 	}
 	if len(n.drainList.FlagsNeeded) > 0 && status.Refused {

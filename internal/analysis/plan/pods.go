@@ -105,7 +105,7 @@ func (p *planner) strandPods(forecast *Forecast, draining sets.Set[string]) {
 			}
 		}
 	}
-	crowded := forecast.pack(needingRoom(placeable), draining, Moment{Observe: p.observe})
+	crowded := forecast.pack(needingRoom(placeable), draining, ClusterState{Observe: p.observe})
 	if len(crowded) > 0 {
 		stranded[noRoom] = crowded
 	}

@@ -91,7 +91,7 @@ func TestPlanFindsThePodDisruptionBudgetsThatWillBlock(t *testing.T) {
 	lenient.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
 	s.others = append(s.others, lenient, pdb("tight", 0, app("t")), pdb("loose", 1, app("l")), pdb("gpu", 1, app("g")), pdb("none", 0, nil), pdb("one", 1, app("d")),
 		pdb("two", 1, &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpIn, Values: []string{"d"}}}}))
-	s.expect("PodDisruptionBudgets", s.plan().Budgets, "[{ml/gpu is used up for good by stranded pods [ml/gpu-0 ml/gpu-1]}"+
+	s.expect("PodDisruptionBudgets", s.plan().BlockingPDBs, "[{ml/gpu is used up for good by stranded pods [ml/gpu-0 ml/gpu-1]}"+
 		" {ml/one overlaps another [ml/double]} {ml/tight allows no disruption [ml/tight]}"+
 		" {ml/two overlaps another [ml/double]}]")
 }

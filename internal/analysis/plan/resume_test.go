@@ -100,7 +100,7 @@ func TestARenamedKeyThatRepartitionsTheGPUsAfterAllIsNoSuccess(t *testing.T) {
 			t.Errorf("after %s: %v", busy, a)
 		}
 		next := s.plan().Nodes[0]
-		s.expect("the next plan", []any{next.Causes, next.Steps}, fmt.Sprint([]any{"[geometry]", rollout.Path()}))
+		s.expect("the next plan", []any{next.Causes, next.Steps}, fmt.Sprint([]any{"[geometry]", rollout.DrainSteps()}))
 		s.advance(next.Target)
 		if a := s.advance(next.Target); a.Step != rollout.Withdraw || !s.nodes["n"].Spec.Unschedulable {
 			t.Errorf("the next run goes on with %v", a)

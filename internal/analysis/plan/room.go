@@ -20,7 +20,7 @@ const noRoom = "the nodes that could take them are full, cordoned or NotReady"
 // A packing looks for room for evicted pods, beside the pods that stay.
 type packing struct {
 	*Forecast
-	now Moment
+	now ClusterState
 	// draining are the nodes whose pods leave.
 	draining sets.Set[string]
 	hosts    map[string]*host
@@ -43,7 +43,7 @@ const maxTries = 500_000
 
 // pack returns the pods for which it finds no room. The scheduler may do worse, because
 // it places one pod at a time, so apply checks again before each cordon.
-func (f *Forecast) pack(evicted []*evictee, draining sets.Set[string], now Moment) []*evictee {
+func (f *Forecast) pack(evicted []*evictee, draining sets.Set[string], now ClusterState) []*evictee {
 	movers := moversOf(evicted)
 	fresh := func() *packing {
 		return &packing{Forecast: f, now: now, draining: draining, hosts: map[string]*host{}, tries: maxTries}
@@ -169,7 +169,7 @@ func (k *packing) newHost(name string) *host {
 
 	var leaving []*corev1.Pod
 	if drained && k.draining.Has(name) {
-		in := seen.Leavers(target, k.opts)
+		in := seen.PodsToDrain(target, k.opts)
 		leaving = slices.Concat(in.Evict, in.Await)
 	}
 	counted := sets.New[types.NamespacedName]()

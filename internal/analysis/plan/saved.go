@@ -124,7 +124,7 @@ func (f savedFile) validate() error {
 		return fmt.Errorf("evict: %w", err)
 	}
 	if slices.ContainsFunc(f.Outcomes, func(o *outcome) bool { return o == nil || o.GPUs < 0 || o.GPUs > site.MaxGPUs }) {
-		return errors.New("an outcome has no sound number of GPUs")
+		return errors.New("an outcome has no valid number of GPUs")
 	}
 	listed := map[string]bool{}
 	for _, n := range f.Nodes {

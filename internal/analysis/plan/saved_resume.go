@@ -103,7 +103,7 @@ func (n savedNode) untouched(now *corev1.Node) bool {
 func (n savedNode) couldHaveCaused(seen rollout.Observed, j *rollout.Journal) bool {
 	setOut := n.UnderWay || maps.Equal(j.Before.Labels, n.From) || maps.Equal(j.Before.Labels, rollout.SteeringLabels(n.Labels))
 	configured := seen.Labelled(n.Target, rollout.ConfigLabels) || seen.Labelled(rollout.Target{Labels: n.From}, rollout.ConfigLabels)
-	return setOut && configured && (n.Drain || !j.OwesDrain())
+	return setOut && configured && (n.Drain || !j.NeedsDrain())
 }
 
 // endOf returns the observed Allocation with the nodes in their desired states.

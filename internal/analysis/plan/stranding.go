@@ -16,8 +16,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Moment is the state of the rest of the cluster just before one node is drained.
-type Moment struct {
+// A ClusterState is the state of the rest of the cluster just before one node is drained.
+type ClusterState struct {
 	// Observe returns the current state of any node. It may lag behind the API server.
 	Observe func(node string) rollout.Observed
 	// Stuck are the nodes that the rollout has given up on, or skipped.
@@ -28,7 +28,7 @@ type Moment struct {
 }
 
 // with returns the Moment with a fresher observation of one node.
-func (now Moment) with(seen rollout.Observed) Moment {
+func (now ClusterState) with(seen rollout.Observed) ClusterState {
 	lagging := now.Observe
 	now.Observe = func(node string) rollout.Observed {
 		if node == seen.Node.Name {
@@ -60,7 +60,7 @@ func WorkloadOf(p *corev1.Pod) string {
 }
 
 // Stranding says which pods a drain of the node would strand, and why, or returns "".
-func (f *Forecast) Stranding(seen rollout.Observed, want rollout.Target, now Moment) string {
+func (f *Forecast) Stranding(seen rollout.Observed, want rollout.Target, now ClusterState) string {
 	own := f.evictees(seen, want)
 	var stranded []*evictee
 	var why string
@@ -83,7 +83,7 @@ func (f *Forecast) Stranding(seen rollout.Observed, want rollout.Target, now Mom
 }
 
 // crowdedOut returns those of a node's pods for which no room is left.
-func (f *Forecast) crowdedOut(own []*evictee, seen rollout.Observed, now Moment) []*evictee {
+func (f *Forecast) crowdedOut(own []*evictee, seen rollout.Observed, now ClusterState) []*evictee {
 	if len(own) == 0 {
 		return nil
 	}
@@ -115,7 +115,7 @@ func (f *Forecast) crowdedOut(own []*evictee, seen rollout.Observed, now Moment)
 }
 
 // stillToDrain returns the nodes that the rollout has yet to drain.
-func (f *Forecast) stillToDrain(now Moment) sets.Set[string] {
+func (f *Forecast) stillToDrain(now ClusterState) sets.Set[string] {
 	nodes := sets.New[string]()
 	for name, target := range f.drained {
 		seen := now.Observe(name)
@@ -127,7 +127,7 @@ func (f *Forecast) stillToDrain(now Moment) sets.Set[string] {
 }
 
 // evicteesOf returns the pods of those nodes that will need room.
-func (f *Forecast) evicteesOf(nodes sets.Set[string], now Moment) []*evictee {
+func (f *Forecast) evicteesOf(nodes sets.Set[string], now ClusterState) []*evictee {
 	var all []*evictee
 	for _, name := range sets.List(nodes) {
 		target, drained := f.drained[name]
@@ -139,7 +139,7 @@ func (f *Forecast) evicteesOf(nodes sets.Set[string], now Moment) []*evictee {
 	return needingRoom(all)
 }
 
-func (f *Forecast) displaced(now Moment) []*evictee {
+func (f *Forecast) displaced(now ClusterState) []*evictee {
 	var all []*evictee
 	counted := sets.New[types.NamespacedName]()
 	for _, p := range now.Displaced {

@@ -86,7 +86,7 @@ func causesOf(seen rollout.Observed, was *allocation.Node, want desired) []Cause
 	if err != nil || j.HasCordon() {
 		return append(causes, CauseUnderWay)
 	}
-	if j.OwesDrain() {
+	if j.NeedsDrain() {
 		return append(causes, CauseGeometry)
 	}
 	if was == nil {
@@ -104,7 +104,7 @@ func causesOf(seen rollout.Observed, was *allocation.Node, want desired) []Cause
 	if len(causes) == 0 && !seen.Advertises(want.Target) {
 		causes = append(causes, CauseDevices)
 	}
-	if len(seen.ExpellingTaints(want.Target)) > 0 {
+	if len(seen.NewNoExecuteTaints(want.Target)) > 0 {
 		causes = append(causes, CauseTaint)
 	}
 	return causes

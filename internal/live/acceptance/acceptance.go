@@ -69,7 +69,7 @@ func Check(ctx context.Context, c *engine.Cluster, options accept.Options, basel
 	}
 	a := &Acceptance{Record: record, cluster: c, probes: probes, pullSecret: pullSecret, differs: record.Conclude() == evidence.SomeFailed}
 	if baseline != nil {
-		record.Checks = append(record.Checks, accept.State{Site: observed, Identities: identities}.Since(*baseline)...)
+		record.Checks = append(record.Checks, accept.State{Site: observed, Identities: identities}.CompareWith(*baseline)...)
 	}
 	return a, nil
 }

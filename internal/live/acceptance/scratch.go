@@ -37,9 +37,9 @@ var (
 	scratchTemplates = kube.KindOf("ResourceClaimTemplate", resourcev1.SchemeGroupVersion, "resourceclaimtemplates")
 )
 
-// A Scratch is a temporary namespace and a PriorityClass of the same name, for Jobs that must not disturb other
+// A scratchSpace is a temporary namespace and a PriorityClass of the same name, for Jobs that must not disturb other
 // workloads. It tracks the objects that it creates, for Close to remove.
-type Scratch struct {
+type scratchSpace struct {
 	Name    string
 	cluster *kube.Cluster
 	// mark is the value of labelAcceptRun.
@@ -58,12 +58,12 @@ type scratchObject struct {
 func (o *scratchObject) String() string { return o.kind.Name + " " + o.name }
 
 // newScratch sends no request.
-func newScratch(c *kube.Cluster) *Scratch {
-	return &Scratch{Name: scratchPrefix + rand.String(8), cluster: c, mark: rand.String(16)}
+func newScratch(c *kube.Cluster) *scratchSpace {
+	return &scratchSpace{Name: scratchPrefix + rand.String(8), cluster: c, mark: rand.String(16)}
 }
 
 // Open creates the namespace, the PriorityClass, and the pull secret unless that is nil. Call Close even if Open fails.
-func (s *Scratch) Open(ctx context.Context, pullSecret *corev1.Secret) error {
+func (s *scratchSpace) Open(ctx context.Context, pullSecret *corev1.Secret) error {
 	meta := metav1.ObjectMeta{Name: s.Name, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
 	if err := s.create(ctx, kube.Namespaces, "", &corev1.Namespace{ObjectMeta: meta}); err != nil {
 		return err
@@ -79,7 +79,7 @@ func (s *Scratch) Open(ctx context.Context, pullSecret *corev1.Secret) error {
 }
 
 // Start creates a Job, and first its ResourceClaimTemplate unless that is nil.
-func (s *Scratch) Start(ctx context.Context, job *batchv1.Job, template *resourcev1.ResourceClaimTemplate) (*ScratchJob, error) {
+func (s *scratchSpace) Start(ctx context.Context, job *batchv1.Job, template *resourcev1.ResourceClaimTemplate) (*scratchJob, error) {
 	// Somebody else's PriorityClass of the same name could let the pod preempt.
 	for _, o := range s.objects[:2] {
 		current, err := s.get(ctx, o)
@@ -98,15 +98,15 @@ func (s *Scratch) Start(ctx context.Context, job *batchv1.Job, template *resourc
 	if err := s.create(ctx, scratchJobs, s.Name, job); err != nil {
 		return nil, err
 	}
-	return &ScratchJob{s, s.objects[len(s.objects)-1]}, nil
+	return &scratchJob{s, s.objects[len(s.objects)-1]}, nil
 }
 
-func (s *Scratch) client(o *scratchObject) dynamic.ResourceInterface {
+func (s *scratchSpace) client(o *scratchObject) dynamic.ResourceInterface {
 	return s.cluster.Custom.Resource(o.kind.GroupVersionResource).Namespace(o.namespace)
 }
 
 // create ignores the end of ctx once it has begun. Otherwise the object could appear after Close has looked for it.
-func (s *Scratch) create(ctx context.Context, k kube.Kind, namespace string, object runtime.Object) error {
+func (s *scratchSpace) create(ctx context.Context, k kube.Kind, namespace string, object runtime.Object) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -123,7 +123,7 @@ func (s *Scratch) create(ctx context.Context, k kube.Kind, namespace string, obj
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), kube.RequestTimeout)
 	defer cancel()
 	tries := 0
-	err = kube.Patiently(func() error {
+	err = kube.Retry(func() error {
 		tries++
 		reply, err := s.client(o).Create(ctx, request, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) { // The reply to an earlier try may have been lost.
@@ -144,15 +144,15 @@ func (s *Scratch) create(ctx context.Context, k kube.Kind, namespace string, obj
 	if tries == 1 && !kube.Transient(err) { // It was refused outright, so there is nothing to look for.
 		s.objects = s.objects[:len(s.objects)-1]
 	}
-	return fmt.Errorf("making the %s: %w", o, err)
+	return fmt.Errorf("creating the %s: %w", o, err)
 }
 
 // get returns nil if the object is gone or another has replaced it. If the object's creation was never confirmed, get
 // recognises it by this run's label and records its UID.
-func (s *Scratch) get(ctx context.Context, o *scratchObject) (current *unstructured.Unstructured, err error) {
+func (s *scratchSpace) get(ctx context.Context, o *scratchObject) (current *unstructured.Unstructured, err error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	err = kube.Patiently(func() error {
+	err = kube.Retry(func() error {
 		current, err = s.client(o).Get(ctx, o.name, metav1.GetOptions{})
 		return err
 	})

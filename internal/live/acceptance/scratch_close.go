@@ -16,7 +16,7 @@ import (
 
 // Close removes the objects that the Scratch created, even if ctx has ended. It leaves any that somebody else's pod
 // uses, and returns a warning for each.
-func (s *Scratch) Close(ctx context.Context) (warnings []string, err error) {
+func (s *scratchSpace) Close(ctx context.Context) (warnings []string, err error) {
 	ctx = context.WithoutCancel(ctx)
 	// The Jobs and the pull secret are removed first, whatever else fails, as they occupy devices and contain passwords.
 	var shared []*scratchObject
@@ -48,7 +48,7 @@ func (s *Scratch) Close(ctx context.Context) (warnings []string, err error) {
 }
 
 // otherUsers returns, for each object, the pods that use it and do not belong to this run's Jobs.
-func (s *Scratch) otherUsers(ctx context.Context, objects []*scratchObject) (map[*scratchObject][]string, error) {
+func (s *scratchSpace) otherUsers(ctx context.Context, objects []*scratchObject) (map[*scratchObject][]string, error) {
 	users := map[*scratchObject][]string{}
 	if len(objects) == 0 {
 		return users, nil
@@ -75,7 +75,7 @@ func (o *scratchObject) usedBy(p *corev1.Pod) bool {
 }
 
 // remove deletes on condition of the UID, so that it cannot hit another object of the same name.
-func (s *Scratch) remove(ctx context.Context, o *scratchObject) error {
+func (s *scratchSpace) remove(ctx context.Context, o *scratchObject) error {
 	if o.uid == "" && o.kind == scratchSecrets {
 		return nil // It is deleted with the namespace.
 	}
@@ -86,7 +86,7 @@ func (s *Scratch) remove(ctx context.Context, o *scratchObject) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	err := kube.Patiently(func() error {
+	err := kube.Retry(func() error {
 		err := s.client(o).Delete(ctx, o.name, metav1.DeleteOptions{
 			Preconditions: &metav1.Preconditions{UID: &o.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 		})
@@ -102,7 +102,7 @@ func (s *Scratch) remove(ctx context.Context, o *scratchObject) error {
 }
 
 // departed reports whether the object is gone, replaced or terminating.
-func (s *Scratch) departed(ctx context.Context, o *scratchObject) bool {
+func (s *scratchSpace) departed(ctx context.Context, o *scratchObject) bool {
 	current, err := s.get(ctx, o)
 	return err == nil && (current == nil || current.GetDeletionTimestamp() != nil)
 }

@@ -15,18 +15,18 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// ScratchPoll is the interval at which a Job is polled.
-const ScratchPoll = 250 * time.Millisecond
+// scratchPoll is the interval at which a Job is polled.
+const scratchPoll = 250 * time.Millisecond
 
-// A ScratchJob is a Job that a Scratch has created.
-type ScratchJob struct {
-	scratch *Scratch
+// A scratchJob is a Job that a Scratch has created.
+type scratchJob struct {
+	scratch *scratchSpace
 	*scratchObject
 }
 
 // Look returns the Job and its pod, each nil if it does not exist. The pod is read last, so it is
 // never older than the Job's status.
-func (j *ScratchJob) Look(ctx context.Context) (*batchv1.Job, *corev1.Pod, error) {
+func (j *scratchJob) Look(ctx context.Context) (*batchv1.Job, *corev1.Pod, error) {
 	current, err := j.scratch.get(ctx, j.scratchObject)
 	if current == nil {
 		return nil, nil, err
@@ -39,7 +39,7 @@ func (j *ScratchJob) Look(ctx context.Context) (*batchv1.Job, *corev1.Pod, error
 	return &job, pod, err
 }
 
-func (j *ScratchJob) pod(ctx context.Context) (own *corev1.Pod, err error) {
+func (j *scratchJob) pod(ctx context.Context) (own *corev1.Pod, err error) {
 	err = eachPod(ctx, j.scratch.cluster, j.namespace, func(p *corev1.Pod) {
 		if j.controls(p) {
 			own = p
@@ -50,11 +50,11 @@ func (j *ScratchJob) pod(ctx context.Context) (own *corev1.Pod, err error) {
 
 // Remove deletes the Job and waits for its pod to end, so that the device is free for the next Job. The wait is
 // bounded, because a pod on a dead node never ends.
-func (j *ScratchJob) Remove(ctx context.Context) error {
+func (j *scratchJob) Remove(ctx context.Context) error {
 	if err := j.scratch.remove(ctx, j.scratchObject); err != nil {
 		return err
 	}
-	err := wait.PollUntilContextTimeout(ctx, ScratchPoll, kube.RequestTimeout, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, scratchPoll, kube.RequestTimeout, true, func(ctx context.Context) (bool, error) {
 		p, err := j.pod(ctx)
 		return p == nil || site.Finished(p), err
 	})
@@ -73,7 +73,7 @@ func (o *scratchObject) controls(p *corev1.Pod) bool {
 func eachPod(ctx context.Context, c *kube.Cluster, namespace string, visit func(*corev1.Pod)) error {
 	for options := (metav1.ListOptions{Limit: kube.PageSize}); ; {
 		var page corev1.PodList
-		err := kube.Patiently(func() error {
+		err := kube.Retry(func() error {
 			return c.Core().Get().Namespace(namespace).Resource(kube.Pods.Resource).VersionedParams(&options, c.Params).
 				Timeout(kube.PageTimeout).Do(ctx).Into(&page)
 		})

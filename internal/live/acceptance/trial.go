@@ -24,7 +24,7 @@ type trial struct {
 	progress   Progress
 	pullSecret *corev1.Secret
 	// scratch is nil until a Job needs it.
-	scratch *Scratch
+	scratch *scratchSpace
 	jobs    int
 }
 
@@ -49,7 +49,7 @@ func (t *trial) try(ctx context.Context, p accept.Probe) (evidence.Result, error
 	return result, job.Remove(ctx)
 }
 
-func (t *trial) start(ctx context.Context, p accept.Probe) (*ScratchJob, error) {
+func (t *trial) start(ctx context.Context, p accept.Probe) (*scratchJob, error) {
 	if t.scratch == nil {
 		t.scratch = newScratch(t.cluster.Connection)
 		t.progress.Opening(t.scratch.Name)
@@ -65,7 +65,7 @@ func (t *trial) start(ctx context.Context, p accept.Probe) (*ScratchJob, error) 
 
 // follow waits for the Job to end. Another pod may have taken the last device since the cluster was read. So the
 // cluster is read again when the scheduler first finds no node, and once more before that counts as a failure.
-func (t *trial) follow(ctx context.Context, p accept.Probe, running *ScratchJob) (*evidence.Observation, error) {
+func (t *trial) follow(ctx context.Context, p accept.Probe, running *scratchJob) (*evidence.Observation, error) {
 	attempt := accept.Attempt{Probe: p}
 	deadline := time.Now().Add(p.Deadline)
 	for reread := false; ; {
@@ -74,7 +74,7 @@ func (t *trial) follow(ctx context.Context, p accept.Probe, running *ScratchJob)
 		if err != nil {
 			return nil, err
 		}
-		end := attempt.See(job, pod, late)
+		end := attempt.Observe(job, pod, late)
 		if attempt.Unschedulable() && (!reread || end != nil) {
 			if err := t.reread(ctx); err != nil {
 				return nil, err
@@ -90,7 +90,7 @@ func (t *trial) follow(ctx context.Context, p accept.Probe, running *ScratchJob)
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
-		case <-time.After(ScratchPoll):
+		case <-time.After(scratchPoll):
 		}
 	}
 }

@@ -68,11 +68,11 @@ func (w *worker) evict(ctx context.Context, a rollout.Action) error {
 	if w.blocked == nil {
 		w.show(w.task, Working, a.Step, a.Reason)
 	}
-	var blocked *kube.BudgetError
+	var blocked *kube.PDBError
 	var failure error
 	for _, pod := range a.Pods {
 		err := w.Cluster.Evict(ctx, pod, w.lease.check)
-		var byPDB *kube.BudgetError
+		var byPDB *kube.PDBError
 		switch {
 		case errors.Is(err, errLeaseStale):
 			return err

@@ -156,7 +156,7 @@ func (c *nodeCache) tally(name string) {
 		return
 	}
 	journal, err := rollout.ReadJournal(n)
-	if journal == nil && err == nil && !(&site.Node{Node: n, Slices: c.slices.on(name)}).HasGPU() {
+	if journal == nil && err == nil && !(&site.Node{Node: n, ResourceSlices: c.slices.on(name)}).HasGPU() {
 		return
 	}
 	c.gpuNodes.Insert(name)
@@ -247,7 +247,7 @@ func (c *nodeCache) stranding(f *plan.Forecast, seen rollout.Observed, want roll
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	pods := c.displaced.pods(c.pods.on(""))
-	return f.Stranding(seen, want, plan.Moment{Observe: c.observeLocked, Stuck: c.stuck, Displaced: pods, Claims: c.claimsOf(pods)})
+	return f.Stranding(seen, want, plan.ClusterState{Observe: c.observeLocked, Stuck: c.stuck, Displaced: pods, Claims: c.claimsOf(pods)})
 }
 
 func (c *nodeCache) stack() []*appsv1.DaemonSet {

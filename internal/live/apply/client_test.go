@@ -201,7 +201,7 @@ func (p *process) Evict(ctx context.Context, pod *corev1.Pod, mayWrite func() er
 			case now.UID != pod.UID || now.ResourceVersion != pod.ResourceVersion:
 				return conflict("pods")
 			case m.blockedByPDB && shortName(pod) == "trainer":
-				return &kube.BudgetError{Pod: rollout.PodName(pod), Detail: "PodDisruptionBudget trainer needs 1 healthy pod"}
+				return &kube.PDBError{Pod: rollout.PodName(pod), Detail: "PodDisruptionBudget trainer needs 1 healthy pod"}
 			}
 			m.checkEviction(p, pod)
 			m.terminate(pod)

@@ -16,12 +16,12 @@ type fatalError struct{ reason string }
 func (e *fatalError) Error() string { return e.reason }
 
 // overdue handles a step that has timed out. It returns a fatalError, unless the step is verify and
-// rollout.SecondChance restarts the advertiser.
+// rollout.RestartAdvertiser restarts the advertiser.
 func (w *worker) overdue(ctx context.Context, a rollout.Action) error {
 	if a.Step == rollout.Verify {
 		var reason string
 		_, err := w.writeWithRetries(ctx, func(seen rollout.Observed) (rollout.Action, bool) {
-			restart, due := rollout.SecondChance(seen, w.target)
+			restart, due := rollout.RestartAdvertiser(seen, w.target)
 			if due {
 				reason = restart.Reason
 			}

@@ -32,7 +32,7 @@ const (
 var (
 	errInterrupted = errors.New("interrupted")
 	errLeaseStale  = errors.New("the Lease " + kube.LeaseName + " is overdue for renewal")
-	errLeaseTaken  = errors.New("another run took the Lease " + kube.LeaseName + " while this one was paused or cut off")
+	errLeaseTaken  = errors.New("another run took the Lease " + kube.LeaseName + " while this one was paused or disconnected")
 	errLeaseGone   = errors.New("the Lease " + kube.LeaseName + " is gone: someone deleted it")
 )
 
@@ -272,7 +272,7 @@ func (l *lease) renew(ctx context.Context) error {
 // recreate creates a deleted Lease again, unless its term had run out: another run may then have changed nodes meanwhile.
 func (l *lease) recreate(ctx context.Context, empty *coordinationv1.Lease) error {
 	if l.renewed.Load().age() > l.term {
-		return fmt.Errorf("%w while this run was paused or cut off; the same command carries on from here", errLeaseGone)
+		return fmt.Errorf("%w while this run was paused or disconnected; the same command carries on from here", errLeaseGone)
 	}
 	if err := l.write(ctx, empty); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// The promises of docs/delivery.md, by number. They are checked against the simulated machine's real
+// The promises of docs/apply.md, by number. They are checked against the simulated machine's real
 // state, without using the code under test.
 
 const (

@@ -52,9 +52,9 @@ func TieOf(c *engine.Cluster, name, untiedFile string) *Tie {
 // Complete reports whether Make has nothing to write.
 func (t *Tie) Complete() bool { return t.file == "" && t.recorded == t.Name }
 
-// Make writes the file first and the cluster second. If one of them is read-only, notice is told what is left to do; if
+// Write writes the file first and the cluster second. If one of them is read-only, notice is told what is left to do; if
 // both are, Make fails. After an error the file is unchanged.
-func (t *Tie) Make(ctx context.Context, notice func(string)) error {
+func (t *Tie) Write(ctx context.Context, notice func(string)) error {
 	original, fileErr := t.writeFile()
 	if errors.Is(fileErr, fleet.ErrTiedElsewhere) || errors.Is(fileErr, output.ErrInterrupted) {
 		return fmt.Errorf("no node was changed: tying %s to this cluster: %w", t.file, fileErr)

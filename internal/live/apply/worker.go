@@ -26,7 +26,7 @@ type worker struct {
 	// errs counts the requests in a row that failed.
 	errs int
 	// blocked is the PodDisruptionBudget's refusal in the last round of evictions, or nil.
-	blocked  *kube.BudgetError
+	blocked  *kube.PDBError
 	arrivals *arrivals
 }
 

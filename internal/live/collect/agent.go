@@ -98,7 +98,7 @@ func (r *agentRun) create(ctx context.Context, k kube.Kind, object runtime.Objec
 	}
 	created, err := r.client(k).Create(ctx, &unstructured.Unstructured{Object: fields}, metav1.CreateOptions{})
 	if err != nil {
-		return metav1.OwnerReference{}, fmt.Errorf("making the agent's %s in namespace %s: %w", k.Name, r.Namespace, err)
+		return metav1.OwnerReference{}, fmt.Errorf("creating the agent's %s in namespace %s: %w", k.Name, r.Namespace, err)
 	}
 	return metav1.OwnerReference{APIVersion: created.GetAPIVersion(), Kind: k.Name, Name: created.GetName(), UID: created.GetUID()}, nil
 }
@@ -112,7 +112,7 @@ func (r *agentRun) expireWith(ctx context.Context, job metav1.OwnerReference) er
 	}
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	return kube.Patiently(func() error {
+	return kube.Retry(func() error {
 		_, err := r.client(agentAccounts).Patch(ctx, r.name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})
@@ -126,7 +126,7 @@ func (r *agentRun) selector() metav1.ListOptions {
 func (r *agentRun) remove(ctx context.Context) error {
 	var failure error
 	for _, k := range []kube.Kind{agentJobs, agentBindings, agentRoles, kube.ConfigMaps, agentAccounts} {
-		err := kube.Patiently(func() error {
+		err := kube.Retry(func() error {
 			ctx, cancel := context.WithTimeout(ctx, kube.PageTimeout)
 			defer cancel()
 			return r.client(k).DeleteCollection(ctx, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}, r.selector())

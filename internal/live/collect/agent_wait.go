@@ -68,7 +68,7 @@ func (r *agentRun) look(ctx context.Context, late bool) ([]AgentReport, error) {
 }
 
 func (r *agentRun) list(ctx context.Context, k kube.Kind, into runtime.Object) error {
-	err := kube.Patiently(func() error {
+	err := kube.Retry(func() error {
 		return r.cluster.Core().Get().Namespace(r.Namespace).Resource(k.Resource).Param("labelSelector", r.selector().LabelSelector).
 			Timeout(kube.RequestTimeout).Do(ctx).Into(into)
 	})
@@ -81,7 +81,7 @@ func (r *agentRun) list(ctx context.Context, k kube.Kind, into runtime.Object) e
 // stateOf says why a pod has not reported. final is set if waiting longer will not help.
 func (r *agentRun) stateOf(p *corev1.Pod) (state string, final bool) {
 	if p == nil {
-		return fmt.Sprintf("its Job has made no pod; namespace %s must allow hostPath volumes", r.Namespace), false
+		return fmt.Sprintf("its Job has created no pod; namespace %s must allow hostPath volumes", r.Namespace), false
 	}
 	reason := p.Status.Reason
 	message := p.Status.Message

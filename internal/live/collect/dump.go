@@ -53,7 +53,7 @@ func collectDumps(ctx context.Context, req Request) (*snapshot.Snapshot, []strin
 	if !all.HasDump() && len(all.Measurements) == 0 {
 		return nil, nil, fmt.Errorf("nothing in %s is recognised as a dump of a cluster or a snapshot", diag.List(req.From))
 	}
-	rec.inventory.Kinds = slices.Collect(maps.Keys(all.WholeKinds()))
+	rec.inventory.Kinds = slices.Collect(maps.Keys(all.CompleteKinds()))
 	rec.inventory.DropUnrelatedConfigMaps(manifest.IsConfig)
 	s, err := rec.inventory.Snapshot()
 	if err != nil {

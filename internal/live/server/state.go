@@ -137,7 +137,7 @@ func (s *Server) build(ctx context.Context, live clusterCache) *state {
 	if st.rules == nil {
 		return st
 	}
-	st.evaluator = st.evaluator.Under(config.Pool)
+	st.evaluator = st.evaluator.WithRules(config.Pool)
 	st.gates = map[*osmo.Pool]func() *osmo.Gate{}
 	for _, name := range st.rules.Pools() {
 		pool, _ := st.rules.Pool(name) // Load has refused rules with errors.
@@ -161,7 +161,7 @@ func newPreview(live clusterCache, inventory *kube.Inventory, config *Config) *p
 			return nil, err
 		}
 		if config.Rules != nil {
-			evaluator = evaluator.Under(config.Pool)
+			evaluator = evaluator.WithRules(config.Pool)
 		}
 		return evaluator.WithClaims(live.Claim), nil
 	}}

@@ -104,7 +104,7 @@ func numberOrText(text string) any {
 }
 
 // explain returns a refusal that begins as OSMO's do, for the programs that match on that text.
-func explain(v osmo.Verdict, nearest string) string {
+func explain(v osmo.WorkflowResult, nearest string) string {
 	lines := []string{"Resource validation failed for task: " + v.Task}
 	for _, r := range v.Reasons {
 		switch {

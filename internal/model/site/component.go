@@ -157,8 +157,8 @@ type ConfigMapRef struct {
 	Inline *values.Value
 	// Data is the ConfigMap's data, if the ConfigMap was found.
 	Data *values.Value
-	// Open is set if a placeholder hides some of the ConfigMap's keys.
-	Open bool
+	// Opaque is set if a placeholder hides some of the ConfigMap's keys.
+	Opaque bool
 	// ByHand is set if the ConfigMap exists and no Helm release owns it.
 	ByHand bool
 }
@@ -169,10 +169,10 @@ type DRADriver struct {
 	Daemon
 	// GPUs is whether the driver publishes GPUs, and not only ComputeDomains. Waiver is
 	// gpuResourcesEnabledOverride, without which the chart refuses to enable GPUs.
-	GPUs, Waiver   Fact[bool]
-	ComputeDomains Fact[bool]
-	DriverRoot     Fact[string]
-	Gates          map[string]Fact[bool]
+	GPUs, GPUsOverride Fact[bool]
+	ComputeDomains     Fact[bool]
+	DriverRoot         Fact[string]
+	Gates              map[string]Fact[bool]
 	// ByOperator is set if the operator runs the driver through a GPUCluster.
 	ByOperator bool
 	// Release is nil where the input has its DaemonSet and not its values.
@@ -207,8 +207,8 @@ type Plugin struct {
 	FlagsKnown bool
 	// SomeGPUs is set if NVIDIA_VISIBLE_DEVICES hides some GPUs from the plugin.
 	SomeGPUs bool
-	// Labeller is whether GPU Feature Discovery runs beside the plugin.
-	Labeller Fact[bool]
+	// FeatureDiscovery is whether GPU Feature Discovery runs beside the plugin.
+	FeatureDiscovery Fact[bool]
 
 	ConfigMap ConfigMapRef
 	// Configs are the ConfigMap's files, by key.

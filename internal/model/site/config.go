@@ -107,9 +107,9 @@ type Sharing struct {
 	Strategy SharingStrategy
 	Pos      diag.Pos
 	Rename   bool
-	// FailsOnMore is whether the kubelet refuses a container that asks for more than one replica.
-	FailsOnMore bool
-	Resources   []SharedResource
+	// FailRequestsGreaterThanOne is whether the kubelet refuses a container that asks for more than one replica.
+	FailRequestsGreaterThanOne bool
+	Resources                  []SharedResource
 }
 
 // A SharedResource is a resource whose devices are each advertised Replicas times.

@@ -133,7 +133,7 @@ func (n *Node) withoutPoolLabels() *Node {
 	delete(node.Labels, LabelPool)
 	delete(node.Labels, LabelDRA)
 	delete(node.Labels, LabelPluginConfig)
-	return &Node{Node: &node, Pos: n.Pos, Slices: n.Slices, labelPos: cloneMap(n.labelPos)}
+	return &Node{Node: &node, Pos: n.Pos, ResourceSlices: n.ResourceSlices, labelPos: cloneMap(n.labelPos)}
 }
 
 func cloneMap[V any](m map[string]V) map[string]V {

@@ -15,9 +15,9 @@ import (
 type Node struct {
 	*corev1.Node
 	Pos diag.Pos
-	// Slices are the node's ResourceSlices whose driver is DRADriverName.
-	Slices   []*resourcev1.ResourceSlice
-	labelPos map[string]diag.Pos
+	// ResourceSlices are the node's ResourceSlices whose driver is DRADriverName.
+	ResourceSlices []*resourcev1.ResourceSlice
+	labelPos       map[string]diag.Pos
 }
 
 // NewNode returns a Node read at pos. It calls locate for the positions of the few labels that findings quote.
@@ -42,7 +42,7 @@ func (n *Node) HasGPU() bool {
 		}
 	}
 	tainted := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == gpu.Resource })
-	return tainted || len(n.Slices) > 0 || len(PluginResources(n.Node)) > 0
+	return tainted || len(n.ResourceSlices) > 0 || len(PluginResources(n.Node)) > 0
 }
 
 // PluginResources returns the GPU resources that a device plugin advertises on the node. It

@@ -50,8 +50,8 @@ type Site struct {
 	// Groups are the GPU nodes, with identical nodes grouped together.
 	Groups []*Group
 
-	// AsFound is set if the input proposes no change to the GPU stack in the dump.
-	AsFound bool
+	// Unchanged is set if the input proposes no change to the GPU stack in the dump.
+	Unchanged bool
 
 	// Submitted are the workloads that the input proposes, in input order.
 	Submitted []Workload
@@ -105,7 +105,7 @@ type Cluster struct {
 	Volumes      []*corev1.PersistentVolume
 	VolumeClaims []*corev1.PersistentVolumeClaim
 
-	Budgets        []*policyv1.PodDisruptionBudget
+	PDBs           []*policyv1.PodDisruptionBudget
 	Claims         []*resourcev1.ResourceClaim
 	ClaimTemplates []*resourcev1.ResourceClaimTemplate
 	DaemonSets     []*appsv1.DaemonSet

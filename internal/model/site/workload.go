@@ -22,9 +22,9 @@ type Workload struct {
 
 	// Problems are the keys in the workload's manifest that Kubernetes does not know.
 	Problems []diag.Note
-	// Walked is set if the workload was found by searching a directory. Overlaid is set if a
+	// FromDirectory is set if the workload was found by searching a directory. Overlaid is set if a
 	// kustomization there may change it before it reaches a cluster.
-	Walked, Overlaid bool
+	FromDirectory, Overlaid bool
 }
 
 // String names the workload as in "Job ml/train".

@@ -120,5 +120,5 @@ func endsInMidLine(doc input.Document) bool {
 func errMidLine(doc input.Document) error {
 	pos := diag.Pos{File: doc.File, Line: doc.Line + bytes.Count(doc.Data, []byte("\n"))}
 	return diag.Errorf(pos, "the snapshot ends in the middle of a line: the file is truncated. "+
-		"Copy it or take it again. If you know that it is whole, end its last line")
+		"Copy it or take it again. If you know that it is complete, end its last line")
 }

@@ -63,8 +63,8 @@ func (c *Cluster) Class(name string) *Class {
 	return nil
 }
 
-// SharingName returns the other offered classes that have the resource name of k.
-func (c *Cluster) SharingName(k *Class) []*Class {
+// ClassesWithSameResource returns the other offered classes that have the resource name of k.
+func (c *Cluster) ClassesWithSameResource(k *Class) []*Class {
 	return slices.DeleteFunc(slices.Clone(c.Classes), func(other *Class) bool {
 		return other == k || len(other.Offers) == 0 || k.ResourceName() == "" || other.ResourceName() != k.ResourceName()
 	})

@@ -53,9 +53,9 @@ func (r *Release) Upstream() *nvidia.Release {
 	return release
 }
 
-// ClaimsPluginName reports whether the upstream chart, under these values, gives
+// ClaimsGPUResource reports whether the upstream chart, under these values, gives
 // its own DeviceClass the device plugin's resource name.
-func (r *Release) ClaimsPluginName() bool {
+func (r *Release) ClaimsGPUResource() bool {
 	enabled, _ := r.Values.At(allocpolicy.PathDRAGPUsEnabled).Bool()
 	return enabled && r.Chart == site.DRAChart && r.Upstream().ClaimsGPUResource
 }

@@ -33,7 +33,7 @@ func (p *Pool) migConfig() (key string, config *values.Value) {
 	var entries []*values.Value
 	var summary []string
 	for i, partition := range p.Partitions {
-		alike := func(other *Cut) bool {
+		alike := func(other *Partition) bool {
 			return partition == other || partition != nil && other != nil && maps.Equal(partition.Slices, other.Slices)
 		}
 		if slices.IndexFunc(p.Partitions, alike) < i {

@@ -32,10 +32,10 @@ func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map
 	}
 }
 
-// AddLasting keeps the old settings that remain in the end state. gpufleet never changes a node that is in no pool
+// AddPermanent keeps the old settings that remain in the end state. gpufleet never changes a node that is in no pool
 // of c and never was in a pool, so the configs that its labels name stay, and so does the DRA driver's selector for
 // it. A DRA driver with its own selector is kept in any case, since the fleet's values must replace that selector.
-func (k *Keep) AddLasting(c *Cluster, observed *allocation.Allocation) {
+func (k *Keep) AddPermanent(c *Cluster, observed *allocation.Allocation) {
 	s := observed.Site
 	named := map[string]bool{}
 	for _, p := range c.Pools {

@@ -22,7 +22,7 @@ func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 		})
 	}
 	if enabled, isBool := d.tree.At("clusterPolicy.deployCR").Bool(); isBool && !enabled {
-		d.requireBool("clusterPolicy.deployCR", true, diag.Notef(c.Spec.Pos("pools"), "pools are steered through a ClusterPolicy"))
+		d.requireBool("clusterPolicy.deployCR", true, diag.Notef(c.Spec.Pos("pools"), "pools need a ClusterPolicy"))
 	}
 	c.derivePlugin(d, keep)
 	c.deriveStrategy(d, keep)

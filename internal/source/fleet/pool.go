@@ -16,7 +16,7 @@ type Pool struct {
 	PoolSpec
 	Hardware *gpu.Model
 	// Partitions gives, by GPU index, the entry of MIG that partitions the GPU, or nil for a whole GPU.
-	Partitions []*Cut
+	Partitions []*Partition
 	// Devices are the devices that each node should advertise, sorted by MIG profile.
 	Devices []Device
 }

@@ -118,7 +118,7 @@ func (c *Cluster) validateTaints(p *Pool) {
 // assignGeometries matches each GPU with its entry under mig. Whether the geometry
 // fits on the GPU is checked later, from the compiled MIG config.
 func (c *Cluster) assignGeometries(p *Pool) {
-	p.Partitions = make([]*Cut, p.GPUs)
+	p.Partitions = make([]*Partition, p.GPUs)
 	if len(p.MIG) > 0 && !p.Hardware.SupportsMIG() {
 		c.problem(p.Pos("mig"), "pool %s has mig, and model %s cannot be partitioned by MIG", p.Name, p.Model)
 		return
@@ -143,7 +143,7 @@ func (c *Cluster) assignGeometries(p *Pool) {
 	}
 }
 
-func (c *Cluster) validatePartition(partition *Cut) {
+func (c *Cluster) validatePartition(partition *Partition) {
 	if partition.Tree().Get("devices").Kind() == values.Null {
 		c.problem(partition.Pos("devices"), "devices is empty; give GPU indices such as [0], or all")
 	}

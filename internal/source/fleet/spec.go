@@ -69,15 +69,15 @@ type PoolSpec struct {
 	Product    string            `json:"product" jsonschema:"The name that the driver reports, for a board that the catalogue has no name for"`
 	GPUs       int               `json:"gpus" jsonschema:"How many GPUs each node has"`
 	Advertiser site.Advertiser   `json:"advertiser" jsonschema:"Who advertises the GPUs"`
-	MIG        []Cut             `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole"`
+	MIG        []Partition       `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole"`
 	Sharing    *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin"`
 	Taints     []Taint           `json:"taints" jsonschema:"Taints that keep other pods off its nodes"`
 	Host       string            `json:"host" jsonschema:"An entry of gpu.hosts"`
 	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or created with their labels and replaced"`
 }
 
-// A Cut partitions some of a node's GPUs into MIG devices.
-type Cut struct {
+// A Partition partitions some of a node's GPUs into MIG devices.
+type Partition struct {
 	values.Source
 	Devices Devices      `json:"devices" jsonschema:"The indices of the GPUs, or all"`
 	Slices  gpu.Geometry `json:"slices" jsonschema:"A count for each MIG profile, such as 1g.10gb"`

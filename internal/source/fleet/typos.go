@@ -23,11 +23,11 @@ func (c *Cluster) findMisplacedKeys(merged *values.Value) {
 		case c.containsPools(f.Value.Get("pools")) || isMisspeltGPU(f):
 			c.Problems = append(c.Problems, values.Problem{Pos: f.Pos, Message: "unknown key " + f.Key, Key: f.Key, Valid: []string{"gpu"}})
 		case c.containsPools(f.Value.At("gpu.pools")):
-			c.problem(f.Value.Locate("gpu"), "gpu must stand at the top, and is under %s", f.Key)
+			c.problem(f.Value.Locate("gpu"), "gpu must be at the top, and is under %s", f.Key)
 		case c.isPool(f):
-			c.problem(f.Pos, "the pool %s must stand under gpu.pools", f.Key)
+			c.problem(f.Pos, "the pool %s must be under gpu.pools", f.Key)
 		case c.containsPools(f.Value) || needsGPUParent:
-			c.problem(f.Pos, "%s must stand under gpu", f.Key)
+			c.problem(f.Pos, "%s must be under gpu", f.Key)
 		}
 	}
 }

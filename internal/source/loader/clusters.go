@@ -87,7 +87,7 @@ func (l *Loaded) checkInput(opts Options) error {
 	case opts.HasSets && l.Repo == nil:
 		return errors.New("--set is a layer of a fleet, and no fleet is given")
 	case opts.NeedsFleet && proposal >= 0:
-		return diag.Errorf(diag.Pos{File: l.Files[proposal].Path}, "this is not a dump of a cluster, and a fleet takes no other values")
+		return diag.Errorf(diag.Pos{File: l.Files[proposal].Path}, "this is not a dump of a cluster, and a fleet cannot be combined with other values")
 	case opts.NeedsFleet && len(opts.Paths) > 1 && dump < 0:
 		return diag.Errorf(diag.Pos{File: opts.Paths[len(opts.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 	case opts.Live == Live && dump >= 0:

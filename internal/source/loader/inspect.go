@@ -68,7 +68,7 @@ func checkSaved(tree *values.Value, doc input.Document) error {
 	if doc.Item || isList(tree) || manifest.CameFromServer(tree) {
 		return checkDumped(tree)
 	}
-	if doc.RunsOn {
+	if doc.NoSeparator {
 		next := diag.Pos{File: doc.File, Line: doc.Line + bytes.Count(doc.Data, []byte("\n"))}
 		return diag.Errorf(next, "another object begins here, and kubectl would not apply both; put a line with --- above it")
 	}

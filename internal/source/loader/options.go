@@ -15,7 +15,7 @@ type Options struct {
 	OpenConfigMap func(ctx context.Context, path string) (io.ReadCloser, error)
 	// Cluster selects one cluster by name. Each is a path pattern; every match is a separate cluster.
 	Cluster, Each string
-	Live          Liveness
+	Live          LiveMode
 	// Out is the file that the result will be written to. It must not be a part of the input.
 	Out string
 
@@ -30,12 +30,12 @@ type Options struct {
 	Resubmit bool
 }
 
-// Liveness says when the kubeconfig's cluster is read.
-type Liveness uint8
+// LiveMode says when the kubeconfig's cluster is read.
+type LiveMode uint8
 
 // Offline never connects to the cluster, Live always does, and LiveWithoutDump does if the input has no dump.
 const (
-	Offline Liveness = iota
+	Offline LiveMode = iota
 	Live
 	LiveWithoutDump
 )

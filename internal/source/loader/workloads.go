@@ -21,10 +21,10 @@ func (l *Loaded) settleWorkloads(opts Options) {
 	othersSubmit := l.submits()
 	for _, f := range l.Files {
 		// If other files submit workloads, a dumped List describes the existing cluster and is not resubmitted.
-		if opts.Resubmit && (!othersSubmit || len(f.WholeKinds()) == 0) {
+		if opts.Resubmit && (!othersSubmit || len(f.CompleteKinds()) == 0) {
 			f.Resubmit()
 		}
-		f.Settle(opts.Namespace, overlaid)
+		f.SetWorkloadDefaults(opts.Namespace, overlaid)
 	}
 }
 

@@ -58,7 +58,7 @@ func (o *objects) noteUnsetRepository(application string, source *values.Value) 
 	}
 	url := source.Get("repoURL")
 	if setting, unset := settings[url.Text()]; unset {
-		note := diag.Notef(url.Pos(), "Application %s cannot sync from %s, which stands in for %s", application, url.Text(), setting)
+		note := diag.Notef(url.Pos(), "Application %s cannot sync from %s, which is a placeholder for %s", application, url.Text(), setting)
 		o.unsetRepositories = append(o.unsetRepositories, note)
 	}
 }

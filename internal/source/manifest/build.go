@@ -30,9 +30,9 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 	return observed, proposed
 }
 
-// Unmoved returns the cluster once the values and manifests are installed, but before any node has
+// BeforeRelabelling returns the cluster once the values and manifests are installed, but before any node has
 // been given its pool's labels. The nodes come from before, which is a dump or an earlier render.
-func (in *Input) Unmoved(before *site.Site) *site.Site {
+func (in *Input) BeforeRelabelling(before *site.Site) *site.Site {
 	s := build(before.Name, &in.dump, &in.proposed, in.fleet)
 	s.Groups = group(s, before.Fleet, before)
 	return s
@@ -50,7 +50,7 @@ type builder struct {
 }
 
 func build(name string, dump, proposed *objects, fleet *site.Fleet) *site.Site {
-	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, AsFound: fleet == nil && !proposed.hasStack()}
+	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, Unchanged: fleet == nil && !proposed.hasStack()}
 	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, proposed.cluster.NodeTemplates)
 	b := &builder{
 		site: s, dump: dump, proposed: proposed, used: map[*configMap]bool{},
@@ -103,7 +103,7 @@ func (b *builder) nodes() []*site.Node {
 	nodes := lastByName(b.dump.nodes, func(n *site.Node) string { return n.Name })
 	for i, n := range nodes {
 		withSlices := *n
-		withSlices.Slices = byNode[n.Name]
+		withSlices.ResourceSlices = byNode[n.Name]
 		nodes[i] = &withSlices
 	}
 	return nodes

@@ -84,7 +84,7 @@ func (b *builder) configMapRef(s settings, path, namespace string, chart bool) (
 			return ref, nil
 		}
 		if ref.Create.Value && len(data.Fields()) > 0 {
-			ref.Open = hasPlaceholderKeys(data)
+			ref.Opaque = hasPlaceholderKeys(data)
 			b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.name == ref.Name.Value && c.in(namespace) })
 			ref.Found = site.Yes
 			ref.Data = data
@@ -110,7 +110,7 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 			ref.Data = c.data
 			ref.Elsewhere = nil
 			ref.ByHand = !c.byHelm
-			ref.Open = hasPlaceholderKeys(c.data)
+			ref.Opaque = hasPlaceholderKeys(c.data)
 			return c
 		}
 		ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))

@@ -36,7 +36,7 @@ func (b *builder) dra() {
 	placement := op.Operands.Selecting(site.LabelDeployPrefix+"dra-driver", "true")
 	b.site.DRA = &site.DRADriver{
 		Daemon: site.Daemon{Name: "the operator's DRA driver", Pos: op.GPUCluster.Pos, Placement: placement},
-		GPUs:   op.GPUCluster, Waiver: op.GPUCluster, ByOperator: true,
+		GPUs:   op.GPUCluster, GPUsOverride: op.GPUCluster, ByOperator: true,
 	}
 }
 
@@ -45,7 +45,7 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 	d := &site.DRADriver{
 		Install: r.Install, Release: r.Release,
 		Daemon: site.Daemon{Name: "the DRA driver's kubelet plugin", Pos: r.Pos, Placement: s.placement("kubeletPlugin.")},
-		GPUs:   s.condition("resources.gpus.enabled"), Waiver: s.condition("gpuResourcesEnabledOverride"),
+		GPUs:   s.condition("resources.gpus.enabled"), GPUsOverride: s.condition("gpuResourcesEnabledOverride"),
 		ComputeDomains: s.condition("resources.computeDomains.enabled"),
 		DriverRoot:     s.text("nvidiaDriverRoot"), Gates: map[string]site.Fact[bool]{},
 	}
@@ -95,7 +95,7 @@ func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
 	driver.GPUs.Value = gpus != nil
 	driver.GPUs.Known = gpus != nil || domains != nil
 	driver.ComputeDomains.Value = domains != nil
-	driver.Waiver = driver.GPUs // The chart would have refused to install otherwise.
+	driver.GPUsOverride = driver.GPUs // The chart would have refused to install otherwise.
 	if gpus == nil {
 		gpus = domains
 	}

@@ -44,7 +44,7 @@ func group(s *site.Site, fleet *site.Fleet, observed *site.Site) []*site.Group {
 		g := &site.Group{
 			Seen: n, Pool: pool, Hardware: hardware(seen, pool, observed), Labels: labels,
 			Taints:     slices.DeleteFunc(slices.Clone(n.Spec.Taints), autoscaler.IsTransient),
-			Advertised: site.Advertised{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.Slices)},
+			Advertised: site.Advertised{Plugin: site.PluginResources(n.Node), DRA: site.DRADevices(n.ResourceSlices)},
 		}
 		key := shapeOf(g, current[n.Name])
 		candidates := byShape[key]

@@ -50,7 +50,7 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 // draHardware returns the product and the number of GPUs that the node's ResourceSlices show.
 func draHardware(n *site.Node) (product string, gpus int) {
 	uuids := map[string]bool{}
-	for _, s := range n.Slices {
+	for _, s := range n.ResourceSlices {
 		for _, d := range s.Spec.Devices {
 			product = cmp.Or(product, site.Attribute(d, "productName"))
 			uuids[cmp.Or(site.Attribute(d, "parentUUID"), site.Attribute(d, "uuid"), d.Name)] = true
@@ -109,7 +109,7 @@ func currentGeometry(n *site.Node, hw site.Hardware, migDevices gpu.Geometry) (g
 	}
 	label := n.Labels[site.LabelGPUProduct]
 	allInMIGMode := n.Labels[site.LabelGPUReplicas] == "0" || strings.Contains(label, "-MIG-")
-	published := site.DRADevices(n.Slices)
+	published := site.DRADevices(n.ResourceSlices)
 	anyMIGDevice := len(migDevices) > 0 || len(published) > 1 || len(published) == 1 && published[""] == 0
 	for name := range site.PluginResources(n.Node) {
 		anyMIGDevice = anyMIGDevice || strings.HasPrefix(name, gpu.MIGResource(""))

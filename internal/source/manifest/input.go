@@ -154,8 +154,8 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 	return in.addList(nil, snapshot.Kind)
 }
 
-// WholeKinds returns the kinds of which the input contains every object.
-func (in *Input) WholeKinds() map[string]bool { return in.dump.cluster.Kinds }
+// CompleteKinds returns the kinds of which the input contains every object.
+func (in *Input) CompleteKinds() map[string]bool { return in.dump.cluster.Kinds }
 
 // AddMeasurements adds measurements of the cluster, replacing earlier ones of the same subtypes.
 func (in *Input) AddMeasurements(m snapshot.Measurements) {
@@ -183,7 +183,7 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		in.dump.append(&in.items)
 	} else {
 		for _, w := range in.items.workloads() {
-			w.Walked = in.Walked
+			w.FromDirectory = in.Walked
 			if !in.Walked || w.UsesGPUs() {
 				in.items.submitted = append(in.items.submitted, w)
 			}

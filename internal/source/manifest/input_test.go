@@ -159,7 +159,7 @@ func TestOnlyAListFromAServerProvesAKindAbsent(t *testing.T) {
 		daemonSet + `, uid: u}}`:                             false,
 		`{kind: List, items: [` + nodeWith("a", "") + `]}`:   false,
 	} {
-		if got := inputOf(t, text).WholeKinds()[site.KindDaemonSet]; got != want {
+		if got := inputOf(t, text).CompleteKinds()[site.KindDaemonSet]; got != want {
 			t.Errorf("%s has every DaemonSet: %t", text, got)
 		}
 	}

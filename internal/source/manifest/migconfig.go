@@ -87,7 +87,7 @@ func (r *migReader) problem(pos diag.Pos, format string, args ...any) {
 func (r *migReader) onlyKeys(v *values.Value, keys ...string) {
 	for _, f := range v.Fields() {
 		if !slices.Contains(keys, f.Key) {
-			r.problem(f.Pos, "unknown key %s, where only %s can stand", f.Key, strings.Join(keys, ", "))
+			r.problem(f.Pos, "unknown key %s, where only %s are allowed", f.Key, strings.Join(keys, ", "))
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (o *objects) append(more *objects) {
 	c.Jobs = append(c.Jobs, m.Jobs...)
 	c.Volumes = append(c.Volumes, m.Volumes...)
 	c.VolumeClaims = append(c.VolumeClaims, m.VolumeClaims...)
-	c.Budgets = append(c.Budgets, m.Budgets...)
+	c.PDBs = append(c.PDBs, m.PDBs...)
 	c.Claims = append(c.Claims, m.Claims...)
 	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
 	c.DaemonSets = append(c.DaemonSets, m.DaemonSets...)
@@ -295,7 +295,7 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 	case *batchv1.CronJob:
 		workload("CronJob", v.Namespace, v.Name, v.Spec.JobTemplate.Spec.Template)
 	case *policyv1.PodDisruptionBudget:
-		c.Budgets = append(c.Budgets, v)
+		c.PDBs = append(c.PDBs, v)
 	case *resourcev1.DeviceClass:
 		o.classes = append(o.classes, readDeviceClass(v, doc))
 	case *resourcev1.ResourceSlice:

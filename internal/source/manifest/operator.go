@@ -171,7 +171,7 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 	p := &site.Plugin{
 		Daemon:  site.Daemon{Name: "the operator's device plugin", Pos: op.Pos, Placement: op.Operands.Selecting(site.LabelDeployPlugin, "true")},
 		Enabled: s.flag("devicePlugin.enabled"), Default: s.text("devicePlugin.config.default"), Fallbacks: []string{"empty"},
-		Labeller: s.flag("gfd.enabled"),
+		FeatureDiscovery: s.flag("gfd.enabled"),
 	}
 	// The operator sets these in the plugin's environment, and then applies devicePlugin.env.
 	p.Flags = map[string]site.Fact[string]{

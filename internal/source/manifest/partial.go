@@ -51,7 +51,7 @@ func (o *objects) hasSupportingObjects() bool {
 	c := &o.cluster
 	return c.UID != "" || o.chartFile != nil || slices.Max([]int{
 		len(o.located), len(o.quotas), len(o.sources), len(o.generators), len(o.patches), len(o.included),
-		len(c.Workloads), len(c.Jobs), len(c.Budgets), len(c.Volumes), len(c.VolumeClaims), len(c.NodeTemplates),
+		len(c.Workloads), len(c.Jobs), len(c.PDBs), len(c.Volumes), len(c.VolumeClaims), len(c.NodeTemplates),
 	}) > 0
 }
 

@@ -156,9 +156,9 @@ func (r pluginReader) sharing(sharing *values.Value, key string, strategy site.S
 		s.Rename, _ = rename.Bool()
 	}
 	if fail := block.Get("failRequestsGreaterThanOne"); !fail.IsPlaceholder() && r.expect(fail, values.Bool, path+".failRequestsGreaterThanOne") {
-		s.FailsOnMore, _ = fail.Bool()
+		s.FailRequestsGreaterThanOne, _ = fail.Bool()
 	} else {
-		s.FailsOnMore = strategy == site.MPS
+		s.FailRequestsGreaterThanOne = strategy == site.MPS
 	}
 	resources := block.Get("resources")
 	r.expect(resources, values.List, path+".resources")

@@ -7,10 +7,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// ReleasePluginName is the postRenderers value of a HelmRelease that removes the
+// DropGPUResource is the postRenderers value of a HelmRelease that removes the
 // extended resource name nvidia.com/gpu from the DRA chart's own DeviceClass. It
 // is a merge patch because a JSON patch would fail if the chart omits the field.
-var ReleasePluginName = values.MustParse(`
+var DropGPUResource = values.MustParse(`
 - kustomize:
     patches:
       - target: {group: resource.k8s.io, kind: DeviceClass, name: ` + site.DRADriverName + `}
@@ -24,7 +24,7 @@ var ReleasePluginName = values.MustParse(`
 `)
 
 // onlyDropsGPUResource reports whether the post-renderers have the effect of
-// ReleasePluginName and no other, however they are written.
+// DropGPUResource and no other, however they are written.
 func onlyDropsGPUResource(renderers *values.Value) bool {
 	if len(renderers.Items()) != 1 {
 		return false

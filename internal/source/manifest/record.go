@@ -157,7 +157,7 @@ func recordHelmRelease(spec *values.Value) *values.Value {
 	kept = kept.With([]string{"values"}, recordSettings(spec.Get("values")))
 	switch renderers := spec.Get("postRenderers"); {
 	case onlyDropsGPUResource(renderers):
-		return kept.With([]string{"postRenderers"}, ReleasePluginName)
+		return kept.With([]string{"postRenderers"}, DropGPUResource)
 	case renderers.IsSet():
 		return kept.With([]string{"postRenderers"}, values.NewStrings(renderers.Pos(), []string{secret.Removed}))
 	}

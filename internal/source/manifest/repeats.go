@@ -25,7 +25,7 @@ func (in *Input) DropRepeats() {
 	c.Jobs = lastOfEach(c.Jobs, objectIdentity)
 	c.Volumes = lastOfEach(c.Volumes, objectIdentity)
 	c.VolumeClaims = lastOfEach(c.VolumeClaims, objectIdentity)
-	c.Budgets = lastOfEach(c.Budgets, objectIdentity)
+	c.PDBs = lastOfEach(c.PDBs, objectIdentity)
 	c.Claims = lastOfEach(c.Claims, objectIdentity)
 	c.ClaimTemplates = lastOfEach(c.ClaimTemplates, objectIdentity)
 	c.DaemonSets = lastOfEach(c.DaemonSets, objectIdentity)

@@ -112,7 +112,7 @@ func (s settings) flag(path string) site.Fact[bool] {
 func (s settings) condition(path string) site.Fact[bool] {
 	return read(s, path, func(v *values.Value) (bool, string) {
 		if v.Kind() == values.String {
-			return true, needUnless(strings.EqualFold(v.Text(), "true"), "true or false without quotes, since the chart takes any text for true")
+			return true, needUnless(strings.EqualFold(v.Text(), "true"), "true or false without quotes, since the chart treats any string as true")
 		}
 		b, ok := v.Bool()
 		return b, needUnless(ok || v == nil, "true or false")

@@ -23,16 +23,16 @@ func (in *Input) Submitted() []site.Workload { return in.proposed.submitted }
 // the user named has an OSMO workflow or a workload that uses GPUs.
 func (in *Input) Submits() bool {
 	return len(in.Rules) > 0 || !in.Walked && len(in.Workflows) > 0 ||
-		slices.ContainsFunc(in.proposed.submitted, func(w site.Workload) bool { return !w.Walked && w.UsesGPUs() })
+		slices.ContainsFunc(in.proposed.submitted, func(w site.Workload) bool { return !w.FromDirectory && w.UsesGPUs() })
 }
 
-// Settle gives a namespace to the workloads and quotas that have none. overlaid says
+// SetWorkloadDefaults gives a namespace to the workloads and quotas that have none. overlaid says
 // whether a kustomization may change the workloads that were found in a directory.
-func (in *Input) Settle(namespace string, overlaid bool) {
+func (in *Input) SetWorkloadDefaults(namespace string, overlaid bool) {
 	for i := range in.proposed.submitted {
 		w := &in.proposed.submitted[i]
 		w.Namespace = cmp.Or(w.Namespace, namespace)
-		w.Overlaid = overlaid && w.Walked
+		w.Overlaid = overlaid && w.FromDirectory
 	}
 	for i := range in.proposed.quotas {
 		in.proposed.quotas[i].Namespace = cmp.Or(in.proposed.quotas[i].Namespace, namespace)

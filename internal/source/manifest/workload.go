@@ -23,7 +23,7 @@ func (o *objects) submit(doc *values.Value, walked bool) error {
 	}
 	for _, w := range found {
 		isPatch := slices.ContainsFunc(w.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image == "" })
-		w.Walked = walked
+		w.FromDirectory = walked
 		if !walked || w.UsesGPUs() && !isPatch {
 			o.submitted = append(o.submitted, w)
 		}

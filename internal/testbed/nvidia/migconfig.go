@@ -13,12 +13,12 @@ import (
 )
 
 type migFile struct {
-	Version string            `json:"version"`
-	Layouts map[string]Layout `json:"mig-configs"`
+	Version string               `json:"version"`
+	Layouts map[string]MIGConfig `json:"mig-configs"`
 }
 
-// A Layout is one named MIG config in the MIG manager's file.
-type Layout []migEntry
+// A MIGConfig is one named MIG config in the MIG manager's file.
+type MIGConfig []migEntry
 
 type migEntry struct {
 	Filter  filter         `json:"device-filter,omitempty"`
@@ -61,7 +61,7 @@ func (d *devices) MarshalJSON() ([]byte, error) {
 
 // SelectMIGConfig parses the MIG manager's file and returns the MIG config named key. One invalid entry
 // makes the whole file invalid. An empty key selects the file's only MIG config.
-func SelectMIGConfig(text, key string) (Layout, error) {
+func SelectMIGConfig(text, key string) (MIGConfig, error) {
 	var file migFile
 	if err := yaml.UnmarshalStrict([]byte(text), &file); err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func SelectMIGConfig(text, key string) (Layout, error) {
 	return config, nil
 }
 
-func (l Layout) validate() error {
+func (l MIGConfig) validate() error {
 	if len(l) == 0 {
 		return errors.New("no entries")
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // selections yields each entry with each GPU that it selects, in the file's order.
-func (l Layout) selections(h Host) iter.Seq2[migEntry, int] {
+func (l MIGConfig) selections(h Host) iter.Seq2[migEntry, int] {
 	return func(yield func(migEntry, int) bool) {
 		for _, entry := range l {
 			for index := range h.GPUs {
@@ -28,7 +28,7 @@ func (e migEntry) matches(g GPU) bool {
 }
 
 // Matches reports whether h is partitioned as l says. A MIG config that leaves a GPU out never matches.
-func (l Layout) Matches(h Host) bool {
+func (l MIGConfig) Matches(h Host) bool {
 	listed := map[int]bool{}
 	for entry, index := range l.selections(h) {
 		if !entry.matches(h.GPUs[index]) {
@@ -40,7 +40,7 @@ func (l Layout) Matches(h Host) bool {
 }
 
 // ChangesMode reports whether l turns MIG on or off on some GPU of h.
-func (l Layout) ChangesMode(h Host) bool {
+func (l MIGConfig) ChangesMode(h Host) bool {
 	for entry, index := range l.selections(h) {
 		if h.GPUs[index].MIG != *entry.Enabled {
 			return true
@@ -51,7 +51,7 @@ func (l Layout) ChangesMode(h Host) bool {
 
 // Apply returns h partitioned as l says. GPUs that l does not list keep their geometry. An error rolls
 // nothing back: the GPU that failed stays in MIG mode, with no instances.
-func (l Layout) Apply(h Host) (Host, error) {
+func (l MIGConfig) Apply(h Host) (Host, error) {
 	h.GPUs = slices.Clone(h.GPUs)
 	for entry, index := range l.selections(h) {
 		if entry.matches(h.GPUs[index]) {
@@ -82,7 +82,7 @@ func DefaultMIGConfigs() string { return builtInMIGConfigs(models...) }
 
 func builtInMIGConfigs(models ...Model) string {
 	all := &devices{all: true}
-	configs := map[string]Layout{
+	configs := map[string]MIGConfig{
 		"all-disabled": {{Devices: all, Enabled: new(false)}},
 		"all-enabled":  {{Devices: all, Enabled: new(true), Slices: map[string]int{}}},
 	}

@@ -12,7 +12,7 @@ import (
 type migRun struct {
 	key      string
 	snapshot map[string]string
-	config   nvidia.Layout
+	config   nvidia.MIGConfig
 	applied  bool
 	failure  error
 }
@@ -93,7 +93,7 @@ func (g *migManager) reboot(ctx context.Context, m *machine) error {
 	return err
 }
 
-func (m *machine) partition(config nvidia.Layout) error {
+func (m *machine) partition(config nvidia.MIGConfig) error {
 	host, err := config.Apply(m.host)
 	for i, device := range host.GPUs {
 		switch {

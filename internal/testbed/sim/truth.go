@@ -37,8 +37,8 @@ type Change struct {
 	Pods     []string
 }
 
-// Reshaped reports whether a GPU's geometry changed.
-func (c Change) Reshaped() bool { return c.Before.Geometry != c.After.Geometry }
+// Repartitioned reports whether a GPU's geometry changed.
+func (c Change) Repartitioned() bool { return c.Before.Geometry != c.After.Geometry }
 
 // Drained reports whether the node was cordoned and free of workloads.
 func (c Change) Drained() bool { return c.Cordoned && len(c.Pods) == 0 }

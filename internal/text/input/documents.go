@@ -24,8 +24,8 @@ type Document struct {
 	// ListKind is the kind of an item's list, if the kind comes before the items. The API server
 	// writes NodeList there, and no kind on each node.
 	ListKind string
-	// RunsOn is set if another Kubernetes object follows with no "---" between the two.
-	RunsOn bool
+	// NoSeparator is set if another Kubernetes object follows with no "---" between the two.
+	NoSeparator bool
 
 	// In an envelope, removedLines lines of the file are missing after line removedAfter.
 	removedLines, removedAfter int

@@ -53,9 +53,9 @@ func Text(data []byte) ([]byte, error) {
 	return readAll(context.Background(), "", bytes.NewReader(data), MaxDocument)
 }
 
-// ReadExplicit returns, as UTF-8, a file whose content is trusted as a record of fact. It must be a regular
+// ReadRegular returns, as UTF-8, a file whose content is trusted as a record of fact. It must be a regular
 // file of at most limit bytes, and not a symbolic link. A pipe is refused without waiting for its writer.
-func ReadExplicit(ctx context.Context, path string, limit int64) ([]byte, error) {
+func ReadRegular(ctx context.Context, path string, limit int64) ([]byte, error) {
 	if err := regular(os.Lstat(path)); err != nil {
 		return nil, fileError(path, err)
 	}

@@ -33,10 +33,10 @@ func TestFilesAreDecoded(t *testing.T) {
 	if got, err := ReadFile(path); string(got) != "a: é\r\n" || err != nil {
 		t.Errorf("ReadFile = %q, %v", got, err)
 	}
-	if got, err := ReadExplicit(t.Context(), path, 14); string(got) != "a: é\r\n" || err != nil {
+	if got, err := ReadRegular(t.Context(), path, 14); string(got) != "a: é\r\n" || err != nil {
 		t.Errorf("ReadExplicit = %q, %v", got, err)
 	}
-	_, err := ReadExplicit(t.Context(), path, 13)
+	_, err := ReadRegular(t.Context(), path, 13)
 	wantError(t, err, path+":1:1: the file is over the limit of 13 bytes")
 }
 
@@ -44,7 +44,7 @@ func TestUnreadableFilesAreNamed(t *testing.T) {
 	dir := t.TempDir()
 	for name, read := range map[string]func(string) ([]byte, error){
 		"ReadFile":     ReadFile,
-		"ReadExplicit": func(path string) ([]byte, error) { return ReadExplicit(t.Context(), path, 1<<20) },
+		"ReadExplicit": func(path string) ([]byte, error) { return ReadRegular(t.Context(), path, 1<<20) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			missing := filepath.Join(dir, "missing")
@@ -77,7 +77,7 @@ func TestLargeFilesAreRefusedUnread(t *testing.T) {
 func TestReadExplicitCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := ReadExplicit(ctx, write(t, filepath.Join(t.TempDir(), "f"), "[]"), 10); !errors.Is(err, context.Canceled) {
+	if _, err := ReadRegular(ctx, write(t, filepath.Join(t.TempDir(), "f"), "[]"), 10); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -43,7 +43,7 @@ func TestReadExplicitRefusesPipesAndLinks(t *testing.T) {
 	dir := specialFiles(t)
 	for name, want := range map[string]string{"pipe.yaml": "is a pipe", "link.yaml": "is a symbolic link"} {
 		path := filepath.Join(dir, name)
-		_, err := ReadExplicit(t.Context(), path, 100)
+		_, err := ReadRegular(t.Context(), path, 100)
 		wantError(t, err, path+": "+want)
 	}
 }

@@ -102,7 +102,7 @@ func (s *stream) yamlDocument(p prelude) error {
 		return s.splitYAML(p)
 	}
 	d := s.take(end)
-	d.RunsOn = runsOn
+	d.NoSeparator = runsOn
 	return s.emit(d)
 }
 

@@ -24,7 +24,7 @@ func (s *stream) splitYAML(p prelude) error {
 	var head heading
 	for !y.endsDocument(0) {
 		if head.beginsAnother(y.window, 0) && !y.lexer.open() {
-			y.envelope.RunsOn = true
+			y.envelope.NoSeparator = true
 			break
 		}
 		if err := y.envelopeLine(); err != nil {

@@ -40,8 +40,8 @@ func (e *TypeError) Error() string {
 	return fmt.Sprintf("%s %s %s cannot be computed", describe(e.Left), e.Operator, describe(e.Right))
 }
 
-// ErrBudget is returned by Render when a template exceeds its limit on work.
-var ErrBudget = errors.New("the template does too much work")
+// ErrTooMuchWork is returned by Render when a template exceeds its limit on work.
+var ErrTooMuchWork = errors.New("the template does too much work")
 
 // Names returns the variables that the template reads, sorted.
 func (t *Template) Names() []string { return slices.Sorted(maps.Keys(t.names)) }
@@ -75,7 +75,7 @@ type local struct {
 func (r *run) spend(work int) error {
 	r.left -= work
 	if r.left < 0 {
-		return ErrBudget
+		return ErrTooMuchWork
 	}
 	return nil
 }

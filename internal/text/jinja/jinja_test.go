@@ -48,10 +48,10 @@ func TestRendersAsJinja2Does(t *testing.T) {
 
 func TestRefusesWhatItCannotBoundOrWouldMisread(t *testing.T) {
 	for source, want := range map[string]string{
-		`{% include "other" %}`:                      "cannot stand here",
-		`{% extends "other" %}`:                      "cannot stand here",
-		`{% import "other" as o %}`:                  "cannot stand here",
-		`{% macro f() %}{{ f() }}{% endmacro %}`:     "cannot stand here",
+		`{% include "other" %}`:                      "is not supported here",
+		`{% extends "other" %}`:                      "is not supported here",
+		`{% import "other" as o %}`:                  "is not supported here",
+		`{% macro f() %}{{ f() }}{% endmacro %}`:     "is not supported here",
 		`{{ lipsum(9) }}`:                            "a call of lipsum",
 		`{{ mem.zfill(9) }}`:                         "a call of",
 		`{{ mem | center(9) }}`:                      "the filter center",
@@ -82,7 +82,7 @@ func TestWorkIsBounded(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := template.Render(lookup, 1<<16); !errors.Is(err, jinja.ErrBudget) {
+		if _, err := template.Render(lookup, 1<<16); !errors.Is(err, jinja.ErrTooMuchWork) {
 			t.Errorf("%.60s: got %v", source, err)
 		}
 	}

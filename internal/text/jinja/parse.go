@@ -92,7 +92,7 @@ func (tags) Get(name string) (parser.ControlStructureParser, bool) {
 		return parseAssignment, true
 	}
 	return func(_, _ *parser.Parser) (nodes.ControlStructure, error) {
-		return nil, fmt.Errorf("{%% %s %%} cannot stand here; the tags are if, for, set and raw", name)
+		return nil, fmt.Errorf("{%% %s %%} is not supported here; the tags are if, for, set and raw", name)
 	}, true
 }
 

@@ -16,7 +16,7 @@ func Embed(doc *Value) *Value {
 // file. In any other string, they all get the position of the string.
 func (v *Value) Document() (*Value, error) {
 	if v.Kind() != String {
-		return nil, diag.Errorf(v.Pos(), "%s stands where a YAML string is needed", v.Kind())
+		return nil, diag.Errorf(v.Pos(), "expected a YAML string, and this is %s", v.Kind())
 	}
 	if v.embedded != nil {
 		return v.embedded, nil

@@ -172,7 +172,7 @@ func TestHowAJobEnds(t *testing.T) {
 		{"PodFailurePolicy", "", false, "not-tested its pod was preempted"},
 		{"", bound + "status: {phase: Failed, reason: UnexpectedAdmissionError}", false, "failed the kubelet refused"},
 		{"", bound + "status: {containerStatuses: [{name: cuda-sample, state: {waiting: {reason: ImagePullBackOff}}}]}", false, "failed the image could not be pulled"},
-		{"DeadlineExceeded", "", false, "failed after 1m0s, its Job had made no pod"},
+		{"DeadlineExceeded", "", false, "failed after 1m0s, its Job had created no pod"},
 		{"", bound + "status: {phase: Pending}", true, "failed after 1m0s, its container had not started"},
 		{"", bound + "status: {phase: Running}", true, "failed after 1m0s, the sample had not ended"},
 		{"", fmt.Sprintf(unplaced, "nvidia.com/gpu"), true, "failed after 1m0s, the scheduler had not placed its pod"},
@@ -189,7 +189,7 @@ func TestHowAJobEnds(t *testing.T) {
 			}
 		}
 		attempt, got := Attempt{Probe: Probe{Pool: "p", Resource: "nvidia.com/gpu", Image: "sample@sha256:1", Deadline: time.Minute}}, "open"
-		if end := attempt.See(job, p, c.late); end != nil {
+		if end := attempt.Observe(job, p, c.late); end != nil {
 			got = said(*end)
 		}
 		if !strings.HasPrefix(got, c.want) {

@@ -22,9 +22,9 @@ type Attempt struct {
 	pod *corev1.Pod
 }
 
-// See takes the current Job and its pod, each nil if it does not exist, and whether the deadline has passed. It returns
+// Observe takes the current Job and its pod, each nil if it does not exist, and whether the deadline has passed. It returns
 // how the attempt ended, or nil if it has not ended yet.
-func (a *Attempt) See(job *batchv1.Job, pod *corev1.Pod, late bool) *evidence.Observation {
+func (a *Attempt) Observe(job *batchv1.Job, pod *corev1.Pod, late bool) *evidence.Observation {
 	present := pod != nil && pod.DeletionTimestamp == nil
 	if present {
 		a.pod = pod
@@ -98,7 +98,7 @@ func (a *Attempt) overdue() *evidence.Observation {
 	state := "the sample had not ended"
 	switch {
 	case a.pod == nil:
-		state = "its Job had made no pod, which a quota or an admission rule may forbid"
+		state = "its Job had created no pod, which a quota or an admission rule may forbid"
 	case crowded:
 		return a.observed(evidence.NotTested, "no node has both a free device and room for the pod")
 	case a.pod.Spec.NodeName == "":

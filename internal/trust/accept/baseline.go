@@ -48,9 +48,9 @@ func Namespaces(sites ...*site.Site) []string {
 	return append([]string{metav1.NamespaceSystem}, slices.Compact(charts)...)
 }
 
-// Since compares a cluster with its baseline, to check that a change recreated no object and left no pod newly Pending.
+// CompareWith compares a cluster with its baseline, to check that a change recreated no object and left no pod newly Pending.
 // Whatever the baseline does not record is reported as not tested.
-func (s State) Since(then State) []evidence.Check {
+func (s State) CompareWith(then State) []evidence.Check {
 	namespaces := Namespaces(then.Site)
 	return []evidence.Check{
 		{Name: "same-cluster", Observation: s.kept(then, KindNamespace, namespaces[:1])},

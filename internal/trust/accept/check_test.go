@@ -83,16 +83,16 @@ func TestChecksAgainstABaseline(t *testing.T) {
 	for object, check := range map[Object]string{cluster: "same-cluster", operator: "same-namespaces", clusterPolicy: "same-cluster-policy", runtimeClass: "same-runtime-classes"} {
 		other := State{then.Site, maps.Clone(then.Identities)}
 		other.Identities[Object{KindRuntimeClass, "added"}] = "5"
-		expectCheck(t, other.Since(then), check, "passed")
+		expectCheck(t, other.CompareWith(then), check, "passed")
 		other.Identities[object] = "9"
-		expectCheck(t, other.Since(then), check, "failed "+object.Kind+" "+object.Name+" has the UID 9")
+		expectCheck(t, other.CompareWith(then), check, "failed "+object.Kind+" "+object.Name+" has the UID 9")
 		delete(other.Identities, object)
-		expectCheck(t, other.Since(then), check, "failed "+object.Kind+" "+object.Name+" is gone")
+		expectCheck(t, other.CompareWith(then), check, "failed "+object.Kind+" "+object.Name+" is gone")
 	}
-	expectCheck(t, then.Since(then), "no-new-pending-pods", "passed")
-	expectCheck(t, State{Site: siteOf(pod("waits", "", "Pending", 1), pod("runs", "", "Pending", 1))}.Since(then), "no-new-pending-pods", "failed 1 pod")
+	expectCheck(t, then.CompareWith(then), "no-new-pending-pods", "passed")
+	expectCheck(t, State{Site: siteOf(pod("waits", "", "Pending", 1), pod("runs", "", "Pending", 1))}.CompareWith(then), "no-new-pending-pods", "failed 1 pod")
 
-	for _, check := range then.Since(State{Site: siteOf(node("a", "amd64", ""))}) {
+	for _, check := range then.CompareWith(State{Site: siteOf(node("a", "amd64", ""))}) {
 		if check.Status != evidence.NotTested {
 			t.Errorf("against nothing but nodes, %s is %s", check.Name, check.Status)
 		}

@@ -72,7 +72,7 @@ func (p Probe) freeByDRA(c *site.Cluster) func(*site.Node) bool {
 	}
 	return func(n *site.Node) bool {
 		var rest []*resourcev1.ResourceSlice
-		for _, s := range n.Slices {
+		for _, s := range n.ResourceSlices {
 			left := &resourcev1.ResourceSlice{Spec: s.Spec}
 			left.Spec.Devices = slices.DeleteFunc(slices.Clone(s.Spec.Devices), func(d resourcev1.Device) bool {
 				return taken[device{s.Spec.Pool.Name, d.Name}]

@@ -144,7 +144,7 @@ func (r *reduction) checkOtherTemplates(a *Archive) error {
 			continue
 		}
 		if found := r.givesBack(stripComments(string(m.data))); found != "" {
-			return unexpected(fmt.Sprintf("%s may give back what is taken from %s", m.path, r.member), "", found)
+			return unexpected(fmt.Sprintf("%s may restore what is removed from %s", m.path, r.member), "", found)
 		}
 	}
 	return nil

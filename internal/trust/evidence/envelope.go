@@ -20,7 +20,7 @@ const payloadType = "application/vnd.in-toto+json"
 func Seal(ctx context.Context, r *Record, key dsse.Signer) ([]byte, error) {
 	payload, err := r.statement()
 	if err != nil {
-		return nil, fmt.Errorf("making the statement: %w", err)
+		return nil, fmt.Errorf("creating the statement: %w", err)
 	}
 	return wrap(ctx, payload, key)
 }

@@ -94,7 +94,7 @@ const (
 
 // Conclude returns the Outcome of the checks and results.
 func (r *Record) Conclude() Outcome {
-	failed, untested := r.Shortfalls()
+	failed, untested := r.NotPassed()
 	switch {
 	case len(failed) > 0:
 		return SomeFailed
@@ -106,9 +106,9 @@ func (r *Record) Conclude() Outcome {
 	return AllPassed
 }
 
-// Shortfalls names the checks and results that did not pass. A status that this
+// NotPassed names the checks and results that did not pass. A status that this
 // release does not know counts as a failure.
-func (r *Record) Shortfalls() (failed, untested []string) {
+func (r *Record) NotPassed() (failed, untested []string) {
 	add := func(name string, status Status) {
 		if status == NotTested {
 			untested = append(untested, name)

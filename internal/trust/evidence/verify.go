@@ -98,12 +98,12 @@ func (r *Report) Evaluate(policy Policy) {
 			identity = policy.Want.DescriptorIdentity
 		}
 	}
-	failed, untested := r.Record.Shortfalls()
+	failed, untested := r.Record.NotPassed()
 	if len(failed) > 0 {
 		r.add(RecordsFailure, "it records a failure of "+diag.List(failed))
 	}
 	if identity != recorded.DescriptorIdentity {
-		r.add(Historical, fmt.Sprintf("the descriptor of the fleet's closure has changed since, from %.12s to %.12s; run accept again",
+		r.add(Historical, fmt.Sprintf("the advertiser settings that the profile locks have changed since, from %.12s to %.12s; run accept again",
 			recorded.DescriptorIdentity, identity))
 	}
 	switch outcome := r.Record.Conclude(); {

@@ -25,7 +25,7 @@ func (f *acceptFlags) runJobs(cmd *cobra.Command, a *acceptance.Acceptance) erro
 	signal.Ignore(syscall.SIGPIPE)
 
 	runErr := a.Run(ctx, acceptance.Progress{
-		Opening: func(name string) { cmd.PrintErrln("making the namespace and the PriorityClass", name) },
+		Opening: func(name string) { cmd.PrintErrln("creating the namespace and the PriorityClass", name) },
 		Starting: func(p accept.Probe) {
 			cmd.PrintErrln(view.Safe(fmt.Sprintf("testing %s/%s on %s", p.Pool, p.Class, p.Arch)))
 		},
@@ -81,7 +81,7 @@ func (f *acceptFlags) report(cmd *cobra.Command, record *evidence.Record) error 
 }
 
 func (f *acceptFlags) verdict(record *evidence.Record) error {
-	switch failed, untested := record.Shortfalls(); {
+	switch failed, untested := record.NotPassed(); {
 	case record.Outcome == evidence.SomeFailed:
 		return fmt.Errorf("failed: %s", diag.List(failed))
 	case record.Outcome == evidence.Untested:

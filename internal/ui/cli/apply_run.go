@@ -78,7 +78,7 @@ func (f *applyFlags) rollOut(cmd *cobra.Command, j job) apply.Result {
 	r.Parallel = f.move.options.Parallel
 	r.MaxUnavailable = f.move.maxUnavailable
 	r.Named = len(f.move.options.Nodes) > 0
-	r.BeforeWriting = func(ctx context.Context) error { return j.tie.Make(ctx, display.Notice) }
+	r.BeforeWriting = func(ctx context.Context) error { return j.tie.Write(ctx, display.Notice) }
 	result := r.Run(ctx)
 	result.Refusals = j.refusals
 	if outcome := result.Outcome(); len(j.targets) > 0 && (outcome == apply.Complete || outcome == apply.Unfinished) {

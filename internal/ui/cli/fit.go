@@ -88,7 +88,7 @@ func (f *inputFlags) addWorkloadFlags(cmd *cobra.Command) {
 // warnOfSetUp fails if an error invalidates the fleet. Other errors in the cluster's set-up give only a
 // warning: they are for the administrator to fix, and the verdicts take them into account.
 func warnOfSetUp(cmd *cobra.Command, findings diag.Findings) error {
-	errors := slices.DeleteFunc(slices.Clone(findings), func(f diag.Finding) bool { return f.Severity != diag.Error || check.OfWorkload(f) })
+	errors := slices.DeleteFunc(slices.Clone(findings), func(f diag.Finding) bool { return f.Severity != diag.Error || check.IsAboutWorkload(f) })
 	if slices.ContainsFunc(errors, check.InvalidatesFleet) {
 		return stopOnErrors(cmd, errors, "no workload was evaluated")
 	}

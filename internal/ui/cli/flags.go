@@ -25,7 +25,7 @@ type inputFlags struct {
 }
 
 // add registers the flags. A command that does not always read the live cluster also gets --live.
-func (f *inputFlags) add(cmd *cobra.Command, live loader.Liveness) {
+func (f *inputFlags) add(cmd *cobra.Command, live loader.LiveMode) {
 	flags := cmd.Flags()
 	r := &f.request
 	r.Live = live

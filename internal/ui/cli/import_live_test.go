@@ -78,7 +78,7 @@ func TestAdoptingALiveClusterChangesNothingThatItsNodesServe(t *testing.T) {
 	}
 
 	for _, change := range bed.Sim.TakeChanges() {
-		if change.Reshaped() || change.Cordoned {
+		if change.Repartitioned() || change.Cordoned {
 			t.Errorf("%s was disturbed: %+v", change.Node, change)
 		}
 	}

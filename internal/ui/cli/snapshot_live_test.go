@@ -119,7 +119,7 @@ func (b *snapshotBed) protectsConfigMaps(t *testing.T) {
 	if err := os.WriteFile(large, nodes.Bytes(), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	b.run(t, 2, "a ConfigMap holds at most 1 MiB; write it to a file", "snapshot", "--from", large, "--out", "cm://gpufleet/large")
+	b.run(t, 2, "a ConfigMap can contain at most 1 MiB; write it to a file", "snapshot", "--from", large, "--out", "cm://gpufleet/large")
 }
 
 // serveAgent gives each node a root file system with its own kernel version. The root of gh-23 is empty.
@@ -184,7 +184,7 @@ func (b *snapshotBed) cleansUpAfterALostReply(t *testing.T) {
 		}
 		return proxy.Pass
 	})
-	b.run(t, 2, "making the agent's Job in namespace gpufleet", "snapshot", "--agent", "--image", "silent")
+	b.run(t, 2, "creating the agent's Job in namespace gpufleet", "snapshot", "--agent", "--image", "silent")
 	b.expectNoAgent(t)
 }
 

@@ -37,7 +37,7 @@ func (m move) look() string {
 	return look
 }
 
-// OfPlan returns the report of a plan that leads from observed to proposed.
+// PlanOnly returns the report of a plan that leads from observed to proposed.
 func OfPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) *Report {
 	r := &Report{Subject: plan.Cluster, Summary: plan.Summary(), Findings: plan.Findings, Plan: &plan}
 	c := r.addCluster(plan.Cluster)
@@ -45,7 +45,7 @@ func OfPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) *Re
 	before := layouts[0].Nodes
 	after := layouts[1].Nodes
 	nameClasses(before, after)
-	for _, group := range view.FoldBy(moves(plan.Plan, before, after), move.look) {
+	for _, group := range view.GroupBy(moves(plan.Plan, before, after), move.look) {
 		row := &row{Change: group[0].Change, Pool: group[0].pool, UnderWay: group[0].underWay}
 		for _, state := range group[0].states {
 			row.Pictures = append(row.Pictures, r.draw(c, state))

@@ -20,7 +20,7 @@ type Kind struct {
 // Kinds groups the cluster's identical nodes. The empty pools come last.
 func (c ClusterLayout) Kinds() []Kind {
 	var kinds []Kind
-	for _, group := range FoldBy(c.Nodes, NodeLayout.Look) {
+	for _, group := range GroupBy(c.Nodes, NodeLayout.Look) {
 		kind := Kind{NodeLayout: group[0]}
 		for _, n := range group {
 			kind.Names = append(kind.Names, n.Name)
@@ -138,8 +138,8 @@ func (c GPULayout) Places(model *gpu.Model) []Place {
 	return places
 }
 
-// FoldBy groups items by key, in the order in which each key first appears.
-func FoldBy[T any](items []T, key func(T) string) [][]T {
+// GroupBy groups items by key, in the order in which each key first appears.
+func GroupBy[T any](items []T, key func(T) string) [][]T {
 	var groups [][]T
 	index := map[string]int{}
 	for _, item := range items {

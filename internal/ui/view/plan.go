@@ -159,5 +159,5 @@ func (t *planText) refusals() {
 
 // RefusalsByFix groups the refusals that have the same fix.
 func (r PlanReport) RefusalsByFix() [][]plan.Refusal {
-	return FoldBy(r.Refusals, func(r plan.Refusal) string { return r.Fix })
+	return GroupBy(r.Refusals, func(r plan.Refusal) string { return r.Fix })
 }

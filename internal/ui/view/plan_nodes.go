@@ -40,7 +40,7 @@ func (t *planText) foldedNodes(title string, nodes []plan.NodePlan) {
 	t.heading(title)
 	hidden := 0
 	text := func(n plan.NodePlan) string { return fmt.Sprint(nodeAction(n), nodeDestination(n), nodeDetails(n)) }
-	for i, group := range FoldBy(nodes, text) {
+	for i, group := range GroupBy(nodes, text) {
 		if i >= planRows {
 			hidden += len(group)
 			continue

@@ -18,7 +18,7 @@ func distinctPlan(t *testing.T, nodes int, name string) string {
 	for i := range nodes {
 		node := fmt.Sprint(name, i)
 		made.Nodes = append(made.Nodes, plan.NodePlan{
-			Name: node, Pool: name, Drain: true, Steps: rollout.Path(), UnderWay: i < nodes/2, Why: "waits for " + node, Evicts: []string{node},
+			Name: node, Pool: name, Drain: true, Steps: rollout.DrainSteps(), UnderWay: i < nodes/2, Why: "waits for " + node, Evicts: []string{node},
 		})
 		made.Findings = append(made.Findings, diag.Finding{Rule: "rule", Severity: diag.Warning, Message: node})
 		made.Refusals = append(made.Refusals, plan.Refusal{Message: node, Nodes: []string{node}})

@@ -105,7 +105,7 @@ func (p *page) unfinished(nodes []apply.NodeStatus, state apply.State) {
 			explained = append(explained, n)
 		}
 	}
-	rows := FoldBy(explained, func(n apply.NodeStatus) string { return n.Message })
+	rows := GroupBy(explained, func(n apply.NodeStatus) string { return n.Message })
 	for _, group := range rows[:min(len(rows), summaryRows)] {
 		row := group[0]
 		names := make([]string, len(group))

@@ -111,7 +111,7 @@ func (l *LiveProgress) draw(p *page, now time.Time) {
 
 // progressBar draws how many of the rollout's steps a node has completed.
 func progressBar(step rollout.Step) string {
-	path := rollout.Path()
+	path := rollout.DrainSteps()
 	at := slices.Index(path, step)
 	if at < 0 {
 		return strings.Repeat(" ", len(path))

@@ -39,7 +39,7 @@ func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, re
 
 func (p *page) folder(path string, folder *render.Folder) {
 	if len(folder.Files) == 0 {
-		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), folder.Target.Lacks)
+		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), folder.Target.WhyEmpty)
 		return
 	}
 	var names []string

@@ -48,7 +48,7 @@ func (f Files) Read(ctx context.Context) (snapshot.Measurements, error) {
 }
 
 func (p Provider) read(ctx context.Context, path string) (snapshot.Data, error) {
-	content, err := input.ReadExplicit(ctx, path, maxCloudFile)
+	content, err := input.ReadRegular(ctx, path, maxCloudFile)
 	if err != nil {
 		return nil, err
 	}

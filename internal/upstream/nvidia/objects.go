@@ -9,8 +9,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Name is the name that OpenShift's console and NVIDIA's guide give to a cluster's only ClusterPolicy.
-const Name = "gpu-cluster-policy"
+// ClusterPolicyName is the name that OpenShift's console and NVIDIA's guide give to a cluster's only ClusterPolicy.
+const ClusterPolicyName = "gpu-cluster-policy"
 
 // Objects returns the objects that the operator's chart would render from the given values,
 // apart from the operator itself: the ConfigMaps, the extra objects and then the
@@ -42,7 +42,7 @@ func Objects(given *values.Value, version, namespace string) (objects []*values.
 		return nil, nil, err
 	}
 	chartOnly = slices.DeleteFunc(chartOnly, func(path string) bool { return slices.Contains(used, path) })
-	return append(objects, object("nvidia.com/v1", "ClusterPolicy", "", Name, values.F("spec", spec))), chartOnly, nil
+	return append(objects, object("nvidia.com/v1", "ClusterPolicy", "", ClusterPolicyName, values.F("spec", spec))), chartOnly, nil
 }
 
 func configMap(config *values.Value, namespace string) *values.Value {

@@ -13,7 +13,7 @@ import (
 )
 
 // In testdata/osmo.json, "osmo" is what OSMO's own validation (commit 1da31e19)
-// did with a case. "want" differs from it only as docs/admission.md says.
+// did with a case. "want" differs from it only as docs/workloads.md says.
 func TestGivesOSMOsVerdicts(t *testing.T) {
 	data, err := os.ReadFile("testdata/osmo.json")
 	if err != nil {
@@ -42,7 +42,7 @@ func TestGivesOSMOsVerdicts(t *testing.T) {
 	}
 }
 
-func evaluateCase(t *testing.T, c *values.Value) (osmo.Verdict, error) {
+func evaluateCase(t *testing.T, c *values.Value) (osmo.WorkflowResult, error) {
 	pool := values.Merge(parse(t, "{default_platform: a, common_resource_validations: [r], platforms: {a: {}}}"), c.Get("pool"))
 	for _, name := range pool.Get("platforms").Keys() {
 		pool = pool.With([]string{"platforms", name, "override_pod_template"}, values.NewStrings(diag.Pos{}, []string{name}))
@@ -50,12 +50,12 @@ func evaluateCase(t *testing.T, c *values.Value) (osmo.Verdict, error) {
 	templates := parse(t, "{a: {spec: {nodeSelector: {platform: a}}}, b: {spec: {nodeSelector: {platform: b}}}}")
 	p, err := osmo.Compile(c.Get("sets"), values.Nest([]string{"p"}, pool), templates).Pool("p")
 	if err != nil {
-		return osmo.Verdict{}, err
+		return osmo.WorkflowResult{}, err
 	}
 	file := parse(t, "{version: 2, workflow: {name: w, tasks: [{name: t}]}}").With([]string{"workflow", "resources", "default"}, c.Get("request"))
 	w, err := osmo.ReadWorkflow("w.yaml", file.YAML(), nil)
 	if err != nil {
-		return osmo.Verdict{}, err
+		return osmo.WorkflowResult{}, err
 	}
 	nodes := []osmo.Node{node("n1", amounts("cpu=32 memory=128Gi ephemeral-storage=500Gi nvidia.com/gpu=4"), map[string]string{"platform": "a"})}
 	if c.Get("nodes") != nil {

@@ -65,7 +65,7 @@ func node(name string, allocatable corev1.ResourceList, labels map[string]string
 }
 
 // summary is a verdict on one line.
-func summary(v osmo.Verdict) string {
+func summary(v osmo.WorkflowResult) string {
 	text := fmt.Sprintf("fits on %d", v.Nodes)
 	if !v.Fits {
 		text = fmt.Sprintf("%s refuses %s", v.Code, v.Task)

@@ -9,7 +9,7 @@ import (
 )
 
 // task evaluates one task in OSMO's order: the platform, the static rules, the permissions, the nodes.
-func (g *Gate) task(task Task) Verdict {
+func (g *Gate) task(task Task) WorkflowResult {
 	name := cmp.Or(task.Platform, g.pool.defaultPlatform)
 	i := slices.IndexFunc(g.pool.platforms, func(p *platform) bool { return p.name == name || p.everywhere })
 	switch {
@@ -20,7 +20,7 @@ func (g *Gate) task(task Task) Verdict {
 	}
 	e := newEvaluation(g.pool.platforms[i], g.requestOf(task).variables(), true)
 	if violated := e.firstViolation(nil); violated != nil {
-		v := Verdict{Code: User, Reasons: []Reason{{Message: violated.message, Pos: violated.rule.pos}}}
+		v := WorkflowResult{Code: User, Reasons: []Reason{{Message: violated.message, Pos: violated.rule.pos}}}
 		if violated.broken {
 			v.Code = Usage
 		}
@@ -36,7 +36,7 @@ func (g *Gate) task(task Task) Verdict {
 		if slices.ContainsFunc(e.rules, func(r *Rule) bool { return !r.isStatic() }) {
 			return refusal(Resource, "platform %s of pool %s has no nodes", name, g.pool.Name)
 		}
-		return Verdict{Fits: true}
+		return WorkflowResult{Fits: true}
 	}
 	return e.overNodes(g.forTasks[i], task.NodesExcluded)
 }
@@ -77,8 +77,8 @@ func (p *Pool) forbids(on *platform, task Task) (Code, string) {
 	return "", ""
 }
 
-func (e *evaluation) overNodes(shapes []*shape, excluded []string) Verdict {
-	var v Verdict
+func (e *evaluation) overNodes(shapes []*shape, excluded []string) WorkflowResult {
+	var v WorkflowResult
 	index := map[string]int{}
 	code := Resource
 	refuse := func(r Reason) {

@@ -6,8 +6,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// A Verdict is OSMO's answer to a workflow.
-type Verdict struct {
+// A WorkflowResult is OSMO's answer to a workflow.
+type WorkflowResult struct {
 	Fits bool
 	// Nodes counts the nodes that can run the most constrained task.
 	Nodes int
@@ -40,11 +40,11 @@ const (
 )
 
 // Workflow evaluates each task by itself, and stops at the first that is refused.
-func (g *Gate) Workflow(w *Workflow) Verdict {
+func (g *Gate) Workflow(w *Workflow) WorkflowResult {
 	if v, refused := g.overGuarantee(w); refused {
 		return v
 	}
-	fewest := Verdict{Fits: true}
+	fewest := WorkflowResult{Fits: true}
 	evaluated := map[string]bool{}
 	for i, task := range w.Tasks {
 		key := task.key()
@@ -64,13 +64,13 @@ func (g *Gate) Workflow(w *Workflow) Verdict {
 	return fewest
 }
 
-func refusal(code Code, format string, args ...any) Verdict {
-	return Verdict{Code: code, Reasons: []Reason{{Message: fmt.Sprintf(format, args...)}}}
+func refusal(code Code, format string, args ...any) WorkflowResult {
+	return WorkflowResult{Code: code, Reasons: []Reason{{Message: fmt.Sprintf(format, args...)}}}
 }
 
-func (g *Gate) overGuarantee(w *Workflow) (Verdict, bool) {
+func (g *Gate) overGuarantee(w *Workflow) (WorkflowResult, bool) {
 	if w.LowPriority || g.pool.guarantee < 0 {
-		return Verdict{}, false
+		return WorkflowResult{}, false
 	}
 	gpus := map[string]int{}
 	for _, task := range w.Tasks {
@@ -84,5 +84,5 @@ func (g *Gate) overGuarantee(w *Workflow) (Verdict, bool) {
 			return v, true
 		}
 	}
-	return Verdict{}, false
+	return WorkflowResult{}, false
 }

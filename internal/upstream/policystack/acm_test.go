@@ -132,7 +132,7 @@ func TestAConvertersErrorGivesItsOwnFileAndLine(t *testing.T) {
 		{"\n\n" + head + "{{- range until 9 }}\nk{{ . }}: 1\n{{- end }}\nb: c: d\ne: 1", "converters/c.yaml:8: element a: what the converter writes is not valid YAML"},
 		{head + "a: 1\n{{ print \"x: 1\\ny: 2\\nb: c: d\" }}", "converters/c.yaml:4: element a: what the converter writes is not valid YAML"},
 		{head + "---\n" + head, "converters/c.yaml:3: element a: the converter writes a second document"},
-		{head + `a: {{ "{{ .X }}" }}`, "converters/c.yaml:3: element a: a template for ACM must stand in quotes"},
+		{head + `a: {{ "{{ .X }}" }}`, "converters/c.yaml:3: element a: a template for ACM must be quoted"},
 		{"{{- /* nothing */ -}}", "converters/c.yaml:1: element a: the converter writes no object"},
 		{"\n- a", "converters/c.yaml:2: element a: the converter writes a list"},
 		{"kind: ConfigMap", "converters/c.yaml:1: element a: the converter writes an object without an apiVersion"},

@@ -69,7 +69,7 @@ func (c *converted) object() (*values.Value, error) {
 		return nil, c.errorf(tree.Pos(), "the converter's object is over the 1.5 MiB that etcd stores")
 	}
 	if action := unquotedAction(tree); action != nil {
-		return nil, c.errorf(action.Pos(), "a template for ACM must stand in quotes, or YAML takes it for a map")
+		return nil, c.errorf(action.Pos(), "a template for ACM must be quoted, or YAML takes it for a map")
 	}
 	return tree, c.checkObject(tree, tree.Pos())
 }

@@ -114,13 +114,13 @@ func (r *specReader) unread(p values.Problem) {
 	case p.Key == "installPlanApproval":
 		r.errorf(ValueInvalid, p.Pos, "%s.%s is refused by ACM", p.Path, p.Key).fixf("use upgradeApproval and versions")
 	case renamed != "":
-		r.errorf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("rename it to %s", renamed)
+		r.errorf(KeyUnread, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("rename it to %s", renamed)
 	case p.Path == r.path+".default":
-		r.warnf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("set it on each policy or entry")
+		r.warnf(KeyUnread, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("set it on each policy or entry")
 	case r.element.chart.hasSchema:
-		r.errorf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
+		r.errorf(KeyUnread, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
 	default:
-		r.warnf(KeyDead, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
+		r.warnf(KeyUnread, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
 	}
 }
 
@@ -131,7 +131,7 @@ func (r *specReader) readOperators(tree *values.Value, path string) {
 	case tree.IsScalar() && isOwn:
 		r.fatalf(RenderFailed, tree.Pos(), "%s must be a map, and is %s", path, tree)
 	case tree.Kind() == values.List && isOwn && r.element.chart.major >= libraryMajor:
-		r.errorf(KeyDead, r.spec.Pos("operatorPolicies"), "%s is a list, and from version 3 the library takes a map", path).
+		r.errorf(KeyUnread, r.spec.Pos("operatorPolicies"), "%s is a list, and from version 3 the library takes a map", path).
 			fixf("move each operator under its name")
 	}
 	for i, item := range tree.Items() {

@@ -147,7 +147,7 @@ func (g *graph) findCycle(n *node, path []step, report *report) {
 			pos = pos.Or(s.pos)
 		}
 		cycle := strings.Join(append(labels, n.label), " needs ")
-		report.errorf(DependencyUnmet, pos, "dependencies of element %s form a circle: %s", n.owner.element.name, cycle).
+		report.errorf(DependencyUnmet, pos, "dependencies of element %s form a cycle: %s", n.owner.element.name, cycle).
 			fixf("remove one of them; orderPolicies and orderManifests add some")
 		return
 	}

@@ -20,7 +20,7 @@ func (c *component) lintEntries() {
 		c.lintPolicyRef(e, declared)
 		c.lintRaw(e)
 		if e.RawTemplate && e.DisableTemplating {
-			c.warnf(KeyDead, e.Pos("disableTemplating"), "with disableTemplating ACM never reads the raw template of %s, and reports it compliant", e.Name).
+			c.warnf(KeyUnread, e.Pos("disableTemplating"), "with disableTemplating ACM never reads the raw template of %s, and reports it compliant", e.Name).
 				fixf("drop rawTemplate or disableTemplating")
 		}
 		for _, ref := range e.converters {
@@ -57,7 +57,7 @@ func (c *component) lintRaw(e *entry) *Problem {
 	if !e.RawTemplate || e.kind != kindConfiguration || len(e.converters) == 1 && !c.element.isBuiltin() {
 		return nil
 	}
-	p := c.errorf(KeyDead, e.Pos("rawTemplate"), "rawTemplate needs exactly one converter file, and %s of element %s has none or several",
+	p := c.errorf(KeyUnread, e.Pos("rawTemplate"), "rawTemplate needs exactly one converter file, and %s of element %s has none or several",
 		e.Name, c.element.name)
 	p.fixf("give each converter an entry of its own")
 	return p

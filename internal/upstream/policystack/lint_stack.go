@@ -9,9 +9,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// Survey returns the problems that show only across all of a fleet's layers. read are the
+// CheckFleet returns the problems that show only across all of a fleet's layers. read are the
 // layers that some cluster uses, and unread are the others.
-func (s *Stack) Survey(read, unread []*values.Value) Problems {
+func (s *Stack) CheckFleet(read, unread []*values.Value) Problems {
 	report := &report{}
 	for _, layer := range unread {
 		s.lintLayers(&Cluster{Layers: []*values.Value{layer}}, report)

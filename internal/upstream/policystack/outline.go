@@ -133,7 +133,7 @@ func (o *outline) templateName(policy, entry string) string {
 func (o *outline) suffixFor(pos diag.Pos) string {
 	suffix := o.clusterSuffix()
 	if suffix == "" {
-		o.renderErrorf(RenderFailed, pos, "the cluster's name cannot be told from the release's, because the chart in %s is named %s",
+		o.renderErrorf(RenderFailed, pos, "the cluster's name cannot be derived from the release's, because the chart in %s is named %s",
 			o.element.name, o.element.chart.name).
 			fixf("give the chart the name of its directory, in lower case and with hyphens")
 		return o.cluster.Name

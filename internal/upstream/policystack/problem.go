@@ -19,7 +19,7 @@ const (
 	ConverterMissing   Lint = "POLICY020"
 	ConverterUnused    Lint = "POLICY021"
 	ValueInvalid       Lint = "POLICY030"
-	KeyDead            Lint = "POLICY031"
+	KeyUnread          Lint = "POLICY031"
 	OperatorMalformed  Lint = "POLICY032"
 	PruningUnsafe      Lint = "POLICY033"
 	VersionInLayer     Lint = "POLICY034"
