@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
@@ -23,6 +24,7 @@ import (
 // clean, come to the capacity that the generator counted by itself, and give the
 // same Allocation from the files of each target, which must not change when rendered again.
 func TestRenderedFilesMeanWhatTheFleetMeans(t *testing.T) {
+	need.Time(t)
 	for seed := range uint64(50) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
@@ -59,6 +61,7 @@ var targets = slices.DeleteFunc(slices.Clone(render.Targets), func(t *render.Tar
 // TestEveryTargetKeepsWhatItRenderedBefore renders one generated fleet over
 // another. Each target must read its own files back as well as Helm's does.
 func TestEveryTargetKeepsWhatItRenderedBefore(t *testing.T) {
+	need.Time(t)
 	keeping := 0
 	for seed := range uint64(30) {
 		var dirs []string

@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -61,6 +62,7 @@ func importTo(t *testing.T, dir string, source *engine.Result) *adopt.Adoption {
 }
 
 func TestAdoptingAWorkingClusterTakesEveryNodeAndDisturbsNone(t *testing.T) {
+	need.Time(t)
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c, dir := generate(seed), t.TempDir()

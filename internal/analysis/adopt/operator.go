@@ -91,9 +91,10 @@ func (d *draft) chooseStrategy() {
 		}
 	}
 	d.strategy = site.StrategySingle
-	if strategy == site.StrategyMixed {
+	switch strategy {
+	case site.StrategyMixed:
 		d.strategy = strategy
-	} else if strategy == site.StrategyNone {
+	case site.StrategyNone:
 		d.notef("The MIG strategy none becomes single, which names whole GPUs in the same way.")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 
 	"gpufleet.dev/gpufleet/internal/live/apply"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 // inWorld runs a test in virtual time.
@@ -78,6 +79,7 @@ func moments(t *testing.T, from, to state) (all []moment) {
 }
 
 func TestKilledAtAnyWriteEndsWhereAnUnbrokenRunEnds(t *testing.T) {
+	need.Time(t)
 	forEachPair(t, func(t *testing.T, from, to state) {
 		for _, at := range moments(t, from, to) {
 			inWorld(t, at.String(), func(_ *testing.T, w *world) {
@@ -99,6 +101,7 @@ func TestKilledAtAnyWriteEndsWhereAnUnbrokenRunEnds(t *testing.T) {
 }
 
 func TestTheFleetCanChangeAtAnyWrite(t *testing.T) {
+	need.Time(t)
 	forEachPair(t, func(t *testing.T, from, to state) {
 		for _, at := range moments(t, from, to) {
 			for _, then := range states {

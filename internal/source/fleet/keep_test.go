@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 const (
@@ -66,6 +67,7 @@ func (w *world) wantUnsafeChange(fix, out string, paths ...string) {
 }
 
 func TestEveryChangeOfFleetKeepsTheOldConfigSafelyOrIsRefused(t *testing.T) {
+	need.Time(t)
 	for _, from := range slices.Sorted(maps.Keys(fleets)) {
 		for _, to := range slices.Sorted(maps.Keys(fleets)) {
 			change := from + " to " + to

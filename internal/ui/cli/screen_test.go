@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
@@ -53,6 +54,7 @@ func TestOneProblemOnFiveThousandNodesIsOneFinding(t *testing.T) {
 }
 
 func TestTheTextOfFiveThousandNodesStaysOnAScreen(t *testing.T) {
+	need.Time(t)
 	const lines, columns = 60, 200
 	identical, varied := largeCluster(t, 1), largeCluster(t, 100)
 	for _, run := range []struct{ dir, command, want string }{

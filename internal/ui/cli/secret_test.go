@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 )
 
@@ -33,6 +34,7 @@ var formatsOf = map[string][]string{
 }
 
 func TestNoPlantedSecretLeaves(t *testing.T) {
+	need.Time(t)
 	for name, try := range map[string]func(planter){
 		"by a finding":           planter.findings,
 		"by an error":            planter.unreadable,

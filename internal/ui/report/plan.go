@@ -37,7 +37,7 @@ func (m move) look() string {
 	return look
 }
 
-// PlanOnly returns the report of a plan that leads from observed to proposed.
+// OfPlan returns the report of a plan that leads from observed to proposed.
 func OfPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) *Report {
 	r := &Report{Subject: plan.Cluster, Summary: plan.Summary(), Findings: plan.Findings, Plan: &plan}
 	c := r.addCluster(plan.Cluster)

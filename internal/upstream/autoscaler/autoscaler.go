@@ -34,7 +34,7 @@ func NodeGroup(labels map[string]string) (key, name string) {
 	return "", ""
 }
 
-// KeepNodeAnnotations, set to "true", keep the autoscalers from removing a node that looks idle.
+// KeepNodeAnnotations keep the autoscalers from removing a node that looks idle, when set to "true".
 var KeepNodeAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
 // KeepPodAnnotations are the annotations and values with which a pod asks the autoscalers not to evict it.
