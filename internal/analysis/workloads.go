@@ -89,5 +89,8 @@ func (r *Result) Fit() (fit.Report, error) {
 	case !hasNodes && r.admission == nil:
 		return fit.Report{}, errors.New("no nodes are given to evaluate against: add a fleet, a dump that has the nodes, or --live")
 	}
+	if use.Fit == nil {
+		return fit.Report{}, errors.New("the workloads of a dump are evaluated only under Options.Resubmit")
+	}
 	return fit.Report{Workloads: append(use.Fit.EvaluateAll(workloads), use.Workflows...)}, nil
 }

@@ -17,6 +17,7 @@ import (
 type informer struct {
 	Kind
 	store cache.Indexer
+	stop  context.CancelFunc
 	// filled is closed once the handler has seen the first list.
 	filled <-chan struct{}
 	// first gets the outcome of the first list or, if that succeeds, of the first watch.
@@ -65,6 +66,7 @@ func (c *Cluster) inform(ctx context.Context, k Kind, keep filter, handler cache
 	})
 	i.store = store.(cache.Indexer)
 	i.filled = controller.HasSyncedChecker().Done()
+	ctx, i.stop = context.WithCancel(ctx)
 	go controller.RunWithContext(unlogged(ctx))
 	return i
 }

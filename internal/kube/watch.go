@@ -33,7 +33,11 @@ const gpuSliceSelector = resourcev1.ResourceSliceSelectorDriver + "=" + site.DRA
 func (c *Cluster) Watch(ctx context.Context, followed func(node string) bool, sink Sink) error {
 	keep := func(o runtime.Object) runtime.Object { return trimForRollout(o, followed) }
 	for _, k := range []Kind{nodes, daemonSets, Pods, gpuSlices.where(gpuSliceSelector), claims} {
-		err := c.inform(ctx, k, keep, handler{sink}, func() {}).await(ctx)
+		informer := c.inform(ctx, k, keep, handler{sink}, func() {})
+		err := informer.await(ctx)
+		if err != nil {
+			informer.stop()
+		}
 		lacksDRA := k.Group == resourcev1.GroupName && apierrors.IsNotFound(err)
 		if err != nil && !lacksDRA {
 			return fmt.Errorf("watching %s: %w", k.Resource, err)

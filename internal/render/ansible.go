@@ -42,7 +42,8 @@ type hostVars struct {
 
 // Ansible is the target that writes an inventory and a playbook, for hosts whose driver the operator does not install.
 var Ansible = &Target{
-	Name: "ansible", Summary: "an inventory and a playbook for the hosts that own their driver",
+	Name:    "ansible",
+	unnamed: true, Summary: "an inventory and a playbook for the hosts that own their driver",
 	Files: []FileSpec{{Name: InventoryFile, Printed: true}, {Name: PlaybookFile}},
 	build: buildAnsible,
 	HowToInstall: func(path func(string) string) []string {

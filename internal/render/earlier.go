@@ -95,7 +95,7 @@ func targetOf(path string) (*Target, error) {
 	second, _, _ := strings.Cut(rest, "\n")
 	named, isNamed := strings.CutPrefix(second, targetMark)
 	for _, t := range Targets {
-		matches := isNamed && t.Name == named || !isNamed && t.Controller == ""
+		matches := isNamed && t.Name == named || !isNamed && t.unnamed
 		if matches && t.File(filepath.Base(path)).Name != "" {
 			return t, nil
 		}

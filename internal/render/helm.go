@@ -27,7 +27,8 @@ func ValuesFile(chart site.Chart) string {
 
 // Helm is the target for a person or a pipeline that runs helm and kubectl.
 var Helm = &Target{
-	Name: "helm", Summary: "the values of both charts, the DeviceClasses and quotas, and a script",
+	Name:    "helm",
+	unnamed: true, Summary: "the values of both charts, the DeviceClasses and quotas, and a script",
 	Installs: true, ReadsSecrets: true, WhyEmpty: "no pools",
 	Files: []FileSpec{
 		{Name: OperatorFile, Chart: site.OperatorChart},

@@ -26,6 +26,9 @@ type Target struct {
 	// ReadsSecrets is set if the tool can take a Helm value from a Secret.
 	ReadsSecrets bool
 
+	// unnamed is set if the header of a file does not name the target. Such targets may share no file name.
+	unnamed bool
+
 	Files []FileSpec
 	// Others, if not nil, describes the files of any other name. They are removed as soon as they are no longer rendered.
 	Others *FileSpec
@@ -105,9 +108,9 @@ func (t *Target) File(name string) FileSpec {
 	return other
 }
 
-// header returns the comment that begins each file. Only files for a controller name their target.
+// header returns the comment that begins each file.
 func (t *Target) header() string {
-	if t.Controller == "" {
+	if t.unnamed {
 		return header
 	}
 	return header + targetMark + t.Name + "\n"

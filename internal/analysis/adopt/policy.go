@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -21,7 +20,7 @@ func policyValues(spec *values.Value, version string) *values.Value {
 		}
 	}
 	// Other versions of the chart default to other images, and enable other components.
-	other := version != nvidia.Newest(site.OperatorChart).Version
+	other := !nvidia.HasPolicyValues(version)
 	return lessDefaults(withoutEmpty(spec), nvidia.PolicyValues(), other)
 }
 

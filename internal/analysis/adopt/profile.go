@@ -36,7 +36,7 @@ type profile struct {
 func (d *draft) chooseProfile() {
 	var selections []string
 	for _, provider := range cloud.Providers {
-		if slices.ContainsFunc(d.today.Site.Nodes, func(n *site.Node) bool { return n.HasGPU() && provider.Runs(n) }) {
+		if slices.ContainsFunc(d.today.Site.Nodes, func(n *site.Node) bool { return n.HasGPU() && provider.Labelled(n) }) {
 			selections = append(selections, provider.Profiles...)
 		}
 	}

@@ -15,7 +15,7 @@ var classRules = []Rule{{
 	check: eachDevice(deviceWithoutClass),
 }, {
 	ID: "device-in-two-classes", Severity: diag.Error,
-	Why:   "A device in two classes is counted twice and escapes either's quota. A DeviceClass sees devices and not pools, so pools cannot tell like DRA devices apart.",
+	Why:   "A device in two classes is counted twice and escapes either's quota. A DeviceClass sees devices and not pools, so pools cannot tell identical DRA devices apart.",
 	Fix:   "keep one class for the device",
 	check: eachDevice(deviceInTwoClasses),
 }, {

@@ -45,12 +45,12 @@ var poolRules = []Rule{{
 	}),
 }, {
 	ID: "full-geometry", Severity: diag.Error,
-	Why:   "The site's rule fullGeometry asks that a partitioned GPU has no room left for another MIG device, since what is left over serves nobody.",
+	Why:   "The fleet's rule fullGeometry asks that a partitioned GPU has no room left for another MIG device, since what is left over serves nobody.",
 	Fix:   "add MIG devices until the GPU is full",
 	check: eachPool(fullGeometry),
 }, {
 	ID: "time-slicing-forbidden", Severity: diag.Error,
-	Why: "The site's rule forbidTimeSlicing is set, since time-slicing gives no isolation of memory or faults.",
+	Why: "The fleet's rule forbidTimeSlicing is set, since time-slicing gives no isolation of memory or faults.",
 	Fix: "share by MPS, or partition the GPUs by MIG",
 	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 		if rules := c.Spec.Rules; rules.ForbidTimeSlicing && p.Sharing != nil && p.Sharing.Strategy == site.TimeSlicing {

@@ -171,7 +171,7 @@ func (t *trees) history(path []string) []LayerValue {
 
 // chartDefault returns the chart's default scalar or list at path, or nil if that version's defaults are unknown.
 func chartDefault(r *fleet.Release, path []string) *values.Value {
-	if r == nil || r.Chart != site.OperatorChart || r.Version.Value != nvidia.Newest(site.OperatorChart).Version {
+	if r == nil || r.Chart != site.OperatorChart || !nvidia.HasPolicyValues(r.Version.Value) {
 		return nil
 	}
 	return nvidia.PolicyValues().Get(path...)

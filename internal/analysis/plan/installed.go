@@ -119,7 +119,7 @@ func shortfalls(s *site.Site, n *allocation.Node, want desired) []string {
 		return found
 	}
 	for _, o := range n.Obstacles {
-		found = append(found, "as installed, "+o.Detail)
+		found = append(found, o.Detail)
 	}
 	if len(found) == 0 {
 		found = append(found, "as installed, "+difference)

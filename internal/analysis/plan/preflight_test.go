@@ -17,11 +17,11 @@ var preflightCases = []struct {
 	arrange    func(*scene)
 	want       string
 }{
-	{"a MIG key", "whole>first", installedWith("first:", "other:"), "as installed, MIG config first is not in ConfigMap mig"},
+	{"a MIG key", "whole>first", installedWith("first:", "other:"), "MIG config first is not in ConfigMap mig"},
 	{"a renamed MIG key", "first>first-again", installedWith("first-again:", "other:"), "MIG config first-again is not in ConfigMap mig"},
 	{"a MIG key's content", "whole>first", installedWith("second:", "first:", "first:", "second:"), "MIG config first would not partition the GPUs as the fleet says"},
 	{"the MIG manager", "whole>first", installedWith("migManager:", "migManager:\n  enabled: false"), "no MIG manager applies the config first"},
-	{"a plugin key", "whole>mps", installedWith(" mps: \"", " other: \""), "as installed, config mps is not in ConfigMap plugin"},
+	{"a plugin key", "whole>mps", installedWith(" mps: \"", " other: \""), "config mps is not in ConfigMap plugin"},
 	{"a plugin key's replicas", "whole>mps", installedWith("replicas: 4", "replicas: 3"), "would advertise 6 nvidia.com/gpu.shared, not 8 nvidia.com/gpu.shared"},
 	{"a plugin key's other content", "whole>mps", installedWith("{mps: {", "{mps: {failRequestsGreaterThanOne: false, "), "config mps has other content"},
 	{"the MIG strategy", "whole>mps", installedWith("strategy: single", "strategy: mixed"), "uses MPS under the MIG strategy mixed"},

@@ -32,7 +32,7 @@ func linesOf(path string) []string {
 		return nil
 	}
 	data, _ := input.ReadFile(path)
-	return strings.Split(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
 }
 
 // MaskedError returns the text of an error with credentials masked, including those in a file that could not be parsed.

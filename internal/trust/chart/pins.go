@@ -87,7 +87,7 @@ func (ps *Pins) YAML() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append([]byte("# Written by gpufleet chart derive. gpufleet chart verify holds the archives to it.\n"), tree.YAML()...), nil
+	return append([]byte("# Written by gpufleet chart derive. gpufleet chart verify compares the archives with it.\n"), tree.YAML()...), nil
 }
 
 // Of returns the pins of a chart.

@@ -94,6 +94,11 @@ func (p Provider) Runs(n *site.Node) bool {
 	if p.KubeletMark != "" && strings.Contains(n.Status.NodeInfo.KubeletVersion, p.KubeletMark) {
 		return true
 	}
+	return p.Labelled(n)
+}
+
+// Labelled reports whether the node has one of the provider's PoolLabels, or its GPULabel.
+func (p Provider) Labelled(n *site.Node) bool {
 	has := func(key string) bool { return n.Labels[key] != "" }
 	return has(p.GPULabel) || slices.ContainsFunc(p.PoolLabels, has)
 }

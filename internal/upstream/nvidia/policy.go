@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -31,3 +32,9 @@ var Moved = []struct{ InSpec, InValues string }{
 }
 
 func keys(path string) []string { return strings.Split(path, ".") }
+
+// HasPolicyValues reports whether PolicyValues are the defaults of exactly that version of the operator's chart.
+func HasPolicyValues(version string) bool {
+	release, exact := For(site.OperatorChart, version)
+	return exact && release.MatchesPolicyValues
+}

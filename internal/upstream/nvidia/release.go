@@ -19,6 +19,8 @@ type Release struct {
 	ChartName, Repository string
 	chartData
 
+	// MatchesPolicyValues is set where PolicyValues are exactly the defaults of the operator's chart.
+	MatchesPolicyValues bool
 	// ShipsDRACRDs is set where the operator's chart has the two CRDs of the DRA driver.
 	ShipsDRACRDs bool
 	// WritesAdmissionPolicies is set where the operator's ClusterRole has a rule for ValidatingAdmissionPolicies.
@@ -74,7 +76,8 @@ func For(chart site.Chart, version string) (r *Release, exact bool) {
 		if known.Equal(wanted) {
 			return &releases[i], true
 		}
-		if precedes(chart, known, wanted) {
+		// A version before the first of its numbering is nearer to that first than to the older numbering.
+		if precedes(chart, known, wanted) || era(chart, r.semver()) < era(chart, wanted) {
 			r = &releases[i]
 		}
 		if known.Prerelease() != "" && wanted.Prerelease() != "" && compare(chart, known, wanted) == 0 {

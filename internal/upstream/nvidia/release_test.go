@@ -27,6 +27,7 @@ func TestForFindsTheReleaseThatAVersionBehavesLike(t *testing.T) {
 		{site.DRAChart, "25.3.0", "25.3.0", true},
 		{site.DRAChart, "v25.12.3", "25.12.0", false},
 		{site.DRAChart, "0.4.0-rc.1", "0.4.0", false},
+		{site.DRAChart, "0.3.0", "0.4.0", false},
 		{site.DRAChart, "0.5.0", "0.4.1", false},
 		{site.DRAChart, "", "0.4.1", false},
 	} {

@@ -33,7 +33,7 @@ var operatorReleases = []Release{
 	{Version: "v26.3.3", ChartName: "gpu-operator", Repository: ngc, chartData: operatorData},
 	{
 		Version: "v26.7.0", ChartName: "gpu-operator", Repository: ngc, chartData: operatorData,
-		ShipsDRACRDs: true, WritesAdmissionPolicies: true, RunsWithoutPodPatch: true,
+		MatchesPolicyValues: true, ShipsDRACRDs: true, WritesAdmissionPolicies: true, RunsWithoutPodPatch: true,
 	},
 }
 

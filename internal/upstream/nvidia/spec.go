@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 
-	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -86,8 +85,6 @@ func completeImage(spec *values.Value, path []string, version string) (*values.V
 	}
 	name := strings.Join(path, ".")
 	at := section.Locate(parts[first])
-	release, exact := For(site.OperatorChart, version)
-	isNewest := exact && release == Newest(site.OperatorChart)
 	for _, part := range parts {
 		v := section.Get(part)
 		chartDefault := PolicyValues().Get(path...).Get(part)
@@ -96,7 +93,7 @@ func completeImage(spec *values.Value, path []string, version string) (*values.V
 			v = asText(v)
 		case part == "version" && (name == "validator" || name == "nodeStatusExporter"):
 			v = values.NewString(at, "v"+strings.TrimPrefix(version, "v")) // These components run the operator's own image.
-		case chartDefault != nil && (part != "version" || isNewest):
+		case chartDefault != nil && (part != "version" || HasPolicyValues(version)):
 			v = asText(chartDefault)
 		default:
 			return nil, diag.Errorf(at, "%s.%s is set, so a ClusterPolicy also needs %s.%s, whose default in %s is not known; set it",
