@@ -97,8 +97,11 @@ func (s *scheduler) pick() *task {
 	room := s.limiter.room()
 	var best *task
 	for _, t := range s.tasks {
+		if s.queue[t.target.Node] == nil {
+			continue // A task outside the queue may belong to a worker, and must not be read here.
+		}
 		outranked := best != nil && best.rank() <= t.rank()
-		if s.queue[t.target.Node] == nil || !t.workable() || outranked {
+		if !t.workable() || outranked {
 			continue
 		}
 		// A node whose MIG config was only being renamed can need a drain after all. Its cordon is then limited like any other.
