@@ -55,7 +55,7 @@ func (c *Cluster) render(in analysis.Input, how Rendering) error {
 		c.folder, c.renderErr = how.Target.Render(render.Input{Result: r, Elements: c.elements.renderer(r)})
 	}
 	c.Result = &analysis.Result{Input: analysis.Input{Name: r.Name}, Findings: r.Findings}
-	c.elements = nil
+	c.elements.rendered = nil // The folder has its own copy.
 	return nil
 }
 

@@ -26,11 +26,11 @@ func BenchmarkSnapshot(b *testing.B) {
 	ours, kubectl := program.Path(b), need.Program(b, "kubectl")
 	admin := testbed.Start(b).Admin()
 	register(b, admin)
-	kubeconfig, out, cache := filepath.Join(b.TempDir(), "kubeconfig"), filepath.Join(b.TempDir(), "snapshot.yaml"), b.TempDir()
+	kubeconfig, out, cache := filepath.Join(b.TempDir(), "kubeconfig"), filepath.Join(b.TempDir(), "snapshot.json"), b.TempDir()
 	check(b, controlplane.WriteKubeconfig(kubeconfig, admin))
 	for b.Loop() {
 		recorded, listed := inTurn(3,
-			func() cost { return run(b, ours, "snapshot", "--kubeconfig", kubeconfig, "--out", out) },
+			func() cost { return run(b, ours, "snapshot", "-o", "json", "--kubeconfig", kubeconfig, "--out", out) },
 			func() cost {
 				return run(b, kubectl, "get", "nodes", "-o", "json", "--kubeconfig", kubeconfig, "--cache-dir", cache)
 			})
@@ -38,7 +38,7 @@ func BenchmarkSnapshot(b *testing.B) {
 	}
 	text, err := os.ReadFile(out)
 	check(b, err)
-	if n := bytes.Count(text, []byte(" kind: Node\n")); n != fleetSize {
+	if n := bytes.Count(text, []byte(`"kind":"Node"`)); n != fleetSize {
 		b.Fatalf("the snapshot has %d nodes", n)
 	}
 }

@@ -19,7 +19,7 @@ var benchmarks = []benchmark{
 	{"test/bench", "CheckCampus", "`check examples/campus`", []measure{
 		{what: "time ÷ `helm version`", unit: "x-time", target: target{under, 1}},
 	}},
-	{"test/bench", "Snapshot", "`snapshot`, 5,000 live nodes", []measure{
+	{"test/bench", "Snapshot", "`snapshot -o json`, 5,000 live nodes", []measure{
 		{what: "time ÷ `kubectl get nodes -o json`", unit: "x-time", target: target{atMost, 0.25}},
 		seconds,
 	}},

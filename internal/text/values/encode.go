@@ -1,6 +1,7 @@
 package values
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -68,6 +69,9 @@ func (v *Value) YAML() []byte {
 	text, err := yaml.Dump(v.node(), yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false))
 	if err != nil {
 		panic(fmt.Sprintf("values: a tree of valid nodes did not encode: %v", err))
+	}
+	if !bytes.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return text
 	}
 	// Bidirectional control characters reorder the text that a reviewer sees. They occur only in
 	// double-quoted strings, where they can be escaped.
