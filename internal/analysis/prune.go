@@ -58,11 +58,12 @@ func (r *Result) unseenNodes() string {
 			return fmt.Sprintf("pod %s/%s runs on node %s, which is not in the dump", p.Namespace, p.Name, p.Spec.NodeName)
 		}
 	}
+	gpuNodes := r.GPUNodes()
 	for _, ds := range s.Cluster.DaemonSets {
 		template := &ds.Spec.Template
 		nodes := int(ds.Status.DesiredNumberScheduled)
-		if nodes > r.GPUNodes() && nvidia.ComponentOf(template.Labels, &template.Spec) != "" {
-			return fmt.Sprintf("DaemonSet %s/%s has %d nodes, and the dump has %d with GPUs", ds.Namespace, ds.Name, nodes, r.GPUNodes())
+		if nodes > gpuNodes && nvidia.ComponentOf(template.Labels, &template.Spec) != "" {
+			return fmt.Sprintf("DaemonSet %s/%s has %d nodes, and the dump has %d with GPUs", ds.Namespace, ds.Name, nodes, gpuNodes)
 		}
 	}
 	return ""

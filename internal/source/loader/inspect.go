@@ -44,6 +44,9 @@ func parseBulkOrTree(doc input.Document) parsed {
 // check rejects a snapshot that is not intact, and text that was damaged when it
 // was saved or pasted. It also records the credentials that output must mask.
 func (i *inspector) check(p parsed) error {
+	if p.bulk != nil {
+		return nil // Every check below reads a tree.
+	}
 	// Skip nodes and pods: no message quotes their free text, and a large dump has thousands of them.
 	if !p.Item || !manifest.IsBulk(p.tree.Get("apiVersion").Text(), p.tree.Get("kind").Text()) {
 		secret.Learn(p.tree)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/Masterminds/semver/v3"
 
@@ -100,7 +101,16 @@ func newestIn(chart site.Chart, versions string) *Release {
 	return nil
 }
 
-func (r *Release) semver() *semver.Version { return semver.MustParse(r.Version) }
+// parsedVersions has the version of every row, since For compares with them all several times for each cluster.
+var parsedVersions = sync.OnceValue(func() map[string]*semver.Version {
+	parsed := map[string]*semver.Version{}
+	for _, r := range slices.Concat(operatorReleases, draReleases, pluginReleases) {
+		parsed[r.Version] = semver.MustParse(r.Version)
+	}
+	return parsed
+})
+
+func (r *Release) semver() *semver.Version { return parsedVersions()[r.Version] }
 
 func precedes(chart site.Chart, a, b *semver.Version) bool { return compare(chart, a, b) <= 0 }
 
