@@ -108,7 +108,7 @@ func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool
 		// A node that never had a GPU is in the pool by mistake.
 		_, advertised := n.Status.Capacity[gpu.Resource]
 		hadGPU := n.Labels[site.LabelPool] != "" || len(types) > 0 && (advertised || today != nil || n.Labels[site.LabelGPUPresent] == "false")
-		return Loss{Evidence: diag.Notef(n.Pos, "it shows no GPU any more"), Uncounted: true}, hadGPU
+		return Loss{Evidence: diag.Note{Pos: n.Pos, Message: Shortfall(nil, pool.GPUs)}, Uncounted: true}, hadGPU
 	}
 	has := today.Hardware.GPUs
 	otherModel := today.Hardware.Model != nil && today.Hardware.Model != pool.Model
@@ -117,8 +117,19 @@ func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool
 	if otherModel || has == 0 || !PlausibleLoss(has, pool.GPUs) || undecided {
 		return Loss{}, false
 	}
-	evidence := diag.Notef(n.LabelPos(site.LabelGPUCount), "it has %d of %d GPUs", has, pool.GPUs)
+	evidence := diag.Note{Pos: n.LabelPos(site.LabelGPUCount), Message: Shortfall(today, pool.GPUs)}
 	return Loss{Evidence: evidence, Uncounted: true, Unconfirmed: len(types) == 0}, true
+}
+
+// Shortfall describes how a node has fewer than that many GPUs, or returns "". today is nil for a node that shows no GPU.
+func Shortfall(today *Node, gpus int) string {
+	switch {
+	case today == nil && gpus > 0:
+		return "it shows no GPU any more"
+	case today != nil && today.Hardware.GPUs > 0 && today.Hardware.GPUs < gpus:
+		return fmt.Sprintf("it has %d of %d GPUs", today.Hardware.GPUs, gpus)
+	}
+	return ""
 }
 
 // PlausibleLoss reports whether failed GPUs can explain the shortfall: one GPU is missing, or fewer than half are.

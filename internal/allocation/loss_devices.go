@@ -61,13 +61,10 @@ func restartingAdvertisers(pods []*corev1.Pod) map[string]bool {
 // isStable reports whether nothing but a lost GPU could explain missing devices: the node is
 // not NotReady, misconfigured, or in a MIG change or a driver upgrade.
 func (n *Node) isStable(seen *site.Node) bool {
-	notReady := slices.ContainsFunc(seen.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-	})
 	migState := cmp.Or(n.Labels[site.LabelMIGState], "success")
 	upgrade := cmp.Or(n.Labels[site.LabelDriverUpgrade], "upgrade-done")
 	misconfigured := len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Problems) > 0
-	return !notReady && migState == "success" && upgrade == "upgrade-done" && len(n.Paused()) == 0 && !misconfigured
+	return !site.NotReady(seen.Node) && migState == "success" && upgrade == "upgrade-done" && len(n.Paused()) == 0 && !misconfigured
 }
 
 // hasAdvertised reports whether the node has advertised devices before. It is false for a

@@ -68,7 +68,7 @@ func namedConfigMaps(objects []runtime.Object) (named []types.NamespacedName, no
 			}
 		case *unstructured.Unstructured:
 			if o.GetKind() == site.KindClusterPolicy {
-				namespaces = append(namespaces, cmp.Or(text(o, "status", "namespace"), o.GetAnnotations()["meta.helm.sh/release-namespace"]))
+				namespaces = append(namespaces, cmp.Or(text(o, "status", "namespace"), o.GetAnnotations()[site.AnnotationHelmNamespace]))
 				byPolicy = append(byPolicy, text(o, "spec", "devicePlugin", "config", "name"), text(o, "spec", "migManager", "config", "name"))
 				exporters = append(exporters, text(o, "spec", "dcgmExporter", "config", "name"))
 			}

@@ -137,7 +137,7 @@ func clusterPolicies(objects []runtime.Object) []*unstructured.Unstructured {
 // or the next upgrade would delete it.
 func sameRelease(a, b metav1.Object) bool {
 	same := func(key string) bool { return a.GetAnnotations()[key] == b.GetAnnotations()[key] }
-	return a.GetAnnotations()[helmRelease] != "" && same(helmRelease) && same(helmNamespace)
+	return a.GetAnnotations()[site.AnnotationHelmRelease] != "" && same(site.AnnotationHelmRelease) && same(site.AnnotationHelmNamespace)
 }
 
 // A valuesEntry is a ConfigMap key from which Flux reads a chart's values or, with a targetPath, a single value.

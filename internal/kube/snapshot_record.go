@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -22,15 +23,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// Helm marks what it owns with these annotations.
-const (
-	helmRelease   = "meta.helm.sh/release-name"
-	helmNamespace = "meta.helm.sh/release-namespace"
-)
-
 // readAnnotations are the annotations that gpufleet reads, besides its own, the autoscalers' and those that affect a drain.
 var readAnnotations = []string{
-	helmRelease, helmNamespace, "helm.sh/resource-policy", "helm.sh/hook", "argocd.argoproj.io/tracking-id",
+	site.AnnotationHelmRelease, site.AnnotationHelmNamespace, "helm.sh/resource-policy", "helm.sh/hook", "argocd.argoproj.io/tracking-id",
 	appsv1.DeprecatedTemplateGeneration, resourcev1.ExtendedResourceClaimAnnotation,
 }
 

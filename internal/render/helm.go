@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/secret"
 )
 
 // The files that only the target helm has.
@@ -47,7 +48,7 @@ func buildHelm(in Input, folder *Folder) error {
 		return nil
 	}
 	for _, r := range out.Releases {
-		_, rest := r.Credentials()
+		rest, _ := secret.Remove(r.Values)
 		folder.add(ValuesFile(r.Chart), rest)
 	}
 	folder.addCommon(out)

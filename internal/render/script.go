@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -126,9 +127,9 @@ func (s *script) chart(r *fleet.Release) string {
 // secretValues returns the flags that give Helm the values which are not in the values file.
 func (s *script) secretValues(r *fleet.Release) []string {
 	var flags []string
-	credentials, _ := r.Credentials()
+	_, credentials := secret.Remove(r.Values)
 	for _, c := range credentials {
-		flags = append(flags, shell([]string{"--set-file", c.Path.String() + "=" + s.addSecret(r, c.Text)}))
+		flags = append(flags, shell([]string{"--set-file", c.Path.String() + "=" + s.addSecret(r, c.Text())}))
 	}
 	for i, ref := range r.SecretRefs() {
 		file := fmt.Sprintf(`"$work/%s.%d"`, r.Chart, i)

@@ -84,7 +84,7 @@ type Status struct {
 	Failure *Failure
 	// Skipped is set if apply would leave the node alone, and Refused if apply would refuse to run because of it.
 	Skipped, Refused bool
-	// Cordoned is set if the node is cordoned for an unfinished change. Spared is set for a busy
+	// Cordoned is set if the node is cordoned for an unfinished change. LacksDevices is set for a busy
 	// node that only lacks devices, and so is left running.
 	Cordoned, LacksDevices bool
 }

@@ -158,8 +158,9 @@ func (d *draft) adoption() (*Adoption, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read back the fleet of cluster %s: %w", d.Name, err)
 	}
+	// A component without a version is tried with the newest known release, but that version is never written.
 	for _, component := range d.unversioned {
-		layer = layer.With([]string{"gpu", "components", component, "version"}, text(nvidia.Newest(charts[component]).Version))
+		layer = layer.With([]string{"gpu", "components", component, "version"}, text(nvidia.Newest(fleet.ChartOf(component)).Version))
 	}
 	a.Fleet, err = fleet.New(d.Name, layer)
 	if err != nil {

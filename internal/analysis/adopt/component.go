@@ -13,13 +13,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// charts maps each component to its chart. A component without a version is tried
-// with the chart's newest known release, but that version is never written.
-var charts = map[string]site.Chart{
-	allocpolicy.ComponentGPUOperator: site.OperatorChart,
-	allocpolicy.ComponentDRADriver:   site.DRAChart,
-}
-
 func (d *draft) components() *values.Value {
 	var operator, dra *values.Value
 	if d.operator() != nil || len(d.pools) > 0 {

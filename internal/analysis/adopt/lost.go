@@ -2,7 +2,6 @@ package adopt
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -100,7 +99,7 @@ func (d *draft) noteLostGPUs() {
 		p.lost = map[string]bool{}
 		byEvidence := map[string][]string{}
 		for _, n := range p.nodes {
-			if evidence := cmp.Or(p.shortfall(d.today.Node(n.Name)), unhealthy[n.Name].Evidence.Message); evidence != "" {
+			if evidence := cmp.Or(allocation.Shortfall(d.today.Node(n.Name), p.gpus), unhealthy[n.Name].Evidence.Message); evidence != "" {
 				p.lost[n.Name] = true
 				byEvidence[evidence] = append(byEvidence[evidence], n.Name)
 			}
@@ -112,15 +111,4 @@ func (d *draft) noteLostGPUs() {
 			d.notef("Pool %s has gpus: %d, which few machines are built with. If a GPU has failed, set it to %d after the repair.", p.name, p.gpus, p.gpus+1)
 		}
 	}
-}
-
-// shortfall describes how a node has fewer GPUs than the pool, or returns "".
-func (p *pool) shortfall(group *allocation.Node) string {
-	switch {
-	case group == nil:
-		return "it shows no GPU any more"
-	case group.Hardware.GPUs > 0 && group.Hardware.GPUs < p.gpus:
-		return fmt.Sprintf("it has %d of %d GPUs", group.Hardware.GPUs, p.gpus)
-	}
-	return ""
 }

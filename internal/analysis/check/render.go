@@ -73,7 +73,7 @@ func valueMissing(s *Subject, r *fleet.Release, report Reporter) {
 }
 
 func credentialInValues(s *Subject, r *fleet.Release, report Reporter) {
-	credentials, _ := r.Credentials()
+	_, credentials := secret.Remove(r.Values)
 	for _, c := range credentials {
 		s.reportCredential(report.Fixf("%s", s.secretAdvice()), c.Pos, c.Name+" of "+r.Component)
 	}
@@ -168,8 +168,11 @@ func resourceWithdrawn(s *Subject, report Reporter) {
 			continue
 		}
 		requester := s.Site.Cluster.Requester(resource)
+		if requester == "" {
+			continue
+		}
 		for _, pair := range pairs(s.Transition.Before, s.Transition.Unmoved) {
-			if requester != "" && losesName(pair.a, pair.b, resource) {
+			if losesName(pair.a, pair.b, resource) {
 				pair.cite(report).Errorf("installing the DeviceClasses would leave no device for %s, which %s asks for", resource, requester)
 			}
 		}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -36,7 +34,7 @@ func eachObserved(check func(s *Subject, n *allocation.Node, proven bool, report
 		}
 		resting := map[string]bool{}
 		for _, n := range s.Observed.Site.Nodes {
-			resting[n.Name] = n.Annotations[site.AnnotationJournal] == "" && !notReady(n.Node)
+			resting[n.Name] = n.Annotations[site.AnnotationJournal] == "" && !site.NotReady(n.Node)
 		}
 		for _, n := range s.Observed.Nodes {
 			names := slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return !resting[name] })
@@ -50,12 +48,6 @@ func eachObserved(check func(s *Subject, n *allocation.Node, proven bool, report
 			check(s, n, unchanged, report.On(n).OnNodes(names...))
 		}
 	}
-}
-
-func notReady(n *corev1.Node) bool {
-	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-	})
 }
 
 func sameAdvertised(a, b site.Advertised) bool {

@@ -189,8 +189,5 @@ func (h *host) accepts(p *corev1.Pod) bool {
 func outOfService(n *corev1.Node, drained bool) bool {
 	journal, _ := rollout.ReadJournal(n) // A node whose journal cannot be read is not uncordoned.
 	willUncordon := drained && journal != nil && journal.Cordon == rollout.Ours
-	notReady := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-	})
-	return !willUncordon && (n.Spec.Unschedulable || notReady)
+	return !willUncordon && (n.Spec.Unschedulable || site.NotReady(n))
 }

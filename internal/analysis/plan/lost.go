@@ -54,14 +54,8 @@ func (p *planner) withLostNodes(end *allocation.Allocation) *allocation.Allocati
 func lossesSince(f savedFile, observed *allocation.Allocation) map[string]allocation.Loss {
 	losses := observed.Unhealthy()
 	for _, n := range f.Nodes {
-		planned := f.Outcomes[n.Outcome].GPUs
-		today := observed.Node(n.Node)
-		if today == nil && planned > 0 {
-			losses[n.Node] = allocation.Loss{Evidence: diag.Note{Message: "it shows no GPU any more"}, Uncounted: true}
-		}
-		if today != nil && today.Hardware.GPUs > 0 && today.Hardware.GPUs < planned {
-			evidence := diag.Notef(diag.Pos{}, "it has %d of %d GPUs", today.Hardware.GPUs, planned)
-			losses[n.Node] = allocation.Loss{Evidence: evidence, Uncounted: true}
+		if evidence := allocation.Shortfall(observed.Node(n.Node), f.Outcomes[n.Outcome].GPUs); evidence != "" {
+			losses[n.Node] = allocation.Loss{Evidence: diag.Note{Message: evidence}, Uncounted: true}
 		}
 	}
 	return losses

@@ -27,7 +27,7 @@ type ClusterState struct {
 	Claims    []*resourcev1.ResourceClaim
 }
 
-// with returns the Moment with a fresher observation of one node.
+// with returns the ClusterState with a fresher observation of one node.
 func (now ClusterState) with(seen rollout.Observed) ClusterState {
 	lagging := now.Observe
 	now.Observe = func(node string) rollout.Observed {

@@ -49,11 +49,11 @@ func TieOf(c *engine.Cluster, name, untiedFile string) *Tie {
 	return t
 }
 
-// Complete reports whether Make has nothing to write.
+// Complete reports whether Write has nothing to write.
 func (t *Tie) Complete() bool { return t.file == "" && t.recorded == t.Name }
 
 // Write writes the file first and the cluster second. If one of them is read-only, notice is told what is left to do; if
-// both are, Make fails. After an error the file is unchanged.
+// both are, Write fails. After an error the file is unchanged.
 func (t *Tie) Write(ctx context.Context, notice func(string)) error {
 	original, fileErr := t.writeFile()
 	if errors.Is(fileErr, fleet.ErrTiedElsewhere) || errors.Is(fileErr, output.ErrInterrupted) {

@@ -15,6 +15,12 @@ const (
 // AnnotationCluster is on the namespace kube-system. Its value is the cluster's name in the fleet that was last applied.
 const AnnotationCluster = "gpufleet.dev/cluster"
 
+// Helm marks the objects that a release owns with these annotations.
+const (
+	AnnotationHelmRelease   = "meta.helm.sh/release-name"
+	AnnotationHelmNamespace = "meta.helm.sh/release-namespace"
+)
+
 // The objects that gpufleet renders carry LabelManagedBy with the value ManagedByUs.
 const (
 	LabelManagedBy = "app.kubernetes.io/managed-by"

@@ -45,6 +45,13 @@ func (n *Node) HasGPU() bool {
 	return tainted || len(n.ResourceSlices) > 0 || len(PluginResources(n.Node)) > 0
 }
 
+// NotReady reports whether the node has a Ready condition that is not True. A node without one, as in a hand-written dump, is not NotReady.
+func NotReady(n *corev1.Node) bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	})
+}
+
 // PluginResources returns the GPU resources that a device plugin advertises on the node. It
 // leaves out those at 0, since the kubelet keeps a stopped plugin's resources at 0.
 func PluginResources(n *corev1.Node) map[string]int {

@@ -18,7 +18,7 @@ func (c *Cluster) Implied() *values.Value {
 		if component := c.component(f.Key); component != nil {
 			upstream := *component
 			upstream.Derived = nil
-			r := c.releaseOf(chartOf(f.Key), &upstream)
+			r := c.releaseOf(ChartOf(f.Key), &upstream)
 			components = append(components, values.F(f.Key, textMap(none, "release", r.Release, "namespace", r.Namespace, "repository", r.Repository)))
 		}
 	}

@@ -71,7 +71,7 @@ func (c *Cluster) lock(out *Output) {
 			given.requireBool(pathEnabled, true, diag.Notef(c.Profile.At, "the profile %s needs %s", c.Profile.Selection, entry.Component))
 		}
 		out.addConflicts(given.conflicts)
-		if release := out.Release(chartOf(entry.Component)); release != nil {
+		if release := out.Release(ChartOf(entry.Component)); release != nil {
 			derived := &derivation{tree: release.Values}
 			derived.requireProfile(c.Profile, baseComponent(entry.Component))
 			out.addConflicts(derived.conflicts)
@@ -83,7 +83,7 @@ func (c *Cluster) lock(out *Output) {
 // the pools would derive without the user's values.
 func (c *Cluster) lockSelectors(given *derivation, entry allocpolicy.Entry) {
 	derivationOf := c.operatorValues
-	if chartOf(entry.Component) == site.DRAChart {
+	if ChartOf(entry.Component) == site.DRAChart {
 		derivationOf = c.draValues
 	}
 	alone := derivationOf(&Component{Source: c.component(entry.Component).Source}, Keep{})
@@ -97,7 +97,8 @@ func (c *Cluster) lockSelectors(given *derivation, entry allocpolicy.Entry) {
 	}
 }
 
-func chartOf(component string) site.Chart {
+// ChartOf returns the chart that a component installs.
+func ChartOf(component string) site.Chart {
 	if baseComponent(component) == allocpolicy.ComponentDRADriver {
 		return site.DRAChart
 	}

@@ -41,29 +41,6 @@ func secretRefs(v *values.Value, path secret.Path) []SecretRef {
 	return refs
 }
 
-// A Credential is a chart value that contains a password or similar secret in plain text.
-type Credential struct {
-	secret.Found
-	Text string
-}
-
-// Credentials returns the credentials in the release's values, and the values without them.
-func (r *Release) Credentials() (credentials []Credential, rest *values.Value) {
-	rest, found := secret.Remove(r.Values)
-	for _, f := range found {
-		v := r.Values
-		for _, step := range f.Path {
-			if step.InList {
-				v = v.Items()[step.Index]
-			} else {
-				v = v.Get(step.Key)
-			}
-		}
-		credentials = append(credentials, Credential{Found: f, Text: v.Text()})
-	}
-	return credentials, rest
-}
-
 // HasCredential reports whether text, such as the URL of a repository, has a credential in it.
 func HasCredential(text string) bool {
 	_, found := secret.Remove(values.NewString(diag.Pos{}, text))

@@ -22,7 +22,7 @@ type configMap struct {
 }
 
 func readConfigMap(doc *values.Value) *configMap {
-	release := doc.Get("metadata", "annotations", "meta.helm.sh/release-name").Text()
+	release := doc.Get("metadata", "annotations", site.AnnotationHelmRelease).Text()
 	byHelm := release != ""
 	return &configMap{
 		name: nameOf(doc), namespace: doc.Get("metadata", "namespace").Text(), pos: doc.Locate("metadata", "name"), data: doc.Get("data"),

@@ -31,8 +31,8 @@ func (b *builder) installedOperator() site.Install {
 // installOf reads the labels and annotations that Helm and the GitOps controllers put on the objects they install.
 func installOf(labels, annotations map[string]string, pos diag.Pos) site.Install {
 	install := site.Install{
-		Release:   cmp.Or(annotations["meta.helm.sh/release-name"], labels["app.kubernetes.io/instance"]),
-		Namespace: annotations["meta.helm.sh/release-namespace"],
+		Release:   cmp.Or(annotations[site.AnnotationHelmRelease], labels["app.kubernetes.io/instance"]),
+		Namespace: annotations[site.AnnotationHelmNamespace],
 	}
 	if m := chartLabel.FindStringSubmatch(labels["helm.sh/chart"]); m != nil {
 		install.Version = site.Given(strings.ReplaceAll(m[1], "_", "+"), "label helm.sh/chart", pos)

@@ -59,6 +59,9 @@ type Found struct {
 	credentials []string
 }
 
+// Text returns the whole value that contains the credential. It is a method so that no encoder writes it by accident.
+func (f Found) Text() string { return f.text }
+
 // Remove returns tree with Removed in place of each scalar that has a credential in it.
 func Remove(tree *values.Value) (clean *values.Value, found []Found) {
 	w := walker{find: credentialsOf}

@@ -35,10 +35,7 @@ func (p Probe) Obstacle(s *site.Site) string {
 
 func (p Probe) cannotRunOn(n *site.Node) bool {
 	placement := site.Placement{Tolerations: site.Fact[[]corev1.Toleration]{Value: p.tolerations, Known: true}}
-	return n.Spec.Unschedulable || len(placement.Untolerated(n.Spec.Taints)) > 0 ||
-		slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-		})
+	return n.Spec.Unschedulable || len(placement.Untolerated(n.Spec.Taints)) > 0 || site.NotReady(n.Node)
 }
 
 func (p Probe) freeByPlugin(c *site.Cluster) func(*site.Node) bool {
