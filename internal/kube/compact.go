@@ -9,8 +9,8 @@ import (
 )
 
 // compacting wraps keep with two steps that let the pods of a large cluster fit in memory: it drops pods that are
-// rollout.Ignorable, and makes a controller's pods share one copy of their common fields. The returned filter is not
-// safe for concurrent use.
+// rollout.Ignorable and explain nothing about their node, and makes a controller's pods share one copy of their common
+// fields. The returned filter is not safe for concurrent use.
 func compacting(keep filter) filter {
 	specs := internTable[corev1.PodSpec]{}
 	metas := internTable[metav1.ObjectMeta]{}
@@ -20,7 +20,7 @@ func compacting(keep filter) filter {
 		if !isPod {
 			return object
 		}
-		if rollout.Ignorable(p) {
+		if rollout.Ignorable(p) && !explainsNode(p) {
 			return nil
 		}
 		node := p.Spec.NodeName

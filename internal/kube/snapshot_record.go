@@ -57,9 +57,7 @@ func record(object runtime.Object, entries map[types.NamespacedName][]valuesEntr
 	case *corev1.Pod:
 		o.Spec.HostAliases = nil
 		o.Spec.DNSConfig = nil
-		for i := range o.Status.Conditions {
-			o.Status.Conditions[i].Message = ""
-		}
+		recordStatus(&o.Status)
 		return o, nil
 	case *corev1.ConfigMap:
 		recordConfigMap(o, entries[types.NamespacedName{Namespace: o.Namespace, Name: o.Name}])

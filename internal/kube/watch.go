@@ -90,7 +90,7 @@ func trimForRollout(object runtime.Object, followed func(node string) bool) runt
 	case *corev1.Node:
 		maps.DeleteFunc(o.Labels, func(key, _ string) bool { return !concernsGPUs(key) })
 	case *corev1.Pod:
-		if !followed(o.Spec.NodeName) && !rollout.UsesGPU(o, nil) {
+		if !followed(o.Spec.NodeName) && !rollout.UsesGPU(o, nil) || rollout.Ignorable(o) {
 			return nil
 		}
 	case *appsv1.DaemonSet:

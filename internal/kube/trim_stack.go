@@ -1,0 +1,74 @@
+package kube
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+)
+
+func linkOf(p *corev1.Pod) nvidia.Link { return nvidia.LinkOf(p.Labels, &p.Spec) }
+
+// explainsNode reports whether a pod can show why its node does not advertise. The pods of
+// feature discovery do so only while they are not Ready, and its workers run on every node.
+func explainsNode(p *corev1.Pod) bool {
+	link := linkOf(p)
+	if link == nvidia.DiscoveryWorkerLink || link == nvidia.GPUDiscoveryLink {
+		return !site.PodReady(p)
+	}
+	return link != ""
+}
+
+// trimStackPod is trimPod for a pod of the GPU stack, which keeps the fields that say why it is not Ready.
+func trimStackPod(p *corev1.Pod) {
+	status := p.Status
+	affinity := p.Spec.Affinity
+	trimPod(p)
+	p.Status.ContainerStatuses = trimStatuses(status.ContainerStatuses)
+	if site.PodReady(p) || status.Phase == corev1.PodSucceeded {
+		return
+	}
+	if p.Spec.NodeName == "" {
+		p.Spec.Affinity = affinity // It names the node of a DaemonSet's pod.
+	}
+	p.Status.Reason = status.Reason
+	p.Status.Message = status.Message
+	p.Status.InitContainerStatuses = trimStatuses(status.InitContainerStatuses)
+	p.Status.Conditions = only(status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady || c.Status == corev1.ConditionFalse && (c.Type == corev1.PodScheduled || c.Type == corev1.PodReadyToStartContainers)
+	})
+}
+
+func trimStatuses(all []corev1.ContainerStatus) []corev1.ContainerStatus {
+	kept := slices.Clone(all)
+	for i, c := range kept {
+		kept[i] = corev1.ContainerStatus{Name: intern(c.Name), Ready: c.Ready, RestartCount: c.RestartCount}
+		if !c.Ready {
+			kept[i].State = c.State
+			kept[i].LastTerminationState = c.LastTerminationState
+		}
+	}
+	return kept
+}
+
+// recordStatus removes the free text from a pod's status. A container can write anything in
+// its termination message, so only a phrase that gpufleet knows is kept of it.
+func recordStatus(status *corev1.PodStatus) {
+	status.Message = ""
+	for i := range status.Conditions {
+		status.Conditions[i].Message = ""
+	}
+	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		for _, state := range []corev1.ContainerState{c.State, c.LastTerminationState} {
+			if waiting := state.Waiting; waiting != nil {
+				waiting.Message = nvidia.SymptomIn(waiting.Message).Phrase
+			}
+			if ended := state.Terminated; ended != nil {
+				ended.Message = nvidia.SymptomIn(ended.Message).Phrase
+				ended.ContainerID = ""
+			}
+		}
+	}
+}
