@@ -24,7 +24,7 @@ type Inventory struct {
 	// Version is the API server's version.
 	Version string
 	// Objects are Go types for built-in kinds, and *unstructured.Unstructured for custom resources. Each has its kind
-	// set. Pods share memory with one another, and those that are rollout.Ignorable are left out.
+	// set. Pods share memory with one another, and those that are rollout.Ignorable are left out, but for the GPU stack's.
 	Objects []runtime.Object
 	// Kinds were listed completely, so an object of these kinds that is not in Objects does not exist. For ConfigMaps,
 	// that is true only of those that the GPU stack names.

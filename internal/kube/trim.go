@@ -30,7 +30,11 @@ func trim(object runtime.Object) runtime.Object {
 	case *corev1.Node:
 		trimNode(o)
 	case *corev1.Pod:
-		trimPod(o)
+		if linkOf(o) == "" {
+			trimPod(o)
+		} else {
+			trimStackPod(o)
+		}
 	case *appsv1.Deployment:
 		trimWorkload(&o.ObjectMeta, &o.Spec.Template)
 	case *appsv1.StatefulSet:

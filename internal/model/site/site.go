@@ -97,6 +97,8 @@ type Cluster struct {
 	Live bool
 
 	Pods []*corev1.Pod
+	// StackPods are those of Pods that belong to the GPU stack.
+	StackPods []StackPod
 	// Workloads are the pod controllers other than DaemonSets. Pending are the pods that wait to be scheduled.
 	Workloads, Pending []Workload
 

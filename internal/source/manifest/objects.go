@@ -17,6 +17,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // objects is one half of the input: either the objects that exist in the cluster, or the proposed ones.
@@ -96,6 +97,7 @@ func (o *objects) append(more *objects) {
 	c.Version = cmp.Or(m.Version, c.Version)
 	c.AdoptedAs = cmp.Or(m.AdoptedAs, c.AdoptedAs)
 	c.Pods = append(c.Pods, m.Pods...)
+	c.StackPods = append(c.StackPods, m.StackPods...)
 	c.Workloads = append(c.Workloads, m.Workloads...)
 	c.Pending = append(c.Pending, m.Pending...)
 	c.Live = c.Live || m.Live
@@ -264,6 +266,9 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		}
 	case *corev1.Pod:
 		c.Pods = append(c.Pods, v)
+		if nvidia.LinkOf(v.Labels, &v.Spec) != "" {
+			c.StackPods = append(c.StackPods, site.StackPod{Pod: v, Pos: doc.Pos()})
+		}
 		o.located = append(o.located, at)
 		if v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending {
 			c.Pending = append(c.Pending, at.workload())
