@@ -38,6 +38,8 @@ type Node struct {
 	// its MIG strategy.
 	Config   *site.PluginConfig
 	Strategy site.Fact[string]
+	// Sharing is the block of Config as the plugin's release acts on it, or nil.
+	Sharing *site.Sharing
 
 	// Devices are what the advertiser will advertise, sorted by profile. If the input does not decide
 	// that, Predicted is false and Devices are what the node advertises today.

@@ -17,14 +17,7 @@ func (n *Node) predictDevices(s *site.Site, classes *classMatcher) {
 			n.Devices, n.Predicted = n.pluginDevices(p)
 		}
 	case site.DRA:
-		devices, _ := n.inventory()
-		n.Predicted = n.geometryKnown() && (s.DRA == nil || site.On(s.DRA.Gates["DynamicMIG"]) != site.Yes)
-		if !n.Predicted {
-			devices = n.Advertised.DRA
-		}
-		for _, profile := range slices.Sorted(maps.Keys(devices)) {
-			n.Devices = append(n.Devices, classes.classify(n.Hardware, profile, devices[profile]))
-		}
+		n.Devices, n.Predicted = n.draDevices(s.DRA, classes)
 	case site.External:
 		// A platform partitions and shares GPUs by its own settings, which a Site does not contain.
 		if len(n.Advertised.Plugin) == 0 && n.Hardware.GPUs > 0 {

@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // partition predicts the MIG manager's work on the node.
@@ -72,7 +73,7 @@ func (n *Node) apply(manager site.MIGManager, key string, asked diag.Note) {
 	config := manager.File
 	switch {
 	case site.Is(manager.ConfigMap.Name, "") == site.Yes:
-		n.applyBuiltIn(key, asked)
+		n.applyBuiltIn(manager.BuiltIn, key, asked)
 	case config == nil || config.Opaque:
 		n.forgetGeometryUnlessApplied()
 	case len(config.Problems) > 0:
@@ -93,7 +94,8 @@ func (n *Node) forgetGeometryUnlessApplied() {
 	}
 }
 
-func (n *Node) applyBuiltIn(key string, asked diag.Note) {
+// applyBuiltIn applies a built-in MIG config. file is nil where the MIG manager derives them from the GPUs.
+func (n *Node) applyBuiltIn(file *site.MIGConfigFile, key string, asked diag.Note) {
 	model := n.Hardware.Model
 	if key == site.AllDisabled {
 		n.setGPUs(site.MIGEntry{All: true}, asked)
@@ -105,6 +107,10 @@ func (n *Node) applyBuiltIn(key string, asked diag.Note) {
 	}
 	g, ok := model.BuiltInConfig(key)
 	switch {
+	case ok && file != nil && file.Config(key) == nil:
+		n.addObstacle(MIGConfigMissing, notes(asked), "MIG config %s is not built into this release of the operator%s", key, cameWith(key))
+	case ok && file != nil && n.Hardware.Product.DeviceFilter != "":
+		n.applyConfig(file.Config(key))
 	case ok:
 		n.setGPUs(site.MIGEntry{All: true, Geometry: g}, asked)
 	case gpu.IsBuiltInConfig(key):
@@ -113,6 +119,14 @@ func (n *Node) applyBuiltIn(key string, asked diag.Note) {
 	default:
 		n.addObstacle(MIGConfigMissing, notes(asked), "MIG config %s is not installed: it is not built in, and migManager.config.name is not set", key)
 	}
+}
+
+// cameWith names the first release of the operator that ships a MIG config, if any does.
+func cameWith(key string) string {
+	if first, _ := nvidia.Newest(site.OperatorChart).Span(nvidia.FactMIG, key); first != nil {
+		return ": it came with " + first.Version
+	}
+	return ""
 }
 
 // showsBuiltInConfig reports whether the GPUs are already partitioned as the built-in MIG config says. A driver

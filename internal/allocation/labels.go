@@ -2,10 +2,14 @@ package allocation
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // AllocationLabels returns the labels that decide the node's allocation, and those that GPU
@@ -17,14 +21,16 @@ func (a *Allocation) AllocationLabels(n *Node) map[string]string {
 			labels[key] = value
 		}
 	}
-	if op := a.Site.Operator; op != nil && op.Strategy.Known && n.Predicted && n.geometryKnown() && n.Hardware.Product.Name != "" {
-		n.addDiscoveryLabels(labels, op.Strategy.Value)
+	if op := a.Site.Operator; op != nil && op.LabelStrategy.Known && n.Predicted && n.geometryKnown() && n.Hardware.Product.Name != "" {
+		n.addDiscoveryLabels(labels, op.LabelStrategy.Value)
+	}
+	if p := n.Plugin(); p != nil && !nvidia.PluginRelease(p).HasMPS {
+		maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasSuffix(key, ".sharing-strategy") })
 	}
 	return labels
 }
 
-// addDiscoveryLabels follows GPU Feature Discovery, which takes its strategy
-// from the operator even where the plugin's is overridden.
+// addDiscoveryLabels follows GPU Feature Discovery, whose strategy can differ from the plugin's.
 func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
 	product := n.Hardware.Product.Label()
 	inventory, empty := n.inventory()
@@ -53,15 +59,15 @@ func (n *Node) addDiscoveryLabels(labels map[string]string, strategy string) {
 func (n *Node) describe(labels map[string]string, resource, product string, count int) {
 	replicas := 1
 	strategy := site.SharingStrategy("")
-	for _, d := range n.Devices {
-		if d.Sharing == "" || d.Resources[0] != resource && d.Resources[0] != gpu.SharedResource(resource) {
-			continue
+	// The labels come from the first entry for the resource, whatever the plugin makes of the config.
+	if n.Sharing != nil {
+		if i := slices.IndexFunc(n.Sharing.Resources, func(r site.SharedResource) bool { return r.Name == resource }); i >= 0 {
+			replicas = n.Sharing.Resources[i].Replicas.Value
+			strategy = n.Sharing.Strategy
 		}
-		replicas = d.Replicas
-		strategy = d.Sharing
-		if d.Resources[0] == resource {
-			product += "-SHARED"
-		}
+	}
+	if strategy != "" && !n.Sharing.Rename {
+		product += "-SHARED"
 	}
 	labels[resource+".product"] = product
 	labels[resource+".count"] = strconv.Itoa(count)

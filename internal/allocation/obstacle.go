@@ -45,6 +45,15 @@ const (
 	MIGDevicesHidden
 	GPUEmpty
 	SharingUnmatched
+	// MPSUnknown and SuffixDropped come from a release that is too old, and leave it running.
+	MPSUnknown
+	SuffixDropped
+)
+
+// What stops the DRA kubelet plugin.
+const (
+	DRAComputeInstance Cause = iota + SuffixDropped + 1
+	DRAGraphicsProfiles
 )
 
 func (n *Node) addObstacle(cause Cause, notes []diag.Note, format string, args ...any) {

@@ -2,11 +2,13 @@ package allocation
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // pluginDevices predicts what the device plugin advertises. For a plugin that refuses to
@@ -17,11 +19,9 @@ func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) 
 		return nil, starts == site.No
 	}
 	n.Strategy = Flag(p, n.Config, site.FlagMIGStrategy, site.StrategyNone)
-	var sharing *site.Sharing
-	if n.Config != nil {
-		sharing = n.Config.Sharing
-	}
-	if !n.acceptsFlags(p) || !n.acceptsMPS(p, sharing) || !n.acceptsStrategy() {
+	release := nvidia.PluginRelease(p)
+	n.Sharing = n.sharing(p, release)
+	if !n.acceptsFlags(p) || !n.acceptsMPS(p, n.Sharing) || !n.acceptsStrategy(release) {
 		return nil, true
 	}
 	if !n.geometryKnown() || p.SomeGPUs {
@@ -40,11 +40,47 @@ func (n *Node) pluginDevices(p *site.Plugin) (devices []Device, predicted bool) 
 	for _, profile := range slices.Sorted(maps.Keys(inventory)) {
 		devices = append(devices, Device{
 			Profile: profile, Count: inventory[profile], Replicas: 1,
-			Resources: []string{PluginResource(n.Strategy.Value, profile)},
+			Resources: []string{n.pluginResource(p, release, profile)},
 		})
 	}
-	return n.share(devices, sharing), true
+	return n.share(devices, n.Sharing), true
 }
+
+// sharing returns the config's sharing block as that release of the plugin acts on it, or nil.
+func (n *Node) sharing(p *site.Plugin, release *nvidia.Release) *site.Sharing {
+	if n.Config == nil || n.Config.Sharing == nil {
+		return nil
+	}
+	sharing := *n.Config.Sharing
+	if sharing.Strategy != site.MPS {
+		return &sharing
+	}
+	if !release.HasMPS {
+		first := nvidia.First(site.PluginChart, func(r *nvidia.Release) bool { return r.HasMPS })
+		n.addObstacle(MPSUnknown, notes(diag.Notef(sharing.Pos, "config %s shares by MPS", n.Config.Key), p.Version.Note()),
+			"the device plugin %s drops the block sharing.mps of config %s: MPS came with %s", p.Version.Value, n.Config.Key, first.Version)
+		return nil
+	}
+	sharing.FailRequestsGreaterThanOne = sharing.FailRequestsGreaterThanOne || release.LimitsMPSRequests
+	return &sharing
+}
+
+// pluginResource returns the name under which that release of the plugin advertises an unshared device.
+func (n *Node) pluginResource(p *site.Plugin, release *nvidia.Release, profile string) string {
+	own := PluginResource(n.Strategy.Value, profile)
+	plain := PluginResource(n.Strategy.Value, plainProfile.FindString(profile))
+	if !release.MatchesProfileSubstring || own == plain {
+		return own
+	}
+	if !gpu.IsComputeInstance(profile) {
+		n.addObstacle(SuffixDropped, append(n.migConfigNotes(), p.Version.Note()),
+			"the device plugin %s advertises %s as %s, so there is no %s", p.Version.Value, profile, plain, own)
+	}
+	return plain
+}
+
+// plainProfile matches the part of a profile's name that is left without a compute instance and a suffix.
+var plainProfile = regexp.MustCompile(`[0-9]+g\.[0-9]+gb`)
 
 // PluginResource returns the plugin's name for an unshared device.
 func PluginResource(strategy, profile string) string {

@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 var flagValues = map[string][]string{
@@ -35,7 +36,12 @@ func FlagProblem(name string, f site.Fact[string]) string {
 
 func (n *Node) acceptsFlags(p *site.Plugin) bool {
 	accepts := true
+	release := nvidia.PluginRelease(p)
+	unread := map[string]bool{site.FlagDiscoveryStrategy: !release.HasDiscoveryStrategy, site.FlagAllocationPolicy: !release.HasAllocationPolicy}
 	for _, name := range slices.Sorted(maps.Keys(flagValues)) {
+		if unread[name] {
+			continue
+		}
 		f := Flag(p, n.Config, name, flagValues[name][0])
 		if problem := FlagProblem(name, f); problem != "" {
 			n.addObstacle(BadFlag, notes(f.Note()), "%s", problem)
@@ -44,7 +50,11 @@ func (n *Node) acceptsFlags(p *site.Plugin) bool {
 	}
 	list := Flag(p, n.Config, site.FlagDeviceListStrategy, "")
 	discovery := Flag(p, n.Config, site.FlagDiscoveryStrategy, "")
-	if strings.Contains(list.Value, "cdi-") && discovery.Value == "tegra" {
+	if strings.Contains(list.Value, "cdi-cri") && !release.HasCDICRI {
+		n.addObstacle(BadFlag, notes(list.Note(), p.Version.Note()), "the device plugin %s does not know the list strategy cdi-cri", p.Version.Value)
+		return false
+	}
+	if strings.Contains(list.Value, "cdi-") && discovery.Value == "tegra" && release.HasDiscoveryStrategy {
 		n.addObstacle(BadFlag, notes(list.Note(), discovery.Note()), "a CDI list strategy needs NVML, and the devices are discovered as tegra")
 		return false
 	}
@@ -52,10 +62,11 @@ func (n *Node) acceptsFlags(p *site.Plugin) bool {
 }
 
 // acceptsStrategy reports whether the plugin's MIG strategy allows the way in which the GPUs are partitioned.
-func (n *Node) acceptsStrategy() bool {
+func (n *Node) acceptsStrategy(release *nvidia.Release) bool {
 	devices, empty := n.inventory()
 	profiles := slices.Sorted(maps.Keys(devices))
-	if i := slices.IndexFunc(profiles, gpu.IsComputeInstance); i >= 0 && site.Is(n.Strategy, site.StrategyMixed) == site.Yes {
+	matchesExactly := site.Is(n.Strategy, site.StrategyMixed) == site.Yes && !release.MatchesProfileSubstring
+	if i := slices.IndexFunc(profiles, gpu.IsComputeInstance); i >= 0 && matchesExactly {
 		n.addObstacle(ComputeInstance, n.strategyNotes(), "the strategy mixed has no resource for the compute instance %s", profiles[i])
 		return false
 	}

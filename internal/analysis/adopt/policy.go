@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -19,9 +20,9 @@ func policyValues(spec *values.Value, version string) *values.Value {
 			spec = withoutPaths(spec, path)
 		}
 	}
-	// Other versions of the chart default to other images, and enable other components.
-	other := !nvidia.HasPolicyValues(version)
-	return lessDefaults(withoutEmpty(spec), nvidia.PolicyValues(), other)
+	// A version that is not known may default to other images, and enable other components.
+	release, exact := nvidia.For(site.OperatorChart, version)
+	return lessDefaults(withoutEmpty(spec), release.Defaults(), !exact)
 }
 
 func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Value {

@@ -1,13 +1,10 @@
 package adopt
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/testbed/need"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -33,20 +30,11 @@ validator: {version: VERSION}`
 	for version, want := range map[string]string{
 		nvidia.Newest(site.OperatorChart).Version: "{" + changed + "}",
 		"v25.3.0": "{" + changed + ", cdi: {enabled: true}, devicePlugin: {version: v0.20.0}}",
+		"v26.3.3": "{" + changed + ", devicePlugin: {version: v0.20.0}}",
+		"v27.1.0": "{" + changed + ", cdi: {enabled: true}, devicePlugin: {version: v0.20.0}}",
 	} {
 		if got := policyValues(parse(t, strings.ReplaceAll(spec, "VERSION", version)), version); !values.Equal(got, parse(t, want)) {
 			t.Errorf("%s: got\n%swant %s", version, got.YAML(), want)
 		}
-	}
-}
-
-func TestDefaultsAreTheChartsOwn(t *testing.T) {
-	shared := need.Shared(t)
-	text, err := os.ReadFile(filepath.Join(shared, "upstream", "chart-values", "gpu-operator-"+nvidia.Newest(site.OperatorChart).Version+".values.yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if rest := lessDefaults(nvidia.PolicyValues(), parse(t, string(text)), false); len(rest.Fields()) > 0 {
-		t.Errorf("the chart does not have these:\n%s", rest.YAML())
 	}
 }

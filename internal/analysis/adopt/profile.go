@@ -73,7 +73,7 @@ func builtIn(selection string) (profile, []fleet.Constraint) {
 
 // ownedSettings returns, by component, today's value of every setting that a profile can own.
 func (d *draft) ownedSettings() map[string]*values.Value {
-	operator := values.Merge(nvidia.PolicyValues(), d.givenOperatorValues())
+	operator := values.Merge(nvidia.Newest(site.OperatorChart).Defaults(), d.givenOperatorValues())
 	dra := cmp.Or(d.today.Site.DRA, d.dra())
 	if op := d.runningOperator(); op == nil {
 		onHost := dra != nil && dra.DriverRoot.Known && dra.DriverRoot.Value != operatorDriverRoot ||
@@ -134,7 +134,7 @@ func declare(settings map[string]*values.Value) profile {
 	if today.At("driver.enabled").Text() == "true" {
 		value = "operator-driver"
 		root = operatorDriverRoot
-	} else if dir := today.At("hostPaths.driverInstallDir"); !values.Equal(dir, nvidia.PolicyValues().At("hostPaths.driverInstallDir")) {
+	} else if dir := today.At("hostPaths.driverInstallDir"); dir.Text() != operatorDriverRoot {
 		root = dir.Text()
 	}
 	p := profile{selection: ownProfile + "=" + value, overrides: map[string]*values.Value{

@@ -165,7 +165,7 @@ func sharingOf(n *allocation.Node) (sharing, string) {
 		}
 		s = own
 	}
-	if s.strategy == site.MPS && !n.Config.Sharing.FailRequestsGreaterThanOne {
+	if s.strategy == site.MPS && !n.Sharing.FailRequestsGreaterThanOne {
 		return sharing{}, "config " + n.Config.Key + " lets a container have several MPS replicas, and a pool does not"
 	}
 	return s, ""

@@ -18,8 +18,8 @@ var chartRules = []Rule{{
 	check: unknownKeys(true),
 }, {
 	ID: "unknown-chart-key", Severity: diag.Warning,
-	Why:   "A key that nothing reads does nothing. It is only a warning, since charts gain and lose keys.",
-	Fix:   "remove the key, unless your version of the chart reads it",
+	Why:   "A key that nothing reads does nothing. Charts gain and lose keys, so values are held to the version that the input names, or else to the newest.",
+	Fix:   "remove the key",
 	check: unknownKeys(false),
 }, {
 	ID: "duplicate-key", Severity: diag.Error,
@@ -39,7 +39,7 @@ var chartRules = []Rule{{
 	ID: "chart-refuses", Severity: diag.Error,
 	Why:   "The charts check a few combinations themselves, and then fail to render.",
 	Fix:   "change one of the values cited",
-	check: allOf(operatorRefuses, draRefuses, sectionRemoved),
+	check: allOf(operatorRefuses, eachChart(rejectedValues), eachChart(pluginChartRefuses), eachChart(sectionRemoved)),
 }, {
 	ID: "values-incomplete", Severity: diag.Warning,
 	Why: "A release whose values are partly elsewhere is not evaluated against the chart's defaults, so problems in it can go unseen.",
@@ -113,18 +113,20 @@ func operatorRefuses(s *Subject, report Reporter) {
 		}
 	}
 	on := site.On
+	release, _ := nvidia.For(site.OperatorChart, op.Version.Value)
+	validates := site.TruthOf(release.ValidatesValues)
 	refuse(on(op.GPUCluster).And(on(op.ClusterPolicy)), "it makes a ClusterPolicy or a GPUCluster, not both", op.GPUCluster.Note(), op.ClusterPolicy.Note())
 	refuse(on(op.GPUCluster).And(on(op.Driver.Enabled)).And(on(op.Driver.ByResource).Not()),
 		"a GPUCluster's driver needs NVIDIADriver resources", op.GPUCluster.Note(), op.Driver.ByResource.Note())
 	refuse(on(op.NRI).And(on(op.CDI).Not()), "the NRI plugin needs CDI", op.NRI.Note(), op.CDI.Note())
-	refuse(on(op.NRI).And(on(op.Toolkit.Enabled).Not()).And(on(op.ClusterPolicy)), "the NRI plugin needs the toolkit", op.NRI.Note(), op.Toolkit.Enabled.Note())
+	refuse(validates.And(on(op.NRI)).And(on(op.Toolkit.Enabled).Not()).And(on(op.ClusterPolicy)), "the NRI plugin needs the toolkit", op.NRI.Note(), op.Toolkit.Enabled.Note())
 	mig := op.MIG.ConfigMap
 	refuse(on(mig.Create).And(site.Is(mig.Name, "")).And(mig.Found), "the MIG ConfigMap has no name", mig.Create.Note(), mig.Name.Note())
 	for _, p := range s.Site.Plugins {
 		if ref := p.ConfigMap; p.Runner == site.ByOperator {
-			refuse(on(ref.Create).And(site.Is(ref.Name, "")), "the plugin's ConfigMap has no name", ref.Create.Note(), ref.Name.Note())
+			refuse(on(ref.Create).And(site.Is(ref.Name, "")).And(validates.Or(ref.Found)), "the plugin's ConfigMap has no name", ref.Create.Note(), ref.Name.Note())
 			noData := len(op.Release.Missing) == 0 && isEmpty(op.Release.Values.At("devicePlugin.config.data"))
-			refuse(on(ref.Create).And(site.TruthOf(noData)), "the plugin's ConfigMap has no data", ref.Create.Note())
+			refuse(validates.And(on(ref.Create)).And(site.TruthOf(noData)), "the plugin's ConfigMap has no data", ref.Create.Note())
 		}
 	}
 }
@@ -133,23 +135,36 @@ func isEmpty(v *values.Value) bool {
 	return !v.IsSet() || v.Kind() == values.Map && len(v.Fields()) == 0
 }
 
-func draRefuses(s *Subject, report Reporter) {
-	d := s.Site.DRA
-	if d == nil || d.Release == nil {
-		return
-	}
-	v := d.Release.Values
-	release, _ := nvidia.For(site.DRAChart, d.Version.Value)
-	for _, key := range nvidia.RetiredDRAKeys {
-		if v.Get(key).Text() != "" {
-			severity := errorIf(release.Rejects(key))
-			report.At(v.Locate(key)).Fixf("remove %s", key).
-				Reportf(severity, "the DRA driver's chart will not install: it no longer takes %s", key)
+// eachChart returns a check that runs on the values of each chart, with the release that reads them.
+func eachChart(check func(r *site.Release, release *nvidia.Release, report Reporter)) func(*Subject, Reporter) {
+	return func(s *Subject, report Reporter) {
+		for _, r := range s.Site.Releases {
+			release, _ := nvidia.For(r.Chart, r.Runs.Value)
+			check(r, release, report)
 		}
 	}
-	allowed, _ := v.Get("allowDefaultNamespace").Bool()
-	if d.Namespace == "default" && !allowed && v.Get("namespaceOverride").Text() == "" && len(d.Release.Missing) == 0 {
-		report.At(d.Pos).Fixf("install it in a namespace of its own").Errorf("the DRA driver's chart will not install in the namespace default")
+}
+
+func rejectedValues(r *site.Release, release *nvidia.Release, report Reporter) {
+	for _, key := range release.Rejects {
+		if r.Values.Get(key).Text() != "" {
+			report.At(r.Values.Locate(key)).Fixf("remove %s", key).Errorf("the chart %s will not install: it does not take %s", r.Chart, key)
+		}
+	}
+	const allow = "allowDefaultNamespace"
+	allowed, _ := r.Values.Get(allow).Bool()
+	inDefault := r.Namespace == "default" && r.Values.Get("namespaceOverride").Text() == ""
+	if release.Keys().Has(allow) && inDefault && !allowed && len(r.Missing) == 0 {
+		report.At(r.Pos).Fixf("install it in a namespace of its own").Errorf("the chart %s will not install in the namespace default", r.Chart)
+	}
+}
+
+func pluginChartRefuses(r *site.Release, _ *nvidia.Release, report Reporter) {
+	name := r.Values.At("config.name")
+	files := r.Values.At("config.map").WithoutNulls()
+	if r.Chart == site.PluginChart && name.Text() != "" && len(files.Fields()) > 0 {
+		report.Citing(diag.Notef(name.Pos(), "config.name: %s", name), diag.Notef(r.Values.Locate("config", "map"), "config.map is set")).
+			Errorf("the chart %s will not install: it takes config.name or config.map, not both", r.Chart)
 	}
 }
 
@@ -165,14 +180,12 @@ var sections = map[site.Chart][]string{
 // sectionRemoved reports a section whose lines are all commented out. That makes it null,
 // which also removes the chart's defaults. Whether the null survives an API server or
 // an umbrella chart depends on their versions, so there it is only a warning.
-func sectionRemoved(s *Subject, report Reporter) {
-	for _, r := range s.Site.Releases {
-		for _, path := range sections[r.Chart] {
-			if r.Values.At(path).Kind() == values.Null {
-				proven := r.Controller == "" && !r.Subchart && len(r.Missing) == 0
-				report.At(r.Values.Locate(strings.Split(path, ".")...)).Fixf("remove the key, or write %s: {}", path).
-					Reportf(errorIf(proven), "the chart %s will not render: %s is empty, which removes all its defaults", r.Chart, path)
-			}
+func sectionRemoved(r *site.Release, release *nvidia.Release, report Reporter) {
+	for _, path := range sections[r.Chart] {
+		if r.Values.At(path).Kind() == values.Null && release.Keys().Has(path) {
+			proven := r.Controller == "" && !r.Subchart && len(r.Missing) == 0
+			report.At(r.Values.Locate(strings.Split(path, ".")...)).Fixf("remove the key, or write %s: {}", path).
+				Reportf(errorIf(proven), "the chart %s will not render: %s is empty, which removes all its defaults", r.Chart, path)
 		}
 	}
 }

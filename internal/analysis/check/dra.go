@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
@@ -27,20 +29,25 @@ var draRules = []Rule{{
 	Fix:   "give each class its own extendedResourceName, or make one class of the two",
 	check: classNameShared,
 }, {
-	ID: "deviceclass-selector", Severity: diag.Error, local: true,
-	Why:   "A selector that fails on one device stops the scheduler's search, and one with the node label's hyphenated product name matches nothing.",
-	Fix:   "test type == 'mig' before profile, and write productName with its spaces",
-	check: classSelector,
-}, {
 	ID: "dra-kubernetes-too-old", Severity: diag.Error,
 	Why:   "The DRA driver needs Kubernetes 1.32, and a fleet's DeviceClasses need resource.k8s.io/v1, which came with 1.34.",
 	Fix:   "upgrade Kubernetes, or use the device plugin",
 	check: kubernetesTooOld,
 }, {
 	ID: "dra-gates-conflict", Severity: diag.Error, local: true,
-	Why:   "The DRA driver refuses to start with DynamicMIG beside MPSSupport, PassthroughSupport or NVMLDeviceHealthCheck.",
+	Why:   "The DRA driver exits at a feature gate that its release does not know, and at some pairs, such as DynamicMIG with MPSSupport.",
 	Fix:   "turn one of the two gates off",
-	check: gatesConflict,
+	check: allOf(gatesConflict, gatesUnknown),
+}, {
+	ID: "dra-controller-unschedulable", Severity: diag.Error,
+	Why:   "Before 0.4 the chart runs the ComputeDomain controller only on control-plane nodes, and a managed cluster lists none. No ComputeDomain then becomes ready.",
+	Fix:   "set controller.affinity: null, or resources.computeDomains.enabled: false",
+	check: controllerUnschedulable,
+}, {
+	ID: "dra-mig-unsupported", Severity: diag.Error,
+	Why:   "The DRA kubelet plugin exits on a compute instance, and before 25.8 on a partitioned GPU that has profiles with graphics. Under DynamicMIG each start deletes the MIG devices that no claim holds.",
+	Fix:   "use GPU instance profiles such as 1g.10gb",
+	check: eachNode(draMIGUnsupported),
 }, {
 	ID: "dra-driver-too-old", Severity: diag.Error,
 	Why:   "With ComputeDomains on, the DRA driver's default gate IMEXDaemonsWithDNSNames makes its kubelet plugin exit on a driver older than " + imexDriver + ".",
@@ -84,19 +91,6 @@ func classNameShared(s *Subject, report Reporter) {
 	}
 }
 
-func classSelector(s *Subject, report Reporter) {
-	for _, class := range s.Site.DeviceClasses {
-		all := strings.Join(class.Selectors, " ")
-		templated := strings.Contains(all, "${") || strings.Contains(all, "{{")
-		if class.Ours || class.Pos.IsDefault() || !strings.Contains(all, site.DRADriverName) || templated {
-			continue
-		}
-		if problem, proven := allocation.SelectorProblem(class); problem != "" {
-			report.At(class.Pos).Reportf(errorIf(proven), "the selector of DeviceClass %s %s", class.Name, problem)
-		}
-	}
-}
-
 func kubernetesTooOld(s *Subject, report Reporter) {
 	have, err := utilversion.ParseGeneric(s.Site.Cluster.Version)
 	if err != nil || s.Site.DRA == nil {
@@ -115,13 +109,94 @@ func kubernetesTooOld(s *Subject, report Reporter) {
 
 func gatesConflict(s *Subject, report Reporter) {
 	d := s.Site.DRA
-	if d == nil || site.On(d.Gates["DynamicMIG"]) != site.Yes {
+	if d == nil {
 		return
 	}
-	for _, gate := range []string{"MPSSupport", "PassthroughSupport", "NVMLDeviceHealthCheck"} {
-		if site.On(d.Gates[gate]) == site.Yes {
-			report.Citing(d.Gates[gate].Note(), d.Gates["DynamicMIG"].Note()).Errorf("the DRA driver's gates DynamicMIG and %s exclude each other", gate)
+	release, exact := nvidia.For(site.DRAChart, d.Version.Value)
+	for _, rule := range release.BrokenGateRules(d.Gates) {
+		gate := release.Gate(d.Gates, rule.Gate)
+		if !exact && gate.Pos.IsDefault() {
+			gate.Assumed = release.Version // Earlier releases lack the gate.
 		}
+		cited := report.At(d.Pos).Citing(release.Gate(d.Gates, rule.Other).Note(), gate.Note())
+		if rule.Needs {
+			cited.Fixf("turn %s on, or %s off", rule.Other, rule.Gate).Errorf("the DRA driver's gate %s needs %s", rule.Gate, rule.Other)
+		} else {
+			cited.Errorf("the DRA driver's gates %s and %s exclude each other", rule.Gate, rule.Other)
+		}
+	}
+}
+
+func gatesUnknown(s *Subject, report Reporter) {
+	d := s.Site.DRA
+	if d == nil {
+		return
+	}
+	release, exact := nvidia.For(site.DRAChart, d.Version.Value)
+	var names []string
+	for _, gate := range release.Gates {
+		names = append(names, gate.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Gates)) {
+		if release.HasGate(name) || len(names) == 0 || strings.Contains(name, "${") {
+			continue
+		}
+		fix := "remove the gate"
+		if first := nvidia.First(site.DRAChart, func(r *nvidia.Release) bool { return r.HasGate(name) }); first != nil {
+			fix += ", or use " + first.Version + " or later"
+		} else if nearest, typo := diag.Nearest(name, names); typo {
+			fix = "did you mean " + nearest + "?"
+		}
+		// A release that gpufleet does not know may have any gate.
+		proven := exact || d.Version.Value == "" && !slices.Contains(nvidia.UnreleasedGates, name)
+		report.Citing(d.Gates[name].Note()).Fixf("%s", fix).
+			Reportf(errorIf(proven), "the DRA driver %s has no gate %s, and exits when it is named", release.Version, name)
+	}
+}
+
+func controllerUnschedulable(s *Subject, report Reporter) {
+	d := s.Site.DRA
+	if d == nil || site.On(d.ComputeDomains) != site.Yes || !s.Site.HasAll(site.KindNode) || len(s.Site.Nodes) == 0 {
+		return
+	}
+	p := d.DomainController
+	for _, n := range s.Site.Nodes {
+		selected := p.Selects(func(key string) (string, site.Truth) {
+			if key == site.NameLabel {
+				return n.Name, site.Yes
+			}
+			value, has := n.Labels[key]
+			return value, site.TruthOf(has)
+		})
+		if selected != site.No {
+			return
+		}
+	}
+	// A dump of the GPU nodes alone also lacks the control plane, so only a managed cluster proves that there is none.
+	isManaged := slices.ContainsFunc(s.Site.Nodes, func(n *site.Node) bool {
+		return slices.ContainsFunc(cloud.Providers, func(p cloud.Provider) bool { return p.Labelled(n) })
+	})
+	if len(p.Selector.Value) > 0 {
+		report = report.Citing(diag.Notef(p.Selector.Pos, "%s", selection(p))).Fixf("select a label that a node has")
+	}
+	if p.Affinity.Value != nil {
+		report = report.Citing(diag.Notef(p.Affinity.Pos, "controller.affinity requires a node"))
+	}
+	report.At(d.Pos).
+		Reportf(errorIf(len(p.Selector.Value) == 0 && (isManaged || s.Site.Cluster.Live)), "no node can run the DRA driver's ComputeDomain controller, which selects on %s", diag.List(slices.Compact(p.Keys())))
+}
+
+func draMIGUnsupported(s *Subject, n *allocation.Node, report Reporter) {
+	reportObstacles(n, report, diag.Error, allocation.DRAComputeInstance)
+	reportObstacles(n, report.Fixf("use 25.8.0 or later of the DRA driver"), diag.Error, allocation.DRAGraphicsProfiles)
+	if n.Advertiser != site.DRA || s.Site.DRA == nil || n.MIGConfig == "" {
+		return
+	}
+	release, _ := nvidia.For(site.DRAChart, s.Site.DRA.Version.Value)
+	gate := release.Gate(s.Site.DRA.Gates, nvidia.GateDynamicMIG)
+	if site.On(gate) == site.Yes && slices.ContainsFunc(n.GPUs, func(g allocation.GPU) bool { return len(g.Geometry) > 0 }) {
+		report.Citing(gate.Note(), n.LabelNote(site.LabelMIGConfig)).Fixf("turn DynamicMIG off, or leave the partitioning to the DRA driver alone").
+			Errorf("under DynamicMIG the DRA driver deletes the MIG devices that the MIG manager makes, whenever it starts")
 	}
 }
 
@@ -130,10 +205,7 @@ func driverTooOld(s *Subject, n *allocation.Node, report Reporter) {
 	if d == nil || site.On(d.ComputeDomains) != site.Yes {
 		return
 	}
-	if release, _ := nvidia.For(site.DRAChart, d.Version.Value); !release.HasFeatureGates {
-		return
-	}
-	if gate, set := d.Gates["IMEXDaemonsWithDNSNames"]; set && site.On(gate) != site.Yes {
+	if release, _ := nvidia.For(site.DRAChart, d.Version.Value); site.On(release.Gate(d.Gates, nvidia.GateDNSNames)) != site.Yes {
 		return
 	}
 	version := site.Given(n.DriverVersion(), "the node's driver", n.Pos())

@@ -112,6 +112,7 @@ func driverVersionMalformed(s *Subject, report Reporter) {
 		}
 		if site.On(image.Precompiled) == site.Yes && fullVersion.MatchString(version) && fromNVIDIA(image) {
 			branch, _, _ := strings.Cut(version, ".")
+			image.Version.Assumed = "" // The default of every release is a full version.
 			report.Citing(image.Version.Note(), image.Precompiled.Note()).Fixf("set the version to %q", branch).
 				Reportf(proven, "NVIDIA has no precompiled driver image tagged %s, only its branch %s", version, branch)
 		}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -44,19 +45,26 @@ type keyedDocument struct {
 	reader string
 	tree   *values.Value
 	keys   keySet
+	// release and kind say where to look for a key that other releases read. release is nil for a plugin config.
+	release *nvidia.Release
+	kind    nvidia.FactKind
 }
 
 func keyedDocuments(s *Subject) []keyedDocument {
 	var docs []keyedDocument
 	for _, r := range s.Site.Releases {
-		release, _ := nvidia.For(r.Chart, r.Version.Value)
-		docs = append(docs, keyedDocument{"the chart " + string(r.Chart), r.Values, keySet{release.Keys(), decisiveInChart[r.Chart]}})
+		release, _ := nvidia.For(r.Chart, r.Runs.Value)
+		keys := keySet{release.Keys(), decisiveInChart[r.Chart]}
+		docs = append(docs, keyedDocument{reader: "the chart " + string(r.Chart), tree: r.Values, keys: keys, release: release, kind: nvidia.FactKey})
 	}
 	if op := s.Site.Operator; op != nil && op.Policy != nil {
-		docs = append(docs, keyedDocument{"a ClusterPolicy", op.Policy, keySet{nvidia.PolicyKeys(), operatorDecisive}})
+		release, _ := nvidia.For(site.OperatorChart, op.Version.Value)
+		keys := keySet{release.PolicyKeys(), operatorDecisive}
+		docs = append(docs, keyedDocument{reader: "a ClusterPolicy", tree: op.Policy, keys: keys, release: release, kind: nvidia.FactField})
 	}
 	for _, config := range s.Site.PluginConfigs {
-		docs = append(docs, keyedDocument{"the device plugin's config", config.Source, keySet{nvidia.PluginConfigKeys(), decisiveInPluginConfig}})
+		keys := keySet{nvidia.PluginConfigKeys(), decisiveInPluginConfig}
+		docs = append(docs, keyedDocument{reader: "the device plugin's config", tree: config.Source, keys: keys})
 	}
 	return docs
 }
@@ -68,6 +76,13 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 			doc.walk(doc.tree, nil, func(path []string, f values.Field, siblings []string) {
 				name := strings.Join(path, ".")
 				report := report.At(f.Pos)
+				if other := doc.otherReleases(name); other != "" {
+					if !decisive {
+						report.Fixf("%s", cmp.Or(successors[name], "remove the key, or use a release that reads it")).
+							Warnf("%s does not read %s in %s: %s", doc.reader, name, doc.release.Version, other)
+					}
+					return
+				}
 				meant := doc.keys.meant(doc.tree, path, f.Value)
 				if decisive != (meant != "") {
 					return
@@ -84,6 +99,30 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 			})
 		}
 	}
+}
+
+// successors says what to write in place of a key that some releases lack.
+var successors = map[string]string{
+	"driver.useOpenKernelModules": "set driver.kernelModuleType in its place",
+	"driver.kernelModuleType":     "set driver.useOpenKernelModules in its place, or use a release that reads it",
+	"migManager.config.data":      "make the ConfigMap yourself and name it in migManager.config.name, or use a release that reads it",
+}
+
+// otherReleases says which releases read a key that the document's own does not, or returns "" if none does.
+func (d keyedDocument) otherReleases(path string) string {
+	if d.release == nil {
+		return ""
+	}
+	first, last := d.release.Span(d.kind, path)
+	switch {
+	case first == nil:
+		return ""
+	case d.release.Before(first):
+		return "it came with " + first.Version
+	case last.Before(d.release):
+		return "the last to read it was " + last.Version
+	}
+	return ""
 }
 
 // walk calls unknown for the first key on each path that the document's reader does not know.

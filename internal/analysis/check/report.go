@@ -72,6 +72,9 @@ func (r Reporter) Reportf(severity diag.Severity, format string, args ...any) {
 		r = r.Citing(incomplete)
 		severity = diag.Warning
 	}
+	if slices.ContainsFunc(r.notes, func(n diag.Note) bool { return n.Assumed }) {
+		severity = diag.Warning
+	}
 	key := cause{rule: r.rule.ID, severity: severity, message: fmt.Sprintf(format, args...)}
 	if len(r.nodes) == 0 && r.pool == "" {
 		key.at = place

@@ -166,6 +166,11 @@ var shorthands = template.FuncMap{
 		return "{apiVersion: gpufleet.dev/v1alpha1, kind: Snapshot, measurements: [{type: Host, subtypes: [{subtype: nodes, items: [{context: {node: " +
 			name + "}, data: {" + measured + "}}]}]}]}"
 	},
+	// release is a whole document: a HelmRelease of that version of a chart.
+	"release": func(chart, version, values string) string {
+		return "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: " + chart + ", namespace: gpu}, spec: {chart: {spec: {chart: " +
+			chart + ", version: '" + version + "'}}, values: " + values + "}}"
+	},
 	"policy": func(spec string) string {
 		return "- {apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: cluster-policy}, spec: " + spec + "}"
 	},

@@ -3,7 +3,6 @@ package explain
 import (
 	"slices"
 
-	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -171,8 +170,12 @@ func (t *trees) history(path []string) []LayerValue {
 
 // chartDefault returns the chart's default scalar or list at path, or nil if that version's defaults are unknown.
 func chartDefault(r *fleet.Release, path []string) *values.Value {
-	if r == nil || r.Chart != site.OperatorChart || !nvidia.HasPolicyValues(r.Version.Value) {
+	if r == nil {
 		return nil
 	}
-	return nvidia.PolicyValues().Get(path...)
+	release, exact := nvidia.For(r.Chart, r.Version.Value)
+	if !exact {
+		return nil
+	}
+	return release.Defaults().Get(path...)
 }

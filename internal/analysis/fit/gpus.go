@@ -114,7 +114,7 @@ func oneReplica(n *allocation.Node) site.Truth {
 	if n.Config == nil || n.Config.Opaque {
 		return site.Unknown
 	}
-	return site.TruthOf(n.Config.Sharing != nil && n.Config.Sharing.FailRequestsGreaterThanOne)
+	return site.TruthOf(n.Sharing != nil && n.Sharing.FailRequestsGreaterThanOne)
 }
 
 func (c *catalog) useSlices(g *gpus, published []*resourcev1.ResourceSlice) {

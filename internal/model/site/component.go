@@ -38,6 +38,8 @@ type Release struct {
 	Chart Chart
 	Install
 	Pos diag.Pos
+	// Runs is the version by which the values are judged: their own, or else the one that the cluster has.
+	Runs Fact[string]
 	// Repository is where an Argo CD Application or a similar object gets the chart. Its Path is empty for a bare values file.
 	Repository Fact[string]
 	// Values are the user's own, without the chart's defaults.
@@ -67,9 +69,10 @@ type Operator struct {
 	Driver  Driver
 	Toolkit Toolkit
 	MIG     MIGManager
-	// Strategy is mig.strategy. GPU Feature Discovery always follows it, but the device plugin's environment can override it.
-	Strategy Fact[string]
-	CDI, NRI Fact[bool]
+	// Strategy is mig.strategy, which the device plugin's environment can override. LabelStrategy
+	// is the one that GPU Feature Discovery follows, after its own environment.
+	Strategy, LabelStrategy Fact[string]
+	CDI, NRI                Fact[bool]
 	// Sandbox lets nodes hand their GPUs to virtual machines, and
 	// DefaultWorkload is what a node without a workload label runs.
 	Sandbox         Fact[bool]
@@ -97,6 +100,8 @@ type ConfigMap struct {
 type Driver struct {
 	Enabled Fact[bool]
 	Image   DriverImage
+	// GDS is whether GPUDirect Storage is installed with the driver.
+	GDS Fact[bool]
 	// InstallDir is where the operator looks for a driver that is not at /.
 	InstallDir Fact[string]
 	// ByResource is whether NVIDIADriver resources decide the driver image of each node. Resources lists them.
@@ -111,7 +116,16 @@ type Driver struct {
 type DriverImage struct {
 	Repository, Version Fact[string]
 	Precompiled         Fact[bool]
+	// Modules is the type of kernel modules: ModulesAuto, ModulesOpen or ModulesProprietary.
+	Modules Fact[string]
 }
+
+// The types of kernel modules.
+const (
+	ModulesAuto        = "auto"
+	ModulesOpen        = "open"
+	ModulesProprietary = "proprietary"
+)
 
 // A DriverResource is an NVIDIADriver.
 type DriverResource struct {
@@ -141,9 +155,13 @@ type MIGManager struct {
 	ConfigMap ConfigMapRef
 	// File is nil if the built-in MIG configs are used, or if the ConfigMap is not in the input.
 	File *MIGConfigFile
+	// BuiltIn is the file of built-in MIG configs. It is nil where they are derived from each node's GPUs, or the release is not known.
+	BuiltIn *MIGConfigFile
 	// Default is the MIG config that the operator sets on a node without the label nvidia.com/mig.config.
 	Default Fact[string]
-	Reboot  Fact[string]
+	// DefaultLost is set if the values give an empty Default, which the chart turns into AllDisabled.
+	DefaultLost bool
+	Reboot      Fact[string]
 }
 
 // A ConfigMapRef is a setting that names a ConfigMap.
@@ -172,7 +190,10 @@ type DRADriver struct {
 	GPUs, GPUsOverride Fact[bool]
 	ComputeDomains     Fact[bool]
 	DriverRoot         Fact[string]
-	Gates              map[string]Fact[bool]
+	// Gates are the feature gates that are set, by name.
+	Gates map[string]Fact[bool]
+	// DomainController is where the ComputeDomain controller may run. It is known only from values.
+	DomainController Placement
 	// ByOperator is set if the operator runs the driver through a GPUCluster.
 	ByOperator bool
 	// Release is nil where the input has its DaemonSet and not its values.
@@ -199,7 +220,9 @@ const (
 // A Plugin is a device plugin for NVIDIA GPUs.
 type Plugin struct {
 	Daemon
-	Runner  Runner
+	Runner Runner
+	// Version is the plugin's own version, such as 0.17.4, without the suffix of an image's tag.
+	Version Fact[string]
 	Enabled Fact[bool]
 	// Flags are the flags that the plugin's environment sets, which override its config file. They
 	// are keyed by their names in that file. FlagsKnown is false if the environment may set others.

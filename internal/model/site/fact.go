@@ -50,6 +50,8 @@ type Fact[T any] struct {
 	// Path is the setting's name where it was read, such as "driver.enabled".
 	Path string
 	Pos  diag.Pos
+	// Assumed names the release whose default this is, if other releases have another and the input does not say which is used.
+	Assumed string
 }
 
 // Given returns a known Fact.
@@ -62,10 +64,15 @@ func (f Fact[T]) Note() diag.Note {
 	if !f.Known {
 		return diag.Notef(f.Pos, "%s is not known", f.Path)
 	}
+	note := diag.Notef(f.Pos, "%s: %v", f.Path, f.Value)
 	if text, ok := any(f.Value).(string); ok && text == "" {
-		return diag.Notef(f.Pos, `%s: ""`, f.Path)
+		note.Message += `""`
 	}
-	return diag.Notef(f.Pos, "%s: %v", f.Path, f.Value)
+	if f.Assumed != "" {
+		note.Message += ", as in " + f.Assumed + "; other releases differ, and the input names none that is known"
+		note.Assumed = true
+	}
+	return note
 }
 
 // Is reports whether f has the given value.

@@ -90,6 +90,7 @@ var gpuLabels = map[string]string{
 	LabelAKSAccelerator:                           "nvidia",
 	"k8s.amazonaws.com/accelerator":               "nvidia",
 	"karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia",
+	"karpenter.azure.com/sku-gpu-manufacturer":    "nvidia",
 }
 
 // IsGPULabel reports whether Node.HasGPU reads the label.

@@ -2,12 +2,12 @@ package manifest
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // dra reads the DRA driver from its values, or else from its DaemonSet.
@@ -41,16 +41,17 @@ func (b *builder) dra() {
 }
 
 func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
-	s := b.chartSettings(r, nil)
+	install := r.Install
+	if len(installed) > 0 {
+		install = overlay(b.draFromDaemonSet(installed[0]).Install, install)
+	}
+	s := b.chartSettings(r, install.Version)
 	d := &site.DRADriver{
-		Install: r.Install, Release: r.Release,
+		Install: install, DomainController: s.placement("controller."), Release: r.Release,
 		Daemon: site.Daemon{Name: "the DRA driver's kubelet plugin", Pos: r.Pos, Placement: s.placement("kubeletPlugin.")},
 		GPUs:   s.condition("resources.gpus.enabled"), GPUsOverride: s.condition("gpuResourcesEnabledOverride"),
 		ComputeDomains: s.condition("resources.computeDomains.enabled"),
 		DriverRoot:     s.text("nvidiaDriverRoot"), Gates: map[string]site.Fact[bool]{},
-	}
-	if len(installed) > 0 {
-		d.Install = overlay(b.draFromDaemonSet(installed[0]).Install, r.Install)
 	}
 	gates, _, _ := s.lookup("featureGates")
 	for _, gate := range gates.Keys() {
@@ -66,10 +67,9 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 	}
 	whole := chartClass(site.DRADriverName, "gpu")
 	// Every render target of a fleet removes the extended resource name from this class.
-	upstream, _ := nvidia.For(site.DRAChart, d.Version.Value)
 	api := s.text("resourceApiVersion").Value
 	isV1 := api == "" || strings.HasSuffix(api, "/v1")
-	if b.site.Fleet == nil && !r.dropsGPUResource && upstream.ClaimsGPUResource && isV1 {
+	if b.site.Fleet == nil && !r.dropsGPUResource && s.release.ClaimsGPUResource && isV1 {
 		whole.Resource.Value = gpu.Resource
 	}
 	b.classes = append(b.classes, whole, chartClass("mig.nvidia.com", "mig"))
@@ -103,7 +103,9 @@ func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
 	driver.DriverRoot = vars["NVIDIA_DRIVER_ROOT"]
 	for gate := range strings.SplitSeq(vars["FEATURE_GATES"].Value, ",") {
 		if name, value, ok := strings.Cut(gate, "="); ok {
-			driver.Gates[name] = site.Given(value == "true", "feature gate "+name, vars["FEATURE_GATES"].Pos)
+			name = strings.TrimSpace(name)
+			on, err := strconv.ParseBool(strings.TrimSpace(value))
+			driver.Gates[name] = site.Fact[bool]{Value: on, Known: err == nil, Path: "feature gate " + name, Pos: vars["FEATURE_GATES"].Pos}
 		}
 	}
 	return driver

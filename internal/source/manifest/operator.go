@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,8 +43,8 @@ func (b *builder) operator() {
 }
 
 func (b *builder) operatorFromValues(r *resolved) {
-	s := b.chartSettings(r, nvidia.PolicyDefaults())
 	op := &site.Operator{Install: overlay(b.installedOperator(), r.Install), Pos: r.Pos, Release: r.Release}
+	s := b.chartSettings(r, op.Version)
 	op.ClusterPolicy = s.condition("clusterPolicy.deployCR")
 	op.GPUCluster = s.condition("gpuCluster.deployCR")
 	if site.On(op.ClusterPolicy) == site.No && site.On(op.GPUCluster) != site.Yes {
@@ -56,7 +57,9 @@ func (b *builder) operatorFromValues(r *resolved) {
 		s.partial = true
 	}
 	b.dropChartObjects()
-	b.addExtraObjects(r.Values)
+	if s.keys.Has("extraObjects") {
+		b.addExtraObjects(r.Values)
+	}
 	op.Driver.ByResource = s.condition("driver.nvidiaDriverCRD.enabled")
 	op.Discovery = s.condition("nfd.enabled")
 	b.readOperator(op, s, true)
@@ -66,7 +69,9 @@ func (b *builder) operatorFromValues(r *resolved) {
 	}
 	if site.On(op.Driver.ByResource).And(site.On(s.condition("driver.nvidiaDriverCRD.deployDefaultCR"))) == site.Yes {
 		daemon := site.Daemon{Name: "default", Pos: op.Driver.ByResource.Pos, Placement: op.Operands}
-		op.Driver.Resources = []site.DriverResource{{Daemon: daemon, Image: op.Driver.Image, Default: true}}
+		daemon.Selector = typed[map[string]string](s, "driver.nvidiaDriverCRD.nodeSelector", "a map of text")
+		yields := !s.named || !s.release.DefaultDriverSelectsAll
+		op.Driver.Resources = []site.DriverResource{{Daemon: daemon, Image: op.Driver.Image, Default: yields}}
 	}
 }
 
@@ -80,8 +85,8 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 		first := diag.Notef(policy.Pos(), "ClusterPolicy %s", nameOf(policy))
 		b.addConflict(site.OperatorChart, first, diag.Notef(other.Pos(), "ClusterPolicy %s", nameOf(other)))
 	}
-	s := b.specSettings(policy, nvidia.PolicyDefaults())
 	op := &site.Operator{Install: b.installedOperator(), Pos: policy.Pos(), Spec: policy.Get("spec")}
+	s := b.policySettings(policy, op.Version)
 	if len(b.proposed.policies) > 0 {
 		op.Policy = policy.Get("spec")
 	}
@@ -98,12 +103,21 @@ func (b *builder) operatorFromGPUCluster(doc *values.Value) {
 	op := &site.Operator{Install: b.installedOperator(), Pos: doc.Pos()}
 	op.ClusterPolicy = site.Given(false, "ClusterPolicy", diag.Pos{})
 	op.GPUCluster = site.Given(true, "GPUCluster "+nameOf(doc), doc.Pos())
-	b.readOperator(op, b.specSettings(doc, nvidia.PolicyDefaults()), false)
+	b.readOperator(op, b.policySettings(doc, op.Version), false)
 	op.Driver = site.Driver{ByResource: site.Given(true, op.GPUCluster.Path, doc.Pos())}
 }
 
-func (b *builder) specSettings(doc, defaults *values.Value) settings {
-	return settings{user: doc.Get("spec"), defaults: defaults, removed: defaults, pos: doc.Pos(), invalid: &b.site.Invalid}
+func (b *builder) specSettings(doc *values.Value) settings {
+	return settings{user: doc.Get("spec"), pos: doc.Pos(), invalid: &b.site.Invalid}
+}
+
+// policySettings returns the settings of a ClusterPolicy or a GPUCluster under that version of the operator.
+func (b *builder) policySettings(doc *values.Value, version site.Fact[string]) settings {
+	s := b.specSettings(doc)
+	s.release, s.named = nvidia.For(site.OperatorChart, version.Value)
+	s.defaults = s.release.PolicyDefaults()
+	s.removed = s.defaults
+	return s
 }
 
 // readOperator reads the settings that have the same path in the chart's values
@@ -111,23 +125,22 @@ func (b *builder) specSettings(doc, defaults *values.Value) settings {
 func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	b.site.Operator = op
 	op.Strategy = s.choice("mig.strategy", site.StrategyNone, site.StrategySingle, site.StrategyMixed)
+	op.LabelStrategy = labelStrategy(s, op.Strategy)
 	op.CDI = s.flag("cdi.enabled")
 	op.NRI = s.flag("cdi.nriPluginEnabled")
 	op.Sandbox = s.flag("sandboxWorkloads.enabled")
 	op.DefaultWorkload = s.text("sandboxWorkloads.defaultWorkload")
 	op.Operands = anywhere(s.tolerations("daemonsets.tolerations"))
 	if op.Operands.Tolerations.Known && len(op.Operands.Tolerations.Value) == 0 {
-		op.Operands.Tolerations.Value = settings{defaults: nvidia.PolicyDefaults()}.tolerations("daemonsets.tolerations").Value
+		op.Operands.Tolerations.Value = settings{defaults: s.removed}.tolerations("daemonsets.tolerations").Value
 	}
 	op.Driver.Enabled = s.flag("driver.enabled")
 	op.Driver.Image = driverImage(s, "driver.")
+	op.Driver.GDS = s.flag("gds.enabled")
 	op.Driver.InstallDir = s.text("hostPaths.driverInstallDir")
 	op.Driver.EvictionLabel = s.variable("driver.manager.env", "NODE_LABEL_FOR_GPU_POD_EVICTION", "")
 	op.Toolkit.Enabled = s.flag("toolkit.enabled")
 	op.Toolkit.Socket = s.variable("toolkit.env", "CONTAINERD_SOCKET", "/run/containerd/containerd.sock")
-	if vars, _ := s.env("toolkit.env"); vars["RUNTIME_SOCKET"].Path != "" && op.Toolkit.Socket.Pos.IsDefault() {
-		op.Toolkit.Socket = vars["RUNTIME_SOCKET"]
-	}
 	if site.On(op.GPUCluster) == site.Yes && site.On(op.ClusterPolicy) == site.No {
 		off := site.Fact[bool]{Known: true, Path: op.GPUCluster.Path, Pos: op.GPUCluster.Pos}
 		op.Toolkit.Enabled = off
@@ -144,20 +157,52 @@ func anywhere(tolerations site.Fact[[]corev1.Toleration]) site.Placement {
 	}
 }
 
+// labelStrategy returns the MIG strategy of GPU Feature Discovery, which takes the first of two variables that is not empty.
+func labelStrategy(s settings, strategy site.Fact[string]) site.Fact[string] {
+	if own := s.variable("gfd.env", "GFD_MIG_STRATEGY", ""); site.Is(own, "") != site.Yes {
+		return own
+	}
+	if shared := s.variable("gfd.env", "MIG_STRATEGY", ""); site.Is(shared, "") != site.Yes {
+		return shared
+	}
+	return strategy
+}
+
 func driverImage(s settings, prefix string) site.DriverImage {
-	return site.DriverImage{Repository: s.text(prefix + "repository"), Version: s.text(prefix + "version"), Precompiled: s.flag(prefix + "usePrecompiled")}
+	return site.DriverImage{
+		Repository: s.text(prefix + "repository"), Version: s.text(prefix + "version"), Precompiled: s.flag(prefix + "usePrecompiled"),
+		Modules: modules(s, prefix),
+	}
+}
+
+// modules reads the type of kernel modules. Releases without the key kernelModuleType have a switch for the open ones.
+func modules(s settings, prefix string) site.Fact[string] {
+	if s.named && !s.release.PolicyKeys().Has("driver.kernelModuleType") {
+		open := s.flag(prefix + "useOpenKernelModules")
+		f := site.Fact[string]{Value: site.ModulesProprietary, Known: open.Known, Path: "the module type by " + open.Path, Pos: open.Pos}
+		if open.Value {
+			f.Value = site.ModulesOpen
+		}
+		return f
+	}
+	f := s.choice(prefix+"kernelModuleType", site.ModulesAuto, site.ModulesOpen, site.ModulesProprietary)
+	f.Value = cmp.Or(f.Value, site.ModulesAuto)
+	return f
 }
 
 func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 	m := &op.MIG
 	m.Enabled = s.flag("migManager.enabled")
-	m.Default = s.choice("migManager.config.default", site.AllDisabled)
+	m.Default, m.DefaultLost = migDefault(s, chart)
 	m.Reboot = s.variable("migManager.env", "WITH_REBOOT", "false")
 	if !chart && s.user.At("migManager.config").IsSet() && s.user.At("migManager.config.default") == nil {
 		m.Default.Value = site.AllDisabled // The CRD's default applies only if the enclosing map exists.
 	}
 	var found *configMap
 	m.ConfigMap, found = b.configMapRef(s, "migManager.config", op.Namespace, chart)
+	if s.named && (!s.release.GeneratesMIGConfigs || m.ConfigMap.Name.Value == site.BuiltInMIGConfigMap) {
+		m.BuiltIn = s.release.MIGConfigs()
+	}
 	if m.ConfigMap.Name.Value == site.BuiltInMIGConfigMap && site.On(m.ConfigMap.Create) != site.Yes {
 		m.ConfigMap.Name.Value = ""
 		m.ConfigMap.Found = site.Unknown
@@ -167,11 +212,32 @@ func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 	}
 }
 
+// migDefault returns migManager.config.default as the ClusterPolicy stores it, and whether an empty one was lost on the way.
+func migDefault(s settings, chart bool) (f site.Fact[string], lost bool) {
+	const path = "migManager.config.default"
+	if !chart || !s.release.UnquotedMIGDefault {
+		return s.choice(path, site.AllDisabled), false
+	}
+	f = s.text(path)
+	switch {
+	case site.Is(f, nvidia.QuotedEmpty) == site.Yes:
+		f.Value = ""
+		return f, false
+	case site.Is(f, "") == site.Yes:
+		f.Value = site.AllDisabled // The CRD's default replaces a null.
+		return f, true
+	}
+	return s.choice(path, site.AllDisabled), false
+}
+
 func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *site.Plugin {
 	p := &site.Plugin{
 		Daemon:  site.Daemon{Name: "the operator's device plugin", Pos: op.Pos, Placement: op.Operands.Selecting(site.LabelDeployPlugin, "true")},
 		Enabled: s.flag("devicePlugin.enabled"), Default: s.text("devicePlugin.config.default"), Fallbacks: []string{"empty"},
-		FeatureDiscovery: s.flag("gfd.enabled"),
+		FeatureDiscovery: s.flag("gfd.enabled"), Version: pluginVersion(s.text("devicePlugin.version")),
+	}
+	if chart && s.release.UnquotedPluginDefault && p.Default.Value == nvidia.QuotedEmpty {
+		p.Default.Value = ""
 	}
 	// The operator sets these in the plugin's environment, and then applies devicePlugin.env.
 	p.Flags = map[string]site.Fact[string]{
@@ -210,7 +276,8 @@ func (b *builder) driverResources() {
 		if slices.ContainsFunc(d.Resources, func(r site.DriverResource) bool { return r.Name == nameOf(doc) }) {
 			continue
 		}
-		s := b.specSettings(doc, nil)
+		s := b.specSettings(doc)
+		s.release, s.named = nvidia.For(site.OperatorChart, b.site.Operator.Version.Value)
 		placement := anywhere(s.tolerations("tolerations"))
 		placement.Selector = s.placement("").Selector
 		placement.Tolerations.Value = append(placement.Tolerations.Value, corev1.Toleration{Key: gpu.Resource, Operator: corev1.TolerationOpExists})

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,6 +44,19 @@ func setFlags(p *site.Plugin, vars map[string]site.Fact[string], args site.Fact[
 	}
 }
 
+// pluginTag matches the start of the plugin's image tags, such as v0.14.5-ubi8.
+var pluginTag = regexp.MustCompile(`^v?(0\.[0-9]+\.[0-9]+)`)
+
+// pluginVersion returns the version in an image's tag. It is unknown for a digest, or a tag of the user's own.
+func pluginVersion(tag site.Fact[string]) site.Fact[string] {
+	match := pluginTag.FindStringSubmatch(tag.Value)
+	if match == nil {
+		return site.Fact[string]{Path: tag.Path, Pos: tag.Pos}
+	}
+	tag.Value = match[1]
+	return tag
+}
+
 // plugins adds the device plugins that the operator does not run.
 func (b *builder) plugins() {
 	standalone := b.daemons(standalonePlugin)
@@ -78,12 +92,16 @@ func (b *builder) pluginReleases(installed bool) [][]*release {
 }
 
 func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
-	s := b.chartSettings(r, nil)
+	s := b.chartSettings(r, r.Version)
 	p := &site.Plugin{
 		Daemon: site.Daemon{Name: "the chart nvidia-device-plugin", Pos: r.Pos, Placement: s.placement("")},
 		Runner: site.ByOwnChart, Enabled: s.condition("devicePlugin.enabled"),
 		Default: s.text("config.default"), Fallbacks: read(s, "config.fallbackStrategies", textList).Value,
 		Flags: map[string]site.Fact[string]{}, FlagsKnown: !s.partial,
+	}
+	p.Version = pluginVersion(s.text("image.tag"))
+	if site.Is(s.text("image.tag"), "") == site.Yes && s.named {
+		p.Version = pluginVersion(r.Version)
 	}
 	p.Enabled.Path = "nvidia-device-plugin " + p.Enabled.Path
 	p.Enabled.Pos = p.Enabled.Pos.Or(r.Pos)
@@ -121,6 +139,8 @@ func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {
 	}
 	main := &spec.Containers[i]
 	pos := p.Pos
+	image, _, _ := strings.Cut(main.Image, "@")
+	p.Version = pluginVersion(site.Given(image[strings.LastIndex(image, ":")+1:], p.Name+" image", pos))
 	vars := d.env(main)
 	p.FlagsKnown = len(main.EnvFrom) == 0
 	setFlags(p, vars, site.Given(slices.Concat(main.Command, main.Args), p.Name, pos))

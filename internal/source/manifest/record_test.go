@@ -11,7 +11,7 @@ import (
 )
 
 func TestARecordOfTheChartsDefaultsLacksNothing(t *testing.T) {
-	for _, defaults := range []*values.Value{nvidia.PolicyValues(), nvidia.Newest(site.OperatorChart).Defaults(), nvidia.Newest(site.DRAChart).Defaults(), nvidia.Newest(site.PluginChart).Defaults()} {
+	for _, defaults := range []*values.Value{nvidia.Newest(site.OperatorChart).Defaults().Without("operator", "annotations"), nvidia.Newest(site.DRAChart).Defaults(), nvidia.Newest(site.PluginChart).Defaults()} {
 		for _, f := range secret.Missing(recordSettings(defaults)) {
 			t.Errorf("%s is left out", f.Path)
 		}

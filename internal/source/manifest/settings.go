@@ -18,6 +18,11 @@ type settings struct {
 	user *values.Value
 	// defaults apply to the keys that user lacks, and removed to the keys that user sets to null.
 	defaults, removed *values.Value
+	// release has the defaults and keys, or is nil for an object with none. named is set if the input gives its exact version.
+	release *nvidia.Release
+	named   bool
+	// keys, if set, are the only ones that are read. Any other key of user counts as unset.
+	keys nvidia.KeySet
 	// partial is set if the keys that user lacks are unknown, because a layer is missing.
 	partial bool
 	// pos is the position to cite for a setting that is unknown.
@@ -25,9 +30,17 @@ type settings struct {
 	invalid *[]diag.Note
 }
 
-func (b *builder) chartSettings(r *resolved, removed *values.Value) settings {
-	upstream, _ := nvidia.For(r.Chart, r.Version.Value)
-	s := settings{user: r.certain, defaults: upstream.Defaults(), removed: removed, pos: r.Pos, invalid: &b.site.Invalid}
+// chartSettings returns the settings of a release's values under that version of its chart.
+func (b *builder) chartSettings(r *resolved, version site.Fact[string]) settings {
+	release, exact := nvidia.For(r.Chart, version.Value)
+	s := settings{user: r.certain, defaults: release.Defaults(), release: release, named: exact, pos: r.Pos, invalid: &b.site.Invalid}
+	if exact {
+		s.keys = release.Keys()
+	}
+	if r.Chart == site.OperatorChart {
+		s.removed = release.PolicyDefaults()
+	}
+	r.Runs = version
 	if len(r.Missing) > 0 {
 		s.partial = true
 		s.pos = r.Missing[0].Pos
@@ -37,6 +50,9 @@ func (b *builder) chartSettings(r *resolved, removed *values.Value) settings {
 
 // lookup returns the value at path after defaults, and where it was set.
 func (s settings) lookup(path string) (v *values.Value, pos diag.Pos, known bool) {
+	if !s.keys.Has(path) {
+		return s.defaults.At(path), diag.Pos{}, true
+	}
 	keys := strings.Split(path, ".")
 	v = s.user
 	pos = s.user.Locate(keys...)
@@ -85,7 +101,15 @@ func read[T any](s settings, path string, convert func(*values.Value) (value T, 
 		s.reject(pos, "%s must be %s, and is %s", path, need, v)
 		return f
 	}
-	return site.Fact[T]{Value: value, Known: true, Path: path, Pos: pos}
+	return site.Fact[T]{Value: value, Known: true, Path: path, Pos: pos, Assumed: s.assumed(path, pos)}
+}
+
+// assumed returns the release whose default a setting has, if the input does not prove that default.
+func (s settings) assumed(path string, pos diag.Pos) string {
+	if s.release == nil || s.named || !pos.IsDefault() || !s.release.DefaultVaries(path) {
+		return ""
+	}
+	return s.release.Version
 }
 
 func containsPlaceholder(v *values.Value) bool {

@@ -35,6 +35,8 @@ type Finding struct {
 type Note struct {
 	Pos
 	Message string `json:"message"`
+	// Assumed is set if the input does not prove the note, so that a finding which rests on it is no error.
+	Assumed bool `json:"-"`
 }
 
 // Notef returns a Note at pos.

@@ -72,7 +72,7 @@ func TestObjectsRefuseWhatOnlyTheChartCanMake(t *testing.T) {
 		`gfd: {repository: mirror.example}`:                           "also needs gfd.version",
 		`vgpuManager: {repository: mirror.example, image: a-manager}`: "also needs vgpuManager.version",
 	} {
-		if _, _, err := nvidia.Objects(parse(t, given), "v25.3.0", "ns"); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "values.yaml:1:") {
+		if _, _, err := nvidia.Objects(parse(t, given), "v25.3.9", "ns"); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "values.yaml:1:") {
 			t.Errorf("%s: got %v, want an error at its line with %q", given, err, want)
 		}
 	}

@@ -18,27 +18,76 @@ type Release struct {
 	Version string
 	// ChartName and Repository say where helm pull finds the release.
 	ChartName, Repository string
-	chartData
+	// Rejects lists the top-level keys with which the chart refuses to install.
+	Rejects []string
+	facts
 
-	// MatchesPolicyValues is set where PolicyValues are exactly the defaults of the operator's chart.
-	MatchesPolicyValues bool
-	// ShipsDRACRDs is set where the operator's chart has the two CRDs of the DRA driver.
+	Operator
+	DRADriver
+	DevicePlugin
+}
+
+// Operator is how a release of the GPU Operator behaves.
+type Operator struct {
+	// Kubernetes is what NVIDIA supports the release's series on.
+	Kubernetes MinorRange
+	// EndOfSupport is set if the release's series gets no more fixes.
+	EndOfSupport bool
+	// ValidatesValues is set where the chart refuses a plugin ConfigMap without data, and NRI without the toolkit.
+	ValidatesValues bool
+	// UnquotedMIGDefault and UnquotedPluginDefault are set where the chart prints migManager.config.default and
+	// devicePlugin.config.default without quotes. An empty text then becomes null, and only QuotedEmpty stays empty.
+	UnquotedMIGDefault, UnquotedPluginDefault bool
+	// NullValidatorPlugin is set where the chart's defaults give validator.plugin a null, which server-side apply refuses.
+	NullValidatorPlugin bool
+	// PrunesLabelsOnDelete is set where a post-delete hook takes Node Feature Discovery's labels off every node.
+	PrunesLabelsOnDelete bool
+	// IgnoresToolkitPaths is set where the operator mounts the runtime's default socket and config, whatever toolkit.env says.
+	IgnoresToolkitPaths bool
+	// DefaultDriverSelectsAll is set where the chart's default NVIDIADriver does not yield the nodes that another selects.
+	DefaultDriverSelectsAll bool
+	// GeneratesMIGConfigs is set where the MIG manager derives the built-in MIG configs from the node's GPUs, unless a ConfigMap is named.
+	GeneratesMIGConfigs bool
+	// ShipsDRACRDs is set where the chart has the two CRDs of the DRA driver.
 	ShipsDRACRDs bool
 	// WritesAdmissionPolicies is set where the operator's ClusterRole has a rule for ValidatingAdmissionPolicies.
 	WritesAdmissionPolicies bool
 	// RunsWithoutPodPatch is set where the operator is known to work without the right to patch any pod.
 	RunsWithoutPodPatch bool
-
-	// ClaimsGPUResource is set where the DeviceClass gpu.nvidia.com has the extended resource name nvidia.com/gpu.
-	ClaimsGPUResource bool
-	// HasFeatureGates is set where the DRA driver reads featureGates.
-	HasFeatureGates bool
-	// rejects lists the keys with which the chart refuses to install.
-	rejects []string
 }
 
-// Rejects reports whether the chart refuses to install when the top-level key is set.
-func (r *Release) Rejects(key string) bool { return slices.Contains(r.rejects, key) }
+// QuotedEmpty is the value that a template which prints it without quotes turns into an empty text.
+const QuotedEmpty = `""`
+
+// A MinorRange is a range of Kubernetes 1.x. Newest is 0 while the range can still grow.
+type MinorRange struct{ Oldest, Newest uint }
+
+// DRADriver is how a release of the DRA driver behaves.
+type DRADriver struct {
+	// OnlyV1Beta1 is set where the chart and the driver know only resource.k8s.io/v1beta1.
+	OnlyV1Beta1 bool
+	// ClaimsGPUResource is set where the DeviceClass gpu.nvidia.com has the extended resource name nvidia.com/gpu.
+	ClaimsGPUResource bool
+	// ExitsOnGraphicsProfiles is set where the kubelet plugin exits on a GPU in MIG mode that offers profiles with graphics.
+	ExitsOnGraphicsProfiles bool
+	// Gates is empty where the chart does not read featureGates.
+	Gates     []Gate
+	GateRules []GateRule
+}
+
+// DevicePlugin is how a release of the device plugin and of GPU Feature Discovery behaves.
+type DevicePlugin struct {
+	// HasMPS is set where the plugin reads sharing.mps, and GPU Feature Discovery labels the sharing strategy.
+	HasMPS bool
+	// LimitsMPSRequests is set where a container gets one MPS replica at most, whatever failRequestsGreaterThanOne says.
+	LimitsMPSRequests bool
+	// MatchesProfileSubstring is set where the strategy mixed advertises a MIG device under the plain profile that its name contains.
+	MatchesProfileSubstring bool
+	// HasCDICRI is set where the device list strategy may be cdi-cri.
+	HasCDICRI bool
+	// HasDiscoveryStrategy and HasAllocationPolicy are set where the plugin reads those flags.
+	HasDiscoveryStrategy, HasAllocationPolicy bool
+}
 
 // Releases returns the known releases of a chart, oldest first.
 func Releases(chart site.Chart) []Release {
@@ -81,11 +130,28 @@ func For(chart site.Chart, version string) (r *Release, exact bool) {
 		if precedes(chart, known, wanted) || era(chart, r.semver()) < era(chart, wanted) {
 			r = &releases[i]
 		}
-		if known.Prerelease() != "" && wanted.Prerelease() != "" && compare(chart, known, wanted) == 0 {
-			break // A release candidate with its own row behaves differently from the final release.
-		}
 	}
 	return r, false
+}
+
+// First returns the oldest release of a chart for which has is true, or nil.
+func First(chart site.Chart, has func(*Release) bool) *Release {
+	releases := Releases(chart)
+	for i := range releases {
+		if has(&releases[i]) {
+			return &releases[i]
+		}
+	}
+	return nil
+}
+
+// Before reports whether r is older than another release of its chart.
+func (r *Release) Before(other *Release) bool { return r.index < other.index }
+
+// PluginRelease returns the release that a device plugin runs, or the newest if its version is not known.
+func PluginRelease(p *site.Plugin) *Release {
+	release, _ := For(site.PluginChart, p.Version.Value)
+	return release
 }
 
 // newestIn returns the newest release in a range such as 25.3 or >=25.0, or nil.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -25,13 +26,13 @@ nodeStatusExporter: {enabled: false}`)
 })
 
 // fieldTree returns the fields of a ClusterPolicy's spec as nested maps. An empty map is a field that accepts any content.
-var fieldTree = sync.OnceValue(func() *values.Value {
+func (f facts) fieldTree() *values.Value {
 	var tree *values.Value
-	for path := range strings.FieldsSeq(readData("clusterpolicy.keys")) {
-		tree = tree.With(keys(strings.TrimSuffix(path, ".*")), values.NewMap(diag.Pos{}))
+	for _, path := range f.names(FactField) {
+		tree = tree.With(keys(path), values.NewMap(diag.Pos{}))
 	}
 	return tree
-})
+}
 
 // Spec converts the values for a version of the chart to a ClusterPolicy spec, for an operator that was
 // installed without the chart. chartOnly lists the paths of the values that have no field in a spec.
@@ -41,11 +42,13 @@ func Spec(given *values.Value, version string) (spec *values.Value, chartOnly []
 			given = given.Without(keys(moved.InValues)...).With(keys(moved.InSpec), v)
 		}
 	}
-	spec = values.Merge(baseSpec(), within(given.WithoutNulls(), fieldTree(), "", &chartOnly))
+	release, _ := For(site.OperatorChart, version)
+	fields := release.policyFields()
+	spec = values.Merge(baseSpec(), within(given.WithoutNulls(), fields, "", &chartOnly))
 	if path := keys("daemonsets.rollingUpdate.maxUnavailable"); spec.Get(path...).IsScalar() {
 		spec = spec.With(path, asText(spec.Get(path...)))
 	}
-	for path, f := range fieldTree().Walk() {
+	for path, f := range fields.Walk() {
 		if f.Value.Get("image") == nil {
 			continue
 		}
@@ -83,17 +86,18 @@ func completeImage(spec *values.Value, path []string, version string) (*values.V
 	if first < 0 {
 		return spec, nil
 	}
+	release, exact := For(site.OperatorChart, version)
 	name := strings.Join(path, ".")
 	at := section.Locate(parts[first])
 	for _, part := range parts {
 		v := section.Get(part)
-		chartDefault := PolicyValues().Get(path...).Get(part)
+		chartDefault := release.Defaults().Get(path...).Get(part)
 		switch {
 		case v.Text() != "":
 			v = asText(v)
 		case part == "version" && (name == "validator" || name == "nodeStatusExporter"):
 			v = values.NewString(at, "v"+strings.TrimPrefix(version, "v")) // These components run the operator's own image.
-		case chartDefault != nil && (part != "version" || HasPolicyValues(version)):
+		case chartDefault != nil && (part != "version" || exact):
 			v = asText(chartDefault)
 		default:
 			return nil, diag.Errorf(at, "%s.%s is set, so a ClusterPolicy also needs %s.%s, whose default in %s is not known; set it",
