@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
@@ -138,8 +139,10 @@ func (r *Result) measured() *constraint.Measured {
 		return nil
 	}
 	if !r.knowsNodes() {
+		facts.Measurements = cloud.Resolve(facts.Measurements, nil)
 		return facts
 	}
+	facts.Measurements = cloud.Resolve(facts.Measurements, r.Observed.Site.Nodes)
 	facts.GPUNodes = map[string]map[string]string{}
 	for _, n := range r.Observed.Site.Nodes {
 		if n.HasGPU() {

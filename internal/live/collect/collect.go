@@ -5,8 +5,11 @@ import (
 	"context"
 	"io"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/host"
 	"gpufleet.dev/gpufleet/internal/text/output"
@@ -34,7 +37,7 @@ type HostRequest struct {
 // Snapshot takes a snapshot. The warnings say what it could not read.
 func Snapshot(ctx context.Context, req Request) (s *snapshot.Snapshot, warnings []string, err error) {
 	// The clouds' files are explicit input, so a bad one fails before any cluster is touched.
-	cloud, err := req.Cloud.Read(ctx)
+	ofClouds, err := req.Cloud.Read(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -57,8 +60,18 @@ func Snapshot(ctx context.Context, req Request) (s *snapshot.Snapshot, warnings 
 		s.Measurements = s.Measurements.With(host.Measurements())
 		warnings = append(warnings, hostWarnings...)
 	}
-	s.Measurements = s.Measurements.With(cloud)
+	s.Measurements = cloud.Resolve(s.Measurements.With(ofClouds), nodesOf(s))
 	return s, warnings, nil
+}
+
+func nodesOf(s *snapshot.Snapshot) []*site.Node {
+	var nodes []*site.Node
+	for _, object := range s.Objects {
+		if n, isNode := object.(*corev1.Node); isNode {
+			nodes = append(nodes, &site.Node{Node: n})
+		}
+	}
+	return nodes
 }
 
 func collectLive(ctx context.Context, req Request) (*snapshot.Snapshot, []string, error) {

@@ -1,8 +1,14 @@
 package cloud
 
 import (
+	"cmp"
+	"encoding/json"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
@@ -13,7 +19,7 @@ var aks = Provider{
 	Flag:    "aks-gpu-pools",
 	Help:    "a `FILE` with the output of az aks nodepool list",
 	Command: "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
-	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
+	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyLockedLabels, keyLockedTaints, keyDriver},
 	parse:   parseAKS,
 
 	PoolLabels:      []string{"kubernetes.azure.com/agentpool"},
@@ -30,17 +36,44 @@ var (
 	azureAMDSize = regexp.MustCompile(`(?i)_mi300x|_mi325x|_v620|_v710|^standard_nv\d+ah?s_v4$`)
 )
 
+func isAzureGPUSize(size string) bool {
+	return azureGPUSize.MatchString(size) && !azureAMDSize.MatchString(size)
+}
+
 type aksPool struct {
 	Name       string            `json:"name"`
 	VMSize     string            `json:"vmSize"`
 	MIGProfile string            `json:"gpuInstanceProfile"`
+	Tags       map[string]string `json:"tags"`
+	// AKS's webhook refuses to change Labels and Taints on a node. A taint is written key=value:effect.
 	Labels     map[string]string `json:"nodeLabels"`
+	Taints     []string          `json:"nodeTaints"`
 	GPUProfile struct {
 		Driver string `json:"driver"`
-		NVIDIA *struct {
+		NVIDIA struct {
 			ManagementMode string `json:"managementMode"`
 		} `json:"nvidia"`
 	} `json:"gpuProfile"`
+	// Machines has the sizes of a pool of the type VirtualMachines, whose VMSize is empty.
+	Machines struct {
+		Scale struct {
+			Manual    aksScales `json:"manual"`
+			Autoscale aksScales `json:"autoscale"`
+		} `json:"scale"`
+	} `json:"virtualMachinesProfile"`
+}
+
+// An aksScale is a scale profile. Some versions of the API have Size, and others Sizes.
+type aksScale struct {
+	Size  string   `json:"size"`
+	Sizes []string `json:"sizes"`
+}
+
+type aksScales []aksScale
+
+// UnmarshalJSON reads a list of scale profiles, or a single one.
+func (s *aksScales) UnmarshalJSON(text []byte) error {
+	return json.Unmarshal(asArray(text), (*[]aksScale)(s))
 }
 
 func parseAKS(content []byte) (snapshot.Data, error) {
@@ -48,22 +81,62 @@ func parseAKS(content []byte) (snapshot.Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	var list poolList
+	modes := byPool{}
+	sizes := byPool{}
+	labels := byPool{}
+	taints := byPool{}
 	for _, p := range pools {
-		if azureGPUSize.MatchString(p.VMSize) && !azureAMDSize.MatchString(p.VMSize) {
-			gpus := azureGPUs[strings.TrimPrefix(strings.ToLower(p.VMSize), "standard_")]
-			list.add(p.Name, p.driverMode(), gpus*devicesPerGPU(p.MIGProfile, p.Labels))
+		vmSizes := p.vmSizes()
+		if !slices.ContainsFunc(vmSizes, isAzureGPUSize) {
+			continue
 		}
+		modes[p.Name] = p.driverMode()
+		sizes.setSize(p.Name, mostGPUs(vmSizes, isAzureGPUSize, gpusOfAzureSize)*devicesPerGPU(p.MIGProfile, p.Labels))
+		labels.setList(p.Name, slices.Sorted(maps.Keys(p.Labels)))
+		taints.setList(p.Name, p.taintKeys())
 	}
-	return list.data(keyDriver), nil
+	d := poolData(keyDriver, modes, sizes)
+	labels.writeTo(d, keyLockedLabels)
+	taints.writeTo(d, keyLockedTaints)
+	return d, nil
 }
 
-func (p aksPool) driverMode() string {
-	switch profile := p.GPUProfile; {
-	case profile.NVIDIA != nil && !strings.EqualFold(profile.NVIDIA.ManagementMode, "Unmanaged"):
-		return "Managed"
-	case profile.Driver != "":
-		return profile.Driver
+func (p aksPool) vmSizes() []string {
+	sizes := []string{p.VMSize}
+	for _, scale := range slices.Concat(p.Machines.Scale.Manual, p.Machines.Scale.Autoscale) {
+		sizes = append(sizes, scale.Size)
+		sizes = append(sizes, scale.Sizes...)
 	}
-	return "Install"
+	return sizes
+}
+
+func (p aksPool) taintKeys() []string {
+	var keys []string
+	for _, taint := range p.Taints {
+		pair, effect, _ := strings.Cut(taint, ":")
+		key, _, _ := strings.Cut(pair, "=")
+		keys = append(keys, site.TaintKey(corev1.Taint{Key: key, Effect: corev1.TaintEffect(effect)}))
+	}
+	return keys
+}
+
+// driverMode follows a node's set-up in Azure/AgentBaker, cse_main.sh, which also reads two of the pool's tags.
+func (p aksPool) driverMode() string {
+	switch {
+	case p.tagged("SkipGPUDriverInstall"):
+		return "None"
+	case p.tagged("EnableManagedGPUExperience") || strings.EqualFold(p.GPUProfile.NVIDIA.ManagementMode, "Managed"):
+		return "Managed"
+	}
+	return cmp.Or(p.GPUProfile.Driver, "Install")
+}
+
+// tagged reports whether the pool sets a tag to true, in any letter case.
+func (p aksPool) tagged(name string) bool {
+	for key, value := range p.Tags {
+		if strings.EqualFold(key, name) && strings.EqualFold(value, "true") {
+			return true
+		}
+	}
+	return false
 }

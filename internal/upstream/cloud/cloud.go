@@ -23,6 +23,10 @@ type Provider struct {
 	// Keys are the keys of the measurements that the subtype can have.
 	Keys  []string
 	parse func(content []byte) (snapshot.Data, error)
+	// resolve implements Resolve for the provider by changing d, and may be nil.
+	resolve func(d snapshot.Data, c cluster)
+	// ifEmpty is advice for a Command that can succeed and print nothing.
+	ifEmpty string
 
 	// PoolLabels are the labels that name a node's node group. The first has the name that the output of Command uses.
 	PoolLabels []string

@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
@@ -38,6 +40,10 @@ func eksGroupJSON(ami, types string) string {
 	return fmt.Sprintf(`{"nodegroup":{"nodegroupName":"p","amiType":%q,"instanceTypes":%s}}`, ami, types)
 }
 
+func aksMachinesJSON(scale string) string {
+	return `[{"name":"p","vmSize":"","virtualMachinesProfile":{"scale":{` + scale + `}}}]`
+}
+
 const autoprovisioned = `,"autoscaling":{"autoprovisioned":true}`
 
 // want is the measurement under the last of the provider's Keys, or empty if that must be missing.
@@ -50,7 +56,16 @@ var projections = []struct {
 	{aks, "\ufeff" + `[{"vmSize":"Standard_NV6ads_A10_v5","gpuProfile":null,"count":0}]`, "Install"},
 	{aks, `[{"vmSize":"standard_nc4as_t4_v3","gpuProfile":{"driver":"None","nvidia":null}}]`, "None"},
 	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"driver":"install"}}]`, "install"},
-	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"driver":"None","nvidia":{}}}]`, "Managed"},
+	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"driver":"None","nvidia":{}}}]`, "None"},
+	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"driver":"Install","nvidia":{"managementMode":null}}}]`, "Install"},
+	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"driver":"None","nvidia":{"managementMode":"Managed"}}}]`, "Managed"},
+	{aks, `[{"vmSize":"Standard_NC6","tags":{"enablemanagedgpuexperience":"True"}}]`, "Managed"},
+	{aks, `[{"vmSize":"Standard_NC6","tags":{"EnableManagedGPUExperience":"false"}}]`, "Install"},
+	{aks, `[{"vmSize":"Standard_NC6","tags":{"EnableManagedGPUExperience":"true","SkipGpuDriverInstall":"true"}}]`, "None"},
+	{aks, aksMachinesJSON(`"manual":[{"size":"Standard_D4s_v5"},{"size":"Standard_NC6"}],"autoscale":null`), "Install"},
+	{aks, aksMachinesJSON(`"autoscale":[{"sizes":["Standard_NC6"]}]`), "Install"},
+	{aks, aksMachinesJSON(`"autoscale":{"size":"Standard_NC6"}`), "Install"},
+	{aks, aksMachinesJSON(`"manual":[{"size":"Standard_D4s_v5"}]`), ""},
 	{aks, `[{"vmSize":"Standard_NC6","gpuProfile":{"nvidia":{"managementMode":"UNMANAGED"}}}]`, "Install"},
 
 	{gke, `[{"name":"cpu","config":{"accelerators":[]}}]`, ""},
@@ -58,9 +73,10 @@ var projections = []struct {
 	{gke, gkePoolJSON("", `{"gpuDriverVersion":"LATEST"}`, ""), "Installed"},
 	{gke, gkePoolJSON("", `{"gpuDriverVersion":"latest"}`, ""), "latest"},
 	{gke, gkePoolJSON("", `{"gpuDriverVersion":"INSTALLATION_DISABLED"}`, ""), "Disabled"},
-	{gke, gkePoolJSON("1.30.1-gke.999999", "null", ""), "Disabled"},
+	{gke, gkePoolJSON("1.30.1-gke.999999", "null", ""), "NotConfigured"},
 	{gke, gkePoolJSON("1.30.1-gke.1156000", "{}", ""), "Installed"},
-	{gke, gkePoolJSON("1.32.2-gke.1296999", "null", autoprovisioned), "Disabled"},
+	{gke, gkePoolJSON("1.32.2-gke.1296999", "{}", autoprovisioned), "NotConfigured"},
+	{gke, gkePoolJSON("1.31.9-gke.1", "null", autoprovisioned+`},{"name":"cpu","version":"1.33.0-gke.1"`), "Installed"},
 	{gke, gkePoolJSON("1.32.2-gke.1297000", "null", autoprovisioned), "Installed"},
 	{gke, gkePoolJSON("1.33.0", "null", ""), "NotConfigured"},
 	{gke, gkePoolJSON("1.33-gke.1", `{"gpuDriverVersion":"GPU_DRIVER_VERSION_UNSPECIFIED"}`, ""), "NotInstalled"},
@@ -113,6 +129,7 @@ func TestPoolSizes(t *testing.T) {
 		{aks, `[{"name":"p","vmSize":"Standard_NC48ads_A100_v4","gpuInstanceProfile":null,"nodeLabels":null}]`, 2},
 		{aks, `[{"name":"p","vmSize":"Standard_NC24ads_A100_v4","gpuInstanceProfile":"MIG2g"}]`, 3},
 		{aks, `[{"name":"p","vmSize":"Standard_NC1_v99"}]`, 0},
+		{aks, aksMachinesJSON(`"manual":[{"size":"Standard_NC24ads_A100_v4"},{"size":"Standard_NC96ads_A100_v4"}]`), 4},
 	} {
 		m, err := only(tc.cloud, write(t, tc.content)).Read(t.Context())
 		if got := tc.cloud.PoolSizes(m)["p"]; err != nil || got != tc.want {
@@ -174,6 +191,63 @@ func TestBadFilesAreRefused(t *testing.T) {
 				!strings.HasPrefix(err.Error(), "--"+c.Flag+": "+path) || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: got %v, %v, want %q", c.Flag, m, err, want)
 			}
+		}
+	}
+}
+
+func TestOKEOutputThatDoesNotShowAllAddOnsIsRefused(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"data":[{"name":"CoreDNS"}],"opc-next-page":"2"}`: "only one page",
+		``:              `write {"data": []}`,
+		`{"etag": "1"}`: `write {"data": []}`,
+	} {
+		if _, err := only(oke, write(t, content)).Read(t.Context()); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestTheClusterDecidesWhatTheOutputLeavesOpen(t *testing.T) {
+	node := func(group, key, value string) *site.Node {
+		n := &site.Node{Node: &corev1.Node{}}
+		n.Labels = map[string]string{labelEKSGroup: group, key: value}
+		return n
+	}
+	ofType := func(group, name string) *site.Node { return node(group, corev1.LabelInstanceTypeStable, name) }
+	standard := eksGroupJSON("AL2023_x86_64_STANDARD", "null")
+	custom := eksGroupJSON("CUSTOM", "null")
+	for name, tc := range map[string]struct {
+		cloud           Provider
+		content, server string
+		nodes           []*site.Node
+		want            string
+	}{
+		"a newer control plane":   {gke, gkePoolJSON("1.31.9-gke.1", "null", autoprovisioned), "v1.32.2-gke.1297000", nil, "p=Installed"},
+		"an old control plane":    {gke, gkePoolJSON("1.31.9-gke.1", "null", autoprovisioned), "v1.32.2-gke.1296999", nil, "p=Disabled"},
+		"a pool made by hand":     {gke, gkePoolJSON("1.29.9-gke.1", "{}", ""), "v1.30.1-gke.1156000", nil, "p=Installed"},
+		"no control plane":        {gke, gkePoolJSON("1.29.9-gke.1", "{}", ""), "", nil, "p=NotConfigured"},
+		"a pool that opts out":    {gke, gkePoolJSON("", `{"gpuDriverVersion":"INSTALLATION_DISABLED"}`, ""), "v1.33.0-gke.1", nil, "p=Disabled"},
+		"a GPU instance type":     {eks, standard, "", []*site.Node{ofType("p", "g5.xlarge"), ofType("p", "m5.large")}, "p=NotInstalled"},
+		"a GPU label":             {eks, standard, "", []*site.Node{node("p", site.LabelPCIPresent, "true")}, "p=NotInstalled"},
+		"another group's GPU":     {eks, standard, "", []*site.Node{ofType("q", "g5.xlarge")}, ""},
+		"a custom CPU group":      {eks, custom, "", []*site.Node{ofType("p", "m5.large")}, ""},
+		"a node of no known type": {eks, custom, "", []*site.Node{node("p", "zone", "a")}, "p=Unknown"},
+		"an empty custom group":   {eks, custom, "", nil, "p=Unknown"},
+		"types that are listed":   {eks, eksGroupJSON("CUSTOM", `["m5.large","g5.xlarge"]`), "", []*site.Node{ofType("p", "m5.large")}, "p=Unknown"},
+	} {
+		m, err := only(tc.cloud, write(t, tc.content)).Read(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		m = m.With(snapshot.Server(tc.server))
+		before := fmt.Sprint(m)
+		s, _ := Resolve(m, tc.nodes).Subtype(snapshot.TypeK8s, tc.cloud.Flag)
+		mode := s.Data[tc.cloud.Keys[len(tc.cloud.Keys)-1]].Text
+		if s.Data[KeyPools].Text != tc.want || mode != strings.TrimPrefix(tc.want, "p=") {
+			t.Errorf("%s: got %v, want %q", name, s.Data, tc.want)
+		}
+		if fmt.Sprint(m) != before {
+			t.Errorf("%s: Resolve changed its argument", name)
 		}
 	}
 }

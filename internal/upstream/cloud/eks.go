@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
@@ -19,10 +21,11 @@ var eks = Provider{
 	Flag:    "eks-gpu-pools",
 	Help:    "a `FILE` with the output of aws eks describe-nodegroup",
 	Command: "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
-	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriver},
+	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyHiddenTypes, keyDriver},
 	parse:   parseEKS,
+	resolve: resolveEKS,
 
-	PoolLabels:      []string{"eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"},
+	PoolLabels:      []string{labelEKSGroup, "alpha.eksctl.io/nodegroup-name"},
 	KubeletMark:     "-eks-",
 	AddsTolerations: true,
 
@@ -31,7 +34,12 @@ var eks = Provider{
 	detectLabels: []string{labelEKSCompute},
 }
 
-const labelEKSCompute = "eks.amazonaws.com/compute-type"
+const (
+	labelEKSCompute = "eks.amazonaws.com/compute-type"
+	labelEKSGroup   = "eks.amazonaws.com/nodegroup"
+	// keyHiddenTypes lists, as name=mode, the groups whose instance types are in a launch template.
+	keyHiddenTypes = "launch-template-pools"
+)
 
 func detectEKS(_ *site.Site, labels map[string]string) Platform {
 	if labels[labelEKSCompute] == "auto" {
@@ -67,13 +75,48 @@ func parseEKS(content []byte) (snapshot.Data, error) {
 		}
 		groups[g.Name] = g // Outputs are appended, so a group may be there twice.
 	}
-	var list poolList
+	modes := byPool{}
+	sizes := byPool{}
+	hidden := byPool{}
 	for _, g := range groups {
+		if len(g.InstanceTypes) == 0 {
+			hidden[g.Name] = g.driverMode()
+		}
 		if g.mayHaveGPUs() {
-			list.add(g.Name, g.driverMode(), mostAWSGPUs(g.InstanceTypes)*devicesPerGPU("", g.Labels))
+			modes[g.Name] = g.driverMode()
+			sizes.setSize(g.Name, mostGPUs(g.InstanceTypes, isAWSGPUInstance, gpusOfAWSInstance)*devicesPerGPU("", g.Labels))
 		}
 	}
-	return list.data(keyDriver), nil
+	d := poolData(keyDriver, modes, sizes)
+	hidden.writeTo(d, keyHiddenTypes)
+	return d, nil
+}
+
+// resolveEKS lets a group's nodes say whether it has GPUs, where a launch template hides its instance types.
+func resolveEKS(d snapshot.Data, c cluster) {
+	hidden := readByPool(d, keyHiddenTypes)
+	if len(hidden) == 0 {
+		return
+	}
+	hasGPUs := map[string]bool{}
+	for _, n := range c.nodes {
+		group := n.Labels[labelEKSGroup]
+		instanceType := n.Labels[corev1.LabelInstanceTypeStable]
+		if n.HasGPU() || isAWSGPUInstance(instanceType) {
+			hasGPUs[group] = true
+		} else if instanceType != "" && !hasGPUs[group] {
+			hasGPUs[group] = false
+		}
+	}
+	modes := readByPool(d, KeyPools)
+	for group, mode := range hidden {
+		if has, known := hasGPUs[group]; has {
+			modes[group] = mode
+		} else if known {
+			delete(modes, group)
+		}
+	}
+	writeModes(d, keyDriver, modes)
 }
 
 // decodeEKS reads a sequence of JSON values, each of which is one output or an array of outputs.
@@ -91,12 +134,12 @@ func decodeEKS(content []byte) ([]eksOutput, error) {
 		case err != nil:
 			return nil, err
 		}
-		if raw[0] != '[' {
-			raw = slices.Concat([]byte("["), raw, []byte("]"))
-		}
 		var more []eksOutput
-		if err := json.Unmarshal(raw, &more); err != nil {
+		if err := json.Unmarshal(asArray(raw), &more); err != nil {
 			return nil, err
+		}
+		if more == nil {
+			return nil, errors.New("expected node groups, and found null")
 		}
 		outputs = append(outputs, more...)
 	}
@@ -105,7 +148,7 @@ func decodeEKS(content []byte) ([]eksOutput, error) {
 var awsGPUInstance = regexp.MustCompile(`^(p|g|gr)\d`)
 
 // mayHaveGPUs reports whether the group may have NVIDIA GPUs. If a launch template hides the instance
-// types, the AMI type decides. A custom AMI then counts, since otherwise a GPU pool could go unchecked.
+// types, the AMI type decides until the group has nodes. A custom AMI then counts, since otherwise a GPU pool could go unchecked.
 func (g eksGroup) mayHaveGPUs() bool {
 	if len(g.InstanceTypes) == 0 {
 		return g.driverMode() != "NotInstalled"

@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,9 @@ import (
 )
 
 const maxCloudFile = 1 << 20
+
+// errNoList is the error of an output that lacks its list, from a Provider with ifEmpty.
+var errNoList = errors.New(`expected a "data" array, and there is none`)
 
 // Files maps a Provider's Flag to the file that has the output of its Command.
 type Files map[string]string
@@ -54,11 +58,14 @@ func (p Provider) read(ctx context.Context, path string) (snapshot.Data, error) 
 	}
 	pos := diag.Pos{File: path}
 	if len(bytes.TrimSpace(content)) == 0 {
-		return nil, diag.Errorf(pos, "the file is empty; write it with: %s", p.Command)
+		return nil, diag.Errorf(pos, "the file is empty; %s", cmp.Or(p.ifEmpty, "write it with: "+p.Command))
 	}
 	data, err := p.parse(content)
 	if err == nil {
 		return data, nil
+	}
+	if errors.Is(err, errNoList) {
+		return nil, diag.Errorf(pos, "%w; %s", err, p.ifEmpty)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		pos.Line = 1 + bytes.Count(content[:max(syntax.Offset-1, 0)], []byte{'\n'})
@@ -91,4 +98,12 @@ func decodePools[T any](content []byte, key string) ([]T, error) {
 	var pools []T
 	err = json.Unmarshal(content, &pools)
 	return pools, err
+}
+
+// asArray wraps a JSON object in an array, and leaves any other value as it is.
+func asArray(value []byte) []byte {
+	if value[0] != '{' {
+		return value
+	}
+	return slices.Concat([]byte("["), value, []byte("]"))
 }

@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -15,7 +16,10 @@ const GKEDriverRoot = "/home/kubernetes/bin/nvidia"
 
 const (
 	keyDriverInstallation = "gpu-driver-installation"
-	labelGKEDriver        = "cloud.google.com/gke-gpu-driver-version"
+	// keyDefaultSince lists the pools that choose no driver, as name=version: GKE installs one under a control plane
+	// of that version or later.
+	keyDefaultSince = "default-driver-since"
+	labelGKEDriver  = "cloud.google.com/gke-gpu-driver-version"
 	// labelGKEOptOut turns off GKE's device plugin, and with it GKE's driver install.
 	labelGKEOptOut = "gke-no-default-nvidia-gpu-device-plugin"
 )
@@ -25,8 +29,9 @@ var gke = Provider{
 	Flag:    "gke-gpu-pools",
 	Help:    "a `FILE` with the JSON output of gcloud container node-pools list",
 	Command: "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
-	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDriverInstallation},
+	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDefaultSince, keyDriverInstallation},
 	parse:   parseGKE,
+	resolve: resolveGKE,
 
 	PoolLabels:      []string{"cloud.google.com/gke-nodepool"},
 	GPULabel:        site.LabelGKEAccelerator,
@@ -62,7 +67,7 @@ func detectGKE(s *site.Site, labels map[string]string) Platform {
 	return p
 }
 
-// The first versions in which GKE installs a driver by default.
+// The first versions of the control plane under which GKE installs a driver by default.
 var (
 	gkeInstallsByDefault                = semver.MustParse("1.30.1-gke.1156000")
 	gkeInstallsByDefaultAutoprovisioned = semver.MustParse("1.32.2-gke.1297000")
@@ -99,17 +104,63 @@ func parseGKE(content []byte) (snapshot.Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	var list poolList
+	// The output lacks the control plane's version, but no pool is newer than that.
+	var newest *semver.Version
 	for _, p := range pools {
-		var modes []string
-		for _, a := range p.Config.Accelerators {
-			modes = append(modes, p.driverMode(a.Driver))
-		}
-		if len(modes) > 0 {
-			list.add(p.Name, commonMode(modes), p.size())
+		if v := gkeVersion(p.Version); v != nil && (newest == nil || v.GreaterThan(newest)) {
+			newest = v
 		}
 	}
-	return list.data(keyDriverInstallation), nil
+	modes := byPool{}
+	sizes := byPool{}
+	defaulted := byPool{}
+	for _, p := range pools {
+		if len(p.Config.Accelerators) == 0 {
+			continue
+		}
+		var ofAccelerators []string
+		for _, a := range p.Config.Accelerators {
+			ofAccelerators = append(ofAccelerators, p.driverMode(a.Driver, newest))
+		}
+		modes[p.Name] = commonMode(ofAccelerators)
+		sizes.setSize(p.Name, p.size())
+		if !slices.ContainsFunc(p.Config.Accelerators, func(a gkeAccelerator) bool { return a.Driver.chosen() }) {
+			defaulted[p.Name] = p.installsSince().String()
+		}
+	}
+	d := poolData(keyDriverInstallation, modes, sizes)
+	defaulted.writeTo(d, keyDefaultSince)
+	return d, nil
+}
+
+// resolveGKE decides the pools that choose no driver by the control plane's version.
+func resolveGKE(d snapshot.Data, c cluster) {
+	controlPlane := gkeVersion(c.version)
+	defaulted := readByPool(d, keyDefaultSince)
+	if controlPlane == nil || len(defaulted) == 0 {
+		return
+	}
+	modes := readByPool(d, KeyPools)
+	for pool, text := range defaulted {
+		since := gkeVersion(text)
+		if since == nil {
+			continue
+		}
+		modes[pool] = "Installed"
+		if controlPlane.LessThan(since) {
+			modes[pool] = "Disabled"
+		}
+	}
+	writeModes(d, keyDriverInstallation, modes)
+}
+
+// gkeVersion parses a version such as v1.33.4-gke.1100000. It returns nil for any other text.
+func gkeVersion(text string) *semver.Version {
+	v, err := semver.StrictNewVersion(strings.TrimPrefix(text, "v"))
+	if err != nil || !strings.HasPrefix(v.Prerelease(), "gke.") {
+		return nil
+	}
+	return v
 }
 
 // size returns the number of devices on one node, or 0 if an accelerator has no count.
@@ -126,32 +177,38 @@ func (p gkePool) size() int {
 	return size
 }
 
-func (p gkePool) driverMode(d *gkeDriver) string {
-	if d == nil {
-		return p.defaultMode("NotConfigured")
+// chosen reports whether the pool sets a driver version, or turns the install off. d may be nil.
+func (d *gkeDriver) chosen() bool {
+	return d != nil && d.Version != "" && d.Version != "GPU_DRIVER_VERSION_UNSPECIFIED"
+}
+
+// driverMode says who installs the driver, under a control plane that is no older than atLeast, which may be nil.
+func (p gkePool) driverMode(d *gkeDriver, atLeast *semver.Version) string {
+	if !d.chosen() {
+		return p.defaultMode(d, atLeast)
 	}
 	switch d.Version {
 	case "DEFAULT", "LATEST":
 		return "Installed"
 	case "INSTALLATION_DISABLED":
 		return "Disabled"
-	case "", "GPU_DRIVER_VERSION_UNSPECIFIED":
-		return p.defaultMode("NotInstalled")
 	}
 	return d.Version
 }
 
-// defaultMode returns the driver mode of a pool that does not set one, or undecided if the pool's version does not determine it.
-func (p gkePool) defaultMode(undecided string) string {
-	since := gkeInstallsByDefault
+func (p gkePool) defaultMode(d *gkeDriver, atLeast *semver.Version) string {
+	switch {
+	case atLeast != nil && !atLeast.LessThan(p.installsSince()):
+		return "Installed"
+	case atLeast == nil && d != nil:
+		return "NotInstalled"
+	}
+	return "NotConfigured"
+}
+
+func (p gkePool) installsSince() *semver.Version {
 	if p.Autoscaling.Autoprovisioned {
-		since = gkeInstallsByDefaultAutoprovisioned
+		return gkeInstallsByDefaultAutoprovisioned
 	}
-	switch v, err := semver.StrictNewVersion(p.Version); {
-	case err != nil || !strings.HasPrefix(v.Prerelease(), "gke."):
-		return undecided
-	case v.LessThan(since):
-		return "Disabled"
-	}
-	return "Installed"
+	return gkeInstallsByDefault
 }

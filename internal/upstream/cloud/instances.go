@@ -35,13 +35,21 @@ var azureGPUs = map[string]int{
 	"nv6ads_a10_v5": 1, "nv12ads_a10_v5": 1, "nv18ads_a10_v5": 1, "nv36ads_a10_v5": 1, "nv36adms_a10_v5": 1, "nv72ads_a10_v5": 2,
 }
 
-// mostAWSGPUs returns the largest number of GPUs among the GPU instance types in types, or 0 if the number of any is unknown.
-func mostAWSGPUs(types []string) int {
+func gpusOfAWSInstance(instanceType string) int {
+	family, size, _ := strings.Cut(instanceType, ".")
+	return awsGPUs[family][size]
+}
+
+func gpusOfAzureSize(size string) int {
+	return azureGPUs[strings.TrimPrefix(strings.ToLower(size), "standard_")]
+}
+
+// mostGPUs returns the largest number of GPUs among the machine types that have GPUs, or 0 if the number of any is unknown.
+func mostGPUs(types []string, hasGPUs func(string) bool, gpus func(string) int) int {
 	var counts []int
 	for _, t := range types {
-		if isAWSGPUInstance(t) {
-			family, size, _ := strings.Cut(t, ".")
-			counts = append(counts, awsGPUs[family][size])
+		if hasGPUs(t) {
+			counts = append(counts, gpus(t))
 		}
 	}
 	if len(counts) == 0 || slices.Contains(counts, 0) {

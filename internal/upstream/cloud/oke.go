@@ -12,15 +12,18 @@ import (
 const (
 	keyAddonCount = "addon-count"
 	keyGPUPlugin  = "nvidia-gpu-plugin"
+	okeCommand    = "oci ce cluster list-addons --cluster-id OCID --all --output json"
 )
 
 var oke = Provider{
 	Name:    "OKE",
 	Flag:    "oke-addons",
 	Help:    "a `FILE` with the output of oci ce cluster list-addons",
-	Command: "oci ce cluster list-addons --cluster-id OCID --all --output json",
+	Command: okeCommand,
 	Keys:    []string{keyAddonCount, keyGPUPlugin},
 	parse:   parseOKE,
+	// A command that failed leaves an empty file too, so that is not read as "no add-ons".
+	ifEmpty: `oci prints no list for a cluster without add-ons: if it succeeded, write {"data": []} in the file, and otherwise run: ` + okeCommand,
 }
 
 type okeAddon struct {
@@ -30,13 +33,19 @@ type okeAddon struct {
 
 func parseOKE(content []byte) (snapshot.Data, error) {
 	var list struct {
-		Addons []okeAddon `json:"data"`
+		Addons   []okeAddon `json:"data"`
+		NextPage string     `json:"opc-next-page"`
 	}
 	if err := json.Unmarshal(content, &list); err != nil {
 		return nil, err
 	}
-	// Without this check, a list of anything else would be read as "the plugin is absent".
-	if list.Addons == nil || slices.ContainsFunc(list.Addons, func(a okeAddon) bool { return a.Name == "" }) {
+	// None of these may be read as "the plugin is absent".
+	switch {
+	case list.NextPage != "":
+		return nil, errors.New("this is only one page of the add-ons, since it has opc-next-page")
+	case list.Addons == nil:
+		return nil, errNoList
+	case slices.ContainsFunc(list.Addons, func(a okeAddon) bool { return a.Name == "" }):
 		return nil, errors.New(`expected a JSON object with a "data" array of add-ons`)
 	}
 	return snapshot.Data{keyAddonCount: snapshot.Integer(len(list.Addons)), keyGPUPlugin: snapshot.Text(okePluginState(list.Addons))}, nil
