@@ -20,7 +20,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// oldServer is an empty cluster that does not serve resource.k8s.io/v1. Every release of the test bed does serve it.
+// oldServer is an empty cluster that serves none of the versions of resource.k8s.io that gpufleet reads.
 func oldServer(draVersion string) http.HandlerFunc {
 	lists := map[string]string{"nodes": `"v1", "kind": "NodeList"`, "resourcequotas": `"v1", "kind": "ResourceQuotaList"`, "daemonsets": `"apps/v1", "kind": "DaemonSetList"`}
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -42,7 +42,7 @@ func oldServer(draVersion string) http.HandlerFunc {
 }
 
 func TestACacheTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
-	for draVersion, known := range map[string]bool{"": true, "v1beta1": false} {
+	for draVersion, known := range map[string]bool{"": true, "v1alpha3": false} {
 		server := httptest.NewServer(oldServer(draVersion))
 		t.Cleanup(server.Close)
 		var c Cluster
@@ -60,7 +60,7 @@ func TestACacheTellsNoDRAFromDRAThatItCannotRead(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if slices.Contains(inventory.Kinds, site.KindDeviceClass) != known || strings.Contains(fmt.Sprint(inventory.Warnings), "the server has resource.k8s.io/v1beta1") == known {
+		if slices.Contains(inventory.Kinds, site.KindDeviceClass) != known || strings.Contains(fmt.Sprint(inventory.Warnings), "the server has resource.k8s.io/v1alpha3") == known {
 			t.Errorf("with DRA at %q, it knows %v and warns %q", draVersion, inventory.Kinds, inventory.Warnings)
 		}
 	}

@@ -94,10 +94,20 @@ func (c *Cluster) dial(config *rest.Config) error {
 			return err
 		}
 	}
+	if err := betaTypes.AddToScheme(scheme); err != nil {
+		return err
+	}
+	codecs := serializer.NewCodecFactory(scheme)
 	c.Params = runtime.NewParameterCodec(scheme)
 	c.clients = map[schema.GroupVersion]*rest.RESTClient{}
 	for gv := range builtIn {
-		c.clients[gv], err = groupClient(*config, transport, scheme, gv)
+		c.clients[gv], err = groupClient(*config, transport, codecs.WithoutConversion(), gv)
+		if err != nil {
+			return err
+		}
+	}
+	for _, gv := range draBetas {
+		c.clients[gv], err = groupClient(*config, transport, toV1{codecs}, gv)
 		if err != nil {
 			return err
 		}
@@ -105,7 +115,7 @@ func (c *Cluster) dial(config *rest.Config) error {
 	return nil
 }
 
-func groupClient(config rest.Config, transport *http.Client, scheme *runtime.Scheme, gv schema.GroupVersion) (*rest.RESTClient, error) {
+func groupClient(config rest.Config, transport *http.Client, codecs runtime.NegotiatedSerializer, gv schema.GroupVersion) (*rest.RESTClient, error) {
 	config.GroupVersion = &gv
 	config.APIPath = "/apis"
 	if gv.Group == "" {
@@ -113,7 +123,7 @@ func groupClient(config rest.Config, transport *http.Client, scheme *runtime.Sch
 	}
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.NegotiatedSerializer = codecs
 	return rest.RESTClientForConfigAndClient(&config, transport)
 }
 

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 )
@@ -74,7 +75,9 @@ func (c *Cluster) inform(ctx context.Context, k Kind, keep filter, handler cache
 func (c *Cluster) watch(ctx context.Context, k Kind, keep filter, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
 	options.FieldSelector = k.fields
-	w, err := c.clients[k.GroupVersion()].Get().Resource(k.Resource).VersionedParams(&options, c.Params).Watch(ctx)
+	w, err := inServedVersion(c, k, func(client *rest.RESTClient) (watch.Interface, error) {
+		return client.Get().Resource(k.Resource).VersionedParams(&options, c.Params).Watch(ctx)
+	})
 	if err != nil {
 		return nil, err
 	}

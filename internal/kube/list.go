@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
@@ -140,11 +141,13 @@ func (c *Cluster) listPages(ctx context.Context, k Kind, keep filter, limit int6
 func (c *Cluster) page(ctx context.Context, k Kind, options metav1.ListOptions) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(unlogged(ctx), PageTimeout)
 	defer cancel()
-	if client, typed := c.clients[k.GroupVersion()]; typed {
+	if _, typed := c.clients[k.GroupVersion()]; !typed {
+		return c.Custom.Resource(k.GroupVersionResource).List(ctx, options)
+	}
+	return inServedVersion(c, k, func(client *rest.RESTClient) (runtime.Object, error) {
 		request := client.Get().NamespaceIfScoped(k.namespace, k.namespace != "").Resource(k.Resource)
 		return request.VersionedParams(&options, c.Params).Do(ctx).Get()
-	}
-	return c.Custom.Resource(k.GroupVersionResource).List(ctx, options)
+	})
 }
 
 // unlogged keeps client-go from logging an error that it also returns.

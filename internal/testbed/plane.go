@@ -42,6 +42,25 @@ const (
 // that GPUFLEET_KUBERNETES_1_34 names. Where that is unset the test is skipped.
 func Start134(t testing.TB, gate Gate) *Plane {
 	t.Helper()
+	assets := assets134(t)
+	if gate == GateOff {
+		return start(t, controlplane.Options{Assets: assets, GateOff: true}, proxy.GateOff)
+	}
+	return start(t, controlplane.Options{Assets: assets}, proxy.GateOn)
+}
+
+// StartBetaDRA runs the API server of Kubernetes 1.34 with DRA only in a beta version, as 1.32 and 1.33 have it.
+// There is no scheduler, controller or simulated node, since those need v1.
+func StartBetaDRA(t testing.TB, version string) *Bed {
+	t.Helper()
+	plane := start(t, controlplane.Options{Assets: assets134(t), GateOff: true, BetaDRA: version}, proxy.GateOff)
+	b := &Bed{Admin: plane.Admin(), t: t, plane: plane}
+	b.connect()
+	return b
+}
+
+func assets134(t testing.TB) string {
+	t.Helper()
 	need.Time(t)
 	assets := os.Getenv("GPUFLEET_KUBERNETES_1_34")
 	if assets == "" {
@@ -50,10 +69,7 @@ func Start134(t testing.TB, gate Gate) *Plane {
 	if err := controlplane.Complete(assets); err != nil {
 		t.Fatalf("GPUFLEET_KUBERNETES_1_34: %v", err)
 	}
-	if gate == GateOff {
-		return start(t, controlplane.Options{Assets: assets, GateOff: true}, proxy.GateOff)
-	}
-	return start(t, controlplane.Options{Assets: assets}, proxy.GateOn)
+	return assets
 }
 
 func start(t testing.TB, options controlplane.Options, kubeletGate proxy.Gate) *Plane {

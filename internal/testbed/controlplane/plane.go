@@ -25,6 +25,9 @@ type Options struct {
 	Assets string
 	// GateOff turns the feature gate DRAExtendedResource off. Kubernetes 1.37 refuses that.
 	GateOff bool
+	// BetaDRA, such as "v1beta1", is served in place of resource.k8s.io/v1. The scheduler and the controller manager
+	// need v1, so they do not run.
+	BetaDRA string
 }
 
 // A Plane is a running control plane.
@@ -86,7 +89,11 @@ func (p *Plane) start(ctx context.Context) error {
 		return err
 	}
 	gate := fmt.Sprintf("--feature-gates=DRAExtendedResource=%t", !p.options.GateOff)
-	if err := errors.Join(p.run("etcd", etcdFlags(etcd, peer)), p.run("kube-apiserver", apiServerFlags(gate, etcd, ports[2]))); err != nil {
+	flags := apiServerFlags(gate, etcd, ports[2])
+	if beta := p.options.BetaDRA; beta != "" {
+		flags = append(flags, "--runtime-config=resource.k8s.io/v1=false,resource.k8s.io/"+beta+"=true")
+	}
+	if err := errors.Join(p.run("etcd", etcdFlags(etcd, peer)), p.run("kube-apiserver", flags)); err != nil {
 		return err
 	}
 	if err := p.awaitReady(ctx); err != nil {
@@ -94,6 +101,9 @@ func (p *Plane) start(ctx context.Context) error {
 	}
 	if err := p.noteBuiltIn(ctx); err != nil {
 		return err
+	}
+	if p.options.BetaDRA != "" {
+		return nil
 	}
 	return errors.Join(p.run("kube-scheduler", clientFlags(gate)), p.run("kube-controller-manager", controllerFlags(gate, p.dir)))
 }
