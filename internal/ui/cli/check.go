@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/source/loader"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
 
@@ -60,12 +61,25 @@ error only if the input proves it, and otherwise at most a warning.`,
 
 func newReport(result *engine.Result) view.Report {
 	report := view.Report{Findings: result.Findings(), Clusters: []string{}, Read: result.Read, FilesSkipped: result.FilesSkipped, Skipped: result.Skipped}
+	report.Anchors = map[string]diag.Pos{}
 	for _, c := range result.Clusters {
+		report.Anchors[c.Name] = anchorOf(c)
 		if c.Name != "" {
 			report.Clusters = append(report.Clusters, c.Name)
 		}
 	}
 	return report
+}
+
+// anchorOf returns the start of the cluster's file in a fleet, or else the place that installs its operator.
+func anchorOf(c *engine.Cluster) diag.Pos {
+	if c.Fleet != nil {
+		return diag.Pos{File: c.Fleet.File, Line: 1}
+	}
+	if operator := c.Proposed.Site.Operator; operator != nil {
+		return operator.Pos
+	}
+	return diag.Pos{}
 }
 
 func writeReport(w io.Writer, report view.Report, format string, strict bool) error {

@@ -49,11 +49,17 @@ func (r Report) JUnit(w io.Writer, strict bool) error {
 	}
 	for _, cluster := range clusters {
 		suite := junitSuite{Name: Safe(cmp.Or(cluster, "gpufleet"))}
+		repeats := map[string]int{}
 		for _, f := range r.Findings {
 			if f.Cluster != cluster {
 				continue
 			}
 			c := junitCase{Name: f.Rule + ": " + Safe(f.Message), Class: suite.Name, File: Safe(f.File), Line: f.Line}
+			// GitLab shows only one of the cases that share a name. A number, unlike a line, survives edits to the file.
+			repeats[c.Name]++
+			if count := repeats[c.Name]; count > 1 {
+				c.Name = fmt.Sprintf("%s #%d: %s", f.Rule, count, Safe(f.Message))
+			}
 			if text := strings.Join(details(f), "\n"); f.Severity == diag.Error || strict {
 				c.Failure = &junitFailure{Type: f.Severity, Message: Safe(f.Message), Text: text}
 				suite.Failures++

@@ -20,6 +20,8 @@ type Report struct {
 	FilesSkipped int `json:"filesPassedOver"`
 	// Skipped lists the paths that the user named and that contributed nothing.
 	Skipped []string `json:"pathsSkipped,omitempty"`
+	// Anchors has, by cluster, a line of its input on which to show the findings that are on no line.
+	Anchors map[string]diag.Pos `json:"-"`
 }
 
 // Text writes the findings for a person, and a line that sums them up.

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,5 +107,57 @@ func TestSARIF(t *testing.T) {
 	}
 	if !strings.Contains(result.Message.Text, `\[link\](1) {{0}}`) {
 		t.Errorf("a link or a placeholder is live in %q", result.Message.Text)
+	}
+}
+
+func TestEverySARIFLocationHasALine(t *testing.T) {
+	set := diag.Pos{File: "--set"}
+	node := diag.Pos{File: "node/gpu-1"}
+	report := view.Report{Anchors: map[string]diag.Pos{"lab": {File: "fleet/lab.yaml", Line: 1}}, Findings: diag.Findings{
+		{Pos: set, Related: []diag.Note{{Pos: node}, {Pos: diag.Pos{File: "values.yaml", Line: 7}}}},
+		{Pos: set, Cluster: "lab"},
+		{Pos: node},
+		{},
+	}}
+	type location struct {
+		PhysicalLocation struct {
+			ArtifactLocation struct{ URI string }
+			Region           struct{ StartLine int }
+		}
+	}
+	var log struct {
+		Runs []struct {
+			Results []struct{ Locations, RelatedLocations []location }
+		}
+	}
+	text := written(t, func(w io.Writer) error { return report.SARIF(w, "v1") })
+	if err := json.Unmarshal([]byte(text), &log); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, result := range log.Runs[0].Results {
+		for _, l := range slices.Concat(result.Locations, result.RelatedLocations) {
+			got = append(got, fmt.Sprintf("%s:%d", l.PhysicalLocation.ArtifactLocation.URI, l.PhysicalLocation.Region.StartLine))
+		}
+	}
+	if want := []string{"values.yaml:7", "values.yaml:7", "fleet/lab.yaml:1", "node/gpu-1:1", "cluster:1"}; !slices.Equal(got, want) {
+		t.Errorf("the locations are %q, want %q", got, want)
+	}
+	if strings.Count(text, `"text": "--set: `) != 2 {
+		t.Error("a finding that is shown on another line does not say that it comes from --set")
+	}
+}
+
+func TestJUnitCasesDifferInName(t *testing.T) {
+	f := diag.Finding{Rule: "drift", Severity: diag.Error, Message: "the same"}
+	var got struct {
+		Cases []struct {
+			Name string `xml:"name,attr"`
+		} `xml:"testsuite>testcase"`
+	}
+	report := view.Report{Findings: diag.Findings{f, f, f}}
+	err := xml.Unmarshal([]byte(written(t, func(w io.Writer) error { return report.JUnit(w, false) })), &got)
+	if want := "[{drift: the same} {drift #2: the same} {drift #3: the same}]"; err != nil || fmt.Sprint(got.Cases) != want {
+		t.Errorf("the cases are %v (%v), want %s", got.Cases, err, want)
 	}
 }

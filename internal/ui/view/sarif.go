@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"io"
 	"net/url"
 	"path/filepath"
@@ -52,7 +53,7 @@ type (
 			Artifact struct {
 				URI string `json:"uri"`
 			} `json:"artifactLocation"`
-			Region *sarifRegion `json:"region,omitempty"`
+			Region sarifRegion `json:"region"`
 		} `json:"physicalLocation"`
 		Message *sarifText `json:"message,omitempty"`
 	}
@@ -79,13 +80,12 @@ func (r Report) SARIF(w io.Writer, version string) error {
 	for _, f := range r.Findings {
 		result := sarifResult{
 			RuleID: f.Rule, RuleIndex: slices.IndexFunc(driver.Rules, func(rule sarifRule) bool { return rule.ID == f.Rule }),
-			Level: f.Severity, Message: sarifMessage(append([]string{r.headline(f)}, details(f)...)...), Locations: []sarifLocation{},
-		}
-		if !f.IsDefault() {
-			result.Locations = append(result.Locations, sarifPlace(f.Pos))
+			Level: f.Severity, Message: r.sarifText(f),
+			Locations: []sarifLocation{sarifPlace(r.lineOf(f))},
 		}
 		for i, n := range f.Related {
-			if place := sarifPlace(n.Pos); !n.IsDefault() {
+			if n.Line > 0 && !n.IsDefault() { // The message has the others.
+				place := sarifPlace(n.Pos)
 				place.ID = i + 1
 				place.Message = new(sarifMessage(Safe(n.Message)))
 				result.Related = append(result.Related, place)
@@ -94,6 +94,30 @@ func (r Report) SARIF(w io.Writer, version string) error {
 		run.Results = append(run.Results, result)
 	}
 	return JSON(w, sarifLog{Schema: "https://json.schemastore.org/sarif-2.1.0.json", Version: "2.1.0", Runs: []sarifRun{run}})
+}
+
+// lineOf returns the line on which to show a finding. GitHub requires one, also of a finding
+// about a default, a --set or a live object.
+func (r Report) lineOf(f diag.Finding) diag.Pos {
+	candidates := []diag.Pos{f.Pos}
+	for _, n := range f.Related {
+		candidates = append(candidates, n.Pos)
+	}
+	for _, pos := range append(candidates, r.Anchors[f.Cluster]) {
+		if pos.Line > 0 && !pos.IsDefault() {
+			return pos
+		}
+	}
+	return diag.Pos{File: cmp.Or(f.File, "cluster"), Line: 1}
+}
+
+// sarifText returns a finding's message, which names the finding's own place if it is shown elsewhere.
+func (r Report) sarifText(f diag.Finding) sarifText {
+	headline := r.headline(f)
+	if f.Line == 0 && !f.IsDefault() {
+		headline = Safe(f.File) + ": " + headline
+	}
+	return sarifMessage(append([]string{headline}, details(f)...)...)
 }
 
 // sarifMessage joins lines, and escapes the characters that SARIF would read as a link or a placeholder.
@@ -109,8 +133,6 @@ func sarifPlace(pos diag.Pos) sarifLocation {
 	}
 	var place sarifLocation
 	place.Physical.Artifact.URI = uri.String()
-	if pos.Line > 0 {
-		place.Physical.Region = &sarifRegion{Line: pos.Line, Column: pos.Column}
-	}
+	place.Physical.Region = sarifRegion{Line: pos.Line, Column: pos.Column}
 	return place
 }
