@@ -28,7 +28,7 @@ func Seal(ctx context.Context, r *Record, key dsse.Signer) ([]byte, error) {
 func wrap(ctx context.Context, payload []byte, key dsse.Signer) ([]byte, error) {
 	e := &dsse.Envelope{PayloadType: payloadType, Payload: base64.StdEncoding.EncodeToString(payload), Signatures: []dsse.Signature{}}
 	if key != nil {
-		signer, err := dsse.NewEnvelopeSigner(key)
+		signer, err := dsse.NewEnvelopeSigner(signersOf(key)...)
 		if err == nil {
 			e, err = signer.SignPayload(ctx, payloadType, payload)
 		}

@@ -8,6 +8,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
@@ -256,7 +257,8 @@ func TestKeys(t *testing.T) {
 	byRSA, _ := pairOf(must(rsa.GenerateKey(rand.Reader, 1024)))
 	for refusal, text := range map[string][]byte{
 		"a public key": public, "is RSA": byRSA, "no key in PEM": []byte("ssh-ed25519 AAAA"),
-		"encrypted": inPEM("ENCRYPTED PRIVATE KEY", []byte{1}), `"CERTIFICATE" is not`: inPEM("CERTIFICATE", []byte{1}),
+		"import-key-pair": inPEM("ENCRYPTED SIGSTORE PRIVATE KEY", []byte{1}),
+		"encrypted":       inPEM("ENCRYPTED PRIVATE KEY", []byte{1}), `"CERTIFICATE" is not`: inPEM("CERTIFICATE", []byte{1}),
 	} {
 		if _, err := ParsePrivateKey(text); !strings.Contains(fmt.Sprint(err), refusal) {
 			t.Errorf("%v, want %q", err, refusal)
@@ -264,6 +266,25 @@ func TestKeys(t *testing.T) {
 	}
 	if _, err := ParsePublicKey(private); !strings.Contains(fmt.Sprint(err), "a private key") {
 		t.Errorf("a private key to verify with: %v", err)
+	}
+}
+
+func TestAnyECDSAKeySignsAsCosignVerifies(t *testing.T) {
+	for curve, signatures := range map[elliptic.Curve]int{elliptic.P256(): 1, elliptic.P384(): 2, elliptic.P521(): 2} {
+		key := must(ecdsa.GenerateKey(curve, rand.Reader))
+		private, _ := pairOf(key)
+		var e struct {
+			Payload    []byte
+			Signatures []struct{ Sig []byte }
+		}
+		sealed := must(Seal(t.Context(), record(configuration(onGKE), Passed), must(ParsePrivateKey(private))))
+		if err := json.Unmarshal(sealed, &e); err != nil {
+			t.Fatal(err)
+		}
+		digest := sha256.Sum256(fmt.Appendf(nil, "DSSEv1 28 application/vnd.in-toto+json %d %s", len(e.Payload), e.Payload))
+		if len(e.Signatures) != signatures || !ecdsa.VerifyASN1(&key.PublicKey, digest[:], e.Signatures[signatures-1].Sig) {
+			t.Errorf("%s: the last of %d signatures is not over SHA-256", curve.Params().Name, len(e.Signatures))
+		}
 	}
 }
 

@@ -37,6 +37,9 @@ func parseKey(text []byte) (key dsse.SignerVerifier, private bool, err error) {
 	switch {
 	case block == nil:
 		return nil, false, errors.New("there is no key in PEM here; make one with openssl genpkey -algorithm ed25519")
+	case block.Type == "ENCRYPTED SIGSTORE PRIVATE KEY" || block.Type == "ENCRYPTED COSIGN PRIVATE KEY":
+		return nil, false, errors.New("the key is in cosign's own format, which cosign cannot export; " +
+			"make one with openssl genpkey -algorithm ed25519, and give it to cosign with cosign import-key-pair --key FILE")
 	case strings.Contains(block.Type, "ENCRYPTED") || strings.Contains(block.Headers["Proc-Type"], "ENCRYPTED"):
 		return nil, false, errors.New("the key is encrypted; give it decrypted, as from a pipe: --key <(openssl pkey -in FILE)")
 	}
@@ -49,6 +52,9 @@ func parseKey(text []byte) (key dsse.SignerVerifier, private bool, err error) {
 		key, err = signerverifier.NewED25519SignerVerifierFromSSLibKey(loaded)
 	case signerverifier.ECDSAKeyType:
 		key, err = signerverifier.NewECDSASignerVerifierFromSSLibKey(loaded)
+		if err == nil && loaded.KeyVal.Private != "" {
+			key, err = withPrivateHalf(key, block)
+		}
 	default:
 		err = fmt.Errorf("the key is %s, and must be Ed25519 or ECDSA", strings.ToUpper(loaded.KeyType))
 	}
