@@ -30,7 +30,7 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	}
 	trimNode(&node)
 	node.ManagedFields = nil
-	o := rollout.Observed{Node: &node}
+	o := rollout.Observed{Node: &node, Now: time.Now()}
 	onNode := "spec.nodeName=" + fields.EscapeValue(name)
 	o.Pods, err = listOf[*corev1.Pod](ctx, c, Pods.where(onNode))
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
@@ -93,8 +94,11 @@ func trimPod(p *corev1.Pod) {
 		p.Spec.Tolerations = nil
 		p.Spec.NodeSelector = nil
 	}
+	if autoscaler.KeepPodFor(p.Annotations) == 0 {
+		p.Status.StartTime = nil
+	}
 	p.Status = corev1.PodStatus{
-		Phase: p.Status.Phase, ResourceClaimStatuses: p.Status.ResourceClaimStatuses,
+		Phase: p.Status.Phase, StartTime: p.Status.StartTime, ResourceClaimStatuses: p.Status.ResourceClaimStatuses,
 		ExtendedResourceClaimStatus: p.Status.ExtendedResourceClaimStatus,
 		Conditions:                  only(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady }),
 	}

@@ -124,9 +124,12 @@ func (m move) cordon() Action {
 	return e.write(Cordon, "cordoning")
 }
 
+// advertisersOff are the values of advertiserLabels under which no advertiser runs.
+var advertisersOff = map[string]string{site.LabelDeployPlugin: "false"}
+
 func (m move) disableAdvertisers() Action {
 	e := m.edit()
-	e.label(map[string]string{site.LabelDeployPlugin: "false"}, advertiserLabels...)
+	e.label(advertisersOff, advertiserLabels...)
 	return e.write(Withdraw, "stopping the advertiser")
 }
 

@@ -134,7 +134,7 @@ func (o Observed) failuresAfterDrain(p *corev1.Pod, job *batchv1.Job, siblings [
 		}
 		node := other.Spec.NodeName
 		running := other.DeletionTimestamp == nil && !site.Finished(other)
-		evicted := running && !Protected(other) && (node == p.Spec.NodeName || o.Draining.Has(node))
+		evicted := running && !o.protected(other) && (node == p.Spec.NodeName || o.Draining.Has(node))
 		// The controller removes its finalizer before it adds a pod to status.failed.
 		failing := !running && other.Status.Phase != corev1.PodSucceeded && slices.Contains(other.Finalizers, batchv1.JobTrackingFinalizer)
 		if evicted || failing {

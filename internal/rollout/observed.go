@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -27,6 +28,8 @@ type Observed struct {
 	Related *Related
 	// Draining are the nodes whose pods are being evicted too.
 	Draining sets.Set[string]
+	// Now is the time of the observation. While it is zero, no pod's protection runs out.
+	Now time.Time
 }
 
 // Settled reports whether the node is at want, so that nothing is left to write.

@@ -3,6 +3,7 @@ package rollout
 import (
 	"slices"
 	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -44,14 +45,14 @@ func (o Observed) PodsToDrain(want Target, opts Options) DrainList {
 	var list DrainList
 	expelling := o.NewNoExecuteTaints(want)
 	for _, p := range o.Pods {
-		inTheWay := opts.Evict == EvictAll || Protected(p) || UsesGPU(p, o.Claims) || !toleratesForever(p, expelling)
+		inTheWay := opts.Evict == EvictAll || o.protected(p) || UsesGPU(p, o.Claims) || !toleratesForever(p, expelling)
 		if ignoredByDrain(p) || !inTheWay {
 			continue
 		}
 		switch {
 		case p.DeletionTimestamp != nil:
 			list.Leaving = append(list.Leaving, p)
-		case opts.Evict == EvictNone || Protected(p):
+		case opts.Evict == EvictNone || o.protected(p):
 			list.Await = append(list.Await, p)
 		default:
 			list.Evict = append(list.Evict, p)
@@ -89,14 +90,39 @@ func toleratesForever(p *corev1.Pod, taints []corev1.Taint) bool {
 
 const annotationDoNotEvict = "gpufleet.dev/do-not-evict"
 
-// Protected reports whether the pod asks never to be evicted.
-func Protected(p *corev1.Pod) bool {
+// protected reports whether the pod asks not to be evicted at the time of the observation.
+func (o Observed) protected(p *corev1.Pod) bool {
+	if end, limited := protectionEnd(p); limited && (end.IsZero() || o.Now.Before(end)) {
+		return true
+	}
 	for key, value := range autoscaler.KeepPodAnnotations {
 		if p.Annotations[key] == value {
 			return true
 		}
 	}
 	return p.Annotations[annotationDoNotEvict] == "true"
+}
+
+// protectionEnd reports whether the pod asks to be kept for a limited time. end is zero until the pod has started.
+func protectionEnd(p *corev1.Pod) (end time.Time, limited bool) {
+	duration := autoscaler.KeepPodFor(p.Annotations)
+	if duration > 0 && p.Status.StartTime != nil {
+		end = p.Status.StartTime.Add(duration)
+	}
+	return end, duration > 0
+}
+
+// NextProtectionEnd returns when the next step may change without any change to an object, because a pod's
+// protection runs out. It returns the zero time if none will.
+func (o Observed) NextProtectionEnd() time.Time {
+	var next time.Time
+	for _, p := range o.Pods {
+		end, _ := protectionEnd(p)
+		if end.After(o.Now) && (next.IsZero() || end.Before(next)) {
+			next = end
+		}
+	}
+	return next
 }
 
 // DecidesDrain reports whether a pod's annotation affects what a drain does with the pod.

@@ -3,6 +3,7 @@ package rollout
 import (
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -30,6 +31,11 @@ func TestWhatADrainDoesWithAPod(t *testing.T) {
 		parsed[resourcev1.ResourceClaim](t, "{metadata: {name: gpu}, status: {allocation: {devices: {results: [{driver: gpu.nvidia.com}]}}}}"),
 		parsed[resourcev1.ResourceClaim](t, "{metadata: {name: nic}, status: {allocation: {devices: {results: [{driver: dra.net}]}}}}"),
 	}
+	const started = "status: {startTime: '2026-01-01T00:00:00Z'}"
+	now := time.Date(2026, 1, 1, 1, 0, 0, 0, time.UTC)
+	keptFor := func(duration string) string {
+		return "metadata: {" + job + ", annotations: {karpenter.sh/do-not-disrupt: " + duration + "}}\n"
+	}
 	gpuPod := [3]string{"evict", "evict", "await"}
 	otherPod := [3]string{"evict", "stay", "stay"}
 	always := func(outcome string) [3]string { return [3]string{outcome, outcome, outcome} }
@@ -55,9 +61,14 @@ func TestWhatADrainDoesWithAPod(t *testing.T) {
 		"protected by gpufleet":  {"metadata: {annotations: {gpufleet.dev/do-not-evict: 'true'}}", always("await")},
 		"protected by Karpenter": {"metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}", always("await")},
 		"not safe to evict":      {"metadata: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'}}", always("await")},
+		"within its duration":    {keptFor("61m") + started, always("await")},
+		"past its duration":      {keptFor("1h") + started, otherPod},
+		"yet to start it":        {keptFor("1s"), always("await")},
+		"with a negative one":    {keptFor("-1h"), otherPod},
+		"with a malformed one":   {keptFor("1d") + started, otherPod},
 		"safe to evict":          {"metadata: {" + job + ", annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'}}", otherPod},
 	} {
-		o := Observed{Node: &corev1.Node{}, Pods: []*corev1.Pod{parsed[corev1.Pod](t, c.pod)}, Claims: claims}
+		o := Observed{Node: &corev1.Node{}, Pods: []*corev1.Pod{parsed[corev1.Pod](t, c.pod)}, Claims: claims, Now: now}
 		for mode, want := range c.outcomes {
 			if got := outcomeOf(o.DrainList(Target{}, Options{Evict: EvictMode(mode)})); got != want {
 				t.Errorf("a pod %s under --evict %s: %s, want %s", name, EvictMode(mode), got, want)

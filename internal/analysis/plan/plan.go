@@ -4,11 +4,13 @@ package plan
 import (
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
@@ -107,6 +109,10 @@ type Options struct {
 	// many may be cordoned, with 0 for no limit.
 	Parallel, MaxUnavailable int
 	AllowStranded            bool
+	// Now is the time of planning, as in rollout.Observed.
+	Now time.Time
+	// Measurements are the cluster's, with the clouds' node groups.
+	Measurements snapshot.Measurements
 }
 
 // New returns the plan that takes a cluster from the observed Allocation to

@@ -63,7 +63,7 @@ func (p *planner) observe(name string) rollout.Observed {
 	if n == nil {
 		return rollout.Observed{}
 	}
-	o := rollout.Observed{Node: n.Node, Slices: n.ResourceSlices, Pods: p.pods[name], Related: p.related}
+	o := rollout.Observed{Node: n.Node, Slices: n.ResourceSlices, Pods: p.pods[name], Related: p.related, Now: p.opts.Now}
 	for _, pod := range o.Pods {
 		for _, claim := range rollout.ClaimNames(pod) {
 			if c := p.claims[pod.Namespace+"/"+claim]; c != nil {

@@ -39,6 +39,8 @@ const (
 	CheckInstalled Check = "installed"
 	CheckStranded  Check = "stranded"
 	CheckFlags     Check = "consent"
+	// CheckNodeGroup fails where a cloud's node group owns a label or taint that would change.
+	CheckNodeGroup Check = "node-group"
 	// CheckStale is for saved plans only.
 	CheckStale Check = "stale"
 )
@@ -62,6 +64,7 @@ func (p *planner) preflight() {
 		p.checkNode(&p.Nodes[i])
 	}
 	p.checkInstalled()
+	p.checkLocks()
 	p.checkStranded()
 	p.checkFlags()
 	for i, r := range p.Refusals {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -187,7 +188,7 @@ func (c *nodeCache) observe(name string) rollout.Observed {
 
 func (c *nodeCache) observeLocked(name string) rollout.Observed {
 	pods := c.pods.on(name)
-	return rollout.Observed{Node: c.nodes[name], Pods: pods, Slices: c.slices.on(name), Claims: c.claimsOf(pods)}
+	return rollout.Observed{Node: c.nodes[name], Pods: pods, Slices: c.slices.on(name), Claims: c.claimsOf(pods), Now: time.Now()}
 }
 
 // withClaims adds cached ResourceClaims to a fresh read. That is safe because a claim's allocation never changes.

@@ -148,7 +148,7 @@ func (p *process) Watch(ctx context.Context, followed func(string) bool, sink ku
 }
 
 func (m *machine) observe() rollout.Observed {
-	o := rollout.Observed{Node: m.node, Pods: slices.Collect(maps.Values(m.pods))}
+	o := rollout.Observed{Node: m.node, Pods: slices.Collect(maps.Values(m.pods)), Now: time.Now()}
 	if m.slice != nil {
 		o.Slices = append(o.Slices, m.slice)
 	}

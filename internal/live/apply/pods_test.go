@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/live/apply"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -101,6 +102,24 @@ func TestEvictGPULeavesOtherPods(t *testing.T) {
 		tainted.taints = []corev1.Taint{{Key: "example.org/pool", Effect: corev1.TaintEffectNoExecute}}
 		w.finish(tainted)
 		m.expectEvicted("web")
+	})
+	inWorld(t, "a pod that is protected for a time is evicted when that is over", func(t *testing.T, w *world) {
+		m := w.add("n", whole).with("trainer")
+		started := metav1.Now()
+		w.do(func() {
+			m.putPod(m.pods["trainer"], func(p *corev1.Pod) {
+				p.Annotations["karpenter.sh/do-not-disrupt"] = "3h"
+				p.Status.StartTime = &started
+			})
+		})
+		w.process().expect(draSevens, "waiting: ml/trainer.n")
+		m.expectEvicted()
+		w.settings.Wait = true
+		w.process().expect(draSevens, "done")
+		m.expectEvicted("trainer")
+		if took := time.Since(started.Time); took < 3*time.Hour || took > 4*time.Hour {
+			t.Errorf("the node was done after %v of simulated time", took)
+		}
 	})
 }
 

@@ -220,7 +220,7 @@ func (m *machine) checkEviction(p *process, pod *corev1.Pod) {
 	case shortName(pod) == managerDaemon:
 	case pod.Namespace != "ml":
 		m.broke(7, "the daemon %s was evicted", pod.Name)
-	case len(pod.Annotations) > 0 || m.lacksFlag(pod) || m.settings.Evict == rollout.EvictNone:
+	case wishesToStay(pod) || m.lacksFlag(pod) || m.settings.Evict == rollout.EvictNone:
 		m.broke(7, "%s was evicted against its wish", pod.Name)
 	case !m.node.Spec.Unschedulable && !m.meddled:
 		m.broke(2, "%s was evicted from a schedulable node", pod.Name)
@@ -271,4 +271,15 @@ func (w *world) finish(s state) {
 	if _, err := again.apply(s); err != nil || again.writes > 0 {
 		w.tb.Errorf("promise 13 is broken: a second run made %d writes, and ended with %v", again.writes, err)
 	}
+}
+
+// wishesToStay treats any annotation as a protection, unless it is a duration that has run out.
+func wishesToStay(pod *corev1.Pod) bool {
+	for _, value := range pod.Annotations {
+		duration, err := time.ParseDuration(value)
+		if err != nil || pod.Status.StartTime == nil || time.Since(pod.Status.StartTime.Time) < duration {
+			return true
+		}
+	}
+	return false
 }

@@ -57,6 +57,7 @@ func (s *scheduler) schedule(ctx context.Context) error {
 		case w := <-s.returned:
 			s.collect(w)
 		case <-s.cache.changes:
+		case <-s.protectionEnds():
 		case <-stackDeadline.C:
 			s.stack.expired = true
 		case <-stop:
@@ -70,8 +71,14 @@ func (s *scheduler) schedule(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// refresh decides again for the queued nodes that have changed.
+// refresh decides again for the queued nodes that have changed, or on which a pod's protection has run out.
 func (s *scheduler) refresh() {
+	now := time.Now()
+	for name, t := range s.queue {
+		if !t.protectionEnd.IsZero() && !now.Before(t.protectionEnd) {
+			s.stale.Insert(name)
+		}
+	}
 	for name := range s.cache.takeDirty() {
 		s.stale.Insert(name)
 	}
@@ -86,6 +93,21 @@ func (s *scheduler) refresh() {
 			s.rest(t)
 		}
 	}
+}
+
+// protectionEnds returns a channel that is ready when the first protection runs out on a queued node, since no watch
+// reports that. It is nil if none will.
+func (s *scheduler) protectionEnds() <-chan time.Time {
+	var ends []time.Time
+	for _, t := range s.queue {
+		if !t.protectionEnd.IsZero() {
+			ends = append(ends, t.protectionEnd)
+		}
+	}
+	if len(ends) == 0 {
+		return nil
+	}
+	return time.After(time.Until(slices.MinFunc(ends, time.Time.Compare)))
 }
 
 // pick returns the task to start next, or nil.

@@ -1,6 +1,8 @@
 package apply
 
 import (
+	"time"
+
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
@@ -16,6 +18,8 @@ type task struct {
 	underWay, hasCordon, retried bool
 	// busy is whether the node has pods that a drain would wait for.
 	busy bool
+	// protectionEnd, unless it is zero, is when a pod that the node may be waiting for can be evicted.
+	protectionEnd time.Time
 }
 
 // decide returns the node's next action, and records what the scheduler needs to know about it.
@@ -24,6 +28,7 @@ func (t *task) decide(seen rollout.Observed, opts rollout.Options) rollout.Actio
 	t.next = rollout.Action{Step: a.Step, Verb: a.Verb, Reason: a.Reason}
 	t.note(seen)
 	t.busy = a.Step == rollout.Cordon && len(seen.DrainList(t.target, opts).Await) > 0
+	t.protectionEnd = seen.NextProtectionEnd()
 	return a
 }
 

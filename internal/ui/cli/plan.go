@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -57,6 +58,8 @@ func (f *moveFlags) planOptions(c *engine.Cluster) plan.Options {
 	options := f.options
 	options.Named = len(options.Nodes) > 0
 	options.MaxUnavailable = f.maxUnavailable.Of(c.GPUNodes())
+	options.Now = time.Now()
+	options.Measurements = c.Documents.Measurements
 	return options
 }
 

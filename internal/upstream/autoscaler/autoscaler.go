@@ -4,6 +4,7 @@ package autoscaler
 
 import (
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,12 +36,28 @@ func NodeGroup(labels map[string]string) (key, name string) {
 }
 
 // KeepNodeAnnotations keep the autoscalers from removing a node that looks idle, when set to "true".
-var KeepNodeAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
+var KeepNodeAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", annotationDoNotDisrupt}
 
 // KeepPodAnnotations are the annotations and values with which a pod asks the autoscalers not to evict it.
 var KeepPodAnnotations = map[string]string{
-	"karpenter.sh/do-not-disrupt":                    "true",
+	annotationDoNotDisrupt:                           "true",
 	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+const annotationDoNotDisrupt = "karpenter.sh/do-not-disrupt"
+
+// KeepPodFor returns how long after its start a pod asks not to be evicted, or 0. From v1.12.0 Karpenter takes a
+// positive duration in place of "true", and ignores any other value.
+func KeepPodFor(annotations map[string]string) time.Duration {
+	value, has := annotations[annotationDoNotDisrupt]
+	if !has {
+		return 0
+	}
+	duration, err := time.ParseDuration(value)
+	if err != nil {
+		return 0
+	}
+	return max(duration, 0)
 }
 
 // IsTransient reports whether a taint comes and goes with a node's condition, its start-up
