@@ -78,12 +78,24 @@ func LinkOf(labels map[string]string, spec *corev1.PodSpec) Link {
 			return DRALink
 		}
 	}
-	// An installer does its work in an init container, and then only pauses.
-	if len(spec.InitContainers) > 0 && spec.InitContainers[0].Name == "nvidia-driver-installer" {
+	if len(spec.InitContainers) > 0 && spec.InitContainers[0].Name == installerContainer {
 		return DriverLink
 	}
 	return ""
 }
+
+// MainContainer returns the name of the container that does the link's work in a pod that LinkOf recognises.
+func MainContainer(link Link, spec *corev1.PodSpec) string {
+	for _, c := range spec.Containers {
+		if mainContainers[c.Name] == link || plainContainers[c.Name].link == link {
+			return c.Name
+		}
+	}
+	return installerContainer
+}
+
+// installerContainer is the init container in which a driver installer does its work, before its pod only pauses.
+const installerContainer = "nvidia-driver-installer"
 
 // DeployLabel returns the node label that the operator's DaemonSet for the link selects, or "" if it has none.
 func (l Link) DeployLabel() string { return deployLabels[l] }

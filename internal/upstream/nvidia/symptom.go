@@ -5,7 +5,7 @@ import "strings"
 // A Symptom is a phrase in a container's status message whose cause is known.
 type Symptom struct {
 	Phrase string
-	// Cause completes "the likely cause is that", and Fix gives the way out.
+	// Cause completes "probably because", and Fix gives the way out.
 	Cause, Fix string
 }
 
