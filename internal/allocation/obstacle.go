@@ -26,6 +26,14 @@ const (
 	// MIG manager reports "success" for both.
 	GPUUnlisted
 	EntryUnmatched
+	// ModesConflict is a GPU that one entry puts into MIG mode and another takes out of it.
+	ModesConflict
+	// NeverMatches is a MIG config that is applied as meant, and then applied again at each start of the MIG manager.
+	NeverMatches
+	// GeometryUnchecked is a geometry for a GPU whose profiles are not known.
+	GeometryUnchecked
+	// PlatformOverridden is a MIG config for GPUs that the platform has partitioned otherwise.
+	PlatformOverridden
 	// MIGConfigNotApplied is a MIG config label on a node where no MIG manager runs.
 	MIGConfigNotApplied
 )

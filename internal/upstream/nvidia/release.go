@@ -48,6 +48,8 @@ type Operator struct {
 	DefaultDriverSelectsAll bool
 	// GeneratesMIGConfigs is set where the MIG manager derives the built-in MIG configs from the node's GPUs, unless a ConfigMap is named.
 	GeneratesMIGConfigs bool
+	// FiltersBySubsystem is set where the MIG manager reads a subsystem in a device filter. Before, such a filter matches no GPU.
+	FiltersBySubsystem bool
 	// ShipsDRACRDs is set where the chart has the two CRDs of the DRA driver.
 	ShipsDRACRDs bool
 	// WritesAdmissionPolicies is set where the operator's ClusterRole has a rule for ValidatingAdmissionPolicies.

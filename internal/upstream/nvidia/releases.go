@@ -60,6 +60,7 @@ var operatorReleases = history(site.OperatorChart, []change{
 		r.Kubernetes = MinorRange{Oldest: 33}
 		r.DefaultDriverSelectsAll = false
 		r.ValidatesValues = true
+		r.FiltersBySubsystem = true
 		r.ShipsDRACRDs = true
 		r.WritesAdmissionPolicies = true
 		r.RunsWithoutPodPatch = true
