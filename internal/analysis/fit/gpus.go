@@ -86,6 +86,9 @@ func (c *catalog) advertised(n *allocation.Node, seen *site.Node) *gpus {
 		if strategy := sharingLabel(n, name); strategy != "none" {
 			d.Sharing = site.SharingStrategy(strategy)
 		}
+		if n.Advertiser == site.External && n.Sharing != nil {
+			d.Sharing = n.Sharing.Strategy
+		}
 		g.plugin = append(g.plugin, d)
 	}
 	if len(n.Advertised.DRA) > 0 {
@@ -111,7 +114,7 @@ func unhealthyResources(seen *site.Node) string {
 }
 
 func oneReplica(n *allocation.Node) site.Truth {
-	if n.Config == nil || n.Config.Opaque {
+	if n.Sharing == nil && n.Config == nil || n.Config != nil && n.Config.Opaque {
 		return site.Unknown
 	}
 	return site.TruthOf(n.Sharing != nil && n.Sharing.FailRequestsGreaterThanOne)
