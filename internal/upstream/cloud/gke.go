@@ -22,6 +22,10 @@ const (
 	labelGKEDriver  = "cloud.google.com/gke-gpu-driver-version"
 	// labelGKEOptOut turns off GKE's device plugin, and with it GKE's driver install.
 	labelGKEOptOut = "gke-no-default-nvidia-gpu-device-plugin"
+	// These say how GKE partitions and shares a node's GPUs.
+	labelGKEPartition = "cloud.google.com/gke-gpu-partition-size"
+	labelGKESharing   = "cloud.google.com/gke-gpu-sharing-strategy"
+	labelGKEClients   = "cloud.google.com/gke-max-shared-clients-per-gpu"
 )
 
 var gke = Provider{
@@ -41,7 +45,7 @@ var gke = Provider{
 	Profiles:     []string{"gke=gke-default", "gke=bundle-installer"},
 	DriverRoot:   GKEDriverRoot,
 	detect:       detectGKE,
-	detectLabels: []string{labelGKEDriver, labelGKEOptOut},
+	detectLabels: []string{labelGKEDriver, labelGKEOptOut, labelGKEPartition, labelGKESharing, labelGKEClients},
 }
 
 func detectGKE(s *site.Site, labels map[string]string) Platform {
