@@ -42,6 +42,10 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 	file := append(keys(path+".data"), site.MIGConfigKey)
 	d.requireText(path+".default", "", diag.Notef(at, "a node outside every pool keeps its GPUs as they are"))
 
+	if p := c.firstPool(partitionedByPlatform); p != nil {
+		d.suggest("migManager.enabled", values.NewBool(p.Pos("mig"), false), "the platform partitions the GPUs, and the MIG manager could undo that")
+	}
+
 	given := d.tree.Get(file...)
 	own, _ := given.Document()
 	migPool := c.firstPool(func(p *Pool) bool { return len(p.MIG) > 0 })
@@ -151,4 +155,8 @@ func text(at diag.Pos, key, value string) values.Field {
 		return values.Field{}
 	}
 	return values.F(key, values.NewString(at, value))
+}
+
+func partitionedByPlatform(p *Pool) bool {
+	return p.Advertiser == site.External && slices.ContainsFunc(p.Devices, func(d Device) bool { return d.Profile != "" })
 }
