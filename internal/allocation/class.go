@@ -1,11 +1,8 @@
 package allocation
 
 import (
-	"context"
 	"slices"
-	"strings"
 
-	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
@@ -52,35 +49,4 @@ func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Dev
 	}
 	d.Count = count
 	return d
-}
-
-// SelectorProblem says why a DeviceClass cannot select what its author meant, or returns "".
-// proven is false if the problem depends on which GPUs the cluster has.
-func SelectorProblem(class site.DeviceClass) (problem string, proven bool) {
-	whole := deviceKind{product: "NVIDIA", capability: "9.0"}.device()
-	for _, expression := range class.Selectors {
-		compiled := Expressions().GetOrCompile(expression)
-		if compiled.Error != nil {
-			first, _, _ := strings.Cut(compiled.Error.Error(), "\n")
-			return "does not compile: " + first, true
-		}
-		matches, _, err := compiled.DeviceMatches(context.Background(), whole)
-		if err != nil && strings.Contains(err.Error(), "no such key: profile") {
-			return "reads the profile of a whole GPU, which has none, and the error stops the scheduler's search", false
-		}
-		if !matches {
-			break
-		}
-	}
-	for _, model := range gpu.Models() {
-		for _, p := range model.Products {
-			quoted := func(e string) bool {
-				return strings.Contains(e, "'"+p.Label()+"'") || strings.Contains(e, `"`+p.Label()+`"`)
-			}
-			if p.Name != "" && slices.ContainsFunc(class.Selectors, quoted) {
-				return "has the node label's spelling " + p.Label() + ", and the driver reports " + p.Name, false
-			}
-		}
-	}
-	return "", false
 }

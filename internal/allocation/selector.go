@@ -1,7 +1,6 @@
 package allocation
 
 import (
-	"context"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // Expressions returns the cache that compiles selectors in the scheduler's own CEL environment. It is
@@ -29,7 +29,7 @@ type deviceKind struct {
 
 var (
 	// unpredictable matches a selector that reads an attribute which is known only on a real GPU.
-	unpredictable = regexp.MustCompile(`\b(capacity|uuid|parentUUID|brand|architecture|driverVersion|cudaDriverVersion|addressingMode|resource\.kubernetes\.io)\b`)
+	unpredictable = regexp.MustCompile(`\b(capacity|uuid|parentUUID|brand|architecture|driverVersion|cudaDriverVersion|addressingMode|index|minor|parentIndex|pcieBusID|resource\.kubernetes\.io)\b`)
 	// memoryTest matches a comparison of the device's memory with a constant.
 	memoryTest = regexp.MustCompile(`device\.capacity\[['"]gpu\.nvidia\.com['"]\]\.memory\s*\.(?:compareTo|isGreaterThan|isLessThan)\(\s*quantity\(['"]([\d.]{1,20}[A-Za-z]{0,2})['"]\)\s*\)`)
 	gigabytes  = regexp.MustCompile(`\dg\.(\d+)gb`)
@@ -37,11 +37,7 @@ var (
 
 // Matches reports whether a DRA device will meet all the CEL selectors.
 func (d Device) Matches(selectors []string) site.Truth {
-	all := site.Yes
-	for _, expression := range selectors {
-		all = all.And(d.kind.matches(expression))
-	}
-	return all
+	return d.Selectable(nil).Select(selectors).Matches
 }
 
 // ProfileGB returns the gigabytes of the MIG profile that name contains, or 0.
@@ -55,17 +51,17 @@ func ProfileGB(name string) int {
 
 // matches evaluates one selector. A comparison of memory is decided only if it gives the
 // same result for every amount that the device may really have.
-func (k deviceKind) matches(expression string) site.Truth {
+func (k deviceKind) matches(expression string, t nvidia.DeviceType) site.Truth {
+	device := k.device(t)
 	amounts := k.memoryAmounts(expression)
 	if len(amounts) == 0 {
-		return k.evaluate(expression, k.device(), expression)
+		return evaluate(expression, device, expression)
 	}
 	var result site.Truth
-	device := k.device()
 	rest := memoryTest.ReplaceAllString(expression, "")
 	for i, amount := range amounts {
 		device.Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{"memory": {Value: *resource.NewQuantity(amount, resource.BinarySI)}}
-		matches := k.evaluate(expression, device, rest)
+		matches := evaluate(expression, device, rest)
 		if i > 0 && matches != result {
 			return site.Unknown
 		}
@@ -97,34 +93,28 @@ func (k deviceKind) memoryAmounts(expression string) []int64 {
 }
 
 // evaluate runs the expression on the device. rest is the part of it that may read attributes which the device lacks.
-func (k deviceKind) evaluate(expression string, device cel.Device, rest string) site.Truth {
-	compiled := Expressions().GetOrCompile(expression)
-	if compiled.Error != nil || k.product == "" && strings.Contains(expression, "productName") {
+func evaluate(expression string, device cel.Device, rest string) site.Truth {
+	matches, err := run(expression, device)
+	lacks := func(name string) bool { return strings.Contains(rest, name) && !hasName(device.Attributes, name) }
+	mayGain := unpredictable.MatchString(rest) || lacks("productName")
+	if err != nil || matches == site.No && device.Driver == site.DRADriverName && mayGain {
 		return site.Unknown
 	}
-	matches, _, err := compiled.DeviceMatches(context.Background(), device)
-	switch {
-	case err != nil && strings.Contains(err.Error(), "no such key: profile"):
-		return site.No
-	case err != nil, !matches && unpredictable.MatchString(rest):
-		return site.Unknown
-	}
-	return site.TruthOf(matches)
+	return matches
 }
 
 // device returns the attributes that the DRA driver will publish, as far as
 // the catalogue knows them.
-func (k deviceKind) device() cel.Device {
-	attributes := map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{
-		"type":        {StringValue: new("gpu")},
-		"productName": {StringValue: &k.product},
+func (k deviceKind) device(t nvidia.DeviceType) cel.Device {
+	attributes := map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"type": {StringValue: new(string(t))}}
+	if k.product != "" {
+		attributes["productName"] = resourcev1.DeviceAttribute{StringValue: &k.product}
 	}
 	if k.profile != "" {
-		attributes["type"] = resourcev1.DeviceAttribute{StringValue: new("mig")}
 		attributes["profile"] = resourcev1.DeviceAttribute{StringValue: &k.profile}
 	}
 	if k.capability != "" {
 		attributes["cudaComputeCapability"] = resourcev1.DeviceAttribute{VersionValue: new(k.capability + ".0")}
 	}
-	return cel.Device{Driver: site.DRADriverName, Attributes: attributes}
+	return cel.Device{Driver: t.Driver(), Attributes: attributes}
 }

@@ -57,6 +57,9 @@ kubeletPlugin: {nodeSelector: {gpufleet.dev/dra: "true"}}
 `
 
 func class(name, resource, test string) string {
+	if !strings.HasPrefix(test, "device.driver") {
+		test = "device.driver == 'gpu.nvidia.com' && " + test
+	}
 	return fmt.Sprintf(`{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: %s}, spec: {extendedResourceName: %q, selectors: [{cel: {expression: %q}}]}}`,
 		name, resource, strings.ReplaceAll(test, "@", "device.attributes['gpu.nvidia.com']."))
 }

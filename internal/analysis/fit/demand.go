@@ -34,6 +34,8 @@ type demand struct {
 
 	// Podless is set for a claim that is evaluated without a pod.
 	Podless bool
+	// MoreFilters is set if the scheduler may rule out nodes by something that a demand leaves out.
+	MoreFilters bool
 
 	// Quotas are the indices of the quotas that cover the pod. Limits matter only to quotas.
 	Quotas []int
@@ -59,6 +61,7 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		d.Affinity = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
+	d.MoreFilters = hasMoreFilters(spec)
 	pod := defaulted(spec)
 	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
 	total := podresource.PodRequests(pod, podresource.PodResourcesOptions{})
@@ -97,6 +100,12 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 		d.Runtime = "may land on a node without GPUs, and fails there if naming " + gpu.Resource + ", even as 0, gets it NVIDIA's runtime"
 	}
 	return d
+}
+
+func hasMoreFilters(spec *corev1.PodSpec) bool {
+	followsPods := spec.Affinity != nil && (spec.Affinity.PodAffinity != nil || spec.Affinity.PodAntiAffinity != nil)
+	hasVolume := slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+	return followsPods || hasVolume || len(spec.TopologySpreadConstraints) > 0 || site.HasOwnScheduler(spec)
 }
 
 func pluginResources(list corev1.ResourceList) []string {

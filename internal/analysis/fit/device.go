@@ -2,7 +2,6 @@ package fit
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/dynamic-resource-allocation/cel"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -18,6 +16,7 @@ import (
 
 // A device is one device of a ResourceSlice, or all the predicted devices of one kind.
 type device struct {
+	allocation.Selectable
 	count   int
 	profile string
 	// shared is set if several claims can use the device at once.
@@ -25,25 +24,31 @@ type device struct {
 	// classes are the DeviceClasses that select the device or may do so. resources has their extended resource names.
 	classes   map[string]site.Truth
 	resources map[string]string
-	matches   func(selectors []string) site.Truth
+	// failures has the DeviceClasses whose selectors fail on the device.
+	failures map[string]*allocation.Failure
 }
 
 func (d device) classified(classes []site.DeviceClass) device {
 	d.classes = map[string]site.Truth{}
 	d.resources = map[string]string{}
+	d.failures = map[string]*allocation.Failure{}
 	for _, class := range classes {
-		if selects := d.matches(class.Selectors); selects != site.No {
-			d.classes[class.Name] = selects
+		selection := d.Select(class.Selectors)
+		if selection.Matches != site.No {
+			d.classes[class.Name] = selection.Matches
 			d.resources[class.Name] = class.Resource.Value
+		}
+		if selection.Failure != nil {
+			d.failures[class.Name] = selection.Failure
 		}
 	}
 	return d
 }
 
-func predictedDevices(predicted []allocation.Device, classes []site.DeviceClass) []device {
+func predictedDevices(predicted []allocation.Device, s *site.Site) []device {
 	var devices []device
 	for _, d := range predicted {
-		devices = append(devices, device{count: d.Count, profile: d.Profile, matches: d.Matches}.classified(classes))
+		devices = append(devices, device{Selectable: d.Selectable(s.DRA), count: d.Count, profile: d.Profile}.classified(s.DeviceClasses))
 	}
 	return devices
 }
@@ -52,28 +57,13 @@ func realDevices(published []*resourcev1.ResourceSlice, classes []site.DeviceCla
 	var devices []device
 	for _, s := range published {
 		for _, d := range s.Spec.Devices {
-			input := cel.Device{Driver: s.Spec.Driver, Attributes: d.Attributes, Capacity: d.Capacity, AllowMultipleAllocations: d.AllowMultipleAllocations}
 			devices = append(devices, device{
-				count: 1, profile: site.Attribute(d, "profile"), shared: d.AllowMultipleAllocations != nil && *d.AllowMultipleAllocations,
-				matches: func(selectors []string) site.Truth { return selects(selectors, input) },
+				Selectable: allocation.PublishedDevice(d),
+				count:      1, profile: site.Attribute(d, "profile"), shared: d.AllowMultipleAllocations != nil && *d.AllowMultipleAllocations,
 			}.classified(classes))
 		}
 	}
 	return devices
-}
-
-// selects evaluates CEL selectors on a device. An evaluation error counts as No, since the scheduler then gives up.
-func selects(selectors []string, d cel.Device) site.Truth {
-	for _, expression := range selectors {
-		compiled := allocation.Expressions().GetOrCompile(expression)
-		if compiled.Error != nil {
-			return site.Unknown
-		}
-		if matches, _, err := compiled.DeviceMatches(context.Background(), d); err != nil || !matches {
-			return site.No
-		}
-	}
-	return site.Yes
 }
 
 // newest returns the ResourceSlices of each pool's latest generation.

@@ -1,16 +1,18 @@
 package fit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// allocateDRA evaluates the pod's claims, and the extended resources that DRA serves, against a node's devices.
-func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
+// asks returns the requests of the pod's claims, and one for each extended resource that DRA serves.
+func (c *catalog) asks(d *demand, resources []request) []ask {
 	var asks []ask
 	for _, r := range resources {
 		a := resourceAsk(r)
@@ -26,16 +28,35 @@ func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 			asks = append(asks, ask{DeviceRequest: r, claim: i, index: j})
 		}
 	}
-	var o outcome
+	return asks
+}
+
+// allocateDRA evaluates the pod's requests against a node's devices.
+func (c *catalog) allocateDRA(d *demand, asks []ask, g *gpus) outcome {
+	o := tooManyChannels(d)
+	if o.refuses() {
+		return o
+	}
 	var needs []need
-	for _, a := range asks {
+	var failed *failure
+	for i, a := range asks {
 		if g.draUnknown || c.hasUndecidedClass(a.DeviceRequest) {
 			o.unknown = "which nodes have devices of class " + options(a.DeviceRequest)[0].DeviceClassName
+			failed = cmp.Or(failed, c.possibleFailure(a))
 			continue
 		}
-		n, refused := c.need(a, g, d.abandoned)
+		var matches []match
+		for _, option := range options(a.DeviceRequest) {
+			matches = append(matches, matchingDevices(option, g.devices(), d.abandoned))
+		}
+		if f := c.failure(a, matches, g); f != nil && failed == nil {
+			// Another request may take the device first, or fail before this one is tried.
+			f.Certain = f.Certain && i == 0 && (a.resource == "" || len(asks) == 1)
+			failed = f
+		}
+		n, refused := c.need(a, matches, g)
 		if refused.refuses() {
-			return refused
+			return refused.failing(failed)
 		}
 		needs = append(needs, n)
 		if !n.certain {
@@ -43,12 +64,11 @@ func (c *catalog) allocateDRA(d *demand, resources []request, g *gpus) outcome {
 		}
 	}
 	if !matchable(needs, g.devices()) {
-		return refusal(Unschedulable, "too few devices for all its requests together", nil)
+		o = refusal(Unschedulable, "too few devices for all its requests together", nil)
+	} else if o.unknown == "" && len(asks) > 0 && needsAllocator(d, asks, g) {
+		o = c.consultAllocator(d, asks, g)
 	}
-	if o.unknown == "" && len(asks) > 0 && needsAllocator(d, asks, g) {
-		return c.consultAllocator(d, asks, g)
-	}
-	return o
+	return o.failing(failed)
 }
 
 // A need is a request resolved against one node's devices.
@@ -62,18 +82,13 @@ type need struct {
 
 // need merges all the options that the node could meet into one, with the smallest
 // count. This errs on the side of fitting.
-func (c *catalog) need(a ask, g *gpus, abandoned signal) (need, outcome) {
+func (c *catalog) need(a ask, matches []match, g *gpus) (need, outcome) {
 	var n need
-	var most int64
 	all := options(a.DeviceRequest)
 	for i, o := range all {
-		kinds, have, sure := matchingDevices(o, g.devices(), abandoned)
-		if i == 0 {
-			most = have
-		}
-		if have >= o.Count {
-			n.kinds = append(n.kinds, kinds...)
-			n.certain = n.certain || sure >= o.Count
+		if m := matches[i]; m.count >= o.Count {
+			n.kinds = append(n.kinds, m.kinds...)
+			n.certain = n.certain || m.sure >= o.Count
 			if n.count == 0 || o.Count < n.count {
 				n.count = o.Count
 			}
@@ -82,7 +97,7 @@ func (c *catalog) need(a ask, g *gpus, abandoned signal) (need, outcome) {
 	if n.count == 0 {
 		_, exists := c.classes[all[0].DeviceClassName]
 		a.absent = !exists
-		return n, g.tooFew(a, most)
+		return n, g.tooFew(a, matches[0].count)
 	}
 	if isAdmin(a.DeviceRequest) || c.shared || slices.ContainsFunc(n.kinds, func(kind int) bool { return g.devices()[kind].shared }) {
 		n.count = 0
@@ -90,24 +105,36 @@ func (c *catalog) need(a ask, g *gpus, abandoned signal) (need, outcome) {
 	return n, outcome{}
 }
 
-// matchingDevices returns the kinds of device that may meet an option, how many devices that is, and how many meet it for certain.
-func matchingDevices(o resourcev1.DeviceSubRequest, devices []device, abandoned signal) (kinds []int, count, sure int64) {
+// A match is the devices of a node that may meet one option of a request.
+type match struct {
+	// kinds are their indices, count is how many devices that is, and sure is how many meet it for certain.
+	kinds       []int
+	count, sure int64
+	// ofClass and ofClaim are the errors of the class's and the claim's selectors on any device, or nil.
+	ofClass, ofClaim *allocation.Failure
+}
+
+func matchingDevices(o resourcev1.DeviceSubRequest, devices []device, abandoned signal) match {
+	var m match
 	selectors := expressions(o)
 	for i, d := range devices {
+		m.ofClass = m.ofClass.Or(d.failures[o.DeviceClassName])
 		meets, inClass := d.classes[o.DeviceClassName]
 		if !inClass || abandoned.closed() {
 			continue
 		}
-		meets = meets.And(d.matches(selectors))
+		selection := d.Select(selectors)
+		m.ofClaim = m.ofClaim.Or(selection.Failure.If(meets))
+		meets = meets.And(selection.Matches)
 		if meets != site.No {
-			kinds = append(kinds, i)
-			count += int64(d.count)
+			m.kinds = append(m.kinds, i)
+			m.count += int64(d.count)
 		}
 		if meets == site.Yes {
-			sure += int64(d.count)
+			m.sure += int64(d.count)
 		}
 	}
-	return kinds, count, sure
+	return m
 }
 
 // matchable reports whether each need can get separate devices. Classes overlap, so this is a bipartite matching.

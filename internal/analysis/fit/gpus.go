@@ -24,6 +24,8 @@ type gpus struct {
 	dra func() []device
 	// slices are the node's ResourceSlices, if they match what it will publish.
 	slices []*resourcev1.ResourceSlice
+	// domains is whether the node also publishes the devices of ComputeDomains.
+	domains site.Truth
 
 	// pluginUnknown and draUnknown are set if the input does not show what that advertiser will offer.
 	pluginUnknown, draUnknown bool
@@ -47,6 +49,7 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 		return c.advertised(n, seen)
 	}
 	g := &gpus{oneReplica: oneReplica(n), complete: seen == nil && n.Pool != nil && n.Advertiser != site.External}
+	g.domains = allocation.PublishesDomains(c.Site, n)
 	mayUseDRA := n.Advertises(site.DRA) == site.Yes || n.Advertises(site.DRA) == site.Unknown && len(n.Advertised.Plugin) == 0
 	g.classesUnknown = mayUseDRA && c.Fleet == nil && !c.HasAll(site.KindDeviceClass)
 	if !n.Predicted {
@@ -61,7 +64,7 @@ func (c *catalog) gpusOf(n *allocation.Node, seen *site.Node) *gpus {
 	case sameDRA && seen != nil && len(seen.ResourceSlices) > 0:
 		c.useSlices(g, seen.ResourceSlices)
 	default:
-		g.dra = sync.OnceValue(func() []device { return predictedDevices(n.Devices, c.DeviceClasses) })
+		g.dra = sync.OnceValue(func() []device { return predictedDevices(n.Devices, c.Site) })
 	}
 	if c.Unchanged && serving && (unhealthyResources(seen) != "" || !maps.Equal(expected.Plugin, n.Advertised.Plugin) || !sameDRA) {
 		g.today = c.advertised(n, seen)
@@ -77,6 +80,7 @@ func (c *catalog) staysAsItIs(n *allocation.Node) bool {
 // advertised returns the devices that a node advertises today, healthy or not.
 func (c *catalog) advertised(n *allocation.Node, seen *site.Node) *gpus {
 	g := &gpus{oneReplica: oneReplica(n)}
+	g.domains = allocation.PublishesDomains(c.Site, n)
 	counts := n.Advertised.Plugin
 	if seen != nil {
 		counts = site.PluginResources(&corev1.Node{Status: corev1.NodeStatus{Allocatable: whenHealthy(&seen.Status)}})

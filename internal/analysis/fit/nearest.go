@@ -38,6 +38,13 @@ const (
 // nearest describes the cheapest changes after which some node accepts the pod, or
 // returns "". For each kind of node it fixes one refusal after another until the pod fits.
 func (t *trial) nearest() string {
+	if t.failure != nil && t.failure.guard != nil {
+		guarded := search{demand: t.clone()}
+		guarded.add(t.failure.guard)
+		if hint := t.describe(guarded); hint != "" {
+			return hint
+		}
+	}
 	view := t.podView()
 	cells := view.candidates(t.placement)
 	if len(cells) < len(view.known)+len(view.uncertain) {
@@ -61,7 +68,12 @@ func (t *trial) nearest() string {
 	if best.demand == nil {
 		return ""
 	}
-	// The changed pod is evaluated in full, so that the hint is never wrong.
+	return t.describe(best)
+}
+
+// describe words the changes, or returns "" if the pod does not fit after them. The changed
+// pod is evaluated in full, so that the hint is never wrong.
+func (t *trial) describe(best search) string {
 	v := t.variant(best.demand).run()
 	if !v.Fits {
 		return ""

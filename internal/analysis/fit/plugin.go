@@ -45,13 +45,14 @@ func (c *catalog) allocate(d *demand, g *gpus) outcome {
 			throughDRA = append(throughDRA, r)
 		}
 	}
-	o := c.allocateDRA(d, throughDRA, g)
+	asks := c.asks(d, throughDRA)
+	o := c.allocateDRA(d, asks, g)
 	if o.refuses() {
 		return o
 	}
 	started := g.start(d)
 	if !started.refuses() {
-		started = c.prepare(d, started)
+		started = c.prepare(d, asks, g, started)
 	}
 	started.unknown = cmp.Or(unknown, o.unknown)
 	started.warning = cmp.Or(started.warning, o.warning)

@@ -19,6 +19,8 @@ type trial struct {
 	ruleCache  map[string]*osmo.Result
 	// served caches the device outcome by node shape, because a pod that selects by name has a cell for each node.
 	served map[string]outcome
+	// failure is the error of a selector that the last run was sure to meet, or nil.
+	failure *failure
 }
 
 func (c *Cluster) trial(d *demand) *trial {
@@ -67,6 +69,8 @@ func (t *trial) run() Verdict {
 	case unselected > 0 || !counted.Fits && len(counted.refused) == 0:
 		counted.add(refusal(Unschedulable, t.mismatch(), nil), unselected)
 	}
+	counted.stop()
+	t.failure = counted.failure
 	v := counted.verdict()
 	if len(t.Unlisted) > 0 && v.Fits {
 		v.Unknown = append(v.Unknown, "what its scheduler makes of "+diag.List(t.Unlisted))
@@ -82,6 +86,9 @@ func (t *trial) run() Verdict {
 // count adds the nodes of a cell that the pod selects to the tally.
 func (t *trial) count(cell *cell, selects site.Truth, counted *tally) {
 	o := t.evaluateCell(cell)
+	if o.failure != nil {
+		o = t.reaching(o, cell, selects)
+	}
 	if o.unschedulable() {
 		counted.add(o, cell.nodes)
 		return

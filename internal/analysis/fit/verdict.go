@@ -102,6 +102,8 @@ type outcome struct {
 	// unknown names the missing input, if the nodes accept the pod only by assumption.
 	unknown string
 	warning string
+	// failure is the error of a selector on the nodes' devices, or nil.
+	failure *failure
 }
 
 func refusal(cause Cause, message string, fix func() *change) outcome {
@@ -119,10 +121,15 @@ type tally struct {
 	// certain is set once a node takes the pod with nothing unknown.
 	certain bool
 	refused map[Reason]int
+	// failure is an error that the scheduler is sure to meet on some node, or nil.
+	failure *failure
 }
 
 func (t *tally) add(o outcome, nodes int) {
 	t.Warnings = appendUnique(t.Warnings, o.warning)
+	if o.failure != nil && o.failure.Certain && t.failure == nil {
+		t.failure = o.failure
+	}
 	if o.refuses() {
 		t.refused[o.Reason] += nodes
 		return

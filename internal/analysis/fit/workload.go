@@ -1,6 +1,8 @@
 package fit
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -41,7 +43,27 @@ func (c *Cluster) EvaluateAll(workloads []site.Workload) []Result {
 		w := &workloads[i]
 		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, Pos: w.Pos, Verdict: c.evaluateWorkload(w)}
 	}
+	c.warnOfChannels(workloads, results)
+	leaveWarningsToPods(workloads, results)
 	return results
+}
+
+// leaveWarningsToPods clears the warnings of each claim that a pod which fits uses. The pod
+// has those that apply on the nodes that it selects.
+func leaveWarningsToPods(workloads []site.Workload, results []Result) {
+	used := map[[2]string]bool{}
+	for i := range workloads {
+		for _, ref := range workloads[i].Template.Spec.ResourceClaims {
+			if name := cmp.Or(ref.ResourceClaimName, ref.ResourceClaimTemplateName); name != nil && results[i].Fits {
+				used[[2]string{workloads[i].Namespace, *name}] = true
+			}
+		}
+	}
+	for i := range workloads {
+		if w := &workloads[i]; w.Claim != nil && used[[2]string{w.Namespace, w.Name}] {
+			results[i].Warnings = nil
+		}
+	}
 }
 
 func (c *Cluster) evaluateWorkload(w *site.Workload) Verdict {

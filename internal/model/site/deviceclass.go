@@ -3,12 +3,20 @@ package site
 import (
 	"fmt"
 
+	resourcev1 "k8s.io/api/resource/v1"
+
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // DRADriverName is the driver name in the ResourceSlices that list NVIDIA's GPUs. It is also
 // the name of the DeviceClass for whole GPUs in the driver's chart.
 const DRADriverName = "gpu.nvidia.com"
+
+// DomainDriverName is the driver name in the ResourceSlices that list the devices of ComputeDomains.
+const DomainDriverName = "compute-domain.nvidia.com"
+
+// ChannelClass is the DeviceClass through which a pod joins a ComputeDomain.
+const ChannelClass = "compute-domain-default-channel.nvidia.com"
 
 // A DeviceClass selects DRA devices, and may give them an extended resource name.
 type DeviceClass struct {
@@ -17,6 +25,8 @@ type DeviceClass struct {
 	// Selectors are CEL expressions that must all be true.
 	Selectors []string
 	Resource  Fact[string]
+	// Config is what the class tells the drivers of its devices.
+	Config []resourcev1.DeviceClassConfiguration
 	// Ours is set on a class that gpufleet rendered.
 	Ours bool
 }
@@ -25,7 +35,7 @@ type DeviceClass struct {
 func ChartDeviceClasses() []string {
 	return []string{
 		DRADriverName, "mig.nvidia.com", "vfio.gpu.nvidia.com",
-		"compute-domain-daemon.nvidia.com", "compute-domain-default-channel.nvidia.com",
+		"compute-domain-daemon.nvidia.com", ChannelClass,
 	}
 }
 

@@ -17,6 +17,8 @@ type Workload struct {
 	Kind, Namespace, Name string
 	Pos                   diag.Pos
 	Template              corev1.PodTemplateSpec
+	// Pods is how many pods of the Template run at once, at least, or 0 if that was not read.
+	Pods int
 	// Claim is set, in place of Template, for a ResourceClaim or its template.
 	Claim *resourcev1.ResourceClaimSpec
 

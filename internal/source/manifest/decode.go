@@ -112,7 +112,7 @@ func mapItems(doc *values.Value, path []string, change func(*values.Value) *valu
 }
 
 func readDeviceClass(class *resourcev1.DeviceClass, doc *values.Value) site.DeviceClass {
-	c := site.DeviceClass{Name: class.Name, Pos: doc.Pos(), Ours: class.Labels[site.LabelManagedBy] == site.ManagedByUs}
+	c := site.DeviceClass{Name: class.Name, Pos: doc.Pos(), Config: class.Spec.Config, Ours: class.Labels[site.LabelManagedBy] == site.ManagedByUs}
 	c.Resource = site.Given("", "DeviceClass "+class.Name+" extendedResourceName", doc.Locate("spec", "extendedResourceName"))
 	if name := class.Spec.ExtendedResourceName; name != nil {
 		c.Resource.Value = *name

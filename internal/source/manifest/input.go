@@ -87,7 +87,7 @@ func (in *Input) Add(doc *values.Value) error {
 	case (kind == "" && doc.Get("gpu") == nil || kind == site.KindConfigMap) && osmo.IsConfig(doc):
 		in.Rules = append(in.Rules, doc)
 		return nil
-	case doc.Get("apiVersion") == nil && kind == "":
+	case doc.Get("apiVersion") == nil && kind == "" && (in.Walked || doc.Get("metadata") == nil || doc.Get("spec") == nil):
 		in.proposed.addBare(doc.Without(HelmHeading), in.Walked)
 		return nil
 	case strings.HasPrefix(doc.Get("apiVersion").Text(), acmGroup) && !CameFromServer(doc):
@@ -172,7 +172,9 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		}
 	}
 	for _, item := range in.kindless {
-		if err := in.items.addAs(item, strings.TrimSuffix(kind, "List"), true); err != nil {
+		if kind == "List" && !CameFromServer(item) {
+			in.items.addPodTemplates(item)
+		} else if err := in.items.addAs(item, strings.TrimSuffix(kind, "List"), true); err != nil {
 			return err
 		}
 	}
