@@ -7,6 +7,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 type configMap struct {
@@ -135,13 +136,13 @@ func (b *builder) migConfig(c *configMap) *site.MIGConfigFile {
 }
 
 // pluginConfigs returns the configs in a ConfigMap that a plugin mounts.
-func (b *builder) pluginConfigs(c *configMap) map[string]*site.PluginConfig {
+func (b *builder) pluginConfigs(p *site.Plugin, c *configMap) map[string]*site.PluginConfig {
 	if c == nil {
 		return nil
 	}
 	configs := map[string]*site.PluginConfig{}
 	for _, f := range c.data.Fields() {
-		configs[f.Key] = readPluginConfigText(f)
+		configs[f.Key] = readPluginConfigText(f, nvidia.PluginRelease(p))
 		if !b.used[c] {
 			b.site.PluginConfigs = append(b.site.PluginConfigs, configs[f.Key])
 		}
@@ -169,7 +170,7 @@ func (b *builder) unusedConfigs() {
 				}
 				b.site.MIGConfigFiles = append(b.site.MIGConfigFiles, config)
 			case isPluginConfigText(f.Value):
-				b.site.PluginConfigs = append(b.site.PluginConfigs, readPluginConfigText(f))
+				b.site.PluginConfigs = append(b.site.PluginConfigs, readPluginConfigText(f, nvidia.Newest(site.PluginChart)))
 			}
 		}
 	}

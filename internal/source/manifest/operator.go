@@ -256,7 +256,7 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 	setFlags(p, vars, read(s, "devicePlugin.args", textList))
 	var found *configMap
 	p.ConfigMap, found = b.configMapRef(s, "devicePlugin.config", op.Namespace, chart)
-	p.Configs = b.pluginConfigs(found)
+	p.Configs = b.pluginConfigs(p, found)
 	return p
 }
 

@@ -126,7 +126,7 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 			p.ConfigMap.Name.Known = false
 		}
 	}
-	p.Configs = b.pluginConfigs(found)
+	p.Configs = b.pluginConfigs(p, found)
 	return p
 }
 
@@ -154,7 +154,7 @@ func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {
 	p.ConfigMap.Name.Value = spec.Volumes[volume].ConfigMap.Name
 	p.ConfigMap.Name.Known = true
 	found := b.findConfigMap(&p.ConfigMap, d.Namespace)
-	p.Configs = b.pluginConfigs(found)
+	p.Configs = b.pluginConfigs(p, found)
 	if manager := slices.IndexFunc(spec.Containers, isConfigManager); manager >= 0 {
 		vars := d.env(&spec.Containers[manager])
 		p.Default = vars["DEFAULT_CONFIG"]

@@ -29,7 +29,7 @@ func isPluginConfigText(text *values.Value) bool {
 	return isPluginConfig(doc) || err != nil && strings.HasPrefix(text.Text(), "version:") && strings.Contains(text.Text(), "nvidia.com/")
 }
 
-func readPluginConfigText(f values.Field) *site.PluginConfig {
+func readPluginConfigText(f values.Field, release *nvidia.Release) *site.PluginConfig {
 	doc, err := f.Value.Document()
 	switch {
 	case f.Value.IsPlaceholder() && (err != nil || doc.Kind() != values.Map):
@@ -37,7 +37,7 @@ func readPluginConfigText(f values.Field) *site.PluginConfig {
 	case err != nil:
 		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Problems: []diag.Note{noteOf(err)}}
 	}
-	config := readPluginConfig(f.Key, doc)
+	config := readPluginConfigAs(release, f.Key, doc)
 	config.Pos = f.Pos
 	return config
 }
@@ -46,9 +46,14 @@ func readPluginConfigText(f values.Field) *site.PluginConfig {
 // the plugin accepts the file is for NVIDIA's parser to say.
 type pluginReader struct{ *site.PluginConfig }
 
+// readPluginConfig reads a file that no plugin in the input is known to mount.
 func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
+	return readPluginConfigAs(nvidia.Newest(site.PluginChart), key, doc)
+}
+
+func readPluginConfigAs(release *nvidia.Release, key string, doc *values.Value) *site.PluginConfig {
 	r := pluginReader{&site.PluginConfig{Key: key, Pos: doc.Pos(), Source: doc, Flags: map[string]site.Fact[string]{}}}
-	r.Problems = nvidia.PluginConfigProblems(doc)
+	r.Problems = release.PluginConfigProblems(doc)
 	r.flags(r.known(getFold(doc, "flags")))
 	if len(getFold(doc, "resources").Fields()) > 0 {
 		r.ignored(doc.Locate("resources"), "resources cannot give devices other names")
@@ -56,7 +61,7 @@ func readPluginConfig(key string, doc *values.Value) *site.PluginConfig {
 	sharing := r.known(getFold(doc, "sharing"))
 	timeSlicing := r.sharing(sharing, "timeSlicing", site.TimeSlicing)
 	r.Sharing = r.sharing(sharing, "mps", site.MPS)
-	if r.Sharing == nil {
+	if r.Sharing == nil || timeSlicing != nil && !release.HasMPS {
 		r.Sharing = timeSlicing
 	} else if timeSlicing != nil {
 		r.ignored(timeSlicing.Pos, "timeSlicing does nothing beside mps")

@@ -176,3 +176,41 @@ sharing:
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
+
+func TestAPluginConfigIsJudgedByItsPluginsRelease(t *testing.T) {
+	for _, c := range []struct {
+		config, accepts, rejects string
+	}{
+		{"sharing: {MPS: {resources: []}}", "v0.14.5", "v0.15.0"},
+		{"flags: {useNodeFeatureAPI: 1}", "v0.14.5", "v0.15.0"},
+		{"flags: {nvidiaDevRoot: []}", "v0.15.1", "v0.16.0"},
+		{"imex: {channelIDs: [1]}", "v0.16.2", "v0.17.0"},
+		{"flags: {gdrcopyEnabled: 'true'}", "v0.17.4", "v0.18.0"},
+		{"flags: {plugin: {sharedDevicesAllocationPolicy: 1}}", "v0.19.3", "v0.20.0"},
+		{"flags: {plugin: {deviceListStrategy: envvar}}", "v0.14.1", "v0.14.0"},
+		{"flags: {gfd: {sleepInterval: infinite}}", "v0.19.0", "v0.18.2"},
+	} {
+		if problems := mountedBy(t, c.accepts, c.config).Problems; len(problems) > 0 {
+			t.Errorf("%s accepts %s, and we say %v", c.accepts, c.config, problems)
+		}
+		if problems := mountedBy(t, c.rejects, c.config).Problems; len(problems) != 1 {
+			t.Errorf("%s rejects %s, and we say %v", c.rejects, c.config, problems)
+		}
+	}
+	const both = "sharing: {mps: {resources: [{name: gpu, replicas: 2}]}, timeSlicing: {resources: [{name: gpu, replicas: 3}]}}"
+	if sharing := mountedBy(t, "v0.14.5", both).Sharing; sharing.Strategy != site.TimeSlicing {
+		t.Errorf("a plugin without MPS shares by %s", sharing.Strategy)
+	}
+}
+
+// mountedBy returns a config as the operator's plugin of that version reads it.
+func mountedBy(t *testing.T, version, config string) *site.PluginConfig {
+	t.Helper()
+	var in Input
+	text := fmt.Sprintf("devicePlugin: {version: %s, config: {create: true, name: c, data: {c: %q}}}", version, config)
+	if err := in.Add(values.MustParse(text)); err != nil {
+		t.Fatal(err)
+	}
+	_, proposed := in.Sites("test")
+	return proposed.PluginConfigs[0]
+}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/yaml"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -27,13 +28,59 @@ sharing:
   mps: {resources: [{name: gpu, replicas: 2}]}
 `)
 
+// laterPluginKeys are the keys that the first releases skip, whatever their values (api/config/v1 at each tag).
+var laterPluginKeys = []struct{ path, since string }{
+	{"sharing.mps", "0.15.0"}, {"flags.mpsRoot", "0.15.0"}, {"flags.useNodeFeatureAPI", "0.15.0"},
+	{"flags.nvidiaDevRoot", "0.16.0"}, {"flags.deviceDiscoveryStrategy", "0.16.0"},
+	{"imex", "0.17.0"},
+	{"flags.gdrcopyEnabled", "0.18.0"},
+	{"flags.plugin.sharedDevicesAllocationPolicy", "0.20.0"},
+}
+
+// laterPluginValues are the values on which the first releases exit.
+var laterPluginValues = []struct {
+	path, since, instead string
+	is                   func(*values.Value) bool
+}{
+	{"flags.plugin.deviceListStrategy", "0.14.1", "a list", func(v *values.Value) bool { return v.Kind() == values.String }},
+	{"flags.gfd.sleepInterval", "0.19.0", "a duration", func(v *values.Value) bool { return v.Text() == "infinite" }},
+}
+
 // acceptedPluginConfigs saves parsing a config again for each cluster of a fleet.
 var acceptedPluginConfigs = lru.New(256)
 
-// PluginConfigProblems returns why the device plugin exits on a config file, with a note for
-// each bad value. NVIDIA's own parser decides.
-func PluginConfigProblems(doc *values.Value) []diag.Note {
+// PluginConfigProblems returns why this release of the device plugin exits on a config file, with a note for
+// each bad value. The newest release's own parser decides, on the keys that this release reads.
+func (r *Release) PluginConfigProblems(doc *values.Value) []diag.Note {
 	doc = withSoundPlaceholders(doc, soundPluginConfig)
+	for _, key := range laterPluginKeys {
+		if !r.since(site.PluginChart, key.since) {
+			doc = doc.Without(spelling(doc, key.path)...)
+		}
+	}
+	problems := parserProblems(doc)
+	for _, later := range laterPluginValues {
+		keys := spelling(doc, later.path)
+		if v := doc.Get(keys...); later.is(v) && !r.since(site.PluginChart, later.since) {
+			problems = append(problems, diag.Notef(v.Pos(), "%s is %s, and must be %s before the plugin's release %s", later.path, v, later.instead, later.since))
+		}
+	}
+	return problems
+}
+
+// spelling returns the keys of a dotted path in the letter case in which v has them.
+func spelling(v *values.Value, path string) []string {
+	keys := strings.Split(path, ".")
+	for i, key := range keys {
+		if at := slices.IndexFunc(v.Fields(), func(f values.Field) bool { return strings.EqualFold(f.Key, key) }); at >= 0 {
+			keys[i] = v.Fields()[at].Key
+		}
+		v = v.Get(keys[i])
+	}
+	return keys
+}
+
+func parserProblems(doc *values.Value) []diag.Note {
 	text, _ := doc.MarshalJSON() // A tree always encodes.
 	if _, accepted := acceptedPluginConfigs.Get(string(text)); accepted || doc == nil {
 		return nil
