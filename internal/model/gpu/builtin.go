@@ -17,7 +17,7 @@ func (m *Model) BuiltInConfig(key string) (g Geometry, ok bool) {
 	case key == "all-enabled":
 		return Geometry{}, true
 	case key == "all-balanced":
-		return maps.Clone(m.Balanced), true
+		return maps.Clone(m.Balanced), m.Balanced != nil
 	}
 	for _, p := range m.Profiles {
 		if key == "all-"+dotted(p.Name) {

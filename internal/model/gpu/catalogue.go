@@ -1,11 +1,15 @@
 package gpu
 
+import "slices"
+
+var catalogue = slices.Concat(migModels, variants, wholeModels)
+
 // Nothing in the catalogue was measured on hardware by this project. Its sources:
 //
 //   - Profile names, maxima, balanced geometries and device filters: the built-in MIG
-//     configs of NVIDIA's GPU Operator v26.7.0.
+//     configs of NVIDIA's GPU Operator v26.7.0. For the RTX PRO 5000 and 4500, the MIG user guide.
 //   - Product names: the README of NVIDIA's open-gpu-kernel-modules 595.45.04, and
-//     the PCI id database. The names of the V100 PCIe boards are unconfirmed.
+//     the PCI id database. The name of the RTX PRO 4500 Server Edition is from published output.
 //   - Memory and compute capability: NVIDIA's MIG user guide and published
 //     nvidia-smi output. For the B300 and GB300, memory is that of the largest profile.
 //   - Placements: published output of "nvidia-smi mig -lgipp", except where
@@ -13,7 +17,7 @@ package gpu
 //
 // The driver derives a profile's name from the memory that it reports, so names
 // can shift between driver releases.
-var catalogue = []*Model{
+var migModels = []*Model{
 	{
 		ID: "a30", MemoryGB: 24, ComputeCapability: "8.0", ComputeSlices: 4, MemorySlices: 4,
 		Products: []Product{{"NVIDIA A30", "0x20B710DE"}},
@@ -84,11 +88,11 @@ var catalogue = []*Model{
 		Products: []Product{{"NVIDIA GB200", "0x294110DE"}},
 	}, "1g.23gb", "1g.47gb", "2g.47gb", "3g.93gb", "4g.93gb", "7g.186gb"),
 	sevenSlices(Model{
-		ID: "b300", MemoryGB: 269, PlacementsAssumed: true,
+		ID: "b300", MemoryGB: 269, ComputeCapability: "10.3", PlacementsAssumed: true,
 		Products: []Product{{"NVIDIA B300 SXM6 AC", "0x318210DE"}},
 	}, "1g.34gb", "1g.67gb", "2g.67gb", "3g.135gb", "4g.135gb", "7g.269gb"),
 	sevenSlices(Model{
-		ID: "gb300", MemoryGB: 278, PlacementsAssumed: true,
+		ID: "gb300", MemoryGB: 278, ComputeCapability: "10.3", PlacementsAssumed: true,
 		Products: []Product{{"NVIDIA GB300", "0x31C210DE"}},
 	}, "1g.35gb", "1g.70gb", "2g.70gb", "3g.139gb", "4g.139gb", "7g.278gb"),
 	{
@@ -108,41 +112,48 @@ var catalogue = []*Model{
 		Balanced: Geometry{"1g.24gb": 2, "2g.48gb": 1},
 	},
 	{
-		ID: "t4", MemoryGB: 16, ComputeCapability: "7.5",
-		Products: []Product{{"Tesla T4", "0x1EB810DE"}},
-	},
-	{
-		ID: "l4", MemoryGB: 24, ComputeCapability: "8.9",
-		Products: []Product{{"NVIDIA L4", "0x27B810DE"}},
-	},
-	{
-		ID: "a10", MemoryGB: 24, ComputeCapability: "8.6",
-		Products: []Product{{"NVIDIA A10", "0x223610DE"}},
-	},
-	{
-		ID: "a10g", MemoryGB: 24, ComputeCapability: "8.6",
-		Products: []Product{{"NVIDIA A10G", "0x223710DE"}},
-	},
-	{
-		ID: "l40", MemoryGB: 48, ComputeCapability: "8.9",
-		Products: []Product{{"NVIDIA L40", "0x26B510DE"}},
-	},
-	{
-		ID: "l40s", MemoryGB: 48, ComputeCapability: "8.9",
-		Products: []Product{{"NVIDIA L40S", "0x26B910DE"}},
-	},
-	{
-		ID: "v100-16gb", MemoryGB: 16, ComputeCapability: "7.0",
-		Products: []Product{
-			{"Tesla V100-SXM2-16GB", "0x1DB110DE"},
-			{"Tesla V100-PCIE-16GB", "0x1DB410DE"},
+		ID: "rtx-pro-5000", MemoryGB: 48, ComputeCapability: "12.0", ComputeSlices: 2, MemorySlices: 2, PlacementsAssumed: true,
+		Products: []Product{{"NVIDIA RTX PRO 5000 Blackwell", "0x2BB310DE"}},
+		Profiles: []Profile{
+			oneOfTwo.named("1g.24gb"), oneOfTwo.once("1g.24gb+me"), oneOfTwo.named("1g.24gb+gfx"),
+			oneOfTwo.once("1g.24gb+me.all"), oneOfTwo.named("1g.24gb-me"),
+			twoOfTwo.named("2g.48gb"), twoOfTwo.named("2g.48gb+gfx"),
 		},
 	},
 	{
-		ID: "v100-32gb", MemoryGB: 32, ComputeCapability: "7.0",
+		ID: "rtx-pro-4500", MemoryGB: 32, ComputeCapability: "12.0", ComputeSlices: 2, MemorySlices: 2, PlacementsAssumed: true,
 		Products: []Product{
-			{"Tesla V100-SXM2-32GB", "0x1DB510DE"},
-			{"Tesla V100-PCIE-32GB", "0x1DB610DE"},
+			{"NVIDIA RTX PRO 4500 Blackwell", "0x2C3110DE"},
+			{"NVIDIA RTX PRO 4500 Blackwell Server Edition", ""},
+		},
+		Profiles: []Profile{
+			oneOfTwo.named("1g.16gb"), oneOfTwo.named("1g.16gb+gfx"), oneOfTwo.once("1g.16gb+me.all"), oneOfTwo.named("1g.16gb-me"),
+			twoOfTwo.named("2g.32gb"), twoOfTwo.named("2g.32gb+gfx"),
 		},
 	},
+}
+
+// variants have the profiles of another model. The operator's built-in MIG configs show that for all but the
+// A800-SXM4-40GB and the H20-3e, which are inferred from their memory.
+var variants = []*Model{
+	variant("a800-40gb", "a100-40gb", "8.0", Product{"NVIDIA A800 40GB Active", "0x20F610DE"}, Product{"NVIDIA A800-SXM4-40GB", "0x20BD10DE"}),
+	variant("a800-80gb", "a100-80gb", "8.0",
+		Product{"NVIDIA A800-SXM4-80GB", "0x20F310DE"}, Product{"NVIDIA A800 80GB PCIe", "0x20F510DE"}, Product{"NVIDIA A800 80GB PCIe LC", "0x20F510DE"}),
+	variant("pg509-200", "a100-40gb", "8.0", Product{"NVIDIA A100-PG509-200", "0x20B010DE"}),
+	variant("pg509-210", "a100-80gb", "8.0", Product{"NVIDIA PG509-210", "0x20B210DE"}),
+	variant("pg506-232", "h100-96gb", "8.0", Product{"NVIDIA PG506-232", "0x20B610DE"}),
+	variant("h800-80gb", "h100-80gb", "9.0", Product{"NVIDIA H800", "0x232410DE"}, Product{"NVIDIA H800 PCIe", "0x232210DE"}),
+	variant("h800-94gb", "h100-94gb", "9.0", Product{"NVIDIA H800 NVL", "0x233A10DE"}),
+	variant("h20", "h100-96gb", "9.0", Product{"NVIDIA H20", "0x232910DE"}),
+	variant("h20-3e", "h200", "9.0", Product{"NVIDIA H20-3e", "0x232C10DE"}),
+}
+
+// variant returns a model with the memory and the profiles of the one whose id is like.
+func variant(id, like, capability string, products ...Product) *Model {
+	m := *migModels[slices.IndexFunc(migModels, func(m *Model) bool { return m.ID == like })]
+	m.ID = id
+	m.ComputeCapability = capability
+	m.Products = products
+	m.PlacementsAssumed = true
+	return &m
 }

@@ -62,9 +62,14 @@ func TestCatalogueMatchesTheReferenceTable(t *testing.T) {
 	if err := yaml.Unmarshal(data, &table); err != nil {
 		t.Fatal(err)
 	}
-	var want []*Model
 	for _, r := range append(table.MIG, table.Others...) {
-		want = append(want, r.model())
+		want := r.model()
+		if want.ComputeCapability == "" {
+			want.ComputeCapability = "10.3" // The table leaves out that of the B300 and GB300.
+		}
+		if diff := cmp.Diff(want, ByID(r.ID)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", r.ID, diff)
+		}
 		if got := r.model().MaxMPSReplicas(); r.MPSReplicas != 0 && got != r.MPSReplicas {
 			t.Errorf("%s takes %d MPS replicas, want %d", r.ID, got, r.MPSReplicas)
 		}
@@ -74,16 +79,29 @@ func TestCatalogueMatchesTheReferenceTable(t *testing.T) {
 			}
 		}
 	}
-	if diff := cmp.Diff(want, Models()); diff != "" {
-		t.Errorf("catalogue (-want +got):\n%s", diff)
-	}
 }
 
 func TestEveryBalancedGeometryFillsItsGPU(t *testing.T) {
 	for _, id := range IDs() {
 		m := ByID(id)
+		if m.Balanced == nil {
+			continue
+		}
 		if _, err := m.Place(m.Balanced); err != nil || len(m.Room(m.Balanced)) > 0 {
 			t.Errorf("%s: %s leaves room for %v (error: %v)", id, m.Balanced, m.Room(m.Balanced), err)
+		}
+	}
+}
+
+func TestEveryModelIsFoundByItsIDAndItsNames(t *testing.T) {
+	for _, m := range Models() {
+		if ByID(m.ID) != m || m.MemoryGB == 0 || m.ComputeCapability == "" {
+			t.Errorf("%s is listed twice, or lacks its memory or compute capability", m.ID)
+		}
+		for _, name := range m.ProductNames() {
+			if found, _ := ByProduct(name); found != m {
+				t.Errorf("%s of %s is also a product of %s", name, m.ID, found.ID)
+			}
 		}
 	}
 }

@@ -4,15 +4,18 @@ package gpu
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Model is a family of GPUs that MIG partitions in the same way. All callers get the same Models, so treat them as read-only.
 type Model struct {
-	ID       string
+	ID string
+	// MemoryGB is 0, and ComputeCapability is empty, for a fleet's own model that does not give them.
 	MemoryGB int
-	// ComputeCapability is "major.minor", or empty if NVIDIA has not published it.
+	// ComputeCapability is "major.minor".
 	ComputeCapability string
 	// ComputeSlices and MemorySlices are the units that MIG hands out. Both are
 	// 0 on a GPU without MIG.
@@ -20,7 +23,7 @@ type Model struct {
 	Products                    []Product
 	// Profiles are ordered from the smallest to the largest.
 	Profiles []Profile
-	// Balanced is the geometry of the built-in MIG config all-balanced.
+	// Balanced is the geometry of the built-in MIG config all-balanced, or nil if the model has none.
 	Balanced Geometry
 	// PlacementsAssumed is set if the profiles' Starts are copied from GPUs with the same
 	// numbers of slices, because no nvidia-smi output from this model was available.
@@ -32,13 +35,22 @@ type Product struct {
 	// Name is what NVML and the DRA attribute productName report, or empty
 	// where that is unknown.
 	Name string
-	// DeviceFilter is the PCI id in the form of mig-parted, such as 0x20B710DE.
+	// DeviceFilter is the PCI id in the form of mig-parted, such as 0x20B710DE, or empty where that is unknown.
 	DeviceFilter string
 }
 
 // Label returns the name as GPU Feature Discovery writes it in the label
 // nvidia.com/gpu.product.
-func (p Product) Label() string { return strings.ReplaceAll(p.Name, " ", "-") }
+func (p Product) Label() string {
+	return strings.Join(strings.Fields(notInLabel.ReplaceAllString(p.Name, "")), "-")
+}
+
+var notInLabel = regexp.MustCompile(`[^-A-Za-z0-9_. ]`)
+
+// Is reports whether an NVML name or a value of nvidia.com/gpu.product names the board.
+func (p Product) Is(nameOrLabel string) bool {
+	return p.Name != "" && p.Label() == BoardLabel(nameOrLabel)
+}
 
 // Models returns the catalogue, the GPUs with MIG first.
 func Models() []*Model { return slices.Clone(catalogue) }
@@ -65,16 +77,38 @@ func ByID(id string) *Model {
 // ByProduct returns the model and board for an NVML name or for a value of the
 // label nvidia.com/gpu.product. The model is nil for an unknown GPU.
 func ByProduct(nameOrLabel string) (*Model, Product) {
-	label := strings.TrimSuffix(Product{Name: nameOrLabel}.Label(), "-SHARED")
-	label, _, _ = strings.Cut(label, "-MIG-")
+	found := boardsByLabel()[BoardLabel(nameOrLabel)]
+	return found.model, found.product
+}
+
+type board struct {
+	model   *Model
+	product Product
+}
+
+var boardsByLabel = sync.OnceValue(func() map[string]board {
+	boards := map[string]board{}
 	for _, m := range catalogue {
 		for _, p := range m.Products {
-			if p.Name != "" && p.Label() == label {
-				return m, p
+			if p.Name != "" {
+				boards[p.Label()] = board{m, p}
 			}
 		}
 	}
-	return nil, Product{}
+	return boards
+})
+
+// BoardLabel returns the label of the board that an NVML name or a value of nvidia.com/gpu.product
+// names, without the suffixes for MIG and sharing.
+func BoardLabel(nameOrLabel string) string {
+	label := strings.TrimSuffix(Product{Name: nameOrLabel}.Label(), "-SHARED")
+	label, _, _ = strings.Cut(label, "-MIG-")
+	return label
+}
+
+// Resembles reports whether two models have the same memory and the same MIG profiles, so that one can stand for the other.
+func (m *Model) Resembles(other *Model) bool {
+	return m.MemoryGB == other.MemoryGB && slices.Equal(m.ProfileNames(), other.ProfileNames())
 }
 
 // SupportsMIG reports whether MIG can partition the GPU.
@@ -95,7 +129,6 @@ func (m *Model) ProductNames() []string {
 func (m *Model) MaxMPSReplicas() int {
 	var major, minor int
 	if _, err := fmt.Sscanf(m.ComputeCapability, "%d.%d", &major, &minor); err != nil {
-		// Only the newest GPUs have no published capability.
 		return mpsReplicas
 	}
 	return MaxMPSReplicas(major, minor)

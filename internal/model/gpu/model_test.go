@@ -13,7 +13,11 @@ func TestByProduct(t *testing.T) {
 		"NVIDIA-H100":                             "h100-94gb",
 		"NVIDIA-H100-PCIe-MIG-INVALID":            "h100-80gb",
 		"NVIDIA-A100-SXM4-40GB-MIG-1g.5gb-SHARED": "a100-40gb",
-		"NVIDIA-GeForce-RTX-4090":                 "",
+		"NVIDIA-GeForce-RTX-4090":                 "rtx-4090",
+		"NVIDIA-GeForce-RTX-4090-D":               "rtx-4090-d",
+		"NVIDIA-H20-3e":                           "h20-3e",
+		"NVIDIA  A40 ":                            "a40",
+		"NVIDIA-GeForce-RTX-3060":                 "",
 		"":                                        "",
 	} {
 		m, p := ByProduct(name)
@@ -45,6 +49,10 @@ func TestBuiltInConfig(t *testing.T) {
 		{"a100-80gb", "all-1g.10gb", Geometry{"1g.10gb": 7}, true, true},
 		{"a100-80gb", "all-1g.5gb", nil, false, true},
 		{"rtx-pro-6000", "all-1g.24gb.me.all", Geometry{"1g.24gb+me.all": 1}, true, true},
+		{"h20", "all-1g.10gb", nil, false, true},
+		{"h20", "all-1g.12gb", Geometry{"1g.12gb": 7}, true, true},
+		{"rtx-pro-5000", "all-1g.24gb", Geometry{"1g.24gb": 2}, true, true},
+		{"rtx-pro-4500", "all-balanced", nil, false, true},
 		{"gb200", "all-7g.189gb", nil, false, true},
 		{"a30", "all-1g.6gb+me", nil, false, false},
 	} {

@@ -26,6 +26,12 @@ var (
 	rtxWhole   = shape{4, 12, []int{0}}
 )
 
+// GPUs with two compute slices.
+var (
+	oneOfTwo = shape{1, 1, []int{0, 1}}
+	twoOfTwo = shape{2, 2, []int{0}}
+)
+
 // named returns a profile that can have an instance at every start at the same time.
 func (s shape) named(name string) Profile {
 	return Profile{Name: name, ComputeSlices: s.compute, MemorySlices: s.memory, Max: len(s.starts), Starts: s.starts}
