@@ -46,6 +46,9 @@ type Fleet struct {
 	Cluster string
 	Pools   []*Pool
 	Classes []Class
+
+	// Versions are those of the charts, where a rendered folder has bare values, which cannot say them.
+	Versions map[Chart]Fact[string]
 }
 
 // Pool returns the pool of that name, or nil.

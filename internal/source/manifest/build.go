@@ -84,7 +84,11 @@ func (b *builder) releases(chart site.Chart, installed bool) []*release {
 }
 
 func (b *builder) release(chart site.Chart, installed bool) *resolved {
-	return b.resolve(chart, b.releases(chart, installed))
+	r := b.resolve(chart, b.releases(chart, installed))
+	if r != nil && b.site.Fleet != nil {
+		r.Install = overlay(site.Install{Version: b.site.Fleet.Versions[chart]}, r.Install)
+	}
+	return r
 }
 
 // addConflict records two installs of a chart that cannot coexist.

@@ -64,6 +64,12 @@ func (in *Input) addDeclaration(doc *values.Value) error {
 	}
 	fleet := in.declared()
 	fleet.Cluster = doc.Get("cluster").Text()
+	for _, f := range doc.Get("charts").Fields() {
+		if fleet.Versions == nil {
+			fleet.Versions = map[site.Chart]site.Fact[string]{}
+		}
+		fleet.Versions[site.Chart(f.Key)] = site.Given(f.Value.Text(), "charts."+f.Key, f.Value.Pos())
+	}
 	for _, record := range records.Pools {
 		pool, err := record.pool()
 		if err != nil {
