@@ -11,9 +11,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-var driverRules = []Rule{{
+var driverRules = append([]Rule{{
 	ID: "driver-two-owners", Severity: diag.Error,
 	Why:   "Where the host or the platform has a driver, the operator's either fails to load or skips its install, and driver.version means nothing.",
 	Fix:   "set driver.enabled: false, or label these nodes " + site.LabelDeployDriver + "=false",
@@ -25,9 +26,9 @@ var driverRules = []Rule{{
 	check: eachNode(driverNoOwner),
 }, {
 	ID: "driver-image-missing", Severity: diag.Error,
-	Why:   "The operator ends the driver image's tag with the node's OS, and NVIDIA publishes none for Debian, Amazon Linux 2, Bottlerocket, Talos or Container-Optimized OS.",
+	Why:   "The operator ends the driver image's tag with the node's OS, and NVIDIA publishes none for Debian, Amazon Linux 2, Bottlerocket, Talos or Container-Optimized OS. Each Ubuntu has images of some releases only, and precompiled ones for some kernels only.",
 	Fix:   "install the driver on the host and set driver.enabled: false, or point driver.repository at images of your own",
-	check: eachNode(driverImageMissing),
+	check: allOf(eachNode(driverImageMissing), eachNode(driverReleaseNotBuilt), precompiledImageMissing),
 }, {
 	ID: "driver-mixed-os", Severity: diag.Error,
 	Why:   "A ClusterPolicy has one driver image, so with two operating systems its tag flips, and every node's driver is reloaded with an image that is wrong for some.",
@@ -48,7 +49,7 @@ var driverRules = []Rule{{
 	Why:   "Any change to the driver's pod starts the operator's own upgrade on every node that it serves, which evicts their GPU pods. That begins when the values are installed, whatever a plan says of the nodes.",
 	Fix:   "install the values when the nodes can take it, or set driver.upgradePolicy.autoUpgrade: false and restart the driver's pods yourself",
 	check: eachNode(driverRestarts),
-}}
+}}, driverGPURules...)
 
 // hadOperatorDriver reports whether the operator installs the node's driver today.
 func (s *Subject) hadOperatorDriver(n *allocation.Node) site.Truth {
@@ -152,13 +153,31 @@ func driverSelectorsOverlap(s *Subject, n *allocation.Node, report Reporter) {
 		for _, b := range resources[:i] {
 			cited := report.Citing(diag.Notef(a.Pos, "NVIDIADriver %s: %s", a.Name, selection(a.Placement)),
 				diag.Notef(b.Pos, "NVIDIADriver %s: %s", b.Name, selection(b.Placement)))
-			if a.Selects(n.Label).And(b.Selects(n.Label)) == site.Yes {
+			if blocking, other, found := chartDefaultOf(s.Site.Operator, a, b); found {
+				cited.Fixf("set driver.nvidiaDriverCRD.deployDefaultCR: false, or a driver.nvidiaDriverCRD.nodeSelector that excludes the nodes of %s", other.Name).
+					Reportf(errorIf(site.On(s.Site.Operator.Driver.Enabled) == site.Yes),
+						"in %s the chart's NVIDIADriver %s selects every GPU node, so it conflicts with NVIDIADriver %s", s.Site.Operator.Version.Value, blocking.Name, other.Name)
+			} else if a.Selects(n.Label).And(b.Selects(n.Label)) == site.Yes {
 				cited.Errorf("the NVIDIADrivers %s and %s select the same nodes", b.Name, a.Name)
 			} else if !labels.Conflicts(a.Selector.Value, b.Selector.Value) {
 				cited.Warnf("the NVIDIADrivers %s and %s may select the same nodes; a dump of the nodes would decide it", b.Name, a.Name)
 			}
 		}
 	}
+}
+
+// chartDefaultOf finds among two NVIDIADrivers the default one of a release in which that selects every node.
+func chartDefaultOf(op *site.Operator, a, b site.DriverResource) (blocking, other site.DriverResource, found bool) {
+	if release, exact := nvidia.For(site.OperatorChart, op.Version.Value); !exact || !release.DefaultDriverSelectsAll {
+		return a, b, false
+	}
+	selectsAll := func(r site.DriverResource) bool {
+		return r.Name == "default" && r.Selector.Known && len(r.Selector.Value) == 0
+	}
+	if selectsAll(b) {
+		return b, a, true
+	}
+	return a, b, selectsAll(a)
 }
 
 func driverRestarts(s *Subject, n *allocation.Node, report Reporter) {

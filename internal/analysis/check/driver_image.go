@@ -1,6 +1,8 @@
 package check
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -9,20 +11,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // driverImage returns the image that the operator would run on a node, if that is known.
 func driverImage(op *site.Operator, n *allocation.Node) (site.DriverImage, bool) {
-	if op == nil || n.Driver.ByOperator != site.Yes {
-		return site.DriverImage{}, false
-	}
-	if site.On(op.Driver.ByResource) == site.No {
-		return op.Driver.Image, true
-	}
-	if resources := driverResources(op, n); len(resources) == 1 {
-		return resources[0].Image, true
-	}
-	return site.DriverImage{}, false
+	image, _, reaches := operatorDriver(op, n)
+	return image, reaches == site.Yes
 }
 
 func fromNVIDIA(image site.DriverImage) bool {
@@ -32,8 +27,7 @@ func fromNVIDIA(image site.DriverImage) bool {
 func driverImageMissing(s *Subject, n *allocation.Node, report Reporter) {
 	image, known := driverImage(s.Site.Operator, n)
 	id, version, why := nodeOS(s, n)
-	missing := slices.Contains([]string{"debian", "bottlerocket", "talos", "cos"}, id) || id == "amzn" && version == "2"
-	if !known || !missing {
+	if !known || !nvidia.LacksDriverImages(id, version) {
 		return
 	}
 	report = report.Citing(s.Site.Operator.Driver.Enabled.Note(), why, image.Repository.Note())
@@ -44,9 +38,79 @@ func driverImageMissing(s *Subject, n *allocation.Node, report Reporter) {
 	}
 }
 
+// publicDriver returns the node's driver, and whether it is one of NVIDIA's images that the node does not already run.
+func publicDriver(s *Subject, n *allocation.Node) (nodeDriver, bool) {
+	d := driverOf(s, n)
+	if d.image == nil || d.version == "" || !fromNVIDIA(*d.image) {
+		return d, false
+	}
+	if s.hadOperatorDriver(n) != site.Yes || !d.worksToday(n) {
+		return d, true
+	}
+	was, _ := driverImage(s.Observed.Site.Operator, s.before(n))
+	return d, !fromNVIDIA(was) || was.Precompiled.Value != d.precompiled()
+}
+
+func driverReleaseNotBuilt(s *Subject, n *allocation.Node, report Reporter) {
+	id, version, why := nodeOS(s, n)
+	span := nvidia.DriverImagesFor(id, version)
+	d, public := publicDriver(s, n)
+	if !public {
+		return
+	}
+	fix := fmt.Sprintf("choose another %s: for %s %s NVIDIA builds %s", d.key("version"), id, version, span.Builds)
+	if a := n.Identity().Architecture; a != nil && a.LastBranch != 0 {
+		fix = useLastBranch(s, n, d, a.LastBranch)
+	}
+	report = report.Citing(d.unpinned, d.versionWhy, why).Fixf("%s", fix)
+	switch span.Has(d.version) {
+	case site.No:
+		report.Reportf(errorIf(d.proven), "NVIDIA publishes no image of driver %s for %s %s", d.version, id, version)
+	case site.Unknown:
+		report.Warnf("NVIDIA may publish no image of driver %s for %s %s", d.version, id, version)
+	case site.Yes:
+	}
+}
+
+// precompiledImageMissing goes node by node, since identical nodes can run different kernels.
+func precompiledImageMissing(s *Subject, report Reporter) {
+	op := s.Site.Operator
+	isPrecompiled := func(r site.DriverResource) bool { return r.Image.Precompiled.Value }
+	if op != nil && (op.Driver.Image.Precompiled.Value || slices.ContainsFunc(op.Driver.Resources, isPrecompiled)) {
+		eachMachine(kernelNotPrecompiled)(s, report)
+	}
+}
+
+func kernelNotPrecompiled(s *Subject, m machine, report Reporter) {
+	d, public := publicDriver(s, m.group)
+	id, version, why := nodeOS(s, m.group)
+	if !public || !d.precompiled() || version == "" || nvidia.LacksDriverImages(id, version) {
+		return
+	}
+	report = report.Citing(d.image.Precompiled.Note(), why).
+		Fixf("%s and a full version, or build the images and set %s", d.set("usePrecompiled", "false"), d.key("repository"))
+	kernels, found := nvidia.PrecompiledFor(id, version)
+	kernel := cmp.Or(m.info().KernelVersion, m.declared.Kernel)
+	// A host may declare only the start of a kernel's release.
+	complete := m.info().KernelVersion != "" || strings.Count(kernel, "-") > 1
+	if !found {
+		report.Warnf("NVIDIA builds no precompiled driver for %s %s", id, version)
+	} else if complete && !kernels.Has(kernel) {
+		report.Warnf("NVIDIA builds no precompiled driver for kernel %s: %s %s has them for %s, in the flavours %s",
+			kernel, id, version, strings.Join(kernels.Series, " and "), strings.Join(kernels.Flavours, ", "))
+	}
+}
+
+var ubuntuImage = regexp.MustCompile(`^Ubuntu ([0-9]{2}\.[0-9]{2})`)
+
 // nodeOS returns the OS that a node reports, or else the one that its pool's host declares.
 func nodeOS(s *Subject, n *allocation.Node) (id, version string, why diag.Note) {
 	id, version, why = n.OS()
+	if id == "ubuntu" && version == "" && n.Seen != nil {
+		if m := ubuntuImage.FindStringSubmatch(n.Seen.Status.NodeInfo.OSImage); m != nil {
+			version = m[1]
+		}
+	}
 	if id != "" {
 		return id, version, why
 	}
