@@ -32,14 +32,24 @@ type Workload struct {
 // String names the workload as in "Job ml/train".
 func (w *Workload) String() string { return w.Kind + " " + path.Join(w.Namespace, w.Name) }
 
-// UsesGPUs reports whether the workload claims devices, or names one of NVIDIA's resources or RuntimeClasses.
+// UsesGPUs reports whether the workload claims devices, names one of NVIDIA's resources or RuntimeClasses, or sets VisibleDevices.
 func (w *Workload) UsesGPUs() bool {
 	spec := &w.Template.Spec
 	if w.Claim != nil || len(spec.ResourceClaims) > 0 || HasNVIDIARuntime(spec) {
 		return true
 	}
 	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
-		return namesDevices(c.Resources.Limits) || namesDevices(c.Resources.Requests)
+		return namesDevices(c.Resources.Limits) || namesDevices(c.Resources.Requests) || SetsVisibleDevices(c)
+	})
+}
+
+// VisibleDevices is the variable by which NVIDIA's runtime gives a container GPUs that it did not request.
+const VisibleDevices = "NVIDIA_VISIBLE_DEVICES"
+
+// SetsVisibleDevices reports whether a container asks for GPUs through VisibleDevices.
+func SetsVisibleDevices(c corev1.Container) bool {
+	return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool {
+		return v.Name == VisibleDevices && !slices.Contains([]string{"", "none", "void"}, v.Value)
 	})
 }
 

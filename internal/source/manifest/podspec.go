@@ -32,7 +32,8 @@ func readPodSpec(spec *values.Value, w *site.Workload) error {
 				return err
 			}
 			w.Problems = slices.Concat(w.Problems, typos(c, []string{"resources"}), strayResources(c.Get("resources")))
-			containers = append(containers, withoutDependents(only(c, containerKeys...), spec.Get("resourceClaims")))
+			container := only(c, containerKeys...).With([]string{"env"}, visibleDevices(c.Get("env")))
+			containers = append(containers, withoutDependents(container, spec.Get("resourceClaims")))
 		}
 		if containers != nil {
 			kept = kept.With([]string{key}, values.NewList(spec.Locate(key), containers...))
@@ -48,10 +49,27 @@ func readPodSpec(spec *values.Value, w *site.Workload) error {
 	if err := withoutPlaceholders(kept).Into(&w.Template.Spec); err != nil {
 		return err
 	}
+	if hostUsers, set := spec.Get("hostUsers").Bool(); set {
+		w.Template.Spec.HostUsers = &hostUsers
+	}
 	if anyTaint {
 		w.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	}
 	return nil
+}
+
+// visibleDevices returns a container's env with only the variable that asks for GPUs, or nil.
+func visibleDevices(env *values.Value) *values.Value {
+	var kept []*values.Value
+	for _, v := range env.Items() {
+		if v.Get("name").Text() == site.VisibleDevices {
+			kept = append(kept, only(v, "name").With([]string{"value"}, values.NewString(v.Pos(), v.Get("value").Text())))
+		}
+	}
+	if kept == nil {
+		return nil
+	}
+	return values.NewList(env.Pos(), kept...)
 }
 
 // withoutDependents removes the container's fields that would become invalid once withoutPlaceholders

@@ -44,6 +44,10 @@ type Operator struct {
 	PrunesLabelsOnDelete bool
 	// IgnoresToolkitPaths is set where the operator mounts the runtime's default socket and config, whatever toolkit.env says.
 	IgnoresToolkitPaths bool
+	// NativeCDI is set where, with CDI on, containerd or CRI-O injects the GPUs and the toolkit leaves the default runtime alone.
+	NativeCDI bool
+	// CDIFailsOnRKE2 is set where the release notes say that CDI does not work there.
+	CDIFailsOnRKE2 bool
 	// DefaultDriverSelectsAll is set where the chart's default NVIDIADriver does not yield the nodes that another selects.
 	DefaultDriverSelectsAll bool
 	// GeneratesMIGConfigs is set where the MIG manager derives the built-in MIG configs from the node's GPUs, unless a ConfigMap is named.

@@ -18,6 +18,7 @@ var operatorReleases = history(site.OperatorChart, []change{
 		r.Kubernetes = MinorRange{22, 29}
 		r.EndOfSupport = true
 		r.UnquotedPluginDefault = true
+		r.CDIFailsOnRKE2 = true
 		r.DefaultDriverSelectsAll = true
 	}},
 	{"v23.9.1", nil},
@@ -39,12 +40,14 @@ var operatorReleases = history(site.OperatorChart, []change{
 	{"v25.3.3", func(r *Release) {
 		r.NullValidatorPlugin = true
 		r.IgnoresToolkitPaths = true
+		r.CDIFailsOnRKE2 = false
 	}},
 	{"v25.3.4", func(r *Release) { r.IgnoresToolkitPaths = false }},
 	{"v25.10.0", func(r *Release) {
 		r.Kubernetes = MinorRange{30, 35}
 		r.UnquotedMIGDefault = false
 		r.NullValidatorPlugin = false
+		r.NativeCDI = true
 	}},
 	{"v25.10.1", nil},
 	{"v26.3.0", func(r *Release) {
