@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
@@ -144,7 +145,7 @@ func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[str
 	for key, value := range n.Labels {
 		name, isNVIDIA := strings.CutPrefix(key, "nvidia.com/")
 		ignored := name == "gfd.timestamp" || name == "gpu.clique" || name == "gpu.machine"
-		if selected[key] || strings.HasPrefix(key, "gpufleet.dev/") || isNVIDIA && !ignored {
+		if selected[key] || strings.HasPrefix(key, "gpufleet.dev/") || isNVIDIA && !ignored || allocation.NamesGPUOrDriver(key) {
 			labels[key] = value
 		}
 	}
