@@ -14,6 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/trust/evidence"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // The kinds whose UIDs are compared, beside site.KindClusterPolicy.
@@ -115,6 +116,10 @@ func (s State) newlyPending(then State) evidence.Observation {
 func pending(s *site.Site) map[string]bool {
 	names := map[string]bool{}
 	for _, pod := range s.Cluster.Pods {
+		// The operator's validator is Pending while it checks a changed node, after the node is back in service.
+		if rollout.Ignorable(pod) && nvidia.LinkOf(pod.Labels, &pod.Spec) != "" {
+			continue
+		}
 		if cmp.Or(pod.Status.Phase, corev1.PodPending) == corev1.PodPending && pod.DeletionTimestamp == nil {
 			names[rollout.PodName(pod)] = true
 		}
