@@ -184,19 +184,24 @@ func failureOf(expression string, t nvidia.DeviceType, d cel.Device, err error) 
 			break
 		}
 	}
-	switch {
-	case !missing:
-	case t.Driver() != site.DRADriverName:
-		f.Fix = "begin it with device.driver == '" + site.DRADriverName + "' &&"
-	case hasName(d.Capacity, key):
-		f.Fix = key + " is a capacity: read device.capacity['" + site.DRADriverName + "']." + key
-	case hasName(d.Attributes, key):
-		f.Fix = key + " is an attribute, under the domain that kubectl get resourceslices -o yaml shows, or else under " + site.DRADriverName
-	default:
-		f.Fix = "begin it with " + cmp.Or(f.Guard, "a test that the device has "+key) + " &&"
+	if missing {
+		f.Fix = fixForKey(key, d, f.Guard)
 	}
 	f.Message = "fails on " + on + " (" + cause + ")"
 	return f
+}
+
+// fixForKey says how a selector can do without a key that it did not find on the device.
+func fixForKey(key string, d cel.Device, guard string) string {
+	switch {
+	case d.Driver != site.DRADriverName:
+		return "begin it with device.driver == '" + site.DRADriverName + "' &&"
+	case hasName(d.Capacity, key):
+		return key + " is a capacity: read device.capacity['" + site.DRADriverName + "']." + key
+	case hasName(d.Attributes, key):
+		return key + " is an attribute, under the domain that kubectl get resourceslices -o yaml shows, or else under " + site.DRADriverName
+	}
+	return "begin it with " + cmp.Or(guard, "a test that the device has "+key) + " &&"
 }
 
 func hasField(d cel.Device, key string) bool {

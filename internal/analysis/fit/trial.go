@@ -60,6 +60,9 @@ func (t *trial) run() Verdict {
 	}
 	if t.partial && !t.catalog.wantsGPU(t.demand) {
 		o := t.overQuota(&gpus{})
+		if !o.refuses() {
+			o = t.catalog.prepare(t.demand, t.catalog.asks(t.demand, nil), anyGPUs(), o)
+		}
 		o.unknown = "the nodes without GPUs, which were not given"
 		counted.add(o, 0)
 	}

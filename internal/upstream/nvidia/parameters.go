@@ -1,9 +1,11 @@
 package nvidia
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -54,12 +56,19 @@ var laterParameters = []struct{ field, since string }{{"allocationMode", "25.8.0
 // skipsUnknownParameters is the one release whose decoder is not strict.
 const skipsUnknownParameters = "25.3.2"
 
+// longExponent matches a quantity such as "1e-999999999", for which Kubernetes' parser would compute every digit.
+var longExponent = regexp.MustCompile(`"\s*[+-]?[\d.]*[eE][+-]?\d{4,}\s*"`)
+
 // ReadParameters decodes, normalizes and validates parameters with the DRA driver's own code.
 func (r *Release) ReadParameters(parameters *values.Value) Parameters {
 	p := Parameters{Kind: parameters.Get("kind").Text()}
 	p.Configures = configuredTypes[p.Kind]
 	const apiVersion = drav1.GroupName + "/" + drav1.Version
 	raw, _ := parameters.MarshalJSON() // A tree always encodes.
+	if longExponent.Match(raw) {
+		p.Undecodable = "the exponent of a quantity is out of range"
+		return p
+	}
 	object, err := runtime.Decode(drav1.StrictDecoder, raw)
 	if runtime.IsStrictDecodingError(err) {
 		object, _ = runtime.Decode(drav1.NonstrictDecoder, raw)
@@ -68,14 +77,16 @@ func (r *Release) ReadParameters(parameters *values.Value) Parameters {
 	}
 	p.UnknownField = runtime.IsStrictDecodingError(err)
 	switch {
-	case runtime.IsMissingKind(err) || runtime.IsMissingVersion(err):
+	case parameters.Kind() != values.Map || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err):
 		p.Undecodable = "they need a kind, and apiVersion: " + apiVersion
 	case runtime.IsNotRegisteredError(err) || object != nil && p.Configures == "":
 		kinds := slices.Sorted(maps.Keys(configuredTypes))
 		p.Undecodable = fmt.Sprintf("it knows no %s of %s, only %s of %s", p.Kind, parameters.Get("apiVersion"), diag.List(kinds), apiVersion)
 		p.UnknownField = false
-	case err != nil && (!p.UnknownField || r.Version != skipsUnknownParameters):
-		p.Undecodable = strings.TrimPrefix(strings.TrimPrefix(err.Error(), "strict decoding error: "), "json: ")
+	case err != nil && !p.UnknownField:
+		p.Undecodable = cmp.Or(badParameter(parameters), err.Error())
+	case err != nil && r.Version != skipsUnknownParameters:
+		p.Undecodable = strings.TrimPrefix(err.Error(), "strict decoding error: ")
 	}
 	config, isConfig := object.(drav1.Interface)
 	if !isConfig {
@@ -89,6 +100,19 @@ func (r *Release) ReadParameters(parameters *values.Value) Parameters {
 		p.Gate = sharingGates[p.Strategy]
 	}
 	return p
+}
+
+// badParameter names the value that cannot be decoded, which the driver's own error does not. It returns "" if it finds none.
+func badParameter(parameters *values.Value) string {
+	header, _ := parameters.Without("sharing").Without("iommu").MarshalJSON() // A tree always encodes.
+	object, err := runtime.Decode(drav1.NonstrictDecoder, header)
+	if err != nil {
+		return ""
+	}
+	if bad, is := errors.AsType[*diag.InputError](parameters.Into(object)); is {
+		return bad.Err.Error()
+	}
+	return ""
 }
 
 func (r *Release) laterParameter(parameters *values.Value) error {
