@@ -58,6 +58,7 @@ func (d *draft) operatorValues() *values.Value {
 			tree = with(tree, "driver.version", text(d.nodes()[i].DriverVersion()))
 		}
 	}
+	tree = d.withDriverForOldGPUs(tree)
 	if d.anyPool(func(p *pool) bool { return p.advertiser == site.DevicePlugin }) {
 		tree = withoutPaths(tree, allocpolicy.PathDevicePluginEnabled)
 	}

@@ -5,26 +5,6 @@ import (
 	"strings"
 )
 
-// awsGPUs is the number of GPUs by instance family and size.
-var awsGPUs = map[string]map[string]int{
-	"g4dn":    {"xlarge": 1, "2xlarge": 1, "4xlarge": 1, "8xlarge": 1, "16xlarge": 1, "12xlarge": 4, "metal": 8},
-	"g5":      awsGSizes,
-	"g6":      awsGSizes,
-	"g6e":     awsGSizes,
-	"g5g":     {"xlarge": 1, "2xlarge": 1, "4xlarge": 1, "8xlarge": 1, "16xlarge": 2, "metal": 2},
-	"gr6":     {"4xlarge": 1, "8xlarge": 1},
-	"p3":      {"2xlarge": 1, "8xlarge": 4, "16xlarge": 8},
-	"p3dn":    {"24xlarge": 8},
-	"p4d":     {"24xlarge": 8},
-	"p4de":    {"24xlarge": 8},
-	"p5":      {"4xlarge": 1, "48xlarge": 8},
-	"p5e":     {"48xlarge": 8},
-	"p5en":    {"48xlarge": 8},
-	"p6-b200": {"48xlarge": 8},
-}
-
-var awsGSizes = map[string]int{"xlarge": 1, "2xlarge": 1, "4xlarge": 1, "8xlarge": 1, "16xlarge": 1, "12xlarge": 4, "24xlarge": 4, "48xlarge": 8}
-
 // azureGPUs is the number of GPUs by VM size, in lower case and without "standard_".
 var azureGPUs = map[string]int{
 	"nc6s_v3": 1, "nc12s_v3": 2, "nc24s_v3": 4, "nc24rs_v3": 4,
@@ -36,8 +16,8 @@ var azureGPUs = map[string]int{
 }
 
 func gpusOfAWSInstance(instanceType string) int {
-	family, size, _ := strings.Cut(instanceType, ".")
-	return awsGPUs[family][size]
+	instance, _ := AWSInstance(instanceType)
+	return instance.GPUs
 }
 
 func gpusOfAzureSize(size string) int {
