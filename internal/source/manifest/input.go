@@ -230,6 +230,9 @@ func (in *Input) Append(other *Input) {
 	if other.fleet != nil {
 		mine := in.declared()
 		mine.Cluster = other.fleet.Cluster
+		if other.fleet.Versions != nil {
+			mine.Versions = other.fleet.Versions
+		}
 		mine.Pools = append(mine.Pools, other.fleet.Pools...)
 		mine.Classes = append(mine.Classes, other.fleet.Classes...)
 	}
