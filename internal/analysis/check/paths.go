@@ -8,48 +8,35 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
+	"gpufleet.dev/gpufleet/internal/upstream/distribution"
 )
 
-const (
-	operatorDriverRoot = "/run/nvidia/driver"
-	k3sSocket          = "/run/k3s/containerd/containerd.sock"
-)
+const operatorDriverRoot = "/run/nvidia/driver"
 
-var pathRules = []Rule{{
-	ID: "containerd-socket", Severity: diag.Error,
-	Why:   "RKE2 and K3s keep containerd's socket under /run/k3s, and the toolkit cannot signal a runtime that it cannot find.",
-	Fix:   "set CONTAINERD_SOCKET to " + k3sSocket + " in toolkit.env",
-	check: eachNode(containerdSocket),
-}, {
+var pathRules = append([]Rule{{
 	ID: "dra-driver-root", Severity: diag.Error,
 	Why:   "The DRA kubelet plugin waits for ever unless nvidiaDriverRoot is where the driver is.",
 	Fix:   "set nvidiaDriverRoot to " + operatorDriverRoot + " for the operator's driver, to " + cloud.GKEDriverRoot + " on GKE, and to / for one on the host",
 	check: eachNode(draDriverRoot),
 }, {
 	ID: "driver-install-dir", Severity: diag.Warning,
-	Why:   "On GKE and Talos the driver is not where the operator's validator looks, and every component waits for the validator.",
+	Why:   "On GKE and Talos the driver is not where the operator's validator looks, and every component waits for the validator. On GKE the toolkit cannot be installed in its usual place either.",
 	Fix:   "set hostPaths.driverInstallDir to the platform's path",
-	check: eachNode(driverInstallDir),
-}}
+	check: allOf(eachDistribution(driverInstallDir), eachDistribution(toolkitInstallDir)),
+}, {
+	ID: "dra-kubelet-root", Severity: diag.Warning,
+	Why:   "The DRA kubelet plugin registers through a socket in the kubelet's directory. In any other it runs and publishes its devices, and no pod ever gets one.",
+	Fix:   "point the DRA driver at the kubelet's directory",
+	check: eachDistribution(draKubeletRoot),
+}}, toolkitRules...)
 
-func containerdSocket(s *Subject, n *allocation.Node, report Reporter) {
-	op := s.Site.Operator
-	// Through NRI the toolkit does not touch containerd's configuration.
-	if op == nil || n.Seen == nil || site.On(op.Toolkit.Enabled).And(site.On(op.NRI).Not()) != site.Yes || !op.Toolkit.Socket.Known {
-		return
-	}
-	if op.Operands.Selecting(site.LabelDeployPrefix+"container-toolkit", "true").Selects(n.Label) == site.No {
-		return
-	}
-	info := n.Seen.Status.NodeInfo
-	embedded := strings.Contains(info.KubeletVersion, "+rke2") || strings.Contains(info.KubeletVersion, "+k3s")
-	containerd := info.ContainerRuntimeVersion == "" || strings.HasPrefix(info.ContainerRuntimeVersion, "containerd")
-	// RKE2 and K3s can use the host's containerd, whose version then lacks the k3s suffix.
-	ownRuntime := n.Serving() && info.ContainerRuntimeVersion != "" && !strings.Contains(info.ContainerRuntimeVersion, "k3s")
-	if embedded && containerd && strings.TrimPrefix(path.Clean(op.Toolkit.Socket.Value), "/var") != k3sSocket {
-		report.Citing(op.Toolkit.Socket.Note(), diag.Notef(n.Seen.Pos, "kubeletVersion: %s", info.KubeletVersion)).
-			Reportf(errorIf(!ownRuntime), "the toolkit looks for containerd at %s, and this distribution has it at %s", op.Toolkit.Socket.Value, k3sSocket)
-	}
+// eachDistribution returns a check that runs for each distribution of each group of nodes.
+func eachDistribution(check func(s *Subject, n *allocation.Node, m distribution.Match, report Reporter)) func(*Subject, Reporter) {
+	return eachNode(func(s *Subject, n *allocation.Node, report Reporter) {
+		for _, m := range distribution.Of(n.Seen) {
+			check(s, n, m, report)
+		}
+	})
 }
 
 func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
@@ -59,7 +46,7 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 		return
 	}
 	root := path.Clean(d.DriverRoot.Value)
-	os, _, why := n.OS()
+	image, hasOwnRoot := distribution.Find(n.Seen, func(m distribution.Match) bool { return m.DriverRoot != "" })
 	provider := cloud.OfGPUNode(n.Labels)
 	wrong := func(severity diag.Severity, want string, because diag.Note, where string) {
 		report.At(d.Pos).Citing(d.DriverRoot.Note(), because).Fixf("set nvidiaDriverRoot: %s", want).
@@ -74,9 +61,9 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 		if root == "/" || root == operatorDriverRoot && n.Driver.ByOperator == site.No {
 			wrong(diag.Error, provider.DriverRoot, n.LabelNote(provider.GPULabel), provider.Name+" installs it under "+provider.DriverRoot)
 		}
-	case os == "talos":
+	case hasOwnRoot:
 		if root == "/" {
-			wrong(diag.Error, "/usr/local", why, "on Talos it is under /usr/local")
+			wrong(diag.Error, image.DriverRoot, image.Note(), "on "+image.Name+" it is under "+image.DriverRoot)
 		}
 	case root == operatorDriverRoot && op != nil && site.On(op.Driver.Enabled) == site.No:
 		// Values that set this directory explicitly suggest a driver container that the user runs.
@@ -85,14 +72,40 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 	}
 }
 
-func driverInstallDir(s *Subject, n *allocation.Node, report Reporter) {
+func driverInstallDir(s *Subject, _ *allocation.Node, m distribution.Match, report Reporter) {
 	op := s.Site.Operator
-	if op == nil || site.On(op.Driver.Enabled) != site.No || site.Is(op.Driver.InstallDir, operatorDriverRoot) != site.Yes {
+	if op == nil || m.DriverRoot == "" || site.On(op.Driver.Enabled) != site.No || site.Is(op.Driver.InstallDir, operatorDriverRoot) != site.Yes {
 		return
 	}
-	dir := map[string]string{"talos": "/usr/local", "cos": cloud.GKEDriverRoot}
-	if os, _, why := n.OS(); dir[os] != "" {
-		report.Citing(op.Driver.InstallDir.Note(), why).Fixf("set hostPaths.driverInstallDir: %s", dir[os]).
-			Warnf("the operator looks for the driver at / and %s, and on %s it is under %s", operatorDriverRoot, os, dir[os])
+	report.Citing(op.Driver.InstallDir.Note(), m.Note()).Fixf("set hostPaths.driverInstallDir: %s", m.DriverRoot).
+		Warnf("the operator looks for the driver at / and %s, and on %s it is under %s", operatorDriverRoot, m.Name, m.DriverRoot)
+}
+
+func toolkitInstallDir(s *Subject, n *allocation.Node, m distribution.Match, report Reporter) {
+	op := s.Site.Operator
+	if m.ToolkitDir == "" || n.RunsToolkit(op) != site.Yes || site.On(op.Driver.Enabled) != site.No {
+		return
+	}
+	if dir := op.Toolkit.InstallDir; dir.Known && (dir.Value == "" || strings.HasPrefix(dir.Value, "/usr/")) {
+		report.Citing(dir.Note(), m.Note()).Fixf("set toolkit.installDir: %s", m.ToolkitDir).
+			Warnf("the toolkit installs itself under /usr, which is read-only on %s", m.Name)
+	}
+}
+
+func draKubeletRoot(s *Subject, n *allocation.Node, m distribution.Match, report Reporter) {
+	d := s.Site.DRA
+	if d == nil || m.KubeletRoot == "" || n.RunsDaemonSet(d.Placement) == site.No || site.On(d.GPUs).Or(site.On(d.ComputeDomains)) != site.Yes {
+		return
+	}
+	var settings []string
+	for _, dir := range d.KubeletDirs {
+		if below, isStock := strings.CutPrefix(path.Clean(dir.Value), distribution.StockKubeletRoot); isStock && dir.Known {
+			report = report.Citing(dir.Note())
+			settings = append(settings, dir.Path+": "+m.KubeletRoot+below)
+		}
+	}
+	if len(settings) > 0 {
+		report.At(d.Pos).Citing(m.Note()).Fixf("set %s, unless the kubelet was given the stock directory", strings.Join(settings, " and ")).
+			Warnf("the DRA driver registers under %s, and %s runs the kubelet in %s", distribution.StockKubeletRoot, m.Name, m.KubeletRoot)
 	}
 }

@@ -48,9 +48,9 @@ var pluginRules = []Rule{{
 	check: obstacle(diag.Error, allocation.MPSWithoutRoot),
 }, {
 	ID: "mps-daemon-missing", Severity: diag.Error,
-	Why:   "The MPS control daemon runs where GPU Feature Discovery has set " + site.LabelMPSCapable + ", and without it the plugin never registers.",
+	Why:   "The MPS control daemon runs where GPU Feature Discovery has set " + site.LabelMPSCapable + ", and without it the plugin never registers. A plain manifest of the plugin has no such daemon.",
 	Fix:   "set gfd.enabled: true",
-	check: obstacle(diag.Error, allocation.MPSWithoutDaemon),
+	check: allOf(obstacle(diag.Error, allocation.MPSWithoutDaemon), eachNode(standaloneMPSDaemon)),
 }, {
 	ID: "sharing-unmatched", Severity: diag.Warning,
 	Why:   "The plugin skips a sharing entry whose resource the node lacks, silently.",
@@ -121,6 +121,31 @@ func pluginSettingIgnored(s *Subject, report Reporter) {
 		}
 	}
 }
+
+// standaloneMPSDaemon warns of a control daemon that the input does not bring to a node. The host may run one.
+func standaloneMPSDaemon(s *Subject, n *allocation.Node, report Reporter) {
+	p := n.Plugin()
+	if p == nil || p.Runner != site.ByOwnChart || !sharesByMPS(n) {
+		return
+	}
+	isReported := slices.ContainsFunc(n.Obstacles, func(o allocation.Obstacle) bool {
+		return o.Cause == allocation.MPSWithoutDaemon || o.Cause == allocation.MPSWithoutRoot
+	})
+	if before := s.before(n); isReported || before != nil && sharesByMPS(before) && n.Serving() {
+		return
+	}
+	report = report.Citing(diag.Notef(n.Sharing.Pos, "%s shares by MPS", configName(n.Config)))
+	switch label := site.LabelMPSCapable; {
+	case p.MPSDaemon == nil:
+		report.Fixf("install the plugin with its chart and gfd.enabled: true, or run the control daemon yourself").
+			Warnf("%s uses MPS, and no DaemonSet in the input runs the MPS control daemon, for which the plugin waits", configName(n.Config))
+	case p.MPSDaemon.Selector.Value[label] != "" && n.Labels[label] != "true" && site.On(p.FeatureDiscovery) != site.Yes:
+		report.Fixf("set gfd.enabled: true, or label the nodes %s=true", label).
+			Warnf("%s uses MPS, and nothing in the input sets the label %s that brings the control daemon", configName(n.Config), label)
+	}
+}
+
+func sharesByMPS(n *allocation.Node) bool { return n.Sharing != nil && n.Sharing.Strategy == site.MPS }
 
 // unusedMPS returns the unused configs that share GPUs by MPS.
 func unusedMPS(s *Subject) []*site.PluginConfig {

@@ -20,6 +20,16 @@ var reachRules = []Rule{{
 	Why:   "The operator knows a GPU node only by the labels of Node Feature Discovery, and deploys nothing to a node without them.",
 	Fix:   "set nfd.enabled: true, or have your own Node Feature Discovery reach these nodes",
 	check: allOf(eachNode(nodeNotDiscovered), nothingDiscovered),
+}, {
+	ID: "plugin-selects-no-node", Severity: diag.Warning,
+	Why:   "The device plugin's chart runs it only on nodes with a label of feature discovery, which it does not install by default. Its DaemonSet then wants no pods, and reports that it is ready.",
+	Fix:   "set gfd.enabled: true, or label the GPU nodes " + site.LabelGPUPresent + "=true",
+	check: pluginSelectsNoNode,
+}, {
+	ID: "critical-pods-need-quota", Severity: diag.Warning,
+	Why:   "GKE admits a pod of a system priority class only in a namespace with a ResourceQuota for that class, and NVIDIA's charts use those classes. Only an event of the DaemonSet or ReplicaSet says so.",
+	Fix:   "add a ResourceQuota whose scopeSelector has the PriorityClass values system-node-critical and system-cluster-critical",
+	check: criticalPodsNeedQuota,
 }}
 
 // A blocked component is one that is meant for a node, and kept off it by a taint.
@@ -113,4 +123,29 @@ func nothingDiscovered(s *Subject, report Reporter) {
 		report = report.Citing(op.Discovery.Note())
 	}
 	report.Errorf("the cluster has no Node Feature Discovery, so the operator will find no GPU node")
+}
+
+// pluginSelectsNoNode reports a plugin that waits for a label which no node has or will get. Where a node shows a GPU, no-advertiser speaks.
+func pluginSelectsNoNode(s *Subject, report Reporter) {
+	all := s.Site
+	mayGrow := all.Fleet != nil || len(all.Cluster.NodeTemplates)+len(all.EmptyPools) > 0
+	isLabelled := func(n *site.Node) bool {
+		return allocation.HasDiscoveryLabels(n) || n.Labels[site.LabelGPUPresent] == "true"
+	}
+	if !all.HasAll(site.KindNode) || mayGrow || len(all.Discovery) > 0 || slices.ContainsFunc(all.Nodes, isLabelled) {
+		return
+	}
+	for _, p := range all.Plugins {
+		needsLabel := slices.Contains(p.Keys(), site.LabelPCIPresent) || slices.Contains(p.Keys(), site.LabelGPUPresent)
+		if p.Runner != site.ByOwnChart || site.On(p.Enabled).And(site.On(p.BringsDiscovery).Not()) != site.Yes || !needsLabel {
+			continue
+		}
+		isJudged := slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Seen != nil && (n.Serving() || len(n.Candidates) == 0) })
+		selected := func(n *site.Node) bool {
+			return p.Selects((&site.Group{Seen: n, Labels: n.Labels}).Label) != site.No
+		}
+		if !isJudged && !slices.ContainsFunc(all.Nodes, selected) {
+			report.At(p.Pos).Warnf("%s runs on no node: it needs the label %s or %s, and no node has either", p.Name, site.LabelPCIPresent, site.LabelGPUPresent)
+		}
+	}
 }

@@ -19,9 +19,10 @@ import (
 
 // A Cluster evaluates workloads against one Allocation. It is safe for concurrent use.
 type Cluster struct {
-	nodes   []*node
-	catalog *catalog
-	claims  Claims
+	nodes    []*node
+	catalog  *catalog
+	claims   Claims
+	runtimes runtimes
 	// partial is set if there may be nodes without GPUs that the input does not show.
 	partial bool
 	// gate is nil if no admission rules apply.
@@ -47,7 +48,7 @@ func New(a *allocation.Allocation) *Cluster {
 	catalog := newCatalog(a.Site)
 	return &Cluster{
 		nodes: nodesOf(a, catalog), catalog: catalog, claims: claimsOf(a.Site), partial: !a.Site.HasAll(site.KindNode),
-		views: lru.New(keptViews), verdicts: lru.New(keptVerdicts),
+		runtimes: runtimesOf(a), views: lru.New(keptViews), verdicts: lru.New(keptVerdicts),
 	}
 }
 
@@ -67,7 +68,7 @@ func (c *Cluster) Evaluate(namespace string, spec *corev1.PodSpec) Verdict {
 	}
 	v := c.evaluate(namespace, spec, claims)
 	v.Unknown = slices.Concat(missing, v.Unknown)
-	return v
+	return c.underRuntime(spec, v)
 }
 
 // WantsGPU reports whether a pod needs a GPU, or requests a resource with "nvidia" in its name that no node has.

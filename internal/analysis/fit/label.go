@@ -39,6 +39,9 @@ func (n *node) label(key string) (string, site.Truth) {
 func (n *node) presentLabel(key string) (string, site.Truth) {
 	if n.seen != nil {
 		value, has := n.seen.Labels[key]
+		if !has && n.undiscovered && n.mayGetLabel(key) {
+			return "", site.Unknown
+		}
 		return value, site.TruthOf(has)
 	}
 	if n.group != nil {
@@ -48,6 +51,12 @@ func (n *node) presentLabel(key string) (string, site.Truth) {
 		return value, site.Yes
 	}
 	return "", site.Unknown
+}
+
+// mayGetLabel reports whether feature discovery or the operator may give the node that label.
+func (n *node) mayGetLabel(key string) bool {
+	ofGPUs := strings.HasPrefix(key, "nvidia.com/") && !slices.Contains(site.OwnedLabels(), key)
+	return strings.HasPrefix(key, allocation.DiscoveryPrefix) || ofGPUs && !n.gpus.none
 }
 
 const labelGPUMemory = "nvidia.com/gpu.memory"

@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // A node is an existing node with no pods on it, or one that has not been created yet and has no name.
@@ -23,6 +24,8 @@ type node struct {
 	templateLabels map[string]string
 	// changing is set on a node that is between two configurations, neither of which the input shows.
 	changing bool
+	// undiscovered is set on a node that feature discovery is yet to label.
+	undiscovered bool
 
 	// shape is the same for nodes with identical devices and taints.
 	shape  string
@@ -51,8 +54,9 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 	}
 	sizes := sizes{}
 	exact := classesNameGPUs(c.DeviceClasses)
+	undiscovered := allocation.BeforeFirstInstall(c.Site)
 	for _, seen := range c.Nodes {
-		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(&seen.Status)}
+		n := &node{name: seen.Name, seen: seen, group: groups[seen.Name], size: sizes.of(&seen.Status), undiscovered: undiscovered}
 		n.changing = c.Fleet == nil && changing(seen, n.group)
 		n.taints = permanentTaints(seen.Spec.Taints)
 		switch {
@@ -65,6 +69,9 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 			// Without labels, only its capacity shows that it has GPUs.
 			n.gpus = c.advertised(&allocation.Node{Group: &site.Group{}}, seen)
 			n.shape = unhealthyResources(seen)
+		case n.group == nil && undiscovered && c.Fleet == nil && !cloudLabelsGPUs(seen):
+			n.gpus = anyGPUs()
+			n.shape = "undiscovered"
 		case n.group == nil:
 			n.gpus = &gpus{none: true}
 		default:
@@ -80,6 +87,11 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 		}
 	}
 	return nodes
+}
+
+// cloudLabelsGPUs reports whether the node's cloud would have labelled it if it had a GPU.
+func cloudLabelsGPUs(n *site.Node) bool {
+	return slices.ContainsFunc(cloud.Providers, func(p cloud.Provider) bool { return p.GPULabel != "" && p.Runs(n) })
 }
 
 // unseenNodes returns the nodes of a group that have no Node object.

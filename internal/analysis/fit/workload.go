@@ -74,7 +74,7 @@ func (c *Cluster) evaluateWorkload(w *site.Workload) Verdict {
 		// Taints are ignored, since tolerations belong to the pod that uses the claim.
 		return c.evaluate(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
 	}
-	return c.Evaluate(w.Namespace, &w.Template.Spec)
+	return c.underNRI(w, c.Evaluate(w.Namespace, &w.Template.Spec))
 }
 
 func anyTaint() []corev1.Toleration {

@@ -73,6 +73,14 @@ type Operator struct {
 	// is the one that GPU Feature Discovery follows, after its own environment.
 	Strategy, LabelStrategy Fact[string]
 	CDI, NRI                Fact[bool]
+	// NativeCDI is whether CDI is on in a release in which containerd or CRI-O, and not NVIDIA's runtime, then injects the GPUs.
+	NativeCDI Fact[bool]
+	// RuntimeClass is the name that the operator gives the RuntimeClass of NVIDIA's runtime.
+	RuntimeClass Fact[string]
+	// KubeletRoot is where the operator expects the kubelet's directory.
+	KubeletRoot Fact[string]
+	// PriorityClasses are those of the operator's pods.
+	PriorityClasses []Fact[string]
 	// Sandbox lets nodes hand their GPUs to virtual machines, and
 	// DefaultWorkload is what a node without a workload label runs.
 	Sandbox         Fact[bool]
@@ -138,8 +146,20 @@ type DriverResource struct {
 // Toolkit is the operator's container toolkit install.
 type Toolkit struct {
 	Enabled Fact[bool]
-	// Socket is the socket through which the toolkit signals containerd.
-	Socket Fact[string]
+	// Version is the tag of the toolkit's image.
+	Version, InstallDir Fact[string]
+	// Env is toolkit.env by name. It is unknown if the list may have other variables.
+	Env Fact[map[string]Fact[string]]
+}
+
+// Variable returns the first of the named variables that toolkit.env sets. If there is none, the value is empty.
+func (t Toolkit) Variable(names ...string) Fact[string] {
+	for _, name := range names {
+		if v, set := t.Env.Value[name]; set && Is(v, "") != Yes {
+			return v
+		}
+	}
+	return Fact[string]{Known: t.Env.Known, Path: t.Env.Path + " " + names[0]}
 }
 
 // BuiltInMIGConfigMap is the name of the ConfigMap with the built-in MIG configs. The operator owns it.
@@ -190,6 +210,10 @@ type DRADriver struct {
 	GPUs, GPUsOverride Fact[bool]
 	ComputeDomains     Fact[bool]
 	DriverRoot         Fact[string]
+	// KubeletDirs are the settings that must lead into the kubelet's directory.
+	KubeletDirs []Fact[string]
+	// PriorityClasses are those of the driver's pods.
+	PriorityClasses []Fact[string]
 	// Gates are the feature gates that are set, by name.
 	Gates map[string]Fact[bool]
 	// DomainController is where the ComputeDomain controller may run. It is known only from values.
@@ -232,6 +256,14 @@ type Plugin struct {
 	SomeGPUs bool
 	// FeatureDiscovery is whether GPU Feature Discovery runs beside the plugin.
 	FeatureDiscovery Fact[bool]
+
+	// These are set only for a plugin that is run ByOwnChart. Namespace is empty if it is unknown.
+	Namespace                   string
+	RuntimeClass, PriorityClass Fact[string]
+	// BringsDiscovery is whether the plugin's chart installs Node Feature Discovery.
+	BringsDiscovery Fact[bool]
+	// MPSDaemon is the MPS control daemon, or nil if the input has none.
+	MPSDaemon *Daemon
 
 	ConfigMap ConfigMapRef
 	// Configs are the ConfigMap's files, by key.

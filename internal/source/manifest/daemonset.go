@@ -24,6 +24,8 @@ const (
 	draPlugin
 	installer
 	discovery
+	gpuDiscovery
+	mpsDaemon
 )
 
 type daemonSet struct {
@@ -51,8 +53,11 @@ func classify(ds *appsv1.DaemonSet, doc *values.Value) *daemonSet {
 		d.role = operatorPlugin
 	case d.madeByOperator():
 		d.role = operand
-	case mentions("gpu-feature-discovery", "mps-control-daemon") || d.runs("gpu-feature-discovery") || d.runs("mps-control-daemon"):
-		d.role = unrelated // These use the device plugin's image, but advertise nothing.
+	// These two use the device plugin's image, but advertise nothing.
+	case mentions("gpu-feature-discovery") || d.runs("gpu-feature-discovery"):
+		d.role = gpuDiscovery
+	case mentions("mps-control-daemon") || d.runs("mps-control-daemon"):
+		d.role = mpsDaemon
 	case strings.HasPrefix(name, "nvidia-gpu-device-plugin") || strings.Contains(name, "hami-device-plugin") || strings.Contains(name, "volcano-device-plugin"):
 		d.role = platformPlugin
 	case mentions("nvidia") && mentions("k8s-device-plugin", "nvidia-device-plugin"):
@@ -111,6 +116,13 @@ func (d *daemonSet) env(c *corev1.Container) map[string]site.Fact[string] {
 		}
 	}
 	return vars
+}
+
+// field returns a text of the pod's spec.
+func (d *daemonSet) field(key, value string) site.Fact[string] {
+	f := site.Given(value, "DaemonSet "+d.fullName()+" "+key, d.doc.Locate("spec", "template", "spec", key))
+	f.Known = !strings.Contains(value, "${")
+	return f
 }
 
 // exists returns a true Fact that cites the DaemonSet.

@@ -36,7 +36,7 @@ func (b *builder) dra() {
 	placement := op.Operands.Selecting(site.LabelDeployPrefix+"dra-driver", "true")
 	b.site.DRA = &site.DRADriver{
 		Daemon: site.Daemon{Name: "the operator's DRA driver", Pos: op.GPUCluster.Pos, Placement: placement},
-		GPUs:   op.GPUCluster, GPUsOverride: op.GPUCluster, ByOperator: true,
+		GPUs:   op.GPUCluster, GPUsOverride: op.GPUCluster, ByOperator: true, KubeletDirs: []site.Fact[string]{op.KubeletRoot},
 	}
 }
 
@@ -52,6 +52,11 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 		GPUs:   s.condition("resources.gpus.enabled"), GPUsOverride: s.condition("gpuResourcesEnabledOverride"),
 		ComputeDomains: s.condition("resources.computeDomains.enabled"),
 		DriverRoot:     s.text("nvidiaDriverRoot"), Gates: map[string]site.Fact[bool]{},
+		KubeletDirs:     []site.Fact[string]{s.text("kubeletPlugin.kubeletRegistrarDirectoryPath"), s.text("kubeletPlugin.kubeletPluginsDirectoryPath")},
+		PriorityClasses: []site.Fact[string]{s.text("kubeletPlugin.priorityClassName")},
+	}
+	if site.On(d.ComputeDomains) == site.Yes {
+		d.PriorityClasses = append(d.PriorityClasses, s.text("controller.priorityClassName"))
 	}
 	gates, _, _ := s.lookup("featureGates")
 	for _, gate := range gates.Keys() {
@@ -101,6 +106,8 @@ func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
 	}
 	vars := d.env(gpus)
 	driver.DriverRoot = vars["NVIDIA_DRIVER_ROOT"]
+	driver.KubeletDirs = []site.Fact[string]{vars["KUBELET_REGISTRAR_DIRECTORY_PATH"], vars["KUBELET_PLUGINS_DIRECTORY_PATH"]}
+	driver.PriorityClasses = []site.Fact[string]{d.field("priorityClassName", d.Spec.Template.Spec.PriorityClassName)}
 	for gate := range strings.SplitSeq(vars["FEATURE_GATES"].Value, ",") {
 		if name, value, ok := strings.Cut(gate, "="); ok {
 			name = strings.TrimSpace(name)

@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
+	"gpufleet.dev/gpufleet/internal/upstream/distribution"
 )
 
 // group assigns the Site's nodes to the fleet's pools, and groups identical GPU
@@ -157,7 +158,7 @@ func copyRelevantLabels(labels map[string]string, n *site.Node, selected map[str
 // A shape is a map key that is equal for identical nodes. It has only a hash of the labels, so they must still be
 // compared. It must cover everything that rules read from a Group's Seen node, which represents all nodes in the group.
 type shape struct {
-	text string
+	text, distribution string
 	// current is the node's group in the observed cluster. It separates nodes that become identical only in their pool.
 	current             *site.Group
 	hasGPU, hasReported bool
@@ -168,7 +169,7 @@ type shape struct {
 var labelSeed = maphash.MakeSeed()
 
 func shapeOf(g, current *site.Group) shape {
-	s := shape{current: current, hasGPU: g.Seen.HasGPU(), hasReported: len(g.Seen.Status.Allocatable) > 0}
+	s := shape{current: current, distribution: distribution.Key(g.Seen), hasGPU: g.Seen.HasGPU(), hasReported: len(g.Seen.Status.Allocatable) > 0}
 	var taints []string
 	for _, t := range g.Taints {
 		taints = append(taints, t.ToString())

@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/distribution"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
@@ -128,6 +129,12 @@ func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	op.LabelStrategy = labelStrategy(s, op.Strategy)
 	op.CDI = s.flag("cdi.enabled")
 	op.NRI = s.flag("cdi.nriPluginEnabled")
+	op.NativeCDI = nativeCDI(s, op.CDI)
+	op.RuntimeClass = s.text("operator.runtimeClass")
+	op.RuntimeClass.Value = cmp.Or(op.RuntimeClass.Value, "nvidia")
+	op.KubeletRoot = s.text("hostPaths.kubeletRootDir")
+	op.KubeletRoot.Value = cmp.Or(op.KubeletRoot.Value, distribution.StockKubeletRoot)
+	op.PriorityClasses = operatorPriorityClasses(s, op, chart)
 	op.Sandbox = s.flag("sandboxWorkloads.enabled")
 	op.DefaultWorkload = s.text("sandboxWorkloads.defaultWorkload")
 	op.Operands = anywhere(s.tolerations("daemonsets.tolerations"))
@@ -139,8 +146,7 @@ func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	op.Driver.GDS = s.flag("gds.enabled")
 	op.Driver.InstallDir = s.text("hostPaths.driverInstallDir")
 	op.Driver.EvictionLabel = s.variable("driver.manager.env", "NODE_LABEL_FOR_GPU_POD_EVICTION", "")
-	op.Toolkit.Enabled = s.flag("toolkit.enabled")
-	op.Toolkit.Socket = s.variable("toolkit.env", "CONTAINERD_SOCKET", "/run/containerd/containerd.sock")
+	op.Toolkit = toolkit(s)
 	if site.On(op.GPUCluster) == site.Yes && site.On(op.ClusterPolicy) == site.No {
 		off := site.Fact[bool]{Known: true, Path: op.GPUCluster.Path, Pos: op.GPUCluster.Pos}
 		op.Toolkit.Enabled = off
@@ -149,6 +155,34 @@ func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	}
 	b.readMIGManager(op, s, chart)
 	b.site.Plugins = append(b.site.Plugins, b.operatorPlugin(op, s, chart))
+}
+
+func nativeCDI(s settings, cdi site.Fact[bool]) site.Fact[bool] {
+	cdi.Value = cdi.Value && s.release.NativeCDI
+	if !s.named {
+		cdi.Assumed = s.release.Version
+	}
+	return cdi
+}
+
+func toolkit(s settings) site.Toolkit {
+	t := site.Toolkit{Enabled: s.flag("toolkit.enabled"), Version: s.text("toolkit.version"), InstallDir: s.text("toolkit.installDir")}
+	t.Env.Path = "toolkit.env"
+	t.Env.Value, t.Env.Known = s.env(t.Env.Path)
+	return t
+}
+
+func operatorPriorityClasses(s settings, op *site.Operator, chart bool) []site.Fact[string] {
+	operands := s.text("daemonsets.priorityClassName")
+	operands.Value = cmp.Or(operands.Value, "system-node-critical") // The operator's own manifests have it.
+	classes := []site.Fact[string]{operands}
+	if chart {
+		classes = append(classes, s.text("operator.priorityClassName"))
+	}
+	if site.On(op.Discovery) == site.Yes {
+		classes = append(classes, s.text("node-feature-discovery.priorityClassName"))
+	}
+	return classes
 }
 
 func anywhere(tolerations site.Fact[[]corev1.Toleration]) site.Placement {
@@ -244,6 +278,11 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 		site.FlagMPSRoot:            site.Given("/run/nvidia/mps", "MPS_ROOT", diag.Pos{}),
 		site.FlagDeviceListStrategy: site.Given("envvar", "DEVICE_LIST_STRATEGY", diag.Pos{}),
 		site.FlagDeviceIDStrategy:   site.Given("uuid", "DEVICE_ID_STRATEGY", diag.Pos{}),
+	}
+	if cdi := op.NativeCDI; site.On(cdi) != site.No {
+		p.Flags[site.FlagDeviceListStrategy] = site.Fact[string]{
+			Value: "cdi-annotations,cdi-cri", Known: cdi.Known, Path: "DEVICE_LIST_STRATEGY under " + cdi.Path, Pos: cdi.Pos, Assumed: cdi.Assumed,
+		}
 	}
 	if site.Is(op.Strategy, "") != site.Yes {
 		p.Flags[site.FlagMIGStrategy] = op.Strategy

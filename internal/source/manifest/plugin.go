@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -68,7 +69,9 @@ func (b *builder) plugins() {
 		}
 	}
 	for _, d := range standalone {
-		b.site.Plugins = append(b.site.Plugins, b.pluginFromDaemonSet(d))
+		p := b.pluginFromDaemonSet(d)
+		b.readStandalone(p, d)
+		b.site.Plugins = append(b.site.Plugins, p)
 	}
 	for _, d := range b.daemons(platformPlugin) {
 		b.site.Plugins = append(b.site.Plugins, &site.Plugin{Daemon: d.daemon(), Runner: site.ByPlatform, Enabled: d.exists()})
@@ -103,6 +106,7 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 	if site.Is(s.text("image.tag"), "") == site.Yes && s.named {
 		p.Version = pluginVersion(r.Version)
 	}
+	b.readPluginChart(p, s, r)
 	p.Enabled.Path = "nvidia-device-plugin " + p.Enabled.Path
 	p.Enabled.Pos = p.Enabled.Pos.Or(r.Pos)
 	for name, path := range map[string]string{
@@ -128,6 +132,54 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 	}
 	p.Configs = b.pluginConfigs(p, found)
 	return p
+}
+
+// readPluginChart reads how the chart runs the plugin, and what it runs beside it.
+func (b *builder) readPluginChart(p *site.Plugin, s settings, r *resolved) {
+	p.Namespace = r.Namespace
+	p.RuntimeClass = s.text("runtimeClassName")
+	p.PriorityClass = s.text("priorityClassName")
+	p.MPSDaemon = &site.Daemon{Name: "the chart's MPS control daemon", Pos: r.Pos, Placement: p.Selecting(site.LabelMPSCapable, "true")}
+	gfd := s.condition("gfd.enabled")
+	p.FeatureDiscovery = b.gpuDiscovery(gfd)
+	p.BringsDiscovery = gfd
+	if own, _, _ := s.lookup("nfd.enabled"); own.IsSet() {
+		p.BringsDiscovery = s.condition("nfd.enabled")
+	}
+	if site.On(p.BringsDiscovery) == site.Yes && p.Affinity.Pos.IsDefault() {
+		p.Affinity.Value = nil // The default affinity asks for a label that the chart then puts on every GPU node.
+	}
+}
+
+// readStandalone reads how a DaemonSet runs the plugin, and what runs beside it.
+func (b *builder) readStandalone(p *site.Plugin, d *daemonSet) {
+	spec := &d.Spec.Template.Spec
+	p.Namespace = d.Namespace
+	p.RuntimeClass = d.field("runtimeClassName", ptr.Deref(spec.RuntimeClassName, ""))
+	p.PriorityClass = d.field("priorityClassName", spec.PriorityClassName)
+	p.BringsDiscovery.Known = true
+	if daemons := b.daemons(mpsDaemon); len(daemons) > 0 {
+		p.MPSDaemon = new(daemons[0].daemon())
+	}
+	if others := b.daemons(gpuDiscovery); len(others) > 0 {
+		p.FeatureDiscovery = others[0].exists()
+	}
+}
+
+// gpuDiscovery returns whether GPU Feature Discovery runs, given the chart's switch. Off proves
+// nothing where one may run apart from the chart.
+func (b *builder) gpuDiscovery(enabled site.Fact[bool]) site.Fact[bool] {
+	if site.On(enabled) != site.No {
+		return enabled
+	}
+	apart := slices.DeleteFunc(b.daemons(gpuDiscovery), func(d *daemonSet) bool {
+		return strings.HasPrefix(d.Labels["helm.sh/chart"], string(site.PluginChart))
+	})
+	if len(apart) > 0 {
+		return apart[0].exists()
+	}
+	enabled.Known = b.site.HasAll(site.KindDaemonSet) && b.site.Operator == nil
+	return enabled
 }
 
 func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {

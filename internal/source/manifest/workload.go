@@ -56,12 +56,13 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 	templates := podTemplates(doc, "", 1)
 	isPod := strings.EqualFold(object.Kind, site.KindPod) || hasContainers(doc.Get("spec"))
 	if isPod && !strings.Contains(version, "/") {
-		templates = []podTemplate{{spec: doc.Get("spec"), pods: 1}}
+		templates = []podTemplate{{meta: doc.Get("metadata"), spec: doc.Get("spec"), pods: 1}}
 	}
 	var workloads []site.Workload
 	for i, t := range templates {
 		w := object
 		w.Pods = t.pods
+		w.Template.Annotations = textMap(t.meta.Get("annotations"))
 		if len(templates) > 1 {
 			w.Name = w.Name + "/" + cmp.Or(t.name, strconv.Itoa(i))
 			w.Pos = t.spec.Pos()
@@ -143,8 +144,8 @@ func hasContainers(spec *values.Value) bool {
 var claimSpecs = map[string][]string{site.KindResourceClaim: {"spec"}, site.KindResourceClaimTemplate: {"spec", "spec"}}
 
 type podTemplate struct {
-	name string
-	spec *values.Value
+	name       string
+	meta, spec *values.Value
 	// pods is how many pods of the template run at once, at least.
 	pods int
 }
@@ -164,7 +165,7 @@ func podTemplates(v *values.Value, name string, pods int) []podTemplate {
 		isTemplate := strings.HasSuffix(strings.ToLower(f.Key), "template")
 		switch spec := f.Value.Get("spec"); {
 		case isTemplate && hasContainers(spec):
-			found = append(found, podTemplate{cmp.Or(name, f.Key), spec, pods})
+			found = append(found, podTemplate{cmp.Or(name, f.Key), f.Value.Get("metadata"), spec, pods})
 		case isTemplate || f.Key == "spec":
 			found = append(found, podTemplates(f.Value, name, pods)...)
 		default:
