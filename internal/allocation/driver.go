@@ -4,6 +4,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
+	"gpufleet.dev/gpufleet/internal/upstream/distribution"
 )
 
 func (n *Node) driver(s *site.Site) Driver {
@@ -32,8 +33,8 @@ func (n *Node) hostDriver(s *site.Site) (site.Truth, diag.Note) {
 	if n.Seen == nil {
 		return site.Unknown, diag.Note{}
 	}
-	if id, _, why := n.OS(); id == "bottlerocket" {
-		return site.Yes, why
+	if image, found := distribution.Find(n.Seen, distribution.Match.BringsStack); found {
+		return site.Yes, image.Note()
 	}
 	platform := cloud.Detect(s, n.Labels)
 	if platform.Driver == site.Yes || platform.Driver == site.No && installer == site.No {

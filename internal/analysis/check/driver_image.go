@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/distribution"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
@@ -130,8 +131,8 @@ func driverMixedOS(s *Subject, report Reporter) {
 	var nodes []string
 	for _, n := range s.Nodes {
 		id, version, why := n.OS()
-		// OpenShift runs a separate DaemonSet for each RHCOS version.
-		if n.Driver.ByOperator == site.Yes && version != "" && id != "rhcos" {
+		_, apart := distribution.Find(n.Seen, func(m distribution.Match) bool { return m.DriverPerOSVersion })
+		if n.Driver.ByOperator == site.Yes && version != "" && !apart {
 			if id == "rhel" || id == "rocky" {
 				version, _, _ = strings.Cut(version, ".")
 			}

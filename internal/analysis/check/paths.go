@@ -13,7 +13,7 @@ import (
 
 const operatorDriverRoot = "/run/nvidia/driver"
 
-var pathRules = append([]Rule{{
+var pathRules = []Rule{{
 	ID: "dra-driver-root", Severity: diag.Error,
 	Why:   "The DRA kubelet plugin waits for ever unless nvidiaDriverRoot is where the driver is.",
 	Fix:   "set nvidiaDriverRoot to " + operatorDriverRoot + " for the operator's driver, to " + cloud.GKEDriverRoot + " on GKE, and to / for one on the host",
@@ -28,7 +28,7 @@ var pathRules = append([]Rule{{
 	Why:   "The DRA kubelet plugin registers through a socket in the kubelet's directory. In any other it runs and publishes its devices, and no pod ever gets one.",
 	Fix:   "point the DRA driver at the kubelet's directory",
 	check: eachDistribution(draKubeletRoot),
-}}, toolkitRules...)
+}}
 
 // eachDistribution returns a check that runs for each distribution of each group of nodes.
 func eachDistribution(check func(s *Subject, n *allocation.Node, m distribution.Match, report Reporter)) func(*Subject, Reporter) {
