@@ -72,10 +72,13 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 	}
 }
 
-func driverInstallDir(s *Subject, _ *allocation.Node, m distribution.Match, report Reporter) {
+func driverInstallDir(s *Subject, n *allocation.Node, m distribution.Match, report Reporter) {
 	op := s.Site.Operator
 	if op == nil || m.DriverRoot == "" || site.On(op.Driver.Enabled) != site.No || site.Is(op.Driver.InstallDir, operatorDriverRoot) != site.Yes {
 		return
+	}
+	if s.servesUnderSameRuntime(n) && site.Is(s.Observed.Site.Operator.Driver.InstallDir, operatorDriverRoot) == site.Yes {
+		return // The validator evidently finds the driver.
 	}
 	report.Citing(op.Driver.InstallDir.Note(), m.Note()).Fixf("set hostPaths.driverInstallDir: %s", m.DriverRoot).
 		Warnf("the operator looks for the driver at / and %s, and on %s it is under %s", operatorDriverRoot, m.Name, m.DriverRoot)

@@ -30,6 +30,11 @@ var reachRules = []Rule{{
 	Why:   "GKE admits a pod of a system priority class only in a namespace with a ResourceQuota for that class, and NVIDIA's charts use those classes. Only an event of the DaemonSet or ReplicaSet says so.",
 	Fix:   "add a ResourceQuota whose scopeSelector has the PriorityClass values system-node-critical and system-cluster-critical",
 	check: criticalPodsNeedQuota,
+}, {
+	ID: "namespace-not-privileged", Severity: diag.Warning,
+	Why:   "NVIDIA's pods mount host paths, which the Pod Security Standards baseline and restricted refuse. Talos enforces baseline by default. Only an event of the DaemonSet says so.",
+	Fix:   "label the namespace " + site.LabelPodSecurity + "=privileged",
+	check: namespaceNotPrivileged,
 }}
 
 // A blocked component is one that is meant for a node, and kept off it by a taint.

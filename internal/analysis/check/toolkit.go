@@ -88,6 +88,14 @@ func (t toolkit) config() site.Fact[string] {
 	return f
 }
 
+// note quotes a variable, or says at the operator's values that it is not set.
+func (t toolkit) note(variable site.Fact[string]) diag.Note {
+	if variable.Pos.IsDefault() {
+		return diag.Notef(t.operator.Pos, "%s is not set", variable.Path)
+	}
+	return variable.Note()
+}
+
 // signals reports whether the toolkit restarts containerd through its socket.
 func (t toolkit) signals() bool {
 	mode := t.Variable("RUNTIME_RESTART_MODE", "CONTAINERD_RESTART_MODE")
@@ -101,7 +109,7 @@ func (t toolkit) missesSocketOf(m distribution.Match) bool {
 func containerdSocket(t toolkit, report Reporter) {
 	socket := t.socket()
 	owners := distribution.OwnerOf(socket.Value)
-	report = report.Citing(socket.Note())
+	report = report.Citing(t.note(socket))
 	m, found := distribution.Find(t.node.Seen, func(m distribution.Match) bool { return m.Socket != "" })
 	if !found {
 		if seen := t.node.Seen; seen != nil && seen.Status.NodeInfo.KubeletVersion != "" && len(owners) > 0 && t.signals() && !t.node.Serving() {
@@ -119,7 +127,8 @@ func containerdSocket(t toolkit, report Reporter) {
 		report = report.Citing(unread.Note())
 		because = ": the operator mounts the socket that " + nvidia.VarSocket + " names, whatever RUNTIME_SOCKET says"
 	}
-	mayBeRight := m.MayUseStockPaths && len(owners) == 0 || m.UsesHostContainerd() && t.node.Serving()
+	// Under a host's own toolkit, the nodes can work although the operator's never reaches containerd.
+	mayBeRight := t.works || m.MayUseStockPaths && len(owners) == 0 || m.UsesHostContainerd() && t.node.Serving()
 	report.Reportf(errorIf(!mayBeRight), "the toolkit looks for containerd at %s, and %s has it at %s%s", socket.Value, m.Name, m.Socket, because)
 }
 
@@ -135,7 +144,7 @@ func containerdConfig(t toolkit, report Reporter) {
 		case t.works || t.missesSocketOf(m):
 			continue // The fix for the socket names the other variables too.
 		case m.Config != "" && site.Is(config, distribution.StockConfig) == site.Yes:
-			report.Citing(config.Note(), m.Note()).Fixf("set %s in toolkit.env", strings.Join(variablesFor(m), " and ")).
+			report.Citing(t.note(config), m.Note()).Fixf("set %s in toolkit.env", strings.Join(variablesFor(m), " and ")).
 				Warnf("the toolkit adds its runtime to %s, which %s does not read", config.Value, m.Name)
 		case m.ConfigSource.Affects(t.node.Seen):
 			configSource(t, m, report)
@@ -165,7 +174,7 @@ func configSource(t toolkit, m distribution.Match, report Reporter) {
 	if need.Value != "" && source.Value != need.Value {
 		steps = append(steps, "set "+nvidia.VarConfigSource+"="+need.Value+" in toolkit.env")
 	}
-	report.Citing(source.Note(), m.Note()).Fixf("%s", strings.Join(steps, ", and ")).
+	report.Citing(t.note(source), m.Note()).Fixf("%s", strings.Join(steps, ", and ")).
 		Warnf("the toolkit takes its base config from the containerd on the host's PATH, which %s", need.Harm)
 }
 

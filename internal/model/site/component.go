@@ -15,6 +15,9 @@ const (
 	PluginChart   Chart = "nvidia-device-plugin"
 )
 
+// LabelPodSecurity is the label of a Namespace that says which Pod Security Standard it enforces.
+const LabelPodSecurity = "pod-security.kubernetes.io/enforce"
+
 // Controller is the GitOps controller that owns a release. Plain Helm is "".
 type Controller string
 
@@ -79,6 +82,8 @@ type Operator struct {
 	RuntimeClass Fact[string]
 	// KubeletRoot is where the operator expects the kubelet's directory.
 	KubeletRoot Fact[string]
+	// LabelsNamespace is whether the operator labels its own namespace as privileged.
+	LabelsNamespace Fact[bool]
 	// PriorityClasses are those of the operator's pods.
 	PriorityClasses []Fact[string]
 	// Sandbox lets nodes hand their GPUs to virtual machines, and

@@ -91,6 +91,8 @@ type Cluster struct {
 	UID, Version string
 	// AdoptedAs is the value of AnnotationCluster. It is empty if no fleet was ever applied to the cluster.
 	AdoptedAs string
+	// PodSecurity has the level that each dumped Namespace enforces, which is empty if it has no such label.
+	PodSecurity map[string]Fact[string]
 	// Kinds are the kinds that were listed completely.
 	Kinds map[string]bool
 	// Live is set if the objects came from an API server. A kind that is not in Kinds is then one that the server would not list.

@@ -113,6 +113,16 @@ func (o *objects) append(more *objects) {
 		c.Kinds = map[string]bool{}
 	}
 	maps.Copy(c.Kinds, m.Kinds)
+	for namespace, level := range m.PodSecurity {
+		o.setPodSecurity(namespace, level)
+	}
+}
+
+func (o *objects) setPodSecurity(namespace string, level site.Fact[string]) {
+	if o.cluster.PodSecurity == nil {
+		o.cluster.PodSecurity = map[string]site.Fact[string]{}
+	}
+	o.cluster.PodSecurity[namespace] = level
 }
 
 func (o *objects) concernsGPUs() bool { return len(o.slices)+len(o.classes) > 0 || o.hasStack() }
@@ -263,6 +273,11 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		if v.Name == "kube-system" {
 			o.setUID(string(v.UID))
 			c.AdoptedAs = v.Annotations[site.AnnotationCluster]
+		}
+		// The API server labels every Namespace, so one without labels was abridged.
+		if len(v.Labels) > 0 {
+			path := "Namespace " + v.Name + " label " + site.LabelPodSecurity
+			o.setPodSecurity(v.Name, site.Given(v.Labels[site.LabelPodSecurity], path, doc.Locate("metadata", "labels", site.LabelPodSecurity)))
 		}
 	case *corev1.Pod:
 		c.Pods = append(c.Pods, v)

@@ -134,6 +134,7 @@ func (b *builder) readOperator(op *site.Operator, s settings, chart bool) {
 	op.RuntimeClass.Value = cmp.Or(op.RuntimeClass.Value, "nvidia")
 	op.KubeletRoot = s.text("hostPaths.kubeletRootDir")
 	op.KubeletRoot.Value = cmp.Or(op.KubeletRoot.Value, distribution.StockKubeletRoot)
+	op.LabelsNamespace = s.flag("psa.enabled")
 	op.PriorityClasses = operatorPriorityClasses(s, op, chart)
 	op.Sandbox = s.flag("sandboxWorkloads.enabled")
 	op.DefaultWorkload = s.text("sandboxWorkloads.defaultWorkload")

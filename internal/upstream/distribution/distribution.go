@@ -53,6 +53,8 @@ type Distribution struct {
 	// plugin. From the release pluginOptionalFrom, a setting that no Node shows can turn that plugin off.
 	gpuVariant, pluginOptionalFrom string
 
+	// PodSecurity is the level that a namespace other than kube-system enforces unless it is labelled.
+	PodSecurity string
 	// LimitsCriticalPods is set where a pod of a system priority class needs a ResourceQuota for that class in its namespace.
 	LimitsCriticalPods bool
 }

@@ -41,7 +41,7 @@ var table = []*Distribution{{
 }, {
 	// siderolabs/docs, nvidia-gpu.mdx. System extensions bring the driver and the toolkit.
 	Name: "Talos", osID: "talos",
-	DriverRoot: "/usr/local", DefaultsToRunc: true, ReadOnly: true,
+	DriverRoot: "/usr/local", DefaultsToRunc: true, ReadOnly: true, PodSecurity: "baseline",
 }, {
 	// bottlerocket-os/bottlerocket#4309.
 	Name: "Bottlerocket", osID: "bottlerocket",

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/distribution"
@@ -35,7 +36,7 @@ func podOwners(s *site.Site) []podOwner {
 }
 
 func criticalPodsNeedQuota(s *Subject, report Reporter) {
-	platform, found := limitingCriticalPods(s.Site)
+	platform, found := findDistribution(s.Site, func(m distribution.Match) bool { return m.LimitsCriticalPods })
 	if !found {
 		return
 	}
@@ -62,13 +63,35 @@ func criticalPodsNeedQuota(s *Subject, report Reporter) {
 	}
 }
 
-func limitingCriticalPods(s *site.Site) (distribution.Match, bool) {
+func findDistribution(s *site.Site, has func(distribution.Match) bool) (distribution.Match, bool) {
 	for _, n := range s.Nodes {
-		if m, found := distribution.Find(n, func(m distribution.Match) bool { return m.LimitsCriticalPods }); found {
+		if m, found := distribution.Find(n, has); found {
 			return m, true
 		}
 	}
 	return distribution.Match{}, false
+}
+
+// namespaceNotPrivileged is only a warning, since the API server's config can exempt a namespace.
+func namespaceNotPrivileged(s *Subject, report Reporter) {
+	platform, hasDefault := findDistribution(s.Site, func(m distribution.Match) bool { return m.PodSecurity != "" })
+	isServing := slices.ContainsFunc(s.Nodes, (*allocation.Node).Serving)
+	for _, owner := range podOwners(s.Site) {
+		label, dumped := s.Site.Cluster.PodSecurity[owner.namespace]
+		op := s.Site.Operator
+		relabelled := op != nil && op.Namespace == owner.namespace && site.On(op.LabelsNamespace) != site.No
+		if !dumped || relabelled || owner.namespace == metav1.NamespaceSystem || label.Value == "privileged" {
+			continue
+		}
+		report := report.Citing(label.Note()).Fixf("label the namespace %s %s=privileged", owner.namespace, site.LabelPodSecurity)
+		switch {
+		case label.Value != "":
+			report.Warnf("namespace %s enforces the level %s, which refuses the pods of %s", owner.namespace, label.Value, owner.name)
+		case hasDefault && (!isServing || !s.isInstalled(owner)):
+			report.Citing(platform.Note()).
+				Warnf("%s enforces the level %s in namespace %s, which refuses the pods of %s", platform.Name, platform.PodSecurity, owner.namespace, owner.name)
+		}
+	}
 }
 
 // isInstalled reports whether the dump shows the install, or labels that only a running operator sets.
