@@ -144,6 +144,8 @@ const (
 type DriverResource struct {
 	Daemon
 	Image DriverImage
+	// Spec is nil for the NVIDIADriver that the chart makes from its values.
+	Spec *values.Value
 	// Default is set on the NVIDIADriver that covers the nodes that no other selects.
 	Default bool
 }

@@ -323,7 +323,7 @@ func (b *builder) driverResources() {
 		placement.Tolerations.Value = append(placement.Tolerations.Value, corev1.Toleration{Key: gpu.Resource, Operator: corev1.TolerationOpExists})
 		d.Resources = append(d.Resources, site.DriverResource{
 			Daemon: site.Daemon{Name: nameOf(doc), Pos: doc.Pos(), Placement: placement},
-			Image:  driverImage(s, ""), Default: s.flag("default").Value,
+			Image:  driverImage(s, ""), Default: s.flag("default").Value, Spec: doc.Get("spec"),
 		})
 	}
 }
