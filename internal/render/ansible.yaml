@@ -212,11 +212,30 @@
             fail_msg: containerd has no NVIDIA runtime. To add it, pass -e gpufleet_configure_containerd=true.
             quiet: true
 
+        # From 1.18 on, nvidia-ctk also writes a drop-in file, by default on the running machine.
+        - name: Read the flags of nvidia-ctk
+          ansible.builtin.command:
+            argv: ["{{ root }}/usr/bin/nvidia-ctk", runtime, configure, --help]
+          register: usage
+          changed_when: false
+          check_mode: false
+          when: runtime.rc != 0 and root != ''
+
         - name: Add the runtime
           ansible.builtin.command:
-            argv: ["{{ root }}/usr/bin/nvidia-ctk", runtime, configure, --runtime=containerd, "--config={{ root }}/etc/containerd/config.toml"]
+            argv: "{{ configure + (drop_in if '--drop-in-config' in usage.stdout | default('') else []) }}"
+          vars:
+            configure: ["{{ root }}/usr/bin/nvidia-ctk", runtime, configure, --runtime=containerd, "--config={{ root }}/etc/containerd/config.toml"]
+            drop_in: ["--drop-in-config={{ root }}/etc/containerd/conf.d/99-nvidia.toml"]
           changed_when: true
           when: runtime.rc != 0
+
+        - name: Import the drop-in file by the path that it has on the mounted system
+          ansible.builtin.replace:
+            path: "{{ root }}/etc/containerd/config.toml"
+            regexp: "{{ root | regex_escape }}(?=/etc/containerd/conf[.]d/)"
+            replace: ""
+          when: "'--drop-in-config' in usage.stdout | default('')"
 
         - name: Restart containerd
           ansible.builtin.systemd:

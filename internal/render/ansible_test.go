@@ -39,6 +39,18 @@ const hostsFleet = `gpu:
     c: {nodes: [built], model: l40, gpus: 2, host: build}
 `
 
+// toolkitScript records its arguments, and imports a drop-in file as nvidia-ctk 1.18 does.
+const toolkitScript = `#!/bin/sh
+echo "$@" >> "$0.calls"
+for argument; do
+	case $argument in
+	--help) echo '   --drop-in-config string' ;;
+	--config=*) config=${argument#*=} ;;
+	--drop-in-config=*) echo "imports = [\"$(dirname "${argument#*=}")/*.toml\"]" > "$config" ;;
+	esac
+done
+`
+
 // The playbook runs the real apt and dpkg, each host on a scratch root of its own
 // with an archive of empty packages. nvidia-ctk is a script that records its arguments.
 func TestThePlaybookOnScratchRoots(t *testing.T) {
@@ -95,6 +107,12 @@ func TestThePlaybookOnScratchRoots(t *testing.T) {
 	}
 	if calls := lab.read("asked/usr/bin/nvidia-ctk.calls"); !strings.Contains(calls, "cdi generate") || !strings.Contains(calls, "runtime configure") {
 		t.Errorf("asked for both, nvidia-ctk was called with %q", calls)
+	}
+	if dropIn := "--drop-in-config=" + lab.path("asked/etc/containerd/conf.d/"); !strings.Contains(lab.read("asked/usr/bin/nvidia-ctk.calls"), dropIn) {
+		t.Errorf("nvidia-ctk was not given %s", dropIn)
+	}
+	if config := lab.read("asked/etc/containerd/config.toml"); !strings.Contains(config, `["/etc/containerd/conf.d/*.toml"]`) {
+		t.Errorf("the mounted system will not find its drop-in file: %s", config)
 	}
 	again := lab.play("--limit", "bare,good")
 	if unchanged := regexp.MustCompile(`changed=0 +unreachable=0 +failed=0`); len(unchanged.FindAllString(again, -1)) != 2 {
@@ -156,7 +174,7 @@ func (l *lab) machine(host, driver string) {
 		"lib/modules/6.14.0-1/modules.dep": "kernel/nvidia-uvm.ko: kernel/nvidia.ko\nkernel/nvidia.ko:\n",
 		"run/cdi/nvidia.yaml":              "hostPath: /usr/lib/libcuda.so.550.1.2\n",
 		"etc/containerd/config.toml":       `[plugins."io.containerd.cri.v1.runtime".containerd.runtimes."nvidia"]`,
-		"usr/bin/nvidia-ctk":               "#!/bin/sh\necho \"$@\" >> \"$0.calls\"\n",
+		"usr/bin/nvidia-ctk":               toolkitScript,
 		"etc/apt/sources.list":             "deb [trusted=yes] file:" + l.path("archive") + " ./\n",
 		"var/lib/dpkg/status":              "",
 	} {
