@@ -27,14 +27,15 @@ test-short:
 	$(GO) test -short ./...
 
 # Runs the tests that use Helm with NVIDIA's own charts, which helm pull has put in GPUFLEET_CHARTS.
+# test/e2e/releases_test.go lists the releases. Run it with Helm 3 and with Helm 4 in PATH.
 test-charts:
 	@test -d "$(GPUFLEET_CHARTS)" || { echo "set GPUFLEET_CHARTS to a folder with NVIDIA's charts"; exit 1; }
 	@command -v helm >/dev/null && command -v kubectl >/dev/null || { echo "helm and kubectl are needed"; exit 1; }
-	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -count 1 -timeout 30m -run '^Test(Adoption|InstallScript|Tutorial)$$' ./test/e2e
+	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -timeout 30m -run '^Test(Adoption|InstallScript|Tutorial|Charts.*)$$' ./test/e2e
 
 lint:
 	@unformatted="$$(gofmt -l .)"; test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	$(GO) vet ./...
+	$(GO) vet -tags charts ./...
 	$(GOLANGCI_LINT) run
 
 # Run from its own folder, a test has the terminal to itself.

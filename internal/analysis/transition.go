@@ -44,6 +44,8 @@ func (r *Result) compileTransition() error {
 // keep returns the old configs that stay in the render whether or not a node uses them.
 func (r *Result) keep() fleet.Keep {
 	var keep fleet.Keep
+	keep.AddNames(r.Previous)
+	keep.AddNames(r.Observed)
 	if r.Pruning.Done {
 		keep.OnlyRequested(r.Observed.Site)
 		return keep

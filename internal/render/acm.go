@@ -118,17 +118,24 @@ func (s *GPUSetUp) addOperator(r *fleet.Release) error {
 		return diag.Errorf(r.Version.Pos, "the operator's version must be exact, and is %q", r.Version.Value)
 	}
 	at := r.Version.Pos
+	series := fmt.Sprintf("v%d.%d", version.Major(), version.Minor())
 	csv := olmPackage + ".v" + version.String()
 	for _, f := range []values.Field{
 		values.F("namespace", values.NewString(at, r.Namespace)),
 		values.F("versions", values.NewStrings(at, []string{csv})),
 		values.F("operatorGroup.targetNamespaces", values.NewStrings(at, []string{r.Namespace})),
-		values.F("subscription.channel", values.NewString(at, fmt.Sprintf("v%d.%d", version.Major(), version.Minor()))),
+		values.F("subscription.channel", values.NewString(at, series)),
 		values.F("subscription.startingCSV", values.NewString(at, csv)),
 	} {
 		s.values = s.values.With(strings.Split("operatorPolicies.operator."+f.Key, "."), f.Value)
 	}
 	s.notes = append(s.notes, "the operator from OLM brings no Node Feature Discovery. Install that, with tolerations for the pools' taints.")
+	// Each bundle's skipRange covers all earlier ones, so OLM goes straight to the head of the channel.
+	if head, _ := nvidia.For(site.OperatorChart, series); r.Upstream().Before(head) {
+		s.notes = append(s.notes, fmt.Sprintf("OLM upgrades only to the newest release of a channel, which for %s is %s or later. "+
+			"It installs %s on a cluster without the operator, but offers no upgrade to it: gpu-install would stay noncompliant, and the other Policies unenforced.",
+			series, head.Version, r.Version.Value))
+	}
 	if r.Derived {
 		s.notes = append(s.notes, "OLM installs the operator from its bundle, so its derived chart is not used.")
 	}
@@ -136,7 +143,7 @@ func (s *GPUSetUp) addOperator(r *fleet.Release) error {
 }
 
 func (s *GPUSetUp) addPolicy(out *fleet.Output, r *fleet.Release) error {
-	objects, chartOnly, err := nvidia.Objects(r.Values, r.Version.Value, r.Namespace)
+	objects, chartOnly, err := nvidia.Objects(policyValues(r), r.Version.Value, r.Namespace)
 	if err != nil {
 		return err
 	}
@@ -152,6 +159,14 @@ func (s *GPUSetUp) addPolicy(out *fleet.Output, r *fleet.Release) error {
 		s.notes = append(s.notes, "these values of the operator's chart have no place in a ClusterPolicy, and are left out: "+strings.Join(chartOnly, ", "))
 	}
 	return nil
+}
+
+// policyValues returns the operator's values as they are meant, since no template of the chart reads them.
+func policyValues(r *fleet.Release) *values.Value {
+	if version := r.Intended.At("driver.version"); version != nil && version.Text() == "" {
+		return r.Intended.Without("driver", "version")
+	}
+	return r.Intended
 }
 
 // addDRA adds an Application for the cluster's own Argo CD, since OLM has no bundle of the DRA driver.
@@ -172,13 +187,23 @@ func (s *GPUSetUp) addDRA(out *fleet.Output, settings fleet.ArgoCD) {
 // addOffer adds the DeviceClasses and quotas. It removes stale DeviceClasses only if the fleet declares the
 // DRA driver, because ACM counts a kind that the cluster does not serve as a violation.
 func (s *GPUSetUp) addOffer(out *fleet.Output, knowsDRA bool) {
-	var classes, quotas, namespaces []*values.Value
+	var classes, quotas []*values.Value
+	var namespaces []string
 	for _, object := range out.Objects {
-		if name := object.Get("metadata", "namespace").Text(); name != "" {
-			quotas = append(quotas, withIdentity(object, name))
-			namespaces = append(namespaces, namespace(metadata{Name: name}))
-		} else {
-			classes = append(classes, withIdentity(object, object.Get("metadata", "name").Text()))
+		name := object.Get("metadata", "name").Text()
+		switch object.Get("kind").Text() {
+		case site.KindDeviceClass:
+			classes = append(classes, withIdentity(object, name))
+		case site.KindResourceQuota:
+			in := object.Get("metadata", "namespace").Text()
+			identity := in
+			if name != fleet.QuotaName {
+				identity += "." + name
+			}
+			quotas = append(quotas, withIdentity(object, identity))
+			if !slices.Contains(namespaces, in) {
+				namespaces = append(namespaces, in)
+			}
 		}
 	}
 	if knowsDRA {
@@ -187,8 +212,8 @@ func (s *GPUSetUp) addOffer(out *fleet.Output, knowsDRA bool) {
 		s.setEntry("classes")
 	}
 	var entry []policystack.Object
-	for _, n := range namespaces {
-		entry = append(entry, mustHave(n))
+	for _, name := range namespaces {
+		entry = append(entry, mustHave(namespace(metadata{Name: name})))
 	}
 	s.setEntry("quotas", append(entry, mustOnlyHave(quotas...)...)...)
 	s.setEntry("stale-quotas", removeOthers("v1", "ResourceQuota", quotas))

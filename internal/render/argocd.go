@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // ApplicationsFile contains the Applications of the target argocd.
@@ -62,7 +65,7 @@ var ArgoCD = &Target{
 	Name: "argocd", Summary: "an Application for each chart and for the manifests, and the namespaces",
 	Installs: true, Controller: site.ArgoCD, ForHub: true, WhyEmpty: "no pools",
 	Files: []FileSpec{
-		{Name: ApplicationsFile, Printed: true, AfterRemoval: "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster."},
+		{Name: ApplicationsFile, Printed: true, AfterRemoval: "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster. " + beforeDeletingApplication},
 		{Name: NamespacesFile}, {Name: ManifestsFile}, {Name: PoolsFile}, {Name: OfferingFile},
 	},
 	build: buildArgoCD,
@@ -101,8 +104,11 @@ func buildArgoCD(in Input, folder *Folder) error {
 		apps = append(apps, a.chart(out.Cluster+"-"+r.Release, out, r))
 	}
 	// The Application is written even with nothing to install, so that it can prune the last object.
-	if len(out.Objects) > 0 || settings.Repository != "" {
-		apps = append(apps, a.manifests(out.Cluster+"-gpu-manifests", out))
+	switch name := out.Cluster + "-gpu-manifests"; {
+	case len(out.Prerequisites) > 0:
+		apps = slices.Insert(apps, 0, a.manifests(name, prerequisitesWave, out))
+	case len(out.Objects) > 0 || settings.Repository != "":
+		apps = append(apps, a.manifests(name, manifestsWave, out))
 	}
 	for _, app := range apps {
 		if name := app.Get("metadata", "name").Text(); len(validation.IsDNS1123Subdomain(name)) > 0 {
@@ -135,7 +141,8 @@ type applications struct {
 
 // The sync waves.
 const (
-	operatorWave = iota
+	prerequisitesWave = iota - 1
+	operatorWave
 	draWave
 	manifestsWave
 )
@@ -143,7 +150,7 @@ const (
 func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *values.Value {
 	from := source{
 		RepoURL: r.Repository, Chart: r.Name, TargetRevision: r.Version.Value,
-		Helm: &helmSource{ReleaseName: r.Release, SkipCRDs: skipsCRDs(out, r), Values: string(r.Values.YAML())},
+		Helm: &helmSource{ReleaseName: r.Release, SkipCRDs: skipsCRDs(out, r), Values: string(withoutDeleteHook(r).YAML())},
 	}
 	if base, isOCI := ociBase(r); isOCI {
 		from.RepoURL = base // Argo CD recognises an OCI registry by a URL without a scheme.
@@ -158,6 +165,28 @@ func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *
 	return a.application(name, operatorWave, r.Namespace, from)
 }
 
+// Argo CD runs a chart's post-delete hook whenever its Application is deleted, even without cascading. The operator's
+// takes Node Feature Discovery's labels off every node, and the operator, which still runs, then stops all its pods.
+const (
+	deleteHookSwitch = "node-feature-discovery.postDeleteCleanup"
+	// Argo CD renders the hook from the Application's values, and drops its finalizer when there is none.
+	beforeDeletingApplication = "If the operator's Application has a post-delete finalizer, deleting it stops every GPU pod of the operator. " +
+		"First turn off automated sync, set nfd.enabled: false in its values without syncing, and wait until that finalizer is gone."
+)
+
+// withoutDeleteHook returns a release's values with that hook turned off, if the chart has a switch that the user has not set.
+func withoutDeleteHook(r *fleet.Release) *values.Value {
+	if !hasDeleteHook(r.Upstream(), r.Values) || !r.Upstream().Keys().Has(deleteHookSwitch) || r.Values.At(deleteHookSwitch).IsSet() {
+		return r.Values
+	}
+	return r.Values.With(strings.Split(deleteHookSwitch, "."), values.NewBool(r.Version.Pos, false))
+}
+
+func hasDeleteHook(release *nvidia.Release, tree *values.Value) bool {
+	turnedOff := release.Keys().Has(deleteHookSwitch) && tree.At(deleteHookSwitch).Text() == "false"
+	return release.PrunesLabelsOnDelete && tree.At("nfd.enabled").Text() != "false" && !turnedOff
+}
+
 func howToDerive(r *fleet.Release) string {
 	archive := r.Name + "-" + r.Version.Value + ".tgz"
 	pull := append([]string{"helm", "pull"}, chartArguments(r)...)
@@ -169,12 +198,16 @@ Publish that archive, and set gpu.components.%s.derived.repository.`,
 		"  "+shell(pull), "  "+shell(derive), r.Component)
 }
 
-func (a *applications) manifests(name string, out *fleet.Output) *values.Value {
+func (a *applications) manifests(name string, wave int, out *fleet.Output) *values.Value {
 	s := a.settings
 	if s.Repository == "" {
-		a.notes = append(a.notes, "the DeviceClasses and quotas cannot sync yet. Set gpu.argocd.repository to the Git repository that contains the rendered folders.")
+		what := "the DeviceClasses and quotas"
+		if wave == prerequisitesWave {
+			what = "the manifests, which the operator needs,"
+		}
+		a.notes = append(a.notes, what+" cannot sync yet. Set gpu.argocd.repository to the Git repository that contains the rendered folders.")
 	}
-	return a.application(name, manifestsWave, "", source{
+	return a.application(name, wave, "", source{
 		RepoURL: cmp.Or(s.Repository, site.UnsetGitRepository), TargetRevision: cmp.Or(s.Revision, fleet.DefaultArgoRevision),
 		Path: path.Join(cmp.Or(s.Path, fleet.DefaultArgoPath), out.Cluster), Directory: &directorySource{Include: ManifestsFile},
 	})

@@ -122,13 +122,13 @@ func buildFlux(in Input, folder *Folder) error {
 	return nil
 }
 
-// withoutPruning keeps Flux from deleting a DeviceClass that a later render lacks.
-// That render may have been made without the cluster, whose nodes still use the class.
+// withoutPruning keeps Flux from deleting a DeviceClass or a prerequisite that a later render lacks. That render may
+// have been made without the cluster, whose nodes still use the class, or for a chart that takes the prerequisite over.
 func withoutPruning(out *fleet.Output) *fleet.Output {
 	copied := *out
 	copied.Objects = slices.Clone(out.Objects)
 	for i, object := range copied.Objects {
-		if object.Get("kind").Text() == site.KindDeviceClass {
+		if object.Get("kind").Text() == site.KindDeviceClass || slices.Contains(out.Prerequisites, object) {
 			copied.Objects[i] = object.With([]string{"metadata", "annotations", fluxAnnotation + "prune"}, values.NewString(object.Pos(), "disabled"))
 		}
 	}

@@ -98,6 +98,9 @@ func (h handover) notes(out *fleet.Output) []string {
 		if note := h.formerOwner(r.Chart, live); note != "" && h.earlier == nil {
 			notes = append(notes, note)
 		}
+		if h.controller == site.ArgoCD && hasDeleteHook(r.Upstream(), withoutDeleteHook(r)) && !h.hadDeleteHook() {
+			notes = append(notes, fmt.Sprintf("%s %s has a post-delete hook, which Argo CD runs even without cascading.\n%s", r.Chart, r.Version.Value, beforeDeletingApplication))
+		}
 		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.earlier).Version.Value)
 		if h.controller == site.Flux && r.Chart == site.DRAChart && was != "" && chartName(r.Chart, was) != r.Upstream().ChartName {
 			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod use a claim meanwhile.",
@@ -105,6 +108,15 @@ func (h handover) notes(out *fleet.Output) []string {
 		}
 	}
 	return notes
+}
+
+// hadDeleteHook reports whether the earlier render had the operator's post-delete hook, and so has warned of it.
+func (h handover) hadDeleteHook() bool {
+	if h.earlier == nil || h.earlier.Operator == nil || h.earlier.Operator.Release == nil {
+		return false
+	}
+	release, _ := nvidia.For(site.OperatorChart, h.earlier.Operator.Version.Value)
+	return hasDeleteHook(release, h.earlier.Operator.Release.Values)
 }
 
 // leftovers gives the commands that delete the unused objects which Flux does not prune.
@@ -140,7 +152,11 @@ func (h handover) formerOwner(chart site.Chart, live site.Install) string {
 	case live.Controller == site.Flux:
 		return fmt.Sprintf("Flux owns %s. If these files replace a HelmRelease of yours, suspend that before it is deleted or pruned, or Flux uninstalls the release.", chart)
 	case live.Controller == site.ArgoCD:
-		return fmt.Sprintf("Argo CD owns %s. If these files replace an Application of yours, delete that without cascading, or Argo CD deletes what it installed.", chart)
+		note := fmt.Sprintf("Argo CD owns %s. If these files replace an Application of yours, delete that without cascading, or Argo CD deletes what it installed.", chart)
+		if release, _ := nvidia.For(chart, live.Version.Value); release.PrunesLabelsOnDelete {
+			note += "\n" + beforeDeletingApplication
+		}
+		return note
 	}
 	return ""
 }

@@ -4,7 +4,9 @@ import (
 	"path/filepath"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // The files that only the target helm has.
@@ -42,6 +44,15 @@ var Helm = &Target{
 	Step:         func(folder string, _ bool) string { return shell([]string{"sh", filepath.Join(folder, InstallFile)}) },
 }
 
+// withVersions adds the charts' versions to the Pools document, so that the values files read back as those releases take them.
+func withVersions(out *fleet.Output) *fleet.Output {
+	copied := *out
+	for _, r := range out.Releases {
+		copied.Pools = copied.Pools.With([]string{"charts", string(r.Chart)}, values.NewString(r.Version.Pos, r.Version.Value))
+	}
+	return &copied
+}
+
 func buildHelm(in Input, folder *Folder) error {
 	out := in.Widened
 	if len(out.Releases) == 0 {
@@ -51,7 +62,7 @@ func buildHelm(in Input, folder *Folder) error {
 		rest, _ := secret.Remove(r.Values)
 		folder.add(ValuesFile(r.Chart), rest)
 	}
-	folder.addCommon(out)
+	folder.addCommon(withVersions(out))
 	s := newScript(in.Fleet, out, in.observed())
 	folder.Commands = s.commands
 	folder.Secrets = s.secrets

@@ -24,21 +24,35 @@ var preflight string
 func (s *script) check(words ...string) { s.checks = append(s.checks, shell(words)) }
 
 // checkRelease adds checks that Helm owns the release, and that the upgrade drops nothing that is set or in use.
-func (s *script) checkRelease(r *fleet.Release, chart string) {
+// chart and given are Helm's quoted arguments for the chart and for its values.
+func (s *script) checkRelease(r *fleet.Release, chart, given string) {
 	s.check("find_release", r.Release, r.Namespace)
+	fetch := shell([]string{"fetch_chart", string(r.Chart), skippedSubchart(r)}) + " " + chart
 	var exempt []string
 	if r.Chart == site.OperatorChart {
 		s.check("require_operator_owner")
-		s.checkPluginUse(r.Values)
-		s.checkMIGUse(r.Values)
-		s.checkTolerations(r.Values)
-		exempt = derivedOperatorValues(r.Values)
+		guarded := slices.Concat(s.checkPluginUse(r.Intended), s.checkMIGUse(r.Intended), s.checkTolerations(r.Intended))
+		s.checks = append(s.checks, fetch, shell([]string{"compare_policy", strings.Join(guarded, " ")})+" "+given)
+		if config := r.Values.At("migManager.config"); creates(config) {
+			s.check("adopt_own_configmap", config.Get("name").Text())
+		}
+		exempt = derivedOperatorValues(r.Intended)
 	} else {
 		s.check("require_owner", "deviceclasses", "--field-selector", "metadata.name="+site.DRADriverName)
 		s.checkDRAUse(r.Values)
+		s.check("keep_dra_name", r.DRAName())
+		s.checks = append(s.checks, fetch)
 		exempt = []string{"kubeletPlugin.nodeSelector", "kubeletPlugin.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"}
 	}
-	s.checks = append(s.checks, shell([]string{"compare_values", s.description, ValuesFile(r.Chart), strings.Join(exempt, "\n")})+" "+chart)
+	s.check("compare_values", s.description, ValuesFile(r.Chart), strings.Join(exempt, "\n"))
+}
+
+// skippedSubchart returns the subchart that the values turn off, or "". Its CRDs belong to another install.
+func skippedSubchart(r *fleet.Release) string {
+	if r.Values.At("nfd.enabled").Text() == "false" {
+		return "node-feature-discovery"
+	}
+	return ""
 }
 
 // derivedOperatorValues returns the values that a render may drop because it expresses the same setting in another way.
@@ -72,30 +86,37 @@ func labelValues(keys []string) []string {
 	return slices.DeleteFunc(keys, func(key string) bool { return len(validation.IsValidLabelValue(key)) > 0 })
 }
 
-func (s *script) checkPluginUse(tree *values.Value) {
+// checkPluginUse returns, as checkMIGUse and checkTolerations do, the fields of the ClusterPolicy that its checks guard.
+func (s *script) checkPluginUse(tree *values.Value) (guarded []string) {
 	if tree.At(allocpolicy.PathDevicePluginEnabled).Text() == "false" {
 		s.check("keep_plugin")
-		return
+		return []string{allocpolicy.PathDevicePluginEnabled}
 	}
 	config := tree.At("devicePlugin.config")
 	if definesConfigs(config) {
 		s.check(append([]string{"keep_plugin_configs"}, labelValues(config.Get("data").Keys())...)...)
+		guarded = append(guarded, "devicePlugin.config.name")
 	}
 	if config.Get("default").Text() == "" {
 		s.check("keep_plugin_default")
+		guarded = append(guarded, "devicePlugin.config.default")
 	}
+	return guarded
 }
 
-func (s *script) checkMIGUse(tree *values.Value) {
+func (s *script) checkMIGUse(tree *values.Value) (guarded []string) {
 	config := tree.At("migManager.config")
 	if definesConfigs(config) && tree.At("migManager.enabled").Text() != "false" {
 		file, _ := config.Get("data", site.MIGConfigKey).Document() // check has already reported an unreadable file.
 		s.check(append([]string{"keep_mig_configs"}, labelValues(file.Get("mig-configs").Keys())...)...)
+		guarded = append(guarded, "migManager.config.name")
 	}
 	s.check("keep_mig_strategy", tree.At("mig.strategy").Text())
+	// The default MIG config becomes empty, which changes no node.
+	return append(guarded, "mig.strategy", "migManager.config.default")
 }
 
-func (s *script) checkTolerations(tree *values.Value) {
+func (s *script) checkTolerations(tree *values.Value) (guarded []string) {
 	var keys []string
 	for _, toleration := range tree.At("daemonsets.tolerations").Items() {
 		keys = append(keys, toleration.Get("key").Text())
@@ -106,6 +127,7 @@ func (s *script) checkTolerations(tree *values.Value) {
 	if !slices.Contains(keys, "") {
 		s.check(append([]string{"keep_tolerations"}, keys...)...)
 	}
+	return []string{"daemonsets.tolerations"}
 }
 
 func (s *script) checkDRAUse(tree *values.Value) {

@@ -109,23 +109,82 @@ require_operator_owner() {
 	fi
 }
 
+# fetch_chart NAME SUBCHART CHART... sets "chart" to the unpacked chart, and "folder" to the folder for the release's files.
+# There it writes "crds", without those of the subchart, and "flags" for helm upgrade.
+fetch_chart() {
+	folder=$work/$1
+	skipped=$2
+	shift 2
+	mkdir "$folder"
+	helm pull "$@" --untar --untardir "$folder/chart" >/dev/null
+	chart=$folder/chart/$(ls "$folder/chart")
+	(cd "$chart" && find . -type f -path '*/crds/*' ! -path '*/templates/*' ! -path "./charts/$skipped/*" \( -name '*.yaml' -o -name '*.yml' \) \
+		-exec sh -c 'printf "\n---\n" && cat "$1"' sh {} \;) >"$folder/crds"
+	: >"$folder/flags"
+	# Server-side apply stops halfway at a field that another tool wrote. Whether one may be overwritten is for these checks to say.
+	if applies_on_server; then
+		echo --server-side=true --force-conflicts >>"$folder/flags"
+	fi
+}
+
+# applies_on_server succeeds under Helm 4, unless the release was installed in another way, which an upgrade keeps.
+applies_on_server() {
+	case $(helm upgrade --help) in *--force-conflicts*) ;; *) return 1 ;; esac
+	[ -n "$revision" ] || return 0
+	case $(run_helm get metadata "$release" --namespace "$namespace" --output json) in *'"applyMethod":"ssa"'*) ;; *) return 1 ;; esac
+}
+
+# adopt_own_configmap NAME lets the chart take over a ConfigMap that gpufleet made for an older chart, which could not.
+adopt_own_configmap() {
+	maker=$(run_kubectl get configmap "$1" --namespace "$namespace" --ignore-not-found --output 'jsonpath={.metadata.labels.app\.kubernetes\.io/managed-by}')
+	[ "$maker" != gpufleet ] || echo --take-ownership >>"$folder/flags"
+}
+
 # The checks below note what the install would take away, and stop_on_losses ends them.
 
-# compare_values DESCRIPTION FILE EXEMPT CHART... compares the release's values with the file, unless
+# evaluate FUNCTION ARGUMENT... has Helm fill in the template that a function prints, in the work folder, into the file "result".
+evaluate() {
+	mkdir -p "$work/compare/templates"
+	printf 'apiVersion: v2\nname: compare\nversion: 0.1.0\n' >"$work/compare/Chart.yaml"
+	"$1" >"$work/compare/templates/compare.yaml"
+	shift
+	(cd "$work" && helm template ./compare "$@" >result)
+}
+
+# compare_policy GUARDED VALUES... finds the fields of the ClusterPolicy that were changed by hand, and that the install
+# changes again. It writes their new values to "patch". GUARDED lists those whose use by nodes the other checks look at.
+compare_policy() {
+	[ -n "$policy" ] && [ -n "$revision" ] || return 0
+	printf '%s' "$1" >"$work/guarded"
+	shift
+	number=${revision#*:}
+	run_kubectl get "$policy" --show-managed-fields --output yaml >"$work/live"
+	run_helm get manifest "$release" --namespace "$namespace" --revision "${number%%,*}" >"$work/was"
+	helm template "$release" "$chart" --namespace "$namespace" "$@" >"$work/now"
+	evaluate hand_edits --set-file live=live,was=was,now=now,guarded=guarded
+	sed -n 's/^# patch //p' "$work/result" >"$folder/patch"
+	sed -n "s/^# guarded \\(.*\\)/install.sh: the ClusterPolicy's \\1 was changed by hand, and the fleet decides it/p" "$work/result" >&2
+	sed -n 's/^# undoes /  /p' "$work/result" >"$work/undoes"
+	if [ -s "$work/undoes" ]; then
+		{
+			echo "install.sh: these fields of $policy were changed by hand, and the install would overwrite them:"
+			cat "$work/undoes"
+			echo "install.sh: give the fleet the values that they have now, under gpu.components, and render again"
+		} >>"$work/losses"
+	fi
+}
+
+# compare_values DESCRIPTION FILE EXEMPT compares the release's values with the file, unless
 # the description shows that this fleet installed them. EXEMPT has a line for each path that the fleet decides.
 compare_values() {
 	case $revision in '' | *"\"$1\""*) return ;; esac
 	shift
 	number=${revision#*:}
-	mkdir -p "$work/compare/templates"
 	cp "$1" "$work/fleet"
 	printf '%s' "$2" >"$work/exempt"
-	shift 2
 	run_helm get values "$release" --namespace "$namespace" --revision "${number%%,*}" --output yaml >"$work/installed"
-	run_helm show values "$@" >"$work/defaults"
-	printf 'apiVersion: v2\nname: compare\nversion: 0.1.0\n' >"$work/compare/Chart.yaml"
-	comparison >"$work/compare/templates/compare.yaml"
-	(cd "$work" && helm template ./compare --set-file installed=installed,fleet=fleet,defaults=defaults,exempt=exempt >result)
+	cp "$chart/values.yaml" "$work/defaults"
+	evaluate comparison --set-file installed=installed,fleet=fleet,defaults=defaults,exempt=exempt
 	sed -n 's/^# lacks /  /p' "$work/result" >"$work/lacks"
 	if [ -s "$work/lacks" ]; then
 		{
@@ -231,6 +290,21 @@ keep_dra_nodes() {
 	in_use 'the DRA driver' $dropped
 }
 
+# keep_dra_name NAME is for values that give the DRA driver's objects that name.
+keep_dra_name() {
+	[ -n "$revision" ] || return 0
+	daemons=$(run_kubectl get daemonsets --namespace "$namespace" --selector "app.kubernetes.io/instance=$release" --output 'jsonpath={.items[*].metadata.name}')
+	for daemon in $daemons; do
+		case $daemon in
+		"$1-kubelet-plugin") ;;
+		*-kubelet-plugin)
+			echo "install.sh: these files would replace DaemonSet $daemon by one of another name;" \
+				"render again with --live, or give the DRA driver the value nameOverride: ${daemon%-kubelet-plugin}" >>"$work/losses"
+			;;
+		esac
+	done
+}
+
 # keep_resources CLASSES RESOURCE... notes each resource name that one of the classes would lose while a workload asks for it.
 keep_resources() {
 	classes=$1
@@ -250,6 +324,52 @@ stop_on_losses() {
 	[ -s "$work/losses" ] || return 0
 	cat "$work/losses" >&2
 	[ -n "$force" ] || stop 'to install all the same, pass --force'
+}
+
+# hand_edits prints the Helm template of compare_policy.
+hand_edits() {
+	cat <<'END'
+{{- /* owned is a manager's part of managedFields. live, was and now are the cluster's map, the installed manifest's and the new one's. */}}
+{{- define "edits" }}
+  {{- range $key, $now := .now }}
+    {{- $owned := index $.owned (print "f:" $key) }}
+    {{- $live := index $.live $key }}
+    {{- $was := index $.was $key }}
+    {{- $path := append $.path $key }}
+    {{- if or (kindIs "invalid" $owned) (kindIs "invalid" $live) }}
+    {{- else if and (kindIs "map" $now) (kindIs "map" $live) }}
+      {{- include "edits" (dict "found" $.found "path" $path "owned" $owned "live" $live "now" $now "was" (ternary $was dict (kindIs "map" $was))) }}
+    {{- else if not (has (toJson $live) (list (toJson $was) (toJson $now))) }}
+      {{- $_ := set $.found (join "." $path | replace "\n" " ") (dict "path" $path "now" $now) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- $live := fromYaml .Values.live }}
+{{- $all := dict "found" dict "path" list "live" $live.spec "was" dict "now" dict }}
+{{- range $role := list "was" "now" }}
+  {{- range $document := splitList "\n---\n" (index $.Values $role) }}
+    {{- if regexMatch "(?m)^kind: ClusterPolicy$" $document }}{{ $_ := set $all $role (fromYaml $document).spec }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- range $live.metadata.managedFields }}
+  {{- if ne .manager "helm" }}{{ include "edits" (set $all "owned" (dig "fieldsV1" "f:spec" dict .)) }}{{ end }}
+{{- end }}
+apiVersion: v1
+kind: List
+{{- $patch := dict }}
+{{- range $name, $edit := $all.found }}
+# {{ ternary "guarded" "undoes" (has $name (splitList " " $.Values.guarded)) }} {{ $name }}
+  {{- $parent := $patch }}
+  {{- range $key := initial $edit.path }}
+    {{- $parent = get (set $parent $key (default dict (get $parent $key))) $key }}
+  {{- end }}
+  {{- $_ := set $parent (last $edit.path) $edit.now }}
+{{- end }}
+{{- if $patch }}
+# patch {{ toJson (dict "spec" $patch) }}
+{{- end }}
+END
 }
 
 # comparison prints a Helm template that lists the installed values which the fleet lacks, by their paths alone.

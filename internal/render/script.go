@@ -26,7 +26,11 @@ type script struct {
 	description string
 	observed    *site.Site
 	checks      []string
-	commands    []Command
+	// body is the text after the checks. commands are its steps, without what depends on the checks' results.
+	body     []string
+	commands []Command
+	// namespaces are those that the commands so far create.
+	namespaces []string
 	// secrets are the files with the credentials that the commands need.
 	secrets []File
 }
@@ -40,6 +44,10 @@ func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site) *script
 		s.observed = &site.Site{}
 	}
 	s.check("require_cluster", c.Name, c.UID)
+	if len(out.Prerequisites) > 0 {
+		s.createNamespaces(out.Objects)
+		s.add("The charts' pods need some of these objects.", s.kubectl("apply", "--filename", ManifestsFile))
+	}
 	for _, r := range out.Releases {
 		s.release(r)
 	}
@@ -48,16 +56,18 @@ func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site) *script
 	return s
 }
 
-func (s *script) manifests(objects []*values.Value) {
-	var classes []*values.Value
+func (s *script) createNamespaces(objects []*values.Value) {
 	for _, object := range objects {
-		if namespace := object.At("metadata.namespace").Text(); namespace != "" {
+		if namespace := object.At("metadata.namespace").Text(); namespace != "" && !slices.Contains(s.namespaces, namespace) {
+			s.namespaces = append(s.namespaces, namespace)
 			s.add("", s.kubectl("get", "namespace", namespace)+" >/dev/null 2>&1 || "+s.kubectl("create", "namespace", namespace))
-		} else {
-			classes = append(classes, object)
 		}
 	}
-	s.checkClasses(classes)
+}
+
+func (s *script) manifests(objects []*values.Value) {
+	s.createNamespaces(objects)
+	s.checkClasses(slices.DeleteFunc(slices.Clone(objects), func(o *values.Value) bool { return o.Get("kind").Text() != site.KindDeviceClass }))
 	if len(objects) > 0 {
 		s.add("", s.kubectl("apply", "--filename", ManifestsFile))
 	}
@@ -98,17 +108,36 @@ func (s *script) release(r *fleet.Release) {
 
 func (s *script) helm(r *fleet.Release) {
 	chart := s.chart(r)
-	flags := []string{"--namespace", r.Namespace, "--create-namespace", "--values", ValuesFile(r.Chart), "--description", s.description}
+	file := []string{"--values", ValuesFile(r.Chart)}
+	flags := slices.Concat([]string{"--namespace", r.Namespace, "--create-namespace"}, file, []string{"--description", s.description})
 	if r.Chart == site.OperatorChart && adoptsConfigMap(r.Values, s.observed) {
 		flags = append(flags, "--take-ownership")
 	}
 	if s.kubeContext != "" {
 		flags = append(flags, "--kube-context="+s.kubeContext)
 	}
-	parts := []string{shell([]string{"helm", "upgrade", "--install", r.Release}), chart, shell(flags)}
-	parts = append(parts, s.secretValues(r)...)
-	s.checkRelease(r, chart)
-	s.add("", strings.Join(parts, " "))
+	secrets := s.secretValues(r)
+	s.checkRelease(r, chart, strings.Join(append([]string{shell(file)}, secrets...), " "))
+
+	crds := workFile(r, "crds")
+	s.write("Helm never upgrades a CRD.",
+		"if [ -s "+crds+" ]; then",
+		"\t"+s.kubectl("apply", "--server-side", "--force-conflicts")+" --filename "+crds,
+		"\t"+s.kubectl("wait", "--for", "condition=Established")+" --filename "+crds+" >/dev/null",
+		"fi")
+	upgrade := strings.Join(append([]string{shell([]string{"helm", "upgrade", "--install", r.Release}), chart, shell(flags)}, secrets...), " ")
+	s.commands = append(s.commands, Command{Comment: "The script first applies the chart's CRDs.", Line: upgrade})
+	s.write("", upgrade+" $(cat "+workFile(r, "flags")+")")
+	if r.Chart == site.OperatorChart {
+		patch := workFile(r, "patch")
+		s.write("Without server-side apply, Helm leaves a field that was changed by hand.",
+			"[ ! -s "+patch+" ] || "+s.kubectl("patch", "--type", "merge", "--field-manager", "helm")+` "$policy" --patch-file `+patch)
+	}
+}
+
+// workFile returns the quoted path of a file that the checks write about a release.
+func workFile(r *fleet.Release, name string) string {
+	return fmt.Sprintf(`"$work/%s/%s"`, r.Chart, name)
 }
 
 // chart returns the quoted arguments that name a chart to Helm. An argument with a credential is read from a file.
@@ -174,6 +203,16 @@ func (s *script) kubectl(args ...string) string {
 
 func (s *script) add(comment, line string) {
 	s.commands = append(s.commands, Command{Comment: comment, Line: line})
+	s.write(comment, line)
+}
+
+// write adds a paragraph to the body.
+func (s *script) write(comment string, lines ...string) {
+	s.body = append(s.body, "")
+	if comment != "" {
+		s.body = append(s.body, "# "+comment)
+	}
+	s.body = append(s.body, slices.DeleteFunc(lines, func(line string) bool { return line == "" })...)
 }
 
 func (s *script) text() []byte {
@@ -185,15 +224,6 @@ func (s *script) text() []byte {
 		"context=" + Quote(s.kubeContext),
 		". ./" + PreflightFile,
 	}
-	lines = append(lines, s.checks...)
-	for _, c := range s.commands {
-		lines = append(lines, "")
-		if c.Comment != "" {
-			lines = append(lines, "# "+c.Comment)
-		}
-		if c.Line != "" {
-			lines = append(lines, c.Line)
-		}
-	}
+	lines = slices.Concat(lines, s.checks, s.body)
 	return []byte(shebang + header + strings.Join(lines, "\n") + "\n")
 }

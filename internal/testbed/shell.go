@@ -60,7 +60,7 @@ func (b *Bed) Shell(folders ...string) *Shell {
 	if folder := os.Getenv(ChartsVariable); folder != "" {
 		b.must(os.CopyFS(charts, os.DirFS(folder)))
 		// NVIDIA's CRDs replace the simulator's, which validates almost nothing.
-		s.Run("helm show crds gpu-operator-*.tgz | kubectl apply --server-side --force-conflicts --field-manager helm --filename -")
+		s.Run("helm show crds gpu-operator-v26.7.0.tgz | kubectl apply --server-side --force-conflicts --field-manager helm --filename -")
 	} else {
 		b.must(os.CopyFS(charts, chart.ForHelm))
 		s.Run("helm package */")

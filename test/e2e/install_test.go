@@ -28,6 +28,8 @@ func (a *admin) reach(keys string) {
 }
 
 const (
+	requiredOfDomains = "kubectl get crd computedomains.resource.nvidia.com --output 'jsonpath={.spec.versions[0].schema.openAPIV3Schema.properties.spec.required}'"
+
 	renderAfresh = "rm -r rendered && gpufleet render . --out rendered"
 	wholeL40s    = "pools: {l40: {nodes: [a, b], model: l40, gpus: 2}}"
 	draL40s      = "pools: {l40: {nodes: [a, b], model: l40, gpus: 2, advertiser: dra}}"
@@ -102,6 +104,59 @@ func TestInstallScript(t *testing.T) {
 		}
 	})
 
+	t.Run("overwrites a patched field that the fleet decides, and stops at any other", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.reach(wholeL40s)
+		const patch = "kubectl patch clusterpolicy cluster-policy --type merge --patch "
+		a.run(patch+`'{"spec": {"mig": {"strategy": "single"}}}'`, install)
+		a.expectPolicy("mig.strategy", "mixed")
+
+		a.run(patch + `'{"spec": {"toolkit": {"enabled": true}}}'`)
+		a.refused(install, "changed by hand", "toolkit.enabled")
+		a.run(install + " --force")
+		a.expectPolicy("toolkit.enabled", "false")
+	})
+
+	t.Run("changes a patched field that the fleet has since taken over", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.reach(wholeL40s)
+		const render = "gpufleet render . --out rendered --set gpu.components.gpu-operator.values.gfd.version="
+		a.run(`kubectl patch clusterpolicy cluster-policy --type merge --patch '{"spec": {"gfd": {"version": "v0.19.0"}}}'`,
+			render+"v0.19.0", install, render+"v0.19.3", install)
+		a.expectPolicy("gfd.version", "v0.19.3")
+	})
+
+	t.Run("takes over a ConfigMap that was made by hand", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.installOperator("")
+		a.Write("any", "version: v1\nsharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}\n")
+		a.run("kubectl create configmap slicing --namespace gpu-operator --from-file any",
+			`kubectl patch clusterpolicy cluster-policy --type merge --patch '{"spec": {"devicePlugin": {"config": {"name": "slicing", "default": "any"}}}}'`,
+			importLive, renderLive)
+		// The text then differs from the chart's, which is a conflict under server-side apply.
+		a.run("echo '# ours' >> any && kubectl create configmap slicing --namespace gpu-operator --from-file any --dry-run=client --output yaml | kubectl replace --filename -")
+		a.Sim.TakeChanges()
+		a.run(install)
+		a.expect(`kubectl get configmap slicing --namespace gpu-operator --output 'jsonpath={.metadata.annotations.meta\.helm\.sh/release-name}'`, "gpu-operator")
+		a.expectPolicy("devicePlugin.config.default", "any")
+		if changes := a.Sim.TakeChanges(); len(changes) > 0 {
+			t.Errorf("the install changed nodes: %+v", changes)
+		}
+	})
+
+	t.Run("upgrades the CRDs, and keeps the DRA driver's name", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.declare(draL40s)
+		a.run("gpufleet render . --out rendered --set gpu.components.nvidia-dra-driver-gpu.values.nameOverride=older", install,
+			`kubectl patch crd computedomains.resource.nvidia.com --type json`+
+				` --patch '[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/required/-", "value": "numNodes"}]'`,
+			renderAfresh)
+		a.refused(install, "nameOverride: older")
+		a.run(renderLive, install)
+		a.expect(requiredOfDomains, `["channel"]`)
+		a.expect("kubectl get daemonsets --namespace gpu-dra --output name", "daemonset.apps/older-kubelet-plugin")
+	})
+
 	t.Run("takes a credential from the command line, and keeps it out of Git", func(t *testing.T) {
 		a := newProd(t, plane)
 		a.declare(wholeL40s)
@@ -115,4 +170,18 @@ func TestInstallScript(t *testing.T) {
 		}
 		a.refused("git clean -fdxq && "+install, "gpufleet render")
 	})
+}
+
+// expect runs a command line, and checks all that it prints.
+func (a *admin) expect(line, want string) {
+	a.t.Helper()
+	if got := strings.TrimSpace(a.Run(line)); got != want {
+		a.t.Errorf("%s printed %q, want %q", line, got, want)
+	}
+}
+
+// expectPolicy checks what a JSONPath gives for the stored ClusterPolicy's spec.
+func (a *admin) expectPolicy(path, want string) {
+	a.t.Helper()
+	a.expect("kubectl get clusterpolicy cluster-policy --allow-missing-template-keys=false --output 'jsonpath={.spec."+path+"}'", want)
 }

@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -92,20 +93,24 @@ func (d *draft) givenDRAValues(driver *site.DRADriver) *values.Value {
 		return driver.Release.Values
 	}
 	d.notef("The DRA driver's values are read from its DaemonSet, which shows only some. Give the output of helm get values too.")
+	release, _ := nvidia.For(site.DRAChart, d.draInstall().Version.Value)
 	var tree *values.Value
+	if name := fleet.DRAName(driver); name != "" && name != release.ChartName {
+		tree = with(tree, "nameOverride", text(name))
+	}
 	for _, gate := range slices.Sorted(maps.Keys(driver.Gates)) {
 		tree = tree.With([]string{"featureGates", gate}, boolean(driver.Gates[gate].Value))
 	}
 	if len(driver.Selector.Value) > 0 {
 		tree = with(tree, "kubeletPlugin.nodeSelector", treeOf(driver.Selector.Value))
 	}
-	return withTolerations(tree, site.DRAChart, "kubeletPlugin.tolerations", driver.Placement)
+	return withTolerations(tree, release, "kubeletPlugin.tolerations", driver.Placement)
 }
 
 // withTolerations sets a DaemonSet's tolerations in the values, unless the chart's defaults include them all.
-func withTolerations(tree *values.Value, chart site.Chart, path string, p site.Placement) *values.Value {
+func withTolerations(tree *values.Value, release *nvidia.Release, path string, p site.Placement) *values.Value {
 	today := treeOf(p.Tolerations.Value)
-	defaults := nvidia.Newest(chart).Defaults().At(path).Items()
+	defaults := release.Defaults().At(path).Items()
 	for _, t := range today.Items() {
 		if !slices.ContainsFunc(defaults, func(other *values.Value) bool { return values.Equal(t, withoutEmpty(other)) }) {
 			return with(tree, path, today)

@@ -8,8 +8,16 @@ import (
 	"gpufleet.dev/gpufleet/allocpolicy"
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
+
+// operatorRelease returns the release that the fleet will name, or the newest if the input has no version.
+func (d *draft) operatorRelease() *nvidia.Release {
+	release, _ := nvidia.For(site.OperatorChart, d.operatorInstall().Version.Value)
+	return release
+}
 
 // givenOperatorValues returns the operator chart's values. If they were not given, it infers them from the cluster's objects.
 func (d *draft) givenOperatorValues() *values.Value {
@@ -22,7 +30,7 @@ func (d *draft) givenOperatorValues() *values.Value {
 	case op.Spec != nil:
 		return d.withDiscovery(policyValues(op.Spec, d.operatorInstall().Version.Value))
 	}
-	tree := withTolerations(nil, site.OperatorChart, "daemonsets.tolerations", op.Operands)
+	tree := withTolerations(nil, d.operatorRelease(), "daemonsets.tolerations", op.Operands)
 	if site.On(op.MIG.Enabled) == site.No {
 		tree = with(tree, "migManager.enabled", boolean(false))
 	}
@@ -38,7 +46,7 @@ func (d *draft) withDiscovery(tree *values.Value) *values.Value {
 	install := d.operator().Install
 	name := install.Namespace + "/" + cmp.Or(install.Release, "gpu-operator") + "-node-feature-discovery-worker"
 	if i := slices.IndexFunc(s.Discovery, func(worker site.Daemon) bool { return strings.HasSuffix(worker.Name, name) }); i >= 0 {
-		return withTolerations(tree, site.OperatorChart, "node-feature-discovery.worker.tolerations", s.Discovery[i].Placement)
+		return withTolerations(tree, d.operatorRelease(), "node-feature-discovery.worker.tolerations", s.Discovery[i].Placement)
 	}
 	if s.HasAll(site.KindDaemonSet) {
 		return with(tree, "nfd.enabled", boolean(false))
@@ -49,7 +57,7 @@ func (d *draft) withDiscovery(tree *values.Value) *values.Value {
 // operatorValues returns the values that the pools do not derive.
 func (d *draft) operatorValues() *values.Value {
 	tree := withoutPaths(d.givenOperatorValues(), "mig.strategy", "migManager.config.default")
-	tree = withoutVariable(tree, "devicePlugin.env", "MIG_STRATEGY")
+	tree = d.withoutStrategyVariable(tree)
 	if d.profile.overrides[allocpolicy.ComponentGPUOperator].At("driver.enabled").Text() == "false" {
 		tree = withoutPaths(tree, "driver.version")
 	} else if op := d.operator(); op == nil || op.Release == nil && op.Spec == nil {
@@ -71,8 +79,21 @@ func (d *draft) operatorValues() *values.Value {
 	if len(d.pools) > 0 {
 		tree = withoutPaths(tree, "clusterPolicy.deployCR")
 	}
+	if d.operator() != nil && fleet.AddsConfigSource(d.profile.selection, d.operatorRelease(), tree) {
+		d.notef("The render sets RUNTIME_CONFIG_SOURCE for the container toolkit, as %s needs. That restarts the toolkit on every GPU node.", d.profile.selection)
+	}
 	tree = d.withMIGConfig(d.withPluginConfig(tree))
 	return withoutRepeatedConfigMaps(d.withReleaseConfigMaps(tree))
+}
+
+// withoutStrategyVariable removes MIG_STRATEGY from the plugin's environment, without bringing back the chart's default list.
+func (d *draft) withoutStrategyVariable(tree *values.Value) *values.Value {
+	const path = "devicePlugin.env"
+	rest := withoutVariable(tree, path, "MIG_STRATEGY")
+	if tree.At(path) != nil && rest.At(path) == nil && d.operatorRelease().Defaults().At(path) != nil {
+		return with(rest, path, listOf())
+	}
+	return rest
 }
 
 func (d *draft) anyPool(match func(*pool) bool) bool { return slices.ContainsFunc(d.pools, match) }

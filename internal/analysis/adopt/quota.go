@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -18,6 +19,9 @@ func (d *draft) quotasTree() *values.Value {
 	var tree *values.Value
 	var others []string
 	for _, q := range d.Settings.Site.Quotas {
+		if q.Ours && q.Name == fleet.CriticalQuotaName {
+			continue // The profile derives it.
+		}
 		if !q.Ours {
 			if d.affectsGPUs(q) {
 				others = append(others, q.Namespace+"/"+q.Name)

@@ -50,6 +50,16 @@ var fleetRules = []Rule{{
 		}
 	}),
 }, {
+	ID: "chart-too-old", Severity: diag.Error, Mandatory: true,
+	Why: "The pools and the profile decide some chart values. A chart that lacks one of their keys would ignore it, and install something other than the fleet says.",
+	Fix: "use a release that reads the key",
+	check: inFleet(func(s *Subject, _ *fleet.Cluster, report Reporter) {
+		for _, u := range s.Output.Unsupported {
+			report.Citing(u.Release.Version.Note(), u.Why).Fixf("use %s or later of %s", u.Since, u.Release.Component).
+				Errorf("the fleet needs %s, which %s %s lacks: it came with %s", u.Path, u.Release.Component, u.Release.Version.Value, u.Since)
+		}
+	}),
+}, {
 	ID: "constraint", Severity: diag.Error,
 	Why:   "The fleet or its profile declares what a cluster must be like. Given a cluster, a measurement that is missing fails too.",
 	Fix:   "bring the cluster to what the constraint asks, or change the constraint",

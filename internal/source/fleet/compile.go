@@ -19,11 +19,14 @@ type Output struct {
 	Cluster string
 	// Releases are the GPU Operator's release, and then the DRA driver's if it is used.
 	Releases []*Release
-	// Objects are the DeviceClasses and quotas.
+	// Objects are the Prerequisites, and then the DeviceClasses and quotas.
 	Objects []*values.Value
+	// Prerequisites are the objects that the charts' pods need and that no chart makes.
+	Prerequisites []*values.Value
 	// Pools and Offering are gpufleet's own documents.
 	Pools, Offering *values.Value
 	Conflicts       []Conflict
+	Unsupported     []Unsupported
 	// Kept describes the settings and objects that are included only because they may still be in use.
 	Kept []string
 	// Undeclared are the components that may still be in use, but cannot be kept
@@ -42,7 +45,8 @@ type Release struct {
 	// Derived is set if Repository contains the output of gpufleet chart derive, and not the upstream chart.
 	Derived bool
 	site.Install
-	Values *values.Value
+	// Values are for this release of the chart. Intended are the same without the workarounds for its templates.
+	Values, Intended *values.Value
 	// Reasons say why the fleet requires some of the Values.
 	Reasons []Reason
 }
@@ -92,7 +96,8 @@ func (c *Cluster) Compile(keep Keep) *Output {
 	}
 	c.lock(out)
 	kept := c.keptClasses(keep)
-	out.Objects = slices.Concat(c.deviceClasses(kept), c.quotas(kept))
+	out.Prerequisites = append(c.criticalQuotas(out.Releases), out.Prerequisites...)
+	out.Objects = slices.Concat(out.Prerequisites, c.deviceClasses(kept), c.quotas(kept))
 	for _, class := range kept {
 		if aliasedClass(class) != "" {
 			out.Kept = append(out.Kept, fmt.Sprintf("the resource %s, as DeviceClass %s", class.Resource.Value, class.Name))
@@ -104,6 +109,11 @@ func (c *Cluster) Compile(keep Keep) *Output {
 }
 
 func (o *Output) add(r *Release, d *derivation) {
+	r.Intended = d.tree
+	if r.Chart == site.OperatorChart {
+		o.Prerequisites = append(o.Prerequisites, d.adaptOperator(r)...)
+	}
+	o.Unsupported = append(o.Unsupported, d.dropUnsupported(r)...)
 	r.Values = d.tree
 	r.Reasons = d.reasons
 	o.Releases = append(o.Releases, r)

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // A Conflict is a chart value that the user sets one way and the fleet requires another way.
@@ -25,14 +27,16 @@ type Reason struct {
 
 // A derivation builds one chart's values on top of the user's own.
 type derivation struct {
+	release   *nvidia.Release
 	tree      *values.Value
 	reasons   []Reason
 	conflicts []Conflict
 	kept      []string
 }
 
-func derive(component *Component) *derivation {
-	return &derivation{tree: values.Merge(values.NewMap(component.Pos()), component.Values)}
+func derive(chart site.Chart, component *Component) *derivation {
+	release, _ := nvidia.For(chart, component.Version)
+	return &derivation{release: release, tree: withoutQuoting(values.Merge(values.NewMap(component.Pos()), component.Values))}
 }
 
 func keys(path string) []string { return strings.Split(path, ".") }
@@ -90,6 +94,30 @@ func (d *derivation) suggest(path string, v *values.Value, why string) {
 	}
 }
 
+// decides reports whether the values set path, or remove it by a null at or above it.
+func (d *derivation) decides(path string) bool {
+	tree := d.tree
+	for _, key := range keys(path) {
+		if tree.Kind() != values.Map {
+			break
+		}
+		tree = tree.Get(key)
+	}
+	return tree != nil
+}
+
+// list returns the list that the chart gets at path: the values', or else the release's default.
+func (d *derivation) list(path string) *values.Value {
+	if d.decides(path) {
+		return d.tree.At(path)
+	}
+	return d.release.Defaults().At(path)
+}
+
+func (d *derivation) hasVariable(path, name string) bool {
+	return slices.ContainsFunc(d.list(path).Items(), func(v *values.Value) bool { return v.Get("name").Text() == name })
+}
+
 // requireProfile sets the values that the profile owns in a component.
 func (d *derivation) requireProfile(p Profile, component string) {
 	for path, v := range leaves(p.overrides(component)) {
@@ -98,14 +126,11 @@ func (d *derivation) requireProfile(p Profile, component string) {
 }
 
 // extend adds an item to the list at path, unless it is already there. Helm replaces lists
-// instead of merging them, so a list that the user did not set starts from defaults.
-func (d *derivation) extend(path string, defaults, item *values.Value, why string) {
-	list := d.tree.At(path)
-	if list.Kind() != values.List {
-		if list.IsSet() {
-			return // Package manifest reports the invalid value.
-		}
-		list = defaults
+// instead of merging them, so a list that the user did not set starts from the release's default.
+func (d *derivation) extend(path string, item *values.Value, why string) {
+	list := d.list(path)
+	if list.IsSet() && list.Kind() != values.List {
+		return // Package manifest reports the invalid value.
 	}
 	all := slices.Clone(list.Items())
 	if !slices.ContainsFunc(all, func(other *values.Value) bool { return values.Equal(other, item) }) {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -34,6 +35,8 @@ type Keep struct {
 	plugin site.Truth
 
 	dra, computeDomains, eviction bool
+	// draName is the name of the DRA driver's objects. It stays for good, since the chart's own name has changed.
+	draName string
 	// draTerms select the DRA nodes that lack gpufleet's label.
 	draTerms []corev1.NodeSelectorTerm
 	classes  []site.DeviceClass
@@ -59,6 +62,13 @@ const (
 
 // stays reports whether the setting is kept, given whether it conflicts with a pool.
 func (n need) stays(conflicts bool) bool { return n == needed || n == idle && !conflicts }
+
+// AddNames keeps the names under which the charts are installed. A later call overrides an earlier one.
+func (k *Keep) AddNames(installed *allocation.Allocation) {
+	if installed != nil {
+		k.draName = cmp.Or(DRAName(installed.Site.DRA), k.draName)
+	}
+}
 
 // AddRendered keeps every setting of an earlier render. If clusterKnown is set, the caller must
 // then call AddInUse, which decides whether the settings that would change a node are still needed.

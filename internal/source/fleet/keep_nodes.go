@@ -36,6 +36,7 @@ func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map
 // of c and never was in a pool, so the configs that its labels name stay, and so does the DRA driver's selector for
 // it. A DRA driver with its own selector is kept in any case, since the fleet's values must replace that selector.
 func (k *Keep) AddPermanent(c *Cluster, observed *allocation.Allocation) {
+	k.AddNames(observed)
 	s := observed.Site
 	named := map[string]bool{}
 	for _, p := range c.Pools {

@@ -12,7 +12,7 @@ import (
 
 // operatorValues derives the GPU Operator's values from the profile and the pools.
 func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
-	d := derive(component)
+	d := derive(site.OperatorChart, component)
 	d.requireProfile(c.Profile, allocpolicy.ComponentGPUOperator)
 	profileDisablesDriver := c.Profile.overrides(allocpolicy.ComponentGPUOperator).At("driver.enabled").Text() == "false"
 	if version := component.Values.At("driver.version"); version.Text() != "" && profileDisablesDriver {
@@ -21,6 +21,10 @@ func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 			Derived: diag.Notef(c.Profile.At, "the profile is %s, under which the operator installs no driver", c.Profile.Selection),
 		})
 	}
+	// The chart's default NVIDIADriver needs a version.
+	if profileDisablesDriver && d.tree.At("driver.nvidiaDriverCRD.enabled").Text() != "true" {
+		d.suggest("driver.version", values.NewString(c.Profile.At, ""), "the operator installs no driver, so the ClusterPolicy names none")
+	}
 	if enabled, isBool := d.tree.At("clusterPolicy.deployCR").Bool(); isBool && !enabled {
 		d.requireBool("clusterPolicy.deployCR", true, diag.Notef(c.Spec.Pos("pools"), "pools need a ClusterPolicy"))
 	}
@@ -28,6 +32,7 @@ func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 	c.deriveStrategy(d, keep)
 	c.deriveMIG(d, keep)
 	c.deriveEviction(d, keep)
+	c.deriveConfigSource(d)
 	d.tolerate(site.OperatorChart, "daemonsets.tolerations", c.Pools, keep.operandTaints)
 	if d.tree.At("nfd.enabled").Text() != "false" {
 		d.tolerate(site.OperatorChart, "node-feature-discovery.worker.tolerations", c.Pools, keep.discoveryTaints)
@@ -37,10 +42,10 @@ func (c *Cluster) operatorValues(component *Component, keep Keep) *derivation {
 
 // deriveMIG writes the pools' MIG configs beside the user's own and the kept ones.
 func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
-	const path = "migManager.config"
+	const path = migConfigPath
 	at := c.Spec.Pos("pools")
 	file := append(keys(path+".data"), site.MIGConfigKey)
-	d.requireText(path+".default", "", diag.Notef(at, "a node outside every pool keeps its GPUs as they are"))
+	d.requireText(migDefaultPath, "", diag.Notef(at, "a node outside every pool keeps its GPUs as they are"))
 
 	if p := c.firstPool(partitionedByPlatform); p != nil {
 		d.suggest("migManager.enabled", values.NewBool(p.Pos("mig"), false), "the platform partitions the GPUs, and the MIG manager could undo that")
@@ -125,9 +130,8 @@ func (c *Cluster) deriveEviction(d *derivation, keep Keep) {
 	if p != nil {
 		at = p.Pos("advertiser")
 	}
-	given := slices.ContainsFunc(d.tree.At(path).Items(), func(v *values.Value) bool { return v.Get("name").Text() == name })
-	if (p != nil || keep.eviction) && !given && d.tree.At("driver.enabled").Text() != "false" {
-		d.extend(path, nil, textMap(at, "name", name, "value", site.LabelDRA), "a driver upgrade must stop the DRA kubelet plugin")
+	if (p != nil || keep.eviction) && !d.hasVariable(path, name) && d.tree.At("driver.enabled").Text() != "false" {
+		d.extend(path, textMap(at, "name", name, "value", site.LabelDRA), "a driver upgrade must stop the DRA kubelet plugin")
 	}
 }
 

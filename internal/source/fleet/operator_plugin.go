@@ -32,7 +32,7 @@ func (c *Cluster) derivePlugin(d *derivation, keep Keep) {
 	}
 	c.derivePluginConfigs(d, keep)
 	if keep.defaultNeed.stays(c.firstPool(sharesNothing) != nil) && c.userDefault() == "" {
-		d.tree = d.tree.With(keys(pluginConfigPath+".default"), values.NewString(pools, keep.pluginDefault))
+		d.tree = d.tree.With(keys(pluginDefaultPath), values.NewString(pools, keep.pluginDefault))
 		d.keep("default plugin config %s", keep.pluginDefault)
 	}
 }
@@ -66,14 +66,14 @@ func (c *Cluster) derivePluginConfigs(d *derivation, keep Keep) {
 	if derived {
 		d.requireBool(pluginConfigPath+".create", true, diag.Notef(at, "the pools have plugin configs"))
 		d.nameConfigMap(pluginConfigPath, values.NewString(at, "gpufleet-plugin-config"))
-		d.suggest(pluginConfigPath+".default", values.NewString(at, ""), "a node without a config of its own shares nothing")
+		d.suggest(pluginDefaultPath, values.NewString(at, ""), "a node without a config of its own shares nothing")
 	}
 }
 
 // userDefault returns the default plugin config that the user's values set for nodes without a config label, or "".
 func (c *Cluster) userDefault() string {
 	if component := c.Operator(); component != nil {
-		return component.Values.At(pluginConfigPath + ".default").Text()
+		return withoutQuoting(component.Values).At(pluginDefaultPath).Text()
 	}
 	return ""
 }
@@ -143,6 +143,6 @@ func (d *derivation) pluginStrategy(strategy string, override bool, why diag.Not
 		env[i] = entry
 		d.tree = d.tree.With(keys("devicePlugin.env"), values.NewList(why.Pos, env...))
 	case i < 0 && override:
-		d.extend("devicePlugin.env", nil, entry, why.Message)
+		d.extend("devicePlugin.env", entry, why.Message)
 	}
 }

@@ -62,7 +62,7 @@ func (c *Cluster) lock(out *Output) {
 		if component == nil {
 			continue
 		}
-		given := derive(component)
+		given := derive(ChartOf(entry.Component), component)
 		inClosure := slices.ContainsFunc(closure, func(e allocpolicy.Entry) bool { return e.Component == entry.Component })
 		if inClosure {
 			c.lockSelectors(given, entry)
@@ -72,7 +72,7 @@ func (c *Cluster) lock(out *Output) {
 		}
 		out.addConflicts(given.conflicts)
 		if release := out.Release(ChartOf(entry.Component)); release != nil {
-			derived := &derivation{tree: release.Values}
+			derived := &derivation{tree: release.Intended}
 			derived.requireProfile(c.Profile, baseComponent(entry.Component))
 			out.addConflicts(derived.conflicts)
 		}

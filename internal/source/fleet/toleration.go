@@ -8,7 +8,6 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // tolerate makes a DaemonSet tolerate the pools' taints and the kept ones. It adds
@@ -17,14 +16,14 @@ import (
 func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept []corev1.Taint) {
 	for _, p := range pools {
 		for _, t := range p.Taints {
-			d.addToleration(chart, path, t.Pos(), corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
+			d.addToleration(path, t.Pos(), corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
 		}
 	}
 	byKey := func(a, b corev1.Taint) int {
 		return strings.Compare(a.Key+":"+string(a.Effect), b.Key+":"+string(b.Effect))
 	}
 	for _, t := range slices.SortedStableFunc(slices.Values(kept), byKey) {
-		added := d.addToleration(chart, path, d.tree.Pos(), t)
+		added := d.addToleration(path, d.tree.Pos(), t)
 		what := string(chart) + "'s toleration of " + t.Key
 		if added && !slices.Contains(d.kept, what) {
 			d.keep("%s", what)
@@ -34,15 +33,16 @@ func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept
 
 // addToleration adds a toleration for t if none matches, and reports whether it did. The toleration
 // accepts any value, so that components keep running while a taint's value is being changed.
-func (d *derivation) addToleration(chart site.Chart, path string, at diag.Pos, t corev1.Taint) bool {
+func (d *derivation) addToleration(path string, at diag.Pos, t corev1.Taint) bool {
 	list := d.tree.At(path)
 	if !list.IsSet() {
-		list = nvidia.Newest(chart).Defaults().At(path)
+		list = d.release.Defaults().At(path)
 	}
 	var p site.Placement
 	if list.Into(&p.Tolerations.Value) != nil || len(p.Untolerated([]corev1.Taint{t})) == 0 {
 		return false // Already tolerated, or an invalid list, which package manifest reports.
 	}
-	d.extend(path, list, textMap(at, "key", t.Key, "operator", "Exists", "effect", string(t.Effect)), "a pool has the taint "+t.Key)
+	d.tree = d.tree.With(keys(path), list)
+	d.extend(path, textMap(at, "key", t.Key, "operator", "Exists", "effect", string(t.Effect)), "a pool has the taint "+t.Key)
 	return true
 }

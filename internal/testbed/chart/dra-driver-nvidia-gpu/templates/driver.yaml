@@ -4,7 +4,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: {{ $name }}-kubelet-plugin
-  labels: {helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}}
+  labels: {helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}, app.kubernetes.io/instance: {{ .Release.Name }}}
 spec:
   selector:
     matchLabels: {{ toJson $component }}
