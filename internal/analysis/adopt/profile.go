@@ -12,7 +12,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
-	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // ownProfile is the name of the profile that import declares if no built-in one fits.
@@ -73,7 +72,7 @@ func builtIn(selection string) (profile, []fleet.Constraint) {
 
 // ownedSettings returns, by component, today's value of every setting that a profile can own.
 func (d *draft) ownedSettings() map[string]*values.Value {
-	operator := values.Merge(nvidia.Newest(site.OperatorChart).Defaults(), d.givenOperatorValues())
+	operator := values.Merge(d.operatorRelease().Defaults(), d.givenOperatorValues())
 	dra := cmp.Or(d.today.Site.DRA, d.dra())
 	if op := d.runningOperator(); op == nil {
 		onHost := dra != nil && dra.DriverRoot.Known && dra.DriverRoot.Value != operatorDriverRoot ||
