@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
+	"gpufleet.dev/gpufleet/internal/testbed/chart"
 	"gpufleet.dev/gpufleet/internal/testbed/sim"
 )
 
@@ -30,6 +31,8 @@ type Bed struct {
 	Dynamic dynamic.Interface
 	// Sim reports the nodes' real state, and injects faults.
 	Sim *sim.Sim
+	// OperatorVersion is the release that InstallOperator installs.
+	OperatorVersion string
 
 	t        testing.TB
 	plane    *Plane
@@ -51,7 +54,7 @@ func (p *Plane) Bed(t testing.TB) *Bed {
 		t.Fatal("a control plane serves one bed at a time")
 	}
 	t.Cleanup(func() { p.inUse.Store(false) })
-	b := &Bed{Admin: p.Admin(), t: t, plane: p, releases: map[string][]*unstructured.Unstructured{}}
+	b := &Bed{Admin: p.Admin(), OperatorVersion: chart.OperatorVersion, t: t, plane: p, releases: map[string][]*unstructured.Unstructured{}}
 	if p.dirty {
 		ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 		defer cancel()

@@ -19,7 +19,7 @@ import (
 // Helm, it does not wait for the pods: Settle does.
 func (b *Bed) InstallOperator(namespace string, values []byte) {
 	b.t.Helper()
-	objects, err := chart.Operator(namespace, values)
+	objects, err := chart.OperatorAt(b.OperatorVersion, namespace, values)
 	b.must(err)
 	b.createNamespace(namespace)
 	b.upgrade("operator", objects)

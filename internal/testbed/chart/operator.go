@@ -22,7 +22,10 @@ type operatorValues struct {
 		NRI     bool `json:"nriPluginEnabled"`
 	} `json:"cdi"`
 	Driver struct {
-		CRD toggle `json:"nvidiaDriverCRD"`
+		CRD     toggle `json:"nvidiaDriverCRD"`
+		Upgrade struct {
+			PodDeletion map[string]any `json:"gpuPodDeletion"`
+		} `json:"upgradePolicy"`
 	} `json:"driver"`
 	Toolkit      toggle     `json:"toolkit"`
 	DevicePlugin configured `json:"devicePlugin"`
@@ -46,6 +49,14 @@ type config struct {
 
 // Operator returns the ConfigMaps and the ClusterPolicy of the gpu-operator chart.
 func Operator(namespace string, userValues []byte) ([]*unstructured.Unstructured, error) {
+	return OperatorAt(OperatorVersion, namespace, userValues)
+}
+
+// OperatorVersion is the release whose defaults the chart has.
+const OperatorVersion = "v26.7.0"
+
+// OperatorAt is like Operator, but labels the objects and the operands as another release. The defaults stay.
+func OperatorAt(version, namespace string, userValues []byte) ([]*unstructured.Unstructured, error) {
 	var v operatorValues
 	values, err := read(operatorDefaults, userValues, &v)
 	if err != nil {
@@ -54,7 +65,8 @@ func Operator(namespace string, userValues []byte) ([]*unstructured.Unstructured
 	if err := v.validate(); err != nil {
 		return nil, err
 	}
-	r := release{name: "gpu-operator", namespace: namespace, chart: "gpu-operator", version: "v26.7.0"}
+	r := release{name: "gpu-operator", namespace: namespace, chart: "gpu-operator", version: version}
+	values = merge(values, map[string]any{"daemonsets": map[string]any{"labels": map[string]any{"helm.sh/chart": r.chart + "-" + version}}})
 	var objects []*unstructured.Unstructured
 	for _, c := range []config{v.DevicePlugin.Config, v.MIGManager.Config} {
 		if c.Create && len(c.Data) > 0 {
@@ -85,7 +97,7 @@ func (v operatorValues) validate() error {
 func (v operatorValues) policySpec(values map[string]any) map[string]any {
 	spec := map[string]any{}
 	for _, section := range []string{
-		"hostPaths", "operator", "daemonsets", "validator", "mig", "cdi", "driver", "toolkit", "devicePlugin",
+		"hostPaths", "operator", "daemonsets", "validator", "mig", "cdi", "driver", "gds", "gdrcopy", "toolkit", "devicePlugin",
 		"gfd", "migManager", "dcgm", "dcgmExporter", "nodeStatusExporter", "sandboxWorkloads",
 	} {
 		if value, ok := values[section]; ok {
@@ -100,8 +112,9 @@ func (v operatorValues) policySpec(values map[string]any) map[string]any {
 	if v.MIGManager.Config.Name == "" {
 		mig["name"] = nil
 	}
+	upgrade := map[string]any{"gpuPodDeletion": nil, "podDeletion": v.Driver.Upgrade.PodDeletion}
 	return merge(spec, map[string]any{
-		"driver":       map[string]any{"nvidiaDriverCRD": nil, "useNvidiaDriverCRD": v.Driver.CRD.Enabled},
+		"driver":       map[string]any{"nvidiaDriverCRD": nil, "useNvidiaDriverCRD": v.Driver.CRD.Enabled, "upgradePolicy": upgrade},
 		"devicePlugin": plugin,
 		"migManager":   map[string]any{"config": mig},
 	})

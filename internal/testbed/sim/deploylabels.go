@@ -29,7 +29,12 @@ func (o *operator) labelNodes(ctx context.Context, p *policy) error {
 	}
 	for _, node := range nodes {
 		next := node.DeepCopy()
-		if relabel(next.Labels, p.Spec); maps.Equal(next.Labels, node.Labels) {
+		relabel(next.Labels, p.Spec)
+		delete(next.Annotations, annotationAutoUpgrade)
+		if driver := p.Spec.Driver; next.Labels[labelPresent] == "true" && driver.component().enabled() && driver.autoUpgrade() {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, annotationAutoUpgrade, "true")
+		}
+		if maps.Equal(next.Labels, node.Labels) && maps.Equal(next.Annotations, node.Annotations) {
 			continue
 		}
 		if _, err := o.sim.client.CoreV1().Nodes().Update(ctx, next, metav1.UpdateOptions{}); err != nil {

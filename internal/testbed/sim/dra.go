@@ -24,8 +24,7 @@ type draPlugin struct {
 
 func (d *draPlugin) step(_ context.Context, m *machine, _ *pod) (health, error) {
 	if d.since.IsZero() {
-		_, operatorDriver := running[driver](m)
-		if m.host.Model == nil || operatorDriver != (path.Clean(d.root) == "/run/nvidia/driver") {
+		if m.host.Model == nil || m.operatorDriver() != (path.Clean(d.root) == "/run/nvidia/driver") {
 			return waiting("PodInitializing", "no driver under %s", d.root), nil
 		}
 		d.since, d.devices = time.Now(), m.host.Devices(m.name)

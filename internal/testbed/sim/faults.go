@@ -14,6 +14,10 @@ type Delays struct {
 	Features     time.Duration // from the hardware to feature labels; really up to 1 min
 	MIGStep      time.Duration // between the steps of a MIG run
 	Reboot       time.Duration
+
+	DriverLoad     time.Duration // from the end of the driver manager to loaded modules; really minutes
+	CrashLoop      time.Duration // from a driver pod's first failure to its eleventh restart; really over 30 min
+	UpgradeRequeue time.Duration // between the upgrade controller's passes, if no event wakes it; really 2 min
 }
 
 // DefaultDelays are the delays of a new Sim.
@@ -23,6 +27,7 @@ func DefaultDelays() Delays {
 		PodStart: 20 * ms, PodStop: 20 * ms, Register: 50 * ms, NodeStatus: 50 * ms,
 		CapacityWipe: 1000 * ms, SliceWipe: 700 * ms, MountSync: 200 * ms,
 		Features: 50 * ms, MIGStep: 30 * ms, Reboot: 500 * ms,
+		DriverLoad: 50 * ms, CrashLoop: 300 * ms, UpgradeRequeue: 300 * ms,
 	}
 }
 
@@ -59,6 +64,13 @@ type Faults struct {
 	// NoMPSBinary makes the MPS control daemon look Ready and never answer.
 	NoMPSBinary bool
 
+	// DriverFails makes the operator's driver crash before it loads, if the name of its image contains this text.
+	DriverFails string
+	// DriverHangs keeps the operator's driver from loading, without a crash.
+	DriverHangs bool
+	// ValidationHangs stops the ten minutes for which a driver upgrade waits for the validator.
+	ValidationHangs bool
+
 	// CUDAFails makes the CUDA sample exit with an error, and CUDAHangs keeps it running.
 	CUDAFails, CUDAHangs bool
 
@@ -85,6 +97,11 @@ func (s *Sim) Reboot(node string) bool {
 		m.loop.wake()
 	}
 	return m != nil
+}
+
+func (s *Sim) faultsOf(node string) Faults {
+	_, faults := s.settings(node)
+	return faults
 }
 
 func (s *Sim) settings(node string) (Delays, Faults) {

@@ -30,6 +30,8 @@ type health struct {
 	started bool
 	reason  string
 	message string
+	// restarts are those of the init containers, until the pod has started.
+	restarts int32
 }
 
 func waiting(reason, format string, args ...any) health {
@@ -77,14 +79,17 @@ func (m *machine) startPod(p *pod) {
 	if !m.loop.elapsed("a pod to start", p.bound, m.delays.PodStart) {
 		return
 	}
+	program := programOf(p.object)
 	files, err := m.configFiles(p.object)
 	switch {
+	case m.awaitsDriver(program):
+		p.health = health{reason: "PodInitializing"}
 	case err != nil:
 		p.health = waiting("ContainerCreating", "%v", err)
 	case hasClaims(p.object) && !m.draServes():
 		p.health = waiting("ContainerCreating", "no DRA plugin to prepare the pod's claims")
 	default:
-		p.program, p.files.value = programOf(p.object), files
+		p.program, p.files.value = program, files
 	}
 }
 

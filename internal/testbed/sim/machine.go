@@ -27,6 +27,8 @@ type machine struct {
 	powerOff    context.CancelFunc
 	truth       atomic.Pointer[Truth]
 	rebootAsked atomic.Bool
+	// upgradeState is the last state in the log. The Sim's lock guards it.
+	upgradeState string
 
 	mu       sync.Mutex
 	latest   *corev1.Node
@@ -36,6 +38,7 @@ type machine struct {
 	delays      Delays
 	faults      Faults
 	host        nvidia.Host
+	modules     modules
 	pods        map[types.UID]*pod
 	migRuns     int
 	bootID      string
@@ -105,6 +108,7 @@ func (m *machine) power() bool {
 	if m.rebootAsked.Swap(false) {
 		m.sim.logf("%s: rebooting", m.name)
 		m.rebooting, m.host, m.modeAllowed = time.Now(), m.host.Rebooted(), m.modePending
+		m.modules.digest = ""
 		for _, p := range m.pods {
 			p.halt()
 		}

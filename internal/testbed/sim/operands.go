@@ -22,6 +22,7 @@ const (
 	appExporter  = "nvidia-dcgm-exporter"
 
 	defaultMIGConfigMap = "default-mig-parted-config"
+	defaultDriver       = "595.91.07"
 )
 
 // An operand is one DaemonSet that the operator can run.
@@ -37,7 +38,7 @@ func (s policySpec) operands() []operand {
 	status := s.NodeStatusExporter
 	status.Enabled = cmp.Or(status.Enabled, new(false))
 	return slices.DeleteFunc([]operand{
-		{"nvidia-driver-daemonset", "driver", containerDriver, "driver", "595.91.07", s.Driver, nil},
+		{appDriver, "driver", containerDriver, "driver", defaultDriver, s.Driver.component(), shapeDriver},
 		{"nvidia-container-toolkit-daemonset", "container-toolkit", "nvidia-container-toolkit-ctr", "k8s/container-toolkit", "v1.20.0", s.Toolkit, nil},
 		{appValidator, "operator-validator", containerValidator, "gpu-operator", "v26.7.0", s.Validator, shapeValidator},
 		{appPlugin, "device-plugin", containerPlugin, "k8s-device-plugin", "v0.20.0", s.DevicePlugin, shapePlugin},
@@ -55,9 +56,12 @@ func (o operand) daemonSet(p *policy) *appsv1.DaemonSet {
 	labels := map[string]string{"app.kubernetes.io/managed-by": "gpu-operator"}
 	maps.Copy(labels, common.Labels)
 	labels["app"] = o.app
+	if o.app == appDriver {
+		labels["app.kubernetes.io/component"] = "nvidia-driver"
+	}
 
 	strategy := appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType}
-	if common.UpdateStrategy != "OnDelete" {
+	if common.UpdateStrategy != "OnDelete" && o.app != appDriver {
 		limit := intstr.Parse(cmp.Or(common.RollingUpdate.MaxUnavailable, "1"))
 		strategy = appsv1.DaemonSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: &limit}}
 	}
@@ -79,7 +83,7 @@ func (o operand) podSpec(s policySpec) corev1.PodSpec {
 	pod := corev1.PodSpec{
 		NodeSelector:      map[string]string{labelDeploy + o.deploy: "true"},
 		Tolerations:       s.DaemonSets.Tolerations,
-		PriorityClassName: "system-node-critical",
+		PriorityClassName: cmp.Or(s.DaemonSets.PriorityClass, "system-node-critical"),
 		Containers:        []corev1.Container{{Name: o.container, Image: image, Env: slices.Clone(o.settings.Env)}},
 	}
 	if len(pod.Tolerations) == 0 {

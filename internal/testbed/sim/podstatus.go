@@ -76,6 +76,23 @@ func (p *pod) describe(status *corev1.PodStatus) {
 		status.ContainerStatuses = append(status.ContainerStatuses,
 			corev1.ContainerStatus{Name: container.Name, Image: container.Image, Ready: ready, State: state})
 	}
+	p.describeRestarts(status)
+}
+
+func (p *pod) describeRestarts(status *corev1.PodStatus) {
+	status.InitContainerStatuses = nil
+	if p.health.restarts == 0 {
+		return
+	}
+	first := &status.ContainerStatuses[0]
+	if p.health.started {
+		first.RestartCount = p.health.restarts
+		return
+	}
+	container := p.object.Spec.InitContainers[0]
+	status.InitContainerStatuses = []corev1.ContainerStatus{
+		{Name: container.Name, Image: container.Image, State: first.State, RestartCount: p.health.restarts},
+	}
 }
 
 func setPodCondition(status *corev1.PodStatus, kind corev1.PodConditionType, isTrue bool) {

@@ -41,6 +41,7 @@ type policySpec struct {
 		Labels         map[string]string   `json:"labels"`
 		Annotations    map[string]string   `json:"annotations"`
 		Tolerations    []corev1.Toleration `json:"tolerations"`
+		PriorityClass  string              `json:"priorityClassName"`
 		UpdateStrategy string              `json:"updateStrategy"`
 		RollingUpdate  struct {
 			MaxUnavailable string `json:"maxUnavailable"`
@@ -49,15 +50,17 @@ type policySpec struct {
 	MIG struct {
 		Strategy string `json:"strategy"`
 	} `json:"mig"`
-	Driver             component `json:"driver"`
-	Toolkit            component `json:"toolkit"`
-	Validator          component `json:"validator"`
-	DevicePlugin       component `json:"devicePlugin"`
-	GFD                component `json:"gfd"`
-	MIGManager         component `json:"migManager"`
-	DCGM               component `json:"dcgm"`
-	DCGMExporter       component `json:"dcgmExporter"`
-	NodeStatusExporter component `json:"nodeStatusExporter"`
+	Driver             driverSpec `json:"driver"`
+	GDS                driverPart `json:"gds"`
+	GDRCopy            driverPart `json:"gdrcopy"`
+	Toolkit            component  `json:"toolkit"`
+	Validator          component  `json:"validator"`
+	DevicePlugin       component  `json:"devicePlugin"`
+	GFD                component  `json:"gfd"`
+	MIGManager         component  `json:"migManager"`
+	DCGM               component  `json:"dcgm"`
+	DCGMExporter       component  `json:"dcgmExporter"`
+	NodeStatusExporter component  `json:"nodeStatusExporter"`
 }
 
 type component struct {

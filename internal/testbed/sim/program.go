@@ -45,7 +45,7 @@ func programOf(p *corev1.Pod) program {
 		case containerValidator:
 			return &validator{passed: findContainer(p.Spec.InitContainers, containerPluginValidation) == nil}
 		case containerDriver:
-			return driver{}
+			return &driver{manager: newDriverManager(p)}
 		case containerDRA:
 			return &draPlugin{root: env["NVIDIA_DRIVER_ROOT"]}
 		case containerSample:
@@ -99,9 +99,6 @@ func (hook) step(_ context.Context, _ *machine, p *pod) (health, error) {
 	}
 	return health{}, nil
 }
-
-// A driver does nothing. While it runs, the driver root is /run/nvidia/driver.
-type driver struct{ workload }
 
 // A validator waits for GPU capacity, not allocatable, so it still passes for a while after
 // the plugin has stopped. Once it has passed, it never checks again.

@@ -20,7 +20,10 @@ import (
 // Unsettled returns an error that describes work in progress, or nil if the simulated parts, the DaemonSets and the
 // scheduler are all idle. A node that an injected fault blocks counts as idle. The answer does not depend on
 // timing: it comes from one pass of every loop, during which no object changed.
-func (s *Sim) Unsettled(ctx context.Context) error {
+func (s *Sim) Unsettled(ctx context.Context) error { return s.unsettled(ctx, s.upgrades.Load()) }
+
+// unsettled leaves the upgrade controller out if upgrades is nil.
+func (s *Sim) unsettled(ctx context.Context, upgrades *upgrades) error {
 	// Make the cheap checks first.
 	if err := s.controllersBusy(); err != nil {
 		return err
@@ -34,6 +37,11 @@ func (s *Sim) Unsettled(ctx context.Context) error {
 	}
 	if err := errors.Join(s.controllersBusy(), s.loopsBusy()); err != nil {
 		return err
+	}
+	if upgrades != nil {
+		if err := upgrades.busy(); err != nil {
+			return fmt.Errorf("upgrade controller: %w", err)
+		}
 	}
 	after, err := s.revision(ctx)
 	if err == nil && after != before {

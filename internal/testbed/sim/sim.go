@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,7 @@ type Sim struct {
 	dynamic  dynamic.Interface
 	caches   *caches
 	operator *operator
+	upgrades atomic.Pointer[upgrades]
 	cancel   context.CancelFunc
 	loops    sync.WaitGroup
 
@@ -83,6 +85,11 @@ func (s *Sim) Log() []string {
 func (s *Sim) logf(format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.note(format, args...)
+}
+
+// note is logf for a caller that holds the lock.
+func (s *Sim) note(format string, args ...any) {
 	s.log = append(s.log, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
 }
 
@@ -113,6 +120,10 @@ func (s *Sim) nodeSeen(ctx context.Context, node *corev1.Node) {
 	defer s.mu.Unlock()
 	old := s.machines[node.Name]
 	if old != nil && old.uid == node.UID {
+		if state := node.Labels[labelUpgradeState]; state != old.upgradeState {
+			old.upgradeState = state
+			s.note("%s: driver upgrade state %q", node.Name, state)
+		}
 		old.observe(node)
 		old.loop.wake()
 		return

@@ -25,9 +25,14 @@ type Truth struct {
 	MIGStep MIGStep
 	// MIGRuns counts the runs that have ended.
 	MIGRuns int
+	// Driver describes the operator's driver that was loaded last: its images, arguments and variables, without those of its manager.
+	Driver string
+	// DriverLoaded says whether its kernel modules are loaded now, and DriverLoads how often they have been.
+	DriverLoaded bool
+	DriverLoads  int
 }
 
-// A Change is a change in a node's geometry or in what its advertisers serve.
+// A Change is a change in a node's geometry, in its loaded driver or in what its advertisers serve.
 type Change struct {
 	Node          string
 	Before, After Truth
@@ -35,10 +40,20 @@ type Change struct {
 	// change. Pods leaves out finished ones and those of DaemonSets.
 	Cordoned bool
 	Pods     []string
+	// GPUPods are those of Pods that use a GPU.
+	GPUPods []string
 }
 
 // Repartitioned reports whether a GPU's geometry changed.
 func (c Change) Repartitioned() bool { return c.Before.Geometry != c.After.Geometry }
+
+// Reloaded reports whether the operator's driver was unloaded, or was loaded after that.
+func (c Change) Reloaded() bool {
+	return c.Before.Driver != "" && c.Before.DriverLoaded != c.After.DriverLoaded
+}
+
+// Upgraded reports whether another driver was loaded than before.
+func (c Change) Upgraded() bool { return c.Before.Driver != "" && c.Before.Driver != c.After.Driver }
 
 // Drained reports whether the node was cordoned and free of workloads.
 func (c Change) Drained() bool { return c.Cordoned && len(c.Pods) == 0 }
@@ -81,12 +96,16 @@ func (s *Sim) announce(change Change) {
 
 func (t Truth) servesAs(u Truth) bool {
 	return t.Geometry == u.Geometry && t.PluginRuns == u.PluginRuns && t.DRARuns == u.DRARuns &&
+		t.DriverLoaded == u.DriverLoaded && t.DriverLoads == u.DriverLoads &&
 		t.Sharing == u.Sharing && maps.Equal(t.Resources, u.Resources) && slices.Equal(t.Devices, u.Devices)
 }
 
 func (m *machine) currentTruth() Truth {
 	offer := m.offer()
 	t := Truth{Geometry: m.host.Geometry(), Resources: offer.Resources, Sharing: offer.Sharing, MIGRuns: m.migRuns}
+	t.Driver = m.modules.driver
+	t.DriverLoaded = m.modules.digest != ""
+	t.DriverLoads = m.modules.loads
 	if plugin, ok := running[*devicePlugin](m); ok {
 		t.PluginRuns = plugin.loaded
 	}
@@ -120,8 +139,13 @@ func (m *machine) record(ctx context.Context) error {
 	}
 	change.Cordoned = node.Spec.Unschedulable
 	for _, pod := range pods.Items {
-		if !finished(&pod) && !ofDaemonSet(&pod) {
-			change.Pods = append(change.Pods, pod.Namespace+"/"+pod.Name)
+		if finished(&pod) || ofDaemonSet(&pod) {
+			continue
+		}
+		name := pod.Namespace + "/" + pod.Name
+		change.Pods = append(change.Pods, name)
+		if usesGPU(&pod) {
+			change.GPUPods = append(change.GPUPods, name)
 		}
 	}
 	m.truth.Store(&change.After)

@@ -12,8 +12,17 @@ mig: {strategy: single}
 cdi: {enabled: true}
 driver:
   enabled: true
+  repository: nvcr.io/nvidia
+  image: driver
   version: 595.91.07
-  upgradePolicy: {autoUpgrade: true}
+  kernelModuleType: auto
+  manager: {repository: nvcr.io/nvidia/cloud-native, image: k8s-driver-manager, version: v0.12.0}
+  upgradePolicy:
+    autoUpgrade: true
+    maxParallelUpgrades: 1
+    maxUnavailable: 25%
+    gpuPodDeletion: {force: false, timeoutSeconds: 300, deleteEmptyDir: false}
+    drain: {enable: false, force: false, timeoutSeconds: 300, deleteEmptyDir: false}
 toolkit: {enabled: true, version: v1.20.0}
 devicePlugin: {enabled: true, version: v0.20.0}
 gfd: {enabled: true, version: v0.20.0}

@@ -1,5 +1,8 @@
-{{- $spec := pick (deepCopy .Values) "hostPaths" "daemonsets" "validator" "mig" "cdi" "driver" "toolkit" "devicePlugin" "gfd" "migManager" "dcgm" "dcgmExporter" "nodeStatusExporter" "sandboxWorkloads" }}
+{{- $spec := pick (deepCopy .Values) "hostPaths" "daemonsets" "validator" "mig" "cdi" "driver" "gds" "gdrcopy" "toolkit" "devicePlugin" "gfd" "migManager" "dcgm" "dcgmExporter" "nodeStatusExporter" "sandboxWorkloads" }}
 {{- $_ := set $spec "operator" (pick .Values.operator "runtimeClass") }}
+{{- $upgrade := $spec.driver.upgradePolicy }}
+{{- $_ := set $upgrade "podDeletion" $upgrade.gpuPodDeletion }}
+{{- $_ := unset $upgrade "gpuPodDeletion" }}
 {{- range $section := list "devicePlugin" "migManager" "dcgmExporter" }}
 {{- $component := get $spec $section }}
 {{- with $component.config }}
