@@ -34,8 +34,8 @@
 // Only [Bed.Load] calls it for you. A failed test prints what the simulated
 // nodes did.
 //
-// [sim.Sim.Truth] returns a node's real geometry and advertisers, whatever the API
-// server shows. [sim.Sim.SetDelays] changes the scaled-down latencies.
+// [sim.Sim.Truth] returns a node's real geometry, advertisers and loaded driver,
+// whatever the API server shows. [sim.Sim.SetDelays] changes the scaled-down latencies.
 //
 // # Control plane programs
 //
@@ -59,6 +59,21 @@
 // substitutes, or NVIDIA's own under make test-charts. Either way, the operator
 // that they install is simulated.
 //
+// # Driver upgrades
+//
+// [gpufleet.dev/gpufleet/internal/testbed/upgrade.Start] adds the operator's upgrade
+// controller to a bed. Without it, nothing replaces an outdated driver pod.
+//
+// Real: the state machine, which is pkg/upgrade of NVIDIA/k8s-operator-libs at the
+// version in operator v26.7.0, with its cordons, evictions and pod deletions. So
+// are the driver DaemonSet's revisions.
+//
+// Simulated, after the operator's source: when the state machine runs, which pods
+// it evicts, and the digest by which it restarts a driver in place. Where the
+// ClusterPolicy's chart label is older than v26.7.0 (see Bed.OperatorVersion), the
+// same library runs with no restart in place and no eviction for claims. Its ten
+// minutes of waiting for a validator pass as soon as the cluster is otherwise idle.
+//
 // # Simulated parts
 //
 // The real DaemonSet controller creates the pods, and a pod's container name
@@ -78,6 +93,18 @@
 //   - Its default MIG config, all-disabled, destroys MIG devices.
 //   - It creates its RuntimeClass only once.
 //   - The ClusterPolicy is notReady once a validator starts on a node without GPU capacity.
+//   - The driver's DaemonSet is OnDelete. Its template follows the driver's image,
+//     arguments, variables, module type, resources, startup probe and pull secrets,
+//     the manager's version and variables, RDMA, GDS, GDRCopy and daemonsets.*.
+//   - The programs below start only when the operator's driver is Ready.
+//
+// The driver manager, after NVIDIA/k8s-driver-manager v0.12.0:
+//   - It pauses the deploy labels and NODE_LABEL_FOR_GPU_POD_EVICTION, and then
+//     restores their values from the start of its run.
+//   - It keeps the kernel modules if the digest is the same. Otherwise it unloads
+//     them, which destroys MIG devices, and fails while a pod uses a GPU.
+//   - With autoUpgrade off it cordons and evicts before it unloads. It then uncordons
+//     the node, as it does after a reboot, whoever cordoned it.
 //
 // The MIG manager:
 //   - It runs only when it starts and when the node's MIG config label changes.
@@ -113,6 +140,7 @@
 //   - MIG manager: MIGAbsent, MIGFails, MIGWrongDevices, MIGNeedsReboot, and MIGHold,
 //     which pauses a run before any step. Leave it set to simulate a stuck run.
 //   - Advertisers: MountsLag, NeverAdvertises, UnhealthyDevice, StaleSlices and NoMPSBinary.
+//   - Driver: DriverFails, DriverHangs and ValidationHangs.
 //   - CUDA sample: CUDAFails and CUDAHangs.
 //   - Node: NotReady and PodsLinger. See also [sim.Sim.Reboot].
 //
@@ -133,9 +161,10 @@
 //   - The MIG manager stopping the kubelet to change the MIG mode. Use NotReady.
 //   - A GPU in use refusing a new geometry. The change happens, and the Pods of
 //     its [sim.Change] name the pods that were on the node.
-//   - Driver upgrades, other pods waiting for the validator, node feature
-//     discovery's own pods, GPUCluster, compute domains, DRA sharing, and the
-//     device plugins that clouds run.
+//   - NVIDIADriver objects, precompiled drivers, the driver's ConfigMaps and Secrets,
+//     and the driver manager's ENABLE_AUTO_DRAIN.
+//   - Other pods waiting for the validator, node feature discovery's own pods,
+//     GPUCluster, compute domains, DRA sharing, and the device plugins that clouds run.
 //   - GPU models outside the table in nvidia/model.go, which has no MIG model with
 //     four compute slices. The memory and engine counts of MIG devices are approximate.
 //   - Some workloads in [Bed.Load]. It refuses pods with ResourceClaims, and gives a
