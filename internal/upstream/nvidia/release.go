@@ -60,6 +60,12 @@ type Operator struct {
 	WritesAdmissionPolicies bool
 	// RunsWithoutPodPatch is set where the operator is known to work without the right to patch any pod.
 	RunsWithoutPodPatch bool
+	// RestartsInPlace is set where the upgrade controller evicts nothing for a driver pod that keeps its DRIVER_CONFIG_DIGEST.
+	RestartsInPlace bool
+	// EvictsClaimPods is set where the upgrade controller also evicts the pods that list a ResourceClaim for a GPU.
+	EvictsClaimPods bool
+	// UpgradesByResource is set where each NVIDIADriver has its own upgrade policy, in place of the ClusterPolicy's.
+	UpgradesByResource bool
 }
 
 // QuotedEmpty is the value that a template which prints it without quotes turns into an empty text.

@@ -67,6 +67,9 @@ var operatorReleases = history(site.OperatorChart, []change{
 		r.ShipsDRACRDs = true
 		r.WritesAdmissionPolicies = true
 		r.RunsWithoutPodPatch = true
+		r.RestartsInPlace = true
+		r.EvictsClaimPods = true
+		r.UpgradesByResource = true
 	}},
 })
 
