@@ -111,10 +111,9 @@ func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool
 		return Loss{Evidence: diag.Note{Pos: n.Pos, Message: Shortfall(nil, pool.GPUs)}, Uncounted: true}, hadGPU
 	}
 	has := today.Hardware.GPUs
-	otherModel := today.Hardware.Model != nil && today.Hardware.Model != pool.Model
 	// A machine with half the GPUs may just be a smaller size, so a complete node of the same type must confirm the loss.
 	undecided := 2*has <= pool.GPUs && !types[n.Labels[corev1.LabelInstanceTypeStable]]
-	if otherModel || has == 0 || !PlausibleLoss(has, pool.GPUs) || undecided {
+	if today.Hardware.Contradicts(pool) || has == 0 || !PlausibleLoss(has, pool.GPUs) || undecided {
 		return Loss{}, false
 	}
 	evidence := diag.Note{Pos: n.LabelPos(site.LabelGPUCount), Message: Shortfall(today, pool.GPUs)}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
@@ -125,8 +126,10 @@ type draft struct {
 
 	profile  profile
 	strategy string
-	pools    []*pool
-	classes  []*class
+	// models describe the GPUs that the catalogue lacks.
+	models  []*gpu.Model
+	pools   []*pool
+	classes []*class
 	// outside gives the reason for each GPU node that is in no pool.
 	outside  map[string]string
 	notes    []string
@@ -139,6 +142,7 @@ func newDraft(source Source, conceded concessions) *draft {
 	d := &draft{Source: source, today: source.Today(), conceded: conceded, outside: map[string]string{}}
 	d.chooseProfile()
 	d.chooseStrategy()
+	d.describeModels()
 	d.formPools()
 	d.nameClasses()
 	return d

@@ -61,7 +61,7 @@ func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
 		return pooled && p.nodeGroup.key == "" && nodeGroupOf(n).key == ""
 	}
 	has := group.Hardware.GPUs
-	if has == 0 || !allocation.PlausibleLoss(has, p.gpus) || group.Hardware.Model != p.model || !p.hasSameSettings(n, group) {
+	if has == 0 || !allocation.PlausibleLoss(has, p.gpus) || !p.hasModelOf(group) || !p.hasSameSettings(n, group) {
 		return false
 	}
 	ofOneTemplate := p.nodeGroup.key != "" && peer.Labels[corev1.LabelInstanceTypeStable] != ""
@@ -71,6 +71,10 @@ func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
 	// Only the GPU count is left as evidence. Machines are built with one GPU or three, but rarely with five or seven.
 	oddOneOut := has == p.gpus-1 && p.gpus%2 == 0
 	return oddOneOut && (has > 3 || has == 3 && len(group.Names) == 1)
+}
+
+func (p *pool) hasModelOf(n *allocation.Node) bool {
+	return n.Hardware.Model == p.model || n.Hardware.Model == nil && p.model.Products[0].Is(n.Hardware.Reported)
 }
 
 // hasSameSettings reports whether a node has the same machine type and settings as

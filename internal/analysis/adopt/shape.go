@@ -52,7 +52,7 @@ func (d *draft) shapeOf(n *allocation.Node) (s shape, why string) {
 	if why != "" {
 		return shape{}, why
 	}
-	s = shape{model: n.Hardware.Model, gpus: n.Hardware.GPUs, advertiser: n.Advertiser, taints: ownTaints(n)}
+	s = shape{model: d.modelOf(n), gpus: n.Hardware.GPUs, advertiser: n.Advertiser, taints: ownTaints(n)}
 	if n.Advertiser == site.External {
 		return s, platformProblem(n)
 	}
@@ -89,10 +89,10 @@ func (d *draft) advertiserProblem(n *allocation.Node) string {
 func hardwareProblem(n *allocation.Node) string {
 	hw := n.Hardware
 	switch {
-	case hw.Reported == "":
+	case gpu.BoardLabel(hw.Reported) == "":
 		return "neither its labels nor a ResourceSlice name its GPUs"
-	case hw.Model == nil:
-		return "the catalogue lacks its GPU, " + hw.Reported
+	case hw.Model == nil && (len(hw.MIGDevices) > 0 || slices.ContainsFunc(n.GPUs, func(g allocation.GPU) bool { return g.Geometry != nil })):
+		return "its GPU, " + gpu.BoardLabel(hw.Reported) + ", is partitioned, and the catalogue lacks its MIG profiles"
 	case hw.GPUs == 0:
 		return "the input does not show how many GPUs it has"
 	}

@@ -55,6 +55,7 @@ func (d *draft) write(components, quotas *values.Value, outside []Exclusion) []b
 	p.WriteString("  profile: " + d.profile.selection + "\n")
 	p.field(1, "migStrategy", text(d.strategy))
 	p.section("profiles", mapOf(values.F(ownProfile, d.profile.declared)))
+	p.section("models", d.modelsTree())
 	p.section("pools", d.poolsTree())
 	p.section("classes", d.classesTree())
 	p.section("quotas", quotas)

@@ -3,7 +3,6 @@ package check
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
@@ -108,9 +107,12 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 		// The OS label shows that Node Feature Discovery has run on the node.
 		report.Citing(declared, diag.Notef(n.Seen.Pos, "nothing on the node shows a GPU")).
 			Reportf(errorIf(n.Labels[site.LabelOSID] != ""), "pool %s has nodes without a GPU", p.Name)
-	case known != nil && known != p.Model:
-		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes are of %s", p.Name, p.Model.ID, known.ID)
-	case known == nil && hw.Reported != "" && !isProduct(hw.Reported, p.Product):
+	case hw.Contradicts(p):
+		report.Citing(declared, reported).Errorf("pool %s is of the model %s, and its nodes are of %s", p.Name, p.Model.ID, hw.Model.ID)
+	case known == nil && hw.Reported != "" && !p.Product.Is(hw.Reported) && gpu.ByID(p.Model.ID) != p.Model:
+		report.Citing(declared, reported).Fixf("fix the product of gpu.models.%s, or move the nodes to another pool", p.Model.ID).
+			Errorf("pool %s is of the product %s, and its nodes are of %s", p.Name, p.Product.Name, gpu.BoardLabel(hw.Reported))
+	case known == nil && hw.Reported != "" && !p.Product.Is(hw.Reported):
 		report.Citing(declared, reported).Fixf("if that is of the model %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
 			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a GPU that the catalogue lacks", p.Name, p.Model.ID)
 	case hw.GPUs != p.GPUs:
@@ -140,12 +142,6 @@ func unconfirmedLosses(s *Subject, report Reporter) {
 			hardwareDiffers(s, n, report.On(n).Fixf("fix the pool's gpus; if a GPU has failed, waive this rule until the repair, and apply skips the node"))
 		}
 	}
-}
-
-// isProduct reports whether a product name, or a product label with sharing and MIG suffixes, is that of p.
-func isProduct(reported string, p gpu.Product) bool {
-	label, _, _ := strings.Cut(strings.TrimSuffix(gpu.Product{Name: reported}.Label(), "-SHARED"), "-MIG-")
-	return label == p.Label()
 }
 
 // poolNotServed is a catch-all: it reports only if the rules before it found no error.

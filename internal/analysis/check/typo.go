@@ -65,7 +65,7 @@ func (v vacancy) explains(s *Subject, n *site.Node) bool {
 	if v.pool.Name == own || v.formerly[own] && s.Site.Fleet.Pool(own) == nil {
 		return true
 	}
-	if model := s.Node(n.Name).Hardware.Model; model != nil && model != v.pool.Model {
+	if s.Node(n.Name).Hardware.Contradicts(v.pool) {
 		return false
 	}
 	if len(v.pool.Selector) == 0 {

@@ -94,6 +94,7 @@ func trialGroup(moved *site.Node, was *allocation.Node, want desired) *site.Grou
 	if g.Hardware.Model == nil {
 		g.Hardware.Model = gpu.ByID(want.outcome.Model)
 		_, g.Hardware.Product = gpu.ByProduct(want.outcome.Product)
+		g.Hardware.Product.Name = want.outcome.Product
 	}
 	if key == "" && len(want.outcome.Geometry) > 0 {
 		g.Hardware.Geometry = want.outcome.Geometry[0]

@@ -30,6 +30,9 @@ type Model struct {
 	PlacementsAssumed bool
 }
 
+// MaxMemoryGB limits the memory that a label or a fleet can give one GPU.
+const MaxMemoryGB = 2048
+
 // A Product is one board of a Model.
 type Product struct {
 	// Name is what NVML and the DRA attribute productName report, or empty

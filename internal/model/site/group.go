@@ -41,6 +41,13 @@ type Hardware struct {
 	// Geometry is the current geometry of every GPU. It is valid only if GeometryKnown is set.
 	Geometry      gpu.Geometry
 	GeometryKnown bool
+	// MIGDevices are the MIG devices that the node shows today, on all its GPUs together.
+	MIGDevices gpu.Geometry
+}
+
+// Contradicts reports whether the GPUs are known to be others than the pool declares.
+func (hw Hardware) Contradicts(p *Pool) bool {
+	return hw.Model != nil && hw.Model != p.Model && !p.Product.Is(hw.Reported)
 }
 
 // Advertised counts the devices that a node offers.

@@ -108,13 +108,15 @@ func (c *Cluster) validateClass(k *Class) {
 		c.model(k.At, "class "+k.Name, "")
 	}
 	offered := k.MIG == ""
+	var first *gpu.Model
 	for _, id := range k.Model {
 		model := c.model(k.Pos("model"), "class "+k.Name, id)
 		offered = offered || model == nil || hasProfile(model, k.MIG)
+		first = cmp.Or(first, model)
 	}
-	if !offered && len(k.Model) > 0 {
-		profiles := cmp.Or(strings.Join(gpu.ByID(k.Model[0]).ProfileNames(), ", "), "none")
-		c.problem(k.Pos("mig"), "class %s has the MIG profile %q, and model %s has %s", k.Name, k.MIG, k.Model[0], profiles)
+	if !offered && first != nil {
+		profiles := cmp.Or(strings.Join(first.ProfileNames(), ", "), "none")
+		c.problem(k.Pos("mig"), "class %s has the MIG profile %q, and model %s has %s", k.Name, k.MIG, first.ID, profiles)
 	}
 	oneOf(c, k.Pos("sharing"), "a class's sharing", k.Sharing, site.TimeSlicing, site.MPS)
 	for _, name := range k.Pools {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -36,6 +37,8 @@ type Cluster struct {
 	// Pools and Classes are in the order in which they were written.
 	Pools   []*Pool
 	Classes []*Class
+	// models are the fleet's own, by id.
+	models map[string]*gpu.Model
 
 	// ImportID is the value of KeyImport. It is empty unless gpufleet import wrote the cluster.
 	ImportID string
@@ -57,6 +60,7 @@ func New(name string, layers ...*values.Value) (*Cluster, error) {
 	c.findMisplacedKeys(merged)
 	c.validate()
 	c.selectProfile()
+	c.resolveModels()
 	c.resolvePools()
 	c.resolveClasses()
 	return c, nil

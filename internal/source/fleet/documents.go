@@ -32,12 +32,26 @@ func (c *Cluster) poolsDocument() *values.Value {
 			taints = values.F("taints", values.NewList(at, list...))
 		}
 		pools = append(pools, values.NewMap(at,
-			text(at, "name", p.Name), members, text(at, "model", p.Model), text(at, "product", p.Product),
+			text(at, "name", p.Name), members, text(at, "model", p.Model), text(at, "product", p.Product), values.F("ownModel", c.ownModel(p)),
 			values.F("gpus", values.NewInt(at, p.GPUs)), text(at, "advertiser", string(p.Advertiser)), text(at, "rollout", string(p.Rollout)),
 			values.F("labels", mustTree(at, c.labels(p))), taints,
 		))
 	}
 	return c.document(site.KindPools, "pools", pools)
+}
+
+// ownModel returns the description of the pool's model if it is the fleet's own, or nil.
+func (c *Cluster) ownModel(p *Pool) *values.Value {
+	if !c.isOwn(p) {
+		return nil
+	}
+	at := p.Pos()
+	m := p.Hardware
+	tree := textMap(at, "product", m.Products[0].Name, "computeCapability", m.ComputeCapability)
+	if m.MemoryGB > 0 {
+		tree = tree.With(keys("memoryGB"), values.NewInt(at, m.MemoryGB))
+	}
+	return tree
 }
 
 // labels returns the labels that gpufleet writes on a pool's nodes.

@@ -64,24 +64,30 @@ func builtInEntries(key string, n *allocation.Node) []*values.Value {
 			}
 		}
 		return entries
-	case hw.Model != nil:
-		if g, ok := hw.Model.BuiltInConfig(key); ok {
-			return []*values.Value{modelEntry(at, hw.Model, g)}
-		}
-		if hw.Geometry != nil {
-			// The driver's profile names can differ from the catalogue's.
-			return []*values.Value{modelEntry(at, hw.Model, hw.Geometry)}
-		}
-	case hw.Geometry != nil:
+	case hw.Model == nil && hw.Geometry != nil:
 		return []*values.Value{migEntry(at, nil, hw.Geometry)}
+	case hw.Model == nil:
+		return nil
 	}
-	return nil
+	g, ok := hw.Model.BuiltInConfig(key)
+	if !ok {
+		g = hw.Geometry // The driver's profile names can differ from the catalogue's.
+	}
+	switch {
+	case !ok && g == nil:
+		return nil
+	case hw.Product.DeviceFilter == "":
+		return []*values.Value{migEntry(at, nil, g)}
+	}
+	return []*values.Value{modelEntry(at, hw.Model, g)}
 }
 
 func modelEntry(at diag.Pos, model *gpu.Model, g gpu.Geometry) *values.Value {
 	var filters []string
 	for _, p := range model.Products {
-		filters = append(filters, p.DeviceFilter)
+		if p.DeviceFilter != "" {
+			filters = append(filters, p.DeviceFilter)
+		}
 	}
 	return migEntry(at, nil, g).With([]string{"device-filter"}, values.NewStrings(at, slices.Compact(filters)))
 }

@@ -57,7 +57,8 @@ func (p *Pool) Products() []string {
 func (c *Cluster) resolvePools() {
 	for _, f := range c.Spec.Tree().Get("pools").Fields() {
 		p := &Pool{Name: f.Key, PoolSpec: c.Spec.Pools[f.Key]}
-		if !c.Decoded("gpu.pools." + f.Key) {
+		lacksProduct := c.isOwn(p) && c.Spec.Models[p.Model].Product == ""
+		if !c.Decoded("gpu.pools."+f.Key) || lacksProduct {
 			continue
 		}
 		before := len(c.Problems)

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
@@ -46,26 +44,15 @@ func (c *Cluster) validateMembers(p *Pool) {
 
 func (c *Cluster) validateHardware(p *Pool) {
 	p.Hardware = c.model(p.Pos("model"), "pool "+p.Name, p.Model)
-	if p.Hardware != nil {
-		if other, _ := gpu.ByProduct(p.Product); other != nil && other != p.Hardware {
-			c.problem(p.Pos("product"), "the product %q is of the model %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
-		}
+	switch other, _ := gpu.ByProduct(p.Product); {
+	case c.isOwn(p) && p.Product != "":
+		c.problem(p.Pos("product"), "pool %s cannot have a product, since gpu.models.%s gives it", p.Name, p.Model)
+	case p.Hardware != nil && other != nil && !other.Resembles(p.Hardware):
+		c.problem(p.Pos("product"), "the product %q is of the model %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
 	}
 	if p.GPUs < 1 || p.GPUs > site.MaxGPUs {
 		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of GPUs in each node, from 1 to %d", p.Name, site.MaxGPUs)
 	}
-}
-
-func (c *Cluster) model(pos diag.Pos, owner, id string) *gpu.Model {
-	model := gpu.ByID(id)
-	nearest, _ := diag.Nearest(id, gpu.IDs())
-	switch {
-	case id == "":
-		c.problem(pos, "%s needs a model, one of %s", owner, strings.Join(gpu.IDs(), ", "))
-	case model == nil:
-		c.problem(pos, "%s has the unknown model %q; the nearest is %s, of %s", owner, id, nearest, strings.Join(gpu.IDs(), ", "))
-	}
-	return model
 }
 
 func (c *Cluster) validateAdvertiser(p *Pool) {
@@ -82,8 +69,11 @@ func (c *Cluster) validateAdvertiser(p *Pool) {
 		c.problem(p.Pos("advertiser"), "pool %s has an external advertiser, and the profile %s declares none", p.Name, c.Profile.Selection)
 	case external && len(p.MIG) > 0:
 		c.problem(p.Pos("mig"), "the platform partitions the GPUs of pool %s, so it cannot have mig", p.Name)
-	case p.Advertiser == site.DRA && p.Hardware != nil && len(p.Products()) == 0:
+	case p.Advertiser == site.DRA && p.Hardware != nil && !c.isOwn(p) && len(p.Products()) == 0:
 		c.problem(p.Pos("model"), "a DeviceClass selects GPUs by product name, and none is known for model %s: give pool %s a product, as nvidia-smi -L prints it", p.Model, p.Name)
+	case p.Advertiser == site.DRA && spelledAsLabel(c.Spec.Models[p.Model].Product):
+		c.problem(c.Spec.Models[p.Model].Pos("product"), "the DeviceClass for pool %s selects GPUs by product name, and %q is spelled as the node label: write it with its spaces, as nvidia-smi -L prints it",
+			p.Name, c.Spec.Models[p.Model].Product)
 	}
 	s := p.Sharing
 	if s == nil {
@@ -119,6 +109,10 @@ func (c *Cluster) validateTaints(p *Pool) {
 // fits on the GPU is checked later, from the compiled MIG config.
 func (c *Cluster) assignGeometries(p *Pool) {
 	p.Partitions = make([]*Partition, p.GPUs)
+	if len(p.MIG) > 0 && c.isOwn(p) {
+		c.problem(p.Pos("mig"), "pool %s has mig, and no MIG profiles are known for %s, which is a model under gpu.models", p.Name, p.Model)
+		return
+	}
 	if len(p.MIG) > 0 && !p.Hardware.SupportsMIG() {
 		c.problem(p.Pos("mig"), "pool %s has mig, and model %s cannot be partitioned by MIG", p.Name, p.Model)
 		return

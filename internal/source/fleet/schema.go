@@ -30,16 +30,16 @@ type file struct {
 // Schema returns a JSON Schema for the files of a fleet. A file is one layer of
 // several, so nothing is required, and any value may be null.
 func Schema() (*jsonschema.Schema, error) {
-	var models []string
-	for _, m := range gpu.Models() {
-		models = append(models, m.ID)
+	// The enum lets an editor complete an id. Any other id may be under gpu.models of another layer.
+	model := func() []*jsonschema.Schema {
+		return []*jsonschema.Schema{{Enum: words(gpu.IDs()...)}, {Type: "string", Pattern: "^[a-z0-9-]+$"}}
 	}
 	indices := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "integer", Minimum: new(0.0)}}
-	modelList := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Enum: words(models...)}}
+	modelList := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{AnyOf: model()}}
 	schema, err := jsonschema.For[file](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[values.Value](): {Type: "object"},
 		reflect.TypeFor[Devices]():      {AnyOf: []*jsonschema.Schema{{Enum: words("all")}, indices}},
-		reflect.TypeFor[Names]():        {AnyOf: []*jsonschema.Schema{{Enum: words(models...)}, modelList}},
+		reflect.TypeFor[Names]():        {AnyOf: append(model(), modelList)},
 	}})
 	if err != nil {
 		return nil, err
@@ -48,7 +48,6 @@ func Schema() (*jsonschema.Schema, error) {
 	spec := schema.Properties["gpu"]
 	for path, enum := range map[string][]any{
 		"migStrategy":                    words(site.StrategyMixed, site.StrategySingle),
-		"pools.*.model":                  words(models...),
 		"pools.*.advertiser":             words(site.DevicePlugin, site.DRA, site.External),
 		"pools.*.rollout":                words(site.InPlace, site.Replace),
 		"pools.*.sharing.strategy":       words(site.MPS, site.TimeSlicing),
@@ -59,6 +58,7 @@ func Schema() (*jsonschema.Schema, error) {
 	} {
 		schemaAt(spec, path).Enum = enum
 	}
+	schemaAt(spec, "pools.*.model").AnyOf = model()
 	format := schemaAt(spec, "format")
 	format.Minimum = new(1.0)
 	format.Maximum = new(float64(Format))

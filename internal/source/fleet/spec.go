@@ -21,6 +21,7 @@ type Spec struct {
 	Profiles    map[string]ProfileSpec    `json:"profiles" jsonschema:"Profiles of your own, by name"`
 	Constraints []Constraint              `json:"constraints" jsonschema:"Conditions that the cluster must satisfy"`
 	Components  Components                `json:"components" jsonschema:"The charts"`
+	Models      map[string]ModelSpec      `json:"models" jsonschema:"GPUs that the catalogue lacks, by the id that pools and classes use"`
 	Pools       map[string]PoolSpec       `json:"pools" jsonschema:"Sets of identical nodes, by name"`
 	MIGStrategy string                    `json:"migStrategy" jsonschema:"How the device plugin names MIG devices"`
 	Classes     map[string]ClassSpec      `json:"classes" jsonschema:"The names under which users ask for devices"`
@@ -58,6 +59,14 @@ type Derived struct {
 	values.Source
 	Repository string `json:"repository" jsonschema:"The https:// or oci:// repository that contains the derived chart"`
 	SHA256     string `json:"sha256" jsonschema:"The digest of the derived archive"`
+}
+
+// A ModelSpec describes a GPU that the catalogue lacks. It cannot be partitioned by MIG.
+type ModelSpec struct {
+	values.Source
+	Product           string `json:"product" jsonschema:"The name that nvidia-smi -L prints; without DRA, the label nvidia.com/gpu.product will do"`
+	MemoryGB          int    `json:"memoryGB" jsonschema:"The memory of one GPU"`
+	ComputeCapability string `json:"computeCapability" jsonschema:"The compute capability, such as 8.6"`
 }
 
 // A PoolSpec is a set of identical nodes.

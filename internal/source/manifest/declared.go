@@ -18,11 +18,19 @@ type poolRecord struct {
 	Selector   map[string]string `json:"selector"`
 	Model      string            `json:"model"`
 	Product    string            `json:"product"`
+	OwnModel   *modelRecord      `json:"ownModel"`
 	GPUs       int               `json:"gpus"`
 	Advertiser site.Advertiser   `json:"advertiser"`
 	Rollout    site.Rollout      `json:"rollout"`
 	Labels     map[string]string `json:"labels"`
 	Taints     *values.Value     `json:"taints"`
+}
+
+// modelRecord describes a model that is the fleet's own.
+type modelRecord struct {
+	Product           string `json:"product"`
+	MemoryGB          int    `json:"memoryGB"`
+	ComputeCapability string `json:"computeCapability"`
 }
 
 // classRecord is one class of a rendered Offering document. The class's other keys are only for people to read.
@@ -89,6 +97,9 @@ func (r poolRecord) pool() (*site.Pool, error) {
 		Name: r.Name, Pos: r.Pos(), Nodes: r.Nodes, Selector: r.Selector, Model: gpu.ByID(r.Model), GPUs: r.GPUs,
 		Advertiser: r.Advertiser, Rollout: r.Rollout, Labels: r.Labels,
 	}
+	if own := r.OwnModel; own != nil {
+		p.Model = gpu.Whole(r.Model, own.MemoryGB, own.ComputeCapability, gpu.Product{Name: own.Product})
+	}
 	if err := r.Taints.Into(&p.Taints); err != nil {
 		return nil, err
 	}
@@ -101,7 +112,7 @@ func (r poolRecord) pool() (*site.Pool, error) {
 		return nil, fmt.Errorf("unknown advertiser %q", p.Advertiser)
 	}
 	p.Product = p.Model.Products[0]
-	if model, known := gpu.ByProduct(r.Product); model == p.Model {
+	if model, known := gpu.ByProduct(r.Product); model != nil {
 		p.Product = known
 	} else if r.Product != "" {
 		p.Product = gpu.Product{Name: r.Product}

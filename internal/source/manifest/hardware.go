@@ -44,6 +44,11 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 		hw.GPUs = pool.GPUs
 	}
 	hw.Geometry, hw.GeometryKnown = currentGeometry(n, hw, migDevices)
+	hw.MIGDevices = migDevices
+	if len(migDevices) == 0 {
+		hw.MIGDevices = site.DRADevices(n.ResourceSlices)
+		delete(hw.MIGDevices, "")
+	}
 	return hw
 }
 
@@ -104,7 +109,8 @@ func gpusUnderSingle(n *site.Node, hw site.Hardware, migDevices gpu.Geometry, ob
 // currentGeometry returns the geometry that all of the node's GPUs currently have,
 // and whether they are known to have the same one.
 func currentGeometry(n *site.Node, hw site.Hardware, migDevices gpu.Geometry) (gpu.Geometry, bool) {
-	if hw.Model != nil && !hw.Model.SupportsMIG() || n.Labels[site.LabelMIGCapable] == "false" {
+	capable := n.Labels[site.LabelMIGCapable]
+	if capable == "false" || capable != "true" && hw.Model != nil && !hw.Model.SupportsMIG() {
 		return nil, true
 	}
 	label := n.Labels[site.LabelGPUProduct]

@@ -75,7 +75,7 @@ func (r *Report) draw(c *cluster, n view.NodeLayout) *picture {
 }
 
 func (p *picture) places(g view.GPULayout) []place {
-	model := gpu.ByID(p.Model)
+	model := p.Hardware
 	all := func(parts ...part) []place { return []place{{1, parts}} }
 	switch {
 	case g.Mode == "unknown":
@@ -105,7 +105,7 @@ func (p *picture) places(g view.GPULayout) []place {
 
 func (p *picture) whole(model *gpu.Model) part {
 	whole := part{Label: "whole"}
-	if model != nil {
+	if model != nil && model.MemoryGB > 0 {
 		whole.Label = fmt.Sprintf("whole, %d GB", model.MemoryGB)
 	}
 	o := p.offerOf("")

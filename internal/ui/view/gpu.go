@@ -51,7 +51,7 @@ func (p *page) gpus(n NodeLayout) (margin int) {
 }
 
 func cells(n NodeLayout, g GPULayout) []cell {
-	model := gpu.ByID(n.Model)
+	model := n.Hardware
 	places := g.Places(model)
 	switch {
 	case g.Mode == "unknown":
@@ -77,7 +77,7 @@ func cells(n NodeLayout, g GPULayout) []cell {
 
 func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 	label := "whole"
-	if model != nil {
+	if model != nil && model.MemoryGB > 0 {
 		label = fmt.Sprintf("whole, %d GB", model.MemoryGB)
 	}
 	i := slices.IndexFunc(n.Devices, func(d DeviceLayout) bool { return d.Profile == "" && d.Sharing != "" })

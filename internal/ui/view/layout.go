@@ -31,6 +31,8 @@ type NodeLayout struct {
 	Pool       string          `json:"pool"`
 	Advertiser site.Advertiser `json:"advertiser"`
 	Model      string          `json:"model"`
+	// Hardware is nil for a GPU that neither the catalogue nor the fleet describes.
+	Hardware *gpu.Model `json:"-"`
 	// Predicted is false if the input does not determine the devices. Devices then lists what the node advertises now.
 	Predicted bool              `json:"predicted"`
 	GPUs      []GPULayout       `json:"cards"`
@@ -88,7 +90,7 @@ func NewLayout(allocations ...*allocation.Allocation) Layout {
 
 func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	node := NodeLayout{
-		Advertiser: n.Advertiser, Model: n.Hardware.Reported, Predicted: n.Predicted,
+		Advertiser: n.Advertiser, Model: n.Hardware.Reported, Hardware: n.Hardware.Model, Predicted: n.Predicted,
 		GPUs: []GPULayout{}, Devices: []DeviceLayout{}, Resources: n.Resources(), Labels: a.AllocationLabels(n),
 	}
 	if n.Pool != nil {
