@@ -19,7 +19,7 @@ func (n *Node) partition(s *site.Site) {
 	n.GPUs = make([]GPU, max(hw.GPUs, 1))
 	for i := range n.GPUs {
 		if hw.GeometryKnown {
-			n.GPUs[i], _ = n.place(hw.Geometry)
+			n.GPUs[i], _ = place(hw.Model, site.MIGEntry{Geometry: hw.Geometry})
 		}
 	}
 	key := n.Labels[site.LabelMIGConfig]
@@ -34,9 +34,9 @@ func (n *Node) partition(s *site.Site) {
 	case runs == site.No && key != "" && key != site.AllDisabled && n.Labels[site.LabelMIGState] != "success":
 		n.addObstacle(MIGConfigNotApplied, notes(n.LabelNote(site.LabelMIGConfig)), "no MIG manager applies the config %s", key)
 	case runs == site.Yes && key == "" && site.Is(s.Operator.MIG.Default, site.AllDisabled) == site.Yes:
-		n.apply(s.Operator.MIG, site.AllDisabled, s.Operator.MIG.Default.Note())
+		n.apply(s.Operator, site.AllDisabled, s.Operator.MIG.Default.Note())
 	case runs == site.Yes && key != "":
-		n.apply(s.Operator.MIG, key, n.LabelNote(site.LabelMIGConfig))
+		n.apply(s.Operator, key, n.LabelNote(site.LabelMIGConfig))
 	case runs == site.Unknown && key != "":
 		n.applyWithoutOperator(s, key)
 	}
@@ -61,19 +61,21 @@ func (n *Node) applyWithoutOperator(s *site.Site, key string) {
 	if len(s.MIGConfigFiles) == 1 && len(s.MIGConfigFiles[0].Problems) == 0 {
 		if config := s.MIGConfigFiles[0].Config(key); config != nil {
 			n.MIGConfig = key
-			n.applyConfig(config)
+			n.applyConfig(config, nvidia.Newest(site.OperatorChart))
 			return
 		}
 	}
 	n.forgetGeometryUnlessApplied()
 }
 
-func (n *Node) apply(manager site.MIGManager, key string, asked diag.Note) {
+func (n *Node) apply(op *site.Operator, key string, asked diag.Note) {
 	n.MIGConfig = key
+	release, _ := nvidia.For(site.OperatorChart, op.Version.Value)
+	manager := op.MIG
 	config := manager.File
 	switch {
 	case site.Is(manager.ConfigMap.Name, "") == site.Yes:
-		n.applyBuiltIn(manager.BuiltIn, key, asked)
+		n.applyBuiltIn(manager.BuiltIn, release, key, asked)
 	case config == nil || config.Opaque:
 		n.forgetGeometryUnlessApplied()
 	case len(config.Problems) > 0:
@@ -82,7 +84,7 @@ func (n *Node) apply(manager site.MIGManager, key string, asked diag.Note) {
 		n.addObstacle(MIGConfigMissing, notes(asked, diag.Notef(config.Pos, "the custom config has only %s", diag.List(config.Keys()))),
 			"MIG config %s is not in ConfigMap %s, which replaces the built-in MIG configs", key, manager.ConfigMap.Name.Value)
 	default:
-		n.applyConfig(config.Config(key))
+		n.applyConfig(config.Config(key), release)
 	}
 }
 
@@ -95,13 +97,13 @@ func (n *Node) forgetGeometryUnlessApplied() {
 }
 
 // applyBuiltIn applies a built-in MIG config. file is nil where the MIG manager derives them from the GPUs.
-func (n *Node) applyBuiltIn(file *site.MIGConfigFile, key string, asked diag.Note) {
+func (n *Node) applyBuiltIn(file *site.MIGConfigFile, release *nvidia.Release, key string, asked diag.Note) {
 	model := n.Hardware.Model
 	if key == site.AllDisabled {
-		n.setGPUs(site.MIGEntry{All: true}, asked)
+		n.setGPUs(model, site.MIGEntry{All: true}, asked, true)
 		return
 	}
-	if model == nil || n.showsBuiltInConfig(key) && !hasProfiles(model, n.Hardware.Geometry) {
+	if model == nil || !model.SupportsMIG() || n.showsBuiltInConfig(key) && !hasProfiles(model, n.Hardware.Geometry) {
 		n.forgetGeometryUnlessApplied()
 		return
 	}
@@ -110,9 +112,9 @@ func (n *Node) applyBuiltIn(file *site.MIGConfigFile, key string, asked diag.Not
 	case ok && file != nil && file.Config(key) == nil:
 		n.addObstacle(MIGConfigMissing, notes(asked), "MIG config %s is not built into this release of the operator%s", key, cameWith(key))
 	case ok && file != nil && n.Hardware.Product.DeviceFilter != "":
-		n.applyConfig(file.Config(key))
+		n.applyConfig(file.Config(key), release)
 	case ok:
-		n.setGPUs(site.MIGEntry{All: true, Geometry: g}, asked)
+		n.setGPUs(model, site.MIGEntry{All: true, Geometry: g}, asked, true)
 	case gpu.IsBuiltInConfig(key):
 		n.addObstacle(GeometryDoesNotFit, notes(asked), "built-in MIG config %s is not for model %s, whose profiles are %s",
 			key, model.ID, diag.List(model.ProfileNames()))
@@ -145,66 +147,10 @@ func hasProfiles(model *gpu.Model, g gpu.Geometry) bool {
 	return !errors.Is(err, gpu.ErrUnknownProfile)
 }
 
-func (n *Node) applyConfig(config *site.MIGConfig) {
-	filtered := slices.ContainsFunc(config.Entries, func(e site.MIGEntry) bool { return len(e.Filters) > 0 })
-	if config.Opaque || filtered && n.Hardware.Product.DeviceFilter == "" {
-		n.forgetGeometryUnlessApplied()
-		return
-	}
-	listed := make([]bool, len(n.GPUs))
-	for _, e := range config.Entries {
-		if !e.Admits(n.Hardware.Product) {
-			continue
-		}
-		asked := diag.Notef(e.Pos, "MIG config %s asks for %s", config.Key, e.Geometry)
-		n.setGPUs(e, asked)
-		for i := range listed {
-			listed[i] = listed[i] || e.Lists(i)
-		}
-		beyond := slices.DeleteFunc(slices.Clone(e.Devices), func(i int) bool { return i < len(n.GPUs) })
-		if len(beyond) > 0 && n.Hardware.GPUs > 0 && e.Geometry != nil {
-			n.addObstacle(EntryUnmatched, notes(asked), "MIG config %s partitions GPUs %v of a node that has %s",
-				config.Key, beyond, diag.Count(len(n.GPUs), "GPU"))
-		}
-	}
-	var unlisted []int
-	for i, ok := range listed {
-		if !ok {
-			unlisted = append(unlisted, i)
-		}
-	}
-	if len(unlisted) > 0 && n.Hardware.GPUs > 0 {
-		n.addObstacle(GPUUnlisted, notes(diag.Notef(config.Pos, "MIG config %s", config.Key)),
-			"MIG config %s has no entry for GPUs %v of %s", config.Key, unlisted, n.hardwareName())
-	}
-}
-
-func (n *Node) setGPUs(e site.MIGEntry, asked diag.Note) {
-	placed, err := n.place(e.Geometry)
-	used := e.All
-	for i := range n.GPUs {
-		if e.Lists(i) {
-			n.GPUs[i] = placed
-			used = true
-		}
-	}
-	if err != nil && used {
-		n.addObstacle(GeometryDoesNotFit, notes(asked), "MIG config %s cannot be applied: %v", n.MIGConfig, err)
-	}
-}
-
-func (n *Node) place(g gpu.Geometry) (GPU, error) {
-	if g == nil || n.Hardware.Model == nil {
-		return GPU{Known: true, Geometry: g}, nil
-	}
-	placed, err := n.Hardware.Model.Place(g)
-	if err != nil {
-		return GPU{}, err
-	}
-	return GPU{Known: true, Geometry: g, Instances: placed}, nil
-}
-
 func (n *Node) hardwareName() string {
+	if board := gpu.BoardLabel(n.Hardware.Reported); n.Hardware.Model == nil && board != "" {
+		return fmt.Sprintf("%d × %s", len(n.GPUs), board)
+	}
 	if n.Hardware.Model == nil {
 		return diag.Count(len(n.GPUs), "GPU")
 	}

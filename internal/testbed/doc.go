@@ -113,6 +113,7 @@
 //     after some failures leaves them paused.
 //   - It never retries.
 //   - A GPU that the MIG config does not list keeps its MIG devices.
+//   - A profile that the GPU lacks leaves it with no MIG device, and the state success.
 //
 // The device plugin:
 //   - It reads its config file when it starts and when the node's config label changes.

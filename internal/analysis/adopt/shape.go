@@ -99,9 +99,12 @@ func hardwareProblem(n *allocation.Node) string {
 	return ""
 }
 
+// harmless are the obstacles with which a node still advertises its devices.
+var harmless = []allocation.Cause{allocation.GPUUnlisted, allocation.EntryUnmatched, allocation.NeverMatches, allocation.SharingUnmatched}
+
 func obstacleProblem(n *allocation.Node) string {
 	for _, o := range n.Obstacles {
-		if o.Cause != allocation.GPUUnlisted && o.Cause != allocation.EntryUnmatched && o.Cause != allocation.SharingUnmatched {
+		if !slices.Contains(harmless, o.Cause) {
 			return "it does not work as it is set: " + o.Detail
 		}
 	}

@@ -19,9 +19,20 @@ var migRules = []Rule{{
 	check: migConfigInvalid,
 }, {
 	ID: "mig-geometry", Severity: diag.Error, local: true,
-	Why:   "Each profile can begin only at certain places on a GPU. The MIG manager finds out by trying, and leaves the GPU in MIG mode with no instances.",
+	Why: "Each profile can begin only at certain places on a GPU. The MIG manager finds out by trying, and leaves the GPU in MIG mode with no instances. " +
+		"It does the same for a profile that the GPU lacks, even with a count of 0, and then reports success.",
 	Fix:   "use the profiles of the GPU's model, and fewer or smaller ones",
-	check: allOf(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries),
+	check: allOf(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries, eachNode(geometryUnchecked)),
+}, {
+	ID: "mig-modes-conflict", Severity: diag.Error, local: true,
+	Why:   "A later entry overrides an earlier one only if both have the same mig-enabled. Otherwise the MIG manager stops the device plugin, and fails.",
+	Fix:   "list each GPU in one entry, by index, in place of devices: all",
+	check: allOf(obstacle(diag.Error, allocation.ModesConflict), unusedModeConflicts),
+}, {
+	ID: "mig-never-matches", Severity: diag.Warning, local: true,
+	Why:   "The MIG manager compares mig-devices with the GPUs key by key. If they differ, each start of it stops the device plugin and partitions the GPUs again.",
+	Fix:   "leave out profiles with a count of 0, and write a whole instance without its compute prefix",
+	check: allOf(obstacle(diag.Warning, allocation.NeverMatches), unusedNeverMatching),
 }, {
 	ID: "mig-layout-missing", Severity: diag.Error,
 	Why:   "A node whose label names no MIG config goes to the state failed. A custom ConfigMap replaces the built-in MIG configs, all-disabled among them.",
@@ -85,6 +96,10 @@ func gpuUnlisted(_ *Subject, n *allocation.Node, report Reporter) {
 	reportObstacles(n, report.Fixf("list only the GPUs that the nodes have, counting from 0"), diag.Warning, allocation.EntryUnmatched)
 }
 
+func geometryUnchecked(_ *Subject, n *allocation.Node, report Reporter) {
+	reportObstacles(n, report.Fixf("compare the MIG config with nvidia-smi mig -lgip on a node"), diag.Warning, allocation.GeometryUnchecked)
+}
+
 // unusedMIGConfigs returns the MIG configs that no node is known to use, which the prediction has therefore not checked.
 func unusedMIGConfigs(s *Subject) []*site.MIGConfig {
 	var unused []*site.MIGConfig
@@ -97,6 +112,48 @@ func unusedMIGConfigs(s *Subject) []*site.MIGConfig {
 		}
 	}
 	return unused
+}
+
+func unusedModeConflicts(s *Subject, report Reporter) {
+	for _, migConfig := range unappliedMIGConfigs(s) {
+		for i, e := range migConfig.Entries {
+			conflicts := func(earlier site.MIGEntry) bool { return earlier.Opposes(e) && overlap(earlier, e) }
+			if j := slices.IndexFunc(migConfig.Entries[:i], conflicts); j >= 0 {
+				earlier := migConfig.Entries[j]
+				// A filter may be for a GPU that the site does not have.
+				proven := !s.knowsNodes() && len(earlier.Filters)+len(e.Filters) == 0
+				report.Citing(allocation.ModeNote(earlier), allocation.ModeNote(e)).
+					Reportf(errorIf(proven), "MIG config %s turns MIG both on and off on the same GPU", migConfig.Key)
+			}
+		}
+	}
+}
+
+// overlap reports whether some GPU would be in both entries.
+func overlap(a, b site.MIGEntry) bool {
+	sameIndex := a.All && b.All || slices.ContainsFunc(a.Devices, b.Lists) || slices.ContainsFunc(b.Devices, a.Lists)
+	sameBoard := len(a.Filters) == 0 || len(b.Filters) == 0 || slices.ContainsFunc(a.Filters, func(f string) bool { return slices.Contains(b.Filters, f) })
+	return sameIndex && sameBoard
+}
+
+func unusedNeverMatching(s *Subject, report Reporter) {
+	if s.knowsNodes() {
+		return
+	}
+	for _, migConfig := range unappliedMIGConfigs(s) {
+		for _, e := range migConfig.Entries {
+			if _, err := placeAnywhere(e); len(e.Unmatched) > 0 && err == nil {
+				report.At(e.Pos).Warnf("%s", allocation.NeverMatching(migConfig.Key, e))
+			}
+		}
+	}
+}
+
+// unappliedMIGConfigs returns the MIG configs that no node is known to use, whatever its model.
+func unappliedMIGConfigs(s *Subject) []*site.MIGConfig {
+	return slices.DeleteFunc(unusedMIGConfigs(s), func(c *site.MIGConfig) bool {
+		return slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.MIGConfig == c.Key })
+	})
 }
 
 func unusedGeometries(s *Subject, report Reporter) {
@@ -124,15 +181,20 @@ func unusedGeometries(s *Subject, report Reporter) {
 func placeAnywhere(e site.MIGEntry) (proven bool, err error) {
 	if len(e.Filters) > 0 {
 		for _, model := range gpu.Models() {
-			if _, err := model.Place(e.Geometry); err != nil && slices.ContainsFunc(model.Products, e.Admits) {
-				// Drivers have renamed profiles, and a filter often lists GPUs that a site does not have.
-				return !errors.Is(err, gpu.ErrUnknownProfile) || len(e.Filters) == 1, err
+			i := slices.IndexFunc(model.Products, e.Admits)
+			if i < 0 {
+				continue
+			}
+			// Drivers have renamed profiles, a filter often lists GPUs that a site does not have, and a subsystem may be another board.
+			onlyThisModel := len(e.Filters) == 1 && e.Subsystems(model.Products[i]) == nil
+			if _, err := e.Place(model); err != nil {
+				return !errors.Is(err, gpu.ErrUnknownProfile) || onlyThisModel, err
 			}
 		}
 		return false, nil
 	}
 	for _, model := range gpu.Models() {
-		_, placing := model.Place(e.Geometry)
+		_, placing := e.Place(model)
 		if placing == nil {
 			return false, nil
 		}
@@ -142,7 +204,9 @@ func placeAnywhere(e site.MIGEntry) (proven bool, err error) {
 		}
 	}
 	if !proven {
-		err = errors.New("no model has the profiles " + diag.List(slices.Sorted(maps.Keys(e.Geometry))))
+		names := slices.AppendSeq(slices.Clone(e.Unmatched), maps.Keys(e.Geometry))
+		slices.Sort(names)
+		err = errors.New("no model has the profiles " + diag.List(names))
 	}
 	return proven, err
 }

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,11 +18,25 @@ type Profile struct {
 	Starts []int
 }
 
-var profileSyntax = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][A-Za-z][A-Za-z0-9.]*(,[A-Za-z][A-Za-z0-9.]*)*)?$`)
+var profileSyntax = regexp.MustCompile(`^(?:\d+c\.)?\d+g\.\d+gb(?:[+-](.*))?$`)
+
+var attributeSyntax = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9.]*[A-Za-z0-9])?$`)
 
 // ValidProfileName reports whether s is spelled as mig-parted requires, whether
 // or not any GPU has such a profile.
-func ValidProfileName(s string) bool { return profileSyntax.MatchString(s) }
+func ValidProfileName(s string) bool {
+	match := profileSyntax.FindStringSubmatch(s)
+	if match == nil || !strings.ContainsAny(s, "+-") {
+		return match != nil
+	}
+	attributes := strings.Split(match[1], ",")
+	for i, a := range attributes {
+		if !attributeSyntax.MatchString(a) || slices.Contains(attributes[:i], a) {
+			return false
+		}
+	}
+	return true
+}
 
 // ProfileNames returns the names of the model's GPU instance profiles.
 func (m *Model) ProfileNames() []string {

@@ -2,7 +2,6 @@ package site
 
 import (
 	"slices"
-	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -59,20 +58,51 @@ type MIGEntry struct {
 	// All is set for "devices: all". Otherwise Devices lists GPU indices.
 	All     bool
 	Devices []int
-	// Filters are PCI ids. An entry without any applies to every model.
+	// Filters are PCI ids as they are written. An entry without any applies to every model.
 	Filters []string
 	// Geometry is nil where MIG is off.
 	Geometry gpu.Geometry
+	// Unmatched are the keys of mig-devices that mig-parted never finds on a GPU, although it reads
+	// them: those with a count of 0, and those that spell 3g.40gb as 3c.3g.40gb.
+	Unmatched []string
 }
 
 // Lists reports whether the entry names the GPU of that index.
 func (e MIGEntry) Lists(index int) bool { return e.All || slices.Contains(e.Devices, index) }
 
-// Admits reports whether a board passes the entry's device filters.
+// Admits reports whether a board passes the entry's device filters, provided that it has the subsystem that they name.
 func (e MIGEntry) Admits(p gpu.Product) bool {
 	return len(e.Filters) == 0 || slices.ContainsFunc(e.Filters, func(f string) bool {
-		return strings.EqualFold(f, p.DeviceFilter)
+		matches, _ := p.Matches(f)
+		return matches
 	})
+}
+
+// Subsystems returns the subsystems of which a board needs one to pass the filters, or nil if its subsystem does not matter.
+func (e MIGEntry) Subsystems(p gpu.Product) []string {
+	var needed []string
+	for _, f := range e.Filters {
+		switch matches, subsystem := p.Matches(f); {
+		case matches && subsystem == "":
+			return nil
+		case matches:
+			needed = append(needed, subsystem)
+		}
+	}
+	return needed
+}
+
+// Opposes reports whether one entry turns MIG on and the other turns it off.
+func (e MIGEntry) Opposes(other MIGEntry) bool { return (e.Geometry == nil) != (other.Geometry == nil) }
+
+// Place places the entry's geometry on a model. As in mig-parted, a profile that the model lacks is an error even with a count of 0.
+func (e MIGEntry) Place(m *gpu.Model) ([]gpu.Instance, error) {
+	for _, name := range e.Unmatched {
+		if _, err := m.Place(gpu.Geometry{name: 1}); err != nil {
+			return nil, err
+		}
+	}
+	return m.Place(e.Geometry)
 }
 
 // SharingStrategy is how the device plugin shares a device. It is "" if the device is not shared.

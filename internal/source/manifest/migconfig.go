@@ -100,18 +100,9 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 	if !e.All && (devices.Kind() != values.List || devices.Into(&e.Devices) != nil) {
 		r.problem(v.Locate("devices"), "devices must be all or a list of GPU indices such as [0, 1], and is %s", devices)
 	}
-	filter := v.Get("device-filter")
-	filters := filter.Items()
-	if filter.IsSet() && filter.Kind() != values.List {
-		filters = []*values.Value{filter}
-	}
-	for _, id := range filters {
-		if id.Kind() != values.String {
-			r.problem(id.Pos(), `a device-filter must be text in quotes, such as "0x20B010DE"`)
-		}
-		e.Filters = append(e.Filters, id.Text())
-	}
+	e.Filters = r.filters(v.Get("device-filter"))
 	enabled, isBool := v.Get("mig-enabled").Bool()
+	isBool = isBool || isNull(v.Get("mig-enabled"))
 	counts := v.Get("mig-devices")
 	switch {
 	case !isBool:
@@ -119,30 +110,53 @@ func (r *migReader) entry(v *values.Value) site.MIGEntry {
 	case enabled && counts.Kind() != values.Map:
 		r.problem(v.Locate("mig-devices"), "mig-enabled: true needs a map under mig-devices, and that is %s", counts.Kind())
 	case enabled:
-		e.Geometry = r.geometry(counts)
+		e.Geometry, e.Unmatched = r.geometry(counts)
 		e.Pos = v.Locate("mig-devices")
-	case len(counts.Fields()) > 0:
+	case len(counts.Fields()) > 0 || counts.IsSet() && counts.Kind() != values.Map:
 		r.problem(v.Locate("mig-devices"), "mig-devices must be empty under mig-enabled: false")
 	}
 	return e
 }
 
-func (r *migReader) geometry(counts *values.Value) gpu.Geometry {
-	g := gpu.Geometry{}
+// isNull reports whether a key is there without a value. mig-parted reads that as false, 0 or "".
+func isNull(v *values.Value) bool { return v != nil && v.Kind() == values.Null }
+
+// filters reads device-filter. An empty text is no filter, but in a list it is one that matches nothing.
+func (r *migReader) filters(v *values.Value) []string {
+	ids := v.Items()
+	if v.IsSet() && v.Kind() != values.List && (v.Kind() != values.String || v.Text() != "") {
+		ids = []*values.Value{v}
+	}
+	var filters []string
+	for _, id := range ids {
+		if id.Kind() != values.String && !isNull(id) {
+			r.problem(id.Pos(), `a device-filter must be text in quotes, such as "0x20B010DE"`)
+		}
+		filters = append(filters, id.Text())
+	}
+	return filters
+}
+
+func (r *migReader) geometry(counts *values.Value) (g gpu.Geometry, unmatched []string) {
+	g = gpu.Geometry{}
 	problems := len(r.Problems)
 	for _, f := range counts.Fields() {
 		count, isInt := f.Value.Int()
+		plain := gpu.PlainProfile(f.Key)
 		switch {
 		case !gpu.ValidProfileName(f.Key):
 			r.problem(f.Pos, "%s is not the name of a MIG profile, such as 1g.10gb", f.Key)
-		case !isInt || count < 0:
+		case !isInt && !isNull(f.Value) || count < 0:
 			r.problem(f.Value.Pos(), "the count of %s must be a whole number, 0 or more, and is %s", f.Key, f.Value)
 		case count > 0:
-			g[gpu.PlainProfile(f.Key)] += count
+			g[plain] += count
+		}
+		if count == 0 || plain != f.Key {
+			unmatched = append(unmatched, f.Key)
 		}
 	}
 	if len(g) == 0 && len(counts.Fields()) > 0 && len(r.Problems) == problems {
 		r.problem(counts.Pos(), "every count under mig-devices is 0")
 	}
-	return g
+	return g, unmatched
 }

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -23,9 +23,19 @@ type MIGConfig []migEntry
 type migEntry struct {
 	Filter  filter         `json:"device-filter,omitempty"`
 	Devices *devices       `json:"devices"`
-	Enabled *bool          `json:"mig-enabled"`
+	Enabled mode           `json:"mig-enabled"`
 	Slices  map[string]int `json:"mig-devices,omitzero"`
 }
+
+// mode is mig-enabled, which must be there, and is false if it is null.
+type mode struct{ given, on bool }
+
+func (m *mode) UnmarshalJSON(data []byte) error {
+	m.given = true
+	return json.Unmarshal(data, &m.on)
+}
+
+func (m mode) MarshalJSON() ([]byte, error) { return json.Marshal(m.on) }
 
 // filter is one PCI ID or a list of them.
 type filter []string
@@ -33,7 +43,7 @@ type filter []string
 func (f *filter) UnmarshalJSON(data []byte) error {
 	var one string
 	if json.Unmarshal(data, &one) == nil {
-		*f = strings.Fields(one)
+		*f = slices.DeleteFunc([]string{one}, func(id string) bool { return id == "" })
 		return nil
 	}
 	return json.Unmarshal(data, (*[]string)(f))
@@ -100,11 +110,11 @@ var profileName = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][a-z.,]+)?$`)
 
 func (e migEntry) validate() error {
 	switch {
-	case e.Devices == nil || e.Enabled == nil:
+	case e.Devices == nil || !e.Enabled.given:
 		return errors.New("devices and mig-enabled are required")
-	case *e.Enabled && e.Slices == nil:
+	case e.Enabled.on && e.Slices == nil:
 		return errors.New("mig-enabled needs mig-devices")
-	case !*e.Enabled && len(e.Slices) > 0:
+	case !e.Enabled.on && len(e.Slices) > 0:
 		return errors.New("mig-devices needs mig-enabled")
 	case len(e.Slices) > 0 && len(e.wanted()) == 0:
 		return errors.New("all counts are zero")
@@ -117,13 +127,42 @@ func (e migEntry) validate() error {
 	return nil
 }
 
+var computePrefix = regexp.MustCompile(`^(\d+)c\.((\d+)g\..*)`)
+
+// driverName drops a compute prefix that fills the GPU instance, as the driver does.
+func driverName(name string) string {
+	if parts := computePrefix.FindStringSubmatch(name); parts != nil && parts[1] == parts[3] {
+		return parts[2]
+	}
+	return name
+}
+
 func (e migEntry) wanted() map[string]int {
-	wanted := maps.Clone(e.Slices)
-	maps.DeleteFunc(wanted, func(_ string, count int) bool { return count == 0 })
+	wanted := map[string]int{}
+	for name, count := range e.Slices {
+		if count != 0 {
+			wanted[driverName(name)] += count
+		}
+	}
 	return wanted
 }
 
+// namesOnly reports whether the model has every profile that the entry names, whatever its count.
+func (e migEntry) namesOnly(m *Model) bool {
+	for name := range e.Slices {
+		if _, has := m.profile(driverName(name)); !has {
+			return false
+		}
+	}
+	return true
+}
+
+// selects takes every simulated board to have the subsystem that a filter names.
 func (e migEntry) selects(m *Model, index int) bool {
-	filtered := len(e.Filter) > 0 && !slices.ContainsFunc(e.Filter, func(id string) bool { return strings.EqualFold(id, m.deviceFilter()) })
+	filtered := len(e.Filter) > 0 && !slices.ContainsFunc(e.Filter, func(text string) bool {
+		device, _, _ := strings.Cut(text, ":")
+		id, _ := strconv.ParseUint(device, 0, 32)
+		return fmt.Sprintf("0x%X", id) == m.deviceFilter()
+	})
 	return !filtered && (e.Devices.all || slices.Contains(e.Devices.indices, index))
 }

@@ -31,7 +31,7 @@ func TestEveryProfileIsDrawnAtEachOfItsPlaces(t *testing.T) {
 	var c view.ClusterLayout
 	var want [][2]float64
 	for _, model := range gpu.Models() {
-		n := view.NodeLayout{Name: model.ID, Model: model.ID}
+		n := view.NodeLayout{Name: model.ID, Model: model.ID, Hardware: model}
 		for _, profile := range model.Profiles {
 			for _, start := range profile.Starts {
 				n.GPUs = append(n.GPUs, view.GPULayout{Mode: "mig", MIGDevices: []view.MIGDeviceLayout{{Profile: profile.Name, Start: start, Size: profile.MemorySlices}}})

@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/report"
@@ -71,7 +72,8 @@ func layoutOf(name string, nodes, pools int) view.ClusterLayout {
 	for i := range nodes {
 		class := fmt.Sprint(name, "-class-", i%pools%40)
 		n := view.NodeLayout{
-			Name: fmt.Sprintf("%s-node-%04d", name, i), Pool: fmt.Sprintf("%s-pool-%04d", name, i%pools), Model: "h100-80gb", Advertiser: site.DRA, Predicted: true,
+			Name: fmt.Sprintf("%s-node-%04d", name, i), Pool: fmt.Sprintf("%s-pool-%04d", name, i%pools), Advertiser: site.DRA, Predicted: true,
+			Model: "h100-80gb", Hardware: gpu.ByID("h100-80gb"),
 			Devices: []view.DeviceLayout{{Class: class, Profile: "1g.10gb", Count: 28, Replicas: 1, Resources: []string{"example.org/" + class}}},
 		}
 		for g := range 8 {
