@@ -3,6 +3,7 @@ package allocation
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,6 +40,25 @@ func (n *Node) partition(s *site.Site) {
 		n.apply(s.Operator, key, n.LabelNote(site.LabelMIGConfig))
 	case runs == site.Unknown && key != "":
 		n.applyWithoutOperator(s, key)
+	}
+	if runs == site.Yes && hw.Platform.Profile != "" && hw.GeometryKnown {
+		n.keepPlatformGeometry(s.Operator.MIG)
+	}
+}
+
+// keepPlatformGeometry is for GPUs that the platform partitions. It is an obstacle if the MIG manager would partition them otherwise.
+func (n *Node) keepPlatformGeometry(manager site.MIGManager) {
+	hw := n.Hardware
+	if slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.Known && !maps.Equal(g.Geometry, hw.Geometry) }) {
+		asked := n.migConfigNotes()
+		if asked == nil {
+			asked = notes(manager.Default.Note())
+		}
+		n.addObstacle(PlatformOverridden, append(asked, manager.Enabled.Note()),
+			"the MIG manager applies %s to GPUs that the platform has partitioned into %s", n.MIGConfig, hw.Platform.Profile)
+	}
+	for i := range n.GPUs {
+		n.GPUs[i], _ = place(hw.Model, site.MIGEntry{Geometry: hw.Geometry})
 	}
 }
 

@@ -93,7 +93,7 @@ func (p *pool) hasSameSettings(n *site.Node, group *allocation.Node) bool {
 	}
 	// Without a MIG config, only the GPUs show how they are partitioned.
 	sameGeometry := p.group.MIGConfig != "" || maps.Equal(group.Hardware.Geometry, p.group.Hardware.Geometry)
-	return nodeGroupOf(n) == p.nodeGroup && group.Advertiser == p.advertiser && sameGeometry
+	return nodeGroupOf(n) == p.nodeGroup && group.Advertiser == p.advertiser && group.Hardware.Platform == p.group.Hardware.Platform && sameGeometry
 }
 
 // noteLostGPUs records and notes the nodes that have lost a GPU, which apply will skip.

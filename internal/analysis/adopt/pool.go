@@ -111,7 +111,7 @@ func (d *draft) namePools() {
 // names returns the pool's candidate names, the best first.
 func (p *pool) names() []string {
 	given := cmp.Or(p.nodes[0].Labels[site.LabelPool], p.nodeGroup.value)
-	kind := words(p.model.ID, p.geometryWord(), p.sharing.word())
+	kind := words(p.model.ID, p.geometryWord(), sharing{strategy: cmp.Or(p.sharing.strategy, p.platform.Sharing)}.word())
 	if p.advertiser == site.DRA {
 		kind = words(kind, "dra")
 	}
@@ -129,7 +129,7 @@ func (p *pool) names() []string {
 
 func (s shape) geometryWord() string {
 	profiles := map[string]bool{}
-	for _, c := range s.partitions {
+	for _, c := range s.declaredPartitions() {
 		for profile := range c.geometry {
 			profiles[profile] = true
 		}

@@ -99,6 +99,9 @@ func (d *draft) suits(p profile, settings map[string]*values.Value) bool {
 		return false
 	}
 	for component, overrides := range p.overrides {
+		if p.external && component == allocpolicy.ComponentGPUOperator && d.operator() == nil {
+			continue // The platform does the operator's work, and there is no setting to change.
+		}
 		for path, f := range overrides.Walk() {
 			if today := settings[component].Get(path...); today != nil && f.Value.IsScalar() && !values.Equal(today, f.Value) {
 				return false

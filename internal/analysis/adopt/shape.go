@@ -21,7 +21,9 @@ type shape struct {
 	advertiser site.Advertiser
 	partitions []partition
 	sharing    sharing
-	taints     []corev1.Taint
+	// platform stands for partitions and sharing where the platform does them.
+	platform site.PlatformGPUs
+	taints   []corev1.Taint
 }
 
 // A partition gives some GPUs a MIG geometry. Nil devices means all of the node's GPUs.
@@ -43,7 +45,7 @@ func (s shape) key() string {
 	for _, t := range s.taints {
 		taints = append(taints, t.ToString())
 	}
-	return fmt.Sprintf("%s %d %s %v %v %q", s.model.ID, s.gpus, s.advertiser, s.partitions, s.sharing, taints)
+	return fmt.Sprintf("%s %d %s %v %v %s %q", s.model.ID, s.gpus, s.advertiser, s.partitions, s.sharing, s.platform, taints)
 }
 
 // shapeOf returns the shape of a group's nodes, or says why no pool can describe them.
@@ -54,6 +56,7 @@ func (d *draft) shapeOf(n *allocation.Node) (s shape, why string) {
 	}
 	s = shape{model: d.modelOf(n), gpus: n.Hardware.GPUs, advertiser: n.Advertiser, taints: ownTaints(n)}
 	if n.Advertiser == site.External {
+		s.platform = n.Hardware.Platform
 		return s, platformProblem(n)
 	}
 	s.partitions, why = geometriesOf(n)
@@ -80,7 +83,7 @@ func (d *draft) advertiserProblem(n *allocation.Node) string {
 		return "the platform advertises its GPUs, and no built-in profile is shown to fit" + d.profile.hint
 	case n.Advertiser != site.External && d.profile.external:
 		return "the profile " + d.profile.selection + " has the platform advertise every GPU"
-	case op == nil && (d.today.Site.HasAll(site.KindDaemonSet) || n.Labels[site.LabelDeployPlugin] == ""):
+	case op == nil && n.Advertiser != site.External && (d.today.Site.HasAll(site.KindDaemonSet) || n.Labels[site.LabelDeployPlugin] == ""):
 		return "pools need the GPU Operator, and the input does not show it"
 	}
 	return ""
@@ -115,8 +118,14 @@ func obstacleProblem(n *allocation.Node) string {
 }
 
 func platformProblem(n *allocation.Node) string {
-	if !maps.Equal(n.Resources(), map[string]int{gpu.Resource: n.Hardware.GPUs}) {
-		return "the platform partitions or shares its GPUs, which a pool cannot express"
+	hw := n.Hardware
+	p := hw.Platform
+	if p.Profile != "" && !hw.GeometryKnown {
+		return "the platform partitions its GPUs into " + p.Profile + ", which the catalogue does not have for them"
+	}
+	units := hw.GPUs * max(hw.Geometry[p.Profile], 1) * max(p.Replicas, 1)
+	if !maps.Equal(n.Resources(), map[string]int{gpu.Resource: units}) {
+		return "the platform partitions or shares its GPUs, and its labels do not show how"
 	}
 	return ""
 }

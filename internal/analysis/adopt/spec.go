@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -29,25 +30,33 @@ func (p *pool) tree() *values.Value {
 		fields = append(fields, values.F("advertiser", text(string(site.DRA))))
 	}
 	var partitions, taints []*values.Value
-	for _, c := range p.partitions {
+	for _, c := range p.declaredPartitions() {
 		partitions = append(partitions, mapOf(values.F("devices", treeOf(c.devices)), values.F("slices", treeOf(c.geometry))).WithoutNulls())
 	}
 	for _, t := range p.taints {
 		taints = append(taints, mapOf(optional("key", t.Key), optional("value", t.Value), optional("effect", string(t.Effect))))
 	}
-	fields = append(fields, values.F("mig", listOf(partitions...)), values.F("sharing", p.sharing.tree()), values.F("taints", listOf(taints...)))
+	fields = append(fields, values.F("mig", listOf(partitions...)), values.F("sharing", p.sharingTree()), values.F("taints", listOf(taints...)))
 	if p.replaced() {
 		fields = append(fields, values.F("rollout", text(string(site.Replace))))
 	}
 	return mapOf(slices.DeleteFunc(fields, func(f values.Field) bool { return f.Value.Kind() == values.List && len(f.Value.Items()) == 0 })...)
 }
 
-func (s sharing) tree() *values.Value {
-	if s.strategy == "" {
+func (s shape) declaredPartitions() []partition {
+	if filled, ok := s.model.Filled(s.platform.Profile); ok {
+		return []partition{{geometry: filled}}
+	}
+	return s.partitions
+}
+
+func (s shape) sharingTree() *values.Value {
+	strategy := cmp.Or(s.sharing.strategy, s.platform.Sharing)
+	if strategy == "" {
 		return nil
 	}
-	tree := mapOf(values.F("strategy", text(string(s.strategy))), values.F("replicas", number(s.replicas)))
-	if !s.rename {
+	tree := mapOf(values.F("strategy", text(string(strategy))), values.F("replicas", number(cmp.Or(s.sharing.replicas, s.platform.Replicas))))
+	if s.sharing.strategy != "" && !s.sharing.rename {
 		tree = with(tree, "rename", boolean(false))
 	}
 	return tree

@@ -44,6 +44,11 @@ var migRules = []Rule{{
 	Fix:   "list every GPU of the node, the whole ones with mig-enabled: false",
 	check: eachNode(gpuUnlisted),
 }, {
+	ID: "mig-platform-conflict", Severity: diag.Error,
+	Why:   "GKE partitions a node pool's GPUs by its gpu-partition-size, and its device plugin starts only on exactly those MIG devices. The MIG manager destroys them.",
+	Fix:   "set migManager.enabled: false, or leave the nodes without " + site.LabelMIGConfig + ` and set migManager.config.default: ""`,
+	check: obstacle(diag.Error, allocation.PlatformOverridden),
+}, {
 	ID: "mig-not-managed", Severity: diag.Warning,
 	Why:   "Only the MIG manager acts on the label " + site.LabelMIGConfig + ".",
 	Fix:   "set migManager.enabled: true, or remove the label",

@@ -3,12 +3,14 @@ package check
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 var poolRules = []Rule{{
@@ -16,6 +18,11 @@ var poolRules = []Rule{{
 	Why:   "MIG configs, DeviceClasses and counts are made for the pool's model and number of GPUs. On other hardware they partition, select or count the wrong thing.",
 	Fix:   "fix the pool's model and gpus, or move the nodes to another pool",
 	check: allOf(eachNode(hardwareDiffers), unconfirmedLosses),
+}, {
+	ID: "pool-platform-differs", Severity: diag.Error,
+	Why:   "Where GKE advertises the GPUs, a pool's mig and sharing only state what GKE does. Classes and quotas are made from them, and no rollout changes the nodes to match.",
+	Fix:   "make the pool say what the nodes' labels show, or create a GKE node pool with the settings that you want",
+	check: eachNode(platformDiffers),
 }, {
 	ID: "gpu-lost", Severity: diag.Warning,
 	Why: "A node that lacks a GPU cannot come back from a drain with its pool's devices. plan and apply skip it, even under a waiver, and move the others. " +
@@ -52,8 +59,8 @@ var poolRules = []Rule{{
 	Why: "The fleet's rule forbidTimeSlicing is set, since time-slicing gives no isolation of memory or faults.",
 	Fix: "share by MPS, or partition the GPUs by MIG",
 	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
-		if rules := c.Spec.Rules; rules.ForbidTimeSlicing && p.Sharing != nil && p.Sharing.Strategy == site.TimeSlicing {
-			report.Citing(diag.Notef(p.Sharing.Pos("strategy"), "strategy: time-slicing"), diag.Notef(rules.Pos("forbidTimeSlicing"), "forbidTimeSlicing: true")).
+		if rules := c.Spec.Rules; rules.ForbidTimeSlicing && p.Devices[0].Sharing == site.TimeSlicing {
+			report.Citing(diag.Notef(p.Pos("sharing", "strategy"), "strategy: time-slicing"), diag.Notef(rules.Pos("forbidTimeSlicing"), "forbidTimeSlicing: true")).
 				Errorf("pool %s uses time-slicing, which the site forbids", p.Name)
 		}
 	}),
@@ -118,6 +125,24 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	case hw.GPUs != p.GPUs:
 		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.GPUs, "GPU"))).
 			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.GPUs, hw.GPUs)
+	}
+}
+
+func platformDiffers(_ *Subject, n *allocation.Node, report Reporter) {
+	p := n.Pool
+	if p == nil || p.Advertiser != site.External {
+		return
+	}
+	declared := diag.Notef(p.Pos, "pool %s has %s", p.Name, p.Platform)
+	sizes := cloud.GKEPartitionSizes(p.Model)
+	switch {
+	case n.Seen != nil && n.Hardware.Platform != p.Platform:
+		// A pool that says nothing has stated nothing false.
+		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGKEAccelerator), "the node's labels show %s", n.Hardware.Platform)).
+			Reportf(errorIf(p.Platform != site.PlatformGPUs{}), "pool %s has %s, and the platform gives its nodes %s", p.Name, p.Platform, n.Hardware.Platform)
+	case n.Seen == nil && p.Platform.Profile != "" && sizes != nil && !slices.Contains(sizes, p.Platform.Profile):
+		report.Citing(declared).Fixf("use one of %s", strings.Join(sizes, ", ")).
+			Warnf("GKE is not known to partition the model %s into %s", p.Model.ID, p.Platform.Profile)
 	}
 }
 

@@ -28,6 +28,18 @@ func (g Geometry) used() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(g)), func(name string) bool { return g[name] == 0 })
 }
 
+// Filled returns the geometry with as many devices of one profile as fit. ok is false if the model, which may be nil, lacks the profile.
+func (m *Model) Filled(profile string) (g Geometry, ok bool) {
+	if m == nil {
+		return nil, false
+	}
+	p, ok := m.Profile(profile)
+	if !ok {
+		return nil, false
+	}
+	return Geometry{profile: p.Max}, true
+}
+
 // Room returns the profiles of which one more instance would fit beside g. It
 // leaves out a second media-extension profile, because NVIDIA does not say that
 // two can share a GPU.

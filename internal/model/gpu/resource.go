@@ -13,3 +13,6 @@ func SharedResource(name string) string { return name + ".shared" }
 
 // dotted spells a profile for resource names and label values, which allow no plus sign.
 func dotted(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
+
+// ProfileOfLabel undoes the spelling of a label, in which 1g.10gb+me is written 1g.10gb.me.
+func ProfileOfLabel(text string) string { return strings.Replace(text, "gb.", "gb+", 1) }

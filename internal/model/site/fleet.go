@@ -72,9 +72,11 @@ type Pool struct {
 	Product    gpu.Product
 	GPUs       int
 	Advertiser Advertiser
-	Rollout    Rollout
-	Labels     map[string]string
-	Taints     []corev1.Taint
+	// Platform is what the pool says that its External advertiser does. Nothing that gpufleet writes makes it so.
+	Platform PlatformGPUs
+	Rollout  Rollout
+	Labels   map[string]string
+	Taints   []corev1.Taint
 }
 
 // Selects reports whether the pool names the node or selects it. A selector matches only

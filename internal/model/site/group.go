@@ -43,6 +43,7 @@ type Hardware struct {
 	GeometryKnown bool
 	// MIGDevices are the MIG devices that the node shows today, on all its GPUs together.
 	MIGDevices gpu.Geometry
+	Platform   PlatformGPUs
 }
 
 // Contradicts reports whether the GPUs are known to be others than the pool declares.

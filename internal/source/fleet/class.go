@@ -171,9 +171,9 @@ func derivedName(p *Pool, d Device) string {
 		name = strings.TrimPrefix(name+"-"+strings.TrimPrefix(gpu.MIGResource(d.Profile), "nvidia.com/"), "gpu-")
 	}
 	switch {
-	case p.Sharing == nil:
+	case d.Sharing == "":
 		return name
-	case p.Sharing.Renames():
+	case p.Advertiser == site.External || p.Sharing.Renames():
 		return name + "-" + string(d.Sharing)
 	}
 	return name + "-" + string(d.Sharing) + "-unrenamed"

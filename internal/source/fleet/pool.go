@@ -17,6 +17,9 @@ type Pool struct {
 	Hardware *gpu.Model
 	// Partitions gives, by GPU index, the entry of MIG that partitions the GPU, or nil for a whole GPU.
 	Partitions []*Partition
+	// Platform is what a pool with an external advertiser says under mig and sharing. MIG, Partitions
+	// and Sharing are then empty, so that nothing is derived from them.
+	Platform site.PlatformGPUs
 	// Devices are the devices that each node should advertise, sorted by MIG profile.
 	Devices []Device
 }
@@ -69,6 +72,9 @@ func (c *Cluster) resolvePools() {
 		if len(c.Problems) == before {
 			c.assignGeometries(p)
 		}
+		if len(c.Problems) == before && p.Advertiser == site.External {
+			c.leaveToPlatform(p)
+		}
 		if len(c.Problems) == before {
 			p.Devices = p.devices(c.MIGStrategy())
 			c.Pools = append(c.Pools, p)
@@ -88,6 +94,9 @@ func (c *Cluster) Decoded(path string) bool {
 }
 
 func (p *Pool) devices(strategy string) []Device {
+	if p.Advertiser == site.External {
+		return []Device{p.platformDevice()}
+	}
 	counts := map[string]int{}
 	for _, partition := range p.Partitions {
 		if partition == nil {

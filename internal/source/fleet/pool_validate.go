@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 func (c *Cluster) validateMembers(p *Pool) {
@@ -58,6 +59,7 @@ func (c *Cluster) validateHardware(p *Pool) {
 func (c *Cluster) validateAdvertiser(p *Pool) {
 	oneOf(c, p.Pos("advertiser"), "advertiser", p.Advertiser, site.DevicePlugin, site.DRA, site.External)
 	external := c.Profile.External()
+	statable := external && cloud.PartitionsGPUs(c.Profile.Selection)
 	if p.Advertiser == "" && external {
 		p.Advertiser = site.External
 	}
@@ -67,7 +69,7 @@ func (c *Cluster) validateAdvertiser(p *Pool) {
 		c.problem(p.Pos("advertiser"), "under the profile %s the platform advertises every GPU, so pool %s cannot have the advertiser %s", c.Profile.Selection, p.Name, p.Advertiser)
 	case !external && p.Advertiser == site.External:
 		c.problem(p.Pos("advertiser"), "pool %s has an external advertiser, and the profile %s declares none", p.Name, c.Profile.Selection)
-	case external && len(p.MIG) > 0:
+	case external && !statable && len(p.MIG) > 0:
 		c.problem(p.Pos("mig"), "the platform partitions the GPUs of pool %s, so it cannot have mig", p.Name)
 	case p.Advertiser == site.DRA && p.Hardware != nil && !c.isOwn(p) && len(p.Products()) == 0:
 		c.problem(p.Pos("model"), "a DeviceClass selects GPUs by product name, and none is known for model %s: give pool %s a product, as nvidia-smi -L prints it", p.Model, p.Name)
@@ -80,13 +82,11 @@ func (c *Cluster) validateAdvertiser(p *Pool) {
 		return
 	}
 	oneOf(c, s.Pos("strategy"), "sharing.strategy", cmp.Or(s.Strategy, "(none)"), site.TimeSlicing, site.MPS)
-	if p.Advertiser != site.DevicePlugin {
+	if p.Advertiser != site.DevicePlugin && !statable {
 		c.problem(s.Pos(), "only the device plugin can do sharing, and pool %s has the advertiser %s", p.Name, p.Advertiser)
 	}
-	// The limit keeps device counts far from overflowing. The plugin itself has no limit for time-slicing.
-	const maxReplicas = 10000
-	if s.Replicas < 2 || s.Replicas > maxReplicas {
-		c.problem(s.Pos("replicas"), "sharing.replicas of pool %s must be from 2 to %d; leave sharing out to share nothing", p.Name, maxReplicas)
+	if s.Replicas < 2 || s.Replicas > site.MaxReplicas {
+		c.problem(s.Pos("replicas"), "sharing.replicas of pool %s must be from 2 to %d; leave sharing out to share nothing", p.Name, site.MaxReplicas)
 	}
 }
 

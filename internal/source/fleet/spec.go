@@ -78,8 +78,8 @@ type PoolSpec struct {
 	Product    string            `json:"product" jsonschema:"The name that the driver reports, for a board that the catalogue has no name for"`
 	GPUs       int               `json:"gpus" jsonschema:"How many GPUs each node has"`
 	Advertiser site.Advertiser   `json:"advertiser" jsonschema:"Who advertises the GPUs"`
-	MIG        []Partition       `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole"`
-	Sharing    *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin"`
+	MIG        []Partition       `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole. Where GKE advertises them, it states what GKE does"`
+	Sharing    *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin. Where GKE advertises them, it states what GKE does"`
 	Taints     []Taint           `json:"taints" jsonschema:"Taints that keep other pods off its nodes"`
 	Host       string            `json:"host" jsonschema:"An entry of gpu.hosts"`
 	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or created with their labels and replaced"`

@@ -21,6 +21,7 @@ type poolRecord struct {
 	OwnModel   *modelRecord      `json:"ownModel"`
 	GPUs       int               `json:"gpus"`
 	Advertiser site.Advertiser   `json:"advertiser"`
+	Platform   site.PlatformGPUs `json:"platform"`
 	Rollout    site.Rollout      `json:"rollout"`
 	Labels     map[string]string `json:"labels"`
 	Taints     *values.Value     `json:"taints"`
@@ -95,7 +96,7 @@ func (in *Input) addDeclaration(doc *values.Value) error {
 func (r poolRecord) pool() (*site.Pool, error) {
 	p := &site.Pool{
 		Name: r.Name, Pos: r.Pos(), Nodes: r.Nodes, Selector: r.Selector, Model: gpu.ByID(r.Model), GPUs: r.GPUs,
-		Advertiser: r.Advertiser, Rollout: r.Rollout, Labels: r.Labels,
+		Advertiser: r.Advertiser, Platform: r.Platform, Rollout: r.Rollout, Labels: r.Labels,
 	}
 	if own := r.OwnModel; own != nil {
 		p.Model = gpu.Whole(r.Model, own.MemoryGB, own.ComputeCapability, gpu.Product{Name: own.Product})
@@ -108,6 +109,8 @@ func (r poolRecord) pool() (*site.Pool, error) {
 		return nil, fmt.Errorf("unknown model %q", r.Model)
 	case p.GPUs < 1 || p.GPUs > site.MaxGPUs:
 		return nil, fmt.Errorf("gpus must be from 1 to %d", site.MaxGPUs)
+	case p.Platform.Replicas < 0 || p.Platform.Replicas > site.MaxReplicas:
+		return nil, fmt.Errorf("platform.replicas must be from 2 to %d", site.MaxReplicas)
 	case !slices.Contains([]site.Advertiser{site.DevicePlugin, site.DRA, site.External}, p.Advertiser):
 		return nil, fmt.Errorf("unknown advertiser %q", p.Advertiser)
 	}

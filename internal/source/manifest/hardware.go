@@ -9,18 +9,51 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 func poolHardware(p *site.Pool) site.Hardware {
-	return site.Hardware{Model: p.Model, Product: p.Product, GPUs: p.GPUs, GeometryKnown: !p.Model.SupportsMIG()}
+	hw := site.Hardware{Model: p.Model, Product: p.Product, GPUs: p.GPUs, GeometryKnown: !p.Model.SupportsMIG(), Platform: p.Platform}
+	if p.Platform != (site.PlatformGPUs{}) {
+		hw.Geometry, hw.GeometryKnown = platformGeometry(hw)
+	}
+	return hw
 }
 
-// hardware reads a node's GPUs from its GPU Feature Discovery labels and its
-// ResourceSlices. The node's pool, if any, fills in whatever is still unknown.
+// platformGeometry returns the geometry that the platform gives each GPU, and whether it is known.
+func platformGeometry(hw site.Hardware) (gpu.Geometry, bool) {
+	if hw.Platform.Profile == "" {
+		return nil, true
+	}
+	return hw.Model.Filled(hw.Platform.Profile)
+}
+
+// platformGPUCount works the number of GPUs out from the capacity that the platform's plugin
+// advertises. It returns 0 if that is unknown, or if another plugin may have written it.
+func platformGPUCount(n *site.Node, hw site.Hardware, observed *site.Site) int {
+	other := func(p *site.Plugin) bool { return p.Runner != site.ByPlatform && site.On(p.Enabled) == site.Yes }
+	g, known := platformGeometry(hw)
+	if !known || slices.ContainsFunc(observed.Plugins, other) {
+		return 0
+	}
+	capacity, has := n.Status.Capacity[gpu.Resource]
+	if !has {
+		capacity = n.Status.Allocatable[gpu.Resource]
+	}
+	perGPU := max(g[hw.Platform.Profile], 1) * max(hw.Platform.Replicas, 1)
+	if int(capacity.Value())%perGPU != 0 {
+		return 0
+	}
+	return int(capacity.Value()) / perGPU
+}
+
+// hardware reads a node's GPUs from its GPU Feature Discovery labels, its ResourceSlices and
+// its platform's labels. The node's pool, if any, fills in whatever is still unknown.
 func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware {
 	name, gpus := draHardware(n)
 	label := n.Labels[site.LabelGPUProduct]
-	hw := site.Hardware{Reported: cmp.Or(name, label)}
+	platform, managed := cloud.GKEGPUs(n.Labels)
+	hw := site.Hardware{Reported: cmp.Or(name, label, cloud.GKEProduct(n.Labels)), Platform: platform}
 	hw.Model, hw.Product = gpu.ByProduct(hw.Reported)
 	if hw.Model == nil {
 		hw.Product.Name = name
@@ -33,10 +66,13 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 	migDevices := labelledMIGDevices(n)
 	if _, profile, single := strings.Cut(strings.TrimSuffix(label, "-SHARED"), "-MIG-"); single {
 		// Under the MIG strategy "single", the label counts MIG devices and not GPUs.
-		migDevices = gpu.Geometry{profileOf(profile): count}
+		migDevices = gpu.Geometry{gpu.ProfileOfLabel(profile): count}
 		count = gpusUnderSingle(n, hw, migDevices, observed)
 	}
 	hw.GPUs = cmp.Or(count, gpus)
+	if hw.GPUs == 0 && managed {
+		hw.GPUs = platformGPUCount(n, hw, observed)
+	}
 	if hw.GPUs < 0 || hw.GPUs > site.MaxGPUs {
 		hw.GPUs = 0
 	}
@@ -44,6 +80,9 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 		hw.GPUs = pool.GPUs
 	}
 	hw.Geometry, hw.GeometryKnown = currentGeometry(n, hw, migDevices)
+	if discovered := cmp.Or(name, label) != ""; managed && (platform.Profile != "" || !discovered) {
+		hw.Geometry, hw.GeometryKnown = platformGeometry(hw)
+	}
 	hw.MIGDevices = migDevices
 	if len(migDevices) == 0 {
 		hw.MIGDevices = site.DRADevices(n.ResourceSlices)
@@ -72,15 +111,12 @@ func labelledMIGDevices(n *site.Node) gpu.Geometry {
 	for key, value := range n.Labels {
 		if rest, ok := strings.CutPrefix(key, prefix); ok && strings.HasSuffix(rest, ".count") {
 			if count, _ := strconv.Atoi(value); count > 0 {
-				migDevices[profileOf(strings.TrimSuffix(rest, ".count"))] = count
+				migDevices[gpu.ProfileOfLabel(strings.TrimSuffix(rest, ".count"))] = count
 			}
 		}
 	}
 	return migDevices
 }
-
-// profileOf converts a MIG profile from its spelling in a label, where 1g.10gb+me is written 1g.10gb.me.
-func profileOf(text string) string { return strings.Replace(text, "gb.", "gb+", 1) }
 
 // gpusUnderSingle returns the number of GPUs: the node's MIG devices divided by
 // the number that its MIG config gives each GPU. It returns 0 if that is unknown.
@@ -121,7 +157,7 @@ func currentGeometry(n *site.Node, hw site.Hardware, migDevices gpu.Geometry) (g
 		anyMIGDevice = anyMIGDevice || strings.HasPrefix(name, gpu.MIGResource(""))
 	}
 	if !allInMIGMode || hw.GPUs == 0 || len(migDevices) == 0 {
-		return nil, !allInMIGMode && !anyMIGDevice && hw.Reported != ""
+		return nil, !allInMIGMode && !anyMIGDevice && (label != "" || len(published) > 0 && hw.Reported != "")
 	}
 	perGPU := gpu.Geometry{}
 	for profile, count := range migDevices {
