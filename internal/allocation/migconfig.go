@@ -13,9 +13,17 @@ import (
 // applyConfig follows mig-parted, which walks the entries in order: once to set each GPU's MIG mode, and again to partition it.
 func (n *Node) applyConfig(config *site.MIGConfig, release *nvidia.Release) {
 	model := n.migModel()
+	if config.Opaque {
+		n.forgetGeometryUnlessApplied()
+		return
+	}
 	entries, decided := n.admitted(config, release)
 	if !decided {
 		n.forgetGeometryUnlessApplied()
+		if n.Hardware.Reported != "" && n.Labels[site.LabelMIGState] != "success" {
+			n.addObstacle(GeometryUnchecked, notes(diag.Notef(config.Pos, "MIG config %s", config.Key)),
+				"MIG config %s cannot be checked: the input does not show which of its device filters match %s", config.Key, n.hardwareName())
+		}
 		return
 	}
 	last, agree := n.lastEntries(config.Key, entries)
@@ -80,7 +88,7 @@ func (n *Node) admitted(config *site.MIGConfig, release *nvidia.Release) (entrie
 		}
 		entries = append(entries, e)
 	}
-	return entries, !config.Opaque
+	return entries, true
 }
 
 func (n *Node) shareGPU(a, b site.MIGEntry) bool {

@@ -52,7 +52,10 @@ func (d *draft) noteTheRest() {
 func (d *draft) noteOperator() {
 	op := d.operator()
 	if op == nil {
-		if len(d.pools) > 0 {
+		if len(d.pools) > 0 && d.profile.external {
+			d.notef("The platform advertises the GPUs, and the input shows no GPU Operator. The render installs one beside it, without a driver or a device plugin. " +
+				"If none runs today, choose its version; if one does, import again with its values or --live.")
+		} else if len(d.pools) > 0 {
 			d.notef("The input has none of the operator's settings, so the profile is a guess and the values are the chart's defaults. Import again with its values or --live.")
 		}
 		return

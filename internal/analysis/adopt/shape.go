@@ -107,6 +107,9 @@ var harmless = []allocation.Cause{allocation.GPUUnlisted, allocation.EntryUnmatc
 
 func obstacleProblem(n *allocation.Node) string {
 	for _, o := range n.Obstacles {
+		if o.Cause == allocation.GeometryUnchecked {
+			return o.Detail
+		}
 		if !slices.Contains(harmless, o.Cause) {
 			return "it does not work as it is set: " + o.Detail
 		}

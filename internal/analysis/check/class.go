@@ -96,7 +96,11 @@ func classResourceShared(_ *Subject, c *fleet.Cluster, report Reporter) {
 				continue
 			}
 			cited := report.Citing(diag.Notef(k.Pos("resource").Or(k.At), "class %s", k.Name), diag.Notef(other.Pos("resource").Or(other.At), "class %s", other.Name))
-			if forcedName(k) && forcedName(other) && (k.MIG != other.MIG || k.Sharing != other.Sharing) {
+			unavoidable := forcedName(k) && forcedName(other) && (k.MIG != other.MIG || k.Sharing != other.Sharing)
+			if unavoidable && c.Profile.External() {
+				continue // A platform's plugin has one name for everything, and no setting changes that.
+			}
+			if unavoidable {
 				cited.Fixf("use the strategy mixed and renamed replicas, or have pods select the pool by the label %s", site.LabelPool).
 					Warnf("the plugin advertises both class %s and class %s as %s", other.Name, k.Name, k.ResourceName())
 			} else {

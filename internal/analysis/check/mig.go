@@ -102,7 +102,7 @@ func gpuUnlisted(_ *Subject, n *allocation.Node, report Reporter) {
 }
 
 func geometryUnchecked(_ *Subject, n *allocation.Node, report Reporter) {
-	reportObstacles(n, report.Fixf("compare the MIG config with nvidia-smi mig -lgip on a node"), diag.Warning, allocation.GeometryUnchecked)
+	reportObstacles(n, report.Fixf("compare the MIG config with what nvidia-smi mig -lgip and lspci -vnn print on a node"), diag.Warning, allocation.GeometryUnchecked)
 }
 
 // unusedMIGConfigs returns the MIG configs that no node is known to use, which the prediction has therefore not checked.

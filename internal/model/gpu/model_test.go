@@ -66,7 +66,8 @@ func TestBuiltInConfig(t *testing.T) {
 func TestValidProfileName(t *testing.T) {
 	for name, want := range map[string]bool{
 		"1g.5gb": true, "1c.3g.40gb": true, "1g.24gb+me.all": true, "1g.24gb-me": true, "9g.1gb+me,gfx": true,
-		"": false, "1g": false, "1g.5GB": false, "1g.5gb.me": false, "1g.5gb+": false, "1g.5gb\n": false, "mig-1g.5gb": false,
+		"": false, "1g": false, "1g.5GB": false, "1g.5gb.me": false, "1g.5gb+": false,
+		"1g.5gb+me.": false, "1g.5gb+me,me": false, "1g.5gb\n": false, "mig-1g.5gb": false,
 	} {
 		if ValidProfileName(name) != want {
 			t.Errorf("ValidProfileName(%q) = %t", name, !want)

@@ -66,11 +66,12 @@ func TestSchemaValidatesOneLayer(t *testing.T) {
 		`gpu: {pols: {}}`:                              false,
 		`gpu: {format: 2}`:                             false,
 		`gpu: {pools: {a: {advertiser: plugin}}}`:      false,
-		`gpu: {pools: {a: {model: h9000}}}`:            false,
+		`gpu: {pools: {a: {model: H100 PCIe}}}`:        false,
+		`gpu: {pools: {a: {model: of-another-layer}}}`: true,
 		`gpu: {pools: {a: {gpus: two}}}`:               false,
 		`gpu: {pools: {a: {mig: [{devices: some}]}}}`:  false,
 		`gpu: {pools: {a: {taints: [{effect: Ban}]}}}`: false,
-		`gpu: {classes: {a: {model: [h9000]}}}`:        false,
+		`gpu: {classes: {a: {model: [H100]}}}`:         false,
 		`valueFiles: prod.yaml`:                        false,
 	} {
 		if err := validate(text); (err == nil) != valid {

@@ -160,9 +160,10 @@ func (e migEntry) namesOnly(m *Model) bool {
 // selects takes every simulated board to have the subsystem that a filter names.
 func (e migEntry) selects(m *Model, index int) bool {
 	filtered := len(e.Filter) > 0 && !slices.ContainsFunc(e.Filter, func(text string) bool {
-		device, _, _ := strings.Cut(text, ":")
+		device, subsystem, _ := strings.Cut(text, ":")
 		id, _ := strconv.ParseUint(device, 0, 32)
-		return fmt.Sprintf("0x%X", id) == m.deviceFilter()
+		_, err := strconv.ParseUint(subsystem, 0, 32)
+		return fmt.Sprintf("0x%X", id) == m.deviceFilter() && (device == text || err == nil)
 	})
 	return !filtered && (e.Devices.all || slices.Contains(e.Devices.indices, index))
 }

@@ -35,7 +35,13 @@ func TestMIGConfigs(t *testing.T) {
 		{`{device-filter: ["0x233010de"], devices: [1], mig-enabled: true, mig-devices: {}}`, "whole | empty", ""},
 		{all("3g.40gb: 2, 1g.10gb: 1"), "empty | whole", "no room"},
 		{all("1g.10gb+me: 2"), "empty | whole", "cannot have"},
-		{all("1g.18gb: 1"), "empty | whole", "cannot have"},
+		{all("1g.18gb: 1"), "empty | empty", ""},
+		{all("3g.40gb: 2, 1g.18gb: 0"), "empty | empty", ""},
+		{all("3c.3g.40gb: 2, 1g.10gb: null"), "2x3g.40gb | 2x3g.40gb", ""},
+		{"{devices: all, mig-enabled: null}, " + firstHalved, "empty | whole", "opposite"},
+		{all("1g.10gb: 7") + ", " + firstHalved, "2x3g.40gb | 7x1g.10gb", ""},
+		{`{device-filter: "0x233010DE:0x16C110DE", devices: [1], mig-enabled: true, mig-devices: {}}`, "whole | empty", ""},
+		{`{device-filter: "590352606", devices: [1], mig-enabled: true, mig-devices: {}}`, "whole | empty", ""},
 		{all("1g.10gb: 0"), "whole | whole", "zero"},
 		{all("1g.10gb: -1"), "whole | whole", "invalid"},
 		{"{devices: all, mig-enabled: true}", "whole | whole", "needs mig-devices"},
@@ -45,6 +51,16 @@ func TestMIGConfigs(t *testing.T) {
 		host, err := partitioned("h100-80gb", c.entries)
 		if host.Geometry() != c.geometry || !fails(err, c.err) {
 			t.Errorf("%s: got %s, %v; want %s, %q", c.entries, host.Geometry(), err, c.geometry, c.err)
+		}
+	}
+}
+
+func TestAMIGConfigMatchesOnlyKeyByKey(t *testing.T) {
+	for counts, want := range map[string]bool{"3g.40gb: 2": true, "3g.40gb: 2, 1g.10gb: 0": false, "3c.3g.40gb: 2": false} {
+		host, _ := partitioned("h100-80gb", all(counts))
+		config, err := nvidia.SelectMIGConfig("{version: v1, mig-configs: {x: ["+all(counts)+"]}}", "x")
+		if err != nil || config.Matches(host) != want {
+			t.Errorf("%s: want a match: %t (error: %v)", counts, want, err)
 		}
 	}
 }
