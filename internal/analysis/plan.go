@@ -10,6 +10,7 @@ import (
 // Plan returns the changes that bring the observed cluster to its fleet.
 func (r *Result) Plan(opts plan.Options) (*plan.Plan, error) {
 	opts.FleetInvalid = r.Fleet != nil && slices.ContainsFunc(r.Findings, check.InvalidatesFleet)
+	opts.Restarts = r.Restarts()
 	return plan.New(r.Observed, r.Proposed, r.Findings, opts)
 }
 

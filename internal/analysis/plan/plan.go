@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -113,6 +114,8 @@ type Options struct {
 	Now time.Time
 	// Measurements are the cluster's, with the clouds' node groups.
 	Measurements snapshot.Measurements
+	// Restarts is what the install that is yet to come restarts, or nil.
+	Restarts *change.Restarts
 }
 
 // New returns the plan that takes a cluster from the observed Allocation to
