@@ -7,25 +7,14 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/distribution"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// A platform is what a cloud needs beyond the chart values that its profile owns.
-type platform struct {
-	// limitsCriticalPods is set where a pod of a critical priority class is admitted only under a ResourceQuota for that class.
-	limitsCriticalPods bool
-	// runtimeConfigSource is where the container toolkit must read containerd's config from, or "".
-	runtimeConfigSource string
-}
-
-// platforms are by the name of a built-in profile. The source for gke is "NVIDIA GPU Operator with Google GKE" in the operator's manual.
-var platforms = map[string]platform{
-	"gke": {limitsCriticalPods: true, runtimeConfigSource: "file"},
-}
-
-func (p Profile) platform() platform {
+// platform returns what the profile's cloud needs beyond the chart values that the profile owns.
+func (p Profile) platform() distribution.Distribution {
 	name, _, _ := strings.Cut(p.Selection, "=")
-	return platforms[name]
+	return distribution.OfProfile(name)
 }
 
 // CriticalQuotaName is the name of the ResourceQuota that admits NVIDIA's pods where a platform limits critical pods.
@@ -33,7 +22,7 @@ const CriticalQuotaName = "gpufleet-critical-pods"
 
 // criticalQuotas returns that ResourceQuota for each namespace of the releases.
 func (c *Cluster) criticalQuotas(releases []*Release) []*values.Value {
-	if !c.Profile.platform().limitsCriticalPods {
+	if !c.Profile.platform().LimitsCriticalPods {
 		return nil
 	}
 	at := c.Profile.At
@@ -55,8 +44,8 @@ func (c *Cluster) criticalQuotas(releases []*Release) []*values.Value {
 // deriveConfigSource keeps the container toolkit from breaking containerd's config, unless the user has chosen a source.
 func (c *Cluster) deriveConfigSource(d *derivation) {
 	const path = "toolkit.env"
-	const name = "RUNTIME_CONFIG_SOURCE"
-	source := c.Profile.platform().runtimeConfigSource
+	const name = nvidia.VarConfigSource
+	source := c.Profile.platform().ConfigSource.Value
 	runs := d.tree.At("toolkit.enabled").Text() != "false"
 	chosen := d.hasVariable(path, name) || d.hasVariable(path, name+"S")
 	if source != "" && runs && !chosen && d.release.ToolkitReadsConfigSource(d.tree.At("toolkit.version").Text()) {

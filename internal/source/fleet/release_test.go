@@ -78,6 +78,8 @@ func TestTheOperatorsValuesAreForItsRelease(t *testing.T) {
 		{gke, "v26.7.0, values: {toolkit: {env: [{name: A}]}}", slicedPool, "toolkit.env", "A RUNTIME_CONFIG_SOURCE"},
 		{gke, "v26.7.0, values: {toolkit: {env: [{name: RUNTIME_CONFIG_SOURCE, value: command}]}}", slicedPool, "toolkit.env", "RUNTIME_CONFIG_SOURCE"},
 		{gke, "v26.7.0, values: {toolkit: {enabled: false}}", slicedPool, "toolkit.env", "unset"},
+		{"aks=operator-managed", "v26.7.0", slicedPool, "toolkit.env", "RUNTIME_CONFIG_SOURCE"},
+		{"aks=azure-managed", "v26.7.0", slicedPool, "toolkit.env", "unset"},
 	} {
 		out := compiled(t, c.profile, c.operator, "0.4.1", c.pool)
 		if got := summary(out.Releases[0].Values.At(c.path)); got != c.want || len(out.Conflicts) > 0 {

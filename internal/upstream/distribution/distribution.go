@@ -161,6 +161,16 @@ func (m Match) AlwaysRunsPlugin() bool {
 	return release != "" && !atLeast(release, m.pluginOptionalFrom)
 }
 
+// OfProfile returns the managed service that a fleet's profile of that name is for, or a zero Distribution.
+func OfProfile(name string) Distribution {
+	for _, d := range table {
+		if d.managed && strings.ToLower(d.Name) == name {
+			return *d
+		}
+	}
+	return Distribution{}
+}
+
 // OwnerOf returns the names of the distributions that have containerd's socket at that path.
 func OwnerOf(socket string) []string {
 	var names []string
