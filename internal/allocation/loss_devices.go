@@ -62,9 +62,8 @@ func restartingAdvertisers(pods []*corev1.Pod) map[string]bool {
 // not NotReady, misconfigured, or in a MIG change or a driver upgrade.
 func (n *Node) isStable(seen *site.Node) bool {
 	migState := cmp.Or(n.Labels[site.LabelMIGState], "success")
-	upgrade := cmp.Or(n.Labels[site.LabelDriverUpgrade], "upgrade-done")
 	misconfigured := len(n.Obstacles) > 0 || n.Config != nil && len(n.Config.Problems) > 0
-	return !site.NotReady(seen.Node) && migState == "success" && upgrade == "upgrade-done" && len(n.Paused()) == 0 && !misconfigured
+	return !site.NotReady(seen.Node) && migState == "success" && site.UpgradeState(n.Labels) == "" && len(n.Paused()) == 0 && !misconfigured
 }
 
 // hasAdvertised reports whether the node has advertised devices before. It is false for a

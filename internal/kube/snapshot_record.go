@@ -27,6 +27,7 @@ import (
 var readAnnotations = []string{
 	site.AnnotationHelmRelease, site.AnnotationHelmNamespace, "helm.sh/resource-policy", "helm.sh/hook", "argocd.argoproj.io/tracking-id",
 	appsv1.DeprecatedTemplateGeneration, resourcev1.ExtendedResourceClaimAnnotation,
+	site.AnnotationUpgradeRequested, site.AnnotationUpgradeSafeLoad,
 }
 
 func isReadAnnotation(key string) bool {

@@ -48,6 +48,10 @@ func trim(object runtime.Object) runtime.Object {
 		if !inGPUStack(o) {
 			trimWorkload(&o.ObjectMeta, &o.Spec.Template)
 		}
+		if template := &o.Spec.Template; nvidia.IsOperatorDriver(&template.Spec) {
+			key, config := nvidia.DriverConfigOf(template.Annotations, &template.Spec).Record()
+			metav1.SetMetaDataAnnotation(&template.ObjectMeta, key, config)
+		}
 	case *corev1.PersistentVolume:
 		trimVolume(o)
 	case *corev1.PersistentVolumeClaim:
@@ -62,7 +66,8 @@ func trim(object runtime.Object) runtime.Object {
 
 // inGPUStack reports whether a DaemonSet's settings may decide which GPUs are advertised.
 func inGPUStack(ds *appsv1.DaemonSet) bool {
-	return nvidia.ComponentOf(ds.Spec.Template.Labels, &ds.Spec.Template.Spec) != "" || mentions(ds, "nvidia", "gpu-feature-discovery")
+	return nvidia.ComponentOf(ds.Spec.Template.Labels, &ds.Spec.Template.Spec) != "" || nvidia.IsOperatorDriver(&ds.Spec.Template.Spec) ||
+		mentions(ds, "nvidia", "gpu-feature-discovery")
 }
 
 // mentions reports whether a DaemonSet's name or one of its images has one of the words.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -21,11 +22,18 @@ func explainsNode(p *corev1.Pod) bool {
 	return link != ""
 }
 
-// trimStackPod is trimPod for a pod of the GPU stack, which keeps the fields that say why it is not Ready.
+// trimStackPod is trimPod for a pod of the GPU stack, which keeps the fields that say why it is not Ready,
+// and which driver it loads.
 func trimStackPod(p *corev1.Pod) {
 	status := p.Status
 	affinity := p.Spec.Affinity
-	trimPod(p)
+	if nvidia.IsOperatorDriver(&p.Spec) {
+		key, config := nvidia.DriverConfigOf(p.Annotations, &p.Spec).Record()
+		trimPod(p)
+		metav1.SetMetaDataAnnotation(&p.ObjectMeta, key, config)
+	} else {
+		trimPod(p)
+	}
 	p.Status.ContainerStatuses = trimStatuses(status.ContainerStatuses)
 	if site.PodReady(p) || status.Phase == corev1.PodSucceeded {
 		return

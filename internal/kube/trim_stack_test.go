@@ -31,7 +31,10 @@ func TestOnlyTheStacksPodsKeepTheirStatuses(t *testing.T) {
 			t.Errorf("the pod of %s became %v", container, p)
 		}
 	}
-	if trimForRollout(pod("DaemonSet", "nvidia-driver-ctr", corev1.ConditionFalse), func(string) bool { return true }) != nil {
-		t.Error("a rollout watches the driver's pod, which it never reads")
+	if trimForRollout(pod("DaemonSet", "nvidia-container-toolkit-ctr", corev1.ConditionFalse), func(string) bool { return true }) != nil {
+		t.Error("a rollout watches the toolkit's pod, which it never reads")
+	}
+	if trimForRollout(pod("DaemonSet", "nvidia-driver-ctr", corev1.ConditionTrue), func(string) bool { return true }) == nil {
+		t.Error("a rollout does not watch the driver's pod")
 	}
 }

@@ -90,11 +90,11 @@ func trimForRollout(object runtime.Object, followed func(node string) bool) runt
 	case *corev1.Node:
 		maps.DeleteFunc(o.Labels, func(key, _ string) bool { return !concernsGPUs(key) })
 	case *corev1.Pod:
-		if !followed(o.Spec.NodeName) && !rollout.UsesGPU(o, nil) || rollout.Ignorable(o) {
+		if !followed(o.Spec.NodeName) && !rollout.UsesGPU(o, nil) || !rollout.Watched(o) {
 			return nil
 		}
 	case *appsv1.DaemonSet:
-		if nvidia.ComponentOf(o.Spec.Template.Labels, &o.Spec.Template.Spec) == "" {
+		if nvidia.ComponentOf(o.Spec.Template.Labels, &o.Spec.Template.Spec) == "" && !nvidia.IsOperatorDriver(&o.Spec.Template.Spec) {
 			return nil
 		}
 	case *resourcev1.ResourceClaim:

@@ -28,6 +28,7 @@ func (m move) edit() *edit {
 	e := &edit{seen: m.Observed, node: m.Node.DeepCopy()}
 	if m.journal != nil {
 		e.journal = new(*m.journal)
+		e.journal.Undrained = m.journal.Undrained && !m.want.Drain
 	}
 	return e
 }
@@ -57,7 +58,7 @@ func (e *edit) label(labels map[string]string, keys ...string) {
 }
 
 func (e *edit) openJournal(cordon CordonOwner) {
-	e.journal = &Journal{Version: journalVersion, Cordon: cordon, Before: Before{
+	e.journal = &Journal{Cordon: cordon, Before: Before{
 		Advertiser: e.seen.advertiser(), Labels: SteeringLabels(e.seen.Node.Labels), AutoscalerAnnotations: map[string]string{}, Devices: e.seen.Advertised(),
 	}}
 }
@@ -67,6 +68,8 @@ func (e *edit) openJournal(cordon CordonOwner) {
 func (e *edit) closeJournal() {
 	if e.journal.Cordon == Ours {
 		e.node.Spec.Unschedulable = false
+		// The upgrade controller may have taken this cordon for an administrator's, and would leave its own next cordon in place.
+		delete(e.node.Annotations, site.AnnotationUpgradeCordoned)
 	}
 	for _, key := range autoscaler.KeepNodeAnnotations {
 		if !e.journal.HasCordon() || e.node.Annotations[key] != "true" {
@@ -103,6 +106,7 @@ func (m move) cordon() Action {
 		e.openJournal(Theirs)
 		e.journal.Reshaped = m.journal.NeedsDrain()
 		e.journal.Rediscover = m.journal.NeedsDrain()
+		e.journal.Undrained = !m.want.Drain
 	}
 	if !m.Node.Spec.Unschedulable {
 		e.node.Spec.Unschedulable = true

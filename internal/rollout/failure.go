@@ -11,10 +11,10 @@ func RestartAdvertiser(o Observed, want Target) (Action, bool) {
 		return Action{}, false
 	}
 	j, _ := ReadJournal(o.Node) // Next has just read it without an error.
-	if j.Restarted {
+	m := move{Observed: o, want: want, journal: j}
+	if j.Restarted || m.undrained() && len(o.GPUPods()) > 0 {
 		return Action{}, false
 	}
-	m := move{Observed: o, want: want, journal: j}
 	e := m.edit()
 	e.journal.Reshaped = true
 	e.journal.Rediscover = true
@@ -25,14 +25,14 @@ func RestartAdvertiser(o Observed, want Target) (Action, bool) {
 	return e.write(Verify, "the node advertises %s; restarting the advertiser once", Describe(o.Advertised())), true
 }
 
-// Abandon returns the write that gives up on a node, if one is needed. Before the Reshape step, the write
-// restores the node. After that step the node stays cordoned, with the failure in its journal.
+// Abandon returns the write that gives up on a node, if one is needed. Before the Driver and Reshape steps, the write
+// restores the node. From then on the node stays cordoned, with the failure in its journal.
 func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
-	if o.Node == nil || o.Node.UID != want.UID || o.Upgrade() != "" {
+	if o.Node == nil || o.Node.UID != want.UID {
 		return Action{}, false
 	}
 	j, err := ReadJournal(o.Node)
-	if err != nil || j == nil {
+	if err != nil || j == nil || o.Upgrade() != "" && !j.InTurn() {
 		return Action{}, false
 	}
 	failure.Reason = truncate(failure.Reason)
@@ -47,6 +47,9 @@ func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 		return Action{}, false
 	}
 	e.journal.Failure = &failure
+	if j.InTurn() {
+		e.hold()
+	}
 	return e.write(failure.Step, "recording the failure in the journal"), true
 }
 
@@ -64,7 +67,7 @@ func (m move) resume(step Step) Action {
 	failure.Retrying = true
 	e.journal.Failure = &failure
 	e.journal.Restarted = false
-	if m.journal.Repartitioned && m.MIGState() == "" {
+	if m.journal.Repartitioned && m.MIGState() == "" && !m.journal.InTurn() {
 		e.rerunManager()
 	}
 	return e.write(step, "trying again after a failure at %s", failure.Step)

@@ -14,7 +14,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-const journalVersion = 1
+// A journal has the lowest version that can express it, so that an older gpufleet refuses only what it could not finish.
+const (
+	plainJournal = 1
+	// driverJournal is the version that has Undrained, Turn and Template.
+	driverJournal = 2
+)
 
 // A Journal records what the Node object cannot show during a change: its earlier state, and the work
 // that remains. It names no target, so a rollout to any fleet can continue from it.
@@ -22,7 +27,7 @@ type Journal struct {
 	Version int         `json:"version"`
 	Cordon  CordonOwner `json:"cordon"`
 	Before  Before      `json:"before"`
-	// Reshaped is set once the config labels were written. From then on, enabling the earlier
+	// Reshaped is set once the config labels were written or the driver's turn began. From then on, enabling the earlier
 	// advertiser no longer restores the node.
 	Reshaped bool `json:"reshaped,omitempty"`
 	// Rediscover is set until an advertiser is started on the new geometry.
@@ -34,7 +39,21 @@ type Journal struct {
 	// Restarted is set once RestartAdvertiser has restarted the advertiser.
 	Restarted bool     `json:"restarted,omitempty"`
 	Failure   *Failure `json:"failure,omitempty"`
+
+	// Undrained is set if the node was cordoned only for a turn that evicts nothing.
+	Undrained bool      `json:"undrained,omitempty"`
+	Turn      turnState `json:"turn,omitempty"`
+	// Template is Observed.DriverTemplate when the turn was last opened.
+	Template string `json:"template,omitempty"`
 }
+
+// A turnState says how far the node's turn with the upgrade controller has come. It is "" before the turn.
+type turnState string
+
+const (
+	turnOpen turnState = "open"
+	turnOver turnState = "over"
+)
 
 // A CordonOwner says who cordoned a node that is being changed.
 type CordonOwner string
@@ -76,9 +95,9 @@ func ReadJournal(n *corev1.Node) (*Journal, error) {
 		Version int `json:"version"`
 	}
 	err := json.Unmarshal([]byte(text), &head)
-	if err == nil && head.Version > journalVersion {
+	if err == nil && head.Version > driverJournal {
 		return nil, fmt.Errorf("annotation %s has version %d, and this gpufleet reads version %d: carry on with the newer gpufleet that wrote it",
-			site.AnnotationJournal, head.Version, journalVersion)
+			site.AnnotationJournal, head.Version, driverJournal)
 	}
 	var j Journal
 	if err == nil {
@@ -98,8 +117,10 @@ func (j *Journal) decode(text string) error {
 		return err
 	}
 	switch {
-	case j.Version != journalVersion:
+	case j.Version < plainJournal:
 		return errors.New("it has no version")
+	case !slices.Contains([]turnState{"", turnOpen, turnOver}, j.Turn):
+		return errors.New("it does not say how far the driver's turn has come")
 	case !slices.Contains([]CordonOwner{Ours, Theirs, Nobody}, j.Cordon):
 		return errors.New("it does not say whose cordon this is")
 	case j.Before.Labels == nil || j.Before.AutoscalerAnnotations == nil:
@@ -112,9 +133,21 @@ func (j *Journal) decode(text string) error {
 func (j *Journal) HasCordon() bool { return j != nil && j.Cordon != Nobody }
 
 // NeedsDrain reports whether the node cannot be finished without a drain.
-func (j *Journal) NeedsDrain() bool { return j.HasCordon() || j != nil && j.Rediscover }
+func (j *Journal) NeedsDrain() bool {
+	if j.HasCordon() {
+		return !j.Undrained
+	}
+	return j != nil && j.Rediscover
+}
+
+// InTurn reports whether the node's driver upgrade is one that gpufleet has let begin. It is false for a nil Journal.
+func (j *Journal) InTurn() bool { return j != nil && j.Turn == turnOpen }
 
 func (j *Journal) writeTo(n *corev1.Node) {
+	j.Version = plainJournal
+	if j.Undrained || j.Turn != "" {
+		j.Version = driverJournal
+	}
 	text, _ := json.Marshal(j) // Strings, numbers and maps of them always encode.
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, site.AnnotationJournal, string(text))
 }

@@ -37,20 +37,31 @@ func newMove(o Observed, want Target, opts Options, j *Journal) move {
 	if want.Repair && !j.NeedsDrain() && o.Advertises(want) {
 		want.Drain = false // The devices have come back by themselves.
 	}
+	if o.settledButForDriver(want) && (want.Turn != TurnDrained || !o.owesTurn(want)) {
+		want.Drain = false
+	}
 	return move{o, want, opts, j}
 }
 
 func (m move) next() Action {
 	var a Action
 	switch {
+	case m.want.HoldOnly && m.journal.InTurn():
+		return act(Hold, Skip, "it is having its turn, after which apply holds it")
+	case m.lacksHold(m.want) && !m.journal.InTurn():
+		a = m.hold()
 	case m.journal.HasCordon():
 		a = m.nextWhileCordoned()
 	case m.journal != nil && m.Relabelled(m.want) && (!m.want.Drain || m.Advertises(m.want) && !m.journal.Rediscover):
 		a = m.nextWhileRenaming()
+	case m.settledButForDriver(m.want) && !m.owesTurn(m.want):
+		a = m.dropHold()
 	default:
 		a = m.begin()
 	}
-	if state := m.Upgrade(); state != "" {
+	// A node in upgrade-required is only queued, so a hold can still keep the upgrade from beginning.
+	holdsInTime := a.Step == Hold && m.upgradeLabel() == site.UpgradeRequired
+	if state := m.Upgrade(); state != "" && !holdsInTime && !m.journal.InTurn() {
 		return act(a.Step, Park, "the driver upgrade to end (%s)", state)
 	}
 	if m.journal != nil && m.journal.Failure != nil && !m.journal.Failure.Retrying && (a.Verb == Wait || a.Verb == Evict) {
@@ -62,7 +73,7 @@ func (m move) next() Action {
 // begin returns the first action for a node that is still serving, or the reason why its change cannot start.
 func (m move) begin() Action {
 	step := Relabel
-	if m.want.Drain {
+	if m.want.Drain || m.Relabelled(m.want) {
 		step = Cordon
 	}
 	if a, lost := m.lostGPU(step); lost {
@@ -71,7 +82,7 @@ func (m move) begin() Action {
 	switch {
 	case m.Node.Spec.Unschedulable && !m.opts.IncludeCordoned:
 		return act(step, Skip, "someone else cordoned it; --include-cordoned moves it and leaves it cordoned")
-	case m.MIGBusy() && (m.want.Drain || !m.steeringLabelsMatch()):
+	case m.MIGBusy() && (step == Cordon || !m.steeringLabelsMatch()):
 		return m.awaitMIGRun(step)
 	case (step == Relabel || m.journal == nil) && !m.steeringLabelsMatch() && !maps.Equal(SteeringLabels(m.Node.Labels), m.want.From):
 		return act(step, Replan, "its labels changed after the plan was made")
@@ -83,7 +94,10 @@ func (m move) begin() Action {
 		return act(step, Park, "the node to advertise %s (it advertises %s); name it with --nodes to drain it and restart its advertiser",
 			Describe(m.want.Devices), Describe(m.Advertised()))
 	}
-	if missing := m.DrainList(m.want, m.opts).FlagsNeeded; len(missing) > 0 {
+	if a, due := m.beforeTurn(); due {
+		return a
+	}
+	if missing := m.DrainList(m.want, m.opts).FlagsNeeded; m.want.Drain && len(missing) > 0 {
 		return act(step, Refuse, "%v", missing[0])
 	}
 	if what := m.missingManager(); what != "" {
@@ -95,7 +109,7 @@ func (m move) begin() Action {
 // busyAndLacksDevices reports whether the node has pods to drain, only lacks devices, and was not named by the user.
 // Such a node is left running: its advertiser may only be restarting, and no drain fixes a failed GPU.
 func (m move) busyAndLacksDevices() bool {
-	return m.want.Repair && !m.opts.Named && Within(m.Advertised(), m.want.Devices) && !m.DrainList(m.want, m.opts).Empty()
+	return m.want.Repair && m.want.Drain && !m.opts.Named && Within(m.Advertised(), m.want.Devices) && !m.DrainList(m.want, m.opts).Empty()
 }
 
 // nextWhileRenaming waits for the MIG manager to accept a new name for the geometry that the node already
@@ -127,10 +141,14 @@ func (m move) nextWhileCordoned() Action {
 	if a, due := m.drain(); due {
 		return a
 	}
-	switch {
-	case m.MIGBusy() && m.journal.Reshaped && !m.journal.Rediscover:
+	if m.MIGBusy() && m.journal.Reshaped && !m.journal.Rediscover {
 		return m.noteRepartition(Reshape)
-	case m.MIGBusy():
+	}
+	// The turn comes before withdraw, since the operator's validator waits for the device plugin's GPUs.
+	if a, due := m.turn(); due {
+		return a
+	}
+	if m.MIGBusy() {
 		return m.awaitMIGRun(Reshape)
 	}
 	if a, due := m.withdraw(); due {
@@ -155,17 +173,27 @@ func (m move) steeringLabelsMatch() bool {
 // needsReshape reports whether the GPUs must still be reconfigured. It is false for a node that
 // never left the wanted state, as when the fleet is reverted during the drain.
 func (m move) needsReshape() bool {
+	if m.undrained() {
+		return false
+	}
 	if m.journal.HasCordon() && m.journal.Reshaped {
 		return !m.Labelled(m.want, ConfigLabels)
 	}
 	return !m.steeringLabelsMatch() || !m.Advertises(m.want)
 }
 
+// undrained reports whether the node is cordoned, or is to be, only for a turn that evicts nothing.
+func (m move) undrained() bool { return !m.want.Drain && !m.journal.NeedsDrain() }
+
 // advertisersMustStop reports whether no advertiser may run on the node yet.
 func (m move) advertisersMustStop() bool { return m.needsReshape() || m.journal.Rediscover }
 
 func (m move) drain() (Action, bool) {
-	if !m.advertisersMustStop() && m.steeringLabelsMatch() && len(m.NewNoExecuteTaints(m.want)) == 0 {
+	if m.undrained() {
+		pods := m.GPUPods()
+		return act(Drain, Park, "%s to finish; name the node with --nodes to drain it", podList(pods)), m.journal.Rediscover && len(pods) > 0
+	}
+	if !m.advertisersMustStop() && m.steeringLabelsMatch() && len(m.NewNoExecuteTaints(m.want)) == 0 && !m.drainsForTurn() {
 		return Action{}, false
 	}
 	list := m.DrainList(m.want, m.opts)
@@ -242,6 +270,10 @@ func (m move) verify() Action {
 		return act(Verify, Wait, "the node to be Ready")
 	case !m.Advertises(m.want):
 		return m.awaitDevices(Verify)
+	}
+	// The upgrade controller reports upgrade-done even if the validator has failed. It can pass only beside the device plugin.
+	if p := m.unreadyValidator(); p != nil && m.journal.Turn != "" && m.want.Advertiser == site.DevicePlugin {
+		return act(Verify, Wait, "the validator %s to be Ready", PodName(p))
 	}
 	return m.release(Release)
 }

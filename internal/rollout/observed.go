@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -26,6 +27,10 @@ type Observed struct {
 	Claims []*resourcev1.ResourceClaim
 	// Related is nil if it was not read. No pod then needs a flag because of its Job or its PersistentVolumeClaims.
 	Related *Related
+	// DaemonSets include that of the node's driver pod, if it is known.
+	DaemonSets []*appsv1.DaemonSet
+	// Installing is what an install that is yet to come does to the driver pod. Only a plan sets it.
+	Installing DriverChange
 	// Draining are the nodes whose pods are being evicted too.
 	Draining sets.Set[string]
 	// Now is the time of the observation. While it is zero, no pod's protection runs out.
@@ -34,6 +39,13 @@ type Observed struct {
 
 // Settled reports whether the node is at want, so that nothing is left to write.
 func (o Observed) Settled(want Target) bool {
+	if want.HoldOnly {
+		return !o.lacksHold(want)
+	}
+	return o.settledButForDriver(want) && !o.owesTurn(want) && o.holdSettled(want)
+}
+
+func (o Observed) settledButForDriver(want Target) bool {
 	_, underWay := o.Node.Annotations[site.AnnotationJournal]
 	return !underWay && o.Relabelled(want) && (!want.Drain || o.Advertises(want))
 }
@@ -94,7 +106,7 @@ func (o Observed) advertiser() site.Advertiser {
 
 // Upgrade returns the state of the driver upgrade that the node is in, or "".
 func (o Observed) Upgrade() string {
-	if state := o.Node.Labels[site.LabelDriverUpgrade]; state != "" && state != "upgrade-done" {
+	if state := site.UpgradeState(o.Node.Labels); state != "" {
 		return state
 	}
 	if o.paused(pausedForUpgrade) {
@@ -105,7 +117,7 @@ func (o Observed) Upgrade() string {
 
 func (o Observed) paused(why string) bool {
 	for key, value := range o.Node.Labels {
-		if value == why && strings.HasPrefix(key, site.LabelDeployPrefix) {
+		if value == why && (strings.HasPrefix(key, site.LabelDeployPrefix) || key == site.LabelDRA) {
 			return true
 		}
 	}

@@ -12,8 +12,11 @@ type Options struct {
 	DeleteEmptyDirData bool
 	// IncludeCordoned moves nodes that someone else cordoned, and leaves them cordoned.
 	IncludeCordoned bool
-	// Named is set if the user named each node. That allows draining a busy node whose only problem is missing devices.
+	// Named is set if the user named each node. That allows draining a busy node whose only problem is missing
+	// devices, or an outdated pod of the same driver.
 	Named bool
+	// HoldOnly limits a plan to the label that holds each pooled node's driver.
+	HoldOnly bool
 }
 
 // EvictMode says which pods a drain evicts. It can serve as a flag's value.

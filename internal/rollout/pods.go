@@ -14,6 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // A DrainList lists the pods that must be gone before a node changes. Each list is sorted by name.
@@ -45,7 +46,8 @@ func (o Observed) PodsToDrain(want Target, opts Options) DrainList {
 	var list DrainList
 	expelling := o.NewNoExecuteTaints(want)
 	for _, p := range o.Pods {
-		inTheWay := opts.Evict == EvictAll || o.protected(p) || UsesGPU(p, o.Claims) || !toleratesForever(p, expelling)
+		upgradeEvicts := want.Turn != NoTurn && nvidia.UpgradeEvicts(&p.Spec)
+		inTheWay := opts.Evict == EvictAll || o.protected(p) || UsesGPU(p, o.Claims) || upgradeEvicts || !toleratesForever(p, expelling)
 		if ignoredByDrain(p) || !inTheWay {
 			continue
 		}
@@ -64,10 +66,11 @@ func (o Observed) PodsToDrain(want Target, opts Options) DrainList {
 	return list
 }
 
-// ignoredByDrain reports whether the pod is a mirror, DaemonSet or finished pod, which no drain evicts.
+// ignoredByDrain reports whether the pod is a mirror, DaemonSet or finished pod, which no drain evicts. The operator
+// orphans its driver pods when NVIDIADrivers take over from the ClusterPolicy, and replaces them itself.
 func ignoredByDrain(p *corev1.Pod) bool {
 	_, isMirrorPod := p.Annotations[corev1.MirrorPodAnnotationKey]
-	return isMirrorPod || ofDaemonSet(p) || site.Finished(p)
+	return isMirrorPod || ofDaemonSet(p) || site.Finished(p) || nvidia.IsOperatorDriver(&p.Spec)
 }
 
 func ofDaemonSet(p *corev1.Pod) bool {

@@ -5,15 +5,18 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // A Step is one stage of a node's change.
 type Step string
 
-// The steps of a node that is drained, in order, and the one step of a node that is not.
+// The steps of a node that is cordoned, in order, and those that need no cordon.
 const (
 	Cordon    Step = "cordon"
 	Drain     Step = "drain"
+	Driver    Step = "driver"   // Let the operator upgrade its driver.
 	Withdraw  Step = "withdraw" // Stop the advertiser.
 	Reshape   Step = "reshape"  // Reconfigure the GPUs: their MIG config and their sharing.
 	Advertise Step = "advertise"
@@ -21,10 +24,18 @@ const (
 	Release   Step = "release"
 
 	Relabel Step = "relabel"
+	Hold    Step = "hold" // Write or remove the label that keeps the operator from upgrading its driver.
 )
 
-// DrainSteps returns the steps of a node that is drained.
-func DrainSteps() []Step { return []Step{Cordon, Drain, Withdraw, Reshape, Advertise, Verify, Release} }
+// CordonSteps returns every step that a cordoned node can take, in order.
+func CordonSteps() []Step {
+	return []Step{Cordon, Drain, Driver, Withdraw, Reshape, Advertise, Verify, Release}
+}
+
+// DrainSteps returns the steps of a node that is drained and keeps its driver.
+func DrainSteps() []Step {
+	return slices.DeleteFunc(CordonSteps(), func(s Step) bool { return s == Driver })
+}
 
 // A Verb is what an Action asks for.
 type Verb uint8
@@ -100,6 +111,9 @@ func (o Observed) Status(want Target, opts Options) Status {
 	}
 	m := newMove(o, want, opts, j)
 	a := m.next()
+	if a.Verb == Write && (a.Step == Hold || a.Step == Relabel && j == nil) {
+		return m.statusAfter(a)
+	}
 	s := Status{
 		Steps:        m.remaining(a.Step),
 		UnderWay:     j != nil,
@@ -118,13 +132,42 @@ func (o Observed) Status(want Target, opts Options) Status {
 	return s
 }
 
+// statusAfter returns the Status of a node whose next step is the one write a, which disturbs nothing.
+func (m move) statusAfter(a Action) Status {
+	written := m.Observed
+	written.Node = a.Node
+	if m.journal == nil {
+		delete(written.Node.Annotations, site.AnnotationJournal) // That of a renamed MIG config is part of the same step.
+	}
+	s := written.Status(m.want, m.opts)
+	if s.Skipped && a.Step == Relabel {
+		return Status{Steps: []Step{Relabel}, Why: s.Why}
+	}
+	s.Steps = slices.Insert(s.Steps, 0, a.Step)
+	return s
+}
+
 func (m move) remaining(from Step) []Step {
-	if from == Relabel {
-		return []Step{Relabel}
+	if from == Relabel || from == Hold {
+		return []Step{from}
 	}
-	steps := DrainSteps()[max(0, slices.Index(DrainSteps(), from)):]
-	if m.needsReshape() || m.journal != nil && m.journal.Reshaped {
-		return steps
+	ahead := m.turnAhead() && (m.want.Drain || !m.TurnEvicts(m.want) || m.journal == nil)
+	// A turn marks the node as reshaped, though its advertiser may never stop.
+	reshaped := m.journal != nil && m.journal.Reshaped && (m.journal.Turn == "" || m.journal.Rediscover || from == Advertise)
+	restarts := reshaped || m.needsReshape() || ahead && m.turnRepartitions()
+	steps := CordonSteps()[max(0, slices.Index(CordonSteps(), from)):]
+	if m.want.Hold == HoldDrop && m.OwnsHold() {
+		steps = append(steps, Hold)
 	}
-	return slices.DeleteFunc(steps, func(s Step) bool { return s == Withdraw || s == Reshape || s == Advertise })
+	return slices.DeleteFunc(steps, func(s Step) bool {
+		switch s {
+		case Drain:
+			return !m.want.Drain && from != Drain
+		case Driver:
+			return !ahead && !m.journal.InTurn()
+		case Withdraw, Reshape, Advertise:
+			return !restarts
+		}
+		return false
+	})
 }

@@ -36,7 +36,41 @@ type Target struct {
 	// From is the node's SteeringLabels when it was planned. The plan, including a decision not
 	// to drain, is valid only while the node has these labels.
 	From map[string]string `json:"from"`
+
+	// Hold and Turn say what is done about the operator's driver.
+	Hold HoldMode `json:"hold,omitempty"`
+	Turn TurnMode `json:"turn,omitempty"`
+	// InPlace is set if the operator's release evicts nothing for a DriverRestart.
+	InPlace bool `json:"inPlace,omitempty"`
+	// Loads is Observed.DriverLoads when the node was planned, or "". No turn begins for another driver.
+	Loads string `json:"loads,omitempty"`
+	// Driver is the version that the turn is to bring, or "" if that is unknown.
+	Driver string `json:"driver,omitempty"`
+	// HoldOnly is set if nothing but Hold is to be acted on.
+	HoldOnly bool `json:"-"`
 }
+
+// A HoldMode says what becomes of the label that keeps the operator's upgrade controller off a node.
+type HoldMode string
+
+// The HoldModes. None of them changes a label that someone else has set.
+const (
+	HoldAsIs HoldMode = ""
+	HoldKeep HoldMode = "keep"
+	HoldDrop HoldMode = "drop"
+)
+
+// A TurnMode says what may be done to let the upgrade controller at a node whose driver pod is outdated.
+type TurnMode string
+
+const (
+	// NoTurn leaves the driver pod as it is.
+	NoTurn TurnMode = ""
+	// TurnIfFree gives the node its turn if that costs no GPU pod, as after a drain for another reason.
+	TurnIfFree TurnMode = "if-free"
+	// TurnDrained drains the node for its turn. It needs Target.Drain.
+	TurnDrained TurnMode = "drained"
+)
 
 // SteeringLabels returns the labels that decide what a node advertises. A component that
 // NVIDIA's tools have only paused counts as enabled.
@@ -77,7 +111,7 @@ func enabledAdvertisers(labels map[string]string) []site.Advertiser {
 	if value := unpaused(labels[site.LabelDeployPlugin]); value == "true" || value == "" {
 		on = append(on, site.DevicePlugin)
 	}
-	if labels[site.LabelDRA] == "true" {
+	if unpaused(labels[site.LabelDRA]) == "true" {
 		on = append(on, site.DRA)
 	}
 	return on

@@ -18,6 +18,9 @@ func (o Observed) TouchedLabels(want Target, steps []Step) []string {
 			keys = append(keys, key)
 		}
 	}
+	if slices.Contains(steps, Hold) || slices.Contains(steps, Driver) {
+		keys = append(keys, site.LabelUpgradeSkip)
+	}
 	return keys
 }
 

@@ -106,8 +106,8 @@ func sameAdvertised(a, b site.Advertised) bool {
 // busy reports whether one of NVIDIA's components says that it is at work on the node.
 func busy(n *allocation.Node) bool {
 	state := n.Labels[site.LabelMIGState]
-	upgrade := n.Labels[site.LabelDriverUpgrade]
-	return state == "pending" || state == "rebooting" || upgrade != "" && upgrade != "upgrade-done" && upgrade != "upgrade-failed"
+	upgrade := site.UpgradeState(n.Labels)
+	return state == "pending" || state == "rebooting" || upgrade != "" && upgrade != site.UpgradeFailed
 }
 
 // changing reports whether a MIG change or a driver upgrade is under way, or has failed.

@@ -26,6 +26,8 @@ const (
 	waveUnderWay wave = iota
 	waveUndrained
 	waveDrained
+	// waveRestarted nodes are cordoned only for a turn that evicts nothing. After a rollback they may turn out to need none.
+	waveRestarted
 	// waveAwaiting nodes may stay cordoned for days, waiting for pods or a driver upgrade.
 	waveAwaiting
 	// waveUnhealthy nodes do not advertise what their labels say. They are the most
@@ -41,9 +43,11 @@ func (n *NodePlan) wave() wave {
 		return waveUnderWay
 	case n.Skipped:
 		return waveSkipped
+	case !n.Drain && n.takesTurn():
+		return waveRestarted
 	case !n.Drain:
 		return waveUndrained
-	case n.seen.Upgrade() != "":
+	case n.seen.Upgrade() != "" && n.Steps[0] != rollout.Hold:
 		return waveAwaiting
 	case slices.Contains(n.Causes, CauseDevices) && n.seen.Labelled(n.Target, rollout.ConfigLabels):
 		return waveUnhealthy
@@ -148,7 +152,7 @@ func identicalQueues(nodes []*NodePlan) [][]*NodePlan {
 
 func (r *simulation) start(n *NodePlan) {
 	r.started = append(r.started, *n)
-	if !n.Drain || n.Skipped {
+	if !n.Drain && !n.takesTurn() || n.Skipped {
 		return
 	}
 	r.out = append(r.out, n)

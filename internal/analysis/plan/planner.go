@@ -26,6 +26,11 @@ type planner struct {
 	losses  map[string]allocation.Loss
 	// refused maps a message to its index in Refusals.
 	refused map[string]int
+
+	// installs says what installing the fleet does to each node's driver pod.
+	installs map[string]rollout.DriverChange
+	// restartsInPlace is set if the operator's release evicts nothing for a rollout.DriverRestart.
+	restartsInPlace bool
 }
 
 // desired is the state that a node should be in, whether or not it already is.
@@ -64,6 +69,10 @@ func (p *planner) observe(name string) rollout.Observed {
 		return rollout.Observed{}
 	}
 	o := rollout.Observed{Node: n.Node, Slices: n.ResourceSlices, Pods: p.pods[name], Related: p.related, Now: p.opts.Now}
+	o.DaemonSets = p.observed.Site.Cluster.DaemonSets
+	if _, underWay := n.Annotations[site.AnnotationJournal]; !underWay {
+		o.Installing = p.installs[name]
+	}
 	for _, pod := range o.Pods {
 		for _, claim := range rollout.ClaimNames(pod) {
 			if c := p.claims[pod.Namespace+"/"+claim]; c != nil {
@@ -76,11 +85,18 @@ func (p *planner) observe(name string) rollout.Observed {
 
 // finish plans the nodes that are not in their desired states. end is the prediction once all of them are.
 func (p *planner) finish(wanted []desired, end *allocation.Allocation) {
+	if p.opts.HoldOnly {
+		p.planHolds(wanted)
+		return
+	}
 	chosen := p.opts.filter()
 	leftOut := map[string]bool{}
 	for _, want := range wanted {
 		seen := p.observe(want.Node)
 		causes := causesOf(seen, p.observed.Node(want.Node), want)
+		if p.drainsForDriver(want, seen) {
+			causes = append(causes, CauseDriver)
+		}
 		if len(causes) > 0 {
 			want.Drain = true
 			want.Repair = slices.Equal(causes, []Cause{CauseDevices})
@@ -100,8 +116,10 @@ func (p *planner) finish(wanted []desired, end *allocation.Allocation) {
 	p.computeCapacity(overlay(end, p.observed, leftOut))
 	p.findDisruptions(end, leftOut)
 	p.warnOfGaps()
+	p.checkDriver(wanted)
 	p.preflight()
 	p.noteDRA()
+	p.noteDrivers(wanted)
 	p.Findings.Sort()
 }
 
@@ -117,7 +135,7 @@ func (p *planner) nodePlan(seen rollout.Observed, want desired, causes []Cause) 
 	if want.Lost != "" {
 		n.staysAsItIs()
 	}
-	if !n.Skipped && !status.LacksDevices && slices.Contains(n.Steps, rollout.Drain) {
+	if !n.Skipped && !status.LacksDevices && want.Drain && slices.Contains(n.Steps, rollout.Drain) {
 		n.drainList = seen.DrainList(want.Target, p.opts.Options)
 	}
 	if len(n.drainList.FlagsNeeded) > 0 && status.Refused {

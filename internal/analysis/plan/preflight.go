@@ -63,7 +63,9 @@ func (p *planner) preflight() {
 	for i := range p.Nodes {
 		p.checkNode(&p.Nodes[i])
 	}
-	p.checkInstalled()
+	if !p.opts.HoldOnly {
+		p.checkInstalled()
+	}
 	p.checkLocks()
 	p.checkStranded()
 	p.checkFlags()
@@ -79,6 +81,8 @@ func (p *planner) checkNode(n *NodePlan) {
 		return
 	case err != nil:
 		p.refuse(CheckJournal, err.Error(), "fix these nodes, or leave them out with --nodes or --pool", n.Name)
+	case n.onlyHolds():
+		return
 	case !n.predictable():
 		p.refuse(CheckTarget, "what these nodes will advertise cannot be predicted, so their change could not be verified",
 			"give them a pool with model and gpus, and a cluster that shows how their GPUs are partitioned", n.Name)

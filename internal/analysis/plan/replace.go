@@ -9,6 +9,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
@@ -19,7 +20,7 @@ type Replacement struct {
 	// Labels and Taints are what the pool's node template needs.
 	Labels map[string]string `json:"labels"`
 	Taints []corev1.Taint    `json:"taints"`
-	// Old are the nodes that lack those labels or taints, and Current counts the others.
+	// Old are the nodes that lack those labels or taints or have another driver, and Current counts the others.
 	Old     []string `json:"old"`
 	Current int      `json:"current"`
 }
@@ -32,12 +33,15 @@ func (p *planner) replace(proposed *allocation.Allocation) {
 		}
 		r := Replacement{Pool: pool.Name, Labels: map[string]string{}, Taints: append([]corev1.Taint{}, pool.Taints...), Old: []string{}}
 		maps.Copy(r.Labels, pool.Labels)
+		if p.holdsDrivers(members[pool.Name], proposed.Site) {
+			r.Labels[site.LabelUpgradeSkip] = "true"
+		}
 		chosen := p.opts.filter()
 		for _, n := range members[pool.Name] {
 			if !chosen(n.Node, pool.Name) {
 				continue
 			}
-			if matchesPool(n, pool) {
+			if matchesPool(n, pool) && p.observe(n.Name).DriverChange(rollout.HoldKeep) != rollout.DriverReload {
 				r.Current++
 			} else {
 				r.Old = append(r.Old, n.Name)
@@ -45,6 +49,14 @@ func (p *planner) replace(proposed *allocation.Allocation) {
 		}
 		p.Replacements = append(p.Replacements, r)
 	}
+}
+
+// holdsDrivers reports whether the operator installs the driver on a pool's nodes, or would on the first.
+func (p *planner) holdsDrivers(members []*site.Node, proposed *site.Site) bool {
+	if len(members) == 0 {
+		return proposed.Operator != nil && site.On(proposed.Operator.Driver.Enabled) == site.Yes
+	}
+	return slices.ContainsFunc(members, func(n *site.Node) bool { return p.operatorInstallsDriver(p.observe(n.Name)) })
 }
 
 // members returns each pool's nodes as they are today, sorted by name.

@@ -18,9 +18,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
 
+const savedKind = "Plan"
+
+// A plan has the lowest format that can express it, so that an older gpufleet refuses only what it could not carry out.
 const (
-	savedKind   = "Plan"
-	savedFormat = 1
+	plainFormat = 1
+	// driverFormat is the format that has holds and turns.
+	driverFormat = 2
 )
 
 // A Saved is a plan read from a file. It contains the targets, the state that they were
@@ -51,6 +55,7 @@ type savedNode struct {
 	FromPool   string         `json:"fromPool"`
 	FromTaints []corev1.Taint `json:"fromTaints"`
 	UnderWay   bool           `json:"underWay"`
+	savedDriver
 }
 
 // Save returns the plan as a file that ReadSaved reads. untiedFile, if not empty, is the fleet
@@ -63,7 +68,7 @@ func (p *Plan) Save(untiedFile string) ([]byte, error) {
 		return nil, errors.New("a saved plan names its cluster by the UID of the Namespace kube-system, and the input lacks that: use a snapshot, or add it to the dump")
 	}
 	f := savedFile{
-		Kind: savedKind, Format: savedFormat, Cluster: p.Cluster, ClusterUID: p.clusterUID, Evict: p.evict.String(),
+		Kind: savedKind, Format: plainFormat, Cluster: p.Cluster, ClusterUID: p.clusterUID, Evict: p.evict.String(),
 		Nodes: []savedNode{}, Outcomes: []*outcome{}, Classes: append([]wantedClass{}, p.classes...),
 		UntiedFile: filepath.ToSlash(untiedFile),
 	}
@@ -79,7 +84,10 @@ func (p *Plan) Save(untiedFile string) ([]byte, error) {
 			index[n.outcome] = len(f.Outcomes)
 			f.Outcomes = append(f.Outcomes, n.outcome)
 		}
-		f.Nodes = append(f.Nodes, savedNode{n.Target, index[n.outcome], n.Before.Labels[site.LabelPool], n.Before.Taints, n.UnderWay})
+		f.Nodes = append(f.Nodes, savedNode{n.Target, index[n.outcome], n.Before.Labels[site.LabelPool], n.Before.Taints, n.UnderWay, savedDriverOf(n)})
+		if n.Target.Hold != rollout.HoldAsIs {
+			f.Format = driverFormat
+		}
 	}
 	data, err := json.MarshalIndent(f, "", "  ")
 	return append(data, '\n'), err
@@ -97,8 +105,8 @@ func ReadSaved(data []byte) (*Saved, error) {
 		return nil, fmt.Errorf("not a saved plan: %w", input.ExplainJSON(data, err))
 	case head.Kind != savedKind || head.Format < 1:
 		return nil, errors.New("not a saved plan: plan --out writes one, and plan -o json does not")
-	case head.Format > savedFormat:
-		return nil, fmt.Errorf("the plan has format %d, and this gpufleet reads format %d: apply it with the newer gpufleet that wrote it", head.Format, savedFormat)
+	case head.Format > driverFormat:
+		return nil, fmt.Errorf("the plan has format %d, and this gpufleet reads format %d: apply it with the newer gpufleet that wrote it", head.Format, driverFormat)
 	}
 	var s Saved
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -162,7 +170,7 @@ func (n savedNode) validate(outcomes int) error {
 			return fmt.Errorf("has the label %q, which is not gpufleet's to write", key)
 		}
 	}
-	return nil
+	return n.validateDriver()
 }
 
 // UntiedFile returns the path that was passed to Save.

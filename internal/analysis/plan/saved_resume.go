@@ -64,6 +64,7 @@ func (p *planner) stillWanted(f savedFile) []desired {
 			p.refuse(CheckStale, "the plan is stale: "+change, fixReplan, n.Node)
 			continue
 		}
+		p.checkSavedDriver(n, seen)
 		_, underWay := seen.Node.Annotations[site.AnnotationJournal]
 		begun = begun || underWay || seen.Settled(n.Target)
 		wanted = append(wanted, want)
@@ -83,6 +84,8 @@ func (n savedNode) changeSince(seen rollout.Observed, was *allocation.Node, want
 		return "a new node has taken the name of an old one"
 	case err != nil:
 		return "" // The preflights report an unreadable journal.
+	case !journal.InTurn() && n.driverChangeSince(seen) != "":
+		return n.driverChangeSince(seen)
 	case journal != nil && !n.couldHaveCaused(seen, journal):
 		return "another change is under way"
 	case journal != nil:

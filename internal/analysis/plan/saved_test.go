@@ -147,7 +147,7 @@ func TestSavingRefusesAPlanThatCouldNotBeApplied(t *testing.T) {
 func TestReadSavedNamesWhatIsWrong(t *testing.T) {
 	good := string(newScene(t, "a:whole>dra", "b:whole>dra").save())
 	for _, c := range []struct{ old, damaged, want string }{
-		{`"format": 1`, `"format": 2, "more": 1`, "format 2, and this gpufleet reads format 1"},
+		{`"format": 1`, `"format": 3, "more": 1`, "format 3, and this gpufleet reads format 2"},
 		{`"kind": "Plan"`, `"kind": "List"`, "not a saved plan"},
 		{"\n}\n", "", "not a saved plan"},
 		{`"drain"`, `"drian"`, `unknown field "drian"`},

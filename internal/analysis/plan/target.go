@@ -24,6 +24,8 @@ const (
 	// and that no other cause explains why.
 	CauseDevices Cause = "devices"
 	CauseTaint   Cause = "taint"
+	// CauseDriver means that the operator's driver pod is outdated, and that replacing it would stop the node's GPU pods.
+	CauseDriver Cause = "driver"
 	// CauseUnderWay means that an earlier run has cordoned the node.
 	CauseUnderWay Cause = "under-way"
 )
@@ -35,27 +37,33 @@ func (p *planner) desiredByNode(proposed *allocation.Allocation) []desired {
 	for _, n := range proposed.Site.Nodes {
 		today := p.nodes[n.Name]
 		will := proposed.Node(n.Name)
-		if today == nil || !inScope(today, will) {
+		if today == nil || !p.inScope(today, will) {
 			continue
 		}
 		if outcomes[will] == nil {
 			outcomes[will] = outcomeOf(will)
 		}
-		wanted = append(wanted, desired{targetOf(today, n, will), outcomes[will]})
+		want := desired{targetOf(today, n, will), outcomes[will]}
+		seen := p.observe(n.Name)
+		want.Hold = p.holdOf(seen, want.Pool)
+		if !p.opts.HoldOnly {
+			p.planTurn(&want, seen, proposed.Site)
+		}
+		wanted = append(wanted, want)
 	}
 	return wanted
 }
 
 // inScope reports whether the plan covers a node. Nodes that are replaced and not relabelled are
-// left out, but a node with a journal is always in scope, or it would stay cordoned for ever.
-func inScope(today *site.Node, will *allocation.Node) bool {
+// left out, except for their hold. A node with a journal is always in scope, or it would stay cordoned for ever.
+func (p *planner) inScope(today *site.Node, will *allocation.Node) bool {
 	if _, underWay := today.Annotations[site.AnnotationJournal]; underWay {
 		return true
 	}
 	if will != nil && will.Pool != nil {
-		return will.Pool.Rollout != site.Replace
+		return will.Pool.Rollout != site.Replace || p.opts.HoldOnly
 	}
-	return today.Labels[site.LabelPool] != "" || today.Labels[site.LabelDRA] != ""
+	return today.Labels[site.LabelPool] != "" || today.Labels[site.LabelDRA] != "" || today.Annotations[site.AnnotationHold] != ""
 }
 
 // targetOf returns a node's Target, except for Drain, which causesOf decides. will is nil for a node that shows no GPU.
@@ -83,6 +91,9 @@ func targetOf(today, moved *site.Node, will *allocation.Node) rollout.Target {
 func causesOf(seen rollout.Observed, was *allocation.Node, want desired) []Cause {
 	causes := []Cause{}
 	j, err := rollout.ReadJournal(seen.Node)
+	if j.HasCordon() && j.Undrained && seen.Relabelled(want.Target) {
+		return causes
+	}
 	if err != nil || j.HasCordon() {
 		return append(causes, CauseUnderWay)
 	}

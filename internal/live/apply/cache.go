@@ -19,6 +19,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // A nodeCache is the cluster as the watches last showed it. It signals when a node needs another look. It may lag, so
@@ -86,8 +87,9 @@ func (c *nodeCache) Put(object runtime.Object) {
 	case *resourcev1.ResourceClaim:
 		c.claims[nameOf(o)] = o
 	case *appsv1.DaemonSet:
+		earlier := c.daemonSets[nameOf(o)]
 		c.daemonSets[nameOf(o)] = o
-		c.touch()
+		c.noteDaemonSet(earlier, o)
 	}
 }
 
@@ -108,8 +110,18 @@ func (c *nodeCache) Remove(object runtime.Object) {
 		delete(c.claims, nameOf(o))
 	case *appsv1.DaemonSet:
 		delete(c.daemonSets, nameOf(o))
-		c.touch()
+		c.noteDaemonSet(nil, o)
 	}
+}
+
+// noteDaemonSet signals a change to ds. One that decides whether a driver pod is outdated concerns every target.
+func (c *nodeCache) noteDaemonSet(earlier, ds *appsv1.DaemonSet) {
+	same := earlier != nil && earlier.Generation == ds.Generation && rollout.AllUpdated(earlier) == rollout.AllUpdated(ds)
+	if same || !nvidia.IsOperatorDriver(&ds.Spec.Template.Spec) {
+		c.touch()
+		return
+	}
+	c.touch(slices.Collect(maps.Keys(c.wakers))...)
 }
 
 func (c *nodeCache) noteMove(before, after *corev1.Pod) {
@@ -188,14 +200,19 @@ func (c *nodeCache) observe(name string) rollout.Observed {
 
 func (c *nodeCache) observeLocked(name string) rollout.Observed {
 	pods := c.pods.on(name)
-	return rollout.Observed{Node: c.nodes[name], Pods: pods, Slices: c.slices.on(name), Claims: c.claimsOf(pods), Now: time.Now()}
+	return rollout.Observed{
+		Node: c.nodes[name], Pods: pods, Slices: c.slices.on(name), Claims: c.claimsOf(pods),
+		DaemonSets: slices.Collect(maps.Values(c.daemonSets)), Now: time.Now(),
+	}
 }
 
-// withClaims adds cached ResourceClaims to a fresh read. That is safe because a claim's allocation never changes.
-func (c *nodeCache) withClaims(o rollout.Observed) rollout.Observed {
+// withCached adds the cached ResourceClaims and DaemonSets to a fresh read. A claim's allocation never changes, and
+// no write can be made conditional on a DaemonSet, however fresh.
+func (c *nodeCache) withCached(o rollout.Observed) rollout.Observed {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o.Claims = append(o.Claims, c.claimsOf(o.Pods)...)
+	o.DaemonSets = slices.Collect(maps.Values(c.daemonSets))
 	return o
 }
 

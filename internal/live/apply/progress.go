@@ -18,7 +18,8 @@ const (
 	// Waiting means that the node is blocked by something that may take days: pods, --max-unavailable or a driver upgrade.
 	Waiting State = "waiting"
 	Done    State = "done"
-	// Skipped means that someone else cordoned the node, or that it has lost a GPU or was deleted.
+	// Skipped means that someone else cordoned the node, or that it has lost a GPU, was deleted,
+	// or is too busy for a restart of its driver pod.
 	Skipped State = "skipped"
 	Failed  State = "failed"
 	// Notice is the state of an Event about the whole run.

@@ -13,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/kube"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 )
@@ -27,15 +28,21 @@ type Recheck struct {
 	options      plan.Options
 	// known are the plan's nodes or, for a saved plan, all GPU nodes.
 	known sets.Set[types.UID]
+	// turns are the known nodes that were planned with a turn for their driver.
+	turns sets.Set[types.UID]
 }
 
 // NewRecheck returns the Recheck of a plan for a cluster that was read live.
 func NewRecheck(c *engine.Cluster, plan *plan.Plan, options plan.Options) *Recheck {
 	r := &Recheck{
-		connection: c.Connection, fleet: c.Fleet, measurements: c.Documents.Measurements, options: options, known: sets.New[types.UID](),
+		connection: c.Connection, fleet: c.Fleet, measurements: c.Documents.Measurements, options: options,
+		known: sets.New[types.UID](), turns: sets.New[types.UID](),
 	}
 	for _, n := range plan.Nodes {
 		r.known.Insert(n.Target.UID)
+		if n.Target.Turn != rollout.NoTurn {
+			r.turns.Insert(n.Target.UID)
+		}
 	}
 	if c.Fleet == nil {
 		for _, n := range gpuNodesOf(c.Result) {
@@ -87,7 +94,8 @@ func (r *Recheck) lateNodes(c *analysis.Result) ([]string, error) {
 	for _, n := range plan.Nodes {
 		named := len(names) == 0 || slices.Contains(names, n.Name)
 		pooled := len(pools) == 0 || slices.Contains(pools, n.Pool) || slices.Contains(pools, n.Before.Labels[site.LabelPool])
-		if named && pooled && !n.Skipped && !r.known.Has(n.Target.UID) {
+		newTurn := slices.Contains(n.Steps, rollout.Driver) && !r.turns.Has(n.Target.UID)
+		if named && pooled && !n.Skipped && (newTurn || !r.known.Has(n.Target.UID)) {
 			late = append(late, n.Name)
 		}
 	}

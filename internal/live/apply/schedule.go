@@ -127,7 +127,7 @@ func (s *scheduler) pick() *task {
 			continue
 		}
 		// A node whose MIG config was only being renamed can need a drain after all. Its cordon is then limited like any other.
-		mayStart := open || t.underWay && !s.limiter.stopped()
+		mayStart := open || (t.underWay || t.holds()) && !s.limiter.stopped()
 		if s.resumes(t) || mayStart && (!t.cordons() || room.admits(t.target.Node)) {
 			best = t
 		}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // A stackWait delays the first node until the advertisers and the MIG manager run with the settings that were just installed. A
@@ -47,9 +48,11 @@ func (s *scheduler) outdated() string {
 	})
 	var late []string
 	for _, ds := range s.cache.stack() {
-		updating := ds.Status.UpdatedNumberScheduled < ds.Status.DesiredNumberScheduled
+		if nvidia.IsOperatorDriver(&ds.Spec.Template.Spec) {
+			continue // Its pods are replaced only in their nodes' turns.
+		}
 		outdatedOn := func(t *task) bool {
-			return ds.Status.ObservedGeneration < ds.Generation || updating && runsOldPod(s.cache.observe(t.target.Node), ds)
+			return ds.Status.ObservedGeneration < ds.Generation || runsOldPod(s.cache.observe(t.target.Node), ds)
 		}
 		if slices.ContainsFunc(starting, outdatedOn) {
 			late = append(late, nameOf(ds).String())
@@ -61,11 +64,8 @@ func (s *scheduler) outdated() string {
 	return "the pods of DaemonSet " + slices.Min(late) + " to be up to date"
 }
 
-// templateGeneration is the label in which the DaemonSet controller records the generation of a pod's template.
-const templateGeneration = "pod-template-generation"
-
 func runsOldPod(seen rollout.Observed, ds *appsv1.DaemonSet) bool {
 	return seen.Node != nil && rollout.Ready(seen.Node) && slices.ContainsFunc(seen.Pods, func(p *corev1.Pod) bool {
-		return metav1.IsControlledBy(p, ds) && p.Labels[templateGeneration] != ds.Annotations[appsv1.DeprecatedTemplateGeneration]
+		return metav1.IsControlledBy(p, ds) && rollout.MayBeOutdated(p, ds)
 	})
 }

@@ -16,7 +16,7 @@ func (w *worker) withDraining(seen rollout.Observed) rollout.Observed {
 // checks before the cordon and again before each round of evictions: a pod can arrive just before the cordon, and other
 // nodes can fill up while a drain waits.
 func (w *worker) checkStranding(seen rollout.Observed, a rollout.Action) rollout.Action {
-	cordons := a.Verb == rollout.Write && w.cordons()
+	cordons := a.Verb == rollout.Write && w.cordons() && w.target.Drain
 	drains := a.Verb == rollout.Evict && a.Step == rollout.Drain
 	if w.Forecast == nil || !cordons && !drains {
 		return a

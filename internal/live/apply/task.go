@@ -27,7 +27,7 @@ func (t *task) decide(seen rollout.Observed, opts rollout.Options) rollout.Actio
 	a := rollout.Next(seen, t.target, opts)
 	t.next = rollout.Action{Step: a.Step, Verb: a.Verb, Reason: a.Reason}
 	t.note(seen)
-	t.busy = a.Step == rollout.Cordon && len(seen.DrainList(t.target, opts).Await) > 0
+	t.busy = a.Step == rollout.Cordon && t.target.Drain && len(seen.DrainList(t.target, opts).Await) > 0
 	t.protectionEnd = seen.NextProtectionEnd()
 	return a
 }
@@ -54,9 +54,15 @@ func needsWorker(v rollout.Verb) bool {
 // uncordoned it does not count, and never waits.
 func (t *task) cordons() bool { return t.next.Step == rollout.Cordon && !t.hasCordon }
 
-// rank orders the tasks that could be started, lowest first: nodes under way, then failed, idle and busy ones.
+// holds reports whether the next action only holds the node's driver back. No limit applies to that.
+func (t *task) holds() bool { return t.next.Step == rollout.Hold && t.target.Hold == rollout.HoldKeep }
+
+// rank orders the tasks that could be started, lowest first: holds, since the operator may take any node
+// that lacks one, then nodes under way, then failed, idle and busy ones.
 func (t *task) rank() int {
 	switch {
+	case t.holds():
+		return -1
 	case t.underWay && !t.retried:
 		return 0
 	case t.underWay:

@@ -19,6 +19,8 @@ type worker struct {
 	*task
 	// ended is set once the node is done or has failed, so that this run leaves it alone.
 	ended bool
+	// startedToHold is set if the worker was started only to write the hold. Starting the node takes another worker.
+	startedToHold bool
 
 	// steps are kept for the worker's whole life, so that a node that alternates between two steps, because something
 	// else undoes the writes, still times out.
@@ -41,7 +43,7 @@ type stepClock struct {
 }
 
 func newWorker(r *run, t *task) *worker {
-	return &worker{run: r, task: t, steps: map[rollout.Step]*stepClock{}, arrivals: newArrivals()}
+	return &worker{run: r, task: t, startedToHold: t.holds(), steps: map[rollout.Step]*stepClock{}, arrivals: newArrivals()}
 }
 
 // errHandBack ends a worker whose node goes back in the queue.
@@ -95,7 +97,7 @@ func (w *worker) advance(ctx context.Context, first bool) error {
 	case !w.workable():
 		w.handBack(ctx, seen)
 		return errHandBack
-	case !w.underWay && w.limiter.stopped():
+	case !w.underWay && w.limiter.stopped(), w.startedToHold && !w.holds():
 		return errHandBack
 	case a.Verb == rollout.Fail:
 		return &fatalError{a.Reason}
@@ -133,7 +135,7 @@ func (w *worker) read(ctx context.Context) (rollout.Observed, error) {
 	if err != nil {
 		return seen, fmt.Errorf("reading the node: %w", err)
 	}
-	return w.withDraining(w.cache.withClaims(seen)), nil
+	return w.withDraining(w.cache.withCached(seen)), nil
 }
 
 func (w *worker) await(ctx context.Context, limit time.Duration) {
@@ -159,8 +161,12 @@ func (w *worker) clock() *stepClock {
 
 // limit returns the timeout of the current step, and the flag that sets it.
 func (w *worker) limit() (time.Duration, string) {
-	if w.next.Step == rollout.Drain {
+	switch w.next.Step {
+	case rollout.Drain:
 		return w.DrainTimeout, "--drain-timeout"
+	case rollout.Driver:
+		// The driver may be compiled, the controller looks every two minutes, and on a DRA node it waits ten for its validator.
+		return 3 * w.Timeout, "3 × --timeout ="
 	}
 	return w.Timeout, "--timeout"
 }

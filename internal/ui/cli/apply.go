@@ -41,6 +41,10 @@ fleet's rendered files first. Each node that needs it is cordoned, drained,
 reconfigured, verified and uncordoned. No node is started unless every preflight
 check passes.
 
+Where the GPU Operator installs the driver, apply keeps the operator's upgrades
+off each pooled node with a label, and gives each outdated node its turn. Before
+the first install that changes the driver, run apply --hold-drivers.
+
 Progress is recorded on the nodes. To resume, run apply again from anywhere; to
 roll back, apply the earlier fleet. The first Ctrl-C lets the nodes under way
 finish, and the second exits at once. Exit status 3 means that the remaining nodes
@@ -61,9 +65,10 @@ fleet/<cluster>.yaml, for you to commit. Any other cluster then refuses it.`,
 	flags.StringVar(&f.planFile, "plan", "", "apply the `FILE` that plan --out saved, in place of a fleet")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
 	flags.BoolVar(&f.assumeGate, "assume-dra-gate", false, "assume that the feature gate "+kube.Gate+" is on if it cannot be read")
+	flags.BoolVar(&f.move.options.HoldOnly, "hold-drivers", false, "write only the label that keeps the GPU Operator from upgrading a pooled node's driver")
 	flags.BoolVar(&f.settings.Wait, "wait", false, "keep running while nodes are waiting, instead of exiting with status 3")
 	flags.DurationVar(&f.settings.DrainTimeout, "drain-timeout", 30*time.Minute, "how long one node's evictions may take")
-	flags.DurationVar(&f.settings.Timeout, "timeout", 10*time.Minute, "how long each other step of a node may take")
+	flags.DurationVar(&f.settings.Timeout, "timeout", 10*time.Minute, "how long each other step of a node may take; a driver upgrade may take three times that")
 	return cmd
 }
 
@@ -71,6 +76,8 @@ func (f *applyFlags) validate(cmd *cobra.Command, args []string) error {
 	switch {
 	case (len(args) == 1) == (f.planFile != ""):
 		return fmt.Errorf("usage: %s", cmd.UseLine())
+	case f.move.options.HoldOnly && f.planFile != "":
+		return errors.New("--hold-drivers needs a fleet, and not a saved plan")
 	case f.settings.Timeout <= 0 || f.settings.DrainTimeout <= 0:
 		return errors.New("--timeout and --drain-timeout must be more than 0")
 	}
@@ -90,7 +97,7 @@ func (f *applyFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	refused := len(job.refusals) > 0
-	writes := len(job.targets) > 0 || !refused && !job.tie.Complete()
+	writes := len(job.targets) > 0 || !refused && job.ties()
 	declined := writes && !f.yes && !confirmed(cmd, job)
 	switch {
 	case declined && len(job.targets) > 0:
@@ -115,7 +122,11 @@ type job struct {
 	forecast *plan.Forecast
 	tie      *apply.Tie
 	recheck  *apply.Recheck
+	holdOnly bool
 }
+
+// ties reports whether the run will tie the fleet to the cluster.
+func (j job) ties() bool { return !j.holdOnly && !j.tie.Complete() }
 
 var unidentified = plan.Refusal{
 	Check: "cluster", Message: "the UID of the Namespace kube-system cannot be read, so this may be another cluster",
@@ -135,10 +146,12 @@ func (f *applyFlags) prepare(cmd *cobra.Command, args []string) (job, error) {
 	if saved != nil {
 		untiedFile = saved.UntiedFile()
 	}
-	gated := nodesNamed(cluster, plan.GateNodes())
-	plan.Refusals = append(plan.Refusals, apply.GateRefusals(cmd.Context(), cluster.Connection, gated, f.assumeGate)...)
+	if !f.move.options.HoldOnly {
+		gated := nodesNamed(cluster, plan.GateNodes())
+		plan.Refusals = append(plan.Refusals, apply.GateRefusals(cmd.Context(), cluster.Connection, gated, f.assumeGate)...)
+	}
 	j := job{
-		cluster: cluster.Connection, forecast: plan.Forecast(),
+		cluster: cluster.Connection, holdOnly: f.move.options.HoldOnly, forecast: plan.Forecast(),
 		tie: apply.TieOf(cluster, plan.Cluster, untiedFile), recheck: apply.NewRecheck(cluster, plan, f.move.options),
 	}
 	switch {

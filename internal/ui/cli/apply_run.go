@@ -26,13 +26,16 @@ var unconfirmed = plan.Refusal{Check: "confirmation", Message: "the rollout was 
 // because the fleet may have chosen one that is not the current one.
 func confirmed(cmd *cobra.Command, j job) bool {
 	what := "Change " + diag.Count(len(j.targets), "node")
+	if j.holdOnly {
+		what = "Hold the driver of " + diag.Count(len(j.targets), "node")
+	}
 	if len(j.refusals) > 0 {
 		what = "Finish only the " + diag.Count(len(j.targets), "node") + " already under way"
 	}
 	question := what + " in the context " + j.cluster.Name()
 	if len(j.targets) == 0 {
 		question = "Tie " + j.tie.Name + " to the cluster of the context " + j.cluster.Name()
-	} else if !j.tie.Complete() {
+	} else if j.ties() {
 		question += ", and tie " + j.tie.Name + " to that cluster"
 	}
 	cmd.PrintErrf("%s? [y/N] ", view.Safe(question))
@@ -78,7 +81,9 @@ func (f *applyFlags) rollOut(cmd *cobra.Command, j job) apply.Result {
 	r.Parallel = f.move.options.Parallel
 	r.MaxUnavailable = f.move.maxUnavailable
 	r.Named = len(f.move.options.Nodes) > 0
-	r.BeforeWriting = func(ctx context.Context) error { return j.tie.Write(ctx, display.Notice) }
+	if !j.holdOnly {
+		r.BeforeWriting = func(ctx context.Context) error { return j.tie.Write(ctx, display.Notice) }
+	}
 	result := r.Run(ctx)
 	result.Refusals = j.refusals
 	if outcome := result.Outcome(); len(j.targets) > 0 && (outcome == apply.Complete || outcome == apply.Unfinished) {

@@ -21,6 +21,7 @@ var drainCauses = map[plan.Cause]string{
 	plan.CauseSharing:         "other sharing",
 	plan.CauseDevices:         "it does not advertise the predicted devices",
 	plan.CauseTaint:           "a taint that evicts pods",
+	plan.CauseDriver:          "its driver is reloaded",
 }
 
 // nodes lists the nodes under way in a section of their own, so that they cannot crowd out the rest.
@@ -74,7 +75,8 @@ func (t *planText) identicalNodes(group []plan.NodePlan) {
 	}
 }
 
-// nodeAction returns the current step of a node under way. For any other node it returns "skip", "drain" or "relabel".
+// nodeAction returns the current step of a node under way. For any other node it returns "skip", "drain",
+// "driver" for a turn that evicts nothing, "hold" or "relabel".
 func nodeAction(n plan.NodePlan) string {
 	switch {
 	case n.Skipped:
@@ -83,6 +85,10 @@ func nodeAction(n plan.NodePlan) string {
 		return string(n.Steps[0])
 	case n.Drain:
 		return string(rollout.Drain)
+	case slices.Contains(n.Steps, rollout.Driver):
+		return string(rollout.Driver)
+	case slices.Equal(n.Steps, []rollout.Step{rollout.Hold}):
+		return string(rollout.Hold)
 	}
 	return string(rollout.Relabel)
 }
@@ -128,6 +134,7 @@ func nodeRemarks(n plan.NodePlan) []string {
 	if !n.UnderWay && nodeOffer(n.Before) == nodeOffer(n.After) {
 		remarks = labelChanges(n.Before.Labels, n.After.Labels)
 	}
+	remarks = append(remarks, driverRemarks(n)...)
 	was := taintList(n.Before.Taints)
 	will := taintList(n.After.Taints)
 	if was != will {
@@ -138,6 +145,22 @@ func nodeRemarks(n plan.NodePlan) []string {
 	}
 	if n.Why != "" {
 		remarks = append(remarks, n.Why)
+	}
+	return remarks
+}
+
+func driverRemarks(n plan.NodePlan) []string {
+	var remarks []string
+	if slices.Contains(n.Steps, rollout.Driver) && !n.Skipped && !slices.Contains(n.Causes, plan.CauseDriver) && !n.UnderWay {
+		remarks = append(remarks, "its driver pod restarts under the cordon, which evicts nothing")
+		if n.Drain {
+			remarks[0] = "its driver pod restarts too"
+		}
+	}
+	if slices.Contains(n.Steps, rollout.Hold) && n.Target.Hold == rollout.HoldDrop {
+		remarks = append(remarks, "label "+site.LabelUpgradeSkip+" is removed")
+	} else if slices.Contains(n.Steps, rollout.Hold) {
+		remarks = append(remarks, "label "+site.LabelUpgradeSkip+"=true")
 	}
 	return remarks
 }

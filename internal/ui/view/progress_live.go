@@ -112,6 +112,9 @@ func (l *LiveProgress) draw(p *page, now time.Time) {
 // progressBar draws how many of the rollout's steps a node has completed.
 func progressBar(step rollout.Step) string {
 	path := rollout.DrainSteps()
+	if step == rollout.Driver {
+		step = rollout.Withdraw // Most nodes have no such step, so it shares the place of the next.
+	}
 	at := slices.Index(path, step)
 	if at < 0 {
 		return strings.Repeat(" ", len(path))

@@ -1,0 +1,157 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+)
+
+const fixInstallDriver = "install the fleet's render first"
+
+// operatorInstallsDriver reports whether the operator installs the node's driver today.
+func (p *planner) operatorInstallsDriver(seen rollout.Observed) bool {
+	enabled := site.Unknown
+	if op := p.observed.Site.Operator; op != nil {
+		enabled = site.On(op.Driver.Enabled)
+	}
+	// The operator sets this label even where its driver is off.
+	deploys := enabled == site.Yes && seen.Node.Labels[site.LabelDeployDriver] == "true"
+	return deploys || seen.DriverPod() != nil || enabled != site.No && seen.UpgradesDriver()
+}
+
+// holdOf returns what becomes of the node's hold in pool, which is "" for none.
+func (p *planner) holdOf(seen rollout.Observed, pool string) rollout.HoldMode {
+	switch {
+	case pool == "" && seen.OwnsHold():
+		return rollout.HoldDrop
+	case pool != "" && (seen.OwnsHold() || p.operatorInstallsDriver(seen)):
+		return rollout.HoldKeep
+	}
+	return rollout.HoldAsIs
+}
+
+// planTurn decides whether the node gets a turn with the upgrade controller, and whether it is drained for that.
+func (p *planner) planTurn(want *desired, seen rollout.Observed, proposed *site.Site) {
+	if want.Hold == rollout.HoldAsIs || seen.HeldByOther() || !p.operatorInstallsDriver(seen) {
+		return
+	}
+	journal, _ := rollout.ReadJournal(seen.Node) // The preflights report an unreadable one.
+	change := seen.DriverChange(want.Hold)
+	outdated := change != rollout.DriverKept && (seen.UpgradesDriver() || seen.Installing != rollout.DriverKept)
+	if !outdated && !journal.InTurn() {
+		return
+	}
+	// A node that is under way goes on despite the preflights, and must not get a driver that the fleet has given up.
+	if journal.HasCordon() && !journal.InTurn() && p.installs[want.Node] == rollout.DriverReload {
+		return
+	}
+	want.Driver = driverVersion(proposed)
+	want.InPlace = p.restartsInPlace
+	want.Turn = rollout.TurnIfFree
+	if seen.Installing == rollout.DriverKept {
+		want.Loads = seen.DriverLoads()
+	}
+	// Without its hold, a busy node that leaves the fleet would be emptied by the operator.
+	mustGo := p.opts.Named || want.Hold == rollout.HoldDrop
+	if change == rollout.DriverReload || mustGo && outdated && seen.TurnEvicts(want.Target) {
+		want.Turn = rollout.TurnDrained
+	}
+}
+
+// drainsForDriver reports whether the driver is a cause of the node's drain.
+func (p *planner) drainsForDriver(want desired, seen rollout.Observed) bool {
+	if want.Turn == rollout.TurnDrained && seen.DriverChange(want.Hold) != rollout.DriverKept {
+		return true
+	}
+	// A turn that was to evict nothing can go wrong in a way that only a drain fixes.
+	journal, _ := rollout.ReadJournal(seen.Node)
+	if !p.opts.Named || !journal.HasCordon() || !journal.Undrained || len(seen.GPUPods()) == 0 {
+		return false
+	}
+	return journal.Failure != nil || journal.Rediscover
+}
+
+// planHolds plans only the holds that the wanted nodes lack.
+func (p *planner) planHolds(wanted []desired) {
+	chosen := p.opts.filter()
+	for _, want := range wanted {
+		seen := p.observe(want.Node)
+		want.HoldOnly = true
+		if want.Hold != rollout.HoldKeep || seen.Settled(want.Target) {
+			continue
+		}
+		if !chosen(seen.Node, want.Pool) {
+			p.LeftOut++
+			continue
+		}
+		n := p.nodePlan(seen, want, []Cause{})
+		n.After = n.Before
+		n.Steps = []rollout.Step{rollout.Hold}
+		n.UnderWay = false
+		p.Nodes = append(p.Nodes, n)
+	}
+	p.preflight()
+	p.Findings.Sort()
+}
+
+// onlyHolds reports whether nothing but the node's hold is written.
+func (n *NodePlan) onlyHolds() bool { return slices.Equal(n.Steps, []rollout.Step{rollout.Hold}) }
+
+// takesTurn reports whether the node is cordoned for its driver, with or without a drain.
+func (n *NodePlan) takesTurn() bool { return !n.Skipped && slices.Contains(n.Steps, rollout.Driver) }
+
+// checkDriver refuses while a turn would give a node another driver than the fleet's.
+func (p *planner) checkDriver(wanted []desired) {
+	version := driverVersion(p.observed.Site)
+	chosen := p.opts.filter()
+	for _, want := range wanted {
+		seen := p.observe(want.Node)
+		if want.Hold == rollout.HoldAsIs || !chosen(seen.Node, want.Pool) {
+			continue
+		}
+		if seen.Installing == rollout.DriverReload {
+			p.refuse(CheckInstalled, "the fleet's driver is not installed", fixInstallDriver, want.Node)
+		} else if ds := seen.DriverSet(); ds != nil && !strings.Contains(nvidia.DriverImage(&ds.Spec.Template.Spec), version) {
+			p.refuse(CheckInstalled, fmt.Sprintf("the ClusterPolicy has the driver %s, and DaemonSet %s/%s does not yet", version, ds.Namespace, ds.Name),
+				"wait for the GPU Operator to update it, or read its log", want.Node)
+		}
+	}
+}
+
+// driverVersion returns the version of the driver that the ClusterPolicy gives all nodes, or "".
+func driverVersion(s *site.Site) string {
+	if s.Operator == nil || site.On(s.Operator.Driver.ByResource) != site.No || site.On(s.Operator.Driver.Enabled) != site.Yes {
+		return ""
+	}
+	return s.Operator.Driver.Image.Version.Value
+}
+
+// noteDrivers names the pooled nodes whose driver pods gpufleet does not bring up to date.
+func (p *planner) noteDrivers(wanted []desired) {
+	var theirs, manual []string
+	for _, want := range wanted {
+		seen := p.observe(want.Node)
+		switch {
+		case want.Hold != rollout.HoldKeep || seen.DriverChange(want.Hold) == rollout.DriverKept:
+		case seen.HeldByOther():
+			theirs = append(theirs, want.Node)
+		case !seen.UpgradesDriver() && seen.Installing == rollout.DriverKept:
+			manual = append(manual, want.Node)
+		}
+	}
+	if len(theirs) > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("Someone else set the label %s on %s, so apply does not upgrade the driver there. To hand that over, annotate each with %s=true.",
+			site.LabelUpgradeSkip, diag.List(theirs), site.AnnotationHold))
+	}
+	if len(manual) > 0 {
+		p.Notes = append(p.Notes, "The driver pod is outdated on "+diag.List(manual)+", and autoUpgrade is off: drain each node, and delete the pod yourself.")
+	}
+	if slices.ContainsFunc(p.Nodes, func(n NodePlan) bool { return n.Target.Turn != rollout.NoTurn }) {
+		p.Notes = append(p.Notes, "The ClusterPolicy is not ready while a driver pod is outdated. Do not wait for it before apply.")
+	}
+}
