@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,6 +38,13 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 		return o, err
 	}
 	o.Related, err = c.related(ctx, o.Pods)
+	if err != nil {
+		return o, err
+	}
+	// A turn brings whatever the driver's template is at that moment, so a cached one will not do.
+	if name, due := o.DriverSetToRead(); due {
+		o.DaemonSets, err = listOf[*appsv1.DaemonSet](ctx, c, daemonSets.named(name))
+	}
 	if err != nil {
 		return o, err
 	}

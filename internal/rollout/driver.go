@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -58,6 +59,16 @@ func (o Observed) DriverSet() *appsv1.DaemonSet {
 		}
 	}
 	return nil
+}
+
+// DriverSetToRead names the DaemonSet of the node's driver pod, if the next step may be to open a turn.
+func (o Observed) DriverSetToRead() (types.NamespacedName, bool) {
+	p := o.DriverPod()
+	state := o.upgradeLabel()
+	if p == nil || !ofDaemonSet(p) || state != site.UpgradeRequired && state != site.UpgradeFailed {
+		return types.NamespacedName{}, false
+	}
+	return InNamespace(p, metav1.GetControllerOfNoCopy(p).Name), true
 }
 
 // DriverTemplate identifies the present template of the node's driver pod. It is "" if that is unknown.

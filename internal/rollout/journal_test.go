@@ -22,15 +22,21 @@ const journalOfVersion1 = `{"version":1,"cordon":"ours",` +
 	`"reshaped":true,"rediscover":true,"recut":true,"manager":"1234","restarted":true,` +
 	`"failure":{"step":"verify","reason":"why","retrying":true}}`
 
+const journalOfVersion2 = `{"version":2,"cordon":"ours",` +
+	`"before":{"advertiser":"dra","labels":{},"guards":{},"devices":{"plugin":{},"dra":{"":2}}},` +
+	`"reshaped":true,"undrained":true,"turn":"open","template":"nvidia-driver-daemonset/2"}`
+
 func TestAJournalIsWrittenAsItWasRead(t *testing.T) {
-	j, err := ReadJournal(journalled(journalOfVersion1))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var n corev1.Node
-	j.writeTo(&n)
-	if n.Annotations[site.AnnotationJournal] != journalOfVersion1 {
-		t.Errorf("it was written as %s", n.Annotations[site.AnnotationJournal])
+	for _, text := range []string{journalOfVersion1, journalOfVersion2} {
+		j, err := ReadJournal(journalled(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var n corev1.Node
+		j.writeTo(&n)
+		if n.Annotations[site.AnnotationJournal] != text {
+			t.Errorf("it was written as %s", n.Annotations[site.AnnotationJournal])
+		}
 	}
 }
 
@@ -43,7 +49,8 @@ func TestAJournalThatCannotBeReadIsRefusedAndNeverWritten(t *testing.T) {
 		`{"version":1,"cordon":"ours"}`:   "how the node was",
 		edited(`"ours"`, `"mine"`):        "whose cordon",
 		edited(`"recut"`, `"other"`):      `unknown field "other"`,
-		`{"version":2,"cordon":{"by":1}}`: "has version 2",
+		`{"version":3,"cordon":{"by":1}}`: "has version 3",
+		strings.Replace(journalOfVersion2, "open", "ajar", 1): "the driver's turn",
 	} {
 		o := Observed{Node: journalled(text)}
 		if a := Next(o, Target{Drain: true}, Options{}); a.Verb != Refuse || !strings.Contains(a.Reason, want) {

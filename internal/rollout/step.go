@@ -110,6 +110,9 @@ func (o Observed) Status(want Target, opts Options) Status {
 		return Status{Steps: DrainSteps(), UnderWay: true, Cordoned: true, Why: err.Error(), Refused: true}
 	}
 	m := newMove(o, want, opts, j)
+	if m.lacksHold(want) && !j.InTurn() {
+		return m.statusAfter(m.hold())
+	}
 	a := m.next()
 	if a.Verb == Write && (a.Step == Hold || a.Step == Relabel && j == nil) {
 		return m.statusAfter(a)

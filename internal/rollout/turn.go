@@ -104,7 +104,8 @@ func (m move) continueTurn() Action {
 	givenUp := m.journal.Failure != nil && !m.journal.Failure.Retrying
 	reinstalled := m.DriverTemplate() != "" && m.DriverTemplate() != m.journal.Template
 	// The controller never replaces the pod of a failed node, not even after a rollback.
-	again := state == site.UpgradeFailed && (givenUp || reinstalled) || state == site.UpgradeRequired && site.UpgradeHeld(m.Node.Labels)
+	retries := state == site.UpgradeFailed && !m.driverCurrent() && (givenUp || reinstalled)
+	again := retries || state == site.UpgradeRequired && site.UpgradeHeld(m.Node.Labels)
 	switch {
 	case again && m.TurnEvicts(m.want):
 		return act(Driver, Park, "%s to finish; name the node with --nodes to drain it", podList(m.GPUPods()))

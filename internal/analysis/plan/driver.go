@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
+	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -24,6 +27,50 @@ func (p *planner) operatorInstallsDriver(seen rollout.Observed) bool {
 	return deploys || seen.DriverPod() != nil || enabled != site.No && seen.UpgradesDriver()
 }
 
+var driverChanges = map[change.Effect]rollout.DriverChange{
+	change.DriverPod:    rollout.DriverRestart,
+	change.DriverDigest: rollout.DriverReinstall,
+	change.DriverLoaded: rollout.DriverReload,
+}
+
+// driverRestart returns how the install that is yet to come outdates the node's driver pod for the upgrade controller, or nil.
+func (p *planner) driverRestart(node string) *change.DriverRestart {
+	if p.opts.Restarts == nil {
+		return nil
+	}
+	if d := p.opts.Restarts.Driver(node); d != nil && d.Automatic {
+		return d
+	}
+	return nil
+}
+
+func (p *planner) installing(node string) rollout.DriverChange {
+	if d := p.driverRestart(node); d != nil {
+		return driverChanges[d.Effect]
+	}
+	return rollout.DriverKept
+}
+
+// installReverts reports whether the install only goes back to the version that the node, being held, still runs.
+func (p *planner) installReverts(seen rollout.Observed) bool {
+	d := p.driverRestart(seen.Node.Name)
+	pod := seen.DriverPod()
+	onlyVersion := d != nil && len(d.Settings) == 1 && d.After != "" && d.After != d.Before
+	return onlyVersion && pod != nil && seen.Installing != rollout.DriverKept && strings.Contains(nvidia.DriverImage(&pod.Spec), ":"+d.After+"-")
+}
+
+// restartsInPlace reports whether the operator is known to evict nothing for a rollout.DriverRestart.
+func restartsInPlace(s *site.Site) bool {
+	if s.Operator == nil {
+		return false
+	}
+	if _, err := semver.NewVersion(s.Operator.Version.Value); err != nil {
+		return false
+	}
+	release, _ := nvidia.For(site.OperatorChart, s.Operator.Version.Value)
+	return release.RestartsInPlace
+}
+
 // holdOf returns what becomes of the node's hold in pool, which is "" for none.
 func (p *planner) holdOf(seen rollout.Observed, pool string) rollout.HoldMode {
 	switch {
@@ -41,24 +88,27 @@ func (p *planner) planTurn(want *desired, seen rollout.Observed, proposed *site.
 		return
 	}
 	journal, _ := rollout.ReadJournal(seen.Node) // The preflights report an unreadable one.
-	change := seen.DriverChange(want.Hold)
-	outdated := change != rollout.DriverKept && (seen.UpgradesDriver() || seen.Installing != rollout.DriverKept)
+	effect := seen.DriverChange(want.Hold)
+	outdated := effect != rollout.DriverKept && (seen.UpgradesDriver() || seen.Installing != rollout.DriverKept)
 	if !outdated && !journal.InTurn() {
 		return
 	}
 	// A node that is under way goes on despite the preflights, and must not get a driver that the fleet has given up.
-	if journal.HasCordon() && !journal.InTurn() && p.installs[want.Node] == rollout.DriverReload {
+	givenUp := journal != nil && !journal.InTurn() && p.installing(want.Node) == rollout.DriverReload
+	if givenUp || want.Hold == rollout.HoldKeep && p.installReverts(seen) {
 		return
 	}
 	want.Driver = driverVersion(proposed)
-	want.InPlace = p.restartsInPlace
+	want.InPlace = restartsInPlace(p.observed.Site)
 	want.Turn = rollout.TurnIfFree
 	if seen.Installing == rollout.DriverKept {
 		want.Loads = seen.DriverLoads()
+	} else if op := p.observed.Site.Operator; op != nil && op.Version.Value != "" {
+		want.InPlace = restartsInPlace(proposed)
 	}
 	// Without its hold, a busy node that leaves the fleet would be emptied by the operator.
 	mustGo := p.opts.Named || want.Hold == rollout.HoldDrop
-	if change == rollout.DriverReload || mustGo && outdated && seen.TurnEvicts(want.Target) {
+	if effect == rollout.DriverReload || mustGo && outdated && seen.TurnEvicts(want.Target) {
 		want.Turn = rollout.TurnDrained
 	}
 }
@@ -107,16 +157,19 @@ func (n *NodePlan) takesTurn() bool { return !n.Skipped && slices.Contains(n.Ste
 
 // checkDriver refuses while a turn would give a node another driver than the fleet's.
 func (p *planner) checkDriver(wanted []desired) {
-	version := driverVersion(p.observed.Site)
+	version := p.installedDriver()
 	chosen := p.opts.filter()
 	for _, want := range wanted {
 		seen := p.observe(want.Node)
 		if want.Hold == rollout.HoldAsIs || !chosen(seen.Node, want.Pool) {
 			continue
 		}
-		if seen.Installing == rollout.DriverReload {
+		switch ds := seen.DriverSet(); {
+		case seen.Installing == rollout.DriverReload:
 			p.refuse(CheckInstalled, "the fleet's driver is not installed", fixInstallDriver, want.Node)
-		} else if ds := seen.DriverSet(); ds != nil && !strings.Contains(nvidia.DriverImage(&ds.Spec.Template.Spec), version) {
+		case want.InPlace && !restartsInPlace(p.observed.Site):
+			p.refuse(CheckInstalled, "the installed GPU Operator evicts GPU pods for any restart of its driver, unlike the fleet's", fixInstallDriver, want.Node)
+		case ds != nil && !strings.Contains(nvidia.DriverImage(&ds.Spec.Template.Spec), version):
 			p.refuse(CheckInstalled, fmt.Sprintf("the ClusterPolicy has the driver %s, and DaemonSet %s/%s does not yet", version, ds.Namespace, ds.Name),
 				"wait for the GPU Operator to update it, or read its log", want.Node)
 		}
@@ -129,6 +182,14 @@ func driverVersion(s *site.Site) string {
 		return ""
 	}
 	return s.Operator.Driver.Image.Version.Value
+}
+
+// installedDriver is driverVersion for the cluster, if its ClusterPolicy states one. Otherwise the operator has its own default.
+func (p *planner) installedDriver() string {
+	if op := p.observed.Site.Operator; op == nil || op.Driver.Image.Version.Assumed != "" {
+		return ""
+	}
+	return driverVersion(p.observed.Site)
 }
 
 // noteDrivers names the pooled nodes whose driver pods gpufleet does not bring up to date.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
@@ -47,7 +48,7 @@ func (n *NodePlan) wave() wave {
 		return waveRestarted
 	case !n.Drain:
 		return waveUndrained
-	case n.seen.Upgrade() != "" && n.Steps[0] != rollout.Hold:
+	case n.seen.Upgrade() != "" && (n.Target.Hold != rollout.HoldKeep || n.seen.Upgrade() != site.UpgradeRequired):
 		return waveAwaiting
 	case slices.Contains(n.Causes, CauseDevices) && n.seen.Labelled(n.Target, rollout.ConfigLabels):
 		return waveUnhealthy

@@ -26,11 +26,6 @@ type planner struct {
 	losses  map[string]allocation.Loss
 	// refused maps a message to its index in Refusals.
 	refused map[string]int
-
-	// installs says what installing the fleet does to each node's driver pod.
-	installs map[string]rollout.DriverChange
-	// restartsInPlace is set if the operator's release evicts nothing for a rollout.DriverRestart.
-	restartsInPlace bool
 }
 
 // desired is the state that a node should be in, whether or not it already is.
@@ -71,7 +66,7 @@ func (p *planner) observe(name string) rollout.Observed {
 	o := rollout.Observed{Node: n.Node, Slices: n.ResourceSlices, Pods: p.pods[name], Related: p.related, Now: p.opts.Now}
 	o.DaemonSets = p.observed.Site.Cluster.DaemonSets
 	if _, underWay := n.Annotations[site.AnnotationJournal]; !underWay {
-		o.Installing = p.installs[name]
+		o.Installing = p.installing(name)
 	}
 	for _, pod := range o.Pods {
 		for _, claim := range rollout.ClaimNames(pod) {

@@ -53,7 +53,7 @@ func (p *planner) checkSavedDriver(n savedNode, seen rollout.Observed) {
 	if n.Turn == rollout.NoTurn {
 		return
 	}
-	installed := driverVersion(p.observed.Site)
+	installed := p.installedDriver()
 	switch {
 	case n.Driver != "" && installed != "" && installed != n.Driver:
 		p.refuse(CheckInstalled, fmt.Sprintf("the plan is for the driver %s, and %s is installed", n.Driver, installed), fixInstallDriver+", or "+fixReplan, n.Node)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -254,7 +255,9 @@ func (s *scene) allocations() (observed, proposed *allocation.Allocation) {
 
 func (s *scene) tryPlan() (*plan.Plan, error) {
 	observed, proposed := s.allocations()
-	return plan.New(observed, proposed, s.findings, s.opts)
+	opts := s.opts
+	opts.Restarts = change.Restarted(observed, proposed)
+	return plan.New(observed, proposed, s.findings, opts)
 }
 
 func (s *scene) plan() *plan.Plan {

@@ -206,13 +206,13 @@ func (c *nodeCache) observeLocked(name string) rollout.Observed {
 	}
 }
 
-// withCached adds the cached ResourceClaims and DaemonSets to a fresh read. A claim's allocation never changes, and
-// no write can be made conditional on a DaemonSet, however fresh.
+// withCached adds cached ResourceClaims to a fresh read, which is safe because a claim's allocation never
+// changes. It adds the DaemonSets too, after any that the read has.
 func (c *nodeCache) withCached(o rollout.Observed) rollout.Observed {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o.Claims = append(o.Claims, c.claimsOf(o.Pods)...)
-	o.DaemonSets = slices.Collect(maps.Values(c.daemonSets))
+	o.DaemonSets = slices.AppendSeq(o.DaemonSets, maps.Values(c.daemonSets))
 	return o
 }
 

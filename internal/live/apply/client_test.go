@@ -134,6 +134,9 @@ func (p *process) Watch(ctx context.Context, followed func(string) bool, sink ku
 		for _, ds := range p.stack {
 			f.notify(ds, false)
 		}
+		if p.driver != nil {
+			f.notify(p.driver, false)
+		}
 		for _, m := range p.machines {
 			f.notify(m.node, false)
 			for _, pod := range m.pods {
@@ -149,6 +152,9 @@ func (p *process) Watch(ctx context.Context, followed func(string) bool, sink ku
 
 func (m *machine) observe() rollout.Observed {
 	o := rollout.Observed{Node: m.node, Pods: slices.Collect(maps.Values(m.pods)), Now: time.Now()}
+	if m.driver != nil {
+		o.DaemonSets = append(o.DaemonSets, m.driver)
+	}
 	if m.slice != nil {
 		o.Slices = append(o.Slices, m.slice)
 	}
@@ -159,6 +165,9 @@ func (p *process) Observe(ctx context.Context, name string) (o rollout.Observed,
 	err = p.request(ctx, func() error {
 		if p.reads++; p.machines[name] != nil {
 			o = p.machines[name].observe()
+			if _, due := o.DriverSetToRead(); !due {
+				o.DaemonSets = nil
+			}
 		}
 		return nil
 	})

@@ -31,6 +31,7 @@ type machine struct {
 	// geometry is how the GPUs are really partitioned.
 	geometry map[string]int
 	manager  migManager
+	driverState
 	history
 	gone bool
 }
@@ -64,6 +65,9 @@ func (w *world) boot(name string, s state) *machine {
 		site.LabelGPUPresent: "true", site.LabelMIGState: "success", labelDeployGFD: "true", "example.org/rack": "7",
 	})
 	w.machines[name] = m
+	if w.driver != nil {
+		m.bootDriver()
+	}
 	w.stored(m.node)
 	for _, daemon := range []string{pluginDaemon, draDaemon, managerDaemon} {
 		if m.wants(daemon) {
@@ -116,6 +120,9 @@ func (m *machine) changed() {
 }
 
 func (m *machine) wants(daemon string) bool {
+	if m.driverDown {
+		return false
+	}
 	switch daemon {
 	case pluginDaemon:
 		return m.node.Labels[site.LabelDeployPlugin] == "true"
@@ -137,6 +144,7 @@ func (m *machine) react() {
 		}
 	}
 	m.noticeKey()
+	m.reactForDriver()
 }
 
 func (m *machine) daemonPod(daemon string) *corev1.Pod {

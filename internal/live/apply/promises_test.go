@@ -42,6 +42,10 @@ func stepOf(from, to *corev1.Node) rollout.Step {
 	differs := func(key string) bool { return from.Labels[key] != to.Labels[key] }
 	on := to.Labels[site.LabelDeployPlugin] == "true" || to.Labels[site.LabelDRA] == "true"
 	switch switched := differs(site.LabelDeployPlugin) || differs(site.LabelDRA); {
+	case differs(labelSkip) && (inTurn(from) || inTurn(to)):
+		return rollout.Driver
+	case differs(labelSkip):
+		return rollout.Hold
 	case journalOf(to) == "" && journalOf(from) != "":
 		return rollout.Release
 	case journalOf(to) == "" || strings.Contains(journalOf(to), `"cordon":"none"`):
@@ -77,7 +81,7 @@ func (m *machine) checkDrained(what string) {
 		m.broke(2, "%s while it was schedulable", what)
 	}
 	for name, p := range m.pods {
-		inTheWay := m.settings.Evict == rollout.EvictAll || len(p.Spec.Containers[0].Resources.Limits) > 0
+		inTheWay := m.settings.Evict == rollout.EvictAll && !undrained(m.node) || len(p.Spec.Containers[0].Resources.Limits) > 0
 		if p.Namespace == "ml" && inTheWay && p.Status.Phase == corev1.PodRunning && (m.late[name].IsZero() || what == "it was relabelled") {
 			m.broke(2, "%s under pod %s", what, name)
 		}
@@ -88,9 +92,10 @@ func (m *machine) checkDrained(what string) {
 func (m *machine) checkWrite(p *process, to *corev1.Node) {
 	from, step := m.node, stepOf(m.node, to)
 	m.nodeWrites++
-	m.checkRun(p)
+	m.checkRun(p, to)
 	m.checkOthers(to)
 	m.checkCordon(to, step)
+	m.checkTurn(to)
 	switched := from.Labels[site.LabelDeployPlugin] != to.Labels[site.LabelDeployPlugin]
 	if state := from.Labels[site.LabelMIGState]; switched && (state == "pending" || state == "rebooting") {
 		m.broke(8, "a deploy label was written during a MIG run")
@@ -114,12 +119,28 @@ func givenUp(n *corev1.Node) bool {
 }
 
 // checkRun is promise 5, and the driver upgrade of promise 11.
-func (m *machine) checkRun(p *process) {
+func (m *machine) checkRun(p *process, to *corev1.Node) {
 	if m.holder() != p.identity && p.frozenUntil.IsZero() {
 		m.broke(5, "%s wrote while %q held the Lease", p.identity, m.holder())
 	}
-	if state := m.node.Labels[site.LabelDriverUpgrade]; state != "" && state != "upgrade-done" {
+	state := m.node.Labels[site.LabelDriverUpgrade]
+	held := state == "upgrade-required" && (m.node.Labels[labelSkip] == "true" || to.Labels[labelSkip] == "true")
+	if state != "" && state != "upgrade-done" && !held && !inTurn(m.node) {
 		m.broke(11, "it was touched during a driver upgrade")
+	}
+}
+
+// checkTurn is promises 2 and 8, for the operator's driver.
+func (m *machine) checkTurn(to *corev1.Node) {
+	from := m.node
+	if m.driver == nil {
+		return
+	}
+	if !inTurn(from) && inTurn(to) && (from.Labels[site.LabelMIGState] == "pending" || !to.Spec.Unschedulable) {
+		m.broke(2, "its turn began during a MIG run, or without a cordon")
+	}
+	if inTurn(from) && !inTurn(to) && (!isReady(m.pods[driverDaemon]) || from.Labels[labelUpgrade] != "upgrade-done") {
+		m.broke(8, "its turn ended at %s", from.Labels[labelUpgrade])
 	}
 }
 
@@ -132,6 +153,14 @@ func (m *machine) checkOthers(to *corev1.Node) {
 		}
 		for _, key := range []string{site.AnnotationJournal, site.AnnotationTaints, autoscalerAnnotation, karpenterAnnotation} {
 			delete(n.Annotations, key)
+		}
+		if m.node.Labels[labelSkip] == "" && m.driver != nil || m.node.Annotations[annotationHold] != "" {
+			delete(n.Labels, labelSkip)
+			delete(n.Annotations, annotationHold)
+			delete(n.Annotations, annotationCordoned)
+		}
+		if inTurn(m.node) && m.node.Labels[labelUpgrade] == "upgrade-failed" {
+			delete(n.Labels, labelUpgrade)
 		}
 		n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "example.org/pool" })
 		return n
@@ -148,7 +177,7 @@ func (m *machine) checkCordon(to *corev1.Node, step rollout.Step) {
 		m.broke(3, "our cordon has no journal")
 	case m.theirs && !to.Spec.Unschedulable:
 		m.broke(3, "someone else's cordon was removed")
-	case m.theirs && journalOf(from) == "" && !m.settings.IncludeCordoned:
+	case m.theirs && journalOf(from) == "" && !m.settings.IncludeCordoned && step != rollout.Hold:
 		m.broke(3, "it was moved under someone else's cordon")
 	case to.Spec.Unschedulable && journalOf(to) != "" && step != rollout.Relabel && (to.Annotations[autoscalerAnnotation] != "true" || to.Annotations[karpenterAnnotation] != "true"):
 		m.broke(10, "it is cordoned without its autoscaler annotations")
@@ -189,7 +218,7 @@ func (m *machine) waiting() bool {
 			return true
 		}
 	}
-	return m.node.Labels[site.LabelDriverUpgrade] != ""
+	return m.driver == nil && m.node.Labels[site.LabelDriverUpgrade] != ""
 }
 
 func (m *machine) lacksFlag(p *corev1.Pod) bool {
@@ -243,6 +272,14 @@ func (m *machine) expectAt(s state) {
 		}
 		created := (&world{tb: m.tb, machines: map[string]*machine{}, ended: true}).boot("created", s)
 		created.node.Spec.Unschedulable = m.theirs
+		if m.driver != nil {
+			// The controller never takes back upgrade-required.
+			created.node.Labels[labelUpgrade] = map[bool]string{true: "upgrade-required", false: "upgrade-done"}[!s.leaves && m.node.Labels[labelUpgrade] == "upgrade-required"]
+		}
+		if m.driver != nil && !s.leaves {
+			created.node.Labels[labelSkip] = "true"
+			created.node.Annotations[annotationHold] = "true"
+		}
 		site.SetPoolTaints(created.node, s.taints)
 		if diff := cmp.Diff(factsOf(created), factsOf(m)); diff != "" {
 			m.tb.Errorf("%s is not at %s (-want +got):\n%s", m.node.Name, s.name, diff)

@@ -30,6 +30,10 @@ func TestRandomFaults(t *testing.T) {
 			w.settings.Parallel, w.settings.MaxUnavailable = 1+dice.IntN(3), apply.Limit{N: 1 + dice.IntN(4)}
 			w.pace.watch, w.pace.migNotice = upTo(dice, 100*time.Millisecond), upTo(dice, 5*time.Second)
 			w.pace.podStart, w.pace.migRun = upTo(dice, 10*time.Second), upTo(dice, time.Minute)
+			if seed%2 == 1 {
+				w.withDriver().evictsAlways = dice.IntN(2) == 0
+				w.named = true
+			}
 			for i := range 5 {
 				w.add(fmt.Sprint("n", i), pick(dice, states)).with("trainer")
 			}
@@ -38,10 +42,16 @@ func TestRandomFaults(t *testing.T) {
 				if dice.IntN(3) == 0 {
 					to = pick(dice, states)
 				}
+				if w.driver != nil && dice.IntN(2) == 0 {
+					w.installed(pick(dice, []driverSpec{oldDriver, newDriver, brokenDriver, newManager, tolerant}))
+				}
 				p := w.process()
 				p.before, p.after = chaos(dice, p, false), chaos(dice, p, true)
 				_, _ = p.apply(to) // Any end will do, as long as no promise is broken on the way.
 				time.Sleep(upTo(dice, time.Minute))
+			}
+			if w.template == brokenDriver {
+				w.installed(oldDriver)
 			}
 			time.Sleep(time.Hour)
 			w.do(func() { w.settings.MaxUnavailable.N = 5 })
@@ -49,6 +59,9 @@ func TestRandomFaults(t *testing.T) {
 				_, _ = w.process().apply(to, name) // It may fail once more.
 			}
 			w.finish(to)
+			for _, m := range w.machines {
+				m.expectDriver(w.template, m.reloads)
+			}
 		})
 	}
 }
@@ -104,7 +117,7 @@ func chaos(dice *rand.Rand, p *process, committed bool) func(write) error {
 			lasting(func(on bool) {
 				m.setReady(map[bool]corev1.ConditionStatus{true: corev1.ConditionUnknown, false: corev1.ConditionTrue}[on])
 			})
-		case roll == 17:
+		case roll == 17 && m.driver == nil:
 			lasting(func(on bool) {
 				m.editNode(func(n *corev1.Node) {
 					if delete(n.Labels, site.LabelDriverUpgrade); on {

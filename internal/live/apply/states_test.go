@@ -12,9 +12,10 @@ import (
 // A state is one way to run a node with two GPUs.
 type state struct {
 	name, mig, sharing string
-	dra                bool
-	taints             []corev1.Taint
-	advertises         map[string]int
+	// leaves is set for a node in no pool.
+	dra, leaves bool
+	taints      []corev1.Taint
+	advertises  map[string]int
 }
 
 // Time-slicing and MPS advertise the same devices on purpose: the one must not pass for the other.
@@ -26,6 +27,7 @@ var (
 	draWhole   = state{name: "dra-whole", mig: "all-disabled", dra: true, advertises: map[string]int{"": 2}}
 	draSevens  = state{name: "dra-sevens", mig: "sevens", dra: true, advertises: map[string]int{"": 1, "1g.18gb": 7}}
 	draHalves  = state{name: "dra-halves", mig: "halves", dra: true, advertises: map[string]int{"": 1, "3g.72gb": 2}}
+	unpooled   = state{name: "unpooled", mig: "all-disabled", leaves: true, advertises: whole.advertises}
 
 	states = []state{whole, timeSliced, mps, pluginMIG, draWhole, draSevens, draHalves}
 )
@@ -42,6 +44,9 @@ func (s state) labels() map[string]string {
 	labels := map[string]string{site.LabelPool: s.name, site.LabelDeployPlugin: "true", site.LabelMIGConfig: s.mig}
 	if s.dra {
 		labels[site.LabelDeployPlugin], labels[site.LabelDRA] = "false", "true"
+	}
+	if s.leaves {
+		delete(labels, site.LabelPool)
 	}
 	if s.sharing != "" {
 		labels[site.LabelPluginConfig] = s.sharing
@@ -61,6 +66,9 @@ func (s state) targetFor(m *machine) rollout.Target {
 	t.Drain = !maps.Equal(m.advertised(s.dra), s.advertises) || m.node.Labels[site.LabelPluginConfig] != s.sharing
 	for _, taint := range s.taints {
 		t.Drain = t.Drain || taint.Effect == corev1.TaintEffectNoExecute
+	}
+	if m.driver != nil {
+		m.planDriver(&t, s)
 	}
 	return t
 }

@@ -34,7 +34,8 @@ type world struct {
 	machines map[string]*machine
 	lease    *coordinationv1.Lease
 	stack    []*appsv1.DaemonSet
-	feeds    []*feed
+	operator
+	feeds []*feed
 	// failed is set once this run has recorded a failure, and ended once the test is over.
 	failed, ended bool
 	runs, reads   int
