@@ -117,7 +117,9 @@ fetch_chart() {
 	shift 2
 	mkdir "$folder"
 	helm pull "$@" --untar --untardir "$folder/chart" >/dev/null
-	chart=$folder/chart/$(ls "$folder/chart")
+	# Helm 3 leaves an empty folder beside the chart's.
+	chart=$(dirname "$(find "$folder/chart" -maxdepth 2 -name Chart.yaml)")
+	[ "$chart" != . ] || stop "helm pull gave no chart for $release"
 	(cd "$chart" && find . -type f -path '*/crds/*' ! -path '*/templates/*' ! -path "./charts/$skipped/*" \( -name '*.yaml' -o -name '*.yml' \) \
 		-exec sh -c 'printf "\n---\n" && cat "$1"' sh {} \;) >"$folder/crds"
 	: >"$folder/flags"
