@@ -9,3 +9,6 @@ func (r *Result) Restarts() *change.Restarts {
 	}
 	return change.Restarted(r.Observed, r.Proposed)
 }
+
+// EvictingSettings returns the paths of the values whose change would make the proposed operator evict pods for its driver.
+func (r *Result) EvictingSettings() []string { return change.EvictingSettings(r.Proposed.Site) }

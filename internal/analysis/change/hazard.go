@@ -42,27 +42,29 @@ type chartMove struct {
 	chart     site.Chart
 	from, to  site.Fact[string]
 	was, will *nvidia.Release
-	hazards   []Hazard
+	// ofFleet is set if the chart is installed from a fleet's files.
+	ofFleet bool
+	hazards []Hazard
 }
 
 // Hazards returns the hazards of the versions that differ between two Sites.
 func Hazards(before, after *site.Site) []Hazard {
 	var all []Hazard
 	if was, will := before.Operator, after.Operator; was != nil && will != nil && versionsDiffer(was.Version, will.Version) {
-		m := newChartMove(site.OperatorChart, was.Version, will.Version)
+		m := newChartMove(site.OperatorChart, was.Version, will.Version, after)
 		m.ofOperator(was, will)
 		all = append(all, m.hazards...)
 	}
 	if was, will := before.DRA, after.DRA; was != nil && will != nil && will.Release != nil && versionsDiffer(was.Version, will.Version) {
-		m := newChartMove(site.DRAChart, was.Version, will.Version)
+		m := newChartMove(site.DRAChart, was.Version, will.Version, after)
 		m.ofDRADriver(was, will)
 		all = append(all, m.hazards...)
 	}
 	return all
 }
 
-func newChartMove(chart site.Chart, from, to site.Fact[string]) *chartMove {
-	m := &chartMove{chart: chart, from: from, to: to}
+func newChartMove(chart site.Chart, from, to site.Fact[string], after *site.Site) *chartMove {
+	m := &chartMove{chart: chart, from: from, to: to, ofFleet: after.Fleet != nil}
 	m.was, _ = nvidia.For(chart, from.Value)
 	m.will, _ = nvidia.For(chart, to.Value)
 	return m
@@ -90,7 +92,7 @@ func (m *chartMove) ofOperator(was, will *site.Operator) {
 		return
 	}
 	if skipped := m.skippedSeries(); len(skipped) > 0 {
-		m.add(SkippedSeries, "skips "+diag.Count(len(skipped), "release")+", and NVIDIA supports an upgrade only to the next series",
+		m.add(SkippedSeries, fmt.Sprintf("skips %d series, and NVIDIA supports an upgrade only to the next", len(skipped)),
 			"upgrade to "+strings.Join(skipped, ", then to ")+" first")
 	}
 	if !m.was.NativeCDI && m.will.NativeCDI {
@@ -100,15 +102,25 @@ func (m *chartMove) ofOperator(was, will *site.Operator) {
 		}
 		m.add(NativeCDI, message, "", will.CDI.Note())
 	}
-	// Argo CD and Flux apply a chart's CRDs themselves.
-	if will.Release == nil || len(will.Release.Missing) > 0 || will.Controller != "" {
+	if will.Release == nil || len(will.Release.Missing) > 0 {
 		return
 	}
 	const hook = "operator.upgradeCRD"
 	e := effective{given: will.Release.Values, release: m.will}
 	if !e.isOn(hook) {
-		m.add(StaleCRDs, "leaves the old CRDs, since Helm does not upgrade them, so new settings are dropped or refused",
-			"set "+hook+": true, or apply the chart's CRDs first", diag.Notef(e.position(hook), "%s is off", hook))
+		m.needCRDs(will.Controller, "set "+hook+": true, or apply the new chart's CRDs first", diag.Notef(e.position(hook), "%s is off", hook))
+	}
+}
+
+// needCRDs records that the chart's CRDs must be upgraded. A GitOps controller and a fleet's install.sh can do that, and plain Helm cannot.
+func (m *chartMove) needCRDs(controller site.Controller, fix string, notes ...diag.Note) {
+	switch {
+	case controller != "":
+		return
+	case m.ofFleet:
+		m.add(StaleCRDs, "needs its new CRDs, which the rendered files apply and helm upgrade alone does not", "", notes...)
+	default:
+		m.add(StaleCRDs, "leaves the old CRDs, since Helm does not upgrade them, so new fields are dropped or refused", fix, notes...)
 	}
 }
 
@@ -137,12 +149,15 @@ func (m *chartMove) ofDRADriver(was, will *site.DRADriver) {
 		m.add(Downgrade, "is a downgrade", fmt.Sprintf("set the version to %s, unless this is a rollback", m.from.Value))
 		return
 	}
-	override := will.Release.Values.Get("nameOverride")
-	if renamed && override.Text() == "" && len(will.Release.Missing) == 0 {
+	keepsNames := will.Release.Values.Get("nameOverride").Text() != ""
+	switch {
+	case renamed && keepsNames:
+		m.add(ChartRenamed, "renames the chart, and there is no way back; nameOverride keeps the names of its objects", "")
+	case renamed && len(will.Release.Missing) == 0:
 		m.add(ChartRenamed, "renames the chart and its objects, so a sync that does not prune leaves two kubelet plugins on each node; there is no way back",
 			"set nameOverride: "+m.was.ChartName+" in its values")
 	}
-	if will.Controller == "" && (renamed || site.On(was.ComputeDomains).And(site.On(will.ComputeDomains)) == site.Yes) {
-		m.add(StaleCRDs, "leaves the old ComputeDomain CRDs, since Helm does not upgrade them", "apply the new chart's CRDs first")
+	if renamed || site.On(was.ComputeDomains).And(site.On(will.ComputeDomains)) == site.Yes {
+		m.needCRDs(will.Controller, "apply the new chart's CRDs first")
 	}
 }

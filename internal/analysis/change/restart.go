@@ -39,7 +39,7 @@ const ChartVersion = "the chart's version"
 // Restarted predicts what installing after's values restarts. before may be a cluster, a fleet, a render or nil.
 func Restarted(before, after *allocation.Allocation) *Restarts {
 	r := &Restarts{Components: []Rollout{}, Drivers: []*DriverRestart{}, Hazards: []Hazard{}, Unknown: []string{}, byNode: map[string]*DriverRestart{}}
-	if before == nil || before == after || after.Site.Unchanged {
+	if before == nil || before == after {
 		return r
 	}
 	if before.Site.Operator != nil && after.Site.Operator != nil {

@@ -185,10 +185,18 @@ func (d *DriverRestart) compareSettings(u upgrade, running string) {
 		case site.Yes:
 			d.note(effect, s.Path, u.after.position(s.Path))
 		case site.Unknown:
-			d.Undecided = appendOnce(d.Undecided, s.Path)
+			d.Undecided = appendOnce(d.Undecided, u.undecided(s.Path))
 			d.InPlace = d.InPlace && effect == DriverPod
 		}
 	}
+}
+
+// undecided names a setting that cannot be compared. The defaults of a release that is not known get one name.
+func (u upgrade) undecided(path string) string {
+	if u.newChart && (u.before.read(path).guessed || u.after.read(path).guessed) {
+		return "the chart's defaults"
+	}
+	return path
 }
 
 func byName(env *values.Value) *values.Value {
@@ -250,7 +258,7 @@ func (e effective) ofDriver(n *allocation.Node) (settings effective, owner strin
 	case len(resources) == 0:
 		return e, "", site.No
 	case resources[0].Spec == nil:
-		for _, path := range nvidia.NotInDriverResource {
+		for _, path := range e.release.NotInDriverResource {
 			e.given = e.given.Without(pathKeys(path)...)
 		}
 		return e, resources[0].Name, runs
@@ -297,4 +305,24 @@ func (e effective) position(path string) diag.Pos {
 		return e.given.Locate(pathKeys(path)...)
 	}
 	return e.version.Pos
+}
+
+// EvictingSettings returns the paths of the values whose change makes the operator
+// of s evict pods for its driver. It returns nil if that operator would evict none.
+func EvictingSettings(s *site.Site) []string {
+	if s.Operator == nil || site.On(s.Operator.Driver.Enabled) == site.No {
+		return nil
+	}
+	e := effectiveOf(s)
+	e.assumed = e.release.Assumed()
+	var d DriverRestart
+	d.readPolicy(e)
+	var paths []string
+	for _, setting := range nvidia.PodSettings() {
+		evicts := setting.Driver > nvidia.InTemplate || setting.Driver == nvidia.InTemplate && !e.release.RestartsInPlace
+		if d.Automatic && evicts && (setting.When == "" || e.isOn(setting.When)) {
+			paths = appendOnce(paths, setting.Path)
+		}
+	}
+	return paths
 }

@@ -18,6 +18,8 @@ type DriverNode struct {
 	Name string `json:"name"`
 	// Held is set if the node has the label that makes the upgrade controller wait.
 	Held bool `json:"held"`
+	// Busy is set if a pod on the node uses a GPU.
+	Busy bool `json:"busy"`
 	// Evicts are the pods that the operator evicts once the values are installed.
 	Evicts []string `json:"evicts"`
 	// PassedOver are the pods that use a GPU and are not evicted, though the driver is unloaded or removed under them.
@@ -38,7 +40,7 @@ func (r *Restarts) findPods(s *site.Site, release *nvidia.Release) {
 	}
 	for _, n := range s.Nodes {
 		if node := nodes[n.Name]; node != nil {
-			node.Held = n.Labels["nvidia.com/gpu-driver-upgrade.skip"] == "true"
+			node.Held = site.UpgradeHeld(n.Labels)
 		}
 	}
 	claims := map[string]*resourcev1.ResourceClaim{}
@@ -58,10 +60,12 @@ func (r *Restarts) findPods(s *site.Site, release *nvidia.Release) {
 				own = append(own, c)
 			}
 		}
+		usesGPU := rollout.UsesGPU(pod, own)
+		node.Busy = node.Busy || usesGPU
 		switch {
 		case evicting && (asksForPluginGPU(pod) || release.EvictsClaimPods && listsGPUClaim(pod, claims)):
 			node.Evicts = append(node.Evicts, rollout.PodName(pod))
-		case (evicting || d.Effect == DriverRemoved) && rollout.UsesGPU(pod, own):
+		case (evicting || d.Effect == DriverRemoved) && usesGPU:
 			node.PassedOver = append(node.PassedOver, rollout.PodName(pod))
 		}
 	}

@@ -75,6 +75,9 @@ func effectiveOf(s *site.Site) effective {
 	switch {
 	case op.Release != nil:
 		e.given = op.Release.Values
+		for _, path := range nvidia.NotInPolicy {
+			e.given = e.given.Without(pathKeys(path)...)
+		}
 		if len(op.Release.Missing) > 0 || site.On(op.ClusterPolicy).Or(site.On(op.GPUCluster)) != site.Yes {
 			e.origin = fromPartOfValues
 		}

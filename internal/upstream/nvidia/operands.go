@@ -152,8 +152,8 @@ var OwnImageVersions = []string{"validator.version", "nodeStatusExporter.version
 // ChartPodLabels are the labels that the chart adds to daemonsets.labels in a ClusterPolicy, and not in an NVIDIADriver.
 var ChartPodLabels = []string{"helm.sh/chart", site.LabelManagedBy}
 
-// NotInDriverResource are the settings of the driver's pod that the chart leaves out of its NVIDIADriver.
-var NotInDriverResource = []string{"daemonsets.priorityClassName", "daemonsets.podSecurityContext", "driver.imagePullPolicy"}
+// NotInPolicy are the settings that the chart has among its values, and never writes into its ClusterPolicy.
+var NotInPolicy = []string{"devicePlugin.mps.root"}
 
 // movedInDriverResource lists the fields of an NVIDIADriver's spec that are not below driver, by the same name, in the chart's values.
 var movedInDriverResource = []struct{ inSpec, inValues string }{
@@ -177,4 +177,17 @@ func DriverResourceValues(spec *values.Value) *values.Value {
 		tree = tree.With(keys(moved.inValues), spec.At(moved.inSpec))
 	}
 	return tree
+}
+
+// DriverResourceField returns the field of an NVIDIADriver's spec for a path of the chart's values, or "".
+func DriverResourceField(path string) string {
+	for _, moved := range movedInDriverResource {
+		if isWithin(path, moved.inValues) {
+			return moved.inSpec + strings.TrimPrefix(path, moved.inValues)
+		}
+	}
+	if field, found := strings.CutPrefix(path, "driver."); found {
+		return field
+	}
+	return ""
 }

@@ -66,6 +66,8 @@ type Operator struct {
 	EvictsClaimPods bool
 	// UpgradesByResource is set where each NVIDIADriver has its own upgrade policy, in place of the ClusterPolicy's.
 	UpgradesByResource bool
+	// NotInDriverResource are the settings of the driver's pod that the chart leaves out of its NVIDIADriver.
+	NotInDriverResource []string
 }
 
 // QuotedEmpty is the value that a template which prints it without quotes turns into an empty text.

@@ -20,9 +20,14 @@ var operatorReleases = history(site.OperatorChart, []change{
 		r.UnquotedPluginDefault = true
 		r.CDIFailsOnRKE2 = true
 		r.DefaultDriverSelectsAll = true
+		r.NotInDriverResource = []string{
+			"driver.imagePullSecrets", "daemonsets.labels", "daemonsets.annotations", "daemonsets.tolerations", "daemonsets.priorityClassName", "driver.imagePullPolicy",
+		}
 	}},
-	{"v23.9.1", nil},
-	{"v23.9.2", nil},
+	{"v23.9.1", func(r *Release) { r.NotInDriverResource = r.NotInDriverResource[1:] }},
+	{"v23.9.2", func(r *Release) {
+		r.NotInDriverResource = []string{"daemonsets.priorityClassName", "driver.imagePullPolicy"}
+	}},
 	{"v24.3.0", func(r *Release) { r.Kubernetes = MinorRange{22, 30} }},
 	{"v24.6.0", func(r *Release) {
 		r.Kubernetes = MinorRange{23, 30}
