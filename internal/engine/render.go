@@ -19,6 +19,8 @@ type Rendering struct {
 	Dir string
 	// Narrow prunes: it ignores the earlier render, and drops the old config that no node uses.
 	Narrow bool
+	// AllowDriverReload renders although installing the files would make the operator evict pods.
+	AllowDriverReload bool
 }
 
 // Folders returns the rendered folders in the order of the clusters, or the first error in that
@@ -39,7 +41,9 @@ func (r *Result) Folders() ([]*render.Folder, error) {
 func (c *Cluster) render(in analysis.Input, how Rendering) error {
 	var unreadable error
 	if how.Target.Installs {
-		in.Rendering = &check.Rendering{Target: how.Target.Name, ThroughGit: how.Target.Controller != "", ReadsSecrets: how.Target.ReadsSecrets}
+		in.Rendering = &check.Rendering{
+			Target: how.Target.Name, ThroughGit: how.Target.Controller != "", ReadsSecrets: how.Target.ReadsSecrets, AllowDriverReload: how.AllowDriverReload,
+		}
 		in.Narrow = how.Narrow
 		in.Previous, unreadable = readPrevious(how.Dir, in.Name, how.Target)
 	}

@@ -44,12 +44,7 @@ var driverRules = append([]Rule{{
 	Why:   "The operator acts on neither of two NVIDIADrivers that select the same node.",
 	Fix:   "give each NVIDIADriver a nodeSelector that excludes the other's nodes",
 	check: eachNode(driverSelectorsOverlap),
-}, {
-	ID: "driver-restarts", Severity: diag.Warning,
-	Why:   "Any change to the driver's pod starts the operator's own upgrade on every node that it serves, which evicts their GPU pods. That begins when the values are installed, whatever a plan says of the nodes.",
-	Fix:   "install the values when the nodes can take it, or set driver.upgradePolicy.autoUpgrade: false and restart the driver's pods yourself",
-	check: eachNode(driverRestarts),
-}}, driverGPURules...)
+}}, slices.Concat(driverGPURules, restartRules)...)
 
 // hadOperatorDriver reports whether the operator installs the node's driver today.
 func (s *Subject) hadOperatorDriver(n *allocation.Node) site.Truth {
@@ -128,22 +123,6 @@ func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
 	}
 }
 
-// driverResources returns the NVIDIADrivers that select a node.
-func driverResources(op *site.Operator, n *allocation.Node) []site.DriverResource {
-	var selecting, defaults []site.DriverResource
-	for _, r := range op.Driver.Resources {
-		if r.Default {
-			defaults = append(defaults, r)
-		} else if r.Selects(n.Label) != site.No {
-			selecting = append(selecting, r)
-		}
-	}
-	if len(selecting) == 0 {
-		return defaults
-	}
-	return selecting
-}
-
 func driverSelectorsOverlap(s *Subject, n *allocation.Node, report Reporter) {
 	if s.Site.Operator == nil {
 		return
@@ -180,34 +159,11 @@ func chartDefaultOf(op *site.Operator, a, b site.DriverResource) (blocking, othe
 	return a, b, selectsAll(a)
 }
 
-func driverRestarts(s *Subject, n *allocation.Node, report Reporter) {
-	if s.hadOperatorDriver(n).And(n.Driver.ByOperator) != site.Yes || site.On(s.Site.Operator.Driver.ByResource) != site.No {
-		return
-	}
-	was := s.Observed.Site.Operator
-	will := s.Site.Operator
-	if s.Transition != nil && s.Transition.Unmoved.Site.Operator != nil {
-		will = s.Transition.Unmoved.Site.Operator
-	}
-	var changed []string
-	note := func(differs bool, path string, pos diag.Pos) {
-		if differs {
-			changed = append(changed, path)
-			report = report.Citing(diag.Notef(pos, "%s differs from the cluster's", path))
-		}
-	}
-	version := will.Driver.Image.Version
-	label := will.Driver.EvictionLabel
-	tolerations := will.Operands.Tolerations
-	// A default version is not compared, because another version of the chart has another, unknown default.
-	note(was.Driver.Image.Version.Value != "" && !version.Pos.IsDefault() && differ(was.Driver.Image.Version, version), version.Path, version.Pos)
-	note(differ(was.Driver.EvictionLabel, label), label.Path, label.Pos)
-	note(differ(was.Operands.Tolerations, tolerations), tolerations.Path, tolerations.Pos)
-	if len(changed) > 0 {
-		report.Warnf("would have the driver reloaded when the values are installed, for the change to %s", diag.List(changed))
-	}
-}
-
 func differ[T any](a, b site.Fact[T]) bool {
 	return a.Known && b.Known && !reflect.DeepEqual(a.Value, b.Value)
+}
+
+// driverResources returns the NVIDIADrivers that select a node.
+func driverResources(op *site.Operator, n *allocation.Node) []site.DriverResource {
+	return op.Driver.Selecting(n.Label)
 }

@@ -22,6 +22,8 @@ type Rendering struct {
 	ThroughGit bool
 	// ReadsSecrets is set if the target can take a chart's value from a Secret.
 	ReadsSecrets bool
+	// AllowDriverReload is set if the user accepts the evictions that the operator would make.
+	AllowDriverReload bool
 }
 
 const fixWithSecret = "put it in a Secret in the release's namespace, and write " + values.SecretScheme + "NAME/KEY in its place"

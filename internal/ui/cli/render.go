@@ -34,6 +34,9 @@ The files keep the old config beside the new: they include what the folder
 already has and, given a dump or --live, what the nodes use. So installing them
 changes no node's devices. Use --narrow to prune the old config afterwards.
 
+Given a cluster, it also refuses if installing would make the operator evict a pod
+to replace its driver. Run apply --hold-drivers first, or pass --allow-driver-reload.
+
 No credential is written to a file that is meant for Git. A chart's value can be
 secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 		Example: `  gpufleet render examples/campus --out rendered
@@ -47,6 +50,7 @@ secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 	addTarget(cmd, &f.target, render.Targets[0].Name, "the `TARGET` to render for", render.Targets)
 	cmd.Flags().StringVar(&f.Dir, "out", "", "write a folder for each cluster in `DIR`")
 	cmd.Flags().BoolVar(&f.Narrow, "narrow", false, "prune config that no node or node template uses; needs a dump or --live")
+	cmd.Flags().BoolVar(&f.AllowDriverReload, "allow-driver-reload", false, "render although the install would make the operator evict pods for its driver")
 	return cmd
 }
 

@@ -1,0 +1,125 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/change"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+var restartRules = []Rule{{
+	ID: "driver-restarts", Severity: diag.Error,
+	Why: "A change to the driver's pod, even a new chart version, starts the operator's own upgrade on every node that is not held. " +
+		"That evicts GPU pods, except where v26.7.0 or later restarts the pod in place. render refuses if it would evict one, and other commands warn.",
+	Fix:   "run gpufleet apply --hold-drivers before the install, so that apply gives each node its turn",
+	check: driverRestarts,
+}, {
+	ID: "chart-upgrade", Severity: diag.Warning,
+	Why:   "NVIDIA supports upgrading the operator by one series at a time. Helm does not upgrade CRDs, and the DRA driver's chart changed its name at 0.4.",
+	Fix:   "take the steps that the finding names before installing",
+	check: chartUpgrade,
+}}
+
+// installed returns the state once the values are installed, and before any node is moved.
+func (s *Subject) installed() *allocation.Allocation {
+	if s.Transition != nil {
+		return s.Transition.Unmoved
+	}
+	return s.Allocation
+}
+
+func driverRestarts(s *Subject, report Reporter) {
+	if s.Observed == nil {
+		return // Only a cluster shows which nodes are held.
+	}
+	for _, d := range change.Restarted(s.Observed, s.installed()).Drivers {
+		if !d.Automatic || d.InPlace {
+			continue
+		}
+		if d.Effect == change.DriverSame {
+			driverMayRestart(s, d, report)
+		} else {
+			driverReloads(s, d, report.Citing(d.Notes...))
+		}
+	}
+}
+
+func driverReloads(s *Subject, d *change.DriverRestart, report Reporter) {
+	var nodes, evicted, passedOver []string
+	for _, n := range d.Nodes {
+		if d.Started(n) {
+			nodes = append(nodes, n.Name)
+			evicted = append(evicted, n.Evicts...)
+			passedOver = append(passedOver, n.PassedOver...)
+		}
+	}
+	if len(nodes) == 0 {
+		return
+	}
+	message := "installing the values makes the operator reload the driver"
+	if d.Before != d.After && d.Before != "" && d.After != "" {
+		message += fmt.Sprintf(", from %s to %s", d.Before, d.After)
+	}
+	message += ", for the change to " + diag.List(d.Settings)
+	if len(evicted) > 0 {
+		message += "; it evicts " + diag.List(evicted)
+	}
+	if len(passedOver) > 0 {
+		message += "; it does not evict " + diag.List(passedOver) + ", whose GPUs stay in use, so the driver may fail to unload"
+	}
+	fix := s.holdAdvice(nodes)
+	refused := s.Rendering != nil && !s.Rendering.AllowDriverReload && len(evicted)+len(passedOver) > 0
+	if refused {
+		fix += "; or pass --allow-driver-reload"
+	}
+	report.OnNodes(nodes...).Fixf("%s", fix).Reportf(errorIf(refused), "%s", message)
+}
+
+// driverMayRestart warns of settings that the input cannot compare, if a change to them would evict something.
+func driverMayRestart(s *Subject, d *change.DriverRestart, report Reporter) {
+	var nodes []string
+	for _, n := range d.Nodes {
+		if !n.Held && n.Busy {
+			nodes = append(nodes, n.Name)
+		}
+	}
+	if len(nodes) > 0 {
+		report.OnNodes(nodes...).Fixf("%s", s.holdAdvice(nodes)).
+			Warnf("may have their GPU pods evicted by the operator when the values are installed, since the input cannot show whether %s changes the driver's pod", diag.List(d.Undecided))
+	}
+}
+
+// holdAdvice says how to hold nodes. apply holds only those in a pool.
+func (s *Subject) holdAdvice(nodes []string) string {
+	const byApply = "run gpufleet apply --hold-drivers first, so that apply gives each node its turn"
+	const label = site.LabelUpgradeSkip + "=true"
+	outside := slices.DeleteFunc(slices.Clone(nodes), func(name string) bool {
+		n := s.Node(name)
+		return n != nil && n.Pool != nil
+	})
+	switch {
+	case s.Site.Fleet == nil:
+		return "label the nodes " + label + " first, and take the label off each when it can be drained"
+	case len(outside) > 0:
+		return fmt.Sprintf("put %s in a pool, and %s", diag.List(outside), byApply)
+	}
+	return byApply
+}
+
+func chartUpgrade(s *Subject, report Reporter) {
+	before := s.Observed
+	if s.Transition != nil {
+		before = s.Transition.Before
+	}
+	if before == nil {
+		return
+	}
+	for _, h := range change.Hazards(before.Site, s.installed().Site) {
+		if h.Fix != "" {
+			report.Citing(h.Notes...).Fixf("%s", h.Fix).Warnf("%s", h.Message)
+		}
+	}
+}
