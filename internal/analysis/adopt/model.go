@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -64,10 +65,8 @@ func modelID(label string) string {
 	for _, brand := range []string{"nvidia-", "geforce-", "tesla-"} {
 		id = strings.TrimPrefix(id, brand)
 	}
-	if id = words(strings.NewReplacer(".", "-", "_", "-").Replace(id)); id == "" {
-		return "gpu"
-	}
-	return id
+	id = strings.NewReplacer(".", "-", "_", "-").Replace(id)
+	return cmp.Or(words(id), "gpu")
 }
 
 func capabilityOf(n *allocation.Node) string {

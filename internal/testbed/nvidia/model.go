@@ -37,6 +37,8 @@ var models = []Model{
 	{ID: "l4", Product: "NVIDIA L4", pciID: "27B8", memoryMiB: 23034, architecture: "Ada Lovelace", major: 8, minor: 9},
 	{ID: "l40", Product: "NVIDIA L40", pciID: "26B5", memoryMiB: 46068, architecture: "Ada Lovelace", major: 8, minor: 9},
 	{ID: "l40s", Product: "NVIDIA L40S", pciID: "26B9", memoryMiB: 46068, architecture: "Ada Lovelace", major: 8, minor: 9},
+	// gpufleet's catalogue lacks this one.
+	{ID: "rtx-3070", Product: "NVIDIA GeForce RTX 3070", pciID: "2484", memoryMiB: 8192, architecture: "Ampere", major: 8, minor: 6},
 	Model{ID: "a100-40gb", Product: "NVIDIA A100-SXM4-40GB", pciID: "20B0", memoryMiB: 40960, architecture: "Ampere", major: 8}.withMIG(5, 10, 10, 20, 40),
 	Model{ID: "a100-80gb", Product: "NVIDIA A100-SXM4-80GB", pciID: "20B2", memoryMiB: 81920, architecture: "Ampere", major: 8}.withMIG(10, 20, 20, 40, 80),
 	Model{ID: "h100-80gb", Product: "NVIDIA H100 80GB HBM3", pciID: "2330", memoryMiB: 81559, architecture: "Hopper", major: 9}.withMIG(10, 20, 20, 40, 80),

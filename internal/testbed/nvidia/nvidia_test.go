@@ -57,7 +57,7 @@ func TestMIGConfigs(t *testing.T) {
 
 func TestAMIGConfigMatchesOnlyKeyByKey(t *testing.T) {
 	for counts, want := range map[string]bool{"3g.40gb: 2": true, "3g.40gb: 2, 1g.10gb: 0": false, "3c.3g.40gb: 2": false} {
-		host, _ := partitioned("h100-80gb", all(counts))
+		host, _ := partitioned("a100-80gb", all(counts))
 		config, err := nvidia.SelectMIGConfig("{version: v1, mig-configs: {x: ["+all(counts)+"]}}", "x")
 		if err != nil || config.Matches(host) != want {
 			t.Errorf("%s: want a match: %t (error: %v)", counts, want, err)
