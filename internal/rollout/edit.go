@@ -68,6 +68,8 @@ func (e *edit) openJournal(cordon CordonOwner) {
 func (e *edit) closeJournal() {
 	if e.journal.Cordon == Ours {
 		e.node.Spec.Unschedulable = false
+	}
+	if e.journal.Cordon == Ours && e.seen.UpgradesDriver() {
 		// The upgrade controller may have taken this cordon for an administrator's, and would leave its own next cordon in place.
 		delete(e.node.Annotations, site.AnnotationUpgradeCordoned)
 	}

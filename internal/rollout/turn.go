@@ -75,7 +75,11 @@ func (m move) beforeTurn() (Action, bool) {
 }
 
 func (m move) whyLeft() string {
-	return "its driver pod stays outdated, with the same driver, as a restart would stop " + podList(m.GPUPods()) + "; name it with --nodes to drain it"
+	const fix = "; name it with --nodes to drain it"
+	if m.DriverPod() != nil && !m.driverReady() {
+		return m.driverName() + " is not Ready, and may be unable to unload the driver under " + podList(m.GPUPods()) + fix
+	}
+	return "its driver stays the same, and restarting the outdated driver pod would stop " + podList(m.GPUPods()) + fix
 }
 
 func (m move) awaitController(step Step) Action {

@@ -14,7 +14,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-const fixInstallDriver = "install the fleet's render first"
+const (
+	fixInstallDriver   = "install the fleet's render first"
+	ruleDriverOutdated = "driver-outdated"
+)
 
 // operatorInstallsDriver reports whether the operator installs the node's driver today.
 func (p *planner) operatorInstallsDriver(seen rollout.Observed) bool {
@@ -24,7 +27,7 @@ func (p *planner) operatorInstallsDriver(seen rollout.Observed) bool {
 	}
 	// The operator sets this label even where its driver is off.
 	deploys := enabled == site.Yes && seen.Node.Labels[site.LabelDeployDriver] == "true"
-	return deploys || seen.DriverPod() != nil || enabled != site.No && seen.UpgradesDriver()
+	return deploys || seen.UpgradesDriver() && (enabled != site.No || seen.DriverPod() != nil)
 }
 
 var driverChanges = map[change.Effect]rollout.DriverChange{
@@ -206,11 +209,12 @@ func (p *planner) noteDrivers(wanted []desired) {
 		}
 	}
 	if len(theirs) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("Someone else set the label %s on %s, so apply does not upgrade the driver there. To hand that over, annotate each with %s=true.",
-			site.LabelUpgradeSkip, diag.List(theirs), site.AnnotationHold))
+		p.warn(warning(ruleDriverOutdated, "to let apply upgrade it, annotate the node with "+site.AnnotationHold+"=true",
+			"someone else set the label %s on %s, so apply leaves the driver pod there outdated", site.LabelUpgradeSkip, diag.List(theirs)), theirs...)
 	}
 	if len(manual) > 0 {
-		p.Notes = append(p.Notes, "The driver pod is outdated on "+diag.List(manual)+", and autoUpgrade is off: drain each node, and delete the pod yourself.")
+		p.warn(warning(ruleDriverOutdated, "set driver.upgradePolicy.autoUpgrade: true, or drain each node and delete the pod yourself",
+			"the driver pod is outdated on %s, and autoUpgrade is off", diag.List(manual)), manual...)
 	}
 	if slices.ContainsFunc(p.Nodes, func(n NodePlan) bool { return n.Target.Turn != rollout.NoTurn }) {
 		p.Notes = append(p.Notes, "The ClusterPolicy is not ready while a driver pod is outdated. Do not wait for it before apply.")

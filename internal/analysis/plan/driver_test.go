@@ -174,7 +174,7 @@ func TestWhichNodesAreHeldAndHaveTurns(t *testing.T) {
 		{"held by someone else", "whole>whole", func(s *driverScene) {
 			s.upgrade()
 			delete(s.nodes["n"].Annotations, site.AnnotationHold)
-		}, "", "Someone else set the label nvidia.com/gpu-driver-upgrade.skip on n"},
+		}, "", "someone else set the label nvidia.com/gpu-driver-upgrade.skip on n"},
 		{"without autoUpgrade", "whole>whole", func(s *driverScene) {
 			s.upgrade()
 			delete(s.nodes["n"].Labels, site.LabelDriverUpgrade)
@@ -185,9 +185,9 @@ func TestWhichNodesAreHeldAndHaveTurns(t *testing.T) {
 			s.pod("train", "n", "nvidia.com/gpu")
 		}, "n [driver] [cordon drain driver verify release hold] [ml/train]", ""},
 		{"gone from its pool, and still held", "whole", func(s *driverScene) { delete(s.nodes["n"].Labels, site.LabelPool) }, "n [] [hold] []", ""},
-		{"with a host's driver", "whole>whole", func(s *driverScene) {
+		{"with a driver that is not the operator's", "whole>whole", func(s *driverScene) {
 			s.unhold("n")
-			s.others = nil
+			delete(s.nodes["n"].Labels, site.LabelDriverUpgrade)
 			s.installed = driverSettings("v26.7.0", "enabled: false")
 			s.proposed = s.installed
 		}, "", ""},
@@ -205,7 +205,7 @@ func TestWhichNodesAreHeldAndHaveTurns(t *testing.T) {
 			c.arrange(s)
 			p := s.plan()
 			s.expect("nodes", describeNodes(p), c.want)
-			if said := strings.Join(p.Notes, " ") + refusalMessages(p); !strings.Contains(said, c.mention) {
+			if said := fmt.Sprint(p.Notes, p.Findings) + refusalMessages(p); !strings.Contains(said, c.mention) {
 				t.Errorf("the plan says %q, want %q", said, c.mention)
 			}
 		})

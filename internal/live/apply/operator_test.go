@@ -289,7 +289,7 @@ func undrained(n *corev1.Node) bool { return strings.Contains(journalOf(n), `"un
 // planDriver adds to t what a plan says of the operator's driver.
 func (m *machine) planDriver(t *rollout.Target, s state) {
 	if undrained(m.node) && m.node.Labels[site.LabelPool] == s.name {
-		t.Drain = false
+		t.Drain = m.named && len(m.gpuPods()) > 0 && strings.Contains(journalOf(m.node), `"rediscover"`)
 	}
 	t.Hold = rollout.HoldKeep
 	if s.leaves {

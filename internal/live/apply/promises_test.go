@@ -214,7 +214,7 @@ func (m *machine) checkStart() {
 
 func (m *machine) waiting() bool {
 	for _, p := range m.pods {
-		if p.Namespace == "ml" && (len(p.Annotations) > 0 || m.settings.Evict == rollout.EvictNone) {
+		if p.Namespace == "ml" && (len(p.Annotations) > 0 || undrained(m.node) && !m.late[shortName(p)].IsZero() || m.settings.Evict == rollout.EvictNone) {
 			return true
 		}
 	}

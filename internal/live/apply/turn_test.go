@@ -369,6 +369,26 @@ func TestNoNodeIsCordonedForATurnThatCannotCome(t *testing.T) {
 	})
 }
 
+func TestATurnAndTheMIGManager(t *testing.T) {
+	inWorld(t, "a run that is under way ends first", func(_ *testing.T, w *world) {
+		m := w.withDriver().add("n", pluginMIG)
+		w.installed(newDriver)
+		w.process().once(rollout.Cordon, func() {
+			m.label(site.LabelMIGState, "pending")
+			w.after(time.Minute, func() { m.label(site.LabelMIGState, "success") })
+		}).expect(pluginMIG, "done")
+	})
+	inWorld(t, "its success from before a reload proves nothing", func(_ *testing.T, w *world) {
+		w.pace.wipe = time.Hour
+		w.pace.migNotice = 12 * time.Minute
+		w.pace.advertise = 11 * time.Minute
+		w.settings.Timeout = time.Hour
+		w.withDriver().add("n", draSevens)
+		w.installed(newDriver)
+		w.finish(draSevens)
+	})
+}
+
 func TestAHoldIsNotDroppedOnANodeThatBecameOutdated(t *testing.T) {
 	inWorld(t, "", func(_ *testing.T, w *world) {
 		m := w.withDriver().add("n", whole).with("trainer")
