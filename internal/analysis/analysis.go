@@ -4,7 +4,10 @@
 package analysis
 
 import (
+	"slices"
+
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
@@ -25,6 +28,8 @@ type Input struct {
 	Fleet *fleet.Cluster
 	// Previous is the prediction for the last render, or nil.
 	Previous *allocation.Allocation
+	// Earlier, if set, is an earlier version of the Fleet. Its prediction takes the place of Previous.
+	Earlier *fleet.Cluster
 	// Rules, if set, replace any admission rules in the Documents or the Fleet.
 	Rules *osmo.Config
 	// Lint, if set, returns the problems in the fleet's ACM elements.
@@ -44,6 +49,8 @@ type Options struct {
 	Rendering *check.Rendering
 	// Narrow prunes from the render the old configs that no node uses.
 	Narrow bool
+	// Drift also reports how a cluster differs from its fleet, which to other commands is the change itself.
+	Drift bool
 }
 
 // A Result is an Input with its predictions and findings.
@@ -59,6 +66,8 @@ type Result struct {
 	Pruning Pruning
 	// Transition is nil if the starting state is unknown.
 	Transition *check.Transition
+	// Diff is how the render differs from what Observed has installed. It is zero without both.
+	Diff change.Diff
 	// Elements is what Lint returned.
 	Elements policystack.Problems
 	Findings diag.Findings
@@ -100,6 +109,13 @@ func Evaluate(in Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if in.Earlier != nil {
+		earlier, err := Predict(Input{Name: in.Name, Fleet: in.Earlier, Documents: &manifest.Input{}})
+		if err != nil {
+			return nil, err
+		}
+		r.Previous = earlier.Proposed
+	}
 	if in.Fleet != nil && in.Lint != nil {
 		r.Elements = in.Lint(r.Output)
 	}
@@ -118,7 +134,20 @@ func Evaluate(in Input) (*Result, error) {
 	}
 	subject.Widened = r.Widened
 	subject.Transition = r.Transition
+	if in.Fleet != nil && r.Observed != nil {
+		r.Diff, err = r.diffWithCluster()
+		if err != nil {
+			return nil, err
+		}
+		subject.Diff = r.Diff
+		subject.Adopted = r.adopted()
+		subject.Drift = r.drift()
+	}
 	r.Findings = check.Run(subject, in.Ignore)
+	if slices.ContainsFunc(r.Findings, check.InvalidatesFleet) {
+		// What was read is not the fleet that was meant, so differences from it say nothing.
+		r.Findings = slices.DeleteFunc(r.Findings, func(f diag.Finding) bool { return f.Rule == check.RuleFleetDrift })
+	}
 	return r, nil
 }
 

@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
 	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/check"
@@ -10,10 +12,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
-	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/progress"
-	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
@@ -31,26 +31,22 @@ type Cluster struct {
 	renderErr error
 }
 
-// shared is what all the clusters of a Request have in common.
-type shared struct {
-	Request
-	live  bool
-	cloud snapshot.Measurements
-	rules *osmo.Config
-}
-
-func (s shared) load(ctx context.Context, part loader.Cluster, stack *elements) (c *Cluster, warnings []string, err error) {
+// Cluster reads and evaluates the cluster with that index among Names. The warnings say what could not be read.
+func (s *Source) Cluster(ctx context.Context, i int) (c *Cluster, warnings []string, err error) {
+	req := s.request
+	part := s.loaded.Clusters[i]
+	stack := s.stacks[i]
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
 	c = &Cluster{elements: stack}
 	in := analysis.Input{
 		Name: part.Name, Documents: part.Documents, Rules: s.rules,
-		Options: analysis.Options{Ignore: s.Ignore, Pool: s.Use.Pool, Resubmit: s.Use.Resubmit},
+		Options: analysis.Options{Ignore: req.Ignore, Pool: req.Use.Pool, Resubmit: req.Use.Resubmit, Drift: req.Drift},
 	}
-	connection := s.Kube
+	connection := req.Kube
 	if part.Repo != nil {
-		in.Fleet, err = part.Repo.Cluster(part.Name, s.Set...)
+		in.Fleet, err = part.Repo.Cluster(part.Name, req.Set...)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -58,6 +54,15 @@ func (s shared) load(ctx context.Context, part loader.Cluster, stack *elements) 
 		in.Lint = func(out *fleet.Output) policystack.Problems { return stack.check(in.Fleet, out) }
 		c.files = in.Fleet.Files
 		connection.Context = cmp.Or(connection.Context, in.Fleet.Context)
+	}
+	if req.Earlier != nil && slices.Contains(req.Earlier.Clusters(), part.Name) {
+		in.Earlier, err = req.Earlier.Cluster(part.Name)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	if s.live && len(s.stacks) > 1 && connection.Context == "" && in.Fleet.UID == "" {
+		return nil, nil, fmt.Errorf("%s names no context, and the current one may be another cluster: add one, or pass --cluster", in.Fleet.File)
 	}
 	if s.live {
 		c.Connection, err = kube.Connect(connection)
@@ -71,10 +76,10 @@ func (s shared) load(ctx context.Context, part loader.Cluster, stack *elements) 
 	}
 	defer progress.Begin(ctx, "checking").End()
 	in.Documents.AddMeasurements(s.cloud)
-	if s.Render == nil {
+	if req.Render == nil {
 		c.Result, err = analysis.Evaluate(in)
 	} else {
-		err = c.render(in, *s.Render)
+		err = c.render(in, *req.Render)
 	}
 	if err != nil {
 		return nil, nil, err

@@ -10,6 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
@@ -31,6 +33,11 @@ type Request struct {
 	// Render has each cluster rendered as soon as it is evaluated. To save memory, the cluster
 	// then keeps only its Name, its Findings and what Result.Folders returns.
 	Render *Rendering
+
+	// Earlier, if set, is an earlier version of the fleet, which stands for its clusters.
+	Earlier *fleet.Repo
+	// Drift reports how a cluster differs from its fleet. AllContexts lets each cluster of a fleet be read live, by its own context.
+	Drift, AllContexts bool
 
 	Live  loader.LiveMode
 	Kube  kube.Options
@@ -130,35 +137,56 @@ func chooseOne(names []string) error {
 	return fmt.Errorf("there are %s; choose one with --cluster: %s", diag.Count(len(names), "cluster"), diag.List(names))
 }
 
+// A Source is a request's input, read and divided into clusters that are not evaluated yet.
+type Source struct {
+	request Request
+	loaded  *loader.Loaded
+	stacks  []*elements
+	live    bool
+	cloud   snapshot.Measurements
+	rules   *osmo.Config
+}
+
+// Names returns the clusters' names.
+func (s *Source) Names() []string { return loader.Names(s.loaded.Clusters) }
+
+// Live reports whether the clusters are read from their API servers.
+func (s *Source) Live() bool { return s.live }
+
+// Open reads the request's files, and connects to no cluster.
+func Open(ctx context.Context, req Request) (s *Source, err error) {
+	s = &Source{request: req}
+	// The clouds' files are explicit input, so a bad one fails before any cluster is touched.
+	s.cloud, err = req.Cloud.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.loaded, err = loader.Load(ctx, req.loaderOptions())
+	if err != nil {
+		return nil, err
+	}
+	s.live = req.Live == loader.Live || req.Live == loader.LiveWithoutDump && !s.loaded.HasDump()
+	oneContext := s.live && (!req.AllContexts || req.Kube.Context != "")
+	if len(s.loaded.Clusters) > 1 && (oneContext || len(s.cloud) > 0 || s.loaded.Repo != nil && s.loaded.HasDump()) {
+		return nil, chooseOne(s.Names())
+	}
+	s.stacks, err = openStacks(s.loaded.Clusters, req)
+	if err == nil && len(req.Use.Rules) > 0 {
+		s.rules, err = osmo.Load(req.Use.Rules...)
+	}
+	return s, err
+}
+
 // Load reads the request's input and checks it. An error means that the input or the request
 // is unusable. A problem in usable input is a finding.
 func Load(ctx context.Context, req Request) (*Result, error) {
-	// The clouds' files are explicit input, so a bad one fails before any cluster is touched.
-	cloud, err := req.Cloud.Read(ctx)
+	source, err := Open(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := loader.Load(ctx, req.loaderOptions())
-	if err != nil {
-		return nil, err
-	}
+	loaded := source.loaded
 	parts := loaded.Clusters
 	result := &Result{Read: loaded.Read, FilesSkipped: loaded.FilesSkipped, Skipped: loaded.Skipped, Warnings: loaded.Warnings}
-	all := shared{Request: req, cloud: cloud}
-	all.live = req.Live == loader.Live || req.Live == loader.LiveWithoutDump && !loaded.HasDump()
-	if len(parts) > 1 && (all.live || len(cloud) > 0 || loaded.Repo != nil && loaded.HasDump()) {
-		return nil, chooseOne(loader.Names(parts))
-	}
-	stacks, err := openStacks(parts, req)
-	if err != nil {
-		return nil, err
-	}
-	if len(req.Use.Rules) > 0 {
-		all.rules, err = osmo.Load(req.Use.Rules...)
-		if err != nil {
-			return nil, err
-		}
-	}
 	result.Clusters = make([]*Cluster, len(parts))
 	warnings := make([][]string, len(parts))
 	var task *progress.Task
@@ -168,7 +196,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	}
 	// The clusters of a fleet share only immutable data. Those of a scanned directory may share files, so they run in turn.
 	err = inParallel(len(parts), len(loaded.Files) == 0, func(i int) (err error) {
-		result.Clusters[i], warnings[i], err = all.load(ctx, parts[i], stacks[i])
+		result.Clusters[i], warnings[i], err = source.Cluster(ctx, i)
 		task.Add(1)
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
@@ -59,6 +60,7 @@ func Families() []Family {
 		{"Releases", releaseRules},
 		{"State of the nodes", stateRules},
 		{"Fleets", fleetRules},
+		{"A fleet and its cluster", driftRules},
 		{"The nodes of a pool", memberRules},
 		{"Pools", poolRules},
 		{"Hosts", hostRules},
@@ -127,6 +129,12 @@ type Subject struct {
 	Elements policystack.Problems
 	// Transition is nil if the starting state is unknown.
 	Transition *Transition
+
+	// Diff is how the fleet's render differs from what Observed has installed. Adopted is set if a fleet was ever applied to that cluster.
+	Diff    change.Diff
+	Adopted bool
+	// Drift is nil unless the user asks whether the cluster is as the fleet says.
+	Drift *Drift
 
 	Use Use
 

@@ -44,12 +44,18 @@ type Plan struct {
 	// Notes are things to know about the change that no input can confirm.
 	Notes []string `json:"notes"`
 
-	clusterUID              string
-	adoptedAs               string
-	filtered, classesDiffer bool
-	evict                   rollout.EvictMode
-	classes                 []wantedClass
-	forecast                *Forecast
+	// Diff and Restarts are what installing the render changes and restarts. Only AddInstall sets them.
+	change.Diff
+	Restarts *Restarts `json:"restarts,omitempty"`
+	// Against is set if the plan starts from an earlier fleet, and not from a cluster.
+	Against *Against `json:"against,omitempty"`
+
+	clusterUID string
+	adoptedAs  string
+	filtered   bool
+	evict      rollout.EvictMode
+	classes    []wantedClass
+	forecast   *Forecast
 }
 
 // A NodePlan is one node's part in a Plan.
@@ -72,6 +78,8 @@ type NodePlan struct {
 	// UnderWay is set for a node with a journal, and Skipped for one that apply leaves alone.
 	UnderWay bool `json:"underWay"`
 	Skipped  bool `json:"skipped"`
+	// Replaced is set for an entry of Against.Pools whose pool has rollout: replace.
+	Replaced bool `json:"replaced,omitempty"`
 	// Why says what blocks the node. Failure says why an earlier run gave up on it.
 	Why     string           `json:"why"`
 	Failure *rollout.Failure `json:"failure,omitempty"`
@@ -146,17 +154,17 @@ func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts
 	p.warnOfAutoscalers(proposed)
 	p.classes = wantedClasses(proposed.Site)
 	p.finish(p.desiredByNode(proposed), proposed)
-	p.noteClasses()
 	return p.Plan, nil
 }
 
-// HasChanges reports whether any node is not yet as the fleet says. Unless the plan is
-// filtered, a DeviceClass that differs or a resource that no node offers yet also
-// counts, although installing a DeviceClass may be all that it needs.
+// HasChanges reports whether any node, or anything that is installed, is not yet as the fleet says. Unless the
+// plan is filtered, a resource that no node offers yet also counts. What only --narrow removes from a cluster does not.
 func (p *Plan) HasChanges() bool {
-	hasOldNodes := slices.ContainsFunc(p.Replacements, func(r Replacement) bool { return len(r.Old) > 0 })
+	if a := p.Against; a != nil && (a.Added || a.Removed || len(p.Pruned) > 0) {
+		return true
+	}
 	hasNewResource := slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 })
-	return len(p.Nodes) > 0 || hasOldNodes || !p.filtered && (p.classesDiffer || hasNewResource)
+	return p.MovesNodes() || p.ReplacesNodes() || p.installChanges() || !p.filtered && hasNewResource
 }
 
 // Targets returns each node's target, in the order in which to start them.

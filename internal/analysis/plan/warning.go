@@ -53,20 +53,6 @@ func (p *planner) noteDRA() {
 	}
 }
 
-// noteClasses notes the DeviceClasses that differ from the fleet when no node has to change.
-func (p *planner) noteClasses() {
-	s := p.observed.Site
-	for _, want := range p.classes {
-		installed := slices.ContainsFunc(s.DeviceClasses, func(c site.DeviceClass) bool {
-			return c.Name == want.Name && c.Resource.Value == want.Resource && slices.Equal(c.Selectors, want.Selectors)
-		})
-		if !installed && s.HasAll(site.KindDeviceClass) && len(p.Nodes) == 0 {
-			p.classesDiffer = true
-			p.Notes = append(p.Notes, "DeviceClass "+want.Name+" is not installed as the fleet says.")
-		}
-	}
-}
-
 func (p *Plan) nodesWhere(keep func(NodePlan) bool) []string {
 	var names []string
 	for _, n := range p.Nodes {

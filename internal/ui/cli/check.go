@@ -26,7 +26,8 @@ its file, line and a fix.
 A PATH is a fleet, any other directory, a file, or - for standard input. Files
 are recognised by their content. If a dump is given (kubectl's YAML or JSON output),
 Helm values and a fleet are checked as changes to that cluster. A problem is an
-error only if the input proves it, and otherwise at most a warning.`,
+error only if the input proves it, and otherwise at most a warning. So is any way
+in which a cluster differs from the fleet that was applied to it.`,
 		Example: `  gpufleet check examples/campus
   gpufleet check gpu-operator.values.yaml nodes.yaml
   gpufleet check --live
@@ -51,6 +52,7 @@ error only if the input proves it, and otherwise at most a warning.`,
 		},
 	}
 	inputs.add(cmd, loader.Offline)
+	inputs.request.Drift = true
 	inputs.addEach(cmd)
 	inputs.addWorkloadFlags(cmd)
 	format.add(cmd, "text", "json", "yaml", "sarif", "junit", "github")

@@ -87,17 +87,17 @@ func (f *inputFlags) addEach(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.request.Each, "each", "", "treat each match of `GLOB` in a directory, such as 'clusters/*', as one cluster")
 }
 
-// load reads and checks the paths according to the flags, and prints any warnings.
-func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, error) {
-	for _, id := range f.request.Ignore {
+// requestFor returns the request to read the paths according to the flags.
+func (f *inputFlags) requestFor(cmd *cobra.Command, paths []string) (engine.Request, error) {
+	r := f.request
+	for _, id := range r.Ignore {
 		switch rule, nearest, found := check.Lookup(id); {
 		case !found:
-			return nil, fmt.Errorf("--ignore: there is no rule %q; the nearest is %s", id, nearest)
+			return r, fmt.Errorf("--ignore: there is no rule %q; the nearest is %s", id, nearest)
 		case rule.Mandatory:
-			return nil, fmt.Errorf("--ignore: the rule %s cannot be ignored", id)
+			return r, fmt.Errorf("--ignore: the rule %s cannot be ignored", id)
 		}
 	}
-	r := f.request
 	r.Paths = paths
 	r.Stdin = cmd.InOrStdin()
 	if f.live {
@@ -105,16 +105,29 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 	}
 	namesCluster := r.Kube.Context != "" || r.Kube.Kubeconfig != ""
 	if namesCluster && r.Live == loader.Offline && !slices.ContainsFunc(paths, snapshot.InConfigMap) {
-		return nil, errors.New("--kubeconfig and --context say which cluster --live reads, and --live is not given")
+		return r, errors.New("--kubeconfig and --context say which cluster --live reads, and --live is not given")
+	}
+	return r, nil
+}
+
+// load reads and checks the paths according to the flags, and prints any warnings.
+func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, error) {
+	r, err := f.requestFor(cmd, paths)
+	if err != nil {
+		return nil, err
 	}
 	result, err := engine.Load(cmd.Context(), r)
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range result.Warnings {
+	printWarnings(cmd, result.Warnings)
+	return result, nil
+}
+
+func printWarnings(cmd *cobra.Command, warnings []string) {
+	for _, warning := range warnings {
 		cmd.PrintErrln("warning:", view.Safe(warning))
 	}
-	return result, nil
 }
 
 // A format is the value of -o.

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,6 +69,7 @@ type planFlags struct {
 	move     moveFlags
 	output   planOutput
 	target   string
+	against  string
 	exitCode bool
 }
 
@@ -75,12 +77,16 @@ func newPlan() *cobra.Command {
 	var f planFlags
 	cmd := &cobra.Command{
 		Use:   "plan FLEET [DUMP]",
-		Short: "Say, node by node, what would change and which pods would be evicted",
+		Short: "Say what would change, what that restarts, and which pods would be evicted",
 		Long: `Plan compares a fleet with a dump, or with the kubeconfig's cluster where none is
-given. It lists the nodes to drain and the pods to evict, the pods and workloads
-that could then run nowhere, the capacity during the rollout, anything that would
-make apply refuse, and the commands that make the change. It writes nothing to the
-cluster.
+given. It lists the charts, values, configs, DeviceClasses and quotas that change,
+what installing them restarts, the nodes to drain and the pods to evict, the pods
+and workloads that could then run nowhere, the capacity during the rollout, anything
+that would make apply refuse, and the commands that make the change. It writes
+nothing to the cluster.
+
+With --against it compares every cluster with an earlier copy of the fleet, and
+opens no connection. It then knows no pods.
 
 Give it the flags that apply will get, as they change the answer.
 
@@ -89,7 +95,8 @@ With -o html it writes one page with each GPU before and after, and with
 the plan beside it.`,
 		Example: `  gpufleet plan examples/campus examples/campus/snapshots/campus.yaml --cluster campus
   gpufleet plan examples/campus --cluster campus --pool notebooks --out notebooks.plan
-  gpufleet plan examples/campus --cluster campus -o html --out plan.html --save campus.plan`,
+  gpufleet plan examples/campus --cluster campus -o html --out plan.html --save campus.plan
+  gpufleet plan . --against ../main -o markdown`,
 		Args: argCount(1, 2),
 		RunE: f.run,
 	}
@@ -98,6 +105,7 @@ the plan beside it.`,
 	f.move.add(cmd)
 	f.output.add(cmd)
 	addTarget(cmd, &f.target, "", "print the commands for `TARGET`, instead of for the tool that manages the GPU Operator", installTargets())
+	cmd.Flags().Var((*fileName)(&f.against), "against", "compare with the earlier fleet in `DIR`, in place of a cluster")
 	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there are changes")
 	return cmd
 }
@@ -112,6 +120,9 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	f.inputs.request.Out = f.output.out
+	if f.against != "" {
+		return f.runAgainst(cmd, args, target)
+	}
 	result, err := f.inputs.load(cmd, args)
 	if err != nil {
 		return err
@@ -121,30 +132,34 @@ func (f *planFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	task := progress.Begin(cmd.Context(), "planning")
-	plan, err := cluster.Plan(f.move.planOptions(cluster))
+	plan, err := cluster.WholePlan(f.move.planOptions(cluster))
 	task.End()
 	if err != nil {
 		return err
 	}
 	report := view.PlanReport{Plan: plan}
-	report.Commands, err = planCommands(cmd, args, cluster, installerOf(cluster, target), f.output.saved)
+	report.Commands, err = planCommands(cmd, args, cluster, plan, installerOf(cluster, target), f.output.saved)
 	if err != nil {
 		return err
 	}
 	if err := f.output.write(cmd, report, cluster); err != nil {
 		return err
 	}
-	return f.verdict(plan)
+	return f.verdict(report)
 }
 
-func (f *planFlags) verdict(plan *plan.Plan) error {
-	errorCount := diag.Count(plan.Findings.Count(diag.Error), "error")
+func (f *planFlags) verdict(plans ...view.PlanReport) error {
+	var findings diag.Findings
+	for _, p := range plans {
+		findings = append(findings, p.Findings...)
+	}
+	errorCount := diag.Count(findings.Count(diag.Error), "error")
 	switch {
-	case plan.Findings.HasErrors() && f.output.saved != "":
+	case findings.HasErrors() && f.output.saved != "":
 		return exitError{exitFinding, fmt.Errorf("%s; the plan was not saved", errorCount)}
-	case plan.Findings.HasErrors():
+	case findings.HasErrors():
 		return exitError{exitFinding, fmt.Errorf("%s; apply would refuse this plan", errorCount)}
-	case f.exitCode && plan.HasChanges():
+	case f.exitCode && slices.ContainsFunc(plans, view.PlanReport.HasChanges):
 		return exitError{status: exitFinding}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
@@ -16,9 +17,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-// planCommands returns the commands that carry out a plan, with the flags that the plan was given. They
+// planCommands returns the commands that a plan needs, with the flags that the plan was given. They
 // all read the live cluster, because a dump may be out of date when they run.
-func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to installer, saved string) (view.PlanCommands, error) {
+func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, p *plan.Plan, to installer, saved string) (view.PlanCommands, error) {
 	// If the Helm target renders any file then so does every target, so Helm's folder
 	// shows whether there is anything to install.
 	folder, err := render.Helm.Render(render.Input{Result: c.Result})
@@ -35,13 +36,24 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, to insta
 		"force", "delete-emptydir-data", "include-cordoned", "allow-stranded")
 	rendering := slices.Concat([]string{"gpufleet", "render"}, source, []string{"--live"}, to.flags())
 
-	commands := view.PlanCommands{Widen: []string{}, Narrow: []string{}, Install: []render.Command{}}
-	if to.target == render.Helm {
-		commands.Install = append(commands.Install, folder.Commands...)
+	commands := view.NoCommands()
+	if p.Restarts != nil && len(p.Restarts.Hold) > 0 {
+		commands.Hold = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, source, []string{"--hold-drivers"})...)}
 	}
-	if len(folder.Files) > 0 {
+	if len(folder.Files) > 0 && p.NeedsInstall() {
 		commands.Widen = []string{shellLine(rendering...), to.step(false)}
+		if to.target == render.Helm {
+			commands.Install = append(commands.Install, folder.Commands...)
+		}
+	}
+	if len(folder.Files) > 0 && len(p.Pruned) > 0 {
 		commands.Narrow = []string{shellLine(append(rendering, "--narrow")...), to.step(true)}
+		if p.PruneOutdatesDriver {
+			commands.Narrow = append(commands.Narrow, shellLine(slices.Concat([]string{"gpufleet", "apply"}, source)...))
+		}
+	}
+	if !p.MovesNodes() {
+		return commands, nil
 	}
 	if saved != "" {
 		if c.Fleet.Context != "" && !cmd.Flags().Changed("context") {

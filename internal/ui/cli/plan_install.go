@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
 )
 
@@ -21,7 +22,11 @@ type installer struct {
 // earlier render, else the tool that manages the GPU Operator.
 func installerOf(c *engine.Cluster, asked *render.Target) installer {
 	i := installer{dir: renderedDir, cluster: c.Name}
-	i.target = cmp.Or(asked, render.EarlierTarget(i.dir, c.Name), render.TargetFor(c.Observed.Site))
+	var observed *site.Site
+	if c.Observed != nil {
+		observed = c.Observed.Site
+	}
+	i.target = cmp.Or(asked, render.EarlierTarget(i.dir, c.Name), render.TargetFor(observed))
 	if i.target.Dir != nil {
 		i.dir = cmp.Or(i.target.Dir(c.Fleet), i.dir)
 	}

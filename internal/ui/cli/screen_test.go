@@ -47,7 +47,7 @@ func printedIn(dir, command string) string {
 
 func TestOneProblemOnFiveThousandNodesIsOneFinding(t *testing.T) {
 	var report view.Report
-	out := printedIn(largeCluster(t, 1), "check f dump.json -o json")
+	out := printedIn(largeCluster(t, 1), "check f dump.json -o json --ignore fleet-drift")
 	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Findings) != 1 || len(report.Findings[0].Nodes) != 5000 {
 		t.Errorf("%d findings (%v):\n%.2000s", len(report.Findings), err, out)
 	}

@@ -9,16 +9,21 @@ import (
 )
 
 // GitHub limits a comment to 65,536 characters. These are the bytes that each list may use, which
-// leaves 7,000 for the title, the headings and the counts of omitted entries.
+// leaves 3,500 for the title, the headings and the counts of omitted entries.
 const (
-	roomForFindings     = 12000
-	roomForCapacity     = 6000
-	roomForNodes        = 26000
+	roomForClusters     = 2000
+	roomForFindings     = 10000
+	roomForSettings     = 7000
+	roomForDefaults     = 3000
+	roomForRestarts     = 3000
+	roomForPruned       = 2000
+	roomForCapacity     = 4000
+	roomForNodes        = 17000
 	roomForRenames      = 2000
 	roomForReplacements = 2000
-	roomForRefusals     = 5000
+	roomForRefusals     = 4000
 	roomForCommands     = 4000
-	roomForNotes        = 1000
+	roomForNotes        = 2000
 )
 
 // longestSpan is the length in bytes at which a name or a message is truncated.
@@ -59,15 +64,21 @@ func (c *comment) list(l list) {
 
 // code returns untrusted text as a code span, in which Markdown sees no markup, and
 // GitHub sees no mention, issue reference or link.
-func code(text string) string {
-	text = view.Safe(text)
-	if len(text) > longestSpan {
-		end := longestSpan
-		for !utf8.RuneStart(text[end]) {
-			end--
-		}
-		text = text[:end] + "…"
+func code(text string) string { return span(truncated(view.Safe(text))) }
+
+func truncated(text string) string {
+	if len(text) <= longestSpan {
+		return text
 	}
+	end := longestSpan
+	for !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "…"
+}
+
+// span is code for text that has passed through view.Safe.
+func span(text string) string {
 	if strings.TrimSpace(text) == "" {
 		return "*unnamed*"
 	}

@@ -50,6 +50,21 @@ type section struct {
 	Rows []pageRow
 }
 
+// A planPart is the sections that each cluster's plan has to itself.
+type planPart struct {
+	*view.PlanReport
+	Several bool
+	index   int
+}
+
+// ID returns a section's id, which is unique in the page.
+func (p planPart) ID(section string) string {
+	if p.Several {
+		return section + "-" + strconv.Itoa(p.index)
+	}
+	return section
+}
+
 type pageRow struct {
 	*row
 	page   *page
@@ -117,7 +132,8 @@ func hash(source string) string {
 
 var templates = sync.OnceValue(func() *template.Template {
 	t := template.New("page").Funcs(template.FuncMap{
-		"text": view.Safe, "count": diag.Count, "notes": view.Notes, "needs": view.TemplateNeeds,
+		"text": view.Safe, "count": diag.Count, "notes": view.Notes, "needs": view.TemplateNeeds, "some": diag.List,
+		"part":         func(r *Report, i int) planPart { return planPart{r.Plans[i], r.Several, i} },
 		"list":         func(names []string) string { return view.Safe(strings.Join(names, ", ")) },
 		"short":        func(names []string) bool { return diag.List(names) == strings.Join(names, ", ") },
 		"minus":        func(a, b int) int { return a - b },
@@ -125,5 +141,5 @@ var templates = sync.OnceValue(func() *template.Template {
 		"firstRows":    func() int { return firstRows },
 		"firstEntries": func() int { return firstEntries },
 	})
-	return template.Must(t.Parse(pageFile("page.html") + pageFile("nodes.html") + pageFile("plan.html")))
+	return template.Must(t.Parse(pageFile("page.html") + pageFile("nodes.html") + pageFile("plan.html") + pageFile("install.html")))
 })

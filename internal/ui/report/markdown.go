@@ -17,25 +17,25 @@ func (r *Report) Markdown(w io.Writer) error {
 		c.WriteString(" " + code(r.Subject))
 	}
 	fmt.Fprintf(&c.Builder, "\n\n%s.\n", strings.ToUpper(r.Summary[:1])+r.Summary[1:])
-	if r.Plan != nil && r.Plan.LeftOut > 0 {
-		fmt.Fprintf(&c.Builder, "The filters leave out %s that would change.\n", diag.Count(r.Plan.LeftOut, "node"))
+	if r.KnowsPods() && r.Plans[0].LeftOut > 0 {
+		fmt.Fprintf(&c.Builder, "The filters leave out %s that would change.\n", diag.Count(r.Plans[0].LeftOut, "node"))
 	}
 	if verdict := r.Verdict(); verdict != "" {
 		fmt.Fprintf(&c.Builder, "\n**%s**\n", verdict)
 	}
+	c.clusters(r)
 	c.findings(r)
+	c.install(r)
 	c.capacity(r)
 	c.nodes(r)
-	if r.Plan != nil {
-		c.plan(r.Plan)
-	}
+	c.plans(r)
 	_, err := io.WriteString(w, c.String())
 	return err
 }
 
 // inCluster names an entry's cluster, where there are several.
 func (r *Report) inCluster(name string) string {
-	if len(r.Clusters) < 2 {
+	if !r.Named() {
 		return ""
 	}
 	return " in " + code(name)
@@ -54,29 +54,37 @@ func (c *comment) findings(r *Report) {
 	}
 	c.list(list{head: "### Findings\n\n", count: len(sorted), most: 20, room: roomForFindings, entry: func(i int) string {
 		f := sorted[i]
-		entry := fmt.Sprintf("- **%s** %s%s: %s\n", f.Severity, code(f.Rule), r.inCluster(f.Cluster), code(f.Message))
+		entry := fmt.Sprintf("- **%s** %s%s: %s\n", f.Severity, code(f.Rule), r.inCluster(f.Cluster), prose(f.Message))
 		if !f.IsDefault() {
 			entry += "  - at " + code(f.String()) + "\n"
 		}
-		return entry + "  - fix: " + code(f.Fix) + "\n"
+		return entry + "  - fix: " + prose(f.Fix) + "\n"
 	}})
 }
 
 func (c *comment) capacity(r *Report) {
 	head := "| Resource | Class | Count |"
 	rule := "|---|---|--:|"
-	if r.Plan != nil {
-		head = "| Resource | Class | Before | Lowest | After | Demand |"
-		rule = "|---|---|--:|--:|--:|--:|"
-	} else if len(r.Clusters) > 1 {
+	if r.IsPlan {
+		head = "| Resource | Class | Before | Lowest | After |"
+		rule = "|---|---|--:|--:|--:|"
+	}
+	if r.KnowsPods() {
+		head += " Demand |"
+		rule += "--:|"
+	}
+	if r.Named() {
 		head = "| Cluster " + head
 		rule = "|---" + rule
 	}
 	var lines []string
-	for _, cluster := range r.Clusters {
+	for i, cluster := range r.Clusters {
+		if r.IsPlan && !r.Plans[i].ChangesCapacity() {
+			continue
+		}
 		for _, of := range cluster.Capacity {
-			line := "| " + cell(of.Resource) + " | " + classCell(of.Marks) + " | " + counts(of, r.Plan != nil) + " |\n"
-			if len(r.Clusters) > 1 {
+			line := "| " + cell(of.Resource) + " | " + classCell(of.Marks) + " | " + r.counts(of) + " |\n"
+			if r.Named() {
 				line = "| " + cell(cluster.Name) + " " + line
 			}
 			lines = append(lines, line)
@@ -99,10 +107,12 @@ func classCell(marks []*mark) string {
 	return cell(diag.List(classes))
 }
 
-func counts(c capacity, planned bool) string {
+func (r *Report) counts(c capacity) string {
 	switch {
-	case !planned:
+	case !r.IsPlan:
 		return fmt.Sprint(c.After)
+	case !r.KnowsPods():
+		return fmt.Sprintf("%d | %d | %d", c.Before, c.Lowest, c.After)
 	case c.Dips():
 		return fmt.Sprintf("%d | **%d, below demand** | %d | %d", c.Before, c.Lowest, c.After, c.Demand)
 	}

@@ -25,16 +25,16 @@ func (c *comment) nodes(r *Report) {
 }
 
 func (r *row) headline() string {
-	count := "No nodes yet"
+	count := r.Size()
 	pool := "no pool"
-	if len(r.Members) > 0 {
-		count = diag.Count(len(r.Members), "node")
-	}
 	if r.Pool != "" {
 		pool = "pool " + code(r.Pool)
 	}
 	if r.Action == "" {
-		return "**" + count + "** of " + pool
+		return "**" + strings.ToUpper(count[:1]) + count[1:] + "** of " + pool
+	}
+	if r.Action == byOperator {
+		return "**the operator** changes the driver of " + count + " of " + pool
 	}
 	action := r.Action
 	if r.UnderWay {
@@ -44,12 +44,13 @@ func (r *row) headline() string {
 }
 
 func (r *row) bullets() string {
-	var names, stranded, evicts, awaits []string
+	var names, stranded, evicts, awaits, operators []string
 	for _, m := range r.Members {
 		names = append(names, m.Name)
 		stranded = append(stranded, m.Stranded...)
 		evicts = append(evicts, m.Evicts...)
 		awaits = append(awaits, m.Awaits...)
+		operators = append(operators, m.ByOperator...)
 	}
 	var text string
 	bullet := func(lead string, names []string) {
@@ -62,8 +63,9 @@ func (r *row) bullets() string {
 	bullet("evicts ", evicts)
 	bullet("waits for ", awaits)
 	for _, remark := range r.Remarks {
-		bullet("", []string{remark})
+		text += "- " + prose(remark) + "\n"
 	}
+	bullet("the operator evicts ", operators)
 	return text
 }
 

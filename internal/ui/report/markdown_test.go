@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,7 +25,7 @@ func parsed(t *testing.T, r *report.Report) (prose []string, spans string) {
 		switch words, isText := n.(*ast.Text); {
 		case !entering:
 		case !isText:
-			prose = append(prose, n.Kind().String())
+			prose = append(prose, kindMark+n.Kind().String())
 		case n.Parent().Kind() == ast.KindCodeSpan:
 			spans += string(words.Value(source)) + "\n"
 		default:
@@ -35,6 +36,26 @@ func parsed(t *testing.T, r *report.Report) (prose []string, spans string) {
 	return prose, spans
 }
 
+// kindMark begins the name of a node of Markdown, to tell it from text.
+const kindMark = "\x00"
+
+// markup returns the kinds of the nodes, apart from code spans.
+func markup(prose []string) []string {
+	return slices.DeleteFunc(slices.Clone(prose), func(s string) bool { return !strings.HasPrefix(s, kindMark) || s == kindMark+"CodeSpan" })
+}
+
+func TestASentenceIsProseWithItsNamesAsCode(t *testing.T) {
+	findings := findingsOf("prod", 1)
+	findings[0].Message = "1. 2 nodes (gh-22, gh-23) would lose nvidia.com/gpu: see deadbeef"
+	findings[0].Fix = "pass --force to apply"
+	comment := written(t, report.OfLayout(view.Layout{}, findings).Markdown)
+	for _, want := range []string{"`1`. 2 nodes (`gh-22`, `gh-23`) would lose `nvidia.com/gpu`: see `deadbeef`\n", "fix: pass `--force` to apply\n"} {
+		if !strings.Contains(comment, want) {
+			t.Errorf("the comment lacks %q:\n%s", want, comment)
+		}
+	}
+}
+
 func TestOddNamesStayTextInAComment(t *testing.T) {
 	for _, reportOf := range []func(string) *report.Report{
 		func(name string) *report.Report { return showOf(name, 2) },
@@ -43,10 +64,15 @@ func TestOddNamesStayTextInAComment(t *testing.T) {
 		want, _ := parsed(t, reportOf("plain"))
 		for _, name := range append([]string{"`", "``a", " a ", "a\\"}, oddNames...) {
 			got, spans := parsed(t, reportOf(name))
-			if diff := cmp.Diff(want, got); diff != "" {
-				t.Errorf("%q changes more than code:\n%s", name, diff)
+			if diff := cmp.Diff(markup(want), markup(got)); diff != "" {
+				t.Errorf("%q changes the markup:\n%s", name, diff)
 			}
-			if !strings.Contains(spans, "\n"+view.Safe(name)+"\n") {
+			for _, text := range got {
+				if strings.ContainsAny(text, "@#<>$[]`\\") || strings.Contains(text, "www.") || strings.Contains(text, ":tada:") {
+					t.Errorf("%q leaves %q outside code", name, text)
+				}
+			}
+			if !strings.Contains(spans, view.Safe(name)) {
 				t.Errorf("%q is in no code span as it was given", name)
 			}
 		}
@@ -78,7 +104,7 @@ func TestWarningsDoNotCrowdAnErrorOutOfAComment(t *testing.T) {
 		findings[i].Severity = diag.Warning
 	}
 	comment := written(t, report.OfLayout(view.Layout{}, append(findings, findingsOf("late", 1)...)).Markdown)
-	if !strings.Contains(comment, "**error** `drift`: `late`") {
+	if !strings.Contains(comment, "**error** `drift`: late") {
 		t.Error(comment)
 	}
 }
@@ -87,7 +113,7 @@ func TestAPlanSaysWhereTodayIsNotAsDrawn(t *testing.T) {
 	comment := written(t, campusPlan(t, plan.Options{}, func(p *view.PlanReport) {
 		p.Nodes[1].Before.Resources = map[string]int{"nvidia.com/gpu": 1}
 	}).Markdown)
-	if strings.Count(comment, "today it advertises") != 1 || !strings.Contains(comment, "today it advertises 1 of nvidia.com/gpu, where its settings give 2") {
+	if strings.Count(comment, "today it advertises") != 1 || !strings.Contains(comment, "today it advertises 1 of `nvidia.com/gpu`, where its settings give 2") {
 		t.Error(comment)
 	}
 }

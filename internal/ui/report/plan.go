@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -17,6 +18,8 @@ import (
 const (
 	replace   = "replace"
 	untouched = "untouched"
+	// byOperator is for a node whose driver the install alone changes.
+	byOperator = "operator"
 )
 
 // A move is what a plan does to one node.
@@ -25,12 +28,13 @@ type move struct {
 	view.Change
 	pool     string
 	underWay bool
+	selected bool
 	// states has the node as it is now and, unless it is untouched, as it will be.
 	states []view.NodeLayout
 }
 
 func (m move) look() string {
-	look := fmt.Sprintf("%q %q %t", m.Change, m.pool, m.underWay)
+	look := fmt.Sprintf("%q %q %t %t", m.Change, m.pool, m.underWay, m.selected)
 	for _, state := range m.states {
 		look += state.Look()
 	}
@@ -39,14 +43,37 @@ func (m move) look() string {
 
 // OfPlan returns the report of a plan that leads from observed to proposed.
 func OfPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) *Report {
-	r := &Report{Subject: plan.Cluster, Summary: plan.Summary(), Findings: plan.Findings, Plan: &plan}
+	r := &Report{Subject: plan.Cluster, Summary: plan.Summary(), IsPlan: true}
+	r.addPlan(plan, observed, proposed)
+	r.legend.assignStyles()
+	return r
+}
+
+// OfPlans returns the report of plans against an earlier fleet.
+func OfPlans(plans view.Plans) *Report {
+	if len(plans.Clusters) == 1 {
+		only := plans.Clusters[0]
+		return OfPlan(only, only.Against.Before, only.Against.After)
+	}
+	shown, unchanged := plans.Shown()
+	r := &Report{Summary: plans.Summary(), IsPlan: true, Several: true, Unchanged: unchanged}
+	for _, p := range shown {
+		r.addPlan(p, p.Against.Before, p.Against.After)
+	}
+	r.legend.assignStyles()
+	return r
+}
+
+func (r *Report) addPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) {
+	r.Plans = append(r.Plans, &plan)
+	r.Findings = append(r.Findings, plan.Findings...)
 	c := r.addCluster(plan.Cluster)
 	layouts := view.NewLayout(observed, proposed).Clusters
 	before := layouts[0].Nodes
 	after := layouts[1].Nodes
 	nameClasses(before, after)
 	for _, group := range view.GroupBy(moves(plan.Plan, before, after), move.look) {
-		row := &row{Change: group[0].Change, Pool: group[0].pool, UnderWay: group[0].underWay}
+		row := &row{Change: group[0].Change, Pool: group[0].pool, UnderWay: group[0].underWay, Selected: group[0].selected}
 		for _, state := range group[0].states {
 			row.Pictures = append(row.Pictures, r.draw(c, state))
 		}
@@ -63,8 +90,6 @@ func OfPlan(plan view.PlanReport, observed, proposed *allocation.Allocation) *Re
 		}
 		c.Capacity = append(c.Capacity, capacity{of.Resource, marks, of.Before, of.Lowest, of.After, of.Demand})
 	}
-	r.legend.assignStyles()
-	return r
 }
 
 // mostDisruptedFirst sorts first the nodes with stranded pods, then those with any
@@ -82,8 +107,8 @@ func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 		all = append(all, m)
 		moved[m.Name] = true
 	}
-	for _, n := range plan.Nodes {
-		m := move{member: member{Name: n.Name, Awaits: n.Awaits}, Change: view.ChangeOf(n), pool: n.Pool, underWay: n.UnderWay}
+	for _, n := range plan.WithPools() {
+		m := move{member: member{Name: n.Name, Awaits: n.Awaits}, Change: view.PoolChange(n), pool: n.Pool, underWay: n.UnderWay}
 		for _, pod := range n.Evicts {
 			if _, stranded := slices.BinarySearch(plan.Stranded, pod); stranded {
 				m.Stranded = append(m.Stranded, pod)
@@ -104,7 +129,47 @@ func moves(plan *plan.Plan, before, after []view.NodeLayout) []move {
 			all = append(all, move{member: member{Name: n.Name}, Change: view.Change{Action: untouched}, pool: n.Pool, states: []view.NodeLayout{n}})
 		}
 	}
+	for i := range all {
+		all[i].selected = plan.IsSelector(all[i].Name)
+	}
+	if plan.Restarts != nil {
+		addOperatorsPart(all, plan.Restarts)
+	}
+	rank := map[string]int{byOperator: 1, untouched: 2}
+	slices.SortStableFunc(all, func(a, b move) int { return rank[a.Action] - rank[b.Action] })
 	return all
+}
+
+// addOperatorsPart marks the nodes whose driver the operator changes at the install, which are not untouched even if apply leaves them alone.
+func addOperatorsPart(moves []move, install *plan.Restarts) {
+	index := map[string]int{}
+	for i, m := range moves {
+		index[m.Name] = i
+	}
+	for _, d := range install.Drivers {
+		for _, n := range d.Nodes {
+			i, drawn := index[n.Name]
+			_, cordoned := slices.BinarySearch(install.Cordons, n.Name)
+			_, heldFirst := slices.BinarySearch(install.Hold, n.Name)
+			remark := "the operator cordons it at the install, to replace its driver pod"
+			switch {
+			case !drawn:
+				continue
+			case d.Effect == change.DriverAdded || d.Effect == change.DriverRemoved:
+				remark = "the operator's driver is " + d.Effect.String() + " at the install"
+			case !cordoned:
+				continue
+			case heldFirst:
+				remark += ", unless it is held first"
+			}
+			m := &moves[i]
+			m.Remarks = append(m.Remarks, remark)
+			m.ByOperator = n.Evicts
+			if m.Action == untouched {
+				m.Action = byOperator
+			}
+		}
+	}
 }
 
 // nodeNamed finds a node by name. If the node is not listed, because it shows no GPU,

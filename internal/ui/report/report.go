@@ -17,8 +17,12 @@ type Report struct {
 	Subject, Summary string
 	Clusters         []*cluster
 	Findings         diag.Findings
-	// Plan is nil in a report of show.
-	Plan *view.PlanReport
+	// IsPlan is false in a report of show. Plans are those that are shown, and Unchanged names the other clusters.
+	IsPlan    bool
+	Plans     []*view.PlanReport
+	Unchanged []string
+	// Several is set if the plans are for more than one cluster.
+	Several bool
 
 	legend legend
 }
@@ -49,10 +53,23 @@ type row struct {
 	view.Change
 	Pool     string
 	UnderWay bool
+	// Selected is set if each member stands for the nodes of a selector.
+	Selected bool
 	// Pictures has one picture of the nodes, or two for before and after.
 	Pictures []*picture
 	// Members is empty for a pool that has no nodes yet.
 	Members []member
+}
+
+// Size says how many nodes the row has.
+func (r *row) Size() string {
+	switch {
+	case r.Selected:
+		return "all nodes"
+	case len(r.Members) == 0:
+		return "no nodes yet"
+	}
+	return diag.Count(len(r.Members), "node")
 }
 
 // A member is one node of a row, with the pods that its drain affects.
@@ -60,10 +77,14 @@ type member struct {
 	Name string
 	// Stranded pods are evicted too, but are not listed in Evicts.
 	Stranded, Evicts, Awaits []string
+	// ByOperator are the pods that the operator evicts at the install.
+	ByOperator []string
 }
 
 // Pods counts the pods that the drain affects.
-func (m member) Pods() int { return len(m.Stranded) + len(m.Evicts) + len(m.Awaits) }
+func (m member) Pods() int {
+	return len(m.Stranded) + len(m.Evicts) + len(m.Awaits) + len(m.ByOperator)
+}
 
 // OfLayout returns the report of show.
 func OfLayout(layout view.Layout, findings diag.Findings) *Report {
@@ -110,13 +131,18 @@ func (r *Report) addCluster(name string) *cluster {
 // Title says what kind of report it is.
 func (r *Report) Title() string {
 	switch {
-	case r.Plan != nil:
+	case r.Several:
+		return "Plan"
+	case r.IsPlan:
 		return "Plan for"
 	case r.Subject != "":
 		return "GPUs of"
 	}
 	return "GPUs"
 }
+
+// Named reports whether each entry must say which cluster it is about.
+func (r *Report) Named() bool { return r.Several || len(r.Clusters) > 1 }
 
 // Resources counts the rows of capacity.
 func (r *Report) Resources() (count int) {
@@ -135,12 +161,12 @@ func (r *Report) Warnings() int { return r.Findings.Count(diag.Warning) }
 // Verdict returns the banner about errors or refusals, or "" if there are none.
 func (r *Report) Verdict() string {
 	switch errors := diag.Count(r.Errors(), "error"); {
-	case r.Errors() > 0 && r.Plan != nil:
+	case r.Errors() > 0 && r.IsPlan:
 		return errors + ": apply would refuse this plan."
 	case r.Errors() > 0:
 		return errors + ": this is the picture of a set-up that does not work."
-	case r.Plan != nil && len(r.Plan.Refusals) > 0:
-		return diag.Count(len(r.Plan.RefusalsByFix()), "thing") + " to do before apply starts a node."
+	case r.KnowsPods() && len(r.Plans[0].Refusals) > 0:
+		return diag.Count(len(r.Plans[0].RefusalsByFix()), "thing") + " to do before apply starts a node."
 	}
 	return ""
 }

@@ -21,9 +21,10 @@ type PlanReport struct {
 	Commands PlanCommands `json:"commands"`
 }
 
-// PlanCommands are the shell commands for the three parts of a change. Widen installs the new config
-// beside the old, Move changes the nodes, and Narrow prunes the old config.
+// PlanCommands are the shell commands that a change needs, in order. Hold keeps the operator from upgrading
+// drivers, Widen installs the new config beside the old, Move changes the nodes, and Narrow prunes the old config.
 type PlanCommands struct {
+	Hold  []string `json:"hold"`
 	Widen []string `json:"widen"`
 	// Install lists the commands that the install script in Widen runs.
 	Install []render.Command `json:"install"`
@@ -31,17 +32,26 @@ type PlanCommands struct {
 	Narrow  []string         `json:"narrow"`
 }
 
+// NoCommands returns empty PlanCommands, in whose JSON no list is null.
+func NoCommands() PlanCommands {
+	return PlanCommands{Hold: []string{}, Widen: []string{}, Install: []render.Command{}, Move: []string{}, Narrow: []string{}}
+}
+
 // Text writes the plan for a person. Its length does not grow with the cluster.
 func (r PlanReport) Text(w io.Writer, style Style) error {
 	t := &planText{PlanReport: r, page: &page{Style: style}}
 	t.summary()
+	t.install()
 	t.nodes()
+	t.pools()
 	t.replacements()
 	t.capacity()
 	t.renames()
+	t.settings("Pruned afterwards", t.PrunedSettings())
 	t.findings()
 	t.refusals()
 	t.commands()
+	t.notes()
 	return t.page.flush(w)
 }
 
@@ -64,46 +74,13 @@ func (t *planText) summary() {
 	}
 }
 
-// Summary counts what the plan does: "5 nodes to drain, 3 pods to evict".
-func (r PlanReport) Summary() string {
-	var drained, relabelled, skipped, evicted, old int
-	for _, n := range r.Nodes {
-		evicted += len(n.Evicts)
-		switch {
-		case n.Skipped:
-			skipped++
-		case n.Drain:
-			drained++
-		default:
-			relabelled++
-		}
-	}
-	for _, pool := range r.Replacements {
-		old += len(pool.Old)
-	}
-	var parts []string
-	for _, part := range []struct {
-		count      int
-		noun, verb string
-	}{
-		{drained, "node", "to drain"}, {relabelled, "node", "to relabel"}, {old, "node", "to replace"},
-		{skipped, "node", "skipped"}, {evicted, "pod", "to evict"}, {len(r.Stranded), "pod", "stranded"},
-	} {
-		if part.count > 0 {
-			parts = append(parts, diag.Count(part.count, part.noun)+" "+part.verb)
-		}
-	}
-	switch {
-	case len(parts) > 0:
-		return strings.Join(parts, ", ")
-	case r.Findings.HasErrors():
-		return "no node is planned until the errors are fixed"
-	}
-	return "no node changes"
+// ChangesCapacity reports whether any resource's count moves, during or after the change.
+func (r PlanReport) ChangesCapacity() bool {
+	return slices.ContainsFunc(r.Capacity, func(c plan.Capacity) bool { return c.Before != c.Lowest || c.Before != c.After })
 }
 
 func (t *planText) capacity() {
-	if !slices.ContainsFunc(t.Capacity, func(c plan.Capacity) bool { return c.Before != c.Lowest || c.Before != c.After }) {
+	if !t.ChangesCapacity() {
 		return
 	}
 	width := len("Capacity")
@@ -111,7 +88,10 @@ func (t *planText) capacity() {
 		width = max(width, len(c.Resource)+2)
 	}
 	row := func(name, before, lowest, after, demand, classes string) string {
-		return strings.TrimRight(fmt.Sprintf("%-*s  %6s  %6s  %6s  %6s  %s", width, name, before, lowest, after, demand, classes), " ")
+		if t.Against == nil {
+			classes = fmt.Sprintf("%6s  %s", demand, classes)
+		}
+		return strings.TrimRight(fmt.Sprintf("%-*s  %6s  %6s  %6s  %s", width, name, before, lowest, after, classes), " ")
 	}
 	t.heading(row("Capacity", "before", "lowest", "after", "demand", "class"))
 	abridged(t.page, t.Capacity, mostResources, "  ", func(c plan.Capacity) {

@@ -3,10 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
-
-	"gpufleet.dev/gpufleet/internal/analysis/plan"
 )
 
 func (t *planText) commands() {
@@ -18,25 +15,34 @@ func (t *planText) commands() {
 	for _, line := range script {
 		t.line("  %s", line)
 	}
-	if len(t.Notes) > 0 {
+}
+
+func (t *planText) notes() {
+	notes := append(t.NotCompared(), t.Notes...)
+	if len(notes) > 0 {
 		t.line("")
 	}
-	abridged(t.page, t.Notes, planRows, "", func(note string) { t.line("%s", note) })
+	abridged(t.page, notes, planRows, "", func(note string) { t.line("%s", note) })
 }
 
 // Script returns the commands with their comments. A plan with errors has none, as render and apply both refuse it.
 func (r PlanReport) Script() []string {
-	if !r.HasChanges() || r.Findings.HasErrors() {
+	if r.Findings.HasErrors() {
 		return nil
 	}
-	lines := []string{}
+	var lines []string
 	step := func(title string, commands []string) {
 		if len(commands) > 0 {
 			lines = append(lines, "# "+title)
 			lines = append(lines, commands...)
 		}
 	}
-	step("Install the new settings beside those in use.", r.Commands.Widen)
+	step("Keep the operator from upgrading drivers by itself.", r.Commands.Hold)
+	if len(r.Commands.Narrow) > 0 {
+		step("Install the new settings beside those in use.", r.Commands.Widen)
+	} else {
+		step("Install the new settings.", r.Commands.Widen)
+	}
 	if len(r.Commands.Install) > 0 {
 		lines = append(lines, "# That script runs, in its folder:")
 	}
@@ -54,10 +60,8 @@ func (r PlanReport) Script() []string {
 	if more := len(r.Commands.Install) - shown; more > 0 {
 		lines = append(lines, fmt.Sprintf("#   and %d more", more))
 	}
-	if len(r.Nodes) > 0 {
-		step("Move the nodes.", r.Commands.Move)
-	}
-	if slices.ContainsFunc(r.Replacements, func(r plan.Replacement) bool { return len(r.Old) > 0 }) {
+	step("Move the nodes.", r.Commands.Move)
+	if r.ReplacesNodes() {
 		lines = append(lines, "# Change the node templates as above, and replace the old nodes.")
 	}
 	step("Prune what no node uses any more.", r.Commands.Narrow)

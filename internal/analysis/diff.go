@@ -1,0 +1,75 @@
+package analysis
+
+import (
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/change"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
+)
+
+// siteOf returns the Site of a render alone.
+func siteOf(out *fleet.Output) (*site.Site, error) {
+	in, err := out.Input()
+	if err != nil {
+		return nil, err
+	}
+	_, s := in.Sites(out.Cluster)
+	return s, nil
+}
+
+// diff compares what is installed with Widened, and kept, which is the most that a render may keep, with the end state.
+func (r *Result) diff(installed change.Side, kept *fleet.Output) (change.Diff, error) {
+	var sites []*site.Site
+	for _, out := range []*fleet.Output{r.Widened, kept, r.Output} {
+		s, err := siteOf(out)
+		if err != nil {
+			return change.Diff{}, err
+		}
+		sites = append(sites, s)
+	}
+	widened, lenient, end := sites[0], sites[1], sites[2]
+	diff := change.Compare(installed, widened)
+	diff.Pruned = change.Compare(change.Side{Site: lenient}, end).Differences
+	if len(diff.Pruned) > 0 {
+		drivers := change.Restarted(allocation.Predict(lenient), allocation.Predict(end)).Drivers
+		diff.PruneOutdatesDriver = slices.ContainsFunc(drivers, func(d *change.DriverRestart) bool { return d.Effect.Outdates() && d.Automatic })
+	}
+	if kept == r.Widened {
+		return diff, nil
+	}
+	remaining := change.Compare(installed, lenient).Differences
+	diff.Differences = slices.DeleteFunc(diff.Differences, func(d change.Difference) bool {
+		// A strategy that no node needs is more likely an edit by hand than a leftover, and the cluster cannot show which.
+		return d.Key != "mig.strategy" && !slices.ContainsFunc(remaining, func(other change.Difference) bool { return other.Subject() == d.Subject() })
+	})
+	return diff, nil
+}
+
+// diffWithCluster compares the fleet with the observed cluster. A render into the folder of an earlier
+// one keeps that one's settings until --narrow, so on an adopted cluster such settings are no difference.
+func (r *Result) diffWithCluster() (change.Diff, error) {
+	kept := r.Widened
+	if r.adopted() {
+		keep := r.keep()
+		keep.AddUnseen(r.Observed)
+		formerly, _ := earlierLabels(r.Observed.Site) // The plan reports an unreadable journal.
+		keep.AddInUse(r.Fleet, r.Observed, formerly)
+		kept = r.Fleet.Compile(keep)
+	}
+	diff, err := r.diff(change.Side{Site: r.Observed.Site, Declared: r.Documents.DeclaredReleases()}, kept)
+	if seen := r.Observed.Site.Cluster; r.Fleet.UID != "" && seen.UID == "" {
+		diff.Gaps = append(diff.Gaps, change.Gap{Whole: seen.Live, Message: "the cluster's UID, since the Namespace kube-system was not read: this may be another cluster"})
+	}
+	return diff, err
+}
+
+// adopted reports whether a fleet has been applied to the observed cluster.
+func (r *Result) adopted() bool {
+	if r.Observed == nil {
+		return false
+	}
+	inPool := func(n *site.Node) bool { return n.Labels[site.LabelPool] != "" }
+	return r.Observed.Site.Cluster.AdoptedAs != "" || slices.ContainsFunc(r.Observed.Site.Nodes, inPool)
+}
