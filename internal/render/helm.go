@@ -63,9 +63,9 @@ func buildHelm(in Input, folder *Folder) error {
 		folder.add(ValuesFile(r.Chart), rest)
 	}
 	folder.addCommon(withVersions(out))
-	s := newScript(in.Fleet, out, in.observed())
+	s := newScript(in.Fleet, out, in.observed(), driverCheck(in))
 	folder.Commands = s.commands
 	folder.Secrets = s.secrets
-	folder.Files = append(folder.Files, File{Name: PreflightFile, Data: []byte(header + preflight)}, File{Name: InstallFile, Data: s.text()})
+	folder.Files = append(folder.Files, File{Name: PreflightFile, Data: []byte(header + preflight + driverPreflight)}, File{Name: InstallFile, Data: s.text()})
 	return nil
 }

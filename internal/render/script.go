@@ -35,7 +35,7 @@ type script struct {
 	secrets []File
 }
 
-func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site) *script {
+func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site, driverCheck []string) *script {
 	s := &script{kubeContext: c.Context, description: "Installed by gpufleet", observed: observed}
 	if c.ImportID != "" {
 		s.description += " " + c.ImportID
@@ -50,6 +50,9 @@ func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site) *script
 	}
 	for _, r := range out.Releases {
 		s.release(r)
+		if r.Chart == site.OperatorChart && driverCheck != nil && installOf(r.Chart, s.observed).Controller == "" {
+			s.check(driverCheck...)
+		}
 	}
 	s.manifests(out.Objects)
 	s.check("stop_on_losses")

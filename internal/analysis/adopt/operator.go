@@ -60,13 +60,9 @@ func (d *draft) operatorValues() *values.Value {
 	tree = d.withoutStrategyVariable(tree)
 	if d.profile.overrides[allocpolicy.ComponentGPUOperator].At("driver.enabled").Text() == "false" {
 		tree = withoutPaths(tree, "driver.version")
-	} else if op := d.operator(); op == nil || op.Release == nil && op.Spec == nil {
-		// Pin the running driver version, or the chart's default would replace it.
-		if i := slices.IndexFunc(d.nodes(), func(n *allocation.Node) bool { return n.DriverVersion() != "" }); i >= 0 {
-			tree = with(tree, "driver.version", text(d.nodes()[i].DriverVersion()))
-		}
+	} else {
+		tree = d.withPinnedDriver(d.withChartDriverResource(tree))
 	}
-	tree = d.withDriverForOldGPUs(tree)
 	if d.anyPool(func(p *pool) bool { return p.advertiser == site.DevicePlugin }) {
 		tree = withoutPaths(tree, allocpolicy.PathDevicePluginEnabled)
 	}
