@@ -46,7 +46,7 @@ func TestEveryRuleHasExamples(t *testing.T) {
 				verdict, _, _ := strings.Cut(name, "-")
 				verdicts[verdict] = true
 				t.Run(name, func(t *testing.T) {
-					result, err := engine.Load(t.Context(), engine.Request{Paths: paths, Render: renderingOf(archive, name)})
+					result, err := engine.Load(t.Context(), engine.Request{Paths: paths, Render: renderingOf(archive, name), Drift: rule.ID == check.RuleFleetDrift})
 					if err != nil {
 						t.Fatal(err)
 					}
