@@ -205,7 +205,11 @@ func TestWhichNodesAreHeldAndHaveTurns(t *testing.T) {
 			c.arrange(s)
 			p := s.plan()
 			s.expect("nodes", describeNodes(p), c.want)
-			if said := fmt.Sprint(p.Notes, p.Findings) + refusalMessages(p); !strings.Contains(said, c.mention) {
+			said := fmt.Sprint(p.Notes, refusalMessages(p))
+			for _, f := range p.Findings {
+				said += f.Message
+			}
+			if !strings.Contains(said, c.mention) {
 				t.Errorf("the plan says %q, want %q", said, c.mention)
 			}
 		})
