@@ -50,14 +50,14 @@ type chartMove struct {
 // Hazards returns the hazards of the versions that differ between two Sites.
 func Hazards(before, after *site.Site) []Hazard {
 	var all []Hazard
-	if was, will := before.Operator, after.Operator; was != nil && will != nil && versionsDiffer(was.Version, will.Version) {
-		m := newChartMove(site.OperatorChart, was.Version, will.Version, after)
-		m.ofOperator(was, will)
+	if before.Operator != nil && after.Operator != nil && versionsDiffer(before.Operator.Version, after.Operator.Version) {
+		m := newChartMove(site.OperatorChart, before.Operator.Version, after.Operator.Version, after)
+		m.ofOperator(before.Operator, after.Operator)
 		all = append(all, m.hazards...)
 	}
-	if was, will := before.DRA, after.DRA; was != nil && will != nil && will.Release != nil && versionsDiffer(was.Version, will.Version) {
-		m := newChartMove(site.DRAChart, was.Version, will.Version, after)
-		m.ofDRADriver(was, will)
+	if before.DRA != nil && after.DRA != nil && after.DRA.Release != nil && versionsDiffer(before.DRA.Version, after.DRA.Version) {
+		m := newChartMove(site.DRAChart, before.DRA.Version, after.DRA.Version, after)
+		m.ofDRADriver(before.DRA, after.DRA)
 		all = append(all, m.hazards...)
 	}
 	return all

@@ -134,8 +134,8 @@ func (r *Restarts) rollDRA(before, after *site.DRADriver) {
 	if listsDiffer(before.Tolerations, after.Tolerations) {
 		settings = append(settings, after.Tolerations.Path)
 	}
-	if was, will := before.Selector, after.Selector; len(was.Value)+len(will.Value) > 0 && factsDiffer(was, will) {
-		settings = append(settings, will.Path)
+	if len(before.Selector.Value)+len(after.Selector.Value) > 0 && factsDiffer(before.Selector, after.Selector) {
+		settings = append(settings, after.Selector.Path)
 	}
 	if factsDiffer(before.DriverRoot, after.DriverRoot) {
 		settings = append(settings, after.DriverRoot.Path)

@@ -24,7 +24,7 @@ const manyValues = `{daemonsets: {labels: {a: b}, annotations: {a: b}, priorityC
 		env: [{name: A, value: a}], args: [a], secretEnv: s, hostNetwork: true, resources: {limits: {cpu: 1}}, startupProbe: {periodSeconds: 5},
 		livenessProbe: {periodSeconds: 5}, rdma: {enabled: true, useHostMofed: true}, repoConfig: {configMapName: c}, certConfig: {name: c},
 		licensingConfig: {configMapName: c}, virtualTopology: {config: c}, kernelModuleConfig: {name: c},
-		manager: {version: v9, imagePullPolicy: Always, env: [{name: A, value: a}]}},
+		nvidiaDriverCRD: {driverType: vgpu, nodeSelector: {nvidia.com/gpu.deploy.driver: "true"}}, manager: {version: v9, imagePullPolicy: Always, env: [{name: A, value: a}]}},
 	validator: {version: v9, env: [{name: A, value: a}], plugin: {env: [{name: A, value: a}]}, driver: {env: [{name: A, value: a}]}, cuda: {env: [{name: A, value: a}]}},
 	toolkit: {installDir: /t, env: [{name: A, value: a}]}, gfd: {args: [a], version: v9}, dcgm: {enabled: true}, nodeStatusExporter: {enabled: true},
 	devicePlugin: {config: {name: c, default: d}, mps: {root: /m}, env: [{name: A, value: a}]},

@@ -25,8 +25,9 @@ const (
 	DriverDigest = Effect(nvidia.InDigest)
 	// DriverLoaded changes what is loaded.
 	DriverLoaded = Effect(nvidia.InModules)
-	// DriverAdded and DriverRemoved create and delete the pod at once, whether or not the node is held.
-	DriverAdded   = DriverLoaded + 1
+	// DriverAdded creates the pod.
+	DriverAdded = DriverLoaded + 1
+	// DriverRemoved deletes the pod at once, whether or not the node is held.
 	DriverRemoved = DriverLoaded + 2
 )
 
@@ -183,7 +184,7 @@ func (d *DriverRestart) compareSettings(u upgrade, running string) {
 		}
 		switch differs {
 		case site.Yes:
-			d.note(effect, s.Path, u.after.position(s.Path))
+			d.record(effect, s.Path, u.after.cause(s.Path))
 		case site.Unknown:
 			d.Undecided = appendOnce(d.Undecided, u.undecided(s.Path))
 			d.InPlace = d.InPlace && effect == DriverPod
@@ -208,6 +209,10 @@ func byName(env *values.Value) *values.Value {
 }
 
 func (d *DriverRestart) note(effect Effect, setting string, pos diag.Pos) {
+	d.record(effect, setting, diag.Notef(pos, "%s changes", setting))
+}
+
+func (d *DriverRestart) record(effect Effect, setting string, cause diag.Note) {
 	if slices.Contains(d.Settings, setting) {
 		return
 	}
@@ -217,7 +222,7 @@ func (d *DriverRestart) note(effect Effect, setting string, pos diag.Pos) {
 		at = 0
 	}
 	d.Settings = slices.Insert(d.Settings, at, setting)
-	d.Notes = slices.Insert(d.Notes, at, diag.Notef(pos, "%s changes", setting))
+	d.Notes = slices.Insert(d.Notes, at, cause)
 }
 
 func (d *DriverRestart) readPolicy(e effective) {
@@ -301,10 +306,24 @@ func (e effective) driverVersion() string {
 
 // position returns where a setting is given or, for a default, where the chart's version is.
 func (e effective) position(path string) diag.Pos {
-	if v, removed := e.stated(path); v != nil || removed {
-		return e.given.Locate(pathKeys(path)...)
+	v, removed := e.stated(path)
+	if v == nil && !removed {
+		return e.version.Pos
 	}
-	return e.version.Pos
+	// A list that a fleet derives is in no file, but the item that a pool added is.
+	pos := e.given.Locate(pathKeys(path)...)
+	for _, item := range slices.Backward(v.Items()) {
+		pos = pos.Or(item.Pos())
+	}
+	return pos
+}
+
+// cause says where a setting gets its new value.
+func (e effective) cause(path string) diag.Note {
+	if v, removed := e.stated(path); v == nil && !removed {
+		return diag.Notef(e.position(path), "%s is not set, and follows the chart", path)
+	}
+	return diag.Notef(e.position(path), "%s changes", path)
 }
 
 // EvictingSettings returns the paths of the values whose change makes the operator

@@ -133,6 +133,7 @@ func TestWhatAValueRestarts(t *testing.T) {
 		{"{driver: {env: [{name: A}, {name: B}]}}", "{driver: {env: [{name: B}, {name: A}]}}", "", "pod, in place"},
 		{"{driver: {nvidiaDriverCRD: {enabled: true}}}", "{driver: {nvidiaDriverCRD: {enabled: true}}, daemonsets: {priorityClassName: high}}", all, ""},
 		{"{}", "{driver: {nvidiaDriverCRD: {enabled: true}}}", "", "digest"},
+		{"{}", "{driver: {nvidiaDriverCRD: {driverType: vgpu}}}", "", ""},
 		{"{}", "{driver: {version: '${DRIVER}'}}", "", "same, undecided driver.version"},
 		{"{}", "{driver: {enabled: false}}", "", "removed"},
 		{"{driver: {enabled: false}}", "{}", "", "added"},

@@ -68,6 +68,7 @@ func upgradesAtOnce(d *change.DriverRestart, observed *allocation.Allocation) in
 }
 
 // computeLowest assumes the worst order for each resource, since the controller promises none.
+// The nodes whose driver is removed all stop at once.
 func (r *Restarts) computeLowest(observed *allocation.Allocation, atOnce int) {
 	total := map[string]int{}
 	lost := map[string][]int{}
@@ -75,16 +76,23 @@ func (r *Restarts) computeLowest(observed *allocation.Allocation, atOnce int) {
 		offered := offeredToday(n)
 		for _, name := range n.Names {
 			_, cordoned := slices.BinarySearch(r.Cordons, name)
+			d := r.Driver(name)
 			for resource, count := range offered {
-				total[resource] += count
-				if cordoned && count > 0 {
+				switch {
+				case d != nil && d.Effect == change.DriverRemoved:
+					r.Lowest[resource] = 0
+				case cordoned:
+					total[resource] += count
+					r.Lowest[resource] = 0
 					lost[resource] = append(lost[resource], count)
+				default:
+					total[resource] += count
 				}
 			}
 		}
 	}
-	for resource, counts := range lost {
-		slices.Sort(counts)
+	for resource := range r.Lowest {
+		counts := slices.Sorted(slices.Values(lost[resource]))
 		r.Lowest[resource] = total[resource]
 		for _, count := range counts[max(len(counts)-atOnce, 0):] {
 			r.Lowest[resource] -= count

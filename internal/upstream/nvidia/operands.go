@@ -61,6 +61,8 @@ type PodSetting struct {
 	Driver   DriverPart
 }
 
+const usesDriverResource = "driver.nvidiaDriverCRD.enabled"
+
 // PodSettings returns every PodSetting. A path may have several.
 var PodSettings = sync.OnceValue(func() []PodSetting {
 	const (
@@ -87,7 +89,9 @@ var PodSettings = sync.OnceValue(func() []PodSetting {
 	add("operator", "runtimeClass", in(validated...))
 
 	add("driver", image+" usePrecompiled kernelModuleType useOpenKernelModules args env secretEnv rdma.enabled kernelModuleConfig.name "+
-		"virtualTopology.config licensingConfig.configMapName licensingConfig.secretName nvidiaDriverCRD.driverType", PodSetting{Driver: InModules})
+		"virtualTopology.config licensingConfig.configMapName licensingConfig.secretName", PodSetting{Driver: InModules})
+	add("driver", "nvidiaDriverCRD.driverType", PodSetting{When: usesDriverResource, Driver: InModules})
+	add("driver", "nvidiaDriverCRD.nodeSelector", PodSetting{When: usesDriverResource, Driver: InTemplate})
 	add("driver", "rdma.useHostMofed", PodSetting{When: "driver.rdma.enabled", Driver: InModules})
 	add("driver", "licensingConfig.nlsEnabled", PodSetting{When: "driver.licensingConfig.configMapName", Driver: InModules})
 	add("driver", "licensingConfig.nlsEnabled", PodSetting{When: "driver.licensingConfig.secretName", Driver: InModules})
@@ -165,6 +169,7 @@ var movedInDriverResource = []struct{ inSpec, inValues string }{
 	{"gds", "gds"},
 	{"gdrcopy", "gdrcopy"},
 	{"driverType", "driver.nvidiaDriverCRD.driverType"},
+	{"nodeSelector", "driver.nvidiaDriverCRD.nodeSelector"},
 	{"repoConfig.name", "driver.repoConfig.configMapName"},
 	{"licensingConfig.name", "driver.licensingConfig.configMapName"},
 	{"virtualTopologyConfig.name", "driver.virtualTopology.config"},
@@ -172,7 +177,7 @@ var movedInDriverResource = []struct{ inSpec, inValues string }{
 
 // DriverResourceValues returns an NVIDIADriver's spec under the paths of the chart's values.
 func DriverResourceValues(spec *values.Value) *values.Value {
-	tree := values.Nest([]string{"driver"}, spec)
+	tree := values.Nest([]string{"driver"}, spec).With(keys(usesDriverResource), values.NewBool(spec.Pos(), true))
 	for _, moved := range movedInDriverResource {
 		tree = tree.With(keys(moved.inValues), spec.At(moved.inSpec))
 	}

@@ -75,6 +75,7 @@ var operatorReleases = history(site.OperatorChart, []change{
 		r.RestartsInPlace = true
 		r.EvictsClaimPods = true
 		r.UpgradesByResource = true
+		r.NotInDriverResource = slices.Concat(r.NotInDriverResource, []string{"driver.nvidiaDriverCRD.nodeSelector"})
 	}},
 })
 
