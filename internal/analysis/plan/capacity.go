@@ -9,9 +9,6 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/analysis/fit"
-	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
 // Capacity is how much of one resource the cluster has before, during and after the rollout.
@@ -26,6 +23,8 @@ type Capacity struct {
 	After  int `json:"after"`
 	// Demand is what today's pods and claims ask for, running or pending.
 	Demand int `json:"demand"`
+	// Queued is what suspended Jobs will ask for when they start.
+	Queued int `json:"queued"`
 }
 
 // A Rename is a kind of device that pods must request by a new resource name.
@@ -38,7 +37,8 @@ type Rename struct {
 // computeCapacity orders the nodes, and records what that order does to each resource.
 func (p *planner) computeCapacity(after *allocation.Allocation) {
 	demand := p.demand(after)
-	shown := shownClasses(demand, p.observed, after)
+	queue := p.queue(after)
+	shown := shownClasses(demand, queue.levels, p.observed, after)
 	before := levels{}
 	end := levels{}
 	classes := map[string][]string{}
@@ -71,10 +71,10 @@ func (p *planner) computeCapacity(after *allocation.Allocation) {
 		}
 		p.Capacity = append(p.Capacity, Capacity{
 			Resource: name, Classes: append([]string{}, slices.Sorted(slices.Values(classes[name]))...),
-			Before: before[name], Lowest: min(lowest[name], end[name]), After: end[name], Demand: demand[name],
+			Before: before[name], Lowest: min(lowest[name], end[name]), After: end[name], Demand: demand[name], Queued: queue.levels[name],
 		})
 	}
-	p.warnOfDemand()
+	p.warnOfDemand(queue)
 	p.findRenames(after)
 }
 
@@ -84,8 +84,8 @@ func (p *planner) computeCapacity(after *allocation.Allocation) {
 type classSet map[string]bool
 
 // shownClasses returns the classes that a claim uses, or that are the only way to request some device.
-func shownClasses(demand levels, states ...*allocation.Allocation) classSet {
-	names := slices.Collect(maps.Keys(demand))
+func shownClasses(demand, queued levels, states ...*allocation.Allocation) classSet {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(demand)), maps.Keys(queued))
 	for _, state := range states {
 		for _, n := range state.Nodes {
 			names = slices.AppendSeq(names, maps.Keys(resourcesOf(devicesOf(n))))
@@ -116,53 +116,6 @@ func (shown classSet) count(offered levels, d outcomeDevice, units int) {
 		name := resourcev1.ResourceDeviceClassPrefix + class
 		if shown[name] && units > 0 && !slices.Contains(d.names(), name) {
 			offered[name] += units
-		}
-	}
-}
-
-// demand totals what today's pods and claims request. A claim does not depend on its class's
-// extended resource, so it counts under that resource only if the class keeps it.
-func (p *planner) demand(after *allocation.Allocation) levels {
-	s := p.observed.Site
-	demand := levels{}
-	for _, pod := range s.Cluster.Pods {
-		if site.Finished(pod) || pod.DeletionTimestamp != nil || !rollout.UsesGPU(pod, nil) {
-			continue
-		}
-		for name, quantity := range fit.Requests(&pod.Spec) {
-			demand[string(name)] += int(quantity.Value())
-		}
-	}
-	named := map[string]string{}
-	for _, c := range s.DeviceClasses {
-		named[c.Name] = c.Resource.Value
-	}
-	for _, c := range after.Site.DeviceClasses {
-		if c.Resource.Value != named[c.Name] {
-			delete(named, c.Name)
-		}
-	}
-	for _, claim := range s.Cluster.Claims {
-		// The scheduler creates such a claim for an extended resource request, which is counted above.
-		if _, generated := claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation]; generated {
-			continue
-		}
-		for _, r := range claim.Spec.Devices.Requests {
-			if e := r.Exactly; e != nil && (e.AdminAccess == nil || !*e.AdminAccess) {
-				demand[cmp.Or(named[e.DeviceClassName], resourcev1.ResourceDeviceClassPrefix+e.DeviceClassName)] += int(max(e.Count, 1))
-			}
-		}
-	}
-	return demand
-}
-
-// warnOfDemand warns if a resource drops below the demand. This also covers pods that are
-// not evicted, but would find their resource gone when they restart.
-func (p *planner) warnOfDemand() {
-	for _, c := range p.Capacity {
-		if c.After < min(c.Before, c.Demand) {
-			p.warn(warning("demand-exceeds-capacity", "move some of these workloads to another resource first",
-				"today's pods ask for %d of %s, and only %d of %d will remain", c.Demand, c.Resource, c.After, c.Before))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -29,9 +30,37 @@ func TestPlanCapacityRenamesAndDemand(t *testing.T) {
 	generated.Name, generated.Annotations = "generated", map[string]string{resourcev1.ExtendedResourceClaimAnnotation: "true"}
 	s.others = append(s.others, claim, generated)
 	p := s.plan()
-	s.expect("capacity", p.Capacity, "[{nvidia.com/gh200 [gh200] 2 2 3 2} {nvidia.com/gpu [] 6 2 2 3} {nvidia.com/gpu.shared [] 0 0 8 0} {nvidia.com/half [half] 0 0 2 0}]")
+	s.expect("capacity", p.Capacity, "[{nvidia.com/gh200 [gh200] 2 2 3 2 0} {nvidia.com/gpu [] 6 2 2 3 0} {nvidia.com/gpu.shared [] 0 0 8 0 0} {nvidia.com/half [half] 0 0 2 0 0}]")
 	s.expect("renames", p.Renames, "[{nvidia.com/gpu nvidia.com/gh200 [a]} {nvidia.com/gpu nvidia.com/gpu.shared [c]}]")
 	s.expect("findings", plannedRules(p), "[demand-exceeds-capacity]")
+}
+
+func TestPlanCountsSuspendedJobs(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		edit   func(*batchv1.Job)
+		queued int
+		rules  string
+	}{
+		{"as many pods as run at once", func(*batchv1.Job) {}, 3, "[demand-exceeds-capacity]"},
+		{"no more than are left", func(j *batchv1.Job) { j.Status.Succeeded = 7 }, 2, "[]"},
+		{"a running Job has pods of its own", func(j *batchv1.Job) { j.Spec.Suspend = nil }, 0, "[]"},
+		{"a failed Job never starts", func(j *batchv1.Job) {
+			j.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobFailed, Status: corev1.ConditionTrue}}
+		}, 0, "[]"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := newScene(t, "a:whole>mps", "b:whole>whole")
+			job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "sweep"}}
+			job.Spec = batchv1.JobSpec{Suspend: new(true), Parallelism: new(int32(3)), Completions: new(int32(9))}
+			job.Spec.Template.Spec = scenePodSpec("nvidia.com/gpu")
+			c.edit(job)
+			s.others = append(s.others, job)
+			p := s.plan()
+			s.expect("queued", p.Capacity[0].Queued, fmt.Sprint(c.queued))
+			s.expect("findings", plannedRules(p), c.rules)
+		})
+	}
 }
 
 func TestPlanSeesAClassRenameDevicesOfUntouchedNodes(t *testing.T) {

@@ -65,7 +65,7 @@ func (f *Forecast) evictee(p *corev1.Pod, seen rollout.Observed, counted sets.Se
 // whyUnschedulable says why no node, even an empty one, could take the pod, or returns "".
 func (e *evictee) whyUnschedulable() string {
 	if v := e.cluster.Evaluate(e.pod.Namespace, e.spec); !v.Fits {
-		return v.Why()
+		return v.Explain()
 	}
 	if e.specWithVolumes == e.spec {
 		return ""

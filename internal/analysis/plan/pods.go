@@ -141,7 +141,7 @@ func (p *planner) strandWorkloads(before, after *fit.Cluster) {
 		if v.Fits || !before.Evaluate(w.Namespace, &w.Template.Spec).Fits {
 			continue
 		}
-		why := v.Why()
+		why := v.Explain()
 		name := w.Kind + " " + w.Namespace + "/" + w.Name
 		names[why] = append(names[why], name)
 		first[why] = first[why].Or(w.Pos)
