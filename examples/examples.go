@@ -1,9 +1,9 @@
-// Package examples embeds the example fleet in the program, for gpufleet init.
+// Package examples embeds the example fleets in the program, for gpufleet init.
 package examples
 
 import "embed"
 
-// Files contains the directory campus. Its content changes from release to release.
+// Files contains the directories campus and minimal. Their content changes from release to release.
 //
-//go:embed campus
+//go:embed campus minimal
 var Files embed.FS

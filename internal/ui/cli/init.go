@@ -16,19 +16,27 @@ import (
 )
 
 func newInit() *cobra.Command {
-	return &cobra.Command{
+	var minimal bool
+	cmd := &cobra.Command{
 		Use:   "init DIR",
 		Short: "Write a starter fleet",
 		Long: `Init writes the example fleet: two clusters, with invented snapshots to try plan
-on. It overwrites no file that differs from the example. To start from a cluster
-that you have, use import.`,
+on. With --minimal it writes one cluster with one pool. It overwrites no file
+that differs from what it would write. To start from a cluster that you have,
+use import.`,
 		Example: "  gpufleet init my-fleet",
 		Args:    argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "" || args[0] == "-" {
 				return errors.New("a fleet is a directory: give its name")
 			}
-			files, err := starterFiles(args[0])
+			example := "campus"
+			started := view.Started
+			if minimal {
+				example = "minimal"
+				started = view.StartedMinimal
+			}
+			files, err := starterFiles(example, args[0])
 			if err != nil {
 				return err
 			}
@@ -36,13 +44,14 @@ that you have, use import.`,
 			if err := change.Apply(); err != nil {
 				return err
 			}
-			return view.Started(cmd.OutOrStdout(), args[0], len(files))
+			return started(cmd.OutOrStdout(), args[0], len(files))
 		},
 	}
+	cmd.Flags().BoolVar(&minimal, "minimal", false, "write one cluster with one pool, and no example")
+	return cmd
 }
 
-func starterFiles(dir string) (files []output.File, err error) {
-	const root = "campus"
+func starterFiles(root, dir string) (files []output.File, err error) {
 	err = fs.WalkDir(examples.Files, root, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
