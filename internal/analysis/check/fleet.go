@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ var fleetRules = []Rule{{
 	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
 		for _, p := range c.Problems {
 			if len(p.Valid) == 0 {
-				report.At(p.Pos).Errorf("%s", p.Message)
+				report.At(p.Pos).Fixf("%s", cmp.Or(p.Fix, report.fix)).Errorf("%s", p.Message)
 			}
 		}
 	}),

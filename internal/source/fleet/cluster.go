@@ -57,6 +57,11 @@ func New(name string, layers ...*values.Value) (*Cluster, error) {
 		return nil, diag.Errorf(tree.Locate("format"), "gpu.format %d needs a newer gpufleet; this one reads format %d", format, Format)
 	}
 	c.Problems = values.Decode(tree, "gpu", &c.Spec)
+	for i, p := range c.Problems {
+		if strings.HasPrefix(p.Path, "gpu.pools.") && strings.HasSuffix(p.Path, ".gpus") {
+			c.Problems[i].Fix = "write the number of GPUs on one node, and make a pool for each number"
+		}
+	}
 	c.findMisplacedKeys(merged)
 	c.validate()
 	c.selectProfile()
@@ -140,3 +145,6 @@ func (c *Cluster) Constraints() []Constraint {
 
 // Parse returns the constraint ready to be evaluated.
 func (k Constraint) Parse() (constraint.Constraint, error) { return constraint.Parse(k.Name, k.Value) }
+
+// advise gives the latest problem its fix.
+func (c *Cluster) advise(fix string) { c.Problems[len(c.Problems)-1].Fix = fix }

@@ -68,10 +68,12 @@ func (c *Cluster) model(pos diag.Pos, owner, id string) *gpu.Model {
 	}
 	if known, _ := gpu.ByProduct(id); known != nil {
 		c.problem(pos, "%s has the unknown model %q; that product is of the model %s", owner, id, known.ID)
+		c.advise("write model: " + known.ID)
 		return nil
 	}
 	nearest, _ := diag.Nearest(id, ids)
-	c.problem(pos, "%s has the unknown model %q; the nearest is %s. Describe a GPU that the catalogue lacks under gpu.models", owner, id, nearest)
+	c.problem(pos, "%s has the unknown model %q; the nearest is %s", owner, id, nearest)
+	c.advise("write model: " + nearest + ", or describe a GPU that the catalogue lacks under gpu.models")
 	return nil
 }
 

@@ -36,6 +36,8 @@ type Unmarshaler interface {
 type Problem struct {
 	Pos           diag.Pos
 	Path, Message string
+	// Fix, if set, says what to write.
+	Fix string
 	// Key and Valid are set for an unknown key: the key itself, and the keys that are allowed there.
 	Key   string
 	Valid []string
