@@ -112,6 +112,11 @@ func (n *Node) acceptsMPS(p *site.Plugin, sharing *site.Sharing) bool {
 		n.addObstacle(MPSWithoutDaemon, notes(p.FeatureDiscovery.Note(), asked),
 			"config %s uses MPS, and nothing sets the label that brings the control daemon", n.Config.Key)
 	}
+	if p.LacksMPSDaemon {
+		first, _ := nvidia.Newest(site.OperatorChart).Span(nvidia.FactKey, "devicePlugin.mps")
+		n.addObstacle(MPSUnknown, notes(asked), "config %s uses MPS, and the operator runs no control daemon before %s", n.Config.Key, first.Version)
+		return false
+	}
 	limit, gpuName := n.mpsLimit()
 	for _, r := range sharing.Resources {
 		if r.Name == gpu.Resource && r.Replicas.Value > limit {

@@ -32,7 +32,7 @@ func trim(object runtime.Object) runtime.Object {
 		trimNode(o)
 	case *corev1.Pod:
 		if linkOf(o) == "" {
-			trimPod(o)
+			trimOtherPod(o)
 		} else {
 			trimStackPod(o)
 		}

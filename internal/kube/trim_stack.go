@@ -49,6 +49,15 @@ func trimStackPod(p *corev1.Pod) {
 	})
 }
 
+// trimOtherPod is trimPod for a pod outside the GPU stack, which keeps the status of a container that NVIDIA's runtime refused.
+func trimOtherPod(p *corev1.Pod) {
+	refused := func(c corev1.ContainerStatus) bool { return nvidia.StartFailure(c).Phrase != "" }
+	status := p.Status
+	trimPod(p)
+	p.Status.InitContainerStatuses = trimStatuses(only(status.InitContainerStatuses, refused))
+	p.Status.ContainerStatuses = trimStatuses(only(status.ContainerStatuses, refused))
+}
+
 func trimStatuses(all []corev1.ContainerStatus) []corev1.ContainerStatus {
 	kept := slices.Clone(all)
 	for i, c := range kept {

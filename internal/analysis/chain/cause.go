@@ -75,7 +75,7 @@ func (w walk) addKnownCause(b *Break, p site.StackPod, s state) {
 
 func (w walk) causeOf(link nvidia.Link, p site.StackPod, s state) knownCause {
 	symptom := nvidia.SymptomIn(s.message)
-	if symptom.Phrase != "" {
+	if symptom.Phrase != "" && !symptom.Vague {
 		return knownCause{likely: symptom.Cause, fix: symptom.Fix}
 	}
 	for _, cause := range knownCauses {

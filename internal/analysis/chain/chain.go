@@ -130,6 +130,19 @@ func (st *Stack) Failure(node string, links ...nvidia.Link) *Break {
 	return nil
 }
 
+// Unstarted returns the Break of a link whose pod on the node has not got as far as starting a container, or nil.
+func (st *Stack) Unstarted(node string, link nvidia.Link) *Break {
+	p, found := st.pods[placeOf(node, link)]
+	if !found {
+		return nil
+	}
+	s := stateOf(p.Pod, link)
+	if s.phase != unstarted {
+		return nil
+	}
+	return breakAt(link, p, s)
+}
+
 // Follow returns the first broken link on one node of the group n, or nil.
 func (st *Stack) Follow(n *allocation.Node, node *site.Node, scope Scope) *Break {
 	if !st.shown {

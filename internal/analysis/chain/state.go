@@ -62,7 +62,7 @@ func stateOf(p *corev1.Pod, link nvidia.Link) state {
 		s.detail += ", not Ready since " + since.UTC().Format(time.RFC3339)
 	}
 	if s.message != "" {
-		s.detail += ": " + excerpt(s.message)
+		s.detail += ": " + Excerpt(s.message)
 	}
 	return s
 }
@@ -211,8 +211,8 @@ func unreadySince(p *corev1.Pod) time.Time {
 	return condition(p, corev1.PodReady).LastTransitionTime.Time
 }
 
-// excerpt returns the end of a message on one line. Each layer of the runtime puts its own words in front of the cause.
-func excerpt(message string) string {
+// Excerpt returns the end of a message on one line. Each layer of the runtime puts its own words in front of the cause.
+func Excerpt(message string) string {
 	const most = 160
 	text := []rune(strings.Join(strings.Fields(secret.Mask(message)), " "))
 	if len(text) <= most {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -63,7 +64,7 @@ func diagnoseUnknown(o observation, node *site.Node) diagnosis {
 	}
 	// A plugin without a node selector also fails on every node that has no GPU.
 	if d.Break == nil && o.Observed.Nodes[0].Seen == nil {
-		d.Break = o.stack.Failure(node.Name, nvidia.PluginLink, nvidia.DRALink)
+		d.Break = cmp.Or(o.stack.Failure(node.Name, nvidia.PluginLink, nvidia.DRALink), o.stack.Unstarted(node.Name, nvidia.PluginLink))
 	}
 	return d
 }

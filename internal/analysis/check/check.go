@@ -58,7 +58,7 @@ func Families() []Family {
 		{"DRA", slices.Concat(draRules, selectorRules)},
 		{"Charts and their keys", slices.Concat(chartRules, quoteRules, policyImageRules)},
 		{"Releases", releaseRules},
-		{"State of the nodes", stateRules},
+		{"State of the nodes", slices.Concat(stateRules, reportedRules)},
 		{"Fleets", fleetRules},
 		{"A fleet and its cluster", driftRules},
 		{"The nodes of a pool", memberRules},

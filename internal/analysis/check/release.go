@@ -36,7 +36,7 @@ var releaseRules = []Rule{{
 }, {
 	ID: "plugin-too-old", Severity: diag.Error,
 	Why:   "The device plugin drops a config block that its release does not know, without a word. Before 0.20 it also advertises a MIG device with a suffix, such as 1g.10gb+me, under the plain profile's name.",
-	Fix:   "use a newer chart, or set devicePlugin.version",
+	Fix:   "use a newer chart; for a suffix, setting devicePlugin.version is enough",
 	check: allOf(obstacle(diag.Error, allocation.MPSUnknown), eachNode(suffixDropped)),
 }}
 

@@ -141,6 +141,11 @@ func variablesFor(m distribution.Match) []string {
 func containerdConfig(t toolkit, report Reporter) {
 	for _, m := range distribution.Of(t.node.Seen) {
 		switch config := t.config(); {
+		case m.HidesContainerd && strings.HasSuffix(config.Value, ".tmpl") && !nvidia.ToolkitOf(t.Version.Value).AsksContainerd:
+			// This shows only at the next restart, so it counts on a node that works.
+			report.Citing(t.note(config), t.Version.Note(), m.Note()).
+				Fixf("name the file without .tmpl, unless the template already has all of %s's own config", m.Name).
+				Warnf("this toolkit writes its runtime alone into %s, from which %s makes containerd's whole config when it restarts", config.Value, m.Name)
 		case t.works || t.missesSocketOf(m):
 			continue // The fix for the socket names the other variables too.
 		case m.Config != "" && site.Is(config, distribution.StockConfig) == site.Yes:

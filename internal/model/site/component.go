@@ -65,6 +65,8 @@ type Operator struct {
 	// Spec is the spec of the ClusterPolicy that the operator was read from, if any. Policy is
 	// the same spec, but is set only if the ClusterPolicy was written by hand.
 	Spec, Policy *values.Value
+	// Failure is the error that the ClusterPolicy's status reports, if any.
+	Failure diag.Note
 	// ClusterPolicy and GPUCluster say which of those objects configures the operator.
 	// ClusterPolicy is false if a GPUCluster replaces it.
 	ClusterPolicy, GPUCluster Fact[bool]
@@ -259,6 +261,8 @@ type Plugin struct {
 	// are keyed by their names in that file. FlagsKnown is false if the environment may set others.
 	Flags      map[string]Fact[string]
 	FlagsKnown bool
+	// LacksMPSDaemon is set if the plugin's operator is too old to run an MPS control daemon.
+	LacksMPSDaemon bool
 	// SomeGPUs is set if NVIDIA_VISIBLE_DEVICES hides some GPUs from the plugin.
 	SomeGPUs bool
 	// FeatureDiscovery is whether GPU Feature Discovery runs beside the plugin.

@@ -97,7 +97,31 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 	op.ClusterPolicy = site.Given(true, "ClusterPolicy "+nameOf(policy), policy.Pos())
 	op.GPUCluster = site.Given(false, "GPUCluster", diag.Pos{})
 	op.Driver.ByResource = s.flag("driver.useNvidiaDriverCRD")
+	op.Failure = reconcileFailure(policy)
 	b.readOperator(op, s, false)
+}
+
+// reconcileFailure returns the message of a ClusterPolicy's Error condition. The operator also sets
+// that condition while it merely waits for its pods, with another reason.
+func reconcileFailure(policy *values.Value) diag.Note {
+	for _, c := range policy.At("status.conditions").Items() {
+		if c.Get("type").Text() == "Error" && c.Get("status").Text() == "True" && c.Get("reason").Text() == "ReconcileFailed" {
+			return diag.Note{Pos: c.Locate("message"), Message: c.Get("message").Text()}
+		}
+	}
+	return diag.Note{}
+}
+
+// operandNamespace returns where the operands read their ConfigMaps. Operators before v1.9 keep them in a namespace of their own.
+func (b *builder) operandNamespace(op *site.Operator) string {
+	operands := b.daemons(operand, operatorPlugin)
+	sameRelease := func(policy *values.Value) bool {
+		return policy.Get("metadata", "annotations", site.AnnotationHelmNamespace).Text() == op.Namespace
+	}
+	if len(operands) > 0 && slices.ContainsFunc(b.dump.policies, sameRelease) {
+		return operands[0].Namespace
+	}
+	return op.Namespace
 }
 
 func (b *builder) operatorFromGPUCluster(doc *values.Value) {
@@ -234,7 +258,7 @@ func (b *builder) readMIGManager(op *site.Operator, s settings, chart bool) {
 		m.Default.Value = site.AllDisabled // The CRD's default applies only if the enclosing map exists.
 	}
 	var found *configMap
-	m.ConfigMap, found = b.configMapRef(s, "migManager.config", op.Namespace, chart)
+	m.ConfigMap, found = b.configMapRef(s, "migManager.config", b.operandNamespace(op), chart)
 	if s.named && (!s.release.GeneratesMIGConfigs || m.ConfigMap.Name.Value == site.BuiltInMIGConfigMap) {
 		m.BuiltIn = s.release.MIGConfigs()
 	}
@@ -271,6 +295,7 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 		Enabled: s.flag("devicePlugin.enabled"), Default: s.text("devicePlugin.config.default"), Fallbacks: []string{"empty"},
 		FeatureDiscovery: s.flag("gfd.enabled"), Version: pluginVersion(s.text("devicePlugin.version")),
 	}
+	p.LacksMPSDaemon = s.named && !s.release.Keys().Has("devicePlugin.mps")
 	if chart && s.release.UnquotedPluginDefault && p.Default.Value == nvidia.QuotedEmpty {
 		p.Default.Value = ""
 	}
@@ -295,7 +320,7 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 	}
 	setFlags(p, vars, read(s, "devicePlugin.args", textList))
 	var found *configMap
-	p.ConfigMap, found = b.configMapRef(s, "devicePlugin.config", op.Namespace, chart)
+	p.ConfigMap, found = b.configMapRef(s, "devicePlugin.config", b.operandNamespace(op), chart)
 	p.Configs = b.pluginConfigs(p, found)
 	return p
 }

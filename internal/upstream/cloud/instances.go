@@ -1,18 +1,25 @@
 package cloud
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
 
 // azureGPUs is the number of GPUs by VM size, in lower case and without "standard_".
 var azureGPUs = map[string]int{
+	"nc6s_v2": 1, "nc12s_v2": 2, "nc24s_v2": 4, "nc24rs_v2": 4,
 	"nc6s_v3": 1, "nc12s_v3": 2, "nc24s_v3": 4, "nc24rs_v3": 4,
 	"nc4as_t4_v3": 1, "nc8as_t4_v3": 1, "nc16as_t4_v3": 1, "nc64as_t4_v3": 4,
 	"nc24ads_a100_v4": 1, "nc48ads_a100_v4": 2, "nc96ads_a100_v4": 4,
 	"nc40ads_h100_v5": 1, "nc80adis_h100_v5": 2,
 	"nd40rs_v2": 8, "nd96asr_v4": 8, "nd96amsr_a100_v4": 8, "nd96isr_h100_v5": 8, "nd96isr_h200_v5": 8,
 	"nv6ads_a10_v5": 1, "nv12ads_a10_v5": 1, "nv18ads_a10_v5": 1, "nv36ads_a10_v5": 1, "nv36adms_a10_v5": 1, "nv72ads_a10_v5": 2,
+}
+
+// GPUsOf returns the number of GPUs of an instance type of AWS or Azure, or 0 if it is not known.
+func GPUsOf(instanceType string) int {
+	return cmp.Or(gpusOfAWSInstance(instanceType), gpusOfAzureSize(instanceType))
 }
 
 func gpusOfAWSInstance(instanceType string) int {

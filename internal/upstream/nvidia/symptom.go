@@ -1,12 +1,19 @@
 package nvidia
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // A Symptom is a phrase in a container's status message whose cause is known.
 type Symptom struct {
 	Phrase string
 	// Cause completes "probably because", and Fix gives the way out.
 	Cause, Fix string
+	// Vague is set if the phrase only says which program failed.
+	Vague bool
 }
 
 // symptoms are tried in order. NVIDIA's programs write no termination message, so all
@@ -27,6 +34,17 @@ var symptoms = []Symptom{
 		Cause:  "the node has no CDI spec with the device that the container asks for",
 		Fix:    "compare the device with the output of nvidia-ctk cdi list on the node; the toolkit writes the operator's spec when it starts",
 	},
+	{ // The constraint NVIDIA_REQUIRE_CUDA of NVIDIA's CUDA images.
+		Phrase: "unsatisfied condition: cuda>=",
+		Cause:  "the image needs a newer CUDA than the node's driver supports",
+		Fix:    "use an image with an older CUDA, or upgrade the driver",
+	},
+	{ // The prefix of every error of the toolkit's hook.
+		Phrase: "nvidia-container-cli:",
+		Cause:  "the toolkit cannot give the container its GPU",
+		Fix:    "read the rest of the toolkit's message",
+		Vague:  true,
+	},
 	{ // NVIDIA/gpu-operator#273, #418, #647, #1212
 		Phrase: "code = NotFound desc = failed to pull",
 		Cause:  "the registry has no such image",
@@ -36,10 +54,27 @@ var symptoms = []Symptom{
 
 // SymptomIn returns the first known symptom in a status message, or the zero Symptom.
 func SymptomIn(message string) Symptom {
+	message = strings.ToLower(message) // NVML and the toolkit's hook spell the same error differently.
 	for _, s := range symptoms {
-		if strings.Contains(message, s.Phrase) {
+		if strings.Contains(message, strings.ToLower(s.Phrase)) {
 			return s
 		}
+	}
+	return Symptom{}
+}
+
+// StartFailure returns the known symptom with which the runtime refused to start a container, or the zero Symptom.
+// It ignores what a container wrote as it ended, and a failure that a later start has overcome.
+func StartFailure(c corev1.ContainerStatus) Symptom {
+	if c.State.Running != nil {
+		return Symptom{}
+	}
+	if w := c.State.Waiting; w != nil && (w.Reason == "CreateContainerError" || w.Reason == "RunContainerError") {
+		return SymptomIn(w.Message)
+	}
+	ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+	if ended != nil && (ended.Reason == "StartError" || ended.Reason == "ContainerCannotRun") {
+		return SymptomIn(ended.Message)
 	}
 	return Symptom{}
 }
