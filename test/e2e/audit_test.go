@@ -27,6 +27,9 @@ const (
 	migConfig            = "nvidia.com/mig.config"
 	migState             = "nvidia.com/mig.config.state"
 	upgradeState         = "nvidia.com/gpu-driver-upgrade-state"
+	holdLabel            = "nvidia.com/gpu-driver-upgrade.skip"
+	holdOwner            = "gpufleet.dev/driver-hold"
+	keepCordon           = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 	foreignLabel         = "example.org/rack"
 )
 
@@ -62,6 +65,10 @@ func writeOf(r proxy.Request) write {
 		w.step = "cordon"
 	case labels["gpufleet.dev/pool"] != nil || is(labels, "gpufleet.dev/pool", ""):
 		w.step = "relabel"
+	case is(labels, holdLabel, "true") || is(annotations, holdOwner, ""):
+		w.step = "hold"
+	case is(labels, holdLabel, "") || labels[upgradeState] != nil:
+		w.step = "turn"
 	case is(labels, deployPlugin, "false") || is(labels, deployDRA, ""):
 		w.step = "withdraw"
 	case is(labels, deployPlugin, "true") || is(labels, deployDRA, "true"):
@@ -118,6 +125,10 @@ func (a *audit) changed(c sim.Change) {
 		a.broke(1, "%s is schedulable with two advertisers", c.Node)
 	case c.Repartitioned() && (!c.Cordoned || slices.ContainsFunc(c.Pods, inTheWay)):
 		a.broke(2, "%s was repartitioned with cordoned=%t under %v", c.Node, c.Cordoned, c.Pods)
+	case c.Reloaded() && (!c.Cordoned || len(c.GPUPods) > 0):
+		a.broke(2, "%s had its driver reloaded with cordoned=%t under %v", c.Node, c.Cordoned, c.GPUPods)
+	case c.Upgraded() && slices.ContainsFunc(c.Pods, inTheWay):
+		a.broke(2, "%s got another driver under %v", c.Node, c.Pods)
 	}
 }
 
@@ -157,17 +168,26 @@ func (a *audit) nodeWritten(w write, args []string) {
 		a.broke(3, "%s has unschedulable=%t and the journal %q", n.Name, n.Spec.Unschedulable, n.Annotations[journal])
 	case ours && (n.Annotations[autoscalerAnnotation] != "true" || n.Annotations[karpenterAnnotation] != "true"):
 		a.broke(10, "%s is cordoned without its autoscaler annotations", n.Name)
-	case n.Labels[upgradeState] != "" && n.Labels[upgradeState] != "upgrade-done":
+	case inForeignUpgrade(n):
 		a.broke(11, "%s was written during a driver upgrade", n.Name)
 	case len(a.nodes) > 0 && (n.Labels[foreignLabel] == "" || !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == foreignLabel })):
 		a.broke(11, "%s lost someone else's label or taint", n.Name)
 	case w.step == "withdraw" || w.step == "reshape" || w.step == "advertise":
 		a.drained(n)
+	case w.step == "turn" && !ours:
+		a.broke(2, "%s was given its turn while schedulable", n.Name)
 	case w.step == "cordon":
 		a.started(nodes.Items, n, args)
 	case w.step == "release" && !switched && !a.has(disturbed, n.Name):
 		a.released(n)
 	}
+}
+
+// inForeignUpgrade reports whether the node is in a driver upgrade that is not its turn.
+func inForeignUpgrade(n *corev1.Node) bool {
+	state := n.Labels[upgradeState]
+	held := state == "upgrade-required" && n.Labels[holdLabel] == "true"
+	return state != "" && state != "upgrade-done" && !held && !strings.Contains(n.Annotations[journal], `"turn":"open"`)
 }
 
 func (a *audit) drained(n *corev1.Node) {

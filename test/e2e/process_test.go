@@ -37,6 +37,7 @@ type process struct {
 	breakpoint       breakpoint
 	reached, resumed chan struct{}
 	pausing          sync.Once
+	pausedAt         string // the step of that write
 	resume           func()
 }
 
@@ -107,6 +108,7 @@ func (p *process) pauseAt(w write, committed bool) (paused bool) {
 		p.pausing.Do(func() { paused = true })
 	}
 	if paused {
+		p.pausedAt = w.step
 		close(p.reached)
 		<-p.resumed
 	}

@@ -39,10 +39,12 @@ type rig struct {
 	fleet, rendered string
 	nodes           []string
 	audit           *audit
+	// profile is the value of self-managed, and values are the operator's, without their braces.
+	profile, values string
 }
 
 func bareRig(t testing.TB, plane *testbed.Plane) *rig {
-	r := &rig{Bed: plane.Bed(t), t: t, fleet: t.TempDir(), rendered: t.TempDir()}
+	r := &rig{Bed: plane.Bed(t), t: t, fleet: t.TempDir(), rendered: t.TempDir(), profile: "host-driver"}
 	r.audit = newAudit(r)
 	roles, err := os.ReadFile("../../deploy/rbac.yaml")
 	check(t, err)
@@ -98,9 +100,9 @@ func (r *rig) writeFleet(pools string) {
 	check(r.t, os.WriteFile(filepath.Join(r.fleet, "fleet", "lab.yaml"), []byte("valueFiles: []\n"), 0o600))
 	check(r.t, os.WriteFile(filepath.Join(r.fleet, "values.yaml"), []byte(`
 gpu:
-  profile: self-managed=host-driver
+  profile: self-managed=`+r.profile+`
   components:
-    gpu-operator: {version: v26.7.0, namespace: gpu-operator}
+    gpu-operator: {version: `+r.OperatorVersion+`, namespace: gpu-operator, values: {`+r.values+`}}
     nvidia-dra-driver-gpu: {version: 0.4.1, namespace: gpu-dra}
   pools: `+pools+"\n"), 0o600))
 }
@@ -135,7 +137,7 @@ func (r *rig) expectAt(s setup, nodes ...string) {
 		}
 		n := r.Node(name)
 		if n.Spec.Unschedulable != r.audit.has(theirCordon, name) || n.Annotations[journal] != "" ||
-			n.Annotations[autoscalerAnnotation] != "" || n.Annotations[karpenterAnnotation] != "false" {
+			n.Annotations[autoscalerAnnotation] != "" || n.Annotations[keepCordon] != "" || n.Annotations[karpenterAnnotation] != "false" {
 			r.t.Errorf("%s has unschedulable=%t and the annotations %v", name, n.Spec.Unschedulable, n.Annotations)
 		}
 	}

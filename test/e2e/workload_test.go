@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// runPod starts a pod on a node. It has a controller unless metadata says otherwise.
+// runPod starts a pod on a node, or for "" where the scheduler puts it. It has a controller unless metadata says otherwise.
 func (r *rig) runPod(name, node, metadata, spec string) {
 	r.t.Helper()
 	if !strings.Contains(metadata, "ownerReferences") {
 		// The garbage collector cannot look this kind up, and so leaves the pod alone.
 		metadata += " ownerReferences: [{apiVersion: example.org/v1, kind: Trainer, name: t, uid: t, controller: true}],"
 	}
-	r.Apply(fmt.Appendf(nil, "{apiVersion: v1, kind: Pod, metadata: {%s name: %s, namespace: ml, labels: {app: %[2]s}}, spec: {nodeName: %s, %s}}",
+	r.Apply(fmt.Appendf(nil, "{apiVersion: v1, kind: Pod, metadata: {%s name: %s, namespace: ml, labels: {app: %[2]s}}, spec: {nodeName: %q, %s}}",
 		metadata, name, node, spec))
 	r.AwaitRunning("ml", name)
 }
