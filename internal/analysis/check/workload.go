@@ -33,7 +33,7 @@ var workloadRules = []Rule{{
 	check: allOf(refusedBy(fit.ByRule), rulesNotApplied),
 }, {
 	ID: "workload-at-risk", Severity: diag.Warning,
-	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one replica, a pod that needs that runtime and does not name its RuntimeClass may get no GPU, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
+	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one replica, a node has one ComputeDomain channel, a pod that needs that runtime and does not name its RuntimeClass may get no GPU, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
 	Fix:   "change what it asks for, or select the nodes that it is meant for",
 	check: workloadsAtRisk,
 }}

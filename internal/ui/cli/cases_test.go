@@ -21,11 +21,18 @@ func TestSharedCases(t *testing.T) {
 	// The race detector would otherwise wait a second at the end of every case.
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	for name, args := range map[string][]string{
-		"check":       nil,
-		"defaults":    {"--cases", "wanted/defaults"},
-		"load":        {"--cases", "wanted/load"},
-		"plans":       {"--cases", "wanted/plans", "--kind", "wrong-cluster,dead-card"},
-		"saved files": {"--cases", "wanted/field", "--kind", "saved-files"},
+		"check":    nil,
+		"defaults": {"--cases", "wanted/defaults"},
+		"load":     {"--cases", "wanted/load"},
+		"plans":    {"--cases", "wanted/plans", "--kind", "wrong-cluster,dead-card,gke,change-unseen,drift,demand,install-disturbs,first-steps,output"},
+		"specs":    {"--cases", "wanted/specs"},
+		"observed": {"--cases", "wanted/observed"},
+		"versions": {"--cases", "wanted/versions", "--kind", "catalogue,chart-version,render-for-version,chart-upgrade"},
+		"reports":  {"--cases", "wanted/reports", "--kind", "compute-domain,dra-placement,sharing,first-broken-link,openshift"},
+		"field": {
+			"--cases", "wanted/field", "--kind",
+			"saved-files,card-and-driver,distribution,driver-image,chart-version,cloud,runtime-class,first-install,component-version,placement,sharing",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run := exec.Command("python3", append([]string{filepath.Join("cases", "run"), binary}, args...)...)
