@@ -44,7 +44,7 @@ func TestASnapshotStillShowsHowADriverPodDiffersFromItsTemplate(t *testing.T) {
 		ds.Spec.Template.Spec = template
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{site.LabelDriverUpgrade: site.UpgradeRequired}}}
 		o := rollout.Observed{Node: node, Pods: []*corev1.Pod{recorded(p).(*corev1.Pod)}, DaemonSets: []*appsv1.DaemonSet{recorded(ds).(*appsv1.DaemonSet)}}
-		if got := o.DriverChange(rollout.HoldKeep); got != want {
+		if got := o.DriverChange(); got != want {
 			t.Errorf("the change is %d, want %d", got, want)
 		}
 	}

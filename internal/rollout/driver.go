@@ -148,11 +148,9 @@ func (o Observed) driverReady() bool {
 func (o Observed) upgradeLabel() string { return o.Node.Labels[site.LabelDriverUpgrade] }
 
 // DriverChange returns what bringing the node's driver pod up to date would do, after any install that is yet to come.
-//
-// The upgrade controller never takes back upgrade-required, not even if the template is reverted. That does no harm while the
-// node is held. If hold is HoldDrop, the controller is about to act on it, and so it counts.
-func (o Observed) DriverChange(hold HoldMode) DriverChange {
-	required := o.upgradeLabel() == site.UpgradeRequired && (hold == HoldDrop || !o.driverCurrent())
+func (o Observed) DriverChange() DriverChange {
+	// The upgrade controller never takes back upgrade-required, not even if the template is reverted.
+	required := o.upgradeLabel() == site.UpgradeRequired && !o.driverCurrent()
 	switch {
 	case o.Installing != DriverKept && o.DriverSet() == nil && !required:
 		return o.Installing
@@ -192,7 +190,7 @@ func (o Observed) restartsInPlace(want Target) bool {
 	stuck := o.DriverPod() != nil && !o.driverReady()
 	// The driver manager restarts the MPS control daemon, which ends its clients, and the MIG manager, which tries a failed config again.
 	restartHarms := o.running(nvidia.MPSComponent) != nil || o.MIGState() != "" && o.MIGState() != migSuccess
-	return want.InPlace && o.DriverChange(want.Hold) == DriverRestart && !evictsAnyway && !stuck && !restartHarms
+	return want.InPlace && o.DriverChange() == DriverRestart && !evictsAnyway && !stuck && !restartHarms
 }
 
 // TurnEvicts reports whether the node's turn would cost a GPU pod.
@@ -202,7 +200,7 @@ func (o Observed) TurnEvicts(want Target) bool {
 
 // owesTurn reports whether want gives the node a turn that it has yet to begin.
 func (o Observed) owesTurn(want Target) bool {
-	return want.Turn != NoTurn && !o.HeldByOther() && o.DriverChange(want.Hold) != DriverKept && (o.UpgradesDriver() || o.Installing != DriverKept)
+	return want.Turn != NoTurn && !o.HeldByOther() && o.DriverChange() != DriverKept && (o.UpgradesDriver() || o.Installing != DriverKept)
 }
 
 // unreadyValidator returns the operator's validator pod if it is not Ready, or nil.

@@ -35,10 +35,14 @@ func (m move) hold() Action {
 
 // dropHold returns the driver to the upgrade controller, once that has nothing to do.
 func (m move) dropHold() Action {
-	if m.upgradeLabel() == site.UpgradeRequired && m.DriverPod() != nil {
-		return act(Hold, Replan, "its driver became outdated after the plan was made")
-	}
 	e := m.edit()
+	if m.upgradeLabel() == site.UpgradeRequired && m.DriverPod() != nil {
+		if !m.driverCurrent() {
+			return act(Hold, Replan, "its driver became outdated after the plan was made")
+		}
+		// The template was reverted, and the controller would evict pods for nothing. It checks a node that is done again by itself.
+		e.node.Labels[site.LabelDriverUpgrade] = site.UpgradeDone
+	}
 	delete(e.node.Labels, site.LabelUpgradeSkip)
 	delete(e.node.Annotations, site.AnnotationHold)
 	return e.write(Hold, "leaving the driver to the operator's upgrades")

@@ -91,14 +91,14 @@ func (p *planner) planTurn(want *desired, seen rollout.Observed, proposed *site.
 		return
 	}
 	journal, _ := rollout.ReadJournal(seen.Node) // The preflights report an unreadable one.
-	effect := seen.DriverChange(want.Hold)
+	effect := seen.DriverChange()
 	outdated := effect != rollout.DriverKept && (seen.UpgradesDriver() || seen.Installing != rollout.DriverKept)
 	if !outdated && !journal.InTurn() {
 		return
 	}
 	// A node that is under way goes on despite the preflights, and must not get a driver that the fleet has given up.
 	givenUp := journal != nil && !journal.InTurn() && p.installing(want.Node) == rollout.DriverReload
-	if givenUp || want.Hold == rollout.HoldKeep && p.installReverts(seen) {
+	if givenUp || p.installReverts(seen) {
 		return
 	}
 	want.Driver = driverVersion(proposed)
@@ -118,7 +118,7 @@ func (p *planner) planTurn(want *desired, seen rollout.Observed, proposed *site.
 
 // drainsForDriver reports whether the driver is a cause of the node's drain.
 func (p *planner) drainsForDriver(want desired, seen rollout.Observed) bool {
-	if want.Turn == rollout.TurnDrained && seen.DriverChange(want.Hold) != rollout.DriverKept {
+	if want.Turn == rollout.TurnDrained && seen.DriverChange() != rollout.DriverKept {
 		return true
 	}
 	// A turn that was to evict nothing can go wrong in a way that only a drain fixes.
@@ -201,7 +201,7 @@ func (p *planner) noteDrivers(wanted []desired) {
 	for _, want := range wanted {
 		seen := p.observe(want.Node)
 		switch {
-		case want.Hold != rollout.HoldKeep || seen.DriverChange(want.Hold) == rollout.DriverKept:
+		case want.Hold != rollout.HoldKeep || seen.DriverChange() == rollout.DriverKept:
 		case seen.HeldByOther():
 			theirs = append(theirs, want.Node)
 		case !seen.UpgradesDriver() && seen.Installing == rollout.DriverKept:

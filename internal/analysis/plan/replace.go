@@ -41,7 +41,7 @@ func (p *planner) replace(proposed *allocation.Allocation) {
 			if !chosen(n.Node, pool.Name) {
 				continue
 			}
-			if matchesPool(n, pool) && p.observe(n.Name).DriverChange(rollout.HoldKeep) != rollout.DriverReload {
+			if matchesPool(n, pool) && p.observe(n.Name).DriverChange() != rollout.DriverReload {
 				r.Current++
 			} else {
 				r.Old = append(r.Old, n.Name)

@@ -37,7 +37,7 @@ func (n savedNode) validateDriver() error {
 
 // driverChangeSince says how the driver that the node's turn would bring differs from the planned one, or returns "".
 func (n savedNode) driverChangeSince(seen rollout.Observed) string {
-	change := seen.DriverChange(n.Hold)
+	change := seen.DriverChange()
 	if n.Turn == rollout.NoTurn || change == rollout.DriverKept {
 		return ""
 	}

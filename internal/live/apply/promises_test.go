@@ -159,7 +159,7 @@ func (m *machine) checkOthers(to *corev1.Node) {
 			delete(n.Annotations, annotationHold)
 			delete(n.Annotations, annotationCordoned)
 		}
-		if inTurn(m.node) && m.node.Labels[labelUpgrade] == "upgrade-failed" {
+		if inTurn(m.node) && m.node.Labels[labelUpgrade] == "upgrade-failed" || m.driver != nil && m.pod == m.template && to.Annotations[annotationHold] == "" {
 			delete(n.Labels, labelUpgrade)
 		}
 		n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "example.org/pool" })

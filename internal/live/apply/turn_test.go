@@ -161,6 +161,12 @@ func TestHoldsComeFirst(t *testing.T) {
 			m.expectDriver(oldDriver, 0)
 		}
 	})
+	inWorld(t, "though another node is already held and could start", func(t *testing.T, w *world) {
+		nodes := w.withDriver().fleet(2, whole)
+		nodes[1].unhold()
+		w.process().once(rollout.Cordon, func() { w.putTemplate(newDriver) }).expect(timeSliced, "done", "done")
+		nodes[1].expectDriver(oldDriver, 0)
+	})
 	inWorld(t, "on a node that the operator has only queued", func(_ *testing.T, w *world) {
 		m := w.withDriver().add("n", whole).with("trainer")
 		w.installed(newDriver)
@@ -201,6 +207,14 @@ func TestHoldsComeFirst(t *testing.T) {
 }
 
 func TestSomeoneElsesHoldStays(t *testing.T) {
+	inWorld(t, "set to false", func(t *testing.T, w *world) {
+		m := w.withDriver().add("n", whole).unhold()
+		w.do(func() { m.label(labelSkip, "false") })
+		w.process().expect(timeSliced, "done")
+		if m.node.Labels[labelSkip] != "false" {
+			t.Errorf("the node has %v", m.node.Labels)
+		}
+	})
 	for _, to := range []state{timeSliced, unpooled} {
 		inWorld(t, to.name, func(t *testing.T, w *world) {
 			m := w.withDriver().add("n", whole).unhold()
@@ -399,6 +413,53 @@ func TestAHoldIsNotDroppedOnANodeThatBecameOutdated(t *testing.T) {
 		}
 		w.finish(unpooled)
 		m.expectEvicted("trainer")
+	})
+}
+
+func TestANodeLeavesTheFleetWithItsPodsAfterARevert(t *testing.T) {
+	inWorld(t, "", func(_ *testing.T, w *world) {
+		w.withDriver().evictsAlways = true
+		m := w.add("n", whole).with("trainer")
+		w.installed(newDriver)
+		w.installed(oldDriver)
+		w.finish(unpooled)
+		m.expectRunning("trainer")
+	})
+}
+
+func TestATurnIsNotOverUntilTheDriverWorks(t *testing.T) {
+	for name, unsettle := range map[string]func(*machine){
+		"the driver pod gpu-operator/nvidia-driver-daemonset.n to be Ready": func(m *machine) {
+			m.putPod(m.pods[driverDaemon], func(p *corev1.Pod) { p.Status.Conditions = nil })
+		},
+		"the driver manager to restore": func(m *machine) { m.label(labelDeployGFD, "paused-for-driver-upgrade") },
+	} {
+		inWorld(t, name, func(_ *testing.T, w *world) {
+			m := w.withDriver().add("n", whole)
+			w.installed(newDriver)
+			w.killedAt(moment{3, true}, whole)
+			time.Sleep(time.Hour)
+			w.do(func() { unsettle(m) })
+			w.process().expect(whole, "failed: "+name)
+		})
+	}
+}
+
+func TestARestartInPlaceNeverBecomesAnEviction(t *testing.T) {
+	inWorld(t, "when it is tried again after another install", func(_ *testing.T, w *world) {
+		m := w.withDriver().add("n", whole).with("trainer")
+		w.installed(tolerant)
+		w.do(func() { w.asleep = true })
+		w.process().expect(whole, "failed: upgrade-required")
+		w.do(func() { w.asleep = false })
+		w.installed(newManager)
+		w.process().expect(whole, "waiting: ml/trainer.n to finish")
+		m.expectRunning("trainer")
+	})
+	inWorld(t, "nor stops the advertiser when the GPUs are partitioned meanwhile", func(_ *testing.T, w *world) {
+		m := w.withDriver().add("n", pluginMIG).with("trainer")
+		w.installed(tolerant)
+		w.process().once(rollout.Driver, func() { m.label(site.LabelMIGState, "pending") }).expect(pluginMIG, "waiting: ml/trainer.n to finish")
 	})
 }
 

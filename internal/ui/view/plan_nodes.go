@@ -21,7 +21,7 @@ var drainCauses = map[plan.Cause]string{
 	plan.CauseSharing:         "other sharing",
 	plan.CauseDevices:         "it does not advertise the predicted devices",
 	plan.CauseTaint:           "a taint that evicts pods",
-	plan.CauseDriver:          "its driver is reloaded",
+	plan.CauseDriver:          "a new driver pod",
 }
 
 // nodes lists the nodes under way in a section of their own, so that they cannot crowd out the rest.
