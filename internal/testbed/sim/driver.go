@@ -81,7 +81,8 @@ func (m *machine) awaitsDriver(p program) bool {
 	switch p.(type) {
 	case *devicePlugin, *featureDiscovery, *mpsDaemon, *migManager, *validator, *draPlugin:
 		d, ok := running[*driver](m)
-		return !(ok && d.ready) && m.operatorDriver()
+		ready := ok && d.ready
+		return !ready && m.operatorDriver()
 	}
 	return false
 }

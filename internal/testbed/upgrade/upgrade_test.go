@@ -30,9 +30,8 @@ type cluster struct {
 	t *testing.T
 }
 
-func newCluster(t *testing.T, plane *testbed.Plane, release string, nodes ...string) cluster {
+func newCluster(t *testing.T, plane *testbed.Plane, nodes ...string) cluster {
 	bed := plane.Bed(t)
-	bed.OperatorVersion = release
 	c := cluster{bed, upgrade.Start(t, bed), t}
 	for _, name := range nodes {
 		c.AddNode(testbed.Node{Name: name, Model: "l40", GPUs: 1})
@@ -95,7 +94,7 @@ func (c cluster) deleteDriverPods() {
 func TestNVIDIAsStateMachine(t *testing.T) {
 	plane := testbed.Start(t)
 	t.Run("without the hold label, an install evicts the GPU pods of every node", func(t *testing.T) {
-		c := newCluster(t, plane, "v26.7.0", "a", "b", "held")
+		c := newCluster(t, plane, "a", "b", "held")
 		c.Label("held", hold+"=true")
 		c.install(firstDRAPool)
 		c.expectEvicted("ml/a", "ml/b")
@@ -109,7 +108,7 @@ func TestNVIDIAsStateMachine(t *testing.T) {
 		c.expect("held", "upgrade-done loads=2")
 	})
 	t.Run("a restart evicts nothing, except before v26.7.0", func(t *testing.T) {
-		c := newCluster(t, plane, "v26.7.0", "a")
+		c := newCluster(t, plane, "a")
 		c.install(toleration)
 		c.expect("a", "upgrade-done loads=1")
 		c.expectEvicted()
@@ -120,7 +119,7 @@ func TestNVIDIAsStateMachine(t *testing.T) {
 		c.expectEvicted("ml/a")
 	})
 	t.Run("upgrade-failed outlasts a rollback, until the pod is deleted", func(t *testing.T) {
-		c := newCluster(t, plane, "v26.7.0", "a")
+		c := newCluster(t, plane, "a")
 		c.Sim.SetFaults("a", sim.Faults{DriverFails: "600.1.2"})
 		c.install(newDriver)
 		c.expect("a", "upgrade-failed loads=1 unloaded cordoned")
@@ -130,7 +129,7 @@ func TestNVIDIAsStateMachine(t *testing.T) {
 		c.expect("a", "upgrade-done loads=2")
 	})
 	t.Run("a node without the device plugin ends its upgrade only through upgrade-failed", func(t *testing.T) {
-		c := newCluster(t, plane, "v26.7.0", "a")
+		c := newCluster(t, plane, "a")
 		c.Label("a", "nvidia.com/gpu.deploy.device-plugin=false")
 		c.Settle()
 		c.Sim.SetFaults("a", sim.Faults{ValidationHangs: true})
@@ -143,7 +142,7 @@ func TestNVIDIAsStateMachine(t *testing.T) {
 		}
 	})
 	t.Run("the modules are not unloaded under a GPU pod", func(t *testing.T) {
-		c := newCluster(t, plane, "v26.7.0", "a")
+		c := newCluster(t, plane, "a")
 		c.Label("a", hold+"=true")
 		c.install(newDriver)
 		c.deleteDriverPods()
@@ -154,7 +153,7 @@ func TestNVIDIAsStateMachine(t *testing.T) {
 		c.expect("a", "upgrade-required loads=2")
 	})
 	t.Run("without autoUpgrade the driver manager evicts, and lifts anyone's cordon", func(t *testing.T) {
-		c := newCluster(t, plane, "v26.7.0", "a")
+		c := newCluster(t, plane, "a")
 		c.install("driver: {version: 600.1.2, upgradePolicy: {autoUpgrade: false}}")
 		c.expect("a", "loads=1")
 		c.deleteDriverPods()
