@@ -200,8 +200,10 @@ func (p *planner) noteDrivers(wanted []desired) {
 	var theirs, manual []string
 	for _, want := range wanted {
 		seen := p.observe(want.Node)
+		if want.Hold != rollout.HoldKeep || seen.DriverChange() == rollout.DriverKept {
+			continue
+		}
 		switch {
-		case want.Hold != rollout.HoldKeep || seen.DriverChange() == rollout.DriverKept:
 		case seen.HeldByOther():
 			theirs = append(theirs, want.Node)
 		case !seen.UpgradesDriver() && seen.Installing == rollout.DriverKept:

@@ -31,11 +31,11 @@ func (m *machine) expectDriver(s driverSpec, reloads int) {
 	})
 }
 
-func (m *machine) expectRunning(name string) {
+func (m *machine) expectTrainerRunning() {
 	m.tb.Helper()
 	m.do(func() {
-		if p := m.pods[name]; p == nil || !m.live(p) {
-			m.tb.Errorf("%s has lost its pod %s", m.node.Name, name)
+		if p := m.pods["trainer"]; p == nil || !m.live(p) {
+			m.tb.Errorf("%s has lost its trainer", m.node.Name)
 		}
 	})
 }
@@ -84,7 +84,7 @@ func (c turnCase) end(m *machine) {
 	if c.evicts {
 		m.expectGone("trainer")
 	} else {
-		m.expectRunning("trainer")
+		m.expectTrainerRunning()
 	}
 }
 
@@ -93,7 +93,7 @@ func forEachTurnWrite(t *testing.T, test func(t *testing.T, c turnCase, at momen
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			writes := 0
-			inWorld(t, "unbroken", func(t *testing.T, w *world) {
+			inWorld(t, "unbroken", func(_ *testing.T, w *world) {
 				m := c.begin(w)
 				p := w.process()
 				p.expect(c.to, "done")
@@ -148,7 +148,7 @@ func TestTheDriverCanBeRolledBackAtAnyWrite(t *testing.T) {
 }
 
 func TestHoldsComeFirst(t *testing.T) {
-	inWorld(t, "on every node, before any is cordoned", func(t *testing.T, w *world) {
+	inWorld(t, "on every node, before any is cordoned", func(_ *testing.T, w *world) {
 		nodes := w.withDriver().fleet(3, whole)
 		for _, m := range nodes {
 			m.unhold().with("trainer")
@@ -161,7 +161,7 @@ func TestHoldsComeFirst(t *testing.T) {
 			m.expectDriver(oldDriver, 0)
 		}
 	})
-	inWorld(t, "though another node is already held and could start", func(t *testing.T, w *world) {
+	inWorld(t, "though another node is already held and could start", func(_ *testing.T, w *world) {
 		nodes := w.withDriver().fleet(2, whole)
 		nodes[1].unhold()
 		w.process().once(rollout.Cordon, func() { w.putTemplate(newDriver) }).expect(timeSliced, "done", "done")
@@ -274,7 +274,7 @@ func TestARestartThatWouldCostAGPUPodIsLeft(t *testing.T) {
 		w.installed(newManager)
 		w.process().at(moment{2, false}, func(write) error { m.schedule("trainer"); return nil }).expect(whole, "skipped: ml/trainer")
 		m.expectDriver(oldDriver, 0)
-		m.expectRunning("trainer")
+		m.expectTrainerRunning()
 		m.expectAt(whole)
 	})
 }
@@ -282,12 +282,12 @@ func TestARestartThatWouldCostAGPUPodIsLeft(t *testing.T) {
 func TestATurnWaitsForPodsThatMustStay(t *testing.T) {
 	inWorld(t, "and goes on when they finish", func(_ *testing.T, w *world) {
 		nodes := w.withDriver().fleet(2, whole)
-		nodes[0].with("trainer", protected)
+		nodes[0].with("job", protected)
 		w.installed(newDriver)
-		w.process().expect(whole, "waiting: ml/trainer.n0 to finish", "done")
+		w.process().expect(whole, "waiting: ml/job.n0 to finish", "done")
 		time.Sleep(7 * 24 * time.Hour)
 		nodes[0].expectDriver(oldDriver, 0)
-		w.do(func() { nodes[0].finishPod("trainer") })
+		w.do(func() { nodes[0].finishPod("job") })
 		w.finish(whole)
 		nodes[0].expectDriver(newDriver, 1)
 	})
@@ -299,7 +299,7 @@ func TestATurnWaitsForPodsThatMustStay(t *testing.T) {
 		w.process().expect(whole, "waiting")
 		w.installed(oldDriver)
 		w.finish(whole)
-		m.expectRunning("trainer")
+		m.expectTrainerRunning()
 	})
 	inWorld(t, "and leaves no note of its cordon for the operator", func(_ *testing.T, w *world) {
 		m := w.withDriver().add("n", whole).with("trainer")
@@ -342,7 +342,7 @@ func TestADriverThatFails(t *testing.T) {
 		w.finish(whole)
 		m.expectDriver(oldDriver, 2)
 	})
-	inWorld(t, "only for a while is tried again by the next run", func(t *testing.T, w *world) {
+	inWorld(t, "only for a while is tried again by the next run", func(_ *testing.T, w *world) {
 		m := w.withDriver().add("n", whole)
 		w.installed(newDriver)
 		w.process().once(rollout.Driver, func() { m.label(labelUpgrade, "upgrade-failed") }).expect(whole, "failed: upgrade-failed")
@@ -356,11 +356,11 @@ func TestADriverThatFails(t *testing.T) {
 		}).expect(whole, "failed: the validator gpu-operator/validator.n to be Ready")
 		m.expectCordoned("validator")
 	})
-	inWorld(t, "to bring back the devices of a busy node evicts nothing", func(t *testing.T, w *world) {
+	inWorld(t, "to bring back the devices of a busy node evicts nothing", func(_ *testing.T, w *world) {
 		m := w.withDriver().add("n", whole).with("trainer")
 		w.installed(tolerant)
 		w.process().once(rollout.Driver, func() { m.mute = true }).expect(whole, "failed: the node to advertise")
-		m.expectRunning("trainer")
+		m.expectTrainerRunning()
 	})
 }
 
@@ -423,7 +423,7 @@ func TestANodeLeavesTheFleetWithItsPodsAfterARevert(t *testing.T) {
 		w.installed(newDriver)
 		w.installed(oldDriver)
 		w.finish(unpooled)
-		m.expectRunning("trainer")
+		m.expectTrainerRunning()
 	})
 }
 
@@ -454,7 +454,7 @@ func TestARestartInPlaceNeverBecomesAnEviction(t *testing.T) {
 		w.do(func() { w.asleep = false })
 		w.installed(newManager)
 		w.process().expect(whole, "waiting: ml/trainer.n to finish")
-		m.expectRunning("trainer")
+		m.expectTrainerRunning()
 	})
 	inWorld(t, "nor stops the advertiser when the GPUs are partitioned meanwhile", func(_ *testing.T, w *world) {
 		m := w.withDriver().add("n", pluginMIG).with("trainer")
@@ -464,7 +464,7 @@ func TestARestartInPlaceNeverBecomesAnEviction(t *testing.T) {
 }
 
 func TestATurnKeepsSomeoneElsesCordon(t *testing.T) {
-	inWorld(t, "", func(t *testing.T, w *world) {
+	inWorld(t, "", func(_ *testing.T, w *world) {
 		w.settings.IncludeCordoned = true
 		m := w.withDriver().add("n", whole)
 		w.installed(newDriver)
