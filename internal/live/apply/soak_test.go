@@ -30,7 +30,9 @@ func TestRandomFaults(t *testing.T) {
 			w.settings.Parallel, w.settings.MaxUnavailable = 1+dice.IntN(3), apply.Limit{N: 1 + dice.IntN(4)}
 			w.pace.watch, w.pace.migNotice = upTo(dice, 100*time.Millisecond), upTo(dice, 5*time.Second)
 			w.pace.podStart, w.pace.migRun = upTo(dice, 10*time.Second), upTo(dice, time.Minute)
-			if seed%2 == 1 {
+			hasDriver := seed%2 == 1
+			driver := oldDriver
+			if hasDriver {
 				w.withDriver().evictsAlways = dice.IntN(2) == 0
 				w.named = true
 			}
@@ -42,15 +44,16 @@ func TestRandomFaults(t *testing.T) {
 				if dice.IntN(3) == 0 {
 					to = pick(dice, states)
 				}
-				if w.driver != nil && dice.IntN(2) == 0 {
-					w.installed(pick(dice, []driverSpec{oldDriver, newDriver, brokenDriver, newManager, tolerant}))
+				if hasDriver && dice.IntN(2) == 0 {
+					driver = pick(dice, []driverSpec{oldDriver, newDriver, brokenDriver, newManager, tolerant})
+					w.installed(driver)
 				}
 				p := w.process()
 				p.before, p.after = chaos(dice, p, false), chaos(dice, p, true)
 				_, _ = p.apply(to) // Any end will do, as long as no promise is broken on the way.
 				time.Sleep(upTo(dice, time.Minute))
 			}
-			if w.template == brokenDriver {
+			if driver == brokenDriver {
 				w.installed(oldDriver)
 			}
 			time.Sleep(time.Hour)
@@ -59,9 +62,7 @@ func TestRandomFaults(t *testing.T) {
 				_, _ = w.process().apply(to, name) // It may fail once more.
 			}
 			w.finish(to)
-			for _, m := range w.machines {
-				m.expectDriver(w.template, m.reloads)
-			}
+			w.expectDriversCurrent()
 		})
 	}
 }

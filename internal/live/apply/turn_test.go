@@ -31,6 +31,23 @@ func (m *machine) expectDriver(s driverSpec, reloads int) {
 	})
 }
 
+func (w *world) expectDriversCurrent() {
+	w.tb.Helper()
+	w.do(func() {
+		for name, m := range w.machines {
+			if m.pod != w.template {
+				w.tb.Errorf("%s has the driver pod %v, want %v", name, m.pod, w.template)
+			}
+		}
+	})
+}
+
+// now returns the node, for a test that has not locked the world.
+func (m *machine) now() (n *corev1.Node) {
+	m.do(func() { n = m.node })
+	return n
+}
+
 func (m *machine) expectTrainerRunning() {
 	m.tb.Helper()
 	m.do(func() {
@@ -138,11 +155,11 @@ func TestTheDriverCanBeRolledBackAtAnyWrite(t *testing.T) {
 			return
 		}
 		inWorld(t, at.String(), func(_ *testing.T, w *world) {
-			m := c.begin(w)
+			c.begin(w)
 			w.killedAt(at, c.to)
 			w.installed(oldDriver)
 			w.finish(c.from)
-			m.expectDriver(oldDriver, m.reloads)
+			w.expectDriversCurrent()
 		})
 	})
 }
@@ -182,7 +199,7 @@ func TestHoldsComeFirst(t *testing.T) {
 		w.do(func() { w.asleep = true })
 		nodes[1].unhold()
 		w.process().expect(whole, "failed", "pending")
-		if nodes[1].node.Labels[labelSkip] != "true" {
+		if nodes[1].now().Labels[labelSkip] != "true" {
 			t.Error("n1 was not held")
 		}
 	})
@@ -211,8 +228,8 @@ func TestSomeoneElsesHoldStays(t *testing.T) {
 		m := w.withDriver().add("n", whole).unhold()
 		w.do(func() { m.label(labelSkip, "false") })
 		w.process().expect(timeSliced, "done")
-		if m.node.Labels[labelSkip] != "false" {
-			t.Errorf("the node has %v", m.node.Labels)
+		if m.now().Labels[labelSkip] != "false" {
+			t.Errorf("the node has %v", m.now().Labels)
 		}
 	})
 	for _, to := range []state{timeSliced, unpooled} {
@@ -222,8 +239,8 @@ func TestSomeoneElsesHoldStays(t *testing.T) {
 			w.installed(newDriver)
 			w.process().expect(to, "done")
 			m.expectDriver(oldDriver, 0)
-			if m.node.Labels[labelSkip] != "true" || m.node.Annotations[annotationHold] != "" {
-				t.Errorf("the node has %v and %v", m.node.Labels, m.node.Annotations)
+			if m.now().Labels[labelSkip] != "true" || m.now().Annotations[annotationHold] != "" {
+				t.Errorf("the node has %v and %v", m.now().Labels, m.now().Annotations)
 			}
 		})
 	}
@@ -264,7 +281,7 @@ func TestARestartThatWouldCostAGPUPodIsLeft(t *testing.T) {
 				t.Errorf("the outcome is %s", result.Outcome())
 			}
 			m.expectUntouched()
-			w.named = true
+			w.do(func() { w.named = true })
 			w.process().expect(whole, "done")
 			m.expectEvicted("trainer")
 		})
@@ -294,7 +311,7 @@ func TestATurnWaitsForPodsThatMustStay(t *testing.T) {
 	inWorld(t, "and is called off by a rollback", func(_ *testing.T, w *world) {
 		w.settings.Evict = rollout.EvictNone
 		m := w.withDriver().add("n", whole).with("trainer")
-		w.evictsAlways = true
+		w.do(func() { w.evictsAlways = true })
 		w.installed(newDriver)
 		w.process().expect(whole, "waiting")
 		w.installed(oldDriver)
@@ -322,11 +339,11 @@ func TestADriverThatFails(t *testing.T) {
 			w.installed(brokenDriver)
 			w.process().expect(pluginMIG, "failed: "+c.message, "pending")
 			nodes[0].expectCordoned(c.message)
-			if nodes[0].node.Labels[labelSkip] != "true" {
+			if nodes[0].now().Labels[labelSkip] != "true" {
 				t.Error("the failed node is not held")
 			}
 			w.process().expect(pluginMIG, "failed", "pending")
-			w.settings.Timeout = 5 * time.Minute
+			w.do(func() { w.settings.Timeout = 5 * time.Minute })
 			w.installed(oldDriver)
 			w.finish(pluginMIG)
 			nodes[0].expectDriver(oldDriver, 2)
