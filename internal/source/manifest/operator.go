@@ -97,19 +97,21 @@ func (b *builder) operatorFromPolicy(policies []*values.Value) {
 	op.ClusterPolicy = site.Given(true, "ClusterPolicy "+nameOf(policy), policy.Pos())
 	op.GPUCluster = site.Given(false, "GPUCluster", diag.Pos{})
 	op.Driver.ByResource = s.flag("driver.useNvidiaDriverCRD")
-	op.Failure = reconcileFailure(policy)
+	if c := failedCondition(policy); c != nil {
+		op.Failure = diag.Note{Pos: c.Locate("message"), Message: c.Get("message").Text()}
+	}
 	b.readOperator(op, s, false)
 }
 
-// reconcileFailure returns the message of a ClusterPolicy's Error condition. The operator also sets
-// that condition while it merely waits for its pods, with another reason.
-func reconcileFailure(policy *values.Value) diag.Note {
+// failedCondition returns the condition in which the operator says why it cannot reconcile, or nil. It also
+// sets the condition Error while it merely waits for its pods, with another reason.
+func failedCondition(policy *values.Value) *values.Value {
 	for _, c := range policy.At("status.conditions").Items() {
 		if c.Get("type").Text() == "Error" && c.Get("status").Text() == "True" && c.Get("reason").Text() == "ReconcileFailed" {
-			return diag.Note{Pos: c.Locate("message"), Message: c.Get("message").Text()}
+			return c
 		}
 	}
-	return diag.Note{}
+	return nil
 }
 
 // operandNamespace returns where the operands read their ConfigMaps. Operators before v1.9 keep them in a namespace of their own.
@@ -293,7 +295,7 @@ func (b *builder) operatorPlugin(op *site.Operator, s settings, chart bool) *sit
 	p := &site.Plugin{
 		Daemon:  site.Daemon{Name: "the operator's device plugin", Pos: op.Pos, Placement: op.Operands.Selecting(site.LabelDeployPlugin, "true")},
 		Enabled: s.flag("devicePlugin.enabled"), Default: s.text("devicePlugin.config.default"), Fallbacks: []string{"empty"},
-		FeatureDiscovery: s.flag("gfd.enabled"), Version: pluginVersion(s.text("devicePlugin.version")),
+		FeatureDiscovery: s.flag("gfd.enabled"), Version: pluginVersion(s.text("devicePlugin.repository").Value, s.text("devicePlugin.version")),
 	}
 	p.LacksMPSDaemon = s.named && !s.release.Keys().Has("devicePlugin.mps")
 	if chart && s.release.UnquotedPluginDefault && p.Default.Value == nvidia.QuotedEmpty {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // pluginFlags gives each flag's name in the environment and on the command line.
@@ -49,12 +51,25 @@ func setFlags(p *site.Plugin, vars map[string]site.Fact[string], args site.Fact[
 var pluginTag = regexp.MustCompile(`^v?(0\.[0-9]+\.[0-9]+)`)
 
 // pluginVersion returns the version in an image's tag. It is unknown for a digest, or a tag of the user's own.
-func pluginVersion(tag site.Fact[string]) site.Fact[string] {
+// Another registry than NVIDIA's may have a build with its own numbering, so there only a known release counts.
+func pluginVersion(repository string, tag site.Fact[string]) site.Fact[string] {
+	unknown := site.Fact[string]{Path: tag.Path, Pos: tag.Pos}
 	match := pluginTag.FindStringSubmatch(tag.Value)
 	if match == nil {
-		return site.Fact[string]{Path: tag.Path, Pos: tag.Pos}
+		return unknown
+	}
+	isNVIDIAs := repository == "" || strings.HasPrefix(repository, "nvcr.io/") || strings.HasPrefix(repository, "nvidia/")
+	if _, exact := nvidia.For(site.PluginChart, match[1]); !exact && !isNVIDIAs {
+		return unknown
 	}
 	tag.Value = match[1]
+	return tag
+}
+
+// imageTag returns the tag of an image's name, or "".
+func imageTag(image string) string {
+	name, _, _ := strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(path.Base(name), ":")
 	return tag
 }
 
@@ -102,21 +117,21 @@ func (b *builder) pluginFromValues(r *resolved) *site.Plugin {
 		Default: s.text("config.default"), Fallbacks: read(s, "config.fallbackStrategies", textList).Value,
 		Flags: map[string]site.Fact[string]{}, FlagsKnown: !s.partial,
 	}
-	p.Version = pluginVersion(s.text("image.tag"))
+	p.Version = pluginVersion(s.text("image.repository").Value, s.text("image.tag"))
 	if site.Is(s.text("image.tag"), "") == site.Yes && s.named {
-		p.Version = pluginVersion(r.Version)
+		p.Version = pluginVersion("", r.Version)
 	}
 	b.readPluginChart(p, s, r)
 	p.Enabled.Path = "nvidia-device-plugin " + p.Enabled.Path
 	p.Enabled.Pos = p.Enabled.Pos.Or(r.Pos)
-	for name, path := range map[string]string{
+	for name, key := range map[string]string{
 		site.FlagMIGStrategy: "migStrategy", site.FlagMPSRoot: "mps.root", site.FlagDiscoveryStrategy: "deviceDiscoveryStrategy",
 		site.FlagDeviceListStrategy: "deviceListStrategy", site.FlagDeviceIDStrategy: "deviceIDStrategy",
 	} {
-		if v, _, _ := s.lookup(path); v.Kind() == values.List {
+		if v, _, _ := s.lookup(key); v.Kind() == values.List {
 			continue // The chart passes on only strings.
 		}
-		if f := s.text(path); site.Is(f, "") != site.Yes {
+		if f := s.text(key); site.Is(f, "") != site.Yes {
 			p.Flags[name] = f
 		}
 	}
@@ -191,8 +206,7 @@ func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {
 	}
 	main := &spec.Containers[i]
 	pos := p.Pos
-	image, _, _ := strings.Cut(main.Image, "@")
-	p.Version = pluginVersion(site.Given(image[strings.LastIndex(image, ":")+1:], p.Name+" image", pos))
+	p.Version = pluginVersion(main.Image, site.Given(imageTag(main.Image), p.Name+" image", pos))
 	vars := d.env(main)
 	p.FlagsKnown = len(main.EnvFrom) == 0
 	setFlags(p, vars, site.Given(slices.Concat(main.Command, main.Args), p.Name, pos))

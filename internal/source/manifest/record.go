@@ -24,6 +24,10 @@ func RecordObject(doc *values.Value) *values.Value {
 	case site.KindClusterPolicy, "NVIDIADriver", "GPUCluster":
 		spec = recordSettings(spec)
 		status = pick(doc.Get("status"), "namespace", "state")
+		if failure := failedCondition(doc); failure != nil {
+			kept := pick(failure, "type", "status", "reason").With([]string{"message"}, values.NewString(failure.Pos(), removedText))
+			status = status.With([]string{"conditions"}, values.NewList(failure.Pos(), kept))
+		}
 	case "NodePool":
 		spec = pick(spec, "template.metadata.labels", "template.spec.taints", "template.spec.startupTaints", "template.spec.requirements", "limits")
 	case "Application":

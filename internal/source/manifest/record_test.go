@@ -1,8 +1,11 @@
 package manifest
 
 import (
+	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/secret"
@@ -61,5 +64,20 @@ func TestARecordMarksWhatItLeavesOut(t *testing.T) {
 		if again := RecordValuesEntry(got, ""); again != got {
 			t.Errorf("%s: got %s, and of that %s", text, got, again)
 		}
+	}
+}
+
+func TestARecordShowsThatTheOperatorFailsWithoutItsWords(t *testing.T) {
+	kept := RecordObject(values.MustParse(`{kind: ClusterPolicy, spec: {}, status: {conditions: [
+		{type: Ready, status: "False", message: hunter2}, {type: Error, status: "True", reason: ReconcileFailed, message: hunter2}]}}`))
+	if text := string(kept.YAML()); failedCondition(kept).Get("message").Text() == "" || strings.Contains(text, "hunter2") {
+		t.Errorf("want the failure without its message, got %s", text)
+	}
+}
+
+func TestARecordKeepsWhereTheDRADriverRegisters(t *testing.T) {
+	env := []corev1.EnvVar{{Name: "KUBELET_REGISTRAR_DIRECTORY_PATH", Value: "/a"}, {Name: "KUBELET_PLUGINS_DIRECTORY_PATH", Value: "/b"}}
+	if kept := RecordContainer(corev1.Container{Env: env}).Env; !slices.Equal(kept, env) {
+		t.Errorf("got %v, want %v", kept, env)
 	}
 }

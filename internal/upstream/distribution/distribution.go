@@ -134,19 +134,35 @@ func (m Match) UsesHostContainerd() bool {
 	return version != "" && !strings.Contains(version, m.RuntimeMark)
 }
 
+const defaultRuntimeOption = "--default-runtime"
+
 // DefaultRuntime returns the default runtime that the node's options name, or "".
-func (m Match) DefaultRuntime() string {
+func (m Match) DefaultRuntime() string { return m.defaultRuntime(m.node.Annotations) }
+
+func (d *Distribution) defaultRuntime(annotations map[string]string) string {
 	var args []string
-	if m.argsAnnotation == "" || json.Unmarshal([]byte(m.node.Annotations[m.argsAnnotation]), &args) != nil {
+	if d.argsAnnotation == "" || json.Unmarshal([]byte(annotations[d.argsAnnotation]), &args) != nil {
 		return ""
 	}
 	// The annotation has an option and its value as two items, also if they came from the config file.
 	for i, arg := range slices.Backward(args) {
-		if arg == "--default-runtime" && i+1 < len(args) {
+		if arg == defaultRuntimeOption && i+1 < len(args) {
 			return args[i+1]
 		}
 	}
 	return ""
+}
+
+// ReadAnnotations returns the parts of a node's annotations that this package reads. A node's other options can be secret.
+func ReadAnnotations(annotations map[string]string) map[string]string {
+	read := map[string]string{}
+	for _, d := range table {
+		if runtime := d.defaultRuntime(annotations); runtime != "" {
+			args, _ := json.Marshal([]string{defaultRuntimeOption, runtime})
+			read[d.argsAnnotation] = string(args)
+		}
+	}
+	return read
 }
 
 // BringsStack reports whether the node's image has the driver, the toolkit and the device plugin.

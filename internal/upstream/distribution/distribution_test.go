@@ -1,6 +1,7 @@
 package distribution_test
 
 import (
+	"maps"
 	"slices"
 	"testing"
 
@@ -62,5 +63,15 @@ func TestARuntimePredatesNRIOnlyIfItsVersionSaysSo(t *testing.T) {
 		if got := distribution.PredatesNRI(nodeWith(corev1.NodeSystemInfo{ContainerRuntimeVersion: runtime}, nil)); got != want {
 			t.Errorf("%q: got %t", runtime, got)
 		}
+	}
+}
+
+func TestOnlyTheDefaultRuntimeIsReadOfANodesOptions(t *testing.T) {
+	got := distribution.ReadAnnotations(map[string]string{
+		"k3s.io/node-args":  `["server","--datastore-endpoint","postgres://k3s:hunter2@db","--default-runtime","nvidia"]`,
+		"rke2.io/node-args": `["agent","--token","hunter2"]`,
+	})
+	if want := map[string]string{"k3s.io/node-args": `["--default-runtime","nvidia"]`}; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
