@@ -130,7 +130,8 @@ func draRelease(driver *site.DRADriver) (release *nvidia.Release, exact bool) {
 	if driver == nil {
 		return nvidia.Newest(site.DRAChart), false
 	}
-	return nvidia.For(site.DRAChart, driver.Version.Value)
+	release, exact = nvidia.For(site.DRAChart, driver.Version.Value)
+	return release, exact && !driver.OtherImage
 }
 
 var (

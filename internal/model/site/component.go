@@ -225,6 +225,8 @@ type DRADriver struct {
 	PriorityClasses []Fact[string]
 	// Gates are the feature gates that are set, by name.
 	Gates map[string]Fact[bool]
+	// OtherImage is set if the image's tag is not that of the chart's release, whose code is then not what runs.
+	OtherImage bool
 	// DomainController is where the ComputeDomain controller may run. It is known only from values.
 	DomainController Placement
 	// ByOperator is set if the operator runs the driver through a GPUCluster.

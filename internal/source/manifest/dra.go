@@ -8,6 +8,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // dra reads the DRA driver from its values, or else from its DaemonSet.
@@ -58,6 +59,7 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 	if site.On(d.ComputeDomains) == site.Yes {
 		d.PriorityClasses = append(d.PriorityClasses, s.text("controller.priorityClassName"))
 	}
+	d.OtherImage = isOtherImage(install, s.text("image.tag").Value)
 	gates, _, _ := s.lookup("featureGates")
 	for _, gate := range gates.Keys() {
 		d.Gates[gate] = s.flag("featureGates." + gate)
@@ -78,6 +80,13 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 		whole.Resource.Value = gpu.Resource
 	}
 	b.classes = append(b.classes, whole, chartClass("mig.nvidia.com", "mig"))
+}
+
+// isOtherImage reports whether a tag names something other than the release that the install is judged as.
+func isOtherImage(install site.Install, tag string) bool {
+	ofChart, _ := nvidia.For(site.DRAChart, install.Version.Value)
+	ofTag, exact := nvidia.For(site.DRAChart, tag)
+	return tag != "" && (!exact || ofTag != ofChart)
 }
 
 func chartClass(name, kind string) site.DeviceClass {
@@ -103,6 +112,9 @@ func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
 	driver.GPUsOverride = driver.GPUs // The chart would have refused to install otherwise.
 	if gpus == nil {
 		gpus = domains
+	}
+	if gpus != nil {
+		driver.OtherImage = isOtherImage(driver.Install, imageTag(gpus.Image))
 	}
 	vars := d.env(gpus)
 	driver.DriverRoot = vars["NVIDIA_DRIVER_ROOT"]
