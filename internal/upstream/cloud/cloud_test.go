@@ -216,6 +216,7 @@ func TestTheClusterDecidesWhatTheOutputLeavesOpen(t *testing.T) {
 	ofType := func(group, name string) *site.Node { return node(group, corev1.LabelInstanceTypeStable, name) }
 	standard := eksGroupJSON("AL2023_x86_64_STANDARD", "null")
 	custom := eksGroupJSON("CUSTOM", "null")
+	unplugged := `[{"name":"p","version":"1.29.9-gke.1","config":{"labels":{"` + labelGKEOptOut + `":"true"},"accelerators":[{"acceleratorCount":"1"}]}}]`
 	for name, tc := range map[string]struct {
 		cloud           Provider
 		content, server string
@@ -226,6 +227,7 @@ func TestTheClusterDecidesWhatTheOutputLeavesOpen(t *testing.T) {
 		"an old control plane":    {gke, gkePoolJSON("1.31.9-gke.1", "null", autoprovisioned), "v1.32.2-gke.1296999", nil, "p=Disabled"},
 		"a pool made by hand":     {gke, gkePoolJSON("1.29.9-gke.1", "{}", ""), "v1.30.1-gke.1156000", nil, "p=Installed"},
 		"no control plane":        {gke, gkePoolJSON("1.29.9-gke.1", "{}", ""), "", nil, "p=NotConfigured"},
+		"no plugin of GKE's":      {gke, unplugged, "", nil, "p=Disabled"},
 		"a pool that opts out":    {gke, gkePoolJSON("", `{"gpuDriverVersion":"INSTALLATION_DISABLED"}`, ""), "v1.33.0-gke.1", nil, "p=Disabled"},
 		"a GPU instance type":     {eks, standard, "", []*site.Node{ofType("p", "g5.xlarge"), ofType("p", "m5.large")}, "p=NotInstalled"},
 		"a GPU label":             {eks, standard, "", []*site.Node{node("p", site.LabelPCIPresent, "true")}, "p=NotInstalled"},

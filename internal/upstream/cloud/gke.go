@@ -204,6 +204,8 @@ func (p gkePool) defaultMode(d *gkeDriver, atLeast *semver.Version) string {
 	switch {
 	case atLeast != nil && !atLeast.LessThan(p.installsSince()):
 		return "Installed"
+	case atLeast != nil && p.Config.Labels[labelGKEOptOut] == "true":
+		return "Disabled" // Under a newer control plane the label would turn the install off.
 	case atLeast == nil && d != nil:
 		return "NotInstalled"
 	}
