@@ -17,7 +17,7 @@ var poolRules = []Rule{{
 	ID: "pool-hardware-differs", Severity: diag.Error,
 	Why:   "MIG configs, DeviceClasses and counts are made for the pool's model and number of GPUs. On other hardware they partition, select or count the wrong thing.",
 	Fix:   "fix the pool's model and gpus, or move the nodes to another pool",
-	check: allOf(eachNode(hardwareDiffers), unconfirmedLosses),
+	check: allOf(eachNode(hardwareDiffers), eachPool(productDiffers), unconfirmedLosses),
 }, {
 	ID: "pool-platform-differs", Severity: diag.Error,
 	Why:   "Where GKE advertises the GPUs, a pool's mig and sharing only state what GKE does. Classes and quotas are made from them, and no rollout changes the nodes to match.",
@@ -125,6 +125,14 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	case hw.GPUs != p.GPUs:
 		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.GPUs, "GPU"))).
 			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.GPUs, hw.GPUs)
+	}
+}
+
+// productDiffers only warns, since a catalogue that grows can learn a product for which another model stood in.
+func productDiffers(_ *fleet.Cluster, p *fleet.Pool, report Reporter) {
+	if actual, _ := gpu.ByProduct(p.Product); actual != nil && !actual.Resembles(p.Hardware) {
+		report.Citing(diag.Notef(p.Pos("product"), "product: %s", p.Product)).Fixf("write model: %s, or fix the product", actual.ID).
+			Warnf("pool %s has the model %s, and its product is of the model %s", p.Name, p.Model, actual.ID)
 	}
 }
 

@@ -48,12 +48,20 @@ func (c *Cluster) validateHardware(p *Pool) {
 	switch other, _ := gpu.ByProduct(p.Product); {
 	case c.isOwn(p) && p.Product != "":
 		c.problem(p.Pos("product"), "pool %s cannot have a product, since gpu.models.%s gives it", p.Name, p.Model)
-	case p.Hardware != nil && other != nil && !other.Resembles(p.Hardware):
-		c.problem(p.Pos("product"), "the product %q is of the model %s, and pool %s has the model %s", p.Product, other.ID, p.Name, p.Model)
+	case p.Hardware != nil && other != nil && !other.Resembles(p.Hardware) && !takesPartitions(other, p.MIG):
+		c.problem(p.Pos("product"), "the product %q is of the model %s, which cannot be partitioned as pool %s says", p.Product, other.ID, p.Name)
+		c.advise("write model: " + other.ID + " and use its MIG profiles, or fix the product")
 	}
 	if p.GPUs < 1 || p.GPUs > site.MaxGPUs {
 		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of GPUs in each node, from 1 to %d", p.Name, site.MaxGPUs)
 	}
+}
+
+func takesPartitions(model *gpu.Model, partitions []Partition) bool {
+	return !slices.ContainsFunc(partitions, func(partition Partition) bool {
+		_, err := model.Place(partition.Slices)
+		return err != nil
+	})
 }
 
 func (c *Cluster) validateAdvertiser(p *Pool) {
