@@ -3,15 +3,10 @@ package check
 import (
 	"cmp"
 
-	utilversion "k8s.io/apimachinery/pkg/util/version"
-
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
-
-// firstOpenOnlyGDS is the first release of nvidia-fs that needs the open kernel modules.
-var firstOpenOnlyGDS = utilversion.MustParseGeneric("2.17.5")
 
 // driverGDS follows the operator's transformGDSContainer and its NVIDIADriver controller.
 func driverGDS(s *Subject, n *allocation.Node, report Reporter) {
@@ -61,9 +56,5 @@ func gdsNeedsOpenModules(op *site.Operator) site.Truth {
 		release, _ := nvidia.For(site.OperatorChart, op.Version.Value)
 		given = cmp.Or(op.Release.Values.At(path), release.Defaults().At(path))
 	}
-	version, err := utilversion.ParseGeneric(given.Text())
-	if err != nil {
-		return site.Unknown
-	}
-	return site.TruthOf(version.AtLeast(firstOpenOnlyGDS))
+	return nvidia.GDSNeedsOpenModules(given.Text())
 }

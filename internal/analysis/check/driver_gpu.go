@@ -108,6 +108,9 @@ func driverModuleType(s *Subject, n *allocation.Node, report Reporter) {
 	if d.modules != site.ModulesOpen && d.modules != site.ModulesProprietary {
 		return
 	}
+	if d.worksToday(n) && s.keepsModules(n, d) {
+		return // An image of the user's own can ignore the setting.
+	}
 	id := n.Identity()
 	a := id.Architecture
 	if a == nil || d.version != "" && !a.Supports(d.version.Branch()) {
@@ -124,6 +127,15 @@ func driverModuleType(s *Subject, n *allocation.Node, report Reporter) {
 	}
 	report.Citing(d.modulesWhy, id.Why).Fixf("%s", useModules(s, d, needed)).
 		Reportf(errorIf(d.proven), "the %s kernel modules do not support %s", d.modules, gpusOf(id))
+}
+
+// keepsModules reports whether the operator's driver has the repository and the type of modules that the node gets today.
+func (s *Subject) keepsModules(n *allocation.Node, d nodeDriver) bool {
+	if d.image == nil || s.hadOperatorDriver(n) != site.Yes {
+		return false
+	}
+	was, _ := driverImage(s.Observed.Site.Operator, s.before(n))
+	return was.Modules.Value == d.modules && was.Repository.Value == d.image.Repository.Value
 }
 
 // useModules returns the instruction to get a type of kernel modules.

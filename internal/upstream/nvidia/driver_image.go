@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
@@ -87,4 +89,13 @@ func (k PrecompiledKernels) Has(kernel string) bool {
 // sets. Later images read only that of driver.kernelModuleType, and without it choose the modules by the GPUs.
 func ObeysOpenModulesSwitch(v gpu.DriverVersion) bool {
 	return !gpu.DriversSince{"535.230.02", "550.144.03", "570"}.Has(v)
+}
+
+// GDSNeedsOpenModules reports whether the nvidia-fs with that image tag works only with the open kernel modules.
+func GDSNeedsOpenModules(tag string) site.Truth {
+	v, err := utilversion.ParseGeneric(tag)
+	if err != nil {
+		return site.Unknown
+	}
+	return site.TruthOf(v.AtLeast(utilversion.MustParseGeneric("2.17.5")))
 }
