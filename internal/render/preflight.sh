@@ -155,6 +155,7 @@ evaluate() {
 
 # compare_policy GUARDED VALUES... finds the fields of the ClusterPolicy that were changed by hand, and that the install
 # changes again. It writes their new values to "patch". GUARDED lists those whose use by nodes the other checks look at.
+# It also notes such fields of the chart's NVIDIADriver.
 compare_policy() {
 	[ -n "$policy" ] && [ -n "$revision" ] || return 0
 	printf '%s' "$1" >"$work/guarded"
@@ -163,13 +164,24 @@ compare_policy() {
 	run_kubectl get "$policy" --show-managed-fields --output yaml >"$work/live"
 	run_helm get manifest "$release" --namespace "$namespace" --revision "${number%%,*}" >"$work/was"
 	helm template "$release" "$chart" --namespace "$namespace" "$@" >"$work/now"
-	evaluate hand_edits --set-file live=live,was=was,now=now,guarded=guarded
+	evaluate hand_edits --set kind=ClusterPolicy --set-file live=live,was=was,now=now,guarded=guarded
 	sed -n 's/^# patch //p' "$work/result" >"$folder/patch"
 	sed -n "s/^# guarded \\(.*\\)/install.sh: the ClusterPolicy's \\1 was changed by hand, and the fleet decides it/p" "$work/result" >&2
+	note_hand_edits "$policy"
+	# NVIDIA's manual upgrades a driver by patching its NVIDIADriver, and server-side apply would take that back.
+	grep -q '^kind: NVIDIADriver$' "$work/was" || return 0
+	run_kubectl get nvidiadrivers.nvidia.com default --ignore-not-found --show-managed-fields --output yaml >"$work/driver"
+	[ -s "$work/driver" ] || return 0
+	evaluate hand_edits --set kind=NVIDIADriver,guarded= --set-file live=driver,was=was,now=now
+	note_hand_edits nvidiadriver.nvidia.com/default
+}
+
+# note_hand_edits OBJECT notes the fields that hand_edits found, and that no other check guards.
+note_hand_edits() {
 	sed -n 's/^# undoes /  /p' "$work/result" >"$work/undoes"
 	if [ -s "$work/undoes" ]; then
 		{
-			echo "install.sh: these fields of $policy were changed by hand, and the install would overwrite them:"
+			echo "install.sh: these fields of $1 were changed by hand, and the install would overwrite them:"
 			cat "$work/undoes"
 			echo "install.sh: give the fleet the values that they have now, under gpu.components, and render again"
 		} >>"$work/losses"
@@ -351,7 +363,7 @@ hand_edits() {
 {{- $all := dict "found" dict "path" list "live" $live.spec "was" dict "now" dict }}
 {{- range $role := list "was" "now" }}
   {{- range $document := splitList "\n---\n" (index $.Values $role) }}
-    {{- if regexMatch "(?m)^kind: ClusterPolicy$" $document }}{{ $_ := set $all $role (fromYaml $document).spec }}{{ end }}
+    {{- if regexMatch (print "(?m)^kind: " $.Values.kind "$") $document }}{{ $_ := set $all $role (fromYaml $document).spec }}{{ end }}
   {{- end }}
 {{- end }}
 {{- range $live.metadata.managedFields }}

@@ -157,3 +157,25 @@ func TestChartsOfOldSeriesAreAdopted(t *testing.T) {
 		})
 	}
 }
+
+func TestChartsKeepAPatchedNVIDIADriver(t *testing.T) {
+	needCharts(t)
+	t.Parallel()
+	a := newAdmin(t, testbed.Start(t))
+	const fleet = `
+gpu:
+  components:
+    gpu-operator: {version: OPERATOR, values: {operator: {upgradeCRD: false}, driver: {version: 580.126.20, nvidiaDriverCRD: {enabled: true}}}}
+  pools:
+    whole: {nodes: [a], model: l4, gpus: 1}
+`
+	const version = "kubectl get nvidiadriver default --output 'jsonpath={.spec.version}'"
+	a.declareFor("own", fleet, "v26.7.0", "")
+	a.Run("gpufleet render own --out rendered && " + install)
+	a.Run(`kubectl patch nvidiadriver default --type merge --patch '{"spec": {"version": "580.173.02"}}'`)
+	a.refused(install, "nvidiadriver.nvidia.com/default were changed by hand", "  version")
+	a.expect(version, "580.173.02")
+
+	a.Run("gpufleet render own --out rendered --set gpu.components.gpu-operator.values.driver.version=580.173.02 && " + install)
+	a.expect(version, "580.173.02")
+}
