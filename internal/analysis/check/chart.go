@@ -155,7 +155,9 @@ func rejectedValues(r *site.Release, release *nvidia.Release, report Reporter) {
 	allowed, _ := r.Values.Get(allow).Bool()
 	inDefault := r.Namespace == "default" && r.Values.Get("namespaceOverride").Text() == ""
 	if release.Keys().Has(allow) && inDefault && !allowed && len(r.Missing) == 0 {
-		report.At(r.Pos).Fixf("install it in a namespace of its own").Errorf("the chart %s will not install in the namespace default", r.Chart)
+		// The targetNamespace of a Flux Kustomization replaces the namespace of a HelmRelease.
+		report.At(r.Pos).Fixf("install it in a namespace of its own").
+			Reportf(errorIf(r.Controller != site.Flux), "the chart %s will not install in the namespace default", r.Chart)
 	}
 }
 

@@ -119,10 +119,11 @@ func gatesConflict(s *Subject, report Reporter) {
 			gate.Assumed = release.Version // Earlier releases lack the gate.
 		}
 		cited := report.At(d.Pos).Citing(release.Gate(d.Gates, rule.Other).Note(), gate.Note())
+		severity := errorIf(!d.OtherImage)
 		if rule.Needs {
-			cited.Fixf("turn %s on, or %s off", rule.Other, rule.Gate).Errorf("the DRA driver's gate %s needs %s", rule.Gate, rule.Other)
+			cited.Fixf("turn %s on, or %s off", rule.Other, rule.Gate).Reportf(severity, "the DRA driver's gate %s needs %s", rule.Gate, rule.Other)
 		} else {
-			cited.Errorf("the DRA driver's gates %s and %s exclude each other", rule.Gate, rule.Other)
+			cited.Reportf(severity, "the DRA driver's gates %s and %s exclude each other", rule.Gate, rule.Other)
 		}
 	}
 }
@@ -150,7 +151,7 @@ func gatesUnknown(s *Subject, report Reporter) {
 		// A release that gpufleet does not know may have any gate.
 		proven := exact || d.Version.Value == "" && !slices.Contains(nvidia.UnreleasedGates, name)
 		report.Citing(d.Gates[name].Note()).Fixf("%s", fix).
-			Reportf(errorIf(proven), "the DRA driver %s has no gate %s, and exits when it is named", release.Version, name)
+			Reportf(errorIf(proven && !d.OtherImage), "the DRA driver %s has no gate %s, and exits when it is named", release.Version, name)
 	}
 }
 

@@ -26,7 +26,7 @@ const (
 var builtInGates = []string{"AllAlpha", "AllBeta", "ContextualLogging", "LoggingAlphaOptions", "LoggingBetaOptions"}
 
 // UnreleasedGates are in the DRA driver's source after its newest known release.
-var UnreleasedGates = []string{"ConsumableShares"}
+var UnreleasedGates = []string{"ConsumableShares", "DRAListTypeAttributes", "FabricManagerPartitioning", "HostManagedIMEXDaemon"}
 
 // A Gate is a feature gate of the DRA driver. Those that are on by default are beta, and the others alpha.
 type Gate struct {
