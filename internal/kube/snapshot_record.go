@@ -21,6 +21,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+	"gpufleet.dev/gpufleet/internal/upstream/distribution"
 )
 
 // readAnnotations are the annotations that gpufleet reads, besides its own, the autoscalers' and those that affect a drain.
@@ -40,7 +41,9 @@ func isReadAnnotation(key string) bool {
 func record(object runtime.Object, entries map[types.NamespacedName][]valuesEntry) (runtime.Object, error) {
 	if o, ok := object.(metav1.Object); ok {
 		annotations := o.GetAnnotations()
+		ofDistribution := distribution.ReadAnnotations(annotations)
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return !isReadAnnotation(key) })
+		maps.Copy(annotations, ofDistribution)
 		if len(annotations) == 0 {
 			annotations = nil
 		}
