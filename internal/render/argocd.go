@@ -68,8 +68,9 @@ var ArgoCD = &Target{
 		{Name: ApplicationsFile, Printed: true, AfterRemoval: "Delete its Applications. The operator, DeviceClasses and quotas stay on the cluster. " + beforeDeletingApplication},
 		{Name: NamespacesFile}, {Name: ManifestsFile}, {Name: PoolsFile}, {Name: OfferingFile},
 	},
-	build: buildArgoCD,
-	Dir:   func(c *fleet.Cluster) string { return c.Spec.ArgoCD.Path },
+	KeepsQuotas: "unless the Application of the manifests is synced with prune",
+	build:       buildArgoCD,
+	Dir:         func(c *fleet.Cluster) string { return c.Spec.ArgoCD.Path },
 	HowToInstall: func(path func(string) string) []string {
 		return []string{
 			"on the cluster, once: kubectl apply --server-side --filename " + path(NamespacesFile),

@@ -82,8 +82,11 @@ var Flux = &Target{
 		{Name: NamespacesFile, Printed: true}, {Name: ReleasesFile, Printed: true},
 		{Name: ManifestsFile, Printed: true}, {Name: PoolsFile}, {Name: OfferingFile},
 	},
-	build:        buildFlux,
-	HowToInstall: func(path func(string) string) []string { return []string{"point a Flux Kustomization at " + path("")} },
+	KeepsQuotas: "unless the Flux Kustomization has prune: true",
+	build:       buildFlux,
+	HowToInstall: func(path func(string) string) []string {
+		return []string{"point a Flux Kustomization with prune: true at " + path("")}
+	},
 	Step: func(folder string, _ bool) string {
 		return fmt.Sprintf("# Commit %q, and wait until Flux has applied it and upgraded its HelmReleases.", folder)
 	},

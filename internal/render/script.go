@@ -74,6 +74,7 @@ func (s *script) manifests(objects []*values.Value) {
 	if len(objects) > 0 {
 		s.add("", s.kubectl("apply", "--filename", ManifestsFile))
 	}
+	s.add("This removes the quotas that the fleet no longer has.", s.kubectl(deleteOtherQuotas(objects)...))
 	for _, name := range droppedClasses(objects, s.observed) {
 		s.add("Nothing uses this class.", s.kubectl("delete", "deviceclass", name, "--ignore-not-found"))
 	}

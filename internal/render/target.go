@@ -26,6 +26,9 @@ type Target struct {
 	// ReadsSecrets is set if the tool can take a Helm value from a Secret.
 	ReadsSecrets bool
 
+	// KeepsQuotas says when the tool leaves in force a quota that is no longer rendered. It is empty if it never does.
+	KeepsQuotas string
+
 	// unnamed is set if the header of a file does not name the target. Such targets may share no file name.
 	unnamed bool
 
@@ -89,6 +92,9 @@ func (t *Target) Render(in Input) (*Folder, error) {
 		return nil, err
 	}
 	folder.Notes = append(folder.Notes, h.notes(in.Widened)...)
+	if t.KeepsQuotas != "" {
+		folder.Notes = append(folder.Notes, h.quotaNotes(in.Widened, t.KeepsQuotas)...)
+	}
 	if why := in.Pruning.Unseen; why != "" {
 		folder.Notes = append(folder.Notes, "--narrow dropped nothing, since "+why+". Use --live, which sees every node.")
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/render"
@@ -37,11 +38,13 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, p *plan.
 	rendering := slices.Concat([]string{"gpufleet", "render"}, source, []string{"--live"}, to.flags())
 
 	commands := view.NoCommands()
+	// A GitOps controller removes a quota only when it prunes.
+	removesQuota := slices.ContainsFunc(p.Of(change.KindQuota), func(d change.Difference) bool { return d.After == "" })
 	if p.Restarts != nil && len(p.Restarts.Hold) > 0 {
 		commands.Hold = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, source, []string{"--hold-drivers"})...)}
 	}
 	if len(folder.Files) > 0 && p.NeedsInstall() {
-		commands.Widen = []string{shellLine(rendering...), to.step(false)}
+		commands.Widen = []string{shellLine(rendering...), to.step(removesQuota)}
 		if to.target == render.Helm {
 			commands.Install = append(commands.Install, folder.Commands...)
 		}
