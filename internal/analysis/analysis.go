@@ -74,8 +74,10 @@ type Result struct {
 
 	// documents are the Input's Documents laid over the compiled fleet.
 	documents *manifest.Input
-	admission *osmo.Config
-	use       check.Use
+	// earlierOutput is what Input.Earlier compiles to.
+	earlierOutput *fleet.Output
+	admission     *osmo.Config
+	use           check.Use
 }
 
 // Predict returns a Result in which only Observed, Proposed and Output are computed. It does not modify in.
@@ -115,6 +117,7 @@ func Evaluate(in Input) (*Result, error) {
 			return nil, err
 		}
 		r.Previous = earlier.Proposed
+		r.earlierOutput = earlier.Output
 	}
 	if in.Fleet != nil && in.Lint != nil {
 		r.Elements = in.Lint(r.Output)

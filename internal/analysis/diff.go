@@ -7,6 +7,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 // siteOf returns the Site of a render alone.
@@ -16,7 +19,22 @@ func siteOf(out *fleet.Output) (*site.Site, error) {
 		return nil, err
 	}
 	_, s := in.Sites(out.Cluster)
+	for _, r := range s.Releases {
+		r.Repository = site.Given(out.Release(r.Chart).Repository, "repository", diag.Pos{})
+	}
 	return s, nil
+}
+
+// withoutChart gives a render's Site the operator's settings as the target acm writes them, in a ClusterPolicy of its own.
+func withoutChart(s *site.Site, out *fleet.Output) {
+	r := out.Release(site.OperatorChart)
+	if r == nil || s.Operator == nil || s.Operator.Release == nil {
+		return
+	}
+	// render reports values that make no ClusterPolicy.
+	if spec, _, err := nvidia.Spec(r.Intended, r.Version.Value); err == nil {
+		s.Operator.Release.Values = values.Merge(r.Intended, nvidia.PolicyAsValues(spec, r.Version.Value))
+	}
 }
 
 // diff compares what is installed with Widened, and kept, which is the most that a render may keep, with the end state.
@@ -27,9 +45,14 @@ func (r *Result) diff(installed change.Side, kept *fleet.Output) (change.Diff, e
 		if err != nil {
 			return change.Diff{}, err
 		}
+		if op := installed.Operator; op != nil && op.Controller == site.ACM {
+			withoutChart(s, out)
+		}
 		sites = append(sites, s)
 	}
-	widened, lenient, end := sites[0], sites[1], sites[2]
+	widened := sites[0]
+	lenient := sites[1]
+	end := sites[2]
 	diff := change.Compare(installed, widened)
 	diff.Pruned = change.Compare(change.Side{Site: lenient}, end).Differences
 	if len(diff.Pruned) > 0 {

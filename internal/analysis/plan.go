@@ -53,9 +53,13 @@ func (r *Result) PlanAgainst(opts plan.Options) (*plan.Plan, error) {
 	opts.FleetInvalid = r.fleetInvalid()
 	var earlier *site.Site
 	installed := &site.Site{Fleet: &site.Fleet{}}
-	if r.Previous != nil {
+	if r.Earlier != nil {
 		earlier = r.Previous.Site
-		installed = earlier
+		var err error
+		installed, err = siteOf(r.earlierOutput)
+		if err != nil {
+			return nil, err
+		}
 	}
 	later := r.Proposed.Site
 	if later.Operator == nil && r.Transition != nil {
@@ -90,7 +94,7 @@ func (r *Result) Status(now time.Time) plan.Status {
 
 // drift returns how the nodes differ from the fleet, apart from those that are under way or that other rules report. It is nil unless that was asked.
 func (r *Result) drift() *check.Drift {
-	if !r.Options.Drift {
+	if !r.Drift {
 		return nil
 	}
 	drift := &check.Drift{}

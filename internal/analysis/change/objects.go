@@ -97,10 +97,12 @@ func (c *comparison) classes() {
 	for _, will := range c.rendered.DeviceClasses {
 		was, exists := installed[will.Name]
 		delete(installed, will.Name)
+		if !exists && !will.Ours {
+			continue // It comes with its chart.
+		}
 		switch {
 		case exists:
 			c.class(was, will)
-		case !will.Ours: // It comes with its chart.
 		case c.installed.hasAll(site.KindDeviceClass):
 			c.add(Difference{Kind: KindClass, Name: will.Name, After: classText(will), Pos: will.Pos})
 		default:

@@ -14,12 +14,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
-// fleetQuotas returns the quotas that a render makes or would replace, by the Name of their Differences.
+// fleetQuotas returns the quotas that a render makes, replaces or removes, by the Name of their Differences.
 func fleetQuotas(s, rendered *site.Site) map[string]site.Quota {
 	quotas := map[string]site.Quota{}
 	for _, q := range s.Quotas {
 		replaced := slices.ContainsFunc(rendered.Quotas, func(r site.Quota) bool { return r.Namespace == q.Namespace && r.Name == q.Name })
-		if q.Ours || replaced {
+		if replaced || q.Ours && q.Name == fleet.QuotaName {
 			quotas[strings.TrimSuffix(q.Namespace+"/"+q.Name, "/"+fleet.QuotaName)] = q
 		}
 	}

@@ -49,8 +49,12 @@ func (c *comparison) shownValues(wanted *site.Release, before, after chartVersio
 	if s.isRender() {
 		mask = secret.HideTree
 	}
-	tree := normalValues(values.Merge(before.Defaults(), declared.Values), before)
-	return append(sources, shown{leaves: flatten(tree, mask), covers: func(string) bool { return true }, whole: true})
+	return append(sources, shownWhole(declared.Values, before, mask))
+}
+
+func shownWhole(own *values.Value, of chartVersion, mask func(*values.Value) *values.Value) shown {
+	tree := normalValues(values.Merge(of.Defaults(), own), of)
+	return shown{leaves: flatten(tree, mask), covers: func(string) bool { return true }, whole: true}
 }
 
 // shownByPolicy takes a field that the ClusterPolicy lacks to have the installed release's default, since a dump may be abridged.
@@ -66,9 +70,12 @@ func shownByPolicy(spec, wanted *values.Value, before, after chartVersion) shown
 	tree := normalValues(values.Merge(assumed, given), before)
 	present := map[string]bool{}
 	for _, l := range flatten(given, nil) {
-		present[l.path] = true
+		present[l.path] = !values.Equal(l.value, nvidia.ServerDefault(l.path))
 	}
-	covers := func(path string) bool { return after.InPolicy(path) && (present[path] || !nvidia.MayOmit(path, tree)) }
+	settings := values.Merge(after.Defaults(), wanted)
+	covers := func(path string) bool {
+		return after.InPolicy(path) && (present[path] || !nvidia.MayOmit(path, settings))
+	}
 	return shown{leaves: flatten(tree, manifest.Printable), covers: covers}
 }
 

@@ -56,8 +56,14 @@ func (c *comparison) chart(chart site.Chart) {
 		}
 	case install != nil:
 		c.release(install.Version, wanted)
+		c.origin(wanted)
 	case c.installed.hasAll(site.KindDaemonSet) || chart == site.OperatorChart && c.installed.HasAll(site.KindClusterPolicy):
 		c.add(Difference{Kind: KindChart, Name: string(chart), After: wanted.Version.Value, Pos: wanted.Version.Pos})
+		if c.installed.isRender() {
+			// A reviewer wants the values of a new chart too, while of a cluster it is enough that the chart is missing.
+			version := versionOf(chart, wanted.Version.Value)
+			c.values(wanted, []shown{shownWhole(nil, version, secret.HideTree)}, version, version)
+		}
 	default:
 		c.gapf(true, "the chart %s, since %s", chart, c.lacks(shownBy(chart)))
 	}
@@ -82,6 +88,22 @@ func (c *comparison) release(installed site.Fact[string], wanted *site.Release) 
 		return
 	}
 	c.values(wanted, sources, before, after)
+}
+
+// origin compares where two renders get a chart, and where they put it. Of a cluster, install.sh checks that.
+func (c *comparison) origin(will *site.Release) {
+	was := findRelease(c.installed.Releases, will.Chart)
+	if !c.installed.isRender() || was == nil {
+		return
+	}
+	compare := func(key, before, after string) {
+		if before != after {
+			c.add(Difference{Kind: KindChart, Name: string(will.Chart), Key: key, Before: secret.Hide(before), After: secret.Hide(after)})
+		}
+	}
+	compare("repository", was.Repository.Value, will.Repository.Value)
+	compare("namespace", was.Namespace, will.Namespace)
+	compare("release", was.Release, will.Release)
 }
 
 // values compares each value with the first source that shows it.

@@ -25,7 +25,8 @@ func (rs *results) waive() {
 			continue
 		}
 		used := rs.applyWaiver(w)
-		if !used {
+		ran := w.Rule != RuleFleetDrift || rs.subject.Drift != nil
+		if !used && ran {
 			unused = append(unused, w)
 		}
 	}
@@ -37,7 +38,6 @@ func (rs *results) waive() {
 			report.Fixf("the nearest rule is %s", nearest).Warnf("there is no rule %s to waive", w.Rule)
 		case rule.Mandatory:
 			report.Warnf("the rule %s cannot be waived", w.Rule)
-		case rule.ID == RuleFleetDrift && rs.subject.Drift == nil: // The rule did not run.
 		default:
 			report.Warnf("the waiver of %s matches no finding", w.Rule)
 		}

@@ -81,11 +81,12 @@ func Between(earlier, later *site.Site, restarts *change.Restarts, findings diag
 		n := memberPlan(m, against.Before.Node(m.name), against.After.Node(m.name), restarts)
 		before.add(n.takes, 1)
 		after.add(n.gives, 1)
-		switch {
-		case len(n.Steps) == 0:
-		case m.unnamed || n.Replaced:
+		if len(n.Steps) == 0 {
+			continue
+		}
+		if m.unnamed || n.Replaced {
 			against.Pools = append(against.Pools, n)
-		default:
+		} else {
 			p.Nodes = append(p.Nodes, n)
 		}
 	}

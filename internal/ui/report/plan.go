@@ -164,7 +164,7 @@ func addOperatorsPart(moves []move, install *plan.Restarts) {
 			}
 			m := &moves[i]
 			m.Remarks = append(m.Remarks, remark)
-			m.ByOperator = n.Evicts
+			m.ByOperator = slices.DeleteFunc(slices.Clone(n.Evicts), func(pod string) bool { return heldFirst && slices.Contains(m.Evicts, pod) })
 			if m.Action == untouched {
 				m.Action = byOperator
 			}
@@ -211,7 +211,7 @@ func nameClasses(before, after []view.NodeLayout) {
 		before[i].Devices = slices.Clone(n.Devices)
 		own := nodeNamed(after, n.Name)
 		for j, d := range n.Devices {
-			before[i].Devices[j].Class = classes[key(n, d)]
+			before[i].Devices[j].Class = cmp.Or(classes[key(n, d)], d.Class)
 			if k := slices.IndexFunc(own.Devices, func(o view.DeviceLayout) bool { return key(own, o) == key(n, d) }); k >= 0 {
 				before[i].Devices[j].Class = own.Devices[k].Class
 			}

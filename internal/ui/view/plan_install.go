@@ -48,8 +48,10 @@ func settingOf(d change.Difference) Setting {
 
 // Settings returns what the install changes. defaults are the values that only move with their chart.
 func (r PlanReport) Settings() (stated, defaults []Setting) {
+	newChart := len(r.Of(change.KindChart)) > 0
+	newDriver := r.Restarts != nil && slices.ContainsFunc(r.Restarts.Drivers, changesVersion)
 	for _, d := range r.Differences {
-		if d.ByDefault && len(r.Of(change.KindChart)) > 0 {
+		if d.ByDefault && newChart && (d.Key != "driver.version" || !newDriver) {
 			defaults = append(defaults, settingOf(d))
 		} else {
 			stated = append(stated, settingOf(d))
@@ -119,7 +121,6 @@ func driverSentences(d *change.DriverRestart) []string {
 	var sentences []string
 	sayf := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
 	switch {
-	case d.Effect == change.DriverSame:
 	case d.Effect == change.DriverAdded:
 		sayf("The operator installs its driver %s on %s, at once.", d.After, where)
 	case d.Effect == change.DriverRemoved:
@@ -131,7 +132,7 @@ func driverSentences(d *change.DriverRestart) []string {
 		}
 	case d.Effect == change.DriverLoaded:
 		sayf("The driver is reloaded on %s, for %s.", where, cause)
-	default:
+	case d.Effect.Outdates():
 		sayf("The driver's pod is replaced on %s, for %s.", where, cause)
 	}
 	if d.Effect.Outdates() && !d.Automatic {
@@ -212,7 +213,7 @@ func (t *planText) settings(title string, settings []Setting) {
 	t.heading(title)
 	for _, group := range GroupBy(settings, func(s Setting) string { return s.Kind }) {
 		warned := slices.DeleteFunc(slices.Clone(group), func(s Setting) bool { return !s.Warns })
-		group = append(warned, slices.DeleteFunc(group, func(s Setting) bool { return s.Warns })...)
+		group = slices.Concat(warned, slices.DeleteFunc(group, func(s Setting) bool { return s.Warns }))
 		abridged(t.page, group, 2*planRows, strings.Repeat(" ", 16), func(s Setting) {
 			t.line("  %-13s %s: %s", s.Kind, s.Name, s.text())
 		})

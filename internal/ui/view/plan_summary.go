@@ -23,7 +23,7 @@ func (c *counts) add(count int, noun, rest string) {
 // Summary counts what the plan does: "5 nodes to drain, 3 pods to evict; 1 quota to change". It has no text from the input.
 func (r PlanReport) Summary() string {
 	var clauses []string
-	for _, parts := range []counts{r.clusterCounts(), r.nodeCounts(), r.installCounts(), r.restartCounts()} {
+	for _, parts := range []counts{r.clusterCounts(), r.nodeCounts(), r.installCounts(), r.restartCounts(), r.operatorCounts()} {
 		if len(parts) > 0 {
 			clauses = append(clauses, strings.Join(parts, ", "))
 		}
@@ -140,12 +140,17 @@ func (r PlanReport) restartCounts() (parts counts) {
 		{"the operator's driver added", func(d *change.DriverRestart) bool { return d.Effect == change.DriverAdded }},
 		{"the operator's driver removed", func(d *change.DriverRestart) bool { return d.Effect == change.DriverRemoved }},
 	} {
-		if slices.ContainsFunc(in.Drivers, effect.of) {
+		nodes := 0
+		for _, d := range in.Drivers {
+			if effect.of(d) {
+				nodes += len(d.Nodes)
+			}
+		}
+		if nodes > 0 && r.Against == nil {
+			parts = append(parts, effect.says+" on "+diag.Count(nodes, "node"))
+		} else if slices.ContainsFunc(in.Drivers, effect.of) {
 			parts = append(parts, effect.says)
 		}
-	}
-	if len(in.Cordons) > 0 {
-		parts = append(parts, operatorCount(in))
 	}
 	return parts
 }
@@ -154,7 +159,11 @@ func changesVersion(d *change.DriverRestart) bool {
 	return d.Effect.Outdates() && d.Before != "" && d.After != "" && d.Before != d.After
 }
 
-func operatorCount(in *plan.Restarts) string {
+func (r PlanReport) operatorCounts() counts {
+	in := r.Restarts
+	if in == nil || len(in.Cordons) == 0 {
+		return nil
+	}
 	text := "the operator cordons " + diag.Count(len(in.Cordons), "node")
 	if len(in.Evicts) > 0 {
 		text += " and evicts " + diag.Count(len(in.Evicts), "pod")
@@ -162,5 +171,5 @@ func operatorCount(in *plan.Restarts) string {
 	if len(in.Hold) == len(in.Cordons) {
 		text += " unless the drivers are held first"
 	}
-	return text
+	return counts{text}
 }

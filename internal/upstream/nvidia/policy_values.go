@@ -18,7 +18,6 @@ driver:
   kernelModuleType: auto
   upgradePolicy: {maxUnavailable: 25%, drain: {timeoutSeconds: 300}, gpuPodDeletion: {timeoutSeconds: 300}}
 toolkit: {installDir: /usr/local/nvidia}
-devicePlugin: {mps: {root: /run/nvidia/mps}}
 migManager: {config: {name: ` + site.BuiltInMIGConfigMap + `}}
 kataManager: {config: {artifactsDir: /opt/nvidia-gpu-operator/artifacts/runtimeclasses}}
 vgpuDeviceManager: {config: {default: default}}
@@ -52,9 +51,14 @@ func WithoutOwnVersion(tree *values.Value, version string) *values.Value {
 	return tree
 }
 
-// InPolicy reports whether the ClusterPolicy has a field for a value that the chart reads.
+// unpassed are the values that have a field in the ClusterPolicy, and that the template of some release does not write there.
+var unpassed = []string{
+	"operator.labels", "operator.annotations", "daemonsets.podSecurityContext", "driver.manager.imagePullSecrets", "devicePlugin.mps", "ccManager.env",
+}
+
+// InPolicy reports whether the chart writes a value into the ClusterPolicy.
 func (r *Release) InPolicy(path string) bool {
-	if !r.Keys().Has(path) {
+	if !r.Keys().Has(path) || slices.ContainsFunc(unpassed, func(parent string) bool { return isWithin(path, parent) }) {
 		return false
 	}
 	for _, moved := range Moved {
@@ -65,20 +69,15 @@ func (r *Release) InPolicy(path string) bool {
 	return r.PolicyKeys().Has(path)
 }
 
-// unpassed are the values that have a field in the ClusterPolicy, and that the template of some release does not write there.
-var unpassed = []string{"operator.labels", "operator.annotations"}
-
-// MayOmit reports whether the chart may leave a value out of the ClusterPolicy although it is set. tree has the other values.
+// MayOmit reports whether the chart leaves a value out of the ClusterPolicy under some of its settings, which tree has.
 func MayOmit(path string, tree *values.Value) bool {
 	switch {
 	case isWithin(path, "driver") && path != "driver.enabled" && path != "driver.nvidiaDriverCRD.enabled":
-		if tree.At("driver.nvidiaDriverCRD.enabled").Text() == "true" {
-			return true
-		}
+		return tree.At("driver.nvidiaDriverCRD.enabled").Text() == "true"
 	case path == "devicePlugin.config.default":
 		return tree.At("devicePlugin.config.name").Text() == ""
 	case path == "cdi.nriPluginEnabled":
 		return tree.At("cdi.enabled").Text() != "true"
 	}
-	return slices.ContainsFunc(unpassed, func(parent string) bool { return isWithin(path, parent) })
+	return path == "sandboxDevicePlugin.enabled" && tree.At(path).Text() == "false"
 }
