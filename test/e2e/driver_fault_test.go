@@ -54,7 +54,10 @@ func TestDriverFaults(t *testing.T) {
 			r.expectDriver(version, r.Sim.Truth("a").DriverLoads, "a")
 		}
 	})
-	scenario("an install is reverted, and the busy node then leaves the fleet", whole, func(t *testing.T, r *driverRig) {
+	t.Run("an install is reverted, and the busy node then leaves the fleet", func(t *testing.T) {
+		// This release would evict for the upgrade-required that the revert leaves behind.
+		r := newDriverRig(t, plane, "v26.3.3", "a")
+		r.adopt("{" + pool("all", "a", whole) + "}")
 		r.runPod("trainer", "a", "", usesGPU)
 		install(r, whole, newDriver, "")
 		install(r, whole, oldDriver, "")
