@@ -9,7 +9,7 @@ import (
 
 // candidates finds every component that advertises the node's GPUs, or may.
 func (n *Node) candidates(s *site.Site) []Candidate {
-	if why, ok := n.forVirtualMachines(s.Operator); ok {
+	if why, ok := n.ForVirtualMachines(s.Operator); ok {
 		return []Candidate{{Advertiser: site.External, Runs: site.Yes, Why: why}}
 	}
 	var found []Candidate
@@ -39,8 +39,8 @@ func (n *Node) candidates(s *site.Site) []Candidate {
 	return found
 }
 
-// forVirtualMachines reports whether the operator's sandbox plugin gives the node's GPUs to virtual machines.
-func (n *Node) forVirtualMachines(op *site.Operator) (diag.Note, bool) {
+// ForVirtualMachines reports whether the operator's sandbox plugin gives the node's GPUs to virtual machines.
+func (n *Node) ForVirtualMachines(op *site.Operator) (diag.Note, bool) {
 	if op == nil || site.On(op.Sandbox) != site.Yes {
 		return diag.Note{}, false
 	}

@@ -10,7 +10,7 @@ import (
 func (n *Node) driver(s *site.Site) Driver {
 	d := Driver{ByOperator: unmentioned(s)}
 	if op := s.Operator; op != nil {
-		_, forVMs := n.forVirtualMachines(op)
+		_, forVMs := n.ForVirtualMachines(op)
 		d.ByOperator = n.operand(op, op.Driver.Enabled, site.LabelDeployDriver).And(site.TruthOf(!forVMs))
 	}
 	d.ByHost, d.Why = n.hostDriver(s)

@@ -34,7 +34,9 @@ type Identity struct {
 	Architecture *gpu.Architecture
 	// Product is the name that the node, its pool or its cloud gives the GPU. It may be empty.
 	Product string
-	Why     diag.Note
+	// Model is set if Product is only the first board of a pool's model, and the nodes may have another.
+	Model string
+	Why   diag.Note
 }
 
 // Identity names the node's GPU by the most trusted evidence. A wrong driver never loads, so the node
@@ -85,10 +87,14 @@ func (n *Node) declaredIdentity() Identity {
 	}
 	model := n.Pool.Model
 	product := cmp.Or(n.Pool.Product.Name, model.ID)
-	return Identity{
+	id := Identity{
 		Architecture: architectureOf(model, product), Product: product,
 		Why: diag.Notef(n.Pool.Pos, "pool %s has model %s", n.Pool.Name, model.ID),
 	}
+	if len(model.Products) > 1 && product == model.Products[0].Name {
+		id.Model = model.ID
+	}
+	return id
 }
 
 // architectureOf returns the architecture of a product, whose model is nil if it is not in the catalogue.

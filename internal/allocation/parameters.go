@@ -26,6 +26,8 @@ type Refusal struct {
 	Why string
 	// Certain is false if it depends on a release or a feature gate that the input does not show.
 	Certain bool
+	// Gate is the feature gate that is off, if that is why.
+	Gate string
 }
 
 // Or returns r, unless it is no refusal or only other is certain.
@@ -75,7 +77,7 @@ func ReadDeviceConfig(driver *site.DRADriver, entry resourcev1.DeviceConfigurati
 	case p.Gate != "" && gateIsOff(driver, release, p.Gate):
 		// The first releases have no gates, and share without them.
 		hasGates := driver.Version.Value != "" || len(driver.Gates) > 0
-		config.Unusable = Refusal{Why: "they share by " + p.Strategy + ", and its feature gate " + p.Gate + " is off", Certain: hasGates}
+		config.Unusable = Refusal{Why: "they share by " + p.Strategy + ", and its feature gate " + p.Gate + " is off", Certain: hasGates, Gate: p.Gate}
 	}
 	return config, true
 }

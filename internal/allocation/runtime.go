@@ -16,7 +16,7 @@ func (n *Node) RunsToolkit(op *site.Operator) site.Truth {
 	if op == nil {
 		return site.No
 	}
-	_, forVMs := n.forVirtualMachines(op)
+	_, forVMs := n.ForVirtualMachines(op)
 	return n.operand(op, op.Toolkit.Enabled, site.LabelDeployPrefix+"container-toolkit").And(site.TruthOf(!forVMs))
 }
 

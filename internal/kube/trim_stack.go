@@ -19,7 +19,7 @@ func explainsNode(p *corev1.Pod) bool {
 	if link == nvidia.DiscoveryWorkerLink || link == nvidia.GPUDiscoveryLink {
 		return !site.PodReady(p)
 	}
-	return link != ""
+	return link != "" || nvidia.AuxiliaryAils(p)
 }
 
 // trimStackPod is trimPod for a pod of the GPU stack, which keeps the fields that say why it is not Ready,
@@ -51,6 +51,10 @@ func trimStackPod(p *corev1.Pod) {
 
 // trimOtherPod is trimPod for a pod outside the GPU stack, which keeps the status of a container that NVIDIA's runtime refused.
 func trimOtherPod(p *corev1.Pod) {
+	if nvidia.AuxiliaryAils(p) {
+		trimStackPod(p)
+		return
+	}
 	refused := func(c corev1.ContainerStatus) bool { return nvidia.StartFailure(c).Phrase != "" }
 	status := p.Status
 	trimPod(p)
@@ -62,7 +66,7 @@ func trimStatuses(all []corev1.ContainerStatus) []corev1.ContainerStatus {
 	kept := slices.Clone(all)
 	for i, c := range kept {
 		kept[i] = corev1.ContainerStatus{Name: intern(c.Name), Ready: c.Ready, RestartCount: c.RestartCount}
-		if !c.Ready {
+		if !c.Ready || nvidia.OutgrowsMemory(c) {
 			kept[i].State = c.State
 			kept[i].LastTerminationState = c.LastTerminationState
 		}

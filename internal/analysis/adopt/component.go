@@ -27,19 +27,24 @@ func (d *draft) components() *values.Value {
 
 func (d *draft) component(name string, chart site.Chart, install site.Install, own *values.Value) *values.Value {
 	version := install.Version.Value
+	isNew := chart == site.OperatorChart && d.operator() == nil && d.profile.external
 	if !isExact(version) {
 		version = ""
 		d.unversioned = append(d.unversioned, name)
-		d.todof("The input has no exact version of %s. Set gpu.components.%[1]s.version to the one that helm list --all-namespaces shows.", name)
+		if isNew {
+			d.todof("A render installs %s, which the input does not show. Set gpu.components.%[1]s.version to the one that you want, such as %s.", name, nvidia.Newest(chart).Version)
+		} else {
+			d.todof("The input has no exact version of %s. Set gpu.components.%[1]s.version to the one that helm list --all-namespaces shows.", name)
+		}
 	}
 	if strings.ContainsAny(install.Release+install.Namespace, "${") {
 		install.Release = ""
 		install.Namespace = ""
 	}
 	switch {
-	case install.Namespace == "":
+	case install.Namespace == "" && !isNew:
 		d.notef("The input does not give the namespace of %s. Unless it and the release are called %[1]s, set namespace and release.", name)
-	case install.Release == "":
+	case install.Release == "" && !isNew:
 		d.notef("The input does not give the release name of %s. Unless it is %[1]s, set release.", name)
 	}
 	own = d.withoutSecrets(name, chart, d.profile.withoutOwned(name, own))

@@ -5,11 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // noteTheRest notes what the input lacks, and which parts of it a fleet cannot include.
@@ -27,6 +30,8 @@ func (d *draft) noteTheRest() {
 		d.notef("The dump lacks the namespace kube-system, so nothing ties the fleet to its cluster until the first apply. Use --live, or add namespaces to the dump.")
 	}
 	d.noteOperator()
+	d.noteFewGPUs()
+	d.noteDRAAlone()
 	for _, r := range s.Releases {
 		for _, f := range r.Values.Walk() {
 			unfilled := f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && !strings.HasPrefix(f.Value.Text(), values.SecretScheme)
@@ -75,6 +80,23 @@ func (d *draft) noteOperator() {
 		if !r.Default {
 			d.notef("NVIDIADriver %s is not part of the fleet, and stays as it is.", r.Name)
 		}
+	}
+}
+
+func (d *draft) noteFewGPUs() {
+	for _, n := range d.nodes() {
+		instanceType := n.Labels[corev1.LabelInstanceTypeStable]
+		if want := cloud.GPUsOf(instanceType); n.Hardware.GPUs > 0 && n.Hardware.GPUs < want {
+			d.notef("The instance type %s has %d GPUs, and these nodes show %d: %s. If a GPU has failed, import again after the repair.",
+				instanceType, want, n.Hardware.GPUs, diag.List(n.Names))
+		}
+	}
+}
+
+func (d *draft) noteDRAAlone() {
+	if d.dra() != nil && d.operator() == nil && len(d.pools) == 0 && len(d.nodes()) > 0 {
+		d.notef("Without pools nothing is rendered, and the DeviceClasses stay out of the fleet. check, show and fit need no fleet: give them the DRA driver's values and the dump. " +
+			"For a fleet, install the GPU Operator and import again.")
 	}
 }
 

@@ -44,9 +44,6 @@ type state struct {
 	command string
 }
 
-// crashLoop is the number of restarts that proves a failure. A healthy install has one or two, as the toolkit restarts the runtime.
-const crashLoop = 3
-
 // The kubelet's reasons for a container that it cannot run. Each maps to whether it has already failed more than once, or always will.
 var (
 	pullReasons   = map[string]bool{"ImagePullBackOff": true, "InvalidImageName": true, "ErrImageNeverPull": true, "ErrImagePull": false}
@@ -132,7 +129,7 @@ func containerState(p *corev1.Pod, c corev1.Container, status corev1.ContainerSt
 		return state{phase: failing, what: what, detail: held.Reason, message: held.Message, unpulled: c.Image, proven: proven, command: describe(p)}
 	}
 	exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-	looping := status.RestartCount >= crashLoop
+	looping := status.RestartCount >= nvidia.CrashLoop
 	if proven, found := createReasons[held.Reason]; found {
 		what := "its container " + c.Name + " cannot be started"
 		return state{phase: failing, what: what, detail: held.Reason, message: held.Message, proven: proven || looping, command: describe(p)}

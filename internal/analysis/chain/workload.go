@@ -1,9 +1,6 @@
 package chain
 
 import (
-	"fmt"
-	"slices"
-
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -21,18 +18,13 @@ type Refusal struct {
 // Refusals returns one Refusal for each such pod that has not ended.
 func Refusals(s *site.Site) []Refusal {
 	var found []Refusal
-	for _, p := range s.Cluster.Pods {
-		if site.Finished(p) {
+	for _, p := range s.Cluster.AilingPods {
+		c := nvidia.RefusedContainer(p.Pod)
+		if c == nil || site.Finished(p.Pod) {
 			continue
 		}
-		for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-			symptom := nvidia.StartFailure(c)
-			if symptom.Phrase != "" && nvidia.LinkOf(p.Labels, &p.Spec) == "" {
-				evidence := diag.Note{Message: fmt.Sprintf("pod %s, container %s: %s", podName(p), c.Name, symptom.Phrase)}
-				found = append(found, Refusal{Symptom: symptom, Node: p.Spec.NodeName, Evidence: evidence, Command: describe(p)})
-				break
-			}
-		}
+		evidence := diag.Notef(p.Pos, "pod %s, container %s: %s", podName(p.Pod), c.Name, Excerpt(nvidia.StartMessage(*c)))
+		found = append(found, Refusal{Symptom: nvidia.StartFailure(*c), Node: p.Spec.NodeName, Evidence: evidence, Command: describe(p.Pod)})
 	}
 	return found
 }

@@ -107,26 +107,33 @@ func operatorRefuses(s *Subject, report Reporter) {
 	if op == nil || op.Release == nil {
 		return
 	}
-	refuse := func(applies site.Truth, message string, notes ...diag.Note) {
+	refuse := func(applies site.Truth, message, fix string, notes ...diag.Note) {
 		if applies == site.Yes {
-			report.Citing(notes...).Errorf("the operator's chart will not install: %s", message)
+			report.Citing(notes...).Fixf("%s", fix).Errorf("the operator's chart will not install: %s", message)
 		}
 	}
 	on := site.On
 	release, _ := nvidia.For(site.OperatorChart, op.Version.Value)
 	validates := site.TruthOf(release.ValidatesValues)
-	refuse(on(op.GPUCluster).And(on(op.ClusterPolicy)), "it makes a ClusterPolicy or a GPUCluster, not both", op.GPUCluster.Note(), op.ClusterPolicy.Note())
+	refuse(on(op.GPUCluster).And(on(op.ClusterPolicy)), "it makes a ClusterPolicy or a GPUCluster, not both", "turn one of the two off",
+		op.GPUCluster.Note(), op.ClusterPolicy.Note())
 	refuse(on(op.GPUCluster).And(on(op.Driver.Enabled)).And(on(op.Driver.ByResource).Not()),
-		"a GPUCluster's driver needs NVIDIADriver resources", op.GPUCluster.Note(), op.Driver.ByResource.Note())
-	refuse(on(op.NRI).And(on(op.CDI).Not()), "the NRI plugin needs CDI", op.NRI.Note(), op.CDI.Note())
-	refuse(validates.And(on(op.NRI)).And(on(op.Toolkit.Enabled).Not()).And(on(op.ClusterPolicy)), "the NRI plugin needs the toolkit", op.NRI.Note(), op.Toolkit.Enabled.Note())
+		"a GPUCluster's driver needs NVIDIADriver resources", "set driver.nvidiaDriverCRD.enabled: true",
+		op.GPUCluster.Note(), op.Driver.ByResource.Note())
+	refuse(on(op.NRI).And(on(op.CDI).Not()), "the NRI plugin needs CDI", "set cdi.enabled: true, or turn the NRI plugin off",
+		op.NRI.Note(), op.CDI.Note())
+	refuse(validates.And(on(op.NRI)).And(on(op.Toolkit.Enabled).Not()).And(on(op.ClusterPolicy)), "the NRI plugin needs the toolkit", "set toolkit.enabled: true, or turn the NRI plugin off",
+		op.NRI.Note(), op.Toolkit.Enabled.Note())
 	mig := op.MIG.ConfigMap
-	refuse(on(mig.Create).And(site.Is(mig.Name, "")).And(mig.Found), "the MIG ConfigMap has no name", mig.Create.Note(), mig.Name.Note())
+	refuse(on(mig.Create).And(site.Is(mig.Name, "")).And(mig.Found), "the MIG ConfigMap has no name", "set migManager.config.name",
+		mig.Create.Note(), mig.Name.Note())
 	for _, p := range s.Site.Plugins {
 		if ref := p.ConfigMap; p.Runner == site.ByOperator {
-			refuse(on(ref.Create).And(site.Is(ref.Name, "")).And(validates.Or(ref.Found)), "the plugin's ConfigMap has no name", ref.Create.Note(), ref.Name.Note())
+			refuse(on(ref.Create).And(site.Is(ref.Name, "")).And(validates.Or(ref.Found)), "the plugin's ConfigMap has no name", "set devicePlugin.config.name",
+				ref.Create.Note(), ref.Name.Note())
 			noData := len(op.Release.Missing) == 0 && isEmpty(op.Release.Values.At("devicePlugin.config.data"))
-			refuse(validates.And(on(ref.Create)).And(site.TruthOf(noData)), "the plugin's ConfigMap has no data", ref.Create.Note())
+			refuse(validates.And(on(ref.Create)).And(site.TruthOf(noData)), "the plugin's ConfigMap has no data", "set devicePlugin.config.data, or create: false",
+				ref.Create.Note())
 		}
 	}
 }

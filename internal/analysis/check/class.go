@@ -100,8 +100,15 @@ func classResourceShared(_ *Subject, c *fleet.Cluster, report Reporter) {
 			if unavoidable && c.Profile.External() {
 				continue // A platform's plugin has one name for everything, and no setting changes that.
 			}
+			if unavoidable && k.Resource != "" && other.Resource != "" {
+				continue // Both classes state the name, so it is meant.
+			}
 			if unavoidable {
-				cited.Fixf("use the strategy mixed and renamed replicas, or have pods select the pool by the label %s", site.LabelPool).
+				apart := "rename the replicas"
+				if k.MIG != other.MIG {
+					apart = "use the MIG strategy mixed"
+				}
+				cited.Fixf("%s; or have pods select the pool by the label %s, and write resource: %s in both classes", apart, site.LabelPool, k.ResourceName()).
 					Warnf("the plugin advertises both class %s and class %s as %s", other.Name, k.Name, k.ResourceName())
 			} else {
 				cited.Errorf("the classes %s and %s are both %s", other.Name, k.Name, k.ResourceName())

@@ -34,9 +34,9 @@ func classSelector(s *Subject, report Reporter) {
 		report := report.At(class.Pos)
 		subject := "the selector of DeviceClass " + class.Name
 		if problem := compileProblem(class.Selectors); problem != "" {
-			report.Errorf("%s does not compile: %s", subject, problem)
+			report.Fixf("%s", compileFix(problem)).Errorf("%s does not compile: %s", subject, problem)
 		} else if product, found := labelSpelling(all); found {
-			report.Warnf("%s has the node label's spelling %s, and the driver reports %s", subject, product.Label(), product.Name)
+			report.Fixf("write '%s'", product.Name).Warnf("%s has the node label's spelling %s, and the driver reports %s", subject, product.Label(), product.Name)
 		} else if failure, useless := s.selectorFailure(class); failure != nil {
 			report.Fixf("%s", failure.Fix).Reportf(errorIf(useless), "%s %s, which ends the scheduler's search", subject, failure.Message)
 		}
@@ -51,6 +51,13 @@ func compileProblem(selectors []string) string {
 		}
 	}
 	return ""
+}
+
+func compileFix(problem string) string {
+	if strings.Contains(problem, "kubernetes.Quantity") {
+		return "compare a capacity with a quantity, as in memory.compareTo(quantity('40Gi')) >= 0"
+	}
+	return "correct the expression at the line and column that the message gives"
 }
 
 // labelSpelling finds a product that the text quotes as the node label spells it.

@@ -94,7 +94,15 @@ func driverTwoOwners(s *Subject, n *allocation.Node, report Reporter) {
 
 func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
 	op := s.Site.Operator
-	if op == nil || n.Seen == nil || !n.Seen.HasGPU() {
+	if _, forVMs := n.ForVirtualMachines(op); forVMs || n.Seen == nil || !n.Seen.HasGPU() {
+		return
+	}
+	if idleWithoutGKEDriver(s, n) {
+		report.Citing(n.LabelNote(site.LabelGKEAccelerator)).
+			Fixf("give the node pool gpu-driver-version=default, or apply Google's DaemonSet nvidia-driver-installer").
+			Warnf("may have no driver: no label asks GKE to install one, and no installer runs there")
+	}
+	if op == nil {
 		return
 	}
 	byHost, why := hostDriver(s, n)
@@ -121,6 +129,17 @@ func driverNoOwner(s *Subject, n *allocation.Node, report Reporter) {
 		report.Fixf("see that the host's image has a driver, or set driver.enabled: true").
 			Warnf("may have no driver: the operator installs none, and none is reported")
 	}
+}
+
+// idleWithoutGKEDriver reports whether a node of GKE advertises nothing, and nothing is seen to install its driver.
+// GKE labels the nodes on which it does so itself.
+func idleWithoutGKEDriver(s *Subject, n *allocation.Node) bool {
+	if s.Site.Operator != nil || n.Labels[site.LabelGKEAccelerator] == "" || !s.Site.HasAll(site.KindDaemonSet) {
+		return false
+	}
+	idle := len(n.Seen.Status.Allocatable) > 0 && !n.Serving() && n.DriverVersion() == "" && atRest(n.Seen)
+	unread := n.Advertiser == site.DRA && !s.Site.HasAll(site.KindResourceSlice)
+	return idle && !unread && n.Driver.ByHost != site.Yes
 }
 
 func driverSelectorsOverlap(s *Subject, n *allocation.Node, report Reporter) {

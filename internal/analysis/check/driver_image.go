@@ -56,7 +56,9 @@ func driverReleaseNotBuilt(s *Subject, n *allocation.Node, report Reporter) {
 	id, version, why := nodeOS(s, n)
 	span := nvidia.DriverImagesFor(id, version)
 	d, public := publicDriver(s, n)
-	if !public {
+	// A node that runs the operator's driver says more than the default of a release that is only assumed.
+	guessed := d.versionWhy.Assumed && s.hadOperatorDriver(n) == site.Yes && n.Serving()
+	if !public || guessed {
 		return
 	}
 	fix := fmt.Sprintf("choose another %s: for %s %s NVIDIA builds %s", d.key("version"), id, version, span.Builds)

@@ -69,7 +69,22 @@ func draDriverRoot(s *Subject, n *allocation.Node, report Reporter) {
 		// Values that set this directory explicitly suggest a driver container that the user runs.
 		stated := op.Release != nil && !op.Driver.InstallDir.Pos.IsDefault()
 		wrong(errorIf(len(s.Site.Installers) == 0 && !stated), "/", op.Driver.Enabled.Note(), "the operator installs none there")
+	case root == operatorDriverRoot && op == nil && len(s.Site.Installers) == 0 && n.Seen != nil:
+		if today, works := s.workingDriverRoot(n); works && path.Clean(today.Value) != root {
+			wrong(errorIf(n.Driver.ByOperator == site.No), today.Value, today.Note(), "today it finds it under "+today.Value)
+		} else if len(n.Advertised.DRA) == 0 && n.Driver.ByOperator == site.No {
+			wrong(diag.Warning, "/", diag.Note{}, "the cluster has no operator to install it there")
+		}
 	}
+}
+
+// workingDriverRoot returns the nvidiaDriverRoot under which the node publishes its GPUs today, if that is known.
+func (s *Subject) workingDriverRoot(n *allocation.Node) (root site.Fact[string], works bool) {
+	if s.Observed == nil || s.Observed.Site.DRA == nil || len(n.Advertised.DRA) == 0 {
+		return root, false
+	}
+	root = s.Observed.Site.DRA.DriverRoot
+	return root, root.Known
 }
 
 func driverInstallDir(s *Subject, n *allocation.Node, m distribution.Match, report Reporter) {

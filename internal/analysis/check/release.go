@@ -69,10 +69,26 @@ func versionUnknown(chart site.Chart, version site.Fact[string], report Reporter
 }
 
 func endOfSupport(chart site.Chart, version site.Fact[string], report Reporter) {
-	if release, _ := nvidia.For(chart, version.Value); release.EndOfSupport {
+	if release, exact := nvidia.For(chart, version.Value); release.EndOfSupport {
 		supported := nvidia.First(chart, func(r *nvidia.Release) bool { return !r.EndOfSupport })
+		if next := nextSeries(chart, release); exact && next != "" {
+			report = report.Fixf("once %s runs, upgrade to %s, which is the next series", version.Value, next)
+		}
 		report.Warnf("%s %s is out of NVIDIA's support, which begins at %s", chart, version.Value, supported.Version)
 	}
+}
+
+// nextSeries returns the last release of the series after that of from, or "".
+func nextSeries(chart site.Chart, from *nvidia.Release) string {
+	series := func(version string) string { return version[:strings.LastIndex(version, ".")+1] }
+	next := ""
+	for _, r := range nvidia.Releases(chart) {
+		later := from.Before(&r) && series(r.Version) != series(from.Version)
+		if later && (next == "" || series(r.Version) == series(next)) {
+			next = r.Version
+		}
+	}
+	return next
 }
 
 // kubernetes returns the API server's version or, for a dump that lacks it, that of the newest kubelet on a GPU node. It may be nil.

@@ -118,8 +118,15 @@ func chartUpgrade(s *Subject, report Reporter) {
 		return
 	}
 	for _, h := range change.Hazards(before.Site, s.installed().Site) {
+		if h.Kind == change.NativeCDI && cdiTurnsOnUnasked(before.Site.Operator, s.Site.Operator) {
+			h.Fix = "try it on one cluster first and set cdi.enabled: true, or keep today's behaviour with cdi.enabled: false"
+		}
 		if h.Fix != "" {
 			report.Citing(h.Notes...).Fixf("%s", h.Fix).Warnf("%s", h.Message)
 		}
 	}
+}
+
+func cdiTurnsOnUnasked(was, will *site.Operator) bool {
+	return will != nil && site.On(was.CDI) == site.No && site.On(will.CDI) == site.Yes && will.CDI.Pos.IsDefault()
 }

@@ -164,7 +164,7 @@ func drift(o observation, n *allocation.Node, proven bool, report Reporter) {
 		report.Reportf(errorIf(proven), "both a device plugin (%s) and the DRA driver advertise the GPUs", describe(site.Advertised{Plugin: n.Advertised.Plugin}))
 		return
 	}
-	explained := changing(n) || misconfigured(n)
+	explained := changing(n) || misconfigured(n) || idleWithoutGKEDriver(o.Subject, n)
 	if proven && !n.Predicted && !explained && n.Serving() {
 		driftFromValues(o.Subject, n, report)
 	}

@@ -115,8 +115,8 @@ func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 				continue
 			}
 			report := report.At(e.Pos)
-			if e.Nearest != "" {
-				report = report.Fixf("%s", e.Nearest)
+			if fix := s.fixFor(e); fix != "" {
+				report = report.Fixf("%s", fix)
 			}
 			for _, r := range e.Reasons {
 				if !r.Pos.IsDefault() {
@@ -130,6 +130,26 @@ func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 			report.Reportf(errorIf(!e.exists && !e.workload.Overlaid), "%s %s: %s", e, e.Refusal(), e.Why())
 		}
 	}
+}
+
+// fixFor returns the way out for a refused workload, or "" if the rule's own suits it.
+func (s *Subject) fixFor(e evaluated) string {
+	if e.Nearest != "" {
+		return e.Nearest
+	}
+	if e.Cause() == fit.Invalid && e.workload.Claim != nil {
+		return "correct the claim; kubectl explain resourceclaim.spec.devices shows its form"
+	}
+	var idle []string
+	for _, n := range s.Nodes {
+		if n.Seen != nil && !n.Serving() && len(n.Devices) == 0 {
+			idle = append(idle, n.Names...)
+		}
+	}
+	if e.Cause() == fit.Unschedulable && e.workload.UsesGPUs() && len(idle) > 0 {
+		return "first see why no GPUs are advertised on " + diag.List(idle)
+	}
+	return ""
 }
 
 func workloadsAtRisk(s *Subject, report Reporter) {

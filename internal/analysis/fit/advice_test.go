@@ -23,6 +23,8 @@ func TestTheNearestThingThatFits(t *testing.T) {
 		{"two changes", asks("nvidia.com/gh200: 2, cpu: 9"), "", "ask for 1 of nvidia.com/gh200 in place of 2, and ask for 8 of cpu in place of 9 (1 node)"},
 		{"a smaller claim", asks("") + usesClaim, exactly("small", 3), "claim 2 of class small in place of 3 (1 node)"},
 		{"another class", asks("") + usesClaim, exactly("smal", 1), "claim 1 of class small in place of the claim for smal (1 node)"},
+		{"the same class before another, if the selector must go", asks("") + usesClaim,
+			selecting("small", "false"), "claim 1 of class small without the selector (1 node)"},
 		{"nothing is like another vendor's resource", asks("example.org/nic: 1"), "", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // needsAllocator reports whether allocating the claims takes more than finding separate devices for each request.
@@ -53,7 +54,7 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 	case result != nil:
 		return outcome{}
 	}
-	o = refusal(Unschedulable, "no set of its devices meets the whole claim", func() *change {
+	o = refusal(Unschedulable, "no set of its devices meets the whole claim"+matchedAttributes(d), func() *change {
 		if !slices.ContainsFunc(d.Claims, func(k claim) bool { return len(k.Constraints) > 0 }) {
 			return nil
 		}
@@ -67,6 +68,22 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 		o.warning = "may stay Pending, because the scheduler gives up at a node where allocationMode All breaks the claim's constraint"
 	}
 	return o
+}
+
+// matchedAttributes returns a remark that names the claims' matchAttribute constraints, or "".
+func matchedAttributes(d *demand) string {
+	var names []string
+	for _, k := range d.Claims {
+		for _, constraint := range k.Constraints {
+			if constraint.MatchAttribute != nil {
+				names = appendUnique(names, string(*constraint.MatchAttribute))
+			}
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return ", with its matchAttribute " + diag.List(names)
 }
 
 // asClaims returns the pod's claims, and one more for each of its extended resources.

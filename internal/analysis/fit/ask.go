@@ -2,8 +2,11 @@ package fit
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
@@ -18,6 +21,8 @@ type ask struct {
 	claim, index int
 	// absent is set if the request's DeviceClass does not exist.
 	absent bool
+	// constrained is set if the claim has constraints.
+	constrained bool
 }
 
 func resourceAsk(r request) ask { return ask{resource: r.Name, amount: r.Amount} }
@@ -31,6 +36,10 @@ func (a ask) first() (name string, count int64) {
 	return o.DeviceClassName, o.Count
 }
 
+func (a ask) hasSelector() bool {
+	return a.resource == "" && len(options(a.DeviceRequest)[0].Selectors) > 0
+}
+
 func (a ask) subject() string {
 	name, _ := a.first()
 	switch {
@@ -38,7 +47,7 @@ func (a ask) subject() string {
 		return name
 	case a.absent:
 		return "DeviceClass " + name
-	case len(options(a.DeviceRequest)[0].Selectors) > 0:
+	case a.hasSelector():
 		return "devices of class " + name + " that match the claim's selector"
 	default:
 		return "devices of class " + name
@@ -48,7 +57,7 @@ func (a ask) subject() string {
 // tooFew returns the refusal for a node that has too few of the devices, or none.
 func (g *gpus) tooFew(a ask, have int64) outcome {
 	if have == 0 {
-		return refusal(Unschedulable, "no "+a.subject(), func() *change { return a.substitute(g.offers()) })
+		return refusal(Unschedulable, "no "+a.subject()+g.memoryFor(a), func() *change { return a.substitute(g.offers()) })
 	}
 	_, want := a.first()
 	return refusal(Unschedulable, fmt.Sprintf("only %d of the %d %s that it asks for", have, want, a.subject()), func() *change {
@@ -57,6 +66,30 @@ func (g *gpus) tooFew(a ask, have int64) outcome {
 		}
 		return a.reduce(have)
 	})
+}
+
+// memoryFor returns a remark on the node's memory for a selector that reads it, since a GPU publishes less than its name says.
+func (g *gpus) memoryFor(a ask) string {
+	if a.resource != "" {
+		return ""
+	}
+	option := options(a.DeviceRequest)[0]
+	inClass := func(d device) bool { return d.classes[option.DeviceClassName] == site.Yes }
+	if !strings.Contains(strings.Join(expressions(option), " "), ".memory") || !slices.ContainsFunc(g.devices(), inClass) {
+		return ""
+	}
+	var most resource.Quantity
+	for _, s := range g.slices {
+		for _, d := range s.Spec.Devices {
+			if memory := d.Capacity["memory"].Value; memory.Cmp(most) > 0 {
+				most = memory
+			}
+		}
+	}
+	if most.IsZero() {
+		return ""
+	}
+	return ", where the largest device has " + most.String() + " of memory"
 }
 
 // reduce returns the change that lowers the amount asked for.

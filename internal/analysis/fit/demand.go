@@ -19,6 +19,8 @@ type demand struct {
 	Selector    map[string]string
 	Affinity    *corev1.NodeSelector
 	Tolerations []corev1.Toleration
+	// GetsTolerations is set if admission adds a toleration for each extended resource.
+	GetsTolerations bool
 	// Requests are the totals for the whole pod, sorted by name.
 	Requests []request
 	Claims   []claim
@@ -61,6 +63,7 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		d.Affinity = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
+	d.GetsTolerations = c.addsTolerations
 	d.MoreFilters = hasMoreFilters(spec)
 	pod := defaulted(spec)
 	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
@@ -77,9 +80,7 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 				d.Requests = append(d.Requests, r)
 			}
 		}
-		if c.addsTolerations && isExtended(r.Name) {
-			d.Tolerations = append(d.Tolerations, corev1.Toleration{Key: r.Name, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
-		}
+		d.admit(r.Name)
 	}
 	for i := range containers {
 		if names := pluginResources(containers[i].Resources.Requests); len(names) > 1 {
@@ -100,6 +101,13 @@ func (c *catalog) demandOf(namespace string, spec *corev1.PodSpec, claims []clai
 		d.Runtime = "may land on a node without GPUs, and fails there if naming " + gpu.Resource + ", even as 0, gets it NVIDIA's runtime"
 	}
 	return d
+}
+
+// admit adds the toleration that a pod gets for requesting a resource, if any.
+func (d *demand) admit(resource string) {
+	if d.GetsTolerations && isExtended(resource) {
+		d.Tolerations = append(d.Tolerations, corev1.Toleration{Key: resource, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+	}
 }
 
 func hasMoreFilters(spec *corev1.PodSpec) bool {

@@ -25,7 +25,7 @@ func (c *catalog) asks(d *demand, resources []request) []ask {
 	}
 	for i, k := range d.Claims {
 		for j, r := range k.Requests {
-			asks = append(asks, ask{DeviceRequest: r, claim: i, index: j})
+			asks = append(asks, ask{DeviceRequest: r, claim: i, index: j, constrained: len(k.Constraints) > 0})
 		}
 	}
 	return asks

@@ -25,6 +25,8 @@ type Cluster struct {
 	runtimes runtimes
 	// partial is set if there may be nodes without GPUs that the input does not show.
 	partial bool
+	// admitted is set while a pod is evaluated that is past admission.
+	admitted bool
 	// gate is nil if no admission rules apply.
 	gate *osmo.Gate
 	// otherwise is another state of the same cluster, in which a pod may fit instead.
@@ -85,6 +87,10 @@ func (c *Cluster) evaluate(namespace string, spec *corev1.PodSpec, claims []clai
 	}
 	d := c.catalog.demandOf(namespace, spec, claims)
 	d.abandoned = c.until
+	if c.admitted {
+		d.Tolerations = slices.Clip(spec.Tolerations)
+		d.GetsTolerations = false
+	}
 	text, _ := json.Marshal(d) // A demand contains only strings, numbers and Kubernetes types, which always encode.
 	key := sha256.Sum256(text)
 	remembered, _ := c.verdicts.Get(key)

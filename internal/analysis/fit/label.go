@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // label returns a label's value once GPU Feature Discovery has caught up, and whether the node will have it.
@@ -45,6 +46,9 @@ func (n *node) presentLabel(key string) (string, site.Truth) {
 		return value, site.TruthOf(has)
 	}
 	if n.group != nil {
+		if value, has := cloud.GKELabel(n.group.Hardware.Platform, key); has != site.Unknown {
+			return value, has
+		}
 		return n.group.Label(key)
 	}
 	if value, has := n.templateLabels[key]; has {

@@ -175,6 +175,7 @@ func (d *demand) set(resource string, amount int64) {
 	}
 	if amount > 0 {
 		d.Requests = slices.Insert(d.Requests, i, r)
+		d.admit(resource)
 	}
 	if limit, limited := d.Limits[resource]; limited {
 		d.Limits[resource] = min(limit, amount)

@@ -72,6 +72,17 @@ func (a ask) substitute(offers []offer) *change {
 	default:
 		c.text += " in place of the claim for " + name
 	}
+	if a.absent && byClaim && a.resource == "" && a.Exactly != nil && count == want {
+		c.apply = func(d *demand) { d.Claims[a.claim].Requests[a.index].Exactly.DeviceClassName = o.class }
+		return c
+	}
+	if a.hasSelector() && o.class != name {
+		c.text += ", and drop its selector"
+	}
+	if a.constrained {
+		c.text += ", and drop the claim's constraints"
+		c.cost += costDrop
+	}
 	c.apply = func(d *demand) {
 		if a.resource != "" {
 			d.set(a.resource, 0)
@@ -94,6 +105,9 @@ func (a ask) substitute(offers []offer) *change {
 func (a ask) distance(o offer) float64 {
 	name, want := a.first()
 	cost := 1 - float64(min(want, o.most))/float64(want)
+	if a.hasSelector() && !a.absent && o.class != name {
+		cost += costDrop
+	}
 	asked := allocation.ProfileGB(name)
 	_, typo := diag.Nearest(name, []string{o.resource, o.class})
 	typo = typo || a.resource != "" && path.Base(name) == path.Base(o.resource)

@@ -31,7 +31,11 @@ func (c *catalog) prepare(d *demand, asks []ask, g *gpus, o outcome) outcome {
 				if len(ofClaim) == 0 {
 					return nil
 				}
-				return &change{text: "drop the claim's config", cost: costTypo, apply: func(d *demand) { d.Claims[a.claim].Config = nil }}
+				text := "correct the claim's config, or drop it"
+				if refused.Gate != "" {
+					text = "set featureGates." + refused.Gate + ": true for the DRA driver, or drop the claim's config"
+				}
+				return &change{text: text, cost: costTypo, apply: func(d *demand) { d.Claims[a.claim].Config = nil }}
 			})
 		}
 		if refused.Why != "" {
@@ -58,7 +62,9 @@ func (c *catalog) prepareRequest(a ask, ofClaim []resourcev1.DeviceClaimConfigur
 		for _, t := range types {
 			refused := prepareDevice(entries, request, t)
 			always = always && refused.Certain
-			first.Why = cmp.Or(first.Why, refused.Why)
+			if first.Why == "" {
+				first = refused
+			}
 		}
 	}
 	first.Certain = always && first.Why != ""

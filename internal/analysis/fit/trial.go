@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
@@ -138,7 +141,7 @@ func (t *trial) mergeSizes(sizes []sized, needs []request) []sized {
 // evaluateCell evaluates what the nodes of a cell have in common: their taints and devices.
 func (t *trial) evaluateCell(cell *cell) outcome {
 	tainted := t.untolerated(cell.taints)
-	if tainted.refuses() {
+	if tainted.refuses() && !t.mayMisnameGPUs(cell) {
 		return tainted
 	}
 	o, known := t.served[cell.kind]
@@ -146,11 +149,24 @@ func (t *trial) evaluateCell(cell *cell) outcome {
 		o = t.catalog.serve(t.demand, cell.gpus)
 		t.served[cell.kind] = o
 	}
+	if tainted.refuses() && (!o.unschedulable() || o.failure != nil) {
+		return tainted
+	}
 	o.unknown = cmp.Or(o.unknown, tainted.unknown)
 	if !o.refuses() && cell.gpus.none && t.Runtime != "" {
 		o.warning = t.Runtime
 	}
 	return o
+}
+
+// mayMisnameGPUs reports whether the pod asks for another of the plugin's resources, and would tolerate the cell's
+// taints if it asked for nvidia.com/gpu. If the nodes lack that resource, its name is the cause and the taint is not.
+func (t *trial) mayMisnameGPUs(cell *cell) bool {
+	isOther := func(taint corev1.Taint) bool {
+		return taint.Key != gpu.Resource || taint.Effect != corev1.TaintEffectNoSchedule
+	}
+	return t.GetsTolerations && !slices.ContainsFunc(t.placement.Untolerated(cell.taints), isOther) &&
+		slices.ContainsFunc(t.Requests, func(r request) bool { return site.IsPluginResource(r.Name) })
 }
 
 // evaluateSize refines the outcome of a cell for its nodes of one size. Rules and quotas

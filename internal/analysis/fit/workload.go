@@ -73,6 +73,10 @@ func (c *Cluster) evaluateWorkload(w *site.Workload) Verdict {
 	case w.Claim != nil:
 		// Taints are ignored, since tolerations belong to the pod that uses the claim.
 		return c.evaluate(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
+	case w.Admitted:
+		stored := *c
+		stored.admitted = true
+		c = &stored
 	}
 	return c.underNRI(w, c.Evaluate(w.Namespace, &w.Template.Spec))
 }

@@ -10,6 +10,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // A Site is one cluster's GPU set-up. It is not changed once it is built.
@@ -31,6 +32,8 @@ type Site struct {
 	Conflicts []Conflict
 	// Releases are the charts that the input installs.
 	Releases []*Release
+	// FailedInstalls are the failures that the statuses of Argo CD Applications and HelmReleases report.
+	FailedInstalls []FailedInstall
 	// Invalid are the settings with a value that their component does not accept.
 	Invalid []diag.Note
 	// UnsetRepositories are the sources of Argo CD Applications that still name UnsetGitRepository or UnsetChartRepository.
@@ -101,6 +104,10 @@ type Cluster struct {
 	Pods []*corev1.Pod
 	// StackPods are those of Pods that belong to the GPU stack.
 	StackPods []StackPod
+	// AilingPods are the others that may show a failure of the stack: NVIDIA's auxiliary programs, and pods that its runtime refuses.
+	AilingPods []StackPod
+	// PolicySchema is the schema of a ClusterPolicy's spec in the cluster's CRD, or nil if the input lacks the CRD.
+	PolicySchema *values.Value
 	// Workloads are the pod controllers other than DaemonSets. Pending are the pods that wait to be scheduled.
 	Workloads, Pending []Workload
 
@@ -133,4 +140,12 @@ type NodeTemplate struct {
 type Conflict struct {
 	Chart         Chart
 	First, Second diag.Note
+}
+
+// A FailedInstall is a GitOps controller's own report that it could not install or upgrade a chart.
+type FailedInstall struct {
+	Chart Chart
+	// Object is the kind and name of the Application or HelmRelease.
+	Object string
+	diag.Note
 }

@@ -22,6 +22,9 @@ type Workload struct {
 	// Claim is set, in place of Template, for a ResourceClaim or its template.
 	Claim *resourcev1.ResourceClaimSpec
 
+	// Admitted is set for a stored pod that waits for a node. Admission will add nothing to it.
+	Admitted bool
+
 	// Problems are the keys in the workload's manifest that Kubernetes does not know.
 	Problems []diag.Note
 	// FromDirectory is set if the workload was found by searching a directory. Overlaid is set if a

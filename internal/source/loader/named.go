@@ -2,6 +2,7 @@ package loader
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -10,10 +11,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // countFiles counts the used and the skipped files, and warns of each path given that adds nothing to the result.
-func (l *Loaded) countFiles() error {
+func (l *Loaded) countFiles(ctx context.Context) error {
 	for _, f := range l.Files {
 		named := !f.Walked
 		switch {
@@ -28,7 +30,7 @@ func (l *Loaded) countFiles() error {
 			l.skip(f.Path, "it has no values")
 		case named:
 			l.FilesSkipped++
-			l.skip(f.Path, unrecognised)
+			l.skip(f.Path, whyUnrecognised(ctx, f.Path))
 		default:
 			l.FilesSkipped++
 		}
@@ -42,6 +44,13 @@ func (l *Loaded) countFiles() error {
 }
 
 const unrecognised = "nothing in it is recognised as a part of a GPU set-up or a dump of a cluster"
+
+func whyUnrecognised(ctx context.Context, path string) string {
+	if flag := cloud.FlagFor(ctx, path); flag != "" {
+		return "it lists a cloud's node pools, so give it with --" + flag
+	}
+	return unrecognised
+}
 
 func (l *Loaded) skip(path, why string) {
 	l.Skipped = append(l.Skipped, path)

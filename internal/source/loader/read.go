@@ -56,7 +56,7 @@ func Load(ctx context.Context, opts Options) (*Loaded, error) {
 		return nil, err
 	}
 	l.settleWorkloads(opts)
-	if err := cmp.Or(l.countFiles(), CheckOneCluster(l.Files), join(l.Files).CheckPages()); err != nil {
+	if err := cmp.Or(l.countFiles(ctx), CheckOneCluster(l.Files), join(l.Files).CheckPages()); err != nil {
 		return nil, err
 	}
 	var err error

@@ -27,7 +27,7 @@ func (o *objects) addApplication(doc *values.Value) error {
 				Release:   cmp.Or(helm.Get("releaseName").Text(), nameOf(doc)),
 				Namespace: spec.At("destination.namespace").Text(), Controller: site.ArgoCD,
 			}},
-			layers: layers, object: "Application " + nameOf(doc), destination: argoDestination(spec.Get("destination")),
+			layers: layers, object: "Application " + nameOf(doc), destination: argoDestination(spec.Get("destination")), failure: argoFailure(doc),
 		}
 		name := source.Get("chart").Text()
 		if url := source.Get("repoURL").Text(); name == "" && strings.HasPrefix(url, "oci://") {

@@ -52,6 +52,7 @@ type builder struct {
 func build(name string, dump, proposed *objects, fleet *site.Fleet) *site.Site {
 	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, Unchanged: fleet == nil && !proposed.hasStack()}
 	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, proposed.cluster.NodeTemplates)
+	s.FailedInstalls = failedInstalls(slices.Concat(dump.releases, proposed.releases))
 	b := &builder{
 		site: s, dump: dump, proposed: proposed, used: map[*configMap]bool{},
 		configMaps: slices.Concat(proposed.configMaps, dump.configMaps),

@@ -45,7 +45,7 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 			Release:   cmp.Or(spec.Get("releaseName").Text(), strings.TrimPrefix(spec.Get("targetNamespace").Text()+"-"+nameOf(doc), "-")),
 			Namespace: cmp.Or(spec.Get("targetNamespace").Text(), namespace), Controller: site.Flux,
 		}},
-		layers: fluxLayers(spec), object: "HelmRelease " + nameOf(doc), home: namespace,
+		layers: fluxLayers(spec), object: "HelmRelease " + nameOf(doc), home: namespace, failure: fluxFailure(doc),
 		destination: cmp.Or(spec.At("kubeConfig.secretRef.name").Text(), spec.At("kubeConfig.configMapRef.name").Text()),
 	}
 	r.dropsGPUResource = onlyDropsGPUResource(spec.Get("postRenderers"))

@@ -98,6 +98,8 @@ func (o *objects) append(more *objects) {
 	c.AdoptedAs = cmp.Or(m.AdoptedAs, c.AdoptedAs)
 	c.Pods = append(c.Pods, m.Pods...)
 	c.StackPods = append(c.StackPods, m.StackPods...)
+	c.AilingPods = append(c.AilingPods, m.AilingPods...)
+	c.PolicySchema = cmp.Or(m.PolicySchema, c.PolicySchema)
 	c.Workloads = append(c.Workloads, m.Workloads...)
 	c.Pending = append(c.Pending, m.Pending...)
 	c.Live = c.Live || m.Live
@@ -187,6 +189,8 @@ func (o *objects) add(doc *values.Value, live bool) error {
 		o.addPatches(doc.Get("spec"), "")
 	case kind == "HelmChart" && group == "helm.cattle.io":
 		return o.addDistributionChart(doc)
+	case live && kind == "CustomResourceDefinition" && nameOf(doc) == "clusterpolicies.nvidia.com":
+		o.cluster.PolicySchema = specSchema(doc)
 	case read && group == reader.group:
 		return o.addAs(doc, kind, live)
 	case live:
@@ -283,6 +287,8 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		c.Pods = append(c.Pods, v)
 		if nvidia.LinkOf(v.Labels, &v.Spec) != "" {
 			c.StackPods = append(c.StackPods, site.StackPod{Pod: v, Pos: doc.Pos()})
+		} else if nvidia.AuxiliaryAils(v) || nvidia.RefusedContainer(v) != nil {
+			c.AilingPods = append(c.AilingPods, site.StackPod{Pod: v, Pos: doc.Pos()})
 		}
 		o.located = append(o.located, at)
 		if v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending {

@@ -23,6 +23,8 @@ type release struct {
 	home string
 	// incomplete, if set, says why the cluster may get something other than these values produce.
 	incomplete diag.Note
+	// failure is what the status of that object says about a failed install or upgrade.
+	failure diag.Note
 	// object is the kind and name of the Application or HelmRelease, or "" for bare values.
 	object string
 	// destination is the cluster that Argo CD or Flux installs the release on.

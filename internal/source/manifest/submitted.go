@@ -110,6 +110,7 @@ func (p located) workload() site.Workload {
 	case *corev1.Pod:
 		w = site.Workload{Kind: site.KindPod, Namespace: v.Namespace, Name: v.Name, Template: corev1.PodTemplateSpec{Spec: v.Spec}}
 		w.Template.Annotations = v.Annotations
+		w.Admitted = v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending
 		if v.Status.Phase != "" {
 			w.Template.Spec.NodeName = "" // The scheduler set it; the pod did not ask for this node.
 		}

@@ -117,7 +117,8 @@ func pending(s *site.Site) map[string]bool {
 	names := map[string]bool{}
 	for _, pod := range s.Cluster.Pods {
 		// The operator's validator is Pending while it checks a changed node, after the node is back in service.
-		if rollout.Ignorable(pod) && nvidia.LinkOf(pod.Labels, &pod.Spec) != "" {
+		ofStack := nvidia.LinkOf(pod.Labels, &pod.Spec) != "" || nvidia.AuxiliaryOf(&pod.Spec) != ""
+		if rollout.Ignorable(pod) && ofStack {
 			continue
 		}
 		if cmp.Or(pod.Status.Phase, corev1.PodPending) == corev1.PodPending && pod.DeletionTimestamp == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
@@ -65,6 +66,8 @@ type DeviceLayout struct {
 	Count     int      `json:"count"`
 	Replicas  int      `json:"replicas"`
 	Resources []string `json:"resources"`
+	// DeviceClasses select a DRA device that is in no class of a fleet.
+	DeviceClasses []string `json:"deviceClasses,omitempty"`
 }
 
 // NewLayout returns a Layout with one cluster for each Allocation.
@@ -90,7 +93,7 @@ func NewLayout(allocations ...*allocation.Allocation) Layout {
 
 func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	node := NodeLayout{
-		Advertiser: n.Advertiser, Model: n.Hardware.Reported, Hardware: n.Hardware.Model, Predicted: n.Predicted,
+		Advertiser: n.Advertiser, Model: strings.TrimSuffix(n.Hardware.Reported, "-SHARED"), Hardware: n.Hardware.Model, Predicted: n.Predicted,
 		GPUs: []GPULayout{}, Devices: []DeviceLayout{}, Resources: n.Resources(), Labels: a.AllocationLabels(n),
 	}
 	if n.Pool != nil {
@@ -107,9 +110,23 @@ func nodeLayout(a *allocation.Allocation, n *allocation.Node) NodeLayout {
 	for _, d := range n.Devices {
 		node.Devices = append(node.Devices, DeviceLayout{
 			Class: d.Class, Profile: d.Profile, Sharing: d.Sharing, Count: d.Units(), Replicas: d.Replicas, Resources: append([]string{}, d.Resources...),
+			DeviceClasses: deviceClassesOf(a.Site, n, d),
 		})
 	}
 	return node
+}
+
+func deviceClassesOf(s *site.Site, n *allocation.Node, d allocation.Device) []string {
+	if n.Advertiser != site.DRA || d.Class != "" {
+		return nil
+	}
+	var names []string
+	for _, class := range s.DeviceClasses {
+		if d.Selectable(s.DRA).Select(class.Selectors).Matches == site.Yes {
+			names = append(names, class.Name)
+		}
+	}
+	return names
 }
 
 func gpuLayout(g allocation.GPU) GPULayout {

@@ -101,6 +101,9 @@ func deviceLine(d DeviceLayout) string {
 	if d.Class != "" {
 		line += "  (class " + d.Class + ")"
 	}
+	if len(d.DeviceClasses) > 0 {
+		line += "  (DeviceClass " + diag.List(d.DeviceClasses) + ")"
+	}
 	return line
 }
 

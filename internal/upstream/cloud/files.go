@@ -107,3 +107,13 @@ func asArray(value []byte) []byte {
 	}
 	return slices.Concat([]byte("["), value, []byte("]"))
 }
+
+// FlagFor returns the flag of the provider whose list of GPU pools the file is, or "".
+func FlagFor(ctx context.Context, path string) string {
+	for _, p := range Providers {
+		if data, err := p.read(ctx, path); err == nil && len(readByPool(data, KeyPools)) > 0 {
+			return p.Flag
+		}
+	}
+	return ""
+}

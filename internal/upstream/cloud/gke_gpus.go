@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
 
 // A gkeBoard is the GPU of one of GKE's accelerator types.
@@ -82,3 +83,38 @@ func GKELimitsRequests(strategy site.SharingStrategy, devices int) bool {
 
 // PartitionsGPUs reports whether a profile with an external advertiser is that of a platform which can partition and share GPUs.
 func PartitionsGPUs(profile string) bool { return slices.Contains(gke.Profiles, profile) }
+
+// GKEPoolSizes is PoolSizes for GKE.
+func GKEPoolSizes(m snapshot.Measurements) map[string]int { return gke.PoolSizes(m) }
+
+// GKENodeSize returns a node's pool, and the size that GKEPoolSizes would have for a pool of such nodes.
+// The size is 0 unless GKE's device plugin is meant for the node.
+func GKENodeSize(labels map[string]string, gpus int) (pool string, size int) {
+	p, managed := GKEGPUs(labels)
+	if !managed || labels[site.LabelMIGConfig] != "" {
+		return "", 0
+	}
+	return labels[gke.PoolLabels[0]], gpus * max(p.Replicas, 1) * devicesPerGPU(p.Profile, labels)
+}
+
+// GKELabel returns a label by which GKE says that it partitions or shares a node's GPUs as p does. has is Unknown
+// for any other key, and for the zero p, which a pool that says nothing also has.
+func GKELabel(p site.PlatformGPUs, key string) (value string, has site.Truth) {
+	if p == (site.PlatformGPUs{}) {
+		return "", site.Unknown
+	}
+	switch {
+	case key == labelGKEPartition && !strings.ContainsAny(p.Profile, "+-"): // A label spells a suffix in several ways.
+		return p.Profile, site.TruthOf(p.Profile != "")
+	case key == labelGKEClients && p.Replicas > 0:
+		return strconv.Itoa(p.Replicas), site.Yes
+	case key == labelGKESharing:
+		for name, strategy := range gkeStrategies {
+			if strategy == p.Sharing {
+				return name, site.Yes
+			}
+		}
+		return "", site.No
+	}
+	return "", site.Unknown
+}

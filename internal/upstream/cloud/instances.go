@@ -2,7 +2,9 @@ package cloud
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,9 +19,26 @@ var azureGPUs = map[string]int{
 	"nv6ads_a10_v5": 1, "nv12ads_a10_v5": 1, "nv18ads_a10_v5": 1, "nv36ads_a10_v5": 1, "nv36adms_a10_v5": 1, "nv72ads_a10_v5": 2,
 }
 
-// GPUsOf returns the number of GPUs of an instance type of AWS or Azure, or 0 if it is not known.
+// GPUsOf returns the number of GPUs of an instance type of AWS, Azure or Google Cloud, or 0 if it is not known.
 func GPUsOf(instanceType string) int {
-	return cmp.Or(gpusOfAWSInstance(instanceType), gpusOfAzureSize(instanceType))
+	return cmp.Or(gpusOfAWSInstance(instanceType), gpusOfAzureSize(instanceType), gpusOfGoogleMachine(instanceType))
+}
+
+// googleGPUs is the number of GPUs of the machine types whose name does not end with it, as those of googleCounted do.
+var (
+	googleGPUs = map[string]int{
+		"g2-standard-4": 1, "g2-standard-8": 1, "g2-standard-12": 1, "g2-standard-16": 1, "g2-standard-32": 1,
+		"g2-standard-24": 2, "g2-standard-48": 4, "g2-standard-96": 8,
+	}
+	googleCounted = regexp.MustCompile(`^a\dx?-[a-z]+gpu-(\d{1,2})g$`)
+)
+
+func gpusOfGoogleMachine(machineType string) int {
+	if m := googleCounted.FindStringSubmatch(machineType); m != nil {
+		count, _ := strconv.Atoi(m[1])
+		return count
+	}
+	return googleGPUs[machineType]
 }
 
 func gpusOfAWSInstance(instanceType string) int {

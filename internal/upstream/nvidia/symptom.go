@@ -39,6 +39,11 @@ var symptoms = []Symptom{
 		Cause:  "the image needs a newer CUDA than the node's driver supports",
 		Fix:    "use an image with an older CUDA, or upgrade the driver",
 	},
+	{ // kubevirt/kubevirt#9617
+		Phrase: "no cuda-capable device is detected",
+		Cause:  "NVIDIA's runtime finds no GPU that the driver holds",
+		Fix:    "run nvidia-smi on the node; if its GPUs are bound to vfio-pci, do not make nvidia the default runtime there",
+	},
 	{ // The prefix of every error of the toolkit's hook.
 		Phrase: "nvidia-container-cli:",
 		Cause:  "the toolkit cannot give the container its GPU",
@@ -65,18 +70,21 @@ func SymptomIn(message string) Symptom {
 
 // StartFailure returns the known symptom with which the runtime refused to start a container, or the zero Symptom.
 // It ignores what a container wrote as it ended, and a failure that a later start has overcome.
-func StartFailure(c corev1.ContainerStatus) Symptom {
+func StartFailure(c corev1.ContainerStatus) Symptom { return SymptomIn(StartMessage(c)) }
+
+// StartMessage returns the message in which StartFailure looks, or "".
+func StartMessage(c corev1.ContainerStatus) string {
 	if c.State.Running != nil {
-		return Symptom{}
+		return ""
 	}
 	if w := c.State.Waiting; w != nil && (w.Reason == "CreateContainerError" || w.Reason == "RunContainerError") {
-		return SymptomIn(w.Message)
+		return w.Message
 	}
 	ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 	if ended != nil && (ended.Reason == "StartError" || ended.Reason == "ContainerCannotRun") {
-		return SymptomIn(ended.Message)
+		return ended.Message
 	}
-	return Symptom{}
+	return ""
 }
 
 // switchedProducts are words in the names of the GPUs that come eight to a board with NVSwitches.
