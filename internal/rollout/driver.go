@@ -179,6 +179,15 @@ func (o Observed) GPUPods() []*corev1.Pod {
 	return pods
 }
 
+// LastingGPUPods returns the DaemonSet and mirror pods that ask for a GPU resource. No drain removes them, and the
+// upgrade controller fails on them. Those with only a claim are left out, since a ComputeDomain's goes with its workload.
+func (o Observed) LastingGPUPods() []*corev1.Pod {
+	return slices.DeleteFunc(o.GPUPods(), func(p *corev1.Pod) bool {
+		named := slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool { return namesGPU(c.Resources.Limits) })
+		return !ignoredByDrain(p) || !named && !nvidia.UpgradeEvicts(&p.Spec)
+	})
+}
+
 func (o Observed) usesDriver(p *corev1.Pod) bool {
 	return UsesGPU(p, o.Claims) || nvidia.UpgradeEvicts(&p.Spec)
 }

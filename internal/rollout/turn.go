@@ -35,10 +35,14 @@ func (m move) hold() Action {
 
 // dropHold returns the driver to the upgrade controller, once that has nothing to do.
 func (m move) dropHold() Action {
+	// The controller's label lags behind an install, and a change that leaves the digest alone shows nowhere else.
+	if ds := m.DriverSet(); m.upgradeLabel() == site.UpgradeDone && ds != nil && MayBeOutdated(m.DriverPod(), ds) && len(m.GPUPods()) > 0 {
+		return act(Hold, Park, "the GPU Operator to show whether %s is outdated", m.driverName())
+	}
 	e := m.edit()
 	if m.upgradeLabel() == site.UpgradeRequired && m.DriverPod() != nil {
 		if !m.driverCurrent() {
-			return act(Hold, Replan, "its driver became outdated after the plan was made")
+			return act(Hold, Replan, "its driver pod became outdated, and the plan gives it no turn")
 		}
 		// The template was reverted, and the controller would evict pods for nothing. It checks a node that is done again by itself.
 		e.node.Labels[site.LabelDriverUpgrade] = site.UpgradeDone
@@ -69,6 +73,8 @@ func (m move) beforeTurn() (Action, bool) {
 		return Action{}, false
 	case m.driverMoved():
 		return act(Cordon, Replan, "another driver was installed after the plan was made"), true
+	case m.settledButForDriver(m.want) && m.TurnEvicts(m.want) && len(m.LastingGPUPods()) > 0:
+		return act(Cordon, Skip, "no drain removes %s, so the driver cannot be replaced", podList(m.LastingGPUPods())), true
 	case !m.want.Drain && m.TurnEvicts(m.want):
 		return act(Cordon, Skip, "%s", m.whyLeft()), true
 	case m.upgradeLabel() == site.UpgradeDone && m.Installing == DriverKept:
@@ -96,6 +102,9 @@ func (m move) turn() (Action, bool) {
 		return m.continueTurn(), true
 	}
 	switch {
+	case m.drainsForTurn() && m.TurnEvicts(m.want):
+		// Released with its turn still owed, the node would be drained again and again.
+		return act(Driver, Wait, "%s, which no drain removes, to leave", podList(m.GPUPods())), true
 	case !m.turnAhead() || m.TurnEvicts(m.want):
 		return Action{}, false
 	case m.upgradeLabel() != site.UpgradeRequired:

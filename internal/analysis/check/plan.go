@@ -23,7 +23,7 @@ var planRules = []Rule{
 		"A node that does not advertise its predicted devices, and is idle or named by --nodes, is drained so that its advertiser can be restarted. If its GPUs have failed, that does not help, and the rollout stops there.",
 		"cordon a node whose GPUs have failed, so that apply skips it"),
 	ofPlan("driver-outdated",
-		"apply gives a node's driver its turn only through the GPU Operator's upgrade controller, and only if the label that holds the node is gpufleet's.",
+		"apply gives a node's driver its turn only through the GPU Operator's upgrade controller, only if the label that holds the node is gpufleet's, and only if a drain can remove every GPU pod.",
 		"turn driver.upgradePolicy.autoUpgrade on, and annotate a node that someone else holds with gpufleet.dev/driver-hold=true"),
 	ofPlan("plan-incomplete",
 		"A dump without pods or ResourceSlices cannot show whom a drain disturbs, or what DRA nodes publish.",

@@ -109,6 +109,10 @@ func (p *planner) planTurn(want *desired, seen rollout.Observed, proposed *site.
 	} else if op := p.observed.Site.Operator; op != nil && op.Version.Value != "" {
 		want.InPlace = restartsInPlace(proposed)
 	}
+	if !journal.InTurn() && seen.TurnEvicts(want.Target) && len(seen.LastingGPUPods()) > 0 {
+		want.Turn = rollout.NoTurn // noteDrivers names the pods.
+		return
+	}
 	// Without its hold, a busy node that leaves the fleet would be emptied by the operator.
 	mustGo := p.opts.Named || want.Hold == rollout.HoldDrop
 	if effect == rollout.DriverReload || mustGo && outdated && seen.TurnEvicts(want.Target) {
@@ -170,6 +174,8 @@ func (p *planner) checkDriver(wanted []desired) {
 		switch ds := seen.DriverSet(); {
 		case seen.Installing == rollout.DriverReload:
 			p.refuse(CheckInstalled, "the fleet's driver is not installed", fixInstallDriver, want.Node)
+		case want.Hold == rollout.HoldDrop && seen.Installing != rollout.DriverKept && seen.TurnEvicts(want.Target):
+			p.refuse(CheckInstalled, "the install would make the operator evict GPU pods from nodes that have left the fleet", fixInstallDriver, want.Node)
 		case want.InPlace && !restartsInPlace(p.observed.Site):
 			p.refuse(CheckInstalled, "the installed GPU Operator evicts GPU pods for any restart of its driver, unlike the fleet's", fixInstallDriver, want.Node)
 		case ds != nil && !strings.Contains(nvidia.DriverImage(&ds.Spec.Template.Spec), version):
@@ -197,10 +203,10 @@ func (p *planner) installedDriver() string {
 
 // noteDrivers names the pooled nodes whose driver pods gpufleet does not bring up to date.
 func (p *planner) noteDrivers(wanted []desired) {
-	var theirs, manual []string
+	var theirs, manual, blocked, lasting []string
 	for _, want := range wanted {
 		seen := p.observe(want.Node)
-		if want.Hold != rollout.HoldKeep || seen.DriverChange() == rollout.DriverKept {
+		if want.Hold == rollout.HoldAsIs || seen.DriverChange() == rollout.DriverKept {
 			continue
 		}
 		switch {
@@ -208,7 +214,14 @@ func (p *planner) noteDrivers(wanted []desired) {
 			theirs = append(theirs, want.Node)
 		case !seen.UpgradesDriver() && seen.Installing == rollout.DriverKept:
 			manual = append(manual, want.Node)
+		case want.Turn == rollout.NoTurn && len(seen.LastingGPUPods()) > 0:
+			blocked = append(blocked, want.Node)
+			lasting = append(lasting, podNames(seen.LastingGPUPods())...)
 		}
+	}
+	if len(blocked) > 0 {
+		p.warn(warning(ruleDriverOutdated, "take their DaemonSet or static pod off those nodes, and run apply again",
+			"apply leaves the driver pod outdated on %s, since the operator's upgrade fails on GPU pods that no drain removes: %s", diag.List(blocked), diag.List(lasting)), blocked...)
 	}
 	if len(theirs) > 0 {
 		p.warn(warning(ruleDriverOutdated, "to let apply upgrade it, annotate the node with "+site.AnnotationHold+"=true",

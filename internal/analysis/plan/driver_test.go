@@ -184,6 +184,11 @@ func TestWhichNodesAreHeldAndHaveTurns(t *testing.T) {
 			s.install(olderDriver, "2")
 			s.pod("train", "n", "nvidia.com/gpu")
 		}, "n [driver] [cordon drain driver verify release hold] [ml/train]", ""},
+		{"outdated under a DaemonSet's GPU pod", "whole>whole", func(s *driverScene) {
+			s.upgrade()
+			s.pod("train", "n", "nvidia.com/gpu")
+			s.pod("probe", "n", "nvidia.com/gpu").OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Name: "probe", Controller: new(true)}}
+		}, "", "no drain removes: ml/probe"},
 		{"gone from its pool, and still held", "whole", func(s *driverScene) { delete(s.nodes["n"].Labels, site.LabelPool) }, "n [] [hold] []", ""},
 		{"with a driver that is not the operator's", "whole>whole", func(s *driverScene) {
 			s.unhold("n")
@@ -276,4 +281,15 @@ func TestOnlyAPlanWithHoldsHasFormat2(t *testing.T) {
 	plain.expect("without", strings.Contains(string(plain.save()), `"format": 1`), "true")
 	held.upgrade()
 	held.expect("a plan of format 1 on a held node", describeNodes(held.resume(plain.save())), "n [sharing] [cordon drain withdraw reshape advertise verify release] []")
+}
+
+func TestABusyNodeKeepsItsHoldUntilTheInstall(t *testing.T) {
+	s := newDriverScene(t, "n:whole")
+	s.pod("train", "n", "nvidia.com/gpu")
+	s.proposed = driverSettings("v26.7.0", "version: "+olderDriver+", manager: {env: [{name: A, value: b}]}")
+	saved := s.save()
+	s.expect("before", refusalMessages(s.plan()), "the install would make the operator evict GPU pods from nodes that have left the fleet")
+	s.expect("saved", refusalMessages(s.resume(saved)), "the plan's driver is not installed")
+	s.install(olderDriver, "2")
+	s.expect("after", refusalMessages(s.plan())+refusalMessages(s.resume(saved)), "")
 }

@@ -17,7 +17,8 @@ type savedDriver struct {
 }
 
 func savedDriverOf(n NodePlan) savedDriver {
-	if n.seen.Installing != rollout.DriverReload || n.Target.Turn == rollout.NoTurn {
+	leavesBusy := n.Target.Hold == rollout.HoldDrop && n.Target.Turn == rollout.TurnDrained && n.seen.Installing != rollout.DriverKept
+	if n.seen.Installing != rollout.DriverReload && !leavesBusy || n.Target.Turn == rollout.NoTurn {
 		return savedDriver{}
 	}
 	return savedDriver{Awaited: true, FromTemplate: n.seen.DriverTemplate()}

@@ -503,3 +503,16 @@ func TestTurnsKeepToTheLimits(t *testing.T) {
 		}
 	})
 }
+
+func TestAHoldIsNotDroppedBeforeTheControllerHasSeenAnInstall(t *testing.T) {
+	inWorld(t, "", func(_ *testing.T, w *world) {
+		w.withDriver().evictsAlways = true
+		m := w.add("n", whole).with("trainer")
+		w.do(func() { w.asleep = true })
+		w.installed(tolerant)
+		w.process().expect(unpooled, "waiting: is outdated")
+		w.do(func() { w.asleep = false })
+		time.Sleep(time.Hour)
+		m.expectTrainerRunning()
+	})
+}
