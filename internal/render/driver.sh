@@ -21,7 +21,7 @@ keep_gpu_pods() {
 	{
 		echo "install.sh: the change to ${changed% } makes the operator reload the driver under $(grep -c '' "$work/evicted") GPU pod(s), on nodes that are not held:"
 		head -n 10 "$work/evicted"
-		echo "install.sh: run gpufleet apply --hold-drivers first, which holds the nodes of every pool"
+		echo "install.sh: run gpufleet apply --hold-drivers first, which holds the nodes of every pool; label any other node nvidia.com/gpu-driver-upgrade.skip=true"
 	} >>"$work/losses"
 }
 

@@ -71,6 +71,9 @@ func (d *DriverRestart) Started(n DriverNode) bool {
 	return d.Effect.Outdates() && d.Automatic && !n.Held
 }
 
+// EvictsUnheld reports whether the operator evicts the GPU pods of any node that is not held.
+func (d *DriverRestart) EvictsUnheld() bool { return d.Effect.Outdates() && d.Automatic && !d.InPlace }
+
 func (r *Restarts) restartDrivers(u upgrade, before, after *allocation.Allocation) {
 	type pair struct{ was, will *allocation.Node }
 	compared := map[pair]*DriverRestart{}

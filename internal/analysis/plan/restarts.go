@@ -49,6 +49,14 @@ func NewRestarts(restarts *change.Restarts, observed, proposed *allocation.Alloc
 	return r
 }
 
+// NeedsHold reports whether apply --hold-drivers must come before the install. Without a cluster, no node is known to be held.
+func (p *Plan) NeedsHold() bool {
+	if p.Restarts == nil {
+		return false
+	}
+	return len(p.Restarts.Hold) > 0 || p.Against != nil && slices.ContainsFunc(p.Restarts.Drivers, (*change.DriverRestart).EvictsUnheld)
+}
+
 // upgradesAtOnce returns how many nodes the upgrade controller's policy lets it cordon together.
 func upgradesAtOnce(d *change.DriverRestart, observed *allocation.Allocation) int {
 	total := 0
