@@ -201,6 +201,8 @@ func fixForKey(key string, d cel.Device, guard string) string {
 		return key + " is a capacity: read device.capacity['" + site.DRADriverName + "']." + key
 	case hasName(d.Attributes, key):
 		return key + " is an attribute, under the domain that kubectl get resourceslices -o yaml shows, or else under " + site.DRADriverName
+	case meantField(d, key) != "":
+		return meantField(d, key)
 	}
 	return "begin it with " + cmp.Or(guard, "a test that the device has "+key) + " &&"
 }

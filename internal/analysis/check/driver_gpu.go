@@ -47,7 +47,7 @@ func gpusOf(id allocation.Identity) string {
 	if id.Product == "" {
 		return id.Architecture.Name + " GPUs"
 	}
-	return fmt.Sprintf("%s GPUs (%s)", id.Architecture.Name, id.Product)
+	return fmt.Sprintf("%s GPUs (%s)", id.Architecture.Name, cmp.Or(id.Model, id.Product))
 }
 
 func driverLacksGPU(s *Subject, n *allocation.Node, report Reporter) {

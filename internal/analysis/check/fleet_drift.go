@@ -65,6 +65,9 @@ func nodeInNoPool(s *Subject, c *fleet.Cluster, report Reporter) {
 	if s.Observed == nil || !s.Adopted && s.Drift == nil || len(c.Problems) > 0 {
 		return
 	}
+	if s.Site.Operator == nil {
+		report = report.Fixf("pools need the GPU Operator: add it under gpu.components and then a pool, or waive this rule for them")
+	}
 	for _, n := range s.Nodes {
 		for _, name := range n.Names {
 			// One that is leaving its pool is for node-leaves-pools.
