@@ -81,8 +81,9 @@ func (a *admin) objects(line string) map[string]*unstructured.Unstructured {
 	return objects
 }
 
-// replace edits a file that has the old text once.
-func (a *admin) replace(name, old, replacement string) {
+// replace edits the cluster's values, which must have the old text once.
+func (a *admin) replace(old, replacement string) {
+	const name = prodValues
 	a.t.Helper()
 	text, err := os.ReadFile(filepath.Join(a.Dir, name))
 	check(a.t, err)

@@ -75,8 +75,8 @@ func TestAdoption(t *testing.T) {
 		printed := a.Run(importWithValues)
 		printed += a.refused(renderLive, "value-missing", "HTTPS_PROXY", "token")
 
-		a.replace(prodValues, "value: "+removed, "value: secret://supplied/proxy")
-		a.replace(prodValues, "token: "+removed, "token: secret://supplied/token")
+		a.replace("value: "+removed, "value: secret://supplied/proxy")
+		a.replace("token: "+removed, "token: secret://supplied/token")
 		a.run(renderLive)
 		a.refused(install, "Secret gpu-operator/supplied")
 		a.run("kubectl create secret generic supplied --namespace gpu-operator --from-literal=proxy=http://build:" + password + "@proxy.example.org:3128")

@@ -66,8 +66,8 @@ func TestStatus(t *testing.T) {
 	a.expectMatch()
 
 	t.Log("a cluster matches with the widened render, and with the narrowed one")
-	a.replace(prodValues, "replicas: 2", "replicas: 4")
-	a.replace(prodValues, ", web: {share: 1}", "")
+	a.replace("replicas: 2", "replicas: 4")
+	a.replace(", web: {share: 1}", "")
 	a.expectStatus("gpufleet plan . --exit-code", 1, "web requests.nvidia.com/gpu.shared: 1 → (none)", "Pruned afterwards")
 	a.run("gpufleet render . --out rendered", install, "gpufleet apply . --yes")
 	a.expectMatch()
@@ -87,7 +87,7 @@ func TestStatus(t *testing.T) {
 	drift := []string{"mig.strategy", "dcgmExporter.enabled", "quota ml requests.example.org/half", "DeviceClass big", "no pool has; on 1 node: c", "tainted"}
 	printed := a.expectStatus("gpufleet status . --exit-code", 1, drift...)
 	printed += a.expectStatus("gpufleet check . --live --strict", 1, drift...)
-	a.replace(prodValues, ", env: [{name: LICENCE_SERVER, value: secret://supplied/server}]", "")
+	a.replace(", env: [{name: LICENCE_SERVER, value: secret://supplied/server}]", "")
 	printed += a.expectStatus("gpufleet plan . -o json", 0, "driver.env[LICENCE_SERVER]")
 	if strings.Contains(printed, "horse") {
 		t.Error("the value of a Secret was printed")

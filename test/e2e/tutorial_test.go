@@ -150,5 +150,5 @@ func (a *admin) applyDiff(diff string) {
 			after += line[1:]
 		}
 	}
-	a.replace("values/clusters/prod.yaml", before, after)
+	a.replace(before, after)
 }
