@@ -33,7 +33,8 @@ func (s *Subject) installed() *allocation.Allocation {
 
 func driverRestarts(s *Subject, report Reporter) {
 	if s.Observed == nil {
-		return // Only a cluster shows which nodes are held.
+		driverRestartsUnseen(s, report)
+		return
 	}
 	for _, d := range change.Restarted(s.Observed, s.installed()).Drivers {
 		if !d.Automatic || d.InPlace {
@@ -43,6 +44,19 @@ func driverRestarts(s *Subject, report Reporter) {
 			driverMayRestart(s, d, report)
 		} else {
 			driverReloads(s, d, report.Citing(d.Notes...))
+		}
+	}
+}
+
+// driverRestartsUnseen warns of a sync that nothing checks: only a cluster shows which nodes are held, and only install.sh looks again.
+func driverRestartsUnseen(s *Subject, report Reporter) {
+	if s.Rendering == nil || !s.Rendering.ThroughGit || s.Rendering.AllowDriverReload || s.Transition == nil {
+		return
+	}
+	for _, d := range change.Restarted(s.Transition.Before, s.installed()).Drivers {
+		if d.EvictsUnheld() {
+			report.Citing(d.Notes...).Fixf("run gpufleet apply --hold-drivers before the sync, or render with --live, which checks every node").
+				Warnf("the sync makes the operator evict the GPU pods of any node that is not held, for the change to %s", diag.List(d.Settings))
 		}
 	}
 }
@@ -74,6 +88,7 @@ func driverReloads(s *Subject, d *change.DriverRestart, report Reporter) {
 	refused := s.Rendering != nil && !s.Rendering.AllowDriverReload && len(evicted)+len(passedOver) > 0
 	if refused {
 		fix += "; or pass --allow-driver-reload"
+		report.rule.Mandatory = true // A waiver outlives the change that it was written for, and so is no consent to these evictions.
 	}
 	report.OnNodes(nodes...).Fixf("%s", fix).Reportf(errorIf(refused), "%s", message)
 }
@@ -104,7 +119,7 @@ func (s *Subject) holdAdvice(nodes []string) string {
 	case s.Site.Fleet == nil:
 		return "label the nodes " + label + " first, and take the label off each when it can be drained"
 	case len(outside) > 0:
-		return fmt.Sprintf("put %s in a pool, and %s", diag.List(outside), byApply)
+		return fmt.Sprintf("put %s in a pool or give it the label %s yourself, and %s", diag.List(outside), label, byApply)
 	}
 	return byApply
 }
