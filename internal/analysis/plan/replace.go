@@ -23,6 +23,9 @@ type Replacement struct {
 	// Old are the nodes that lack those labels or taints or have another driver, and Current counts the others.
 	Old     []string `json:"old"`
 	Current int      `json:"current"`
+
+	// unheld are the current nodes that the operator would empty for its next driver.
+	unheld []string
 }
 
 func (p *planner) replace(proposed *allocation.Allocation) {
@@ -41,10 +44,14 @@ func (p *planner) replace(proposed *allocation.Allocation) {
 			if !chosen(n.Node, pool.Name) {
 				continue
 			}
-			if matchesPool(n, pool) && p.observe(n.Name).DriverChange() != rollout.DriverReload {
-				r.Current++
-			} else {
+			seen := p.observe(n.Name)
+			if !matchesPool(n, pool) || seen.DriverChange() == rollout.DriverReload {
 				r.Old = append(r.Old, n.Name)
+				continue
+			}
+			r.Current++
+			if seen.UpgradesDriver() && !seen.HeldByOther() && !site.UpgradeHeld(n.Labels) {
+				r.unheld = append(r.unheld, n.Name)
 			}
 		}
 		p.Replacements = append(p.Replacements, r)

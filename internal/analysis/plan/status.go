@@ -69,9 +69,16 @@ func (p *Plan) Status() Status {
 		if slices.Contains(membershipRules, f.Rule) && len(f.Nodes) > 0 {
 			s.Differences = append(s.Differences, Drift{Difference: change.Difference{Kind: KindMembership}, Message: f.Message, Nodes: f.Nodes})
 		}
+		if f.Rule == ruleDriverOutdated {
+			s.Differences = append(s.Differences, Drift{Difference: change.Difference{Kind: KindNode}, Message: f.Message, Nodes: f.Nodes})
+		}
 	}
 	for _, d := range p.Differences {
 		s.Differences = append(s.Differences, Drift{Difference: d, Message: d.Sentence(), Nodes: []string{}})
+	}
+	// The values may be installed while the operator has not acted on them.
+	if i := slices.IndexFunc(p.Refusals, func(r Refusal) bool { return r.Check == CheckInstalled }); i >= 0 && len(s.Differences) == 0 {
+		s.Differences = append(s.Differences, Drift{Difference: change.Difference{Kind: KindNode}, Message: p.Refusals[i].Message, Nodes: p.Refusals[i].Nodes})
 	}
 	switch {
 	case slices.ContainsFunc(s.Differences, func(d Drift) bool { return d.Kind == KindUnderWay }):
@@ -107,6 +114,9 @@ func (p *Plan) NodeDrift() []Drift {
 	for _, r := range p.Replacements {
 		if len(r.Old) > 0 {
 			add(KindNode, r.Pool, "made from an older template than pool "+r.Pool+" needs", r.Old...)
+		}
+		if len(r.unheld) > 0 {
+			add(KindNode, r.Pool, "not held against the operator's driver upgrades (run apply --hold-drivers, and put "+site.LabelUpgradeSkip+"=true in the template)", r.unheld...)
 		}
 	}
 	for i, d := range all {

@@ -1,6 +1,10 @@
 package plan_test
 
-import "testing"
+import (
+	"testing"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+)
 
 func TestStatusSaysHowEachNodeDiffers(t *testing.T) {
 	s := newScene(t, "a:whole>dra", "b:whole>whole")
@@ -13,4 +17,29 @@ func TestStatusSaysHowEachNodeDiffers(t *testing.T) {
 	s = newScene(t, "b:whole>whole")
 	status = s.plan().Status()
 	s.expect("settled", []any{status.State, status.Matches, len(status.Differences)}, "[matches true 0]")
+}
+
+func TestAClusterDoesNotMatchWhileItsDriverIsOutdatedOrNotHeld(t *testing.T) {
+	for name, arrange := range map[string]func(*driverScene){
+		"held by someone else": func(s *driverScene) {
+			s.upgrade()
+			delete(s.nodes["n"].Annotations, site.AnnotationHold)
+		},
+		"without autoUpgrade": func(s *driverScene) {
+			s.upgrade()
+			delete(s.nodes["n"].Labels, site.LabelDriverUpgrade)
+		},
+		"not held, in a pool that is replaced": func(s *driverScene) {
+			s.unhold("n")
+			s.pool("whole").Rollout = site.Replace
+		},
+		"while the operator lags": func(s *driverScene) {
+			s.installed = driverSettings("v26.7.0", "version: "+newerDriver)
+			s.proposed = s.installed
+		},
+	} {
+		s := newDriverScene(t, "n:whole>whole")
+		arrange(s)
+		s.expect(name, s.plan().Status().State, "differs")
+	}
 }

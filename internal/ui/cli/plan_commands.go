@@ -40,7 +40,7 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, p *plan.
 	commands := view.NoCommands()
 	// A GitOps controller removes a quota only when it prunes.
 	removesQuota := slices.ContainsFunc(p.Of(change.KindQuota), func(d change.Difference) bool { return d.After == "" })
-	if p.Restarts != nil && len(p.Restarts.Hold) > 0 {
+	if p.NeedsHold() {
 		commands.Hold = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, source, []string{"--hold-drivers"})...)}
 	}
 	if len(folder.Files) > 0 && p.NeedsInstall() {
