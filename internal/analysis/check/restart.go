@@ -7,7 +7,9 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 var restartRules = []Rule{{
@@ -16,6 +18,11 @@ var restartRules = []Rule{{
 		"That evicts GPU pods, except where v26.7.0 or later restarts the pod in place. render refuses if it would evict one, and other commands warn.",
 	Fix:   "run gpufleet apply --hold-drivers before the install, so that apply gives each node its turn",
 	check: driverRestarts,
+}, {
+	ID: "mps-daemon-restarts", Severity: diag.Warning,
+	Why:   "The MPS control daemon is a DaemonSet that rolls by itself, whether or not a node is held. Its pod runs the MPS server, so the pods that share GPUs through it lose their CUDA contexts.",
+	Fix:   "install when these pods can be restarted, or let them finish first",
+	check: mpsDaemonRestarts,
 }, {
 	ID: "chart-upgrade", Severity: diag.Warning,
 	Why:   "NVIDIA supports upgrading the operator by one series at a time. Helm does not upgrade CRDs, and the DRA driver's chart changed its name at 0.4.",
@@ -122,6 +129,28 @@ func (s *Subject) holdAdvice(nodes []string) string {
 		return fmt.Sprintf("put %s in a pool or give it the label %s yourself, and %s", diag.List(outside), label, byApply)
 	}
 	return byApply
+}
+
+func mpsDaemonRestarts(s *Subject, report Reporter) {
+	if s.Observed == nil {
+		return
+	}
+	var pods, nodes []string
+	for _, pod := range s.Observed.Site.Cluster.Pods {
+		n := s.Observed.Node(pod.Spec.NodeName)
+		if n != nil && n.Sharing != nil && n.Sharing.Strategy == site.MPS && !site.Finished(pod) && rollout.UsesGPU(pod, nil) {
+			pods = append(pods, rollout.PodName(pod))
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	if len(pods) == 0 {
+		return
+	}
+	for _, c := range change.Restarted(s.Observed, s.installed()).Components {
+		if c.Component == string(nvidia.MPSComponent) && c.Action == "rolls" {
+			report.OnNodes(nodes...).Warnf("installing the values restarts the MPS control daemon under %s, for the change to %s", diag.List(pods), diag.List(c.Settings))
+		}
+	}
 }
 
 func chartUpgrade(s *Subject, report Reporter) {
