@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -112,7 +113,8 @@ func loadValid(t *testing.T, path string) *engine.Cluster {
 	}
 	c, err := result.One()
 	if err != nil || c.Findings.HasErrors() {
-		t.Fatalf("%s: %v %+v", path, err, result.Findings())
+		findings, _ := json.Marshal(result.Findings())
+		t.Fatalf("%s: %v %s", path, err, findings)
 	}
 	return c
 }
@@ -178,8 +180,16 @@ func generateFleet(r *rand.Rand) *generated {
 	return g
 }
 
+// models returns the GPUs that the fleet can have. The chart's own driver has dropped the oldest.
+func (g *generated) models() []*gpu.Model {
+	if g.spec["profile"] != "self-managed" && g.spec["profile"] != "eks=operator-driver" {
+		return gpu.Models()
+	}
+	return slices.DeleteFunc(gpu.Models(), func(m *gpu.Model) bool { return gpu.ArchitectureOfCompute(m.ComputeCapability).OnlyProprietary })
+}
+
 func (g *generated) pool(name string) object {
-	model, gpus, nodes := pick(g.Rand, gpu.Models()...), pick(g.Rand, 1, 2, 4, 8), g.IntN(4)
+	model, gpus, nodes := pick(g.Rand, g.models()...), pick(g.Rand, 1, 2, 4, 8), g.IntN(4)
 	pool := object{"model": model.ID, "gpus": gpus, "selector": object{"example.org/pool": name}}
 	if nodes > 0 {
 		var names []string
