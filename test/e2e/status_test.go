@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
+	"gpufleet.dev/gpufleet/internal/testbed/upgrade"
 )
 
 const driftFleet = `
@@ -56,6 +57,7 @@ func (a *admin) expectMatch() {
 func TestStatus(t *testing.T) {
 	t.Parallel()
 	a := newAdmin(t, testbed.Start(t))
+	upgrade.Start(t, a.Bed)
 	a.AddNode(testbed.Node{Name: "a", Model: "l40", GPUs: 2})
 	a.AddNode(testbed.Node{Name: "b", Model: "a100-80gb", GPUs: 2})
 	a.Write("fleet/prod.yaml", "valueFiles: []\n")

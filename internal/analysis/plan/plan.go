@@ -158,13 +158,15 @@ func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts
 }
 
 // HasChanges reports whether any node, or anything that is installed, is not yet as the fleet says. Unless the
-// plan is filtered, a resource that no node offers yet also counts. What only --narrow removes from a cluster does not.
+// plan is filtered, a resource that no node offers yet also counts, and so does a driver pod that apply leaves outdated.
+// What only --narrow removes from a cluster does not.
 func (p *Plan) HasChanges() bool {
 	if a := p.Against; a != nil && (a.Added || a.Removed || len(p.Pruned) > 0) {
 		return true
 	}
 	hasNewResource := slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 })
-	return p.MovesNodes() || p.ReplacesNodes() || p.installChanges() || !p.filtered && hasNewResource
+	hasOutdatedDriver := slices.ContainsFunc(p.Findings, func(f diag.Finding) bool { return f.Rule == ruleDriverOutdated })
+	return p.MovesNodes() || p.ReplacesNodes() || p.installChanges() || !p.filtered && (hasNewResource || hasOutdatedDriver)
 }
 
 // Targets returns each node's target, in the order in which to start them.

@@ -43,3 +43,12 @@ func TestAClusterDoesNotMatchWhileItsDriverIsOutdatedOrNotHeld(t *testing.T) {
 		s.expect(name, s.plan().Status().State, "differs")
 	}
 }
+
+func TestAPlanHasChangesWhileADriverStaysOutdated(t *testing.T) {
+	s := newDriverScene(t, "n:whole>whole")
+	s.expect("current", s.plan().HasChanges(), "false")
+	s.upgrade()
+	delete(s.nodes["n"].Annotations, site.AnnotationHold)
+	p := s.plan()
+	s.expect("held by someone else", []any{p.MovesNodes(), p.HasChanges()}, "[false true]")
+}
