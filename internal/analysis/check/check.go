@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/chain"
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/constraint"
@@ -140,6 +141,9 @@ type Subject struct {
 
 	// losses has the nodes that have lost a GPU, by name. Run sets it.
 	losses map[string]allocation.Loss
+	// stack has the observed pods of the GPU stack, and restarts is what the install does to them. Run sets both if there is a dump.
+	stack    *chain.Stack
+	restarts *change.Restarts
 }
 
 // A Transition is the stages of a rollout, during which the values have both the old and the new config.
@@ -152,6 +156,10 @@ type Transition struct {
 // Run returns every finding, except those that are ignored or that the fleet waives.
 func Run(s *Subject, ignore []string) diag.Findings {
 	s.losses = allocation.Losses(s.Observed, s.Allocation)
+	if s.Observed != nil {
+		s.stack = chain.New(s.Observed.Site)
+		s.restarts = change.Restarted(s.Observed, s.installed())
+	}
 	results := &results{subject: s, byCause: map[cause]*result{}}
 	for _, rule := range Rules() {
 		if rule.check != nil {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/analysis/chain"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -36,7 +35,6 @@ func staleLabels(s *Subject, report Reporter) {
 	if s.Observed == nil || s.Site.Operator == nil {
 		return
 	}
-	stack := chain.New(s.Observed.Site)
 	for _, node := range s.Observed.Site.Nodes {
 		n := s.Node(node.Name)
 		if n == nil || n.Driver.ByOperator == site.No || !atRest(node) {
@@ -47,7 +45,7 @@ func staleLabels(s *Subject, report Reporter) {
 			continue
 		}
 		cited := report.OnNodes(node.Name).Citing(diag.Notef(node.LabelPos(key), "label %s=%s", key, node.Labels[key]))
-		if b := stack.Failure(node.Name, nvidia.DiscoveryWorkerLink, nvidia.DiscoveryMasterLink); b != nil {
+		if b := s.stack.Failure(node.Name, nvidia.DiscoveryWorkerLink, nvidia.DiscoveryMasterLink); b != nil {
 			cited = cited.Citing(b.Evidence).Fixf("the %s fails: %s", b.Link, b.Fix)
 		}
 		cited.Warnf("Node Feature Discovery's label says %s, and the kubelet reports %s", node.Labels[key], actual)

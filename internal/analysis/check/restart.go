@@ -43,7 +43,7 @@ func driverRestarts(s *Subject, report Reporter) {
 		driverRestartsUnseen(s, report)
 		return
 	}
-	for _, d := range change.Restarted(s.Observed, s.installed()).Drivers {
+	for _, d := range s.restarts.Drivers {
 		if !d.Automatic || d.InPlace {
 			continue
 		}
@@ -146,7 +146,7 @@ func mpsDaemonRestarts(s *Subject, report Reporter) {
 	if len(pods) == 0 {
 		return
 	}
-	for _, c := range change.Restarted(s.Observed, s.installed()).Components {
+	for _, c := range s.restarts.Components {
 		if c.Component == string(nvidia.MPSComponent) && c.Action == "rolls" {
 			report.OnNodes(nodes...).Warnf("installing the values restarts the MPS control daemon under %s, for the change to %s", diag.List(pods), diag.List(c.Settings))
 		}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
-	"gpufleet.dev/gpufleet/internal/analysis/chain"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -28,12 +27,9 @@ var stateRules = []Rule{brokenLinkRule, {
 }, staleLabelRule, leftBehindRule}
 
 // An observation is a Subject that has a dump, with the pods of its GPU stack.
-type observation struct {
-	*Subject
-	stack *chain.Stack
-}
+type observation struct{ *Subject }
 
-func observe(s *Subject) observation { return observation{s, chain.New(s.Observed.Site)} }
+func observe(s *Subject) observation { return observation{s} }
 
 // node returns the observed node of that name, which must exist.
 func (o observation) node(name string) *site.Node {
