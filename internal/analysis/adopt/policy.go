@@ -8,21 +8,9 @@ import (
 
 // policyValues returns the values from which that version of the chart would render this ClusterPolicy spec.
 func policyValues(spec *values.Value, version string) *values.Value {
-	for _, moved := range nvidia.Moved {
-		if v := spec.At(moved.InSpec); v != nil {
-			spec = with(withoutPaths(spec, moved.InSpec), moved.InValues, v)
-		}
-	}
-	// The chart adds these labels and versions by itself.
-	spec = without(without(spec, "daemonsets", "labels", "helm.sh/chart"), "daemonsets", "labels", "app.kubernetes.io/managed-by")
-	for _, path := range []string{"validator.version", "nodeStatusExporter.version"} {
-		if spec.At(path).Text() == version {
-			spec = withoutPaths(spec, path)
-		}
-	}
 	// A version that is not known may default to other images, and enable other components.
 	release, exact := nvidia.For(site.OperatorChart, version)
-	return lessDefaults(withoutEmpty(spec), release.Defaults(), !exact)
+	return lessDefaults(withoutEmpty(nvidia.PolicyAsValues(spec, version)), release.Defaults(), !exact)
 }
 
 func lessDefaults(tree, defaults *values.Value, keepVersioned bool) *values.Value {

@@ -6,15 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
 func isExact(version string) bool {
-	_, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v"))
-	return err == nil
+	return nvidia.Exact(version) != nil
 }
 
 // pinned returns the install with the first exact version among its own and the others.

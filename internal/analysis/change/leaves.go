@@ -117,10 +117,14 @@ func isZero(v *values.Value) bool {
 	return v.Text() == "" && len(v.Items())+len(v.Fields()) == 0
 }
 
+// opaque reports whether a value is a placeholder, or has text that a snapshot left out.
+func opaque(v *values.Value) bool {
+	return v.IsPlaceholder() || strings.Contains(v.Text(), secret.Removed)
+}
+
 // same reports whether two values have the same effect. A chart may quote a scalar or leave out an empty
 // one. The answer is Unknown where a placeholder, or text that a snapshot left out, hides the difference.
 func same(a, b *values.Value) site.Truth {
-	opaque := func(v *values.Value) bool { return v.IsPlaceholder() || strings.Contains(v.Text(), secret.Removed) }
 	switch {
 	case values.Equal(a, b), isZero(a) && isZero(b), a.IsScalar() && b.IsScalar() && a.Text() == b.Text():
 		return site.Yes

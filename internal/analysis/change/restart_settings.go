@@ -8,7 +8,6 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -105,11 +104,10 @@ func pathKeys(path string) []string { return strings.Split(path, ".") }
 
 // exactVersion returns nil for a range, a placeholder or no version.
 func exactVersion(f site.Fact[string]) *semver.Version {
-	v, err := semver.StrictNewVersion(strings.TrimPrefix(f.Value, "v"))
-	if err != nil || !f.Known {
+	if !f.Known {
 		return nil
 	}
-	return v
+	return nvidia.Exact(f.Value)
 }
 
 func versionsDiffer(a, b site.Fact[string]) bool {
@@ -242,11 +240,10 @@ func (u upgrade) differs(s nvidia.PodSetting) site.Truth {
 
 // sameValue compares canonical values, in which a placeholder or the text that a snapshot removed may stand for anything.
 func sameValue(a, b *values.Value) site.Truth {
-	hidden := func(v *values.Value) bool { return v.IsPlaceholder() || strings.Contains(v.Text(), secret.Removed) }
 	switch {
 	case values.Equal(a, b):
 		return site.Yes
-	case hidden(a) || hidden(b):
+	case opaque(a) || opaque(b):
 		return site.Unknown
 	case a.Kind() != b.Kind() || a.IsScalar() || len(a.Items()) != len(b.Items()) || len(a.Fields()) != len(b.Fields()):
 		return site.No

@@ -3,8 +3,6 @@ package check
 import (
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -204,7 +202,7 @@ func versionNotExact(s *Subject, report Reporter) {
 		if !r.Version.Known || r.Version.Value == "" && s.Fleet != nil && !s.Fleet.Decoded("gpu.components") {
 			continue
 		}
-		if _, err := semver.StrictNewVersion(strings.TrimPrefix(r.Version.Value, "v")); err == nil {
+		if nvidia.Exact(r.Version.Value) != nil {
 			continue
 		}
 		cited := report.Citing(r.Version.Note())

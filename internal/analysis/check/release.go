@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -44,7 +43,7 @@ var releaseRules = []Rule{{
 func eachInstall(check func(chart site.Chart, version site.Fact[string], report Reporter)) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		visit := func(chart site.Chart, version site.Fact[string]) {
-			if _, err := semver.StrictNewVersion(strings.TrimPrefix(version.Value, "v")); err == nil && version.Known {
+			if version.Known && nvidia.Exact(version.Value) != nil {
 				check(chart, version, report.Citing(version.Note()))
 			}
 		}

@@ -125,7 +125,7 @@ func Newest(chart site.Chart) *Release {
 // text the newest release. exact is set only if the version itself is a known release.
 func For(chart site.Chart, version string) (r *Release, exact bool) {
 	releases := Releases(chart)
-	if _, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); err != nil {
+	if Exact(version) == nil {
 		if match := newestIn(chart, version); match != nil {
 			return match, false
 		}
@@ -146,6 +146,15 @@ func For(chart site.Chart, version string) (r *Release, exact bool) {
 		}
 	}
 	return r, false
+}
+
+// Exact returns the one version that a text names, known or not. It returns nil for a range, a placeholder or no version.
+func Exact(version string) *semver.Version {
+	v, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v"))
+	if err != nil {
+		return nil
+	}
+	return v
 }
 
 // First returns the oldest release of a chart for which has is true, or nil.
