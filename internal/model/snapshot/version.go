@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // The apiVersion and kind of a snapshot.
@@ -34,4 +36,14 @@ func CheckVersion(apiVersion string) error {
 			apiVersion, strings.Join(readable, ", "))
 	}
 	return fmt.Errorf("apiVersion %q is %w", apiVersion, ErrForeign)
+}
+
+// IsBare reports whether a document is a snapshot's measurements without its header, as in AICR's own tests.
+func IsBare(doc *values.Value) bool {
+	if doc.Get("apiVersion") != nil || doc.Get("kind") != nil || doc.Get(keyObjects) != nil {
+		return false
+	}
+	return slices.ContainsFunc(doc.Get("measurements").Items(), func(m *values.Value) bool {
+		return m.Get("type").IsSet() && m.Get("subtypes").IsSet()
+	})
 }
