@@ -72,6 +72,8 @@ func (in *Input) Add(doc *values.Value) error {
 		return in.addList(doc.Items(), "List")
 	case kind == snapshot.Kind:
 		return in.addSnapshot(doc)
+	case !in.Walked && snapshot.IsBare(doc):
+		return in.addSnapshotContent(doc)
 	case kind == "" && doc.Get("apiVersion").Text() == "v1" && doc.Get("items").Kind() == values.List:
 		// Unlike JSON, truncated YAML is usually still valid.
 		return diag.Errorf(doc.Pos(), "the list has no kind, which kubectl writes last: the file is truncated")
@@ -124,6 +126,10 @@ func (in *Input) addSnapshot(doc *values.Value) error {
 	if err != nil {
 		return &diag.InputError{Pos: doc.Locate("apiVersion"), Err: err}
 	}
+	return in.addSnapshotContent(doc)
+}
+
+func (in *Input) addSnapshotContent(doc *values.Value) error {
 	var measurements snapshot.Measurements
 	if err := doc.Get("measurements").Into(&measurements); err != nil {
 		return err
