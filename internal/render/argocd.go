@@ -13,6 +13,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -102,20 +103,17 @@ func buildArgoCD(in Input, folder *Folder) error {
 	}
 	var apps []*values.Value
 	for _, r := range out.Releases {
-		apps = append(apps, a.chart(out.Cluster+"-"+r.Release, out, r))
+		apps = append(apps, a.chart(in.Fleet.ApplicationName(r), out, r))
 	}
 	// The Application is written even with nothing to install, so that it can prune the last object.
-	switch name := out.Cluster + "-gpu-manifests"; {
+	switch name := in.Fleet.ManifestsApplicationName(); {
 	case len(out.Prerequisites) > 0:
 		apps = slices.Insert(apps, 0, a.manifests(name, prerequisitesWave, out))
 	case len(out.Objects) > 0 || settings.Repository != "":
 		apps = append(apps, a.manifests(name, manifestsWave, out))
 	}
-	for _, app := range apps {
-		if name := app.Get("metadata", "name").Text(); len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, hyphens and dots",
-				out.Cluster, name)
-		}
+	if err := checkNames(in.Fleet, apps); err != nil {
+		return err
 	}
 	var namespaces []*values.Value
 	ofCharts, ofUsers := namespacesOf(out)
@@ -129,6 +127,22 @@ func buildArgoCD(in Input, folder *Folder) error {
 	folder.add(ApplicationsFile, apps...)
 	folder.addCommon(out)
 	folder.Notes = a.notes
+	return nil
+}
+
+func checkNames(c *fleet.Cluster, apps []*values.Value) error {
+	var names []string
+	for _, app := range apps {
+		name := app.Get("metadata", "name").Text()
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return fmt.Errorf("cluster %s: an Application cannot be named %q; rename the cluster with lower-case letters, digits, hyphens and dots",
+				c.Name, name)
+		}
+		if slices.Contains(names, name) {
+			return diag.Errorf(c.Spec.ArgoCD.Pos("names"), "cluster %s: two Applications would be named %s; give each its own name under gpu.argocd.names", c.Name, name)
+		}
+		names = append(names, name)
+	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -22,27 +23,36 @@ const (
 )
 
 type helmRepositorySpec struct {
-	Type     string `json:"type,omitempty"`
-	URL      string `json:"url"`
-	Interval string `json:"interval"`
+	Type          string     `json:"type,omitempty"`
+	URL           string     `json:"url"`
+	Interval      string     `json:"interval"`
+	SecretRef     *reference `json:"secretRef,omitempty"`
+	CertSecretRef *reference `json:"certSecretRef,omitempty"`
 }
 
 type helmReleaseSpec struct {
-	Interval    string      `json:"interval"`
-	ReleaseName string      `json:"releaseName"`
-	DependsOn   []reference `json:"dependsOn,omitempty"`
-	Chart       struct {
+	Interval           string      `json:"interval"`
+	Suspend            bool        `json:"suspend,omitempty"`
+	ReleaseName        string      `json:"releaseName"`
+	ServiceAccountName string      `json:"serviceAccountName,omitempty"`
+	DependsOn          []reference `json:"dependsOn,omitempty"`
+	Chart              struct {
 		Spec struct {
 			Chart     string    `json:"chart"`
 			Version   string    `json:"version"`
 			SourceRef reference `json:"sourceRef"`
 		} `json:"spec"`
 	} `json:"chart"`
-	Install       helmAction        `json:"install"`
-	Upgrade       helmAction        `json:"upgrade"`
-	PostRenderers *values.Value     `json:"postRenderers,omitempty"`
-	Values        *values.Value     `json:"values"`
-	ValuesFrom    []valuesReference `json:"valuesFrom,omitempty"`
+	Install        helmAction        `json:"install"`
+	Upgrade        helmAction        `json:"upgrade"`
+	DriftDetection driftDetection    `json:"driftDetection"`
+	PostRenderers  *values.Value     `json:"postRenderers,omitempty"`
+	Values         *values.Value     `json:"values"`
+	ValuesFrom     []valuesReference `json:"valuesFrom,omitempty"`
+}
+
+type driftDetection struct {
+	Mode fleet.DriftDetection `json:"mode"`
 }
 
 type valuesReference struct {
@@ -110,7 +120,7 @@ func buildFlux(in Input, folder *Folder) error {
 	}
 	var earlier []reference
 	for _, r := range out.Releases {
-		releases = append(releases, helmRepository(r), helmRelease(out, r, earlier))
+		releases = append(releases, helmRepository(r, in.Fleet.FluxLogin(r)), helmRelease(in.Fleet, out, r, earlier))
 		earlier = []reference{{Name: r.Release, Namespace: r.Namespace}}
 	}
 	folder.add(KustomizationFile, treeOf(kustomization{
@@ -138,13 +148,20 @@ func withoutPruning(out *fleet.Output) *fleet.Output {
 	return &copied
 }
 
-func helmRepository(r *fleet.Release) *values.Value {
-	spec := &helmRepositorySpec{URL: r.Repository, Interval: fluxInterval}
+func helmRepository(r *fleet.Release, login fleet.Login) *values.Value {
+	spec := &helmRepositorySpec{URL: r.Repository, Interval: fluxInterval, SecretRef: secretReference(login.SecretRef), CertSecretRef: secretReference(login.CertSecretRef)}
 	if base, isOCI := ociBase(r); isOCI {
 		spec.Type = "oci"
 		spec.URL = "oci://" + base
 	}
 	return manifestOf("source.toolkit.fluxcd.io/v1", "HelmRepository", fluxMetadata(r), spec)
+}
+
+func secretReference(secret *fleet.SecretName) *reference {
+	if secret == nil {
+		return nil
+	}
+	return &reference{Name: secret.Name}
 }
 
 // fluxMetadata turns pruning off for a release. Flux uninstalls a release whose HelmRelease is pruned,
@@ -155,7 +172,7 @@ func fluxMetadata(r *fleet.Release) metadata {
 
 // helmRelease returns a HelmRelease in the release's own namespace, where Helm keeps its
 // records, so that Flux takes over a release that was installed by hand.
-func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *values.Value {
+func helmRelease(c *fleet.Cluster, out *fleet.Output, r *fleet.Release, dependsOn []reference) *values.Value {
 	// A ClusterPolicy is never ready while a node has no device plugin, and a
 	// DaemonSet is not while one node is down. Waiting would fail the release.
 	action := helmAction{CRDs: "CreateReplace", DisableWait: true}
@@ -163,6 +180,9 @@ func helmRelease(out *fleet.Output, r *fleet.Release, dependsOn []reference) *va
 		action.CRDs = "Skip"
 	}
 	spec := &helmReleaseSpec{Interval: fluxInterval, ReleaseName: r.Release, DependsOn: dependsOn, Install: action, Upgrade: action, Values: r.Values}
+	spec.Suspend = c.Spec.Rules.ManualSync
+	spec.ServiceAccountName = c.Spec.Flux.ServiceAccountName
+	spec.DriftDetection.Mode = cmp.Or(c.Spec.Flux.DriftDetection, fleet.DefaultDriftDetection)
 	chart := &spec.Chart.Spec
 	chart.Chart = r.Name
 	chart.Version = r.Version.Value

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"path"
 	"path/filepath"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -21,6 +23,29 @@ type ArgoCD struct {
 	Project     string            `json:"project" jsonschema:"The Argo CD project"`
 	Destination Destination       `json:"destination" jsonschema:"The cluster as Argo CD knows it; by its name in the fleet unless it is set"`
 	Annotations map[string]string `json:"annotations" jsonschema:"Further annotations of each Application"`
+	Names       ApplicationNames  `json:"names" jsonschema:"The names of the Applications; each begins with the cluster's name unless it is set"`
+}
+
+// ApplicationNames replace the names that the Applications get from their cluster.
+type ApplicationNames struct {
+	values.Source
+	Operator  string `json:"gpu-operator" jsonschema:"The name of the GPU Operator's Application"`
+	DRA       string `json:"nvidia-dra-driver-gpu" jsonschema:"The name of the DRA driver's Application"`
+	Manifests string `json:"manifests" jsonschema:"The name of the Application of the DeviceClasses and quotas"`
+}
+
+// ApplicationName returns the name of the Application that installs a release.
+func (c *Cluster) ApplicationName(r *Release) string {
+	name := c.Spec.ArgoCD.Names.Operator
+	if r.Chart == site.DRAChart {
+		name = c.Spec.ArgoCD.Names.DRA
+	}
+	return cmp.Or(name, c.Name+"-"+r.Release)
+}
+
+// ManifestsApplicationName returns the name of the Application that installs the objects that no chart makes.
+func (c *Cluster) ManifestsApplicationName() string {
+	return cmp.Or(c.Spec.ArgoCD.Names.Manifests, c.Name+"-gpu-manifests")
 }
 
 // A Destination identifies a cluster to Argo CD, either by name or by server URL.
@@ -50,6 +75,9 @@ func (c *Cluster) validateArgoCD(a ArgoCD) {
 	}
 	if a.Project != "" {
 		c.validateName(a.Pos("project"), "the project", a.Project, validation.IsDNS1123Subdomain)
+	}
+	for _, f := range a.Names.Tree().Fields() {
+		c.validateName(f.Value.Pos(), "the Application's name", f.Value.Text(), validation.IsDNS1123Subdomain)
 	}
 	for _, key := range []string{"repository", "revision", "destination.server"} {
 		if text := a.Tree().At(key).Text(); strings.ContainsFunc(text, unicode.IsSpace) {

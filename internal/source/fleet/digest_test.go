@@ -45,6 +45,7 @@ func TestDigestIgnoresHowAFleetIsWritten(t *testing.T) {
 		"an overridden value":        {"gpu: {pools: {p: {nodes: [c], gpus: 8}}}", "gpu: {pools: {q: {model: l40}, p: {nodes: [a, b], gpus: 2}}}"},
 		"a removed value":            {"gpu: {rules: {fullGeometry: true}, pools: {q: {model: l40}}}", "gpu: {rules: {fullGeometry: null}, pools: {p: {nodes: [a, b], gpus: 2}}}"},
 		"where Argo CD is":           {"gpu: {argocd: {namespace: cd}, pools: {p: {nodes: [a, b], gpus: 2}, q: {model: l40}}}"},
+		"how Flux logs in":           {"gpu: {flux: {secretRef: {name: login}}, pools: {p: {nodes: [a, b], gpus: 2}, q: {model: l40}}}"},
 		"an anchor, and other keys":  {"theirs: &n [a, b]\ngpu: {pools: {p: {nodes: *n, gpus: 2}, q: {model: l40}}}"},
 	} {
 		if got := digestOf(t, layers...); got != want {

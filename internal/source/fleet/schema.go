@@ -48,6 +48,7 @@ func Schema() (*jsonschema.Schema, error) {
 	spec := schema.Properties["gpu"]
 	for path, enum := range map[string][]any{
 		"migStrategy":                    words(site.StrategyMixed, site.StrategySingle),
+		"flux.driftDetection":            words(DriftWarn, DriftCorrect, DriftIgnore),
 		"pools.*.advertiser":             words(site.DevicePlugin, site.DRA, site.External),
 		"pools.*.rollout":                words(site.InPlace, site.Replace),
 		"pools.*.sharing.strategy":       words(site.MPS, site.TimeSlicing),

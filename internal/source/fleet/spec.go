@@ -31,6 +31,7 @@ type Spec struct {
 	Admission   Admission                 `json:"admission" jsonschema:"OSMO's resource validation sets"`
 	Waivers     []Waiver                  `json:"waivers" jsonschema:"Findings that you accept"`
 	ArgoCD      ArgoCD                    `json:"argocd" jsonschema:"Settings of the Argo CD Applications that are rendered"`
+	Flux        Flux                      `json:"flux" jsonschema:"Settings of the Flux objects that are rendered"`
 }
 
 // Components are the charts that a cluster can use.
@@ -50,8 +51,16 @@ type Component struct {
 	Namespace  string        `json:"namespace" jsonschema:"Where it is installed"`
 	Repository string        `json:"repository" jsonschema:"The https:// or oci:// repository of the upstream chart"`
 	SHA256     string        `json:"sha256" jsonschema:"The digest of the upstream archive"`
+	Origin     *Origin       `json:"source" jsonschema:"The upstream commit that was reviewed. An archive does not name its commit, so this is a record and no proof"`
 	Derived    *Derived      `json:"derived" jsonschema:"Set where the cluster runs what chart derive made of the chart"`
 	Values     *values.Value `json:"values" jsonschema:"Your own Helm values, beside those that the pools derive"`
+}
+
+// An Origin is the upstream commit that a chart is said to be packaged from.
+type Origin struct {
+	values.Source
+	Commit    string `json:"commit" jsonschema:"The commit, as 40 hexadecimal digits"`
+	TagObject string `json:"tagObject" jsonschema:"The annotated tag that points to it, as 40 hexadecimal digits"`
 }
 
 // Derived says where a derived chart is kept.
@@ -150,7 +159,9 @@ func (n *Names) UnmarshalValue(v *values.Value) error {
 type Rules struct {
 	values.Source
 	FullGeometry      bool `json:"fullGeometry" jsonschema:"A partitioned GPU may have no room left"`
-	ForbidTimeSlicing bool `json:"forbidTimeSlicing" jsonschema:"No pool may share by time-slicing"`
+	ForbidTimeSlicing bool `json:"forbidTimeSlicing" jsonschema:"No GPU may be shared by time-slicing"`
+	ManualSync        bool `json:"manualSync" jsonschema:"No GitOps controller may change the GPU stack without a person"`
+	NoGPUs            bool `json:"noGPUs" jsonschema:"The cluster must never get the GPU stack"`
 }
 
 // Admission contains OSMO's resource validation sets, in OSMO's own form.

@@ -17,6 +17,7 @@ const longestRelease = 53
 
 var (
 	sha256Hex  = regexp.MustCompile(`^(sha256:)?[0-9a-f]{64}$`)
+	gitObject  = regexp.MustCompile(`^[0-9a-f]{40}$`)
 	repository = regexp.MustCompile(`^(https?|oci)://[^\s]+$`)
 )
 
@@ -33,6 +34,7 @@ func (c *Cluster) validate() {
 		}
 	}
 	c.validateArgoCD(s.ArgoCD)
+	c.validateFlux(s.Flux)
 	for _, k := range s.Constraints {
 		c.validateConstraint(k)
 	}
@@ -70,6 +72,9 @@ func (c *Cluster) validateComponent(component *Component) {
 		})
 	}
 	c.validateArchive(component.Source, component.Repository, component.SHA256)
+	if o := component.Origin; o != nil {
+		c.validateOrigin(o)
+	}
 	if d := component.Derived; d != nil {
 		c.validateArchive(d.Source, d.Repository, d.SHA256)
 		if d.Repository == "" {
@@ -79,6 +84,15 @@ func (c *Cluster) validateComponent(component *Component) {
 	if v := component.Values; v != nil && v.Kind() != values.Map {
 		c.problem(v.Pos(), "a component's values must be a map, and are %s", v.Kind())
 		component.Values = nil
+	}
+}
+
+func (c *Cluster) validateOrigin(o *Origin) {
+	if !gitObject.MatchString(o.Commit) {
+		c.problem(o.Pos("commit"), "source.commit must be a whole commit, as 40 hexadecimal digits in lower case, and is %q", o.Commit)
+	}
+	if o.TagObject != "" && !gitObject.MatchString(o.TagObject) {
+		c.problem(o.Pos("tagObject"), "source.tagObject must be 40 hexadecimal digits in lower case, and is %q", o.TagObject)
 	}
 }
 
