@@ -32,8 +32,10 @@ const (
 // input does not give is empty.
 type Install struct {
 	Release, Namespace string
-	Version            Fact[string]
-	Controller         Controller
+	// Version is that of NVIDIA's release. DerivedVersion is the chart's own, if it is a derived chart that has one.
+	Version        Fact[string]
+	DerivedVersion string
+	Controller     Controller
 }
 
 // A Release is a chart with the values that the input gives it.
