@@ -49,6 +49,8 @@ type Fleet struct {
 
 	// Versions are those of the charts, where a rendered folder has bare values, which cannot say them.
 	Versions map[Chart]Fact[string]
+	// Fence is nil unless the fleet declares one.
+	Fence *FenceScope
 }
 
 // Pool returns the pool of that name, or nil.

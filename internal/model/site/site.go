@@ -120,6 +120,8 @@ type Cluster struct {
 	Claims         []*resourcev1.ResourceClaim
 	ClaimTemplates []*resourcev1.ResourceClaimTemplate
 	DaemonSets     []*appsv1.DaemonSet
+	// Fences are those that chart fence wrote.
+	Fences []Fence
 	// NodeTemplates are the templates from which an autoscaler creates nodes.
 	NodeTemplates []NodeTemplate
 }
