@@ -43,6 +43,9 @@ type Release struct {
 	Chart Chart
 	Install
 	Pos diag.Pos
+	// Tool is what deploys the release, such as Terraform, and Files are the files that it reads for it. Bare values have neither.
+	Tool  string
+	Files []string
 	// Runs is the version by which the values are judged: their own, or else the one that the cluster has.
 	Runs Fact[string]
 	// Repository is where an Argo CD Application or a similar object gets the chart. Its Path is empty for a bare values file.
