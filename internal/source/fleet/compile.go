@@ -105,6 +105,7 @@ func (c *Cluster) Compile(keep Keep) *Output {
 			out.Kept = append(out.Kept, "DeviceClass "+class.Name)
 		}
 	}
+	c.recordFenceScope(out)
 	return out
 }
 

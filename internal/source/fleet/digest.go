@@ -13,9 +13,9 @@ import (
 // Digest returns the SHA-256, in hex, of the merged tree under "gpu". Signed evidence contains
 // the digest, so it must never change for the same fleet. It is therefore computed from the
 // tree as it was written, and not from the Spec, defaults or rendered files, which change
-// between releases. gpu.argocd and gpu.flux are left out, since they only say how the files reach the cluster.
+// between releases. gpu.argocd, gpu.flux and gpu.fence are left out, since they only say how the files reach the cluster.
 func (c *Cluster) Digest() string {
-	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(c.Spec.Tree().Without("argocd").Without("flux"), nil)))
+	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(c.Spec.Tree().Without("argocd").Without("flux").Without("fence"), nil)))
 	return hex.EncodeToString(sum[:])
 }
 

@@ -32,6 +32,7 @@ type Spec struct {
 	Waivers     []Waiver                  `json:"waivers" jsonschema:"Findings that you accept"`
 	ArgoCD      ArgoCD                    `json:"argocd" jsonschema:"Settings of the Argo CD Applications that are rendered"`
 	Flux        Flux                      `json:"flux" jsonschema:"Settings of the Flux objects that are rendered"`
+	Fence       *Fence                    `json:"fence" jsonschema:"Set where the cluster has the admission policies of chart fence"`
 }
 
 // Components are the charts that a cluster can use.

@@ -35,6 +35,7 @@ func (c *Cluster) validate() {
 	}
 	c.validateArgoCD(s.ArgoCD)
 	c.validateFlux(s.Flux)
+	c.validateFence(s.Fence)
 	for _, k := range s.Constraints {
 		c.validateConstraint(k)
 	}

@@ -73,6 +73,11 @@ func (in *Input) addDeclaration(doc *values.Value) error {
 	}
 	fleet := in.declared()
 	fleet.Cluster = doc.Get("cluster").Text()
+	if scope := doc.Get("fence"); scope.IsSet() {
+		if err := scope.Into(&fleet.Fence); err != nil {
+			return err
+		}
+	}
 	for _, f := range doc.Get("charts").Fields() {
 		if fleet.Versions == nil {
 			fleet.Versions = map[site.Chart]site.Fact[string]{}
