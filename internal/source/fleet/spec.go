@@ -26,7 +26,7 @@ type Spec struct {
 	MIGStrategy string                    `json:"migStrategy" jsonschema:"How the device plugin names MIG devices"`
 	Classes     map[string]ClassSpec      `json:"classes" jsonschema:"The names under which users ask for devices"`
 	Quotas      map[string]map[string]int `json:"quotas" jsonschema:"For each namespace, a count for each class"`
-	Hosts       map[string]Host           `json:"hosts" jsonschema:"What the machines of a pool run, by name"`
+	Hosts       map[string]Host           `json:"hosts" jsonschema:"What the machines of a pool run, and which of their GPUs MIG may partition, by name"`
 	Rules       Rules                     `json:"rules" jsonschema:"Site policies, each off unless it is set"`
 	Admission   Admission                 `json:"admission" jsonschema:"OSMO's resource validation sets"`
 	Waivers     []Waiver                  `json:"waivers" jsonschema:"Findings that you accept"`
@@ -91,7 +91,7 @@ type PoolSpec struct {
 	MIG        []Partition       `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole. Where GKE advertises them, it states what GKE does"`
 	Sharing    *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin. Where GKE advertises them, it states what GKE does"`
 	Taints     []Taint           `json:"taints" jsonschema:"Taints that keep other pods off its nodes"`
-	Host       string            `json:"host" jsonschema:"An entry of gpu.hosts"`
+	Host       string            `json:"host" jsonschema:"An entry of gpu.hosts. Its migDevices keeps MIG off the GPUs on which it fails"`
 	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or created with their labels and replaced"`
 }
 
