@@ -164,7 +164,7 @@ const (
 
 func (a *applications) chart(name string, out *fleet.Output, r *fleet.Release) *values.Value {
 	from := source{
-		RepoURL: r.Repository, Chart: r.Name, TargetRevision: r.Version.Value,
+		RepoURL: r.Repository, Chart: r.Name, TargetRevision: r.ChartVersion(),
 		Helm: &helmSource{ReleaseName: r.Release, SkipCRDs: skipsCRDs(out, r), Values: string(withoutDeleteHook(r).YAML())},
 	}
 	if base, isOCI := ociBase(r); isOCI {

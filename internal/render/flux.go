@@ -185,7 +185,7 @@ func helmRelease(c *fleet.Cluster, out *fleet.Output, r *fleet.Release, dependsO
 	spec.DriftDetection.Mode = cmp.Or(c.Spec.Flux.DriftDetection, fleet.DefaultDriftDetection)
 	chart := &spec.Chart.Spec
 	chart.Chart = r.Name
-	chart.Version = r.Version.Value
+	chart.Version = r.ChartVersion()
 	chart.SourceRef = reference{Kind: "HelmRepository", Name: r.Release}
 	if r.ClaimsGPUResource() {
 		spec.PostRenderers = manifest.DropGPUResource

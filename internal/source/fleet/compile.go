@@ -144,6 +144,7 @@ func (c *Cluster) releaseOf(chart site.Chart, component *Component) *Release {
 		r.RepositoryPos = component.Derived.Pos("repository")
 		r.Repository = component.Derived.Repository
 		r.Derived = true
+		r.DerivedVersion = component.Derived.Version
 	}
 	return r
 }

@@ -68,6 +68,7 @@ type Origin struct {
 type Derived struct {
 	values.Source
 	Repository string `json:"repository" jsonschema:"The https:// or oci:// repository that contains the derived chart"`
+	Version    string `json:"version" jsonschema:"The derived chart's own version, as chart derive prints it"`
 	SHA256     string `json:"sha256" jsonschema:"The digest of the derived archive"`
 }
 

@@ -78,6 +78,7 @@ func (c *Cluster) validateComponent(component *Component) {
 	}
 	if d := component.Derived; d != nil {
 		c.validateArchive(d.Source, d.Repository, d.SHA256)
+		c.validateDerivedVersion(component)
 		if d.Repository == "" {
 			c.problem(d.Pos(), "a derived chart needs the repository that contains it")
 		}

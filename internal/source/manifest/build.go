@@ -89,6 +89,9 @@ func (b *builder) release(chart site.Chart, installed bool) *resolved {
 	if r != nil && b.site.Fleet != nil {
 		r.Install = overlay(site.Install{Version: b.site.Fleet.Versions[chart]}, r.Install)
 	}
+	if r != nil {
+		r.Install = r.SplitVersion()
+	}
 	return r
 }
 

@@ -179,6 +179,7 @@ func (r *resolved) merge(over *resolved) {
 func overlay(under, over site.Install) site.Install {
 	if over.Version.Path == "" {
 		over.Version = under.Version
+		over.DerivedVersion = under.DerivedVersion
 	}
 	over.Release = cmp.Or(over.Release, under.Release)
 	over.Namespace = cmp.Or(over.Namespace, under.Namespace)
