@@ -48,7 +48,7 @@ var Helm = &Target{
 func withVersions(out *fleet.Output) *fleet.Output {
 	copied := *out
 	for _, r := range out.Releases {
-		copied.Pools = copied.Pools.With([]string{"charts", string(r.Chart)}, values.NewString(r.Version.Pos, r.Version.Value))
+		copied.Pools = copied.Pools.With([]string{"charts", string(r.Chart)}, values.NewString(r.Version.Pos, r.ChartVersion()))
 	}
 	return &copied
 }

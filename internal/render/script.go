@@ -183,9 +183,9 @@ func (s *script) addSecret(r *fleet.Release, text string) string {
 // chartArguments returns the arguments that name a chart to Helm.
 func chartArguments(r *fleet.Release) []string {
 	if base, isOCI := ociBase(r); isOCI {
-		return []string{"oci://" + base + "/" + r.Name, "--version", r.Version.Value}
+		return []string{"oci://" + base + "/" + r.Name, "--version", r.ChartVersion()}
 	}
-	return []string{r.Name, "--repo", r.Repository, "--version", r.Version.Value}
+	return []string{r.Name, "--repo", r.Repository, "--version", r.ChartVersion()}
 }
 
 // adoptsConfigMap reports whether the chart will create a ConfigMap that someone already

@@ -52,7 +52,23 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 		own = nil
 	}
 	return mapOf(optional("version", version), optional("release", install.Release), optional("namespace", install.Namespace),
-		optional("repository", d.repository(name, chart)), values.F("values", own))
+		d.chartSource(name, chart, version), values.F("values", own))
+}
+
+// chartSource returns the component's key derived if the input installs a derived chart of that version, and else its repository.
+func (d *draft) chartSource(name string, chart site.Chart, version string) values.Field {
+	repository := d.repository(name, chart)
+	for _, r := range d.Settings.Site.Releases {
+		if r.Chart != chart || r.DerivedVersion == "" {
+			continue
+		}
+		if repository != "" && r.Version.Value == version {
+			return values.F("derived", mapOf(optional("repository", repository), optional("version", r.DerivedVersion)))
+		}
+		d.todof("The input installs the derived chart %s. Give gpu.components.%s the lines that gpufleet chart derive prints.", r.DerivedVersion, name)
+		return values.Field{}
+	}
+	return optional("repository", repository)
 }
 
 // dra returns the DRA driver if its own chart installs it, or nil.

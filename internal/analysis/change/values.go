@@ -102,6 +102,7 @@ func (c *comparison) origin(will *site.Release) {
 		}
 	}
 	compare("repository", was.Repository.Value, will.Repository.Value)
+	compare("derived.version", was.DerivedVersion, will.DerivedVersion)
 	compare("namespace", was.Namespace, will.Namespace)
 	compare("release", was.Release, will.Release)
 }

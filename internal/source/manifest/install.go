@@ -52,7 +52,7 @@ func installOf(labels, annotations map[string]string, pos diag.Pos) site.Install
 func (b *builder) installedBy(chart site.Chart) site.Install {
 	for _, r := range b.dump.releases {
 		if r.Chart == chart {
-			return r.Install
+			return r.SplitVersion()
 		}
 	}
 	return site.Install{}

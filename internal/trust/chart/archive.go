@@ -54,12 +54,18 @@ func Open(file []byte) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Archive{tar: stream}
-	a.members, err = index(stream)
+	return openTar(stream)
+}
+
+const descriptionFile = "Chart.yaml"
+
+func openTar(stream []byte) (*Archive, error) {
+	members, err := index(stream)
 	if err != nil {
 		return nil, err
 	}
-	description, found := a.member("Chart.yaml")
+	a := &Archive{tar: stream, members: members}
+	description, found := a.member(descriptionFile)
 	if !found {
 		return nil, errors.New("the archive has no Chart.yaml, so it is not a packaged chart")
 	}
@@ -80,6 +86,12 @@ func (a *Archive) member(path string) (member, bool) {
 		return a.members[i], true
 	}
 	return member{}, false
+}
+
+// text returns the content of a file, or "" if there is none.
+func (a *Archive) text(path string) string {
+	m, _ := a.member(path)
+	return string(m.data)
 }
 
 func inflate(file []byte) ([]byte, error) {

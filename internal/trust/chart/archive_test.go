@@ -158,13 +158,13 @@ func TestReplacingAMemberKeepsAllElse(t *testing.T) {
 			e.Format = rapid.SampledFrom([]tar.Format{tar.FormatPAX, tar.FormatGNU}).Draw(t, "format")
 			entries = append(entries, e)
 		}
-		source, i, replacement := pack(t, entries...), rapid.IntRange(0, 3).Draw(t, "member"), text.Draw(t, "replacement")
+		source, i, replacement := pack(t, entries...), rapid.IntRange(1, 3).Draw(t, "member"), text.Draw(t, "replacement")
 		a, err := Open(source)
 		must(t, err)
-		derived, err := a.with(a.members[i], []byte(replacement))
+		derived, err := a.withFiles(map[string]string{a.members[i].path: replacement})
 		must(t, err)
 		want := unpack(t, source)
 		want[i].Text, want[i].Size = replacement, int64(len(replacement))
-		sameEntries(t, want, unpack(t, derived))
+		sameEntries(t, want, unpack(t, store(derived.tar)))
 	})
 }

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,15 +16,20 @@ type reduction struct {
 	chart site.Chart
 	// component is a fleet's name for the chart.
 	component string
-	// member is the one file that edit changes.
+	// member is the file that must be in the chart, and that the first step changes.
 	member string
-	edit   func(template, version string) (string, error)
-	// earlier is an older form of edit whose results may still be pinned, or nil.
-	earlier func(template, version string) (string, error)
-	effect  string
-	// givesBack returns the lines of another template that restore what edit removes. Only the templates in exempt may have any.
+	// steps are applied in order. A new one goes last, since a pin of an earlier gpufleet is of the first few.
+	steps []step
+	// givesBack returns the lines of another template that restore what the first step removes. Only the templates in exempt may have any.
 	givesBack func(template string) string
 	exempt    []string
+}
+
+// A step is one change to a chart.
+type step struct {
+	// edit returns the new text of files, by path. It may leave a release as it is.
+	edit   func(*Archive) (map[string]string, error)
+	effect string
 }
 
 // reductions are keyed by chart name. The DRA driver's chart was renamed after 25.12.
@@ -35,32 +41,31 @@ var reductions = map[string]*reduction{
 
 // A Derivation is a derived chart.
 type Derivation struct {
-	Name, Version string
+	// Version is upstream's, and DerivedVersion the derived chart's own.
+	Name, Version, DerivedVersion string
 	// Component is a fleet's name for the chart.
 	Component string
-	// Member is the file that was changed, Diff the change, and Effect what it does.
-	Member, Diff, Effect string
+	// Members are the files that were reduced, Diff the change, and Effects what it does.
+	Members, Effects []string
+	Diff             string
 	// File is the derived archive.
 	File []byte
+	// stages has an entry for each of Effects.
+	stages []stage
 }
 
-// earlierDigest returns the digest of the archive that the reduction's earlier edit derives from source, or "" if there is none.
-func earlierDigest(source []byte) string {
-	a, err := Open(source)
-	if err != nil || reductions[a.Name] == nil || reductions[a.Name].earlier == nil {
-		return ""
+// A stage is the digests of the chart after a step: under upstream's version, as pins of format 1 have it, and under its own.
+type stage struct{ unversioned, versioned, version string }
+
+// lacking returns the effects that an earlier derivation of the same source did not have. known is false if no
+// gpufleet derives what p pins.
+func (d *Derivation) lacking(p Pin) (effects []string, known bool) {
+	for i, s := range d.stages {
+		if p.DerivedVersion == "" && p.Derived.SHA256 == s.unversioned || p.DerivedVersion == s.version && p.Derived.SHA256 == s.versioned {
+			return d.Effects[i+1:], true
+		}
 	}
-	r := reductions[a.Name]
-	m, _ := a.member(r.member)
-	edited, err := r.earlier(string(m.data), a.Version)
-	if err != nil {
-		return ""
-	}
-	file, err := a.with(m, []byte(edited))
-	if err != nil {
-		return ""
-	}
-	return Digest(file)
+	return nil, false
 }
 
 // An UnexpectedError says that a chart is not as the reduction expects it.
@@ -92,29 +97,55 @@ func Derive(source []byte) (*Derivation, error) {
 	if r == nil {
 		return nil, fmt.Errorf("this is the chart %q, and only those of the GPU Operator and the DRA driver can be derived", a.Name)
 	}
-	m, found := a.member(r.member)
-	if !found {
+	if _, found := a.member(r.member); !found {
 		return nil, &UnexpectedError{Reason: fmt.Sprintf("%s %s has no %s", a.Name, a.Version, r.member)}
+	}
+	if site.UpstreamVersion(a.Version) != a.Version {
+		return nil, &UnexpectedError{Reason: fmt.Sprintf("%s %s is derived already; give the upstream archive", a.Name, a.Version)}
 	}
 	if err := checkSearchable(a); err != nil {
 		return nil, err
 	}
-	edited, err := r.edit(string(m.data), a.Version)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", r.member, err)
+	d := &Derivation{Name: a.Name, Version: a.Version, Component: r.component}
+	reduced := a
+	for _, s := range r.steps {
+		reduced, err = d.apply(s, reduced)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", r.member, err)
+		}
 	}
 	if err := r.checkOtherTemplates(a); err != nil {
 		return nil, err
 	}
-	d := &Derivation{
-		Name: a.Name, Version: a.Version, Component: r.component, Member: r.member, Effect: r.effect,
-		Diff: unified("source", string(m.data), "derived", edited),
+	for _, m := range a.members {
+		if text := reduced.text(m.path); text != string(m.data) {
+			d.Members = append(d.Members, m.path)
+			d.Diff += unified("source/"+m.path, string(m.data), "derived/"+m.path, text)
+		}
 	}
-	if strings.Count(edited, podRule) < strings.Count(string(m.data), podRule) {
-		d.Effect += ", and cannot patch pods outside its namespace"
+	return d, nil
+}
+
+// apply returns a after a step. If that changes it, it becomes the derivation's File, under a version of its own.
+func (d *Derivation) apply(s step, a *Archive) (*Archive, error) {
+	changed, err := s.edit(a)
+	if err != nil {
+		return nil, err
 	}
-	d.File, err = a.with(m, []byte(edited))
-	return d, err
+	reduced, err := a.withFiles(changed)
+	if err != nil || bytes.Equal(reduced.tar, a.tar) {
+		return reduced, err
+	}
+	digest := Digest(store(reduced.tar))
+	d.DerivedVersion = site.DerivedVersion(a.Version, digest)
+	versioned, err := reduced.withVersion(d.DerivedVersion)
+	if err != nil {
+		return nil, err
+	}
+	d.File = store(versioned.tar)
+	d.Effects = append(d.Effects, s.effect)
+	d.stages = append(d.stages, stage{unversioned: digest, versioned: Digest(d.File), version: d.DerivedVersion})
+	return reduced, nil
 }
 
 // checkSearchable fails unless every template that Helm would render can be searched.
@@ -137,7 +168,7 @@ func checkSearchable(a *Archive) error {
 
 func (m member) isTemplate() bool { return strings.Contains("/"+m.path, "/templates/") }
 
-// checkOtherTemplates fails if another template could restore what the edit removes.
+// checkOtherTemplates fails if another template could restore what the first step removes.
 func (r *reduction) checkOtherTemplates(a *Archive) error {
 	for _, m := range a.members {
 		if m.path == r.member || slices.Contains(r.exempt, m.path) || !m.isTemplate() {

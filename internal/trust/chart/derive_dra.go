@@ -7,14 +7,16 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-const claimField = "extendedResourceName"
+const (
+	claimField   = "extendedResourceName"
+	gpuClassFile = "templates/deviceclass-gpu.yaml"
+)
 
 var unclaimedResource = reduction{
 	chart:     site.DRAChart,
 	component: "nvidia-dra-driver-gpu",
-	member:    "templates/deviceclass-gpu.yaml",
-	edit:      dropClaim,
-	effect:    "the chart's DeviceClass does not claim nvidia.com/gpu",
+	member:    gpuClassFile,
+	steps:     []step{{dropClaim, "the chart's DeviceClass does not claim nvidia.com/gpu"}},
 	givesBack: claimInContext.FindString,
 }
 
@@ -27,13 +29,14 @@ const claim = `  {{- if eq $resourceApiVersion "resource.k8s.io/v1" }}
 // claimInContext matches the field with the lines around it.
 var claimInContext = regexp.MustCompile(`(?m)(^.*\n)?^[^#\n]*` + claimField + `.*\n?(.*\n)?`)
 
-func dropClaim(template, _ string) (string, error) {
+func dropClaim(a *Archive) (map[string]string, error) {
+	template := a.text(gpuClassFile)
 	switch found := stripComments(strings.Join(claimInContext.FindAllString(template, -1), "")); found {
 	case claim:
-		return claimInContext.ReplaceAllString(template, ""), nil
+		return map[string]string{gpuClassFile: claimInContext.ReplaceAllString(template, "")}, nil
 	case "":
-		return "", unexpected("the DeviceClass claims no resource name, so this chart can be installed as it is", claim, found)
+		return nil, unexpected("the DeviceClass claims no resource name, so this chart can be installed as it is", claim, found)
 	default:
-		return "", unexpected("the DeviceClass does not claim nvidia.com/gpu in the expected way", claim, found)
+		return nil, unexpected("the DeviceClass does not claim nvidia.com/gpu in the expected way", claim, found)
 	}
 }

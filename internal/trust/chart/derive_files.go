@@ -24,7 +24,10 @@ type DerivedChart struct {
 
 // DeriveFile writes the derived form of the archive at source to out, and pins
 // both. Without a pinsPath the pins are kept beside out.
-func DeriveFile(source, out, pinsPath string) (*DerivedChart, error) {
+func DeriveFile(source, out, pinsPath string, origin Origin) (*DerivedChart, error) {
+	if err := origin.Validate(); err != nil {
+		return nil, err
+	}
 	d := &DerivedChart{Out: out, PinsPath: cmp.Or(pinsPath, filepath.Join(filepath.Dir(out), PinsName))}
 	if samePath(out, source) || samePath(out, d.PinsPath) {
 		return nil, fmt.Errorf("--out: %s is the source archive or the pins file", out)
@@ -37,13 +40,13 @@ func DeriveFile(source, out, pinsPath string) (*DerivedChart, error) {
 	if err != nil {
 		return nil, &diag.InputError{Pos: diag.Pos{File: source}, Err: err}
 	}
-	pins, err := readPins(d.PinsPath)
+	pins, err := ReadPins(d.PinsPath)
 	if errors.Is(err, fs.ErrNotExist) {
-		pins = &Pins{Format: PinsFormat}
+		pins = &Pins{}
 	} else if err != nil {
 		return nil, err
 	}
-	d.Pin = Pin{Name: d.Name, Version: d.Version}
+	d.Pin = Pin{Name: d.Name, Version: d.Version, DerivedVersion: d.DerivedVersion, Commit: origin.Commit, TagObject: origin.TagObject}
 	d.Pin.Source, err = pinned(d.PinsPath, upstream)
 	if err != nil {
 		return nil, err
@@ -58,6 +61,7 @@ func DeriveFile(source, out, pinsPath string) (*DerivedChart, error) {
 	if err := pins.Put(d.Pin); err != nil {
 		return nil, err
 	}
+	d.Pin = *pins.Find(d.Pin.Chart(), d.Version)
 	text, err := pins.YAML()
 	if err != nil {
 		return nil, err
@@ -93,7 +97,8 @@ func pinned(pinsPath string, f File) (PinnedFile, error) {
 	return PinnedFile{Path: filepath.ToSlash(path), SHA256: Digest(f.Data)}, errors.Join(errDir, errPath, err)
 }
 
-func readPins(path string) (*Pins, error) {
+// ReadPins reads the pins file at path.
+func ReadPins(path string) (*Pins, error) {
 	data, err := input.ReadFile(path)
 	if err != nil {
 		return nil, err

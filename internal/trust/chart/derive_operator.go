@@ -12,13 +12,20 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
+const (
+	clusterRoleFile = "templates/clusterrole.yaml"
+	roleFile        = "templates/role.yaml"
+)
+
 var readOnlyOperator = reduction{
 	chart:     site.OperatorChart,
 	component: "gpu-operator",
-	member:    "templates/clusterrole.yaml",
-	edit:      reduceOperator,
-	earlier:   reduceClusterRole,
-	effect:    "the operator can only read CRDs and admission policies",
+	member:    clusterRoleFile,
+	steps: []step{
+		{readOnlyRules, "the operator can only read CRDs and admission policies"},
+		{dropPodPatch, "the operator cannot patch pods outside its namespace"},
+		{confinePodWrites, "with the driver and sandbox workloads off, the operator cannot create or patch pods outside its namespace"},
+	},
 	givesBack: protectedWrite,
 	exempt:    []string{"templates/upgrade_crd.yaml"},
 }
@@ -67,52 +74,10 @@ var (
 	removedLines = regexp.MustCompile(`(?m)^(  - (create|update|patch|delete)|\{\{.*\}\})[ \t\r]*(\n|\z)`)
 )
 
-// podRule is in the chart only so that the operator can grant it to the compute domain daemon of a GPUCluster. The
-// operator writes its own pods under its namespace's Role.
-const podRule = `- apiGroups:
-  - ""
-  resources:
-  - pods
-  verbs:
-  - get
-  - list
-  - watch
-  - patch
-`
-
-// reduceOperator applies reduceClusterRole, and also removes the right to patch any pod, with which the operator could
-// run as any pod's service account. Charts before v25.3.0 have a wider rule for pods, which stays.
-func reduceOperator(template, version string) (string, error) {
-	template, err := reduceClusterRole(template, version)
-	if err != nil {
-		return "", err
-	}
-	if release, _ := nvidia.For(site.OperatorChart, version); !release.RunsWithoutPodPatch {
-		return template, nil
-	}
-	head, rules := splitRules(template)
-	for i, rule := range rules {
-		if text := stripComments(rule); text == podRule {
-			rules[i] = removedLines.ReplaceAllString(rule, "")
-		} else if changesPods(text) {
-			return "", unexpected("the rule for pods is not the expected one", podRule, text)
-		}
-	}
-	return head + strings.Join(rules, ""), nil
-}
-
-func changesPods(text string) bool {
-	rule, _ := plainRule(text) // reduceClusterRole has refused any rule that is not plain.
-	hasAny := func(list []string, wanted ...string) bool {
-		return slices.ContainsFunc(list, func(item string) bool { return item == "*" || slices.Contains(wanted, item) })
-	}
-	return hasAny(rule.APIGroups, "") && hasAny(rule.Resources, "pods") && hasAny(rule.Verbs, "update", "patch")
-}
-
-// reduceClusterRole makes the rules for CRDs and admission policies read-only. The file is a Go
+// readOnlyRules makes the rules for CRDs and admission policies read-only. The file is a Go
 // template, so it is edited as text.
-func reduceClusterRole(template, version string) (string, error) {
-	head, rules := splitRules(template)
+func readOnlyRules(a *Archive) (map[string]string, error) {
+	head, rules := splitRules(a.text(clusterRoleFile))
 	var protected []string
 	for i, rule := range rules {
 		if text := stripComments(rule); mayTouchProtected(text) {
@@ -122,7 +87,7 @@ func reduceClusterRole(template, version string) (string, error) {
 	}
 	expected := crdRule
 	found := strings.Join(protected, "")
-	release, _ := nvidia.For(site.OperatorChart, version)
+	release, _ := nvidia.For(site.OperatorChart, a.Version)
 	if release.WritesAdmissionPolicies || strings.Contains(found, "admissionregistration") {
 		expected += admissionRule
 	}
@@ -135,11 +100,11 @@ func reduceClusterRole(template, version string) (string, error) {
 	}
 	switch found {
 	case expected:
-		return head + strings.Join(rules, ""), nil
+		return map[string]string{clusterRoleFile: head + strings.Join(rules, "")}, nil
 	case removedLines.ReplaceAllString(expected, ""):
-		return "", unexpected("the rules only read already; give the upstream archive, not a derived one", expected, found)
+		return nil, unexpected("the rules only read already; give the upstream archive, not a derived one", expected, found)
 	}
-	return "", unexpected("the rules for CRDs and admission policies are not the expected ones", expected, found)
+	return nil, unexpected("the rules for CRDs and admission policies are not the expected ones", expected, found)
 }
 
 // splitRules splits a role's template before each of its rules.

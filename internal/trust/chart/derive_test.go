@@ -55,7 +55,8 @@ func TestDeriveRemovesTheseLinesAndNothingElse(t *testing.T) {
 			source := pack(t, edited(t, entriesOf(t, c.chart), c.before...)...)
 			d, err := Derive(source)
 			must(t, err)
-			sameEntries(t, edited(t, unpack(t, source), c.removal...), unpack(t, d.File))
+			want := edited(t, unpack(t, source), c.removal...)
+			sameEntries(t, edited(t, want, "version: "+d.Version, "version: "+d.DerivedVersion), unpack(t, d.File))
 		})
 	}
 }

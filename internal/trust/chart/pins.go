@@ -2,6 +2,8 @@ package chart
 
 import (
 	"cmp"
+	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +15,8 @@ import (
 
 const (
 	// PinsFormat is the newest format of a pins file that this release reads, and the one that it writes.
-	PinsFormat = 1
+	// Format 1 had no derivedVersion, commit or tagObject.
+	PinsFormat = 2
 	// PinsName is what a pins file is called unless the user names it.
 	PinsName = "chart-pins.yaml"
 )
@@ -22,6 +25,8 @@ const (
 type Pins struct {
 	Format int   `json:"format"`
 	Charts []Pin `json:"charts"`
+	// dir is the directory of the pins file.
+	dir string
 }
 
 // A Pin is one version of one chart.
@@ -29,8 +34,34 @@ type Pin struct {
 	At      values.Source `json:"-"`
 	Name    string        `json:"name"`
 	Version string        `json:"version"`
-	Source  PinnedFile    `json:"source"`
-	Derived PinnedFile    `json:"derived"`
+	// DerivedVersion is empty for an archive of an earlier gpufleet, which kept upstream's version.
+	DerivedVersion string `json:"derivedVersion,omitempty"`
+	// Commit and TagObject are what the reviewer says that the source was packaged from. They may be empty.
+	Commit    string     `json:"commit,omitempty"`
+	TagObject string     `json:"tagObject,omitempty"`
+	Source    PinnedFile `json:"source"`
+	Derived   PinnedFile `json:"derived"`
+}
+
+// ChartVersion returns the version under which a repository serves the derived archive.
+func (p Pin) ChartVersion() string { return cmp.Or(p.DerivedVersion, p.Version) }
+
+// An Origin is the upstream commit that a chart is said to be packaged from, and the annotated tag that points to it.
+type Origin struct{ Commit, TagObject string }
+
+var gitObject = regexp.MustCompile(`^[0-9a-f]{40}$`)
+
+// Validate fails unless o is empty or names a whole commit.
+func (o Origin) Validate() error {
+	switch {
+	case o == Origin{}:
+		return nil
+	case !gitObject.MatchString(o.Commit):
+		return fmt.Errorf("the commit must be 40 hexadecimal digits in lower case, and is %q", o.Commit)
+	case o.TagObject != "" && !gitObject.MatchString(o.TagObject):
+		return fmt.Errorf("the tag object must be 40 hexadecimal digits in lower case, and is %q", o.TagObject)
+	}
+	return nil
 }
 
 // A PinnedFile is an archive.
@@ -62,7 +93,7 @@ func ParsePins(path string, data []byte) (*Pins, error) {
 	case format < 1:
 		return nil, diag.Errorf(diag.Pos{File: path}, "this is not a pins file: it states no format")
 	}
-	var pins Pins
+	pins := Pins{dir: filepath.Dir(path)}
 	if problems := values.Decode(tree, "", &pins); len(problems) > 0 {
 		return nil, diag.Errorf(problems[0].Pos, "%s", problems[0].Message)
 	}
@@ -76,6 +107,11 @@ func ParsePins(path string, data []byte) (*Pins, error) {
 			return nil, diag.Errorf(p.At.Pos(), "each sha256 of %s must be 64 hexadecimal digits", p)
 		case pins.Find(p.Chart(), p.Version) != &pins.Charts[i]:
 			return nil, diag.Errorf(p.At.Pos(), "%s is pinned twice", p)
+		case p.DerivedVersion != "" && (p.DerivedVersion == p.Version || site.UpstreamVersion(p.DerivedVersion) != p.Version):
+			return nil, diag.Errorf(p.At.Pos("derivedVersion"), "%q is not a version that is derived from %s", p.DerivedVersion, p)
+		}
+		if err := (Origin{p.Commit, p.TagObject}).Validate(); err != nil {
+			return nil, &diag.InputError{Pos: p.At.Pos("commit"), Err: err}
 		}
 	}
 	return &pins, nil
@@ -89,6 +125,9 @@ func (ps *Pins) YAML() ([]byte, error) {
 	}
 	return append([]byte("# Written by gpufleet chart derive. gpufleet chart verify compares the archives with it.\n"), tree.YAML()...), nil
 }
+
+// Path returns where a pinned archive is.
+func (ps *Pins) Path(f PinnedFile) string { return filepath.Join(ps.dir, filepath.FromSlash(f.Path)) }
 
 // Of returns the pins of a chart.
 func (ps *Pins) Of(chart site.Chart) []Pin {
@@ -105,14 +144,20 @@ func (ps *Pins) Find(chart site.Chart, version string) *Pin {
 	return nil
 }
 
-// Put records a pin, replacing any of the same version. It refuses to change a pinned version's source, or to put the
-// derived archive at a path that another pin uses.
+// Put records a pin, replacing any of the same version, whose commit it keeps. It refuses to change a pinned version's
+// source or commit, or to put the derived archive at a path that another pin uses.
 func (ps *Pins) Put(pin Pin) error {
 	var earlier Pin
 	if p := ps.Find(pin.Chart(), pin.Version); p != nil {
 		earlier = *p
 		if p.Source.SHA256 != pin.Source.SHA256 {
 			return &UnexpectedError{Reason: p.At.Pos("source", "sha256").String() + " pins another archive as " + p.String() +
+				"; if this one is right, remove that pin first"}
+		}
+		pin.Commit = cmp.Or(pin.Commit, p.Commit)
+		pin.TagObject = cmp.Or(pin.TagObject, p.TagObject)
+		if pin.Commit != cmp.Or(p.Commit, pin.Commit) || pin.TagObject != cmp.Or(p.TagObject, pin.TagObject) {
+			return &UnexpectedError{Reason: p.At.Pos("commit").String() + " records another commit or tag object for " + p.String() +
 				"; if this one is right, remove that pin first"}
 		}
 	}
@@ -122,6 +167,7 @@ func (ps *Pins) Put(pin Pin) error {
 				pin.Derived.Path, p)
 		}
 	}
+	ps.Format = PinsFormat
 	ps.Charts = append(slices.DeleteFunc(ps.Charts, func(p Pin) bool { return p == earlier }), pin)
 	slices.SortFunc(ps.Charts, func(a, b Pin) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version)) })
 	return nil

@@ -1,10 +1,10 @@
 package chart
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"math"
 	"slices"
 )
@@ -15,18 +15,31 @@ import (
 
 const tarBlock = 512
 
-// with returns the file of an archive in which m contains data. Every other byte of the tar stream is the source's,
-// except for the size and checksum in m's header.
-func (a *Archive) with(m member, data []byte) ([]byte, error) {
-	start := m.offset - tarBlock
-	end := min(m.offset+len(m.data)+padding(m.data), len(a.tar))
-	stream := slices.Concat(a.tar[:start], resized(a.tar[start:m.offset], len(data)), data, make([]byte, padding(data)), a.tar[end:])
+// withFiles returns an archive in which some of a's files have other content. Every other byte of the tar stream is a's,
+// except for the size and checksum in those files' headers.
+func (a *Archive) withFiles(changed map[string]string) (*Archive, error) {
+	var stream []byte
+	copied := 0
+	for _, m := range a.members {
+		text, isChanged := changed[m.path]
+		if !isChanged || text == string(m.data) {
+			continue
+		}
+		data := []byte(text)
+		start := m.offset - tarBlock
+		stream = append(stream, slices.Concat(a.tar[copied:start], resized(a.tar[start:m.offset], len(data)), data, make([]byte, padding(data)))...)
+		copied = min(m.offset+len(m.data)+padding(m.data), len(a.tar))
+	}
+	stream = append(stream, a.tar[copied:]...)
 	// An extended header can state the size again, and then overrules the one that was changed.
 	members, err := index(stream)
-	if err != nil || !slices.ContainsFunc(members, func(n member) bool { return n.path == m.path && bytes.Equal(n.data, data) }) {
-		return nil, fmt.Errorf("the size of %s is in an extended header, which helm package does not write", m.path)
+	written := Archive{members: members}
+	for _, path := range slices.Sorted(maps.Keys(changed)) {
+		if err != nil || written.text(path) != changed[path] {
+			return nil, fmt.Errorf("the size of %s is in an extended header, which helm package does not write", path)
+		}
 	}
-	return store(stream), nil
+	return openTar(stream)
 }
 
 func padding(data []byte) int { return -len(data) & (tarBlock - 1) }

@@ -44,9 +44,8 @@ func (p Pin) note(which string, file PinnedFile) diag.Note {
 // Archives compares a pin with its two archives. It derives the chart again, so a pin that was changed together with
 // its derived archive does not pass.
 func (v *Verification) Archives(p Pin, source, derived File) {
-	const again = "run gpufleet chart derive on the source archive again"
 	if Digest(derived.Data) != p.Derived.SHA256 {
-		v.add(diag.Error, ruleArchive, fmt.Sprintf("the derived archive of %s has changed", p), again, derived.note(), p.note("derived", p.Derived))
+		v.add(diag.Error, ruleArchive, fmt.Sprintf("the derived archive of %s has changed", p), deriveAgain, derived.note(), p.note("derived", p.Derived))
 	}
 	if Digest(source.Data) != p.Source.SHA256 {
 		v.add(diag.Error, ruleArchive, fmt.Sprintf("the source archive of %s has changed", p),
@@ -58,14 +57,25 @@ func (v *Verification) Archives(p Pin, source, derived File) {
 	case err != nil:
 		v.add(diag.Error, ruleArchive, fmt.Sprintf("the source archive of %s cannot be derived: %v", p, err), "remove the pin", source.note())
 	case d.Name != p.Name || d.Version != p.Version:
-		v.add(diag.Error, ruleArchive, fmt.Sprintf("the pin of %s is of an archive that contains %s %s", p, d.Name, d.Version), again,
+		v.add(diag.Error, ruleArchive, fmt.Sprintf("the pin of %s is of an archive that contains %s %s", p, d.Name, d.Version), deriveAgain,
 			diag.Note{Pos: p.At.Pos("version")})
-	case Digest(d.File) != p.Derived.SHA256 && earlierDigest(source.Data) == p.Derived.SHA256:
-		v.add(diag.Warning, ruleArchive, fmt.Sprintf("an earlier gpufleet derived %s, and left the operator its right to patch any pod", p),
-			again+", publish the new archive, and put its digest in the fleet", p.note("derived", p.Derived))
-	case Digest(d.File) != p.Derived.SHA256:
-		v.add(diag.Error, ruleArchive, fmt.Sprintf("what is pinned as derived from %s is not what its source gives", p), again,
-			p.note("derived", p.Derived), diag.Notef(diag.Pos{File: source.Path}, "gives %s", Digest(d.File)))
+	default:
+		v.derivation(p, d, source)
+	}
+}
+
+const deriveAgain = "run gpufleet chart derive on the source archive again"
+
+// derivation checks that a pin is of d, or of what an earlier gpufleet derived from the same source.
+func (v *Verification) derivation(p Pin, d *Derivation, source File) {
+	lacking, known := d.lacking(p)
+	switch {
+	case !known:
+		v.add(diag.Error, ruleArchive, fmt.Sprintf("what is pinned as derived from %s is not what its source gives", p), deriveAgain,
+			p.note("derived", p.Derived), diag.Notef(diag.Pos{File: source.Path}, "gives %s, as %s", Digest(d.File), d.DerivedVersion))
+	case len(lacking) > 0:
+		v.add(diag.Warning, ruleArchive, fmt.Sprintf("an earlier gpufleet derived %s; derived now, %s", p, strings.Join(lacking, ", and ")),
+			deriveAgain+", publish the new archive, and put the printed lines in the fleet", p.note("derived", p.Derived))
 	}
 }
 
@@ -102,6 +112,20 @@ func (v *Verification) pinOf(chart site.Chart, rule, who string, version site.Fa
 	return nil
 }
 
+// derivedPinOf is pinOf for something that asks a repository for the derived archive, by the version asked.
+func (v *Verification) derivedPinOf(chart site.Chart, rule, who string, asked site.Fact[string]) *Pin {
+	version := asked
+	if v.Pins.Find(chart, site.UpstreamVersion(asked.Value)) != nil {
+		version.Value = site.UpstreamVersion(asked.Value)
+	}
+	p := v.pinOf(chart, rule, who, version)
+	if p != nil && !alike(asked.Value, p.ChartVersion()) {
+		v.add(diag.Error, rule, fmt.Sprintf("%s asks for %s %s, and the derived archive has the version %s", who, p.Name, asked.Value, p.ChartVersion()),
+			"name the version "+p.ChartVersion(), asked.Note(), diag.Notef(p.At.Pos("derivedVersion"), "pins %s", p.ChartVersion()))
+	}
+	return p
+}
+
 // upstream matches the places that serve NVIDIA's own charts. Argo CD writes an OCI registry without a scheme.
 var upstream = regexp.MustCompile(`(?i)^(\w+://)?(helm\.ngc\.nvidia\.com(:443)?/nvidia|nvcr\.io/nvidia|ghcr\.io/nvidia|nvidia\.github\.io|registry\.k8s\.io)(/|$)`)
 
@@ -109,11 +133,12 @@ func isUpstream(repository string) bool { return upstream.MatchString(repository
 
 // An Expectation is what a fleet says about one of its charts.
 type Expectation struct {
-	Chart           site.Chart
-	Version, SHA256 site.Fact[string]
-	// Derived is set if the fleet installs the derived archive, which Repository and DerivedSHA then describe.
-	Derived                bool
-	Repository, DerivedSHA site.Fact[string]
+	Chart             site.Chart
+	Version, SHA256   site.Fact[string]
+	Commit, TagObject site.Fact[string]
+	// Derived is set if the fleet installs the derived archive, which the other fields then describe.
+	Derived                                bool
+	Repository, DerivedSHA, DerivedVersion site.Fact[string]
 }
 
 // Fleet compares a fleet's component with the pins.
@@ -126,7 +151,10 @@ func (v *Verification) Fleet(c Expectation) {
 		return
 	}
 	v.digest(c.SHA256, *p, "source", p.Source)
+	v.origin(c.Commit, *p, "commit", p.Commit, c.Version)
+	v.origin(c.TagObject, *p, "tagObject", p.TagObject, c.Version)
 	if c.Derived {
+		v.derivedVersion(c.DerivedVersion, *p)
 		v.digest(c.DerivedSHA, *p, "derived", p.Derived)
 		if isUpstream(c.Repository.Value) {
 			v.add(diag.Error, rulePin, fmt.Sprintf("the fleet looks for the derived archive of %s upstream, which serves its own", p),
@@ -135,7 +163,36 @@ func (v *Verification) Fleet(c Expectation) {
 		return
 	}
 	v.add(diag.Warning, rulePin, fmt.Sprintf("the fleet installs the upstream chart of %s, not the derived one", p),
-		fmt.Sprintf("give the component derived: {repository: URL, sha256: %s}", p.Derived.SHA256), c.Version.Note())
+		"put in the lines that gpufleet chart derive prints", c.Version.Note())
+}
+
+func (v *Verification) derivedVersion(stated site.Fact[string], p Pin) {
+	if alike(stated.Value, p.DerivedVersion) {
+		return
+	}
+	fix := "set the component's derived.version to " + p.DerivedVersion
+	if p.DerivedVersion == "" {
+		fix = "remove the component's derived.version, or give the pins that have it"
+	}
+	v.add(diag.Error, rulePin, fmt.Sprintf("the fleet does not ask for %s, which is the version of the derived archive of %s", p.ChartVersion(), p), fix,
+		diag.Note{Pos: stated.Pos}, diag.Notef(p.At.Pos("derivedVersion"), "pins %s", p.ChartVersion()))
+}
+
+// origin compares the commit or the tag object that a fleet states with the pin's.
+func (v *Verification) origin(stated site.Fact[string], p Pin, key, pinned string, version site.Fact[string]) {
+	fix := fmt.Sprintf("set the component's source.%s to %s", key, pinned)
+	switch {
+	case stated.Value == pinned:
+		return
+	case stated.Value == "":
+		v.add(diag.Warning, rulePin, fmt.Sprintf("the fleet gives no source.%s for %s, and the pins record one", key, p), fix, diag.Note{Pos: version.Pos})
+	case pinned == "":
+		v.add(diag.Warning, rulePin, fmt.Sprintf("the pins record no %s for %s, so the fleet's was not compared", key, p),
+			deriveAgain+", with --commit and any --tag-object", stated.Note(), diag.Note{Pos: p.At.Pos()})
+	default:
+		v.add(diag.Error, rulePin, fmt.Sprintf("the fleet names another source.%s of %s than the pins", key, p), fix,
+			stated.Note(), diag.Notef(p.At.Pos(key), "pins %s", pinned))
+	}
 }
 
 func (v *Verification) digest(stated site.Fact[string], p Pin, which string, file PinnedFile) {

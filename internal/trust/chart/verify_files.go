@@ -47,7 +47,7 @@ func SortInputs(paths []string) Inputs {
 // Verify compares the pinned archives and all the inputs with the pins at pinsPath. kubeContext is the context of a
 // cluster that was read live, or "".
 func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext string) (*Verification, error) {
-	pins, err := readPins(pinsPath)
+	pins, err := ReadPins(pinsPath)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w; name the file that chart derive wrote with --pins", err)
@@ -58,8 +58,8 @@ func Verify(pinsPath string, in Inputs, clusters []*analysis.Result, kubeContext
 	}
 	v := &Verification{Pins: pins, Findings: diag.Findings{}}
 	for _, p := range pins.Charts {
-		source, sourceErr := readArchive(filepath.Join(filepath.Dir(pinsPath), filepath.FromSlash(p.Source.Path)))
-		derived, derivedErr := readArchive(filepath.Join(filepath.Dir(pinsPath), filepath.FromSlash(p.Derived.Path)))
+		source, sourceErr := readArchive(pins.Path(p.Source))
+		derived, derivedErr := readArchive(pins.Path(p.Derived))
 		if err := errors.Join(sourceErr, derivedErr); err != nil {
 			return nil, diag.Errorf(p.At.Pos(), "the archives of %s are needed: %w", p, err)
 		}
@@ -122,7 +122,12 @@ func (v *Verification) cluster(c *analysis.Result, in Inputs, kubeContext string
 
 func expectationOf(name site.Chart, c *fleet.Component) Expectation {
 	e := Expectation{Chart: name, Version: site.Given(c.Version, "version", c.Pos("version")), SHA256: site.Given(c.SHA256, "sha256", c.Pos("sha256"))}
+	if o := c.Origin; o != nil {
+		e.Commit = site.Given(o.Commit, "source.commit", o.Pos("commit"))
+		e.TagObject = site.Given(o.TagObject, "source.tagObject", o.Pos("tagObject"))
+	}
 	if d := c.Derived; d != nil {
+		e.DerivedVersion = site.Given(d.Version, "derived.version", d.Pos("version"))
 		e.Derived = true
 		e.Repository = site.Given(d.Repository, "derived.repository", d.Pos("repository"))
 		e.DerivedSHA = site.Given(d.SHA256, "derived.sha256", d.Pos("sha256"))

@@ -73,11 +73,15 @@ func (v *Verification) WithoutRelease(s *site.Site) {
 
 // release checks a release's version and repository. A bare values file states neither.
 func (v *Verification) release(r *site.Release, expectations []Expectation) {
-	checkedByFleet := slices.ContainsFunc(expectations, func(c Expectation) bool { return c.Chart == r.Chart && c.Version.Value == r.Version.Value })
+	checkedByFleet := slices.ContainsFunc(expectations, func(c Expectation) bool {
+		return c.Chart == r.Chart && c.Version.Value == r.Version.Value && c.DerivedVersion.Value == r.DerivedVersion
+	})
 	bareValues := r.Version.Path == "" && r.Repository.Path == ""
 	if !checkedByFleet && !bareValues {
 		if r.Version.Known {
-			v.pinOf(r.Chart, rulePin, "this release", r.Version)
+			asked := r.Version
+			asked.Value = r.ChartVersion()
+			v.derivedPinOf(r.Chart, rulePin, "this release", asked)
 		} else {
 			v.add(diag.Warning, rulePin, fmt.Sprintf("the input does not show which version of %s this release installs", r.Chart),
 				"give it with its version filled in, or pull the chart and give that archive", diag.Note{Pos: r.Pos})

@@ -16,7 +16,7 @@ func pinnedOperator(t *testing.T) (pin Pin, source, derived File) {
 	must(t, err)
 	derived = File{"derived.tgz", d.File}
 	return Pin{
-		Name: d.Name, Version: d.Version,
+		Name: d.Name, Version: d.Version, DerivedVersion: d.DerivedVersion,
 		Source: PinnedFile{source.Path, Digest(source.Data)}, Derived: PinnedFile{derived.Path, Digest(derived.Data)},
 	}, source, derived
 }
@@ -42,20 +42,41 @@ func finds(t *testing.T, pin Pin, want string, verify func(*Verification)) {
 	}
 }
 
-func TestAPinFromBeforeThePodRuleWasReducedStillVerifies(t *testing.T) {
-	source := File{"source.tgz", pack(t, edited(t, entriesOf(t, operator), admissionRule, podRule+admissionRule)...)}
-	a, err := Open(source.Data)
+// The files in testdata/format1 were written by the gpufleet that wrote format 1.
+func TestPinsOfFormat1StillVerify(t *testing.T) {
+	v, err := Verify("testdata/format1/chart-pins.yaml", Inputs{}, nil, "")
 	must(t, err)
-	role, _ := a.member(readOnlyOperator.member)
-	reduce := strings.NewReplacer(crdRule, removedLines.ReplaceAllString(crdRule, ""), admissionRule, removedLines.ReplaceAllString(admissionRule, ""))
-	derived := File{Path: "derived.tgz"}
-	derived.Data, err = a.with(role, []byte(reduce.Replace(string(role.data))))
-	must(t, err)
-	pin := Pin{
-		Name: a.Name, Version: a.Version,
-		Source: PinnedFile{source.Path, Digest(source.Data)}, Derived: PinnedFile{derived.Path, Digest(derived.Data)},
+	const want = "an earlier gpufleet derived gpu-operator v26.7.0; derived now, the operator cannot patch pods outside its namespace"
+	if len(v.Pins.Charts) != 2 || len(v.Findings) != 1 || v.Findings[0].Severity != diag.Warning || v.Findings[0].Message != want {
+		t.Fatalf("got %+v", v.Findings)
 	}
-	finds(t, pin, "warning: an earlier gpufleet derived", func(v *Verification) { v.Archives(pin, source, derived) })
+	for _, p := range v.Pins.Charts {
+		asReleased := Expectation{Chart: p.Chart(), Derived: true, Version: text(p.Version), SHA256: text(p.Source.SHA256), DerivedSHA: text(p.Derived.SHA256)}
+		finds(t, p, "", func(v *Verification) { v.Fleet(asReleased) })
+	}
+}
+
+func text(value string) site.Fact[string] { return site.Given(value, "key", diag.Pos{}) }
+
+func TestAFleetMustAgreeWithThePin(t *testing.T) {
+	pin, _, _ := pinnedOperator(t)
+	pin.Commit = strings.Repeat("a", 40)
+	other := text(strings.Repeat("b", 40))
+	for want, change := range map[string]func(*Expectation){
+		"": func(*Expectation) {},
+		"error: the fleet does not ask for " + pin.DerivedVersion: func(e *Expectation) { e.DerivedVersion = text("") },
+		"error: the fleet does not ask for":                       func(e *Expectation) { e.DerivedVersion = text("v26.7.0-derived-00000000") },
+		"error: the fleet names another source.commit":            func(e *Expectation) { e.Commit = other },
+		"warning: the fleet gives no source.commit":               func(e *Expectation) { e.Commit = text("") },
+		"warning: the pins record no tagObject":                   func(e *Expectation) { e.TagObject = other },
+	} {
+		e := Expectation{
+			Chart: site.OperatorChart, Version: text(pin.Version), SHA256: text(pin.Source.SHA256), Commit: text(pin.Commit),
+			Derived: true, DerivedSHA: text(pin.Derived.SHA256), DerivedVersion: text(pin.DerivedVersion),
+		}
+		change(&e)
+		finds(t, pin, want, func(v *Verification) { v.Fleet(e) })
+	}
 }
 
 func TestAPinCannotVouchForWhatItsSourceDoesNotGive(t *testing.T) {
@@ -65,6 +86,10 @@ func TestAPinCannotVouchForWhatItsSourceDoesNotGive(t *testing.T) {
 	forged := pin
 	forged.Derived.SHA256 = pin.Source.SHA256
 	finds(t, forged, "error: what is pinned as derived", func(v *Verification) { v.Archives(forged, source, source) })
+
+	misnamed := pin
+	misnamed.DerivedVersion = ""
+	finds(t, misnamed, "error: what is pinned as derived", func(v *Verification) { v.Archives(misnamed, source, derived) })
 
 	renamed := pin
 	renamed.Version = "v26.7.1"
@@ -96,7 +121,8 @@ func TestValuesAreEvaluatedAsTheChartsTemplatesReadThem(t *testing.T) {
 
 func TestAWrapperMustGetTheDerivedChart(t *testing.T) {
 	pin, source, derived := pinnedOperator(t)
-	const ours, exact = "oci://registry.example.com/charts", "version: v26.7.0, "
+	const ours = "oci://registry.example.com/charts"
+	exact := "version: " + pin.DerivedVersion + ", "
 	fleet := func(version string) []Expectation {
 		return []Expectation{{Chart: site.OperatorChart, Derived: true, Version: site.Fact[string]{Value: version}, Repository: site.Fact[string]{Value: ours}}}
 	}
@@ -107,8 +133,9 @@ func TestAWrapperMustGetTheDerivedChart(t *testing.T) {
 		want                     string
 	}{
 		"vendored":                 {dependency: exact, vendored: &derived},
-		"the fleet's repository":   {dependency: "version: 26.7.0, repository: " + ours + "/", expectations: fleet("v26.7.0")},
+		"the fleet's repository":   {dependency: "version: " + pin.DerivedVersion[1:] + ", repository: " + ours + "/", expectations: fleet("v26.7.0")},
 		"nothing to go by":         {dependency: exact + "repository: " + ours, want: "warning: nothing shows"},
+		"upstream's version":       {dependency: "version: v26.7.0", vendored: &derived, want: "error: the wrapper asks for gpu-operator v26.7.0, and"},
 		"a range":                  {dependency: "version: ^26.7.0", vendored: &derived, want: "error: the wrapper installs a version"},
 		"upstream's repository":    {dependency: exact + "repository: https://helm.ngc.nvidia.com/nvidia", vendored: &derived, want: "from upstream"},
 		"another repository":       {dependency: exact + "repository: oci://example.org", expectations: fleet("v26.7.0"), want: "another repository than the fleet"},
@@ -145,12 +172,14 @@ func TestABadPinsFileIsRefusedAndItsProblemNamed(t *testing.T) {
 	good := string(data)
 	_, entry, _ := strings.Cut(good, "charts:\n")
 	for text, want := range map[string]string{
-		"format: 2\nnew: key": "pins.yaml:1:9: format 2 needs a newer gpufleet",
+		"format: 3\nnew: key": "pins.yaml:1:9: format 3 needs a newer gpufleet",
 		"charts: []":          "states no format",
 		good + "extra: 1":     "unknown key extra",
 		good + entry:          "pinned twice",
-		strings.Replace(good, operator, "nginx", 1):       "not a chart that can be derived",
-		strings.Replace(good, pin.Source.SHA256, "ab", 1): "64 hexadecimal digits",
+		strings.Replace(good, "-derived-", "-other-", 1):         "not a version that is derived from gpu-operator v26.7.0",
+		strings.Replace(good, "derivedVersion: ", "commit: ", 1): "the commit must be 40",
+		strings.Replace(good, operator, "nginx", 1):              "not a chart that can be derived",
+		strings.Replace(good, pin.Source.SHA256, "ab", 1):        "64 hexadecimal digits",
 	} {
 		if _, err := ParsePins("pins.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -41,7 +41,7 @@ func (v *Verification) Wrapper(w Wrapper, expectations []Expectation) {
 			v.operatorValues(w.Values.Get(cmp.Or(dependency.Get("alias").Text(), name)))
 		}
 		v.locked(dependency, w.Lock)
-		p := v.pinOf(r.chart, ruleWrapper, "the wrapper", field(dependency, "version"))
+		p := v.derivedPinOf(r.chart, ruleWrapper, "the wrapper", field(dependency, "version"))
 		if p == nil {
 			continue
 		}
@@ -112,7 +112,7 @@ func (v *Verification) compareWithFleet(p Pin, dependency *values.Value, expecta
 		if c.Chart != p.Chart() {
 			continue
 		}
-		if !alike(c.Version.Value, version.Value) {
+		if !alike(c.Version.Value, site.UpstreamVersion(version.Value)) {
 			v.add(diag.Error, ruleWrapper, fmt.Sprintf("the wrapper depends on another version of %s than the fleet", p.Name),
 				"make them agree, or pick the wrapper's cluster with --cluster", version.Note(), c.Version.Note())
 		}

@@ -30,13 +30,20 @@ func DerivedLayer(w io.Writer, component string, pin chart.Pin, repository strin
 	text := func(key, value string) values.Field { return values.F(key, values.NewString(diag.Pos{}, value)) }
 	p := &page{}
 	p.linef("# Publish the derived archive, and put this in the fleet.")
-	derived := []values.Field{text("repository", repository), text("sha256", pin.Derived.SHA256)}
+	derived := []values.Field{text("repository", repository), text("version", pin.DerivedVersion), text("sha256", pin.Derived.SHA256)}
 	if repository == "" {
 		p.linef("# Set repository to where you publish it, such as oci://registry.example.com/charts.")
 	}
-	p.Write(values.Nest([]string{"gpu", "components", component}, values.NewMap(diag.Pos{},
-		text("version", pin.Version), text("sha256", pin.Source.SHA256), values.F("derived", values.NewMap(diag.Pos{}, derived...)),
-	)).YAML())
+	fields := []values.Field{text("version", pin.Version), text("sha256", pin.Source.SHA256)}
+	if pin.Commit != "" {
+		origin := []values.Field{text("commit", pin.Commit)}
+		if pin.TagObject != "" {
+			origin = append(origin, text("tagObject", pin.TagObject))
+		}
+		fields = append(fields, values.F("source", values.NewMap(diag.Pos{}, origin...)))
+	}
+	fields = append(fields, values.F("derived", values.NewMap(diag.Pos{}, derived...)))
+	p.Write(values.Nest([]string{"gpu", "components", component}, values.NewMap(diag.Pos{}, fields...)).YAML())
 	return p.flush(w)
 }
 
@@ -56,6 +63,14 @@ func (r ChartReport) Text(w io.Writer, style Style) error {
 	}
 	for _, pin := range r.Charts {
 		p.linef("%s\n  source  %s\n  derived %s", p.Paint(Bold, Safe(pin.String())), pin.Source.SHA256, pin.Derived.SHA256)
+		if pin.DerivedVersion == "" {
+			p.linef("  version upstream's, so a cache may take one for the other until you derive it again")
+		} else {
+			p.linef("  version %s", Safe(pin.DerivedVersion))
+		}
+		if pin.Commit != "" {
+			p.linef("  commit  %s, as recorded; an archive does not show its commit", pin.Commit)
+		}
 	}
 	if len(r.Compared) == 0 {
 		p.linef("Compared only the archives with these pins: no fleet, values or cluster was given.")

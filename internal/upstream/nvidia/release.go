@@ -58,8 +58,9 @@ type Operator struct {
 	ShipsDRACRDs bool
 	// WritesAdmissionPolicies is set where the operator's ClusterRole has a rule for ValidatingAdmissionPolicies.
 	WritesAdmissionPolicies bool
-	// RunsWithoutPodPatch is set where the operator is known to work without the right to patch any pod.
-	RunsWithoutPodPatch bool
+	// DriverWritesPods is set where the ClusterRoles that the operator makes for the driver, the vGPU manager and the VFIO
+	// manager may patch any pod. The operator needs that right to grant it.
+	DriverWritesPods bool
 	// RestartsInPlace is set where the upgrade controller evicts nothing for a driver pod that keeps its DRIVER_CONFIG_DIGEST.
 	RestartsInPlace bool
 	// EvictsClaimPods is set where the upgrade controller also evicts the pods that list a ResourceClaim for a GPU.

@@ -20,6 +20,7 @@ var operatorReleases = history(site.OperatorChart, []change{
 		r.UnquotedPluginDefault = true
 		r.CDIFailsOnRKE2 = true
 		r.DefaultDriverSelectsAll = true
+		r.DriverWritesPods = true
 		r.NotInDriverResource = []string{
 			"driver.imagePullSecrets", "daemonsets.labels", "daemonsets.annotations", "daemonsets.tolerations", "daemonsets.priorityClassName", "driver.imagePullPolicy",
 		}
@@ -39,7 +40,10 @@ var operatorReleases = history(site.OperatorChart, []change{
 	{"v24.9.0", func(r *Release) { r.Kubernetes = MinorRange{24, 31} }},
 	{"v24.9.1", nil},
 	{"v24.9.2", nil},
-	{"v25.3.0", func(r *Release) { r.Kubernetes = MinorRange{29, 33} }},
+	{"v25.3.0", func(r *Release) {
+		r.Kubernetes = MinorRange{29, 33}
+		r.DriverWritesPods = false
+	}},
 	{"v25.3.1", nil},
 	{"v25.3.2", nil},
 	{"v25.3.3", func(r *Release) {
@@ -71,7 +75,6 @@ var operatorReleases = history(site.OperatorChart, []change{
 		r.FiltersBySubsystem = true
 		r.ShipsDRACRDs = true
 		r.WritesAdmissionPolicies = true
-		r.RunsWithoutPodPatch = true
 		r.RestartsInPlace = true
 		r.EvictsClaimPods = true
 		r.UpgradesByResource = true
