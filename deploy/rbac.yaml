@@ -44,6 +44,13 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list]
+  # Only for a fleet with gpu.rules.manualSync.
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [list]
+  - apiGroups: [argoproj.io]
+    resources: [applications]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/analysis/check"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
@@ -30,6 +31,8 @@ type Input struct {
 	Previous *allocation.Allocation
 	// Earlier, if set, is an earlier version of the Fleet. Its prediction takes the place of Previous.
 	Earlier *fleet.Cluster
+	// Synced are the releases of a live cluster's Applications and HelmReleases, if those were read.
+	Synced []*site.Release
 	// Rules, if set, replace any admission rules in the Documents or the Fleet.
 	Rules *osmo.Config
 	// Lint, if set, returns the problems in the fleet's ACM elements.
@@ -144,6 +147,7 @@ func Evaluate(in Input) (*Result, error) {
 		}
 		subject.Diff = r.Diff
 		subject.Adopted = r.adopted()
+		subject.Declared = slices.Concat(in.Synced, r.Documents.DeclaredReleases())
 		subject.Drift = r.drift()
 	}
 	r.Findings = check.Run(subject, in.Ignore)

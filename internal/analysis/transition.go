@@ -24,9 +24,13 @@ func (r *Result) compileTransition() error {
 	keep := r.keep()
 	before := r.Previous
 	if r.knowsNodes() {
+		running, err := r.running()
+		if err != nil {
+			return err
+		}
 		formerly, _ := earlierLabels(r.Observed.Site) // An unreadable journal matters only to --narrow, and canPrune reports it.
-		keep.AddInUse(r.Fleet, r.Observed, formerly)
-		before = r.Observed
+		keep.AddInUse(r.Fleet, running, formerly)
+		before = running
 	}
 	r.Widened = r.Fleet.Compile(keep)
 	if before == nil {
@@ -67,7 +71,8 @@ func (r *Result) transitionOfRender() *check.Transition {
 	if r.Proposed.Site.Fleet == nil || !r.knowsNodes() {
 		return nil
 	}
-	return &check.Transition{Before: r.Observed, Unmoved: allocation.Predict(r.documents.BeforeRelabelling(r.Observed.Site)), Moved: r.Proposed}
+	before := withConfigsOf(r.Observed, r.Proposed.Site)
+	return &check.Transition{Before: before, Unmoved: allocation.Predict(r.documents.BeforeRelabelling(r.Observed.Site)), Moved: r.Proposed}
 }
 
 // earlierLabels returns, by node, the labels that an unfinished rollout may have

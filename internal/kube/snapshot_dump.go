@@ -22,7 +22,7 @@ import (
 // ConfigMaps is the Kind of all ConfigMaps.
 var ConfigMaps = KindOf(site.KindConfigMap, corev1.SchemeGroupVersion, "configmaps")
 
-// dumpKinds are the kinds that are kept from a dump. Argo CD's and Flux's are never read from a live cluster.
+// dumpKinds are the kinds that are kept from a dump. Of Argo CD's and Flux's, only ReadReleases lists any.
 var dumpKinds = slices.Concat(inventoryKinds, []Kind{
 	ConfigMaps,
 	KindOf("Application", schema.GroupVersion{Group: "argoproj.io"}, ""),

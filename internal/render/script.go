@@ -50,7 +50,7 @@ func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site, driverC
 	}
 	for _, r := range out.Releases {
 		s.release(r)
-		if r.Chart == site.OperatorChart && driverCheck != nil && installOf(r.Chart, s.observed).Controller == "" {
+		if r.Chart == site.OperatorChart && driverCheck != nil && s.observed.InstallOf(r.Chart).Controller == "" {
 			s.check(driverCheck...)
 		}
 	}
@@ -95,7 +95,7 @@ func droppedClasses(objects []*values.Value, observed *site.Site) []string {
 }
 
 func (s *script) release(r *fleet.Release) {
-	switch owner := installOf(r.Chart, s.observed).Controller; owner {
+	switch owner := s.observed.InstallOf(r.Chart).Controller; owner {
 	case "":
 		s.helm(r)
 	case site.ACM:

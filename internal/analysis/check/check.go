@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis/chain"
 	"gpufleet.dev/gpufleet/internal/analysis/change"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
@@ -134,6 +135,8 @@ type Subject struct {
 	// Diff is how the fleet's render differs from what Observed has installed. Adopted is set if a fleet was ever applied to that cluster.
 	Diff    change.Diff
 	Adopted bool
+	// Declared are the releases according to the cluster's own Applications and HelmReleases.
+	Declared []*site.Release
 	// Drift is nil unless the user asks whether the cluster is as the fleet says.
 	Drift *Drift
 

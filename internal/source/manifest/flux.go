@@ -75,6 +75,9 @@ func (o *objects) addHelmRelease(doc *values.Value) {
 		name = nameOf(doc)
 		r.patch = true
 	}
+	if suspended, stated := spec.Get("suspend").Bool(); stated || !r.patch && !spec.Get("suspend").IsSet() {
+		r.AutoSync = site.Given(!suspended, "suspend", spec.Locate("suspend"))
+	}
 	chart, _ := chartNamed(path.Base(name))
 	o.addRelease(r, chart)
 }
