@@ -12,14 +12,21 @@ func Embed(doc *Value) *Value {
 	return &Value{kind: String, pos: doc.Pos(), text: string(doc.YAML()), embedded: doc}
 }
 
-// Document parses a string as YAML. Values in a block scalar get their true position in the
-// file. In any other string, they all get the position of the string.
+// Document parses a string as YAML. Values in a block scalar, or in the result of Written or Concat, get
+// their true position. In any other string, they all get the position of the string.
 func (v *Value) Document() (*Value, error) {
 	if v.Kind() != String {
 		return nil, diag.Errorf(v.Pos(), "expected a YAML string, and this is %s", v.Kind())
 	}
 	if v.embedded != nil {
 		return v.embedded, nil
+	}
+	if v.origins != nil {
+		documents, err := v.Documents()
+		if len(documents) == 0 {
+			return nil, err
+		}
+		return documents[0], nil
 	}
 	doc, err := ParseYAML(diag.Pos{File: v.pos.File, Line: 1, Column: 1}, []byte(v.text))
 	var unreadable *diag.InputError

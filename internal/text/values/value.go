@@ -47,6 +47,8 @@ type Value struct {
 	embedded *Value
 	// indent is the indentation of the lines of a block scalar.
 	indent int
+	// origins is set in a string whose parts were written in several places.
+	origins *origins
 }
 
 // A Field is one entry of a map.

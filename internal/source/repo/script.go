@@ -1,0 +1,103 @@
+package repo
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/text/partial"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// A Script gathers what a tool with conditions of its own, such as Terraform or Ansible, sends to a cluster.
+// Releases that may exclude one another are not judged together.
+type Script struct {
+	Steps   []Step
+	Objects []*values.Value
+}
+
+// A Step installs a release.
+type Step struct {
+	Release *helm.Release
+	// Label tells the step from the others.
+	Label string
+	// Unsure is set if it has a condition that the files do not settle.
+	Unsure bool
+}
+
+// SameRelease reports whether two steps install under one name.
+func (s Step) SameRelease(other Step) bool {
+	a := s.Release
+	b := other.Release
+	return a.Chart == b.Chart && a.Namespace == b.Namespace && a.Install.Release == b.Install.Release
+}
+
+func (s Step) repeats(other Step) bool {
+	return s.SameRelease(other) && s.Release.Version.Value == other.Release.Version.Value && values.Equal(s.Release.Merge().All, other.Release.Merge().All)
+}
+
+// Repeats reports whether two scripts deploy the same.
+func (s *Script) Repeats(other *Script) bool {
+	return slices.EqualFunc(s.Steps, other.Steps, Step.repeats) && slices.EqualFunc(s.Objects, other.Objects, values.Equal)
+}
+
+// Apply adds an object. It replaces an earlier one of its name or, if it has an unknown condition, leaves unknown where they differ.
+func (s *Script) Apply(object, condition *values.Value) {
+	ref := RefOf(object)
+	i := slices.IndexFunc(s.Objects, func(other *values.Value) bool { return RefOf(other) == ref })
+	switch {
+	case i < 0:
+		s.Objects = append(s.Objects, object)
+	case condition != nil:
+		s.Objects[i] = partial.Either(condition, s.Objects[i], object)
+	default:
+		s.Objects[i] = object
+	}
+}
+
+// Run records a script. A release that is unsure beside others, or has the name of another, gets a cluster of its own.
+func (d *Deployment) Run(s *Script) {
+	var steps, together []Step
+	for _, step := range s.Steps {
+		if i := slices.IndexFunc(steps, step.repeats); i >= 0 {
+			steps[i].Unsure = steps[i].Unsure && step.Unsure
+		} else {
+			steps = append(steps, step)
+		}
+	}
+	for _, step := range steps {
+		if step.Unsure && len(steps) > 1 || slices.ContainsFunc(together, step.SameRelease) {
+			apart := d.To(fmt.Sprintf("%s (%s)", d.Cluster, step.Label))
+			apart.Install(step.Release)
+			apart.Apply(s.Objects...)
+		} else {
+			together = append(together, step)
+			d.Install(step.Release)
+		}
+	}
+	if len(together) > 0 || len(steps) == 0 {
+		d.Apply(s.Objects...)
+	}
+}
+
+// HasWords is Mentions for any text.
+func HasWords(text string) bool {
+	return slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains([]byte(text), word) })
+}
+
+// IsComponent reports whether an object installs or configures one of NVIDIA's components.
+func IsComponent(object *values.Value) bool {
+	ref := RefOf(object)
+	switch {
+	case ref.Group == "nvidia.com" || strings.HasSuffix(ref.Group, ".nvidia.com"):
+		return true
+	case ref.Kind == "RuntimeClass":
+		return strings.HasPrefix(ref.Name, "nvidia")
+	case slices.ContainsFunc(object.Get("data").Fields(), func(f values.Field) bool { return helm.IsPluginConfigText(f.Value) }):
+		return true
+	}
+	text, _ := object.MarshalJSON()
+	return (IsForControllers(ref) || ref.Kind == "DaemonSet") && HasWords(string(text))
+}
