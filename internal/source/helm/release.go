@@ -25,6 +25,8 @@ type Release struct {
 	Patch bool
 	// Failure is what the status of the object says about a failed install or upgrade.
 	Failure diag.Note
+	// Patches change what the chart renders. They make values unknown once the chart is known, by PostRender.
+	Patches []Patch
 	// DropsGPUResource is set if a patch removes nvidia.com/gpu from the chart's DeviceClass.
 	DropsGPUResource bool
 }

@@ -93,7 +93,10 @@ func (d *Deployment) Install(releases ...*helm.Release) {
 	for _, r := range releases {
 		installed := *r
 		installed.Tool = d.tool
-		installed.Files = filesOf(r)
+		for _, patch := range r.Patches {
+			installed.PostRender(patch)
+		}
+		installed.Files = filesOf(&installed)
 		secret.Learn(r.Merge().All)
 		part := d.part()
 		part.Releases = append(part.Releases, &installed)
