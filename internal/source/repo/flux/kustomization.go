@@ -1,0 +1,118 @@
+package flux
+
+import (
+	"cmp"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// bootstrap is the name of the namespace, the folder and the source that flux bootstrap makes.
+const bootstrap = "flux-system"
+
+func reconcileKustomization(d *repo.Deployment, object *values.Value) {
+	if d.Live {
+		return
+	}
+	if d.Cluster == "" {
+		d = d.To(clusterOf(d.Root))
+	}
+	spec := object.Get("spec")
+	ref := repo.RefOf(object)
+	target := destination(d, spec)
+	pos := spec.Locate("path")
+	name := spec.Get("path").Text()
+	dir, why := inSource(d, object, spec.Get("sourceRef"), name)
+	if why != "" {
+		if chart, named := chartAmong(path.Base(name), ref.Name); named {
+			target.Unread(chart, pos, "%s deploys %s", ref, why)
+		}
+		return
+	}
+	objects := kustomize.Build(target, dir, kustomize.Options{Pos: pos, Edits: edits(d, dir, spec), Generate: true})
+	target.Apply(substitute(d, object, objects)...)
+}
+
+func clusterOf(root string) string {
+	dir := filepath.Dir(root)
+	if filepath.Base(dir) == bootstrap {
+		dir = filepath.Dir(dir)
+	}
+	return cmp.Or(repo.ClusterFolder(filepath.Join(dir, filepath.Base(root))), dir)
+}
+
+func chartAmong(names ...string) (site.Chart, bool) {
+	for _, name := range names {
+		if chart, named := helm.ChartNamed(name); named {
+			return chart, true
+		}
+	}
+	return "", false
+}
+
+// inSource returns the directory at a path of the source that an object names. Otherwise it describes the path, and why it cannot be read.
+func inSource(d *repo.Deployment, object, ref *values.Value, name string) (dir, why string) {
+	source := sourceRef(ref, repo.RefOf(object).Namespace)
+	dir, found := d.FromTop(object.Pos().File, name)
+	name = cmp.Or(name, "./")
+	// Every source has a top, so only a path below it is a sign that the source is this repository.
+	isTop := path.Join("/", name) == "/"
+	switch {
+	case strings.Contains(name, "${"):
+		return "", name + ", whose variable has no known value"
+	case isElsewhere(d, source, isTop):
+		return "", name + " of " + source.String() + ", which is another repository; check that one"
+	case !found || !d.IsDir(dir):
+		return "", name + ", which was not given; give the whole repository"
+	}
+	return dir, ""
+}
+
+// isElsewhere reports whether a source is another repository than the one that Flux was bootstrapped from. It returns assumed if that is not known.
+func isElsewhere(d *repo.Deployment, source repo.Ref, assumed bool) bool {
+	if source.Name == bootstrap {
+		return false
+	}
+	if source.Kind != "GitRepository" {
+		return assumed
+	}
+	own := d.Find(repo.Ref{Group: sourceGroup, Kind: source.Kind, Name: bootstrap}).Get("spec", "url")
+	url := d.Find(source).Get("spec", "url")
+	if own == nil || url == nil || own.IsPlaceholder() || url.IsPlaceholder() {
+		return assumed
+	}
+	// One repository has several URLs, and may have a mirror under another owner.
+	name := func(url *values.Value) string { return strings.TrimSuffix(path.Base(url.Text()), ".git") }
+	return !strings.EqualFold(name(own), name(url))
+}
+
+// edits returns what the controller adds to the kustomization in dir.
+func edits(d *repo.Deployment, dir string, spec *values.Value) *values.Value {
+	fields := []values.Field{values.F("namespace", spec.Get("targetNamespace"))}
+	for _, key := range []string{"namePrefix", "nameSuffix", "patches", "images"} {
+		fields = append(fields, spec.Field(key))
+	}
+	components := slices.DeleteFunc(slices.Clone(spec.Get("components").Items()), func(name *values.Value) bool {
+		return isTrue(spec.Get("ignoreMissingComponents")) && !d.IsDir(filepath.Join(dir, name.Text()))
+	})
+	fields = append(fields, values.F("components", values.NewList(spec.Pos(), components...)))
+	merges, operations := olderPatches(spec)
+	fields = append(fields, values.F("patchesStrategicMerge", merges), values.F("patchesJson6902", operations))
+	return values.NewMap(spec.Pos(), slices.DeleteFunc(fields, func(f values.Field) bool { return !f.Value.IsSet() })...)
+}
+
+// olderPatches returns the patches of the beta APIs as a kustomization has them: as text, where Flux has trees.
+func olderPatches(spec *values.Value) (merges, operations *values.Value) {
+	merges = spec.Get("patchesStrategicMerge").Rewrite(values.Embed)
+	operations = spec.Get("patchesJson6902").Rewrite(func(entry *values.Value) *values.Value {
+		return entry.With([]string{"patch"}, values.Embed(entry.Get("patch")))
+	})
+	return merges, operations
+}

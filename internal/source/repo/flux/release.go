@@ -1,0 +1,194 @@
+package flux
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// A release is a HelmRelease that is being read.
+type release struct {
+	helm.Release
+	d      *repo.Deployment
+	object *values.Value
+	// namesAnother is set if the chart is known to be none of NVIDIA's.
+	namesAnother bool
+	// dir is that of a chart in the repository.
+	dir string
+
+	// refusals and err count only if the release turns out to be NVIDIA's.
+	refusals []diag.Note
+	err      error
+}
+
+func reconcileRelease(d *repo.Deployment, object *values.Value) {
+	spec := object.Get("spec")
+	ref := repo.RefOf(object)
+	namespace := spec.Get("targetNamespace").Text()
+	r := &release{d: d, object: object}
+	r.Object = ref.String()
+	r.Home = ref.Namespace
+	r.Pos = object.Locate("metadata", "name")
+	r.Failure = failure(object)
+	r.Install = site.Install{
+		Release:   cmp.Or(spec.Get("releaseName").Text(), strings.TrimPrefix(namespace+"-"+ref.Name, "-")),
+		Namespace: cmp.Or(namespace, ref.Namespace), Controller: site.Flux,
+	}
+	r.readChart(spec)
+	r.readValues(spec)
+	r.postRender(spec.Get("postRenderers"))
+	if why := kustomize.UnseenPatch(object); why.Message != "" {
+		r.Layers = append(r.Layers, helm.Missing(why.Pos, "this may change %s, and %s", ref, why.Message))
+	}
+	target := destination(d, spec)
+	found := helm.Recognise(&r.Release, r.namesAnother)
+	if len(found) > 0 || r.Chart != "" {
+		target.Fail(r.err)
+		for _, note := range r.refusals {
+			target.Refuse(note.Pos, "Flux cannot install %s: %s", ref, note.Message)
+		}
+	}
+	//LOCAL
+	target.Install(found...)
+}
+
+func (r *release) readChart(spec *values.Value) {
+	ref := spec.Get("chartRef")
+	name := repo.RefOf(r.object).Name
+	switch {
+	case spec.At("chart.spec.chart").Text() != "":
+		r.readTemplate(r.object, "chart", "spec")
+	case ref != nil:
+		r.Repository = site.Fact[string]{Path: "chartRef", Pos: ref.Pos()}
+		source := r.d.Find(sourceRef(ref, r.Home))
+		switch {
+		case source.At("spec.chart") != nil:
+			r.readTemplate(source)
+		case source.At("spec.url") != nil:
+			r.readArtifact(source.Get("spec"))
+		}
+		if source == nil || source.At("spec.url").IsPlaceholder() && r.Chart == "" {
+			r.Chart, _ = chartAmong(ref.Get("name").Text(), name)
+		}
+	default:
+		r.Chart, _ = helm.ChartNamed(name)
+		r.Patch = true
+	}
+}
+
+// readArtifact reads the spec of an OCIRepository.
+func (r *release) readArtifact(spec *values.Value) {
+	r.Repository = helm.TextFact(spec, "url")
+	r.Chart, _ = helm.ChartNamed(spec.Get("url").Text())
+	switch {
+	case spec.Get("ref", "digest") != nil:
+	case spec.Get("ref", "semver") != nil:
+		r.Version = helm.TextFact(spec, "ref", "semver")
+	default:
+		r.Version = helm.TextFact(spec, "ref", "tag")
+	}
+}
+
+// readTemplate reads the spec of a HelmChart, which is under keys in the spec of its owner.
+func (r *release) readTemplate(owner *values.Value, keys ...string) {
+	spec := owner.Get("spec")
+	chart := spec.Get(keys...)
+	name := chart.Get("chart")
+	var named bool
+	r.Chart, named = helm.ChartNamed(name.Text())
+	r.namesAnother = !named && !strings.Contains(name.Text(), "/") && !name.IsPlaceholder()
+	if named {
+		keys = slices.Clip(keys)
+		r.Version = helm.TextFact(spec, append(keys, "version")...)
+		r.Repository = site.Fact[string]{Path: strings.Join(append(keys, "sourceRef"), "."), Pos: chart.Locate("sourceRef")}
+	}
+	if isInTree(chart) {
+		r.readTree(owner, chart)
+		return
+	}
+	if source := r.d.Find(sourceRef(chart.Get("sourceRef"), repo.RefOf(owner).Namespace)); named && source != nil {
+		r.Repository = helm.TextFact(source.Get("spec"), "url")
+	}
+	for _, file := range valuesFiles(chart) {
+		if strings.TrimPrefix(file.Text(), "./") != "values.yaml" {
+			r.Layers = append(r.Layers, helm.Missing(file.Pos(), "the values file %s is inside the chart", file.Text()))
+		}
+	}
+}
+
+// isInTree reports whether a HelmChart's spec names a path, and not a chart of a Helm repository.
+func isInTree(chart *values.Value) bool {
+	kind := chart.At("sourceRef.kind").Text()
+	return kind == "GitRepository" || kind == "Bucket"
+}
+
+func valuesFiles(chart *values.Value) []*values.Value {
+	files := slices.Clone(chart.Get("valuesFiles").Items())
+	if older := chart.Get("valuesFile"); older.IsSet() {
+		files = slices.Insert(files, 0, older)
+	}
+	return files
+}
+
+// readTree reads a chart in Git. Its version is that of its Chart.yaml, and its values files are named from the top of the source.
+func (r *release) readTree(owner, chart *values.Value) {
+	name := chart.Get("chart").Text()
+	r.Version = site.Fact[string]{}
+	if version := helm.VersionIn(name); version != "" {
+		r.Version = site.Given(version, "chart", chart.Locate("chart"))
+	}
+	r.dir, _ = inSource(r.d, owner, chart.Get("sourceRef"), name)
+	elsewhere := isElsewhere(r.d, sourceRef(chart.Get("sourceRef"), repo.RefOf(owner).Namespace), false)
+	isUpstream := strings.Contains(name, "deployments/") && r.Chart != ""
+	if r.dir == "" && !isUpstream && r.Version.Value == "" && !r.d.Live {
+		r.Layers = append(r.Layers, helm.Missing(chart.Locate("chart"), "the chart %s was not given", name))
+	}
+	for _, file := range valuesFiles(chart) {
+		path, found := r.d.FromTop(owner.Pos().File, file.Text())
+		switch {
+		case found && !elsewhere:
+			layer, err := r.d.ValuesFile(file.Pos(), path)
+			r.err = cmp.Or(r.err, err)
+			r.Layers = append(r.Layers, layer)
+		case r.dir == "" || !isTrue(chart.Get("ignoreMissingValuesFiles")):
+			r.Layers = append(r.Layers, helm.Missing(file.Pos(), "the values file %s was not given", file.Text()))
+		}
+	}
+}
+
+func (r *release) postRender(renderers *values.Value) {
+	if renderers.IsScalar() {
+		renderers = values.NewList(renderers.Pos(), renderers)
+	}
+	for _, renderer := range renderers.Items() {
+		if renderer.IsScalar() {
+			r.Layers = append(r.Layers, helm.Missing(renderer.Pos(), "a post-renderer changes what the chart makes"))
+		}
+		spec := renderer.Get("kustomize")
+		merges, operations := olderPatches(spec)
+		kustomize.PostRender(&r.Release, merges.Rewrite(func(text *values.Value) *values.Value { return values.Nest([]string{"patch"}, text) }))
+		kustomize.PostRender(&r.Release, spec.Get("patches"))
+		kustomize.PostRender(&r.Release, operations)
+	}
+}
+
+// failure returns the message of a HelmRelease whose last install or upgrade failed.
+func failure(object *values.Value) diag.Note {
+	generation, _ := object.At("metadata.generation").Int()
+	for _, c := range object.At("status.conditions").Items() {
+		observed, stated := c.Get("observedGeneration").Int()
+		outdated := stated && observed < generation
+		failed := c.Get("status").Text() == "False" && slices.Contains([]string{"InstallFailed", "UpgradeFailed"}, c.Get("reason").Text())
+		if failed && !outdated {
+			return diag.Note{Pos: c.Locate("message"), Message: c.Get("message").Text()}
+		}
+	}
+	return diag.Note{}
+}
