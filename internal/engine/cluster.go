@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
@@ -74,6 +75,12 @@ func (s *Source) Cluster(ctx context.Context, i int) (c *Cluster, warnings []str
 			return nil, nil, err
 		}
 	}
+	if s.live && in.Fleet != nil && in.Fleet.Spec.Rules.ManualSync {
+		in.Synced, err = readReleases(ctx, c.Connection)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
 	defer progress.Begin(ctx, "checking").End()
 	in.Documents.AddMeasurements(s.cloud)
 	if req.Render == nil {
@@ -86,6 +93,20 @@ func (s *Source) Cluster(ctx context.Context, i int) (c *Cluster, warnings []str
 	}
 	c.Findings = check.OnlyWrongCluster(c.Findings)
 	return c, warnings, nil
+}
+
+// readReleases reads the cluster's Applications and HelmReleases. They are kept apart from its
+// other objects, since one that waits for a person does not say what is installed.
+func readReleases(ctx context.Context, connection *kube.Cluster) ([]*site.Release, error) {
+	objects, err := connection.ReadReleases(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var documents manifest.Input
+	if err := documents.AddLive(objects, nil); err != nil {
+		return nil, err
+	}
+	return documents.DeclaredReleases(), nil
 }
 
 // ReadLive adds a cluster's objects to the documents. The warnings say what could not be read.

@@ -63,18 +63,7 @@ var chartRules = []Rule{{
 			report.At(note.Pos).Errorf("%s", note.Message)
 		}
 	},
-}, {
-	ID: "automated-sync", Severity: diag.Warning,
-	Why: "A change to the GPU stack restarts components under running work, and can repartition GPUs without a drain, so it should wait for a person.",
-	Fix: "remove syncPolicy.automated",
-	check: func(s *Subject, report Reporter) {
-		for _, r := range s.Site.Releases {
-			if site.On(r.AutoSync) == site.Yes {
-				report.At(r.AutoSync.Pos).Warnf("%s syncs %s by itself", r.Controller, r.Chart)
-			}
-		}
-	},
-}}
+}, automatedSync}
 
 func duplicateKeys(s *Subject, report Reporter) {
 	var trees []*values.Value

@@ -14,7 +14,7 @@ var referenceRules = []Rule{{
 	ID: "configmap-missing", Severity: diag.Error,
 	Why:   "A pod that mounts a ConfigMap which is not in its namespace never starts. The chart makes one from inline data only under create: true.",
 	Fix:   "make the ConfigMap in the component's namespace, or give its data in the values with create: true",
-	check: configMapMissing,
+	check: allOf(configMapMissing, configMapDeleted),
 }, {
 	ID: "configmap-overwritten", Severity: diag.Error,
 	Why:   "The operator owns " + site.BuiltInMIGConfigMap + ", and puts its built-in MIG configs back.",
