@@ -71,6 +71,7 @@ var ArgoCD = &Target{
 	},
 	KeepsQuotas: "unless the Application of the manifests is synced with prune",
 	build:       buildArgoCD,
+	review:      reviewApplications,
 	Dir:         func(c *fleet.Cluster) string { return c.Spec.ArgoCD.Path },
 	HowToInstall: func(path func(string) string) []string {
 		return []string{
@@ -125,6 +126,7 @@ func buildArgoCD(in Input, folder *Folder) error {
 	}
 	folder.add(NamespacesFile, namespaces...)
 	folder.add(ApplicationsFile, apps...)
+	folder.applications = apps
 	folder.addCommon(out)
 	folder.Notes = a.notes
 	return nil
@@ -209,7 +211,7 @@ func howToDerive(r *fleet.Release) string {
 	return fmt.Sprintf(`the DRA driver cannot sync yet. Its chart claims nvidia.com/gpu, and Argo CD cannot patch a chart, so it needs the derived one:
 %s
 %s
-Publish that archive, and set gpu.components.%s.derived.repository.`,
+Publish that archive, and set gpu.components.%s.derived.repository beside the lines that it prints.`,
 		"  "+shell(pull), "  "+shell(derive), r.Component)
 }
 

@@ -14,19 +14,26 @@ import (
 )
 
 // Earlier returns the files that an earlier render left in a cluster's folder, of those that describe its GPUs.
+// It refuses one that was edited since.
 func (t *Target) Earlier(dir, cluster string) ([]FileSpec, error) {
 	names, _, err := list(dir, cluster, t)
+	if err != nil {
+		return nil, err
+	}
 	var files []FileSpec
 	for _, name := range names {
-		if t.lists(name) && filepath.Ext(name) == ".yaml" {
+		if t.readsBack(name) {
 			files = append(files, t.File(name))
 		}
 	}
-	return files, err
+	if len(files) == 0 {
+		return nil, nil
+	}
+	return files, checkUnedited(filepath.Join(dir, cluster), files)
 }
 
-func (t *Target) lists(name string) bool {
-	return slices.ContainsFunc(t.Files, func(f FileSpec) bool { return f.Name == name })
+func (t *Target) readsBack(name string) bool {
+	return filepath.Ext(name) == ".yaml" && slices.ContainsFunc(t.Files, func(f FileSpec) bool { return f.Name == name })
 }
 
 // EarlierTarget returns the target that installs from a cluster's folder, or nil.

@@ -132,6 +132,9 @@ func buildFlux(in Input, folder *Folder) error {
 	folder.add(NamespacesFile, namespaces...)
 	folder.add(ReleasesFile, releases...)
 	folder.addCommon(withoutPruning(out))
+	if in.Fleet.Spec.Rules.ManualSync {
+		folder.Notes = append(folder.Notes, howToResume(out.Releases))
+	}
 	return nil
 }
 

@@ -41,6 +41,9 @@ type Folder struct {
 	Kept []string
 	// Notes say what is left for the user to do.
 	Notes []string
+
+	// applications are the documents of ApplicationsFile.
+	applications []*values.Value
 }
 
 // A File is one rendered file of a Folder.

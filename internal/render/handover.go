@@ -11,19 +11,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-// installOf returns how a chart is installed. The result is empty if s is nil or lacks the chart.
-func installOf(chart site.Chart, s *site.Site) site.Install {
-	switch {
-	case s == nil:
-		return site.Install{}
-	case chart == site.OperatorChart && s.Operator != nil:
-		return s.Operator.Install
-	case chart == site.DRAChart && s.DRA != nil:
-		return s.DRA.Install
-	}
-	return site.Install{}
-}
-
 // A handover compares new files with what is already installed, before Helm or a GitOps controller is given them.
 type handover struct {
 	// controller is empty for Helm.
@@ -49,8 +36,8 @@ func (h handover) check(out *fleet.Output) error {
 // checkMoves refuses a release whose name or namespace changes. A controller would uninstall it or install it twice.
 func (h handover) checkMoves(out *fleet.Output) error {
 	for _, r := range out.Releases {
-		was := installOf(r.Chart, h.observed)
-		earlier := installOf(r.Chart, h.earlier)
+		was := h.observed.InstallOf(r.Chart)
+		earlier := h.earlier.InstallOf(r.Chart)
 		useEarlier := false
 		if was.Controller == "" {
 			// One of check's rules reports a plain Helm release that is elsewhere in the cluster.
@@ -94,17 +81,21 @@ func (h handover) notes(out *fleet.Output) []string {
 	}
 	var notes []string
 	for _, r := range out.Releases {
-		live := installOf(r.Chart, h.observed)
+		live := h.observed.InstallOf(r.Chart)
 		if note := h.formerOwner(r.Chart, live); note != "" && h.earlier == nil {
 			notes = append(notes, note)
 		}
 		if h.controller == site.ArgoCD && hasDeleteHook(r.Upstream(), withoutDeleteHook(r)) && !h.hadDeleteHook() {
 			notes = append(notes, fmt.Sprintf("%s %s has a post-delete hook, which Argo CD runs even without cascading.\n%s", r.Chart, r.Version.Value, beforeDeletingApplication))
 		}
-		was := cmp.Or(live.Version.Value, installOf(r.Chart, h.earlier).Version.Value)
+		was := cmp.Or(live.Version.Value, h.earlier.InstallOf(r.Chart).Version.Value)
 		if h.controller == site.Flux && r.Chart == site.DRAChart && was != "" && chartName(r.Chart, was) != r.Upstream().ChartName {
 			notes = append(notes, fmt.Sprintf("the DRA chart has another name in %s than in %s, so Flux will uninstall the driver and install it anew. Let no pod use a claim meanwhile.",
 				r.Version.Value, was))
+		}
+		if h.controller == site.Flux && r.Derived && r.DerivedVersion == "" && was == r.Version.Value {
+			notes = append(notes, fmt.Sprintf("the derived %s has the upstream chart's version, so a Flux that has fetched the upstream archive keeps it.\n"+
+				"Run chart derive again, and set gpu.components.%s.derived.version to what it prints.", r.Chart, r.Component))
 		}
 	}
 	return notes
@@ -128,7 +119,7 @@ func (h handover) leftovers(out *fleet.Output) []string {
 	for _, name := range droppedClasses(out.Objects, h.observed) {
 		lines = append(lines, shell([]string{"kubectl", "delete", "deviceclass", name}))
 	}
-	if dra := installOf(site.DRAChart, h.earlier); dra.Release != "" && out.Release(site.DRAChart) == nil {
+	if dra := h.earlier.InstallOf(site.DRAChart); dra.Release != "" && out.Release(site.DRAChart) == nil {
 		lines = append(lines, shell([]string{"kubectl", "delete", "helmrelease,helmrepository", dra.Release, "--namespace", dra.Namespace}))
 	}
 	if len(lines) == 1 {

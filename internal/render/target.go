@@ -1,6 +1,7 @@
 package render
 
 import (
+	"context"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -39,6 +40,8 @@ type Target struct {
 	WhyEmpty string
 
 	build func(Input, *Folder) error
+	// review, if not nil, is the target's part of Review.
+	review func(ctx context.Context, dir string, folders []*Folder)
 	// Dir, if not nil, returns the output directory that the fleet declares, or "".
 	Dir func(*fleet.Cluster) string
 	// HowToInstall tells a person what to do with a folder that was just written. path quotes one of its files.
@@ -91,6 +94,11 @@ func (t *Target) Render(in Input) (*Folder, error) {
 	if err := t.build(in, folder); err != nil {
 		return nil, err
 	}
+	if t.Controller == site.ACM && in.Fleet.Spec.Rules.ManualSync {
+		if err := checkInforms(folder); err != nil {
+			return nil, err
+		}
+	}
 	folder.Notes = append(folder.Notes, h.notes(in.Widened)...)
 	if t.KeepsQuotas != "" {
 		folder.Notes = append(folder.Notes, h.quotaNotes(in.Widened, t.KeepsQuotas)...)
@@ -99,6 +107,13 @@ func (t *Target) Render(in Input) (*Folder, error) {
 		folder.Notes = append(folder.Notes, "--narrow dropped nothing, since "+why+". Use --live, which sees every node.")
 	}
 	return folder, nil
+}
+
+// Review adds the notes that depend on other clusters' folders, or on what dir contains before it is written. dir may be "".
+func (t *Target) Review(ctx context.Context, dir string, folders []*Folder) {
+	if t.review != nil {
+		t.review(ctx, dir, folders)
+	}
 }
 
 // File returns the FileSpec of the named file, with an empty Name if the target has no such file.
@@ -124,7 +139,7 @@ func (t *Target) header() string {
 
 // TargetFor returns the target of the tool that owns a cluster's operator.
 func TargetFor(observed *site.Site) *Target {
-	owner := installOf(site.OperatorChart, observed).Controller
+	owner := observed.InstallOf(site.OperatorChart).Controller
 	i := slices.IndexFunc(Targets, func(t *Target) bool { return t.Controller == owner })
 	return Targets[max(i, 0)]
 }

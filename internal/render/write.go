@@ -39,7 +39,8 @@ func Write(dir string, folders []*Folder) (removed []string, err error) {
 		all.Write = append(all.Write, c.write...)
 		all.Remove = append(all.Remove, c.remove...)
 	}
-	return all.Remove, all.Apply()
+	removed = slices.DeleteFunc(slices.Clone(all.Remove), func(path string) bool { return filepath.Base(path) == checksumsFile })
+	return removed, all.Apply()
 }
 
 // A change is the writes and removals that bring one folder up to date.
@@ -69,10 +70,29 @@ func changeTo(dir string, folder *Folder) change {
 			c.write = append(c.write, output.File{Path: path, Data: f.Data, Mode: folder.Target.File(f.Name).mode()})
 		}
 	}
+	var staying []string
 	for _, name := range earlier {
-		if folder.File(name) == nil && (folder.Prune || folder.Target.Others != nil) {
-			c.remove = append(c.remove, filepath.Join(dir, folder.Cluster, name))
+		if folder.File(name) != nil {
+			continue
 		}
+		if folder.Prune || folder.Target.Others != nil {
+			c.remove = append(c.remove, filepath.Join(dir, folder.Cluster, name))
+		} else {
+			staying = append(staying, name)
+		}
+	}
+	if !folder.Target.Installs {
+		return c
+	}
+	checksums, err := checksumsOf(filepath.Join(dir, folder.Cluster), folder, staying)
+	if err != nil {
+		return change{err: err}
+	}
+	path := filepath.Join(dir, folder.Cluster, checksumsFile)
+	if checksums == nil && slices.Contains(others, checksumsFile) {
+		c.remove = append(c.remove, path)
+	} else if checksums != nil && !output.Contains(path, checksums) {
+		c.write = append(c.write, output.File{Path: path, Data: checksums, Mode: 0o666})
 	}
 	return c
 }

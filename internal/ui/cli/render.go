@@ -18,6 +18,7 @@ type renderFlags struct {
 	inputFlags
 	engine.Rendering
 	target string
+	check  bool
 }
 
 func newRender() *cobra.Command {
@@ -37,6 +38,9 @@ changes no node's devices. Use --narrow to prune the old config afterwards.
 Given a cluster, it also refuses if installing would make the operator evict a pod
 to replace its driver. Run apply --hold-drivers first, or pass --allow-driver-reload.
 
+It refuses a folder that was edited by hand. With --check it writes nothing, and
+exits with 1 unless the folders are up to date and contain nothing else.
+
 No credential is written to a file that is meant for Git. A chart's value can be
 secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 		Example: `  gpufleet render examples/campus --out rendered
@@ -49,6 +53,7 @@ secret://NAME/KEY, which Helm's script and Flux read from the cluster.`,
 	f.request.NeedsFleet = true
 	addTarget(cmd, &f.target, render.Targets[0].Name, "the `TARGET` to render for", render.Targets)
 	cmd.Flags().StringVar(&f.Dir, "out", "", "write a folder for each cluster in `DIR`")
+	cmd.Flags().BoolVar(&f.check, "check", false, "write nothing, and fail unless --out contains just what would be written")
 	cmd.Flags().BoolVar(&f.Narrow, "narrow", false, "prune config that no node or node template uses; needs a dump or --live")
 	cmd.Flags().BoolVar(&f.AllowDriverReload, "allow-driver-reload", false, "render although the install would make the operator evict pods for its driver")
 	return cmd
@@ -59,6 +64,9 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 	f.Target, err = targetNamed(f.target, render.Targets)
 	if err != nil {
 		return err
+	}
+	if f.check && f.Dir == "" {
+		return errors.New("--check compares the folders in --out, so it needs that flag")
 	}
 	if !f.Target.Installs {
 		if f.Narrow {
@@ -79,8 +87,15 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
+	if errors.Is(renderErr, render.ErrManualSync) {
+		return exitError{exitFinding, renderErr}
+	}
 	if renderErr != nil {
 		return renderErr
+	}
+	f.Target.Review(cmd.Context(), f.Dir, folders)
+	if f.check {
+		return f.compare(cmd, folders)
 	}
 	if f.Dir == "" {
 		if _, err := cmd.OutOrStdout().Write(render.Stream(folders)); err != nil {
@@ -95,6 +110,21 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return view.Rendered(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.Dir, folders, removed)
+}
+
+// compare fails unless the output directory is as the fleet renders it.
+func (f *renderFlags) compare(cmd *cobra.Command, folders []*render.Folder) error {
+	mismatches, err := render.Compare(f.Dir, folders, f.request.Cluster == "")
+	if err != nil {
+		return err
+	}
+	if err := view.Compared(cmd.OutOrStdout(), styleFor(cmd.OutOrStdout()), f.Dir, folders, mismatches); err != nil {
+		return err
+	}
+	if len(mismatches) > 0 {
+		return exitError{exitFinding, fmt.Errorf("%s is not as the fleet renders it; render again without --check, and remove what render did not write", f.Dir)}
+	}
+	return nil
 }
 
 // loadClusters loads the input. It refuses several clusters without --out, since their manifests

@@ -37,6 +37,19 @@ func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, re
 	return p.flush(w)
 }
 
+// Compared says how dir differs from the folders.
+func Compared(w io.Writer, style Style, dir string, folders []*render.Folder, mismatches []render.Mismatch) error {
+	p := &page{Style: style}
+	for _, m := range mismatches {
+		p.linef("%s %s", p.Paint(Bold, Safe(m.Path)), m.What)
+	}
+	if len(mismatches) == 0 {
+		p.linef("%s is up to date for %s", p.Paint(Bold, Safe(dir)), diag.Count(len(folders), "cluster"))
+	}
+	p.notes(folders)
+	return p.flush(w)
+}
+
 func (p *page) folder(path string, folder *render.Folder) {
 	if len(folder.Files) == 0 {
 		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), folder.Target.WhyEmpty)
