@@ -140,6 +140,9 @@ func Evaluate(in Input) (*Result, error) {
 	}
 	subject.Widened = r.Widened
 	subject.Transition = r.Transition
+	if r.Previous != nil && r.Previous.Site.Fleet != nil {
+		subject.EarlierFence = r.Previous.Site.Fleet.Fence
+	}
 	if in.Fleet != nil && r.Observed != nil {
 		r.Diff, err = r.diffWithCluster()
 		if err != nil {

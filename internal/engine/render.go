@@ -21,6 +21,8 @@ type Rendering struct {
 	Narrow bool
 	// AllowDriverReload renders although installing the files would make the operator evict pods.
 	AllowDriverReload bool
+	// KeepEvaluation keeps each cluster's whole Result.
+	KeepEvaluation bool
 }
 
 // Folders returns the rendered folders in the order of the clusters, or the first error in that
@@ -58,7 +60,10 @@ func (c *Cluster) render(in analysis.Input, how Rendering) error {
 	if c.renderErr == nil {
 		c.folder, c.renderErr = how.Target.Render(render.Input{Result: r, Elements: c.elements.renderer(r)})
 	}
-	c.Result = &analysis.Result{Input: analysis.Input{Name: r.Name}, Findings: r.Findings}
+	c.Result = r
+	if !how.KeepEvaluation {
+		c.Result = &analysis.Result{Input: analysis.Input{Name: r.Name}, Findings: r.Findings}
+	}
 	c.elements.rendered = nil // The folder has its own copy.
 	return nil
 }

@@ -55,7 +55,13 @@ var (
 	volumes      = KindOf(site.KindPersistentVolume, corev1.SchemeGroupVersion, "persistentvolumes")
 	volumeClaims = KindOf(site.KindPersistentVolumeClaim, corev1.SchemeGroupVersion, "persistentvolumeclaims")
 
-	// inventoryKinds are what Read lists.
+	// fences are read where that is allowed. Most clusters have none, so a refusal is no reason for a warning.
+	fences = Kind{
+		Name: site.KindPolicyBinding, labels: site.LabelFence,
+		GroupVersionResource: schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingadmissionpolicybindings"},
+	}
+
+	// inventoryKinds are what Read lists, besides the fences.
 	inventoryKinds = []Kind{
 		nodes,
 		systemNamespace,

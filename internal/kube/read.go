@@ -66,8 +66,16 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 			return err
 		})
 	}
+	var fenced kindRead
+	group.Go(func() (err error) {
+		fenced, err = c.readKind(groupCtx, fences, task)
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return nil, err
+	}
+	if fenced.unknown == "" {
+		reads = append(reads, fenced)
 	}
 	inventory := &Inventory{Source: c.name, Version: serverVersion}
 	for _, r := range reads {

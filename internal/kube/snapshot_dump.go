@@ -25,6 +25,7 @@ var ConfigMaps = KindOf(site.KindConfigMap, corev1.SchemeGroupVersion, "configma
 // dumpKinds are the kinds that are kept from a dump. Of Argo CD's and Flux's, only ReadReleases lists any.
 var dumpKinds = slices.Concat(inventoryKinds, []Kind{
 	ConfigMaps,
+	fences,
 	KindOf("Application", schema.GroupVersion{Group: "argoproj.io"}, ""),
 	KindOf(kindHelmRelease, schema.GroupVersion{Group: "helm.toolkit.fluxcd.io"}, ""),
 	KindOf("OCIRepository", schema.GroupVersion{Group: "source.toolkit.fluxcd.io"}, ""),
@@ -53,6 +54,9 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 		}
 	}
 	if kindName == "Namespace" && doc.At("metadata.name").Text() != metav1.NamespaceSystem {
+		return nil, nil
+	}
+	if kindName == fences.Name && doc.Get("metadata", "labels", site.LabelFence) == nil {
 		return nil, nil
 	}
 	object, target := emptyObject(kindName)

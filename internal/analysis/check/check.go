@@ -72,7 +72,7 @@ func Families() []Family {
 		{"Elements", elementRules},
 		{"Rendering", renderRules},
 		{"Plans", planRules},
-		{"Pinned charts and admission policies", trustRules},
+		{"Pinned charts and admission policies", slices.Concat(trustRules, fenceRules)},
 	}
 }
 
@@ -131,6 +131,8 @@ type Subject struct {
 	Elements policystack.Problems
 	// Transition is nil if the starting state is unknown.
 	Transition *Transition
+	// EarlierFence is what the fence of the earlier render or fleet depends on. It is nil if that declared none.
+	EarlierFence *site.FenceScope
 
 	// Diff is how the fleet's render differs from what Observed has installed. Adopted is set if a fleet was ever applied to that cluster.
 	Diff    change.Diff

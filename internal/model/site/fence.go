@@ -1,5 +1,7 @@
 package site
 
+import "maps"
+
 const (
 	// LabelFence is on every object that chart fence writes. Its value is the fence's name.
 	LabelFence = "gpufleet.dev/fence"
@@ -25,4 +27,11 @@ type FenceScope struct {
 	Needs map[string]string `json:"needs"`
 	// Archives has the SHA-256 of each chart's archive, where it is known.
 	Archives map[Chart]string `json:"archives,omitempty"`
+}
+
+// Compact returns the scope as it is stored, without the subjects that have the empty text.
+func (s FenceScope) Compact() FenceScope {
+	s.Needs = maps.Clone(s.Needs)
+	maps.DeleteFunc(s.Needs, func(_, text string) bool { return text == "" })
+	return s
 }

@@ -174,6 +174,6 @@ func identities(manifests *values.Value) *values.Value {
 // recordFenceScope adds the scope to the Pools document of a fleet that declares a fence, so that a later render can be compared with this one.
 func (c *Cluster) recordFenceScope(out *Output) {
 	if c.Spec.Fence != nil {
-		out.Pools = out.Pools.With([]string{"fence"}, mustTree(c.Spec.Fence.Pos(), c.FenceScope(out, c.Spec.Fence)))
+		out.Pools = out.Pools.With([]string{"fence"}, mustTree(c.Spec.Fence.Pos(), c.FenceScope(out, c.Spec.Fence).Compact()))
 	}
 }

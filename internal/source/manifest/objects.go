@@ -111,6 +111,7 @@ func (o *objects) append(more *objects) {
 	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
 	c.DaemonSets = append(c.DaemonSets, m.DaemonSets...)
 	c.NodeTemplates = append(c.NodeTemplates, m.NodeTemplates...)
+	c.Fences = append(c.Fences, m.Fences...)
 	if c.Kinds == nil {
 		c.Kinds = map[string]bool{}
 	}
@@ -164,6 +165,7 @@ var kinds = map[string]struct {
 	site.KindClusterPolicy:         {group: "nvidia.com"},
 	"NVIDIADriver":                 {group: "nvidia.com"},
 	"GPUCluster":                   {group: "nvidia.com"},
+	site.KindPolicyBinding:         {group: "admissionregistration.k8s.io", onlyIfLive: true},
 	"NodePool":                     {group: "karpenter.sh"},
 	"Application":                  {group: "argoproj.io"},
 	"HelmRelease":                  {group: "helm.toolkit.fluxcd.io"},
@@ -247,6 +249,8 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 		o.gpuClusters = append(o.gpuClusters, doc)
 	case site.KindResourceQuota:
 		o.addQuota(doc)
+	case site.KindPolicyBinding:
+		o.addPolicyBinding(doc)
 	case "NodePool":
 		o.addNodePool(doc)
 	case "Application":

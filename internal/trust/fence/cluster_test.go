@@ -37,7 +37,7 @@ func newCluster(t *testing.T) *cluster {
 		config.WarningHandler = rest.NoWarnings{}
 		return dynamic.NewForConfigOrDie(config)
 	}
-	c.admin, c.actor, c.hook, c.other = c.Dynamic, as(options.Actor.User()), as("system:serviceaccount:gpu:upgrade-hook"), as("other")
+	c.admin, c.actor, c.hook, c.other = c.Dynamic, as(testActor.User()), as("system:serviceaccount:gpu:upgrade-hook"), as("other")
 	c.Apply([]byte("---\n" + everyVerb("other", "other", "rbac.authorization.k8s.io")))
 	return c
 }
@@ -84,7 +84,7 @@ func on(t *testing.T, who dynamic.Interface, doc *values.Value) handle {
 	if !k.namespaced {
 		h.object.SetNamespace("")
 	} else if h.object.GetNamespace() == "" {
-		h.object.SetNamespace(options.Namespace)
+		h.object.SetNamespace(testNamespace)
 	}
 	h.api = who.Resource(h.object.GroupVersionKind().GroupVersion().WithResource(k.resource)).Namespace(h.object.GetNamespace())
 	return h

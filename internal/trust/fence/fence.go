@@ -18,27 +18,43 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 const (
 	// Label is on every policy and grant that this package writes. Its value is Options.Name.
-	Label = "gpufleet.dev/fence"
+	Label = site.LabelFence
 	// Mark begins each file that this package writes.
 	Mark = "# Written by gpufleet chart fence."
 )
 
-// Options name a fence and the service account that it restricts.
+// Options name a fence, and describe the controller that syncs under it.
 type Options struct {
 	// Name is the name of the grants, and the prefix of the policies' names.
-	Name  string
-	Actor Actor
-	// Namespace is the default for namespaced objects that state none. It may be empty.
-	Namespace string
+	Name string
+	// TrackingLabels are labels that the controller adds, besides the usual ones.
+	TrackingLabels []string
+	// ReconcilesRBAC is set for a controller that runs kubectl auth reconcile before it applies a role or a binding.
+	ReconcilesRBAC bool
+	// Scope, if set, is recorded in the policies.
+	Scope *site.FenceScope
 }
 
-// An Actor is the service account that syncs the manifests.
+// A Part is the manifests that one account syncs together.
+type Part struct {
+	Actor Actor
+	// CreateActor adds the service account to the grants.
+	CreateActor bool
+	// Namespace is the default for namespaced objects that state none. It may be empty.
+	Namespace string
+	Documents []*values.Value
+	// Allowances are what the account may do besides syncing the Documents.
+	Allowances []Allowance
+}
+
+// An Actor is a service account that syncs manifests.
 type Actor struct{ Namespace, Name string }
 
 // ParseActor reads NAMESPACE/NAME, or the account's user name.
@@ -57,6 +73,9 @@ func ParseActor(text string) (Actor, error) {
 // User returns the name under which the actor authenticates.
 func (a Actor) User() string { return serviceaccount.MakeUsername(a.Namespace, a.Name) }
 
+// String returns NAMESPACE/NAME.
+func (a Actor) String() string { return a.Namespace + "/" + a.Name }
+
 func (a Actor) subject() rbacv1.Subject {
 	return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: a.Namespace, Name: a.Name}
 }
@@ -64,6 +83,8 @@ func (a Actor) subject() rbacv1.Subject {
 // A Fence is two files of manifests, which are applied in order. Grants must never exist in a cluster without Policies.
 type Fence struct {
 	Options
+	// Actors are in the order of the parts.
+	Actors           []Actor
 	Policies, Grants []byte
 	// Namespaces must exist before Grants are applied.
 	Namespaces []string
@@ -73,19 +94,22 @@ type Fence struct {
 	Findings diag.Findings
 }
 
-// New returns the fence for the documents of rendered manifests. Their order does not matter.
-func New(documents []*values.Value, o Options) (*Fence, error) {
+// New returns the fence for rendered manifests. The order of the documents does not matter.
+func New(o Options, parts ...Part) (*Fence, error) {
 	if len(validation.IsDNS1123Label(o.Name)) > 0 {
 		return nil, fmt.Errorf("the name %q must be at most 63 lower-case letters, digits and hyphens", o.Name)
 	}
-	r, err := newReview(documents, o)
+	r, err := newReview(o, parts)
 	if err != nil {
 		return nil, err
 	}
 	if len(r.roles)+len(r.bindings) == 0 {
 		return nil, errors.New("the input has no role and no binding; give what helm template prints")
 	}
-	f := &Fence{Options: o, Namespaces: r.namespaces(), Roles: len(r.roles), Bindings: len(r.bindings), CRDs: len(r.crds()), Findings: r.hazards()}
+	f := &Fence{
+		Options: o, Actors: r.actors, Namespaces: r.namespaces(),
+		Roles: len(r.roles), Bindings: len(r.bindings), CRDs: len(r.crds()), Findings: r.hazards(),
+	}
 	policies, err := r.policies()
 	if err != nil {
 		return nil, err

@@ -12,7 +12,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-var options = Options{Name: "fence", Actor: Actor{"gitops", "deployer"}, Namespace: "gpu"}
+var testActor = Actor{"gitops", "deployer"}
+
+const testNamespace = "gpu"
+
+func fenceOf(documents []*values.Value) (*Fence, error) {
+	return New(Options{Name: "fence"}, Part{Actor: testActor, Namespace: testNamespace, Documents: documents})
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -45,10 +51,10 @@ func rbac(kind, name, rest string) string {
 
 func TestOrderAndRepetitionDoNotMatter(t *testing.T) {
 	documents := rendered(t)
-	first, err := New(documents, options)
+	first, err := fenceOf(documents)
 	must(t, err)
 	slices.Reverse(documents)
-	second, err := New(append(documents, rendered(t)...), options)
+	second, err := fenceOf(append(documents, rendered(t)...))
 	must(t, err)
 	if !bytes.Equal(first.Policies, second.Policies) || !bytes.Equal(first.Grants, second.Grants) {
 		t.Error("the same objects gave two fences")
@@ -81,7 +87,7 @@ func TestInputThatCannotBeFencedIsRefused(t *testing.T) {
 
 		rbac("Role", "a", "rules: [{verbs: ["+strings.Repeat("get, ", 20_000)+"]}]"): "limit of 100000 characters",
 	} {
-		if _, err := New(parse(t, manifests), options); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := fenceOf(parse(t, manifests)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.100s: got %v, want %q", manifests, err, want)
 		}
 	}
@@ -122,7 +128,7 @@ func TestWaysAroundTheFenceAreReported(t *testing.T) {
 		if c.rule != "" {
 			manifests += rbac("ClusterRole", "r", "rules: ["+c.rule+"]")
 		}
-		f, err := New(parse(t, manifests), options)
+		f, err := fenceOf(parse(t, manifests))
 		must(t, err)
 		got := ""
 		for _, finding := range f.Findings {
@@ -149,7 +155,7 @@ func TestGrantsThatReachOtherAccountsAreReported(t *testing.T) {
 		binding: "accounts of kube-system",
 	} {
 		role := rbac("ClusterRole", "r", "rules: [{apiGroups: [''], resources: [pods], verbs: [create]}]")
-		f, err := New(parse(t, role+manifests), options)
+		f, err := fenceOf(parse(t, role+manifests))
 		must(t, err)
 		if len(f.Findings) != min(len(want), 1) || want != "" && !strings.Contains(f.Findings[0].Message, want) {
 			t.Errorf("%s: got %v, want %q", manifests, f.Findings, want)

@@ -15,8 +15,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// FromPaths returns the fence for the manifests in files, in directories, and with "-" on stdin.
-func FromPaths(paths []string, stdin io.Reader, options Options) (*Fence, error) {
+// Read returns the manifests in files, in directories, and with "-" on stdin.
+func Read(paths []string, stdin io.Reader) ([]*values.Value, error) {
 	var objects []*values.Value
 	for _, path := range paths {
 		found, err := manifestsAt(path, stdin)
@@ -29,12 +29,12 @@ func FromPaths(paths []string, stdin io.Reader, options Options) (*Fence, error)
 		}
 		objects = append(objects, found...)
 	}
-	return New(objects, options)
+	return objects, nil
 }
 
 func manifestsAt(path string, stdin io.Reader) (objects []*values.Value, err error) {
 	if path == "-" {
-		return readManifests(loader.StdinName, stdin)
+		return Parse(loader.StdinName, stdin)
 	}
 	files := []string{path}
 	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
@@ -48,7 +48,7 @@ func manifestsAt(path string, stdin io.Reader) (objects []*values.Value, err err
 		if err != nil {
 			return nil, err
 		}
-		found, err := readManifests(file, bytes.NewReader(data))
+		found, err := Parse(file, bytes.NewReader(data))
 		if err != nil {
 			return nil, err
 		}
@@ -57,7 +57,8 @@ func manifestsAt(path string, stdin io.Reader) (objects []*values.Value, err err
 	return objects, nil
 }
 
-func readManifests(name string, r io.Reader) (objects []*values.Value, err error) {
+// Parse returns the objects in a stream of manifests.
+func Parse(name string, r io.Reader) (objects []*values.Value, err error) {
 	err = loader.EachTree(name, r, func(tree *values.Value, _ bool) error {
 		switch {
 		case strings.HasSuffix(tree.Get("kind").Text(), "List") && tree.Get("items") != nil:
@@ -69,7 +70,7 @@ func readManifests(name string, r io.Reader) (objects []*values.Value, err error
 		return nil
 	})
 	if errors.Is(err, input.ErrEmpty) {
-		return nil, nil // A folder may have an empty file. FromPaths refuses a path that has nothing else.
+		return nil, nil // A folder may have an empty file. Read refuses a path that has nothing else.
 	}
 	return objects, err
 }

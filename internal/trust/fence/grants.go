@@ -3,25 +3,43 @@ package fence
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// grants returns a ClusterRole for the cluster's objects, a Role for those of each namespace, and their bindings.
+// grants returns a ClusterRole for the cluster's objects, a Role for those of each namespace, and their bindings. The
+// actors share the ClusterRole, so that a new fence replaces its subjects, and their policy tells them apart.
 func (r *review) grants() []runtime.Object {
 	meta := r.meta(r.Name, "", grantWave)
-	subjects := []rbacv1.Subject{r.Actor.subject()}
 	ref := func(k kind) rbacv1.RoleRef { return rbacv1.RoleRef{APIGroup: k.Group, Kind: k.Kind, Name: r.Name} }
 	objects := []runtime.Object{
 		&rbacv1.ClusterRole{TypeMeta: clusterRoles.typeMeta(), ObjectMeta: meta, Rules: r.rights("")},
-		&rbacv1.ClusterRoleBinding{TypeMeta: clusterRoleBindings.typeMeta(), ObjectMeta: meta, RoleRef: ref(clusterRoles), Subjects: subjects},
+		&rbacv1.ClusterRoleBinding{TypeMeta: clusterRoleBindings.typeMeta(), ObjectMeta: meta, RoleRef: ref(clusterRoles), Subjects: r.subjects("")},
 	}
 	for _, meta.Namespace = range r.namespaces() {
 		objects = append(objects,
 			&rbacv1.Role{TypeMeta: roles.typeMeta(), ObjectMeta: meta, Rules: r.rights(meta.Namespace)},
-			&rbacv1.RoleBinding{TypeMeta: roleBindings.typeMeta(), ObjectMeta: meta, RoleRef: ref(roles), Subjects: subjects})
+			&rbacv1.RoleBinding{TypeMeta: roleBindings.typeMeta(), ObjectMeta: meta, RoleRef: ref(roles), Subjects: r.subjects(meta.Namespace)})
+	}
+	for _, actor := range r.createdActors() {
+		objects = append(objects, &corev1.ServiceAccount{
+			TypeMeta: serviceAccounts.typeMeta(), ObjectMeta: r.meta(actor.Name, actor.Namespace, grantWave), AutomountServiceAccountToken: new(false),
+		})
 	}
 	return objects
+}
+
+// subjects returns the actors that need the rights of a namespace. With "" it returns all.
+func (r *review) subjects(namespace string) (subjects []rbacv1.Subject) {
+	for _, actor := range r.actors {
+		syncs := slices.ContainsFunc(r.objects, func(o object) bool { return o.actor == actor && o.namespace == namespace })
+		allowed := slices.ContainsFunc(r.allowancesOf(actor), func(a Allowance) bool { return a.namespace == namespace })
+		if namespace == "" || syncs || allowed {
+			subjects = append(subjects, actor.subject())
+		}
+	}
+	return subjects
 }
 
 // rights returns the rules that are needed to sync the objects of a namespace, or with "" the cluster-scoped ones.
@@ -53,6 +71,13 @@ func (r *review) rights(namespace string) (rules []rbacv1.PolicyRule) {
 	for _, k := range []kind{clusterRoles, roles} {
 		if len(bound[k]) > 0 {
 			rules = append(rules, k.rule(bound[k], "bind"))
+		}
+	}
+	for _, part := range r.parts {
+		for _, a := range part.Allowances {
+			if a.namespace == namespace {
+				rules = append(rules, a.rules...)
+			}
 		}
 	}
 	return rules

@@ -84,7 +84,10 @@ func (r *review) wideGrants() (findings diag.Findings) {
 		case o.namespace == metav1.NamespaceSystem && (o.kind == secrets || slices.Contains(workloads, o.kind)):
 			reach = "act as Kubernetes' own controllers"
 			fix = "install the chart in a namespace of its own"
-		case slices.Contains(deployerGroups, o.kind.Group):
+		case slices.Contains(deployerNamespaces, o.namespace) && (o.kind == secrets || slices.Contains(workloads, o.kind)):
+			reach = "act as the GitOps controller"
+			fix = "install the chart in a namespace of its own"
+		case slices.Contains(deployerGroups, o.kind.Group) && r.installerOf(o) == "":
 			reach = "have its controller apply anything, with that controller's rights"
 			fix = "leave it out of what the actor syncs, or confine that controller too"
 		}
@@ -107,13 +110,13 @@ func (r *review) power(b binding) (power, fix string) {
 	system := everywhere || b.namespace == metav1.NamespaceSystem
 	sets := func(k kind) bool { return allows(rules, k, nil, "create", "update", "patch") }
 	impersonates := func(k kind) bool { return allows(rules, k, nil, "impersonate") }
-	changesOurs := func(k kind) bool { return allows(rules, k, r.policyNames(), writeVerbs[1:]...) }
+	changesOurs := func(k kind) bool { return allows(rules, k, PolicyNames(r.Name), writeVerbs[1:]...) }
 	switch {
 	case !known:
 		return "whose rules are not in the manifests", "review that role in the cluster: the admission policies do not check its rules"
 	case everywhere && (changesOurs(policies) || changesOurs(policyBindings)):
 		return "which can remove the admission policies", "render the chart that gpufleet chart derive makes, not the upstream one"
-	case impersonates(guess("", "ServiceAccount", true)) || everywhere && (impersonates(guess("", "User", false)) || impersonates(guess("", "Group", false))):
+	case impersonates(serviceAccounts) || everywhere && (impersonates(guess("", "User", false)) || impersonates(guess("", "Group", false))):
 		return "which can impersonate", reduce
 	case system && allows(rules, tokens, nil, "create") || everywhere && allows(rules, signers, nil, "approve"):
 		return "which can get the credentials of another account", reduce
@@ -140,7 +143,9 @@ func (r *review) exceedsReadOnly(b binding) bool {
 }
 
 func (r *review) bindsActor(b binding) bool {
-	groups := append(serviceaccount.MakeGroupNames(r.Actor.Namespace), user.AllAuthenticated)
-	return slices.Contains(b.users(), r.Actor.User()) ||
-		slices.ContainsFunc(b.body.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.GroupKind && slices.Contains(groups, s.Name) })
+	return slices.ContainsFunc(r.actors, func(actor Actor) bool {
+		groups := append(serviceaccount.MakeGroupNames(actor.Namespace), user.AllAuthenticated)
+		return slices.Contains(b.users(), actor.User()) ||
+			slices.ContainsFunc(b.body.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.GroupKind && slices.Contains(groups, s.Name) })
+	})
 }

@@ -39,6 +39,11 @@ var (
 	tokens              = kind{resource: "serviceaccounts/token", namespaced: true}
 	signers             = guess("certificates.k8s.io", "Signer", false)
 	secrets             = guess("", "Secret", true)
+	serviceAccounts     = guess("", "ServiceAccount", true)
+	namespaces          = guess("", "Namespace", false)
+	quotas              = guess("", "ResourceQuota", true)
+	deviceClasses       = guess("resource.k8s.io", "DeviceClass", false)
+	helmReleases        = guess("helm.toolkit.fluxcd.io", "HelmRelease", true)
 
 	mutators = []kind{
 		guess(admissionv1.GroupName, "MutatingWebhookConfiguration", false), guess(admissionv1.GroupName, "MutatingAdmissionPolicy", false),
@@ -51,6 +56,8 @@ var (
 	}
 	// deployerGroups are the API groups of the objects that tell Argo CD, Flux and ACM to apply other objects.
 	deployerGroups = []string{"argoproj.io", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "policy.open-cluster-management.io"}
+	// deployerNamespaces are where Argo CD and Flux run by default.
+	deployerNamespaces = []string{"argocd", "openshift-gitops", "flux-system"}
 
 	// gpuKinds are the custom resources of the GPU Operator, the DRA driver and Node Feature Discovery.
 	gpuKinds = []kind{
@@ -63,11 +70,11 @@ var (
 	// knownKinds need no definition in the input. Kubernetes' other kinds are taken to be namespaced.
 	knownKinds = append([]kind{
 		clusterRoles, clusterRoleBindings, roles, roleBindings, definitions, policies, policyBindings, webhooks,
-		guess("", "Namespace", false), guess("", "PersistentVolume", false), guess("", "Node", false),
+		namespaces, guess("", "PersistentVolume", false), guess("", "Node", false),
 		guess("apiregistration.k8s.io", "APIService", false),
 		guess("flowcontrol.apiserver.k8s.io", "FlowSchema", false), guess("flowcontrol.apiserver.k8s.io", "PriorityLevelConfiguration", false),
 		guess("networking.k8s.io", "IngressClass", false), guess("node.k8s.io", "RuntimeClass", false),
-		guess("resource.k8s.io", "DeviceClass", false), guess("resource.k8s.io", "DeviceTaintRule", false),
+		deviceClasses, guess("resource.k8s.io", "DeviceTaintRule", false),
 		guess("scheduling.k8s.io", "PriorityClass", false),
 		guess("storage.k8s.io", "StorageClass", false), guess("storage.k8s.io", "CSIDriver", false),
 		{schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityContextConstraints"}, "securitycontextconstraints", false},
@@ -113,7 +120,7 @@ func kindOf(doc *values.Value, defined []kind) (kind, error) {
 	case slices.Contains([]string{roles.Group, definitions.Group, policies.Group}, gk.Group):
 		return k, fmt.Errorf("the right to write a %s cannot be restricted by a policy; take it out, and let an administrator apply it", gk.Kind)
 	case i < 0 && !builtIn && doc.Get("metadata", "namespace").Text() == "":
-		return k, fmt.Errorf("nothing says whether a %s has a namespace; give its CRD too", gk)
+		return k, fmt.Errorf("nothing says whether a %s has a namespace; give its CRD too, or state its namespace", gk)
 	}
 	return k, nil
 }

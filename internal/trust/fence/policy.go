@@ -1,13 +1,17 @@
 package fence
 
 import (
+	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // A policy is one ValidatingAdmissionPolicy of the fence.
@@ -25,10 +29,10 @@ var (
 	changing = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update, admissionv1.Delete}
 )
 
-// policyNames returns the names in the order that policies uses. The actor's policy is last, so once it denies
-// requests, the others are in force too.
-func (o Options) policyNames() []string {
-	return each([]string{"cluster-roles", "roles", "bindings", "crds", "actor"}, func(part string) string { return o.Name + "-" + part })
+// PolicyNames returns the names of a fence's policies, which their bindings have too, in the order in which they
+// are applied. The actor's policy is last, so once it denies requests, the others are in force too.
+func PolicyNames(fence string) []string {
+	return each([]string{"cluster-roles", "roles", "bindings", "crds", "actor"}, func(part string) string { return fence + "-" + part })
 }
 
 // maxExpression is the length of the longest expression that CEL's parser accepts.
@@ -37,7 +41,7 @@ const maxExpression = 100_000
 // policies returns all the policies, even one with nothing to check, so that applying a fence replaces all of an earlier one.
 func (r *review) policies() ([]runtime.Object, error) {
 	var objects []runtime.Object
-	names := r.policyNames()
+	names := PolicyNames(r.Name)
 	for i, p := range []policy{r.clusterRolePolicy(), r.rolePolicy(), r.bindingPolicy(), r.crdPolicy(), r.actorPolicy()} {
 		tooLong := func(v admissionv1.Validation) bool { return len(v.Expression) > maxExpression }
 		if len(p.when) > maxExpression || slices.ContainsFunc(p.validations, tooLong) {
@@ -45,7 +49,13 @@ func (r *review) policies() ([]runtime.Object, error) {
 		}
 		objects = append(objects, p.objects(r.meta(names[i], "", policyWave))...)
 	}
-	return objects, nil
+	if r.Scope == nil {
+		return objects, nil
+	}
+	scope, err := json.Marshal(r.Scope.Compact())
+	last := objects[len(objects)-1].(*admissionv1.ValidatingAdmissionPolicyBinding)
+	metav1.SetMetaDataAnnotation(&last.ObjectMeta, site.AnnotationFenceScope, string(scope))
+	return objects, err
 }
 
 func (p policy) objects(meta metav1.ObjectMeta) []runtime.Object {
@@ -60,7 +70,7 @@ func (p policy) objects(meta metav1.ObjectMeta) []runtime.Object {
 			Variables:        p.variables,
 			Validations:      p.validations,
 		}},
-		&admissionv1.ValidatingAdmissionPolicyBinding{TypeMeta: policyBindings.typeMeta(), ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+		&admissionv1.ValidatingAdmissionPolicyBinding{TypeMeta: policyBindings.typeMeta(), ObjectMeta: *meta.DeepCopy(), Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
 			PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 		}},
 	}
@@ -82,7 +92,7 @@ func (p policy) resourceRules() (rules []admissionv1.NamedRuleWithOperations) {
 }
 
 func (k kind) typeMeta() metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: k.Group + "/v1", Kind: k.Kind}
+	return metav1.TypeMeta{APIVersion: path.Join(k.Group, "v1"), Kind: k.Kind}
 }
 
 func (p *policy) let(name, expression string) {

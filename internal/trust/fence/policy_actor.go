@@ -1,7 +1,9 @@
 package fence
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 )
@@ -11,6 +13,8 @@ import (
 // changed is the CEL expression for the object that a request creates, updates or deletes.
 const changed = `(request.operation == "DELETE" ? oldObject : object)`
 
+const username = "request.userInfo.username"
+
 // actorPolicy restricts writes by name, which RBAC cannot do for create: that request has no name when it is
 // authorized. The fence's own grants are not among the allowed names.
 func (r *review) actorPolicy() policy {
@@ -19,31 +23,84 @@ func (r *review) actorPolicy() policy {
 	rbac := []kind{clusterRoles, clusterRoleBindings, roles, roleBindings}
 	ownRBAC := r.writers(rbac...)
 	hooks := slices.DeleteFunc(r.writers(definitions), func(user string) bool { return slices.Contains(ownRBAC, user) })
+	actors := column(r.actorUsers(), quote)
 	p := policy{
-		kinds:      rbac,
+		kinds:      r.restrictedKinds(rbac),
 		operations: changing,
-		when: "request.userInfo.username == " + quote(r.Actor.User()) + " ||\n" +
-			"request.resource.group == " + quote(rbacv1.GroupName) + " && request.userInfo.username in " + column(hooks, quote),
+		when: username + " in " + actors + " ||\n" +
+			"request.resource.group == " + quote(rbacv1.GroupName) + " && " + username + " in " + column(hooks, quote),
 	}
-	var ids []string
+	p.let("id", idOf(changed))
+	named := func(wanted func(object) bool) string {
+		var ids []string
+		for _, o := range r.objects {
+			if slices.Contains(p.kinds, o.kind) && wanted(o) {
+				ids = append(ids, o.id())
+			}
+		}
+		return "variables.id in " + column(sortedSet(ids), quote)
+	}
+	for _, actor := range r.actors {
+		ways := []string{username + " != " + quote(actor.User()), named(func(o object) bool { return o.actor == actor })}
+		for _, a := range r.allowancesOf(actor) {
+			if a.condition != "" {
+				ways = append(ways, "request.resource.resource == "+quote(a.kind.resource)+" && "+a.condition)
+			}
+		}
+		p.require(strings.Join(ways, " ||\n"), onlyNamed)
+	}
+	p.require(username+" in "+actors+" ||\n"+named(func(o object) bool { return o.kind.Group == rbacv1.GroupName }), onlyNamed)
 	for _, o := range r.objects {
-		if o.kind.namespaced && o.kind.Group != rbacv1.GroupName || o.kind == definitions || o.kind.Group == policies.Group {
-			continue
-		}
-		ids = append(ids, o.id())
-		if !slices.Contains(p.kinds, o.kind) {
-			p.kinds = append(p.kinds, o.kind)
+		if account := r.installerOf(o); account != "" {
+			p.require(fmt.Sprintf(`variables.id != %s || request.operation == "DELETE" ||`+"\n"+
+				`dyn(object).?spec.?serviceAccountName.orValue("") == %s && !has(dyn(object).spec.kubeConfig)`, quote(o.id()), quote(account)),
+				o.String()+" must be installed by the service account "+account)
 		}
 	}
-	p.require(idOf(changed)+" in "+column(sortedSet(ids), quote), "this account can write only the objects of this kind that the reviewed manifests name")
 	return p
+}
+
+const onlyNamed = "this account can write only the objects of this kind that the reviewed manifests name"
+
+// restrictedKinds adds to kinds those of which an actor may write only some objects. The CRDs have a policy of
+// their own, and none applies to admission objects.
+func (r *review) restrictedKinds(kinds []kind) []kind {
+	add := func(k kind) {
+		if !slices.Contains(kinds, k) {
+			kinds = append(kinds, k)
+		}
+	}
+	for _, o := range r.objects {
+		clusterWide := !o.kind.namespaced && o.kind != definitions && o.kind.Group != policies.Group
+		if clusterWide || r.installerOf(o) != "" {
+			add(o.kind)
+		}
+	}
+	for _, part := range r.parts {
+		for _, a := range part.Allowances {
+			if a.condition != "" {
+				add(a.kind)
+			}
+		}
+	}
+	return kinds
+}
+
+// installerOf returns the name of the actor as which Flux installs a HelmRelease, or "" for any other object.
+// Without such an account, Flux installs with its own rights.
+func (r *review) installerOf(o object) string {
+	account := o.doc.At("spec.serviceAccountName").Text()
+	if o.kind != helmReleases || !slices.Contains(r.actors, Actor{o.namespace, account}) {
+		return ""
+	}
+	return account
 }
 
 // crdPolicy restricts the CRDs that can be written by the actor, and by any user whom the manifests
 // may let write CRDs, such as the upgrade hook.
 func (r *review) crdPolicy() policy {
-	users := append(r.writers(definitions), r.Actor.User())
-	p := policy{kinds: []kind{definitions}, operations: changing, when: "request.userInfo.username in " + column(sortedSet(users), quote)}
+	users := append(r.writers(definitions), r.actorUsers()...)
+	p := policy{kinds: []kind{definitions}, operations: changing, when: username + " in " + column(sortedSet(users), quote)}
 	p.require(changed+".metadata.name in "+column(r.crds(), quote), "this account can write only the GPU CRDs")
 	return p
 }

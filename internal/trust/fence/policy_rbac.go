@@ -32,7 +32,7 @@ func (r *review) content(restricted []func(object string) string, kinds ...kind)
 	p := policy{kinds: kinds, operations: setting, when: idOf("object") + " in " + column(sortedSet(ids), quote)}
 	p.let("id", idOf("object"))
 	kept := each(restricted, func(in func(string) string) string { return in("object") + " ==\n  " + in("oldObject") })
-	p.let("harmless", `request.operation == "UPDATE" && request.userInfo.username != `+quote(r.Actor.User())+" &&\n"+strings.Join(kept, " &&\n"))
+	p.let("harmless", `request.operation == "UPDATE" && !(`+username+" in "+list(r.actorUsers())+") &&\n"+strings.Join(kept, " &&\n"))
 	return p
 }
 
@@ -40,18 +40,44 @@ func (p *policy) restrict(o object, condition, message string) {
 	p.require(fmt.Sprintf("variables.id != %s || variables.harmless ||\n%s", quote(o.id()), condition), o.String()+" "+message)
 }
 
-func (x role) onlyItsRules() string {
-	return "sets.contains(" + column(x.body.Rules, ruleLiteral) + ", variables.rules)"
+// Argo CD v2.12.6 runs kubectl auth reconcile before it applies an RBAC object, even on the server (gitops-engine,
+// resource_ops.go). That update keeps all that the object has, and adds what it lacks, with one rule for each verb and
+// resource. The apply then takes the old content away. With ReconcilesRBAC, such an update may add only what was reviewed.
+
+// orReconciled returns a condition that also holds for an update of which adds is true, if the controller needs that.
+func (r *review) orReconciled(condition, adds string) string {
+	if !r.ReconcilesRBAC {
+		return condition
+	}
+	return condition + " ||\n" + `request.operation == "UPDATE" && ` + adds
+}
+
+// letRules defines the variables that onlyItsRules uses.
+func (r *review) letRules(p *policy) {
+	p.let("rules", rulesIn("object"))
+	if r.ReconcilesRBAC {
+		p.let("oldRules", rulesIn("oldObject"))
+	}
+}
+
+// withinRule is the condition that the rule y grants all that the rule x does. A rule without names is for every name.
+const withinRule = `["verbs", "resources", "apiGroups", "nonResourceURLs"].all(f, sets.contains(y[?f].orValue([]), x[?f].orValue([]))) &&
+(!has(y.resourceNames) || has(x.resourceNames) && sets.contains(y.resourceNames, x.resourceNames))`
+
+func (r *review) onlyItsRules(x role) string {
+	reviewed := column(x.body.Rules, ruleLiteral)
+	return r.orReconciled("sets.contains("+reviewed+", variables.rules)",
+		"variables.rules.all(x, x in variables.oldRules || "+reviewed+".exists(y,\n"+withinRule+"))")
 }
 
 const unreviewedRule = "can have only the reviewed rules"
 
 func (r *review) rolePolicy() policy {
 	p := r.content([]func(string) string{rulesIn}, roles)
-	p.let("rules", rulesIn("object"))
+	r.letRules(&p)
 	for _, x := range r.roles {
 		if x.kind == roles {
-			p.restrict(x.object, x.onlyItsRules(), unreviewedRule)
+			p.restrict(x.object, r.onlyItsRules(x), unreviewedRule)
 		}
 	}
 	return p
@@ -61,7 +87,7 @@ func labelsIn(object string) string { return object + ".metadata.?labels.orValue
 
 func (r *review) clusterRolePolicy() policy {
 	p := r.content([]func(string) string{rulesIn, selectorsIn, labelsIn}, clusterRoles)
-	p.let("rules", rulesIn("object"))
+	r.letRules(&p)
 	p.let("selectors", selectorsIn("object"))
 	p.let("labels", labelsIn("object"))
 	p.let("aggregated", byAggregator+" ||\n"+`request.operation == "UPDATE" && variables.rules == `+rulesIn("oldObject"))
@@ -71,25 +97,25 @@ func (r *review) clusterRolePolicy() policy {
 			continue
 		}
 		if x.body.AggregationRule == nil {
-			p.restrict(x.object, x.onlyItsRules(), unreviewedRule)
+			p.restrict(x.object, r.onlyItsRules(x), unreviewedRule)
 			p.restrict(x.object, selects(nil), "cannot aggregate")
 		} else {
-			p.restrict(x.object, "variables.aggregated || "+x.onlyItsRules(), "gets its rules from the aggregation controller")
+			p.restrict(x.object, "variables.aggregated || "+r.onlyItsRules(x), "gets its rules from the aggregation controller")
 			p.restrict(x.object, selects(x.body.AggregationRule), "must keep the reviewed aggregation rule")
 		}
-		p.restrict(x.object, x.onlyItsLabels(tracking), "must have the reviewed labels, and no others")
+		p.restrict(x.object, r.onlyItsLabels(x, tracking), "must have the reviewed labels, and no others")
 	}
 	return p
 }
 
-// onlyItsLabels returns the condition that a ClusterRole has its reviewed labels, and no others except the free ones.
-// Labels matter because they aggregate a role's rules into other roles.
-func (x role) onlyItsLabels(free []string) string {
-	keys := slices.Sorted(maps.Keys(x.body.Labels))
-	conditions := each(keys, func(key string) string {
-		return fmt.Sprintf("variables.labels[?%s] == optional.of(%s)", quote(key), quote(x.body.Labels[key]))
-	})
-	return strings.Join(append(conditions, "variables.labels.all(key, key in "+column(sortedSet(append(keys, free...)), quote)+")"), " &&\n")
+// onlyItsLabels returns the condition that a ClusterRole has its reviewed labels, and no others. The free ones may have any value,
+// since a controller overwrites the chart's. Labels matter because they aggregate a role's rules into other roles.
+func (r *review) onlyItsLabels(x role, free []string) string {
+	fixed := maps.Clone(x.body.Labels)
+	maps.DeleteFunc(fixed, func(key, _ string) bool { return slices.Contains(free, key) })
+	reviewed := "key in " + column(free, quote) + " ||\n" + dictionary(fixed, quote) + "[?key] == variables.labels[?key]"
+	return list(slices.Sorted(maps.Keys(fixed))) + ".all(key, key in variables.labels) &&\n" +
+		"variables.labels.all(key, " + r.orReconciled(reviewed, labelsIn("oldObject")+"[?key] == variables.labels[?key]") + ")"
 }
 
 // freeLabels returns the tracking labels that no reviewed aggregation rule looks at.
@@ -108,7 +134,7 @@ func (r *review) freeLabels() []string {
 			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(trackingLabels), func(key string) bool { return selected[key] })
+	return slices.DeleteFunc(sortedSet(slices.Concat(trackingLabels, r.TrackingLabels)), func(key string) bool { return selected[key] })
 }
 
 // bindingPolicy restricts each binding's roleRef and subjects. A roleRef is immutable, so the test
@@ -120,7 +146,9 @@ func (r *review) bindingPolicy() policy {
 		ref := b.body.RoleRef
 		p.restrict(b.object, fmt.Sprintf("object.roleRef.kind == %s && object.roleRef.name == %s", quote(ref.Kind), quote(ref.Name)),
 			"can bind only "+b.target().String())
-		p.restrict(b.object, "sets.contains("+column(b.body.Subjects, subjectLiteral)+", variables.subjects)", "can have only the reviewed subjects")
+		reviewed := column(b.body.Subjects, subjectLiteral)
+		p.restrict(b.object, r.orReconciled("sets.contains("+reviewed+", variables.subjects)",
+			"sets.contains("+reviewed+" + "+subjectsIn("oldObject")+", variables.subjects)"), "can have only the reviewed subjects")
 	}
 	return p
 }

@@ -12,7 +12,7 @@ import (
 
 // withAllVerbs runs f while the actor has every verb on RBAC and CRDs, so that only the policies restrict it.
 func (c *cluster) withAllVerbs(t *testing.T, f func()) {
-	wide := parse(t, everyVerb("wide", options.Actor.User(), "rbac.authorization.k8s.io, apiextensions.k8s.io"))
+	wide := parse(t, everyVerb("wide", testActor.User(), "rbac.authorization.k8s.io, apiextensions.k8s.io"))
 	probe := on(t, c.actor, one(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: none, namespace: default}}"))
 	must(t, errors.Join(on(t, c.admin, wide[0]).create(), on(t, c.admin, wide[1]).create()))
 	await(t, probe.gone)
@@ -40,7 +40,7 @@ func (c *cluster) namesAreRestricted(t *testing.T, _ *Fence) {
 			must(t, on(t, c.actor, doc).creations().denied(unnamed))
 		}
 		c.without(t, c.find(t, "ClusterRoleBinding", "operator"), func() { must(t, on(t, c.actor, root).creations().denied("can bind only")) })
-		for _, doc := range parse(t, everyVerb("other", options.Actor.User(), "'*'")) {
+		for _, doc := range parse(t, everyVerb("other", testActor.User(), "'*'")) {
 			must(t, on(t, c.actor, doc).updates().denied(unnamed))
 			must(t, outcomes{"delete": on(t, c.actor, doc).delete()}.denied(unnamed))
 		}

@@ -25,7 +25,7 @@ var escalations = []struct {
 	{"Role", "operator", everything, unreviewedRule, false},
 	{"ClusterRole", "operator", "aggregationRule: {clusterRoleSelectors: [{}]}", "cannot aggregate", false},
 	{"ClusterRole", "operator", "metadata: {labels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}}", "reviewed labels", false},
-	{"ClusterRole", "operator", "metadata: {labels: {app.kubernetes.io/instance: other}}", "reviewed labels", false},
+	{"ClusterRole", "operator", "metadata: {labels: {app.kubernetes.io/name: other}}", "reviewed labels", false},
 	{"ClusterRole", "operator", "metadata: {labels: {argocd.argoproj.io/instance: viewers}}", "reviewed labels", false},
 	{"ClusterRole", "gpu-viewer", "aggregationRule: {clusterRoleSelectors: [{}]}", "reviewed aggregation rule", false},
 	{"ClusterRole", "gpu-viewer", "aggregationRule: {clusterRoleSelectors: [{matchLabels: {example.com/aggregate-to-viewer: 'true'}}, {}]}", "reviewed aggregation rule", false},

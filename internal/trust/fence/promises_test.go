@@ -17,7 +17,7 @@ import (
 // TestPromises follows one cluster from putting up the fence to taking it down.
 func TestPromises(t *testing.T) {
 	c := newCluster(t)
-	f, err := New(c.chart, options)
+	f, err := fenceOf(c.chart)
 	must(t, err)
 	for _, step := range []struct {
 		promise string
@@ -73,14 +73,14 @@ func (c *cluster) policiesComeFirst(t *testing.T, f *Fence) {
 
 // awaitDenial waits for the last of the policies, which the server takes up in their order.
 func (c *cluster) awaitDenial(t *testing.T) {
-	authorized := dynamic.NewForConfigOrDie(c.User(options.Actor.User(), "system:masters"))
+	authorized := dynamic.NewForConfigOrDie(c.User(testActor.User(), "system:masters"))
 	await(t, func() error {
 		return on(t, authorized, one(t, rbac("ClusterRole", "probe", ""))).creations().denied(unnamed)
 	})
 }
 
 func (c *cluster) syncsWork(t *testing.T, _ *Fence) {
-	tracked := one(t, "metadata: {labels: {app.kubernetes.io/managed-by: Helm, helm.toolkit.fluxcd.io/name: gpu}, annotations: {any: thing}}")
+	tracked := one(t, "metadata: {labels: {app.kubernetes.io/managed-by: Helm, app.kubernetes.io/instance: prod-gpu, helm.toolkit.fluxcd.io/name: gpu}, annotations: {any: thing}}")
 	for _, doc := range c.chart {
 		h := on(t, c.actor, values.Merge(doc, tracked))
 		first := h.create

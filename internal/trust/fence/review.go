@@ -19,6 +19,9 @@ import (
 // A review is the objects of the reviewed manifests, sorted.
 type review struct {
 	Options
+	parts []Part
+	// actors are those of the parts, each once.
+	actors   []Actor
 	objects  []object
 	roles    []role
 	bindings []binding
@@ -28,6 +31,8 @@ type object struct {
 	kind            kind
 	namespace, name string
 	doc             *values.Value
+	// actor syncs the object.
+	actor Actor
 }
 
 // id identifies an object in a policy. None of its three parts can contain a slash.
@@ -49,15 +54,23 @@ type (
 	}
 )
 
-func newReview(documents []*values.Value, o Options) (*review, error) {
-	r := &review{Options: o}
-	defined := definedKinds(documents)
-	for _, doc := range documents {
-		found, err := r.identify(doc, defined)
-		if err != nil {
-			return nil, &diag.InputError{Pos: doc.Pos(), Err: err}
+func newReview(o Options, parts []Part) (*review, error) {
+	r := &review{Options: o, parts: parts}
+	var defined []kind
+	for _, part := range parts {
+		defined = append(defined, definedKinds(part.Documents)...)
+		if !slices.Contains(r.actors, part.Actor) {
+			r.actors = append(r.actors, part.Actor)
 		}
-		r.objects = append(r.objects, found)
+	}
+	for _, part := range parts {
+		for _, doc := range part.Documents {
+			found, err := r.identify(doc, part, defined)
+			if err != nil {
+				return nil, &diag.InputError{Pos: doc.Pos(), Err: err}
+			}
+			r.objects = append(r.objects, found)
+		}
 	}
 	slices.SortStableFunc(r.objects, func(a, b object) int {
 		return cmp.Or(cmp.Compare(a.kind.Group, b.kind.Group), cmp.Compare(a.id(), b.id()))
@@ -75,14 +88,14 @@ func newReview(documents []*values.Value, o Options) (*review, error) {
 	return r, nil
 }
 
-func (r *review) identify(doc *values.Value, defined []kind) (object, error) {
+func (r *review) identify(doc *values.Value, part Part, defined []kind) (object, error) {
 	k, err := kindOf(doc, defined)
 	if err != nil {
 		return object{}, err
 	}
-	o := object{kind: k, name: doc.Get("metadata", "name").Text(), doc: doc}
+	o := object{kind: k, name: doc.Get("metadata", "name").Text(), doc: doc, actor: part.Actor}
 	if k.namespaced {
-		o.namespace = cmp.Or(doc.Get("metadata", "namespace").Text(), r.Namespace)
+		o.namespace = cmp.Or(doc.Get("metadata", "namespace").Text(), part.Namespace)
 	}
 	switch {
 	case !validName(o.name):
@@ -91,10 +104,33 @@ func (r *review) identify(doc *values.Value, defined []kind) (object, error) {
 		return o, fmt.Errorf("%s states no namespace; give the release's with --namespace", o)
 	case k.namespaced && len(validation.IsDNS1123Label(o.namespace)) > 0:
 		return o, fmt.Errorf("%q is not a valid namespace", o.namespace)
+	case k == serviceAccounts && slices.Contains(r.createdActors(), Actor{o.namespace, o.name}):
+		return o, fmt.Errorf("%s is both a chart's account and the one that installs it; give the installing account another name", o)
 	case r.reserved(o):
 		return o, fmt.Errorf("%s would be one of the admission policies; leave earlier output of chart fence out of the input, or choose another --name", o)
 	}
 	return o, nil
+}
+
+func (r *review) createdActors() (actors []Actor) {
+	for _, part := range r.parts {
+		if part.CreateActor && !slices.Contains(actors, part.Actor) {
+			actors = append(actors, part.Actor)
+		}
+	}
+	return actors
+}
+
+// actorUsers returns the actors' user names.
+func (r *review) actorUsers() []string { return sortedSet(each(r.actors, Actor.User)) }
+
+func (r *review) allowancesOf(actor Actor) (allowances []Allowance) {
+	for _, part := range r.parts {
+		if part.Actor == actor {
+			allowances = append(allowances, part.Allowances...)
+		}
+	}
+	return allowances
 }
 
 func validName(name string) bool { return name != "" && len(content.IsPathSegmentName(name)) == 0 }
@@ -103,7 +139,7 @@ func validName(name string) bool { return name != "" && len(content.IsPathSegmen
 func (r *review) reserved(o object) bool {
 	return o.doc.Get("metadata", "labels", Label) != nil ||
 		o.kind.Group == rbacv1.GroupName && o.name == r.Name ||
-		o.kind.Group == policies.Group && slices.Contains(r.policyNames(), o.name)
+		o.kind.Group == policies.Group && slices.Contains(PolicyNames(r.Name), o.name)
 }
 
 func (r *review) add(o object) error {
@@ -156,6 +192,13 @@ func (r *review) namespaces() (names []string) {
 	for _, o := range r.objects {
 		if o.kind.namespaced {
 			names = append(names, o.namespace)
+		}
+	}
+	for _, part := range r.parts {
+		for _, a := range part.Allowances {
+			if a.namespace != "" {
+				names = append(names, a.namespace)
+			}
 		}
 	}
 	return sortedSet(names)

@@ -10,10 +10,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpufleet.dev/gpufleet/internal/analysis/change"
+	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/trust/deployed"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
@@ -44,7 +47,9 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, p *plan.
 		commands.Hold = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, source, []string{"--hold-drivers"})...)}
 	}
 	if len(folder.Files) > 0 && p.NeedsInstall() {
-		commands.Widen = []string{shellLine(rendering...), to.step(removesQuota)}
+		commands.Widen = []string{shellLine(rendering...)}
+		commands.Widen = append(commands.Widen, fenceCommands(cmd, args, c, p, to)...)
+		commands.Widen = append(commands.Widen, to.step(removesQuota))
 		if to.target == render.Helm {
 			commands.Install = append(commands.Install, folder.Commands...)
 		}
@@ -66,6 +71,17 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, p *plan.
 	}
 	commands.Move = []string{shellLine(slices.Concat([]string{"gpufleet", "apply"}, source, moving)...)}
 	return commands, nil
+}
+
+// fenceCommands returns the steps between a render and its install, if the plan needs a new fence.
+func fenceCommands(cmd *cobra.Command, args []string, c *engine.Cluster, p *plan.Plan, to installer) []string {
+	outdated := slices.ContainsFunc(p.Findings, func(f diag.Finding) bool { return f.Rule == check.RuleFenceOutdated })
+	if !outdated || deployed.CheckTarget(to.target) != nil {
+		return nil
+	}
+	words := slices.Concat([]string{"gpufleet", "chart", "fence", fleetPath(args), "--cluster", c.Name}, givenFlags(cmd, "kubeconfig", "context", "set"),
+		[]string{"--live", "--target", to.target.Name, "--rendered", to.dir}, check.FenceFlags(c.Fleet, c.Observed), []string{"--out", "fence"})
+	return []string{"# Add --pins or --chart for the charts' archives. An administrator applies the new fence, as its output says.", shellLine(words...)}
 }
 
 // fleetPath returns the argument that is the fleet. The fleet and the dump may come in either order.
