@@ -42,6 +42,8 @@ type Part struct {
 	Releases []*helm.Release
 	// Refusals say why a tool will fail to deploy one of NVIDIA's components.
 	Refusals []diag.Note
+	// Unset are the sources that still name a placeholder of gpufleet's for a repository.
+	Unset []diag.Note
 	// Unread are the releases that were seen and not understood, and Unused those that are not deployed.
 	Unread, Unused []site.Sighting
 	// Depth is how many tools and controllers, one after another, show that the part is deployed.
@@ -147,6 +149,12 @@ func (d *Deployment) ValuesFile(pos diag.Pos, path string) (helm.Layer, error) {
 func (d *Deployment) Refuse(pos diag.Pos, format string, args ...any) {
 	part := d.part()
 	part.Refusals = append(part.Refusals, diag.Notef(pos, format, args...))
+}
+
+// Unset records a source that still names a placeholder of gpufleet's for a repository.
+func (d *Deployment) Unset(pos diag.Pos, format string, args ...any) {
+	part := d.part()
+	part.Unset = append(part.Unset, diag.Notef(pos, format, args...))
 }
 
 // Unread records a release that is or may be deployed, and cannot be judged. chart is empty if it is not known

@@ -140,6 +140,7 @@ func (r *run) collect() *Root {
 			to := partFor(&root.Parts, from.Cluster)
 			to.Releases = append(to.Releases, from.Releases...)
 			to.Refusals = append(to.Refusals, from.Refusals...)
+			to.Unset = append(to.Unset, from.Unset...)
 			to.Unread = append(to.Unread, from.Unread...)
 			to.Unused = append(to.Unused, from.Unused...)
 			to.Depth = max(to.Depth, from.Depth)

@@ -118,6 +118,9 @@ func describePart(part *repo.Part) string {
 	for _, note := range part.Refusals {
 		fmt.Fprintf(&b, "  refused  %s: %s\n", line(note.Pos), note.Message)
 	}
+	for _, note := range part.Unset {
+		fmt.Fprintf(&b, "  unset  %s: %s\n", line(note.Pos), note.Message)
+	}
 	for _, s := range part.Unread {
 		fmt.Fprintf(&b, "  unread %s  %s: %s\n", s.Chart, line(s.Pos), s.Message)
 	}
