@@ -1,0 +1,80 @@
+package chart
+
+import (
+	"bytes"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+)
+
+// Reader reads the charts that nothing names, as somebody would install them by hand.
+var Reader = repo.Reader{Tool: "Helm", Implicit: true, Roots: roots, Read: read, Links: links}
+
+func roots(r *repo.Repo) []string {
+	return slices.DeleteFunc(slices.Clone(r.Files()), func(path string) bool { return filepath.Base(path) != chartFile || !r.Relevant(path) })
+}
+
+// variant matches the name of a file of values for one cluster.
+var variant = regexp.MustCompile(`^values[-_.].+\.ya?ml$`)
+
+func read(d *repo.Deployment) {
+	dir := filepath.Dir(d.Root)
+	variants := slices.DeleteFunc(d.List(dir), func(path string) bool { return !variant.MatchString(filepath.Base(path)) })
+	if len(variants) == 0 {
+		Install(d, dir, &helm.Release{Layers: unseenInstall(d, dir)})
+	}
+	for _, path := range variants {
+		to := d
+		if len(variants) > 1 {
+			to = d.To(path)
+		}
+		layer, err := d.ValuesFile(diag.Pos{File: path}, path)
+		if err == nil {
+			Install(to, dir, &helm.Release{Layers: []helm.Layer{layer}})
+		} else if d.Mentions(path) {
+			d.Fail(err)
+		}
+	}
+}
+
+// unseenInstall returns the layer that an install would lay over a copy of NVIDIA's chart.
+func unseenInstall(d *repo.Deployment, dir string) []helm.Layer {
+	b := &build{d: d}
+	c := b.load(dir, nil)
+	if c == nil || !d.Covers(dir) {
+		return nil
+	}
+	if _, isCopy := b.copied(c); !isCopy {
+		return nil
+	}
+	return []helm.Layer{helm.Missing(c.meta.Locate("name"), "these are the chart's own defaults, which an install lays its values over")}
+}
+
+var localRepository = regexp.MustCompile(`file://([^\s"',}]+)`)
+
+// links leads from a Chart.yaml to its directory and its local subcharts. What a chart of Applications
+// deploys shows only once it is rendered, so that leads to the whole repository.
+func links(r *repo.Repo, path string) repo.Links {
+	if filepath.Base(path) != chartFile {
+		return repo.Links{}
+	}
+	dir := filepath.Dir(path)
+	found := repo.Links{Paths: []string{dir}}
+	text, _ := r.Text(path) // Whatever installs the chart reports why it cannot be read.
+	for _, m := range localRepository.FindAllSubmatch(text, -1) {
+		found.Paths = append(found.Paths, filepath.Join(dir, filepath.FromSlash(string(m[1]))))
+	}
+	deploysOthers := bytes.Contains(text, []byte(AppsChart)) || slices.ContainsFunc(r.Below(filepath.Join(dir, "templates")), func(template string) bool {
+		text, _ := r.Text(template)
+		return slices.ContainsFunc(strings.Fields("Application Kustomization Helm"), func(word string) bool { return bytes.Contains(text, []byte(word)) }) && deploys.Match(text)
+	})
+	if deploysOthers {
+		found.Paths = append(found.Paths, r.Tops(path)...)
+	}
+	return found
+}
