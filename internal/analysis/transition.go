@@ -50,12 +50,22 @@ func (r *Result) keep() fleet.Keep {
 	var keep fleet.Keep
 	keep.AddNames(r.Previous)
 	keep.AddNames(r.Observed)
+	if r.Previous != nil {
+		keep.AddQuotas(r.Previous.Site)
+	}
+	if r.Observed != nil {
+		keep.AddQuotas(r.Observed.Site)
+	}
+	seesAll := r.knowsNodes() && r.unseenNodes() == ""
+	if seesAll {
+		keep.OnlyForUsers(r.Observed.Site)
+	}
 	if r.Pruning.Done {
 		keep.OnlyRequested(r.Observed.Site)
 		return keep
 	}
 	if r.Previous != nil {
-		keep.AddRendered(r.Previous, r.knowsNodes() && r.unseenNodes() == "")
+		keep.AddRendered(r.Previous, seesAll)
 	}
 	if r.Observed != nil {
 		keep.AddInstalled(r.Observed.Site)

@@ -32,7 +32,7 @@ func (d *draft) quotasTree() *values.Value {
 			limit := q.Spec.Hard[key]
 			if class := d.classCountedBy(key); class != nil {
 				tree = tree.With([]string{q.Namespace, class.name}, number(int(limit.Value())))
-			} else {
+			} else if closesClass := limit.IsZero() && strings.HasSuffix(string(key), corev1.ResourceClaimsPerClass); !closesClass {
 				d.notef("ResourceQuota %s/%s limits %s, which is no class of the fleet, so the fleet lacks that limit.", q.Namespace, q.Name, key)
 			}
 		}
@@ -58,7 +58,7 @@ func (d *draft) affectsGPUs(q site.Quota) bool {
 func (d *draft) classCountedBy(key corev1.ResourceName) *class {
 	counted := slices.DeleteFunc(slices.Clone(d.classes), func(k *class) bool {
 		byResource := k.resource != "" && string(key) == corev1.DefaultResourceRequestsPrefix+k.resource
-		return !byResource && string(key) != k.name+corev1.ResourceClaimsPerClass
+		return !byResource && string(key) != site.DeviceQuotaKey(k.name)
 	})
 	if len(counted) != 1 {
 		return nil

@@ -33,7 +33,7 @@ var classRules = []Rule{{
 	Why:   "A quota is kept by resource name, so it needs a class that is offered and has its name to itself.",
 	Fix:   "name a class that a pool advertises",
 	check: inFleet(quotaClass),
-}}
+}, quotaBypassRule}
 
 // eachDevice returns a check that runs on each kind of device in each pool.
 func eachDevice(check func(c *fleet.Cluster, p *fleet.Pool, d fleet.Device, report Reporter)) func(*Subject, Reporter) {

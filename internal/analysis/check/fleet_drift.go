@@ -2,6 +2,9 @@ package check
 
 import (
 	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -78,9 +81,13 @@ func nodeInNoPool(s *Subject, c *fleet.Cluster, report Reporter) {
 	}
 }
 
-func quotaBelowUse(s *Subject, _ *fleet.Cluster, report Reporter) {
+func quotaBelowUse(s *Subject, c *fleet.Cluster, report Reporter) {
 	for _, d := range s.Diff.Differences {
-		if d.OverQuota {
+		class, ofClaims := strings.CutSuffix(d.Key, corev1.ResourceClaimsPerClass)
+		if d.OverQuota && ofClaims && d.After == "0" && c.Class(class) == nil {
+			report.At(d.Pos).Fixf("first make its claims name one of the fleet's classes; its running pods keep their devices, and none could be replaced").
+				Warnf("namespace %s claims %s through DeviceClass %s, which its quota would close", d.Name, diag.Count(*d.Used, "device"), class)
+		} else if d.OverQuota {
 			report.At(d.Pos).Warnf("namespace %s uses %d of %s, and its quota would be %s", d.Name, *d.Used, d.Key, d.After)
 		}
 	}

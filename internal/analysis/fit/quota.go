@@ -60,12 +60,33 @@ func (t *trial) overQuota(g *gpus) outcome {
 			if most := amount(corev1.ResourceName(name), hard); limited && used[key].amount > most {
 				message := fmt.Sprintf("quota %s allows %s of %s, and it needs %s", q.Name, format(name, most), key, format(name, used[key].amount))
 				o := refusal(OverQuota, message, func() *change { return used[key].reduceBy(used[key].amount - most) })
+				if class, ofClaims := strings.CutSuffix(key, corev1.ResourceClaimsPerClass); ofClaims && most == 0 {
+					message = fmt.Sprintf("quota %s allows no devices through DeviceClass %s", q.Name, class)
+					o = refusal(OverQuota, message, func() *change { return used[key].by.throughOpenClass(q, g) })
+				}
 				o.Pos = q.Pos
 				return o
 			}
 		}
 	}
 	return outcome{}
+}
+
+// throughOpenClass returns the change that asks for the closest devices that the quota does not close, or nil.
+func (a ask) throughOpenClass(q site.Quota, g *gpus) *change {
+	isClosed := func(o offer) bool {
+		limit, limited := q.Spec.Hard[corev1.ResourceName(site.DeviceQuotaKey(o.class))]
+		return limited && limit.IsZero()
+	}
+	offers := g.offers()
+	name, _ := a.first()
+	i := slices.IndexFunc(offers, func(o offer) bool { return o.class == name || o.resource == name || implicitResource(o.class) == name })
+	if i < 0 {
+		return nil
+	}
+	isMIG := offers[i].gb > 0
+	a.absent = true // Only the class's name needs to change.
+	return a.substitute(slices.DeleteFunc(offers, func(o offer) bool { return isClosed(o) || o.gb > 0 != isMIG }))
 }
 
 // A use is how much a pod counts against one key of a quota, with the last ask that adds to it.

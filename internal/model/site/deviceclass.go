@@ -3,6 +3,7 @@ package site
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -17,6 +18,12 @@ const DomainDriverName = "compute-domain.nvidia.com"
 
 // ChannelClass is the DeviceClass through which a pod joins a ComputeDomain.
 const ChannelClass = "compute-domain-default-channel.nvidia.com"
+
+// MIGClass and VFIOClass are the DeviceClasses of the driver's chart for MIG devices, and for GPUs that are passed through.
+const (
+	MIGClass  = "mig.nvidia.com"
+	VFIOClass = "vfio.gpu.nvidia.com"
+)
 
 // A DeviceClass selects DRA devices, and may give them an extended resource name.
 type DeviceClass struct {
@@ -34,10 +41,13 @@ type DeviceClass struct {
 // ChartDeviceClasses returns the names of the DeviceClasses that the DRA driver's chart can create.
 func ChartDeviceClasses() []string {
 	return []string{
-		DRADriverName, "mig.nvidia.com", "vfio.gpu.nvidia.com",
+		DRADriverName, MIGClass, VFIOClass,
 		"compute-domain-daemon.nvidia.com", ChannelClass,
 	}
 }
+
+// DeviceQuotaKey returns the key under which a ResourceQuota counts the devices of the claims that name a DeviceClass.
+func DeviceQuotaKey(class string) string { return class + corev1.ResourceClaimsPerClass }
 
 // DeviceAttribute returns the CEL for one attribute of NVIDIA's devices.
 func DeviceAttribute(name string) string {

@@ -99,7 +99,7 @@ func (c *Cluster) resolveClasses() {
 func (c *Cluster) validateClass(k *Class) {
 	// A quota's key is the name with a suffix, and must still be a DNS subdomain.
 	c.validateName(k.At, "the class name", k.Name, func(name string) []string {
-		return slices.Concat(validation.IsDNS1123Subdomain(name), validation.IsQualifiedName(deviceQuotaKey(name)))
+		return slices.Concat(validation.IsDNS1123Subdomain(name), deviceQuotaKeyProblems(name))
 	})
 	if slices.Contains(site.ChartDeviceClasses(), k.Name) {
 		c.problem(k.At, "the DRA driver's chart has a DeviceClass %s of its own", k.Name)
@@ -127,6 +127,10 @@ func (c *Cluster) validateClass(k *Class) {
 	if k.Resource != "" {
 		c.validateName(k.Pos("resource"), "the resource name", k.Resource, extendedResourceProblems)
 	}
+}
+
+func deviceQuotaKeyProblems(class string) []string {
+	return validation.IsQualifiedName(site.DeviceQuotaKey(class))
 }
 
 func hasProfile(model *gpu.Model, name string) bool {

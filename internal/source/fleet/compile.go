@@ -97,7 +97,7 @@ func (c *Cluster) Compile(keep Keep) *Output {
 	c.lock(out)
 	kept := c.keptClasses(keep)
 	out.Prerequisites = append(c.criticalQuotas(out.Releases), out.Prerequisites...)
-	out.Objects = slices.Concat(out.Prerequisites, c.deviceClasses(kept), c.quotas(kept))
+	out.Objects = slices.Concat(out.Prerequisites, c.deviceClasses(kept), c.quotas(kept, keep.quotas))
 	for _, class := range kept {
 		if aliasedClass(class) != "" {
 			out.Kept = append(out.Kept, fmt.Sprintf("the resource %s, as DeviceClass %s", class.Resource.Value, class.Name))

@@ -1,10 +1,10 @@
 package fleet
 
 import (
-	"slices"
 	"strconv"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -23,18 +23,10 @@ func (c *Cluster) poolsDocument() *values.Value {
 		if len(p.Selector) > 0 {
 			members = values.F("selector", mustTree(at, p.Selector))
 		}
-		var taints values.Field
-		if len(p.Taints) > 0 {
-			var list []*values.Value
-			for _, t := range p.Taints {
-				list = append(list, textMap(at, "key", t.Key, "value", t.Value, "effect", t.Effect))
-			}
-			taints = values.F("taints", values.NewList(at, list...))
-		}
 		pools = append(pools, values.NewMap(at,
 			text(at, "name", p.Name), members, text(at, "model", p.Model), text(at, "product", p.Product), values.F("ownModel", c.ownModel(p)),
 			values.F("gpus", values.NewInt(at, p.GPUs)), text(at, "advertiser", string(p.Advertiser)), text(at, "rollout", string(p.Rollout)),
-			values.F("platform", p.platformTree()), values.F("labels", mustTree(at, c.labels(p))), taints,
+			values.F("platform", p.platformTree()), values.F("labels", mustTree(at, c.labels(p))), taintsField(at, p.Taints),
 		))
 	}
 	return c.document(site.KindPools, "pools", pools)
@@ -75,31 +67,13 @@ func (c *Cluster) labels(p *Pool) map[string]string {
 	return labels
 }
 
-// offeringDocument returns the Offering document, which tells the cluster's users what they can request.
-func (c *Cluster) offeringDocument() *values.Value {
-	var classes []*values.Value
-	for _, k := range c.Classes {
-		if len(k.Offers) == 0 {
-			continue
-		}
-		var pools, models []string
-		most := 0
-		for _, o := range k.Offers {
-			pools = append(pools, o.Pool.Name)
-			models = append(models, o.Pool.Model)
-			most = max(most, o.Device.Units)
-		}
-		deviceClass := ""
-		if k.ThroughDRA() {
-			deviceClass = k.Name
-		}
-		at := k.At
-		classes = append(classes, values.NewMap(at,
-			text(at, "name", k.Name), text(at, "description", k.Description), text(at, "resource", k.ResourceName()), text(at, "deviceClass", deviceClass),
-			values.F("models", values.NewStrings(at, slices.Compact(slices.Sorted(slices.Values(models))))),
-			text(at, "mig", k.MIG), text(at, "sharing", string(k.Sharing)),
-			values.F("mostOnOneNode", values.NewInt(at, most)), values.F("pools", values.NewStrings(at, pools)),
-		))
+func taintsField(at diag.Pos, taints []Taint) values.Field {
+	if len(taints) == 0 {
+		return values.Field{}
 	}
-	return c.document(site.KindOffering, "classes", classes)
+	var list []*values.Value
+	for _, t := range taints {
+		list = append(list, textMap(at, "key", t.Key, "value", t.Value, "effect", t.Effect))
+	}
+	return values.F("taints", values.NewList(at, list...))
 }

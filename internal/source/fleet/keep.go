@@ -43,6 +43,7 @@ type Keep struct {
 	// unrequested reports whether no workload requests a resource. It is nil unless
 	// such resource names are being pruned.
 	unrequested func(resource string) bool
+	quotas      quotaKeep
 
 	// These are the taints that each DaemonSet must go on tolerating.
 	operandTaints, discoveryTaints, draTaints []corev1.Taint
@@ -128,6 +129,7 @@ func (k *Keep) AddInstalled(s *site.Site) {
 
 // AddUnseen keeps every setting of a cluster that a node might need. Use it if the dump lacks some of the nodes.
 func (k *Keep) AddUnseen(observed *allocation.Allocation) {
+	k.quotas.users = nil
 	managed := k.managed
 	k.AddRendered(observed, false)
 	k.managed = managed // A running operator does not prove that a fleet installed it.

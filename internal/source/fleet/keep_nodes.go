@@ -38,6 +38,7 @@ func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map
 func (k *Keep) AddPermanent(c *Cluster, observed *allocation.Allocation) {
 	k.AddNames(observed)
 	s := observed.Site
+	k.AddQuotas(s)
 	named := map[string]bool{}
 	for _, p := range c.Pools {
 		for _, name := range p.Nodes {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -67,42 +66,4 @@ func object(at diag.Pos, apiVersion, kind, namespace, name string, spec *values.
 	labels := textMap(at, site.LabelManagedBy, site.ManagedByUs)
 	metadata := values.NewMap(at, text(at, "name", name), text(at, "namespace", namespace), values.F("labels", labels))
 	return values.NewMap(at, text(at, "apiVersion", apiVersion), text(at, "kind", kind), values.F("metadata", metadata), values.F("spec", spec))
-}
-
-// QuotaName is the name of the ResourceQuota in each namespace that has one.
-const QuotaName = "gpufleet"
-
-func deviceQuotaKey(class string) string { return class + corev1.ResourceClaimsPerClass }
-
-// quotas returns a ResourceQuota for each namespace. A DRA class gets two keys,
-// since Kubernetes 1.34 does not count an explicit claim under the resource's name.
-// A kept former resource name gets the same limit as its class.
-func (c *Cluster) quotas(kept []site.DeviceClass) []*values.Value {
-	var objects []*values.Value
-	for _, namespace := range c.Spec.Tree().Get("quotas").Fields() {
-		var hard []values.Field
-		for _, f := range namespace.Value.Fields() {
-			k := c.Class(f.Key)
-			count := strconv.Itoa(c.Spec.Quotas[namespace.Key][f.Key])
-			if k == nil || len(k.Offers) == 0 {
-				continue
-			}
-			if name := k.ResourceName(); name != "" {
-				hard = append(hard, text(f.Pos, corev1.DefaultResourceRequestsPrefix+name, count))
-			}
-			if k.ThroughDRA() {
-				hard = append(hard, text(f.Pos, deviceQuotaKey(k.Name), count))
-			}
-			for _, old := range kept {
-				if aliasedClass(old) == k.Name {
-					hard = append(hard, text(f.Pos, corev1.DefaultResourceRequestsPrefix+old.Resource.Value, count))
-				}
-			}
-		}
-		if len(hard) > 0 {
-			spec := values.Nest([]string{"hard"}, values.NewMap(namespace.Pos, hard...))
-			objects = append(objects, object(namespace.Pos, "v1", "ResourceQuota", namespace.Key, QuotaName, spec))
-		}
-	}
-	return objects
 }

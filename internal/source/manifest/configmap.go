@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	resourcev1 "k8s.io/api/resource/v1"
+
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -187,14 +189,35 @@ func hasPlaceholderKeys(data *values.Value) bool {
 	return slices.ContainsFunc(data.Keys(), func(key string) bool { return strings.Contains(key, "${") })
 }
 
-// addExtraObjects adds the ConfigMaps that the operator's chart creates from its extraObjects value.
+// addExtraObjects adds the ConfigMaps and DeviceClasses that the operator's chart creates from its extraObjects value.
 func (b *builder) addExtraObjects(tree *values.Value) {
+	for _, doc := range extraObjects(tree, site.KindConfigMap) {
+		b.configMaps = slices.Insert(b.configMaps, 0, readConfigMap(doc))
+	}
+	b.classes = append(b.classes, ExtraDeviceClasses(tree)...)
+}
+
+// ExtraDeviceClasses returns the DeviceClasses under extraObjects in the operator's values. It skips one that only the chart can fill in.
+func ExtraDeviceClasses(tree *values.Value) []site.DeviceClass {
+	var classes []site.DeviceClass
+	for _, doc := range extraObjects(tree, site.KindDeviceClass) {
+		var class resourcev1.DeviceClass
+		if doc.Into(&class) == nil && class.Name != "" && !doc.At("metadata.name").IsPlaceholder() {
+			classes = append(classes, readDeviceClass(&class, doc))
+		}
+	}
+	return classes
+}
+
+func extraObjects(tree *values.Value, kind string) []*values.Value {
+	var docs []*values.Value
 	for _, doc := range tree.Get("extraObjects").Items() {
 		if doc.Kind() == values.String {
 			doc, _ = doc.Document()
 		}
-		if doc.Get("kind").Text() == site.KindConfigMap {
-			b.configMaps = slices.Insert(b.configMaps, 0, readConfigMap(doc))
+		if doc.Get("kind").Text() == kind {
+			docs = append(docs, doc)
 		}
 	}
+	return docs
 }

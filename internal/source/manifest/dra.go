@@ -79,7 +79,7 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 	if b.site.Fleet == nil && !r.dropsGPUResource && s.release.ClaimsGPUResource && isV1 {
 		whole.Resource.Value = gpu.Resource
 	}
-	b.classes = append(b.classes, whole, chartClass("mig.nvidia.com", "mig"))
+	b.classes = append(b.classes, whole, chartClass(site.MIGClass, "mig"))
 }
 
 // isOtherImage reports whether a tag names something other than the release that the install is judged as.
