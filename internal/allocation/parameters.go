@@ -16,6 +16,8 @@ type DeviceConfig struct {
 	Driver, Kind string
 	// Configures is the type of device that the entry is for, or "" if that is not known.
 	Configures nvidia.DeviceType
+	// Sharing is how the entry shares a device, if it does.
+	Sharing site.SharingStrategy
 	// Undecodable is why the driver refuses every claim with the entry. Unusable is why it
 	// refuses to apply the entry to a device.
 	Undecodable, Unusable Refusal
@@ -64,6 +66,7 @@ func ReadDeviceConfig(driver *site.DRADriver, entry resourcev1.DeviceConfigurati
 	release, exact := draRelease(driver)
 	p := release.ReadParameters(tree)
 	config.Kind = p.Kind
+	config.Sharing = p.Sharing
 	config.Configures = p.Configures
 	if p.Undecodable != "" {
 		config.Undecodable = Refusal{Why: p.Undecodable, Certain: exact || !p.UnknownField}

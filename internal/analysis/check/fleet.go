@@ -21,7 +21,7 @@ var fleetRules = []Rule{{
 	check: inFleet(func(_ *Subject, c *fleet.Cluster, report Reporter) {
 		for _, p := range c.Problems {
 			if nearest, _ := diag.Nearest(p.Key, p.Valid); len(p.Valid) > 0 {
-				report.At(p.Pos).Fixf("the nearest valid key is %s", nearest).Errorf("%s", p.Message)
+				report.At(p.Pos).Fixf("%s", cmp.Or(p.Fix, "the nearest valid key is "+nearest)).Errorf("%s", p.Message)
 			}
 		}
 	}),

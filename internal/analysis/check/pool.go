@@ -36,7 +36,7 @@ var poolRules = []Rule{{
 	check: inFleet(poolNotServed),
 }, {
 	ID: "mig-device-not-allowed", Severity: diag.Error,
-	Why:   "On some machines only certain GPUs take a geometry, and the host's migDevices says which.",
+	Why:   "On some machines MIG fails on certain GPUs. gpu.hosts.<name>.migDevices lists the others, for the pools with host: <name>. The host needs no other key.",
 	Fix:   "partition only the GPUs in the host's migDevices",
 	check: eachPool(migDeviceNotAllowed),
 }, {
@@ -44,7 +44,7 @@ var poolRules = []Rule{{
 	Why: "The MPS control daemon runs the host's nvidia-cuda-mps-control, which many driver packages leave out. The daemon then looks ready, and the plugin never registers.",
 	Fix: "install the MPS binaries (on Debian, nvidia-cuda-mps) and set mps: true on the host",
 	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
-		if host, named := c.Spec.Hosts[p.Host]; named && c.Decoded("gpu.hosts") && !host.MPS && p.Sharing != nil && p.Sharing.Strategy == site.MPS {
+		if host := c.Spec.Hosts[p.Host]; host.DeclaresSoftware() && c.Decoded("gpu.hosts") && !host.MPS && p.Sharing != nil && p.Sharing.Strategy == site.MPS {
 			report.Citing(diag.Notef(p.Sharing.Pos(), "pool %s shares by MPS", p.Name), diag.Notef(host.Pos("mps"), "host %s lacks mps: true", p.Host)).
 				Errorf("pool %s uses MPS on a host without the MPS binaries", p.Name)
 		}
@@ -54,17 +54,7 @@ var poolRules = []Rule{{
 	Why:   "The fleet's rule fullGeometry asks that a partitioned GPU has no room left for another MIG device, since what is left over serves nobody.",
 	Fix:   "add MIG devices until the GPU is full",
 	check: eachPool(fullGeometry),
-}, {
-	ID: "time-slicing-forbidden", Severity: diag.Error,
-	Why: "The fleet's rule forbidTimeSlicing is set, since time-slicing gives no isolation of memory or faults.",
-	Fix: "share by MPS, or partition the GPUs by MIG",
-	check: eachPool(func(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
-		if rules := c.Spec.Rules; rules.ForbidTimeSlicing && p.Devices[0].Sharing == site.TimeSlicing {
-			report.Citing(diag.Notef(p.Pos("sharing", "strategy"), "strategy: time-slicing"), diag.Notef(rules.Pos("forbidTimeSlicing"), "forbidTimeSlicing: true")).
-				Errorf("pool %s uses time-slicing, which the site forbids", p.Name)
-		}
-	}),
-}}
+}, timeSlicingRule, noGPUsRule}
 
 // eachPool returns a check that runs on each pool, and reports on the pool's nodes.
 func eachPool(check func(c *fleet.Cluster, p *fleet.Pool, report Reporter)) func(*Subject, Reporter) {
@@ -207,6 +197,7 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 
 func migDeviceNotAllowed(c *fleet.Cluster, p *fleet.Pool, report Reporter) {
 	host := c.Spec.Hosts[p.Host]
+	report = report.Fixf("partition only the GPUs in gpu.hosts.%s.migDevices", p.Host)
 	for index, partition := range p.Partitions {
 		if partition != nil && host.MIGDevices != nil && !slices.Contains(host.MIGDevices, index) {
 			report.Citing(diag.Notef(partition.Pos("devices"), "GPU %d is partitioned", index), diag.Notef(host.Pos("migDevices"), "migDevices: %v", host.MIGDevices)).

@@ -62,6 +62,7 @@ func New(name string, layers ...*values.Value) (*Cluster, error) {
 			c.Problems[i].Fix = "write the number of GPUs on one node, and make a pool for each number"
 		}
 	}
+	c.adviseMIGDevices()
 	c.findMisplacedKeys(merged)
 	c.validate()
 	c.selectProfile()

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -23,8 +24,11 @@ type Host struct {
 	Containerd string     `json:"containerd" jsonschema:"The version of containerd"`
 	CDISpec    string     `json:"cdiSpec" jsonschema:"The path of the CDI specification"`
 	MPS        bool       `json:"mps" jsonschema:"The MPS binaries are on the host"`
-	MIGDevices []int      `json:"migDevices" jsonschema:"The only GPUs that can be partitioned; all unless it is set"`
+	MIGDevices []int      `json:"migDevices" jsonschema:"The indices of the only GPUs that MIG may partition; all unless it is set, and none if it is empty. A host needs no other key"`
 }
+
+// DeclaresSoftware reports whether the host says anything of what its machines run. One that has only migDevices does not.
+func (h Host) DeclaresSoftware() bool { return len(h.Tree().Without("migDevices").Fields()) > 0 }
 
 // HostDriver is a driver that the host's own provisioning installs.
 type HostDriver struct {
@@ -65,9 +69,25 @@ func (c *Cluster) validateHost(name string, h Host) {
 	if h.CDISpec != "" && !hostPath.MatchString(h.CDISpec) {
 		c.problem(h.Pos("cdiSpec"), "%scdiSpec must be a plain absolute path such as /var/run/cdi/nvidia.yaml, and is %q", prefix, h.CDISpec)
 	}
+	if slices.ContainsFunc(h.MIGDevices, func(index int) bool { return index < 0 || index >= site.MaxGPUs }) {
+		c.problem(h.Pos("migDevices"), "%smigDevices must be GPU indices from 0 to %d, and is %v", prefix, site.MaxGPUs-1, h.MIGDevices)
+	}
 	for _, pkg := range slices.Sorted(maps.Keys(h.Driver.Packages)) {
 		if version := h.Driver.Packages[pkg]; !packageName.MatchString(pkg) || !hostWord.MatchString(version) {
 			c.problem(h.Driver.Pos("packages", pkg), "%sdriver.packages must map a package's name to its exact version, and has %q: %q", prefix, pkg, version)
+		}
+	}
+}
+
+// limitsMIG matches a key that was probably meant to keep MIG off some GPUs, such as migDevices, noMIG or forbidSlicesOn.
+var limitsMIG = regexp.MustCompile(`(?i)^(no|forbid|deny|allow|exclude|disable|skip|only)\w*(mig|slices|partition)|` +
+	`^(mig|slices?|partition\w*)_?(devices|gpus|cards|only|allow|forbid|exclude|deny)|^(exclude|forbid|broken|bad)\w*(devices|gpus|cards)`)
+
+// adviseMIGDevices points to migDevices from each unknown key that means it.
+func (c *Cluster) adviseMIGDevices() {
+	for i, p := range c.Problems {
+		if limitsMIG.MatchString(p.Key) && !slices.Contains(p.Valid, "slices") {
+			c.Problems[i].Fix = "to keep MIG off some GPUs, list the others in gpu.hosts.<name>.migDevices, and give the pool host: <name>"
 		}
 	}
 }

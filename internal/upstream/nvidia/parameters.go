@@ -33,6 +33,8 @@ type Parameters struct {
 	Invalid string
 	// Strategy is how the device is to be shared, and Gate is the feature gate that this needs, if any.
 	Strategy, Gate string
+	// Sharing is Strategy in the device plugin's words.
+	Sharing site.SharingStrategy
 }
 
 var configuredTypes = map[string]DeviceType{
@@ -41,6 +43,8 @@ var configuredTypes = map[string]DeviceType{
 }
 
 var sharingGates = map[string]string{drav1.TimeSlicingStrategy: GateTimeSlicing, drav1.MpsStrategy: GateMPS}
+
+var sharingStrategies = map[string]site.SharingStrategy{drav1.TimeSlicingStrategy: site.TimeSlicing, drav1.MpsStrategy: site.MPS}
 
 // allowSharing turns on the gates that NVIDIA's validation reads. They are global to the
 // process, which evaluates many clusters at once, so callers test Parameters.Gate themselves.
@@ -96,6 +100,7 @@ func (r *Release) ReadParameters(parameters *values.Value) Parameters {
 		p.Invalid = err.Error()
 	}
 	p.Strategy = parameters.At("sharing.strategy").Text()
+	p.Sharing = sharingStrategies[p.Strategy]
 	if len(r.Gates) > 0 {
 		p.Gate = sharingGates[p.Strategy]
 	}
