@@ -36,10 +36,10 @@ var operatorGroups = []ObjectGroup{
 	{Switches: []string{"gpuCluster.deployCR"}},
 	{Switches: []string{"nfd.nodefeaturerules"}},
 	{Switches: []string{"driver.enabled", "driver.nvidiaDriverCRD.enabled", "driver.nvidiaDriverCRD.deployDefaultCR"}},
-	{Switches: []string{"dcgmExporter.config.create"}, Settings: []string{"dcgmExporter.config.name"}},
+	{Switches: []string{"dcgmExporter.config.data", "dcgmExporter.config.create"}, Settings: []string{"dcgmExporter.config.name"}},
 	{Switches: []string{"nfd.enabled"}, Settings: below("node-feature-discovery", slices.Concat(
 		[]string{"nameOverride", "fullnameOverride", "namespaceOverride", "postDeleteCleanup", "prometheus.enable", "tls.enable", "tls.certManager"},
-		[]string{"enableNodeFeatureApi", "worker.ownerRefs", "topologyUpdater.createCRDs", "topologyUpdater.podSetFingerprint"},
+		[]string{"enableNodeFeatureApi", "featureGates.NodeFeatureAPI", "worker.ownerRefs", "topologyUpdater.createCRDs", "topologyUpdater.podSetFingerprint"},
 		below("master", discoveryProgram), below("worker", discoveryProgram), below("gc", discoveryProgram), below("topologyUpdater", discoveryProgram),
 	))},
 }
