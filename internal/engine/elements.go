@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
 
@@ -16,6 +17,8 @@ import (
 type elements struct {
 	stack *policystack.Stack
 	repo  *fleet.Repo
+	// hubs are the contents of the hubs' files, if the fleet has elements.
+	hubs map[string]*values.Value
 	// forACM is set if the fleet is to be rendered for ACM.
 	forACM bool
 	// lintsFleet is set on the one cluster that reports the problems of the fleet as a whole.
@@ -27,32 +30,43 @@ type elements struct {
 // openStacks reads the elements of each fleet once. The entry of a cluster that is in no fleet is nil.
 func openStacks(clusters []loader.Cluster, req Request) ([]*elements, error) {
 	forACM := req.Render != nil && req.Render.Target == render.ACM
-	stacks := map[*fleet.Repo]*policystack.Stack{}
+	fleets := map[*fleet.Repo]elements{}
 	all := make([]*elements, len(clusters))
 	for i, c := range clusters {
 		if c.Repo == nil {
 			continue
 		}
-		stack, opened := stacks[c.Repo]
+		e, opened := fleets[c.Repo]
 		if !opened {
 			var err error
-			stack, err = policystack.Open(c.Repo.Dir(), c.Repo.Clusters())
+			e, err = openElements(c.Repo)
 			if err != nil {
 				return nil, err
 			}
-			stacks[c.Repo] = stack
+			fleets[c.Repo] = e
 		}
-		lintsFleet := !opened && req.Cluster == "" && !stack.IsEmpty()
-		all[i] = &elements{stack: stack, repo: c.Repo, forACM: forACM, lintsFleet: lintsFleet}
+		e.forACM = forACM
+		e.lintsFleet = !opened && req.Cluster == "" && !e.stack.IsEmpty()
+		all[i] = &e
 	}
 	return all, nil
+}
+
+func openElements(repo *fleet.Repo) (elements, error) {
+	stack, err := policystack.Open(repo.Dir(), repo.Clusters())
+	e := elements{stack: stack, repo: repo}
+	if err != nil || stack.IsEmpty() {
+		return e, err
+	}
+	e.hubs, err = repo.HubEntries()
+	return e, err
 }
 
 // view returns the cluster as its elements see it, without the built-in element.
 func (e *elements) view(c *fleet.Cluster) *policystack.Cluster {
 	return &policystack.Cluster{
 		Name: c.Name, Entry: c.Entry, Pos: diag.Pos{File: c.File, Line: 1, Column: 1},
-		IsHub: slices.Contains(e.repo.Hubs(), c.Name), Layers: c.Layers,
+		IsHub: slices.Contains(e.repo.Hubs(), c.Name), Hubs: e.hubs, Layers: c.Layers,
 	}
 }
 

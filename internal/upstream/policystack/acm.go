@@ -1,7 +1,8 @@
 // Package policystack renders PolicyStack elements to the policies of Red Hat Advanced
-// Cluster Management, as version 3 of the policy-library chart does, and lints them.
+// Cluster Management, as versions 3 and 4 of the policy-library chart do, and lints them.
 //
-// The policies are built in Go. Only an element's own files are templates.
+// The policies are built in Go. Only an element's own files are templates. Each version has
+// a reader of its values, in decode.go and discover.go, and both give the same spec.
 package policystack
 
 import (
@@ -18,6 +19,8 @@ type Cluster struct {
 	Entry *values.Value
 	Pos   diag.Pos
 	IsHub bool
+	// Hubs are the contents of the files under fleet/hubs, by name.
+	Hubs map[string]*values.Value
 	// Layers are the fleet's values, from the weakest to the strongest.
 	Layers []*values.Value
 	// Builtin is the element of the cluster's GPU set-up, or nil.
@@ -104,9 +107,9 @@ func (s *Stack) Values(c *Cluster, key string) (layers []*values.Value, merged *
 			}
 		}
 	}
-	injected := c.injected(e)
+	injected := s.injected(c, e)
 	return slices.Concat([]*values.Value{e.defaults}, c.Layers, []*values.Value{injected}),
-		coalesce(values.Merge(values.Merge(c.Layers...), injected), e.defaults)
+		e.valuesUnder(values.Merge(values.Merge(c.Layers...), injected))
 }
 
 // UsedBy reports whether the fleet shows any sign that the cluster is run through ACM.
@@ -124,7 +127,7 @@ func (s *Stack) releases(c *Cluster) ([]*release, *report) {
 	for _, e := range s.elementsOf(c) {
 		report.problems = append(report.problems, e.problems...)
 		if !e.broken && (!e.isLifecycle || c.hub() != "") {
-			releases = append(releases, newRelease(e, c, layers, shared, report))
+			releases = append(releases, newRelease(e, c, values.Merge(layers, s.injected(c, e)), shared, report))
 		}
 	}
 	return releases, report

@@ -22,7 +22,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the output that tests compare against")
 
-const repositoryFile = "testdata/repository.txtar"
+const (
+	repositoryFile = "testdata/repository.txtar"
+	library4File   = "testdata/library4.txtar"
+)
 
 func ok(t testing.TB, err error) {
 	t.Helper()
@@ -73,16 +76,20 @@ func renderFleet(t testing.TB, dir string) []txtar.File {
 	return all
 }
 
-func TestAPolicyStackRepositoryRendersUnmodified(t *testing.T) {
-	archive, err := txtar.ParseFile(repositoryFile)
+func TestAPolicyStackRepositoryRendersUnmodified(t *testing.T) { rendersAsRecorded(t, repositoryFile) }
+
+// rendersAsRecorded compares what the fleet in an archive renders with the archive's files under want/.
+func rendersAsRecorded(t *testing.T, file string) {
+	t.Helper()
+	archive, err := txtar.ParseFile(file)
 	ok(t, err)
 	want := string(txtar.Format(archive))
 	archive.Files = slices.DeleteFunc(archive.Files, func(f txtar.File) bool { return strings.HasPrefix(f.Name, "want/") })
-	for _, f := range renderFleet(t, repository(t)) {
+	for _, f := range renderFleet(t, write(t, string(txtar.Format(archive)))) {
 		archive.Files = append(archive.Files, txtar.File{Name: "want/" + f.Name, Data: f.Data})
 	}
 	if *update {
-		ok(t, os.WriteFile(repositoryFile, txtar.Format(archive), 0o644))
+		ok(t, os.WriteFile(file, txtar.Format(archive), 0o644))
 	} else if diff := cmp.Diff(want, string(txtar.Format(archive))); diff != "" {
 		t.Error(diff)
 	}
@@ -150,7 +157,7 @@ func TestARawConverterMustWriteObjectTemplates(t *testing.T) {
 	raw := tree(t, "stack: {a: {configPolicies: [{name: t, enabled: true, policyRef: p, rawTemplate: true, templateNames: [c]}]}}")
 	for converter, want := range map[string]string{
 		"kind: ConfigMap":                    "converters/c.yaml:1: element a: under rawTemplate a converter writes a list",
-		"\n- {apiVersion: v1, kind: Secret}": "converters/c.yaml:2: element a: under rawTemplate each item needs",
+		"\n- {apiVersion: v1, kind: Secret}": "converters/c.yaml:2: element a: each item of a raw list needs",
 		`{{ "{{ range .X }}" }} : [`:         "<nil>",
 	} {
 		if got := failure(t, write(t, oneConverter+converter), raw); !strings.HasPrefix(got, want) {

@@ -27,7 +27,7 @@ func Builtin(defaults *values.Value, objects map[string][]Object) *Element {
 	}
 	return &Element{
 		name: builtinName, keys: []string{builtinName}, literals: objects,
-		chart: chart{name: builtinName, major: libraryMajor, hasSchema: true},
+		chart: chart{name: builtinName, major: declaringMajor, hasSchema: true},
 		defaults: mapOf(
 			field("policyNamespace", text(builtinNamespace)),
 			field("stack", mapOf(field(builtinName, defaults))),

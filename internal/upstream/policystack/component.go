@@ -18,7 +18,7 @@ type component struct {
 	call
 	spec     *spec
 	settings *settings
-	// possible outlines everything that toggles could turn on. actual outlines what is on, and
+	// possible outlines everything that a layer could turn on. actual outlines what is on, and
 	// is nil if nothing is rendered.
 	possible, actual *outline
 }
@@ -59,6 +59,9 @@ func (r *release) addComponent(call call) *component {
 func (c *component) render() {
 	if !c.spec.Enabled {
 		return
+	}
+	for _, p := range c.spec.blockers {
+		c.fatalf(p.Lint, p.Pos, "%s", p.Message).Fix = p.Fix // p itself is shared with the clusters where the element is off.
 	}
 	c.actual = newOutline(c, true)
 	if namespace := c.settings.PolicyNamespace; namespace == "" {

@@ -17,17 +17,49 @@ type converted struct {
 	// text is trimmed as the library trims it, and begins at offset in the output.
 	text   string
 	offset int
+	// isSplit is set if the text is one of the documents that the output was divided into.
+	isSplit bool
 }
 
-func newConverted(output *sandbox.Output) *converted {
-	whole := output.String()
-	text := strings.TrimLeftFunc(whole, unicode.IsSpace)
-	c := &converted{output: output, offset: len(whole) - len(text)}
+// newConverted returns the part of an output between two offsets.
+func newConverted(output *sandbox.Output, from, to int) *converted {
+	text := strings.TrimLeftFunc(output.String()[from:to], unicode.IsSpace)
+	c := &converted{output: output, offset: to - len(text)}
 	if text != "" {
 		c.text = strings.TrimSpace(text) + "\n"
 	}
 	return c
 }
+
+// Version 4 of the library divides and classifies an output by its text, since a raw list need not be YAML yet.
+var (
+	separator = regexp.MustCompile(`(?m)(\A\s*|^)---[ \t]*$`)
+	// firstWord matches the first two characters that are in no line of comment.
+	firstWord = regexp.MustCompile(`(?m)^\s*([^\s#].?)`)
+)
+
+// splitOutput returns the documents of an output that contain more than comments.
+func splitOutput(output *sandbox.Output) []*converted {
+	whole := output.String()
+	var parts []*converted
+	from := 0
+	for _, at := range append(separator.FindAllStringIndex(whole, -1), []int{len(whole), len(whole)}) {
+		if part := newConverted(output, from, at[0]); firstWord.MatchString(part.text) {
+			part.isSplit = true
+			parts = append(parts, part)
+		}
+		from = at[1]
+	}
+	return parts
+}
+
+// looksRaw reports whether a document of splitOutput begins as a list or as a template for ACM.
+func (c *converted) looksRaw() bool {
+	word := firstWord.FindStringSubmatch(c.text)[1]
+	return word[0] == '-' || word[0] == '[' || word == "{{"
+}
+
+func (c *converted) start() diag.Pos { return c.output.Pos(c.offset) }
 
 // errorf returns an error at a position in the text.
 func (c *converted) errorf(pos diag.Pos, format string, args ...any) error {
@@ -44,7 +76,11 @@ func (c *converted) parse() (*values.Value, error) {
 	if strings.Contains(c.text, "\n---") || strings.Contains(c.text, "\n...") {
 		for _, at := range documentMarker.FindAllStringIndex(c.text, -1) {
 			if content.MatchString(c.text[:at[0]]) && content.MatchString(c.text[at[1]:]) {
-				return nil, diag.Errorf(c.output.Pos(c.offset+at[0]), "the converter writes a second document; one that makes several objects needs rawTemplate")
+				remedy := "one that makes several objects needs rawTemplate"
+				if c.isSplit {
+					remedy = "only a line with nothing but --- divides documents"
+				}
+				return nil, diag.Errorf(c.output.Pos(c.offset+at[0]), "the converter writes a second document; %s", remedy)
 			}
 		}
 	}
@@ -61,9 +97,9 @@ func (c *converted) object() (*values.Value, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !tree.IsSet():
+	case !tree.IsSet() && !c.isSplit:
 		return nil, c.errorf(tree.Pos(), "the converter writes no object; one that may be empty needs rawTemplate")
-	case tree.Kind() == values.List:
+	case tree.Kind() == values.List && !c.isSplit:
 		return nil, c.errorf(tree.Pos(), "the converter writes a list, which needs rawTemplate")
 	case size(tree) > maxObject:
 		return nil, c.errorf(tree.Pos(), "the converter's object is over the 1.5 MiB that etcd stores")
@@ -109,12 +145,15 @@ func (c *converted) checkRaw() error {
 	if err != nil {
 		return err
 	}
+	if tree.IsSet() && tree.Kind() != values.List && c.isSplit {
+		return c.errorf(tree.Pos(), "what the converter writes begins as a raw list, and is %s; nothing may follow --- on its line", tree.Kind())
+	}
 	if tree.IsSet() && tree.Kind() != values.List {
 		return c.errorf(tree.Pos(), "under rawTemplate a converter writes a list, and this is %s", tree.Kind())
 	}
 	for _, item := range tree.Items() {
 		if item.Get("complianceType") == nil || item.Get("objectDefinition") == nil {
-			return c.errorf(item.Pos(), "under rawTemplate each item needs a complianceType and an objectDefinition")
+			return c.errorf(item.Pos(), "each item of a raw list needs a complianceType and an objectDefinition")
 		}
 		if err := c.checkObject(item.Get("objectDefinition"), item.Locate("objectDefinition")); err != nil {
 			return err

@@ -43,6 +43,13 @@ type specReader struct {
 // listKeys are the keys of a spec's lists. They make up nearly all of it, and layers seldom change them.
 var listKeys = []string{"policies", "configPolicies", "operatorPolicies", "certificatePolicies", "policySets"}
 
+func (e *Element) listKeys() []string {
+	if e.discovers() {
+		return listKeys4
+	}
+	return listKeys
+}
+
 // defaultLists are the lists in an element's defaults, decoded once for all clusters.
 type defaultLists struct {
 	spec     *spec
@@ -62,29 +69,34 @@ func readSpec(e *Element, key string, tree *values.Value, report *report) *spec 
 	var s spec
 	defaults := e.defaults.Get("stack", key)
 	overridden := func(list string) bool { return tree.Get(list) != defaults.Get(list) }
-	if cached, ok := e.defaultLists[key]; ok && !slices.ContainsFunc(listKeys, overridden) {
+	if cached, ok := e.defaultLists[key]; ok && !slices.ContainsFunc(e.listKeys(), overridden) {
 		s = *cached.spec
 		report.problems = append(report.problems, cached.problems...)
 	} else {
 		s = *readLists(e, key, tree, report)
 	}
 	r := &specReader{report: report, element: e, path: "stack." + key}
-	r.decode(filterLists(tree, false), r.path, &s)
-	return &s
-}
-
-// filterLists returns the map with only its listKeys if lists is set, and otherwise with only its other keys.
-func filterLists(tree *values.Value, lists bool) *values.Value {
-	if tree.Kind() != values.Map {
-		return tree
+	if e.discovers() {
+		tree = r.known(tree, r.path, specKeys4)
+		r.byName(tree.Get("config"), r.path+".config")
 	}
-	fields := slices.DeleteFunc(slices.Clone(tree.Fields()), func(f values.Field) bool { return slices.Contains(listKeys, f.Key) != lists })
-	return values.NewMap(tree.Pos(), fields...)
+	r.decode(omit(tree, e.listKeys()...), r.path, &s)
+	return &s
 }
 
 func readLists(e *Element, key string, tree *values.Value, report *report) *spec {
 	r := &specReader{report: report, element: e, path: "stack." + key, spec: &spec{}}
-	r.decode(filterLists(tree, true), r.path, r.spec)
+	if e.discovers() {
+		r.readDiscovered(tree)
+	} else {
+		r.readDeclared(tree)
+	}
+	return r.spec
+}
+
+// readDeclared reads the lists of versions 1 to 3.
+func (r *specReader) readDeclared(tree *values.Value) {
+	r.decode(pick(tree, listKeys...), r.path, r.spec)
 	for i := range r.spec.ConfigPolicies {
 		r.addEntry(&r.spec.ConfigPolicies[i], kindConfiguration, r.path+".configPolicies["+strconv.Itoa(i)+"]")
 	}
@@ -92,7 +104,6 @@ func readLists(e *Element, key string, tree *values.Value, report *report) *spec
 	for i := range r.spec.CertificatePolicies {
 		r.addEntry(&r.spec.CertificatePolicies[i], kindCertificate, r.path+".certificatePolicies["+strconv.Itoa(i)+"]")
 	}
-	return r.spec
 }
 
 func (r *specReader) decode(tree *values.Value, path string, target any) {
@@ -113,9 +124,11 @@ func (r *specReader) unread(p values.Problem) {
 	switch {
 	case p.Key == "installPlanApproval":
 		r.errorf(ValueInvalid, p.Pos, "%s.%s is refused by ACM", p.Path, p.Key).fixf("use upgradeApproval and versions")
+	case r.element.discovers() && replacedIn4[p.Key] != "":
+		r.errorf(KeyUnread, p.Pos, "%s.%s is not read from version 4 of the library on", p.Path, p.Key).fixf("%s", replacedIn4[p.Key])
 	case renamed != "":
 		r.errorf(KeyUnread, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("rename it to %s", renamed)
-	case p.Path == r.path+".default":
+	case p.Path == r.path+".default" && !r.element.discovers():
 		r.warnf(KeyUnread, p.Pos, "%s.%s is never read", p.Path, p.Key).fixf("set it on each policy or entry")
 	case r.element.chart.hasSchema:
 		r.errorf(KeyUnread, p.Pos, "%s.%s is never read", p.Path, p.Key).suggest("valid key", p.Key, p.Valid)
@@ -130,7 +143,7 @@ func (r *specReader) readOperators(tree *values.Value, path string) {
 	switch {
 	case tree.IsScalar() && isOwn:
 		r.fatalf(RenderFailed, tree.Pos(), "%s must be a map, and is %s", path, tree)
-	case tree.Kind() == values.List && isOwn && r.element.chart.major >= libraryMajor:
+	case tree.Kind() == values.List && isOwn && r.element.chart.major >= declaringMajor:
 		r.errorf(KeyUnread, r.spec.Pos("operatorPolicies"), "%s is a list, and from version 3 the library takes a map", path).
 			fixf("move each operator under its name")
 	}

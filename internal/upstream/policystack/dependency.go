@@ -50,13 +50,17 @@ func (o *outline) operatorWaits(e *entry) []dependency {
 			problem = "is not declared"
 		case !o.has(name, operator.Enabled):
 			problem = "is not enabled"
+		case o.element.discovers() && !o.has(installPolicy, o.declares(installPolicy).Enabled):
+			problem = "is in the policy install, and that is not enabled"
 		case operator.removes() && o.isActual:
 			problem = "is being removed"
 		default:
 			waits = append(waits, onTemplate(kindConfiguration, o.templateName(operator.PolicyRef, name)+string(roleStatus), pos))
 			continue
 		}
-		o.renderErrorf(DependencyUnmet, pos, "%s of element %s waits for the operator %s, which %s", e.Name, o.element.name, name, problem)
+		if o.isActual || !o.spec.isSwitchable {
+			o.renderErrorf(DependencyUnmet, pos, "%s of element %s waits for the operator %s, which %s", e.Name, o.element.name, name, problem)
+		}
 	}
 	return waits
 }

@@ -20,8 +20,10 @@ import (
 
 const (
 	libraryName = "policy-library"
-	// libraryMajor is the newest version of the library that is understood.
-	libraryMajor = 3
+	// declaringMajor is the version of the library as which the older ones are rendered too.
+	declaringMajor = 3
+	// discoveringMajor is the version that finds policies among the converters, and the newest that is understood.
+	discoveringMajor = 4
 )
 
 // An Element is one chart on top of the policy library.
@@ -41,6 +43,8 @@ type Element struct {
 	mains           []*sandbox.Template
 	converters      map[string]func() (*sandbox.Template, error)
 	mayChangeValues bool
+	// discovered are the names of the templates that version 4 finds in converters/, by policy.
+	discovered map[string][]string
 	// literals are the built-in element's objects, which it has instead of converters.
 	literals map[string][]Object
 
@@ -74,6 +78,9 @@ func newElement(dir string, files sandbox.Files, isLifecycle bool) (*Element, er
 	e.readChart(tree)
 	if e.problems.Err() == nil {
 		e.readTemplates()
+		if e.discovers() {
+			e.discover()
+		}
 		e.readDefaultLists()
 		e.lintStackKey()
 	}
@@ -126,11 +133,11 @@ func (e *Element) readChart(tree *values.Value) {
 		e.fatalf(RenderFailed, tree.Pos(), "element %s needs a Chart.yaml with a name", e.name)
 	case c.major == 0:
 		e.fatalf(RenderFailed, c.library.Pos().Or(tree.Locate("dependencies")), "element %s depends on no version of %s", e.name, libraryName).
-			fixf("list %s under dependencies, with a version such as 3.4.0", libraryName)
-	case c.major > libraryMajor:
+			fixf("list %s under dependencies, with a version such as ^4.0.0", libraryName)
+	case c.major > discoveringMajor:
 		e.fatalf(RenderFailed, c.library.Pos(), "element %s needs %s %s; gpufleet renders versions 1 to %d",
-			e.name, libraryName, c.library.Text(), libraryMajor).
-			fixf("use a release of the element that is written for version %d", libraryMajor)
+			e.name, libraryName, c.library.Text(), discoveringMajor).
+			fixf("use a release of the element that is written for version %d", discoveringMajor)
 	}
 }
 

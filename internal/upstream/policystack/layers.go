@@ -10,6 +10,16 @@ import (
 // localCluster is the name that a hub has among its own clusters, unless it was installed with another.
 const localCluster = "local-cluster"
 
+// valuesUnder returns the element's values, given the merged layers.
+func (e *Element) valuesUnder(layers *values.Value) *values.Value {
+	merged := coalesce(layers, e.defaults)
+	if !e.discovers() || !e.chart.hasSchema {
+		return merged
+	}
+	// Under the alias, stack is a subchart's values. Helm 3.17 and later keep a null there, and converters see it.
+	return merged.With([]string{"stack"}, values.Merge(e.defaults.Get("stack"), layers.Get("stack")))
+}
+
 // coalesce adds a chart's defaults beneath the merged layers, as Helm does. It differs from one more merge in two
 // ways. A null removes a default, and is otherwise kept. And a default's keys survive even if an intermediate layer
 // replaced their map with something else.
@@ -48,26 +58,37 @@ func (c *Cluster) hub() string {
 	return c.Entry.Get("hub").Text()
 }
 
+// managedName returns the name of a cluster's ManagedCluster. Only a hub's differs from its own.
+func managedName(name string, entry *values.Value, isHub bool) string {
+	if !isHub {
+		return name
+	}
+	return cmp.Or(entry.Get("managedCluster").Text(), localCluster)
+}
+
+// builder returns the ManagedCluster of the hub that builds a cluster. A hub without a file is taken to manage itself.
+func (s *Stack) builder(c *Cluster) string {
+	entry, isHub := c.Hubs[c.hub()]
+	_, hasFile := slices.BinarySearch(s.clusters, c.hub())
+	return managedName(c.hub(), entry, isHub || !hasFile)
+}
+
 // injected returns the strongest layer, which PolicyStack's ApplicationSets derive from the cluster's fleet file.
-func (c *Cluster) injected(e *Element) *values.Value {
+func (s *Stack) injected(c *Cluster, e *Element) *values.Value {
 	given := func(key string) *values.Value { return nonEmpty(c.Entry.Get(key)) }
 	fields := []values.Field{field("version", given("version")), field("channel", given("channel"))}
-	target := c.Name
-	switch {
-	case e.isLifecycle:
+	expression := "name"
+	target := managedName(c.Name, c.Entry, c.IsHub)
+	if e.isLifecycle {
 		state := cmp.Or(given("state"), values.NewString(c.Pos, "present"))
 		fields = append(fields, field("hub", given("hub")), field("state", state), field("install", given("install")))
-		target = c.hub()
-		if e.defaults.Get("selector", "matchExpressions").IsSet() {
-			return values.NewMap(c.Pos, fields...) // The chart has its own selector for the hub.
-		}
-	case c.IsHub:
-		target = cmp.Or(given("managedCluster").Text(), localCluster)
+		expression = "hub" // It replaces the chart's default under that key, which is only for linting.
+		target = s.builder(c)
 	}
 	byName := mapOf(field("key", text("name")), field("operator", text("In")), field("values", texts([]string{target})))
 	return values.NewMap(c.Pos, append(fields,
 		field("selectedName", values.NewString(c.Pos, c.Name)),
 		field("selectedId", given("clusterID")),
-		field("selector", values.Nest([]string{"matchExpressions", "name"}, byName).MovedTo(c.Pos)),
+		field("selector", values.Nest([]string{"matchExpressions", expression}, byName).MovedTo(c.Pos)),
 	)...)
 }

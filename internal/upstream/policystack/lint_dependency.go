@@ -20,6 +20,7 @@ type graph struct {
 }
 
 type node struct {
+	target target
 	// label names the node without the cluster, so that a problem reads the same on every cluster.
 	label string
 	owner *component
@@ -41,7 +42,8 @@ const (
 
 func (g *graph) add(o *outline) {
 	put := func(k kind, name string, n *node) {
-		g.nodes[target{k, name}] = n
+		n.target = target{k, name}
+		g.nodes[n.target] = n
 		g.order = append(g.order, n)
 	}
 	for _, p := range o.policies {
@@ -72,6 +74,10 @@ func lintDependencies(components []*component, report *report) {
 		return d.declared != nil && d.declared.Element == builtinName && !slices.ContainsFunc(components, lacksPolicy)
 	}
 	for _, n := range possible.order {
+		// In version 4 nothing says what is meant to be turned on, and a fleet may lack what the rest waits for.
+		if n.owner.spec.isSwitchable && actual.nodes[n.target] == nil {
+			continue
+		}
 		for _, d := range n.waits {
 			if !d.isExternal && possible.nodes[target{d.kind, d.name}] == nil && !isBuiltin(d) {
 				report.errorf(DependencyUnmet, d.pos, "%s of element %s waits for %s, which %s",

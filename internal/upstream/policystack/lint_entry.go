@@ -66,6 +66,11 @@ func (c *component) lintRaw(e *entry) *Problem {
 func (c *component) lintConverter(ref converterRef) *Problem {
 	e := c.element
 	file := converterFile(ref.Name)
+	if text, found := e.files[file]; found && text == "" && e.discovers() {
+		p := c.errorf(ConverterMissing, ref.Pos("name"), "the file %s of element %s is empty", file, e.name)
+		p.fixf("write a manifest in it, or delete it")
+		return p
+	}
 	if _, ok := e.literals[ref.Name]; ok || e.converters[file] != nil {
 		return nil
 	}

@@ -56,7 +56,11 @@ func (s *Stack) lintFleetKey(c *Cluster, f values.Field, report *report) {
 		report.errorf(FleetFileMalformed, f.Pos, "managedCluster is read only in the file of a hub").fixf("name the file after the ManagedCluster")
 	case f.Key == "hub":
 		if _, found := slices.BinarySearch(s.clusters, v.Text()); !found {
-			report.warnf(FleetFileMalformed, v.Pos(), "the hub %s has no file in fleet/hubs", v).fixf("add one, or fix the name")
+			report.warnf(FleetFileMalformed, v.Pos(), "the hub %s has no file in fleet/hubs, so it is taken to be %s", v, localCluster).
+				fixf("add one, or fix the name")
 		}
+		// The hub's own file may not be among those that are checked.
+		hub := &Cluster{Name: v.Text(), Entry: c.Hubs[v.Text()], IsHub: true}
+		s.lintFleetKey(hub, hub.Entry.Field("managedCluster"), report)
 	}
 }

@@ -1,6 +1,7 @@
 package policystack
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 
@@ -84,8 +85,12 @@ type layerLint struct {
 func (l layerLint) lint(tree *values.Value) {
 	path := "stack." + l.key
 	defaults := l.element.defaults.Get("stack", l.key)
-	l.unknownKeys(tree, path, specKeys)
 	l.unknownKeys(tree.Get("config"), path+".config", defaults.Get("config").Keys())
+	if l.element.discovers() {
+		l.lintDiscovered(tree, path)
+		return
+	}
+	l.unknownKeys(tree, path, specKeys)
 	if toggles := tree.Get("toggles").Fields(); len(toggles) > 0 {
 		names := entryNames(defaults)
 		for _, layer := range l.layers {
@@ -100,6 +105,15 @@ func (l layerLint) lint(tree *values.Value) {
 	l.lintOperators(tree.Field("operatorPolicies"), path+".operatorPolicies", defaults.Get("operatorPolicies").Keys())
 }
 
+// lintDiscovered checks the keys of an element of version 4. Its reader reports the names that stand for nothing.
+func (l layerLint) lintDiscovered(tree *values.Value, path string) {
+	for _, f := range omit(tree, specKeys4...).Fields() {
+		p := l.errorf(LayerKeyUnknown, f.Pos, "nothing reads the key %s.%s", path, f.Key)
+		p.suggest("valid key", f.Key, specKeys4)
+		p.Fix = cmp.Or(replacedIn4[f.Key], p.Fix)
+	}
+}
+
 func entryNames(tree *values.Value) []string {
 	names := tree.Get("operatorPolicies").Keys()
 	for _, list := range listKeys {
@@ -111,7 +125,7 @@ func entryNames(tree *values.Value) []string {
 }
 
 func (l layerLint) lintOperators(given values.Field, path string, known []string) {
-	if given.Value.IsScalar() || given.Value.Kind() == values.List && l.element.chart.major >= libraryMajor {
+	if given.Value.IsScalar() || given.Value.Kind() == values.List && l.element.chart.major >= declaringMajor {
 		l.errorf(OperatorMalformed, given.Pos, "%s must be a map by name, and is %s", path, given.Value.Kind()).fixf("move each operator under its name")
 	}
 	for _, f := range given.Value.Fields() {

@@ -29,18 +29,43 @@ func (e *Element) lintUnused(layers []*values.Value, report *report) {
 	named := map[string]bool{}
 	for _, layer := range layers {
 		for _, key := range e.keys {
-			for _, entry := range layer.Get("stack", key, "configPolicies").Items() {
-				for _, ref := range entry.Get("templateNames").Items() {
-					named[converterFile(ref.Text()+ref.Get("name").Text())] = true
-				}
+			for _, name := range convertersNamed(layer.Get("stack", key)) {
+				named[converterFile(name)] = true
 			}
+		}
+	}
+	for policy, templates := range e.discovered {
+		for _, template := range templates {
+			named[converterFile(policy+"/"+template)] = true
 		}
 	}
 	for _, file := range slices.Sorted(maps.Keys(e.converters)) {
 		if ext := path.Ext(file); !named[file] && (ext == ".yaml" || ext == ".yml") && !e.templatesMention(file) {
-			report.warnf(ConverterUnused, e.start(file), "no entry of element %s names %s", e.name, file)
+			p := report.warnf(ConverterUnused, e.start(file), "no entry of element %s names %s", e.name, file)
+			if e.discovers() {
+				p.fixf("move it to converters/<policy>/<name>.yaml, name it under a template's file, or delete it")
+			}
 		}
 	}
+}
+
+// convertersNamed returns the converters that one layer of an element's values names, in either version's way.
+func convertersNamed(tree *values.Value) []string {
+	var refs []*values.Value
+	for _, entry := range tree.Get("configPolicies").Items() {
+		refs = append(refs, entry.Get("templateNames").Items()...)
+	}
+	for _, policy := range tree.Get("policies").Fields() {
+		for _, template := range policy.Value.Get("templates").Fields() {
+			file := template.Value.Get("file")
+			refs = append(append(refs, file), file.Items()...)
+		}
+	}
+	names := make([]string, len(refs))
+	for i, ref := range refs {
+		names[i] = ref.Text() + ref.Get("name").Text()
+	}
+	return names
 }
 
 // templatesMention reports whether a template may read the file through .Files.
@@ -70,9 +95,10 @@ func (e *Element) lintStackKey() {
 	}
 }
 
-// lintLibraries warns of the elements whose library version is not the commonest one.
+// lintLibraries warns of the elements whose library version is not the commonest one, among those that are
+// rendered as version 3. From version 4 on, the version is only a floor for the repository's one copy of the library.
 func (s *Stack) lintLibraries() {
-	elements := slices.DeleteFunc(slices.Clone(s.elements), func(e *Element) bool { return e.broken })
+	elements := slices.DeleteFunc(slices.Clone(s.elements), func(e *Element) bool { return e.broken || e.discovers() })
 	var commonest *Element
 	count := map[string]int{}
 	for _, e := range elements {

@@ -17,7 +17,7 @@ func (c *component) operatorSpec(p *policy, t *template) *values.Value {
 	case roleNamespace:
 		body = objectTemplate(compliance,
 			field("apiVersion", text("v1")), field("kind", text("Namespace")),
-			field("metadata", mapOf(field("name", text(e.Namespace)))),
+			field("metadata", mapOf(field("name", text(e.Namespace)), field("labels", namespaceLabels(e)))),
 		)
 	case roleStatus:
 		action = "inform"
@@ -32,6 +32,13 @@ func (c *component) operatorSpec(p *policy, t *template) *values.Value {
 	}
 	head := []values.Field{field("remediationAction", text(action)), field("severity", text(cmp.Or(e.Severity, p.Severity)))}
 	return mapOf(append(head, body...)...)
+}
+
+func namespaceLabels(e *entry) *values.Value {
+	if !e.clusterMonitoring {
+		return nil
+	}
+	return mapOf(field("openshift.io/cluster-monitoring", text("true")))
 }
 
 func objectTemplate(compliance string, object ...values.Field) []values.Field {

@@ -11,7 +11,7 @@ import (
 // which is all that most lints need. No converter runs to make one.
 type outline struct {
 	*component
-	// isActual is set if the outline contains only what is on. Otherwise it contains all that a toggle could turn on.
+	// isActual is set if the outline contains only what is on. Otherwise it contains all that a layer could turn on.
 	isActual bool
 	policies []*policy
 	sets     []*setSpec

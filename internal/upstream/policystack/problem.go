@@ -66,6 +66,14 @@ func (p *Problem) suggest(what, name string, candidates []string) {
 	}
 }
 
+// fixTypo makes the fix the candidate that name is a typo of, or else the usual one.
+func (p *Problem) fixTypo(name string, candidates []string, usual string) {
+	p.Fix = usual
+	if nearest, typo := diag.Nearest(name, candidates); typo && nearest != name {
+		p.fixf("rename it to %s, or %s", nearest, usual)
+	}
+}
+
 type report struct {
 	problems Problems
 	// fallback is the position for a problem in values that come from no file.

@@ -2,6 +2,7 @@ package policystack
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -50,14 +51,14 @@ func (e *Element) releasePrefix() string {
 	return notInName.ReplaceAllString(strings.ToLower(e.name), "-")
 }
 
-func newRelease(e *Element, c *Cluster, layers *values.Value, shared plainMaps, report *report) *release {
+func newRelease(e *Element, c *Cluster, given *values.Value, shared plainMaps, report *report) *release {
 	if e.mayChangeValues {
 		shared = nil
 	}
 	r := &release{
 		report: report, element: e, cluster: c, shared: shared,
 		name:   e.releasePrefix() + "-" + c.Name,
-		values: coalesce(values.Merge(layers, c.injected(e)), e.defaults),
+		values: e.valuesUnder(given),
 	}
 	if e.mains == nil {
 		r.calls = []call{{key: stackKey(e.chart.name), values: r.values}}
@@ -114,6 +115,7 @@ func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox
 	if r.run == nil {
 		r.run = r.element.library.Start(sandbox.Natives{
 			libraryName + ".render":        r.recordCall,
+			libraryName + ".enabled":       enabledUnlessOff,
 			libraryName + ".clusterSuffix": constant(r.clusterSuffix()),
 			libraryName + ".componentName": constant(stackKey(r.element.chart.name)),
 		})
@@ -123,6 +125,15 @@ func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox
 
 func constant(text string) func(any) (string, error) {
 	return func(any) (string, error) { return text, nil }
+}
+
+// enabledUnlessOff writes true for an entry of version 4 that is on, and nothing for one that is off.
+func enabledUnlessOff(data any) (string, error) {
+	entry, _ := data.(map[string]any)
+	if fmt.Sprint(entry["enabled"]) == "false" {
+		return "", nil
+	}
+	return "true", nil
 }
 
 // content matches a line of YAML that is not blank, a comment or a document's marker.

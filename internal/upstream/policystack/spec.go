@@ -32,6 +32,10 @@ type spec struct {
 
 	// entries are those of all three kinds, in the order in which they are rendered.
 	entries []*entry
+	// isSwitchable is set if a layer can turn on any policy or entry, with no toggle declared for it.
+	isSwitchable bool
+	// blockers are the errors in the values that prevent rendering once the element is enabled.
+	blockers Problems
 }
 
 type policySpec struct {
@@ -117,8 +121,12 @@ type entry struct {
 	DisallowedSANPattern string        `json:"disallowedSANPattern" of:"CertificatePolicy"`
 
 	kind kind
-	// converters are the decoded TemplateNames.
+	// converters are the files that write the objects.
 	converters []converterRef
+	// config lies over the element's config in the converters' .Config.
+	config *values.Value
+	// clusterMonitoring is set if OpenShift's monitoring is to scrape an operator's namespace.
+	clusterMonitoring bool
 }
 
 type converterRef struct {
@@ -184,5 +192,7 @@ func (s *spec) isOn(name string, enabled bool) bool {
 	return enabled
 }
 
-// mayBeOn reports whether something is enabled, or has a toggle that could enable it.
-func (s *spec) mayBeOn(name string, enabled bool) bool { return enabled || s.Toggles[name] != nil }
+// mayBeOn reports whether something is enabled, or a layer could enable it.
+func (s *spec) mayBeOn(name string, enabled bool) bool {
+	return enabled || s.isSwitchable || s.Toggles[name] != nil
+}

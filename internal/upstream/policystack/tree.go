@@ -1,6 +1,8 @@
 package policystack
 
 import (
+	"slices"
+
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -50,4 +52,16 @@ func size(v *values.Value) int {
 		n += len(f.Key) + len(`"":`) + size(f.Value)
 	}
 	return n
+}
+
+// pick returns a map with only those keys, and omit returns it without them. Both return any other value as it is.
+func pick(tree *values.Value, keys ...string) *values.Value { return filter(tree, keys, true) }
+func omit(tree *values.Value, keys ...string) *values.Value { return filter(tree, keys, false) }
+
+func filter(tree *values.Value, keys []string, keep bool) *values.Value {
+	if tree.Kind() != values.Map {
+		return tree
+	}
+	fields := slices.DeleteFunc(slices.Clone(tree.Fields()), func(f values.Field) bool { return slices.Contains(keys, f.Key) != keep })
+	return values.NewMap(tree.Pos(), fields...)
 }
