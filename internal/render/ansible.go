@@ -38,6 +38,10 @@ type hostVars struct {
 	Toolkit    string            `json:"toolkit"`
 	Containerd string            `json:"containerd"`
 	CDISpec    string            `json:"cdi_spec"`
+	// Headers is the package of the declared kernel's headers. If it is empty, the running kernel names the package.
+	Headers string `json:"headers"`
+	// ToolkitPackages are the versions of the toolkit's packages that are not in Packages.
+	ToolkitPackages map[string]string `json:"toolkit_packages"`
 }
 
 // Ansible is the target that writes an inventory and a playbook, for hosts whose driver the operator does not install.
@@ -58,15 +62,21 @@ func buildAnsible(in Input, folder *Folder) error {
 		if !c.OwnsDriver(p) {
 			continue
 		}
-		if driver := c.Spec.Hosts[p.Host].Driver; driver.From == fleet.FromAPT && len(driver.Packages) == 0 {
-			return diag.Errorf(driver.Pos("source"), "host %s installs its driver from packages, and lists none under driver.packages", p.Host)
+		h := c.Spec.Hosts[p.Host]
+		vars := varsOf(p, h)
+		if h.Driver.From == fleet.FromAPT {
+			notes, err := vars.addPackages(p.Host, h)
+			if err != nil {
+				return err
+			}
+			folder.Notes = append(folder.Notes, slices.DeleteFunc(notes, func(note string) bool { return slices.Contains(folder.Notes, note) })...)
 		}
 		nodes, err := nodesOf(p, in.Proposed)
 		if err != nil {
 			return err
 		}
 		for _, node := range nodes {
-			hosts[node] = map[string]hostVars{"gpufleet": varsOf(p, c.Spec.Hosts[p.Host])}
+			hosts[node] = map[string]hostVars{"gpufleet": vars}
 		}
 	}
 	group, err := values.From(diag.Pos{}, hosts)
@@ -100,6 +110,7 @@ func varsOf(p *fleet.Pool, h fleet.Host) hostVars {
 	maps.Copy(packages, h.Driver.Packages)
 	return hostVars{
 		Pool: p.Name, Source: cmp.Or(h.Driver.From, "undeclared"), Driver: h.Driver.Version, Packages: packages,
-		Kernel: h.Kernel, Toolkit: h.Toolkit, Containerd: h.Containerd, CDISpec: h.CDISpec,
+		Kernel: h.Kernel, Toolkit: debianToolkit(h.Toolkit), Containerd: h.Containerd, CDISpec: h.CDISpec,
+		ToolkitPackages: map[string]string{},
 	}
 }

@@ -54,7 +54,9 @@ done
 // The playbook runs the real apt and dpkg, each host on a scratch root of its own
 // with an archive of empty packages. nvidia-ctk is a script that records its arguments.
 func TestThePlaybookOnScratchRoots(t *testing.T) {
-	lab := newLab(t)
+	lab := newLab(t, hostsFleet)
+	lab.write("archive/Packages", lab.pack("nvidia-scratch=550.1.2-1")+lab.pack("nvidia-scratch=560.1.2-1")+
+		lab.pack("nvidia-container-toolkit=1.19.1-1")+lab.pack("linux-headers-6.14.0-1=6.14.0-1"))
 	const pinned = "nvidia-scratch=550.1.2-1"
 	const newer = "nvidia-scratch=560.1.2-1"
 	for host, installed := range map[string]string{"bare": "", "upgraded": newer, "newer": newer} {
@@ -129,37 +131,49 @@ type lab struct {
 	dir string
 }
 
-func newLab(t *testing.T) *lab {
+func newLab(t *testing.T, fleet string) *lab {
 	need.Time(t)
 	for _, program := range []string{"ansible-playbook", "apt-get", "dpkg-deb"} {
 		need.Program(t, program)
 	}
 	l := &lab{t, t.TempDir()}
-	l.write("fleet/fleet/c.yaml", "valueFiles: []")
-	l.write("fleet/values.yaml", hostsFleet)
-	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{l.path("fleet")}})
-	l.must(err)
-	folder, err := render.Ansible.Render(render.Input{Result: result.Clusters[0].Result})
-	l.must(err)
-	_, err = render.Write(l.path("out"), []*render.Folder{folder})
-	l.must(err)
 	// APT_CONFIG is read before all else, so apt runs none of this machine's hooks.
 	l.write("apt.conf", `Dir "`+l.path("nowhere")+`"; APT::Sandbox::User "root";`)
-	l.write("archive/Packages", l.pack("nvidia-scratch=550.1.2-1")+l.pack("nvidia-scratch=560.1.2-1")+l.pack("nvidia-container-toolkit=1.19.1-1"))
+	l.declare(fleet)
 	return l
 }
 
-// pack builds a package, and returns its entry in the archive's index.
-func (l *lab) pack(pin string) string {
+// render renders a fleet with those values.
+func (l *lab) render(fleet string) (*render.Folder, error) {
+	l.write("fleet/fleet/c.yaml", "valueFiles: []")
+	l.write("fleet/values.yaml", fleet)
+	result, err := engine.Load(l.Context(), engine.Request{Paths: []string{l.path("fleet")}})
+	l.must(err)
+	return render.Ansible.Render(render.Input{Result: result.Clusters[0].Result})
+}
+
+// declare writes the inventory and the playbook of a fleet.
+func (l *lab) declare(fleet string) {
+	folder, err := l.render(fleet)
+	l.must(err)
+	_, err = render.Write(l.path("out"), []*render.Folder{folder})
+	l.must(err)
+}
+
+// pack builds a package with more fields of control, and returns its entry in the archive's index.
+func (l *lab) pack(pin string, fields ...string) string { return l.packIn("archive", pin, fields...) }
+
+func (l *lab) packIn(archive, pin string, fields ...string) string {
 	name, version, _ := strings.Cut(pin, "=")
-	control := "Package: " + name + "\nVersion: " + version + "\nArchitecture: all\nMaintainer: none\nDescription: empty\n"
+	fields = append(fields, "Package: "+name, "Version: "+version, "Architecture: all", "Maintainer: none", "Description: empty\n")
+	control := strings.Join(fields, "\n")
 	l.write("build/"+pin+"/DEBIAN/control", control)
 	if name == "nvidia-scratch" {
 		l.write("build/"+pin+"/lib/modules/6.14.0-1/kernel/nvidia.ko", "")
 	}
-	l.must(os.MkdirAll(l.path("archive"), 0o755))
-	l.run("dpkg-deb", "--root-owner-group", "--build", l.path("build/"+pin), l.path("archive/"+pin+".deb"))
-	return control + "Filename: ./" + pin + ".deb\n" + l.checksum("archive/"+pin+".deb") + "\n"
+	l.must(os.MkdirAll(l.path(archive), 0o755))
+	l.run("dpkg-deb", "--root-owner-group", "--build", l.path("build/"+pin), l.path(archive+"/"+pin+".deb"))
+	return control + "Filename: ./" + pin + ".deb\n" + l.checksum(archive+"/"+pin+".deb") + "\n"
 }
 
 func (l *lab) checksum(name string) string {
@@ -169,26 +183,33 @@ func (l *lab) checksum(name string) string {
 
 // machine makes the root of a healthy host with one version of the driver, or none.
 func (l *lab) machine(host, driver string) {
+	l.bareMachine(host, "6.14.0-1")
 	for name, content := range map[string]string{
-		"etc/os-release": "ID=debian\n", "proc/sys/kernel/osrelease": "6.14.0-1\n", "sys/module/nvidia/version": "550.1.2\n",
+		"sys/module/nvidia/version":        "550.1.2\n",
 		"lib/modules/6.14.0-1/modules.dep": "kernel/nvidia-uvm.ko: kernel/nvidia.ko\nkernel/nvidia.ko:\n",
 		"run/cdi/nvidia.yaml":              "hostPath: /usr/lib/libcuda.so.550.1.2\n",
 		"etc/containerd/config.toml":       `[plugins."io.containerd.cri.v1.runtime".containerd.runtimes."nvidia"]`,
 		"usr/bin/nvidia-ctk":               toolkitScript,
-		"etc/apt/sources.list":             "deb [trusted=yes] file:" + l.path("archive") + " ./\n",
-		"var/lib/dpkg/status":              "",
 	} {
 		l.write(host+"/"+name, content)
-	}
-	for _, dir := range []string{"etc/apt/apt.conf.d", "etc/apt/preferences.d", "var/lib/apt/lists/partial", "var/cache/apt/archives/partial", "var/log/apt"} {
-		l.must(os.MkdirAll(l.path(host+"/"+dir), 0o755))
 	}
 	install := []string{"--root=" + l.path(host), "--log=" + l.path(host+"/var/log/dpkg.log"), "--install", l.path("archive/nvidia-container-toolkit=1.19.1-1.deb")}
 	if driver != "" {
 		install = append(install, l.path("archive/"+driver+".deb"))
 	}
 	l.run("dpkg", install...)
-	l.run("apt-get", "-o", "Dir="+l.path(host), "update")
+}
+
+// bareMachine makes the root of a host that has a kernel and a source for apt, and neither packages nor lists.
+func (l *lab) bareMachine(host, kernel string) {
+	l.write(host+"/etc/os-release", "ID=debian\n")
+	l.write(host+"/proc/sys/kernel/osrelease", kernel+"\n")
+	l.write(host+"/etc/apt/sources.list", "deb [trusted=yes] file:"+l.path("archive")+" ./\n")
+	l.write(host+"/var/lib/dpkg/status", "")
+	for _, dir := range strings.Fields(`etc/apt/apt.conf.d etc/apt/preferences.d etc/apt/sources.list.d
+		var/lib/dpkg/info var/lib/dpkg/updates var/lib/apt/lists/partial var/cache/apt/archives/partial var/log/apt`) {
+		l.must(os.MkdirAll(l.path(host+"/"+dir), 0o755))
+	}
 }
 
 // play returns the log of a run, in which some hosts may have failed.
@@ -213,7 +234,7 @@ func (l *lab) command(name string, args ...string) *exec.Cmd {
 	cmd.Dir = l.dir
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin", "HOME=" + l.dir, "LC_ALL=C.UTF-8", "ANSIBLE_PIPELINING=1", "ANSIBLE_REMOTE_TEMP=" + l.path("tmp"),
-		"APT_CONFIG=" + l.path("apt.conf"), "DPKG_FORCE=not-root,downgrade", "DPKG_ROOT=" + l.path("nowhere"),
+		"APT_CONFIG=" + l.path("apt.conf"), "DPKG_FORCE=not-root,downgrade,script-chrootless", "DPKG_ROOT=" + l.path("nowhere"),
 	}
 	return cmd
 }
