@@ -48,7 +48,8 @@ func objectTemplate(compliance string, object ...values.Field) []values.Field {
 func (c *component) operatorPolicyFields(e *entry, compliance string) []values.Field {
 	s := e.Subscription
 	removal := e.RemovalBehavior
-	if e.Namespace == "" || s.Name == "" {
+	isReported := s.Name == "" && c.element.discovers() // Version 4 refuses that even in an operator that is off.
+	if (e.Namespace == "" || s.Name == "") && !isReported {
 		c.fatalf(RenderFailed, e.place(), "operator %s of element %s needs both namespace and subscription.name", e.Name, c.element.name).fixf("set them")
 	}
 	return []values.Field{

@@ -115,7 +115,7 @@ func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox
 	if r.run == nil {
 		r.run = r.element.library.Start(sandbox.Natives{
 			libraryName + ".render":        r.recordCall,
-			libraryName + ".enabled":       enabledUnlessOff,
+			libraryName + ".enabled":       func(entry any) (string, error) { return enabledText(entry), nil },
 			libraryName + ".clusterSuffix": constant(r.clusterSuffix()),
 			libraryName + ".componentName": constant(stackKey(r.element.chart.name)),
 		})
@@ -127,13 +127,13 @@ func constant(text string) func(any) (string, error) {
 	return func(any) (string, error) { return text, nil }
 }
 
-// enabledUnlessOff writes true for an entry of version 4 that is on, and nothing for one that is off.
-func enabledUnlessOff(data any) (string, error) {
+// enabledText returns true for an entry of version 4 that is on, and nothing for one that is off.
+func enabledText(data any) string {
 	entry, _ := data.(map[string]any)
 	if fmt.Sprint(entry["enabled"]) == "false" {
-		return "", nil
+		return ""
 	}
-	return "true", nil
+	return "true"
 }
 
 // content matches a line of YAML that is not blank, a comment or a document's marker.
