@@ -130,6 +130,18 @@ func Indent(text *values.Value, spaces int) *values.Value {
 	return values.Concat(text.Pos(), parts...)
 }
 
+// Split is strings.Split for a scalar.
+func Split(text *values.Value, separator string) []*values.Value {
+	text = text.Sliceable()
+	var parts []*values.Value
+	start := 0
+	for part := range strings.SplitSeq(text.Text(), separator) {
+		parts = append(parts, text.Slice(start, start+len(part)))
+		start += len(part) + len(separator)
+	}
+	return parts
+}
+
 // TrimSpace is strings.TrimSpace for a scalar.
 func TrimSpace(text *values.Value) *values.Value {
 	trimmed := strings.TrimSpace(text.Text())

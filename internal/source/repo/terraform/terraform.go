@@ -1,0 +1,181 @@
+// Package terraform reads the helm_release resources of Terraform and OpenTofu, in the order of getValues in their Helm provider.
+//
+// HashiCorp's library parses, and cty supplies types, operators and functions. This package walks the expressions
+// itself, so that each value keeps its line, an unknown value stays local, and the work is limited.
+package terraform
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/partial"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// Reader reads each folder of .tf files that no module block calls.
+var Reader = repo.Reader{Tool: "Terraform", Roots: roots, Read: read, Links: links}
+
+// The limits of one resource, and of one root with all its environments.
+const (
+	maxResourceSteps = 100_000
+	maxRootSteps     = 500_000
+)
+
+// roots returns the first file of each module.
+func roots(r *repo.Repo) []string {
+	var found []string
+	seen := map[string]bool{}
+	for _, path := range r.Files() {
+		dir := filepath.Dir(path)
+		if !isSource(path) || seen[dir] {
+			continue
+		}
+		seen[dir] = true
+		isRelevant := func(path string) bool { return r.Relevant(path) && (isSource(path) || isVarFile(path)) }
+		if files := sourcesIn(r, dir); len(files) > 0 && slices.ContainsFunc(r.List(dir), isRelevant) {
+			found = append(found, files[0])
+		}
+	}
+	return found
+}
+
+// quotedPath matches a relative path in quotes, as far as it is written out.
+var quotedPath = regexp.MustCompile(`"(?:\$\{path\.\w+\}/|\./)?([\w.][\w./-]*)["$]`)
+
+func links(r *repo.Repo, path string) repo.Links {
+	var found repo.Links
+	if !isSource(path) {
+		return found
+	}
+	text, _ := r.Text(path) // Whatever needs the file reports why it cannot be read.
+	for line := range strings.Lines(string(text)) {
+		if !strings.Contains(line, "file") && !strings.Contains(line, "./") && !strings.Contains(line, "path.") && !strings.Contains(line, "chart") {
+			continue
+		}
+		for _, match := range quotedPath.FindAllStringSubmatch(line, -1) {
+			found.Paths = append(found.Paths, filepath.Join(filepath.Dir(path), match[1]))
+		}
+	}
+	return found
+}
+
+// A run evaluates one root with one set of variables.
+type run struct {
+	*repo.Deployment
+	dir string
+	// budget is that of the resource in hand, and total that of the root.
+	budget, total *partial.Budget
+	// err is why the resource in hand cannot be read: a limit, or a file that does not parse.
+	err error
+	// read are the files that functions have read for the resource in hand.
+	read []string
+	// sets are the lists that are sets.
+	sets map[*values.Value]bool
+
+	outcome
+}
+
+// An outcome is what a run found.
+type outcome struct {
+	// scripts and objects are by the alias of their provider.
+	scripts map[string]*repo.Script
+	objects map[string][]*values.Value
+	// remarks record what is unread, unused or refused.
+	remarks []remark
+}
+
+type remark struct {
+	text   string
+	record func(d *repo.Deployment)
+}
+
+func read(d *repo.Deployment) {
+	dir := filepath.Dir(d.Root)
+	total := &partial.Budget{Steps: maxRootSteps}
+	deploy := func(files []string) *outcome {
+		r := &run{Deployment: d, dir: dir, total: total, sets: map[*values.Value]bool{}}
+		r.scripts = map[string]*repo.Script{}
+		r.objects = map[string][]*values.Value{}
+		r.budget = &partial.Budget{Steps: maxResourceSteps}
+		r.rootModule(files).deploy()
+		return &r.outcome
+	}
+	automatic, environments := varFiles(d.Repo, dir)
+	base := deploy(automatic)
+	name := filepath.ToSlash(dir)
+	if name == "." {
+		name = "terraform"
+	}
+	// Without a file of its own, the root is run with its bare defaults only if an environment leaves them as they are.
+	usesBase := len(environments) == 0 || slices.ContainsFunc(automatic, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "terraform.") })
+	for _, path := range environments {
+		found := deploy(append(slices.Clip(automatic), path))
+		if found.repeats(base) {
+			usesBase = true
+			continue
+		}
+		below, _ := filepath.Rel(dir, path)
+		found.record(d.To(fmt.Sprintf("%s (%s)", name, filepath.ToSlash(below))))
+	}
+	if usesBase {
+		base.record(d.To(name))
+	}
+}
+
+func (o *outcome) repeats(other *outcome) bool {
+	return maps.EqualFunc(o.scripts, other.scripts, (*repo.Script).Repeats) &&
+		maps.EqualFunc(o.objects, other.objects, func(a, b []*values.Value) bool { return slices.EqualFunc(a, b, values.Equal) }) &&
+		slices.EqualFunc(o.remarks, other.remarks, func(a, b remark) bool { return a.text == b.text })
+}
+
+func (o *outcome) record(d *repo.Deployment) {
+	for _, r := range o.remarks {
+		r.record(d)
+	}
+	if len(o.scripts) == 0 {
+		o.scripts[""] = &repo.Script{}
+	}
+	for _, alias := range slices.Sorted(maps.Keys(o.scripts)) {
+		script := o.scripts[alias]
+		// Each provider has its own aliases, so an object whose alias no release has may be for any of them.
+		for _, other := range slices.Sorted(maps.Keys(o.objects)) {
+			if other == alias || o.scripts[other] == nil {
+				for _, object := range o.objects[other] {
+					script.Apply(object, partial.Unknown(object.Pos(), "another resource"))
+				}
+			}
+		}
+		to := d
+		if alias != "" && len(o.scripts) > 1 {
+			to = d.To(fmt.Sprintf("%s (helm.%s)", d.Cluster, alias))
+		}
+		to.Run(script)
+	}
+}
+
+// meter evaluates one block within its own budget, and returns why it could not be read.
+func (r *run) meter(pos diag.Pos, evaluate func()) error {
+	r.budget = &partial.Budget{Steps: maxResourceSteps}
+	r.err = nil
+	r.read = nil
+	if r.total.Spend(1) == nil {
+		evaluate()
+	}
+	return located(pos, cmp.Or(r.err, r.total.Spend(r.budget.Spent())))
+}
+
+// located gives a position to an error that has none.
+func located(pos diag.Pos, err error) error {
+	if _, has := errors.AsType[*diag.InputError](err); has || err == nil {
+		return err
+	}
+	return &diag.InputError{Pos: pos, Err: err}
+}

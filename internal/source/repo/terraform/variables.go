@@ -1,0 +1,189 @@
+package terraform
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/text/partial"
+	"gpufleet.dev/gpufleet/internal/text/secret"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+func isVarFile(path string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(path, ".json"), ".tfvars")
+}
+
+var sample = regexp.MustCompile(`(?i)example|sample|template`)
+
+// varFiles returns the files of variables that a root loads by itself, from the weakest to the strongest, and those that -var-file may name.
+func varFiles(r *repo.Repo, dir string) (automatic, environments []string) {
+	for _, name := range []string{"terraform.tfvars", "terraform.tfvars.json"} {
+		if path := filepath.Join(dir, name); r.IsFile(path) {
+			automatic = append(automatic, path)
+		}
+	}
+	for _, path := range r.List(dir) {
+		if strings.HasSuffix(strings.TrimSuffix(path, ".json"), ".auto.tfvars") {
+			automatic = append(automatic, path)
+		}
+	}
+	owners := varFilesByModule(r)
+	environments = slices.Clone(owners[dir])
+	for _, path := range owners[""] {
+		if declaresMost(r, dir, path) {
+			environments = append(environments, path)
+		}
+	}
+	return automatic, slices.DeleteFunc(environments, func(path string) bool {
+		return slices.Contains(automatic, path) || sample.MatchString(filepath.Base(path))
+	})
+}
+
+type ownersKey struct{}
+
+// varFilesByModule returns the files of variables by the nearest module at or above them, or by "" if there is none.
+func varFilesByModule(r *repo.Repo) map[string][]string {
+	return repo.Memo(r, ownersKey{}, func() map[string][]string {
+		owners := map[string][]string{}
+		for _, path := range r.Files() {
+			if !isVarFile(path) {
+				continue
+			}
+			dir := filepath.Dir(path)
+			for len(sourcesIn(r, dir)) == 0 && dir != "" {
+				above := filepath.Dir(dir)
+				if above == dir {
+					above = ""
+				}
+				dir = above
+			}
+			owners[dir] = append(owners[dir], path)
+		}
+		return owners
+	})
+}
+
+func declaresMost(r *repo.Repo, dir, path string) bool {
+	f := parseFile(r, path)
+	if f.err != nil {
+		return false
+	}
+	declared := 0
+	for name := range f.body.Attributes {
+		if configOf(r, dir).byAddress["variable."+name] != nil {
+			declared++
+		}
+	}
+	return 2*declared > len(f.body.Attributes)
+}
+
+func (r *run) rootModule(varFiles []string) *module {
+	r.Take(varFiles...)
+	m := r.newModule(".")
+	m.argument = func(name string) *values.Value {
+		for _, path := range slices.Backward(varFiles) {
+			if v := m.fromVarFile(path, name); v != nil {
+				return v
+			}
+		}
+		return nil
+	}
+	return m
+}
+
+// fromVarFile returns what a file gives a variable, or nil. A file that does not parse, such as an encrypted one, may give it anything.
+func (m *module) fromVarFile(path, name string) *values.Value {
+	if filepath.Ext(path) == ".json" {
+		documents, err := m.Documents(path)
+		if err != nil {
+			return m.unknownIn(path)
+		}
+		return values.Merge(documents...).Get(name)
+	}
+	f := parseFile(m.Repo, path)
+	if f.err != nil {
+		return m.unknownIn(path)
+	}
+	return scope{module: m}.attribute(f.body, name)
+}
+
+func (m *module) variable(block *hclsyntax.Block) *values.Value {
+	name := block.Labels[0]
+	s := scope{module: m}
+	v := m.argument(name)
+	if v == nil || v.Kind() == values.Null && s.attribute(block.Body, "nullable").Text() == "false" {
+		v = s.attribute(block.Body, "default")
+	}
+	unknown := partial.Unknown(posOf(block.TypeRange), "var."+name)
+	if v == nil {
+		return unknown
+	}
+	if s.attribute(block.Body, "sensitive").Text() == "true" {
+		return m.conceal(v, unknown)
+	}
+	if constraint := block.Body.Attributes["type"]; constraint != nil {
+		return m.conform(v, constraint.Expr)
+	}
+	return v
+}
+
+// conceal returns the unknown value that takes the place of a sensitive one, which is masked wherever its line is shown.
+func (r *run) conceal(v, unknown *values.Value) *values.Value {
+	if v.IsScalar() {
+		secret.Learn(values.NewMap(v.Pos(), values.F("password", v)))
+	}
+	if v.Kind() == values.Null {
+		return v
+	}
+	return unknown
+}
+
+// conform converts a value to a variable's type, and fills in the defaults of its optional attributes.
+func (m *module) conform(v *values.Value, constraint hclsyntax.Expression) *values.Value {
+	defaults, bounded := m.defaultsIn(constraint)
+	if partial.IsUnknown(v) || !bounded {
+		return partial.Unknown(v.Pos(), strings.Trim(v.Text(), "${}"))
+	}
+	wanted, optional, problems := typeexpr.TypeConstraintWithDefaults(constraint)
+	if problems.HasErrors() {
+		return v
+	}
+	given := m.toCty(v, true)
+	if optional != nil && !given.IsNull() {
+		given = optional.Apply(given)
+	}
+	converted, err := convert.Convert(given, wanted)
+	if err != nil {
+		return v
+	}
+	return m.fromCty(converted, posOf(constraint.Range()), append(defaults, v)...)
+}
+
+// defaultsIn returns the defaults of a type's optional attributes, each under its name, and whether they are within the limits.
+func (m *module) defaultsIn(constraint hclsyntax.Expression) (defaults []*values.Value, bounded bool) {
+	switch e := constraint.(type) {
+	case *hclsyntax.FunctionCallExpr:
+		if e.Name == "optional" && len(e.Args) == 2 {
+			defaults = append(defaults, scope{module: m}.value(e.Args[1]))
+		}
+		if len(e.Args) > 0 {
+			inner, _ := m.defaultsIn(e.Args[0])
+			defaults = append(inner, defaults...)
+		}
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range e.Items {
+			inner, _ := m.defaultsIn(item.ValueExpr)
+			for _, v := range inner {
+				defaults = append(defaults, values.Nest([]string{scope{module: m}.value(item.KeyExpr).Text()}, v))
+			}
+		}
+	}
+	return defaults, m.err == nil
+}
