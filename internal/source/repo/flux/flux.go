@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -41,7 +42,7 @@ func links(r *repo.Repo, file string) repo.Links {
 			}
 			dir, found := r.FromTop(file, fixed)
 			if !found {
-				dir = r.Top(file) // A patch may set another path.
+				continue
 			}
 			l.Paths = append(l.Paths, dir)
 			for _, component := range spec.Get("components").Items() {
@@ -82,6 +83,16 @@ func sourceRef(ref *values.Value, namespace string) repo.Ref {
 // dataRef returns the ConfigMap or the Secret that an entry of valuesFrom or substituteFrom names.
 func dataRef(entry *values.Value, namespace string) repo.Ref {
 	return repo.Ref{Kind: entry.Get("kind").Text(), Namespace: namespace, Name: entry.Get("name").Text()}
+}
+
+// data returns the entries of a ConfigMap or a Secret. A Secret that Flux only creates is a stand-in, which something else fills in.
+func data(object *values.Value) *values.Value {
+	policy := object.Get("metadata", "annotations", kustomizeGroup+"/ssa").Text()
+	if object.Get("kind").Text() != "Secret" || !strings.EqualFold(policy, "IfNotPresent") {
+		return repo.Data(object)
+	}
+	unknown := helm.Unknown(object.Pos(), "filled in later")
+	return values.NewMap(object.Pos(), values.F(helm.UnknownText("other keys"), unknown))
 }
 
 // isSkipped reports whether such an entry counts for nothing if its object is not found. That takes a whole folder to show.

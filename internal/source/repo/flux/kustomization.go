@@ -5,7 +5,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
@@ -55,42 +54,6 @@ func chartAmong(names ...string) (site.Chart, bool) {
 		}
 	}
 	return "", false
-}
-
-// inSource returns the directory at a path of the source that an object names. Otherwise it describes the path, and why it cannot be read.
-func inSource(d *repo.Deployment, object, ref *values.Value, name string) (dir, why string) {
-	source := sourceRef(ref, repo.RefOf(object).Namespace)
-	dir, found := d.FromTop(object.Pos().File, name)
-	name = cmp.Or(name, "./")
-	// Every source has a top, so only a path below it is a sign that the source is this repository.
-	isTop := path.Join("/", name) == "/"
-	switch {
-	case strings.Contains(name, "${"):
-		return "", name + ", whose variable has no known value"
-	case isElsewhere(d, source, isTop):
-		return "", name + " of " + source.String() + ", which is another repository; check that one"
-	case !found || !d.IsDir(dir):
-		return "", name + ", which was not given; give the whole repository"
-	}
-	return dir, ""
-}
-
-// isElsewhere reports whether a source is another repository than the one that Flux was bootstrapped from. It returns assumed if that is not known.
-func isElsewhere(d *repo.Deployment, source repo.Ref, assumed bool) bool {
-	if source.Name == bootstrap {
-		return false
-	}
-	if source.Kind != "GitRepository" {
-		return assumed
-	}
-	own := d.Find(repo.Ref{Group: sourceGroup, Kind: source.Kind, Name: bootstrap}).Get("spec", "url")
-	url := d.Find(source).Get("spec", "url")
-	if own == nil || url == nil || own.IsPlaceholder() || url.IsPlaceholder() {
-		return assumed
-	}
-	// One repository has several URLs, and may have a mirror under another owner.
-	name := func(url *values.Value) string { return strings.TrimSuffix(path.Base(url.Text()), ".git") }
-	return !strings.EqualFold(name(own), name(url))
 }
 
 // edits returns what the controller adds to the kustomization in dir.

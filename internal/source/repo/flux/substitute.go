@@ -36,7 +36,7 @@ func substitute(d *repo.Deployment, kustomization *values.Value, objects []*valu
 	for _, entry := range postBuild.Get("substituteFrom").Items() {
 		source := d.Find(dataRef(entry, repo.RefOf(kustomization).Namespace))
 		if source != nil || !isSkipped(d, entry) {
-			v.define(repo.Data(source))
+			v.define(data(source))
 		}
 	}
 	if inline := postBuild.Get("substitute"); inline.IsSet() {
@@ -59,12 +59,12 @@ func substitute(d *repo.Deployment, kustomization *values.Value, objects []*valu
 }
 
 // define lays variables over the earlier ones. Where they cannot all be seen, any of the earlier ones may be overridden.
-func (v *variables) define(data *values.Value) {
-	if data.Kind() != values.Map || helm.HasUnknownKeys(data) {
+func (v *variables) define(entries *values.Value) {
+	if entries.Kind() != values.Map || helm.HasUnknownKeys(entries) {
 		clear(v.known)
 		v.open = true
 	}
-	for _, f := range data.Fields() {
+	for _, f := range entries.Fields() {
 		v.known[f.Key] = f.Value
 	}
 }

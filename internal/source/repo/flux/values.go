@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/source/helm"
-	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
@@ -38,7 +37,9 @@ func (r *release) readValues(spec *values.Value) {
 	r.Layers = append(r.Layers, helm.Inline(inline))
 }
 
-func valuesKey(entry *values.Value) string { return cmp.Or(entry.Get("valuesKey").Text(), "values.yaml") }
+func valuesKey(entry *values.Value) string {
+	return cmp.Or(entry.Get("valuesKey").Text(), "values.yaml")
+}
 
 // text returns what an entry of valuesFrom names, or else why that is missing. It returns neither for an entry that Flux skips.
 func (r *release) text(entry *values.Value) (text *values.Value, missing string) {
@@ -51,20 +52,20 @@ func (r *release) text(entry *values.Value) (text *values.Value, missing string)
 		object = r.d.Find(ref)
 	}
 	key := valuesKey(entry)
-	data := repo.Data(object)
-	switch text := data.Get(key); {
+	entries := data(object)
+	switch text := entries.Get(key); {
 	case object == nil && isSkipped(r.d, entry):
 		return nil, ""
 	case object == nil:
 		return nil, ref.String() + " was not given"
 	case text != nil:
 		return text, ""
-	case r.d.Live || helm.HasUnknownKeys(data) || entry.Get("valuesKey").IsPlaceholder() || len(data.Fields()) == 0:
+	case r.d.Live || helm.HasUnknownKeys(entries) || entry.Get("valuesKey").IsPlaceholder() || len(entries.Fields()) == 0:
 		// A snapshot keeps only some keys, and an empty object is often filled in by another controller.
 	case optional:
 		return nil, ""
 	default:
-		r.refuse(entry.Locate("valuesKey"), "%s has no key %s; set valuesKey to one of %s", ref, key, diag.List(data.Keys()))
+		r.refuse(entry.Locate("valuesKey"), "%s has no key %s; set valuesKey to one of %s", ref, key, diag.List(entries.Keys()))
 	}
 	return nil, "the key " + key + " of " + ref.String() + " was not given"
 }

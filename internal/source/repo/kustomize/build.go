@@ -1,10 +1,8 @@
 package kustomize
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 
@@ -14,12 +12,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// maxFailures limits the steps of one build that are found to fail, since each takes several runs to find.
-const maxFailures = 8
+// maxPlans limits how often a build is planned anew, for objects that its steps turn out to need.
+const maxPlans = 3
 
 // A result is the outcome of a build, for any cluster.
 type result struct {
@@ -47,20 +44,32 @@ func (r *result) record(d *repo.Deployment) []*values.Value {
 	return objects
 }
 
-// build plans and runs a build. It does so once more if a step needs an object that was left out.
+// build plans and runs a build. It begins again if a step needs an object that may have been left out.
 func build(r *repo.Repo, dir string, options Options) *result {
-	p := &plan{repo: r, includes: map[string]int{}}
-	p.execute(p.root(dir, options), options.Pos)
-	if len(p.needs) > 0 {
-		p = &plan{repo: r, includes: map[string]int{}, wanted: p.needs}
-		p.execute(p.root(dir, options), options.Pos)
+	var wanted []repo.Ref
+	for attempt := 1; ; attempt++ {
+		p := &plan{repo: r, includes: map[string]int{}, wanted: wanted}
+		root := p.root(dir, options)
+		if len(p.needs) == 0 || attempt == maxPlans {
+			p.execute(root, options.Pos)
+		}
+		if len(p.needs) == 0 || attempt == maxPlans {
+			return &p.result
+		}
+		wanted = append(wanted, p.needs...)
 	}
-	return &p.result
+}
+
+// need asks for an object to be kept, though its file may not be relevant.
+func (p *plan) need(ref repo.Ref) {
+	if !slices.Contains(p.wanted, ref) && !slices.Contains(p.needs, ref) {
+		p.needs = append(p.needs, ref)
+	}
 }
 
 func (p *plan) execute(root *layer, pos diag.Pos) {
 	switch {
-	case p.err != nil || len(p.needs) > 0 && len(p.wanted) == 0:
+	case p.err != nil:
 	case p.isCopy(root):
 		for _, s := range p.steps {
 			if local := s.source.Get("metadata", "annotations", konfig.IgnoredByKustomizeAnnotation); local == nil || local.Text() == "false" {
@@ -87,51 +96,6 @@ func (p *plan) isCopy(root *layer) bool {
 		refs[s.ref] = true
 	}
 	return true
-}
-
-// runAround runs the library, and leaves out each step at which it fails.
-func (p *plan) runAround(root *layer, pos diag.Pos) []*values.Value {
-	for range maxFailures {
-		objects, err := run(root, len(p.steps))
-		if err == nil {
-			return objects
-		}
-		i := sort.Search(len(p.steps)-1, func(i int) bool {
-			_, earlier := run(root, i+1)
-			err = cmp.Or(earlier, err)
-			return earlier != nil
-		})
-		p.steps[i].failed = true
-		p.report(p.steps[i], err)
-	}
-	p.unread = append(p.unread, site.Sighting{Note: diag.Notef(pos, "Kustomize fails at %d or more entries of this build; run kustomize build to see why", maxFailures)})
-	return nil
-}
-
-// wrapping matches what the library says of the way to a failure, in the names of a tree.
-var wrapping = regexp.MustCompile(`(?s)^.*(path '/\d+'|from '\d+\.yaml'): |; failed to find unique target.*|\n.*| \{[A-Z].*`)
-
-func (p *plan) report(s *step, err error) {
-	if !s.concerns {
-		return
-	}
-	if s.key != "resources" {
-		p.needs = append(p.needs, cmp.Or(s.reads, s.ref))
-	}
-	why := secret.Hide(strings.TrimRight(wrapping.ReplaceAllString(err.Error(), ""), `"`))
-	if s.blind.Message == "" || s.key == "resources" {
-		p.refusals = append(p.refusals, diag.Notef(s.pos, "Kustomize cannot build this: %s", why))
-		return
-	}
-	s.unseen = "this cannot be applied, since " + s.blind.Message
-	s.unmarked = true
-	if !slices.ContainsFunc(p.steps, func(other *step) bool { return other != s && other.key == "resources" && s.mayChange(other.ref) }) {
-		p.unread = append(p.unread, site.Sighting{Note: diag.Notef(s.pos, "%s", s.unseen)})
-	}
-}
-
-func (s *step) mayChange(ref repo.Ref) bool {
-	return helm.Matches(s.ref.Kind, ref.Kind) && helm.Matches(s.ref.Name, ref.Name)
 }
 
 // finish gives the values of a built object their positions, and takes off its markers.

@@ -23,17 +23,15 @@ var library sync.Mutex
 
 // A tree is the file system of one run of the library. Its names are numbers, so none can be taken for a URL.
 type tree struct {
-	files filesys.FileSystem
-	names int
-	// end is the index of the first step that is left out.
-	end       int
+	files     filesys.FileSystem
+	names     int
 	hasSchema bool
 	err       error
 }
 
-// run builds the steps of a layer that come before end and have not failed.
-func run(root *layer, end int) (objects []*values.Value, err error) {
-	t := &tree{files: filesys.MakeFsInMemory(), end: end}
+// run builds a layer, less the steps that are skipped.
+func run(root *layer) (objects []*values.Value, err error) {
+	t := &tree{files: filesys.MakeFsInMemory()}
 	dir := t.write(root)
 	if t.err != nil {
 		return nil, t.err
@@ -77,7 +75,7 @@ func (t *tree) write(l *layer) string {
 	dir := "/" + t.newName()
 	entries := map[string][]*values.Value{}
 	for _, s := range l.steps {
-		if s.layer != nil || s.index < t.end && !s.failed {
+		if !s.skipped {
 			entries[s.key] = append(entries[s.key], t.entry(s, dir))
 		}
 	}

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -255,12 +256,27 @@ func (c *cursor) namesMentioned(ref repo.Ref) bool {
 	})
 }
 
+// mayRedirect reports whether a patch may make an object deploy one of NVIDIA's components, of which the object's own file has no word.
+func mayRedirect(ref repo.Ref, source *values.Value) bool {
+	if !slices.Contains([]string{"HelmRelease", "OCIRepository", "HelmChart", "Kustomization", "Application", "ApplicationSet"}, ref.Kind) {
+		return false
+	}
+	text, _ := source.MarshalJSON()
+	return bytes.Contains(text, []byte("gpu")) || bytes.Contains(text, []byte("nvidia"))
+}
+
 // aimsAtNothing deals with a change of an object that has not been gathered. It reports whether that is one of NVIDIA's,
 // and cannot come from anything unseen.
 func (c *cursor) aimsAtNothing(ref repo.Ref, source *values.Value, pos diag.Pos) bool {
 	chart, concerns := chartOf(ref, source)
 	fromChart := slices.ContainsFunc(c.scope.charts, func(e *chartEntry) bool { return e.isRelevant })
-	if !concerns || fromChart {
+	if fromChart {
+		return false
+	}
+	if concerns || mayRedirect(ref, source) {
+		c.need(ref)
+	}
+	if !concerns {
 		return false
 	}
 	if c.unseen.Message == "" {

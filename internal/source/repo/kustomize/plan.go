@@ -49,8 +49,8 @@ type step struct {
 	concerns bool
 	// blind, if set, is something unseen before the step, with which it might not fail.
 	blind diag.Note
-	// failed is set once the library has refused the step.
-	failed bool
+	// skipped is set once the library has refused the step, and while an earlier one is suspected.
+	skipped bool
 }
 
 // A layer is a kustomization for the library.
@@ -136,7 +136,7 @@ func (p *plan) root(dir string, options Options) *layer {
 		k = p.take(file)
 		p.open = append(p.open, file)
 	} else if options.Generate {
-		c.scan(dir, options.Pos)
+		c.scan(dir, options.Pos, c.rulesAbove(dir))
 	}
 	for _, object := range options.Objects {
 		c.object(object)
@@ -277,7 +277,10 @@ func (c *cursor) base(dir string, pos diag.Pos) {
 	case sub.layer.isPlain():
 		c.layer.steps = append(c.layer.steps, sub.layer.steps...)
 	case len(sub.objects) > 0 || sub.layer.configures():
-		c.layer.steps = append(c.layer.steps, &step{key: "resources", layer: sub.layer})
+		c.layer.steps = append(c.layer.steps, &step{
+			pos: pos, key: "resources", layer: sub.layer, blind: sub.unseen,
+			concerns: slices.ContainsFunc(sub.objects, func(s *step) bool { return s.concerns }),
+		})
 	default:
 		c.steps = c.steps[:first]
 	}
@@ -322,23 +325,6 @@ func (c *cursor) include(file string, pos diag.Pos) {
 		c.open = append(c.open, file)
 		c.kustomization(c.take(file))
 		c.open = c.open[:len(c.open)-1]
-	}
-}
-
-// scan plans all the YAML below a directory, as fluxcd/pkg's kustomize/kustomize_generator.go does.
-func (c *cursor) scan(dir string, pos diag.Pos) {
-	for _, path := range c.repo.List(dir) {
-		_, hasKustomization := File(c.repo, path)
-		switch extension := filepath.Ext(path); {
-		case hasKustomization:
-			c.base(path, pos)
-		case c.repo.IsDir(path):
-			if !c.repo.IsFile(filepath.Join(path, "Chart.yaml")) {
-				c.scan(path, pos)
-			}
-		case extension == ".yaml" || extension == ".yml":
-			c.file(path)
-		}
 	}
 }
 
@@ -406,4 +392,3 @@ func (p *plan) isWanted(ref repo.Ref) bool {
 		return helm.Matches(w.Kind, ref.Kind) && (w.Name == "" || strings.Contains(w.Name, ref.Name))
 	})
 }
-

@@ -90,7 +90,7 @@ func (c *cursor) transformer(config *values.Value) {
 			c.replacements(entry)
 		}
 	case "NamespaceTransformer", "LabelTransformer", "AnnotationsTransformer", "ImageTagTransformer", "ReplicaCountTransformer",
-		"PrefixTransformer", "SuffixTransformer", "PrefixSuffixTransformer", "ValueAddTransformer":
+		"PrefixTransformer", "SuffixTransformer", "PrefixSuffixTransformer":
 		c.add(&step{pos: config.Pos(), key: "transformers", file: config})
 	default:
 		c.unseenPatch(config, notRun(config))

@@ -61,7 +61,7 @@ func (c *cursor) replace(replacement, target *values.Value) {
 	from := selected(replacement.Get("source"))
 	fromPath := fieldPath(replacement.At("source.fieldPath").Text())
 	if replacement.Get("source") != nil && !c.reaches(from, true) {
-		c.needs = append(c.needs, from)
+		c.need(from)
 	}
 	s := c.add(&step{pos: target.Pos(), key: "replacements", ref: ref, unmarked: true, concerns: c.namesMentioned(ref)})
 	s.reads = from
