@@ -2,6 +2,7 @@ package argocd
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -74,7 +75,7 @@ func (s *set) clusters(generator *values.Value) ([]*values.Value, error) {
 	isLocal := func(c cluster) bool { return c.server.Text() == inClusterServer }
 	switch {
 	case len(registered) == 0, len(matches) == 0 && !s.overriding:
-		matches = []cluster{unknownCluster(pos, selector)}
+		matches = []cluster{s.unknownCluster(pos, selector)}
 	case len(requirements(selector)) == 0 && !slices.ContainsFunc(registered, isLocal):
 		matches = append(matches, cluster{name: values.NewString(pos, inCluster), server: values.NewString(pos, inClusterServer)})
 	}
@@ -89,19 +90,31 @@ func (s *set) clusters(generator *values.Value) ([]*values.Value, error) {
 	return s.withValues(generator, sets)
 }
 
+// labelUse matches a label of the cluster in a template, as JSON writes that.
+var labelUse = regexp.MustCompile(`metadata\.labels(?:\.|\s+\\")([\w./-]+)`)
+
 // unknownCluster is named after the selector, so that the sets with one selector deploy to one cluster. It has the labels that the selector settles.
-func unknownCluster(pos diag.Pos, selector *values.Value) cluster {
+func (s *set) unknownCluster(pos diag.Pos, selector *values.Value) cluster {
 	name := "each cluster"
 	if required := requirements(selector); len(required) > 0 {
 		name += " with " + strings.NewReplacer("${", "", "{", "", "}", "").Replace(strings.Join(required, ", "))
 	}
-	known := slices.Clone(selector.Get("matchLabels").Fields())
+	var known []values.Field
+	spec, _ := s.spec.MarshalJSON()
+	for _, m := range labelUse.FindAllSubmatch(spec, -1) {
+		key := string(m[1])
+		label := helm.Unknown(pos, "the label "+key+" of "+name)
+		s.traits[label.Text()] = trait{key, selector}
+		known = append(known, values.F(key, label))
+	}
+	known = append(known, selector.Get("matchLabels").Fields()...)
 	for _, e := range selector.Get("matchExpressions").Items() {
 		if options := e.Get("values").Items(); e.Get("operator").Text() == "In" && len(options) == 1 {
 			known = append(known, values.F(e.Get("key").Text(), options[0]))
 		}
 	}
 	unknown := helm.Unknown(pos, name)
+	s.traits[unknown.Text()] = trait{selector: selector}
 	return cluster{
 		name: unknown, server: unknown, project: helm.Unknown(pos, "the cluster's project"),
 		labels:      gotemplate.Open(values.NewMap(pos, known...), "a label of the cluster"),

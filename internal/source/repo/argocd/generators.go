@@ -28,7 +28,7 @@ func (s *set) generate(generator *values.Value) ([]*values.Value, error) {
 	case generator.Get("merge") != nil:
 		sets, err = s.merge(generator.Get("merge"))
 	default:
-		sets = []*values.Value{unknownParameters(generator.Pos(), "a parameter of a generator that needs a connection")}
+		sets = []*values.Value{unknownParameters(generator.Pos(), "a parameter that Argo CD fetches")}
 		for _, f := range generator.Fields() {
 			if sets, err = s.withValues(f.Value, sets); err != nil {
 				break

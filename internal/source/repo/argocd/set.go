@@ -32,6 +32,8 @@ type set struct {
 	strict *gotemplate.Engine
 	// overriding is set within the later generators of a merge.
 	overriding bool
+	// traits has what each placeholder of an unknown cluster stands for.
+	traits map[string]trait
 	generated  int
 }
 
@@ -40,7 +42,7 @@ func reconcileSet(d *repo.Deployment, object *values.Value) {
 		return // The dump has what the set has made.
 	}
 	spec := object.Get("spec")
-	s := &set{d: d, checkout: checkoutOf(d, object), spec: spec}
+	s := &set{d: d, checkout: checkoutOf(d, object), spec: spec, traits: map[string]trait{}}
 	s.isGo, _ = spec.Get("goTemplate").Bool()
 	strict := slices.ContainsFunc(spec.Get("goTemplateOptions").Items(), func(option *values.Value) bool { return option.Text() == "missingkey=error" })
 	functions := map[string]gotemplate.Function{"normalize": normalize}
@@ -64,13 +66,12 @@ func (s *set) report(object *values.Value, err error) {
 	if !placed {
 		problem = &diag.InputError{Pos: s.spec.Locate("generators"), Err: err}
 	}
-	isLimit := gotemplate.IsLimit(err) || errors.Is(err, errTooMany)
 	isAboutNVIDIA := repo.IsAboutNVIDIA(object)
 	leadsToNVIDIA := slices.ContainsFunc(usesOf(object), func(u use) bool {
 		target, found := s.locate(u.in, fixedPrefix(u.name))
 		return found && fixedPrefix(u.name) != "." && slices.ContainsFunc(append(s.Below(target), target), s.Mentions)
 	})
-	if isLimit && isAboutNVIDIA {
+	if isLimit(err) && isAboutNVIDIA {
 		s.d.Fail(problem)
 	} else if isAboutNVIDIA || leadsToNVIDIA {
 		s.d.Unread("", problem.Pos, "%s cannot be expanded: %v", repo.RefOf(object), problem.Err)
@@ -88,16 +89,35 @@ func (s *set) applications(generator *values.Value) (applications []*values.Valu
 		template = values.Merge(template, withoutEmpty(f.Value.Get("template")))
 	}
 	for _, parameters := range parameterSets {
-		application, err := s.application(template, parameters)
-		if gotemplate.IsLimit(err) {
+		made, err := s.applicationsFor(template, parameters)
+		if isLimit(err) {
 			return nil, err
 		}
 		failure = cmp.Or(failure, err)
-		if err == nil {
-			applications = append(applications, application)
-		}
+		applications = append(applications, made...)
 	}
 	return applications, failure
+}
+
+func isLimit(err error) bool { return gotemplate.IsLimit(err) || errors.Is(err, errTooMany) }
+
+// applicationsFor returns the Application of one set of parameters or, for an unknown cluster, those of its bindings.
+func (s *set) applicationsFor(template, parameters *values.Value) ([]*values.Value, error) {
+	unbound, err := s.application(template, parameters)
+	if err != nil {
+		return nil, err
+	}
+	bindings := s.bindings(unbound)
+	if len(bindings) == 0 {
+		return []*values.Value{unbound}, nil
+	}
+	applications := make([]*values.Value, len(bindings))
+	for i, b := range bindings {
+		if applications[i], err = s.bound(template, parameters, unbound, b); err != nil {
+			return nil, err
+		}
+	}
+	return applications, s.count(len(bindings))
 }
 
 // withoutEmpty drops what a generator's template must spell out for the schema, and does not mean to override.

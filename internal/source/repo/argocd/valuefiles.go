@@ -63,6 +63,12 @@ func (a *application) reference(source *values.Value, dir string, written *value
 
 func (r reference) isUnknown() bool { return unknownPart.MatchString(r.name) }
 
+// isVague reports whether so little of a path is known that it could be any file.
+func (r reference) isVague() bool {
+	known := unknownPart.ReplaceAllString(r.name, "")
+	return r.isUnknown() && strings.Trim(strings.TrimSuffix(strings.TrimSuffix(known, path.Ext(known)), "values"), "/") == ""
+}
+
 func (r reference) isPattern() bool { return !r.remote && strings.ContainsAny(r.name, "*?[") }
 
 // valueFiles returns the layers of a source's files. A file counts once, and one that is named keeps its place if a pattern matches it too.
@@ -78,12 +84,15 @@ func (a *application) valueFiles(source *values.Value, dir string) (layers []hel
 	done := map[string]bool{}
 	for _, ref := range refs {
 		files := a.filesOf(ref)
+		mayBeAbsent := optional && len(files) == 0
 		if ref.isUnknown() {
 			// Each of these may be the layer, and none is a release by itself.
-			a.Take(files...)
+			a.Take(slices.DeleteFunc(files, func(file string) bool { return len(a.Objects(file)) > 0 })...)
 			files = nil
 		}
-		if len(files) == 0 && !(optional && a.isAbsent(ref, refs)) && !(ref.inChart && ref.name == "values.yaml" && len(layers) == 0) {
+		repeatsDefaults := ref.inChart && ref.name == "values.yaml" && len(layers) == 0
+		setsNothing := repeatsDefaults || mayBeAbsent && a.isAbsent(ref, refs)
+		if len(files) == 0 && !setsNothing {
 			layers = append(layers, ref.missing())
 		}
 		for _, file := range files {
@@ -114,7 +123,7 @@ func (a *application) valuesFile(source *values.Value, dir string, written *valu
 func (r reference) missing() helm.Layer {
 	switch {
 	case r.isUnknown():
-		return helm.Missing(r.pos, "the path of the values file %s is not known", r.name)
+		return helm.Missing(r.pos, "the values file %s is picked by a parameter that the input does not settle", unknownPart.ReplaceAllString(r.name, "*"))
 	case r.inChart:
 		return helm.Missing(r.pos, "the values file %s was not given: Argo CD looks for it within the chart, unless it begins with the $ref of another source", r.name)
 	}
@@ -129,10 +138,10 @@ func (a *application) filesOf(ref reference) []string {
 	if ref.inChart || !ref.isPattern() && !ref.isUnknown() {
 		return nil
 	}
-	pattern := unknownPart.ReplaceAllString(ref.name, "*")
-	if strings.Trim(strings.TrimSuffix(pattern, path.Ext(pattern)), "*/") == "" && ref.isUnknown() {
+	if ref.isVague() {
 		return nil
 	}
+	pattern := unknownPart.ReplaceAllString(ref.name, "**")
 	top, found := a.checkout.top(ref.in, fixedPrefix(pattern))
 	if !found {
 		return nil
@@ -147,12 +156,12 @@ func (a *application) filesOf(ref reference) []string {
 // isAbsent reports whether the input shows that a repository lacks a file. It must show that the
 // repository is this one: by a folder on the way to the file, or by another file from there.
 func (a *application) isAbsent(ref reference, others []reference) bool {
-	if ref.remote || ref.isUnknown() || a.Live {
+	if ref.remote || ref.isVague() || a.Live {
 		return false
 	}
 	if ref.inChart {
 		_, isNVIDIAs := helm.ChartNamed(ref.in.Get("chart").Text())
-		return isNVIDIAs && ref.name != "values.yaml"
+		return isNVIDIAs && ref.name != "values.yaml" && !ref.isUnknown()
 	}
 	if otherRevision(ref.in).Message != "" {
 		return false

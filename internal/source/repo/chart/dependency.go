@@ -168,8 +168,8 @@ func (b *build) isEnabled(parent *local, dep dependency) (bool, setting) {
 		s = setting{strings.Join(keys, "."), v.Pos(), isBool && b.merged.Certain.Get(keys...) != nil}
 		return on, isBool || v.IsPlaceholder(), s
 	}
-	for path := range strings.SplitSeq(dep.entry.Get("condition").Text(), ",") {
-		keys := strings.Split(strings.TrimSpace(path), ".")
+	for path := range strings.SplitSeq(strings.TrimSpace(dep.entry.Get("condition").Text()), ",") {
+		keys := strings.Split(path, ".") // Helm keeps a space that follows a comma.
 		if keys[0] != "global" {
 			keys = slices.Concat(parent.under, keys)
 		}

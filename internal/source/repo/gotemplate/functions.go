@@ -119,7 +119,7 @@ func (r *run) callAdded(f Function, args []value) (value, error) {
 		if err := r.calls.Weigh(arg.data); err != nil {
 			return value{}, err
 		}
-		tree, err := values.From(r.source.pos(0), arg.data)
+		tree, err := values.From(r.source.pos(r.at), arg.data)
 		if err != nil {
 			return value{}, err
 		}
@@ -152,7 +152,7 @@ func (r *run) tpl(text, data value) (value, error) {
 	if !strings.Contains(written, r.options.Left) {
 		return value{written, text.from}, nil
 	}
-	origin := cmp.Or(text.from.scalar(r.restore(written)), values.NewString(r.source.pos(0), ""))
+	origin := cmp.Or(text.from.scalar(r.restore(written)), values.NewString(r.source.pos(r.at), ""))
 	// A fork is told by its Source, so each run must get the same one.
 	key := tplKey{written, origin.Pos()}
 	if r.templates[key] == nil {
@@ -163,7 +163,7 @@ func (r *run) tpl(text, data value) (value, error) {
 		return value{}, err
 	}
 	v, err := r.nested(s.main, data)
-	v.from = v.from.plus(text.from)
+	v.from = text.from.plus(v.from)
 	return v, err
 }
 

@@ -108,6 +108,7 @@ embedded: |
 copied: |
   {{- .config | nindent 2 }}
 merged: {{- merge (dict "n" .name) .mig | toYaml | nindent 2 }}
+run: {{- tpl (toYaml (dict "m" .mig "t" .text)) . | nindent 2 }}
 `)
 	if err != nil {
 		t.Fatal(err)
@@ -116,6 +117,7 @@ merged: {{- merge (dict "n" .name) .mig | toYaml | nindent 2 }}
 		"literal": "t:5", "whole": "d:2", "quoted": "d:1", "piped": "d:1", "joined": "t:9", "computed": "t:10",
 		"tree.strategy": "d:5", "tree.deep.a": "d:6", "included.inner": "d:2", "included.fixed": "t:3",
 		"embedded/a": "t:14", "embedded/b": "d:2", "copied/sharing.replicas": "d:10", "merged.n": "d:1", "merged.strategy": "d:5",
+		"run.m.strategy": "d:5", "run.t": "d:1",
 	} {
 		outer, inner, isEmbedded := strings.Cut(path, "/")
 		v := tree.At(outer)

@@ -38,6 +38,8 @@ type run struct {
 // A frame is the state of one template, which those that it includes do not share.
 type frame struct {
 	source    *Source
+	// at is the offset of the node that is running.
+	at int
 	out       *output
 	variables []variable
 }
@@ -98,6 +100,7 @@ func (r *run) list(list *parse.ListNode, dot value) error {
 		return located(r.source.pos(int(list.Pos)), err)
 	}
 	for _, node := range list.Nodes {
+		r.at = int(node.Position())
 		err := r.node(node, dot)
 		if errors.Is(err, errBreak) || errors.Is(err, errContinue) {
 			return err
