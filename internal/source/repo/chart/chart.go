@@ -67,6 +67,8 @@ type local struct {
 	under        []string
 	values       helm.Layer
 	dependencies []dependency
+	// copyOf is set if it is a copy of one of NVIDIA's charts.
+	copyOf site.Chart
 }
 
 // load reads a chart and its local subcharts. It returns nil for one that cannot be read.
@@ -90,6 +92,10 @@ func (b *build) load(dir string, under []string) *local {
 		}
 	}
 	c.dependencies = b.dependencies(c)
+	if chart, isCopy := b.copied(c); isCopy {
+		c.copyOf = chart
+		c.dependencies = nil // They are NVIDIA's, and their defaults are no settings of the user's.
+	}
 	return c
 }
 
@@ -129,9 +135,9 @@ func (c *local) defaults() []helm.Layer {
 }
 
 func (b *build) install(c *local) {
-	if chart, isCopy := b.copied(c); isCopy {
+	if c.copyOf != "" {
 		r := b.releaseAt(c.under)
-		r.Chart = chart
+		r.Chart = c.copyOf
 		r.Version = copiedVersion(c.meta)
 		r.Pos = r.Pos.Or(c.meta.Locate("name"))
 		b.d.Take(b.d.Below(c.dir)...)

@@ -29,7 +29,7 @@ dependencies:
 use: {one: true}
 tags: {extra: false, other: true}
 global: {site: top}
-one: {size: 2, gone: null}
+one: {size: 2}
 four: {enabled: false}
 apps:
   gpu-operator: {wave: 1, values: {mig: {strategy: single}, list: [a, 1, true]}}
@@ -42,6 +42,7 @@ dropped: here
 apps:
   gpu-operator: {values: {mig: {strategy: mixed}}}
 dropped: null
+one: {gone: null}
 -- files/a.yaml --
 version: v1
 sharing: {}

@@ -46,10 +46,7 @@ func read(d *repo.Deployment) {
 func unseenInstall(d *repo.Deployment, dir string) []helm.Layer {
 	b := &build{d: d}
 	c := b.load(dir, nil)
-	if c == nil || !d.Covers(dir) {
-		return nil
-	}
-	if _, isCopy := b.copied(c); !isCopy {
+	if c == nil || c.copyOf == "" || !d.Covers(dir) {
 		return nil
 	}
 	return []helm.Layer{helm.Missing(c.meta.Locate("name"), "these are the chart's own defaults, which an install lays its values over")}
