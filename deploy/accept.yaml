@@ -1,5 +1,5 @@
 # What "gpufleet accept" needs, granted to the group gpufleet:acceptors. Apply
-# rbac.yaml first: this file binds two of its roles. If the GPU Operator is not in
+# rbac.yaml first: this file binds three of its roles. If the GPU Operator is not in
 # the namespace gpu-operator, change the RoleBinding gpufleet-accept-read-config.
 #
 # Each run makes a namespace of a new name, and RBAC cannot grant by a prefix. So
@@ -115,6 +115,14 @@ kind: ClusterRoleBinding
 metadata:
   name: gpufleet-accept-read
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-read}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:acceptors"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpufleet-accept-read-rbac
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-read-rbac}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:acceptors"}
 ---

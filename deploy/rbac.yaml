@@ -44,6 +44,10 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list]
+  # They show whether the cluster has a fence, and what it was made for.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicybindings]
+    verbs: [list]
   # Only for a fleet with gpu.rules.manualSync.
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
@@ -57,6 +61,28 @@ kind: ClusterRoleBinding
 metadata:
   name: gpufleet-read
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-read}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:readers"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}
+---
+# For chart verify --live and accept, which compare these with what was reviewed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpufleet-read-rbac
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings, roles, rolebindings]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpufleet-read-rbac
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-read-rbac}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:readers"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "gpufleet:operators"}

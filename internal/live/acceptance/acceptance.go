@@ -31,9 +31,9 @@ type Acceptance struct {
 	differs bool
 }
 
-// Check checks a cluster that was read live against its fleet, and against a
+// Check checks a cluster that was read live against its fleet, against what was reviewed, and against a
 // baseline unless that is nil. It writes nothing.
-func Check(ctx context.Context, c *engine.Cluster, options accept.Options, baseline *accept.State) (*Acceptance, error) {
+func Check(ctx context.Context, c *engine.Cluster, options accept.Options, review Review, baseline *accept.State) (*Acceptance, error) {
 	observed := c.Observed.Site
 	if err := checkComplete(c, observed); err != nil {
 		return nil, err
@@ -61,11 +61,15 @@ func Check(ctx context.Context, c *engine.Cluster, options accept.Options, basel
 	if err != nil {
 		return nil, err
 	}
+	reviewed, err := review.checks(ctx, c)
+	if err != nil {
+		return nil, err
+	}
 	subject := accept.Subject{Fleet: c.Fleet, Observed: c.Observed, Proposed: c.Proposed, Findings: c.Findings, Plan: plan, Identities: identities}
 	record := &evidence.Record{
 		Format: evidence.Format, Configuration: evidence.ConfigurationOf(c.Fleet), ClusterUID: observed.Cluster.UID,
 		Versions: accept.Versions(observed), Ignored: slices.Compact(slices.Sorted(slices.Values(c.Ignore))),
-		Checks: subject.Checks(),
+		Checks: append(subject.Checks(), reviewed...),
 	}
 	a := &Acceptance{Record: record, cluster: c, probes: probes, pullSecret: pullSecret, differs: record.Conclude() == evidence.SomeFailed}
 	if baseline != nil {

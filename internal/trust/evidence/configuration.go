@@ -1,10 +1,12 @@
 package evidence
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"gpufleet.dev/gpufleet/allocpolicy"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
@@ -20,6 +22,36 @@ type Configuration struct {
 	// entries in allocpolicy.Descriptor.
 	Closure            []string `json:"closure"`
 	DescriptorIdentity string   `json:"policyDescriptorIdentity"`
+	// Charts repeat for a reader what Digest covers of each chart's origin.
+	Charts []Chart `json:"charts,omitempty"`
+}
+
+// A Chart is what a fleet states about one of its charts. Commit and TagObject are a record of review, and no proof.
+type Chart struct {
+	Name           string `json:"name"`
+	Version        string `json:"version"`
+	SHA256         string `json:"sha256,omitempty"`
+	Commit         string `json:"commit,omitempty"`
+	TagObject      string `json:"tagObject,omitempty"`
+	DerivedVersion string `json:"derivedVersion,omitempty"`
+	DerivedSHA256  string `json:"derivedSHA256,omitempty"`
+}
+
+func chartsOf(c *fleet.Cluster) (charts []Chart) {
+	add := func(name site.Chart, component *fleet.Component) {
+		if component == nil {
+			return
+		}
+		origin := cmp.Or(component.Origin, &fleet.Origin{})
+		derived := cmp.Or(component.Derived, &fleet.Derived{})
+		charts = append(charts, Chart{
+			Name: string(name), Version: component.Version, SHA256: component.SHA256, Commit: origin.Commit, TagObject: origin.TagObject,
+			DerivedVersion: derived.Version, DerivedSHA256: derived.SHA256,
+		})
+	}
+	add(site.OperatorChart, c.Operator())
+	add(site.DRAChart, c.DRA())
+	return charts
 }
 
 // ConfigurationOf returns c's Configuration, using this release's allocpolicy.Descriptor.
@@ -31,7 +63,7 @@ func ConfigurationOf(c *fleet.Cluster) Configuration {
 	}
 	return Configuration{
 		Cluster: c.Name, Digest: c.Digest(), Profile: c.Profile.Selection, Advertiser: c.Profile.Advertiser,
-		Closure: components, DescriptorIdentity: allocpolicy.IdentityFor(closure),
+		Closure: components, DescriptorIdentity: allocpolicy.IdentityFor(closure), Charts: chartsOf(c),
 	}
 }
 

@@ -55,10 +55,12 @@ type Observation struct {
 	Detail string   `json:"detail,omitempty"`
 }
 
-// A Check is one comparison of the cluster with its fleet or with a baseline.
+// A Check is one comparison of the cluster with its fleet, with what was reviewed, or with a baseline.
 type Check struct {
 	Name string `json:"name"`
 	Observation
+	// Reviewed has the SHA-256 of each archive or file that the cluster was compared with, by name.
+	Reviewed map[string]string `json:"reviewed,omitempty"`
 }
 
 // A Result is the outcome of the Job for one class in one pool.

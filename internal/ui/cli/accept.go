@@ -23,12 +23,14 @@ type acceptFlags struct {
 	options             accept.Options
 	images, baselines   []string
 	keyFile, out        fileName
-	pullSecret          fileName
+	pullSecret, pins    fileName
+	fences              []string
 	full, allowUntested bool
 	format              format
 
 	// key is nil for unsigned evidence.
-	key dsse.Signer
+	key    dsse.Signer
+	review acceptance.Review
 }
 
 func newAccept() *cobra.Command {
@@ -56,6 +58,8 @@ and the exit status is then 1 unless --allow-untested is given.`,
 	flags.Var(&f.out, "out", "write the evidence to `FILE` and the report to stdout; by default they go to stdout and stderr")
 	flags.BoolVar(&f.full, "full", false, "also record node names, and messages that may contain them")
 	flags.StringArrayVar(&f.baselines, "baseline", nil, "also compare UIDs and Pending pods with an earlier `SNAPSHOT` or dump; may be repeated")
+	flags.Var(&f.pins, "pins", "also compare the cluster's roles with the charts that this `FILE` of chart derive pins; needs helm")
+	flags.StringArrayVar(&f.fences, "fence", nil, fenceHelp)
 	flags.StringArrayVar(&f.images, "image", nil, "run `[ARCH=]NAME@sha256:DIGEST` in place of NVIDIA's vectorAdd sample; may be repeated")
 	flags.Var(&f.pullSecret, "pull-secret", "pull the image with the login in this Docker config `FILE`, which the run keeps in a Secret")
 	flags.DurationVar(&f.options.Deadline, "timeout", 5*time.Minute, "how long each Job has to be scheduled, pull its image and end")
@@ -91,6 +95,11 @@ func (f *acceptFlags) prepare() (err error) {
 			return err
 		}
 	}
+	f.review.PinsPath = string(f.pins)
+	f.review.Fences, err = readFences(f.fences)
+	if err != nil {
+		return err
+	}
 	f.inputs.request.Out = string(f.out)
 	return mayWrite("--out", string(f.out), evidenceFile)
 }
@@ -116,7 +125,7 @@ func (f *acceptFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil && slices.ContainsFunc(cluster.Findings, check.InvalidatesFleet) {
 		return err
 	}
-	checked, err := acceptance.Check(cmd.Context(), cluster, f.options, baseline)
+	checked, err := acceptance.Check(cmd.Context(), cluster, f.options, f.review, baseline)
 	if err != nil {
 		return err
 	}

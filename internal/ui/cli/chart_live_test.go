@@ -45,7 +45,7 @@ func TestChartVerifyRejectsALiveClusterWithAGPUCluster(t *testing.T) {
 	}
 	bed := testbed.New(t)
 	kubeconfig := bed.Kubeconfig(bed.Admin)
-	if out, err := run("verify", "--live", "--strict", "--kubeconfig", kubeconfig); err != nil {
+	if out, err := run("verify", "--live", "--kubeconfig", kubeconfig); err != nil || strings.Contains(out, "GPUCluster") {
 		t.Fatal(err, out)
 	}
 	bed.Apply([]byte(gpuClusterCRD))

@@ -6,6 +6,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/trust/audit"
 	"gpufleet.dev/gpufleet/internal/trust/chart"
 )
 
@@ -53,6 +54,46 @@ type ChartReport struct {
 	Charts   []chart.Pin   `json:"charts"`
 	// Compared lists the inputs that were compared with the pins, apart from the pinned archives.
 	Compared []string `json:"compared"`
+	// Live is nil unless a cluster was read.
+	Live *LiveComparison `json:"live,omitempty"`
+}
+
+// A LiveComparison says what of a cluster's roles and fences was compared with what was reviewed, and what was not.
+type LiveComparison struct {
+	Compared    []string `json:"compared"`
+	NotCompared []string `json:"notCompared"`
+	// Unpinned are the charts of the cluster or its fleet whose roles no pin covers.
+	Unpinned []string `json:"unpinned"`
+	// NoFence is set if the cluster was seen to have no fence, and none was given.
+	NoFence bool `json:"noFence"`
+}
+
+// AddCluster adds the result for the cluster of a kubeconfig's context.
+func (r *ChartReport) AddCluster(context string, result audit.Report) {
+	r.Compared = append(r.Compared, "context "+context)
+	r.Live = &LiveComparison{Compared: []string{}, NotCompared: []string{}, NoFence: !result.Fence.Expected && len(result.Fence.NotCompared) == 0}
+	r.Live.Unpinned = append([]string{}, result.Roles.Unreviewed...)
+	for _, part := range []audit.Part{result.Roles, result.Fence} {
+		r.Findings = append(r.Findings, part.Findings...)
+		r.Live.Compared = append(r.Live.Compared, part.Compared...)
+		r.Live.NotCompared = append(r.Live.NotCompared, part.NotCompared...)
+	}
+	r.Findings.Sort()
+}
+
+func (p *page) liveComparison(live *LiveComparison) {
+	for _, what := range live.Compared {
+		p.linef("Compared in the cluster: %s.", Safe(what))
+	}
+	for _, what := range live.NotCompared {
+		p.linef("Not compared: %s.", Safe(what))
+	}
+	for _, name := range live.Unpinned {
+		p.linef("No pin covers %s, so nothing is said of its roles.", name)
+	}
+	if live.NoFence {
+		p.linef("The cluster has no fence.")
+	}
 }
 
 // Text writes the findings, what was compared, and the verdict.
@@ -72,12 +113,23 @@ func (r ChartReport) Text(w io.Writer, style Style) error {
 			p.linef("  commit  %s, as recorded; an archive does not show its commit", pin.Commit)
 		}
 	}
-	if len(r.Compared) == 0 {
+	switch {
+	case len(r.Charts) == 0:
+		p.linef("There are no pins, so no chart was compared.")
+	case len(r.Compared) == 0:
 		p.linef("Compared only the archives with these pins: no fleet, values or cluster was given.")
-	} else {
+	default:
 		p.linef("Compared with these pins: the archives, %s.", Safe(diag.List(r.Compared)))
 	}
 	verdict := p.Paint(Green, "Verified")
+	if r.Live == nil {
+		p.linef("What a cluster runs was not compared: that takes --live.")
+	} else {
+		p.liveComparison(r.Live)
+	}
+	if r.Live != nil && len(r.Live.NotCompared) > 0 {
+		verdict = p.Paint(Yellow, "Incomplete")
+	}
 	if r.Findings.HasErrors() {
 		verdict = p.Paint(Red, "Rejected: "+diag.Count(r.Findings.Count(diag.Error), "error"))
 	}

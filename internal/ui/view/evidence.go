@@ -53,6 +53,11 @@ func (p *page) record(r *evidence.Record) {
 		versions = append(versions, "DRA driver "+v.DRA)
 	}
 	p.linef("  %s, gpufleet %s", Safe(strings.Join(versions, ", ")), Safe(v.GPUFleet))
+	for _, chart := range c.Charts {
+		if chart.Commit != "" {
+			p.linef("  %s %s is of commit %s, as the fleet says", Safe(chart.Name), Safe(chart.Version), Safe(chart.Commit))
+		}
+	}
 	if len(r.Ignored) > 0 {
 		p.linef("  ignored rules: %s", Safe(strings.Join(r.Ignored, ", ")))
 	}

@@ -1,0 +1,3 @@
+operator:
+  cleanupCRD: false
+driver: {enabled: true}
