@@ -25,6 +25,16 @@ type Step struct {
 	Label string
 	// Unsure is set if it has a condition that the files do not settle.
 	Unsure bool
+	// Local, if set, installs the release from a chart in the repository.
+	Local func(*Deployment)
+}
+
+func (s Step) install(d *Deployment) {
+	if s.Local != nil {
+		s.Local(d)
+	} else {
+		d.Install(s.Release)
+	}
 }
 
 // SameRelease reports whether two steps install under one name.
@@ -70,11 +80,11 @@ func (d *Deployment) Run(s *Script) {
 	for _, step := range steps {
 		if step.Unsure && len(steps) > 1 || slices.ContainsFunc(together, step.SameRelease) {
 			apart := d.To(fmt.Sprintf("%s (%s)", d.Cluster, step.Label))
-			apart.Install(step.Release)
+			step.install(apart)
 			apart.Apply(s.Objects...)
 		} else {
 			together = append(together, step)
-			d.Install(step.Release)
+			step.install(d)
 		}
 	}
 	if len(together) > 0 || len(steps) == 0 {
@@ -98,6 +108,5 @@ func IsComponent(object *values.Value) bool {
 	case slices.ContainsFunc(object.Get("data").Fields(), func(f values.Field) bool { return helm.IsPluginConfigText(f.Value) }):
 		return true
 	}
-	text, _ := object.MarshalJSON()
-	return (IsForControllers(ref) || ref.Kind == "DaemonSet") && HasWords(string(text))
+	return (IsForControllers(ref) || ref.Kind == "DaemonSet") && IsAboutNVIDIA(object)
 }

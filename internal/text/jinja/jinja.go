@@ -4,7 +4,8 @@
 // on cases where Python is strict and gonja is not (None is not 0, 6.0 is not 6, text is not a number), and because
 // gonja's renderer cannot be stopped. Compile rejects any feature that this package does not implement.
 //
-// A value is nil, a bool, an int, a float64, a string, a []any or a map[string]any.
+// A value is nil, a bool, an int, a float64, a string, a []any or a map[string]any. An Environment evaluates
+// Ansible's templates instead, on trees that have positions and may be partly unknown.
 package jinja
 
 import (

@@ -3,6 +3,7 @@ package jinja
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	statements "github.com/nikolalohinski/gonja/v2/builtins/control_structures"
 	"github.com/nikolalohinski/gonja/v2/config"
@@ -20,7 +21,7 @@ const (
 
 // Compile parses source. It rejects a template that Render could not evaluate as Jinja does.
 func Compile(source string) (*Template, error) {
-	root, err := parse(source)
+	root, err := parse(source, config.New(), slices.Clip)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +33,7 @@ func Compile(source string) (*Template, error) {
 	return &Template{body: body, names: c.names}, nil
 }
 
-func parse(source string) (root *nodes.Template, err error) {
+func parse(source string, settings *config.Config, rewrite func([]*tokens.Token) []*tokens.Token) (root *nodes.Template, err error) {
 	defer func() {
 		// gonja panics on some malformed tags.
 		if recover() != nil {
@@ -42,13 +43,12 @@ func parse(source string) (root *nodes.Template, err error) {
 	if len(source) > maxSource {
 		return nil, fmt.Errorf("a template is limited to %d MiB", maxSource>>20)
 	}
-	settings := config.New()
 	list, err := bounded(tokens.LexAll(source, settings))
 	if err != nil {
 		return nil, err
 	}
 	// The parser gets no loader, since no allowed tag reads another file.
-	root, err = parser.NewParser("", tokens.NewStream(list), settings, nil, tags{}).Parse()
+	root, err = parser.NewParser("", tokens.NewStream(rewrite(list)), settings, nil, tags{}).Parse()
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}

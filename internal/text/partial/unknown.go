@@ -49,6 +49,9 @@ func FirstUnknown(trees ...*values.Value) *values.Value {
 	return nil
 }
 
+// Cause names what would settle the first unknown part of a tree, for a message.
+func Cause(v *values.Value) string { return strings.Trim(FirstUnknown(v).Text(), "${}") }
+
 // Either returns what is known of a value that is a or b, as the unknown condition decides.
 func Either(condition, a, b *values.Value) *values.Value {
 	if values.Equal(a, b) {

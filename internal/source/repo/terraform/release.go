@@ -3,15 +3,16 @@ package terraform
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/chart"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/partial"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -24,17 +25,12 @@ func (i instance) release(block *hclsyntax.Block) {
 	}
 	spec := values.NewMap(posOf(block.TypeRange), fields...)
 	name := spec.Get("chart")
-	chart, named := helm.ChartNamed(name.Text())
-	if !named && !partial.IsOpen(name) && !i.Relevant(block.TypeRange.Filename) {
+	r := helm.FromArguments(spec)
+	r.Object = i.address
+	r.Namespace = cmp.Or(r.Namespace, "default")
+	isLocal := name != nil && !spec.Get("repository").IsSet() && chart.Is(i.Repo, i.locate(name))
+	if r.Chart == "" && !partial.IsOpen(name) && !i.Relevant(block.TypeRange.Filename) && (!isLocal || !i.Relevant(i.locate(name))) {
 		return
-	}
-	r := &helm.Release{Object: i.address}
-	r.Chart = chart
-	r.Pos = posOf(block.TypeRange)
-	r.Repository = helm.TextFact(spec, "repository")
-	r.Install = site.Install{Release: spec.Get("name").Text(), Namespace: cmp.Or(spec.Get("namespace").Text(), "default"), Version: helm.TextFact(spec, "version")}
-	if version := helm.VersionIn(name.Text()); version != "" {
-		r.Version = site.Given(version, "chart", name.Pos())
 	}
 	l := layers{instance: i}
 	l.addValues(block.Body)
@@ -42,26 +38,35 @@ func (i instance) release(block *hclsyntax.Block) {
 		l.addSets(block.Body, argument)
 	}
 	r.Layers = l.all
-	releases := helm.Recognise(r, !named && !partial.IsOpen(name))
-	if len(releases) == 0 {
-		if chart, suggested := chartIn(i.address + " " + r.Install.Release); suggested && partial.IsOpen(name) {
-			i.unread(chart, r.Pos, "the chart of %s depends on %s, which the files do not settle", i.address, partial.FirstUnknown(name).Text())
-		}
+	if isLocal {
+		i.installLocal(r, i.locate(name), &l)
 		return
 	}
-	i.Take(i.read...)
-	i.install(releases, &l)
+	releases := helm.Installed(r, name)
+	if suggested, found := helm.ChartIn(i.address + " " + r.Install.Release); found && len(releases) == 0 && partial.IsOpen(name) {
+		i.unread(suggested, r.Pos, "the chart of %s depends on %s, which the files do not settle", i.address, partial.Cause(name))
+	}
+	for _, r := range releases {
+		i.install(repo.Step{Release: r}, &l)
+	}
 }
 
-func (i instance) install(releases []*helm.Release, l *layers) {
+func (i instance) installLocal(r *helm.Release, dir string, l *layers) {
+	if i.Relevant(dir) || repo.IsAboutNVIDIA(r.Merge().All) {
+		i.Take(filepath.Join(dir, "Chart.yaml"), filepath.Join(dir, "values.yaml"))
+		i.install(repo.Step{Release: r, Local: func(d *repo.Deployment) { chart.Install(d, dir, r) }}, l)
+	}
+}
+
+func (i instance) install(step repo.Step, l *layers) {
+	i.Take(i.read...)
 	if i.off.Message != "" {
-		for _, r := range releases {
-			i.remark(i.off, func(d *repo.Deployment) { d.Unused(r.Chart, i.off.Pos, "%s", i.off.Message) })
-		}
+		i.remark(i.off, func(d *repo.Deployment) { d.Unused(step.Release.Chart, i.off.Pos, "%s", i.off.Message) })
 		return
 	}
+	i.spend(releaseSteps)
 	if err := cmp.Or(i.err, l.unreadable); err != nil {
-		i.Fail(located(releases[0].Pos, err))
+		i.Fail(located(step.Release.Pos, err))
 		return
 	}
 	for _, note := range l.refusals {
@@ -70,11 +75,9 @@ func (i instance) install(releases []*helm.Release, l *layers) {
 	if i.scripts[i.alias] == nil {
 		i.scripts[i.alias] = &repo.Script{}
 	}
-	script := i.scripts[i.alias]
-	for _, r := range releases {
-		i.spend(releaseSteps)
-		script.Steps = append(script.Steps, repo.Step{Release: r, Label: i.address, Unsure: i.unsure})
-	}
+	step.Label = i.address
+	step.Unsure = i.unsure
+	i.scripts[i.alias].Steps = append(i.scripts[i.alias].Steps, step)
 }
 
 // releaseSteps is what a release counts against the root's budget, since each is compared with the others.
@@ -120,8 +123,7 @@ func (s scope) items(e hclsyntax.Expression) []*values.Value {
 }
 
 func (l *layers) miss(v *values.Value) {
-	unknown := partial.FirstUnknown(v)
-	l.all = append(l.all, helm.Missing(unknown.Pos(), "the values of %s depend on %s, which the files do not settle", l.address, strings.Trim(unknown.Text(), "${}")))
+	l.all = append(l.all, helm.Missing(partial.FirstUnknown(v).Pos(), "the values of %s depend on %s, which the files do not settle", l.address, partial.Cause(v)))
 }
 
 func (l *layers) addValues(body *hclsyntax.Body) {
@@ -182,13 +184,6 @@ func (l *layers) addSet(name, value *values.Value, asString bool) {
 	l.all = append(l.all, found...)
 }
 
-var chartName = regexp.MustCompile(`gpu-operator|nvidia-device-plugin|nvidia-dra-driver-gpu|dra-driver-nvidia-gpu`)
-
-// chartIn returns the first of NVIDIA's charts that a text names, with hyphens or underscores.
-func chartIn(text string) (site.Chart, bool) {
-	return helm.ChartNamed(chartName.FindString(strings.ReplaceAll(text, "_", "-")))
-}
-
 func (m *module) isAboutNVIDIA(block *hclsyntax.Block) bool {
 	written := block.Range()
 	return repo.HasWords(parseFile(m.Repo, written.Filename).text[written.Start.Byte:written.End.Byte])
@@ -206,13 +201,13 @@ func (i instance) remote(block *hclsyntax.Block) {
 			charts = append(charts, chart)
 		}
 	}
-	add(chartIn(arguments.Get("source").Text()))
+	add(helm.ChartIn(arguments.Get("source").Text()))
 	for _, f := range arguments.Walk() {
 		switch {
 		case f.Key == "chart" || f.Key == "chart_name":
 			add(helm.ChartNamed(f.Value.Text()))
 		case f.Value.Text() == "true" && switchName.MatchString(f.Key):
-			add(chartIn(f.Key))
+			add(helm.ChartIn(f.Key))
 		}
 	}
 	for _, chart := range charts {

@@ -1,0 +1,137 @@
+// Package ansible reads the playbooks that install NVIDIA's charts: by the Helm module, by a helm command, or by an object such as a HelmChart.
+//
+// A playbook is followed for each kind of host in each inventory. A variable, a fact or a condition is evaluated only once a task that matters needs it.
+package ansible
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/jinja"
+	"gpufleet.dev/gpufleet/internal/text/partial"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// Reader reads each playbook that no other imports, and each role that no playbook uses.
+var Reader = repo.Reader{Tool: "Ansible", Roots: roots, Read: read}
+
+// The limits of one task, and of one playbook with all its inventories.
+const (
+	maxTaskSteps = 100_000
+	maxRootSteps = 1_000_000
+)
+
+// A run follows one root with one inventory.
+type run struct {
+	*repo.Deployment
+	*jinja.Session
+	total     *partial.Budget
+	inventory *inventory
+
+	script   repo.Script
+	refusals []diag.Note
+	// unread and unused are by the position of their task, which several hosts may reach.
+	unread, unused map[diag.Pos]site.Sighting
+	// listed is set once a host of the inventory deploys something.
+	listed bool
+}
+
+func read(d *repo.Deployment) {
+	session := &jinja.Session{}
+	total := &partial.Budget{Steps: maxRootSteps}
+	var runs []*run
+	for _, inv := range inventoriesOf(d.Repo, d.Root) {
+		r := &run{Deployment: d, Session: session, total: total, inventory: inv, unread: map[diag.Pos]site.Sighting{}, unused: map[diag.Pos]site.Sighting{}}
+		r.Take(inv.files...)
+		r.followHosts()
+		runs = append(runs, r)
+	}
+	if slices.ContainsFunc(runs, func(r *run) bool { return r.listed }) {
+		runs = slices.DeleteFunc(runs, func(r *run) bool { return !r.listed })
+	}
+	var distinct []*run
+	for _, r := range runs {
+		if !slices.ContainsFunc(distinct, func(other *run) bool { return other.script.Repeats(&r.script) }) {
+			distinct = append(distinct, r)
+		}
+	}
+	for _, r := range distinct {
+		name := filepath.ToSlash(d.Root)
+		if role := roleOf(d.Repo, d.Root); role != "" && role != "." {
+			name = filepath.ToSlash(role)
+		}
+		switch {
+		case len(distinct) > 1:
+			r.record(d.To(fmt.Sprintf("%s (%s)", name, filepath.ToSlash(r.inventory.path))))
+		case len(r.script.Steps) > 0 || slices.ContainsFunc(r.script.Objects, func(v *values.Value) bool { _, named := chartOf(v); return named }):
+			r.record(d.To(name))
+		default:
+			r.record(d)
+		}
+	}
+}
+
+func (r *run) record(d *repo.Deployment) {
+	d.Run(&r.script)
+	for _, note := range slices.Compact(r.refusals) {
+		d.Refuse(note.Pos, "%s", note.Message)
+	}
+	for _, pos := range slices.SortedFunc(maps.Keys(r.unread), diag.Pos.Compare) {
+		d.Unread(r.unread[pos].Chart, pos, "%s", r.unread[pos].Message)
+	}
+	for _, pos := range slices.SortedFunc(maps.Keys(r.unused), diag.Pos.Compare) {
+		s := r.unused[pos]
+		if !slices.ContainsFunc(r.script.Steps, func(step repo.Step) bool { return step.Release.Chart == s.Chart }) {
+			d.Unused(s.Chart, pos, "%s", s.Message)
+		}
+	}
+}
+
+// followHosts leaves out a host that differs from an earlier one only in variables that nothing reads.
+func (r *run) followHosts() {
+	followed := map[string]*player{}
+	for _, h := range append(slices.Clip(r.inventory.hosts), &host{name: "localhost", implicit: true}, &host{}) {
+		p := &player{run: r, host: h, asked: map[string]bool{}, singledOut: map[string]bool{}}
+		kind := fmt.Sprint(h.groups, h.implicit)
+		if like := followed[kind]; like != nil && like.standsFor(h) {
+			continue
+		}
+		p.follow()
+		followed[kind] = p
+		for _, step := range p.own.Steps {
+			step.Label = strings.TrimPrefix(h.name+" "+step.Label, " ")
+			r.script.Steps = append(r.script.Steps, step)
+		}
+		for _, object := range p.own.Objects {
+			r.script.Apply(object, partial.Unknown(object.Pos(), "inventory_hostname"))
+		}
+		r.listed = r.listed || h.name != "" && len(p.own.Steps)+len(p.own.Objects) > 0
+	}
+}
+
+// standsFor reports whether another host of the same groups would deploy nothing more.
+func (p *player) standsFor(h *host) bool {
+	awaitsItsHost := p.asked["inventory_hostname"] && len(p.script.Steps) == 0 && len(p.unused) > 0
+	return !awaitsItsHost && !p.readsOwn(h) && !p.readsOwn(p.host)
+}
+
+// meter evaluates a part of a task within its own budget. It reports whether the root is still within its limit.
+func (r *run) meter(pos diag.Pos, evaluate func()) bool {
+	r.Budget = &partial.Budget{Steps: maxTaskSteps}
+	r.Err = nil
+	err := r.total.Spend(1)
+	if err == nil {
+		evaluate()
+		err = r.total.Spend(r.Budget.Spent())
+	}
+	if err != nil {
+		r.Fail(&diag.InputError{Pos: pos, Err: err})
+	}
+	return err == nil
+}
