@@ -90,8 +90,8 @@ func (s *set) clusters(generator *values.Value) ([]*values.Value, error) {
 	return s.withValues(generator, sets)
 }
 
-// labelUse matches a label of the cluster in a template, as JSON writes that.
-var labelUse = regexp.MustCompile(`metadata\.labels(?:\.|\s+\\")([\w./-]+)`)
+// metadataUse matches a label or an annotation of the cluster in a template, as JSON writes that.
+var metadataUse = regexp.MustCompile(`metadata\.(label|annotation)s(?:\.|\s+\\")([\w./-]+)`)
 
 // unknownCluster is named after the selector, so that the sets with one selector deploy to one cluster. It has the labels that the selector settles.
 func (s *set) unknownCluster(pos diag.Pos, selector *values.Value) cluster {
@@ -99,10 +99,14 @@ func (s *set) unknownCluster(pos diag.Pos, selector *values.Value) cluster {
 	if required := requirements(selector); len(required) > 0 {
 		name += " with " + strings.NewReplacer("${", "", "{", "", "}", "").Replace(strings.Join(required, ", "))
 	}
-	var known []values.Field
+	var known, annotations []values.Field
 	spec, _ := s.spec.MarshalJSON()
-	for _, m := range labelUse.FindAllSubmatch(spec, -1) {
-		key := string(m[1])
+	for _, m := range metadataUse.FindAllSubmatch(spec, -1) {
+		key := string(m[2])
+		if string(m[1]) == "annotation" {
+			annotations = append(annotations, values.F(key, helm.Unknown(pos, "the cluster's annotation "+key)))
+			continue
+		}
 		label := helm.Unknown(pos, "the label "+key+" of "+name)
 		s.traits[label.Text()] = trait{key, selector}
 		known = append(known, values.F(key, label))
@@ -118,7 +122,7 @@ func (s *set) unknownCluster(pos diag.Pos, selector *values.Value) cluster {
 	return cluster{
 		name: unknown, server: unknown, project: helm.Unknown(pos, "the cluster's project"),
 		labels:      gotemplate.Open(values.NewMap(pos, known...), "a label of the cluster"),
-		annotations: unknownParameters(pos, "an annotation of the cluster"),
+		annotations: gotemplate.Open(values.NewMap(pos, annotations...), "an annotation of the cluster"),
 	}
 }
 

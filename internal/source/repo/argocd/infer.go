@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/source/repo/gotemplate"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -108,4 +109,46 @@ func (s *set) bound(template, parameters, unbound *values.Value, b binding) (*va
 		}
 	}
 	return application.With([]string{"spec", "destination", "name"}, values.NewString(destination.Pos(), name)), nil
+}
+
+// withBasePath fills in an unknown part with which paths begin, such as the annotation that says where in the
+// repository the add-ons are, if the rest of one such path leads to a single file or directory here.
+func (s *set) withBasePath(application *values.Value) *values.Value {
+	if !repo.IsAboutNVIDIA(application) {
+		return application
+	}
+	for _, u := range usesOfSpec(application.Get("spec")) {
+		base := unknownPart.FindString(u.name)
+		rest, begins := strings.CutPrefix(u.name, base)
+		_, isTrait := s.traits[base]
+		if base == "" || !begins || isTrait || unknownPart.MatchString(rest) || !strings.Contains(strings.Trim(rest, "/"), "/") {
+			continue
+		}
+		if prefixes := s.prefixesOf(u, rest); len(prefixes) == 1 {
+			application, _ = gotemplate.MapStrings(application, func(text *values.Value) (*values.Value, error) {
+				if !strings.Contains(text.Text(), base) {
+					return text, nil
+				}
+				return values.NewString(text.Pos(), strings.ReplaceAll(text.Text(), base, prefixes[0])), nil
+			})
+			return application
+		}
+	}
+	return application
+}
+
+// prefixesOf returns what may stand before the rest of a path, for it to be that of a file or a directory.
+func (s *set) prefixesOf(u use, rest string) []string {
+	top, found := s.top(u.in, ".")
+	if !found {
+		return nil
+	}
+	var prefixes []string
+	for _, name := range s.namesBelow(top, ".") {
+		if before, _, has := strings.Cut("/"+name+"/", "/"+strings.Trim(rest, "/")+"/"); has {
+			prefixes = append(prefixes, strings.TrimPrefix(before+"/", "/"))
+		}
+	}
+	slices.Sort(prefixes)
+	return slices.Compact(prefixes)
 }

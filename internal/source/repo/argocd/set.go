@@ -69,7 +69,7 @@ func (s *set) report(object *values.Value, err error) {
 	isAboutNVIDIA := repo.IsAboutNVIDIA(object)
 	leadsToNVIDIA := slices.ContainsFunc(usesOf(object), func(u use) bool {
 		target, found := s.locate(u.in, fixedPrefix(u.name))
-		return found && fixedPrefix(u.name) != "." && slices.ContainsFunc(append(s.Below(target), target), s.Mentions)
+		return found && fixedPrefix(u.name) != "." && hasComponent(s.Repo, target)
 	})
 	if isLimit(err) && isAboutNVIDIA {
 		s.d.Fail(problem)
@@ -151,10 +151,10 @@ func (s *set) application(template, parameters *values.Value) (*values.Value, er
 		rendered = mergePatch(rendered, patch)
 	}
 	pos := template.Pos()
-	return values.NewMap(pos,
+	return s.withBasePath(values.NewMap(pos,
 		values.F("apiVersion", values.NewString(pos, group+"/v1alpha1")), values.F("kind", values.NewString(pos, "Application")),
 		values.F("metadata", rendered.Get("metadata")), values.F("spec", rendered.Get("spec")),
-	), nil
+	)), nil
 }
 
 func (s *set) patch(text, parameters *values.Value) (*values.Value, error) {

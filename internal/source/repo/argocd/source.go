@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,6 +59,20 @@ func chartIn(dir string) site.Chart {
 	return ""
 }
 
+// component matches a file that declares one of NVIDIA's components or their configs, and does not just refer to one.
+var component = regexp.MustCompile(`nvidia\.com/v1|ngc\.nvidia\.com|nvidia\.github\.io|k8s-device-plugin|dra-driver-nvidia|timeSlicing|mig-configs|migStrategy|migManager|chart: *["']?gpu-operator`)
+
+// hasComponent reports whether a file or a directory is about one of NVIDIA's components, so that it matters if it is not understood.
+func hasComponent(r *repo.Repo, path string) bool {
+	return r.Relevant(path) && slices.ContainsFunc(append(r.Below(path), path), func(file string) bool {
+		if !r.Mentions(file) {
+			return false
+		}
+		text, _ := r.Text(file) // A file that mentions anything has been read.
+		return chartIn(relativeTo(filepath.Dir(path), []string{file})[0]) != "" || component.Match(text)
+	})
+}
+
 // deployUnseen deploys a path that is in another repository, or was not given.
 func (a *application) deployUnseen(source *values.Value) {
 	dir := source.Get("path").Text()
@@ -78,10 +93,10 @@ func (a *application) deployUnseen(source *values.Value) {
 func (a *application) deployUnknownPath(source *values.Value) {
 	pattern := unknownPart.ReplaceAllString(source.Get("path").Text(), "*")
 	top, found := a.checkout.top(source, fixedPrefix(pattern))
-	leads := found && strings.Trim(pattern, "*/") != "" && slices.ContainsFunc(a.checkout.filesAt(top, a.checkout.directories(top, pattern)), a.Relevant)
+	leads := found && strings.Trim(pattern, "*/") != "" && 
+slices.ContainsFunc(a.checkout.filesAt(top, a.checkout.directories(top, pattern)), func(dir string) bool { return hasComponent(a.Repo, dir) })
 	if leads {
-		a.Unread(chartIn(pattern), source.Locate("path"), "which folder Application %s deploys rests on %s, which the input does not settle",
-			a.name, unknownPart.FindString(source.Get("path").Text()))
+		a.Unread(chartIn(pattern), source.Locate("path"), "an Application deploys %s, by a parameter that the input does not settle", pattern)
 	} else {
 		a.unreadIfAboutNVIDIA(source, "its path is not known")
 	}
@@ -168,7 +183,7 @@ func (a *application) deployDirectory(source *values.Value, dir string) {
 
 // deployByPlugin leaves the directory's files to be judged by themselves, since a plugin may do anything with them.
 func (a *application) deployByPlugin(source *values.Value, dir string) {
-	if slices.ContainsFunc(a.Below(dir), a.Mentions) || repo.IsAboutNVIDIA(source) {
+	if hasComponent(a.Repo, dir) || repo.IsAboutNVIDIA(source) {
 		a.Unread(chartIn(dir), source.Locate("plugin"), "a plugin makes what Application %s deploys; give its output to have that judged", a.name)
 	}
 }
