@@ -5,11 +5,6 @@ import (
 	"strings"
 )
 
-// WithDocument returns a string for which Document returns doc, which is what its text means.
-func (v *Value) WithDocument(doc *Value) *Value {
-	return &Value{kind: String, pos: v.pos, text: v.text, embedded: doc}
-}
-
 // Trace returns made, which a tool made of the sources, with each value at the position of the last source that has it at the
 // same path. A value that no source has gets the position of what the first has there. Strings of YAML are traced line by line.
 func Trace(made *Value, sources ...*Value) *Value {
@@ -48,7 +43,7 @@ func traceText(made *Value, sources []*Value) *Value {
 			sources[i], _ = source.Document()
 		}
 	}
-	return made.WithDocument(Trace(doc, sources...))
+	return WithDocument(made.pos, made.text, Trace(doc, sources...))
 }
 
 // traceMap keeps the keys in the order in which the sources have them.

@@ -2,12 +2,14 @@ package flux
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/chart"
 	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -49,13 +51,16 @@ func reconcileRelease(d *repo.Deployment, object *values.Value) {
 	}
 	target := destination(d, spec)
 	found := helm.Recognise(&r.Release, r.namesAnother)
-	if len(found) > 0 || r.Chart != "" {
+	if len(found) > 0 || r.Chart != "" || r.dir != "" && d.Relevant(r.dir) {
 		target.Fail(r.err)
 		for _, note := range r.refusals {
 			target.Refuse(note.Pos, "Flux cannot install %s: %s", ref, note.Message)
 		}
 	}
-	//LOCAL
+	if r.dir != "" {
+		chart.Install(target, r.dir, &r.Release)
+		return
+	}
 	target.Install(found...)
 }
 
@@ -99,24 +104,24 @@ func (r *release) readArtifact(spec *values.Value) {
 // readTemplate reads the spec of a HelmChart, which is under keys in the spec of its owner.
 func (r *release) readTemplate(owner *values.Value, keys ...string) {
 	spec := owner.Get("spec")
-	chart := spec.Get(keys...)
-	name := chart.Get("chart")
+	template := spec.Get(keys...)
+	name := template.Get("chart")
 	var named bool
 	r.Chart, named = helm.ChartNamed(name.Text())
 	r.namesAnother = !named && !strings.Contains(name.Text(), "/") && !name.IsPlaceholder()
 	if named {
 		keys = slices.Clip(keys)
 		r.Version = helm.TextFact(spec, append(keys, "version")...)
-		r.Repository = site.Fact[string]{Path: strings.Join(append(keys, "sourceRef"), "."), Pos: chart.Locate("sourceRef")}
+		r.Repository = site.Fact[string]{Path: strings.Join(append(keys, "sourceRef"), "."), Pos: template.Locate("sourceRef")}
 	}
-	if isInTree(chart) {
-		r.readTree(owner, chart)
+	if isInTree(template) {
+		r.readTree(owner, template)
 		return
 	}
-	if source := r.d.Find(sourceRef(chart.Get("sourceRef"), repo.RefOf(owner).Namespace)); named && source != nil {
+	if source := r.d.Find(sourceRef(template.Get("sourceRef"), repo.RefOf(owner).Namespace)); named && source != nil {
 		r.Repository = helm.TextFact(source.Get("spec"), "url")
 	}
-	for _, file := range valuesFiles(chart) {
+	for _, file := range valuesFiles(template) {
 		if strings.TrimPrefix(file.Text(), "./") != "values.yaml" {
 			r.Layers = append(r.Layers, helm.Missing(file.Pos(), "the values file %s is inside the chart", file.Text()))
 		}
@@ -124,42 +129,63 @@ func (r *release) readTemplate(owner *values.Value, keys ...string) {
 }
 
 // isInTree reports whether a HelmChart's spec names a path, and not a chart of a Helm repository.
-func isInTree(chart *values.Value) bool {
-	kind := chart.At("sourceRef.kind").Text()
+func isInTree(template *values.Value) bool {
+	kind := template.At("sourceRef.kind").Text()
 	return kind == "GitRepository" || kind == "Bucket"
 }
 
-func valuesFiles(chart *values.Value) []*values.Value {
-	files := slices.Clone(chart.Get("valuesFiles").Items())
-	if older := chart.Get("valuesFile"); older.IsSet() {
+func valuesFiles(template *values.Value) []*values.Value {
+	files := slices.Clone(template.Get("valuesFiles").Items())
+	if older := template.Get("valuesFile"); older.IsSet() {
 		files = slices.Insert(files, 0, older)
 	}
 	return files
 }
 
 // readTree reads a chart in Git. Its version is that of its Chart.yaml, and its values files are named from the top of the source.
-func (r *release) readTree(owner, chart *values.Value) {
-	name := chart.Get("chart").Text()
+func (r *release) readTree(owner, template *values.Value) {
+	name := template.Get("chart").Text()
 	r.Version = site.Fact[string]{}
 	if version := helm.VersionIn(name); version != "" {
-		r.Version = site.Given(version, "chart", chart.Locate("chart"))
+		r.Version = site.Given(version, "chart", template.Locate("chart"))
 	}
-	r.dir, _ = inSource(r.d, owner, chart.Get("sourceRef"), name)
-	elsewhere := isElsewhere(r.d, sourceRef(chart.Get("sourceRef"), repo.RefOf(owner).Namespace), false)
+	if dir, why := inSource(r.d, owner, template.Get("sourceRef"), name); why == "" && chart.Is(r.d.Repo, dir) {
+		r.dir = dir
+		r.replaceDefaults(valuesFiles(template))
+	}
+	elsewhere := isElsewhere(r.d, sourceRef(template.Get("sourceRef"), repo.RefOf(owner).Namespace), false)
 	isUpstream := strings.Contains(name, "deployments/") && r.Chart != ""
 	if r.dir == "" && !isUpstream && r.Version.Value == "" && !r.d.Live {
-		r.Layers = append(r.Layers, helm.Missing(chart.Locate("chart"), "the chart %s was not given", name))
+		r.Layers = append(r.Layers, helm.Missing(template.Locate("chart"), "the chart %s was not given", name))
 	}
-	for _, file := range valuesFiles(chart) {
+	for _, file := range valuesFiles(template) {
 		path, found := r.d.FromTop(owner.Pos().File, file.Text())
 		switch {
 		case found && !elsewhere:
 			layer, err := r.d.ValuesFile(file.Pos(), path)
 			r.err = cmp.Or(r.err, err)
 			r.Layers = append(r.Layers, layer)
-		case r.dir == "" || !isTrue(chart.Get("ignoreMissingValuesFiles")):
+		case r.dir == "" || !isTrue(template.Get("ignoreMissingValuesFiles")):
 			r.Layers = append(r.Layers, helm.Missing(file.Pos(), "the values file %s was not given", file.Text()))
 		}
+	}
+}
+
+// replaceDefaults makes the chart's own values unknown where valuesFiles take their place. The files may then set them again.
+func (r *release) replaceDefaults(files []*values.Value) {
+	path := filepath.Join(r.dir, "values.yaml")
+	if len(files) == 0 || !r.d.IsFile(path) {
+		return
+	}
+	var forget func(v *values.Value) *values.Value
+	forget = func(v *values.Value) *values.Value {
+		if v.Kind() == values.Map {
+			return v.Rewrite(forget)
+		}
+		return helm.Unknown(files[0].Pos(), "replaced by valuesFiles")
+	}
+	if own, _ := r.d.ValuesFile(files[0].Pos(), path); own.Tree != nil { // Reading the chart reports the error.
+		r.Layers = append(r.Layers, helm.Layer{Tree: forget(own.Tree)})
 	}
 }
 

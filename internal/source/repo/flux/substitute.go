@@ -118,7 +118,7 @@ func (v *variables) origins(tree *values.Value) *values.Value {
 	}
 	if strings.Contains(text, ": ") {
 		if doc, err := tree.Document(); err == nil && doc.Kind() >= values.List {
-			return tree.WithDocument(v.origins(doc))
+			return values.WithDocument(tree.Pos(), text, v.origins(doc))
 		}
 	}
 	if _, used := v.expand(text); len(used) == 1 {

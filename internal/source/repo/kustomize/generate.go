@@ -2,7 +2,6 @@ package kustomize
 
 import (
 	"cmp"
-	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -133,14 +132,7 @@ func (c *cursor) content(name string, named diag.Pos) *values.Value {
 	if err != nil {
 		return helm.Unknown(named, secret.Mask(name))
 	}
-	pos := diag.Pos{File: path, Line: 1, Column: 1}
-	doc, err := values.ParseYAML(pos, text)
-	var unreadable *diag.InputError
-	if errors.As(err, &unreadable) {
-		pos = unreadable.Pos
-	}
-	secret.Learn(doc)
-	return values.NewString(pos, string(text)).WithDocument(doc)
+	return values.FileText(path, text)
 }
 
 func (c *cursor) variables(file *values.Value) []values.Field {

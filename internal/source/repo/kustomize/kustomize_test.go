@@ -16,6 +16,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/chart"
 	"gpufleet.dev/gpufleet/internal/source/repo/flux"
 	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
 	"gpufleet.dev/gpufleet/internal/source/repo/repotest"
@@ -23,7 +24,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-var readers = []repo.Reader{kustomize.Reader, flux.Reader}
+var readers = []repo.Reader{kustomize.Reader, flux.Reader, chart.Reader}
 
 func TestReader(t *testing.T) { repotest.Run(t, readers...) }
 

@@ -1,7 +1,6 @@
 package kustomize
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -178,10 +177,7 @@ func (c *cursor) patch(entry *values.Value) {
 }
 
 func (c *cursor) patchWith(p patch) {
-	for _, chart := range c.scope.charts {
-		chart.patches = append(chart.patches, p.overChart())
-		chart.readable = append(chart.readable, p)
-	}
+	c.overCharts(p.overChart(), func(c *cursor) { c.patchWith(p) })
 	ref := p.ref()
 	source := p.source()
 	byName := !p.target().IsSet()
@@ -228,9 +224,8 @@ func (c *cursor) unseenPatch(entry *values.Value, why error) {
 		c.unseen = cmp.Or(c.unseen, diag.Notef(entry.Pos(), "%v", why))
 	}
 	ref := selected(target)
-	for _, chart := range c.scope.charts {
-		chart.patches = append(chart.patches, helm.Patch{Pos: entry.Pos(), Kind: ref.Kind, Name: ref.Name, Edits: []helm.Edit{{}}})
-	}
+	anyEdit := helm.Patch{Pos: entry.Pos(), Kind: ref.Kind, Name: ref.Name, Edits: []helm.Edit{{}}}
+	c.overCharts(anyEdit, func(c *cursor) { c.unseenPatch(entry, why) })
 	if c.reaches(ref, false) {
 		s := c.add(&step{pos: entry.Pos(), key: "patches", ref: ref, unseen: why.Error()})
 		s.entry = s.jsonPatch(target, nil)
@@ -258,11 +253,8 @@ func (c *cursor) namesMentioned(ref repo.Ref) bool {
 
 // mayRedirect reports whether a patch may make an object deploy one of NVIDIA's components, of which the object's own file has no word.
 func mayRedirect(ref repo.Ref, source *values.Value) bool {
-	if !slices.Contains([]string{"HelmRelease", "OCIRepository", "HelmChart", "Kustomization", "Application", "ApplicationSet"}, ref.Kind) {
-		return false
-	}
-	text, _ := source.MarshalJSON()
-	return bytes.Contains(text, []byte("gpu")) || bytes.Contains(text, []byte("nvidia"))
+	deploys := slices.Contains([]string{"HelmRelease", "OCIRepository", "HelmChart", "Kustomization", "Application", "ApplicationSet"}, ref.Kind)
+	return deploys && (repo.IsAboutNVIDIA(source) || source.Get("spec", "path") != nil)
 }
 
 // aimsAtNothing deals with a change of an object that has not been gathered. It reports whether that is one of NVIDIA's,

@@ -52,9 +52,12 @@ func (c *cursor) replace(replacement, target *values.Value) {
 	for _, path := range paths {
 		overChart.Edits = append(overChart.Edits, editAt(path, unknown))
 	}
-	for _, chart := range c.scope.charts {
-		chart.patches = append(chart.patches, overChart)
-	}
+	c.overCharts(overChart, func(c *cursor) {
+		for _, edit := range overChart.Edits {
+			body := values.Nest(edit.Path, unknown)
+			c.patchWith(patch{values.Nest([]string{"target"}, target.Get("select")), body})
+		}
+	})
 	if !c.reaches(ref, false) {
 		return
 	}
