@@ -81,12 +81,12 @@ func (c *Cluster) validateHost(name string, h Host) {
 
 // limitsMIG matches a key that was probably meant to keep MIG off some GPUs, such as migDevices, noMIG or forbidSlicesOn.
 var limitsMIG = regexp.MustCompile(`(?i)^(no|forbid|deny|allow|exclude|disable|skip|only)\w*(mig|slices|partition)|` +
-	`^(mig|slices?|partition\w*)_?(devices|gpus|cards|only|allow|forbid|exclude|deny)|^(exclude|forbid|broken|bad)\w*(devices|gpus|cards)`)
+	`^(mig|slices?|partition\w*)_?(device|gpu|card|only|allow|forbid|exclude|deny)|^(exclude|forbid|broken|bad)\w*(device|gpu|card)`)
 
 // adviseMIGDevices points to migDevices from each unknown key that means it.
 func (c *Cluster) adviseMIGDevices() {
 	for i, p := range c.Problems {
-		if limitsMIG.MatchString(p.Key) && !slices.Contains(p.Valid, "slices") {
+		if limitsMIG.MatchString(p.Key) && !slices.Contains(p.Valid, "slices") && !slices.Contains(p.Valid, "migDevices") {
 			c.Problems[i].Fix = "to keep MIG off some GPUs, list the others in gpu.hosts.<name>.migDevices, and give the pool host: <name>"
 		}
 	}
