@@ -69,7 +69,7 @@ func (p *plan) need(ref repo.Ref) {
 
 func (p *plan) execute(root *layer, pos diag.Pos) {
 	switch {
-	case p.err != nil:
+	case p.err != nil || !slices.ContainsFunc(p.steps, func(s *step) bool { return s.concerns || s.makesObject() }):
 	case p.isCopy(root):
 		for _, s := range p.steps {
 			if local := s.source.Get("metadata", "annotations", konfig.IgnoredByKustomizeAnnotation); local == nil || local.Text() == "false" {
@@ -85,6 +85,8 @@ func (p *plan) execute(root *layer, pos diag.Pos) {
 		p.noteHashedNames()
 	}
 }
+
+func (s *step) makesObject() bool { return s.key == "resources" || strings.HasSuffix(s.key, "Generator") }
 
 // isCopy reports whether a build only lists objects that differ in name, so that the library has nothing to do.
 func (p *plan) isCopy(root *layer) bool {

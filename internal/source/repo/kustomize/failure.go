@@ -91,7 +91,7 @@ func (p *plan) report(s *step, err error) {
 		return
 	}
 	why := "it cannot be built, since " + s.blind.Message
-	if s.key != "resources" && slices.ContainsFunc(p.steps, func(other *step) bool { return other.key == "resources" && s.mayChange(other.ref) }) {
+	if !s.makesObject() && slices.ContainsFunc(p.steps, func(other *step) bool { return other.makesObject() && s.mayChange(other.ref) }) {
 		s.unseen = why
 		s.unmarked = true
 		return

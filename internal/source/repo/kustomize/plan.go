@@ -344,10 +344,22 @@ func (c *cursor) file(path string) {
 		c.taken = append(c.taken, path)
 	}
 	for _, object := range objects {
-		if ref := repo.RefOf(object); relevant && ref.Kind != "CustomResourceDefinition" || c.isWanted(ref) {
+		if relevant && c.mayMatter(object) || c.isWanted(repo.RefOf(object)) {
 			c.object(object)
 		}
 	}
+}
+
+// mayMatter rules out the objects that make a relevant file large: CRDs, and Flux's Kustomizations of other things.
+func (p *plan) mayMatter(object *values.Value) bool {
+	ref := repo.RefOf(object)
+	if ref.Kind != "Kustomization" {
+		return ref.Kind != "CustomResourceDefinition"
+	}
+	dir, found := p.repo.FromTop(object.Pos().File, object.At("spec.path").Text())
+	isRelevant := func(component *values.Value) bool { return p.repo.Relevant(filepath.Join(dir, component.Text())) }
+	return !found || p.repo.Relevant(dir) || slices.ContainsFunc(object.At("spec.components").Items(), isRelevant) ||
+		repo.IsAboutNVIDIA(object.Get("spec").Without("dependsOn"))
 }
 
 func objectsIn(documents []*values.Value) []*values.Value {
