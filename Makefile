@@ -32,7 +32,7 @@ test-charts:
 	@test -d "$(GPUFLEET_CHARTS)" || { echo "set GPUFLEET_CHARTS to a folder with NVIDIA's charts"; exit 1; }
 	@command -v helm >/dev/null && command -v kubectl >/dev/null || { echo "helm and kubectl are needed"; exit 1; }
 	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -timeout 30m -run '^Test(Adoption|InstallScript.*|Tutorial|Status|Charts.*)$$' ./test/e2e
-	@GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -run AgreeWithTheCharts ./internal/analysis/change
+	@GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -run AgreeWithTheCharts ./internal/analysis/change ./internal/trust/chart
 
 lint:
 	@unformatted="$$(gofmt -l .)"; test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
