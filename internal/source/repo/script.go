@@ -3,9 +3,11 @@ package repo
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/partial"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -97,11 +99,29 @@ func HasWords(text string) bool {
 	return slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains([]byte(text), word) })
 }
 
+// ChartOf returns the chart that an object installs or, for a ClusterPolicy, stands for. It is "" for any other.
+func ChartOf(object *values.Value) site.Chart {
+	if ref := RefOf(object); ref.Group == "nvidia.com" && ref.Kind == "ClusterPolicy" {
+		return site.OperatorChart
+	}
+	for _, f := range object.Get("spec").Walk() {
+		if chart, named := helm.ChartNamed(f.Value.Text()); named && f.Key == "chart" {
+			return chart
+		}
+	}
+	return ""
+}
+
+var carrier = regexp.MustCompile(`(?m)^\s*kind: *["']?(HelmChart|HelmRelease|Application|ClusterPolicy)`)
+
+// CarriesValues reports whether a text that does not parse has an object of a kind that configures a chart.
+func CarriesValues(text string) bool { return carrier.MatchString(text) }
+
 // IsComponent reports whether an object installs or configures one of NVIDIA's components.
 func IsComponent(object *values.Value) bool {
 	ref := RefOf(object)
 	switch {
-	case ref.Group == "nvidia.com" || strings.HasSuffix(ref.Group, ".nvidia.com"):
+	case ref.Group == "nvidia.com" || ref.Group == "resource.nvidia.com":
 		return true
 	case ref.Kind == "RuntimeClass":
 		return strings.HasPrefix(ref.Name, "nvidia")

@@ -32,10 +32,13 @@ func (w *writer) call(name string, subject *values.Value, args []nodes.Expressio
 			v = w.Call(c)
 		}
 	}
-	if v == nil {
-		return cmp.Or(partial.FirstUnknown(c.Args...), partial.Unknown(w.pos, strings.TrimLeft(name, "|.")))
+	if v != nil {
+		return v
 	}
-	return v
+	if i := slices.IndexFunc(c.Args, partial.IsOpen); i >= 0 {
+		return partial.FirstUnknown(c.Args[i])
+	}
+	return partial.Unknown(w.pos, strings.TrimLeft(name, "|."))
 }
 
 func (w *writer) builtin(c Call) *values.Value {

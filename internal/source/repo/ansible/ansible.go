@@ -4,11 +4,11 @@
 package ansible
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/repo"
@@ -21,10 +21,10 @@ import (
 // Reader reads each playbook that no other imports, and each role that no playbook uses.
 var Reader = repo.Reader{Tool: "Ansible", Roots: roots, Read: read}
 
-// The limits of one task, and of one playbook with all its inventories.
+// The limits of one task, and of one playbook for one host.
 const (
 	maxTaskSteps = 100_000
-	maxRootSteps = 1_000_000
+	maxRootSteps = 500_000
 )
 
 // A run follows one root with one inventory.
@@ -44,12 +44,13 @@ type run struct {
 
 func read(d *repo.Deployment) {
 	session := &jinja.Session{}
-	total := &partial.Budget{Steps: maxRootSteps}
 	var runs []*run
 	for _, inv := range inventoriesOf(d.Repo, d.Root) {
-		r := &run{Deployment: d, Session: session, total: total, inventory: inv, unread: map[diag.Pos]site.Sighting{}, unused: map[diag.Pos]site.Sighting{}}
+		r := &run{Deployment: d, Session: session, inventory: inv, unread: map[diag.Pos]site.Sighting{}, unused: map[diag.Pos]site.Sighting{}}
 		r.Take(inv.files...)
-		r.followHosts()
+		if !r.followHosts() {
+			return
+		}
 		runs = append(runs, r)
 	}
 	if slices.ContainsFunc(runs, func(r *run) bool { return r.listed }) {
@@ -69,7 +70,7 @@ func read(d *repo.Deployment) {
 		switch {
 		case len(distinct) > 1:
 			r.record(d.To(fmt.Sprintf("%s (%s)", name, filepath.ToSlash(r.inventory.path))))
-		case len(r.script.Steps) > 0 || slices.ContainsFunc(r.script.Objects, func(v *values.Value) bool { _, named := chartOf(v); return named }):
+		case len(r.script.Steps) > 0 || slices.ContainsFunc(r.script.Objects, func(v *values.Value) bool { return repo.ChartOf(v) != "" }):
 			r.record(d.To(name))
 		default:
 			r.record(d)
@@ -93,8 +94,8 @@ func (r *run) record(d *repo.Deployment) {
 	}
 }
 
-// followHosts leaves out a host that differs from an earlier one only in variables that nothing reads.
-func (r *run) followHosts() {
+// followHosts leaves out a host that differs from an earlier one only in variables that nothing reads. It reports whether all were within the limit.
+func (r *run) followHosts() bool {
 	followed := map[string]*player{}
 	for _, h := range append(slices.Clip(r.inventory.hosts), &host{name: "localhost", implicit: true}, &host{}) {
 		p := &player{run: r, host: h, asked: map[string]bool{}, singledOut: map[string]bool{}}
@@ -102,10 +103,16 @@ func (r *run) followHosts() {
 		if like := followed[kind]; like != nil && like.standsFor(h) {
 			continue
 		}
+		r.total = &partial.Budget{Steps: maxRootSteps}
 		p.follow()
+		if r.total.Spend(0) != nil {
+			return false
+		}
 		followed[kind] = p
 		for _, step := range p.own.Steps {
-			step.Label = strings.TrimPrefix(h.name+" "+step.Label, " ")
+			if slices.ContainsFunc(r.script.Steps, func(other repo.Step) bool { return other.Label == step.Label }) {
+				step.Label += " " + cmp.Or(h.name, step.Release.Install.Release)
+			}
 			r.script.Steps = append(r.script.Steps, step)
 		}
 		for _, object := range p.own.Objects {
@@ -113,6 +120,7 @@ func (r *run) followHosts() {
 		}
 		r.listed = r.listed || h.name != "" && len(p.own.Steps)+len(p.own.Objects) > 0
 	}
+	return true
 }
 
 // standsFor reports whether another host of the same groups would deploy nothing more.

@@ -9,3 +9,5 @@ import (
 )
 
 func TestReader(t *testing.T) { repotest.Run(t, ansible.Reader, k3s.Reader) }
+
+func TestSurvivesDamagedFiles(t *testing.T) { repotest.Damage(t, 15, ansible.Reader, k3s.Reader) }

@@ -141,7 +141,7 @@ func (s scope) helmCommand(t task, words []*values.Value, stdin *values.Value) {
 	}
 	operands := o.operands[1:]
 	if o.last("generate-name") != nil || len(operands) == 1 {
-		operands = slices.Insert(slices.Clone(operands), 0, partial.Unknown(operands[0].Pos(), "generated"))
+		operands = slices.Insert(slices.Clone(operands), 0, values.NewString(operands[0].Pos(), ""))
 	}
 	pos := t.tree.Pos()
 	call := invocation{pos: pos, sets: o.values, unknown: partial.FirstUnknown(operands[2:]...)}

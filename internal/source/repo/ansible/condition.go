@@ -11,9 +11,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// A gate is the conditions under which a task runs. A nil gate is open.
+// A gate is one condition of a task, within those of the blocks and includes around it. A nil gate is open.
 type gate struct {
-	outer    *gate
+	outer *gate
+	// text is the condition as it is written.
+	text     string
 	evaluate func() state
 	known    *state
 }
@@ -28,20 +30,37 @@ type state struct {
 	unsure *values.Value
 }
 
-func (g *gate) state() state {
-	if g == nil {
+func (g *gate) state() state { return g.given(nil) }
+
+// given returns whether a task runs where the task behind the other gate does.
+func (g *gate) given(other *gate) state {
+	if g == nil || other.has(func(o *gate) bool { return o == g }) {
 		return state{}
 	}
+	s := g.outer.given(other)
+	if s.off != nil && !s.byDefault {
+		return s
+	}
+	own := g.own()
+	isImplied := g.text != "" && other.has(func(o *gate) bool { return o.text == g.text })
+	switch {
+	case isImplied && (own.off == nil || own.byDefault):
+		return s
+	case own.off != nil:
+		own.unsure = s.unsure
+		return own
+	}
+	s.unsure = cmp.Or(s.unsure, own.unsure)
+	return s
+}
+
+func (g *gate) has(matches func(*gate) bool) bool {
+	return g != nil && (matches(g) || g.outer.has(matches))
+}
+
+func (g *gate) own() state {
 	if g.known == nil {
-		s := g.outer.state()
-		if s.off == nil || s.byDefault {
-			own := g.evaluate()
-			s.unsure = cmp.Or(s.unsure, own.unsure)
-			if own.off != nil {
-				s.off = own.off
-				s.byDefault = own.byDefault
-			}
-		}
+		s := g.evaluate()
 		g.known = &s
 	}
 	return *g.known
@@ -70,7 +89,7 @@ func (s scope) guarded(task *values.Value) scope {
 func (s scope) when(conditions *values.Value) scope {
 	for _, condition := range listOf(conditions) {
 		at := s.now()
-		s.gate = &gate{outer: s.gate, evaluate: func() state { return at.test(condition) }}
+		s.gate = &gate{outer: s.gate, text: condition.Text(), evaluate: func() state { return at.test(condition) }}
 	}
 	return s
 }

@@ -28,6 +28,7 @@ func (s scope) find(name *values.Value, folder string) []string {
 	if filepath.IsAbs(pattern) {
 		places = nil
 	}
+	s.Spend(searchSteps * len(places))
 	// A path that was made from playbook_dir or role_path is already that of the file.
 	for _, place := range append(places, pattern) {
 		if found := s.matching(filepath.Clean(place)); len(found) > 0 {
@@ -113,12 +114,10 @@ func (s scope) onHost(name *values.Value) *values.Value {
 		if w.path != path.Clean(name.Text()) && !isRelative {
 			continue
 		}
-		state := w.gate.state()
+		state := w.gate.given(s.gate)
 		content := w.content()
 		switch {
-		case state.off != nil && text != nil:
-			continue
-		case state.off != nil && s.gate.state().off == nil:
+		case state.off != nil && (text != nil || s.gate.state().off == nil):
 			continue
 		case text != nil && state.unsure != nil && content.Text() != text.Text():
 			text = eitherDocument(state.unsure, content, text)

@@ -3,7 +3,6 @@ package ansible
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
@@ -45,7 +44,7 @@ func (s scope) applyText(text, defaults *values.Value) {
 	if text.Kind() == values.String {
 		var err error
 		objects, err = text.Documents()
-		if chart, named := helm.ChartIn(text.Text()); err != nil && named && carriesValues(text.Text()) {
+		if chart, named := helm.ChartIn(text.Text()); err != nil && named && repo.CarriesValues(text.Text()) {
 			s.Take(s.read...)
 			s.sight(chart, text.Pos(), "the object is not valid YAML with what the files settle of its template")
 		}
@@ -59,8 +58,8 @@ func (s scope) applyText(text, defaults *values.Value) {
 	}
 	s.Take(s.read...)
 	for _, object := range objects {
-		switch chart, _ := chartOf(object); {
-		case s.turnedOff(chart, object.Pos()):
+		switch {
+		case s.turnedOff(repo.ChartOf(object), object.Pos()):
 			continue
 		case isPolicy(object) && s.hasOperator():
 			s.patch(object)
@@ -68,17 +67,6 @@ func (s scope) applyText(text, defaults *values.Value) {
 			s.own.Apply(object, s.gate.state().unsure)
 		}
 	}
-}
-
-func carriesValues(text string) bool {
-	return slices.ContainsFunc([]string{"HelmChart", "HelmRelease", "Application", "ClusterPolicy"}, func(kind string) bool { return strings.Contains(text, "kind: "+kind) })
-}
-
-func chartOf(object *values.Value) (site.Chart, bool) {
-	if isPolicy(object) {
-		return site.OperatorChart, true
-	}
-	return helm.ChartNamed(object.Get("spec", "chart").Text())
 }
 
 func isPolicy(object *values.Value) bool {

@@ -111,6 +111,7 @@ func (s scope) playbook(file string) {
 func (s scope) play(play *values.Value) {
 	applies := false
 	s.meter(play.Pos(), func() {
+		s.Spend(roleSteps)
 		s, applies = s.selected(s.with(playVars, play.Get("vars")).expand(play.Get("hosts")))
 		if applies {
 			s = s.withInventory().withPlay(play)
@@ -198,7 +199,11 @@ func (s scope) variablesNamed(names *values.Value) []*values.Value {
 	return nil
 }
 
+// roleSteps is what finding the files of a role or a play counts against the budget.
+const roleSteps = 200
+
 func (s scope) roleNamed(entry *values.Value) string {
+	s.Spend(roleSteps)
 	name := s.expand(cmp.Or(entry.Get("role"), entry.Get("name"), entry))
 	if name.Text() == "" || partial.IsOpen(name) {
 		return ""

@@ -84,8 +84,7 @@ func (s scope) helmModule(t task) {
 func (s scope) install(call invocation) {
 	name := call.spec.Get("chart")
 	r := helm.FromArguments(call.spec)
-	r.Object = "release " + r.Install.Release
-	r.Namespace = cmp.Or(r.Namespace, "default")
+	r.Object = strings.TrimSpace("release " + r.Install.Release)
 	dir := cmp.Or(s.find(name, "files")...)
 	isLocal := dir != "" && !partial.IsOpen(name) && call.spec.Get("repository") == nil && chart.Is(s.Repo, dir)
 	if name == nil || r.Chart == "" && !partial.IsOpen(name) && !s.Mentions(call.pos.File) && (!isLocal || !s.Relevant(dir)) {

@@ -3,6 +3,7 @@ package ansible
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -27,6 +28,13 @@ type simple struct {
 func (c simple) output() *values.Value {
 	if len(c.words) == 1 && c.words[0].Text() == "cat" {
 		return c.stdin
+	}
+	// A chart's own values change nothing when they are given to it.
+	has := func(word string) bool {
+		return slices.ContainsFunc(c.words, func(v *values.Value) bool { return v.Text() == word })
+	}
+	if has("helm") && has("values") && (has("show") || has("inspect")) {
+		return values.NewString(c.words[0].Pos(), "")
 	}
 	return nil
 }

@@ -77,14 +77,14 @@ func (s scope) now() scope {
 
 func (s scope) taskFile(file string) {
 	if s, isNew := s.opening(file); isNew {
-		s.dirs = append(slices.Clip(s.dirs), filepath.Dir(file))
+		s.dirs = slices.Compact(append(slices.Clone(s.dirs), filepath.Dir(file)))
 		s.tasks(s.tasksIn(file))
 	}
 }
 
 func (s scope) tasks(list *values.Value) {
 	for _, tree := range list.Items() {
-		if !s.meter(tree.Pos(), func() {}) {
+		if !s.meter(tree.Pos(), func() { s.Spend(taskSteps) }) {
 			return
 		}
 		inner := s.now().with(taskVars, tree.Get("vars"))
@@ -140,11 +140,10 @@ func (s scope) act(t task, do func(scope, task)) {
 
 // iterations returns a scope for each item of a task's loop, with the task's conditions. An unknown loop has one unknown item.
 func (s scope) iterations(t task) []scope {
-	i := slices.IndexFunc(t.tree.Fields(), func(f values.Field) bool { return f.Key == "loop" || strings.HasPrefix(f.Key, "with_") })
-	if i < 0 {
+	loop := loopOf(t)
+	if loop == nil {
 		return []scope{s.guarded(t.tree)}
 	}
-	loop := t.tree.Fields()[i]
 	name := cmp.Or(t.tree.Get("loop_control", "loop_var").Text(), "item")
 	items := s.itemsOf(loop.Key, s.expand(loop.Value))
 	if items.Kind() != values.List {
@@ -161,7 +160,21 @@ func (s scope) iterations(t task) []scope {
 	return found
 }
 
-const iterationSteps = 10
+// What a task, an item of a loop and the search for a file count against the budget.
+const (
+	taskSteps      = 10
+	iterationSteps = 10
+	searchSteps    = 5
+)
+
+func loopOf(t task) *values.Field {
+	for _, f := range t.tree.Fields() {
+		if f.Key == "loop" || strings.HasPrefix(f.Key, "with_") {
+			return &f
+		}
+	}
+	return nil
+}
 
 func (s scope) itemsOf(keyword string, over *values.Value) *values.Value {
 	if partial.IsUnknown(over) {
@@ -227,7 +240,10 @@ func (s scope) includeVars(t task) {
 func (s scope) setFact(t task) {
 	var final *values.Value
 	var read []string
-	s.player.set = &layer{names: t.args, below: s.set, resolve: func() *values.Value {
+	if loopOf(t) == nil {
+		s = s.guarded(t.tree)
+	}
+	s.player.set = &layer{names: t.args, gate: s.gate, below: s.set, resolve: func() *values.Value {
 		if final == nil {
 			before := len(s.read)
 			v := s.factsOf(t)
@@ -244,9 +260,12 @@ func (s scope) setFact(t task) {
 
 // factsOf evaluates a set_fact. Each item of its loop sees what the one before has set.
 func (s scope) factsOf(t task) *values.Value {
+	if loopOf(t) == nil {
+		return s.expand(t.args)
+	}
 	final := values.NewMap(t.tree.Pos())
 	for _, item := range s.iterations(t) {
-		state := item.gate.state()
+		state := item.gate.given(s.gate)
 		if state.off != nil {
 			continue
 		}

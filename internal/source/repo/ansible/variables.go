@@ -30,7 +30,7 @@ type layer struct {
 	names *values.Value
 	// resolve returns the final values, which may lack some of the names.
 	resolve func() *values.Value
-	// gate is the condition of a layer of templates.
+	// gate is the condition of the task that set them.
 	gate  *gate
 	below *layer
 }
@@ -185,28 +185,33 @@ var runtimeVariables = strings.Fields(`hostvars vars groups group_names inventor
 
 func (s scope) lookUp(name string, level int, from *layer) *values.Value {
 	for l := from; l != nil && s.Spend(1+len(l.names.Fields())/64); l = l.below {
-		v := l.names.Get(name)
-		if v != nil && l.resolve != nil {
-			v = l.resolve().Get(name)
-		}
-		if v == nil {
+		if l.names.Get(name) == nil {
 			continue
 		}
-		if l.resolve != nil {
-			return v
+		state := l.gate.given(s.gate)
+		if state.off != nil {
+			continue
 		}
-		switch state := l.gate.state(); {
-		case state.off != nil:
+		v := s.valueIn(l, name)
+		switch {
+		case v == nil:
 			continue
 		case state.unsure != nil:
-			return partial.Either(state.unsure, s.expand(v), s.lookUp(name, level, l.below))
+			return partial.Either(state.unsure, v, s.lookUp(name, level, l.below))
 		}
-		return s.expand(v)
+		return v
 	}
 	if level == roleDefaults {
 		return nil
 	}
 	return s.lookUp(name, level-1, s.layers[level-1])
+}
+
+func (s scope) valueIn(l *layer, name string) *values.Value {
+	if l.resolve != nil {
+		return l.resolve().Get(name)
+	}
+	return s.expand(l.names.Get(name))
 }
 
 func (s scope) special(name string, pos diag.Pos) *values.Value {

@@ -48,7 +48,7 @@ type configKey string
 
 func configOf(r *repo.Repo, dir string) *config {
 	return repo.Memo(r, configKey(dir), func() *config {
-		c := &config{files: sourcesIn(r, dir), byAddress: map[string]*hclsyntax.Block{}, locals: map[string]*hclsyntax.Attribute{}, broken: map[string]error{}}
+		c := newConfig(sourcesIn(r, dir))
 		for _, overrides := range []bool{false, true} {
 			for _, path := range c.files {
 				if isOverride(path) == overrides {
@@ -58,6 +58,10 @@ func configOf(r *repo.Repo, dir string) *config {
 		}
 		return c
 	})
+}
+
+func newConfig(files []string) *config {
+	return &config{files: files, byAddress: map[string]*hclsyntax.Block{}, locals: map[string]*hclsyntax.Attribute{}, broken: map[string]error{}}
 }
 
 func isOverride(path string) bool {

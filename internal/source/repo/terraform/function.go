@@ -60,7 +60,10 @@ func (s scope) function(e *hclsyntax.FunctionCallExpr) (*values.Value, error) {
 		}
 		args = append(args[:len(args)-1], last.Items()...)
 	}
-	if len(args) == 0 || !s.note(s.budget.SpendOn(args...)) || !s.spend(growth(e.Name, args)) {
+	if len(args) == 0 {
+		return partial.Unknown(pos, e.Name), nil
+	}
+	if !s.note(s.budget.SpendOn(args...)) || !s.spend(growth(e.Name, args)) {
 		return nil, nil
 	}
 	if f, found := carriers()[e.Name]; found {

@@ -2,6 +2,7 @@ package terraform
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
@@ -59,7 +60,7 @@ func (r *run) newModule(path string) *module {
 func (m *module) deploy() {
 	m.Take(m.files...)
 	for _, path := range slices.Sorted(maps.Keys(m.broken)) {
-		if text, _ := m.Text(path); m.Relevant(path) && strings.Contains(string(text), "helm_release") {
+		if m.Mentions(path) {
 			m.Fail(m.broken[path])
 		}
 	}
@@ -71,7 +72,7 @@ func (m *module) deploy() {
 			continue
 		case block.Labels[0] == "helm_release":
 			m.each(block, func(i instance) { i.release(block) })
-		case objectReaders[block.Labels[0]] != nil && m.mayApply(block):
+		case objectReaders[block.Labels[0]] != nil:
 			m.each(block, func(i instance) { i.apply(block) })
 		}
 	}
@@ -79,16 +80,21 @@ func (m *module) deploy() {
 
 // each visits the instances of a block. What cannot be read fails the root only if the block is about NVIDIA's components.
 func (m *module) each(block *hclsyntax.Block, visit func(instance)) {
-	pos := posOf(block.TypeRange)
+	total := m.total
+	steps := maxResourceSteps
+	if block.Type == "resource" && objectReaders[block.Labels[0]] != nil && !m.Relevant(block.TypeRange.Filename) {
+		total = m.unrelated
+		steps = maxUnrelatedSteps
+	}
 	var instances []instance
-	err := m.meter(pos, func() { instances = m.instances(block) })
+	err := m.meter(total, steps, func() { instances = m.instances(block) })
 	for _, i := range instances {
 		if err == nil {
-			err = m.meter(pos, func() { visit(i) })
+			err = m.meter(total, steps, func() { visit(i) })
 		}
 	}
 	if err != nil && (m.isAboutNVIDIA(block) || m.total.Spend(0) != nil) {
-		m.Fail(err)
+		m.fail(posOf(block.TypeRange), err)
 	}
 }
 
@@ -100,13 +106,18 @@ func (m *module) call(block *hclsyntax.Block) {
 	}
 	var children []*module
 	m.each(block, func(i instance) { children = append(children, i.child(block, source)) })
+	if m.err != nil && m.Relevant(filepath.Join(m.dir, source)) {
+		m.fail(posOf(block.TypeRange), m.err)
+	}
 	for _, child := range children {
 		err := m.total.Spend(instanceSteps + len(child.blocks))
 		switch {
+		case m.failed:
+			return
 		case child.depth > maxModuleDepth:
-			m.Fail(diag.Errorf(posOf(block.TypeRange), "this is over the limit of %d modules that call one another in turn", maxModuleDepth))
+			m.fail(posOf(block.TypeRange), fmt.Errorf("this is over the limit of %d modules that call one another in turn", maxModuleDepth))
 		case err != nil:
-			m.Fail(&diag.InputError{Pos: posOf(block.TypeRange), Err: err})
+			m.fail(posOf(block.TypeRange), err)
 		default:
 			child.deploy()
 		}

@@ -3,10 +3,10 @@ package terraform
 import (
 	"path/filepath"
 	"regexp"
-	"slices"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/partial"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -20,10 +20,6 @@ var objectReaders = map[string]func(i instance, block *hclsyntax.Block) *values.
 	"kubectl_manifest":         instance.kubectlManifest,
 }
 
-func (m *module) mayApply(block *hclsyntax.Block) bool {
-	return slices.ContainsFunc(m.files, m.Relevant) || m.isAboutNVIDIA(block)
-}
-
 func (i instance) apply(block *hclsyntax.Block) {
 	object := objectReaders[block.Labels[0]](i, block)
 	if i.err != nil || !repo.IsComponent(object) {
@@ -32,6 +28,8 @@ func (i instance) apply(block *hclsyntax.Block) {
 	i.Take(i.read...)
 	if i.off.Message == "" {
 		i.objects[i.alias] = append(i.objects[i.alias], object)
+	} else if chart := repo.ChartOf(object); chart != "" {
+		i.unused(chart)
 	}
 }
 
@@ -50,7 +48,12 @@ func (i instance) configMap(block *hclsyntax.Block) *values.Value {
 }
 
 func (i instance) kubectlManifest(block *hclsyntax.Block) *values.Value {
-	object, _ := i.attribute(block.Body, "yaml_body").Document() // What does not parse is not known to be NVIDIA's.
+	text := i.attribute(block.Body, "yaml_body")
+	object, err := text.Document()
+	if chart, named := helm.ChartIn(text.Text()); err != nil && named && repo.CarriesValues(text.Text()) {
+		i.Take(i.read...)
+		i.unread(chart, posOf(block.TypeRange), "the yaml_body of %s is not valid YAML with what the files settle", i.address)
+	}
 	if namespace := i.attribute(block.Body, "override_namespace"); namespace.IsSet() && object.Kind() == values.Map {
 		return object.With([]string{"metadata", "namespace"}, namespace)
 	}

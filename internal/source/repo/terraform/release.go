@@ -61,12 +61,12 @@ func (i instance) installLocal(r *helm.Release, dir string, l *layers) {
 func (i instance) install(step repo.Step, l *layers) {
 	i.Take(i.read...)
 	if i.off.Message != "" {
-		i.remark(i.off, func(d *repo.Deployment) { d.Unused(step.Release.Chart, i.off.Pos, "%s", i.off.Message) })
+		i.unused(step.Release.Chart)
 		return
 	}
 	i.spend(releaseSteps)
 	if err := cmp.Or(i.err, l.unreadable); err != nil {
-		i.Fail(located(step.Release.Pos, err))
+		i.fail(step.Release.Pos, err)
 		return
 	}
 	for _, note := range l.refusals {
@@ -87,9 +87,13 @@ func (r *run) remark(note diag.Note, record func(d *repo.Deployment)) {
 	r.remarks = append(r.remarks, remark{note.Message, record})
 }
 
+func (i instance) unused(chart site.Chart) {
+	i.remark(i.off, func(d *repo.Deployment) { d.Unused(chart, i.off.Pos, "%s", i.off.Message) })
+}
+
 func (i instance) unread(chart site.Chart, pos diag.Pos, format string, args ...any) {
 	if i.off.Message != "" {
-		i.remark(i.off, func(d *repo.Deployment) { d.Unused(chart, i.off.Pos, "%s", i.off.Message) })
+		i.unused(chart)
 		return
 	}
 	i.remark(diag.Notef(pos, format, args...), func(d *repo.Deployment) { d.Unread(chart, pos, format, args...) })

@@ -23,10 +23,11 @@ import (
 // Reader reads each folder of .tf files that no module block calls.
 var Reader = repo.Reader{Tool: "Terraform", Roots: roots, Read: read, Links: links}
 
-// The limits of one resource, and of one root with all its environments.
+// The limits of one resource and of one root. Objects in files that do not lead to NVIDIA's components have their own, and are skipped beyond them.
 const (
-	maxResourceSteps = 100_000
-	maxRootSteps     = 500_000
+	maxResourceSteps  = 100_000
+	maxRootSteps      = 500_000
+	maxUnrelatedSteps = 5_000
 )
 
 // roots returns the first file of each module.
@@ -71,8 +72,9 @@ func links(r *repo.Repo, path string) repo.Links {
 type run struct {
 	*repo.Deployment
 	dir string
-	// budget is that of the resource in hand, and total that of the root.
-	budget, total *partial.Budget
+	// budget is that of the resource in hand, total that of the root, and unrelated that of its unrelated objects.
+	budget, total, unrelated *partial.Budget
+	failed                   bool
 	// err is why the resource in hand cannot be read: a limit, or a file that does not parse.
 	err error
 	// read are the files that functions have read for the resource in hand.
@@ -99,16 +101,21 @@ type remark struct {
 
 func read(d *repo.Deployment) {
 	dir := filepath.Dir(d.Root)
-	total := &partial.Budget{Steps: maxRootSteps}
+	failed := false
 	deploy := func(files []string) *outcome {
-		r := &run{Deployment: d, dir: dir, total: total, sets: map[*values.Value]bool{}}
+		r := &run{Deployment: d, dir: dir, sets: map[*values.Value]bool{}}
 		r.scripts = map[string]*repo.Script{}
 		r.objects = map[string][]*values.Value{}
-		r.budget = &partial.Budget{Steps: maxResourceSteps}
-		r.rootModule(files).deploy()
+		r.total = &partial.Budget{Steps: maxRootSteps}
+		r.unrelated = &partial.Budget{Steps: maxResourceSteps}
+		if !failed {
+			r.rootModule(files).deploy()
+		}
+		failed = failed || r.failed
 		return &r.outcome
 	}
 	automatic, environments := varFiles(d.Repo, dir)
+	environments = append(environments, unitsOf(d.Repo, dir)...)
 	base := deploy(automatic)
 	name := filepath.ToSlash(dir)
 	if name == "." {
@@ -161,20 +168,25 @@ func (o *outcome) record(d *repo.Deployment) {
 	}
 }
 
-// meter evaluates one block within its own budget, and returns why it could not be read.
-func (r *run) meter(pos diag.Pos, evaluate func()) error {
-	r.budget = &partial.Budget{Steps: maxResourceSteps}
+// meter evaluates a part of a block within a budget of its own, which counts against total. It returns why the block could not be read.
+func (r *run) meter(total *partial.Budget, steps int, evaluate func()) error {
+	r.budget = &partial.Budget{Steps: steps}
 	r.err = nil
 	r.read = nil
-	if r.total.Spend(1) == nil {
+	if total.Spend(1) == nil {
 		evaluate()
 	}
-	return located(pos, cmp.Or(r.err, r.total.Spend(r.budget.Spent())))
+	return cmp.Or(total.Spend(r.budget.Spent()), r.err)
+}
+
+func (r *run) fail(pos diag.Pos, err error) {
+	r.failed = true
+	r.Fail(located(pos, err))
 }
 
 // located gives a position to an error that has none.
 func located(pos diag.Pos, err error) error {
-	if _, has := errors.AsType[*diag.InputError](err); has || err == nil {
+	if _, has := errors.AsType[*diag.InputError](err); has {
 		return err
 	}
 	return &diag.InputError{Pos: pos, Err: err}

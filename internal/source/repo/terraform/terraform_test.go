@@ -8,3 +8,5 @@ import (
 )
 
 func TestReader(t *testing.T) { repotest.Run(t, terraform.Reader) }
+
+func TestSurvivesDamagedFiles(t *testing.T) { repotest.Damage(t, 15, terraform.Reader) }

@@ -88,12 +88,15 @@ func (r *run) rootModule(varFiles []string) *module {
 	r.Take(varFiles...)
 	m := r.newModule(".")
 	m.argument = func(name string) *values.Value {
+		var input *values.Value
 		for _, path := range slices.Backward(varFiles) {
-			if v := m.fromVarFile(path, name); v != nil {
+			if isUnit(path) {
+				input = r.inputOf(path, name)
+			} else if v := m.fromVarFile(path, name); v != nil {
 				return v
 			}
 		}
-		return nil
+		return input
 	}
 	return m
 }
@@ -147,9 +150,10 @@ func (r *run) conceal(v, unknown *values.Value) *values.Value {
 
 // conform converts a value to a variable's type, and fills in the defaults of its optional attributes.
 func (m *module) conform(v *values.Value, constraint hclsyntax.Expression) *values.Value {
-	defaults, bounded := m.defaultsIn(constraint)
-	if partial.IsUnknown(v) || !bounded {
-		return partial.Unknown(v.Pos(), strings.Trim(v.Text(), "${}"))
+	defaults := m.defaultsIn(constraint)
+	// HashiCorp's library evaluates the defaults again, without limits.
+	if partial.IsUnknown(v) || m.err != nil {
+		return v
 	}
 	wanted, optional, problems := typeexpr.TypeConstraintWithDefaults(constraint)
 	if problems.HasErrors() {
@@ -166,24 +170,23 @@ func (m *module) conform(v *values.Value, constraint hclsyntax.Expression) *valu
 	return m.fromCty(converted, posOf(constraint.Range()), append(defaults, v)...)
 }
 
-// defaultsIn returns the defaults of a type's optional attributes, each under its name, and whether they are within the limits.
-func (m *module) defaultsIn(constraint hclsyntax.Expression) (defaults []*values.Value, bounded bool) {
+// defaultsIn returns the defaults of a type's optional attributes, each under its name.
+func (m *module) defaultsIn(constraint hclsyntax.Expression) []*values.Value {
+	var defaults []*values.Value
 	switch e := constraint.(type) {
 	case *hclsyntax.FunctionCallExpr:
 		if e.Name == "optional" && len(e.Args) == 2 {
 			defaults = append(defaults, scope{module: m}.value(e.Args[1]))
 		}
 		if len(e.Args) > 0 {
-			inner, _ := m.defaultsIn(e.Args[0])
-			defaults = append(inner, defaults...)
+			defaults = append(m.defaultsIn(e.Args[0]), defaults...)
 		}
 	case *hclsyntax.ObjectConsExpr:
 		for _, item := range e.Items {
-			inner, _ := m.defaultsIn(item.ValueExpr)
-			for _, v := range inner {
+			for _, v := range m.defaultsIn(item.ValueExpr) {
 				defaults = append(defaults, values.Nest([]string{scope{module: m}.value(item.KeyExpr).Text()}, v))
 			}
 		}
 	}
-	return defaults, m.err == nil
+	return defaults
 }
