@@ -22,7 +22,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-
 // A chartAudit is one chart, as it should run and as it does.
 type chartAudit struct {
 	*Part
