@@ -96,11 +96,14 @@ func (w *writer) ofText(c Call) *values.Value {
 	if !isWhole || width < 0 || !w.Spend(width) || !w.Spend(width*strings.Count(text.Text(), "\n")/partial.BytesPerStep) {
 		return nil
 	}
-	indented := partial.Indent(text, width)
-	if first, _ := Truth(c.Arg(2, "first")); first {
-		return values.Concat(c.Pos, values.NewString(text.Pos(), strings.Repeat(" ", width)), indented)
+	first, _ := Truth(c.Arg(2, "first"))
+	lines := partial.Split(text, "\n")
+	for i, line := range lines {
+		if line.Text() != "" && (i > 0 || first) {
+			lines[i] = values.Concat(c.Pos, values.NewString(line.Pos(), strings.Repeat(" ", width)), line)
+		}
 	}
-	return indented
+	return w.interleave(lines, values.NewString(text.Pos(), "\n"))
 }
 
 func (w *writer) interleave(items []*values.Value, separator *values.Value) *values.Value {

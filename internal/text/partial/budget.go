@@ -1,15 +1,11 @@
 package partial
 
 import (
-	"errors"
 	"fmt"
 
 	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
-
-// ErrLimit is wrapped by the error of an evaluation that loops or explodes.
-var ErrLimit = errors.New("over the limit")
 
 // BytesPerStep is how much text counts as one step.
 const BytesPerStep = 16
@@ -29,7 +25,7 @@ func (b *Budget) Spent() int { return b.spent }
 func (b *Budget) Spend(steps int) error {
 	b.spent += min(max(steps, 0), b.Steps+1)
 	if b.spent > b.Steps {
-		return fmt.Errorf("evaluating this is %w of %d steps", ErrLimit, b.Steps)
+		return fmt.Errorf("evaluating this is over the limit of %d steps", b.Steps)
 	}
 	return nil
 }
@@ -57,7 +53,7 @@ func (b *Budget) SpendOn(trees ...*values.Value) error {
 func (b *Budget) Enter() error {
 	b.depth++
 	if b.depth > input.MaxDepth {
-		return fmt.Errorf("this refers to itself, or is %w of %d levels of nesting", ErrLimit, input.MaxDepth)
+		return fmt.Errorf("this refers to itself, or is over the limit of %d levels of nesting", input.MaxDepth)
 	}
 	return b.Spend(1)
 }

@@ -114,22 +114,6 @@ func Number(pos diag.Pos, text string) *values.Value {
 	return n
 }
 
-// Indent puts spaces before each line of a text but the first.
-func Indent(text *values.Value, spaces int) *values.Value {
-	text = text.Sliceable()
-	padding := values.NewString(text.Pos(), strings.Repeat(" ", spaces))
-	var parts []*values.Value
-	start := 0
-	for line := range strings.Lines(text.Text()) {
-		if start > 0 {
-			parts = append(parts, padding)
-		}
-		parts = append(parts, text.Slice(start, start+len(line)))
-		start += len(line)
-	}
-	return values.Concat(text.Pos(), parts...)
-}
-
 // Split is strings.Split for a scalar.
 func Split(text *values.Value, separator string) []*values.Value {
 	text = text.Sliceable()

@@ -33,6 +33,8 @@ type run struct {
 	*jinja.Session
 	total     *partial.Budget
 	inventory *inventory
+	// mergesMaps is set if ansible.cfg has a map merged over a weaker one, and not replace it.
+	mergesMaps bool
 
 	script   repo.Script
 	refusals []diag.Note
@@ -47,6 +49,7 @@ func read(d *repo.Deployment) {
 	var runs []*run
 	for _, inv := range inventoriesOf(d.Repo, d.Root) {
 		r := &run{Deployment: d, Session: session, inventory: inv, unread: map[diag.Pos]site.Sighting{}, unused: map[diag.Pos]site.Sighting{}}
+		r.mergesMaps = mergesMaps(d.Repo, d.Root)
 		r.Take(inv.files...)
 		if !r.followHosts() {
 			return

@@ -79,7 +79,7 @@ func (s scope) source(name *values.Value, isTemplate bool) *values.Value {
 		folder = "templates"
 	}
 	found := s.find(name, folder)
-	s.player.read = append(s.read, found...)
+	s.read = append(s.read, found...)
 	if partial.IsOpen(name) || len(found) != 1 {
 		return partial.Unknown(name.Pos(), strings.Trim(path.Base(name.Text()), "${}"))
 	}
@@ -102,7 +102,7 @@ type written struct {
 }
 
 func (s scope) write(name string, content func() *values.Value) {
-	s.player.written = append(s.written, written{path.Clean(name), s.gate, content})
+	s.written = append(s.written, written{path.Clean(name), s.gate, content})
 }
 
 // onHost returns the text of a file that a module or a command reads: one that a task wrote, or else one of the repository.

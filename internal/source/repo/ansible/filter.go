@@ -83,7 +83,7 @@ func (s scope) lookupPlugin(c jinja.Call) *values.Value {
 		return nil
 	}
 	term := c.Args[1]
-	switch plugin := collection.ReplaceAllString(c.Args[0].Text(), ""); plugin {
+	switch collection.ReplaceAllString(c.Args[0].Text(), "") {
 	case "template":
 		for _, f := range c.Named["template_vars"].Fields() {
 			s = s.bind(f.Key, f.Value)
@@ -98,8 +98,8 @@ func (s scope) lookupPlugin(c jinja.Call) *values.Value {
 		if !partial.IsOpen(term) {
 			return cmp.Or(s.variable(term.Text(), c.Pos), c.Named["default"])
 		}
-	default:
-		return partial.Unknown(c.Pos, plugin+"."+term.Text())
+	case "env":
+		return partial.Unknown(c.Pos, "env."+term.Text())
 	}
 	return nil
 }

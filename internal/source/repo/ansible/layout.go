@@ -151,6 +151,18 @@ func entryFiles(r *repo.Repo, dir, name string) []string {
 	return nil
 }
 
+var hashMerge = regexp.MustCompile(`(?m)^hash_behaviour\s*=\s*merge`)
+
+// mergesMaps reads the ansible.cfg that is nearest to a playbook.
+func mergesMaps(r *repo.Repo, playbook string) bool {
+	for _, dir := range above(r, filepath.Dir(playbook)) {
+		if text, err := r.Text(filepath.Join(dir, "ansible.cfg")); err == nil {
+			return hashMerge.Match(text)
+		}
+	}
+	return false
+}
+
 type rolesKey struct{}
 
 // findRole returns the folder of a role, or "". Past the places in which Ansible always looks, it takes the nearest role of that name.

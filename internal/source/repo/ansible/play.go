@@ -2,10 +2,14 @@ package ansible
 
 import (
 	"cmp"
+	"errors"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
@@ -40,10 +44,10 @@ func importedBy(play *values.Value) *values.Value {
 func (p *player) follow() {
 	s := scope{player: p, playbookDir: filepath.Dir(p.Root)}
 	tree := p.tasksIn(p.Root)
-	isIncluded := func(v *values.Value) bool { return v.Get("include") != nil }
+	isTask := func(v *values.Value) bool { return v.Get("include") == nil }
 	role := roleOf(p.Repo, p.Root)
 	switch {
-	case slices.ContainsFunc(tree.Items(), isPlay) || role == "" && !slices.ContainsFunc(tree.Items(), func(v *values.Value) bool { return !isIncluded(v) }):
+	case slices.ContainsFunc(tree.Items(), isPlay) || role == "" && !slices.ContainsFunc(tree.Items(), isTask):
 		s.playbook(p.Root)
 	case p.host.name != "":
 		return
@@ -62,11 +66,22 @@ func (p *player) follow() {
 	}
 }
 
-// tasksIn returns the plays or the tasks of a file.
+var (
+	installs = regexp.MustCompile(`(?m)chart_ref|^[\s-]*([\w.]+\.)?k8s:|helm.*\s(install|upgrade)\s`)
+	hasHosts = regexp.MustCompile(`(?m)^[ -]{2,4}hosts:`)
+)
+
+// tasksIn returns the plays or the tasks of a file. One that does not parse ends the command only if something runs it.
 func (p *player) tasksIn(file string) *values.Value {
 	l := load(p.Repo, file)
 	if l.err != nil && p.Mentions(file) && installs.MatchString(l.text) {
-		p.Fail(l.err)
+		if file != p.Root || hasHosts.MatchString(l.text) {
+			p.Fail(l.err)
+		}
+		if problem, located := errors.AsType[*diag.InputError](l.err); located {
+			chart, _ := helm.ChartIn(l.text)
+			p.unread[problem.Pos] = site.Sighting{Chart: chart, Note: diag.Notef(problem.Pos, "%v", problem.Err)}
+		}
 	}
 	if file != p.Root {
 		p.Take(file)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -33,9 +32,6 @@ type invocation struct {
 
 // setFlags are in the order of MergeValues in Helm's pkg/cli/values/options.go, whatever their order in the command.
 var setFlags = []string{"set-json", "set", "set-string", "set-file", "set-literal"}
-
-// installs matches the text of a file that may install a chart.
-var installs = regexp.MustCompile(`helm|k8s`)
 
 func (s scope) failIfLimited(t task) {
 	if s.Err != nil && repo.IsAboutNVIDIA(t.tree) {
@@ -141,7 +137,7 @@ func (s scope) addStep(step repo.Step, reuse bool, l *layers) {
 		l.unreadable = &diag.InputError{Pos: r.Pos, Err: s.Err}
 	}
 	s.Fail(l.unreadable)
-	s.run.refusals = append(s.run.refusals, l.refused...)
+	s.refusals = append(s.refusals, l.refused...)
 	step.Label = fmt.Sprintf("%s:%d", filepath.Base(r.Pos.File), r.Pos.Line)
 	step.Unsure = s.gate.state() != state{}
 	if reuse {

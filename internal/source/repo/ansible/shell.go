@@ -119,6 +119,8 @@ func (s *script) add(statement *syntax.Stmt, stdin *values.Value, conditional bo
 	return nil
 }
 
+var parameterName = regexp.MustCompile(`\w[\w.-]*`)
+
 // word joins the parts of a word. A backslash escapes the characters of escapable, or any if that is empty.
 func (s *script) word(parts []syntax.WordPart, escapable string) *values.Value {
 	var texts []*values.Value
@@ -136,8 +138,10 @@ func (s *script) word(parts []syntax.WordPart, escapable string) *values.Value {
 			texts = append(texts, written.Slice(1, len(written.Text())-1))
 		case *syntax.DblQuoted:
 			texts = append(texts, s.word(p.Parts, "$`\\\""))
+		case *syntax.ParamExp:
+			texts = append(texts, partial.Unknown(written.Pos(), parameterName.FindString(written.Text())))
 		default:
-			texts = append(texts, partial.Unknown(written.Pos(), strings.Trim(written.Text(), "${}()")))
+			texts = append(texts, partial.Unknown(written.Pos(), "shell"))
 		}
 	}
 	return values.Concat(s.text.Pos(), texts...)

@@ -121,7 +121,7 @@ func (s scope) perform(t task) {
 		s.act(t, scope.editFile)
 	}
 	if name := t.tree.Get("register"); name != nil {
-		s.player.set = &layer{names: unknownOf(values.NewMap(name.Pos(), values.F(name.Text(), name))), below: s.set}
+		s.set = &layer{names: unknownOf(values.NewMap(name.Pos(), values.F(name.Text(), name))), below: s.set}
 	}
 }
 
@@ -130,7 +130,7 @@ func (s scope) act(t task, do func(scope, task)) {
 	s.meter(t.tree.Pos(), func() { items = s.iterations(t) })
 	s.failIfLimited(t)
 	for _, item := range items {
-		s.player.read = nil
+		s.read = nil
 		if !s.meter(t.tree.Pos(), func() { do(item, t) }) {
 			return
 		}
@@ -233,7 +233,7 @@ func (s scope) includeVars(t task) {
 		variables = []*values.Value{values.NewMap(name.Pos(), values.F(name.Text(), partial.Overlay(name.Pos(), variables...)))}
 	}
 	for _, v := range variables {
-		s.player.included = &layer{names: v, gate: s.gate, below: s.included}
+		s.included = &layer{names: v, gate: s.gate, below: s.included}
 	}
 }
 
@@ -243,7 +243,7 @@ func (s scope) setFact(t task) {
 	if loopOf(t) == nil {
 		s = s.guarded(t.tree)
 	}
-	s.player.set = &layer{names: t.args, gate: s.gate, below: s.set, resolve: func() *values.Value {
+	s.set = &layer{names: t.args, gate: s.gate, below: s.set, resolve: func() *values.Value {
 		if final == nil {
 			before := len(s.read)
 			v := s.factsOf(t)
@@ -253,7 +253,7 @@ func (s scope) setFact(t task) {
 			final = v
 			read = slices.Compact(slices.Sorted(slices.Values(s.read[before:])))
 		}
-		s.player.read = append(s.read, read...)
+		s.read = append(s.read, read...)
 		return final
 	}}
 }

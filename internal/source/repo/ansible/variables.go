@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/jinja"
 	"gpufleet.dev/gpufleet/internal/text/partial"
@@ -193,6 +194,9 @@ func (s scope) lookUp(name string, level int, from *layer) *values.Value {
 			continue
 		}
 		v := s.valueIn(l, name)
+		if s.mergesMaps && v.Kind() == values.Map {
+			v = helm.Over(s.lookUp(name, level, l.below), v)
+		}
 		switch {
 		case v == nil:
 			continue

@@ -192,8 +192,8 @@ func (s scope) ofSeveral(name string, pos diag.Pos, args []*values.Value) (*valu
 		return partial.FirstUnknown(first, second), nil
 	case name == "indent":
 		spaces, _ := first.Int()
-		if spaces >= 0 && s.spend(spaces) && s.spend(spaces*strings.Count(second.Text(), "\n")/partial.BytesPerStep) {
-			return partial.Indent(second, spaces), nil
+		if spaces >= 0 && s.spend(spaces) {
+			return s.interleave(pos, partial.Split(second, "\n"), values.NewString(second.Pos(), "\n"+strings.Repeat(" ", spaces)))
 		}
 	case name == "join" && len(args) == 2:
 		return s.interleave(pos, second.Items(), first)

@@ -60,7 +60,7 @@ func (r *run) newModule(path string) *module {
 func (m *module) deploy() {
 	m.Take(m.files...)
 	for _, path := range slices.Sorted(maps.Keys(m.broken)) {
-		if m.Mentions(path) {
+		if m.Mentions(path) && slices.ContainsFunc(m.files, m.declaresRelease) {
 			m.Fail(m.broken[path])
 		}
 	}
@@ -76,6 +76,11 @@ func (m *module) deploy() {
 			m.each(block, func(i instance) { i.apply(block) })
 		}
 	}
+}
+
+func (m *module) declaresRelease(path string) bool {
+	text, _ := m.Text(path) // A file that cannot be read declares nothing.
+	return strings.Contains(string(text), `"helm_release"`)
 }
 
 // each visits the instances of a block. What cannot be read fails the root only if the block is about NVIDIA's components.

@@ -129,12 +129,23 @@ func read(d *repo.Deployment) {
 			usesBase = true
 			continue
 		}
-		below, _ := filepath.Rel(dir, path)
-		found.record(d.To(fmt.Sprintf("%s (%s)", name, filepath.ToSlash(below))))
+		found.record(d.To(clusterOf(name, dir, path)))
+	}
+	// A root that only applies objects may serve the cluster of another.
+	if len(base.scripts) > 0 || len(environments) > 0 {
+		d = d.To(name)
 	}
 	if usesBase {
-		base.record(d.To(name))
+		base.record(d)
 	}
+}
+
+func clusterOf(root, dir, environment string) string {
+	if isUnit(environment) {
+		return filepath.ToSlash(filepath.Dir(environment))
+	}
+	below, _ := filepath.Rel(dir, environment)
+	return fmt.Sprintf("%s (%s)", root, filepath.ToSlash(below))
 }
 
 func (o *outcome) repeats(other *outcome) bool {
