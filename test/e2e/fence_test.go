@@ -129,7 +129,7 @@ func TestChartsUnderAFenceForArgoCD(t *testing.T) {
 		t.Error("the plan still asks for a new fence")
 	}
 	f.mustSyncApplications(true)
-	f.denied(deployer, "reviewed rules", fmt.Sprintf(rbac, "", "kind: ClusterRole, rules: [{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [update]}]"))
+	f.denied(deployer, "reviewed rules", fmt.Sprintf(rbac, "", "kind: ClusterRole, rules: [{apiGroups: [example.com], resources: [locks], verbs: [update]}]"))
 }
 
 // fluxCRDs stand in for Flux's, which accept more than a fence looks at.
@@ -221,6 +221,15 @@ func TestChartsUnderAFenceForHelm(t *testing.T) {
 	f.says("gpufleet render . --live --target flux", "was not made for the target flux")
 	f.render()
 	f.says(f.as(deployer)+"sh rendered/prod/install.sh", "can have only the reviewed rules")
+
+	// The upgrade deletes objects that the new fence does not name.
+	f.replace("v26.3.3", "v26.7.0")
+	f.render()
 	f.raise()
 	install()
+	f.says("kubectl get clusterrole retired", "NotFound")
+	f.says(f.as(deployer)+"kubectl delete clusterrole view", onlyNamed)
+	f.says(f.as(deployer)+"kubectl -n gpu-operator create configmap other", onlyNamed)
+	f.Run("kubectl -n gpu-operator create configmap other")
+	f.says(f.as(deployer)+"kubectl -n gpu-operator delete configmap other", onlyNamed)
 }

@@ -136,7 +136,7 @@ func (b *builder) addRelease(ctx context.Context, r *fleet.Release) error {
 		part.Documents = append(part.Documents, namespace.With([]string{"metadata", "name"}, values.NewString(r.Version.Pos, r.Namespace)))
 	}
 	if b.keepsRecords {
-		part.Allowances = []fence.Allowance{fence.HelmRecords(r.Namespace, r.Release)}
+		part.HelmRelease = r.Release
 	}
 	b.parts = append(b.parts, part)
 	return nil

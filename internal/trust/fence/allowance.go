@@ -2,6 +2,7 @@ package fence
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -22,15 +23,35 @@ type Allowance struct {
 
 var everyRight = []string{"get", "list", "watch", "create", "update", "patch", "delete"}
 
-// HelmRecords allows the Secrets in which Helm keeps a release's revisions. Helm lists them by label, which
+// helmRecords allows the Secrets in which Helm keeps a release's revisions. Helm lists them by label, which
 // RBAC cannot limit, so this shows every Secret of the namespace, as the right to create its pods does.
-func HelmRecords(namespace, release string) Allowance {
+func helmRecords(namespace, release string) Allowance {
 	return Allowance{
 		kind: secrets, namespace: namespace, rules: []rbacv1.PolicyRule{secrets.rule(nil, everyRight...)},
 		// A Secret of another type could ask for an account's token.
 		condition: fmt.Sprintf(`variables.id.startsWith(%s) && dyn%s.type == "helm.sh/release.v1"`,
 			quote(object{kind: secrets, namespace: namespace, name: "sh.helm.release.v1." + release + ".v"}.id()), changed),
 	}
+}
+
+// helmAllowances returns what Helm needs to install a part's objects.
+func helmAllowances(part Part, objects []object) []Allowance {
+	allowances := []Allowance{helmRecords(part.Namespace, part.HelmRelease)}
+	// An upgrade under Helm 4 fails unless it can delete what the earlier revision had, and this one lacks.
+	annotation := func(key string) string { return "oldObject.metadata.?annotations[?" + quote(key) + `].orValue("")` }
+	ofRelease := fmt.Sprintf(`request.operation == "DELETE" && %s == %s &&`+"\n%s == %s",
+		annotation(site.AnnotationHelmRelease), quote(part.HelmRelease), annotation(site.AnnotationHelmNamespace), quote(part.Namespace))
+	for _, o := range objects {
+		// Helm deletes no CRD or namespace, and no policy applies to an admission object.
+		exempt := o.kind == definitions || o.kind == namespaces || o.kind.Group == policies.Group
+		covered := slices.ContainsFunc(allowances[1:], func(a Allowance) bool { return a.kind == o.kind && a.namespace == o.namespace })
+		if !exempt && !covered {
+			allowances = append(allowances, Allowance{
+				kind: o.kind, namespace: o.namespace, rules: []rbacv1.PolicyRule{o.kind.rule(nil, "delete")}, condition: ofRelease,
+			})
+		}
+	}
+	return allowances
 }
 
 // Classes allows the DeviceClasses that have gpufleet's label, before and after the write. That is no more than one class

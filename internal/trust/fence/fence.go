@@ -50,6 +50,8 @@ type Part struct {
 	// Namespace is the default for namespaced objects that state none. It may be empty.
 	Namespace string
 	Documents []*values.Value
+	// HelmRelease is the name of the release in Namespace, if Helm installs the Documents as the account.
+	HelmRelease string
 	// Allowances are what the account may do besides syncing the Documents.
 	Allowances []Allowance
 }

@@ -38,6 +38,10 @@ type object struct {
 // id identifies an object in a policy. None of its three parts can contain a slash.
 func (o object) id() string { return o.kind.resource + "/" + o.namespace + "/" + o.name }
 
+func compareObjects(a, b object) int {
+	return cmp.Or(cmp.Compare(a.kind.Group, b.kind.Group), cmp.Compare(a.id(), b.id()))
+}
+
 func (o object) String() string {
 	return o.kind.Kind + " " + strings.TrimPrefix(o.namespace+"/"+o.name, "/")
 }
@@ -55,7 +59,7 @@ type (
 )
 
 func newReview(o Options, parts []Part) (*review, error) {
-	r := &review{Options: o, parts: parts}
+	r := &review{Options: o, parts: slices.Clone(parts)}
 	var defined []kind
 	for _, part := range parts {
 		defined = append(defined, definedKinds(part.Documents)...)
@@ -63,18 +67,22 @@ func newReview(o Options, parts []Part) (*review, error) {
 			r.actors = append(r.actors, part.Actor)
 		}
 	}
-	for _, part := range parts {
+	for i, part := range parts {
+		var objects []object
 		for _, doc := range part.Documents {
 			found, err := r.identify(doc, part, defined)
 			if err != nil {
 				return nil, &diag.InputError{Pos: doc.Pos(), Err: err}
 			}
-			r.objects = append(r.objects, found)
+			objects = append(objects, found)
+		}
+		slices.SortStableFunc(objects, compareObjects)
+		r.objects = append(r.objects, objects...)
+		if part.HelmRelease != "" {
+			r.parts[i].Allowances = slices.Concat(part.Allowances, helmAllowances(part, objects))
 		}
 	}
-	slices.SortStableFunc(r.objects, func(a, b object) int {
-		return cmp.Or(cmp.Compare(a.kind.Group, b.kind.Group), cmp.Compare(a.id(), b.id()))
-	})
+	slices.SortStableFunc(r.objects, compareObjects)
 	for i, o := range r.objects {
 		if i > 0 && r.objects[i-1].id() == o.id() && r.objects[i-1].kind == o.kind {
 			earlier := r.objects[i-1].doc

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -108,6 +109,11 @@ func (f *fenceFlags) loadFleet(cmd *cobra.Command, args []string) (*engine.Clust
 	}
 	if err := deployed.CheckTarget(target); err != nil {
 		return nil, nil, err
+	}
+	if f.rendered != "" {
+		if _, err := os.Stat(f.rendered); err != nil {
+			return nil, nil, fmt.Errorf("--rendered: %w", err)
+		}
 	}
 	f.request.NeedsFleet = true
 	f.request.Render = &engine.Rendering{Target: target, Dir: f.rendered, KeepEvaluation: true}

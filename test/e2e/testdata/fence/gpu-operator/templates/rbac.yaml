@@ -12,7 +12,7 @@ rules:
 {{- if eq $.Chart.Version "v26.3.3" }}
 - {apiGroups: [""], resources: [services], verbs: [get]}
 {{- else }}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [one, two], verbs: [get, update]}
+- {apiGroups: [example.com], resources: [locks], resourceNames: [one, two], verbs: [get, update]}
 {{- end }}
 {{- if $.Values.operator.cleanupCRD }}
 - {apiGroups: [""], resources: [endpoints], verbs: [delete]}
@@ -25,6 +25,16 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: gpu-oper
 subjects:
 - {kind: ServiceAccount, name: gpu-operator, namespace: {{ $.Release.Namespace }}}
 - {kind: ServiceAccount, name: of-{{ $.Chart.Version }}, namespace: {{ $.Release.Namespace }}}
+{{- end }}
+{{- if eq .Chart.Version "v26.3.3" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: retired}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: retired}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
