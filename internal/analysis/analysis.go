@@ -133,7 +133,6 @@ func Evaluate(in Input) (*Result, error) {
 		Admission: r.admission, Fleet: in.Fleet, Output: r.Output, Rendering: in.Rendering, Elements: r.Elements, Use: r.use,
 	}
 	if in.Fleet == nil {
-		subject.Incomplete = in.Documents.Incomplete
 		r.Transition = r.transitionOfRender()
 	} else if err := r.compileTransition(); err != nil {
 		return nil, err
@@ -158,7 +157,7 @@ func Evaluate(in Input) (*Result, error) {
 		// What was read is not the fleet that was meant, so differences from it say nothing.
 		r.Findings = slices.DeleteFunc(r.Findings, func(f diag.Finding) bool { return f.Rule == check.RuleFleetDrift })
 	}
-	return r, nil
+	return r, r.addUnproven()
 }
 
 // documentsOver returns the Documents laid over a compiled fleet.

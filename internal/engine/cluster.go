@@ -13,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/render"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/progress"
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
@@ -118,5 +119,5 @@ func ReadLive(ctx context.Context, connection *kube.Cluster, documents *manifest
 	defer progress.Begin(ctx, "checking").End()
 	documents.Walked = false
 	documents.AddMeasurements(snapshot.Server(inventory.Version))
-	return inventory.Warnings, documents.AddLive(inventory.Objects, inventory.Kinds)
+	return inventory.Warnings, cmp.Or(documents.AddLive(inventory.Objects, inventory.Kinds), loader.Reconcile(ctx, documents))
 }

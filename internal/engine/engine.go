@@ -75,12 +75,9 @@ func (req Request) loaderOptions() loader.Options {
 // A Result is the clusters that the input describes.
 type Result struct {
 	Clusters []*Cluster
-	// Read counts the files that were used, and FilesSkipped the other files in the given directories.
-	Read, FilesSkipped int
-	// Skipped are the paths that the user named and that contain nothing usable.
-	Skipped []string
-	// Warnings say what could not be read from a directory or a live cluster.
-	Warnings []string
+	loader.Account
+
+	ignore []string
 }
 
 // Findings returns the findings of every cluster. A finding is listed only once if it is in a fleet's
@@ -90,7 +87,7 @@ func (r *Result) Findings() diag.Findings {
 		rule, message string
 		pos           diag.Pos
 	}
-	all := diag.Findings{}
+	all := append(diag.Findings{}, check.NotJudged(r.NotJudged, r.ignore)...)
 	first := map[problem]int{}
 	others := map[int][]string{}
 	for _, c := range r.Clusters {
@@ -186,7 +183,7 @@ func Load(ctx context.Context, req Request) (*Result, error) {
 	}
 	loaded := source.loaded
 	parts := loaded.Clusters
-	result := &Result{Read: loaded.Read, FilesSkipped: loaded.FilesSkipped, Skipped: loaded.Skipped, Warnings: loaded.Warnings}
+	result := &Result{Account: loaded.Account, ignore: req.Ignore}
 	result.Clusters = make([]*Cluster, len(parts))
 	warnings := make([][]string, len(parts))
 	var task *progress.Task

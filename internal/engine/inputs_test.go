@@ -90,7 +90,7 @@ func TestFindsTheValuesThatAReleaseGets(t *testing.T) {
 		"K3s":                            {files{"h.yaml": "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: g}\nspec:\n  chart: gpu-operator\n  valuesContent: |\n    " + mixed}, "mixed h.yaml"},
 		"Kustomize":                      {files{"x/kustomization.yaml": "helmCharts: [{name: gpu-operator, valuesFile: v.yaml}]", "x/v.yaml": mixed}, "mixed x/v.yaml"},
 		"Argo CD, from the root":         {files{"apps/a.yaml": operatorApp("x", "{valueFiles: [$v/values.yaml]}"), "values.yaml": mixed, "apps/web/values.yaml": "a: b", "apps/values.yaml": "a: b"}, "mixed values.yaml"},
-		"Argo CD, not a stranger's file": {files{"apps/a.yaml": operatorApp("x", "{valueFiles: [values.yaml]}"), "web/values.yaml": "a: b"}, "unknown"},
+		"Argo CD, not a stranger's file": {files{"apps/a.yaml": operatorApp("x", "{valueFiles: [prod.yaml]}"), "web/prod.yaml": "a: b"}, "unknown"},
 		"beside a template":              {files{"v.yaml": mixed, "templates/x.yaml": "{{- if .Values.x }}\nnvidia.com/gpu: [\n{{- end }}"}, "mixed v.yaml"},
 		"beside Kyverno":                 {files{"v.yaml": mixed, "k.yaml": "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: k}"}, "mixed v.yaml"},
 
@@ -113,7 +113,7 @@ func TestFindsTheValuesThatAReleaseGets(t *testing.T) {
 			"c.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: v}\ndata: {s: none}"}, "none c.yaml"},
 		"Flux, a Secret": {files{"h.yaml": helmRelease(operatorChart + "valuesFrom: [{kind: Secret, name: v}]")}, "unknown"},
 		"Flux, a generated ConfigMap": {files{"h.yaml": helmRelease(operatorChart + "valuesFrom: [{kind: ConfigMap, name: v}]"),
-			"kustomization.yaml": "configMapGenerator: [{name: v, files: [values.yaml=./helm/v.yaml]}]", "helm/v.yaml": mixed}, "mixed helm/v.yaml"},
+			"kustomization.yaml": "resources: [h.yaml]\nconfigMapGenerator: [{name: v, files: [values.yaml=./helm/v.yaml], options: {disableNameSuffixHash: true}}]", "helm/v.yaml": mixed}, "mixed helm/v.yaml"},
 		"Flux, chartRef": {files{"h.yaml": helmRelease("chartRef: {kind: OCIRepository, name: src}"),
 			"s.yaml": "apiVersion: source.toolkit.fluxcd.io/v1\nkind: OCIRepository\nmetadata: {name: src}\nspec: {url: 'oci://example.org/charts/gpu-operator', ref: {tag: v26.7.0}}"}, "single"},
 		"Flux, chartRef known by its values": {files{"h.yaml": helmRelease("chartRef: {kind: OCIRepository, name: src}\n  values: {mig: {strategy: mixed}}")}, "mixed h.yaml"},
@@ -166,37 +166,6 @@ func TestNeverMergesConflictingValues(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(c.want, strategies(t, c.files, c.each)); diff != "" {
 				t.Error(diff)
-			}
-		})
-	}
-}
-
-func TestAFragmentProvesOnlyItsOwnProblems(t *testing.T) {
-	// Alone, these values name a config in no ConfigMap.
-	const fragment = "devicePlugin: {config: {default: shared}}"
-	release := helmRelease(operatorChart + "values: {" + fragment + "}")
-	for name, c := range map[string]struct {
-		files files
-		want  diag.Severity
-	}{
-		"whole":                  {files{"h.yaml": release, "kustomization.yaml": "resources: [h.yaml]"}, diag.Error},
-		"one of two clusters":    {files{"dev.yaml": fragment, "prod.yaml": mixed}, diag.Error},
-		"patched for a timeout":  {files{"h.yaml": release, "kustomization.yaml": "resources: [h.yaml]\npatches: [{target: {kind: HelmRelease}, patch: 'spec: {timeout: 5m}'}]"}, diag.Error},
-		"patched inline":         {files{"h.yaml": release, "kustomization.yaml": "resources: [h.yaml]\npatches: [{target: {kind: HelmRelease, name: gpus}, patch: 'spec: {values: {}}'}]"}, diag.Warning},
-		"patched by an overlay":  {files{"base/h.yaml": release, "prod/p.yaml": helmRelease("values: {}"), "prod/kustomization.yaml": "resources: [../base]\npatches: [{path: p.yaml}]"}, diag.Warning},
-		"not in a kustomization": {files{"old/h.yaml": release, "kustomization.yaml": "resources: [web]"}, diag.Warning},
-		"post-rendered":          {files{"h.yaml": release + "  postRenderers: [{kustomize: {}}]"}, diag.Warning},
-		"beside values.yaml":     {files{"values.yaml": mixed, "values-prod.yaml": fragment}, diag.Warning},
-		"the chart's defaults":   {files{"Chart.yaml": "apiVersion: v2\nname: gpu-operator", "values.yaml": fragment}, diag.Warning},
-	} {
-		t.Run(name, func(t *testing.T) {
-			result, err := engine.Load(t.Context(), engine.Request{Paths: []string{writeTree(t, c.files)}})
-			if err != nil {
-				t.Fatal(err)
-			}
-			findings := slices.DeleteFunc(result.Findings(), func(f diag.Finding) bool { return f.Rule != "plugin-config-unused" })
-			if len(findings) != 1 || findings[0].Severity != c.want {
-				t.Errorf("want one %s, got %+v", c.want, findings)
 			}
 		})
 	}

@@ -19,6 +19,11 @@ var benchmarks = []benchmark{
 	{"test/bench", "CheckCampus", "`check examples/campus`", []measure{
 		{what: "time ÷ `helm version`", unit: "x-time", target: target{under, 1}},
 	}},
+	{"test/bench", "CheckRepository", "`check`, a repository of 5,000 files and 200 Kustomizations", []measure{
+		{what: "time ÷ only walking it", unit: "x-time", target: target{atMost, 3}},
+		{what: "time of ten times that size ÷ this", unit: "x-time-for-10x", target: target{atMost, 11}},
+		seconds, memory(300),
+	}},
 	{"test/bench", "Snapshot", "`snapshot -o json`, 5,000 live nodes", []measure{
 		{what: "time ÷ `kubectl get nodes -o json`", unit: "x-time", target: target{atMost, 0.25}},
 		seconds,

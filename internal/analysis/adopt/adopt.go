@@ -136,6 +136,8 @@ type draft struct {
 	toSupply []string
 	// unversioned are the components whose version the input does not give.
 	unversioned []string
+	// refusal says why no fleet could stand for the source.
+	refusal error
 }
 
 func newDraft(source Source, conceded concessions) *draft {
@@ -151,6 +153,9 @@ func newDraft(source Source, conceded concessions) *draft {
 // adoption writes the draft as text and parses it again, so that the trial evaluates exactly what is written.
 func (d *draft) adoption() (*Adoption, error) {
 	components := d.components()
+	if d.refusal != nil {
+		return nil, d.refusal
+	}
 	quotas := d.quotasTree()
 	d.noteTheRest()
 	a := &Adoption{Source: d.Source, Members: map[string]int{}, Outside: d.exclusions(), Notes: d.notes, ToSupply: d.toSupply}

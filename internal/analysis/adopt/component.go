@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -38,8 +39,8 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 		}
 	}
 	if strings.ContainsAny(install.Release+install.Namespace, "${") {
-		install.Release = ""
-		install.Namespace = ""
+		d.refusal = fmt.Errorf("the files do not settle the namespace and name of the release of %s, %s/%s; give the file with those variables too, or import the output of helm get values",
+			name, install.Namespace, install.Release)
 	}
 	switch {
 	case install.Namespace == "" && !isNew:

@@ -9,6 +9,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -141,6 +142,9 @@ func compared(t *testing.T, dumped []string, version, own string, objects []stri
 		}
 	}
 	if err := dump.Add(values.MustParse("{apiVersion: v1, kind: ObjectList, items: [" + strings.Join(dumped, ", ") + "]}")); err != nil {
+		t.Fatal(err)
+	}
+	if err := loader.Reconcile(t.Context(), &dump); err != nil {
 		t.Fatal(err)
 	}
 	installed, _ := dump.Sites("")

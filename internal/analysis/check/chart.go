@@ -10,7 +10,7 @@ import (
 )
 
 var chartRules = []Rule{{
-	ID: "misplaced-key", Severity: diag.Error, local: true,
+	ID: "misplaced-key", Severity: diag.Error,
 	Why:   "The charts have no schema and the plugin parses leniently, so a misspelt or misplaced key vanishes, and the default that it was meant to change stays.",
 	Fix:   "move the value to the key that is read",
 	check: unknownKeys(true),
@@ -25,7 +25,7 @@ var chartRules = []Rule{{
 	Fix:   "make one entry of the two",
 	check: duplicateKeys,
 }, {
-	ID: "invalid-chart-value", Severity: diag.Error, local: true,
+	ID: "invalid-chart-value", Severity: diag.Error,
 	Why: "A value of the wrong type fails the render or the install, or is read as something else: to a template, the string \"false\" is true.",
 	Fix: "give a value of the kind that the message names",
 	check: func(s *Subject, report Reporter) {
@@ -55,7 +55,7 @@ var chartRules = []Rule{{
 	Fix:   "give one exact version, such as v26.7.0",
 	check: versionNotExact,
 }, {
-	ID: "repository-unset", Severity: diag.Error, local: true,
+	ID: "repository-unset", Severity: diag.Error,
 	Why: "Where a fleet does not name a repository that Argo CD needs, render writes a host under .invalid in its place. That Application never syncs, so the cluster gets only a part of the render.",
 	Fix: "set it in the fleet, and render again",
 	check: func(s *Subject, report Reporter) {

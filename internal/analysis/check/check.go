@@ -35,8 +35,6 @@ type Rule struct {
 	// ChartOnly is set on a rule that only a chart command reports.
 	ChartOnly bool
 
-	// local is set if a finding is true whatever else the cluster has, and so stays an error with incomplete input.
-	local bool
 	check func(s *Subject, report Reporter)
 }
 
@@ -60,6 +58,7 @@ func Families() []Family {
 		{"DRA", slices.Concat(draRules, selectorRules)},
 		{"Charts and their keys", slices.Concat(chartRules, quoteRules, policyImageRules)},
 		{"Releases", releaseRules},
+		{"Repositories", repositoryRules},
 		{"State of the nodes", slices.Concat(stateRules, reportedRules)},
 		{"Fleets", fleetRules},
 		{"A fleet and its cluster", driftRules},
@@ -109,8 +108,6 @@ func InvalidatesFleet(f diag.Finding) bool {
 type Subject struct {
 	// Allocation is the proposed state, or the observed one if nothing is proposed.
 	*allocation.Allocation
-	// Incomplete says why the input may not be what the cluster gets. If it is set, only local rules report errors.
-	Incomplete diag.Note
 	// Observed is nil without a dump.
 	Observed *allocation.Allocation
 	// Measured is nil if neither a cluster nor a measurement was given.

@@ -34,7 +34,7 @@ var draRules = []Rule{{
 	Fix:   "upgrade Kubernetes, or use the device plugin",
 	check: kubernetesTooOld,
 }, {
-	ID: "dra-gates-conflict", Severity: diag.Error, local: true,
+	ID: "dra-gates-conflict", Severity: diag.Error,
 	Why:   "The DRA driver exits at a feature gate that its release does not know, and at some pairs, such as DynamicMIG with MPSSupport.",
 	Fix:   "turn one of the two gates off",
 	check: allOf(gatesConflict, gatesUnknown),

@@ -13,7 +13,7 @@ import (
 )
 
 var selectorRules = []Rule{{
-	ID: "deviceclass-selector", Severity: diag.Error, local: true,
+	ID: "deviceclass-selector", Severity: diag.Error,
 	Why:   "A selector that fails on one device, such as by reading an attribute that the device lacks, ends the scheduler's search on all nodes, and the pod stays Pending. One with the node label's hyphenated product name matches nothing.",
 	Fix:   "test device.driver first and type == 'mig' before profile, and write productName with its spaces",
 	check: classSelector,

@@ -13,23 +13,23 @@ import (
 )
 
 var migRules = []Rule{{
-	ID: "mig-config-invalid", Severity: diag.Error, local: true,
+	ID: "mig-config-invalid", Severity: diag.Error,
 	Why:   "The MIG manager rejects the whole file for one bad entry, and every node that it then looks at goes to the state failed.",
 	Fix:   "fix the entry; each needs devices and mig-enabled, and mig-devices exactly where MIG is enabled",
 	check: migConfigInvalid,
 }, {
-	ID: "mig-geometry", Severity: diag.Error, local: true,
+	ID: "mig-geometry", Severity: diag.Error,
 	Why: "Each profile can begin only at certain places on a GPU. The MIG manager finds out by trying, and leaves the GPU in MIG mode with no instances. " +
 		"It does the same for a profile that the GPU lacks, even with a count of 0, and then reports success.",
 	Fix:   "use the profiles of the GPU's model, and fewer or smaller ones",
 	check: allOf(obstacle(diag.Error, allocation.GeometryDoesNotFit), unusedGeometries, eachNode(geometryUnchecked)),
 }, {
-	ID: "mig-modes-conflict", Severity: diag.Error, local: true,
+	ID: "mig-modes-conflict", Severity: diag.Error,
 	Why:   "A later entry overrides an earlier one only if both have the same mig-enabled. Otherwise the MIG manager stops the device plugin, and fails.",
 	Fix:   "list each GPU in one entry, by index, in place of devices: all",
 	check: allOf(obstacle(diag.Error, allocation.ModesConflict), unusedModeConflicts),
 }, {
-	ID: "mig-never-matches", Severity: diag.Warning, local: true,
+	ID: "mig-never-matches", Severity: diag.Warning,
 	Why:   "The MIG manager compares mig-devices with the GPUs key by key. If they differ, each start of it stops the device plugin and partitions the GPUs again.",
 	Fix:   "leave out profiles with a count of 0, and write a whole instance without its compute prefix",
 	check: allOf(obstacle(diag.Warning, allocation.NeverMatches), unusedNeverMatching),

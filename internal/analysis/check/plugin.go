@@ -12,7 +12,7 @@ import (
 )
 
 var pluginRules = []Rule{{
-	ID: "plugin-config-invalid", Severity: diag.Error, local: true,
+	ID: "plugin-config-invalid", Severity: diag.Error,
 	Why:   "The device plugin and feature discovery both refuse to start with a config that they cannot parse.",
 	Fix:   "fix the value; to share nothing, leave the sharing block out",
 	check: pluginConfigInvalid,
@@ -37,7 +37,7 @@ var pluginRules = []Rule{{
 	Fix:   "share whole GPUs by MPS, or the MIG devices by time-slicing",
 	check: allOf(obstacle(diag.Error, allocation.MPSOnMIGDevices), unusedMPSOnMIGDevices),
 }, {
-	ID: "mps-too-many-replicas", Severity: diag.Error, local: true,
+	ID: "mps-too-many-replicas", Severity: diag.Error,
 	Why:   "The MPS control daemon takes at most 48 replicas of a GPU, and 16 below compute capability 7.5. It has no readiness probe, so it looks well while it fails.",
 	Fix:   "lower replicas",
 	check: allOf(obstacle(diag.Error, allocation.TooManyReplicas), unusedTooManyReplicas),

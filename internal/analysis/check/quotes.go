@@ -9,7 +9,7 @@ import (
 )
 
 var quoteRules = []Rule{{
-	ID: "typographic-quotes", Severity: diag.Error, local: true,
+	ID: "typographic-quotes", Severity: diag.Error,
 	Why:   "YAML removes only straight quotes, so those of a word processor or a web page stay in the value. It is an error in the name of an image, a version or an object, where none can match.",
 	Fix:   "replace them with straight quotes",
 	check: typographicQuotes,

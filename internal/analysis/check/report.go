@@ -67,11 +67,6 @@ func (r Reporter) Warnf(format string, args ...any) { r.Reportf(diag.Warning, fo
 // the nodes as its subject, and any other has them listed after it.
 func (r Reporter) Reportf(severity diag.Severity, format string, args ...any) {
 	place := r.place()
-	incomplete := r.results.subject.Incomplete
-	if incomplete.Message != "" && severity == diag.Error && !r.rule.local {
-		r = r.Citing(incomplete)
-		severity = diag.Warning
-	}
 	if slices.ContainsFunc(r.notes, func(n diag.Note) bool { return n.Assumed }) {
 		severity = diag.Warning
 	}

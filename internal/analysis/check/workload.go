@@ -12,7 +12,7 @@ import (
 )
 
 var workloadRules = []Rule{{
-	ID: "workload-invalid", Severity: diag.Error, local: true,
+	ID: "workload-invalid", Severity: diag.Error,
 	Why:   "The API server rejects a GPU request that differs from its limit, a fraction of a GPU, and a claim that is not in the form of its API version. Under a Deployment or a Job only an event says so.",
 	Fix:   "correct the manifest; for a GPU, a limit alone is enough",
 	check: refusedBy(fit.Invalid),
@@ -69,6 +69,9 @@ func (s *Subject) workloads() []evaluated {
 	}
 	// A DaemonSet that selects no node is nothing unusual.
 	submitted := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
+	if !s.knowsNodes() && s.Admission == nil && len(s.Site.Cluster.NodeTemplates) == 0 {
+		submitted = slices.DeleteFunc(submitted, func(w site.Workload) bool { return w.FromDirectory })
+	}
 	pending := slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })
 	all := []evaluated{}
 	for i, r := range s.Use.Fit.EvaluateAll(submitted) {
@@ -124,10 +127,7 @@ func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 					break
 				}
 			}
-			if e.workload.Overlaid {
-				report = report.Citing(diag.Notef(e.Pos, "a kustomization may change it; pipe kustomize build into check to have it evaluated in full"))
-			}
-			report.Reportf(errorIf(!e.exists && !e.workload.Overlaid), "%s %s: %s", e, e.Refusal(), e.Why())
+			report.Reportf(errorIf(!e.exists), "%s %s: %s", e, e.Refusal(), e.Why())
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (rec *recorder) read(ctx context.Context, name string, r io.Reader) (*manif
 		return nil, err
 	}
 	rec.kindless = nil
-	return in, in.Flush()
+	return in, cmp.Or(in.Flush(), loader.Reconcile(ctx, in))
 }
 
 func (rec *recorder) add(doc *values.Value) error {

@@ -38,6 +38,8 @@ type Site struct {
 	Invalid []diag.Note
 	// UnsetRepositories are the sources of Argo CD Applications that still name UnsetGitRepository or UnsetChartRepository.
 	UnsetRepositories []diag.Note
+	// Refusals say why a tool will fail to deploy one of the components.
+	Refusals []diag.Note
 
 	// MIGConfigFiles and PluginConfigs list every config in the input, used or not.
 	MIGConfigFiles []*MIGConfigFile

@@ -27,9 +27,8 @@ type Workload struct {
 
 	// Problems are the keys in the workload's manifest that Kubernetes does not know.
 	Problems []diag.Note
-	// FromDirectory is set if the workload was found by searching a directory. Overlaid is set if a
-	// kustomization there may change it before it reaches a cluster.
-	FromDirectory, Overlaid bool
+	// FromDirectory is set if the workload was found by searching a directory.
+	FromDirectory bool
 }
 
 // String names the workload as in "Job ml/train".

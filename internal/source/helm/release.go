@@ -2,6 +2,7 @@
 package helm
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -163,4 +164,50 @@ func keepUnknown(under, over *values.Value) *values.Value {
 // HasUnknownKeys reports whether a map may have keys that it does not show.
 func HasUnknownKeys(tree *values.Value) bool {
 	return slices.ContainsFunc(tree.Fields(), func(f values.Field) bool { return strings.Contains(f.Key, "${") })
+}
+
+// variable matches a placeholder that a tool fills in. A chart's own templates, and such texts as Prometheus' ${1}, reach the cluster as they are.
+var variable = regexp.MustCompile(`\$\{[^0-9}][^}]*\}|^ENC\[.*`)
+
+// IsUnknown reports whether a value is or has a placeholder that the tool that deploys it fills in.
+func IsUnknown(v *values.Value) bool {
+	return v.Kind() == values.String && variable.MatchString(v.Text()) || slices.ContainsFunc(v.Items(), IsUnknown) || HasUnknownKeys(v)
+}
+
+// UnknownPaths returns the dotted paths of the unknown values in a tree.
+func UnknownPaths(tree *values.Value) []string {
+	var paths []string
+	for path, f := range tree.Walk() {
+		dotted := strings.Join(path, ".")
+		if IsUnknown(f.Value) && !strings.Contains(f.Key, "${") && !slices.Contains(paths, dotted) {
+			paths = append(paths, dotted)
+		}
+	}
+	return paths
+}
+
+// ReplaceUnknown returns a tree with text in place of each placeholder that IsUnknown finds.
+func ReplaceUnknown(tree *values.Value, text string) *values.Value {
+	switch tree.Kind() {
+	case values.String:
+		if variable.MatchString(tree.Text()) {
+			return values.NewString(tree.Pos(), variable.ReplaceAllLiteralString(tree.Text(), text))
+		}
+	case values.List:
+		items := slices.Clone(tree.Items())
+		for i := range items {
+			items[i] = ReplaceUnknown(items[i], text)
+		}
+		return values.NewList(tree.Pos(), items...)
+	case values.Map:
+		fields := slices.Clone(tree.Fields())
+		for i, f := range fields {
+			fields[i].Value = ReplaceUnknown(f.Value, text)
+			if variable.MatchString(f.Key) {
+				fields[i].Value = values.NewString(f.Pos, text)
+			}
+		}
+		return values.NewMap(tree.Pos(), fields...)
+	}
+	return tree
 }

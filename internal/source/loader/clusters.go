@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -37,12 +38,12 @@ func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	var parts []Cluster
 	if l.Repo == nil {
 		var err error
-		parts, err = partition(l.Files, opts.Each)
+		parts, err = partition(l.pieces, opts.Each)
 		if err != nil {
 			return nil, err
 		}
 	} else {
-		parts = clustersOf(l.Repo, l.Files)
+		parts = clustersOf(l.Repo, l.pieces)
 	}
 	if len(l.nested) > 0 && l.Repo == nil {
 		parts = slices.DeleteFunc(parts, func(p Cluster) bool { return !p.Documents.Recognised() })
@@ -63,21 +64,24 @@ func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("there is no cluster %q; there is %s", opts.Cluster, diag.List(Names(parts)))
 	}
+	if len(parts) > 1 {
+		l.NotJudged = slices.DeleteFunc(l.NotJudged, func(s site.Sighting) bool { return s.Cluster != opts.Cluster })
+	}
 	return chosen, nil
 }
 
-func clustersOf(repo *fleet.Repo, files []*manifest.File) []Cluster {
+func clustersOf(repo *fleet.Repo, pieces []*piece) []Cluster {
 	var parts []Cluster
 	for _, name := range repo.Clusters() {
-		parts = append(parts, Cluster{Name: name, Documents: join(files), Repo: repo})
+		parts = append(parts, Cluster{Name: name, Documents: joinPieces(pieces), Repo: repo})
 	}
 	return parts
 }
 
 // checkInput returns an error if the input is not the kind that opts requires.
 func (l *Loaded) checkInput(opts Options) error {
-	proposal := slices.IndexFunc(l.Files, func(f *manifest.File) bool { return f.Proposes() })
-	dump := slices.IndexFunc(l.Files, func(f *manifest.File) bool { return f.HasDump() })
+	proposal := slices.IndexFunc(l.pieces, func(p *piece) bool { return p.Proposes() })
+	dump := slices.IndexFunc(l.pieces, func(p *piece) bool { return p.HasDump() })
 	describesNoCluster := l.Repo == nil && len(l.nested) == 0 && proposal < 0 && dump < 0
 	switch {
 	case l.isInput(opts.Out):
@@ -87,11 +91,13 @@ func (l *Loaded) checkInput(opts Options) error {
 	case opts.HasSets && l.Repo == nil:
 		return errors.New("--set is a layer of a fleet, and no fleet is given")
 	case opts.NeedsFleet && proposal >= 0:
-		return diag.Errorf(diag.Pos{File: l.Files[proposal].Path}, "this is not a dump of a cluster, and a fleet cannot be combined with other values")
+		return diag.Errorf(diag.Pos{File: l.pieces[proposal].Path}, "this is not a dump of a cluster, and a fleet cannot be combined with other values")
 	case opts.NeedsFleet && len(opts.Paths) > 1 && dump < 0:
 		return diag.Errorf(diag.Pos{File: opts.Paths[len(opts.Paths)-1]}, "nothing in it is recognised as a dump of a cluster or a snapshot")
 	case opts.Live == Live && dump >= 0:
-		return diag.Errorf(diag.Pos{File: l.Files[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
+		return diag.Errorf(diag.Pos{File: l.pieces[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
+	case describesNoCluster && len(l.NotJudged) > 0 && !l.evaluatesWorkloads(opts):
+		return &NothingJudged{Sightings: l.NotJudged}
 	case describesNoCluster && !l.evaluatesWorkloads(opts) && (opts.Live == Offline || !l.onlyBlank()):
 		return l.nothingRecognised(opts.Paths)
 	}

@@ -1,18 +1,23 @@
 package loader
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/argocd"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
+// subjects names what a cluster has only one of. Each Argo CD calls its own cluster the same, so that is no name.
+func (p *piece) subjects() []string {
+	return p.Subjects(p.cluster != "" && p.cluster != argocd.InCluster)
+}
+
 // hasConflicts reports whether two of the files found in a directory belong to different clusters:
 // both describe the same subject, or they are in sibling folders such as clusters/a and clusters/b.
-func hasConflicts(files []*manifest.File) bool {
+func hasConflicts(files []*piece) bool {
 	owner := map[string]string{}
 	// setOwner makes by the owner of subject, and reports whether the subject had a different owner.
 	setOwner := func(subject, by string) (conflict bool) {
@@ -21,55 +26,44 @@ func hasConflicts(files []*manifest.File) bool {
 		return found && other != by
 	}
 	for _, f := range files {
-		subjects := f.Subjects()
+		subjects := f.subjects()
 		if !f.Walked || len(subjects) == 0 {
 			continue
 		}
 		if slices.ContainsFunc(subjects, func(subject string) bool { return setOwner(subject, f.Path) }) {
 			return true
 		}
-		dirs := split(filepath.Dir(f.Path))
-		for i := 0; i+1 < len(dirs); i++ {
-			isClusterParent := slices.Contains([]string{"clusters", "environments", "envs", "overlays"}, dirs[i])
-			if isClusterParent && setOwner(filepath.Join(dirs[:i+1]...), dirs[i+1]) {
-				return true
-			}
+		if slices.ContainsFunc(repo.ClusterFolders(f.Path), func(dir string) bool { return setOwner(filepath.Dir(dir), dir) }) {
+			return true
 		}
 	}
 	return false
 }
 
-// markLayersIncomplete marks conflicting values files as incomplete input if they look like layers
-// of each other, such as values.yaml and values-prod.yaml. They are not merged, since nothing
-// proves that they are layers, but neither can be assumed to be all of a cluster's values.
-func markLayersIncomplete(files []*manifest.File) {
-	bySubject := map[string][]*manifest.File{}
-	for _, f := range files {
-		for _, subject := range slices.Compact(f.Subjects()) {
-			subject, _, _ = strings.Cut(subject, " by ")
-			bySubject[subject] = append(bySubject[subject], f)
-		}
+// markLayers records an unseen layer for each file of bare values that looks like a layer of another,
+// such as values.yaml and values-prod.yaml. They are not merged, since nothing proves that they
+// are layers, but neither can be assumed to be all of a cluster's values.
+func markLayers(pieces []*piece) {
+	bare := slices.DeleteFunc(slices.Clone(pieces), func(p *piece) bool { return !p.HasBareValues() })
+	bySubject := map[string][]*piece{}
+	for _, p := range bare {
+		bySubject[p.subjects()[0]] = append(bySubject[p.subjects()[0]], p)
 	}
-	for _, f := range files {
-		for _, subject := range f.Subjects() {
-			subject, _, _ = strings.Cut(subject, " by ")
-			others := bySubject[subject]
-			i := slices.IndexFunc(others, func(other *manifest.File) bool { return other.Path != f.Path && (isBase(other, f) || isBase(f, other)) })
-			if i >= 0 {
-				why := diag.Notef(diag.Pos{File: others[i].Path}, "this may be another layer of the same values; name both files to have them merged")
-				f.Incomplete = cmp.Or(f.Incomplete, why)
+	for _, p := range bare {
+		for _, other := range bySubject[p.subjects()[0]] {
+			if other != p && (isBase(other, p) || isBase(p, other)) {
+				why := diag.Notef(diag.Pos{File: other.Path}, "this may be another layer of the same values; name both files to have them merged")
+				p.AddUnseenLayer(why, isBase(p, other))
+				break
 			}
 		}
 	}
 }
 
 // isBase reports whether the path of f suggests that it has base values, which over overrides.
-func isBase(f, over *manifest.File) bool {
-	if !f.HasBareValues() {
-		return false
-	}
+func isBase(f, over *piece) bool {
 	stem := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path))
-	if stem == "values" && (filepath.Dir(f.Path) == filepath.Dir(over.Path) || !over.HasBareValues()) {
+	if stem == "values" && filepath.Dir(f.Path) == filepath.Dir(over.Path) {
 		return true
 	}
 	dir := filepath.Dir(f.Path)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
@@ -17,27 +17,33 @@ import (
 // countFiles counts the used and the skipped files, and warns of each path given that adds nothing to the result.
 func (l *Loaded) countFiles(ctx context.Context) error {
 	for _, f := range l.Files {
-		named := !f.Walked
 		switch {
-		case f.Used || f.Recognised() || len(f.Submitted())+len(f.Workflows) > 0:
-			l.Read++
-		case named && (f.Contributes() || l.inFleet(f.Path)):
-			l.Read++
-		case named && l.empty[f.Path]:
+		case f.Walked || l.read[f.Path]:
+		case f.Contributes() || l.inFleet(f.Path) || l.taken[f.Path]:
+			l.read[f.Path] = true
+		case l.empty[f.Path]:
 			return &diag.InputError{Pos: diag.Pos{File: f.Path}, Err: input.ErrEmpty}
-		case named && f.IsBlank():
-			l.FilesSkipped++
+		case f.IsBlank():
 			l.skip(f.Path, "it has no values")
-		case named:
-			l.FilesSkipped++
-			l.skip(f.Path, whyUnrecognised(ctx, f.Path))
 		default:
-			l.FilesSkipped++
+			l.skip(f.Path, whyUnrecognised(ctx, f.Path))
 		}
 	}
-	for _, dir := range l.walked {
-		if !l.usesAnyIn(dir) {
-			l.skip(dir, unrecognised)
+	l.FilesSkipped = len(l.Skipped)
+	for _, isRead := range l.read {
+		if isRead {
+			l.Read++
+		}
+	}
+	for _, folder := range l.folders {
+		l.FilesSkipped += folder.Entries() - len(folder.Files)
+		for _, path := range folder.Files {
+			if !l.read[path] && !l.isSighted(path) {
+				l.FilesSkipped++
+			}
+		}
+		if !l.usesAnyIn(folder) {
+			l.skip(folder.Dir, unrecognised)
 		}
 	}
 	return nil
@@ -59,22 +65,21 @@ func (l *Loaded) skip(path, why string) {
 
 // onlyBlank reports whether the whole input is the empty values of Helm releases.
 func (l *Loaded) onlyBlank() bool {
-	return len(l.walked) == 0 && !slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return !f.IsBlank() })
+	return !l.Walked && !slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return !f.IsBlank() })
 }
 
 func (l *Loaded) inFleet(path string) bool { return l.Repo != nil && l.Repo.Contains(path) }
 
-func (l *Loaded) usesAnyIn(dir string) bool {
-	within := func(path string) bool {
-		below, err := filepath.Rel(dir, path)
-		return err == nil && below != ".." && !strings.HasPrefix(below, ".."+separator)
-	}
-	for _, repo := range l.nested {
-		if within(repo.Dir()) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool { return within(f.Path) && (f.Used || f.Contributes()) })
+func (l *Loaded) usesAnyIn(folder *input.Folder) bool {
+	hasFleet := slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return isWithin(folder.Dir, r.Dir()) })
+	return hasFleet || slices.ContainsFunc(folder.Files, func(path string) bool {
+		return l.read[path] || l.isSighted(path) || l.byPath[path] != nil && l.byPath[path].Contributes()
+	})
+}
+
+func isWithin(dir, path string) bool {
+	below, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(below)
 }
 
 // CheckOneCluster rejects dumps of different clusters among the files that the user named, or

@@ -14,20 +14,18 @@ import (
 // partition divides files among the clusters that they describe. Files that the user named
 // describe one cluster. So do files found in a directory, unless two of them conflict.
 // Conflicting files are never merged, since the result would be a cluster that does not exist.
-func partition(files []*manifest.File, each string) ([]Cluster, error) {
-	var named, walked []*manifest.File
-	destinations := map[string][]*manifest.File{}
+func partition(files []*piece, each string) ([]Cluster, error) {
+	var named, walked []*piece
+	destinations := map[string][]*piece{}
 	for _, f := range files {
-		for destination, in := range f.Destinations() {
-			piece := &manifest.File{Path: f.Path, Input: in}
-			switch {
-			case destination != "" && each == "":
-				destinations[destination] = append(destinations[destination], piece)
-			case f.Walked:
-				walked = append(walked, piece)
-			default:
-				named = append(named, piece)
-			}
+		switch {
+		case f.Walked && !f.Contributes():
+		case f.cluster != "" && each == "":
+			destinations[f.cluster] = append(destinations[f.cluster], f)
+		case f.Walked:
+			walked = append(walked, f)
+		default:
+			named = append(named, f)
 		}
 	}
 	groups, err := byPattern(walked, each)
@@ -35,18 +33,18 @@ func partition(files []*manifest.File, each string) ([]Cluster, error) {
 		return nil, err
 	}
 	if each == "" {
-		markLayersIncomplete(slices.Concat(append(slices.Collect(maps.Values(destinations)), walked)...))
+		markLayers(walked)
 		groups = byDestination(destinations, walked)
 	}
 	var parts []Cluster
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		if slices.ContainsFunc(groups[name], func(f *manifest.File) bool { return f.Recognised() }) {
-			parts = append(parts, Cluster{Name: name, Documents: join(slices.Concat(groups[name], named))})
+		if slices.ContainsFunc(groups[name], func(f *piece) bool { return f.Recognised() }) {
+			parts = append(parts, Cluster{Name: name, Documents: joinPieces(slices.Concat(groups[name], named))})
 		}
 	}
 	switch {
 	case len(parts) == 0:
-		parts = []Cluster{{Documents: join(named)}}
+		parts = []Cluster{{Documents: joinPieces(named)}}
 		fallthrough
 	case len(parts) == 1 && each == "":
 		parts[0].Name = parts[0].Documents.ClusterName()
@@ -54,6 +52,14 @@ func partition(files []*manifest.File, each string) ([]Cluster, error) {
 		useRenderedNames(parts)
 	}
 	return parts, nil
+}
+
+func joinPieces(pieces []*piece) *manifest.Input {
+	files := make([]*manifest.File, len(pieces))
+	for i, p := range pieces {
+		files[i] = p.File
+	}
+	return join(files)
 }
 
 // useRenderedNames names each rendered folder after its cluster, unless two would get the same name.
@@ -70,12 +76,12 @@ func useRenderedNames(parts []Cluster) {
 }
 
 // byPattern makes a group of the files at or below each match of the pattern, and groups the other files by folder.
-func byPattern(files []*manifest.File, pattern string) (map[string][]*manifest.File, error) {
-	groups := map[string][]*manifest.File{}
+func byPattern(files []*piece, pattern string) (map[string][]*piece, error) {
+	groups := map[string][]*piece{}
 	if pattern == "" {
 		return groups, nil
 	}
-	var rest []*manifest.File
+	var rest []*piece
 	for _, f := range files {
 		match, err := matchAbove(f.Path, pattern)
 		if err != nil {
@@ -111,10 +117,10 @@ const separator = string(filepath.Separator)
 
 func split(path string) []string { return strings.Split(filepath.Clean(path), separator) }
 
-// byDestination groups Argo CD Applications by their destination cluster. Any other file joins a
-// destination if the nearest directory above it that contains Applications has only that one destination.
-func byDestination(destinations map[string][]*manifest.File, others []*manifest.File) map[string][]*manifest.File {
-	groups := map[string][]*manifest.File{}
+// byDestination groups the pieces by the cluster that their tool names. Any other piece joins
+// such a cluster if the nearest directory above it that contains their roots has only that one.
+func byDestination(destinations map[string][]*piece, others []*piece) map[string][]*piece {
+	groups := map[string][]*piece{}
 	if len(destinations) < 2 {
 		for _, files := range destinations {
 			others = slices.Concat(files, others)
@@ -133,7 +139,7 @@ func byDestination(destinations map[string][]*manifest.File, others []*manifest.
 			}
 		}
 	}
-	var rest []*manifest.File
+	var rest []*piece
 	for _, f := range others {
 		dirs := ancestors(f.Path)
 		i := slices.IndexFunc(dirs, func(dir string) bool { return below[dir] != nil })
@@ -149,7 +155,7 @@ func byDestination(destinations map[string][]*manifest.File, others []*manifest.
 			groups[name] = files
 			continue
 		}
-		folders := map[string][]*manifest.File{}
+		folders := map[string][]*piece{}
 		byFolder(files, folders)
 		for folder, files := range folders {
 			groups[name+" in "+folder] = files
@@ -170,7 +176,7 @@ func ancestors(path string) []string {
 
 // byFolder adds the files to groups as one group. If some of them conflict, it
 // instead splits them by the subdirectories of their common directory, recursively.
-func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
+func byFolder(files []*piece, groups map[string][]*piece) {
 	if len(files) == 0 {
 		return
 	}
@@ -186,8 +192,8 @@ func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
 		groups[dir] = append(groups[dir], files...)
 		return
 	}
-	children := map[string][]*manifest.File{}
-	var here []*manifest.File
+	children := map[string][]*piece{}
+	var here []*piece
 	for _, f := range files {
 		if elements := split(filepath.Dir(f.Path)); filepath.Dir(f.Path) == dir || len(elements) == len(shared) {
 			here = append(here, f)
@@ -203,14 +209,14 @@ func byFolder(files []*manifest.File, groups map[string][]*manifest.File) {
 
 // byFile adds the files of one directory to groups. If they conflict, each file that has a subject
 // becomes its own cluster, and every such cluster also gets the files that have none, such as ConfigMaps.
-func byFile(dir string, files []*manifest.File, groups map[string][]*manifest.File) {
+func byFile(dir string, files []*piece, groups map[string][]*piece) {
 	if !hasConflicts(files) {
 		groups[dir] = append(groups[dir], files...)
 		return
 	}
-	shared := slices.DeleteFunc(slices.Clone(files), func(f *manifest.File) bool { return len(f.Subjects()) > 0 })
+	shared := slices.DeleteFunc(slices.Clone(files), func(f *piece) bool { return len(f.subjects()) > 0 })
 	for _, f := range files {
-		if len(f.Subjects()) > 0 {
+		if len(f.subjects()) > 0 {
 			if groups[f.Path] == nil {
 				groups[f.Path] = slices.Clone(shared)
 			}

@@ -1,7 +1,6 @@
 package loader
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,12 +8,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/text/progress"
@@ -32,34 +32,59 @@ type Loaded struct {
 	Repo *fleet.Repo
 	// Files are the parsed files, apart from those of a fleet.
 	Files []*manifest.File
+	Account
+
+	// nested are the fleets that were found in the walked directories.
+	nested  []*fleet.Repo
+	folders []*input.Folder
+	// named are the regular files that the user named.
+	named    []string
+	unparsed []unparsed
+	byPath   map[string]*manifest.File
+	outcome  *repo.Outcome
+	// pieces are what is deployed.
+	pieces []*piece
+	// taken are the files that some tool takes in, and read those that a result rests on.
+	seen, empty, rendered, taken, read map[string]bool
+}
+
+// An Account says what became of the input.
+type Account struct {
 	// Read counts the files that were used, and FilesSkipped the others.
 	Read, FilesSkipped int
 	// Skipped are the paths that the user named and that add nothing to the result.
-	Skipped  []string
+	Skipped []string
+	// Warnings say what could not be read from a directory or a live cluster.
 	Warnings []string
-
-	// nested are the fleets that were found in the walked directories.
-	nested      []*fleet.Repo
-	walked      []string
-	seen, empty map[string]bool
+	// NotJudged are the releases that were seen, and are in no cluster.
+	NotJudged []site.Sighting
+	// Walked is set if a directory was searched.
+	Walked bool
 }
 
 // Load reads the paths, and divides their documents among the clusters that they describe.
 func Load(ctx context.Context, opts Options) (*Loaded, error) {
-	l := &Loaded{seen: map[string]bool{}, empty: map[string]bool{}}
+	l := &Loaded{
+		byPath: map[string]*manifest.File{}, seen: map[string]bool{}, empty: map[string]bool{},
+		rendered: map[string]bool{}, taken: map[string]bool{}, read: map[string]bool{},
+	}
 	for _, path := range opts.Paths {
 		if err := l.add(ctx, path, opts); err != nil {
 			return nil, err
 		}
 	}
-	if err := manifest.Link(l.Files, ReadValues); err != nil {
+	pieces, err := l.deploy(ctx, opts)
+	if err != nil {
 		return nil, err
 	}
+	l.pieces = l.withoutLeftovers(pieces)
 	l.settleWorkloads(opts)
+	if err := l.account(l.pieces); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(l.countFiles(ctx), CheckOneCluster(l.Files), join(l.Files).CheckPages()); err != nil {
 		return nil, err
 	}
-	var err error
 	l.Clusters, err = l.clusters(opts)
 	return l, err
 }
@@ -84,58 +109,63 @@ func (l *Loaded) add(ctx context.Context, path string, opts Options) error {
 		if err := input.CheckComplete(filepath.Dir(path)); err != nil {
 			return err
 		}
+		if err == nil && info.Mode().IsRegular() {
+			return l.addNamed(ctx, path)
+		}
 		return l.addFile(ctx, path, false)
 	}
 	if err := cmp.Or(input.CheckComplete(path), input.CheckComplete(filepath.Join(path, "fleet"))); err != nil {
 		return err
 	}
-	repo, err := fleet.Open(path)
+	found, err := fleet.Open(path)
 	switch {
 	case err != nil:
 		return err
-	case repo == nil:
+	case found == nil:
 		return l.walk(ctx, path)
 	case l.Repo != nil:
 		return fmt.Errorf("%s and %s are both fleets; give one at a time", l.Repo.Dir(), path)
 	}
-	l.Repo = repo
+	l.Repo = found
 	return nil
+}
+
+// addNamed adds a regular file. If it does not parse, that is an error only once no tool has taken it for its own.
+func (l *Loaded) addNamed(ctx context.Context, path string) error {
+	l.named = append(l.named, path)
+	if err := l.addFile(ctx, path, false); err != nil {
+		l.unparsed = append(l.unparsed, unparsed{path: path, err: err})
+	}
+	return ctx.Err()
 }
 
 func (l *Loaded) walk(ctx context.Context, dir string) error {
 	task := progress.BeginCounted(ctx, "reading "+dir, progress.Amount{Unit: "files"})
 	defer task.End()
-	paths, others, err := input.Walk(dir)
+	folder, err := input.List(dir)
 	if err != nil {
 		return err
 	}
-	l.walked = append(l.walked, dir)
-	l.FilesSkipped += others
-	if err := l.findFleets(paths); err != nil {
+	l.Walked = true
+	if err := l.findFleets(folder.Documents()); err != nil {
 		return err
 	}
-	for _, path := range paths {
+	folder.Files = slices.DeleteFunc(folder.Files, l.inNestedFleet)
+	l.folders = append(l.folders, folder)
+	for _, path := range folder.Documents() {
 		task.Add(1)
-		if slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Contains(path) }) {
-			continue
-		}
-		if hidden(dir, path) {
-			l.FilesSkipped++
+		if repo.Hidden(dir, path) {
 			continue
 		}
 		if err := l.addFile(ctx, path, true); err != nil {
-			if err := l.skipUnreadable(path, err); err != nil {
-				return err
-			}
+			l.unparsed = append(l.unparsed, unparsed{path: path, walked: true, err: err})
 		}
 	}
 	return nil
 }
 
-// hidden reports whether a path leads through a directory such as .archive.
-func hidden(dir, path string) bool {
-	below, _ := filepath.Rel(dir, filepath.Dir(path))
-	return slices.ContainsFunc(split(below), func(name string) bool { return len(name) > 1 && name[0] == '.' })
+func (l *Loaded) inNestedFleet(path string) bool {
+	return slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Contains(path) })
 }
 
 func (l *Loaded) findFleets(paths []string) error {
@@ -145,12 +175,12 @@ func (l *Loaded) findFleets(paths []string) error {
 			continue
 		}
 		l.seen[dir] = true
-		repo, err := fleet.Open(filepath.Dir(dir))
+		found, err := fleet.Open(filepath.Dir(dir))
 		if err != nil {
 			return err
 		}
-		if repo != nil {
-			l.nested = append(l.nested, repo)
+		if found != nil {
+			l.nested = append(l.nested, found)
 		}
 	}
 	return nil
@@ -162,56 +192,31 @@ func (l *Loaded) isInput(path string) bool {
 	if err != nil {
 		return false
 	}
-	if l.inFleet(path) || slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return r.Contains(path) }) {
+	if l.inFleet(path) || l.inNestedFleet(path) {
 		return true
 	}
-	return slices.ContainsFunc(l.Files, func(f *manifest.File) bool {
-		info, err := os.Stat(f.Path)
-		return err == nil && os.SameFile(info, target) && (f.Used || f.Recognised() || !f.Walked)
+	return slices.ContainsFunc(l.outcome.Files(), func(file string) bool {
+		if !l.read[file] && !l.taken[file] && !l.isSighted(file) && !slices.Contains(l.named, file) {
+			return false
+		}
+		info, err := os.Stat(file)
+		return err == nil && os.SameFile(info, target)
 	})
 }
 
-// skipUnreadable handles a file that was found in a directory and could not be read. A repository is full of
-// templates and unrelated files, so it returns cause only if the file looks like one that gpufleet would use.
-func (l *Loaded) skipUnreadable(path string, cause error) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return cause
-	}
-	defer func() { _ = f.Close() }()
-	data, _ := io.ReadAll(io.LimitReader(f, input.MaxDocument))
-	data = bytes.ReplaceAll(data, []byte{0}, nil) // Dropping the zero bytes lets UTF-16 text match too.
-	l.FilesSkipped++
-	if templateSyntax.Match(data) {
-		return nil
-	}
-	if gpuContent.Match(data) {
-		return cause
-	}
-	if bytes.Contains(data, []byte("nvidia")) {
-		l.Warnings = append(l.Warnings, "skipped "+cause.Error())
-	}
-	return nil
-}
-
-var (
-	templateSyntax = regexp.MustCompile(`\{\{|%\{|\{%|(?m)^\$\{`)
-	gpuContent     = regexp.MustCompile(`(?m)(devicePlugin|migManager|^mig|mig-configs|timeSlicing|gpuResourcesEnabledOverride|nvidiaDriverRoot)"?:|` +
-		`chart"?: "?(gpu-operator|\S*dra-driver|nvidia-device-plugin)|kind"?: "?(Node|Snapshot)\b|apiVersion"?: "?(nvidia\.com|gpufleet\.dev)/`)
-)
-
 func (l *Loaded) addFile(ctx context.Context, path string, walked bool) error {
-	if l.seen[filepath.Clean(path)] {
+	absolute, _ := filepath.Abs(path)
+	if l.seen[absolute] {
 		return nil
 	}
-	l.seen[filepath.Clean(path)] = true
+	l.seen[absolute] = true
 	r, err := input.Open(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = r.Close() }()
 	if filepath.Ext(path) == ".sh" { // A shell glob such as rendered/prod/* includes scripts.
-		l.Files = append(l.Files, &manifest.File{Path: path, Input: &manifest.Input{}})
+		l.keep(&manifest.File{Path: path, Input: &manifest.Input{}})
 		return nil
 	}
 	return l.addStream(ctx, path, r, walked)
@@ -225,9 +230,20 @@ func (l *Loaded) addStream(ctx context.Context, name string, r io.Reader, walked
 	if err != nil && !l.empty[name] {
 		return err
 	}
-	l.Files = append(l.Files, &manifest.File{Path: name, Input: in})
+	l.keep(&manifest.File{Path: name, Input: in})
 	return nil
 }
+
+func (l *Loaded) keep(f *manifest.File) {
+	l.Files = append(l.Files, f)
+	l.byPath[f.Path] = f
+	if f.ClusterName() != "" {
+		l.rendered[filepath.Dir(f.Path)] = true
+	}
+}
+
+// isRendered reports whether a file is in a folder that gpufleet rendered.
+func (l *Loaded) isRendered(path string) bool { return l.rendered[filepath.Dir(path)] }
 
 // ReadValues reads a file that is known to contain a chart's values.
 func ReadValues(path string) (*values.Value, error) {

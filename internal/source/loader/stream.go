@@ -55,7 +55,7 @@ func readStream(ctx context.Context, in *manifest.Input, name string, r io.Reade
 		}
 		return err
 	}
-	err = ReadDocuments(in, name, io.MultiReader(bytes.NewReader(head), r))
+	err = readDocuments(in, name, io.MultiReader(bytes.NewReader(head), r), func(*values.Value) {})
 	if err != nil || in.Walked || in.Contributes() {
 		return err
 	}
@@ -75,7 +75,7 @@ func BeginReading(ctx context.Context, name string, r io.Reader) *progress.Task 
 	return progress.BeginCounted(ctx, "reading "+name, amount)
 }
 
-// ReadDocuments adds the documents of a YAML or JSON stream to in.
+// ReadDocuments adds the documents of a YAML or JSON stream to in, with the releases that they declare.
 func ReadDocuments(in *manifest.Input, name string, r io.Reader) error {
 	return ReadAndNote(in, name, r, func(*values.Value) {})
 }
@@ -83,6 +83,13 @@ func ReadDocuments(in *manifest.Input, name string, r io.Reader) error {
 // ReadAndNote is like ReadDocuments, but also passes each document to note, so that the caller can
 // read fields that a Site does not keep. It may skip note for the kinds that manifest.IsBulk accepts.
 func ReadAndNote(in *manifest.Input, name string, r io.Reader, note func(*values.Value)) error {
+	if err := readDocuments(in, name, r, note); err != nil {
+		return err
+	}
+	return Reconcile(context.Background(), in)
+}
+
+func readDocuments(in *manifest.Input, name string, r io.Reader, note func(*values.Value)) error {
 	err := each(name, r, parseBulkOrTree, func(p parsed) error {
 		if p.bulk != nil {
 			in.AddBulk(p.bulk)

@@ -8,6 +8,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -75,8 +76,8 @@ func build(name string, dump, proposed *objects, fleet *site.Fleet) *site.Site {
 
 // releases returns the proposed releases of a chart. If there are none, it returns those
 // in the dump, unless installed says that the dump has the installed objects themselves.
-func (b *builder) releases(chart site.Chart, installed bool) []*release {
-	others := func(r *release) bool { return r.Chart != chart }
+func (b *builder) releases(chart site.Chart, installed bool) []*helm.Release {
+	others := func(r *helm.Release) bool { return r.Chart != chart }
 	releases := slices.DeleteFunc(slices.Clone(b.proposed.releases), others)
 	if len(releases) == 0 && !installed {
 		return slices.DeleteFunc(slices.Clone(b.dump.releases), others)

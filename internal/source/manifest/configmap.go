@@ -7,6 +7,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -35,13 +36,13 @@ func readConfigMap(doc *values.Value) *configMap {
 }
 
 func (c *configMap) containsConfig() bool {
-	return slices.ContainsFunc(c.data.Fields(), func(f values.Field) bool { return isMIGConfigText(f.Value) || isPluginConfigText(f.Value) })
+	return slices.ContainsFunc(c.data.Fields(), func(f values.Field) bool { return isMIGConfigText(f.Value) || helm.IsPluginConfigText(f.Value) })
 }
 
 // IsConfig reports whether an entry of a ConfigMap is a config of the MIG manager or the plugin.
 func IsConfig(text string) bool {
 	entry := values.NewString(diag.Pos{}, text)
-	return isMIGConfigText(entry) || isPluginConfigText(entry)
+	return isMIGConfigText(entry) || helm.IsPluginConfigText(entry)
 }
 
 // in reports whether the ConfigMap may be in the namespace. Kustomize and Flux
@@ -171,7 +172,7 @@ func (b *builder) unusedConfigs() {
 					config.Overwritten = new(diag.Notef(c.pos, "ConfigMap %s", c.name))
 				}
 				b.site.MIGConfigFiles = append(b.site.MIGConfigFiles, config)
-			case isPluginConfigText(f.Value):
+			case helm.IsPluginConfigText(f.Value):
 				b.site.PluginConfigs = append(b.site.PluginConfigs, readPluginConfigText(f, nvidia.Newest(site.PluginChart)))
 			}
 		}

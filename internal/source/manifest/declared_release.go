@@ -8,7 +8,7 @@ import (
 // DeclaredReleases returns the releases that the dump's Applications and HelmReleases declare.
 // A Site leaves them out where the dump also has the objects that they install.
 func (in *Input) DeclaredReleases() []*site.Release {
-	b := &builder{site: &site.Site{}}
+	b := &builder{site: &site.Site{}, proposed: &objects{}}
 	for _, chart := range []site.Chart{site.OperatorChart, site.DRAChart} {
 		b.resolve(chart, in.dump.releases)
 	}

@@ -1,5 +1,5 @@
 // Package manifest turns documents into Sites. It recognises each document by
-// its content: chart values, the GitOps objects that carry them, NVIDIA's
+// its content: chart values, NVIDIA's
 // config files and custom resources, and the objects of a cluster dump.
 package manifest
 
@@ -11,6 +11,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
@@ -21,9 +22,6 @@ type Input struct {
 	// Walked is set for a file that was found in a directory and not named by the
 	// user. Such a file needs stronger evidence to be treated as chart values.
 	Walked bool
-
-	// Incomplete, if set, says why the input may differ from what the cluster really gets.
-	Incomplete diag.Note
 
 	// Measurements come from a snapshot, a live cluster, or the saved output of a cloud's CLI.
 	Measurements snapshot.Measurements
@@ -214,15 +212,14 @@ func CameFromServer(doc *values.Value) bool {
 
 // AddValues adds the values of a release whose chart is known.
 func (in *Input) AddValues(chart site.Chart, install site.Install, tree *values.Value) {
-	in.proposed.releases = append(in.proposed.releases, &release{
+	in.proposed.releases = append(in.proposed.releases, &helm.Release{
 		Release: site.Release{Chart: chart, Install: install, Pos: tree.Pos()},
-		layers:  []layer{{tree: tree}},
+		Layers:  []helm.Layer{{Tree: tree}},
 	})
 }
 
 // Append adds the documents of other, which override those already there.
 func (in *Input) Append(other *Input) {
-	in.markIncomplete(other.Incomplete)
 	in.Workflows = append(in.Workflows, other.Workflows...)
 	in.Rules = append(in.Rules, other.Rules...)
 	in.dump.append(&other.dump)
@@ -268,21 +265,23 @@ func (in *Input) HasDump() bool {
 }
 
 // Proposes reports whether the input has values or manifests that are not in a cluster yet.
-func (in *Input) Proposes() bool { return in.fleet != nil || in.proposed.concernsGPUs() }
+func (in *Input) Proposes() bool {
+	return in.fleet != nil || in.proposed.concernsGPUs() || len(in.proposed.refusals) > 0
+}
 
 // HasBareValues reports whether the input has values that do not belong to an Application or a HelmRelease.
 func (in *Input) HasBareValues() bool {
-	return slices.ContainsFunc(in.proposed.releases, func(r *release) bool { return r.object == "" })
+	return slices.ContainsFunc(in.proposed.releases, func(r *helm.Release) bool { return r.Object == "" })
 }
 
 // Subjects names the things in the input that a cluster has only one of, such as a GPU Operator release.
 // Two files with a subject in common either describe different clusters, or are layers of the same one.
-func (in *Input) Subjects() []string {
+// named says that a tool has named the cluster, so that two installs on it are a problem to report.
+func (in *Input) Subjects(named bool) []string {
 	var subjects []string
 	for _, r := range in.proposed.releases {
-		// Two installs on the same named cluster are a problem to report, and do not suggest two clusters.
-		if r.destination != "" && r.destination != inCluster {
-			subjects = append(subjects, string(r.Chart)+" by "+r.object)
+		if named {
+			subjects = append(subjects, string(r.Chart)+" by "+r.Object)
 		} else {
 			subjects = append(subjects, string(r.Chart))
 		}

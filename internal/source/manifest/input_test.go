@@ -80,19 +80,12 @@ func TestABadDocumentIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestASettingComesFromWhateverInstallsTheOperator(t *testing.T) {
-	const application = `{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: gpu},
-  spec: {source: {chart: gpu-operator, repoURL: "https://helm.ngc.nvidia.com/nvidia", targetRevision: v25.3.0, helm: `
-	const helmRelease = `{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: gpu}, spec: {chart: {spec: {chart: gpu-operator}}, `
 	const unknown = "?"
 	for name, c := range map[string]struct{ document, strategy string }{
-		"the chart's default":          {`{driver: {enabled: false}, toolkit: {enabled: false}}`, "single"},
-		"bare values":                  {`{mig: {strategy: mixed}}`, "mixed"},
-		"a placeholder":                {`{mig: {strategy: "${strategy}"}, driver: {enabled: true}}`, unknown},
-		"a ClusterPolicy":              {`{apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: p}, spec: {mig: {strategy: none}}}`, "none"},
-		"Argo CD's valuesObject":       {application + `{valuesObject: {mig: {strategy: mixed}}}}}}`, "mixed"},
-		"Argo CD's parameters win":     {application + `{values: "mig: {strategy: mixed}", parameters: [{name: mig.strategy, value: none}]}}}}`, "none"},
-		"Flux's values":                {helmRelease + `values: {mig: {strategy: mixed}}}}`, "mixed"},
-		"Flux's values from elsewhere": {helmRelease + `valuesFrom: [{kind: Secret, name: s}]}}`, unknown},
+		"the chart's default": {`{driver: {enabled: false}, toolkit: {enabled: false}}`, "single"},
+		"bare values":         {`{mig: {strategy: mixed}}`, "mixed"},
+		"a placeholder":       {`{mig: {strategy: "${strategy}"}, driver: {enabled: true}}`, unknown},
+		"a ClusterPolicy":     {`{apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: p}, spec: {mig: {strategy: none}}}`, "none"},
 	} {
 		_, s := inputOf(t, c.document).Sites("")
 		if s.Operator == nil {

@@ -31,7 +31,7 @@ func readMIGConfigText(text *values.Value) *site.MIGConfigFile {
 	case text.IsPlaceholder() && (err != nil || doc.Kind() != values.Map):
 		return &site.MIGConfigFile{Pos: text.Pos(), Opaque: true}
 	case err != nil:
-		return &site.MIGConfigFile{Pos: text.Pos(), Problems: []diag.Note{noteOf(err)}}
+		return &site.MIGConfigFile{Pos: text.Pos(), Problems: []diag.Note{diag.NoteOf(err)}}
 	}
 	config := readMIGConfig(doc)
 	config.Pos = config.Pos.Or(text.Pos())

@@ -3,8 +3,8 @@ package manifest
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -33,25 +35,19 @@ type objects struct {
 	// subscribedIn is the namespace in which gpufleet's ACM Policies install the operator.
 	subscribedIn string
 
-	releases []*release
-	// unresolved are Applications and HelmReleases whose chart is unknown until Link has run.
-	unresolved    []*release
-	sources       []chartSource
-	migConfigs    []*site.MIGConfigFile
-	pluginConfigs []*site.PluginConfig
-
-	// These fields refer to other files. Only Link uses them, so append does not copy them.
-	generators []generator
-	patches    []patch
-	included   []string
-	namespace  string
-	chartFile  *values.Value
+	releases []*helm.Release
+	// notOverridden says to take it that no unseen layer overrides a release's values.
+	notOverridden bool
+	// forControllers are the objects that a controller may act on or look for.
+	forControllers []*values.Value
+	migConfigs     []*site.MIGConfigFile
+	pluginConfigs  []*site.PluginConfig
 
 	submitted []site.Workload
 	quotas    []site.Quota
 	located   []located
 
-	unsetRepositories []diag.Note
+	unsetRepositories, refusals []diag.Note
 
 	cluster site.Cluster
 	// kinds are the kinds that were added, and served is whether any of the objects came from an API server.
@@ -78,13 +74,13 @@ func (o *objects) append(more *objects) {
 	o.drivers = append(o.drivers, more.drivers...)
 	o.gpuClusters = append(o.gpuClusters, more.gpuClusters...)
 	o.releases = append(o.releases, more.releases...)
-	o.unresolved = append(o.unresolved, more.unresolved...)
-	o.sources = append(o.sources, more.sources...)
+	o.forControllers = append(o.forControllers, more.forControllers...)
 	o.migConfigs = append(o.migConfigs, more.migConfigs...)
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
 	o.submitted = append(o.submitted, more.submitted...)
 	o.quotas = append(o.quotas, more.quotas...)
 	o.located = append(o.located, more.located...)
+	o.refusals = append(o.refusals, more.refusals...)
 	o.unsetRepositories = append(o.unsetRepositories, more.unsetRepositories...)
 
 	o.onlyNamed = o.onlyNamed || more.onlyNamed
@@ -170,30 +166,22 @@ var kinds = map[string]struct {
 	"Application":                  {group: "argoproj.io"},
 	"HelmRelease":                  {group: "helm.toolkit.fluxcd.io"},
 	"OCIRepository":                {group: "source.toolkit.fluxcd.io"},
-	kindHelmRepository:             {group: "source.toolkit.fluxcd.io"},
+	"HelmRepository":               {group: "source.toolkit.fluxcd.io"},
 	"HelmChart":                    {group: "source.toolkit.fluxcd.io"},
-	"Kustomization":                {group: "kustomize.config.k8s.io"},
-	"Component":                    {group: "kustomize.config.k8s.io"},
 	"ApplicationSet":               {group: "argoproj.io"},
 }
 
 func (o *objects) add(doc *values.Value, live bool) error {
-	kind := doc.Get("kind").Text()
-	group, _, grouped := strings.Cut(doc.Get("apiVersion").Text(), "/")
-	if !grouped {
-		group = ""
-	}
+	ref := repo.RefOf(doc)
+	kind := ref.Kind
 	reader, read := kinds[kind]
+	if repo.IsForControllers(ref) && (!read || ref.Group != reader.group) {
+		o.forControllers = append(o.forControllers, doc)
+	}
 	switch {
-	case isChartFile(doc):
-		o.chartFile = doc
-	case kind == "Kustomization" && group == "kustomize.toolkit.fluxcd.io":
-		o.addPatches(doc.Get("spec"), "")
-	case kind == "HelmChart" && group == "helm.cattle.io":
-		return o.addDistributionChart(doc)
 	case live && kind == "CustomResourceDefinition" && nameOf(doc) == "clusterpolicies.nvidia.com":
 		o.cluster.PolicySchema = specSchema(doc)
-	case read && group == reader.group:
+	case read && ref.Group == reader.group:
 		return o.addAs(doc, kind, live)
 	case live:
 		o.addPodTemplates(doc)
@@ -236,6 +224,9 @@ func (o *objects) noteKind(kind string, served bool) {
 }
 
 func (o *objects) addTree(doc *values.Value, kind string) error {
+	if group := kinds[kind].group; repo.IsForControllers(repo.Ref{Group: group, Kind: kind}) {
+		o.forControllers = append(o.forControllers, withKind(doc, group, kind))
+	}
 	switch kind {
 	case site.KindNode:
 		return o.addNode(doc)
@@ -253,18 +244,17 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 		o.addPolicyBinding(doc)
 	case "NodePool":
 		o.addNodePool(doc)
-	case "Application":
-		return o.addApplication(doc)
-	case "ApplicationSet":
-		return o.addApplication(doc.At("spec.template"))
-	case "HelmRelease":
-		o.addHelmRelease(doc)
-	case "OCIRepository", "HelmChart", kindHelmRepository:
-		o.addChartSource(doc)
-	case "Kustomization", "Component":
-		o.addKustomization(doc)
 	}
 	return nil
+}
+
+// withKind gives an object the group and the kind that its list has in its place.
+func withKind(doc *values.Value, group, kind string) *values.Value {
+	if doc.Get("kind") != nil {
+		return doc
+	}
+	version := values.NewString(doc.Pos(), path.Join(group, "v1"))
+	return doc.With([]string{"apiVersion"}, version).With([]string{"kind"}, values.NewString(doc.Pos(), kind))
 }
 
 // addTyped adds a decoded object. doc is the tree that it was decoded from, or just a position if there was no tree.

@@ -49,8 +49,8 @@ func (in *Input) Contributes() bool {
 
 func (o *objects) hasSupportingObjects() bool {
 	c := &o.cluster
-	return c.UID != "" || o.chartFile != nil || slices.Max([]int{
-		len(o.located), len(o.quotas), len(o.sources), len(o.generators), len(o.patches), len(o.included),
+	return c.UID != "" || slices.Max([]int{
+		len(o.located), len(o.quotas),
 		len(c.Workloads), len(c.Jobs), len(c.PDBs), len(c.Volumes), len(c.VolumeClaims), len(c.NodeTemplates),
 	}) > 0
 }

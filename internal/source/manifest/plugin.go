@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -94,11 +95,11 @@ func (b *builder) plugins() {
 }
 
 // pluginReleases returns the releases of the plugin's chart, one list for each install.
-func (b *builder) pluginReleases(installed bool) [][]*release {
-	var installs [][]*release
+func (b *builder) pluginReleases(installed bool) [][]*helm.Release {
+	var installs [][]*helm.Release
 	for _, r := range b.releases(site.PluginChart, installed) {
-		i := slices.IndexFunc(installs, func(install []*release) bool {
-			return r.object == "" || install[0].object == "" || install[0].object == r.object
+		i := slices.IndexFunc(installs, func(install []*helm.Release) bool {
+			return r.Object == "" || install[0].Object == "" || install[0].Object == r.Object
 		})
 		if i < 0 {
 			i = len(installs)

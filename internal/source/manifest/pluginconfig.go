@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"slices"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -10,32 +9,13 @@ import (
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
-func isPluginConfig(doc *values.Value) bool {
-	for _, block := range []string{"timeSlicing", "mps"} {
-		if doc.Get("sharing", block) != nil || doc.Get("version") != nil && doc.Get(block, "resources") != nil {
-			return true
-		}
-	}
-	return slices.ContainsFunc([]string{"migStrategy", "failOnInitError", "nvidiaDriverRoot", "mpsRoot", "plugin", "gfd"}, func(flag string) bool {
-		return doc.Get("flags", flag) != nil && (flag == "migStrategy" || doc.Get("version") != nil)
-	})
-}
-
-func isPluginConfigText(text *values.Value) bool {
-	if !strings.Contains(text.Text(), "sharing") && !strings.Contains(text.Text(), "flags") {
-		return false
-	}
-	doc, err := text.Document()
-	return isPluginConfig(doc) || err != nil && strings.HasPrefix(text.Text(), "version:") && strings.Contains(text.Text(), "nvidia.com/")
-}
-
 func readPluginConfigText(f values.Field, release *nvidia.Release) *site.PluginConfig {
 	doc, err := f.Value.Document()
 	switch {
 	case f.Value.IsPlaceholder() && (err != nil || doc.Kind() != values.Map):
 		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Opaque: true}
 	case err != nil:
-		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Problems: []diag.Note{noteOf(err)}}
+		return &site.PluginConfig{Key: f.Key, Pos: f.Pos, Problems: []diag.Note{diag.NoteOf(err)}}
 	}
 	config := readPluginConfigAs(release, f.Key, doc)
 	config.Pos = f.Pos

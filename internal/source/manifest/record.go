@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -107,9 +108,9 @@ func recordSource(_ string, source *values.Value) *values.Value {
 }
 
 func recordParameters(parameters *values.Value) *values.Value {
-	var assignments []assignment
+	var assignments []helm.Assignment
 	for _, p := range parameters.Items() {
-		assignments = append(assignments, assignment{path: p.Get("name").Text(), text: p.Get("value").Text()})
+		assignments = append(assignments, helm.Assignment{Path: p.Get("name").Text(), Text: p.Get("value").Text()})
 	}
 	var kept []*values.Value
 	for i, text := range recordAssignments(assignments) {
@@ -121,11 +122,11 @@ func recordParameters(parameters *values.Value) *values.Value {
 
 // recordAssignments returns the text to record for each assignment. It evaluates them together,
 // as the tree that they build, since a variable's name and its value are separate assignments.
-func recordAssignments(assignments []assignment) []string {
+func recordAssignments(assignments []helm.Assignment) []string {
 	var tree *values.Value
 	for i, a := range assignments {
 		// The line number identifies the assignment that a value came from.
-		if next, err := tree.Set(diag.Pos{Line: i}, a.path, a.text, true); err == nil {
+		if next, err := tree.Set(diag.Pos{Line: i}, a.Path, a.Text, true); err == nil {
 			tree = next
 		}
 	}
@@ -142,11 +143,11 @@ func recordAssignments(assignments []assignment) []string {
 	texts := make([]string, len(assignments))
 	for i, a := range assignments {
 		switch {
-		case a.text == "null":
-			texts[i] = a.text
+		case a.Text == "null":
+			texts[i] = a.Text
 		case len(scalars[i]) == 0:
 			texts[i] = secret.Removed
-		case strings.HasPrefix(a.text, "{") && strings.HasSuffix(a.text, "}") && !strings.HasPrefix(a.text, "{{"):
+		case strings.HasPrefix(a.Text, "{") && strings.HasSuffix(a.Text, "}") && !strings.HasPrefix(a.Text, "{{"):
 			texts[i] = "{" + strings.Join(scalars[i], ",") + "}"
 		default:
 			texts[i] = scalars[i][0]
@@ -207,7 +208,7 @@ func RecordEntry(text string) string {
 // values, or as the single value at targetPath.
 func RecordValuesEntry(text, targetPath string) string {
 	if targetPath != "" {
-		return recordAssignments([]assignment{{path: targetPath, text: text}})[0]
+		return recordAssignments([]helm.Assignment{{Path: targetPath, Text: text}})[0]
 	}
 	return recordValuesText(values.NewString(diag.Pos{}, text)).Text()
 }

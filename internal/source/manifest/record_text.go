@@ -67,7 +67,7 @@ func shadowsText(doc *values.Value) bool {
 func recordValuesText(text *values.Value) *values.Value { return recordYAML(text, recordSettings) }
 
 // isConfig reports whether doc looks like a config of the MIG manager or the plugin. It is looser
-// than isPluginConfig, to cover a config that is recognisable only by its place in a ConfigMap.
+// than helm.IsPluginConfig, to cover a config that is recognisable only by its place in a ConfigMap.
 func isConfig(doc *values.Value) bool {
 	return isMIGConfig(doc) || slices.ContainsFunc([]string{"version", "flags", "sharing"}, func(key string) bool { return getFold(doc, key) != nil })
 }

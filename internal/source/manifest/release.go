@@ -6,84 +6,10 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
-
-// A release is one install of a chart, as the layers of its values.
-type release struct {
-	site.Release
-	// layers go from the weakest to the strongest.
-	layers []layer
-	// under is the path to this chart's values inside an umbrella chart's values.
-	// condition is the path of the boolean that enables the subchart.
-	under     []string
-	condition string
-	// home is the namespace of the HelmRelease itself.
-	home string
-	// incomplete, if set, says why the cluster may get something other than these values produce.
-	incomplete diag.Note
-	// failure is what the status of that object says about a failed install or upgrade.
-	failure diag.Note
-	// object is the kind and name of the Application or HelmRelease, or "" for bare values.
-	object string
-	// destination is the cluster that Argo CD or Flux installs the release on.
-	destination string
-	// source is the Flux object that names the chart and its version.
-	source string
-	// foreign is set if the release names a chart in a Helm repository, and the chart is not NVIDIA's.
-	foreign bool
-	// patch is set on a HelmRelease that names no chart, and so patches another one.
-	patch bool
-	// dropsGPUResource is set if a post-renderer removes nvidia.com/gpu from the chart's DeviceClass.
-	dropsGPUResource bool
-}
-
-// A layer is a tree of values, or says where one is.
-type layer struct {
-	tree *values.Value
-	// A layer without a tree is in a file, or under a key of a ConfigMap.
-	file string
-	// fromRoot is set if file begins at the root of a repository.
-	fromRoot       bool
-	configMap, key string
-	// target is the path that the ConfigMap's text is assigned to, if not the whole values.
-	target string
-	// missing tells the user what to provide if the layer is not found.
-	missing diag.Note
-	// set is one assignment, as Helm's --set makes it.
-	set *assignment
-}
-
-type assignment struct {
-	pos        diag.Pos
-	path, text string
-	asString   bool
-}
-
-// merged merges the layers. all has every value that was given, and certain only
-// those that no missing layer could override.
-func (r *release) merged(invalid *[]diag.Note) (all, certain *values.Value, missing []diag.Note) {
-	for _, l := range r.layers {
-		switch {
-		case l.set != nil:
-			withAll, err := all.Set(l.set.pos, l.set.path, l.set.text, l.set.asString)
-			if err != nil {
-				*invalid = append(*invalid, noteOf(err))
-				continue
-			}
-			all = withAll
-			certain, _ = certain.Set(l.set.pos, l.set.path, l.set.text, l.set.asString)
-		case l.tree != nil:
-			all = values.Merge(all, l.tree)
-			certain = values.Merge(certain, l.tree)
-		case l.missing.Message != "":
-			certain = nil
-			missing = append(missing, l.missing)
-		}
-	}
-	return all, certain, missing
-}
 
 // A resolved release has its layers merged.
 type resolved struct {
@@ -94,36 +20,33 @@ type resolved struct {
 
 // resolve merges the releases of one chart into the one that the cluster gets. Bare values and
 // patches are applied on top in the order given. A second install is recorded as a conflict.
-func (b *builder) resolve(chart site.Chart, releases []*release) *resolved {
+func (b *builder) resolve(chart site.Chart, releases []*helm.Release) *resolved {
 	var one *resolved
 	var object string
 	var under []string
-	patchesLast := func(x, y *release) int { return cmp.Compare(boolToInt(x.patch), boolToInt(y.patch)) }
+	patchesLast := func(x, y *helm.Release) int { return cmp.Compare(boolToInt(x.Patch), boolToInt(y.Patch)) }
 	releases = slices.SortedStableFunc(slices.Values(releases), patchesLast)
 	for _, r := range releases {
 		if r.Chart != chart {
 			continue
 		}
-		next, enabled := b.resolveOne(r)
-		if !enabled {
-			continue
-		}
+		next := b.resolveOne(r)
 		onlyOnce := chart != site.PluginChart
 		switch {
 		case one == nil:
 			one = next
-			object = r.object
-			under = r.under
-			if r.patch {
-				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.object))
+			object = r.Object
+			under = r.Under
+			if r.Patch {
+				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.Object))
 			}
-		case onlyOnce && r.Pos.File == one.Pos.File && differentSubcharts(under, r.under):
-			b.addConflict(chart, diag.Notef(one.Pos, "%s", under[0]), diag.Notef(r.Pos, "%s", r.under[0]))
-		case onlyOnce && object != "" && r.object != "" && r.object != object:
-			b.addConflict(chart, diag.Notef(one.Pos, "%s", object), diag.Notef(r.Pos, "%s", r.object))
+		case onlyOnce && r.Pos.File == one.Pos.File && differentSubcharts(under, r.Under):
+			b.addConflict(chart, diag.Notef(one.Pos, "%s", under[0]), diag.Notef(r.Pos, "%s", r.Under[0]))
+		case onlyOnce && object != "" && r.Object != "" && r.Object != object:
+			b.addConflict(chart, diag.Notef(one.Pos, "%s", object), diag.Notef(r.Pos, "%s", r.Object))
 		default:
 			one.merge(next)
-			object = cmp.Or(object, r.object)
+			object = cmp.Or(object, r.Object)
 		}
 	}
 	if one != nil {
@@ -138,24 +61,19 @@ func differentSubcharts(a, b []string) bool {
 	return len(a) > 0 && len(b) > 0 && a[0] != b[0] && strings.Contains(a[0], "-") && strings.Contains(b[0], "-")
 }
 
-func (b *builder) resolveOne(r *release) (one *resolved, enabled bool) {
+func (b *builder) resolveOne(r *helm.Release) *resolved {
 	copied := r.Release
-	all, certain, missing := r.merged(&b.site.Invalid)
-	if on, isBool := all.At(r.condition).Bool(); isBool && !on {
-		return nil, false
+	merged := r.Merge()
+	for _, err := range merged.Invalid {
+		b.site.Invalid = append(b.site.Invalid, diag.NoteOf(err))
 	}
-	for _, key := range r.under {
-		all = all.Get(key)
-		certain = certain.Get(key)
-		if on, isBool := all.Get("enabled").Bool(); isBool && !on {
-			return nil, false
-		}
-		all = all.Without("enabled")
+	if b.proposed.notOverridden {
+		merged.Certain = merged.All
 	}
-	copied.Values = all
-	copied.Missing = missing
-	copied.Subchart = len(r.under) > 0
-	return &resolved{Release: &copied, certain: certain, dropsGPUResource: r.dropsGPUResource}, true
+	copied.Values = merged.All
+	copied.Missing = merged.Missing
+	copied.Subchart = len(r.Under) > 0
+	return &resolved{Release: &copied, certain: merged.Certain, dropsGPUResource: r.DropsGPUResource}
 }
 
 func (r *resolved) merge(over *resolved) {
@@ -166,6 +84,8 @@ func (r *resolved) merge(over *resolved) {
 	r.certain = values.Merge(r.certain, over.certain)
 	r.Missing = append(slices.Clip(r.Missing), over.Missing...)
 	r.Install = overlay(r.Install, over.Install)
+	r.Tool = cmp.Or(r.Tool, over.Tool)
+	r.Files = slices.Concat(r.Files, over.Files)
 	r.dropsGPUResource = r.dropsGPUResource || over.dropsGPUResource
 	if over.Repository.Path != "" {
 		r.Repository = over.Repository

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -39,7 +39,7 @@ func (in *Input) DropRepeats() {
 	o.configMaps = lastOfEach(o.configMaps, func(m *configMap) identity { return identity{namespace: m.namespace, name: m.name} })
 	o.quotas = lastOfEach(o.quotas, func(q site.Quota) identity { return identity{namespace: q.Namespace, name: q.Name} })
 	o.located = lastOfEach(o.located, located.identity)
-	o.releases = lastOfEach(o.releases, (*release).identity)
+	o.releases = lastOfEach(o.releases, releaseIdentity)
 	if len(c.Pods) < pods || len(c.Jobs) < jobs {
 		o.dropOutdated()
 	}
@@ -89,8 +89,8 @@ func workloadIdentity(w site.Workload) identity { return identity{w.Kind, w.Name
 
 func (p located) identity() identity { return workloadIdentity(p.workload()) }
 
-// identity distinguishes the charts that one Application or HelmRelease installs.
-func (r *release) identity() identity {
-	chart := string(r.Chart) + " " + strings.Join(r.under, ".")
-	return identity{chart, cmp.Or(r.home, r.destination) + " " + r.Namespace, r.object}
+// releaseIdentity distinguishes the charts that one Application or HelmRelease installs.
+func releaseIdentity(r *helm.Release) identity {
+	chart := string(r.Chart) + " " + strings.Join(r.Under, ".")
+	return identity{chart, r.Home + " " + r.Namespace, r.Object}
 }

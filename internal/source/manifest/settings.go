@@ -1,13 +1,13 @@
 package manifest
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -61,6 +61,7 @@ func (s settings) lookup(path string) (v *values.Value, pos diag.Pos, known bool
 			s.reject(v.Pos(), "%s must be a map, and is %s", strings.Join(keys[:i], "."), v)
 			return nil, pos, false
 		}
+		open := helm.HasUnknownKeys(v)
 		v = v.Get(key)
 		last := i == len(keys)-1
 		// A Helm template treats an empty list and an empty map alike, so one in place of the other counts as null.
@@ -68,6 +69,8 @@ func (s settings) lookup(path string) (v *values.Value, pos diag.Pos, known bool
 		switch {
 		case v == nil && s.partial:
 			return nil, s.pos, false
+		case v == nil && open:
+			return nil, pos, false
 		case v == nil:
 			return s.defaults.At(path), diag.Pos{}, true
 		case v.Kind() == values.Null || emptyOfWrongKind:
@@ -216,11 +219,4 @@ func (s settings) variable(path, name, fallback string) site.Fact[string] {
 		f.Pos = s.pos
 	}
 	return f
-}
-
-func noteOf(err error) diag.Note {
-	if unreadable, ok := errors.AsType[*diag.InputError](err); ok {
-		return diag.Note{Pos: unreadable.Pos, Message: unreadable.Err.Error()}
-	}
-	return diag.Note{Message: err.Error()}
 }

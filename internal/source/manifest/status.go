@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -41,11 +42,11 @@ func argoFailure(doc *values.Value) diag.Note {
 	return diag.Note{}
 }
 
-func failedInstalls(releases []*release) []site.FailedInstall {
+func failedInstalls(releases []*helm.Release) []site.FailedInstall {
 	var failed []site.FailedInstall
 	for _, r := range releases {
-		if r.failure.Message != "" {
-			failed = append(failed, site.FailedInstall{Chart: r.Chart, Object: r.object, Note: r.failure})
+		if r.Failure.Message != "" {
+			failed = append(failed, site.FailedInstall{Chart: r.Chart, Object: r.Object, Note: r.Failure})
 		}
 	}
 	return failed

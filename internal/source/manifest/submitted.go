@@ -26,13 +26,11 @@ func (in *Input) Submits() bool {
 		slices.ContainsFunc(in.proposed.submitted, func(w site.Workload) bool { return !w.FromDirectory && w.UsesGPUs() })
 }
 
-// SetWorkloadDefaults gives a namespace to the workloads and quotas that have none. overlaid says
-// whether a kustomization may change the workloads that were found in a directory.
-func (in *Input) SetWorkloadDefaults(namespace string, overlaid bool) {
+// SetWorkloadDefaults gives a namespace to the workloads and quotas that have none.
+func (in *Input) SetWorkloadDefaults(namespace string) {
 	for i := range in.proposed.submitted {
 		w := &in.proposed.submitted[i]
 		w.Namespace = cmp.Or(w.Namespace, namespace)
-		w.Overlaid = overlaid && w.FromDirectory
 	}
 	for i := range in.proposed.quotas {
 		in.proposed.quotas[i].Namespace = cmp.Or(in.proposed.quotas[i].Namespace, namespace)
@@ -141,10 +139,11 @@ func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 }
 
 // addDemand adds the submitted workloads and the quotas to the Site, and also the
-// empty cloud pools and unset repositories.
+// empty cloud pools, and why a tool will fail.
 func (in *Input) addDemand(s *site.Site) {
 	s.Submitted = in.proposed.submitted
 	s.EmptyPools = in.emptyPools(s.Nodes)
+	s.Refusals = in.proposed.refusals
 	s.UnsetRepositories = in.proposed.unsetRepositories
 	kept := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })
 	s.Quotas = lastByName(append(kept, in.proposed.quotas...), func(q site.Quota) string { return q.Namespace + "/" + q.Name })

@@ -314,21 +314,33 @@ func Memo[K comparable, V any](r *Repo, key K, compute func() V) V {
 	return v
 }
 
-// ClusterFolder returns the part of a path that ends in a folder such as clusters/prod, or "".
-func ClusterFolder(path string) string {
+// ClusterFolders returns each directory above a file that is named as clusters/prod is, the outermost first.
+func ClusterFolders(path string) []string {
+	var folders []string
 	dirs := elements(filepath.Dir(path))
-	for i := len(dirs) - 2; i >= 0; i-- {
+	for i := 0; i+1 < len(dirs); i++ {
 		if slices.Contains([]string{"clusters", "environments", "envs", "overlays"}, dirs[i]) {
-			return strings.Join(dirs[:i+2], string(filepath.Separator))
+			folders = append(folders, strings.Join(dirs[:i+2], string(filepath.Separator)))
 		}
 	}
-	return ""
+	return folders
+}
+
+// ClusterFolder returns the innermost of ClusterFolders that is within the file's repository, or "".
+func (r *Repo) ClusterFolder(path string) string {
+	folders := ClusterFolders(path)
+	if len(folders) == 0 || !within(r.Top(path), r.absolute(folders[len(folders)-1])) {
+		return ""
+	}
+	return folders[len(folders)-1]
 }
 
 // InRivalFolders reports whether two paths are in sibling folders such as clusters/a and clusters/b.
 func InRivalFolders(a, b string) bool {
-	a, b = ClusterFolder(a), ClusterFolder(b)
-	return a != "" && b != "" && a != b && filepath.Dir(a) == filepath.Dir(b)
+	others := ClusterFolders(b)
+	return slices.ContainsFunc(ClusterFolders(a), func(dir string) bool {
+		return slices.ContainsFunc(others, func(other string) bool { return dir != other && filepath.Dir(dir) == filepath.Dir(other) })
+	})
 }
 
 func sortedKeys(set map[string]bool) []string { return slices.Sorted(maps.Keys(set)) }

@@ -2,6 +2,7 @@ package diag
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -42,6 +43,14 @@ type Note struct {
 // Notef returns a Note at pos.
 func Notef(pos Pos, format string, args ...any) Note {
 	return Note{Pos: pos, Message: fmt.Sprintf(format, args...)}
+}
+
+// NoteOf returns an error as a Note, at its position if it is an InputError.
+func NoteOf(err error) Note {
+	if unreadable, ok := errors.AsType[*InputError](err); ok {
+		return Note{Pos: unreadable.Pos, Message: unreadable.Err.Error()}
+	}
+	return Note{Message: err.Error()}
 }
 
 // Findings is the result of a check.

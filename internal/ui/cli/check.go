@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,8 @@ func newCheck() *cobra.Command {
 its file, line and a fix.
 
 A PATH is a fleet, any other directory, a file, or - for standard input. Files
-are recognised by their content. If a dump is given (kubectl's YAML or JSON output),
+are recognised by their content. A directory is read as Kustomize, Flux, Argo CD,
+Terraform and the like deploy it, and the report lists what was judged. If a dump is given (kubectl's YAML or JSON output),
 Helm values and a fleet are checked as changes to that cluster. A problem is an
 error only if the input proves it, and otherwise at most a warning. So is any way
 in which a cluster differs from the fleet that was applied to it.`,
@@ -37,13 +39,19 @@ in which a cluster differs from the fleet that was applied to it.`,
 				return err
 			}
 			result, err := inputs.load(cmd, args)
-			if err != nil {
+			nothing, nothingJudged := errors.AsType[*loader.NothingJudged](err)
+			if nothingJudged {
+				result = &engine.Result{Account: loader.Account{NotJudged: nothing.Sightings}}
+			} else if err != nil {
 				return err
 			}
 			report := newReport(result)
 			write := func(w io.Writer) error { return writeReport(w, report, format.name, strict) }
 			if err := emit(cmd, inputs.request.Out, write); err != nil {
 				return err
+			}
+			if nothingJudged {
+				return exitError{exitUsage, errors.New("no release of NVIDIA's charts could be judged")}
 			}
 			if report.Findings.HasErrors() || strict && len(report.Findings) > 0 {
 				return exitError{status: exitFinding}
@@ -64,7 +72,11 @@ in which a cluster differs from the fleet that was applied to it.`,
 func newReport(result *engine.Result) view.Report {
 	report := view.Report{Findings: result.Findings(), Clusters: []string{}, Read: result.Read, FilesSkipped: result.FilesSkipped, Skipped: result.Skipped}
 	report.Anchors = map[string]diag.Pos{}
+	report.Judged = []view.Judged{}
+	report.NotJudged = view.NewNotJudged(result.NotJudged)
 	for _, c := range result.Clusters {
+		report.Judged = append(report.Judged, view.NewJudged(c.Proposed.Site))
+		report.ListJudged = report.ListJudged || result.Walked && c.Fleet == nil
 		report.Anchors[c.Name] = anchorOf(c)
 		if c.Name != "" {
 			report.Clusters = append(report.Clusters, c.Name)

@@ -121,6 +121,11 @@ func (f *inputFlags) load(cmd *cobra.Command, paths []string) (*engine.Result, e
 		return nil, err
 	}
 	printWarnings(cmd, result.Warnings)
+	for _, s := range result.NotJudged {
+		if s.Deployed && cmd.Name() != "check" {
+			printWarnings(cmd, []string{"not read: " + s.String()})
+		}
+	}
 	return result, nil
 }
 

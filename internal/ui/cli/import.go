@@ -5,12 +5,14 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/adopt"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
@@ -60,6 +62,9 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 	result, err := f.load(cmd, args)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(result.NotJudged, func(s site.Sighting) bool { return s.Deployed }) {
+		return errors.New("the fleet would lack what was not read, so nothing was written; give the top of the repository with --cluster, or the output of helm get values")
 	}
 	adoptions, err := analysis.Import(result.Evaluations(), f.request.Kube.Context)
 	if err != nil {

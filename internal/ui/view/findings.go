@@ -20,6 +20,11 @@ type Report struct {
 	FilesSkipped int `json:"filesPassedOver"`
 	// Skipped lists the paths that the user named and that contributed nothing.
 	Skipped []string `json:"pathsSkipped,omitempty"`
+	// Judged has each cluster's releases, and NotJudged the releases that are in none.
+	Judged    []Judged    `json:"judged"`
+	NotJudged []NotJudged `json:"notJudged"`
+	// ListJudged has the text list those too.
+	ListJudged bool `json:"-"`
 	// Anchors has, by cluster, a line of its input on which to show the findings that are on no line.
 	Anchors map[string]diag.Pos `json:"-"`
 }
@@ -28,11 +33,19 @@ type Report struct {
 func (r Report) Text(w io.Writer, style Style) error {
 	p := &page{Style: style}
 	p.folded(foldFindings(r.Findings), len(r.Clusters) > 1, "-o json")
+	if r.ListJudged || len(r.NotJudged) > 0 {
+		p.judged(r)
+	}
 	errors := r.Findings.Count(diag.Error)
 	warnings := r.Findings.Count(diag.Warning)
 	verdict := p.Paint(Green, "No errors")
-	if errors > 0 {
+	switch {
+	case errors > 0:
 		verdict = p.Paint(Red, diag.Count(errors, "error"))
+	case len(r.Judged) == 0 && len(r.NotJudged) > 0:
+		verdict = p.Paint(Red, "Nothing was judged")
+	case slices.ContainsFunc(r.NotJudged, func(n NotJudged) bool { return n.Deployed }):
+		verdict = p.Paint(Yellow, "No errors in what was judged")
 	}
 	if warnings > 0 {
 		verdict += ", " + diag.Count(warnings, "warning")
@@ -65,7 +78,7 @@ func Findings(w io.Writer, style Style, findings diag.Findings) error {
 // folded writes the findings. After one that represents others, it counts them and refers the reader to where.
 func (p *page) folded(findings []shownFinding, byCluster bool, where string) {
 	for i, f := range findings {
-		if byCluster && (i == 0 || findings[i-1].Cluster != f.Cluster) {
+		if byCluster && f.Cluster != "" && (i == 0 || findings[i-1].Cluster != f.Cluster) {
 			p.linef("%s\n", p.Paint(Bold, "Cluster "+Safe(f.Cluster)))
 		}
 		p.finding(f.Finding)
@@ -145,7 +158,7 @@ func details(f diag.Finding) []string {
 
 // headline returns a finding's message, with its cluster where there are several.
 func (r Report) headline(f diag.Finding) string {
-	if len(r.Clusters) > 1 {
+	if len(r.Clusters) > 1 && f.Cluster != "" {
 		return Safe("cluster " + f.Cluster + ": " + f.Message)
 	}
 	return Safe(f.Message)

@@ -15,8 +15,8 @@ import (
 
 const (
 	group = "argoproj.io"
-	// inCluster is the cluster that Argo CD itself runs on, so it is another one for each Argo CD.
-	inCluster       = "in-cluster"
+	// InCluster is the cluster that Argo CD itself runs on, so it is another one for each Argo CD.
+	InCluster       = "in-cluster"
 	inClusterServer = "https://kubernetes.default.svc"
 )
 
@@ -34,7 +34,7 @@ var Reader = repo.Reader{
 type application struct {
 	*repo.Deployment
 	// home is the cluster of Argo CD itself.
-	home *repo.Deployment
+	home            *repo.Deployment
 	checkout        checkout
 	object, spec    *values.Value
 	name, namespace string
@@ -67,13 +67,13 @@ func sourcesOf(spec *values.Value) []*values.Value {
 func clusterOf(d *repo.Deployment, destination *values.Value) string {
 	name := destination.Get("name").Text()
 	server := strings.TrimSuffix(destination.Get("server").Text(), "/")
-	if name == inCluster || name == "" && (server == "" || strings.HasPrefix(server, inClusterServer)) {
-		return cmp.Or(d.Cluster, inCluster)
+	if name == InCluster || name == "" && (server == "" || strings.HasPrefix(server, inClusterServer)) {
+		return cmp.Or(d.Cluster, InCluster)
 	}
 	for _, c := range registeredClusters(d) {
 		address := strings.TrimSuffix(c.server.Text(), "/")
 		if c.name.Text() == name && strings.HasPrefix(address, inClusterServer) {
-			return cmp.Or(d.Cluster, inCluster)
+			return cmp.Or(d.Cluster, InCluster)
 		}
 		if name == "" && address == server && !c.name.IsPlaceholder() {
 			name = c.name.Text()
@@ -88,7 +88,7 @@ func clusterOf(d *repo.Deployment, destination *values.Value) string {
 
 // apply sends objects to the destination. Where Argo CD manages itself, its objects replace those that it began with.
 func (a *application) apply(objects []*values.Value) {
-	isHome := a.Cluster == cmp.Or(a.home.Cluster, inCluster)
+	isHome := a.Cluster == cmp.Or(a.home.Cluster, InCluster)
 	for _, object := range repo.WithDefaultNamespace(objects, a.namespace) {
 		if isHome && repo.RefOf(object).Group == group {
 			a.home.Apply(object)

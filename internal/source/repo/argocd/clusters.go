@@ -77,7 +77,7 @@ func (s *set) clusters(generator *values.Value) ([]*values.Value, error) {
 	case len(registered) == 0, len(matches) == 0 && !s.overriding:
 		matches = []cluster{s.unknownCluster(pos, selector)}
 	case len(requirements(selector)) == 0 && !slices.ContainsFunc(registered, isLocal):
-		matches = append(matches, cluster{name: values.NewString(pos, inCluster), server: values.NewString(pos, inClusterServer)})
+		matches = append(matches, cluster{name: values.NewString(pos, InCluster), server: values.NewString(pos, inClusterServer)})
 	}
 	var sets []*values.Value
 	for _, c := range matches {

@@ -21,7 +21,7 @@ func reconcileKustomization(d *repo.Deployment, object *values.Value) {
 		return
 	}
 	if d.Cluster == "" {
-		d = d.To(clusterOf(d.Root))
+		d = d.To(clusterOf(d))
 	}
 	spec := object.Get("spec")
 	ref := repo.RefOf(object)
@@ -39,12 +39,12 @@ func reconcileKustomization(d *repo.Deployment, object *values.Value) {
 	target.Apply(substitute(d, object, objects)...)
 }
 
-func clusterOf(root string) string {
-	dir := filepath.Dir(root)
+func clusterOf(d *repo.Deployment) string {
+	dir := filepath.Dir(d.Root)
 	if filepath.Base(dir) == bootstrap {
 		dir = filepath.Dir(dir)
 	}
-	return cmp.Or(repo.ClusterFolder(filepath.Join(dir, filepath.Base(root))), dir)
+	return cmp.Or(d.ClusterFolder(filepath.Join(dir, filepath.Base(d.Root))), dir)
 }
 
 func chartAmong(names ...string) (site.Chart, bool) {

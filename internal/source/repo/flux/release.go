@@ -46,6 +46,9 @@ func reconcileRelease(d *repo.Deployment, object *values.Value) {
 	r.readChart(spec)
 	r.readValues(spec)
 	r.postRender(spec.Get("postRenderers"))
+	if suspended, stated := spec.Get("suspend").Bool(); stated || !r.Patch && !spec.Get("suspend").IsSet() {
+		r.AutoSync = site.Given(!suspended, "suspend", spec.Locate("suspend"))
+	}
 	if why := kustomize.UnseenPatch(object); why.Message != "" {
 		r.Layers = append(r.Layers, helm.Missing(why.Pos, "this may change %s, and %s", ref, why.Message))
 	}

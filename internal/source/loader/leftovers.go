@@ -1,0 +1,255 @@
+package loader
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
+	"gpufleet.dev/gpufleet/internal/text/values"
+)
+
+// A sifter tells what a directory deploys from what merely lies in it. No file proves that it is not applied
+// by hand, so a piece is a leftover only if a kustomization leaves it out, or better evidence names another.
+type sifter struct {
+	*Loaded
+	// installs are the pieces with one of NVIDIA's components that are not plainly put aside, and proven those that a tool deploys.
+	installs, proven []*piece
+	// provenFiles are the files that the proven pieces take in.
+	provenFiles map[string]bool
+}
+
+// withoutLeftovers returns the pieces that are deployed, and records the releases of the others as sightings.
+func (l *Loaded) withoutLeftovers(pieces []*piece) []*piece {
+	s := &sifter{Loaded: l, provenFiles: map[string]bool{}}
+	pieces = s.drop(pieces, s.whyLeftOut)
+	if slices.ContainsFunc(pieces, func(p *piece) bool { return p.installs() && s.shelf(p.Path) == "" }) {
+		pieces = s.drop(pieces, s.whyShelved)
+	}
+	s.weigh(pieces)
+	pieces = s.drop(pieces, s.whyOutranked)
+	if len(s.proven) == 0 {
+		return pieces
+	}
+	for _, p := range pieces {
+		if s.inDoubt(p) && p.installs() && p.depth == 0 {
+			p.cluster = cmp.Or(p.cluster, filepath.Dir(p.Path))
+		}
+	}
+	return s.placeConfigs(pieces)
+}
+
+// installs reports whether the piece has one of NVIDIA's components, or may have.
+func (p *piece) installs() bool {
+	mayInstall := slices.ContainsFunc(p.sightings, func(s site.Sighting) bool { return s.Deployed })
+	return len(p.Components()) > 0 || mayInstall || p.root != nil && p.root.Err != nil
+}
+
+// inDoubt reports whether the piece could be a leftover.
+func (s *sifter) inDoubt(p *piece) bool {
+	return p.Walked && !p.HasDump() && !s.isRendered(p.Path) && (p.Proposes() || p.installs())
+}
+
+func (s *sifter) drop(pieces []*piece, why func(*piece) string) []*piece {
+	return slices.DeleteFunc(pieces, func(p *piece) bool {
+		if !s.inDoubt(p) {
+			return false
+		}
+		reason := why(p)
+		if reason != "" {
+			s.leave(slices.Concat(p.Components(), p.sightings), reason)
+		}
+		return reason != ""
+	})
+}
+
+// leave records releases that are not deployed.
+func (l *Loaded) leave(sightings []site.Sighting, reason string) {
+	for _, s := range sightings {
+		s.Message = reason
+		s.Deployed = false
+		l.NotJudged = append(l.NotJudged, s)
+	}
+}
+
+func (s *sifter) weigh(pieces []*piece) {
+	for _, p := range pieces {
+		if !p.installs() {
+			continue
+		}
+		s.installs = append(s.installs, p)
+		if p.depth == 0 {
+			continue
+		}
+		s.proven = append(s.proven, p)
+		for _, path := range p.root.Taken() {
+			s.provenFiles[path] = true
+		}
+	}
+}
+
+// whyLeftOut says which kustomization leaves a piece out, or returns "".
+func (s *sifter) whyLeftOut(p *piece) string {
+	if k := s.commentedOutBy(p.Path); k != "" {
+		return k + " has it commented out"
+	}
+	k := s.kustomizationOver(p.Path)
+	switch {
+	case k == "" || !p.isLoose() || p.HasBareValues() || p.depth > 1:
+		return ""
+	case p.depth == 1 && (slices.Contains(p.root.Taken(), k) || !s.listsPeerOf(k, p.Path)):
+		return "" // Something must be applied by hand to start with.
+	}
+	return k + " does not list it"
+}
+
+// kustomizationOver returns the kustomization in a file's directory, or in the one above, or "".
+func (l *Loaded) kustomizationOver(path string) string {
+	for _, dir := range []string{filepath.Dir(path), filepath.Dir(filepath.Dir(path))} {
+		if k, found := kustomize.File(l.outcome.Repo, dir); found {
+			return k
+		}
+	}
+	return ""
+}
+
+// listsPeerOf reports whether a kustomization lists a file with an object of a kind that path has too.
+func (s *sifter) listsPeerOf(kustomization, path string) bool {
+	kinds := map[string]bool{}
+	for _, object := range s.outcome.Objects(path) {
+		kinds[repo.RefOf(object).Kind] = true
+	}
+	documents, _ := s.outcome.Documents(kustomization)
+	return slices.ContainsFunc(values.Merge(documents...).Get("resources").Items(), func(entry *values.Value) bool {
+		objects := s.outcome.Objects(filepath.Join(filepath.Dir(kustomization), entry.Text()))
+		return slices.ContainsFunc(objects, func(object *values.Value) bool { return kinds[repo.RefOf(object).Kind] })
+	})
+}
+
+var commentedEntry = regexp.MustCompile(`(?m)^\s*#+\s*-\s+["']?([^\s"'#]+)`)
+
+// commentedOutBy returns a kustomization above a file that has the file, or a directory with it, only as a comment, or "".
+func (l *Loaded) commentedOutBy(path string) string {
+	for dir := filepath.Dir(path); l.outcome.IsDir(dir); dir = filepath.Dir(dir) {
+		if k, found := kustomize.File(l.outcome.Repo, dir); found && k != path {
+			text, _ := l.outcome.Text(k)
+			for _, match := range commentedEntry.FindAllSubmatch(text, -1) {
+				entry := filepath.Join(dir, string(match[1]))
+				if entry == filepath.Clean(path) || entry != dir && isWithin(dir, entry) && isWithin(entry, path) {
+					return k
+				}
+			}
+		}
+		if dir == filepath.Dir(dir) {
+			break
+		}
+	}
+	return ""
+}
+
+var shelves = regexp.MustCompile(`^_*(archived?|archives|attic|backups?|deprecated|disabled|graveyard|old|retired|unused)$`)
+
+// shelf returns the directory, within one that was given, whose name says that a file is put aside, or "".
+func (l *Loaded) shelf(path string) string {
+	for _, folder := range l.folders {
+		below, _ := filepath.Rel(folder.Dir, filepath.Dir(path))
+		for _, name := range split(below) {
+			if filepath.IsLocal(below) && shelves.MatchString(strings.ToLower(name)) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+func (s *sifter) whyShelved(p *piece) string {
+	if name := s.shelf(p.Path); name != "" {
+		return "it is in a folder named " + name + ", and nothing refers to it"
+	}
+	return ""
+}
+
+// whyOutranked says which other piece is better shown to be the one that is deployed, or returns "".
+func (s *sifter) whyOutranked(p *piece) string {
+	if !p.installs() {
+		return ""
+	}
+	for _, other := range s.proven {
+		if other.root != p.root && s.outranks(other, p) {
+			return "nothing refers to it, and " + other.Path + " deploys another"
+		}
+	}
+	if k, found := kustomize.File(s.outcome.Repo, filepath.Dir(p.Path)); found && p.root == nil {
+		if slices.ContainsFunc(s.installs, func(other *piece) bool {
+			return !other.isLoose() && isWithin(filepath.Dir(k), other.Path) && overlap(p, other)
+		}) {
+			return k + " does not list it"
+		}
+	}
+	return ""
+}
+
+func (s *sifter) outranks(proven, p *piece) bool {
+	switch {
+	case p.depth == 0 && p.isLoose():
+		return true
+	case p.depth == 0:
+		// An overlay of what is deployed is for a cluster that is set up in another way.
+		isOverlay := slices.ContainsFunc(p.root.Taken(), func(path string) bool { return s.provenFiles[path] })
+		return overlap(p, proven) && !isOverlay && !repo.InRivalFolders(p.Path, proven.Path)
+	case p.depth == 1 && p.isLoose() && proven.depth > 1:
+		namedByFolder := s.outcome.IsDir(p.cluster) && s.outcome.ClusterFolder(p.Path) == ""
+		return overlap(p, proven) && (p.cluster == proven.cluster || namedByFolder) && !repo.InRivalFolders(p.Path, proven.Path)
+	}
+	return false
+}
+
+// overlap reports whether two pieces install components that do the same job. The operator brings a device plugin.
+func overlap(a, b *piece) bool {
+	for _, x := range slices.Concat(a.Components(), a.sightings) {
+		for _, y := range slices.Concat(b.Components(), b.sightings) {
+			if (x.Chart == site.DRAChart) == (y.Chart == site.DRAChart) {
+				return true
+			}
+		}
+	}
+	return len(a.Components()) == 0
+}
+
+// placeConfigs drops the configs and classes that no tool deploys. It keeps a ConfigMap that a
+// cluster needs and does not get otherwise, since somebody then applies it by hand.
+func (s *sifter) placeConfigs(pieces []*piece) []*piece {
+	var kept, loose []*piece
+	offered := map[string]int{}
+	for _, p := range pieces {
+		if !s.inDoubt(p) || p.depth > 0 || p.installs() {
+			kept = append(kept, p)
+			continue
+		}
+		loose = append(loose, p)
+		for _, name := range p.Configs() {
+			offered[name]++
+		}
+	}
+	for _, p := range loose {
+		for _, user := range slices.Clone(kept) {
+			needed := func(name string) bool {
+				return offered[name] == 1 && user.NamesConfig(name) && !hasConfig(kept, user.cluster, name)
+			}
+			if slices.ContainsFunc(p.Configs(), needed) {
+				s.read[p.Path] = true
+				kept = append(kept, &piece{File: &manifest.File{Path: user.Path, Input: p.Input}, cluster: user.cluster})
+			}
+		}
+	}
+	return kept
+}
+
+func hasConfig(pieces []*piece, cluster, name string) bool {
+	return slices.ContainsFunc(pieces, func(p *piece) bool { return p.cluster == cluster && slices.Contains(p.Configs(), name) })
+}
