@@ -80,11 +80,11 @@ func (c *Calls) Call(name string, args ...any) (result any, err error) {
 	}
 	// Sprig's functions fail by panicking, and so does the meter.
 	defer func() {
-		if r := recover(); r != nil {
-			var isError bool
-			if err, isError = r.(error); !isError {
-				err = fmt.Errorf("%v", r)
-			}
+		r := recover()
+		if cause, isError := r.(error); isError {
+			err = cause
+		} else if r != nil {
+			err = fmt.Errorf("%v", r)
 		}
 	}()
 	out := f.Call(in)

@@ -30,7 +30,8 @@ func (s *set) generate(generator *values.Value) ([]*values.Value, error) {
 	default:
 		sets = []*values.Value{unknownParameters(generator.Pos(), "a parameter that Argo CD fetches")}
 		for _, f := range generator.Fields() {
-			if sets, err = s.withValues(f.Value, sets); err != nil {
+			sets, err = s.withValues(f.Value, sets)
+			if err != nil {
 				break
 			}
 		}
@@ -156,7 +157,8 @@ func (s *set) fillGenerator(generator, parameters *values.Value) (*values.Value,
 	for _, f := range generator.Fields() {
 		own := f.Value.Get("values")
 		var err error
-		if f.Value, err = s.fill(f.Value.Without("values"), parameters); err != nil {
+		f.Value, err = s.fill(f.Value.Without("values"), parameters)
+		if err != nil {
 			return nil, err
 		}
 		for _, entry := range own.Fields() {
@@ -232,11 +234,12 @@ func parameter(parameters *values.Value, key string) *values.Value {
 func mayOverride(base, override *values.Value) *values.Value {
 	for _, f := range override.Fields() {
 		old := base.Get(f.Key)
-		switch {
-		case old.IsPlaceholder() || values.Equal(old, f.Value) || strings.Contains(f.Key, "${"):
-		case old.Kind() == values.Map && f.Value.Kind() == values.Map:
+		if old.IsPlaceholder() || values.Equal(old, f.Value) || strings.Contains(f.Key, "${") {
+			continue
+		}
+		if old.Kind() == values.Map && f.Value.Kind() == values.Map {
 			base = base.With([]string{f.Key}, mayOverride(old, f.Value))
-		default:
+		} else {
 			base = base.With([]string{f.Key}, helm.Unknown(f.Value.Pos(), f.Key+", which differs by cluster"))
 		}
 	}

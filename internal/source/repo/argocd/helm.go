@@ -36,7 +36,15 @@ func (a *application) installPublished(source *values.Value, name string) {
 	}
 }
 
-var nvidiaRepository = regexp.MustCompile(`(?i)github\.com[/:](nvidia/(gpu-operator|k8s-device-plugin|k8s-dra-driver(-gpu)?)|kubernetes-sigs/dra-driver-nvidia-gpu)(\.git)?/?$`)
+// installWithoutChart installs the values of a source that names neither a chart nor a path, as a patch of an Application does.
+func (a *application) installWithoutChart(source *values.Value) {
+	r, err := a.release(source, "")
+	r.Patch = true
+	a.install(helm.Recognise(r, false), err)
+}
+
+var nvidiaRepository = regexp.MustCompile(
+	`(?i)github\.com[/:](nvidia/(gpu-operator|k8s-device-plugin|k8s-dra-driver(-gpu)?)|kubernetes-sigs/dra-driver-nvidia-gpu)(\.git)?/?$`)
 
 func isNVIDIAs(url string) bool { return nvidiaRepository.MatchString(url) }
 
@@ -125,7 +133,8 @@ func (a *application) parameters(source *values.Value, dir string) []helm.Layer 
 		if !strings.HasPrefix(set.Text, "{") {
 			set.Text = escape.ReplaceAllString(set.Text, "$1")
 		}
-		if set.AsString, _ = p.Get("forceString").Bool(); set.AsString {
+		set.AsString, _ = p.Get("forceString").Bool()
+		if set.AsString {
 			texts = append(texts, helm.Layer{Set: set})
 		} else {
 			typed = append(typed, helm.Layer{Set: set})

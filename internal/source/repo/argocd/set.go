@@ -33,8 +33,8 @@ type set struct {
 	// overriding is set within the later generators of a merge.
 	overriding bool
 	// traits has what each placeholder of an unknown cluster stands for.
-	traits map[string]trait
-	generated  int
+	traits    map[string]trait
+	generated int
 }
 
 func reconcileSet(d *repo.Deployment, object *values.Value) {
@@ -113,7 +113,8 @@ func (s *set) applicationsFor(template, parameters *values.Value) ([]*values.Val
 	}
 	applications := make([]*values.Value, len(bindings))
 	for i, b := range bindings {
-		if applications[i], err = s.bound(template, parameters, unbound, b); err != nil {
+		applications[i], err = s.bound(template, parameters, unbound, b)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -28,7 +28,8 @@ func (a *application) deploy(source *values.Value) {
 		a.installPublished(source, source.Get("chart").Text())
 	case strings.HasPrefix(url, "oci://") && path.Clean(written.Text()) == ".":
 		a.installPublished(source, url)
-	case written.Text() == "" && source.Get("ref") != nil:
+	case written.Text() == "":
+		a.installWithoutChart(source)
 	case isNVIDIAs(url):
 		a.installFromUpstream(source)
 	case written.IsPlaceholder():
@@ -60,7 +61,8 @@ func chartIn(dir string) site.Chart {
 }
 
 // component matches a file that declares one of NVIDIA's components or their configs, and does not just refer to one.
-var component = regexp.MustCompile(`nvidia\.com/v1|ngc\.nvidia\.com|nvidia\.github\.io|k8s-device-plugin|dra-driver-nvidia|timeSlicing|mig-configs|migStrategy|migManager|chart: *["']?gpu-operator`)
+var component = regexp.MustCompile(`nvidia\.com/v1|ngc\.nvidia\.com|nvidia\.github\.io|k8s-device-plugin|dra-driver-nvidia|timeSlicing|mig-configs|migStrategy|migManager|` +
+	`chart: *["']?gpu-operator`)
 
 // hasComponent reports whether a file or a directory is about one of NVIDIA's components, so that it matters if it is not understood.
 func hasComponent(r *repo.Repo, path string) bool {
@@ -93,8 +95,8 @@ func (a *application) deployUnseen(source *values.Value) {
 func (a *application) deployUnknownPath(source *values.Value) {
 	pattern := unknownPart.ReplaceAllString(source.Get("path").Text(), "*")
 	top, found := a.checkout.top(source, fixedPrefix(pattern))
-	leads := found && strings.Trim(pattern, "*/") != "" && 
-slices.ContainsFunc(a.checkout.filesAt(top, a.checkout.directories(top, pattern)), func(dir string) bool { return hasComponent(a.Repo, dir) })
+	leads := found && strings.Trim(pattern, "*/") != "" &&
+		slices.ContainsFunc(a.checkout.filesAt(top, a.checkout.directories(top, pattern)), func(dir string) bool { return hasComponent(a.Repo, dir) })
 	if leads {
 		a.Unread(chartIn(pattern), source.Locate("path"), "an Application deploys %s, by a parameter that the input does not settle", pattern)
 	} else {

@@ -86,7 +86,8 @@ func (b *build) load(dir string, under []string) *local {
 	}
 	if path := filepath.Join(dir, valuesFile); b.d.IsFile(path) || !b.d.Covers(path) {
 		var err error
-		if c.values, err = b.d.ValuesFile(c.meta.Pos(), path); err != nil {
+		c.values, err = b.d.ValuesFile(c.meta.Pos(), path)
+		if err != nil {
 			b.failIfRelevant(dir, err)
 			return nil
 		}

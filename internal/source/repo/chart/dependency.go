@@ -71,8 +71,10 @@ func (b *build) vendored(c *local) []subchart {
 	var found []subchart
 	for _, path := range b.d.List(filepath.Join(c.dir, "charts")) {
 		base := filepath.Base(path)
+		if strings.HasPrefix(base, "_") || strings.HasPrefix(base, ".") {
+			continue
+		}
 		switch version := helm.VersionIn(base); {
-		case strings.HasPrefix(base, "_") || strings.HasPrefix(base, "."):
 		case Is(b.d.Repo, path):
 			found = append(found, subchart{cmp.Or(b.document(filepath.Join(path, chartFile)).Get("name").Text(), base), path})
 		case version != "":
@@ -122,6 +124,7 @@ func (b *build) installDependency(parent *local, dep dependency) {
 			b.d.Take(b.d.Below(dep.local.dir)...)
 		}
 	case !on:
+		return
 	case dep.local != nil:
 		b.install(dep.local)
 	default:

@@ -68,7 +68,8 @@ func links(r *repo.Repo, path string) repo.Links {
 	}
 	deploysOthers := bytes.Contains(text, []byte(AppsChart)) || slices.ContainsFunc(r.Below(filepath.Join(dir, "templates")), func(template string) bool {
 		text, _ := r.Text(template)
-		return slices.ContainsFunc(strings.Fields("Application Kustomization Helm"), func(word string) bool { return bytes.Contains(text, []byte(word)) }) && deploys.Match(text)
+		has := func(word string) bool { return bytes.Contains(text, []byte(word)) }
+		return (has("argoproj.io") || has("fluxcd.io") || has("HelmChart")) && deploys.Match(text)
 	})
 	if deploysOthers {
 		found.Paths = append(found.Paths, r.Tops(path)...)

@@ -40,7 +40,7 @@ func (b *build) render() []*values.Value {
 				defined = true
 			}
 			b.d.Take(path)
-			documents, err := engine.Documents(gotemplate.File(path, text), b.data(current, path))
+			documents, err := b.run(engine, current, path, text)
 			matters := b.d.Mentions(path) || deploys.Match(text) && b.mayDeployNVIDIA(current)
 			if problem, failed := errors.AsType[*diag.InputError](err); failed && matters {
 				b.reportFailure(problem)
@@ -49,6 +49,21 @@ func (b *build) render() []*values.Value {
 		}
 	}
 	return objects
+}
+
+type overLimitKey struct{}
+
+// run runs a template, unless that has gone past a limit before. Thousands of Applications may install the same chart.
+func (b *build) run(engine *gotemplate.Engine, c *local, path string, text []byte) ([]gotemplate.Document, error) {
+	overLimit := repo.Memo(b.d.Repo, overLimitKey{}, func() map[string]error { return map[string]error{} })
+	if err := overLimit[path]; err != nil {
+		return nil, err
+	}
+	documents, err := engine.Documents(gotemplate.File(path, text), b.data(c, path))
+	if gotemplate.IsLimit(err) {
+		overLimit[path] = err
+	}
+	return documents, err
 }
 
 // mayDeployNVIDIA reports whether a chart's values are about NVIDIA's components.
@@ -90,8 +105,11 @@ func (b *build) objectsOf(documents []gotemplate.Document) []*values.Value {
 		ref := repo.RefOf(doc.Tree)
 		isAboutNVIDIA := repo.IsAboutNVIDIA(doc.Tree)
 		isData := ref.Kind == "ConfigMap" || ref.Kind == "Secret"
+		matters := repo.IsForControllers(ref) || ref.Kind == "DeviceClass" || isAboutNVIDIA && configures.MatchString("kind: "+ref.Kind)
+		if !matters {
+			continue
+		}
 		switch {
-		case !repo.IsForControllers(ref) && !(isAboutNVIDIA && configures.MatchString("kind: "+ref.Kind)) && ref.Kind != "DeviceClass":
 		case !doc.Maybe:
 			objects = append(objects, doc.Tree)
 		case isData:
@@ -140,7 +158,8 @@ func (b *build) valuesOf(c *local) *values.Value {
 			break
 		}
 		global := helm.Over(tree.Get(key, "global"), tree.Get("global"))
-		if tree = tree.Get(key); !tree.IsPlaceholder() {
+		tree = tree.Get(key)
+		if !tree.IsPlaceholder() {
 			tree = tree.With([]string{"global"}, global)
 		}
 	}

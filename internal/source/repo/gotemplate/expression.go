@@ -95,7 +95,8 @@ func (r *run) shortCircuit(stop bool, operands []parse.Node, piped []value, dot 
 	for i := range len(operands) + len(piped) {
 		if i < len(operands) {
 			var err error
-			if v, err = r.command(operands[i], nil, nil, dot); err != nil {
+			v, err = r.command(operands[i], nil, nil, dot)
+			if err != nil {
 				return value{}, err
 			}
 		} else {
@@ -141,7 +142,9 @@ func (r *run) lookUp(in value, key any) (entry value, found bool, err error) {
 		return value{data: doubt}, true, nil
 	}
 	name, isName := key.(string)
-	switch v, index := reflect.ValueOf(in.data), reflect.ValueOf(key); {
+	v := reflect.ValueOf(in.data)
+	index := reflect.ValueOf(key)
+	switch {
 	case in.data == nil || key == nil:
 		return value{}, false, nil
 	case v.Kind() == reflect.Map && isName:

@@ -94,8 +94,9 @@ func (r *run) callOnKnown(name string, args []value) (value, error) {
 	}
 	v, err := r.callSandbox(name, args)
 	text, isText := v.data.(string)
-	lost := isText && !isMover && tokenIn(text) == ""
-	if doubt != "" && name != "fail" && !sandbox.IsLimit(err) && (err != nil || lost) {
+	lostToken := isText && !isMover && tokenIn(text) == ""
+	refusedToken := err != nil && name != "fail" && !sandbox.IsLimit(err)
+	if doubt != "" && (lostToken && err == nil || refusedToken) {
 		return value{data: doubt}, nil
 	}
 	return v, err
@@ -303,7 +304,8 @@ func (r *run) merge(name string, args []value) (value, error) {
 		var err error
 		if from.data != nil && tokenBelow([]any{into.data, from.data}) != "" {
 			// Spelling out must not change the map that is only read.
-			if from.data, err = r.calls.Call("deepCopy", from.data); err != nil {
+			from.data, err = r.calls.Call("deepCopy", from.data)
+			if err != nil {
 				return value{}, err
 			}
 			if name == "merge" {
@@ -312,7 +314,8 @@ func (r *run) merge(name string, args []value) (value, error) {
 				spellOut(into.data, from.data)
 			}
 		}
-		if into, err = r.callSandbox(name, []value{into, from}); err != nil {
+		into, err = r.callSandbox(name, []value{into, from})
+		if err != nil {
 			return value{}, err
 		}
 	}

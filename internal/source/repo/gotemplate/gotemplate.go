@@ -240,7 +240,8 @@ func MapStrings(tree *values.Value, replace func(text *values.Value) (*values.Va
 		items := slices.Clone(tree.Items())
 		for i, item := range items {
 			var err error
-			if items[i], err = MapStrings(item, replace); err != nil {
+			items[i], err = MapStrings(item, replace)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -253,7 +254,8 @@ func MapStrings(tree *values.Value, replace func(text *values.Value) (*values.Va
 				return nil, err
 			}
 			fields[i].Key = key.Text()
-			if fields[i].Value, err = MapStrings(f.Value, replace); err != nil {
+			fields[i].Value, err = MapStrings(f.Value, replace)
+			if err != nil {
 				return nil, err
 			}
 		}

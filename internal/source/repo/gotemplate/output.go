@@ -92,11 +92,9 @@ func fitUnknownLines(text string) string {
 		}
 		word := strings.TrimSpace(line)
 		indent := indentOf(line)
-		switch beside := sibling(lines, i); {
-		case beside == "":
-		case beside == "-" || strings.HasPrefix(beside, "- "):
+		if beside := sibling(lines, i); beside == "-" || strings.HasPrefix(beside, "- ") {
 			fitted[i] = line[:indent] + "- " + word
-		default:
+		} else if beside != "" {
 			fitted[i] = line[:indent] + word + ": " + word
 		}
 	}

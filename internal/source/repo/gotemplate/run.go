@@ -37,9 +37,9 @@ type run struct {
 
 // A frame is the state of one template, which those that it includes do not share.
 type frame struct {
-	source    *Source
+	source *Source
 	// at is the offset of the node that is running.
-	at int
+	at        int
 	out       *output
 	variables []variable
 }
@@ -274,6 +274,7 @@ func (r *run) entries(over value) ([]entry, error) {
 	var entries []entry
 	switch v := reflect.ValueOf(over.data); {
 	case over.data == nil:
+		return nil, nil
 	case v.CanInt():
 		if err := r.calls.Spend(stepCost * int(min(v.Int(), sandbox.MaxText))); err != nil {
 			return nil, err
