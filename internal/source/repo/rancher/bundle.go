@@ -79,7 +79,7 @@ func (b bundle) to(d *repo.Deployment, c cluster) *repo.Deployment {
 	if c.title == "" {
 		return d
 	}
-	if folder := repo.ClusterFolder(b.file); folder != "" && b.owner == nil {
+	if folder := d.ClusterFolder(b.file); folder != "" && b.owner == nil {
 		return d.To(filepath.Base(folder) + "/" + c.title)
 	}
 	return d.To(c.title)

@@ -152,7 +152,7 @@ type siblingsKey string
 
 // siblingsOf returns those of a file. Bundles in folders such as clusters/a and clusters/b share none.
 func siblingsOf(r *repo.Repo, file string) siblings {
-	return repo.Memo(r, siblingsKey(repo.ClusterFolder(file)), func() siblings {
+	return repo.Memo(r, siblingsKey(r.ClusterFolder(file)), func() siblings {
 		var s siblings
 		for _, gitRepo := range gitRepos(r) {
 			if path := gitRepo.Pos().File; r.Relevant(path) {
