@@ -128,6 +128,12 @@ func addValueNeeds(needs map[string]string, r *Release) {
 	isOff := func(path string) bool {
 		return slices.Contains([]string{"", "false"}, merged.At(path).Text())
 	}
+	// They decide whether such a derived operator may write any pod.
+	if r.DerivedVersion != "" && r.Upstream().DriverWritesPods {
+		for _, path := range []string{"driver.enabled", "sandboxWorkloads.enabled"} {
+			needs[path+" of "+r.Component] = merged.At(path).Text()
+		}
+	}
 	for _, group := range nvidia.ObjectGroups(r.Chart) {
 		if slices.ContainsFunc(group.Switches, isOff) {
 			continue
