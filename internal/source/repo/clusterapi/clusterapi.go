@@ -3,6 +3,7 @@
 package clusterapi
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -79,17 +80,13 @@ func installChart(d *repo.Deployment, proxy *values.Value) {
 		return
 	}
 	engine := gotemplate.New(gotemplate.Options{NoValue: "<no value>"})
-	template := gotemplate.Inline(spec.Get("valuesTemplate"))
 	for _, c := range selected(d, proxy) {
 		r := &helm.Release{Object: repo.RefOf(proxy).String(), Home: repo.RefOf(proxy).Namespace}
 		r.Chart = chart
 		r.Pos = spec.Locate("chartName")
 		r.Repository = helm.TextFact(spec, "repoURL")
-		r.Install = site.Install{Release: spec.Get("releaseName").Text(), Namespace: spec.Get("namespace").Text(), Version: helm.TextFact(spec, "version")}
-		if r.Namespace == "" {
-			r.Namespace = "default"
-		}
-		layer, err := valuesFor(engine, template, spec.Get("valuesTemplate"), c.templateData(d))
+		r.Install = site.Install{Release: spec.Get("releaseName").Text(), Namespace: cmp.Or(spec.Get("namespace").Text(), "default"), Version: helm.TextFact(spec, "version")}
+		layer, err := valuesFor(engine, spec.Get("valuesTemplate"), c.templateData(d))
 		if named {
 			d.Fail(err)
 		}
@@ -102,11 +99,11 @@ func installChart(d *repo.Deployment, proxy *values.Value) {
 	}
 }
 
-func valuesFor(engine *gotemplate.Engine, template *gotemplate.Source, text, data *values.Value) (helm.Layer, error) {
+func valuesFor(engine *gotemplate.Engine, text, data *values.Value) (helm.Layer, error) {
 	if !strings.Contains(text.Text(), "{{") {
 		return helm.FromText(text)
 	}
-	tree, err := engine.Values(template, data)
+	tree, err := engine.Values(gotemplate.Inline(text), data)
 	if err != nil && !gotemplate.IsLimit(err) {
 		return helm.Missing(text.Pos(), "valuesTemplate cannot be filled in: %v", err), nil
 	}
