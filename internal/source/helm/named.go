@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"path"
 	"regexp"
 	"strings"
 
@@ -24,6 +25,10 @@ func FromArguments(arguments *values.Value) *Release {
 	r.Pos = arguments.Pos()
 	r.Repository = TextFact(arguments, "repository")
 	r.Install = site.Install{Release: arguments.Get("name").Text(), Namespace: arguments.Get("namespace").Text(), Version: TextFact(arguments, "version")}
+	if registry, _ := path.Split(chart.Text()); strings.HasPrefix(registry, "oci://") {
+		r.Repository = site.Given(strings.TrimSuffix(registry, "/"), "chart", chart.Pos())
+		r.Repository.Known = !strings.Contains(registry, "${")
+	}
 	if version := VersionIn(chart.Text()); version != "" {
 		r.Version = site.Given(version, "chart", chart.Pos())
 	} else if strings.HasSuffix(chart.Text(), ".tgz") {

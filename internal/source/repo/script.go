@@ -32,6 +32,13 @@ type Step struct {
 }
 
 func (s Step) install(d *Deployment) {
+	// A value inside an embedded config may come from a file that no other value does.
+	for _, f := range s.Release.Merge().All.Walk() {
+		if strings.Contains(f.Value.Text(), "\n") {
+			config, _ := f.Value.Document()
+			s.Release.Files = append(s.Release.Files, filesOf(&helm.Release{Layers: []helm.Layer{{Tree: config}}})...)
+		}
+	}
 	if s.Local != nil {
 		s.Local(d)
 	} else {

@@ -101,7 +101,7 @@ func (r *run) record(d *repo.Deployment) {
 func (r *run) followHosts() bool {
 	followed := map[string]*player{}
 	for _, h := range append(slices.Clip(r.inventory.hosts), &host{name: "localhost", implicit: true}, &host{}) {
-		p := &player{run: r, host: h, asked: map[string]bool{}, singledOut: map[string]bool{}}
+		p := &player{run: r, host: h, asked: map[string]bool{}, singledOut: map[string]bool{}, repositories: map[string]*values.Value{}}
 		kind := fmt.Sprint(h.groups, h.implicit)
 		if like := followed[kind]; like != nil && like.standsFor(h) {
 			continue

@@ -130,12 +130,15 @@ func (o options) last(name string) *values.Value {
 }
 
 const helmSwitches = `install,i generate-name,g reuse-values reset-then-reuse-values reset-values dry-run atomic cleanup-on-fail create-namespace debug
-	dependency-update devel disable-openapi-validation enable-dns force force-conflicts force-replace help,h hide-notes hide-secret insecure-skip-tls-verify
+	dependency-update devel disable-openapi-validation enable-dns force force-conflicts force-replace force-update help,h hide-notes hide-secret insecure-skip-tls-verify
 	kube-insecure-skip-tls-verify no-hooks pass-credentials plain-http render-subchart-notes replace rollback-on-failure skip-crds
 	skip-schema-validation take-ownership verify wait wait-for-jobs`
 
 func (s scope) helmCommand(t task, words []*values.Value, stdin *values.Value) {
 	o := parseOptions(words, "values,f namespace,n version repo "+strings.Join(setFlags, " "), helmSwitches)
+	if len(o.operands) == 4 && o.operands[0].Text() == "repo" && o.operands[1].Text() == "add" {
+		s.addRepository(o.operands[2], o.operands[3])
+	}
 	if len(o.operands) < 2 || o.operands[0].Text() != "install" && o.operands[0].Text() != "upgrade" || o.last("dry-run") != nil {
 		return
 	}

@@ -24,6 +24,8 @@ type player struct {
 	// included and set are the variables of include_vars and of set_fact, which outlast their play.
 	included, set *layer
 	written       []written
+	// repositories has the address of each that helm repo add has named.
+	repositories map[string]*values.Value
 	// read are the files that the task in hand has read.
 	read []string
 	own  repo.Script

@@ -39,6 +39,16 @@ func (s scope) failIfLimited(t task) {
 	}
 }
 
+func (s scope) repositoryModule(t task) {
+	s.addRepository(s.arg(t, "repo_name", "name"), s.arg(t, "repo_url", "url"))
+}
+
+func (s scope) addRepository(name, url *values.Value) {
+	if url != nil && s.gate.state().off == nil {
+		s.repositories[name.Text()] = url
+	}
+}
+
 func (s scope) helmModule(t task) {
 	pos := t.tree.Pos()
 	spec := values.NewMap(pos,
@@ -79,7 +89,8 @@ func (s scope) helmModule(t task) {
 
 func (s scope) install(call invocation) {
 	name := call.spec.Get("chart")
-	r := helm.FromArguments(call.spec)
+	alias, _, _ := strings.Cut(name.Text(), "/")
+	r := helm.FromArguments(call.spec.With([]string{"repository"}, cmp.Or(call.spec.Get("repository"), s.repositories[alias])))
 	r.Object = strings.TrimSpace("release " + r.Install.Release)
 	dir := cmp.Or(s.find(name, "files")...)
 	isLocal := dir != "" && !partial.IsOpen(name) && call.spec.Get("repository") == nil && chart.Is(s.Repo, dir)

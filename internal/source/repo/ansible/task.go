@@ -21,7 +21,7 @@ type task struct {
 
 var (
 	collection = regexp.MustCompile(`^(ansible\.(builtin|legacy|posix)|kubernetes\.core|community\.(kubernetes|okd)|redhat\.openshift)\.`)
-	modules    = strings.Fields(`helm k8s command shell template copy get_url lineinfile blockinfile replace set_fact include_vars
+	modules    = strings.Fields(`helm helm_repository k8s command shell template copy get_url lineinfile blockinfile replace set_fact include_vars
 		include include_tasks import_tasks include_role import_role`)
 	assignment = regexp.MustCompile(`(\w+)=("[^"]*"|'[^']*'|(?:\{\{.*?\}\}|\S)+)`)
 )
@@ -111,6 +111,8 @@ func (s scope) perform(t task) {
 		s.act(t, scope.includeVars)
 	case "helm":
 		s.act(t, scope.helmModule)
+	case "helm_repository":
+		s.act(t, scope.repositoryModule)
 	case "k8s":
 		s.act(t, scope.k8sModule)
 	case "command", "shell":

@@ -84,7 +84,7 @@ func (i instance) install(step repo.Step, l *layers) {
 const releaseSteps = 2000
 
 func (r *run) remark(note diag.Note, record func(d *repo.Deployment)) {
-	r.remarks = append(r.remarks, remark{note.Message, record})
+	r.remarks = append(r.remarks, remark{note, record})
 }
 
 func (i instance) unused(chart site.Chart) {
@@ -215,7 +215,7 @@ func (i instance) remote(block *hclsyntax.Block) {
 		}
 	}
 	for _, chart := range charts {
-		i.unread(chart, posOf(block.TypeRange), "%s installs it, and that module's source was not given; check the output of helm get values", i.address)
+		i.unread(chart, posOf(block.TypeRange), "%s installs it, and that module's source was not given", i.address)
 	}
 }
 

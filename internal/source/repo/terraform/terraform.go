@@ -95,7 +95,7 @@ type outcome struct {
 }
 
 type remark struct {
-	text   string
+	note   diag.Note
 	record func(d *repo.Deployment)
 }
 
@@ -117,6 +117,7 @@ func read(d *repo.Deployment) {
 	automatic, environments := varFiles(d.Repo, dir)
 	environments = append(environments, unitsOf(d.Repo, dir)...)
 	base := deploy(automatic)
+	made := map[diag.Note]bool{}
 	name := filepath.ToSlash(dir)
 	if name == "." {
 		name = "terraform"
@@ -129,14 +130,14 @@ func read(d *repo.Deployment) {
 			usesBase = true
 			continue
 		}
-		found.record(d.To(clusterOf(name, dir, path)))
+		found.record(d.To(clusterOf(name, dir, path)), made)
 	}
 	// A root that only applies objects may serve the cluster of another.
 	if len(base.scripts) > 0 || len(environments) > 0 {
 		d = d.To(name)
 	}
 	if usesBase {
-		base.record(d)
+		base.record(d, made)
 	}
 }
 
@@ -151,12 +152,18 @@ func clusterOf(root, dir, environment string) string {
 func (o *outcome) repeats(other *outcome) bool {
 	return maps.EqualFunc(o.scripts, other.scripts, (*repo.Script).Repeats) &&
 		maps.EqualFunc(o.objects, other.objects, func(a, b []*values.Value) bool { return slices.EqualFunc(a, b, values.Equal) }) &&
-		slices.EqualFunc(o.remarks, other.remarks, func(a, b remark) bool { return a.text == b.text })
+		slices.EqualFunc(o.remarks, other.remarks, func(a, b remark) bool { return a.note == b.note })
 }
 
-func (o *outcome) record(d *repo.Deployment) {
+// record leaves out the remarks that an earlier environment has made.
+func (o *outcome) record(d *repo.Deployment, made map[diag.Note]bool) {
 	for _, r := range o.remarks {
-		r.record(d)
+		if !made[r.note] {
+			r.record(d)
+		}
+	}
+	for _, r := range o.remarks {
+		made[r.note] = true
 	}
 	if len(o.scripts) == 0 {
 		o.scripts[""] = &repo.Script{}
