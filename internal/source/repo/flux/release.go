@@ -95,12 +95,12 @@ func (r *release) readChart(spec *values.Value) {
 func (r *release) readArtifact(spec *values.Value) {
 	r.Repository = helm.TextFact(spec, "url")
 	r.Chart, _ = helm.ChartNamed(spec.Get("url").Text())
-	switch {
-	case spec.Get("ref", "digest") != nil:
-	case spec.Get("ref", "semver") != nil:
+	if spec.Get("ref", "digest") != nil {
+		return // A digest overrides the others, and names no version.
+	}
+	r.Version = helm.TextFact(spec, "ref", "tag")
+	if spec.Get("ref", "semver") != nil {
 		r.Version = helm.TextFact(spec, "ref", "semver")
-	default:
-		r.Version = helm.TextFact(spec, "ref", "tag")
 	}
 }
 

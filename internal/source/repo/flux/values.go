@@ -18,10 +18,11 @@ func (r *release) readValues(spec *values.Value) {
 	first := len(r.Layers)
 	for _, entry := range spec.Get("valuesFrom").Items() {
 		text, missing := r.text(entry)
-		target := entry.Get("targetPath").Text()
+		if text == nil && missing == "" {
+			continue
+		}
 		switch {
-		case text == nil && missing == "":
-		case target != "":
+		case entry.Get("targetPath").Text() != "":
 			earlier := (&helm.Release{Layers: r.Layers[first:]}).Merge()
 			r.Layers = append(r.Layers, helm.Inline(inline))
 			for _, layer := range r.assignments(entry, text) {
@@ -53,6 +54,8 @@ func (r *release) text(entry *values.Value) (text *values.Value, missing string)
 	}
 	key := valuesKey(entry)
 	entries := data(object)
+	// A snapshot keeps only some keys, and an empty object is often filled in by another controller.
+	showsAllKeys := !r.d.Live && len(entries.Fields()) > 0 && !helm.HasUnknownKeys(entries) && !entry.Get("valuesKey").IsPlaceholder()
 	switch text := entries.Get(key); {
 	case object == nil && isSkipped(r.d, entry):
 		return nil, ""
@@ -60,11 +63,9 @@ func (r *release) text(entry *values.Value) (text *values.Value, missing string)
 		return nil, ref.String() + " was not given"
 	case text != nil:
 		return text, ""
-	case r.d.Live || helm.HasUnknownKeys(entries) || entry.Get("valuesKey").IsPlaceholder() || len(entries.Fields()) == 0:
-		// A snapshot keeps only some keys, and an empty object is often filled in by another controller.
-	case optional:
+	case showsAllKeys && optional:
 		return nil, ""
-	default:
+	case showsAllKeys:
 		r.refuse(entry.Locate("valuesKey"), "%s has no key %s; set valuesKey to one of %s", ref, key, diag.List(entries.Keys()))
 	}
 	return nil, "the key " + key + " of " + ref.String() + " was not given"

@@ -21,7 +21,7 @@ const maxPlans = 3
 // A result is the outcome of a build, for any cluster.
 type result struct {
 	built    []*values.Value
-	charts   []*chartEntry
+	inflated []*chartEntry
 	taken    []string
 	unread   []site.Sighting
 	refusals []diag.Note
@@ -38,7 +38,7 @@ func (r *result) record(d *repo.Deployment) []*values.Value {
 		d.Refuse(note.Pos, "%s", note.Message)
 	}
 	objects := slices.Clone(r.built)
-	for _, chart := range r.charts {
+	for _, chart := range r.inflated {
 		objects = append(objects, chart.install(d)...)
 	}
 	return objects
@@ -68,8 +68,10 @@ func (p *plan) need(ref repo.Ref) {
 }
 
 func (p *plan) execute(root *layer, pos diag.Pos) {
+	if p.err != nil || !slices.ContainsFunc(p.steps, func(s *step) bool { return s.concerns || s.makesObject() }) {
+		return
+	}
 	switch {
-	case p.err != nil || !slices.ContainsFunc(p.steps, func(s *step) bool { return s.concerns || s.makesObject() }):
 	case p.isCopy(root):
 		for _, s := range p.steps {
 			if local := s.source.Get("metadata", "annotations", konfig.IgnoredByKustomizeAnnotation); local == nil || local.Text() == "false" {
@@ -86,7 +88,9 @@ func (p *plan) execute(root *layer, pos diag.Pos) {
 	}
 }
 
-func (s *step) makesObject() bool { return s.key == "resources" || strings.HasSuffix(s.key, "Generator") }
+func (s *step) makesObject() bool {
+	return s.key == "resources" || strings.HasSuffix(s.key, "Generator")
+}
 
 // isCopy reports whether a build only lists objects that differ in name, so that the library has nothing to do.
 func (p *plan) isCopy(root *layer) bool {

@@ -30,7 +30,7 @@ func (c *cursor) chart(entry, globals *values.Value) {
 	e := &chartEntry{entry: entry, dir: c.dir, home: chartDir(c.dir, globals, entry), namespace: cmp.Or(entry.Get("namespace").Text(), c.namespace)}
 	_, named := helm.ChartNamed(entry.Get("name").Text())
 	e.isRelevant = named || c.repo.Relevant(e.home)
-	c.scope.charts = append(c.scope.charts, e)
+	c.charts = append(c.charts, e)
 }
 
 func chartDir(dir string, globals, entry *values.Value) string {

@@ -15,12 +15,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-// maxFailures limits the steps of one build that are found to fail, since each takes several runs to find.
+// maxFailures limits the steps of one build that are found to fail, since each takes several runs to find. A large build gets fewer.
 const maxFailures = 16
 
 // runAround runs the library, and leaves out each step at which it fails.
 func (p *plan) runAround(root *layer, pos diag.Pos) []*values.Value {
-	for range maxFailures {
+	for range min(maxFailures, 2+maxSteps/len(p.steps)) {
 		objects, err := run(root)
 		if err == nil {
 			return objects
@@ -32,7 +32,7 @@ func (p *plan) runAround(root *layer, pos diag.Pos) []*values.Value {
 		s.skipped = true
 		p.report(s, err)
 	}
-	p.unread = append(p.unread, site.Sighting{Note: diag.Notef(pos, "Kustomize fails at %d or more entries of this build; run kustomize build to see why", maxFailures)})
+	p.unread = append(p.unread, site.Sighting{Note: diag.Notef(pos, "Kustomize fails at several entries of this build; run kustomize build to see why")})
 	return nil
 }
 

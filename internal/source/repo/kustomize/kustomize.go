@@ -71,14 +71,14 @@ var errNotKustomization = errors.New("not a kustomization")
 // keys are those of a kustomization, which Kustomize reads in any case.
 var keys = strings.Fields(`kind resources bases components configurations openapi generatorOptions configMapGenerator secretGenerator helmGlobals
 	helmCharts helmChartInflationGenerator generators patchesStrategicMerge patches namespace namePrefix nameSuffix labels commonLabels
-	commonAnnotations patchesJson6902 images imageTags replacements transformers`)
+	commonAnnotations patchesJson6902 replicas images imageTags replacements transformers`)
 
 func load(r *repo.Repo, path string) (*values.Value, error) {
 	documents, err := r.Documents(path)
 	if err != nil || len(documents) == 0 {
 		return nil, err
 	}
-	if group := repo.RefOf(documents[0]).Group; group != "" && !strings.HasPrefix(types.KustomizationVersion, group) {
+	if group := repo.RefOf(documents[0]).Group; group != "" && group != "kustomize.config.k8s.io" {
 		return nil, errNotKustomization
 	}
 	var fields []values.Field
@@ -117,8 +117,24 @@ func read(d *repo.Deployment) {
 func readComponent(d *repo.Deployment, k *values.Value) {
 	files := slices.DeleteFunc(links(d.Repo, d.Root).Paths, isFileName)
 	d.Take(files...)
-	if slices.ContainsFunc(append(files, d.Root), d.Mentions) {
-		d.Unused("", k.Locate("kind"), "no kustomization uses this component")
+	var patches []*values.Value
+	for _, file := range files {
+		documents, _ := d.Documents(file) // A broken file of an unused component does no harm.
+		patches = append(patches, documents...)
+	}
+	for _, entry := range k.Get("patches").Items() {
+		inline, _ := documentsIn(entry.Get("patch"))
+		patches = append(append(patches, entry.Get("target")), inline...)
+	}
+	for _, p := range patches {
+		ref := repo.RefOf(p)
+		if p.Get("metadata") == nil {
+			ref = selected(p)
+		}
+		if chart, concerns := chartOf(ref, p); concerns {
+			d.Unused(chart, k.Locate("kind"), "no kustomization uses this component")
+			return
+		}
 	}
 }
 

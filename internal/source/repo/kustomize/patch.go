@@ -261,7 +261,7 @@ func mayRedirect(ref repo.Ref, source *values.Value) bool {
 // and cannot come from anything unseen.
 func (c *cursor) aimsAtNothing(ref repo.Ref, source *values.Value, pos diag.Pos) bool {
 	chart, concerns := chartOf(ref, source)
-	fromChart := slices.ContainsFunc(c.scope.charts, func(e *chartEntry) bool { return e.isRelevant })
+	fromChart := slices.ContainsFunc(c.charts, func(e *chartEntry) bool { return e.isRelevant })
 	if fromChart {
 		return false
 	}
@@ -272,7 +272,7 @@ func (c *cursor) aimsAtNothing(ref repo.Ref, source *values.Value, pos diag.Pos)
 		return false
 	}
 	if c.unseen.Message == "" {
-		return len(c.scope.charts) == 0
+		return len(c.charts) == 0
 	}
 	object := strings.TrimSpace(ref.String())
 	c.unread = append(c.unread, site.Sighting{Chart: chart, Note: diag.Notef(pos, "this patches %s, whose base cannot be read: %s", object, c.unseen.Message)})
