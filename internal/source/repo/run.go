@@ -69,12 +69,23 @@ func (w *world) deploy(c *candidate) {
 	c.reader.Read(d)
 	r.apply(r.first, c.depth())
 	for len(r.queue) > 0 && r.first.err == nil {
-		next := r.queue[0]
-		r.queue = r.queue[1:]
-		r.reconcile(next)
+		r.reconcile(r.next())
 	}
 	c.root = r.collect()
 	c.queries = r.queries
+}
+
+// next takes an object from the queue. Of a long queue it takes the newest, so that objects which multiply meet maxDepth soon.
+func (r *run) next() *applied {
+	const long = 200
+	if last := len(r.queue) - 1; last >= long {
+		newest := r.queue[last]
+		r.queue = r.queue[:last]
+		return newest
+	}
+	oldest := r.queue[0]
+	r.queue = r.queue[1:]
+	return oldest
 }
 
 func (r *run) deployment(cluster, tool string) *Deployment {
