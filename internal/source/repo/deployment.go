@@ -86,6 +86,9 @@ func (d *Deployment) Apply(objects ...*values.Value) {
 			d.Apply(items.Items()...)
 		} else if object.Get("kind") != nil {
 			part.Objects = append(part.Objects, object)
+			if RefOf(object).Kind == site.KindClusterPolicy {
+				d.wantConfigs(object.Get("spec"))
+			}
 		}
 	}
 }
@@ -99,7 +102,9 @@ func (d *Deployment) Install(releases ...*helm.Release) {
 			installed.PostRender(patch)
 		}
 		installed.Files = filesOf(&installed)
-		secret.Learn(r.Merge().All)
+		all := r.Merge().All
+		secret.Learn(all)
+		d.wantConfigs(all)
 		part := d.part()
 		part.Releases = append(part.Releases, &installed)
 	}
