@@ -61,7 +61,9 @@ func (s *Subject) howToRestore() string {
 	install := s.Observed.Site.Operator.Install
 	switch install.Controller {
 	case site.Flux:
-		return fmt.Sprintf("have Flux install the release again, since it otherwise acts only on a change: flux reconcile helmrelease %s --namespace %s --force",
+		// Flux ignores a forced upgrade while it only reports a release's drift.
+		return fmt.Sprintf("have Flux revert this and every other change by hand, once the release is not suspended: "+
+			`kubectl patch helmrelease %s --namespace %s --type merge --patch '{"spec":{"driftDetection":{"mode":"enabled"}}}'`,
 			cmp.Or(install.Release, "NAME"), cmp.Or(install.Namespace, "NAMESPACE"))
 	case site.ArgoCD:
 		return "sync the operator's Application, which creates it again"
