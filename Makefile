@@ -10,7 +10,7 @@ SOAK ?= 2000
 # Builds the control plane once, and says so, unless KUBEBUILDER_ASSETS names one.
 WITH_CONTROL_PLANE = KUBEBUILDER_ASSETS="$$(sh tools/controlplane/build.sh)" && export KUBEBUILDER_ASSETS &&
 
-.PHONY: build dist test test-short test-charts lint demo soak bench docs
+.PHONY: build dist test test-short test-charts test-flux lint demo soak bench docs
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/gpufleet ./cmd/gpufleet
@@ -34,9 +34,16 @@ test-charts:
 	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -timeout 30m -run '^Test(Adoption|InstallScript.*|Tutorial|Status|Charts.*)$$' ./test/e2e
 	@GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -run AgreeWithTheCharts ./internal/analysis/change ./internal/trust/chart
 
+# Has Flux's own controllers install those charts. They are built once, which takes about as long as the control plane.
+test-flux:
+	@test -d "$(GPUFLEET_CHARTS)" || { echo "set GPUFLEET_CHARTS to a folder with NVIDIA's charts"; exit 1; }
+	@command -v helm >/dev/null && command -v kubectl >/dev/null || { echo "helm and kubectl are needed"; exit 1; }
+	@$(WITH_CONTROL_PLANE) flux="$$(sh tools/flux/build.sh)" && \
+		GPUFLEET_FLUX="$$flux" GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags flux -count 1 -timeout 30m -run '^TestFlux' ./test/e2e
+
 lint:
 	@unformatted="$$(gofmt -l .)"; test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	$(GO) vet -tags charts ./...
+	$(GO) vet -tags charts,flux ./...
 	$(GOLANGCI_LINT) run
 
 # Run from its own folder, a test has the terminal to itself.

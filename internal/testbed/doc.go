@@ -157,7 +157,7 @@
 // # Not simulated
 //
 //   - Containers. Apart from [Bed.Serve], the CUDA sample and the operator chart's
-//     upgrade hook, a workload is Ready until it is deleted or the test sets its phase.
+//     hooks, a workload is Ready until it is deleted or the test sets its phase.
 //   - Crash back-off, and the MIG manager's timeouts.
 //   - The MIG manager stopping the kubelet to change the MIG mode. Use NotReady.
 //   - A GPU in use refusing a new geometry. The change happens, and the Pods of

@@ -16,13 +16,31 @@ type process struct {
 }
 
 func startProcess(dir, program string, args ...string) (*process, error) {
-	log, err := os.Create(filepath.Join(dir, filepath.Base(program)+".log"))
+	return start(dir, exec.Command(program, args...))
+}
+
+// Run starts a further program in dir, which dies with the test process as the control plane's do.
+// stop ends it, and returns what it printed.
+func Run(dir string, cmd *exec.Cmd) (stop func() string, err error) {
+	p, err := start(dir, cmd)
+	if err != nil {
+		return nil, err
+	}
+	return func() string {
+		p.kill()
+		log, _ := os.ReadFile(p.log)
+		return string(log)
+	}, nil
+}
+
+func start(dir string, cmd *exec.Cmd) (*process, error) {
+	log, err := os.Create(filepath.Join(dir, filepath.Base(cmd.Path)+".log"))
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
 
-	p := &process{cmd: exec.Command(program, args...), log: log.Name(), exited: make(chan struct{})}
+	p := &process{cmd: cmd, log: log.Name(), exited: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log
 	p.cmd.SysProcAttr = dieWithParent()
 

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,16 +17,17 @@ type program interface {
 
 // The container names by which the simulator recognises a pod's program.
 const (
-	containerPlugin    = "nvidia-device-plugin"
-	containerFeatures  = "gpu-feature-discovery"
-	containerMPS       = "mps-control-daemon-ctr"
-	containerMIG       = "nvidia-mig-manager"
-	containerValidator = "nvidia-operator-validator"
-	containerDriver    = "nvidia-driver-ctr"
-	containerSidecar   = "config-manager"
-	containerDRA       = "gpus"
-	containerSample    = "cuda-sample"
-	containerCRDHook   = "upgrade-crd"
+	containerPlugin     = "nvidia-device-plugin"
+	containerFeatures   = "gpu-feature-discovery"
+	containerMPS        = "mps-control-daemon-ctr"
+	containerMIG        = "nvidia-mig-manager"
+	containerValidator  = "nvidia-operator-validator"
+	containerDriver     = "nvidia-driver-ctr"
+	containerSidecar    = "config-manager"
+	containerDRA        = "gpus"
+	containerSample     = "cuda-sample"
+	containerCRDHook    = "upgrade-crd"
+	containerDeleteHook = "cleanup-gpucluster"
 
 	containerPluginValidation = "plugin-validation"
 )
@@ -50,7 +52,10 @@ func programOf(p *corev1.Pod) program {
 			return &draPlugin{root: env["NVIDIA_DRIVER_ROOT"]}
 		case containerSample:
 			return cudaSample{container}
-		case containerCRDHook:
+		case containerCRDHook, containerDeleteHook:
+			return hook{}
+		}
+		if slices.Contains(container.Args, "-prune") { // Node Feature Discovery's post-delete hook
 			return hook{}
 		}
 	}
@@ -90,7 +95,7 @@ type workload struct{}
 
 func (workload) step(context.Context, *machine, *pod) (health, error) { return health{}, nil }
 
-// A hook is the pod that the operator's chart waits for before an upgrade. It succeeds without doing anything.
+// A hook is a pod that the operator's chart waits for, on an upgrade or a removal. It succeeds without doing anything.
 type hook struct{}
 
 func (hook) step(_ context.Context, _ *machine, p *pod) (health, error) {
