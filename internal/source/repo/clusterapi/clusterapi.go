@@ -86,6 +86,7 @@ func installChart(d *repo.Deployment, proxy *values.Value) {
 		r.Pos = spec.Locate("chartName")
 		r.Repository = helm.TextFact(spec, "repoURL")
 		r.Install = site.Install{Release: spec.Get("releaseName").Text(), Namespace: cmp.Or(spec.Get("namespace").Text(), "default"), Version: helm.TextFact(spec, "version")}
+		r.Version.Pos = spec.Get("version").Pos().Or(r.Pos)
 		layer, err := valuesFor(engine, spec.Get("valuesTemplate"), c.templateData(d))
 		if named {
 			d.Fail(err)

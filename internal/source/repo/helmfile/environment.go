@@ -130,7 +130,7 @@ func (r *run) valuesOf(s *state, list, environment *values.Value) *values.Value 
 				seen.defaults = mergeValues(merged, s.defaults)
 			}
 			tree, err := r.valuesFile(path, r.data(&seen))
-			if err != nil || tree.IsPlaceholder() || filepath.Ext(path) == ".hcl" {
+			if err != nil || tree.IsSet() && tree.Kind() != values.Map || filepath.Ext(path) == ".hcl" {
 				tree = unseen(entry.Pos(), "a state value of "+filepath.Base(path))
 			}
 			if r.d.Mentions(path) && isProven(path, err) {

@@ -112,7 +112,6 @@ func read(d *repo.Deployment) {
 
 // deploy records what a run found. An environment is one cluster, unless its releases name several contexts.
 func (r *run) deploy(amongOthers bool) {
-	r.d.Fail(r.failure)
 	var contexts []string
 	for _, rel := range r.releases {
 		if context := rel.context(); context != "" && !slices.Contains(contexts, context) {
@@ -137,6 +136,7 @@ func (r *run) deploy(amongOthers bool) {
 	for _, rel := range r.releases {
 		rel.deploy(cluster(rel.context()))
 	}
+	r.d.Fail(r.failure)
 	// helmfile always has a default environment, in which a file that was written for the others may well fail.
 	if amongOthers && r.environment == defaultEnvironment && !slices.Contains(r.declared, defaultEnvironment) && !r.exhausted {
 		return

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -63,6 +64,9 @@ func (r *release) valuesLayer(entry *values.Value) (helm.Layer, error) {
 	var merged *values.Value
 	for _, path := range paths {
 		tree, err := r.valuesFile(path, r.templateData())
+		if err == nil && tree.IsSet() && tree.Kind() != values.Map && !tree.IsPlaceholder() {
+			err = diag.Errorf(tree.Pos(), "values must be a map, and this is %s", tree.Kind())
+		}
 		if err != nil {
 			layer := helm.Layer{Missing: noteOf(entry.Pos(), "the values cannot be filled in", err)}
 			if !isProven(path, err) {
@@ -87,7 +91,10 @@ func (r *release) setLayer(entry *values.Value, asString bool) helm.Layer {
 	assign := func(from *values.Value, text string) helm.Layer {
 		return helm.Layer{Set: &helm.Assignment{Pos: from.Pos(), Path: name.Text(), Text: text, AsString: asString}}
 	}
-	switch value, file, list := entry.Get("value"), entry.Get("file"), entry.Get("values"); {
+	value := entry.Get("value")
+	file := entry.Get("file")
+	list := entry.Get("values")
+	switch {
 	case strings.HasPrefix(value.Text(), "{") || strings.Contains(value.Text(), "\n"):
 		return helm.SetValue(name.Text(), value)
 	case value.Text() != "":

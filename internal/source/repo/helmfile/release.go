@@ -261,11 +261,12 @@ func (r *release) leaveOut(d *repo.Deployment) {
 	if dir, isLocal := r.localChart(); isLocal && chart.Is(d.Repo, dir) {
 		d.Take(d.Below(dir)...)
 	}
-	switch {
-	case r.named() == "":
-	case isFalse(r.enabled):
-		d.Unused(r.named(), r.spec.Locate("chart"), "release %s is turned off in the environment %s", r.text("name"), r.environment)
-	default:
+	if r.named() == "" {
+		return
+	}
+	if isFalse(r.enabled) {
+		d.Unused(r.named(), r.spec.Locate("name"), "release %s is turned off in the environment %s", r.text("name"), r.environment)
+	} else {
 		d.Unused(r.named(), r.spec.Locate("chart"), "release %s is only rendered, with --include-crds", r.text("name"))
 	}
 }
@@ -275,6 +276,7 @@ func (r *release) describe() *helm.Release {
 	installed := &helm.Release{Object: "release " + r.text("name")}
 	installed.Pos = r.spec.Locate("chart")
 	installed.Install = site.Install{Release: r.text("name"), Namespace: r.namespace(), Version: helm.TextFact(r.spec, "version")}
+	installed.Version.Pos = r.spec.Get("version").Pos().Or(installed.Pos)
 	name := r.text("chart")
 	if version := helm.VersionIn(name); version != "" {
 		installed.Version = site.Given(version, "chart", installed.Pos)

@@ -19,8 +19,10 @@ import (
 const (
 	maxDepth = 16
 	// maxSteps limits the files, releases, templates and entries of their lists, each as often as it is used.
-	maxSteps = 50_000
-	fileCost = 25
+	maxSteps = 100_000
+	// A file costs fileCost, and one step for each bytesPerStep of a state.
+	fileCost     = 10
+	bytesPerStep = 128
 )
 
 // A run reads a helmfile, and all that it takes in, for one environment.
@@ -190,7 +192,7 @@ func (r *run) file(path string, s state) state {
 	for _, separator := range append(partSeparator.FindAllIndex(text, -1), []int{len(text), len(text)}) {
 		part := whole.Slice(start, min(separator[0]+1, len(text)))
 		start = separator[1]
-		if !r.spend(part.Pos(), 1) {
+		if !r.spend(part.Pos(), 1+len(part.Text())/bytesPerStep) {
 			break
 		}
 		spec, err := r.part(path, part, s)

@@ -84,10 +84,11 @@ func (r *run) data(s *state) *values.Value {
 
 // valuesFile reads a file of values, which is a template if its name says so.
 func (r *run) valuesFile(path string, data *values.Value) (*values.Value, error) {
-	r.spend(diag.Pos{File: path}, 1)
+	r.spend(diag.Pos{File: path}, fileCost)
 	if filepath.Ext(path) != ".gotmpl" {
-		layer, err := r.d.ValuesFile(diag.Pos{File: path}, path)
-		return withoutReferences(layer.Tree), err
+		r.d.Take(path)
+		documents, err := r.d.Documents(path)
+		return withoutReferences(values.Merge(documents...)), err
 	}
 	source, err := r.source(path)
 	if err != nil {
@@ -95,7 +96,6 @@ func (r *run) valuesFile(path string, data *values.Value) (*values.Value, error)
 	}
 	r.enter(filepath.Dir(path))
 	tree, err := r.engine.Values(source, data)
-	r.exhausted = r.exhausted || gotemplate.IsLimit(err)
 	return withoutReferences(tree), err
 }
 

@@ -30,7 +30,7 @@ var Reader = repo.Reader{
 
 var fileNames = []string{"fleet.yaml", "fleet.yml"}
 
-// bundleKeys tell a bundle from the other files of that name, of which gpufleet's own is one.
+// bundleKeys tell a bundle from the other files of that name.
 var bundleKeys = strings.Fields(`helm kustomize yaml defaultNamespace namespace targetCustomizations targets overrideTargets dependsOn diff
 	paused rolloutStrategy namespaceLabels namespaceAnnotations keepResources correctDrift labels name`)
 
@@ -44,7 +44,7 @@ func isBundleFile(r *repo.Repo, path string) bool {
 		text, _ := r.Text(path)
 		return strings.Contains("\n"+string(text), "\nhelm:")
 	}
-	isOther := slices.ContainsFunc([]string{"gpufleet", "fleet", "pools", "kind"}, func(key string) bool { return options.Get(key) != nil })
+	isOther := options.Get("kind") != nil || options.Get("pools") != nil
 	return len(options.Keys()) == 0 || !isOther && slices.ContainsFunc(options.Keys(), func(key string) bool { return slices.Contains(bundleKeys, key) })
 }
 
@@ -190,13 +190,14 @@ func deployFolder(d *repo.Deployment, dir, file string, gitRepo *values.Value) {
 	b := bundle{dir: dir, file: file, owner: gitRepo}
 	if file != "" {
 		d.Take(file)
-		var err error
-		if b.options, err = optionsIn(d.Repo, file); err != nil {
-			if d.Mentions(file) {
-				d.Fail(err)
-			}
+		options, err := optionsIn(d.Repo, file)
+		if d.Mentions(file) {
+			d.Fail(err)
+		}
+		if err != nil {
 			return
 		}
+		b.options = options
 	}
 	b.deploy(d)
 }
