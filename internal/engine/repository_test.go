@@ -82,6 +82,10 @@ func TestJudgesOnlyWhatIsDeployed(t *testing.T) {
 			"base/kustomization.yaml": "resources: [h.yaml]", "base/h.yaml": faultyRelease, "dra.yaml": noGPUs,
 			"prod/kustomization.yaml": "resources: [../base]\npatches: [{path: p.yaml}]", "prod/p.yaml": "$patch: delete\n" + helmRelease("{}"),
 		}, []string{"left base/h.yaml"}},
+		"a list of bases that nothing names": {deployed(files{
+			"base/kustomization.yaml": "resources: [gpu]", "base/gpu/kustomization.yaml": "resources: [h.yaml]", "base/gpu/h.yaml": faultyRelease,
+			"apps/gpu/kustomization.yaml": "resources: [../../base/gpu]\npatches: [{path: release.yaml}]",
+		}), nil},
 		"old values":       {deployed(files{"notes/values.yaml": faulty}), []string{"left notes/values.yaml"}},
 		"an unlisted file": {deployed(files{"apps/gpu/next.yaml": faultyRelease}), []string{"left apps/gpu/next.yaml"}},
 		"an earlier copy": {

@@ -62,6 +62,9 @@ var draRules = []Rule{{
 
 func classTakesPluginName(s *Subject, report Reporter) {
 	pluginOn := slices.ContainsFunc(s.Site.Plugins, func(p *site.Plugin) bool { return site.On(p.Enabled) != site.No })
+	if !pluginOn && len(s.Site.Plugins) > 0 && s.Fleet == nil && s.Observed == nil {
+		return // Where the plugin is off everywhere, the class is how pods that ask for its name get a GPU.
+	}
 	for _, class := range s.Site.DeviceClasses {
 		name := class.Resource.Value
 		if name != gpu.Resource && (!pluginOn || !site.IsPluginResource(name)) {

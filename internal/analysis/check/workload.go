@@ -69,7 +69,7 @@ func (s *Subject) workloads() []evaluated {
 	}
 	// A DaemonSet that selects no node is nothing unusual.
 	submitted := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
-	if !s.knowsNodes() && s.Admission == nil && len(s.Site.Cluster.NodeTemplates) == 0 {
+	if !s.describesNodes() && s.Admission == nil {
 		submitted = slices.DeleteFunc(submitted, func(w site.Workload) bool { return w.FromDirectory })
 	}
 	pending := slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })
@@ -86,6 +86,11 @@ func (s *Subject) workloads() []evaluated {
 	}
 	s.Use.evaluated = all
 	return all
+}
+
+// describesNodes reports whether the input says which nodes there are or can be, even if that is none.
+func (s *Subject) describesNodes() bool {
+	return s.knowsNodes() || s.Site.Fleet != nil || s.Site.HasAll(site.KindNode) || len(s.Site.Cluster.NodeTemplates) > 0
 }
 
 // withoutRepeats drops a claim if a pod that uses it is refused, so that the problem is reported once.
@@ -114,7 +119,7 @@ func claimName(ref corev1.PodResourceClaim) string {
 func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		for _, e := range s.workloads() {
-			if e.Fits || e.Cause() != cause {
+			if e.Fits || e.Cause() != cause || cause == fit.Unschedulable && !s.describesNodes() && s.Admission == nil {
 				continue
 			}
 			report := report.At(e.Pos)

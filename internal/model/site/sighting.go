@@ -14,7 +14,7 @@ type Sighting struct {
 	diag.Note
 	// Deployed is set if the release is or may be deployed, and was not understood. Otherwise it is a leftover, or turned off.
 	Deployed bool
-	// Cluster is empty if no tool names it.
+	// Cluster is the one that its tool names, or else the directory of its root. It is empty if it has no root.
 	Cluster string
 }
 

@@ -19,6 +19,8 @@ type Cluster struct {
 	Documents *manifest.Input
 	// Repo is the fleet that declares the cluster, or nil.
 	Repo *fleet.Repo
+
+	pieces []*piece
 }
 
 // Names returns the names of the clusters.
@@ -64,9 +66,9 @@ func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("there is no cluster %q; there is %s", opts.Cluster, diag.List(Names(parts)))
 	}
-	if len(parts) > 1 {
-		l.NotJudged = slices.DeleteFunc(l.NotJudged, func(s site.Sighting) bool { return s.Cluster != opts.Cluster })
-	}
+	l.NotJudged = slices.DeleteFunc(l.NotJudged, func(s site.Sighting) bool {
+		return s.Cluster != "" && !slices.ContainsFunc(chosen[0].pieces, func(p *piece) bool { return p.home() == s.Cluster })
+	})
 	return chosen, nil
 }
 

@@ -1,7 +1,9 @@
 package loader
 
 import (
+	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -20,6 +22,9 @@ type piece struct {
 	depth     int
 	sightings []site.Sighting
 }
+
+// home returns the piece's cluster or, if no tool names that, its directory.
+func (p *piece) home() string { return cmp.Or(p.cluster, filepath.Dir(p.Path)) }
 
 // isLoose reports whether the piece is a file as it stands, which somebody would have to apply by hand.
 func (p *piece) isLoose() bool { return p.root == nil || p.root.Given != nil }

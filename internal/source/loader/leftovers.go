@@ -1,7 +1,6 @@
 package loader
 
 import (
-	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -38,7 +37,7 @@ func (l *Loaded) withoutLeftovers(pieces []*piece) []*piece {
 	}
 	for _, p := range pieces {
 		if s.inDoubt(p) && p.installs() && p.depth == 0 {
-			p.cluster = cmp.Or(p.cluster, filepath.Dir(p.Path))
+			p.cluster = p.home()
 		}
 	}
 	return s.placeConfigs(pieces)
@@ -62,7 +61,8 @@ func (s *sifter) drop(pieces []*piece, why func(*piece) string) []*piece {
 		}
 		reason := why(p)
 		if reason != "" {
-			s.leave(slices.Concat(p.Components(), p.sightings), reason)
+			deployedElsewhere := func(c site.Sighting) bool { return s.provenFiles[c.File] }
+			s.leave(slices.DeleteFunc(slices.Concat(p.Components(), p.sightings), deployedElsewhere), reason)
 		}
 		return reason != ""
 	})
@@ -200,7 +200,7 @@ func (s *sifter) outranks(proven, p *piece) bool {
 		return true
 	case p.depth == 0:
 		// An overlay of what is deployed is for a cluster that is set up in another way.
-		isOverlay := slices.ContainsFunc(p.root.Taken(), func(path string) bool { return s.provenFiles[path] })
+		isOverlay := slices.ContainsFunc(p.root.Taken(), func(path string) bool { return s.provenFiles[path] && !isWithin(filepath.Dir(p.Path), path) })
 		return overlap(p, proven) && !isOverlay && !repo.InRivalFolders(p.Path, proven.Path)
 	case p.depth == 1 && p.isLoose() && proven.depth > 1:
 		namedByFolder := s.outcome.IsDir(p.cluster) && s.outcome.ClusterFolder(p.Path) == ""

@@ -39,12 +39,13 @@ func partition(files []*piece, each string) ([]Cluster, error) {
 	var parts []Cluster
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		if slices.ContainsFunc(groups[name], func(f *piece) bool { return f.Recognised() }) {
-			parts = append(parts, Cluster{Name: name, Documents: joinPieces(slices.Concat(groups[name], named))})
+			pieces := slices.Concat(groups[name], named)
+			parts = append(parts, Cluster{Name: name, Documents: joinPieces(pieces), pieces: pieces})
 		}
 	}
 	switch {
 	case len(parts) == 0:
-		parts = []Cluster{{Documents: joinPieces(named)}}
+		parts = []Cluster{{Documents: joinPieces(named), pieces: named}}
 		fallthrough
 	case len(parts) == 1 && each == "":
 		parts[0].Name = parts[0].Documents.ClusterName()

@@ -38,7 +38,7 @@ func (l *Loaded) account(pieces []*piece) error {
 			return p.root.Err
 		}
 		for _, s := range p.sightings {
-			s.Cluster = p.cluster
+			s.Cluster = p.home()
 			l.NotJudged = append(l.NotJudged, s)
 		}
 		for _, c := range p.Components() {

@@ -44,7 +44,8 @@ func (r Report) Text(w io.Writer, style Style) error {
 		verdict = p.Paint(Red, diag.Count(errors, "error"))
 	case len(r.Judged) == 0 && len(r.NotJudged) > 0:
 		verdict = p.Paint(Red, "Nothing was judged")
-	case slices.ContainsFunc(r.NotJudged, func(n NotJudged) bool { return n.Deployed }):
+	case slices.ContainsFunc(r.NotJudged, func(n NotJudged) bool { return n.Deployed }),
+		slices.ContainsFunc(r.Judged, Judged.isPartial):
 		verdict = p.Paint(Yellow, "No errors in what was judged")
 	}
 	if warnings > 0 {

@@ -15,6 +15,8 @@ import (
 type Judged struct {
 	Cluster  string          `json:"cluster"`
 	Releases []JudgedRelease `json:"releases"`
+	// Configs are the other files with a config of the device plugin or the MIG manager.
+	Configs []string `json:"configs,omitempty"`
 }
 
 // A JudgedRelease is a chart with its values, or an object that stands in their place.
@@ -28,8 +30,9 @@ type JudgedRelease struct {
 	Namespace string   `json:"namespace,omitempty"`
 	Tool      string   `json:"tool,omitempty"`
 	Files     []string `json:"files"`
-	// Unknown are the values that the files do not settle, and the layers that they lack.
+	// Unknown are the values that the files do not settle, and Missing the layers of values that they lack.
 	Unknown []string `json:"unknown,omitempty"`
+	Missing []string `json:"missing,omitempty"`
 }
 
 // NotJudged is a release that was seen, and is in no cluster that was checked.
@@ -60,7 +63,7 @@ func NewJudged(s *site.Site) Judged {
 			Files: filesOf(append([]string{r.Pos.File}, r.Files...), r.Values), Unknown: helm.UnknownPaths(r.Values),
 		}
 		for _, note := range r.Missing {
-			one.Unknown = append(one.Unknown, note.Message)
+			one.Missing = append(one.Missing, note.Message)
 		}
 		j.Releases = append(j.Releases, one)
 	}
@@ -81,7 +84,26 @@ func NewJudged(s *site.Site) Judged {
 			})
 		}
 	}
+	j.Configs = j.otherFiles(s)
 	return j
+}
+
+func (j Judged) otherFiles(s *site.Site) []string {
+	var files []string
+	for _, c := range s.PluginConfigs {
+		files = append(files, c.Pos.File)
+	}
+	for _, c := range s.MIGConfigFiles {
+		files = append(files, c.Pos.File)
+	}
+	return slices.DeleteFunc(filesOf(files, nil), func(file string) bool {
+		return slices.ContainsFunc(j.Releases, func(r JudgedRelease) bool { return slices.Contains(r.Files, file) })
+	})
+}
+
+// isPartial reports whether a release has values that were not seen.
+func (j Judged) isPartial() bool {
+	return slices.ContainsFunc(j.Releases, func(r JudgedRelease) bool { return len(r.Missing) > 0 })
 }
 
 func knownText(f site.Fact[string]) string {
@@ -127,6 +149,12 @@ func (p *page) judged(r Report) {
 			if len(release.Unknown) > 0 {
 				p.linef("%s  not known: %s", indent, Safe(diag.List(release.Unknown)))
 			}
+			for _, layer := range release.Missing {
+				p.linef("%s  not seen: %s", indent, Safe(layer))
+			}
+		}
+		if len(j.Configs) > 0 {
+			p.linef("%sconfigs: %s", indent, p.Paint(Cyan, Safe(diag.List(j.Configs))))
 		}
 	})
 	if len(r.NotJudged) > 0 {

@@ -4,6 +4,7 @@ package nvidia
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -130,6 +131,7 @@ func For(chart site.Chart, version string) (r *Release, exact bool) {
 		if match := newestIn(chart, version); match != nil {
 			return match, false
 		}
+		version = lowerBound.FindString(version)
 	}
 	wanted, err := semver.NewVersion(version)
 	if err != nil {
@@ -148,6 +150,9 @@ func For(chart site.Chart, version string) (r *Release, exact bool) {
 	}
 	return r, false
 }
+
+// lowerBound finds where a range such as 1.8.x or ~1.8 begins.
+var lowerBound = regexp.MustCompile(`[0-9]+(\.[0-9]+){0,2}`)
 
 // Exact returns the one version that a text names, known or not. It returns nil for a range, a placeholder or no version.
 func Exact(version string) *semver.Version {

@@ -18,6 +18,7 @@ func TestForFindsTheReleaseThatAVersionBehavesLike(t *testing.T) {
 		{site.OperatorChart, "v26.7.0-rc.1", "v26.7.0", false},
 		{site.OperatorChart, "v22.9.0", "v23.9.0", false},
 		{site.OperatorChart, "v99.1.0", "v26.7.0", false},
+		{site.OperatorChart, "1.8.x", "v23.9.0", false},
 		{site.OperatorChart, "25.x", "v25.10.1", false},
 		{site.OperatorChart, "v25.3", "v25.3.4", false},
 		{site.OperatorChart, "25.4", "v25.3.4", false},
