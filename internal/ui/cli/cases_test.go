@@ -26,8 +26,10 @@ func TestSharedCases(t *testing.T) {
 		"load":     {"--cases", "wanted/load"},
 		"plans":    {"--cases", "wanted/plans", "--kind", "wrong-cluster,dead-card,gke,change-unseen,drift,demand,install-disturbs,first-steps,output"},
 		"specs":    {"--cases", "wanted/specs"},
+		"repos":    {"--cases", "wanted/repos"},
+		"seeds":    {"--cases", "wanted/seeds"},
 		"observed": {"--cases", "wanted/observed"},
-		"versions": {"--cases", "wanted/versions", "--kind", "catalogue,chart-version,render-for-version,chart-upgrade"},
+		"versions": {"--cases", "wanted/versions", "--kind", "catalogue,chart-version,render-for-version,chart-upgrade,argocd-reading,flux-reading"},
 		"reports":  {"--cases", "wanted/reports", "--kind", "compute-domain,dra-placement,sharing,first-broken-link,openshift"},
 		"field": {
 			"--cases", "wanted/field", "--kind",
