@@ -56,7 +56,9 @@ func (r *run) dispatch(name string, args []value) (value, error) {
 		return v, nil
 	case name == "index" && n > 0:
 		return r.follow(args[0], args[1:], value{})
-	case name == "get" && n == 2:
+	case r.options.GetByPath && (name == "get" && n == 3 || (name == "get" || name == "getOrNil") && n == 2):
+		return r.getByPath(args, name == "getOrNil")
+	case (name == "get" || name == "sprigGet") && n == 2:
 		return r.follow(args[0], args[1:], value{data: ""})
 	case name == "dig" && n > 2:
 		return r.follow(args[n-1], args[:n-2], args[n-2])
@@ -202,6 +204,29 @@ func (r *run) follow(v value, keys []value, otherwise value) (value, error) {
 			return otherwise, err
 		}
 		v = next
+	}
+	return v, nil
+}
+
+// getByPath takes a dotted path, perhaps a default, and a map.
+func (r *run) getByPath(args []value, orNil bool) (value, error) {
+	path, _ := args[0].data.(string)
+	v := args[len(args)-1]
+	for key := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '.' }) {
+		next, found, err := r.lookUp(v, key)
+		switch {
+		case found || sandbox.IsLimit(err):
+			v = next
+		case orNil:
+			return value{}, nil
+		case len(args) == 3 && err == nil:
+			return args[1], nil
+		default:
+			err = fmt.Errorf("the data has no key %q", r.restore(path))
+		}
+		if err != nil {
+			return value{}, err
+		}
 	}
 	return v, nil
 }

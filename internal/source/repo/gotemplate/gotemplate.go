@@ -32,6 +32,8 @@ type Options struct {
 	Methods map[string]Function
 	// Strict makes a missing key an error, as missingkey=error does.
 	Strict bool
+	// GetByPath gives get and getOrNil helmfile's meaning. As Functions they would copy the whole data at each call.
+	GetByPath bool
 	// NoValue is printed for a missing key.
 	NoValue string
 }

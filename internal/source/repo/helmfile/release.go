@@ -182,7 +182,10 @@ func (r *release) condition() *values.Value {
 	if condition.IsPlaceholder() || !strings.HasSuffix(condition.Text(), "enabled") {
 		return condition
 	}
-	found, _ := lookUp(r.state.visible(), strings.Split(condition.Text(), ".")...) // What is no boolean is false.
+	found := r.state.visible()
+	for key := range strings.SplitSeq(condition.Text(), ".") {
+		found = cmp.Or(found.Get(key), unknownEntry(found))
+	}
 	if found.IsPlaceholder() {
 		return found
 	}

@@ -2,7 +2,6 @@ package helmfile
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -26,10 +25,7 @@ type renderer struct {
 
 func newRenderer(d *repo.Deployment) *renderer {
 	r := &renderer{d: d, sources: map[string]*gotemplate.Source{}}
-	r.engine = gotemplate.New(gotemplate.Options{Strict: true, NoValue: "<no value>", Functions: map[string]gotemplate.Function{
-		"get":            get,
-		"getOrNil":       getOrNil,
-		"sprigGet":       sprigGet,
+	r.engine = gotemplate.New(gotemplate.Options{Strict: true, GetByPath: true, NoValue: "<no value>", Functions: map[string]gotemplate.Function{
 		"setValueAtPath": setValueAtPath,
 		"readFile":       r.onPath(r.readFile),
 		"readDir":        r.onPath(r.readDir),
@@ -194,70 +190,6 @@ func plainSpec(text *values.Value) (*values.Value, error) {
 }
 
 var errArguments = errors.New("a function has the wrong number of arguments")
-
-// lookUp follows keys. It returns nil for a key that is absent, and an error for one below something that is no map.
-func lookUp(in *values.Value, keys ...string) (*values.Value, error) {
-	for _, key := range keys {
-		if in.Get(key) == nil && unknownEntry(in) != nil {
-			return unknownEntry(in), nil
-		}
-		if in.Kind() != values.Map {
-			return nil, fmt.Errorf("%s has no key %q", in.Kind(), key)
-		}
-		in = in.Get(key)
-		if in == nil {
-			break
-		}
-	}
-	return in, nil
-}
-
-// get takes a dotted path, perhaps a default, and a map.
-func get(args ...*values.Value) (*values.Value, error) {
-	if len(args) != 2 && len(args) != 3 {
-		return nil, errArguments
-	}
-	path := args[0]
-	in := args[len(args)-1]
-	if path.IsPlaceholder() {
-		return path, nil
-	}
-	if path.Text() == "" {
-		return in, nil
-	}
-	found, err := lookUp(in, strings.Split(path.Text(), ".")...)
-	switch {
-	case found != nil || err != nil:
-		return found, err
-	case len(args) == 3:
-		return args[1], nil
-	}
-	return nil, fmt.Errorf("get: the data has no key %q", path.Text())
-}
-
-func getOrNil(args ...*values.Value) (*values.Value, error) {
-	if len(args) != 2 {
-		return nil, errArguments
-	}
-	if found, err := get(args...); err == nil {
-		return found, nil
-	}
-	return values.NewNull(args[0].Pos()), nil
-}
-
-func sprigGet(args ...*values.Value) (*values.Value, error) {
-	if len(args) != 2 {
-		return nil, errArguments
-	}
-	if args[1].IsPlaceholder() {
-		return args[1], nil
-	}
-	found, err := lookUp(args[0], args[1].Text())
-	if found == nil {
-		found = values.NewString(args[1].Pos(), "")
-	}
-	return found, err
-}
 
 func setValueAtPath(args ...*values.Value) (*values.Value, error) {
 	if len(args) != 3 {
