@@ -61,7 +61,7 @@ func TestOnARealAPIServer(t *testing.T) {
 
 	t.Run("a reader sees every kind, and no credential", func(t *testing.T) {
 		inventory := must(as("gpufleet:readers").Read(ctx))
-		if len(inventory.Warnings) > 0 || len(inventory.Kinds) != 21 || inventory.Source != "testbed" || !strings.HasPrefix(inventory.Version, "v1.") {
+		if len(inventory.Warnings) > 0 || len(inventory.Kinds) != 22 || inventory.Source != "testbed" || !strings.HasPrefix(inventory.Version, "v1.") {
 			t.Errorf("read %v from %s %s, with the warnings %v", inventory.Kinds, inventory.Source, inventory.Version, inventory.Warnings)
 		}
 		text := string(must(json.Marshal(inventory.Objects)))
