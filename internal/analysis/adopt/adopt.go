@@ -97,6 +97,11 @@ type concessions struct {
 
 // Adopt returns the fleet for a source.
 func Adopt(source Source, try Trial) (*Adoption, error) {
+	s := source.Settings.Site
+	if len(s.Nodes) == 0 && slices.ContainsFunc(s.Releases, func(r *site.Release) bool { return r.Chart == site.PluginChart }) {
+		return nil, fmt.Errorf("a fleet uses the GPU Operator's device plugin, and would lose the values of the chart %s; "+
+			"give a dump or --live too, and its nodes are left outside the pools", site.PluginChart)
+	}
 	conceded := concessions{outside: map[string]string{}}
 	for {
 		d := newDraft(source, conceded)

@@ -9,6 +9,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -35,7 +36,7 @@ func (d *draft) noteTheRest() {
 	for _, r := range s.Releases {
 		for _, f := range r.Values.Walk() {
 			unfilled := f.Value.IsPlaceholder() && f.Value.Text() != secret.Removed && !strings.HasPrefix(f.Value.Text(), values.SecretScheme)
-			if unfilled && r.Chart != site.PluginChart {
+			if unfilled && r.Chart != site.PluginChart && (!d.fillsIn(r.Chart) || !helm.IsUnknown(f.Value)) {
 				d.notef("The values of %s have placeholders, which are copied as they are. gpufleet fills none in.", r.Chart)
 			}
 		}

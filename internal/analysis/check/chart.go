@@ -41,7 +41,7 @@ var chartRules = []Rule{{
 }, {
 	ID: "values-incomplete", Severity: diag.Warning,
 	Why: "A release whose values are partly elsewhere is not evaluated against the chart's defaults, so problems in it can go unseen.",
-	Fix: "give the file or the ConfigMap too",
+	Fix: "give what is cited too, or check the output of helm get values",
 	check: func(s *Subject, report Reporter) {
 		for _, r := range s.Site.Releases {
 			if len(r.Missing) > 0 {
@@ -194,7 +194,7 @@ func versionNotExact(s *Subject, report Reporter) {
 		if nvidia.Exact(r.Version.Value) != nil {
 			continue
 		}
-		cited := report.Citing(r.Version.Note())
+		cited := report.Citing(r.Version.Note()).Fixf("give one exact version, such as %s", nvidia.Newest(r.Chart).Version)
 		declared := s.Fleet != nil && s.Output.Release(r.Chart) != nil
 		if r.Version.Value == "" {
 			cited.Reportf(errorIf(declared), "%s has no version, so it follows the newest", r.Chart)

@@ -89,6 +89,8 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 				}
 				nearest, typo := diag.Nearest(f.Key, siblings)
 				switch {
+				case decisive && meant == name:
+					report.Fixf("nest it, with a key for each part").Errorf("%s does not read %s, since a key with dots is one key and no path", doc.reader, name)
 				case decisive:
 					report.Fixf("write it as %s", meant).Errorf("%s does not read %s, which looks meant for %s", doc.reader, name, meant)
 				case typo:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
@@ -64,6 +65,9 @@ func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	}
 	chosen := slices.DeleteFunc(slices.Clone(parts), func(p Cluster) bool { return p.Name != opts.Cluster })
 	if len(chosen) == 0 {
+		chosen = slices.DeleteFunc(slices.Clone(parts), func(p Cluster) bool { return !strings.HasSuffix(p.Name, separator+opts.Cluster) })
+	}
+	if len(chosen) != 1 {
 		return nil, fmt.Errorf("there is no cluster %q; there is %s", opts.Cluster, diag.List(Names(parts)))
 	}
 	l.NotJudged = slices.DeleteFunc(l.NotJudged, func(s site.Sighting) bool {

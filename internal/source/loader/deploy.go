@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/source/repo"
+	"gpufleet.dev/gpufleet/internal/source/repo/argocd"
 )
 
 // A piece is a part of one cluster: what one root sends there, or a file that nothing takes in.
@@ -108,6 +109,7 @@ func (l *Loaded) piecesOf(path string, roots []*repo.Root) ([]*piece, error) {
 			return nil, root.Err
 		}
 		parts := root.Parts
+		hasOwnArgoCD := slices.ContainsFunc(parts, func(part *repo.Part) bool { return part.Cluster == argocd.InCluster })
 		if len(parts) == 0 {
 			parts = []*repo.Part{{}}
 		}
@@ -119,6 +121,9 @@ func (l *Loaded) piecesOf(path string, roots []*repo.Root) ([]*piece, error) {
 			}
 			if err := p.add(part, live); err != nil {
 				return nil, err
+			}
+			if hasOwnArgoCD && !live && p.cluster == "" && p != own {
+				p.cluster = argocd.InCluster // The root puts the Applications on the cluster that Argo CD runs on.
 			}
 		}
 	}

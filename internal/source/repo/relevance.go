@@ -1,7 +1,6 @@
 package repo
 
 import (
-	"bytes"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,10 +13,6 @@ type relevance struct {
 	// grown is set when a file becomes relevant.
 	grown bool
 }
-
-// words are parts of the names and the keys of NVIDIA's charts, objects and configs.
-var words = bytes.Fields([]byte(`gpu-operator gpu_operator gpuOperator nvidia-device-plugin nvidia_device_plugin k8s-device-plugin dra-driver dra_driver
-	nvidia.com/v1 gpufleet.dev/ migManager migStrategy mig-configs mig: "mig" toolkit: devicePlugin timeSlicing gpuResourcesEnabledOverride nvidiaDriverRoot`))
 
 // sourceExtensions are those of the files in which a release may be declared.
 var sourceExtensions = strings.Fields(".yaml .yml .json .tf .tofu .tfvars .hcl .gotmpl .tpl .tftpl .tmpl .j2 .sh .py .ts .jsonnet .libsonnet .cue .nix")
@@ -83,7 +78,7 @@ func (r *Repo) hasWords(path string) bool {
 		return false
 	}
 	text, _ := r.Text(path) // Whatever needs the file reports why it cannot be read.
-	return slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains(text, word) })
+	return HasWords(string(text))
 }
 
 func (r *Repo) link(from *entry, links Links) {

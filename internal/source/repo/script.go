@@ -1,7 +1,6 @@
 package repo
 
 import (
-	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -99,11 +98,6 @@ func (d *Deployment) Run(s *Script) {
 	if len(together) > 0 || len(steps) == 0 {
 		d.Apply(s.Objects...)
 	}
-}
-
-// HasWords is Mentions for any text.
-func HasWords(text string) bool {
-	return slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains([]byte(text), word) })
 }
 
 // ChartOf returns the chart that an object installs or, for a ClusterPolicy, stands for. It is "" for any other.

@@ -169,7 +169,7 @@ func (p *page) judged(r Report) {
 func (r JudgedRelease) title() string {
 	words := []string{cmp.Or(r.Object, string(r.Chart)), r.Version}
 	if r.Version == "" && r.Object == "" {
-		words[1] = "of no stated version"
+		words[1] = "of unknown version"
 	}
 	if r.Tool != "" {
 		words = append(words, "by "+r.Tool)
