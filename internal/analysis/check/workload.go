@@ -71,6 +71,13 @@ func (s *Subject) workloads() []evaluated {
 	submitted := slices.DeleteFunc(slices.Clone(s.Site.Submitted), func(w site.Workload) bool { return w.Kind == site.KindDaemonSet && !w.UsesGPUs() })
 	if !s.describesNodes() && s.Admission == nil {
 		submitted = slices.DeleteFunc(submitted, func(w site.Workload) bool { return w.FromDirectory })
+		for i := range submitted {
+			// Any label may be on a node, so only what the values rule out is proven.
+			spec := &submitted[i].Template.Spec
+			spec.NodeName = ""
+			spec.NodeSelector = nil
+			spec.Affinity = nil
+		}
 	}
 	pending := slices.DeleteFunc(slices.Clone(s.Site.Cluster.Pending), func(w site.Workload) bool { return !w.UsesGPUs() })
 	all := []evaluated{}
@@ -119,7 +126,7 @@ func claimName(ref corev1.PodResourceClaim) string {
 func refusedBy(cause fit.Cause) func(*Subject, Reporter) {
 	return func(s *Subject, report Reporter) {
 		for _, e := range s.workloads() {
-			if e.Fits || e.Cause() != cause || cause == fit.Unschedulable && !s.describesNodes() && s.Admission == nil {
+			if e.Fits || e.Cause() != cause {
 				continue
 			}
 			report := report.At(e.Pos)

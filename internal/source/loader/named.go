@@ -17,8 +17,10 @@ import (
 // countFiles counts the used and the skipped files, and warns of each path given that adds nothing to the result.
 func (l *Loaded) countFiles(ctx context.Context) error {
 	for _, f := range l.Files {
+		if f.Walked || l.read[f.Path] {
+			continue
+		}
 		switch {
-		case f.Walked || l.read[f.Path]:
 		case f.Contributes() || l.inFleet(f.Path) || l.taken[f.Path]:
 			l.read[f.Path] = true
 		case l.empty[f.Path]:

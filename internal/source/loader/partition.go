@@ -18,8 +18,10 @@ func partition(files []*piece, each string) ([]Cluster, error) {
 	var named, walked []*piece
 	destinations := map[string][]*piece{}
 	for _, f := range files {
+		if f.Walked && !f.Contributes() {
+			continue
+		}
 		switch {
-		case f.Walked && !f.Contributes():
 		case f.cluster != "" && each == "":
 			destinations[f.cluster] = append(destinations[f.cluster], f)
 		case f.Walked:

@@ -112,6 +112,7 @@ func (l *Loaded) settleUnparsed(f unparsed, followed bool) error {
 	case err != nil && !followed:
 		return f.err
 	case templateSyntax.Match(data):
+		return nil
 	case gpuContent.Match(data) && !followed:
 		return f.err
 	case gpuContent.Match(data):

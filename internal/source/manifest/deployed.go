@@ -19,7 +19,8 @@ type File struct {
 // TakeForControllers removes and returns the objects that a controller may act on or look for, such as
 // HelmReleases. An Input has their releases only once they have been reconciled and passed to AddDeployed.
 func (in *Input) TakeForControllers() (proposed, dumped []*values.Value) {
-	proposed, dumped = in.proposed.forControllers, in.dump.forControllers
+	proposed = in.proposed.forControllers
+	dumped = in.dump.forControllers
 	in.proposed.forControllers = nil
 	in.dump.forControllers = nil
 	return proposed, dumped

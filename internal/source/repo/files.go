@@ -262,7 +262,8 @@ func (r *Repo) Documents(path string) ([]*values.Value, error) {
 	parsed, done := r.documents[path]
 	if !done {
 		var text []byte
-		if text, parsed.err = r.Text(path); parsed.err == nil {
+		text, parsed.err = r.Text(path)
+		if parsed.err == nil {
 			parsed.documents, parsed.err = ParseDocuments(path, text)
 		}
 		r.documents[path] = parsed

@@ -79,7 +79,8 @@ func (s sighted) nearness(asker *candidate, q query) []int {
 			rank = append(rank, 0)
 		}
 	}
-	mine, theirs := elements(filepath.Dir(asker.path)), elements(filepath.Dir(s.by.path))
+	mine := elements(filepath.Dir(asker.path))
+	theirs := elements(filepath.Dir(s.by.path))
 	shared := 0
 	for shared < min(len(mine), len(theirs)) && mine[shared] == theirs[shared] {
 		shared++
