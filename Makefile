@@ -32,7 +32,7 @@ test-charts:
 	@test -d "$(GPUFLEET_CHARTS)" || { echo "set GPUFLEET_CHARTS to a folder with NVIDIA's charts"; exit 1; }
 	@command -v helm >/dev/null && command -v kubectl >/dev/null || { echo "helm and kubectl are needed"; exit 1; }
 	@$(WITH_CONTROL_PLANE) GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -timeout 30m -run '^Test(Adoption|InstallScript.*|Tutorial|Status|Charts.*)$$' ./test/e2e
-	@GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -run AgreeWithTheCharts ./internal/analysis/change ./internal/trust/chart
+	@GPUFLEET_CHARTS="$(abspath $(GPUFLEET_CHARTS))" $(GO) test -tags charts -count 1 -run AgreeWithTheCharts ./internal/analysis/change ./internal/trust/chart ./internal/trust/deployed
 
 # Has Flux's own controllers install those charts. They are built once, which takes about as long as the control plane.
 test-flux:
