@@ -6,4 +6,4 @@
   args: [.]
   # A fault can lie between two files, so all are read whichever changed.
   pass_filenames: false
-  files: \.(ya?ml|json|tpl)$
+  files: \.(ya?ml|json|tpl|gotmpl|tf|tfvars|tftpl|hcl|j2)$
