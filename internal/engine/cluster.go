@@ -107,6 +107,9 @@ func readReleases(ctx context.Context, connection *kube.Cluster) ([]*site.Releas
 	if err := documents.AddLive(objects, nil); err != nil {
 		return nil, err
 	}
+	if err := loader.Reconcile(ctx, &documents); err != nil {
+		return nil, err
+	}
 	return documents.DeclaredReleases(), nil
 }
 

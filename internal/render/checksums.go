@@ -56,7 +56,8 @@ func checksumsOf(dir string, folder *Folder, staying []string) ([]byte, error) {
 // checkUnedited returns an error if one of a folder's files is not as render wrote it. A folder without a
 // checksumsFile is taken as it is, and so is one that a killed run has left with the files of two renders.
 func checkUnedited(dir string, files []FileSpec) error {
-	interrupted := input.CheckComplete(dir) != nil
+	_, markerErr := os.Lstat(filepath.Join(dir, input.IncompleteMarker))
+	interrupted := markerErr == nil
 	recorded, err := os.ReadFile(filepath.Join(dir, checksumsFile))
 	if interrupted || errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -160,6 +160,7 @@ gpu:
 `)
 	f.Write("fleet/prod.yaml", "valueFiles: [operator.yaml, dra.yaml]\n")
 	f.derive("dra-driver-nvidia-gpu-0.4.1.tgz", "dra.yaml")
+	f.Run("mkdir rendered")
 	const account = "system:serviceaccount:gpu-operator:deployer"
 
 	for _, version := range []string{"v26.3.3", "v26.7.0"} {
