@@ -40,6 +40,8 @@ func (b *builder) resolve(chart site.Chart, releases []*helm.Release) *resolved 
 			if r.Patch {
 				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.Object))
 			}
+		case one.isAlso(next):
+			one.Files = slices.Concat(one.Files, next.Files)
 		case onlyOnce && r.Pos.File == one.Pos.File && differentSubcharts(under, r.Under):
 			b.addConflict(chart, diag.Notef(one.Pos, "%s", under[0]), diag.Notef(r.Pos, "%s", r.Under[0]))
 		case onlyOnce && object != "" && r.Object != "" && r.Object != object:
@@ -74,6 +76,13 @@ func (b *builder) resolveOne(r *helm.Release) *resolved {
 	copied.Missing = merged.Missing
 	copied.Subchart = len(r.Under) > 0
 	return &resolved{Release: &copied, certain: merged.Certain, dropsGPUResource: r.DropsGPUResource}
+}
+
+// isAlso reports whether another controller declares the very same release, as during a move from one to the other.
+func (r *resolved) isAlso(other *resolved) bool {
+	sameName := r.Install.Release == other.Install.Release && r.Namespace == other.Namespace
+	twoControllers := r.Controller != "" && other.Controller != "" && r.Controller != other.Controller
+	return twoControllers && sameName && r.Version.Value == other.Version.Value && values.Equal(r.Values, other.Values)
 }
 
 func (r *resolved) merge(over *resolved) {
