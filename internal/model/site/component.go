@@ -59,6 +59,8 @@ type Release struct {
 	Subchart bool
 	// AutoSync is whether a controller applies changes without being asked.
 	AutoSync Fact[bool]
+	// Conditional is set if the files do not settle whether the release is installed.
+	Conditional bool
 }
 
 // Operator is the GPU Operator. Its device plugin is among the Site's Plugins.

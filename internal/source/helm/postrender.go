@@ -26,6 +26,13 @@ type Edit struct {
 	Value *values.Value
 }
 
+// PipeThrough records a post-renderer, which is a program and may change anything. It does nothing if program is not set.
+func (r *Release) PipeThrough(program *values.Value) {
+	if program.IsSet() {
+		r.Patches = append(r.Patches, Patch{Pos: program.Pos(), Edits: []Edit{{}}})
+	}
+}
+
 // Matches reports whether a pattern of a Kustomize target matches a name.
 func Matches(pattern, name string) bool {
 	if pattern == "" || pattern == name {

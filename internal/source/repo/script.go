@@ -31,6 +31,7 @@ type Step struct {
 }
 
 func (s Step) install(d *Deployment) {
+	s.Release.Conditional = s.Unsure
 	// A value inside an embedded config may come from a file that no other value does.
 	for _, f := range s.Release.Merge().All.Walk() {
 		if strings.Contains(f.Value.Text(), "\n") {

@@ -82,7 +82,7 @@ func read(d *repo.Deployment) {
 }
 
 func (r *run) record(d *repo.Deployment) {
-	d.Run(&r.script)
+	r.runByContext(d)
 	for _, note := range slices.Compact(r.refusals) {
 		d.Refuse(note.Pos, "%s", note.Message)
 	}
@@ -94,6 +94,24 @@ func (r *run) record(d *repo.Deployment) {
 		if !slices.ContainsFunc(r.script.Steps, func(step repo.Step) bool { return step.Release.Chart == s.Chart }) {
 			d.Unused(s.Chart, pos, "%s", s.Message)
 		}
+	}
+}
+
+// runByContext records the script. Where its releases name several contexts, each is a cluster.
+func (r *run) runByContext(d *repo.Deployment) {
+	var contexts []string
+	for _, step := range r.script.Steps {
+		if context := step.Release.Home; context != "" && !slices.Contains(contexts, context) {
+			contexts = append(contexts, context)
+		}
+	}
+	if len(contexts) < 2 {
+		d.Run(&r.script)
+		return
+	}
+	for _, context := range contexts {
+		steps := slices.DeleteFunc(slices.Clone(r.script.Steps), func(step repo.Step) bool { return !mayShareCluster(step.Release.Home, context) })
+		d.To(fmt.Sprintf("%s (%s)", d.Cluster, context)).Run(&repo.Script{Steps: steps, Objects: r.script.Objects})
 	}
 }
 

@@ -135,7 +135,7 @@ const helmSwitches = `install,i generate-name,g reuse-values reset-then-reuse-va
 	skip-schema-validation take-ownership verify wait wait-for-jobs`
 
 func (s scope) helmCommand(t task, words []*values.Value, stdin *values.Value) {
-	o := parseOptions(words, "values,f namespace,n version repo "+strings.Join(setFlags, " "), helmSwitches)
+	o := parseOptions(words, "values,f namespace,n version repo kubeconfig kube-context post-renderer "+strings.Join(setFlags, " "), helmSwitches)
 	if len(o.operands) == 4 && o.operands[0].Text() == "repo" && o.operands[1].Text() == "add" {
 		s.addRepository(o.operands[2], o.operands[3])
 	}
@@ -148,6 +148,8 @@ func (s scope) helmCommand(t task, words []*values.Value, stdin *values.Value) {
 	}
 	pos := t.tree.Pos()
 	call := invocation{pos: pos, sets: o.values, unknown: partial.FirstUnknown(operands[2:]...)}
+	call.postRenderer = o.last("post-renderer")
+	call.context = contextOf(o.last("kubeconfig"), o.last("kube-context"))
 	// An unknown word before the chart may be a flag.
 	if i := slices.IndexFunc(operands, func(v *values.Value) bool { _, named := helm.ChartNamed(v.Text()); return named }); i > 1 {
 		call.unknown = partial.FirstUnknown(operands...)

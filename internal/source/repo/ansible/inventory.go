@@ -47,7 +47,6 @@ const maxGroupDepth = 16
 var (
 	inventoryName = regexp.MustCompile(`(?i)(^|/)(inventor(y|ies)/(.*/)?[\w-]+|[\w.-]*(hosts|inventory)[\w-]*|prod|production|staging|dev)(\.ya?ml)?$|\.ini$`)
 	notInventory  = regexp.MustCompile(`(^|/)(group_vars|host_vars|molecule)/`)
-	sample        = regexp.MustCompile(`(?i)example|sample|template`)
 )
 
 type inventoriesKey struct{}
@@ -62,7 +61,7 @@ func inventoriesOf(r *repo.Repo, playbook string) []*inventory {
 			switch {
 			case !filepath.IsLocal(below) || len(inv.hosts) == 0 && inv.dir == filepath.Dir(playbook):
 				continue
-			case sample.MatchString(below):
+			case repo.IsSample(below):
 				samples = append(samples, inv)
 			default:
 				near = append(near, inv)

@@ -176,7 +176,7 @@ func (s scope) selected(hosts *values.Value) (scope, bool) {
 }
 
 func (s scope) withPlay(play *values.Value) scope {
-	s = s.with(playVars, play.Get("vars"))
+	s = s.with(playVars, play.Get("vars")).withModuleDefaults(play)
 	for _, prompt := range play.Get("vars_prompt").Items() {
 		s = s.with(playVars, unknownOf(values.NewMap(prompt.Pos(), values.F(prompt.Get("name").Text(), prompt))))
 	}
@@ -219,9 +219,21 @@ func (s scope) variablesNamed(names *values.Value) []*values.Value {
 // roleSteps is what finding the files of a role or a play counts against the budget.
 const roleSteps = 200
 
+func roleName(entry *values.Value) *values.Value {
+	return cmp.Or(entry.Get("role"), entry.Get("name"), entry)
+}
+
+// unseenRole records a role that was not given, if it is named after one of NVIDIA's charts.
+func (s scope) unseenRole(entry *values.Value) {
+	name := roleName(entry)
+	if chart, named := helm.ChartIn(name.Text()); named {
+		s.sight(chart, name.Pos(), "the role %s was not given", name.Text())
+	}
+}
+
 func (s scope) roleNamed(entry *values.Value) string {
 	s.Spend(roleSteps)
-	name := s.expand(cmp.Or(entry.Get("role"), entry.Get("name"), entry))
+	name := s.expand(roleName(entry))
 	if name.Text() == "" || partial.IsOpen(name) {
 		return ""
 	}
@@ -230,11 +242,11 @@ func (s scope) roleNamed(entry *values.Value) string {
 
 // withRoleVariables adds a role's defaults and vars. options are those of include_role.
 func (s scope) withRoleVariables(role string, options *values.Value) scope {
-	for level, folder := range map[int]string{roleDefaults: "defaults", roleVars: "vars"} {
+	from := func(folder string) []*values.Value {
 		name := cmp.Or(options.Get(folder+"_from").Text(), "main")
-		s = s.with(level, s.variablesIn(entryFiles(s.Repo, filepath.Join(role, folder), name))...)
+		return s.variablesIn(entryFiles(s.Repo, filepath.Join(role, folder), name))
 	}
-	return s
+	return s.with(roleDefaults, from("defaults")...).with(roleVars, from("vars")...)
 }
 
 // enter runs the roles that a role depends on, and returns the scope of its own tasks.
@@ -257,7 +269,12 @@ func (s scope) enter(role string, options *values.Value) scope {
 
 // listedRole runs a role that a play or another role lists, and returns its folder.
 func (s scope) listedRole(entry *values.Value) (role string) {
-	s.meter(entry.Pos(), func() { role = s.roleNamed(entry) })
+	s.meter(entry.Pos(), func() {
+		role = s.roleNamed(entry)
+		if role == "" {
+			s.with(taskVars, entry.Get("vars")).guarded(entry).unseenRole(entry)
+		}
+	})
 	if role == "" {
 		return ""
 	}
@@ -265,7 +282,7 @@ func (s scope) listedRole(entry *values.Value) (role string) {
 	for _, keyword := range []string{"role", "name", "vars", "when", "tags", "become", "environment"} {
 		own = own.Without(keyword)
 	}
-	s = s.with(parameters, own).with(taskVars, entry.Get("vars"))
+	s = s.with(parameters, own).with(taskVars, entry.Get("vars")).withModuleDefaults(entry)
 	s.withRoleVariables(role, nil).guarded(entry).runRole(role, nil)
 	return role
 }

@@ -27,7 +27,14 @@ type invocation struct {
 	files func() []*values.Value
 	sets  map[string][]*values.Value
 	// unknown is an argument that may be any flag.
-	unknown *values.Value
+	unknown      *values.Value
+	postRenderer *values.Value
+	// context names the cluster, and is empty for the host's current one.
+	context string
+}
+
+func contextOf(kubeconfig, context *values.Value) string {
+	return strings.TrimSpace(kubeconfig.Text() + " " + context.Text())
 }
 
 // setFlags are in the order of MergeValues in Helm's pkg/cli/values/options.go, whatever their order in the command.
@@ -63,6 +70,8 @@ func (s scope) helmModule(t task) {
 	// --reset-values, which the module passes unless it is told not to, beats --reuse-values.
 	reset := s.arg(t, "reset_values")
 	call := invocation{pos: pos, spec: spec, reuse: isTrue(s.arg(t, "reuse_values")) && reset != nil && !isTrue(reset), sets: map[string][]*values.Value{}}
+	call.postRenderer = s.arg(t, "post_renderer")
+	call.context = contextOf(s.arg(t, "kubeconfig", "kubeconfig_path"), s.arg(t, "context", "kube_context"))
 	call.files = func() []*values.Value {
 		var files []*values.Value
 		for _, name := range listOf(s.arg(t, "values_files")) {
@@ -100,6 +109,8 @@ func (s scope) install(call invocation) {
 	l := layers{scope: s}
 	l.add(call)
 	r.Layers = l.all
+	r.Home = call.context
+	r.PipeThrough(call.postRenderer)
 	if isLocal {
 		if s.Relevant(dir) || repo.IsAboutNVIDIA(r.Merge().All) {
 			s.Take(filepath.Join(dir, "Chart.yaml"), filepath.Join(dir, "values.yaml"))
@@ -151,10 +162,13 @@ func (s scope) addStep(step repo.Step, reuse bool, l *layers) {
 	s.refusals = append(s.refusals, l.refused...)
 	step.Label = fmt.Sprintf("%s:%d", filepath.Base(r.Pos.File), r.Pos.Line)
 	step.Unsure = s.gate.state() != state{}
+	replaces := func(other repo.Step) bool {
+		return other.SameRelease(step) && mayShareCluster(other.Release.Home, r.Home)
+	}
 	if reuse {
 		earlier := []helm.Layer{helm.Missing(r.Pos, "the values that the release already has are reused")}
 		for _, other := range s.own.Steps {
-			if other.SameRelease(step) {
+			if replaces(other) {
 				earlier = other.Release.Layers
 			}
 		}
@@ -162,10 +176,13 @@ func (s scope) addStep(step repo.Step, reuse bool, l *layers) {
 		s.Spend(len(r.Layers))
 	}
 	if !step.Unsure {
-		s.own.Steps = slices.DeleteFunc(s.own.Steps, step.SameRelease)
+		s.own.Steps = slices.DeleteFunc(s.own.Steps, replaces)
 	}
 	s.own.Steps = append(s.own.Steps, step)
 }
+
+// mayShareCluster reports whether two contexts may be one, as the current one may be any.
+func mayShareCluster(a, b string) bool { return a == b || a == "" || b == "" }
 
 // layers gathers the values of a release.
 type layers struct {

@@ -2,6 +2,7 @@ package ansible
 
 import (
 	"cmp"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -58,14 +59,28 @@ func freeForm(text *values.Value, module string) *values.Value {
 	return values.NewMap(text.Pos(), fields...)
 }
 
-// arg evaluates the first of an argument's names that the task has, or returns nil.
+// arg evaluates the first of an argument's names that the task has, or else module_defaults. It returns nil if there is none.
 func (s scope) arg(t task, names ...string) *values.Value {
-	for _, name := range names {
-		if v := s.expand(t.args.Get(name)); v.IsSet() && v.Text() != omitted {
-			return v
+	group := "group/" + strings.TrimSuffix(t.module, "_repository")
+	for _, args := range []*values.Value{t.args, s.moduleDefaults.Get(t.module), s.moduleDefaults.Get(group)} {
+		for _, name := range names {
+			if v := s.expand(args.Get(name)); v.IsSet() && v.Text() != omitted {
+				return v
+			}
 		}
 	}
 	return nil
+}
+
+// withModuleDefaults adds those of a play, a role, a block or a task. Each replaces all the earlier ones of its module or group.
+func (s scope) withModuleDefaults(tree *values.Value) scope {
+	for _, defaults := range listOf(tree.Get("module_defaults")) {
+		for _, f := range defaults.Fields() {
+			group, name := path.Split(f.Key)
+			s.moduleDefaults = s.moduleDefaults.With([]string{group + collection.ReplaceAllString(name, "")}, f.Value)
+		}
+	}
+	return s
 }
 
 // now returns the scope with the facts that are set so far. Later ones do not change it.
@@ -87,7 +102,7 @@ func (s scope) tasks(list *values.Value) {
 		if !s.meter(tree.Pos(), func() { s.Spend(taskSteps) }) {
 			return
 		}
-		inner := s.now().with(taskVars, tree.Get("vars"))
+		inner := s.now().with(taskVars, tree.Get("vars")).withModuleDefaults(tree)
 		if tree.Get("block") == nil {
 			inner.perform(taskOf(tree))
 			continue
@@ -213,6 +228,8 @@ func (s scope) include(t task) {
 			options := s.expand(t.args)
 			if role := s.roleNamed(t.args); role != "" {
 				steps = append(steps, func() { s.runRole(role, options) })
+			} else {
+				s.unseenRole(t.args)
 			}
 			return
 		}

@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -51,6 +52,8 @@ type scope struct {
 	gate  *gate
 	// deferred are the conditions of import_playbook, which each play evaluates with its own variables.
 	deferred []*values.Value
+	// moduleDefaults has the arguments that module_defaults gives, by module or by group.
+	moduleDefaults *values.Value
 	// open are the files whose tasks lead here.
 	open []string
 }
@@ -139,9 +142,9 @@ func (s scope) ofOthers() []*values.Value {
 			}
 		}
 	}
-	for name, g := range s.inventory.groups {
+	for _, name := range slices.Sorted(maps.Keys(s.inventory.groups)) {
 		if isOther(name) {
-			found = append(found, g.vars...)
+			found = append(found, s.inventory.groups[name].vars...)
 		}
 	}
 	for _, h := range s.inventory.hosts {

@@ -24,6 +24,8 @@ var variant = regexp.MustCompile(`^values[-_.].+\.ya?ml$`)
 func read(d *repo.Deployment) {
 	dir := filepath.Dir(d.Root)
 	variants := slices.DeleteFunc(d.List(dir), func(path string) bool { return !variant.MatchString(filepath.Base(path)) })
+	d.Take(variants...)
+	variants = slices.DeleteFunc(variants, func(path string) bool { return repo.IsSample(filepath.Base(path)) })
 	if len(variants) == 0 {
 		Install(d, dir, &helm.Release{Layers: unseenInstall(d, dir)})
 	}
@@ -33,11 +35,13 @@ func read(d *repo.Deployment) {
 			to = d.To(path)
 		}
 		layer, err := d.ValuesFile(diag.Pos{File: path}, path)
-		if err == nil {
-			Install(to, dir, &helm.Release{Layers: []helm.Layer{layer}})
-		} else if d.Mentions(path) {
+		if d.Mentions(path) {
 			d.Fail(err)
 		}
+		if err != nil {
+			layer = helm.Missing(diag.NoteOf(err).Pos, "the values file %s does not parse", path)
+		}
+		Install(to, dir, &helm.Release{Layers: []helm.Layer{layer}})
 	}
 }
 

@@ -2,6 +2,7 @@
 package helmfile
 
 import (
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -103,10 +104,37 @@ func read(d *repo.Deployment) {
 		runs = append(runs, r)
 		names = append(names, r.declared...)
 	}
+	first.dropUndeclared(runs)
 	// Where only the default environment has anything of NVIDIA's, there is no cluster to tell it from.
 	others := slices.ContainsFunc(runs, func(r *run) bool { return r != first && len(r.releases)+len(r.unread) > 0 })
 	for _, r := range runs {
 		r.deploy(others)
+	}
+}
+
+// dropUndeclared drops the releases of a default environment that is not declared. It keeps them
+// if one of them has a line that no other environment uses, since that was written for the default.
+func (r *run) dropUndeclared(runs []*run) {
+	isUndeclared := func(rel *release) bool { return rel.undeclared }
+	if !slices.ContainsFunc(r.releases, isUndeclared) {
+		return
+	}
+	own := map[diag.Pos]bool{}
+	for _, rel := range r.releases {
+		if rel.undeclared && !rel.enabled.IsPlaceholder() {
+			maps.Copy(own, rel.lines())
+		}
+	}
+	for _, other := range runs {
+		for _, rel := range other.releases {
+			if other != r && len(own) > 0 {
+				lines := rel.lines()
+				maps.DeleteFunc(own, func(pos diag.Pos, _ bool) bool { return lines[pos] })
+			}
+		}
+	}
+	if len(own) == 0 {
+		r.releases = slices.DeleteFunc(r.releases, isUndeclared)
 	}
 }
 

@@ -39,6 +39,25 @@ func (r *release) layers() ([]helm.Layer, error) {
 	return layers, failure
 }
 
+// lines returns the places of the release and of the keys of its values, unless it is turned off. It leaves out
+// the keys of state values, which an environment is meant to override.
+func (r *release) lines() map[diag.Pos]bool {
+	if isFalse(r.enabled) {
+		return nil
+	}
+	lines := map[diag.Pos]bool{r.spec.Locate("chart"): true}
+	layers, _ := r.layers() // deploy reports the error.
+	for _, layer := range layers {
+		for _, f := range layer.Tree.Walk() {
+			lines[f.Pos] = true
+		}
+	}
+	for _, f := range r.state.visible().Walk() {
+		delete(lines, f.Pos)
+	}
+	return lines
+}
+
 // mayExclude reports whether two releases may be alternatives, of which only one is installed.
 func (r *release) mayExclude(other *release) bool {
 	return other != r && other.named() != "" && r.named() != "" && !isFalse(other.enabled) && other.context() == r.context()
@@ -145,9 +164,6 @@ func (r *release) patches() *values.Value {
 				patches = append(patches, values.NewMap(entry.Pos(), values.F("patch", values.Embed(entry))))
 			}
 		}
-	}
-	if program := cmp.Or(r.spec.Get("postRenderer"), r.state.spec.At("helmDefaults.postRenderer"), r.spec.Get("transformers")); program.IsSet() {
-		patches = append(patches, values.NewMap(program.Pos()))
 	}
 	return values.NewList(r.spec.Pos(), patches...)
 }

@@ -25,6 +25,8 @@ type release struct {
 	spec  *values.Value
 	// enabled is a boolean, or else unknown.
 	enabled *values.Value
+	// undeclared is set in the default environment of a state that lists only others.
+	undeclared bool
 }
 
 // templatedKeys are the keys of a release that are templates, and may use one another for maxRounds.
@@ -48,6 +50,7 @@ func (r *run) addRelease(s *state, written *values.Value, from parent) {
 	rel.expandKeys()
 	if rel.matters() {
 		rel.enabled = both(both(rel.installed(), rel.condition()), both(from.installed, rel.selectedBy(from.selectors)))
+		rel.undeclared = !r.isFor(s, from)
 		r.releases = append(r.releases, rel)
 	}
 }
@@ -94,18 +97,15 @@ func (r *release) expandKeys() {
 		r.spec = next
 	}
 	// The templated lists come first, and in the others only paths are templates.
-	for key, templated := range map[string]string{"values": "valuesTemplate", "set": "setTemplate", "secrets": ""} {
-		entries := itemsOf(r.expanded(r.spec.Get(templated)))
+	for _, key := range []string{"values", "set", "secrets"} {
+		entries := itemsOf(r.expanded(r.spec.Get(key + "Template")))
 		for _, entry := range itemsOf(r.spec.Get(key)) {
 			if entry.Kind() == values.String {
 				entry = r.expanded(entry)
 			}
 			entries = append(entries, entry)
 		}
-		written = written.With([]string{key}, values.NewList(r.spec.Pos(), entries...))
-	}
-	for _, key := range []string{"values", "set", "secrets"} {
-		r.spec = r.spec.With([]string{key}, written.Get(key))
+		r.spec = r.spec.With([]string{key}, values.NewList(r.spec.Pos(), entries...))
 	}
 }
 
@@ -236,6 +236,7 @@ func (r *release) deploy(d *repo.Deployment) {
 		d.Fail(err)
 	}
 	kustomize.PostRender(installed, r.patches())
+	installed.PipeThrough(cmp.Or(r.spec.Get("postRenderer"), r.state.spec.At("helmDefaults.postRenderer"), r.spec.Get("transformers")))
 	isOpen := r.text("chart") == "" || r.spec.Get("chart").IsPlaceholder()
 	switch {
 	case isLocal && d.IsDir(dir) && !chart.Is(d.Repo, dir):
@@ -278,6 +279,7 @@ func (r *release) leaveOut(d *repo.Deployment) {
 func (r *release) describe() *helm.Release {
 	installed := &helm.Release{Object: "release " + r.text("name")}
 	installed.Pos = r.spec.Locate("chart")
+	installed.Conditional = r.enabled.IsPlaceholder()
 	installed.Install = site.Install{Release: r.text("name"), Namespace: r.namespace(), Version: helm.TextFact(r.spec, "version")}
 	installed.Version.Pos = r.spec.Get("version").Pos().Or(installed.Pos)
 	name := r.text("chart")

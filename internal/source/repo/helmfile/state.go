@@ -93,7 +93,7 @@ func (r *run) visit(path string, from parent) {
 			r.declared = append(r.declared, name)
 		}
 	}
-	if r.environment != anyEnvironment && r.isFor(&s, from) {
+	if r.environment == defaultEnvironment || r.environment != anyEnvironment && r.isFor(&s, from) {
 		for _, spec := range r.entries(s.spec.Get("releases"), path) {
 			r.addRelease(&s, spec, from)
 		}
@@ -107,7 +107,7 @@ func (r *run) visit(path string, from parent) {
 }
 
 // isFor reports whether a state is for the run's environment. helmfile skips one that lacks
-// it. Only for the default would it go on, but a state that lists others was not written for that.
+// it. Only for the default does it go on, though a state that lists others is seldom written for that.
 func (r *run) isFor(s *state, from parent) bool {
 	environments := s.spec.Get("environments")
 	switch {

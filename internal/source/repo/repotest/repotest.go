@@ -136,6 +136,9 @@ func describeRelease(b *strings.Builder, r *helm.Release) {
 		version = cmp.Or(r.Version.Value, "of any version")
 	}
 	fmt.Fprintf(b, "  %s %s as %s/%s by %s  %s\n", r.Chart, version, r.Namespace, r.Install.Release, r.Tool, line(r.Pos))
+	if r.Conditional {
+		fmt.Fprintln(b, "    conditional")
+	}
 	merged := r.Merge()
 	describeValues(b, "", merged.All, merged.Certain)
 	for _, note := range merged.Missing {

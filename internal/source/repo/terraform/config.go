@@ -33,7 +33,7 @@ type config struct {
 }
 
 func isSource(path string) bool {
-	extension := filepath.Ext(path)
+	extension := filepath.Ext(strings.TrimSuffix(path, ".json"))
 	return (extension == ".tf" || extension == ".tofu") && !strings.HasPrefix(filepath.Base(path), ".")
 }
 
@@ -65,6 +65,7 @@ func newConfig(files []string) *config {
 }
 
 func isOverride(path string) bool {
+	path = strings.TrimSuffix(path, ".json")
 	return strings.HasSuffix("_"+strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), "_override")
 }
 
@@ -121,6 +122,9 @@ type fileKey string
 func parseFile(r *repo.Repo, path string) *file {
 	return repo.Memo(r, fileKey(path), func() *file {
 		text, err := r.Text(path)
+		if err == nil && isJSON(path) && isSource(path) {
+			return parseJSON(path, text)
+		}
 		if err == nil {
 			err = checkLimits(path, text, hclsyntax.LexConfig)
 		}
@@ -141,7 +145,9 @@ func parseTemplate(path, text string) *file {
 	return &file{text: text, template: template, err: errorOf(problems)}
 }
 
-func checkLimits(path string, text []byte, lex func([]byte, string, hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)) error {
+type lexer func([]byte, string, hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)
+
+func checkLimits(path string, text []byte, lex lexer) error {
 	if len(text) > maxSource {
 		return diag.Errorf(diag.Pos{File: path}, "a file of Terraform's is over the limit of %d MiB", maxSource>>20)
 	}

@@ -25,19 +25,11 @@ func (r *run) toCty(v *values.Value, carried bool) cty.Value {
 		return cty.DynamicVal
 	}
 	switch v.Kind() {
-	case values.Bool:
-		b, _ := v.Bool()
-		return cty.BoolVal(b)
-	case values.Number:
-		text, _ := v.MarshalJSON()
-		n, _ := strconv.ParseFloat(string(text), 64)
-		return cty.MustParseNumberVal(strconv.FormatFloat(n, 'g', -1, 64))
 	case values.String:
 		r.spend(len(v.Text()) / partial.BytesPerStep)
 		if partial.IsOpen(v) && !carried || vastNumber.MatchString(v.Text()) {
 			return cty.UnknownVal(cty.String).RefineNotNull()
 		}
-		return cty.StringVal(v.Text())
 	case values.List:
 		var items []cty.Value
 		for _, item := range v.Items() {
@@ -53,6 +45,21 @@ func (r *run) toCty(v *values.Value, carried bool) cty.Value {
 			attributes[f.Key] = r.toCty(f.Value, carried)
 		}
 		return cty.ObjectVal(attributes)
+	}
+	return scalarOf(v)
+}
+
+func scalarOf(v *values.Value) cty.Value {
+	switch v.Kind() {
+	case values.Bool:
+		b, _ := v.Bool()
+		return cty.BoolVal(b)
+	case values.Number:
+		text, _ := v.MarshalJSON()
+		n, _ := strconv.ParseFloat(string(text), 64)
+		return cty.MustParseNumberVal(strconv.FormatFloat(n, 'g', -1, 64))
+	case values.String:
+		return cty.StringVal(v.Text())
 	}
 	return cty.NullVal(cty.DynamicPseudoType)
 }

@@ -139,7 +139,7 @@ func (s scope) evaluate(expression hclsyntax.Expression) (*values.Value, error) 
 }
 
 func (s scope) literal(e *hclsyntax.LiteralValueExpr) *values.Value {
-	if e.Val.Type() != cty.String || !e.Val.IsKnown() {
+	if e.Val.Type() != cty.String || !e.Val.IsKnown() || s.template == nil && isJSON(e.SrcRange.Filename) {
 		return s.fromCty(e.Val, posOf(e.SrcRange))
 	}
 	f := s.template

@@ -74,3 +74,11 @@ func TestASensitiveValueIsMaskedWhereItsLineIsShown(t *testing.T) {
 		t.Errorf("got %s", shown)
 	}
 }
+
+func TestEveryPartOfASensitiveVariableIsMaskedThoughNothingUsesIt(t *testing.T) {
+	const line = `default = { a = ["Corr3ct-horse-battery"] }`
+	describe(t, "variable \"v\" {\nsensitive = true\n"+line+"\n}\n"+release("gpu-operator", "1"))
+	if shown := secret.Hide(line); strings.Contains(shown, "Corr3ct") {
+		t.Errorf("got %s", shown)
+	}
+}

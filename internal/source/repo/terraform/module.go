@@ -66,6 +66,8 @@ func (m *module) deploy() {
 	}
 	for _, block := range m.blocks {
 		switch {
+		case block.Type == "variable" && len(block.Labels) == 1:
+			m.concealVariable(block)
 		case block.Type == "module" && len(block.Labels) == 1:
 			m.call(block)
 		case block.Type != "resource" || len(block.Labels) != 2:

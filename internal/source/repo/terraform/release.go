@@ -38,6 +38,7 @@ func (i instance) release(block *hclsyntax.Block) {
 		l.addSets(block.Body, argument)
 	}
 	r.Layers = l.all
+	r.PipeThrough(cmp.Or(append(i.nested(block.Body, "postrender"), i.attribute(block.Body, "postrender"))...))
 	if isLocal {
 		i.installLocal(r, i.locate(name), &l)
 		return

@@ -49,7 +49,7 @@ func roots(r *repo.Repo) []string {
 }
 
 // quotedPath matches a relative path in quotes, as far as it is written out.
-var quotedPath = regexp.MustCompile(`"(?:\$\{path\.\w+\}/|\./)?([\w.][\w./-]*)["$]`)
+var quotedPath = regexp.MustCompile(`"(?:\$\{path\.\w+\}/|\./)?([\w.][\w./-]*)["$\\]`)
 
 func links(r *repo.Repo, path string) repo.Links {
 	var found repo.Links

@@ -2,7 +2,6 @@ package terraform
 
 import (
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +18,6 @@ import (
 func isVarFile(path string) bool {
 	return strings.HasSuffix(strings.TrimSuffix(path, ".json"), ".tfvars")
 }
-
-var sample = regexp.MustCompile(`(?i)example|sample|template`)
 
 // varFiles returns the files of variables that a root loads by itself, from the weakest to the strongest, and those that -var-file may name.
 func varFiles(r *repo.Repo, dir string) (automatic, environments []string) {
@@ -42,7 +39,7 @@ func varFiles(r *repo.Repo, dir string) (automatic, environments []string) {
 		}
 	}
 	return automatic, slices.DeleteFunc(environments, func(path string) bool {
-		return slices.Contains(automatic, path) || sample.MatchString(filepath.Base(path))
+		return slices.Contains(automatic, path) || repo.IsSample(filepath.Base(path))
 	})
 }
 
@@ -103,7 +100,7 @@ func (r *run) rootModule(varFiles []string) *module {
 
 // fromVarFile returns what a file gives a variable, or nil. A file that does not parse, such as an encrypted one, may give it anything.
 func (m *module) fromVarFile(path, name string) *values.Value {
-	if filepath.Ext(path) == ".json" {
+	if isJSON(path) {
 		documents, err := m.Documents(path)
 		if err != nil {
 			return m.unknownIn(path)
@@ -139,19 +136,35 @@ func (m *module) variable(block *hclsyntax.Block) *values.Value {
 
 // conceal returns the unknown value that takes the place of a sensitive one, which is masked wherever its line is shown.
 func (r *run) conceal(v, unknown *values.Value) *values.Value {
-	if v.IsScalar() {
-		secret.Learn(values.NewMap(v.Pos(), values.F("password", v)))
-	}
+	learn(v)
 	if v.Kind() == values.Null {
 		return v
 	}
 	return unknown
 }
 
+func learn(v *values.Value) {
+	if v.IsScalar() {
+		secret.Learn(values.NewMap(v.Pos(), values.F("password", v)))
+	}
+	for _, item := range v.Items() {
+		learn(item)
+	}
+	for _, f := range v.Fields() {
+		learn(f.Value)
+	}
+}
+
+// concealVariable conceals a sensitive variable even if no release uses it, since its value may share a line with one that a finding shows.
+func (m *module) concealVariable(block *hclsyntax.Block) {
+	if block.Body.Attributes["sensitive"] != nil {
+		_ = m.meter(m.unrelated, maxUnrelatedSteps, func() { m.variable(block) }) // Whatever uses the variable reports a limit.
+	}
+}
+
 // conform converts a value to a variable's type, and fills in the defaults of its optional attributes.
 func (m *module) conform(v *values.Value, constraint hclsyntax.Expression) *values.Value {
-	defaults := m.defaultsIn(constraint)
-	// HashiCorp's library evaluates the defaults again, without limits.
+	constraint, defaults := m.withDefaults(constraint)
 	if partial.IsUnknown(v) || m.err != nil {
 		return v
 	}
@@ -170,23 +183,41 @@ func (m *module) conform(v *values.Value, constraint hclsyntax.Expression) *valu
 	return m.fromCty(converted, posOf(constraint.Range()), append(defaults, v)...)
 }
 
-// defaultsIn returns the defaults of a type's optional attributes, each under its name.
-func (m *module) defaultsIn(constraint hclsyntax.Expression) []*values.Value {
+// withDefaults evaluates the defaults of a type's optional attributes, which HashiCorp's library would do without limits. It
+// returns the type with the results in their place, and each result under its name.
+func (m *module) withDefaults(constraint hclsyntax.Expression) (hclsyntax.Expression, []*values.Value) {
 	var defaults []*values.Value
 	switch e := constraint.(type) {
 	case *hclsyntax.FunctionCallExpr:
-		if e.Name == "optional" && len(e.Args) == 2 {
-			defaults = append(defaults, scope{module: m}.value(e.Args[1]))
-		}
+		call := *e
+		call.Args = slices.Clone(e.Args)
 		if len(e.Args) > 0 {
-			defaults = append(m.defaultsIn(e.Args[0]), defaults...)
+			call.Args[0], defaults = m.withDefaults(e.Args[0])
 		}
+		if e.Name == "optional" && len(e.Args) > 1 {
+			v := scope{module: m}.value(e.Args[1])
+			call.Args[1] = &hclsyntax.LiteralValueExpr{Val: m.toCty(v, true), SrcRange: e.Args[1].Range()}
+			defaults = append(defaults, v)
+		}
+		return &call, defaults
+	case *hclsyntax.TupleConsExpr:
+		tuple := *e
+		tuple.Exprs = slices.Clone(e.Exprs)
+		for i, item := range e.Exprs {
+			tuple.Exprs[i], _ = m.withDefaults(item)
+		}
+		return &tuple, nil
 	case *hclsyntax.ObjectConsExpr:
-		for _, item := range e.Items {
-			for _, v := range m.defaultsIn(item.ValueExpr) {
+		object := *e
+		object.Items = slices.Clone(e.Items)
+		for i, item := range e.Items {
+			var below []*values.Value
+			object.Items[i].ValueExpr, below = m.withDefaults(item.ValueExpr)
+			for _, v := range below {
 				defaults = append(defaults, values.Nest([]string{scope{module: m}.value(item.KeyExpr).Text()}, v))
 			}
 		}
+		return &object, defaults
 	}
-	return defaults
+	return constraint, nil
 }
