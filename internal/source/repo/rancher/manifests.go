@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/source/repo/chart"
 	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -31,11 +32,6 @@ func (in install) postRender(r *helm.Release) []*values.Value {
 	dir := filepath.Dir(path)
 	k, _ := optionsIn(in.d.Repo, path) // Build reports why it does not parse.
 	entries := slices.Concat(k.Get("patches").Items(), k.Get("patchesJson6902").Items(), k.Get("patchesStrategicMerge").Items())
-	if len(entries) == 0 {
-		return kustomize.Build(in.d, dir, kustomize.Options{Pos: in.pos()})
-	}
-	// The patches are for objects that only the chart has, so the kustomization cannot be built.
-	in.d.Take(path)
 	for i, entry := range entries {
 		name := entry.Get("path")
 		if entry.Kind() == values.String {
@@ -49,15 +45,30 @@ func (in install) postRender(r *helm.Release) []*values.Value {
 		}
 	}
 	kustomize.PostRender(r, values.NewList(k.Pos(), entries...))
-	var objects []*values.Value
-	for _, name := range k.Get("resources").Items() {
-		if resource := filepath.Join(dir, filepath.FromSlash(name.Text())); in.d.IsDir(resource) {
-			objects = append(objects, kustomize.Build(in.d, resource, kustomize.Options{Pos: name.Pos()})...)
-		} else {
-			objects = append(objects, in.documents(resource)...)
-		}
+	return in.added(dir, r.Patches)
+}
+
+// added returns the objects of a kustomization that patches a chart. It can be built with its patches only
+// if none is for an object that only the chart has. Otherwise, what they may change is left out.
+func (in install) added(dir string, patches []helm.Patch) []*values.Value {
+	none := values.NewNull(in.pos())
+	unpatched := values.NewMap(in.pos(), values.F("patches", none), values.F("patchesJson6902", none), values.F("patchesStrategicMerge", none))
+	objects := slices.Clone(kustomize.Build(in.d, dir, kustomize.Options{Pos: in.pos(), Edits: unpatched}))
+	isForChart := func(p helm.Patch) bool {
+		return !slices.ContainsFunc(objects, func(object *values.Value) bool { return mayChange(p, object) })
 	}
-	return objects
+	if len(patches) > 0 && !slices.ContainsFunc(patches, isForChart) {
+		return kustomize.Build(in.d, dir, kustomize.Options{Pos: in.pos()})
+	}
+	return slices.DeleteFunc(objects, func(object *values.Value) bool {
+		return slices.ContainsFunc(patches, func(p helm.Patch) bool { return mayChange(p, object) })
+	})
+}
+
+// mayChange allows for a prefix, a suffix or a hash that the object's name got later.
+func mayChange(p helm.Patch, object *values.Value) bool {
+	ref := repo.RefOf(object)
+	return helm.Matches(p.Kind, ref.Kind) && (helm.Matches(p.Name, ref.Name) || strings.Contains(ref.Name, p.Name))
 }
 
 // documents takes in a file, and returns its objects if they may matter.

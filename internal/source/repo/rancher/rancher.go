@@ -191,7 +191,7 @@ func deployFolder(d *repo.Deployment, dir, file string, gitRepo *values.Value) {
 	if file != "" {
 		d.Take(file)
 		options, err := optionsIn(d.Repo, file)
-		if d.Mentions(file) {
+		if d.Relevant(file) {
 			d.Fail(err)
 		}
 		if err != nil {
