@@ -11,6 +11,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
+	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
@@ -48,7 +50,12 @@ func (d *draft) component(name string, chart site.Chart, install site.Install, o
 	case install.Release == "" && !isNew:
 		d.notef("The input does not give the release name of %s. Unless it is %[1]s, set release.", name)
 	}
-	own = d.withoutSecrets(name, chart, d.profile.withoutOwned(name, own))
+	own = d.profile.withoutOwned(name, own)
+	if guessed := d.guessed(chart, own); len(guessed) > 0 {
+		d.refusal = fmt.Errorf("the files do not settle %s of %s, from which the fleet's own keys follow; give the file with those variables too, or import a dump or the output of helm get values",
+			diag.List(guessed), name)
+	}
+	own = d.withoutSecrets(name, chart, own)
 	if len(own.Fields()) == 0 {
 		own = nil
 	}
@@ -139,4 +146,20 @@ func withTolerations(tree *values.Value, release *nvidia.Release, path string, p
 		}
 	}
 	return tree
+}
+
+// guessed returns the unknown values of a chart that are not among those kept, since the fleet derives them. Only nodes could settle them.
+func (d *draft) guessed(chart site.Chart, kept *values.Value) []string {
+	if !d.fillsIn(chart) || len(d.nodes()) > 0 {
+		return nil
+	}
+	var given *values.Value
+	if chart == site.OperatorChart {
+		given = d.givenOperatorValues()
+	} else if i := slices.IndexFunc(d.Settings.Site.Releases, func(r *site.Release) bool { return r.Chart == chart }); i >= 0 {
+		given = d.Settings.Site.Releases[i].Values
+	}
+	// The driver's version is left out only where no driver is installed.
+	settled := append(helm.UnknownPaths(kept), "driver.version")
+	return slices.DeleteFunc(helm.UnknownPaths(given), func(path string) bool { return slices.Contains(settled, path) })
 }
