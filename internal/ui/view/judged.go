@@ -33,6 +33,8 @@ type JudgedRelease struct {
 	// Unknown are the values that the files do not settle, and Missing the layers of values that they lack.
 	Unknown []string `json:"unknown,omitempty"`
 	Missing []string `json:"missing,omitempty"`
+	// Conditional is set if the files do not settle whether it is installed.
+	Conditional bool `json:"conditional,omitempty"`
 }
 
 // NotJudged is a release that was seen, and is in no cluster that was checked.
@@ -60,7 +62,7 @@ func NewJudged(s *site.Site) Judged {
 	for _, r := range s.Releases {
 		one := JudgedRelease{
 			Chart: r.Chart, Version: knownText(r.Runs), Name: r.Install.Release, Namespace: r.Namespace, Tool: r.Tool,
-			Files: filesOf(append([]string{r.Pos.File}, r.Files...), r.Values), Unknown: helm.UnknownPaths(r.Values),
+			Files: filesOf(append([]string{r.Pos.File}, r.Files...), r.Values), Unknown: helm.UnknownPaths(r.Values), Conditional: r.Conditional,
 		}
 		for _, note := range r.Missing {
 			one.Missing = append(one.Missing, note.Message)
@@ -146,6 +148,9 @@ func (p *page) judged(r Report) {
 		}
 		for _, release := range j.Releases {
 			p.linef("%s%s: %s", indent, Safe(release.title()), p.Paint(Cyan, Safe(diag.List(release.Files))))
+			if release.Conditional {
+				p.linef("%s  judged as installed, which the files do not settle", indent)
+			}
 			if len(release.Unknown) > 0 {
 				p.linef("%s  not known: %s", indent, Safe(diag.List(release.Unknown)))
 			}
