@@ -31,6 +31,15 @@ func fluxSync(name, path string) string {
 		"spec: {path: ./%s, sourceRef: {kind: GitRepository, name: flux-system}}\n", name, path)
 }
 
+func remoteSync(namespace string) string {
+	return fmt.Sprintf("apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: gpu, namespace: %[1]s}\n"+
+		"spec: {path: ./%[1]s, sourceRef: {kind: GitRepository, name: flux-system}, kubeConfig: {secretRef: {name: kubeconfig}}}\n", namespace)
+}
+
+func k3s(kind, spec string) string {
+	return fmt.Sprintf("{apiVersion: helm.cattle.io/v1, kind: %s, metadata: {name: gpu-operator}, spec: {version: v26.3.3, %s}}", kind, spec)
+}
+
 // deployed returns a repository in which Flux deploys a healthy operator, with more files.
 func deployed(more files) files {
 	all := files{
@@ -97,6 +106,40 @@ func TestJudgesOnlyWhatIsDeployed(t *testing.T) {
 		"a cluster that is bootstrapped elsewhere": {
 			deployed(files{"clusters/lab/gpu.yaml": fluxSync("gpu", "lab"), "lab/h.yaml": faultyRelease}), []string{"error invalid-chart-value lab/h.yaml"},
 		},
+		"another cluster's values": {deployed(files{"clusters/lab/values.yaml": faulty}), []string{"error invalid-chart-value clusters/lab/values.yaml"}},
+		"another site": {
+			files{
+				"sites/a/sync.yaml": fluxSync("flux-system", "sites/a"), "sites/a/gpu.yaml": fluxSync("gpu", "a"), "a/h.yaml": healthyRelease,
+				"sites/b/gpu.yaml": fluxSync("gpu", "b"), "b/h.yaml": faultyRelease,
+			}, []string{"error invalid-chart-value b/h.yaml"},
+		},
+		"a cluster named backup": {
+			deployed(files{"clusters/backup/sync.yaml": fluxSync("flux-system", "clusters/backup"), "clusters/backup/h.yaml": faultyRelease}),
+			[]string{"error invalid-chart-value clusters/backup/h.yaml"},
+		},
+		"kubeconfigs of one name": {
+			files{"ks.yaml": remoteSync("a") + "---\n" + remoteSync("b"), "a/h.yaml": faultyRelease, "b/h.yaml": healthyRelease}, []string{"error invalid-chart-value a/h.yaml"},
+		},
+		"a config with a Kustomization of its own": {files{
+			"gpu/ks.yaml": fluxSync("gpu", "gpu/app"), "gpu/app/h.yaml": helmRelease(operatorChart + "values: {devicePlugin: {config: {name: shares, default: b}}}"),
+			"config/ks.yaml": fluxSync("config", "config/app"), "config/app/c.yaml": strings.Replace(config, "replicas: 1", "replicas: 2", 1),
+		}, []string{"error plugin-config-missing gpu/app/h.yaml"}},
+		"a patch that does not exist": {
+			files{"kustomization.yaml": "resources: [h.yaml]\npatches: [{path: p.yaml}]", "h.yaml": healthyRelease}, []string{"warning release-not-judged kustomization.yaml"},
+		},
+		"a patch with a mistyped name": {files{
+			"kustomization.yaml": "resources: [h.yaml]\npatches: [{path: p.yaml}]", "h.yaml": healthyRelease, "p.yaml": strings.Replace(helmRelease("values: {mig: {strategy: mixed}}"), "gpus", "gpux", 1),
+		}, []string{"error release-not-deployable p.yaml"}},
+		"an overlay that does not parse": {
+			files{"base/h.yaml": healthyRelease, "prod/kustomization.yaml": "resources: [../base\n", "prod/p.yaml": helmRelease("values: {mig: {strategy: mixed}}")},
+			[]string{"warning release-not-judged prod/kustomization.yaml", "left prod/p.yaml"},
+		},
+		"a config over a base that was not given": {
+			files{"kustomization.yaml": "resources: [../base, c.yaml]", "c.yaml": strings.Replace(config, "replicas: 1", "replicas: 2", 1)},
+			[]string{"warning release-not-judged kustomization.yaml"},
+		},
+		"a HelmChartConfig alone":   {files{"c.yaml": k3s("HelmChartConfig", "values: "+faulty)}, []string{"warning release-not-judged c.yaml"}},
+		"a HelmChart of a variable": {files{"c.yaml": k3s("HelmChart", "chart: '${CHART}', values: "+faulty)}, []string{"error invalid-chart-value c.yaml"}},
 		"commented out": {files{
 			"apps/kustomization.yaml": "resources:\n  - web\n  # - gpu/ks.yaml\n", "apps/gpu/ks.yaml": fluxSync("gpu", "apps/gpu/app"), "apps/gpu/app/h.yaml": faultyRelease,
 		}, []string{"left apps/gpu/app/h.yaml"}},
@@ -138,7 +181,6 @@ func TestJudgesOnlyWhatIsDeployed(t *testing.T) {
 }
 
 func TestUnknownIsLocal(t *testing.T) {
-
 	for name, c := range map[string]struct {
 		files files
 		want  []string
@@ -154,6 +196,17 @@ func TestUnknownIsLocal(t *testing.T) {
 			files{"h.yaml": faultyRelease, "i.yaml": strings.Replace(helmRelease("chart: {spec: {chart: dra-driver-nvidia-gpu, version: 0.4.1}}\n  values: "+noGPUs+"\n  valuesFrom: [{kind: Secret, name: s}]"), "gpus", "dra", 1)},
 			[]string{"error invalid-chart-value h.yaml", "warning values-incomplete i.yaml"},
 		},
+		"one of several HelmChartConfigs": {
+			files{"base/c.yaml": k3s("HelmChart", "chart: gpu-operator, values: "+faulty), "a/c.yaml": k3s("HelmChartConfig", "values: {mig: {strategy: mixed}}"), "b/c.yaml": k3s("HelmChartConfig", "values: {}")},
+			[]string{"warning values-incomplete base/c.yaml", "warning invalid-chart-value base/c.yaml"},
+		},
+		"one of several optional ConfigMaps": {
+			files{
+				"base/h.yaml": healthyRelease + "  valuesFrom: [{kind: ConfigMap, name: v, optional: true}]",
+				"a/v.yaml":    "{apiVersion: v1, kind: ConfigMap, metadata: {name: v}, data: {values.yaml: 'a: 1'}}",
+				"b/v.yaml":    "{apiVersion: v1, kind: ConfigMap, metadata: {name: v}, data: {values.yaml: 'a: 2'}}",
+			}, []string{"warning values-incomplete base/h.yaml"},
+		},
 		"values that may be the base of others": {
 			files{"values.yaml": faulty, "values-prod.yaml": mixed},
 			[]string{"warning values-incomplete values.yaml", "warning values-incomplete values-prod.yaml", "warning invalid-chart-value values.yaml"},
@@ -164,6 +217,27 @@ func TestUnknownIsLocal(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestTellsClustersApartFromWithinTheirFolder(t *testing.T) {
+	withVariables := strings.Replace(fluxSync("gpu", "gpu"), "spec: {", "spec: {postBuild: {substituteFrom: [{kind: ConfigMap, name: v}]}, ", 1)
+	top := writeTree(t, files{
+		"gpu/h.yaml": helmRelease(operatorChart + "values: {mig: {strategy: '${S}'}}"), "clusters/a/gpu.yaml": withVariables, "clusters/b/gpu.yaml": withVariables,
+		"clusters/a/v.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: v}, data: {S: mixd}}",
+	})
+	t.Chdir(filepath.Join(top, "clusters"))
+	result, err := engine.Load(t.Context(), engine.Request{Paths: []string{".", "../gpu"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range result.Clusters {
+		if c.Findings.HasErrors() != (c.Name == "a") {
+			t.Errorf("cluster %s has %v", c.Name, c.Findings)
+		}
+	}
+	if len(result.Clusters) != 2 {
+		t.Errorf("got %d clusters, want 2", len(result.Clusters))
 	}
 }
 

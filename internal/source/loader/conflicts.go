@@ -33,7 +33,8 @@ func hasConflicts(files []*piece) bool {
 		if slices.ContainsFunc(subjects, func(subject string) bool { return setOwner(subject, f.Path) }) {
 			return true
 		}
-		if slices.ContainsFunc(repo.ClusterFolders(f.Path), func(dir string) bool { return setOwner(filepath.Dir(dir), dir) }) {
+		absolute, _ := filepath.Abs(f.Path)
+		if slices.ContainsFunc(repo.ClusterFolders(absolute), func(dir string) bool { return setOwner(filepath.Dir(dir), dir) }) {
 			return true
 		}
 	}

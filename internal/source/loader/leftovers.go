@@ -73,7 +73,7 @@ func (l *Loaded) leave(sightings []site.Sighting, reason string) {
 	for _, s := range sightings {
 		s.Message = reason
 		s.Deployed = false
-		l.NotJudged = append(l.NotJudged, s)
+		l.sight(s)
 	}
 }
 
@@ -104,6 +104,9 @@ func (s *sifter) whyLeftOut(p *piece) string {
 		return ""
 	case p.depth == 1 && (slices.Contains(p.root.Taken(), k) || !s.listsPeerOf(k, p.Path)):
 		return "" // Something must be applied by hand to start with.
+	}
+	if _, err := s.outcome.Documents(k); err != nil {
+		return k + " does not parse"
 	}
 	return k + " does not list it"
 }
@@ -159,7 +162,8 @@ func (l *Loaded) shelf(path string) string {
 	for _, folder := range l.folders {
 		below, _ := filepath.Rel(folder.Dir, filepath.Dir(path))
 		for _, name := range split(below) {
-			if filepath.IsLocal(below) && shelves.MatchString(strings.ToLower(name)) {
+			isCluster := name == "backup" && filepath.Base(l.outcome.ClusterFolder(path)) == name
+			if filepath.IsLocal(below) && shelves.MatchString(strings.ToLower(name)) && !isCluster {
 				return name
 			}
 		}
@@ -176,13 +180,18 @@ func (s *sifter) whyShelved(p *piece) string {
 
 // whyOutranked says which other piece is better shown to be the one that is deployed, or returns "".
 func (s *sifter) whyOutranked(p *piece) string {
-	if !p.installs() {
+	// Only a loose piece, or one that no tool is shown to deploy, can be outranked.
+	if !p.installs() || p.depth > 1 || p.depth == 1 && !p.isLoose() {
 		return ""
 	}
 	for _, other := range s.proven {
-		if other.root != p.root && s.outranks(other, p) {
+		if other.root == p.root || !s.outranks(other, p) {
+			continue
+		}
+		if overlap(p, other) {
 			return "nothing refers to it, and " + other.Path + " deploys another"
 		}
+		return "nothing refers to it; name the file if it is applied by hand"
 	}
 	if k, found := kustomize.File(s.outcome.Repo, filepath.Dir(p.Path)); found && p.root == nil {
 		if slices.ContainsFunc(s.installs, func(other *piece) bool {
@@ -196,15 +205,16 @@ func (s *sifter) whyOutranked(p *piece) string {
 
 func (s *sifter) outranks(proven, p *piece) bool {
 	switch {
+	case s.outcome.InRivalFolders(p.Path, proven.Path):
+		return false
 	case p.depth == 0 && p.isLoose():
 		return true
 	case p.depth == 0:
 		// An overlay of what is deployed is for a cluster that is set up in another way.
 		isOverlay := slices.ContainsFunc(p.root.Taken(), func(path string) bool { return s.provenFiles[path] && !isWithin(filepath.Dir(p.Path), path) })
-		return overlap(p, proven) && !isOverlay && !repo.InRivalFolders(p.Path, proven.Path)
+		return overlap(p, proven) && !isOverlay
 	case p.depth == 1 && p.isLoose() && proven.depth > 1:
-		namedByFolder := s.outcome.IsDir(p.cluster) && s.outcome.ClusterFolder(p.Path) == ""
-		return overlap(p, proven) && (p.cluster == proven.cluster || namedByFolder) && !repo.InRivalFolders(p.Path, proven.Path)
+		return overlap(p, proven) && (p.cluster == proven.cluster || s.isNamedByFolder(p))
 	}
 	return false
 }
@@ -221,35 +231,63 @@ func overlap(a, b *piece) bool {
 	return len(a.Components()) == 0
 }
 
-// placeConfigs drops the configs and classes that no tool deploys. It keeps a ConfigMap that a
-// cluster needs and does not get otherwise, since somebody then applies it by hand.
+// isNamedByFolder reports whether a piece's cluster is no more than the directory of its root.
+func (s *sifter) isNamedByFolder(p *piece) bool {
+	return s.outcome.IsDir(p.cluster) && s.outcome.ClusterFolder(p.Path) == ""
+}
+
+// placeConfigs drops the configs and classes that no tool deploys. A cluster that needs a ConfigMap and does not get it
+// otherwise gets the only one of that name: somebody applies it by hand, or its root does not say where it goes.
 func (s *sifter) placeConfigs(pieces []*piece) []*piece {
-	var kept, loose []*piece
+	hasInstall := map[string]bool{}
+	for _, p := range pieces {
+		hasInstall[p.cluster] = hasInstall[p.cluster] || p.installs()
+	}
+	var kept, unplaced []*piece
 	offered := map[string]int{}
 	for _, p := range pieces {
-		if !s.inDoubt(p) || p.depth > 0 || p.installs() {
+		isStray := p.depth == 0 || s.isNamedByFolder(p) && !hasInstall[p.cluster] && len(p.sightings) == 0
+		if !s.inDoubt(p) || !isStray || p.installs() {
 			kept = append(kept, p)
 			continue
 		}
-		loose = append(loose, p)
+		unplaced = append(unplaced, p)
 		for _, name := range p.Configs() {
 			offered[name]++
 		}
 	}
-	for _, p := range loose {
-		for _, user := range slices.Clone(kept) {
-			needed := func(name string) bool {
-				return offered[name] == 1 && user.NamesConfig(name) && !hasConfig(kept, user.cluster, name)
+	lacking := lackingConfigs(kept)
+	for _, p := range unplaced {
+		served := map[string]bool{}
+		for _, name := range p.Configs() {
+			for _, user := range lacking[name] {
+				if offered[name] == 1 && !served[user.cluster] {
+					served[user.cluster] = true
+					s.markRead(p)
+					kept = append(kept, &piece{File: &manifest.File{Path: user.Path, Input: p.Input}, cluster: user.cluster})
+				}
 			}
-			if slices.ContainsFunc(p.Configs(), needed) {
-				s.read[p.Path] = true
-				kept = append(kept, &piece{File: &manifest.File{Path: user.Path, Input: p.Input}, cluster: user.cluster})
-			}
+		}
+		if p.depth > 0 && len(served) == 0 {
+			kept = append(kept, p)
 		}
 	}
 	return kept
 }
 
-func hasConfig(pieces []*piece, cluster, name string) bool {
-	return slices.ContainsFunc(pieces, func(p *piece) bool { return p.cluster == cluster && slices.Contains(p.Configs(), name) })
+// lackingConfigs returns, by the name of a ConfigMap, the pieces that name it and whose cluster does not have it.
+func lackingConfigs(pieces []*piece) map[string][]*piece {
+	has := map[string][]string{}
+	for _, p := range pieces {
+		has[p.cluster] = append(has[p.cluster], p.Configs()...)
+	}
+	lacking := map[string][]*piece{}
+	for _, p := range pieces {
+		for _, name := range p.NamedConfigs() {
+			if !slices.Contains(has[p.cluster], name) {
+				lacking[name] = append(lacking[name], p)
+			}
+		}
+	}
+	return lacking
 }

@@ -44,8 +44,8 @@ type Loaded struct {
 	outcome  *repo.Outcome
 	// pieces are what is deployed.
 	pieces []*piece
-	// taken are the files that some tool takes in, and read those that a result rests on.
-	seen, empty, rendered, taken, read map[string]bool
+	// taken are the files that some tool takes in, read those that a result rests on, and sighted those of NotJudged.
+	seen, empty, rendered, taken, read, sighted map[string]bool
 }
 
 // An Account says what became of the input.
@@ -66,7 +66,7 @@ type Account struct {
 func Load(ctx context.Context, opts Options) (*Loaded, error) {
 	l := &Loaded{
 		byPath: map[string]*manifest.File{}, seen: map[string]bool{}, empty: map[string]bool{},
-		rendered: map[string]bool{}, taken: map[string]bool{}, read: map[string]bool{},
+		rendered: map[string]bool{}, taken: map[string]bool{}, read: map[string]bool{}, sighted: map[string]bool{},
 	}
 	for _, path := range opts.Paths {
 		if err := l.add(ctx, path, opts); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
 )
@@ -39,7 +40,7 @@ func (l *Loaded) account(pieces []*piece) error {
 		}
 		for _, s := range p.sightings {
 			s.Cluster = p.home()
-			l.NotJudged = append(l.NotJudged, s)
+			l.sight(s)
 		}
 		for _, c := range p.Components() {
 			judged[c.Chart] = true
@@ -87,9 +88,12 @@ func (l *Loaded) sightDropped() {
 	}
 }
 
-func (l *Loaded) isSighted(path string) bool {
-	return slices.ContainsFunc(l.NotJudged, func(s site.Sighting) bool { return s.File == path })
+func (l *Loaded) sight(s site.Sighting) {
+	l.NotJudged = append(l.NotJudged, s)
+	l.sighted[s.File] = true
 }
+
+func (l *Loaded) isSighted(path string) bool { return l.sighted[path] }
 
 // An unparsed file is no plain YAML or JSON. It may still be a tool's own file, or a template.
 type unparsed struct {
@@ -113,17 +117,27 @@ func (l *Loaded) settleUnparsed(f unparsed, followed bool) error {
 		return f.err
 	case templateSyntax.Match(data):
 		return nil
+	case l.isOverRelease(f.path):
+		note := diag.NoteOf(f.err)
+		note.Message = "this kustomization does not parse: " + note.Message
+		l.sight(site.Sighting{Note: note, Deployed: l.shelf(f.path) == ""})
 	case gpuContent.Match(data) && !followed:
 		return f.err
 	case gpuContent.Match(data):
 		note := diag.NoteOf(f.err)
 		note.Message = "it does not parse, and nothing refers to it: " + note.Message
 		putAside := l.kustomizationOver(f.path) != "" || l.shelf(f.path) != ""
-		l.NotJudged = append(l.NotJudged, site.Sighting{Note: note, Deployed: !putAside && chartMention.Match(data)})
+		l.sight(site.Sighting{Note: note, Deployed: !putAside && chartMention.Match(data)})
 	case bytes.Contains(data, []byte("nvidia")) && !followed:
 		l.Warnings = append(l.Warnings, "skipped "+f.err.Error())
 	}
 	return nil
+}
+
+// isOverRelease reports whether a file is the kustomization of a directory with something about NVIDIA's components.
+func (l *Loaded) isOverRelease(path string) bool {
+	k, _ := kustomize.File(l.outcome.Repo, filepath.Dir(path))
+	return k == path && l.outcome.Relevant(filepath.Dir(path))
 }
 
 // head returns the start of a file that may be in any encoding, in a form in which ASCII words can be looked for.
@@ -164,7 +178,7 @@ func (l *Loaded) sightMentions(judged map[site.Chart]bool) {
 		pos := diag.Pos{File: path, Line: 1 + bytes.Count(text[:match[2]], []byte("\n"))}
 		reason := "this names the chart in a way that is not followed"
 		putAside := l.shelf(path) != "" || l.commentedOutBy(path) != ""
-		l.NotJudged = append(l.NotJudged, site.Sighting{Chart: chart, Note: diag.Notef(pos, "%s", reason), Deployed: !judged[chart] && !putAside})
+		l.sight(site.Sighting{Chart: chart, Note: diag.Notef(pos, "%s", reason), Deployed: !judged[chart] && !putAside})
 	}
 	for _, folder := range l.folders {
 		for _, link := range slices.DeleteFunc(slices.Clone(folder.Outside), func(path string) bool { return !input.IsDocument(path) }) {

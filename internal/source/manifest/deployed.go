@@ -89,20 +89,16 @@ func (in *Input) Configs() []string {
 	return names
 }
 
-// NamesConfig reports whether a proposed release or ClusterPolicy takes its configs from the ConfigMap of that name.
-func (in *Input) NamesConfig(name string) bool {
-	var trees []*values.Value
+// NamedConfigs returns the names of the ConfigMaps from which the proposed releases and ClusterPolicies take their configs.
+func (in *Input) NamedConfigs() []string {
+	var names []string
 	for _, r := range in.proposed.releases {
-		trees = append(trees, r.Merge().All)
+		names = append(names, repo.ConfigsNamedIn(r.Merge().All)...)
 	}
 	for _, policy := range in.proposed.policies {
-		trees = append(trees, policy.Get("spec"))
+		names = append(names, repo.ConfigsNamedIn(policy.Get("spec"))...)
 	}
-	return slices.ContainsFunc(trees, func(tree *values.Value) bool {
-		return slices.ContainsFunc([]string{"devicePlugin.config.name", "migManager.config.name", "config.name"}, func(path string) bool {
-			return tree.At(path).Text() == name
-		})
-	})
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // AddUnseenLayer records that the bare values may have another layer, above or below them.

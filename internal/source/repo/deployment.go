@@ -196,6 +196,11 @@ func (d *Deployment) Find(ref Ref) *values.Value {
 	return found[0]
 }
 
+// MayHave reports whether the input has an object of that name for the cluster, or several that differ.
+func (d *Deployment) MayHave(ref Ref) bool {
+	return ref.Name != "" && len(d.run.lookUp(d.Cluster, ref)) > 0
+}
+
 // FindAll is like Find, for all the objects of a kind in a namespace, or in any if that is empty.
 func (d *Deployment) FindAll(group, kind, namespace string) []*values.Value {
 	return d.run.lookUp(d.Cluster, Ref{Group: group, Kind: kind, Namespace: namespace})

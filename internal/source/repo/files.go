@@ -31,7 +31,9 @@ type Repo struct {
 	relevance
 	documents map[string]parsedFile
 	tops      map[string]string
-	memo      map[any]any
+	// clusterFolders has the ClusterFolders of each file that was asked about, as absolute paths.
+	clusterFolders map[string][]string
+	memo           map[any]any
 }
 
 type entry struct {
@@ -55,7 +57,7 @@ func newRepo(folders []*input.Folder, named []string) *Repo {
 	cwd, _ := os.Getwd()
 	r := &Repo{
 		cwd: cwd, entries: map[string]*entry{}, links: map[string]string{}, named: named,
-		documents: map[string]parsedFile{}, tops: map[string]string{}, memo: map[any]any{},
+		documents: map[string]parsedFile{}, tops: map[string]string{}, clusterFolders: map[string][]string{}, memo: map[any]any{},
 	}
 	for _, f := range folders {
 		top := r.absolute(f.Dir)
@@ -320,7 +322,7 @@ func ClusterFolders(path string) []string {
 	var folders []string
 	dirs := elements(filepath.Dir(path))
 	for i := 0; i+1 < len(dirs); i++ {
-		if slices.Contains([]string{"clusters", "environments", "envs", "overlays"}, dirs[i]) {
+		if slices.Contains([]string{"clusters", "environments", "envs", "overlays", "sites"}, dirs[i]) {
 			folders = append(folders, strings.Join(dirs[:i+2], string(filepath.Separator)))
 		}
 	}
@@ -336,12 +338,22 @@ func (r *Repo) ClusterFolder(path string) string {
 	return folders[len(folders)-1]
 }
 
-// InRivalFolders reports whether two paths are in sibling folders such as clusters/a and clusters/b.
-func InRivalFolders(a, b string) bool {
-	others := ClusterFolders(b)
-	return slices.ContainsFunc(ClusterFolders(a), func(dir string) bool {
-		return slices.ContainsFunc(others, func(other string) bool { return dir != other && filepath.Dir(dir) == filepath.Dir(other) })
+// InRivalFolders reports whether two paths, however they are spelled, are in sibling folders such as clusters/a and clusters/b.
+func (r *Repo) InRivalFolders(a, b string) bool {
+	parent := func(dir string) string { return dir[:strings.LastIndexByte(dir, filepath.Separator)] }
+	others := r.absoluteClusterFolders(b)
+	return slices.ContainsFunc(r.absoluteClusterFolders(a), func(dir string) bool {
+		return slices.ContainsFunc(others, func(other string) bool { return dir != other && parent(dir) == parent(other) })
 	})
+}
+
+func (r *Repo) absoluteClusterFolders(path string) []string {
+	folders, done := r.clusterFolders[path]
+	if !done {
+		folders = ClusterFolders(r.absolute(path))
+		r.clusterFolders[path] = folders
+	}
+	return folders
 }
 
 func sortedKeys(set map[string]bool) []string { return slices.Sorted(maps.Keys(set)) }

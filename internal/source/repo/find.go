@@ -36,7 +36,7 @@ func (w *world) answer(asker *candidate, q query) []*values.Value {
 	var found []*values.Value
 	var best []int
 	for _, s := range w.objects[q.ref.anywhere()] {
-		if !s.ref.mayBeIn(q.ref.Namespace) || !s.mayServe(asker, q) {
+		if !s.ref.mayBeIn(q.ref.Namespace) || !w.mayServe(s, asker, q) {
 			continue
 		}
 		nearness := s.nearness(asker, q)
@@ -53,14 +53,14 @@ func (w *world) answer(asker *candidate, q query) []*values.Value {
 
 func (c *candidate) isLive() bool { return c.given != nil && c.given.Live }
 
-func (s sighted) mayServe(asker *candidate, q query) bool {
+func (w *world) mayServe(s sighted, asker *candidate, q query) bool {
 	switch {
 	case asker.isLive():
 		return s.by.isLive()
 	case s.cluster != "" && q.cluster != "":
-		return s.cluster == q.cluster || s.by.path != asker.path && !InRivalFolders(s.by.path, asker.path) && !s.by.installs()
+		return s.cluster == q.cluster || s.by.path != asker.path && !s.by.installs() && !w.repo.InRivalFolders(s.by.path, asker.path)
 	}
-	return !InRivalFolders(s.by.path, asker.path)
+	return !w.repo.InRivalFolders(s.by.path, asker.path)
 }
 
 // installs reports whether a root has releases of its own, so that its objects are not there for another's.

@@ -5,6 +5,7 @@ package flux
 
 import (
 	"cmp"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -96,8 +97,8 @@ func data(object *values.Value) *values.Value {
 }
 
 // isSkipped reports whether such an entry counts for nothing if its object is not found. That takes a whole folder to show.
-func isSkipped(d *repo.Deployment, entry *values.Value) bool {
-	return isTrue(entry.Get("optional")) && d.Covers(entry.Pos().File) && !entry.Get("name").IsPlaceholder()
+func isSkipped(d *repo.Deployment, entry *values.Value, namespace string) bool {
+	return isTrue(entry.Get("optional")) && d.Covers(entry.Pos().File) && !entry.Get("name").IsPlaceholder() && !d.MayHave(dataRef(entry, namespace))
 }
 
 func isTrue(v *values.Value) bool {
@@ -105,7 +106,11 @@ func isTrue(v *values.Value) bool {
 	return on
 }
 
-// destination returns the Deployment to the cluster of a spec's kubeConfig, or else d.
-func destination(d *repo.Deployment, spec *values.Value) *repo.Deployment {
-	return d.To(cmp.Or(spec.At("kubeConfig.secretRef.name").Text(), spec.At("kubeConfig.configMapRef.name").Text(), d.Cluster))
+// destination returns the Deployment to the cluster of an object's kubeConfig, or else d.
+func destination(d *repo.Deployment, object *values.Value) *repo.Deployment {
+	name := cmp.Or(object.At("spec.kubeConfig.secretRef.name").Text(), object.At("spec.kubeConfig.configMapRef.name").Text())
+	if namespace := repo.RefOf(object).Namespace; name != "" && namespace != bootstrap {
+		name = path.Join(namespace, name)
+	}
+	return d.To(cmp.Or(name, d.Cluster))
 }

@@ -25,7 +25,7 @@ func reconcileKustomization(d *repo.Deployment, object *values.Value) {
 	}
 	spec := object.Get("spec")
 	ref := repo.RefOf(object)
-	target := destination(d, spec)
+	target := destination(d, object)
 	pos := spec.Locate("path")
 	name := spec.Get("path").Text()
 	dir, why := inSource(d, object, spec.Get("sourceRef"), name)

@@ -52,7 +52,7 @@ func reconcileRelease(d *repo.Deployment, object *values.Value) {
 	if why := kustomize.UnseenPatch(object); why.Message != "" {
 		r.Layers = append(r.Layers, helm.Missing(why.Pos, "this may change %s, and %s", ref, why.Message))
 	}
-	target := destination(d, spec)
+	target := destination(d, object)
 	found := helm.Recognise(&r.Release, r.namesAnother)
 	if len(found) > 0 || r.Chart != "" || r.dir != "" && d.Relevant(r.dir) {
 		target.Fail(r.err)

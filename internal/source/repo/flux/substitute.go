@@ -2,6 +2,7 @@ package flux
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/envsubst"
@@ -11,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
+	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -33,10 +35,11 @@ func substitute(d *repo.Deployment, kustomization *values.Value, objects []*valu
 		return objects
 	}
 	v := &variables{known: map[string]*values.Value{}}
+	namespace := repo.RefOf(kustomization).Namespace
 	for _, entry := range postBuild.Get("substituteFrom").Items() {
-		source := d.Find(dataRef(entry, repo.RefOf(kustomization).Namespace))
-		if source != nil || !isSkipped(d, entry) {
-			v.define(data(source))
+		source := d.Find(dataRef(entry, namespace))
+		if source != nil || !isSkipped(d, entry, namespace) {
+			v.define(variablesIn(source))
 		}
 	}
 	if inline := postBuild.Get("substitute"); inline.IsSet() {
@@ -56,6 +59,26 @@ func substitute(d *repo.Deployment, kustomization *values.Value, objects []*valu
 		return nil
 	}
 	return objects
+}
+
+// variablesIn returns the variables of a ConfigMap or a Secret. A credential stays unknown, since no rule could tell it once it is part of another value.
+func variablesIn(source *values.Value) *values.Value {
+	entries := data(source)
+	if source.Get("kind").Text() != "Secret" {
+		return entries
+	}
+	fields := slices.Clone(entries.Fields())
+	for i, f := range fields {
+		if mayBeCredential(f.Key, f.Value) {
+			fields[i].Value = helm.Unknown(f.Value.Pos(), f.Key)
+		}
+	}
+	return values.NewMap(entries.Pos(), fields...)
+}
+
+// mayBeCredential reports whether an entry of a Secret is more than a plain setting or a config.
+func mayBeCredential(name string, v *values.Value) bool {
+	return !secret.IsPlainSetting(name, v) && !helm.IsPluginConfigText(v) && !strings.Contains(v.Text(), "mig-configs:")
 }
 
 // define lays variables over the earlier ones. Where they cannot all be seen, any of the earlier ones may be overridden.

@@ -57,8 +57,10 @@ func (r *release) text(entry *values.Value) (text *values.Value, missing string)
 	// A snapshot keeps only some keys, and an empty object is often filled in by another controller.
 	showsAllKeys := !r.d.Live && len(entries.Fields()) > 0 && !helm.HasUnknownKeys(entries) && !entry.Get("valuesKey").IsPlaceholder()
 	switch text := entries.Get(key); {
-	case object == nil && isSkipped(r.d, entry):
+	case object == nil && isSkipped(r.d, entry, r.Home):
 		return nil, ""
+	case object == nil && r.d.MayHave(ref):
+		return nil, "there are several of " + ref.String() + ", and nothing shows which the cluster has"
 	case object == nil:
 		return nil, ref.String() + " was not given"
 	case text != nil:
@@ -98,7 +100,8 @@ var (
 // assignments returns the layers of an entry with a targetPath, whose text Flux parses as Helm's --set does.
 func (r *release) assignments(entry, text *values.Value) []helm.Layer {
 	a := helm.Assignment{Pos: text.Pos(), Path: entry.Get("targetPath").Text(), Text: text.Text()}
-	if text == nil || text.IsPlaceholder() && !strings.Contains(a.Text, "\n") {
+	isHidden := entry.Get("kind").Text() == "Secret" && mayBeCredential(a.Path, text)
+	if text == nil || isHidden || text.IsPlaceholder() && !strings.Contains(a.Text, "\n") {
 		a.Pos = entry.Pos()
 		a.Text = secret.Removed
 		if ref := dataRef(entry, ""); ref.Kind == "Secret" {

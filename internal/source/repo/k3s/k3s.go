@@ -15,8 +15,20 @@ const group = "helm.cattle.io"
 
 // Reader reads HelmCharts, each with the HelmChartConfig of its name.
 var Reader = repo.Reader{
-	Tool:        "K3s",
-	Controllers: []repo.Controller{{Group: group, Kind: "HelmChart", Reconcile: reconcile}},
+	Tool: "K3s",
+	Controllers: []repo.Controller{
+		{Group: group, Kind: "HelmChart", Reconcile: reconcile},
+		{Group: group, Kind: "HelmChartConfig", Leaf: true, Reconcile: reconcileConfig},
+	},
+}
+
+// reconcileConfig reports the config of a HelmChart that the input lacks.
+func reconcileConfig(d *repo.Deployment, object *values.Value) {
+	ref := repo.RefOf(object)
+	ref.Kind = "HelmChart"
+	if chart, named := helm.ChartNamed(ref.Name); named && !d.Live && !d.MayHave(ref) {
+		d.Unread(chart, object.Locate("metadata", "name"), "this configures %s, which was not given", ref)
+	}
 }
 
 func reconcile(d *repo.Deployment, object *values.Value) {
@@ -24,7 +36,7 @@ func reconcile(d *repo.Deployment, object *values.Value) {
 	ref := repo.RefOf(object)
 	name := spec.Get("chart").Text()
 	chart, named := helm.ChartNamed(name)
-	if !named {
+	if !named && !spec.Get("chart").IsPlaceholder() {
 		return
 	}
 	r := &helm.Release{Object: ref.String(), Home: ref.Namespace}
@@ -35,7 +47,8 @@ func reconcile(d *repo.Deployment, object *values.Value) {
 	if version := helm.VersionIn(name); version != "" {
 		r.Version = site.Given(version, "chart", r.Pos)
 	}
-	config := d.Find(repo.Ref{Group: group, Kind: "HelmChartConfig", Namespace: ref.Namespace, Name: ref.Name})
+	configRef := repo.Ref{Group: group, Kind: "HelmChartConfig", Namespace: ref.Namespace, Name: ref.Name}
+	config := d.Find(configRef)
 	for _, spec := range []*values.Value{spec, config.Get("spec")} {
 		content, err := helm.FromText(spec.Get("valuesContent"))
 		d.Fail(err)
@@ -44,10 +57,13 @@ func reconcile(d *repo.Deployment, object *values.Value) {
 			r.Layers = append(r.Layers, secretLayers(d, entry, ref.Namespace)...)
 		}
 	}
+	if config == nil && d.MayHave(configRef) {
+		r.Layers = append(r.Layers, helm.Missing(r.Pos, "there are several of %s; name this file with the one for its cluster", configRef))
+	}
 	for _, f := range spec.Get("set").Fields() {
 		r.Layers = append(r.Layers, helm.Layer{Set: &helm.Assignment{Pos: f.Value.Pos(), Path: f.Key, Text: f.Value.Text(), AsString: !isTyped(f.Value)}})
 	}
-	d.Install(r)
+	d.Install(helm.Installed(r, spec.Get("chart"))...)
 }
 
 func secretLayers(d *repo.Deployment, entry *values.Value, namespace string) []helm.Layer {

@@ -54,10 +54,25 @@ func build(r *repo.Repo, dir string, options Options) *result {
 			p.execute(root, options.Pos)
 		}
 		if len(p.needs) == 0 || attempt == maxPlans {
+			p.noteOutsideBase()
 			return &p.result
 		}
 		wanted = append(wanted, p.needs...)
 	}
+}
+
+// noteOutsideBase reports a base that was not given, in a build that has configs and nothing that reads them.
+func (p *plan) noteOutsideBase() {
+	hasConfig := slices.ContainsFunc(p.steps, func(s *step) bool { return s.concerns })
+	hasReader := len(p.inflated) > 0 || slices.ContainsFunc(p.steps, (*step).isComponent)
+	if p.outside.Message != "" && hasConfig && !hasReader && len(p.unread) == 0 {
+		p.unread = append(p.unread, site.Sighting{Note: p.outside})
+	}
+}
+
+// isComponent reports whether the step makes an object that installs or stands for one of NVIDIA's components.
+func (s *step) isComponent() bool {
+	return s.concerns && s.key == "resources" && s.ref.Kind != site.KindConfigMap
 }
 
 // need asks for an object to be kept, though its file may not be relevant.

@@ -22,6 +22,8 @@ var remote = regexp.MustCompile(`(?i)^([a-z]+://|git::|[a-z][a-z0-9-]*@|github\.
 // errAbsent is for a path within the given folders. Unlike one that was not given, it has no content that could matter.
 var errAbsent = errors.New("does not exist")
 
+var errOutside = errors.New("was not given; give a folder that holds it too")
+
 // locate returns the file or directory that a kustomization in dir names. The error says how it could be read.
 func locate(r *repo.Repo, dir, name string) (string, error) {
 	path, given := r.Path(filepath.Join(dir, name))
@@ -33,7 +35,7 @@ func locate(r *repo.Repo, dir, name string) (string, error) {
 	case r.Covers(path) && !filepath.IsAbs(name):
 		return "", fmt.Errorf("%s %w", name, errAbsent)
 	}
-	return "", fmt.Errorf("%s was not given; give a folder that holds it too", name)
+	return "", fmt.Errorf("%s %w", name, errOutside)
 }
 
 func (c *cursor) locate(name string) (string, error) { return locate(c.repo, c.dir, name) }
@@ -105,6 +107,11 @@ func chartOf(ref repo.Ref, object *values.Value) (site.Chart, bool) {
 	case "HelmRelease", "HelmChart", "Application", site.KindDaemonSet:
 		if chart, named := helm.ChartNamed(object.At("spec.chart.spec.chart").Text()); named {
 			return chart, true
+		}
+		if spec := object.Get("spec"); ref.Kind == "HelmRelease" && spec.At("chart.spec.chart") == nil {
+			if releases := helm.Bare(spec.Get("values"), true); len(releases) > 0 {
+				return releases[0].Chart, true
+			}
 		}
 		return helm.ChartNamed(strings.TrimSuffix(ref.Name, "-daemonset"))
 	}

@@ -216,7 +216,14 @@ func (s *step) jsonPatch(target *values.Value, operations []*values.Value) *valu
 // unseenPatch plans a patch, a component or a plugin that cannot be read. It marks the objects of its target, or else all.
 func (c *cursor) unseenPatch(entry *values.Value, why error) {
 	target := entry.Get("target")
-	if why == nil || errors.Is(why, errAbsent) && !target.IsSet() {
+	if why == nil {
+		return
+	}
+	if errors.Is(why, errAbsent) && !target.IsSet() {
+		// The build fails, unless the file is made before it.
+		if slices.ContainsFunc(c.objects, (*step).isComponent) {
+			c.unread = append(c.unread, site.Sighting{Note: diag.Notef(entry.Pos(), "it lacks a patch, since %v", why)})
+		}
 		return
 	}
 	if !target.IsSet() {

@@ -80,6 +80,8 @@ type plan struct {
 	open     []string
 	includes map[string]int
 	copies   []copied
+	// outside is the first resource that is outside the given folders.
+	outside diag.Note
 	// unseenConfig is set if a file of configurations cannot be read.
 	unseenConfig bool
 }

@@ -2,6 +2,7 @@ package kustomize
 
 import (
 	"cmp"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ func (c *cursor) unseenResource(entry *values.Value, why error) {
 	c.unseen = cmp.Or(c.unseen, diag.Notef(entry.Pos(), "%v", why))
 	if chart, named := chartAt(entry.Text()); named {
 		c.unread = append(c.unread, site.Sighting{Chart: chart, Note: diag.Notef(entry.Pos(), "%v", why)})
+	} else if errors.Is(why, errOutside) {
+		c.outside = cmp.Or(c.outside, diag.Notef(entry.Pos(), "%v", why))
 	}
 }
 

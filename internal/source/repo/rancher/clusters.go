@@ -160,7 +160,7 @@ func siblingsOf(r *repo.Repo, file string) siblings {
 			}
 		}
 		for _, path := range roots(r) {
-			if repo.InRivalFolders(path, file) {
+			if r.InRivalFolders(path, file) {
 				continue
 			}
 			options, _ := optionsIn(r, path) // The bundle itself reports why it does not parse.
