@@ -105,6 +105,9 @@ func TestChartsUnderAFenceForArgoCD(t *testing.T) {
 	const quota = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: %s, namespace: kube-system}, spec: {hard: {%s: '0'}}}"
 	f.denied(deployer, onlyNamed, fmt.Sprintf(quota, "gpufleet", "pods"))
 	f.denied(deployer, onlyNamed, fmt.Sprintf(quota, "gpufleet", "requests.cpu"))
+	const scoped = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: gpufleet, namespace: default}, spec: {%s}}"
+	f.denied(deployer, onlyNamed, fmt.Sprintf(scoped, "scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [system-node-critical]}]}"))
+	f.denied(deployer, onlyNamed, fmt.Sprintf(scoped, "scopes: [PriorityClass]"))
 	f.says(f.as(deployer)+"kubectl -n kube-system create quota other --hard requests.nvidia.com/gpu=0", onlyNamed)
 	f.says(f.as(deployer)+"kubectl -n gpu-operator get secrets", byRBAC)
 

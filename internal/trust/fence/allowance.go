@@ -64,12 +64,14 @@ func Classes() Allowance {
 	}
 }
 
-// Quotas allows gpufleet's ResourceQuota in any namespace, if it limits only devices.
+// Quotas allows gpufleet's ResourceQuota in any namespace, if it limits only devices. It may have no scope, since
+// a quota with the scope of a critical PriorityClass is what lets a namespace use that class on GKE.
 func Quotas() Allowance {
 	return Allowance{
 		kind:  quotas,
 		rules: []rbacv1.PolicyRule{quotas.rule(nil, "get", "list", "watch", "create"), quotas.rule([]string{fleet.QuotaName}, "update", "patch", "delete")},
 		condition: fmt.Sprintf(`%s.metadata.name == %s && (request.operation == "DELETE" ||`+"\n"+
+			`dyn(object).?spec.?scopes.orValue([]).size() == 0 && !dyn(object).?spec.?scopeSelector.hasValue() &&`+"\n"+
 			`dyn(object).?spec.?hard.orValue({}).all(key, key.startsWith(%s) && key.contains("/") || key.endsWith(%s)))`,
 			changed, quote(fleet.QuotaName), quote(corev1.DefaultResourceRequestsPrefix), quote(corev1.ResourceClaimsPerClass)),
 	}
@@ -93,6 +95,7 @@ func Preflight() Allowance {
 	}
 	return Allowance{rules: []rbacv1.PolicyRule{
 		reads("", "nodes", "pods"), reads("apps", "daemonsets", "deployments", "statefulsets"), reads("batch", "cronjobs"),
-		reads(deviceClasses.Group, "deviceclasses", "resourceslices"), reads("nvidia.com", "clusterpolicies", "nvidiadrivers"),
+		reads(deviceClasses.Group, "deviceclasses", "resourceslices", "resourceclaims", "resourceclaimtemplates"),
+		reads("nvidia.com", "clusterpolicies", "nvidiadrivers"),
 	}}
 }
