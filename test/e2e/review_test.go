@@ -125,6 +125,7 @@ func passesDerivedRoles(t *testing.T, r reviewRig) {
 	}
 	otherCommit := "gpu.components.gpu-operator.source.commit=" + strings.Repeat("a", 40)
 	r.verify(evidence.OtherConfiguration, r.fleet, "--set", otherCommit)
+	r.verify(evidence.Incomplete, r.fleet, "--set", "gpu.fence.actor=argocd/deployer")
 	r.accept("--pins", r.path("chart-pins.yaml"), "--set", otherCommit).start().expect(1, "failed: pins")
 }
 
@@ -186,7 +187,7 @@ func rejectsChangedFence(t *testing.T, r reviewRig) {
 		return r.accept("--pins", r.path("chart-pins.yaml"), "--fence", r.path("fence")).start()
 	}
 	accept().expect(0)
-	if got := checkNamed(t, r.verify(evidence.Valid, r.fleet), "fence").Reviewed; len(got) != 2 {
+	if got := checkNamed(t, r.verify(evidence.Valid, r.fleet, "--set", "gpu.fence.actor=argocd/deployer"), "fence").Reviewed; len(got) != 2 {
 		t.Errorf("the evidence has the files %v", got)
 	}
 
@@ -217,6 +218,12 @@ func rejectsChangedFence(t *testing.T, r reviewRig) {
 
 	r.applyFence()
 	r.chartVerify(withFence...).expect(0, "Verified.")
+	r.Apply([]byte(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: pods, namespace: kube-system}, rules: [{apiGroups: [""], resources: [pods], verbs: [create]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: pods, namespace: kube-system},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pods}, subjects: [{kind: ServiceAccount, namespace: argocd, name: deployer}]}`))
+	r.chartVerify(withFence...).expect(1, "RoleBinding kube-system/pods gives ServiceAccount argocd/deployer ", "get around the fence")
+	check(t, r.Client.RbacV1().RoleBindings("kube-system").Delete(t.Context(), "pods", metav1.DeleteOptions{}))
 	r.Apply([]byte(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: as-before},
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, namespace: argocd, name: deployer}]}`))
 	r.chartVerify(withFence...).expect(1, "ClusterRoleBinding as-before lets ServiceAccount argocd/deployer ", "and so remove the fence")

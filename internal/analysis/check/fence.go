@@ -37,7 +37,7 @@ func fencesOf(c *fleet.Cluster, observed *allocation.Allocation) []site.Fence {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(observed.Site.Cluster.Fences), func(f site.Fence) bool {
-		return c.Spec.Fence != nil && f.Name != cmp.Or(c.Spec.Fence.Name, fleet.DefaultFenceName)
+		return c.Spec.Fence != nil && f.Name != c.FenceName()
 	})
 }
 

@@ -35,6 +35,14 @@ const (
 	NeedChartOf    = "the chart of "
 )
 
+// FenceName returns the name of the fence that the fleet declares, or "" if it declares none.
+func (c *Cluster) FenceName() string {
+	if c.Spec.Fence == nil {
+		return ""
+	}
+	return cmp.Or(c.Spec.Fence.Name, DefaultFenceName)
+}
+
 func (c *Cluster) validateFence(f *Fence) {
 	if f == nil {
 		return

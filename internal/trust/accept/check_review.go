@@ -35,7 +35,7 @@ func ReviewChecks(r audit.Report) (checks []evidence.Check) {
 		}
 	}
 	add("roles", r.Roles)
-	add("fence", r.Fence)
+	add(evidence.FenceCheck, r.Fence)
 	return checks
 }
 

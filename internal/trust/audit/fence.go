@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -19,7 +20,10 @@ import (
 	"gpufleet.dev/gpufleet/internal/trust/fence"
 )
 
-const restoreFix = "let an administrator apply 1-policies.yaml and then 2-grants.yaml of chart fence again"
+const (
+	restoreFix = "let an administrator apply 1-policies.yaml and then 2-grants.yaml of chart fence again"
+	unbindFix  = "take that account out of it, or fence an account that has no other rights"
+)
 
 // A Fence is the reviewed files of one fence.
 type Fence struct {
@@ -63,7 +67,7 @@ func ReadFence(dir string) (*Fence, error) {
 func (p *Part) fences(declared *fleet.Cluster, reviewed []*Fence) {
 	names := map[string]*Fence{}
 	if declared != nil && declared.Spec.Fence != nil {
-		names[cmp.Or(declared.Spec.Fence.Name, fleet.DefaultFenceName)] = nil
+		names[declared.FenceName()] = nil
 	}
 	for _, o := range p.cluster.objects {
 		if name := o.Metadata.Labels[fence.Label]; name != "" {
@@ -130,7 +134,7 @@ func (p *Part) unreviewedFence(name string, grants []*object) {
 	p.Compared = append(p.Compared, "that the policies of the fence "+name+" are bound and deny")
 }
 
-// bypasses reports the fenced accounts that may change the fence's policies, which no policy can prevent.
+// bypasses reports the fenced accounts that may change the fence's policies or act as others, which no policy can prevent.
 func (p *Part) bypasses(name string, grants []*object) {
 	changes := policyWrites
 	changes.Verbs = []string{"update", "patch", "delete"}
@@ -143,9 +147,26 @@ func (p *Part) bypasses(name string, grants []*object) {
 			}
 			seen = append(seen, who)
 			for _, g := range p.cluster.grantsOf(who, []rbacv1.PolicyRule{changes}) {
-				p.differsf(ruleFence, g.binding.key(), "take that account out of it, or fence an account that has no other rights",
-					"lets %s %s, and so remove the fence %s", who, g.rights, name)
+				p.differsf(ruleFence, g.binding.key(), unbindFix, "lets %s %s, and so remove the fence %s", who, g.rights, name)
 			}
+			p.otherIdentities(name, who)
+		}
+	}
+}
+
+// otherIdentities reports the bindings, apart from the grants of fences, with which an account can write under another name.
+func (p *Part) otherIdentities(name string, who account) {
+	for _, b := range p.cluster.objects.bindings() {
+		if !b.appliesTo(who) || b.Metadata.Labels[fence.Label] != "" || slices.Contains(p.Differing, b.key().String()) {
+			continue
+		}
+		// The roles admin and edit can impersonate only within their namespace, whose accounts may have no rights.
+		namespace := b.Metadata.Namespace
+		if namespace != "" && namespace != metav1.NamespaceSystem {
+			continue
+		}
+		if power := fence.ActsAsOthers(p.cluster.objects.rulesOf(b), namespace); power != "" {
+			p.differsf(ruleFence, b.key(), unbindFix, "gives %s %s, %s, and so get around the fence %s", who, b.role(), power, name)
 		}
 	}
 }

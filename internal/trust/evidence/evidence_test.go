@@ -98,6 +98,8 @@ func TestVerdicts(t *testing.T) {
 	lying.Outcome = AllPassed
 	checked := record(gke, Passed)
 	checked.Checks[0].Status = Failed
+	fenced := record(gke, Passed)
+	fenced.Checks = append(fenced.Checks, Check{Name: FenceCheck, Observation: Observation{Status: Passed}, Reviewed: map[string]string{"ours/1-policies.yaml": "0"}})
 	for name, c := range map[string]struct {
 		record *Record
 		policy Policy
@@ -105,6 +107,9 @@ func TestVerdicts(t *testing.T) {
 	}{
 		"by itself":                       {record(gke, Passed), Policy{}, Valid},
 		"against its fleet":               {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: gke}}, Valid},
+		"with the fleet's fence":          {fenced, Policy{Compare: true, Want: &Wanted{Configuration: gke, Fence: "ours"}}, Valid},
+		"with another fence":              {fenced, Policy{Compare: true, Want: &Wanted{Configuration: gke, Fence: "our"}}, Incomplete},
+		"without the fleet's fence":       {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: gke, Fence: "ours"}}, Incomplete},
 		"against another fleet":           {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: aks}}, OtherConfiguration},
 		"against a like cluster":          {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: renamed}}, OtherConfiguration},
 		"against another default profile": {record(gke, Passed), Policy{Compare: true, Want: &Wanted{Configuration: reselected}}, OtherConfiguration},

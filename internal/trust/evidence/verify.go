@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 
@@ -62,6 +65,22 @@ type Wanted struct {
 	Configuration
 	// ClusterUID is empty for a fleet that is not tied to a cluster.
 	ClusterUID string
+	// Fence is the name of the fence that the fleet declares, or "". The digest leaves it out.
+	Fence string
+}
+
+// FenceCheck is the name of the check of a cluster's fences. Each key of its Reviewed begins with a fence's name and a slash.
+const FenceCheck = "fence"
+
+// lacksFence reports whether a record says nothing of the wanted fence.
+func (w *Wanted) lacksFence(r *Record) bool {
+	if w == nil || w.Fence == "" {
+		return false
+	}
+	isItsFile := func(file string) bool { return strings.HasPrefix(file, w.Fence+"/") }
+	return !slices.ContainsFunc(r.Checks, func(c Check) bool {
+		return c.Name == FenceCheck && (c.Status != Passed || slices.ContainsFunc(slices.Collect(maps.Keys(c.Reviewed)), isItsFile))
+	})
 }
 
 // differences lists the ways in which a record differs from the wanted cluster.
@@ -111,6 +130,9 @@ func (r *Report) Evaluate(policy Policy) {
 		r.add(Incomplete, "no Job passed, so it shows nothing to work")
 	case outcome == Partial && !policy.AllowUntested:
 		r.add(Incomplete, "it leaves untested "+diag.List(untested))
+	}
+	if policy.Want.lacksFence(r.Record) && !policy.AllowUntested {
+		r.add(Incomplete, "it did not compare the fence "+policy.Want.Fence+", which the fleet declares; run accept with --fence")
 	}
 	r.add(Valid)
 }

@@ -32,5 +32,5 @@ func WantedFrom(dir, chosen, recorded string, sets []string) (*Wanted, error) {
 	if len(c.Problems) > 0 {
 		return nil, diag.Errorf(c.Problems[0].Pos, "%s; gpufleet check reports all that is wrong with the fleet", c.Problems[0].Message)
 	}
-	return &Wanted{Configuration: ConfigurationOf(c), ClusterUID: c.UID}, nil
+	return &Wanted{Configuration: ConfigurationOf(c), ClusterUID: c.UID, Fence: c.FenceName()}, nil
 }

@@ -107,30 +107,41 @@ func (r *review) power(b binding) (power, fix string) {
 	const reduce = "reduce the role, or accept that its subjects are trusted"
 	rules, known := r.rulesOf(b)
 	everywhere := b.kind == clusterRoleBindings
-	system := everywhere || b.namespace == metav1.NamespaceSystem
-	sets := func(k kind) bool { return allows(rules, k, nil, "create", "update", "patch") }
-	impersonates := func(k kind) bool { return allows(rules, k, nil, "impersonate") }
 	changesOurs := func(k kind) bool { return allows(rules, k, PolicyNames(r.Name), writeVerbs[1:]...) }
 	switch {
 	case !known:
 		return "whose rules are not in the manifests", "review that role in the cluster: the admission policies do not check its rules"
 	case everywhere && (changesOurs(policies) || changesOurs(policyBindings)):
 		return "which can remove the admission policies", "render the chart that gpufleet chart derive makes, not the upstream one"
-	case impersonates(serviceAccounts) || everywhere && (impersonates(guess("", "User", false)) || impersonates(guess("", "Group", false))):
-		return "which can impersonate", reduce
-	case system && allows(rules, tokens, nil, "create") || everywhere && allows(rules, signers, nil, "approve"):
-		return "which can get the credentials of another account", reduce
-	case everywhere && slices.ContainsFunc(mutators, sets):
-		return "which can rewrite what an administrator writes", reduce
+	case ActsAsOthers(rules, b.namespace) != "":
+		return ActsAsOthers(rules, b.namespace), reduce
 	case everywhere && allows(rules, clusterRoles, nil, "escalate", "bind"):
 		return "which can give out rights that it does not have", reduce
 	case everywhere && allows(rules, definitions, nil, writeVerbs...) && len(b.users()) < len(b.body.Subjects):
 		return "with which a group can write any CRD", "bind service accounts in place of the group"
-	// The right to patch a pod is enough, as its image can be changed.
-	case system && slices.ContainsFunc(workloads, sets):
-		return "which can run its own code as the accounts of kube-system", reduce
 	}
 	return "", ""
+}
+
+// ActsAsOthers says how rules let their subject write under another name, which no policy of a fence restricts, or returns "".
+// They are bound in a namespace, or with "" in the whole cluster.
+func ActsAsOthers(rules []rbacv1.PolicyRule, namespace string) string {
+	everywhere := namespace == ""
+	system := everywhere || namespace == metav1.NamespaceSystem
+	sets := func(k kind) bool { return allows(rules, k, nil, "create", "update", "patch") }
+	impersonates := func(k kind) bool { return allows(rules, k, nil, "impersonate") }
+	switch {
+	case impersonates(serviceAccounts) || everywhere && (impersonates(guess("", "User", false)) || impersonates(guess("", "Group", false))):
+		return "which can impersonate"
+	case system && allows(rules, tokens, nil, "create") || everywhere && allows(rules, signers, nil, "approve"):
+		return "which can get the credentials of another account"
+	case everywhere && slices.ContainsFunc(mutators, sets):
+		return "which can rewrite what an administrator writes"
+	// The right to patch a pod is enough, as its image can be changed.
+	case system && slices.ContainsFunc(workloads, sets):
+		return "which can run its own code as the accounts of kube-system"
+	}
+	return ""
 }
 
 // exceedsReadOnly reports whether a binding grants any verb but get, list and watch, or the right to read Secrets.
