@@ -85,6 +85,12 @@ func (r *Result) diffWithCluster() (change.Diff, error) {
 	if seen := r.Observed.Site.Cluster; r.Fleet.UID != "" && seen.UID == "" {
 		diff.Gaps = append(diff.Gaps, change.Gap{Whole: seen.Live, Message: "the cluster's UID, since the Namespace kube-system was not read: this may be another cluster"})
 	}
+	for _, release := range r.Output.Releases {
+		if release.Derived && r.Observed.Site.InstallOf(release.Chart).Version.Value != "" {
+			message := "whether " + string(release.Chart) + " is the derived chart, whose labels are upstream's: chart verify --live compares that"
+			diff.Gaps = append(diff.Gaps, change.Gap{Message: message})
+		}
+	}
 	return diff, err
 }
 

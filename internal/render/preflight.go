@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"gpufleet.dev/gpufleet/allocpolicy"
@@ -150,5 +151,22 @@ func (s *script) checkClasses(classes []*values.Value) {
 	}
 	if len(names) > 0 {
 		s.check(append([]string{"keep_resources", strings.Join(names, " ")}, resources...)...)
+	}
+}
+
+// checkClosedClasses adds a check that no quota closes a DeviceClass that its namespace uses, unless the fleet states that limit.
+func (s *script) checkClosedClasses(c *fleet.Cluster, objects []*values.Value) {
+	var closed []string
+	for _, o := range objects {
+		namespace := o.At("metadata.namespace").Text()
+		for _, limit := range o.At("spec.hard").Fields() {
+			class, ofClaims := strings.CutSuffix(limit.Key, corev1.ResourceClaimsPerClass)
+			if ofClaims && limit.Value.Text() == "0" && !c.StatesQuota(namespace, class) {
+				closed = append(closed, namespace+"/"+class)
+			}
+		}
+	}
+	if len(closed) > 0 {
+		s.check(append([]string{"keep_claims"}, closed...)...)
 	}
 }

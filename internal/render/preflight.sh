@@ -334,6 +334,23 @@ keep_resources() {
 	done
 }
 
+# keep_claims NAMESPACE/CLASS... notes each DeviceClass that a quota would close while a claim or a template there names it.
+# That covers a pod which asks for the class's resource, since the scheduler makes a claim for it.
+keep_claims() {
+	run_kubectl get resourceclaimtemplates,resourceclaims --all-namespaces \
+		--output 'jsonpath={range .items[*]}{.metadata.namespace} {.kind}/{.metadata.name} {.spec..deviceClassName}{"\n"}{end}' >"$work/claims"
+	noted=
+	while read -r space claim named; do
+		for class in $named; do
+			among "$space/$class" "$@" && ! among "$space/$class" $noted || continue
+			noted="$noted $space/$class"
+			limits=$(run_kubectl get resourcequotas --namespace "$space" --output 'jsonpath={.items[*].spec.hard}')
+			case $limits in *"\"$class.deviceclass.resource.k8s.io/devices\":\"0\""*) continue ;; esac
+			echo "install.sh: the quota of $space would close DeviceClass $class, which $claim asks for; first make it name one of the fleet's classes" >>"$work/losses"
+		done
+	done <"$work/claims"
+}
+
 stop_on_losses() {
 	[ -s "$work/losses" ] || return 0
 	cat "$work/losses" >&2

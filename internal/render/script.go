@@ -54,6 +54,7 @@ func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site, driverC
 			s.check(driverCheck...)
 		}
 	}
+	s.checkClosedClasses(c, out.Objects)
 	s.manifests(out.Objects)
 	s.check("stop_on_losses")
 	return s

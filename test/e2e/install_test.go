@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -101,6 +102,38 @@ func TestInstallScript(t *testing.T) {
 		a.run("kubectl delete pods first second", renderLive+" --narrow", install)
 		if classes := a.Run("kubectl get deviceclasses --output yaml"); strings.Contains(classes, "example.org/old") {
 			t.Error("the old name outlived its last user")
+		}
+	})
+
+	t.Run("closes no DeviceClass that a namespace uses", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.reach(draL40s)
+		const template = `{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu, namespace: %s},
+ spec: {spec: {devices: {requests: [{name: r, firstAvailable: [{name: a, deviceClassName: l40}, {name: b, deviceClassName: gpu.nvidia.com}]}]}}}}`
+		a.Run("kubectl create namespace ml")
+		a.Apply(fmt.Appendf(nil, "---\n"+template, "ml"))
+		a.declare(draL40s + "\nquotas: {default: {l40: 1}}")
+		a.run(renderAfresh, install)
+
+		a.declare(draL40s + "\nquotas: {ml: {l40: 1}}")
+		a.refused(renderLive, "class-closed", "ResourceClaimTemplate ml/gpu")
+		a.run(renderAfresh)
+		a.refused("gpufleet check rendered/prod --live", "class-closed")
+		a.refused(install, "would close DeviceClass gpu.nvidia.com, which ResourceClaimTemplate/gpu asks for")
+		a.run(install+" --force", renderLive, install)
+	})
+
+	t.Run("gives no GPU stack to a cluster under noGPUs", func(t *testing.T) {
+		a := newProd(t, plane)
+		a.declare(wholeL40s)
+		a.run("gpufleet render . --out rendered", install)
+		const apply = "gpufleet apply . --yes --set gpu.rules.noGPUs=true"
+		a.refused(apply, "gpus-forbidden")
+		if _, status := a.Try(apply + " --ignore gpus-forbidden"); status == 0 {
+			t.Error("the rule could be ignored")
+		}
+		if nodes := a.Run("kubectl get nodes --output yaml"); strings.Contains(nodes, "gpufleet.dev/") {
+			t.Error("apply wrote to a node")
 		}
 	})
 

@@ -84,10 +84,8 @@ func nodeInNoPool(s *Subject, c *fleet.Cluster, report Reporter) {
 func quotaBelowUse(s *Subject, c *fleet.Cluster, report Reporter) {
 	for _, d := range s.Diff.Differences {
 		class, ofClaims := strings.CutSuffix(d.Key, corev1.ResourceClaimsPerClass)
-		if d.OverQuota && ofClaims && d.After == "0" && c.Class(class) == nil {
-			report.At(d.Pos).Fixf("first make its claims name one of the fleet's classes; its running pods keep their devices, and none could be replaced").
-				Warnf("namespace %s claims %s through DeviceClass %s, which its quota would close", d.Name, diag.Count(*d.Used, "device"), class)
-		} else if d.OverQuota {
+		closes := ofClaims && d.After == "0" && !c.StatesQuota(d.Name, class) // That is for class-closed.
+		if d.OverQuota && !closes {
 			report.At(d.Pos).Warnf("namespace %s uses %d of %s, and its quota would be %s", d.Name, *d.Used, d.Key, d.After)
 		}
 	}

@@ -53,7 +53,7 @@ var renderRules = []Rule{{
 	Why:   "A DeviceClass applies to all nodes at once. If installing it leaves a resource name with no device, no pod that asks for that name can start, though no node was drained.",
 	Fix:   "give the new devices a class and a resource name of their own, and move the workloads to that; or waive this rule, and run apply straight after the install",
 	check: resourceWithdrawn,
-}}
+}, classClosedRule, takeoverRule}
 
 // eachRelease returns a check that runs on each release as it would be rendered.
 func eachRelease(check func(s *Subject, r *fleet.Release, report Reporter)) func(*Subject, Reporter) {

@@ -19,6 +19,7 @@ import (
 // its current labels and with its previous ones, which earlier gives by node name.
 func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map[string]map[string]string) {
 	s := *observed.Site
+	k.addUserDefault(c, &s)
 	s.Groups = append(groupsBeforeChange(observed, earlier), c.templateGroups(&s)...)
 	for _, n := range slices.Concat(observed.Nodes, allocation.Predict(&s).Nodes) {
 		if n.Seen != nil {
@@ -39,6 +40,7 @@ func (k *Keep) AddPermanent(c *Cluster, observed *allocation.Allocation) {
 	k.AddNames(observed)
 	s := observed.Site
 	k.AddQuotas(s)
+	k.addUserDefault(c, s)
 	named := map[string]bool{}
 	for _, p := range c.Pools {
 		for _, name := range p.Nodes {
@@ -164,6 +166,20 @@ func (k *Keep) addConfigs(s *site.Site, n *allocation.Node) {
 	for _, p := range s.Plugins {
 		if p.Runner == site.ByOperator {
 			k.addPluginConfig(p.Configs[n.Labels[site.LabelPluginConfig]], needed)
+			k.addHandMade(p.ConfigMap)
+		}
+	}
+}
+
+// addUserDefault keeps the default config of a ConfigMap that the fleet only names. Every node that joins the cluster gets it.
+func (k *Keep) addUserDefault(c *Cluster, s *site.Site) {
+	key := c.userDefault()
+	if key == "" || c.Operator().Values.At(pluginConfigPath+".create").Text() == "true" {
+		return
+	}
+	for _, p := range s.Plugins {
+		if p.Runner == site.ByOperator && p.ConfigMap.Name.Value == c.Operator().Values.At(pluginConfigPath+".name").Text() {
+			k.addPluginConfig(p.Configs[key], unneeded)
 			k.addHandMade(p.ConfigMap)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -71,9 +70,8 @@ func (k *Keep) AddQuotas(s *site.Site) {
 		if !quota.Ours {
 			continue
 		}
-		for key, limit := range quota.Spec.Hard {
-			class, ofClaims := strings.CutSuffix(string(key), corev1.ResourceClaimsPerClass)
-			if !ofClaims || !limit.IsZero() || slices.Contains(site.ChartDeviceClasses(), class) {
+		for _, class := range site.ClosedClasses(quota.Spec.Hard) {
+			if slices.Contains(site.ChartDeviceClasses(), class) {
 				continue
 			}
 			closed := q.closedForeign
@@ -234,6 +232,12 @@ func (c *Cluster) limitsOf(namespace values.Field, overlaps map[string]overlap, 
 		}
 	}
 	return hard
+}
+
+// StatesQuota reports whether the fleet itself limits a class in a namespace. Any other limit of 0 only closes a way to its devices.
+func (c *Cluster) StatesQuota(namespace, class string) bool {
+	_, stated := c.Spec.Quotas[namespace][class]
+	return stated
 }
 
 func (c *Cluster) offersResource(name string) bool {
