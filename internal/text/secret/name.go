@@ -36,7 +36,7 @@ var (
 	// Every name that has a role contains one of these stems. Most names contain none, and need not be split into words.
 	stems = []string{"pass", "pwd", "token", "secret", "key", "cred", "auth", "dockerc", "pat", "pw", "regcode"}
 	// credentialEnd also matches words that are written as one, such as PGPASSWORD.
-	credentialEnd = regexp.MustCompile(`(passwords?|passwd|passphrase|userpwd|regcode|token|credentials?|creds|authorization|dockerconfigjson|dockercfg|(api|access|secret|private|licen[sc]e)key|clientsecret)$`)
+	credentialEnd = regexp.MustCompile(`(passwords?|passwd|passphrase|userpwd|regcode|token|credentials?|creds|authorization|dockerconfigjson|dockercfg|(api|access|secret|private|ssh|licen[sc]e)key|clientsecret)$`)
 	// suffixes say how a credential is encoded or where it is used. They do not change the role of a name.
 	suffixes = set("value data string text b64 base64 base encoded plain json pem tok header " +
 		"prod production prd staging stage stg dev test qa ro rw read write admin old new current previous primary secondary")
@@ -44,7 +44,7 @@ var (
 	indirect      = set("existing")
 	aboutPassword = set("file path dir name ref env key field secret command cmd helper url length policy mode type encryption algorithm ttl expiry auth authentication")
 	secretKinds   = set("client app application api shared jwt oauth oidc consumer hmac signing session cookie access key")
-	keyKinds      = set("api access secret private license licence encryption signing master account auth app client ssh tls activation subscription shared routing integration")
+	keyKinds      = set("api access secret private license licence encryption signing master account auth app client ngc ssh tls activation subscription shared routing integration")
 	// publicKinds are the words before _KEY or _SECRET in environment variables that are not credentials.
 	publicKinds = set("label taint toleration topology annotation selector config configmap map public pub gpg cache sort partition node resource pull tls cert ca name")
 )

@@ -49,6 +49,8 @@ func TestRemoveTakesOutAndNamesACredential(t *testing.T) {
 		{`webhookSecret: "X_hunter2"`, "webhookSecret", "webhookSecret"},
 		{`pull: {.dockerconfigjson: hunter2}`, `pull.\.dockerconfigjson`, ".dockerconfigjson"},
 		{`pem: "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----"`, "pem", "pem"},
+		{`url: "git::ssh://host/x?sshkey=hunter2"`, "url", "url"},
+		{`ngc_key: hunter2`, "ngc_key", "ngc_key"},
 		{`args: [-v, --api-token=hunter2]`, "args[1]", "args"},
 		{`args: [--password, hunter2]`, "args[1]", "--password"},
 		{`command: [sh, -c, "export HF_TOKEN='hunter2'; run"]`, "command[2]", "command"},
