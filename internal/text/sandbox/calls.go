@@ -121,3 +121,6 @@ func argumentsFor(function reflect.Type, args []any) ([]reflect.Value, error) {
 	}
 	return in, nil
 }
+
+// Used returns the share of the limit that has been spent.
+func (c *Calls) Used() float64 { return 1 - c.left/maxWork }

@@ -51,19 +51,12 @@ func (b *build) render() []*values.Value {
 	return objects
 }
 
-type overLimitKey struct{}
+type accountKey string
 
-// run runs a template, unless that has gone past a limit before. Thousands of Applications may install the same chart.
+// run runs a template on an account of its own, since thousands of Applications may install the same chart.
 func (b *build) run(engine *gotemplate.Engine, c *local, path string, text []byte) ([]gotemplate.Document, error) {
-	overLimit := repo.Memo(b.d.Repo, overLimitKey{}, func() map[string]error { return map[string]error{} })
-	if err := overLimit[path]; err != nil {
-		return nil, err
-	}
-	documents, err := engine.Documents(gotemplate.File(path, text), b.data(c, path))
-	if gotemplate.IsLimit(err) {
-		overLimit[path] = err
-	}
-	return documents, err
+	account := repo.Memo(b.d.Repo, accountKey(path), func() *gotemplate.Account { return &gotemplate.Account{} })
+	return account.Documents(engine, gotemplate.File(path, text), b.data(c, path))
 }
 
 // mayDeployNVIDIA reports whether a chart's values are about NVIDIA's components.
