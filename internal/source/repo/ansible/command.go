@@ -15,7 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
-var mayMatter = regexp.MustCompile(`helm|kubectl|\boc\b|\bsed\b|\byq\b|>`)
+var mayMatter = regexp.MustCompile(`helm|kubectl|\boc\b|\bsed\b|\byq\b|\b(tee|cp|mv)\s|>`)
 
 func (s scope) command(t task) {
 	if argv := s.arg(t, "argv"); argv != nil {
@@ -63,6 +63,12 @@ func (s scope) execute(t task, c simple) {
 			return
 		case program == "oc" || strings.Contains(program, "kubectl"):
 			s.kubectl(args, c.stdin)
+			return
+		case program == "tee" && len(args) == 1 && c.stdin != nil:
+			s.write(args[0].Text(), func() *values.Value { return c.stdin })
+			return
+		case (program == "tee" || program == "cp" || program == "mv") && len(args) > 0:
+			s.spoil(args[len(args)-1])
 			return
 		case (program == "sed" || program == "yq") && slices.ContainsFunc(args, func(v *values.Value) bool { return strings.HasPrefix(v.Text(), "-i") }):
 			s.spoil(args[len(args)-1])

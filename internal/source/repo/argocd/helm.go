@@ -69,11 +69,11 @@ func (a *application) installLocal(source *values.Value, dir string) {
 	if !relevant && chartIn(dir) == "" {
 		return
 	}
+	if chartIn(dir) != "" || slices.ContainsFunc(a.Below(dir), a.Mentions) {
+		a.Fail(err)
+	}
 	if err != nil {
-		if chartIn(dir) != "" || slices.ContainsFunc(a.Below(dir), a.Mentions) {
-			a.Fail(err)
-		}
-		return
+		r.Layers = append(r.Layers, helm.Unparsed(err))
 	}
 	if why := otherRevision(source); why.Message != "" {
 		r.Missing = []diag.Note{why}

@@ -39,7 +39,7 @@ func read(d *repo.Deployment) {
 			d.Fail(err)
 		}
 		if err != nil {
-			layer = helm.Missing(diag.NoteOf(err).Pos, "the values file %s does not parse", path)
+			layer = helm.Unparsed(err)
 		}
 		Install(to, dir, &helm.Release{Layers: []helm.Layer{layer}})
 	}

@@ -11,6 +11,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
+var valuesFlag = regexp.MustCompile(`(^|\s)(--set|--values|-f\b)`)
+
 // layers returns the layers of a release, and the first error of a file that does not parse or is past a limit.
 func (r *release) layers() ([]helm.Layer, error) {
 	var layers []helm.Layer
@@ -31,6 +33,11 @@ func (r *release) layers() ([]helm.Layer, error) {
 	for _, key := range []string{"set", "setString"} {
 		for _, entry := range itemsOf(r.spec.Get(key)) {
 			layers = append(layers, r.setLayer(withoutReferences(entry), key == "setString"))
+		}
+	}
+	for _, arg := range slices.Concat(r.state.spec.At("helmDefaults.args").Items(), r.state.spec.At("helmDefaults.syncArgs").Items()) {
+		if valuesFlag.MatchString(arg.Text()) {
+			layers = append(layers, helm.Missing(arg.Pos(), "helmDefaults passes values to Helm as a flag"))
 		}
 	}
 	if r.enabled.IsPlaceholder() && slices.ContainsFunc(r.releases, r.mayExclude) {

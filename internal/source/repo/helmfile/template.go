@@ -1,6 +1,7 @@
 package helmfile
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"regexp"
@@ -182,6 +183,7 @@ func plainSpec(text *values.Value) (*values.Value, error) {
 	documents, err := text.Documents()
 	var pieces []gotemplate.Document
 	for _, document := range documents {
+		err = cmp.Or(err, document.CheckPasted())
 		for _, piece := range cut(document) {
 			pieces = append(pieces, gotemplate.Document{Tree: piece})
 		}

@@ -27,6 +27,9 @@ func (in install) layers() []helm.Layer {
 			if _, named := helm.ChartNamed(in.option("helm.chart").Text()); named || in.d.Mentions(in.path(name)) {
 				in.d.Fail(err)
 			}
+			if err != nil {
+				layer = helm.Unparsed(err)
+			}
 			layers = append(layers, layer)
 		}
 	}
