@@ -4,9 +4,11 @@ import (
 	"testing"
 
 	"gpufleet.dev/gpufleet/internal/source/repo/gotemplate"
+	"gpufleet.dev/gpufleet/internal/testbed/need"
 )
 
 func TestAnAccountLimitsATemplateOverAllItsEngines(t *testing.T) {
+	need.Time(t)
 	const text = `{{ range 400 }}{{ $_ := repeat 100000 "x" }}{{ end }}a: 1`
 	var account gotemplate.Account
 	for run := range 100 {
