@@ -20,6 +20,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -235,6 +236,7 @@ func (s *scene) predict(documents string) *allocation.Allocation {
 		s.must(err)
 		s.must(in.Add(doc))
 	}
+	s.must(loader.Reconcile(s.Context(), &in))
 	_, laidOver := in.Sites("scene")
 	return allocation.Predict(laidOver)
 }
