@@ -44,10 +44,14 @@ func (d *draft) withoutSecrets(component string, chart site.Chart, tree *values.
 	}
 	var missing []string
 	for _, r := range d.Settings.Site.Releases {
+		if r.Chart != chart {
+			continue
+		}
 		for _, note := range r.Missing {
-			if r.Chart == chart {
-				missing = append(missing, note.Message)
-			}
+			missing = append(missing, note.Message)
+		}
+		for _, pos := range r.PodPatches {
+			missing = append(missing, fmt.Sprintf("the patch at %s changes the chart's pods", pos))
 		}
 	}
 	if len(missing) > 0 {

@@ -55,6 +55,8 @@ type Release struct {
 	// Missing names the values files and objects that the release refers to but that are not in
 	// the input. If there are any, a setting that Values lacks is unknown.
 	Missing []diag.Note
+	// PodPatches are the patches of the chart's Deployments and DaemonSets that no value stands for.
+	PodPatches []diag.Pos
 	// Subchart is set if Values are part of the values of an umbrella chart.
 	Subchart bool
 	// AutoSync is whether a controller applies changes without being asked.

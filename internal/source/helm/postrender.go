@@ -87,6 +87,7 @@ func (r *Release) PostRender(p Patch) {
 		r.DropsGPUResource = true
 		return
 	}
+	layers := len(r.Layers)
 	for _, field := range slices.Concat(renderedFields, r.renderedConfigs(p)) {
 		isPattern := p.Name == "" || strings.ContainsAny(p.Name, "*+|")
 		if field.chart != r.Chart || !Matches(p.Kind, field.kind) || !isPattern && !strings.Contains(p.Name, field.name) {
@@ -98,6 +99,19 @@ func (r *Release) PostRender(p Patch) {
 			}
 		}
 	}
+	if len(r.Layers) == layers && p.changesPods() {
+		r.PodPatches = append(slices.Clip(r.PodPatches), p.Pos)
+	}
+}
+
+func (p Patch) changesPods() bool {
+	inSpec := slices.ContainsFunc(p.Edits, func(e Edit) bool { return len(e.Path) > 0 && e.Path[0] == "spec" })
+	return inSpec && (Matches(p.Kind, "Deployment") || Matches(p.Kind, site.KindDaemonSet))
+}
+
+// ImagePatch returns the patch by which an entry of a kustomization's images replaces an image.
+func ImagePatch(entry *values.Value) Patch {
+	return Patch{Pos: entry.Pos(), Kind: "Deployment", Edits: []Edit{{Path: strings.Split(podSpec+"containers", ".")}}}
 }
 
 // renderedConfigs returns the operator's ConfigMaps that the patch names. The values give them their names.

@@ -22,7 +22,7 @@ type resolved struct {
 // patches are applied on top in the order given. A second install is recorded as a conflict.
 func (b *builder) resolve(chart site.Chart, releases []*helm.Release) *resolved {
 	var one *resolved
-	var object string
+	var object, home string
 	var under []string
 	patchesLast := func(x, y *helm.Release) int { return cmp.Compare(boolToInt(x.Patch), boolToInt(y.Patch)) }
 	releases = slices.SortedStableFunc(slices.Values(releases), patchesLast)
@@ -36,6 +36,7 @@ func (b *builder) resolve(chart site.Chart, releases []*helm.Release) *resolved 
 		case one == nil:
 			one = next
 			object = r.Object
+			home = r.Home
 			under = r.Under
 			if r.Patch {
 				one.Missing = append(one.Missing, diag.Notef(r.Pos, "%s names no chart, so it patches one that was not given", r.Object))
@@ -44,6 +45,8 @@ func (b *builder) resolve(chart site.Chart, releases []*helm.Release) *resolved 
 			one.Files = slices.Concat(one.Files, next.Files)
 		case onlyOnce && r.Pos.File == one.Pos.File && differentSubcharts(under, r.Under):
 			b.addConflict(chart, diag.Notef(one.Pos, "%s", under[0]), diag.Notef(r.Pos, "%s", r.Under[0]))
+		case onlyOnce && !r.Patch && r.Object == object && inOtherNamespaces(home, r.Home):
+			b.addConflict(chart, diag.Notef(one.Pos, "%s in %s", object, home), diag.Notef(r.Pos, "%s in %s", r.Object, r.Home))
 		case onlyOnce && object != "" && r.Object != "" && r.Object != object:
 			b.addConflict(chart, diag.Notef(one.Pos, "%s", object), diag.Notef(r.Pos, "%s", r.Object))
 		default:
@@ -55,6 +58,10 @@ func (b *builder) resolve(chart site.Chart, releases []*helm.Release) *resolved 
 		b.site.Releases = append(b.site.Releases, one.Release)
 	}
 	return one
+}
+
+func inOtherNamespaces(a, b string) bool {
+	return a != b && a != "" && b != "" && !strings.Contains(a+b, "${")
 }
 
 // differentSubcharts reports whether two paths in an umbrella chart's values belong to different subcharts.
@@ -93,6 +100,7 @@ func (r *resolved) merge(over *resolved) {
 	r.certain = values.Merge(r.certain, over.certain)
 	r.Missing = append(slices.Clip(r.Missing), over.Missing...)
 	r.Install = overlay(r.Install, over.Install)
+	r.PodPatches = slices.Concat(r.PodPatches, over.PodPatches)
 	r.Tool = cmp.Or(r.Tool, over.Tool)
 	r.Files = slices.Concat(r.Files, over.Files)
 	r.dropsGPUResource = r.dropsGPUResource || over.dropsGPUResource

@@ -66,6 +66,9 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 	if slices.ContainsFunc(result.NotJudged, func(s site.Sighting) bool { return s.Deployed }) {
 		return errors.New("the fleet would lack what was not read, so nothing was written; give the top of the repository with --cluster, or the output of helm get values")
 	}
+	for _, s := range result.NotJudged {
+		printWarnings(cmd, []string{"not imported: " + s.String()})
+	}
 	adoptions, err := analysis.Import(result.Evaluations(), f.request.Kube.Context)
 	if err != nil {
 		return err

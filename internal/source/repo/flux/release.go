@@ -205,6 +205,9 @@ func (r *release) postRender(renderers *values.Value) {
 		kustomize.PostRender(&r.Release, merges.Rewrite(func(text *values.Value) *values.Value { return values.Nest([]string{"patch"}, text) }))
 		kustomize.PostRender(&r.Release, spec.Get("patches"))
 		kustomize.PostRender(&r.Release, operations)
+		for _, entry := range spec.Get("images").Items() {
+			r.Patches = append(r.Patches, helm.ImagePatch(entry))
+		}
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
+	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -197,6 +199,11 @@ func (c *cursor) kustomization(k *values.Value) {
 	}
 	for _, entry := range slices.Concat(k.Get("images").Items(), k.Get("imageTags").Items()) {
 		c.add(&step{pos: entry.Pos(), key: "images", entry: entry})
+		for _, chart := range c.charts {
+			if strings.Contains(entry.Get("name").Text(), "nvidia") {
+				chart.patches = append(chart.patches, helm.ImagePatch(entry))
+			}
+		}
 	}
 	for _, entry := range k.Get("replacements").Items() {
 		c.replacements(entry)
