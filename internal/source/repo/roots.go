@@ -3,6 +3,7 @@ package repo
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/text/input"
@@ -62,6 +63,8 @@ type candidate struct {
 
 	root    *Root
 	queries map[query][]*values.Value
+	// passedOver is set if root is empty because the candidate was not deployed.
+	passedOver bool
 }
 
 // depth is 1 if the file alone shows that a tool deploys it.
@@ -105,11 +108,8 @@ func Deploy(ctx context.Context, readers []Reader, in Input) (*Outcome, error) {
 	stale := w.candidates
 	var roots []*candidate
 	for pass := 0; pass < maxPasses && len(stale) > 0; pass++ {
-		for _, c := range stale {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			w.deploy(c)
+		if err := w.deployAll(ctx, stale); err != nil {
+			return nil, err
 		}
 		roots = w.roots()
 		w.index(roots)
@@ -121,6 +121,35 @@ func Deploy(ctx context.Context, readers []Reader, in Input) (*Outcome, error) {
 		}
 	}
 	return w.outcome(roots), nil
+}
+
+// deployAll deploys first the candidates that no file refers to. It passes over those that a failed one takes in, since each
+// of them could be as near to a limit.
+func (w *world) deployAll(ctx context.Context, candidates []*candidate) error {
+	var first, later []*candidate
+	for _, c := range candidates {
+		if e := w.repo.entry(c.path); e != nil && len(e.referrers) > 0 {
+			later = append(later, c)
+		} else {
+			first = append(first, c)
+		}
+	}
+	failed := map[string]bool{}
+	for _, c := range append(first, later...) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		c.passedOver = failed[c.path] && !c.isLive()
+		if c.passedOver {
+			c.root = &Root{Path: c.path, Given: c.given}
+			continue
+		}
+		w.deploy(c)
+		if c.root.Err != nil {
+			maps.Copy(failed, c.root.taken)
+		}
+	}
+	return nil
 }
 
 func (w *world) outcome(roots []*candidate) *Outcome {
@@ -201,5 +230,5 @@ func (w *world) isCurrent(c *candidate) bool {
 			return false
 		}
 	}
-	return true
+	return !c.passedOver
 }

@@ -12,7 +12,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
-	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -69,16 +68,11 @@ func variablesIn(source *values.Value) *values.Value {
 	}
 	fields := slices.Clone(entries.Fields())
 	for i, f := range fields {
-		if mayBeCredential(f.Key, f.Value) {
+		if repo.MayBeCredential(f.Key, f.Value) {
 			fields[i].Value = helm.Unknown(f.Value.Pos(), f.Key)
 		}
 	}
 	return values.NewMap(entries.Pos(), fields...)
-}
-
-// mayBeCredential reports whether an entry of a Secret is more than a plain setting or a config.
-func mayBeCredential(name string, v *values.Value) bool {
-	return !secret.IsPlainSetting(name, v) && !helm.IsPluginConfigText(v) && !strings.Contains(v.Text(), "mig-configs:")
 }
 
 // define lays variables over the earlier ones. Where they cannot all be seen, any of the earlier ones may be overridden.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
@@ -32,7 +33,7 @@ func (r *release) readValues(spec *values.Value) {
 		case text == nil:
 			r.Layers = append(r.Layers, helm.Missing(entry.Pos(), "%s", missing))
 		default:
-			r.Layers = append(r.Layers, r.document(text))
+			r.Layers = append(r.Layers, r.document(entry.Get("kind").Text(), text))
 		}
 	}
 	r.Layers = append(r.Layers, helm.Inline(inline))
@@ -78,8 +79,8 @@ func (r *release) refuse(pos diag.Pos, format string, args ...any) {
 }
 
 // document returns the layer of a file of values. Flux decrypts one that SOPS has encrypted, whose keys may still show.
-func (r *release) document(text *values.Value) helm.Layer {
-	layer, err := helm.FromText(text)
+func (r *release) document(kind string, text *values.Value) helm.Layer {
+	layer, err := repo.ValuesIn(kind, text)
 	r.err = cmp.Or(r.err, err)
 	if layer.Tree.Get("sops") == nil {
 		return layer
@@ -100,7 +101,7 @@ var (
 // assignments returns the layers of an entry with a targetPath, whose text Flux parses as Helm's --set does.
 func (r *release) assignments(entry, text *values.Value) []helm.Layer {
 	a := helm.Assignment{Pos: text.Pos(), Path: entry.Get("targetPath").Text(), Text: text.Text()}
-	isHidden := entry.Get("kind").Text() == "Secret" && mayBeCredential(a.Path, text)
+	isHidden := entry.Get("kind").Text() == "Secret" && repo.MayBeCredential(a.Path, text)
 	if text == nil || isHidden || text.IsPlaceholder() && !strings.Contains(a.Text, "\n") {
 		a.Pos = entry.Pos()
 		a.Text = secret.Removed

@@ -76,7 +76,7 @@ func secretLayers(d *repo.Deployment, entry *values.Value, namespace string) []h
 			layers = append(layers, helm.Missing(key.Pos(), "%s was not given", ref))
 			continue
 		}
-		layer, err := helm.FromText(text)
+		layer, err := repo.ValuesIn(ref.Kind, text)
 		d.Fail(err)
 		layers = append(layers, layer)
 	}

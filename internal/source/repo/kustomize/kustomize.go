@@ -73,6 +73,9 @@ var keys = strings.Fields(`kind resources bases components configurations openap
 	helmCharts helmChartInflationGenerator generators patchesStrategicMerge patches namespace namePrefix nameSuffix labels commonLabels
 	commonAnnotations patchesJson6902 replicas images imageTags replacements transformers`)
 
+// otherKeys are those that change no object that matters here.
+var otherKeys = strings.Fields("apiVersion metadata buildMetadata sortOptions validators vars crds")
+
 func load(r *repo.Repo, path string) (*values.Value, error) {
 	documents, err := r.Documents(path)
 	if err != nil || len(documents) == 0 {
@@ -89,6 +92,19 @@ func load(r *repo.Repo, path string) (*values.Value, error) {
 		}
 	}
 	return values.NewMap(documents[0].Pos(), fields...), nil
+}
+
+// misspelt returns why Kustomize refuses a kustomization for a key that is nearly one of its own. Any other key may be newer than those known.
+func misspelt(r *repo.Repo, path string) []diag.Note {
+	documents, _ := r.Documents(path)
+	var notes []diag.Note
+	for _, f := range values.Merge(documents...).Fields() {
+		isOwn := slices.ContainsFunc(slices.Concat(keys, otherKeys), func(key string) bool { return strings.EqualFold(key, f.Key) })
+		if nearest, typo := diag.Nearest(f.Key, keys); typo && !isOwn {
+			notes = append(notes, diag.Notef(f.Pos, "Kustomize refuses the unknown key %s, which looks meant for %s", f.Key, nearest))
+		}
+	}
+	return notes
 }
 
 func roots(r *repo.Repo) []string {

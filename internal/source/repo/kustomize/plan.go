@@ -162,6 +162,9 @@ func (p *plan) take(file string) *values.Value {
 	k, err := load(p.repo, file)
 	if err == nil {
 		p.taken = append(p.taken, file)
+		if p.repo.Relevant(file) && p.includes[file] <= 1 {
+			p.refusals = append(p.refusals, misspelt(p.repo, file)...)
+		}
 	} else if !errors.Is(err, errNotKustomization) && p.repo.Relevant(filepath.Dir(file)) {
 		p.fail(err)
 	}

@@ -131,7 +131,7 @@ func (in install) from(kind string, reference *values.Value) helm.Layer {
 	if text == nil {
 		return helm.Missing(reference.Pos(), "%s was not given", ref)
 	}
-	layer, err := helm.FromText(text)
+	layer, err := repo.ValuesIn(kind, text)
 	in.d.Fail(err)
 	return layer
 }
