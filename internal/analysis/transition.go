@@ -3,6 +3,7 @@ package analysis
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis/check"
@@ -52,9 +53,11 @@ func (r *Result) keep() fleet.Keep {
 	keep.AddNames(r.Observed)
 	if r.Previous != nil {
 		keep.AddQuotas(r.Previous.Site)
+		keep.AddPluginLimits(r.Previous.Site, r.mayAdvertise)
 	}
 	if r.Observed != nil {
 		keep.AddQuotas(r.Observed.Site)
+		keep.AddPluginLimits(r.Observed.Site, r.mayAdvertise)
 	}
 	seesAll := r.knowsNodes() && r.unseenNodes() == ""
 	if seesAll {
@@ -74,6 +77,11 @@ func (r *Result) keep() fleet.Keep {
 		keep.AddUnseen(r.Observed)
 	}
 	return keep
+}
+
+// mayAdvertise reports whether a render must allow for nodes that have a resource. Only pruning looks at the nodes.
+func (r *Result) mayAdvertise(resource string) bool {
+	return !r.Pruning.Done || slices.ContainsFunc(r.Observed.Nodes, func(n *allocation.Node) bool { return n.Resources()[resource] > 0 })
 }
 
 // transitionOfRender predicts what installing a rendered folder does to the nodes of a dump. It returns nil for other input.

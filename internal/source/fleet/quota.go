@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -48,6 +49,8 @@ type quotaKeep struct {
 	closedOurs, closedForeign map[string]sets.Set[string]
 	// users is nil unless the input has all of the cluster's workloads.
 	users *site.Site
+	// pluginLimits are, by namespace, the earlier limits on the plugin's resources.
+	pluginLimits map[string]map[string]int
 }
 
 // AddQuotas keeps closed the DeviceClasses that the quotas of an earlier render or of a cluster close, and learns the cluster's own classes.
@@ -80,6 +83,26 @@ func (k *Keep) AddQuotas(s *site.Site) {
 			}
 			closed[quota.Namespace] = closed[quota.Namespace].Union(sets.New(class))
 		}
+	}
+}
+
+// AddPluginLimits keeps the limits that gpufleet's quotas put on those of the plugin's resources that may still be advertised.
+func (k *Keep) AddPluginLimits(s *site.Site, advertised func(resource string) bool) {
+	if k.quotas.pluginLimits == nil {
+		k.quotas.pluginLimits = map[string]map[string]int{}
+	}
+	for _, quota := range s.Quotas {
+		if !quota.Ours {
+			continue
+		}
+		kept := map[string]int{}
+		for key, limit := range quota.Spec.Hard {
+			resource, isRequest := strings.CutPrefix(string(key), corev1.DefaultResourceRequestsPrefix)
+			if isRequest && site.IsPluginResource(resource) && advertised(resource) {
+				kept[resource] = int(limit.Value())
+			}
+		}
+		k.quotas.pluginLimits[quota.Namespace] = kept
 	}
 }
 
@@ -216,6 +239,11 @@ func (c *Cluster) limitsOf(namespace values.Field, overlaps map[string]overlap, 
 		}
 		for _, name := range overlaps[k.Name].others {
 			closed[name] = closed[name].Or(f.Pos)
+		}
+	}
+	for _, resource := range slices.Sorted(maps.Keys(keep.pluginLimits[namespace.Key])) {
+		if !c.offersResource(resource) {
+			hard.add(namespace.Pos, corev1.DefaultResourceRequestsPrefix+resource, keep.pluginLimits[namespace.Key][resource])
 		}
 	}
 	if len(closed) > 0 && !keep.listed {
