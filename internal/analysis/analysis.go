@@ -4,6 +4,7 @@
 package analysis
 
 import (
+	"maps"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -37,6 +38,10 @@ type Input struct {
 	Rules *osmo.Config
 	// Lint, if set, returns the problems in the fleet's ACM elements.
 	Lint func(*fleet.Output) policystack.Problems
+	// Managed, if set, returns the objects of those elements.
+	Managed func() []policystack.Managed
+	// CommittedFence is what the fence depends on in the render that Git has, or nil.
+	CommittedFence *site.FenceScope
 	Options
 }
 
@@ -50,6 +55,8 @@ type Options struct {
 	Resubmit bool
 	// Rendering is nil unless the fleet's charts are being rendered.
 	Rendering *check.Rendering
+	// Target is the render target that a plan is for, or "".
+	Target string
 	// Narrow prunes from the render the old configs that no node uses.
 	Narrow bool
 	// Drift also reports how a cluster differs from its fleet, which to other commands is the change itself.
@@ -131,6 +138,7 @@ func Evaluate(in Input) (*Result, error) {
 	subject := &check.Subject{
 		Allocation: r.Proposed, Observed: r.Observed, Measured: r.measured(), Hosts: in.Documents.Measurements.Hosts(),
 		Admission: r.admission, Fleet: in.Fleet, Output: r.Output, Rendering: in.Rendering, Elements: r.Elements, Use: r.use,
+		Managed: in.Managed,
 	}
 	if in.Fleet == nil {
 		r.Transition = r.transitionOfRender()
@@ -139,9 +147,7 @@ func Evaluate(in Input) (*Result, error) {
 	}
 	subject.Widened = r.Widened
 	subject.Transition = r.Transition
-	if r.Previous != nil && r.Previous.Site.Fleet != nil {
-		subject.EarlierFence = r.Previous.Site.Fleet.Fence
-	}
+	subject.EarlierFence = r.earlierFence()
 	if in.Fleet != nil && r.Observed != nil {
 		r.Diff, err = r.diffWithCluster()
 		if err != nil {
@@ -160,13 +166,28 @@ func Evaluate(in Input) (*Result, error) {
 	return r, r.addUnproven()
 }
 
-// documentsOver returns the Documents laid over a compiled fleet.
+// earlierFence returns what the last fence was made for, or nil. The last render shows that only
+// until it is rendered again, so the committed one counts where the fleet has not changed since.
+func (r *Result) earlierFence() *site.FenceScope {
+	if r.Fleet == nil || r.Previous == nil || r.Previous.Site.Fleet == nil || r.Previous.Site.Fleet.Fence == nil {
+		return nil
+	}
+	earlier := *r.Previous.Site.Fleet.Fence
+	wanted := r.Fleet.FenceScope(r.Widened, r.Fleet.Spec.Fence).Compact()
+	if r.CommittedFence != nil && maps.Equal(earlier.Needs, wanted.Needs) && maps.Equal(earlier.Archives, wanted.Archives) {
+		earlier = *r.CommittedFence
+	}
+	earlier.Target = r.Target
+	return &earlier
+}
+
+// documentsOver returns the Documents laid over a compiled fleet. The fleet alone says what its pools are.
 func (r *Result) documentsOver(out *fleet.Output) (*manifest.Input, error) {
 	in, err := out.Input()
 	if err != nil {
 		return nil, err
 	}
-	in.Append(r.Documents)
+	in.Append(r.Documents.WithoutPools())
 	return in, nil
 }
 

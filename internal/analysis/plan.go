@@ -71,6 +71,9 @@ func (r *Result) PlanAgainst(opts plan.Options) (*plan.Plan, error) {
 	}
 	p := plan.Between(earlier, later, r.restartsOf(diff), r.Findings, opts)
 	r.addInstall(p, diff)
+	if r.Earlier != nil && !opts.FleetInvalid && len(r.Widened.Releases) > 0 {
+		p.Differences = append(p.Differences, change.Settings(r.Earlier.GitOpsSettings(r.Target), r.Fleet.GitOpsSettings(r.Target))...)
+	}
 	if r.Earlier != nil && len(r.Earlier.Problems) > 0 {
 		problem := r.Earlier.Problems[0]
 		p.Gaps = append(p.Gaps, change.Gap{Whole: true, Message: fmt.Sprintf("a part of the earlier fleet that is not valid: %s: %s", problem.Pos, problem.Message)})

@@ -44,7 +44,7 @@ func (s *Source) Cluster(ctx context.Context, i int) (c *Cluster, warnings []str
 	c = &Cluster{elements: stack}
 	in := analysis.Input{
 		Name: part.Name, Documents: part.Documents, Rules: s.rules,
-		Options: analysis.Options{Ignore: req.Ignore, Pool: req.Use.Pool, Resubmit: req.Use.Resubmit, Drift: req.Drift},
+		Options: analysis.Options{Ignore: req.Ignore, Pool: req.Use.Pool, Resubmit: req.Use.Resubmit, Drift: req.Drift, Target: req.Target},
 	}
 	connection := req.Kube
 	if part.Repo != nil {
@@ -54,6 +54,7 @@ func (s *Source) Cluster(ctx context.Context, i int) (c *Cluster, warnings []str
 		}
 		in.Fleet.Ties = part.Repo.Ties
 		in.Lint = func(out *fleet.Output) policystack.Problems { return stack.check(in.Fleet, out) }
+		in.Managed = func() []policystack.Managed { return stack.stack.Managed(stack.view(in.Fleet)) }
 		c.files = in.Fleet.Files
 		connection.Context = cmp.Or(connection.Context, in.Fleet.Context)
 	}
@@ -87,7 +88,7 @@ func (s *Source) Cluster(ctx context.Context, i int) (c *Cluster, warnings []str
 	if req.Render == nil {
 		c.Result, err = analysis.Evaluate(in)
 	} else {
-		err = c.render(in, *req.Render)
+		err = c.render(ctx, in, *req.Render)
 	}
 	if err != nil {
 		return nil, nil, err

@@ -36,6 +36,8 @@ type Request struct {
 
 	// Earlier, if set, is an earlier version of the fleet, which stands for its clusters.
 	Earlier *fleet.Repo
+	// Target is the render target for which the fleet is compared with Earlier, or "".
+	Target string
 	// Drift reports how a cluster differs from its fleet. AllContexts lets each cluster of a fleet be read live, by its own context.
 	Drift, AllContexts bool
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"path/filepath"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -40,7 +41,7 @@ func (r *Result) Folders() ([]*render.Folder, error) {
 
 // render evaluates a cluster for a target. An error in making the files is kept
 // for Folders, since the findings may explain it.
-func (c *Cluster) render(in analysis.Input, how Rendering) error {
+func (c *Cluster) render(ctx context.Context, in analysis.Input, how Rendering) error {
 	var unreadable error
 	if how.Target.Installs {
 		in.Rendering = &check.Rendering{
@@ -48,6 +49,9 @@ func (c *Cluster) render(in analysis.Input, how Rendering) error {
 		}
 		in.Narrow = how.Narrow
 		in.Previous, unreadable = readPrevious(how.Dir, in.Name, how.Target)
+		if in.Previous != nil && in.Fleet.Spec.Fence != nil {
+			in.CommittedFence = render.CommittedFence(ctx, how.Dir, in.Name)
+		}
 	}
 	r, err := analysis.Evaluate(in)
 	if err != nil {

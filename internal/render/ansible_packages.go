@@ -25,6 +25,8 @@ var firstSplitToolkit = semver.MustParse("1.11.0")
 var (
 	// toolkitVersion matches a release of the toolkit: its series, its patch number, a candidate, and a Debian revision.
 	toolkitVersion = regexp.MustCompile(`^v?([0-9]+\.[0-9]+)(?:(\.[0-9]+)(?:[-~](rc\.[0-9]+))?(-[0-9]+)?)?$`)
+	// withoutAPT matches the systems, by their ID in os-release, that have another package manager or none.
+	withoutAPT = regexp.MustCompile(`(?i)^(rhel|rhcos|centos|rocky|almalinux|fedora|amzn|ol|sles|opensuse|azurelinux|mariner|arch|alpine|talos|bottlerocket|cos|flatcar)($|[^a-z])`)
 	// wholeKernel matches a kernel release that ends in its flavor, as all of Debian's and Ubuntu's do.
 	wholeKernel = regexp.MustCompile(`^[0-9]+\.[0-9][a-z0-9.+-]*-[a-z][a-z0-9.+-]*$`)
 )
@@ -33,6 +35,10 @@ var (
 func (v *hostVars) addPackages(name string, h fleet.Host) ([]string, error) {
 	if len(h.Driver.Packages) == 0 {
 		return nil, diag.Errorf(h.Driver.Pos("source"), "host %s installs its driver from packages, and lists none under driver.packages", name)
+	}
+	if withoutAPT.MatchString(h.OS) {
+		return nil, diag.Errorf(h.Pos("os"), "host %s has the driver source %s, and %s has no apt; install the driver by other means, and declare %s or %s",
+			name, fleet.FromAPT, h.OS, fleet.FromImage, fleet.FromBuild)
 	}
 	var notes []string
 	if wholeKernel.MatchString(h.Kernel) {

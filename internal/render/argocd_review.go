@@ -2,16 +2,18 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/analysis"
+	diffs "gpufleet.dev/gpufleet/internal/analysis/change"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -66,13 +68,9 @@ func compareApplications(ctx context.Context, dir string, folder *Folder) []stri
 			was = earlier[i]
 		}
 		if was != nil && applicationName(was) != applicationName(app) {
-			note := fmt.Sprintf("Application %s replaces %s. Delete the old one without cascading, or both own the same objects.", applicationName(app), applicationName(was))
-			if source.Get("helm") != nil {
-				note += "\n" + beforeDeletingApplication
-			}
-			notes = append(notes, note)
+			notes = append(notes, replacesNote(applicationName(app), applicationName(was), source.Get("helm") != nil))
 		}
-		if source.Get("directory") != nil && pinIsOutdated(ctx, dir, folder, source, was.At("spec.source")) {
+		if source.Get("directory") != nil && folder.checkPin(ctx, dir, source, was.At("spec.source")) {
 			notes = append(notes, fmt.Sprintf("gpu.argocd.revision is %s, which does not have this %s, so Argo CD would still sync the old DeviceClasses and quotas.\n"+
 				"Commit these files, set the revision to that commit, and render again.", source.Get("targetRevision").Text(), ManifestsFile))
 		}
@@ -86,34 +84,39 @@ func installsSame(a, b *values.Value) bool {
 	return a.At(release).Text() == b.At(release).Text()
 }
 
-var commitName = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
-
-// pinIsOutdated reports whether the source names a commit or a tag that has other manifests than the folder. A shallow
-// clone lacks the commit, and it is then outdated if the manifests change while the commit stays the same.
-func pinIsOutdated(ctx context.Context, dir string, folder *Folder, source, earlierSource *values.Value) bool {
-	revision := source.Get("targetRevision").Text()
-	isCommit := commitName.MatchString(revision)
-	name := revision
-	if !isCommit {
-		name = "refs/tags/" + strings.TrimPrefix(revision, "refs/tags/")
+// replacesNote says what to do about an Application that has another name than it had.
+func replacesNote(name, was string, hasChart bool) string {
+	note := fmt.Sprintf("Application %s replaces %s. Delete the old one without cascading, or both own the same objects.", name, was)
+	if hasChart {
+		note += "\n" + beforeDeletingApplication
 	}
-	manifests := checksumLine(ManifestsFile, folder.File(ManifestsFile))
-	if _, err := git(ctx, dir, "cat-file", "-e", name+"^{commit}"); err == nil {
-		// A commit that lacks the file gives no text, which differs too.
-		pinned, _ := git(ctx, dir, "cat-file", "blob", name+":"+path.Join(source.Get("path").Text(), ManifestsFile))
-		return checksumLine(ManifestsFile, pinned) != manifests
-	}
-	earlier, err := os.ReadFile(filepath.Join(dir, folder.Cluster, ManifestsFile))
-	samePin := isCommit && earlierSource.Get("targetRevision").Text() == revision
-	return samePin && err == nil && checksumLine(ManifestsFile, earlier) != manifests
+	return note
 }
 
-// git reads the repository that contains dir, and fetches nothing.
-func git(ctx context.Context, dir string, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "GIT_NO_LAZY_FETCH=1")
-	return cmd.Output()
+// ApplicationNotes returns the notes that a render for Argo CD would give, for a comparison with an earlier fleet.
+func ApplicationNotes(r *analysis.Result, diff diffs.Diff) []string {
+	if r.Earlier == nil || len(r.Widened.Releases) == 0 {
+		return nil
+	}
+	var notes []string
+	compare := func(hasChart bool, nameIn func(*fleet.Cluster) string) {
+		qualified := func(c *fleet.Cluster) string {
+			return cmp.Or(c.Spec.ArgoCD.Namespace, fleet.DefaultArgoNamespace) + "/" + nameIn(c)
+		}
+		if qualified(r.Fleet) != qualified(r.Earlier) {
+			notes = append(notes, strings.Split(replacesNote(qualified(r.Fleet), qualified(r.Earlier), hasChart), "\n")...)
+		}
+	}
+	for _, release := range r.Widened.Releases {
+		compare(release.Chart == site.OperatorChart, func(c *fleet.Cluster) string { return c.ApplicationName(release) })
+	}
+	compare(false, (*fleet.Cluster).ManifestsApplicationName)
+	revision := r.Fleet.Spec.ArgoCD.Revision
+	if looksPinned(revision) && revision == r.Earlier.Spec.ArgoCD.Revision && len(diff.Of(diffs.KindClass, diffs.KindQuota)) > 0 {
+		notes = append(notes, fmt.Sprintf("gpu.argocd.revision stays %s, so Argo CD would still sync the old DeviceClasses and quotas. "+
+			"Commit the render, set the revision to that commit, and render again.", revision))
+	}
+	return notes
 }
 
 // documentsOf parses a rendered file.

@@ -23,6 +23,9 @@ const mark = "# Written by gpufleet render."
 
 const header = mark + " Change the fleet, not this file.\n"
 
+// recordedHeader begins a file that the checksumsFile lists, so that the loss of that file shows.
+const recordedHeader = mark + " Change the fleet, not this file. It is listed in " + checksumsFile + ".\n"
+
 // targetMark begins the second line of a file for a GitOps controller.
 const targetMark = "# Target: "
 
@@ -44,6 +47,8 @@ type Folder struct {
 
 	// applications are the documents of ApplicationsFile.
 	applications []*values.Value
+	// pinned, if set, is the line of the checksumsFile that remembers the manifests of an outdated revision.
+	pinned string
 }
 
 // A File is one rendered file of a Folder.
@@ -84,11 +89,16 @@ func Stream(folders []*Folder) []byte {
 	for _, f := range folders {
 		for _, file := range f.Files {
 			if f.Target.File(file.Name).Printed {
-				parts = append(parts, file.Data)
+				parts = append(parts, withPlainHeader(file.Data))
 			}
 		}
 	}
 	return bytes.Join(parts, []byte("---\n"))
+}
+
+// withPlainHeader returns a rendered file as it is outside a folder.
+func withPlainHeader(data []byte) []byte {
+	return bytes.Replace(data, []byte(recordedHeader), []byte(header), 1)
 }
 
 // ociBase returns the registry path above a chart. Users give the repository with or without the chart's name.

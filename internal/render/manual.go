@@ -14,7 +14,11 @@ var ErrManualSync = errors.New("gpu.rules.manualSync forbids that")
 
 // checkInforms refuses Policies of the GPU set-up that ACM would enforce.
 func checkInforms(folder *Folder) error {
-	policies, err := documentsOf(folder.File(GPUElementFile))
+	element := folder.File(GPUElementFile)
+	if element == nil {
+		return nil
+	}
+	policies, err := documentsOf(element)
 	if err != nil {
 		return err
 	}
@@ -31,14 +35,20 @@ func checkInforms(folder *Folder) error {
 	return nil
 }
 
-// howToResume says how a person installs suspended HelmReleases. Each is suspended again only when all are
-// done, since Flux takes a dependency for unready once its spec has changed.
+// howToResume says how a person installs suspended HelmReleases.
 func howToResume(releases []*fleet.Release) string {
-	lines := []string{"the HelmReleases are suspended, as gpu.rules.manualSync asks. Once Flux has applied a commit, install it with:"}
+	const lead = "the HelmReleases are suspended, as gpu.rules.manualSync asks. Once Flux has applied a commit, install it with:"
+	return lead + "\n  " + strings.Join(ResumeCommands(releases), "\n  ")
+}
+
+// ResumeCommands install suspended HelmReleases. Each is suspended again only when all are
+// done, since Flux takes a dependency for unready once its spec has changed.
+func ResumeCommands(releases []*fleet.Release) []string {
+	var lines []string
 	for _, verb := range []string{"resume", "suspend"} {
 		for _, r := range releases {
-			lines = append(lines, "  "+shell([]string{"flux", verb, "helmrelease", r.Release, "--namespace", r.Namespace}))
+			lines = append(lines, shell([]string{"flux", verb, "helmrelease", r.Release, "--namespace", r.Namespace}))
 		}
 	}
-	return strings.Join(lines, "\n")
+	return lines
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"context"
 	"slices"
 
@@ -93,6 +94,11 @@ func (t *Target) Render(in Input) (*Folder, error) {
 	folder.Prune = in.Pruning.Done
 	if err := t.build(in, folder); err != nil {
 		return nil, err
+	}
+	for i, f := range folder.Files {
+		if t.readsBack(f.Name) {
+			folder.Files[i].Data = bytes.Replace(f.Data, []byte(header), []byte(recordedHeader), 1)
+		}
 	}
 	if t.Controller == site.ACM && in.Fleet.Spec.Rules.ManualSync {
 		if err := checkInforms(folder); err != nil {

@@ -35,6 +35,8 @@ const (
 	KindMIGConfig    Kind = "mig-config"
 	KindClass        Kind = "class"
 	KindQuota        Kind = "quota"
+	// KindSetting is a key of the fleet that only a GitOps controller's objects show. Only a comparison of two fleets has it.
+	KindSetting Kind = "setting"
 )
 
 // A Difference is one thing that is installed otherwise than it is rendered. It contains no credential.

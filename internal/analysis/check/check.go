@@ -126,6 +126,8 @@ type Subject struct {
 	Rendering *Rendering
 	// Elements are the problems in the fleet's ACM elements on this cluster.
 	Elements policystack.Problems
+	// Managed, if set, renders those elements and returns their objects.
+	Managed func() []policystack.Managed
 	// Transition is nil if the starting state is unknown.
 	Transition *Transition
 	// EarlierFence is what the fence of the earlier render or fleet depends on. It is nil if that declared none.

@@ -79,7 +79,7 @@ func fenceOutdated(s *Subject, c *fleet.Cluster, report Reporter) {
 	target := cmp.Or(wanted.Target, presentFence(c, s.Observed).Target, "TARGET")
 	flags := append([]string{"--cluster", c.Name, "--target", target}, FenceFlags(c, s.Observed)...)
 	report.At(c.Spec.Pos("fence").Or(c.Spec.Pos("components"))).
-		Fixf("run gpufleet chart fence FLEET %s --out fence, and have an administrator apply its files before the sync", strings.Join(flags, " ")).
+		Fixf("run gpufleet chart fence FLEET %s --out fence with --pins or --chart for the archives, and have an administrator apply its files before the sync", strings.Join(flags, " ")).
 		Warnf("this needs a new fence: %s", reason)
 }
 
@@ -125,11 +125,12 @@ func lacks(made, wanted *site.FenceScope) []string {
 	if made.Target != "" && wanted.Target != "" && made.Target != wanted.Target {
 		return []string{"the target " + wanted.Target}
 	}
+	target := cmp.Or(wanted.Target, made.Target)
 	var charts, others []string
 	for _, subject := range slices.Sorted(maps.Keys(wanted.Needs)) {
 		text := wanted.Needs[subject]
 		switch component, isChart := strings.CutPrefix(subject, fleet.NeedChartOf); {
-		case text == made.Needs[subject]:
+		case text == made.Needs[subject], subject == fleet.NeedFluxAccount && target != "" && target != "flux":
 			continue
 		case isChart:
 			charts = append(charts, component+" "+text)

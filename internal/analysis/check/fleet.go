@@ -70,7 +70,7 @@ var fleetRules = []Rule{{
 	Why:   "NVIDIA's components read one configuration for the whole cluster while nodes move one at a time, so some values must serve both the old nodes and the new. For some changes there are none.",
 	Fix:   "apply an intermediate fleet first",
 	check: inFleet(noSafeWidening),
-}, wrongCluster, unusedWaiver}
+}, wrongCluster, unusedSetting, unusedWaiver}
 
 func componentMissing(_ *Subject, c *fleet.Cluster, report Reporter) {
 	mayHideComponent := func(p values.Problem) bool { return len(p.Valid) > 0 && !strings.HasPrefix(p.Path, "gpu.pools") }

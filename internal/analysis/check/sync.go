@@ -21,6 +21,12 @@ func syncsByItself(s *Subject, c *fleet.Cluster, report Reporter) {
 		return
 	}
 	rule := diag.Notef(c.Spec.Rules.Pos("manualSync"), "gpu.rules.manualSync: true")
+	for _, part := range s.stackOfElements() {
+		if part.Enforced {
+			report.Citing(diag.Notef(part.Pos, "element %s", part.Element), rule).Fixf("set the policy's remediationAction to inform").
+				Errorf("ACM would enforce Policy %s, which has %s, by itself", part.Policy, part.name)
+		}
+	}
 	// What the input proposes for a chart takes the place of what the cluster has.
 	var shown []site.Chart
 	for _, r := range slices.Concat(s.Site.Releases, s.Declared) {

@@ -25,7 +25,8 @@ func configMapTakenOver(s *Subject, c *fleet.Cluster, report Reporter) {
 		stated := c.Operator().Values.At(path)
 		ref := refOf(rendered)
 		onlyNamed := stated.Get("name").Text() != "" && stated.Get("create").Text() != "true" && len(stated.Get("data").Fields()) == 0
-		if !onlyNamed || site.On(ref.Create) != site.Yes {
+		extra, _ := c.ExtraConfigMap(c.Operator().Values, path)
+		if !onlyNamed || extra != nil || site.On(ref.Create) != site.Yes {
 			continue
 		}
 		cited := report.At(stated.Locate("name"))

@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 )
 
@@ -22,7 +23,7 @@ var timeSlicingRule = Rule{
 	Fix: "share by MPS, or partition the GPUs by MIG",
 	check: inFleet(func(s *Subject, c *fleet.Cluster, report Reporter) {
 		if c.Spec.Rules.ForbidTimeSlicing {
-			allOf(eachPool(slicedPool), slicedConfigs, unreadConfigs, slicedNodes, slicingGates, slicedClasses, slicedClaims)(s, report)
+			allOf(eachPool(slicedPool), slicedConfigs, unreadConfigs, ownConfigFile, slicedNodes, slicingGates, slicedClasses, slicedClaims)(s, report)
 		}
 	}),
 }
@@ -91,9 +92,39 @@ func unreadConfigs(s *Subject, report Reporter) {
 		switch {
 		case hidden:
 			cited.Fixf("write the configs out").Warnf("a placeholder hides whether ConfigMap %s has time-slicing, which the site forbids", ref.Name.Value)
+		case p.Runner == site.ByOwnChart && !ref.Name.Known && ref.Name.Path != "":
+			cited.Fixf("mount its config from a ConfigMap, and give that too").
+				Warnf("%s reads a config that the input does not show, and that may have time-slicing, which the site forbids", p.Name)
 		case ref.Name.Value != "" && (ref.Found == site.Unknown || lacksDefault):
 			cited.Fixf("give the ConfigMap too, or a dump that includes ConfigMaps").
 				Warnf("ConfigMap %s was not given, and may have time-slicing, which the site forbids", ref.Name.Value)
+		}
+	}
+}
+
+// ownConfigFile reports the settings that point the operator's plugin at another file than the config that its node selects.
+func ownConfigFile(s *Subject, report Reporter) {
+	op := s.Site.Operator
+	if p := operatorPlugin(s.Site); p == nil || site.On(p.Enabled) == site.No {
+		return
+	}
+	plugin := op.Spec.Get("devicePlugin")
+	if op.Release != nil {
+		plugin = op.Release.Values.Get("devicePlugin")
+	}
+	warn := func(at *values.Value, setting string) {
+		report.Citing(diag.Notef(at.Pos(), "%s", setting), forbidsTimeSlicing(s.Fleet)).Fixf("remove it, and put the config under devicePlugin.config.data").
+			Warnf("%s gives the plugin a file that may have time-slicing, which the site forbids", setting)
+	}
+	for _, variable := range plugin.Get("env").Items() {
+		value := variable.Get("value").Text()
+		if variable.Get("name").Text() == "CONFIG_FILE" && value != "" && value != nvidia.ManagedConfigFile {
+			warn(variable, "CONFIG_FILE in devicePlugin.env")
+		}
+	}
+	for _, argument := range plugin.Get("args").Items() {
+		if nvidia.NamesConfigFile(argument.Text()) {
+			warn(argument, "devicePlugin.args")
 		}
 	}
 }

@@ -46,6 +46,8 @@ type Cluster struct {
 	EmptyLayer string
 	// unreadLayers returns the layers that no cluster reads. It is nil if the cluster was not read from a directory.
 	unreadLayers func() []*values.Value
+	// fleetLayers returns the layers of all the fleet's clusters. It is nil in the same case.
+	fleetLayers func() []*values.Value
 }
 
 // New merges a cluster's layers, from the weakest to the strongest.
@@ -60,6 +62,11 @@ func New(name string, layers ...*values.Value) (*Cluster, error) {
 	for i, p := range c.Problems {
 		if strings.HasPrefix(p.Path, "gpu.pools.") && strings.HasSuffix(p.Path, ".gpus") {
 			c.Problems[i].Fix = "write the number of GPUs on one node, and make a pool for each number"
+		}
+	}
+	for i, p := range c.Problems {
+		if p.Key == "" && strings.HasPrefix(p.Path, "gpu.flux.") && strings.HasSuffix(p.Path, "ecretRef") {
+			c.Problems[i].Fix = "write {name: NAME}, as Flux does"
 		}
 	}
 	c.adviseMIGDevices()

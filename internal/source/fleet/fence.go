@@ -30,9 +30,10 @@ const DefaultFenceName = "gpufleet-fence"
 
 // Subjects of a FenceScope's Needs. NeedChartOf is followed by a component.
 const (
-	NeedFenceName  = "gpu.fence.name"
-	NeedFenceActor = "gpu.fence.actor"
-	NeedChartOf    = "the chart of "
+	NeedFenceName   = "gpu.fence.name"
+	NeedFenceActor  = "gpu.fence.actor"
+	NeedFluxAccount = "gpu.flux.serviceAccountName"
+	NeedChartOf     = "the chart of "
 )
 
 // FenceName returns the name of the fence that the fleet declares, or "" if it declares none.
@@ -77,7 +78,7 @@ func (c *Cluster) FenceScope(out *Output, settings *Fence) *site.FenceScope {
 		}
 	}
 	if account := c.Spec.Flux.ServiceAccountName; account != "" {
-		needs["gpu.flux.serviceAccountName"] = account
+		needs[NeedFluxAccount] = account
 	}
 	for _, r := range out.Releases {
 		needs[NeedChartOf+r.Component] = r.chartText()

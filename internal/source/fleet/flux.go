@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -57,7 +58,7 @@ func (c *Cluster) FluxLogin(r *Release) Login {
 	f := c.Spec.Flux
 	// Of two URLs that contain the same one, the longer sorts later.
 	for _, address := range slices.Backward(slices.Sorted(maps.Keys(f.Repositories))) {
-		if strings.HasPrefix(asFolder(r.Repository), asFolder(address)) {
+		if isWithin(r.Repository, address) {
 			return f.Repositories[address]
 		}
 	}
@@ -65,6 +66,47 @@ func (c *Cluster) FluxLogin(r *Release) Login {
 		return Login{}
 	}
 	return Login{SecretRef: f.SecretRef, CertSecretRef: f.CertSecretRef}
+}
+
+func isWithin(repository, address string) bool {
+	return strings.HasPrefix(asFolder(repository), asFolder(address))
+}
+
+// releases returns the releases of the declared components, without their values.
+func (c *Cluster) releases() []*Release {
+	var releases []*Release
+	if operator := c.Operator(); operator != nil {
+		releases = append(releases, c.releaseOf(site.OperatorChart, operator))
+	}
+	if dra := c.DRA(); dra != nil {
+		releases = append(releases, c.releaseOf(site.DRAChart, dra))
+	}
+	return releases
+}
+
+// validateEncrypted refuses to send the general login in the clear. A key of repositories says http:// itself.
+func (c *Cluster) validateEncrypted(f Flux) {
+	for _, r := range c.releases() {
+		if f.SecretRef != nil && c.FluxLogin(r).SecretRef == f.SecretRef && strings.HasPrefix(r.Repository, "http://") {
+			c.problem(r.RepositoryPos, "Flux would send the login of gpu.flux.secretRef unencrypted to the http:// repository of %s", r.Component)
+			c.advise("use https:// or oci://; to accept that, move the login under gpu.flux.repositories, with the http:// URL as the key")
+		}
+	}
+}
+
+// GitOpsSettings returns the keys that decide only the objects of a target's controller. An empty target stands for all.
+func (c *Cluster) GitOpsSettings(target string) *values.Value {
+	var fields []values.Field
+	if target == "" || target == "argocd" || target == "acm" {
+		fields = append(fields, values.F("argocd", c.Spec.ArgoCD.Tree()))
+	}
+	if target == "" || target == "flux" {
+		fields = append(fields, values.F("flux", c.Spec.Flux.Tree()))
+		if c.Spec.Rules.ManualSync {
+			fields = append(fields, values.F("rules", values.Nest([]string{"manualSync"}, c.Spec.Rules.Tree().Get("manualSync"))))
+		}
+	}
+	return values.Nest([]string{"gpu"}, values.NewMap(c.Spec.Pos(), fields...))
 }
 
 func asFolder(address string) string { return strings.TrimSuffix(address, "/") + "/" }
@@ -82,6 +124,7 @@ func (c *Cluster) validateFlux(f Flux) {
 		}
 		c.validateSecretNames(login.SecretRef, login.CertSecretRef)
 	}
+	c.validateEncrypted(f)
 	servers := c.chartServers()
 	for _, key := range []string{"secretRef", "certSecretRef"} {
 		if f.Tree().Get(key) != nil && len(servers) > 1 {
@@ -93,7 +136,7 @@ func (c *Cluster) validateFlux(f Flux) {
 
 func (c *Cluster) validateSecretNames(secrets ...*SecretName) {
 	for _, secret := range secrets {
-		if secret != nil {
+		if secret != nil && isMap(secret.Source) {
 			c.validateName(secret.Pos("name"), "the Secret's name", secret.Name, validation.IsDNS1123Subdomain)
 		}
 	}

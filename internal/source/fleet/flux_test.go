@@ -25,6 +25,8 @@ func TestALoginGoesOnlyToItsRepository(t *testing.T) {
 		"a layer that moves the chart":  {flux: general, dra: "repository: https://a.example", stronger: "repository: https://b.example", want: "does not say which server"},
 		"the longest URL":               {flux: byURL, operator: "repository: https://a.example/gpu", dra: "repository: https://a.example/gpus", want: "a-gpu a"},
 		"not to a longer host, or http": {flux: byURL, operator: "repository: https://a.example.org", dra: "repository: http://a.example", want: "- -"},
+		"not in the clear":              {flux: general, dra: "derived: {repository: http://a.example}", want: "unencrypted"},
+		"unless the key says so":        {flux: "repositories: {'http://a.example': {secretRef: {name: a}}}", dra: "repository: http://a.example", want: "- a"},
 		"a Secret without a name":       {flux: "certSecretRef: {}", want: "the Secret's name"},
 		"a key that is no URL":          {flux: "repositories: {a.example: {}}", want: "must be a URL"},
 	} {

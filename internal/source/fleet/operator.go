@@ -51,9 +51,12 @@ func (c *Cluster) deriveMIG(d *derivation, keep Keep) {
 		d.suggest("migManager.enabled", values.NewBool(p.Pos("mig"), false), "the platform partitions the GPUs, and the MIG manager could undo that")
 	}
 
+	migPool := c.firstPool(func(p *Pool) bool { return len(p.MIG) > 0 })
+	if migPool != nil || d.createsConfigMap(path) || keep.customMIGConfigs && !d.usesHandMade(path, keep) {
+		c.absorbConfigMap(d, path)
+	}
 	given := d.tree.Get(file...)
 	own, _ := given.Document()
-	migPool := c.firstPool(func(p *Pool) bool { return len(p.MIG) > 0 })
 	why := diag.Notef(at, "the values have MIG configs")
 	switch {
 	case migPool != nil:

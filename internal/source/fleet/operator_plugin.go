@@ -50,6 +50,9 @@ func (c *Cluster) derivePluginConfigs(d *derivation, keep Keep) {
 	if !derived && d.usesHandMade(pluginConfigPath, keep) {
 		return
 	}
+	if derived || d.createsConfigMap(pluginConfigPath) || len(keep.pluginConfigs) > 0 {
+		derived = c.absorbConfigMap(d, pluginConfigPath) || derived
+	}
 	// The chart refuses to create an empty ConfigMap, and none of the configs are left
 	// once the last pool stops sharing.
 	if d.createsConfigMap(pluginConfigPath) && len(d.tree.At(pluginConfigPath+".data").Fields()) == 0 {

@@ -39,6 +39,8 @@ type Repo struct {
 	unreadFiles func() []string
 	// unreadLayers returns the content of the unreadFiles that are YAML.
 	unreadLayers func() []*values.Value
+	// readLayers returns the layers that any cluster reads.
+	readLayers func() []*values.Value
 
 	mu sync.Mutex
 	// layers caches each file's content by path, since clusters share layers.
@@ -50,6 +52,10 @@ func Open(dir string) (*Repo, error) {
 	r := &Repo{dir: dir, files: map[string]string{}, layers: map[string]func() (*values.Value, error){}}
 	r.unreadFiles = sync.OnceValue(r.findUnreadFiles)
 	r.unreadLayers = sync.OnceValue(r.parseUnreadFiles)
+	r.readLayers = sync.OnceValue(func() []*values.Value {
+		read, _ := r.AllLayers()
+		return read
+	})
 	_, err := r.addClusters(filepath.Join(dir, "fleet"))
 	if err == nil {
 		r.hubs, err = r.addClusters(filepath.Join(dir, "fleet", "hubs"))
@@ -158,6 +164,7 @@ func (r *Repo) Cluster(name string, sets ...string) (*Cluster, error) {
 	c.Entry = entry
 	c.File = file
 	c.unreadLayers = r.unreadLayers
+	c.fleetLayers = r.readLayers
 	if empty >= 0 {
 		c.EmptyLayer = paths[empty]
 	}

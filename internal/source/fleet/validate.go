@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -73,10 +74,10 @@ func (c *Cluster) validateComponent(component *Component) {
 		})
 	}
 	c.validateArchive(component.Source, component.Repository, component.SHA256)
-	if o := component.Origin; o != nil {
+	if o := component.Origin; o != nil && isMap(o.Source) {
 		c.validateOrigin(o)
 	}
-	if d := component.Derived; d != nil {
+	if d := component.Derived; d != nil && isMap(d.Source) {
 		c.validateArchive(d.Source, d.Repository, d.SHA256)
 		c.validateDerivedVersion(component)
 		if d.Repository == "" {
@@ -89,6 +90,17 @@ func (c *Cluster) validateComponent(component *Component) {
 	}
 }
 
+// isMap reports whether a struct was decoded from a map. Anything else is a problem already, and its empty fields are no other.
+func isMap(s values.Source) bool { return s.Tree().Kind() == values.Map }
+
+// CheckRepository fails unless a fleet can install charts from url.
+func CheckRepository(url string) error {
+	if !repository.MatchString(url) {
+		return fmt.Errorf("a repository must be a URL that begins with https:// or oci://, and is %q", url)
+	}
+	return nil
+}
+
 func (c *Cluster) validateOrigin(o *Origin) {
 	if !gitObject.MatchString(o.Commit) {
 		c.problem(o.Pos("commit"), "source.commit must be a whole commit, as 40 hexadecimal digits in lower case, and is %q", o.Commit)
@@ -99,8 +111,8 @@ func (c *Cluster) validateOrigin(o *Origin) {
 }
 
 func (c *Cluster) validateArchive(at values.Source, url, digest string) {
-	if url != "" && !repository.MatchString(url) {
-		c.problem(at.Pos("repository"), "a repository must be a URL that begins with https:// or oci://, and is %q", url)
+	if err := CheckRepository(url); url != "" && err != nil {
+		c.problem(at.Pos("repository"), "%v", err)
 	}
 	if digest != "" && !sha256Hex.MatchString(digest) {
 		c.problem(at.Pos("sha256"), "sha256 must be 64 hexadecimal digits")

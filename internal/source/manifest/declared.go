@@ -84,18 +84,31 @@ func (in *Input) addDeclaration(doc *values.Value) error {
 		}
 		fleet.Versions[site.Chart(f.Key)] = site.Given(f.Value.Text(), "charts."+f.Key, f.Value.Pos())
 	}
+	var pools []*site.Pool
+	var classes []site.Class
 	for _, record := range records.Pools {
 		pool, err := record.pool()
 		if err != nil {
 			return &diag.InputError{Pos: record.Pos(), Err: fmt.Errorf("pool %s: %w", record.Name, err)}
 		}
-		fleet.Pools = append(fleet.Pools, pool)
+		pools = append(pools, pool)
 	}
 	for _, c := range records.Classes {
 		class := site.Class{Name: c.Name, Pos: c.Pos(), Resource: c.Resource, Profile: c.MIG, Sharing: c.Sharing, Pools: c.Pools}
-		fleet.Classes = append(fleet.Classes, class)
+		classes = append(classes, class)
 	}
+	declare(fleet, pools, classes)
 	return nil
+}
+
+// declare adds the pools and classes of one render. They replace those of another, which describes the same cluster.
+func declare(fleet *site.Fleet, pools []*site.Pool, classes []site.Class) {
+	if len(pools) > 0 {
+		fleet.Pools = slices.Clone(pools)
+	}
+	if len(classes) > 0 {
+		fleet.Classes = slices.Clone(classes)
+	}
 }
 
 func (r poolRecord) pool() (*site.Pool, error) {

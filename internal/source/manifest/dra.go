@@ -64,6 +64,15 @@ func (b *builder) draFromValues(r *resolved, installed []*daemonSet) {
 	for _, gate := range gates.Keys() {
 		d.Gates[gate] = s.flag("featureGates." + gate)
 	}
+	// The chart writes a container's own env after featureGates, and the last FEATURE_GATES counts.
+	container := "gpus"
+	if site.On(d.GPUs) == site.No {
+		container = "computeDomains"
+	}
+	vars, _ := s.env("kubeletPlugin.containers." + container + ".env")
+	if variable, set := vars[gatesVariable]; set {
+		d.Gates = gatesOf(variable, s.release)
+	}
 	b.site.DRA = d
 
 	b.classes = slices.DeleteFunc(b.classes, func(c site.DeviceClass) bool {
@@ -120,12 +129,30 @@ func (b *builder) draFromDaemonSet(d *daemonSet) *site.DRADriver {
 	driver.DriverRoot = vars["NVIDIA_DRIVER_ROOT"]
 	driver.KubeletDirs = []site.Fact[string]{vars["KUBELET_REGISTRAR_DIRECTORY_PATH"], vars["KUBELET_PLUGINS_DIRECTORY_PATH"]}
 	driver.PriorityClasses = []site.Fact[string]{d.field("priorityClassName", d.Spec.Template.Spec.PriorityClassName)}
-	for gate := range strings.SplitSeq(vars["FEATURE_GATES"].Value, ",") {
+	if variable, set := vars[gatesVariable]; set {
+		release, _ := nvidia.For(site.DRAChart, driver.Version.Value)
+		driver.Gates = gatesOf(variable, release)
+	}
+	return driver
+}
+
+const gatesVariable = "FEATURE_GATES"
+
+// gatesOf reads the variable FEATURE_GATES. If its value is unknown, so is every gate of the release.
+func gatesOf(variable site.Fact[string], release *nvidia.Release) map[string]site.Fact[bool] {
+	gates := map[string]site.Fact[bool]{}
+	if !variable.Known {
+		for _, gate := range release.Gates {
+			gates[gate.Name] = site.Fact[bool]{Path: "feature gate " + gate.Name, Pos: variable.Pos}
+		}
+		return gates
+	}
+	for gate := range strings.SplitSeq(variable.Value, ",") {
 		if name, value, ok := strings.Cut(gate, "="); ok {
 			name = strings.TrimSpace(name)
 			on, err := strconv.ParseBool(strings.TrimSpace(value))
-			driver.Gates[name] = site.Fact[bool]{Value: on, Known: err == nil, Path: "feature gate " + name, Pos: vars["FEATURE_GATES"].Pos}
+			gates[name] = site.Fact[bool]{Value: on, Known: err == nil, Path: "feature gate " + name, Pos: variable.Pos}
 		}
 	}
-	return driver
+	return gates
 }

@@ -236,9 +236,20 @@ func (in *Input) Append(other *Input) {
 		if other.fleet.Versions != nil {
 			mine.Versions = other.fleet.Versions
 		}
-		mine.Pools = append(mine.Pools, other.fleet.Pools...)
-		mine.Classes = append(mine.Classes, other.fleet.Classes...)
+		declare(mine, other.fleet.Pools, other.fleet.Classes)
 	}
+}
+
+// WithoutPools returns the input without the pools and classes that rendered documents declare.
+func (in *Input) WithoutPools() *Input {
+	copied := *in
+	if in.fleet != nil {
+		declared := *in.fleet
+		declared.Pools = nil
+		declared.Classes = nil
+		copied.fleet = &declared
+	}
+	return &copied
 }
 
 // Dump returns the input without the proposed values and manifests.

@@ -215,7 +215,7 @@ func (b *builder) pluginFromDaemonSet(d *daemonSet) *site.Plugin {
 	p.ConfigMap.Name = site.Fact[string]{Path: p.Name + " config", Pos: pos}
 	volume := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil && !strings.Contains(v.Name, "entrypoint") })
 	if volume < 0 {
-		p.ConfigMap.Name.Known = vars["CONFIG_FILE"].Path == ""
+		p.ConfigMap.Name.Known = vars["CONFIG_FILE"].Path == "" && !slices.ContainsFunc(slices.Concat(main.Command, main.Args), nvidia.NamesConfigFile)
 		return p
 	}
 	p.ConfigMap.Name.Value = spec.Volumes[volume].ConfigMap.Name

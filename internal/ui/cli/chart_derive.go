@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/trust/chart"
 	"gpufleet.dev/gpufleet/internal/ui/view"
@@ -47,6 +48,12 @@ nothing and exits with 1.`,
 func (f *deriveFlags) run(cmd *cobra.Command, args []string) error {
 	if f.out == "" || f.out == "-" {
 		return errors.New("--out must name the file for the derived archive")
+	}
+	if err := fleet.CheckRepository(f.repository); f.repository != "" && err != nil {
+		return fmt.Errorf("--repository: %w", err)
+	}
+	if f.origin.TagObject != "" && f.origin.Commit == "" {
+		return errors.New("--tag-object needs --commit, the commit that the tag points to")
 	}
 	stderr := cmd.ErrOrStderr()
 	d, err := chart.DeriveFile(args[0], f.out, f.pins, f.origin)

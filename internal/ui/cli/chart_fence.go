@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -146,8 +147,6 @@ func (f *fenceFlags) fromFleet(cmd *cobra.Command, args []string) (result *fence
 	req := deployed.Request{Cluster: cluster.Result, Folder: folder, Archives: f.archives}
 	if declared := cluster.Fleet.Spec.Fence; declared != nil {
 		req.Settings = *declared
-	} else {
-		notes = append(notes, "Declare gpu.fence in the fleet, so that plan and render can say without a cluster when a change needs a new fence.")
 	}
 	if cmd.Flags().Changed("name") {
 		req.Settings.Name = f.name
@@ -159,12 +158,26 @@ func (f *fenceFlags) fromFleet(cmd *cobra.Command, args []string) (result *fence
 		}
 		req.Settings.Actor = actor.String()
 	}
+	if declared := cluster.Fleet.Spec.Fence; declared == nil || declared.Actor != req.Settings.Actor || declared.Name != req.Settings.Name {
+		notes = append(notes, howToDeclare(req.Settings))
+	}
 	if req.Settings.Actor == "" {
 		notes = append(notes, "The Kustomization is not restricted, so a commit can still drop serviceAccountName. "+
 			"Give it a service account, and name that in gpu.fence.actor.")
 	}
 	result, err = deployed.Fence(cmd.Context(), req)
 	return result, notes, err
+}
+
+func howToDeclare(f fleet.Fence) string {
+	var keys []string
+	if f.Actor != "" {
+		keys = append(keys, "actor: "+f.Actor)
+	}
+	if f.Name != "" {
+		keys = append(keys, "name: "+f.Name)
+	}
+	return fmt.Sprintf("Set gpu.fence: {%s} in the fleet, so that plan and render can say without a cluster when a change needs a new fence.", strings.Join(keys, ", "))
 }
 
 func isFleet(path string) bool {

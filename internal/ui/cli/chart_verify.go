@@ -116,6 +116,7 @@ func (f *chartVerifyFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		report.AddCluster(kubeContext, audit.Compare(cmd.Context(), cluster.Result, access, reviewed))
 	}
+	report.Strict = f.strict
 	if out := cmd.OutOrStdout(); f.format.name == "json" {
 		err = view.JSON(out, report)
 	} else {

@@ -84,6 +84,9 @@ func openFleet(dir string) (*fleet.Repo, error) {
 func (f *planFlags) plansAgainst(cmd *cobra.Command, args []string, earlier *fleet.Repo, target *render.Target) ([]view.PlanReport, error) {
 	f.inputs.request.Live = loader.Offline
 	f.inputs.request.Earlier = earlier
+	if target != nil {
+		f.inputs.request.Target = target.Name
+	}
 	result, err := f.inputs.load(cmd, args)
 	if err != nil {
 		return nil, err
@@ -93,6 +96,9 @@ func (f *planFlags) plansAgainst(cmd *cobra.Command, args []string, earlier *fle
 		made, err := c.PlanAgainst(f.move.options)
 		if err != nil {
 			return nil, err
+		}
+		if target == nil || target == render.ArgoCD {
+			made.Notes = append(made.Notes, render.ApplicationNotes(c.Result, made.Diff)...)
 		}
 		commands, err := planCommands(cmd, args, c, made, installerOf(c, target), "")
 		if err != nil {

@@ -49,13 +49,13 @@ func planCommands(cmd *cobra.Command, args []string, c *engine.Cluster, p *plan.
 	if len(folder.Files) > 0 && p.NeedsInstall() {
 		commands.Widen = []string{shellLine(rendering...)}
 		commands.Widen = append(commands.Widen, fenceCommands(cmd, args, c, p, to)...)
-		commands.Widen = append(commands.Widen, to.step(removesQuota))
+		commands.Widen = append(commands.Widen, to.steps(removesQuota)...)
 		if to.target == render.Helm {
 			commands.Install = append(commands.Install, folder.Commands...)
 		}
 	}
 	if len(folder.Files) > 0 && len(p.Pruned) > 0 {
-		commands.Narrow = []string{shellLine(append(rendering, "--narrow")...), to.step(true)}
+		commands.Narrow = append([]string{shellLine(append(rendering, "--narrow")...)}, to.steps(true)...)
 		if p.PruneOutdatesDriver {
 			commands.Narrow = append(commands.Narrow, shellLine(slices.Concat([]string{"gpufleet", "apply"}, source)...))
 		}

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 
 	"gpufleet.dev/gpufleet/internal/engine"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/render"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
 // renderedDir is where the commands that a plan prints put their files.
@@ -16,6 +18,8 @@ const renderedDir = "rendered"
 type installer struct {
 	target       *render.Target
 	dir, cluster string
+	// suspended are the releases that Flux installs only when a person resumes them.
+	suspended []*fleet.Release
 }
 
 // installerOf chooses the target that the user asked for, else the target of an
@@ -30,6 +34,9 @@ func installerOf(c *engine.Cluster, asked *render.Target) installer {
 	if i.target.Dir != nil {
 		i.dir = cmp.Or(i.target.Dir(c.Fleet), i.dir)
 	}
+	if i.target == render.Flux && c.Fleet.Spec.Rules.ManualSync {
+		i.suspended = c.Widened.Releases
+	}
 	return i
 }
 
@@ -41,7 +48,15 @@ func (i installer) flags() []string {
 	return []string{"--target", i.target.Name, "--out", i.dir}
 }
 
-// step returns the command that installs the files, or a shell comment if a GitOps controller installs them.
-func (i installer) step(narrow bool) string {
-	return i.target.Step(filepath.Join(i.dir, i.cluster), narrow)
+// steps returns the command that installs the files, or shell comments if a GitOps controller installs them.
+func (i installer) steps(narrow bool) []string {
+	folder := filepath.Join(i.dir, i.cluster)
+	if len(i.suspended) == 0 {
+		return []string{i.target.Step(folder, narrow)}
+	}
+	lines := []string{fmt.Sprintf("# Commit %q, and wait until Flux has applied it. Its HelmReleases are suspended, so then run:", folder)}
+	for _, command := range render.ResumeCommands(i.suspended) {
+		lines = append(lines, "#   "+command)
+	}
+	return lines
 }

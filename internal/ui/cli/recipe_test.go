@@ -90,7 +90,7 @@ END
 	}
 	for name, c := range map[string]struct{ edit, said string }{
 		"a DeviceClass that render would keep":  {addClass, "manifests.yaml: this file was changed by hand"},
-		"the same, without the checksums":       {addClass + "rm .gpufleet.sha256", ".gpufleet.sha256 is missing"},
+		"the same, without the checksums":       {addClass + "rm .gpufleet.sha256", ".gpufleet.sha256: this file is missing"},
 		"the same, as if a run had been killed": {addClass + "touch INCOMPLETE.gpufleet", "INCOMPLETE.gpufleet"},
 		"a quota":                               {edit("manifests.yaml", `s/"1"/"9"/`), "manifests.yaml: this file was changed by hand"},
 		"a chart's value":                       {edit("applications.yaml", "s/strategy: mixed/strategy: single/"), "applications.yaml: this file was changed by hand"},

@@ -56,6 +56,8 @@ type ChartReport struct {
 	Compared []string `json:"compared"`
 	// Live is nil unless a cluster was read.
 	Live *LiveComparison `json:"live,omitempty"`
+	// Strict is set if a warning fails the command.
+	Strict bool `json:"-"`
 }
 
 // A LiveComparison says what of a cluster's roles and fences was compared with what was reviewed, and what was not.
@@ -122,6 +124,9 @@ func (r ChartReport) Text(w io.Writer, style Style) error {
 		p.linef("Compared with these pins: the archives, %s.", Safe(diag.List(r.Compared)))
 	}
 	verdict := p.Paint(Green, "Verified")
+	if r.Strict && len(r.Findings) > 0 {
+		verdict = p.Paint(Red, "Rejected under --strict")
+	}
 	if r.Live == nil {
 		p.linef("What a cluster runs was not compared: that takes --live.")
 	} else {

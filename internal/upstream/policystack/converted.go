@@ -38,19 +38,28 @@ var (
 	firstWord = regexp.MustCompile(`(?m)^\s*([^\s#].?)`)
 )
 
+// otherBreak matches a comment or a separator that only YAML takes as ended, and the text that follows it.
+var otherBreak = regexp.MustCompile(`(?m)^[ \t\r]*(#|---)[^\n]*[\r\x{85}\x{2028}\x{2029}][ \t]*[^\s#]`)
+
 // splitOutput returns the documents of an output that contain more than comments.
-func splitOutput(output *sandbox.Output) []*converted {
+func splitOutput(output *sandbox.Output) ([]*converted, error) {
 	whole := output.String()
 	var parts []*converted
 	from := 0
 	for _, at := range append(separator.FindAllStringIndex(whole, -1), []int{len(whole), len(whole)}) {
-		if part := newConverted(output, from, at[0]); firstWord.MatchString(part.text) {
+		part := newConverted(output, from, at[0])
+		first := firstWord.FindStringSubmatchIndex(part.text)
+		if hidden := otherBreak.FindStringIndex(part.text); hidden != nil && (first == nil || hidden[0] <= first[2]) {
+			return nil, diag.Errorf(part.start(), "a line of the converter ends without a line feed, as with CR alone, "+
+				"so the library would misread what follows it; save the file with LF line ends")
+		}
+		if first != nil {
 			part.isSplit = true
 			parts = append(parts, part)
 		}
 		from = at[1]
 	}
-	return parts
+	return parts, nil
 }
 
 // looksRaw reports whether a document of splitOutput begins as a list or as a template for ACM.

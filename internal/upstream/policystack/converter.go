@@ -89,7 +89,11 @@ func (c *component) documents(e *entry) []document {
 		case out == nil:
 			continue
 		case c.element.discovers():
-			for _, part := range splitOutput(out) {
+			parts, err := splitOutput(out)
+			if err != nil {
+				c.failed(c.element.name, err)
+			}
+			for _, part := range parts {
 				documents = append(documents, document{part, ref, part.looksRaw()})
 			}
 		default:
