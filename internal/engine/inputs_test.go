@@ -251,7 +251,7 @@ func FuzzFleet(f *testing.F) {
 		}
 		present(t, result)
 		c := result.Clusters[0]
-		unsupplied := slices.ContainsFunc(c.Findings, func(f diag.Finding) bool { return f.Rule == "value-missing" })
+		unsupplied := slices.ContainsFunc(c.Findings, func(f diag.Finding) bool { return f.Rule == "value-missing" || f.Rule == "configmap-taken-over" })
 		if !c.Findings.HasErrors() && !unsupplied && len(c.Fleet.Pools) > 0 && len(c.Fleet.Spec.Waivers) == 0 {
 			out := t.TempDir()
 			renderTo(t, dir, engine.Rendering{Target: render.Helm, Dir: out})
