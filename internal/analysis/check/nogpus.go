@@ -27,7 +27,7 @@ func gpusForbidden(s *Subject, c *fleet.Cluster, report Reporter) {
 	rule := diag.Notef(c.Spec.Rules.Pos("noGPUs"), "noGPUs: true")
 	for _, part := range s.stackOfElements() {
 		report.Citing(diag.Notef(part.Pos, "element %s", part.Element), rule).Fixf("turn the element off in the cluster's own layer").
-			Reportf(errorIf(part.Enforced), "element %s asks for %s on cluster %s, which has the rule noGPUs", part.Element, part.name, c.Name)
+			Errorf("element %s asks for %s on cluster %s, which has the rule noGPUs", part.Element, part.name, c.Name)
 	}
 	pools := c.Spec.Tree().Get("pools").Fields()
 	for _, pool := range pools {
