@@ -61,7 +61,7 @@ func NewJudged(s *site.Site) Judged {
 	j := Judged{Cluster: s.Name, Releases: []JudgedRelease{}}
 	for _, r := range s.Releases {
 		one := JudgedRelease{
-			Chart: r.Chart, Version: knownText(r.Runs), Name: r.Install.Release, Namespace: r.Namespace, Tool: r.Tool,
+			Chart: r.Chart, Version: knownText(r.Runs), Name: r.Release, Namespace: r.Namespace, Tool: r.Tool,
 			Files: filesOf(append([]string{r.Pos.File}, r.Files...), r.Values), Unknown: helm.UnknownPaths(r.Values), Conditional: r.Conditional,
 		}
 		for _, note := range r.Missing {
@@ -166,7 +166,7 @@ func (p *page) judged(r Report) {
 		p.linef("%s", p.Paint(Bold, "Not judged"))
 	}
 	abridged(p, r.NotJudged, mostJudged, "  ", func(n NotJudged) {
-		p.linef("  %s  %s: %s", p.Paint(Cyan, Safe(n.Pos.String())), site.Sighting{Chart: n.Chart}.Subject(), Safe(n.Reason))
+		p.linef("  %s  %s: %s", p.Paint(Cyan, Safe(n.String())), site.Sighting{Chart: n.Chart}.Subject(), Safe(n.Reason))
 	})
 	p.linef("")
 }

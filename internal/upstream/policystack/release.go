@@ -115,7 +115,7 @@ func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox
 	if r.run == nil {
 		r.run = r.element.library.Start(sandbox.Natives{
 			libraryName + ".render":        r.recordCall,
-			libraryName + ".enabled":       func(entry any) (string, error) { return enabledText(entry), nil },
+			libraryName + ".enabled":       enabledText,
 			libraryName + ".clusterSuffix": constant(r.clusterSuffix()),
 			libraryName + ".componentName": constant(stackKey(r.element.chart.name)),
 		})
@@ -128,12 +128,12 @@ func constant(text string) func(any) (string, error) {
 }
 
 // enabledText returns true for an entry of version 4 that is on, and nothing for one that is off.
-func enabledText(data any) string {
+func enabledText(data any) (string, error) {
 	entry, _ := data.(map[string]any)
 	if fmt.Sprint(entry["enabled"]) == "false" {
-		return ""
+		return "", nil
 	}
-	return "true"
+	return "true", nil
 }
 
 // content matches a line of YAML that is not blank, a comment or a document's marker.
