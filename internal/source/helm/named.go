@@ -31,7 +31,7 @@ func FromArguments(arguments *values.Value) *Release {
 	}
 	if version := VersionIn(chart.Text()); version != "" {
 		r.Version = site.Given(version, "chart", chart.Pos())
-	} else if strings.HasSuffix(chart.Text(), ".tgz") {
+	} else if strings.HasSuffix(chart.Text(), ".tgz") || strings.HasSuffix(chart.Text(), ".tar.gz") {
 		r.Version.Known = false
 	}
 	return r

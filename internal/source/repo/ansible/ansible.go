@@ -21,7 +21,7 @@ import (
 // Reader reads each playbook that no other imports, and each role that no playbook uses.
 var Reader = repo.Reader{Tool: "Ansible", Roots: roots, Read: read}
 
-// The limits of one task, and of one playbook for one host.
+// The limits of one task, and of one playbook for one host. The files that are not related have the latter for themselves, and are skipped beyond it.
 const (
 	maxTaskSteps = 100_000
 	maxRootSteps = 500_000
@@ -31,8 +31,8 @@ const (
 type run struct {
 	*repo.Deployment
 	*jinja.Session
-	total     *partial.Budget
-	inventory *inventory
+	total, unrelated *partial.Budget
+	inventory        *inventory
 	// mergesMaps is set if ansible.cfg has a map merged over a weaker one, and not replace it.
 	mergesMaps bool
 
@@ -125,6 +125,7 @@ func (r *run) followHosts() bool {
 			continue
 		}
 		r.total = &partial.Budget{Steps: maxRootSteps}
+		r.unrelated = &partial.Budget{Steps: maxRootSteps}
 		p.follow()
 		if r.total.Spend(0) != nil {
 			return false
@@ -150,16 +151,20 @@ func (p *player) standsFor(h *host) bool {
 	return !awaitsItsHost && !p.readsOwn(h) && !p.readsOwn(p.host)
 }
 
-// meter evaluates a part of a task within its own budget. It reports whether the root is still within its limit.
+// meter evaluates a part of a task within its own budget. It reports whether the tasks of its file may go on.
 func (r *run) meter(pos diag.Pos, evaluate func()) bool {
 	r.Budget = &partial.Budget{Steps: maxTaskSteps}
 	r.Err = nil
-	err := r.total.Spend(1)
+	total := r.total
+	if bearingOf(r.Repo, pos.File) != related {
+		total = r.unrelated
+	}
+	err := total.Spend(1)
 	if err == nil {
 		evaluate()
-		err = r.total.Spend(r.Budget.Spent())
+		err = total.Spend(r.Budget.Spent())
 	}
-	if err != nil {
+	if err != nil && total == r.total {
 		r.Fail(&diag.InputError{Pos: pos, Err: err})
 	}
 	return err == nil

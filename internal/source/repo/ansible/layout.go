@@ -2,6 +2,7 @@ package ansible
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -35,8 +36,31 @@ func tasksText(r *repo.Repo, path string) []byte {
 	return text
 }
 
-// roots returns the playbooks and the files of tasks that name, in one step or several, a file or a role that is about NVIDIA's components.
 func roots(r *repo.Repo) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(leads(r, namesOf))), func(path string) bool { return isForTests(r, path) || isInDeadEnd(r, path) })
+}
+
+var leavesRole = regexp.MustCompile(`(include|import)_role|dependencies:\s*(-|\[\s*[^\s\]])|(include|_tasks|file):.*(/|\{\{)`)
+
+type deadEndKey string
+
+// isInDeadEnd reports whether a file is in a role that deploys nothing, and runs no task from elsewhere.
+func isInDeadEnd(r *repo.Repo, path string) bool {
+	role := roleOf(r, path)
+	return role != "" && repo.Memo(r, deadEndKey(role), func() bool {
+		return !slices.ContainsFunc(r.Below(role), func(file string) bool {
+			return isYAML(file) && (bearingOf(r, file) != inert || leavesRole.MatchString(textOf(r, file)))
+		})
+	})
+}
+
+type (
+	leadsKey struct{}
+	indexKey struct{}
+)
+
+// leads returns the playbooks and the files of tasks that name, in one step or several, a file or a role that is about NVIDIA's components.
+func leads(r *repo.Repo, namesOf func(r *repo.Repo, path string, isTasks bool) []string) map[string]bool {
 	queue := slices.DeleteFunc(slices.Clone(r.Files()), func(path string) bool { return !r.Mentions(path) })
 	inUse := func(path string) bool {
 		return ansiblePath.MatchString(filepath.ToSlash(path)) || filepath.Base(path) == "ansible.cfg" || r.Mentions(path) && tasksText(r, path) != nil
@@ -44,7 +68,7 @@ func roots(r *repo.Repo) []string {
 	if len(queue) == 0 || !slices.ContainsFunc(r.Files(), inUse) {
 		return nil
 	}
-	namers, isTasks := indexTasks(r)
+	index := repo.Memo(r, indexKey{}, func() taskIndex { return indexTasks(r) })
 	reached := map[string]bool{}
 	asked := map[string]bool{}
 	for ; len(queue) > 0; queue = queue[1:] {
@@ -53,9 +77,9 @@ func roots(r *repo.Repo) []string {
 			continue
 		}
 		reached[path] = true
-		for _, name := range namesOf(r, path, isTasks[path]) {
+		for _, name := range namesOf(r, path, index.isTasks[path]) {
 			if !asked[name] {
-				queue = append(queue, namers[name]...)
+				queue = append(queue, index.namers[name]...)
 			}
 			asked[name] = true
 		}
@@ -63,13 +87,65 @@ func roots(r *repo.Repo) []string {
 			queue = append(queue, entryFiles(r, filepath.Join(role, "tasks"), "main")...)
 		}
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(reached)), func(path string) bool { return !isTasks[path] || isForTests(r, path) })
+	maps.DeleteFunc(reached, func(path string, _ bool) bool { return !index.isTasks[path] })
+	return reached
 }
 
-// indexTasks returns the playbooks and the files of tasks, and for each word those that have it.
-func indexTasks(r *repo.Repo) (namers map[string][]string, isTasks map[string]bool) {
-	namers = map[string][]string{}
-	isTasks = map[string]bool{}
+// A bearing says what a file of plays or tasks may have to do with NVIDIA's components.
+type bearing uint8
+
+const (
+	// An inert file can only set variables, and include others.
+	inert bearing = iota
+	// A generic file deploys something, which its caller may choose.
+	generic
+	// A related file leads to one of the components, or is in a role that does.
+	related
+)
+
+var deploysSomething = regexp.MustCompile(`(?i)helm|kubectl|\boc\b|\bk8s:|manifest`)
+
+type bearingKey string
+
+func bearingOf(r *repo.Repo, path string) bearing {
+	return repo.Memo(r, bearingKey(path), func() bearing { return bearingOfAll(r, cmp.Or(roleOf(r, path), path)) })
+}
+
+type groupKey string
+
+// bearingOfAll returns the bearing of a role, or of a file that is in none.
+func bearingOfAll(r *repo.Repo, path string) bearing {
+	return repo.Memo(r, groupKey(path), func() bearing {
+		files := append(r.Below(path), path)
+		plain := repo.Memo(r, leadsKey{}, func() map[string]bool { return leads(r, ownNamesOf) })
+		switch {
+		case slices.ContainsFunc(files, func(file string) bool { return plain[file] || r.Mentions(file) }):
+			return related
+		case slices.ContainsFunc(files, func(file string) bool { return isYAML(file) && deploysSomething.MatchString(textOf(r, file)) }):
+			return generic
+		}
+		return inert
+	})
+}
+
+type textKey string
+
+func textOf(r *repo.Repo, path string) string {
+	return repo.Memo(r, textKey(path), func() string {
+		text, _ := r.Text(path) // Whatever needs the file reports why it cannot be read.
+		return string(text)
+	})
+}
+
+// A taskIndex has the playbooks and the files of tasks, and for each word those that have it.
+type taskIndex struct {
+	namers  map[string][]string
+	isTasks map[string]bool
+}
+
+func indexTasks(r *repo.Repo) taskIndex {
+	namers := map[string][]string{}
+	isTasks := map[string]bool{}
 	for _, path := range r.Files() {
 		text := tasksText(r, path)
 		isTasks[path] = text != nil
@@ -85,7 +161,7 @@ func indexTasks(r *repo.Repo) (namers map[string][]string, isTasks map[string]bo
 			}
 		}
 	}
-	return namers, isTasks
+	return taskIndex{namers, isTasks}
 }
 
 // namesOf returns the words by which a task may come to use a file. Any task that runs Helm may use a file of variables.
@@ -102,6 +178,15 @@ func namesOf(r *repo.Repo, path string, isTasks bool) []string {
 		return append(names, "helm", "with_fileglob")
 	}
 	return append(names, filepath.Base(filepath.Dir(path)))
+}
+
+// ownNamesOf is namesOf, less the words that only suggest that a task may use the file.
+func ownNamesOf(r *repo.Repo, path string, isTasks bool) []string {
+	name := filepath.Base(path)
+	if roleOf(r, path) != "" || isTasks && strings.HasPrefix(name, "main.") {
+		return namesOf(r, path, isTasks)
+	}
+	return []string{name}
 }
 
 func isForTests(r *repo.Repo, path string) bool {

@@ -34,11 +34,37 @@ func doubling(format string) string {
 	return variables
 }
 
-func TestWhatLoopsOrExplodesIsRefused(t *testing.T) {
-	includes := playbook("", "") + "  - include_tasks: 0.yml\n"
-	for i := range 40 {
-		includes += fmt.Sprintf("-- %d.yml --\n- include_tasks: %d.yml\n- include_tasks: %[2]d.yml\n", i, i+1)
+func doublingIncludes(depth int) string {
+	var files string
+	for i := range depth {
+		files += fmt.Sprintf("-- %d.yml --\n- include_tasks: %d.yml\n- include_tasks: %[2]d.yml\n", i, i+1)
 	}
+	return files
+}
+
+func TestUnrelatedTasksStopNothing(t *testing.T) {
+	const site = `-- site.yml --
+- hosts: all
+  tasks:
+  - include_tasks: 0.yml
+  - helm: {name: gpu, chart_ref: gpu-operator, values: {a: "{{ fact | default(1) }}"}}
+`
+	const costly = "- command: \"echo {% for a in range(999) %}{% for b in range(999) %}{% endfor %}{% endfor %}\"\n"
+	for name, c := range map[string]struct{ files, want string }{
+		"costly commands":      {"-- 0.yml --\n" + strings.Repeat(costly, 9) + "- set_fact: {fact: kept}\n", `a: "kept"  0.yml:10`},
+		"includes that double": {doublingIncludes(40), "missing  site.yml:4: earlier tasks"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			enter(t, txtar.Parse([]byte(site+c.files)))
+			if got := repotest.Describe(repotest.Deploy(t, ".", ansible.Reader)); !strings.Contains(got, c.want) {
+				t.Errorf("got %.300s", got)
+			}
+		})
+	}
+}
+
+func TestWhatLoopsOrExplodesIsRefused(t *testing.T) {
+	includes := playbook("", "") + "  - include_tasks: 0.yml\n" + doublingIncludes(13) + "-- 13.yml --\n- command: echo gpu-operator\n"
 	for name, files := range map[string]string{
 		"variables in a circle": playbook(`a: "{{ b }}", b: "{{ a }}"`, "{{ a }}"),
 		"a list that doubles":   playbook(doubling(`["{{ V }}", "{{ V }}"]`), "{{ v40 }}"),

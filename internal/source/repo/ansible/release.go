@@ -109,6 +109,9 @@ func (s scope) install(call invocation) {
 	l := layers{scope: s}
 	l.add(call)
 	r.Layers = l.all
+	if s.unrelated.Spend(0) != nil {
+		r.Layers = append(r.Layers, helm.Missing(call.pos, "earlier tasks, which may set variables, are over the limit of %d steps", maxRootSteps))
+	}
 	r.Home = call.context
 	r.PipeThrough(call.postRenderer)
 	if isLocal {

@@ -115,7 +115,12 @@ func (s scope) tasks(list *values.Value) {
 }
 
 func (s scope) perform(t task) {
-	switch t.module {
+	module := t.module
+	isVariablesOrInclude := module == "set_fact" || strings.HasPrefix(module, "include") || strings.HasPrefix(module, "import")
+	if !isVariablesOrInclude && bearingOf(s.Repo, t.tree.Pos().File) == inert {
+		module = ""
+	}
+	switch module {
 	case "include", "include_tasks", "include_role":
 		s.with(parameters, t.tree.Get("vars")).include(t)
 	case "import_tasks", "import_role":
