@@ -68,7 +68,7 @@ func scalarOf(v *values.Value) cty.Value {
 func (r *run) fromCty(v cty.Value, pos diag.Pos, args ...*values.Value) *values.Value {
 	unknown := partial.FirstUnknown(args...)
 	if unknown == nil {
-		unknown = partial.Unknown(pos, "expression")
+		unknown = unknownAt(pos)
 	}
 	return r.markSets(v, partial.Trace(treeOf(v, pos, unknown), args...))
 }

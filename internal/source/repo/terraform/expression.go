@@ -3,6 +3,8 @@ package terraform
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/partial"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -67,10 +70,18 @@ func (s scope) value(e hclsyntax.Expression) *values.Value {
 	if _, isReference := e.(*hclsyntax.ScopeTraversalExpr); !isReference {
 		s.note(s.budget.SpendOn(v))
 	}
+	if reference, isReference := e.(*hclsyntax.ScopeTraversalExpr); isReference && v == nil {
+		return partial.Unknown(posOf(e.Range()), dotted(reference.Traversal))
+	}
 	if v == nil || s.err != nil {
-		return partial.Unknown(posOf(e.Range()), "expression")
+		return unknownAt(posOf(e.Range()))
 	}
 	return v
+}
+
+// unknownAt returns the value of an expression that cannot be evaluated.
+func unknownAt(pos diag.Pos) *values.Value {
+	return partial.Unknown(pos, fmt.Sprintf("expression_at_%s_line_%d", filepath.Base(pos.File), pos.Line))
 }
 
 // try returns the value of an expression, and whether Terraform can evaluate it.

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rogpeppe/go-internal/txtar"
+
 	"gpufleet.dev/gpufleet/internal/source/repo/repotest"
 	"gpufleet.dev/gpufleet/internal/source/repo/terraform"
 	"gpufleet.dev/gpufleet/internal/text/secret"
@@ -62,8 +64,26 @@ func TestWhatLoopsOrExplodesIsRefused(t *testing.T) {
 func TestTroubleInAnotherChartIsSilent(t *testing.T) {
 	other := strings.Replace(release("other", "local.v60"), `"r"`, `"other"`, 1)
 	got := describe(t, doubling("[V, V]")+other+release("gpu-operator", "1e999999999"))
-	if !strings.Contains(got, `a: "${expression}"`) {
+	if !strings.Contains(got, `a: "${expression_at_main.tf_line_`) {
 		t.Errorf("got %.300s", got)
+	}
+}
+
+func TestALimitInAnotherReleaseOrModuleStopsNothing(t *testing.T) {
+	for name, other := range map[string]string{
+		"a release": "resource \"helm_release\" \"other\" {\ncount = 900\nchart = \"other\"\nvalues = [yamlencode({a = [for a in range(999) : a]})]\n}\n",
+		"a module":  "module \"loop\" {\nsource = \"./loop\"\n}\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			files := "-- loop/main.tf --\nmodule \"again\" {\nsource = \"./\"\ncount = 9\n}\n-- main.tf --\n" + other + release("gpu-operator", "1")
+			t.Chdir(t.TempDir())
+			if err := txtar.Write(txtar.Parse([]byte(files)), "."); err != nil {
+				t.Fatal(err)
+			}
+			if got := repotest.Describe(repotest.Deploy(t, ".", terraform.Reader)); !strings.Contains(got, "a: 1  main.tf:") {
+				t.Errorf("got %.300s", got)
+			}
+		})
 	}
 }
 

@@ -30,6 +30,8 @@ type module struct {
 	memo  map[string]evaluated
 	state state
 	depth int
+	// forNVIDIA is set if a block that leads here names one of NVIDIA's components.
+	forNVIDIA bool
 }
 
 // The limit on modules that call one another in turn, and what one instance counts against the root's budget.
@@ -42,7 +44,9 @@ const (
 type state struct {
 	address string
 	// off says why there is no such instance.
-	off    diag.Note
+	off diag.Note
+	// offBy are the root's variables whose defaults have a part in that.
+	offBy  []string
 	unsure bool
 	alias  string
 }
@@ -76,6 +80,8 @@ func (m *module) deploy() {
 			m.each(block, func(i instance) { i.release(block) })
 		case objectReaders[block.Labels[0]] != nil:
 			m.each(block, func(i instance) { i.apply(block) })
+		case m.Mentions(block.TypeRange.Filename) && m.isAboutNVIDIA(block):
+			m.each(block, func(i instance) { i.foreign(block) })
 		}
 	}
 }
@@ -87,7 +93,7 @@ func (m *module) declaresRelease(path string) bool {
 
 // each visits the instances of a block. What cannot be read fails the root only if the block is about NVIDIA's components.
 func (m *module) each(block *hclsyntax.Block, visit func(instance)) {
-	total := m.total
+	total := m.totalFor(block)
 	steps := maxResourceSteps
 	if block.Type == "resource" && objectReaders[block.Labels[0]] != nil && !m.Relevant(block.TypeRange.Filename) {
 		total = m.unrelated
@@ -100,9 +106,24 @@ func (m *module) each(block *hclsyntax.Block, visit func(instance)) {
 			err = m.meter(total, steps, func() { visit(i) })
 		}
 	}
-	if err != nil && (m.isAboutNVIDIA(block) || m.total.Spend(0) != nil) {
+	_, namesChart := literalOf(block, "chart")
+	switch {
+	case err == nil:
+		return
+	case m.isAboutNVIDIA(block) || m.total.Spend(0) != nil:
 		m.fail(posOf(block.TypeRange), err)
+	case block.Labels[0] == "helm_release" && !namesChart && total.Spend(0) != nil:
+		instance{scope{module: m}, m.state}.unread("", posOf(block.TypeRange), "its chart is not known: %v", err)
 	}
+}
+
+// totalFor returns the budget that a block counts against.
+func (m *module) totalFor(block *hclsyntax.Block) *partial.Budget {
+	source, isLocal := m.sourceOf(block)
+	if m.forNVIDIA || m.isAboutNVIDIA(block) || isLocal && m.Relevant(filepath.Join(m.dir, source)) {
+		return m.total
+	}
+	return m.others
 }
 
 func (m *module) call(block *hclsyntax.Block) {
@@ -116,10 +137,12 @@ func (m *module) call(block *hclsyntax.Block) {
 	if m.err != nil && m.Relevant(filepath.Join(m.dir, source)) {
 		m.fail(posOf(block.TypeRange), m.err)
 	}
+	total := m.totalFor(block)
 	for _, child := range children {
-		err := m.total.Spend(instanceSteps + len(child.blocks))
+		child.forNVIDIA = m.forNVIDIA || m.isAboutNVIDIA(block)
+		err := total.Spend(instanceSteps + len(child.blocks))
 		switch {
-		case m.failed:
+		case m.failed, total == m.others && (err != nil || child.depth > maxModuleDepth):
 			return
 		case child.depth > maxModuleDepth:
 			m.fail(posOf(block.TypeRange), fmt.Errorf("this is over the limit of %d modules that call one another in turn", maxModuleDepth))
@@ -133,13 +156,19 @@ func (m *module) call(block *hclsyntax.Block) {
 
 // sourceOf returns the folder of a module that was given, from the root's.
 func (m *module) sourceOf(block *hclsyntax.Block) (string, bool) {
-	var source string
-	if literal, isTemplate := expressionOf(block.Body, "source").(*hclsyntax.TemplateExpr); isTemplate && literal.IsStringLiteral() {
-		v, _ := literal.Value(nil)
-		source = v.AsString()
-	}
+	source, _ := literalOf(block, "source")
 	folder := path.Join(m.path, source)
 	return folder, (strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../")) && m.IsDir(filepath.Join(m.dir, folder))
+}
+
+// literalOf returns an argument that is written out as a string.
+func literalOf(block *hclsyntax.Block, name string) (string, bool) {
+	literal, isTemplate := expressionOf(block.Body, name).(*hclsyntax.TemplateExpr)
+	if !isTemplate || !literal.IsStringLiteral() {
+		return "", false
+	}
+	v, _ := literal.Value(nil)
+	return v.AsString(), true
 }
 
 func expressionOf(body *hclsyntax.Body, name string) hclsyntax.Expression {
@@ -171,6 +200,7 @@ func (m *module) instances(block *hclsyntax.Block) []instance {
 	if block.Body.Attributes[argument] == nil {
 		argument = "for_each"
 	}
+	before := len(m.defaults)
 	over := s.attribute(block.Body, argument)
 	if over == nil {
 		return []instance{{s, own}}
@@ -189,6 +219,10 @@ func (m *module) instances(block *hclsyntax.Block) []instance {
 		own.unsure = true
 	} else if own.off.Message == "" {
 		own.off = diag.Notef(posOf(block.Body.Attributes[argument].SrcRange), "the %s of %s asks for none", argument, own.address)
+		own.offBy = distinct(m.defaults[before:])
+		if len(own.offBy) > 0 {
+			own.off.Message += ", with the default of " + diag.List(own.offBy)
+		}
 	}
 	return []instance{{s.with("count", partial.Unknown(over.Pos(), "count.index")).with("each", partial.Unknown(over.Pos(), "each")), own}}
 }

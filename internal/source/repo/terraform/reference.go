@@ -26,6 +26,15 @@ func nameAt(traversal hcl.Traversal, i int) string {
 	return ""
 }
 
+// dotted returns the names of a reference, as far as its first index.
+func dotted(traversal hcl.Traversal) string {
+	var names []string
+	for i := 0; nameAt(traversal, i) != ""; i++ {
+		names = append(names, nameAt(traversal, i))
+	}
+	return strings.Join(names, ".")
+}
+
 func (s scope) reference(traversal hcl.Traversal) (*values.Value, error) {
 	root := traversal.RootName()
 	for b := s.bound; b != nil; b = b.outer {
@@ -53,25 +62,29 @@ func (s scope) reference(traversal hcl.Traversal) (*values.Value, error) {
 	return s.exported(address, pos, traversal[2:])
 }
 
-// evaluated is a variable or a local, with the files that were read for it.
+// evaluated is a variable or a local, with the files and the defaults that were read for it.
 type evaluated struct {
-	value *values.Value
-	read  []string
+	value          *values.Value
+	read, defaults []string
 }
 
 func (m *module) once(address string, evaluate func() *values.Value) *values.Value {
 	if done, found := m.memo[address]; found {
-		m.spend(len(done.read))
+		m.spend(len(done.read) + len(done.defaults))
+		m.defaults = append(m.defaults, done.defaults...)
 		m.read = append(m.read, done.read...)
 		return done.value
 	}
 	before := len(m.read)
+	defaultsBefore := len(m.defaults)
 	v := evaluate()
 	if m.err == nil {
-		m.memo[address] = evaluated{v, slices.Compact(slices.Sorted(slices.Values(m.read[before:])))}
+		m.memo[address] = evaluated{v, distinct(m.read[before:]), distinct(m.defaults[defaultsBefore:])}
 	}
 	return v
 }
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 // exported follows a reference to a module or a resource. Few attributes are known before Terraform has run.
 func (s scope) exported(address string, pos diag.Pos, steps hcl.Traversal) (*values.Value, error) {

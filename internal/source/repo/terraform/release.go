@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
@@ -44,12 +45,56 @@ func (i instance) release(block *hclsyntax.Block) {
 		return
 	}
 	releases := helm.Installed(r, name)
+	if len(releases) == 0 && partial.IsOpen(name) {
+		releases = byReleaseName(r)
+	}
 	if suggested, found := helm.ChartIn(i.address + " " + r.Install.Release); found && len(releases) == 0 && partial.IsOpen(name) {
 		i.unread(suggested, r.Pos, "the chart of %s depends on %s, which the files do not settle", i.address, partial.Cause(name))
 	}
 	for _, r := range releases {
 		i.install(repo.Step{Release: r}, &l)
 	}
+}
+
+// byReleaseName returns the release whose chart is not known, if it has the name of one of NVIDIA's and no other owner's repository.
+func byReleaseName(r *helm.Release) []*helm.Release {
+	chart, named := helm.ChartNamed(r.Install.Release)
+	fromNVIDIA := strings.Contains(r.Repository.Value, "nvidia")
+	if !named || !fromNVIDIA && r.Repository.Known && r.Repository.Value != "" {
+		return nil
+	}
+	r.Chart = chart
+	r.Version.Known = r.Version.Known && fromNVIDIA
+	return helm.Recognise(r, false)
+}
+
+// foreign reads a resource of a type that is not known, for the charts that it names.
+func (i instance) foreign(block *hclsyntax.Block) {
+	for _, found := range helm.Declarations(i.whole(block)) {
+		found.Object = i.address
+		switch {
+		case found.Off:
+			i.remark(diag.Note{Pos: found.Pos}, func(d *repo.Deployment) { d.Unused(found.Chart, found.Pos, "enabled is false") })
+		case len(found.Layers) == 0:
+			i.unread(found.Chart, found.Pos, "%s names the chart, and it is not known how it takes values", i.address)
+		default:
+			i.install(repo.Step{Release: found.Release}, &layers{})
+		}
+	}
+}
+
+// whole returns a block as a map, with its nested blocks. Those that are dynamic or repeated are unknown.
+func (s scope) whole(block *hclsyntax.Block) *values.Value {
+	tree := s.arguments(block)
+	for _, inner := range block.Body.Blocks {
+		name := typeOf(inner)
+		v := partial.Unknown(posOf(inner.TypeRange), name)
+		if inner.Type != "dynamic" && name != "set" && tree.Get(name) == nil {
+			v = s.whole(inner)
+		}
+		tree = tree.With([]string{name}, v)
+	}
+	return tree
 }
 
 func (i instance) installLocal(r *helm.Release, dir string, l *layers) {
@@ -89,6 +134,7 @@ func (r *run) remark(note diag.Note, record func(d *repo.Deployment)) {
 }
 
 func (i instance) unused(chart site.Chart) {
+	i.switches = append(i.switches, i.offBy...)
 	i.remark(i.off, func(d *repo.Deployment) { d.Unused(chart, i.off.Pos, "%s", i.off.Message) })
 }
 

@@ -24,6 +24,7 @@ import (
 var Reader = repo.Reader{Tool: "Terraform", Roots: roots, Read: read, Links: links}
 
 // The limits of one resource and of one root. Objects in files that do not lead to NVIDIA's components have their own, and are skipped beyond them.
+// So are the releases and modules that do not name one of the components.
 const (
 	maxResourceSteps  = 100_000
 	maxRootSteps      = 500_000
@@ -72,13 +73,17 @@ func links(r *repo.Repo, path string) repo.Links {
 type run struct {
 	*repo.Deployment
 	dir string
-	// budget is that of the resource in hand, total that of the root, and unrelated that of its unrelated objects.
-	budget, total, unrelated *partial.Budget
-	failed                   bool
+	// budget is that of the resource in hand, total that of the root, unrelated that of its unrelated objects, and others that of its other releases and modules.
+	budget, total, unrelated, others *partial.Budget
+	failed                           bool
 	// err is why the resource in hand cannot be read: a limit, or a file that does not parse.
 	err error
 	// read are the files that functions have read for the resource in hand.
 	read []string
+	// defaults are the root's variables whose defaults were read for it, and switches those that turn off one of NVIDIA's charts.
+	defaults, switches []string
+	// open are the root's variables that count as unknown, in spite of their defaults.
+	open []string
 	// sets are the lists that are sets.
 	sets map[*values.Value]bool
 
@@ -102,16 +107,27 @@ type remark struct {
 func read(d *repo.Deployment) {
 	dir := filepath.Dir(d.Root)
 	failed := false
-	deploy := func(files []string) *outcome {
-		r := &run{Deployment: d, dir: dir, sets: map[*values.Value]bool{}}
+	evaluate := func(files, open []string) *run {
+		r := &run{Deployment: d, dir: dir, open: open, sets: map[*values.Value]bool{}}
 		r.scripts = map[string]*repo.Script{}
 		r.objects = map[string][]*values.Value{}
 		r.total = &partial.Budget{Steps: maxRootSteps}
+		r.others = &partial.Budget{Steps: maxRootSteps}
 		r.unrelated = &partial.Budget{Steps: maxResourceSteps}
 		if !failed {
 			r.rootModule(files).deploy()
 		}
 		failed = failed || r.failed
+		return r
+	}
+	// A root whose only releases are off by default exists to have them turned on.
+	deploy := func(files []string) *outcome {
+		r := evaluate(files, nil)
+		if len(r.scripts) == 0 && len(r.switches) > 0 {
+			if on := evaluate(files, r.switches); len(on.scripts) > 0 {
+				return &on.outcome
+			}
+		}
 		return &r.outcome
 	}
 	automatic, environments := varFiles(d.Repo, dir)
@@ -191,6 +207,7 @@ func (r *run) meter(total *partial.Budget, steps int, evaluate func()) error {
 	r.budget = &partial.Budget{Steps: steps}
 	r.err = nil
 	r.read = nil
+	r.defaults = nil
 	if total.Spend(1) == nil {
 		evaluate()
 	}

@@ -118,10 +118,16 @@ func (m *module) variable(block *hclsyntax.Block) *values.Value {
 	name := block.Labels[0]
 	s := scope{module: m}
 	v := m.argument(name)
+	unknown := partial.Unknown(posOf(block.TypeRange), "var."+name)
+	if v == nil && m.depth == 0 {
+		if slices.Contains(m.open, "var."+name) {
+			return unknown
+		}
+		m.defaults = append(m.defaults, "var."+name)
+	}
 	if v == nil || v.Kind() == values.Null && s.attribute(block.Body, "nullable").Text() == "false" {
 		v = s.attribute(block.Body, "default")
 	}
-	unknown := partial.Unknown(posOf(block.TypeRange), "var."+name)
 	if v == nil {
 		return unknown
 	}
