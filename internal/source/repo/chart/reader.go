@@ -5,10 +5,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // Reader reads the charts that nothing names, as somebody would install them by hand.
@@ -26,12 +28,17 @@ func read(d *repo.Deployment) {
 	variants := slices.DeleteFunc(d.List(dir), func(path string) bool { return !variant.MatchString(filepath.Base(path)) })
 	d.Take(variants...)
 	variants = slices.DeleteFunc(variants, func(path string) bool { return repo.IsSample(filepath.Base(path)) })
+	others := otherLayers(d, dir)
 	if len(variants) == 0 {
-		Install(d, dir, &helm.Release{Layers: unseenInstall(d, dir)})
-	}
-	for _, path := range variants {
 		to := d
-		if len(variants) > 1 {
+		if len(others) > 0 {
+			to = d.To(dir)
+		}
+		Install(to, dir, &helm.Release{Layers: unseenInstall(d, dir)})
+	}
+	for _, path := range slices.Concat(variants, others) {
+		to := d
+		if len(variants) > 1 || len(others) > 0 {
 			to = d.To(path)
 		}
 		layer, err := d.ValuesFile(diag.Pos{File: path}, path)
@@ -43,6 +50,36 @@ func read(d *repo.Deployment) {
 		}
 		Install(to, dir, &helm.Release{Layers: []helm.Layer{layer}})
 	}
+}
+
+// otherLayers returns the files below a chart, whatever their names, with values for a subchart that is or has one of NVIDIA's.
+func otherLayers(d *repo.Deployment, dir string) []string {
+	c := (&build{d: d}).load(dir, nil)
+	if c == nil {
+		return nil
+	}
+	isLayer := func(path string) bool {
+		documents, _ := d.Documents(path)
+		return len(documents) == 1 && documents[0].Get("kind") == nil && slices.ContainsFunc(c.dependencies, func(dep dependency) bool {
+			_, named := helm.ChartNamed(dep.name)
+			return (named || dep.local != nil && d.Relevant(dep.local.dir)) && documents[0].Get(dep.under...).Kind() == values.Map
+		})
+	}
+	var found []string
+	for queue := d.List(dir); len(queue) > 0; queue = queue[1:] {
+		path := queue[0]
+		name := filepath.Base(path)
+		isOwn := filepath.Dir(path) == dir && (name == valuesFile || name == "templates" || name == "charts" || variant.MatchString(name))
+		switch {
+		case isOwn || strings.HasPrefix(name, ".") || Is(d.Repo, path):
+			continue
+		case d.IsDir(path):
+			queue = append(queue, d.List(path)...)
+		case (filepath.Ext(name) == ".yaml" || filepath.Ext(name) == ".yml") && isLayer(path):
+			found = append(found, path)
+		}
+	}
+	return found
 }
 
 // unseenInstall returns the layer that an install would lay over a copy of NVIDIA's chart.
