@@ -48,6 +48,9 @@ func (c *cursor) generate(k *values.Value) {
 	}
 }
 
+// A learntKey is a generator whose files were searched for credentials. That is slow, and many builds may share it.
+type learntKey struct{ entry *values.Value }
+
 // generator plans a ConfigMap or a Secret. The library gets its files as literals.
 func (c *cursor) generator(g generatorKind, entry, shared *values.Value) {
 	ref := repo.Ref{Kind: g.kind, Name: entry.Get("name").Text()}
@@ -57,7 +60,10 @@ func (c *cursor) generator(g generatorKind, entry, shared *values.Value) {
 	data := c.data(entry)
 	metadata := pick(entry, "name", "namespace")
 	source := values.NewMap(entry.Pos(), values.F("kind", values.NewString(entry.Pos(), g.kind)), values.F("metadata", metadata), values.F(g.field, data))
-	secret.Learn(source)
+	repo.Memo(c.repo, learntKey{entry}, func() bool {
+		secret.Learn(source)
+		return true
+	})
 	behavior := entry.Get("behavior").Text()
 	changes := behavior == "merge" || behavior == "replace"
 	if changes && !c.reaches(ref, true) && !c.aimsAtNothing(ref, source, entry.Pos()) {
