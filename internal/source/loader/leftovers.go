@@ -10,6 +10,8 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/source/repo/kustomize"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -31,6 +33,7 @@ func (l *Loaded) withoutLeftovers(pieces []*piece) []*piece {
 		pieces = s.drop(pieces, s.whyShelved)
 	}
 	s.weigh(pieces)
+	pieces = s.dropUnusedOverlays(pieces)
 	pieces = s.drop(pieces, s.whyOutranked)
 	if len(s.proven) == 0 {
 		return pieces
@@ -178,6 +181,75 @@ func (s *sifter) whyShelved(p *piece) string {
 	return ""
 }
 
+// dropUnusedOverlays drops each overlay that nothing names, where a controller names another beside it.
+func (s *sifter) dropUnusedOverlays(pieces []*piece) []*piece {
+	return slices.DeleteFunc(pieces, func(p *piece) bool {
+		dir := filepath.Dir(p.Path)
+		isGiven := slices.ContainsFunc(s.folders, func(f *input.Folder) bool { return sameFile(f.Dir, dir) })
+		if !s.inDoubt(p) || p.depth > 0 || p.isLoose() || len(p.Components()) == 0 || isGiven {
+			return false
+		}
+		deployed := s.deployedBeside(p)
+		if deployed != "" {
+			overlay := site.Sighting{Chart: p.Components()[0].Chart, Note: diag.Note{Pos: diag.Pos{File: p.Path}}}
+			s.leave([]site.Sighting{overlay}, "nothing names this overlay, and "+deployed+" is deployed; name its folder too, to have it judged")
+		}
+		return deployed != ""
+	})
+}
+
+func sameFile(a, b string) bool {
+	a, _ = filepath.Abs(a)
+	b, _ = filepath.Abs(b)
+	return a == b
+}
+
+// deployedBeside returns the folder of another overlay of a piece's base, beside its own, that a controller names, or "".
+func (s *sifter) deployedBeside(p *piece) string {
+	isRival := func(proven *piece) bool { return s.outcome.InRivalFolders(p.Path, proven.Path) }
+	hasProvenBase := slices.ContainsFunc(p.Components(), func(c site.Sighting) bool { return s.provenFiles[c.File] })
+	if !hasProvenBase || slices.ContainsFunc(s.proven, isRival) {
+		return ""
+	}
+	for _, dir := range s.outcome.List(filepath.Dir(filepath.Dir(p.Path))) {
+		k, found := kustomize.File(s.outcome.Repo, dir)
+		isBase := slices.ContainsFunc(p.Components(), func(c site.Sighting) bool { return isWithin(dir, c.File) })
+		if found && s.provenFiles[k] && k != p.Path && !isBase && s.outcome.Relevant(k) {
+			return dir
+		}
+	}
+	return ""
+}
+
+// isElsewhere reports whether a proven piece keeps to one folder at the top of the repository, and p is in another.
+func (s *sifter) isElsewhere(p, proven *piece) bool {
+	top := s.outcome.Top(proven.Path)
+	part := func(path string) string {
+		absolute, _ := filepath.Abs(filepath.Dir(path))
+		below, _ := filepath.Rel(top, absolute)
+		return split(below)[0]
+	}
+	home := part(proven.Path)
+	spreads := slices.ContainsFunc(proven.root.Taken(), func(path string) bool { return part(path) != home })
+	return home != "." && !spreads && part(p.Path) != home
+}
+
+// referent names the file that something would have to refer to, for the piece to be deployed.
+func (p *piece) referent() string {
+	if p.isLoose() || p.releaseFile() == p.Path {
+		return "it"
+	}
+	return p.Path + ", which takes it in"
+}
+
+// releaseFile returns the file in which the piece's first component is written.
+func (p *piece) releaseFile() string {
+	if all := slices.Concat(p.Components(), p.sightings); len(all) > 0 {
+		return all[0].File
+	}
+	return p.Path
+}
+
 // whyOutranked says which other piece is better shown to be the one that is deployed, or returns "".
 func (s *sifter) whyOutranked(p *piece) string {
 	// Only a loose piece, or one that no tool is shown to deploy, can be outranked.
@@ -189,7 +261,7 @@ func (s *sifter) whyOutranked(p *piece) string {
 			continue
 		}
 		if overlap(p, other) {
-			return "nothing refers to it, and " + other.Path + " deploys another"
+			return "nothing refers to " + p.referent() + ", and " + other.releaseFile() + " deploys another"
 		}
 		return "nothing refers to it; name the file if it is applied by hand"
 	}
@@ -212,7 +284,7 @@ func (s *sifter) outranks(proven, p *piece) bool {
 	case p.depth == 0:
 		// An overlay of what is deployed is for a cluster that is set up in another way.
 		isOverlay := slices.ContainsFunc(p.root.Taken(), func(path string) bool { return s.provenFiles[path] && !isWithin(filepath.Dir(p.Path), path) })
-		return overlap(p, proven) && !isOverlay
+		return overlap(p, proven) && !isOverlay && !s.isElsewhere(p, proven)
 	case p.depth == 1 && p.isLoose() && proven.depth > 1:
 		return overlap(p, proven) && (p.cluster == proven.cluster || s.isNamedByFolder(p))
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -73,11 +74,15 @@ func Load(ctx context.Context, opts Options) (*Loaded, error) {
 			return nil, err
 		}
 	}
+	l.dropNodeManifests()
 	pieces, err := l.deploy(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
-	l.pieces = l.withoutLeftovers(pieces)
+	l.pieces, err = l.withDeclarations(l.withoutLeftovers(pieces))
+	if err != nil {
+		return nil, err
+	}
 	l.settleWorkloads(opts)
 	if err := l.account(l.pieces); err != nil {
 		return nil, err
@@ -87,6 +92,23 @@ func Load(ctx context.Context, opts Options) (*Loaded, error) {
 	}
 	l.Clusters, err = l.clusters(opts)
 	return l, err
+}
+
+var observedOrGPU = regexp.MustCompile(`(?i)status|resourceVersion|nvidia|gpu`)
+
+// dropNodeManifests drops the Nodes that a repository applies only to label them. They are no dump of a cluster.
+func (l *Loaded) dropNodeManifests() {
+	l.Files = slices.DeleteFunc(l.Files, func(f *manifest.File) bool {
+		if !f.Walked || !f.HasDump() || f.Proposes() {
+			return false
+		}
+		text, err := head(f.Path)
+		if err != nil || observedOrGPU.Match(text) {
+			return false
+		}
+		delete(l.byPath, f.Path)
+		return true
+	})
 }
 
 // HasDump reports whether any file is a dump or a snapshot of a cluster.

@@ -33,6 +33,7 @@ func (e *NothingJudged) Error() string {
 // It returns an error if a file that is deployed, or that may be, cannot be read.
 func (l *Loaded) account(pieces []*piece) error {
 	judged := map[site.Chart]bool{}
+	byTool := map[site.Chart]bool{}
 	followed := false
 	for _, p := range pieces {
 		if p.root != nil && p.root.Err != nil {
@@ -44,6 +45,7 @@ func (l *Loaded) account(pieces []*piece) error {
 		}
 		for _, c := range p.Components() {
 			judged[c.Chart] = true
+			byTool[c.Chart] = byTool[c.Chart] || !p.isLoose() || !p.HasBareValues()
 		}
 		followed = followed || p.installs() && (p.depth > 0 || !p.isLoose())
 		l.markRead(p)
@@ -54,7 +56,7 @@ func (l *Loaded) account(pieces []*piece) error {
 			return err
 		}
 	}
-	l.sightMentions(judged)
+	l.sightMentions(judged, byTool)
 	slices.SortStableFunc(l.NotJudged, func(a, b site.Sighting) int { return cmp.Or(a.Compare(b.Pos), cmp.Compare(a.Cluster, b.Cluster)) })
 	l.NotJudged = slices.Compact(l.NotJudged)
 	return nil
@@ -157,13 +159,16 @@ var (
 	templateSyntax = regexp.MustCompile(`\{\{|%\{|\{%|(?m)^\$\{`)
 	gpuContent     = regexp.MustCompile(`(?m)(devicePlugin|migManager|^mig|mig-configs|timeSlicing|gpuResourcesEnabledOverride|nvidiaDriverRoot)"?:|` +
 		`chart"?: "?(gpu-operator|\S*dra-driver|nvidia-device-plugin)|kind"?: "?(Node|Snapshot)\b|apiVersion"?: "?(nvidia\.com|gpufleet\.dev)/`)
+	helmCommand = regexp.MustCompile(`\bhelm\s`)
 	// chartMention matches a line that gives one of NVIDIA's charts as a chart, or to helm.
-	chartMention = regexp.MustCompile(`(?im)^[^#\n]*?(?:(?:^|[\s{,("'])chart(?:_ref|_?name)?["']?\s*[:=]\s*["']?(?:[^\s"']*/)?|` +
+	chartMention = regexp.MustCompile(`(?im)^[^#\n]*?(?:(?:^|[\s{,("'])(?:(?:helm_?)?chart(?:_?ref|_?name)?|application_?name)["']?\s*[:=]\s*["']?(?:[^\s"']*/)?|` +
+		`\bchart["']?\s*[:=][ \t]*[{\r\n](?:[^\n]*\n){0,3}?[^#\n]*?\bname["']?\s*[:=]\s*["']?|` +
 		`\bhelm\s(?:[^\n]|\\\n)*?\b(?:install|upgrade)\s(?:[^\n]|\\\n)*?\S/)` + chartNames + `(?:["',\s]|$)`)
 )
 
 // sightMentions records the files that name one of NVIDIA's charts and that no reader understood, such as scripts.
-func (l *Loaded) sightMentions(judged map[site.Chart]bool) {
+// byTool are the charts that are judged from more than bare values.
+func (l *Loaded) sightMentions(judged, byTool map[site.Chart]bool) {
 	for _, path := range l.outcome.Files() {
 		isOutput := filepath.Ext(path) == ".json" || l.isRendered(path)
 		if l.read[path] || isOutput || !l.outcome.Mentions(path) || l.isSighted(path) {
@@ -177,8 +182,12 @@ func (l *Loaded) sightMentions(judged map[site.Chart]bool) {
 		chart, _ := helm.ChartNamed(strings.ToLower(string(text[match[2]:match[3]])))
 		pos := diag.Pos{File: path, Line: 1 + bytes.Count(text[:match[2]], []byte("\n"))}
 		reason := "this names the chart in a way that is not followed"
-		putAside := l.shelf(path) != "" || l.commentedOutBy(path) != ""
-		l.sight(site.Sighting{Chart: chart, Note: diag.Notef(pos, "%s", reason), Deployed: !judged[chart] && !putAside})
+		covered := judged[chart]
+		if covered && !byTool[chart] && helmCommand.Match(text[match[0]:match[1]]) {
+			reason = "the flags of this helm command, such as --version and --set, were not read; only files of values were"
+			covered = false
+		}
+		l.sight(site.Sighting{Chart: chart, Note: diag.Notef(pos, "%s", reason), Deployed: !covered && !l.isPutAside(path)})
 	}
 	for _, folder := range l.folders {
 		for _, link := range slices.DeleteFunc(slices.Clone(folder.Outside), func(path string) bool { return !input.IsDocument(path) }) {
