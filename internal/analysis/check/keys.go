@@ -93,6 +93,8 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 					report.Fixf("nest it, with a key for each part").Errorf("%s does not read %s, since a key with dots is one key and no path", doc.reader, name)
 				case decisive:
 					report.Fixf("write it as %s", meant).Errorf("%s does not read %s, which looks meant for %s", doc.reader, name, meant)
+				case doc.readsNested(path):
+					report.Fixf("nest it, with a key for each part").Warnf("%s does not read %s, since a key with dots is one key and no path", doc.reader, name)
 				case typo:
 					report.Fixf("did you mean %s?", nearest).Warnf("%s does not read %s", doc.reader, name)
 				default:
@@ -101,6 +103,16 @@ func unknownKeys(decisive bool) func(*Subject, Reporter) {
 			})
 		}
 	}
+}
+
+// readsNested reports whether the last key of a path has dots, and would be read as a path of its own.
+func (d keyedDocument) readsNested(path []string) bool {
+	last := len(path) - 1
+	parts := strings.Split(path[last], ".")
+	read := len(parts) > 1
+	nested := values.Nest(slices.Concat(path[:last], parts), values.NewString(diag.Pos{}, ""))
+	d.walk(nested, nil, func([]string, values.Field, []string) { read = false })
+	return read
 }
 
 // successors says what to write in place of a key that some releases lack.

@@ -168,7 +168,7 @@ func unusedGeometries(s *Subject, report Reporter) {
 				continue
 			}
 			proven, err := placeAnywhere(e)
-			if err == nil {
+			if err == nil || !proven && slices.ContainsFunc(slices.Collect(maps.Keys(e.Geometry)), gpu.IsOlderProfile) {
 				continue
 			}
 			cited := report.Citing(diag.Notef(e.Pos, "MIG config %s asks for %s", migConfig.Key, e.Geometry))

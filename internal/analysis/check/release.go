@@ -62,9 +62,21 @@ func eachInstall(check func(chart site.Chart, version site.Fact[string], report 
 }
 
 func versionUnknown(chart site.Chart, version site.Fact[string], report Reporter) {
-	if release, exact := nvidia.For(chart, version.Value); !exact {
-		report.Warnf("gpufleet does not know %s %s, and judges it as %s", chart, version.Value, release.Version)
+	release, exact := nvidia.For(chart, version.Value)
+	older := predatesKnown(chart, version.Value)
+	if exact || older && release.EndOfSupport {
+		return // Of the latter, endOfSupport says both.
 	}
+	if older {
+		report = report.Fixf("upgrade to %s or later", release.Version)
+	}
+	report.Warnf("gpufleet does not know %s %s, and judges it as %s", chart, version.Value, release.Version)
+}
+
+// predatesKnown reports whether an exact version is before all the known releases.
+func predatesKnown(chart site.Chart, version string) bool {
+	release, _ := nvidia.For(chart, version)
+	return release.Version == nvidia.Releases(chart)[0].Version && nvidia.Exact(version).LessThan(nvidia.Exact(release.Version))
 }
 
 func endOfSupport(chart site.Chart, version site.Fact[string], report Reporter) {
@@ -73,7 +85,11 @@ func endOfSupport(chart site.Chart, version site.Fact[string], report Reporter) 
 		if next := nextSeries(chart, release); exact && next != "" {
 			report = report.Fixf("once %s runs, upgrade to %s, which is the next series", version.Value, next)
 		}
-		report.Warnf("%s %s is out of NVIDIA's support, which begins at %s", chart, version.Value, supported.Version)
+		judgedAs := ""
+		if predatesKnown(chart, version.Value) {
+			judgedAs = "; gpufleet judges it as " + release.Version + ", the oldest that it knows"
+		}
+		report.Warnf("%s %s is out of NVIDIA's support, which begins at %s%s", chart, version.Value, supported.Version, judgedAs)
 	}
 }
 

@@ -21,7 +21,7 @@ var repositoryRules = []Rule{{
 var notJudged = Rule{
 	ID: "release-not-judged", Severity: diag.Warning,
 	Why: "A release whose values cannot be worked out from the files is not checked at all, so any problem in it goes unseen.",
-	Fix: "give the top of the repository, or check the release's values as a file, such as the output of helm get values",
+	Fix: "add what is missing to the input, or check the release's values as a file, such as the output of helm get values",
 }
 
 // NotJudged returns a finding for each release that may be deployed and was not understood.

@@ -31,6 +31,9 @@ func (m *Model) BuiltInConfig(key string) (g Geometry, ok bool) {
 // driver reported 189 GB for that GPU.
 var olderGB200Configs = []string{"all-3g.95gb", "all-4g.95gb", "all-7g.189gb"}
 
+// IsOlderProfile reports whether a built-in MIG config has a profile that only older drivers know.
+func IsOlderProfile(name string) bool { return slices.Contains(olderGB200Configs, "all-"+name) }
+
 // IsBuiltInConfig reports whether the GPU Operator ships a MIG config of that name for any GPU.
 func IsBuiltInConfig(key string) bool {
 	return slices.Contains(olderGB200Configs, key) || slices.ContainsFunc(catalogue, func(m *Model) bool {
