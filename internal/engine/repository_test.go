@@ -167,7 +167,7 @@ func TestJudgesOnlyWhatIsDeployed(t *testing.T) {
 			[]string{"warning release-not-judged gpu.yaml"},
 		},
 		"a script alone":           {files{"up.sh": "helm upgrade --install gpus \\\n  nvidia/gpu-operator --set a=b\n"}, []string{"warning release-not-judged up.sh"}},
-		"a script with its values": {files{"up.sh": "helm install gpus nvidia/gpu-operator -f v.yaml\n", "v.yaml": mixed}, []string{"left up.sh"}},
+		"a script with its values": {files{"up.sh": "helm install gpus nvidia/gpu-operator -f v.yaml\n", "v.yaml": mixed}, []string{"warning release-not-judged up.sh"}},
 		"a workload without nodes": {deployed(files{
 			"apps/job.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {nodeSelector: {kubernetes.io/hostname: a}, containers: [{name: c, image: i, resources: {limits: {nvidia.com/gpu: 1}}}]}}",
 		}), nil},
