@@ -46,7 +46,7 @@ type Root struct {
 }
 
 // Taken returns the files that the root takes in, sorted.
-func (r *Root) Taken() []string { return sortedKeys(r.taken) }
+func (r *Root) Taken() []string { return slices.Sorted(maps.Keys(r.taken)) }
 
 // An Outcome is what a repository deploys.
 type Outcome struct {
