@@ -64,7 +64,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if slices.ContainsFunc(result.NotJudged, func(s site.Sighting) bool { return s.Deployed }) {
-		return errors.New("the fleet would lack what was not read, so nothing was written; give the top of the repository with --cluster, or the output of helm get values")
+		return errors.New("the fleet would lack what was not read, so nothing was written; give the top of the repository with --cluster, or a file with all the values, such as the output of helm get values")
 	}
 	for _, s := range result.NotJudged {
 		printWarnings(cmd, []string{"not imported: " + s.String()})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/jinja"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -156,7 +157,7 @@ func (r *reader) poolOfAll(sets *values.Value) *Pool {
 func (r *reader) variables(v *values.Value) variables {
 	vars := variables{}
 	for _, f := range r.entries(v, "the default variables") {
-		vars[f.Key] = jinjaValue(f.Value)
+		vars[f.Key] = jinja.Plain(f.Value)
 		if slices.Contains(nodeNames, f.Key) {
 			r.add(UnknownVariable, diag.Warning, f.Pos, "remove it", "the default variable %s hides every node's own value", f.Key)
 		}

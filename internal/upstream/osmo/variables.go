@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/text/jinja"
-	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // The variables of a request.
@@ -100,34 +99,3 @@ func percentage(text string) (float64, bool) {
 
 // kibibytes writes a number of bytes as OSMO does.
 func kibibytes(bytes float64) string { return jinja.Text(bytes/1024) + "Ki" }
-
-// jinjaValue returns v as Python would have read it.
-func jinjaValue(v *values.Value) any {
-	switch v.Kind() {
-	case values.String:
-		return v.Text()
-	case values.Bool:
-		b, _ := v.Bool()
-		return b
-	case values.Number:
-		if n, isWhole := v.Int(); isWhole && !strings.Contains(v.Text(), ".") {
-			return n
-		}
-		var f float64
-		_ = v.Into(&f) // a Number always decodes
-		return f
-	case values.List:
-		items := make([]any, len(v.Items()))
-		for i, item := range v.Items() {
-			items[i] = jinjaValue(item)
-		}
-		return items
-	case values.Map:
-		entries := map[string]any{}
-		for _, f := range v.Fields() {
-			entries[f.Key] = jinjaValue(f.Value)
-		}
-		return entries
-	}
-	return nil
-}

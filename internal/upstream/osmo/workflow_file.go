@@ -106,7 +106,7 @@ func render(origin diag.Pos, source string, set map[string]any) (string, error) 
 	}
 	vars := variables{}
 	for _, f := range given.Get("default-values").Fields() {
-		vars[f.Key] = jinjaValue(f.Value)
+		vars[f.Key] = jinja.Plain(f.Value)
 	}
 	maps.Copy(vars, set)
 

@@ -115,7 +115,7 @@ func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox
 	if r.run == nil {
 		r.run = r.element.library.Start(sandbox.Natives{
 			libraryName + ".render":        r.recordCall,
-			libraryName + ".enabled":       enabledText,
+			libraryName + ".enabled":       infallible(enabledText),
 			libraryName + ".clusterSuffix": constant(r.clusterSuffix()),
 			libraryName + ".componentName": constant(stackKey(r.element.chart.name)),
 		})
@@ -124,16 +124,20 @@ func (r *release) execute(t *sandbox.Template, context map[string]any) (*sandbox
 }
 
 func constant(text string) func(any) (string, error) {
-	return func(any) (string, error) { return text, nil }
+	return infallible(func(any) string { return text })
+}
+
+func infallible(native func(data any) string) func(any) (string, error) {
+	return func(data any) (string, error) { return native(data), nil }
 }
 
 // enabledText returns true for an entry of version 4 that is on, and nothing for one that is off.
-func enabledText(data any) (string, error) {
+func enabledText(data any) string {
 	entry, _ := data.(map[string]any)
 	if fmt.Sprint(entry["enabled"]) == "false" {
-		return "", nil
+		return ""
 	}
-	return "true", nil
+	return "true"
 }
 
 // content matches a line of YAML that is not blank, a comment or a document's marker.
