@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -120,6 +121,9 @@ func predict(t testing.TB, documents ...string) *allocation.Allocation {
 		if err != nil {
 			t.Fatal(err)
 		}
+	}
+	if err := loader.Reconcile(t.Context(), &in); err != nil {
+		t.Fatal(err)
 	}
 	_, proposed := in.Sites("test")
 	return allocation.Predict(proposed)

@@ -197,7 +197,7 @@ func (p planter) snapshot() {
 		p.t.Errorf("the snapshot is:\n%s\nand the snapshot of that:\n%s", p.written(), again)
 	}
 
-	places := regexp.MustCompile(`(?m)^ *"(file|line|column)": .*\n`)
+	places := regexp.MustCompile(`(?m)^ *"(file|line|column)": .*\n|"(dump|out/snapshot)\.yaml"`)
 	for _, command := range [][]string{{"check"}, {"show"}, {"plan", "campus", "--cluster", "campus"}, {"fit", "workloads/course.yaml"}} {
 		result := func(source string) string {
 			return places.ReplaceAllString(p.run("0 1", slices.Concat(command, []string{source, "-o", "json"})...), "")
