@@ -20,7 +20,13 @@ type File struct {
 // HelmReleases. An Input has their releases only once they have been reconciled and passed to AddDeployed.
 func (in *Input) TakeForControllers() (proposed, dumped []*values.Value) {
 	proposed = in.proposed.forControllers
-	dumped = in.dump.forControllers
+	for _, object := range in.dump.forControllers {
+		// A snapshot keeps no other post-renderer, and must give the same result as its dump.
+		if !onlyDropsGPUResource(object.At("spec.postRenderers")) {
+			object = object.Without("spec", "postRenderers")
+		}
+		dumped = append(dumped, object)
+	}
 	in.proposed.forControllers = nil
 	in.dump.forControllers = nil
 	return proposed, dumped

@@ -175,7 +175,9 @@ func (o *objects) add(doc *values.Value, live bool) error {
 	ref := repo.RefOf(doc)
 	kind := ref.Kind
 	reader, read := kinds[kind]
-	if repo.IsForControllers(ref) && (!read || ref.Group != reader.group) {
+	// A snapshot has no Secrets, and must give the same result as its dump.
+	isDumpedSecret := kind == "Secret" && live
+	if repo.IsForControllers(ref) && !isDumpedSecret && (!read || ref.Group != reader.group) {
 		o.forControllers = append(o.forControllers, doc)
 	}
 	switch {
