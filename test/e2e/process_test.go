@@ -21,7 +21,8 @@ const (
 )
 
 // waitLimit is the timeout of each wait for a process. It is long, so that no test fails because the machine is slow.
-const waitLimit = 3 * time.Minute
+// Where every write fails five times, apply backs off for over a minute in each step.
+const waitLimit = 8 * time.Minute
 
 // A process is one run of the binary, behind a proxy of its own.
 type process struct {
