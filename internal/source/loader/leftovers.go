@@ -145,7 +145,7 @@ func (l *Loaded) commentedOutBy(path string) string {
 			text, _ := l.outcome.Text(k)
 			for _, match := range commentedEntry.FindAllSubmatch(text, -1) {
 				entry := filepath.Join(dir, string(match[1]))
-				if entry == filepath.Clean(path) || entry != dir && isWithin(dir, entry) && isWithin(entry, path) {
+				if entry == filepath.Clean(path) || entry != dir && repo.Within(dir, entry) && repo.Within(entry, path) {
 					return k
 				}
 			}
@@ -212,7 +212,7 @@ func (s *sifter) deployedBeside(p *piece) string {
 	}
 	for _, dir := range s.outcome.List(filepath.Dir(filepath.Dir(p.Path))) {
 		k, found := kustomize.File(s.outcome.Repo, dir)
-		isBase := slices.ContainsFunc(p.Components(), func(c site.Sighting) bool { return isWithin(dir, c.File) })
+		isBase := slices.ContainsFunc(p.Components(), func(c site.Sighting) bool { return repo.Within(dir, c.File) })
 		if found && s.provenFiles[k] && k != p.Path && !isBase && s.outcome.Relevant(k) {
 			return dir
 		}
@@ -266,7 +266,7 @@ func (s *sifter) whyOutranked(p *piece) string {
 	}
 	if k, found := kustomize.File(s.outcome.Repo, filepath.Dir(p.Path)); found && p.root == nil {
 		if slices.ContainsFunc(s.installs, func(other *piece) bool {
-			return !other.isLoose() && isWithin(filepath.Dir(k), other.Path) && overlap(p, other)
+			return !other.isLoose() && repo.Within(filepath.Dir(k), other.Path) && overlap(p, other)
 		}) {
 			return k + " does not list it"
 		}
@@ -282,7 +282,7 @@ func (s *sifter) outranks(proven, p *piece) bool {
 		return true
 	case p.depth == 0:
 		// An overlay of what is deployed is for a cluster that is set up in another way.
-		isOverlay := slices.ContainsFunc(p.root.Taken(), func(path string) bool { return s.provenFiles[path] && !isWithin(filepath.Dir(p.Path), path) })
+		isOverlay := slices.ContainsFunc(p.root.Taken(), func(path string) bool { return s.provenFiles[path] && !repo.Within(filepath.Dir(p.Path), path) })
 		return overlap(p, proven) && !isOverlay && !s.isElsewhere(p, proven)
 	case p.depth == 1 && p.isLoose() && proven.depth > 1:
 		return overlap(p, proven) && (p.cluster == proven.cluster || s.isNamedByFolder(p))

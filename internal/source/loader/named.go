@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/input"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
@@ -73,15 +73,10 @@ func (l *Loaded) onlyBlank() bool {
 func (l *Loaded) inFleet(path string) bool { return l.Repo != nil && l.Repo.Contains(path) }
 
 func (l *Loaded) usesAnyIn(folder *input.Folder) bool {
-	hasFleet := slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return isWithin(folder.Dir, r.Dir()) })
+	hasFleet := slices.ContainsFunc(l.nested, func(r *fleet.Repo) bool { return repo.Within(folder.Dir, r.Dir()) })
 	return hasFleet || slices.ContainsFunc(folder.Files, func(path string) bool {
 		return l.read[path] || l.isSighted(path) || l.byPath[path] != nil && l.byPath[path].Contributes()
 	})
-}
-
-func isWithin(dir, path string) bool {
-	below, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(below)
 }
 
 // CheckOneCluster rejects dumps of different clusters among the files that the user named, or

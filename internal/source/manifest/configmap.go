@@ -8,6 +8,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
@@ -45,13 +46,9 @@ func IsConfig(text string) bool {
 	return isMIGConfigText(entry) || helm.IsPluginConfigText(entry)
 }
 
-// in reports whether the ConfigMap may be in the namespace. Kustomize and Flux
-// fill in the namespace of a manifest that has none.
+// in reports whether the ConfigMap may be in the namespace.
 func (c *configMap) in(namespace string) bool {
-	unknown := func(name string) bool {
-		return name == "" || strings.Contains(name, "${") || strings.Contains(name, "{{")
-	}
-	return unknown(c.namespace) || unknown(namespace) || c.namespace == namespace
+	return repo.Ref{Namespace: c.namespace}.MayBeIn(namespace)
 }
 
 // configMapsBeside returns the dump's ConfigMaps in an install's namespace.
@@ -88,7 +85,7 @@ func (b *builder) configMapRef(s settings, path, namespace string, chart bool) (
 			return ref, nil
 		}
 		if ref.Create.Value && len(data.Fields()) > 0 {
-			ref.Opaque = hasPlaceholderKeys(data)
+			ref.Opaque = helm.HasUnknownKeys(data)
 			b.configMaps = slices.DeleteFunc(b.configMaps, func(c *configMap) bool { return c.name == ref.Name.Value && c.in(namespace) })
 			ref.Found = site.Yes
 			ref.Data = data
@@ -114,7 +111,7 @@ func (b *builder) findConfigMap(ref *site.ConfigMapRef, namespace string) *confi
 			ref.Data = c.data
 			ref.Elsewhere = nil
 			ref.ByHand = !c.byHelm
-			ref.Opaque = hasPlaceholderKeys(c.data)
+			ref.Opaque = helm.HasUnknownKeys(c.data)
 			return c
 		}
 		ref.Elsewhere = new(diag.Notef(c.pos, "ConfigMap %s is in namespace %s, and its reader in %s", c.name, c.namespace, namespace))
@@ -184,10 +181,6 @@ func (o *objects) refersTo(configMap string) bool {
 	return slices.ContainsFunc(o.policies, func(policy *values.Value) bool {
 		return policy.At("spec.devicePlugin.config.name").Text() == configMap || policy.At("spec.migManager.config.name").Text() == configMap
 	})
-}
-
-func hasPlaceholderKeys(data *values.Value) bool {
-	return slices.ContainsFunc(data.Keys(), func(key string) bool { return strings.Contains(key, "${") })
 }
 
 // addExtraObjects adds the ConfigMaps and DeviceClasses that the operator's chart creates from its extraObjects value.

@@ -121,13 +121,16 @@ func (in *Input) AddUnseenLayer(why diag.Note, above bool) {
 // IfNothingOverrides returns the input as it is if no unseen layer overrides a proposed value, with those
 // layers. It returns nil if there is no value that one could override.
 func (in *Input) IfNothingOverrides() (*Input, []diag.Note) {
+	if in.proposed.notOverridden {
+		return nil, nil
+	}
 	var unseen []diag.Note
 	for _, r := range in.proposed.releases {
 		if merged := r.Merge(); !values.Equal(merged.All, merged.Certain) {
 			unseen = append(unseen, merged.Missing...)
 		}
 	}
-	if len(unseen) == 0 || in.proposed.notOverridden {
+	if len(unseen) == 0 {
 		return nil, nil
 	}
 	assumed := *in

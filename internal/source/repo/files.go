@@ -152,10 +152,11 @@ func (r *Repo) IsDir(path string) bool {
 
 // Covers reports whether path is within a directory that was given, so that it does not exist unless IsFile or IsDir says so.
 func (r *Repo) Covers(path string) bool {
-	return slices.ContainsFunc(r.folders, func(folder string) bool { return within(folder, r.absolute(path)) })
+	return slices.ContainsFunc(r.folders, func(folder string) bool { return Within(folder, r.absolute(path)) })
 }
 
-func within(dir, path string) bool {
+// Within reports whether path is dir or is below it.
+func Within(dir, path string) bool {
 	below, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(below)
 }

@@ -36,7 +36,7 @@ func (w *world) answer(asker *candidate, q query) []*values.Value {
 	var found []*values.Value
 	var best []int
 	for _, s := range w.objects[q.ref.anywhere()] {
-		if !s.ref.mayBeIn(q.ref.Namespace) || !w.mayServe(s, asker, q) {
+		if !s.ref.MayBeIn(q.ref.Namespace) || !w.mayServe(s, asker, q) {
 			continue
 		}
 		nearness := s.nearness(asker, q)

@@ -15,7 +15,7 @@ func (r *Repo) Top(file string) string {
 		return top
 	}
 	for _, folder := range r.folders {
-		if within(folder, dir) {
+		if Within(folder, dir) {
 			return folder
 		}
 	}
@@ -85,7 +85,7 @@ func ClusterFolders(path string) []string {
 // ClusterFolder returns the innermost of ClusterFolders that is within the file's repository, or "".
 func (r *Repo) ClusterFolder(path string) string {
 	folders := ClusterFolders(path)
-	if len(folders) == 0 || !within(r.Top(path), r.absolute(folders[len(folders)-1])) {
+	if len(folders) == 0 || !Within(r.Top(path), r.absolute(folders[len(folders)-1])) {
 		return ""
 	}
 	return folders[len(folders)-1]

@@ -75,8 +75,8 @@ func (r Ref) anywhere() Ref {
 // anyName returns the Ref of all the objects of r's kind.
 func (r Ref) anyName() Ref { return Ref{Group: r.Group, Kind: r.Kind} }
 
-// mayBeIn reports whether an object's namespace may be the one wanted. Several tools fill in a namespace that is left out.
-func (r Ref) mayBeIn(namespace string) bool {
+// MayBeIn reports whether an object's namespace may be the one wanted. Several tools fill in a namespace that is left out.
+func (r Ref) MayBeIn(namespace string) bool {
 	unknown := func(name string) bool {
 		return name == "" || strings.Contains(name, "${") || strings.Contains(name, "{{")
 	}
