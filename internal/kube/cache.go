@@ -135,6 +135,13 @@ func (c *Cache) Inventory(ctx context.Context) (*Inventory, error) {
 			inventory.add(custom)
 		}
 	}
+	customs, err := c.cluster.readCustomKinds(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, custom := range customs {
+		inventory.add(custom)
+	}
 	configMaps, err := c.cluster.readConfigMaps(ctx, inventory)
 	inventory.add(configMaps)
 	return inventory, err

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/testbed"
 	"gpufleet.dev/gpufleet/internal/testbed/proxy"
 )
@@ -61,7 +62,7 @@ func TestOnARealAPIServer(t *testing.T) {
 
 	t.Run("a reader sees every kind, and no credential", func(t *testing.T) {
 		inventory := must(as("gpufleet:readers").Read(ctx))
-		if len(inventory.Warnings) > 0 || len(inventory.Kinds) != 22 || inventory.Source != "testbed" || !strings.HasPrefix(inventory.Version, "v1.") {
+		if len(inventory.Warnings) > 0 || len(inventory.Kinds) != 21+len(customKinds()) || inventory.Source != "testbed" || !strings.HasPrefix(inventory.Version, "v1.") {
 			t.Errorf("read %v from %s %s, with the warnings %v", inventory.Kinds, inventory.Source, inventory.Version, inventory.Warnings)
 		}
 		text := string(must(json.Marshal(inventory.Objects)))
@@ -76,7 +77,7 @@ func TestOnARealAPIServer(t *testing.T) {
 	})
 	t.Run("a forbidden kind is unknown, and one that is not served is empty", func(t *testing.T) {
 		inventory := must(as().Read(ctx))
-		if !slices.Equal(inventory.Kinds, []string{"NodePool"}) || len(inventory.Warnings) != 20 || !strings.Contains(inventory.Warnings[0], "Node is unknown") {
+		if !slices.Equal(inventory.Kinds, customKinds()) || len(inventory.Warnings) != 20 || !strings.Contains(inventory.Warnings[0], "Node is unknown") {
 			t.Errorf("read %v, with the warnings %q", inventory.Kinds, inventory.Warnings)
 		}
 	})
@@ -143,6 +144,16 @@ func TestOnARealAPIServer(t *testing.T) {
 		}
 		bed.Eventually(func() error { return map[bool]error{true: errors.New("the pod is still seen")}[seen.has("web")] })
 	})
+}
+
+// customKinds are those that the test bed does not serve.
+func customKinds() (names []string) {
+	for _, k := range manifest.CustomKinds {
+		if k.Resource != "" {
+			names = append(names, k.Name())
+		}
+	}
+	return names
 }
 
 func pausedCronJob(i int) *batchv1.CronJob {

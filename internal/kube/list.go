@@ -61,7 +61,7 @@ var (
 		GroupVersionResource: schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingadmissionpolicybindings"},
 	}
 
-	// inventoryKinds are what Read lists, besides the fences.
+	// inventoryKinds are what Read lists, besides the fences and the custom kinds.
 	inventoryKinds = []Kind{
 		nodes,
 		systemNamespace,
@@ -82,7 +82,6 @@ var (
 		KindOf(site.KindClusterPolicy, schema.GroupVersion{Group: nvidiaGroup, Version: "v1"}, "clusterpolicies"),
 		KindOf("NVIDIADriver", schema.GroupVersion{Group: nvidiaGroup, Version: "v1alpha1"}, "nvidiadrivers"),
 		KindOf("GPUCluster", schema.GroupVersion{Group: nvidiaGroup, Version: "v1alpha1"}, "gpuclusters"),
-		KindOf("NodePool", schema.GroupVersion{Group: "karpenter.sh", Version: "v1"}, "nodepools"),
 	}
 )
 

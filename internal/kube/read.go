@@ -71,9 +71,15 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 		fenced, err = c.readKind(groupCtx, fences, task)
 		return err
 	})
+	var custom []kindRead
+	group.Go(func() (err error) {
+		custom, err = c.readCustomKinds(groupCtx, task)
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	reads = append(reads, custom...)
 	if fenced.unknown == "" {
 		reads = append(reads, fenced)
 	}

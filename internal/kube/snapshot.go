@@ -21,6 +21,11 @@ func (in *Inventory) Snapshot() (*snapshot.Snapshot, error) {
 			s.Unknown = append(s.Unknown, k.Name)
 		}
 	}
+	for _, k := range listedCustomKinds {
+		if !slices.Contains(in.Kinds, k.Name()) {
+			s.Unknown = append(s.Unknown, k.Name())
+		}
+	}
 	slices.Sort(s.Unknown)
 	entries := valuesEntries(in.Objects)
 	for i, object := range s.Objects {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -38,6 +39,11 @@ const kindHelmRelease = "HelmRelease"
 // separately because a list's item may not state its kind.
 func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 	gvk := schema.FromAPIVersionAndKind(doc.Get("apiVersion").Text(), kindName)
+	if manifest.CustomKind(gvk.Group, kindName) != nil {
+		custom := &unstructured.Unstructured{}
+		err := doc.Without("metadata", "managedFields").Into(&custom.Object)
+		return custom, err
+	}
 	i := slices.IndexFunc(dumpKinds, func(k Kind) bool { return k.Name == kindName })
 	switch {
 	case i < 0:

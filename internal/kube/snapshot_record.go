@@ -39,7 +39,9 @@ func isReadAnnotation(key string) bool {
 // record returns the part of an object that a snapshot keeps. It removes more than trim does, because trim keeps
 // whatever may belong to the GPU stack and whatever a write to the cluster must preserve.
 func record(object runtime.Object, entries map[types.NamespacedName][]valuesEntry) (runtime.Object, error) {
-	if o, ok := object.(metav1.Object); ok {
+	gvk := object.GetObjectKind().GroupVersionKind()
+	// A custom kind says itself which of its annotations are read.
+	if o, ok := object.(metav1.Object); ok && manifest.CustomKind(gvk.Group, gvk.Kind) == nil {
 		annotations := o.GetAnnotations()
 		ofDistribution := distribution.ReadAnnotations(annotations)
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return !isReadAnnotation(key) })

@@ -79,6 +79,8 @@ type Pool struct {
 	Rollout  Rollout
 	Labels   map[string]string
 	Taints   []corev1.Taint
+	// StartupTaint is set if new nodes join with a taint that the controller removes.
+	StartupTaint bool
 }
 
 // Selects reports whether the pool names the node or selects it. A selector matches only

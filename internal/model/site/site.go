@@ -63,6 +63,8 @@ type Site struct {
 	Quotas    []Quota
 	// EmptyPools are the GPU pools that a cloud lists and that have no nodes.
 	EmptyPools []NodeTemplate
+	Scaling    Scaling
+	Queues     Queues
 
 	Cluster Cluster
 }

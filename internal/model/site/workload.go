@@ -9,6 +9,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
 // A Workload is one pod template, or a claim for devices. An object with several pod
@@ -16,7 +17,10 @@ import (
 type Workload struct {
 	Kind, Namespace, Name string
 	Pos                   diag.Pos
-	Template              corev1.PodTemplateSpec
+	// Object is shared by the Workloads of one object. It is nil for a claim.
+	Object *Object
+	// Template has the pod's labels and annotations, and its spec.
+	Template corev1.PodTemplateSpec
 	// Pods is how many pods of the Template run at once, at least, or 0 if that was not read.
 	Pods int
 	// Claim is set, in place of Template, for a ResourceClaim or its template.
@@ -29,6 +33,15 @@ type Workload struct {
 	Problems []diag.Note
 	// FromDirectory is set if the workload was found by searching a directory.
 	FromDirectory bool
+}
+
+// An Object is what one or more Workloads were read from. A queue admits them together.
+type Object struct {
+	// Group is the API group, and Name has no template's name in it.
+	Group, Name         string
+	Labels, Annotations map[string]string
+	// Spec is the object's own. It is nil for one of Kubernetes' own kinds in a dump.
+	Spec *values.Value
 }
 
 // String names the workload as in "Job ml/train".

@@ -26,7 +26,7 @@ func (c *Cluster) poolsDocument() *values.Value {
 		pools = append(pools, values.NewMap(at,
 			text(at, "name", p.Name), members, text(at, "model", p.Model), text(at, "product", p.Product), values.F("ownModel", c.ownModel(p)),
 			values.F("gpus", values.NewInt(at, p.GPUs)), text(at, "advertiser", string(p.Advertiser)), text(at, "rollout", string(p.Rollout)),
-			values.F("platform", p.platformTree()), values.F("labels", mustTree(at, c.labels(p))), taintsField(at, p.Taints),
+			values.F("platform", p.platformTree()), values.F("labels", mustTree(at, c.labels(p))), taintsField(at, p.Taints), startupTaintField(p),
 		))
 	}
 	return c.document(site.KindPools, "pools", pools)
@@ -65,6 +65,13 @@ func (c *Cluster) labels(p *Pool) map[string]string {
 		labels[site.LabelPluginConfig] = key
 	}
 	return labels
+}
+
+func startupTaintField(p *Pool) values.Field {
+	if !p.StartupTaint {
+		return values.Field{}
+	}
+	return values.F("startupTaint", values.NewBool(p.Pos(), true))
 }
 
 func taintsField(at diag.Pos, taints []Taint) values.Field {

@@ -32,6 +32,7 @@ type Spec struct {
 	Waivers     []Waiver                  `json:"waivers" jsonschema:"Findings that you accept"`
 	ArgoCD      ArgoCD                    `json:"argocd" jsonschema:"Settings of the Argo CD Applications that are rendered"`
 	Flux        Flux                      `json:"flux" jsonschema:"Settings of the Flux objects that are rendered"`
+	Controller  *Controller               `json:"controller" jsonschema:"Renders gpufleet controller, which sets up the nodes that join"`
 	Fence       *Fence                    `json:"fence" jsonschema:"Set where the cluster has the admission policies of chart fence"`
 }
 
@@ -83,17 +84,18 @@ type ModelSpec struct {
 // A PoolSpec is a set of identical nodes.
 type PoolSpec struct {
 	values.Source
-	Nodes      []string          `json:"nodes" jsonschema:"The names of its nodes"`
-	Selector   map[string]string `json:"selector" jsonschema:"The labels of its nodes, in place of names"`
-	Model      string            `json:"model" jsonschema:"The model of its GPUs"`
-	Product    string            `json:"product" jsonschema:"The name that the driver reports, for a board that the catalogue has no name for"`
-	GPUs       int               `json:"gpus" jsonschema:"How many GPUs each node has"`
-	Advertiser site.Advertiser   `json:"advertiser" jsonschema:"Who advertises the GPUs"`
-	MIG        []Partition       `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole. Where GKE advertises them, it states what GKE does"`
-	Sharing    *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin. Where GKE advertises them, it states what GKE does"`
-	Taints     []Taint           `json:"taints" jsonschema:"Taints that keep other pods off its nodes"`
-	Host       string            `json:"host" jsonschema:"An entry of gpu.hosts. Its migDevices keeps MIG off the GPUs on which it fails"`
-	Rollout    site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or created with their labels and replaced"`
+	Nodes        []string          `json:"nodes" jsonschema:"The names of its nodes"`
+	Selector     map[string]string `json:"selector" jsonschema:"The labels of its nodes, in place of names"`
+	Model        string            `json:"model" jsonschema:"The model of its GPUs"`
+	Product      string            `json:"product" jsonschema:"The name that the driver reports, for a board that the catalogue has no name for"`
+	GPUs         int               `json:"gpus" jsonschema:"How many GPUs each node has"`
+	Advertiser   site.Advertiser   `json:"advertiser" jsonschema:"Who advertises the GPUs"`
+	MIG          []Partition       `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole. Where GKE advertises them, it states what GKE does"`
+	Sharing      *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin. Where GKE advertises them, it states what GKE does"`
+	Taints       []Taint           `json:"taints" jsonschema:"Taints that keep other pods off its nodes"`
+	Host         string            `json:"host" jsonschema:"An entry of gpu.hosts. Its migDevices keeps MIG off the GPUs on which it fails"`
+	Rollout      site.Rollout      `json:"rollout" jsonschema:"Whether nodes are changed in place, or created with their labels and replaced"`
+	StartupTaint bool              `json:"startupTaint" jsonschema:"New nodes join with a taint, which gpufleet controller removes once they advertise the right devices"`
 }
 
 // A Partition partitions some of a node's GPUs into MIG devices.

@@ -20,14 +20,17 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 		observed.Groups = group(observed, nil, observed)
 		if !in.Proposes() {
 			in.addDemand(observed)
+			in.addScalingAndQueues(observed, &in.proposed)
 			return observed, observed
 		}
 		observed.Quotas = in.dump.quotas
 		observed.EmptyPools = in.emptyPools(observed.Nodes)
+		in.addScalingAndQueues(observed, &objects{})
 	}
 	proposed = build(name, &in.dump, &in.proposed, in.fleet)
 	proposed.Groups = group(proposed, in.fleet, cmp.Or(observed, proposed))
 	in.addDemand(proposed)
+	in.addScalingAndQueues(proposed, &in.proposed)
 	return observed, proposed
 }
 

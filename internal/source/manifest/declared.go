@@ -13,18 +13,19 @@ import (
 // poolRecord is one pool of a rendered Pools document.
 type poolRecord struct {
 	values.Source
-	Name       string            `json:"name"`
-	Nodes      []string          `json:"nodes"`
-	Selector   map[string]string `json:"selector"`
-	Model      string            `json:"model"`
-	Product    string            `json:"product"`
-	OwnModel   *modelRecord      `json:"ownModel"`
-	GPUs       int               `json:"gpus"`
-	Advertiser site.Advertiser   `json:"advertiser"`
-	Platform   site.PlatformGPUs `json:"platform"`
-	Rollout    site.Rollout      `json:"rollout"`
-	Labels     map[string]string `json:"labels"`
-	Taints     *values.Value     `json:"taints"`
+	Name         string            `json:"name"`
+	Nodes        []string          `json:"nodes"`
+	Selector     map[string]string `json:"selector"`
+	Model        string            `json:"model"`
+	Product      string            `json:"product"`
+	OwnModel     *modelRecord      `json:"ownModel"`
+	GPUs         int               `json:"gpus"`
+	Advertiser   site.Advertiser   `json:"advertiser"`
+	Platform     site.PlatformGPUs `json:"platform"`
+	Rollout      site.Rollout      `json:"rollout"`
+	Labels       map[string]string `json:"labels"`
+	Taints       *values.Value     `json:"taints"`
+	StartupTaint bool              `json:"startupTaint"`
 }
 
 // modelRecord describes a model that is the fleet's own.
@@ -114,7 +115,7 @@ func declare(fleet *site.Fleet, pools []*site.Pool, classes []site.Class) {
 func (r poolRecord) pool() (*site.Pool, error) {
 	p := &site.Pool{
 		Name: r.Name, Pos: r.Pos(), Nodes: r.Nodes, Selector: r.Selector, Model: gpu.ByID(r.Model), GPUs: r.GPUs,
-		Advertiser: r.Advertiser, Platform: r.Platform, Rollout: r.Rollout, Labels: r.Labels,
+		Advertiser: r.Advertiser, Platform: r.Platform, Rollout: r.Rollout, Labels: r.Labels, StartupTaint: r.StartupTaint,
 	}
 	if own := r.OwnModel; own != nil {
 		p.Model = gpu.Whole(r.Model, own.MemoryGB, own.ComputeCapability, gpu.Product{Name: own.Product})

@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
@@ -107,8 +108,8 @@ func (in *Input) addObject(doc *values.Value) error {
 	if err := in.proposed.add(doc, false); err != nil {
 		return err
 	}
-	if len(in.proposed.daemonSets) > before {
-		return nil // A DaemonSet of the GPU stack is not a workload.
+	if ref := repo.RefOf(doc); len(in.proposed.daemonSets) > before || CustomKind(ref.Group, ref.Kind) != nil {
+		return nil // Neither a DaemonSet of the GPU stack nor a template for others' pods is a workload.
 	}
 	return in.proposed.submit(doc, in.Walked)
 }
@@ -193,6 +194,9 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 			if !in.Walked || w.UsesGPUs() {
 				in.items.submitted = append(in.items.submitted, w)
 			}
+		}
+		for i := range in.items.custom {
+			in.items.custom[i].Live = false
 		}
 		in.items.cluster = site.Cluster{}
 		in.proposed.append(&in.items)

@@ -13,6 +13,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
@@ -43,6 +44,7 @@ type objects struct {
 	migConfigs     []*site.MIGConfigFile
 	pluginConfigs  []*site.PluginConfig
 
+	custom    []site.CustomObject
 	submitted []site.Workload
 	quotas    []site.Quota
 	located   []located
@@ -77,6 +79,7 @@ func (o *objects) append(more *objects) {
 	o.forControllers = append(o.forControllers, more.forControllers...)
 	o.migConfigs = append(o.migConfigs, more.migConfigs...)
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
+	o.custom = append(o.custom, more.custom...)
 	o.submitted = append(o.submitted, more.submitted...)
 	o.quotas = append(o.quotas, more.quotas...)
 	o.located = append(o.located, more.located...)
@@ -162,7 +165,6 @@ var kinds = map[string]struct {
 	"NVIDIADriver":                 {group: "nvidia.com"},
 	"GPUCluster":                   {group: "nvidia.com"},
 	site.KindPolicyBinding:         {group: "admissionregistration.k8s.io", onlyIfLive: true},
-	"NodePool":                     {group: "karpenter.sh"},
 	"Application":                  {group: "argoproj.io"},
 	"HelmRelease":                  {group: "helm.toolkit.fluxcd.io"},
 	"OCIRepository":                {group: "source.toolkit.fluxcd.io"},
@@ -180,7 +182,9 @@ func (o *objects) add(doc *values.Value, live bool) error {
 	if repo.IsForControllers(ref) && !isDumpedSecret && (!read || ref.Group != reader.group) {
 		o.forControllers = append(o.forControllers, doc)
 	}
-	switch {
+	switch custom := CustomKind(ref.Group, kind); {
+	case custom != nil:
+		o.addCustom(custom, doc, live)
 	case live && kind == "CustomResourceDefinition" && nameOf(doc) == "clusterpolicies.nvidia.com":
 		o.cluster.PolicySchema = specSchema(doc)
 	case read && ref.Group == reader.group:
@@ -244,8 +248,6 @@ func (o *objects) addTree(doc *values.Value, kind string) error {
 		o.addQuota(doc)
 	case site.KindPolicyBinding:
 		o.addPolicyBinding(doc)
-	case "NodePool":
-		o.addNodePool(doc)
 	}
 	return nil
 }
@@ -263,8 +265,10 @@ func withKind(doc *values.Value, group, kind string) *values.Value {
 func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 	c := &o.cluster
 	at := located{object, doc.Pos()}
-	workload := func(kind, namespace, name string, template corev1.PodTemplateSpec) {
-		c.Workloads = append(c.Workloads, site.Workload{Kind: kind, Namespace: namespace, Name: name, Pos: doc.Pos(), Template: template})
+	workload := func(kind string, meta *metav1.ObjectMeta, template corev1.PodTemplateSpec, pods int) {
+		c.Workloads = append(c.Workloads, site.Workload{
+			Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Pos: doc.Pos(), Object: objectOf(kinds[kind].group, meta), Template: template, Pods: pods,
+		})
 	}
 	switch v := object.(type) {
 	case *corev1.Node:
@@ -302,9 +306,9 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 			o.located = append(o.located, at)
 		}
 	case *appsv1.Deployment:
-		workload("Deployment", v.Namespace, v.Name, v.Spec.Template)
+		workload("Deployment", &v.ObjectMeta, v.Spec.Template, int(ptr.Deref(v.Spec.Replicas, 1)))
 	case *appsv1.StatefulSet:
-		workload("StatefulSet", v.Namespace, v.Name, v.Spec.Template)
+		workload("StatefulSet", &v.ObjectMeta, v.Spec.Template, int(ptr.Deref(v.Spec.Replicas, 1)))
 	case *corev1.PersistentVolume:
 		c.Volumes = append(c.Volumes, v)
 	case *corev1.PersistentVolumeClaim:
@@ -312,10 +316,10 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 	case *batchv1.Job:
 		c.Jobs = append(c.Jobs, v)
 		if makesPods(v) {
-			workload("Job", v.Namespace, v.Name, v.Spec.Template)
+			workload("Job", &v.ObjectMeta, v.Spec.Template, podsAtOnce(&v.Spec))
 		}
 	case *batchv1.CronJob:
-		workload("CronJob", v.Namespace, v.Name, v.Spec.JobTemplate.Spec.Template)
+		workload("CronJob", &v.ObjectMeta, v.Spec.JobTemplate.Spec.Template, podsAtOnce(&v.Spec.JobTemplate.Spec))
 	case *policyv1.PodDisruptionBudget:
 		c.PDBs = append(c.PDBs, v)
 	case *resourcev1.DeviceClass:
@@ -331,6 +335,15 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		c.ClaimTemplates = append(c.ClaimTemplates, v)
 		o.located = append(o.located, at)
 	}
+}
+
+func objectOf(group string, meta *metav1.ObjectMeta) *site.Object {
+	return &site.Object{Group: group, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations}
+}
+
+func podsAtOnce(job *batchv1.JobSpec) int {
+	pods := ptr.Deref(job.Parallelism, 1)
+	return int(min(pods, ptr.Deref(job.Completions, pods)))
 }
 
 // makesPods is false for a Job that has ended, and for a CronJob's Job, since the CronJob is counted instead.

@@ -9,6 +9,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -19,37 +20,37 @@ import (
 
 // RecordObject returns the parts of a custom resource that gpufleet reads. It returns any other object unchanged.
 func RecordObject(doc *values.Value) *values.Value {
+	if ref := repo.RefOf(doc); CustomKind(ref.Group, ref.Kind) != nil {
+		return recordCustom(CustomKind(ref.Group, ref.Kind), doc)
+	}
 	spec := doc.Get("spec")
 	var status *values.Value
 	switch doc.Get("kind").Text() {
 	case site.KindClusterPolicy, "NVIDIADriver", "GPUCluster":
 		spec = recordSettings(spec)
-		status = pick(doc.Get("status"), "namespace", "state")
+		status = doc.Get("status").Pick("namespace", "state")
 		if failure := failedCondition(doc); failure != nil {
-			kept := pick(failure, "type", "status", "reason").With([]string{"message"}, values.NewString(failure.Pos(), removedText))
+			kept := failure.Pick("type", "status", "reason").With([]string{"message"}, values.NewString(failure.Pos(), removedText))
 			status = status.With([]string{"conditions"}, values.NewList(failure.Pos(), kept))
 		}
-	case "NodePool":
-		spec = pick(spec, "template.metadata.labels", "template.spec.taints", "template.spec.startupTaints", "template.spec.requirements", "limits")
 	case "Application":
 		spec = recordApplication(spec)
 	case "HelmRelease":
 		spec = recordHelmRelease(spec)
 	case "OCIRepository", "HelmChart":
-		spec = recordURLs(pick(spec, "chart", "version", "url", "ref"))
+		spec = recordURLs(spec.Pick("chart", "version", "url", "ref"))
 	default:
 		return doc
 	}
-	return pick(doc, "apiVersion", "kind", "metadata").With([]string{"spec"}, spec).With([]string{"status"}, status)
+	return doc.Pick("apiVersion", "kind", "metadata").With([]string{"spec"}, spec).With([]string{"status"}, status)
 }
 
-// pick returns the values at dotted paths, or nil if there are none.
-func pick(tree *values.Value, paths ...string) *values.Value {
-	var picked *values.Value
-	for _, path := range paths {
-		picked = picked.With(strings.Split(path, "."), tree.At(path))
+func recordCustom(kind *site.CustomKind, doc *values.Value) *values.Value {
+	head := doc.Pick("apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.labels", "metadata.uid", "metadata.resourceVersion")
+	if kept := kind.Record(doc); kept != nil {
+		return values.Merge(head, kept)
 	}
-	return picked
+	return head
 }
 
 // changeAt returns tree with the value at a dotted path changed, if it has one.
@@ -83,7 +84,7 @@ func changeEach(tree *values.Value, change func(key string, v *values.Value) *va
 }
 
 func recordApplication(spec *values.Value) *values.Value {
-	kept := recordURLs(pick(spec, "destination.name", "destination.namespace", "destination.server", "syncPolicy.automated"))
+	kept := recordURLs(spec.Pick("destination.name", "destination.namespace", "destination.server", "syncPolicy.automated"))
 	kept = kept.With([]string{"source"}, recordSource("", spec.Get("source")))
 	if sources := spec.Get("sources"); sources.Kind() == values.List {
 		kept = kept.With([]string{"sources"}, changeEach(sources, recordSource))
@@ -95,10 +96,10 @@ func recordSource(_ string, source *values.Value) *values.Value {
 	if source == nil {
 		return nil
 	}
-	kept := recordURLs(pick(source, "repoURL", "chart", "path", "ref", "targetRevision"))
+	kept := recordURLs(source.Pick("repoURL", "chart", "path", "ref", "targetRevision"))
 	if helm := source.Get("helm"); helm != nil {
-		files := recordURLs(pick(helm, "releaseName", "valueFiles", "fileParameters"))
-		given := pick(helm, "values", "valuesObject", "parameters")
+		files := recordURLs(helm.Pick("releaseName", "valueFiles", "fileParameters"))
+		given := helm.Pick("values", "valuesObject", "parameters")
 		given = changeAt(given, "values", recordValuesText)
 		given = changeAt(given, "valuesObject", recordSettings)
 		given = changeAt(given, "parameters", recordParameters)
@@ -114,7 +115,7 @@ func recordParameters(parameters *values.Value) *values.Value {
 	}
 	var kept []*values.Value
 	for i, text := range recordAssignments(assignments) {
-		p := pick(parameters.Items()[i], "name", "forceString")
+		p := parameters.Items()[i].Pick("name", "forceString")
 		kept = append(kept, p.With([]string{"value"}, values.NewString(p.Pos(), text)))
 	}
 	return values.NewList(parameters.Pos(), kept...)
@@ -157,7 +158,7 @@ func recordAssignments(assignments []helm.Assignment) []string {
 }
 
 func recordHelmRelease(spec *values.Value) *values.Value {
-	kept := recordURLs(pick(spec, "releaseName", "targetNamespace", "chartRef", "kubeConfig", "valuesFrom",
+	kept := recordURLs(spec.Pick("releaseName", "targetNamespace", "chartRef", "kubeConfig", "valuesFrom",
 		"chart.spec.chart", "chart.spec.version", "chart.spec.sourceRef", "chart.spec.valuesFiles"))
 	kept = kept.With([]string{"values"}, recordSettings(spec.Get("values")))
 	switch renderers := spec.Get("postRenderers"); {

@@ -43,6 +43,7 @@ func (in *Input) Resubmit() {
 	if !in.isSnapshot && in.dump.onlyWorkloads() {
 		in.proposed.submitted = append(in.proposed.submitted, in.dump.workloads()...)
 		in.proposed.quotas = append(in.proposed.quotas, in.dump.quotas...)
+		in.proposed.custom = append(in.proposed.custom, in.dump.custom...)
 		in.dump = objects{}
 	}
 }
@@ -107,6 +108,8 @@ func (p located) workload() site.Workload {
 	switch v := p.object.(type) {
 	case *corev1.Pod:
 		w = site.Workload{Kind: site.KindPod, Namespace: v.Namespace, Name: v.Name, Template: corev1.PodTemplateSpec{Spec: v.Spec}}
+		w.Object = objectOf("", &v.ObjectMeta)
+		w.Template.Labels = v.Labels
 		w.Template.Annotations = v.Annotations
 		w.Admitted = v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending
 		if v.Status.Phase != "" {
@@ -114,6 +117,7 @@ func (p located) workload() site.Workload {
 		}
 	case *appsv1.DaemonSet:
 		w = site.Workload{Kind: site.KindDaemonSet, Namespace: v.Namespace, Name: v.Name, Template: v.Spec.Template}
+		w.Object = objectOf(appsv1.GroupName, &v.ObjectMeta)
 	case *resourcev1.ResourceClaim:
 		w = site.Workload{Kind: site.KindResourceClaim, Namespace: v.Namespace, Name: v.Name, Claim: &v.Spec}
 	case *resourcev1.ResourceClaimTemplate:

@@ -10,6 +10,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
@@ -53,6 +54,10 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 	if kind := claimKind(doc); kind != "" {
 		return readClaim(doc, kind, object)
 	}
+	object.Object = &site.Object{
+		Group: repo.RefOf(doc).Group, Name: object.Name, Labels: textMap(meta.Get("labels")), Annotations: textMap(meta.Get("annotations")),
+		Spec: doc.Get("spec"),
+	}
 	templates := podTemplates(doc, "", 1)
 	isPod := strings.EqualFold(object.Kind, site.KindPod) || hasContainers(doc.Get("spec"))
 	if isPod && !strings.Contains(version, "/") {
@@ -62,6 +67,7 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 	for i, t := range templates {
 		w := object
 		w.Pods = t.pods
+		w.Template.Labels = textMap(t.meta.Get("labels"))
 		w.Template.Annotations = textMap(t.meta.Get("annotations"))
 		if len(templates) > 1 {
 			w.Name = w.Name + "/" + cmp.Or(t.name, strconv.Itoa(i))

@@ -14,6 +14,10 @@ import (
 // LabelNodePool names the Karpenter NodePool that created a node.
 const LabelNodePool = "karpenter.sh/nodepool"
 
+// StartupTaint keeps pods off a node that joins, until gpufleet controller has set it up. The cluster
+// autoscaler knows its prefix without a flag, and a NodePool lists it under startupTaints.
+var StartupTaint = corev1.Taint{Key: "startup-taint.cluster-autoscaler.kubernetes.io/gpufleet", Effect: corev1.TaintEffectNoSchedule}
+
 // NodeGroupLabels are the labels that name the node group or NodePool that a node was created from.
 var NodeGroupLabels = nodeGroupLabels()
 

@@ -1,0 +1,52 @@
+package manifest
+
+import (
+	"cmp"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
+)
+
+// CustomKinds are the kinds of autoscalers, queues and runtimes that are read.
+var CustomKinds = slices.Concat(autoscaler.Kinds, queue.Kinds)
+
+// CustomKind returns the one of CustomKinds with that group and kind, or nil.
+func CustomKind(group, kind string) *site.CustomKind {
+	for _, k := range CustomKinds {
+		if k.Kind == kind && k.Group == group {
+			return k
+		}
+	}
+	return nil
+}
+
+func (o *objects) addCustom(kind *site.CustomKind, doc *values.Value, live bool) {
+	o.noteKind(kind.Name(), CameFromServer(doc))
+	o.custom = append(o.custom, site.CustomObject{Kind: kind, Tree: doc, Live: live})
+	if kind == autoscaler.NodePool {
+		o.addNodePool(doc)
+	}
+}
+
+// customObjects returns the objects of those kinds. A proposed one replaces the dump's of the same name.
+func customObjects(kinds []*site.CustomKind, dump, proposed *objects) []site.CustomObject {
+	wanted := slices.DeleteFunc(slices.Concat(dump.custom, proposed.custom), func(o site.CustomObject) bool { return !slices.Contains(kinds, o.Kind) })
+	wanted = lastOfEach(wanted, customIdentity)
+	slices.SortStableFunc(wanted, func(a, b site.CustomObject) int {
+		return cmp.Or(cmp.Compare(a.Kind.Name(), b.Kind.Name()), cmp.Compare(a.Namespace(), b.Namespace()), cmp.Compare(a.Name(), b.Name()))
+	})
+	return wanted
+}
+
+func customIdentity(o site.CustomObject) identity {
+	return identity{o.Kind.Name(), o.Namespace(), o.Name()}
+}
+
+// addScalingAndQueues needs a Site that is otherwise whole.
+func (in *Input) addScalingAndQueues(s *site.Site, proposed *objects) {
+	s.Scaling = autoscaler.Read(customObjects(autoscaler.Kinds, &in.dump, proposed), in.Measurements, s)
+	s.Queues = queue.Read(customObjects(queue.Kinds, &in.dump, proposed), s)
+}
