@@ -50,3 +50,8 @@ func (m *classMatcher) classify(hw site.Hardware, profile string, count int) Dev
 	d.Count = count
 	return d
 }
+
+// Classify returns a DRA device of some hardware, with the classes that select it and their resources.
+func Classify(classes []site.DeviceClass, hw site.Hardware, profile string) Device {
+	return newClassMatcher(classes).classify(hw, profile, 0)
+}
