@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // A Loss is the evidence that a node has lost a GPU. Such a node is not changed: its pods
@@ -21,7 +22,7 @@ type Loss struct {
 	// Uncounted is set if the node no longer counts the GPU. Otherwise only the advertiser omits
 	// the GPU, and restarting the advertiser may bring it back.
 	Uncounted bool
-	// Unconfirmed is set if no node of the pool has the pool's number of GPUs, so the fleet's number may be what is wrong.
+	// Unconfirmed is set if no node of the pool has a number of GPUs that it allows, so the fleet's number may be what is wrong.
 	Unconfirmed bool
 }
 
@@ -32,18 +33,22 @@ func Losses(observed, proposed *Allocation) map[string]Loss {
 		return losses
 	}
 	pools := map[string]*site.Pool{}
-	// complete has the instance types of each pool's nodes that have all their GPUs.
-	complete := map[*site.Pool]map[string]bool{}
+	complete := map[*site.Pool]machines{}
 	for _, n := range observed.Site.Nodes {
 		pool := poolOf(n, proposed)
 		pools[n.Name] = pool
-		if pool == nil || !hasOrHadGPUs(n, observed.Node(n.Name), pool.GPUs) {
+		today := observed.Node(n.Name)
+		if pool == nil || today == nil {
 			continue
 		}
 		if complete[pool] == nil {
-			complete[pool] = map[string]bool{}
+			complete[pool] = machines{}
 		}
-		complete[pool][n.Labels[corev1.LabelInstanceTypeStable]] = true
+		for _, gpus := range []int{today.Hardware.GPUs, today.FormerGPUs(n)} {
+			if pool.GPUs.Has(gpus) {
+				complete[pool][machine{n.Labels[corev1.LabelInstanceTypeStable], gpus}] = true
+			}
+		}
 	}
 	unhealthy := observed.Unhealthy()
 	for _, n := range observed.Site.Nodes {
@@ -72,7 +77,7 @@ func poolOf(n *site.Node, proposed *Allocation) *site.Pool {
 		if !n.HasGPU() {
 			return strings.HasPrefix(key, "nvidia.com/") || strings.HasPrefix(key, "feature.node.kubernetes.io/pci-")
 		}
-		return key == site.LabelGPUCount && value == fmt.Sprint(pool.GPUs)
+		return key == site.LabelGPUCount && value == fmt.Sprint(pool.GPUs.Only())
 	})
 	if !labels.SelectorFromValidatedSet(selector).Matches(labels.Set(n.Labels)) {
 		return nil
@@ -80,9 +85,20 @@ func poolOf(n *site.Node, proposed *Allocation) *site.Pool {
 	return pool
 }
 
-// hasOrHadGPUs reports whether the node has that many GPUs, or its kubelet's capacity shows that it had.
-func hasOrHadGPUs(n *site.Node, today *Node, gpus int) bool {
-	return today != nil && (today.Hardware.GPUs == gpus || today.FormerGPUs(n) == gpus)
+// machines are the kinds of node that have a number of GPUs that their pool allows, or whose kubelet's capacity shows that they had.
+type machines map[machine]bool
+
+type machine struct {
+	instanceType string
+	gpus         int
+}
+
+// BuiltWith returns the number of GPUs of the node's instance type, if that is known and the pool allows it. Otherwise it returns 0.
+func BuiltWith(n *site.Node, pool *site.Pool) int {
+	if gpus := autoscaler.GPUsOfNode(n); pool.GPUs.Has(gpus) {
+		return gpus
+	}
+	return 0
 }
 
 // FormerGPUs returns how many GPUs a node of the group used to have, if its kubelet's capacity
@@ -98,26 +114,36 @@ func (n *Node) FormerGPUs(seen *site.Node) int {
 	return 0
 }
 
-// uncounted reports the Loss of a node that has fewer GPUs than its pool declares. types are
-// the instance types of the pool's nodes that have all their GPUs.
-func uncounted(n *site.Node, today *Node, pool *site.Pool, types map[string]bool) (Loss, bool) {
+// uncounted reports the Loss of a node that has fewer GPUs than its pool allows, or than its instance type has.
+func uncounted(n *site.Node, today *Node, pool *site.Pool, complete machines) (Loss, bool) {
 	if pool == nil {
 		return Loss{}, false
 	}
 	if today == nil || n.Labels[site.LabelGPUCount] == "0" && !strings.Contains(n.Labels[site.LabelGPUProduct], "-MIG-") {
 		// A node that never had a GPU is in the pool by mistake.
 		_, advertised := n.Status.Capacity[gpu.Resource]
-		hadGPU := n.Labels[site.LabelPool] != "" || len(types) > 0 && (advertised || today != nil || n.Labels[site.LabelGPUPresent] == "false")
-		return Loss{Evidence: diag.Note{Pos: n.Pos, Message: Shortfall(nil, pool.GPUs)}, Uncounted: true}, hadGPU
+		hadGPU := n.Labels[site.LabelPool] != "" || len(complete) > 0 && (advertised || today != nil || n.Labels[site.LabelGPUPresent] == "false")
+		return Loss{Evidence: diag.Note{Pos: n.Pos, Message: Shortfall(nil, pool.GPUs.Most())}, Uncounted: true}, hadGPU
 	}
 	has := today.Hardware.GPUs
-	// A machine with half the GPUs may just be a smaller size, so a complete node of the same type must confirm the loss.
-	undecided := 2*has <= pool.GPUs && !types[n.Labels[corev1.LabelInstanceTypeStable]]
-	if today.Hardware.Contradicts(pool) || has == 0 || !PlausibleLoss(has, pool.GPUs) || undecided {
+	if today.Hardware.Contradicts(pool) || has == 0 {
 		return Loss{}, false
 	}
-	evidence := diag.Note{Pos: n.LabelPos(site.LabelGPUCount), Message: Shortfall(today, pool.GPUs)}
-	return Loss{Evidence: evidence, Uncounted: true, Unconfirmed: len(types) == 0}, true
+	lossOf := func(gpus int) Loss {
+		return Loss{Evidence: diag.Note{Pos: n.LabelPos(site.LabelGPUCount), Message: Shortfall(today, gpus)}, Uncounted: true}
+	}
+	if built := BuiltWith(n, pool); built > 0 {
+		return lossOf(built), has < built
+	}
+	want := pool.GPUs.AtLeast(has)
+	// A machine with half the GPUs may just be a smaller size, so a complete node of the same type must confirm the loss.
+	undecided := 2*has <= want && !complete[machine{n.Labels[corev1.LabelInstanceTypeStable], want}]
+	if !PlausibleLoss(has, want) || undecided {
+		return Loss{}, false
+	}
+	loss := lossOf(want)
+	loss.Unconfirmed = len(complete) == 0
+	return loss, true
 }
 
 // Shortfall describes how a node has fewer than that many GPUs, or returns "". today is nil for a node that shows no GPU.

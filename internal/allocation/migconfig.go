@@ -38,7 +38,7 @@ func (n *Node) applyConfig(config *site.MIGConfig, release *nvidia.Release) {
 		if placed && stands && len(e.Unmatched) > 0 {
 			n.addObstacle(NeverMatches, notes(asked), "%s", NeverMatching(config.Key, e))
 		}
-		beyond := slices.DeleteFunc(slices.Clone(e.Devices), func(i int) bool { return i >= 0 && i < len(n.GPUs) })
+		beyond := slices.DeleteFunc(slices.Clone(e.Devices), func(i int) bool { return i >= 0 && i < n.mostGPUs() })
 		if len(beyond) > 0 && n.Hardware.GPUs > 0 && e.Geometry != nil {
 			n.addObstacle(EntryUnmatched, notes(asked), "MIG config %s partitions GPUs %v of a node that has %s",
 				config.Key, beyond, diag.Count(len(n.GPUs), "GPU"))
@@ -51,6 +51,18 @@ func (n *Node) applyConfig(config *site.MIGConfig, release *nvidia.Release) {
 	if model == nil {
 		n.forgetUnshownDevices(config)
 	}
+}
+
+// mostGPUs returns how many GPUs a MIG config for the node may list. mig-parted ignores an index that a node lacks, and the
+// config of a pool is written for its largest node. Without the fleet, the label of a pool does not show how large that is.
+func (n *Node) mostGPUs() int {
+	switch {
+	case n.Pool != nil:
+		return max(len(n.GPUs), n.Pool.GPUs.Most())
+	case n.Labels[site.LabelPool] != "":
+		return site.MaxGPUs
+	}
+	return len(n.GPUs)
 }
 
 // migModel returns the model that gives the GPUs' MIG profiles, or nil if they are not known. A driver

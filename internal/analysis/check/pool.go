@@ -16,7 +16,7 @@ import (
 var poolRules = []Rule{{
 	ID: "pool-hardware-differs", Severity: diag.Error,
 	Why:   "MIG configs, DeviceClasses and counts are made for the pool's model and number of GPUs. On other hardware they partition, select or count the wrong thing.",
-	Fix:   "fix the pool's model and gpus, or move the nodes to another pool",
+	Fix:   "fix the pool's model and gpus, which may be a list such as [1, 4], or move the nodes to another pool",
 	check: allOf(eachNode(hardwareDiffers), eachPool(productDiffers), unconfirmedLosses),
 }, {
 	ID: "pool-platform-differs", Severity: diag.Error,
@@ -96,7 +96,7 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	if p == nil || n.Seen == nil {
 		return
 	}
-	declared := diag.Notef(p.Pos, "pool %s has %d × %s", p.Name, p.GPUs, p.Model.ID)
+	declared := diag.Notef(p.Pos, "pool %s has %s × %s", p.Name, p.GPUs, p.Model.ID)
 	reported := diag.Notef(n.Seen.LabelPos(site.LabelGPUProduct), "the node reports %s", hw.Reported)
 	known, _ := gpu.ByProduct(hw.Reported)
 	switch {
@@ -112,9 +112,9 @@ func hardwareDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 	case known == nil && hw.Reported != "" && !p.Product.Is(hw.Reported):
 		report.Citing(declared, reported).Fixf("if that is of the model %s, set the pool's product to its name, as nvidia-smi -L prints it", p.Model.ID).
 			Reportf(errorIf(p.Advertiser == site.DRA), "pool %s is of the model %s, and its nodes have a GPU that the catalogue lacks", p.Name, p.Model.ID)
-	case hw.GPUs != p.GPUs:
+	case hw.GPUs > 0 && !p.GPUs.Has(hw.GPUs):
 		report.Citing(declared, diag.Notef(n.Seen.LabelPos(site.LabelGPUCount), "the node has %s", diag.Count(hw.GPUs, "GPU"))).
-			Errorf("pool %s has gpus: %d, and its nodes have %d", p.Name, p.GPUs, hw.GPUs)
+			Errorf("pool %s has gpus: %s, and its nodes have %d", p.Name, p.GPUs, hw.GPUs)
 	}
 }
 
@@ -168,7 +168,7 @@ func unconfirmedLosses(s *Subject, report Reporter) {
 }
 
 // poolNotServed is a catch-all: it reports only if the rules before it found no error.
-func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
+func poolNotServed(s *Subject, c *fleet.Cluster, report Reporter) {
 	if slices.ContainsFunc(report.results.list, func(r *result) bool { return r.severity == diag.Error }) {
 		return
 	}
@@ -178,7 +178,7 @@ func poolNotServed(s *Subject, _ *fleet.Cluster, report Reporter) {
 			continue
 		}
 		want := site.Advertised{Plugin: map[string]int{}, DRA: map[string]int{}}
-		for _, d := range p.Devices {
+		for _, d := range p.DevicesOf(n.Hardware.GPUs, c.MIGStrategy()) {
 			if p.Advertiser == site.DRA {
 				want.DRA[d.Profile] += d.Units
 			} else {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -56,12 +57,27 @@ func (p *pair) cite(report Reporter) Reporter {
 	return report
 }
 
+// counterpart returns a group of b in the pool of n, with the same number of GPUs if there is one.
+func counterpart(n *allocation.Node, b *allocation.Allocation) *allocation.Node {
+	var found *allocation.Node
+	for _, m := range b.Nodes {
+		if m.Pool == nil || m.Pool.Name != n.Pool.Name {
+			continue
+		}
+		if m.Hardware.GPUs == n.Hardware.GPUs {
+			return m
+		}
+		found = cmp.Or(found, m)
+	}
+	return found
+}
+
 func pairs(a, b *allocation.Allocation) []*pair {
 	var all []*pair
 	for _, n := range a.Nodes {
 		if n.Pool != nil && len(n.Names) == 0 {
-			if i := slices.IndexFunc(b.Nodes, func(m *allocation.Node) bool { return m.Pool != nil && m.Pool.Name == n.Pool.Name }); i >= 0 {
-				all = append(all, &pair{a: n, b: b.Nodes[i]})
+			if other := counterpart(n, b); other != nil {
+				all = append(all, &pair{a: n, b: other})
 			}
 		}
 		found := map[*allocation.Node]*pair{}

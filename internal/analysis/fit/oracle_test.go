@@ -170,7 +170,7 @@ func build(t *testing.T, bed *testbed.Bed, w *world, dir string, pods []submissi
 					labels[key] = value
 				}
 			}
-			bed.AddNode(testbed.Node{Name: name, Model: pool.Model.ID, GPUs: pool.GPUs, Labels: labels, Taints: pool.Taints})
+			bed.AddNode(testbed.Node{Name: name, Model: pool.Model.ID, GPUs: pool.GPUs.Only(), Labels: labels, Taints: pool.Taints})
 		}
 	}
 	bed.Settle()

@@ -120,12 +120,17 @@ func (p *planner) noteAssumptions(members []member) {
 	if selects && slices.ContainsFunc(members, func(m member) bool { return m.will == nil }) {
 		p.Notes = append(p.Notes, "A node that leaves its pool may match the selector of another, which only the cluster can show.")
 	}
+	sizeUnknown := func(g *site.Group) bool { return g != nil && len(g.Pool.Nodes) > 0 && len(g.Pool.GPUs) > 1 }
+	if slices.ContainsFunc(members, func(m member) bool { return sizeUnknown(m.was) || sizeUnknown(m.will) }) && p.HasChanges() {
+		p.Notes = append(p.Notes, "A node of a pool with several GPU counts is shown with the most, and capacity leaves it out.")
+	}
 	if selects && len(p.Capacity) > 0 && p.HasChanges() {
 		p.Notes = append(p.Notes, "Capacity counts only the nodes that pools name.")
 	}
 }
 
 // membersOf returns each pool's group by the name of each of its nodes, or by its selector.
+// The largest node stands for a pool with several GPU counts, since it has every kind of device.
 func membersOf(s *site.Site) map[string]*site.Group {
 	groups := map[string]*site.Group{}
 	if s == nil {
@@ -135,8 +140,15 @@ func membersOf(s *site.Site) map[string]*site.Group {
 		for _, name := range g.Names {
 			groups[name] = g
 		}
-		if g.Pool != nil && len(g.Pool.Selector) > 0 {
+		if g.Pool == nil || g.Hardware.GPUs != g.Pool.GPUs.Most() {
+			continue
+		}
+		if len(g.Pool.Selector) > 0 {
 			groups["nodes with "+labels.Set(g.Pool.Selector).String()] = g
+		} else if len(g.Pool.GPUs) > 1 {
+			for _, name := range g.Pool.Nodes {
+				groups[name] = g
+			}
 		}
 	}
 	return groups
@@ -236,16 +248,17 @@ func memberPlan(m member, was, will *allocation.Node, restarts *change.Restarts)
 	}
 	n.Before = NodeState{was.Advertiser, old.resources(), was.Pool.Labels, append([]corev1.Taint{}, was.Pool.Taints...)}
 	n.After = NodeState{will.Advertiser, n.outcome.resources(), will.Pool.Labels, append([]corev1.Taint{}, will.Pool.Taints...)}
-	if !m.unnamed && m.was != nil {
+	counted := !m.unnamed && len(was.Pool.GPUs) == 1 && len(will.Pool.GPUs) == 1
+	if counted && m.was != nil {
 		n.takes = n.Before.Resources
 	}
-	if !m.unnamed && m.will != nil {
+	if counted && m.will != nil {
 		n.gives = n.After.Resources
 	}
 	n.Causes = causesBetween(n.Before, n.After, old, n.outcome)
 	n.Drain = len(n.Causes) > 0
 	relabelled := !maps.Equal(n.Before.Labels, n.After.Labels) || !sameTaints(n.Before.Taints, n.After.Taints)
-	rebuilt := old.Model != n.outcome.Model || old.GPUs != n.outcome.GPUs
+	rebuilt := old.Model != n.outcome.Model || !slices.Equal(was.Pool.GPUs, will.Pool.GPUs)
 	switch {
 	case n.Drain:
 		n.Steps = rollout.DrainSteps()

@@ -63,7 +63,7 @@ func (f *Fleet) Pool(name string) *Pool {
 	return nil
 }
 
-// A Pool is a set of identical nodes, and the labels and taints that they get.
+// A Pool is a set of nodes that differ at most in their number of GPUs, and the labels and taints that they get.
 type Pool struct {
 	Name string
 	Pos  diag.Pos
@@ -72,7 +72,7 @@ type Pool struct {
 	Selector   map[string]string
 	Model      *gpu.Model
 	Product    gpu.Product
-	GPUs       int
+	GPUs       GPUCounts
 	Advertiser Advertiser
 	// Platform is what the pool says that its External advertiser does. Nothing that gpufleet writes makes it so.
 	Platform PlatformGPUs

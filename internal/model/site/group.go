@@ -9,7 +9,7 @@ import (
 
 // A Group is a set of GPU nodes that are identical in everything that affects allocation, so that they are evaluated once.
 type Group struct {
-	// Names is empty for a pool that has no nodes yet. It is also empty for the single group
+	// Names is empty for a number of GPUs that a pool allows and none of its nodes has yet. It is also empty for the single group
 	// that represents any GPU node when the input has neither nodes nor pools.
 	Names []string
 	// Seen is the first of the nodes. It is nil if the input has no Node object, and a label that is not in Labels is then unknown.

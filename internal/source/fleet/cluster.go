@@ -61,7 +61,7 @@ func New(name string, layers ...*values.Value) (*Cluster, error) {
 	c.Problems = values.Decode(tree, "gpu", &c.Spec)
 	for i, p := range c.Problems {
 		if strings.HasPrefix(p.Path, "gpu.pools.") && strings.HasSuffix(p.Path, ".gpus") {
-			c.Problems[i].Fix = "write the number of GPUs on one node, and make a pool for each number"
+			c.Problems[i].Fix = "write the number of GPUs on one node, such as 4, or all the numbers that a node may have, such as [1, 4]"
 		}
 	}
 	for i, p := range c.Problems {

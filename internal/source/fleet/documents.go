@@ -25,7 +25,7 @@ func (c *Cluster) poolsDocument() *values.Value {
 		}
 		pools = append(pools, values.NewMap(at,
 			text(at, "name", p.Name), members, text(at, "model", p.Model), text(at, "product", p.Product), values.F("ownModel", c.ownModel(p)),
-			values.F("gpus", values.NewInt(at, p.GPUs)), text(at, "advertiser", string(p.Advertiser)), text(at, "rollout", string(p.Rollout)),
+			values.F("gpus", p.GPUs.Tree(at)), text(at, "advertiser", string(p.Advertiser)), text(at, "rollout", string(p.Rollout)),
 			values.F("platform", p.platformTree()), values.F("labels", mustTree(at, c.labels(p))), taintsField(at, p.Taints), startupTaintField(p),
 		))
 	}

@@ -65,11 +65,11 @@ func mostOnOneNode(offers []Offer) int {
 	return most
 }
 
-// totalField counts the devices. It is empty if a pool has a selector, since the fleet does not say how many nodes match.
+// totalField counts the devices. It is empty if a pool has a selector or several GPU counts, since the fleet then does not say how many GPUs it has.
 func totalField(at diag.Pos, offers ...Offer) values.Field {
 	total := 0
 	for _, o := range offers {
-		if len(o.Pool.Selector) > 0 {
+		if len(o.Pool.Selector) > 0 || len(o.Pool.GPUs) > 1 {
 			return values.Field{}
 		}
 		total += o.Device.Units * len(slices.Compact(slices.Sorted(slices.Values(o.Pool.Nodes))))

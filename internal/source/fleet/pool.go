@@ -15,12 +15,13 @@ type Pool struct {
 	Name string
 	PoolSpec
 	Hardware *gpu.Model
-	// Partitions gives, by GPU index, the entry of MIG that partitions the GPU, or nil for a whole GPU.
+	// Partitions gives, by GPU index, the entry of MIG that partitions the GPU, or nil for a whole GPU. It is for
+	// the largest node. A smaller one has its first entries, since mig-parted only looks at the GPUs that exist.
 	Partitions []*Partition
 	// Platform is what a pool with an external advertiser says under mig and sharing. MIG, Partitions
 	// and Sharing are then empty, so that nothing is derived from them.
 	Platform site.PlatformGPUs
-	// Devices are the devices that each node should advertise, sorted by MIG profile.
+	// Devices are the devices that the largest node should advertise, sorted by MIG profile. A smaller one has no other kind.
 	Devices []Device
 }
 
@@ -76,7 +77,7 @@ func (c *Cluster) resolvePools() {
 			c.leaveToPlatform(p)
 		}
 		if len(c.Problems) == before {
-			p.Devices = p.devices(c.MIGStrategy())
+			p.Devices = p.DevicesOf(p.GPUs.Most(), c.MIGStrategy())
 			c.Pools = append(c.Pools, p)
 		}
 	}
@@ -93,12 +94,13 @@ func (c *Cluster) Decoded(path string) bool {
 	return true
 }
 
-func (p *Pool) devices(strategy string) []Device {
+// DevicesOf returns the devices that a node with that many GPUs should advertise, under a MIG strategy.
+func (p *Pool) DevicesOf(gpus int, strategy string) []Device {
 	if p.Advertiser == site.External {
-		return []Device{p.platformDevice()}
+		return []Device{p.platformDevice(gpus)}
 	}
 	counts := map[string]int{}
-	for _, partition := range p.Partitions {
+	for _, partition := range p.Partitions[:min(gpus, len(p.Partitions))] {
 		if partition == nil {
 			counts[""]++
 			continue

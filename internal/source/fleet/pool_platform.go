@@ -43,11 +43,11 @@ func (c *Cluster) platformProfile(p *Pool) string {
 	return profile
 }
 
-func (p *Pool) platformDevice() Device {
+func (p *Pool) platformDevice(gpus int) Device {
 	filled, _ := p.Hardware.Filled(p.Platform.Profile)
 	return Device{
 		Profile: p.Platform.Profile, Sharing: p.Platform.Sharing, PluginName: gpu.Resource,
-		Units: p.GPUs * max(filled[p.Platform.Profile], 1) * max(p.Platform.Replicas, 1),
+		Units: gpus * max(filled[p.Platform.Profile], 1) * max(p.Platform.Replicas, 1),
 	}
 }
 

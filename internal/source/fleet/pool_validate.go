@@ -52,7 +52,7 @@ func (c *Cluster) validateHardware(p *Pool) {
 		c.problem(p.Pos("product"), "the product %q is of the model %s, which cannot be partitioned as pool %s says", p.Product, other.ID, p.Name)
 		c.advise("write model: " + other.ID + " and use its MIG profiles, or fix the product")
 	}
-	if p.GPUs < 1 || p.GPUs > site.MaxGPUs {
+	if !p.GPUs.Valid() {
 		c.problem(p.Pos("gpus"), "pool %s needs gpus, the number of GPUs in each node, from 1 to %d", p.Name, site.MaxGPUs)
 	}
 }
@@ -116,7 +116,7 @@ func (c *Cluster) validateTaints(p *Pool) {
 // assignGeometries matches each GPU with its entry under mig. Whether the geometry
 // fits on the GPU is checked later, from the compiled MIG config.
 func (c *Cluster) assignGeometries(p *Pool) {
-	p.Partitions = make([]*Partition, p.GPUs)
+	p.Partitions = make([]*Partition, p.GPUs.Most())
 	if len(p.MIG) > 0 && c.isOwn(p) {
 		c.problem(p.Pos("mig"), "pool %s has mig, and no MIG profiles are known for %s, which is a model under gpu.models", p.Name, p.Model)
 		return
@@ -138,8 +138,8 @@ func (c *Cluster) assignGeometries(p *Pool) {
 			p.Partitions[index] = partition
 		}
 		for _, index := range partition.Devices {
-			if index < 0 || index >= p.GPUs {
-				c.problem(partition.Pos("devices"), "pool %s has no GPU %d: with gpus: %d its devices are 0 to %d", p.Name, index, p.GPUs, p.GPUs-1)
+			if index < 0 || index >= p.GPUs.Most() {
+				c.problem(partition.Pos("devices"), "pool %s has no GPU %d: with gpus: %s its devices are 0 to %d", p.Name, index, p.GPUs, p.GPUs.Most()-1)
 			}
 		}
 	}

@@ -35,11 +35,16 @@ func Schema() (*jsonschema.Schema, error) {
 		return []*jsonschema.Schema{{Enum: words(gpu.IDs()...)}, {Type: "string", Pattern: "^[a-z0-9-]+$"}}
 	}
 	indices := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "integer", Minimum: new(0.0)}}
+	count := func() *jsonschema.Schema {
+		return &jsonschema.Schema{Type: "integer", Minimum: new(1.0), Maximum: new(float64(site.MaxGPUs))}
+	}
+	counts := &jsonschema.Schema{Type: "array", Items: count(), MinItems: new(1)}
 	modelList := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{AnyOf: model()}}
 	schema, err := jsonschema.For[file](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[values.Value](): {Type: "object"},
-		reflect.TypeFor[Devices]():      {AnyOf: []*jsonschema.Schema{{Enum: words("all")}, indices}},
-		reflect.TypeFor[Names]():        {AnyOf: append(model(), modelList)},
+		reflect.TypeFor[values.Value]():   {Type: "object"},
+		reflect.TypeFor[Devices]():        {AnyOf: []*jsonschema.Schema{{Enum: words("all")}, indices}},
+		reflect.TypeFor[site.GPUCounts](): {AnyOf: []*jsonschema.Schema{count(), counts, {Type: "null"}}},
+		reflect.TypeFor[Names]():          {AnyOf: append(model(), modelList)},
 	}})
 	if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ type Spec struct {
 	Constraints []Constraint              `json:"constraints" jsonschema:"Conditions that the cluster must satisfy"`
 	Components  Components                `json:"components" jsonschema:"The charts"`
 	Models      map[string]ModelSpec      `json:"models" jsonschema:"GPUs that the catalogue lacks, by the id that pools and classes use"`
-	Pools       map[string]PoolSpec       `json:"pools" jsonschema:"Sets of identical nodes, by name"`
+	Pools       map[string]PoolSpec       `json:"pools" jsonschema:"Sets of nodes with one model and one set-up, by name"`
 	MIGStrategy string                    `json:"migStrategy" jsonschema:"How the device plugin names MIG devices"`
 	Classes     map[string]ClassSpec      `json:"classes" jsonschema:"The names under which users ask for devices"`
 	Quotas      map[string]map[string]int `json:"quotas" jsonschema:"For each namespace, a count for each class"`
@@ -81,14 +81,14 @@ type ModelSpec struct {
 	ComputeCapability string `json:"computeCapability" jsonschema:"The compute capability, such as 8.6"`
 }
 
-// A PoolSpec is a set of identical nodes.
+// A PoolSpec is a set of nodes that differ at most in their number of GPUs.
 type PoolSpec struct {
 	values.Source
 	Nodes        []string          `json:"nodes" jsonschema:"The names of its nodes"`
 	Selector     map[string]string `json:"selector" jsonschema:"The labels of its nodes, in place of names"`
 	Model        string            `json:"model" jsonschema:"The model of its GPUs"`
 	Product      string            `json:"product" jsonschema:"The name that the driver reports, for a board that the catalogue has no name for"`
-	GPUs         int               `json:"gpus" jsonschema:"How many GPUs each node has"`
+	GPUs         site.GPUCounts    `json:"gpus" jsonschema:"How many GPUs each node has, or a list of the numbers that a node may have"`
 	Advertiser   site.Advertiser   `json:"advertiser" jsonschema:"Who advertises the GPUs"`
 	MIG          []Partition       `json:"mig" jsonschema:"How GPUs are partitioned; the others stay whole. Where GKE advertises them, it states what GKE does"`
 	Sharing      *Sharing          `json:"sharing" jsonschema:"Advertises each device several times, through the device plugin. Where GKE advertises them, it states what GKE does"`
@@ -101,7 +101,7 @@ type PoolSpec struct {
 // A Partition partitions some of a node's GPUs into MIG devices.
 type Partition struct {
 	values.Source
-	Devices Devices      `json:"devices" jsonschema:"The indices of the GPUs, or all"`
+	Devices Devices      `json:"devices" jsonschema:"The indices of the GPUs, or all. A smaller node ignores those that it lacks"`
 	Slices  gpu.Geometry `json:"slices" jsonschema:"A count for each MIG profile, such as 1g.10gb"`
 }
 

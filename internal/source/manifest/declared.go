@@ -19,7 +19,7 @@ type poolRecord struct {
 	Model        string            `json:"model"`
 	Product      string            `json:"product"`
 	OwnModel     *modelRecord      `json:"ownModel"`
-	GPUs         int               `json:"gpus"`
+	GPUs         site.GPUCounts    `json:"gpus"`
 	Advertiser   site.Advertiser   `json:"advertiser"`
 	Platform     site.PlatformGPUs `json:"platform"`
 	Rollout      site.Rollout      `json:"rollout"`
@@ -126,7 +126,7 @@ func (r poolRecord) pool() (*site.Pool, error) {
 	switch {
 	case p.Model == nil:
 		return nil, fmt.Errorf("unknown model %q", r.Model)
-	case p.GPUs < 1 || p.GPUs > site.MaxGPUs:
+	case !p.GPUs.Valid():
 		return nil, fmt.Errorf("gpus must be from 1 to %d", site.MaxGPUs)
 	case p.Platform.Replicas < 0 || p.Platform.Replicas > site.MaxReplicas:
 		return nil, fmt.Errorf("platform.replicas must be from 2 to %d", site.MaxReplicas)

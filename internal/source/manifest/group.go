@@ -92,29 +92,47 @@ func poolFinder(fleet *site.Fleet) func(*site.Node) *site.Pool {
 	}
 }
 
-// unseenGroups returns a group for each pool that has no nodes yet, and for the nodes
-// that a pool names, that are not in the input, and that the input does not prove absent.
+// unseenGroups returns the groups of the nodes that the fleet's pools have or may get, and that are not in the input.
 func unseenGroups(s *site.Site, fleet *site.Fleet, seen []*site.Group) []*site.Group {
 	taken := map[string]bool{}
 	for _, n := range s.Nodes {
 		taken[n.Name] = true
 	}
+	seenCounts := map[*site.Pool][]int{}
+	for _, g := range seen {
+		seenCounts[g.Pool] = append(seenCounts[g.Pool], g.Hardware.GPUs)
+	}
 	var groups []*site.Group
 	for _, p := range fleet.Pools {
-		g := &site.Group{Pool: p, Hardware: poolHardware(p), Labels: map[string]string{}, Taints: p.Taints}
-		maps.Copy(g.Labels, p.Selector)
-		maps.Copy(g.Labels, p.Labels)
+		var names []string
 		for _, name := range slices.Sorted(slices.Values(p.Nodes)) {
 			if !taken[name] && !s.HasAll(site.KindNode) {
 				taken[name] = true
-				g.Names = append(g.Names, name)
+				names = append(names, name)
 			}
 		}
-		if len(g.Names) > 0 || !slices.ContainsFunc(seen, func(other *site.Group) bool { return other.Pool == p }) {
-			groups = append(groups, g)
+		hasUnseen := len(names) > 0 || len(seenCounts[p]) == 0
+		if gpus := p.GPUs.Only(); gpus > 0 {
+			if hasUnseen {
+				groups = append(groups, poolGroup(p, gpus, names))
+			}
+			continue
+		}
+		// Only a Node shows which of the counts a named node has, so these groups have no names.
+		for _, gpus := range p.GPUs {
+			if (hasUnseen || len(p.Selector) > 0) && !slices.Contains(seenCounts[p], gpus) {
+				groups = append(groups, poolGroup(p, gpus, nil))
+			}
 		}
 	}
 	return groups
+}
+
+func poolGroup(p *site.Pool, gpus int, names []string) *site.Group {
+	g := &site.Group{Names: names, Pool: p, Hardware: poolHardware(p, gpus), Labels: map[string]string{}, Taints: p.Taints}
+	maps.Copy(g.Labels, p.Selector)
+	maps.Copy(g.Labels, p.Labels)
+	return g
 }
 
 // selectedLabels returns the labels that the Site's DaemonSets select on, and those that allocation.Predict reads.

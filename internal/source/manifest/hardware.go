@@ -7,13 +7,14 @@ import (
 	"strconv"
 	"strings"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
-func poolHardware(p *site.Pool) site.Hardware {
-	hw := site.Hardware{Model: p.Model, Product: p.Product, GPUs: p.GPUs, GeometryKnown: !p.Model.SupportsMIG(), Platform: p.Platform}
+func poolHardware(p *site.Pool, gpus int) site.Hardware {
+	hw := site.Hardware{Model: p.Model, Product: p.Product, GPUs: gpus, GeometryKnown: !p.Model.SupportsMIG(), Platform: p.Platform}
 	if p.Platform != (site.PlatformGPUs{}) {
 		hw.Geometry, hw.GeometryKnown = platformGeometry(hw)
 	}
@@ -77,7 +78,7 @@ func hardware(n *site.Node, pool *site.Pool, observed *site.Site) site.Hardware 
 		hw.GPUs = 0
 	}
 	if hw.GPUs == 0 && pool != nil {
-		hw.GPUs = pool.GPUs
+		hw.GPUs = cmp.Or(pool.GPUs.Only(), allocation.BuiltWith(n, pool))
 	}
 	hw.Geometry, hw.GeometryKnown = currentGeometry(n, hw, migDevices)
 	if discovered := cmp.Or(name, label) != ""; managed && (platform.Profile != "" || !discovered) {

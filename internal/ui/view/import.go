@@ -35,7 +35,7 @@ func (p *page) adoption(dir string, a *adopt.Adoption) {
 	p.linef("  profile %s, %s", Safe(a.Fleet.Profile.Selection), diag.Count(len(a.Fleet.Pools), "pool"))
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	for _, pool := range a.Fleet.Pools {
-		_, _ = fmt.Fprintf(table, "  %s\t%s\t%d × %s\t%s\n",
+		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s × %s\t%s\n",
 			Safe(pool.Name), diag.Count(a.Members[pool.Name], "node"), pool.GPUs, pool.Model, Safe(poolOffer(pool)))
 	}
 	_ = table.Flush() // Writing to a page cannot fail.
