@@ -21,8 +21,7 @@ var epoch = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func tarOf(members []member) ([]byte, error) {
 	var archive bytes.Buffer
-	compressed := gzip.NewWriter(&archive)
-	w := tar.NewWriter(compressed)
+	w := tar.NewWriter(&archive)
 	for _, m := range members {
 		if err := w.WriteHeader(&tar.Header{Name: m.name, Size: int64(len(m.data)), Mode: int64(m.mode), ModTime: epoch}); err != nil {
 			return nil, err
@@ -31,8 +30,16 @@ func tarOf(members []member) ([]byte, error) {
 			return nil, err
 		}
 	}
-	err := errors.Join(w.Close(), compressed.Close())
+	err := w.Close()
 	return archive.Bytes(), err
+}
+
+func gzipOf(data []byte) ([]byte, error) {
+	var compressed bytes.Buffer
+	w := gzip.NewWriter(&compressed)
+	_, err := w.Write(data)
+	err = errors.Join(err, w.Close())
+	return compressed.Bytes(), err
 }
 
 func zipOf(members []member) ([]byte, error) {
