@@ -6,10 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // A State says in a word how a cluster stands to its fleet.
@@ -96,6 +99,16 @@ func (p *Plan) Status() Status {
 
 // NodeDrift returns the nodes that are not as the fleet says, grouped by how they differ. The Name of each is their pool's.
 func (p *Plan) NodeDrift() []Drift {
+	all := p.driftGroups()
+	for i, d := range all {
+		all[i].Nodes = sortedSet(d.Nodes)
+		all[i].Message = fmt.Sprintf("%s %s: %s", diag.Count(len(d.Nodes), "node"), d.Message, diag.List(all[i].Nodes))
+	}
+	return all
+}
+
+// driftGroups is NodeDrift with messages that name no node.
+func (p *Plan) driftGroups() []Drift {
 	all := []Drift{}
 	index := map[string]int{}
 	add := func(kind change.Kind, pool, how string, nodes ...string) {
@@ -119,10 +132,6 @@ func (p *Plan) NodeDrift() []Drift {
 			add(KindNode, r.Pool, "not held against the operator's driver upgrades (run apply --hold-drivers, and put "+site.LabelUpgradeSkip+"=true in the template)", r.unheld...)
 		}
 	}
-	for i, d := range all {
-		all[i].Nodes = sortedSet(d.Nodes)
-		all[i].Message = fmt.Sprintf("%s %s: %s", diag.Count(len(d.Nodes), "node"), d.Message, diag.List(all[i].Nodes))
-	}
 	return all
 }
 
@@ -137,6 +146,8 @@ func (n NodePlan) drift() (kind change.Kind, how string) {
 		return KindUnderWay, "under way to " + cmp.Or(poolText(n.Pool), "no pool")
 	case n.Target.Lost != "":
 		return KindUnhealthy, "with a lost GPU"
+	case n.Pool != "" && slices.ContainsFunc(n.seen.Node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&autoscaler.StartupTaint) }):
+		return KindNode, "waiting under the startup taint, which the controller or apply removes"
 	case n.Pool == "":
 		return KindNode, "still in " + cmp.Or(poolText(today), "a pool") + ", which the fleet does not say"
 	case today != n.Pool:
