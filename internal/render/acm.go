@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
 )
@@ -43,15 +44,24 @@ type GPUSetUp struct {
 
 // SetUpForACM converts a compiled cluster to the built-in element. It returns nil if the cluster gets no GPU operator.
 func SetUpForACM(c *fleet.Cluster, out *fleet.Output) (*GPUSetUp, error) {
+	return setUpForACM(c, out, nil)
+}
+
+// setUpForACM also takes the rules that the render ignores.
+func setUpForACM(c *fleet.Cluster, out *fleet.Output, ignored []string) (*GPUSetUp, error) {
 	operator := out.Release(site.OperatorChart)
 	if operator == nil {
 		return nil, nil
 	}
 	s := &GPUSetUp{values: setUpValues(), objects: map[string][]policystack.Object{}}
+	s.notes = append(s.notes, discoveryNote(c))
 	if err := s.addOperator(operator); err != nil {
 		return nil, err
 	}
 	if err := s.addPolicy(out, operator); err != nil {
+		return nil, err
+	}
+	if err := s.addController(c, ignored); err != nil {
 		return nil, err
 	}
 	s.addDRA(out, c.Spec.ArgoCD)
@@ -85,7 +95,7 @@ var ACM = &Target{
 }
 
 func buildACM(in Input, folder *Folder) error {
-	setUp, err := SetUpForACM(in.Fleet, in.Widened)
+	setUp, err := setUpForACM(in.Fleet, in.Widened, in.Ignore)
 	if err != nil {
 		return err
 	}
@@ -111,6 +121,14 @@ func (s *GPUSetUp) setEntry(entry string, objects ...policystack.Object) {
 	}
 }
 
+func discoveryNote(c *fleet.Cluster) string {
+	taints := "the pools' taints"
+	if slices.ContainsFunc(c.Pools, func(p *fleet.Pool) bool { return p.StartupTaint }) {
+		taints += " and for " + autoscaler.StartupTaint.ToString()
+	}
+	return "the operator from OLM brings no Node Feature Discovery. Install that, with tolerations for " + taints + "."
+}
+
 // addOperator pins the operator to the fleet's version. OLM's install plan is approved only for a listed version.
 func (s *GPUSetUp) addOperator(r *fleet.Release) error {
 	version, err := semver.NewVersion(r.Version.Value)
@@ -129,7 +147,6 @@ func (s *GPUSetUp) addOperator(r *fleet.Release) error {
 	} {
 		s.values = s.values.With(strings.Split("operatorPolicies.operator."+f.Key, "."), f.Value)
 	}
-	s.notes = append(s.notes, "the operator from OLM brings no Node Feature Discovery. Install that, with tolerations for the pools' taints.")
 	// Each bundle's skipRange covers all earlier ones, so OLM goes straight to the head of the channel.
 	if head, _ := nvidia.For(site.OperatorChart, series); r.Upstream().Before(head) {
 		s.notes = append(s.notes, fmt.Sprintf("OLM upgrades only to the newest release of a channel, which for %s is %s or later. "+
@@ -153,7 +170,7 @@ func (s *GPUSetUp) addPolicy(out *fleet.Output, r *fleet.Release) error {
 	last := len(objects) - 1
 	s.setEntry("cluster-policy", mustOnlyHave(objects[last])...)
 	s.setEntry("configs", mustOnlyHave(append(objects[:last], record)...)...)
-	// addOperator's note already covers the values of Node Feature Discovery.
+	// discoveryNote already covers the values of Node Feature Discovery.
 	chartOnly = slices.DeleteFunc(chartOnly, func(path string) bool { return path == "nfd" || path == "node-feature-discovery" })
 	if len(chartOnly) > 0 {
 		s.notes = append(s.notes, "these values of the operator's chart have no place in a ClusterPolicy, and are left out: "+strings.Join(chartOnly, ", "))

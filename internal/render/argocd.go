@@ -89,11 +89,11 @@ var ArgoCD = &Target{
 }
 
 func buildArgoCD(in Input, folder *Folder) error {
-	out := in.Widened
-	settings := in.Fleet.Spec.ArgoCD
-	if len(out.Releases) == 0 {
-		return nil
+	out, err := withController(in)
+	if err != nil || len(out.Releases) == 0 {
+		return err
 	}
+	settings := in.Fleet.Spec.ArgoCD
 	a := &applications{
 		settings:    settings,
 		namespace:   cmp.Or(settings.Namespace, fleet.DefaultArgoNamespace),
@@ -219,6 +219,9 @@ func (a *applications) manifests(name string, wave int, out *fleet.Output) *valu
 	s := a.settings
 	if s.Repository == "" {
 		what := "the DeviceClasses and quotas"
+		if slices.ContainsFunc(out.Objects, isOfController) {
+			what = "the controller, DeviceClasses and quotas"
+		}
 		if wave == prerequisitesWave {
 			what = "the manifests, which the operator needs,"
 		}

@@ -103,9 +103,9 @@ var Flux = &Target{
 }
 
 func buildFlux(in Input, folder *Folder) error {
-	out := in.Widened
-	if len(out.Releases) == 0 {
-		return nil
+	out, err := withController(in)
+	if err != nil || len(out.Releases) == 0 {
+		return err
 	}
 	var namespaces, releases []*values.Value
 	// Pruning a namespace would delete all that is in it.
@@ -131,7 +131,7 @@ func buildFlux(in Input, folder *Folder) error {
 	}))
 	folder.add(NamespacesFile, namespaces...)
 	folder.add(ReleasesFile, releases...)
-	folder.addCommon(withoutPruning(out))
+	folder.addCommon(withoutSubstitution(withoutPruning(out)))
 	if in.Fleet.Spec.Rules.ManualSync {
 		folder.Notes = append(folder.Notes, howToResume(out.Releases))
 	}
@@ -146,6 +146,18 @@ func withoutPruning(out *fleet.Output) *fleet.Output {
 	for i, object := range copied.Objects {
 		if object.Get("kind").Text() == site.KindDeviceClass || slices.Contains(out.Prerequisites, object) {
 			copied.Objects[i] = object.With([]string{"metadata", "annotations", fluxAnnotation + "prune"}, values.NewString(object.Pos(), "disabled"))
+		}
+	}
+	return &copied
+}
+
+// withoutSubstitution protects the user's text in the controller's fleet, also where it is printed without the kustomization.
+func withoutSubstitution(out *fleet.Output) *fleet.Output {
+	copied := *out
+	copied.Objects = slices.Clone(out.Objects)
+	for i, object := range copied.Objects {
+		if isOfController(object) && object.Get("kind").Text() == site.KindConfigMap {
+			copied.Objects[i] = object.With([]string{"metadata", "annotations", fluxAnnotation + "substitute"}, values.NewString(object.Pos(), "disabled"))
 		}
 	}
 	return &copied

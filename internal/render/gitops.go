@@ -49,13 +49,13 @@ func privileged() map[string]string {
 	return map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}
 }
 
-// namespacesOf returns the namespaces of the charts, and the other namespaces that have a quota.
+// namespacesOf returns the namespaces of the charts, and the other namespaces that have a quota or the controller.
 func namespacesOf(out *fleet.Output) (ofCharts, ofUsers []string) {
 	for _, r := range out.Releases {
 		ofCharts = append(ofCharts, r.Namespace)
 	}
 	for _, o := range out.Objects {
-		if name := o.Get("metadata", "namespace").Text(); name != "" && !slices.Contains(ofCharts, name) {
+		if name := o.Get("metadata", "namespace").Text(); needsNamespace(o) && !slices.Contains(ofCharts, name) && !slices.Contains(ofUsers, name) {
 			ofUsers = append(ofUsers, name)
 		}
 	}

@@ -54,9 +54,9 @@ func withVersions(out *fleet.Output) *fleet.Output {
 }
 
 func buildHelm(in Input, folder *Folder) error {
-	out := in.Widened
-	if len(out.Releases) == 0 {
-		return nil
+	out, err := withController(in)
+	if err != nil || len(out.Releases) == 0 {
+		return err
 	}
 	for _, r := range out.Releases {
 		rest, _ := secret.Remove(r.Values)

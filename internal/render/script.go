@@ -46,7 +46,7 @@ func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site, driverC
 	s.check("require_cluster", c.Name, c.UID)
 	if len(out.Prerequisites) > 0 {
 		s.createNamespaces(out.Objects)
-		s.add("The charts' pods need some of these objects.", s.kubectl("apply", "--filename", ManifestsFile))
+		s.applyManifests("The charts' pods need some of these objects.", out.Objects)
 	}
 	for _, r := range out.Releases {
 		s.release(r)
@@ -56,13 +56,14 @@ func newScript(c *fleet.Cluster, out *fleet.Output, observed *site.Site, driverC
 	}
 	s.checkClosedClasses(c, out.Objects)
 	s.manifests(out.Objects)
+	s.controller(c, out)
 	s.check("stop_on_losses")
 	return s
 }
 
 func (s *script) createNamespaces(objects []*values.Value) {
 	for _, object := range objects {
-		if namespace := object.At("metadata.namespace").Text(); namespace != "" && !slices.Contains(s.namespaces, namespace) {
+		if namespace := object.At("metadata.namespace").Text(); needsNamespace(object) && !slices.Contains(s.namespaces, namespace) {
 			s.namespaces = append(s.namespaces, namespace)
 			s.add("", s.kubectl("get", "namespace", namespace)+" >/dev/null 2>&1 || "+s.kubectl("create", "namespace", namespace))
 		}
@@ -72,12 +73,22 @@ func (s *script) createNamespaces(objects []*values.Value) {
 func (s *script) manifests(objects []*values.Value) {
 	s.createNamespaces(objects)
 	s.checkClasses(slices.DeleteFunc(slices.Clone(objects), func(o *values.Value) bool { return o.Get("kind").Text() != site.KindDeviceClass }))
-	if len(objects) > 0 {
-		s.add("", s.kubectl("apply", "--filename", ManifestsFile))
-	}
+	s.applyManifests("", objects)
 	s.add("This removes the quotas that the fleet no longer has.", s.kubectl(deleteOtherQuotas(objects)...))
 	for _, name := range droppedClasses(objects, s.observed) {
 		s.add("Nothing uses this class.", s.kubectl("delete", "deviceclass", name, "--ignore-not-found"))
+	}
+}
+
+// applyManifests applies the objects that are not the controller's.
+func (s *script) applyManifests(comment string, objects []*values.Value) {
+	others := slices.DeleteFunc(slices.Clone(objects), isOfController)
+	args := []string{"apply", "--filename", ManifestsFile}
+	if len(others) < len(objects) {
+		args = append(args, "--selector", fleet.LabelName+"!="+fleet.ControllerName)
+	}
+	if len(others) > 0 {
+		s.add(comment, s.kubectl(args...))
 	}
 }
 

@@ -109,6 +109,9 @@ func (t *Target) Render(in Input) (*Folder, error) {
 	if t.KeepsQuotas != "" {
 		folder.Notes = append(folder.Notes, h.quotaNotes(in.Widened, t.KeepsQuotas)...)
 	}
+	if len(folder.Files) > 0 {
+		folder.Notes = append(folder.Notes, h.controllerNotes(in.Fleet, in.Widened, t)...)
+	}
 	if why := in.Pruning.Unseen; why != "" {
 		folder.Notes = append(folder.Notes, "--narrow dropped nothing, since "+why+". Use --live, which sees every node.")
 	}

@@ -13,9 +13,10 @@ import (
 // Digest returns the SHA-256, in hex, of the merged tree under "gpu". Signed evidence contains
 // the digest, so it must never change for the same fleet. It is therefore computed from the
 // tree as it was written, and not from the Spec, defaults or rendered files, which change
-// between releases. gpu.argocd, gpu.flux and gpu.fence are left out, since they only say how the files reach the cluster.
+// between releases. gpu.argocd, gpu.flux, gpu.fence and gpu.controller are left out, since they only say how the fleet reaches the cluster.
 func (c *Cluster) Digest() string {
-	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(c.Spec.Tree().Without("argocd").Without("flux").Without("fence"), nil)))
+	tree := c.Spec.Tree().Without("argocd").Without("flux").Without("fence").Without("controller")
+	sum := sha256.Sum256(appendCanonical(nil, withoutEmptyMaps(tree, nil)))
 	return hex.EncodeToString(sum[:])
 }
 

@@ -80,6 +80,9 @@ func (c *Cluster) FenceScope(out *Output, settings *Fence) *site.FenceScope {
 	if account := c.Spec.Flux.ServiceAccountName; account != "" {
 		needs[NeedFluxAccount] = account
 	}
+	if c.RendersController() {
+		needs["gpu.controller"] = c.controllerNeed()
+	}
 	for _, r := range out.Releases {
 		needs[NeedChartOf+r.Component] = r.chartText()
 		needs["the release of "+r.Component] = r.Namespace + "/" + r.Release

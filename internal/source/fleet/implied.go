@@ -43,7 +43,7 @@ func (c *Cluster) Implied() *values.Value {
 	}
 	return values.NewMap(none,
 		values.F("format", values.NewInt(none, Format)), text(none, "profile", c.Profile.Selection), text(none, "migStrategy", site.StrategyMixed),
-		mapField("components", components), mapField("pools", pools), mapField("classes", classes),
+		mapField("components", components), mapField("pools", pools), mapField("classes", classes), c.impliedController(),
 		values.F("rules", values.NewMap(none,
 			values.F("fullGeometry", off), values.F("forbidTimeSlicing", off), values.F("manualSync", off), values.F("noGPUs", off))),
 		values.F("flux", textMap(none, "driftDetection", string(DefaultDriftDetection))),

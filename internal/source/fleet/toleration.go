@@ -8,9 +8,10 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// tolerate makes a DaemonSet tolerate the pools' taints and the kept ones. It adds
+// tolerate makes a DaemonSet tolerate the pools' taints, the startup taint if one has it, and the kept ones. It adds
 // nothing for a taint that is already tolerated, because any change to the list restarts
 // the pods, and restarting the driver's pods is a driver upgrade on every node.
 func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept []corev1.Taint) {
@@ -18,6 +19,10 @@ func (d *derivation) tolerate(chart site.Chart, path string, pools []*Pool, kept
 		for _, t := range p.Taints {
 			d.addToleration(path, t.Pos(), corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
 		}
+	}
+	// After the lasting taints, as when it is only kept, so that a pool's startupTaint does not reorder the list.
+	if i := slices.IndexFunc(pools, func(p *Pool) bool { return p.StartupTaint }); i >= 0 {
+		d.addToleration(path, pools[i].Pos("startupTaint"), autoscaler.StartupTaint)
 	}
 	byKey := func(a, b corev1.Taint) int {
 		return strings.Compare(a.Key+":"+string(a.Effect), b.Key+":"+string(b.Effect))

@@ -37,6 +37,7 @@ func (c *Cluster) validate() {
 	c.validateArgoCD(s.ArgoCD)
 	c.validateFlux(s.Flux)
 	c.validateFence(s.Fence)
+	c.validateController(s.Controller)
 	for _, k := range s.Constraints {
 		c.validateConstraint(k)
 	}

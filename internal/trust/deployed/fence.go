@@ -90,6 +90,11 @@ func (b *builder) addFolder() (err error) {
 	}
 	// Before v24.6.0 the MIG configs are among the manifests.
 	part.Documents = append(part.Documents, b.out.ConfigMaps()...)
+	ofController, err := b.Cluster.Fleet.ControllerObjects(nil)
+	if err != nil {
+		return err
+	}
+	part.Documents = append(part.Documents, ofController...)
 	b.parts = append(b.parts, part)
 	return nil
 }
