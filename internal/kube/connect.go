@@ -26,6 +26,8 @@ import (
 // Options choose a cluster as kubectl's flags of the same names do.
 type Options struct {
 	Kubeconfig, Context string
+	// Unthrottled turns the client's rate limit off, for a caller that bounds its own concurrent requests.
+	Unthrottled bool
 }
 
 // A Cluster is a connection to one API server.
@@ -34,6 +36,7 @@ type Cluster struct {
 	clients map[schema.GroupVersion]*rest.RESTClient
 	Custom  dynamic.Interface
 	Params  runtime.ParameterCodec
+	LeaseClient
 }
 
 // builtIn are the API groups that are read as Go types.
@@ -63,6 +66,12 @@ func Connect(o Options) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
+	// Each API group has its own rate limit, so a burst of other requests cannot delay the Lease's renewal.
+	config.QPS = 200
+	config.Burst = 400
+	if o.Unthrottled {
+		config.QPS = -1
+	}
 	c := &Cluster{name: cmp.Or(o.Context, raw.CurrentContext, "in-cluster")}
 	if err := c.dial(config); err != nil {
 		return nil, fmt.Errorf("context %s: %w", c.name, err)
@@ -74,9 +83,6 @@ func Connect(o Options) (*Cluster, error) {
 func (c *Cluster) Name() string { return c.name }
 
 func (c *Cluster) dial(config *rest.Config) error {
-	// Each API group has its own rate limit, so a burst of other requests cannot delay the Lease's renewal.
-	config.QPS = 200
-	config.Burst = 400
 	config.UserAgent = "gpufleet"
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return timedTransport{next} })
@@ -106,6 +112,7 @@ func (c *Cluster) dial(config *rest.Config) error {
 			return err
 		}
 	}
+	c.LeaseClient = LeaseClient{c.clients[coordinationv1.SchemeGroupVersion], leaseName}
 	for _, gv := range draBetas {
 		c.clients[gv], err = groupClient(*config, transport, toV1{codecs}, gv)
 		if err != nil {

@@ -77,7 +77,7 @@ func TestAnUnreliableAPIServer(t *testing.T) {
 		p.proxy.DropWatches()
 		p.says("waiting up to 10m0s for the API server")
 		absent.Store(false)
-		p.expect(0, "the rollout goes on")
+		p.expect(0, "the run goes on")
 		r.expectAt(timeSliced, "a")
 	})
 	scenario("silent at the start, and midway", timeSliced, 1, func(_ *testing.T, r *rig) {

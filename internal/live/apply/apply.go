@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
@@ -26,8 +25,7 @@ type Cluster interface {
 	WriteNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error)
 	Evict(ctx context.Context, pod *corev1.Pod, mayWrite func() error) error
 	Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error
-	Lease(ctx context.Context) (*coordinationv1.Lease, error)
-	WriteLease(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
+	LeaseClient
 }
 
 // Settings say how fast a rollout goes, and how long it waits.
@@ -67,7 +65,7 @@ func (r Rollout) Run(ctx context.Context) Result {
 	// Silence client-go, whose logging to stderr can block. It also returns the errors that it logs.
 	ctx = klog.NewContext(ctx, klog.Logger{})
 	run := &run{Rollout: r, cache: newNodeCache(r.Targets)}
-	run.lease = newLease(r.Cluster, r.Identity, run.notice)
+	run.lease = newLease(r.Cluster, kube.LeaseName, r.Identity, run.notice)
 	run.limiter = newLimiter(run)
 	s := newScheduler(run)
 	err := run.leased(ctx, s.schedule)

@@ -31,18 +31,26 @@ const (
 
 var (
 	errInterrupted = errors.New("interrupted")
-	errLeaseStale  = errors.New("the Lease " + kube.LeaseName + " is overdue for renewal")
-	errLeaseTaken  = errors.New("another run took the Lease " + kube.LeaseName + " while this one was paused or disconnected")
-	errLeaseGone   = errors.New("the Lease " + kube.LeaseName + " is gone: someone deleted it")
+	errLeaseStale  = errors.New("the Lease is overdue for renewal")
+	errLeaseTaken  = errors.New("another run took the Lease while this one was paused or disconnected")
+	errLeaseGone   = errors.New("the Lease is gone: someone deleted it")
 )
 
 type notifier func(format string, args ...any)
 
+// A LeaseClient reads and writes one Lease.
+type LeaseClient interface {
+	Lease(ctx context.Context) (*coordinationv1.Lease, error)
+	WriteLease(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
+}
+
 // A lease acquires, renews and releases the Lease that keeps other runs from writing to the cluster.
 type lease struct {
-	cluster  Cluster
-	identity string
-	notice   notifier
+	cluster        LeaseClient
+	name, identity string
+	notice         notifier
+	// standby is set to wait for as long as another holder lives.
+	standby bool
 	// stored is the Lease as it was last written.
 	stored  *coordinationv1.Lease
 	renewed atomic.Pointer[renewal]
@@ -60,8 +68,8 @@ type renewal struct {
 	term time.Duration
 }
 
-func newLease(cluster Cluster, identity string, notice notifier) *lease {
-	return &lease{cluster: cluster, identity: identity, notice: notice, term: leaseDuration}
+func newLease(cluster LeaseClient, name, identity string, notice notifier) *lease {
+	return &lease{cluster: cluster, name: name, identity: identity, notice: notice, term: leaseDuration}
 }
 
 func holderOf(l *coordinationv1.Lease) string { return ptr.Deref(l.Spec.HolderIdentity, "") }
@@ -96,18 +104,18 @@ func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() 
 		found, err := l.read(ctx)
 		free := false
 		if err == nil {
+			term := time.Duration(ptr.Deref(found.Spec.LeaseDurationSeconds, 0)) * time.Second
 			switch holder := holderOf(found); {
 			case holder == "" || holder == l.identity:
 				free = true
-			case other == nil:
-				term := time.Duration(ptr.Deref(found.Spec.LeaseDurationSeconds, 0)) * time.Second
+			case other != nil && equality.Semantic.DeepEqual(found.Spec, other.Spec):
+				free = time.Now().After(expiry)
+			case other != nil && !l.standby:
+				return fmt.Errorf("another run is under way: %s holds the Lease %s", holder, l.name)
+			default:
+				l.noteHolder(other, holder, term)
 				other = found
 				expiry = time.Now().Add(term)
-				l.notice("%s holds the Lease %s; waiting up to %s to see whether it is still running", holder, kube.LeaseName, term)
-			case !equality.Semantic.DeepEqual(found.Spec, other.Spec):
-				return fmt.Errorf("another run is under way: %s holds the Lease %s", holder, kube.LeaseName)
-			default:
-				free = time.Now().After(expiry)
 			}
 		}
 		if free {
@@ -120,21 +128,36 @@ func (l *lease) acquire(ctx context.Context, stop <-chan struct{}, begin func() 
 			return nil
 		}
 		pause := time.Second / 2
+		if l.standby {
+			pause = time.Second
+		}
 		if err == nil {
 			errs = 0
 		} else {
 			errs++
 			if errs == leaseTries || !kube.Transient(err) {
-				return fmt.Errorf("taking the Lease %s: %w", kube.LeaseName, err)
+				return fmt.Errorf("taking the Lease %s: %w", l.name, err)
 			}
 			pause = backoff(errs)
 		}
 		if errs == noticeAfter {
-			l.notice("waiting for the API server, to take the Lease %s: %v", kube.LeaseName, err)
+			l.notice("waiting for the API server, to take the Lease %s: %v", l.name, err)
 		}
 		if !sleep(ctx, pause, stop) || closed(stop) {
 			return errInterrupted
 		}
+	}
+}
+
+// noteHolder names a holder, unless it was the holder of the earlier Lease too. That may be nil.
+func (l *lease) noteHolder(earlier *coordinationv1.Lease, holder string, term time.Duration) {
+	switch {
+	case earlier != nil && holderOf(earlier) == holder:
+		return
+	case l.standby:
+		l.notice("%s holds the Lease %s; standing by", holder, l.name)
+	default:
+		l.notice("%s holds the Lease %s; waiting up to %s to see whether it is still running", holder, l.name, term)
 	}
 }
 
@@ -208,7 +231,7 @@ func (l *lease) keep(ctx context.Context, lost context.CancelCauseFunc, patience
 		stop()
 		<-stopped
 		if err := l.release(ctx); err != nil {
-			l.notice("the Lease %s could not be given back, and expires in %s: %v", kube.LeaseName, l.term, err)
+			l.notice("the Lease %s could not be given back, and expires in %s: %v", l.name, l.term, err)
 		}
 	}
 }
@@ -222,7 +245,7 @@ func (l *lease) renewAll(ctx context.Context, patience time.Duration) error {
 		err := l.renew(ctx)
 		if err == nil || ctx.Err() != nil {
 			if err == nil && errs >= noticeAfter {
-				l.notice("the API server has renewed the Lease %s, and the rollout goes on", kube.LeaseName)
+				l.notice("the API server has renewed the Lease %s, and the run goes on", l.name)
 			}
 			errs = 0
 			pause = l.untilRenewal()
@@ -235,11 +258,11 @@ func (l *lease) renewAll(ctx context.Context, patience time.Duration) error {
 			failingSince = time.Now()
 		}
 		if !kube.Transient(err) || time.Since(failingSince) > patience {
-			return fmt.Errorf("renewing the Lease %s: %w", kube.LeaseName, err)
+			return fmt.Errorf("renewing the Lease %s: %w", l.name, err)
 		}
 		errs++
 		if errs == noticeAfter {
-			l.notice("waiting up to %s for the API server, which has to renew the Lease %s before more is written: %v", patience, kube.LeaseName, err)
+			l.notice("waiting up to %s for the API server, which has to renew the Lease %s before more is written: %v", patience, l.name, err)
 		}
 		pause = time.Second / 2
 	}

@@ -47,7 +47,7 @@ func TestAnAbsentServerIsNamed(t *testing.T) {
 		w.add("n", whole)
 		p := w.process()
 		p.once(rollout.Reshape, func() { p.absentUntil = time.Now().Add(time.Minute) }).expect(draSevens, "done")
-		if !p.said("waiting up to 5m0s for the API server") || !p.said("the rollout goes on") {
+		if !p.said("waiting up to 5m0s for the API server") || !p.said("the run goes on") {
 			t.Errorf("the run said %+v", p.progress)
 		}
 	})

@@ -64,7 +64,7 @@ func TestABadEditKeepsTheLastGoodRules(t *testing.T) {
 	s := newScene(t, nil)
 	edit := func(text string) {
 		s.write("rules.yaml", text)
-		s.reloadChanged()
+		s.reloader.Check()
 		s.replace(s.build(t.Context(), s.cluster))
 	}
 	two := pod(spec("cpu: 2", ""))
@@ -88,9 +88,9 @@ func TestTheAPIAsksForItsToken(t *testing.T) {
 	s.expect(s.call("GET", "/readyz", ""), "200")
 
 	s.write("token", "the-second")
-	s.reloadChanged()
+	s.reloader.Check()
 	s.write("token", "")
-	s.reloadChanged()
+	s.reloader.Check()
 	for token, want := range map[string]string{"first": "401", "": "401", "the-second": "200"} {
 		s.expect(s.call("GET", sets, "", "Authorization", "Bearer "+token), want)
 	}

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/live/daemon"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -107,21 +105,8 @@ func (config *Config) readCluster(ctx context.Context, r ConfigRequest) error {
 
 // Files returns the files that a Config depends on, including those that would count if they existed. last may be nil.
 func (r ConfigRequest) Files(last *Config) []string {
-	files := slices.Concat(r.Rules, r.Paths, r.Cloud.Paths())
-	for _, path := range r.Paths {
-		for _, pattern := range []string{"*", "fleet/*", "values/*", "values/*/*"} {
-			// Unlike a walk, a pattern follows the links that a mounted ConfigMap is made of.
-			found, _ := fs.Glob(os.DirFS(path), pattern) // The patterns are well formed.
-			for _, name := range found {
-				files = append(files, filepath.Join(path, name))
-			}
-		}
+	if last == nil {
+		last = &Config{}
 	}
-	if last != nil && last.Fleet != nil {
-		for _, layer := range last.Fleet.Layers {
-			files = append(files, layer.Pos().File)
-		}
-	}
-	slices.Sort(files)
-	return slices.Compact(files)
+	return slices.Concat(r.Rules, r.Cloud.Paths(), daemon.InputFiles(r.Paths, last.Fleet))
 }

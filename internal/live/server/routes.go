@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 )
@@ -23,30 +21,15 @@ const (
 	apiWorkers = 4
 )
 
-// probes returns the health and metrics routes, which are on both listeners and need no token.
-func (s *Server) probes() *http.ServeMux {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := s.state.Load().err; err != nil {
-			http.Error(w, secret.Hide(err.Error()), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n")
-	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	return mux
-}
-
 func (s *Server) webhookRoutes() http.Handler {
-	mux := s.probes()
+	mux := s.probes.Routes()
 	mux.Handle("POST /validate", s.metrics.timed("validate", s.validate))
 	return mux
 }
 
 func (s *Server) apiRoutes() http.Handler {
 	const sets = "/api/configs/resource_validation"
-	mux := s.probes()
+	mux := s.probes.Routes()
 	workers := make(chan struct{}, apiWorkers)
 	handle := func(pattern, route string, handler http.HandlerFunc) {
 		queued := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

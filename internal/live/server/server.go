@@ -6,22 +6,18 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
-	"os"
 	"path"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"gpufleet.dev/gpufleet/internal/kube"
+	"gpufleet.dev/gpufleet/internal/live/daemon"
 )
 
 // Options are the flags of serve.
@@ -43,8 +39,9 @@ type Options struct {
 // A Server answers requests from the latest state, which it rebuilds in the background.
 type Server struct {
 	Options
-	metrics   *metrics
-	reloaders []*reloader
+	metrics  *metrics
+	probes   *daemon.Probes
+	reloader *daemon.Reloader
 	// token and certificate are nil where none is configured.
 	token       *token
 	certificate *certificate
@@ -66,24 +63,21 @@ func New(ctx context.Context, o Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Options: o, stale: make(chan struct{}, 1), reviewSlots: make(chan struct{}, reviewWorkers)}
-	s.metrics = newMetrics(func() bool { return s.state.Load().err == nil })
 	s.state.Store(newState(0, errors.New("the cluster has not been read yet")))
-	s.reloaders = []*reloader{{
-		name: "input", files: func() []string { return o.Input.Files(s.config.Load()) }, load: func() error { return s.loadConfig(ctx) },
-	}}
-	if o.TokenFile != "" {
+	s.probes = daemon.NewProbes(func() error { return s.state.Load().err })
+	s.metrics = newMetrics(s.probes.Registry)
+	s.reloader = daemon.NewReloader(o.Log, s.probes)
+	err := s.reloader.Add("input", func() []string { return o.Input.Files(s.config.Load()) }, func() error { return s.loadConfig(ctx) })
+	if err == nil && o.TokenFile != "" {
 		s.token = &token{file: o.TokenFile}
-		s.reloaders = append(s.reloaders, &reloader{name: "token", files: s.token.files, load: s.token.load})
+		err = s.reloader.Add("token", s.token.files, s.token.load)
 	}
-	if o.CertFile != "" {
+	if err == nil && o.CertFile != "" {
 		s.certificate = &certificate{certFile: o.CertFile, keyFile: o.KeyFile}
-		s.reloaders = append(s.reloaders, &reloader{name: "certificate", files: s.certificate.files, load: s.certificate.load})
+		err = s.reloader.Add("certificate", s.certificate.files, s.certificate.load)
 	}
-	for _, r := range s.reloaders {
-		if err := r.reload(); err != nil {
-			return nil, err
-		}
-		s.metrics.reloadFailed.WithLabelValues(r.name).Set(0)
+	if err != nil {
+		return nil, err
 	}
 	return s, s.chooseCluster()
 }
@@ -105,18 +99,13 @@ func (o Options) validate() error {
 
 func (s *Server) chooseCluster() error {
 	config := s.config.Load()
-	options := s.Kube
 	if config.Fit != nil {
-		if options != (kube.Options{}) {
+		if s.Kube != (kube.Options{}) {
 			return errors.New("--kubeconfig and --context name a live cluster, and a dump is given in its place")
 		}
 		return nil
 	}
-	// In a pod there are no contexts, and the cluster is the pod's own.
-	if config.Fleet != nil && (options.Kubeconfig != "" || os.Getenv("KUBERNETES_SERVICE_HOST") == "") {
-		options.Context = cmp.Or(options.Context, config.Fleet.Context)
-	}
-	cluster, err := kube.Connect(options)
+	cluster, err := daemon.Connect(s.Kube, config.Fleet)
 	s.connect = func(ctx context.Context, changed func(node string)) clusterCache {
 		return cluster.NewCache(ctx, changed)
 	}
@@ -130,12 +119,12 @@ func (s *Server) Run(ctx context.Context) error {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	go s.follow(background)
-	go s.poll(background)
+	go s.reloader.Poll(background)
 
 	var apiTLS *tls.Config
 	if s.certificate != nil {
 		group.Go(func() error {
-			return s.listen(ctx, "webhook", s.WebhookListen, s.certificate.config(), s.webhookRoutes())
+			return daemon.Listen(ctx, s.Log, "webhook", s.WebhookListen, s.certificate.config(), s.webhookRoutes())
 		})
 		if !isLoopback(s.Listen) {
 			apiTLS = s.certificate.config()
@@ -143,37 +132,6 @@ func (s *Server) Run(ctx context.Context) error {
 	} else if !isLoopback(s.Listen) {
 		s.Log.Warn("without --tls-cert the token crosses the network in the clear")
 	}
-	group.Go(func() error { return s.listen(ctx, "api", s.Listen, apiTLS, s.apiRoutes()) })
+	group.Go(func() error { return daemon.Listen(ctx, s.Log, "api", s.Listen, apiTLS, s.apiRoutes()) })
 	return group.Wait()
-}
-
-const shutdownTimeout = 15 * time.Second
-
-func (s *Server) listen(ctx context.Context, name, address string, secure *tls.Config, handler http.Handler) error {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return fmt.Errorf("the %s: %w", name, err)
-	}
-	server := &http.Server{
-		Handler: handler, TLSConfig: secure, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
-		MaxHeaderBytes: 64 << 10,
-	}
-	serve := server.Serve
-	scheme := "http://"
-	if secure != nil {
-		serve = func(l net.Listener) error { return server.ServeTLS(l, "", "") }
-		scheme = "https://"
-	}
-	s.Log.Info("listening", name, scheme+listener.Addr().String())
-	failed := make(chan error, 1)
-	go func() { failed <- serve(listener) }()
-	select {
-	case err := <-failed:
-		return fmt.Errorf("the %s: %w", name, err)
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-	defer cancel()
-	return server.Shutdown(grace)
 }

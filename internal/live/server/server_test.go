@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"k8s.io/client-go/util/cert"
+
+	"gpufleet.dev/gpufleet/internal/live/daemon"
 )
 
 // certify writes a new key pair, and returns what trusts it alone.
@@ -42,9 +44,8 @@ func TestTakesANewCertificateAndFinishesItsRequests(t *testing.T) {
 	s := newScene(t, func(s *scene, o *Options) {
 		first, o.CertFile, o.KeyFile, o.Log = s.certify(), s.dir+"/tls.crt", s.dir+"/tls.key", slog.New(slog.NewTextHandler(listening, nil))
 	})
-	reloaders := s.reloaders
-	s.reloaders = nil // The test does the polling.
-	poller := &Server{Options: s.Options, metrics: s.metrics, reloaders: reloaders}
+	poller := s.reloader
+	s.reloader = &daemon.Reloader{} // The test does the polling.
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	ended := make(chan error)
@@ -52,9 +53,9 @@ func TestTakesANewCertificateAndFinishesItsRequests(t *testing.T) {
 	address := <-listening
 
 	second := s.certify()
-	poller.reloadChanged()
+	poller.Check()
 	s.write("tls.key", "half written")
-	poller.reloadChanged()
+	poller.Check()
 	if _, err := tls.Dial("tcp", address, first); err == nil {
 		t.Error("the first certificate is still served")
 	}

@@ -141,7 +141,7 @@ func TestADeclaredPoolWithoutNodesTakesPods(t *testing.T) {
 	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 9", ""))), "refused")
 
 	s.write("f/values/clusters/lab.yaml", "gpu: {pools: {burst: {gpus: 10}}}")
-	s.reloadChanged()
+	s.reloader.Check()
 	s.replace(s.build(t.Context(), s.cluster))
 	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 9", ""))), "admitted")
 }
@@ -153,13 +153,13 @@ func TestAnEmptyPoolThatACloudListsTakesPods(t *testing.T) {
 	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 8", "nodeSelector: {kubernetes.azure.com/agentpool: other}"))), "refused")
 
 	s.write("pools.json", `[{"name": "burst", "vmSize": "Standard_NC24ads_A100_v4"}]`)
-	s.reloadChanged()
+	s.reloader.Check()
 	s.replace(s.build(t.Context(), s.cluster))
 	s.expect(s.submit("ml", pod(tooMany)), "refused")
 	s.expect(s.submit("ml", pod(spec("nvidia.com/gpu: 1", "nodeSelector: {kubernetes.azure.com/agentpool: burst}"))), "admitted")
 
 	s.write("pools.json", "[]")
-	s.reloadChanged()
+	s.reloader.Check()
 	s.replace(s.build(t.Context(), s.cluster))
 	s.expect(s.submit("ml", pod(tooMany)), "refused")
 }
