@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/analysis/room"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
@@ -18,12 +19,13 @@ import (
 
 // An evictee is an evicted pod, whose replacement must find a node.
 type evictee struct {
-	footprint
+	pod       *corev1.Pod
+	footprint *room.Footprint
 	// cluster is the Forecast's cluster, with the pod's own claims added.
 	cluster *fit.Cluster
 	// spec is the replacement's spec. specWithVolumes adds the node affinity of its volumes.
 	spec, specWithVolumes *corev1.PodSpec
-	volumeAffinity        volumeAffinity
+	volumeAffinity        room.VolumeAffinity
 	// assumedLocal is set if reading the pod's volumes is forbidden, so that they are assumed to be local.
 	assumedLocal bool
 	usesGPU      bool
@@ -43,7 +45,7 @@ func (f *Forecast) evictee(p *corev1.Pod, seen rollout.Observed, counted sets.Se
 	spec := p.Spec
 	spec.NodeName = ""
 	claims := f.claimsOf(p, seen.Claims)
-	e := &evictee{footprint: f.footprint(p, claims, counted), spec: &spec, usesGPU: rollout.UsesGPU(p, seen.Claims)}
+	e := &evictee{pod: p, footprint: f.footprint(p, claims, counted), spec: &spec, usesGPU: rollout.UsesGPU(p, seen.Claims)}
 	e.cluster = f.cluster.WithClaims(func(kind, _, name string) *resourcev1.ResourceClaimSpec {
 		i := slices.IndexFunc(claims, func(c podClaim) bool { return c.kind == kind && c.name == name })
 		if i < 0 {
@@ -52,12 +54,12 @@ func (f *Forecast) evictee(p *corev1.Pod, seen rollout.Observed, counted sets.Se
 		return claims[i].next
 	})
 	if seen.Related != nil {
-		e.volumeAffinity = volumeAffinityOf(seen.Related, p)
-		e.assumedLocal = e.volumeAffinity.unknown && seen.Related.VolumesDenied
+		e.volumeAffinity = room.VolumeAffinityOf(seen.Related, p)
+		e.assumedLocal = e.volumeAffinity.Unknown && seen.Related.VolumesDenied
 	}
-	e.specWithVolumes = withRequiredAffinity(e.spec, e.volumeAffinity.selectors...)
+	e.specWithVolumes = room.WithRequiredAffinity(e.spec, e.volumeAffinity.Selectors...)
 	if e.assumedLocal {
-		e.specWithVolumes = withRequiredAffinity(e.specWithVolumes, onlyNode(p.Spec.NodeName))
+		e.specWithVolumes = room.WithRequiredAffinity(e.specWithVolumes, room.OnlyNode(p.Spec.NodeName))
 	}
 	return e
 }
@@ -77,13 +79,13 @@ func (e *evictee) whyUnschedulable() string {
 	case e.assumedLocal:
 		return "its own node will not take it, and its volume may be local: grant list on persistentvolumes and persistentvolumeclaims, as deploy/rbac.yaml does"
 	default:
-		return fmt.Sprintf("PersistentVolume %s ties it to nodes that will not take it: %s", diag.List(e.volumeAffinity.volumes), v.Why())
+		return fmt.Sprintf("PersistentVolume %s ties it to nodes that will not take it: %s", diag.List(e.volumeAffinity.Volumes), v.Why())
 	}
 }
 
 // mayHaveLocalVolume reports whether the pod must move to another node and has a volume that is not in the input.
 func (e *evictee) mayHaveLocalVolume() bool {
-	return e.volumeAffinity.unknown && !e.assumedLocal && len(e.cluster.Hosts(e.pod.Namespace, withRequiredAffinity(e.spec, onlyNode(e.pod.Spec.NodeName)))) == 0
+	return e.volumeAffinity.Unknown && !e.assumedLocal && len(e.cluster.Hosts(e.pod.Namespace, room.WithRequiredAffinity(e.spec, room.OnlyNode(e.pod.Spec.NodeName)))) == 0
 }
 
 // needingRoom returns the GPU pods that will be replaced.
@@ -119,4 +121,20 @@ func (f *Forecast) claimsOf(p *corev1.Pod, known []*resourcev1.ResourceClaim) []
 		claims = append(claims, c)
 	}
 	return claims
+}
+
+// footprint returns a pod's footprint. It skips the ResourceClaims that are in counted, and adds the others to counted.
+func (f *Forecast) footprint(p *corev1.Pod, claims []podClaim, counted sets.Set[types.NamespacedName]) *room.Footprint {
+	var specs []*resourcev1.ResourceClaimSpec
+	for _, c := range claims {
+		name := rollout.InNamespace(p, c.name)
+		if c.next == nil || f.sharedByDRA || c.kind == site.KindResourceClaim && counted.Has(name) {
+			continue
+		}
+		if c.kind == site.KindResourceClaim {
+			counted.Insert(name)
+		}
+		specs = append(specs, c.next)
+	}
+	return room.FootprintOf(p, fit.Requests(&p.Spec), specs)
 }

@@ -63,9 +63,9 @@ func moversOf(evicted []*evictee) []*mover {
 		for _, identical := range m.nodes {
 			m.choices += len(identical)
 		}
-		for _, a := range e.asks {
-			if strings.Contains(a.names[0], "/") {
-				m.gpus += a.amount
+		for _, a := range e.footprint.Asks {
+			if strings.Contains(a.Names[0], "/") {
+				m.gpus += a.Amount
 			}
 		}
 		movers[i] = m
@@ -80,7 +80,7 @@ func (k *packing) firstFit(movers []*mover) (unplaced []*evictee) {
 	for _, m := range movers {
 		home := m.pod.Spec.NodeName
 		suits := home != "" && slices.ContainsFunc(m.nodes, func(identical []string) bool { return slices.Contains(identical, home) })
-		if !suits || !k.host(home).admit(&m.footprint) {
+		if !suits || !k.host(home).admit(m.footprint) {
 			displaced = append(displaced, m)
 		}
 	}
@@ -94,7 +94,7 @@ func (k *packing) firstFit(movers []*mover) (unplaced []*evictee) {
 
 func (k *packing) place(m *mover) bool {
 	for h := range k.candidates(m) {
-		if h.admit(&m.footprint) {
+		if h.admit(m.footprint) {
 			return true
 		}
 	}
@@ -112,7 +112,7 @@ func (k *packing) search(movers []*mover) bool {
 		if k.tries < 0 {
 			return false
 		}
-		if !h.admit(&m.footprint) {
+		if !h.admit(m.footprint) {
 			continue
 		}
 		if k.search(movers[1:]) {
@@ -147,7 +147,7 @@ func (k *packing) host(name string) *host {
 func (k *packing) newHost(name string) *host {
 	future := k.nodes[name]
 	if name == "" || future.autoscaled {
-		return &host{unlimited: true}
+		return &host{}
 	}
 	seen := k.now.Observe(name)
 	if seen.Node == nil {
@@ -156,8 +156,7 @@ func (k *packing) newHost(name string) *host {
 	target, drained := k.drained[name]
 	h := &host{
 		closed: outOfService(seen.Node, drained) || drained && k.now.Stuck.Has(name),
-		taken:  map[kindSet]int64{},
-		free:   map[string]int64{},
+		room:   roomOn(seen, future.group, drained, k.slicesRead),
 	}
 	expected := slices.Concat(future.taints, poolTaints(seen.Node))
 	for _, taint := range seen.Node.Spec.Taints {
@@ -165,7 +164,6 @@ func (k *packing) newHost(name string) *host {
 			h.newTaints = append(h.newTaints, taint)
 		}
 	}
-	h.addCapacity(seen, future.group, drained, k.slicesRead)
 
 	var leaving []*corev1.Pod
 	if drained && k.draining.Has(name) {
@@ -181,8 +179,7 @@ func (k *packing) newHost(name string) *host {
 		for i := range claims {
 			claims[i].next = cmp.Or(claims[i].current, claims[i].next)
 		}
-		t := k.footprint(p, claims, counted)
-		h.keep(&t)
+		h.room.Keep(k.footprint(p, claims, counted))
 	}
 	return h
 }

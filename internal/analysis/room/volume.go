@@ -1,4 +1,4 @@
-package plan
+package room
 
 import (
 	"slices"
@@ -12,28 +12,29 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
-// A volumeAffinity describes the nodes on which a pod's volumes let it run.
-type volumeAffinity struct {
-	// selectors must all match a node. volumes names the PersistentVolumes that they come from.
-	selectors []*corev1.NodeSelector
-	volumes   []string
-	// unknown is set if the pod has a PersistentVolumeClaim whose volume was not read.
-	unknown bool
+// A VolumeAffinity describes the nodes on which a pod's volumes let it run.
+type VolumeAffinity struct {
+	// Selectors must all match a node. Volumes names the PersistentVolumes that they come from.
+	Selectors []*corev1.NodeSelector
+	Volumes   []string
+	// Unknown is set if the pod has a PersistentVolumeClaim whose volume was not read.
+	Unknown bool
 }
 
-func volumeAffinityOf(r *rollout.Related, p *corev1.Pod) volumeAffinity {
-	var t volumeAffinity
+// VolumeAffinityOf returns the VolumeAffinity of a pod.
+func VolumeAffinityOf(r *rollout.Related, p *corev1.Pod) VolumeAffinity {
+	var t VolumeAffinity
 	for _, name := range rollout.VolumeClaimNames(p) {
 		claim := rollout.InNamespace(p, name)
 		v := r.Volumes[claim]
 		if v == nil {
 			unbound := r.Claims[claim] != nil && r.Claims[claim].Spec.VolumeName == ""
-			t.unknown = t.unknown || !unbound
+			t.Unknown = t.Unknown || !unbound
 			continue
 		}
 		if selector := nodesOf(v); selector != nil {
-			t.selectors = append(t.selectors, selector)
-			t.volumes = append(t.volumes, v.Name)
+			t.Selectors = append(t.Selectors, selector)
+			t.Volumes = append(t.Volumes, v.Name)
 		}
 	}
 	return t
@@ -60,14 +61,15 @@ func nodesOf(v *corev1.PersistentVolume) *corev1.NodeSelector {
 	}}
 }
 
-func onlyNode(name string) *corev1.NodeSelector {
+// OnlyNode returns a selector for one node.
+func OnlyNode(name string) *corev1.NodeSelector {
 	field := corev1.NodeSelectorRequirement{Key: site.NameLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{name}}
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{field}}}}
 }
 
-// withRequiredAffinity returns the spec with a node affinity that also requires each of the
+// WithRequiredAffinity returns the spec with a node affinity that also requires each of the
 // selectors. The scheduler matches a volume's affinity and a pod's with the same code.
-func withRequiredAffinity(spec *corev1.PodSpec, selectors ...*corev1.NodeSelector) *corev1.PodSpec {
+func WithRequiredAffinity(spec *corev1.PodSpec, selectors ...*corev1.NodeSelector) *corev1.PodSpec {
 	if len(selectors) == 0 {
 		return spec
 	}
