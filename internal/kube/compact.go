@@ -20,7 +20,7 @@ func compacting(keep filter) filter {
 		if !isPod {
 			return object
 		}
-		if rollout.Ignorable(p) && !explainsNode(p) {
+		if isOmitted(p) {
 			return nil
 		}
 		node := p.Spec.NodeName
@@ -37,6 +37,8 @@ func compacting(keep filter) filter {
 		return p
 	}
 }
+
+func isOmitted(p *corev1.Pod) bool { return rollout.Ignorable(p) && !explainsNode(p) }
 
 // An internTable remembers recent values by their encoding. Lists are sorted by name, so a controller's pods are close
 // together and a small table is enough.

@@ -59,7 +59,7 @@ func trim(object runtime.Object) runtime.Object {
 	case *resourcev1.ResourceClaim:
 		o.Status.Devices = nil
 	case *corev1.ResourceQuota:
-		o.Status = corev1.ResourceQuotaStatus{}
+		o.Status = corev1.ResourceQuotaStatus{Used: o.Status.Used}
 	}
 	return object
 }
@@ -93,7 +93,7 @@ func trimPod(p *corev1.Pod) {
 	p.Labels = interned(p.Labels)
 	p.Annotations = drainAnnotations(p.Annotations)
 	trimSpec(&p.Spec)
-	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "DaemonSet" {
+	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "DaemonSet" && p.Spec.NodeName != "" {
 		// A DaemonSet's pod never moves to another node, so its placement does not matter.
 		p.Spec.Affinity = nil
 		p.Spec.Tolerations = nil
@@ -104,8 +104,10 @@ func trimPod(p *corev1.Pod) {
 	}
 	p.Status = corev1.PodStatus{
 		Phase: p.Status.Phase, StartTime: p.Status.StartTime, ResourceClaimStatuses: p.Status.ResourceClaimStatuses,
-		ExtendedResourceClaimStatus: p.Status.ExtendedResourceClaimStatus,
-		Conditions:                  only(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady }),
+		ExtendedResourceClaimStatus: p.Status.ExtendedResourceClaimStatus, NominatedNodeName: p.Status.NominatedNodeName,
+		Conditions: only(p.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
+		}),
 	}
 }
 
@@ -124,7 +126,10 @@ func trimSpec(spec *corev1.PodSpec) {
 	for _, containers := range []*[]corev1.Container{&spec.InitContainers, &spec.Containers} {
 		*containers = slices.Clone(*containers) // The decoder leaves spare capacity.
 		for i, c := range *containers {
-			(*containers)[i] = corev1.Container{Name: intern(c.Name), Image: intern(c.Image), Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+			(*containers)[i] = corev1.Container{
+				Name: intern(c.Name), Image: intern(c.Image), Resources: c.Resources, RestartPolicy: c.RestartPolicy,
+				Ports: only(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 }),
+			}
 		}
 	}
 }

@@ -26,7 +26,6 @@ func explainsNode(p *corev1.Pod) bool {
 // and which driver it loads.
 func trimStackPod(p *corev1.Pod) {
 	status := p.Status
-	affinity := p.Spec.Affinity
 	if nvidia.IsOperatorDriver(&p.Spec) {
 		key, config := nvidia.DriverConfigOf(p.Annotations, &p.Spec).Record()
 		trimPod(p)
@@ -38,9 +37,6 @@ func trimStackPod(p *corev1.Pod) {
 	if site.PodReady(p) || status.Phase == corev1.PodSucceeded {
 		return
 	}
-	if p.Spec.NodeName == "" {
-		p.Spec.Affinity = affinity // It names the node of a DaemonSet's pod.
-	}
 	p.Status.Reason = status.Reason
 	p.Status.Message = status.Message
 	p.Status.InitContainerStatuses = trimStatuses(status.InitContainerStatuses)
@@ -49,17 +45,30 @@ func trimStackPod(p *corev1.Pod) {
 	})
 }
 
-// trimOtherPod is trimPod for a pod outside the GPU stack, which keeps the status of a container that NVIDIA's runtime refused.
+// trimOtherPod is trimPod for a pod outside the GPU stack, which keeps the status of a container that NVIDIA's
+// runtime refused and, until the pod starts, the word for why each other container waits.
 func trimOtherPod(p *corev1.Pod) {
 	if nvidia.AuxiliaryAils(p) {
 		trimStackPod(p)
 		return
 	}
-	refused := func(c corev1.ContainerStatus) bool { return nvidia.StartFailure(c).Phrase != "" }
 	status := p.Status
 	trimPod(p)
-	p.Status.InitContainerStatuses = trimStatuses(only(status.InitContainerStatuses, refused))
-	p.Status.ContainerStatuses = trimStatuses(only(status.ContainerStatuses, refused))
+	p.Status.InitContainerStatuses = unstarted(status.InitContainerStatuses, status.Phase)
+	p.Status.ContainerStatuses = unstarted(status.ContainerStatuses, status.Phase)
+}
+
+func unstarted(all []corev1.ContainerStatus, phase corev1.PodPhase) []corev1.ContainerStatus {
+	var kept []corev1.ContainerStatus
+	for _, c := range all {
+		if nvidia.StartFailure(c).Phrase != "" {
+			kept = append(kept, c)
+		} else if c.State.Waiting != nil && phase == corev1.PodPending {
+			why := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: c.State.Waiting.Reason}}
+			kept = append(kept, corev1.ContainerStatus{Name: c.Name, State: why})
+		}
+	}
+	return trimStatuses(kept)
 }
 
 func trimStatuses(all []corev1.ContainerStatus) []corev1.ContainerStatus {
