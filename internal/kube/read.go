@@ -39,6 +39,7 @@ type kindRead struct {
 	objects []runtime.Object
 	// unknown says why the kind could not be listed completely, or is empty.
 	unknown string
+	omitted omittedPods
 }
 
 // Read returns the cluster's Inventory. The order of its objects is deterministic.
@@ -86,6 +87,7 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 	inventory := &Inventory{Source: c.name, Version: serverVersion}
 	for _, r := range reads {
 		inventory.add(r)
+		r.omitted.annotate(inventory.Objects)
 	}
 	configMaps, err := c.readConfigMaps(ctx, inventory)
 	inventory.add(configMaps)
@@ -102,12 +104,15 @@ func (in *Inventory) add(r kindRead) {
 }
 
 func (c *Cluster) readKind(ctx context.Context, k Kind, task *progress.Task) (kindRead, error) {
+	var omitted omittedPods
 	objects, _, err := c.list(ctx, k, func(o runtime.Object) runtime.Object {
 		task.Add(1)
 		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.Name))
-		return trim(o)
+		o = trim(o)
+		omitted.count(o)
+		return o
 	})
-	r := kindRead{kind: k.Name, objects: objects}
+	r := kindRead{kind: k.Name, objects: objects, omitted: omitted}
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
 		r.unknown = c.whyUnknown(ctx, k, err)

@@ -21,6 +21,8 @@ type Result struct {
 	Namespace string `json:"namespace,omitempty"`
 	diag.Pos
 	Verdict
+	// Now is set for a workload that waits, and for a pod that was asked about by name.
+	Now *Now `json:"now,omitempty"`
 }
 
 // String names the workload as in "Job ml/train".

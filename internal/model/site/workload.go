@@ -92,6 +92,8 @@ type Quota struct {
 	Namespace, Name string
 	Pos             diag.Pos
 	Spec            corev1.ResourceQuotaSpec
+	// Used is the use that its status reports, or nil.
+	Used corev1.ResourceList
 	// Ours is set on a quota that gpufleet rendered.
 	Ours bool
 }

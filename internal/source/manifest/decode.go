@@ -60,7 +60,7 @@ func (t *texts) shared(s string) string {
 
 // addQuota skips a quota that cannot be decoded, since an unknown quota must not cause a workload to be refused.
 func (o *objects) addQuota(doc *values.Value) {
-	tree := withoutPlaceholders(only(doc, "metadata", "spec").Without("metadata", "managedFields"))
+	tree := withoutPlaceholders(only(doc, "metadata", "spec", "status").Without("metadata", "managedFields"))
 	quota := &corev1.ResourceQuota{}
 	if err := tree.Into(quota); err == nil {
 		o.addTyped(quota, doc)

@@ -101,7 +101,7 @@ func (in *Input) addObject(doc *values.Value) error {
 	if err := checkExponents(doc, false); err != nil {
 		return err
 	}
-	if CameFromServer(doc) {
+	if CameFromServer(doc) || !in.Walked && hasPhase(doc) {
 		return in.dump.add(doc, true)
 	}
 	before := len(in.proposed.daemonSets)

@@ -296,7 +296,7 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		}
 	case *corev1.ResourceQuota:
 		o.quotas = append(o.quotas, site.Quota{
-			Namespace: v.Namespace, Name: v.Name, Pos: doc.Pos(), Spec: v.Spec, Ours: v.Labels[site.LabelManagedBy] == site.ManagedByUs,
+			Namespace: v.Namespace, Name: v.Name, Pos: doc.Pos(), Spec: v.Spec, Used: v.Status.Used, Ours: v.Labels[site.LabelManagedBy] == site.ManagedByUs,
 		})
 	case *appsv1.DaemonSet:
 		c.DaemonSets = append(c.DaemonSets, v)

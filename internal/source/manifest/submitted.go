@@ -44,7 +44,7 @@ func (in *Input) Resubmit() {
 		in.proposed.submitted = append(in.proposed.submitted, in.dump.workloads()...)
 		in.proposed.quotas = append(in.proposed.quotas, in.dump.quotas...)
 		in.proposed.custom = append(in.proposed.custom, in.dump.custom...)
-		in.dump = objects{}
+		in.dump = in.dump.state()
 	}
 }
 
