@@ -9,14 +9,22 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
+// An inUse is the present state of a node's DRA devices.
+type inUse struct {
+	structured.AllocatedState
+	// taints is set if the devices' taints count. intricate is set if a list of the free devices does not say what they can serve.
+	taints, intricate bool
+}
+
 // needsAllocator reports whether allocating the claims takes more than finding separate devices for each request.
 func needsAllocator(d *demand, asks []ask, g *gpus) bool {
-	return slices.ContainsFunc(d.Claims, func(k claim) bool { return len(k.Constraints) > 0 }) ||
+	return g.inUse != nil && g.inUse.intricate || slices.ContainsFunc(d.Claims, func(k claim) bool { return len(k.Constraints) > 0 }) ||
 		slices.ContainsFunc(g.slices, func(s *resourcev1.ResourceSlice) bool { return len(s.Spec.SharedCounters) > 0 }) ||
 		slices.ContainsFunc(asks, func(a ask) bool {
 			all := options(a.DeviceRequest)
@@ -33,13 +41,15 @@ func (c *catalog) consultAllocator(d *demand, asks []ask, g *gpus) (o outcome) {
 			o = undecided
 		}
 	}()
-	if g.slices == nil || c.shared {
+	if g.slices == nil || c.shared && g.inUse == nil {
 		return undecided
 	}
 	ctx := &stepLimit{Context: klog.NewContext(context.Background(), klog.Logger{}), steps: allocatorSteps, abandoned: d.abandoned}
-	// DeviceTaints is left off, so device taints are ignored as cordons are.
-	features := structured.Features{AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true}
-	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, c, wholePools(g.slices), allocation.Expressions())
+	state := ptr.Deref(g.inUse, inUse{})
+	features := structured.Features{
+		AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true, DeviceTaints: state.taints,
+	}
+	allocator, err := structured.NewAllocator(ctx, features, state.AllocatedState, c, wholePools(g.slices), allocation.Expressions())
 	if err != nil {
 		return undecided
 	}

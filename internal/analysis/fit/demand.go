@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	podresource "k8s.io/component-helpers/resource"
 
+	"gpufleet.dev/gpufleet/internal/analysis/room"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
@@ -167,18 +168,9 @@ func overlaid(under, over corev1.ResourceList) corev1.ResourceList {
 }
 
 // maxAmount caps every amount, so that none overflows.
-const maxAmount = 1 << 60
+const maxAmount = room.MaxAmount
 
-func amount(name corev1.ResourceName, q resource.Quantity) int64 {
-	rough := q.AsApproximateFloat64()
-	switch {
-	case rough >= maxAmount, name == corev1.ResourceCPU && rough*1000 >= maxAmount:
-		return maxAmount
-	case name == corev1.ResourceCPU:
-		return q.MilliValue()
-	}
-	return q.Value()
-}
+func amount(name corev1.ResourceName, q resource.Quantity) int64 { return room.Amount(name, q) }
 
 func amounts(list corev1.ResourceList) map[string]int64 {
 	all := make(map[string]int64, len(list))

@@ -24,6 +24,8 @@ type gpus struct {
 	dra func() []device
 	// slices are the node's ResourceSlices, if they match what it will publish.
 	slices []*resourcev1.ResourceSlice
+	// inUse is nil if the devices are taken to be free and healthy.
+	inUse *inUse
 	// domains is whether the node also publishes the devices of ComputeDomains.
 	domains site.Truth
 

@@ -56,7 +56,7 @@ func (t *trial) overQuota(g *gpus) outcome {
 		used := t.usage(g, len(scopes(q)) == 0)
 		for _, key := range slices.Sorted(maps.Keys(used)) {
 			hard, limited := q.Spec.Hard[corev1.ResourceName(key)]
-			name := strings.TrimPrefix(strings.TrimPrefix(key, corev1.DefaultResourceRequestsPrefix), "limits.")
+			name := string(limitedBy(key))
 			if most := amount(corev1.ResourceName(name), hard); limited && used[key].amount > most {
 				message := fmt.Sprintf("quota %s allows %s of %s, and it needs %s", q.Name, format(name, most), key, format(name, used[key].amount))
 				o := refusal(OverQuota, message, func() *change { return used[key].reduceBy(used[key].amount - most) })
@@ -115,11 +115,8 @@ func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 		if !isExtended(r.Name) {
 			add(r.Name, r.Amount, by)
 		}
-		// The scheduler creates a claim for a resource that DRA serves.
-		advertised, _ := g.units(r.Name)
-		classes := t.catalog.classesOf(r.Name)
-		if withClaims && advertised == 0 && !g.pluginUnknown && len(classes) == 1 {
-			add(classes[0]+corev1.ResourceClaimsPerClass, r.Amount, by)
+		if class := t.catalog.claimedAs(r, g); withClaims && class != "" {
+			add(class+corev1.ResourceClaimsPerClass, r.Amount, by)
 		}
 	}
 	for name, limit := range t.Limits {
@@ -144,6 +141,15 @@ func (t *trial) usage(g *gpus, withClaims bool) map[string]use {
 	return used
 }
 
+// claimedAs returns the DeviceClass of the claim that the scheduler creates for a resource that DRA serves, or "".
+func (c *catalog) claimedAs(r request, g *gpus) string {
+	advertised, _ := g.units(r.Name)
+	if classes := c.classesOf(r.Name); advertised == 0 && !g.pluginUnknown && len(classes) == 1 {
+		return classes[0]
+	}
+	return ""
+}
+
 // quotaCounts charges a request to every class that it may use. Allocation mode All counts as the most that a claim can have.
 func quotaCounts(r resourcev1.DeviceRequest) map[string]int64 {
 	counts := map[string]int64{}
@@ -159,7 +165,11 @@ func quotaCounts(r resourcev1.DeviceRequest) map[string]int64 {
 // countsClaimsAsResources reports whether the API server is known to charge a claim
 // to its class's extended resource, as it does from Kubernetes 1.35.
 func (c *catalog) countsClaimsAsResources() bool {
+	version := c.Cluster.Version
+	if version == "" && len(c.Nodes) > 0 {
+		version = c.Nodes[0].Status.NodeInfo.KubeletVersion // No kubelet is newer than the API server.
+	}
 	var minor int
-	_, err := fmt.Sscanf(c.Cluster.Version, "v1.%d", &minor)
+	_, err := fmt.Sscanf(version, "v1.%d", &minor)
 	return err == nil && minor >= 35
 }

@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"fmt"
 	"io"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/engine"
+	"gpufleet.dev/gpufleet/internal/model/snapshot"
 	"gpufleet.dev/gpufleet/internal/source/loader"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/progress"
@@ -19,10 +24,11 @@ func newFit() *cobra.Command {
 		inputs  inputFlags
 		format  format
 		verbose bool
+		pods    []string
 	)
 	cmd := &cobra.Command{
 		Use:   "fit PATH...",
-		Short: "Say where a workload can run, or why it never will",
+		Short: "Say where a workload can run, why it never will, or why it waits",
 		Long: `Fit evaluates workloads against empty, healthy nodes. It says how many nodes each
 could run on. If there are none, it says why, and suggests the closest request
 that would fit.
@@ -31,16 +37,25 @@ The PATHs contain the workloads and the cluster. A workload is a Pod, anything w
 a pod template, a ResourceClaim or its template, or an OSMO workflow. The cluster
 is a fleet, a dump or --live, or a fleet with either. Given only a cluster, fit
 evaluates the GPU workloads in it. A workload is never refused because the input
-is incomplete.`,
+is incomplete.
+
+Of a Pending pod, and of a workload that a quota or a queue stops, fit also says why
+it waits now, and the least that would let it start. Waiting does not change the
+exit status.`,
 		Example: `  gpufleet fit examples/workloads examples/campus --cluster campus
   gpufleet fit job.yaml --live -n students
+  gpufleet fit --live --pod ml/train-0
   helm template ./chart | gpufleet fit - cluster.yaml -o json
   gpufleet fit workflow.yaml cluster.yaml --rules osmo.yaml --pool training`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := mayWrite("--out", inputs.request.Out, fitReportFile); err != nil {
 				return err
 			}
-			inputs.request.Use.Resubmit = true
+			named, err := podNames(pods, inputs.request.Use.Namespace)
+			if err != nil {
+				return err
+			}
+			inputs.request.Use.Resubmit = len(named) == 0 // A named pod is the cluster's, whichever file has it.
 			result, err := inputs.load(cmd, args)
 			if err != nil {
 				return err
@@ -53,7 +68,7 @@ is incomplete.`,
 				return err
 			}
 			task := progress.Begin(cmd.Context(), "evaluating the workloads")
-			report, err := cluster.Fit()
+			report, err := cluster.FitNow(named)
 			task.End()
 			if err != nil {
 				return err
@@ -73,7 +88,48 @@ is incomplete.`,
 	format.add(cmd, "text", "json", "yaml")
 	cmd.Flags().StringVar(&inputs.request.Out, "out", "", "write the verdicts to `FILE`")
 	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "also say why the other nodes refuse a workload that fits")
+	cmd.Flags().StringArrayVar(&pods, "pod", nil, "evaluate the cluster's pod `NAMESPACE/NAME`, and say why it waits; may be repeated")
+	_ = cmd.RegisterFlagCompletionFunc("pod", func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return completions(typed, pendingPods(cmd, args)), cobra.ShellCompDirectiveNoFileComp
+	})
 	return cmd
+}
+
+// podNames returns the values of --pod as namespace/name. namespace is for those that have none, and may be empty.
+func podNames(given []string, namespace string) ([]string, error) {
+	var names []string
+	for _, name := range given {
+		full := name
+		if !strings.Contains(name, "/") {
+			full = namespace + "/" + name
+		}
+		if parts := strings.Split(full, "/"); len(parts) != 2 || slices.Contains(parts, "") {
+			return nil, fmt.Errorf("--pod %q: write NAMESPACE/NAME, or NAME with --namespace", name)
+		}
+		names = append(names, full)
+	}
+	return names, nil
+}
+
+// pendingPods returns the Pending pods of the dumps among the arguments. It contacts no cluster, and does not read standard input.
+func pendingPods(cmd *cobra.Command, args []string) (names []string) {
+	files := slices.DeleteFunc(slices.Clone(args), func(path string) bool {
+		info, err := os.Stat(path)
+		return path == "-" || snapshot.InConfigMap(path) || err != nil || !info.Mode().IsRegular()
+	})
+	if len(files) == 0 {
+		return nil
+	}
+	result, err := engine.Load(cmd.Context(), engine.Request{Paths: files, Live: loader.Offline})
+	if err != nil {
+		return nil
+	}
+	for _, cluster := range result.Clusters {
+		for _, w := range cluster.Proposed.Site.Cluster.Pending {
+			names = append(names, w.Namespace+"/"+w.Name)
+		}
+	}
+	return names
 }
 
 // addWorkloadFlags registers the flags of the commands that evaluate workloads.

@@ -1,9 +1,14 @@
 package view
 
 import (
+	"fmt"
 	"io"
+	"path"
+	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -28,6 +33,9 @@ func Fit(w io.Writer, style Style, report fit.Report, verbose bool) error {
 		}
 		for _, unknown := range r.Unknown {
 			p.linef("  %s %s", p.Paint(Faint, "unknown:"), Safe(unknown))
+		}
+		if r.Now != nil {
+			p.now(r)
 		}
 	}
 	if total := len(report.Workloads); total > 1 && refused > 0 {
@@ -62,4 +70,70 @@ func (p *page) reasons(reasons []fit.Reason) {
 		}
 		p.linef("  %s%s  %s", pad(counts[i], width), Safe(r.Message), at)
 	}
+}
+
+// now writes where a workload stands, why it waits, and what would let it start.
+func (p *page) now(r fit.Result) {
+	now := r.Now
+	p.linef("  %s %s", p.Paint(Yellow, "now:"), Safe(standing(r)))
+	// A verdict has already said why no node suits.
+	reasons := slices.DeleteFunc(slices.Clone(now.Reasons), func(o fit.Obstacle) bool { return o.Cause == fit.NoNode && !r.Fits })
+	for _, o := range reasons {
+		nodes := ""
+		if o.Nodes > 0 {
+			nodes = diag.Count(o.Nodes, "node") + " (" + strings.Join(o.Names, ", ")
+			if o.Nodes > len(o.Names) {
+				nodes += ", ..."
+			}
+			nodes += "): "
+		}
+		p.linef("    %s%s", Safe(nodes), Safe(o.Message))
+	}
+	for i, step := range now.Remedy {
+		label := "to start:"
+		if i > 0 {
+			label = "     and:"
+		}
+		p.linef("  %s %s", p.Paint(Green, label), Safe(step.Message))
+	}
+	for _, unknown := range now.Unknown {
+		if r.Fits && !slices.Contains(r.Unknown, unknown) {
+			p.linef("  %s %s", p.Paint(Faint, "unknown:"), Safe(unknown))
+		}
+	}
+	if now.SchedulerMessage != "" {
+		p.linef("  %s %s", p.Paint(Faint, "the scheduler last said:"), Safe(now.SchedulerMessage))
+	}
+}
+
+// standing says which pods are in what state.
+func standing(r fit.Result) string {
+	now := r.Now
+	subject := "it"
+	if now.Pod != path.Join(r.Namespace, r.Name) {
+		subject = "pod " + now.Pod
+	}
+	switch now.State {
+	case fit.NotCreated:
+		if r.Kind == site.KindPod {
+			return "it cannot start"
+		}
+		return "it cannot start the " + diag.Count(now.Pods, "pod") + " that it lacks"
+	case fit.Bound:
+		return subject + " is bound to " + now.Node + ", and has not started"
+	case fit.Running:
+		return subject + " is running on " + now.Node
+	case fit.Terminating:
+		return subject + " is being deleted"
+	case fit.Succeeded, fit.Failed:
+		return subject + " has " + string(now.State)
+	}
+	text := subject + " is Pending"
+	if now.Pods > 1 {
+		text += fmt.Sprintf(", with %d more of its controller", now.Pods-1)
+	}
+	if len(now.Reasons) == 0 {
+		text += ", and nothing in the input keeps it waiting"
+	}
+	return text
 }
