@@ -44,6 +44,13 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list]
+  # A TrainJob and an InferenceService take most of their pods from these.
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainingruntimes, clustertrainingruntimes]
+    verbs: [list]
+  - apiGroups: [serving.kserve.io]
+    resources: [servingruntimes, clusterservingruntimes]
+    verbs: [list]
   # They show whether the cluster has a fence, and what it was made for.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicybindings]

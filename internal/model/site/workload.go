@@ -29,6 +29,10 @@ type Workload struct {
 	// Admitted is set for a stored pod that waits for a node. Admission will add nothing to it.
 	Admitted bool
 
+	// Unseen says what may still change the pod, and was assumed in its favour.
+	Unseen string
+	// Unread says why the pod is not known, in an object that asks for GPUs. Template is then empty.
+	Unread string
 	// Problems are the keys in the workload's manifest that Kubernetes does not know.
 	Problems []diag.Note
 	// FromDirectory is set if the workload was found by searching a directory.
@@ -50,7 +54,7 @@ func (w *Workload) String() string { return w.Kind + " " + path.Join(w.Namespace
 // UsesGPUs reports whether the workload claims devices, names one of NVIDIA's resources or RuntimeClasses, or sets VisibleDevices.
 func (w *Workload) UsesGPUs() bool {
 	spec := &w.Template.Spec
-	if w.Claim != nil || len(spec.ResourceClaims) > 0 || HasNVIDIARuntime(spec) {
+	if w.Claim != nil || w.Unread != "" || len(spec.ResourceClaims) > 0 || HasNVIDIARuntime(spec) {
 		return true
 	}
 	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {

@@ -8,10 +8,11 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/queue"
+	"gpufleet.dev/gpufleet/internal/upstream/workload"
 )
 
 // CustomKinds are the kinds of autoscalers, queues and runtimes that are read.
-var CustomKinds = slices.Concat(autoscaler.Kinds, queue.Kinds)
+var CustomKinds = slices.Concat(autoscaler.Kinds, queue.Kinds, workload.Kinds)
 
 // CustomKind returns the one of CustomKinds with that group and kind, or nil.
 func CustomKind(group, kind string) *site.CustomKind {

@@ -16,6 +16,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
+	"gpufleet.dev/gpufleet/internal/upstream/workload"
 )
 
 // Input gathers the documents that describe one cluster.
@@ -108,8 +109,10 @@ func (in *Input) addObject(doc *values.Value) error {
 	if err := in.proposed.add(doc, false); err != nil {
 		return err
 	}
-	if ref := repo.RefOf(doc); len(in.proposed.daemonSets) > before || CustomKind(ref.Group, ref.Kind) != nil {
-		return nil // Neither a DaemonSet of the GPU stack nor a template for others' pods is a workload.
+	ref := repo.RefOf(doc)
+	custom := CustomKind(ref.Group, ref.Kind)
+	if len(in.proposed.daemonSets) > before || custom != nil && !slices.Contains(workload.Kinds, custom) {
+		return nil // Neither a DaemonSet of the GPU stack nor an autoscaler's or a queue's object is a workload.
 	}
 	return in.proposed.submit(doc, in.Walked)
 }

@@ -145,7 +145,7 @@ func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
 // addDemand adds the submitted workloads and the quotas to the Site, and also the
 // empty cloud pools, and why a tool will fail.
 func (in *Input) addDemand(s *site.Site) {
-	s.Submitted = in.proposed.submitted
+	s.Submitted = in.withRuntimes(in.proposed.submitted)
 	s.EmptyPools = in.emptyPools(s.Nodes)
 	s.Refusals = in.proposed.refusals
 	s.UnsetRepositories = in.proposed.unsetRepositories

@@ -13,6 +13,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/repo"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/workload"
 )
 
 // submit adds the workloads of a manifest. A repository is full of patches and templates, so if the file
@@ -25,7 +26,7 @@ func (o *objects) submit(doc *values.Value, walked bool) error {
 	for _, w := range found {
 		isPatch := slices.ContainsFunc(w.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image == "" })
 		w.FromDirectory = walked
-		if !walked || w.UsesGPUs() && !isPatch {
+		if !walked || w.UsesGPUs() && !isPatch && w.Unread == "" {
 			o.submitted = append(o.submitted, w)
 		}
 	}
@@ -58,28 +59,76 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 		Group: repo.RefOf(doc).Group, Name: object.Name, Labels: textMap(meta.Get("labels")), Annotations: textMap(meta.Get("annotations")),
 		Spec: doc.Get("spec"),
 	}
-	templates := podTemplates(doc, "", 1)
-	isPod := strings.EqualFold(object.Kind, site.KindPod) || hasContainers(doc.Get("spec"))
+	isPod := strings.EqualFold(object.Kind, site.KindPod) || workload.HasContainers(doc.Get("spec"))
 	if isPod && !strings.Contains(version, "/") {
-		templates = []podTemplate{{meta: doc.Get("metadata"), spec: doc.Get("spec"), pods: 1}}
+		return readTemplates(object, []workload.Template{{Meta: doc.Get("metadata"), Spec: doc.Get("spec"), Pods: 1}}, kindProblems(doc))
 	}
+	return readTemplates(object, resourceOf(object, doc).Templates(workload.Runtimes{}), kindProblems(doc))
+}
+
+func resourceOf(w site.Workload, tree *values.Value) workload.Object {
+	return workload.Object{Group: w.Object.Group, Kind: w.Kind, Namespace: w.Namespace, Tree: tree}
+}
+
+// readTemplates returns a copy of object for each of its templates.
+func readTemplates(object site.Workload, templates []workload.Template, problems []diag.Note) ([]site.Workload, error) {
 	var workloads []site.Workload
 	for i, t := range templates {
 		w := object
-		w.Pods = t.pods
-		w.Template.Labels = textMap(t.meta.Get("labels"))
-		w.Template.Annotations = textMap(t.meta.Get("annotations"))
-		if len(templates) > 1 {
-			w.Name = w.Name + "/" + cmp.Or(t.name, strconv.Itoa(i))
-			w.Pos = t.spec.Pos()
+		w.Pods = t.Pods
+		w.Unseen = t.Unseen
+		w.Unread = t.Unread
+		if len(templates) > 1 && (t.Name != "" || t.Spec != nil) {
+			w.Name = w.Name + "/" + cmp.Or(t.Name, strconv.Itoa(i))
+			w.Pos = t.Spec.Pos().Or(w.Pos)
 		}
-		if err := readPodSpec(t.spec, &w); err != nil {
-			return nil, err
+		if t.Spec != nil {
+			w.Template.Labels = textMap(t.Meta.Get("labels"))
+			w.Template.Annotations = textMap(t.Meta.Get("annotations"))
+			if err := readPodSpec(t.Spec, &w); err != nil {
+				return nil, err
+			}
+			w.Problems = slices.Concat(problems, w.Problems)
 		}
-		w.Problems = append(kindProblems(doc), w.Problems...)
 		workloads = append(workloads, w)
 	}
 	return workloads, nil
+}
+
+// withRuntimes reads again the workloads that take their pods from a runtime, which may be anywhere in the input.
+func (in *Input) withRuntimes(submitted []site.Workload) []site.Workload {
+	runtimes := workload.Runtimes{Objects: customObjects(workload.Kinds, &in.dump, &in.proposed), Listed: in.dump.cluster.Kinds}
+	if len(runtimes.Objects) == 0 {
+		return submitted
+	}
+	var all []site.Workload
+	reread := map[*site.Object]bool{}
+	for _, w := range submitted {
+		if reread[w.Object] {
+			continue
+		}
+		if w.Object == nil || !resourceOf(w, nil).TakesRuntime() {
+			all = append(all, w)
+			continue
+		}
+		reread[w.Object] = true
+		object := site.Workload{Kind: w.Kind, Namespace: w.Namespace, Name: w.Object.Name, Pos: w.Pos, Object: w.Object, FromDirectory: w.FromDirectory}
+		found, err := readTemplates(object, resourceOf(w, values.Nest([]string{"spec"}, w.Object.Spec)).Templates(runtimes), nil)
+		if err != nil {
+			object.Unread = "its runtime cannot be read: " + err.Error()
+			found = []site.Workload{object}
+		}
+		if len(found) == 0 {
+			object.Unread = "its runtime has no pod template"
+			found = []site.Workload{object}
+		}
+		// A problem in the runtime is still the workload's, and is shown at it.
+		for i := range found {
+			found[i].Pos = w.Pos
+		}
+		all = append(all, found...)
+	}
+	return all
 }
 
 // claimKind returns the kind of claim that an object is by its shape, or else by its kind, or "".
@@ -137,61 +186,8 @@ func kindProblems(doc *values.Value) []diag.Note {
 	return nil
 }
 
-// hasContainers reports whether spec has a list of containers. It accepts a
-// misspelt key, so that the typo is reported and the workload is not skipped.
-func hasContainers(spec *values.Value) bool {
-	return slices.ContainsFunc(spec.Fields(), func(f values.Field) bool {
-		_, near := diag.Nearest(f.Key, []string{"containers"})
-		return near && f.Value.Kind() == values.List
-	})
-}
-
 // claimSpecs gives the place of the claim in each kind that has one.
 var claimSpecs = map[string][]string{site.KindResourceClaim: {"spec"}, site.KindResourceClaimTemplate: {"spec", "spec"}}
-
-type podTemplate struct {
-	name       string
-	meta, spec *values.Value
-	// pods is how many pods of the template run at once, at least.
-	pods int
-}
-
-// podTemplates finds pod templates by their shape, so that it works for custom resources
-// too. Each template is named after the list item or the key that it is under.
-func podTemplates(v *values.Value, name string, pods int) []podTemplate {
-	pods *= copies(v)
-	var found []podTemplate
-	for _, item := range v.Items() {
-		found = append(found, podTemplates(item, cmp.Or(item.Get("name").Text(), item.Get("groupName").Text()), pods)...)
-	}
-	for _, f := range v.Fields() {
-		if f.Key == "metadata" || f.Key == "status" {
-			continue
-		}
-		isTemplate := strings.HasSuffix(strings.ToLower(f.Key), "template")
-		switch spec := f.Value.Get("spec"); {
-		case isTemplate && hasContainers(spec):
-			found = append(found, podTemplate{cmp.Or(name, f.Key), f.Value.Get("metadata"), spec, pods})
-		case isTemplate || f.Key == "spec":
-			found = append(found, podTemplates(f.Value, name, pods)...)
-		default:
-			found = append(found, podTemplates(f.Value, f.Key, pods)...)
-		}
-	}
-	return found
-}
-
-// copies returns how many times at once a map runs the templates below it.
-func copies(v *values.Value) int {
-	count, set := cmp.Or(v.Get("replicas"), v.Get("parallelism")).Int()
-	if !set {
-		return 1
-	}
-	if completions, set := v.Get("completions").Int(); set {
-		return min(count, completions)
-	}
-	return count
-}
 
 // addPodTemplates adds the pod templates of a dumped object whose kind is not otherwise
 // read. It skips an object that has an owner, since the owner is counted instead.
@@ -200,5 +196,6 @@ func (o *objects) addPodTemplates(doc *values.Value) {
 		return
 	}
 	found, _ := readWorkloads(doc) // An error means that the field only looked like a pod template.
+	found = slices.DeleteFunc(found, func(w site.Workload) bool { return w.Unread != "" })
 	o.cluster.Workloads = append(o.cluster.Workloads, found...)
 }
