@@ -67,7 +67,7 @@ func Families() []Family {
 		{"Hosts", hostRules},
 		{"Classes and quotas", classRules},
 		{"Autoscalers", slices.Concat(scalingRules, controllerRules)},
-		{"Workloads", workloadRules},
+		{"Workloads", slices.Concat(workloadRules, unreadRules)},
 		{"Queues", queueRules},
 		{"Admission rules", admissionRules},
 		{"Elements", elementRules},

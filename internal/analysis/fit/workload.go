@@ -19,6 +19,8 @@ type Result struct {
 	Name      string `json:"name"`
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
+	// NotJudged says why the workload's pod is not known. Its Verdict then proves nothing.
+	NotJudged string `json:"notJudged,omitempty"`
 	diag.Pos
 	Verdict
 	// Now is set for a workload that waits, and for a pod that was asked about by name.
@@ -47,6 +49,7 @@ func (c *Cluster) EvaluateAll(workloads []site.Workload) []Result {
 	}
 	c.warnOfChannels(workloads, results)
 	leaveWarningsToPods(workloads, results)
+	noteWhatIsUnknown(workloads, results)
 	return results
 }
 

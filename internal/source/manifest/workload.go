@@ -26,7 +26,9 @@ func (o *objects) submit(doc *values.Value, walked bool) error {
 	for _, w := range found {
 		isPatch := slices.ContainsFunc(w.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image == "" })
 		w.FromDirectory = walked
-		if !walked || w.UsesGPUs() && !isPatch && w.Unread == "" {
+		// A repository has charts' values and policies that only look like requests.
+		isDoubtful := w.Unread == workload.NoTemplate
+		if !walked || w.UsesGPUs() && !isPatch && !isDoubtful {
 			o.submitted = append(o.submitted, w)
 		}
 	}

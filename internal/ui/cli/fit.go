@@ -80,6 +80,9 @@ exit status.`,
 			if slices.ContainsFunc(report.Workloads, func(r fit.Result) bool { return !r.Fits }) {
 				return exitError{status: exitFinding}
 			}
+			if i := slices.IndexFunc(report.Workloads, func(r fit.Result) bool { return r.NotJudged != "" }); i >= 0 {
+				return diag.Errorf(report.Workloads[i].Pos, "%s is not judged: give a pod that it makes instead", report.Workloads[i])
+			}
 			return nil
 		},
 	}

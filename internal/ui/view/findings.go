@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"gpufleet.dev/gpufleet/internal/analysis/check"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
@@ -45,7 +46,8 @@ func (r Report) Text(w io.Writer, style Style) error {
 	case len(r.Judged) == 0 && len(r.NotJudged) > 0:
 		verdict = p.Paint(Red, "Nothing was judged")
 	case slices.ContainsFunc(r.NotJudged, func(n NotJudged) bool { return n.Deployed }),
-		slices.ContainsFunc(r.Judged, Judged.isPartial):
+		slices.ContainsFunc(r.Judged, Judged.isPartial),
+		slices.ContainsFunc(r.Findings, func(f diag.Finding) bool { return f.Rule == check.RuleWorkloadNotJudged }):
 		verdict = p.Paint(Yellow, "No errors in what was judged")
 	}
 	if warnings > 0 {

@@ -18,6 +18,10 @@ func Fit(w io.Writer, style Style, report fit.Report, verbose bool) error {
 	p := &page{Style: style}
 	refused := 0
 	for _, r := range report.Workloads {
+		if r.NotJudged != "" {
+			p.linef("%s %s: %s", p.Paint(Bold, Safe(r.String())), p.Paint(Yellow, "is not judged"), Safe(r.NotJudged))
+			continue
+		}
 		p.linef("%s %s", p.Paint(Bold, Safe(r.String())), p.verdict(r.Verdict))
 		if !r.Fits {
 			refused++

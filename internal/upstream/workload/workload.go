@@ -27,6 +27,9 @@ type Template struct {
 	Unread string
 }
 
+// NoTemplate is the Unread of an object in which something looks like a request for GPUs, and no pod has it.
+const NoTemplate = "it asks for GPUs outside any pod template that gpufleet knows"
+
 // A place is where a kind keeps its pods.
 type place struct {
 	// each is a dotted path below spec. In it, "*" stands for every item of a list or value of a map.
@@ -93,7 +96,7 @@ func (o Object) Templates(runtimes Runtimes) []Template {
 	}
 	isUnderstood := slices.ContainsFunc(all, func(t Template) bool { return isKnown || firstAsk(t.Spec) != nil })
 	if !isUnderstood && firstAsk(o.Tree.Without("status")) != nil {
-		all = append(all, Template{Unread: "it asks for GPUs outside any pod template that gpufleet knows"})
+		all = append(all, Template{Unread: NoTemplate})
 	}
 	return all
 }
