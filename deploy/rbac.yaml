@@ -41,8 +41,15 @@ rules:
   - apiGroups: [nvidia.com]
     resources: [clusterpolicies, nvidiadrivers, gpuclusters]
     verbs: [list]
-  - apiGroups: [karpenter.sh]
-    resources: [nodepools]
+  # The templates of nodes that do not exist yet. A snapshot keeps no user data from them.
+  - apiGroups: [karpenter.sh, karpenter.k8s.aws, karpenter.azure.com, eks.amazonaws.com]
+    resources: [nodepools, nodeoverlays, ec2nodeclasses, aksnodeclasses, nodeclasses]
+    verbs: [list]
+  - apiGroups: [cluster.x-k8s.io, machine.openshift.io, autoscaling.openshift.io]
+    resources: [machinedeployments, machinepools, machinesets, machineautoscalers]
+    verbs: [list]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [awsmachinetemplates, awsmachinepools, azuremachinetemplates, azuremachinepools, gcpmachinetemplates]
     verbs: [list]
   # A TrainJob and an InferenceService take most of their pods from these.
   - apiGroups: [trainer.kubeflow.org]

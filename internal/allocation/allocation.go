@@ -106,20 +106,25 @@ func Predict(s *site.Site) *Allocation {
 	a := &Allocation{Site: s, byName: map[string]*Node{}}
 	classes := newClassMatcher(s.DeviceClasses)
 	for _, g := range s.Groups {
-		n := &Node{Group: g}
-		n.Managed = n.managed(s)
-		n.Driver = n.driver(s)
-		n.Candidates = n.candidates(s)
-		n.Advertiser = n.advertiser()
-		n.partition(s)
-		n.predictDevices(s, classes)
-		n.GPUs = n.GPUs[:g.Hardware.GPUs]
+		n := predictGroup(s, g, classes)
 		a.Nodes = append(a.Nodes, n)
 		for _, name := range g.Names {
 			a.byName[name] = n
 		}
 	}
 	return a
+}
+
+func predictGroup(s *site.Site, g *site.Group, classes *classMatcher) *Node {
+	n := &Node{Group: g}
+	n.Managed = n.managed(s)
+	n.Driver = n.driver(s)
+	n.Candidates = n.candidates(s)
+	n.Advertiser = n.advertiser()
+	n.partition(s)
+	n.predictDevices(s, classes)
+	n.GPUs = n.GPUs[:g.Hardware.GPUs]
+	return n
 }
 
 // Node returns the prediction for the named node, or nil if the node has no GPU.

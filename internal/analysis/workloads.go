@@ -80,7 +80,7 @@ func (r *Result) Fit() (fit.Report, error) {
 	if len(workloads)+len(use.Workflows) == 0 {
 		workloads = r.Documents.Running()
 	}
-	hasNodes := len(s.Nodes) > 0 || s.Fleet != nil || s.HasAll(site.KindNode) || len(s.Cluster.NodeTemplates) > 0
+	hasNodes := len(s.Nodes) > 0 || s.Fleet != nil || s.HasAll(site.KindNode) || len(s.Scaling.Templates) > 0
 	switch {
 	case use.RulesErr != nil:
 		return fit.Report{}, use.RulesErr

@@ -33,7 +33,7 @@ var readAnnotations = []string{
 
 func isReadAnnotation(key string) bool {
 	return strings.HasPrefix(key, "gpufleet.dev/") || slices.Contains(readAnnotations, key) ||
-		slices.Contains(autoscaler.KeepNodeAnnotations, key) || rollout.DecidesDrain(key)
+		slices.Contains(autoscaler.KeepNodeAnnotations, key) || autoscaler.ReadsAnnotation(key) || rollout.DecidesDrain(key)
 }
 
 // record returns the part of an object that a snapshot keeps. It removes more than trim does, because trim keeps

@@ -35,7 +35,7 @@ func (d *draft) labelValues(label string) []string {
 	for _, n := range d.lastingNodes() {
 		keys = append(keys, n.Labels[label])
 	}
-	for _, t := range d.Settings.Site.Cluster.NodeTemplates {
+	for _, t := range d.Settings.Site.Scaling.Templates {
 		keys = append(keys, t.Labels[label])
 	}
 	return keys

@@ -254,8 +254,8 @@ func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
 }
 
 func racesScaleUp(s *Subject, report Reporter) {
-	for _, t := range s.Site.Cluster.NodeTemplates {
-		if migConfig := t.Labels[site.LabelMIGConfig]; migConfig != "" && migConfig != site.AllDisabled && !t.StartupTaints {
+	for _, t := range s.Site.Scaling.Templates {
+		if migConfig := t.Labels[site.LabelMIGConfig]; migConfig != "" && migConfig != site.AllDisabled && t.Autoscaler == site.Karpenter && len(t.StartupTaints) == 0 {
 			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before MIG config %s is applied", t.Name, migConfig)
 		}
 	}

@@ -133,7 +133,7 @@ func nothingDiscovered(s *Subject, report Reporter) {
 // pluginSelectsNoNode reports a plugin that waits for a label which no node has or will get. Where a node shows a GPU, no-advertiser speaks.
 func pluginSelectsNoNode(s *Subject, report Reporter) {
 	all := s.Site
-	mayGrow := all.Fleet != nil || len(all.Cluster.NodeTemplates)+len(all.EmptyPools) > 0
+	mayGrow := all.Fleet != nil || all.Scaling.MayAddGPUs()
 	isLabelled := func(n *site.Node) bool {
 		return allocation.HasDiscoveryLabels(n) || n.Labels[site.LabelGPUPresent] == "true"
 	}

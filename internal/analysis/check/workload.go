@@ -97,7 +97,7 @@ func (s *Subject) workloads() []evaluated {
 
 // describesNodes reports whether the input says which nodes there are or can be, even if that is none.
 func (s *Subject) describesNodes() bool {
-	return s.knowsNodes() || s.Site.Fleet != nil || s.Site.HasAll(site.KindNode) || len(s.Site.Cluster.NodeTemplates) > 0
+	return s.knowsNodes() || s.Site.Fleet != nil || s.Site.HasAll(site.KindNode) || s.Site.Scaling.DescribesGPUNodes()
 }
 
 // withoutRepeats drops a claim if a pod that uses it is refused, so that the problem is reported once.

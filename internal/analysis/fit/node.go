@@ -118,9 +118,14 @@ func (c *catalog) unseenNodes(g *group) []*node {
 // autoscaledNodes returns one node for each node template and each empty pool. With a fleet, only the fleet's pools have GPUs.
 func (c *catalog) autoscaledNodes() []*node {
 	var nodes []*node
-	for _, t := range slices.Concat(c.Cluster.NodeTemplates, c.EmptyPools) {
+	for _, t := range c.Scaling.Templates {
+		if t.Autoscaler != site.Karpenter && (len(t.Nodes) > 0 || !t.MayHaveGPUs()) {
+			continue
+		}
 		n := &node{templateLabels: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: permanentTaints(t.Taints)}
-		n.gpus.most = int64(t.GPUs) * c.maxReplicas()
+		if len(t.Shapes) == 1 {
+			n.gpus.most = int64(max(t.Shapes[0].MostDevices, t.Shapes[0].Hardware.GPUs)) * c.maxReplicas()
+		}
 		if c.Fleet != nil {
 			n.gpus = &gpus{complete: true}
 		}

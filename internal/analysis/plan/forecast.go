@@ -40,7 +40,7 @@ type futureNode struct {
 func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[string]rollout.Target, opts rollout.Options) *Forecast {
 	s := *after.Site
 	s.Quotas = quotas
-	s.Cluster = site.Cluster{Kinds: s.Cluster.Kinds, ClaimTemplates: s.Cluster.ClaimTemplates, NodeTemplates: s.Cluster.NodeTemplates}
+	s.Cluster = site.Cluster{Kinds: s.Cluster.Kinds, ClaimTemplates: s.Cluster.ClaimTemplates}
 	podless := *after
 	podless.Site = &s
 	f := &Forecast{

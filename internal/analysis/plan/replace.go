@@ -117,10 +117,9 @@ func (p *planner) nodeGroupEvidence(pool *site.Pool, members []*site.Node) (evid
 			evidence = new(diag.Notef(n.Pos, "node %s has the label %s=%s", n.Name, key, group))
 		}
 	}
-	for _, t := range p.observed.Site.Cluster.NodeTemplates {
-		nodeLabels := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
-		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(nodeLabels) {
-			evidence = new(diag.Notef(t.Pos, "NodePool %s makes nodes that the pool selects", t.Name))
+	for _, t := range p.observed.Site.Scaling.Templates {
+		if evidence == nil && len(pool.Selector) > 0 && labels.SelectorFromValidatedSet(pool.Selector).Matches(labels.Set(t.Labels)) {
+			evidence = new(diag.Notef(t.Pos, "%s makes nodes that the pool selects", t))
 		}
 	}
 	return evidence, nodes

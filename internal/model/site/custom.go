@@ -29,6 +29,8 @@ type CustomObject struct {
 	Tree *values.Value
 	// Live is set for an object of a dump or a cluster, and not for a manifest.
 	Live bool
+	// FromDirectory is set for a manifest that was found by searching a directory.
+	FromDirectory bool
 }
 
 // Name returns the object's name.

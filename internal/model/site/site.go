@@ -61,10 +61,8 @@ type Site struct {
 	// Submitted are the workloads that the input proposes, in input order.
 	Submitted []Workload
 	Quotas    []Quota
-	// EmptyPools are the GPU pools that a cloud lists and that have no nodes.
-	EmptyPools []NodeTemplate
-	Scaling    Scaling
-	Queues     Queues
+	Scaling   Scaling
+	Queues    Queues
 
 	Cluster Cluster
 }
@@ -126,20 +124,8 @@ type Cluster struct {
 	DaemonSets     []*appsv1.DaemonSet
 	// Fences are those that chart fence wrote.
 	Fences []Fence
-	// NodeTemplates are the templates from which an autoscaler creates nodes.
-	NodeTemplates []NodeTemplate
-}
-
-// A NodeTemplate describes the nodes that a Karpenter NodePool or a cloud's node group creates.
-type NodeTemplate struct {
-	Name   string
-	Pos    diag.Pos
-	Labels map[string]string
-	Taints []corev1.Taint
-	// StartupTaints is set if a new node has startup taints, which keep pods off it until they are removed.
-	StartupTaints bool
-	// GPUs is the most GPUs, MIG devices or replicas that a cloud gives one node, or 0 where that is unknown.
-	GPUs int
+	// AutoscalerStatus is where the cluster autoscaler's status ConfigMap is, or nil.
+	AutoscalerStatus *diag.Pos
 }
 
 // A Conflict is two installs of a component that a cluster can have only once.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // TypeK8s is the type of the measurements of the control plane and of its cloud.
@@ -33,6 +35,8 @@ type Subtype struct {
 type Item struct {
 	Context Data `json:"context,omitempty"`
 	Data    Data `json:"data,omitempty"`
+	// Pos is where a file other than a snapshot describes the thing.
+	Pos diag.Pos `json:"-"`
 }
 
 // Data contains measured values by key.

@@ -11,7 +11,6 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
-	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // AddInUse keeps the settings that the cluster's nodes and node templates use. A
@@ -87,12 +86,12 @@ func groupsBeforeChange(observed *allocation.Allocation, earlier map[string]map[
 // Such a template is recognised by its labels, by a pool that selects them, or by its existing nodes.
 func (c *Cluster) templateGroups(s *site.Site) []*site.Group {
 	var groups []*site.Group
-	for _, t := range s.Cluster.NodeTemplates {
-		nodeLabels := labels.Merge(t.Labels, labels.Set{autoscaler.LabelNodePool: t.Name})
+	for _, t := range s.Scaling.Templates {
+		nodeLabels := maps.Clone(t.Labels)
 		hasGPULabel := slices.ContainsFunc(slices.Collect(maps.Keys(nodeLabels)), func(key string) bool {
 			return strings.Contains(key, "nvidia") || slices.Contains(site.OwnedLabels(), key)
 		})
-		isItsGPUNode := func(n *site.Node) bool { return n.Labels[autoscaler.LabelNodePool] == t.Name && n.HasGPU() }
+		isItsGPUNode := func(n *site.Node) bool { return n.HasGPU() && s.Scaling.TemplateOf(n) == t }
 		if hasGPULabel || c.selects(nodeLabels) || slices.ContainsFunc(s.Nodes, isItsGPUNode) {
 			nodeLabels[site.LabelGPUPresent] = "true"
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}}

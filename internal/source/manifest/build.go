@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // Sites returns the cluster as it is, and as it will be once the values and manifests are applied.
@@ -24,7 +25,6 @@ func (in *Input) Sites(name string) (observed, proposed *site.Site) {
 			return observed, observed
 		}
 		observed.Quotas = in.dump.quotas
-		observed.EmptyPools = in.emptyPools(observed.Nodes)
 		in.addScalingAndQueues(observed, &objects{})
 	}
 	proposed = build(name, &in.dump, &in.proposed, in.fleet)
@@ -55,7 +55,9 @@ type builder struct {
 
 func build(name string, dump, proposed *objects, fleet *site.Fleet) *site.Site {
 	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, Unchanged: fleet == nil && !proposed.hasStack()}
-	s.Cluster.NodeTemplates = slices.Concat(dump.cluster.NodeTemplates, proposed.cluster.NodeTemplates)
+	if i := slices.IndexFunc(dump.configMaps, func(c *configMap) bool { return c.name == autoscaler.StatusConfigMap }); i >= 0 {
+		s.Cluster.AutoscalerStatus = &dump.configMaps[i].pos
+	}
 	s.FailedInstalls = failedInstalls(slices.Concat(dump.releases, proposed.releases))
 	b := &builder{
 		site: s, dump: dump, proposed: proposed, used: map[*configMap]bool{},

@@ -27,9 +27,6 @@ func CustomKind(group, kind string) *site.CustomKind {
 func (o *objects) addCustom(kind *site.CustomKind, doc *values.Value, live bool) {
 	o.noteKind(kind.Name(), CameFromServer(doc))
 	o.custom = append(o.custom, site.CustomObject{Kind: kind, Tree: doc, Live: live})
-	if kind == autoscaler.NodePool {
-		o.addNodePool(doc)
-	}
 }
 
 // customObjects returns the objects of those kinds. A proposed one replaces the dump's of the same name.

@@ -67,19 +67,6 @@ func (o *objects) addQuota(doc *values.Value) {
 	}
 }
 
-func (o *objects) addNodePool(doc *values.Value) {
-	template := doc.At("spec.template")
-	t := site.NodeTemplate{
-		Name: nameOf(doc), Pos: doc.Pos(), Labels: textMap(template.At("metadata.labels")),
-		StartupTaints: len(template.At("spec.startupTaints").Items()) > 0,
-	}
-	for _, taint := range template.At("spec.taints").Items() {
-		effect := corev1.TaintEffect(taint.Get("effect").Text())
-		t.Taints = append(t.Taints, corev1.Taint{Key: taint.Get("key").Text(), Value: taint.Get("value").Text(), Effect: effect})
-	}
-	o.cluster.NodeTemplates = append(o.cluster.NodeTemplates, t)
-}
-
 // upgrade rewrites an object of resource.k8s.io/v1alpha3 or v1beta1 in the form of the later
 // versions, where a device has no "basic" and a request has "exactly".
 func upgrade(doc *values.Value) *values.Value {

@@ -111,6 +111,9 @@ func (in *Input) addObject(doc *values.Value) error {
 	}
 	ref := repo.RefOf(doc)
 	custom := CustomKind(ref.Group, ref.Kind)
+	if custom != nil {
+		in.proposed.custom[len(in.proposed.custom)-1].FromDirectory = in.Walked
+	}
 	if len(in.proposed.daemonSets) > before || custom != nil && !slices.Contains(workload.Kinds, custom) {
 		return nil // Neither a DaemonSet of the GPU stack nor an autoscaler's or a queue's object is a workload.
 	}
@@ -200,6 +203,7 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 		}
 		for i := range in.items.custom {
 			in.items.custom[i].Live = false
+			in.items.custom[i].FromDirectory = in.Walked
 		}
 		in.items.cluster = site.Cluster{}
 		in.proposed.append(&in.items)

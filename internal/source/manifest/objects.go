@@ -109,7 +109,6 @@ func (o *objects) append(more *objects) {
 	c.Claims = append(c.Claims, m.Claims...)
 	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
 	c.DaemonSets = append(c.DaemonSets, m.DaemonSets...)
-	c.NodeTemplates = append(c.NodeTemplates, m.NodeTemplates...)
 	c.Fences = append(c.Fences, m.Fences...)
 	if c.Kinds == nil {
 		c.Kinds = map[string]bool{}

@@ -51,7 +51,7 @@ func (o *objects) hasSupportingObjects() bool {
 	c := &o.cluster
 	return c.UID != "" || slices.Max([]int{
 		len(o.located), len(o.quotas), len(o.custom),
-		len(c.Workloads), len(c.Jobs), len(c.PDBs), len(c.Volumes), len(c.VolumeClaims), len(c.NodeTemplates),
+		len(c.Workloads), len(c.Jobs), len(c.PDBs), len(c.Volumes), len(c.VolumeClaims),
 	}) > 0
 }
 

@@ -31,7 +31,6 @@ func (in *Input) DropRepeats() {
 	c.DaemonSets = lastOfEach(c.DaemonSets, objectIdentity)
 	c.Workloads = lastOfEach(c.Workloads, workloadIdentity)
 	c.Pending = lastOfEach(c.Pending, workloadIdentity)
-	c.NodeTemplates = lastOfEach(c.NodeTemplates, func(t site.NodeTemplate) identity { return identity{name: t.Name} })
 	o.daemonSets = lastOfEach(o.daemonSets, objectIdentity)
 	o.policies = lastOfEach(o.policies, treeIdentity)
 	o.drivers = lastOfEach(o.drivers, treeIdentity)

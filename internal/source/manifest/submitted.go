@@ -13,7 +13,6 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // Submitted returns the workloads that the input proposes.
@@ -127,26 +126,9 @@ func (p located) workload() site.Workload {
 	return w
 }
 
-// emptyPools returns the GPU pools that a cloud lists, and that have none of the nodes.
-func (in *Input) emptyPools(nodes []*site.Node) []site.NodeTemplate {
-	var pools []site.NodeTemplate
-	for _, provider := range cloud.Providers {
-		sizes := provider.PoolSizes(in.Measurements)
-		for _, name := range provider.GPUPools(in.Measurements) {
-			key := provider.PoolLabels[0]
-			if !slices.ContainsFunc(nodes, func(n *site.Node) bool { return n.Labels[key] == name }) {
-				pools = append(pools, site.NodeTemplate{Name: name, Labels: map[string]string{key: name}, GPUs: sizes[name]})
-			}
-		}
-	}
-	return pools
-}
-
-// addDemand adds the submitted workloads and the quotas to the Site, and also the
-// empty cloud pools, and why a tool will fail.
+// addDemand adds the submitted workloads and the quotas to the Site, and why a tool will fail.
 func (in *Input) addDemand(s *site.Site) {
 	s.Submitted = in.withRuntimes(in.proposed.submitted)
-	s.EmptyPools = in.emptyPools(s.Nodes)
 	s.Refusals = in.proposed.refusals
 	s.UnsetRepositories = in.proposed.unsetRepositories
 	kept := slices.DeleteFunc(slices.Clone(in.dump.quotas), func(q site.Quota) bool { return q.Ours && in.fleet != nil })

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
@@ -21,6 +21,8 @@ var aks = Provider{
 	Command: "az aks nodepool list --resource-group GROUP --cluster-name CLUSTER --output json",
 	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyLockedLabels, keyLockedTaints, keyDriver},
 	parse:   parseAKS,
+	groups:  aksGroups,
+	Scales:  site.Azure,
 
 	PoolLabels:      []string{"kubernetes.azure.com/agentpool"},
 	GPULabel:        site.LabelAKSAccelerator,
@@ -46,9 +48,15 @@ type aksPool struct {
 	MIGProfile string            `json:"gpuInstanceProfile"`
 	Tags       map[string]string `json:"tags"`
 	// AKS's webhook refuses to change Labels and Taints on a node. A taint is written key=value:effect.
-	Labels     map[string]string `json:"nodeLabels"`
-	Taints     []string          `json:"nodeTaints"`
-	GPUProfile struct {
+	Labels map[string]string `json:"nodeLabels"`
+	Taints []string          `json:"nodeTaints"`
+	// StartupTaints are the only ones that a controller can remove.
+	StartupTaints []string `json:"nodeInitializationTaints"`
+	Autoscaled    *bool    `json:"enableAutoScaling"`
+	Count         *int     `json:"count"`
+	Min           *int     `json:"minCount"`
+	Max           *int     `json:"maxCount"`
+	GPUProfile    struct {
 		Driver string `json:"driver"`
 		NVIDIA struct {
 			ManagementMode string `json:"managementMode"`
@@ -83,7 +91,7 @@ func parseAKS(content []byte) (snapshot.Data, error) {
 	}
 	modes := byPool{}
 	sizes := byPool{}
-	labels := byPool{}
+	locked := byPool{}
 	taints := byPool{}
 	for _, p := range pools {
 		vmSizes := p.vmSizes()
@@ -92,13 +100,40 @@ func parseAKS(content []byte) (snapshot.Data, error) {
 		}
 		modes[p.Name] = p.driverMode()
 		sizes.setSize(p.Name, mostGPUs(vmSizes, isAzureGPUSize, gpusOfAzureSize)*devicesPerGPU(p.MIGProfile, p.Labels))
-		labels.setList(p.Name, slices.Sorted(maps.Keys(p.Labels)))
+		locked.setList(p.Name, slices.Sorted(maps.Keys(p.Labels)))
 		taints.setList(p.Name, p.taintKeys())
 	}
 	d := poolData(keyDriver, modes, sizes)
-	labels.writeTo(d, keyLockedLabels)
+	locked.writeTo(d, keyLockedLabels)
 	taints.writeTo(d, keyLockedTaints)
 	return d, nil
+}
+
+func aksGroups(content []byte) []NodeGroup {
+	pools, _ := decodePools[aksPool](content, "vmSize")
+	var groups []NodeGroup
+	for _, p := range pools {
+		g := NodeGroup{
+			Name: p.Name, InstanceTypes: p.vmSizes(), Labels: p.Labels, Tags: p.Tags,
+			Taints: ParseTaints(p.Taints), StartupTaints: ParseTaints(p.StartupTaints), Min: p.Min, Max: p.Max, Customized: p.MIGProfile != "",
+		}
+		switch {
+		case len(p.Machines.Scale.Autoscale) > 0:
+			g.Autoscaled = site.Yes
+		case p.Autoscaled != nil:
+			g.Autoscaled = site.TruthOf(*p.Autoscaled)
+		}
+		if g.Autoscaled == site.No {
+			g.Min = p.Count
+			g.Max = p.Count
+		}
+		if slices.ContainsFunc(g.InstanceTypes, isAzureGPUSize) {
+			g.Labels = labels.Merge(g.Labels, labels.Set{site.LabelAKSAccelerator: "nvidia"})
+		}
+		g.HostPlugin = site.TruthOf(p.driverMode() == "Managed")
+		groups = append(groups, g)
+	}
+	return groups
 }
 
 func (p aksPool) vmSizes() []string {
@@ -112,10 +147,8 @@ func (p aksPool) vmSizes() []string {
 
 func (p aksPool) taintKeys() []string {
 	var keys []string
-	for _, taint := range p.Taints {
-		pair, effect, _ := strings.Cut(taint, ":")
-		key, _, _ := strings.Cut(pair, "=")
-		keys = append(keys, site.TaintKey(corev1.Taint{Key: key, Effect: corev1.TaintEffect(effect)}))
+	for _, taint := range ParseTaints(p.Taints) {
+		keys = append(keys, site.TaintKey(taint))
 	}
 	return keys
 }

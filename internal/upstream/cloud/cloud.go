@@ -23,6 +23,10 @@ type Provider struct {
 	// Keys are the keys of the measurements that the subtype can have.
 	Keys  []string
 	parse func(content []byte) (snapshot.Data, error)
+	// groups returns the node groups in content that parse accepted. It is nil if the output lists none.
+	groups func(content []byte) []NodeGroup
+	// Scales names the provider to the cluster autoscaler, where it has groups.
+	Scales site.Provider
 	// resolve implements Resolve for the provider by changing d, and may be nil.
 	resolve func(d snapshot.Data, c cluster)
 	// ifEmpty is advice for a Command that can succeed and print nothing.

@@ -23,6 +23,8 @@ var eks = Provider{
 	Command: "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP --output json (once for each GPU node group, appended)",
 	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyHiddenTypes, keyDriver},
 	parse:   parseEKS,
+	groups:  eksGroups,
+	Scales:  site.AWSManaged,
 	resolve: resolveEKS,
 
 	PoolLabels:      []string{labelEKSGroup, "alpha.eksctl.io/nodegroup-name"},
@@ -53,6 +55,14 @@ type eksGroup struct {
 	AMIType       string            `json:"amiType"`
 	InstanceTypes []string          `json:"instanceTypes"`
 	Labels        map[string]string `json:"labels"`
+	Taints        apiTaints         `json:"taints"`
+	Tags          map[string]string `json:"tags"`
+	Scaling       struct {
+		Min *int `json:"minSize"`
+		Max *int `json:"maxSize"`
+	} `json:"scalingConfig"`
+	// A launch template may have any user data.
+	LaunchTemplate *struct{} `json:"launchTemplate"`
 }
 
 // An eksOutput is one output of describe-nodegroup: a node group under the key "nodegroup",
@@ -90,6 +100,26 @@ func parseEKS(content []byte) (snapshot.Data, error) {
 	d := poolData(keyDriver, modes, sizes)
 	hidden.writeTo(d, keyHiddenTypes)
 	return d, nil
+}
+
+func eksGroups(content []byte) []NodeGroup {
+	outputs, _ := decodeEKS(content)
+	var groups []NodeGroup
+	for _, o := range outputs {
+		e := cmp.Or(o.Wrapped, &o.eksGroup)
+		g := NodeGroup{
+			Name: e.Name, InstanceTypes: e.InstanceTypes, Labels: e.Labels, Taints: e.Taints.taints(), Tags: e.Tags,
+			Min: e.Scaling.Min, Max: e.Scaling.Max, Customized: e.LaunchTemplate != nil,
+		}
+		if mode := e.driverMode(); mode != "Unknown" {
+			family, _, _ := strings.Cut(e.AMIType, "_")
+			g.Image = strings.ToLower(family)
+			g.HostPlugin = site.TruthOf(mode == "Bottlerocket")
+		}
+		groups = slices.DeleteFunc(groups, func(earlier NodeGroup) bool { return earlier.Name == g.Name })
+		groups = append(groups, g)
+	}
+	return groups
 }
 
 // resolveEKS lets a group's nodes say whether it has GPUs, where a launch template hides its instance types.

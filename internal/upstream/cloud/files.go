@@ -42,20 +42,28 @@ func (f Files) Read(ctx context.Context) (snapshot.Measurements, error) {
 		if path == "" {
 			continue
 		}
-		data, err := p.read(ctx, path)
+		subtype, err := p.read(ctx, path)
 		if err != nil {
 			return nil, fmt.Errorf("--%s: %w", p.Flag, err)
 		}
-		m = m.With(snapshot.K8s(snapshot.Subtype{Name: p.Flag, Data: data}))
+		m = m.With(snapshot.K8s(subtype))
 	}
 	return m, nil
 }
 
-func (p Provider) read(ctx context.Context, path string) (snapshot.Data, error) {
+func (p Provider) read(ctx context.Context, path string) (snapshot.Subtype, error) {
 	content, err := input.ReadRegular(ctx, path, maxCloudFile)
 	if err != nil {
-		return nil, err
+		return snapshot.Subtype{}, err
 	}
+	data, err := p.measure(path, content)
+	if err != nil {
+		return snapshot.Subtype{}, err
+	}
+	return snapshot.Subtype{Name: p.Flag, Data: data, Items: p.groupItems(path, content)}, nil
+}
+
+func (p Provider) measure(path string, content []byte) (snapshot.Data, error) {
 	pos := diag.Pos{File: path}
 	if len(bytes.TrimSpace(content)) == 0 {
 		return nil, diag.Errorf(pos, "the file is empty; %s", cmp.Or(p.ifEmpty, "write it with: "+p.Command))
@@ -111,7 +119,7 @@ func asArray(value []byte) []byte {
 // FlagFor returns the flag of the provider whose list of GPU pools the file is, or "".
 func FlagFor(ctx context.Context, path string) string {
 	for _, p := range Providers {
-		if data, err := p.read(ctx, path); err == nil && len(readByPool(data, KeyPools)) > 0 {
+		if subtype, err := p.read(ctx, path); err == nil && len(readByPool(subtype.Data, KeyPools)) > 0 {
 			return p.Flag
 		}
 	}

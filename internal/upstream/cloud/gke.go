@@ -2,10 +2,12 @@ package cloud
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
@@ -35,6 +37,8 @@ var gke = Provider{
 	Command: "gcloud container node-pools list --cluster CLUSTER --location LOCATION --format json",
 	Keys:    []string{KeyPoolCount, KeyPools, KeyPoolSizes, keyDefaultSince, keyDriverInstallation},
 	parse:   parseGKE,
+	groups:  gkeGroups,
+	Scales:  site.GCE,
 	resolve: resolveGKE,
 
 	PoolLabels:      []string{"cloud.google.com/gke-nodepool"},
@@ -83,19 +87,30 @@ type gkePool struct {
 	Config  struct {
 		Accelerators []gkeAccelerator  `json:"accelerators"`
 		Labels       map[string]string `json:"labels"`
+		MachineType  string            `json:"machineType"`
+		Taints       apiTaints         `json:"taints"`
 	} `json:"config"`
+	Zones []string `json:"locations"`
+	// The API leaves out false and 0. Min and Max are for each zone.
 	Autoscaling struct {
 		Autoprovisioned bool `json:"autoprovisioned"`
+		Enabled         bool `json:"enabled"`
+		Min             int  `json:"minNodeCount"`
+		Max             int  `json:"maxNodeCount"`
+		TotalMin        int  `json:"totalMinNodeCount"`
+		TotalMax        int  `json:"totalMaxNodeCount"`
 	} `json:"autoscaling"`
 }
 
 type gkeAccelerator struct {
+	Type   string     `json:"acceleratorType"`
 	Driver *gkeDriver `json:"gpuDriverInstallationConfig"`
 	// The API writes its 64-bit numbers as strings.
 	Count     json.Number `json:"acceleratorCount"`
 	Partition string      `json:"gpuPartitionSize"`
 	Sharing   struct {
-		Clients json.Number `json:"maxSharedClientsPerGpu"`
+		Clients  json.Number `json:"maxSharedClientsPerGpu"`
+		Strategy string      `json:"gpuSharingStrategy"`
 	} `json:"gpuSharingConfig"`
 }
 
@@ -135,6 +150,45 @@ func parseGKE(content []byte) (snapshot.Data, error) {
 	d := poolData(keyDriverInstallation, modes, sizes)
 	defaulted.writeTo(d, keyDefaultSince)
 	return d, nil
+}
+
+func gkeGroups(content []byte) []NodeGroup {
+	pools, _ := decodePools[gkePool](content, "config")
+	var groups []NodeGroup
+	for _, p := range pools {
+		scaling := p.Autoscaling
+		g := NodeGroup{
+			Name: p.Name, InstanceTypes: []string{p.Config.MachineType}, Labels: p.Config.Labels, Taints: p.Config.Taints.taints(),
+			Autoscaled: site.TruthOf(scaling.Enabled), Provisioned: scaling.Autoprovisioned,
+			HostPlugin: site.TruthOf(p.Config.Labels[labelGKEOptOut] != "true"),
+		}
+		switch {
+		case scaling.Enabled && scaling.TotalMax > 0:
+			g.Min = &scaling.TotalMin
+			g.Max = &scaling.TotalMax
+		case scaling.Enabled && scaling.Max > 0 && len(p.Zones) > 0:
+			g.Min = new(scaling.Min * len(p.Zones))
+			g.Max = new(scaling.Max * len(p.Zones))
+		}
+		if len(p.Config.Accelerators) == 1 {
+			a := p.Config.Accelerators[0]
+			count, _ := a.Count.Int64()
+			g.GPUs = int(count)
+			g.Labels = labels.Merge(g.Labels, a.labels())
+		}
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+// labels returns those that GKE gives a node with the accelerator.
+func (a gkeAccelerator) labels() labels.Set {
+	set := labels.Set{
+		site.LabelGKEAccelerator: a.Type, labelGKEPartition: a.Partition, labelGKEClients: a.Sharing.Clients.String(),
+		labelGKESharing: strings.ReplaceAll(strings.ToLower(a.Sharing.Strategy), "_", "-"),
+	}
+	maps.DeleteFunc(set, func(_, value string) bool { return value == "" })
+	return set
 }
 
 // resolveGKE decides the pools that choose no driver by the control plane's version.

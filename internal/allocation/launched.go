@@ -1,0 +1,92 @@
+package allocation
+
+import (
+	"maps"
+	"slices"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+)
+
+// PoolOf returns the fleet's pool that selects a new node of a template, and whether it does. The pool is nil if none may.
+func PoolOf(s *site.Site, t *site.NodeTemplate, shape *site.Shape) (*site.Pool, site.Truth) {
+	if s.Fleet == nil || shape.HasGPUs == site.No {
+		return nil, site.No
+	}
+	var possible *site.Pool
+	for _, p := range s.Fleet.Pools {
+		if len(p.Selector) == 0 {
+			continue
+		}
+		switch selectsLaunched(p, t, shape) {
+		case site.Yes:
+			return p, site.Yes
+		case site.Unknown:
+			if possible == nil {
+				possible = p
+			}
+		}
+	}
+	if possible == nil {
+		return nil, site.No
+	}
+	return possible, site.Unknown
+}
+
+func selectsLaunched(p *site.Pool, t *site.NodeTemplate, shape *site.Shape) site.Truth {
+	selects := site.Yes
+	for key, wanted := range p.Selector {
+		value, has := autoscaler.Label(t, shape, key)
+		switch {
+		case has == site.Unknown && key == site.LabelGPUProduct && shape.Hardware.Model != nil:
+			has = site.TruthOf(shape.Hardware.Product.Is(wanted))
+		case has == site.Unknown && (key == site.LabelGPUPresent || key == site.LabelPCIPresent):
+			has = site.TruthOf(wanted == "true")
+		case has == site.Yes:
+			has = site.TruthOf(value == wanted)
+		}
+		selects = selects.And(has)
+	}
+	return selects
+}
+
+// Launched predicts a new node of a template, once it has its pool's labels and the GPU stack has done its work. It
+// takes the node to have only the labels that the template shows, even if that is not Complete.
+func (a *Allocation) Launched(t *site.NodeTemplate, shape *site.Shape) *Node {
+	g := &site.Group{Hardware: shape.Hardware, Labels: map[string]string{}, Taints: t.Taints}
+	maps.Copy(g.Labels, shape.Labels)
+	for _, r := range t.Requirements {
+		if value, has := autoscaler.Label(t, shape, r.Key); has == site.Yes {
+			g.Labels[r.Key] = value
+		}
+	}
+	maps.Copy(g.Labels, t.Labels)
+	if pool, selects := PoolOf(a.Site, t, shape); selects == site.Yes {
+		join(g, pool)
+	}
+	n := predictGroup(a.Site, g, newClassMatcher(a.Site.DeviceClasses))
+	if t.HostPlugin == site.Yes && n.Advertiser == site.NoAdvertiser {
+		n.Advertiser = site.External
+		n.Candidates = []Candidate{{Advertiser: site.External, Runs: site.Yes, Why: diag.Notef(t.Pos, "the nodes of %s run a device plugin of their own", t)}}
+		n.Devices = n.platformDevices()
+	}
+	if t.HostPlugin == site.Yes && n.Advertiser == site.External {
+		n.Predicted = n.Devices != nil
+	}
+	return n
+}
+
+// join gives a group without nodes what its pool gives a node.
+func join(g *site.Group, p *site.Pool) {
+	g.Pool = p
+	for _, key := range []string{site.LabelDRA, site.LabelPluginConfig} {
+		delete(g.Labels, key)
+	}
+	maps.Copy(g.Labels, p.Labels)
+	g.Taints = slices.Concat(g.Taints, p.Taints)
+	if g.Hardware.Model == nil {
+		g.Hardware.Model = p.Model
+		g.Hardware.Product = p.Product
+	}
+}
