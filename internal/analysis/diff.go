@@ -1,7 +1,9 @@
 package analysis
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis/change"
@@ -59,15 +61,37 @@ func (r *Result) diff(installed change.Side, kept *fleet.Output) (change.Diff, e
 		drivers := change.Restarted(allocation.Predict(lenient), allocation.Predict(end)).Drivers
 		diff.PruneOutdatesDriver = slices.ContainsFunc(drivers, func(d *change.DriverRestart) bool { return d.Effect.Outdates() && d.Automatic })
 	}
+	r.compareController(&diff, installed)
 	if kept == r.Widened {
 		return diff, nil
 	}
 	remaining := change.Compare(installed, lenient).Differences
 	diff.Differences = slices.DeleteFunc(diff.Differences, func(d change.Difference) bool {
+		if d.Kind == change.KindController {
+			return false
+		}
 		// A strategy that no node needs is more likely an edit by hand than a leftover, and the cluster cannot show which.
 		return d.Key != "mig.strategy" && !slices.ContainsFunc(remaining, func(other change.Difference) bool { return other.Subject() == d.Subject() })
 	})
 	return diff, nil
+}
+
+// compareController adds a controller that is missing, left over or out of date. It has its own copy
+// of the fleet, so a change that no chart sees, such as of a pool's selector, needs an install too.
+func (r *Result) compareController(diff *change.Diff, installed change.Side) {
+	d := change.Difference{Kind: change.KindController, Name: fleet.ControllerName, After: r.Fleet.ControllerRevision(), Pos: r.Fleet.Spec.Pos("controller")}
+	switch revisions := fleet.InstalledControllers(installed.Site); {
+	case installed.Fleet != nil:
+		d.Before = r.Earlier.ControllerRevision()
+	case len(revisions) > 0 || installed.HasAll("Deployment"):
+		d.Before = strings.Join(slices.Sorted(maps.Values(revisions)), ", ")
+	case d.After != "":
+		diff.Gaps = append(diff.Gaps, change.Gap{Message: "the controller and its fleet, since the Deployments were not read"})
+		return
+	}
+	if d.Before != d.After {
+		diff.Differences = append(diff.Differences, d)
+	}
 }
 
 // diffWithCluster compares the fleet with the observed cluster. A render into the folder of an earlier

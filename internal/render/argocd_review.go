@@ -112,7 +112,7 @@ func ApplicationNotes(r *analysis.Result, diff diffs.Diff) []string {
 	}
 	compare(false, (*fleet.Cluster).ManifestsApplicationName)
 	revision := r.Fleet.Spec.ArgoCD.Revision
-	if looksPinned(revision) && revision == r.Earlier.Spec.ArgoCD.Revision && len(diff.Of(diffs.KindClass, diffs.KindQuota)) > 0 {
+	if looksPinned(revision) && revision == r.Earlier.Spec.ArgoCD.Revision && len(diff.Of(diffs.KindClass, diffs.KindQuota, diffs.KindController)) > 0 {
 		notes = append(notes, fmt.Sprintf("gpu.argocd.revision stays %s, so Argo CD would still sync the old DeviceClasses and quotas. "+
 			"Commit the render, set the revision to that commit, and render again.", revision))
 	}

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -126,13 +127,8 @@ func newControllerNote(c *fleet.Cluster) string {
 func (h handover) controllerNamespaces() []string {
 	var namespaces []string
 	for _, s := range []*site.Site{h.observed, h.earlier} {
-		if s == nil {
-			continue
-		}
-		for _, w := range slices.Concat(s.Cluster.Workloads, s.Submitted) {
-			if w.Kind == "Deployment" && w.Name == fleet.ControllerName {
-				namespaces = append(namespaces, w.Namespace)
-			}
+		if s != nil {
+			namespaces = slices.AppendSeq(namespaces, maps.Keys(fleet.InstalledControllers(s)))
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(namespaces)))

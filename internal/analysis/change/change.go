@@ -35,6 +35,8 @@ const (
 	KindMIGConfig    Kind = "mig-config"
 	KindClass        Kind = "class"
 	KindQuota        Kind = "quota"
+	// KindController is gpufleet controller with its fleet. Before and After are their revisions.
+	KindController Kind = "controller"
 	// KindSetting is a key of the fleet that only a GitOps controller's objects show. Only a comparison of two fleets has it.
 	KindSetting Kind = "setting"
 )
@@ -80,6 +82,8 @@ func (d Difference) Sentence() string {
 		return d.Subject() + " is not installed"
 	case d.After == "" && d.Key == "":
 		return d.Subject() + " is not in the fleet"
+	case d.Kind == KindController:
+		return d.Subject() + " was installed from another version of the fleet"
 	case isConfig:
 		return d.Subject() + " has other content than in the fleet"
 	}

@@ -16,20 +16,24 @@ const (
 
 // controllerFleet returns the data of the controller's ConfigMap: this cluster alone, with its layers merged.
 // It names no context, since a pod has no kubeconfig.
-func (c *Cluster) controllerFleet() (*values.Value, error) {
+func (c *Cluster) controllerFleet() *values.Value {
 	var at diag.Pos
 	entry := values.NewMap(at, values.F("valueFiles", values.NewList(at)), text(at, KeyUID, c.UID))
 	tree := withoutCredentials(c.ownSettings())
-	data := textMap(at, entryKey, string(entry.YAML()), valuesKey, string(values.Nest([]string{"gpu"}, tree).YAML()))
+	return textMap(at, entryKey, string(entry.YAML()), valuesKey, string(values.Nest([]string{"gpu"}, tree).YAML()))
+}
+
+// checkSize refuses more data than the API server takes in a ConfigMap.
+func (c *Cluster) checkSize(data *values.Value) error {
 	size := 0
 	for _, f := range data.Fields() {
 		size += len(f.Value.Text())
 	}
 	if size > corev1.MaxSecretSize {
-		return nil, diag.Errorf(c.Spec.Pos("controller"), "cluster %s: its fleet has %d bytes, and the controller's ConfigMap %s can have 1 MiB; "+
+		return diag.Errorf(c.Spec.Pos("controller"), "cluster %s: its fleet has %d bytes, and the controller's ConfigMap %s can have 1 MiB; "+
 			"give its pools a selector in place of nodes, or move large chart values out of the fleet", c.Name, size, ControllerName)
 	}
-	return data, nil
+	return nil
 }
 
 // ownSettings returns the tree under "gpu" without the hosts of other clusters, and without what says how the files reach this one.

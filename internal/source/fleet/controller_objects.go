@@ -2,7 +2,7 @@ package fleet
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
 	"strconv"
 	"strings"
 
@@ -22,6 +22,8 @@ import (
 const (
 	controllerPort  = 8081
 	controllerMount = "/etc/gpufleet/fleet"
+	// labelRevision is on the Deployment, which gpufleet may read, and not on its pods, which it would replace.
+	labelRevision = "gpufleet.dev/revision"
 )
 
 // ControllerObjects returns what runs the controller, in the order in which to apply it, or nil if it is not
@@ -30,10 +32,44 @@ func (c *Cluster) ControllerObjects(ignored []string) ([]*values.Value, error) {
 	if !c.RendersController() {
 		return nil, nil
 	}
-	data, err := c.controllerFleet()
-	if err != nil {
+	data := c.controllerFleet()
+	if err := c.checkSize(data); err != nil {
 		return nil, err
 	}
+	objects := c.controllerObjects(data, ignored)
+	last := len(objects) - 1
+	objects[last] = objects[last].With([]string{"metadata", "labels", labelRevision}, values.NewString(diag.Pos{}, c.ControllerRevision()))
+	return objects, nil
+}
+
+// ControllerRevision returns a text that changes with the controller's objects and its fleet, or "" if it is not rendered. c may be nil.
+func (c *Cluster) ControllerRevision() string {
+	if c == nil || !c.RendersController() {
+		return ""
+	}
+	return shortSum(c.controllerObjects(c.controllerFleet(), nil))
+}
+
+// InstalledControllers returns the ControllerRevision of each controller that a cluster or a render has, by its namespace.
+func InstalledControllers(s *site.Site) map[string]string {
+	revisions := map[string]string{}
+	for _, workloads := range [][]site.Workload{s.Cluster.Workloads, s.Submitted} {
+		for _, w := range workloads {
+			if w.Kind == "Deployment" && w.Name == ControllerName && w.Object != nil && w.Object.Labels[labelRevision] != "" {
+				revisions[w.Namespace] = w.Object.Labels[labelRevision]
+			}
+		}
+	}
+	return revisions
+}
+
+func shortSum(objects []*values.Value) string {
+	sum := sha256.Sum256(values.NewList(diag.Pos{}, objects...).YAML())
+	return hex.EncodeToString(sum[:6])
+}
+
+// controllerObjects ends with the Deployment.
+func (c *Cluster) controllerObjects(data *values.Value, ignored []string) []*values.Value {
 	namespace := c.ControllerNamespace()
 	// A pod that is not ready may always be evicted, and so may one replica, even if it is the only one.
 	disruption := policyv1.PodDisruptionBudgetSpec{
@@ -43,7 +79,7 @@ func (c *Cluster) ControllerObjects(ignored []string) ([]*values.Value, error) {
 		controllerObject("v1", site.KindConfigMap, namespace, ControllerName, values.F("data", data)),
 		controllerObject("policy/v1", "PodDisruptionBudget", namespace, ControllerName, fieldOf("spec", disruption)),
 		controllerObject("apps/v1", "Deployment", namespace, ControllerName, fieldOf("spec", c.controllerDeployment(ignored))),
-	), nil
+	)
 }
 
 func (c *Cluster) controllerAccess() []*values.Value {
@@ -74,8 +110,7 @@ func may(group, resources, verbs string, names ...string) rbacv1.PolicyRule {
 
 // controllerNeed returns a text that changes with what a fence reviews of the controller: its namespace and its rights.
 func (c *Cluster) controllerNeed() string {
-	sum := sha256.Sum256(values.NewList(diag.Pos{}, c.controllerAccess()...).YAML())
-	return fmt.Sprintf("%s %x", c.ControllerNamespace(), sum[:8])
+	return c.ControllerNamespace() + " " + shortSum(c.controllerAccess())
 }
 
 func controllerPods() *metav1.LabelSelector {

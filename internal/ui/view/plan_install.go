@@ -26,6 +26,7 @@ type Setting struct {
 var settingKinds = map[change.Kind]string{
 	change.KindChart: "chart", change.KindValue: "value", change.KindPluginConfig: "plugin config",
 	change.KindMIGConfig: "MIG config", change.KindClass: "DeviceClass", change.KindQuota: "quota", change.KindSetting: "setting",
+	change.KindController: "controller",
 }
 
 func settingOf(d change.Difference) Setting {
