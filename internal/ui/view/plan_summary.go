@@ -108,6 +108,7 @@ func thingCounts(diff change.Diff) (parts counts) {
 		parts = append(parts, fmt.Sprintf("%d DeviceClasses", classes))
 	}
 	parts.add(things(change.KindQuota), "quota", "")
+	parts.add(things(change.KindController), "controller", "")
 	parts.add(things(change.KindSetting), "GitOps setting", "")
 	return parts
 }
