@@ -20,10 +20,13 @@ func newShow() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "show PATH...",
-		Short: "Draw each GPU as it will be partitioned and advertised, and total the capacity",
+		Short: "Draw each GPU as it will be partitioned and advertised, and total its capacity and use",
 		Long: `Show draws the GPUs of each kind of node to the scale of their memory. It takes
 the same input as check. Errors go to standard error and give exit status 1,
 since the picture then shows a set-up that does not work.
+
+Given the cluster's pods, it marks each device as taken or free, and totals what is
+used, free and pending by resource, pool, namespace and node.
 
 With -o html it writes one page that needs no network, with every node, the
 findings and a filter. With -o markdown it writes a pull-request comment.`,
@@ -45,6 +48,11 @@ findings and a filter. With -o markdown it writes a pull-request comment.`,
 				allocations = append(allocations, c.Proposed)
 			}
 			layout := view.NewLayout(allocations...)
+			for i, c := range result.Clusters {
+				if usage, summary := c.Usage(); usage != nil {
+					layout.Clusters[i].AddUse(usage, summary)
+				}
+			}
 			write := func(w io.Writer) error { return writeLayout(w, layout, result.Findings(), format.name) }
 			if err := emit(cmd, inputs.request.Out, write); err != nil {
 				return err

@@ -24,6 +24,8 @@ const (
 	roomForRefusals     = 4000
 	roomForCommands     = 4000
 	roomForNotes        = 2000
+	// Each of show's five lists about use has this room, which in a plan is taken by others.
+	roomForUse = 3000
 )
 
 // longestSpan is the length in bytes at which a name or a message is truncated.

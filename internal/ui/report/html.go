@@ -27,6 +27,8 @@ const (
 	firstRows    = 30
 	firstMembers = 10
 	firstEntries = 20
+	// mostUseRows bounds each table of use.
+	mostUseRows = 200
 )
 
 // A page is a Report as the templates need it.
@@ -139,7 +141,9 @@ var templates = sync.OnceValue(func() *template.Template {
 		"minus":        func(a, b int) int { return a - b },
 		"firstMembers": func() int { return firstMembers },
 		"firstRows":    func() int { return firstRows },
+		"mostUseRows": func() int { return mostUseRows },
+		"unusableTitle": func() string { return view.UnusableTitle },
 		"firstEntries": func() int { return firstEntries },
 	})
-	return template.Must(t.Parse(pageFile("page.html") + pageFile("nodes.html") + pageFile("plan.html") + pageFile("install.html")))
+	return template.Must(t.Parse(pageFile("page.html") + pageFile("nodes.html") + pageFile("use.html") + pageFile("plan.html") + pageFile("install.html")))
 })

@@ -27,6 +27,7 @@ func (r *Report) Markdown(w io.Writer) error {
 	c.findings(r)
 	c.install(r)
 	c.capacity(r)
+	c.use(r)
 	c.nodes(r)
 	c.plans(r)
 	_, err := io.WriteString(w, c.String())

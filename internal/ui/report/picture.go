@@ -50,6 +50,22 @@ type part struct {
 	Mark *mark
 	// Replicas is how many segments the part is drawn with.
 	Replicas int
+	Use      view.Use
+}
+
+// Segments returns the CSS class of each segment: whether it is taken, where that is known.
+func (p part) Segments() []string {
+	classes := make([]string, p.Replicas)
+	for i := range classes {
+		isTaken := p.Use.Replica(i).Free == 0
+		if p.Replicas == 1 {
+			isTaken = p.Use.Free == 0
+		}
+		if p.Use.Known && isTaken {
+			classes[i] = "taken"
+		}
+	}
+	return classes
 }
 
 func (r *Report) draw(c *cluster, n view.NodeLayout) *picture {
@@ -81,7 +97,7 @@ func (p *picture) places(g view.GPULayout) []place {
 	case g.Mode == "unknown":
 		return all(part{Label: "geometry unknown"})
 	case g.Mode == "whole":
-		return all(p.whole(model))
+		return all(p.whole(model, g.Use))
 	case len(g.MIGDevices) == 0:
 		return all(part{Label: "MIG on, no instances"})
 	}
@@ -91,20 +107,16 @@ func (p *picture) places(g view.GPULayout) []place {
 		if at.Size == 1 {
 			where = fmt.Sprintf("memory slice %d of %d", at.Start, model.MemorySlices)
 		}
-		places = append(places, place{at.Size, p.migParts(at.Profiles, where)})
+		places = append(places, place{at.Size, p.migParts(at.Devices, where)})
 	}
 	if places != nil {
 		return places
 	}
-	var profiles []string
-	for _, s := range g.MIGDevices {
-		profiles = append(profiles, s.Profile)
-	}
-	return all(append(p.migParts(profiles, "place unknown"), part{Label: "not to scale"})...)
+	return all(append(p.migParts(g.MIGDevices, "place unknown"), part{Label: "not to scale"})...)
 }
 
-func (p *picture) whole(model *gpu.Model) part {
-	whole := part{Label: "whole"}
+func (p *picture) whole(model *gpu.Model, use view.Use) part {
+	whole := part{Label: "whole", Use: use}
 	if model != nil && model.MemoryGB > 0 {
 		whole.Label = fmt.Sprintf("whole, %d GB", model.MemoryGB)
 	}
@@ -115,15 +127,15 @@ func (p *picture) whole(model *gpu.Model) part {
 	return o.annotate(whole, whole.Label, mostReplicasOfGPU)
 }
 
-func (p *picture) migParts(profiles []string, where string) []part {
+func (p *picture) migParts(devices []view.MIGDeviceLayout, where string) []part {
 	var parts []part
-	for _, profile := range profiles {
-		o := p.offerOf(profile)
-		hint := profile + ", " + where
+	for _, d := range devices {
+		o := p.offerOf(d.Profile)
+		hint := d.Profile + ", " + where
 		if o.Sharing != "" {
 			hint += ", in " + o.SharedAs()
 		}
-		parts = append(parts, o.annotate(part{Label: profile}, hint, mostReplicasOfMIGDevice))
+		parts = append(parts, o.annotate(part{Label: d.Profile, Use: d.Use}, hint, mostReplicasOfMIGDevice))
 	}
 	return parts
 }
@@ -144,6 +156,9 @@ func (o offer) annotate(p part, hint string, mostReplicas int) part {
 	}
 	p.Mark = o.Mark
 	p.Hint = hint + ": " + o.Mark.Name
+	if p.Use.Known {
+		p.Hint += ", " + p.Use.String()
+	}
 	p.Replicas = cmp.Or(o.Replicas, 1)
 	if p.Replicas > mostReplicas {
 		p.Replicas = 1

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	use "gpufleet.dev/gpufleet/internal/analysis/capacity"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/ui/view"
 )
@@ -31,6 +32,9 @@ type cluster struct {
 	Name     string
 	Capacity []capacity
 	Rows     []*row
+	// Use is nil in a plan, and without pods.
+	Use *use.Summary
+	UseTables []view.UseTable
 	// marks is keyed by the name under which the devices are totalled.
 	marks map[string][]*mark
 }
@@ -108,12 +112,16 @@ func OfLayout(layout view.Layout, findings diag.Findings) *Report {
 
 func (r *Report) addLayout(layout view.ClusterLayout) {
 	c := r.addCluster(layout.Name)
+	c.Use = layout.Summary
+	c.UseTables = layout.UseTables()
 	for _, kind := range layout.Kinds() {
-		row := &row{Pool: kind.Pool, Pictures: []*picture{r.draw(c, kind.NodeLayout)}}
-		for _, name := range kind.Names {
-			row.Members = append(row.Members, member{Name: name})
+		for _, alike := range kind.ByUse {
+			row := &row{Pool: kind.Pool, Pictures: []*picture{r.draw(c, alike.NodeLayout)}}
+			for _, name := range alike.Names {
+				row.Members = append(row.Members, member{Name: name})
+			}
+			c.Rows = append(c.Rows, row)
 		}
-		c.Rows = append(c.Rows, row)
 	}
 	slices.SortStableFunc(c.Rows, func(a, b *row) int { return cmp.Compare(len(b.Members), len(a.Members)) })
 	totals := layout.Totals()
@@ -143,6 +151,11 @@ func (r *Report) Title() string {
 
 // Named reports whether each entry must say which cluster it is about.
 func (r *Report) Named() bool { return r.Several || len(r.Clusters) > 1 }
+
+// ShowsUse reports whether any cluster's pods are known to show.
+func (r *Report) ShowsUse() bool {
+	return slices.ContainsFunc(r.Clusters, func(c *cluster) bool { return c.Use != nil })
+}
 
 // Resources counts the rows of capacity.
 func (r *Report) Resources() (count int) {

@@ -18,6 +18,7 @@ const gpuWidth = 64
 type cell struct {
 	end   int
 	label string
+	use   Use
 	// replica marks a time-slicing or MPS replica, which is not a hardware partition. free marks unused memory.
 	replica, free bool
 }
@@ -41,7 +42,10 @@ func (p *page) gpus(n NodeLayout) (margin int) {
 	for _, r := range runs {
 		strip := cells(n, r.GPULayout)
 		p.linef("%s%s", pad("", margin), p.Paint(Faint, border(above, strip)))
-		p.linef("%s%s", pad("  "+r.name(), margin), p.strip(strip))
+		p.linef("%s%s", pad("  "+r.name(), margin), p.strip(strip, func(c cell) (string, Tone) { return c.label, Cyan }))
+		if slices.ContainsFunc(strip, func(c cell) bool { return c.use.Known }) {
+			p.linef("%s%s", pad("", margin), p.strip(strip, cell.state))
+		}
 		above = strip
 	}
 	if above != nil {
@@ -57,7 +61,7 @@ func cells(n NodeLayout, g GPULayout) []cell {
 	case g.Mode == "unknown":
 		return []cell{{end: gpuWidth, label: "geometry unknown"}}
 	case g.Mode == "whole":
-		return wholeCells(n, model)
+		return wholeCells(n, g.Use)
 	case len(g.MIGDevices) == 0:
 		return []cell{{end: gpuWidth, label: "MIG on, no instances"}}
 	case places == nil:
@@ -65,24 +69,44 @@ func cells(n NodeLayout, g GPULayout) []cell {
 		for _, d := range g.MIGDevices {
 			geometry[d.Profile]++
 		}
-		return []cell{{end: gpuWidth, label: geometry.String()}}
+		return []cell{{end: gpuWidth, label: geometry.String(), use: totalUse(g.MIGDevices)}}
 	}
 	var all []cell
 	for _, place := range places {
 		end := (place.Start + place.Size) * gpuWidth / model.MemorySlices
-		all = append(all, cell{end: end, label: strings.Join(place.Profiles, " "), free: len(place.Profiles) == 0})
+		var profiles []string
+		for _, d := range place.Devices {
+			profiles = append(profiles, d.Profile)
+		}
+		all = append(all, cell{end: end, label: strings.Join(profiles, " "), use: totalUse(place.Devices), free: len(profiles) == 0})
 	}
 	return all
 }
 
-func wholeCells(n NodeLayout, model *gpu.Model) []cell {
+func totalUse(devices []MIGDeviceLayout) (total Use) {
+	for _, d := range devices {
+		total = Use{Known: total.Known || d.Use.Known, Taken: total.Taken + d.Use.Taken, Free: total.Free + d.Use.Free}
+	}
+	return total
+}
+
+// state returns the line under a cell's label.
+func (c cell) state() (string, Tone) {
+	if c.use.Free > 0 {
+		return c.use.String(), Green
+	}
+	return c.use.String(), Yellow
+}
+
+func wholeCells(n NodeLayout, use Use) []cell {
+	model := n.Hardware
 	label := "whole"
 	if model != nil && model.MemoryGB > 0 {
 		label = fmt.Sprintf("whole, %d GB", model.MemoryGB)
 	}
 	i := slices.IndexFunc(n.Devices, func(d DeviceLayout) bool { return d.Profile == "" && d.Sharing != "" })
 	if i < 0 {
-		return []cell{{end: gpuWidth, label: label}}
+		return []cell{{end: gpuWidth, label: label, use: use}}
 	}
 	const mostDrawn = 8
 	d := n.Devices[i]
@@ -91,16 +115,16 @@ func wholeCells(n NodeLayout, model *gpu.Model) []cell {
 		how = "MPS"
 	}
 	if d.Replicas > mostDrawn {
-		return []cell{{end: gpuWidth, label: fmt.Sprintf("%s, in %d %s replicas", label, d.Replicas, how)}}
+		return []cell{{end: gpuWidth, label: fmt.Sprintf("%s, in %d %s replicas", label, d.Replicas, how), use: use}}
 	}
 	replicas := make([]cell, d.Replicas)
 	for i := range replicas {
-		replicas[i] = cell{end: (i + 1) * gpuWidth / d.Replicas, label: how + " replica", replica: true}
+		replicas[i] = cell{end: (i + 1) * gpuWidth / d.Replicas, label: how + " replica", use: use.Replica(i), replica: true}
 	}
 	return replicas
 }
 
-func (p *page) strip(cells []cell) string {
+func (p *page) strip(cells []cell, text func(cell) (string, Tone)) string {
 	line := p.Paint(Faint, "│")
 	start := 0
 	for _, c := range cells {
@@ -112,9 +136,10 @@ func (p *page) strip(cells []cell) string {
 		if c.free {
 			line += p.Paint(Faint, strings.Repeat("░", width))
 		} else {
-			label := shorten(Safe(c.label), width)
+			label, tone := text(c)
+			label = shorten(Safe(label), width)
 			indent := pad("", (width-utf8.RuneCountInString(label))/2)
-			line += p.Paint(Cyan, pad(indent+label, width))
+			line += p.Paint(tone, pad(indent+label, width))
 		}
 		line += p.Paint(Faint, edge)
 		start = c.end

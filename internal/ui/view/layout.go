@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
+	"gpufleet.dev/gpufleet/internal/analysis/capacity"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
@@ -22,8 +23,10 @@ type ClusterLayout struct {
 	Name     string         `json:"name"`
 	Capacity map[string]int `json:"capacity"`
 	Nodes    []NodeLayout   `json:"nodes"`
-	// EmptyPools has a nameless example node for each pool that has no nodes yet.
+	// EmptyPools has a nameless example node for each pool, or size of a pool, that has no nodes yet.
 	EmptyPools []NodeLayout `json:"emptyPools"`
+	// Summary is nil unless the input lists the cluster's pods.
+	*capacity.Summary
 }
 
 // A NodeLayout is one node's GPUs, and the devices that are advertised for them.
@@ -40,6 +43,7 @@ type NodeLayout struct {
 	Devices   []DeviceLayout    `json:"devices"`
 	Resources map[string]int    `json:"resources"`
 	Labels    map[string]string `json:"labels"`
+	Usage []capacity.Total `json:"usage,omitempty"`
 }
 
 // A GPULayout is one GPU.
@@ -47,6 +51,8 @@ type GPULayout struct {
 	// Mode is "whole", "mig" or "unknown".
 	Mode       string            `json:"mode"`
 	MIGDevices []MIGDeviceLayout `json:"slices,omitempty"`
+	// Use is that of a whole GPU.
+	Use Use `json:"use,omitzero"`
 }
 
 // A MIGDeviceLayout is a MIG device at one of its valid placements. The driver may choose another.
@@ -55,6 +61,7 @@ type MIGDeviceLayout struct {
 	// Start and Size count the GPU's memory slices. Size is 0 on a GPU outside the catalogue.
 	Start int `json:"start"`
 	Size  int `json:"size"`
+	Use Use `json:"use,omitzero"`
 }
 
 // A DeviceLayout is a node's devices of one kind.
@@ -68,6 +75,7 @@ type DeviceLayout struct {
 	Resources []string `json:"resources"`
 	// DeviceClasses select a DRA device that is in no class of a fleet.
 	DeviceClasses []string `json:"deviceClasses,omitempty"`
+	Use Use `json:"use,omitzero"`
 }
 
 // NewLayout returns a Layout with one cluster for each Allocation.

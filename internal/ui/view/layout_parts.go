@@ -15,22 +15,34 @@ type Kind struct {
 	NodeLayout
 	// Names is empty for a pool that has no nodes yet.
 	Names []string
+	// ByUse divides the nodes into those that have the same devices taken, the most common first. It has at least one entry.
+	ByUse []Kind
 }
 
-// Kinds groups the cluster's identical nodes. The empty pools come last.
+// Kinds groups the cluster's identical nodes, whatever their use. The empty pools come last.
 func (c ClusterLayout) Kinds() []Kind {
 	var kinds []Kind
-	for _, group := range GroupBy(c.Nodes, NodeLayout.Look) {
-		kind := Kind{NodeLayout: group[0]}
-		for _, n := range group {
-			kind.Names = append(kind.Names, n.Name)
+	for _, group := range GroupBy(c.Nodes, func(n NodeLayout) string { return n.withoutUse().Look() }) {
+		kind := kindOf(group)
+		kind.NodeLayout = kind.withoutUse()
+		for _, alike := range GroupBy(group, NodeLayout.Look) {
+			kind.ByUse = append(kind.ByUse, kindOf(alike))
 		}
+		slices.SortStableFunc(kind.ByUse, func(a, b Kind) int { return cmp.Compare(len(b.Names), len(a.Names)) })
 		kinds = append(kinds, kind)
 	}
 	for _, pool := range c.EmptyPools {
-		kinds = append(kinds, Kind{NodeLayout: pool})
+		kinds = append(kinds, Kind{NodeLayout: pool, ByUse: []Kind{{NodeLayout: pool}}})
 	}
 	return kinds
+}
+
+func kindOf(nodes []NodeLayout) Kind {
+	kind := Kind{NodeLayout: nodes[0]}
+	for _, n := range nodes {
+		kind.Names = append(kind.Names, n.Name)
+	}
+	return kind
 }
 
 // GPUs counts the GPUs of all nodes.
@@ -85,7 +97,7 @@ func (d DeviceLayout) Name() string {
 	return cmp.Or(strings.Join(d.Resources, " or "), cmp.Or(d.Profile, "whole GPU")+", by claim only")
 }
 
-// A Run is a range of neighbouring GPUs with the same geometry.
+// A Run is a range of neighbouring GPUs with the same geometry and use.
 type Run struct {
 	GPULayout
 	First, Last int
@@ -95,7 +107,7 @@ type Run struct {
 func (n NodeLayout) Runs() []Run {
 	var runs []Run
 	for i, g := range n.GPUs {
-		if i > 0 && g.Mode == n.GPUs[i-1].Mode && slices.Equal(g.MIGDevices, n.GPUs[i-1].MIGDevices) {
+		if i > 0 && g.Mode == n.GPUs[i-1].Mode && g.Use == n.GPUs[i-1].Use && slices.Equal(g.MIGDevices, n.GPUs[i-1].MIGDevices) {
 			runs[len(runs)-1].Last = i
 		} else {
 			runs = append(runs, Run{g, i, i})
@@ -107,9 +119,9 @@ func (n NodeLayout) Runs() []Run {
 // A Place is a range of a GPU's memory slices.
 type Place struct {
 	Start, Size int
-	// Profiles is empty if the range is unused. It has several entries if a GPU instance
+	// Devices is empty if the range is unused. It has several entries if a GPU instance
 	// is divided into compute instances.
-	Profiles []string
+	Devices []MIGDeviceLayout
 }
 
 // Places divides all of a partitioned GPU's memory into ranges, used or not. It
@@ -123,13 +135,13 @@ func (c GPULayout) Places(model *gpu.Model) []Place {
 	for i, s := range c.MIGDevices {
 		if i > 0 && c.MIGDevices[i-1].Start == s.Start {
 			last := &places[len(places)-1]
-			last.Profiles = append(last.Profiles, s.Profile)
+			last.Devices = append(last.Devices, s)
 			continue
 		}
 		if s.Start > used {
 			places = append(places, Place{Start: used, Size: s.Start - used})
 		}
-		places = append(places, Place{s.Start, s.Size, []string{s.Profile}})
+		places = append(places, Place{s.Start, s.Size, []MIGDeviceLayout{s}})
 		used = s.Start + s.Size
 	}
 	if used < model.MemorySlices {

@@ -15,6 +15,8 @@ const (
 	// If a cluster has more than mostKinds kinds of node, only the commonKinds most common are drawn.
 	mostKinds   = 12
 	commonKinds = 6
+	// mostPictures is shared out among the kinds, to draw their nodes by which devices are taken.
+	mostPictures = 16
 	// mostResources is the most rows in a table of capacity.
 	mostResources = 24
 )
@@ -50,7 +52,15 @@ func (p *page) cluster(c ClusterLayout) {
 		kinds = kinds[:commonKinds]
 	}
 	for _, kind := range kinds {
-		p.kind(kind)
+		drawn := kind.ByUse[:min(len(kind.ByUse), max(mostPictures/len(kinds), 1))]
+		others := len(kind.Names)
+		for _, alike := range drawn {
+			p.kind(alike)
+			others -= len(alike.Names)
+		}
+		if others > 0 {
+			p.linef("  and %s like these, with other devices taken", diag.Count(others, "node"))
+		}
 	}
 	if len(rest) > 0 {
 		nodes := 0
@@ -60,6 +70,7 @@ func (p *page) cluster(c ClusterLayout) {
 		p.linef("\nand %s of node, with %s: see -o html or -o json", diag.Count(len(rest), "more kind"), diag.Count(nodes, "node"))
 	}
 	p.totals(c.Totals())
+	p.use(c)
 }
 
 func (p *page) kind(k Kind) {
@@ -103,6 +114,9 @@ func deviceLine(d DeviceLayout) string {
 	}
 	if len(d.DeviceClasses) > 0 {
 		line += "  (DeviceClass " + diag.List(d.DeviceClasses) + ")"
+	}
+	if d.Use.Known {
+		line += fmt.Sprintf(": %d taken, %d free", d.Use.Taken, d.Use.Free)
 	}
 	return line
 }

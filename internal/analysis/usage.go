@@ -1,0 +1,41 @@
+package analysis
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpufleet.dev/gpufleet/internal/analysis/capacity"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
+	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
+)
+
+// Usage returns who holds the cluster's devices today, and the totals. Both are nil unless the input lists its pods.
+func (r *Result) Usage() (*capacity.Usage, *capacity.Summary) {
+	usage := capacity.Of(r.Observed)
+	if usage == nil {
+		return nil, nil
+	}
+	var present *fit.Present
+	if len(usage.Pending) > 0 {
+		present = fit.NewPresent(r.Observed)
+	}
+	prospect := func(pod *corev1.Pod) capacity.Prospect {
+		p := present.Prospect(pod)
+		return capacity.Prospect{Nodes: p.Nodes, Open: p.Open, Held: p.Held}
+	}
+	return usage, usage.Summarize(r.poolOf, prospect)
+}
+
+// poolOf returns a node's pool in the fleet or, without one, the pool or the node group that its labels name.
+func (r *Result) poolOf(n *capacity.Node) string {
+	if proposed := r.Proposed.Node(n.Name); proposed != nil && proposed.Pool != nil {
+		return proposed.Pool.Name
+	}
+	if r.Proposed.Site.Fleet != nil {
+		return ""
+	}
+	_, group := autoscaler.NodeGroup(n.Labels)
+	return cmp.Or(n.Labels[site.LabelPool], group)
+}
