@@ -33,7 +33,7 @@ func Names(clusters []Cluster) []string {
 	return names
 }
 
-// clusters divides the input into clusters. If opts.Cluster is set, it returns only that cluster.
+// clusters divides the input into clusters. If opts.Cluster is set, it returns only those of that name, which several fleets may have.
 func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	if err := l.checkInput(opts); err != nil {
 		return nil, err
@@ -66,13 +66,20 @@ func (l *Loaded) clusters(opts Options) ([]Cluster, error) {
 	chosen := slices.DeleteFunc(slices.Clone(parts), func(p Cluster) bool { return p.Name != opts.Cluster })
 	if len(chosen) == 0 {
 		chosen = slices.DeleteFunc(slices.Clone(parts), func(p Cluster) bool { return !strings.HasSuffix(p.Name, separator+opts.Cluster) })
+		if len(chosen) > 1 {
+			return nil, fmt.Errorf("--cluster %s may mean %s: give the whole name", opts.Cluster, diag.List(Names(chosen)))
+		}
 	}
-	if len(chosen) != 1 {
+	if len(chosen) == 0 {
 		return nil, fmt.Errorf("there is no cluster %q; there is %s", opts.Cluster, diag.List(Names(parts)))
 	}
-	l.NotJudged = slices.DeleteFunc(l.NotJudged, func(s site.Sighting) bool {
-		return s.Cluster != "" && !slices.ContainsFunc(chosen[0].pieces, func(p *piece) bool { return p.home() == s.Cluster })
-	})
+	homes := map[string]bool{"": true}
+	for _, c := range chosen {
+		for _, p := range c.pieces {
+			homes[p.home()] = true
+		}
+	}
+	l.NotJudged = slices.DeleteFunc(l.NotJudged, func(s site.Sighting) bool { return !homes[s.Cluster] })
 	return chosen, nil
 }
 
