@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis/capacity"
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -13,13 +14,20 @@ import (
 
 // Usage returns who holds the cluster's devices today, and the totals. Both are nil unless the input lists its pods.
 func (r *Result) Usage() (*capacity.Usage, *capacity.Summary) {
-	usage := capacity.Of(r.Observed)
+	today := r.Observed
+	if today != nil && !today.Site.HasAll(site.KindDeviceClass) && len(r.Proposed.Site.DeviceClasses) > 0 {
+		// The dump leaves the classes out, so the proposed ones name its DRA devices.
+		named := *today.Site
+		named.DeviceClasses = r.Proposed.Site.DeviceClasses
+		today = allocation.Predict(&named)
+	}
+	usage := capacity.Of(today)
 	if usage == nil {
 		return nil, nil
 	}
 	var present *fit.Present
 	if len(usage.Pending) > 0 {
-		present = fit.NewPresent(r.Observed)
+		present = fit.NewPresent(today)
 	}
 	prospect := func(pod *corev1.Pod) capacity.Prospect {
 		p := present.Prospect(pod)

@@ -6,6 +6,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/analysis/capacity"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
 // A Use says how many replicas of a GPU or a MIG device are taken and free. The input
@@ -64,48 +65,67 @@ func (c *ClusterLayout) AddUse(usage *capacity.Usage, summary *capacity.Summary)
 		}
 	}
 	if changing > 0 {
-		summary.Unseen = append(summary.Unseen, fmt.Sprintf("the totals are today's, and %d of the nodes are drawn with other devices than they have today", changing))
+		summary.Unseen = append(summary.Unseen, "the totals are today's, and the picture has other devices on "+diag.Count(changing, "node"))
 	}
 }
 
-// mark sets the Use of each GPU and MIG device. It reports false, and sets none, if today's devices are others.
+// mark sets the Use of the node's devices. It reports false, and sets none, if today's devices are others.
 func (n *NodeLayout) mark(today *capacity.Node) bool {
-	left := map[string]*Use{}
-	replicas := map[string]int{}
-	for _, d := range n.Devices {
-		i := slices.IndexFunc(today.Stocks, func(s *capacity.Stock) bool {
-			isSame := s.Device.Profile == d.Profile && s.Device.Units() == d.Count && s.Device.Replicas == d.Replicas
-			return isSame && s.DRA == (n.Advertiser == site.DRA)
-		})
-		if i < 0 {
+	devices := slices.Clone(n.Devices) // Identical nodes share them.
+	for i, d := range devices {
+		j := slices.IndexFunc(today.Stocks, func(s *capacity.Stock) bool { return n.advertises(d, s) })
+		if j < 0 {
 			return false
 		}
-		left[d.Profile] = &Use{Known: true, Taken: today.Stocks[i].Used(), Free: today.Stocks[i].Free()}
-		replicas[d.Profile] = d.Replicas
+		devices[i].Use = Use{Known: true, Taken: today.Stocks[j].Used(), Free: today.Stocks[j].Free()}
 	}
-	// Identical nodes share these.
-	n.Devices = slices.Clone(n.Devices)
-	n.GPUs = slices.Clone(n.GPUs)
-	for i, d := range n.Devices {
-		n.Devices[i].Use = *left[d.Profile]
-	}
-	take := func(profile string) Use {
-		if left[profile] == nil {
-			return Use{}
+	n.Devices = devices
+	n.GPUs = cloneGPUs(n.GPUs)
+	for _, d := range devices {
+		// Where the input does not show how GPUs are cut or shared, the devices cannot be placed on them.
+		if uses := n.usesOf(d.Profile); len(uses)*d.Replicas == d.Count {
+			for _, use := range uses {
+				*use = d.Use.take(d.Replicas)
+			}
 		}
-		return left[profile].take(replicas[profile])
 	}
-	for i := range n.GPUs {
-		g := &n.GPUs[i]
-		if g.Mode == "whole" {
-			g.Use = take("")
+	return len(devices) > 0
+}
+
+// advertises reports whether a drawn kind of device is what the node has today as a Stock.
+func (n *NodeLayout) advertises(d DeviceLayout, s *capacity.Stock) bool {
+	isSameCount := s.Device.Units() == d.Count || s.Advertised == d.Count
+	if s.DRA {
+		return n.Advertiser == site.DRA && s.Device.Profile == d.Profile && isSameCount
+	}
+	return n.Advertiser != site.DRA && slices.Contains(d.Resources, s.Names[0]) && isSameCount
+}
+
+// usesOf returns the Use of each MIG device of a profile, or of each whole GPU.
+func (n *NodeLayout) usesOf(profile string) (uses []*Use) {
+	for i, g := range n.GPUs {
+		if g.Mode == "whole" && profile == "" {
+			uses = append(uses, &n.GPUs[i].Use)
 		}
-		g.MIGDevices = slices.Clone(g.MIGDevices)
 		for j, d := range g.MIGDevices {
-			g.MIGDevices[j].Use = take(d.Profile)
+			if d.Profile == profile {
+				uses = append(uses, &g.MIGDevices[j].Use)
+			}
 		}
 	}
-	return len(n.Devices) > 0
+	return uses
+}
+
+// cloneGPUs returns a deep copy, in which no Use is known.
+func cloneGPUs(gpus []GPULayout) []GPULayout {
+	clone := make([]GPULayout, len(gpus))
+	for i, g := range gpus {
+		clone[i] = GPULayout{Mode: g.Mode, MIGDevices: slices.Clone(g.MIGDevices)}
+		for j := range g.MIGDevices {
+			clone[i].MIGDevices[j].Use = Use{}
+		}
+	}
+	return clone
 }
 
 // withoutUse returns the node as it is drawn when there are no pods.
@@ -114,12 +134,6 @@ func (n NodeLayout) withoutUse() NodeLayout {
 	for i := range n.Devices {
 		n.Devices[i].Use = Use{}
 	}
-	n.GPUs = slices.Clone(n.GPUs)
-	for i, g := range n.GPUs {
-		n.GPUs[i] = GPULayout{Mode: g.Mode, MIGDevices: slices.Clone(g.MIGDevices)}
-		for j := range g.MIGDevices {
-			n.GPUs[i].MIGDevices[j].Use = Use{}
-		}
-	}
+	n.GPUs = cloneGPUs(n.GPUs)
 	return n
 }
