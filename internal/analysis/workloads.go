@@ -86,7 +86,7 @@ func (r *Result) Fit() (fit.Report, error) {
 		return fit.Report{}, use.RulesErr
 	case len(workloads)+len(use.Workflows) == 0:
 		return fit.Report{}, errors.New("no workload is given: add a Pod, an object with a pod template, a ResourceClaim or an OSMO workflow")
-	case !hasNodes && r.admission == nil:
+	case !hasNodes && r.admission == nil && !s.Queues.Any():
 		return fit.Report{}, errors.New("no nodes are given to evaluate against: add a fleet, a dump that has the nodes, or --live")
 	}
 	if use.Fit == nil {

@@ -27,6 +27,8 @@ type Cluster struct {
 	partial bool
 	// admitted is set while a pod is evaluated that is past admission.
 	admitted bool
+	// queued is set while a pod is evaluated that a queue admits or schedules.
+	queued *queueing
 	// gate is nil if no admission rules apply.
 	gate *osmo.Gate
 	// otherwise is another state of the same cluster, in which a pod may fit instead.
@@ -92,6 +94,11 @@ func (c *Cluster) evaluate(namespace string, spec *corev1.PodSpec, claims []clai
 		d.GetsTolerations = false
 	}
 	text, _ := json.Marshal(d) // A demand contains only strings, numbers and Kubernetes types, which always encode.
+	if c.queued != nil {
+		c.queued.Asked = d.asked()
+		more, _ := json.Marshal(c.queued)
+		text = append(text, more...)
+	}
 	key := sha256.Sum256(text)
 	remembered, _ := c.verdicts.Get(key)
 	v, known := remembered.(Verdict)
@@ -105,7 +112,9 @@ func (c *Cluster) evaluate(namespace string, spec *corev1.PodSpec, claims []clai
 		}
 	}
 	if !v.Fits && c.otherwise != nil {
-		if instead := c.otherwise.Until(c.until).evaluate(namespace, spec, claims); instead.Fits {
+		other := c.otherwise.Until(c.until)
+		other.queued = c.queued
+		if instead := other.evaluate(namespace, spec, claims); instead.Fits {
 			return instead
 		}
 	}

@@ -42,6 +42,12 @@ func (t *trial) podView() *view {
 	if slices.ContainsFunc(t.Claims, claim.namesGPUs) {
 		keys = append(keys, site.NameLabel)
 	}
+	if t.queued != nil {
+		keys = append(keys, t.queued.flavorKeys()...)
+		if t.queued.KAI != nil {
+			keys = append(keys, kaiKeys...)
+		}
+	}
 	return t.view(keys)
 }
 
@@ -50,6 +56,9 @@ func (t *trial) run() Verdict {
 	view := t.podView()
 	if t.ruleResult != nil && t.ruleResult.Refusal() != "" {
 		return t.refuse(Reason{Cause: ByRule, Message: t.ruleResult.Refusal()})
+	}
+	if t.leavesQueue() {
+		return Verdict{}
 	}
 	unselected := view.nodes
 	for _, cell := range view.candidates(t.placement) {
@@ -61,7 +70,7 @@ func (t *trial) run() Verdict {
 			t.count(cell, selects, &counted)
 		}
 	}
-	if t.partial && !t.catalog.wantsGPU(t.demand) {
+	if t.partial && !t.catalog.wantsGPU(t.demand) && !t.sharesGPU() {
 		o := t.overQuota(&gpus{})
 		if !o.refuses() {
 			o = t.catalog.prepare(t.demand, t.catalog.asks(t.demand, nil), anyGPUs(), o)
@@ -140,7 +149,7 @@ func (t *trial) mergeSizes(sizes []sized, needs []request) []sized {
 
 // evaluateCell evaluates what the nodes of a cell have in common: their taints and devices.
 func (t *trial) evaluateCell(cell *cell) outcome {
-	tainted := t.untolerated(cell.taints)
+	tainted := t.barred(cell)
 	if tainted.refuses() && !t.mayMisnameGPUs(cell) {
 		return tainted
 	}
@@ -152,6 +161,7 @@ func (t *trial) evaluateCell(cell *cell) outcome {
 	if tainted.refuses() && (!o.unschedulable() || o.failure != nil) {
 		return tainted
 	}
+	o = t.underKAI(cell, o)
 	o.unknown = cmp.Or(o.unknown, tainted.unknown)
 	if !o.refuses() && cell.gpus.none && t.Runtime != "" {
 		o.warning = t.Runtime

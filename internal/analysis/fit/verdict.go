@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 // A Verdict says where a pod could run. Identical pods share one, so callers must not modify it.
@@ -25,6 +26,10 @@ type Verdict struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Unknown lists what the input does not show and was assumed in the pod's favour.
 	Unknown []string `json:"unknown,omitempty"`
+	// Provisional is set if a refusal rests on a queue that is missing, stopped or only implied.
+	Provisional bool `json:"-"`
+	// Hold has a Why if the pod fits, and its queue has too little quota left now.
+	Hold queue.Hold `json:"-"`
 }
 
 // A Reason is the first thing that keeps a pod off some nodes.
@@ -57,6 +62,10 @@ func (v Verdict) Cause() Cause {
 		if slices.ContainsFunc(v.Reasons, func(r Reason) bool { return r.Cause == cause }) {
 			return cause
 		}
+	}
+	// A flavor that is ruled out is only a remark if the pod is admitted on another.
+	if len(v.Reasons) > 0 && v.Reasons[0].Cause == ByQueue {
+		return ByQueue
 	}
 	return Unschedulable
 }

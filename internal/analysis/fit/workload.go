@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 // A Report is the result of the command fit. Its JSON form is part of the command line's contract.
@@ -43,9 +44,9 @@ func (c *Cluster) EvaluateAll(workloads []site.Workload) []Result {
 	}
 	c = c.WithClaims(given.find)
 	results := make([]Result, len(workloads))
-	for i := range workloads {
+	for i, v := range c.evaluateQueued(workloads) {
 		w := &workloads[i]
-		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, Pos: w.Pos, Verdict: c.evaluateWorkload(w)}
+		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, Pos: w.Pos, Verdict: v}
 	}
 	c.warnOfChannels(workloads, results)
 	leaveWarningsToPods(workloads, results)
@@ -71,19 +72,42 @@ func leaveWarningsToPods(workloads []site.Workload, results []Result) {
 	}
 }
 
-func (c *Cluster) evaluateWorkload(w *site.Workload) Verdict {
+// evaluateWorkload returns the verdict on a workload's pod, which Kueue admits on one of the choices, if there are any.
+func (c *Cluster) evaluateWorkload(w *site.Workload, choices []queue.Choice) Verdict {
 	switch {
 	case len(w.Problems) > 0:
 		return c.refuse(Reason{Cause: Invalid, Message: w.Problems[0].Message, Pos: w.Problems[0].Pos})
 	case w.Claim != nil:
 		// Taints are ignored, since tolerations belong to the pod that uses the claim.
 		return c.evaluate(w.Namespace, &corev1.PodSpec{Tolerations: anyTaint()}, []claim{{DeviceClaim: w.Claim.Devices}})
-	case w.Admitted:
-		stored := *c
-		stored.admitted = true
-		c = &stored
 	}
-	return c.underNRI(w, c.Evaluate(w.Namespace, &w.Template.Spec))
+	c, problem := c.forPodOf(w, choices)
+	if problem != "" {
+		return c.refuse(Reason{Cause: Invalid, Message: problem})
+	}
+	spec := w.Template.Spec
+	spec.SchedulerName = queue.SchedulerOf(w)
+	v := c.underNRI(w, c.Evaluate(w.Namespace, &spec))
+	if usesKAI(w) && site.SharesGPU(&w.Template) {
+		return c.withShare(w, v)
+	}
+	return v
+}
+
+// forPodOf returns a copy of the Cluster that knows how a workload's pod is admitted and scheduled, and why it is refused as invalid, if it is.
+func (c *Cluster) forPodOf(w *site.Workload, choices []queue.Choice) (evaluator *Cluster, problem string) {
+	with := *c
+	with.admitted = w.Admitted
+	if len(choices) > 0 || usesKAI(w) {
+		with.queued = &queueing{Choices: choices}
+	}
+	if usesKAI(w) {
+		with.queued.KAI, problem = c.kaiPodOf(w)
+	}
+	if problem != "" {
+		return &with, "KAI refuses it: " + problem
+	}
+	return &with, ""
 }
 
 func anyTaint() []corev1.Toleration {
