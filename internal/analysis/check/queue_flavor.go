@@ -52,9 +52,6 @@ func (s *Subject) gpuFlavors() []*gpuFlavor {
 	if k == nil || !s.describesNodes() && s.Site.Operator == nil && len(s.Site.Plugins) == 0 {
 		return nil
 	}
-	if s.Use.flavors != nil {
-		return s.Use.flavors
-	}
 	cluster := fit.New(s.Allocation)
 	byName := map[string]*gpuFlavor{}
 	add := func(owner site.QueueObject, groups []site.ResourceGroup, checked bool) {
@@ -80,8 +77,7 @@ func (s *Subject) gpuFlavors() []*gpuFlavor {
 	for _, c := range sortedValues(k.Cohorts.ByName) {
 		add(c.QueueObject, c.Groups, false)
 	}
-	s.Use.flavors = sortedValues(byName)
-	return s.Use.flavors
+	return sortedValues(byName)
 }
 
 func (f *gpuFlavor) add(of gpuQuota, quota *site.QueueQuota) {
@@ -262,7 +258,9 @@ func (s *Subject) countedOtherwise(name string, covered map[string]bool) bool {
 	if config == nil {
 		return false
 	}
-	isMapped := func(class site.DeviceClass) bool { return class.Resource.Value == name && covered[config.Mappings[class.Name].Resource] }
+	isMapped := func(class site.DeviceClass) bool {
+		return class.Resource.Value == name && covered[config.Mappings[class.Name].Resource]
+	}
 	return config.IgnoresUndeclared || queue.Excludes(config, name) || config.Transformations[name].Replaces || slices.ContainsFunc(s.Site.DeviceClasses, isMapped)
 }
 
