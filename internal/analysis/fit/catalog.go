@@ -67,8 +67,12 @@ func newCatalog(s *site.Site) *catalog {
 }
 
 // addsTolerations reports whether the API server gives a pod a toleration for each extended
-// resource that it requests. If no node is given, the pools' selectors identify the cloud.
+// resource that it requests. If no node is given, the pools' selectors and the templates identify the cloud.
 func addsTolerations(s *site.Site) bool {
+	isManaged := func(t *site.NodeTemplate) bool { return t.Provider != site.ClusterAPI && t.Provider != site.OpenShift }
+	if len(s.Nodes) == 0 && slices.ContainsFunc(s.Scaling.Templates, isManaged) {
+		return true
+	}
 	var selected []string
 	if s.Fleet != nil {
 		for _, p := range s.Fleet.Pools {

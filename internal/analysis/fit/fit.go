@@ -132,7 +132,7 @@ func (c *Cluster) decide(d *demand) Verdict {
 	if !v.Fits {
 		v.Nearest = t.nearest()
 	}
-	return v
+	return t.speculate(v)
 }
 
 // refuse returns a verdict with one reason that applies to every node.

@@ -19,6 +19,8 @@ func (n *node) label(key string) (string, site.Truth) {
 	case key == site.NameLabel, key == corev1.LabelHostname && n.name == "":
 		// No pod can know the name of a node that has not been created yet.
 		return n.name, site.TruthOf(n.name != "")
+	case n.launch != nil:
+		return n.launch.label(n.group, key)
 	case n.changing && (strings.HasPrefix(key, "nvidia.com/") || strings.HasPrefix(key, "gpufleet.dev/")):
 		return "", site.Unknown
 	}
@@ -45,16 +47,10 @@ func (n *node) presentLabel(key string) (string, site.Truth) {
 		}
 		return value, site.TruthOf(has)
 	}
-	if n.group != nil {
-		if value, has := cloud.GKELabel(n.group.Hardware.Platform, key); has != site.Unknown {
-			return value, has
-		}
-		return n.group.Label(key)
+	if value, has := cloud.GKELabel(n.group.Hardware.Platform, key); has != site.Unknown {
+		return value, has
 	}
-	if value, has := n.templateLabels[key]; has {
-		return value, site.Yes
-	}
-	return "", site.Unknown
+	return n.group.Label(key)
 }
 
 // mayGetLabel reports whether feature discovery or the operator may give the node that label.

@@ -50,6 +50,7 @@ func (t *trial) nearest() string {
 	if len(cells) < len(view.known)+len(view.uncertain) {
 		cells = append(cells, view.known[:min(len(view.known), maxCells)]...)
 	}
+	cells = slices.DeleteFunc(cells, func(c *cell) bool { return c.launch != nil && c.launch.speculative })
 	var starts []start
 	for _, cell := range cells[:min(len(cells), 2*maxCells)] {
 		for _, s := range cell.largest {
@@ -85,6 +86,8 @@ func (t *trial) describe(best search) string {
 	where := "in a pool that has no nodes yet"
 	if v.Nodes > 0 {
 		where = diag.Count(v.Nodes, "node")
+	} else if len(v.Templates) > 0 {
+		where = "on a new node of " + v.Templates[0].Of.String()
 	}
 	return strings.Join(texts, ", and ") + " (" + where + ")"
 }

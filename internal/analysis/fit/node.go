@@ -2,7 +2,6 @@ package fit
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,8 +19,8 @@ type node struct {
 	// seen is nil if no Node object was given. group is nil for a node without GPUs.
 	seen  *site.Node
 	group *group
-	// templateLabels are the labels that an autoscaler gives the node when it creates it.
-	templateLabels map[string]string
+	// launch is set on a node that an autoscaler can create. group is then nil unless its devices are predicted.
+	launch *launch
 	// changing is set on a node that is between two configurations, neither of which the input shows.
 	changing bool
 	// undiscovered is set on a node that feature discovery is yet to label.
@@ -80,7 +79,7 @@ func nodesOf(a *allocation.Allocation, c *catalog) []*node {
 		}
 		nodes = append(nodes, n)
 	}
-	nodes = slices.Concat(nodes, unseen, c.autoscaledNodes())
+	nodes = slices.Concat(nodes, unseen, c.launchedNodes(a, nodes))
 	for _, n := range nodes {
 		for _, t := range n.taints {
 			n.shape += fmt.Sprintf(" %q", t.ToString())
@@ -97,7 +96,7 @@ func cloudLabelsGPUs(n *site.Node) bool {
 // unseenNodes returns the nodes of a group that have no Node object.
 func (c *catalog) unseenNodes(g *group) []*node {
 	// A group with neither nodes nor a pool is a placeholder for any GPU node, and is not needed if the nodes are known.
-	if g.Seen != nil || g.Pool == nil && (len(c.Nodes) > 0 || c.HasAll(site.KindNode)) {
+	if g.Seen != nil || g.Pool == nil && (len(c.Nodes) > 0 || c.HasAll(site.KindNode) || c.Scaling.DescribesGPUNodes()) {
 		return nil
 	}
 	names := g.Names
@@ -113,49 +112,6 @@ func (c *catalog) unseenNodes(g *group) []*node {
 		nodes[i] = &node{name: name, group: g, shape: fmt.Sprintf("%p", g), gpus: devices, taints: permanentTaints(g.Taints)}
 	}
 	return nodes
-}
-
-// autoscaledNodes returns one node for each node template and each empty pool. With a fleet, only the fleet's pools have GPUs.
-func (c *catalog) autoscaledNodes() []*node {
-	var nodes []*node
-	for _, t := range c.Scaling.Templates {
-		if t.Autoscaler != site.Karpenter && (len(t.Nodes) > 0 || !t.MayHaveGPUs()) {
-			continue
-		}
-		n := &node{templateLabels: t.Labels, shape: "template " + t.Name, gpus: anyGPUs(), taints: permanentTaints(t.Taints)}
-		if len(t.Shapes) == 1 {
-			n.gpus.most = int64(max(t.Shapes[0].MostDevices, t.Shapes[0].Hardware.GPUs)) * c.maxReplicas()
-		}
-		if c.Fleet != nil {
-			n.gpus = &gpus{complete: true}
-		}
-		nodes = append(nodes, n)
-	}
-	return nodes
-}
-
-// maxReplicas returns how many times a device plugin may advertise one GPU as nvidia.com/gpu, or 0 if a config is unknown.
-func (c *catalog) maxReplicas() int64 {
-	configs := slices.Clone(c.PluginConfigs)
-	for _, p := range c.Plugins {
-		if p.ConfigMap.Opaque || p.ConfigMap.Name.Value != "" && p.ConfigMap.Found == site.Unknown {
-			return 0
-		}
-		configs = slices.AppendSeq(configs, maps.Values(p.Configs))
-	}
-	most := 1
-	for _, config := range configs {
-		if config.Opaque {
-			return 0
-		}
-		if config.Sharing == nil || config.Sharing.Rename {
-			continue
-		}
-		for _, r := range config.Sharing.Resources {
-			most = max(most, r.Replicas.Value)
-		}
-	}
-	return int64(most)
 }
 
 func permanentTaints(taints []corev1.Taint) []corev1.Taint {

@@ -65,6 +65,9 @@ func (t *trial) run() Verdict {
 		if t.abandoned.closed() {
 			break
 		}
+		if cell.launch != nil {
+			continue // countTemplates takes these together.
+		}
 		if selects := t.placement.Selects(cell.label); selects != site.No {
 			unselected -= cell.nodes
 			t.count(cell, selects, &counted)
@@ -78,6 +81,7 @@ func (t *trial) run() Verdict {
 		o.unknown = "the nodes without GPUs, which were not given"
 		counted.add(o, 0)
 	}
+	t.countTemplates(view, &counted)
 	switch {
 	case len(t.nodes) == 0 && !counted.Fits:
 		counted.add(refusal(Unschedulable, "the cluster has no nodes", nil), 0)
@@ -166,7 +170,7 @@ func (t *trial) evaluateCell(cell *cell) outcome {
 	if !o.refuses() && cell.gpus.none && t.Runtime != "" {
 		o.warning = t.Runtime
 	}
-	return o
+	return t.launching(cell, o)
 }
 
 // mayMisnameGPUs reports whether the pod asks for another of the plugin's resources, and would tolerate the cell's

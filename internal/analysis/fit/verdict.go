@@ -16,6 +16,10 @@ type Verdict struct {
 	Fits bool `json:"fits"`
 	// Nodes is how many nodes could take the pod.
 	Nodes int `json:"nodes"`
+	// Templates are those of which a new node could take it.
+	Templates []Template `json:"templates,omitempty"`
+	// Unproven is set if it fits only on a node that the input neither shows nor rules out. A warning then says so.
+	Unproven bool `json:"unproven,omitempty"`
 	// Reasons say why the other nodes could not, the most common first.
 	Reasons []Reason `json:"reasons"`
 	// Task is the task of a workflow that is refused.

@@ -17,6 +17,9 @@ type view struct {
 	// known are the cells whose labels are all known, and byLabel indexes them. uncertain are the others.
 	known, uncertain []*cell
 	byLabel          map[label][]*cell
+	// launches has those of the cells that a template can create, the largest first, apart from the speculative ones.
+	launches    map[*site.NodeTemplate][]*cell
+	speculative []*cell
 }
 
 type label struct{ key, value string }
@@ -29,6 +32,8 @@ type cell struct {
 	kind   string // the shape of its nodes
 	taints []corev1.Taint
 	gpus   *gpus
+	// launch is nil unless an autoscaler would create the node.
+	launch *launch
 	// sizes has every size among the nodes, and largest the few with the most of some resource.
 	sizes, largest []sized
 	smallest       *size
@@ -49,7 +54,7 @@ func (c *Cluster) view(keys []string) *view {
 }
 
 func (c *Cluster) newView(keys []string) *view {
-	v := &view{byLabel: map[label][]*cell{}}
+	v := &view{byLabel: map[label][]*cell{}, launches: map[*site.NodeTemplate][]*cell{}}
 	type place struct {
 		*cell
 		sized
@@ -94,7 +99,13 @@ func (c *Cluster) newView(keys []string) *view {
 }
 
 func (v *view) addCell(first *node, keys []string) *cell {
-	c := &cell{label: first.label, kind: first.shape, taints: first.taints, gpus: first.gpus}
+	c := &cell{label: first.label, kind: first.shape, taints: first.taints, gpus: first.gpus, launch: first.launch}
+	switch l := first.launch; {
+	case l != nil && l.speculative:
+		v.speculative = append(v.speculative, c)
+	case l != nil:
+		v.launches[l.template] = append(v.launches[l.template], c)
+	}
 	isUnknown := func(key string) bool {
 		_, has := first.label(key)
 		return has == site.Unknown

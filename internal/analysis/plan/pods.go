@@ -47,7 +47,7 @@ func (p *planner) findDisruptions(end *allocation.Allocation, leftOut map[string
 		p.forecast = forecast
 	}
 	p.strandPods(forecast, draining)
-	p.strandWorkloads(fit.New(p.observed), fit.New(overlay(end, p.observed, leftOut)))
+	p.strandWorkloads(fit.New(p.observed).WithoutSpeculation(), fit.New(overlay(end, p.observed, leftOut)).WithoutNewGPUs())
 	p.findBlockingBudgets()
 	p.findNeededFlags(draining)
 	p.warnOfUnseenJobs()

@@ -52,10 +52,24 @@ func (p *page) verdict(v fit.Verdict) string {
 	switch {
 	case !v.Fits:
 		return p.Paint(Red, Safe(v.Refusal()))
+	case v.Unproven:
+		return p.Paint(Yellow, "may never run")
+	case v.Nodes == 0 && len(v.Templates) > 0:
+		return p.Paint(Green, "fits") + " on " + newNodes(v.Templates)
+	case len(v.Templates) > 0:
+		return p.Paint(Green, "fits") + " on " + diag.Count(v.Nodes, "node") + ", and on " + newNodes(v.Templates)
 	case v.Nodes == 0:
 		return p.Paint(Green, "fits") + ", though on no node that is known yet"
 	}
 	return p.Paint(Green, "fits") + " on " + diag.Count(v.Nodes, "node")
+}
+
+func newNodes(templates []fit.Template) string {
+	names := make([]string, len(templates))
+	for i, t := range templates {
+		names[i] = t.String()
+	}
+	return "a new node of " + Safe(diag.List(names))
 }
 
 func (p *page) reasons(reasons []fit.Reason) {

@@ -61,11 +61,15 @@ func eksctlGroup(o site.CustomObject, g *values.Value, provider site.Provider) *
 	t.Min, t.Max = eksctlBounds(g, provider)
 	if t.Min.Known && t.Max.Known && t.Min.Value == t.Max.Value {
 		t.Autoscaled = site.No
+	} else if g.At("iam.withAddonPolicies.autoScaler").Text() == "true" || slices.ContainsFunc(g.Get("tags").Keys(), isAutoscalersTag) {
+		t.Autoscaled = site.Yes
 	}
 	t.Shapes = eksctlShapes(g)
 	believeEksctl(t, g)
 	return t
 }
+
+func isAutoscalersTag(key string) bool { return strings.HasPrefix(key, "k8s.io/cluster-autoscaler/") }
 
 // eksctlTaints reads a list, or a self-managed group's map of key to value:effect.
 func eksctlTaints(t *site.NodeTemplate, taints *values.Value) []corev1.Taint {
@@ -127,7 +131,8 @@ func eksctlShapes(g *values.Value) []*site.Shape {
 // propagateASGTags writes a taint's tag without its effect, and such a tag is ignored.
 func believeEksctl(t *site.NodeTemplate, g *values.Value) {
 	tags := g.Get("tags")
-	propagates, isKnown := known(g.Get("propagateASGTags"))
+	propagates, isKnown := known(g.Get("propagateASGTags",
+		"iam.withAddonPolicies.autoScaler"))
 	if t.AnyLabel || !isKnown || isOther(tags, values.Map) {
 		return
 	}
@@ -172,7 +177,7 @@ func recordEksctlGroup(g *values.Value) *values.Value {
 		kept = kept.With([]string{key}, recordScript(g.Get(key)))
 	}
 	for _, f := range g.Get("tags").Fields() {
-		if strings.HasPrefix(f.Key, cloud.AWSTemplateTag) {
+		if isAutoscalersTag(f.Key) {
 			kept = kept.With([]string{"tags", f.Key}, f.Value)
 		}
 	}
