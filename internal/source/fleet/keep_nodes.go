@@ -19,6 +19,7 @@ import (
 func (k *Keep) AddInUse(c *Cluster, observed *allocation.Allocation, earlier map[string]map[string]string) {
 	s := *observed.Site
 	k.addUserDefault(c, &s)
+	k.addStartupTaint(&s)
 	s.Groups = append(groupsBeforeChange(observed, earlier), c.templateGroups(&s)...)
 	for _, n := range slices.Concat(observed.Nodes, allocation.Predict(&s).Nodes) {
 		if n.Seen != nil {

@@ -51,3 +51,25 @@ func (d *derivation) addToleration(path string, at diag.Pos, t corev1.Taint) boo
 	d.extend(path, textMap(at, "key", t.Key, "operator", "Exists", "effect", string(t.Effect)), "a pool has the taint "+t.Key)
 	return true
 }
+
+// addStartupTaint keeps the tolerations of the startup taint while a node has it, or a template gives it.
+// Groups do not have it, since it does not last.
+func (k *Keep) addStartupTaint(s *site.Site) {
+	taint := []corev1.Taint{autoscaler.StartupTaint}
+	isIt := func(t corev1.Taint) bool { return t.MatchTaint(&autoscaler.StartupTaint) }
+	onNode := slices.ContainsFunc(s.Nodes, func(n *site.Node) bool { return slices.ContainsFunc(n.Spec.Taints, isIt) })
+	given := slices.ContainsFunc(s.Scaling.Templates, func(t *site.NodeTemplate) bool { return slices.ContainsFunc(t.StartupTaints, isIt) })
+	if !onNode && !given {
+		return
+	}
+	tolerates := func(d site.Daemon) bool { return len(d.Untolerated(taint)) == 0 }
+	if s.Operator != nil && tolerates(site.Daemon{Placement: s.Operator.Operands}) {
+		k.operandTaints = append(k.operandTaints, taint...)
+	}
+	if slices.ContainsFunc(s.Discovery, tolerates) {
+		k.discoveryTaints = append(k.discoveryTaints, taint...)
+	}
+	if s.DRA != nil && tolerates(s.DRA.Daemon) {
+		k.draTaints = append(k.draTaints, taint...)
+	}
+}
