@@ -49,7 +49,7 @@ func (r *Result) FitNow(pods []string) (fit.Report, error) {
 	results := fit.New(r.Proposed).EvaluatePods(named)
 	for i, pod := range named {
 		results[i].Pos = r.Documents.PodPos(pod)
-		results[i].Now = present.OfPod(pod)
+		results[i].Now = present.OfPod(pod, results[i].Verdict)
 	}
 	report.Workloads = append(results, report.Workloads...)
 	return report, nil

@@ -179,9 +179,14 @@ func (c *busyCluster) quiesce() {
 		}
 		quota, err := c.bed.Client.CoreV1().ResourceQuotas(c.limited).Get(ctx, "tight", metav1.GetOptions{})
 		must(c.t, err)
+		if !maps.EqualFunc(quota.Spec.Hard, quota.Status.Hard, resource.Quantity.Equal) {
+			return errors.New("the quota's limits are not in force yet")
+		}
 		for key, count := range counts {
-			if used, has := quota.Status.Used[key]; !has || used.Value() != count || !maps.EqualFunc(quota.Spec.Hard, quota.Status.Hard, resource.Quantity.Equal) {
-				return fmt.Errorf("the quota has %v, and there are %v", quota.Status, counts)
+			if used, has := quota.Status.Used[key]; !has || used.Value() != count {
+				// The controller may have counted from a stale cache. A change of the limits makes it count again.
+				c.setQuota(string(corev1.ResourcePods), fmt.Sprint(quota.Spec.Hard.Pods().Value()+1))
+				return fmt.Errorf("the quota counts %d of %s, and there are %d", used.Value(), key, count)
 			}
 		}
 		return nil

@@ -46,10 +46,10 @@ type Obstacle struct {
 	Names []string `json:"names,omitempty"`
 }
 
-// The causes of waiting, besides OverQuota.
+// The causes of waiting, besides OverQuota and ByQueue.
 const (
 	Gated          Cause = "gate"
-	InQueue        Cause = "queue"
+	Suspended      Cause = "suspended"
 	ByClaim        Cause = "claim"
 	ByVolume       Cause = "volume"
 	OtherScheduler Cause = "other-scheduler"
@@ -72,7 +72,7 @@ const (
 type Step struct {
 	Action  Action `json:"action"`
 	Message string `json:"message"`
-	// Name is the node, quota, gate, claim or queue that the step is about.
+	// Name is the node, quota, gate, claim or node group that the step is about.
 	Name string `json:"name,omitempty"`
 	// Pods are those that must end, as namespace/name.
 	Pods []string `json:"pods,omitempty"`
@@ -92,6 +92,7 @@ const (
 	RemoveGate Action = "remove-gate"
 	Create     Action = "create"
 	Admit      Action = "admit"
+	Resume     Action = "resume"
 	Repair     Action = "repair"
 	EndPods    Action = "end-pods"
 )

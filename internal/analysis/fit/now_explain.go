@@ -10,12 +10,12 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 )
 
-// OfPod says where a stored pod stands and, if it waits, why.
-func (p *Present) OfPod(pod *corev1.Pod) *Now {
+// OfPod says where a stored pod stands and, if it waits, why. v is the verdict on it.
+func (p *Present) OfPod(pod *corev1.Pod, v Verdict) *Now {
 	now := &Now{State: stateOf(pod), Pod: rollout.PodName(pod), Pods: 1, Node: pod.Spec.NodeName, Reasons: []Obstacle{}}
 	switch now.State {
 	case Pending:
-		p.explainPending(pod, now)
+		p.explainPending(pod, v, now)
 	case Bound:
 		p.explainBound(pod, now)
 	}
@@ -49,13 +49,13 @@ func (p *Present) explainBound(pod *corev1.Pod, now *Now) {
 	}
 }
 
-func (p *Present) explainPending(pod *corev1.Pod, now *Now) {
+func (p *Present) explainPending(pod *corev1.Pod, v Verdict, now *Now) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			now.SchedulerMessage = c.Message
 		}
 	}
-	w := p.waiterOf(pod)
+	w := p.waiterOf(pod, v.Hold)
 	s := w.survey()
 	now.Open = s.open
 	now.Unknown = slices.Concat(p.unseen, w.unknown, s.unknown, w.notEvaluated())
@@ -65,12 +65,15 @@ func (p *Present) explainPending(pod *corev1.Pod, now *Now) {
 	}
 	steps, found := w.wayToNode(s, now)
 	now.Remedy = append(now.Remedy, steps...)
-	if !removable || !found {
+	if !removable || !found || !v.Fits && v.Cause() == ByQueue {
 		now.Remedy = nil
 	}
 	if name := pod.Spec.SchedulerName; site.HasOwnScheduler(&pod.Spec) {
 		now.Reasons = append(now.Reasons, Obstacle{Cause: OtherScheduler, Message: "it is left to the scheduler " + name})
 		now.Unknown = append(now.Unknown, "whether the scheduler "+name+" runs, and what its own rules say")
+	}
+	if len(now.Reasons) == 0 {
+		now.Unknown = append(now.Unknown, "whether the scheduler runs, what its configuration adds, and any DeviceTaintRule")
 	}
 }
 
@@ -98,8 +101,15 @@ func (w *waiter) wayToNode(s *survey, now *Now) (steps []Step, found bool) {
 	if node := w.pod.Status.NominatedNodeName; node != "" {
 		now.Reasons = append(now.Reasons, Obstacle{Cause: Nominated, Message: "it is nominated to " + node + ", where the scheduler expects room"})
 	}
+	for _, h := range s.growth {
+		now.Reasons = append(now.Reasons, h.Obstacle)
+	}
 	if s.best != nil {
 		return s.best.steps, true
+	}
+	// A cloud may have no machine to give, so a new node comes last.
+	if i := slices.IndexFunc(s.growth, func(h hold) bool { return h.step.Action != "" }); i >= 0 {
+		return append(quotaSteps, s.growth[i].step), true
 	}
 	return nil, false
 }
@@ -107,7 +117,7 @@ func (w *waiter) wayToNode(s *survey, now *Now) (steps []Step, found bool) {
 // whyNoNode says why no node suits the pod. The cluster of today may differ from the one that its Verdict is about.
 func (w *waiter) whyNoNode() string {
 	const message = "no node that exists now suits it"
-	if slices.ContainsFunc(w.trial.Claims, func(k claim) bool { return k.invalid() != "" }) {
+	if w.hasInvalidClaim() {
 		return message
 	}
 	if why := w.trial.run().Why(); why != "" {
@@ -120,10 +130,15 @@ func (w *waiter) whyNoNode() string {
 func (c *Cluster) EvaluatePods(pods []*corev1.Pod) []Result {
 	workloads := make([]site.Workload, len(pods))
 	for i, pod := range pods {
-		w := site.Workload{Kind: site.KindPod, Namespace: pod.Namespace, Name: pod.Name, Admitted: pod.Spec.NodeName == ""}
-		w.Template = corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: *placedAsStored(pod)}
-		w.Template.Spec.NodeName = ""
-		workloads[i] = w
+		workloads[i] = workloadOf(pod)
 	}
 	return c.EvaluateAll(workloads)
+}
+
+func workloadOf(pod *corev1.Pod) site.Workload {
+	w := site.Workload{Kind: site.KindPod, Namespace: pod.Namespace, Name: pod.Name, Admitted: pod.Spec.NodeName == ""}
+	w.Object = &site.Object{Name: pod.Name, Labels: pod.Labels, Annotations: pod.Annotations}
+	w.Template = corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: *placedAsStored(pod)}
+	w.Template.Spec.NodeName = ""
+	return w
 }

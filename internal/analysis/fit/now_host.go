@@ -18,6 +18,8 @@ import (
 type host struct {
 	*node
 	room *room.Node
+	// template is the NodePool or node group that made it, or nil.
+	template *site.NodeTemplate
 	// tenants are the pods on it, sorted by name. gone are those that a search has taken off it.
 	tenants []*room.Footprint
 	gone    sets.Set[*room.Footprint]
@@ -40,6 +42,7 @@ func (p *Present) host(index int) *host {
 
 func (p *Present) newHost(n *node) *host {
 	h := &host{node: n, gone: sets.New[*room.Footprint](), passing: passingTaints(n), counted: corev1.ResourceList{}, unhealthy: map[string]int64{}}
+	h.template = p.templates[n.name]
 	status := &n.seen.Status
 	for name, healthy := range whenHealthy(status) {
 		now := status.Allocatable[name]

@@ -14,6 +14,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 // A waiter is a stored pod without a node, as the scheduler sees it.
@@ -39,18 +40,27 @@ type waiter struct {
 	crowded bool
 }
 
-func (p *Present) waiterOf(pod *corev1.Pod) *waiter {
+// waiterOf returns the waiter for a pod. q says why its queue keeps it waiting, if that is known.
+func (p *Present) waiterOf(pod *corev1.Pod, q queue.Hold) *waiter {
 	w := &waiter{present: p, pod: pod, needs: map[string]*deviceNeed{}}
 	for _, gate := range pod.Spec.SchedulingGates {
-		step := stepf(RemoveGate, gate.Name, "remove the scheduling gate %s", gate.Name)
-		w.holds = append(w.holds, holdf(Gated, step, "it has the scheduling gate %s", gate.Name))
+		w.holds = append(w.holds, gateHold(gate.Name, q))
+	}
+	switch gated := slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: queue.AdmissionGate}); {
+	case gated && q.Why == "":
+		w.unknown = append(w.unknown, whyNotAdmitted)
+	case !gated && q.Why != "":
+		w.holds = append(w.holds, queueHold(q))
 	}
 	claims, selectors := w.readClaims()
 	spec := room.WithRequiredAffinity(placedAsStored(pod), append(selectors, w.readVolumes()...)...)
 	d := p.cluster.catalog.demandOf(pod.Namespace, spec, claims)
 	d.Tolerations = spec.Tolerations
 	d.GetsTolerations = false
-	w.trial = p.cluster.trial(d)
+	w.trial = p.evaluatorOf(pod).trial(d)
+	if queued := w.trial.queued; queued != nil {
+		queued.Asked = d.asked()
+	}
 	w.overQuota = p.exceeded(w.trial, 0, 1, p.anywhere)
 
 	var specs []*resourcev1.ResourceClaimSpec
@@ -80,15 +90,20 @@ func ownerKind(pod *corev1.Pod) string {
 	return ""
 }
 
+func (w *waiter) hasInvalidClaim() bool {
+	return slices.ContainsFunc(w.trial.Claims, func(k claim) bool { return k.invalid() != "" })
+}
+
 // key is the same for pods that every node treats alike.
 func (w *waiter) key() [sha256.Size]byte {
 	parts := struct {
 		*demand
+		Queued          *queueing
 		Namespace, Name string
 		Labels          map[string]string
 		Avoids          []corev1.PodAffinityTerm
 		Priority        int32
-	}{demand: w.trial.demand, Namespace: w.pod.Namespace, Avoids: antiAffinityOf(&w.pod.Spec)}
+	}{demand: w.trial.demand, Queued: w.trial.queued, Namespace: w.pod.Namespace, Avoids: antiAffinityOf(&w.pod.Spec)}
 	if w.present.antiAffinity {
 		parts.Labels = w.pod.Labels
 	}

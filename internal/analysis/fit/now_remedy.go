@@ -51,6 +51,8 @@ type remedySearch struct {
 	// retreats is how many more choices it may take back. gaveUp is set once it wanted more.
 	retreats int
 	gaveUp   bool
+	// hopeless is set once a node was too full even without all the pods that can end.
+	hopeless bool
 }
 
 // maxRetreats bounds the search for one pod to a fraction of a second, since covering several resources is NP-hard.
@@ -132,16 +134,16 @@ func (s *remedySearch) makeRoom(c candidate, steps []Step, healed bool) {
 			awaited = append(awaited, f)
 		}
 	}
-	steps = slices.Concat(steps, podStep(Wait, c.name, awaited, "wait until %s %s gone from %s", "is", "are"),
-		podStep(EndPods, c.name, ended, "%s %s on %s", "ends", "end"))
+	steps = slices.Concat(steps, podStep(Wait, c.name, awaited, "wait for the deletion of %s on %s"),
+		podStep(EndPods, c.name, ended, "end %s on %s"))
 	if price := priceOf(steps); price.less(s.price) {
 		s.best = &remedy{steps: steps, doubt: s.doubt(c)}
 		s.price = price
 	}
 }
 
-// podStep returns a step about some pods on a node, or none if there are no pods. one and several are its verb.
-func podStep(action Action, node string, pods []*room.Footprint, format, one, several string) []Step {
+// podStep returns a step about some pods on a node, or none if there are no pods. format takes the pods and the node.
+func podStep(action Action, node string, pods []*room.Footprint, format string) []Step {
 	if len(pods) == 0 {
 		return nil
 	}
@@ -150,9 +152,9 @@ func podStep(action Action, node string, pods []*room.Footprint, format, one, se
 		names = append(names, rollout.PodName(f.Pod))
 	}
 	slices.Sort(names)
-	step := stepf(action, node, format, "pod "+names[0], one, node)
+	step := stepf(action, node, format, "pod "+names[0], node)
 	if len(names) > 1 {
-		step = stepf(action, node, format, "pods "+strings.Join(names, ", "), several, node)
+		step = stepf(action, node, format, "pods "+strings.Join(names, ", "), node)
 	}
 	step.Pods = names
 	return []Step{step}
@@ -191,7 +193,9 @@ func (s *remedySearch) possible(h *host, healed bool) bool {
 			defer h.restore(f)
 		}
 	}
-	return len(s.shortages(h, healed)) == 0
+	short := s.shortages(h, healed)
+	s.hopeless = s.hopeless || len(short) > 0 && !slices.ContainsFunc(short, shortage.isAbsent)
+	return len(short) == 0
 }
 
 // canEnd is false for a DaemonSet's pod and a static pod, which come back to the same node.

@@ -51,7 +51,7 @@ func (w *waiter) candidates() iter.Seq[candidate] {
 func (w *waiter) suited() []candidate {
 	t := w.trial
 	p := w.present
-	if slices.ContainsFunc(t.Claims, func(k claim) bool { return k.invalid() != "" }) {
+	if w.hasInvalidClaim() {
 		return nil
 	}
 	var all []candidate

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+
+	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
 // A survey is what all the existing nodes make of a pod now.
@@ -16,6 +18,8 @@ type survey struct {
 	// obstacles are those of the nodes that suit it. crowded is set if one is a shortage of DRA devices.
 	obstacles []Obstacle
 	crowded   bool
+	// growth says what autoscalers can do, if no node is open.
+	growth []hold
 	// best is the cheapest way to get it a node, or nil if there is none.
 	best    *remedy
 	unknown []string
@@ -32,8 +36,12 @@ func (w *waiter) survey() *survey {
 	s := &survey{}
 	groups := obstacleGroups{}
 	search := newRemedySearch(w)
+	var templates []*site.NodeTemplate
 	for c := range w.candidates() {
 		s.suited++
+		if c.template != nil && !slices.Contains(templates, c.template) {
+			templates = append(templates, c.template)
+		}
 		if w.isOpen(c) {
 			s.open++
 			s.unknown = appendUnique(s.unknown, w.doubt(c))
@@ -47,6 +55,13 @@ func (w *waiter) survey() *survey {
 	s.best = search.best
 	if s.best != nil {
 		s.unknown = appendUnique(s.unknown, s.best.doubt)
+	} else if search.hopeless {
+		s.obstacles = append(s.obstacles, Obstacle{
+			Cause: Full, Message: "ending pods makes too little room: the rest belongs to DaemonSets, static pods, nominated pods or unused claims",
+		})
+	}
+	if s.open == 0 {
+		s.growth = w.growth(templates)
 	}
 	if search.gaveUp {
 		s.unknown = append(s.unknown, "whether fewer pods would do, as the search for them was cut short")

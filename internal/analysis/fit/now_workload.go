@@ -21,9 +21,9 @@ func (p *Present) Explain(workloads []site.Workload, results []Result, ofDump bo
 		}
 	}
 	p.cluster = p.cluster.WithClaims(given.find)
-	stored := map[[3]string]bool{}
-	for _, w := range p.site.Cluster.Workloads {
-		stored[[3]string{w.Kind, w.Namespace, w.Name}] = true
+	stored := map[[3]string]*site.Workload{}
+	for i, w := range p.site.Cluster.Workloads {
+		stored[[3]string{w.Kind, w.Namespace, w.Name}] = &p.site.Cluster.Workloads[i]
 	}
 	for i := range workloads {
 		w := &workloads[i]
@@ -34,12 +34,13 @@ func (p *Present) Explain(workloads []site.Workload, results []Result, ofDump bo
 		pending := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return stateOf(pod) != Pending })
 		switch {
 		case w.Admitted && !ofDump && len(pods) > 0:
-			results[i].Now = p.OfPod(pods[0])
+			results[i].Now = p.OfPod(pods[0], results[i].Verdict)
 		case ofDump && len(pending) > 0: // A manifest, in contrast, may be an edit of what made those pods.
-			results[i].Now = p.OfPod(slices.MinFunc(pending, byName))
+			pod := slices.MinFunc(pending, byName)
+			results[i].Now = p.OfPod(pod, p.cluster.EvaluatePods([]*corev1.Pod{pod})[0].Verdict)
 			results[i].Now.Pods = len(pending)
 		case results[i].Fits:
-			results[i].Now = p.ofUncreated(w, pods, stored[[3]string{w.Kind, w.Namespace, w.Name}])
+			results[i].Now = p.ofUncreated(w, results[i].Verdict, len(pods), stored[[3]string{w.Kind, w.Namespace, w.Name}])
 		}
 	}
 }
@@ -70,24 +71,29 @@ func belongsTo(pod *corev1.Pod, w *site.Workload) bool {
 	return ownerKind(pod) == w.Kind && names[0] == w.Name
 }
 
-// ofUncreated says which quotas keep a workload's missing pods or their claims from being created, or returns nil.
-func (p *Present) ofUncreated(w *site.Workload, pods []*corev1.Pod, stored bool) *Now {
-	if len(p.cluster.catalog.quotas[w.Namespace]) == 0 {
-		return nil
+// ofUncreated says what keeps a workload's missing pods or their claims from being created, or returns nil.
+// inDump is the workload of that name in the cluster, or nil.
+func (p *Present) ofUncreated(w *site.Workload, v Verdict, existing int, inDump *site.Workload) *Now {
+	stored := inDump != nil
+	now := &Now{State: NotCreated, Pods: p.missingPods(w, existing, stored)}
+	switch {
+	case stored && existing == 0 && p.suspended(inDump):
+		now.Pods = w.Pods
+		p.ofSuspended(w, v, now)
+	case now.Pods > 0 && existing == 0 && !stored && v.Hold.Why != "":
+		// The queue's use includes a workload that it has admitted, so only a new one is known to need more.
+		now.add([]hold{queueHold(v.Hold)})
 	}
-	missing := p.missingPods(w, len(pods), stored)
-	if missing <= 0 {
-		return nil
+	if now.Pods > 0 && len(p.cluster.catalog.quotas[w.Namespace]) > 0 {
+		claims, _ := p.cluster.claimsFor(w.Namespace, &w.Template.Spec)
+		t := p.cluster.trial(p.cluster.catalog.demandOf(w.Namespace, &w.Template.Spec, claims))
+		now.add(holdsOf(p.exceeded(t, int64(now.Pods), int64(now.Pods), p.anywhere)))
 	}
-	claims, _ := p.cluster.claimsFor(w.Namespace, &w.Template.Spec)
-	t := p.cluster.trial(p.cluster.catalog.demandOf(w.Namespace, &w.Template.Spec, claims))
-	now := &Now{State: NotCreated, Pods: missing}
-	now.add(holdsOf(p.exceeded(t, int64(missing), int64(missing), p.anywhere)))
 	if len(now.Reasons) == 0 {
 		return nil
 	}
-	if !p.site.HasAll(site.KindPod) {
-		now.Unknown = []string{"whether its pods exist already, as the input does not list the pods"}
+	if !stored && !p.site.HasAll(site.KindPod) {
+		now.Unknown = append(now.Unknown, "whether its pods exist already, as the input does not list the pods")
 	}
 	return now
 }

@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 // A Present says why pods wait in a cluster as it is now. Unlike a Cluster it counts other pods, cordons and
@@ -40,8 +41,9 @@ type Present struct {
 	unseen []string
 
 	// index locates a node in the cluster's nodes, and in hosts, which is filled on demand.
-	index map[string]int
-	hosts []*host
+	index     map[string]int
+	hosts     []*host
+	templates map[string]*site.NodeTemplate
 
 	classified map[string][]device
 	allocated  map[deviceTrial]outcome
@@ -59,7 +61,7 @@ func NewPresent(a *allocation.Allocation) *Present {
 		pods: map[types.NamespacedName]*corev1.Pod{}, claims: map[types.NamespacedName]*resourcev1.ResourceClaim{},
 		bound: map[string][]*corev1.Pod{}, nominated: map[string][]*corev1.Pod{}, inNamespace: map[string][]*corev1.Pod{},
 		owned: map[types.NamespacedName][]*corev1.Pod{}, holdings: map[structured.DeviceID][]holding{},
-		jobs: map[types.NamespacedName]*batchv1.Job{}, anywhere: advertisedAnywhere(s.Nodes), index: map[string]int{},
+		jobs: map[types.NamespacedName]*batchv1.Job{}, anywhere: advertisedAnywhere(s.Nodes), index: map[string]int{}, templates: map[string]*site.NodeTemplate{},
 		classified: map[string][]device{}, allocated: map[deviceTrial]outcome{}, used: map[int]map[string]int64{},
 		lists: map[string][]string{}, prospects: map[[sha256.Size]byte]Prospect{}, surveys: map[[sha256.Size]byte]*survey{},
 	}
@@ -67,6 +69,11 @@ func NewPresent(a *allocation.Allocation) *Present {
 	for i, n := range p.cluster.nodes {
 		if n.seen != nil {
 			p.index[n.name] = i
+		}
+	}
+	for _, t := range s.Scaling.Templates {
+		for _, node := range t.Nodes {
+			p.templates[node] = t
 		}
 	}
 	for _, pod := range s.Cluster.Pods {
@@ -174,7 +181,7 @@ func (p Prospect) Starts() bool { return len(p.Open) > 0 && !p.Held }
 
 // Prospect returns the Prospect of a stored pod that has no node.
 func (p *Present) Prospect(pod *corev1.Pod) Prospect {
-	w := p.waiterOf(pod)
+	w := p.waiterOf(pod, queue.Hold{})
 	key := w.key()
 	prospect, known := p.prospects[key]
 	if !known {

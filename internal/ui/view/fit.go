@@ -136,7 +136,7 @@ func standing(r fit.Result) string {
 		if r.Kind == site.KindPod {
 			return "it cannot start"
 		}
-		return "it cannot start the " + diag.Count(now.Pods, "pod") + " that it lacks"
+		return "it lacks " + diag.Count(now.Pods, "pod")
 	case fit.Bound:
 		return subject + " is bound to " + now.Node + ", and has not started"
 	case fit.Running:
