@@ -142,6 +142,7 @@ func (c *Cache) Inventory(ctx context.Context) (*Inventory, error) {
 	for _, custom := range customs {
 		inventory.add(custom)
 	}
+	c.cluster.addKueueSettings(ctx, inventory)
 	configMaps, err := c.cluster.readConfigMaps(ctx, inventory)
 	inventory.add(configMaps)
 	return inventory, err

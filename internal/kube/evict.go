@@ -94,7 +94,7 @@ func (c *Cluster) dryRun(ctx context.Context, p *corev1.Pod, options metav1.Dele
 func sameForDrain(a, b *corev1.Pod) bool {
 	controlled := func(p *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(p) != nil }
 	return a.UID == b.UID && a.Status.Phase == b.Status.Phase && controlled(a) == controlled(b) &&
-		maps.Equal(drainAnnotations(a.Annotations), drainAnnotations(b.Annotations))
+		maps.Equal(readOnPods(a.Annotations), readOnPods(b.Annotations))
 }
 
 func (c *Cluster) postEviction(ctx context.Context, p *corev1.Pod, options metav1.DeleteOptions) error {

@@ -89,6 +89,7 @@ func (c *Cluster) read(ctx context.Context) (*Inventory, error) {
 		inventory.add(r)
 		r.omitted.annotate(inventory.Objects)
 	}
+	c.addKueueSettings(ctx, inventory)
 	configMaps, err := c.readConfigMaps(ctx, inventory)
 	inventory.add(configMaps)
 	return inventory, err

@@ -59,9 +59,6 @@ func FromDump(doc *values.Value, kindName string) (runtime.Object, error) {
 			return nil, nil
 		}
 	}
-	if kindName == "Namespace" && doc.At("metadata.name").Text() != metav1.NamespaceSystem {
-		return nil, nil
-	}
 	if kindName == fences.Name && doc.Get("metadata", "labels", site.LabelFence) == nil {
 		return nil, nil
 	}

@@ -22,6 +22,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/distribution"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 // readAnnotations are the annotations that gpufleet reads, besides its own, the autoscalers' and those that affect a drain.
@@ -33,7 +34,7 @@ var readAnnotations = []string{
 
 func isReadAnnotation(key string) bool {
 	return strings.HasPrefix(key, "gpufleet.dev/") || slices.Contains(readAnnotations, key) ||
-		slices.Contains(autoscaler.KeepNodeAnnotations, key) || autoscaler.ReadsAnnotation(key) || rollout.DecidesDrain(key)
+		slices.Contains(autoscaler.KeepNodeAnnotations, key) || autoscaler.ReadsAnnotation(key) || rollout.DecidesDrain(key) || queue.IsReadAnnotation(key)
 }
 
 // record returns the part of an object that a snapshot keeps. It removes more than trim does, because trim keeps

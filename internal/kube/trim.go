@@ -16,6 +16,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 // trim drops the fields that gpufleet never reads. They are most of an object's size, and include every place where a
@@ -91,7 +92,7 @@ func trimNode(n *corev1.Node) {
 
 func trimPod(p *corev1.Pod) {
 	p.Labels = interned(p.Labels)
-	p.Annotations = drainAnnotations(p.Annotations)
+	p.Annotations = readOnPods(p.Annotations)
 	trimSpec(&p.Spec)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "DaemonSet" && p.Spec.NodeName != "" {
 		// A DaemonSet's pod never moves to another node, so its placement does not matter.
@@ -112,8 +113,11 @@ func trimPod(p *corev1.Pod) {
 }
 
 func trimWorkload(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
-	meta.Annotations = nil
-	template.Annotations = drainAnnotations(template.Annotations)
+	maps.DeleteFunc(meta.Annotations, func(key, _ string) bool { return !queue.IsReadAnnotation(key) })
+	if len(meta.Annotations) == 0 {
+		meta.Annotations = nil
+	}
+	template.Annotations = readOnPods(template.Annotations)
 	trimSpec(&template.Spec)
 }
 
@@ -134,10 +138,11 @@ func trimSpec(spec *corev1.PodSpec) {
 	}
 }
 
-func drainAnnotations(all map[string]string) map[string]string {
+// readOnPods returns the annotations that decide a drain, or what a queue does.
+func readOnPods(all map[string]string) map[string]string {
 	var kept map[string]string
 	for key, value := range all {
-		if rollout.DecidesDrain(key) {
+		if rollout.DecidesDrain(key) || queue.IsReadAnnotation(key) {
 			if kept == nil {
 				kept = map[string]string{}
 			}

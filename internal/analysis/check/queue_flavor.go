@@ -52,6 +52,9 @@ func (s *Subject) gpuFlavors() []*gpuFlavor {
 	if k == nil || !s.describesNodes() && s.Site.Operator == nil && len(s.Site.Plugins) == 0 {
 		return nil
 	}
+	if s.Use.flavors != nil {
+		return s.Use.flavors
+	}
 	cluster := fit.New(s.Allocation)
 	byName := map[string]*gpuFlavor{}
 	add := func(owner site.QueueObject, groups []site.ResourceGroup, checked bool) {
@@ -77,7 +80,8 @@ func (s *Subject) gpuFlavors() []*gpuFlavor {
 	for _, c := range sortedValues(k.Cohorts.ByName) {
 		add(c.QueueObject, c.Groups, false)
 	}
-	return sortedValues(byName)
+	s.Use.flavors = sortedValues(byName)
+	return s.Use.flavors
 }
 
 func (f *gpuFlavor) add(of gpuQuota, quota *site.QueueQuota) {

@@ -27,13 +27,18 @@ var workloadRules = []Rule{{
 	Fix:   "ask for less, or raise the quota",
 	check: refusedBy(fit.OverQuota),
 }, {
+	ID: "workload-never-admitted", Severity: diag.Error,
+	Why:   "Kueue, KAI and Volcano hold a workload for good if its queue is missing or stopped, if no flavor suits it, or if all its pods together need more than the queue could ever have.",
+	Fix:   "ask for less, name another queue, or change the queue",
+	check: neverAdmitted,
+}, {
 	ID: "workload-refused", Severity: diag.Error,
 	Why:   "OSMO refuses a workflow that breaks one of its pool's rules, and the webhook of gpufleet serve refuses such a pod.",
 	Fix:   "ask for what the rule allows, or name another pool with --pool",
 	check: allOf(refusedBy(fit.ByRule), rulesNotApplied),
 }, {
 	ID: "workload-at-risk", Severity: diag.Warning,
-	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one replica, a node has one ComputeDomain channel, a pod that needs that runtime and does not name its RuntimeClass may get no GPU, and an error in a claim on one node stops the scheduler for all. The pod fits some node, and may still never start.",
+	Why:   "NVIDIA's runtime cannot start a pod on a node without GPUs, under MPS a container usually gets only one replica, a node has one ComputeDomain channel, a pod that needs that runtime and does not name its RuntimeClass may get no GPU, an error in a claim on one node stops the scheduler for all, and a queue may hold a pod or send it to the wrong nodes. The pod fits some node, and may still never start.",
 	Fix:   "change what it asks for, or select the nodes that it is meant for",
 	check: workloadsAtRisk,
 }}
@@ -53,6 +58,7 @@ type Use struct {
 	RulesErr error
 
 	evaluated []evaluated
+	flavors   []*gpuFlavor
 }
 
 type evaluated struct {

@@ -55,6 +55,7 @@ func collectDumps(ctx context.Context, req Request) (*snapshot.Snapshot, []strin
 	}
 	rec.inventory.Kinds = slices.Collect(maps.Keys(all.CompleteKinds()))
 	rec.inventory.DropUnrelatedConfigMaps(manifest.IsConfig)
+	rec.inventory.DropUnselectedNamespaces()
 	s, err := rec.inventory.Snapshot()
 	if err != nil {
 		return nil, nil, err

@@ -14,8 +14,6 @@ type Queues struct {
 	Kueue   *Kueue
 	KAI     *KAI
 	Volcano *Volcano
-	// NamespaceLabels has the labels of the Namespaces in the input, by which Kueue selects them.
-	NamespaceLabels map[string]map[string]string
 	// Invalid are the problems for which the API server or a webhook refuses one of their objects.
 	Invalid []diag.Note
 }

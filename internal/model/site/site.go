@@ -98,6 +98,8 @@ type Cluster struct {
 	AdoptedAs string
 	// PodSecurity has the level that each dumped Namespace enforces, which is empty if it has no such label.
 	PodSecurity map[string]Fact[string]
+	// NamespaceLabels has the labels of each dumped Namespace.
+	NamespaceLabels map[string]map[string]string
 	// Kinds are the kinds that were listed completely.
 	Kinds map[string]bool
 	// Live is set if the objects came from an API server. A kind that is not in Kinds is then one that the server would not list.

@@ -42,7 +42,8 @@ type Workload struct {
 // An Object is what one or more Workloads were read from. A queue admits them together.
 type Object struct {
 	// Group is the API group, and Name has no template's name in it.
-	Group, Name         string
+	Group, Name string
+	// Labels and Annotations of a CronJob are those of its Jobs.
 	Labels, Annotations map[string]string
 	// Spec is the object's own. It is nil for one of Kubernetes' own kinds in a dump.
 	Spec *values.Value
@@ -54,7 +55,7 @@ func (w *Workload) String() string { return w.Kind + " " + path.Join(w.Namespace
 // UsesGPUs reports whether the workload claims devices, names one of NVIDIA's resources or RuntimeClasses, or sets VisibleDevices.
 func (w *Workload) UsesGPUs() bool {
 	spec := &w.Template.Spec
-	if w.Claim != nil || w.Unread != "" || len(spec.ResourceClaims) > 0 || HasNVIDIARuntime(spec) {
+	if w.Claim != nil || w.Unread != "" || len(spec.ResourceClaims) > 0 || HasNVIDIARuntime(spec) || SharesGPU(&w.Template) {
 		return true
 	}
 	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {

@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 	"gpufleet.dev/gpufleet/internal/upstream/nvidia"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 type configMap struct {
@@ -40,10 +41,10 @@ func (c *configMap) containsConfig() bool {
 	return slices.ContainsFunc(c.data.Fields(), func(f values.Field) bool { return isMIGConfigText(f.Value) || helm.IsPluginConfigText(f.Value) })
 }
 
-// IsConfig reports whether an entry of a ConfigMap is a config of the MIG manager or the plugin.
+// IsConfig reports whether an entry of a ConfigMap is a config of the MIG manager, the plugin or Kueue.
 func IsConfig(text string) bool {
 	entry := values.NewString(diag.Pos{}, text)
-	return isMIGConfigText(entry) || helm.IsPluginConfigText(entry)
+	return isMIGConfigText(entry) || helm.IsPluginConfigText(entry) || queue.ConfigIn(entry) != nil
 }
 
 // in reports whether the ConfigMap may be in the namespace.

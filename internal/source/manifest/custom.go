@@ -29,6 +29,13 @@ func (o *objects) addCustom(kind *site.CustomKind, doc *values.Value, live bool)
 	o.custom = append(o.custom, site.CustomObject{Kind: kind, Tree: doc, Live: live})
 }
 
+// addKueueConfig adds Kueue's Configuration, if a ConfigMap has it.
+func (o *objects) addKueueConfig(configMap *values.Value, live bool) {
+	if config := queue.ConfigIn(configMap.Get("data", queue.ConfigMapKey)); config != nil {
+		o.custom = append(o.custom, site.CustomObject{Kind: queue.ConfigKind, Tree: config, Live: live})
+	}
+}
+
 // customObjects returns the objects of those kinds. A proposed one replaces the dump's of the same name.
 func customObjects(kinds []*site.CustomKind, dump, proposed *objects) []site.CustomObject {
 	wanted := slices.DeleteFunc(slices.Concat(dump.custom, proposed.custom), func(o site.CustomObject) bool { return !slices.Contains(kinds, o.Kind) })
@@ -46,5 +53,5 @@ func customIdentity(o site.CustomObject) identity {
 // addScalingAndQueues needs a Site that is otherwise whole.
 func (in *Input) addScalingAndQueues(s *site.Site, proposed *objects) {
 	s.Scaling = autoscaler.Read(customObjects(autoscaler.Kinds, &in.dump, proposed), in.Measurements, s)
-	s.Queues = queue.Read(customObjects(queue.Kinds, &in.dump, proposed), s)
+	s.Queues = queue.Read(slices.Concat(in.dump.custom, proposed.custom), s)
 }

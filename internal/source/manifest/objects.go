@@ -117,6 +117,16 @@ func (o *objects) append(more *objects) {
 	for namespace, level := range m.PodSecurity {
 		o.setPodSecurity(namespace, level)
 	}
+	for namespace, labels := range m.NamespaceLabels {
+		o.setNamespaceLabels(namespace, labels)
+	}
+}
+
+func (o *objects) setNamespaceLabels(namespace string, labels map[string]string) {
+	if o.cluster.NamespaceLabels == nil {
+		o.cluster.NamespaceLabels = map[string]map[string]string{}
+	}
+	o.cluster.NamespaceLabels[namespace] = labels
 }
 
 func (o *objects) setPodSecurity(namespace string, level site.Fact[string]) {
@@ -200,6 +210,9 @@ func (o *objects) addAs(doc *values.Value, kind string, live bool) error {
 		return nil
 	}
 	o.noteKind(kind, kind == site.KindNode || CameFromServer(doc))
+	if kind == site.KindConfigMap {
+		o.addKueueConfig(doc, live)
+	}
 	if reader.typed == nil {
 		return o.addTree(doc, kind)
 	}
@@ -279,6 +292,7 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 		}
 		// The API server labels every Namespace, so one without labels was abridged.
 		if len(v.Labels) > 0 {
+			o.setNamespaceLabels(v.Name, v.Labels)
 			path := "Namespace " + v.Name + " label " + site.LabelPodSecurity
 			o.setPodSecurity(v.Name, site.Given(v.Labels[site.LabelPodSecurity], path, doc.Locate("metadata", "labels", site.LabelPodSecurity)))
 		}
@@ -318,7 +332,10 @@ func (o *objects) addTyped(object runtime.Object, doc *values.Value) {
 			workload("Job", &v.ObjectMeta, v.Spec.Template, podsAtOnce(&v.Spec))
 		}
 	case *batchv1.CronJob:
-		workload("CronJob", &v.ObjectMeta, v.Spec.JobTemplate.Spec.Template, podsAtOnce(&v.Spec.JobTemplate.Spec))
+		ofJobs := v.Spec.JobTemplate.ObjectMeta
+		ofJobs.Namespace = v.Namespace
+		ofJobs.Name = v.Name
+		workload("CronJob", &ofJobs, v.Spec.JobTemplate.Spec.Template, podsAtOnce(&v.Spec.JobTemplate.Spec))
 	case *policyv1.PodDisruptionBudget:
 		c.PDBs = append(c.PDBs, v)
 	case *resourcev1.DeviceClass:

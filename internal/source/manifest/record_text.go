@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/text/secret"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 const (
@@ -72,10 +73,13 @@ func isConfig(doc *values.Value) bool {
 	return isMIGConfig(doc) || slices.ContainsFunc([]string{"version", "flags", "sharing"}, func(key string) bool { return getFold(doc, key) != nil })
 }
 
-// recordEntry keeps a config of the plugin or the MIG manager, and the exporter's list of metrics.
+// recordEntry keeps a config of the plugin, the MIG manager or Kueue, and the exporter's list of metrics.
 func recordEntry(entry *values.Value) *values.Value {
 	if entry.Kind() == values.Map && isConfig(entry) {
 		return recordConfig("", entry)
+	}
+	if config := queue.ConfigIn(entry); config != nil {
+		return withText(entry, string(recordCustom(queue.ConfigKind, config).YAML()))
 	}
 	if metrics, ok := recordMetrics(entry.Text()); ok {
 		return withText(entry, metrics)

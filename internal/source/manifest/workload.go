@@ -57,6 +57,9 @@ func readWorkloads(doc *values.Value) ([]site.Workload, error) {
 	if kind := claimKind(doc); kind != "" {
 		return readClaim(doc, kind, object)
 	}
+	if object.Kind == "CronJob" {
+		meta = withoutPlaceholders(doc.Get("spec", "jobTemplate", "metadata")) // A queue sees only its Jobs.
+	}
 	object.Object = &site.Object{
 		Group: repo.RefOf(doc).Group, Name: object.Name, Labels: textMap(meta.Get("labels")), Annotations: textMap(meta.Get("annotations")),
 		Spec: doc.Get("spec"),

@@ -181,7 +181,7 @@ func needsPods(framework string) bool {
 func selects(selector *metav1.LabelSelector, namespace string, s *site.Site) site.Truth {
 	parsed, _ := metav1.LabelSelectorAsSelector(selector)
 	requirements, selectsAny := parsed.Requirements()
-	known, given := s.Queues.NamespaceLabels[namespace]
+	known, given := s.Cluster.NamespaceLabels[namespace]
 	all := site.TruthOf(selectsAny)
 	for _, r := range requirements {
 		switch {

@@ -17,7 +17,7 @@ var Kinds = []*site.CustomKind{
 	kaiQueueKind, shardKind, volcanoQueueKind,
 }
 
-// Read returns the queues that objects of Kinds describe. A manifest replaces the live object of
+// Read returns the queues that the objects of Kinds describe, and ignores others. A manifest replaces the live object of
 // its name. An object is unknown if it has a placeholder, or if its manifests differ.
 func Read(objects []site.CustomObject, s *site.Site) site.Queues {
 	if len(objects) == 0 {
