@@ -73,6 +73,11 @@ func (e *edit) closeJournal() {
 		// The upgrade controller may have taken this cordon for an administrator's, and would leave its own next cordon in place.
 		delete(e.node.Annotations, site.AnnotationUpgradeCordoned)
 	}
+	e.restoreAutoscalerAnnotations()
+	e.journal = nil
+}
+
+func (e *edit) restoreAutoscalerAnnotations() {
 	for _, key := range autoscaler.KeepNodeAnnotations {
 		if !e.journal.HasCordon() || e.node.Annotations[key] != "true" {
 			continue
@@ -83,7 +88,6 @@ func (e *edit) closeJournal() {
 			delete(e.node.Annotations, key)
 		}
 	}
-	e.journal = nil
 }
 
 // clearMIGState deletes the MIG state label, so that any state that appears later is known to be new.
@@ -109,6 +113,9 @@ func (m move) cordon() Action {
 		e.journal.Reshaped = m.journal.NeedsDrain()
 		e.journal.Rediscover = m.journal.NeedsDrain()
 		e.journal.Undrained = !m.want.Drain
+	}
+	if m.journal.Joining() {
+		e.takeOver(m.journal)
 	}
 	if !m.Node.Spec.Unschedulable {
 		e.node.Spec.Unschedulable = true

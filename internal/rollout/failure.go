@@ -12,7 +12,7 @@ func RestartAdvertiser(o Observed, want Target) (Action, bool) {
 	}
 	j, _ := ReadJournal(o.Node) // Next has just read it without an error.
 	m := move{Observed: o, want: want, journal: j}
-	if j.Restarted || m.undrained() && len(o.GPUPods()) > 0 {
+	if j == nil || j.Restarted || m.undrained() && len(o.GPUPods()) > 0 {
 		return Action{}, false
 	}
 	e := m.edit()
@@ -32,7 +32,7 @@ func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 		return Action{}, false
 	}
 	j, err := ReadJournal(o.Node)
-	if err != nil || j == nil || o.Upgrade() != "" && !j.InTurn() {
+	if err != nil || j == nil || j.Joining() || o.Upgrade() != "" && !j.InTurn() {
 		return Action{}, false
 	}
 	failure.Reason = truncate(failure.Reason)
@@ -49,6 +49,9 @@ func Abandon(o Observed, want Target, failure Failure) (Action, bool) {
 	e.journal.Failure = &failure
 	if j.InTurn() {
 		e.hold()
+	}
+	if HasStartupTaint(o.Node) {
+		e.restoreAutoscalerAnnotations() // It never served, so an autoscaler may as well replace it.
 	}
 	return e.write(failure.Step, "recording the failure in the journal"), true
 }

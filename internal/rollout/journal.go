@@ -19,6 +19,8 @@ const (
 	plainJournal = 1
 	// driverJournal is the version that has Undrained, Turn and Template.
 	driverJournal = 2
+	// joinJournal is the version whose Cordon can be StartupTaint.
+	joinJournal = 3
 )
 
 // A Journal records what the Node object cannot show during a change: its earlier state, and the work
@@ -65,6 +67,8 @@ const (
 	Theirs CordonOwner = "theirs"
 	// Nobody means that the node needs no cordon: it keeps serving while its MIG config is renamed.
 	Nobody CordonOwner = "none"
+	// StartupTaint means that the node is joining, and the controller's. The taint keeps pods off it.
+	StartupTaint CordonOwner = "startup-taint"
 )
 
 // Before is a node as it was when its change began.
@@ -95,9 +99,9 @@ func ReadJournal(n *corev1.Node) (*Journal, error) {
 		Version int `json:"version"`
 	}
 	err := json.Unmarshal([]byte(text), &head)
-	if err == nil && head.Version > driverJournal {
+	if err == nil && head.Version > joinJournal {
 		return nil, fmt.Errorf("annotation %s has version %d, and this gpufleet reads version %d: carry on with the newer gpufleet that wrote it",
-			site.AnnotationJournal, head.Version, driverJournal)
+			site.AnnotationJournal, head.Version, joinJournal)
 	}
 	var j Journal
 	if err == nil {
@@ -121,7 +125,7 @@ func (j *Journal) decode(text string) error {
 		return errors.New("it has no version")
 	case !slices.Contains([]turnState{"", turnOpen, turnOver}, j.Turn):
 		return errors.New("it does not say how far the driver's turn has come")
-	case !slices.Contains([]CordonOwner{Ours, Theirs, Nobody}, j.Cordon):
+	case !slices.Contains([]CordonOwner{Ours, Theirs, Nobody, StartupTaint}, j.Cordon):
 		return errors.New("it does not say whose cordon this is")
 	case j.Before.Labels == nil || j.Before.AutoscalerAnnotations == nil:
 		return errors.New("it does not say how the node was")
@@ -130,14 +134,17 @@ func (j *Journal) decode(text string) error {
 }
 
 // HasCordon reports whether the node must stay cordoned during its change. It is false for a nil Journal.
-func (j *Journal) HasCordon() bool { return j != nil && j.Cordon != Nobody }
+func (j *Journal) HasCordon() bool { return j != nil && (j.Cordon == Ours || j.Cordon == Theirs) }
+
+// Joining reports whether the controller has taken the node. It is false for a nil Journal.
+func (j *Journal) Joining() bool { return j != nil && j.Cordon == StartupTaint }
 
 // NeedsDrain reports whether the node cannot be finished without a drain.
 func (j *Journal) NeedsDrain() bool {
 	if j.HasCordon() {
 		return !j.Undrained
 	}
-	return j != nil && j.Rediscover
+	return j.Joining() || j != nil && j.Rediscover
 }
 
 // InTurn reports whether the node's driver upgrade is one that gpufleet has let begin. It is false for a nil Journal.
@@ -147,6 +154,9 @@ func (j *Journal) writeTo(n *corev1.Node) {
 	j.Version = plainJournal
 	if j.Undrained || j.Turn != "" {
 		j.Version = driverJournal
+	}
+	if j.Joining() {
+		j.Version = joinJournal
 	}
 	text, _ := json.Marshal(j) // Strings, numbers and maps of them always encode.
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, site.AnnotationJournal, string(text))

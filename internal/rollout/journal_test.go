@@ -49,7 +49,7 @@ func TestAJournalThatCannotBeReadIsRefusedAndNeverWritten(t *testing.T) {
 		`{"version":1,"cordon":"ours"}`:   "how the node was",
 		edited(`"ours"`, `"mine"`):        "whose cordon",
 		edited(`"recut"`, `"other"`):      `unknown field "other"`,
-		`{"version":3,"cordon":{"by":1}}`: "has version 3",
+		`{"version":4,"cordon":{"by":1}}`: "has version 4",
 		strings.Replace(journalOfVersion2, "open", "ajar", 1): "the driver's turn",
 	} {
 		o := Observed{Node: journalled(text)}

@@ -31,6 +31,8 @@ type move struct {
 	want    Target
 	opts    Options
 	journal *Journal
+	// migRuns is Arrival.MIGRuns.
+	migRuns bool
 }
 
 func newMove(o Observed, want Target, opts Options, j *Journal) move {
@@ -40,10 +42,16 @@ func newMove(o Observed, want Target, opts Options, j *Journal) move {
 	if o.settledButForDriver(want) && (want.Turn != TurnDrained || !o.owesTurn(want)) {
 		want.Drain = false
 	}
-	return move{o, want, opts, j}
+	if j.Joining() {
+		want.Drain = true
+	}
+	return move{Observed: o, want: want, opts: opts, journal: j}
 }
 
 func (m move) next() Action {
+	if a, left := m.leftToController(); left {
+		return a
+	}
 	var a Action
 	switch {
 	case m.want.HoldOnly && m.journal.InTurn():
@@ -52,8 +60,12 @@ func (m move) next() Action {
 		a = m.hold()
 	case m.journal.HasCordon():
 		a = m.nextWhileCordoned()
+	case m.journal.Joining():
+		a = m.begin()
 	case m.journal != nil && m.Relabelled(m.want) && (!m.want.Drain || m.Advertises(m.want) && !m.journal.Rediscover):
 		a = m.nextWhileRenaming()
+	case m.settledButForDriver(m.want) && !m.owesTurn(m.want) && m.holdSettled(m.want):
+		a = m.nextToOpen()
 	case m.settledButForDriver(m.want) && !m.owesTurn(m.want):
 		a = m.dropHold()
 	default:
@@ -64,7 +76,8 @@ func (m move) next() Action {
 	if state := m.Upgrade(); state != "" && !holdsInTime && !m.journal.InTurn() {
 		return act(a.Step, Park, "the driver upgrade to end (%s)", state)
 	}
-	if m.journal != nil && m.journal.Failure != nil && !m.journal.Failure.Retrying && (a.Verb == Wait || a.Verb == Evict) {
+	givenUp := m.journal != nil && m.journal.Failure != nil && !m.journal.Failure.Retrying
+	if givenUp && !m.journal.Joining() && (a.Verb == Wait || a.Verb == Evict) {
 		return m.resume(a.Step)
 	}
 	return a
@@ -173,6 +186,9 @@ func (m move) steeringLabelsMatch() bool {
 // needsReshape reports whether the GPUs must still be reconfigured. It is false for a node that
 // never left the wanted state, as when the fleet is reverted during the drain.
 func (m move) needsReshape() bool {
+	if m.journal.Joining() {
+		return m.reconfigures()
+	}
 	if m.undrained() {
 		return false
 	}
@@ -222,13 +238,21 @@ func (m move) withdraw() (Action, bool) {
 			return m.disableAdvertisers(), true
 		}
 	}
+	if a, due := m.othersRunning(allowed); due {
+		return a, true
+	}
+	if stale := m.staleDevices(); Describe(stale) != Describe(site.Advertised{}) {
+		return act(Withdraw, Wait, "the node to stop advertising %s", Describe(stale)), true
+	}
+	return Action{}, false
+}
+
+// othersRunning waits for the pods of the advertisers that are not allowed.
+func (m move) othersRunning(allowed []site.Advertiser) (Action, bool) {
 	for _, a := range []site.Advertiser{site.DevicePlugin, site.DRA} {
 		if pods := m.podsOf(advertiserComponents[a]...); len(pods) > 0 && !slices.Contains(allowed, a) {
 			return act(Withdraw, Wait, "%s to stop", podList(pods)), true
 		}
-	}
-	if stale := m.staleDevices(); Describe(stale) != Describe(site.Advertised{}) {
-		return act(Withdraw, Wait, "the node to stop advertising %s", Describe(stale)), true
 	}
 	return Action{}, false
 }
@@ -237,7 +261,8 @@ func (m move) withdraw() (Action, bool) {
 // another advertiser, and old ones that could be mistaken for the new ones.
 func (m move) staleDevices() site.Advertised {
 	stale := m.Advertised()
-	configChanges := !m.Labelled(m.want, ConfigLabels)
+	onlyNamed := m.journal.Joining() && !m.reconfigures()
+	configChanges := !m.Labelled(m.want, ConfigLabels) && !onlyNamed
 	if m.want.Advertiser != site.External && configChanges && m.Advertises(m.want) {
 		return stale // The old devices look like the new ones, so all must go.
 	}
@@ -260,22 +285,31 @@ func (m move) reshapeStage(step Step) (Action, bool) {
 }
 
 func (m move) verify() Action {
+	if a, due := m.unverified(); due {
+		return a
+	}
+	return m.release(Release)
+}
+
+// unverified returns what to wait for until the node serves exactly the target's devices.
+func (m move) unverified() (Action, bool) {
 	if components := advertiserComponents[m.want.Advertiser]; len(components) > 0 {
 		if what := m.unready(components[0]); what != "" {
-			return act(Advertise, Wait, "%s", what)
+			return act(Advertise, Wait, "%s", what), true
 		}
 	}
 	switch {
 	case !Ready(m.Node):
-		return act(Verify, Wait, "the node to be Ready")
+		return act(Verify, Wait, "the node to be Ready"), true
 	case !m.Advertises(m.want):
-		return m.awaitDevices(Verify)
+		return m.awaitDevices(Verify), true
 	}
 	// The upgrade controller reports upgrade-done even if the validator has failed. It can pass only beside the device plugin.
-	if p := m.unreadyValidator(); p != nil && m.journal.Turn != "" && m.want.Advertiser == site.DevicePlugin {
-		return act(Verify, Wait, "the validator %s to be Ready", PodName(p))
+	hadTurn := m.journal != nil && m.journal.Turn != ""
+	if p := m.unreadyValidator(); p != nil && hadTurn && m.want.Advertiser == site.DevicePlugin {
+		return act(Verify, Wait, "the validator %s to be Ready", PodName(p)), true
 	}
-	return m.release(Release)
+	return Action{}, false
 }
 
 func (m move) awaitDevices(step Step) Action {

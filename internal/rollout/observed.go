@@ -42,7 +42,7 @@ func (o Observed) Settled(want Target) bool {
 	if want.HoldOnly {
 		return !o.lacksHold(want)
 	}
-	return o.settledButForDriver(want) && !o.owesTurn(want) && o.holdSettled(want)
+	return o.settledButForDriver(want) && !o.owesTurn(want) && o.holdSettled(want) && !o.owesOpening(want)
 }
 
 func (o Observed) settledButForDriver(want Target) bool {

@@ -61,7 +61,7 @@ func (o Observed) PodsToDrain(want Target, opts Options) DrainList {
 		}
 	}
 	for _, pods := range [][]*corev1.Pod{list.Evict, list.Await, list.Leaving} {
-		slices.SortFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(PodName(a), PodName(b)) })
+		slices.SortFunc(pods, byName)
 	}
 	return list
 }
@@ -190,6 +190,8 @@ func ClaimNames(p *corev1.Pod) []string {
 
 // PodName returns "namespace/name".
 func PodName(p *corev1.Pod) string { return p.Namespace + "/" + p.Name }
+
+func byName(a, b *corev1.Pod) int { return strings.Compare(PodName(a), PodName(b)) }
 
 func podList(pods []*corev1.Pod) string {
 	names := make([]string, len(pods))

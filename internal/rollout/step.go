@@ -110,7 +110,7 @@ func (o Observed) Status(want Target, opts Options) Status {
 		return Status{Steps: DrainSteps(), UnderWay: true, Cordoned: true, Why: err.Error(), Refused: true}
 	}
 	m := newMove(o, want, opts, j)
-	if m.lacksHold(want) && !j.InTurn() {
+	if m.lacksHold(want) && !j.InTurn() && !j.Joining() {
 		return m.statusAfter(m.hold())
 	}
 	a := m.next()

@@ -29,6 +29,8 @@ type Target struct {
 	Drain bool `json:"drain"`
 	// Repair is set if the only reason to drain is that the node does not advertise Devices, which may fix itself.
 	Repair bool `json:"repair,omitempty"`
+	// Joining is set if the node was the controller's to set up when it was planned.
+	Joining bool `json:"joining,omitempty"`
 	// Lost is the reason to skip a node that has lost a GPU, or "".
 	Lost string `json:"lost,omitempty"`
 	// Advertised are the devices that the node had when it was last planned.

@@ -71,9 +71,9 @@ func TestStateFaults(t *testing.T) {
 		}
 	})
 	scenario("a corrupt or newer journal is refused", draSevens, 3, func(_ *testing.T, r *rig) {
-		r.patchNode("a", `{"metadata": {"annotations": {"`+journal+`": "{\"version\": 3}"}}}`)
+		r.patchNode("a", `{"metadata": {"annotations": {"`+journal+`": "{\"version\": 4}"}}}`)
 		r.patchNode("b", `{"metadata": {"annotations": {"`+journal+`": "\u001b[2J"}}}`)
-		r.apply().start().expect(1, "has version 3", "is corrupt").expectNoWrites()
+		r.apply().start().expect(1, "has version 4", "is corrupt").expectNoWrites()
 		r.apply("--nodes=c").start().expect(0)
 	})
 	scenario("a refusal blocks new nodes, but not one under way", draSevens, 2, func(_ *testing.T, r *rig) {

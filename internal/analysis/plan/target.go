@@ -55,13 +55,14 @@ func (p *planner) desiredByNode(proposed *allocation.Allocation) []desired {
 }
 
 // inScope reports whether the plan covers a node. Nodes that are replaced and not relabelled are
-// left out, except for their hold. A node with a journal is always in scope, or it would stay cordoned for ever.
+// left out, except for their hold and their startup taint. A node with a journal is always in scope, or it would stay cordoned for ever.
 func (p *planner) inScope(today *site.Node, will *allocation.Node) bool {
 	if _, underWay := today.Annotations[site.AnnotationJournal]; underWay {
 		return true
 	}
 	if will != nil && will.Pool != nil {
-		return will.Pool.Rollout != site.Replace || p.opts.HoldOnly
+		onlyOpens := rollout.HasStartupTaint(today.Node) && matchesPool(today, will.Pool)
+		return will.Pool.Rollout != site.Replace || p.opts.HoldOnly || onlyOpens
 	}
 	return today.Labels[site.LabelPool] != "" || today.Labels[site.LabelDRA] != "" || today.Annotations[site.AnnotationHold] != ""
 }
@@ -71,7 +72,7 @@ func targetOf(today, moved *site.Node, will *allocation.Node) rollout.Target {
 	t := rollout.Target{
 		Node: today.Name, UID: today.UID, Advertiser: site.NoAdvertiser,
 		Labels: ownedLabels(moved.Node), Taints: []corev1.Taint{}, From: rollout.SteeringLabels(today.Labels),
-		Devices: site.Advertised{Plugin: map[string]int{}, DRA: map[string]int{}},
+		Devices: site.Advertised{Plugin: map[string]int{}, DRA: map[string]int{}}, Joining: rollout.Joins(today.Node),
 	}
 	if will == nil {
 		return t

@@ -38,7 +38,7 @@ type nodeCache struct {
 	daemonSets map[types.NamespacedName]*appsv1.DaemonSet
 	// dirty are the targets that changed since the scheduler last asked.
 	dirty sets.Set[string]
-	// unavailable are the gpuNodes that are cordoned or NotReady, and failed are those whose journal records a failure.
+	// unavailable are the gpuNodes that are cordoned or NotReady, and failed are those that a rollout has given up on.
 	gpuNodes, unavailable, failed sets.Set[string]
 	// cordoned are the nodes that a rollout has cordoned and not given up on.
 	cordoned sets.Set[string]
@@ -177,7 +177,7 @@ func (c *nodeCache) tally(name string) {
 	if n.Spec.Unschedulable || !rollout.Ready(n) || journal.HasCordon() {
 		c.unavailable.Insert(name)
 	}
-	if journal != nil && journal.Failure != nil {
+	if journal != nil && journal.Failure != nil && !journal.Joining() {
 		c.failed.Insert(name)
 	}
 	if journal.HasCordon() && (journal.Failure == nil || journal.Failure.Retrying) {

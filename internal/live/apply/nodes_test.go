@@ -167,7 +167,7 @@ func TestAFailedNode(t *testing.T) {
 }
 
 func TestAJournalThatCannotBeReadIsNeverOverwritten(t *testing.T) {
-	for journal, want := range map[string]string{`{"version":`: "is corrupt", `{"version":3,"cordon":7}`: "has version 3"} {
+	for journal, want := range map[string]string{`{"version":`: "is corrupt", `{"version":4,"cordon":7}`: "has version 4"} {
 		inWorld(t, want, func(_ *testing.T, w *world) {
 			m := w.add("n", whole)
 			w.process().once(rollout.Cordon, func() {

@@ -37,6 +37,9 @@ func (t *task) note(seen rollout.Observed) {
 	if seen.Node != nil && seen.Node.UID == t.target.UID {
 		journal, _ = rollout.ReadJournal(seen.Node) // rollout.Next refuses an unreadable journal.
 	}
+	if journal.Joining() {
+		journal = nil // To take the node over from the controller is to start it.
+	}
 	t.underWay = journal != nil
 	t.hasCordon = journal.HasCordon()
 	t.retried = journal != nil && journal.Failure != nil
