@@ -153,12 +153,19 @@ func (c *Cache) contents(ctx context.Context, inf *informer) kindRead {
 	if err := inf.err(); err != nil {
 		read.unknown = c.cluster.whyUnknown(ctx, inf.Kind, err)
 	}
-	keys := inf.store.ListKeys()
+	read.objects = inf.sorted()
+	return read
+}
+
+// sorted returns the cached objects by namespace and name.
+func (i *informer) sorted() []runtime.Object {
+	var objects []runtime.Object
+	keys := i.store.ListKeys()
 	slices.Sort(keys)
 	for _, key := range keys {
-		if found, exists, _ := inf.store.GetByKey(key); exists {
-			read.objects = append(read.objects, found.(runtime.Object))
+		if found, exists, _ := i.store.GetByKey(key); exists {
+			objects = append(objects, found.(runtime.Object))
 		}
 	}
-	return read
+	return objects
 }

@@ -75,13 +75,21 @@ func (c *Cluster) inform(ctx context.Context, k Kind, keep filter, handler cache
 func (c *Cluster) watch(ctx context.Context, k Kind, keep filter, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
 	options.FieldSelector = k.fields
-	w, err := inServedVersion(c, k, func(client *rest.RESTClient) (watch.Interface, error) {
-		return client.Get().Resource(k.Resource).VersionedParams(&options, c.Params).Watch(ctx)
-	})
+	w, err := c.openWatch(ctx, k, options)
 	if err != nil {
 		return nil, err
 	}
 	return newFilteredWatch(w, compacting(keep)), nil
+}
+
+func (c *Cluster) openWatch(ctx context.Context, k Kind, options metav1.ListOptions) (watch.Interface, error) {
+	if _, typed := c.clients[k.GroupVersion()]; !typed {
+		return c.Custom.Resource(k.GroupVersionResource).Watch(ctx, options)
+	}
+	return inServedVersion(c, k, func(client *rest.RESTClient) (watch.Interface, error) {
+		request := client.Get().NamespaceIfScoped(k.namespace, k.namespace != "").Resource(k.Resource)
+		return request.VersionedParams(&options, c.Params).Watch(ctx)
+	})
 }
 
 // A filteredWatch passes on what a filter keeps. Unlike watch.Filter, it ends

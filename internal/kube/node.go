@@ -2,16 +2,16 @@ package kube
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -32,8 +32,7 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	trimNode(&node)
 	node.ManagedFields = nil
 	o := rollout.Observed{Node: &node, Now: time.Now()}
-	onNode := "spec.nodeName=" + fields.EscapeValue(name)
-	o.Pods, err = listOf[*corev1.Pod](ctx, c, Pods.where(onNode))
+	o.Pods, err = c.PodsOn(ctx, name)
 	if err != nil {
 		return o, err
 	}
@@ -48,10 +47,7 @@ func (c *Cluster) Observe(ctx context.Context, name string) (rollout.Observed, e
 	if err != nil {
 		return o, err
 	}
-	o.Slices, err = listOf[*resourcev1.ResourceSlice](ctx, c, gpuSlices.where(onNode+","+gpuSliceSelector))
-	if apierrors.IsNotFound(err) {
-		err = nil
-	}
+	o.Slices, err = c.SlicesOn(ctx, name)
 	return o, err
 }
 
@@ -126,9 +122,23 @@ func changes(from, to map[string]string) map[string]*string {
 
 // Record creates a Kubernetes Event on a node, for kubectl describe.
 func (c *Cluster) Record(ctx context.Context, node *corev1.Node, eventType, reason, message string) error {
+	return c.record(ctx, metav1.ObjectMeta{GenerateName: "gpufleet-"}, node, eventType, reason, message)
+}
+
+// RecordOnce is Record for something that several tries may report. Those with the same key make one Event between them.
+func (c *Cluster) RecordOnce(ctx context.Context, key string, node *corev1.Node, eventType, reason, message string) error {
+	digest := sha256.Sum256(fmt.Appendln(nil, node.UID, key, reason, message))
+	err := c.record(ctx, metav1.ObjectMeta{Name: fmt.Sprintf("gpufleet-%x", digest[:10])}, node, eventType, reason, message)
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+func (c *Cluster) record(ctx context.Context, meta metav1.ObjectMeta, node *corev1.Node, eventType, reason, message string) error {
 	now := metav1.Now()
 	return c.Core().Post().Namespace(metav1.NamespaceDefault).Resource("events").Body(&corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: "gpufleet-"},
+		ObjectMeta:     meta,
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: nodes.Name, Name: node.Name, UID: node.UID},
 		Type:           eventType, Reason: reason, Message: message,
 		Source:         corev1.EventSource{Component: "gpufleet"},

@@ -22,6 +22,8 @@ type Node struct {
 	GPUs   int
 	Labels map[string]string
 	Taints []corev1.Taint
+	// Undiscovered leaves out the label by which Node Feature Discovery shows a GPU, sim.LabelPCI.
+	Undiscovered bool
 }
 
 // AddNode joins a machine with whole GPUs to the cluster.
@@ -33,6 +35,8 @@ func (b *Bed) AddNode(n Node) {
 		var err error
 		host, err = nvidia.NewHost(n.Model, n.GPUs)
 		b.must(err)
+	}
+	if n.Model != "" && !n.Undiscovered {
 		labels[sim.LabelPCI] = "true"
 	}
 	maps.Copy(labels, n.Labels)

@@ -87,6 +87,8 @@ type audit struct {
 	*rig
 	mu    sync.Mutex
 	marks map[string]bool
+	// joinWrites counts the controller's accepted writes to each node.
+	joinWrites map[string]int
 }
 
 // The marks that a test can put on a node, to change what the audit expects.
@@ -97,7 +99,7 @@ const (
 )
 
 func newAudit(r *rig) *audit {
-	a := &audit{rig: r, marks: map[string]bool{}}
+	a := &audit{rig: r, marks: map[string]bool{}, joinWrites: map[string]int{}}
 	r.Sim.OnChange(a.changed)
 	return a
 }
@@ -114,6 +116,18 @@ func (a *audit) has(what, node string) bool {
 	return a.marks[what+node]
 }
 
+func (a *audit) count(node string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.joinWrites[node]++
+}
+
+func (a *audit) counted(node string) int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.joinWrites[node]
+}
+
 func (a *audit) broke(promise int, format string, args ...any) {
 	a.t.Errorf("promise %d is broken: %s", promise, fmt.Sprintf(format, args...))
 }
@@ -121,6 +135,10 @@ func (a *audit) broke(promise int, format string, args ...any) {
 func (a *audit) changed(c sim.Change) {
 	switch {
 	case a.has(disturbed, c.Node) || c.Before.Geometry == "":
+	case hasStartupTaint(c.Taints):
+		if c.Repartitioned() && len(c.GPUPods) > 0 {
+			a.broke(2, "%s was repartitioned under %v", c.Node, c.GPUPods)
+		}
 	case c.After.PluginRuns && c.After.DRARuns && !c.Cordoned:
 		a.broke(1, "%s is schedulable with two advertisers", c.Node)
 	case c.Repartitioned() && (!c.Cordoned || slices.ContainsFunc(c.Pods, inTheWay)):
@@ -137,6 +155,8 @@ func inTheWay(pod string) bool { return pod != "ml/bystander" }
 
 func (a *audit) written(w write, args []string) {
 	switch {
+	case args[1] == "controller":
+		a.controllerWrote(w)
 	case w.Resource == "nodes":
 		a.nodeWritten(w, args)
 	case w.step == "evict":
@@ -218,7 +238,8 @@ func (a *audit) started(nodes []corev1.Node, n *corev1.Node, args []string) {
 		if other.Spec.Unschedulable {
 			cordoned++
 		}
-		if other.Name != n.Name && strings.Contains(other.Annotations[journal], `"failure"`) && !a.has(disturbed, n.Name) {
+		failed := strings.Contains(other.Annotations[journal], `"failure"`) && !strings.Contains(other.Annotations[journal], "startup-taint")
+		if other.Name != n.Name && failed && !a.has(disturbed, n.Name) {
 			a.broke(9, "%s was started after %s failed", n.Name, other.Name)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"k8s.io/client-go/rest"
+
 	"gpufleet.dev/gpufleet/internal/testbed/program"
 	"gpufleet.dev/gpufleet/internal/testbed/proxy"
 )
@@ -53,11 +55,16 @@ func after(step string) breakpoint  { return breakpoint{step, true} }
 
 func (r *rig) command(group string, args ...string) *process {
 	r.t.Helper()
+	return r.commandAs(r.User("someone", group), args...)
+}
+
+func (r *rig) commandAs(user *rest.Config, args ...string) *process {
+	r.t.Helper()
 	path := program.Path(r.t)
 	p := &process{rig: r, proxy: r.Proxy(), exited: make(chan struct{}), reached: make(chan struct{}), resumed: make(chan struct{})}
 	p.resume = sync.OnceFunc(func() { close(p.resumed) })
 	p.fate = func(write) proxy.Fault { return proxy.Pass }
-	p.cmd = exec.Command(path, append(args, "--kubeconfig", r.Kubeconfig(p.proxy.Config(r.User("someone", group))))...)
+	p.cmd = exec.Command(path, append(args, "--kubeconfig", r.Kubeconfig(p.proxy.Config(user)))...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
 	return p
 }

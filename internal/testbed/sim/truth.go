@@ -36,9 +36,10 @@ type Truth struct {
 type Change struct {
 	Node          string
 	Before, After Truth
-	// Cordoned and Pods were read from the API server at the moment of the
+	// Cordoned, Taints and Pods were read from the API server at the moment of the
 	// change. Pods leaves out finished ones and those of DaemonSets.
 	Cordoned bool
+	Taints   []corev1.Taint
 	Pods     []string
 	// GPUPods are those of Pods that use a GPU.
 	GPUPods []string
@@ -138,6 +139,7 @@ func (m *machine) record(ctx context.Context) error {
 		return err
 	}
 	change.Cordoned = node.Spec.Unschedulable
+	change.Taints = node.Spec.Taints
 	for _, pod := range pods.Items {
 		if finished(&pod) || ofDaemonSet(&pod) {
 			continue

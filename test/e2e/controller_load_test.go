@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"gpufleet.dev/gpufleet/internal/testbed"
+)
+
+// The delays of a node's components, in the order in which it needs them.
+const (
+	discoveryDelay = 300 * time.Millisecond
+	operandsDelay  = 500 * time.Millisecond
+	partitionDelay = 800 * time.Millisecond
+	podDelay       = 200 * time.Millisecond
+	registerDelay  = 200 * time.Millisecond
+	idealJoin      = discoveryDelay + operandsDelay + partitionDelay + podDelay + registerDelay
+)
+
+// BenchmarkControllerWith500NodesJoining has 500 nodes of a MIG pool join 5,000 others at the same moment. It reports
+// how much longer a node has the taint than its components take. The binary's requests for nodes and pods are answered
+// from memory after a millisecond, so the figure leaves out how fast an API server is. The nodes are copies of a simulated one.
+func BenchmarkControllerWith500NodesJoining(b *testing.B) {
+	g := newGrowing(b, testbed.Start(b), allMIG)
+	g.launch("a", allMIG.name)
+	g.Settle()
+	fresh := g.Node("a")
+	first := g.leader()
+	g.expectOpen(allMIG, "a")
+	first.kill()
+	pods, err := g.Client.CoreV1().Pods("").List(b.Context(), metav1.ListOptions{})
+	check(b, err)
+	model := joinModel{fresh: fresh, done: bulky(g.Node("a")), pods: pods.Items}
+
+	for b.Loop() {
+		g.freeControllerLease()
+		p := g.controller()
+		front := newFront(b, crowd{node: model.done, size: 5000}, p.proxy.Config(g.account))
+		p.cmd.Args[len(p.cmd.Args)-1] = g.Kubeconfig(front.config)
+		p.start().says("msg=leading")
+		awaitIdle(p)
+
+		added := make([]time.Duration, 500)
+		var nodes sync.WaitGroup
+		for i := range added {
+			nodes.Go(func() { added[i] = model.join(front.add(fmt.Sprint("new-", i))) - idealJoin })
+		}
+		nodes.Wait()
+		awaitIdle(p)
+		busy := front.requests.Load()
+		front.heartbeats(10 * time.Second)
+		b.ReportMetric(percentile(added, 50), "added-p50-ms")
+		b.ReportMetric(percentile(added, 99), "added-p99-ms")
+		b.ReportMetric(float64(front.mostWrites()), "writes/node")
+		b.ReportMetric(float64(busy)/float64(len(added)), "requests/node")
+		b.ReportMetric(float64(front.requests.Load()-busy), "requests-at-rest")
+		b.ReportMetric(float64(peakKiB(p.cmd.Process.Pid))/1024, "MiB")
+		p.kill()
+	}
+}
+
+// awaitIdle waits until the process has used next to no CPU for a second.
+func awaitIdle(p *process) {
+	used := func() (seconds float64) {
+		_, line, _ := strings.Cut(p.get("/metrics"), "\nprocess_cpu_seconds_total ")
+		_, err := fmt.Sscan(line, &seconds)
+		check(p.t, err)
+		return seconds
+	}
+	p.Eventually(func() error {
+		before := used()
+		time.Sleep(time.Second)
+		if more := used() - before; more > 0.03 {
+			return fmt.Errorf("it used %.2f s of CPU in a second", more)
+		}
+		return nil
+	})
+}
+
+// A joinModel is a simulated node before the controller has seen it and afterwards, with its pods.
+type joinModel struct {
+	fresh, done *corev1.Node
+	pods        []corev1.Pod
+}
+
+// join plays the components of one node, and returns for how long it had the taint.
+func (j joinModel) join(m *member) time.Duration {
+	began := time.Now()
+	m.update(func(n *corev1.Node) {
+		n.Labels = map[string]string{corev1.LabelHostname: n.Name, corev1.LabelOSStable: "linux", groupLabel: allMIG.name}
+		n.Spec.Taints = []corev1.Taint{startupTaint}
+		n.Status = *j.done.Status.DeepCopy()
+		for _, list := range []corev1.ResourceList{n.Status.Capacity, n.Status.Allocatable} {
+			maps.DeleteFunc(list, func(name corev1.ResourceName, _ resource.Quantity) bool {
+				return strings.HasPrefix(string(name), "nvidia.com/")
+			})
+		}
+	})
+	time.Sleep(discoveryDelay)
+	m.update(func(n *corev1.Node) {
+		addLabels(n, j.done, "feature.node.kubernetes.io/")
+		addLabels(n, j.fresh, "nvidia.com/gpu.deploy.", "nvidia.com/gpu.present")
+	})
+	time.Sleep(operandsDelay)
+	m.update(func(n *corev1.Node) { addLabels(n, j.fresh, "nvidia.com/") })
+	var plugin corev1.Pod
+	for _, p := range j.pods {
+		if p.Labels["app"] == "nvidia-device-plugin-daemonset" {
+			plugin = p
+		} else {
+			m.startPod(p)
+		}
+	}
+	if m.get().Labels[deployPlugin] == "true" {
+		m.startPod(plugin)
+		m.await(func(n *corev1.Node) bool { return n.Labels[deployPlugin] == "false" })
+		time.Sleep(podDelay)
+		m.stopLastPod()
+	}
+
+	m.await(func(n *corev1.Node) bool { return n.Labels[migConfig] != "" })
+	m.update(func(n *corev1.Node) { n.Labels[migState] = "pending" })
+	time.Sleep(partitionDelay)
+	m.update(func(n *corev1.Node) { n.Labels[migState] = "success" })
+
+	m.await(func(n *corev1.Node) bool { return n.Labels[deployPlugin] == "true" })
+	time.Sleep(podDelay)
+	m.startPod(plugin)
+	m.update(func(n *corev1.Node) {
+		maps.DeleteFunc(n.Labels, func(key, _ string) bool { return strings.HasPrefix(key, "nvidia.com/") })
+		addLabels(n, j.done, "nvidia.com/")
+	})
+	time.Sleep(registerDelay)
+	m.update(func(n *corev1.Node) { n.Status = j.done.Status })
+	m.await(func(n *corev1.Node) bool { return !hasStartupTaint(n.Spec.Taints) })
+	return time.Since(began)
+}
+
+// addLabels copies the labels that have one of the prefixes, and that n lacks.
+func addLabels(n, from *corev1.Node, prefixes ...string) {
+	for key, value := range from.Labels {
+		for _, prefix := range prefixes {
+			if _, has := n.Labels[key]; !has && strings.HasPrefix(key, prefix) {
+				n.Labels[key] = value
+			}
+		}
+	}
+}
