@@ -140,6 +140,9 @@ func nodeRemarks(n plan.NodePlan) []string {
 	if was != will {
 		remarks = append(remarks, "taints "+was+" → "+will)
 	}
+	if n.Target.Joining && !n.Skipped {
+		remarks = append(remarks, "loses the startup taint once it advertises those devices")
+	}
 	if n.Failure != nil {
 		remarks = append(remarks, fmt.Sprintf("failed at %s: %s", n.Failure.Step, n.Failure.Reason))
 	}
