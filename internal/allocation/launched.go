@@ -72,7 +72,13 @@ func (a *Allocation) Launched(t *site.NodeTemplate, shape *site.Shape) *Node {
 		n.Devices = n.platformDevices()
 	}
 	if t.HostPlugin == site.Yes && n.Advertiser == site.External {
-		n.Predicted = n.Devices != nil
+		n.Predicted = n.Devices != nil && shape.MostDevices <= n.Devices[0].Units()
+	}
+	if t.HostPlugin == site.Unknown && n.Pool == nil && len(n.Devices) == 0 {
+		n.Predicted = false
+	}
+	if !n.Predicted {
+		n.Devices = nil
 	}
 	return n
 }

@@ -46,6 +46,7 @@ func (c *Cluster) readConfigMaps(ctx context.Context, in *Inventory) (kindRead, 
 			r.objects = append(r.objects, trim(&found))
 		}
 	}
+	r.objects = append(r.objects, c.readAutoscalerStatus(ctx)...)
 	return r, nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // ConfigMaps is the Kind of all ConfigMaps.
@@ -116,6 +117,11 @@ func (in *Inventory) DropUnrelatedConfigMaps(isConfig func(text string) bool) {
 			return false
 		}
 		if slices.ContainsFunc(policies, func(policy *unstructured.Unstructured) bool { return sameRelease(policy, c) }) {
+			return false
+		}
+		if c.Name == autoscaler.StatusConfigMap {
+			c.Data = nil
+			c.BinaryData = nil
 			return false
 		}
 		wanted := entries[types.NamespacedName{Namespace: c.Namespace, Name: c.Name}]

@@ -83,11 +83,12 @@ func (c *catalog) launchedNode(a *allocation.Allocation, l *launch, existing []*
 	l.pool = predicted.Pool
 	n.taints = permanentTaints(predicted.Taints)
 	// A pool's labels replace those that a node comes with, and a fleet declares all that runs on it.
-	isExplained := t.Complete && (t.HostPlugin == site.No || predicted.Advertiser == site.External)
+	isExplained := t.Complete && (t.HostPlugin == site.No || predicted.Advertiser == site.External && c.maxReplicas() == 1)
 	switch {
 	case predicted.Predicted && (inPool == site.Yes || inPool == site.No && isExplained && (len(predicted.Devices) > 0 || len(t.Nodes) == 0)):
 		n.group = &group{Node: predicted, labels: a.AllocationLabels(predicted)}
 		n.gpus = c.gpusOf(predicted, nil)
+		n.gpus.classesUnknown = n.gpus.classesUnknown && (c.DRA != nil || len(predicted.Devices) == 0)
 	case t.Autoscaler == site.ClusterAutoscaler && len(t.Nodes) > 0 && len(t.Shapes) == 1 && l.shape.Hardware.GPUs == 0:
 		// The cluster autoscaler, too, takes a new node to be like one that the group has.
 		i, _ := slices.BinarySearchFunc(existing, t.Nodes[0], func(n *node, name string) int { return cmp.Compare(n.name, name) })

@@ -227,6 +227,12 @@ func (t *trial) unexpectedByKarpenter(l *launch) outcome {
 	return o
 }
 
+// expectsFewer reports whether an autoscaler is known to expect less of a resource than a pod requests.
+func expectsFewer(shape *site.Shape, r request) bool {
+	expected, expects := shape.Expected[r.Name]
+	return !expects || expected.Known && expected.Value < r.Amount
+}
+
 // unknownToEmptyGroup notes what the pod needs and the cluster autoscaler is not told of a group without nodes.
 func (t *trial) unknownToEmptyGroup(l *launch) outcome {
 	group := l.template
@@ -241,7 +247,7 @@ func (t *trial) unknownToEmptyGroup(l *launch) outcome {
 		return outcome{unknown: grows + "told of the taint " + taints[0].ToString()}
 	}
 	for _, r := range t.Requests {
-		if expected, expects := l.shape.Expected[r.Name]; site.IsPluginResource(r.Name) && (!expects || expected.Known && expected.Value < r.Amount) {
+		if site.IsPluginResource(r.Name) && expectsFewer(l.shape, r) {
 			return outcome{unknown: fmt.Sprintf("%snot told of %d %s", grows, r.Amount, r.Name)}
 		}
 	}

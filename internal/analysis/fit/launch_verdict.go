@@ -40,6 +40,8 @@ const (
 	lacksLabels = iota + 1
 	lacksGPUs
 	lacksSomething
+	// mayFitByOverlay is for a shape that Karpenter launches only if it has a NodeOverlay that the input lacks.
+	mayFitByOverlay
 	mayFit
 	surelyFits
 )
@@ -61,7 +63,7 @@ func (t *trial) countTemplates(v *view, counted *tally) {
 			}
 		}
 		switch {
-		case best.progress >= mayFit:
+		case best.progress >= mayFitByOverlay:
 			counted.add(best.outcome, 0)
 			counted.Templates = append(counted.Templates, Template{Kind: template.Kind, Name: template.Name, InstanceType: best.shape.InstanceType, Of: template})
 		case best.Cause == OverQuota || best.Cause == ByRule:
@@ -106,6 +108,8 @@ func (t *trial) attempt(cell *cell) attempt {
 		a.progress = lacksGPUs
 	case a.refuses():
 		a.progress = lacksSomething
+	case launches && slices.ContainsFunc(t.Requests, func(r request) bool { return t.catalog.isGPU(r) && expectsFewer(l.shape, r) }):
+		a.progress = mayFitByOverlay
 	case a.unknown != "":
 		a.progress = mayFit
 	default:

@@ -278,7 +278,7 @@ func (in *Input) ClusterName() string {
 
 // Recognised reports whether any document relates to GPUs or describes a cluster.
 func (in *Input) Recognised() bool {
-	return in.HasDump() || in.Proposes() || in.Submits() || len(in.Measurements) > 0
+	return in.HasDump() || in.Proposes() || in.Submits() || len(in.Measurements) > 0 || in.HasNodeTemplates()
 }
 
 // HasDump reports whether the input includes a dump or a snapshot of a cluster.

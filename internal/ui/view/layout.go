@@ -23,7 +23,7 @@ type ClusterLayout struct {
 	Name     string         `json:"name"`
 	Capacity map[string]int `json:"capacity"`
 	Nodes    []NodeLayout   `json:"nodes"`
-	// EmptyPools has a nameless example node for each pool, or size of a pool, that has no nodes yet.
+	// EmptyPools has a nameless example node for each pool, size of a pool, or kind of node of a template, that has no nodes yet.
 	EmptyPools []NodeLayout `json:"emptyPools"`
 	// Summary is nil unless the input lists the cluster's pods.
 	*capacity.Summary
@@ -34,7 +34,9 @@ type NodeLayout struct {
 	Name       string          `json:"name"`
 	Pool       string          `json:"pool"`
 	Advertiser site.Advertiser `json:"advertiser"`
-	Model      string          `json:"model"`
+	// Template is set on an example of the nodes that a NodePool or a node group would create.
+	Template *TemplateLayout `json:"template,omitempty"`
+	Model    string          `json:"model"`
 	// Hardware is nil for a GPU that neither the catalogue nor the fleet describes.
 	Hardware *gpu.Model `json:"-"`
 	// Predicted is false if the input does not determine the devices. Devices then lists what the node advertises now.
@@ -43,7 +45,7 @@ type NodeLayout struct {
 	Devices   []DeviceLayout    `json:"devices"`
 	Resources map[string]int    `json:"resources"`
 	Labels    map[string]string `json:"labels"`
-	Usage []capacity.Total `json:"usage,omitempty"`
+	Usage     []capacity.Total  `json:"usage,omitempty"`
 }
 
 // A GPULayout is one GPU.
@@ -61,7 +63,7 @@ type MIGDeviceLayout struct {
 	// Start and Size count the GPU's memory slices. Size is 0 on a GPU outside the catalogue.
 	Start int `json:"start"`
 	Size  int `json:"size"`
-	Use Use `json:"use,omitzero"`
+	Use   Use `json:"use,omitzero"`
 }
 
 // A DeviceLayout is a node's devices of one kind.
@@ -75,7 +77,7 @@ type DeviceLayout struct {
 	Resources []string `json:"resources"`
 	// DeviceClasses select a DRA device that is in no class of a fleet.
 	DeviceClasses []string `json:"deviceClasses,omitempty"`
-	Use Use `json:"use,omitzero"`
+	Use           Use      `json:"use,omitzero"`
 }
 
 // NewLayout returns a Layout with one cluster for each Allocation.
@@ -93,6 +95,7 @@ func NewLayout(allocations ...*allocation.Allocation) Layout {
 				c.Nodes = append(c.Nodes, node)
 			}
 		}
+		c.addTemplates(a)
 		slices.SortFunc(c.Nodes, func(a, b NodeLayout) int { return cmp.Compare(a.Name, b.Name) })
 		layout.Clusters = append(layout.Clusters, c)
 	}

@@ -89,7 +89,13 @@ func (n NodeLayout) Caption() string {
 	if len(n.GPUs) > 0 {
 		hardware = fmt.Sprintf("%d × %s", len(n.GPUs), hardware)
 	}
-	return hardware + ", " + advertisers[n.Advertiser]
+	switch {
+	case n.Template == nil:
+		return hardware + ", " + advertisers[n.Advertiser]
+	case n.Undecided() && n.Advertiser == site.NoAdvertiser:
+		return hardware + "; from " + n.Template.String()
+	}
+	return hardware + ", " + advertisers[n.Advertiser] + "; from " + n.Template.String()
 }
 
 // Name returns the resource names by which a pod requests the device, or a description if it needs a ResourceClaim.

@@ -95,6 +95,10 @@ func (p *page) picture(n NodeLayout) {
 	if !n.Predicted && n.Name != "" {
 		lead = "today"
 	}
+	if n.Undecided() {
+		p.linef("%sdevices that the input does not decide", pad("  "+lead, margin))
+		return
+	}
 	if len(n.Devices) == 0 {
 		p.linef("%snothing", pad("  "+lead, margin))
 	}

@@ -49,6 +49,9 @@ func evidence(s *site.Site) map[site.Autoscaler]diag.Note {
 		if mark := markOfClusterAutoscaler(n); mark != "" {
 			note(site.ClusterAutoscaler, n.Pos, "node %s has the %s", n.Name, mark)
 		}
+		if s.Cluster.Live && (n.Annotations[annotationMachine] != "" && !s.HasAll(openShiftMachineSet.Name()) || n.Annotations[annotationOwner] != "" && !s.HasAll(machineDeployment.Name())) {
+			note(site.ClusterAutoscaler, n.Pos, "node %s is a Machine, whose groups could not be listed", n.Name)
+		}
 	}
 	return found
 }

@@ -30,9 +30,11 @@ func shapeOf(instanceType string, m cloud.Machine) *site.Shape {
 	if m.GPUs > 0 && m.GPUs <= site.MaxGPUs {
 		s.Hardware.GPUs = m.GPUs
 	}
-	if isPartOfOne := m.VGPU && m.GPUs == 0 && strings.Contains(instanceType, "."); !isPartOfOne {
-		s.Expected[gpu.Resource] = site.Fact[int64]{Value: int64(s.Hardware.GPUs), Known: s.Hardware.GPUs > 0, Path: "the GPUs of the instance type"}
+	if m.VGPU && m.GPUs == 0 && strings.Contains(instanceType, ".") {
+		s.Hardware.GPUs = 1 // The node shows its part of a GPU as one, and EC2 counts none.
+		return s
 	}
+	s.Expected[gpu.Resource] = site.Fact[int64]{Value: int64(s.Hardware.GPUs), Known: s.Hardware.GPUs > 0, Path: "the GPUs of the instance type"}
 	return s
 }
 
