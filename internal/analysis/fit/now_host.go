@@ -23,6 +23,8 @@ type host struct {
 	// tenants are the pods on it, sorted by name. gone are those that a search has taken off it.
 	tenants []*room.Footprint
 	gone    sets.Set[*room.Footprint]
+	// leaving are the tenants that are being deleted.
+	leaving []*room.Footprint
 	// passing are the taints that it has now and a Verdict ignores.
 	passing []corev1.Taint
 	// counted are the resources that room counts. unhealthy is how many more of each its capacity has.
@@ -51,7 +53,9 @@ func (p *Present) newHost(n *node) *host {
 			continue
 		}
 		h.counted[name] = now
-		h.unhealthy[string(name)] = amount(name, healthy) - amount(name, now)
+		if more := amount(name, healthy) - amount(name, now); more > 0 {
+			h.unhealthy[string(name)] = more
+		}
 	}
 	h.room = room.NewNode(n.seen.Node, h.counted)
 
@@ -66,6 +70,9 @@ func (p *Present) newHost(n *node) *host {
 		f := p.footprint(pod, p.claimSpecs(pod, counted))
 		h.room.Keep(f)
 		h.tenants = append(h.tenants, f)
+		if pod.DeletionTimestamp != nil {
+			h.leaving = append(h.leaving, f)
+		}
 		if h.published != nil {
 			h.published.addUser(f, p.claimsOf(pod))
 		}

@@ -62,7 +62,8 @@ func newRemedySearch(w *waiter) *remedySearch {
 	return &remedySearch{waiter: w, price: price{math.MaxInt}, retreats: maxRetreats}
 }
 
-func (s *remedySearch) try(c candidate) {
+// try looks for a cheaper remedy on a node. short is what that lacks.
+func (s *remedySearch) try(c candidate, short []shortage) {
 	if !(price{0, 0, len(c.overQuota)}).less(s.price) {
 		return
 	}
@@ -76,21 +77,24 @@ func (s *remedySearch) try(c candidate) {
 		}
 		steps = append(steps, h.step)
 	}
-	s.makeRoom(c, steps, false)
-	if repair, needed := s.repair(c); needed {
+	outOfReach := func(one shortage) bool { return one.needsMoreThan(c.host, s.allowance(c, steps)) }
+	if s.best == nil || len(c.leaving) > 0 || !slices.ContainsFunc(short, outOfReach) {
+		s.makeRoom(c, steps, false)
+	}
+	if repair, needed := c.repair(short); needed {
 		s.makeRoom(c, append(slices.Clip(steps), repair), true)
 	}
 }
 
 // repair returns the step that brings back the devices which the pod lacks on a node, if any are unhealthy or absent.
-func (s *remedySearch) repair(c candidate) (step Step, needed bool) {
+func (c candidate) repair(all []shortage) (step Step, needed bool) {
 	var subjects []string
-	for _, short := range s.shortages(c.host, false) {
+	for _, short := range all {
 		// What a node will advertise after a change is unknown.
 		if short.kind == absent && c.changing {
 			return Step{}, false
 		}
-		if short.kind == absent || c.unhealthy[short.subject] > 0 || short.kind == ofDevices && c.published.tainted {
+		if c.mayHeal(short) {
 			subjects = append(subjects, short.subject)
 		}
 	}
@@ -100,24 +104,35 @@ func (s *remedySearch) repair(c candidate) (step Step, needed bool) {
 	return stepf(Repair, c.name, "get %s to advertise all its %s again", c.name, diag.List(subjects)), true
 }
 
-// makeRoom records the remedy that adds the fewest pods to steps, if it is the cheapest so far.
-func (s *remedySearch) makeRoom(c candidate, steps []Step, healed bool) {
+// allowance returns how many pods a remedy may end beside those steps, and still be the cheapest so far.
+func (s *remedySearch) allowance(c candidate, steps []Step) int {
 	tie := priceOf(steps)
 	tie[0] = s.price[0]
 	most := min(s.price[0], len(c.tenants))
 	if most == s.price[0] && !tie.less(s.price) {
 		most--
 	}
+	return most
+}
+
+// needsMoreThan is a quick test that rules out most nodes: that many pods cannot relieve the shortage, even if each were the largest.
+func (s shortage) needsMoreThan(h *host, pods int) bool {
+	if pods <= 0 {
+		return true
+	}
+	each := (s.need - s.free + int64(pods) - 1) / int64(pods)
+	return !slices.ContainsFunc(h.tenants, func(f *room.Footprint) bool { return s.share(f) >= each })
+}
+
+// makeRoom records the remedy that adds the fewest pods to steps, if it is the cheapest so far.
+func (s *remedySearch) makeRoom(c candidate, steps []Step, healed bool) {
+	most := s.allowance(c, steps)
 	if most < 0 {
 		return
 	}
 	defer c.restoreAll()
-	var leaving []*room.Footprint
-	for _, f := range c.tenants {
-		if f.Pod.DeletionTimestamp != nil {
-			c.release(f)
-			leaving = append(leaving, f)
-		}
+	for _, f := range c.leaving {
+		c.release(f)
 	}
 	ended, found := s.fewest(c.host, most, healed)
 	if !found {
@@ -127,7 +142,7 @@ func (s *remedySearch) makeRoom(c candidate, steps []Step, healed bool) {
 		c.release(f)
 	}
 	var awaited []*room.Footprint
-	for _, f := range leaving {
+	for _, f := range c.leaving {
 		c.restore(f)
 		if len(s.shortages(c.host, healed)) > 0 {
 			c.release(f)

@@ -48,13 +48,15 @@ func (w *waiter) candidates() iter.Seq[candidate] {
 	}
 }
 
+// suited returns the candidates in a slice that the next call overwrites.
 func (w *waiter) suited() []candidate {
 	t := w.trial
 	p := w.present
 	if w.hasInvalidClaim() {
 		return nil
 	}
-	var all []candidate
+	all := p.scratch[:0]
+	defer func() { p.scratch = all }()
 	for _, cell := range t.podView().candidates(t.placement) {
 		selects := t.placement.Selects(cell.label)
 		if selects == site.No || cell.nodes == 0 {
@@ -92,9 +94,9 @@ func (n *node) labelNow(key string) (string, site.Truth) {
 	return value, site.TruthOf(has)
 }
 
-// isOpen reports whether the node would take the pod, but for what keeps that off every node.
-func (w *waiter) isOpen(c candidate) bool {
-	return len(w.trial.placement.Untolerated(c.passing)) == 0 && len(w.ownQuotas(c)) == 0 && len(w.shortages(c.host, false)) == 0
+// isOpen reports whether the node would take the pod, but for what keeps that off every node. short is what the node lacks.
+func (w *waiter) isOpen(c candidate, short []shortage) bool {
+	return len(short) == 0 && len(w.trial.placement.Untolerated(c.passing)) == 0 && len(w.ownQuotas(c)) == 0
 }
 
 // ownQuotas returns the quotas that stop the pod on this node and not on all, since it is DRA that serves a resource here.
@@ -124,6 +126,11 @@ const (
 )
 
 func (s shortage) isAbsent() bool { return s.kind == absent }
+
+// mayHeal reports whether a shortage may be for devices that are unhealthy or absent.
+func (h *host) mayHeal(s shortage) bool {
+	return s.kind == absent || h.unhealthy[s.subject] > 0 || s.kind == ofDevices && h.published.tainted
+}
 
 // shortages returns what the node lacks for the pod. If healed is set, it has all its devices, and they are healthy.
 func (w *waiter) shortages(h *host, healed bool) []shortage {

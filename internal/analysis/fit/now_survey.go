@@ -42,13 +42,14 @@ func (w *waiter) survey() *survey {
 		if c.template != nil && !slices.Contains(templates, c.template) {
 			templates = append(templates, c.template)
 		}
-		if w.isOpen(c) {
+		short := w.shortages(c.host, false)
+		if w.isOpen(c, short) {
 			s.open++
 			s.unknown = appendUnique(s.unknown, w.doubt(c))
 		} else {
-			groups.addNode(w, c)
+			groups.addNode(w, c, short)
 		}
-		search.try(c)
+		search.try(c, short)
 	}
 	s.obstacles = groups.sorted()
 	s.crowded = w.crowded
@@ -97,19 +98,18 @@ func (groups obstacleGroups) add(cause Cause, message, node string) *obstacleGro
 	return g
 }
 
-func (groups obstacleGroups) addNode(w *waiter, c candidate) {
+func (groups obstacleGroups) addNode(w *waiter, c candidate, short []shortage) {
 	for _, h := range w.closures(c) {
 		groups.add(h.Cause, h.Message, c.name)
 	}
 	for _, e := range w.ownQuotas(c) {
 		groups.add(OverQuota, e.hold().Message+" where DRA serves it", c.name)
 	}
-	var healed []shortage
-	now := w.shortages(c.host, false)
-	if len(now) > 0 {
+	healed := short
+	if slices.ContainsFunc(short, c.mayHeal) {
 		healed = w.shortages(c.host, true)
 	}
-	for _, s := range now {
+	for i, s := range short {
 		remains := slices.ContainsFunc(healed, func(other shortage) bool { return other.subject == s.subject })
 		switch {
 		case s.kind == absent:
@@ -125,7 +125,7 @@ func (groups obstacleGroups) addNode(w *waiter, c candidate) {
 			groups.add(Full, "full: no room for another pod", c.name)
 		default:
 			if g := groups.add(Full, s.subject, c.name); g.roomiest == nil || s.free > g.roomiest.free {
-				g.roomiest = &s
+				g.roomiest = &short[i]
 			}
 		}
 	}

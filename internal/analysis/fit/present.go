@@ -45,6 +45,7 @@ type Present struct {
 	hosts     []*host
 	templates map[string]*site.NodeTemplate
 
+	scratch    []candidate
 	classified map[string][]device
 	allocated  map[deviceTrial]outcome
 	used       map[int]map[string]int64
@@ -189,7 +190,7 @@ func (p *Present) Prospect(pod *corev1.Pod) Prospect {
 		open := make([]byte, len(p.hosts))
 		for c := range w.candidates() {
 			suited[c.index] = 1
-			if w.isOpen(c) {
+			if !c.room.TooFull(w.footprint) && w.isOpen(c, w.shortages(c.host, false)) {
 				open[c.index] = 1
 			}
 		}

@@ -164,6 +164,11 @@ func (n *Node) Shortages(f *Footprint) []Shortage {
 	return short
 }
 
+// TooFull reports whether one of the pod's asks alone is more than is left. It is much faster than Shortages.
+func (n *Node) TooFull(f *Footprint) bool {
+	return slices.ContainsFunc(f.Asks, func(a Ask) bool { return n.available(a) < a.Amount })
+}
+
 // Share returns the most that an Ask could gain if the pod left the node.
 func (n *Node) Share(f *Footprint, wanted Ask) int64 {
 	var share int64
@@ -178,9 +183,7 @@ func (n *Node) Share(f *Footprint, wanted Ask) int64 {
 
 // Admit places a pod if there is room for it, and reports whether there was.
 func (n *Node) Admit(f *Footprint) bool {
-	isShort := func(a Ask) bool { return n.available(a) < a.Amount }
-	// Most offers fail the first test, which allocates nothing.
-	if slices.ContainsFunc(f.Asks, isShort) || len(n.Shortages(f)) > 0 || slices.ContainsFunc(n.pods, f.Repels) {
+	if n.TooFull(f) || len(n.Shortages(f)) > 0 || slices.ContainsFunc(n.pods, f.Repels) {
 		return false
 	}
 	for _, a := range f.Asks {
