@@ -58,7 +58,6 @@ rules:
   - apiGroups: [serving.kserve.io]
     resources: [servingruntimes, clusterservingruntimes]
     verbs: [list]
-<<<<<<< HEAD
   # The queues of Kueue, KAI and Volcano, and Kueue's Configuration.
   - apiGroups: [kueue.x-k8s.io]
     resources: [resourceflavors, clusterqueues, localqueues, cohorts, admissionchecks, topologies]
@@ -72,12 +71,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [kueue-manager-config]
-=======
+    verbs: [get]
   # It shows that the cluster autoscaler runs, also where a cloud hides it.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-status]
->>>>>>> 4bf3fd7 (Show the templates that have no nodes, and take them as input by themselves)
     verbs: [get]
   # They show whether the cluster has a fence, and what it was made for.
   - apiGroups: [admissionregistration.k8s.io]

@@ -34,17 +34,20 @@ rules:
   - apiGroups: [nvidia.com]
     resources: [clusterpolicies, nvidiadrivers, gpuclusters]
     verbs: [list]
-<<<<<<< HEAD
-  # The templates of nodes that do not exist yet.
+  # A pod is admitted if an autoscaler would create a node for it.
   - apiGroups: [karpenter.sh, karpenter.k8s.aws, karpenter.azure.com, eks.amazonaws.com]
     resources: [nodepools, nodeoverlays, ec2nodeclasses, aksnodeclasses, nodeclasses]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io, autoscaling.openshift.io]
     resources: [machinedeployments, machinepools, machinesets, machineautoscalers]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [awsmachinetemplates, awsmachinepools, azuremachinetemplates, azuremachinepools, gcpmachinetemplates]
-    verbs: [list]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
   # A TrainJob and an InferenceService take most of their pods from these.
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainingruntimes, clustertrainingruntimes]
@@ -70,22 +73,6 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list]
-=======
-  # A pod is admitted if an autoscaler would create a node for it.
-  - apiGroups: [karpenter.sh, karpenter.k8s.aws, karpenter.azure.com, eks.amazonaws.com]
-    resources: [nodepools, nodeoverlays, ec2nodeclasses, aksnodeclasses, nodeclasses]
-    verbs: [list, watch]
-  - apiGroups: [cluster.x-k8s.io, machine.openshift.io, autoscaling.openshift.io]
-    resources: [machinedeployments, machinepools, machinesets, machineautoscalers]
-    verbs: [list, watch]
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [awsmachinetemplates, awsmachinepools, azuremachinetemplates, azuremachinepools, gcpmachinetemplates]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [cluster-autoscaler-status]
-    verbs: [get]
->>>>>>> 4bf3fd7 (Show the templates that have no nodes, and take them as input by themselves)
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
