@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/source/manifest"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 	"gpufleet.dev/gpufleet/internal/upstream/osmo"
 	"gpufleet.dev/gpufleet/internal/upstream/policystack"
@@ -199,9 +200,11 @@ func (r *Result) measured() *constraint.Measured {
 	}
 	if !r.knowsNodes() {
 		facts.Measurements = cloud.Resolve(facts.Measurements, nil)
+		facts.AddEKSNodes(autoscaler.EKSNodes(r.Proposed.Site, r.Proposed.Site.Scaling))
 		return facts
 	}
 	facts.Measurements = cloud.Resolve(facts.Measurements, r.Observed.Site.Nodes)
+	facts.AddEKSNodes(autoscaler.EKSNodes(r.Observed.Site, r.Proposed.Site.Scaling))
 	facts.GPUNodes = map[string]map[string]string{}
 	for _, n := range r.Observed.Site.Nodes {
 		if n.HasGPU() {

@@ -38,7 +38,7 @@ func Import(clusters []*Result, kubeContext string) ([]*adopt.Adoption, error) {
 
 // try runs the equivalent of check, render and plan for a draft fleet against the cluster's dump.
 func (r *Result) try(f *fleet.Cluster, source adopt.Source) (adopt.Verdict, error) {
-	trial, err := Evaluate(Input{Name: f.Name, Fleet: f, Documents: r.Documents.Dump(), Options: Options{Ignore: r.Ignore}})
+	trial, err := Evaluate(Input{Name: f.Name, Fleet: f, Documents: r.Documents.DumpAndTemplates(), Options: Options{Ignore: r.Ignore}})
 	if err != nil {
 		return adopt.Verdict{}, err
 	}

@@ -109,7 +109,7 @@ func (r *Result) drift() *check.Drift {
 		return drift // The input has no nodes.
 	}
 	for _, d := range p.NodeDrift() {
-		if d.Kind != plan.KindNode {
+		if d.Kind != plan.KindNode && d.Kind != plan.KindTemplate {
 			continue
 		}
 		at := r.Fleet.Spec.Pos("pools")

@@ -92,7 +92,10 @@ type Exclusion struct {
 type concessions struct {
 	// outside gives the reason for each node to leave out.
 	outside map[string]string
-	waivers []string
+	// empty gives the reason for each pool without nodes to leave out. nodesOnly, if set, says why the pools must allow nothing but the nodes.
+	empty     map[emptyPool]string
+	nodesOnly string
+	waivers   []string
 }
 
 // Adopt returns the fleet for a source.
@@ -102,7 +105,7 @@ func Adopt(source Source, try Trial) (*Adoption, error) {
 		return nil, fmt.Errorf("a fleet uses the GPU Operator's device plugin, and would lose the values of the chart %s; "+
 			"give a dump or --live too, and its nodes are left outside the pools", site.PluginChart)
 	}
-	conceded := concessions{outside: map[string]string{}}
+	conceded := concessions{outside: map[string]string{}, empty: map[emptyPool]string{}}
 	for {
 		d := newDraft(source, conceded)
 		a, err := d.adoption()
@@ -117,6 +120,9 @@ func Adopt(source Source, try Trial) (*Adoption, error) {
 		if changed := conceded.addFor(d, harms); !changed {
 			for _, h := range harms {
 				a.Problems = append(a.Problems, h.String())
+			}
+			if verdict.End != nil {
+				a.Notes = append(a.Notes, d.templateNotes(verdict.End)...)
 			}
 			return a, nil
 		}
@@ -135,6 +141,9 @@ type draft struct {
 	models  []*gpu.Model
 	pools   []*pool
 	classes []*class
+	// labelOf has the label that selects each template's nodes, and labelOfNode has it by the names of those nodes.
+	labelOf     map[*site.NodeTemplate]label
+	labelOfNode map[string]label
 	// outside gives the reason for each GPU node that is in no pool.
 	outside  map[string]string
 	notes    []string

@@ -16,7 +16,7 @@ import (
 // it sees a node use it. So the fleet contains an old config only if apply will
 // not move the nodes that use it, or if a render would not see those nodes.
 
-// lastingNodes returns the nodes whose present configs the fleet must contain.
+// lastingNodes returns the nodes whose present configs the fleet must contain, with those that an empty pool will get.
 func (d *draft) lastingNodes() []*allocation.Node {
 	stays := map[string]bool{}
 	for _, p := range d.pools {
@@ -24,9 +24,15 @@ func (d *draft) lastingNodes() []*allocation.Node {
 			stays[n.Name] = p.replaced() || d.today != d.Observed
 		}
 	}
-	return slices.DeleteFunc(d.nodes(), func(n *allocation.Node) bool {
+	lasting := slices.DeleteFunc(d.nodes(), func(n *allocation.Node) bool {
 		return !slices.ContainsFunc(n.Names, func(name string) bool { return stays[name] || d.outside[name] != "" })
 	})
+	for _, p := range d.pools {
+		if len(p.nodes) == 0 {
+			lasting = append(lasting, p.group)
+		}
+	}
+	return lasting
 }
 
 // labelValues returns the values of a label on the lastingNodes and on the node templates.

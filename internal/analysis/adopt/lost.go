@@ -10,17 +10,23 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // A node that has lost a GPU belongs in the pool that it will match after the
 // repair. If it had a pool of its own, the repair would make the fleet wrong.
 
+// formerGPUs returns how many GPUs a node had before it lost some, or 0. In a node group the instance type shows that too.
+func (d *draft) formerGPUs(n *site.Node, group *allocation.Node) int {
+	if built := autoscaler.GPUsOfNode(n); built > group.Hardware.GPUs && d.nodeGroupOf(n).key != "" {
+		return built
+	}
+	return group.FormerGPUs(n)
+}
+
 // gatherShortNodes moves each node that reports too few GPUs into the pool of its peers.
 func (d *draft) gatherShortNodes() {
-	place := map[*site.Node]int{}
-	for i, n := range d.today.Site.Nodes {
-		place[n] = i
-	}
+	place := d.places()
 	// Pools with the most GPUs go first, because a smaller pool may consist of their broken nodes.
 	homes := slices.SortedStableFunc(slices.Values(d.pools), func(a, b *pool) int {
 		return cmp.Or(cmp.Compare(b.gpus, a.gpus), cmp.Compare(len(b.taints), len(a.taints)))
@@ -36,7 +42,7 @@ func (d *draft) gatherShortNodes() {
 		}
 		var short []*site.Node
 		for _, n := range d.today.Site.Nodes {
-			if !taken[n] && d.conceded.outside[n.Name] == "" && nodeProblem(n) == "" && p.isHomeOf(n, d.today.Node(n.Name)) {
+			if !taken[n] && d.conceded.outside[n.Name] == "" && nodeProblem(n) == "" && d.nodeGroupOf(n) == p.nodeGroup && p.isHomeOf(n, d.today.Node(n.Name)) {
 				short = append(short, n)
 				taken[n] = true
 				delete(d.outside, n.Name)
@@ -58,7 +64,7 @@ func (p *pool) isHomeOf(n *site.Node, group *allocation.Node) bool {
 	}
 	if group == nil {
 		// In a node group, the pool's selector picks the node up again after the repair.
-		return pooled && p.nodeGroup.key == "" && nodeGroupOf(n).key == ""
+		return pooled && p.nodeGroup.key == ""
 	}
 	has := group.Hardware.GPUs
 	if has == 0 || !allocation.PlausibleLoss(has, p.gpus) || !p.hasModelOf(group) || !p.hasSameSettings(n, group) {
@@ -93,7 +99,7 @@ func (p *pool) hasSameSettings(n *site.Node, group *allocation.Node) bool {
 	}
 	// Without a MIG config, only the GPUs show how they are partitioned.
 	sameGeometry := p.group.MIGConfig != "" || maps.Equal(group.Hardware.Geometry, p.group.Hardware.Geometry)
-	return nodeGroupOf(n) == p.nodeGroup && group.Advertiser == p.advertiser && group.Hardware.Platform == p.group.Hardware.Platform && sameGeometry
+	return group.Advertiser == p.advertiser && group.Hardware.Platform == p.group.Hardware.Platform && sameGeometry
 }
 
 // noteLostGPUs records and notes the nodes that have lost a GPU, which apply will skip.
@@ -103,7 +109,12 @@ func (d *draft) noteLostGPUs() {
 		p.lost = map[string]bool{}
 		byEvidence := map[string][]string{}
 		for _, n := range p.nodes {
-			if evidence := cmp.Or(allocation.Shortfall(d.today.Node(n.Name), p.gpus), unhealthy[n.Name].Evidence.Message); evidence != "" {
+			group := d.today.Node(n.Name)
+			expected := p.gpus
+			if group != nil {
+				expected = p.counts.AtLeast(max(group.Hardware.GPUs, d.formerGPUs(n, group)))
+			}
+			if evidence := cmp.Or(allocation.Shortfall(group, expected), unhealthy[n.Name].Evidence.Message); evidence != "" {
 				p.lost[n.Name] = true
 				byEvidence[evidence] = append(byEvidence[evidence], n.Name)
 			}

@@ -20,8 +20,10 @@ import (
 func (d *draft) noteTheRest() {
 	s := d.Settings.Site
 	switch {
-	case len(d.nodes()) == 0:
+	case len(d.nodes()) == 0 && len(d.pools) == 0:
 		d.notes = slices.Insert(d.notes, 0, "The input has no GPU nodes, so there are no pools, and without pools nothing is rendered. Import again with a dump or --live, or write them.")
+	case d.Observed == nil:
+		d.notef("The input has no nodes, so the pools follow the templates and the given values. Use --live with plan.")
 	case d.today != d.Observed:
 		d.notef("The dump lacks some of the operator's objects, so the fleet was tried as if the given values were installed. Use --live with plan.")
 	case d.Settings != d.Observed:
@@ -87,7 +89,7 @@ func (d *draft) noteOperator() {
 func (d *draft) noteFewGPUs() {
 	for _, n := range d.nodes() {
 		instanceType := n.Labels[corev1.LabelInstanceTypeStable]
-		if want := cloud.GPUsOf(instanceType); n.Hardware.GPUs > 0 && n.Hardware.GPUs < want {
+		if want := cloud.GPUsOf(instanceType); n.Hardware.GPUs > 0 && n.Hardware.GPUs < want && !d.anyPool(func(p *pool) bool { return p.lost[n.Names[0]] && p.counts.Has(want) }) {
 			d.notef("The instance type %s has %d GPUs, and these nodes show %d: %s. If a GPU has failed, import again after the repair.",
 				instanceType, want, n.Hardware.GPUs, diag.List(n.Names))
 		}

@@ -13,15 +13,21 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
-// A pool is a set of identical nodes.
+// A pool is a set of nodes that differ at most in their number of GPUs.
 type pool struct {
+	// shape is that of the largest node that is known.
 	shape
-	name  string
-	nodes []*site.Node
-	// group is the prediction for the node with the most GPUs, or for the first such node.
+	counts site.GPUCounts
+	name   string
+	nodes  []*site.Node
+	// group is the prediction for that node.
 	group *allocation.Node
 	// nodeGroup is the label of the node group that created the nodes, if any.
 	nodeGroup label
+	// template is nil unless the input has that of the node group. machines are those of the pool's model that it launches, the smallest first.
+	template     *site.NodeTemplate
+	machines     []*site.Shape
+	startupTaint bool
 	// selector is nil if the nodes are listed by name.
 	selector map[string]string
 	// lost has the nodes that have lost a GPU.
@@ -40,6 +46,7 @@ func (d *draft) formPools() {
 		shape    shape
 		key, why string
 	}
+	d.labelTemplates()
 	pools := map[poolKey]*pool{}
 	described := map[*allocation.Node]description{}
 	for _, n := range d.today.Site.Nodes {
@@ -59,11 +66,11 @@ func (d *draft) formPools() {
 			d.outside[n.Name] = why
 			continue
 		}
-		if former := group.FormerGPUs(n); former > 0 {
+		if former := d.formerGPUs(n, group); former > 0 {
 			desc.shape.gpus = former
 			desc.key = desc.shape.key()
 		}
-		key := poolKey{desc.key, n.Labels[site.LabelPool], nodeGroupOf(n)}
+		key := poolKey{desc.key, n.Labels[site.LabelPool], d.nodeGroupOf(n)}
 		if pools[key] == nil {
 			pools[key] = &pool{shape: desc.shape, group: group, nodeGroup: key.nodeGroup}
 			d.pools = append(d.pools, pools[key])
@@ -74,12 +81,9 @@ func (d *draft) formPools() {
 		pools[key].nodes = append(pools[key].nodes, n)
 	}
 	d.gatherShortNodes()
-	members := d.nodesByGroup()
-	for _, p := range d.pools {
-		if p.nodeGroup.key != "" {
-			d.chooseSelector(p, members[p.nodeGroup])
-		}
-	}
+	d.mergeSizes()
+	d.addTemplates()
+	d.chooseSelectors()
 	d.namePools()
 	d.noteLostGPUs()
 }
@@ -108,9 +112,22 @@ func (d *draft) namePools() {
 	slices.SortFunc(d.pools, func(a, b *pool) int { return strings.Compare(a.name, b.name) })
 }
 
+// givenName returns the name that the pool's nodes or template have for it, or "".
+func (p *pool) givenName() string {
+	for _, n := range p.nodes {
+		if name := n.Labels[site.LabelPool]; name != "" {
+			return name
+		}
+	}
+	if p.template != nil {
+		return p.template.Labels[site.LabelPool]
+	}
+	return ""
+}
+
 // names returns the pool's candidate names, the best first.
 func (p *pool) names() []string {
-	given := cmp.Or(p.nodes[0].Labels[site.LabelPool], p.nodeGroup.value)
+	given := cmp.Or(p.givenName(), p.nodeGroup.value)
 	kind := words(p.model.ID, p.geometryWord(), sharing{strategy: cmp.Or(p.sharing.strategy, p.platform.Sharing)}.word())
 	if p.advertiser == site.DRA {
 		kind = words(kind, "dra")

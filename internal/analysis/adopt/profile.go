@@ -11,6 +11,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/source/constraint"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/values"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
@@ -35,7 +36,7 @@ type profile struct {
 func (d *draft) chooseProfile() {
 	var selections []string
 	for _, provider := range cloud.Providers {
-		if slices.ContainsFunc(d.today.Site.Nodes, func(n *site.Node) bool { return n.HasGPU() && provider.Labelled(n) }) {
+		if d.hasGPUsOn(provider) {
 			selections = append(selections, provider.Profiles...)
 		}
 	}
@@ -59,6 +60,23 @@ func (d *draft) chooseProfile() {
 	}
 	d.profile = declare(settings)
 	d.profile.hint = hint
+}
+
+// hasGPUsOn reports whether the provider's node groups have GPUs, or on EKS whether Karpenter's nodes have or will.
+func (d *draft) hasGPUsOn(provider cloud.Provider) bool {
+	nodes := d.today.Site.Nodes
+	inGroup := func(t *site.NodeTemplate) bool {
+		return autoscaler.IsForGPUs(t) && slices.ContainsFunc(provider.PoolLabels, func(key string) bool { return t.Labels[key] != "" })
+	}
+	if slices.ContainsFunc(nodes, func(n *site.Node) bool { return n.HasGPU() && provider.Labelled(n) }) || slices.ContainsFunc(d.templates(), inGroup) {
+		return true
+	}
+	outside := d.eksNodes()
+	return provider.IsEKS() && outside.Ungrouped && (len(outside.Modes) > 0 && len(nodes) == 0 || slices.ContainsFunc(nodes, provider.Runs))
+}
+
+func (d *draft) eksNodes() cloud.EKSNodes {
+	return autoscaler.EKSNodes(d.today.Site, d.Settings.Site.Scaling)
 }
 
 func builtIn(selection string) (profile, []fleet.Constraint) {
@@ -95,7 +113,9 @@ func (d *draft) ownedSettings() map[string]*values.Value {
 }
 
 func (d *draft) suits(p profile, settings map[string]*values.Value) bool {
-	if p.external && !slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Advertiser == site.External }) {
+	bringsPlugin := func(t *site.NodeTemplate) bool { return t.HostPlugin == site.Yes && autoscaler.IsForGPUs(t) }
+	hasExternal := slices.ContainsFunc(d.nodes(), func(n *allocation.Node) bool { return n.Advertiser == site.External }) || slices.ContainsFunc(d.templates(), bringsPlugin)
+	if p.external && !hasExternal {
 		return false
 	}
 	for component, overrides := range p.overrides {
@@ -113,10 +133,18 @@ func (d *draft) suits(p profile, settings map[string]*values.Value) bool {
 
 // satisfies reports whether the constraints are met. If only a measurement is missing, source names the input that has it.
 func (d *draft) satisfies(constraints []fleet.Constraint) (source string, met bool) {
+	measured := d.Measured
+	if measured == nil {
+		measured = &constraint.Measured{}
+		measured.AddEKSNodes(d.eksNodes())
+	}
 	for _, declared := range constraints {
+		if measured.IsOpen(declared.Name) {
+			continue
+		}
 		k, err := declared.Parse()
 		if err == nil {
-			err = k.Evaluate(*cmp.Or(d.Measured, &constraint.Measured{}))
+			err = k.Evaluate(*measured)
 		}
 		if errors.Is(err, constraint.ErrMissing) {
 			source = k.Source()

@@ -92,7 +92,7 @@ func (d *draft) advertiserProblem(n *allocation.Node) string {
 func hardwareProblem(n *allocation.Node) string {
 	hw := n.Hardware
 	switch {
-	case gpu.BoardLabel(hw.Reported) == "":
+	case gpu.BoardLabel(hw.Reported) == "" && (hw.Model == nil || len(n.Names) > 0):
 		return "neither its labels nor a ResourceSlice name its GPUs"
 	case hw.Model == nil && (len(hw.MIGDevices) > 0 || slices.ContainsFunc(n.GPUs, func(g allocation.GPU) bool { return g.Geometry != nil })):
 		return "its GPU, " + gpu.BoardLabel(hw.Reported) + ", is partitioned, and the catalogue lacks its MIG profiles"

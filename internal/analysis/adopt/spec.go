@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/values"
 )
 
@@ -22,7 +23,7 @@ func (p *pool) tree() *values.Value {
 	for _, n := range p.nodes {
 		nodes = append(nodes, n.Name)
 	}
-	fields := []values.Field{values.F("nodes", texts(nodes)), values.F("model", text(p.model.ID)), values.F("gpus", number(p.gpus))}
+	fields := []values.Field{values.F("nodes", texts(nodes)), values.F("model", text(p.model.ID)), values.F("gpus", p.counts.Tree(diag.Pos{}))}
 	if p.selector != nil {
 		fields[0] = values.F("selector", treeOf(p.selector))
 	}
@@ -39,6 +40,9 @@ func (p *pool) tree() *values.Value {
 	fields = append(fields, values.F("mig", listOf(partitions...)), values.F("sharing", p.sharingTree()), values.F("taints", listOf(taints...)))
 	if p.replaced() {
 		fields = append(fields, values.F("rollout", text(string(site.Replace))))
+	}
+	if p.startupTaint {
+		fields = append(fields, values.F("startupTaint", boolean(true)))
 	}
 	return mapOf(slices.DeleteFunc(fields, func(f values.Field) bool { return f.Value.Kind() == values.List && len(f.Value.Items()) == 0 })...)
 }

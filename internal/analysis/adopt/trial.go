@@ -102,7 +102,7 @@ func offer(n *allocation.Node) string {
 }
 
 // addFor makes the smallest concession that may fix the harms: first it waives a rule,
-// then it leaves out the harmed nodes, and last it drops every pool. It reports
+// then it leaves out the harmed nodes, then what only templates show, and last it drops every pool. It reports
 // false if there is nothing to fix, or nothing left to concede.
 func (c *concessions) addFor(d *draft, harms []harm) bool {
 	waived := len(c.waivers)
@@ -129,10 +129,35 @@ func (c *concessions) addFor(d *draft, harms []harm) bool {
 	if len(c.outside) > before {
 		return true // The waivers were reset, since only those nodes may have needed them.
 	}
+	if c.addForTemplates(d, harms) {
+		return true
+	}
 	for _, p := range d.pools {
 		for _, n := range p.nodes {
 			c.outside[n.Name] = "any pool has the chart values rendered, and then " + harms[0].String()
 		}
 	}
 	return len(d.pools) > 0
+}
+
+// addForTemplates leaves out the pools without nodes that a harm names, or failing that all that the templates add.
+func (c *concessions) addForTemplates(d *draft, harms []harm) bool {
+	before := len(c.empty)
+	for _, h := range harms {
+		_, named, _ := strings.Cut(h.what, "pool ")
+		names := strings.FieldsFunc(named, func(r rune) bool { return strings.ContainsRune(" ,;:()", r) })
+		for _, p := range d.pools {
+			if len(p.nodes) == 0 && slices.Contains(names, p.name) {
+				c.empty[emptyPool{p.template, p.model}] = "in a pool, " + h.what
+			}
+		}
+	}
+	if len(c.empty) > before {
+		return true
+	}
+	if !d.anyPool(func(p *pool) bool { return p.template != nil }) {
+		return false
+	}
+	c.nodesOnly = "with the pools of the templates, " + harms[0].String()
+	return true
 }

@@ -18,7 +18,7 @@ var driverRules = append([]Rule{{
 	ID: "driver-two-owners", Severity: diag.Error,
 	Why:   "Where the host or the platform has a driver, the operator's either fails to load or skips its install, and driver.version means nothing.",
 	Fix:   "set driver.enabled: false, or label these nodes " + site.LabelDeployDriver + "=false",
-	check: eachNode(driverTwoOwners),
+	check: allOf(eachNode(driverTwoOwners), eachLaunched(imageHasDriver)),
 }, {
 	ID: "driver-no-owner", Severity: diag.Error,
 	Why:   "Without a driver every other component waits for ever. On GKE the label that turns off Google's plugin turns off its driver install too.",
@@ -28,7 +28,7 @@ var driverRules = append([]Rule{{
 	ID: "driver-image-missing", Severity: diag.Error,
 	Why:   "The operator ends the driver image's tag with the node's OS, and NVIDIA publishes none for Debian, Amazon Linux 2, Bottlerocket, Talos or Container-Optimized OS. Each Ubuntu has images of some releases only, and precompiled ones for some kernels only.",
 	Fix:   "install the driver on the host and set driver.enabled: false, or point driver.repository at images of your own",
-	check: allOf(eachNode(driverImageMissing), eachNode(driverReleaseNotBuilt), precompiledImageMissing),
+	check: allOf(eachNodeToCome(driverImageMissing), eachNode(driverReleaseNotBuilt), precompiledImageMissing),
 }, {
 	ID: "driver-mixed-os", Severity: diag.Error,
 	Why:   "A ClusterPolicy has one driver image, so with two operating systems its tag flips, and every node's driver is reloaded with an image that is wrong for some.",

@@ -19,22 +19,22 @@ var driverGPURules = []Rule{{
 	ID: "driver-lacks-gpu", Severity: diag.Error,
 	Why:   "A driver ignores a GPU that its branch does not support, so the node advertises nothing. Branch 580 is the last for Maxwell, Pascal and Volta, and the default of v26.7.0 is later.",
 	Fix:   "pin driver.version to a branch that supports the GPU, or give its nodes an NVIDIADriver of their own",
-	check: eachNode(driverLacksGPU),
+	check: eachNodeToCome(driverLacksGPU),
 }, {
 	ID: "driver-module-type", Severity: diag.Error,
 	Why:   "The open kernel modules need Turing or later, and Blackwell and the GH200 work with no others. A type that is set is installed whatever the GPU.",
 	Fix:   "set driver.kernelModuleType: auto",
-	check: eachNode(driverModuleType),
+	check: eachNodeToCome(driverModuleType),
 }, {
 	ID: "driver-needs-grid", Severity: diag.Warning,
 	Why:   "Some of the clouds' machine types get a vGPU and not the GPU itself. Only the GRID driver loads there, and NVIDIA's public images lack it.",
 	Fix:   "use the cloud's driver and label these nodes " + site.LabelDeployDriver + "=false, or point driver.repository at a GRID image of your own",
-	check: eachNode(driverNeedsGRID),
+	check: eachNodeToCome(driverNeedsGRID),
 }, {
 	ID: "driver-mig-defect", Severity: diag.Warning,
 	Why:   "Some releases of branches 570 and 575 fail on nodes that use MIG. They include the defaults of v25.3.0 to v25.3.2.",
 	Fix:   "set driver.version to a release without the defect",
-	check: eachNode(driverMIGDefect),
+	check: eachNodeToCome(driverMIGDefect),
 }, {
 	ID: "driver-gds", Severity: diag.Error,
 	Why:   "GPUDirect Storage needs the open kernel modules from nvidia-fs 2.17.5 on, and a driver that is not precompiled. Where the operator checks this, it installs no driver at all.",

@@ -96,7 +96,7 @@ func constraints(s *Subject, c *fleet.Cluster, report Reporter) {
 		}
 		err = k.Evaluate(*s.Measured)
 		missing := errors.Is(err, constraint.ErrMissing)
-		if err == nil || missing && s.Observed == nil {
+		if err == nil || missing && (s.Observed == nil || s.Measured.IsOpen(declared.Name)) {
 			continue
 		}
 		cited := report.Citing(diag.Notef(declared.Pos(), "%s must be %s", declared.Name, declared.Value))

@@ -26,7 +26,7 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 	mixed := &allocation.Allocation{Site: &s}
 	for _, n := range base.Nodes {
 		// A pod can go to a pool without nodes only if an autoscaler fills it.
-		grows := n.Pool != nil && n.Pool.Rollout == site.Replace
+		grows := n.Pool != nil && (n.Pool.Rollout == site.Replace || n.Pool.StartupTaint)
 		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || grows {
 			mixed.Nodes = append(mixed.Nodes, part)
 		}

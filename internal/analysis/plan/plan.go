@@ -25,6 +25,8 @@ type Plan struct {
 	// LeftOut counts the nodes that would change and that the filters leave out.
 	LeftOut      int           `json:"leftOut"`
 	Replacements []Replacement `json:"replacements"`
+	// Templates are the NodePools and node groups that must change.
+	Templates []TemplateChange `json:"templates"`
 
 	Capacity []Capacity `json:"capacity"`
 	Renames  []Rename   `json:"renames"`
@@ -150,8 +152,7 @@ func New(observed, proposed *allocation.Allocation, findings diag.Findings, opts
 		return nil, err
 	}
 	p.losses = allocation.Losses(observed, proposed)
-	p.replace(proposed)
-	p.warnOfAutoscalers(proposed)
+	p.planTemplates(proposed)
 	p.classes = wantedClasses(proposed.Site)
 	p.finish(p.desiredByNode(proposed), proposed)
 	return p.Plan, nil
@@ -166,7 +167,7 @@ func (p *Plan) HasChanges() bool {
 	}
 	hasNewResource := slices.ContainsFunc(p.Capacity, func(c Capacity) bool { return c.Before == 0 })
 	hasOutdatedDriver := slices.ContainsFunc(p.Findings, func(f diag.Finding) bool { return f.Rule == ruleDriverOutdated })
-	return p.MovesNodes() || p.ReplacesNodes() || p.installChanges() || !p.filtered && (hasNewResource || hasOutdatedDriver)
+	return p.MovesNodes() || p.ReplacesNodes() || len(p.Templates) > 0 || p.installChanges() || !p.filtered && (hasNewResource || hasOutdatedDriver)
 }
 
 // Targets returns each node's target, in the order in which to start them.

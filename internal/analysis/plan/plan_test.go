@@ -169,7 +169,9 @@ func TestPlanWarnsOfAnAutoscaledPoolChangedInPlace(t *testing.T) {
 func TestPlanWarnsOfANodePoolThatHasMadeNoNodeYet(t *testing.T) {
 	s := newScene(t, "a:whole>whole")
 	s.pool("dra").Selector = map[string]string{"karpenter.sh/nodepool": "gpu"}
-	s.installed += "\n---\n{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {template: {metadata: {labels: {team: ml}}}}}"
+	const nodePool = "\n---\n{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {template: {metadata: {labels: {team: ml}}}}}"
+	s.installed += nodePool
+	s.proposed += nodePool
 	s.expect("findings", plannedRules(s.plan()), "[autoscaled-in-place]")
 }
 

@@ -40,7 +40,7 @@ func newPlanner(observed *allocation.Allocation, opts Options) *planner {
 		observed: observed, opts: opts, refused: map[string]int{}, related: rollout.NewRelated(s.Cluster),
 		nodes: map[string]*site.Node{}, pods: map[string][]*corev1.Pod{}, claims: map[string]*resourcev1.ResourceClaim{},
 		Plan: &Plan{
-			Nodes: []NodePlan{}, Replacements: []Replacement{}, Capacity: []Capacity{}, Renames: []Rename{},
+			Nodes: []NodePlan{}, Replacements: []Replacement{}, Templates: []TemplateChange{}, Capacity: []Capacity{}, Renames: []Rename{},
 			Stranded: []string{}, StrandedWorkloads: []string{}, BlockingPDBs: []BlockingPDB{}, FlagsNeeded: []PodFlag{},
 			Findings: diag.Findings{}, Refusals: []Refusal{}, Notes: []string{}, clusterUID: s.Cluster.UID, adoptedAs: s.Cluster.AdoptedAs, evict: opts.Evict,
 			filtered: len(opts.Nodes)+len(opts.Pools) > 0,

@@ -35,6 +35,8 @@ const (
 	KindUnderWay  change.Kind = "under-way"
 	// KindMembership is a GPU node in no pool, or a pool's node that the cluster lacks.
 	KindMembership change.Kind = "membership"
+	// KindTemplate is a NodePool or node group that would make the wrong nodes.
+	KindTemplate change.Kind = "template"
 )
 
 // A Status sums up the Plan of one cluster. Its JSON form is part of the command line's contract, and no list in it is null.
@@ -97,12 +99,15 @@ func (p *Plan) Status() Status {
 	return s
 }
 
-// NodeDrift returns the nodes that are not as the fleet says, grouped by how they differ. The Name of each is their pool's.
+// NodeDrift returns the nodes that are not as the fleet says, grouped by how they differ, and then the templates. The Name of each is their pool's.
 func (p *Plan) NodeDrift() []Drift {
 	all := p.driftGroups()
 	for i, d := range all {
 		all[i].Nodes = sortedSet(d.Nodes)
 		all[i].Message = fmt.Sprintf("%s %s: %s", diag.Count(len(d.Nodes), "node"), d.Message, diag.List(all[i].Nodes))
+	}
+	for _, t := range p.Templates {
+		all = append(all, Drift{Difference: change.Difference{Kind: KindTemplate, Name: t.Pools[0]}, Message: t.sentence(), Nodes: []string{}})
 	}
 	return all
 }
@@ -128,8 +133,8 @@ func (p *Plan) driftGroups() []Drift {
 		if len(r.Old) > 0 {
 			add(KindNode, r.Pool, "made from an older template than pool "+r.Pool+" needs", r.Old...)
 		}
-		if len(r.unheld) > 0 {
-			add(KindNode, r.Pool, "not held against the operator's driver upgrades (run apply --hold-drivers, and put "+site.LabelUpgradeSkip+"=true in the template)", r.unheld...)
+		if len(r.lost) > 0 {
+			add(KindUnhealthy, r.Pool, "with a lost GPU", r.lost...)
 		}
 	}
 	return all

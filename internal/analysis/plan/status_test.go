@@ -19,7 +19,7 @@ func TestStatusSaysHowEachNodeDiffers(t *testing.T) {
 	s.expect("settled", []any{status.State, status.Matches, len(status.Differences)}, "[matches true 0]")
 }
 
-func TestAClusterDoesNotMatchWhileItsDriverIsOutdatedOrNotHeld(t *testing.T) {
+func TestAClusterDoesNotMatchWhileItsDriverIsOutdated(t *testing.T) {
 	for name, arrange := range map[string]func(*driverScene){
 		"held by someone else": func(s *driverScene) {
 			s.upgrade()
@@ -28,10 +28,6 @@ func TestAClusterDoesNotMatchWhileItsDriverIsOutdatedOrNotHeld(t *testing.T) {
 		"without autoUpgrade": func(s *driverScene) {
 			s.upgrade()
 			delete(s.nodes["n"].Labels, site.LabelDriverUpgrade)
-		},
-		"not held, in a pool that is replaced": func(s *driverScene) {
-			s.unhold("n")
-			s.pool("whole").Rollout = site.Replace
 		},
 		"while the operator lags": func(s *driverScene) {
 			s.installed = driverSettings("v26.7.0", "version: "+newerDriver)
@@ -42,6 +38,14 @@ func TestAClusterDoesNotMatchWhileItsDriverIsOutdatedOrNotHeld(t *testing.T) {
 		arrange(s)
 		s.expect(name, s.plan().Status().State, "differs")
 	}
+}
+
+// Its template could get the hold only by replacing every node, and the plan of a driver change holds the nodes first.
+func TestANodeFromATemplateMatchesWithoutTheHold(t *testing.T) {
+	s := newDriverScene(t, "n:whole>whole")
+	s.unhold("n")
+	s.pool("whole").Rollout = site.Replace
+	s.expect("differences", s.plan().Status().Differences, "[]")
 }
 
 func TestAPlanHasChangesWhileADriverStaysOutdated(t *testing.T) {

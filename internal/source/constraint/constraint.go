@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
+	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
 // ErrMissing marks a constraint that fails because its measurement was not given.
@@ -17,6 +18,18 @@ type Measured struct {
 	Measurements snapshot.Measurements
 	// GPUNodes maps each GPU node's name to its labels. It is nil if no nodes were given.
 	GPUNodes map[string]map[string]string
+
+	eksDriverOpen bool
+}
+
+// AddEKSNodes measures the GPU nodes of EKS that are in no managed node group.
+func (m *Measured) AddEKSNodes(nodes cloud.EKSNodes) {
+	m.Measurements, m.eksDriverOpen = nodes.Measure(m.Measurements)
+}
+
+// IsOpen reports whether the named measurement is of nodes that do not work yet, so that a constraint on it is neither met nor broken.
+func (m Measured) IsOpen(name string) bool {
+	return m.eksDriverOpen && name == cloud.EKSDriverConstraint
 }
 
 // A Constraint is a condition on one measurement. Get one from Parse.

@@ -56,7 +56,7 @@ func builtInEntries(key string, n *allocation.Node) []*values.Value {
 	at := n.Pos()
 	hw := n.Hardware
 	switch {
-	case len(n.Names) == 0:
+	case len(n.Names) == 0 && hw.Model == nil:
 		var entries []*values.Value
 		for _, model := range gpu.Models() {
 			if g, ok := model.BuiltInConfig(key); ok {

@@ -14,7 +14,7 @@ import (
 // help: it is the same for a device that is in use and for one that the scheduler cannot allocate at all.
 func (p Probe) Obstacle(s *site.Site) string {
 	members := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *site.Node) bool {
-		return n.Labels[site.LabelPool] != p.Pool || n.Labels[corev1.LabelArchStable] != p.Arch
+		return !selects(p.selector, n) || n.Labels[corev1.LabelArchStable] != p.Arch
 	})
 	if len(members) == 0 {
 		return "the pool has no nodes"

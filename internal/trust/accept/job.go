@@ -8,8 +8,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"gpufleet.dev/gpufleet/internal/model/site"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 const (
@@ -51,7 +50,7 @@ func (p Probe) Job(name, priorityClass string) (*batchv1.Job, *resourcev1.Resour
 // podSpec meets the Pod Security Standard "restricted".
 func (p Probe) podSpec(priorityClass string) corev1.PodSpec {
 	spec := corev1.PodSpec{
-		NodeSelector:                  map[string]string{site.LabelPool: p.Pool, corev1.LabelArchStable: p.Arch},
+		NodeSelector:                  labels.Merge(p.selector, labels.Set{corev1.LabelArchStable: p.Arch}),
 		Tolerations:                   p.tolerations,
 		PriorityClassName:             priorityClass,
 		RestartPolicy:                 corev1.RestartPolicyNever,

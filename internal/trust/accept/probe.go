@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -39,6 +40,8 @@ type Probe struct {
 	dra     bool
 	profile string
 
+	// selector picks the pool's nodes.
+	selector     labels.Set
 	tolerations  []corev1.Toleration
 	runtimeClass string
 	pullSecret   bool
@@ -56,9 +59,9 @@ func Probes(c *fleet.Cluster, observed *site.Site, o Options) ([]Probe, error) {
 				Pool: offer.Pool.Name, Class: class.Name, Resource: cmp.Or(offer.Device.PluginName, class.ResourceName()),
 				dra: offer.Pool.Advertiser == site.DRA, profile: offer.Device.Profile, tolerations: tolerations(offer.Pool),
 				runtimeClass: runtimeClass, openShift: c.Spec.Components.OperatorOCP != nil, Deadline: o.Deadline,
-				pullSecret: o.Credentials != nil,
+				pullSecret: o.Credentials != nil, selector: selectorOf(offer.Pool),
 			}
-			architectures := architecturesOf(observed, p.Pool)
+			architectures := architecturesOf(observed, p.selector)
 			if len(architectures) == 0 {
 				probes = append(probes, p)
 			}
@@ -76,14 +79,26 @@ func Probes(c *fleet.Cluster, observed *site.Site, o Options) ([]Probe, error) {
 	return probes, nil
 }
 
-func architecturesOf(s *site.Site, pool string) []string {
+// selectorOf returns the labels of a pool's nodes. Those that are never relabelled may lack the pool's own label.
+func selectorOf(pool *fleet.Pool) labels.Set {
+	if pool.Rollout == site.Replace && len(pool.Selector) > 0 {
+		return pool.Selector
+	}
+	return labels.Set{site.LabelPool: pool.Name}
+}
+
+func architecturesOf(s *site.Site, selector labels.Set) []string {
 	found := map[string]bool{}
 	for _, n := range s.Nodes {
-		if n.Labels[site.LabelPool] == pool && n.Labels[corev1.LabelArchStable] != "" {
+		if selects(selector, n) && n.Labels[corev1.LabelArchStable] != "" {
 			found[n.Labels[corev1.LabelArchStable]] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(found))
+}
+
+func selects(selector labels.Set, n *site.Node) bool {
+	return labels.SelectorFromValidatedSet(selector).Matches(labels.Set(n.Labels)) && (selector.Has(site.LabelPool) || n.HasGPU())
 }
 
 // tolerations returns tolerations for the pool's taints, and for the taint that clouds put on every GPU node.

@@ -76,14 +76,15 @@ type planFlags struct {
 func newPlan() *cobra.Command {
 	var f planFlags
 	cmd := &cobra.Command{
-		Use:   "plan FLEET [DUMP]",
+		Use:   "plan FLEET [DUMP] [TEMPLATES...]",
 		Short: "Say what would change, what that restarts, and which pods would be evicted",
 		Long: `Plan compares a fleet with a dump, or with the kubeconfig's cluster where none is
 given. It lists the charts, values, configs, DeviceClasses and quotas that change,
 what installing them restarts, the nodes to drain and the pods to evict, the pods
 and workloads that could then run nowhere, the capacity during the rollout, anything
 that would make apply refuse, and the commands that make the change. It writes
-nothing to the cluster.
+nothing to the cluster. TEMPLATES are files of NodePools or node groups, which
+replace the cluster's of the same name.
 
 With --against it compares every cluster with an earlier copy of the fleet, and
 opens no connection. It then knows no pods.
@@ -97,7 +98,7 @@ the plan beside it.`,
   gpufleet plan examples/campus --cluster campus --pool notebooks --out notebooks.plan
   gpufleet plan examples/campus --cluster campus -o html --out plan.html --save campus.plan
   gpufleet plan . --against ../main -o markdown`,
-		Args: argCount(1, 2),
+		Args: argCount(1, -1),
 		RunE: f.run,
 	}
 	f.inputs.add(cmd, loader.LiveWithoutDump)

@@ -27,18 +27,19 @@ type statusFlags struct {
 func newStatus() *cobra.Command {
 	var f statusFlags
 	cmd := &cobra.Command{
-		Use:   "status FLEET [DUMP]",
+		Use:   "status FLEET [DUMP] [TEMPLATES...]",
 		Short: "Say whether each cluster matches the fleet, and what differs",
 		Long: `Status gives a line for each cluster: it matches, is in mid-rollout, differs, or
-is unknown. It compares nodes, chart versions, Helm values, configs, DeviceClasses
-and quotas, and names GPU nodes that are in no pool. It writes nothing.
+is unknown. It compares nodes, chart versions, Helm values, configs, DeviceClasses,
+quotas and node templates, and names GPU nodes that are in no pool. It writes
+nothing.
 
 Without a dump it reads every cluster of the fleet, each by the context in its
 fleet/<cluster>.yaml. A cluster that cannot be read is unknown: the others are
 still reported, and the exit status is 2.`,
 		Example: `  gpufleet status examples/campus examples/campus/snapshots/campus.yaml --cluster campus
   gpufleet status examples/campus --exit-code`,
-		Args: argCount(1, 2),
+		Args: argCount(1, -1),
 		RunE: f.run,
 	}
 	f.inputs.add(cmd, loader.LiveWithoutDump)

@@ -3,7 +3,10 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+
+	"gpufleet.dev/gpufleet/internal/analysis/plan"
 )
 
 func (t *planText) commands() {
@@ -61,8 +64,14 @@ func (r PlanReport) Script() []string {
 		lines = append(lines, fmt.Sprintf("#   and %d more", more))
 	}
 	step("Move the nodes.", r.Commands.Move)
-	if r.ReplacesNodes() {
+	keepsTemplates := r.Against == nil && !slices.ContainsFunc(r.Replacements, func(r plan.Replacement) bool { return len(r.Old) > 0 && !r.KeepTemplate })
+	switch {
+	case r.ReplacesNodes() && (!keepsTemplates || len(r.Templates) > 0):
 		lines = append(lines, "# Change the node templates as above, and replace the old nodes.")
+	case r.ReplacesNodes():
+		lines = append(lines, "# Replace the old nodes.")
+	case len(r.Templates) > 0:
+		lines = append(lines, "# Change the node templates as above.")
 	}
 	step("Prune what no node uses any more.", r.Commands.Narrow)
 	return lines

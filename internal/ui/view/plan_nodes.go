@@ -218,11 +218,9 @@ func taintList(taints []corev1.Taint) string {
 }
 
 func (t *planText) replacements() {
-	abridged(t.page, t.Replacements, planRows, "", func(r plan.Replacement) {
+	changing := slices.DeleteFunc(slices.Clone(t.Replacements), func(r plan.Replacement) bool { return len(r.Old) == 0 && r.KeepTemplate })
+	abridged(t.page, changing, planRows, "", func(r plan.Replacement) {
 		t.heading(fmt.Sprintf("Pool %s is replaced, not relabelled: %s left, %d new", r.Pool, diag.Count(len(r.Old), "old node"), r.Current))
-		if len(r.Old) == 0 && r.Current > 0 {
-			return
-		}
 		if len(r.Old) > 0 {
 			t.line("  old: %s", diag.List(r.Old))
 		}
@@ -235,12 +233,18 @@ func (t *planText) replacements() {
 
 // TemplateNeeds lists the labels and taints that the new nodes of a replaced pool must be created with.
 func TemplateNeeds(r plan.Replacement) []string {
+	if r.KeepTemplate {
+		return []string{"no change"}
+	}
 	var needs []string
 	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
 		needs = append(needs, "label "+key+"="+r.Labels[key])
 	}
 	for _, taint := range r.Taints {
 		needs = append(needs, "taint "+taint.ToString())
+	}
+	for _, taint := range r.StartupTaints {
+		needs = append(needs, "startup taint "+taint.ToString())
 	}
 	return needs
 }

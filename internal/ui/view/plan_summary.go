@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -78,13 +80,19 @@ func (r PlanReport) nodeCounts() (parts counts) {
 			nodes[fateOf(n)]++
 		}
 	}
+	replaced := sets.New[string]()
 	for _, pool := range r.Replacements {
-		nodes["to replace"] += len(pool.Old)
+		replaced.Insert(pool.Old...)
 	}
+	for _, t := range r.Templates {
+		replaced.Insert(t.Replaces...)
+	}
+	nodes["to replace"] += replaced.Len()
 	for _, fate := range []string{"to drain", "to cordon for a driver restart", "to relabel", "to hold", "to replace", "skipped"} {
 		parts.add(nodes[fate], "node", fate)
 		parts.add(pools[fate], "whole pool", fate)
 	}
+	parts.add(len(r.Templates), "node template", "to change")
 	parts.add(evicted, "pod", "to evict")
 	parts.add(len(r.Stranded), "pod", "stranded")
 	return parts

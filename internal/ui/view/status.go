@@ -59,6 +59,7 @@ func statusSummary(s plan.Status) string {
 		rest = "to go"
 	}
 	parts.add(nodes[plan.KindNode]+nodes[plan.KindUnhealthy]+nodes[plan.KindMembership], "node", rest)
+	parts.add(len(change.Diff{Differences: installed}.Of(plan.KindTemplate)), "node template", "")
 	parts = append(parts, thingCounts(change.Diff{Differences: installed})...)
 	if s.State == plan.Unknown {
 		return "nothing is seen to differ, and too little could be compared"
