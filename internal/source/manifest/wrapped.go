@@ -29,6 +29,10 @@ func (in *Input) addWrapped(policy *values.Value) error {
 }
 
 func (in *Input) addUnwrapped(object *values.Value) error {
+	// That is the controller's, which the next render looks for.
+	if object.Get("kind").Text() == "Deployment" {
+		return in.proposed.submit(object, in.Walked)
+	}
 	if object.Get("kind").Text() != site.KindConfigMap || nameOf(object) != RecordName {
 		return in.proposed.add(object, false)
 	}
