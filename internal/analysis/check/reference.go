@@ -84,6 +84,7 @@ func pluginConfigUnused(s *Subject, report Reporter) {
 		}
 		unnamed := site.Is(p.ConfigMap.Name, "") == site.Yes
 		picked := slices.ContainsFunc(s.Nodes, func(n *allocation.Node) bool { return n.Plugin() == p && (n.Config != nil || len(n.Obstacles) > 0) })
+		picked = picked || slices.ContainsFunc(s.Site.Scaling.Templates, func(t *site.NodeTemplate) bool { return namesLabel(t, site.LabelPluginConfig) })
 		switch {
 		case unnamed && p.Default.Value != "":
 			report.Citing(p.Default.Note(), p.ConfigMap.Name.Note()).Errorf("the default config %s is picked from no ConfigMap", p.Default.Value)
