@@ -92,7 +92,9 @@ func (j *Judge) suits(pooled *site.Group, labels map[string]string) bool {
 		return true
 	}
 	// A render keeps the configs and the DRA driver's selector that nodes and templates use, though the fleet lacks them.
-	dependsOnKept := len(got.Obstacles) > 0 || got.Advertiser == site.NoAdvertiser
+	dependsOnKept := got.Advertiser == site.NoAdvertiser || slices.ContainsFunc(got.Obstacles, func(o allocation.Obstacle) bool {
+		return o.Cause == allocation.MIGConfigMissing || o.Cause == allocation.ConfigKeyMissing
+	})
 	return dependsOnKept && j.observed != nil && alike(predict(j.observed.Site, &bare), want)
 }
 

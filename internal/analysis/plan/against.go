@@ -81,6 +81,10 @@ func Between(earlier, later *site.Site, restarts *change.Restarts, findings diag
 		n := memberPlan(m, against.Before.Node(m.name), against.After.Node(m.name), restarts)
 		before.add(n.takes, 1)
 		after.add(n.gives, 1)
+		if n.keepsTemplate(m) {
+			p.noteKeptTemplate(n.Pool)
+			continue
+		}
 		if len(n.Steps) == 0 {
 			continue
 		}
@@ -227,6 +231,7 @@ func groupOr(g, other *site.Group) *site.Group {
 	pool := *other.Pool
 	pool.Name = ""
 	pool.Taints = nil
+	pool.StartupTaint = false
 	pool.Rollout = site.InPlace
 	pool.Labels = map[string]string{}
 	if pool.Advertiser != site.External {
@@ -259,15 +264,36 @@ func memberPlan(m member, was, will *allocation.Node, restarts *change.Restarts)
 	n.Drain = len(n.Causes) > 0
 	relabelled := !maps.Equal(n.Before.Labels, n.After.Labels) || !sameTaints(n.Before.Taints, n.After.Taints)
 	rebuilt := old.Model != n.outcome.Model || !slices.Equal(was.Pool.GPUs, will.Pool.GPUs)
+	regated := will.Pool.Rollout == site.Replace && was.Pool.StartupTaint != will.Pool.StartupTaint
 	switch {
 	case n.Drain:
 		n.Steps = rollout.DrainSteps()
-	case relabelled || rebuilt || m.remark != "":
+	case relabelled || rebuilt || regated || m.remark != "":
 		n.Steps = []rollout.Step{rollout.Relabel}
 	}
 	n.Replaced = will.Pool.Rollout == site.Replace && len(n.Steps) > 0
 	n.addTurn(m, restarts)
 	return n
+}
+
+// keepsTemplate reports whether a pool that is replaced changes only in gpufleet's labels, or allows more sizes. Its nodes are then right as they are.
+func (n NodePlan) keepsTemplate(m member) bool {
+	if !n.Replaced || n.Drain || m.remark != "" || !sameTaints(n.Before.Taints, n.After.Taints) {
+		return false
+	}
+	if m.was == nil {
+		return !m.will.Pool.StartupTaint
+	}
+	was := m.was.Pool
+	will := m.will.Pool
+	dropsSize := slices.ContainsFunc(was.GPUs, func(gpus int) bool { return !will.GPUs.Has(gpus) })
+	return was.Model.ID == will.Model.ID && !dropsSize && was.StartupTaint == will.StartupTaint
+}
+
+func (p *planner) noteKeptTemplate(pool string) {
+	if note := "Pool " + pool + " changes, and its nodes and their template stay as they are."; !slices.Contains(p.Notes, note) {
+		p.Notes = append(p.Notes, note)
+	}
 }
 
 func causesBetween(before, after NodeState, old, next *outcome) []Cause {

@@ -26,7 +26,7 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 	mixed := &allocation.Allocation{Site: &s}
 	for _, n := range base.Nodes {
 		// A pod can go to a pool without nodes only if an autoscaler fills it.
-		grows := n.Pool != nil && (n.Pool.Rollout == site.Replace || n.Pool.StartupTaint)
+		grows := n.Pool != nil && (n.Pool.Rollout == site.Replace || n.Pool.StartupTaint) && mayLaunch(base.Site, n)
 		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || grows {
 			mixed.Nodes = append(mixed.Nodes, part)
 		}
@@ -37,6 +37,23 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 		}
 	}
 	return mixed
+}
+
+// mayLaunch reports whether a node of the group's pool and size can be made. It can, unless the pool's templates are in the input and rule that out.
+func mayLaunch(s *site.Site, n *allocation.Node) bool {
+	hasTemplate := false
+	for _, t := range s.Scaling.Templates {
+		for _, shape := range t.Shapes {
+			if pool, _ := allocation.PoolOf(s, t, shape); pool != n.Pool {
+				continue
+			}
+			if gpus := shape.Hardware.GPUs; gpus == 0 || gpus == n.Hardware.GPUs {
+				return true
+			}
+			hasTemplate = true
+		}
+	}
+	return !hasTemplate
 }
 
 func without(n *allocation.Node, drop func(name string) bool) *allocation.Node {

@@ -201,3 +201,12 @@ func TestHowAJobEnds(t *testing.T) {
 func said(o evidence.Observation) string {
 	return strings.TrimSpace(fmt.Sprint(o.Status, " ", o.Reason))
 }
+
+func TestAProbeFindsTheNodesOfATemplateWithoutThePoolsLabel(t *testing.T) {
+	s := siteOf(strings.Replace(node("a", "amd64", ""), "gpufleet.dev/pool: p", "karpenter.sh/nodepool: gpu", 1))
+	probe := probesOf("pools: {p: {selector: {karpenter.sh/nodepool: gpu}, model: l40, gpus: [2, 4], rollout: replace}}", s)[0]
+	selector := fmt.Sprint(probe.podSpec("").NodeSelector)
+	if obstacle := probe.Obstacle(s); obstacle != "" || selector != "map[karpenter.sh/nodepool:gpu kubernetes.io/arch:amd64]" {
+		t.Errorf("the probe has the obstacle %q and selects %s", obstacle, selector)
+	}
+}
