@@ -189,18 +189,22 @@ func (c *Cluster) WithoutSpeculation() *Cluster {
 	return c.withNodes(slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.launch != nil && n.launch.speculative }))
 }
 
-// WithoutNewGPUs is like WithoutSpeculation, and also counts on no template for GPUs. A cloud may have none left,
-// so a rollout must not evict a pod for them.
-func (c *Cluster) WithoutNewGPUs() *Cluster {
+// WithoutUnsureGPUs is like WithoutSpeculation, and also counts on a template's GPUs only if a waiting pod adds
+// a node, and that node is known to get its devices without apply. A rollout must not evict a pod for less.
+func (c *Cluster) WithoutUnsureGPUs() *Cluster {
 	nodes := c.WithoutSpeculation().nodes
 	for i, n := range nodes {
-		if n.launch != nil {
+		if n.launch != nil && (n.group == nil || !n.launch.comesByItself()) {
 			emptied := *n
 			emptied.gpus = &gpus{complete: true}
 			nodes[i] = &emptied
 		}
 	}
 	return c.withNodes(nodes)
+}
+
+func (l *launch) comesByItself() bool {
+	return l.template.Autoscaled == site.Yes && (l.pool == nil || l.pool.Rollout == site.Replace || l.pool.StartupTaint)
 }
 
 // withNodes must be called before WithRules, whose gate counts on the order of the nodes.

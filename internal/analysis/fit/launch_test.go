@@ -121,11 +121,11 @@ func TestNodesThatDoNotExistYet(t *testing.T) {
 	}
 }
 
-func TestARolloutCountsOnNoNewGPUs(t *testing.T) {
+func TestARolloutCountsOnNoUnpredictedGPUs(t *testing.T) {
 	for _, object := range []string{nodePool("gpu", "", family("g5"), ""), advertising("k", "labels: {karpenter.sh/nodepool: general}", "", "")} {
 		cluster := fit.New(predict(t, list(advertising("system", "", "", ""), object)))
 		spec := podSpec(t, asks("nvidia.com/gpu: 1"))
-		if !cluster.Evaluate("ml", spec).Fits || cluster.WithoutNewGPUs().Evaluate("ml", spec).Fits {
+		if !cluster.Evaluate("ml", spec).Fits || cluster.WithoutUnsureGPUs().Evaluate("ml", spec).Fits {
 			t.Errorf("a pod must fit only by the autoscaler, with %s", object)
 		}
 	}

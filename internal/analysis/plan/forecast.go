@@ -44,7 +44,7 @@ func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[
 	podless := *after
 	podless.Site = &s
 	f := &Forecast{
-		cluster:     fit.New(&podless).WithoutNewGPUs(),
+		cluster:     fit.New(&podless).WithoutUnsureGPUs(),
 		nodes:       map[string]futureNode{},
 		drained:     drained,
 		templates:   map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},

@@ -47,7 +47,7 @@ func (p *planner) findDisruptions(end *allocation.Allocation, leftOut map[string
 		p.forecast = forecast
 	}
 	p.strandPods(forecast, draining)
-	p.strandWorkloads(fit.New(p.observed).WithoutSpeculation(), fit.New(overlay(end, p.observed, leftOut)).WithoutNewGPUs())
+	p.strandWorkloads(fit.New(p.observed).WithoutSpeculation(), fit.New(overlay(end, p.observed, leftOut)).WithoutUnsureGPUs())
 	p.findBlockingBudgets()
 	p.findNeededFlags(draining)
 	p.warnOfUnseenJobs()

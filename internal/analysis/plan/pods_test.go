@@ -29,6 +29,11 @@ func TestPlanStrandsOnlyPodsWithNowhereToGo(t *testing.T) {
 		{"an autoscaled pool has it", func(s *scene, _ *corev1.Pod) {
 			s.pool("whole").Selector, s.pool("whole").Rollout = map[string]string{"group": "gpu"}, site.Replace
 		}, "[]"},
+		{"the template of an autoscaled pool has no such size", func(s *scene, _ *corev1.Pod) {
+			s.pool("whole").Selector, s.pool("whole").Rollout = map[string]string{"karpenter.sh/nodepool": "gpu"}, site.Replace
+			s.proposed += nodePoolOf("g6.48xlarge", "taints: [{key: other, effect: NoSchedule}]")
+		}, "[ml/p]"},
+		{"a NodePool outside the pools launches it", func(s *scene, _ *corev1.Pod) { s.proposed += nodePoolOf("g6.12xlarge", "") }, "[]"},
 		{"the cluster's quota would refuse its successor", func(s *scene, _ *corev1.Pod) {
 			s.put("c", "whole")
 			s.others = append(s.others, &corev1.ResourceQuota{
@@ -125,4 +130,15 @@ func TestPlanCountsOnlyRoomThatIsThere(t *testing.T) {
 			s.expect("stranded", s.plan().Stranded, c.want)
 		})
 	}
+}
+
+// nodePoolOf returns the documents of a NodePool with one instance type. more is added to its template's spec.
+func nodePoolOf(instanceType, more string) string {
+	return `
+---
+{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: gpu}, spec: {amiSelectorTerms: [{alias: al2023@latest}]}}
+---
+{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {template: {spec: {
+  nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: gpu},
+  requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [` + instanceType + `]}], ` + more + `}}}}`
 }
