@@ -48,7 +48,10 @@ func compareFolder(dir string, folder *Folder) ([]Mismatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	var all []Mismatch
+	all, err := compareAutoscaler(dir, folder)
+	if err != nil {
+		return nil, err
+	}
 	for _, f := range c.write {
 		switch name := filepath.Base(f.Path); {
 		case filepath.Dir(f.Path) != path:
@@ -73,7 +76,7 @@ func compareFolder(dir string, folder *Folder) ([]Mismatch, error) {
 // tolerates reports whether a render, for this target or one that shares its folder, wrote the file at path.
 func (t *Target) tolerates(path string) bool {
 	switch filepath.Base(path) {
-	case checksumsFile:
+	case checksumsFile, AutoscalerFolder:
 		return true
 	case secretsFolder:
 		return t == Helm || !t.Installs

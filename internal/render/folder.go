@@ -36,6 +36,8 @@ type Folder struct {
 	Files   []File
 	// Secrets are files that only their owner can read, and that Git ignores.
 	Secrets []File
+	// Autoscaler are the files of AutoscalerFolder.
+	Autoscaler []File
 	// Prune allows removing the files of an earlier render that are no longer rendered.
 	Prune bool
 	// Commands install the files for Helm, from within the folder.

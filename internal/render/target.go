@@ -106,6 +106,9 @@ func (t *Target) Render(in Input) (*Folder, error) {
 		}
 	}
 	folder.Notes = append(folder.Notes, h.notes(in.Widened)...)
+	if err := folder.addAutoscalers(in); err != nil {
+		return nil, err
+	}
 	if t.KeepsQuotas != "" {
 		folder.Notes = append(folder.Notes, h.quotaNotes(in.Widened, t.KeepsQuotas)...)
 	}

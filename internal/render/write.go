@@ -23,7 +23,7 @@ func Write(dir string, folders []*Folder) (removed []string, err error) {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, folder := range folders {
 		group.Go(func() error {
-			changes[i] = changeTo(dir, folder)
+			changes[i] = changeTo(dir, folder).withAutoscaler(dir, folder)
 			return nil
 		})
 	}

@@ -131,6 +131,11 @@ func (j *Judge) carry(n *Need) {
 			return slices.ContainsFunc(n.Pools, func(p *site.Pool) bool { return p.Labels[key] != value })
 		})
 	}
+	// The controller sets these. In the template, each new MIG or plugin config would replace every node.
+	if !slices.ContainsFunc(n.Pools, func(p *site.Pool) bool { return !p.StartupTaint }) {
+		delete(n.Labels, site.LabelMIGConfig)
+		delete(n.Labels, site.LabelPluginConfig)
+	}
 	if slices.ContainsFunc(j.proposed.Nodes, func(g *allocation.Node) bool { return slices.Contains(n.Pools, g.Pool) && getsOperatorDriver(g) }) {
 		n.Labels[site.LabelUpgradeSkip] = "true"
 	}

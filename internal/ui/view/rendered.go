@@ -26,7 +26,7 @@ func Rendered(w io.Writer, style Style, dir string, folders []*render.Folder, re
 	var afterwards []string
 	for _, path := range removed {
 		p.linef("removed %s", Safe(path))
-		if text := folders[0].Target.File(filepath.Base(path)).AfterRemoval; text != "" && !slices.Contains(afterwards, text) {
+		if text := folders[0].Target.AfterRemoval(dir, path); text != "" && !slices.Contains(afterwards, text) {
 			afterwards = append(afterwards, text)
 		}
 	}
@@ -55,11 +55,7 @@ func (p *page) folder(path string, folder *render.Folder) {
 		p.linef("%s: %s, so nothing to install", p.Paint(Bold, Safe(folder.Cluster)), folder.Target.WhyEmpty)
 		return
 	}
-	var names []string
-	for _, f := range folder.Files {
-		names = append(names, f.Name)
-	}
-	p.linef("%s: %s", p.Paint(Bold, Safe(path)), Safe(strings.Join(names, ", ")))
+	p.linef("%s: %s", p.Paint(Bold, Safe(path)), Safe(namesOf(folder.Files)))
 	if len(folder.Secrets) > 0 {
 		p.linef("  %s in %s, which Git ignores", diag.Count(len(folder.Secrets), "credential"), Safe(filepath.Join(path, filepath.Dir(folder.Secrets[0].Name))))
 	}
@@ -70,6 +66,18 @@ func (p *page) folder(path string, folder *render.Folder) {
 		}
 	}
 	p.howToInstall(folder.Target, func(name string) string { return Safe(render.Quote(filepath.Join(path, name))) })
+	if len(folder.Autoscaler) > 0 {
+		p.linef("%s: %s", p.Paint(Bold, Safe(filepath.Join(path, render.AutoscalerFolder))), Safe(namesOf(folder.Autoscaler)))
+		p.linef("  nothing installs these; each begins with when and how to apply it")
+	}
+}
+
+func namesOf(files []render.File) string {
+	var names []string
+	for _, f := range files {
+		names = append(names, f.Name)
+	}
+	return strings.Join(names, ", ")
 }
 
 func (p *page) manyFolders(dir string, folders []*render.Folder) {
@@ -77,7 +85,7 @@ func (p *page) manyFolders(dir string, folders []*render.Folder) {
 	files := 0
 	for _, folder := range folders {
 		written += min(len(folder.Files), 1)
-		files += len(folder.Files)
+		files += len(folder.Files) + len(folder.Autoscaler)
 	}
 	p.linef("%s: %s for %d of %s", p.Paint(Bold, Safe(dir)), diag.Count(files, "file"), written, diag.Count(len(folders), "cluster"))
 	for _, folder := range folders {
