@@ -36,7 +36,10 @@ func isBuiltInNamespace(name string) bool {
 // needsNamespace reports whether a render must create the object's namespace.
 func needsNamespace(object *values.Value) bool {
 	name := object.At("metadata.namespace").Text()
-	return name != "" && !(isOfController(object) && isBuiltInNamespace(name))
+	if isOfController(object) && isBuiltInNamespace(name) {
+		return false
+	}
+	return name != ""
 }
 
 // deleteController returns the arguments of the kubectl commands that delete the controller's objects by name, which is
