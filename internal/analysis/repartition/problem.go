@@ -86,7 +86,8 @@ const (
 
 func (s *Score) of(a aim) *int { return [...]*int{&s.Unserved, &s.Drained, &s.Evicted}[a] }
 
-func (s Score) betterThan(other Score) bool {
+// BetterThan compares two scores by the first aim in which they differ.
+func (s Score) BetterThan(other Score) bool {
 	for a := range leastEvicted + 1 {
 		if *s.of(a) != *other.of(a) {
 			return *s.of(a) < *other.of(a)

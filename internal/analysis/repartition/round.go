@@ -60,7 +60,7 @@ func (m *model) offer(values []float64, needs []Counts) {
 		}
 		drains = append(drains, m.deal(shape, nodes[s], counts)...)
 	}
-	if score, _, ok := m.Evaluate(drains); ok && score.betterThan(m.best.Score) {
+	if score, _, ok := m.Evaluate(drains); ok && score.BetterThan(m.best.Score) {
 		m.best.Score = score
 		m.best.Drains = drains
 	}
