@@ -36,6 +36,15 @@ var benchmarks = []benchmark{
 	{"internal/analysis/fit", "FitsNowhere", "`fit`, a pod that none of 5,000 nodes takes", []measure{
 		{what: "ms, the slowest case", unit: "ns/op", per: 1e6, target: target{under, 1}},
 	}},
+	{"test/bench", "Repartition", "the search of `suggest`, the worst of 20 clusters of up to 1,000 nodes", []measure{
+		{what: "seconds", unit: "s", target: target{under, 5}},
+		{what: "seconds of a greedy choice", unit: "greedy-s"},
+		memory(300),
+	}},
+	{"test/bench", "Suggest", "`suggest`, 1,000 nodes and 19,000 pods, with its check and plan", []measure{
+		{what: "time ÷ `plan` of its result", unit: "x-time"},
+		seconds, {what: "peak MiB", unit: "MiB"},
+	}},
 	{"test/e2e", "WebhookOn5000Nodes", "`serve`, 1,000 reviews a second, 5,000 nodes", []measure{
 		{what: "p99 ms", unit: "p99-ms", only: "steady", target: target{under, 10}},
 		{what: "p99 ms, a node changing every 2 s", unit: "p99-ms", only: "changes", target: target{under, 10}},
