@@ -202,15 +202,14 @@ func (j *Judge) carried(n *Need) marks {
 		value, truth := autoscaler.Label(t, nil, key)
 		switch {
 		case truth == site.Yes && value != "":
-		case example != nil && (chosen || !t.Complete):
-			value = example.Labels[key]
-		case chosen:
-			value = n.Labels[key]
-		}
-		if value != "" {
 			has.labels[key] = value
+		case example != nil && (chosen || !t.Complete):
+			has.labels[key] = example.Labels[key]
+		case chosen:
+			has.labels[key] = n.Labels[key]
 		}
 	}
+	maps.DeleteFunc(has.labels, func(_, value string) bool { return value == "" })
 	if example != nil && !t.Complete {
 		has.taints = append(has.taints, example.Spec.Taints...)
 	}
