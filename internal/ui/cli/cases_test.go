@@ -24,17 +24,14 @@ func TestSharedCases(t *testing.T) {
 		"check":    nil,
 		"defaults": {"--cases", "wanted/defaults"},
 		"load":     {"--cases", "wanted/load"},
-		"plans":    {"--cases", "wanted/plans", "--kind", "wrong-cluster,dead-card,gke,change-unseen,drift,demand,install-disturbs,first-steps,output"},
+		"plans":    {"--cases", "wanted/plans"},
 		"specs":    {"--cases", "wanted/specs"},
 		"repos":    {"--cases", "wanted/repos"},
 		"seeds":    {"--cases", "wanted/seeds"},
 		"observed": {"--cases", "wanted/observed"},
-		"versions": {"--cases", "wanted/versions", "--kind", "catalogue,chart-version,render-for-version,chart-upgrade,argocd-reading,flux-reading"},
-		"reports":  {"--cases", "wanted/reports", "--kind", "compute-domain,dra-placement,sharing,first-broken-link,openshift"},
-		"field": {
-			"--cases", "wanted/field", "--kind",
-			"saved-files,card-and-driver,distribution,driver-image,chart-version,cloud,runtime-class,first-install,component-version,placement,sharing",
-		},
+		"versions": {"--cases", "wanted/versions"},
+		"reports":  {"--cases", "wanted/reports"},
+		"field":    {"--cases", "wanted/field"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run := exec.Command("python3", append([]string{filepath.Join("cases", "run"), binary}, args...)...)
