@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
@@ -69,13 +70,13 @@ func selectsNamespaces(object runtime.Object) bool {
 	return false
 }
 
-// discoverEvery is how soon WatchQueues notices that a queueing system was installed.
+// discoverEvery is how soon WatchCustomKinds notices that a queueing system or an autoscaler was installed.
 const discoverEvery = 5 * time.Second
 
-// WatchQueues calls changed, from several goroutines, whenever a queue changes in a way that can decide whether a workload
-// is ever admitted. It watches each kind from when the cluster has its API group, and returns when ctx ends.
-func (c *Cluster) WatchQueues(ctx context.Context, changed func()) {
-	waiting := only(queue.Kinds, func(k *site.CustomKind) bool { return k.Resource != "" })
+// WatchCustomKinds calls changed, from several goroutines, whenever a queue or a node template changes in a way that can decide whether a workload
+// ever runs. It watches each kind from when the cluster has its API group, and returns when ctx ends.
+func (c *Cluster) WatchCustomKinds(ctx context.Context, changed func()) {
+	waiting := only(slices.Concat(queue.Kinds, autoscaler.Kinds), func(k *site.CustomKind) bool { return k.Resource != "" })
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		var served metav1.APIGroupList
 		if len(waiting) == 0 || c.getJSON(ctx, &served, "apis") != nil {
@@ -84,15 +85,15 @@ func (c *Cluster) WatchQueues(ctx context.Context, changed func()) {
 		waiting = slices.DeleteFunc(waiting, func(k *site.CustomKind) bool {
 			installed := slices.ContainsFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == k.Group })
 			if installed {
-				go c.watchQueueKind(ctx, k, changed)
+				go c.watchCustomKind(ctx, k, changed)
 			}
 			return installed
 		})
 	}, discoverEvery)
 }
 
-// watchQueueKind keeps trying while the kind is forbidden or not served, in which case an Inventory says so itself.
-func (c *Cluster) watchQueueKind(ctx context.Context, k *site.CustomKind, changed func()) {
+// watchCustomKind keeps trying while the kind is forbidden or not served, in which case an Inventory says so itself.
+func (c *Cluster) watchCustomKind(ctx context.Context, k *site.CustomKind, changed func()) {
 	// listed is the version of the last list. An informer watches only after it has listed.
 	var listed Kind
 	list := func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
@@ -122,7 +123,7 @@ func (c *Cluster) watchQueueKind(ctx context.Context, k *site.CustomKind, change
 			AddFunc:    func(any) { changed() },
 			DeleteFunc: func(any) { changed() },
 			UpdateFunc: func(before, after any) {
-				if !sameQueue(before.(*unstructured.Unstructured), after.(*unstructured.Unstructured)) {
+				if !sameSettings(before.(*unstructured.Unstructured), after.(*unstructured.Unstructured)) {
 					changed()
 				}
 			},
@@ -131,9 +132,9 @@ func (c *Cluster) watchQueueKind(ctx context.Context, k *site.CustomKind, change
 	informer.RunWithContext(unlogged(ctx))
 }
 
-// sameQueue ignores a queue's usage, which changes with every workload.
-func sameQueue(a, b *unstructured.Unstructured) bool {
-	for _, path := range [][]string{{"spec"}, {"metadata", "labels"}, {"status", "conditions"}, {"status", "state"}} {
+// sameSettings ignores the usage of a queue or a NodePool, which changes with every workload.
+func sameSettings(a, b *unstructured.Unstructured) bool {
+	for _, path := range [][]string{{"spec"}, {"metadata", "labels"}, {"metadata", "annotations"}, {"status", "conditions"}, {"status", "state"}} {
 		before, _, _ := unstructured.NestedFieldNoCopy(a.Object, path...)
 		after, _, _ := unstructured.NestedFieldNoCopy(b.Object, path...)
 		if !equality.Semantic.DeepEqual(before, after) {

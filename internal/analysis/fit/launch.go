@@ -63,13 +63,19 @@ func largestFirst(a, b *site.Shape) int {
 // mayAdd reports whether a template stands for nodes besides those of the input.
 func (c *catalog) mayAdd(t *site.NodeTemplate) bool {
 	switch {
-	case t.Max.Known && len(t.Nodes) >= t.Max.Value:
+	case isFull(t):
 		return false
 	case t.Autoscaled == site.No:
 		// The nodes of a group of a fixed size speak for it, unless they are yet to come.
 		return len(t.Nodes) == 0 && (!c.HasAll(site.KindNode) || len(t.GPUShapes()) > 0)
 	}
 	return true
+}
+
+// isFull reports whether a template has all the nodes that it may. Karpenter may later put another size in the place of one.
+func isFull(t *site.NodeTemplate) bool {
+	replaces := t.Autoscaler == site.Karpenter && t.Autoscaled == site.Yes && len(t.Nodes) > 0 && t.Max.Value > 0
+	return t.Max.Known && len(t.Nodes) >= t.Max.Value && !replaces
 }
 
 func (c *catalog) launchedNode(a *allocation.Allocation, l *launch, existing []*node) *node {

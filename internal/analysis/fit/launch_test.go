@@ -9,7 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 )
 
-func nodePool(name, labels, requirements, more string) string {
+func nodePoolOf(name, labels, requirements, more string) string {
 	return fmt.Sprintf(`{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: %s}, spec: {template: {metadata: {labels: {%s}},
   spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: class}, requirements: [%s]}}, %s}}`, name, labels, requirements, more)
 }
@@ -58,8 +58,8 @@ func TestNodesThatDoNotExistYet(t *testing.T) {
 	)
 	al2023 := nodeClass("amiSelectorTerms: [{alias: al2023@latest}]")
 	bottlerocket := nodeClass("amiSelectorTerms: [{alias: bottlerocket@latest}]")
-	g5 := nodePool("gpu", "team: a", family("g5"), "")
-	partitioned := nodePool("gpu", migLabel, family("p4d"), "")
+	g5 := nodePoolOf("gpu", "team: a", family("g5"), "")
+	partitioned := nodePoolOf("gpu", migLabel, family("p4d"), "")
 	forOthers := overlay("{key: karpenter.sh/nodepool, operator: In, values: [other]}", "nvidia.com/mig-1g.5gb: 56")
 	ofKarpenter := advertising("k", "labels: {karpenter.sh/nodepool: general}", "", "")
 	underAutoscaler := advertising("c", "", "taints: [{key: DeletionCandidateOfClusterAutoscaler, effect: PreferNoSchedule}]", "")
@@ -74,17 +74,18 @@ func TestNodesThatDoNotExistYet(t *testing.T) {
 		{"no size is large enough", []string{g5, al2023, operator}, asks("nvidia.com/gpu: 9"), "never", "(at best g5.48xlarge): only 8 of the 9"},
 		{"a node reserves some CPU", []string{g5}, asks(oneGPU + ", cpu: 4"), "maybe", "g5.2xlarge"},
 		{"more CPU than any size has", []string{g5}, asks(oneGPU + ", cpu: 192"), "never", "too little cpu"},
-		{"limits rule a size out", []string{nodePool("gpu", "", family("g5"), "limits: {cpu: 100}")}, asks("nvidia.com/gpu: 8"), "never", "within its limits at best g5.24xlarge"},
-		{"limits rule all out", []string{nodePool("gpu", "", family("p5"), "limits: {nvidia.com/gpu: 0}")}, asks(oneGPU), "never", "over the NodePool's limits"},
-		{"a limit of no nodes", []string{nodePool("gpu", "", family("g5"), "limits: {nodes: 0}")}, asks(oneGPU), "never", "a maximum of 0"},
+		{"limits rule a size out", []string{nodePoolOf("gpu", "", family("g5"), "limits: {cpu: 100}")}, asks("nvidia.com/gpu: 8"), "never", "within its limits at best g5.24xlarge"},
+		{"limits rule all out", []string{nodePoolOf("gpu", "", family("p5"), "limits: {nvidia.com/gpu: 0}")}, asks(oneGPU), "never", "over the NodePool's limits"},
+		{"a limit of no nodes", []string{nodePoolOf("gpu", "", family("g5"), "limits: {nodes: 0}")}, asks(oneGPU), "never", "a maximum of 0"},
+		{"a NodePool at that limit may yet replace a node", []string{nodePoolOf("general", "", family("g5"), "limits: {nodes: 1}"), ofKarpenter}, asks(oneGPU), "maybe", "NodePool general"},
 		{"a selector narrows the sizes", []string{g5}, asks("nvidia.com/gpu: 2") + "\nnodeSelector: {karpenter.k8s.aws/instance-size: xlarge}", "never", "only 1 of the 2"},
 		{"a label of the template", []string{g5, al2023, operator}, selects("team: a, topology.kubernetes.io/zone: z"), "fits", "NodePool gpu"},
 		{"another value of it", []string{g5}, selects("team: b"), "never", "a value of team"},
 		{"a label of feature discovery", []string{g5, al2023, operator}, selects("nvidia.com/gpu.product: NVIDIA-A10G"), "never", "neither the NodePool's labels"},
-		{"a label that a requirement allows", []string{nodePool("gpu", "", family("g5")+", {key: tier, operator: Exists}", "")}, selects("tier: x"), "maybe", "NodePool gpu"},
-		{"a placeholder is no value", []string{nodePool("gpu", `team: "${TEAM}"`, family(`"${FAMILY}"`), "")}, selects("team: b"), "maybe", "NodePool gpu"},
-		{"a type that is not known", []string{nodePool("gpu", "", family("g9"), "")}, asks("nvidia.com/gpu: 12"), "maybe", "NodePool gpu"},
-		{"only such a type would do", []string{nodePool("gpu", "", "", "")}, asks("nvidia.com/gpu: 32"), "unproven", "an instance type that gpufleet does not know"},
+		{"a label that a requirement allows", []string{nodePoolOf("gpu", "", family("g5")+", {key: tier, operator: Exists}", "")}, selects("tier: x"), "maybe", "NodePool gpu"},
+		{"a placeholder is no value", []string{nodePoolOf("gpu", `team: "${TEAM}"`, family(`"${FAMILY}"`), "")}, selects("team: b"), "maybe", "NodePool gpu"},
+		{"a type that is not known", []string{nodePoolOf("gpu", "", family("g9"), "")}, asks("nvidia.com/gpu: 12"), "maybe", "NodePool gpu"},
+		{"only such a type would do", []string{nodePoolOf("gpu", "", "", "")}, asks("nvidia.com/gpu: 32"), "unproven", "an instance type that gpufleet does not know"},
 
 		{"nothing advertises the GPUs", []string{g5, al2023, otherDaemonSet}, asks(oneGPU), "never", "no nvidia.com/gpu"},
 		{"Bottlerocket does", []string{g5, bottlerocket, otherDaemonSet}, asks(oneGPU), "fits", "NodePool gpu"},
@@ -94,7 +95,7 @@ func TestNodesThatDoNotExistYet(t *testing.T) {
 		{"the overlays are not listed", []string{partitioned, al2023, operator}, asks(small), "maybe", "add the NodeOverlays"},
 		{"an overlay does not make the devices", []string{g5, al2023, operator, overlay("", "nvidia.com/mig-1g.5gb: 7")}, asks(small), "never", "no nvidia.com/mig-1g.5gb"},
 		{"a partitioned node has no whole GPU", []string{partitioned, al2023, operator}, asks(oneGPU), "never", "no nvidia.com/gpu"},
-		{"user data may label the node", []string{nodePool("gpu", "", family("p4d"), ""), operator,
+		{"user data may label the node", []string{nodePoolOf("gpu", "", family("p4d"), ""), operator,
 			nodeClass("amiSelectorTerms: [{alias: al2023@latest}], userData: --node-labels=x")}, asks(small), "maybe", "NodePool gpu"},
 		{"a profile that the model lacks", []string{partitioned}, asks("nvidia.com/mig-1g.18gb: 1"), "never", "no nvidia.com/mig-1g.18gb"},
 
@@ -122,7 +123,7 @@ func TestNodesThatDoNotExistYet(t *testing.T) {
 }
 
 func TestARolloutCountsOnNoUnpredictedGPUs(t *testing.T) {
-	for _, object := range []string{nodePool("gpu", "", family("g5"), ""), advertising("k", "labels: {karpenter.sh/nodepool: general}", "", "")} {
+	for _, object := range []string{nodePoolOf("gpu", "", family("g5"), ""), advertising("k", "labels: {karpenter.sh/nodepool: general}", "", "")} {
 		cluster := fit.New(predict(t, list(advertising("system", "", "", ""), object)))
 		spec := podSpec(t, asks("nvidia.com/gpu: 1"))
 		if !cluster.Evaluate("ml", spec).Fits || cluster.WithoutUnsureGPUs().Evaluate("ml", spec).Fits {

@@ -131,7 +131,7 @@ func (t *trial) whyNot(template *site.NodeTemplate, best attempt) string {
 		return template.String() + " has no nodes, and is not autoscaled"
 	case site.Is(template.Max, 0) == site.Yes:
 		return template.String() + " has a maximum of 0 nodes"
-	case template.Max.Known && len(template.Nodes) >= template.Max.Value && template.Autoscaled != site.No:
+	case isFull(template) && template.Autoscaled != site.No:
 		return template.String() + " is at its maximum of " + diag.Count(template.Max.Value, "node")
 	case !t.catalog.mayAdd(template):
 		return ""

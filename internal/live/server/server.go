@@ -107,7 +107,7 @@ func (s *Server) chooseCluster() error {
 	}
 	cluster, err := daemon.Connect(s.Kube, config.Fleet)
 	s.connect = func(ctx context.Context, changed func(node string)) clusterCache {
-		go cluster.WatchQueues(ctx, func() { changed("") })
+		go cluster.WatchCustomKinds(ctx, func() { changed("") })
 		return cluster.NewCache(ctx, changed)
 	}
 	return err

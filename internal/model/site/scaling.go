@@ -53,7 +53,7 @@ func (s Scaling) DescribesGPUNodes() bool {
 // TemplateOf returns the template that a node was created from, or nil.
 func (s Scaling) TemplateOf(n *Node) *NodeTemplate {
 	for _, t := range s.Templates {
-		if _, found := slices.BinarySearch(t.Nodes, n.Name); found {
+		if t.Made(n) {
 			return t
 		}
 	}
@@ -122,6 +122,12 @@ type NodeTemplate struct {
 
 // String names the template as in "NodePool gpu".
 func (t *NodeTemplate) String() string { return t.Kind + " " + t.Name }
+
+// Made reports whether a node is one of its Nodes.
+func (t *NodeTemplate) Made(n *Node) bool {
+	_, found := slices.BinarySearch(t.Nodes, n.Name)
+	return found
+}
 
 // MayHaveGPUs reports whether it allows a machine that may have GPUs, within its limits or not.
 func (t *NodeTemplate) MayHaveGPUs() bool {

@@ -92,7 +92,7 @@ func (c *Cluster) templateGroups(s *site.Site) []*site.Group {
 		hasGPULabel := slices.ContainsFunc(slices.Collect(maps.Keys(nodeLabels)), func(key string) bool {
 			return strings.Contains(key, "nvidia") || slices.Contains(site.OwnedLabels(), key)
 		})
-		isItsGPUNode := func(n *site.Node) bool { return n.HasGPU() && s.Scaling.TemplateOf(n) == t }
+		isItsGPUNode := func(n *site.Node) bool { return t.Made(n) && n.HasGPU() }
 		if hasGPULabel || c.selects(nodeLabels) || slices.ContainsFunc(s.Nodes, isItsGPUNode) {
 			nodeLabels[site.LabelGPUPresent] = "true"
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}}

@@ -10,7 +10,6 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/helm"
 	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // Sites returns the cluster as it is, and as it will be once the values and manifests are applied.
@@ -55,9 +54,7 @@ type builder struct {
 
 func build(name string, dump, proposed *objects, fleet *site.Fleet) *site.Site {
 	s := &site.Site{Name: name, Fleet: fleet, Cluster: dump.cluster, Unchanged: fleet == nil && !proposed.hasStack()}
-	if i := slices.IndexFunc(dump.configMaps, func(c *configMap) bool { return c.name == autoscaler.StatusConfigMap }); i >= 0 {
-		s.Cluster.AutoscalerStatus = &dump.configMaps[i].pos
-	}
+	s.Cluster.AutoscalerStatus = dump.autoscalerStatus()
 	s.FailedInstalls = failedInstalls(slices.Concat(dump.releases, proposed.releases))
 	b := &builder{
 		site: s, dump: dump, proposed: proposed, used: map[*configMap]bool{},

@@ -49,7 +49,7 @@ func (in *Input) Contributes() bool {
 
 func (o *objects) hasSupportingObjects() bool {
 	c := &o.cluster
-	return c.UID != "" || slices.Max([]int{
+	return c.UID != "" || o.autoscalerStatus() != nil || slices.Max([]int{
 		len(o.located), len(o.quotas), len(o.custom),
 		len(c.Workloads), len(c.Jobs), len(c.PDBs), len(c.Volumes), len(c.VolumeClaims),
 	}) > 0

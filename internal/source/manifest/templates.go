@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
@@ -22,4 +23,14 @@ func (in *Input) HasNodeTemplates() bool {
 		withGPUs := len(t.GPUShapes())
 		return !t.FromDirectory || withGPUs > 0 && (mentionsGPUs || withGPUs == len(t.Shapes))
 	})
+}
+
+// autoscalerStatus returns where the cluster autoscaler's status ConfigMap is, or nil.
+func (o *objects) autoscalerStatus() *diag.Pos {
+	for _, c := range o.configMaps {
+		if c.name == autoscaler.StatusConfigMap {
+			return &c.pos
+		}
+	}
+	return nil
 }

@@ -49,11 +49,18 @@ func evidence(s *site.Site) map[site.Autoscaler]diag.Note {
 		if mark := markOfClusterAutoscaler(n); mark != "" {
 			note(site.ClusterAutoscaler, n.Pos, "node %s has the %s", n.Name, mark)
 		}
-		if s.Cluster.Live && (n.Annotations[annotationMachine] != "" && !s.HasAll(openShiftMachineSet.Name()) || n.Annotations[annotationOwner] != "" && !s.HasAll(machineDeployment.Name())) {
+		if s.Cluster.Live && isOfUnlistedMachines(s, n) {
 			note(site.ClusterAutoscaler, n.Pos, "node %s is a Machine, whose groups could not be listed", n.Name)
 		}
 	}
 	return found
+}
+
+func isOfUnlistedMachines(s *site.Site, n *site.Node) bool {
+	if n.Annotations[annotationMachine] != "" {
+		return !s.HasAll(openShiftMachineSet.Name())
+	}
+	return n.Annotations[annotationOwner] != "" && !s.HasAll(machineDeployment.Name())
 }
 
 // runBy returns the autoscaler whose image a pod has, or "".

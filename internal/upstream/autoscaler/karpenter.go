@@ -16,8 +16,9 @@ func (r *reader) nodePool(o site.CustomObject) *site.NodeTemplate {
 	t := newTemplate(site.Karpenter, o)
 	template := o.Tree.At("spec.template")
 	spec := template.Get("spec")
-	t.Requirements, _, t.AnyLabel = readRequirements(spec.Get("requirements"))
-	t.AnyLabel = t.AnyLabel || spec.Kind() != values.Map && isOther(cmp.Or(spec, template), values.Map) || isOther(template.Get("metadata"), values.Map)
+	requirements, vague, anyKey := readRequirements(spec.Get("requirements"))
+	t.Requirements = requirements
+	t.AnyLabel = anyKey || isOther(cmp.Or(spec, template), values.Map) || isOther(template.Get("metadata"), values.Map)
 	setLabels(t, template.At("metadata.labels"))
 	setLabel(t, LabelNodePool, o.Tree.At("metadata.name"))
 	t.Taints = readTaints(t, spec.Get("taints"))
@@ -35,7 +36,7 @@ func (r *reader) nodePool(o site.CustomObject) *site.NodeTemplate {
 		t.Min = readCount("replicas", replicas)
 		t.Max = t.Min
 	}
-	for _, shape := range candidates(t) {
+	for _, shape := range candidates(t, vague) {
 		if !admits(t, shape) {
 			continue
 		}

@@ -17,8 +17,9 @@ func readOverlays(objects []site.CustomObject) []*site.NodeOverlay {
 		spec := o.Tree.Get("spec")
 		weight := readCount("weight", spec.Get("weight"))
 		overlay := &site.NodeOverlay{Name: o.Name(), Pos: o.Tree.Pos(), Weight: weight.Value, Capacity: map[string]site.Fact[int64]{}}
-		overlay.Requirements, overlay.Vague, _ = readRequirements(spec.Get("requirements"))
-		overlay.Vague = overlay.Vague || spec.Get("weight").IsSet() && !weight.Known
+		requirements, vague, anyKey := readRequirements(spec.Get("requirements"))
+		overlay.Requirements = requirements
+		overlay.Vague = anyKey || len(vague) > 0 || spec.Get("weight").IsSet() && !weight.Known
 		for _, f := range spec.Get("capacity").Fields() {
 			overlay.Capacity[f.Key] = readAmount("NodeOverlay "+o.Name()+" capacity "+f.Key, f.Value)
 		}

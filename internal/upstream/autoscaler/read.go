@@ -118,6 +118,7 @@ func (r *reader) addNodes() {
 		}
 		byGroup[group{key, t.Name}] = t
 	}
+	usersOwn := map[string]bool{}
 	for _, n := range r.site.Nodes {
 		var t *site.NodeTemplate
 		for _, key := range NodeGroupLabels {
@@ -128,13 +129,14 @@ func (r *reader) addNodes() {
 		}
 		if t != nil {
 			t.Nodes = append(t.Nodes, n.Name)
-			t.Complete = t.Complete && !isRelabelled(n, t)
+			t.Complete = t.Complete && !isRelabelled(n, t, usersOwn)
 		}
 	}
 }
 
 // isRelabelled reports whether a node has a label that matters and that its template does not explain, so that a new node may get it too.
-func isRelabelled(n *site.Node, t *site.NodeTemplate) bool {
+// usersOwn caches isUsersOwn, since nodes have the same hundred keys.
+func isRelabelled(n *site.Node, t *site.NodeTemplate, usersOwn map[string]bool) bool {
 	for key, value := range n.Labels {
 		switch key {
 		case site.LabelMIGConfig, site.LabelPluginConfig, site.LabelDRA, site.LabelWorkload, site.LabelDeployPlugin:
@@ -143,7 +145,13 @@ func isRelabelled(n *site.Node, t *site.NodeTemplate) bool {
 				return true
 			}
 		default:
-			if _, named := allowed(key, t.Labels, t.Requirements); !named && isUsersOwn(key) {
+			if _, cached := usersOwn[key]; !cached {
+				usersOwn[key] = isUsersOwn(key)
+			}
+			if !usersOwn[key] {
+				continue
+			}
+			if _, named := allowed(key, t.Labels, t.Requirements); !named {
 				return true
 			}
 		}

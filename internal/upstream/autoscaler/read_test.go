@@ -126,6 +126,9 @@ var readings = map[string]struct{ documents, want []string }{
  spec: {nodeClassRef: {` + ofAWS + `}, taints: [{key: team, value: $TEAM, effect: NoSchedule}], requirements: [` + oneP4d + `, {key: karpenter.k8s.aws/instance-size, operator: In, values: ["${SIZE}"]}]}}}}`},
 		[]string{"labels=map[] taints=[]", "<p4d.24xlarge "},
 	},
+	"a placeholder for the instance type does not allow them all": {
+		[]string{poolOf("v1", ofAWS, "{key: node.kubernetes.io/instance-type, operator: In, values: [__TYPE__]}")}, []string{"shapes: < gpus=? 0× nvidia.com/gpu=?>."},
+	},
 	"the heaviest overlay wins, and one that conflicts is dropped": {
 		[]string{
 			poolOf("v1", ofAWS, oneP4d), overlayOf("a", "weight: 1, capacity: {nvidia.com/gpu: 16, x.org/a: 1}"), overlayOf("c", "weight: 2, capacity: {nvidia.com/gpu: 0}"),

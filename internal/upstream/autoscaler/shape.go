@@ -46,7 +46,8 @@ func setIfKnown(labels map[string]string, key, value string) {
 
 // candidates returns the shapes that a NodePool's provider has, before its requirements narrow them. Besides
 // the known instance types with GPUs, there are those that it names, or else two that stand for all the others.
-func candidates(t *site.NodeTemplate) []*site.Shape {
+// vague are the labels whose allowed values a placeholder hides.
+func candidates(t *site.NodeTemplate, vague []string) []*site.Shape {
 	var c catalogue
 	switch t.Provider {
 	case site.AWS:
@@ -55,7 +56,11 @@ func candidates(t *site.NodeTemplate) []*site.Shape {
 		c = awsCatalogue(groupAutoMode + "/instance-")
 	case site.Azure:
 		c = azureCatalogue()
-	default:
+	}
+	choosers := slices.Concat(c.typeLabels, c.familyLabels)
+	_, isChosen := listedValues(t, choosers...)
+	isHidden := slices.ContainsFunc(vague, func(key string) bool { return slices.Contains(choosers, key) })
+	if c.shape == nil || isHidden && !isChosen {
 		return []*site.Shape{shapeOf("", cloud.Machine{})}
 	}
 	types := c.types
@@ -86,8 +91,10 @@ func listedValues(t *site.NodeTemplate, keys ...string) (values []string, isList
 type catalogue struct {
 	// types are those that are known to have NVIDIA GPUs, and typeLabels are the labels that name a type.
 	types, typeLabels []string
-	shape             func(instanceType string) *site.Shape
-	others            func(*site.NodeTemplate) []*site.Shape
+	// familyLabels are the others by which a NodePool chooses its GPUs.
+	familyLabels []string
+	shape        func(instanceType string) *site.Shape
+	others       func(*site.NodeTemplate) []*site.Shape
 }
 
 // awsLabels is the prefix of the labels in pkg/providers/instancetype/types.go of aws/karpenter-provider-aws. EKS Auto
@@ -97,7 +104,10 @@ type awsLabels string
 func (p awsLabels) key(name string) string { return string(p) + name }
 
 func awsCatalogue(p awsLabels) catalogue {
-	return catalogue{types: cloud.AWSTypes(), typeLabels: []string{corev1.LabelInstanceTypeStable}, shape: p.shape, others: p.others}
+	return catalogue{
+		types: cloud.AWSTypes(), shape: p.shape, others: p.others,
+		typeLabels: []string{corev1.LabelInstanceTypeStable}, familyLabels: []string{p.key("family"), p.key("gpu-name"), p.key("category")},
+	}
 }
 
 var awsFamilyName = regexp.MustCompile(`^([a-z]+)(?:-[0-9]+tb)?([0-9]+)`)
@@ -177,7 +187,10 @@ func azureCatalogue() catalogue {
 		unknown := []corev1.NodeSelectorRequirement{notIn(corev1.LabelInstanceTypeStable, types...), notIn(azureSKU+"name", types...)}
 		return twoOthers(unknown, azureSKU+"gpu-manufacturer", in(azureSKU+"family", "N"))
 	}
-	return catalogue{types: types, typeLabels: []string{corev1.LabelInstanceTypeStable, azureSKU + "name"}, shape: azureShape, others: others}
+	return catalogue{
+		types: types, shape: azureShape, others: others,
+		typeLabels: []string{corev1.LabelInstanceTypeStable, azureSKU + "name"}, familyLabels: []string{azureSKU + "family", azureSKU + "gpu-name"},
+	}
 }
 
 func azureShape(size string) *site.Shape {

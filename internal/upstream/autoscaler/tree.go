@@ -59,9 +59,9 @@ func setLabels(t *site.NodeTemplate, labels *values.Value) {
 	}
 }
 
-// readRequirements returns a list of requirements. One with unknown values is only Exists. vague is set if there is
-// such a one, and anyKey if a key is unknown.
-func readRequirements(list *values.Value) (requirements []corev1.NodeSelectorRequirement, vague, anyKey bool) {
+// readRequirements returns a list of requirements. One with unknown values is only Exists. vague has the keys of
+// those, and anyKey is set if a key is unknown.
+func readRequirements(list *values.Value) (requirements []corev1.NodeSelectorRequirement, vague []string, anyKey bool) {
 	anyKey = isOther(list, values.List)
 	for _, item := range list.Items() {
 		key, _ := known(item.Get("key"))
@@ -78,12 +78,12 @@ func readRequirements(list *values.Value) (requirements []corev1.NodeSelectorReq
 			r.Values = append(r.Values, text)
 		}
 		if !whole || r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 0 {
-			vague = true
+			vague = append(vague, normalized(key))
 			r = exists(key)
 		}
 		requirements = append(requirements, r)
 	}
-	return requirements, vague || anyKey, anyKey
+	return requirements, vague, anyKey
 }
 
 var effects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute, corev1.TaintEffectPreferNoSchedule}
