@@ -120,6 +120,9 @@ func (w *waiter) whyNoNode() string {
 	if w.hasInvalidClaim() {
 		return message
 	}
+	if len(w.ties) > 0 {
+		return message + " among those that its claims and volumes allow"
+	}
 	if why := w.trial.run().Why(); why != "" {
 		return message + ": " + why
 	}

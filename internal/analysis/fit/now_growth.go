@@ -21,8 +21,10 @@ func (w *waiter) growth(grown []*site.NodeTemplate) []hold {
 		return holds
 	}
 	for _, t := range w.trial.run().Templates {
+		if t.Of.Autoscaled == site.No {
+			continue
+		}
 		switch limit := w.reachedLimit(t.Of); {
-		case t.Of.Autoscaled == site.No:
 		case limit != "":
 			most := t.Of.Limits[limit]
 			holds = append(holds, holdf(Autoscaled, Step{}, "%s has reached its limit of %s %s", t.Of, most.String(), limit))

@@ -56,7 +56,7 @@ func quotaOf(hard, status string) string {
 	return "{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: ml, name: q}, spec: {hard: {" + hard + "}}, status: {" + status + "}}"
 }
 
-func nodePool(more string) string {
+func poolOfFourGPUs(more string) string {
 	return "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {" + more +
 		"template: {spec: {requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [g5.12xlarge]}]}}}}"
 }
@@ -165,8 +165,8 @@ func TestWhyAPodWaits(t *testing.T) {
 			"a missing volume claim", []string{a, volumes, waitingFor(one + "; volumes: [{name: v, persistentVolumeClaim: {claimName: gone}}]")},
 			"volume", "create PersistentVolumeClaim ml/gone", "",
 		},
-		{"a NodePool can grow", []string{nodePool(""), a, waitingFor("nvidia.com/gpu: 4")}, "no-node autoscaler", "wait until NodePool gpu adds a node", ""},
-		{"but not past its limit", []string{nodePool("limits: {nvidia.com/gpu: 4}, "), launched, runningOn("a", "x", one), waitingFor("nvidia.com/gpu: 4")}, "full autoscaler", "end pod ml/x on a", ""},
+		{"a NodePool can grow", []string{poolOfFourGPUs(""), a, waitingFor("nvidia.com/gpu: 4")}, "no-node autoscaler", "wait until NodePool gpu adds a node", ""},
+		{"but not past its limit", []string{poolOfFourGPUs("limits: {nvidia.com/gpu: 4}, "), launched, runningOn("a", "x", one), waitingFor("nvidia.com/gpu: 4")}, "full autoscaler", "end pod ml/x on a", ""},
 		{
 			"Kueue's quota, and a taint that its flavor tolerates", []string{kueue(2), gpuNode("a", "taints: [{key: k, effect: NoSchedule}]", ""), queued},
 			"queue", "raise the nominalQuota of nvidia.com/gpu on flavor f in ClusterQueue cq to 3", "",
