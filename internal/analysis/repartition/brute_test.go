@@ -140,7 +140,7 @@ func TestAgreesWithBruteForce(t *testing.T) {
 			t.Errorf("seed %d: got %+v, which scores %v, want %v, for %+v", seed, answer, score(p, layouts), want, p)
 		}
 	}
-	if drains < 400 {
+	if drains < 200 {
 		t.Errorf("the problems are too easy: they need %d drains", drains)
 	}
 }

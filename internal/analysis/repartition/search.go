@@ -120,11 +120,9 @@ func (s *search) explore(ctx context.Context, b *branch) *branch {
 		return nil
 	}
 	l := b.limits.clone()
-	switch {
-	case b.variable < 0:
-	case b.up:
+	if b.up {
 		l.low[b.variable] = int32(math.Ceil(b.value))
-	default:
+	} else if b.variable >= 0 {
 		l.high[b.variable] = int32(math.Floor(b.value))
 	}
 	r, err := s.relaxer.relax(ctx, l, b.basis, s.cutoff())

@@ -8,7 +8,7 @@ import (
 )
 
 // evictionWork limits the search for the fewest evictions. It is an amount of arithmetic, and not a time, so that the answer does not depend on the machine.
-const evictionWork = 550_000_000
+const evictionWork = 370_000_000
 
 // Solve returns the best change that it finds before the context ends. Unless that happens, the same problem gets the same answer.
 func (p *Problem) Solve(ctx context.Context) Answer {

@@ -239,8 +239,10 @@ func (c *cluster) addRunning(n *node, s *capacity.Stock, h capacity.Holding, dra
 		return
 	}
 	p := h.Pods[0]
+	if drain.Blockers[p] != "" {
+		return
+	}
 	switch asks := c.asksOf(p); {
-	case drain.Blockers[p] != "":
 	case !slices.Contains(n.evicts, p):
 		c.spare(n, "has a pod with a GPU that no drain evicts", p)
 	case h.Count != 1 || whyOutside(asks) != "":

@@ -193,11 +193,12 @@ func (f *file) removeLines(first, last int) {
 	for number := first; number <= last; number++ {
 		line := f.line(number)
 		at := f.lines[number-1] + indentOf(line)
-		switch {
-		case isComment(line):
-		case strings.Contains(line, " #"):
+		if isComment(line) {
+			continue
+		}
+		if strings.Contains(line, " #") {
 			f.replace(at, at, "# ")
-		default:
+		} else {
 			f.replace(f.lines[number-1], f.lines[number], "")
 		}
 	}
