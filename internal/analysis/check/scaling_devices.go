@@ -54,12 +54,15 @@ func (f future) expected(advertised amounts) (amounts, []diag.Note) {
 	return expected, notes
 }
 
+func isCounted(f future) bool { return len(f.shape.Expected) > 0 }
+
 func expectsOtherResources(s *Subject, g growth, report Reporter) {
 	if !g.startsFromTemplate() || g.Autoscaler == site.ClusterAutoscaler && g.Believed == nil {
 		return
 	}
 	for _, f := range g.futures {
-		if f.node == nil {
+		// A machine with a part of a GPU, which no autoscaler counts, matters only to a group that has no other.
+		if f.node == nil || len(f.shape.Expected) == 0 && slices.ContainsFunc(g.futures, isCounted) {
 			continue
 		}
 		advertised := amounts(f.node.Expected().Plugin)

@@ -33,10 +33,11 @@ func workloadsWakeNothing(s *Subject, report Reporter) {
 	decided := map[string]*hiddenLabel{}
 	for _, w := range s.runnableWorkloads() {
 		p := placementOf(&w.Template.Spec)
-		text, _ := json.Marshal(p) // It has only strings and Kubernetes types.
+		open := openTo(p, growths)
+		text, _ := json.Marshal([]any{p.Selector.Value, p.Affinity.Value, open}) // These are strings, numbers and Kubernetes types.
 		hidden, done := decided[string(text)]
 		if !done {
-			hidden = hiddenFrom(p, growths, lookups)
+			hidden = hiddenFrom(p, open, growths, lookups)
 			decided[string(text)] = hidden
 		}
 		if hidden == nil {
@@ -132,16 +133,41 @@ func (g growth) label(f future, predicted map[string]string, key string) (string
 	return "", site.Unknown
 }
 
-// hiddenFrom returns the label for which a pod adds no node although one would suit it. It returns nil if the pod may add any.
-func hiddenFrom(p site.Placement, growths []growth, lookups [][]site.LabelLookup) *hiddenLabel {
-	var first *hiddenLabel
+// openTo returns the indices of the growths whose taints and own labels do not keep a pod away.
+func openTo(p site.Placement, growths []growth) []int {
+	var open []int
 	for i, g := range growths {
-		if len(p.Untolerated(g.Taints)) > 0 {
-			continue
+		contradicts := false
+		for key, wanted := range p.Selector.Value {
+			value, has := g.Labels[key]
+			contradicts = contradicts || has && value != wanted
 		}
+		if !contradicts && len(p.Untolerated(g.Taints)) == 0 {
+			open = append(open, i)
+		}
+	}
+	return open
+}
+
+// hiddenFrom returns the label for which a pod adds no node although one would suit it. It returns nil if the pod may add any.
+func hiddenFrom(p site.Placement, open []int, growths []growth, lookups [][]site.LabelLookup) *hiddenLabel {
+	var first *hiddenLabel
+	keys := p.Keys()
+	// The scheduler's code is slow, and most machines have the same values for the few labels that a pod selects on.
+	selects := map[string]site.Truth{}
+	for _, i := range open {
+		g := growths[i]
 		for j, f := range g.futures {
 			label := lookups[i][j]
-			if p.Selects(label) == site.No {
+			var values []byte
+			for _, key := range keys {
+				value, has := label(key)
+				values = fmt.Appendln(values, value, has)
+			}
+			if _, done := selects[string(values)]; !done {
+				selects[string(values)] = p.Selects(label)
+			}
+			if selects[string(values)] == site.No {
 				continue
 			}
 			key := g.unknownLabel(f, p, label)
