@@ -33,10 +33,9 @@ func (t *trial) launching(cell *cell, o outcome) outcome {
 	switch {
 	case l.template.Autoscaled == site.No && !l.template.Max.Known:
 		o.unknown = "whether somebody adds a node to " + l.template.String() + ", which is not autoscaled"
-	case l.template.Autoscaled == site.No:
-	case l.template.Autoscaler == site.Karpenter:
+	case l.template.Autoscaled != site.No && l.template.Autoscaler == site.Karpenter:
 		checks = append(checks, t.unmetByKarpenter, t.unexpectedByKarpenter)
-	default:
+	case l.template.Autoscaled != site.No:
 		checks = append(checks, t.unknownToEmptyGroup)
 	}
 	for _, check := range checks {
@@ -144,8 +143,10 @@ func (t *trial) tooSmall(l *launch) outcome {
 		capacity := capacityOf(l.shape, r.Name)
 		// Nodes of the clouds leave pods more than this.
 		safe := capacity / 4 * 3
+		if capacity == 0 || r.Amount <= safe {
+			continue
+		}
 		switch {
-		case capacity == 0 || r.Amount <= safe:
 		case r.Amount > capacity || r.Amount == capacity && l.template.Provider != site.ClusterAPI:
 			message := fmt.Sprintf("too little %s: it needs %s, and pods get less than the machine's %s", r.Name, format(r.Name, r.Amount), format(r.Name, capacity))
 			return refusal(Unschedulable, message, func() *change { return resourceAsk(r).reduce(roundedDown(r.Name, safe)) })
@@ -209,8 +210,10 @@ func (t *trial) unexpectedByKarpenter(l *launch) outcome {
 	}
 	for _, r := range t.Requests {
 		expected, expects := l.shape.Expected[r.Name]
+		if !t.catalog.isGPU(r) || expected.Value >= r.Amount {
+			continue
+		}
 		switch {
-		case !t.catalog.isGPU(r) || expected.Value >= r.Amount:
 		case expects && !expected.Known:
 			o.unknown = "how many " + r.Name + " Karpenter expects of a new node"
 		case !t.catalog.Scaling.AllOverlays:

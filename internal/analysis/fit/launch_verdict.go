@@ -84,7 +84,8 @@ func (t *trial) attempt(cell *cell) attempt {
 	a := attempt{shape: l.shape, progress: lacksLabels}
 	launches := l.unlisted == nil && l.template.Autoscaler == site.Karpenter && l.template.Autoscaled == site.Yes
 	if launches {
-		if a.outcome = t.unmetByKarpenter(l); a.refuses() {
+		a.outcome = t.unmetByKarpenter(l)
+		if a.refuses() {
 			return a
 		}
 	}

@@ -92,15 +92,16 @@ func machineShape(infrastructure, annotations *values.Value) *site.Shape {
 	// Where the instance type does not decide it, the machine is taken to be as it is described.
 	described := readCount("", cmp.Or(annotations.Get(capacityPrefix+"gpu-count"), annotations.Get(annotationGPUs), infrastructure.Get("status", "capacity", gpu.Resource)))
 	resource := cmp.Or(annotations.Get(capacityPrefix+"gpu-type").Text(), gpu.Resource)
-	switch {
-	case m.HasGPUs != site.Unknown || !described.Known:
-	case described.Value > 0 && resource == gpu.Resource:
-		m.HasGPUs = site.Yes
-		m.GPUs = described.Value
-	case described.Value > 0 && site.IsPluginResource(resource):
-		m.HasGPUs = site.Yes
-	case described.Value == 0 && instanceType != "":
-		m.HasGPUs = site.No
+	if m.HasGPUs == site.Unknown && described.Known {
+		switch {
+		case described.Value > 0 && resource == gpu.Resource:
+			m.HasGPUs = site.Yes
+			m.GPUs = described.Value
+		case described.Value > 0 && site.IsPluginResource(resource):
+			m.HasGPUs = site.Yes
+		case described.Value == 0 && instanceType != "":
+			m.HasGPUs = site.No
+		}
 	}
 	s := shapeOf(instanceType, m)
 	if described.Known && described.Value > 0 {
