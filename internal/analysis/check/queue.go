@@ -101,7 +101,7 @@ func inactiveQueues(s *Subject, report Reporter) {
 			problems = append(slices.Clip(problems), queue.SelectsNoNamespace(q))
 		}
 		for _, problem := range problems {
-			// A live queue may select no namespace on purpose, as one that only lends its quota.
+			// A member of a cohort may select no namespace on purpose, and only lend its quota.
 			lends := q.Namespaces == nil && q.Cohort != "" && !slices.Contains(q.Inactive, problem)
 			if !lends {
 				report.At(problem.Pos).Reportf(s.queueSeverity(true, q.QueueObject), "%s", problem.Message)
@@ -124,24 +124,18 @@ func sortedValues[V any](byName map[string]*V) []*V {
 	return all
 }
 
-// kaiNodes returns the nodes with GPUs for each group, if the input shows KAI.
-func (s *Subject) kaiNodes() []*allocation.Node {
-	if s.Site.Queues.KAI == nil {
-		return nil
-	}
-	return s.completeNodes()
-}
-
 func wholeGPUsBesideMIG(s *Subject, report Reporter) {
-	nodes := s.kaiNodes()
+	if s.Site.Queues.KAI == nil {
+		return
+	}
 	overridden := map[string]bool{}
-	for i := 0; len(nodes) > 0 && i < len(s.Site.Nodes); i++ {
-		if value, has := s.Site.Nodes[i].Labels[queue.LabelMIGEnabled]; has {
+	for _, n := range s.Site.Nodes {
+		if value, has := n.Labels[queue.LabelMIGEnabled]; has {
 			enabled, _ := strconv.ParseBool(value) // KAI takes any other text as false.
-			overridden[s.Site.Nodes[i].Name] = !enabled
+			overridden[n.Name] = !enabled
 		}
 	}
-	for _, n := range nodes {
+	for _, n := range s.completeNodes() {
 		resources := n.Resources()
 		hasMIG := slices.ContainsFunc(n.Devices, func(d allocation.Device) bool { return d.Profile != "" && !slices.Contains(d.Resources, gpu.Resource) })
 		names := slices.DeleteFunc(slices.Clone(n.Names), func(name string) bool { return overridden[name] })

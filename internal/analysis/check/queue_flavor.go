@@ -146,6 +146,9 @@ func unservedQuota(s *Subject, report Reporter) {
 			continue
 		}
 		for _, q := range f.quotas {
+			if q.checked {
+				continue
+			}
 			var most int64
 			advertised := false
 			grows := mayGrow
@@ -156,7 +159,6 @@ func unservedQuota(s *Subject, report Reporter) {
 				grows = grows || units > 0 && supply.Grows
 			}
 			switch {
-			case q.checked:
 			case !advertised:
 				s.reportUnadvertised(f, q, showsPools, report)
 			case q.total > most && !grows && showsPools:

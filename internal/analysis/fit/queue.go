@@ -152,7 +152,7 @@ func (d *demand) asked() []string {
 
 // leavesQueue reports whether a variant of a queued pod asks for something on which Kueue has not decided, so that it is no safe hint.
 func (t *trial) leavesQueue() bool {
-	if t.queued == nil || len(t.queued.Choices) == 0 {
+	if t.queued == nil || len(t.queued.Choices) == 0 || t.queued.Asked == nil {
 		return false
 	}
 	return slices.ContainsFunc(t.asked(), func(name string) bool { return !slices.Contains(t.queued.Asked, name) })

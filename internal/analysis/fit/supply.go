@@ -14,8 +14,7 @@ type Supply struct {
 	// Nodes are those that exist. Grows is set if more can be created.
 	Nodes []string
 	Grows bool
-	// Label looks up their labels, and Certain is set if they are known to have those that were asked for.
-	Label   site.LabelLookup
+	// Certain is set if they are known to have the labels that were asked for.
 	Certain bool
 	Taints  []corev1.Taint
 	// Resources and Classes count the devices of one node by resource name and by DeviceClass. They may lack some unless Complete is set.
@@ -23,11 +22,11 @@ type Supply struct {
 	Complete           bool
 }
 
-// Supplies returns the GPUs of the nodes that have those labels, or may. Label is valid for those labels and for keys.
-func (c *Cluster) Supplies(labels map[string]string, keys ...string) []Supply {
+// Supplies returns the GPUs of the nodes that have those labels, or may.
+func (c *Cluster) Supplies(labels map[string]string) []Supply {
 	p := (&demand{Selector: labels}).placement()
 	var supplies []Supply
-	for _, cell := range c.view(slices.Concat(p.Keys(), keys)).candidates(p) {
+	for _, cell := range c.view(p.Keys()).candidates(p) {
 		selects := p.Selects(cell.label)
 		g := cell.gpus
 		if selects == site.No || g.none {
@@ -35,7 +34,7 @@ func (c *Cluster) Supplies(labels map[string]string, keys ...string) []Supply {
 		}
 		s := Supply{
 			Nodes: slices.DeleteFunc(slices.Clone(cell.names), func(name string) bool { return name == "" }), Grows: cell.nodes < len(cell.names),
-			Label: cell.label, Certain: selects == site.Yes, Taints: cell.taints, Complete: !g.pluginUnknown && !g.draUnknown && !g.classesUnknown,
+			Certain: selects == site.Yes, Taints: cell.taints, Complete: !g.pluginUnknown && !g.draUnknown && !g.classesUnknown,
 		}
 		s.Resources, s.Classes = g.counts()
 		if g.today != nil {

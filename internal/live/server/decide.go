@@ -76,7 +76,7 @@ func decide(evaluator *fit.Cluster, workloads []site.Workload) answer {
 			return answer{decision: refused, culprit: w, refusal: w.String() + " can never run: " + result.Explain()}
 		default:
 			a.decision = warned
-			a.warnings = append(a.warnings, w.String()+" fits no node as it stands: "+result.Explain())
+			a.warnings = append(a.warnings, w.String()+asItStands(result.Verdict)+result.Explain())
 		}
 	}
 	return a
@@ -85,11 +85,17 @@ func decide(evaluator *fit.Cluster, workloads []site.Workload) answer {
 // certain reports whether a workload that fits no node will still fit none, whatever happens after admission.
 func certain(evaluator *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
 	spec := &w.Template.Spec
+	switch {
+	case v.Provisional:
+		return false // Its queue may be applied a moment after it, or be released.
+	case v.Cause() == fit.ByQueue:
+		return true
+	}
 	if w.Claim == nil && (w.Kind != site.KindPod || len(spec.SchedulingGates) > 0) {
 		// A mutating webhook or a queue may yet give its pods tolerations.
-		tolerant := *spec
-		tolerant.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		v = evaluator.Evaluate(w.Namespace, &tolerant)
+		tolerant := *w
+		tolerant.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		v = evaluator.EvaluateAll([]site.Workload{tolerant})[0].Verdict
 		if v.Fits {
 			return false
 		}
@@ -106,4 +112,11 @@ func certain(evaluator *fit.Cluster, w *site.Workload, v fit.Verdict) bool {
 	}
 	// An autoscaler may have node groups at zero nodes. Only those with GPUs can be declared, so only a GPU workload is certain.
 	return w.Claim != nil || evaluator.WantsGPU(w.Namespace, spec)
+}
+
+func asItStands(v fit.Verdict) string {
+	if v.Cause() == fit.ByQueue {
+		return " is not admitted as its queue stands: "
+	}
+	return " fits no node as it stands: "
 }

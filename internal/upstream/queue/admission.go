@@ -32,7 +32,7 @@ type Decision struct {
 	Hold Hold
 }
 
-// A Hold says why a queue keeps a workload waiting now, and the smallest change to the queue that would end that.
+// A Hold says why a queue keeps a workload waiting now, and a change to the queue that would end that.
 type Hold struct {
 	Why, Fix string
 	Pos      diag.Pos

@@ -217,7 +217,7 @@ func AdmitKAI(s *site.Site, sets []PodSet) Decision {
 			bounded := func(bound site.Fact[float64]) string {
 				text := "KAI's " + q.String() + " has " + number(bound.Value) + " as its " + bound.Path
 				if bound.Value == 0 {
-					text += ", as an absent one is"
+					text += " (the default)"
 				}
 				return text + ", and it needs " + number(need[name]) + kaiUnits[name]
 			}

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -213,11 +214,12 @@ func (a *Admission) noteShortage() {
 		return cmp.Compare(float64(b.quota.Free)/float64(b.need), float64(a.quota.Free)/float64(a.need))
 	})
 	amount := func(n int64) string { return format(s.resource, n) }
+	// That covers its own use, and what its cohort has borrowed from it.
+	enough := max(s.quota.Reserved+s.need, s.quota.Nominal+s.need-s.quota.Free)
 	a.Hold = Hold{
 		Pos: s.quota.Pos,
-		Why: a.queue.String() + " has " + amount(s.quota.Free) + " of " + s.resource + " left on flavor " + s.flavor + ", where it uses " +
-			amount(s.quota.Reserved) + " of a nominalQuota of " + amount(s.quota.Nominal) + ", and it needs " + amount(s.need),
-		Fix: "raise the nominalQuota of " + s.resource + " on flavor " + s.flavor + " in " + a.queue.String() + " to " +
-			amount(max(s.quota.Nominal+s.need-s.quota.Free, min(s.quota.Reserved+s.need, s.quota.Reserved+s.need-s.quota.Most+s.quota.Nominal))),
+		Why: fmt.Sprintf("%s has %s of %s left on flavor %s, where it uses %s of a nominalQuota of %s, and it needs %s",
+			a.queue, amount(s.quota.Free), s.resource, s.flavor, amount(s.quota.Reserved), amount(s.quota.Nominal), amount(s.need)),
+		Fix: fmt.Sprintf("raise the nominalQuota of %s on flavor %s in %s to %s", s.resource, s.flavor, a.queue, amount(enough)),
 	}
 }

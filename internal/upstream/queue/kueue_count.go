@@ -43,8 +43,10 @@ func (a *Admission) count(set PodSet) tally {
 			uncovered = append(uncovered, name)
 		}
 	}
+	if len(uncovered) == 0 {
+		return t
+	}
 	switch {
-	case len(uncovered) == 0:
 	case config == nil:
 		t.partial = true
 		a.warnf("is never admitted unless Kueue's Configuration, which was not given, leaves out or renames %s, which %s does not cover", diag.List(uncovered), a.queue)
