@@ -259,7 +259,7 @@ func TestTheCommandsThatRenderPrintsLetThePoolsGrow(t *testing.T) {
 			commands += string(m[1]) + "\n"
 		}
 	}
-	const state = "kubectl get nodepools,nodeoverlays,machinesets --output jsonpath='{..resourceVersion}'"
+	const state = "kubectl get nodepools,nodeoverlays,machinesets --output jsonpath='{.items[*].metadata.resourceVersion}'"
 	sh.Run(commands)
 	once := sh.Run(state)
 	if got := check(); len(got) > 0 {
