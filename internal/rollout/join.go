@@ -45,8 +45,15 @@ func Join(o Observed, want Arrival) Action {
 		return first
 	}
 	merged, then := mergeWrites(o, want, first)
-	if _, begun := o.Node.Annotations[site.AnnotationJournal]; !begun && then.Verb == Park {
+	if _, begun := o.Node.Annotations[site.AnnotationJournal]; begun {
+		return merged
+	}
+	onlyMarks := maps.Equal(SteeringLabels(merged.Node.Labels), SteeringLabels(o.Node.Labels))
+	switch {
+	case then.Verb == Park:
 		return then // Without a journal, the node is left to any rollout.
+	case then.Verb == Wait && onlyMarks && !o.Labelled(want.Target, ConfigLabels):
+		return then // The marks go with the first step, so that no node takes over four writes.
 	}
 	return merged
 }
@@ -194,9 +201,10 @@ func (m join) awaitOthers() (Action, bool) {
 	config := m.Node.Labels[site.LabelMIGConfig]
 	unanswered := config != "" && m.MIGState() == "" && m.running(nvidia.MIGComponent) != nil
 	// The MIG manager restarts the device plugin itself, but the old devices may look like the new ones.
-	outlastsRun := m.want.Advertiser == site.DRA || m.want.Advertiser == site.DevicePlugin && m.Advertises(m.want)
+	lookAlike := m.MIGBusy() && m.want.Advertiser == site.DevicePlugin && m.Advertises(m.want)
+	mustRestart := lookAlike || (m.MIGBusy() || unanswered) && (m.want.Advertiser == site.DRA || m.reconfigures())
 	switch {
-	case m.MIGBusy() && outlastsRun && !m.journal.Rediscover:
+	case mustRestart && !m.journal.Rediscover:
 		return m.noteRepartition(Verify), true
 	case m.MIGBusy():
 		return m.awaitMIGRun(Reshape), true
@@ -332,8 +340,11 @@ func RestartJoin(o Observed, want Arrival) (Action, bool) {
 
 // FailJoin returns the write that records a failure in the journal of a node that joins. The node keeps its taint.
 func FailJoin(o Observed, failure Failure) Action {
-	j, _ := ReadJournal(o.Node) // Join waits and fails only on a node whose journal it has read.
+	j, _ := ReadJournal(o.Node) // Join refuses an unreadable one.
 	e := move{Observed: o, journal: j}.edit()
+	if j == nil {
+		e.openJournal(StartupTaint)
+	}
 	failure.Reason = truncate(failure.Reason)
 	e.journal.Failure = &failure
 	return e.write(failure.Step, "recording the failure in the journal")

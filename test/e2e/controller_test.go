@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -147,7 +148,16 @@ func TestControllerKeepsTheTaint(t *testing.T) {
 		g := newGrowing(t, plane, timeSliced)
 		named := "named: {nodes: [twice], model: gh200-144gb, gpus: 2}"
 		g.writeFleet("{" + gatedPool(timeSliced.name, timeSliced.pool) + ", " + named + "}")
-		p := g.leader()
+		p := g.controller()
+		var allowed atomic.Bool
+		p.fate = func(w write) proxy.Fault {
+			return map[bool]proxy.Fault{true: proxy.Deny}[w.Name == "denied" && w.Subresource == "" && !allowed.Load()]
+		}
+		p.start()
+		g.launch("denied", timeSliced.name)
+		p.expectProblem("denied", "WriteDenied", "injected this fault")
+		allowed.Store(true)
+		g.expectOpen(timeSliced, "denied")
 		g.launch("short", timeSliced.name, func(n *testbed.Node) { n.GPUs = 1 })
 		g.launch("other", timeSliced.name, func(n *testbed.Node) { n.Model = "l40" })
 		g.launch("none", timeSliced.name, undiscovered, labelled(map[string]string{"feature.node.kubernetes.io/system-os_release.ID": "ubuntu"}))

@@ -39,6 +39,8 @@ type node struct {
 	// mu is held by the worker that has the node, since its name can be in both lanes.
 	mu  sync.Mutex
 	uid types.UID
+	// deleted is set once the term has dropped this value, for a worker that was waiting for it.
+	deleted bool
 	// written is the resourceVersion of this term's last write.
 	written string
 	// join is nil for a node that is open to work.
@@ -120,6 +122,10 @@ func (t *term) visit(ctx context.Context, l *lane, name string) {
 	n := t.node(name)
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if n.deleted {
+		l.Add(name)
+		return
+	}
 	again, err := t.reconcile(ctx, l, name, n)
 	switch {
 	case ctx.Err() != nil:
@@ -189,6 +195,7 @@ func (t *term) reset(name string, n *node, successor *corev1.Node) {
 		n.uid = successor.UID
 		return
 	}
+	n.deleted = true
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.nodes, name)
