@@ -202,13 +202,9 @@ func onNode[T runtime.Object](i *informer, node string) []T {
 		return nil
 	}
 	found, _ := i.store.ByIndex(byNode, node) // Every store has this index.
-	return typed[T](found)
-}
-
-func typed[T runtime.Object](objects []any) []T {
-	all := make([]T, len(objects))
-	for i, o := range objects {
-		all[i] = o.(T)
+	all := make([]T, len(found))
+	for at, o := range found {
+		all[at] = o.(T)
 	}
 	return all
 }

@@ -31,11 +31,11 @@ const pausedForRestart = "paused-for-gpufleet"
 // Joins reports whether the node is the controller's to set up: it has the startup taint and no rollout has taken
 // it, or it lost the taint midway. The Node's resourceVersion decides between two that would take it at once.
 func Joins(n *corev1.Node) bool {
-	if j, _ := ReadJournal(n); j != nil {
-		return j.Joining()
-	}
-	return HasStartupTaint(n)
+	j, _ := ReadJournal(n) // Join refuses an unreadable one.
+	return joins(n, j)
 }
+
+func joins(n *corev1.Node, j *Journal) bool { return j.Joining() || j == nil && HasStartupTaint(n) }
 
 // Join is Next for a node that joins. It never asks for an eviction: where a pod is in the way, its verb is Park.
 // Steps that need no wait between them are one write.
@@ -72,10 +72,10 @@ func mergeWrites(o Observed, want Arrival, write Action) (merged, then Action) {
 }
 
 func joinStep(o Observed, want Arrival) Action {
-	if o.Node == nil || !Joins(o.Node) {
+	j, err := ReadJournal(o.Node)
+	if !joins(o.Node, j) {
 		return Action{Verb: Finish}
 	}
-	j, err := ReadJournal(o.Node)
 	if err != nil {
 		return act("", Refuse, "%v", err)
 	}

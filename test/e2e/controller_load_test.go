@@ -48,6 +48,7 @@ func BenchmarkControllerWith500NodesJoining(b *testing.B) {
 		p.start().says("msg=leading")
 		awaitIdle(p)
 
+		cpu := cpuSeconds(p)
 		added := make([]time.Duration, 500)
 		var nodes sync.WaitGroup
 		for i := range added {
@@ -55,6 +56,7 @@ func BenchmarkControllerWith500NodesJoining(b *testing.B) {
 		}
 		nodes.Wait()
 		awaitIdle(p)
+		b.ReportMetric((cpuSeconds(p)-cpu)*1000/float64(len(added)), "cpu-ms/node")
 		busy := front.requests.Load()
 		front.heartbeats(10 * time.Second)
 		b.ReportMetric(percentile(added, 50), "added-p50-ms")
@@ -67,18 +69,19 @@ func BenchmarkControllerWith500NodesJoining(b *testing.B) {
 	}
 }
 
+func cpuSeconds(p *process) (seconds float64) {
+	_, line, _ := strings.Cut(p.get("/metrics"), "\nprocess_cpu_seconds_total ")
+	_, err := fmt.Sscan(line, &seconds)
+	check(p.t, err)
+	return seconds
+}
+
 // awaitIdle waits until the process has used next to no CPU for a second.
 func awaitIdle(p *process) {
-	used := func() (seconds float64) {
-		_, line, _ := strings.Cut(p.get("/metrics"), "\nprocess_cpu_seconds_total ")
-		_, err := fmt.Sscan(line, &seconds)
-		check(p.t, err)
-		return seconds
-	}
 	p.Eventually(func() error {
-		before := used()
+		before := cpuSeconds(p)
 		time.Sleep(time.Second)
-		if more := used() - before; more > 0.03 {
+		if more := cpuSeconds(p) - before; more > 0.03 {
 			return fmt.Errorf("it used %.2f s of CPU in a second", more)
 		}
 		return nil

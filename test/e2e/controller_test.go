@@ -257,7 +257,7 @@ func TestControllerKeepsTheTaint(t *testing.T) {
 func TestControllerProcess(t *testing.T) {
 	t.Parallel()
 	plane := testbed.Start(t)
-	t.Run("killed before and after every write, and the fleet changes midway", func(t *testing.T) {
+	t.Run("killed before and after every write, and midway the watches break and the fleet changes", func(t *testing.T) {
 		g := newGrowing(t, plane, draSevens, draHalves)
 		g.launch("a", draSevens.name)
 		g.Settle()
@@ -280,6 +280,7 @@ func TestControllerProcess(t *testing.T) {
 			}
 			return nil
 		})
+		p.proxy.DropWatches()
 		g.writeFleet("{" + gatedPool(draSevens.name, draHalves.pool) + "}")
 		p.expectProblem("a", "Drifted", "not partitioned as pool")
 		g.install("lab")

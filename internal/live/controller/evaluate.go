@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -49,8 +50,12 @@ type evaluator struct {
 	answers map[string]*answer
 }
 
-// largestBatch bounds the memory of an evaluation.
-const largestBatch = 250
+const (
+	// largestBatch bounds the memory of an evaluation.
+	largestBatch = 250
+	// gathering is the pause after a batch, so that a stream of changes does not cost an evaluation each.
+	gathering = 25 * time.Millisecond
+)
 
 func newEvaluator(evaluate func(*analysis.Result) (map[string]analysis.Verdict, error), done func(string, error)) *evaluator {
 	return &evaluator{evaluate: evaluate, done: done, asked: make(chan struct{}, 1), waiting: map[string]question{}, answers: map[string]*answer{}}
@@ -88,6 +93,7 @@ func (e *evaluator) run(ctx context.Context) {
 			for _, q := range batch {
 				e.done(q.node.Name, err)
 			}
+			time.Sleep(gathering)
 		}
 	}
 }

@@ -72,9 +72,15 @@ func (t *term) setUp(ctx context.Context, n *node, q question) (again time.Durat
 	q.node = analysis.AsArriving(q.node)
 	var known bool
 	v.Verdict, known = t.joins.verdict(q)
+	if v.pods != nil && v.pods.Ended() {
+		v.pods.Stop()
+		v.pods = nil
+	}
 	if v.pods == nil {
 		v.pods, err = t.cluster.WatchPods(ctx, name, func() { t.joins.Add(name) })
-		t.joins.Add(name) // The node may have changed meanwhile.
+		if err == nil {
+			t.joins.Add(name) // The node may have changed meanwhile.
+		}
 		return 0, wrap("watching its pods", err)
 	}
 	if !known {

@@ -155,11 +155,12 @@ func (t *term) reconcile(ctx context.Context, l *lane, name string, n *node) (ag
 		t.reset(name, n, seen)
 	}
 	b := t.basis.Load()
+	its := t.laneOf(seen)
 	switch {
 	case seen == nil || b.err != nil || behind(seen, n.written):
 		return 0, nil
-	case t.laneOf(seen) != l:
-		t.laneOf(seen).Add(name)
+	case its != l:
+		its.Add(name)
 		return 0, nil
 	case l == t.joins:
 		t.drifts.forget(name)

@@ -67,7 +67,7 @@ func runController(cmd *cobra.Command, o controller.Options) error {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	// Most of the heap is the cluster's nodes, which stay in use.
-	defaultGOGC(50)
+	defaultGOGC(40)
 	o.Identity = identity()
 	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{ReplaceAttr: secret.HideAttr}))
 	c, err := controller.New(ctx, o)
