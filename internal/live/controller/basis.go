@@ -125,7 +125,7 @@ func (c *Controller) followStack(ctx context.Context, known func()) error {
 			return err
 		}
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The end of ctx is how the controller is stopped.
 		}
 		if err != nil {
 			c.noteUnread(err)

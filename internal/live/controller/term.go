@@ -158,7 +158,7 @@ func (t *term) reconcile(ctx context.Context, l *lane, name string, n *node) (ag
 	its := t.laneOf(seen)
 	switch {
 	case seen == nil || b.err != nil || behind(seen, n.written):
-		return 0, nil
+		return 0, nil //nolint:nilerr // The next basis or Node brings another visit.
 	case its != l:
 		its.Add(name)
 		return 0, nil
