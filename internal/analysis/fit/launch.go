@@ -23,6 +23,8 @@ type launch struct {
 	unlisted *site.UnlistedTemplates
 	// pool is the fleet's pool that the node is sure to be in, or nil.
 	pool *site.Pool
+	// predicted is nil unless the node has GPUs, and is known to get those devices without apply.
+	predicted *allocation.Node
 	// speculative is set if nothing shows that such a node exists. It is tried only for a pod that fits nowhere else.
 	speculative bool
 }
@@ -93,6 +95,9 @@ func (c *catalog) launchedNode(a *allocation.Allocation, l *launch, existing []*
 	switch {
 	case predicted.Predicted && (inPool == site.Yes || inPool == site.No && isExplained && (len(predicted.Devices) > 0 || len(t.Nodes) == 0)):
 		n.group = &group{Node: predicted, labels: a.AllocationLabels(predicted)}
+		if l.comesByItself() {
+			l.predicted = predicted
+		}
 		n.gpus = c.gpusOf(predicted, nil)
 		n.gpus.classesUnknown = n.gpus.classesUnknown && (c.DRA != nil || len(predicted.Devices) == 0)
 	case t.Autoscaler == site.ClusterAutoscaler && len(t.Nodes) > 0 && len(t.Shapes) == 1 && l.shape.Hardware.GPUs == 0:
@@ -200,7 +205,7 @@ func (c *Cluster) WithoutSpeculation() *Cluster {
 func (c *Cluster) WithoutUnsureGPUs() *Cluster {
 	nodes := c.WithoutSpeculation().nodes
 	for i, n := range nodes {
-		if n.launch != nil && (n.group == nil || !n.launch.comesByItself()) {
+		if n.launch != nil && n.launch.predicted == nil {
 			emptied := *n
 			emptied.gpus = &gpus{complete: true}
 			nodes[i] = &emptied

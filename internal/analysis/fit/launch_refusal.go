@@ -135,14 +135,16 @@ func capacityOf(shape *site.Shape, resource string) int64 {
 	return 0
 }
 
+// leftToPods returns less of a machine's CPU or memory than the nodes of the clouds leave to pods.
+func leftToPods(capacity int64) int64 { return capacity / 4 * 3 }
+
 // tooSmall refuses a pod that asks for all of a machine's CPU or memory, of which a node reserves some. Cluster API's
 // annotations may already allow for that.
 func (t *trial) tooSmall(l *launch) outcome {
 	var o outcome
 	for _, r := range t.Requests {
 		capacity := capacityOf(l.shape, r.Name)
-		// Nodes of the clouds leave pods more than this.
-		safe := capacity / 4 * 3
+		safe := leftToPods(capacity)
 		if capacity == 0 || r.Amount <= safe {
 			continue
 		}

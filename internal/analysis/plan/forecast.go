@@ -22,6 +22,10 @@ type Forecast struct {
 	// drained are the targets of the nodes that the plan drains.
 	drained   map[string]rollout.Target
 	templates map[types.NamespacedName]*resourcev1.ResourceClaimSpec
+	// reliable are the node templates whose new nodes count, and templateOf finds that of a node.
+	reliable      map[*site.NodeTemplate]bool
+	templateOf    func(*corev1.Node) *site.NodeTemplate
+	hasAutoscaler bool
 	// sharedByDRA is set if the DRA driver may give one device to several claims.
 	sharedByDRA bool
 	slicesRead  bool
@@ -32,7 +36,7 @@ type futureNode struct {
 	// group is nil for a node without GPUs.
 	group  *allocation.Node
 	taints []corev1.Taint
-	// autoscaled is set if Karpenter creates more such nodes. A cloud's node group may have a fixed size.
+	// autoscaled is set if Karpenter creates more such nodes, from a NodePool that the input lacks. A cloud's node group may have a fixed size.
 	autoscaled bool
 }
 
@@ -44,16 +48,18 @@ func newForecast(after *allocation.Allocation, quotas []site.Quota, drained map[
 	podless := *after
 	podless.Site = &s
 	f := &Forecast{
-		cluster:     fit.New(&podless).WithoutUnsureGPUs(),
-		nodes:       map[string]futureNode{},
-		drained:     drained,
-		templates:   map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},
-		sharedByDRA: s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
-		slicesRead:  s.HasAll(site.KindResourceSlice),
-		opts:        opts,
+		cluster:       fit.New(&podless).WithoutUnsureGPUs(),
+		nodes:         map[string]futureNode{},
+		drained:       drained,
+		templates:     map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},
+		sharedByDRA:   s.DRA != nil && site.On(s.DRA.Gates["ConsumableShares"]) == site.Yes,
+		slicesRead:    s.HasAll(site.KindResourceSlice),
+		opts:          opts,
+		templateOf:    autoscaler.Finder(s.Scaling.Templates),
+		hasAutoscaler: s.Scaling.MayAddGPUs(),
 	}
 	for _, n := range s.Nodes {
-		f.nodes[n.Name] = futureNode{taints: n.Spec.Taints, autoscaled: n.Labels[autoscaler.LabelNodePool] != ""}
+		f.nodes[n.Name] = futureNode{taints: n.Spec.Taints, autoscaled: n.Labels[autoscaler.LabelNodePool] != "" && f.templateOf(n.Node) == nil}
 	}
 	for _, group := range after.Nodes {
 		for _, name := range group.Names {

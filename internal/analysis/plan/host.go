@@ -19,8 +19,15 @@ type host struct {
 	closed bool
 	// newTaints are the taints that the node has gained since the plan was made.
 	newTaints []corev1.Taint
-	// room is nil if an autoscaler adds more such nodes, or if the node is gone.
+	// room is nil if an autoscaler adds any number of such nodes, or if the node is gone.
 	room *room.Node
+
+	// shape is set on a node that a template adds after the plan was made. joined is its Node, if it is there already.
+	shape  *site.Shape
+	joined *corev1.Node
+	// growth is set on a node that is added for its first pod, and takes cost out of the template's limits.
+	growth *growth
+	cost   map[corev1.ResourceName]int64
 }
 
 // roomOn returns the node's devices and resources. A node that is not drained keeps what
@@ -56,12 +63,25 @@ func roomOn(seen rollout.Observed, group *allocation.Node, drained, slicesRead b
 }
 
 // admit places a pod if there is room for it, and reports whether there was.
-func (h *host) admit(f *room.Footprint) bool { return h.room == nil || h.room.Admit(f) }
+func (h *host) admit(f *room.Footprint) bool {
+	if h.room == nil {
+		return true
+	}
+	admitted := h.room.Admit(f)
+	if admitted && h.growth != nil && len(h.room.Pods()) == 1 {
+		h.growth.add(h)
+	}
+	return admitted
+}
 
 // dismissLast undoes the last admit.
 func (h *host) dismissLast() {
-	if h.room != nil {
-		h.room.DismissLast()
+	if h.room == nil {
+		return
+	}
+	h.room.DismissLast()
+	if h.growth != nil && len(h.room.Pods()) == 0 {
+		h.growth.dropLast()
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // overlay returns base with the named nodes taken from other. The result can only
@@ -23,11 +24,10 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 	if len(names) > 0 {
 		s.DeviceClasses = slices.SortedFunc(maps.Values(classes), func(a, b site.DeviceClass) int { return strings.Compare(a.Name, b.Name) })
 	}
+	grows := growingPools(base)
 	mixed := &allocation.Allocation{Site: &s}
 	for _, n := range base.Nodes {
-		// A pod can go to a pool without nodes only if an autoscaler fills it.
-		grows := n.Pool != nil && (n.Pool.Rollout == site.Replace || n.Pool.StartupTaint) && mayLaunch(base.Site, n)
-		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || grows {
+		if part := without(n, func(name string) bool { return names[name] }); len(part.Names) > 0 || grows[n.Pool] {
 			mixed.Nodes = append(mixed.Nodes, part)
 		}
 	}
@@ -39,21 +39,27 @@ func overlay(base, other *allocation.Allocation, names map[string]bool) *allocat
 	return mixed
 }
 
-// mayLaunch reports whether a node of the group's pool and size can be made. It can, unless the pool's templates are in the input and rule that out.
-func mayLaunch(s *site.Site, n *allocation.Node) bool {
-	hasTemplate := false
-	for _, t := range s.Scaling.Templates {
-		for _, shape := range t.Shapes {
-			if pool, _ := allocation.PoolOf(s, t, shape); pool != n.Pool {
-				continue
-			}
-			if gpus := shape.Hardware.GPUs; gpus == 0 || gpus == n.Hardware.GPUs {
-				return true
-			}
-			hasTemplate = true
+// growingPools returns the pools that are taken to get nodes of any of their sizes, though the input lacks their
+// templates. A pool whose nodes are not Karpenter's may well be of a fixed size.
+func growingPools(a *allocation.Allocation) map[*site.Pool]bool {
+	grows := map[*site.Pool]bool{}
+	for _, n := range a.Nodes {
+		if n.Pool != nil && n.Pool.Rollout == site.Replace {
+			grows[n.Pool] = true
 		}
 	}
-	return !hasTemplate
+	for _, n := range a.Nodes {
+		if n.Seen != nil && n.Seen.Labels[autoscaler.LabelNodePool] == "" {
+			delete(grows, n.Pool)
+		}
+	}
+	for _, t := range a.Site.Scaling.Templates {
+		for _, shape := range slices.Concat(t.Shapes, t.OverLimits) {
+			pool, _ := allocation.PoolOf(a.Site, t, shape)
+			delete(grows, pool)
+		}
+	}
+	return grows
 }
 
 func without(n *allocation.Node, drop func(name string) bool) *allocation.Node {

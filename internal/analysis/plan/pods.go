@@ -43,6 +43,7 @@ func (p *planner) findDisruptions(end *allocation.Allocation, leftOut map[string
 		}
 	}
 	forecast := newForecast(overlay(end, p.observed, unmoved), p.observed.Site.Quotas, drained, p.opts.Options)
+	forecast.reliable = reliableTemplates(end, p.observed)
 	if !p.opts.AllowStranded && len(drained) > 0 {
 		p.forecast = forecast
 	}
@@ -107,7 +108,7 @@ func (p *planner) strandPods(forecast *Forecast, draining sets.Set[string]) {
 	}
 	crowded := forecast.pack(needingRoom(placeable), draining, ClusterState{Observe: p.observe})
 	if len(crowded) > 0 {
-		stranded[noRoom] = crowded
+		stranded[forecast.noRoom()] = crowded
 	}
 	for _, why := range slices.Sorted(maps.Keys(stranded)) {
 		pods, nodes := podsAndNodes(stranded[why])

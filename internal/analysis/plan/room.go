@@ -5,17 +5,26 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
-// noRoom is why the pods that pack returns are stranded.
-const noRoom = "the nodes that could take them are full, cordoned or NotReady"
+// noRoom says why the pods that pack returns are stranded.
+func (f *Forecast) noRoom() string {
+	const full = "the nodes that could take them are full, cordoned or NotReady"
+	if f.hasAutoscaler {
+		return full + ", and no NodePool or node group is sure to add one within its limits"
+	}
+	return full
+}
 
 // A packing looks for room for evicted pods, beside the pods that stay.
 type packing struct {
@@ -24,6 +33,7 @@ type packing struct {
 	// draining are the nodes whose pods leave.
 	draining sets.Set[string]
 	hosts    map[string]*host
+	growths  map[*site.NodeTemplate]*growth
 	// tries is how many more placements the search may attempt.
 	tries int
 }
@@ -34,6 +44,8 @@ type mover struct {
 	// nodes are those that suit the pod, whether or not they have room. choices counts them.
 	nodes   [][]string
 	choices int
+	// newNodes returns those that templates create for it. It is costly, and most pods have room without them.
+	newNodes func() [][]fit.NewNode
 	// gpus is how many devices the pod asks for.
 	gpus int64
 }
@@ -44,9 +56,9 @@ const maxTries = 500_000
 // pack returns the pods for which it finds no room. The scheduler may do worse, because
 // it places one pod at a time, so apply checks again before each cordon.
 func (f *Forecast) pack(evicted []*evictee, draining sets.Set[string], now ClusterState) []*evictee {
-	movers := moversOf(evicted)
+	movers := f.moversOf(evicted)
 	fresh := func() *packing {
-		return &packing{Forecast: f, now: now, draining: draining, hosts: map[string]*host{}, tries: maxTries}
+		return &packing{Forecast: f, now: now, draining: draining, hosts: map[string]*host{}, growths: map[*site.NodeTemplate]*growth{}, tries: maxTries}
 	}
 	unplaced := fresh().firstFit(movers)
 	if len(unplaced) > 0 && fresh().search(movers) {
@@ -56,10 +68,11 @@ func (f *Forecast) pack(evicted []*evictee, draining sets.Set[string], now Clust
 }
 
 // moversOf sorts the pods: those with the fewest nodes to choose from first, and among them the largest.
-func moversOf(evicted []*evictee) []*mover {
+func (f *Forecast) moversOf(evicted []*evictee) []*mover {
 	movers := make([]*mover, len(evicted))
 	for i, e := range evicted {
 		m := &mover{evictee: e, nodes: e.cluster.Hosts(e.pod.Namespace, e.specWithVolumes)}
+		m.newNodes = sync.OnceValue(func() [][]fit.NewNode { return f.newNodesFor(e) })
 		for _, identical := range m.nodes {
 			m.choices += len(identical)
 		}
@@ -133,6 +146,7 @@ func (k *packing) candidates(m *mover) iter.Seq[*host] {
 				}
 			}
 		}
+		k.newHosts(m, yield)
 	}
 }
 
@@ -170,6 +184,12 @@ func (k *packing) newHost(name string) *host {
 		in := seen.PodsToDrain(target, k.opts)
 		leaving = slices.Concat(in.Evict, in.Await)
 	}
+	k.keepPods(h, seen, leaving)
+	return h
+}
+
+// keepPods takes the pods that stay on a node out of its room.
+func (k *packing) keepPods(h *host, seen rollout.Observed, leaving []*corev1.Pod) {
 	counted := sets.New[types.NamespacedName]()
 	for _, p := range seen.Pods {
 		if site.Finished(p) || p.DeletionTimestamp != nil || slices.Contains(leaving, p) {
@@ -181,5 +201,4 @@ func (k *packing) newHost(name string) *host {
 		}
 		h.room.Keep(k.footprint(p, claims, counted))
 	}
-	return h
 }

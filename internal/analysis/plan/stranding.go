@@ -20,6 +20,8 @@ import (
 type ClusterState struct {
 	// Observe returns the current state of any node. It may lag behind the API server.
 	Observe func(node string) rollout.Observed
+	// Nodes are all the nodes by name, with those that have joined since the plan was made. It is nil for the plan's own.
+	Nodes map[string]*corev1.Node
 	// Stuck are the nodes that the rollout has given up on, or skipped.
 	Stuck sets.Set[string]
 	// Displaced are the evicted pods whose replacements have no node yet. Claims are their ResourceClaims.
@@ -72,7 +74,7 @@ func (f *Forecast) Stranding(seen rollout.Observed, want rollout.Target, now Clu
 	}
 	if len(stranded) == 0 {
 		stranded = f.crowdedOut(needingRoom(own), seen, now.with(seen))
-		why = noRoom
+		why = f.noRoom()
 	}
 	if len(stranded) == 0 {
 		return ""

@@ -3,11 +3,13 @@
 package autoscaler
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/cloud"
 )
 
@@ -17,6 +19,11 @@ const LabelNodePool = "karpenter.sh/nodepool"
 // StartupTaint keeps pods off a node that joins, until gpufleet controller has set it up. The cluster
 // autoscaler knows its prefix without a flag, and a NodePool lists it under startupTaints.
 var StartupTaint = corev1.Taint{Key: "startup-taint.cluster-autoscaler.kubernetes.io/gpufleet", Effect: corev1.TaintEffectNoSchedule}
+
+// WaitsForController reports whether a template's nodes join with the StartupTaint.
+func WaitsForController(t *site.NodeTemplate) bool {
+	return slices.ContainsFunc(t.StartupTaints, func(taint corev1.Taint) bool { return taint.MatchTaint(&StartupTaint) })
+}
 
 // NodeGroupLabels are the labels that name the node group or NodePool that a node was created from.
 var NodeGroupLabels = nodeGroupLabels()

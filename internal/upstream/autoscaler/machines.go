@@ -180,7 +180,7 @@ func (r *reader) isGroup(o site.CustomObject) bool {
 
 // machineGroups returns the names that the group of a node's Machine may have. A MachineSet's name is that of its
 // Machines less a suffix, and a MachineDeployment's is that of its MachineSets less one.
-func machineGroups(n *site.Node) []string {
+func machineGroups(n *corev1.Node) []string {
 	lessSuffix := func(name string) string { return name[:max(strings.LastIndexByte(name, '-'), 0)] }
 	if owner := n.Annotations[annotationOwner]; owner != "" {
 		return []string{owner, lessSuffix(owner)}

@@ -108,29 +108,36 @@ func (r *reader) addNodes() {
 	if len(r.Templates) == 0 {
 		return
 	}
+	templateOf := Finder(r.Templates)
+	usersOwn := map[string]bool{}
+	for _, n := range r.site.Nodes {
+		if t := templateOf(n.Node); t != nil {
+			t.Nodes = append(t.Nodes, n.Name)
+			t.Complete = t.Complete && !isRelabelled(n, t, usersOwn)
+		}
+	}
+}
+
+// Finder returns a function that finds the template which a node was created from, or nil.
+func Finder(templates []*site.NodeTemplate) func(*corev1.Node) *site.NodeTemplate {
 	// A group of Machines has no label of its own, and its key here is "".
 	type group struct{ key, name string }
 	byGroup := map[group]*site.NodeTemplate{}
-	for _, t := range r.Templates {
+	for _, t := range templates {
 		key, _ := NodeGroup(t.Labels)
 		if t.Provider == site.ClusterAPI || t.Provider == site.OpenShift {
 			key = ""
 		}
 		byGroup[group{key, t.Name}] = t
 	}
-	usersOwn := map[string]bool{}
-	for _, n := range r.site.Nodes {
-		var t *site.NodeTemplate
+	return func(n *corev1.Node) (t *site.NodeTemplate) {
 		for _, key := range NodeGroupLabels {
 			t = cmp.Or(t, byGroup[group{key, n.Labels[key]}])
 		}
 		for _, name := range machineGroups(n) {
 			t = cmp.Or(t, byGroup[group{"", name}])
 		}
-		if t != nil {
-			t.Nodes = append(t.Nodes, n.Name)
-			t.Complete = t.Complete && !isRelabelled(n, t, usersOwn)
-		}
+		return t
 	}
 }
 
