@@ -265,7 +265,7 @@ func (c *nodeCache) stranding(f *plan.Forecast, seen rollout.Observed, want roll
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	pods := c.displaced.pods(c.pods.on(""))
-	return f.Stranding(seen, want, plan.ClusterState{Observe: c.observeLocked, Stuck: c.stuck, Displaced: pods, Claims: c.claimsOf(pods)})
+	return f.Stranding(seen, want, plan.ClusterState{Observe: c.observeLocked, Nodes: c.nodes, Stuck: c.stuck, Displaced: pods, Claims: c.claimsOf(pods)})
 }
 
 func (c *nodeCache) stack() []*appsv1.DaemonSet {
