@@ -65,7 +65,9 @@ func TestTheRenderedControllerServesTheMetricsOfTheAlerts(t *testing.T) {
 	served := p.get("/metrics")
 
 	var file struct {
-		Groups []struct{ Rules []struct{ Alert, Expr string } }
+		Groups []struct {
+			Rules []struct{ Alert, Expr string }
+		}
 	}
 	text, err := os.ReadFile("../../deploy/alerts.yaml")
 	check(t, err)

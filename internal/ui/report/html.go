@@ -135,15 +135,15 @@ func hash(source string) string {
 var templates = sync.OnceValue(func() *template.Template {
 	t := template.New("page").Funcs(template.FuncMap{
 		"text": view.Safe, "count": diag.Count, "notes": view.Notes, "needs": view.TemplateNeeds, "some": diag.List,
-		"part":         func(r *Report, i int) planPart { return planPart{r.Plans[i], r.Several, i} },
-		"list":         func(names []string) string { return view.Safe(strings.Join(names, ", ")) },
-		"short":        func(names []string) bool { return diag.List(names) == strings.Join(names, ", ") },
-		"minus":        func(a, b int) int { return a - b },
-		"firstMembers": func() int { return firstMembers },
-		"firstRows":    func() int { return firstRows },
-		"mostUseRows": func() int { return mostUseRows },
+		"part":          func(r *Report, i int) planPart { return planPart{r.Plans[i], r.Several, i} },
+		"list":          func(names []string) string { return view.Safe(strings.Join(names, ", ")) },
+		"short":         func(names []string) bool { return diag.List(names) == strings.Join(names, ", ") },
+		"minus":         func(a, b int) int { return a - b },
+		"firstMembers":  func() int { return firstMembers },
+		"firstRows":     func() int { return firstRows },
+		"mostUseRows":   func() int { return mostUseRows },
 		"unusableTitle": func() string { return view.UnusableTitle },
-		"firstEntries": func() int { return firstEntries },
+		"firstEntries":  func() int { return firstEntries },
 	})
 	return template.Must(t.Parse(pageFile("page.html") + pageFile("nodes.html") + pageFile("use.html") + pageFile("plan.html") + pageFile("install.html")))
 })

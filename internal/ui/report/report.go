@@ -33,7 +33,7 @@ type cluster struct {
 	Capacity []capacity
 	Rows     []*row
 	// Use is nil in a plan, and without pods.
-	Use *use.Summary
+	Use       *use.Summary
 	UseTables []view.UseTable
 	// marks is keyed by the name under which the devices are totalled.
 	marks map[string][]*mark
