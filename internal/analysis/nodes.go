@@ -71,7 +71,7 @@ func (r *Result) nodeSubject() *check.Subject {
 // left out, so that it cannot become its own prediction. Until feature discovery has run, the startup taint stands for a GPU.
 func AsArriving(n *corev1.Node) *corev1.Node {
 	part := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.Name, UID: n.UID, Labels: map[string]string{}, Annotations: maps.Clone(n.Annotations)},
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name, UID: n.UID, Labels: make(map[string]string, len(n.Labels)), Annotations: maps.Clone(n.Annotations)},
 		Spec:       n.Spec, Status: corev1.NodeStatus{NodeInfo: n.Status.NodeInfo},
 	}
 	delete(part.Annotations, site.AnnotationJournal)

@@ -138,7 +138,7 @@ func (m join) mark() (Action, bool) {
 		return m.hold(), true
 	}
 	marked := m.want
-	marked.Labels = maps.Clone(m.Node.Labels)
+	marked.Labels = m.Node.Labels
 	if m.journal != nil && m.Labelled(m.want, []string{site.LabelPool}) && m.Relabelled(marked) {
 		return Action{}, false
 	}
