@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/analysis"
 	"gpufleet.dev/gpufleet/internal/analysis/capacity"
+	"gpufleet.dev/gpufleet/internal/analysis/fit"
 	"gpufleet.dev/gpufleet/internal/analysis/plan"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
@@ -32,8 +33,14 @@ type cluster struct {
 	wants   wants
 	// waiting are the pending pods. displaced are those that the fleet as it is evicts.
 	waiting, displaced []pod
-	offers             offers
-	exceptions         exceptions
+	// unservable counts, by what they ask for, the pending pods that no change could serve.
+	unservable map[string]int
+	// selectingPools counts the pending pods that select a pool.
+	selectingPools int
+	// isCutShort is set if pods were set aside only to keep the program small.
+	isCutShort bool
+	offers     offers
+	exceptions exceptions
 }
 
 // A node is a GPU node that takes pods.
@@ -65,9 +72,9 @@ type pod struct {
 	profile string
 }
 
-func newCluster(r *analysis.Result, base *plan.Plan, opts Options) (*cluster, error) {
+func newCluster(r *analysis.Result, opts Options) (*cluster, error) {
 	c := &cluster{
-		result: r, opts: opts, base: base, byName: map[string]*node{}, exceptions: exceptions{},
+		result: r, opts: opts, byName: map[string]*node{}, exceptions: exceptions{}, unservable: map[string]int{},
 		related: rollout.NewRelated(r.Observed.Site.Cluster),
 	}
 	classes, err := c.findFamilies()
@@ -75,6 +82,11 @@ func newCluster(r *analysis.Result, base *plan.Plan, opts Options) (*cluster, er
 		return nil, err
 	}
 	usage := capacity.Of(withClasses(r.Proposed, slices.Concat(classes, r.Observed.Site.DeviceClasses)))
+	c.opts.Plan.Force = opts.Plan.Force || hasOnlyBarePods(usage)
+	c.base, err = r.Plan(c.opts.Plan)
+	if err != nil {
+		return nil, err
+	}
 	c.asksOf = usage.Replacements()
 	c.addNodes(usage)
 	c.addPending(usage)
@@ -101,10 +113,25 @@ func (c *cluster) addPending(usage *capacity.Usage) {
 	dump := c.result.Observed.Site.Cluster
 	for _, p := range dump.Pods {
 		isPending := p.Spec.NodeName == "" && p.DeletionTimestamp == nil && !site.Finished(p)
-		if isPending && !seen[p] && rollout.UsesGPU(p, dump.Claims) {
-			c.addWaiting(capacity.Waiting{Pod: p})
+		if !isPending || seen[p] {
+			continue
+		}
+		if asks := c.asksByClass(p); len(asks) > 0 || rollout.UsesGPU(p, dump.Claims) {
+			c.addWaiting(capacity.Waiting{Pod: p, Asks: asks})
 		}
 	}
+}
+
+// asksByClass returns a pod's requests for the resources of the fleet's classes, which need not exist in the cluster.
+func (c *cluster) asksByClass(p *corev1.Pod) []capacity.Ask {
+	requests := fit.Requests(&p.Spec)
+	var asks []capacity.Ask
+	for _, k := range c.result.Fleet.Classes {
+		if count := requests[corev1.ResourceName(k.ResourceName())]; count.Sign() > 0 {
+			asks = append(asks, capacity.Ask{Resource: k.ResourceName(), Count: int(count.Value())})
+		}
+	}
+	return asks
 }
 
 // withClasses returns a with the DeviceClasses that it lacks, so that pods which ask for those count as asking for GPUs.
@@ -140,10 +167,15 @@ func (c *cluster) addNodes(usage *capacity.Usage) {
 		case change.UnderWay || change.Skipped || change.Target.Repair:
 			c.exceptions.add(NotUsed, "lacks devices, or is in the middle of a change", n.Name)
 			continue
-		case change.Drain:
+		}
+		n.family = c.families[n.pool]
+		c.addBlockers(n, drains[n.Name])
+		if change.Drain {
+			c.exceptions.add(AlreadyDrained, whyDrained(change), n.Name)
+		}
+		if change.Drain && !keepsItsPods(n, change) {
 			c.addDrained(n, change)
-		default:
-			n.family = c.families[n.pool]
+		} else {
 			c.addStocks(n, drains[n.Name])
 		}
 		c.nodes = append(c.nodes, n)
@@ -160,9 +192,21 @@ func (c *cluster) poolOf(n *capacity.Node) *fleet.Pool {
 	return nil
 }
 
-// addDrained adds a node that the fleet already drains, as it will be. Its pods need room before any pending one.
+func whyDrained(change plan.NodePlan) string {
+	if slices.Equal(change.Causes, []plan.Cause{plan.CauseUnknownGeometry}) {
+		return "has a geometry that the input does not show"
+	}
+	return "is not yet as the fleet says"
+}
+
+// keepsItsPods reports whether a node that the fleet already drains will have the same devices for the same pods afterwards.
+func keepsItsPods(n *node, change plan.NodePlan) bool {
+	hasSameDevices := rollout.Describe(n.Allocation.Advertised) == rollout.Describe(change.Target.Devices)
+	return hasSameDevices && !slices.Contains(change.Causes, plan.CauseTaint)
+}
+
+// addDrained adds a node whose devices the fleet already changes, as it will be. Its pods need room before any pending one.
 func (c *cluster) addDrained(n *node, change plan.NodePlan) {
-	c.exceptions.add(AlreadyDrained, "is not yet as the fleet says", n.Name)
 	for _, d := range n.Allocation.Devices {
 		n.stocks = append(n.stocks, stock{device: d, dra: n.Allocation.Advertiser == site.DRA, free: d.Units()})
 	}
@@ -178,7 +222,7 @@ func (c *cluster) addDrained(n *node, change plan.NodePlan) {
 	}
 }
 
-func (c *cluster) addStocks(n *node, drain plan.Drain) {
+func (c *cluster) addBlockers(n *node, drain plan.Drain) {
 	if why := c.whyFixed(n); why != "" {
 		n.family = nil
 		c.exceptions.add(NotDrained, why, n.Name)
@@ -186,6 +230,9 @@ func (c *cluster) addStocks(n *node, drain plan.Drain) {
 	for p, why := range drain.Blockers {
 		c.spare(n, "has a pod that "+why, p)
 	}
+}
+
+func (c *cluster) addStocks(n *node, drain plan.Drain) {
 	for _, s := range n.Stocks {
 		free := s.Advertised
 		for _, h := range s.Holdings {

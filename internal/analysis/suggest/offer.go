@@ -52,10 +52,13 @@ func (c *cluster) match() {
 		switch {
 		case ofKind == 0:
 			w.outside = "asks for a device that the fleet's models, classes and rules do not allow"
+			w.isUnservable = true
 		case len(accepted) == 0:
 			w.outside = "suits no node that has or could have its device"
+			w.isUnservable = true
 		case !known && isPicky && picky == maxPicky:
 			w.outside = fmt.Sprintf("can go to a set of nodes that is not among the %d most common", maxPicky)
+			c.isCutShort = true
 		case !known:
 			demands[key] = len(c.offers.asked)
 			c.offers.asked = append(c.offers.asked, w.Ask.Resource)
@@ -69,7 +72,14 @@ func (c *cluster) match() {
 		w.demand = demands[key]
 	}
 	c.waiting = slices.DeleteFunc(c.waiting, func(p pod) bool {
-		if p.want.outside != "" {
+		if p.want.selectsPool {
+			c.selectingPools++
+		}
+		switch {
+		case p.want.isUnservable:
+			c.exceptions.add(Unservable, p.want.outside, "", p.Pod)
+			c.unservable[p.want.Ask.Resource]++
+		case p.want.outside != "":
 			c.exceptions.add(NotConsidered, p.want.outside, "", p.Pod)
 		}
 		return p.want.outside != ""

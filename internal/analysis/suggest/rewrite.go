@@ -10,7 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/source/fleet"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/text/edit"
@@ -132,10 +134,13 @@ func (r *rewrite) updateMembers(p *fleet.Pool) {
 	}
 	after = append(after, r.joining[p]...)
 	if len(p.Selector) > 0 {
-		r.notes = append(r.notes, fmt.Sprintf("A selector cannot leave out single nodes, so pool %s no longer has one. A new node with the labels %s will be in no pool until you name it in one.",
+		r.notes = append(r.notes, fmt.Sprintf("A selector cannot leave out single nodes, so pool %s no longer has one. A new node with the labels %s will be in no pool, "+
+			"and get none of its geometry, advertiser or taints, until you name it in one.",
 			p.Name, labels.Set(p.Selector)))
 	}
-	if len(after) == 0 {
+	if len(after) == 0 && slices.ContainsFunc(before, r.hasUnseenConfig) {
+		r.notes = append(r.notes, fmt.Sprintf("Pool %s stays without nodes, since the input shows its MIG config nowhere else. Remove it after apply.", p.Name))
+	} else if len(after) == 0 {
 		r.changes = append(r.changes, edit.Change{Keys: poolKeys(p.Name)})
 		for _, k := range r.result.Fleet.Classes {
 			r.classes.remove(k, p.Name)
@@ -146,6 +151,16 @@ func (r *rewrite) updateMembers(p *fleet.Pool) {
 	if len(p.Selector) > 0 {
 		r.changes = append(r.changes, edit.Change{Keys: poolKeys(p.Name, "selector")})
 	}
+}
+
+// hasUnseenConfig reports whether a node is labelled with a MIG config that the dump lacks. A render must keep that config until the node has moved.
+func (r *rewrite) hasUnseenConfig(name string) bool {
+	n := r.byName[name]
+	today := r.result.Observed.Node(name)
+	if n == nil || today == nil || !slices.ContainsFunc(n.Allocation.GPUs, func(g allocation.GPU) bool { return len(g.Geometry) > 0 }) {
+		return false
+	}
+	return !today.Predicted && today.Labels[site.LabelMIGConfig] == n.Labels[site.LabelMIGConfig]
 }
 
 // newName names a pool after its model and devices, as in h100-80gb-1g.10gb-3g.40gb, and its size where the model has several.

@@ -38,6 +38,8 @@ type Suggestion struct {
 	// Lacking divides Unserved by what the pods ask for.
 	Lacking map[string]int `json:"lacking"`
 	Nodes   []Move         `json:"nodes"`
+	// NeedsForce are the evicted pods that would not run again, unless Force was given.
+	NeedsForce []string `json:"needsForce"`
 	// Exceptions say how the pods and nodes outside the model were treated.
 	Exceptions []Exception `json:"exceptions"`
 	Notes      []string    `json:"notes"`
@@ -73,11 +75,13 @@ type Treatment string
 const (
 	// NotConsidered pods are pending, and count in no figure.
 	NotConsidered Treatment = "not-considered"
+	// Unservable pods are pending, and count as unserved whatever is changed.
+	Unservable Treatment = "unservable"
 	// NotDrained nodes stay as they are, and their free devices count.
 	NotDrained Treatment = "not-drained"
 	// NotUsed nodes stay as they are, and their free devices do not count.
 	NotUsed Treatment = "not-used"
-	// AlreadyDrained nodes are drained by the fleet as it is. They count as it will leave them, and are not in Drained.
+	// AlreadyDrained nodes are drained by the fleet as it is. They count as it will leave them, and are in Drained only if they change again.
 	AlreadyDrained Treatment = "already-drained"
 )
 
@@ -86,14 +90,10 @@ const maxAttempts = 8
 
 // New returns the suggestion for an evaluated fleet and cluster. The context limits the search, whose best answer is then used.
 func New(ctx context.Context, r *analysis.Result, opts Options) (*Suggestion, error) {
-	base, err := r.Plan(opts.Plan)
-	if err != nil {
-		return nil, err
-	}
-	if !r.Observed.Site.HasAll(site.KindPod) {
+	if r.Observed == nil || !r.Observed.Site.HasAll(site.KindPod) {
 		return nil, errors.New("a suggestion needs the cluster's pods, and the input lists none: add pods to the dump, or leave it out to read the cluster itself")
 	}
-	c, err := newCluster(r, base, opts)
+	c, err := newCluster(r, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -121,17 +121,39 @@ func New(ctx context.Context, r *analysis.Result, opts Options) (*Suggestion, er
 			c.spare(c.byName[name], reason)
 		}
 	}
-	best.Bound = bound
 	best.TimedOut = timedOut
-	best.Optimal = len(best.Problems) == 0 && best.Unserved == bound.Unserved && best.Drained == bound.Drained
+	c.conclude(best, bound)
+	if c.opts.Plan.Force && !opts.Plan.Force {
+		best.noteForce(plan.Drains(r.Observed, opts.Plan))
+	}
 	return best, nil
+}
+
+// conclude adds the pods that the search did not see to s, and says what the search's bound proves of the cluster.
+func (c *cluster) conclude(s *Suggestion, bound repartition.Score) {
+	for resource, pods := range c.unservable {
+		s.Lacking[resource] += pods
+		for _, figure := range []*int{&s.Pending, &s.UnservedToday, &s.Unserved, &bound.Unserved} {
+			*figure += pods
+		}
+	}
+	if c.selectingPools > 0 && s.Unserved > 0 {
+		bound.Unserved = max(bound.Unserved-c.selectingPools, 0)
+		s.Notes = append(s.Notes, "Some pending pods select a pool or a MIG config. Adding a node to that pool may serve them, and was not tried.")
+	}
+	if c.isCutShort {
+		bound = repartition.Score{}
+		s.Notes = append(s.Notes, "The pods have too many different node selectors and tolerations to search them all, so nothing is proven.")
+	}
+	s.Bound = bound
+	s.Optimal = len(s.Problems) == 0 && !c.isCutShort && s.Unserved == bound.Unserved && s.Drained == bound.Drained
 }
 
 // suggestion writes and verifies the change that makes the drains. The objections say, by node, why it should not be drained.
 func (p *problem) suggestion(drains []repartition.Drain) (s *Suggestion, objections map[string]string, err error) {
 	s = &Suggestion{
 		Cluster: p.result.Name, After: p.result, Pending: p.considered, Exceptions: p.exceptions.list(),
-		Lacking: map[string]int{}, Nodes: []Move{}, Notes: []string{}, Problems: []string{},
+		Lacking: map[string]int{}, Nodes: []Move{}, NeedsForce: []string{}, Notes: []string{}, Problems: []string{},
 	}
 	today, _, _ := p.Evaluate(nil)
 	s.UnservedToday = today.Unserved

@@ -56,6 +56,8 @@ type scene struct {
 	fleet   string
 	objects []string
 	force   bool
+	// lacksOperator leaves the ClusterPolicy out of the dump.
+	lacksOperator bool
 
 	want repartition.Score
 	// moves are "node pool". The changed fleet has each of written, and each of exceptions begins one "treatment: reason: names".
@@ -71,6 +73,9 @@ func (c scene) suggest(ctx context.Context, t *testing.T) *suggest.Suggestion {
 	}
 	objects := append(slices.Clone(c.objects), `{apiVersion: nvidia.com/v1, kind: ClusterPolicy, metadata: {name: p, labels: {helm.sh/chart: gpu-operator-v26.7.0}},
 	  spec: {driver: {enabled: false}, toolkit: {enabled: false}, mig: {strategy: `+strategy+`}}}`)
+	if c.lacksOperator {
+		objects = objects[:len(objects)-1]
+	}
 	if !strings.Contains(strings.Join(objects, ""), "kind: Node") {
 		objects = append(objects, node("a", "", ""), node("b", "", ""))
 	}
@@ -133,7 +138,7 @@ func score(unserved, drained, evicted int) repartition.Score {
 }
 
 func TestTheFleetsClassesAndRulesHold(t *testing.T) {
-	const notAllowed = "not-considered: asks for a device that the fleet's models, classes and rules do not allow: ml/p"
+	const notAllowed = "unservable: asks for a device that the fleet's models, classes and rules do not allow: ml/p"
 	const classes = "classes: {gpu: {model: h100-80gb}, large: {model: h100-80gb, mig: 4g.40gb}"
 	run(t, []scene{{
 		name:  "derived classes allow a profile that no pool has",
@@ -146,7 +151,7 @@ func TestTheFleetsClassesAndRulesHold(t *testing.T) {
 		want: score(0, 2, 0), moves: []string{"a h100-80gb-1g.10gb-1g.10gb.me", "b h100-80gb-1g.10gb-1g.10gb.me"},
 	}, {
 		name:  "declared classes allow no other profile",
-		fleet: twoNodes + ", " + classes + "}", objects: []string{pod("p", half, "")}, exceptions: []string{notAllowed},
+		fleet: twoNodes + ", " + classes + "}", objects: []string{pod("p", half, "")}, want: score(1, 0, 0), exceptions: []string{notAllowed},
 	}, {
 		name:  "a GPU need not be full",
 		fleet: twoNodes + ", " + classes + "}", objects: []string{pod("p", large, "")},
@@ -161,10 +166,11 @@ func TestTheFleetsClassesAndRulesHold(t *testing.T) {
 	}, {
 		name:  "a class whose resource the plugin would not use is not made",
 		fleet: twoNodes + ", " + classes + ", half: {model: h100-80gb, mig: 3g.40gb, resource: example.org/half}}", objects: []string{pod("p", half, ""), pod("q", large, "")},
-		want: score(0, 1, 0), moves: []string{"a h100-80gb-4g.40gb"}, exceptions: []string{notAllowed},
+		want: score(1, 1, 0), moves: []string{"a h100-80gb-4g.40gb"}, exceptions: []string{notAllowed},
 	}, {
 		name:  "migDevices without a GPU keeps the nodes whole",
-		fleet: with(twoNodes, "gpus: 1", "gpus: 1, host: h") + ", hosts: {h: {migDevices: []}}", objects: []string{pod("p", half, "")}, exceptions: []string{notAllowed},
+		fleet: with(twoNodes, "gpus: 1", "gpus: 1, host: h") + ", hosts: {h: {migDevices: []}}", objects: []string{pod("p", half, "")},
+		want: score(1, 0, 0), exceptions: []string{notAllowed},
 	}, {
 		name:  "under single, a pod selects its profile by the product label",
 		fleet: twoNodes + ", migStrategy: single",
@@ -224,7 +230,7 @@ func TestADeviceServesOnlyPodsThatCanGoToItsNode(t *testing.T) {
 	}, {
 		name:  "a selector chooses the node",
 		fleet: twoNodes, objects: append([]string{pod("p", half, "nodeSelector: {zone: west}"), pod("q", half, "nodeSelector: {zone: north}")}, zones...),
-		want: score(0, 1, 0), moves: []string{"b h100-80gb-3g.40gb"}, exceptions: []string{"not-considered: suits no node that has or could have its device: ml/q"},
+		want: score(1, 1, 0), moves: []string{"b h100-80gb-3g.40gb"}, exceptions: []string{"unservable: suits no node that has or could have its device: ml/q"},
 	}, {
 		name:  "a pod that selects its pool cannot follow its node out of it",
 		fleet: twoNodes, objects: []string{pod("p", half, ""), pod("r", whole, "nodeName: a, nodeSelector: {gpufleet.dev/pool: main}"), pod("s", whole, "nodeName: b")},
@@ -232,7 +238,7 @@ func TestADeviceServesOnlyPodsThatCanGoToItsNode(t *testing.T) {
 	}, {
 		name:  "a pod too large for every node calls for no drain",
 		fleet: twoNodes, objects: []string{with(pod("p", half, ""), "limits", `requests: {cpu: "9"}, limits`)},
-		exceptions: []string{"not-considered: suits no node that has or could have its device: ml/p"},
+		want: score(1, 0, 0), exceptions: []string{"unservable: suits no node that has or could have its device: ml/p"},
 	}, {
 		name:  "a node is left alone if its pod would find a device but no CPU",
 		fleet: twoNodes,
@@ -259,7 +265,7 @@ func TestANodeThatApplyWouldNotDrainStays(t *testing.T) {
 	}
 	for reason, pods := range map[string][]string{
 		"that asks not to be evicted":                      {with(running, "labels:", `annotations: {karpenter.sh/do-not-disrupt: "true"}, labels:`)},
-		"that is evicted only with --force":                {with(running, owner, "")},
+		"that is evicted only with --force":                {with(running, owner, ""), pod("owned", whole, "nodeName: b")},
 		"that is evicted only with --delete-emptydir-data": {pod("r", whole, "nodeName: a, volumes: [{name: v, emptyDir: {}}]")},
 		"that is tied to a few nodes":                      {pod("r", whole, "nodeName: a, nodeSelector: {kubernetes.io/hostname: a}")},
 		"with a GPU that no drain evicts":                  {with(running, "ReplicaSet", "DaemonSet")},
@@ -303,8 +309,59 @@ func TestWhatIsOutsideTheModelIsNamed(t *testing.T) {
 		name:    "a node that the fleet already changes counts as it will be, and its pod keeps a device",
 		fleet:   "pools: {small: {nodes: [a], model: h100-80gb, gpus: 1, mig: [{slices: {1g.10gb: 7}}]}, main: {nodes: [b], model: h100-80gb, gpus: 1}}",
 		objects: []string{pod("r", whole, "nodeName: a"), pod("s", small, ""), pod("p", half, ""), pod("q", half, "")},
-		want:    score(2, 0, 0), exceptions: []string{"already-drained: is not yet as the fleet says: a"},
+		want:    score(1, 1, 1), moves: []string{"a h100-80gb-3g.40gb"}, exceptions: []string{"already-drained: is not yet as the fleet says: a"},
+	}, {
+		name:    "a pod of a class whose model no pool has is unserved",
+		fleet:   twoNodes + ", classes: {gpu: {model: h100-80gb}, other: {model: h200, resource: example.org/h200}}",
+		objects: []string{pod("p", "example.org/h200", "")},
+		want:    score(1, 0, 0), exceptions: []string{"unservable: asks for a device that the fleet's models, classes and rules do not allow: ml/p"},
 	}})
+}
+
+// partitioned returns a node with seven small devices, in a dump that does not show its MIG config.
+func partitioned(name, config string) string {
+	return with(node(name, "", ""), `nvidia.com/gpu: "1"`, small+`: "7"`, "nvidia.com/mig.config: all-disabled,", config)
+}
+
+func TestANodeOfUnknownGeometryIsRepartitionedLikeAnyOther(t *testing.T) {
+	run(t, []scene{{
+		name:    "its running pods keep their devices, unless it is chosen",
+		fleet:   with(twoNodes, "gpus: 1", "gpus: 1, mig: [{slices: {1g.10gb: 7}}]"),
+		objects: []string{partitioned("a", ""), partitioned("b", ""), pod("r", small, "nodeName: a"), pod("p", whole, "")},
+		want:    score(0, 1, 0), moves: []string{"b h100-80gb-whole"},
+		exceptions: []string{"already-drained: has a geometry that the input does not show: a b"},
+	}, {
+		name:    "a pool that it leaves empty stays, for the sake of its MIG config",
+		fleet:   with(twoNodes, "a, b", "a", "gpus: 1", "gpus: 1, mig: [{slices: {1g.10gb: 7}}]"),
+		objects: []string{partitioned("a", "nvidia.com/mig.config: 7x1g.10gb-aa1ba2bc,"), pod("p", whole, "")}, lacksOperator: true,
+		want: score(0, 1, 0), moves: []string{"a h100-80gb-whole"}, written: []string{"main: {nodes: [],"},
+	}})
+}
+
+func TestBarePodsAreEvictableOnlyIfThereAreNoOthers(t *testing.T) {
+	bare := with(pod("r", whole, "nodeName: a"), owner, "")
+	s := scene{fleet: twoNodes, objects: []string{bare, pod("p", half, "nodeSelector: {zone: east}"), node("a", "zone: east", ""), node("b", "", "")}}.suggest(t.Context(), t)
+	if s.Score != score(0, 1, 1) || !s.Optimal || !slices.Equal(s.NeedsForce, []string{"ml/r"}) {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestNothingIsProvenOfChangesThatWereNotSearched(t *testing.T) {
+	inPool := "pools: {main: {nodes: [a, b], model: h100-80gb, gpus: 1}, halves: {nodes: [], model: h100-80gb, gpus: 1, mig: [{slices: {3g.40gb: 2}}]}}"
+	var names, picky []string
+	for i := range 50 {
+		name := fmt.Sprint("n", i)
+		names = append(names, name)
+		picky = append(picky, node(name, "rack: "+name, ""), pod(name, whole, "nodeSelector: {rack: "+name+"}"))
+	}
+	for name, c := range map[string]scene{
+		"a pod selects a pool":  {fleet: inPool, objects: []string{pod("p", half, "nodeSelector: {gpufleet.dev/pool: halves}")}},
+		"too many restrictions": {fleet: with(twoNodes, "a, b", strings.Join(names, ", ")), objects: picky},
+	} {
+		if s := c.suggest(t.Context(), t); s.Optimal || len(s.Notes) != 1 {
+			t.Errorf("%s: got %+v", name, s)
+		}
+	}
 }
 
 func TestWithoutTimeNothingIsCalledOptimal(t *testing.T) {

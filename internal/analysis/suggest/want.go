@@ -32,6 +32,10 @@ type want struct {
 	pods    int
 	outside string
 	demand  int
+	// isUnservable is set if they are left out because no node has or could have a device for them.
+	isUnservable bool
+	// selectsPool is set if they test a label that names a node's pool or MIG config.
+	selectsPool bool
 }
 
 var sizes = [2]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
@@ -73,6 +77,7 @@ func (c *cluster) wantOf(p *corev1.Pod, ask capacity.Ask, held *capacity.Stock) 
 		c.wants.byKey = map[string]*want{}
 	}
 	if c.wants.byKey[string(key)] == nil {
+		w.selectsPool = slices.ContainsFunc(w.requirements(), namesPools)
 		c.wants.byKey[string(key)] = w
 		c.wants.list = append(c.wants.list, w)
 	}
@@ -83,6 +88,10 @@ func (c *cluster) wantOf(p *corev1.Pod, ask capacity.Ask, held *capacity.Stock) 
 
 func namesNodes(r corev1.NodeSelectorRequirement) bool {
 	return (r.Key == corev1.LabelHostname || r.Key == site.NameLabel) && r.Operator == corev1.NodeSelectorOpIn
+}
+
+func namesPools(r corev1.NodeSelectorRequirement) bool {
+	return (r.Key == site.LabelPool || r.Key == site.LabelMIGConfig) && r.Operator == corev1.NodeSelectorOpIn
 }
 
 // requirements returns everything that the want's selector and affinity test.

@@ -62,6 +62,9 @@ func (r SuggestionReport) Text(w io.Writer, style Style) error {
 		}
 	case len(r.Nodes) > 0:
 		p.linef("\nVerified: the change adds no error, and its plan drains these nodes, evicts these pods and strands none.")
+		if r.has(suggest.AlreadyDrained) {
+			p.linef("That plan also has the drains that the fleet already needs.")
+		}
 		p.linef("A pod counts as served if a device is left for it. The scheduler may choose otherwise, and also needs free CPU and memory.")
 	}
 	if r.Out != "" {
@@ -70,14 +73,22 @@ func (r SuggestionReport) Text(w io.Writer, style Style) error {
 	return p.flush(w)
 }
 
+func (r SuggestionReport) has(t suggest.Treatment) bool {
+	return slices.ContainsFunc(r.Exceptions, func(e suggest.Exception) bool { return e.Treatment == t })
+}
+
 func (p *page) suggestionSummary(r SuggestionReport) {
 	title := "Cluster " + Safe(r.Cluster) + ": "
 	pending := diag.Count(r.Pending, "pending pod")
 	switch {
+	case r.Pending == 0 && r.has(suggest.NotConsidered):
+		title += "none of the pending pods could be considered"
 	case r.Pending == 0:
 		title += "no pending pod calls for a change"
 	case r.UnservedToday == 0:
 		title += "no change is needed: the fleet has free devices for " + pending
+	case r.Drained == 0 && r.Optimal && r.has(suggest.NotDrained):
+		title += fmt.Sprintf("no node that may be drained helps: %d of %s will lack a device", r.Unserved, pending)
 	case r.Drained == 0 && r.Optimal:
 		title += fmt.Sprintf("no repartitioning helps: %d of %s will lack a device", r.Unserved, pending)
 	case r.Drained == 0:
@@ -106,6 +117,9 @@ func (p *page) suggestionSummary(r SuggestionReport) {
 		p.linef("%s", p.Paint(Yellow, "The time limit ended the search. A longer --time-limit may find a better change."))
 	case !r.Optimal:
 		p.linef("%s", p.Paint(Yellow, "The bounds count devices alone. No change was found that reaches them and that apply would carry out."))
+	}
+	if len(r.NeedsForce) > 0 {
+		p.linef("%s", p.Paint(Yellow, fmt.Sprintf("%s would not run again, so apply needs --force: %s", diag.Count(len(r.NeedsForce), "evicted pod"), Safe(diag.List(r.NeedsForce)))))
 	}
 	if len(r.Lacking) > 0 {
 		p.linef("\n%s", p.Paint(Bold, "Still lacking"))
@@ -152,6 +166,7 @@ func (p *page) exceptions(all []suggest.Exception) {
 	titles := map[suggest.Treatment]string{
 		suggest.AlreadyDrained: "Counted as the fleet will leave it, and drained whatever is suggested: a node that",
 		suggest.NotConsidered:  "Not considered: a pending pod that",
+		suggest.Unservable:     "Unserved whatever is changed: a pending pod that",
 		suggest.NotDrained:     "Not drained: a node that",
 		suggest.NotUsed:        "Neither drained nor counted: a node that",
 	}
