@@ -78,6 +78,9 @@ func (r *Repo) Revise(c *Cluster, sets []string, changes ...edit.Change) (*Revis
 		appended bool
 	}{{v.home(), false}, {last, false}, {last, true}} {
 		revision, err := v.try(attempt.layer, attempt.appended)
+		if errors.Is(err, edit.ErrLineBreaks) {
+			return nil, fmt.Errorf("%s: %w", paths[attempt.layer], err)
+		}
 		if err == nil && values.Equal(cascade(revision.Layers), cascade(wanted.Layers)) {
 			return revision, nil
 		}

@@ -21,14 +21,21 @@ type Change struct {
 
 var errLayout = errors.New("this form of YAML cannot be edited in place")
 
+// otherBreaks also end a line for the parser, whose line numbers would then not be those of the text.
+const otherBreaks = "\r\u0085\u2028\u2029"
+
+// ErrLineBreaks is returned for a text that has otherBreaks among its usual ones.
+var ErrLineBreaks = errors.New("it has a stray carriage return or a Unicode line break; remove that, so that it can be edited")
+
 // Apply makes the changes in the last document of text. It follows no alias, so where the text has
 // anchors or several documents, the caller must check that the result means what it should.
 func Apply(text []byte, changes ...Change) ([]byte, error) {
 	const byteOrderMark = "\uFEFF"
 	body, marked := strings.CutPrefix(string(text), byteOrderMark)
-	windows := strings.Count(body, "\r\n") > 0 && strings.Count(body, "\r\n") == strings.Count(body, "\n")
-	if windows {
-		body = strings.ReplaceAll(body, "\r\n", "\n")
+	newline := newlineOf(body)
+	body = strings.ReplaceAll(body, newline, "\n")
+	if strings.ContainsAny(strings.ReplaceAll(body, "\r\n", ""), otherBreaks) {
+		return nil, ErrLineBreaks
 	}
 	if body != "" && !strings.HasSuffix(body, "\n") {
 		body += "\n"
@@ -43,13 +50,23 @@ func Apply(text []byte, changes ...Change) ([]byte, error) {
 		}
 		body = f.edited()
 	}
-	if windows {
-		body = strings.ReplaceAll(body, "\n", "\r\n")
-	}
+	body = strings.ReplaceAll(body, "\n", newline)
 	if marked {
 		body = byteOrderMark + body
 	}
 	return []byte(body), nil
+}
+
+// newlineOf returns the line break that a text uses throughout, or else "\n".
+func newlineOf(text string) string {
+	feeds := strings.Count(text, "\n")
+	switch {
+	case feeds == 0 && strings.Contains(text, "\r"):
+		return "\r"
+	case feeds > 0 && feeds == strings.Count(text, "\r\n"):
+		return "\r\n"
+	}
+	return "\n"
 }
 
 // A file is a parsed text, and the splices that one Change makes in it.

@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -75,6 +76,18 @@ func TestAnyListInBracketsGetsTheNamesAndKeepsItsComments(t *testing.T) {
 		}
 		if err != nil || tree.Get("b") == nil || !slices.Equal(names, want) || strings.Count(string(got), "#") != strings.Count(text, "#") {
 			t.Errorf("seed %d: %q with %v became %q (%v)", seed, text, want, got, err)
+		}
+	}
+}
+
+func TestLineBreaksAreKeptOrRefused(t *testing.T) {
+	change := Change{Keys: []string{"a", "c"}}
+	if got, err := Apply([]byte("a:\r  b: 1 # one\r  c: 2\r"), change); err != nil || string(got) != "a:\r  b: 1 # one\r" {
+		t.Errorf("got %q and %v", got, err)
+	}
+	for _, text := range []string{"a:\r  b: 1\n  c: 2\n", "# one\u2028# two\na:\n  c: 2\n"} {
+		if got, err := Apply([]byte(text), change); !errors.Is(err, ErrLineBreaks) {
+			t.Errorf("%q gives %q and %v", text, got, err)
 		}
 	}
 }
