@@ -55,15 +55,49 @@ func predictedDevices(predicted []allocation.Device, s *site.Site) []device {
 
 func realDevices(published []*resourcev1.ResourceSlice, classes []site.DeviceClass) []device {
 	var devices []device
+	// Unless a class tests a UUID or an address, devices that differ only in those have the same classes.
+	exact := classesNameGPUs(classes)
+	alike := map[string]device{}
+	var e deviceEncoder
 	for _, s := range published {
-		for _, d := range s.Spec.Devices {
-			devices = append(devices, device{
-				Selectable: allocation.PublishedDevice(d),
-				count:      1, profile: site.Attribute(d, "profile"), shared: d.AllowMultipleAllocations != nil && *d.AllowMultipleAllocations,
-			}.classified(classes))
+		for i := range s.Spec.Devices {
+			d := &s.Spec.Devices[i]
+			selectable := allocation.PublishedDevice(*d)
+			key := e.encode(d, exact, func(string) int { return 0 })
+			like, known := alike[string(key)]
+			if !known {
+				like = device{
+					Selectable: selectable, count: 1, profile: site.Attribute(*d, "profile"), shared: d.AllowMultipleAllocations != nil && *d.AllowMultipleAllocations,
+				}.classified(classes)
+				alike[string(key)] = like
+			}
+			like.Selectable = selectable
+			devices = append(devices, like)
 		}
 	}
 	return devices
+}
+
+// A deviceEncoder encodes what selectors and the allocator can tell of a device, apart from its name.
+type deviceEncoder struct {
+	attributes map[resourcev1.QualifiedName]resourcev1.DeviceAttribute
+}
+
+// encode replaces each UUID and PCI address with its number, unless exact is set.
+func (e *deviceEncoder) encode(d *resourcev1.Device, exact bool, number func(id string) int) []byte {
+	if e.attributes == nil {
+		e.attributes = map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{}
+	}
+	clear(e.attributes)
+	maps.Copy(e.attributes, d.Attributes)
+	for _, name := range []resourcev1.QualifiedName{"uuid", "parentUUID", "resource.kubernetes.io/pciBusID"} {
+		if id := d.Attributes[name].StringValue; id != nil && !exact {
+			e.attributes[name] = resourcev1.DeviceAttribute{IntValue: new(int64(number(*id)))}
+		}
+	}
+	kept := resourcev1.Device{Attributes: e.attributes, Capacity: d.Capacity, ConsumesCounters: d.ConsumesCounters, AllowMultipleAllocations: d.AllowMultipleAllocations}
+	data, _ := kept.Marshal() // Marshal sorts map keys, and cannot fail.
+	return data
 }
 
 // newest returns the ResourceSlices of each pool's latest generation.
@@ -78,29 +112,25 @@ func newest(published []*resourcev1.ResourceSlice) []*resourcev1.ResourceSlice {
 // fingerprint returns the same string for nodes with identical devices. Unless exact is set,
 // a UUID or PCI address counts only for which devices have it in common.
 func fingerprint(published []*resourcev1.ResourceSlice, exact bool) string {
-	var devices []resourcev1.Device
+	var devices []*resourcev1.Device
 	for _, s := range published {
-		devices = append(devices, s.Spec.Devices...)
+		for i := range s.Spec.Devices {
+			devices = append(devices, &s.Spec.Devices[i])
+		}
 	}
 	if len(devices) == 0 {
 		return ""
 	}
-	slices.SortFunc(devices, func(a, b resourcev1.Device) int { return cmp.Compare(a.Name, b.Name) })
-	hash := sha256.New()
+	slices.SortFunc(devices, func(a, b *resourcev1.Device) int { return cmp.Compare(a.Name, b.Name) })
 	ordinals := map[string]int{}
+	ordinal := func(id string) int {
+		ordinals[id] = cmp.Or(ordinals[id], len(ordinals)+1)
+		return ordinals[id]
+	}
+	hash := sha256.New()
+	var e deviceEncoder
 	for _, d := range devices {
-		kept := resourcev1.Device{
-			Attributes: maps.Clone(d.Attributes), Capacity: d.Capacity,
-			ConsumesCounters: d.ConsumesCounters, AllowMultipleAllocations: d.AllowMultipleAllocations,
-		}
-		for _, name := range []resourcev1.QualifiedName{"uuid", "parentUUID", "resource.kubernetes.io/pciBusID"} {
-			if id := d.Attributes[name].StringValue; id != nil && !exact {
-				ordinals[*id] = cmp.Or(ordinals[*id], len(ordinals)+1)
-				kept.Attributes[name] = resourcev1.DeviceAttribute{IntValue: new(int64(ordinals[*id]))}
-			}
-		}
-		data, _ := kept.Marshal() // Marshal sorts map keys, and cannot fail.
-		hash.Write(data)
+		hash.Write(e.encode(d, exact, ordinal))
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
