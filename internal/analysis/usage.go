@@ -1,7 +1,7 @@
 package analysis
 
 import (
-	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -9,6 +9,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/analysis/capacity"
 	"gpufleet.dev/gpufleet/internal/analysis/fit"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
@@ -36,8 +37,23 @@ func (r *Result) Usage() (*capacity.Usage, *capacity.Summary) {
 	return usage, usage.Summarize(r.poolOf, prospect)
 }
 
-// poolOf returns a node's pool in the fleet or, without one, the pool or the node group that its labels name.
+// WhyNoUsage says why there is no Usage although the input has pods with GPUs, or returns "".
+func (r *Result) WhyNoUsage() string {
+	if r.Observed == nil || r.Observed.Site.HasAll(site.KindPod) {
+		return ""
+	}
+	hasGPU := func(p *corev1.Pod) bool { return p.Spec.NodeName != "" && rollout.UsesGPU(p, nil) }
+	if !slices.ContainsFunc(r.Observed.Site.Cluster.Pods, hasGPU) {
+		return ""
+	}
+	return "use is not shown, since the pods are not a List and may be only some: add the output of kubectl get pods -A -o json"
+}
+
+// poolOf returns the pool that a node is in today or, failing that, in the fleet. Without a fleet it is the node's group.
 func (r *Result) poolOf(n *capacity.Node) string {
+	if pool := n.Labels[site.LabelPool]; pool != "" {
+		return pool
+	}
 	if proposed := r.Proposed.Node(n.Name); proposed != nil && proposed.Pool != nil {
 		return proposed.Pool.Name
 	}
@@ -45,5 +61,5 @@ func (r *Result) poolOf(n *capacity.Node) string {
 		return ""
 	}
 	_, group := autoscaler.NodeGroup(n.Labels)
-	return cmp.Or(n.Labels[site.LabelPool], group)
+	return group
 }

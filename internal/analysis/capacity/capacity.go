@@ -25,6 +25,8 @@ type Usage struct {
 	Pending []Waiting
 	// Uncounted are the pods with a claim that the input does not show.
 	Uncounted []*corev1.Pod
+	// Suspended are the Jobs that ask for devices, and have no pods until a queue or a user lets them start.
+	Suspended []string
 
 	site   *site.Site
 	byName map[string]*Node

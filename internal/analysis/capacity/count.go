@@ -74,6 +74,21 @@ func (c *counter) count() {
 		}
 	}
 	c.countAllocations()
+	c.findSuspended()
+}
+
+func (c *counter) findSuspended() {
+	for _, job := range c.site.Cluster.Jobs {
+		if !ptr.Deref(job.Spec.Suspend, false) || job.DeletionTimestamp != nil || job.Status.CompletionTime != nil {
+			continue
+		}
+		pod := &corev1.Pod{Spec: job.Spec.Template.Spec}
+		pod.Namespace = job.Namespace
+		if len(c.asksAfresh(pod)) > 0 {
+			c.Suspended = append(c.Suspended, job.Namespace+"/"+job.Name)
+		}
+	}
+	slices.Sort(c.Suspended)
 }
 
 // requests returns what a pod asks for by the name of a GPU resource. For those, Kubernetes has the request equal the limit.

@@ -198,6 +198,14 @@ func (u *Usage) quotas() map[objectName]int {
 	return limits
 }
 
+// SuspendedNote names the Suspended Jobs, or returns "".
+func (u *Usage) SuspendedNote() string {
+	if len(u.Suspended) == 0 {
+		return ""
+	}
+	return diag.Count(len(u.Suspended), "suspended Job") + " without pods (" + diag.List(u.Suspended) + "), for which gpufleet fit gives the reason"
+}
+
 func (u *Usage) unseen() []string {
 	notes := []string{}
 	namespaces := map[string]bool{}
@@ -213,6 +221,9 @@ func (u *Usage) unseen() []string {
 			names[i] = p.Namespace + "/" + p.Name
 		}
 		notes = append(notes, "the input lacks the ResourceClaims of "+diag.List(names)+": their devices are not counted")
+	}
+	if note := u.SuspendedNote(); note != "" {
+		notes = append(notes, "not counted as pending: "+note)
 	}
 	var overlapping, predicted []string
 	for _, n := range u.Nodes {

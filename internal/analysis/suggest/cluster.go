@@ -37,6 +37,8 @@ type cluster struct {
 	unservable map[string]int
 	// selectingPools counts the pending pods that select a pool.
 	selectingPools int
+	// queued names the Jobs that wait without pods, or is "".
+	queued string
 	// isCutShort is set if pods were set aside only to keep the program small.
 	isCutShort bool
 	offers     offers
@@ -87,6 +89,7 @@ func newCluster(r *analysis.Result, opts Options) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.queued = usage.SuspendedNote()
 	c.asksOf = usage.Replacements()
 	c.addNodes(usage)
 	c.addPending(usage)

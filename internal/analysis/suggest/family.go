@@ -135,7 +135,7 @@ func (c *cluster) admit(candidates []*variant) ([]site.DeviceClass, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case len(newErrors(base.Findings, r.Findings)) == 0:
+		case len(newFindings(diag.Error, base.Findings, r.Findings)) == 0:
 			admitted = append(admitted, batch...)
 			last = r
 		case len(batch) > 1:
@@ -176,21 +176,21 @@ func (c *cluster) trial(variants []*variant) (*analysis.Result, error) {
 	return analysis.Evaluate(analysis.Input{Name: c.result.Name, Fleet: spec, Documents: &manifest.Input{}, Options: analysis.Options{Ignore: c.result.Ignore}})
 }
 
-// newErrors returns the errors of after whose rule has more of them than before. Their messages may name other pools.
-func newErrors(before, after diag.Findings) diag.Findings {
+// newFindings returns the findings of that severity whose rule has more of them than before. Their messages may name other pools.
+func newFindings(severity diag.Severity, before, after diag.Findings) diag.Findings {
 	excess := map[string]int{}
 	old := map[string]bool{}
 	for _, f := range before {
-		if f.Severity == diag.Error {
+		if f.Severity == severity {
 			excess[f.Rule]--
 			old[f.Message] = true
 		}
 	}
-	errors := slices.DeleteFunc(slices.Clone(after), func(f diag.Finding) bool { return f.Severity != diag.Error })
-	for _, f := range errors {
+	found := slices.DeleteFunc(slices.Clone(after), func(f diag.Finding) bool { return f.Severity != severity })
+	for _, f := range found {
 		excess[f.Rule]++
 	}
-	return slices.DeleteFunc(errors, func(f diag.Finding) bool { return excess[f.Rule] <= 0 || old[f.Message] })
+	return slices.DeleteFunc(found, func(f diag.Finding) bool { return excess[f.Rule] <= 0 || old[f.Message] })
 }
 
 // geometries returns what one GPU could be made, the plainest first. A nil Geometry is a whole GPU. Profiles with

@@ -10,6 +10,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
 // An offer is a kind of device in a place, today or after a repartitioning.
@@ -30,6 +31,8 @@ type offers struct {
 	list []*offer
 	// today has the offer of each of a node's stocks, and after that of each variant of its family.
 	today, after map[*node][]*offer
+	// joining has the nodes that could join a pool which pods select.
+	joining map[*node][]joining
 	// asked has the resource that each demand's first pod asks for.
 	asked []string
 }
@@ -141,6 +144,7 @@ func (c *cluster) findOffers() {
 		return index[key]
 	}
 	c.offers.today = map[*node][]*offer{}
+	c.offers.joining = map[*node][]joining{}
 	c.offers.after = map[*node][]*offer{}
 	for _, n := range c.nodes {
 		for _, s := range n.stocks {
@@ -149,9 +153,18 @@ func (c *cluster) findOffers() {
 		if n.family == nil {
 			continue
 		}
+		offerIn := func(v *variant, pool *fleet.Pool) *offer {
+			labels := labelsAfter(n, v, lens)
+			if pool != nil {
+				labels[site.LabelPool] = pool.Name
+			}
+			return find(n, labels, device{Device: v.device.On(n.Allocation.Hardware), dra: n.pool.Advertiser == site.DRA})
+		}
 		for _, v := range n.family.variants {
-			d := device{Device: v.device.On(n.Allocation.Hardware), dra: n.pool.Advertiser == site.DRA}
-			c.offers.after[n] = append(c.offers.after[n], find(n, labelsAfter(n, v, lens), d))
+			c.offers.after[n] = append(c.offers.after[n], offerIn(v, nil))
+		}
+		if joinings := c.joinings(n, lens, offerIn); len(joinings) > 0 {
+			c.offers.joining[n] = joinings
 		}
 	}
 }

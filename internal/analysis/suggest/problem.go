@@ -7,6 +7,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/analysis/repartition"
 	"gpufleet.dev/gpufleet/internal/model/gpu"
+	"gpufleet.dev/gpufleet/internal/source/fleet"
 )
 
 // A problem is a cluster as the solver takes it, with the way back.
@@ -18,12 +19,18 @@ type problem struct {
 	// drainable has the node of each of Nodes, and geometries the geometry of each layout of Kinds.
 	drainable  []*node
 	geometries [][]gpu.Geometry
+	// pools has the pool of each layout instead, for the kinds of addJoiningNode.
+	pools map[int][]*fleet.Pool
 	// supplies and kinds map a description of each to its index.
 	supplies, kinds map[string]int
 }
 
-func (c *cluster) problem() *problem {
+// A nodeAdder adds a node that may be drained, and reports false if there is nothing that it could become.
+type nodeAdder func(p *problem, n *node, free repartition.Counts) bool
+
+func (c *cluster) problem(add nodeAdder) *problem {
 	p := &problem{cluster: c, asked: c.offers.asked, considered: len(c.waiting), supplies: map[string]int{}, kinds: map[string]int{}}
+	p.pools = map[int][]*fleet.Pool{}
 	p.Free = repartition.Counts{}
 	p.Pending = make([]int, len(p.asked))
 	for _, w := range c.waiting {
@@ -34,7 +41,7 @@ func (c *cluster) problem() *problem {
 		for i, s := range n.stocks {
 			free[p.supply(c.offers.today[n][i])] += s.free
 		}
-		if n.family != nil && !n.spared && p.addNode(n, free) {
+		if n.family != nil && !n.spared && add(p, n, free) {
 			continue
 		}
 		for supply, count := range free {
@@ -69,7 +76,7 @@ func (p *problem) supply(o *offer) int {
 	return p.supplies[key]
 }
 
-// addNode adds a node that may be drained, unless there is nothing that it could become.
+// addNode is the nodeAdder that allows each GPU any geometry.
 func (p *problem) addNode(n *node, free repartition.Counts) bool {
 	f := n.family
 	gpus := n.Allocation.Hardware.GPUs
@@ -82,7 +89,7 @@ func (p *problem) addNode(n *node, free repartition.Counts) bool {
 	if slots == 0 || slots < gpus && (f.uniform || !mayBeWhole) || len(n.Allocation.GPUs) != gpus {
 		return false
 	}
-	node := repartition.Node{Slots: slots, Free: free, Kept: repartition.Counts{}, Running: repartition.Counts{}, Evictions: len(n.evicts)}
+	node := repartition.Node{Slots: slots, Free: free, Kept: repartition.Counts{}, Running: n.demands(), Evictions: len(n.evicts)}
 	if slots < gpus {
 		node.Kept[whole] = gpus - slots
 	}
@@ -95,13 +102,19 @@ func (p *problem) addNode(n *node, free repartition.Counts) bool {
 	if len(p.Kinds[node.Kind]) == 0 {
 		return false
 	}
-	for _, r := range n.running {
-		node.Running[r.want.demand]++
-	}
 	node.Reversible = p.isReversible(n, node.Kind, supplyOf)
 	p.Nodes = append(p.Nodes, node)
 	p.drainable = append(p.drainable, n)
 	return true
+}
+
+// demands counts the node's running pods by demand.
+func (n *node) demands() repartition.Counts {
+	counts := repartition.Counts{}
+	for _, r := range n.running {
+		counts[r.want.demand]++
+	}
+	return counts
 }
 
 func (p *problem) kind(f *family, supplyOf map[string]int, gpusPerSlot int) int {
@@ -167,10 +180,16 @@ func (p *problem) isReversible(n *node, kind int, supplyOf map[string]int) bool 
 type move struct {
 	node *node
 	gpus []gpu.Geometry
+	// to is the pool that it must join, or nil if any with those geometries will do.
+	to *fleet.Pool
 }
 
 func (p *problem) moveOf(d repartition.Drain) move {
 	n := p.drainable[d.Node]
+	if pools := p.pools[p.Nodes[d.Node].Kind]; pools != nil {
+		to := pools[d.Layouts[0]]
+		return move{node: n, gpus: geometriesOf(to), to: to}
+	}
 	m := move{node: n, gpus: make([]gpu.Geometry, n.Allocation.Hardware.GPUs)}
 	for slot, index := range n.family.partitionable(len(m.gpus)) {
 		m.gpus[index] = p.geometries[p.Nodes[d.Node].Kind][d.Layouts[min(slot, len(d.Layouts)-1)]]

@@ -41,11 +41,12 @@ func (c *cluster) rewrite(moves []move) *rewrite {
 	type destination struct {
 		family     *family
 		geometries string
+		pool       *fleet.Pool
 	}
 	var order []destination
 	alike := map[destination][]move{}
 	for _, m := range moves {
-		d := destination{m.node.family, describe(m.gpus)}
+		d := destination{m.node.family, describe(m.gpus), m.to}
 		if alike[d] == nil {
 			order = append(order, d)
 		}
@@ -69,10 +70,10 @@ func (r *rewrite) place(moves []move) {
 	for _, m := range moves {
 		names = append(names, m.node.Name)
 	}
-	existing := r.poolWith(moves[0])
+	existing := cmp.Or(moves[0].to, r.poolWith(moves[0]))
 	var name string
 	switch {
-	case len(from.Selector) > 0 && from.GPUs.Only() > 0 && slices.Equal(names, r.members(from)):
+	case moves[0].to == nil && len(from.Selector) > 0 && from.GPUs.Only() > 0 && slices.Equal(names, r.members(from)):
 		name = from.Name
 		r.changes = append(r.changes, edit.Change{Keys: poolKeys(name, "mig"), Value: migOf(gpus)})
 	case existing != nil:
@@ -95,16 +96,7 @@ func (r *rewrite) place(moves []move) {
 // poolWith returns a pool that names its nodes, and has the settings and geometries of a move, or nil.
 func (r *rewrite) poolWith(m move) *fleet.Pool {
 	for _, p := range r.result.Fleet.Pools {
-		if r.families[p] != m.node.family || len(p.Selector) > 0 || p.GPUs.Only() != len(m.gpus) {
-			continue
-		}
-		gpus := make([]gpu.Geometry, len(p.Partitions))
-		for i, partition := range p.Partitions {
-			if partition != nil {
-				gpus[i] = partition.Slices
-			}
-		}
-		if describe(gpus) == describe(m.gpus) {
+		if r.isOpenTo(p, m.node) && describe(geometriesOf(p)) == describe(m.gpus) {
 			return p
 		}
 	}

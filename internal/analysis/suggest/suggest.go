@@ -97,11 +97,34 @@ func New(ctx context.Context, r *analysis.Result, opts Options) (*Suggestion, er
 	if err != nil {
 		return nil, err
 	}
-	var best *Suggestion
+	best, err := c.search(ctx, (*problem).addNode)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.offers.joining) > 0 {
+		joined, err := c.search(ctx, (*problem).addJoiningNode)
+		if err != nil {
+			return nil, err
+		}
+		if joined.surpasses(best) {
+			// Neither search tried the other's changes, so all that is proven is that a drain is needed.
+			joined.Bound = repartition.Score{Unserved: best.Bound.Unserved, Drained: min(joined.Drained, 1)}
+			best = joined
+		}
+	}
+	c.conclude(best)
+	if c.opts.Plan.Force && !opts.Plan.Force {
+		best.noteForce(plan.Drains(r.Observed, opts.Plan))
+	}
+	return best, nil
+}
+
+// search returns the best of the changes that add allows. Its Bound is that of the first attempt, in which plan has ruled out no node.
+func (c *cluster) search(ctx context.Context, add nodeAdder) (best *Suggestion, err error) {
 	var bound repartition.Score
 	timedOut := false
 	for attempt := range maxAttempts {
-		p := c.problem()
+		p := c.problem(add)
 		answer := p.Solve(ctx)
 		timedOut = ctx.Err() != nil
 		if attempt == 0 {
@@ -111,7 +134,7 @@ func New(ctx context.Context, r *analysis.Result, opts Options) (*Suggestion, er
 		if err != nil {
 			return nil, err
 		}
-		if best == nil || len(best.Problems) > 0 || len(s.Problems) == 0 && s.BetterThan(best.Score) {
+		if best == nil || s.surpasses(best) {
 			best = s
 		}
 		if len(objections) == 0 {
@@ -121,32 +144,35 @@ func New(ctx context.Context, r *analysis.Result, opts Options) (*Suggestion, er
 			c.spare(c.byName[name], reason)
 		}
 	}
+	best.Bound = bound
 	best.TimedOut = timedOut
-	c.conclude(best, bound)
-	if c.opts.Plan.Force && !opts.Plan.Force {
-		best.noteForce(plan.Drains(r.Observed, opts.Plan))
-	}
 	return best, nil
 }
 
+func (s *Suggestion) surpasses(other *Suggestion) bool {
+	return len(other.Problems) > 0 || len(s.Problems) == 0 && s.BetterThan(other.Score)
+}
+
 // conclude adds the pods that the search did not see to s, and says what the search's bound proves of the cluster.
-func (c *cluster) conclude(s *Suggestion, bound repartition.Score) {
+func (c *cluster) conclude(s *Suggestion) {
 	for resource, pods := range c.unservable {
 		s.Lacking[resource] += pods
-		for _, figure := range []*int{&s.Pending, &s.UnservedToday, &s.Unserved, &bound.Unserved} {
+		for _, figure := range []*int{&s.Pending, &s.UnservedToday, &s.Unserved, &s.Bound.Unserved} {
 			*figure += pods
 		}
 	}
-	if c.selectingPools > 0 && s.Unserved > 0 {
-		bound.Unserved = max(bound.Unserved-c.selectingPools, 0)
-		s.Notes = append(s.Notes, "Some pending pods select a pool or a MIG config. Adding a node to that pool may serve them, and was not tried.")
+	s.Bound.Unserved = max(s.Bound.Unserved-c.selectingPools, 0)
+	if c.selectingPools > 0 && s.Unserved > s.Bound.Unserved {
+		s.Notes = append(s.Notes, "Some pending pods select a pool or a MIG config. Only a pool that names its nodes was offered more of them.")
 	}
 	if c.isCutShort {
-		bound = repartition.Score{}
+		s.Bound = repartition.Score{}
 		s.Notes = append(s.Notes, "The pods have too many different node selectors and tolerations to search them all, so nothing is proven.")
 	}
-	s.Bound = bound
-	s.Optimal = len(s.Problems) == 0 && !c.isCutShort && s.Unserved == bound.Unserved && s.Drained == bound.Drained
+	if c.queued != "" {
+		s.Notes = append(s.Notes, "Not considered: "+c.queued+".")
+	}
+	s.Optimal = len(s.Problems) == 0 && !c.isCutShort && s.Unserved == s.Bound.Unserved && s.Drained == s.Bound.Drained
 }
 
 // suggestion writes and verifies the change that makes the drains. The objections say, by node, why it should not be drained.

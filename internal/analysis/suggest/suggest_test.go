@@ -202,6 +202,12 @@ func TestPoolsStayFew(t *testing.T) {
 		fleet: with(twoNodes, "}}", "}, halves: {nodes: [], model: h100-80gb, gpus: 1, mig: [{devices: all, slices: {3g.40gb: 2}}]}}"), objects: []string{pod("p", half, "")},
 		want: score(0, 1, 0), moves: []string{"a halves"}, written: []string{"halves: {nodes: [a],"},
 	}, {
+		name: "a node joins the pool that a waiting pod selects",
+		fleet: with(twoNodes, "}}", "}, halves: {nodes: [], model: h100-80gb, gpus: 1, mig: [{slices: {3g.40gb: 2}}]}, "+
+			"serving: {nodes: [], model: h100-80gb, gpus: 1, mig: [{slices: {3g.40gb: 2}}]}}"),
+		objects: []string{pod("p", half, "nodeSelector: {gpufleet.dev/pool: serving}"), pod("r", whole, "nodeName: a")},
+		want:    score(0, 1, 0), moves: []string{"b serving"}, written: []string{"serving: {nodes: [b],"},
+	}, {
 		name:  "a pool that changes as a whole keeps its selector",
 		fleet: selected, objects: append([]string{pod("p", large, ""), pod("q", large, "")}, nodes...),
 		want: score(0, 2, 0), moves: []string{"a main", "b main"}, written: []string{"selector: {rack: r1}, model: h100-80gb, gpus: 1, mig: ["},
@@ -347,7 +353,7 @@ func TestBarePodsAreEvictableOnlyIfThereAreNoOthers(t *testing.T) {
 }
 
 func TestNothingIsProvenOfChangesThatWereNotSearched(t *testing.T) {
-	inPool := "pools: {main: {nodes: [a, b], model: h100-80gb, gpus: 1}, halves: {nodes: [], model: h100-80gb, gpus: 1, mig: [{slices: {3g.40gb: 2}}]}}"
+	inPool := "pools: {main: {nodes: [a, b], model: h100-80gb, gpus: 1}, halves: {selector: {rack: r9}, model: h100-80gb, gpus: 1, mig: [{slices: {3g.40gb: 2}}]}}"
 	var names, picky []string
 	for i := range 50 {
 		name := fmt.Sprint("n", i)

@@ -35,8 +35,11 @@ func (c *cluster) verify(s *Suggestion) (objections map[string]string, err error
 		return v.objections, err
 	}
 	v.checkLostClasses()
-	for _, f := range newErrors(c.result.Findings, s.After.Findings) {
+	for _, f := range newFindings(diag.Error, c.result.Findings, s.After.Findings) {
 		v.fail(f.Rule+": "+f.Message, "would break the rule "+f.Rule, func(m Move) bool { return slices.Contains(f.Nodes, m.Name) })
+	}
+	for _, f := range newFindings(diag.Warning, c.result.Findings, s.After.Findings) {
+		s.Notes = append(s.Notes, fmt.Sprintf("The change adds the warning %s: %s.", f.Rule, f.Message))
 	}
 	if len(s.Problems) == 0 {
 		v.checkDrains()

@@ -51,6 +51,8 @@ findings and a filter. With -o markdown it writes a pull-request comment.`,
 			for i, c := range result.Clusters {
 				if usage, summary := c.Usage(); usage != nil {
 					layout.Clusters[i].AddUse(usage, summary)
+				} else if why := c.WhyNoUsage(); why != "" {
+					printWarnings(cmd, []string{why})
 				}
 			}
 			write := func(w io.Writer) error { return writeLayout(w, layout, result.Findings(), format.name) }

@@ -42,8 +42,9 @@ given, and writes nothing to the cluster or to FLEET.
 
 It prints the nodes before and after, the change to the fleet as a diff, and the
 pods and nodes that it left out. It drains no node whose pods apply would wait
-for or refuse to evict. It runs check and plan on the changed fleet, and exits
-with 1 if that has an error or would do anything else.
+for or refuse to evict, unless no pod with a GPU has a controller. It runs check
+and plan on the changed fleet, and exits with 1 if that has an error or would do
+anything else.
 
 If the time limit ends the search, it gives the best change so far, and the
 bounds that it has proven.`,
@@ -119,6 +120,8 @@ func (f *suggestFlags) suggest(ctx context.Context, repo *fleet.Repo, c *engine.
 	ctx, cancel := context.WithTimeout(ctx, f.timeLimit)
 	defer cancel()
 	opts := suggest.Options{Plan: f.options, Revise: func(changes ...edit.Change) (*fleet.Revision, error) {
+		// The heap peaks from here on, with two evaluations in it. Collecting early before that would slow the search, which makes much garbage.
+		defaultGOGC(50)
 		return repo.Revise(c.Fleet, f.inputs.request.Set, changes...)
 	}}
 	opts.Plan.Parallel = 1

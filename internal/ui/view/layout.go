@@ -46,6 +46,9 @@ type NodeLayout struct {
 	Resources map[string]int    `json:"resources"`
 	Labels    map[string]string `json:"labels"`
 	Usage     []capacity.Total  `json:"usage,omitempty"`
+	Holders   []capacity.Holder `json:"holders,omitempty"`
+	// Closed says why the node takes no new pod for the time being. Like Usage, it is set only with pods.
+	Closed string `json:"closed,omitempty"`
 }
 
 // A GPULayout is one GPU.

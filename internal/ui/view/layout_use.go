@@ -60,7 +60,13 @@ func (c *ClusterLayout) AddUse(usage *capacity.Usage, summary *capacity.Summary)
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
 		n.Usage = summary.Nodes[n.Name]
-		if today := usage.Node(n.Name); today != nil && !n.mark(today) && len(today.Stocks) > 0 {
+		today := usage.Node(n.Name)
+		if today == nil {
+			continue
+		}
+		n.Holders = today.Holders()
+		n.Closed = today.Closed()
+		if !n.mark(today) && len(today.Stocks) > 0 {
 			changing++
 		}
 	}

@@ -79,8 +79,12 @@ func (c ClusterLayout) nodeTable(figures []string) UseTable {
 	}
 	table := UseTable{Title: "By node", Names: []string{"node", "resource"}, Figures: figures}
 	for _, n := range slices.SortedStableFunc(slices.Values(c.Nodes), func(a, b NodeLayout) int { return cmp.Compare(free(b), free(a)) }) {
+		name := n.Name
+		if n.Closed != "" {
+			name += " (" + n.Closed + ")"
+		}
 		for _, t := range n.Usage {
-			table.Rows = append(table.Rows, totalRow(t, n.Name))
+			table.Rows = append(table.Rows, totalRow(t, name))
 		}
 	}
 	return table
