@@ -82,7 +82,7 @@ func (o *objects) append(more *objects) {
 	o.custom = append(o.custom, more.custom...)
 	o.submitted = append(o.submitted, more.submitted...)
 	o.quotas = append(o.quotas, more.quotas...)
-	o.located = append(o.located, more.located...)
+	o.located = joined(o.located, more.located)
 	o.refusals = append(o.refusals, more.refusals...)
 	o.unsetRepositories = append(o.unsetRepositories, more.unsetRepositories...)
 
@@ -100,7 +100,7 @@ func (o *objects) append(more *objects) {
 	c.AilingPods = append(c.AilingPods, m.AilingPods...)
 	c.PolicySchema = cmp.Or(m.PolicySchema, c.PolicySchema)
 	c.Workloads = append(c.Workloads, m.Workloads...)
-	c.Pending = append(c.Pending, m.Pending...)
+	c.Pending = joined(c.Pending, m.Pending)
 	c.Live = c.Live || m.Live
 	c.Jobs = append(c.Jobs, m.Jobs...)
 	c.Volumes = append(c.Volumes, m.Volumes...)
@@ -120,6 +120,14 @@ func (o *objects) append(more *objects) {
 	for namespace, labels := range m.NamespaceLabels {
 		o.setNamespaceLabels(namespace, labels)
 	}
+}
+
+// joined is append, but shares a large list that comes first, since each evaluation lays the dump over a fleet again.
+func joined[T any](first, second []T) []T {
+	if len(first) == 0 {
+		return slices.Clip(second)
+	}
+	return append(first, second...)
 }
 
 func (o *objects) setNamespaceLabels(namespace string, labels map[string]string) {
