@@ -76,7 +76,7 @@ func (n NodeLayout) TotalledAs(d DeviceLayout) []string {
 
 // Look returns a key that is equal for nodes that are drawn the same.
 func (n NodeLayout) Look() string {
-	return fmt.Sprintf("%q %s %q %t %v %v", n.Pool, n.Advertiser, n.Model, n.Predicted, n.GPUs, n.Devices)
+	return fmt.Sprintf("%q %s %q %t %v %v %q", n.Pool, n.Advertiser, n.Model, n.Predicted, n.GPUs, n.Devices, n.Closed)
 }
 
 var advertisers = map[site.Advertiser]string{
@@ -90,6 +90,8 @@ func (n NodeLayout) Caption() string {
 		hardware = fmt.Sprintf("%d × %s", len(n.GPUs), hardware)
 	}
 	switch {
+	case n.Closed != "":
+		return hardware + ", " + advertisers[n.Advertiser] + "; " + n.Closed
 	case n.Template == nil:
 		return hardware + ", " + advertisers[n.Advertiser]
 	case n.Undecided() && n.Advertiser == site.NoAdvertiser:
