@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,9 +26,10 @@ const (
 	idealJoin      = discoveryDelay + operandsDelay + partitionDelay + podDelay + registerDelay
 )
 
-// BenchmarkControllerWith500NodesJoining has 500 nodes of a MIG pool join 5,000 others at the same moment. It reports
-// how much longer a node has the taint than its components take. The binary's requests for nodes and pods are answered
-// from memory after a millisecond, so the figure leaves out how fast an API server is. The nodes are copies of a simulated one.
+// BenchmarkControllerWith500NodesJoining has 500 nodes of a MIG pool join 5,000 others at the same moment. The added
+// time of a node is how long its components wait for the controller. The time over the ideal also counts how late they
+// are themselves, since they share the cores. The binary's requests for nodes and pods are answered from memory after a
+// millisecond, so the figures leave out how fast an API server is. The nodes are copies of a simulated one.
 func BenchmarkControllerWith500NodesJoining(b *testing.B) {
 	g := newGrowing(b, testbed.Start(b), allMIG)
 	g.launch("a", allMIG.name)
@@ -50,17 +52,25 @@ func BenchmarkControllerWith500NodesJoining(b *testing.B) {
 
 		cpu := cpuSeconds(p)
 		added := make([]time.Duration, 500)
+		overIdeal := make([]time.Duration, len(added))
+		ownCPU := ownCPUSeconds(b)
 		var nodes sync.WaitGroup
 		for i := range added {
-			nodes.Go(func() { added[i] = model.join(front.add(fmt.Sprint("new-", i))) - idealJoin })
+			nodes.Go(func() {
+				began := time.Now()
+				added[i] = model.join(front.add(fmt.Sprint("new-", i)))
+				overIdeal[i] = time.Since(began) - idealJoin
+			})
 		}
 		nodes.Wait()
+		b.ReportMetric((ownCPUSeconds(b)-ownCPU)*1000/float64(len(added)), "harness-cpu-ms/node")
 		awaitIdle(p)
 		b.ReportMetric((cpuSeconds(p)-cpu)*1000/float64(len(added)), "cpu-ms/node")
 		busy := front.requests.Load()
 		front.heartbeats(10 * time.Second)
 		b.ReportMetric(percentile(added, 50), "added-p50-ms")
 		b.ReportMetric(percentile(added, 99), "added-p99-ms")
+		b.ReportMetric(percentile(overIdeal, 99), "over-ideal-p99-ms")
 		b.ReportMetric(float64(front.mostWrites()), "writes/node")
 		b.ReportMetric(float64(busy)/float64(len(added)), "requests/node")
 		b.ReportMetric(float64(front.requests.Load()-busy), "requests-at-rest")
@@ -74,6 +84,12 @@ func cpuSeconds(p *process) (seconds float64) {
 	_, err := fmt.Sscan(line, &seconds)
 	check(p.t, err)
 	return seconds
+}
+
+func ownCPUSeconds(b *testing.B) float64 {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 }
 
 // awaitIdle waits until the process has used next to no CPU for a second.
@@ -94,9 +110,13 @@ type joinModel struct {
 	pods        []corev1.Pod
 }
 
-// join plays the components of one node, and returns for how long it had the taint.
-func (j joinModel) join(m *member) time.Duration {
-	began := time.Now()
+// join plays the components of one node, and returns how long they waited for the controller.
+func (j joinModel) join(m *member) (added time.Duration) {
+	await := func(done func(*corev1.Node) bool) {
+		began := time.Now()
+		m.await(done)
+		added += time.Since(began)
+	}
 	m.update(func(n *corev1.Node) {
 		n.Labels = map[string]string{corev1.LabelHostname: n.Name, corev1.LabelOSStable: "linux", groupLabel: allMIG.name}
 		n.Spec.Taints = []corev1.Taint{startupTaint}
@@ -124,17 +144,18 @@ func (j joinModel) join(m *member) time.Duration {
 	}
 	if m.get().Labels[deployPlugin] == "true" {
 		m.startPod(plugin)
-		m.await(func(n *corev1.Node) bool { return n.Labels[deployPlugin] == "false" })
+		await(func(n *corev1.Node) bool { return n.Labels[deployPlugin] == "false" })
 		time.Sleep(podDelay)
 		m.stopLastPod()
+		added += podDelay // A quicker controller would have kept the pod from starting.
 	}
 
-	m.await(func(n *corev1.Node) bool { return n.Labels[migConfig] != "" })
+	await(func(n *corev1.Node) bool { return n.Labels[migConfig] != "" })
 	m.update(func(n *corev1.Node) { n.Labels[migState] = "pending" })
 	time.Sleep(partitionDelay)
 	m.update(func(n *corev1.Node) { n.Labels[migState] = "success" })
 
-	m.await(func(n *corev1.Node) bool { return n.Labels[deployPlugin] == "true" })
+	await(func(n *corev1.Node) bool { return n.Labels[deployPlugin] == "true" })
 	time.Sleep(podDelay)
 	m.startPod(plugin)
 	m.update(func(n *corev1.Node) {
@@ -143,8 +164,8 @@ func (j joinModel) join(m *member) time.Duration {
 	})
 	time.Sleep(registerDelay)
 	m.update(func(n *corev1.Node) { n.Status = j.done.Status })
-	m.await(func(n *corev1.Node) bool { return !hasStartupTaint(n.Spec.Taints) })
-	return time.Since(began)
+	await(func(n *corev1.Node) bool { return !hasStartupTaint(n.Spec.Taints) })
+	return added
 }
 
 // addLabels copies the labels that have one of the prefixes, and that n lacks.

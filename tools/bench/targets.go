@@ -50,6 +50,14 @@ var benchmarks = []benchmark{
 		{what: "p99 ms, a node changing every 2 s", unit: "p99-ms", only: "changes", target: target{under, 10}},
 		memory(300),
 	}},
+	{"test/e2e", "ControllerWith500NodesJoining", "`controller`, 500 nodes joining 5,000 at once", []measure{
+		{what: "added p99 ms", unit: "added-p99-ms", target: target{atMost, 1000}},
+		{what: "p99 ms over the ideal, with the simulation's own delay", unit: "over-ideal-p99-ms"},
+		{what: "writes to a Node", unit: "writes/node", target: target{atMost, 4}},
+		{what: "requests at rest", unit: "requests-at-rest", target: target{atMost, 0}},
+		{what: "CPU ms per node", unit: "cpu-ms/node"},
+		memory(200),
+	}},
 	{"internal/live/apply", "RolloutOf500Nodes", "`apply`, 500 nodes, 25 at a time", []measure{
 		{what: "time ÷ the ideal schedule", unit: "x-ideal", target: target{atMost, 1.15}},
 		{what: "writes to a Node", unit: "writes/node", target: target{atMost, 6}},
