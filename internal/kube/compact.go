@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"sync"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,6 +38,22 @@ func compacting(keep filter) filter {
 		p.OwnerReferences = meta.OwnerReferences
 		return p
 	}
+}
+
+// A resourceTable makes identical nodes share their lists of resources, which are a fifth of a trimmed node.
+type resourceTable struct {
+	mu    sync.Mutex
+	lists internTable[corev1.NodeStatus]
+}
+
+// share replaces the node's lists by equal ones that other nodes may have too, so nothing may change them afterwards.
+func (t *resourceTable) share(n *corev1.Node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	lists := corev1.NodeStatus{Capacity: n.Status.Capacity, Allocatable: n.Status.Allocatable}
+	lists = t.lists.intern(lists, lists.Marshal)
+	n.Status.Capacity = lists.Capacity
+	n.Status.Allocatable = lists.Allocatable
 }
 
 func isOmitted(p *corev1.Pod) bool { return rollout.Ignorable(p) && !explainsNode(p) }

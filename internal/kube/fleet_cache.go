@@ -112,7 +112,11 @@ func (f *FleetCache) informer(k Kind) *informer {
 }
 
 func (f *FleetCache) start(ctx context.Context, k Kind) (*informer, error) {
+	resources := &resourceTable{lists: internTable[corev1.NodeStatus]{}}
 	keep := func(o runtime.Object) runtime.Object {
+		if n, isNode := o.(*corev1.Node); isNode {
+			resources.share(n)
+		}
 		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.Name))
 		return trimWithProblem(o)
 	}

@@ -25,7 +25,12 @@ type edit struct {
 }
 
 func (m move) edit() *edit {
-	e := &edit{seen: m.Observed, node: m.Node.DeepCopy()}
+	node := *m.Node
+	// These are all that an edit changes.
+	node.Labels = maps.Clone(node.Labels)
+	node.Annotations = maps.Clone(node.Annotations)
+	node.Spec.Taints = slices.Clone(node.Spec.Taints)
+	e := &edit{seen: m.Observed, node: &node}
 	if m.journal != nil {
 		e.journal = new(*m.journal)
 		e.journal.Undrained = m.journal.Undrained && !m.want.Drain

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -95,23 +96,21 @@ func ReadJournal(n *corev1.Node) (*Journal, error) {
 	if !has {
 		return nil, nil
 	}
+	var j Journal
+	err := j.decode(text)
+	if err == nil && j.Version <= joinJournal {
+		return &j, nil
+	}
+	// A newer journal may have any other fields.
 	var head struct {
 		Version int `json:"version"`
 	}
-	err := json.Unmarshal([]byte(text), &head)
-	if err == nil && head.Version > joinJournal {
+	if json.Unmarshal([]byte(text), &head) == nil && head.Version > joinJournal {
 		return nil, fmt.Errorf("annotation %s has version %d, and this gpufleet reads version %d: carry on with the newer gpufleet that wrote it",
 			site.AnnotationJournal, head.Version, joinJournal)
 	}
-	var j Journal
-	if err == nil {
-		err = j.decode(text)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("annotation %s is corrupt (%w): check the node, remove the annotation, and apply with --include-cordoned",
-			site.AnnotationJournal, err)
-	}
-	return &j, nil
+	return nil, fmt.Errorf("annotation %s is corrupt (%w): check the node, remove the annotation, and apply with --include-cordoned",
+		site.AnnotationJournal, err)
 }
 
 func (j *Journal) decode(text string) error {
@@ -120,7 +119,9 @@ func (j *Journal) decode(text string) error {
 	if err := decoder.Decode(j); err != nil {
 		return err
 	}
-	switch {
+	switch _, err := decoder.Token(); {
+	case !errors.Is(err, io.EOF):
+		return errors.New("text follows its end")
 	case j.Version < plainJournal:
 		return errors.New("it has no version")
 	case !slices.Contains([]turnState{"", turnOpen, turnOver}, j.Turn):

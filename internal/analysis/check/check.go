@@ -88,13 +88,14 @@ func Rules() []Rule {
 
 // Lookup returns the rule with that id. If there is none, it returns the nearest id.
 func Lookup(id string) (rule Rule, nearest string, found bool) {
-	rules := Rules()
-	ids := make([]string, len(rules))
-	for i, r := range rules {
-		ids[i] = r.ID
+	for _, f := range Families() {
+		if i := slices.IndexFunc(f.Rules, func(r Rule) bool { return r.ID == id }); i >= 0 {
+			return f.Rules[i], id, true
+		}
 	}
-	if i := slices.Index(ids, id); i >= 0 {
-		return rules[i], id, true
+	var ids []string
+	for _, r := range Rules() {
+		ids = append(ids, r.ID)
 	}
 	nearest, _ = diag.Nearest(id, ids)
 	return Rule{}, nearest, false

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gpufleet.dev/gpufleet/internal/analysis"
@@ -29,7 +29,7 @@ func (q question) same(other question) bool {
 	return q.basis == other.basis && a.UID == b.UID && slices.Equal(q.slices, other.slices) &&
 		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) && a.Spec.Unschedulable == b.Spec.Unschedulable &&
 		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) &&
-		equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable) && equality.Semantic.DeepEqual(a.Status.Capacity, b.Status.Capacity)
+		maps.EqualFunc(a.Status.Allocatable, b.Status.Allocatable, resource.Quantity.Equal) && maps.EqualFunc(a.Status.Capacity, b.Status.Capacity, resource.Quantity.Equal)
 }
 
 type answer struct {
@@ -53,7 +53,7 @@ type evaluator struct {
 const (
 	// largestBatch bounds the memory of an evaluation.
 	largestBatch = 250
-	// gathering is the pause after a batch, so that a stream of changes does not cost an evaluation each.
+	// gathering is the least time from the start of one batch to the next, so that a stream of changes does not cost an evaluation each.
 	gathering = 25 * time.Millisecond
 )
 
@@ -89,11 +89,12 @@ func (e *evaluator) run(ctx context.Context) {
 		case <-e.asked:
 		}
 		for batch := e.take(); len(batch) > 0 && ctx.Err() == nil; batch = e.take() {
+			began := time.Now()
 			err := e.answer(batch)
 			for _, q := range batch {
 				e.done(q.node.Name, err)
 			}
-			time.Sleep(gathering)
+			time.Sleep(gathering - time.Since(began))
 		}
 	}
 }
