@@ -3,13 +3,18 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"gpufleet.dev/gpufleet/internal/source/manifest"
+	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
 // object and list build documents of any shape.
@@ -173,7 +178,7 @@ func (p planter) hiddenObjects() list {
 	job := item("batch/v1", "Job", "ml", template("app"))
 	job["status"] = object{"conditions": list{object{"type": "Failed", "status": "True", "message": p.password()}}}
 
-	return list{
+	return append(p.hiddenCustomObjects(),
 		application, release, given, pod, job, p.secretObject(),
 		item("apps/v1", "Deployment", "ml", template("app")),
 		item("apps/v1", "DaemonSet", "ml", template("nvcr.io/nvidia/dcgm-exporter")),
@@ -183,8 +188,65 @@ func (p planter) hiddenObjects() list {
 		item("v1", "PersistentVolumeClaim", "ml", object{}),
 		item("resource.k8s.io/v1", "ResourceClaim", "ml", opaque),
 		item("resource.k8s.io/v1", "ResourceClaimTemplate", "ml", object{"metadata": object{"annotations": p.notes()}, "spec": opaque}),
-		item("karpenter.sh/v1", "NodePool", "", object{"template": object{"metadata": object{"annotations": p.notes()}}}),
+	)
+}
+
+// hiddenCustomObjects returns an object of each of manifest.CustomKinds, and Kueue's ConfigMap. Each has
+// every field in which one of those kinds keeps free text, and an unknown field in each map on the way.
+func (p planter) hiddenCustomObjects() list {
+	var all list
+	for _, kind := range manifest.CustomKinds {
+		version := append(slices.Clip(kind.Versions), "v1")[0]
+		fields := p.freeText()
+		maps.Copy(fields, object{"apiVersion": kind.Group + "/" + version, "kind": kind.Kind, "metadata": p.metadata("", "planted")})
+		if kind.Kind == "ClusterQueue" {
+			fields["status"] = p.notes() // An inactive one is an error. Kueue's other kinds have the condition.
+		}
+		all = append(all, fields)
+		if kind == queue.ConfigKind {
+			config := object{"apiVersion": "v1", "kind": "ConfigMap", "metadata": p.metadata(queue.Namespaces[0], queue.ConfigMapName)}
+			config["data"] = object{queue.ConfigMapKey: "# " + p.word() + "\n" + p.text(fields), "other": p.password()}
+			all = append(all, config)
+		}
 	}
+	return all
+}
+
+func (p planter) freeText() object {
+	with := func(fields object) object {
+		maps.Copy(fields, p.notes())
+		return fields
+	}
+	machine := func() object {
+		return with(object{"userData": p.password(), "tags": p.notes(), "additionalTags": p.notes(), "sshKeyName": p.word(), "parameters": p.notes()})
+	}
+	pod := func() object {
+		spec := machine()
+		maps.Copy(spec, p.hiddenPodSpec("app"))
+		return spec
+	}
+	template := func(spec object) object {
+		return with(object{"metadata": object{"annotations": p.notes()}, "spec": spec})
+	}
+	inner := pod()
+	inner["providerSpec"] = with(object{"value": machine()})
+	inner["bootstrap"] = p.notes()
+	inner["infrastructureRef"] = p.notes()
+	inner["replicatedJobs"] = list{with(object{"name": "node", "template": template(with(object{"template": template(pod())}))})}
+	spec := pod()
+	spec["template"] = template(inner)
+	spec["awsLaunchTemplate"] = machine()
+	spec["amiSelectorTerms"] = list{object{"name": p.word(), "tags": p.notes()}}
+	spec["supportedModelFormats"] = list{with(object{"name": "onnx"})}
+	spec["mlPolicy"] = with(object{"mpi": p.notes()})
+	spec["disruption"] = p.notes()
+	spec["namespaceSelector"] = object{}
+	spec["clusterQueue"] = "planted"
+	group := with(object{"name": "g", "tags": p.notes(), "preBootstrapCommands": list{p.password()}, "overrideBootstrapCommand": p.password()})
+	conditions := list{object{"type": "Active", "status": "False", "reason": "Stopped", "message": p.password()}}
+	return with(object{
+		"spec": spec, "status": with(object{"conditions": conditions}), "managedNodeGroups": list{group}, "integrations": p.notes(), "resources": p.notes(),
+	})
 }
 
 func (p planter) text(doc any) string {
