@@ -134,9 +134,12 @@ func DecidesDrain(annotation string) bool {
 		annotation == corev1.MirrorPodAnnotationKey || annotation == batchv1.JobIndexFailureCountAnnotation
 }
 
-// UsesGPU reports whether the pod uses a GPU, by a resource name or through a ResourceClaim.
+// UsesGPU reports whether the pod uses a GPU, by a resource name, through a ResourceClaim, or as a share that KAI gives it.
 // A claim that is not among claims is assumed to be for a GPU.
 func UsesGPU(p *corev1.Pod, claims []*resourcev1.ResourceClaim) bool {
+	if site.SharesGPU(&corev1.PodTemplateSpec{ObjectMeta: p.ObjectMeta, Spec: p.Spec}) {
+		return true
+	}
 	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 		if namesGPU(c.Resources.Limits) || namesGPU(c.Resources.Requests) {
 			return true
