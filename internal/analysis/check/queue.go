@@ -17,14 +17,14 @@ import (
 
 var queueRules = []Rule{{
 	ID: "queue-invalid", Severity: diag.Error,
-	Why:   "The API server, or Kueue's webhook, refuses a queue with a value of the wrong type, a resource or a flavor in two groups, or a flavor that does not list its group's resources in their order. gpufleet treats such an object as unknown.",
+	Why:   "The API server, or Kueue's webhook, refuses a queue with a misspelt key, a value of the wrong type, a limit on borrowing without a cohort, a resource or a flavor in two groups, or a flavor that does not list its group's resources in their order. gpufleet treats such an object as unknown.",
 	Fix:   "correct the manifest",
 	check: invalidQueues,
 }, {
 	ID: "queue-inactive", Severity: diag.Error,
 	Why:   "A ClusterQueue admits nothing if any one of its flavors, admission checks or topologies is missing, or if it has no namespaceSelector. Nor does a LocalQueue whose ClusterQueue is missing.",
 	Fix:   "create what is missing, or correct the queue",
-	check: inactiveQueues,
+	check: allOf(inactiveQueues, misspeltReferences),
 }, {
 	ID: "queue-quota-unserved", Severity: diag.Error,
 	Why:   "Kueue admits against quota, and without a topology it never looks at a node. Where a flavor's nodes lack the GPUs that its quota promises, admitted pods stay Pending and hold that quota.",
@@ -112,6 +112,43 @@ func inactiveQueues(s *Subject, report Reporter) {
 		if _, exists := k.ClusterQueues.Find(local.ClusterQueue.Value); exists == site.No {
 			report.At(local.ClusterQueue.Pos).Reportf(s.queueSeverity(true, local.QueueObject),
 				"LocalQueue %s leads to ClusterQueue %s, which does not exist", name, local.ClusterQueue.Value)
+		}
+	}
+}
+
+// misspeltReferences warns of a name that was not given, if it is close to that of an object which nothing uses.
+func misspeltReferences(s *Subject, report Reporter) {
+	k := s.Site.Queues.Kueue
+	if k == nil {
+		return
+	}
+	var toFlavors, toQueues []site.Fact[string]
+	for _, q := range sortedValues(k.ClusterQueues.ByName) {
+		for _, g := range q.Groups {
+			for _, f := range g.Flavors {
+				toFlavors = append(toFlavors, site.Given(f.Flavor, "", f.Pos))
+			}
+		}
+	}
+	for _, local := range k.LocalQueues.ByName {
+		toQueues = append(toQueues, local.ClusterQueue)
+	}
+	warnOfTypos("ResourceFlavor", toFlavors, k.Flavors, report)
+	warnOfTypos("ClusterQueue", toQueues, k.ClusterQueues, report)
+}
+
+func warnOfTypos[V any](kind string, references []site.Fact[string], given site.Listed[string, V], report Reporter) {
+	unused := maps.Clone(given.ByName)
+	for _, r := range references {
+		delete(unused, r.Value)
+	}
+	names := slices.Sorted(maps.Keys(unused))
+	for _, r := range references {
+		if _, exists := given.Find(r.Value); exists != site.Unknown {
+			continue
+		}
+		if nearest, typo := diag.Nearest(r.Value, names); typo {
+			report.At(r.Pos).Fixf("write %s, or give the other too", nearest).Warnf("%s %s was not given, and nothing uses %s, which was", kind, r.Value, nearest)
 		}
 	}
 }

@@ -111,7 +111,7 @@ func (l *Loaded) checkInput(opts Options) error {
 		return diag.Errorf(diag.Pos{File: l.pieces[dump].Path}, "this is a dump of a cluster, and the live cluster is read in place of one")
 	case describesNoCluster && len(l.NotJudged) > 0 && !l.evaluatesWorkloads(opts):
 		return &NothingJudged{Sightings: l.NotJudged}
-	case describesNoCluster && slices.ContainsFunc(l.pieces, func(p *piece) bool { return p.HasNodeTemplates() }):
+	case describesNoCluster && slices.ContainsFunc(l.pieces, func(p *piece) bool { return p.HasNodeTemplates() || p.HasQueues() }):
 		return nil
 	case describesNoCluster && !l.evaluatesWorkloads(opts) && (opts.Live == Offline || !l.onlyBlank()):
 		return l.nothingRecognised(opts.Paths)

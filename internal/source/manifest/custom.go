@@ -55,3 +55,10 @@ func (in *Input) addScalingAndQueues(s *site.Site, proposed *objects) {
 	s.Scaling = autoscaler.Read(customObjects(autoscaler.Kinds, &in.dump, proposed), in.Measurements, s)
 	s.Queues = queue.Read(slices.Concat(in.dump.custom, proposed.custom), s)
 }
+
+// HasQueues reports whether a file that the user named has an object of a queueing system.
+func (in *Input) HasQueues() bool {
+	return slices.ContainsFunc(in.proposed.custom, func(o site.CustomObject) bool {
+		return !o.FromDirectory && o.Kind != queue.ConfigKind && slices.Contains(queue.Kinds, o.Kind)
+	})
+}

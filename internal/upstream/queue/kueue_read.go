@@ -92,10 +92,13 @@ func readFlavor(o site.CustomObject) (*site.Flavor, error) {
 	return &site.Flavor{
 		QueueObject: identify(o), Labels: spec.NodeLabels, Taints: spec.NodeTaints, Tolerations: spec.Tolerations, Topology: spec.TopologyName,
 		LabelsPos: o.Tree.Locate("spec", "nodeLabels"), TaintsPos: o.Tree.Locate("spec", "nodeTaints"),
-	}, err
+	}, cmp.Or(err, validateFlavor(o))
 }
 
 func readClusterQueue(o site.CustomObject) (*site.ClusterQueue, error) {
+	if err := validateClusterQueue(o); err != nil && !o.Live {
+		return nil, err
+	}
 	spec := o.Tree.Get("spec")
 	q := &site.ClusterQueue{
 		QueueObject: identify(o), Cohort: cmp.Or(spec.Get("cohortName"), spec.Get("cohort")).Text(), Stopped: stopped(o),
