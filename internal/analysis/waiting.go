@@ -17,6 +17,20 @@ import (
 // FitNow is Fit, and also says why each workload waits that does. If pods are named, as namespace/name,
 // it reports on them in place of the dump's workloads.
 func (r *Result) FitNow(pods []string) (fit.Report, error) {
+	report, err := r.explainWaiting(pods)
+	if r.Observed == nil || r.Observed == r.Proposed {
+		return report, err
+	}
+	for _, w := range report.Workloads {
+		lacksOnlyNode := w.Now != nil && len(w.Now.Remedy) == 0 && len(w.Now.Reasons) == 1 && w.Now.Reasons[0].Cause == fit.NoNode
+		if lacksOnlyNode && w.Fits && w.Nodes > 0 {
+			w.Now.Remedy = []fit.Step{{Action: fit.Apply, Message: "roll out the given change, after which it suits " + diag.Count(w.Nodes, "node")}}
+		}
+	}
+	return report, err
+}
+
+func (r *Result) explainWaiting(pods []string) (fit.Report, error) {
 	submitted := r.Proposed.Site.Submitted
 	submits := len(submitted)+len(r.use.Workflows) > 0
 	named, err := r.findPods(pods)
@@ -81,6 +95,9 @@ func whyNoPod(s *site.Site, name string) string {
 		return "the input lists no pods: add the output of kubectl get pods -A -o json, or use --live"
 	}
 	namespace, short, _ := strings.Cut(name, "/")
+	if listed := c.OnlyIn[site.KindPod]; listed != nil && !slices.Contains(listed, namespace) && !slices.ContainsFunc(c.Pods, func(p *corev1.Pod) bool { return p.Name == short }) {
+		return "the dump has only the pods of " + diag.List(listed) + ": use kubectl get pods -A"
+	}
 	names := make([]string, len(c.Pods))
 	var namesakes []string
 	for i, p := range c.Pods {

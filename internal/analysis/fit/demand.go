@@ -43,6 +43,8 @@ type demand struct {
 	// Quotas are the indices of the quotas that cover the pod. Limits matter only to quotas.
 	Quotas []int
 	Limits map[string]int64
+	// Stored is set if the pod exists, so that a quota can refuse only the claims that are yet to be made for it.
+	Stored bool
 
 	// abandoned is closed once the caller no longer waits for the verdict.
 	abandoned signal

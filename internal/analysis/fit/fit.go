@@ -27,6 +27,8 @@ type Cluster struct {
 	partial bool
 	// admitted is set while a pod is evaluated that is past admission.
 	admitted bool
+	// stored is set while a pod is evaluated that is past its quotas.
+	stored *corev1.PodStatus
 	// queued is set while a pod is evaluated that a queue admits or schedules.
 	queued *queueing
 	// gate is nil if no admission rules apply.
@@ -92,6 +94,12 @@ func (c *Cluster) evaluate(namespace string, spec *corev1.PodSpec, claims []clai
 	if c.admitted {
 		d.Tolerations = slices.Clip(spec.Tolerations)
 		d.GetsTolerations = false
+	}
+	if c.stored != nil {
+		d.Stored = true
+		if len(c.stored.ResourceClaimStatuses) > 0 || c.stored.ExtendedResourceClaimStatus != nil {
+			d.Quotas = nil // Its claims exist too.
+		}
 	}
 	text, _ := json.Marshal(d) // A demand contains only strings, numbers and Kubernetes types, which always encode.
 	if c.queued != nil {

@@ -95,6 +95,7 @@ const (
 	Resume     Action = "resume"
 	Repair     Action = "repair"
 	EndPods    Action = "end-pods"
+	Apply      Action = "apply"
 )
 
 func stepf(action Action, name, format string, args ...any) Step {

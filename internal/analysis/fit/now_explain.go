@@ -134,6 +134,7 @@ func (c *Cluster) EvaluatePods(pods []*corev1.Pod) []Result {
 	workloads := make([]site.Workload, len(pods))
 	for i, pod := range pods {
 		workloads[i] = workloadOf(pod)
+		workloads[i].Status = &pod.Status
 	}
 	return c.EvaluateAll(workloads)
 }

@@ -148,12 +148,12 @@ func (w *waiter) absentClaim(ref corev1.PodResourceClaim, name string) []claim {
 		if spec := w.present.cluster.claims(site.KindResourceClaimTemplate, w.pod.Namespace, *template); spec != nil {
 			return []claim{{DeviceClaim: spec.Devices, Existing: name != ""}}
 		}
-		if name == "" || w.present.site.HasAll(kind) {
+		if name == "" || w.present.site.HasAllIn(kind, w.pod.Namespace) {
 			kind = site.KindResourceClaimTemplate
 			name = *template
 		}
 	}
-	if w.present.site.HasAll(kind) {
+	if w.present.site.HasAllIn(kind, w.pod.Namespace) {
 		step := stepf(Create, name, "create %s %s/%s", kind, w.pod.Namespace, name)
 		w.holds = append(w.holds, holdf(ByClaim, step, "its %s %s does not exist", kind, name))
 	} else {
@@ -190,7 +190,7 @@ func (w *waiter) readVolumes() []*corev1.NodeSelector {
 	for _, name := range rollout.VolumeClaimNames(w.pod) {
 		key := rollout.InNamespace(w.pod, name)
 		switch stored := related.Claims[key]; {
-		case stored == nil && w.present.site.HasAll(site.KindPersistentVolumeClaim):
+		case stored == nil && w.present.site.HasAllIn(site.KindPersistentVolumeClaim, w.pod.Namespace):
 			step := stepf(Create, name, "create PersistentVolumeClaim %s", key)
 			w.holds = append(w.holds, holdf(ByVolume, step, "its PersistentVolumeClaim %s does not exist", name))
 		case stored != nil && stored.DeletionTimestamp != nil:

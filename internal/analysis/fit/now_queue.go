@@ -2,9 +2,11 @@ package fit
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -60,11 +62,40 @@ func (p *Present) suspended(w *site.Workload) bool {
 func (p *Present) ofSuspended(w *site.Workload, v Verdict, now *Now) {
 	switch held := queue.SubmissionOf(w, p.site).Held; {
 	case v.Hold.Why != "":
-		now.add([]hold{queueHold(v.Hold)})
+		p.ofHeld(w, v.Hold, now)
 	case held == site.No:
 		now.add([]hold{holdf(Suspended, stepf(Resume, w.Name, "set its suspend to false"), "it is suspended")})
 	default:
 		now.add([]hold{holdf(ByQueue, stepf(Wait, w.Name, "wait until Kueue admits it"), "it is suspended, as Kueue has not admitted it")})
 		now.Unknown = append(now.Unknown, whyNotAdmitted)
 	}
+}
+
+// ofHeld explains a workload that has no pods, and for which its queue has too little quota left. A quota
+// commonly equals what the nodes have, and more of it then only gets the pods as far as Pending.
+func (p *Present) ofHeld(w *site.Workload, q queue.Hold, now *Now) {
+	s := p.waiterOf(nextPod(w, p.site), q).survey()
+	h := queueHold(q)
+	if s.suited == 0 || s.open > 0 || slices.ContainsFunc(s.growth, func(g hold) bool { return g.step.Action != "" }) {
+		now.add([]hold{h})
+		if s.open < now.Pods || len(p.unseen) > 0 {
+			now.Unknown = append(now.Unknown, "whether the nodes have room for all its pods once it is admitted")
+		}
+		return
+	}
+	h.step = stepf(Wait, w.Name, "wait for other workloads of its queue to end, or end some: no node takes its pods now, so more quota would not start it")
+	now.add([]hold{h})
+	now.Reasons = append(now.Reasons, s.obstacles...)
+}
+
+// nextPod returns a pod of a workload, as it would be just before its queue admits it.
+func nextPod(w *site.Workload, s *site.Site) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}
+	pod.Namespace = w.Namespace
+	pod.Spec.SchedulerName = queue.SchedulerOf(w)
+	if sub := queue.SubmissionOf(w, s); sub.Held != site.No {
+		pod.Labels = labels.Merge(pod.Labels, labels.Set{queue.LabelQueueName: sub.Queue})
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: queue.AdmissionGate}}
+	}
+	return pod
 }

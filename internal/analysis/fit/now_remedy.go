@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
 
 	"gpufleet.dev/gpufleet/internal/analysis/room"
 	"gpufleet.dev/gpufleet/internal/model/site"
@@ -21,8 +24,8 @@ type remedy struct {
 	doubt string
 }
 
-// A price orders remedies: by the pods that must end, then by repairs, then by changes, and then by waits.
-type price [4]int
+// A price orders remedies: by the pods that must end, then by repairs, by changes, by waits, and then by the highest priority that ends.
+type price [5]int
 
 func priceOf(steps []Step) price {
 	var p price
@@ -151,7 +154,11 @@ func (s *remedySearch) makeRoom(c candidate, steps []Step, healed bool) {
 	}
 	steps = slices.Concat(steps, podStep(Wait, c.name, awaited, "wait for the deletion of %s on %s"),
 		podStep(EndPods, c.name, ended, "end %s on %s"))
-	if price := priceOf(steps); price.less(s.price) {
+	price := priceOf(steps)
+	for _, f := range ended {
+		price[4] = max(price[4], int(scheduling.PodPriority(f.Pod)))
+	}
+	if price.less(s.price) {
 		s.best = &remedy{steps: steps, doubt: s.doubt(c)}
 		s.price = price
 	}
@@ -203,7 +210,7 @@ func (s *remedySearch) fewest(h *host, most int, healed bool) (ended []*room.Foo
 // possible reports whether there is room once all pods have ended that can.
 func (s *remedySearch) possible(h *host, healed bool) bool {
 	for _, f := range h.tenants {
-		if canEnd(f) && !h.gone.Has(f) {
+		if s.canEnd(f) && !h.gone.Has(f) {
 			h.release(f)
 			defer h.restore(f)
 		}
@@ -213,10 +220,17 @@ func (s *remedySearch) possible(h *host, healed bool) bool {
 	return len(short) == 0
 }
 
-// canEnd is false for a DaemonSet's pod and a static pod, which come back to the same node.
-func canEnd(f *room.Footprint) bool {
+// canEnd is false for a DaemonSet's pod and a static pod, which come back to the same node,
+// and for a pod of the waiting one's controller, whose replacement would wait in its place.
+func (w *waiter) canEnd(f *room.Footprint) bool {
 	kind := ownerKind(f.Pod)
-	return kind != site.KindDaemonSet && kind != site.KindNode
+	return kind != site.KindDaemonSet && kind != site.KindNode && !areSiblings(f.Pod, w.pod)
+}
+
+func areSiblings(a, b *corev1.Pod) bool {
+	ofA := metav1.GetControllerOfNoCopy(a)
+	ofB := metav1.GetControllerOfNoCopy(b)
+	return ofA != nil && ofB != nil && ofA.Name == ofB.Name && ofA.Kind == ofB.Kind && a.Namespace == b.Namespace
 }
 
 // choose returns at most that many pods, none of them barred, whose end makes room. It branches
@@ -228,7 +242,7 @@ func (s *remedySearch) choose(h *host, most int, healed bool, barred sets.Set[*r
 	}
 	var choices []*room.Footprint
 	for _, one := range short {
-		holders := one.holders(h, most, barred)
+		holders := s.holders(one, h, most, barred)
 		if len(holders) == 0 {
 			return nil, false
 		}
@@ -255,19 +269,21 @@ func (s *remedySearch) choose(h *host, most int, healed bool, barred sets.Set[*r
 }
 
 // holders returns the pods that could relieve a shortage, those that have most first, or none if that many of them cannot.
-func (s shortage) holders(h *host, most int, barred sets.Set[*room.Footprint]) []*room.Footprint {
+func (w *waiter) holders(s shortage, h *host, most int, barred sets.Set[*room.Footprint]) []*room.Footprint {
 	type holder struct {
 		*room.Footprint
 		share int64
 	}
 	var all []holder
 	for _, f := range h.tenants {
-		if share := s.share(f); share > 0 && canEnd(f) && !h.gone.Has(f) && !barred.Has(f) {
+		if share := s.share(f); share > 0 && w.canEnd(f) && !h.gone.Has(f) && !barred.Has(f) {
 			all = append(all, holder{f, share})
 		}
 	}
-	slices.SortStableFunc(all, func(a, b holder) int { return cmp.Compare(b.share, a.share) })
 	lacking := s.need - s.free
+	slices.SortStableFunc(all, func(a, b holder) int {
+		return cmp.Or(cmp.Compare(min(b.share, lacking), min(a.share, lacking)), cmp.Compare(scheduling.PodPriority(a.Pod), scheduling.PodPriority(b.Pod)), cmp.Compare(b.share, a.share))
+	})
 	pods := make([]*room.Footprint, len(all))
 	for i, one := range all {
 		pods[i] = one.Footprint

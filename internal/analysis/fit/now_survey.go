@@ -2,14 +2,17 @@ package fit
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
 // A survey is what all the existing nodes make of a pod now.
@@ -28,8 +31,25 @@ type survey struct {
 // namedNodes is how many nodes an Obstacle names.
 const namedNodes = 6
 
+// A surveyKey is the same for pods that have the same remedy.
+type surveyKey struct {
+	pod [sha256.Size]byte
+	// controller is empty unless the pod's controller has a pod on a node.
+	controller string
+}
+
+func (w *waiter) surveyKey() surveyKey {
+	key := surveyKey{pod: w.key()}
+	owner := metav1.GetControllerOfNoCopy(w.pod)
+	isBound := func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
+	if owner != nil && slices.ContainsFunc(w.present.owned[rollout.InNamespace(w.pod, owner.Name)], isBound) {
+		key.controller = owner.Kind + " " + owner.Name
+	}
+	return key
+}
+
 func (w *waiter) survey() *survey {
-	key := w.key()
+	key := w.surveyKey()
 	if known := w.present.surveys[key]; known != nil {
 		return known
 	}
@@ -58,7 +78,7 @@ func (w *waiter) survey() *survey {
 		s.unknown = appendUnique(s.unknown, s.best.doubt)
 	} else if search.hopeless {
 		s.obstacles = append(s.obstacles, Obstacle{
-			Cause: Full, Message: "ending pods makes too little room: the rest belongs to DaemonSets, static pods, nominated pods or unused claims",
+			Cause: Full, Message: "ending pods makes too little room: the rest belongs to its own controller, DaemonSets, static pods, nominated pods or unused claims",
 		})
 	}
 	if s.open == 0 {

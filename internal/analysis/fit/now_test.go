@@ -82,6 +82,7 @@ func TestWhyAPodWaits(t *testing.T) {
 	const (
 		one, two   = "nvidia.com/gpu: 1", "nvidia.com/gpu: 2"
 		ofDaemon   = ", ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d, uid: d, controller: true}]"
+		ofJob      = ", ownerReferences: [{apiVersion: batch/v1, kind: Job, name: j, uid: j, controller: true}]"
 		avoidsTeam = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {team: x}}}]}}"
 		template   = "{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {namespace: ml, name: t}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: small}}]}}}}"
 		byTemplate = "cpu: 1; resourceClaims: [{name: c, resourceClaimTemplateName: t}]"
@@ -112,6 +113,17 @@ func TestWhyAPodWaits(t *testing.T) {
 			"the node with the fewest pods", []string{a, runningOn("a", "x", one), runningOn("a", "z", one), gpuNode("b", "", ""), runningOn("b", "big", two), waitingFor(two)},
 			"full", "end pod ml/big on b", "",
 		},
+		{
+			"no pod of its own controller",
+			[]string{a, runningOn("a", "x"+ofJob, two), gpuNode("b", "", ""), runningOn("b", "p", one), runningOn("b", "q", one), storedPod("w"+ofJob, two, "phase: Pending")},
+			"full", "end pods ml/p, ml/q on b", "",
+		},
+		{
+			"the lowest priority among equals",
+			[]string{a, runningOn("a", "big", two+"; priority: 9"), gpuNode("b", "", ""), runningOn("b", "p", one+"; priority: 9"), runningOn("b", "q", one), waitingFor(one)},
+			"full", "end pod ml/q on b", "",
+		},
+		{"pods of one namespace", []string{a, runningOn("a", "x", one), waitingFor(one)}, "", "", "the dump has only the pods of ml"},
 		{"an uncordon costs no pod", []string{fullA, gpuNode("b", "unschedulable: true", ""), waitingFor(one)}, "cordoned full", "uncordon b", ""},
 		{
 			"cordoned and full", []string{gpuNode("a", "unschedulable: true", ""), runningOn("a", "x", two), waitingFor(one)},
@@ -319,5 +331,51 @@ func BenchmarkWaiting(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestAQuotaRefusesOnlyWhatIsYetToBeCreated(t *testing.T) {
+	const template = "{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {namespace: ml, name: t}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: small}}]}}}}"
+	const byTemplate = "cpu: 1; resourceClaims: [{name: c, resourceClaimTemplateName: t}]"
+	cluster := []string{
+		gpuNode("a", "", ""), named("dra"), resourceSlice("dra"), class("small", "nvidia.com/small", "@type == 'mig'"), template,
+		quotaOf("requests.nvidia.com/gpu: 1, small.deviceclass.resource.k8s.io/devices: 0", ""),
+	}
+	for pod, fits := range map[string]bool{
+		waitingFor("nvidia.com/gpu: 2"):          true,
+		runningOn("a", "w", "nvidia.com/gpu: 2"): true,
+		waitingFor(byTemplate):                   false,
+		storedPod("w", byTemplate, "phase: Pending, resourceClaimStatuses: [{name: c, resourceClaimName: w-c}]"): true,
+	} {
+		a := predict(t, list(append(slices.Clip(cluster), pod)...))
+		c := fit.New(a)
+		for _, r := range slices.Concat(c.EvaluatePods(a.Site.Cluster.Pods), c.EvaluateAll(a.Site.Cluster.Pending)) {
+			if r.Fits != fits {
+				t.Errorf("%s: got %s, want fits: %t", pod, summarize(r.Verdict), fits)
+			}
+		}
+	}
+}
+
+func TestASelectorIsNotBlamedForTheNodeOfAClaim(t *testing.T) {
+	now := nowOf(t, named("dra"), resourceSlice("dra"), class("small", "nvidia.com/small", "@type == 'mig'"), gpuNode("a", "", ""),
+		migClaim("w", small(1), "d0"), waitingFor("nvidia.com/gpu: 1, "+using("w")))
+	if got := asJSON(now.Reasons); !strings.Contains(got, "among those that its claims and volumes allow") || strings.Contains(got, "affinity") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestMoreQuotaIsNoRemedyOnFullNodes(t *testing.T) {
+	job := object("batch/v1", "Job", "labels: {kueue.x-k8s.io/queue-name: lq}", "suspend: true, template: "+podTemplate("", aGPU, ""))
+	full := []string{kueue(2), job, gpuNode("a", "taints: [{key: k, effect: NoSchedule}]", ""), runningOn("a", "x", "nvidia.com/gpu: 2")}
+	for want, objects := range map[fit.Action][]string{fit.Wait: full, fit.Admit: append(slices.Clip(full), gpuNode("b", "", ""))} {
+		a := predict(t, list(objects...))
+		results := fit.New(a).EvaluateAll(a.Site.Cluster.Workloads)
+		fit.NewPresent(a).Explain(a.Site.Cluster.Workloads, results, true)
+		now := results[0].Now
+		isFull := slices.ContainsFunc(now.Reasons, func(o fit.Obstacle) bool { return o.Cause == fit.Full })
+		if len(now.Remedy) != 1 || now.Remedy[0].Action != want || isFull != (want == fit.Wait) {
+			t.Errorf("got %s, want the action %s", asJSON(now), want)
+		}
 	}
 }

@@ -82,7 +82,7 @@ func (p *Present) ofUncreated(w *site.Workload, v Verdict, existing int, inDump 
 		p.ofSuspended(w, v, now)
 	case now.Pods > 0 && existing == 0 && !stored && v.Hold.Why != "":
 		// The queue's use includes a workload that it has admitted, so only a new one is known to need more.
-		now.add([]hold{queueHold(v.Hold)})
+		p.ofHeld(w, v.Hold, now)
 	}
 	if now.Pods > 0 && len(p.cluster.catalog.quotas[w.Namespace]) > 0 {
 		claims, _ := p.cluster.claimsFor(w.Namespace, &w.Template.Spec)
@@ -92,7 +92,7 @@ func (p *Present) ofUncreated(w *site.Workload, v Verdict, existing int, inDump 
 	if len(now.Reasons) == 0 {
 		return nil
 	}
-	if !stored && !p.site.HasAll(site.KindPod) {
+	if !stored && !p.site.HasAllIn(site.KindPod, w.Namespace) {
 		now.Unknown = append(now.Unknown, "whether its pods exist already, as the input does not list the pods")
 	}
 	return now
@@ -101,7 +101,7 @@ func (p *Present) ofUncreated(w *site.Workload, v Verdict, existing int, inDump 
 // missingPods returns how many pods a workload lacks, or 0 if the input does not show that.
 func (p *Present) missingPods(w *site.Workload, existing int, stored bool) int {
 	switch {
-	case stored && !p.site.HasAll(site.KindPod), w.Kind == site.KindDaemonSet:
+	case stored && !p.site.HasAllIn(site.KindPod, w.Namespace), w.Kind == site.KindDaemonSet:
 		return 0
 	case w.Kind == site.KindPod:
 		return 1 - existing

@@ -15,6 +15,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
+	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/queue"
 )
 
@@ -51,7 +52,7 @@ type Present struct {
 	used       map[int]map[string]int64
 	lists      map[string][]string
 	prospects  map[[sha256.Size]byte]Prospect
-	surveys    map[[sha256.Size]byte]*survey
+	surveys    map[surveyKey]*survey
 }
 
 // NewPresent returns the Present of an Allocation that was predicted for a dump or a live cluster.
@@ -64,7 +65,7 @@ func NewPresent(a *allocation.Allocation) *Present {
 		owned: map[types.NamespacedName][]*corev1.Pod{}, holdings: map[structured.DeviceID][]holding{},
 		jobs: map[types.NamespacedName]*batchv1.Job{}, anywhere: advertisedAnywhere(s.Nodes), index: map[string]int{}, templates: map[string]*site.NodeTemplate{},
 		classified: map[string][]device{}, allocated: map[deviceTrial]outcome{}, used: map[int]map[string]int64{},
-		lists: map[string][]string{}, prospects: map[[sha256.Size]byte]Prospect{}, surveys: map[[sha256.Size]byte]*survey{},
+		lists: map[string][]string{}, prospects: map[[sha256.Size]byte]Prospect{}, surveys: map[surveyKey]*survey{},
 	}
 	p.hosts = make([]*host, len(p.cluster.nodes))
 	for i, n := range p.cluster.nodes {
@@ -150,6 +151,9 @@ func (p *Present) missingInput() []string {
 		missing = append(missing, "what else runs on the nodes, as the input may not list all pods")
 	case p.lacksDaemonPods():
 		missing = append(missing, "what the pods of DaemonSets request, as the input omits some")
+	}
+	if listed := p.site.Cluster.OnlyIn[site.KindPod]; listed != nil && len(p.bound) > 0 {
+		missing = append(missing, "what else runs on the nodes, as the dump has only the pods of "+diag.List(listed))
 	}
 	return missing
 }

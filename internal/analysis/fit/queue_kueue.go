@@ -41,6 +41,7 @@ func (c *Cluster) admit(sub queue.Submission, sets []queue.PodSet) []Verdict {
 			continue
 		}
 		verdicts[i], usable[i] = c.onFlavors(set.Workload, a.Choices[i], a.Elsewhere)
+		verdicts[i].queueUnseen = slices.ContainsFunc(a.Choices[i], func(choice queue.Choice) bool { return choice.Open })
 		if v := &verdicts[i]; !v.Fits && v.Cause() != Invalid {
 			v.Reasons = slices.Concat(v.Reasons, queueReasons(a.RuledOut[i]))
 		}

@@ -345,3 +345,55 @@ func TestVolcano(t *testing.T) {
 		{"one that was not given", nil, append(job(""), queue("default", "spec: {}")), "fits 1, unknown: the capability of Volcano's Queue team"},
 	})
 }
+
+func TestALimitRangeCannotMakeARefusalFalse(t *testing.T) {
+	const cores = "{coveredResources: [cpu], flavors: [{name: %s, resources: [{name: cpu, nominalQuota: 1}]}]}, "
+	withCores := func(flavor, gpus string) string {
+		return clusterQueue(strings.Replace(quotas(gpus), "[", "["+fmt.Sprintf(cores, flavor), 1))
+	}
+	limited := queuedJob(1, "cpu: 2, "+aGPU, "")
+	requested := strings.Replace(limited, "limits:", "requests: {cpu: 2}, limits:", 1)
+	runQueueCases(t, []queueCase{
+		{"a limit alone", nil, under(limited, withCores("any", "open 2")), "fits 1, warning: is never admitted unless a LimitRange … at most 1 of cpu"},
+		{"a request", nil, under(requested, withCores("any", "open 2")), "queue:  … at most 1 of cpu"},
+		{"a pod's limit", nil, under(plainPod(toQueue, "cpu: 2, "+aGPU, ""), withCores("any", "open 2")), "queue:  … at most 1 of cpu"},
+		{"a limit of GPUs", nil, under(queuedJob(3, aGPU, ""), withCores("any", "open 2")), "queue:  … need 3"},
+		{"a toleration that comes with cores", nil, under(queuedJob(1, aGPU, ""), withCores("opened", "blind 2")), "fits 1, unknown: whether a LimitRange gives it requests"},
+	})
+}
+
+func TestADumpOfOneNamespaceProvesNothingOfAnother(t *testing.T) {
+	in := func(namespace string) string {
+		return strings.Replace(localQueue, "name: l, namespace: ml", "name: other, namespace: "+namespace, 1)
+	}
+	job := []string{queuedJob(1, aGPU, "")}
+	runQueueCases(t, []queueCase{
+		{"another", []string{in("web")}, job, "fits 2, unknown: the quota and the flavors behind LocalQueue l"},
+		{"its own", []string{in("ml")}, job, "queue: the namespace ml has no LocalQueue l"},
+		{"several", []string{in("web"), in("db")}, job, "queue: the namespace ml has no LocalQueue l"},
+	})
+}
+
+func TestAChangeStrandsWhatItsQueueCanNoLongerPlace(t *testing.T) {
+	without := func(i int) []string { return slices.Delete(slices.Clone(queueNodes), i, i+1) }
+	for _, c := range []struct {
+		name          string
+		queues, after []string
+		want          string
+	}{
+		{"only a flavor's toleration let it on", under(clusterQueue(quotas("opened 2"))), without(1), "not the labels of ResourceFlavor opened"},
+		{"another flavor's toleration remains", under(clusterQueue(quotas("open 2", "opened 2"))), without(0), ""},
+		{"it was never admitted", under(clusterQueue(quotas("open 0"))), without(0), ""},
+		{"its queue is not shown", nil, without(0), "may open other nodes"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			rest := append(slices.Clip(c.queues), queuedJob(1, aGPU, ""))
+			before := predict(t, list(slices.Concat(queueNodes, rest)...))
+			after := predict(t, list(slices.Concat(c.after, rest)...))
+			got := fit.New(after).Strands(fit.New(before), before.Site.Cluster.Workloads)[0]
+			if !strings.Contains(got, c.want) || c.want == "" && got != "" {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}

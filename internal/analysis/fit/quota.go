@@ -54,6 +54,9 @@ func (t *trial) overQuota(g *gpus) outcome {
 		q := t.catalog.Quotas[i]
 		// A quota with scopes counts pods, and no claims.
 		used := t.usage(g, len(scopes(q)) == 0)
+		if t.Stored {
+			maps.DeleteFunc(used, func(key string, _ use) bool { return !strings.HasSuffix(key, corev1.ResourceClaimsPerClass) })
+		}
 		for _, key := range slices.Sorted(maps.Keys(used)) {
 			hard, limited := q.Spec.Hard[corev1.ResourceName(key)]
 			name := string(limitedBy(key))

@@ -34,6 +34,9 @@ type Verdict struct {
 	Provisional bool `json:"-"`
 	// Hold has a Why if the pod fits, and its queue has too little quota left now.
 	Hold queue.Hold `json:"-"`
+
+	// queueUnseen is set if the input does not show all that Kueue adds to the pod.
+	queueUnseen bool
 }
 
 // A Reason is the first thing that keeps a pod off some nodes.

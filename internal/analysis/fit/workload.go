@@ -22,6 +22,8 @@ type Result struct {
 	Namespace string `json:"namespace,omitempty"`
 	// NotJudged says why the workload's pod is not known. Its Verdict then proves nothing.
 	NotJudged string `json:"notJudged,omitempty"`
+	// FromDirectory is set for a workload that the user did not name.
+	FromDirectory bool `json:"-"`
 	diag.Pos
 	Verdict
 	// Now is set for a workload that waits, and for a pod that was asked about by name.
@@ -46,7 +48,7 @@ func (c *Cluster) EvaluateAll(workloads []site.Workload) []Result {
 	results := make([]Result, len(workloads))
 	for i, v := range c.evaluateQueued(workloads) {
 		w := &workloads[i]
-		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, Pos: w.Pos, Verdict: v}
+		results[i] = Result{Name: w.Name, Kind: w.Kind, Namespace: w.Namespace, FromDirectory: w.FromDirectory, Pos: w.Pos, Verdict: v}
 	}
 	c.warnOfChannels(workloads, results)
 	leaveWarningsToPods(workloads, results)
@@ -98,6 +100,7 @@ func (c *Cluster) evaluateWorkload(w *site.Workload, choices []queue.Choice) Ver
 func (c *Cluster) forPodOf(w *site.Workload, choices []queue.Choice) (evaluator *Cluster, problem string) {
 	with := *c
 	with.admitted = w.Admitted
+	with.stored = w.Status
 	if len(choices) > 0 || usesKAI(w) {
 		with.queued = &queueing{Choices: choices}
 	}

@@ -21,7 +21,7 @@ import (
 type evictee struct {
 	pod       *corev1.Pod
 	footprint *room.Footprint
-	// cluster is the Forecast's cluster, with the pod's own claims added.
+	// cluster is the Forecast's cluster, with the pod's own claims and scheduler.
 	cluster *fit.Cluster
 	// spec is the replacement's spec. specWithVolumes adds the node affinity of its volumes.
 	spec, specWithVolumes *corev1.PodSpec
@@ -46,7 +46,7 @@ func (f *Forecast) evictee(p *corev1.Pod, seen rollout.Observed, counted sets.Se
 	spec.NodeName = ""
 	claims := f.claimsOf(p, seen.Claims)
 	e := &evictee{pod: p, footprint: f.footprint(p, claims, counted), spec: &spec, usesGPU: rollout.UsesGPU(p, seen.Claims)}
-	e.cluster = f.cluster.WithClaims(func(kind, _, name string) *resourcev1.ResourceClaimSpec {
+	e.cluster = f.cluster.UnderSchedulerOf(p).WithClaims(func(kind, _, name string) *resourcev1.ResourceClaimSpec {
 		i := slices.IndexFunc(claims, func(c podClaim) bool { return c.kind == kind && c.name == name })
 		if i < 0 {
 			return nil

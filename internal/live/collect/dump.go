@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/engine"
@@ -53,7 +51,7 @@ func collectDumps(ctx context.Context, req Request) (*snapshot.Snapshot, []strin
 	if !all.HasDump() && len(all.Measurements) == 0 {
 		return nil, nil, fmt.Errorf("nothing in %s is recognised as a dump of a cluster or a snapshot", diag.List(req.From))
 	}
-	rec.inventory.Kinds = slices.Collect(maps.Keys(all.CompleteKinds()))
+	rec.inventory.Kinds = all.KindsOfAllNamespaces()
 	rec.inventory.DropUnrelatedConfigMaps(manifest.IsConfig)
 	rec.inventory.DropUnselectedNamespaces()
 	s, err := rec.inventory.Snapshot()

@@ -69,7 +69,7 @@ func decide(evaluator *fit.Cluster, workloads []site.Workload) answer {
 			if w.UsesGPUs() {
 				a.warnings = append(a.warnings, result.Warnings...)
 			}
-			if len(result.Unknown) > 0 && a.decision == admitted {
+			if (len(result.Unknown) > 0 || result.NotJudged != "") && a.decision == admitted {
 				a.decision = undecided
 			}
 		case certain(evaluator, w, result.Verdict):

@@ -3,6 +3,8 @@
 package site
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -89,6 +91,12 @@ const (
 // HasAll reports whether the input has every object of that kind, so that an object that is not in the input does not exist.
 func (s *Site) HasAll(kind string) bool { return s.Cluster.Kinds[kind] }
 
+// HasAllIn is HasAll for the objects of one namespace.
+func (s *Site) HasAllIn(kind, namespace string) bool {
+	listed := s.Cluster.OnlyIn[kind]
+	return s.HasAll(kind) && (listed == nil || slices.Contains(listed, namespace))
+}
+
 // Cluster is the content of a dump or a live cluster, apart from the GPU set-up. It is the
 // same in the observed and the proposed Site.
 type Cluster struct {
@@ -102,6 +110,9 @@ type Cluster struct {
 	NamespaceLabels map[string]map[string]string
 	// Kinds are the kinds that were listed completely.
 	Kinds map[string]bool
+	// OnlyIn has the namespaces for which a kind was listed, if each of its dumps may be the output of kubectl get -n.
+	// It means nothing for a kind without namespaces.
+	OnlyIn map[string][]string
 	// Live is set if the objects came from an API server. A kind that is not in Kinds is then one that the server would not list.
 	Live bool
 

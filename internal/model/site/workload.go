@@ -28,6 +28,8 @@ type Workload struct {
 
 	// Admitted is set for a stored pod that waits for a node. Admission will add nothing to it.
 	Admitted bool
+	// Status is set for a stored pod that is evaluated as itself, and not as a model of others. It is past its namespace's quotas.
+	Status *corev1.PodStatus
 
 	// Unseen says what may still change the pod, and was assumed in its favour.
 	Unseen string

@@ -40,7 +40,9 @@ func partition(files []*piece, each string) ([]Cluster, error) {
 	}
 	var parts []Cluster
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		if slices.ContainsFunc(groups[name], func(f *piece) bool { return f.Recognised() }) {
+		// A directory that has only workloads or queues is for the cluster that is named beside it, or is live.
+		isOnlyGroup := len(groups) == 1 && each == ""
+		if isOnlyGroup || slices.ContainsFunc(groups[name], func(f *piece) bool { return f.Recognised() }) {
 			pieces := slices.Concat(groups[name], named)
 			parts = append(parts, Cluster{Name: name, Documents: joinPieces(pieces), pieces: pieces})
 		}

@@ -193,6 +193,9 @@ func (in *Input) addList(items []*values.Value, kind string) error {
 	isDump := kind == snapshot.Kind || in.items.served || !in.Walked && (kind != "List" || !in.items.unsubmitted())
 	if isDump {
 		in.items.cluster.Kinds = in.items.kinds
+		if kind != snapshot.Kind {
+			in.items.cluster.OnlyIn = in.items.onlyIn()
+		}
 		in.dump.append(&in.items)
 	} else {
 		for _, w := range in.items.workloads() {

@@ -26,12 +26,11 @@ func (in *Input) AddLive(objects []runtime.Object, kinds []string) error {
 	}
 	in.dump.onlyNamed = true
 	in.dump.cluster.Live = true
-	if in.dump.cluster.Kinds == nil {
-		in.dump.cluster.Kinds = map[string]bool{}
-	}
+	listed := map[string]bool{}
 	for _, kind := range kinds {
-		in.dump.cluster.Kinds[kind] = true
+		listed[kind] = true
 	}
+	in.dump.addKinds(listed, nil)
 	return nil
 }
 

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"cmp"
-	"maps"
 	"path"
 	"slices"
 
@@ -48,6 +47,8 @@ type objects struct {
 	submitted []site.Workload
 	quotas    []site.Quota
 	located   []located
+	// unread are the dumped objects that ask for GPUs, and whose pods are not known.
+	unread []site.Workload
 
 	unsetRepositories, refusals []diag.Note
 
@@ -81,6 +82,7 @@ func (o *objects) append(more *objects) {
 	o.pluginConfigs = append(o.pluginConfigs, more.pluginConfigs...)
 	o.custom = append(o.custom, more.custom...)
 	o.submitted = append(o.submitted, more.submitted...)
+	o.unread = append(o.unread, more.unread...)
 	o.quotas = append(o.quotas, more.quotas...)
 	o.located = joined(o.located, more.located)
 	o.refusals = append(o.refusals, more.refusals...)
@@ -110,10 +112,7 @@ func (o *objects) append(more *objects) {
 	c.ClaimTemplates = append(c.ClaimTemplates, m.ClaimTemplates...)
 	c.DaemonSets = append(c.DaemonSets, m.DaemonSets...)
 	c.Fences = append(c.Fences, m.Fences...)
-	if c.Kinds == nil {
-		c.Kinds = map[string]bool{}
-	}
-	maps.Copy(c.Kinds, m.Kinds)
+	o.addKinds(m.Kinds, m.OnlyIn)
 	for namespace, level := range m.PodSecurity {
 		o.setPodSecurity(namespace, level)
 	}

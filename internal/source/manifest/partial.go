@@ -11,6 +11,7 @@ import (
 // addPage adds the items of a page that is not the last of its list.
 func (in *Input) addPage(list *values.Value) error {
 	whole := maps.Clone(in.dump.cluster.Kinds)
+	onlyIn := maps.Clone(in.dump.cluster.OnlyIn)
 	in.dump.cluster.Kinds = nil
 	if err := in.addList(list.Get("items").Items(), list.Get("kind").Text()); err != nil {
 		return err
@@ -22,6 +23,7 @@ func (in *Input) addPage(list *values.Value) error {
 		in.pages[kind] = diag.Pos{File: list.Pos().File}
 	}
 	in.dump.cluster.Kinds = whole
+	in.dump.cluster.OnlyIn = onlyIn
 	return nil
 }
 

@@ -80,7 +80,7 @@ func (in *Input) Running() []site.Workload {
 
 // onlyWorkloads reports whether there are workloads, and no nodes or GPU stack.
 func (o *objects) onlyWorkloads() bool {
-	return len(o.cluster.Workloads)+len(o.located) > 0 && len(o.nodes) == 0 && !o.concernsGPUs()
+	return len(o.cluster.Workloads)+len(o.located)+len(o.unread) > 0 && len(o.nodes) == 0 && !o.concernsGPUs()
 }
 
 // unsubmitted reports whether a List has only workloads that were never submitted to a cluster.
@@ -95,7 +95,7 @@ type located struct {
 }
 
 func (o *objects) workloads() []site.Workload {
-	all := slices.Clone(o.cluster.Workloads)
+	all := slices.Concat(o.cluster.Workloads, o.unread)
 	for _, p := range o.located {
 		all = append(all, p.workload())
 	}
@@ -111,6 +111,9 @@ func (p located) workload() site.Workload {
 		w.Template.Labels = v.Labels
 		w.Template.Annotations = v.Annotations
 		w.Admitted = v.Spec.NodeName == "" && v.Status.Phase == corev1.PodPending
+		if w.Admitted {
+			w.Status = &v.Status
+		}
 		if v.Status.Phase != "" {
 			w.Template.Spec.NodeName = "" // The scheduler set it; the pod did not ask for this node.
 		}

@@ -26,14 +26,23 @@ func (o *objects) submit(doc *values.Value, walked bool) error {
 	for _, w := range found {
 		isPatch := slices.ContainsFunc(w.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image == "" })
 		w.FromDirectory = walked
-		// A repository has charts' values and policies that only look like requests.
-		isDoubtful := w.Unread == workload.NoTemplate
-		if !walked || w.UsesGPUs() && !isPatch && !isDoubtful {
+		mayUseGPUs := w.UsesGPUs() || takesRuntime(w)
+		if !walked || mayUseGPUs && !isPatch && !onlyMentionsGPUs(w, doc) {
 			o.submitted = append(o.submitted, w)
 		}
 	}
 	return nil
 }
+
+// onlyMentionsGPUs reports whether what looks like a request is in a chart's values, or in a fragment that is no object.
+func onlyMentionsGPUs(w site.Workload, doc *values.Value) bool {
+	ref := repo.RefOf(doc)
+	_, isRead := kinds[ref.Kind]
+	isOfStack := isRead && ref.Group == kinds[site.KindClusterPolicy].group
+	return w.Unread == workload.NoTemplate && (w.Name == "" || ref.Group == "" || isOfStack || repo.IsForControllers(ref))
+}
+
+func takesRuntime(w site.Workload) bool { return w.Object != nil && resourceOf(w, nil).TakesRuntime() }
 
 // channelTemplate returns the ResourceClaimTemplate that the DRA driver makes for a ComputeDomain, and any other object as it is.
 func channelTemplate(doc *values.Value) *values.Value {
@@ -103,7 +112,7 @@ func readTemplates(object site.Workload, templates []workload.Template, problems
 // withRuntimes reads again the workloads that take their pods from a runtime, which may be anywhere in the input.
 func (in *Input) withRuntimes(submitted []site.Workload) []site.Workload {
 	runtimes := workload.Runtimes{Objects: customObjects(workload.Kinds, &in.dump, &in.proposed), Listed: in.dump.cluster.Kinds}
-	if len(runtimes.Objects) == 0 {
+	if !slices.ContainsFunc(submitted, takesRuntime) {
 		return submitted
 	}
 	var all []site.Workload
@@ -112,7 +121,7 @@ func (in *Input) withRuntimes(submitted []site.Workload) []site.Workload {
 		if reread[w.Object] {
 			continue
 		}
-		if w.Object == nil || !resourceOf(w, nil).TakesRuntime() {
+		if !takesRuntime(w) {
 			all = append(all, w)
 			continue
 		}
@@ -127,11 +136,14 @@ func (in *Input) withRuntimes(submitted []site.Workload) []site.Workload {
 			object.Unread = "its runtime has no pod template"
 			found = []site.Workload{object}
 		}
-		// A problem in the runtime is still the workload's, and is shown at it.
-		for i := range found {
-			found[i].Pos = w.Pos
+		for _, pod := range found {
+			if len(runtimes.Objects) > 0 {
+				pod.Pos = w.Pos // A problem in the runtime is still the workload's, and is shown at it.
+			}
+			if !w.FromDirectory || pod.UsesGPUs() {
+				all = append(all, pod)
+			}
 		}
-		all = append(all, found...)
 	}
 	return all
 }
@@ -201,6 +213,11 @@ func (o *objects) addPodTemplates(doc *values.Value) {
 		return
 	}
 	found, _ := readWorkloads(doc) // An error means that the field only looked like a pod template.
-	found = slices.DeleteFunc(found, func(w site.Workload) bool { return w.Unread != "" })
-	o.cluster.Workloads = append(o.cluster.Workloads, found...)
+	for _, w := range found {
+		if w.Unread == "" {
+			o.cluster.Workloads = append(o.cluster.Workloads, w)
+		} else if !onlyMentionsGPUs(w, doc) {
+			o.unread = append(o.unread, w)
+		}
+	}
 }

@@ -80,10 +80,7 @@ exit status.`,
 			if slices.ContainsFunc(report.Workloads, func(r fit.Result) bool { return !r.Fits }) {
 				return exitError{status: exitFinding}
 			}
-			if i := slices.IndexFunc(report.Workloads, func(r fit.Result) bool { return r.NotJudged != "" }); i >= 0 {
-				return diag.Errorf(report.Workloads[i].Pos, "%s is not judged: give a pod that it makes instead", report.Workloads[i])
-			}
-			return nil
+			return failIfNotJudged(report)
 		},
 	}
 	inputs.add(cmd, loader.Offline)
@@ -96,6 +93,17 @@ exit status.`,
 		return completions(typed, pendingPods(cmd, args)), cobra.ShellCompDirectiveNoFileComp
 	})
 	return cmd
+}
+
+// failIfNotJudged returns an error for a workload that is not judged, if the user named it or no other is judged.
+func failIfNotJudged(report fit.Report) error {
+	judgesAny := slices.ContainsFunc(report.Workloads, func(r fit.Result) bool { return r.NotJudged == "" })
+	for _, r := range report.Workloads {
+		if r.NotJudged != "" && (!r.FromDirectory || !judgesAny) {
+			return diag.Errorf(r.Pos, "%s is not judged: give a pod that it makes instead", r)
+		}
+	}
+	return nil
 }
 
 // podNames returns the values of --pod as namespace/name. namespace is for those that have none, and may be empty.

@@ -29,6 +29,19 @@ type Admission struct {
 
 // Admit decides on the pod sets of a workload that Kueue holds.
 func Admit(s *site.Site, sub Submission, sets []PodSet) *Admission {
+	a := admit(s, sub, sets)
+	if len(a.Refusals) == 0 || !sub.Whole {
+		return a
+	}
+	least := admit(s, sub, withLeastRequests(sets))
+	if len(least.Refusals) > 0 {
+		return a
+	}
+	least.warnf("is never admitted unless a LimitRange gives it requests below its limits: %s", a.Refusals[0].Message)
+	return least
+}
+
+func admit(s *site.Site, sub Submission, sets []PodSet) *Admission {
 	a := &Admission{site: s, kueue: cmp.Or(s.Queues.Kueue, &site.Kueue{}), RuledOut: make([][]diag.Note, len(sets))}
 	first := sets[0].Workload
 	a.findQueue(sub, first.Namespace)
@@ -98,6 +111,9 @@ func SelectsNoNamespace(q *site.ClusterQueue) diag.Note {
 func (a *Admission) findLocalQueue(sub Submission, namespace string) *site.LocalQueue {
 	queues := a.kueue.LocalQueues
 	local, exists := queues.Find(types.NamespacedName{Namespace: namespace, Name: sub.Queue})
+	if exists == site.No && !a.site.HasAllIn(localQueueKind.Name(), namespace) {
+		exists = site.Unknown
+	}
 	// A manifest without a namespace is applied to that of its workloads.
 	local = cmp.Or(queues.ByName[types.NamespacedName{Name: sub.Queue}], local)
 	switch {

@@ -42,6 +42,8 @@ func (a *Admission) choices(set PodSet, pods int64, ruledOut *[]diag.Note) []Cho
 			used = append(used, g)
 		} else if counted.partial {
 			base.Open = true
+		} else {
+			base.Tolerations = append(base.Tolerations, a.tolerationsByDefault(set, g)...)
 		}
 	}
 	if base.Open {

@@ -11,8 +11,9 @@ import (
 // workflow reads the templates that a workflow names somewhere, since the others never run.
 func workflow(at found, _ Object, _ Runtimes) []Template {
 	calls := callsIn(at.Value)
-	isReferred := at.Get("workflowTemplateRef").IsSet()
-	return argoTemplates(at.Value, func(name string) bool { return isReferred || calls[name] })
+	isEntry := func(t *values.Value) bool { return itemName(t) == at.Get("entrypoint").Text() }
+	startsElsewhere := at.Get("workflowTemplateRef").IsSet() || !slices.ContainsFunc(at.Get("templates").Items(), isEntry)
+	return argoTemplates(at.Value, func(name string) bool { return startsElsewhere || calls[name] })
 }
 
 func workflowTemplate(at found, _ Object, _ Runtimes) []Template {
@@ -42,12 +43,36 @@ func argoTemplates(workflow *values.Value, runs func(name string) bool) []Templa
 	for _, t := range templates {
 		if name := itemName(t); runs(name) {
 			all = append(all, argoPod(workflow, t, callers[name])...)
+			all = append(all, inlinePods(workflow, t)...)
 		}
 	}
 	return all
 }
 
+// inlinePods returns the pods of the templates that a caller's steps or tasks define in place.
+func inlinePods(workflow, caller *values.Value) []Template {
+	calls := slices.Concat(follow(found{Value: caller}, "steps.*.*"), follow(found{Value: caller}, "dag.tasks.*"))
+	var all []Template
+	for _, call := range calls {
+		if inline := call.Get("inline"); inline.Kind() == values.Map {
+			named := inline.With([]string{"name"}, values.NewString(inline.Pos(), call.name))
+			all = append(all, argoPod(workflow, named, []*values.Value{caller})...)
+		}
+	}
+	return all
+}
+
+// createsGPUObject reports whether a template's resource is one that asks for GPUs.
+func createsGPUObject(template *values.Value) bool {
+	manifest := template.At("resource.manifest")
+	action := template.At("resource.action").Text()
+	return action != "get" && action != "delete" && strings.Contains(manifest.Text(), "nvidia.com/")
+}
+
 func argoPod(workflow, template *values.Value, callers []*values.Value) []Template {
+	if createsGPUObject(template) {
+		return []Template{{Name: itemName(template), Unread: "it creates an object that asks for GPUs, from a manifest that is not read"}}
+	}
 	// The defaults cannot give a template another type.
 	defaults := workflow.Get("templateDefaults")
 	for _, key := range []string{"container", "script", "containerSet"} {

@@ -63,6 +63,9 @@ const unseenWorkers = "KServe works out the GPUs and the number of these pods fr
 
 func workers(at found, o Object, runtimes Runtimes) []Template {
 	templates := component(at, o, runtimes)
+	if firstAsk(at.Value) == nil {
+		return []Template{{Name: at.name, Unread: unseenWorkers}}
+	}
 	for i, t := range templates {
 		named := mapItems(t.Spec.Get("containers"), func(c *values.Value) *values.Value {
 			return withDefault(withDefault(c, "name", "worker-container"), "image", "worker")

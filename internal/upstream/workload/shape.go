@@ -58,7 +58,8 @@ func firstAsk(tree *values.Value) *values.Value {
 		if len(path) > 1 {
 			parent = path[len(path)-2]
 		}
-		isAmount := slices.Contains([]string{"limits", "requests", "resources"}, parent) && site.IsPluginResource(f.Key) && isPositive(f.Value)
+		isGPU := site.IsPluginResource(f.Key) || f.Key == "gpu" || f.Key == "gpus"
+		isAmount := slices.Contains([]string{"limits", "requests", "resources"}, parent) && isGPU && isPositive(f.Value)
 		// Spark's operator, for one, gives the resource's name as a value.
 		isName := parent == "gpu" && site.IsPluginResource(f.Value.Text())
 		if isAmount || isName {

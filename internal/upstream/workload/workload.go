@@ -4,6 +4,7 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -140,6 +141,9 @@ const mostPods = 1 << 15
 // count returns a number of pods, or fallback if it is not set. A placeholder counts as 1.
 func count(v *values.Value, fallback int) int {
 	if n, set := v.Int(); set {
+		return min(max(n, 0), mostPods)
+	}
+	if n, err := strconv.Atoi(v.Text()); err == nil {
 		return min(max(n, 0), mostPods)
 	}
 	if v.IsSet() {
