@@ -137,12 +137,12 @@ func podsAndNodes(evicted []*evictee) (pods, nodes []string) {
 func (p *planner) strandWorkloads(before, after *fit.Cluster) {
 	names := map[string][]string{}
 	first := map[string]diag.Pos{}
-	for _, w := range p.observed.Site.Cluster.Workloads {
-		v := after.Evaluate(w.Namespace, &w.Template.Spec)
-		if v.Fits || !before.Evaluate(w.Namespace, &w.Template.Spec).Fits {
+	workloads := p.observed.Site.Cluster.Workloads
+	for i, why := range after.Strands(before, workloads) {
+		if why == "" {
 			continue
 		}
-		why := v.Explain()
+		w := &workloads[i]
 		name := w.Kind + " " + w.Namespace + "/" + w.Name
 		names[why] = append(names[why], name)
 		first[why] = first[why].Or(w.Pos)
