@@ -77,10 +77,26 @@ func (a *Allocation) Launched(t *site.NodeTemplate, shape *site.Shape) *Node {
 	if t.HostPlugin == site.Unknown && n.Pool == nil && len(n.Devices) == 0 {
 		n.Predicted = false
 	}
+	if SetUpUnseen(t, n) != "" {
+		n.Predicted = false
+		n.GPUs = make([]GPU, len(n.GPUs))
+	}
 	if !n.Predicted {
 		n.Devices = nil
 	}
 	return n
+}
+
+// SetUpUnseen says what decides the devices of a template's new node in a way that the input does not show, or returns "".
+func SetUpUnseen(t *site.NodeTemplate, n *Node) string {
+	external := n.Advertiser == site.External
+	switch {
+	case t.DividedBy != "" && (n.Pool == nil || external):
+		return t.DividedBy + " divides their GPUs"
+	case autoscaler.WaitsForController(t) && n.Pool == nil && !external:
+		return "gpufleet controller sets them up from its own fleet"
+	}
+	return ""
 }
 
 // join gives a group without nodes what its pool gives a node.

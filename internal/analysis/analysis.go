@@ -211,6 +211,15 @@ func (r *Result) measured() *constraint.Measured {
 			facts.GPUNodes[n.Name] = n.Labels
 		}
 	}
+	if len(facts.GPUNodes) > 0 {
+		return facts
+	}
+	// While the GPU pools are at zero, their templates show what their nodes will be.
+	for _, t := range r.Proposed.Site.Scaling.Templates {
+		if autoscaler.IsForGPUs(t) && !t.AnyLabel && !t.FromDirectory {
+			facts.GPUNodes[t.String()] = t.Labels
+		}
+	}
 	return facts
 }
 

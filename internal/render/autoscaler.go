@@ -79,7 +79,8 @@ func (w autoscalerWriter) add(need nodetemplate.Need) {
 		patched = patched || len(karpenters) > 0
 		if pool.Advertiser == site.DRA {
 			w.note("no autoscaler can be told of the devices of pool %s, which DRA publishes. "+
-				"The cluster autoscaler grows a group that has a node to copy, so keep one. Karpenter needs a NodePool with replicas.", pool.Name)
+				"The cluster autoscaler grows a group that has a node to copy, so keep one. Karpenter needs a NodePool with replicas. "+
+				"A count of 0 in its files only keeps a pod that asks for nvidia.com/gpu from adding a node.", pool.Name)
 		}
 	}
 	if patched {

@@ -43,6 +43,9 @@ func (w autoscalerWriter) addScript(name string, need nodetemplate.Need, s size,
 	for _, t := range slices.Concat(need.Taints, need.StartupTaints) {
 		about = append(about, "  the taint "+t.ToString())
 	}
+	if need.Labels[site.LabelUpgradeSkip] != "" {
+		about = append(about, "The label "+site.LabelUpgradeSkip+" stays: without it the operator evicts a node's GPU pods to change its driver.")
+	}
 	usage := "sh " + Quote(name) + " " + arguments
 	about = append(about, advice...)
 	about = append(about, "Nothing runs this but you:", "  "+usage)
@@ -50,6 +53,10 @@ func (w autoscalerWriter) addScript(name string, need nodetemplate.Need, s size,
 }
 
 func (w autoscalerWriter) tagsOf(spelling autoscaler.Spelling, s size) map[string]string {
+	// The count is written even where it is what the autoscaler assumes, to overwrite that of an earlier config.
+	if s.Resources == nil {
+		s.Resources = map[string]int{gpu.Resource: s.gpus}
+	}
 	tags, omitted := spelling.Tags(s.Description)
 	for _, what := range omitted {
 		w.note("the cluster autoscaler's tags for %s lack %s.", s, what)

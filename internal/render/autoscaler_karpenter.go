@@ -99,6 +99,7 @@ func (w autoscalerWriter) addNodePoolPatch(need nodetemplate.Need) {
 		"The labels and taints that a NodePool must give the nodes of pool "+pool.Name+". Its other labels and taints stay.",
 		"A CHANGE TO A NODEPOOL'S TEMPLATE MAKES KARPENTER REPLACE ALL ITS NODES, so nothing applies this file but you.",
 		"Do so only if gpufleet plan asks for it, and after the charts are installed. If Git or Terraform owns the NodePool, copy the values there.",
+		"A label that is null is removed: the pool needs none, or gpufleet controller sets it on each node that joins.",
 		"kubectl fills this template in from the NodePool, which makes it a merge patch:",
 		fmt.Sprintf(`  %[1]s patch %[2]s --type merge --patch "$(%[1]s get %[2]s --output %[3]s)"`, w.kubectl(), nodePool, Quote("go-template-file="+name)),
 	)

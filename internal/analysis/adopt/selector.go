@@ -51,7 +51,9 @@ func (d *draft) takeSelected(p *pool, members []*site.Node) {
 			delete(d.outside, n.Name)
 		}
 		d.allowMachines(p)
-		if p.template == nil && p.nodeGroup.key == autoscaler.LabelNodePool {
+		if d.conceded.nodesOnly != "" {
+			d.notef("The pools allow only the models and GPU counts that run now: %s.", d.conceded.nodesOnly)
+		} else if p.template == nil && p.nodeGroup.key == autoscaler.LabelNodePool {
 			d.notef("The input lacks NodePool %s, so its pools allow only the models and GPU counts that run now. Import again with it, or --live.", p.nodeGroup.value)
 		}
 	case len(p.nodes) == 0:

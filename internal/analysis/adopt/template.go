@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -151,6 +152,7 @@ func (d *draft) addEmptyPool(t *site.NodeTemplate, machines []*site.Shape) {
 	largest := machines[len(machines)-1]
 	group := d.today.Launched(t, largest)
 	s, why := d.shapeOf(group)
+	why = cmp.Or(allocation.SetUpUnseen(t, group), why)
 	if conceded := d.conceded.empty[emptyPool{t, largest.Hardware.Model}]; conceded != "" {
 		why = conceded
 	}

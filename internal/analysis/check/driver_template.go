@@ -27,7 +27,8 @@ func eachLaunched(check func(s *Subject, n *allocation.Node, report Reporter)) f
 				launched := report.On(n)
 				if n.Pool == nil {
 					launches := diag.Notef(t.Pos, "%s launches such nodes", t)
-					launches.Assumed = t.FromDirectory
+					// An error would stop the fleet over nodes that are neither there nor its own.
+					launches.Assumed = t.FromDirectory || s.Fleet != nil
 					launched = launched.Citing(launches)
 				}
 				check(s, n, launched)

@@ -12,6 +12,7 @@ import (
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/diag"
+	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 var memberRules = []Rule{{
@@ -23,7 +24,7 @@ var memberRules = []Rule{{
 	ID: "pool-node-missing", Severity: diag.Warning,
 	Why:   "A name or a selector that finds no node is often a typo, and the node that was meant is then left outside every pool.",
 	Fix:   "fix the name or the selector, or remove it",
-	check: poolNodeMissing,
+	check: allOf(poolNodeMissing, nodePoolMissing),
 }, {
 	ID: "node-leaves-pools", Severity: diag.Error,
 	Why: "A node that no pool claims any more is drained and returned to the device plugin with whole GPUs. That is an error where it looks unmeant: " +
@@ -85,11 +86,18 @@ func poolOverlap(s *Subject, report Reporter) {
 				cited.OnNodes(shared...).Errorf("would be in both pool %s and pool %s", other.Name, p.Name)
 			case selectors && merged == max(len(p.Selector), len(other.Selector)):
 				cited.Errorf("one of the pools %s and %s selects every node of the other", other.Name, p.Name)
-			case selectors && s.Observed == nil:
+			case selectors && s.Observed == nil && !ofDifferentGroups(p, other):
 				cited.Warnf("a node could match the selectors of both pool %s and pool %s; a dump of the nodes would decide it", other.Name, p.Name)
 			}
 		}
 	}
+}
+
+// ofDifferentGroups reports whether two selectors name different NodePools or node groups. One group may have several labels, all with its name.
+func ofDifferentGroups(a, b *site.Pool) bool {
+	keyA, nameA := autoscaler.NodeGroup(a.Selector)
+	keyB, nameB := autoscaler.NodeGroup(b.Selector)
+	return keyA != "" && keyB != "" && (nameA != nameB || (keyA == autoscaler.LabelNodePool) != (keyB == autoscaler.LabelNodePool))
 }
 
 func selectedNodes(s *Subject, p *site.Pool) map[string]bool {

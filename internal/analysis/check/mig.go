@@ -83,7 +83,7 @@ var migRules = []Rule{{
 }, {
 	ID: "mig-races-scale-up", Severity: diag.Warning,
 	Why:   "A new node advertises whole GPUs until the MIG manager has partitioned them, and a waiting pod can take one first.",
-	Fix:   "give the NodePool a startup taint that is removed once " + site.LabelMIGState + " is success",
+	Fix:   "give the template a startup taint that is removed once " + site.LabelMIGState + " is success",
 	check: racesScaleUp,
 }}
 
@@ -255,8 +255,23 @@ func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
 
 func racesScaleUp(s *Subject, report Reporter) {
 	for _, t := range s.Site.Scaling.Templates {
-		if migConfig := t.Labels[site.LabelMIGConfig]; migConfig != "" && migConfig != site.AllDisabled && t.Autoscaler == site.Karpenter && len(t.StartupTaints) == 0 {
-			report.At(t.Pos).Warnf("the nodes of NodePool %s take pods before MIG config %s is applied", t.Name, migConfig)
+		migConfig := t.Labels[site.LabelMIGConfig]
+		if migConfig == "" || migConfig == site.AllDisabled || !s.grows(t) && t.Autoscaler != site.Karpenter || len(t.StartupTaints) > 0 || t.Provider == site.ClusterAPI {
+			continue
 		}
+		var pool *site.Pool
+		for _, shape := range t.GPUShapes() {
+			if p, selects := allocation.PoolOf(s.Site, t, shape); selects == site.Yes {
+				pool = p
+			}
+		}
+		raced := report.At(t.Pos)
+		if pool != nil && pool.StartupTaint {
+			continue // startup-taint-missing has it.
+		}
+		if pool != nil {
+			raced = raced.Fixf("set startupTaint: true in pool %s, and run gpufleet controller", pool.Name)
+		}
+		raced.Warnf("the nodes of %s take pods before MIG config %s is applied", t, migConfig)
 	}
 }

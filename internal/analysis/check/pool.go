@@ -17,7 +17,7 @@ var poolRules = []Rule{{
 	ID: "pool-hardware-differs", Severity: diag.Error,
 	Why:   "MIG configs, DeviceClasses and counts are made for the pool's model and number of GPUs. On other hardware they partition, select or count the wrong thing.",
 	Fix:   "fix the pool's model and gpus, which may be a list such as [1, 4], or move the nodes to another pool",
-	check: allOf(eachNode(hardwareDiffers), eachPool(productDiffers), unconfirmedLosses),
+	check: allOf(eachNode(hardwareDiffers), eachPool(productDiffers), unconfirmedLosses, launchesOtherHardware),
 }, {
 	ID: "pool-platform-differs", Severity: diag.Error,
 	Why:   "Where GKE advertises the GPUs, a pool's mig and sharing only state what GKE does. Classes and quotas are made from them, and no rollout changes the nodes to match.",

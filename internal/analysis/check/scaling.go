@@ -27,7 +27,7 @@ var scalingRules = []Rule{{
 	Why: "An autoscaler assumes one nvidia.com/gpu for each GPU. It adds no node for a MIG device or a renamed replica, and too many for other replicas. " +
 		"Karpenter waits for ever for a node that lacks the resource that it was launched for.",
 	Fix:   "describe the resources in a NodeOverlay, or in the group's tags or annotations; gpufleet render writes them",
-	check: eachGrowth(expectsOtherResources),
+	check: allOf(eachGrowth(expectsOtherResources), eachGrowth(dividedUnseen)),
 }, {
 	ID: "autoscaler-ignores-claims", Severity: diag.Warning,
 	Why:   "Karpenter ignores a pod with a ResourceClaim by default. The cluster autoscaler learns a group's DRA devices from one of its nodes, so an empty group stays empty.",
@@ -61,6 +61,11 @@ var scalingRules = []Rule{{
 	Fix:   "add a toleration for the taint; in a fleet, list it under the pool's taints",
 	check: eachGrowth(templateTaintNotTolerated),
 }, {
+	ID: "template-serves-nothing", Severity: diag.Warning,
+	Why:   "A template without nodes shows no failure until a pod waits for it. It may allow no machine, or name a MIG or plugin config that its nodes cannot get.",
+	Fix:   "fix the template's label, or add the config that it names",
+	check: allOf(launchesNothing, eachGrowth(newNodesDoNotWork)),
+}, {
 	ID: "overlays-conflict", Severity: diag.Warning,
 	Why:   "Of two NodeOverlays with one weight that set one resource of an instance type, Karpenter drops one whole, even if they agree.",
 	Fix:   "give them different weights; the highest wins",
@@ -91,10 +96,11 @@ func eachGrowth(check func(s *Subject, g growth, report Reporter)) func(*Subject
 	}
 }
 
-// grows reports whether the input shows that an autoscaler acts on a template.
+// grows reports whether the input shows that an autoscaler acts on a template. A range that starts at zero is made for one.
 func (s *Subject) grows(t *site.NodeTemplate) bool {
 	_, runs := s.Site.Scaling.Evidence[t.Autoscaler]
-	return t.Autoscaled == site.Yes || t.Autoscaled == site.Unknown && runs
+	fromZero := site.Is(t.Min, 0) == site.Yes && t.Max.Value > 0 && t.Provider == site.AWSManaged
+	return t.Autoscaled == site.Yes || t.Autoscaled == site.Unknown && (runs || fromZero)
 }
 
 func (s *Subject) growths() []growth {

@@ -120,8 +120,8 @@ func (g growth) describeResources(f future, expected, advertised amounts) string
 	spelling, tagged := g.spelling()
 	switch names := slices.Sorted(maps.Keys(advertised)); {
 	case g.Autoscaler == site.Karpenter:
-		return fmt.Sprintf("turn on Karpenter's feature gate NodeOverlay, and give this NodePool an overlay for each number of GPUs: for %d, capacity: {%s}%s",
-			f.shape.Hardware.GPUs, entries(func(name string) string { return name }), rendered)
+		return fmt.Sprintf("turn on Karpenter's feature gate NodeOverlay, and give this NodePool an overlay for each number of GPUs (%s): for %d, capacity: {%s}%s",
+			strings.Trim(site.GPUCounts(g.GPUCounts()).String(), "[]"), f.shape.Hardware.GPUs, entries(func(name string) string { return name }), rendered)
 	case tagged:
 		return "tag the group with " + entries(spelling.Resource) + rendered
 	case !g.isMachines():

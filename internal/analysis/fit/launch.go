@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -82,14 +83,14 @@ func isFull(t *site.NodeTemplate) bool {
 
 func (c *catalog) launchedNode(a *allocation.Allocation, l *launch, existing []*node) *node {
 	t := l.template
-	n := &node{launch: l, taints: permanentTaints(t.Taints), gpus: &gpus{none: true}}
+	n := &node{launch: l, taints: barring(t, t.Taints), gpus: &gpus{none: true}}
 	if l.shape.HasGPUs == site.No {
 		return n
 	}
 	predicted := a.Launched(t, l.shape)
 	_, inPool := allocation.PoolOf(c.Site, t, l.shape)
 	l.pool = predicted.Pool
-	n.taints = permanentTaints(predicted.Taints)
+	n.taints = barring(t, predicted.Taints)
 	// A pool's labels replace those that a node comes with, and a fleet declares all that runs on it.
 	isExplained := t.Complete && (t.HostPlugin == site.No || predicted.Advertiser == site.External && c.maxReplicas() == 1)
 	switch {
@@ -109,6 +110,14 @@ func (c *catalog) launchedNode(a *allocation.Allocation, l *launch, existing []*
 		n.gpus.most = c.mostDevices(t, l.shape)
 	}
 	return n
+}
+
+// barring returns the taints that a pod must tolerate to get a new node. To Karpenter those are all but the startupTaints.
+func barring(t *site.NodeTemplate, taints []corev1.Taint) []corev1.Taint {
+	if t.Autoscaler == site.Karpenter && t.Autoscaled == site.Yes {
+		return taints
+	}
+	return permanentTaints(taints)
 }
 
 // unpredicted returns the devices of a new node whose advertiser or GPUs are not known. With a fleet, only its pools have DRA.
@@ -132,13 +141,16 @@ func (c *catalog) mostDevices(t *site.NodeTemplate, shape *site.Shape) int64 {
 	}
 	most := int64(max(devices, shape.MostDevices)) * c.maxReplicas()
 	expected, expects := shape.Expected[gpu.Resource]
-	if most == 0 || expects && !expected.Known && shape.MostDevices == 0 {
+	if most == 0 || t.DividedBy != "" && t.HostPlugin == site.Yes || expects && !expected.Known && shape.MostDevices == 0 {
 		return 0
 	}
 	return max(most, expected.Value)
 }
 
 func (c *catalog) mayPartition(t *site.NodeTemplate, shape *site.Shape) bool {
+	if t.DividedBy != "" || autoscaler.WaitsForController(t) {
+		return true
+	}
 	if config, has := autoscaler.Label(t, shape, site.LabelMIGConfig); has == site.Yes {
 		return config != site.AllDisabled
 	}
@@ -215,7 +227,11 @@ func (c *Cluster) WithoutUnsureGPUs() *Cluster {
 }
 
 func (l *launch) comesByItself() bool {
-	return l.template.Autoscaled == site.Yes && (l.pool == nil || l.pool.Rollout == site.Replace || l.pool.StartupTaint)
+	if l.pool != nil && l.pool.StartupTaint {
+		// The controller opens no node with other GPUs than its pool's.
+		return l.template.Autoscaled == site.Yes && l.pool.Allows(l.shape.Hardware)
+	}
+	return l.template.Autoscaled == site.Yes && (l.pool == nil || l.pool.Rollout == site.Replace)
 }
 
 // withNodes must be called before WithRules, whose gate counts on the order of the nodes.

@@ -162,6 +162,10 @@ func (j *Judge) compare(n *Need) {
 	if slices.ContainsFunc(n.Pools, func(p *site.Pool) bool { return !p.StartupTaint && len(p.Taints) > len(n.Taints) }) {
 		n.Conflict = n.conflict("taints")
 	}
+	// Cluster API's bootstrap config may have the startup taint, and no node that is set up shows it.
+	if n.Template != nil && n.Template.Provider == site.ClusterAPI {
+		return
+	}
 	for _, t := range n.StartupTaints {
 		if !slices.ContainsFunc(has.taints, func(own corev1.Taint) bool { return own.MatchTaint(&t) }) {
 			n.Lacks = append(n.Lacks, "startup taint "+t.ToString())
@@ -203,14 +207,14 @@ func (j *Judge) carried(n *Need) marks {
 		switch {
 		case truth == site.Yes && value != "":
 			has.labels[key] = value
-		case example != nil && (chosen || !t.Complete):
+		case example != nil && (chosen || !t.FullyRead):
 			has.labels[key] = example.Labels[key]
 		case chosen:
 			has.labels[key] = n.Labels[key]
 		}
 	}
 	maps.DeleteFunc(has.labels, func(_, value string) bool { return value == "" })
-	if example != nil && !t.Complete {
+	if example != nil && !t.FullyRead {
 		has.taints = append(has.taints, example.Spec.Taints...)
 	}
 	return has
@@ -222,6 +226,10 @@ func (j *Judge) exampleOf(t *site.NodeTemplate) *site.Node {
 	for _, name := range t.Nodes {
 		n := j.today[name]
 		if n == nil || !n.HasGPU() || n.Annotations[site.AnnotationTaints] != "" {
+			continue
+		}
+		// A NodePool's labels are all known, so one of gpufleet's that it lacks was written later.
+		if t.Autoscaler == site.Karpenter && !t.AnyLabel && n.Labels[site.LabelPool] != "" && !autoscaler.Declares(t, site.LabelPool) {
 			continue
 		}
 		if newest == nil || newest.CreationTimestamp.Before(&n.CreationTimestamp) {

@@ -58,6 +58,10 @@ func (p *planner) changeTemplate(need nodetemplate.Need) {
 			consequence = fmt.Sprintf(". Karpenter will then replace all its nodes (%s), %s", diag.List(t.Nodes), paceOf(t.Budgets))
 		}
 	}
+	// This finding has all that the template lacks.
+	p.Findings = slices.DeleteFunc(p.Findings, func(f diag.Finding) bool {
+		return c.Conflict == "" && f.Rule == "startup-taint-missing" && f.Pos == t.Pos && t.Autoscaler == site.Karpenter
+	})
 	f := warning("template-differs", fix, "%s%s", c.sentence(), consequence)
 	f.Pos = t.Pos
 	p.warn(f, c.Replaces...)

@@ -98,6 +98,10 @@ type NodeTemplate struct {
 	Taints, StartupTaints []corev1.Taint
 	// Complete is set if a new node gets no label, taint or MIG device from something that was not read, such as user data.
 	Complete bool
+	// FullyRead is what Complete would be without Nodes. They may have labels that somebody gave them later.
+	FullyRead bool
+	// DividedBy names the setting by which the platform partitions or shares the GPUs, where what results is not read. It may be "".
+	DividedBy string
 	// AnyLabel is set if not even the keys of Labels and Requirements are all known.
 	AnyLabel bool
 	// HostPlugin is whether the node's image or platform runs a device plugin of its own.
@@ -150,6 +154,11 @@ func (t *NodeTemplate) GPUCounts() []int {
 	}
 	slices.Sort(counts)
 	return slices.Compact(counts)
+}
+
+// Allows reports whether a machine's GPUs may be of the pool's model and one of its counts.
+func (p *Pool) Allows(hw Hardware) bool {
+	return (hw.Model == nil || hw.Model == p.Model || p.Product.Is(hw.Product.Name)) && (hw.GPUs == 0 || p.GPUs.Has(hw.GPUs))
 }
 
 // A Budget is one of a NodePool's spec.disruption.budgets, as it is written.

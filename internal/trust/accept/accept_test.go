@@ -73,6 +73,7 @@ func TestObstacles(t *testing.T) {
 		{closed, []string{node("a", "amd64", "unschedulable: true")}},
 		{closed, []string{node("a", "amd64", "taints: [{key: team, value: web, effect: NoSchedule}]")}},
 		{"", []string{node("a", "amd64", "taints: [{key: team, value: ml, effect: NoSchedule}, {key: nvidia.com/gpu, value: present, effect: NoSchedule}]")}},
+		{"advertises the class", []string{strings.Replace(node("a", "amd64", ""), "nvidia.com/gpu", "nvidia.com/mig-1g.5gb", 1)}},
 		{"no device is free", []string{node("a", "amd64", ""), pod("x", "a", "Running", 1), pod("z", "a", "Pending", 1)}},
 		{"no device is free", []string{node("a", "amd64", ""), node("b", "amd64", "unschedulable: true"), pod("x", "a", "Running", 2)}},
 		{"", []string{node("a", "amd64", ""), node("b", "amd64", ""), pod("x", "a", "Running", 2)}},

@@ -27,6 +27,9 @@ func (p Probe) Obstacle(s *site.Site) string {
 	if p.dra {
 		free = p.freeByDRA
 	}
+	if !slices.ContainsFunc(usable, free(&site.Cluster{})) {
+		return "no node that is in service advertises the class"
+	}
 	if !slices.ContainsFunc(usable, free(&s.Cluster)) {
 		return "no device is free"
 	}

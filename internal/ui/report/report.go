@@ -61,8 +61,9 @@ type row struct {
 	Selected bool
 	// Pictures has one picture of the nodes, or two for before and after.
 	Pictures []*picture
-	// Members is empty for a pool that has no nodes yet.
+	// Members is empty for a pool that has no nodes yet, and Absent then says so.
 	Members []member
+	Absent  string
 }
 
 // Size says how many nodes the row has.
@@ -71,7 +72,7 @@ func (r *row) Size() string {
 	case r.Selected:
 		return "all nodes"
 	case len(r.Members) == 0:
-		return "no nodes yet"
+		return cmp.Or(r.Absent, "no nodes yet")
 	}
 	return diag.Count(len(r.Members), "node")
 }
@@ -116,7 +117,7 @@ func (r *Report) addLayout(layout view.ClusterLayout) {
 	c.UseTables = layout.UseTables()
 	for _, kind := range layout.Kinds() {
 		for _, alike := range kind.ByUse {
-			row := &row{Pool: kind.Pool, Pictures: []*picture{r.draw(c, alike.NodeLayout)}}
+			row := &row{Pool: kind.Pool, Absent: kind.Absent, Pictures: []*picture{r.draw(c, alike.NodeLayout)}}
 			for _, name := range alike.Names {
 				row.Members = append(row.Members, member{Name: name})
 			}

@@ -15,6 +15,8 @@ type Kind struct {
 	NodeLayout
 	// Names is empty for a pool that has no nodes yet.
 	Names []string
+	// Absent takes the place of Names where that is empty.
+	Absent string
 	// ByUse divides the nodes into those that have the same devices taken, the most common first. It has at least one entry.
 	ByUse []Kind
 }
@@ -32,7 +34,12 @@ func (c ClusterLayout) Kinds() []Kind {
 		kinds = append(kinds, kind)
 	}
 	for _, pool := range c.EmptyPools {
-		kinds = append(kinds, Kind{NodeLayout: pool, ByUse: []Kind{{NodeLayout: pool}}})
+		kind := Kind{NodeLayout: pool, Absent: "no nodes yet"}
+		if pool.Pool != "" && slices.ContainsFunc(c.Nodes, func(n NodeLayout) bool { return n.Pool == pool.Pool }) {
+			kind.Absent = "no node of this size yet"
+		}
+		kind.ByUse = []Kind{kind}
+		kinds = append(kinds, kind)
 	}
 	return kinds
 }

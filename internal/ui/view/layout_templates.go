@@ -52,7 +52,13 @@ func launchedLayouts(a *allocation.Allocation, t *site.NodeTemplate) []NodeLayou
 	})
 	var kinds []NodeLayout
 	for _, shape := range shapes {
-		node := nodeLayout(a, a.Launched(t, shape))
+		n := a.Launched(t, shape)
+		// Cluster API has the node's labels in a bootstrap config, which is not read.
+		if t.Provider == site.ClusterAPI && n.Pool == nil {
+			n.Predicted = false
+			n.Devices = nil
+		}
+		node := nodeLayout(a, n)
 		i := slices.IndexFunc(kinds, func(kind NodeLayout) bool { return kind.Look() == node.Look() })
 		if i < 0 {
 			node.Template = &TemplateLayout{Kind: t.Kind, Name: t.Name, InstanceTypes: []string{}}

@@ -220,7 +220,11 @@ func taintList(taints []corev1.Taint) string {
 func (t *planText) replacements() {
 	changing := slices.DeleteFunc(slices.Clone(t.Replacements), func(r plan.Replacement) bool { return len(r.Old) == 0 && r.KeepTemplate })
 	abridged(t.page, changing, planRows, "", func(r plan.Replacement) {
-		t.heading(fmt.Sprintf("Pool %s is replaced, not relabelled: %s left, %d new", r.Pool, diag.Count(len(r.Old), "old node"), r.Current))
+		progress := fmt.Sprintf("%s left, %d new", diag.Count(len(r.Old), "old node"), r.Current)
+		if len(r.Old) == 0 && r.Current > 0 {
+			progress = "its nodes work, and its template must change"
+		}
+		t.heading("Pool " + r.Pool + " is replaced, not relabelled: " + progress)
 		if len(r.Old) > 0 {
 			t.line("  old: %s", diag.List(r.Old))
 		}

@@ -74,7 +74,7 @@ func (p *page) cluster(c ClusterLayout) {
 }
 
 func (p *page) kind(k Kind) {
-	title := Safe(cmp.Or(diag.List(k.Names), "no nodes yet"))
+	title := Safe(cmp.Or(diag.List(k.Names), k.Absent))
 	if k.Pool != "" {
 		title = p.Paint(Bold, Safe(k.Pool)) + ": " + title
 	}

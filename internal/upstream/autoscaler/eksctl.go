@@ -57,6 +57,7 @@ func eksctlGroup(o site.CustomObject, g *values.Value, provider site.Provider) *
 	}
 	hasScript := slices.ContainsFunc(eksctlScripts, func(key string) bool { return setsUp(g.Get(key)) })
 	setAWSImage(t, family, hasScript || g.Get("launchTemplate").IsSet())
+	noteDivision(t, g.Get("bottlerocket"))
 
 	t.Min, t.Max = eksctlBounds(g, provider)
 	if t.Min.Known && t.Max.Known && t.Min.Value == t.Max.Value {
@@ -131,8 +132,7 @@ func eksctlShapes(g *values.Value) []*site.Shape {
 // propagateASGTags writes a taint's tag without its effect, and such a tag is ignored.
 func believeEksctl(t *site.NodeTemplate, g *values.Value) {
 	tags := g.Get("tags")
-	propagates, isKnown := known(g.Get("propagateASGTags",
-		"iam.withAddonPolicies.autoScaler"))
+	propagates, isKnown := known(g.Get("propagateASGTags"))
 	if t.AnyLabel || !isKnown || isOther(tags, values.Map) {
 		return
 	}
@@ -172,7 +172,8 @@ func recordEksctl(config *values.Value) *values.Value {
 
 func recordEksctlGroup(g *values.Value) *values.Value {
 	kept := values.Merge(values.NewMap(g.Pos()), g.Pick("name", "labels", "taints", "amiFamily", "ami", "minSize", "maxSize", "desiredCapacity",
-		"instanceType", "instanceTypes", "instancesDistribution.instanceTypes", "instanceSelector", "launchTemplate", "propagateASGTags"))
+		"instanceType", "instanceTypes", "instancesDistribution.instanceTypes", "instanceSelector", "launchTemplate", "propagateASGTags",
+		"iam.withAddonPolicies.autoScaler"))
 	for _, key := range eksctlScripts {
 		kept = kept.With([]string{key}, recordScript(g.Get(key)))
 	}

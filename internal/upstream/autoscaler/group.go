@@ -49,6 +49,9 @@ func cloudGroup(p cloud.Provider, g cloud.NodeGroup, mayHaveGPUs bool) *site.Nod
 	if p.Scales == site.AWSManaged {
 		t.Kind = kindNodeGroup
 	}
+	if p.Scales == site.Azure && g.Customized && g.Labels != nil {
+		t.DividedBy = "gpuInstanceProfile"
+	}
 	maps.Copy(t.Labels, g.Labels)
 	types := g.InstanceTypes
 	if len(types) == 0 {

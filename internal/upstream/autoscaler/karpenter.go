@@ -104,6 +104,7 @@ func (r *reader) addNodeClass(t *site.NodeTemplate, ref *values.Value) {
 		t.Complete = false
 	case t.Provider == site.AWS:
 		setAWSImage(t, amiFamily(class.Get("spec")), setsUp(class.At("spec.userData")))
+		noteDivision(t, class.At("spec.userData"))
 	default:
 		family, _ := known(class.At("spec.imageFamily"))
 		t.Image = strings.ToLower(family)
@@ -119,6 +120,14 @@ func setAWSImage(t *site.NodeTemplate, family string, hasScript bool) {
 	// Bottlerocket's settings can turn its plugin off.
 	if family != "" && (family != imageBottlerocket || !hasScript) {
 		t.HostPlugin = site.TruthOf(family == imageBottlerocket)
+	}
+}
+
+// noteDivision records that Bottlerocket's settings make its own plugin share or partition the GPUs.
+func noteDivision(t *site.NodeTemplate, settings *values.Value) {
+	if t.Image == imageBottlerocket && dividesGPUs(settings) {
+		t.HostPlugin = site.Yes
+		t.DividedBy = "Bottlerocket's kubelet-device-plugins.nvidia"
 	}
 }
 

@@ -56,6 +56,7 @@ func Read(objects []site.CustomObject, m snapshot.Measurements, s *site.Site) si
 	}
 	for _, t := range r.Templates {
 		t.Complete = t.Complete && !t.AnyLabel
+		t.FullyRead = t.Complete
 		separateStartupTaints(t)
 	}
 	r.addNodes()

@@ -136,20 +136,35 @@ var gpuSetUp = regexp.MustCompile(`(?i)label|taint|nvidia|gpu|\bmig\b|\$\{[\w.]*
 
 // setsUp reports whether user data or commands may label or taint a node, or change its GPUs.
 func setsUp(script *values.Value) bool {
-	if !script.IsSet() {
-		return false
-	}
-	text := script.Text()
-	if !script.IsScalar() {
-		text = string(script.YAML())
-	}
+	text := scriptText(script)
 	return text == secret.Removed || gpuSetUp.MatchString(text)
 }
 
-// recordScript returns what a snapshot keeps of user data: only whether setsUp holds.
+// recordedDivision is what a snapshot has in the place of settings for which dividesGPUs holds.
+const recordedDivision = "GPUs are shared or partitioned"
+
+var gpuDivision = regexp.MustCompile(`(?m)^[^#\n]*device-(sharing|partitioning)-strategy"?\s*[=:]\s*["']?(time-slicing|mps|mig)`)
+
+// dividesGPUs reports whether Bottlerocket's settings, as TOML or as a tree, turn sharing or MIG on.
+func dividesGPUs(settings *values.Value) bool {
+	text := scriptText(settings)
+	return text == recordedDivision || gpuDivision.MatchString(text)
+}
+
+func scriptText(script *values.Value) string {
+	if script.IsSet() && !script.IsScalar() {
+		return string(script.YAML())
+	}
+	return script.Text()
+}
+
+// recordScript returns what a snapshot keeps of user data: only whether setsUp and dividesGPUs hold.
 func recordScript(script *values.Value) *values.Value {
 	if !setsUp(script) {
 		return nil
+	}
+	if dividesGPUs(script) {
+		return values.NewString(script.Pos(), recordedDivision)
 	}
 	return values.NewString(script.Pos(), secret.Removed)
 }
