@@ -71,6 +71,8 @@ func (f *suggestFlags) run(cmd *cobra.Command, args []string) error {
 	if f.out == "-" {
 		return errors.New("a fleet is a directory: name it with --out")
 	}
+	// Most of the heap is the cluster's objects, which stay in use.
+	defaultGOGC(50)
 	result, err := f.inputs.load(cmd, args)
 	if err != nil {
 		return err
@@ -120,8 +122,6 @@ func (f *suggestFlags) suggest(ctx context.Context, repo *fleet.Repo, c *engine.
 	ctx, cancel := context.WithTimeout(ctx, f.timeLimit)
 	defer cancel()
 	opts := suggest.Options{Plan: f.options, Revise: func(changes ...edit.Change) (*fleet.Revision, error) {
-		// The heap peaks from here on, with two evaluations in it. Collecting early before that would slow the search, which makes much garbage.
-		defaultGOGC(50)
 		return repo.Revise(c.Fleet, f.inputs.request.Set, changes...)
 	}}
 	opts.Plan.Parallel = 1
