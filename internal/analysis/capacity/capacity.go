@@ -38,6 +38,9 @@ type Node struct {
 	// Allocation is that of the node's group.
 	Allocation *allocation.Node
 	Stocks     []*Stock
+
+	// hasUnpublished is set if pods have DRA devices of a kind that the input does not show the node to have.
+	hasUnpublished bool
 }
 
 // A Stock is a node's devices of one kind. Each replica of a shared device counts as one.

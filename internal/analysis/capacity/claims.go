@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
+	"gpufleet.dev/gpufleet/internal/allocation"
 	"gpufleet.dev/gpufleet/internal/model/site"
 )
 
@@ -36,9 +38,7 @@ func (c *counter) countAllocations() {
 				continue
 			}
 			taken[name] = true
-			if stock := c.stockOf(node, claim, r); stock != nil {
-				stock.hold(claim, c.users[claim])
-			}
+			c.stockOf(node, claim, r).hold(claim, c.users[claim])
 		}
 	}
 	for _, n := range c.Nodes {
@@ -71,7 +71,24 @@ func (c *counter) stockOf(n *Node, claim *resourcev1.ResourceClaim, r resourcev1
 			return n.Stocks[i]
 		}
 	}
-	return nil
+	for _, request := range spec.Devices.Requests {
+		if request.Exactly != nil {
+			return c.unpublishedStock(n, request.Exactly.DeviceClassName)
+		}
+	}
+	return c.unpublishedStock(n, site.DRADriverName)
+}
+
+// unpublishedStock returns a Stock for the taken devices of a class, on a node that is not known to publish any.
+func (c *counter) unpublishedStock(n *Node, class string) *Stock {
+	if i := slices.IndexFunc(n.Stocks, func(s *Stock) bool { return s.Serves(Ask{Class: class}) }); i >= 0 {
+		return n.Stocks[i]
+	}
+	name := cmp.Or(c.classes[class].Resource.Value, implicitResource(class))
+	s := &Stock{Node: n, DRA: true, Names: []string{name}, Device: allocation.Device{Replicas: 1, DeviceClasses: []string{class}}}
+	n.Stocks = append(n.Stocks, s)
+	n.hasUnpublished = true
+	return s
 }
 
 func isGPU(d resourcev1.Device) bool {

@@ -65,8 +65,10 @@ func mayBeOfGPUs(class site.DeviceClass) bool {
 
 func (c *counter) count() {
 	for _, pod := range c.site.Cluster.Pods {
+		if site.Finished(pod) {
+			continue
+		}
 		switch node := c.byName[pod.Spec.NodeName]; {
-		case site.Finished(pod):
 		case node != nil:
 			c.countBound(pod, node)
 		case pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil:
@@ -167,6 +169,9 @@ func (c *counter) countBound(pod *corev1.Pod, node *Node) {
 		c.users[extended] = append(c.users[extended], pod)
 	}
 	for _, ask := range c.requests(pod) {
+		if class := c.classOf[ask.Resource]; class != "" && !site.IsPluginResource(ask.Resource) && extended == nil {
+			c.unpublishedStock(node, class)
+		}
 		isByDRA := c.classOf[ask.Resource] != "" && node.Allocation.Advertised.Plugin[ask.Resource] == 0 && node.has(c.byClass(ask))
 		switch {
 		case isByDRA && extended == nil:
@@ -231,14 +236,15 @@ func (c *counter) countPending(pod *corev1.Pod) {
 	}
 	isCounted := true
 	for _, claim := range c.claimsOf(pod) {
-		switch {
-		case claim.isAllocated(), claim.object != nil && c.asked[claim.object]:
-		case claim.spec == nil:
-			isCounted = false
-		default:
-			c.asked[claim.object] = true
-			asks = append(asks, c.asksOf(claim.spec)...)
+		if claim.isAllocated() || claim.object != nil && c.asked[claim.object] {
+			continue
 		}
+		if claim.spec == nil {
+			isCounted = false
+			continue
+		}
+		c.asked[claim.object] = true
+		asks = append(asks, c.asksOf(claim.spec)...)
 	}
 	for i, ask := range asks {
 		if ask.Class != "" {

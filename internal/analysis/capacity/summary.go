@@ -225,17 +225,22 @@ func (u *Usage) unseen() []string {
 	if note := u.SuspendedNote(); note != "" {
 		notes = append(notes, "not counted as pending: "+note)
 	}
-	var overlapping, predicted []string
+	var overlapping, predicted, unpublished []string
 	for _, n := range u.Nodes {
 		if n.Overlaps() {
 			overlapping = append(overlapping, n.Name)
 		}
-		if n.Allocation.Advertiser == site.DRA && len(n.ResourceSlices) == 0 && !u.site.HasAll(site.KindResourceSlice) {
+		if n.hasUnpublished {
+			unpublished = append(unpublished, n.Name)
+		} else if n.Allocation.Advertiser == site.DRA && len(n.ResourceSlices) == 0 && !u.site.HasAll(site.KindResourceSlice) {
 			predicted = append(predicted, n.Name)
 		}
 	}
 	if len(overlapping) > 0 {
 		notes = append(notes, "under dynamic MIG on "+diag.List(overlapping)+", free devices overlap: taking one blocks others")
+	}
+	if len(unpublished) > 0 {
+		notes = append(notes, "no ResourceSlice in the input has the devices that are taken on "+diag.List(unpublished)+", so free ones there are not counted")
 	}
 	if len(predicted) > 0 {
 		notes = append(notes, "the input lacks ResourceSlices, so the devices of "+diag.List(predicted)+" are the predicted ones")
