@@ -1,6 +1,8 @@
 package fit
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,16 +33,27 @@ func (n NewNode) Allocatable() corev1.ResourceList {
 
 // NewNodes returns the GPU nodes that an autoscaler would create for a pod, and that would take it, where the input
 // leaves neither open. Those of one template are together, the smallest first. What its nodes use of its limits is not counted.
+// The caller must not modify the result.
 func (c *Cluster) NewNodes(namespace string, spec *corev1.PodSpec) []NewNode {
 	claims, _ := c.claimsFor(namespace, spec)
-	t := c.trial(c.catalog.demandOf(namespace, spec, claims))
+	d := c.catalog.demandOf(namespace, spec, claims)
+	text, _ := json.Marshal(d) // A demand always encodes.
+	key := newNodesKey(sha256.Sum256(text))
+	if remembered, known := c.verdicts.Get(key); known {
+		return remembered.([]NewNode)
+	}
+	t := c.trial(d)
 	var nodes []NewNode
 	for _, template := range c.catalog.Scaling.Templates {
-		for _, cell := range slices.Backward(t.podView().launches[template]) {
+		for _, cell := range slices.Backward(t.worthTrying(t.podView(), template)) {
 			if l := cell.launch; l.predicted != nil && t.attempt(cell).progress == surelyFits {
 				nodes = append(nodes, NewNode{template, l.shape, l.predicted})
 			}
 		}
 	}
+	c.verdicts.Add(key, nodes)
 	return nodes
 }
+
+// newNodesKey keeps the results of NewNodes apart from the verdicts in their cache.
+type newNodesKey [sha256.Size]byte

@@ -50,7 +50,7 @@ const (
 func (t *trial) countTemplates(v *view, counted *tally) {
 	for _, template := range t.catalog.Scaling.Templates {
 		var best attempt
-		for _, cell := range slices.Backward(v.launches[template]) {
+		for _, cell := range slices.Backward(t.worthTrying(v, template)) {
 			if best.progress == surelyFits || t.abandoned.closed() {
 				break
 			}
@@ -77,6 +77,15 @@ func (t *trial) countTemplates(v *view, counted *tally) {
 	if onlyLaunches := len(t.nodes) > 0 && t.nodes[0].launch != nil; onlyLaunches && !counted.Fits && len(counted.refused) == 0 {
 		counted.add(refusal(Unschedulable, "the cluster has no nodes", nil), 0)
 	}
+}
+
+// worthTrying returns a template's cells, or only the largest if the NodePool's own labels refuse the pod on them all.
+func (t *trial) worthTrying(v *view, template *site.NodeTemplate) []*cell {
+	cells := v.launches[template]
+	if len(cells) > 1 && template.Autoscaler == site.Karpenter && template.Autoscaled == site.Yes && t.unmetLabel(template, nil) != "" {
+		return cells[:1]
+	}
+	return cells
 }
 
 func (t *trial) attempt(cell *cell) attempt {
