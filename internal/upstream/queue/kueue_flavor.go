@@ -38,11 +38,12 @@ func (a *Admission) choices(set PodSet, pods int64, ruledOut *[]diag.Note) []Cho
 			_, has := counted.amounts[name]
 			return has
 		}
-		if slices.ContainsFunc(g.Covered, isCounted) {
+		switch {
+		case slices.ContainsFunc(g.Covered, isCounted):
 			used = append(used, g)
-		} else if counted.partial {
+		case counted.partial:
 			base.Open = true
-		} else {
+		default:
 			base.Tolerations = append(base.Tolerations, a.tolerationsByDefault(set, g)...)
 		}
 	}

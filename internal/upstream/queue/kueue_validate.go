@@ -46,7 +46,7 @@ func validateClusterQueue(o site.CustomObject) error {
 			for _, r := range f.Get("resources").Items() {
 				err = cmp.Or(err, misspelt(r, "name", "nominalQuota", "borrowingLimit", "lendingLimit"))
 				if limit := cmp.Or(r.Get("borrowingLimit"), r.Get("lendingLimit")); limit.IsSet() && !hasCohort {
-					err = cmp.Or(err, error(diag.Errorf(limit.Pos(), "a borrowingLimit or lendingLimit needs a cohort")))
+					err = cmp.Or(err, diag.Errorf(limit.Pos(), "a borrowingLimit or lendingLimit needs a cohort"))
 				}
 			}
 		}
