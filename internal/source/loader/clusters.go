@@ -120,6 +120,9 @@ func (l *Loaded) checkInput(opts Options) error {
 }
 
 func (l *Loaded) nothingRecognised(paths []string) error {
+	if l.poolFile != nil {
+		return l.poolFile
+	}
 	if len(paths) == 0 {
 		return errors.New("give a fleet, Helm values, a dump or a directory, or --live")
 	}

@@ -28,7 +28,7 @@ func (l *Loaded) countFiles(ctx context.Context) error {
 		case f.IsBlank():
 			l.skip(f.Path, "it has no values")
 		default:
-			l.skip(f.Path, whyUnrecognised(ctx, f.Path))
+			l.skipUnrecognised(ctx, f.Path)
 		}
 	}
 	l.FilesSkipped = len(l.Skipped)
@@ -53,11 +53,13 @@ func (l *Loaded) countFiles(ctx context.Context) error {
 
 const unrecognised = "nothing in it is recognised as a part of a GPU set-up or a dump of a cluster"
 
-func whyUnrecognised(ctx context.Context, path string) string {
+func (l *Loaded) skipUnrecognised(ctx context.Context, path string) {
+	why := unrecognised
 	if flag := cloud.FlagFor(ctx, path); flag != "" {
-		return "it lists a cloud's node pools, so give it with --" + flag
+		why = "it lists a cloud's node pools, so give it with --" + flag
+		l.poolFile = diag.Errorf(diag.Pos{File: path}, "%s, beside a fleet, Helm values or a dump", why)
 	}
-	return unrecognised
+	l.skip(path, why)
 }
 
 func (l *Loaded) skip(path, why string) {

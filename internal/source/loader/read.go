@@ -43,6 +43,8 @@ type Loaded struct {
 	unparsed []unparsed
 	byPath   map[string]*manifest.File
 	outcome  *repo.Outcome
+	// poolFile explains a cloud's list of node pools that was given without its flag, or is nil.
+	poolFile error
 	// pieces are what is deployed.
 	pieces []*piece
 	// taken are the files that some tool takes in, read those that a result rests on, and sighted those of NotJudged.

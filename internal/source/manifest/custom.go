@@ -3,6 +3,8 @@ package manifest
 import (
 	"cmp"
 	"slices"
+	"strings"
+	"unicode"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/text/values"
@@ -22,6 +24,17 @@ func CustomKind(group, kind string) *site.CustomKind {
 		}
 	}
 	return nil
+}
+
+// misspeltKind returns the one of CustomKinds that differs from a kind of its group only in case or in punctuation around it, or "".
+func misspeltKind(group, kind string) string {
+	letters := strings.TrimFunc(kind, unicode.IsPunct)
+	for _, k := range CustomKinds {
+		if k.Group == group && strings.EqualFold(k.Kind, letters) {
+			return k.Kind
+		}
+	}
+	return ""
 }
 
 func (o *objects) addCustom(kind *site.CustomKind, doc *values.Value, live bool) {

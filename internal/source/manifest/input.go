@@ -113,6 +113,8 @@ func (in *Input) addObject(doc *values.Value) error {
 	custom := CustomKind(ref.Group, ref.Kind)
 	if custom != nil {
 		in.proposed.custom[len(in.proposed.custom)-1].FromDirectory = in.Walked
+	} else if meant := misspeltKind(ref.Group, ref.Kind); meant != "" && !in.Walked {
+		return diag.Errorf(doc.Locate("kind"), "%s has no kind %s; did you mean %s?", ref.Group, ref.Kind, meant)
 	}
 	if len(in.proposed.daemonSets) > before || custom != nil && !slices.Contains(workload.Kinds, custom) {
 		return nil // Neither a DaemonSet of the GPU stack nor an autoscaler's or a queue's object is a workload.
