@@ -48,8 +48,8 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io, autoscaling.openshift.io]
     resources: [machinedeployments, machinepools, machinesets, machineautoscalers]
     verbs: [list]
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [awsmachinetemplates, awsmachinepools, azuremachinetemplates, azuremachinepools, gcpmachinetemplates]
+  - apiGroups: [infrastructure.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io]
+    resources: [awsmachinetemplates, awsmachinepools, azuremachinetemplates, azuremachinepools, gcpmachinetemplates, kubeadmconfigtemplates]
     verbs: [list]
   # A TrainJob and an InferenceService take most of their pods from these.
   - apiGroups: [trainer.kubeflow.org]

@@ -91,10 +91,12 @@ func (a *Allocation) Launched(t *site.NodeTemplate, shape *site.Shape) *Node {
 func SetUpUnseen(t *site.NodeTemplate, n *Node) string {
 	external := n.Advertiser == site.External
 	switch {
-	case t.DividedBy != "" && (n.Pool == nil || external):
+	case t.DividedBy != "" && (external || n.Pool == nil && n.Hardware.Platform.Profile == ""):
 		return t.DividedBy + " divides their GPUs"
 	case autoscaler.WaitsForController(t) && n.Pool == nil && !external:
 		return "gpufleet controller sets them up from its own fleet"
+	case t.Unread != "" && n.Pool == nil && len(t.Nodes) == 0 && n.Labels[site.LabelMIGConfig] == "" && n.Labels[site.LabelPluginConfig] == "":
+		return t.Unread + " may set them up, and is not read"
 	}
 	return ""
 }

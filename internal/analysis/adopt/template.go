@@ -153,6 +153,9 @@ func (d *draft) addEmptyPool(t *site.NodeTemplate, machines []*site.Shape) {
 	group := d.today.Launched(t, largest)
 	s, why := d.shapeOf(group)
 	why = cmp.Or(allocation.SetUpUnseen(t, group), why)
+	if t.DividedBy != "" && group.Advertiser != site.External {
+		why = t.DividedBy + " divides their GPUs, and a pool would have the MIG manager do so too"
+	}
 	if conceded := d.conceded.empty[emptyPool{t, largest.Hardware.Model}]; conceded != "" {
 		why = conceded
 	}

@@ -256,7 +256,7 @@ func needsReboot(s *Subject, n *allocation.Node, report Reporter) {
 func racesScaleUp(s *Subject, report Reporter) {
 	for _, t := range s.Site.Scaling.Templates {
 		migConfig := t.Labels[site.LabelMIGConfig]
-		if migConfig == "" || migConfig == site.AllDisabled || !s.grows(t) && t.Autoscaler != site.Karpenter || len(t.StartupTaints) > 0 || t.Provider == site.ClusterAPI {
+		if migConfig == "" || migConfig == site.AllDisabled || !s.grows(t) && t.Autoscaler != site.Karpenter || len(t.StartupTaints) > 0 || t.Provider == site.ClusterAPI && !t.FullyRead {
 			continue
 		}
 		var pool *site.Pool

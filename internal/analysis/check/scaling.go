@@ -62,9 +62,9 @@ var scalingRules = []Rule{{
 	check: eachGrowth(templateTaintNotTolerated),
 }, {
 	ID: "template-serves-nothing", Severity: diag.Warning,
-	Why:   "A template without nodes shows no failure until a pod waits for it. It may allow no machine, or name a MIG or plugin config that its nodes cannot get.",
+	Why:   "A template without nodes shows no failure until a pod waits for it. It may allow no machine, lack its NodeClass, or name a MIG or plugin config that its nodes cannot get.",
 	Fix:   "fix the template's label, or add the config that it names",
-	check: allOf(launchesNothing, eachGrowth(newNodesDoNotWork)),
+	check: allOf(launchesNothing, nodeClassMissing, eachGrowth(partitionedTwice), eachGrowth(newNodesDoNotWork)),
 }, {
 	ID: "overlays-conflict", Severity: diag.Warning,
 	Why:   "Of two NodeOverlays with one weight that set one resource of an instance type, Karpenter drops one whole, even if they agree.",

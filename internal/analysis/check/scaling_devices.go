@@ -71,6 +71,9 @@ func expectsOtherResources(s *Subject, g growth, report Reporter) {
 		if maps.Equal(expected, advertised) || f.node.Advertiser == site.DRA && len(notes) == 0 {
 			continue
 		}
+		for _, overlay := range f.shape.Overlays {
+			notes = append(notes, diag.Notef(overlay.Pos, "NodeOverlay %s applies to it", overlay.Name))
+		}
 		condition := ""
 		if g.Autoscaler == site.Karpenter && !s.Site.Scaling.AllOverlays && len(notes) == 0 {
 			condition = ", unless it has a NodeOverlay that the input lacks"
@@ -119,6 +122,9 @@ func (g growth) describeResources(f future, expected, advertised amounts) string
 	}
 	spelling, tagged := g.spelling()
 	switch names := slices.Sorted(maps.Keys(advertised)); {
+	case len(f.shape.Overlays) > 0:
+		return fmt.Sprintf("narrow the requirements of NodeOverlay %s if it is meant for other nodes; these need capacity: {%s}%s",
+			f.shape.Overlays[0].Name, entries(func(name string) string { return name }), rendered)
 	case g.Autoscaler == site.Karpenter:
 		return fmt.Sprintf("turn on Karpenter's feature gate NodeOverlay, and give this NodePool an overlay for each number of GPUs (%s): for %d, capacity: {%s}%s",
 			strings.Trim(site.GPUCounts(g.GPUCounts()).String(), "[]"), f.shape.Hardware.GPUs, entries(func(name string) string { return name }), rendered)
@@ -215,8 +221,7 @@ func acceleratorLabelMissing(_ *Subject, g growth, report Reporter) {
 	if !g.isMachines() || gated || slices.ContainsFunc(g.futures, func(f future) bool { return lacksPlainGPUs(f.node) }) {
 		return
 	}
-	// Cluster API has the kubelet's labels in a bootstrap config, so only a node shows them.
-	shown := g.Provider == site.OpenShift && !g.AnyLabel
+	shown := g.Provider == site.OpenShift && !g.AnyLabel || g.FullyRead
 	if g.example != nil {
 		_, has := g.example.Labels[key]
 		shown = !has

@@ -40,8 +40,10 @@ func startupTaintMissing(s *Subject, report Reporter) {
 		case t.Autoscaler == site.Karpenter:
 			cited = cited.Fixf("add {key: %s, effect: %s} to spec.template.spec.startupTaints, which replaces its nodes; gpufleet render writes this to %s",
 				taint.Key, taint.Effect, need.File())
-		case t.Provider == site.ClusterAPI:
+		case t.Provider == site.ClusterAPI && !t.FullyRead:
 			continue // Its bootstrap config may have the taint.
+		case t.Provider == site.ClusterAPI:
+			cited = cited.Fixf("add {key: %s, effect: %s} to nodeRegistration.taints in its bootstrap config", taint.Key, taint.Effect)
 		case t.Provider == site.Azure:
 			cited = cited.Fixf("add %s to its nodeInitializationTaints", taint.ToString())
 		default:

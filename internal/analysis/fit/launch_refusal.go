@@ -45,6 +45,12 @@ func (t *trial) launching(cell *cell, o outcome) outcome {
 		}
 		o.unknown = cmp.Or(found.unknown, o.unknown)
 	}
+	switch {
+	case l.template.MissingClass != "":
+		o.unknown = "whether " + l.template.MissingClass + " exists, without which Karpenter launches nothing"
+	case l.template.Autoscaler == site.Karpenter && l.shape.InstanceType != "" && l.shape.Hardware.GPUs == 0 && l.shape.HasGPUs != site.No:
+		o.unknown = "whether the instance type " + l.shape.InstanceType + " exists and what GPUs it has, since gpufleet does not know it"
+	}
 	return o
 }
 
@@ -219,7 +225,7 @@ func (t *trial) unexpectedByKarpenter(l *launch) outcome {
 		case expects && !expected.Known:
 			o.unknown = "how many " + r.Name + " Karpenter expects of a new node"
 		case !t.catalog.Scaling.AllOverlays:
-			o.unknown = fmt.Sprintf("whether a NodeOverlay tells Karpenter of %d %s, without which it launches nothing: add the NodeOverlays", r.Amount, r.Name)
+			o.unknown = fmt.Sprintf("whether a NodeOverlay tells Karpenter of %d %s, without which it launches nothing: add the NodeOverlays, or a snapshot, which shows if there are none", r.Amount, r.Name)
 		case !expects:
 			return refusal(Unschedulable, "Karpenter expects no "+r.Name+", since no NodeOverlay declares it", nil)
 		case expected.Value == 0:

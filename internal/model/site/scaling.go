@@ -100,8 +100,12 @@ type NodeTemplate struct {
 	Complete bool
 	// FullyRead is what Complete would be without Nodes. They may have labels that somebody gave them later.
 	FullyRead bool
-	// DividedBy names the setting by which the platform partitions or shares the GPUs, where what results is not read. It may be "".
+	// DividedBy names the setting by which the platform partitions or shares the GPUs, or is "". Where the result is known, the Shapes have it.
 	DividedBy string
+	// Unread names a thing that may label or taint a new node and was not read, as in "its user data". It may be "".
+	Unread string
+	// MissingClass names the NodeClass that a NodePool refers to, if the input shows that there is none.
+	MissingClass string
 	// AnyLabel is set if not even the keys of Labels and Requirements are all known.
 	AnyLabel bool
 	// HostPlugin is whether the node's image or platform runs a device plugin of its own.

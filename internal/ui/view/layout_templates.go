@@ -17,6 +17,8 @@ type TemplateLayout struct {
 	InstanceTypes []string `json:"instanceTypes"`
 	// Max is the most nodes that the template may have, or nil.
 	Max *int `json:"max,omitempty"`
+	// Unknown says why the input does not show the devices of its nodes, if the template is the cause.
+	Unknown string `json:"unknown,omitempty"`
 }
 
 func (t *TemplateLayout) String() string {
@@ -53,15 +55,10 @@ func launchedLayouts(a *allocation.Allocation, t *site.NodeTemplate) []NodeLayou
 	var kinds []NodeLayout
 	for _, shape := range shapes {
 		n := a.Launched(t, shape)
-		// Cluster API has the node's labels in a bootstrap config, which is not read.
-		if t.Provider == site.ClusterAPI && n.Pool == nil {
-			n.Predicted = false
-			n.Devices = nil
-		}
 		node := nodeLayout(a, n)
 		i := slices.IndexFunc(kinds, func(kind NodeLayout) bool { return kind.Look() == node.Look() })
 		if i < 0 {
-			node.Template = &TemplateLayout{Kind: t.Kind, Name: t.Name, InstanceTypes: []string{}}
+			node.Template = &TemplateLayout{Kind: t.Kind, Name: t.Name, InstanceTypes: []string{}, Unknown: allocation.SetUpUnseen(t, n)}
 			if t.Max.Known {
 				node.Template.Max = &t.Max.Value
 			}

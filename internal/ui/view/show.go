@@ -96,7 +96,11 @@ func (p *page) picture(n NodeLayout) {
 		lead = "today"
 	}
 	if n.Undecided() {
-		p.linef("%sdevices that the input does not decide", pad("  "+lead, margin))
+		text := "devices that the input does not decide"
+		if why := n.Template.Unknown; why != "" {
+			text += ": " + why
+		}
+		p.linef("%s%s", pad("  "+lead, margin), text)
 		return
 	}
 	if len(n.Devices) == 0 {

@@ -49,7 +49,10 @@ func cloudGroup(p cloud.Provider, g cloud.NodeGroup, mayHaveGPUs bool) *site.Nod
 	if p.Scales == site.AWSManaged {
 		t.Kind = kindNodeGroup
 	}
-	if p.Scales == site.Azure && g.Customized && g.Labels != nil {
+	if g.Customized && g.Labels != nil {
+		leaveUnread(t, "its launch template")
+	}
+	if g.MIGProfile != "" {
 		t.DividedBy = "gpuInstanceProfile"
 	}
 	maps.Copy(t.Labels, g.Labels)
@@ -67,7 +70,7 @@ func cloudGroup(p cloud.Provider, g cloud.NodeGroup, mayHaveGPUs bool) *site.Nod
 			m.GPUs = g.GPUs
 			m.Product = cmp.Or(cloud.GKEProduct(t.Labels), m.Product)
 		}
-		t.Shapes = append(t.Shapes, withPlatformGPUs(shapeOf(instanceType, m), t.Labels))
+		t.Shapes = append(t.Shapes, withAKSProfile(withPlatformGPUs(shapeOf(instanceType, m), t.Labels), g.MIGProfile))
 	}
 	if g.Labels != nil {
 		t.Believed = &site.Belief{Labels: maps.Clone(t.Labels), Taints: g.Taints}
@@ -101,6 +104,16 @@ func withPlatformGPUs(s *site.Shape, labels map[string]string) *site.Shape {
 		devices *= hw.Geometry[platform.Profile]
 	}
 	s.Expected[gpu.Resource] = site.Fact[int64]{Value: int64(devices), Known: devices > 0, Path: "the devices of the node pool"}
+	return s
+}
+
+// withAKSProfile adds how AKS partitions the GPUs, which its autoscaler does not know.
+func withAKSProfile(s *site.Shape, instanceProfile string) *site.Shape {
+	if instanceProfile != "" {
+		hw := &s.Hardware
+		hw.Platform.Profile = cloud.AKSProfile(hw.Model, instanceProfile)
+		hw.Geometry, hw.GeometryKnown = hw.Model.Filled(hw.Platform.Profile)
+	}
 	return s
 }
 

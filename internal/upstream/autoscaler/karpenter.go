@@ -102,6 +102,7 @@ func (r *reader) addNodeClass(t *site.NodeTemplate, ref *values.Value) {
 		t.Labels[groupAutoMode+"/compute-type"] = "auto"
 	case class == nil:
 		t.Complete = false
+		t.MissingClass = r.missingClass(nodeClasses[t.Provider], ref.Get("name"))
 	case t.Provider == site.AWS:
 		setAWSImage(t, amiFamily(class.Get("spec")), setsUp(class.At("spec.userData")))
 		noteDivision(t, class.At("spec.userData"))
@@ -111,12 +112,28 @@ func (r *reader) addNodeClass(t *site.NodeTemplate, ref *values.Value) {
 	}
 }
 
+// missingClass names a class that was not found, if the input has all of its kind, or the user gave others. Otherwise it returns "".
+func (r *reader) missingClass(kind *site.CustomKind, ref *values.Value) string {
+	name, _ := known(ref)
+	mayBeIt := func(o site.CustomObject) bool { return isPlaceholder(o.Name()) }
+	if kind == nil || name == "" || slices.ContainsFunc(r.objects[kind], mayBeIt) {
+		return ""
+	}
+	if r.site.HasAll(kind.Name()) || slices.ContainsFunc(r.objects[kind], func(o site.CustomObject) bool { return !o.FromDirectory }) {
+		return kind.Kind + " " + name
+	}
+	return ""
+}
+
 const imageBottlerocket = "bottlerocket"
 
 // setAWSImage takes the family of one of EKS's own images, or "" for any other image.
 func setAWSImage(t *site.NodeTemplate, family string, hasScript bool) {
 	t.Image = family
-	t.Complete = t.Complete && family != "" && !hasScript
+	t.Complete = t.Complete && family != ""
+	if hasScript {
+		leaveUnread(t, "its user data")
+	}
 	// Bottlerocket's settings can turn its plugin off.
 	if family != "" && (family != imageBottlerocket || !hasScript) {
 		t.HostPlugin = site.TruthOf(family == imageBottlerocket)

@@ -42,6 +42,12 @@ var (
 	machinePool       = machineKind(groupClusterAPI, "MachinePool")
 	machineSet        = machineKind(groupClusterAPI, "MachineSet")
 
+	// A KubeadmConfig is not read, since Cluster API writes a bootstrap token into it.
+	kubeadmConfigTemplate = &site.CustomKind{
+		Group: "bootstrap." + groupClusterAPI, Kind: "KubeadmConfigTemplate", Resource: "kubeadmconfigtemplates", Versions: []string{"v1beta2", "v1beta1"},
+		Record: recordKubeadmConfig,
+	}
+
 	openShiftMachineSet = machineKind(groupOpenShift, "MachineSet")
 	machineAutoscaler   = &site.CustomKind{
 		Group: "autoscaling.openshift.io", Kind: "MachineAutoscaler", Resource: "machineautoscalers", Versions: []string{"v1beta1"},
@@ -58,7 +64,7 @@ var (
 // Kinds are the kinds that Read takes.
 var Kinds = append([]*site.CustomKind{
 	NodePool, NodeOverlay, ec2NodeClass, aksNodeClass, autoModeNodeClass,
-	eksctlConfig, machineDeployment, machinePool, machineSet, openShiftMachineSet, machineAutoscaler,
+	eksctlConfig, machineDeployment, machinePool, machineSet, kubeadmConfigTemplate, openShiftMachineSet, machineAutoscaler,
 }, infrastructureKinds...)
 
 func machineKind(group, kind string) *site.CustomKind {

@@ -44,7 +44,6 @@ func (r *reader) machines(o site.CustomObject) *site.NodeTemplate {
 		setLabels(t, template.At("spec.metadata.labels"))
 	} else {
 		t.Provider = site.ClusterAPI
-		t.Complete = false // The bootstrap config has the kubelet's labels and taints.
 		for _, f := range template.At("metadata.labels").Fields() {
 			if reachesNode(f.Key) {
 				setLabel(t, f.Key, f.Value)
@@ -55,6 +54,9 @@ func (r *reader) machines(o site.CustomObject) *site.NodeTemplate {
 	t.Shapes = []*site.Shape{machineShape(infrastructure, annotations)}
 	r.addBounds(t, o)
 	believeAnnotations(t, annotations)
+	if t.Provider == site.ClusterAPI {
+		r.addBootstrap(t, template.At("spec.bootstrap.configRef"))
+	}
 	return t
 }
 
@@ -193,7 +195,8 @@ func machineGroups(n *corev1.Node) []string {
 
 func recordMachines(object *values.Value) *values.Value {
 	kept := object.Pick("spec.replicas", "spec.clusterName", "spec.template.metadata.labels", "spec.template.spec.metadata.labels", "spec.template.spec.taints",
-		"spec.template.spec.infrastructureRef.kind", "spec.template.spec.infrastructureRef.name")
+		"spec.template.spec.infrastructureRef.kind", "spec.template.spec.infrastructureRef.name",
+		"spec.template.spec.bootstrap.configRef.kind", "spec.template.spec.bootstrap.configRef.name")
 	provider := []string{"spec", "template", "spec", "providerSpec", "value"}
 	kept = kept.With(provider, object.Get(provider...).Pick(instanceTypePaths...))
 	for _, f := range object.Get("metadata", "annotations").Fields() {

@@ -87,6 +87,14 @@ func overlayOf(name, spec string) string {
 	return "{apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay, metadata: {name: " + name + "}, spec: {" + spec + "}}"
 }
 
+// bootstrappedBy returns a MachineDeployment that refers to a config of that kind, and a KubeadmConfigTemplate of the same name.
+func bootstrappedBy(kind, spec string) []string {
+	return []string{
+		"{apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, metadata: {name: m}, spec: {template: {spec: {bootstrap: {configRef: {kind: " + kind + ", name: b}}}}}}",
+		"{apiVersion: bootstrap.cluster.x-k8s.io/v1beta1, kind: KubeadmConfigTemplate, metadata: {name: b}, spec: {template: {spec: {" + spec + "}}}}",
+	}
+}
+
 var readings = map[string]struct{ documents, want []string }{
 	"a NodePool's requirements narrow the instance types": {
 		[]string{poolOf("v1", ofAWS, `{key: karpenter.k8s.aws/instance-gpu-name, operator: In, values: [l4, t4]},
@@ -158,6 +166,20 @@ var readings = map[string]struct{ documents, want []string }{
  spec: {template: {metadata: {labels: {own: x, node.cluster.x-k8s.io/y: z}}}}}`},
 		[]string{"labels=map[node.cluster.x-k8s.io/y:z] taints=[]", "complete=false", "size=0..5 believed=map[a:b c:d node.cluster.x-k8s.io/y:z][t=v:NoSchedule]", "< gpus=yes 2× nvidia.com/gpu=2>"},
 	},
+	"a kubeadm config has labels and taints, of which the autoscaler is not told": {
+		bootstrappedBy("KubeadmConfigTemplate", `users: [{passwd: `+canary+`}], preKubeadmCommands: [echo `+canary+`],
+ joinConfiguration: {nodeRegistration: {kubeletExtraArgs: {node-labels: "a=b, c=d", token: `+canary+`}, taints: [{key: t, effect: NoSchedule}]}}`),
+		[]string{"labels=map[a:b c:d] taints=[t:NoSchedule] startup=[] complete=true", "believed=map[][]"},
+	},
+	"v1beta2 lists the kubelet's flags, whose taints replace kubeadm's": {
+		bootstrappedBy("KubeadmConfigTemplate", `joinConfiguration: {nodeRegistration: {taints: [{key: t, effect: NoSchedule}], kubeletExtraArgs: [{name: node-labels, value: a=b},
+ {name: node-labels, value: c=d}, {name: token, value: `+canary+`}, {name: register-with-taints, value: "u=v:NoExecute"}]}}`),
+		[]string{"labels=map[a:b c:d] taints=[u=v:NoExecute] startup=[] complete=true"},
+	},
+	"its commands may do more":   {bootstrappedBy("KubeadmConfigTemplate", "postKubeadmCommands: [kubectl label "+canary+"]"), []string{"complete=false"}},
+	"so may a Secret's file":     {bootstrappedBy("KubeadmConfigTemplate", "files: [{contentFrom: {secret: {name: "+canary+"}}}]"), []string{"complete=false"}},
+	"and a placeholder":          {bootstrappedBy("KubeadmConfigTemplate", `joinConfiguration: {nodeRegistration: {kubeletExtraArgs: {node-labels: "${LABELS}"}}}`), []string{"complete=false"}},
+	"and another kind of config": {bootstrappedBy("TalosConfigTemplate", ""), []string{"complete=false"}},
 	"its infrastructure has the instance type": {
 		[]string{
 			"{apiVersion: cluster.x-k8s.io/v1beta1, kind: MachinePool, metadata: {name: m}, spec: {template: {spec: {infrastructureRef: {kind: AzureMachinePool, name: i}}}}}",

@@ -3,6 +3,7 @@ package cloud
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/model/snapshot"
 )
@@ -115,7 +117,7 @@ func aksGroups(content []byte) []NodeGroup {
 	for _, p := range pools {
 		g := NodeGroup{
 			Name: p.Name, InstanceTypes: p.vmSizes(), Labels: p.Labels, Tags: p.Tags,
-			Taints: ParseTaints(p.Taints), StartupTaints: ParseTaints(p.StartupTaints), Min: p.Min, Max: p.Max, Customized: p.MIGProfile != "",
+			Taints: ParseTaints(p.Taints), StartupTaints: ParseTaints(p.StartupTaints), Min: p.Min, Max: p.Max, MIGProfile: p.MIGProfile,
 		}
 		switch {
 		case len(p.Machines.Scale.Autoscale) > 0:
@@ -134,6 +136,23 @@ func aksGroups(content []byte) []NodeGroup {
 		groups = append(groups, g)
 	}
 	return groups
+}
+
+// AKSProfile returns the MIG profile with which a gpuInstanceProfile fills each GPU of a model, or "". By mig-partition.sh
+// of Azure/AgentBaker, it is the plain one with that many compute slices and the least memory.
+func AKSProfile(m *gpu.Model, instanceProfile string) string {
+	if m == nil {
+		return ""
+	}
+	var least gpu.Profile
+	for _, name := range m.ProfileNames() {
+		p, _ := m.Profile(name)
+		matches := strings.EqualFold(instanceProfile, fmt.Sprintf("MIG%dg", p.ComputeSlices)) && strings.HasSuffix(name, "gb")
+		if matches && (least.Name == "" || p.MemorySlices < least.MemorySlices) {
+			least = p
+		}
+	}
+	return least.Name
 }
 
 func (p aksPool) vmSizes() []string {

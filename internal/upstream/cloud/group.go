@@ -36,6 +36,8 @@ type NodeGroup struct {
 	Customized bool
 	Image      string
 	HostPlugin site.Truth
+	// MIGProfile is AKS's gpuInstanceProfile, such as MIG1g.
+	MIGProfile string
 }
 
 // The prefixes of the tags that describe a group's nodes to the cluster autoscaler.
@@ -77,7 +79,7 @@ var truthNames = map[site.Truth]string{site.Yes: "yes", site.No: "no"}
 func (g NodeGroup) data() snapshot.Data {
 	d := snapshot.Data{}
 	for key, text := range map[string]string{
-		"name": g.Name, "instance-types": strings.TrimSpace(strings.Join(g.InstanceTypes, " ")), "image": g.Image,
+		"name": g.Name, "instance-types": strings.TrimSpace(strings.Join(g.InstanceTypes, " ")), "image": g.Image, "mig-profile": g.MIGProfile,
 		"taints": formatTaints(g.Taints), "startup-taints": formatTaints(g.StartupTaints),
 		"autoscaled": truthNames[g.Autoscaled], "host-plugin": truthNames[g.HostPlugin],
 		"provisioned": truthNames[site.TruthOf(g.Provisioned)], "customized": truthNames[site.TruthOf(g.Customized)],
@@ -125,7 +127,7 @@ func readGroup(item snapshot.Item) NodeGroup {
 		Taints: ParseTaints(strings.Fields(d["taints"].Text)), StartupTaints: ParseTaints(strings.Fields(d["startup-taints"].Text)),
 		Min: number("min"), Max: number("max"), Autoscaled: truth("autoscaled"), HostPlugin: truth("host-plugin"),
 		Provisioned: truth("provisioned") == site.Yes, Customized: truth("customized") != site.No,
-		Labels: map[string]string{}, Tags: map[string]string{},
+		Labels: map[string]string{}, Tags: map[string]string{}, MIGProfile: d["mig-profile"].Text,
 	}
 	g.GPUs, _ = strconv.Atoi(d["gpus"].Text)
 	for key, value := range d {
