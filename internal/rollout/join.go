@@ -45,6 +45,9 @@ func Join(o Observed, want Arrival) Action {
 		return first
 	}
 	merged, then := mergeWrites(o, want, first)
+	if first.Step == Cordon && merged.Step != Release {
+		return first // The node was open, so its pods must be read again once it is closed.
+	}
 	if _, begun := o.Node.Annotations[site.AnnotationJournal]; begun {
 		return merged
 	}
@@ -125,13 +128,10 @@ func (m join) discoveryBegun() bool {
 
 // mark writes what changes no device: the journal, the driver's hold, and the pool's name and taints.
 func (m join) mark() (Action, bool) {
-	if !HasStartupTaint(m.Node) {
-		e := m.edit()
-		e.node.Spec.Taints = append(e.node.Spec.Taints, autoscaler.StartupTaint)
-		return e.write(Cordon, "the startup taint was removed midway; putting it back"), true
+	if a, due := RestoreTaint(m.Node); due {
+		return a, true
 	}
-	expelling := m.NewNoExecuteTaints(m.want)
-	if pods := m.podsWhere(func(p *corev1.Pod) bool { return !ignoredByDrain(p) && !toleratesForever(p, expelling) }); len(pods) > 0 {
+	if pods := m.expelled(); len(pods) > 0 {
 		return act(Relabel, Park, "%s to finish", podList(pods)), true
 	}
 	if m.lacksHold(m.want) {
@@ -149,6 +149,25 @@ func (m join) mark() (Action, bool) {
 	e.label(m.want.Labels, site.LabelPool)
 	site.SetPoolTaints(e.node, m.want.Taints)
 	return e.write(Relabel, "writing labels and taints"), true
+}
+
+// RestoreTaint returns the write that closes a node again, if it has lost the startup taint before the controller was done. It needs no target.
+func RestoreTaint(n *corev1.Node) (Action, bool) {
+	j, _ := ReadJournal(n) // A node with an unreadable one is not the controller's.
+	if !j.Joining() || HasStartupTaint(n) {
+		return Action{}, false
+	}
+	e := move{Observed: Observed{Node: n}, journal: j}.edit()
+	e.node.Spec.Taints = append(e.node.Spec.Taints, autoscaler.StartupTaint)
+	return e.write(Cordon, "the startup taint was removed midway; putting it back (to open the node by hand, remove the annotation %s with it)", site.AnnotationJournal), true
+}
+
+// expelled returns the pods that the target's NoExecute taints would delete. A DaemonSet's counts only if it uses a GPU.
+func (m join) expelled() []*corev1.Pod {
+	taints := m.NewNoExecuteTaints(m.want)
+	return m.podsWhere(func(p *corev1.Pod) bool {
+		return !site.Finished(p) && (m.usesDriver(p) || !ignoredByDrain(p)) && !toleratesForever(p, taints)
+	})
 }
 
 // atWork returns the pods under which the devices must not change: those that use a GPU, and those that

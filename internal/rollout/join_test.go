@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -46,12 +47,13 @@ type joiner struct {
 	slicesOf string
 }
 
-var componentLabels = map[string]string{"plugin": "app: nvidia-device-plugin-daemonset", "manager": "app: nvidia-mig-manager", "dra": "dra-component: kubelet-plugin"}
+var componentLabels = map[string]string{"plugin": "app: nvidia-device-plugin-daemonset", "manager": "app: nvidia-mig-manager", "dra": "dra-component: kubelet-plugin", "daemon": "app: theirs"}
 
 var podSpecs = map[string]string{
 	"dra":      "containers: [{name: gpus}]",
 	"squatter": "tolerations: [{operator: Exists}], containers: [{name: c, resources: {limits: {nvidia.com/gpu: 1}}}]",
 	"agent":    "tolerations: [{operator: Exists}], containers: [{name: c}]",
+	"daemon":   "containers: [{name: c, resources: {limits: {nvidia.com/gpu: 1}}}]",
 	"earlier":  "containers: [{name: c}]",
 }
 
@@ -129,16 +131,27 @@ func TestTheTaintGoesOnlyWhenNothingElseIsOwed(t *testing.T) {
 func TestANoExecuteTaintWaitsForThePodsThatItWouldDelete(t *testing.T) {
 	want := asExternal
 	want.Taints = []corev1.Taint{{Key: "team", Effect: corev1.TaintEffectNoExecute}}
-	if a := Join(joiner{journal: "-", gpus: 2, pods: "earlier agent"}.observed(t), want); a.Verb != Park || a.Reason != "ns/earlier to finish" {
+	if a := Join(joiner{journal: "-", gpus: 2, pods: "earlier agent daemon manager"}.observed(t), want); a.Verb != Park || a.Reason != "ns/daemon, ns/earlier to finish" {
 		t.Errorf("next is %q", a)
 	}
 }
 
-func TestATaintThatIsRemovedMidwayIsPutBack(t *testing.T) {
-	o := joiner{labels: `plugin: "false", config: all-7g`, journal: `"reshaped":true,"rediscover":true,`}.observed(t)
+func TestATaintThatIsRemovedMidwayIsPutBackBeforeAnythingChanges(t *testing.T) {
+	o := joiner{labels: `plugin: "true"`}.observed(t)
 	o.Node.Spec.Taints = nil
-	if a := Join(o, asSingle); a.Verb != Write || !HasStartupTaint(a.Node) {
-		t.Errorf("next is %q", a)
+	if a := Join(o, asSingle); a.Verb != Write || !HasStartupTaint(a.Node) || !maps.Equal(a.Node.Labels, o.Node.Labels) {
+		t.Errorf("next is %q, to %v", a, a.Node)
+	}
+}
+
+func TestApplyRemovesTheTaintOnlyAfterTheMIGRun(t *testing.T) {
+	for state, step := range map[string]Step{"": Verify, ", state: failed": Verify, ", state: success": Release} {
+		o := joiner{labels: site.LabelPool + `: p, plugin: "true", config: all-7g` + state, journal: "-", gpus: 2, pods: "plugin"}.observed(t)
+		want := asSingle.Target
+		want.UID = o.Node.UID
+		if a := Next(o, want, Options{}); a.Step != step {
+			t.Errorf("with %q next is %q", state, a)
+		}
 	}
 }
 

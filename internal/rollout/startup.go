@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
@@ -19,6 +20,8 @@ func (o Observed) owesOpening(want Target) bool { return want.Pool != "" && HasS
 // leftToController returns why a rollout leaves the node alone, if the controller has it or has had it.
 func (m move) leftToController() (Action, bool) {
 	switch {
+	case m.journal.Joining() && m.want.Lost != "":
+		return act(Cordon, Skip, "%s", m.want.Lost), true
 	case m.journal.Joining() && (!m.opts.Named || m.want.HoldOnly):
 		return act(Cordon, Skip, "the controller has taken it; name it with --nodes to take it over"), true
 	case m.want.Joining && m.journal == nil && !HasStartupTaint(m.Node) && !m.want.HoldOnly:
@@ -38,6 +41,11 @@ func (e *edit) takeOver(from *Journal) {
 func (m move) nextToOpen() Action {
 	if m.MIGBusy() {
 		return m.awaitMIGRun(Verify)
+	}
+	// Whole GPUs can look like the MIG devices that are yet to be made.
+	partitions := m.migConfig() != "" && m.migConfig() != site.AllDisabled
+	if (partitions || m.hasMIGManager()) && m.MIGState() != migSuccess {
+		return act(Verify, Wait, "the MIG manager to apply %s", m.migConfig())
 	}
 	if a, due := m.othersRunning(enabledAdvertisers(m.want.Labels)); due {
 		return a

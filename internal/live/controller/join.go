@@ -88,6 +88,9 @@ func (t *term) setUp(ctx context.Context, n *node, q question) (again time.Durat
 	}
 	if v.Problem.Reason != "" {
 		v.labels = nil
+		if a, due := rollout.RestoreTaint(v.seen.Node); due {
+			return 0, v.write(ctx, a)
+		}
 		if left := t.Timeout - time.Since(v.seen.Node.CreationTimestamp.Time); v.Tentative && left > 0 {
 			return left, v.report(ctx, analysis.Problem{})
 		}
