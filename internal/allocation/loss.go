@@ -10,6 +10,7 @@ import (
 
 	"gpufleet.dev/gpufleet/internal/model/gpu"
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
 	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
@@ -24,6 +25,8 @@ type Loss struct {
 	Uncounted bool
 	// Unconfirmed is set if no node of the pool has a number of GPUs that it allows, so the fleet's number may be what is wrong.
 	Unconfirmed bool
+	// Unfit is set, with Uncounted, if no GPU is known to have failed: the node has the startup taint, and does not show its pool's hardware.
+	Unfit bool
 }
 
 // Losses returns the nodes that have lost a GPU, by name. It covers those that are in a pool today or under the proposal.
@@ -53,13 +56,36 @@ func Losses(observed, proposed *Allocation) map[string]Loss {
 	unhealthy := observed.Unhealthy()
 	for _, n := range observed.Site.Nodes {
 		pool := pools[n.Name]
-		if loss, found := uncounted(n, observed.Node(n.Name), pool, complete[pool]); found {
+		today := observed.Node(n.Name)
+		loss, found := uncounted(n, today, pool, complete[pool])
+		confirmed := found && !loss.Unconfirmed && today != nil
+		if evidence := unfit(n, today, pool); evidence != "" && !confirmed {
+			losses[n.Name] = Loss{Evidence: diag.Note{Pos: n.Pos, Message: evidence}, Uncounted: true, Unfit: true}
+		} else if found {
 			losses[n.Name] = loss
 		} else if loss, found := unhealthy[n.Name]; found && (pool != nil || n.Labels[site.LabelPool] != "") {
 			losses[n.Name] = loss
 		}
 	}
 	return losses
+}
+
+// unfit says how a node under the startup taint differs from its pool's hardware, or returns "". An autoscaler may
+// launch such a node at any time. It takes no pod, so it must not hold up the changes to the other nodes.
+func unfit(n *site.Node, today *Node, pool *site.Pool) string {
+	switch {
+	case pool == nil || !rollout.HasStartupTaint(n.Node):
+		return ""
+	case today == nil && n.Labels[site.LabelOSID] == "":
+		return "Node Feature Discovery has yet to label it"
+	case today == nil:
+		return "it shows no GPU"
+	case today.Hardware.Contradicts(pool):
+		return fmt.Sprintf("it has GPUs of the model %s, and pool %s has %s", today.Hardware.Model.ID, pool.Name, pool.Model.ID)
+	case today.Hardware.GPUs > 0 && !pool.GPUs.Has(today.Hardware.GPUs):
+		return fmt.Sprintf("it has %s, and pool %s has gpus: %s", diag.Count(today.Hardware.GPUs, "GPU"), pool.Name, pool.GPUs)
+	}
+	return ""
 }
 
 // poolOf returns the node's proposed pool. Failing that it returns the node's current pool, if its

@@ -112,7 +112,7 @@ func (r *Result) Arrivals() map[string]Verdict {
 		case a == nil:
 			v.Problem = Problem{NoPool, "no pool of the fleet selects the node"}
 		case a.Refusal != nil && a.Refusal.Check == plan.CheckTarget, a.Refusal == nil && rollout.Within(a.Devices, site.Advertised{}):
-			v.Problem = Problem{Unpredictable, "the node's devices cannot be predicted: it waits for " + cmp.Or(undiscovered, "a label that shows its GPUs")}
+			v.Problem = Problem{Unpredictable, "the node's devices cannot be predicted: it waits for " + cmp.Or(r.blockingTaint(n.Name), undiscovered, "a label that shows its GPUs")}
 			v.Tentative = true
 		case a.Refusal != nil:
 			v.Problem = Problem{NotInstalled, a.Refusal.Message + "; " + a.Refusal.Fix}
@@ -137,6 +137,19 @@ func (r *Result) undiscovered(n *site.Node) string {
 		return "Node Feature Discovery and the GPU Operator to label the node (their pods must tolerate the startup taint)"
 	}
 	return "GPU Feature Discovery to label the node"
+}
+
+// blockingTaint names a taint that keeps the operator's DaemonSets off the node, or returns "". It completes "waits for ...".
+func (r *Result) blockingTaint(node string) string {
+	op := r.Proposed.Site.Operator
+	will := r.Proposed.Node(node)
+	if op == nil || will == nil {
+		return ""
+	}
+	if taints := op.Operands.Untolerated(will.Taints); len(taints) > 0 {
+		return "the taint " + taints[0].ToString() + " to be removed, or listed in its pool's taints so that the GPU Operator's pods tolerate it"
+	}
+	return ""
 }
 
 // discoversGPUs reports whether the operator runs GPU Feature Discovery on the node.

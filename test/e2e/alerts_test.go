@@ -51,9 +51,8 @@ func (g *growing) renderedController() *process {
 	return p
 }
 
-func TestTheRenderedControllerServesTheMetricsOfTheAlerts(t *testing.T) {
-	t.Parallel()
-	g := newGrowing(t, testbed.Start(t), allMIG)
+func testAlerts(t *testing.T, plane *testbed.Plane) {
+	g := newGrowing(t, plane, allMIG)
 	g.wantPools(gatedPools(allMIG) + "\n  controller: {image: registry.example.org/gpufleet:v1}")
 	p := g.renderedController()
 	g.launch("right", allMIG.name)

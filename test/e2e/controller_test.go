@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpufleet.dev/gpufleet/internal/testbed"
@@ -91,6 +92,7 @@ func TestControllerSetsUpNodesThatJoin(t *testing.T) {
 			}
 		}
 	})
+	t.Run("as it is rendered, with the metrics that the alerts need", func(t *testing.T) { testAlerts(t, plane) })
 	t.Run("several sizes, a pool that is replaced, and the operator's driver", func(t *testing.T) {
 		g := newGrowing(t, plane, whole)
 		g.profile = "operator-driver"
@@ -175,11 +177,17 @@ func TestControllerKeepsTheTaint(t *testing.T) {
 		if labels := g.Node("stray").Labels; labels[migConfig] != "" || labels[deployDRA] != "" {
 			t.Errorf("the node got its labels before the install: %v", labels)
 		}
+		g.install("lab")
+		g.expectOpen(draSevens, "stray")
+
+		g.launch("open", timeSliced.name, untainted)
+		g.Settle()
+		g.apply().start().expect(0, "it keeps the startup taint: it has GPUs of the model l40")
+		g.expectOpen(timeSliced, "open")
+		p.expectProblem("other", "WrongHardware", "its nodes are of l40")
 		for _, node := range []string{"short", "other", "none"} {
 			g.deleteNode(node)
 		}
-		g.install("lab")
-		g.expectOpen(draSevens, "stray")
 		g.Eventually(func() error {
 			if metrics := p.get("/metrics"); strings.Contains(metrics, `node="short"`) || strings.Contains(metrics, `node="stray"`) {
 				return fmt.Errorf("the metrics still show a node that is gone or open")
@@ -201,11 +209,21 @@ func TestControllerKeepsTheTaint(t *testing.T) {
 			t.Errorf("the MIG manager ran %d times", runs)
 		}
 		g.command(readers, "status", g.fleet).start().expect(0, "failed at the step reshape")
+		g.Label("unhealthy", groupLabel+"-")
+		p.expectProblem("unhealthy", "NoPool", "")
+		g.patchNode("unhealthy", `{"spec": {"taints": null}}`)
+		p.says("putting it back").expectProblem("unhealthy", "NoPool", "")
+		g.Label("unhealthy", groupLabel+"="+timeSliced.name)
+		p.expectProblem("unhealthy", "WrongDevices", "it advertises 7")
 		p.kill()
 		g.freeControllerLease()
 
 		p = g.leader("--timeout=1s")
 		g.launch("silent", timeSliced.name)
+		g.launch("reserved", timeSliced.name, func(n *testbed.Node) {
+			n.Taints = append(n.Taints, corev1.Taint{Key: "team", Effect: corev1.TaintEffectNoSchedule})
+		})
+		p.expectProblem("reserved", "Unpredictable", "the taint team:NoSchedule")
 		p.expectProblem("silent", "TimedOut", "it still waits for")
 		p.expectProblem("unhealthy", "WrongDevices", "it advertises 7")
 		if writes := slices.Concat(p.nodeWrites("unhealthy"), p.nodeWrites("unpartitioned")); len(writes) > 0 {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 
 	"gpufleet.dev/gpufleet/internal/allocation"
@@ -36,6 +37,8 @@ func WrongCluster(s *Subject) diag.Findings {
 func runAlone(s *Subject, id string) *results {
 	if s.losses == nil {
 		s.losses = allocation.Losses(s.Observed, s.Allocation)
+		// What is only a warning about the cluster is an error about the node.
+		maps.DeleteFunc(s.losses, func(_ string, loss allocation.Loss) bool { return loss.Unfit })
 	}
 	rule, _, _ := Lookup(id)
 	results := &results{subject: s, byCause: map[cause]*result{}}

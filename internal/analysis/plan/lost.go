@@ -10,7 +10,7 @@ import (
 )
 
 // markLost marks the node to be skipped if it has lost a GPU. A node that is under way must
-// continue. One that still counts the GPU can be named with --nodes to restart its
+// continue, unless it is only joining. One that still counts the GPU can be named with --nodes to restart its
 // advertiser, if nothing else changes or if it advertises nothing at all.
 func (p *planner) markLost(want *desired, seen rollout.Observed) {
 	want.Advertised = seen.Advertised()
@@ -18,6 +18,8 @@ func (p *planner) markLost(want *desired, seen rollout.Observed) {
 	_, underWay := seen.Node.Annotations[site.AnnotationJournal]
 	restarts := p.opts.Named && !loss.Uncounted && (want.Repair || rollout.Within(want.Advertised, site.Advertised{}))
 	switch {
+	case loss.Uncounted && rollout.Joins(seen.Node):
+		want.Lost = "it keeps the startup taint: " + loss.Evidence.Message
 	case underWay || lost && restarts:
 		want.Lost = ""
 	case lost && want.Repair && !loss.Uncounted:

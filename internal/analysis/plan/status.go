@@ -6,13 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"gpufleet.dev/gpufleet/internal/analysis/change"
 	"gpufleet.dev/gpufleet/internal/model/site"
 	"gpufleet.dev/gpufleet/internal/rollout"
 	"gpufleet.dev/gpufleet/internal/text/diag"
-	"gpufleet.dev/gpufleet/internal/upstream/autoscaler"
 )
 
 // A State says in a word how a cluster stands to its fleet.
@@ -149,9 +146,11 @@ func (n NodePlan) drift() (kind change.Kind, how string) {
 		return KindNode, fmt.Sprintf("failed at the step %s, with %q", n.Failure.Step, n.Failure.Reason)
 	case n.UnderWay:
 		return KindUnderWay, "under way to " + cmp.Or(poolText(n.Pool), "no pool")
+	case n.Target.Lost != "" && rollout.HasStartupTaint(n.seen.Node):
+		return KindUnhealthy, "under the startup taint, without the GPUs of pool " + n.Pool
 	case n.Target.Lost != "":
 		return KindUnhealthy, "with a lost GPU"
-	case n.Pool != "" && slices.ContainsFunc(n.seen.Node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&autoscaler.StartupTaint) }):
+	case n.Pool != "" && rollout.HasStartupTaint(n.seen.Node):
 		return KindNode, "waiting under the startup taint, which the controller or apply removes"
 	case n.Pool == "":
 		return KindNode, "still in " + cmp.Or(poolText(today), "a pool") + ", which the fleet does not say"
