@@ -29,6 +29,8 @@ func NodeOf(object any) string {
 	switch o := object.(type) {
 	case *corev1.Node:
 		return o.Name
+	case *cachedNode:
+		return o.Name
 	case *resourcev1.ResourceSlice:
 		if o.Spec.NodeName != nil {
 			return *o.Spec.NodeName

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"gpufleet.dev/gpufleet/internal/model/site"
+	"gpufleet.dev/gpufleet/internal/rollout"
 )
 
 // A FleetCache watches the nodes, their ResourceSlices, and what the GPU stack has installed. Unlike
@@ -113,12 +114,15 @@ func (f *FleetCache) informer(k Kind) *informer {
 
 func (f *FleetCache) start(ctx context.Context, k Kind) (*informer, error) {
 	resources := &resourceTable{lists: internTable[corev1.NodeStatus]{}}
+	var labels LabelTable
 	keep := func(o runtime.Object) runtime.Object {
+		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.Name))
+		o = trimWithProblem(o)
 		if n, isNode := o.(*corev1.Node); isNode {
 			resources.share(n)
+			return newCachedNode(n, &labels)
 		}
-		o.GetObjectKind().SetGroupVersionKind(k.GroupVersion().WithKind(k.Name))
-		return trimWithProblem(o)
+		return o
 	}
 	i := f.cluster.inform(ctx, k, keep, cache.ResourceEventHandlerFuncs{
 		AddFunc: f.changed, DeleteFunc: f.changed,
@@ -156,7 +160,7 @@ func (f *FleetCache) changed(object any) {
 // sameForFleet reports whether an update is only to a status that says nothing of what is installed.
 func sameForFleet(before, after metav1.Object) bool {
 	switch a := before.(type) {
-	case *corev1.Node:
+	case *cachedNode:
 		return a.ResourceVersion == after.GetResourceVersion()
 	case *unstructured.Unstructured:
 		b := after.(*unstructured.Unstructured)
@@ -188,10 +192,41 @@ func (f *FleetCache) NodeNames() []string {
 
 // Node returns a node, or nil. The caller must not change it.
 func (f *FleetCache) Node(name string) *corev1.Node {
-	if found := onNode[*corev1.Node](f.informer(nodes), name); len(found) > 0 {
-		return found[0]
+	if found := onNode[*cachedNode](f.informer(nodes), name); len(found) > 0 {
+		return found[0].whole()
 	}
 	return nil
+}
+
+// Joins is rollout.Joins of a node, and is false if there is none.
+func (f *FleetCache) Joins(name string) bool {
+	found := onNode[*cachedNode](f.informer(nodes), name)
+	return len(found) > 0 && found[0].joins
+}
+
+// A cachedNode has its labels apart, unless it joins: such a node is read far more often than it changes.
+type cachedNode struct {
+	*corev1.Node
+	joins  bool
+	labels SharedLabels
+}
+
+func newCachedNode(n *corev1.Node, table *LabelTable) *cachedNode {
+	c := &cachedNode{Node: n, joins: rollout.Joins(n)}
+	if !c.joins {
+		c.labels = table.Share(n.Labels)
+		n.Labels = nil
+	}
+	return c
+}
+
+func (c *cachedNode) whole() *corev1.Node {
+	if c.joins {
+		return c.Node
+	}
+	n := *c.Node
+	n.Labels = c.labels.Map()
+	return &n
 }
 
 // Slices returns a node's ResourceSlices of GPUs, by name. The caller must not change them.

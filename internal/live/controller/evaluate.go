@@ -11,8 +11,10 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gpufleet.dev/gpufleet/internal/analysis"
+	"gpufleet.dev/gpufleet/internal/kube"
 )
 
 // A question is all that one node's verdict depends on.
@@ -22,18 +24,41 @@ type question struct {
 	slices []*resourcev1.ResourceSlice
 }
 
-// same reports whether two questions have one answer. Most updates of a Node are heartbeats.
-func (q question) same(other question) bool {
-	a := q.node
-	b := other.node
-	return q.basis == other.basis && a.UID == b.UID && slices.Equal(q.slices, other.slices) &&
-		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) && a.Spec.Unschedulable == b.Spec.Unschedulable &&
-		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) &&
-		maps.EqualFunc(a.Status.Allocatable, b.Status.Allocatable, resource.Quantity.Equal) && maps.EqualFunc(a.Status.Capacity, b.Status.Capacity, resource.Quantity.Equal)
+// facts are the parts of a question that decide its answer, beside the node's labels. Most updates of a Node are heartbeats.
+type facts struct {
+	basis                 *basis
+	slices                []*resourcev1.ResourceSlice
+	uid                   types.UID
+	annotations           map[string]string
+	unschedulable         bool
+	taints                []corev1.Taint
+	capacity, allocatable corev1.ResourceList
 }
 
+func (q question) facts() facts {
+	n := q.node
+	return facts{
+		basis: q.basis, slices: q.slices, uid: n.UID, annotations: n.Annotations,
+		unschedulable: n.Spec.Unschedulable, taints: n.Spec.Taints, capacity: n.Status.Capacity, allocatable: n.Status.Allocatable,
+	}
+}
+
+func (f facts) equal(other facts) bool {
+	return f.basis == other.basis && f.uid == other.uid && slices.Equal(f.slices, other.slices) &&
+		maps.Equal(f.annotations, other.annotations) && f.unschedulable == other.unschedulable &&
+		slices.EqualFunc(f.taints, other.taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) &&
+		maps.EqualFunc(f.capacity, other.capacity, resource.Quantity.Equal) && maps.EqualFunc(f.allocatable, other.allocatable, resource.Quantity.Equal)
+}
+
+// same reports whether two questions have one answer.
+func (q question) same(other question) bool {
+	return q.facts().equal(other.facts()) && maps.Equal(q.node.Labels, other.node.Labels)
+}
+
+// An answer is kept for every node of the cluster, so it refers to no Node.
 type answer struct {
-	question
+	facts  facts
+	labels kube.SharedLabels
 	analysis.Verdict
 }
 
@@ -42,8 +67,9 @@ type answer struct {
 type evaluator struct {
 	evaluate func(*analysis.Result) (map[string]analysis.Verdict, error)
 	// done is called for each node of a batch, with the batch's error.
-	done  func(node string, err error)
-	asked chan struct{}
+	done   func(node string, err error)
+	asked  chan struct{}
+	labels kube.LabelTable
 
 	mu      sync.Mutex
 	waiting map[string]question
@@ -65,8 +91,7 @@ func newEvaluator(evaluate func(*analysis.Result) (map[string]analysis.Verdict, 
 func (e *evaluator) verdict(q question) (v analysis.Verdict, known bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if a := e.answers[q.node.Name]; a != nil && a.same(q) {
-		a.question = q // The older copy of the node can be collected.
+	if a := e.answers[q.node.Name]; a != nil && a.facts.equal(q.facts()) && a.labels.Equal(q.node.Labels) {
 		return a.Verdict, true
 	}
 	e.waiting[q.node.Name] = q
@@ -137,7 +162,7 @@ func (e *evaluator) answer(batch []question) error {
 		}
 		delete(e.waiting, name)
 		if err == nil {
-			e.answers[name] = &answer{q, verdicts[name]}
+			e.answers[name] = &answer{q.facts(), e.labels.Share(q.node.Labels), verdicts[name]}
 		}
 	}
 	return err

@@ -112,3 +112,28 @@ func TestOnlyNodesThatChangedAreEvaluated(t *testing.T) {
 		t.Errorf("the batches had %v nodes", batches)
 	}
 }
+
+func TestAnAnswerIsOnlyForTheNodeAsItWas(t *testing.T) {
+	b := onGKE(t, "model: l4, gpus: 2")
+	for name, edit := range map[string]func(*corev1.Node){
+		"a label's value": func(n *corev1.Node) { n.Labels["group"] = "other" },
+		"a new label":     func(n *corev1.Node) { n.Labels["new"] = "" },
+		"a lost label":    func(n *corev1.Node) { delete(n.Labels, "group") },
+		"an annotation":   func(n *corev1.Node) { n.Annotations = map[string]string{"a": "b"} },
+		"the UID":         func(n *corev1.Node) { n.UID = "other" },
+		"a cordon":        func(n *corev1.Node) { n.Spec.Unschedulable = true },
+		"a taint":         func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: "k"}} },
+		"the capacity":    func(n *corev1.Node) { n.Status.Capacity = nil },
+		"the allocatable": func(n *corev1.Node) { n.Status.Allocatable = nil },
+	} {
+		e := newEvaluator(func(r *analysis.Result) (map[string]analysis.Verdict, error) { return r.Arrivals(), nil }, nil)
+		e.verdict(question{basis: b, node: gkeNode("n", "nvidia-l4", 2, 2)})
+		must(t, e.answer(e.take()))
+		n := gkeNode("n", "nvidia-l4", 2, 2)
+		_, before := e.verdict(question{basis: b, node: n})
+		edit(n)
+		if _, after := e.verdict(question{basis: b, node: n}); !before || after {
+			t.Errorf("%s: the answer is known before: %v, and after: %v", name, before, after)
+		}
+	}
+}

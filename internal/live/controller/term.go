@@ -91,14 +91,14 @@ func (t *term) newLane(evaluate func(*analysis.Result) (map[string]analysis.Verd
 	return l
 }
 
-func (t *term) laneOf(n *corev1.Node) *lane {
-	if n != nil && rollout.Joins(n) {
+func (t *term) laneOf(joins bool) *lane {
+	if joins {
 		return t.joins
 	}
 	return t.drifts
 }
 
-func (t *term) nodeChanged(name string) { t.laneOf(t.cache.Node(name)).Add(name) }
+func (t *term) nodeChanged(name string) { t.laneOf(t.cache.Joins(name)).Add(name) }
 
 // reconsider looks at every node again.
 func (t *term) reconsider() {
@@ -155,7 +155,7 @@ func (t *term) reconcile(ctx context.Context, l *lane, name string, n *node) (ag
 		t.reset(name, n, seen)
 	}
 	b := t.basis.Load()
-	its := t.laneOf(seen)
+	its := t.laneOf(seen != nil && rollout.Joins(seen))
 	switch {
 	case seen == nil || b.err != nil || behind(seen, n.written):
 		return 0, nil //nolint:nilerr // The next basis or Node brings another visit.
@@ -206,7 +206,7 @@ func (t *term) reset(name string, n *node, successor *corev1.Node) {
 func (t *term) joining() int {
 	count := 0
 	for _, name := range t.cache.NodeNames() {
-		if t.laneOf(t.cache.Node(name)) == t.joins {
+		if t.cache.Joins(name) {
 			count++
 		}
 	}

@@ -66,8 +66,6 @@ func runController(cmd *cobra.Command, o controller.Options) error {
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	// Most of the heap is the cluster's nodes, which stay in use.
-	defaultGOGC(40)
 	o.Identity = identity()
 	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{ReplaceAttr: secret.HideAttr}))
 	c, err := controller.New(ctx, o)
