@@ -17,7 +17,7 @@ var poolRules = []Rule{{
 	ID: "pool-hardware-differs", Severity: diag.Error,
 	Why:   "MIG configs, DeviceClasses and counts are made for the pool's model and number of GPUs. On other hardware they partition, select or count the wrong thing.",
 	Fix:   "fix the pool's model and gpus, which may be a list such as [1, 4], or move the nodes to another pool",
-	check: allOf(eachNode(hardwareDiffers), eachPool(productDiffers), unconfirmedLosses, launchesOtherHardware),
+	check: allOf(eachNode(hardwareDiffers), eachPool(productDiffers), unconfirmedLosses, unfitNodes, launchesOtherHardware),
 }, {
 	ID: "pool-platform-differs", Severity: diag.Error,
 	Why:   "Where GKE advertises the GPUs, a pool's mig and sharing only state what GKE does. Classes and quotas are made from them, and no rollout changes the nodes to match.",
@@ -147,7 +147,7 @@ func platformDiffers(_ *Subject, n *allocation.Node, report Reporter) {
 func gpuLost(s *Subject, report Reporter) {
 	for _, name := range slices.Sorted(maps.Keys(s.losses)) {
 		loss := s.losses[name]
-		if loss.Unconfirmed {
+		if loss.Unconfirmed || loss.Unfit {
 			continue
 		}
 		report := report.OnNodes(name).At(loss.Evidence.Pos)
@@ -163,6 +163,16 @@ func unconfirmedLosses(s *Subject, report Reporter) {
 	for _, n := range s.Nodes {
 		if n.Pool != nil && n.Seen != nil && s.losses[n.Seen.Name].Unconfirmed {
 			hardwareDiffers(s, n, report.On(n).Fixf("fix the pool's gpus; if a GPU has failed, waive this rule until the repair, and apply skips the node"))
+		}
+	}
+}
+
+// unfitNodes only warns, since the startup taint keeps pods off those nodes and no rollout changes them.
+func unfitNodes(s *Subject, report Reporter) {
+	report = report.Fixf("if that lasts, delete the node and fix what launched it, or fix the pool's model and gpus")
+	for _, name := range slices.Sorted(maps.Keys(s.losses)) {
+		if loss := s.losses[name]; loss.Unfit {
+			report.OnNodes(name).At(loss.Evidence.Pos).Warnf("a node keeps the startup taint, and apply skips it: %s", loss.Evidence.Message)
 		}
 	}
 }
